@@ -1,0 +1,36 @@
+/* Files that appear whole or not at all, and the folders that hold them. */
+#pragma once
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct path {
+    char text[PATH_MAX];
+};
+
+bool path_join(struct path *path, const char *folder, const char *name, struct error *error);
+
+/* Makes a folder and any missing parents. */
+bool folder_make(const char *folder, mode_t mode, struct error *error);
+
+/* Makes a folder for this user alone under TMPDIR, short enough to hold a socket's name. */
+bool folder_make_temporary(struct path *folder, struct error *error);
+void folder_remove(const char *folder);
+
+/* For a file that will be written much later, when it would be too late to say that it cannot. */
+bool file_check_writable(const char *path, struct error *error);
+
+/* A file being written. What was at its path before stays there until the commit. */
+struct draft {
+    FILE *file;
+    struct path path;
+    struct path temporary; /* empty for a device or pipe, which is written directly */
+};
+
+bool draft_open(struct draft *draft, const char *path, struct error *error);
+
+/* Closes the file, and puts it in place only if every write succeeded. */
+bool draft_commit(struct draft *draft, struct error *error);

@@ -1,0 +1,80 @@
+#include "formats/record.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+static bool is_delimiter(const struct splitter *splitter, char c)
+{
+    return c == splitter->delimiter || (splitter->delimiter == ' ' && c == '\t');
+}
+
+/* Moves the text between the quotes at `splitter->at` to `out`. Returns where it ends. */
+static char *unquote(struct splitter *splitter, char *out, struct record *record)
+{
+    for (splitter->at++; *splitter->at; *out++ = *splitter->at++) {
+        if (*splitter->at == '"' && *++splitter->at != '"')
+            return out;
+        splitter->line += *splitter->at == '\n';
+    }
+    record->unclosed_quote = true;
+    return out;
+}
+
+/* Cuts out one cell. Returns whether the row has more. */
+static bool take_cell(struct splitter *splitter, struct record *record, char **cell)
+{
+    splitter->at += strspn(splitter->at, splitter->delimiter == '\t' ? " " : " \t");
+
+    char *out = *cell = splitter->at;
+    if (*splitter->at == '"')
+        out = unquote(splitter, out, record);
+    while (*splitter->at && *splitter->at != '\n' && !is_delimiter(splitter, *splitter->at))
+        *out++ = *splitter->at++;
+
+    char end = *splitter->at;
+    splitter->at += end != '\0';
+    splitter->line += end == '\n';
+    *out = '\0';
+    *cell = text_trim(*cell);
+    return end && end != '\n';
+}
+
+static void take_row(struct splitter *splitter, struct record *record)
+{
+    bool more = true;
+
+    for (int index = 0; more; index++) {
+        char *cell;
+        more = take_cell(splitter, record, &cell);
+        if (index < CELLS_MAX)
+            record->cells[index] = cell;
+        if (*cell && index < CELLS_MAX)
+            record->count = index + 1;
+        else if (*cell)
+            record->too_wide = true;
+    }
+}
+
+/* "#N/A" and "#REF!" are a spreadsheet's failed cells, which must not pass unseen. */
+static bool is_comment(const char *line)
+{
+    if (*line != '#')
+        return false;
+
+    size_t capitals = strspn(line + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    return capitals == 0 || strspn(line + 1 + capitals, "/!?") == 0;
+}
+
+bool record_next(struct splitter *splitter, struct record *record)
+{
+    record->count = 0;
+    record->unclosed_quote = record->too_wide = false;
+    while (*splitter->at && record->count == 0) {
+        record->line = splitter->line;
+        if (is_comment(splitter->at))
+            splitter->at += strcspn(splitter->at, "\n");
+        take_row(splitter, record);
+    }
+    return record->count > 0;
+}

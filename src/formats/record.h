@@ -1,0 +1,23 @@
+/* Splits delimited text into rows of cells, in place. Quotes follow RFC 4180. */
+#pragma once
+
+#include <stdbool.h>
+
+enum { CELLS_MAX = 512 };
+
+struct splitter {
+    char *at;
+    int line;       /* of `at` */
+    char delimiter; /* ' ' stands for any run of blanks */
+};
+
+struct record {
+    int line;
+    int count; /* up to the last cell that holds anything */
+    char *cells[CELLS_MAX];
+    bool unclosed_quote;
+    bool too_wide;
+};
+
+/* Reads the next row, passing over empty ones and # comments. Returns false at the end. */
+bool record_next(struct splitter *splitter, struct record *record);

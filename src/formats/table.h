@@ -1,0 +1,49 @@
+/*
+ * The table reader that every command shares. The caller lists the columns it wants; the reader
+ * finds them in the file however it was saved, and converts every cell to its base unit. What is
+ * wrong or ambiguous is refused with the file, the line, the value and the accepted form.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/quantity.h"
+
+enum { COLUMNS_MAX = 16 };
+
+struct column {
+    const char *name;
+    const char *aliases; /* other names, each between blanks; may be NULL */
+    enum dimension dimension;
+    const char *const *words; /* if set, a cell is one of these (NULL ends them): read its index */
+    bool optional;            /* the column or any of its cells may be missing: read NAN */
+    bool positive;            /* zero is refused */
+};
+
+struct table {
+    const char *path;
+    int columns;
+    int rows; /* at least one */
+    double *values;
+    int *lines;
+};
+
+bool table_read(const char *path, const struct column *columns, int count, struct arena *arena,
+                struct table *table, struct error *error);
+
+static inline double table_value(const struct table *table, int row, int column)
+{
+    return table->values[(size_t)row * (size_t)table->columns + (size_t)column];
+}
+
+static inline int table_int(const struct table *table, int row, int column)
+{
+    return (int)table_value(table, row, column);
+}
+
+/* `return table_refuse(...)` blames a row, by file and line. */
+#define table_refuse(table, row, error, ...) \
+    (error_set(error, true, __VA_ARGS__),    \
+     error_prefix(error, "%s:%d", (table)->path, (table)->lines[row]), false)
+
+/* Refuses a table whose optional version column names a format later than `known`. */
+bool table_check_version(const struct table *table, int column, int known, struct error *error);
