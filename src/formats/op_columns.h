@@ -1,0 +1,32 @@
+/* The columns that profiles, plans and measured runs have in common. */
+#pragma once
+
+#include "formats/table.h"
+#include "plan/graph.h"
+
+/* clang-format off */
+#define COLUMN_RUN {.name = "run", .dimension = WHOLE}
+#define COLUMN_STAGE {.name = "stage", .dimension = WHOLE}
+#define COLUMN_INSTRUCTION {.name = "instruction", .aliases = " pass ", .words = pass_names}
+#define COLUMN_MICROBATCH {.name = "microbatch", .dimension = WHOLE}
+#define COLUMN_FREQUENCY \
+    {.name = "frequency", .aliases = " freq clock core ", .dimension = MEGAHERTZ, .positive = true}
+#define COLUMN_TIME {.name = "time", .aliases = " duration ", .dimension = SECONDS, .positive = true}
+#define COLUMN_ENERGY {.name = "energy", .dimension = JOULES, .positive = true}
+#define COLUMN_VERSION {.name = "version", .dimension = WHOLE, .optional = true}
+/* clang-format on */
+
+/* A table that lists operations starts with these columns. */
+enum { OP_STAGE, OP_INSTRUCTION, OP_MICROBATCH, OP_FREQUENCY, OP_COLUMNS };
+#define COLUMNS_OF_OP COLUMN_STAGE, COLUMN_INSTRUCTION, COLUMN_MICROBATCH, COLUMN_FREQUENCY
+
+/* The 1F1B graph of as many stages and microbatches as the table names. */
+bool op_table_graph(const struct table *table, struct arena *arena, struct graph *graph,
+                    struct error *error);
+
+/* Stores a row's clock under its operation, whose number it sets. Zeroes mark those not seen. */
+bool op_table_take(const struct table *table, int row, const struct graph *graph, int *core_mhz,
+                   int *op, struct error *error);
+
+/* Refuses clocks among which one was never stored. The error lacks the path. */
+bool op_table_check_complete(const struct graph *graph, const int *core_mhz, struct error *error);

@@ -1,0 +1,290 @@
+/*
+ * Three fits, each on the measured operation times. An operation's time is piecewise linear in
+ * 1/clock, smoothed where a clock has few samples. What the graph leaves of a step is a delay for
+ * each transfer and one fixed overhead. Power comes from power_fit.c.
+ */
+#include "plan/calibrate.h"
+
+#include <math.h>
+
+#include "base/stats.h"
+#include "plan/least_squares.h"
+#include "plan/power_fit.h"
+#include "plan/timeline.h"
+
+enum { CLOCK_STEP_MHZ = 15, CLOCK_LIMIT_MHZ = 10000, BISECTIONS = 30 };
+
+#define LEAST_EXPLAINED 0.8
+#define POOR_FIT 0.03
+#define TIME_DEVIATION 0.01 /* of one sample, relative */
+#define BEND_DEVIATION 0.3  /* in slope, which is 1 for compute-bound work and 0 for memory-bound \
+                             */
+
+bool trial_create(const struct graph *graph, struct arena *arena, struct trial *trial,
+                  struct error *error)
+{
+    *trial = (struct trial){
+        .core_mhz = NEW(arena, int, graph->count),
+        .op_s = NEW(arena, double, graph->count),
+        .step_s = NEW(arena, double, graph->ranks),
+        .energy_j = NEW(arena, double, graph->ranks),
+        .span_s = NAN,
+    };
+    return !arena->failed || fail_memory(error);
+}
+
+static void find_clock_range(const struct trials *trials, int *low_mhz, int *top_mhz)
+{
+    *low_mhz = *top_mhz = trials->items[0].core_mhz[0];
+    for (int t = 0; t < trials->count; t++)
+        for (int op = 0; op < trials->graph->count; op++) {
+            *low_mhz = min_int(*low_mhz, trials->items[t].core_mhz[op]);
+            *top_mhz = max_int(*top_mhz, trials->items[t].core_mhz[op]);
+        }
+}
+
+bool trials_guess_clocks(const struct trials *trials, struct arena *arena, struct clocks *clocks,
+                         struct error *error)
+{
+    bool used[CLOCK_LIMIT_MHZ + 1] = {0}, regular = true;
+    int low_mhz, top_mhz;
+
+    find_clock_range(trials, &low_mhz, &top_mhz);
+    if (top_mhz > CLOCK_LIMIT_MHZ)
+        return refuse(error, "%d MHz is not a GPU's clock", top_mhz);
+    int *core_mhz = NEW(arena, int, top_mhz - low_mhz + 1);
+    if (!core_mhz)
+        return fail_memory(error);
+
+    for (int t = 0; t < trials->count; t++)
+        for (int op = 0; op < trials->graph->count; op++) {
+            used[trials->items[t].core_mhz[op]] = true;
+            regular &= (top_mhz - trials->items[t].core_mhz[op]) % CLOCK_STEP_MHZ == 0;
+        }
+    *clocks = (struct clocks){.core_mhz = core_mhz};
+    for (int mhz = top_mhz; mhz >= low_mhz; mhz--)
+        if (used[mhz] || (regular && (top_mhz - mhz) % CLOCK_STEP_MHZ == 0))
+            core_mhz[clocks->count++] = mhz;
+    return true;
+}
+
+/* The time of one kind of operation, against its top clock over the clock. */
+struct time_fit {
+    int top_mhz;
+    int knots;
+    double knot_at[UNKNOWNS_MAX], knot_s[UNKNOWNS_MAX];
+};
+
+/* The times of one kind of operation at each offered clock, or at the nearest one above. */
+static void gather_times(const struct trials *trials, struct op kind, struct clocks offered,
+                         struct tally *times)
+{
+    for (int i = 0; i < offered.count; i++)
+        times[i] = (struct tally){0};
+    for (kind.microbatch = 0; kind.microbatch < trials->graph->microbatches; kind.microbatch++) {
+        int op = graph_find(trials->graph, kind);
+        for (int t = 0; op >= 0 && t < trials->count; t++) {
+            int at = 0;
+            while (at + 1 < offered.count &&
+                   offered.core_mhz[at + 1] >= trials->items[t].core_mhz[op])
+                at++;
+            tally_add(&times[at], trials->items[t].op_s[op]);
+        }
+    }
+}
+
+static bool fit_times(const struct tally *times, struct clocks offered, struct time_fit *fit)
+{
+    int top = 0, low = offered.count - 1;
+
+    while (times[top].count == 0)
+        top++;
+    while (times[low].count == 0)
+        low--;
+    *fit = (struct time_fit){.top_mhz = offered.core_mhz[top]};
+
+    /* A knot stands at each measured clock, as far as there is room. */
+    double gap = ((double)fit->top_mhz / offered.core_mhz[low] - 1) / (UNKNOWNS_MAX - 2);
+    for (int i = top; i <= low; i++) {
+        double at = (double)fit->top_mhz / offered.core_mhz[i];
+        if (times[i].count && (i == top || i == low || at - fit->knot_at[fit->knots - 1] > gap))
+            fit->knot_at[fit->knots++] = at;
+    }
+
+    struct least_squares problem = {.unknowns = fit->knots};
+    for (int i = top; i <= low; i++) {
+        double row[UNKNOWNS_MAX] = {0};
+        if (times[i].count == 0)
+            continue;
+        spread_over_knots(fit->knot_at, fit->knots, (double)fit->top_mhz / offered.core_mhz[i], 1,
+                          row);
+        least_squares_add(&problem, row, times[i].mean,
+                          TIME_DEVIATION * times[i].mean / sqrt((double)times[i].count));
+    }
+    least_squares_smooth(&problem, fit->knot_at, fit->knots, BEND_DEVIATION * times[top].mean);
+    return least_squares_solve(&problem, fit->knot_s);
+}
+
+/* Below the measured clocks the last slope goes on; with no slope, work counts as compute-bound. */
+static double time_fit_at(const struct time_fit *fit, int core_mhz)
+{
+    double at = (double)fit->top_mhz / core_mhz;
+
+    if (fit->knots == 1)
+        return fit->knot_s[0] * at;
+    double time_s = read_between_knots(fit->knot_at, fit->knots, at, fit->knot_s);
+    return at > fit->knot_at[fit->knots - 1] ? greater(time_s, fit->knot_s[fit->knots - 1])
+                                             : time_s;
+}
+
+static bool fit_curves(const struct trials *trials, struct clocks offered, struct arena *arena,
+                       struct profile *profile, struct error *error)
+{
+    SCRATCH(scratch);
+    const struct graph *graph = trials->graph;
+    struct tally *times = NEW(&scratch, struct tally, offered.count);
+    struct power_fit power;
+    int low_mhz, top_mhz;
+
+    if (!times)
+        return fail_memory(error);
+    find_clock_range(trials, &low_mhz, &top_mhz);
+    if (!power_fit(trials, low_mhz, top_mhz, &scratch, &power, error))
+        return false;
+    profile->idle_w = power.idle_w;
+
+    for (int op = 0; op < graph->count; op++) {
+        struct curve *curve = profile_curve(profile, graph->ops[op]);
+        struct time_fit fit;
+
+        if (curve->points)
+            continue;
+        curve->points = NEW(arena, struct point, offered.count);
+        if (!curve->points)
+            return fail_memory(error);
+        gather_times(trials, graph->ops[op], offered, times);
+        if (!fit_times(times, offered, &fit))
+            return refuse(error, "no curve fits the times of stage %d", graph->ops[op].stage);
+        for (int i = 0; i < offered.count; i++) {
+            int mhz = offered.core_mhz[i];
+            if (mhz > fit.top_mhz || (mhz < low_mhz && mhz != fit.top_mhz))
+                continue;
+            double time_s = time_fit_at(&fit, mhz);
+            double energy_j = time_s * power_fit_at(&power, graph->rank[op], mhz);
+            if (time_s > 0 && energy_j > 0)
+                curve->points[curve->count++] = (struct point){time_s, energy_j, mhz};
+        }
+    }
+    return profile_covers(profile, graph, error);
+}
+
+/* The transfer delay that makes the graph's span on rank 0 the measured one. */
+static double transfer_from_span(const struct graph *graph, const struct trial *trial,
+                                 double *finish_s)
+{
+    double low_s = 0, high_s = graph->ranks > 1 ? trial->span_s / graph->ranks : 0;
+
+    for (int i = 0; i < BISECTIONS; i++) {
+        double middle_s = (low_s + high_s) / 2;
+        graph_run(graph, trial->op_s, middle_s, finish_s);
+        *(finish_s[graph->first[1] - 1] < trial->span_s ? &low_s : &high_s) = middle_s;
+    }
+    return low_s;
+}
+
+static struct tally leftover_times(const struct trials *trials, double transfer_s, double *finish_s)
+{
+    struct tally left = {0};
+
+    for (const struct trial *trial = trials->items; trial < trials->items + trials->count; trial++)
+        tally_add(&left,
+                  trial->step_s[0] - graph_run(trials->graph, trial->op_s, transfer_s, finish_s));
+    return left;
+}
+
+/*
+ * Without spans, transfers show only because a tighter plan has more of them on its longest path.
+ * The delay is the one that leaves the most even overhead, if it does clearly better than none.
+ */
+static double transfer_from_steps(const struct trials *trials, double *finish_s)
+{
+    enum { LEAST_TRIALS = 4, TRIED = 50 };
+    struct tally left = leftover_times(trials, 0, finish_s);
+    double most_s = left.mean / (2 * trials->graph->ranks);
+    double best_s = 0, least = left.squares / 2;
+
+    for (int i = 1; trials->count >= LEAST_TRIALS && most_s > 0 && i <= TRIED; i++) {
+        left = leftover_times(trials, most_s * i / TRIED, finish_s);
+        if (left.mean >= 0 && left.squares < least) {
+            least = left.squares;
+            best_s = most_s * i / TRIED;
+        }
+    }
+    return best_s;
+}
+
+static void fit_leftovers(const struct trials *trials, double *finish_s, struct profile *profile)
+{
+    struct window delays = {0};
+
+    for (int t = 0; t < trials->count; t++)
+        if (!isnan(trials->items[t].span_s))
+            window_add(&delays, transfer_from_span(trials->graph, &trials->items[t], finish_s));
+    profile->transfer_s =
+        delays.added ? window_median(&delays, WINDOW_SIZE) : transfer_from_steps(trials, finish_s);
+    profile->overhead_s = greater(leftover_times(trials, profile->transfer_s, finish_s).mean, 0);
+}
+
+static struct fit judge(const struct trials *trials, const struct profile *profile,
+                        struct timeline *timeline)
+{
+    const struct pipeline pipeline = {trials->graph, profile, 0};
+    struct fit fit = {.explained = INFINITY};
+
+    for (const struct trial *trial = trials->items; trial < trials->items + trials->count;
+         trial++) {
+        struct cost cost = timeline_run(timeline, &pipeline, trial->core_mhz, NULL);
+        double graph_s = graph_run(trials->graph, trial->op_s, 0, timeline->finish_s), energy_j = 0;
+
+        for (int rank = 0; rank < trials->graph->ranks; rank++)
+            energy_j += trial->energy_j[rank];
+        fit.explained = lesser(fit.explained, graph_s / trial->step_s[0]);
+        fit.time_error += fabs(cost.time_s / trial->step_s[0] - 1) / trials->count;
+        fit.energy_error += fabs(cost.energy_j / energy_j - 1) / trials->count;
+    }
+    return fit;
+}
+
+static void warn_of_fit(const struct fit *fit, struct warnings *warnings)
+{
+    if (fit->explained < LEAST_EXPLAINED)
+        warn(warnings,
+             "the passes explain only %.0f%% of the step time; the rest is unexplained (data "
+             "loading or communication?), so predictions may be poor",
+             100 * fit->explained);
+    else if (fit->explained > 1 + POOR_FIT)
+        warn(warnings,
+             "the passes need %.0f%% of the measured step time; check the units, and that the job "
+             "uses this schedule",
+             100 * fit->explained);
+    else if (greater(fit->time_error, fit->energy_error) > POOR_FIT)
+        warn(warnings, "the profile misses its own runs by %.1f%% in time and %.1f%% in energy",
+             100 * fit->time_error, 100 * fit->energy_error);
+}
+
+bool calibrate(const struct trials *trials, struct clocks offered, struct arena *arena,
+               struct profile *profile, struct fit *fit, struct warnings *warnings,
+               struct error *error)
+{
+    SCRATCH(scratch);
+    struct timeline timeline;
+
+    if (!timeline_create(trials->graph, &scratch, &timeline, error) ||
+        !profile_create(trials->graph->stages, arena, profile, error) ||
+        !fit_curves(trials, offered, arena, profile, error))
+        return false;
+    fit_leftovers(trials, timeline.finish_s, profile);
+    *fit = judge(trials, profile, &timeline);
+    warn_of_fit(fit, warnings);
+    return true;
+}

@@ -1,0 +1,44 @@
+/* Builds a profile from a few measured runs of a job, each under its own clocks. */
+#pragma once
+
+#include "plan/profile.h"
+
+/* A typical step of one run. */
+struct trial {
+    int *core_mhz;    /* of each operation */
+    double *op_s;     /* of each operation */
+    double *step_s;   /* of each rank */
+    double *energy_j; /* of each rank */
+    double span_s;    /* on rank 0, from the first operation's start to the last's end; or NAN */
+};
+
+struct trials {
+    const struct graph *graph;
+    struct trial *items;
+    int count;
+};
+
+/* How well a profile reproduces the trials that it came from. */
+struct fit {
+    double explained;    /* the least share of a trial's step time that its graph accounts for */
+    double time_error;   /* mean, relative */
+    double energy_error; /* mean, relative */
+};
+
+bool trial_create(const struct graph *graph, struct arena *arena, struct trial *trial,
+                  struct error *error);
+
+/* The clocks that the GPUs offer, highest first. */
+struct clocks {
+    int count;
+    const int *core_mhz;
+};
+
+/* The profile gets a point at each offered clock within the trials' range. */
+bool calibrate(const struct trials *trials, struct clocks offered, struct arena *arena,
+               struct profile *profile, struct fit *fit, struct warnings *warnings,
+               struct error *error);
+
+/* For trials from elsewhere: the clocks that they used, and those between that must exist too. */
+bool trials_guess_clocks(const struct trials *trials, struct arena *arena, struct clocks *clocks,
+                         struct error *error);

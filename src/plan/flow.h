@@ -1,0 +1,59 @@
+/*
+ * The circulation of greatest total length in a network whose arcs grow shorter as their flow
+ * grows. Its dual gives each node a time, such that no arc is longer than the time that it spans.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/arena.h"
+#include "base/error.h"
+
+#define FLOW_UNBOUNDED (INT64_MAX / 4)
+
+/*
+ * An arc's length from the flow `from` up to the next piece's. Lengths never rise with flow.
+ * A guard stands at each end of an arc's pieces, and the first real piece starts from zero.
+ */
+struct piece {
+    int64_t from;
+    int64_t length;
+};
+
+#define PIECE_BEFORE_FIRST ((struct piece){-FLOW_UNBOUNDED, FLOW_UNBOUNDED})
+#define PIECE_AFTER_LAST ((struct piece){FLOW_UNBOUNDED, -FLOW_UNBOUNDED})
+
+struct arc {
+    int tail, head;
+    int64_t flow;
+    const struct piece *piece; /* the one that holds the flow */
+};
+
+struct network {
+    int nodes, arc_count;
+    struct arc *arcs;
+    int64_t *time; /* of each node, after a solve; node 0 is at zero */
+
+    struct branch *tree;
+    struct leg *legs;
+    int *trail;
+    unsigned stamp;
+};
+
+bool network_create(int nodes, int most_arcs, struct arena *arena, struct network *network,
+                    struct error *error);
+
+bool network_copy(const struct network *network, struct arena *arena, struct network *copy,
+                  struct error *error);
+
+/* Adds an arc without flow. `pieces` points at the first real piece. Returns the arc's number. */
+int network_add(struct network *network, int tail, int head, const struct piece *pieces);
+
+/* Starts from a tree that reaches every node from node 0: call this with each node's last arc. */
+void network_enter_by(struct network *network, int arc);
+
+/*
+ * Finds the optimum. No cycle may stay of positive length under unbounded flow. After lengths
+ * change, solving again starts from the last optimum, and is much quicker.
+ */
+void network_solve(struct network *network);

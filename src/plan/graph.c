@@ -1,0 +1,150 @@
+#include "plan/graph.h"
+
+const char *const pass_names[PASS_COUNT + 1] = {
+    [FORWARD] = "forward",
+    [BACKWARD] = "backward",
+    [BACKWARD_INPUT] = "backward_input",
+    [BACKWARD_WEIGHT] = "backward_weight",
+};
+
+static bool check_size(int stages, int microbatches, struct error *error)
+{
+    if (stages > STAGES_MAX || 2L * stages * microbatches > OPS_MAX)
+        return refuse(error,
+                      "%d stages by %d microbatches is too large (the limits are %d stages and %d "
+                      "operations)",
+                      stages, microbatches, STAGES_MAX, OPS_MAX);
+    return true;
+}
+
+/* Holds an operation's number plus one, so that zero means none. */
+static int *lookup_slot(const struct graph *graph, struct op op)
+{
+    return &graph->lookup[(op.stage * graph->microbatches + op.microbatch) * PASS_COUNT + op.pass];
+}
+
+int graph_find(const struct graph *graph, struct op op)
+{
+    if (op.stage < 0 || op.stage >= graph->stages || op.microbatch < 0 ||
+        op.microbatch >= graph->microbatches)
+        return -1;
+    return *lookup_slot(graph, op) - 1;
+}
+
+static int find_input(const struct graph *graph, struct op op)
+{
+    if (op.pass == FORWARD)
+        return graph_find(graph, (struct op){op.stage - 1, FORWARD, op.microbatch});
+    if (op.pass == BACKWARD_WEIGHT)
+        return graph_find(graph, (struct op){op.stage, BACKWARD_INPUT, op.microbatch});
+    if (op.stage == graph->stages - 1)
+        return graph_find(graph, (struct op){op.stage, FORWARD, op.microbatch});
+    return max_int(graph_find(graph, (struct op){op.stage + 1, BACKWARD, op.microbatch}),
+                   graph_find(graph, (struct op){op.stage + 1, BACKWARD_INPUT, op.microbatch}));
+}
+
+static bool refuse_op(struct op op, const char *fault, struct error *error)
+{
+    return refuse(error, "the %s of microbatch %d on stage %d %s", pass_names[op.pass],
+                  op.microbatch, op.stage, fault);
+}
+
+static bool link_inputs(struct graph *graph, struct error *error)
+{
+    for (int rank = 0; rank < graph->ranks; rank++)
+        for (int i = graph->first[rank]; i < graph->first[rank + 1]; i++) {
+            if (graph_find(graph, graph->ops[i]) >= 0)
+                return refuse_op(graph->ops[i], "runs twice", error);
+            *lookup_slot(graph, graph->ops[i]) = i + 1;
+            graph->rank[i] = rank;
+        }
+    for (int i = 0; i < graph->count; i++) {
+        struct op op = graph->ops[i];
+        graph->input[i] = find_input(graph, op);
+        if (graph->input[i] < 0 && (op.stage > 0 || op.pass != FORWARD))
+            return refuse_op(op, "needs an input that nothing produces", error);
+    }
+    return true;
+}
+
+/* Lets the ranks take turns, each running until it needs a result that is not there yet. */
+static bool sort_topologically(struct graph *graph, int *next, struct error *error)
+{
+    for (int sorted = 0; sorted < graph->count;) {
+        int before = sorted, stuck = 0;
+
+        for (int rank = graph->ranks - 1; rank >= 0; rank--)
+            for (; next[rank] < graph->first[rank + 1]; next[rank]++) {
+                int input = graph->input[next[rank]];
+                if (input >= 0 && input >= next[graph->rank[input]]) {
+                    stuck = next[rank];
+                    break;
+                }
+                graph->order[sorted++] = next[rank];
+            }
+        if (sorted == before)
+            return refuse_op(graph->ops[stuck], "would wait for ever", error);
+    }
+    return true;
+}
+
+bool graph_build(const struct op *ops, const int *first, int ranks, struct arena *arena,
+                 struct graph *graph, struct error *error)
+{
+    SCRATCH(scratch);
+
+    *graph = (struct graph){.ranks = ranks, .count = first[ranks]};
+    for (int i = 0; i < graph->count; i++) {
+        graph->stages = max_int(graph->stages, ops[i].stage + 1);
+        graph->microbatches = max_int(graph->microbatches, ops[i].microbatch + 1);
+    }
+    if (!check_size(graph->stages, graph->microbatches, error))
+        return false;
+
+    int *next = CLONE(&scratch, first, ranks);
+    graph->ops = CLONE(arena, ops, graph->count);
+    graph->first = CLONE(arena, first, ranks + 1);
+    graph->rank = NEW(arena, int, graph->count);
+    graph->input = NEW(arena, int, graph->count);
+    graph->order = NEW(arena, int, graph->count);
+    graph->lookup = NEW(arena, int, graph->stages * graph->microbatches * PASS_COUNT);
+    if (scratch.failed || arena->failed)
+        return fail_memory(error);
+    return link_inputs(graph, error) && sort_topologically(graph, next, error);
+}
+
+bool graph_1f1b(int stages, int microbatches, struct arena *arena, struct graph *graph,
+                struct error *error)
+{
+    SCRATCH(scratch);
+
+    if (!check_size(stages, microbatches, error))
+        return false;
+    struct op *ops = NEW(&scratch, struct op, 2 * stages * microbatches);
+    int *first = NEW(&scratch, int, stages + 1);
+    if (scratch.failed)
+        return fail_memory(error);
+
+    for (int stage = 0, count = 0; stage < stages; stage++) {
+        for (int forward = 0, backward = 0; backward < microbatches;) {
+            if (forward < microbatches && forward - backward < stages - stage)
+                ops[count++] = (struct op){stage, FORWARD, forward++};
+            else
+                ops[count++] = (struct op){stage, BACKWARD, backward++};
+        }
+        first[stage + 1] = count;
+    }
+    return graph_build(ops, first, stages, arena, graph, error);
+}
+
+double graph_run(const struct graph *graph, const double *op_s, double transfer_s, double *finish_s)
+{
+    double end_s = 0;
+
+    for (int i = 0; i < graph->count; i++) {
+        int op = graph->order[i];
+        finish_s[op] = graph_ready_s(graph, op, transfer_s, finish_s) + op_s[op];
+        end_s = greater(end_s, finish_s[op]);
+    }
+    return end_s;
+}

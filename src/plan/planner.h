@@ -1,0 +1,27 @@
+/* Chooses a clock for each operation of a pipeline: least energy within a deadline. */
+#pragma once
+
+#include "plan/timeline.h"
+
+struct goal {
+    double deadline_s;
+    bool held;     /* the step lasts until the deadline whatever the plan, as behind a straggler */
+    double jitter; /* the relative deviation of an operation's time from step to step */
+};
+
+struct plan {
+    int *core_mhz;        /* of each operation */
+    struct cost baseline; /* at top clocks */
+    struct cost cost;     /* its energy includes a held step's wait; its time does not */
+    double lower_bound_j;
+};
+
+bool plan_baseline(const struct pipeline *pipeline, struct cost *cost, struct error *error);
+
+/* Refuses a deadline that no clocks can meet. */
+bool plan_pipeline(const struct pipeline *pipeline, struct goal goal, struct arena *arena,
+                   struct plan *plan, struct error *error);
+
+/* The job's own curve: the best plans from no slowdown to the least energy. */
+bool plan_frontier(const struct pipeline *pipeline, struct arena *arena, struct curve *frontier,
+                   struct error *error);

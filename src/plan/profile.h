@@ -1,0 +1,40 @@
+/* What a job's operations cost at each clock, and what its graph leaves out. */
+#pragma once
+
+#include "curve/curve.h"
+#include "plan/graph.h"
+
+/* Waiting power as a share of working power at the top clock, where nothing says otherwise. */
+#define TYPICAL_IDLE_SHARE 0.2
+
+struct profile {
+    int stages;
+    struct curve (*curves)[PASS_COUNT]; /* by stage; sorted by clock, and empty if never run */
+    double idle_w;                      /* of a rank that waits; NAN if unknown */
+    double transfer_s;                  /* of each result that travels between ranks */
+    double overhead_s;                  /* once a step, at idle power: mostly the optimizer */
+};
+
+static inline struct curve *profile_curve(const struct profile *profile, struct op op)
+{
+    return &profile->curves[op.stage][op.pass];
+}
+
+/* An operation at its top clock. */
+static inline struct point profile_top(const struct profile *profile, struct op op)
+{
+    return profile_curve(profile, op)->points[0];
+}
+
+/* Makes a profile whose curves are all empty. */
+bool profile_create(int stages, struct arena *arena, struct profile *profile, struct error *error);
+
+/* Refuses a profile that lacks a curve for one of the graph's operations. */
+bool profile_covers(const struct profile *profile, const struct graph *graph, struct error *error);
+
+/* The mean power of work at the top clocks. */
+double profile_top_power_w(const struct profile *profile);
+
+/* Copies a profile, with the time that each lower clock adds made longer by the share `stretch`. */
+bool profile_stretch(const struct profile *profile, double stretch, struct arena *arena,
+                     struct profile *copy, struct error *error);

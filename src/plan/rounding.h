@@ -1,0 +1,7 @@
+/* Turns a solved relaxation into real clocks. */
+#pragma once
+
+#include "plan/relaxation.h"
+
+/* Fills `core_mhz` with a plan that ends no later than the relaxation, if clocks change at once. */
+bool round_relaxation(const struct relaxation *relaxation, int *core_mhz, struct error *error);
