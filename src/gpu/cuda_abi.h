@@ -1,0 +1,49 @@
+/*
+ * The part of the CUDA driver API that Wattshed calls. Nothing here waits for a GPU.
+ * tests/abi/check.c holds all of it against NVIDIA's cuda.h.
+ */
+#pragma once
+
+/* clang-format off */
+#define CUDA_CONSTANTS(X) \
+    X(CUDA_SUCCESS, 0) \
+    X(CUDA_ERROR_INVALID_VALUE, 1) \
+    X(CUDA_ERROR_OUT_OF_MEMORY, 2) \
+    X(CUDA_ERROR_DEINITIALIZED, 4) \
+    X(CUDA_ERROR_NO_DEVICE, 100) \
+    X(CUDA_ERROR_INVALID_DEVICE, 101) \
+    X(CUDA_ERROR_INVALID_CONTEXT, 201) \
+    X(CUDA_ERROR_INVALID_HANDLE, 400) \
+    X(CUDA_ERROR_NOT_READY, 600) \
+    X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900) \
+    X(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, 901) \
+    X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906) \
+    X(CU_STREAM_CAPTURE_STATUS_NONE, 0) \
+    X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1) \
+    X(CU_STREAM_CAPTURE_MODE_GLOBAL, 0) \
+    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
+    X(CU_EVENT_DEFAULT, 0)
+
+/* Each of these returns CUresult. */
+#define CUDA_FUNCTIONS(X) \
+    X(cuCtxGetCurrent, CUcontext *) \
+    X(cuCtxSetCurrent, CUcontext) \
+    X(cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *) \
+    X(cuStreamIsCapturing, CUstream, CUstreamCaptureStatus *) \
+    X(cuEventCreate, CUevent *, unsigned) \
+    X(cuEventDestroy_v2, CUevent) \
+    X(cuEventRecord, CUevent, CUstream) \
+    X(cuEventQuery, CUevent) \
+    X(cuEventElapsedTime, float *, CUevent, CUevent)
+/* clang-format on */
+
+#ifndef VENDOR_HEADERS
+typedef struct CUctx_st *CUcontext;
+typedef struct CUstream_st *CUstream;
+typedef struct CUevent_st *CUevent;
+typedef unsigned CUresult, CUstreamCaptureMode, CUstreamCaptureStatus;
+
+#define X(name, value) name = (value),
+enum { CUDA_CONSTANTS(X) };
+#undef X
+#endif

@@ -1,0 +1,163 @@
+#include "gpu/device.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+static nvmlReturn_t find_handle(const struct nvml *nvml, const char *prefix, const char *uuid,
+                                nvmlDevice_t *handle)
+{
+    char full[GPU_TEXT_SIZE];
+
+    if (!text_format(full, sizeof full, "%s%s", prefix, uuid))
+        return NVML_ERROR_NOT_FOUND;
+    return NVML_TRY(nvml, nvmlDeviceGetHandleByUUID, full, handle);
+}
+
+bool device_open(const struct nvml *nvml, const char *uuid, struct device *device,
+                 struct error *error)
+{
+    bool bare = !text_starts_with(uuid, "GPU-") && !text_starts_with(uuid, "MIG-");
+    unsigned is_slice = 0;
+
+    *device = (struct device){.nvml = nvml};
+    nvmlReturn_t code = find_handle(nvml, bare ? "GPU-" : "", uuid, &device->handle);
+    if (code == NVML_ERROR_NOT_FOUND && bare)
+        code = find_handle(nvml, "MIG-", uuid, &device->handle);
+    if (code == NVML_ERROR_NOT_FOUND)
+        return fail(error, "the driver knows no GPU with the UUID \"%.80s\"", uuid);
+    if (!nvml_check(nvml, "nvmlDeviceGetHandleByUUID", code, error))
+        return false;
+
+    code = NVML_TRY(nvml, nvmlDeviceIsMigDeviceHandle, device->handle, &is_slice);
+    if (!nvml_lacks(code) && !nvml_check(nvml, "nvmlDeviceIsMigDeviceHandle", code, error))
+        return false;
+    if (is_slice && !NVML_CALL(nvml, error, nvmlDeviceGetDeviceHandleFromMigDeviceHandle,
+                               device->handle, &device->handle))
+        return false;
+    return NVML_CALL(nvml, error, nvmlDeviceGetUUID, device->handle, device->uuid,
+                     sizeof device->uuid);
+}
+
+static int falling(const void *a, const void *b)
+{
+    return COMPARE(*(const int *)b, *(const int *)a);
+}
+
+/* A GPU that does not list its clocks can still be measured. */
+static bool list_clocks(const struct device *device, struct gpu_facts *facts, struct error *error)
+{
+    const struct nvml *nvml = device->nvml;
+    unsigned memory_mhz, count = GPU_CLOCKS_MAX, clocks[GPU_CLOCKS_MAX];
+
+    nvmlReturn_t code =
+        NVML_TRY(nvml, nvmlDeviceGetMaxClockInfo, device->handle, NVML_CLOCK_MEM, &memory_mhz);
+    if (code != NVML_SUCCESS)
+        return nvml_lacks(code) || nvml_check(nvml, "nvmlDeviceGetMaxClockInfo", code, error);
+    code = NVML_TRY(nvml, nvmlDeviceGetSupportedGraphicsClocks, device->handle, memory_mhz, &count,
+                    clocks);
+    if (code != NVML_SUCCESS)
+        return nvml_lacks(code) ||
+               nvml_check(nvml, "nvmlDeviceGetSupportedGraphicsClocks", code, error);
+
+    facts->clock_count = min_int((int)count, GPU_CLOCKS_MAX);
+    for (int i = 0; i < facts->clock_count; i++)
+        facts->core_mhz[i] = (int)clocks[i];
+    qsort(facts->core_mhz, (size_t)facts->clock_count, sizeof *facts->core_mhz, falling);
+    return true;
+}
+
+bool device_describe(const struct device *device, struct gpu_facts *facts, struct error *error)
+{
+    const struct nvml *nvml = device->nvml;
+    unsigned limit_mw = 0;
+
+    *facts = (struct gpu_facts){0};
+    TEXT_COPY(facts->uuid, device->uuid);
+    nvmlReturn_t code = NVML_TRY(nvml, nvmlDeviceGetEnforcedPowerLimit, device->handle, &limit_mw);
+    facts->limit_w = (int)(limit_mw / 1000);
+    return (nvml_lacks(code) || nvml_check(nvml, "nvmlDeviceGetEnforcedPowerLimit", code, error)) &&
+           NVML_CALL(nvml, error, nvmlDeviceGetName, device->handle, facts->name,
+                     sizeof facts->name) &&
+           list_clocks(device, facts, error);
+}
+
+bool device_check_controllable(const struct device *device, struct error *error)
+{
+    const struct nvml *nvml = device->nvml;
+    unsigned mode = 0, pending;
+
+    if (!nvml->nvmlDeviceSetGpuLockedClocks || !nvml->nvmlDeviceResetGpuLockedClocks)
+        return fail(error, "this NVIDIA driver is too old to lock clocks");
+    nvmlReturn_t code = NVML_TRY(nvml, nvmlDeviceGetMigMode, device->handle, &mode, &pending);
+    if (!nvml_lacks(code) && !nvml_check(nvml, "nvmlDeviceGetMigMode", code, error))
+        return false;
+    return mode != NVML_DEVICE_MIG_ENABLE ||
+           fail(error, "the GPU is split with MIG, and all its slices share one clock");
+}
+
+/* The plain power call is a one-second mean on most GPUs, so it comes second. */
+static bool read_power(const struct device *device, double *power_w, struct error *error)
+{
+    nvmlFieldValue_t field = {.fieldId = NVML_FI_DEV_POWER_INSTANT};
+    unsigned power_mw = 0;
+
+    if (NVML_TRY(device->nvml, nvmlDeviceGetFieldValues, device->handle, 1, &field) ==
+            NVML_SUCCESS &&
+        field.nvmlReturn == NVML_SUCCESS && field.valueType == NVML_VALUE_TYPE_UNSIGNED_INT)
+        power_mw = field.value.uiVal;
+    else if (!NVML_CALL(device->nvml, error, nvmlDeviceGetPowerUsage, device->handle, &power_mw))
+        return false;
+    *power_w = power_mw / 1e3;
+    return true;
+}
+
+bool device_read_energy(const struct device *device, struct reading *reading, struct error *error)
+{
+    unsigned long long energy_mj = 0;
+    nvmlReturn_t code =
+        NVML_TRY(device->nvml, nvmlDeviceGetTotalEnergyConsumption, device->handle, &energy_mj);
+
+    *reading = (struct reading){NAN, NAN};
+    if (nvml_lacks(code))
+        return read_power(device, &reading->power_w, error);
+    reading->energy_j = (double)energy_mj / 1e3;
+    return nvml_check(device->nvml, "nvmlDeviceGetTotalEnergyConsumption", code, error);
+}
+
+bool device_read_clock(const struct device *device, int *core_mhz, unsigned *reasons,
+                       struct error *error)
+{
+    const struct nvml *nvml = device->nvml;
+    unsigned long long bits = 0;
+    unsigned mhz = 0;
+
+    /* The reasons are only recorded, so a driver with neither name for them costs nothing. */
+    if (nvml_lacks(NVML_TRY(nvml, nvmlDeviceGetCurrentClocksEventReasons, device->handle, &bits)))
+        (void)NVML_TRY(nvml, nvmlDeviceGetCurrentClocksThrottleReasons, device->handle, &bits);
+    bool ok = NVML_CALL(nvml, error, nvmlDeviceGetClockInfo, device->handle, NVML_CLOCK_SM, &mhz);
+    *core_mhz = (int)mhz;
+    *reasons = (unsigned)bits;
+    return ok;
+}
+
+enum change device_set_clock(const struct device *device, int core_mhz, struct error *error)
+{
+    const struct nvml *nvml = device->nvml;
+    const char *function =
+        core_mhz ? "nvmlDeviceSetGpuLockedClocks" : "nvmlDeviceResetGpuLockedClocks";
+    nvmlReturn_t code = core_mhz ? NVML_TRY(nvml, nvmlDeviceSetGpuLockedClocks, device->handle,
+                                            (unsigned)core_mhz, (unsigned)core_mhz)
+                                 : NVML_TRY(nvml, nvmlDeviceResetGpuLockedClocks, device->handle);
+
+    if (nvml_check(nvml, function, code, error))
+        return CHANGE_MADE;
+    if (code == NVML_ERROR_NO_PERMISSION)
+        error_set(error, false, "the driver lets only an administrator change clocks (%s)",
+                  geteuid() == 0 ? "in a container, add CAP_SYS_ADMIN or use the host's wattshedd"
+                                 : "run wattshedd as root");
+    bool denied = code == NVML_ERROR_NO_PERMISSION || code == NVML_ERROR_INVALID_ARGUMENT;
+    return denied || nvml_lacks(code) ? CHANGE_DENIED : CHANGE_UNSURE;
+}

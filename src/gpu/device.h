@@ -1,0 +1,48 @@
+/* One GPU board, through NVML. Any of these calls can take milliseconds, or never return. */
+#pragma once
+
+#include "gpu/driver.h"
+
+enum { GPU_TEXT_SIZE = 96, GPU_CLOCKS_MAX = 512 };
+
+struct gpu_facts {
+    char uuid[GPU_TEXT_SIZE];
+    char name[GPU_TEXT_SIZE];
+    int limit_w; /* as enforced; 0 if the GPU does not tell */
+    int clock_count;
+    int core_mhz[GPU_CLOCKS_MAX]; /* highest first */
+};
+
+struct device {
+    const struct nvml *nvml;
+    nvmlDevice_t handle;
+    char uuid[GPU_TEXT_SIZE]; /* the board's, as NVML writes it */
+};
+
+/* The UUID may lack its "GPU-" or "MIG-", as CUDA's does. A MIG slice resolves to its board. */
+bool device_open(const struct nvml *nvml, const char *uuid, struct device *device,
+                 struct error *error);
+bool device_describe(const struct device *device, struct gpu_facts *facts, struct error *error);
+
+/* Fails, with the reason, if this GPU's clocks are not ours to change and change back. */
+bool device_check_controllable(const struct device *device, struct error *error);
+
+struct reading {
+    double energy_j; /* the counter; NAN if the GPU has none */
+    double power_w;  /* read only in the counter's place; else NAN */
+};
+
+bool device_read_energy(const struct device *device, struct reading *reading, struct error *error);
+
+/* The clock that the GPU really runs at, and NVML's bits for why it is not higher. */
+bool device_read_clock(const struct device *device, int *core_mhz, unsigned *reasons,
+                       struct error *error);
+
+enum change {
+    CHANGE_MADE,
+    CHANGE_DENIED, /* the GPU is as it was */
+    CHANGE_UNSURE
+};
+
+/* Locks the core clock, or with 0 unlocks it. */
+enum change device_set_clock(const struct device *device, int core_mhz, struct error *error);

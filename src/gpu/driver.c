@@ -1,0 +1,64 @@
+#include "gpu/driver.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+static void *open_library(const char *name, struct error *error)
+{
+    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+
+    if (!library)
+        error_set(error, false, "there is no NVIDIA driver here (%s cannot be loaded)", name);
+    return library;
+}
+
+/* ISO C has no cast from an object pointer to a function pointer, so the bytes are copied. */
+static bool bind_function(void *library, const char *name, void *slot)
+{
+    void *symbol = dlsym(library, name);
+
+    memcpy(slot, &symbol, sizeof symbol);
+    return symbol;
+}
+
+bool nvml_load(struct nvml *nvml, struct error *error)
+{
+    void *library = open_library("libnvidia-ml.so.1", error);
+
+    if (!library)
+        return false;
+#define X(name, ...) bind_function(library, #name, &nvml->name);
+    NVML_FUNCTIONS(X)
+    X(nvmlErrorString, )
+#undef X
+    return true;
+}
+
+bool cuda_load(struct cuda *cuda, struct error *error)
+{
+    void *library = open_library("libcuda.so.1", error);
+    const char *missing = NULL;
+
+    if (!library)
+        return false;
+#define X(name, ...) missing = bind_function(library, #name, &cuda->name) ? missing : #name;
+    CUDA_FUNCTIONS(X)
+#undef X
+    return !missing || fail(error, "the CUDA driver lacks %s (update it)", missing);
+}
+
+bool nvml_start(struct nvml *nvml, struct error *error)
+{
+    return nvml_load(nvml, error) && NVML_CALL(nvml, error, nvmlInit_v2, );
+}
+
+bool nvml_check(const struct nvml *nvml, const char *function, nvmlReturn_t code,
+                struct error *error)
+{
+    if (code == NVML_SUCCESS)
+        return true;
+    if (code == NVML_ERROR_DRIVER_NOT_LOADED)
+        return fail(error, "the NVIDIA driver is not loaded");
+    return fail(error, "%s failed: %s (NVML error %u)", function,
+                nvml->nvmlErrorString ? nvml->nvmlErrorString(code) : "no reason given", code);
+}

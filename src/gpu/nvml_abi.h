@@ -1,0 +1,72 @@
+/*
+ * The part of NVML that Wattshed calls, so that building needs no CUDA toolkit.
+ * tests/abi/check.c holds all of it against NVIDIA's nvml.h.
+ */
+#pragma once
+
+/* clang-format off */
+#define NVML_CONSTANTS(X) \
+    X(NVML_SUCCESS, 0) \
+    X(NVML_ERROR_UNINITIALIZED, 1) \
+    X(NVML_ERROR_INVALID_ARGUMENT, 2) \
+    X(NVML_ERROR_NOT_SUPPORTED, 3) \
+    X(NVML_ERROR_NO_PERMISSION, 4) \
+    X(NVML_ERROR_NOT_FOUND, 6) \
+    X(NVML_ERROR_INSUFFICIENT_SIZE, 7) \
+    X(NVML_ERROR_DRIVER_NOT_LOADED, 9) \
+    X(NVML_ERROR_FUNCTION_NOT_FOUND, 13) \
+    X(NVML_ERROR_GPU_IS_LOST, 15) \
+    X(NVML_ERROR_UNKNOWN, 999) \
+    X(NVML_CLOCK_GRAPHICS, 0) \
+    X(NVML_CLOCK_SM, 1) \
+    X(NVML_CLOCK_MEM, 2) \
+    X(NVML_DEVICE_MIG_ENABLE, 1) \
+    X(NVML_DEVICE_UUID_V2_BUFFER_SIZE, 96) \
+    X(NVML_DEVICE_NAME_V2_BUFFER_SIZE, 96) \
+    X(NVML_FI_DEV_POWER_AVERAGE, 185) \
+    X(NVML_FI_DEV_POWER_INSTANT, 186) \
+    X(NVML_VALUE_TYPE_UNSIGNED_INT, 1) \
+    X(nvmlClocksEventReasonGpuIdle, 0x1) \
+    X(nvmlClocksEventReasonSwPowerCap, 0x4)
+
+/* Each of these returns nvmlReturn_t. */
+#define NVML_FUNCTIONS(X) \
+    X(nvmlInit_v2, void) \
+    X(nvmlDeviceGetHandleByUUID, const char *, nvmlDevice_t *) \
+    X(nvmlDeviceIsMigDeviceHandle, nvmlDevice_t, unsigned *) \
+    X(nvmlDeviceGetDeviceHandleFromMigDeviceHandle, nvmlDevice_t, nvmlDevice_t *) \
+    X(nvmlDeviceGetMigMode, nvmlDevice_t, unsigned *, unsigned *) \
+    X(nvmlDeviceGetUUID, nvmlDevice_t, char *, unsigned) \
+    X(nvmlDeviceGetName, nvmlDevice_t, char *, unsigned) \
+    X(nvmlDeviceGetEnforcedPowerLimit, nvmlDevice_t, unsigned *) \
+    X(nvmlDeviceGetMaxClockInfo, nvmlDevice_t, nvmlClockType_t, unsigned *) \
+    X(nvmlDeviceGetSupportedGraphicsClocks, nvmlDevice_t, unsigned, unsigned *, unsigned *) \
+    X(nvmlDeviceGetClockInfo, nvmlDevice_t, nvmlClockType_t, unsigned *) \
+    X(nvmlDeviceGetCurrentClocksEventReasons, nvmlDevice_t, unsigned long long *) \
+    X(nvmlDeviceGetCurrentClocksThrottleReasons, nvmlDevice_t, unsigned long long *) \
+    X(nvmlDeviceGetTotalEnergyConsumption, nvmlDevice_t, unsigned long long *) \
+    X(nvmlDeviceGetPowerUsage, nvmlDevice_t, unsigned *) \
+    X(nvmlDeviceGetFieldValues, nvmlDevice_t, int, nvmlFieldValue_t *) \
+    X(nvmlDeviceSetGpuLockedClocks, nvmlDevice_t, unsigned, unsigned) \
+    X(nvmlDeviceResetGpuLockedClocks, nvmlDevice_t)
+/* clang-format on */
+
+struct nvml_field {
+    unsigned fieldId, scopeId;
+    long long timestamp, latencyUsec;
+    unsigned valueType, nvmlReturn;
+    union {
+        double dVal;
+        unsigned uiVal;
+    } value;
+};
+
+#ifndef VENDOR_HEADERS
+typedef struct nvmlDevice_st *nvmlDevice_t;
+typedef unsigned nvmlReturn_t, nvmlClockType_t;
+typedef struct nvml_field nvmlFieldValue_t;
+
+#define X(name, value) name = (value),
+enum { NVML_CONSTANTS(X) };
+#undef X
+#endif

@@ -1,0 +1,302 @@
+/* The stand-in for libcuda.so.1. Each GPU has one context, and one stream that all handles mean. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sim/call.h"
+#include "sim/stand_in.h"
+#include "sim/visible.h"
+
+#define LONGEST_NAP_S 0.002
+
+struct CUctx_st {
+    struct sim_gpu *gpu;
+};
+
+struct CUevent_st {
+    struct sim_gpu *gpu;
+    bool recorded;
+    uint64_t position; /* in the queue */
+    double passed_s;   /* NAN until known */
+};
+
+/* The driver's state in this process. The world's lock guards what threads share. */
+static struct CUctx_st contexts[SIM_GPUS_MAX];
+static struct {
+    struct sim_gpu *gpu;
+    bool global, broken;
+} capture;
+static _Thread_local CUcontext current;
+static _Thread_local CUstreamCaptureMode capture_mode;
+
+/* A context's handle serves as a stream's too, for a thread that drives several GPUs. */
+static struct sim_gpu *gpu_of(void *stream)
+{
+    CUcontext context = stream ? stream : current;
+
+    return context ? context->gpu : NULL;
+}
+
+#define ENTER_DRIVER() ENTER(NULL, CUDA_ERROR_NO_DEVICE)
+
+/* Also declares `gpu`. */
+#define ENTER_STREAM(stream)              \
+    struct sim_gpu *gpu = gpu_of(stream); \
+    ENTER(gpu, CUDA_ERROR_NO_DEVICE);     \
+    if (!gpu)                             \
+    return CUDA_ERROR_INVALID_CONTEXT
+
+static int count_devices(const struct sim_world *world, int indices[SIM_GPUS_MAX])
+{
+    return sim_visible_gpus(world, getenv("CUDA_VISIBLE_DEVICES"), indices);
+}
+
+/* The world's index of a device, or -1. */
+static int index_of(const struct sim_world *world, CUdevice device)
+{
+    int indices[SIM_GPUS_MAX];
+
+    return device >= 0 && device < count_devices(world, indices) ? indices[device] : -1;
+}
+
+CUresult cuInit(unsigned flags)
+{
+    ENTER_DRIVER();
+    return flags                    ? CUDA_ERROR_INVALID_VALUE
+           : index_of(world, 0) < 0 ? CUDA_ERROR_NO_DEVICE
+                                    : CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count)
+{
+    ENTER_DRIVER();
+    int indices[SIM_GPUS_MAX];
+
+    *count = count_devices(world, indices);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal)
+{
+    ENTER_DRIVER();
+    *device = ordinal;
+    return index_of(world, ordinal) < 0 ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
+{
+    ENTER_DRIVER();
+    int index = index_of(world, device);
+
+    if (index < 0)
+        return CUDA_ERROR_INVALID_DEVICE;
+    const char *text = world->gpus[index].uuid + strlen("GPU-");
+    for (size_t i = 0; i < sizeof uuid->bytes; i++, text += 2) {
+        text += *text == '-';
+        uuid->bytes[i] = (char)strtol((char[]){text[0], text[1], '\0'}, NULL, 16);
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
+{
+    ENTER_DRIVER();
+    int index = index_of(world, device);
+
+    if (index < 0)
+        return CUDA_ERROR_INVALID_DEVICE;
+    contexts[index].gpu = &world->gpus[index];
+    *context = &contexts[index];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context)
+{
+    ENTER_DRIVER();
+    *context = current;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context)
+{
+    ENTER_DRIVER();
+    current = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+    ENTER_DRIVER();
+    CUstreamCaptureMode old = capture_mode;
+
+    capture_mode = *mode;
+    *mode = old;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode)
+{
+    ENTER_STREAM(stream);
+    capture.gpu = gpu;
+    capture.global = mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+    capture.broken = false;
+    return CUDA_SUCCESS;
+}
+
+/* Graphs cannot be replayed here. What matters is whether the capture survived. */
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
+{
+    ENTER_STREAM(stream);
+    *graph = NULL;
+    capture.gpu = NULL;
+    return capture.broken ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
+{
+    ENTER_STREAM(stream);
+    *status = capture.gpu == gpu ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
+/* A host blocks when it is a whole queue ahead. */
+static CUresult enqueue(struct call *call, struct sim_gpu *gpu, struct sim_item item)
+{
+    if (capture.gpu == gpu) {
+        capture.broken |= item.kind == SIM_EVENT;
+        return CUDA_SUCCESS;
+    }
+    while (!sim_enqueue(call->world, gpu, item))
+        if (!call_wait(call, LONGEST_NAP_S))
+            return CUDA_ERROR_OUT_OF_MEMORY;
+    return CUDA_SUCCESS;
+}
+
+static CUresult wait_for(struct call *call, struct sim_gpu *gpu, uint64_t retired)
+{
+    gpu->synchronisations++;
+    while (gpu->retired < retired)
+        if (!call_wait(call, lesser(gpu->next_s - call->world->now_s, LONGEST_NAP_S)))
+            return CUDA_ERROR_NOT_READY;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream)
+{
+    ENTER_STREAM(stream);
+    return wait_for(&call, gpu, gpu->enqueued);
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags)
+{
+    ENTER_STREAM(NULL);
+    (void)flags;
+    *event = calloc(1, sizeof **event);
+    if (!*event)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    (*event)->gpu = gpu;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy_v2(CUevent event)
+{
+    free(event);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream)
+{
+    ENTER_STREAM(stream);
+    if (event->gpu != gpu)
+        return CUDA_ERROR_INVALID_HANDLE;
+    CUresult code = enqueue(&call, gpu, (struct sim_item){.kind = SIM_EVENT});
+    *event = (struct CUevent_st){gpu, code == CUDA_SUCCESS, gpu->enqueued - 1, NAN};
+    return code;
+}
+
+static CUresult look_up(CUevent event)
+{
+    const struct sim_gpu *gpu = event->gpu;
+
+    if (capture.gpu && capture.global && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED) {
+        capture.broken = true;
+        return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    }
+    if (!event->recorded || !isnan(event->passed_s))
+        return CUDA_SUCCESS;
+    if (gpu->retired <= event->position)
+        return CUDA_ERROR_NOT_READY;
+    if (gpu->enqueued - event->position > SIM_QUEUE_SLOTS)
+        return CUDA_ERROR_INVALID_HANDLE;
+    event->passed_s = gpu->queue[event->position % SIM_QUEUE_SLOTS].seconds;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event)
+{
+    ENTER(event->gpu, CUDA_ERROR_NO_DEVICE);
+    return look_up(event);
+}
+
+CUresult cuEventSynchronize(CUevent event)
+{
+    ENTER(event->gpu, CUDA_ERROR_NO_DEVICE);
+    return event->recorded ? wait_for(&call, event->gpu, event->position + 1) : CUDA_SUCCESS;
+}
+
+CUresult cuEventElapsedTime(float *elapsed_ms, CUevent start, CUevent end)
+{
+    ENTER(end->gpu, CUDA_ERROR_NO_DEVICE);
+    if (!start->recorded || !end->recorded)
+        return CUDA_ERROR_INVALID_HANDLE;
+    CUresult code = look_up(start);
+    if (code == CUDA_SUCCESS)
+        code = look_up(end);
+    if (code == CUDA_SUCCESS)
+        *elapsed_ms = (float)(1e3 * (end->passed_s - start->passed_s));
+    return code;
+}
+
+unsigned ws_sim_launch(void *stream, enum ws_sim_work work, double seconds)
+{
+    ENTER_STREAM(stream);
+    if ((unsigned)work >= WS_SIM_WORK_KINDS || !(seconds >= 0) || isinf(seconds))
+        return CUDA_ERROR_INVALID_VALUE;
+    return enqueue(&call, gpu,
+                   (struct sim_item){.kind = SIM_WORK, .work = work, .seconds = seconds});
+}
+
+unsigned ws_sim_send(void *stream, int peer, int tag)
+{
+    ENTER_STREAM(stream);
+    struct sim_item item = {.kind = SIM_SEND, .peer = index_of(world, peer), .tag = tag};
+
+    return item.peer < 0 ? CUDA_ERROR_INVALID_DEVICE : enqueue(&call, gpu, item);
+}
+
+unsigned ws_sim_receive(void *stream, int tag)
+{
+    ENTER_STREAM(stream);
+    return enqueue(&call, gpu, (struct sim_item){.kind = SIM_RECEIVE, .tag = tag});
+}
+
+double ws_sim_profiled_s(void *stream, enum ws_sim_work work)
+{
+    const struct sim_gpu *gpu = gpu_of(stream);
+
+    return gpu && (unsigned)work < WS_SIM_WORK_KINDS ? gpu->responses[work].profiled_s : 0;
+}
+
+double ws_sim_energy_j(void *stream)
+{
+    struct sim_gpu *gpu = gpu_of(stream);
+    struct sim_world *world = sim_attach();
+
+    if (!gpu)
+        return NAN;
+    sim_lock(world);
+    sim_refresh(world, gpu);
+    double energy_j = gpu->energy_j;
+    sim_unlock(world);
+    return energy_j;
+}

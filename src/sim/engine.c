@@ -1,0 +1,232 @@
+/*
+ * A discrete-event simulation. Between events a GPU's clock and power are constant; an event is
+ * the end of a piece of work, a clock change acting, a message arriving or a sensor tick.
+ *
+ * All noise is drawn by position (the nth pass, the nth step) and never from a running sequence.
+ * So the same seed gives the same job with and without Wattshed, and the two can be compared.
+ */
+#include "sim/engine.h"
+
+#include <fnmatch.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/random.h"
+
+#define PASS_NOISE 0.005
+#define STEP_NOISE 0.001
+#define SPEED_DRIFT 0.002 /* the amplitudes of slow swings, as GPUs warm and cool */
+#define POWER_DRIFT 0.01
+#define DRIFT_PERIOD_S 600
+#define TRANSFER_S 0.001
+/* Log-normal, so that the 95th percentile is twice the median, as measured on a V100. */
+#define SWITCH_SPREAD 0.43
+#define SLOW_LOCK_STEPS 6
+
+enum noise { PASS, STEP, SWITCH, SPEED, POWER };
+
+static struct random draw(const struct sim_world *world, enum noise noise, long gpu, long position)
+{
+    return random_stream(world->seed,
+                         (uint64_t)noise << 56 | (uint64_t)gpu << 40 | (uint64_t)position);
+}
+
+static double normal(const struct sim_world *world, enum noise noise, long gpu, long position)
+{
+    struct random random = draw(world, noise, gpu, position);
+
+    return random_normal(&random);
+}
+
+static double drift(const struct sim_world *world, enum noise noise, const struct sim_gpu *gpu)
+{
+    struct random random = draw(world, noise, gpu - world->gpus, 0);
+    double period_s = DRIFT_PERIOD_S * (0.7 + 0.6 * random_uniform(&random));
+
+    return sin(2 * M_PI * (gpu->at_s / period_s + random_uniform(&random)));
+}
+
+static int fault_at(const struct sim_world *world, const char *name, const struct sim_gpu *gpu,
+                    double at_s)
+{
+    bool is_function = strchr(name, '-') == NULL && strcmp(name, SIM_MIG) != 0;
+
+    for (const struct sim_fault *f = world->faults; f < world->faults + world->fault_count; f++)
+        if (at_s >= f->after_s && (f->gpu < 0 || gpu == &world->gpus[f->gpu]) &&
+            (is_function ? fnmatch(f->pattern, name, 0) : strcmp(f->pattern, name)) == 0)
+            return f->code;
+    return 0;
+}
+
+int sim_fault(const struct sim_world *world, const char *name, const struct sim_gpu *gpu)
+{
+    return world->fault_count ? fault_at(world, name, gpu, world->now_s) : 0;
+}
+
+static struct sim_item *head_of(struct sim_gpu *gpu)
+{
+    return gpu->retired < gpu->enqueued ? &gpu->queue[gpu->retired % SIM_QUEUE_SLOTS] : NULL;
+}
+
+static double slowdown_now(struct sim_gpu *gpu)
+{
+    return gpu->pace * gpu->responses[head_of(gpu)->work].slowdown[gpu->running_clock];
+}
+
+static void tick_sensors(const struct sim_world *world, struct sim_gpu *gpu)
+{
+    gpu->tick_s += world->tick_period_s;
+    if (fault_at(world, SIM_STUCK_SENSOR, gpu, gpu->at_s))
+        return;
+    if (gpu->counter_zero_j < 0 && fault_at(world, SIM_COUNTER_RESET, gpu, gpu->at_s))
+        gpu->counter_zero_j = gpu->energy_j;
+    memmove(gpu->ticked_j + 1, gpu->ticked_j, SIM_POWER_TICKS * sizeof *gpu->ticked_j);
+    gpu->ticked_j[0] = gpu->energy_j;
+    gpu->instant_w = gpu->power_w;
+    gpu->utilisation = (gpu->busy_s - gpu->ticked_busy_s) / world->tick_period_s;
+    gpu->ticked_busy_s = gpu->busy_s;
+}
+
+static void start_work(const struct sim_world *world, struct sim_gpu *gpu,
+                       const struct sim_item *item)
+{
+    gpu->working = true;
+    gpu->left_s = item->seconds;
+    gpu->pace = 1 + PASS_NOISE * normal(world, PASS, gpu - world->gpus, gpu->passes++) +
+                STEP_NOISE * normal(world, STEP, 0, gpu->steps) +
+                SPEED_DRIFT * drift(world, SPEED, gpu);
+    gpu->heat = 1 + POWER_DRIFT * drift(world, POWER, gpu);
+    gpu->steps += item->work == WS_SIM_OPTIMIZER;
+}
+
+static void deliver(struct sim_world *world, const struct sim_gpu *from,
+                    const struct sim_item *item)
+{
+    struct sim_gpu *to = &world->gpus[item->peer];
+    double arrives_s = from->at_s + TRANSFER_S;
+
+    if (to->inbox_count < SIM_INBOX_SIZE)
+        to->inbox[to->inbox_count++] = (struct sim_message){item->tag, arrives_s};
+    to->next_s = lesser(to->next_s, arrives_s);
+}
+
+/* Takes a message if it has arrived. Returns when it arrives, which is never if it is not sent. */
+static double collect(struct sim_gpu *gpu, int tag)
+{
+    for (int i = 0; i < gpu->inbox_count; i++) {
+        struct sim_message message = gpu->inbox[i];
+        if (message.tag != tag)
+            continue;
+        if (message.arrives_s <= gpu->at_s)
+            memmove(&gpu->inbox[i], &gpu->inbox[i + 1],
+                    (size_t)(--gpu->inbox_count - i) * sizeof message);
+        return message.arrives_s;
+    }
+    return INFINITY;
+}
+
+/* Retires the items that take no time. Returns when a message that blocks the stream arrives. */
+static double run_queue(struct sim_world *world, struct sim_gpu *gpu)
+{
+    for (struct sim_item *item; !gpu->working && (item = head_of(gpu));
+         gpu->retired += !gpu->working) {
+        double arrives_s = item->kind == SIM_RECEIVE ? collect(gpu, item->tag) : 0;
+        if (arrives_s > gpu->at_s)
+            return arrives_s;
+        if (item->kind == SIM_WORK)
+            start_work(world, gpu, item);
+        else if (item->kind == SIM_EVENT)
+            item->seconds = gpu->at_s;
+        else if (item->kind == SIM_SEND)
+            deliver(world, gpu, item);
+    }
+    return INFINITY;
+}
+
+static void choose_power(const struct sim_world *world, struct sim_gpu *gpu)
+{
+    gpu->running_clock = gpu->clock;
+    if (!gpu->working) {
+        gpu->power_w = gpu->idle_w[gpu->clock];
+        return;
+    }
+    const double *power_w = gpu->responses[head_of(gpu)->work].power_w;
+    while (gpu->running_clock + 1 < world->clock_count &&
+           gpu->heat * power_w[gpu->running_clock] > gpu->limit_w)
+        gpu->running_clock++;
+    gpu->power_w = gpu->heat * power_w[gpu->running_clock];
+}
+
+/* Runs a GPU up to `to_s`, before which nothing happens to it, and handles what is due then. */
+static void run_until(struct sim_world *world, struct sim_gpu *gpu, double to_s)
+{
+    double elapsed_s = greater(to_s - gpu->at_s, 0);
+
+    gpu->at_s += elapsed_s;
+    gpu->energy_j += elapsed_s * gpu->power_w;
+    if (gpu->working) {
+        gpu->busy_s += elapsed_s;
+        gpu->left_s -= elapsed_s / slowdown_now(gpu);
+        gpu->working = gpu->left_s > 1e-9;
+        gpu->retired += !gpu->working;
+    }
+    if (gpu->tick_s <= to_s)
+        tick_sensors(world, gpu);
+    while (gpu->changes_waiting && gpu->changes[0].acts_s <= to_s) {
+        gpu->clock = gpu->changes[0].clock;
+        memmove(gpu->changes, gpu->changes + 1,
+                (size_t)--gpu->changes_waiting * sizeof *gpu->changes);
+    }
+
+    gpu->next_s = lesser(run_queue(world, gpu), gpu->tick_s);
+    choose_power(world, gpu);
+    if (gpu->working)
+        gpu->next_s = lesser(gpu->next_s, gpu->at_s + gpu->left_s * slowdown_now(gpu));
+    if (gpu->changes_waiting)
+        gpu->next_s = lesser(gpu->next_s, gpu->changes[0].acts_s);
+}
+
+void sim_advance(struct sim_world *world)
+{
+    while (world->gpu_count && world->next_s <= world->now_s) {
+        struct sim_gpu *first = world->gpus;
+        for (int i = 1; i < world->gpu_count; i++)
+            if (world->gpus[i].next_s < first->next_s)
+                first = &world->gpus[i];
+        world->next_s = first->next_s;
+        if (world->next_s <= world->now_s)
+            run_until(world, first, world->next_s);
+    }
+}
+
+void sim_refresh(struct sim_world *world, struct sim_gpu *gpu)
+{
+    run_until(world, gpu, world->now_s);
+    world->next_s = world->now_s;
+    sim_advance(world);
+}
+
+bool sim_enqueue(struct sim_world *world, struct sim_gpu *gpu, struct sim_item item)
+{
+    if (gpu->enqueued - gpu->retired >= SIM_QUEUE_DEPTH)
+        return false;
+    gpu->queue[gpu->enqueued++ % SIM_QUEUE_SLOTS] = item;
+    sim_refresh(world, gpu);
+    return true;
+}
+
+double sim_change_clock(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked)
+{
+    double spread = SWITCH_SPREAD * normal(world, SWITCH, gpu - world->gpus, gpu->setter_calls++);
+    double acts_s = world->now_s + world->switch_s * exp(spread);
+
+    if (locked && sim_fault(world, SIM_SLOW_LOCK, gpu))
+        clock = min_int(clock + SLOW_LOCK_STEPS, world->clock_count - 1);
+    if (gpu->changes_waiting)
+        acts_s = greater(acts_s, gpu->changes[gpu->changes_waiting - 1].acts_s);
+    gpu->changes_waiting -= gpu->changes_waiting == SIM_CHANGES_MAX;
+    gpu->changes[gpu->changes_waiting++] = (struct sim_change){clock, acts_s};
+    gpu->locked = locked;
+    sim_refresh(world, gpu);
+    return acts_s;
+}

@@ -1,0 +1,25 @@
+/* What simulated GPUs do as time passes. The world must be locked. */
+#pragma once
+
+#include "sim/world.h"
+
+/* Runs all GPUs up to the world's present. */
+void sim_advance(struct sim_world *world);
+
+/* Takes account of a setting that has just changed, and brings the GPU's totals up to now. */
+void sim_refresh(struct sim_world *world, struct sim_gpu *gpu);
+
+/* Returns false if the queue is full. */
+bool sim_enqueue(struct sim_world *world, struct sim_gpu *gpu, struct sim_item item);
+
+/* Asks for a clock, and returns when it will act. */
+double sim_change_clock(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked);
+
+/* The code of the fault that `name` has now, or 0. `gpu` may be NULL. */
+int sim_fault(const struct sim_world *world, const char *name, const struct sim_gpu *gpu);
+
+/* Flaws that are not a failing call. */
+#define SIM_COUNTER_RESET "counter-reset"
+#define SIM_STUCK_SENSOR "stuck-sensor"
+#define SIM_SLOW_LOCK "slow-lock"
+#define SIM_MIG "mig"

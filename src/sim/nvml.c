@@ -1,0 +1,323 @@
+/* The stand-in for libnvidia-ml.so.1. */
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "sim/call.h"
+#include "sim/stand_in.h"
+
+enum { ARCHITECTURE_AMPERE = 7, ARCHITECTURE_HOPPER = 9 };
+
+/* A handle is the address of one of these. The second row stands for a MIG slice of each GPU. */
+struct nvmlDevice_st {
+    char unused;
+};
+static struct nvmlDevice_st handles[2 * SIM_GPUS_MAX];
+
+static struct sim_gpu *gpu_of(nvmlDevice_t device)
+{
+    struct sim_world *world = sim_attach();
+    uintptr_t index = (uintptr_t)device - (uintptr_t)handles;
+
+    if (!world || index >= sizeof handles || index % SIM_GPUS_MAX >= (uintptr_t)world->gpu_count)
+        return NULL;
+    return &world->gpus[index % SIM_GPUS_MAX];
+}
+
+#define ENTER_DRIVER() ENTER(NULL, NVML_ERROR_DRIVER_NOT_LOADED)
+
+/* Also declares `gpu`. `valid` is what else the arguments must satisfy. */
+#define ENTER_DEVICE(valid)               \
+    struct sim_gpu *gpu = gpu_of(device); \
+    ENTER(gpu, NVML_ERROR_UNINITIALIZED); \
+    if (!gpu || !(valid))                 \
+    return NVML_ERROR_INVALID_ARGUMENT
+
+static nvmlReturn_t give_text(char *text, unsigned size, const char *value)
+{
+    return text_format(text, size, "%s", value) ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
+}
+
+static nvmlReturn_t give(unsigned *out, long value)
+{
+    *out = (unsigned)value;
+    return NVML_SUCCESS;
+}
+
+static nvmlReturn_t give_milliwatts(unsigned *out, double watts)
+{
+    return give(out, lround(1e3 * watts));
+}
+
+static nvmlReturn_t give_clocks(unsigned *count, unsigned *out, const int *mhz, int listed)
+{
+    bool fits = out && *count >= (unsigned)listed;
+
+    *count = (unsigned)listed;
+    for (int i = 0; fits && i < listed; i++)
+        out[i] = (unsigned)mhz[i];
+    return fits ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
+}
+
+const char *nvmlErrorString(nvmlReturn_t code)
+{
+    static const char *const reasons[] = {
+        [NVML_SUCCESS] = "Success",
+        [NVML_ERROR_UNINITIALIZED] = "Uninitialized",
+        [NVML_ERROR_INVALID_ARGUMENT] = "Invalid Argument",
+        [NVML_ERROR_NOT_SUPPORTED] = "Not Supported",
+        [NVML_ERROR_NO_PERMISSION] = "Insufficient Permissions",
+        [NVML_ERROR_NOT_FOUND] = "Not Found",
+        [NVML_ERROR_INSUFFICIENT_SIZE] = "Insufficient Size",
+        [NVML_ERROR_DRIVER_NOT_LOADED] = "Driver Not Loaded",
+        [NVML_ERROR_FUNCTION_NOT_FOUND] = "Function Not Found",
+        [NVML_ERROR_GPU_IS_LOST] = "GPU is lost",
+    };
+    return code < COUNT_OF(reasons) && reasons[code] ? reasons[code] : "Unknown Error";
+}
+
+nvmlReturn_t nvmlInit_v2(void)
+{
+    ENTER_DRIVER();
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlInitWithFlags(unsigned flags)
+{
+    (void)flags;
+    return nvmlInit_v2();
+}
+
+nvmlReturn_t nvmlShutdown(void)
+{
+    ENTER_DRIVER();
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned size)
+{
+    ENTER_DRIVER();
+    return give_text(version, size, "0.0");
+}
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)
+{
+    ENTER_DRIVER();
+    return give(count, world->gpu_count);
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
+{
+    ENTER_DRIVER();
+    if (index >= (unsigned)world->gpu_count)
+        return NVML_ERROR_INVALID_ARGUMENT;
+    *device = &handles[index];
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device)
+{
+    ENTER_DRIVER();
+    bool slice = text_starts_with(uuid, "MIG-");
+
+    if (!slice && !text_starts_with(uuid, "GPU-"))
+        return NVML_ERROR_NOT_FOUND;
+    for (int i = 0; i < world->gpu_count; i++)
+        if (strcmp(uuid + 4, world->gpus[i].uuid + 4) == 0 &&
+            (!slice || sim_fault(world, SIM_MIG, &world->gpus[i]))) {
+            *device = &handles[slice ? SIM_GPUS_MAX + i : i];
+            return NVML_SUCCESS;
+        }
+    return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceIsMigDeviceHandle(nvmlDevice_t device, unsigned *is_slice)
+{
+    ENTER_DEVICE(is_slice);
+    return give(is_slice, device >= handles + SIM_GPUS_MAX);
+}
+
+nvmlReturn_t nvmlDeviceGetDeviceHandleFromMigDeviceHandle(nvmlDevice_t device, nvmlDevice_t *board)
+{
+    ENTER_DEVICE(board && device >= handles + SIM_GPUS_MAX);
+    *board = device - SIM_GPUS_MAX;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending)
+{
+    ENTER_DEVICE(current && pending);
+    *current = *pending = sim_fault(world, SIM_MIG, gpu) ? NVML_DEVICE_MIG_ENABLE : 0;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index)
+{
+    ENTER_DEVICE(index);
+    return give(index, gpu - world->gpus);
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size)
+{
+    ENTER_DEVICE(uuid);
+    return give_text(uuid, size, gpu->uuid);
+}
+
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned size)
+{
+    ENTER_DEVICE(name);
+    return give_text(name, size, world->name);
+}
+
+nvmlReturn_t nvmlDeviceGetArchitecture(nvmlDevice_t device, unsigned *architecture)
+{
+    ENTER_DEVICE(architecture);
+    return give(architecture, world->averages_power ? ARCHITECTURE_HOPPER : ARCHITECTURE_AMPERE);
+}
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates)
+{
+    ENTER_DEVICE(rates);
+    rates->memory = 0;
+    return give(&rates->gpu, lround(100 * gpu->utilisation));
+}
+
+nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *mhz)
+{
+    ENTER_DEVICE(mhz);
+    return give(mhz, type == NVML_CLOCK_MEM ? world->memory_mhz : world->core_mhz[0]);
+}
+
+nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *mhz)
+{
+    ENTER_DEVICE(mhz);
+    return give(mhz,
+                type == NVML_CLOCK_MEM ? world->memory_mhz : world->core_mhz[gpu->running_clock]);
+}
+
+nvmlReturn_t nvmlDeviceGetSupportedMemoryClocks(nvmlDevice_t device, unsigned *count, unsigned *mhz)
+{
+    ENTER_DEVICE(count);
+    return give_clocks(count, mhz, &world->memory_mhz, 1);
+}
+
+nvmlReturn_t nvmlDeviceGetSupportedGraphicsClocks(nvmlDevice_t device, unsigned memory_mhz,
+                                                  unsigned *count, unsigned *mhz)
+{
+    ENTER_DEVICE(count);
+    if (memory_mhz != (unsigned)world->memory_mhz)
+        return NVML_ERROR_NOT_FOUND;
+    return give_clocks(count, mhz, world->core_mhz, world->clock_count);
+}
+
+static unsigned long long reasons_of(const struct sim_gpu *gpu)
+{
+    if (!gpu->working)
+        return nvmlClocksEventReasonGpuIdle;
+    return gpu->running_clock > gpu->clock ? nvmlClocksEventReasonSwPowerCap : 0;
+}
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *bits)
+{
+    ENTER_DEVICE(bits);
+    *bits = reasons_of(gpu);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device,
+                                                       unsigned long long *bits)
+{
+    ENTER_DEVICE(bits);
+    *bits = reasons_of(gpu);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long *energy_mj)
+{
+    ENTER_DEVICE(energy_mj);
+    *energy_mj = (unsigned long long)(1e3 * (gpu->ticked_j[0] - gpu->counter_zero_j));
+    return NVML_SUCCESS;
+}
+
+static double mean_power_w(const struct sim_world *world, const struct sim_gpu *gpu)
+{
+    return (gpu->ticked_j[0] - gpu->ticked_j[SIM_POWER_TICKS]) /
+           (SIM_POWER_TICKS * world->tick_period_s);
+}
+
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *power_mw)
+{
+    ENTER_DEVICE(power_mw);
+    return give_milliwatts(power_mw,
+                           world->averages_power ? mean_power_w(world, gpu) : gpu->instant_w);
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields)
+{
+    ENTER_DEVICE(fields);
+    for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
+        field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+        if (field->fieldId == NVML_FI_DEV_POWER_INSTANT)
+            field->nvmlReturn = give_milliwatts(&field->value.uiVal, gpu->instant_w);
+        else if (field->fieldId == NVML_FI_DEV_POWER_AVERAGE)
+            field->nvmlReturn = give_milliwatts(&field->value.uiVal, mean_power_w(world, gpu));
+        else
+            field->nvmlReturn = NVML_ERROR_NOT_SUPPORTED;
+    }
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned *limit_mw)
+{
+    ENTER_DEVICE(limit_mw);
+    return give_milliwatts(limit_mw, gpu->limit_w);
+}
+
+nvmlReturn_t nvmlDeviceGetPowerManagementLimit(nvmlDevice_t device, unsigned *limit_mw)
+{
+    ENTER_DEVICE(limit_mw);
+    return give_milliwatts(limit_mw, gpu->limit_w);
+}
+
+nvmlReturn_t nvmlDeviceGetPowerManagementDefaultLimit(nvmlDevice_t device, unsigned *limit_mw)
+{
+    ENTER_DEVICE(limit_mw);
+    return give_milliwatts(limit_mw, world->most_limit_w);
+}
+
+nvmlReturn_t nvmlDeviceGetPowerManagementLimitConstraints(nvmlDevice_t device, unsigned *least_mw,
+                                                          unsigned *most_mw)
+{
+    ENTER_DEVICE(least_mw && most_mw);
+    give_milliwatts(least_mw, world->least_limit_w);
+    return give_milliwatts(most_mw, world->most_limit_w);
+}
+
+nvmlReturn_t nvmlDeviceSetPowerManagementLimit(nvmlDevice_t device, unsigned limit_mw)
+{
+    ENTER_DEVICE(limit_mw >= 1e3 * world->least_limit_w && limit_mw <= 1e3 * world->most_limit_w);
+    gpu->limit_w = limit_mw / 1e3;
+    gpu->setter_calls++;
+    sim_refresh(world, gpu);
+    return NVML_SUCCESS;
+}
+
+/* Like the real ones, these two return only when the change has been made. */
+nvmlReturn_t nvmlDeviceSetGpuLockedClocks(nvmlDevice_t device, unsigned least_mhz,
+                                          unsigned most_mhz)
+{
+    ENTER_DEVICE(least_mhz <= most_mhz);
+    int clock = 0;
+
+    while (clock + 1 < world->clock_count && (unsigned)world->core_mhz[clock] > most_mhz)
+        clock++;
+    call_wait(&call, sim_change_clock(world, gpu, clock, true) - world->now_s);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceResetGpuLockedClocks(nvmlDevice_t device)
+{
+    ENTER_DEVICE(true);
+    call_wait(&call, sim_change_clock(world, gpu, 0, false) - world->now_s);
+    return NVML_SUCCESS;
+}

@@ -1,0 +1,198 @@
+/*
+ * The built-in models. Work is partly bound by the core clock and partly by memory. Working power
+ * is the clock times the square of the voltage, and voltage is flat up to a knee and linear above.
+ * The A100's figures follow the shape of Perseus's measurements (Chung et al., SOSP 2024); the
+ * H100's are an assumption built on its rated clock and power.
+ */
+#include "sim/setup.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "base/text.h"
+
+enum { CLOCK_STEP_MHZ = 15 };
+
+#define COUNTER_AT_START_J 1e6
+
+struct model {
+    const char *key, *name;
+    int top_mhz, low_mhz, knee_mhz, memory_mhz;
+    double knee_voltage; /* as a share of the voltage at the top clock */
+    double idle_w;
+    double working_w; /* of a pass at the top clock, were there no limit */
+    double least_limit_w, limit_w;
+    bool averages_power;
+};
+
+static const struct model models[] = {
+    {"a100", "Simulated A100", 1410, 210, 1050, 1593, 0.82, 80, 390, 100, 400, false},
+    {"h100", "Simulated H100", 1980, 345, 1260, 2619, 0.74, 115, 860, 200, 700, true},
+};
+
+static const struct {
+    double core_bound; /* the share of its time that grows as the clock falls */
+    double activity;   /* its share of the model's working power */
+} kinds[WS_SIM_WORK_KINDS] = {
+    [WS_SIM_FORWARD] = {0.82, 0.98},
+    [WS_SIM_BACKWARD] = {0.76, 1},
+    [WS_SIM_OPTIMIZER] = {0.15, 0.6},
+};
+
+static double slowdown_of(enum ws_sim_work work, double clock_share)
+{
+    return 1 + kinds[work].core_bound * (1 / clock_share - 1);
+}
+
+static void apply_model(struct sim_world *world, const struct model *model)
+{
+    world->clock_count = (model->top_mhz - model->low_mhz) / CLOCK_STEP_MHZ + 1;
+    for (int c = 0; c < world->clock_count; c++) {
+        int mhz = world->core_mhz[c] = model->top_mhz - c * CLOCK_STEP_MHZ;
+        double share = (double)mhz / model->top_mhz;
+        double above_knee =
+            (double)max_int(mhz - model->knee_mhz, 0) / (model->top_mhz - model->knee_mhz);
+        double voltage = model->knee_voltage + (1 - model->knee_voltage) * above_knee;
+        double idle_w = model->idle_w * (0.7 + 0.3 * square(voltage));
+        double switching_w = (model->working_w - model->idle_w) * share * square(voltage);
+
+        for (struct sim_gpu *gpu = world->gpus; gpu < world->gpus + world->gpu_count; gpu++) {
+            gpu->idle_w[c] = idle_w;
+            for (int work = 0; work < WS_SIM_WORK_KINDS; work++) {
+                gpu->responses[work].slowdown[c] = slowdown_of(work, share);
+                gpu->responses[work].power_w[c] = idle_w + kinds[work].activity * switching_w;
+            }
+        }
+    }
+}
+
+/* The measured row for a clock: the one at it, or else the nearest above. */
+static struct point measured_at(const struct curve *curve, int core_mhz)
+{
+    int row = 0;
+
+    while (row + 1 < curve->count && curve->points[row + 1].core_mhz >= core_mhz)
+        row++;
+    return curve->points[row];
+}
+
+static void apply_stage(struct sim_world *world, struct sim_gpu *gpu, const struct curve *curves,
+                        double idle_w)
+{
+    struct sim_response *optimizer = &gpu->responses[WS_SIM_OPTIMIZER];
+
+    for (int c = 0; c < world->clock_count; c++) {
+        for (int work = WS_SIM_FORWARD; work <= WS_SIM_BACKWARD; work++) {
+            const struct curve *curve = &curves[work == WS_SIM_FORWARD ? FORWARD : BACKWARD];
+            struct point point = measured_at(curve, world->core_mhz[c]);
+            struct sim_response *response = &gpu->responses[work];
+
+            response->profiled_s = curve->points[0].time_s;
+            response->slowdown[c] = point.time_s / response->profiled_s;
+            response->power_w[c] = point.energy_j / point.time_s;
+            /* The measurements already hold whatever throttling there was, so add none. */
+            world->most_limit_w =
+                greater(world->most_limit_w, 50 * ceil(response->power_w[c] / 49));
+        }
+        gpu->idle_w[c] = idle_w;
+        optimizer->slowdown[c] =
+            slowdown_of(WS_SIM_OPTIMIZER, (double)world->core_mhz[c] / world->core_mhz[0]);
+        optimizer->power_w[c] = idle_w + kinds[WS_SIM_OPTIMIZER].activity *
+                                             (gpu->responses[WS_SIM_BACKWARD].power_w[c] - idle_w);
+    }
+}
+
+static bool apply_profile(struct sim_world *world, const struct profile *profile,
+                          struct error *error)
+{
+    const struct curve *first = &profile->curves[0][FORWARD];
+
+    for (int stage = 0; stage < profile->stages; stage++)
+        if (!profile->curves[stage][FORWARD].count || !profile->curves[stage][BACKWARD].count)
+            return refuse(error, "the profile needs forward and backward rows for stage %d", stage);
+    if (first->count > SIM_CLOCKS_MAX)
+        return refuse(error, "the profile has over %d clocks", SIM_CLOCKS_MAX);
+
+    TEXT_COPY(world->name, "Simulated GPU (from a profile)");
+    world->clock_count = first->count;
+    for (int c = 0; c < first->count; c++)
+        world->core_mhz[c] = first->points[c].core_mhz;
+    for (int i = 0; i < world->gpu_count; i++)
+        apply_stage(world, &world->gpus[i], profile->curves[i % profile->stages], profile->idle_w);
+    return true;
+}
+
+static void power_on(struct sim_world *world, int index, double limit_w)
+{
+    struct sim_gpu *gpu = &world->gpus[index];
+    struct random random = random_stream(world->seed, ~(uint64_t)index);
+
+    text_format(gpu->uuid, sizeof gpu->uuid, "GPU-%08x-51a1-51a1-51a1-%012d",
+                (unsigned)random_bits(&random), index);
+    gpu->limit_w = limit_w;
+    gpu->tick_s = world->tick_period_s * random_uniform(&random);
+    gpu->counter_zero_j = -COUNTER_AT_START_J;
+    gpu->power_w = gpu->instant_w = gpu->idle_w[0];
+    for (int tick = 0; tick <= SIM_POWER_TICKS; tick++)
+        gpu->ticked_j[tick] = gpu->power_w * (gpu->tick_s - (tick + 1) * world->tick_period_s);
+}
+
+static const struct model *find_model(const char *key)
+{
+    for (int i = 0; i < COUNT_OF(models); i++)
+        if (strcasecmp(models[i].key, key) == 0)
+            return &models[i];
+    return NULL;
+}
+
+static bool furnish(struct sim_world *world, const struct sim_setup *setup, struct error *error)
+{
+    const struct model *model = find_model(setup->model);
+
+    if (!model)
+        return refuse(error, "there is no GPU model \"%s\" (write a100 or h100)", setup->model);
+    TEXT_COPY(world->name, model->name);
+    world->memory_mhz = model->memory_mhz;
+    world->least_limit_w = model->least_limit_w;
+    world->most_limit_w = model->limit_w;
+    world->averages_power = model->averages_power;
+    if (!setup->profile)
+        apply_model(world, model);
+    else if (!apply_profile(world, setup->profile, error))
+        return false;
+
+    double limit_w = isnan(setup->limit_w) ? world->most_limit_w : setup->limit_w;
+    if (limit_w < world->least_limit_w || limit_w > world->most_limit_w)
+        return refuse(error, "a power limit of %g W is outside this GPU's range (write %g to %g W)",
+                      limit_w, world->least_limit_w, world->most_limit_w);
+    for (int i = 0; i < world->gpu_count; i++)
+        power_on(world, i, limit_w);
+    return true;
+}
+
+static bool check_setup(const struct sim_setup *setup, struct error *error)
+{
+    if (setup->gpus > SIM_GPUS_MAX)
+        return refuse(error, "%d GPUs are too many (write 0 to %d)", setup->gpus, SIM_GPUS_MAX);
+    return setup->counter_period_s >= 0.001 ||
+           refuse(error, "a counter period of %g s is too short (write 1ms or more)",
+                  setup->counter_period_s);
+}
+
+struct sim_world *sim_build(const char *path, const struct sim_setup *setup, struct error *error)
+{
+    struct sim_world *world =
+        check_setup(setup, error) ? sim_create(path, setup->gpus, error) : NULL;
+
+    if (!world)
+        return NULL;
+    world->seed = setup->seed;
+    world->virtual_time = setup->virtual_time;
+    world->started_s = setup->virtual_time ? 0 : clock_now_s();
+    world->switch_s = setup->switch_s;
+    world->tick_period_s = setup->counter_period_s;
+    return furnish(world, setup, error) ? world : NULL;
+}

@@ -1,0 +1,21 @@
+/* Builds a world: which GPUs it has, how they behave, and what is wrong with them. */
+#pragma once
+
+#include "plan/profile.h"
+#include "sim/world.h"
+
+struct sim_setup {
+    const char *model; /* "a100" or "h100" */
+    int gpus;
+    const struct profile *profile; /* if set, GPU i behaves like stage i, counting round */
+    double limit_w;                /* NAN for the model's own */
+    double switch_s;               /* the median */
+    double counter_period_s;
+    uint64_t seed;
+    bool virtual_time;
+};
+
+struct sim_world *sim_build(const char *path, const struct sim_setup *setup, struct error *error);
+
+/* Adds a fault written as NAME[,code=N|hang][,after=S][,gpu=N]. */
+bool sim_add_fault(struct sim_world *world, const char *text, struct error *error);

@@ -1,0 +1,63 @@
+/*
+ * What the stand-in libraries export beyond the calls that Wattshed makes, for simulated jobs and
+ * for other NVML clients. tests/abi/check.c holds these against NVIDIA's headers too.
+ */
+#pragma once
+
+#include "gpu/cuda_abi.h"
+#include "gpu/nvml_abi.h"
+
+/* clang-format off */
+#define SIM_NVML_FUNCTIONS(X) \
+    X(nvmlInitWithFlags, unsigned) \
+    X(nvmlShutdown, void) \
+    X(nvmlSystemGetDriverVersion, char *, unsigned) \
+    X(nvmlDeviceGetCount_v2, unsigned *) \
+    X(nvmlDeviceGetHandleByIndex_v2, unsigned, nvmlDevice_t *) \
+    X(nvmlDeviceGetIndex, nvmlDevice_t, unsigned *) \
+    X(nvmlDeviceGetArchitecture, nvmlDevice_t, unsigned *) \
+    X(nvmlDeviceGetUtilizationRates, nvmlDevice_t, nvmlUtilization_t *) \
+    X(nvmlDeviceGetSupportedMemoryClocks, nvmlDevice_t, unsigned *, unsigned *) \
+    X(nvmlDeviceGetPowerManagementLimit, nvmlDevice_t, unsigned *) \
+    X(nvmlDeviceGetPowerManagementDefaultLimit, nvmlDevice_t, unsigned *) \
+    X(nvmlDeviceGetPowerManagementLimitConstraints, nvmlDevice_t, unsigned *, unsigned *) \
+    X(nvmlDeviceSetPowerManagementLimit, nvmlDevice_t, unsigned)
+
+#define SIM_CUDA_FUNCTIONS(X) \
+    X(cuInit, unsigned) \
+    X(cuDeviceGetCount, int *) \
+    X(cuDeviceGet, CUdevice *, int) \
+    X(cuDeviceGetUuid_v2, CUuuid *, CUdevice) \
+    X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice) \
+    X(cuStreamSynchronize, CUstream) \
+    X(cuEventSynchronize, CUevent) \
+    X(cuStreamBeginCapture_v2, CUstream, CUstreamCaptureMode) \
+    X(cuStreamEndCapture, CUstream, CUgraph *)
+/* clang-format on */
+
+struct nvml_utilisation {
+    unsigned gpu, memory;
+};
+
+struct cuda_uuid {
+    char bytes[16];
+};
+
+#ifndef VENDOR_HEADERS
+typedef struct nvml_utilisation nvmlUtilization_t;
+typedef struct cuda_uuid CUuuid;
+typedef struct CUgraph_st *CUgraph;
+typedef int CUdevice;
+#endif
+
+/* The prototypes, by which the compiler checks the stand-ins, or NVIDIA's headers check us. */
+#define X(name, ...) nvmlReturn_t name(__VA_ARGS__);
+NVML_FUNCTIONS(X)
+SIM_NVML_FUNCTIONS(X)
+#undef X
+const char *nvmlErrorString(nvmlReturn_t);
+
+#define X(name, ...) CUresult name(__VA_ARGS__);
+CUDA_FUNCTIONS(X)
+SIM_CUDA_FUNCTIONS(X)
+#undef X

@@ -1,0 +1,21 @@
+/*
+ * What a simulated job calls where a real one launches kernels. The stand-in libcuda.so.1 exports
+ * these. Like launches they return at once, with a CUresult, and a NULL stream is the current
+ * context's.
+ */
+#pragma once
+
+enum ws_sim_work { WS_SIM_FORWARD, WS_SIM_BACKWARD, WS_SIM_OPTIMIZER, WS_SIM_WORK_KINDS };
+
+/* Work that takes `seconds` at the top clock. */
+unsigned ws_sim_launch(void *stream, enum ws_sim_work work, double seconds);
+
+/* What such work took in the profile that this GPU was given, or 0. */
+double ws_sim_profiled_s(void *stream, enum ws_sim_work work);
+
+/* A result travels to the device `peer`, whose stream waits for it by its tag. */
+unsigned ws_sim_send(void *stream, int peer, int tag);
+unsigned ws_sim_receive(void *stream, int tag);
+
+/* The energy that this GPU has truly used, which no sensor shows. */
+double ws_sim_energy_j(void *stream);

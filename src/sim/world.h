@@ -1,0 +1,126 @@
+/*
+ * A machine with simulated GPUs. It holds no pointers, so that processes can share it through a
+ * file, and nothing runs it: whoever looks at it first brings it up to the present.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "sim/workload.h"
+
+enum {
+    SIM_GPUS_MAX = 128,
+    SIM_CLOCKS_MAX = 256,
+    SIM_FAULTS_MAX = 16,
+    SIM_QUEUE_DEPTH = 1024,  /* how far a host can run ahead */
+    SIM_QUEUE_SLOTS = 16384, /* an event's time can be read until its slot is used again */
+    SIM_INBOX_SIZE = 1024,
+    SIM_CHANGES_MAX = 64,
+    SIM_POWER_TICKS = 10,
+    SIM_TEXT_SIZE = 64,
+};
+
+/* How one kind of work behaves at each clock. */
+struct sim_response {
+    double profiled_s; /* at the top clock; 0 without a profile */
+    double slowdown[SIM_CLOCKS_MAX];
+    double power_w[SIM_CLOCKS_MAX];
+};
+
+enum sim_item_kind { SIM_WORK, SIM_EVENT, SIM_SEND, SIM_RECEIVE };
+
+struct sim_item {
+    enum sim_item_kind kind;
+    enum ws_sim_work work;
+    int peer, tag;
+    double seconds; /* of work at the top clock; for an event, when the stream passed it */
+};
+
+struct sim_message {
+    int tag;
+    double arrives_s;
+};
+
+struct sim_change {
+    int clock;
+    double acts_s;
+};
+
+/* Clocks are indices into the world's list, so 0 is the top clock and also means unlocked. */
+struct sim_gpu {
+    char uuid[SIM_TEXT_SIZE];
+    struct sim_response responses[WS_SIM_WORK_KINDS];
+    double idle_w[SIM_CLOCKS_MAX];
+
+    /* Settings, which outlive the process that made them. */
+    bool locked;
+    int clock;
+    double limit_w;
+    struct sim_change changes[SIM_CHANGES_MAX];
+    int changes_waiting;
+
+    /* The one stream, and the work at its head. */
+    uint64_t enqueued, retired;
+    bool working;
+    double left_s, pace, heat;
+    int running_clock; /* below `clock` while the power limit throttles it */
+    double power_w;
+    double at_s, next_s; /* how far it has been simulated, and when something next happens */
+    int inbox_count;
+
+    /* Sensors, which change only at ticks. */
+    double tick_s;
+    double ticked_j[SIM_POWER_TICKS + 1]; /* newest first */
+    double counter_zero_j, instant_w;
+    double ticked_busy_s, utilisation;
+
+    /* The truth. */
+    double energy_j, busy_s;
+    long passes, steps, setter_calls, synchronisations;
+
+    struct sim_message inbox[SIM_INBOX_SIZE];
+    struct sim_item queue[SIM_QUEUE_SLOTS];
+};
+
+enum { SIM_HANG = -1 };
+
+struct sim_fault {
+    char pattern[SIM_TEXT_SIZE]; /* matches driver functions, or names a flaw */
+    int code;                    /* that the function returns, or SIM_HANG */
+    int gpu;                     /* -1 for all */
+    double after_s;
+};
+
+struct sim_world {
+    uint64_t layout; /* tells a world from another build's */
+    pthread_mutex_t mutex;
+    uint64_t seed;
+    bool virtual_time; /* then `now_s` is set by hand, and no call ever sleeps */
+    double started_s, now_s;
+    double next_s; /* the earliest of the GPUs' */
+
+    char name[SIM_TEXT_SIZE];
+    int clock_count, core_mhz[SIM_CLOCKS_MAX]; /* highest first */
+    int memory_mhz;
+    double least_limit_w, most_limit_w;
+    bool averages_power;
+    double switch_s, tick_period_s;
+
+    int fault_count;
+    struct sim_fault faults[SIM_FAULTS_MAX];
+    int gpu_count;
+    struct sim_gpu gpus[];
+};
+
+/* Makes a world's file, with room for its GPUs, and maps it. Any mapping of an older one stays. */
+struct sim_world *sim_create(const char *path, int gpus, struct error *error);
+
+/* The world that the environment names, mapped once for the process; or NULL. */
+struct sim_world *sim_attach(void);
+
+/* Everything else in this module is used between these two. Locking brings the world up to now. */
+void sim_lock(struct sim_world *world);
+void sim_unlock(struct sim_world *world);
