@@ -1,0 +1,95 @@
+cmake_minimum_required(VERSION 3.18)
+project(wattshed VERSION 0.1.0 LANGUAGES C)
+
+option(WATTSHED_TESTS "Build the tests" ON)
+option(WATTSHED_WERROR "Treat warnings as errors" OFF)
+set(WATTSHED_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+add_compile_options(-std=c17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
+
+include_directories(include src)
+add_compile_definitions(_GNU_SOURCE WATTSHED_VERSION="${PROJECT_VERSION}")
+add_compile_options(
+  -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wformat=2 -Wvla
+  -Wstrict-prototypes -Wmissing-prototypes -fstack-protector-strong
+  -ffp-contract=off # the same plan on every processor
+  $<$<BOOL:${WATTSHED_WERROR}>:-Werror>)
+add_link_options(-Wl,--as-needed -Wl,-z,relro,-z,now)
+if(WATTSHED_SANITIZE)
+  add_compile_options(-fsanitize=${WATTSHED_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${WATTSHED_SANITIZE})
+endif()
+
+# A folder of src/ as a static library. Each may use only those that are declared before it.
+function(module name)
+  cmake_parse_arguments(ARG "" "" "USES;EXCEPT" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS src/${name}/*.c)
+  foreach(file IN LISTS ARG_EXCEPT)
+    list(REMOVE_ITEM sources ${PROJECT_SOURCE_DIR}/src/${name}/${file})
+  endforeach()
+  add_library(ws_${name} STATIC ${sources})
+  set_target_properties(ws_${name} PROPERTIES ARCHIVE_OUTPUT_DIRECTORY modules)
+  target_link_libraries(ws_${name} PUBLIC ${ARG_USES})
+endfunction()
+
+# A shared library that exports only what its version script lists, and is never unloaded.
+function(shared_library target name source exports)
+  add_library(${target} SHARED ${source})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINK_DEPENDS ${PROJECT_SOURCE_DIR}/${exports})
+  target_link_options(${target} PRIVATE -Wl,--version-script=${PROJECT_SOURCE_DIR}/${exports} -Wl,-z,nodelete)
+  target_link_libraries(${target} PRIVATE ${ARGN})
+endfunction()
+
+module(base USES m)
+module(curve USES ws_base)
+module(plan USES ws_curve)
+module(control USES ws_plan)
+module(formats USES ws_plan ZLIB::ZLIB)
+module(report USES ws_control PkgConfig::JANSSON)
+module(gpu USES ws_base ${CMAKE_DL_LIBS})
+module(wire USES ws_base PkgConfig::JANSSON)
+module(job USES ws_gpu ws_wire Threads::Threads EXCEPT api.c)
+module(daemon USES ws_gpu ws_wire Threads::Threads)
+module(leader USES ws_formats ws_report ws_wire)
+module(sim USES ws_base PkgConfig::JANSSON Threads::Threads EXCEPT nvml.c cuda.c)
+module(cli USES ws_leader ws_gpu ws_sim EXCEPT main.c wattshedd.c)
+
+shared_library(library wattshed src/job/api.c src/job/exports.map ws_job)
+shared_library(sim_nvml nvidia-ml src/sim/nvml.c src/sim/exports.map ws_sim)
+shared_library(sim_cuda cuda src/sim/cuda.c src/sim/exports.map ws_sim)
+set_target_properties(sim_nvml sim_cuda PROPERTIES SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY sim)
+
+add_executable(wattshed src/cli/main.c)
+target_link_libraries(wattshed ws_cli)
+add_executable(wattshedd src/cli/wattshedd.c src/cli/command.c)
+target_link_libraries(wattshedd ws_daemon)
+
+# `wattshed` finds the Python package, like all its other parts, relative to itself.
+if(SKBUILD)
+  target_compile_definitions(ws_cli PRIVATE PYTHON_PACKAGE="..")
+  install(TARGETS wattshed wattshedd library DESTINATION wattshed/_native)
+  install(TARGETS sim_nvml sim_cuda DESTINATION wattshed/_native/sim)
+  return()
+endif()
+target_compile_definitions(ws_cli PRIVATE PYTHON_PACKAGE="python/wattshed")
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python SYMBOLIC)
+
+add_executable(example-pipeline examples/pipeline.c)
+target_link_libraries(example-pipeline library sim_cuda)
+
+if(WATTSHED_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,58 @@
+/*
+ * Wattshed's C API, for a training process that marks its own steps and passes.
+ *
+ *     ws_job *job = ws_job_open(&config);
+ *     for each step:
+ *         ws_step(job, stream);
+ *         for each pass:
+ *             ...make the stream wait for the pass's input...
+ *             ws_pass_begin(job, stream, WS_FORWARD, stage, microbatch);
+ *             ...launch the pass...
+ *             ws_pass_end(job, stream);
+ *     ws_job_close(job);
+ *
+ * Nothing here fails, prints or waits for the GPU; `wattshed run` reports any trouble. Call a
+ * job's functions from one thread at a time, with the GPU's CUDA context current.
+ */
+#ifndef WATTSHED_H
+#define WATTSHED_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct ws_job ws_job;
+
+typedef struct ws_job_config {
+    size_t size;          /* sizeof(ws_job_config) */
+    int rank;             /* of this process, from 0 */
+    int ranks;            /* all the job's processes, each with a GPU of its own */
+    const char *gpu_uuid; /* with or without "GPU-"; NULL if this process has no GPU */
+    const char *workload; /* any text that changes with the model and its shapes, or NULL */
+} ws_job_config;
+
+typedef enum ws_pass {
+    WS_FORWARD,
+    WS_BACKWARD,
+    WS_BACKWARD_INPUT, /* the two halves of a backward pass that is split */
+    WS_BACKWARD_WEIGHT
+} ws_pass;
+
+/* Returns NULL outside `wattshed run`. Every other function takes NULL and then does nothing. */
+ws_job *ws_job_open(const ws_job_config *config);
+
+/* `stream` is a cudaStream_t or CUstream. Every rank marks the start of every step. */
+void ws_step(ws_job *job, void *stream);
+void ws_pass_begin(ws_job *job, void *stream, ws_pass pass, int stage, int microbatch);
+void ws_pass_end(ws_job *job, void *stream);
+
+/* Gives the GPU back. Takes two seconds at most, whatever the driver does. */
+void ws_job_close(ws_job *job);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,62 @@
+#include "cli/commands.h"
+#include "formats/profile_file.h"
+#include "formats/trial_files.h"
+#include "report/json.h"
+#include "report/text.h"
+
+struct settings {
+    const char *output;
+    bool json;
+};
+
+static const struct option options[] = {
+    {OPTION("output", "PROFILE", TEXT, output, "where to write the profile (required)"),
+     .letter = 'o'},
+    OPTION_JSON,
+    {0},
+};
+
+static bool fit_and_report(const struct settings *settings, char **operands, struct error *error)
+{
+    SCRATCH(arena);
+    struct warnings warnings = {0};
+    struct trials trials;
+    struct clocks clocks;
+    struct profile profile;
+    struct fit fit;
+
+    if (!settings->output)
+        return refuse(error, "say where to write the profile (write -o profile.csv)");
+    if (!check_not_input(settings->output, operands, error) ||
+        !trials_read(operands[0], operands[1], &arena, &trials, error) ||
+        !trials_guess_clocks(&trials, &arena, &clocks, error) ||
+        !calibrate(&trials, clocks, &arena, &profile, &fit, &warnings, error) ||
+        !profile_write(settings->output, &profile, error))
+        return false;
+
+    if (clocks.count == 1)
+        warn(&warnings, "every run is at %d MHz, so the profile offers no other clock",
+             clocks.core_mhz[0]);
+    print_warnings(&warnings);
+    if (settings->json)
+        return print_json(json_of_fit(&trials, &profile, &fit), &warnings, error);
+    text_print_fit(stdout, &trials, &profile, &fit);
+    return true;
+}
+
+static int run(const void *settings, char **operands)
+{
+    struct error error;
+
+    return fit_and_report(settings, operands, &error) ? EXIT_DONE : complain(&error);
+}
+
+const struct command calibrate_command = {
+    .name = "calibrate",
+    .operands = "OPS STEPS",
+    .summary = "Build a profile from a few measured runs",
+    .options = options,
+    .operand_count = 2,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};

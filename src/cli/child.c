@@ -1,0 +1,81 @@
+#include "cli/child.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127, KILLED = 128 };
+
+pid_t spawn(char **command, const int streams[3], struct error *error)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    pid_t pid;
+
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    posix_spawn_file_actions_init(&actions);
+    for (int i = 0; i < 3; i++)
+        if (streams[i] >= 0)
+            posix_spawn_file_actions_adddup2(&actions, streams[i], i);
+
+    int code = posix_spawnp(&pid, command[0], &actions, &attributes, command, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    if (code == 0)
+        return pid;
+    error_set(error, false, "cannot run %s: %s", command[0], strerror(code));
+    errno = code;
+    return -1;
+}
+
+bool child_start(struct child *child, char **command, struct error *error)
+{
+    static const int handled[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT,
+                                  SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE};
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    for (int i = 0; i < COUNT_OF(handled); i++)
+        sigaddset(&signals, handled[i]);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGCHLD, SIG_DFL); /* if it came to us ignored, the child's status would be lost */
+
+    *child =
+        (struct child){.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), .status = 1};
+    if (child->signals < 0)
+        return fail(error, "cannot watch signals: %s", strerror(errno));
+    child->pid = spawn(command, (const int[]){-1, -1, -1}, error);
+    if (child->pid < 0)
+        child->status = errno == ENOENT ? NOT_FOUND : CANNOT_EXECUTE;
+    return child->pid > 0;
+}
+
+/* A terminal signals its whole foreground group, so the child has had those already. */
+static bool is_for_child(const struct signalfd_siginfo *signal)
+{
+    bool from_keyboard = signal->ssi_code == SI_KERNEL && signal->ssi_signo != SIGHUP;
+
+    return signal->ssi_signo != SIGCHLD && signal->ssi_signo != SIGPIPE && !from_keyboard;
+}
+
+bool child_check(struct child *child)
+{
+    struct signalfd_siginfo signal;
+    int status;
+
+    while (read(child->signals, &signal, sizeof signal) == sizeof signal)
+        if (is_for_child(&signal))
+            kill(child->pid, (int)signal.ssi_signo);
+    if (waitpid(child->pid, &status, WNOHANG) != child->pid)
+        return true;
+    child->status = WIFEXITED(status) ? WEXITSTATUS(status) : KILLED + WTERMSIG(status);
+    return false;
+}

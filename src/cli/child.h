@@ -1,0 +1,21 @@
+/* A wrapped command: it gets our streams and our signals, and we return its status. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct child {
+    pid_t pid;
+    int signals; /* becomes readable when `child_check` has something to do */
+    int status;  /* as a shell gives it, once the child has ended */
+};
+
+/* If the command cannot be started, `status` says why as a shell would. */
+bool child_start(struct child *child, char **command, struct error *error);
+
+/* Passes on any signals. Returns whether the child is still running. */
+bool child_check(struct child *child);
+
+/* Starts a program with default signal handling. Each of `streams` that is not -1 replaces ours. */
+pid_t spawn(char **command, const int streams[3], struct error *error);

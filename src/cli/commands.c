@@ -1,0 +1,45 @@
+#include "cli/commands.h"
+
+#include <math.h>
+#include <sys/stat.h>
+
+#include "formats/profile_file.h"
+#include "report/json.h"
+
+bool load_profile(const char *path, double idle_w, struct arena *arena, struct profile *profile,
+                  struct warnings *warnings, struct error *error)
+{
+    if (!profile_read(path, arena, profile, error))
+        return false;
+    if (!isnan(idle_w))
+        profile->idle_w = idle_w;
+    if (isnan(profile->idle_w)) {
+        profile->idle_w = TYPICAL_IDLE_SHARE * profile_top_power_w(profile);
+        warn(warnings, "the profile has no idle power, so %.0f W is assumed (set --idle-power)",
+             profile->idle_w);
+    }
+    return true;
+}
+
+bool check_not_input(const char *output, char **inputs, struct error *error)
+{
+    struct stat out, in;
+
+    if (!output || stat(output, &out) < 0 || !S_ISREG(out.st_mode))
+        return true;
+    for (; *inputs; inputs++)
+        if (stat(*inputs, &in) == 0 && in.st_dev == out.st_dev && in.st_ino == out.st_ino)
+            return refuse(error, "%s is an input (write the result to another file)", output);
+    return true;
+}
+
+void print_warnings(const struct warnings *warnings)
+{
+    for (int i = 0; i < warnings->count; i++)
+        say("warning: %s", warnings->text[i]);
+}
+
+bool print_json(json_t *result, const struct warnings *warnings, struct error *error)
+{
+    return json_print(stdout, json_with_warnings(result, warnings)) || fail_memory(error);
+}

@@ -1,0 +1,33 @@
+/* The commands of `wattshed`, and what several of them share. */
+#pragma once
+
+#include <jansson.h>
+
+#include "cli/command.h"
+#include "plan/profile.h"
+
+extern const struct command run_command, simulate_command, plan_pipeline_command, calibrate_command,
+    predict_command;
+
+/* clang-format off */
+#define OPTION_JSON {OPTION("json", NULL, FLAG, json, "print one JSON object")}
+#define OPTION_HTML {OPTION("html", "FILE", TEXT, html, "write a page with charts")}
+#define OPTION_IDLE_POWER \
+    {OPTION("idle-power", "W", QUANTITY, idle_w, "what a waiting rank draws, in place of the profile's"), \
+     .dimension = WATTS}
+#define OPTION_SWITCH_TIME(fallback_) \
+    {OPTION("switch-time", "S", QUANTITY, switch_s, "how long a clock change takes to act"), \
+     .dimension = SECONDS, .fallback = (fallback_)}
+/* clang-format on */
+
+/* Reads a profile, with `idle_w` as its idle power unless that is NAN. */
+bool load_profile(const char *path, double idle_w, struct arena *arena, struct profile *profile,
+                  struct warnings *warnings, struct error *error);
+
+/* Refuses to write `output` (which may be NULL) over one of the files in `inputs`. */
+bool check_not_input(const char *output, char **inputs, struct error *error);
+
+void print_warnings(const struct warnings *warnings);
+
+/* Prints a result with its warnings, and frees it. */
+bool print_json(json_t *result, const struct warnings *warnings, struct error *error);

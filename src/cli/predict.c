@@ -1,0 +1,57 @@
+#include "cli/commands.h"
+#include "formats/plan_file.h"
+#include "report/json.h"
+#include "report/text.h"
+
+struct settings {
+    double idle_w, switch_s;
+    bool json;
+};
+
+static const struct option options[] = {
+    OPTION_IDLE_POWER,
+    OPTION_SWITCH_TIME("0"),
+    OPTION_JSON,
+    {0},
+};
+
+static bool predict_and_report(const struct settings *settings, char **operands,
+                               struct error *error)
+{
+    SCRATCH(arena);
+    struct warnings warnings = {0};
+    struct profile profile;
+    struct graph graph;
+    struct pipeline pipeline = {&graph, &profile, settings->switch_s};
+    struct timeline timeline;
+    int *core_mhz;
+
+    if (!load_profile(operands[0], settings->idle_w, &arena, &profile, &warnings, error) ||
+        !plan_read(operands[1], &profile, &arena, &graph, &core_mhz, &warnings, error) ||
+        !timeline_create(&graph, &arena, &timeline, error))
+        return false;
+
+    struct cost cost = timeline_run(&timeline, &pipeline, core_mhz, NULL);
+    print_warnings(&warnings);
+    if (settings->json)
+        return print_json(json_of_prediction(cost), &warnings, error);
+    text_print_prediction(stdout, cost);
+    return true;
+}
+
+static int run(const void *settings, char **operands)
+{
+    struct error error;
+
+    return predict_and_report(settings, operands, &error) ? EXIT_DONE : complain(&error);
+}
+
+const struct command predict_command = {
+    .name = "predict",
+    .operands = "PROFILE PLAN",
+    .summary = "Predict the time and energy of a step under a plan",
+    .options = options,
+    .operand_count = 2,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};

@@ -1,0 +1,172 @@
+#include "cli/private_daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/child.h"
+#include "cli/install.h"
+#include "wire/places.h"
+
+#define PATIENCE_S 8
+
+/* Root stays as the saved id, which exec does not pass on: the job cannot take it back. */
+bool become_sudo_user(bool *became, struct error *error)
+{
+    const char *number = environment("SUDO_UID");
+    uid_t uid = number ? (uid_t)strtoul(number, NULL, 10) : 0;
+
+    *became = geteuid() == 0 && uid != 0;
+    if (!*became)
+        return true;
+    const struct passwd *user = getpwuid(uid);
+    if (!user || initgroups(user->pw_name, user->pw_gid) < 0 ||
+        setresgid(user->pw_gid, user->pw_gid, user->pw_gid) < 0 || setresuid(uid, uid, 0) < 0)
+        return fail(error, "cannot run the job as user %s, who started sudo", number);
+    setenv("HOME", user->pw_dir, 1);
+    setenv("USER", user->pw_name, 1);
+    setenv("LOGNAME", user->pw_name, 1);
+    return true;
+}
+
+/* Starts `wattshedd MODE`. sudo may ask for a password only if `interactive`. */
+static pid_t start_daemon(enum privilege privilege, char *mode, bool interactive,
+                          const int streams[3], struct error *error)
+{
+    char *command[12], user[16], **word = command;
+    struct path program, folder;
+    uid_t uid = getuid();
+
+    if (!installed_path("wattshedd", &program, error))
+        return -1;
+    TEXT_COPY(folder.text, runtime_folder());
+    text_format(user, sizeof user, "%u", (unsigned)uid);
+    if (privilege == THROUGH_SUDO)
+        *word++ = "sudo";
+    if (privilege == THROUGH_SUDO && !interactive)
+        *word++ = "-n";
+    memcpy(word, (char *[]){program.text, mode, "--allow-user", user, "--dir", folder.text, NULL},
+           7 * sizeof *word);
+
+    if (privilege == AS_SAVED_ROOT && setresuid(0, 0, 0) < 0) {
+        error_set(error, false, "cannot become root again: %s", strerror(errno));
+        return -1;
+    }
+    pid_t pid = spawn(command, streams, error);
+    if (privilege == AS_SAVED_ROOT && setresuid(uid, uid, 0) < 0)
+        abort(); /* going on would run the job as root */
+    return pid;
+}
+
+/* The daemon's first line is its socket's path, or else what stopped it. */
+static bool read_greeting(int descriptor, struct path *line)
+{
+    size_t length = 0;
+
+    while (length + 1 < sizeof line->text && read(descriptor, &line->text[length], 1) == 1 &&
+           line->text[length] != '\n')
+        length++;
+    line->text[length] = '\0';
+    return length > 0;
+}
+
+static bool await_socket(struct private_daemon *daemon, int output, struct error *error)
+{
+    struct path line;
+
+    error_set(error, false, "wattshedd did not start");
+    while (read_greeting(output, &line)) {
+        if (*line.text == '/') {
+            daemon->socket = line;
+            return true;
+        }
+        error_set(error, false, "wattshedd did not start (%s)", line.text);
+    }
+    close(daemon->lifeline);
+    waitpid(daemon->pid, NULL, 0);
+    daemon->pid = 0;
+    return false;
+}
+
+bool private_daemon_start(struct private_daemon *daemon, enum privilege privilege,
+                          struct error *error)
+{
+    int input[2] = {-1, -1}, output[2] = {-1, -1};
+    pid_t pid = -1;
+
+    if (pipe2(input, O_CLOEXEC) == 0 && pipe2(output, O_CLOEXEC) == 0)
+        pid = start_daemon(privilege, "--private", true,
+                           (const int[]){input[0], output[1], output[1]}, error);
+    else
+        error_set(error, false, "cannot make a pipe: %s", strerror(errno));
+    close(input[0]);
+    close(output[1]);
+
+    *daemon = (struct private_daemon){
+        .pid = max_int(pid, 0), .lifeline = input[1], .privilege = privilege};
+    bool started = pid > 0 && await_socket(daemon, output[0], error);
+    if (pid < 0)
+        close(input[1]);
+    /* Kept open, so that neither sudo nor the daemon meets a broken pipe. */
+    daemon->output = output[0];
+    if (!started)
+        close(output[0]);
+    return started;
+}
+
+enum ending { STILL_RUNNING, ENDED_WELL, ENDED_BADLY };
+
+static enum ending await_end(pid_t pid, double patience_s)
+{
+    int status;
+
+    for (double until_s = clock_now_s() + patience_s;; clock_sleep(0.002)) {
+        if (waitpid(pid, &status, WNOHANG) == pid)
+            return WIFEXITED(status) && WEXITSTATUS(status) == 0 ? ENDED_WELL : ENDED_BADLY;
+        if (clock_now_s() >= until_s)
+            return STILL_RUNNING;
+    }
+}
+
+static bool replay_journal(enum privilege privilege, struct error *error)
+{
+    int quiet = open("/dev/null", O_RDWR | O_CLOEXEC);
+    pid_t pid =
+        start_daemon(privilege, "--restore", false, (const int[]){quiet, quiet, quiet}, error);
+
+    close(quiet);
+    return pid > 0 && await_end(pid, PATIENCE_S) == ENDED_WELL;
+}
+
+static bool wind_up(struct private_daemon *daemon, enum ending ending, struct error *error)
+{
+    close(daemon->output);
+    daemon->pid = 0;
+    return ending == ENDED_WELL ||
+           (ending == ENDED_BADLY && replay_journal(daemon->privilege, error)) ||
+           fail(error, "a GPU's clock may still be locked (run sudo wattshedd --restore)");
+}
+
+bool private_daemon_check(struct private_daemon *daemon, struct error *error)
+{
+    enum ending ending = daemon->pid ? await_end(daemon->pid, 0) : STILL_RUNNING;
+
+    if (ending == STILL_RUNNING)
+        return true;
+    close(daemon->lifeline);
+    return wind_up(daemon, ending, error);
+}
+
+bool private_daemon_stop(struct private_daemon *daemon, struct error *error)
+{
+    if (!daemon->pid)
+        return true;
+    close(daemon->lifeline);
+    return wind_up(daemon, await_end(daemon->pid, PATIENCE_S), error);
+}

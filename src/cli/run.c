@@ -1,0 +1,234 @@
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/child.h"
+#include "cli/commands.h"
+#include "cli/install.h"
+#include "cli/private_daemon.h"
+#include "cli/switchboard.h"
+#include "report/html.h"
+#include "report/json.h"
+#include "report/text.h"
+#include "wire/places.h"
+
+struct settings {
+    double slowdown, switch_s;
+    const char *output, *html;
+    bool sudo, json;
+};
+
+static const struct option options[] = {
+    {OPTION("slowdown", "P%", QUANTITY, slowdown, "allowed against the job's own baseline"),
+     .dimension = SHARE, .fallback = "0.5%"},
+    {OPTION("switch-time", "S", QUANTITY, switch_s,
+            "how long a clock change takes to act (default: as measured)"),
+     .dimension = SECONDS},
+    {OPTION("sudo", NULL, FLAG, sudo,
+            "with no daemon running, start one for this job through sudo")},
+    {OPTION("output", "FOLDER", TEXT, output,
+            "the run folder (default: a new one in ./wattshed-runs)"),
+     .letter = 'o'},
+    OPTION_HTML,
+    {OPTION("json", NULL, FLAG, json, "leave the summary to the run folder's summary.json")},
+    {0},
+};
+
+struct run {
+    const struct settings *settings;
+    char **command;
+    struct leader leader;
+    struct run_folder folder;
+    struct switchboard board;
+    struct private_daemon daemon;
+    struct path cache;
+    struct error handicap;
+};
+
+static void say_text(const char *text)
+{
+    say("%s", text);
+}
+
+static const char *find_cache(struct path *path)
+{
+    const char *own = environment(ENV_CACHE_DIR), *shared = environment("XDG_CACHE_HOME");
+    const char *home = environment("HOME");
+    struct error unused;
+
+    if (own)
+        return own;
+    if (shared ? path_join(path, shared, "wattshed", &unused)
+               : home && path_join(path, home, ".cache/wattshed", &unused))
+        return path->text;
+    return NULL;
+}
+
+static bool is_served(const char *socket_path)
+{
+    struct error unused;
+    int descriptor = socket_connect(socket_path, &unused);
+
+    return descriptor >= 0 && close(descriptor) == 0;
+}
+
+/* Finds a daemon or starts one, and tells the job where it is. */
+static bool find_daemon(struct run *run, bool was_root, struct error *error)
+{
+    const char *named = environment(ENV_SOCKET);
+    struct path path;
+
+    if (named)
+        TEXT_COPY(path.text, named);
+    else if (!path_join(&path, runtime_folder(), DAEMON_SOCKET_NAME, error))
+        return false;
+    unsetenv(ENV_SOCKET);
+    if (environment("SLURM_GPU_FREQ"))
+        return fail(error, "Slurm's --gpu-freq is setting the clocks (leave it out)");
+
+    if (!is_served(path.text)) {
+        if (!was_root && geteuid() != 0 && !run->settings->sudo)
+            return fail(error,
+                        "changing clocks needs privilege (add --sudo, or ask an administrator to "
+                        "run wattshedd --allow-user %d)",
+                        (int)getuid());
+        enum privilege privilege = was_root         ? AS_SAVED_ROOT
+                                   : geteuid() == 0 ? AS_WE_ARE
+                                                    : THROUGH_SUDO;
+        if (!private_daemon_start(&run->daemon, privilege, error))
+            return false;
+        path = run->daemon.socket;
+    }
+    return setenv(ENV_SOCKET, path.text, 1) == 0 || fail_memory(error);
+}
+
+/* Makes the job report to us. Python finds the hooks by the sitecustomize in the boot folder. */
+static bool hook_job(struct run *run, struct error *error)
+{
+    struct path boot, library;
+    struct nvml nvml;
+
+    run->board.listener = -1;
+    unsetenv(ENV_LEADER);
+    if (!nvml_load(&nvml, error) || !installed_path(PYTHON_PACKAGE "/_boot", &boot, error) ||
+        !installed_path("libwattshed.so", &library, error) ||
+        !switchboard_open(&run->board, error) ||
+        !prepend_to_variable("PYTHONPATH", boot.text, error))
+        return false;
+    return (setenv(ENV_LIBRARY, library.text, 1) == 0 &&
+            setenv(ENV_LEADER, run->board.socket.text, 1) == 0) ||
+           fail_memory(error);
+}
+
+/* Only a mistake on the command line stops the job from being run. */
+static bool prepare(struct run *run, struct error *error)
+{
+    const struct settings *settings = run->settings;
+    struct leader *leader = &run->leader;
+    bool was_root;
+
+    if (!become_sudo_user(&was_root, error) ||
+        !check_not_input(settings->html, run->command, error))
+        return false;
+    leader->options = (struct leader_options){
+        .slowdown = settings->slowdown,
+        .switch_s = settings->switch_s,
+        .cache_folder = find_cache(&run->cache),
+        .folder = &run->folder,
+        .say = say_text,
+    };
+    if (!run_folder_open(&run->folder, settings->output, run->command, error)) {
+        if (settings->output)
+            return false;
+        warn(&leader->warnings, "there is no run folder: %s", error->text);
+    }
+    if (settings->html && !file_check_writable(settings->html, error))
+        return false;
+
+    if (!hook_job(run, error))
+        leader_stand_aside(leader, error->text);
+    else if (!find_daemon(run, was_root, &run->handicap))
+        leader->options.handicap = run->handicap.text;
+    return true;
+}
+
+static int lead_job(struct run *run)
+{
+    struct leader *leader = &run->leader;
+    struct child job;
+    struct error error;
+    bool running = child_start(&job, run->command, &error);
+
+    if (!running)
+        leader_stand_aside(leader, error.text);
+    while (running) {
+        switchboard_wait(&run->board, job.signals);
+        running = child_check(&job);
+        if (!private_daemon_check(&run->daemon, &error))
+            warn(&leader->warnings, "%s", error.text);
+        switchboard_serve(&run->board, leader);
+    }
+    return job.status;
+}
+
+static void report(struct run *run)
+{
+    const struct settings *settings = run->settings;
+    const struct warnings *warnings = &run->leader.warnings;
+    struct outcome outcome = leader_finish(&run->leader);
+    const char *folder = run->folder.path.text;
+    struct error error;
+    struct path path;
+
+    outcome.simulated = environment(ENV_SIMULATION);
+    if (!settings->json)
+        text_print_outcome(stderr, &outcome);
+    if (run->folder.steps) {
+        if (!path_join(&path, folder, "summary.json", &error) ||
+            !json_write(path.text, json_with_warnings(json_of_outcome(&outcome), warnings), &error))
+            complain(&error);
+        else if (outcome.steps)
+            say("the run's files are in %s", folder);
+    }
+    if (settings->html &&
+        !html_write_outcome(settings->html, &outcome, run->command, warnings, &error))
+        complain(&error);
+    else if (settings->html)
+        say("the report is in %s", settings->html);
+}
+
+static int run(const void *settings, char **operands)
+{
+    SCRATCH(arena);
+    struct run *run = NEW(&arena, struct run, 1);
+    struct error error = {.text = "out of memory"};
+
+    if (!run)
+        return complain(&error);
+    run->settings = settings;
+    run->command = operands;
+    if (!prepare(run, &error)) {
+        run_folder_close(&run->folder);
+        return complain(&error);
+    }
+
+    int status = lead_job(run);
+    if (!private_daemon_stop(&run->daemon, &error))
+        warn(&run->leader.warnings, "%s", error.text);
+    leader_think(&run->leader);
+    report(run);
+
+    switchboard_close(&run->board);
+    leader_free(&run->leader);
+    run_folder_close(&run->folder);
+    return status;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .operands = "-- COMMAND...",
+    .summary = "Run a training job on less energy at the same speed",
+    .options = options,
+    .operand_count = WRAPS_COMMAND,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};

@@ -1,0 +1,143 @@
+#include <math.h>
+#include <poll.h>
+
+#include "cli/child.h"
+#include "cli/commands.h"
+#include "cli/install.h"
+#include "cli/private_daemon.h"
+#include "report/json.h"
+#include "sim/setup.h"
+#include "sim/totals.h"
+#include "wire/places.h"
+
+enum { DEFAULT_GPUS = 4 };
+
+struct settings {
+    const char *model, *profile, *cache, *totals;
+    double gpus, idle_w, limit_w, switch_s, counter_period_s, seed;
+    struct text_list faults;
+    bool no_daemon;
+};
+
+static const struct option options[] = {
+    {OPTION("gpus", "N", QUANTITY, gpus,
+            "how many (default 4, or one for each of the profile's stages)"),
+     .dimension = WHOLE},
+    {OPTION("model", "NAME", TEXT, model, "a100 (the default) or h100")},
+    {OPTION("profile", "FILE", TEXT, profile,
+            "make GPU i behave like stage i of a measured profile")},
+    OPTION_IDLE_POWER,
+    {OPTION("power-limit", "W", QUANTITY, limit_w, "as an operator would have set it"),
+     .dimension = WATTS},
+    OPTION_SWITCH_TIME("5ms"),
+    {OPTION("counter-period", "S", QUANTITY, counter_period_s,
+            "between steps of the energy counter"),
+     .dimension = SECONDS, .fallback = "100ms"},
+    {OPTION("seed", "N", QUANTITY, seed, "for noise and drift"), .dimension = WHOLE,
+     .fallback = "1"},
+    {OPTION("fault", "FAULT", TEXTS, faults,
+            "NAME[,code=N|hang][,after=S][,gpu=N]; may be repeated")},
+    {OPTION("no-daemon", NULL, FLAG, no_daemon, "start no wattshedd for the simulated machine")},
+    {OPTION("cache", "FOLDER", TEXT, cache, "keep profiles here, for later simulations")},
+    {OPTION("totals", "FILE", TEXT, totals, "write what each GPU truly used, as JSON")},
+    {0},
+};
+
+static struct sim_world *build_world(const struct settings *settings, const char *path,
+                                     struct error *error)
+{
+    SCRATCH(scratch);
+    struct warnings warnings = {0};
+    struct profile profile = {.stages = DEFAULT_GPUS};
+
+    if (settings->profile &&
+        !load_profile(settings->profile, settings->idle_w, &scratch, &profile, &warnings, error))
+        return NULL;
+    print_warnings(&warnings);
+    struct sim_setup setup = {
+        .model = settings->model ? settings->model : "a100",
+        .gpus = isnan(settings->gpus) ? profile.stages : (int)settings->gpus,
+        .profile = settings->profile ? &profile : NULL,
+        .limit_w = settings->limit_w,
+        .switch_s = settings->switch_s,
+        .counter_period_s = settings->counter_period_s,
+        .seed = (uint64_t)settings->seed,
+    };
+    struct sim_world *world = sim_build(path, &setup, error);
+    for (int i = 0; world && i < settings->faults.count; i++)
+        if (!sim_add_fault(world, settings->faults.items[i], error))
+            return NULL;
+    return world;
+}
+
+/* Everything that would name the real machine's daemon, journal or cache names the folder's. */
+static bool enter_machine(const struct settings *settings, const char *folder, const char *world,
+                          struct error *error)
+{
+    struct path stand_ins, cache;
+
+    if (!installed_path("sim", &stand_ins, error) || !path_join(&cache, folder, "cache", error) ||
+        !prepend_to_variable("LD_LIBRARY_PATH", stand_ins.text, error))
+        return false;
+    unsetenv(ENV_SOCKET);
+    unsetenv(ENV_LEADER);
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    return (setenv(ENV_SIMULATION, world, 1) == 0 && setenv(ENV_RUNTIME_DIR, folder, 1) == 0 &&
+            setenv(ENV_CACHE_DIR, settings->cache ? settings->cache : cache.text, 1) == 0) ||
+           fail_memory(error);
+}
+
+static int run_on_machine(const struct settings *settings, struct sim_world *world, char **command)
+{
+    struct private_daemon daemon = {0};
+    struct error error;
+    struct child child;
+
+    if (!settings->no_daemon) {
+        if (!private_daemon_start(&daemon, AS_WE_ARE, &error))
+            return complain(&error);
+        setenv(ENV_SOCKET, daemon.socket.text, 1);
+    }
+    if (!child_start(&child, command, &error))
+        complain(&error);
+    while (child.pid > 0 && child_check(&child))
+        poll(&(struct pollfd){child.signals, POLLIN, 0}, 1, -1);
+
+    if (!private_daemon_stop(&daemon, &error))
+        complain(&error);
+    if (settings->totals && !json_write(settings->totals, sim_totals(world), &error))
+        complain(&error);
+    return child.status;
+}
+
+static int run(const void *untyped, char **operands)
+{
+    const struct settings *settings = untyped;
+    struct sim_world *world = NULL;
+    struct path folder, file;
+    struct error error;
+
+    if (!settings->profile && !isnan(settings->idle_w)) {
+        say("--idle-power goes with --profile");
+        return EXIT_BAD_INPUT;
+    }
+    if (!folder_make_temporary(&folder, &error))
+        return complain(&error);
+    if (path_join(&file, folder.text, "gpus", &error))
+        world = build_world(settings, file.text, &error);
+    int status = world && enter_machine(settings, folder.text, file.text, &error)
+                     ? run_on_machine(settings, world, operands)
+                     : complain(&error);
+    folder_remove(folder.text);
+    return status;
+}
+
+const struct command simulate_command = {
+    .name = "simulate",
+    .operands = "-- COMMAND...",
+    .summary = "Run a command on simulated GPUs",
+    .options = options,
+    .operand_count = WRAPS_COMMAND,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};

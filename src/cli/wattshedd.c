@@ -1,0 +1,192 @@
+/* The daemon's program: options, sockets and signals around daemon/server.c. */
+#include <errno.h>
+#include <pwd.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/command.h"
+#include "daemon/server.h"
+#include "wire/channel.h"
+#include "wire/places.h"
+
+struct settings {
+    const char *user, *folder;
+    bool restore, private;
+};
+
+static const struct option options[] = {
+    {OPTION("allow-user", "USER", TEXT, user,
+            "who may take leases besides root, by name or number")},
+    {OPTION("dir", "FOLDER", TEXT, folder, "for the socket and journal (default /run/wattshed)")},
+    {OPTION("restore", NULL, FLAG, restore, "unlock what a dead daemon left locked, and exit")},
+    {OPTION("private", NULL, FLAG, private,
+            "serve one job: print a socket's path, and stop when input ends")},
+    {0},
+};
+
+static bool find_user(const char *name, uid_t *user, struct error *error)
+{
+    const struct passwd *entry = getpwnam(name);
+    double number = 0;
+
+    if (!entry && !quantity_parse(name, WHOLE, &number, error))
+        return refuse(error, "there is no user \"%s\"", name);
+    *user = entry ? entry->pw_uid : (uid_t)number;
+    return true;
+}
+
+static void log_error(const struct error *error)
+{
+    complain(error);
+}
+
+static bool restore(const struct landlord *landlord, struct error *error)
+{
+    int restored;
+    bool ok = restore_orphans(landlord, &restored, error);
+
+    if (restored)
+        say("unlocked %d GPU%s that a dead daemon had left", restored, restored == 1 ? "" : "s");
+    return ok;
+}
+
+static int restore_and_exit(struct landlord *landlord)
+{
+    struct error error;
+
+    return nvml_start(&landlord->nvml, &error) && restore(landlord, &error) ? EXIT_DONE
+                                                                            : complain(&error);
+}
+
+/* Blocks the signals that stop the daemon, in all its threads, and returns a descriptor for them.
+ */
+static int watch_signals(void)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+/* Clients are told apart by their credentials, so anyone may connect. */
+static bool listen_at(const char *path, struct server *server, struct error *error)
+{
+    unlink(path);
+    mode_t mask = umask(0111);
+    server->listener = socket_listen(path, error);
+    umask(mask);
+    return server->listener >= 0;
+}
+
+static int serve(struct server *server, const char *socket_path)
+{
+    struct error error;
+
+    /* A GPU that cannot be restored must not keep the others from being served. */
+    if (!server->fault && !restore(&server->landlord, &error))
+        complain(&error);
+    server->stop_events[0] = watch_signals();
+    bool ok = server_run(server, &error) && (server->fault || restore(&server->landlord, &error));
+    unlink(socket_path);
+    return ok ? EXIT_DONE : complain(&error);
+}
+
+static int serve_machine(struct server *server, const char *folder)
+{
+    struct path lock, socket_path;
+    struct error error;
+    bool busy = false;
+
+    if (!path_join(&lock, folder, "wattshedd.lock", &error) ||
+        !path_join(&socket_path, folder, DAEMON_SOCKET_NAME, &error) ||
+        lock_file(lock.text, &busy, &error) < 0) {
+        if (busy)
+            error_set(&error, false, "another wattshedd is serving %s", folder);
+        return complain(&error);
+    }
+    if (!nvml_start(&server->landlord.nvml, &error) || !listen_at(socket_path.text, server, &error))
+        return complain(&error);
+    say("serving %s", socket_path.text);
+    return serve(server, socket_path.text);
+}
+
+/*
+ * Nothing restarts a private daemon, and the sudo that started it may long have expired. So it is
+ * two processes: one serves, and the other stays behind to restore the GPUs if that one dies.
+ */
+static int serve_one_job(struct server *server, const char *folder)
+{
+    static struct error fault;
+    struct path socket_path;
+    char name[32];
+    int status;
+
+    text_format(name, sizeof name, "private-%d.sock", (int)getpid());
+    if (!path_join(&socket_path, folder, name, &fault) ||
+        !listen_at(socket_path.text, server, &fault))
+        return complain(&fault);
+    setsid(); /* out of reach of what is sent to the job's process group */
+    printf("%s\n", socket_path.text);
+    fflush(stdout);
+
+    pid_t child = fork();
+    if (child < 0) {
+        say("cannot fork: %s", strerror(errno));
+        return EXIT_FAILED;
+    }
+    if (child == 0) {
+        server->stop_events[1] = STDIN_FILENO;
+        server->fault = nvml_start(&server->landlord.nvml, &fault) ? NULL : fault.text;
+        return serve(server, socket_path.text);
+    }
+    close(server->listener);
+    close(watch_signals());
+    if (waitpid(child, &status, 0) == child && WIFEXITED(status))
+        return WEXITSTATUS(status);
+    unlink(socket_path.text);
+    return restore_and_exit(&server->landlord);
+}
+
+static int run(const void *untyped, char **operands)
+{
+    /* A thread that hangs in the driver uses this until the process ends. */
+    static struct server server = {.log = log_error, .stop_events = {-1, -1}};
+    const struct settings *settings = untyped;
+    const char *folder = settings->folder ? settings->folder : runtime_folder();
+    struct error error;
+
+    (void)operands;
+    umask(022);
+    signal(SIGPIPE, SIG_IGN);
+    if ((settings->user && !find_user(settings->user, &server.allowed_user, &error)) ||
+        !journal_open(folder, &server.landlord.journal, &error))
+        return complain(&error);
+    if (settings->restore)
+        return restore_and_exit(&server.landlord);
+    return settings->private ? serve_one_job(&server, folder) : serve_machine(&server, folder);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct command command = {
+        .name = "",
+        .operands = "",
+        .summary = "Change GPU clocks for jobs, and restore them whatever becomes of the jobs",
+        .options = options,
+        .settings_size = sizeof(struct settings),
+        .run = run,
+    };
+
+    if (argc == 2 && strcmp(argv[1], "--version") == 0)
+        return puts("wattshedd " WATTSHED_VERSION) < 0 ? EXIT_FAILED : EXIT_DONE;
+    return command_main("wattshedd", &command, argv + (argc > 0));
+}

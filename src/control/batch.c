@@ -1,0 +1,72 @@
+#include "control/batch.h"
+
+#include <math.h>
+#include <string.h>
+
+double step_energy_j(const struct graph *graph, const struct step *step)
+{
+    double energy_j = 0;
+
+    for (int rank = 0; rank < graph->ranks; rank++)
+        energy_j += step->ranks[rank].energy_j;
+    return energy_j;
+}
+
+double step_busy_s(const struct graph *graph, const struct step *step, int rank)
+{
+    double busy_s = 0;
+
+    for (int op = graph->first[rank]; op < graph->first[rank + 1]; op++)
+        busy_s += step->op_s[op];
+    return busy_s;
+}
+
+bool batch_create(const struct graph *graph, struct arena *arena, struct batch *batch,
+                  struct error *error)
+{
+    *batch = (struct batch){
+        .graph = graph,
+        .op_s = NEW(arena, struct tally, graph->count),
+        .ranks = NEW(arena, struct rank_tally, graph->ranks),
+    };
+    return !arena->failed || fail_memory(error);
+}
+
+void batch_clear(struct batch *batch)
+{
+    memset(batch->op_s, 0, (size_t)batch->graph->count * sizeof *batch->op_s);
+    memset(batch->ranks, 0, (size_t)batch->graph->ranks * sizeof *batch->ranks);
+    batch->span_s = (struct tally){0};
+}
+
+void batch_add(struct batch *batch, const struct step *step)
+{
+    for (int op = 0; op < batch->graph->count; op++)
+        tally_add(&batch->op_s[op], step->op_s[op]);
+    for (int rank = 0; rank < batch->graph->ranks; rank++) {
+        struct rank_tally *tally = &batch->ranks[rank];
+        tally_add(&tally->time_s, step->ranks[rank].time_s);
+        tally_add(&tally->energy_j, step->ranks[rank].energy_j);
+        tally_add(&tally->core_mhz, step->ranks[rank].core_mhz);
+        tally_add(&tally->busy_s, step_busy_s(batch->graph, step, rank));
+    }
+    tally_add(&batch->span_s, step->span_s);
+}
+
+double batch_jitter(const struct batch *batch)
+{
+    double variance = 0, scale = 0;
+
+    for (int op = 0; batch_steps(batch) > 1 && op < batch->graph->count; op++) {
+        variance += square(tally_deviation(&batch->op_s[op]));
+        scale += square(batch->op_s[op].mean);
+    }
+    return scale > 0 ? sqrt(variance / scale) : 0;
+}
+
+double batch_tolerance(const struct batch *batch, int rank, double least)
+{
+    const struct tally *busy_s = &batch->ranks[rank].busy_s;
+
+    return fmax(least, 4 * tally_deviation(busy_s) / busy_s->mean);
+}

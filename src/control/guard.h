@@ -1,0 +1,41 @@
+/*
+ * Watches whether planned steps are slower than allowed. It compares the span of a step's passes,
+ * since clocks are left alone outside it, and data loading and logging there would only add noise.
+ * Slowdowns are shares of the whole baseline step.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/stats.h"
+
+/* Start with `{.allowed = ...}`. */
+struct guard {
+    double allowed;
+    double step_s;
+    struct window baseline_s;
+    int remembered;
+
+    struct tally plan_s;   /* the spans under the present plan */
+    struct tally streak_s; /* the latest of them, since `excess` was last zero */
+    double excess;
+};
+
+/* What to plan for: enough below what is allowed that drift and the model's errors fit between. */
+double guard_aim(double allowed);
+
+/* From now on compares with the latest `steps` baseline steps, which take `step_s` each. */
+void guard_rebase(struct guard *guard, long steps, double step_s);
+void guard_watch_new_plan(struct guard *guard);
+void guard_see_baseline(struct guard *guard, double span_s);
+
+/* Returns whether there is now cause to measure the baseline again and ask for a verdict. */
+bool guard_see_planned(struct guard *guard, double span_s);
+
+struct verdict {
+    bool too_slow;
+    double slowdown;
+    long steps_owed; /* baseline steps that would bring the mean back within the allowance */
+};
+
+struct verdict guard_verdict(const struct guard *guard);

@@ -1,0 +1,171 @@
+#include "control/learning.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { LEAST_PROBES = 2 };
+
+/* Five probes then reach 70% of the observed clock, about where energy stops falling. */
+#define PROBE_SPACING 0.06
+#define CLOCK_TOLERANCE 0.03
+#define TIME_TOLERANCE 0.03
+
+bool learning_create(const struct graph *graph, struct clocks offered, struct arena *arena,
+                     struct learning *learning, struct error *error)
+{
+    *learning = (struct learning){.graph = graph, .offered = offered};
+    for (int i = 0; i < PROBES; i++) {
+        learning->probe_mhz[i] = NEW(arena, int, graph->count);
+        if (!batch_create(graph, arena, &learning->probes[i], error))
+            return false;
+    }
+    return batch_create(graph, arena, &learning->baseline, error);
+}
+
+static int nearest_offered(struct clocks offered, double mhz)
+{
+    int nearest = offered.core_mhz[0];
+
+    for (int i = 1; i < offered.count; i++)
+        if (fabs(offered.core_mhz[i] - mhz) < fabs(nearest - mhz))
+            nearest = offered.core_mhz[i];
+    return nearest;
+}
+
+/* A GPU as found may be throttled well below its top clock. Without readings, it is not. */
+static int baseline_mhz(const struct learning *learning, int rank)
+{
+    return nearest_offered(learning->offered, tally_mean(&learning->baseline.ranks[rank].core_mhz));
+}
+
+void learning_choose_probes(struct learning *learning)
+{
+    const struct graph *graph = learning->graph;
+
+    for (int i = 0; i < PROBES; i++) {
+        batch_clear(&learning->probes[i]);
+        for (int rank = 0; rank < graph->ranks; rank++) {
+            int mhz = nearest_offered(learning->offered,
+                                      baseline_mhz(learning, rank) * (1 - PROBE_SPACING * (i + 1)));
+            for (int op = graph->first[rank]; op < graph->first[rank + 1]; op++)
+                learning->probe_mhz[i][op] = mhz;
+        }
+    }
+}
+
+/* A lock that succeeds does not promise the clock, so a probe counts at the one that it got. */
+static int probed_mhz(const struct learning *learning, int probe, int rank,
+                      struct warnings *warnings)
+{
+    int asked_mhz = learning->probe_mhz[probe][learning->graph->first[rank]];
+    double observed_mhz = tally_mean(&learning->probes[probe].ranks[rank].core_mhz);
+
+    if (!(observed_mhz < asked_mhz * (1 - CLOCK_TOLERANCE)))
+        return asked_mhz;
+    if (warnings->count == 0)
+        warn(warnings, "rank %d was locked at %d MHz but ran at %.0f MHz", rank, asked_mhz,
+             observed_mhz);
+    return nearest_offered(learning->offered, observed_mhz);
+}
+
+static bool has_energy(const struct batch *batch)
+{
+    for (int rank = 0; rank < batch->graph->ranks; rank++)
+        if (!(tally_mean(&batch->ranks[rank].energy_j) > 0))
+            return false;
+    return true;
+}
+
+static void fill_trial(const struct batch *batch, int rank, int core_mhz, struct trial *trial)
+{
+    for (int op = batch->graph->first[rank]; op < batch->graph->first[rank + 1]; op++) {
+        trial->core_mhz[op] = core_mhz;
+        trial->op_s[op] = greater(batch->op_s[op].mean, 1e-7); /* an empty pass can time as zero */
+    }
+    trial->step_s[rank] = batch->ranks[rank].time_s.mean;
+    trial->energy_j[rank] = batch->ranks[rank].energy_j.mean;
+    trial->span_s = batch->span_s.mean;
+}
+
+bool learning_calibrate(const struct learning *learning, struct arena *arena,
+                        struct profile *profile, struct warnings *warnings, struct error *error)
+{
+    SCRATCH(scratch);
+    const struct graph *graph = learning->graph;
+    struct trial items[1 + PROBES];
+    struct trials trials = {graph, items, 0};
+    struct warnings slow_locks = {0};
+    struct fit fit;
+
+    for (int probe = -1; probe < PROBES; probe++) {
+        const struct batch *batch = probe < 0 ? &learning->baseline : &learning->probes[probe];
+        if (!has_energy(batch))
+            continue;
+        struct trial *trial = &items[trials.count++];
+        if (!trial_create(graph, &scratch, trial, error))
+            return false;
+        for (int rank = 0; rank < graph->ranks; rank++)
+            fill_trial(batch, rank,
+                       probe < 0 ? baseline_mhz(learning, rank)
+                                 : probed_mhz(learning, probe, rank, &slow_locks),
+                       trial);
+    }
+    if (!has_energy(&learning->baseline) || trials.count < 1 + LEAST_PROBES)
+        return fail(error, "too few probing steps could be measured");
+    if (slow_locks.count)
+        warn(warnings, "%s", slow_locks.text[0]);
+    return calibrate(&trials, learning->offered, arena, profile, &fit, warnings, error);
+}
+
+/* The baseline's mean time for operations like this one, over the profile's. */
+static double baseline_ratio(const struct learning *learning, const struct profile *profile,
+                             struct op kind)
+{
+    struct tally time_s = {0};
+
+    for (kind.microbatch = 0; kind.microbatch < learning->graph->microbatches; kind.microbatch++) {
+        int op = graph_find(learning->graph, kind);
+        if (op >= 0)
+            tally_merge(&time_s, &learning->baseline.op_s[op]);
+    }
+    return time_s.mean > 0 ? time_s.mean / profile_top(profile, kind).time_s : 1;
+}
+
+bool learning_confirms(const struct learning *learning, const struct profile *profile)
+{
+    const struct graph *graph = learning->graph;
+    struct error unused;
+
+    if (isnan(profile->idle_w) || !profile_covers(profile, graph, &unused))
+        return false;
+    for (int rank = 0; rank < graph->ranks; rank++) {
+        int mhz = baseline_mhz(learning, rank);
+        double busy_s = 0;
+
+        for (int op = graph->first[rank]; op < graph->first[rank + 1]; op++) {
+            struct point top = profile_top(profile, graph->ops[op]);
+            if (abs(top.core_mhz - mhz) > CLOCK_TOLERANCE * mhz)
+                return false;
+            busy_s += top.time_s;
+        }
+        if (fabs(learning->baseline.ranks[rank].busy_s.mean / busy_s - 1) >
+            batch_tolerance(&learning->baseline, rank, TIME_TOLERANCE))
+            return false;
+    }
+    return true;
+}
+
+void learning_align(const struct learning *learning, struct profile *profile)
+{
+    for (int stage = 0; stage < profile->stages; stage++)
+        for (int pass = 0; pass < PASS_COUNT; pass++) {
+            struct curve *curve = &profile->curves[stage][pass];
+            double ratio =
+                curve->count ? baseline_ratio(learning, profile, (struct op){stage, pass, 0}) : 1;
+
+            for (int i = 0; i < curve->count; i++) {
+                curve->points[i].time_s *= ratio;
+                curve->points[i].energy_j *= ratio;
+            }
+        }
+}

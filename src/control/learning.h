@@ -1,0 +1,30 @@
+/* Learns a running job's profile from its baseline steps and a few probing plans. */
+#pragma once
+
+#include "control/batch.h"
+#include "plan/calibrate.h"
+
+enum { PROBES = 5 };
+
+struct learning {
+    const struct graph *graph;
+    struct clocks offered;
+    struct batch baseline;
+    struct batch probes[PROBES];
+    int *probe_mhz[PROBES]; /* each probe's clock for each operation */
+};
+
+bool learning_create(const struct graph *graph, struct clocks offered, struct arena *arena,
+                     struct learning *learning, struct error *error);
+
+/* Spaces the probes below the clock that each rank's baseline ran at, and forgets earlier ones. */
+void learning_choose_probes(struct learning *learning);
+
+bool learning_calibrate(const struct learning *learning, struct arena *arena,
+                        struct profile *profile, struct warnings *warnings, struct error *error);
+
+/* Whether a profile's top clocks and their times are those of the baseline steps. */
+bool learning_confirms(const struct learning *learning, const struct profile *profile);
+
+/* Scales each of a profile's curves so that its top clock takes what the baseline steps took. */
+void learning_align(const struct learning *learning, struct profile *profile);

@@ -1,0 +1,33 @@
+/* What became of a job under `wattshed run`: all that its reports are made from. */
+#pragma once
+
+#include "control/ledger.h"
+#include "plan/planner.h"
+
+/* What tuning has done so far. */
+struct history {
+    struct ledger ledger;
+    long first_planned_step; /* 0 until there is one */
+    int probes, backoffs, recalibrations;
+    bool reused_profile;
+};
+
+struct outcome {
+    const char *gpu_name; /* empty if no rank reported one */
+    int gpus;
+    bool simulated;
+    bool integrated; /* energy is from power readings, for want of a counter */
+    long steps;
+    double allowed_slowdown;
+    struct history history;
+    const char *obstacle; /* why clocks were left alone, from the start or from then on; or NULL */
+
+    const struct pipeline *pipeline; /* of the latest plan; both NULL if there was none */
+    const struct plan *plan;
+};
+
+/* The label on each figure that comes from the GPUs. */
+static inline const char *outcome_basis(const struct outcome *outcome)
+{
+    return outcome->simulated ? "simulated" : "measured";
+}

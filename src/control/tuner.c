@@ -1,0 +1,435 @@
+/*
+ *   MEASURING -> PROBING -> PLANNED <-> CHECKING
+ *       |  ^                   ^           |
+ *       |  +-------------------|-----------+  the workload changed, or the profile is wrong
+ *       +----------------------+              a stored profile fits
+ *
+ * Whatever looks wrong under a plan, the first response is a check: a few steps at baseline. That
+ * is always safe, and it tells a job that has become slower from a plan that makes it so.
+ */
+#include "control/tuner.h"
+
+#include <math.h>
+
+/* How long to measure: so many steps, and long enough for the energy counter to resolve. */
+struct duration {
+    int steps;
+    double seconds;
+};
+
+static const struct duration BASELINE = {6, 3}, CONFIRMATION = {4, 1.5}, PROBE = {3, 1.5},
+                             SPOT_CHECK = {1, 1.5};
+
+enum {
+    WARM_UP_STEPS = 2,
+    NOISY_BASELINE_STEPS = 24,
+    RESTARTS_MAX = 3,
+    SPOT_CHECK_EVERY = 41, /* prime, so as not to fall in with a job's own rhythm */
+    ODD_STEPS_MAX = 2,
+    FIRST_PROBING_PAUSE = 50,
+    CALM_STEPS = 300,
+};
+
+#define ASSUMED_SWITCH_S 0.01
+#define UNSETTLED 0.05  /* a change in working time during the first baseline */
+#define INTERRUPTED 0.1 /* of a step, spent on something other than usual */
+#define ODD 0.03        /* a rank's working time, off what was expected */
+#define CHANGED 0.02    /* the same, between one baseline and the next */
+#define TYPICAL_SLACK 0.05
+#define STRETCH_MAX 100
+
+bool tuner_open(struct tuner *tuner, const struct graph *graph, struct tuner_options options,
+                struct history *history, struct warnings *warnings, struct error *error)
+{
+    *tuner = (struct tuner){
+        .graph = graph,
+        .options = options,
+        .history = history,
+        .warnings = warnings,
+        .first_workload = true,
+        .guard.allowed = options.slowdown,
+    };
+    tuner->plan_mhz = NEW(&tuner->arena, int, graph->count);
+    tuner->expected_s = NEW(&tuner->arena, double, graph->ranks);
+    return timeline_create(graph, &tuner->arena, &tuner->timeline, error) &&
+           batch_create(graph, &tuner->arena, &tuner->check, error) &&
+           learning_create(graph, options.offered, &tuner->arena, &tuner->learning, error);
+}
+
+void tuner_close(struct tuner *tuner)
+{
+    arena_free(&tuner->arena);
+    arena_free(&tuner->profile_arena);
+    arena_free(&tuner->plan_arena);
+}
+
+void tuner_stand_aside(struct tuner *tuner)
+{
+    tuner->phase = STANDING_ASIDE;
+}
+
+static double step_s_of(const struct batch *batch)
+{
+    return batch->ranks[0].time_s.mean;
+}
+
+static long steps_in(const struct batch *batch, struct duration duration)
+{
+    return lround(clamp(ceil(duration.seconds / step_s_of(batch)), duration.steps, 1000));
+}
+
+/* A noisy job is measured for longer, until its mean is sharp enough to guard the slowdown by. */
+static bool is_measured(const struct tuner *tuner, const struct batch *batch,
+                        struct duration duration)
+{
+    double steps = (double)batch_steps(batch);
+    double error = tally_deviation(&batch->span_s) / sqrt(steps) / step_s_of(batch);
+
+    return batch_steps(batch) >= steps_in(batch, duration) &&
+           (error <= tuner->options.slowdown / 3 || steps >= NOISY_BASELINE_STEPS);
+}
+
+static void expect_plan(struct tuner *tuner)
+{
+    const struct graph *graph = tuner->graph;
+    const struct timeline *timeline = &tuner->timeline;
+
+    for (int rank = 0; rank < graph->ranks; rank++)
+        tuner->expected_s[rank] = 0;
+    for (int op = 0; op < graph->count; op++) {
+        int mhz = tuner->plan.core_mhz[op];
+        tuner->plan_mhz[op] =
+            mhz == profile_top(&tuner->profile, graph->ops[op]).core_mhz ? 0 : mhz;
+        tuner->expected_s[graph->rank[op]] += timeline->finish_s[op] - timeline->start_s[op];
+    }
+    tuner->phase = PLANNED;
+    tuner->plan_order = ++tuner->last_order;
+    tuner->plans_made++;
+    tuner->odd_steps = 0;
+    guard_watch_new_plan(&tuner->guard);
+}
+
+static bool make_plan(struct tuner *tuner, struct error *error)
+{
+    SCRATCH(scratch);
+    double switch_s =
+        isnan(tuner->options.switch_s) ? tally_mean(&tuner->switch_s) : tuner->options.switch_s;
+    struct profile cautious;
+
+    tuner->switch_assumed = isnan(switch_s);
+    tuner->pipeline = (struct pipeline){tuner->graph, &tuner->profile,
+                                        tuner->switch_assumed ? ASSUMED_SWITCH_S : switch_s};
+    struct pipeline pipeline = {tuner->graph, &cautious, tuner->pipeline.switch_s};
+    struct cost baseline;
+
+    arena_free(&tuner->plan_arena);
+    tuner->plan.core_mhz = NULL;
+    if (!profile_stretch(&tuner->profile, tuner->stretch, &scratch, &cautious, error) ||
+        !plan_baseline(&pipeline, &baseline, error))
+        return false;
+    struct goal goal = {.deadline_s = baseline.time_s * (1 + tuner->aim),
+                        .jitter = batch_jitter(&tuner->learning.baseline)};
+    if (!plan_pipeline(&pipeline, goal, &tuner->plan_arena, &tuner->plan, error))
+        return false;
+    tuner->plan.cost = timeline_run(&tuner->timeline, &tuner->pipeline, tuner->plan.core_mhz, NULL);
+    expect_plan(tuner);
+    return true;
+}
+
+static bool make_first_plan(struct tuner *tuner, struct error *error)
+{
+    const struct batch *baseline = &tuner->learning.baseline;
+
+    tuner->stretch = 0;
+    tuner->aim = guard_aim(tuner->options.slowdown);
+    tuner->plan_ordered = 0;
+    guard_rebase(&tuner->guard, batch_steps(baseline), step_s_of(baseline));
+    return make_plan(tuner, error);
+}
+
+static void start_probing(struct tuner *tuner)
+{
+    learning_choose_probes(&tuner->learning);
+    tuner->phase = PROBING;
+    tuner->first_probe_order = tuner->last_order + 1;
+    tuner->last_order += PROBES;
+    tuner->probe_steps = steps_in(&tuner->learning.baseline, PROBE);
+    tuner->probing_ordered = 0;
+}
+
+/* Whether any rank worked for longer or shorter than it should have under this step's order. */
+static bool is_odd(const struct tuner *tuner, const struct step *step, double least)
+{
+    const struct batch *baseline = &tuner->learning.baseline;
+
+    for (int rank = 0; rank < tuner->graph->ranks; rank++) {
+        double expected_s = step->order == ORDER_BASELINE ? baseline->ranks[rank].busy_s.mean
+                                                          : tuner->expected_s[rank];
+        if (fabs(step_busy_s(tuner->graph, step, rank) / expected_s - 1) >
+            batch_tolerance(baseline, rank, least))
+            return true;
+    }
+    return false;
+}
+
+static bool measure(struct tuner *tuner, const struct step *step, struct error *error)
+{
+    struct batch *baseline = &tuner->learning.baseline;
+    const struct profile *stored = tuner->options.stored;
+
+    /* Compilation and autotuning can go on for a while. A job that never settles is just noisy. */
+    if (batch_steps(baseline) && tuner->restarts < RESTARTS_MAX && is_odd(tuner, step, UNSETTLED)) {
+        tuner->restarts++;
+        batch_clear(baseline);
+        ledger_close(&tuner->history->ledger);
+    }
+    batch_add(baseline, step);
+    if (!is_measured(tuner, baseline, stored ? CONFIRMATION : BASELINE) ||
+        step->index < tuner->rest_until)
+        return true;
+
+    tuner->options.stored = NULL;
+    if (!stored || !learning_confirms(&tuner->learning, stored)) {
+        start_probing(tuner);
+        return true;
+    }
+    if (!profile_stretch(stored, 0, &tuner->profile_arena, &tuner->profile, error))
+        return false;
+    learning_align(&tuner->learning, &tuner->profile);
+    tuner->history->reused_profile = true;
+    return make_first_plan(tuner, error);
+}
+
+static bool finish_probing(struct tuner *tuner, struct error *error)
+{
+    tuner->plan.core_mhz = NULL;
+    arena_free(&tuner->profile_arena);
+    if (!learning_calibrate(&tuner->learning, &tuner->profile_arena, &tuner->profile,
+                            tuner->warnings, error))
+        return false;
+    tuner->probed = true;
+    tuner->profiles_learnt++;
+    return make_first_plan(tuner, error);
+}
+
+/* Probing slows a job, so one that keeps changing waits twice as long before each new round. */
+static void learn_again(struct tuner *tuner, long index)
+{
+    tuner->phase = MEASURING;
+    tuner->restarts = 0;
+    tuner->history->recalibrations++;
+    if (tuner->rest_until < index + tuner->probing_pause)
+        tuner->rest_until = index + tuner->probing_pause;
+    tuner->probing_pause = tuner->probing_pause ? 2 * tuner->probing_pause : FIRST_PROBING_PAUSE;
+}
+
+static bool workload_changed(const struct tuner *tuner)
+{
+    const struct batch *baseline = &tuner->learning.baseline;
+
+    for (int rank = 0; rank < tuner->graph->ranks; rank++)
+        if (fabs(tuner->check.ranks[rank].busy_s.mean / baseline->ranks[rank].busy_s.mean - 1) >
+            batch_tolerance(baseline, rank, CHANGED))
+            return true;
+    return false;
+}
+
+/* Aims lower by the excess, and leaves more slack unused, since either could be the cause. */
+static void back_off(struct tuner *tuner, double slowdown)
+{
+    double excess = slowdown - guard_aim(tuner->options.slowdown);
+    double growth = 1 + clamp(excess / TYPICAL_SLACK, 0.05, 1);
+
+    tuner->aim = greater(tuner->aim - excess, tuner->aim / 2);
+    tuner->stretch = lesser((1 + tuner->stretch) * growth - 1, STRETCH_MAX);
+}
+
+static bool finish_check(struct tuner *tuner, long index, struct error *error)
+{
+    bool changed = workload_changed(tuner);
+    struct batch fresh = tuner->check;
+
+    tuner->check = tuner->learning.baseline;
+    tuner->learning.baseline = fresh;
+    if (changed) {
+        tuner->first_workload = false;
+        ledger_close(&tuner->history->ledger);
+        learn_again(tuner, index);
+        return true;
+    }
+    ledger_settle(&tuner->history->ledger);
+    guard_rebase(&tuner->guard, batch_steps(&fresh), step_s_of(&fresh));
+
+    struct verdict verdict = guard_verdict(&tuner->guard);
+    tuner->history->backoffs += verdict.too_slow;
+    tuner->rest_until = index + verdict.steps_owed - batch_steps(&fresh);
+    if (tuner->plan_was_odd && (verdict.too_slow || !tuner->probed) &&
+        tuner->probing_pause <= FIRST_PROBING_PAUSE) {
+        learn_again(tuner, index);
+        return true;
+    }
+    if (verdict.too_slow)
+        back_off(tuner, verdict.slowdown);
+    learning_align(&tuner->learning, &tuner->profile);
+    if (!make_plan(tuner, error))
+        return false;
+    /* The profile misjudges this plan's steps, but probing again is no cure: expect what comes. */
+    for (int rank = 0; tuner->plan_was_odd && rank < tuner->graph->ranks; rank++)
+        tuner->expected_s[rank] = NAN;
+    return true;
+}
+
+/* After a long calm, takes back half of the caution that back-offs added. */
+static bool relax_caution(struct tuner *tuner, struct error *error)
+{
+    tuner->probing_pause /= 2;
+    if (tuner->stretch == 0)
+        return true;
+    tuner->stretch = tuner->stretch < 0.03 ? 0 : tuner->stretch / 2;
+    tuner->aim = (tuner->aim + guard_aim(tuner->options.slowdown)) / 2;
+    return make_plan(tuner, error);
+}
+
+static bool watch(struct tuner *tuner, const struct step *step, struct error *error)
+{
+    bool planned = step->order == tuner->plan_order;
+
+    for (int rank = 0; planned && rank < tuner->graph->ranks; rank++)
+        if (isnan(tuner->expected_s[rank]))
+            tuner->expected_s[rank] = step_busy_s(tuner->graph, step, rank);
+    tuner->odd_steps = is_odd(tuner, step, ODD) ? tuner->odd_steps + 1 : 0;
+
+    bool alarm = planned && guard_see_planned(&tuner->guard, step->span_s);
+    if (alarm || tuner->odd_steps >= ODD_STEPS_MAX) {
+        tuner->phase = CHECKING;
+        tuner->plan_was_odd = planned && tuner->odd_steps;
+        batch_clear(&tuner->check);
+        return true;
+    }
+    if (!planned || tuner->guard.excess > 0)
+        return true;
+    if (tuner->switch_assumed && tuner->switch_s.count >= PROBE.steps)
+        return make_plan(tuner, error);
+    return tuner->guard.plan_s.count % CALM_STEPS || relax_caution(tuner, error);
+}
+
+static int probe_of(const struct tuner *tuner, int order)
+{
+    int probe = order - tuner->first_probe_order;
+
+    return tuner->first_probe_order && probe >= 0 && probe < PROBES ? probe : -1;
+}
+
+const char *tuner_name_order(const struct tuner *tuner, int order)
+{
+    if (order == ORDER_BASELINE || order == ORDER_MIXED)
+        return order == ORDER_BASELINE ? "baseline" : "other";
+    return probe_of(tuner, order) >= 0 ? "probe" : "plan";
+}
+
+/* Whether a step is fit to learn from: no warm-up, and no checkpoint or evaluation in it. */
+static bool is_regular(struct tuner *tuner, const struct step *step)
+{
+    if (tuner->seen++ < WARM_UP_STEPS || !step->op_s || !(step->ranks[0].time_s > 0))
+        return false;
+
+    double time_s = step->ranks[0].time_s;
+    double unexplained_s =
+        time_s - graph_run(tuner->graph, step->op_s, 0, tuner->timeline.finish_s);
+    window_add(&tuner->unexplained_s, unexplained_s);
+    return unexplained_s <= window_median(&tuner->unexplained_s, 9) + INTERRUPTED * time_s;
+}
+
+static void book(struct tuner *tuner, const struct step *step)
+{
+    struct history *history = tuner->history;
+    struct ledger *ledger = &history->ledger;
+    bool doubtful = tuner->phase == CHECKING || (tuner->phase == PLANNED && tuner->odd_steps);
+    bool planned = tuner->plan_order && step->order == tuner->plan_order;
+    double time_s = step->ranks[0].time_s, energy_j = step_energy_j(tuner->graph, step);
+
+    if (!doubtful)
+        ledger_settle(ledger);
+    struct account *account = doubtful ? &ledger->doubtful : &ledger->current;
+    bool was_planned = ledger->current.tuned.time_s.count || ledger->doubtful.tuned.time_s.count;
+
+    if (step->order == ORDER_BASELINE)
+        step_tally_add(&account->baseline, time_s, energy_j);
+    if (probe_of(tuner, step->order) >= 0)
+        step_tally_add(&account->probing, time_s, energy_j);
+    else if (planned || (was_planned && tuner->phase != STANDING_ASIDE))
+        step_tally_add(&account->tuned, time_s, energy_j);
+    if (planned && !history->first_planned_step)
+        history->first_planned_step = step->index;
+}
+
+static bool learn_from(struct tuner *tuner, const struct step *step, struct error *error)
+{
+    bool baseline = step->order == ORDER_BASELINE, planned = step->order == tuner->plan_order;
+    int probe = probe_of(tuner, step->order);
+
+    tally_add(&tuner->switch_s, step->switch_s);
+    if (baseline)
+        guard_see_baseline(&tuner->guard, step->span_s);
+
+    switch (tuner->phase) {
+    case MEASURING:
+        return !baseline || measure(tuner, step, error);
+    case PROBING:
+        if (baseline || probe >= 0)
+            batch_add(baseline ? &tuner->learning.baseline : &tuner->learning.probes[probe], step);
+        return true;
+    case PLANNED:
+        return !(baseline || planned) || watch(tuner, step, error);
+    case CHECKING:
+        if (planned)
+            guard_see_planned(&tuner->guard, step->span_s);
+        if (!baseline)
+            return true;
+        batch_add(&tuner->check, step);
+        return !is_measured(tuner, &tuner->check, BASELINE) ||
+               finish_check(tuner, step->index, error);
+    case STANDING_ASIDE:
+        break;
+    }
+    return true;
+}
+
+bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *error)
+{
+    bool ok = true;
+
+    if (is_regular(tuner, step)) {
+        ok = learn_from(tuner, step, error);
+        book(tuner, step);
+    }
+    if (ok && tuner->phase == PROBING && tuner->probing_ordered == PROBES * tuner->probe_steps &&
+        step->index >= tuner->probing_ends)
+        ok = finish_probing(tuner, error);
+    if (!ok) {
+        tuner->plan.core_mhz = NULL;
+        tuner_stand_aside(tuner);
+    }
+    return ok;
+}
+
+int tuner_order(struct tuner *tuner, long step, const int **core_mhz)
+{
+    *core_mhz = NULL;
+    if (tuner->phase == PROBING && tuner->probing_ordered < PROBES * tuner->probe_steps) {
+        tuner->history->probes += tuner->probing_ordered % tuner->probe_steps == 0;
+        int probe = (int)(tuner->probing_ordered++ / tuner->probe_steps);
+        tuner->probing_ends = step;
+        *core_mhz = tuner->learning.probe_mhz[probe];
+        return tuner->first_probe_order + probe;
+    }
+    if (tuner->phase != PLANNED || step < tuner->rest_until)
+        return ORDER_BASELINE;
+
+    /* GPUs drift as they warm, so the baseline is measured again from time to time. */
+    long spot_check = steps_in(&tuner->learning.baseline, SPOT_CHECK);
+    if (tuner->plan_ordered++ / spot_check % SPOT_CHECK_EVERY == SPOT_CHECK_EVERY - 1)
+        return ORDER_BASELINE;
+    *core_mhz = tuner->plan_mhz;
+    return tuner->plan_order;
+}

@@ -1,0 +1,78 @@
+/*
+ * Tunes a running pipeline: measure a baseline, probe, calibrate, plan, and then keep watch.
+ *
+ * The tuner is told of each finished step, and is asked for each coming step's clocks. It is asked
+ * a few steps ahead, so each answer has an id by which its steps are known when they come back.
+ */
+#pragma once
+
+#include "control/guard.h"
+#include "control/learning.h"
+#include "control/outcome.h"
+
+struct tuner_options {
+    double slowdown;
+    double switch_s; /* NAN to go by the measured changes */
+    struct clocks offered;
+    const struct profile *stored; /* from an earlier run, or NULL */
+};
+
+enum phase { MEASURING, PROBING, PLANNED, CHECKING, STANDING_ASIDE };
+
+struct tuner {
+    const struct graph *graph;
+    struct tuner_options options;
+    struct history *history;
+    struct warnings *warnings;
+    struct arena arena, profile_arena, plan_arena;
+
+    enum phase phase;
+    long seen;       /* steps */
+    long rest_until; /* no clock is changed before this step */
+    int last_order;
+    struct timeline timeline;
+    struct window unexplained_s;
+    struct tally switch_s;
+
+    struct learning learning;
+    int restarts;
+    int first_probe_order;
+    long probe_steps, probing_ordered, probing_ends;
+    long probing_pause;
+
+    struct profile profile;
+    bool probed;         /* the profile is this tuner's own work, rather than the stored one */
+    bool first_workload; /* the job is still doing what it began with */
+    int profiles_learnt, plans_made;
+
+    struct pipeline pipeline;
+    struct plan plan;
+    int plan_order;
+    int *plan_mhz;      /* with 0 for the top clock */
+    double *expected_s; /* each rank's working time under the plan */
+    long plan_ordered;
+    double stretch, aim; /* the caution that back-offs have added */
+    bool switch_assumed;
+
+    struct guard guard;
+    struct batch check;
+    int odd_steps;
+    bool plan_was_odd;
+};
+
+/* Everything that is passed by pointer must outlive the tuner. Close it even if this fails. */
+bool tuner_open(struct tuner *tuner, const struct graph *graph, struct tuner_options options,
+                struct history *history, struct warnings *warnings, struct error *error);
+void tuner_close(struct tuner *tuner);
+
+/* On failure the tuner stands aside. */
+bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *error);
+
+/* Sets `*core_mhz` to each operation's clock, or NULL for the baseline. Returns the order's id. */
+int tuner_order(struct tuner *tuner, long step, const int **core_mhz);
+
+/* What kind of step an order makes: "baseline", "probe", "plan" or "other". */
+const char *tuner_name_order(const struct tuner *tuner, int order);
+
+/* From now on only measures. */
+void tuner_stand_aside(struct tuner *tuner);

@@ -1,0 +1,31 @@
+/* One client's hold on one GPU. This is the only code that changes a GPU. */
+#pragma once
+
+#include <jansson.h>
+
+#include "daemon/journal.h"
+
+/* What all leases share. */
+struct landlord {
+    struct nvml nvml;
+    struct journal journal;
+};
+
+/* Start with `{.landlord = ...}`. */
+struct lease {
+    const struct landlord *landlord;
+    bool held;
+    struct device device;
+    struct claim claim;
+    int low_mhz, top_mhz;
+    bool changed; /* the clock may be locked now */
+};
+
+/* Carries out a request, and returns the reply. */
+json_t *lease_answer(struct lease *lease, const json_t *request);
+
+/* Restores the GPU. If that fails the entry stays, for the next daemon or lease to try again. */
+bool lease_end(struct lease *lease, struct error *error);
+
+/* Restores each GPU whose daemon died, and counts them. A failure does not stop the others. */
+bool restore_orphans(const struct landlord *landlord, int *restored, struct error *error);

@@ -1,0 +1,63 @@
+#include "job/lever.h"
+
+#include "wire/messages.h"
+
+/* A daemon's first lease can wait behind the driver starting up. */
+#define LEASE_PATIENCE_S 30
+#define CLOCK_PATIENCE_S 5
+
+static void ask(struct lever *lever, json_t *request, double now_s)
+{
+    link_send(&lever->daemon, request);
+    lever->waiting = true;
+    lever->asked_s = now_s;
+}
+
+void lever_request_lease(struct lever *lever, const char *uuid, double now_s)
+{
+    ask(lever, message_lease(uuid), now_s);
+}
+
+static bool take_reply(struct lever *lever, double now_s, struct error *error)
+{
+    json_t *reply;
+
+    switch (link_receive(&lever->daemon, &reply)) {
+    case LINK_ENDED:
+        return fail(error, "wattshedd has stopped");
+    case NOTHING_YET:
+        return !lever->waiting ||
+               now_s - lever->asked_s < (lever->leased ? CLOCK_PATIENCE_S : LEASE_PATIENCE_S) ||
+               fail(error, "wattshedd is not answering");
+    case ARRIVED:
+        break;
+    }
+    bool done = message_type(reply) == MESSAGE_DONE || fail(error, "%s", read_trouble(reply));
+    json_decref(reply);
+    if (done && lever->leased)
+        tally_add(&lever->switch_s, now_s - lever->asked_s);
+    lever->leased = done;
+    lever->waiting = false;
+    return done;
+}
+
+bool lever_poll(struct lever *lever, double now_s, struct error *error)
+{
+    if (!lever->daemon.self)
+        return true;
+    if (!take_reply(lever, now_s, error)) {
+        lever_release(lever);
+        return false;
+    }
+    if (lever->leased && !lever->waiting && lever->wanted_mhz != lever->asked_mhz) {
+        lever->asked_mhz = lever->wanted_mhz;
+        ask(lever, message_clock(lever->asked_mhz), now_s);
+    }
+    return true;
+}
+
+void lever_release(struct lever *lever)
+{
+    link_close(&lever->daemon);
+    lever->leased = false;
+}

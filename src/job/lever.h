@@ -1,0 +1,24 @@
+/* A rank's end of its lease. One request is under way at a time, and the newest wish wins. */
+#pragma once
+
+#include "base/error.h"
+#include "base/stats.h"
+#include "wire/link.h"
+
+/* Start with `{.daemon = ...}`. Without a connection it does nothing. */
+struct lever {
+    struct link daemon;
+    bool leased;
+    int wanted_mhz, asked_mhz; /* 0 is unlocked */
+    bool waiting;
+    double asked_s;
+    struct tally switch_s; /* from request to reply */
+};
+
+void lever_request_lease(struct lever *lever, const char *uuid, double now_s);
+
+/* Takes replies and sends the wanted clock. On failure the lease has been given up. */
+bool lever_poll(struct lever *lever, double now_s, struct error *error);
+
+/* Ends the lease, at which the daemon restores the GPU. */
+void lever_release(struct lever *lever);

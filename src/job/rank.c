@@ -1,0 +1,254 @@
+#include "job/rank.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+
+/* Orders are renewed every step, so one this old means that nobody is guarding the job. */
+enum { ORDER_LIFE_STEPS = 8 };
+
+#define BUSY_POLL_S 0.0005
+#define QUIET_POLL_S 0.02
+#define QUIET_AFTER_S 10
+#define DRIVER_START_PATIENCE_S 30
+#define DRIVER_PATIENCE_S 5
+
+void rank_give_up(struct rank *rank, const char *reason)
+{
+    if (!rank->troubled)
+        link_send(&rank->leader, message_trouble(reason));
+    rank->troubled = true;
+    lever_release(&rank->lever);
+}
+
+void rank_open(struct rank *rank, const struct rank_options *options, double now_s)
+{
+    const char *workload = options->workload ? options->workload : "";
+    struct error error;
+
+    rank->hello.rank = options->rank;
+    rank->hello.ranks = options->ranks;
+    rank->hello.workload = text_hash(TEXT_HASH_START, workload, strlen(workload));
+    rank->leader = options->leader;
+    rank->lever.daemon = options->daemon;
+    rank->opened_s = rank->active_s = now_s;
+    rank->order_count = 1;
+    rank->report.step = -1;
+    meter_init(&rank->meter, options->gpu_uuid);
+
+    rank->marking = rank->timing = options->gpu_uuid && cuda_load(&rank->watch.cuda, &error);
+    if (options->gpu_uuid && !rank->marking)
+        rank_give_up(rank, error.text);
+}
+
+void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *stream)
+{
+    if (!rank->marking)
+        return;
+
+    int slot = stopwatch_reserve(&rank->watch, stream);
+    rank->steps_marked += kind == MARK_STEP;
+    if (slot >= 0)
+        rank->marks[slot] = (struct mark){kind, op, rank->steps_marked - 1, rank->lost_mark};
+    rank->lost_mark = slot < 0 || !stopwatch_drop(&rank->watch, stream);
+}
+
+static void drop_first_order(struct rank *rank)
+{
+    op_list_free(&rank->orders[0].core_mhz);
+    memmove(rank->orders, rank->orders + 1, (size_t)--rank->order_count * sizeof *rank->orders);
+}
+
+static void hear_leader(struct rank *rank)
+{
+    enum arrival arrival;
+    json_t *message;
+
+    while ((arrival = link_receive(&rank->leader, &message)) == ARRIVED) {
+        if (message_type(message) != MESSAGE_ORDER)
+            lever_release(&rank->lever);
+        else if (rank->order_count < RANK_BACKLOG)
+            rank->order_count += read_order(message, &rank->orders[rank->order_count]);
+        json_decref(message);
+    }
+    if (arrival == LINK_ENDED) {
+        link_close(&rank->leader);
+        lever_release(&rank->lever);
+    }
+}
+
+static void greet(struct rank *rank, double now_s)
+{
+    enum meter_state state = rank->meter.state;
+
+    if (state == METER_FAILED)
+        rank_give_up(rank, rank->meter.error.text);
+    if (rank->greeted)
+        return;
+    if (state == METER_STARTING && now_s - rank->opened_s < DRIVER_START_PATIENCE_S)
+        return;
+    if (state == METER_STARTING) {
+        rank_give_up(rank, "the NVIDIA driver is not answering");
+    } else {
+        rank->hello.gpu = rank->meter.facts;
+        rank->hello.integrated = rank->meter.integrated;
+    }
+    rank->greeted = true;
+    link_send(&rank->leader, message_hello(&rank->hello));
+    lever_request_lease(&rank->lever, rank->hello.gpu.uuid, now_s);
+}
+
+/* Reports the oldest ended step, whether or not its energy is known. */
+static void send_ended(struct rank *rank)
+{
+    struct ended_step *ended = rank->ended;
+    const struct energy_total *start = &rank->last_total;
+
+    ended->report.energy_j =
+        ended->end.gaps == start->gaps ? ended->end.energy_j - start->energy_j : NAN;
+    if (ended->report.step >= 0 && rank->greeted)
+        link_send(&rank->leader, message_step(&ended->report));
+    rank->last_total = ended->end;
+    op_list_free(&ended->report.seconds);
+    memmove(ended, ended + 1, (size_t)--rank->ended_count * sizeof *ended);
+}
+
+static void send_what_is_metered(struct rank *rank, double now_s)
+{
+    while (rank->ended_count) {
+        if (!meter_total(&rank->meter, &rank->ended->end) && !rank->troubled && rank->greeted) {
+            if (now_s - rank->ended->end.at_s < DRIVER_PATIENCE_S)
+                return;
+            rank_give_up(rank, "the NVIDIA driver is not answering");
+        }
+        send_ended(rank);
+    }
+}
+
+static void end_step(struct rank *rank, double now_s)
+{
+    struct step_report *report = &rank->report;
+
+    if (!rank->whole || rank->in_pass)
+        report->seconds.count = 0;
+    report->core_mhz = meter_take_clock(&rank->meter, &report->reasons);
+    report->switch_s = tally_mean(&rank->lever.switch_s);
+    rank->lever.switch_s = (struct tally){0};
+    /* A step during which the lease ended ran under no one order. */
+    if (report->order != ORDER_BASELINE && !rank->lever.leased)
+        report->seconds.count = 0;
+
+    if (rank->ended_count == RANK_BACKLOG)
+        send_ended(rank);
+    rank->ended[rank->ended_count++] = (struct ended_step){*report, {now_s, NAN, 0}};
+}
+
+static void begin_step(struct rank *rank, long step)
+{
+    while (rank->order_count > 1 && rank->orders[1].step <= step)
+        drop_first_order(rank);
+    rank->on_plan = rank->lever.leased && step - rank->orders[0].step <= ORDER_LIFE_STEPS;
+    rank->report = (struct step_report){
+        .step = step, .order = rank->on_plan ? rank->orders[0].id : ORDER_BASELINE};
+    rank->whole = true;
+    rank->in_pass = false;
+}
+
+static void begin_pass(struct rank *rank, struct op op)
+{
+    const struct op_list *plan = &rank->orders[0].core_mhz;
+    int done = rank->report.seconds.count;
+
+    rank->whole &= !rank->in_pass && rank->report.step >= 0;
+    rank->on_plan &= done < plan->count && op_equal(plan->ops[done], op);
+    rank->in_pass = true;
+    rank->op = op;
+    rank->begin_s = rank->report.time_s;
+    if (done == 0)
+        rank->first_begin_s = rank->begin_s;
+}
+
+static void end_pass(struct rank *rank)
+{
+    struct step_report *report = &rank->report;
+
+    rank->whole = rank->whole && rank->in_pass &&
+                  op_list_add(&report->seconds, rank->op, report->time_s - rank->begin_s);
+    rank->in_pass = false;
+    report->span_s = report->time_s - rank->first_begin_s;
+}
+
+/* The clock for the pass that is running or comes next. Outside the plan the GPU is left alone. */
+static int wanted_mhz(const struct rank *rank)
+{
+    const struct op_list *plan = &rank->orders[0].core_mhz;
+    int done = rank->report.seconds.count;
+
+    return rank->on_plan && rank->whole && done < plan->count ? (int)plan->values[done] : 0;
+}
+
+static void follow_stream(struct rank *rank, double now_s)
+{
+    struct error error;
+    double elapsed_s;
+    enum lap lap;
+    int slot;
+
+    while ((lap = stopwatch_pick(&rank->watch, &slot, &elapsed_s, &error)) == LAP_DONE) {
+        const struct mark *mark = &rank->marks[slot];
+
+        rank->active_s = now_s;
+        rank->report.time_s += greater(elapsed_s, 0);
+        rank->whole &= !mark->after_loss;
+        if (mark->kind == MARK_STEP) {
+            end_step(rank, now_s);
+            begin_step(rank, mark->step);
+        } else if (mark->kind == MARK_BEGIN) {
+            begin_pass(rank, mark->op);
+        } else {
+            end_pass(rank);
+        }
+    }
+    rank->meter.working = rank->in_pass;
+    rank->lever.wanted_mhz = wanted_mhz(rank);
+    if (lap == LAP_FAILED) {
+        rank->timing = false;
+        rank_give_up(rank, error.text);
+    }
+}
+
+double rank_poll(struct rank *rank, double now_s)
+{
+    struct error error;
+
+    greet(rank, now_s);
+    hear_leader(rank);
+    if (rank->timing)
+        follow_stream(rank, now_s);
+    if (!lever_poll(&rank->lever, now_s, &error))
+        rank_give_up(rank, error.text);
+    send_what_is_metered(rank, now_s);
+
+    bool expecting =
+        rank->watch.picked != rank->watch.dropped || now_s - rank->active_s < QUIET_AFTER_S;
+    return rank->timing && rank->leader.self && expecting ? BUSY_POLL_S : QUIET_POLL_S;
+}
+
+bool rank_is_drained(const struct rank *rank)
+{
+    return !rank->leader.self || (rank->greeted && rank->ended_count == 0 &&
+                                  (!rank->timing || rank->watch.picked == rank->watch.dropped));
+}
+
+void rank_close(struct rank *rank)
+{
+    lever_release(&rank->lever);
+    link_close(&rank->leader);
+    stopwatch_close(&rank->watch);
+    op_list_free(&rank->report.seconds);
+    for (int i = 0; i < rank->order_count; i++)
+        op_list_free(&rank->orders[i].core_mhz);
+    for (int i = 0; i < rank->ended_count; i++)
+        op_list_free(&rank->ended[i].report.seconds);
+}

@@ -1,0 +1,82 @@
+/*
+ * Wattshed inside one training process. The training thread only drops marks into its stream.
+ * `rank_poll` follows the GPU through them: it asks for each pass's clock as the pass before ends,
+ * and reports each step to the leader. Neither ever waits for anything.
+ */
+#pragma once
+
+#include "gpu/stopwatch.h"
+#include "job/lever.h"
+#include "job/meter.h"
+#include "wire/messages.h"
+
+enum { RANK_BACKLOG = 256 };
+
+enum mark_kind { MARK_STEP, MARK_BEGIN, MARK_END };
+
+struct mark {
+    enum mark_kind kind;
+    struct op op;
+    long step;
+    bool after_loss; /* the mark before this one never reached the stream */
+};
+
+/* A step that has ended, and waits for the energy counter to pass its end. */
+struct ended_step {
+    struct step_report report; /* `step` is -1 before the first */
+    struct energy_total end;
+};
+
+struct rank {
+    struct hello hello;
+    struct stopwatch watch;
+    struct mark marks[STOPWATCH_SLOTS];
+    struct meter meter;
+
+    /* The training thread's. */
+    bool marking;
+    long steps_marked;
+    bool lost_mark;
+
+    /* The polling thread's. */
+    struct link leader;
+    struct lever lever;
+    double opened_s, active_s;
+    bool greeted, troubled, timing;
+
+    struct order orders[RANK_BACKLOG]; /* the first is in force, and the rest are to come */
+    int order_count;
+
+    struct step_report report; /* of the step under way */
+    bool whole, on_plan, in_pass;
+    struct op op;
+    double first_begin_s, begin_s;
+
+    struct ended_step ended[RANK_BACKLOG];
+    int ended_count;
+    struct energy_total last_total;
+};
+
+struct rank_options {
+    int rank, ranks;
+    const char *gpu_uuid; /* NULL without a GPU */
+    const char *workload; /* may be NULL */
+    struct link leader, daemon;
+};
+
+/* `rank` must be zeroed. It takes over the links. */
+void rank_open(struct rank *rank, const struct rank_options *options, double now_s);
+
+/* Only the training thread calls this. */
+void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *stream);
+
+/* Returns how long it is until the next poll is due. Poll `rank->meter` too. */
+double rank_poll(struct rank *rank, double now_s);
+
+/* Tells the leader why this rank can do no more, once, and gives up the lease. */
+void rank_give_up(struct rank *rank, const char *reason);
+
+/* Whether all that has been marked has been reported. */
+bool rank_is_drained(const struct rank *rank);
+
+void rank_close(struct rank *rank);

@@ -1,0 +1,320 @@
+#include "leader/leader.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "leader/profile_cache.h"
+
+/* So many steps in a row must leave the graph before the schedule counts as changed. */
+enum { STRANGE_STEPS_MAX = 3, LEAD_STEPS_MAX = 128 };
+
+/* From a step's end until orders that know of it reach the ranks: mostly the energy counter. */
+#define ROUND_TRIP_S 0.3
+
+void leader_stand_aside(struct leader *leader, const char *reason)
+{
+    if (*leader->obstacle)
+        return;
+    text_format(leader->obstacle, sizeof leader->obstacle, "%s: %s",
+                leader->history.first_planned_step ? "stopped saving energy" : "saving nothing",
+                reason);
+    text_make_printable(leader->obstacle);
+    leader->options.say(leader->obstacle);
+    if (leader->tuning)
+        tuner_stand_aside(&leader->tuner);
+    for (int i = 0; i < leader->team.size; i++)
+        if (leader->team.members[i].link)
+            link_send(leader->team.members[i].link, message_of_type(MESSAGE_STOP));
+}
+
+static bool check_gpus(const struct leader *leader, struct error *error)
+{
+    const struct team *team = &leader->team;
+    const struct gpu_facts *first = &team->members[0].hello.gpu;
+
+    if (leader->options.handicap)
+        return fail(error, "%s", leader->options.handicap);
+    for (const struct member *member = team->members; member < team->members + team->size;
+         member++) {
+        if (team_shares_gpu(team, member))
+            return fail(error, "several ranks share %s, and would pull its clock both ways",
+                        member->hello.gpu.uuid);
+        if (strcmp(member->hello.gpu.name, first->name) != 0)
+            return fail(error, "the job mixes GPU models (%s and %s)", first->name,
+                        member->hello.gpu.name);
+    }
+    return first->clock_count > 1 || fail(error, "%s offers no choice of clocks", first->name);
+}
+
+static void welcome(struct leader *leader, struct link *link, const json_t *message)
+{
+    struct error error = {.text = "a rank's greeting makes no sense"};
+    struct hello hello;
+
+    if (*leader->obstacle)
+        link_send(link, message_of_type(MESSAGE_STOP));
+    bool joined = read_hello(message, &hello) && team_join(&leader->team, link, &hello, &error);
+    leader->new_team |= joined;
+    if (!joined || (leader->team.present == leader->team.size && !check_gpus(leader, &error)))
+        leader_stand_aside(leader, error.text);
+}
+
+static void take_message(struct leader *leader, struct link *link, const json_t *message)
+{
+    struct member *member = team_find(&leader->team, link);
+    struct step_report report;
+
+    switch (message_type(message)) {
+    case MESSAGE_HELLO:
+        welcome(leader, link, message);
+        break;
+    case MESSAGE_STEP:
+        if (member && read_step(message, &report))
+            member_add_report(member, &report);
+        else
+            leader_stand_aside(leader,
+                               "a rank marks a pass, stage or microbatch that cannot exist");
+        break;
+    default:
+        leader_stand_aside(leader, read_trouble(message));
+    }
+}
+
+bool leader_hear(struct leader *leader, struct link *link)
+{
+    enum arrival arrival;
+    json_t *message;
+
+    while ((arrival = link_receive(link, &message)) == ARRIVED) {
+        take_message(leader, link, message);
+        json_decref(message);
+    }
+    struct member *member = arrival == LINK_ENDED ? team_find(&leader->team, link) : NULL;
+    if (member)
+        team_leave(&leader->team, member);
+    return arrival != LINK_ENDED;
+}
+
+static void stop_tuning(struct leader *leader)
+{
+    tuner_close(&leader->tuner);
+    arena_free(&leader->arena);
+    leader->tuning = leader->new_team = false;
+    leader->strange_steps = leader->profiles_kept = leader->plans_kept = 0;
+    leader->next_order = 0;
+}
+
+static bool start_tuning(struct leader *leader, struct error *error)
+{
+    const char *cache = leader->options.cache_folder;
+    struct arena *arena = &leader->arena;
+    int last_order = leader->tuner.last_order;
+
+    leader->history.recalibrations += leader->tuning;
+    ledger_close(&leader->history.ledger);
+    stop_tuning(leader);
+    if (!team_draw_graph(&leader->team, arena, &leader->graph, error)) {
+        error_prefix(error, "the job's passes do not form a pipeline");
+        return false;
+    }
+    if (cache && !cache_name(cache, &leader->team, &leader->graph, &leader->cache_file, error))
+        return false;
+
+    leader->gpu = leader->team.members[0].hello.gpu;
+    leader->op_s = NEW(arena, double, leader->graph.count);
+    leader->ranks = NEW(arena, struct rank_step, leader->graph.ranks);
+    struct tuner_options options = {
+        .slowdown = leader->options.slowdown,
+        .switch_s = leader->options.switch_s,
+        .offered = {leader->gpu.clock_count, leader->gpu.core_mhz},
+        .stored = cache ? cache_load(&leader->cache_file, arena) : NULL,
+    };
+    if (arena->failed)
+        return fail_memory(error);
+    leader->tuning = tuner_open(&leader->tuner, &leader->graph, options, &leader->history,
+                                &leader->warnings, error);
+    leader->tuner.last_order = last_order; /* the last tuner's orders may still be under way */
+    if (*leader->obstacle)
+        tuner_stand_aside(&leader->tuner);
+    return leader->tuning;
+}
+
+static void announce_plan(const struct leader *leader)
+{
+    const struct plan *plan = &leader->tuner.plan;
+    char text[MESSAGE_SIZE];
+
+    text_format(text, sizeof text, "planned after %ld steps%s: %.1f%% less energy predicted",
+                leader->steps, leader->tuner.probed ? "" : " with a stored profile",
+                100 * (1 - plan->cost.energy_j / plan->baseline.energy_j));
+    leader->options.say(text);
+}
+
+/* A record that cannot be kept costs the job nothing, so it is only a warning. */
+static void keep_records(struct leader *leader, const char *kind)
+{
+    const struct tuner *tuner = &leader->tuner;
+    const char *cache = leader->options.cache_folder;
+    struct run_folder *folder = leader->options.folder;
+    bool replanned =
+        leader->tuning && tuner->plan.core_mhz && tuner->plans_made != leader->plans_kept;
+    bool learnt = replanned && tuner->profiles_learnt != leader->profiles_kept;
+    bool new_profile = learnt || (replanned && leader->plans_kept == 0);
+    struct error error;
+
+    if (!run_folder_add_step(folder, &leader->team, kind, &error) ||
+        (new_profile && !run_folder_add_profile(folder, &tuner->profile, &error)) ||
+        (replanned && !run_folder_add_plan(folder, &leader->graph, tuner->plan.core_mhz, &error))) {
+        warn(&leader->warnings, "%s", error.text);
+        run_folder_close(folder);
+    }
+    if (learnt && cache && tuner->first_workload &&
+        !cache_store(cache, &leader->cache_file, &tuner->profile, &error))
+        warn(&leader->warnings, "the profile is not kept: %s", error.text);
+    if (new_profile)
+        announce_plan(leader);
+    if (replanned) {
+        leader->plans_kept = tuner->plans_made;
+        leader->profiles_kept = tuner->profiles_learnt;
+    }
+}
+
+static void take_step(struct leader *leader)
+{
+    struct team *team = &leader->team;
+    struct step step = {.index = team->members[0].reports[0].step, .order = ORDER_MIXED};
+    bool whole = team_step_is_whole(team), ok = true;
+    bool follows = leader->tuning && !leader->new_team && team_step_follows(team, &leader->graph);
+    const char *kind = "other";
+    struct error error;
+
+    leader->steps++;
+    leader->strange_steps = follows ? 0 : leader->strange_steps + whole;
+    if (whole &&
+        (!leader->tuning || leader->new_team || leader->strange_steps >= STRANGE_STEPS_MAX))
+        follows = ok = start_tuning(leader, &error);
+    if (follows) {
+        step = team_merge_step(team, &leader->graph, leader->op_s, leader->ranks);
+        kind = tuner_name_order(&leader->tuner, step.order);
+    }
+    if (leader->tuning)
+        ok = tuner_observe(&leader->tuner, &step, &error);
+    if (!ok)
+        leader_stand_aside(leader, error.text);
+    keep_records(leader, kind);
+}
+
+static void send_order(struct leader *leader, long step)
+{
+    const int *core_mhz;
+    int id = tuner_order(&leader->tuner, step, &core_mhz);
+
+    for (int i = 0; i < leader->team.size; i++) {
+        const struct member *member = &leader->team.members[i];
+        const int *first = &leader->graph.first[member->role];
+        struct order order = {step, id, {0}};
+        bool listed = true;
+
+        for (int op = first[0]; core_mhz && listed && op < first[1]; op++)
+            listed = op_list_add(&order.core_mhz, leader->graph.ops[op], core_mhz[op]);
+        if (listed && member->link)
+            link_send(member->link, message_order(&order));
+        op_list_free(&order.core_mhz);
+    }
+}
+
+/* The step after the one just reported is already running, so orders are for later ones. */
+static void send_orders(struct leader *leader, long reported)
+{
+    double step_s = greater(leader->ranks[0].time_s, ROUND_TRIP_S / LEAD_STEPS_MAX);
+    long last = reported + 2 + (long)(ROUND_TRIP_S / step_s);
+
+    if (leader->next_order < reported + 2)
+        leader->next_order = reported + 2;
+    while (leader->next_order <= last)
+        send_order(leader, leader->next_order++);
+}
+
+static bool check_attendance(const struct team *team, struct error *error)
+{
+    int greeted = 0;
+
+    for (int i = 0; i < team->size; i++)
+        greeted += team->members[i].hello.ranks > 0;
+    return greeted == team->size || fail(error,
+                                         "only %d of the job's %d ranks have reported (all must "
+                                         "run under one wattshed run, on one machine)",
+                                         greeted, team->size);
+}
+
+void leader_think(struct leader *leader)
+{
+    struct team *team = &leader->team;
+    struct error error;
+    long reported = -1;
+
+    for (; team_has_step(team); team_drop_step(team)) {
+        reported = team->members[0].reports[0].step;
+        take_step(leader);
+    }
+    if (reported >= 0 && leader->tuning && !leader->new_team && !*leader->obstacle)
+        send_orders(leader, reported);
+    if (team->size && team->members[0].report_count == REPORTS_MAX &&
+        !check_attendance(team, &error))
+        leader_stand_aside(leader, error.text);
+
+    while (leader->warnings_said < leader->warnings.count) {
+        char text[2 * MESSAGE_SIZE];
+        text_format(text, sizeof text, "warning: %s",
+                    leader->warnings.text[leader->warnings_said++]);
+        leader->options.say(text);
+    }
+}
+
+static void explain_no_saving(struct leader *leader)
+{
+    struct error error;
+
+    if (leader->team.size == 0)
+        error_set(&error, false,
+                  "no pipeline steps were seen (the job must use "
+                  "torch.distributed.pipelining or Wattshed's API)");
+    else if (check_attendance(&leader->team, &error))
+        error_set(&error, false, "the job ended after %ld steps, before it was learnt",
+                  leader->steps);
+    leader_stand_aside(leader, error.text);
+}
+
+struct outcome leader_finish(struct leader *leader)
+{
+    const struct team *team = &leader->team;
+    bool planned = leader->tuning && leader->tuner.plan.core_mhz;
+
+    if (!leader->history.first_planned_step)
+        explain_no_saving(leader);
+    struct outcome outcome = {
+        .gpu_name = "",
+        .steps = leader->steps,
+        .allowed_slowdown = leader->options.slowdown,
+        .history = leader->history,
+        .obstacle = *leader->obstacle ? leader->obstacle : NULL,
+        .pipeline = planned ? &leader->tuner.pipeline : NULL,
+        .plan = planned ? &leader->tuner.plan : NULL,
+    };
+    for (const struct member *member = team->members; member < team->members + team->size;
+         member++) {
+        if (!*member->hello.gpu.uuid || team_shares_gpu(team, member))
+            continue;
+        outcome.gpus++;
+        outcome.gpu_name = member->hello.gpu.name;
+        outcome.integrated |= member->hello.integrated;
+    }
+    return outcome;
+}
+
+void leader_free(struct leader *leader)
+{
+    stop_tuning(leader);
+    team_free(&leader->team);
+}

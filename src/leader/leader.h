@@ -1,0 +1,55 @@
+/*
+ * Leads one job's ranks: hears their reports, runs the tuner on them, and sends out its orders.
+ * It is given links and never opens one, so the same code runs over sockets and in virtual time.
+ */
+#pragma once
+
+#include "control/tuner.h"
+#include "leader/run_folder.h"
+
+struct leader_options {
+    double slowdown;
+    double switch_s;          /* NAN to go by the measured changes */
+    const char *cache_folder; /* may be NULL */
+    const char *handicap;     /* if set, why the ranks cannot change clocks */
+    struct run_folder *folder;
+    void (*say)(const char *text);
+};
+
+/* Start with `{.options = ...}`. */
+struct leader {
+    struct leader_options options;
+    struct team team;
+    struct history history;
+    struct warnings warnings;
+    int warnings_said;
+    char obstacle[2 * MESSAGE_SIZE]; /* said once; empty until there is one */
+    long steps;
+
+    /* All of this belongs to one graph, and starts again when the job's schedule changes. */
+    struct arena arena;
+    bool tuning;
+    struct graph graph;
+    struct tuner tuner;
+    struct gpu_facts gpu;
+    struct path cache_file;
+    double *op_s;
+    struct rank_step *ranks;
+    int strange_steps;
+    bool new_team;
+    int profiles_kept, plans_kept;
+    long next_order;
+};
+
+/* Takes what a rank has sent. Returns false once its link has ended and can be closed. */
+bool leader_hear(struct leader *leader, struct link *link);
+
+/* Acts on every step that all ranks have now reported. */
+void leader_think(struct leader *leader);
+
+/* Stops changing clocks for good, and says why unless a reason has been given already. */
+void leader_stand_aside(struct leader *leader, const char *reason);
+
+/* Call when the job has ended. The outcome points into the leader. */
+struct outcome leader_finish(struct leader *leader);
+void leader_free(struct leader *leader);

@@ -1,0 +1,133 @@
+#include "leader/run_folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "formats/plan_file.h"
+#include "formats/profile_file.h"
+#include "report/json.h"
+
+enum { RUN_VERSION = 1 };
+
+static bool holds_files(const char *path)
+{
+    DIR *folder = opendir(path);
+    int entries = 0;
+
+    while (folder && entries <= 2 && readdir(folder))
+        entries++;
+    if (folder)
+        closedir(folder);
+    return entries > 2;
+}
+
+static json_t *describe(char *const *command, const struct tm *now)
+{
+    json_t *words = json_array();
+    char started[32];
+
+    for (; *command; command++) {
+        char word[PATH_MAX];
+        TEXT_COPY(word, *command);
+        text_make_printable(word);
+        json_array_append_new(words, json_string(word));
+    }
+    strftime(started, sizeof started, "%FT%T%z", now);
+    return json_pack("{si ss ss so}", "version", RUN_VERSION, "wattshed", WATTSHED_VERSION,
+                     "started", started, "command", words);
+}
+
+bool run_folder_open(struct run_folder *folder, const char *path, char *const *command,
+                     struct error *error)
+{
+    char stamp[32], fresh[64];
+    struct path file;
+    struct tm now;
+
+    *folder = (struct run_folder){0};
+    localtime_r(&(time_t){time(NULL)}, &now);
+    strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", &now);
+    text_format(fresh, sizeof fresh, "wattshed-runs/%s-%d", stamp, (int)getpid());
+    TEXT_COPY(folder->path.text, path ? path : fresh);
+    path = folder->path.text;
+
+    if (holds_files(path))
+        return refuse(error, "%s already holds files (name a new folder)", path);
+    if (!folder_make(path, 0777, error) || !path_join(&file, path, "run.json", error) ||
+        !json_write(file.text, describe(command, &now), error) ||
+        !path_join(&file, path, "steps.csv", error))
+        return false;
+    folder->steps = fopen(file.text, "ae");
+    if (!folder->steps)
+        return fail(error, "cannot write %s: %s", file.text, strerror(errno));
+    fputs("step,rank,kind,time_s,span_s,energy_j,core_mhz,clock_reasons\n", folder->steps);
+    fflush(folder->steps);
+    return true;
+}
+
+void run_folder_close(struct run_folder *folder)
+{
+    if (folder->steps)
+        fclose(folder->steps);
+    folder->steps = NULL;
+}
+
+static void print_cell(FILE *file, int decimals, double value)
+{
+    if (!isnan(value))
+        fprintf(file, "%.*f", decimals, value);
+    fputc(',', file);
+}
+
+bool run_folder_add_step(struct run_folder *folder, const struct team *team, const char *kind,
+                         struct error *error)
+{
+    FILE *file = folder->steps;
+
+    if (!file)
+        return true;
+    for (int rank = 0; rank < team->size; rank++) {
+        const struct member *member = &team->members[rank];
+        const struct step_report *report = &member->reports[0];
+
+        fprintf(file, "%ld,%d,%s,%.6f,%.6f,", report->step, rank, kind, report->time_s,
+                report->span_s);
+        print_cell(file, 3, team_shares_gpu(team, member) ? NAN : report->energy_j);
+        print_cell(file, 0, report->core_mhz);
+        fprintf(file, "%u\n", report->reasons);
+    }
+    return fflush(file) == 0 ||
+           fail(error, "cannot write %s/steps.csv: %s", folder->path.text, strerror(errno));
+}
+
+static bool name_numbered(const struct run_folder *folder, const char *stem, int number,
+                          struct path *path, struct error *error)
+{
+    char name[32];
+
+    text_format(name, sizeof name, "%s-%d.csv", stem, number);
+    return path_join(path, folder->path.text, name, error);
+}
+
+bool run_folder_add_profile(struct run_folder *folder, const struct profile *profile,
+                            struct error *error)
+{
+    struct path path;
+
+    return !folder->steps || (name_numbered(folder, "profile", ++folder->profiles, &path, error) &&
+                              profile_write(path.text, profile, error));
+}
+
+bool run_folder_add_plan(struct run_folder *folder, const struct graph *graph, const int *core_mhz,
+                         struct error *error)
+{
+    struct path path;
+
+    return !folder->steps || (name_numbered(folder, "plan", ++folder->plans, &path, error) &&
+                              plan_write(path.text, graph, core_mhz, error));
+}

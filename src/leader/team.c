@@ -1,0 +1,210 @@
+#include "leader/team.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void drop_first_report(struct member *member)
+{
+    op_list_free(&member->reports[0].seconds);
+    memmove(member->reports, member->reports + 1,
+            (size_t)--member->report_count * sizeof *member->reports);
+}
+
+static void drop_reports(struct member *member)
+{
+    while (member->report_count)
+        drop_first_report(member);
+}
+
+void team_free(struct team *team)
+{
+    for (int i = 0; i < team->size; i++)
+        drop_reports(&team->members[i]);
+    free(team->members);
+    *team = (struct team){0};
+}
+
+bool team_join(struct team *team, struct link *link, const struct hello *hello, struct error *error)
+{
+    if (hello->ranks > TEAM_MAX)
+        return fail(error, "the job has %d ranks, and one machine's limit is %d", hello->ranks,
+                    TEAM_MAX);
+    if (team->present == 0 && team->size != hello->ranks) {
+        team_free(team);
+        team->members = calloc((size_t)hello->ranks, sizeof *team->members);
+        if (!team->members)
+            return fail_memory(error);
+        team->size = hello->ranks;
+    }
+    if (hello->ranks != team->size || team->members[hello->rank].link)
+        return fail(error,
+                    "the command runs more than one job at once (give each its own wattshed run)");
+
+    struct member *member = &team->members[hello->rank];
+    drop_reports(member);
+    member->link = link;
+    member->hello = *hello;
+    team->present++;
+    return true;
+}
+
+/* Its reports stay, since slower ranks have yet to report the same steps. */
+void team_leave(struct team *team, struct member *member)
+{
+    member->link = NULL;
+    team->present--;
+}
+
+struct member *team_find(const struct team *team, const struct link *link)
+{
+    for (int i = 0; i < team->size; i++)
+        if (team->members[i].link == link)
+            return &team->members[i];
+    return NULL;
+}
+
+void member_add_report(struct member *member, struct step_report *report)
+{
+    if (member->report_count == REPORTS_MAX)
+        drop_first_report(member);
+    member->reports[member->report_count++] = *report;
+}
+
+bool team_has_step(struct team *team)
+{
+    long step = 0;
+
+    for (int agreed = 0, i = 0; agreed < team->size; i = (i + 1) % team->size) {
+        struct member *member = &team->members[i];
+        while (member->report_count && member->reports[0].step < step)
+            drop_first_report(member);
+        if (member->report_count == 0)
+            return false;
+        agreed = member->reports[0].step == step ? agreed + 1 : 1;
+        step = member->reports[0].step;
+    }
+    return team->size > 0;
+}
+
+void team_drop_step(struct team *team)
+{
+    for (int i = 0; i < team->size; i++)
+        drop_first_report(&team->members[i]);
+}
+
+static const struct op_list *ops_of(const struct team *team, int member)
+{
+    return &team->members[member].reports[0].seconds;
+}
+
+bool team_step_is_whole(const struct team *team)
+{
+    bool trains = false;
+
+    for (int i = 0; i < team->size; i++) {
+        const struct op_list *list = ops_of(team, i);
+        if (list->count == 0)
+            return false;
+        trains |= list->ops[list->count - 1].pass != FORWARD;
+    }
+    return trains;
+}
+
+static bool runs_ops(const struct op_list *list, const struct op *ops, int count)
+{
+    for (int i = 0; i < count && list->count == count; i++)
+        if (!op_equal(list->ops[i], ops[i]))
+            return false;
+    return list->count == count;
+}
+
+bool team_step_follows(const struct team *team, const struct graph *graph)
+{
+    for (int i = 0; i < team->size; i++) {
+        const int *first = &graph->first[team->members[i].role];
+        if (!runs_ops(ops_of(team, i), graph->ops + first[0], first[1] - first[0]))
+            return false;
+    }
+    return true;
+}
+
+bool team_draw_graph(struct team *team, struct arena *arena, struct graph *graph,
+                     struct error *error)
+{
+    SCRATCH(scratch);
+    size_t most_ops = 0;
+    int ranks = 0;
+
+    for (int i = 0; i < team->size; i++)
+        most_ops += (size_t)ops_of(team, i)->count;
+    struct op *ops = NEW(&scratch, struct op, most_ops);
+    int *first = NEW(&scratch, int, team->size + 1);
+    if (scratch.failed)
+        return fail_memory(error);
+
+    /* Ranks are in the order of their first stages. Members that start alike are replicas. */
+    for (int stage = 0; stage < STAGES_MAX; stage++)
+        for (int i = 0, role = ranks; i < team->size; i++) {
+            const struct op_list *list = ops_of(team, i);
+            if (list->ops[0].stage != stage)
+                continue;
+            team->members[i].role = role;
+            if (role == ranks) {
+                memcpy(ops + first[role], list->ops, (size_t)list->count * sizeof *ops);
+                first[++ranks] = first[role] + list->count;
+            }
+        }
+    return graph_build(ops, first, ranks, arena, graph, error) &&
+           (team_step_follows(team, graph) ||
+            fail(error, "ranks with the same stage run different passes"));
+}
+
+bool team_shares_gpu(const struct team *team, const struct member *member)
+{
+    for (const struct member *other = team->members; other < member; other++)
+        if (*member->hello.gpu.uuid && strcmp(other->hello.gpu.uuid, member->hello.gpu.uuid) == 0)
+            return true;
+    return false;
+}
+
+static struct rank_step merge_role(const struct team *team, const struct graph *graph, int role,
+                                   double *op_s, double *span_s)
+{
+    struct tally time_s = {0}, core_mhz = {0}, spans_s = {0};
+    int first = graph->first[role], count = graph->first[role + 1] - first;
+    double energy_j = 0;
+
+    for (const struct member *member = team->members; member < team->members + team->size;
+         member++) {
+        const struct step_report *report = &member->reports[0];
+        if (member->role != role)
+            continue;
+        tally_add(&time_s, report->time_s);
+        tally_add(&spans_s, report->span_s);
+        tally_add(&core_mhz, report->core_mhz);
+        energy_j += team_shares_gpu(team, member) ? 0 : report->energy_j;
+        for (int i = 0; i < count; i++)
+            op_s[first + i] += (report->seconds.values[i] - op_s[first + i]) / (double)time_s.count;
+    }
+    *span_s = spans_s.mean;
+    return (struct rank_step){time_s.mean, energy_j, tally_mean(&core_mhz)};
+}
+
+struct step team_merge_step(const struct team *team, const struct graph *graph, double *op_s,
+                            struct rank_step *ranks)
+{
+    const struct step_report *lead = &team->members[0].reports[0];
+    struct step step = {.index = lead->step, .order = lead->order, .op_s = op_s, .ranks = ranks};
+    struct tally switch_s = {0};
+
+    for (int role = graph->ranks - 1; role >= 0; role--)
+        ranks[role] = merge_role(team, graph, role, op_s, &step.span_s);
+    for (int i = 0; i < team->size; i++) {
+        tally_add(&switch_s, team->members[i].reports[0].switch_s);
+        if (team->members[i].reports[0].order != lead->order)
+            step.order = ORDER_MIXED;
+    }
+    step.switch_s = tally_mean(&switch_s);
+    return step;
+}

@@ -1,0 +1,179 @@
+#include "report/charts.h"
+
+#include <math.h>
+
+enum { WIDTH = 960, LEFT = 72, RIGHT = WIDTH - 16, TOP = 12, AXIS_HEIGHT = 44 };
+
+/* Maps values to pixels. */
+struct axis {
+    double low, high;
+    double from, to;
+    const char *title;
+};
+
+static double place(const struct axis *axis, double value)
+{
+    return axis->from + (value - axis->low) / (axis->high - axis->low) * (axis->to - axis->from);
+}
+
+/* A round distance between ticks, that gives about six. */
+static double tick_step(const struct axis *axis)
+{
+    double rough = (axis->high - axis->low) / 6, power = pow(10, floor(log10(rough)));
+
+    return power * (rough < 1.5 * power   ? 1
+                    : rough < 3.5 * power ? 2
+                    : rough < 7.5 * power ? 5
+                                          : 10);
+}
+
+static void draw_x_axis(FILE *out, const struct axis *axis, double bottom)
+{
+    double step = tick_step(axis);
+
+    for (long i = lround(ceil(axis->low / step)); (double)i * step <= axis->high; i++) {
+        double value = (double)i * step, x = place(axis, value);
+        fprintf(out, "<path class='grid' d='M%.1f %dV%.1f'/>", x, TOP, bottom + 4);
+        fprintf(out, "<text x='%.1f' y='%.1f' text-anchor='middle'>%g</text>\n", x, bottom + 18,
+                value);
+    }
+    fprintf(out, "<text x='%d' y='%.1f' text-anchor='middle'>%s</text>\n", (LEFT + RIGHT) / 2,
+            bottom + 38, axis->title);
+}
+
+static void draw_y_axis(FILE *out, const struct axis *axis)
+{
+    double step = tick_step(axis);
+
+    for (long i = lround(ceil(axis->low / step)); (double)i * step <= axis->high; i++) {
+        double value = (double)i * step, y = place(axis, value);
+        fprintf(out, "<path class='grid' d='M%d %.1fH%d'/>", LEFT - 4, y, RIGHT);
+        fprintf(out, "<text x='%d' y='%.1f' text-anchor='end'>%g</text>\n", LEFT - 8, y + 4, value);
+    }
+    fprintf(out,
+            "<text transform='translate(12 %.1f) rotate(-90)' text-anchor='middle'>%s</text>\n",
+            (axis->from + axis->to) / 2, axis->title);
+}
+
+static void open_chart(FILE *out, double height, const char *label)
+{
+    fprintf(out, "<svg viewBox='0 0 %d %.0f' role='img' aria-label='%s'>\n", WIDTH, height, label);
+}
+
+static void include(struct axis *axis, double value)
+{
+    axis->low = lesser(axis->low, value);
+    axis->high = greater(axis->high, value);
+}
+
+static void pad(struct axis *axis, double share)
+{
+    double room = share * greater(axis->high - axis->low, 0.02 * axis->high);
+
+    axis->low -= room;
+    axis->high += room;
+}
+
+static void mark_cost(FILE *out, const struct axis *x, const struct axis *y, struct cost cost,
+                      const char *style, const char *name)
+{
+    double at_x = place(x, cost.time_s), at_y = place(y, cost.energy_j);
+    bool near_edge = at_x > 0.7 * WIDTH;
+
+    fprintf(out, "<circle class='%s' cx='%.1f' cy='%.1f' r='6'/>", style, at_x, at_y);
+    fprintf(out,
+            "<text class='note' x='%.1f' y='%.1f' text-anchor='%s'>%s: %.4g s, %.1f J</text>\n",
+            at_x + (near_edge ? -12 : 12), at_y - 6, near_edge ? "end" : "start", name, cost.time_s,
+            cost.energy_j);
+}
+
+void chart_curve(FILE *out, const struct curve *frontier, const struct plan *plan)
+{
+    enum { BOTTOM = 290 };
+    struct axis x = {plan->cost.time_s, plan->cost.time_s, LEFT, RIGHT, "Time of a step (s)"};
+    struct axis y = {plan->cost.energy_j, plan->cost.energy_j, BOTTOM, TOP, "Energy of a step (J)"};
+    const struct point *points = frontier->points;
+
+    include(&x, plan->baseline.time_s);
+    include(&y, plan->baseline.energy_j);
+    for (int i = 0; i < frontier->count; i++) {
+        include(&x, points[i].time_s);
+        include(&y, points[i].energy_j);
+    }
+    pad(&x, 0.04);
+    pad(&y, 0.1);
+
+    open_chart(out, BOTTOM + AXIS_HEIGHT, "Energy against time of a step");
+    draw_x_axis(out, &x, BOTTOM);
+    draw_y_axis(out, &y);
+    fputs("<polyline class='curve' points='", out);
+    for (int i = 0; i < frontier->count; i++)
+        fprintf(out, "%.1f,%.1f ", place(&x, points[i].time_s), place(&y, points[i].energy_j));
+    fputs("'/>\n", out);
+    for (int i = 0; i < frontier->count; i++)
+        fprintf(out,
+                "<circle class='dot' cx='%.1f' cy='%.1f' r='3'><title>%+.1f%% time, %+.1f%% "
+                "energy</title></circle>\n",
+                place(&x, points[i].time_s), place(&y, points[i].energy_j),
+                100 * (points[i].time_s / plan->baseline.time_s - 1),
+                100 * (points[i].energy_j / plan->baseline.energy_j - 1));
+    mark_cost(out, &x, &y, plan->baseline, "before", "Baseline");
+    mark_cost(out, &x, &y, plan->cost, "after", "Chosen");
+    fputs("</svg>\n", out);
+}
+
+/* From cool blue at the lowest clock, through pale, to warm orange at the top. */
+static unsigned clock_colour(double share)
+{
+    static const double stops[][3] = {{74, 144, 217}, {232, 228, 205}, {240, 138, 60}};
+    int from = share > 0.5;
+    unsigned colour = 0;
+
+    for (int i = 0; i < 3; i++) {
+        double level = stops[from][i] + (2 * share - from) * (stops[from + 1][i] - stops[from][i]);
+        colour = colour << 8 | (unsigned)lround(level);
+    }
+    return colour;
+}
+
+void chart_clock_legend(FILE *out, struct timeline_scale scale)
+{
+    fprintf(out,
+            "<p class='legend'>%d MHz <span style='background:linear-gradient(to right,#%06x,#%06x,"
+            "#%06x)'></span> %d MHz</p>\n",
+            scale.low_mhz, clock_colour(0), clock_colour(0.5), clock_colour(1), scale.top_mhz);
+}
+
+void chart_timeline(FILE *out, const struct graph *graph, const struct timeline *timeline,
+                    const int *core_mhz, struct timeline_scale scale)
+{
+    enum { ROW = 24, BAR = 20, NARROWEST_LABELLED = 11 };
+    const struct axis x = {0, scale.end_s, LEFT, RIGHT, "Time (s)"};
+    int bottom = TOP + ROW * graph->ranks, range_mhz = max_int(scale.top_mhz - scale.low_mhz, 1);
+
+    open_chart(out, bottom + AXIS_HEIGHT, "Passes on each rank, coloured by clock");
+    draw_x_axis(out, &x, bottom);
+    for (int rank = 0; rank < graph->ranks; rank++)
+        fprintf(out, "<text x='%d' y='%d' text-anchor='end'>Rank %d</text>\n", LEFT - 8,
+                TOP + ROW * rank + 15, rank);
+    for (int i = 0; i < graph->count; i++) {
+        struct op op = graph->ops[i];
+        double left = place(&x, timeline->start_s[i]),
+               width = place(&x, timeline->finish_s[i]) - left;
+        int y = TOP + ROW * graph->rank[i];
+
+        fprintf(
+            out,
+            "<rect x='%.2f' y='%d' width='%.2f' height='%d' fill='#%06x'><title>Stage %d %s %d: "
+            "%d MHz, %.1f ms</title></rect>",
+            left, y, width - lesser(1, width / 8), BAR,
+            clock_colour(1 - (double)(scale.top_mhz - core_mhz[i]) / range_mhz), op.stage,
+            pass_names[op.pass], op.microbatch, core_mhz[i],
+            1e3 * (timeline->finish_s[i] - timeline->start_s[i]));
+        if (width >= NARROWEST_LABELLED)
+            fprintf(out, "<text class='pass' x='%.1f' y='%d'>%c</text>", left + width / 2 - 0.5,
+                    y + 14, "FBIW"[op.pass]);
+        fputc('\n', out);
+    }
+    fputs("</svg>\n", out);
+}

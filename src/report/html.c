@@ -1,0 +1,211 @@
+#include "report/html.h"
+
+#include <math.h>
+
+#include "base/file.h"
+#include "report/charts.h"
+#include "report/text.h"
+
+static const char style[] =
+    ":root{color-scheme:light dark;--ink:#1c2430;--soft:#5b6675;--line:#dfe3e8;--card:#f5f7f9}"
+    "@media(prefers-color-scheme:dark){:root{--ink:#e6eaef;--soft:#a3adba;--line:#39414c;"
+    "--card:#222830}}"
+    "body{font:15px/1.5 system-ui,sans-serif;color:var(--ink);max-width:960px;margin:2rem auto;"
+    "padding:0 1rem}"
+    "h1{margin:0;font-size:1.6rem}h2{margin:2rem 0 0;font-size:1.15rem}"
+    "h3{margin:.8rem 0 0;font-size:1rem}p{margin:.3rem 0;color:var(--soft)}"
+    "code{overflow-wrap:anywhere}"
+    ".tiles{display:grid;grid-template-columns:repeat(auto-fit,minmax(200px,1fr));gap:12px;"
+    "margin:1.2rem 0}"
+    ".tiles div,.warning{background:var(--card);border-radius:8px;padding:.7rem 1rem}"
+    ".tiles b{display:block;font-size:1.4rem}.tiles small{color:var(--soft)}"
+    ".warning{border-left:4px solid #f08a3c;color:var(--ink)}"
+    "table{border-collapse:collapse;width:100%;font-variant-numeric:tabular-nums;margin:.6rem 0}"
+    "th,td{text-align:right;padding:.3rem .6rem;border-bottom:1px solid var(--line)}"
+    "th:first-child{text-align:left}"
+    "svg{width:100%;display:block}svg text{fill:var(--soft);font-size:13px}"
+    "svg .note{fill:var(--ink);font-weight:600}"
+    "svg .pass{fill:#1c2430;font-size:11px;text-anchor:middle;pointer-events:none}"
+    ".grid{stroke:var(--line)}.curve{fill:none;stroke:var(--soft);stroke-width:2}"
+    ".dot{fill:var(--soft)}.before{fill:#f08a3c}.after{fill:#4a90d9}"
+    ".legend span{display:inline-block;width:160px;height:10px;border-radius:5px}";
+
+static void print_escaped(FILE *out, const char *text)
+{
+    for (; *text; text++) {
+        if (*text == '<' || *text == '>' || *text == '&' || *text == '"' || *text == '\'')
+            fprintf(out, "&#%d;", *text);
+        else
+            fputc(*text, out);
+    }
+}
+
+static void open_page(FILE *out, const char *title)
+{
+    fprintf(out,
+            "<!doctype html>\n<html lang='en'>\n<meta charset='utf-8'>\n"
+            "<meta name='viewport' content='width=device-width,initial-scale=1'>\n"
+            "<title>%s</title>\n<style>%s</style>\n<h1>%s</h1>\n",
+            title, style, title);
+}
+
+static void print_notice(FILE *out, const char *text)
+{
+    fputs("<p class='warning'>", out);
+    print_escaped(out, text);
+    fputs("</p>\n", out);
+}
+
+static void print_warnings(FILE *out, const struct warnings *warnings)
+{
+    for (int i = 0; i < warnings->count; i++)
+        print_notice(out, warnings->text[i]);
+}
+
+static void print_tile(FILE *out, const char *name, struct phrase value, const char *basis)
+{
+    fprintf(out, "<div>%s<b>%s</b><small>%s</small></div>\n", name, value.text, basis);
+}
+
+/* What the charts need, worked out before the page is opened, since that can fail. */
+struct drawing {
+    const struct graph *graph;
+    const struct plan *plan;
+    const int *top_mhz;
+    struct timeline before, after;
+    struct timeline_scale scale;
+    struct curve frontier;
+};
+
+static bool prepare(const struct pipeline *pipeline, const struct plan *plan, struct arena *arena,
+                    struct drawing *drawing, struct error *error)
+{
+    const struct graph *graph = pipeline->graph;
+    struct timeline_scale scale = {greater(plan->baseline.time_s, plan->cost.time_s), INT_MAX, 0};
+
+    *drawing = (struct drawing){graph, plan, .top_mhz = top_clocks(pipeline, arena)};
+    if (!timeline_create(graph, arena, &drawing->before, error) ||
+        !timeline_create(graph, arena, &drawing->after, error) ||
+        !plan_frontier(pipeline, arena, &drawing->frontier, error))
+        return false;
+    timeline_run(&drawing->before, pipeline, drawing->top_mhz, NULL);
+    timeline_run(&drawing->after, pipeline, plan->core_mhz, NULL);
+    for (int op = 0; op < graph->count; op++) {
+        scale.low_mhz = min_int(scale.low_mhz, plan->core_mhz[op]);
+        scale.top_mhz = max_int(scale.top_mhz, drawing->top_mhz[op]);
+    }
+    drawing->scale = scale;
+    return true;
+}
+
+static void print_charts(FILE *out, const struct drawing *drawing)
+{
+    fputs("<h2>Time against energy</h2>\n<p>Predicted: the least energy for each step time.</p>\n",
+          out);
+    chart_curve(out, &drawing->frontier, drawing->plan);
+
+    fputs("<h2>One step, by clock</h2>\n<p>Predicted. F is a forward pass and B a backward pass. "
+          "Passes with time to spare run slower, and wait less.</p>\n",
+          out);
+    chart_clock_legend(out, drawing->scale);
+    fputs("<h3>Before</h3>\n", out);
+    chart_timeline(out, drawing->graph, &drawing->before, drawing->top_mhz, drawing->scale);
+    fputs("<h3>After</h3>\n", out);
+    chart_timeline(out, drawing->graph, &drawing->after, drawing->plan->core_mhz, drawing->scale);
+}
+
+static struct phrase exact_share(double share)
+{
+    return phrase_of_share((struct estimate){share, NAN});
+}
+
+bool html_write_plan(const char *path, const struct pipeline *pipeline, const struct plan *plan,
+                     const struct warnings *warnings, struct error *error)
+{
+    SCRATCH(scratch);
+    struct cost base = plan->baseline;
+    struct drawing drawing;
+    struct draft page;
+
+    if (!prepare(pipeline, plan, &scratch, &drawing, error) || !draft_open(&page, path, error))
+        return false;
+    open_page(page.file, "Wattshed plan");
+    fprintf(page.file, "<p>%d stages by %d microbatches, with %g ms clock changes</p>\n",
+            pipeline->graph->stages, pipeline->graph->microbatches, 1e3 * pipeline->switch_s);
+    print_warnings(page.file, warnings);
+    fputs("<div class='tiles'>\n", page.file);
+    print_tile(page.file, "Energy saved", exact_share(1 - plan->cost.energy_j / base.energy_j),
+               "predicted");
+    print_tile(page.file, "Slowdown", exact_share(plan->cost.time_s / base.time_s - 1),
+               "predicted");
+    print_tile(page.file, "Most that any plan could save",
+               exact_share(1 - plan->lower_bound_j / base.energy_j), "predicted");
+    fputs("</div>\n", page.file);
+    print_charts(page.file, &drawing);
+    return draft_commit(&page, error);
+}
+
+static void print_steps_row(FILE *out, const char *name, const struct step_tally *steps)
+{
+    if (steps->time_s.count)
+        fprintf(out, "<tr><th>%s<td>%ld<td>%s<td>%s\n", name, steps->time_s.count,
+                phrase_of_estimate(estimate_mean(&steps->energy_j), " J").text,
+                phrase_of_estimate(estimate_mean(&steps->time_s), " s").text);
+}
+
+static void print_measurements(FILE *out, const struct outcome *outcome)
+{
+    const struct ledger *ledger = &outcome->history.ledger;
+    const struct account account = ledger_headline(ledger);
+    const char *basis = outcome_basis(outcome);
+
+    if (account.tuned.time_s.count) {
+        fputs("<div class='tiles'>\n", out);
+        print_tile(out, "Energy saved a step", phrase_of_share(account_saving(&account)), basis);
+        print_tile(out, "Slowdown", phrase_of_share(account_slowdown(&account)), basis);
+        print_tile(out, "Saved in all, after probing",
+                   phrase_of_estimate((struct estimate){ledger_saved_j(ledger) / 1e3, NAN}, " kJ"),
+                   basis);
+        fprintf(out, "</div>\n<p>Up to %g%% slowdown allowed; %s.</p>\n",
+                100 * outcome->allowed_slowdown, phrase_of_history(&outcome->history).text);
+    }
+    if (account.baseline.time_s.count) {
+        fprintf(out, "<table>\n<tr><th>Steps (%s)<th>Count<th>Energy a step<th>Time a step\n",
+                basis);
+        print_steps_row(out, "Baseline", &account.baseline);
+        print_steps_row(out, "Tuned", &account.tuned);
+        fprintf(out,
+                "</table>\n<p>\u00b1 is a 95%% confidence interval. Tuned steps are all those from "
+                "the first plan on, baseline checks included.%s</p>\n",
+                outcome->integrated ? " Energy is integrated from power readings." : "");
+    }
+}
+
+bool html_write_outcome(const char *path, const struct outcome *outcome, char *const *command,
+                        const struct warnings *warnings, struct error *error)
+{
+    SCRATCH(scratch);
+    struct drawing drawing;
+    struct draft page;
+
+    if (outcome->plan && !prepare(outcome->pipeline, outcome->plan, &scratch, &drawing, error))
+        return false;
+    if (!draft_open(&page, path, error))
+        return false;
+    open_page(page.file, "Wattshed run");
+    fputs("<p><code>", page.file);
+    for (; *command; command++) {
+        print_escaped(page.file, *command);
+        fputc(' ', page.file);
+    }
+    fprintf(page.file, "</code></p>\n<p>%ld steps on %d \u00d7 ", outcome->steps, outcome->gpus);
+    print_escaped(page.file, *outcome->gpu_name ? outcome->gpu_name : "GPU");
+    fputs("</p>\n", page.file);
+    if (outcome->obstacle)
+        print_notice(page.file, outcome->obstacle);
+    print_warnings(page.file, warnings);
+    print_measurements(page.file, outcome);
+    if (outcome->plan)
+        print_charts(page.file, &drawing);
+    return draft_commit(&page, error);
+}

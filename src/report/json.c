@@ -1,0 +1,157 @@
+#include "report/json.h"
+
+#include <math.h>
+
+#include "base/file.h"
+
+enum { RESULT_VERSION = 1 };
+
+static json_t *number_or_null(double value)
+{
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+static json_t *json_of_cost(struct cost cost)
+{
+    return json_pack("{sf sf}", "time_s", cost.time_s, "energy_j", cost.energy_j);
+}
+
+/* Appends `item` to `array`, or frees both and returns NULL. */
+static json_t *append(json_t *array, json_t *item)
+{
+    if (json_array_append_new(array, item) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
+json_t *json_of_plan(const struct pipeline *pipeline, const struct plan *plan)
+{
+    const struct graph *graph = pipeline->graph;
+    json_t *ops = json_array();
+
+    for (int i = 0; ops && i < graph->count; i++)
+        ops = append(ops, json_pack("{si ss si si}", "stage", graph->ops[i].stage, "instruction",
+                                    pass_names[graph->ops[i].pass], "microbatch",
+                                    graph->ops[i].microbatch, "core_mhz", plan->core_mhz[i]));
+    return json_pack("{si ss so so sf sf sf so}",               //
+                     "version", RESULT_VERSION,                 //
+                     "basis", "predicted",                      //
+                     "baseline", json_of_cost(plan->baseline),  //
+                     "plan", json_of_cost(plan->cost),          //
+                     "lower_bound_j", plan->lower_bound_j,      //
+                     "idle_power_w", pipeline->profile->idle_w, //
+                     "switch_time_s", pipeline->switch_s,       //
+                     "ops", ops);
+}
+
+json_t *json_of_prediction(struct cost cost)
+{
+    return json_pack("{si ss sf sf}", "version", RESULT_VERSION, "basis", "predicted", "time_s",
+                     cost.time_s, "energy_j", cost.energy_j);
+}
+
+json_t *json_of_fit(const struct trials *trials, const struct profile *profile,
+                    const struct fit *fit)
+{
+    return json_pack("{si ss si si si sf sf sf sf sf sf}",        //
+                     "version", RESULT_VERSION,                   //
+                     "basis", "predicted",                        //
+                     "runs", trials->count,                       //
+                     "stages", trials->graph->stages,             //
+                     "microbatches", trials->graph->microbatches, //
+                     "idle_power_w", profile->idle_w,             //
+                     "transfer_s", profile->transfer_s,           //
+                     "overhead_s", profile->overhead_s,           //
+                     "explained", fit->explained,                 //
+                     "time_error", fit->time_error,               //
+                     "energy_error", fit->energy_error);
+}
+
+static json_t *json_of_estimate(struct estimate estimate)
+{
+    return json_pack("{so so}", "value", number_or_null(estimate.value), "margin",
+                     number_or_null(estimate.margin));
+}
+
+static json_t *json_of_steps(const struct step_tally *steps)
+{
+    return json_pack("{sI so so}", "steps", (json_int_t)steps->time_s.count, "time_s",
+                     json_of_estimate(estimate_mean(&steps->time_s)), "energy_j",
+                     json_of_estimate(estimate_mean(&steps->energy_j)));
+}
+
+static json_t *json_of_history(const struct history *history)
+{
+    long first = history->first_planned_step;
+
+    return json_pack("{so sb si si si}",                                              //
+                     "first_planned_step", first ? json_integer(first) : json_null(), //
+                     "reused_profile", history->reused_profile,                       //
+                     "probes", history->probes,                                       //
+                     "backoffs", history->backoffs,                                   //
+                     "recalibrations", history->recalibrations);
+}
+
+json_t *json_of_outcome(const struct outcome *outcome)
+{
+    const struct ledger *ledger = &outcome->history.ledger;
+    const struct account account = ledger_headline(ledger);
+    json_t *predicted = json_null();
+
+    if (outcome->plan)
+        predicted = json_pack("{so so}", "baseline", json_of_cost(outcome->plan->baseline), "plan",
+                              json_of_cost(outcome->plan->cost));
+    return json_pack("{si ss ss si ss sI sf so so so so so so so ss?}",               //
+                     "version", RESULT_VERSION,                                       //
+                     "basis", outcome_basis(outcome),                                 //
+                     "gpu", outcome->gpu_name,                                        //
+                     "gpus", outcome->gpus,                                           //
+                     "energy_source", outcome->integrated ? "integrated" : "counter", //
+                     "steps", (json_int_t)outcome->steps,                             //
+                     "allowed_slowdown", outcome->allowed_slowdown,                   //
+                     "baseline", json_of_steps(&account.baseline),                    //
+                     "tuned", json_of_steps(&account.tuned),                          //
+                     "saving", json_of_estimate(account_saving(&account)),            //
+                     "slowdown", json_of_estimate(account_slowdown(&account)),        //
+                     "saved_j", number_or_null(ledger_saved_j(ledger)),               //
+                     "tuning", json_of_history(&outcome->history),                    //
+                     "predicted", predicted,                                          //
+                     "obstacle", outcome->obstacle);
+}
+
+json_t *json_with_warnings(json_t *result, const struct warnings *warnings)
+{
+    json_t *list = json_array();
+
+    for (int i = 0; list && i < warnings->count; i++)
+        list = append(list, json_string(warnings->text[i]));
+    if (json_object_set_new(result, "warnings", list) == 0)
+        return result;
+    json_decref(result);
+    return NULL;
+}
+
+bool json_print(FILE *out, json_t *result)
+{
+    if (!result)
+        return false;
+    json_dumpf(result, out, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
+    fputc('\n', out);
+    json_decref(result);
+    return true;
+}
+
+bool json_write(const char *path, json_t *result, struct error *error)
+{
+    struct draft draft;
+
+    if (!result)
+        return fail_memory(error);
+    if (!draft_open(&draft, path, error)) {
+        json_decref(result);
+        return false;
+    }
+    json_print(draft.file, result);
+    return draft_commit(&draft, error);
+}

@@ -1,0 +1,137 @@
+#include "report/text.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+
+/* The decimals that show `value` to so many digits. */
+static int decimals_for(double value, int digits)
+{
+    return (int)clamp(digits - 1 - floor(log10(greater(fabs(value), 1e-9))), 0, 6);
+}
+
+struct phrase phrase_of_estimate(struct estimate estimate, const char *unit)
+{
+    struct phrase phrase = {"unknown"};
+    int decimals = isnan(estimate.value) ? 0 : decimals_for(estimate.value, 4);
+
+    if (isnan(estimate.value))
+        return phrase;
+    if (isnan(estimate.margin)) {
+        text_format(phrase.text, sizeof phrase.text, "%.*f%s", decimals, estimate.value, unit);
+        return phrase;
+    }
+    decimals = min_int(decimals_for(estimate.margin, 2), decimals + 1);
+    text_format(phrase.text, sizeof phrase.text, "%.*f \u00b1 %.*f%s", decimals, estimate.value,
+                decimals, estimate.margin, unit);
+    return phrase;
+}
+
+struct phrase phrase_of_share(struct estimate share)
+{
+    return phrase_of_estimate((struct estimate){100 * share.value, 100 * share.margin}, "%");
+}
+
+static void add_count(struct phrase *phrase, int count, const char *noun)
+{
+    size_t length = strlen(phrase->text);
+
+    if (count)
+        text_format(phrase->text + length, sizeof phrase->text - length, "; %d %s%s", count, noun,
+                    count == 1 ? "" : "s");
+}
+
+struct phrase phrase_of_history(const struct history *history)
+{
+    struct phrase phrase;
+
+    text_format(phrase.text, sizeof phrase.text, "planned from step %ld%s",
+                history->first_planned_step,
+                history->reused_profile ? ", with a stored profile" : "");
+    add_count(&phrase, history->probes, "probe");
+    add_count(&phrase, history->backoffs, "back-off");
+    add_count(&phrase, history->recalibrations, "recalibration");
+    return phrase;
+}
+
+static void print_rank_clocks(FILE *out, const struct graph *graph, const int *core_mhz, int rank)
+{
+    int first = graph->first[rank], end = graph->first[rank + 1];
+    int low = core_mhz[first], high = low, changes = 0;
+
+    for (int op = first + 1; op < end; op++) {
+        low = min_int(low, core_mhz[op]);
+        high = max_int(high, core_mhz[op]);
+        changes += core_mhz[op] != core_mhz[op - 1];
+    }
+    fprintf(out, "  stage %-5d %4d to %4d MHz, %d changes\n", rank, low, high, changes);
+}
+
+void text_print_plan(FILE *out, const struct pipeline *pipeline, const struct plan *plan)
+{
+    const struct graph *graph = pipeline->graph;
+    struct cost base = plan->baseline, cost = plan->cost;
+
+    fprintf(out,
+            "Predicted for a step of %d stages by %d microbatches, with %g ms clock changes:\n",
+            graph->stages, graph->microbatches, 1e3 * pipeline->switch_s);
+    fprintf(out, "  top clocks  %10.4f s %12.1f J\n", base.time_s, base.energy_j);
+    fprintf(out, "  plan        %10.4f s %12.1f J   %+.2f%% energy, %+.2f%% time\n", cost.time_s,
+            cost.energy_j, 100 * (cost.energy_j / base.energy_j - 1),
+            100 * (cost.time_s / base.time_s - 1));
+    fprintf(out, "  lower bound %12s %12.1f J   %+.2f%% energy\n", "", plan->lower_bound_j,
+            100 * (plan->lower_bound_j / base.energy_j - 1));
+    fputs("Clocks:\n", out);
+    for (int rank = 0; rank < graph->ranks; rank++)
+        print_rank_clocks(out, graph, plan->core_mhz, rank);
+}
+
+void text_print_prediction(FILE *out, struct cost cost)
+{
+    fprintf(out, "Predicted for a step: %.4f s and %.1f J\n", cost.time_s, cost.energy_j);
+}
+
+void text_print_fit(FILE *out, const struct trials *trials, const struct profile *profile,
+                    const struct fit *fit)
+{
+    fprintf(out, "Fitted to %d measured runs of %d stages by %d microbatches:\n", trials->count,
+            trials->graph->stages, trials->graph->microbatches);
+    fprintf(out, "  passes explain  %.1f%% of the step time\n", 100 * fit->explained);
+    fprintf(out, "  overhead        %.1f ms a step, and %.2f ms a transfer\n",
+            1e3 * profile->overhead_s, 1e3 * profile->transfer_s);
+    fprintf(out, "  idle power      %.1f W\n", profile->idle_w);
+    fprintf(out, "  mean error      %.2f%% in time and %.2f%% in energy, on these runs\n",
+            100 * fit->time_error, 100 * fit->energy_error);
+}
+
+static void print_steps(FILE *out, const char *name, const struct step_tally *steps)
+{
+    fprintf(out, "  %-9s %s and %s a step, over %ld steps\n", name,
+            phrase_of_estimate(estimate_mean(&steps->energy_j), " J").text,
+            phrase_of_estimate(estimate_mean(&steps->time_s), " s").text, steps->time_s.count);
+}
+
+void text_print_outcome(FILE *out, const struct outcome *outcome)
+{
+    const struct history *history = &outcome->history;
+    const struct account account = ledger_headline(&history->ledger);
+
+    if (account.baseline.time_s.count == 0)
+        return;
+    fprintf(out, "wattshed: %ld steps on %d x %s (%s%s; \u00b1 is a 95%% interval)\n",
+            outcome->steps, outcome->gpus, *outcome->gpu_name ? outcome->gpu_name : "unknown GPU",
+            outcome_basis(outcome), outcome->integrated ? ", energy integrated from power" : "");
+    print_steps(out, "baseline", &account.baseline);
+    if (account.tuned.time_s.count == 0)
+        return;
+    print_steps(out, "tuned", &account.tuned);
+    fprintf(out, "  saving    %s of the energy\n", phrase_of_share(account_saving(&account)).text);
+    fprintf(out, "  slowdown  %s, of %g%% allowed\n",
+            phrase_of_share(account_slowdown(&account)).text, 100 * outcome->allowed_slowdown);
+    fprintf(
+        out, "  in all    %s saved; %s\n",
+        phrase_of_estimate((struct estimate){ledger_saved_j(&history->ledger) / 1e3, NAN}, " kJ")
+            .text,
+        phrase_of_history(history).text);
+}

@@ -1,0 +1,26 @@
+/* Results for a terminal. */
+#pragma once
+
+#include <stdio.h>
+
+#include "control/outcome.h"
+#include "plan/calibrate.h"
+
+void text_print_plan(FILE *out, const struct pipeline *pipeline, const struct plan *plan);
+void text_print_prediction(FILE *out, struct cost cost);
+void text_print_fit(FILE *out, const struct trials *trials, const struct profile *profile,
+                    const struct fit *fit);
+
+/* Prints nothing for a job whose steps were never measured. */
+void text_print_outcome(FILE *out, const struct outcome *outcome);
+
+struct phrase {
+    char text[160];
+};
+
+/* "7339 ± 12 J", to as many digits as mean something, or "unknown". */
+struct phrase phrase_of_estimate(struct estimate estimate, const char *unit);
+struct phrase phrase_of_share(struct estimate share);
+
+/* How the plan was learnt, and what the guard did. */
+struct phrase phrase_of_history(const struct history *history);

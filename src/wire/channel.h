@@ -1,0 +1,35 @@
+/* A link over a Unix socket, with one message on each line. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+#include "base/error.h"
+#include "wire/link.h"
+
+struct buffer {
+    char *bytes;
+    size_t size, capacity;
+};
+
+struct channel {
+    atomic_int descriptor; /* -1 once closed */
+    size_t limit;          /* on a message, and on what may wait to be sent */
+    struct buffer in, out;
+    size_t taken; /* the bytes of `in` that have been handed out */
+    bool broken;
+};
+
+/* These return a descriptor that does not block and is not inherited, or -1. */
+int socket_listen(const char *path, struct error *error);
+int socket_accept(int listener);
+int socket_connect(const char *path, struct error *error);
+
+/* The link owns the descriptor, and uses `channel` until it is closed. */
+struct link channel_open(struct channel *channel, int descriptor, size_t limit);
+
+/* The poll(2) events to wait for. */
+short channel_events(const struct channel *channel);
+
+/* Closes only the descriptor, which is all that is safe in a child just after fork. */
+void channel_abandon(struct channel *channel);

@@ -1,0 +1,247 @@
+#include "wire/messages.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+enum { CLOCK_MAX_MHZ = 100000 };
+
+static const char *const type_names[] = {
+    [MESSAGE_LEASE] = "lease", [MESSAGE_CLOCK] = "clock",     [MESSAGE_DONE] = "done",
+    [MESSAGE_HELLO] = "hello", [MESSAGE_TROUBLE] = "trouble", [MESSAGE_STEP] = "step",
+    [MESSAGE_ORDER] = "order", [MESSAGE_STOP] = "stop",
+};
+
+enum message_type message_type(const json_t *message)
+{
+    const char *name = json_string_value(json_object_get(message, "type"));
+
+    if (!name || json_integer_value(json_object_get(message, "version")) != WIRE_VERSION)
+        return MESSAGE_UNREADABLE;
+    for (int type = MESSAGE_LEASE; type < COUNT_OF(type_names); type++)
+        if (strcmp(name, type_names[type]) == 0)
+            return type;
+    return MESSAGE_UNREADABLE;
+}
+
+/* Takes over `body`, and adds the version and the type. */
+static json_t *seal(enum message_type type, json_t *body)
+{
+    if (json_object_set_new(body, "version", json_integer(WIRE_VERSION)) == 0 &&
+        json_object_set_new(body, "type", json_string(type_names[type])) == 0)
+        return body;
+    json_decref(body);
+    return NULL;
+}
+
+/* A number within a range, or NAN. */
+static double number_in(const json_t *value, double least, double most)
+{
+    double number = json_number_value(value);
+
+    return json_is_number(value) && number >= least && number <= most ? number : NAN;
+}
+
+static double measure_at(const json_t *message, const char *key)
+{
+    return number_in(json_object_get(message, key), 0, 1e15);
+}
+
+/* A whole number from 0 to `most`, or -1. */
+static long count_in(const json_t *value, long most)
+{
+    json_int_t count = json_integer_value(value);
+
+    return json_is_integer(value) && count >= 0 && count <= most ? (long)count : -1;
+}
+
+static int count_at(const json_t *message, const char *key, int most)
+{
+    return (int)count_in(json_object_get(message, key), most);
+}
+
+json_t *message_of_type(enum message_type type)
+{
+    return seal(type, json_object());
+}
+
+json_t *message_lease(const char *uuid)
+{
+    return seal(MESSAGE_LEASE, json_pack("{ss}", "gpu", uuid));
+}
+
+const char *read_lease(const json_t *message)
+{
+    return json_string_value(json_object_get(message, "gpu"));
+}
+
+json_t *message_clock(int core_mhz)
+{
+    return seal(MESSAGE_CLOCK, json_pack("{si}", "core_mhz", core_mhz));
+}
+
+int read_clock(const json_t *message)
+{
+    return count_at(message, "core_mhz", CLOCK_MAX_MHZ);
+}
+
+json_t *message_trouble(const char *text)
+{
+    return seal(MESSAGE_TROUBLE, json_pack("{ss}", "text", text));
+}
+
+const char *read_trouble(const json_t *message)
+{
+    const char *text = json_string_value(json_object_get(message, "text"));
+
+    return text ? text : "two parts of Wattshed do not understand each other (use one version)";
+}
+
+json_t *message_hello(const struct hello *hello)
+{
+    json_t *clocks = json_array();
+    char workload[24];
+
+    for (int i = 0; i < hello->gpu.clock_count; i++)
+        json_array_append_new(clocks, json_integer(hello->gpu.core_mhz[i]));
+    text_format(workload, sizeof workload, "%" PRIx64, hello->workload);
+    return seal(MESSAGE_HELLO, json_pack("{si si ss ss ss si so sb}", "rank", hello->rank, "ranks",
+                                         hello->ranks, "workload", workload, "gpu", hello->gpu.uuid,
+                                         "name", hello->gpu.name, "limit_w", hello->gpu.limit_w,
+                                         "core_mhz", clocks, "integrated", hello->integrated));
+}
+
+static void copy_printable(char text[static GPU_TEXT_SIZE], const json_t *value)
+{
+    text_format(text, GPU_TEXT_SIZE, "%s", json_is_string(value) ? json_string_value(value) : "");
+    text_make_printable(text);
+}
+
+bool read_hello(const json_t *message, struct hello *hello)
+{
+    const char *workload = json_string_value(json_object_get(message, "workload"));
+    const json_t *clocks = json_object_get(message, "core_mhz");
+    struct gpu_facts *gpu = &hello->gpu;
+
+    *hello = (struct hello){
+        .rank = count_at(message, "rank", INT32_MAX),
+        .ranks = count_at(message, "ranks", INT32_MAX),
+        .workload = workload ? strtoull(workload, NULL, 16) : 0,
+        .gpu.limit_w = count_at(message, "limit_w", INT32_MAX),
+        .integrated = json_is_true(json_object_get(message, "integrated")),
+    };
+    copy_printable(gpu->uuid, json_object_get(message, "gpu"));
+    copy_printable(gpu->name, json_object_get(message, "name"));
+    for (size_t i = 0; i < json_array_size(clocks) && gpu->clock_count < GPU_CLOCKS_MAX; i++) {
+        int mhz = (int)count_in(json_array_get(clocks, i), CLOCK_MAX_MHZ);
+        if (mhz > 0 && (gpu->clock_count == 0 || mhz < gpu->core_mhz[gpu->clock_count - 1]))
+            gpu->core_mhz[gpu->clock_count++] = mhz;
+    }
+    return hello->rank >= 0 && hello->rank < hello->ranks;
+}
+
+bool op_list_add(struct op_list *list, struct op op, double value)
+{
+    if (list->count == OPS_MAX)
+        return false;
+    if (list->count == list->capacity) {
+        int capacity = 2 * list->capacity + 16;
+        struct op *ops = reallocarray(list->ops, (size_t)capacity, sizeof *ops);
+        list->ops = ops ? ops : list->ops;
+        double *values = reallocarray(list->values, (size_t)capacity, sizeof *values);
+        list->values = values ? values : list->values;
+        if (!ops || !values)
+            return false;
+        list->capacity = capacity;
+    }
+    list->ops[list->count] = op;
+    list->values[list->count++] = value;
+    return true;
+}
+
+void op_list_free(struct op_list *list)
+{
+    free(list->ops);
+    free(list->values);
+    *list = (struct op_list){0};
+}
+
+static json_t *write_ops(const struct op_list *list)
+{
+    json_t *rows = json_array();
+
+    for (int i = 0; i < list->count; i++) {
+        struct op op = list->ops[i];
+        if (json_array_append_new(
+                rows, json_pack("[iiif]", op.stage, op.pass, op.microbatch, list->values[i])) < 0) {
+            json_decref(rows);
+            return NULL;
+        }
+    }
+    return rows;
+}
+
+static bool read_ops(const json_t *rows, double most, struct op_list *list)
+{
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        long stage = count_in(json_array_get(row, 0), STAGES_MAX - 1);
+        long pass = count_in(json_array_get(row, 1), PASS_COUNT - 1);
+        long microbatch = count_in(json_array_get(row, 2), OPS_MAX);
+        double value = number_in(json_array_get(row, 3), 0, most);
+
+        if (stage < 0 || pass < 0 || microbatch < 0 || isnan(value) ||
+            !op_list_add(list, (struct op){(int)stage, (enum pass)pass, (int)microbatch}, value)) {
+            op_list_free(list);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* json_real gives NULL for NAN, and "o?" turns that into null. */
+json_t *message_step(const struct step_report *report)
+{
+    return seal(MESSAGE_STEP,
+                json_pack("{sI si sf sf so? so? so? sI so}", "step", (json_int_t)report->step,
+                          "order", report->order, "time_s", report->time_s, "span_s",
+                          report->span_s, "energy_j", json_real(report->energy_j), "core_mhz",
+                          json_real(report->core_mhz), "switch_s", json_real(report->switch_s),
+                          "reasons", (json_int_t)report->reasons, "ops",
+                          write_ops(&report->seconds)));
+}
+
+bool read_step(const json_t *message, struct step_report *report)
+{
+    *report = (struct step_report){
+        .step = count_in(json_object_get(message, "step"), INT64_MAX / 2),
+        .order = count_at(message, "order", INT32_MAX),
+        .time_s = measure_at(message, "time_s"),
+        .span_s = measure_at(message, "span_s"),
+        .energy_j = measure_at(message, "energy_j"),
+        .core_mhz = measure_at(message, "core_mhz"),
+        .switch_s = measure_at(message, "switch_s"),
+        .reasons = (unsigned)max_int(count_at(message, "reasons", INT32_MAX), 0),
+    };
+    return report->step >= 0 && report->order >= 0 && report->time_s >= 0 && report->span_s >= 0 &&
+           read_ops(json_object_get(message, "ops"), 1e9, &report->seconds);
+}
+
+json_t *message_order(const struct order *order)
+{
+    return seal(MESSAGE_ORDER, json_pack("{sI si so}", "step", (json_int_t)order->step, "id",
+                                         order->id, "ops", write_ops(&order->core_mhz)));
+}
+
+bool read_order(const json_t *message, struct order *order)
+{
+    *order = (struct order){
+        .step = count_in(json_object_get(message, "step"), INT64_MAX / 2),
+        .id = count_at(message, "id", INT32_MAX),
+    };
+    return order->step >= 0 && order->id >= 0 &&
+           read_ops(json_object_get(message, "ops"), CLOCK_MAX_MHZ, &order->core_mhz);
+}

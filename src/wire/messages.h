@@ -1,0 +1,89 @@
+/*
+ * Every message between Wattshed's processes. Each is an object with a version and a type, and
+ * readers pass over keys that they do not know.
+ *
+ *   rank to daemon:  lease {gpu}, then clock {core_mhz}; each is answered with done or trouble
+ *   rank to leader:  hello, then a step for each step; trouble at any time
+ *   leader to rank:  an order for each step; stop
+ */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "control/batch.h"
+#include "gpu/device.h"
+
+enum { WIRE_VERSION = 1, DAEMON_MESSAGE_LIMIT = 4096, LEADER_MESSAGE_LIMIT = 1 << 24 };
+
+enum message_type {
+    MESSAGE_UNREADABLE, /* malformed, or of another version */
+    MESSAGE_LEASE,
+    MESSAGE_CLOCK,
+    MESSAGE_DONE,
+    MESSAGE_TROUBLE,
+    MESSAGE_HELLO,
+    MESSAGE_STEP,
+    MESSAGE_ORDER,
+    MESSAGE_STOP,
+};
+
+enum message_type message_type(const json_t *message);
+
+/* Writers return NULL without memory. Readers return false, NULL or -1 for a malformed message. */
+json_t *message_of_type(enum message_type type); /* done or stop */
+
+json_t *message_lease(const char *uuid);
+const char *read_lease(const json_t *message);
+
+json_t *message_clock(int core_mhz); /* 0 unlocks */
+int read_clock(const json_t *message);
+
+json_t *message_trouble(const char *text);
+const char *read_trouble(const json_t *message); /* never NULL */
+
+struct hello {
+    int rank, ranks;
+    uint64_t workload; /* a hash of what the job says of its model and shapes */
+    struct gpu_facts gpu;
+    bool integrated; /* there is no energy counter */
+};
+
+json_t *message_hello(const struct hello *hello);
+bool read_hello(const json_t *message, struct hello *hello);
+
+/* A rank's operations in a step, with a number for each. */
+struct op_list {
+    int count, capacity;
+    struct op *ops;
+    double *values;
+};
+
+bool op_list_add(struct op_list *list, struct op op, double value);
+void op_list_free(struct op_list *list);
+
+/* What one rank measured of one step. */
+struct step_report {
+    long step;
+    int order;
+    double time_s;
+    double span_s;   /* from the first operation's start to the last one's end */
+    double energy_j; /* this and the next two may be NAN */
+    double core_mhz; /* the mean, observed during operations */
+    double switch_s; /* the mean time of a clock change */
+    unsigned reasons;
+    struct op_list seconds; /* empty if any mark was lost */
+};
+
+json_t *message_step(const struct step_report *report);
+bool read_step(const json_t *message, struct step_report *report);
+
+/* The clocks for a rank from one step on. */
+struct order {
+    long step;
+    int id;
+    struct op_list core_mhz; /* 0 leaves the GPU unlocked, as does an empty list */
+};
+
+json_t *message_order(const struct order *order);
+bool read_order(const json_t *message, struct order *order);

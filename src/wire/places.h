@@ -1,0 +1,28 @@
+/* How Wattshed's processes find each other. */
+#pragma once
+
+#include <stdlib.h>
+
+#define ENV_LEADER "WATTSHED_LEADER"           /* the socket of the `run` above a rank */
+#define ENV_SOCKET "WATTSHED_SOCKET"           /* the daemon's socket */
+#define ENV_RUNTIME_DIR "WATTSHED_RUNTIME_DIR" /* sockets and journal */
+#define ENV_CACHE_DIR "WATTSHED_CACHE_DIR"     /* stored profiles */
+#define ENV_LIBRARY "WATTSHED_LIBRARY"         /* the library that goes with that `run` */
+#define ENV_SIMULATION "WATTSHED_SIMULATION"   /* the file of the simulated GPUs */
+
+#define DAEMON_SOCKET_NAME "wattshedd.sock"
+
+/* A variable's value, or NULL if it is unset or empty. */
+static inline const char *environment(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value && *value ? value : NULL;
+}
+
+static inline const char *runtime_folder(void)
+{
+    const char *folder = environment(ENV_RUNTIME_DIR);
+
+    return folder ? folder : "/run/wattshed";
+}

@@ -1,0 +1,39 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+set(shared ${PROJECT_SOURCE_DIR}/../shared)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# Linking the stand-ins makes them the only NVIDIA libraries that a test can load.
+file(GLOB sources CONFIGURE_DEPENDS support/*.c)
+add_library(support STATIC ${sources})
+target_include_directories(support PUBLIC .)
+target_compile_definitions(support PRIVATE SHARED_DATA="${shared}/data")
+target_link_libraries(support PUBLIC ws_leader ws_job ws_daemon ws_sim sim_nvml sim_cuda PkgConfig::CMOCKA)
+target_link_options(support PUBLIC -Wl,--no-as-needed -Wl,--disable-new-dtags)
+
+file(GLOB sources CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source IN LISTS sources)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} support library)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES LABELS c TIMEOUT 900)
+endforeach()
+
+# These run the programs in real time, so each has the machine to itself.
+file(GLOB sources CONFIGURE_DEPENDS cli/test_*.py)
+foreach(source IN LISTS sources)
+  get_filename_component(name ${source} NAME_WE)
+  add_test(NAME cli_${name} COMMAND Python3::Interpreter -B -m unittest -v cli.${name}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(cli_${name} PROPERTIES LABELS cli TIMEOUT 600 RUN_SERIAL ON
+                       ENVIRONMENT WATTSHED_BUILD=${PROJECT_BINARY_DIR})
+endforeach()
+
+foreach(suite pipeline hardware)
+  add_test(NAME accept_${suite} COMMAND Python3::Interpreter ${shared}/accept/accept ${suite} --binary $<TARGET_FILE:wattshed>)
+  if(NOT EXISTS ${shared}/accept/accept)
+    set_tests_properties(accept_${suite} PROPERTIES DISABLED ON)
+  endif()
+  set_tests_properties(accept_${suite} PROPERTIES LABELS accept)
+endforeach()

@@ -1,0 +1,353 @@
+#include "support/virtual_job.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "daemon/lease.h"
+#include "job/rank.h"
+
+#define UNTUNED_TICK_S 0.0005
+
+/* One end of a link between a rank and the leader. */
+struct port {
+    json_t *inbox;
+    struct port *peer;
+    bool closed;
+};
+
+static void port_send(void *self, const json_t *message)
+{
+    json_array_append_new(((struct port *)self)->peer->inbox, json_deep_copy(message));
+}
+
+static enum arrival port_receive(void *self, json_t **message)
+{
+    struct port *port = self;
+
+    *message = json_incref(json_array_get(port->inbox, 0));
+    if (!*message)
+        return port->peer->closed ? LINK_ENDED : NOTHING_YET;
+    json_array_remove(port->inbox, 0);
+    return ARRIVED;
+}
+
+static void port_close(void *self)
+{
+    ((struct port *)self)->closed = true;
+}
+
+static const struct link_methods port_methods = {port_send, port_receive, port_close};
+
+/* A link to the daemon. Its reply comes when the driver's call would have returned. */
+struct counter {
+    struct lease lease;
+    const struct sim_world *world;
+    const struct sim_gpu *gpu;
+    json_t *reply;
+    double due_s;
+};
+
+static void counter_send(void *self, const json_t *request)
+{
+    struct counter *counter = self;
+    const struct sim_gpu *gpu = counter->gpu;
+
+    assert_null(counter->reply);
+    counter->reply = lease_answer(&counter->lease, request);
+    counter->due_s = gpu->changes_waiting ? gpu->changes[gpu->changes_waiting - 1].acts_s : 0;
+}
+
+static enum arrival counter_receive(void *self, json_t **reply)
+{
+    struct counter *counter = self;
+
+    if (!counter->reply || counter->world->now_s < counter->due_s)
+        return NOTHING_YET;
+    *reply = counter->reply;
+    counter->reply = NULL;
+    return ARRIVED;
+}
+
+static void counter_close(void *self)
+{
+    struct counter *counter = self;
+    struct error unused;
+
+    lease_end(&counter->lease, &unused);
+    json_decref(counter->reply);
+}
+
+static const struct link_methods counter_methods = {counter_send, counter_receive, counter_close};
+
+struct process {
+    struct rank rank;
+    struct port port, leader_port;
+    struct link leader_link;
+    struct counter counter;
+    int launched;
+    uint64_t last_step_start; /* where in the GPU's queue the latest step begins */
+};
+
+struct job {
+    const struct scenario *scenario;
+    struct job_result *result;
+    bool tuned;
+    int stages;
+    struct sim_world *world;
+    struct landlord landlord;
+    struct run_folder no_folder;
+    struct leader leader;
+    struct process processes[JOB_GPUS_MAX];
+};
+
+/* The leader's voice has no argument to carry the result in. */
+static struct job_result *listener;
+
+static void hear(const char *text)
+{
+    size_t length = strlen(listener->said);
+
+    text_format(listener->said + length, sizeof listener->said - length, "%s\n", text);
+    listener->obstacles +=
+        text_starts_with(text, "saving nothing") || text_starts_with(text, "stopped saving");
+}
+
+static struct work work_of_step(const struct job *job, int step)
+{
+    const struct scenario *scenario = job->scenario;
+    struct work work = {.microbatches = scenario->microbatches};
+
+    for (int stage = 0; stage < job->stages; stage++) {
+        const struct sim_response *profiled = job->world->gpus[stage].responses;
+        double forward_s = scenario->forward_s * (stage + 1 == job->stages ? 1.1 : 1);
+
+        work.forward_s[stage] = forward_s > 0 ? forward_s : profiled[WS_SIM_FORWARD].profiled_s;
+        work.backward_s[stage] =
+            forward_s > 0 ? 2 * forward_s : profiled[WS_SIM_BACKWARD].profiled_s;
+    }
+    if (scenario->shape_work)
+        scenario->shape_work(step, &work);
+    return work;
+}
+
+static void mark(struct job *job, int gpu, enum mark_kind kind, struct op op)
+{
+    if (job->tuned)
+        rank_mark(&job->processes[gpu].rank, kind, op, NULL);
+}
+
+static void launch_pass(struct job *job, int gpu, struct op op, const struct work *work)
+{
+    bool forward = op.pass == FORWARD;
+    int onward = forward ? 1 : -1, tag = 2 * op.microbatch + !forward;
+
+    if (op.stage - onward >= 0 && op.stage - onward < job->stages)
+        assert_int_equal(ws_sim_receive(NULL, tag), 0);
+    mark(job, gpu, MARK_BEGIN, op);
+    assert_int_equal(ws_sim_launch(NULL, forward ? WS_SIM_FORWARD : WS_SIM_BACKWARD,
+                                   (forward ? work->forward_s : work->backward_s)[op.stage]),
+                     0);
+    mark(job, gpu, MARK_END, op);
+    if (op.stage + onward >= 0 && op.stage + onward < job->stages)
+        assert_int_equal(ws_sim_send(NULL, gpu + onward, tag), 0);
+}
+
+static void launch_step(struct job *job, int gpu)
+{
+    SCRATCH(scratch);
+    struct process *process = &job->processes[gpu];
+    struct work work = work_of_step(job, process->launched++);
+    int stage = gpu % job->stages;
+    struct graph graph;
+    struct error error;
+
+    assert_ok(graph_1f1b(job->stages, work.microbatches, &scratch, &graph, &error), &error);
+    process->last_step_start = job->world->gpus[gpu].enqueued;
+    machine_use_gpu(gpu);
+    mark(job, gpu, MARK_STEP, (struct op){0});
+    for (int op = graph.first[stage]; op < graph.first[stage + 1]; op++)
+        if (!work.evaluating || graph.ops[op].pass == FORWARD)
+            launch_pass(job, gpu, graph.ops[op], &work);
+    assert_int_equal(ws_sim_launch(NULL, WS_SIM_OPTIMIZER, work.forward_s[stage] + work.pause_s),
+                     0);
+}
+
+static void start_process(struct job *job, int gpu)
+{
+    struct process *process = &job->processes[gpu];
+
+    process->port = (struct port){json_array(), &process->leader_port, false};
+    process->leader_port = (struct port){json_array(), &process->port, false};
+    process->leader_link = (struct link){&process->leader_port, &port_methods};
+    process->counter = (struct counter){
+        .lease.landlord = &job->landlord, .world = job->world, .gpu = &job->world->gpus[gpu]};
+    rank_open(&process->rank,
+              &(struct rank_options){
+                  .rank = gpu,
+                  .ranks = job->world->gpu_count,
+                  .gpu_uuid = job->world->gpus[gpu].uuid + strlen("GPU-"),
+                  .workload = job->scenario->workload,
+                  .leader = {&process->port, &port_methods},
+                  .daemon = {&process->counter, &counter_methods},
+              },
+              0);
+}
+
+static void start_wattshed(struct job *job)
+{
+    struct path runtime = scratch_path("runtime");
+    struct error error;
+
+    folder_remove(runtime.text);
+    assert_ok(nvml_load(&job->landlord.nvml, &error), &error);
+    assert_ok(journal_open(runtime.text, &job->landlord.journal, &error), &error);
+    job->leader.options = (struct leader_options){
+        .slowdown = job->scenario->slowdown,
+        .switch_s = NAN,
+        .cache_folder = job->scenario->cache_folder,
+        .folder = &job->no_folder,
+        .say = hear,
+    };
+    for (int gpu = 0; gpu < job->world->gpu_count; gpu++)
+        start_process(job, gpu);
+}
+
+/* Gives each thread of each process a turn, and returns how long until the next is due. */
+static double poll_wattshed(struct job *job, bool metering)
+{
+    double now_s = job->world->now_s, pause_s = METER_PERIOD_S;
+
+    for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
+        struct process *process = &job->processes[gpu];
+        if (metering)
+            meter_poll(&process->rank.meter, now_s);
+        pause_s = lesser(pause_s, rank_poll(&process->rank, now_s));
+        if (metering)
+            leader_hear(&job->leader, &process->leader_link);
+    }
+    if (metering)
+        leader_think(&job->leader);
+    return pause_s;
+}
+
+static void stop_wattshed(struct job *job)
+{
+    struct job_result *result = job->result;
+    struct outcome outcome = leader_finish(&job->leader);
+
+    result->history = outcome.history;
+    result->steps = outcome.steps;
+    result->integrated = outcome.integrated;
+    leader_free(&job->leader);
+    for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
+        rank_close(&job->processes[gpu].rank);
+        json_decref(job->processes[gpu].port.inbox);
+        json_decref(job->processes[gpu].leader_port.inbox);
+        result->locked_gpus += job->world->gpus[gpu].locked;
+        result->setter_calls += job->world->gpus[gpu].setter_calls;
+        result->synchronisations += job->world->gpus[gpu].synchronisations;
+    }
+}
+
+static void record_step(struct job *job, int step)
+{
+    struct sim_world *world = job->world;
+
+    machine_run_until(world, world->now_s);
+    job->result->truth[step].time_s = world->now_s;
+    for (int gpu = 0; gpu < world->gpu_count; gpu++)
+        job->result->truth[step].energy_j += world->gpus[gpu].energy_j;
+    if (job->scenario->on_step)
+        job->scenario->on_step(step, world);
+}
+
+static void train(struct job *job)
+{
+    struct sim_world *world = job->world;
+    double metered_s = -INFINITY;
+
+    for (int step = 0; step < job->scenario->steps;) {
+        /* A host runs one to two steps ahead of its GPU. */
+        for (int gpu = 0; gpu < world->gpu_count; gpu++)
+            if (world->gpus[gpu].retired >= job->processes[gpu].last_step_start)
+                launch_step(job, gpu);
+
+        bool metering = world->now_s - metered_s >= METER_PERIOD_S;
+        metered_s = metering ? world->now_s : metered_s;
+        world->now_s += job->tuned ? poll_wattshed(job, metering) : UNTUNED_TICK_S;
+        sim_lock(world);
+        sim_unlock(world);
+        if (world->gpus[0].steps > step)
+            record_step(job, step++);
+    }
+}
+
+static void run(const struct scenario *scenario, bool tuned, struct job_result *result)
+{
+    struct job *job = malloc(sizeof *job);
+
+    assert_non_null(job);
+    assert_in_range(scenario->steps, 1, JOB_STEPS_MAX);
+    memset(job, 0, sizeof *job);
+    memset(result, 0, sizeof *result);
+    job->scenario = scenario;
+    job->result = listener = result;
+    job->tuned = tuned;
+    job->stages = scenario->stages ? scenario->stages : scenario->setup.gpus;
+    job->world = machine_start(scenario->setup);
+    for (int i = 0; tuned && i < COUNT_OF(scenario->faults) && scenario->faults[i]; i++)
+        machine_add_fault(job->world, scenario->faults[i]);
+
+    if (tuned)
+        start_wattshed(job);
+    train(job);
+    if (tuned)
+        stop_wattshed(job);
+    free(job);
+}
+
+struct scenario scenario_default(uint64_t seed)
+{
+    set_case("seed %d", (int)seed);
+    return (struct scenario){
+        .setup = machine_setup(4, seed),
+        .microbatches = 8,
+        .steps = 120,
+        .forward_s = 0.048,
+        .slowdown = 0.005,
+    };
+}
+
+void job_run(const struct scenario *scenario, struct job_result *result)
+{
+    run(scenario, true, result);
+}
+
+void job_compare(const struct scenario *scenario, struct comparison *comparison)
+{
+    run(scenario, true, &comparison->tuned);
+    run(scenario, false, &comparison->plain);
+}
+
+static struct cost cost_between(const struct job_result *result, long first, long end)
+{
+    assert_in_range(first, 1, end - 1);
+    const struct cost *from = &result->truth[first - 1], *to = &result->truth[end - 1];
+
+    return (struct cost){to->time_s - from->time_s, to->energy_j - from->energy_j};
+}
+
+double true_saving(const struct comparison *comparison, long first, long end)
+{
+    return 1 - cost_between(&comparison->tuned, first, end).energy_j /
+                   cost_between(&comparison->plain, first, end).energy_j;
+}
+
+double true_slowdown(const struct comparison *comparison, long first, long end)
+{
+    return cost_between(&comparison->tuned, first, end).time_s /
+               cost_between(&comparison->plain, first, end).time_s -
+           1;
+}

@@ -1,0 +1,57 @@
+/*
+ * A whole 1F1B job under `run`, in one thread and in virtual time: the real ranks, leases and
+ * leader, joined by links that are queues in memory.
+ */
+#pragma once
+
+#include "leader/leader.h"
+#include "support/machine.h"
+
+enum { JOB_GPUS_MAX = 8, JOB_STEPS_MAX = 2000 };
+
+/* What the job's hosts launch. A scenario may change it from step to step. */
+struct work {
+    int microbatches;
+    double forward_s[JOB_GPUS_MAX], backward_s[JOB_GPUS_MAX]; /* by stage */
+    double pause_s;  /* more work after the optimizer, like a checkpoint */
+    bool evaluating; /* forward passes only */
+};
+
+struct scenario {
+    struct sim_setup setup;
+    int stages; /* 0 for one on each GPU; with fewer, the pipeline has replicas */
+    int microbatches, steps;
+    double forward_s; /* of each stage but the last, which is heavier; 0 to follow the profile */
+    double slowdown;
+    const char *cache_folder, *workload;
+    const char *faults[3];
+
+    void (*shape_work)(int step, struct work *work);
+    void (*on_step)(int step, struct sim_world *world); /* as stage 0 finishes the step's passes */
+};
+
+struct job_result {
+    struct cost truth[JOB_STEPS_MAX]; /* the simulator's totals, as stage 0 finishes each step */
+    struct history history;
+    long steps;
+    bool integrated;
+    int locked_gpus;
+    long setter_calls, synchronisations;
+    int obstacles; /* how often the user was told that nothing (more) would be saved */
+    char said[8 * MESSAGE_SIZE];
+};
+
+/* The default scenario: 4 built-in A100s, 8 microbatches, steps of about 1.7 s and 0.5% allowed. */
+struct scenario scenario_default(uint64_t seed);
+
+/* A job run with Wattshed and without, on the same noise. */
+struct comparison {
+    struct job_result tuned, plain;
+};
+
+void job_run(const struct scenario *scenario, struct job_result *result);
+void job_compare(const struct scenario *scenario, struct comparison *comparison);
+
+/* By the simulator's totals, over the steps from `first` up to but not including `end`. */
+double true_saving(const struct comparison *comparison, long first, long end);
+double true_slowdown(const struct comparison *comparison, long first, long end);
