@@ -19,7 +19,7 @@ enum { LEAST_REMEMBERED = 8, MOST_OWED = 300 };
 
 double guard_aim(double allowed)
 {
-    return allowed - lesser(0.5 * allowed, 0.002 + 0.06 * allowed);
+    return allowed - lesser(0.5 * allowed, 0.0016 + 0.06 * allowed);
 }
 
 void guard_rebase(struct guard *guard, long steps, double step_s)
@@ -30,14 +30,9 @@ void guard_rebase(struct guard *guard, long steps, double step_s)
 
 void guard_watch_new_plan(struct guard *guard)
 {
-    guard->plan_s = guard->streak_s = (struct tally){0};
+    guard->slowdowns = guard->streak_s = (struct tally){0};
+    guard->planned_s.added = 0;
     guard->excess = 0;
-}
-
-void guard_see_baseline(struct guard *guard, double span_s)
-{
-    window_add(&guard->baseline_s, span_s);
-    guard->remembered += guard->remembered < LEAST_REMEMBERED;
 }
 
 struct yardstick {
@@ -60,43 +55,65 @@ static double slowdown_of(const struct guard *guard, struct yardstick baseline, 
     return (span_s - baseline.span_s) / guard->step_s;
 }
 
-/* Whether some steps are slower than allowed, by more than so many standard errors. */
-static bool exceeds(const struct guard *guard, struct yardstick baseline,
-                    const struct tally *span_s, double errors)
+bool guard_see_baseline(struct guard *guard, double span_s)
 {
-    if (span_s->count < 2)
-        return false;
+    struct yardstick baseline = measure_baseline(guard);
+    double moved = baseline.steps > 0 ? slowdown_of(guard, baseline, span_s) : 0;
 
-    double error = baseline.noise * sqrt(1 / baseline.steps + 1 / (double)span_s->count);
-    double slowdown = slowdown_of(guard, baseline, span_s->mean);
-    return slowdown > guard->allowed && slowdown - errors * error > guard_aim(guard->allowed);
+    window_add(&guard->baseline_s, span_s);
+    guard->remembered += guard->remembered && guard->remembered < LEAST_REMEMBERED;
+    /* A slower baseline raises the alarm by itself, through the planned steps. A faster hides. */
+    return -moved > greater(ALARM * baseline.noise, guard->allowed - guard_aim(guard->allowed));
+}
+
+/* Whether the mean of so many steps is too slow, by more than so many standard errors. */
+static bool exceeds(const struct guard *guard, struct yardstick baseline, double slowdown,
+                    long steps, double errors)
+{
+    return steps >= 2 && slowdown > guard->allowed &&
+           slowdown - guard_aim(guard->allowed) >
+               errors * baseline.noise * sqrt(1 / baseline.steps + 1 / (double)steps);
 }
 
 bool guard_see_planned(struct guard *guard, double span_s)
 {
     struct yardstick baseline = measure_baseline(guard);
+    double slowdown = slowdown_of(guard, baseline, span_s);
     double level =
-        greater(guard->allowed, guard_aim(guard->allowed) + LEAST_DETECTED * baseline.noise);
-    double over = slowdown_of(guard, baseline, span_s) - level;
+        greater(guard->allowed, guard_aim(guard->allowed) + LEAST_DETECTED * baseline.noise) +
+        baseline.noise / sqrt(baseline.steps);
 
-    tally_add(&guard->plan_s, span_s);
+    tally_add(&guard->slowdowns, slowdown);
+    window_add(&guard->planned_s, span_s);
     tally_add(&guard->streak_s, span_s);
-    guard->excess = greater(guard->excess + lesser(over / baseline.noise, MOST_PER_STEP), 0);
+    guard->excess =
+        greater(guard->excess + lesser((slowdown - level) / baseline.noise, MOST_PER_STEP), 0);
     if (guard->excess == 0)
         guard->streak_s = (struct tally){0};
-    return guard->excess > ALARM || exceeds(guard, baseline, &guard->plan_s, 3);
+    return guard->excess > ALARM ||
+           exceeds(guard, baseline, guard->slowdowns.mean, guard->slowdowns.count, 3);
 }
 
+static double steps_owed(const struct guard *guard, double slowdown, long steps)
+{
+    return clamp((double)steps * (slowdown / greater(guard->allowed, 1e-9) - 1), 0, MOST_OWED);
+}
+
+/* Only recent steps are held against the fresh baseline, since the GPUs may have drifted. */
 struct verdict guard_verdict(const struct guard *guard)
 {
     struct yardstick baseline = measure_baseline(guard);
-    const struct tally *slow = exceeds(guard, baseline, &guard->streak_s, 2) ? &guard->streak_s
-                               : exceeds(guard, baseline, &guard->plan_s, 2) ? &guard->plan_s
-                                                                             : NULL;
-    if (!slow)
-        return (struct verdict){0};
+    const struct tally recent[] = {guard->streak_s,
+                                   window_tally(&guard->planned_s, 2 * guard->remembered)};
 
-    double slowdown = slowdown_of(guard, baseline, slow->mean);
-    double owed = (double)slow->count * (slowdown / greater(guard->allowed, 1e-9) - 1);
-    return (struct verdict){true, slowdown, lround(lesser(owed, MOST_OWED))};
+    for (int i = 0; i < COUNT_OF(recent); i++) {
+        double slowdown = slowdown_of(guard, baseline, recent[i].mean);
+        if (!exceeds(guard, baseline, slowdown, recent[i].count, 2))
+            continue;
+        /* What the plan's earlier steps left unused counts against a slow streak. */
+        double owed = lesser(steps_owed(guard, slowdown, recent[i].count),
+                             steps_owed(guard, guard->slowdowns.mean, guard->slowdowns.count));
+        return (struct verdict){true, slowdown, lround(owed)};
+    }
+    return (struct verdict){0};
 }

@@ -16,8 +16,9 @@ struct guard {
     struct window baseline_s;
     int remembered;
 
-    struct tally plan_s;   /* the spans under the present plan */
-    struct tally streak_s; /* the latest of them, since `excess` was last zero */
+    struct tally slowdowns; /* under the present plan, each against the baseline of its day */
+    struct window planned_s;
+    struct tally streak_s; /* the latest spans, since `excess` was last zero */
     double excess;
 };
 
@@ -27,7 +28,9 @@ double guard_aim(double allowed);
 /* From now on compares with the latest `steps` baseline steps, which take `step_s` each. */
 void guard_rebase(struct guard *guard, long steps, double step_s);
 void guard_watch_new_plan(struct guard *guard);
-void guard_see_baseline(struct guard *guard, double span_s);
+
+/* Returns whether this step says that the baseline has moved since the others. */
+bool guard_see_baseline(struct guard *guard, double span_s);
 
 /* Returns whether there is now cause to measure the baseline again and ask for a verdict. */
 bool guard_see_planned(struct guard *guard, double span_s);

@@ -5,8 +5,9 @@
 
 enum { LEAST_PROBES = 2 };
 
-/* Five probes then reach 70% of the observed clock, about where energy stops falling. */
-#define PROBE_SPACING 0.06
+/* Of the observed clock. The last is about where a slower pass stops saving anything. */
+static const double probe_shares[PROBES] = {0.94, 0.87, 0.80, 0.72, 0.62};
+
 #define CLOCK_TOLERANCE 0.03
 #define TIME_TOLERANCE 0.03
 
@@ -38,6 +39,14 @@ static int baseline_mhz(const struct learning *learning, int rank)
     return nearest_offered(learning->offered, tally_mean(&learning->baseline.ranks[rank].core_mhz));
 }
 
+bool learning_is_throttled(const struct learning *learning)
+{
+    for (int rank = 0; rank < learning->graph->ranks; rank++)
+        if (baseline_mhz(learning, rank) < learning->offered.core_mhz[0])
+            return true;
+    return false;
+}
+
 void learning_choose_probes(struct learning *learning)
 {
     const struct graph *graph = learning->graph;
@@ -45,8 +54,8 @@ void learning_choose_probes(struct learning *learning)
     for (int i = 0; i < PROBES; i++) {
         batch_clear(&learning->probes[i]);
         for (int rank = 0; rank < graph->ranks; rank++) {
-            int mhz = nearest_offered(learning->offered,
-                                      baseline_mhz(learning, rank) * (1 - PROBE_SPACING * (i + 1)));
+            int mhz =
+                nearest_offered(learning->offered, baseline_mhz(learning, rank) * probe_shares[i]);
             for (int op = graph->first[rank]; op < graph->first[rank + 1]; op++)
                 learning->probe_mhz[i][op] = mhz;
         }

@@ -17,6 +17,9 @@ struct learning {
 bool learning_create(const struct graph *graph, struct clocks offered, struct arena *arena,
                      struct learning *learning, struct error *error);
 
+/* Whether any rank's baseline runs below the top clock, held back by power or heat. */
+bool learning_is_throttled(const struct learning *learning);
+
 /* Spaces the probes below the clock that each rank's baseline ran at, and forgets earlier ones. */
 void learning_choose_probes(struct learning *learning);
 

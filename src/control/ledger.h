@@ -12,8 +12,8 @@ struct step_tally {
 /* The steps of one workload. */
 struct account {
     struct step_tally baseline; /* on the GPUs as found, whenever they ran */
-    struct step_tally probing;
-    struct step_tally tuned; /* all that follow the first plan, baseline steps among them */
+    struct step_tally probing;  /* before the first plan */
+    struct step_tally tuned;    /* all that follow the first plan, baseline steps among them */
 };
 
 struct ledger {

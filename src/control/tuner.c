@@ -24,17 +24,21 @@ enum {
     WARM_UP_STEPS = 2,
     NOISY_BASELINE_STEPS = 24,
     RESTARTS_MAX = 3,
-    SPOT_CHECK_EVERY = 41, /* prime, so as not to fall in with a job's own rhythm */
+    SPOT_CHECK_EVERY = 97, /* primes, so as not to fall in with a job's own rhythm */
+    SPOT_CHECK_THROTTLED = 23,
     ODD_STEPS_MAX = 2,
     FIRST_PROBING_PAUSE = 50,
     CALM_STEPS = 300,
 };
 
 #define ASSUMED_SWITCH_S 0.01
-#define UNSETTLED 0.05  /* a change in working time during the first baseline */
-#define INTERRUPTED 0.1 /* of a step, spent on something other than usual */
-#define ODD 0.03        /* a rank's working time, off what was expected */
-#define CHANGED 0.02    /* the same, between one baseline and the next */
+#define SWITCH_JITTER 0.45 /* of 18,950 calls on a V100, one in twenty took twice the median */
+#define UNSETTLED 0.05     /* a change in working time during the first baseline */
+#define INTERRUPTED 0.1    /* of a step, spent on something other than usual */
+#define ODD 0.03           /* a rank's working time, off what was expected */
+#define CHANGED 0.02       /* the same, between one baseline and the next */
+#define FAR_TOO_SLOW 0.02  /* beyond what is allowed: more than caution can mend */
+#define THROTTLED_MARGIN 0.003
 #define TYPICAL_SLACK 0.05
 #define STRETCH_MAX 100
 
@@ -50,6 +54,7 @@ bool tuner_open(struct tuner *tuner, const struct graph *graph, struct tuner_opt
         .guard.allowed = options.slowdown,
     };
     tuner->plan_mhz = NEW(&tuner->arena, int, graph->count);
+    tuner->handover_s = NEW(&tuner->arena, double, graph->count);
     tuner->expected_s = NEW(&tuner->arena, double, graph->ranks);
     return timeline_create(graph, &tuner->arena, &tuner->timeline, error) &&
            batch_create(graph, &tuner->arena, &tuner->check, error) &&
@@ -100,6 +105,7 @@ static void expect_plan(struct tuner *tuner)
         int mhz = tuner->plan.core_mhz[op];
         tuner->plan_mhz[op] =
             mhz == profile_top(&tuner->profile, graph->ops[op]).core_mhz ? 0 : mhz;
+        tuner->handover_s[op] = handover_s(&tuner->pipeline, tuner->plan.core_mhz, op);
         tuner->expected_s[graph->rank[op]] += timeline->finish_s[op] - timeline->start_s[op];
     }
     tuner->phase = PLANNED;
@@ -128,7 +134,7 @@ static bool make_plan(struct tuner *tuner, struct error *error)
         !plan_baseline(&pipeline, &baseline, error))
         return false;
     struct goal goal = {.deadline_s = baseline.time_s * (1 + tuner->aim),
-                        .jitter = batch_jitter(&tuner->learning.baseline)};
+                        .jitter = {batch_jitter(&tuner->learning.baseline), SWITCH_JITTER}};
     if (!plan_pipeline(&pipeline, goal, &tuner->plan_arena, &tuner->plan, error))
         return false;
     tuner->plan.cost = timeline_run(&tuner->timeline, &tuner->pipeline, tuner->plan.core_mhz, NULL);
@@ -136,12 +142,21 @@ static bool make_plan(struct tuner *tuner, struct error *error)
     return true;
 }
 
+/* A throttled GPU's baseline moves by whole clock steps as it warms and cools: leave it room. */
+static double full_aim(const struct tuner *tuner)
+{
+    double aim = guard_aim(tuner->options.slowdown);
+
+    return tuner->throttled ? aim - lesser(aim / 2, THROTTLED_MARGIN) : aim;
+}
+
 static bool make_first_plan(struct tuner *tuner, struct error *error)
 {
     const struct batch *baseline = &tuner->learning.baseline;
 
     tuner->stretch = 0;
-    tuner->aim = guard_aim(tuner->options.slowdown);
+    tuner->throttled = learning_is_throttled(&tuner->learning);
+    tuner->aim = full_aim(tuner);
     tuner->plan_ordered = 0;
     guard_rebase(&tuner->guard, batch_steps(baseline), step_s_of(baseline));
     return make_plan(tuner, error);
@@ -258,13 +273,14 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
         return true;
     }
     ledger_settle(&tuner->history->ledger);
+    tuner->plan_ordered = 0;
     guard_rebase(&tuner->guard, batch_steps(&fresh), step_s_of(&fresh));
 
     struct verdict verdict = guard_verdict(&tuner->guard);
     tuner->history->backoffs += verdict.too_slow;
     tuner->rest_until = index + verdict.steps_owed - batch_steps(&fresh);
-    if (tuner->plan_was_odd && (verdict.too_slow || !tuner->probed) &&
-        tuner->probing_pause <= FIRST_PROBING_PAUSE) {
+    bool wrong = !tuner->probed || verdict.slowdown > tuner->options.slowdown + FAR_TOO_SLOW;
+    if (tuner->plan_was_odd && wrong && tuner->probing_pause <= FIRST_PROBING_PAUSE) {
         learn_again(tuner, index);
         return true;
     }
@@ -283,10 +299,11 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
 static bool relax_caution(struct tuner *tuner, struct error *error)
 {
     tuner->probing_pause /= 2;
+    guard_watch_new_plan(&tuner->guard); /* steps so old no longer compare with the baseline */
     if (tuner->stretch == 0)
         return true;
     tuner->stretch = tuner->stretch < 0.03 ? 0 : tuner->stretch / 2;
-    tuner->aim = (tuner->aim + guard_aim(tuner->options.slowdown)) / 2;
+    tuner->aim = (tuner->aim + full_aim(tuner)) / 2;
     return make_plan(tuner, error);
 }
 
@@ -299,7 +316,7 @@ static bool watch(struct tuner *tuner, const struct step *step, struct error *er
             tuner->expected_s[rank] = step_busy_s(tuner->graph, step, rank);
     tuner->odd_steps = is_odd(tuner, step, ODD) ? tuner->odd_steps + 1 : 0;
 
-    bool alarm = planned && guard_see_planned(&tuner->guard, step->span_s);
+    bool alarm = (planned ? guard_see_planned : guard_see_baseline)(&tuner->guard, step->span_s);
     if (alarm || tuner->odd_steps >= ODD_STEPS_MAX) {
         tuner->phase = CHECKING;
         tuner->plan_was_odd = planned && tuner->odd_steps;
@@ -310,7 +327,7 @@ static bool watch(struct tuner *tuner, const struct step *step, struct error *er
         return true;
     if (tuner->switch_assumed && tuner->switch_s.count >= PROBE.steps)
         return make_plan(tuner, error);
-    return tuner->guard.plan_s.count % CALM_STEPS || relax_caution(tuner, error);
+    return tuner->guard.slowdowns.count % CALM_STEPS || relax_caution(tuner, error);
 }
 
 static int probe_of(const struct tuner *tuner, int order)
@@ -355,7 +372,7 @@ static void book(struct tuner *tuner, const struct step *step)
 
     if (step->order == ORDER_BASELINE)
         step_tally_add(&account->baseline, time_s, energy_j);
-    if (probe_of(tuner, step->order) >= 0)
+    if (!was_planned && probe_of(tuner, step->order) >= 0)
         step_tally_add(&account->probing, time_s, energy_j);
     else if (planned || (was_planned && tuner->phase != STANDING_ASIDE))
         step_tally_add(&account->tuned, time_s, energy_j);
@@ -369,7 +386,7 @@ static bool learn_from(struct tuner *tuner, const struct step *step, struct erro
     int probe = probe_of(tuner, step->order);
 
     tally_add(&tuner->switch_s, step->switch_s);
-    if (baseline)
+    if (baseline && tuner->phase != PLANNED)
         guard_see_baseline(&tuner->guard, step->span_s);
 
     switch (tuner->phase) {
@@ -387,7 +404,7 @@ static bool learn_from(struct tuner *tuner, const struct step *step, struct erro
         if (!baseline)
             return true;
         batch_add(&tuner->check, step);
-        return !is_measured(tuner, &tuner->check, BASELINE) ||
+        return !is_measured(tuner, &tuner->check, CONFIRMATION) ||
                finish_check(tuner, step->index, error);
     case STANDING_ASIDE:
         break;
@@ -413,23 +430,24 @@ bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *e
     return ok;
 }
 
-int tuner_order(struct tuner *tuner, long step, const int **core_mhz)
+struct directive tuner_direct(struct tuner *tuner, long step)
 {
-    *core_mhz = NULL;
+    static const struct directive baseline = {.id = ORDER_BASELINE};
+
     if (tuner->phase == PROBING && tuner->probing_ordered < PROBES * tuner->probe_steps) {
         tuner->history->probes += tuner->probing_ordered % tuner->probe_steps == 0;
         int probe = (int)(tuner->probing_ordered++ / tuner->probe_steps);
         tuner->probing_ends = step;
-        *core_mhz = tuner->learning.probe_mhz[probe];
-        return tuner->first_probe_order + probe;
+        return (struct directive){tuner->first_probe_order + probe,
+                                  tuner->learning.probe_mhz[probe], NULL};
     }
     if (tuner->phase != PLANNED || step < tuner->rest_until)
-        return ORDER_BASELINE;
+        return baseline;
 
     /* GPUs drift as they warm, so the baseline is measured again from time to time. */
     long spot_check = steps_in(&tuner->learning.baseline, SPOT_CHECK);
-    if (tuner->plan_ordered++ / spot_check % SPOT_CHECK_EVERY == SPOT_CHECK_EVERY - 1)
-        return ORDER_BASELINE;
-    *core_mhz = tuner->plan_mhz;
-    return tuner->plan_order;
+    int every = tuner->throttled ? SPOT_CHECK_THROTTLED : SPOT_CHECK_EVERY;
+    if (tuner->plan_ordered++ / spot_check % every == every - 1)
+        return baseline;
+    return (struct directive){tuner->plan_order, tuner->plan_mhz, tuner->handover_s};
 }

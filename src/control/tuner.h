@@ -48,11 +48,12 @@ struct tuner {
     struct pipeline pipeline;
     struct plan plan;
     int plan_order;
-    int *plan_mhz;      /* with 0 for the top clock */
+    int *plan_mhz; /* with 0 for the top clock */
+    double *handover_s;
     double *expected_s; /* each rank's working time under the plan */
     long plan_ordered;
     double stretch, aim; /* the caution that back-offs have added */
-    bool switch_assumed;
+    bool switch_assumed, throttled;
 
     struct guard guard;
     struct batch check;
@@ -68,8 +69,14 @@ void tuner_close(struct tuner *tuner);
 /* On failure the tuner stands aside. */
 bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *error);
 
-/* Sets `*core_mhz` to each operation's clock, or NULL for the baseline. Returns the order's id. */
-int tuner_order(struct tuner *tuner, long step, const int **core_mhz);
+/* The clocks for one step of the whole job. */
+struct directive {
+    int id;
+    const int *core_mhz;      /* of each operation, with 0 for unlocked; NULL for the baseline */
+    const double *handover_s; /* see timeline.h; NULL to ask for each clock as a pass ends */
+};
+
+struct directive tuner_direct(struct tuner *tuner, long step);
 
 /* What kind of step an order makes: "baseline", "probe", "plan" or "other". */
 const char *tuner_name_order(const struct tuner *tuner, int order);

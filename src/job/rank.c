@@ -56,7 +56,7 @@ void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *strea
 
 static void drop_first_order(struct rank *rank)
 {
-    op_list_free(&rank->orders[0].core_mhz);
+    op_list_free(&rank->orders[0].ops);
     memmove(rank->orders, rank->orders + 1, (size_t)--rank->order_count * sizeof *rank->orders);
 }
 
@@ -110,7 +110,7 @@ static void send_ended(struct rank *rank)
     if (ended->report.step >= 0 && rank->greeted)
         link_send(&rank->leader, message_step(&ended->report));
     rank->last_total = ended->end;
-    op_list_free(&ended->report.seconds);
+    op_list_free(&ended->report.ops);
     memmove(ended, ended + 1, (size_t)--rank->ended_count * sizeof *ended);
 }
 
@@ -131,13 +131,13 @@ static void end_step(struct rank *rank, double now_s)
     struct step_report *report = &rank->report;
 
     if (!rank->whole || rank->in_pass)
-        report->seconds.count = 0;
+        report->ops.count = 0;
     report->core_mhz = meter_take_clock(&rank->meter, &report->reasons);
     report->switch_s = tally_mean(&rank->lever.switch_s);
     rank->lever.switch_s = (struct tally){0};
     /* A step during which the lease ended ran under no one order. */
     if (report->order != ORDER_BASELINE && !rank->lever.leased)
-        report->seconds.count = 0;
+        report->ops.count = 0;
 
     if (rank->ended_count == RANK_BACKLOG)
         send_ended(rank);
@@ -157,11 +157,11 @@ static void begin_step(struct rank *rank, long step)
 
 static void begin_pass(struct rank *rank, struct op op)
 {
-    const struct op_list *plan = &rank->orders[0].core_mhz;
-    int done = rank->report.seconds.count;
+    const struct op_list *plan = &rank->orders[0].ops;
+    int done = rank->report.ops.count;
 
     rank->whole &= !rank->in_pass && rank->report.step >= 0;
-    rank->on_plan &= done < plan->count && op_equal(plan->ops[done], op);
+    rank->on_plan &= done < plan->count && op_equal(plan->items[done].op, op);
     rank->in_pass = true;
     rank->op = op;
     rank->begin_s = rank->report.time_s;
@@ -173,19 +173,25 @@ static void end_pass(struct rank *rank)
 {
     struct step_report *report = &rank->report;
 
-    rank->whole = rank->whole && rank->in_pass &&
-                  op_list_add(&report->seconds, rank->op, report->time_s - rank->begin_s);
+    rank->whole =
+        rank->whole && rank->in_pass &&
+        op_list_add(&report->ops, (struct op_entry){rank->op, report->time_s - rank->begin_s, 0});
     rank->in_pass = false;
     report->span_s = report->time_s - rank->first_begin_s;
 }
 
 /* The clock for the pass that is running or comes next. Outside the plan the GPU is left alone. */
-static int wanted_mhz(const struct rank *rank)
+static int wanted_mhz(const struct rank *rank, double now_s)
 {
-    const struct op_list *plan = &rank->orders[0].core_mhz;
-    int done = rank->report.seconds.count;
+    const struct op_list *plan = &rank->orders[0].ops;
+    int next = rank->report.ops.count;
 
-    return rank->on_plan && rank->whole && done < plan->count ? (int)plan->values[done] : 0;
+    if (!rank->on_plan || !rank->whole || next >= plan->count)
+        return 0;
+    if (rank->in_pass && next + 1 < plan->count &&
+        now_s - rank->active_s >= plan->items[next].time_s)
+        next++;
+    return plan->items[next].core_mhz;
 }
 
 static void follow_stream(struct rank *rank, double now_s)
@@ -211,7 +217,7 @@ static void follow_stream(struct rank *rank, double now_s)
         }
     }
     rank->meter.working = rank->in_pass;
-    rank->lever.wanted_mhz = wanted_mhz(rank);
+    rank->lever.wanted_mhz = wanted_mhz(rank, now_s);
     if (lap == LAP_FAILED) {
         rank->timing = false;
         rank_give_up(rank, error.text);
@@ -246,9 +252,9 @@ void rank_close(struct rank *rank)
     lever_release(&rank->lever);
     link_close(&rank->leader);
     stopwatch_close(&rank->watch);
-    op_list_free(&rank->report.seconds);
+    op_list_free(&rank->report.ops);
     for (int i = 0; i < rank->order_count; i++)
-        op_list_free(&rank->orders[i].core_mhz);
+        op_list_free(&rank->orders[i].ops);
     for (int i = 0; i < rank->ended_count; i++)
-        op_list_free(&rank->ended[i].report.seconds);
+        op_list_free(&rank->ended[i].report.ops);
 }

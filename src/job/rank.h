@@ -1,7 +1,7 @@
 /*
  * Wattshed inside one training process. The training thread only drops marks into its stream.
- * `rank_poll` follows the GPU through them: it asks for each pass's clock as the pass before ends,
- * and reports each step to the leader. Neither ever waits for anything.
+ * `rank_poll` follows the GPU through them: it asks for each pass's clock as the pass before nears
+ * its end, and reports each step to the leader. Neither ever waits for anything.
  */
 #pragma once
 
@@ -41,7 +41,8 @@ struct rank {
     /* The polling thread's. */
     struct link leader;
     struct lever lever;
-    double opened_s, active_s;
+    double opened_s;
+    double active_s; /* when the stream was last seen to pass a mark */
     bool greeted, troubled, timing;
 
     struct order orders[RANK_BACKLOG]; /* the first is in force, and the rest are to come */

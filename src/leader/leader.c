@@ -207,20 +207,25 @@ static void take_step(struct leader *leader)
 
 static void send_order(struct leader *leader, long step)
 {
-    const int *core_mhz;
-    int id = tuner_order(&leader->tuner, step, &core_mhz);
+    struct directive directive = tuner_direct(&leader->tuner, step);
 
     for (int i = 0; i < leader->team.size; i++) {
         const struct member *member = &leader->team.members[i];
         const int *first = &leader->graph.first[member->role];
-        struct order order = {step, id, {0}};
+        struct order order = {step, directive.id, {0}};
         bool listed = true;
 
-        for (int op = first[0]; core_mhz && listed && op < first[1]; op++)
-            listed = op_list_add(&order.core_mhz, leader->graph.ops[op], core_mhz[op]);
+        for (int op = first[0]; directive.core_mhz && listed && op < first[1]; op++)
+            listed = op_list_add(
+                &order.ops,
+                (struct op_entry){
+                    .op = leader->graph.ops[op],
+                    .time_s = directive.handover_s ? directive.handover_s[op] : INFINITY,
+                    .core_mhz = directive.core_mhz[op],
+                });
         if (listed && member->link)
             link_send(member->link, message_order(&order));
-        op_list_free(&order.core_mhz);
+        op_list_free(&order.ops);
     }
 }
 

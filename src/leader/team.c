@@ -6,7 +6,7 @@
 
 static void drop_first_report(struct member *member)
 {
-    op_list_free(&member->reports[0].seconds);
+    op_list_free(&member->reports[0].ops);
     memmove(member->reports, member->reports + 1,
             (size_t)--member->report_count * sizeof *member->reports);
 }
@@ -95,7 +95,7 @@ void team_drop_step(struct team *team)
 
 static const struct op_list *ops_of(const struct team *team, int member)
 {
-    return &team->members[member].reports[0].seconds;
+    return &team->members[member].reports[0].ops;
 }
 
 bool team_step_is_whole(const struct team *team)
@@ -106,7 +106,7 @@ bool team_step_is_whole(const struct team *team)
         const struct op_list *list = ops_of(team, i);
         if (list->count == 0)
             return false;
-        trains |= list->ops[list->count - 1].pass != FORWARD;
+        trains |= list->items[list->count - 1].op.pass != FORWARD;
     }
     return trains;
 }
@@ -114,7 +114,7 @@ bool team_step_is_whole(const struct team *team)
 static bool runs_ops(const struct op_list *list, const struct op *ops, int count)
 {
     for (int i = 0; i < count && list->count == count; i++)
-        if (!op_equal(list->ops[i], ops[i]))
+        if (!op_equal(list->items[i].op, ops[i]))
             return false;
     return list->count == count;
 }
@@ -147,11 +147,12 @@ bool team_draw_graph(struct team *team, struct arena *arena, struct graph *graph
     for (int stage = 0; stage < STAGES_MAX; stage++)
         for (int i = 0, role = ranks; i < team->size; i++) {
             const struct op_list *list = ops_of(team, i);
-            if (list->ops[0].stage != stage)
+            if (list->items[0].op.stage != stage)
                 continue;
             team->members[i].role = role;
             if (role == ranks) {
-                memcpy(ops + first[role], list->ops, (size_t)list->count * sizeof *ops);
+                for (int k = 0; k < list->count; k++)
+                    ops[first[role] + k] = list->items[k].op;
                 first[++ranks] = first[role] + list->count;
             }
         }
@@ -185,7 +186,8 @@ static struct rank_step merge_role(const struct team *team, const struct graph *
         tally_add(&core_mhz, report->core_mhz);
         energy_j += team_shares_gpu(team, member) ? 0 : report->energy_j;
         for (int i = 0; i < count; i++)
-            op_s[first + i] += (report->seconds.values[i] - op_s[first + i]) / (double)time_s.count;
+            op_s[first + i] +=
+                (report->ops.items[i].time_s - op_s[first + i]) / (double)time_s.count;
     }
     *span_s = spans_s.mean;
     return (struct rank_step){time_s.mean, energy_j, tally_mean(&core_mhz)};

@@ -1,7 +1,7 @@
 /*
- * Three fits, each on the measured operation times. An operation's time is piecewise linear in
- * 1/clock, smoothed where a clock has few samples. What the graph leaves of a step is a delay for
- * each transfer and one fixed overhead. Power comes from power_fit.c.
+ * Three fits, each on the measured operation times. An operation's time is a smoothing spline in
+ * 1/clock, which follows a clock more closely the more samples it has. What the graph leaves of a
+ * step is a delay for each transfer and one fixed overhead. Power comes from power_fit.c.
  */
 #include "plan/calibrate.h"
 
@@ -17,8 +17,9 @@ enum { CLOCK_STEP_MHZ = 15, CLOCK_LIMIT_MHZ = 10000, BISECTIONS = 30 };
 #define LEAST_EXPLAINED 0.8
 #define POOR_FIT 0.03
 #define TIME_DEVIATION 0.01 /* of one sample, relative */
-#define BEND_DEVIATION 0.3  /* in slope, which is 1 for compute-bound work and 0 for memory-bound \
-                             */
+#define BEND_DEVIATION                                                        \
+    0.3 /* in slope, which is 1 for compute-bound work and 0 for memory-bound \
+         */
 
 bool trial_create(const struct graph *graph, struct arena *arena, struct trial *trial,
                   struct error *error)
@@ -103,11 +104,11 @@ static bool fit_times(const struct tally *times, struct clocks offered, struct t
         low--;
     *fit = (struct time_fit){.top_mhz = offered.core_mhz[top]};
 
-    /* A knot stands at each measured clock, as far as there is room. */
+    /* With a knot at each clock, as far as there is room, smoothing makes the curve a spline. */
     double gap = ((double)fit->top_mhz / offered.core_mhz[low] - 1) / (UNKNOWNS_MAX - 2);
     for (int i = top; i <= low; i++) {
         double at = (double)fit->top_mhz / offered.core_mhz[i];
-        if (times[i].count && (i == top || i == low || at - fit->knot_at[fit->knots - 1] > gap))
+        if (i == top || i == low || at - fit->knot_at[fit->knots - 1] > gap)
             fit->knot_at[fit->knots++] = at;
     }
 

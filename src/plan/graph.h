@@ -49,6 +49,11 @@ static inline int graph_previous(const struct graph *graph, int op)
     return op > graph->first[graph->rank[op]] ? op - 1 : -1;
 }
 
+static inline bool graph_is_last(const struct graph *graph, int op)
+{
+    return op + 1 == graph->first[graph->rank[op] + 1];
+}
+
 /* Whether an operation's input has to travel from another rank. */
 static inline bool graph_receives(const struct graph *graph, int op)
 {

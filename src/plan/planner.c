@@ -24,8 +24,8 @@ struct planner {
     struct goal goal;
     struct relaxation relaxation;
     struct timeline timeline;
-    double *paces;  /* the draws of noise, one after another; NULL without jitter */
-    double noise_s; /* what they add to the baseline's step */
+    struct luck *luck; /* the draws of noise, one after another; NULL without jitter */
+    double noise_s;    /* what they add to the baseline's step */
     int *trial;
     struct plan *best;
 };
@@ -46,11 +46,11 @@ static bool relax(const struct planner *planner, const struct profile *profile, 
 
 static double noisy_time_s(struct planner *planner, const int *core_mhz)
 {
-    const double *pace = planner->paces;
+    const struct luck *luck = planner->luck;
     double total_s = 0;
 
-    for (int draw = 0; draw < NOISE_DRAWS; draw++, pace += planner->pipeline->graph->count)
-        total_s += timeline_run(&planner->timeline, planner->pipeline, core_mhz, pace).time_s;
+    for (int draw = 0; draw < NOISE_DRAWS; draw++, luck += planner->pipeline->graph->count)
+        total_s += timeline_run(&planner->timeline, planner->pipeline, core_mhz, luck).time_s;
     return total_s / NOISE_DRAWS;
 }
 
@@ -60,7 +60,7 @@ static double consider(struct planner *planner, const int *core_mhz)
     const struct goal *goal = &planner->goal;
     struct cost cost = timeline_run(&planner->timeline, planner->pipeline, core_mhz, NULL);
     double time_s =
-        planner->paces ? noisy_time_s(planner, core_mhz) - planner->noise_s : cost.time_s;
+        planner->luck ? noisy_time_s(planner, core_mhz) - planner->noise_s : cost.time_s;
     double late = time_s / goal->deadline_s - 1 - TIME_TOLERANCE;
 
     if (goal->held)
@@ -128,14 +128,24 @@ static bool search_margin(struct planner *planner, struct error *error)
     return true;
 }
 
-static double *draw_paces(int ops, double jitter, struct arena *arena)
+/* Log-normal, with a mean of one. */
+static double draw_factor(double deviation, struct random *random)
 {
-    double *paces = NEW(arena, double, ops *NOISE_DRAWS);
+    double variance = log1p(square(deviation));
+
+    return exp(sqrt(variance) * random_normal(random) - variance / 2);
+}
+
+static struct luck *draw_luck(int ops, struct luck jitter, struct arena *arena)
+{
+    struct luck *luck = NEW(arena, struct luck, ops * NOISE_DRAWS);
     struct random random = {0};
 
-    for (int i = 0; paces && i < ops * NOISE_DRAWS; i++)
-        paces[i] = exp(jitter * random_normal(&random));
-    return paces;
+    for (int i = 0; luck && i < ops * NOISE_DRAWS; i++) {
+        luck[i].op = draw_factor(jitter.op, &random);
+        luck[i].change = draw_factor(jitter.change, &random);
+    }
+    return luck;
 }
 
 bool plan_baseline(const struct pipeline *pipeline, struct cost *cost, struct error *error)
@@ -165,13 +175,15 @@ bool plan_pipeline(const struct pipeline *pipeline, struct goal goal, struct are
         return false;
     const int *top = top_clocks(pipeline, &scratch);
     planner.trial = NEW(&scratch, int, graph->count);
-    planner.paces = goal.jitter > 0 ? draw_paces(graph->count, goal.jitter, &scratch) : NULL;
+    planner.luck = goal.jitter.op > 0 || goal.jitter.change > 0
+                       ? draw_luck(graph->count, goal.jitter, &scratch)
+                       : NULL;
     if (arena->failed || scratch.failed)
         return fail_memory(error);
     if (!timeline_create(graph, &scratch, &planner.timeline, error) ||
         !relax(&planner, pipeline->profile, &scratch, &planner.relaxation, error))
         return false;
-    if (planner.paces)
+    if (planner.luck)
         planner.noise_s = noisy_time_s(&planner, top) - plan->baseline.time_s;
 
     plan->lower_bound_j = relaxation_solve(&planner.relaxation, goal.deadline_s - overhead_s) +
@@ -203,8 +215,8 @@ bool plan_frontier(const struct pipeline *pipeline, struct arena *arena, struct 
     /* The curve bends most near its fast end, so the points lie closer there. */
     double range_s = greater(plan.cost.time_s - baseline.time_s, 0);
     for (int i = 0; i < FRONTIER_POINTS; i++) {
-        struct goal goal = {baseline.time_s + range_s * square(i / (FRONTIER_POINTS - 1.0)), false,
-                            0};
+        struct goal goal = {.deadline_s =
+                                baseline.time_s + range_s * square(i / (FRONTIER_POINTS - 1.0))};
         if (!plan_pipeline(pipeline, goal, &scratch, &plan, error))
             return false;
         frontier->points[i] = (struct point){plan.cost.time_s, plan.cost.energy_j, 0};

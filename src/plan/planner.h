@@ -5,8 +5,8 @@
 
 struct goal {
     double deadline_s;
-    bool held;     /* the step lasts until the deadline whatever the plan, as behind a straggler */
-    double jitter; /* the relative deviation of an operation's time from step to step */
+    bool held; /* the step lasts until the deadline whatever the plan, as behind a straggler */
+    struct luck jitter; /* the relative deviations to expect, from step to step */
 };
 
 struct plan {

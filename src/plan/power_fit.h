@@ -3,7 +3,7 @@
 
 #include "plan/calibrate.h"
 
-enum { POWER_KNOTS = 6 };
+enum { POWER_KNOTS = 12 };
 
 /* One piecewise-linear curve of working power against clock, scaled for each rank. */
 struct power_fit {

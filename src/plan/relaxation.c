@@ -140,7 +140,7 @@ static bool build_network(struct relaxation *relaxation, struct arena *arena, st
             connect(&builder, finish_node(graph->input[op]), start_node(op), travels);
         relaxation->op_arcs[op] = builder.network->arc_count;
         connect(&builder, start_node(op), finish_node(op), *pieces);
-        if (op + 1 == graph->first[graph->rank[op] + 1])
+        if (graph_is_last(graph, op))
             connect(&builder, finish_node(op), END, follows);
         if (builder.latest[finish_node(op)] >= ticks(LONGEST_STEP_S))
             return refuse(error, "a step would take over %g s (are the times in seconds?)",

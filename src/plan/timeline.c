@@ -2,60 +2,122 @@
 
 #include <math.h>
 
+/*
+ * How early to ask, in switch times. Real changes vary in length, so a rise is aimed before the
+ * end of the slower pass and a fall after the end of the faster one: either error then costs a
+ * little energy rather than time.
+ */
+#define RISE_LEAD 1.4
+#define FALL_LEAD 0.6
+
+/* A rank's clock. */
+struct dial {
+    int in_force_mhz, asked_mhz, wanted_mhz;
+    double acts_s; /* when the one asked for does, or INFINITY */
+    double wanted_takes_s;
+};
+
 bool timeline_create(const struct graph *graph, struct arena *arena, struct timeline *timeline,
                      struct error *error)
 {
     timeline->start_s = NEW(arena, double, graph->count);
     timeline->finish_s = NEW(arena, double, graph->count);
-    timeline->in_force = NEW(arena, int, graph->ranks);
+    timeline->dials = NEW(arena, struct dial, graph->ranks);
     return !arena->failed || fail_memory(error);
 }
 
-/*
- * Runs one operation through each clock that is in force while it lasts, and returns its energy.
- * `in_force` names the rank's latest operation whose clock has acted.
- */
-static double run_op(struct timeline *timeline, const struct pipeline *pipeline,
-                     const int *core_mhz, int op, double pace)
+double handover_s(const struct pipeline *pipeline, const int *core_mhz, int op)
 {
     const struct graph *graph = pipeline->graph;
-    const struct curve *curve = profile_curve(pipeline->profile, graph->ops[op]);
-    int first = graph->first[graph->rank[op]], *in_force = &timeline->in_force[graph->rank[op]];
-    double now_s = timeline->start_s[op], left = pace, energy_j = 0;
 
-    for (;; ++*in_force) {
-        bool unchanged = *in_force < first;
-        double asked_s = unchanged || *in_force == op ? 0 : timeline->finish_s[*in_force];
-        double change_s = *in_force == op ? INFINITY : asked_s + pipeline->switch_s;
-        if (change_s <= now_s)
-            continue;
+    if (pipeline->switch_s == 0 || graph_is_last(graph, op) || core_mhz[op + 1] == core_mhz[op])
+        return INFINITY;
+    double op_s =
+        curve_at_clock(profile_curve(pipeline->profile, graph->ops[op]), core_mhz[op]).time_s;
+    double lead = core_mhz[op + 1] > core_mhz[op] ? RISE_LEAD : FALL_LEAD;
+    return greater(op_s - lead * pipeline->switch_s, 0);
+}
 
-        struct point point =
-            unchanged ? *curve->points : curve_at_clock(curve, core_mhz[*in_force]);
-        if (now_s + left * point.time_s <= change_s) {
-            timeline->finish_s[op] = now_s + left * point.time_s;
-            return energy_j + left * point.energy_j;
-        }
-        double done = (change_s - now_s) / point.time_s;
-        energy_j += done * point.energy_j;
-        left -= done;
-        now_s = change_s;
+static void ask_for_wanted(struct dial *dial, double now_s)
+{
+    dial->asked_mhz = dial->wanted_mhz;
+    dial->acts_s = dial->asked_mhz == dial->in_force_mhz ? INFINITY : now_s + dial->wanted_takes_s;
+}
+
+static void turn_until(struct dial *dial, double now_s)
+{
+    while (dial->acts_s <= now_s) {
+        dial->in_force_mhz = dial->asked_mhz;
+        ask_for_wanted(dial, dial->acts_s);
     }
 }
 
+struct run {
+    struct timeline *timeline;
+    const struct pipeline *pipeline;
+    const int *core_mhz;
+    const struct luck *luck;
+};
+
+static void want_clock_of(const struct run *run, int op, double now_s)
+{
+    struct dial *dial = &run->timeline->dials[run->pipeline->graph->rank[op]];
+
+    turn_until(dial, now_s);
+    dial->wanted_mhz = run->core_mhz[op];
+    dial->wanted_takes_s = run->pipeline->switch_s * (run->luck ? run->luck[op].change : 1);
+    if (isinf(dial->acts_s))
+        ask_for_wanted(dial, now_s);
+}
+
+/* Runs one operation through each clock that is in force while it lasts. Returns its energy. */
+static double run_op(const struct run *run, int op)
+{
+    const struct graph *graph = run->pipeline->graph;
+    const struct curve *curve = profile_curve(run->pipeline->profile, graph->ops[op]);
+    struct dial *dial = &run->timeline->dials[graph->rank[op]];
+    double now_s = run->timeline->start_s[op], left = run->luck ? run->luck[op].op : 1,
+           energy_j = 0;
+    double ask_s = now_s + handover_s(run->pipeline, run->core_mhz, op);
+
+    for (bool ends = false; !ends;) {
+        if (ask_s <= now_s) {
+            want_clock_of(run, op + 1, now_s);
+            ask_s = INFINITY;
+        }
+        turn_until(dial, now_s);
+
+        struct point point = curve_at_clock(curve, dial->in_force_mhz);
+        double until_s = lesser(dial->acts_s, ask_s);
+        ends = now_s + left * point.time_s <= until_s;
+        double done = ends ? left : (until_s - now_s) / point.time_s;
+        now_s = ends ? now_s + left * point.time_s : until_s;
+        energy_j += done * point.energy_j;
+        left -= done;
+    }
+    run->timeline->finish_s[op] = now_s;
+    if (!graph_is_last(graph, op))
+        want_clock_of(run, op + 1, now_s);
+    return energy_j;
+}
+
 struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipeline,
-                         const int *core_mhz, const double *pace)
+                         const int *core_mhz, const struct luck *luck)
 {
     const struct graph *graph = pipeline->graph;
     const struct profile *profile = pipeline->profile;
+    const struct run run = {timeline, pipeline, core_mhz, luck};
     double end_s = 0, busy_s = 0, energy_j = 0;
 
-    for (int rank = 0; rank < graph->ranks; rank++)
-        timeline->in_force[rank] = graph->first[rank] - 1;
+    for (int rank = 0; rank < graph->ranks; rank++) {
+        int top_mhz = profile_top(profile, graph->ops[graph->first[rank]]).core_mhz;
+        timeline->dials[rank] = (struct dial){top_mhz, top_mhz, top_mhz, INFINITY, 0};
+        want_clock_of(&run, graph->first[rank], 0);
+    }
     for (int i = 0; i < graph->count; i++) {
         int op = graph->order[i];
         timeline->start_s[op] = graph_ready_s(graph, op, profile->transfer_s, timeline->finish_s);
-        energy_j += run_op(timeline, pipeline, core_mhz, op, pace ? pace[op] : 1);
+        energy_j += run_op(&run, op);
         busy_s += timeline->finish_s[op] - timeline->start_s[op];
         end_s = greater(end_s, timeline->finish_s[op]);
     }

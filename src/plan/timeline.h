@@ -17,19 +17,30 @@ struct cost {
 
 struct timeline {
     double *start_s, *finish_s; /* of each operation */
-    int *in_force;              /* scratch, for each rank */
+    struct dial *dials;
+};
+
+/* Chance in one operation: factors on its own time, and on the time of the change to its clock. */
+struct luck {
+    double op, change;
 };
 
 bool timeline_create(const struct graph *graph, struct arena *arena, struct timeline *timeline,
                      struct error *error);
 
 /*
- * Runs each operation at its clock in `core_mhz`, and `pace` times as long as the profile says
- * (NULL for 1). A rank starts the step at its top clock. It asks for an operation's clock when the
- * one before ends, and runs at the old clock until the change acts.
+ * How far into an operation its rank asks for the next one's clock, unless it has ended by then.
+ * Asking early hides the time that a change takes.
+ */
+double handover_s(const struct pipeline *pipeline, const int *core_mhz, int op);
+
+/*
+ * Runs each operation at its clock in `core_mhz`, with its `luck` unless that is NULL. A rank
+ * starts the step at its top clock, and after asking for another it runs at the old one until the
+ * change acts. One change is under way at a time, and then the newest wish follows.
  */
 struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipeline,
-                         const int *core_mhz, const double *pace);
+                         const int *core_mhz, const struct luck *luck);
 
 /* The plan that runs everything at the top clock, or NULL without memory. */
 int *top_clocks(const struct pipeline *pipeline, struct arena *arena);

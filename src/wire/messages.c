@@ -8,6 +8,7 @@
 #include "base/text.h"
 
 enum { CLOCK_MAX_MHZ = 100000 };
+#define TIME_MAX_S 1e6
 
 static const char *const type_names[] = {
     [MESSAGE_LEASE] = "lease", [MESSAGE_CLOCK] = "clock",     [MESSAGE_DONE] = "done",
@@ -143,29 +144,25 @@ bool read_hello(const json_t *message, struct hello *hello)
     return hello->rank >= 0 && hello->rank < hello->ranks;
 }
 
-bool op_list_add(struct op_list *list, struct op op, double value)
+bool op_list_add(struct op_list *list, struct op_entry entry)
 {
     if (list->count == OPS_MAX)
         return false;
     if (list->count == list->capacity) {
         int capacity = 2 * list->capacity + 16;
-        struct op *ops = reallocarray(list->ops, (size_t)capacity, sizeof *ops);
-        list->ops = ops ? ops : list->ops;
-        double *values = reallocarray(list->values, (size_t)capacity, sizeof *values);
-        list->values = values ? values : list->values;
-        if (!ops || !values)
+        struct op_entry *items = reallocarray(list->items, (size_t)capacity, sizeof *items);
+        if (!items)
             return false;
+        list->items = items;
         list->capacity = capacity;
     }
-    list->ops[list->count] = op;
-    list->values[list->count++] = value;
+    list->items[list->count++] = entry;
     return true;
 }
 
 void op_list_free(struct op_list *list)
 {
-    free(list->ops);
-    free(list->values);
+    free(list->items);
     *list = (struct op_list){0};
 }
 
@@ -174,9 +171,10 @@ static json_t *write_ops(const struct op_list *list)
     json_t *rows = json_array();
 
     for (int i = 0; i < list->count; i++) {
-        struct op op = list->ops[i];
-        if (json_array_append_new(
-                rows, json_pack("[iiif]", op.stage, op.pass, op.microbatch, list->values[i])) < 0) {
+        const struct op_entry *entry = &list->items[i];
+        json_t *row = json_pack("[iiifi]", entry->op.stage, entry->op.pass, entry->op.microbatch,
+                                lesser(entry->time_s, TIME_MAX_S), entry->core_mhz);
+        if (json_array_append_new(rows, row) < 0) {
             json_decref(rows);
             return NULL;
         }
@@ -184,17 +182,21 @@ static json_t *write_ops(const struct op_list *list)
     return rows;
 }
 
-static bool read_ops(const json_t *rows, double most, struct op_list *list)
+static bool read_ops(const json_t *message, struct op_list *list)
 {
+    const json_t *rows = json_object_get(message, "ops");
+
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        long stage = count_in(json_array_get(row, 0), STAGES_MAX - 1);
-        long pass = count_in(json_array_get(row, 1), PASS_COUNT - 1);
-        long microbatch = count_in(json_array_get(row, 2), OPS_MAX);
-        double value = number_in(json_array_get(row, 3), 0, most);
-
-        if (stage < 0 || pass < 0 || microbatch < 0 || isnan(value) ||
-            !op_list_add(list, (struct op){(int)stage, (enum pass)pass, (int)microbatch}, value)) {
+        int pass = (int)count_in(json_array_get(row, 1), PASS_COUNT - 1);
+        struct op_entry entry = {
+            .op = {(int)count_in(json_array_get(row, 0), STAGES_MAX - 1), (enum pass)pass,
+                   (int)count_in(json_array_get(row, 2), OPS_MAX)},
+            .time_s = number_in(json_array_get(row, 3), 0, TIME_MAX_S),
+            .core_mhz = (int)count_in(json_array_get(row, 4), CLOCK_MAX_MHZ),
+        };
+        if (entry.op.stage < 0 || pass < 0 || entry.op.microbatch < 0 || isnan(entry.time_s) ||
+            entry.core_mhz < 0 || !op_list_add(list, entry)) {
             op_list_free(list);
             return false;
         }
@@ -210,8 +212,7 @@ json_t *message_step(const struct step_report *report)
                           "order", report->order, "time_s", report->time_s, "span_s",
                           report->span_s, "energy_j", json_real(report->energy_j), "core_mhz",
                           json_real(report->core_mhz), "switch_s", json_real(report->switch_s),
-                          "reasons", (json_int_t)report->reasons, "ops",
-                          write_ops(&report->seconds)));
+                          "reasons", (json_int_t)report->reasons, "ops", write_ops(&report->ops)));
 }
 
 bool read_step(const json_t *message, struct step_report *report)
@@ -227,13 +228,13 @@ bool read_step(const json_t *message, struct step_report *report)
         .reasons = (unsigned)max_int(count_at(message, "reasons", INT32_MAX), 0),
     };
     return report->step >= 0 && report->order >= 0 && report->time_s >= 0 && report->span_s >= 0 &&
-           read_ops(json_object_get(message, "ops"), 1e9, &report->seconds);
+           read_ops(message, &report->ops);
 }
 
 json_t *message_order(const struct order *order)
 {
     return seal(MESSAGE_ORDER, json_pack("{sI si so}", "step", (json_int_t)order->step, "id",
-                                         order->id, "ops", write_ops(&order->core_mhz)));
+                                         order->id, "ops", write_ops(&order->ops)));
 }
 
 bool read_order(const json_t *message, struct order *order)
@@ -242,6 +243,5 @@ bool read_order(const json_t *message, struct order *order)
         .step = count_in(json_object_get(message, "step"), INT64_MAX / 2),
         .id = count_at(message, "id", INT32_MAX),
     };
-    return order->step >= 0 && order->id >= 0 &&
-           read_ops(json_object_get(message, "ops"), CLOCK_MAX_MHZ, &order->core_mhz);
+    return order->step >= 0 && order->id >= 0 && read_ops(message, &order->ops);
 }

@@ -52,14 +52,23 @@ struct hello {
 json_t *message_hello(const struct hello *hello);
 bool read_hello(const json_t *message, struct hello *hello);
 
-/* A rank's operations in a step, with a number for each. */
-struct op_list {
-    int count, capacity;
-    struct op *ops;
-    double *values;
+/*
+ * In a report, `time_s` is what the operation took. In an order it is how far into the operation
+ * to ask for the next one's clock.
+ */
+struct op_entry {
+    struct op op;
+    double time_s;
+    int core_mhz; /* only in orders; 0 leaves the GPU unlocked */
 };
 
-bool op_list_add(struct op_list *list, struct op op, double value);
+/* A rank's operations in a step. */
+struct op_list {
+    int count, capacity;
+    struct op_entry *items;
+};
+
+bool op_list_add(struct op_list *list, struct op_entry entry);
 void op_list_free(struct op_list *list);
 
 /* What one rank measured of one step. */
@@ -72,7 +81,7 @@ struct step_report {
     double core_mhz; /* the mean, observed during operations */
     double switch_s; /* the mean time of a clock change */
     unsigned reasons;
-    struct op_list seconds; /* empty if any mark was lost */
+    struct op_list ops; /* empty if any mark was lost */
 };
 
 json_t *message_step(const struct step_report *report);
@@ -82,7 +91,7 @@ bool read_step(const json_t *message, struct step_report *report);
 struct order {
     long step;
     int id;
-    struct op_list core_mhz; /* 0 leaves the GPU unlocked, as does an empty list */
+    struct op_list ops; /* empty for the baseline */
 };
 
 json_t *message_order(const struct order *order);
