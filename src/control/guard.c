@@ -108,7 +108,7 @@ struct verdict guard_verdict(const struct guard *guard)
 
     for (int i = 0; i < COUNT_OF(recent); i++) {
         double slowdown = slowdown_of(guard, baseline, recent[i].mean);
-        if (!exceeds(guard, baseline, slowdown, recent[i].count, 2))
+        if (!exceeds(guard, baseline, slowdown, recent[i].count, 2.5))
             continue;
         /* What the plan's earlier steps left unused counts against a slow streak. */
         double owed = lesser(steps_owed(guard, slowdown, recent[i].count),

@@ -253,7 +253,7 @@ static bool workload_changed(const struct tuner *tuner)
 static void back_off(struct tuner *tuner, double slowdown)
 {
     double excess = slowdown - guard_aim(tuner->options.slowdown);
-    double growth = 1 + clamp(excess / TYPICAL_SLACK, 0.05, 1);
+    double growth = 1 + clamp(excess / TYPICAL_SLACK, 0.02, 1);
 
     tuner->aim = greater(tuner->aim - excess, tuner->aim / 2);
     tuner->stretch = lesser((1 + tuner->stretch) * growth - 1, STRETCH_MAX);

@@ -286,17 +286,3 @@ double ws_sim_profiled_s(void *stream, enum ws_sim_work work)
 
     return gpu && (unsigned)work < WS_SIM_WORK_KINDS ? gpu->responses[work].profiled_s : 0;
 }
-
-double ws_sim_energy_j(void *stream)
-{
-    struct sim_gpu *gpu = gpu_of(stream);
-    struct sim_world *world = sim_attach();
-
-    if (!gpu)
-        return NAN;
-    sim_lock(world);
-    sim_refresh(world, gpu);
-    double energy_j = gpu->energy_j;
-    sim_unlock(world);
-    return energy_j;
-}

@@ -16,6 +16,3 @@ double ws_sim_profiled_s(void *stream, enum ws_sim_work work);
 /* A result travels to the device `peer`, whose stream waits for it by its tag. */
 unsigned ws_sim_send(void *stream, int peer, int tag);
 unsigned ws_sim_receive(void *stream, int tag);
-
-/* The energy that this GPU has truly used, which no sensor shows. */
-double ws_sim_energy_j(void *stream);

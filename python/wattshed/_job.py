@@ -1,0 +1,85 @@
+"""The Python face of the C API."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import os
+import sys
+from typing import Any, Literal
+
+from . import _library, _provider
+
+Pass = Literal["forward", "backward", "backward_input", "backward_weight"]
+
+
+def stand_aside(error: Exception) -> None:
+    """Says why Wattshed is giving up. Every rank meets the same error, so only the first speaks."""
+    if os.environ.get("RANK", "0") == "0":
+        print(f"wattshed: standing aside: {error!r}", file=sys.stderr)
+
+
+class Job:
+    """Marks one process's steps and passes in its CUDA stream.
+
+    Outside `wattshed run` it does nothing. No method waits for the GPU, and trouble with the GPU or
+    with Wattshed never raises.
+
+    `workload` is any text that changes with the model and its shapes. `device` is a torch device,
+    by default the current one.
+    """
+
+    def __init__(self, rank: int, ranks: int, workload: str = "", device: Any = None) -> None:
+        self._handle: int | None = None
+        self._gpu: _provider.Provider | None = None
+        try:
+            self._open(rank, ranks, workload, device)
+        except Exception as error:
+            stand_aside(error)
+
+    def _open(self, rank: int, ranks: int, workload: str, device: Any) -> None:
+        library = _library.load()
+        if library is None:
+            return
+        self._library = library
+        self._gpu = _provider.find(device)
+        config = _library.Config(
+            size=ctypes.sizeof(_library.Config),
+            rank=rank,
+            ranks=ranks,
+            gpu_uuid=self._gpu.uuid.encode() if self._gpu else None,
+            workload=workload.encode(errors="replace"),
+        )
+        self._handle = library.ws_job_open(config)
+        atexit.register(self.close)
+
+    def _mark(self, function: str, *arguments: int) -> None:
+        if self._handle is None or self._gpu is None:
+            return
+        try:
+            with self._gpu.stream() as stream:
+                getattr(self._library, function)(self._handle, stream, *arguments)
+        except Exception as error:
+            self.close()
+            stand_aside(error)
+
+    def step(self) -> None:
+        """Marks the start of a step. Every rank marks every step."""
+        self._mark("ws_step")
+
+    def begin_pass(self, kind: Pass, stage: int, microbatch: int) -> None:
+        """Call once the stream has been made to wait for the pass's input."""
+        if kind not in _library.PASSES:
+            raise ValueError(f"{kind!r} is not a pass (write {', '.join(_library.PASSES)})")
+        self._mark("ws_pass_begin", _library.PASSES[kind], stage, microbatch)
+
+    def end_pass(self) -> None:
+        """Call once the pass's last kernel has been launched."""
+        self._mark("ws_pass_end")
+
+    def close(self) -> None:
+        """Gives the GPU back. This also happens when the interpreter exits."""
+        handle, self._handle = self._handle, None
+        if handle is not None:
+            atexit.unregister(self.close)
+            self._library.ws_job_close(handle)
