@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(wattshed VERSION 0.1.0 LANGUAGES C)
 
-option(WATTSHED_TESTS "Build the tests" ON)
+option(WATTSHED_TESTS "Build the tests" OFF)
 option(WATTSHED_WERROR "Treat warnings as errors" OFF)
 set(WATTSHED_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

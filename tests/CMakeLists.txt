@@ -20,6 +20,12 @@ foreach(source IN LISTS sources)
   set_tests_properties(${name} PROPERTIES LABELS c TIMEOUT 900)
 endforeach()
 
+add_executable(bench-saving ../bench/saving.c)
+target_link_libraries(bench-saving support)
+
+add_executable(show-clocks cli/show_clocks.c)
+target_link_libraries(show-clocks sim_nvml)
+
 # These run the programs in real time, so each has the machine to itself.
 file(GLOB sources CONFIGURE_DEPENDS cli/test_*.py)
 foreach(source IN LISTS sources)

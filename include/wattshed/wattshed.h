@@ -43,7 +43,10 @@ typedef enum ws_pass {
 /* Returns NULL outside `wattshed run`. Every other function takes NULL and then does nothing. */
 ws_job *ws_job_open(const ws_job_config *config);
 
-/* `stream` is a cudaStream_t or CUstream. Every rank marks the start of every step. */
+/*
+ * `stream` is a cudaStream_t or CUstream. Every rank marks the start of every step. Leave the
+ * passes of an evaluation unmarked, and they run on the GPU as it was found.
+ */
 void ws_step(ws_job *job, void *stream);
 void ws_pass_begin(ws_job *job, void *stream, ws_pass pass, int stage, int microbatch);
 void ws_pass_end(ws_job *job, void *stream);

@@ -86,7 +86,9 @@ def _argument(method: Any, name: str) -> Callable[[Any, Any], Any]:
     """Makes a quick way to pick one argument out of a method's `args` and `kwargs`."""
     parameters = inspect.signature(method).parameters
     position, default = list(parameters).index(name), parameters[name].default
-    return lambda args, kwargs: args[position] if position < len(args) else kwargs.get(name, default)
+    return lambda args, kwargs: (
+        args[position] if position < len(args) else kwargs.get(name, default)
+    )
 
 
 def _wrap(method: Any, hooks: Hooks, before: Hook | None, after: Hook | None) -> Any:

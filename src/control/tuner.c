@@ -357,6 +357,20 @@ static bool is_regular(struct tuner *tuner, const struct step *step)
     return unexplained_s <= window_median(&tuner->unexplained_s, 9) + INTERRUPTED * time_s;
 }
 
+/*
+ * Ranks come out of an interruption at different times, so the step after one is left out as well.
+ * That is not done twice running, or a job that is interrupted every other step would teach
+ * nothing.
+ */
+static bool is_usable(struct tuner *tuner, const struct step *step)
+{
+    bool regular = is_regular(tuner, step), usable = regular && !tuner->disturbed;
+
+    tuner->disturbed = !regular && (tuner->last_usable || tuner->disturbed);
+    tuner->last_usable = usable;
+    return usable;
+}
+
 static void book(struct tuner *tuner, const struct step *step)
 {
     struct history *history = tuner->history;
@@ -416,7 +430,7 @@ bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *e
 {
     bool ok = true;
 
-    if (is_regular(tuner, step)) {
+    if (is_usable(tuner, step)) {
         ok = learn_from(tuner, step, error);
         book(tuner, step);
     }

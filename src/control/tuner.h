@@ -32,6 +32,7 @@ struct tuner {
     int last_order;
     struct timeline timeline;
     struct window unexplained_s;
+    bool last_usable, disturbed;
     struct tally switch_s;
 
     struct learning learning;

@@ -117,7 +117,7 @@ static void send_ended(struct rank *rank)
 static void send_what_is_metered(struct rank *rank, double now_s)
 {
     while (rank->ended_count) {
-        if (!meter_total(&rank->meter, &rank->ended->end) && !rank->troubled && rank->greeted) {
+        if (!meter_total(&rank->meter, &rank->ended->end) && rank->greeted) {
             if (now_s - rank->ended->end.at_s < DRIVER_PATIENCE_S)
                 return;
             rank_give_up(rank, "the NVIDIA driver is not answering");

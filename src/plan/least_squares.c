@@ -33,7 +33,7 @@ void least_squares_smooth(struct least_squares *problem, const double *at, int c
 /* Cholesky's method, in the lower triangle. */
 bool least_squares_solve(struct least_squares *problem, double *x)
 {
-    double(*lower)[UNKNOWNS_MAX] = problem->normal;
+    double (*lower)[UNKNOWNS_MAX] = problem->normal;
     int n = problem->unknowns;
 
     for (int i = 0; i < n; i++) {

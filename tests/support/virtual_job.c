@@ -145,11 +145,13 @@ static void launch_pass(struct job *job, int gpu, struct op op, const struct wor
 
     if (op.stage - onward >= 0 && op.stage - onward < job->stages)
         assert_int_equal(ws_sim_receive(NULL, tag), 0);
-    mark(job, gpu, MARK_BEGIN, op);
+    if (!work->evaluating)
+        mark(job, gpu, MARK_BEGIN, op);
     assert_int_equal(ws_sim_launch(NULL, forward ? WS_SIM_FORWARD : WS_SIM_BACKWARD,
                                    (forward ? work->forward_s : work->backward_s)[op.stage]),
                      0);
-    mark(job, gpu, MARK_END, op);
+    if (!work->evaluating)
+        mark(job, gpu, MARK_END, op);
     if (op.stage + onward >= 0 && op.stage + onward < job->stages)
         assert_int_equal(ws_sim_send(NULL, gpu + onward, tag), 0);
 }
@@ -318,6 +320,18 @@ struct scenario scenario_default(uint64_t seed)
         .forward_s = 0.048,
         .slowdown = 0.005,
     };
+}
+
+struct scenario scenario_gpt3(const struct profile *profile, uint64_t seed)
+{
+    struct scenario scenario = scenario_default(seed);
+
+    scenario.setup.gpus = 8;
+    scenario.setup.profile = profile;
+    scenario.microbatches = 12;
+    scenario.forward_s = 0;
+    scenario.steps = 230;
+    return scenario;
 }
 
 void job_run(const struct scenario *scenario, struct job_result *result)

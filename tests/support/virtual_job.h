@@ -14,7 +14,7 @@ struct work {
     int microbatches;
     double forward_s[JOB_GPUS_MAX], backward_s[JOB_GPUS_MAX]; /* by stage */
     double pause_s;  /* more work after the optimizer, like a checkpoint */
-    bool evaluating; /* forward passes only */
+    bool evaluating; /* forward passes only, and unmarked */
 };
 
 struct scenario {
@@ -43,6 +43,9 @@ struct job_result {
 
 /* The default scenario: 4 built-in A100s, 8 microbatches, steps of about 1.7 s and 0.5% allowed. */
 struct scenario scenario_default(uint64_t seed);
+
+/* GPT-3 on eight measured A100s, with 12 microbatches, for 230 steps. */
+struct scenario scenario_gpt3(const struct profile *profile, uint64_t seed);
 
 /* A job run with Wattshed and without, on the same noise. */
 struct comparison {

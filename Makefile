@@ -1,0 +1,72 @@
+# The front door. CMake does the building; scripts/need.sh installs what is missing.
+
+BUILD ?= build
+CMAKE_FLAGS ?=
+JOBS ?= $(shell nproc)
+PYTHON ?= python3
+
+FRAMEWORKS = .venv
+TOOLS = .venv-tools
+C_SOURCES = $(shell find src include examples tests bench -name '*.[ch]')
+
+.PHONY: all programs tests demo test test-sanitized test-frameworks test-abi lint format bench clean
+
+all: programs
+
+programs:
+	@scripts/need.sh build
+	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS) --log-level=WARNING >/dev/null
+	@cmake --build $(BUILD) --parallel $(JOBS) -- --no-print-directory
+
+tests:
+	@scripts/need.sh build test
+	@$(MAKE) --no-print-directory programs CMAKE_FLAGS="$(CMAKE_FLAGS) -DWATTSHED_TESTS=ON"
+
+demo: programs
+	@rm -rf $(BUILD)/demo
+	@echo "Training 80 steps on four simulated A100s, which takes about 40 seconds."
+	$(BUILD)/wattshed simulate -- $(BUILD)/wattshed run -o $(BUILD)/demo \
+		--html $(abspath $(BUILD))/demo/report.html -- $(BUILD)/example-pipeline
+
+test: tests
+	cd $(BUILD) && ctest --output-on-failure --parallel $(JOBS) $(CTEST_FLAGS)
+
+test-sanitized:
+	@$(MAKE) --no-print-directory test BUILD=build-asan CTEST_FLAGS="-LE cli" \
+		CMAKE_FLAGS="$(CMAKE_FLAGS) -DWATTSHED_SANITIZE=address,undefined"
+
+test-frameworks: $(FRAMEWORKS)/ready
+	@scripts/need.sh build
+	$(FRAMEWORKS)/bin/pip install --quiet --force-reinstall --no-deps .
+	cd tests && ../$(FRAMEWORKS)/bin/python -B -m unittest discover -v -t . -s frameworks
+
+test-abi: $(TOOLS)/ready
+	$(CC) -std=c17 -fsyntax-only -Wall -Werror -Wno-deprecated-declarations -Isrc \
+		-isystem $(TOOLS)/lib/python*/site-packages/nvidia/cu13/include tests/abi/check.c
+
+lint: tests $(TOOLS)/ready
+	$(TOOLS)/bin/clang-format --dry-run --Werror $(C_SOURCES)
+	echo $(filter-out tests/abi/%,$(filter %.c,$(C_SOURCES))) | \
+		xargs -n 4 -P $(JOBS) $(TOOLS)/bin/clang-tidy -p $(BUILD) --quiet
+	$(TOOLS)/bin/ruff format --check
+	$(TOOLS)/bin/ruff check
+	$(TOOLS)/bin/mypy
+
+format: $(TOOLS)/ready
+	$(TOOLS)/bin/clang-format -i $(C_SOURCES)
+	$(TOOLS)/bin/ruff format
+
+bench: tests $(TOOLS)/ready
+	$(TOOLS)/bin/python bench/solver.py $(BUILD)/wattshed
+	$(BUILD)/tests/bench-saving
+
+$(FRAMEWORKS)/ready: tests/frameworks/requirements.txt
+$(TOOLS)/ready: scripts/tools.txt
+$(FRAMEWORKS)/ready $(TOOLS)/ready:
+	@scripts/need.sh python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $^
+	@touch $@
+
+clean:
+	rm -rf build build-asan

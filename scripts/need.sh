@@ -1,0 +1,47 @@
+#!/bin/sh
+# Usage: need.sh GROUP...   where a group is build, test or python.
+# Installs the groups' missing packages on Debian and Ubuntu, and elsewhere lists them.
+set -eu
+
+missing=
+want() {
+    package=$1
+    shift
+    "$@" >/dev/null 2>&1 || missing="$missing $package"
+}
+
+compiles() {
+    echo "#include <$1>" | "${CC:-cc}" -E -
+}
+
+for group; do
+    case $group in
+    build)
+        want gcc "${CC:-cc}" --version
+        want libc6-dev compiles stdio.h
+        want cmake cmake --version
+        want pkg-config pkg-config --version
+        want libjansson-dev pkg-config --exists jansson
+        want zlib1g-dev compiles zlib.h
+        ;;
+    test)
+        want libcmocka-dev pkg-config --exists cmocka
+        want python3 python3 -c 'import unittest, ctypes'
+        ;;
+    python)
+        want python3-venv "${PYTHON:-python3}" -c 'import venv, ensurepip'
+        ;;
+    esac
+done
+[ -n "$missing" ] || exit 0
+
+as_root=
+[ "$(id -u)" = 0 ] || as_root=sudo
+if ! command -v apt-get >/dev/null || ! command -v "${as_root:-env}" >/dev/null; then
+    echo "Install these packages (by their Debian names), and run this again:$missing" >&2
+    exit 1
+fi
+echo "Installing:$missing" >&2
+$as_root apt-get update -qq
+# shellcheck disable=SC2086 # the names are meant to be split
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing >/dev/null

@@ -1,0 +1,46 @@
+/*
+ * Holds Wattshed's declarations against NVIDIA's own headers. Compiling this is the test: a
+ * prototype that differs is a conflicting declaration, and all else is a static assertion.
+ */
+#include <stddef.h>
+
+#include <cuda.h>
+#include <nvml.h>
+
+/* Each function must exist in NVIDIA's headers before we declare it again. */
+#define VENDOR_HEADERS
+#include "gpu/cuda_abi.h"
+#include "gpu/nvml_abi.h"
+#define X(name, ...) _Static_assert(sizeof &name, #name);
+NVML_FUNCTIONS(X)
+CUDA_FUNCTIONS(X)
+#undef X
+
+#include "sim/stand_in.h"
+
+#define X(name, value) _Static_assert((name) == (value), #name);
+NVML_CONSTANTS(X)
+CUDA_CONSTANTS(X)
+#undef X
+
+#define SAME_SIZE(ours, theirs) _Static_assert(sizeof(ours) == sizeof(theirs), #theirs)
+SAME_SIZE(unsigned, nvmlReturn_t);
+SAME_SIZE(unsigned, nvmlClockType_t);
+SAME_SIZE(unsigned, CUresult);
+SAME_SIZE(unsigned, CUstreamCaptureMode);
+SAME_SIZE(unsigned, CUstreamCaptureStatus);
+SAME_SIZE(int, CUdevice);
+SAME_SIZE(struct cuda_uuid, CUuuid);
+SAME_SIZE(struct nvml_field, nvmlFieldValue_t);
+SAME_SIZE(struct nvml_utilisation, nvmlUtilization_t);
+
+#define SAME_FIELD(ours, theirs, field)                                       \
+    _Static_assert(offsetof(ours, field) == offsetof(theirs, field), #field); \
+    SAME_SIZE(((ours *)0)->field, ((theirs *)0)->field)
+SAME_FIELD(struct nvml_field, nvmlFieldValue_t, fieldId);
+SAME_FIELD(struct nvml_field, nvmlFieldValue_t, scopeId);
+SAME_FIELD(struct nvml_field, nvmlFieldValue_t, valueType);
+SAME_FIELD(struct nvml_field, nvmlFieldValue_t, nvmlReturn);
+SAME_FIELD(struct nvml_field, nvmlFieldValue_t, value.uiVal);
+SAME_FIELD(struct nvml_utilisation, nvmlUtilization_t, gpu);
+SAME_FIELD(struct nvml_utilisation, nvmlUtilization_t, memory);

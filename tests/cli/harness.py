@@ -1,0 +1,118 @@
+"""What the tests of the programs share. Every job here runs on simulated GPUs."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import time
+import unittest
+from contextlib import suppress
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("WATTSHED_BUILD", ROOT / "build"))
+WATTSHED, WATTSHEDD = BUILD / "wattshed", BUILD / "wattshedd"
+EXAMPLE = BUILD / "example-pipeline"
+TOP_MHZ = 1410
+
+
+def words(command):
+    return [str(word) for word in command]
+
+
+def said(stderr):
+    return [line for line in stderr.splitlines() if line.startswith("wattshed: ")]
+
+
+class Case(unittest.TestCase):
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+
+    def call(self, *command, status=0, timeout=200, **options):
+        done = subprocess.run(
+            words(command),
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            **options,
+        )
+        self.assertEqual(done.returncode, status, done.stderr)
+        return done
+
+    def start(self, *command, **options):
+        """Starts a command in a process group of its own, which ends with the test."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = subprocess.Popen(
+            words(command), cwd=self.folder, text=True, start_new_session=True, **pipes, **options
+        )
+        self.addCleanup(self._stop, process)
+        return process
+
+    @staticmethod
+    def _stop(process):
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGTERM)
+        with process:
+            process.wait(30)
+
+    def read_json(self, name):
+        return json.loads((self.folder / name).read_text())
+
+    def wait_until(self, what, condition, seconds=40):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            self.assertLess(time.monotonic(), deadline, f"timed out waiting until {what}")
+            time.sleep(0.02)
+
+    def assert_one_reason(self, stderr, reason):
+        """One message says why nothing was saved, and no other complains."""
+        usual = (" steps on ", "files are in", "report is in", "planned after")
+        others = [line for line in said(stderr) if not any(part in line for part in usual)]
+        self.assertEqual(len(others), 1, stderr)
+        self.assertIn(reason, others[0])
+
+
+class Machine:
+    """Keeps a simulated machine up, so that a test can run several commands on it."""
+
+    def __init__(self, case, *options):
+        self.case = case
+        holder = case.start(WATTSHED, "simulate", *options, "--", "sh", "-c", "env; echo; exec cat")
+        self.env = dict(os.environ)
+        for line in iter(holder.stdout.readline, "\n"):
+            name, _, value = line.rstrip("\n").partition("=")
+            if name.startswith("WATTSHED_") or name == "LD_LIBRARY_PATH":
+                self.env[name] = value
+        self.runtime = Path(self.env["WATTSHED_RUNTIME_DIR"])
+
+    def clocks(self):
+        return [
+            int(mhz)
+            for mhz in self.case.call(BUILD / "tests/show-clocks", env=self.env).stdout.split()
+        ]
+
+    def is_locked(self):
+        return any(mhz < TOP_MHZ for mhz in self.clocks())
+
+    def journal(self):
+        return list(self.runtime.glob("journal/*.lease"))
+
+    def start_daemon(self, *options):
+        daemon = self.case.start(WATTSHEDD, *options, env=self.env)
+        self.case.assertIn("serving", daemon.stderr.readline())
+        return daemon
+
+
+def children_of(pid, name):
+    """The living descendants of a process that have this name, parents first."""
+    found = []
+    for task in Path(f"/proc/{pid}/task").glob("*/children"):
+        for child in map(int, task.read_text().split()):
+            if Path(f"/proc/{child}/comm").read_text().strip() == name[:15]:
+                found.append(child)
+            found += children_of(child, name)
+    return found

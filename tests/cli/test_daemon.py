@@ -1,0 +1,173 @@
+"""Whoever is killed, no clock stays locked; and only the privileged change one."""
+
+import json
+import os
+import pwd
+import shutil
+import signal
+import socket
+import unittest
+
+from .harness import BUILD, EXAMPLE, TOP_MHZ, WATTSHED, WATTSHEDD, Case, Machine, children_of
+
+is_root = os.geteuid() == 0
+
+
+class Killing(Case):
+    def start_job(self, machine, *options, steps=26):
+        """Returns once a probe has locked the clocks."""
+        run = self.start(
+            WATTSHED, "run", "-o", "run", *options, "--", EXAMPLE, steps, env=machine.env
+        )
+        self.wait_until("a clock is locked", machine.is_locked)
+        return run
+
+    def assert_restored(self, machine):
+        self.wait_until("the journal is empty", lambda: not machine.journal(), 10)
+        self.assertEqual(machine.clocks(), [TOP_MHZ] * 4)
+
+    def assert_finishes(self, run, reason):
+        stdout, stderr = run.communicate(timeout=60)
+        self.assertEqual((run.returncode, stdout), (0, "trained 26 steps on 4 stages\n"))
+        self.assert_one_reason(stderr, reason)
+
+    def start_with_private_daemon(self):
+        machine = Machine(self, "--no-daemon")
+        sudo = self.folder / "sudo"
+        sudo.write_text('#!/bin/sh\n[ "$1" = -n ] && shift\nexec "$@"\n')
+        sudo.chmod(0o755)
+        machine.env["PATH"] = f"{self.folder}:{machine.env['PATH']}"
+        machine.env.pop("SUDO_UID", None)
+        return machine, self.start_job(machine, "--sudo")
+
+    def test_the_job(self):
+        machine = Machine(self)
+        run = self.start_job(machine)
+        os.kill(children_of(run.pid, EXAMPLE.name)[0], signal.SIGKILL)
+        self.assertEqual(run.wait(20), 137)
+        self.assert_restored(machine)
+
+    def test_run_alone_and_the_job_goes_on(self):
+        machine = Machine(self)
+        run = self.start_job(machine)
+        run.kill()
+        self.assert_restored(machine)
+        self.assertEqual(run.stdout.readline(), "trained 26 steps on 4 stages\n")
+        self.assertIn("baseline", (self.folder / "run/steps.csv").read_text())
+
+    def test_the_system_daemon_which_then_restarts(self):
+        machine = Machine(self, "--no-daemon")
+        daemon = machine.start_daemon()
+        self.assertIn("another wattshedd", self.call(WATTSHEDD, status=1, env=machine.env).stderr)
+        run = self.start_job(machine)
+        # A probe unlocks between steps, so freeze the daemon at a moment when it has not.
+        daemon.send_signal(signal.SIGSTOP)
+        while not machine.is_locked():
+            daemon.send_signal(signal.SIGCONT)
+            self.wait_until("a clock is locked", machine.is_locked)
+            daemon.send_signal(signal.SIGSTOP)
+        daemon.kill()
+        self.assert_finishes(run, "wattshedd has stopped")
+        self.assertTrue(machine.is_locked())
+
+        again = self.start(WATTSHEDD, env=machine.env)
+        self.assertIn("unlocked", again.stderr.readline() + again.stderr.readline())
+        self.assert_restored(machine)
+
+    def test_a_daemon_that_is_asked_to_stop(self):
+        machine = Machine(self, "--no-daemon")
+        daemon = machine.start_daemon()
+        self.start_job(machine)
+        daemon.terminate()
+        self.assertEqual(daemon.wait(10), 0)
+        self.assert_restored(machine)
+
+    def test_the_serving_half_of_a_private_daemon(self):
+        machine, run = self.start_with_private_daemon()
+        os.kill(children_of(run.pid, "wattshedd")[1], signal.SIGKILL)
+        self.assert_restored(machine)
+        self.assert_finishes(run, "wattshedd has stopped")
+
+    def test_all_of_a_private_daemon(self):
+        machine, run = self.start_with_private_daemon()
+        os.killpg(children_of(run.pid, "wattshedd")[0], signal.SIGKILL)
+        self.assert_restored(machine)
+        self.assert_finishes(run, "wattshedd has stopped")
+
+    def test_run_and_its_job_together(self):
+        machine, run = self.start_with_private_daemon()
+        os.killpg(run.pid, signal.SIGKILL)
+        self.assert_restored(machine)
+        self.wait_until("the daemon has gone", lambda: not list(machine.runtime.glob("*.sock")), 10)
+
+
+class Serving(Case):
+    def test_a_bad_client_disturbs_no_other(self):
+        machine = Machine(self, "--no-daemon")
+        machine.start_daemon()
+        good, bad = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
+        with good, bad:
+            for client in (good, bad):
+                client.settimeout(10)
+                client.connect(str(machine.runtime / "wattshedd.sock"))
+            bad.sendall(b"not json\n")
+            self.assertEqual(bad.recv(100), b"")
+            good.sendall(b'{"version": 1, "type": "clock", "core_mhz": 900}\n')
+            self.assertIn("needs a lease", json.loads(good.recv(1000))["text"])
+
+
+class Privilege(Case):
+    def ordinary_user(self):
+        """Options that run a command without privilege, and copies that it can read."""
+        self.folder.chmod(0o777)
+        for name in ("wattshed", "wattshedd", "libwattshed.so", EXAMPLE.name):
+            shutil.copy(BUILD / name, self.folder)
+        for name in ("sim", "python"):
+            shutil.copytree(BUILD / name, self.folder / name)
+        nobody = pwd.getpwnam("nobody")
+        return (
+            {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []} if is_root else {}
+        )
+
+    def test_without_it_run_measures_and_says_what_to_ask_for(self):
+        done = self.call(
+            *("./wattshed", "simulate", "--no-daemon", "--totals", "totals.json", "--"),
+            *("./wattshed", "run", "-o", "run", "--", f"./{EXAMPLE.name}", 8),
+            env={**os.environ, "LD_LIBRARY_PATH": str(self.folder)},
+            **self.ordinary_user(),
+        )
+        self.assert_one_reason(done.stderr, "ask an administrator to run wattshedd --allow-user")
+        self.assertGreater(self.read_json("run/summary.json")["baseline"]["energy_j"]["value"], 400)
+        self.assertEqual(
+            [gpu["setter_calls"] for gpu in self.read_json("totals.json")["gpus"]], [0] * 4
+        )
+
+    def open_machine(self):
+        machine = Machine(self, "--no-daemon")
+        machine.runtime.chmod(0o755)
+        (machine.runtime / "gpus").chmod(0o666)
+        machine.env["LD_LIBRARY_PATH"] = f"{self.folder}:{self.folder / 'sim'}"
+        return machine
+
+    @unittest.skipUnless(is_root, "needs a second user")
+    def test_the_daemon_serves_only_the_user_that_it_is_told_to(self):
+        user, machine = self.ordinary_user(), self.open_machine()
+        for options, reason in (
+            ((), "does not serve you"),
+            (("--allow-user", "nobody"), "before it was learnt"),
+        ):
+            daemon = machine.start_daemon(*options)
+            done = self.call("./wattshed", "run", f"./{EXAMPLE.name}", 4, env=machine.env, **user)
+            self.assert_one_reason(done.stderr, reason)
+            daemon.terminate()
+            daemon.wait(10)
+
+    @unittest.skipUnless(is_root, "needs a second user")
+    def test_under_sudo_the_job_runs_as_the_user_who_typed_it(self):
+        uid, machine = self.ordinary_user()["user"], self.open_machine()
+        script = f"grep Uid: /proc/self/status; ./{EXAMPLE.name} 4"
+        env = {**machine.env, "SUDO_UID": str(uid), "ASAN_OPTIONS": "detect_leaks=0"}
+        done = self.call("./wattshed", "run", "-o", "run", "sh", "-c", script, env=env)
+        self.assertEqual(done.stdout.split()[1:5], [str(uid)] * 4)
+        self.assert_one_reason(done.stderr, "before it was learnt")
+        self.assertEqual((self.folder / "run/summary.json").stat().st_uid, uid)

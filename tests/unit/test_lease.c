@@ -1,0 +1,216 @@
+#include "support/machine.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "daemon/lease.h"
+#include "wire/messages.h"
+
+static struct sim_world *world;
+static struct landlord landlord;
+
+static struct lease start(void)
+{
+    struct path runtime = scratch_path("runtime");
+    struct error error;
+
+    world = machine_start(machine_setup(2, 1));
+    folder_remove(runtime.text);
+    assert_ok(nvml_start(&landlord.nvml, &error), &error);
+    assert_ok(journal_open(runtime.text, &landlord.journal, &error), &error);
+    return (struct lease){.landlord = &landlord};
+}
+
+/* Returns "done", or the trouble. */
+static struct error ask(struct lease *lease, json_t *request)
+{
+    json_t *reply = lease_answer(lease, request);
+    struct error answer;
+
+    TEXT_COPY(answer.text, message_type(reply) == MESSAGE_DONE ? "done" : read_trouble(reply));
+    json_decref(request);
+    json_decref(reply);
+    return answer;
+}
+
+static void lock_gpu(struct lease *lease, int gpu)
+{
+    assert_string_equal(ask(lease, message_lease(world->gpus[gpu].uuid)).text, "done");
+    assert_string_equal(ask(lease, message_clock(900)).text, "done");
+    assert_true(world->gpus[gpu].locked);
+}
+
+static bool is_journalled(const struct lease *lease)
+{
+    return access(lease->claim.entry.text, F_OK) == 0;
+}
+
+/* All that the kernel does for a daemon that is killed. */
+static void die(struct lease *lease)
+{
+    claim_release(&lease->claim);
+}
+
+static int restore(void)
+{
+    struct error error;
+    int restored;
+
+    assert_ok(restore_orphans(&landlord, &restored, &error), &error);
+    return restored;
+}
+
+static void end(struct lease *lease)
+{
+    struct error error;
+
+    assert_ok(lease_end(lease, &error), &error);
+    assert_false(is_journalled(lease));
+}
+
+TEST(a_lease_ends_with_the_gpu_as_the_operator_left_it)
+{
+    struct lease lease = start();
+
+    world->gpus[0].limit_w = 300;
+    lock_gpu(&lease, 0);
+    assert_true(is_journalled(&lease));
+    end(&lease);
+    assert_false(world->gpus[0].locked);
+    assert_near(world->gpus[0].limit_w, 300, 0);
+    assert_int_equal(world->gpus[1].setter_calls, 0);
+}
+
+TEST(a_lease_that_changes_nothing_makes_no_setter_call)
+{
+    struct lease lease = start();
+
+    assert_string_equal(ask(&lease, message_lease(world->gpus[0].uuid)).text, "done");
+    assert_string_equal(ask(&lease, message_clock(0)).text, "done");
+    end(&lease);
+    assert_int_equal(world->gpus[0].setter_calls, 0);
+}
+
+TEST(a_dead_daemons_gpu_is_restored_and_a_live_ones_is_not)
+{
+    struct lease dead = start(), alive = dead;
+
+    lock_gpu(&dead, 0);
+    lock_gpu(&alive, 1);
+    die(&dead);
+    assert_int_equal(restore(), 1);
+    assert_false(world->gpus[0].locked);
+    assert_true(world->gpus[1].locked);
+    assert_int_equal(restore(), 0);
+    end(&alive);
+}
+
+TEST(a_new_lease_first_restores_what_a_dead_daemon_left)
+{
+    struct lease dead = start(), next = dead;
+
+    lock_gpu(&dead, 0);
+    assert_contains(ask(&next, message_lease(world->gpus[0].uuid)).text, "already controls");
+    die(&dead);
+    assert_string_equal(ask(&next, message_lease(world->gpus[0].uuid)).text, "done");
+    assert_false(world->gpus[0].locked);
+    end(&next);
+}
+
+TEST(a_damaged_entry_is_restored_and_one_from_an_earlier_boot_is_dropped)
+{
+    struct lease lease = start();
+
+    lock_gpu(&lease, 0);
+    die(&lease);
+    assert_int_equal(truncate(lease.claim.entry.text, 5), 0);
+    assert_int_equal(restore(), 1);
+
+    lease = start();
+    TEXT_COPY(landlord.journal.boot_id, "1234");
+    lock_gpu(&lease, 0);
+    die(&lease);
+    TEXT_COPY(landlord.journal.boot_id, "5678");
+    assert_int_equal(restore(), 0);
+    assert_false(is_journalled(&lease));
+    assert_int_equal(world->gpus[0].setter_calls, 1);
+}
+
+TEST(no_change_is_made_that_cannot_be_journalled)
+{
+    struct lease lease = start();
+
+    assert_string_equal(ask(&lease, message_lease(world->gpus[0].uuid)).text, "done");
+    folder_remove(landlord.journal.folder.text);
+    assert_contains(ask(&lease, message_clock(900)).text, "cannot write");
+    end(&lease);
+    assert_int_equal(world->gpus[0].setter_calls, 0);
+}
+
+TEST(a_failed_restore_stays_in_the_journal)
+{
+    struct lease lease = start();
+    struct error error;
+
+    lock_gpu(&lease, 0);
+    machine_add_fault(world, "nvmlDeviceResetGpuLockedClocks");
+    assert_false(lease_end(&lease, &error));
+    assert_contains(error.text, "may still be locked");
+    world->fault_count = 0;
+    assert_int_equal(restore(), 1);
+    assert_false(world->gpus[0].locked);
+}
+
+TEST(bad_requests_are_refused_with_the_reason)
+{
+    struct lease lease = start();
+    char slice[SIM_TEXT_SIZE];
+
+    assert_contains(ask(&lease, message_clock(900)).text, "needs a lease");
+    assert_contains(ask(&lease, message_lease("../../etc/passwd")).text, "knows no GPU");
+    assert_contains(ask(&lease, json_pack("{si ss}", "version", 2, "type", "lease")).text,
+                    "of version 1");
+    assert_contains(ask(&lease, json_array()).text, "of version 1");
+
+    machine_add_fault(world, "mig,gpu=1");
+    text_format(slice, sizeof slice, "MIG-%s", world->gpus[1].uuid + 4);
+    assert_contains(ask(&lease, message_lease(slice)).text, "split with MIG");
+
+    assert_string_equal(ask(&lease, message_lease(world->gpus[0].uuid)).text, "done");
+    assert_contains(ask(&lease, message_lease(world->gpus[0].uuid)).text, "only one lease");
+    assert_contains(ask(&lease, message_clock(1425)).text, "from 210 to 1410 MHz");
+    assert_contains(ask(&lease, message_clock(-5)).text, "from 210 to 1410 MHz");
+    machine_add_fault(world, "nvmlDevice*GpuLockedClocks,code=4");
+    assert_contains(ask(&lease, message_clock(900)).text, geteuid() ? "as root" : "CAP_SYS_ADMIN");
+    end(&lease);
+}
+
+TEST(a_driver_that_could_not_unlock_is_never_locked)
+{
+    struct lease lease = start();
+
+    landlord.nvml.nvmlDeviceResetGpuLockedClocks = NULL;
+    assert_contains(ask(&lease, message_lease(world->gpus[0].uuid)).text, "too old");
+}
+
+TEST(a_journal_that_others_can_write_to_is_refused)
+{
+    struct journal journal;
+    struct error error;
+
+    start();
+    assert_int_equal(chmod(landlord.journal.folder.text, 0777), 0);
+    assert_false(journal_open(scratch_path("runtime").text, &journal, &error));
+    assert_contains(error.text, "only user");
+}
+
+RUN_TESTS(T(a_lease_ends_with_the_gpu_as_the_operator_left_it),
+          T(a_lease_that_changes_nothing_makes_no_setter_call),
+          T(a_dead_daemons_gpu_is_restored_and_a_live_ones_is_not),
+          T(a_new_lease_first_restores_what_a_dead_daemon_left),
+          T(a_damaged_entry_is_restored_and_one_from_an_earlier_boot_is_dropped),
+          T(no_change_is_made_that_cannot_be_journalled), T(a_failed_restore_stays_in_the_journal),
+          T(bad_requests_are_refused_with_the_reason),
+          T(a_driver_that_could_not_unlock_is_never_locked),
+          T(a_journal_that_others_can_write_to_is_refused))
