@@ -74,6 +74,7 @@ struct numeral {
     char mark[MARKS_MAX]; /* '.', ',' or ' ' for anything else that groups digits */
     int mark_at[MARKS_MAX];
     int marks;
+    char last_mark;
     bool negative;
     bool scientific;
     long exponent;
@@ -117,7 +118,7 @@ static bool scan_numeral(const char *text, struct numeral *numeral)
         bool punctuation = *text == '.' || *text == ',';
         if (!punctuation && !grouping_length(text))
             break;
-        numeral->mark[numeral->marks] = (char)(punctuation ? *text : ' ');
+        numeral->mark[numeral->marks] = numeral->last_mark = (char)(punctuation ? *text : ' ');
         numeral->mark_at[numeral->marks++] = numeral->length;
         text += punctuation ? 1 : grouping_length(text);
     }
@@ -151,8 +152,8 @@ static bool can_be_decimal(const struct numeral *numeral)
 {
     int last = numeral->marks - 1;
 
-    return last >= 0 && numeral->mark[last] != ' ' &&
-           (last == 0 || numeral->mark[last] != numeral->mark[0]) &&
+    return last >= 0 && numeral->last_mark != ' ' &&
+           (last == 0 || numeral->last_mark != numeral->mark[0]) &&
            groups_thousands(numeral, last, numeral->mark_at[last]);
 }
 
@@ -162,7 +163,7 @@ char quantity_decimal_mark(const char *text)
 
     if (!scan_numeral(text, &numeral) || can_be_whole(&numeral) || !can_be_decimal(&numeral))
         return 0;
-    return numeral.mark[numeral.marks - 1];
+    return numeral.last_mark;
 }
 
 static double numeral_value(const struct numeral *numeral, bool decimal, const struct unit *unit)

@@ -18,16 +18,19 @@ static void print_commands(FILE *out)
     fputs("\nwattshed COMMAND --help lists a command's options.\n", out);
 }
 
-/* If the arguments start with the words of `name`, returns those that follow. */
-static char **after_name(const char *name, char **arguments)
+/* The words in `name` if the arguments start with them, else 0. */
+static int words_matched(const char *name, char **arguments)
 {
-    for (; *name; arguments++) {
+    int words = 0;
+
+    for (; *name; words++) {
+        const char *word = arguments[words];
         size_t length = strcspn(name, " ");
-        if (!*arguments || strlen(*arguments) != length || !text_starts_with(name, *arguments))
-            return NULL;
+        if (!word || strlen(word) != length || !text_starts_with(name, word))
+            return 0;
         name += length + (name[length] == ' ');
     }
-    return arguments;
+    return words;
 }
 
 int main(int argc, char **argv)
@@ -39,9 +42,9 @@ int main(int argc, char **argv)
         return EXIT_BAD_INPUT;
     }
     for (int i = 0; i < COUNT_OF(commands); i++) {
-        char **arguments = after_name(commands[i]->name, argv + 1);
-        if (arguments)
-            return command_main("wattshed", commands[i], arguments);
+        int words = words_matched(commands[i]->name, argv + 1);
+        if (words)
+            return command_main("wattshed", commands[i], argv + 1 + words);
     }
     if (strcmp(argv[1], "--version") == 0) {
         puts("wattshed " WATTSHED_VERSION);

@@ -21,7 +21,6 @@ static const struct duration BASELINE = {6, 3}, CONFIRMATION = {4, 1.5}, PROBE =
                              SPOT_CHECK = {1, 1.5};
 
 enum {
-    WARM_UP_STEPS = 2,
     NOISY_BASELINE_STEPS = 24,
     RESTARTS_MAX = 3,
     SPOT_CHECK_EVERY = 97, /* primes, so as not to fall in with a job's own rhythm */
@@ -34,7 +33,6 @@ enum {
 #define ASSUMED_SWITCH_S 0.01
 #define SWITCH_JITTER 0.45 /* of 18,950 calls on a V100, one in twenty took twice the median */
 #define UNSETTLED 0.05     /* a change in working time during the first baseline */
-#define INTERRUPTED 0.1    /* of a step, spent on something other than usual */
 #define ODD 0.03           /* a rank's working time, off what was expected */
 #define CHANGED 0.02       /* the same, between one baseline and the next */
 #define FAR_TOO_SLOW 0.02  /* beyond what is allowed: more than caution can mend */
@@ -344,33 +342,6 @@ const char *tuner_name_order(const struct tuner *tuner, int order)
     return probe_of(tuner, order) >= 0 ? "probe" : "plan";
 }
 
-/* Whether a step is fit to learn from: no warm-up, and no checkpoint or evaluation in it. */
-static bool is_regular(struct tuner *tuner, const struct step *step)
-{
-    if (tuner->seen++ < WARM_UP_STEPS || !step->op_s || !(step->ranks[0].time_s > 0))
-        return false;
-
-    double time_s = step->ranks[0].time_s;
-    double unexplained_s =
-        time_s - graph_run(tuner->graph, step->op_s, 0, tuner->timeline.finish_s);
-    window_add(&tuner->unexplained_s, unexplained_s);
-    return unexplained_s <= window_median(&tuner->unexplained_s, 9) + INTERRUPTED * time_s;
-}
-
-/*
- * Ranks come out of an interruption at different times, so the step after one is left out as well.
- * That is not done twice running, or a job that is interrupted every other step would teach
- * nothing.
- */
-static bool is_usable(struct tuner *tuner, const struct step *step)
-{
-    bool regular = is_regular(tuner, step), usable = regular && !tuner->disturbed;
-
-    tuner->disturbed = !regular && (tuner->last_usable || tuner->disturbed);
-    tuner->last_usable = usable;
-    return usable;
-}
-
 static void book(struct tuner *tuner, const struct step *step)
 {
     struct history *history = tuner->history;
@@ -430,7 +401,7 @@ bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *e
 {
     bool ok = true;
 
-    if (is_usable(tuner, step)) {
+    if (screen_passes(&tuner->screen, tuner->graph, step, tuner->timeline.finish_s)) {
         ok = learn_from(tuner, step, error);
         book(tuner, step);
     }

@@ -9,6 +9,7 @@
 #include "control/guard.h"
 #include "control/learning.h"
 #include "control/outcome.h"
+#include "control/screen.h"
 
 struct tuner_options {
     double slowdown;
@@ -27,12 +28,10 @@ struct tuner {
     struct arena arena, profile_arena, plan_arena;
 
     enum phase phase;
-    long seen;       /* steps */
     long rest_until; /* no clock is changed before this step */
     int last_order;
     struct timeline timeline;
-    struct window unexplained_s;
-    bool last_usable, disturbed;
+    struct screen screen;
     struct tally switch_s;
 
     struct learning learning;

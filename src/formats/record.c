@@ -13,7 +13,9 @@ static bool is_delimiter(const struct splitter *splitter, char c)
 static char *unquote(struct splitter *splitter, char *out, struct record *record)
 {
     for (splitter->at++; *splitter->at; *out++ = *splitter->at++) {
-        if (*splitter->at == '"' && *++splitter->at != '"')
+        bool quote = *splitter->at == '"';
+        splitter->at += quote;
+        if (quote && *splitter->at != '"')
             return out;
         splitter->line += *splitter->at == '\n';
     }

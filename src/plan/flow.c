@@ -6,14 +6,16 @@
  * from the textbook, because a pipeline's tree is deep and its arcs have many short pieces:
  *
  * - A push passes as many piece ends as leave the cycle's length positive, rather than one.
- * - Times are refreshed once a sweep over the arcs, rather than once a pivot. Stale times only
- *   nominate an arc; the cycle's true length is summed while walking it. So a pivot costs its
- *   cycle and no more, and the tree needs nothing but parent links.
+ * - Times are refreshed once for a shortlist of the most gainful arcs, rather than once a pivot.
+ *   Stale times only nominate an arc; the cycle's true length is summed while walking it. So a
+ *   pivot costs its cycle and no more, and the tree needs nothing but parent links.
  *
  * Ties go to the leg nearest the start of the cycle. That keeps the tree strongly feasible
  * (Cunningham, 1976), so the method cannot stall in a loop.
  */
 #include "plan/flow.h"
+
+#include <math.h>
 
 struct branch {
     int parent, arc;
@@ -39,6 +41,7 @@ bool network_create(int nodes, int most_arcs, struct arena *arena, struct networ
         .tree = NEW(arena, struct branch, nodes),
         .legs = NEW(arena, struct leg, nodes + 1),
         .trail = NEW(arena, int, nodes),
+        .nominees = NEW(arena, int, most_arcs),
     };
     return !arena->failed || fail_memory(error);
 }
@@ -217,33 +220,62 @@ static void pivot(struct network *network, int entering, int direction)
         rehang(network->tree, to, from, entering, leaving.node);
 }
 
-static bool in_tree(const struct network *network, int number)
+/* By the last refresh, what pushing over an arc gains: positive forwards, negative backwards. */
+static int64_t gain_of(const struct network *network, int number)
 {
     const struct arc *arc = &network->arcs[number];
-
-    return (arc->head != 0 && network->tree[arc->head].arc == number) ||
-           (arc->tail != 0 && network->tree[arc->tail].arc == number);
-}
-
-/* The way to push flow over an arc to gain length, going by the last refresh, or 0. */
-static int gainful_direction(const struct network *network, const struct arc *arc)
-{
     int64_t span = network->time[arc->head] - network->time[arc->tail];
 
-    return arc->piece->length > span ? 1 : arc->piece[-1].length < span ? -1 : 0;
+    if (arc->piece->length > span)
+        return arc->piece->length - span;
+    return arc->piece[-1].length < span ? arc->piece[-1].length - span : 0;
+}
+
+enum { GRADES = 256 };
+
+/* Four grades to each doubling, which is order enough and needs no sort. */
+static int grade_of(int64_t gain)
+{
+    uint64_t size = (uint64_t)(gain < 0 ? -gain : gain);
+    int zeros = __builtin_clzll(size);
+
+    return 4 * (63 - zeros) + (int)(size << zeros >> 61 & 3);
+}
+
+/* Lists about `wanted` of the most gainful arcs, in their own order. Returns how many. */
+static int shortlist(struct network *network, int wanted)
+{
+    int graded[GRADES] = {0}, count = 0, kept = 0, least = GRADES - 1;
+
+    for (int i = 0; i < network->arc_count; i++) {
+        int64_t gain = gain_of(network, i);
+        if (gain) {
+            graded[grade_of(gain)]++;
+            network->nominees[count++] = i;
+        }
+    }
+    while (least > 0 && wanted > graded[least])
+        wanted -= graded[least--];
+    /* Of the least grade there is room for only some, which are spread over the network. */
+    for (int i = 0, passed = 0; i < count; i++) {
+        int grade = grade_of(gain_of(network, network->nominees[i]));
+        if (grade > least || (grade == least && passed++ % (1 + graded[least] / wanted) == 0))
+            network->nominees[kept++] = network->nominees[i];
+    }
+    return kept;
 }
 
 void network_solve(struct network *network)
 {
-    for (bool optimal = false; !optimal;) {
+    /* This balances the cost of a refresh against that of stale nominations. */
+    int wanted = 1 + (int)sqrt(network->nodes);
+
+    for (int count = 1; count > 0;) {
         refresh_times(network);
-        optimal = true;
-        for (int i = 0; i < network->arc_count; i++) {
-            int direction = gainful_direction(network, &network->arcs[i]);
-            if (direction && !in_tree(network, i)) {
-                pivot(network, i, direction);
-                optimal = false;
-            }
+        count = shortlist(network, wanted);
+        for (int i = 0; i < count; i++) {
+            int arc = network->nominees[i];
+            pivot(network, arc, gain_of(network, arc) > 0 ? 1 : -1);
         }
     }
 }

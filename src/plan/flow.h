@@ -36,7 +36,7 @@ struct network {
 
     struct branch *tree;
     struct leg *legs;
-    int *trail;
+    int *trail, *nominees;
     unsigned stamp;
 };
 

@@ -34,7 +34,7 @@ void least_squares_smooth(struct least_squares *problem, const double *at, int c
 bool least_squares_solve(struct least_squares *problem, double *x)
 {
     double (*lower)[UNKNOWNS_MAX] = problem->normal;
-    int n = problem->unknowns;
+    int n = min_int(problem->unknowns, UNKNOWNS_MAX);
 
     for (int i = 0; i < n; i++) {
         for (int j = 0; j <= i; j++) {

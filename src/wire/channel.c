@@ -65,7 +65,7 @@ static bool make_room(struct buffer *buffer, size_t more)
 static void discard(struct buffer *buffer, size_t count)
 {
     buffer->size -= count;
-    if (count)
+    if (count && buffer->bytes)
         memmove(buffer->bytes, buffer->bytes + count, buffer->size);
 }
 

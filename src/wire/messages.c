@@ -190,8 +190,8 @@ static bool read_ops(const json_t *message, struct op_list *list)
         const json_t *row = json_array_get(rows, i);
         int pass = (int)count_in(json_array_get(row, 1), PASS_COUNT - 1);
         struct op_entry entry = {
-            .op = {(int)count_in(json_array_get(row, 0), STAGES_MAX - 1), (enum pass)pass,
-                   (int)count_in(json_array_get(row, 2), OPS_MAX)},
+            .op = {(int)count_in(json_array_get(row, 0), STAGES_MAX - 1),
+                   (enum pass)max_int(pass, 0), (int)count_in(json_array_get(row, 2), OPS_MAX)},
             .time_s = number_in(json_array_get(row, 3), 0, TIME_MAX_S),
             .core_mhz = (int)count_in(json_array_get(row, 4), CLOCK_MAX_MHZ),
         };

@@ -16,7 +16,7 @@ void set_case(const char *format, ...)
     va_end(arguments);
 }
 
-static _Noreturn void fail_case(const char *file, int line)
+_Noreturn void fail_case(const char *file, int line)
 {
     if (*current_case)
         print_error("in the case: %s\n", current_case);
@@ -72,7 +72,7 @@ struct path scratch_file(const char *name, const void *bytes, size_t size)
     struct path path = scratch_path(name);
     FILE *file = fopen(path.text, "w");
 
-    assert_non_null(file);
+    require(file);
     assert_int_equal(fwrite(bytes, 1, size, file), size);
     assert_int_equal(fclose(file), 0);
     return path;

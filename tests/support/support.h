@@ -36,6 +36,10 @@ struct path scratch_text(const char *name, const char *text);
 /* A file of the measured public data. Skips the test, saying so, where that is absent. */
 struct path shared_data(const char *name);
 
+/* As far as analysers can tell, cmocka's own failed assertions return. */
+_Noreturn void fail_case(const char *file, int line);
+#define require(condition) ((condition) ? (void)0 : fail_case(__FILE__, __LINE__))
+
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define RUN_TESTS(...)                                         \
     int main(void)                                             \

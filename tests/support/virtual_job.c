@@ -140,6 +140,7 @@ static void mark(struct job *job, int gpu, enum mark_kind kind, struct op op)
 
 static void launch_pass(struct job *job, int gpu, struct op op, const struct work *work)
 {
+    require(op.stage >= 0 && op.stage < JOB_GPUS_MAX);
     bool forward = op.pass == FORWARD;
     int onward = forward ? 1 : -1, tag = 2 * op.microbatch + !forward;
 

@@ -104,7 +104,7 @@ TEST(gzip_is_known_by_content_and_must_be_whole)
     assert_reads_as_clean(path);
 
     FILE *file = fopen(path.text, "rb");
-    assert_non_null(file);
+    require(file);
     size_t size = fread(bytes, 1, sizeof bytes, file);
     fclose(file);
     assert_refused(scratch_file("t.csv", bytes, size - 6), "t.csv: the gzip data is damaged");

@@ -1,0 +1,34 @@
+#include "control/screen.h"
+
+enum { WARM_UP_STEPS = 2, USUAL_STEPS = 9 };
+
+#define INTERRUPTED 0.1 /* of a step, spent on something that steps do not usually hold */
+
+/* The passes' own times are taken out first, so a slow plan never looks like an interruption. */
+static bool is_regular(struct screen *screen, const struct graph *graph, const struct step *step,
+                       double *scratch_s)
+{
+    if (screen->seen++ < WARM_UP_STEPS || !step->op_s || !(step->ranks[0].time_s > 0))
+        return false;
+
+    double time_s = step->ranks[0].time_s;
+    double unexplained_s = time_s - graph_run(graph, step->op_s, 0, scratch_s);
+    window_add(&screen->unexplained_s, unexplained_s);
+    return unexplained_s <=
+           window_median(&screen->unexplained_s, USUAL_STEPS) + INTERRUPTED * time_s;
+}
+
+/*
+ * Ranks come out of an interruption at different times, so the step after one is left out as well.
+ * That is not done twice running, or a job interrupted every other step would teach nothing.
+ */
+bool screen_passes(struct screen *screen, const struct graph *graph, const struct step *step,
+                   double *scratch_s)
+{
+    bool regular = is_regular(screen, graph, step, scratch_s),
+         passes = regular && !screen->disturbed;
+
+    screen->disturbed = !regular && (screen->last_passed || screen->disturbed);
+    screen->last_passed = passes;
+    return passes;
+}
