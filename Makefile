@@ -45,15 +45,15 @@ test-abi: $(TOOLS)/ready
 		-isystem $(TOOLS)/lib/python*/site-packages/nvidia/cu13/include tests/abi/check.c
 
 lint: tests $(TOOLS)/ready
-	$(TOOLS)/bin/clang-format --dry-run --Werror $(C_SOURCES)
-	echo $(filter-out tests/abi/%,$(filter %.c,$(C_SOURCES))) | \
+	@$(TOOLS)/bin/clang-format --dry-run --Werror $(C_SOURCES)
+	@echo $(filter-out tests/abi/%,$(filter %.c,$(C_SOURCES))) | \
 		xargs -n 4 -P $(JOBS) $(TOOLS)/bin/clang-tidy -p $(BUILD) --quiet
 	$(TOOLS)/bin/ruff format --check
 	$(TOOLS)/bin/ruff check
 	$(TOOLS)/bin/mypy
 
 format: $(TOOLS)/ready
-	$(TOOLS)/bin/clang-format -i $(C_SOURCES)
+	@$(TOOLS)/bin/clang-format -i $(C_SOURCES)
 	$(TOOLS)/bin/ruff format
 
 bench: tests $(TOOLS)/ready

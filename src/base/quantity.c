@@ -75,6 +75,7 @@ struct numeral {
     int mark_at[MARKS_MAX];
     int marks;
     char last_mark;
+    int last_mark_at;
     bool negative;
     bool scientific;
     long exponent;
@@ -119,7 +120,7 @@ static bool scan_numeral(const char *text, struct numeral *numeral)
         if (!punctuation && !grouping_length(text))
             break;
         numeral->mark[numeral->marks] = numeral->last_mark = (char)(punctuation ? *text : ' ');
-        numeral->mark_at[numeral->marks++] = numeral->length;
+        numeral->mark_at[numeral->marks++] = numeral->last_mark_at = numeral->length;
         text += punctuation ? 1 : grouping_length(text);
     }
     if ((*text == 'e' || *text == 'E') && is_digit(text[1 + (text[1] == '-' || text[1] == '+')])) {
@@ -154,7 +155,7 @@ static bool can_be_decimal(const struct numeral *numeral)
 
     return last >= 0 && numeral->last_mark != ' ' &&
            (last == 0 || numeral->last_mark != numeral->mark[0]) &&
-           groups_thousands(numeral, last, numeral->mark_at[last]);
+           groups_thousands(numeral, last, numeral->last_mark_at);
 }
 
 char quantity_decimal_mark(const char *text)
@@ -168,7 +169,7 @@ char quantity_decimal_mark(const char *text)
 
 static double numeral_value(const struct numeral *numeral, bool decimal, const struct unit *unit)
 {
-    int decimals = decimal ? numeral->length - numeral->mark_at[numeral->marks - 1] : 0;
+    int decimals = decimal ? numeral->length - numeral->last_mark_at : 0;
     char plain[DIGITS_MAX + 16];
 
     /* With no decimal mark left in it, the text reads the same in every locale. */
@@ -192,6 +193,8 @@ static const char *convert(const char *text, enum dimension dimension, struct no
     const struct unit *unit = *numeral.rest ? unit_find(dimension, numeral.rest) : notation.unit;
     if (*numeral.rest && !unit)
         return "is not a number with a unit that fits";
+    /* No clock is a few megahertz, so "1,410" can only be grouped. */
+    decimal &= !(whole && dimension == MEGAHERTZ && !unit && !notation.decimal_mark);
     if (whole && decimal && !notation.decimal_mark)
         return "is ambiguous, since its mark could group thousands or start decimals";
     if (whole && decimal)

@@ -20,11 +20,11 @@ static const char **cell_at(const struct reader *reader, int row, int column)
     return &reader->cells[(size_t)row * (size_t)reader->table->columns + (size_t)column];
 }
 
-/* A line of dashes under a header, as in Markdown. */
+/* A line of dashes under a header, or the end of a code block, as in Markdown. */
 static bool is_rule(const struct record *record)
 {
     for (int i = 0; i < record->count; i++)
-        if (record->cells[i][strspn(record->cells[i], "-=:+")])
+        if (record->cells[i][strspn(record->cells[i], "-=:+`")])
             return false;
     return true;
 }

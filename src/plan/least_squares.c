@@ -33,27 +33,26 @@ void least_squares_smooth(struct least_squares *problem, const double *at, int c
 /* Cholesky's method, in the lower triangle. */
 bool least_squares_solve(struct least_squares *problem, double *x)
 {
-    double (*lower)[UNKNOWNS_MAX] = problem->normal;
-    int n = min_int(problem->unknowns, UNKNOWNS_MAX);
+    int n = problem->unknowns;
 
     for (int i = 0; i < n; i++) {
         for (int j = 0; j <= i; j++) {
-            double sum = lower[i][j];
+            double sum = problem->normal[i][j];
             for (int k = 0; k < j; k++)
-                sum -= lower[i][k] * lower[j][k];
+                sum -= problem->normal[i][k] * problem->normal[j][k];
             if (i == j && !(sum > 0))
                 return false;
-            lower[i][j] = i == j ? sqrt(sum) : sum / lower[j][j];
+            problem->normal[i][j] = i == j ? sqrt(sum) : sum / problem->normal[j][j];
         }
         x[i] = problem->right[i];
         for (int k = 0; k < i; k++)
-            x[i] -= lower[i][k] * x[k];
-        x[i] /= lower[i][i];
+            x[i] -= problem->normal[i][k] * x[k];
+        x[i] /= problem->normal[i][i];
     }
     for (int i = n - 1; i >= 0; i--) {
-        x[i] /= lower[i][i];
+        x[i] /= problem->normal[i][i];
         for (int k = 0; k < i; k++)
-            x[k] -= lower[i][k] * x[i];
+            x[k] -= problem->normal[i][k] * x[i];
     }
     return true;
 }

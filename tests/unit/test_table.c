@@ -199,6 +199,7 @@ TEST(options_take_units)
         {"1.250", SECONDS, 1.25},   {"1,250", WATTS, NAN},
         {"1,250.5", WATTS, 1250.5}, {"1,25,0", WATTS, NAN},
         {"", WATTS, NAN},           {"0x10", WHOLE, NAN},
+        {"1,410", MEGAHERTZ, 1410},
     };
 
     for (int i = 0; i < COUNT_OF(cases); i++) {
