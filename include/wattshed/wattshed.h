@@ -44,8 +44,8 @@ typedef enum ws_pass {
 ws_job *ws_job_open(const ws_job_config *config);
 
 /*
- * `stream` is a cudaStream_t or CUstream. Every rank marks the start of every step. Leave the
- * passes of an evaluation unmarked, and they run on the GPU as it was found.
+ * `stream` is a cudaStream_t or CUstream. Every rank marks the start of every training step. Mark
+ * nothing of an evaluation, and it runs on the GPU as it was found.
  */
 void ws_step(ws_job *job, void *stream);
 void ws_pass_begin(ws_job *job, void *stream, ws_pass pass, int stage, int microbatch);

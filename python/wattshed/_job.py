@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import ctypes
-import os
 import sys
 from typing import Any, Literal
 
@@ -14,9 +13,7 @@ Pass = Literal["forward", "backward", "backward_input", "backward_weight"]
 
 
 def stand_aside(error: Exception) -> None:
-    """Says why Wattshed is giving up. Every rank meets the same error, so only the first speaks."""
-    if os.environ.get("RANK", "0") == "0":
-        print(f"wattshed: standing aside: {error!r}", file=sys.stderr)
+    print(f"wattshed: this rank stands aside: {error!r}", file=sys.stderr)
 
 
 class Job:

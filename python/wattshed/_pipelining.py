@@ -114,7 +114,9 @@ def install(pipelining: Any, distributed: Any) -> None:
     weight_chunk = _argument(stage.backward_weight_one_chunk, "bwd_chunk_id")
 
     def step(args: Any, kwargs: Any) -> None:
-        hooks.step()
+        # An evaluation is no step: it runs between two, on the GPU as it was found.
+        if args[0]._has_backward:
+            hooks.step()
 
     def forward(args: Any, kwargs: Any) -> None:
         hooks.begin("forward", args[0], forward_chunk(args, kwargs))

@@ -38,8 +38,8 @@ pid_t spawn(char **command, const int streams[3], struct error *error)
 
 bool child_start(struct child *child, char **command, struct error *error)
 {
-    static const int handled[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT,
-                                  SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE};
+    static const int handled[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
+                                  SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE};
     sigset_t signals;
 
     sigemptyset(&signals);

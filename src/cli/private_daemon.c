@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <pwd.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,8 +22,10 @@ bool become_sudo_user(bool *became, struct error *error)
 {
     const char *number = environment("SUDO_UID");
     uid_t uid = number ? (uid_t)strtoul(number, NULL, 10) : 0;
+    const char *typed = environment("SUDO_COMMAND");
 
-    *became = geteuid() == 0 && uid != 0;
+    /* In a shell from `sudo -i`, root is who the user means to be. */
+    *became = geteuid() == 0 && uid != 0 && typed && strstr(typed, "wattshed");
     if (!*became)
         return true;
     const struct passwd *user = getpwuid(uid);
@@ -82,7 +85,8 @@ static bool await_socket(struct private_daemon *daemon, int output, struct error
 
     error_set(error, false, "wattshedd did not start");
     while (read_greeting(output, &line)) {
-        if (*line.text == '/') {
+        struct stat status;
+        if (stat(line.text, &status) == 0 && S_ISSOCK(status.st_mode)) {
             daemon->socket = line;
             return true;
         }

@@ -129,6 +129,14 @@ static bool prepare(struct run *run, struct error *error)
     if (!become_sudo_user(&was_root, error) ||
         !check_not_input(settings->html, run->command, error))
         return false;
+    if (was_root)
+        say("the job runs as %s, with the environment that sudo left (--sudo would keep yours)",
+            getenv("USER"));
+    /* The page may be meant for the run folder, which must stay empty if it is refused. */
+    if ((settings->output && !folder_make(settings->output, 0777, error)) ||
+        (settings->html && !file_check_writable(settings->html, error)))
+        return false;
+
     leader->options = (struct leader_options){
         .slowdown = settings->slowdown,
         .switch_s = settings->switch_s,
@@ -141,8 +149,6 @@ static bool prepare(struct run *run, struct error *error)
             return false;
         warn(&leader->warnings, "there is no run folder: %s", error->text);
     }
-    if (settings->html && !file_check_writable(settings->html, error))
-        return false;
 
     if (!hook_job(run, error))
         leader_stand_aside(leader, error->text);

@@ -64,9 +64,23 @@ double batch_jitter(const struct batch *batch)
     return scale > 0 ? sqrt(variance / scale) : 0;
 }
 
-double batch_tolerance(const struct batch *batch, int rank, double least)
+static double rank_variation(const struct batch *batch, int rank)
 {
     const struct tally *busy_s = &batch->ranks[rank].busy_s;
 
-    return fmax(least, 4 * tally_deviation(busy_s) / busy_s->mean);
+    return tally_deviation(busy_s) / busy_s->mean;
+}
+
+double batch_variation(const struct batch *batch)
+{
+    double most = 0;
+
+    for (int rank = 0; rank < batch->graph->ranks; rank++)
+        most = fmax(most, rank_variation(batch, rank));
+    return most;
+}
+
+double batch_tolerance(const struct batch *batch, int rank, double least)
+{
+    return fmax(least, 4 * rank_variation(batch, rank));
 }

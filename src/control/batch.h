@@ -50,5 +50,8 @@ static inline long batch_steps(const struct batch *batch)
 /* The typical relative deviation of one operation's time. */
 double batch_jitter(const struct batch *batch);
 
+/* The relative deviation of working time from step to step, on the rank where it is greatest. */
+double batch_variation(const struct batch *batch);
+
 /* How far a rank's working time can stray by chance, relative to it; at least `least`. */
 double batch_tolerance(const struct batch *batch, int rank, double least);

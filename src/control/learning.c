@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { LEAST_PROBES = 2 };
+enum { LEAST_PROBES = 3 };
 
 /* Of the observed clock. The last is about where a slower pass stops saving anything. */
 static const double probe_shares[PROBES] = {0.94, 0.87, 0.80, 0.72, 0.62};
@@ -85,6 +85,15 @@ static bool has_energy(const struct batch *batch)
     return true;
 }
 
+bool learning_has_enough(const struct learning *learning)
+{
+    int measured = 0;
+
+    for (int probe = 0; probe < PROBES; probe++)
+        measured += has_energy(&learning->probes[probe]);
+    return has_energy(&learning->baseline) && measured >= LEAST_PROBES;
+}
+
 static void fill_trial(const struct batch *batch, int rank, int core_mhz, struct trial *trial)
 {
     for (int op = batch->graph->first[rank]; op < batch->graph->first[rank + 1]; op++) {
@@ -119,8 +128,6 @@ bool learning_calibrate(const struct learning *learning, struct arena *arena,
                                  : probed_mhz(learning, probe, rank, &slow_locks),
                        trial);
     }
-    if (!has_energy(&learning->baseline) || trials.count < 1 + LEAST_PROBES)
-        return fail(error, "too few probing steps could be measured");
     if (slow_locks.count)
         warn(warnings, "%s", slow_locks.text[0]);
     return calibrate(&trials, learning->offered, arena, profile, &fit, warnings, error);

@@ -23,6 +23,9 @@ bool learning_is_throttled(const struct learning *learning);
 /* Spaces the probes below the clock that each rank's baseline ran at, and forgets earlier ones. */
 void learning_choose_probes(struct learning *learning);
 
+/* Whether enough of the probes' steps ran undisturbed to calibrate from. */
+bool learning_has_enough(const struct learning *learning);
+
 bool learning_calibrate(const struct learning *learning, struct arena *arena,
                         struct profile *profile, struct warnings *warnings, struct error *error);
 

@@ -37,7 +37,12 @@ static double account_saved_j(const struct account *account)
     step_tally_merge(&changed, &account->tuned);
     if (account->baseline.energy_j.count == 0 || changed.energy_j.count == 0)
         return 0;
-    return (double)changed.time_s.count * (account->baseline.energy_j.mean - changed.energy_j.mean);
+
+    double baseline_j = account->baseline.energy_j.mean;
+    double saved_j = (double)changed.time_s.count * (baseline_j - changed.energy_j.mean);
+    if (account->tuned.energy_j.count)
+        saved_j += (double)account->interrupted * (baseline_j - account->tuned.energy_j.mean);
+    return saved_j;
 }
 
 void ledger_close(struct ledger *ledger)

@@ -14,6 +14,7 @@ struct account {
     struct step_tally baseline; /* on the GPUs as found, whenever they ran */
     struct step_tally probing;  /* before the first plan */
     struct step_tally tuned;    /* all that follow the first plan, baseline steps among them */
+    long interrupted; /* planned steps that held a checkpoint or the like, and are in no tally */
 };
 
 struct ledger {

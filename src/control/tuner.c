@@ -26,10 +26,14 @@ enum {
     SPOT_CHECK_EVERY = 97, /* primes, so as not to fall in with a job's own rhythm */
     SPOT_CHECK_THROTTLED = 23,
     ODD_STEPS_MAX = 2,
-    FIRST_PROBING_PAUSE = 50,
+    NOISY_PROBE_STEPS = 12,
+    FIRST_PROBING_PAUSE = 300,
     CALM_STEPS = 300,
 };
 
+#define LEAST_SLOWDOWN 0.0005 /* with noise, no plan at all is slower by exactly nothing */
+#define MOST_VARIATION 0.04   /* of working time, from step to step */
+#define PROBE_PRECISION 0.005
 #define ASSUMED_SWITCH_S 0.01
 #define SWITCH_JITTER 0.45 /* of 18,950 calls on a V100, one in twenty took twice the median */
 #define UNSETTLED 0.05     /* a change in working time during the first baseline */
@@ -48,9 +52,10 @@ bool tuner_open(struct tuner *tuner, const struct graph *graph, struct tuner_opt
         .options = options,
         .history = history,
         .warnings = warnings,
+        .legacy = options.legacy,
         .first_workload = true,
-        .guard.allowed = options.slowdown,
     };
+    tuner->guard.allowed = tuner->options.slowdown = greater(options.slowdown, LEAST_SLOWDOWN);
     tuner->plan_mhz = NEW(&tuner->arena, int, graph->count);
     tuner->handover_s = NEW(&tuner->arena, double, graph->count);
     tuner->expected_s = NEW(&tuner->arena, double, graph->ranks);
@@ -107,7 +112,7 @@ static void expect_plan(struct tuner *tuner)
         tuner->expected_s[graph->rank[op]] += timeline->finish_s[op] - timeline->start_s[op];
     }
     tuner->phase = PLANNED;
-    tuner->plan_order = ++tuner->last_order;
+    tuner->plan_order = ++tuner->legacy.last_order;
     tuner->plans_made++;
     tuner->odd_steps = 0;
     guard_watch_new_plan(&tuner->guard);
@@ -160,14 +165,22 @@ static bool make_first_plan(struct tuner *tuner, struct error *error)
     return make_plan(tuner, error);
 }
 
-static void start_probing(struct tuner *tuner)
+/* Probing slows a job. It is done again once at will, and after that ever more rarely. */
+static void start_probing(struct tuner *tuner, long index)
 {
+    const struct batch *baseline = &tuner->learning.baseline;
+    struct legacy *legacy = &tuner->legacy;
+    double for_noise =
+        lesser(square(batch_variation(baseline) / PROBE_PRECISION), NOISY_PROBE_STEPS);
+
     learning_choose_probes(&tuner->learning);
     tuner->phase = PROBING;
-    tuner->first_probe_order = tuner->last_order + 1;
-    tuner->last_order += PROBES;
-    tuner->probe_steps = steps_in(&tuner->learning.baseline, PROBE);
+    tuner->probe_steps = lround(greater((double)steps_in(baseline, PROBE), for_noise));
     tuner->probing_ordered = 0;
+    tuner->first_probe_order = legacy->last_order + 1;
+    legacy->last_order += PROBES;
+    legacy->probe_after = index + legacy->probing_pause;
+    legacy->probing_pause = legacy->probing_pause ? 2 * legacy->probing_pause : FIRST_PROBING_PAUSE;
 }
 
 /* Whether any rank worked for longer or shorter than it should have under this step's order. */
@@ -201,9 +214,16 @@ static bool measure(struct tuner *tuner, const struct step *step, struct error *
         step->index < tuner->rest_until)
         return true;
 
+    if (batch_variation(baseline) > MOST_VARIATION) {
+        warn(tuner->warnings,
+             "the steps vary too much to plan for, so they are only measured until they settle");
+        batch_clear(baseline);
+        return true;
+    }
     tuner->options.stored = NULL;
     if (!stored || !learning_confirms(&tuner->learning, stored)) {
-        start_probing(tuner);
+        if (step->index >= tuner->legacy.probe_after)
+            start_probing(tuner, step->index);
         return true;
     }
     if (!profile_stretch(stored, 0, &tuner->profile_arena, &tuner->profile, error))
@@ -213,8 +233,19 @@ static bool measure(struct tuner *tuner, const struct step *step, struct error *
     return make_first_plan(tuner, error);
 }
 
+static void learn_again(struct tuner *tuner)
+{
+    tuner->phase = MEASURING;
+    tuner->restarts = 0;
+    tuner->history->recalibrations++;
+}
+
 static bool finish_probing(struct tuner *tuner, struct error *error)
 {
+    if (!learning_has_enough(&tuner->learning)) {
+        learn_again(tuner);
+        return true;
+    }
     tuner->plan.core_mhz = NULL;
     arena_free(&tuner->profile_arena);
     if (!learning_calibrate(&tuner->learning, &tuner->profile_arena, &tuner->profile,
@@ -223,17 +254,6 @@ static bool finish_probing(struct tuner *tuner, struct error *error)
     tuner->probed = true;
     tuner->profiles_learnt++;
     return make_first_plan(tuner, error);
-}
-
-/* Probing slows a job, so one that keeps changing waits twice as long before each new round. */
-static void learn_again(struct tuner *tuner, long index)
-{
-    tuner->phase = MEASURING;
-    tuner->restarts = 0;
-    tuner->history->recalibrations++;
-    if (tuner->rest_until < index + tuner->probing_pause)
-        tuner->rest_until = index + tuner->probing_pause;
-    tuner->probing_pause = tuner->probing_pause ? 2 * tuner->probing_pause : FIRST_PROBING_PAUSE;
 }
 
 static bool workload_changed(const struct tuner *tuner)
@@ -267,7 +287,7 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
     if (changed) {
         tuner->first_workload = false;
         ledger_close(&tuner->history->ledger);
-        learn_again(tuner, index);
+        learn_again(tuner);
         return true;
     }
     ledger_settle(&tuner->history->ledger);
@@ -278,8 +298,8 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
     tuner->history->backoffs += verdict.too_slow;
     tuner->rest_until = index + verdict.steps_owed - batch_steps(&fresh);
     bool wrong = !tuner->probed || verdict.slowdown > tuner->options.slowdown + FAR_TOO_SLOW;
-    if (tuner->plan_was_odd && wrong && tuner->probing_pause <= FIRST_PROBING_PAUSE) {
-        learn_again(tuner, index);
+    if (tuner->plan_was_odd && wrong && index >= tuner->legacy.probe_after) {
+        learn_again(tuner);
         return true;
     }
     if (verdict.too_slow)
@@ -296,7 +316,7 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
 /* After a long calm, takes back half of the caution that back-offs added. */
 static bool relax_caution(struct tuner *tuner, struct error *error)
 {
-    tuner->probing_pause /= 2;
+    tuner->legacy.probing_pause /= 2;
     guard_watch_new_plan(&tuner->guard); /* steps so old no longer compare with the baseline */
     if (tuner->stretch == 0)
         return true;
@@ -314,14 +334,16 @@ static bool watch(struct tuner *tuner, const struct step *step, struct error *er
             tuner->expected_s[rank] = step_busy_s(tuner->graph, step, rank);
     tuner->odd_steps = is_odd(tuner, step, ODD) ? tuner->odd_steps + 1 : 0;
 
-    bool alarm = (planned ? guard_see_planned : guard_see_baseline)(&tuner->guard, step->span_s);
+    /* One odd step by itself is the job's doing, such as a long batch. */
+    bool alarm = tuner->odd_steps != 1 &&
+                 (planned ? guard_see_planned : guard_see_baseline)(&tuner->guard, step->span_s);
     if (alarm || tuner->odd_steps >= ODD_STEPS_MAX) {
         tuner->phase = CHECKING;
         tuner->plan_was_odd = planned && tuner->odd_steps;
         batch_clear(&tuner->check);
         return true;
     }
-    if (!planned || tuner->guard.excess > 0)
+    if (!planned || tuner->odd_steps || tuner->guard.excess > 0)
         return true;
     if (tuner->switch_assumed && tuner->switch_s.count >= PROBE.steps)
         return make_plan(tuner, error);
@@ -350,6 +372,9 @@ static void book(struct tuner *tuner, const struct step *step)
     bool planned = tuner->plan_order && step->order == tuner->plan_order;
     double time_s = step->ranks[0].time_s, energy_j = step_energy_j(tuner->graph, step);
 
+    /* After trouble, a GPU whose clock was ever changed cannot be trusted to be as found. */
+    if (tuner->phase == STANDING_ASIDE && tuner->legacy.last_order)
+        return;
     if (!doubtful)
         ledger_settle(ledger);
     struct account *account = doubtful ? &ledger->doubtful : &ledger->current;
@@ -359,7 +384,7 @@ static void book(struct tuner *tuner, const struct step *step)
         step_tally_add(&account->baseline, time_s, energy_j);
     if (!was_planned && probe_of(tuner, step->order) >= 0)
         step_tally_add(&account->probing, time_s, energy_j);
-    else if (planned || (was_planned && tuner->phase != STANDING_ASIDE))
+    else if (planned || was_planned)
         step_tally_add(&account->tuned, time_s, energy_j);
     if (planned && !history->first_planned_step)
         history->first_planned_step = step->index;
@@ -404,6 +429,8 @@ bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *e
     if (screen_passes(&tuner->screen, tuner->graph, step, tuner->timeline.finish_s)) {
         ok = learn_from(tuner, step, error);
         book(tuner, step);
+    } else if (tuner->plan_order && step->order == tuner->plan_order) {
+        tuner->history->ledger.current.interrupted++;
     }
     if (ok && tuner->phase == PROBING && tuner->probing_ordered == PROBES * tuner->probe_steps &&
         step->index >= tuner->probing_ends)

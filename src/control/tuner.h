@@ -11,11 +11,19 @@
 #include "control/outcome.h"
 #include "control/screen.h"
 
+/* What a tuner hands to the next, when the job's schedule changes. */
+struct legacy {
+    int last_order;     /* its orders may still be under way */
+    long probe_after;   /* no new round of probes starts before this step */
+    long probing_pause; /* how long the next round will put off the one after it */
+};
+
 struct tuner_options {
     double slowdown;
     double switch_s; /* NAN to go by the measured changes */
     struct clocks offered;
     const struct profile *stored; /* from an earlier run, or NULL */
+    struct legacy legacy;
 };
 
 enum phase { MEASURING, PROBING, PLANNED, CHECKING, STANDING_ASIDE };
@@ -29,7 +37,7 @@ struct tuner {
 
     enum phase phase;
     long rest_until; /* no clock is changed before this step */
-    int last_order;
+    struct legacy legacy;
     struct timeline timeline;
     struct screen screen;
     struct tally switch_s;
@@ -38,7 +46,6 @@ struct tuner {
     int restarts;
     int first_probe_order;
     long probe_steps, probing_ordered, probing_ends;
-    long probing_pause;
 
     struct profile profile;
     bool probed;         /* the profile is this tuner's own work, rather than the stored one */

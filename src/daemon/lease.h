@@ -24,7 +24,7 @@ struct lease {
 /* Carries out a request, and returns the reply. */
 json_t *lease_answer(struct lease *lease, const json_t *request);
 
-/* Restores the GPU. If that fails the entry stays, for the next daemon or lease to try again. */
+/* Restores the GPU. If that fails the entry stays, to be restored as an orphan. */
 bool lease_end(struct lease *lease, struct error *error);
 
 /* Restores each GPU whose daemon died, and counts them. A failure does not stop the others. */

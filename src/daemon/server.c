@@ -16,6 +16,7 @@
 enum { CLIENTS_MAX = 256 };
 
 #define STOP_PATIENCE_S 5
+enum { SWEEP_MS = 2000 };
 
 struct client {
     struct server *server;
@@ -58,7 +59,7 @@ static void *serve_client(void *argument)
         server->log(&error);
     link_close(&client->link);
     free(client);
-    server->clients--;
+    server->threads--;
     return NULL;
 }
 
@@ -76,18 +77,34 @@ static bool admit(const struct server *server, int descriptor, struct error *err
                     (int)peer.uid);
     if (server->fault)
         return fail(error, "%s", server->fault);
-    return server->clients < CLIENTS_MAX || fail(error, "wattshedd has too many clients");
+    return server->threads < CLIENTS_MAX || fail(error, "wattshedd has too many clients");
 }
 
-static bool start_thread(struct client *client, struct error *error)
+/* A restore can fail, and another daemon can die, so orphans are looked for all the time. */
+static void *sweep(void *argument)
+{
+    struct server *server = argument;
+    struct error unused; /* it was logged when it first failed */
+    int restored;
+
+    while (poll(&(struct pollfd){server->stopping, POLLIN, 0}, 1, SWEEP_MS) <= 0)
+        restore_orphans(&server->landlord, &restored, &unused);
+    server->threads--;
+    return NULL;
+}
+
+static bool start_thread(struct server *server, void *(*run)(void *), void *argument,
+                         struct error *error)
 {
     pthread_t thread;
 
-    client->server->clients++;
-    if (pthread_create(&thread, NULL, serve_client, client) == 0)
-        return pthread_detach(thread), true;
-    client->server->clients--;
-    return fail(error, "wattshedd cannot start a thread");
+    server->threads++;
+    if (pthread_create(&thread, NULL, run, argument) != 0) {
+        server->threads--;
+        return fail(error, "wattshedd cannot start a thread");
+    }
+    pthread_detach(thread);
+    return true;
 }
 
 static void accept_client(struct server *server)
@@ -104,7 +121,7 @@ static void accept_client(struct server *server)
     }
     client->server = server;
     client->link = channel_open(&client->channel, descriptor, DAEMON_MESSAGE_LIMIT);
-    if (admit(server, descriptor, &error) && start_thread(client, &error))
+    if (admit(server, descriptor, &error) && start_thread(server, serve_client, client, &error))
         return;
     link_send(&client->link, message_trouble(error.text));
     link_close(&client->link);
@@ -116,6 +133,8 @@ bool server_run(struct server *server, struct error *error)
     server->stopping = eventfd(0, EFD_CLOEXEC);
     if (server->stopping < 0)
         return fail(error, "cannot make an event: %s", strerror(errno));
+    if (!server->fault && !start_thread(server, sweep, server, error))
+        return false;
 
     for (;;) {
         struct pollfd waits[] = {{server->listener, POLLIN, 0},
@@ -129,7 +148,7 @@ bool server_run(struct server *server, struct error *error)
     }
 
     eventfd_write(server->stopping, 1);
-    for (double until_s = clock_now_s() + STOP_PATIENCE_S; server->clients; clock_sleep(0.002))
+    for (double until_s = clock_now_s() + STOP_PATIENCE_S; server->threads; clock_sleep(0.002))
         if (clock_now_s() > until_s)
             return fail(error, "the driver is not answering, so a GPU may still be locked");
     close(server->stopping);

@@ -15,7 +15,7 @@ struct server {
     int stop_events[2]; /* descriptors, or -1: the server stops when one becomes readable */
 
     int stopping;
-    atomic_int clients;
+    atomic_int threads;
 };
 
 /* Returns once stopped, with whether every lease ended. If not, threads still use `server`. */

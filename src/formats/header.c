@@ -144,38 +144,89 @@ static void refuse_without_header(const struct column *columns, int count, int l
     error_set(error, true, "%d: %s (the header should be %s)", line, nearest->text, names);
 }
 
+/* A line that is being tried as the header, split in a copy. */
+struct attempt {
+    char copy[LINE_MAX_BYTES];
+    struct record record;
+};
+
+/* Splits the line at `splitter`, without any '#' in front of it. */
+static bool split_copy(const struct splitter *splitter, char delimiter, struct attempt *attempt)
+{
+    const char *start = splitter->at + strspn(splitter->at, "#");
+    struct splitter trial = {attempt->copy, splitter->line, delimiter};
+
+    return text_format(attempt->copy, sizeof attempt->copy, "%.*s", (int)strcspn(start, "\n"),
+                       start) &&
+           record_next(&trial, &attempt->record);
+}
+
+static void skip_line(struct splitter *splitter)
+{
+    splitter->at += strcspn(splitter->at, "\n");
+    splitter->at += *splitter->at == '\n';
+    splitter->line++;
+}
+
+/* The line that came nearest to being the header, for the error. */
+struct near_miss {
+    struct error fault;
+    int line, found;
+};
+
+/* Returns the delimiter at which the line at `splitter` is a header, or 0. */
+static char try_line(const struct splitter *splitter, const struct column *columns, int count,
+                     struct header *header, struct near_miss *miss)
+{
+    struct attempt attempt;
+    struct near_miss this = {.line = splitter->line};
+
+    for (const char *delimiter = ",;\t| "; *delimiter; delimiter++) {
+        if (!split_copy(splitter, *delimiter, &attempt))
+            continue;
+        if (read_header(&attempt.record, columns, count, header, &this.found, &this.fault))
+            return *delimiter;
+        if (this.found > miss->found)
+            *miss = this;
+    }
+    return 0;
+}
+
+/* A title can name every column too. It gives way to a header that comes before any data. */
+static void look_further(struct splitter *splitter, const struct column *columns, int count,
+                         struct header *header)
+{
+    struct near_miss unused = {0};
+    struct attempt attempt;
+    struct header other;
+
+    for (struct splitter next = *splitter; *next.at; skip_line(&next)) {
+        char delimiter = try_line(&next, columns, count, &other, &unused);
+        if (delimiter) {
+            *header = other;
+            *splitter = (struct splitter){next.at, next.line, delimiter};
+        } else if (split_copy(&next, splitter->delimiter, &attempt)) {
+            if (*next.at != '#')
+                return;
+            header_take_units(header, columns, count, &attempt.record);
+        }
+    }
+}
+
 bool header_find(struct splitter *splitter, const struct column *columns, int count,
                  struct header *header, struct error *error)
 {
-    struct error nearest = {.text = "there is no header"}, fault;
-    int nearest_line = 1, most_found = 0;
+    struct near_miss miss = {{.text = "there is no header"}, 1, 0};
 
-    while (*splitter->at && splitter->line <= SEARCHED_LINES) {
-        const char *start = splitter->at + strspn(splitter->at, "#");
-        int length = (int)strcspn(start, "\n"), line = splitter->line++;
-
-        splitter->at += start - splitter->at + length + (start[length] == '\n');
-        for (const char *delimiter = ",;\t| "; *delimiter; delimiter++) {
-            char copy[LINE_MAX_BYTES];
-            struct splitter trial = {copy, line, *delimiter};
-            struct record record;
-            int found;
-
-            if (!text_format(copy, sizeof copy, "%.*s", length, start) ||
-                !record_next(&trial, &record))
-                continue;
-            if (read_header(&record, columns, count, header, &found, &fault)) {
-                splitter->delimiter = *delimiter;
-                return true;
-            }
-            if (found > most_found) {
-                most_found = found;
-                nearest = fault;
-                nearest_line = line;
-            }
+    for (; *splitter->at && splitter->line <= SEARCHED_LINES; skip_line(splitter)) {
+        splitter->delimiter = try_line(splitter, columns, count, header, &miss);
+        if (splitter->delimiter) {
+            look_further(splitter, columns, count, header);
+            skip_line(splitter);
+            return true;
         }
     }
-    refuse_without_header(columns, count, nearest_line, &nearest, error);
+    refuse_without_header(columns, count, miss.line, &miss.fault, error);
     return false;
 }
 

@@ -4,9 +4,14 @@
 
 #include "base/text.h"
 
-static bool is_delimiter(const struct splitter *splitter, char c)
+/* Where blanks delimit, a unit in brackets still belongs to what stands before it. */
+static bool at_delimiter(const struct splitter *splitter)
 {
-    return c == splitter->delimiter || (splitter->delimiter == ' ' && c == '\t');
+    size_t blanks = strspn(splitter->at, " \t");
+
+    if (splitter->delimiter != ' ')
+        return *splitter->at == splitter->delimiter;
+    return blanks && splitter->at[blanks] != '(' && splitter->at[blanks] != '[';
 }
 
 /* Moves the text between the quotes at `splitter->at` to `out`. Returns where it ends. */
@@ -31,7 +36,7 @@ static bool take_cell(struct splitter *splitter, struct record *record, char **c
     char *out = *cell = splitter->at;
     if (*splitter->at == '"')
         out = unquote(splitter, out, record);
-    while (*splitter->at && *splitter->at != '\n' && !is_delimiter(splitter, *splitter->at))
+    while (*splitter->at && *splitter->at != '\n' && !at_delimiter(splitter))
         *out++ = *splitter->at++;
 
     char end = *splitter->at;

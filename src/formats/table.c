@@ -50,6 +50,10 @@ static bool collect_cells(struct reader *reader, struct error *error)
                                 "\"%.60s\" lies beyond the header's %d columns (put quotes around "
                                 "a value that holds the delimiter)",
                                 record.cells[record.count - 1], header->width);
+        if (record.count < header->width && reader->splitter.delimiter == ' ')
+            return table_refuse(table, row, error,
+                                "%d values stand under %d headings (separate them with commas)",
+                                record.count, header->width);
         for (int i = 0; i < table->columns; i++) {
             int position = header->position[i];
             *cell_at(reader, row, i) =
@@ -76,6 +80,8 @@ static char choose_decimal_mark(const struct reader *reader)
             comma |= mark == ',';
             any_comma |= strchr(cell, ',') != NULL;
         }
+    if (point && any_comma && reader->splitter.delimiter == ';')
+        return 0;
     if (point != comma)
         return point ? '.' : ',';
     return any_comma || reader->splitter.delimiter == ';' ? 0 : '.';

@@ -20,19 +20,22 @@ void lever_request_lease(struct lever *lever, const char *uuid, double now_s)
 
 static bool take_reply(struct lever *lever, double now_s, struct error *error)
 {
+    const char *hint =
+        lever->has_locked ? " (if a clock stays locked, run sudo wattshedd --restore)" : "";
     json_t *reply;
 
     switch (link_receive(&lever->daemon, &reply)) {
     case LINK_ENDED:
-        return fail(error, "wattshedd has stopped");
+        return fail(error, "wattshedd has stopped%s", hint);
     case NOTHING_YET:
         return !lever->waiting ||
                now_s - lever->asked_s < (lever->leased ? CLOCK_PATIENCE_S : LEASE_PATIENCE_S) ||
-               fail(error, "wattshedd is not answering");
+               fail(error, "wattshedd is not answering%s", hint);
     case ARRIVED:
         break;
     }
-    bool done = message_type(reply) == MESSAGE_DONE || fail(error, "%s", read_trouble(reply));
+    bool done = message_type(reply) == MESSAGE_DONE ||
+                fail(error, "%s%s", read_trouble(reply), lever->asked_mhz ? "" : hint);
     json_decref(reply);
     if (done && lever->leased)
         tally_add(&lever->switch_s, now_s - lever->asked_s);
@@ -51,6 +54,7 @@ bool lever_poll(struct lever *lever, double now_s, struct error *error)
     }
     if (lever->leased && !lever->waiting && lever->wanted_mhz != lever->asked_mhz) {
         lever->asked_mhz = lever->wanted_mhz;
+        lever->has_locked = true;
         ask(lever, message_clock(lever->asked_mhz), now_s);
     }
     return true;

@@ -6,8 +6,16 @@
 #include "base/text.h"
 #include "leader/profile_cache.h"
 
-/* So many steps in a row must leave the graph before the schedule counts as changed. */
-enum { STRANGE_STEPS_MAX = 3, LEAD_STEPS_MAX = 128 };
+/*
+ * A step that leaves the graph is not guarded. Each adds to a count and each other step takes one
+ * off, so the schedule counts as changed after three in a row, or if over one in four do.
+ */
+enum { STRANGE_STEP = 3, STRANGENESS_MAX = 9 };
+
+enum { LEAD_STEPS_MAX = 128 };
+
+/* A rank is missing if it has not come by the time that another has trained for so long. */
+#define ATTENDANCE_S 30
 
 /* From a step's end until orders that know of it reach the ranks: mostly the energy counter. */
 #define ROUND_TRIP_S 0.3
@@ -101,7 +109,7 @@ static void stop_tuning(struct leader *leader)
     tuner_close(&leader->tuner);
     arena_free(&leader->arena);
     leader->tuning = leader->new_team = false;
-    leader->strange_steps = leader->profiles_kept = leader->plans_kept = 0;
+    leader->strangeness = leader->profiles_kept = leader->plans_kept = 0;
     leader->next_order = 0;
 }
 
@@ -109,8 +117,10 @@ static bool start_tuning(struct leader *leader, struct error *error)
 {
     const char *cache = leader->options.cache_folder;
     struct arena *arena = &leader->arena;
-    int last_order = leader->tuner.last_order;
+    struct legacy legacy = leader->tuner.legacy;
 
+    if (leader->new_team)
+        legacy.probe_after = 0; /* its steps count from 0 again */
     leader->history.recalibrations += leader->tuning;
     ledger_close(&leader->history.ledger);
     stop_tuning(leader);
@@ -129,12 +139,12 @@ static bool start_tuning(struct leader *leader, struct error *error)
         .switch_s = leader->options.switch_s,
         .offered = {leader->gpu.clock_count, leader->gpu.core_mhz},
         .stored = cache ? cache_load(&leader->cache_file, arena) : NULL,
+        .legacy = legacy,
     };
     if (arena->failed)
         return fail_memory(error);
     leader->tuning = tuner_open(&leader->tuner, &leader->graph, options, &leader->history,
                                 &leader->warnings, error);
-    leader->tuner.last_order = last_order; /* the last tuner's orders may still be under way */
     if (*leader->obstacle)
         tuner_stand_aside(&leader->tuner);
     return leader->tuning;
@@ -190,9 +200,9 @@ static void take_step(struct leader *leader)
     struct error error;
 
     leader->steps++;
-    leader->strange_steps = follows ? 0 : leader->strange_steps + whole;
-    if (whole &&
-        (!leader->tuning || leader->new_team || leader->strange_steps >= STRANGE_STEPS_MAX))
+    leader->strangeness =
+        follows ? max_int(leader->strangeness - 1, 0) : leader->strangeness + whole * STRANGE_STEP;
+    if (whole && (!leader->tuning || leader->new_team || leader->strangeness >= STRANGENESS_MAX))
         follows = ok = start_tuning(leader, &error);
     if (follows) {
         step = team_merge_step(team, &leader->graph, leader->op_s, leader->ranks);
@@ -253,6 +263,15 @@ static bool check_attendance(const struct team *team, struct error *error)
                                          greeted, team->size);
 }
 
+static bool has_waited_long(const struct member *member)
+{
+    double waited_s = 0;
+
+    for (int i = 0; i < member->report_count; i++)
+        waited_s += member->reports[i].time_s;
+    return waited_s > ATTENDANCE_S || member->report_count == REPORTS_MAX;
+}
+
 void leader_think(struct leader *leader)
 {
     struct team *team = &leader->team;
@@ -265,9 +284,9 @@ void leader_think(struct leader *leader)
     }
     if (reported >= 0 && leader->tuning && !leader->new_team && !*leader->obstacle)
         send_orders(leader, reported);
-    if (team->size && team->members[0].report_count == REPORTS_MAX &&
-        !check_attendance(team, &error))
-        leader_stand_aside(leader, error.text);
+    for (int i = 0; i < team->size && !*leader->obstacle; i++)
+        if (has_waited_long(&team->members[i]) && !check_attendance(team, &error))
+            leader_stand_aside(leader, error.text);
 
     while (leader->warnings_said < leader->warnings.count) {
         char text[2 * MESSAGE_SIZE];

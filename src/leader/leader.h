@@ -35,7 +35,7 @@ struct leader {
     struct path cache_file;
     double *op_s;
     struct rank_step *ranks;
-    int strange_steps;
+    int strangeness;
     bool new_team;
     int profiles_kept, plans_kept;
     long next_order;

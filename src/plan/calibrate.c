@@ -15,6 +15,7 @@
 enum { CLOCK_STEP_MHZ = 15, CLOCK_LIMIT_MHZ = 10000, BISECTIONS = 30 };
 
 #define LEAST_EXPLAINED 0.8
+#define FAR_BELOW 0.85 /* of a stage's lowest measured clock */
 #define POOR_FIT 0.03
 #define TIME_DEVIATION 0.01 /* of one sample, relative */
 #define BEND_DEVIATION                                                        \
@@ -139,7 +140,7 @@ static double time_fit_at(const struct time_fit *fit, int core_mhz)
 }
 
 static bool fit_curves(const struct trials *trials, struct clocks offered, struct arena *arena,
-                       struct profile *profile, struct error *error)
+                       struct profile *profile, struct warnings *warnings, struct error *error)
 {
     SCRATCH(scratch);
     const struct graph *graph = trials->graph;
@@ -166,6 +167,9 @@ static bool fit_curves(const struct trials *trials, struct clocks offered, struc
         gather_times(trials, graph->ops[op], offered, times);
         if (!fit_times(times, offered, &fit))
             return refuse(error, "no curve fits the times of stage %d", graph->ops[op].stage);
+        if (low_mhz * fit.knot_at[fit.knots - 1] < FAR_BELOW * fit.top_mhz)
+            warn(warnings, "stage %d never ran near %d MHz, so its low clocks are extrapolated",
+                 graph->ops[op].stage, low_mhz);
         for (int i = 0; i < offered.count; i++) {
             int mhz = offered.core_mhz[i];
             if (mhz > fit.top_mhz || (mhz < low_mhz && mhz != fit.top_mhz))
@@ -282,7 +286,7 @@ bool calibrate(const struct trials *trials, struct clocks offered, struct arena 
 
     if (!timeline_create(trials->graph, &scratch, &timeline, error) ||
         !profile_create(trials->graph->stages, arena, profile, error) ||
-        !fit_curves(trials, offered, arena, profile, error))
+        !fit_curves(trials, offered, arena, profile, warnings, error))
         return false;
     fit_leftovers(trials, timeline.finish_s, profile);
     *fit = judge(trials, profile, &timeline);

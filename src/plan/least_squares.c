@@ -35,6 +35,8 @@ bool least_squares_solve(struct least_squares *problem, double *x)
 {
     int n = problem->unknowns;
 
+    if (n < 1 || n > UNKNOWNS_MAX)
+        return false;
     for (int i = 0; i < n; i++) {
         for (int j = 0; j <= i; j++) {
             double sum = problem->normal[i][j];

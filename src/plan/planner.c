@@ -54,6 +54,14 @@ static double noisy_time_s(struct planner *planner, const int *core_mhz)
     return total_s / NOISE_DRAWS;
 }
 
+/* What a step that takes `time_s` spends on being held open. */
+static double held_j(const struct planner *planner, double time_s)
+{
+    const struct goal *goal = &planner->goal;
+
+    return goal->held ? idle_power_w(planner->pipeline) * greater(goal->deadline_s - time_s, 0) : 0;
+}
+
 /* Keeps a plan if it is the best yet that meets the deadline. Returns how late it is. */
 static double consider(struct planner *planner, const int *core_mhz)
 {
@@ -63,9 +71,7 @@ static double consider(struct planner *planner, const int *core_mhz)
         planner->luck ? noisy_time_s(planner, core_mhz) - planner->noise_s : cost.time_s;
     double late = time_s / goal->deadline_s - 1 - TIME_TOLERANCE;
 
-    if (goal->held)
-        cost.energy_j +=
-            idle_power_w(planner->pipeline) * greater(goal->deadline_s - cost.time_s, 0);
+    cost.energy_j += held_j(planner, cost.time_s);
     if (late <= 0 && cost.energy_j < planner->best->cost.energy_j) {
         planner->best->cost = cost;
         memcpy(planner->best->core_mhz, core_mhz,
@@ -188,6 +194,7 @@ bool plan_pipeline(const struct pipeline *pipeline, struct goal goal, struct are
 
     plan->lower_bound_j = relaxation_solve(&planner.relaxation, goal.deadline_s - overhead_s) +
                           idle_power_w(pipeline) * (goal.held ? goal.deadline_s : overhead_s);
+    plan->held_baseline_j = plan->baseline.energy_j + held_j(&planner, plan->baseline.time_s);
     consider(&planner, top);
     bool possible = planner.relaxation.shortest_s + overhead_s <= goal.deadline_s * (1 + 1e-9);
     if (possible && !search_margin(&planner, error))

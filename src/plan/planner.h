@@ -14,6 +14,7 @@ struct plan {
     struct cost baseline; /* at top clocks */
     struct cost cost;     /* its energy includes a held step's wait; its time does not */
     double lower_bound_j;
+    double held_baseline_j; /* the baseline's energy with the same wait, for a fair comparison */
 };
 
 bool plan_baseline(const struct pipeline *pipeline, struct cost *cost, struct error *error);

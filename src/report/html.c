@@ -123,7 +123,7 @@ bool html_write_plan(const char *path, const struct pipeline *pipeline, const st
                      const struct warnings *warnings, struct error *error)
 {
     SCRATCH(scratch);
-    struct cost base = plan->baseline;
+    struct cost base = {plan->baseline.time_s, plan->held_baseline_j};
     struct drawing drawing;
     struct draft page;
 

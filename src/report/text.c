@@ -71,7 +71,7 @@ static void print_rank_clocks(FILE *out, const struct graph *graph, const int *c
 void text_print_plan(FILE *out, const struct pipeline *pipeline, const struct plan *plan)
 {
     const struct graph *graph = pipeline->graph;
-    struct cost base = plan->baseline, cost = plan->cost;
+    struct cost base = {plan->baseline.time_s, plan->held_baseline_j}, cost = plan->cost;
 
     fprintf(out,
             "Predicted for a step of %d stages by %d microbatches, with %g ms clock changes:\n",
@@ -82,6 +82,8 @@ void text_print_plan(FILE *out, const struct pipeline *pipeline, const struct pl
             100 * (cost.time_s / base.time_s - 1));
     fprintf(out, "  lower bound %12s %12.1f J   %+.2f%% energy\n", "", plan->lower_bound_j,
             100 * (plan->lower_bound_j / base.energy_j - 1));
+    if (plan->held_baseline_j > plan->baseline.energy_j)
+        fputs("Each energy includes the wait until the step time.\n", out);
     fputs("Clocks:\n", out);
     for (int rank = 0; rank < graph->ranks; rank++)
         print_rank_clocks(out, graph, plan->core_mhz, rank);

@@ -89,11 +89,13 @@ class Machine:
                 self.env[name] = value
         self.runtime = Path(self.env["WATTSHED_RUNTIME_DIR"])
 
+    def gpus(self):
+        """Each GPU's clock, by its UUID."""
+        lines = self.case.call(BUILD / "tests/show-clocks", env=self.env).stdout.splitlines()
+        return {uuid: int(mhz) for uuid, mhz in map(str.split, lines)}
+
     def clocks(self):
-        return [
-            int(mhz)
-            for mhz in self.case.call(BUILD / "tests/show-clocks", env=self.env).stdout.split()
-        ]
+        return list(self.gpus().values())
 
     def is_locked(self):
         return any(mhz < TOP_MHZ for mhz in self.clocks())

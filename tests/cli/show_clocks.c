@@ -1,4 +1,4 @@
-/* Prints each simulated GPU's clock, as any NVML client would see it. */
+/* Prints each simulated GPU's UUID and clock, as any NVML client would see it. */
 #include <stdio.h>
 
 #include "sim/stand_in.h"
@@ -6,12 +6,14 @@
 int main(void)
 {
     nvmlDevice_t device;
+    char uuid[NVML_DEVICE_UUID_V2_BUFFER_SIZE];
     unsigned mhz;
 
     for (unsigned i = 0; nvmlDeviceGetHandleByIndex_v2(i, &device) == NVML_SUCCESS; i++) {
-        if (nvmlDeviceGetClockInfo(device, NVML_CLOCK_SM, &mhz) != NVML_SUCCESS)
+        if (nvmlDeviceGetUUID(device, uuid, sizeof uuid) != NVML_SUCCESS ||
+            nvmlDeviceGetClockInfo(device, NVML_CLOCK_SM, &mhz) != NVML_SUCCESS)
             return 1;
-        printf("%u\n", mhz);
+        printf("%s %u\n", uuid, mhz);
     }
     return 0;
 }

@@ -67,8 +67,9 @@ class Killing(Case):
             self.wait_until("a clock is locked", machine.is_locked)
             daemon.send_signal(signal.SIGSTOP)
         daemon.kill()
-        self.assert_finishes(run, "wattshedd has stopped")
+        self.assert_finishes(run, "wattshedd has stopped (if a clock stays locked")
         self.assertTrue(machine.is_locked())
+        self.assertGreater(self.read_json("run/summary.json")["baseline"]["energy_j"]["value"], 490)
 
         again = self.start(WATTSHEDD, env=machine.env)
         self.assertIn("unlocked", again.stderr.readline() + again.stderr.readline())
@@ -102,6 +103,20 @@ class Killing(Case):
 
 
 class Serving(Case):
+    def test_a_running_daemon_restores_what_another_left_behind(self):
+        machine = Machine(self, "--no-daemon")
+        machine.start_daemon()
+        other = self.start(WATTSHEDD, "--private", env=machine.env)
+        with socket.socket(socket.AF_UNIX) as client:
+            client.connect(other.stdout.readline().strip())
+            uuid = next(iter(machine.gpus()))
+            for request in ({"type": "lease", "gpu": uuid}, {"type": "clock", "core_mhz": 900}):
+                client.sendall(json.dumps({"version": 1, **request}).encode() + b"\n")
+                self.assertEqual(json.loads(client.recv(1000))["type"], "done")
+            self.assertEqual(machine.clocks()[0], 900)
+            os.killpg(other.pid, signal.SIGKILL)
+            self.wait_until("the clock is unlocked", lambda: not machine.is_locked(), 10)
+
     def test_a_bad_client_disturbs_no_other(self):
         machine = Machine(self, "--no-daemon")
         machine.start_daemon()
@@ -166,8 +181,12 @@ class Privilege(Case):
     def test_under_sudo_the_job_runs_as_the_user_who_typed_it(self):
         uid, machine = self.ordinary_user()["user"], self.open_machine()
         script = f"grep Uid: /proc/self/status; ./{EXAMPLE.name} 4"
-        env = {**machine.env, "SUDO_UID": str(uid), "ASAN_OPTIONS": "detect_leaks=0"}
+        env = {**machine.env, "SUDO_UID": str(uid), "SUDO_COMMAND": "./wattshed run"}
         done = self.call("./wattshed", "run", "-o", "run", "sh", "-c", script, env=env)
         self.assertEqual(done.stdout.split()[1:5], [str(uid)] * 4)
-        self.assert_one_reason(done.stderr, "before it was learnt")
+        self.assertIn("the job runs as nobody", done.stderr)
+        self.assertIn("before it was learnt", done.stderr)
         self.assertEqual((self.folder / "run/summary.json").stat().st_uid, uid)
+
+        root_shell = {**env, "SUDO_COMMAND": "/bin/bash"}
+        self.assertEqual(self.call("./wattshed", "run", "id", "-u", env=root_shell).stdout, "0\n")

@@ -46,10 +46,12 @@ class PyTorch(Case):
         self.assert_one_reason(done.stderr, "before it was learnt")
         with (self.folder / "run/steps.csv").open() as file:
             last_stage = [row for row in csv.DictReader(file) if row["rank"] == "1"]
-        self.assertEqual([row["kind"] for row in last_stage], ["baseline", "other"] * 3)
-        self.assertEqual(float(last_stage[1]["span_s"]), 0)
-        # The loss belongs to the forward pass, so the GPU's clock was sampled while it ran.
-        self.assertEqual(last_stage[2]["core_mhz"], "1410")
+        self.assertEqual([row["kind"] for row in last_stage], ["baseline"] * 3)
+        for row in last_stage:
+            # An evaluation, with its two losses, lies after the step's span.
+            self.assertGreater(float(row["time_s"]) - float(row["span_s"]), 0.19)
+            # The loss belongs to the forward pass, so the GPU's clock was sampled while it ran.
+            self.assertEqual(row["core_mhz"], "1410")
 
     def test_without_a_gpu_the_job_finishes_and_one_message_says_so(self):
         done, _ = self.simulate(WATTSHED, "run", "--", *TORCHRUN, TRAIN, "--steps", 5, gpus=0)

@@ -169,7 +169,8 @@ static void launch_step(struct job *job, int gpu)
     assert_ok(graph_1f1b(job->stages, work.microbatches, &scratch, &graph, &error), &error);
     process->last_step_start = job->world->gpus[gpu].enqueued;
     machine_use_gpu(gpu);
-    mark(job, gpu, MARK_STEP, (struct op){0});
+    if (!work.evaluating)
+        mark(job, gpu, MARK_STEP, (struct op){0});
     for (int op = graph.first[stage]; op < graph.first[stage + 1]; op++)
         if (!work.evaluating || graph.ops[op].pass == FORWARD)
             launch_pass(job, gpu, graph.ops[op], &work);

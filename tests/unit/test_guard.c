@@ -185,19 +185,76 @@ TEST(compilation_checkpoints_and_evaluation_do_not_mislead)
     assert_between(true_saving(&runs, history->first_planned_step, scenario.steps), 0.07, 1);
 }
 
-static void keep_changing(int step, struct work *work)
+static void change_load(int step, struct work *work)
 {
     work->backward_s[0] *= step / 40 % 2 ? 1.3 : 1;
 }
 
+static void change_schedule(int step, struct work *work)
+{
+    work->microbatches += step / 20 % 2;
+}
+
+static void change_schedule_often(int step, struct work *work)
+{
+    work->microbatches += step / 2 % 2;
+}
+
 TEST(a_job_that_keeps_changing_is_probed_less_and_less)
+{
+    void (*const changes[])(int, struct work *) = {change_load, change_schedule,
+                                                   change_schedule_often};
+
+    for (int i = 0; i < COUNT_OF(changes); i++) {
+        struct scenario scenario = scenario_default((uint64_t)i);
+
+        scenario.steps = 900;
+        scenario.shape_work = changes[i];
+        job_compare(&scenario, &runs);
+        assert_in_range(history->probes, 0, 3 * PROBES);
+        assert_between(true_slowdown(&runs, 400, scenario.steps), -0.001, scenario.slowdown);
+    }
+}
+
+static void scale_work(struct work *work, double factor)
+{
+    for (int stage = 0; stage < JOB_GPUS_MAX; stage++) {
+        work->forward_s[stage] *= factor;
+        work->backward_s[stage] *= factor;
+    }
+}
+
+static void add_long_batches(int step, struct work *work)
+{
+    scale_work(work, step % 30 == 29 ? 1.1 : 1);
+}
+
+TEST(a_long_batch_now_and_then_is_not_blamed_on_the_plan)
 {
     struct scenario scenario = scenario_default(1);
 
-    scenario.steps = 800;
-    scenario.shape_work = keep_changing;
-    job_run(&scenario, &runs.tuned);
-    assert_in_range(history->probes, 2 * PROBES, 6 * PROBES);
+    scenario.steps = 300;
+    scenario.shape_work = add_long_batches;
+    job_compare(&scenario, &runs);
+    assert_int_equal(history->recalibrations + history->backoffs, 0);
+    assert_holds_slowdown(&scenario, history->first_planned_step);
+}
+
+static void vary_wildly_at_first(int step, struct work *work)
+{
+    scale_work(work, step < 100 && step % 2 ? 1.2 : 1);
+}
+
+TEST(steps_that_vary_wildly_are_left_alone_until_they_settle)
+{
+    struct scenario scenario = scenario_default(1);
+
+    scenario.steps = 250;
+    scenario.shape_work = vary_wildly_at_first;
+    job_compare(&scenario, &runs);
+    assert_contains(runs.tuned.said, "vary too much");
+    assert_in_range(history->first_planned_step, 100, 200);
+    assert_holds_slowdown(&scenario, history->first_planned_step);
 }
 
 RUN_TESTS(T(a_somewhat_wrong_profile_is_backed_off_from),
@@ -207,4 +264,6 @@ RUN_TESTS(T(a_somewhat_wrong_profile_is_backed_off_from),
           T(clock_changes_as_long_as_a_pass_cost_saving_and_not_time),
           T(a_changed_workload_is_learnt_again_and_reported_on_its_own),
           T(compilation_checkpoints_and_evaluation_do_not_mislead),
+          T(a_long_batch_now_and_then_is_not_blamed_on_the_plan),
+          T(steps_that_vary_wildly_are_left_alone_until_they_settle),
           T(a_job_that_keeps_changing_is_probed_less_and_less))

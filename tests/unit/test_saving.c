@@ -59,6 +59,12 @@ TEST(more_slowdown_buys_more_saving)
     assert_saves(&scenario, 0.10);
     scenario.slowdown = 0.05;
     assert_saves(&scenario, 0.14);
+
+    scenario.slowdown = 0;
+    job_compare(&scenario, &runs);
+    long first = runs.tuned.history.first_planned_step;
+    assert_between(true_saving(&runs, first, scenario.steps), 0.05, 1);
+    assert_between(true_slowdown(&runs, first, scenario.steps), -0.001, 0.002);
 }
 
 TEST(replicas_share_one_plan)

@@ -55,6 +55,10 @@ TEST(tables_as_people_save_them_read_like_a_clean_one)
         "My runs, March\n\n# note\n" HEADER
         "\n0,forward,1410,0.0502\n,,,\n# more\n1,backward_input,990,1.125\n\n",
         "# " CLEAN,
+        "time by stage instruction and frequency\n# time,stage,instruction,frequency\n\n" CLEAN,
+        "stage instruction frequency time (ms)\n0 forward 1410 50.2\n1 backward_input 990 1125\n",
+        "#stage instruction frequency time\n#- - MHz ms\n0 forward 1410 50.2\n1 backward_input 990 "
+        "1125\n",
         HEADER "0,forward,1410,0.0502\n\ufeff" HEADER "1,backward_input,990,1.125\n",
         "\"stage\",\"instruction\",\"frequency\",\"time\"\n\"0\",\"forward\",\"1,410\",\"0.0502\"\n"
         "\"1\",\"backward_input\",\"990\",\"1.125\"\n",
@@ -144,6 +148,10 @@ TEST(what_is_wrong_is_refused_with_file_line_value_and_form)
          "t.csv:1: the heading \"time (W)\" has a unit that does not fit"},
         {"stage,instruction,frequency,time,version\n0,forward,1410,1,2\n",
          "t.csv:2: version 2 comes from a later"},
+        {"stage instruction frequency time ms\n0 forward 1410 50\n",
+         "t.csv:2: 4 values stand under 5 headings"},
+        {"stage;instruction;frequency;time\n0;forward;1410;0.5\n0;forward;990;1,125\n",
+         "t.csv:3: time \"1,125\" is ambiguous"},
         {HEADER, "t.csv: there are no rows"},
         {"", "t.csv:1: there is no header"},
         {"PK\3\4", "t.csv: is a workbook"},
