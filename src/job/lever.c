@@ -21,7 +21,7 @@ void lever_request_lease(struct lever *lever, const char *uuid, double now_s)
 static bool take_reply(struct lever *lever, double now_s, struct error *error)
 {
     const char *hint =
-        lever->has_locked ? " (if a clock stays locked, run sudo wattshedd --restore)" : "";
+        lever->leased ? " (if a clock stays locked, run sudo wattshedd --restore)" : "";
     json_t *reply;
 
     switch (link_receive(&lever->daemon, &reply)) {
@@ -54,7 +54,6 @@ bool lever_poll(struct lever *lever, double now_s, struct error *error)
     }
     if (lever->leased && !lever->waiting && lever->wanted_mhz != lever->asked_mhz) {
         lever->asked_mhz = lever->wanted_mhz;
-        lever->has_locked = true;
         ask(lever, message_clock(lever->asked_mhz), now_s);
     }
     return true;

@@ -8,7 +8,7 @@
 /* Start with `{.daemon = ...}`. Without a connection it does nothing. */
 struct lever {
     struct link daemon;
-    bool leased, has_locked;
+    bool leased;
     int wanted_mhz, asked_mhz; /* 0 is unlocked */
     bool waiting;
     double asked_s;
