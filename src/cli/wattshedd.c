@@ -1,5 +1,7 @@
 /* The daemon's program: options, sockets and signals around daemon/server.c. */
 #include <errno.h>
+#include <math.h>
+#include <poll.h>
 #include <pwd.h>
 #include <signal.h>
 #include <string.h>
@@ -8,11 +10,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "daemon/server.h"
 #include "wire/channel.h"
 #include "wire/places.h"
+
+enum { WATCH_MS = 50 };
 
 struct settings {
     const char *user, *folder;
@@ -55,12 +60,22 @@ static bool restore(const struct landlord *landlord, struct error *error)
     return ok;
 }
 
+static void note_entry(const char *uuid, void *found)
+{
+    (void)uuid;
+    *(bool *)found = true;
+}
+
+/* With an empty journal the driver is left alone, since it may be what hung the last daemon. */
 static int restore_and_exit(struct landlord *landlord)
 {
     struct error error;
+    bool found = false;
 
-    return nvml_start(&landlord->nvml, &error) && restore(landlord, &error) ? EXIT_DONE
-                                                                            : complain(&error);
+    journal_each(&landlord->journal, note_entry, &found);
+    if (!found || (nvml_start(&landlord->nvml, &error) && restore(landlord, &error)))
+        return EXIT_DONE;
+    return complain(&error);
 }
 
 /* Blocks the signals that stop the daemon, in all its threads, and returns a descriptor for them.
@@ -119,6 +134,22 @@ static int serve_machine(struct server *server, const char *folder)
     return serve(server, socket_path.text);
 }
 
+/* Waits for the serving process, and kills it if it outstays the end of our input. */
+static bool outlive(pid_t child, int *status)
+{
+    double until_s = INFINITY;
+
+    while (waitpid(child, status, WNOHANG) == 0) {
+        if (isfinite(until_s))
+            clock_sleep(0.002);
+        else if (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, WATCH_MS) > 0)
+            until_s = clock_now_s() + SERVER_STOP_S + 1;
+        if (clock_now_s() > until_s)
+            kill(child, SIGKILL);
+    }
+    return WIFEXITED(*status);
+}
+
 /*
  * Nothing restarts a private daemon, and the sudo that started it may long have expired. So it is
  * two processes: one serves, and the other stays behind to restore the GPUs if that one dies.
@@ -128,7 +159,7 @@ static int serve_one_job(struct server *server, const char *folder)
     static struct error fault;
     struct path socket_path;
     char name[32];
-    int status;
+    int status = 0;
 
     text_format(name, sizeof name, "private-%d.sock", (int)getpid());
     if (!path_join(&socket_path, folder, name, &fault) ||
@@ -150,7 +181,7 @@ static int serve_one_job(struct server *server, const char *folder)
     }
     close(server->listener);
     close(watch_signals());
-    if (waitpid(child, &status, 0) == child && WIFEXITED(status))
+    if (outlive(child, &status))
         return WEXITSTATUS(status);
     unlink(socket_path.text);
     return restore_and_exit(&server->landlord);

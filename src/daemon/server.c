@@ -15,7 +15,6 @@
 
 enum { CLIENTS_MAX = 256 };
 
-#define STOP_PATIENCE_S 5
 enum { SWEEP_MS = 2000 };
 
 struct client {
@@ -148,7 +147,7 @@ bool server_run(struct server *server, struct error *error)
     }
 
     eventfd_write(server->stopping, 1);
-    for (double until_s = clock_now_s() + STOP_PATIENCE_S; server->threads; clock_sleep(0.002))
+    for (double until_s = clock_now_s() + SERVER_STOP_S; server->threads; clock_sleep(0.002))
         if (clock_now_s() > until_s)
             return fail(error, "the driver is not answering, so a GPU may still be locked");
     close(server->stopping);

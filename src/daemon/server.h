@@ -5,6 +5,8 @@
 
 #include "daemon/lease.h"
 
+#define SERVER_STOP_S 5 /* how long a stopping server waits for the driver */
+
 struct server {
     struct landlord landlord;
     const char *fault;  /* if set, why no lease can be given */

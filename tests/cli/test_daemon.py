@@ -182,6 +182,7 @@ class Privilege(Case):
         uid, machine = self.ordinary_user()["user"], self.open_machine()
         script = f"grep Uid: /proc/self/status; ./{EXAMPLE.name} 4"
         env = {**machine.env, "SUDO_UID": str(uid), "SUDO_COMMAND": "./wattshed run"}
+        env["ASAN_OPTIONS"] = "detect_leaks=0"  # it cannot inspect a process that changed user
         done = self.call("./wattshed", "run", "-o", "run", "sh", "-c", script, env=env)
         self.assertEqual(done.stdout.split()[1:5], [str(uid)] * 4)
         self.assertIn("the job runs as nobody", done.stderr)

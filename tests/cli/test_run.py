@@ -85,6 +85,10 @@ class StandingAside(Case):
         fault = "nvmlDeviceGetClockInfo,hang,after=1s,gpu=1"
         self.assert_one_reason(self.run_job("--fault", fault, job=(EXAMPLE, 22)), "not answering")
 
+    def test_a_driver_that_never_starts(self):
+        stderr = self.run_job("--fault", "nvmlInit*,hang")
+        self.assert_one_reason(stderr, "before the NVIDIA driver answered")
+
     def test_slurm_sets_the_clocks(self):
         self.assert_one_reason(self.run_job(env=["SLURM_GPU_FREQ=high"]), "--gpu-freq")
 
