@@ -26,6 +26,7 @@ enum {
     SPOT_CHECK_EVERY = 97, /* primes, so as not to fall in with a job's own rhythm */
     SPOT_CHECK_THROTTLED = 23,
     ODD_STEPS_MAX = 2,
+    DISTURBANCE_STEPS = 12,
     NOISY_PROBE_STEPS = 12,
     FIRST_PROBING_PAUSE = 300,
     CALM_STEPS = 300,
@@ -174,6 +175,7 @@ static void start_probing(struct tuner *tuner, long index)
         lesser(square(batch_variation(baseline) / PROBE_PRECISION), NOISY_PROBE_STEPS);
 
     learning_choose_probes(&tuner->learning);
+    tuner->options.stored = NULL;
     tuner->phase = PROBING;
     tuner->probe_steps = lround(greater((double)steps_in(baseline, PROBE), for_noise));
     tuner->probing_ordered = 0;
@@ -198,6 +200,20 @@ static bool is_odd(const struct tuner *tuner, const struct step *step, double le
     return false;
 }
 
+static bool adopt_stored(struct tuner *tuner, struct error *error)
+{
+    const struct profile *stored = tuner->options.stored;
+
+    tuner->options.stored = NULL;
+    if (stored != &tuner->profile) {
+        if (!profile_stretch(stored, 0, &tuner->profile_arena, &tuner->profile, error))
+            return false;
+        tuner->history->reused_profile = true;
+    }
+    learning_align(&tuner->learning, &tuner->profile);
+    return make_first_plan(tuner, error);
+}
+
 static bool measure(struct tuner *tuner, const struct step *step, struct error *error)
 {
     struct batch *baseline = &tuner->learning.baseline;
@@ -220,17 +236,11 @@ static bool measure(struct tuner *tuner, const struct step *step, struct error *
         batch_clear(baseline);
         return true;
     }
-    tuner->options.stored = NULL;
-    if (!stored || !learning_confirms(&tuner->learning, stored)) {
-        if (step->index >= tuner->legacy.probe_after)
-            start_probing(tuner, step->index);
-        return true;
-    }
-    if (!profile_stretch(stored, 0, &tuner->profile_arena, &tuner->profile, error))
-        return false;
-    learning_align(&tuner->learning, &tuner->profile);
-    tuner->history->reused_profile = true;
-    return make_first_plan(tuner, error);
+    if (stored && learning_confirms(&tuner->learning, stored))
+        return adopt_stored(tuner, error);
+    if (step->index >= tuner->legacy.probe_after)
+        start_probing(tuner, step->index);
+    return true;
 }
 
 static void learn_again(struct tuner *tuner)
@@ -285,6 +295,11 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
     tuner->check = tuner->learning.baseline;
     tuner->learning.baseline = fresh;
     if (changed) {
+        /* It may be a passing disturbance, so the old profile gets time to fit again. */
+        tuner->options.stored = &tuner->profile;
+        if (tuner->legacy.probe_after < index + DISTURBANCE_STEPS)
+            tuner->legacy.probe_after = index + DISTURBANCE_STEPS;
+        batch_clear(&tuner->learning.baseline);
         tuner->first_workload = false;
         ledger_close(&tuner->history->ledger);
         learn_again(tuner);

@@ -1,5 +1,6 @@
 """What the tests of the programs share. Every job here runs on simulated GPUs."""
 
+import csv
 import json
 import os
 import signal
@@ -61,6 +62,10 @@ class Case(unittest.TestCase):
 
     def read_json(self, name):
         return json.loads((self.folder / name).read_text())
+
+    def read_steps(self, rank):
+        with (self.folder / "run/steps.csv").open() as file:
+            return [row for row in csv.DictReader(file) if int(row["rank"]) == rank]
 
     def wait_until(self, what, condition, seconds=40):
         deadline = time.monotonic() + seconds

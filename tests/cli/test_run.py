@@ -1,6 +1,5 @@
 """`run` around the C example, in real time and with loose bounds."""
 
-import csv
 import os
 import signal
 import sys
@@ -26,10 +25,8 @@ class Saving(Case):
             self.assertFalse(gpu["locked"])
             self.assertEqual(gpu["synchronisations"], 1)  # the example's own, as it ends
 
-        with (self.folder / "run/steps.csv").open() as file:
-            self.assertLessEqual(
-                {"baseline", "probe", "plan"}, {r["kind"] for r in csv.DictReader(file)}
-            )
+        kinds = {row["kind"] for row in self.read_steps(rank=0)}
+        self.assertLessEqual({"baseline", "probe", "plan"}, kinds)
         self.call(WATTSHED, "predict", "run/profile-1.csv", "run/plan-1.csv")
         page = (self.folder / "run.html").read_text()
         self.assertEqual(page.count("<svg"), 3)

@@ -1,9 +1,9 @@
 """Real PyTorch pipelines on gloo, under the commands that `pip install .` put in this Python."""
 
-import csv
 import os
 import sys
 from pathlib import Path
+from statistics import median
 
 from cli.harness import ROOT, Case
 
@@ -38,14 +38,18 @@ class PyTorch(Case):
         print(f"\nsimulated: {plain_j:.0f} J without, {tuned_j:.0f} J with; {summary['saving']}")
         self.assertLess(tuned_j, 0.98 * plain_j)
         self.assertGreater(summary["saving"]["value"], 0.03)
-        self.assertLess(summary["slowdown"]["value"], 0.05)
+        # Medians, since a busy host can disturb any stretch of a job that runs in real time.
+        planned_s, baseline_s = (
+            median(float(row["time_s"]) for row in self.read_steps(rank=0) if row["kind"] == kind)
+            for kind in ("plan", "baseline")
+        )
+        self.assertLess(planned_s / baseline_s, 1.05)
 
     def test_evaluation_forked_loaders_and_a_heavy_loss_are_seen_for_what_they_are(self):
         job = (*TORCHRUN, Path(__file__).with_name("busy_job.py"))
         done, _ = self.simulate(WATTSHED, "run", "-o", "run", "--", *job)
         self.assert_one_reason(done.stderr, "before it was learnt")
-        with (self.folder / "run/steps.csv").open() as file:
-            last_stage = [row for row in csv.DictReader(file) if row["rank"] == "1"]
+        last_stage = self.read_steps(rank=1)
         self.assertEqual([row["kind"] for row in last_stage], ["baseline"] * 3)
         for row in last_stage:
             # An evaluation, with its two losses, lies after the step's span.

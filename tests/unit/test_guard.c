@@ -240,6 +240,22 @@ TEST(a_long_batch_now_and_then_is_not_blamed_on_the_plan)
     assert_holds_slowdown(&scenario, history->first_planned_step);
 }
 
+static void disturb_briefly(int step, struct work *work)
+{
+    scale_work(work, step >= 60 && step < 70 ? 1.08 : 1);
+}
+
+TEST(a_passing_disturbance_costs_no_probes)
+{
+    struct scenario scenario = scenario_default(1);
+
+    scenario.shape_work = disturb_briefly;
+    job_compare(&scenario, &runs);
+    assert_int_equal(history->probes, PROBES);
+    assert_holds_slowdown(&scenario, history->first_planned_step);
+    assert_between(true_saving(&runs, 85, scenario.steps), 0.09, 1);
+}
+
 static void vary_wildly_at_first(int step, struct work *work)
 {
     scale_work(work, step < 100 && step % 2 ? 1.2 : 1);
@@ -266,4 +282,5 @@ RUN_TESTS(T(a_somewhat_wrong_profile_is_backed_off_from),
           T(compilation_checkpoints_and_evaluation_do_not_mislead),
           T(a_long_batch_now_and_then_is_not_blamed_on_the_plan),
           T(steps_that_vary_wildly_are_left_alone_until_they_settle),
+          T(a_passing_disturbance_costs_no_probes),
           T(a_job_that_keeps_changing_is_probed_less_and_less))
