@@ -78,8 +78,7 @@ static int restore_and_exit(struct landlord *landlord)
     return complain(&error);
 }
 
-/* Blocks the signals that stop the daemon, in all its threads, and returns a descriptor for them.
- */
+/* Blocks the signals that stop the daemon, and returns a descriptor for them. */
 static int watch_signals(void)
 {
     sigset_t signals;

@@ -77,6 +77,11 @@ void tuner_stand_aside(struct tuner *tuner)
     tuner->phase = STANDING_ASIDE;
 }
 
+static bool is_planned(const struct tuner *tuner, const struct step *step)
+{
+    return tuner->plan_order && step->order == tuner->plan_order;
+}
+
 static double step_s_of(const struct batch *batch)
 {
     return batch->ranks[0].time_s.mean;
@@ -206,7 +211,7 @@ static bool adopt_stored(struct tuner *tuner, struct error *error)
 
     tuner->options.stored = NULL;
     if (stored != &tuner->profile) {
-        if (!profile_stretch(stored, 0, &tuner->profile_arena, &tuner->profile, error))
+        if (!profile_copy(stored, &tuner->profile_arena, &tuner->profile, error))
             return false;
         tuner->history->reused_profile = true;
     }
@@ -219,7 +224,7 @@ static bool measure(struct tuner *tuner, const struct step *step, struct error *
     struct batch *baseline = &tuner->learning.baseline;
     const struct profile *stored = tuner->options.stored;
 
-    /* Compilation and autotuning can go on for a while. A job that never settles is just noisy. */
+    /* Compilation and autotuning can go on for a while. After a few restarts it counts as noise. */
     if (batch_steps(baseline) && tuner->restarts < RESTARTS_MAX && is_odd(tuner, step, UNSETTLED)) {
         tuner->restarts++;
         batch_clear(baseline);
@@ -342,7 +347,7 @@ static bool relax_caution(struct tuner *tuner, struct error *error)
 
 static bool watch(struct tuner *tuner, const struct step *step, struct error *error)
 {
-    bool planned = step->order == tuner->plan_order;
+    bool planned = is_planned(tuner, step);
 
     for (int rank = 0; planned && rank < tuner->graph->ranks; rank++)
         if (isnan(tuner->expected_s[rank]))
@@ -384,7 +389,7 @@ static void book(struct tuner *tuner, const struct step *step)
     struct history *history = tuner->history;
     struct ledger *ledger = &history->ledger;
     bool doubtful = tuner->phase == CHECKING || (tuner->phase == PLANNED && tuner->odd_steps);
-    bool planned = tuner->plan_order && step->order == tuner->plan_order;
+    bool planned = is_planned(tuner, step);
     double time_s = step->ranks[0].time_s, energy_j = step_energy_j(tuner->graph, step);
 
     /* After trouble, a GPU whose clock was ever changed cannot be trusted to be as found. */
@@ -407,7 +412,7 @@ static void book(struct tuner *tuner, const struct step *step)
 
 static bool learn_from(struct tuner *tuner, const struct step *step, struct error *error)
 {
-    bool baseline = step->order == ORDER_BASELINE, planned = step->order == tuner->plan_order;
+    bool baseline = step->order == ORDER_BASELINE, planned = is_planned(tuner, step);
     int probe = probe_of(tuner, step->order);
 
     tally_add(&tuner->switch_s, step->switch_s);
@@ -444,7 +449,7 @@ bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *e
     if (screen_passes(&tuner->screen, tuner->graph, step, tuner->timeline.finish_s)) {
         ok = learn_from(tuner, step, error);
         book(tuner, step);
-    } else if (tuner->plan_order && step->order == tuner->plan_order) {
+    } else if (is_planned(tuner, step)) {
         tuner->history->ledger.current.interrupted++;
     }
     if (ok && tuner->phase == PROBING && tuner->probing_ordered == PROBES * tuner->probe_steps &&

@@ -15,7 +15,7 @@ enum { JOURNAL_VERSION = 1 };
 
 #define ENTRY_SUFFIX ".lease"
 
-bool trusted_folder(const char *folder, mode_t mode, struct error *error)
+static bool trusted_folder(const char *folder, mode_t mode, struct error *error)
 {
     struct stat status;
 

@@ -14,9 +14,7 @@ struct journal {
     char boot_id[40]; /* settings do not survive a reboot, so nor do entries */
 };
 
-/* Makes a folder if need be, and refuses one that anyone else could write to. */
-bool trusted_folder(const char *folder, mode_t mode, struct error *error);
-
+/* Refuses a folder that anyone else could write to. */
 bool journal_open(const char *runtime_folder, struct journal *journal, struct error *error);
 
 /* Locks a file for as long as the descriptor is open. Returns -1 with `*busy` set if it is held. */

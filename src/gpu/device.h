@@ -3,7 +3,7 @@
 
 #include "gpu/driver.h"
 
-enum { GPU_TEXT_SIZE = 96, GPU_CLOCKS_MAX = 512 };
+enum { GPU_TEXT_SIZE = NVML_DEVICE_UUID_V2_BUFFER_SIZE, GPU_CLOCKS_MAX = 512 };
 
 struct gpu_facts {
     char uuid[GPU_TEXT_SIZE];

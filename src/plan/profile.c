@@ -35,8 +35,8 @@ double profile_top_power_w(const struct profile *profile)
     return energy_j / time_s;
 }
 
-bool profile_stretch(const struct profile *profile, double stretch, struct arena *arena,
-                     struct profile *copy, struct error *error)
+bool profile_copy(const struct profile *profile, struct arena *arena, struct profile *copy,
+                  struct error *error)
 {
     *copy = *profile;
     copy->curves = CLONE(arena, profile->curves, profile->stages);
@@ -46,9 +46,23 @@ bool profile_stretch(const struct profile *profile, double stretch, struct arena
     for (int stage = 0; stage < copy->stages; stage++)
         for (int pass = 0; pass < PASS_COUNT; pass++) {
             struct curve *curve = &copy->curves[stage][pass];
-            struct point *points = curve->points = CLONE(arena, curve->points, curve->count);
-            if (!points)
+            curve->points = CLONE(arena, curve->points, curve->count);
+            if (!curve->points)
                 return fail_memory(error);
+        }
+    return true;
+}
+
+bool profile_stretch(const struct profile *profile, double stretch, struct arena *arena,
+                     struct profile *copy, struct error *error)
+{
+    if (!profile_copy(profile, arena, copy, error))
+        return false;
+
+    for (int stage = 0; stage < copy->stages; stage++)
+        for (int pass = 0; pass < PASS_COUNT; pass++) {
+            const struct curve *curve = &copy->curves[stage][pass];
+            struct point *points = curve->points;
             for (int i = 1; i < curve->count; i++) {
                 double added_s = stretch * fabs(points[i].time_s - points[0].time_s);
                 points[i].time_s += added_s;

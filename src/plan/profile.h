@@ -35,6 +35,9 @@ bool profile_covers(const struct profile *profile, const struct graph *graph, st
 /* The mean power of work at the top clocks. */
 double profile_top_power_w(const struct profile *profile);
 
+bool profile_copy(const struct profile *profile, struct arena *arena, struct profile *copy,
+                  struct error *error);
+
 /* Copies a profile, with the time that each lower clock adds made longer by the share `stretch`. */
 bool profile_stretch(const struct profile *profile, double stretch, struct arena *arena,
                      struct profile *copy, struct error *error);

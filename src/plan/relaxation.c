@@ -157,7 +157,7 @@ bool relaxation_create(const struct graph *graph, const struct profile *profile,
                        struct error *error)
 {
     *relaxation = (struct relaxation){.graph = graph, .time_price_w = time_price_w};
-    if (!profile_stretch(profile, 0, arena, &relaxation->menus, error))
+    if (!profile_copy(profile, arena, &relaxation->menus, error))
         return false;
     for (int stage = 0; stage < profile->stages; stage++)
         for (int pass = 0; pass < PASS_COUNT; pass++)
