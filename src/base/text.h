@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/util.h"
 
@@ -12,6 +13,10 @@ bool text_format(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3
 
 /* Copies as much as fits into an array. */
 #define TEXT_COPY(array, text) text_format(array, sizeof(array), "%s", text)
+
+/* Adds as much as fits to the text in an array. */
+#define TEXT_APPEND(array, ...) \
+    text_format((array) + strlen(array), sizeof(array) - strlen(array), __VA_ARGS__)
 
 bool text_starts_with(const char *text, const char *prefix);
 

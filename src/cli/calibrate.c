@@ -5,6 +5,7 @@
 #include "report/text.h"
 
 struct settings {
+    struct schedule_choice schedule;
     const char *output;
     bool json;
 };
@@ -12,6 +13,7 @@ struct settings {
 static const struct option options[] = {
     {OPTION("output", "PROFILE", TEXT, output, "where to write the profile (required)"),
      .letter = 'o'},
+    OPTIONS_SCHEDULE,
     OPTION_JSON,
     {0},
 };
@@ -28,7 +30,8 @@ static bool fit_and_report(const struct settings *settings, char **operands, str
     if (!settings->output)
         return refuse(error, "say where to write the profile (write -o profile.csv)");
     if (!check_not_input(settings->output, operands, error) ||
-        !trials_read(operands[0], operands[1], &arena, &trials, error) ||
+        !check_not_same(settings->output, settings->schedule.name, error) ||
+        !trials_read(operands[0], operands[1], settings->schedule, &arena, &trials, error) ||
         !trials_guess_clocks(&trials, &arena, &clocks, error) ||
         !calibrate(&trials, clocks, &arena, &profile, &fit, &warnings, error) ||
         !profile_write(settings->output, &profile, error))

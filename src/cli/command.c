@@ -37,12 +37,12 @@ static void print_help(const char *title, const struct command *command)
             text_format(letter, sizeof letter, "-%c, ", option->letter);
         text_format(form, sizeof form, "%s--%s %s", letter, option->name,
                     option->value ? option->value : "");
-        printf("  %-22s%s", form, option->help);
+        printf("  %-23s%s", form, option->help);
         if (option->fallback)
             printf(" (default %s)", option->fallback);
         putchar('\n');
     }
-    printf("  %-22s%s\n", "-h, --help", "show this help");
+    printf("  %-23s%s\n", "-h, --help", "show this help");
 }
 
 static const struct option *find_option(const struct command *command, const char *argument)
@@ -65,6 +65,7 @@ static bool store(const struct option *option, const char *value, void *settings
     void *field = (char *)settings + option->offset;
     struct text_list *list = field;
     struct error fault;
+    double count;
 
     switch (option->kind) {
     case FLAG:
@@ -82,6 +83,11 @@ static bool store(const struct option *option, const char *value, void *settings
         *(double *)field = NAN;
         return !value || quantity_parse(value, option->dimension, field, &fault) ||
                refuse(error, "--%s %s", option->name, fault.text);
+    case COUNT:
+        if (!quantity_parse(value, WHOLE, &count, &fault))
+            return refuse(error, "--%s %s", option->name, fault.text);
+        *(int *)field = (int)count;
+        return count > 0 || refuse(error, "--%s must be above zero", option->name);
     }
     return false;
 }
@@ -113,7 +119,8 @@ static bool parse(const struct command *command, char **arguments, void *setting
     int count = 0;
 
     for (const struct option *option = command->options; option->name; option++)
-        if (option->kind == QUANTITY && !store(option, option->fallback, settings, error))
+        if ((option->kind == QUANTITY || option->fallback) &&
+            !store(option, option->fallback, settings, error))
             return false;
     for (char **next = arguments; *next;) {
         if (options_ended || **next != '-' || !(*next)[1]) {

@@ -14,8 +14,8 @@ struct text_list {
     const char *items[REPEATS_MAX];
 };
 
-/* What an option stores: a bool, a string, a list of strings or a double. */
-enum option_kind { FLAG, TEXT, TEXTS, QUANTITY };
+/* What an option stores: a bool, a string, a list of strings, a double or a positive int. */
+enum option_kind { FLAG, TEXT, TEXTS, QUANTITY, COUNT };
 
 struct option {
     const char *name;  /* without its dashes */
@@ -24,7 +24,7 @@ struct option {
     enum option_kind kind;
     size_t offset; /* of its field in the command's settings */
     enum dimension dimension;
-    const char *fallback; /* a quantity's default, as a user would write it; else it is NAN */
+    const char *fallback; /* as a user would write it; else a quantity is NAN and a count 0 */
     char letter;
 };
 

@@ -21,15 +21,22 @@ bool load_profile(const char *path, double idle_w, struct arena *arena, struct p
     return true;
 }
 
-bool check_not_input(const char *output, char **inputs, struct error *error)
+bool check_not_same(const char *output, const char *input, struct error *error)
 {
     struct stat out, in;
 
-    if (!output || stat(output, &out) < 0 || !S_ISREG(out.st_mode))
+    if (!output || !input || stat(output, &out) < 0 || !S_ISREG(out.st_mode) ||
+        stat(input, &in) < 0)
         return true;
+    return in.st_dev != out.st_dev || in.st_ino != out.st_ino ||
+           refuse(error, "%s is an input (write the result to another file)", output);
+}
+
+bool check_not_input(const char *output, char **inputs, struct error *error)
+{
     for (; *inputs; inputs++)
-        if (stat(*inputs, &in) == 0 && in.st_dev == out.st_dev && in.st_ino == out.st_ino)
-            return refuse(error, "%s is an input (write the result to another file)", output);
+        if (!check_not_same(output, *inputs, error))
+            return false;
     return true;
 }
 

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "cli/command.h"
+#include "formats/schedule_file.h"
 #include "plan/profile.h"
 
 extern const struct command run_command, simulate_command, plan_pipeline_command, calibrate_command,
@@ -13,18 +14,25 @@ extern const struct command run_command, simulate_command, plan_pipeline_command
 #define OPTION_JSON {OPTION("json", NULL, FLAG, json, "print one JSON object")}
 #define OPTION_HTML {OPTION("html", "FILE", TEXT, html, "write a page with charts")}
 #define OPTION_IDLE_POWER \
-    {OPTION("idle-power", "W", QUANTITY, idle_w, "what a waiting rank draws, in place of the profile's"), \
+    {OPTION("idle-power", "W", QUANTITY, idle_w, "what a waiting GPU draws, in place of the profile's"), \
      .dimension = WATTS}
 #define OPTION_SWITCH_TIME(fallback_) \
     {OPTION("switch-time", "S", QUANTITY, switch_s, "how long a clock change takes to act"), \
      .dimension = SECONDS, .fallback = (fallback_)}
+#define OPTION_GPUS_PER_RANK \
+    {OPTION("gpus-per-rank", "N", COUNT, gpus_per_rank, "tensor-parallel GPUs, each as profiled"), \
+     .fallback = "1"}
+#define OPTIONS_SCHEDULE \
+    {OPTION("schedule", "NAME", TEXT, schedule.name, "1f1b (the default), gpipe, interleaved or a PyTorch CSV")}, \
+    {OPTION("stages-per-rank", "N", COUNT, schedule.stages_per_rank, "when interleaved (default 2)")}
 /* clang-format on */
 
 /* Reads a profile, with `idle_w` as its idle power unless that is NAN. */
 bool load_profile(const char *path, double idle_w, struct arena *arena, struct profile *profile,
                   struct warnings *warnings, struct error *error);
 
-/* Refuses to write `output` (which may be NULL) over one of the files in `inputs`. */
+/* These refuse to write `output` over an input. Either path may be NULL. */
+bool check_not_same(const char *output, const char *input, struct error *error);
 bool check_not_input(const char *output, char **inputs, struct error *error);
 
 void print_warnings(const struct warnings *warnings);

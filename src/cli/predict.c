@@ -4,15 +4,15 @@
 #include "report/text.h"
 
 struct settings {
+    struct schedule_choice schedule;
+    int gpus_per_rank;
     double idle_w, switch_s;
     bool json;
 };
 
 static const struct option options[] = {
-    OPTION_IDLE_POWER,
-    OPTION_SWITCH_TIME("0"),
-    OPTION_JSON,
-    {0},
+    OPTIONS_SCHEDULE,        OPTION_GPUS_PER_RANK, OPTION_IDLE_POWER,
+    OPTION_SWITCH_TIME("0"), OPTION_JSON,          {0},
 };
 
 static bool predict_and_report(const struct settings *settings, char **operands,
@@ -27,10 +27,12 @@ static bool predict_and_report(const struct settings *settings, char **operands,
     int *core_mhz;
 
     if (!load_profile(operands[0], settings->idle_w, &arena, &profile, &warnings, error) ||
-        !plan_read(operands[1], &profile, &arena, &graph, &core_mhz, &warnings, error) ||
+        !plan_read(operands[1], settings->schedule, &profile, &arena, &graph, &core_mhz, &warnings,
+                   error) ||
         !timeline_create(&graph, &arena, &timeline, error))
         return false;
 
+    profile_multiply(&profile, settings->gpus_per_rank);
     struct cost cost = timeline_run(&timeline, &pipeline, core_mhz, NULL);
     print_warnings(&warnings);
     if (settings->json)

@@ -1,8 +1,8 @@
 /* The columns that profiles, plans and measured runs have in common. */
 #pragma once
 
+#include "formats/schedule_file.h"
 #include "formats/table.h"
-#include "plan/graph.h"
 
 /* clang-format off */
 #define COLUMN_RUN {.name = "run", .dimension = WHOLE}
@@ -14,15 +14,18 @@
 #define COLUMN_TIME {.name = "time", .aliases = " duration ", .dimension = SECONDS, .positive = true}
 #define COLUMN_ENERGY {.name = "energy", .dimension = JOULES, .positive = true}
 #define COLUMN_VERSION {.name = "version", .dimension = WHOLE, .optional = true}
+#define COLUMN_RANK {.name = "pipeline_rank", .dimension = WHOLE, .optional = true}
+#define COLUMN_ORDER {.name = "pipeline_order", .dimension = WHOLE, .optional = true}
 /* clang-format on */
 
 /* A table that lists operations starts with these columns. */
-enum { OP_STAGE, OP_INSTRUCTION, OP_MICROBATCH, OP_FREQUENCY, OP_COLUMNS };
-#define COLUMNS_OF_OP COLUMN_STAGE, COLUMN_INSTRUCTION, COLUMN_MICROBATCH, COLUMN_FREQUENCY
+enum { OP_STAGE, OP_INSTRUCTION, OP_MICROBATCH, OP_FREQUENCY, OP_RANK, OP_ORDER, OP_COLUMNS };
+#define COLUMNS_OF_OP \
+    COLUMN_STAGE, COLUMN_INSTRUCTION, COLUMN_MICROBATCH, COLUMN_FREQUENCY, COLUMN_RANK, COLUMN_ORDER
 
-/* The 1F1B graph of as many stages and microbatches as the table names. */
-bool op_table_graph(const struct table *table, struct arena *arena, struct graph *graph,
-                    struct error *error);
+/* The schedule that was chosen, or else the one that the table spells out, or else 1F1B. */
+bool op_table_graph(const struct table *table, struct schedule_choice choice, struct arena *arena,
+                    struct graph *graph, struct error *error);
 
 /* Stores a row's clock under its operation, whose number it sets. Zeroes mark those not seen. */
 bool op_table_take(const struct table *table, int row, const struct graph *graph, int *core_mhz,

@@ -2,8 +2,10 @@
 
 #include "base/file.h"
 #include "formats/op_columns.h"
+#include "plan/schedule.h"
 
-enum { PLAN_VERSION = 1 };
+/* The first version has no columns for a schedule, and so still serves for 1F1B. */
+enum { PLAN_VERSION = 2 };
 
 /* How far below a profile's lowest clock a prediction may reach, with a warning. */
 #define EXTRAPOLATION 0.05
@@ -29,8 +31,9 @@ static bool check_clock(const struct table *table, int row, const struct curve *
     return true;
 }
 
-bool plan_read(const char *path, const struct profile *profile, struct arena *arena,
-               struct graph *graph, int **core_mhz, struct warnings *warnings, struct error *error)
+bool plan_read(const char *path, struct schedule_choice schedule, struct profile *profile,
+               struct arena *arena, struct graph *graph, int **core_mhz, struct warnings *warnings,
+               struct error *error)
 {
     SCRATCH(scratch);
     struct table table;
@@ -38,13 +41,15 @@ bool plan_read(const char *path, const struct profile *profile, struct arena *ar
 
     if (!table_read(path, columns, COUNT_OF(columns), &scratch, &table, error) ||
         !table_check_version(&table, VERSION, PLAN_VERSION, error) ||
-        !op_table_graph(&table, arena, graph, error))
+        !op_table_graph(&table, schedule, arena, graph, error))
         return false;
     if (graph->stages != profile->stages)
         return refuse(error, "%s: the plan has %d stages, but the profile has %d", path,
                       graph->stages, profile->stages);
-    if (!profile_covers(profile, graph, &fault))
-        return refuse(error, "%s does not fit the profile: %s", path, fault.text);
+    if (!profile_adapt(profile, graph, arena, warnings, error)) {
+        error_prefix(error, "%s does not fit the profile", path);
+        return false;
+    }
 
     *core_mhz = NEW(arena, int, graph->count);
     if (!*core_mhz)
@@ -60,13 +65,19 @@ bool plan_read(const char *path, const struct profile *profile, struct arena *ar
 bool plan_write(const char *path, const struct graph *graph, const int *core_mhz,
                 struct error *error)
 {
+    bool spelt = !graph_is_1f1b(graph);
     struct draft draft;
 
     if (!draft_open(&draft, path, error))
         return false;
-    fputs("stage,instruction,microbatch,frequency,version\n", draft.file);
-    for (int i = 0; i < graph->count; i++)
-        fprintf(draft.file, "%d,%s,%d,%d,%d\n", graph->ops[i].stage, pass_names[graph->ops[i].pass],
-                graph->ops[i].microbatch, core_mhz[i], PLAN_VERSION);
+    fprintf(draft.file, "stage,instruction,microbatch,frequency,version%s\n",
+            spelt ? ",pipeline_rank,pipeline_order" : "");
+    for (int i = 0; i < graph->count; i++) {
+        fprintf(draft.file, "%d,%s,%d,%d,%d", graph->ops[i].stage, pass_names[graph->ops[i].pass],
+                graph->ops[i].microbatch, core_mhz[i], spelt ? PLAN_VERSION : 1);
+        if (spelt)
+            fprintf(draft.file, ",%d,%d", graph->rank[i], i - graph->first[graph->rank[i]]);
+        fputc('\n', draft.file);
+    }
     return draft_commit(&draft, error);
 }

@@ -64,7 +64,7 @@ static void take_row(struct splitter *splitter, struct record *record)
 }
 
 /* "#N/A" and "#REF!" are a spreadsheet's failed cells, which must not pass unseen. */
-static bool is_comment(const char *line)
+bool record_is_comment(const char *line)
 {
     if (*line != '#')
         return false;
@@ -79,7 +79,7 @@ bool record_next(struct splitter *splitter, struct record *record)
     record->unclosed_quote = record->too_wide = false;
     while (*splitter->at && record->count == 0) {
         record->line = splitter->line;
-        if (is_comment(splitter->at))
+        if (record_is_comment(splitter->at))
             splitter->at += strcspn(splitter->at, "\n");
         take_row(splitter, record);
     }

@@ -21,3 +21,5 @@ struct record {
 
 /* Reads the next row, passing over empty ones and # comments. Returns false at the end. */
 bool record_next(struct splitter *splitter, struct record *record);
+
+bool record_is_comment(const char *line);

@@ -98,11 +98,7 @@ static bool read_word(const char *cell, const char *const *words, double *value,
             return true;
         }
     for (int i = 0; words[i]; i++)
-        text_format(choices + strlen(choices), sizeof choices - strlen(choices), "%s%s",
-                    i == 0         ? ""
-                    : words[i + 1] ? ", "
-                                   : " or ",
-                    words[i]);
+        TEXT_APPEND(choices, "%s%s", i == 0 ? "" : words[i + 1] ? ", " : " or ", words[i]);
     return refuse(error, "\"%.60s\" is not known (write %s)", cell, choices);
 }
 

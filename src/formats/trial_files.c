@@ -7,10 +7,10 @@ enum { RUNS_MAX = 1000 };
 enum { OP_RUN = OP_COLUMNS, OP_TIME };
 static const struct column op_columns[] = {COLUMNS_OF_OP, COLUMN_RUN, COLUMN_TIME};
 
-enum { STEP_RUN, STEP_STAGE, STEP_TIME, STEP_ENERGY };
+enum { STEP_RUN, STEP_RANK, STEP_TIME, STEP_ENERGY };
 static const struct column step_columns[] = {
     COLUMN_RUN,
-    COLUMN_STAGE,
+    {.name = "stage", .aliases = " rank ", .dimension = WHOLE},
     {.name = "step_time", .aliases = " time ", .dimension = SECONDS, .positive = true},
     COLUMN_ENERGY,
 };
@@ -67,36 +67,37 @@ static bool take_ops(const struct table *ops, const struct runs *runs, struct tr
 static bool take_steps(const struct table *steps, const struct runs *runs, struct trials *trials,
                        struct error *error)
 {
-    int stages = trials->graph->stages;
+    int ranks = trials->graph->ranks;
+    const char *noun = ranks == trials->graph->stages ? "stage" : "rank";
 
     for (int row = 0; row < steps->rows; row++) {
-        int number = table_int(steps, row, STEP_RUN), stage = table_int(steps, row, STEP_STAGE);
+        int number = table_int(steps, row, STEP_RUN), rank = table_int(steps, row, STEP_RANK);
         int run = find_run(runs, number);
 
         if (run < 0)
             return table_refuse(steps, row, error,
                                 "run %d has no operations (list the same runs in both tables)",
                                 number);
-        if (stage >= stages)
-            return table_refuse(steps, row, error, "stage %d has no operations (write 0 to %d)",
-                                stage, stages - 1);
+        if (rank >= ranks)
+            return table_refuse(steps, row, error, "%s %d has no operations (write 0 to %d)", noun,
+                                rank, ranks - 1);
         struct trial *trial = &trials->items[run];
-        if (trial->step_s[stage] > 0)
-            return table_refuse(steps, row, error,
-                                "stage %d of run %d is listed twice (keep one row)", stage, number);
-        trial->step_s[stage] = table_value(steps, row, STEP_TIME);
-        trial->energy_j[stage] = table_value(steps, row, STEP_ENERGY);
+        if (trial->step_s[rank] > 0)
+            return table_refuse(steps, row, error, "%s %d of run %d is listed twice (keep one row)",
+                                noun, rank, number);
+        trial->step_s[rank] = table_value(steps, row, STEP_TIME);
+        trial->energy_j[rank] = table_value(steps, row, STEP_ENERGY);
     }
     for (int run = 0; run < runs->count; run++)
-        for (int stage = 0; stage < stages; stage++)
-            if (trials->items[run].step_s[stage] == 0)
-                return refuse(error, "%s: there is no row for stage %d of run %d", steps->path,
-                              stage, runs->numbers[run]);
+        for (int rank = 0; rank < ranks; rank++)
+            if (trials->items[run].step_s[rank] == 0)
+                return refuse(error, "%s: there is no row for %s %d of run %d", steps->path, noun,
+                              rank, runs->numbers[run]);
     return true;
 }
 
-bool trials_read(const char *ops_path, const char *steps_path, struct arena *arena,
-                 struct trials *trials, struct error *error)
+bool trials_read(const char *ops_path, const char *steps_path, struct schedule_choice schedule,
+                 struct arena *arena, struct trials *trials, struct error *error)
 {
     SCRATCH(scratch);
     struct table ops, steps;
@@ -111,7 +112,7 @@ bool trials_read(const char *ops_path, const char *steps_path, struct arena *are
     *trials = (struct trials){graph, NEW(arena, struct trial, runs.count), runs.count};
     if (arena->failed)
         return fail_memory(error);
-    if (!op_table_graph(&ops, arena, graph, error))
+    if (!op_table_graph(&ops, schedule, arena, graph, error))
         return false;
     for (int i = 0; i < runs.count; i++)
         if (!trial_create(graph, arena, &trials->items[i], error))

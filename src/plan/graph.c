@@ -1,13 +1,17 @@
 #include "plan/graph.h"
 
+#include "base/text.h"
+
 const char *const pass_names[PASS_COUNT + 1] = {
     [FORWARD] = "forward",
     [BACKWARD] = "backward",
     [BACKWARD_INPUT] = "backward_input",
     [BACKWARD_WEIGHT] = "backward_weight",
+    [OPTIMIZER] = "optimizer",
+    [WHOLE_STEP] = "step",
 };
 
-static bool check_size(int stages, int microbatches, struct error *error)
+bool graph_check_size(int stages, int microbatches, struct error *error)
 {
     if (stages > STAGES_MAX || 2L * stages * microbatches > OPS_MAX)
         return refuse(error,
@@ -29,6 +33,11 @@ int graph_find(const struct graph *graph, struct op op)
         op.microbatch >= graph->microbatches)
         return -1;
     return *lookup_slot(graph, op) - 1;
+}
+
+static bool needs_input(struct op op)
+{
+    return op.pass == FORWARD ? op.stage > 0 : op.pass < OPTIMIZER;
 }
 
 static int find_input(const struct graph *graph, struct op op)
@@ -60,11 +69,41 @@ static bool link_inputs(struct graph *graph, struct error *error)
         }
     for (int i = 0; i < graph->count; i++) {
         struct op op = graph->ops[i];
-        graph->input[i] = find_input(graph, op);
-        if (graph->input[i] < 0 && (op.stage > 0 || op.pass != FORWARD))
+        graph->input[i] = needs_input(op) ? find_input(graph, op) : -1;
+        if (graph->input[i] < 0 && needs_input(op))
             return refuse_op(op, "needs an input that nothing produces", error);
     }
     return true;
+}
+
+/* The operation at which the rank that owes `op` its input has stopped. */
+static int blocker_of(const struct graph *graph, const int *next, int op)
+{
+    return next[graph->rank[graph->input[op]]];
+}
+
+/* Names the ring of operations that wait for each other, of which `stuck` may only be a victim. */
+static bool refuse_deadlock(const struct graph *graph, const int *next, int stuck,
+                            struct error *error)
+{
+    char ring[MESSAGE_SIZE] = "would wait for ever";
+    int first;
+
+    for (int i = 0; i < graph->ranks; i++)
+        stuck = blocker_of(graph, next, stuck);
+    first = stuck;
+    for (int op = blocker_of(graph, next, stuck); op != stuck; op = blocker_of(graph, next, op))
+        first = min_int(first, op);
+
+    int op = first;
+    do {
+        struct op waiting = graph->ops[op], needed = graph->ops[graph->input[op]];
+        TEXT_APPEND(ring, "%s rank %d stops at %d%c%d for want of %d%c%d", op == first ? ":" : ";",
+                    graph->rank[op], waiting.stage, PASS_LETTERS[waiting.pass], waiting.microbatch,
+                    needed.stage, PASS_LETTERS[needed.pass], needed.microbatch);
+        op = blocker_of(graph, next, op);
+    } while (op != first);
+    return refuse_op(graph->ops[first], ring, error);
 }
 
 /* Lets the ranks take turns, each running until it needs a result that is not there yet. */
@@ -83,7 +122,7 @@ static bool sort_topologically(struct graph *graph, int *next, struct error *err
                 graph->order[sorted++] = next[rank];
             }
         if (sorted == before)
-            return refuse_op(graph->ops[stuck], "would wait for ever", error);
+            return refuse_deadlock(graph, next, stuck, error);
     }
     return true;
 }
@@ -98,7 +137,7 @@ bool graph_build(const struct op *ops, const int *first, int ranks, struct arena
         graph->stages = max_int(graph->stages, ops[i].stage + 1);
         graph->microbatches = max_int(graph->microbatches, ops[i].microbatch + 1);
     }
-    if (!check_size(graph->stages, graph->microbatches, error))
+    if (!graph_check_size(graph->stages, graph->microbatches, error))
         return false;
 
     int *next = CLONE(&scratch, first, ranks);
@@ -113,28 +152,27 @@ bool graph_build(const struct op *ops, const int *first, int ranks, struct arena
     return link_inputs(graph, error) && sort_topologically(graph, next, error);
 }
 
-bool graph_1f1b(int stages, int microbatches, struct arena *arena, struct graph *graph,
-                struct error *error)
+static bool has_pass(const struct graph *graph, struct op op, enum pass pass)
 {
-    SCRATCH(scratch);
+    op.pass = pass;
+    return graph_find(graph, op) >= 0;
+}
 
-    if (!check_size(stages, microbatches, error))
-        return false;
-    struct op *ops = NEW(&scratch, struct op, 2 * stages * microbatches);
-    int *first = NEW(&scratch, int, stages + 1);
-    if (scratch.failed)
-        return fail_memory(error);
+/* A pass that is there has its inputs, so only the last of each chain needs looking for. */
+bool graph_check_complete(const struct graph *graph, struct error *error)
+{
+    for (int stage = 0; stage < graph->stages; stage++)
+        for (int microbatch = 0; microbatch < graph->microbatches; microbatch++) {
+            struct op op = {stage, BACKWARD, microbatch};
+            bool split = has_pass(graph, op, BACKWARD_INPUT);
 
-    for (int stage = 0, count = 0; stage < stages; stage++) {
-        for (int forward = 0, backward = 0; backward < microbatches;) {
-            if (forward < microbatches && forward - backward < stages - stage)
-                ops[count++] = (struct op){stage, FORWARD, forward++};
-            else
-                ops[count++] = (struct op){stage, BACKWARD, backward++};
+            if (split && has_pass(graph, op, BACKWARD))
+                return refuse_op(op, "runs both whole and split", error);
+            op.pass = split ? BACKWARD_WEIGHT : BACKWARD;
+            if (graph_find(graph, op) < 0 && !has_pass(graph, op, WHOLE_STEP))
+                return refuse_op(op, "is missing", error);
         }
-        first[stage + 1] = count;
-    }
-    return graph_build(ops, first, stages, arena, graph, error);
+    return true;
 }
 
 double graph_run(const struct graph *graph, const double *op_s, double transfer_s, double *finish_s)

@@ -1,4 +1,4 @@
-/* One training step of a pipeline: which rank runs which operations, and what each waits for. */
+/* One training step: which rank runs which operations, and what each waits for. */
 #pragma once
 
 #include "base/arena.h"
@@ -6,7 +6,17 @@
 
 enum { STAGES_MAX = 1024, OPS_MAX = 1 << 20 };
 
-enum pass { FORWARD, BACKWARD, BACKWARD_INPUT, BACKWARD_WEIGHT, PASS_COUNT };
+enum pass {
+    FORWARD,
+    BACKWARD,
+    BACKWARD_INPUT,
+    BACKWARD_WEIGHT,
+    OPTIMIZER,
+    WHOLE_STEP, /* of a job whose passes cannot be seen */
+    PASS_COUNT
+};
+
+#define PASS_LETTERS "FBIWOS" /* the first four as in PyTorch's schedules */
 
 extern const char *const pass_names[PASS_COUNT + 1]; /* NULL ends them */
 
@@ -33,12 +43,20 @@ struct graph {
     int *lookup;
 };
 
+bool graph_check_size(int stages, int microbatches, struct error *error);
+
 /* Builds a graph from copies of `ops` and `first`. Refuses one that could not run to its end. */
 bool graph_build(const struct op *ops, const int *first, int ranks, struct arena *arena,
                  struct graph *graph, struct error *error);
 
-bool graph_1f1b(int stages, int microbatches, struct arena *arena, struct graph *graph,
-                struct error *error);
+/* Refuses a graph in which a stage lacks a pass for one of the microbatches. */
+bool graph_check_complete(const struct graph *graph, struct error *error);
+
+/* A plain training loop, or one rank of a data-parallel job, is a pipeline of one stage. */
+static inline bool graph_is_loop(const struct graph *graph)
+{
+    return graph->stages == 1;
+}
 
 /* An operation's number, or -1. */
 int graph_find(const struct graph *graph, struct op op);

@@ -20,6 +20,52 @@ bool profile_covers(const struct profile *profile, const struct graph *graph, st
     return true;
 }
 
+/* At each of `a`'s clocks, `share` of what `a` and `b` take together. */
+static struct curve combine(const struct curve *a, const struct curve *b, double share,
+                            struct arena *arena)
+{
+    struct curve sum = {CLONE(arena, a->points, a->count), a->count};
+
+    for (int i = 0; sum.points && i < sum.count; i++) {
+        struct point *point = &sum.points[i];
+        struct point other = b ? curve_at_clock(b, point->core_mhz) : (struct point){0};
+        point->time_s = share * (point->time_s + other.time_s);
+        point->energy_j = share * (point->energy_j + other.energy_j);
+    }
+    return sum;
+}
+
+bool profile_adapt(struct profile *profile, const struct graph *graph, struct arena *arena,
+                   struct warnings *warnings, struct error *error)
+{
+    for (const struct op *op = graph->ops; op < graph->ops + graph->count; op++) {
+        if (op->stage >= profile->stages || profile_curve(profile, *op)->count)
+            continue;
+        struct curve *whole = &profile->curves[op->stage][BACKWARD];
+        struct curve *input = &profile->curves[op->stage][BACKWARD_INPUT];
+        struct curve *weight = &profile->curves[op->stage][BACKWARD_WEIGHT];
+
+        if (op->pass == BACKWARD && input->count && weight->count) {
+            *whole = combine(input, weight, 1, arena);
+        } else if (op->pass == BACKWARD_INPUT && whole->count && !weight->count) {
+            *input = combine(whole, NULL, 0.5, arena);
+            *weight = combine(whole, NULL, 0.5, arena);
+            warn(warnings, "the profile has no backward_input and backward_weight rows, so each is "
+                           "assumed to be half of a backward pass");
+        }
+    }
+    return arena->failed ? fail_memory(error) : profile_covers(profile, graph, error);
+}
+
+void profile_multiply(struct profile *profile, int gpus)
+{
+    profile->idle_w *= gpus;
+    for (int stage = 0; stage < profile->stages; stage++)
+        for (int pass = 0; pass < PASS_COUNT; pass++)
+            for (int i = 0; i < profile->curves[stage][pass].count; i++)
+                profile->curves[stage][pass].points[i].energy_j *= gpus;
+}
+
 double profile_top_power_w(const struct profile *profile)
 {
     double time_s = 0, energy_j = 0;

@@ -172,7 +172,7 @@ void chart_timeline(FILE *out, const struct graph *graph, const struct timeline 
             1e3 * (timeline->finish_s[i] - timeline->start_s[i]));
         if (width >= NARROWEST_LABELLED)
             fprintf(out, "<text class='pass' x='%.1f' y='%d'>%c</text>", left + width / 2 - 0.5,
-                    y + 14, "FBIW"[op.pass]);
+                    y + 14, PASS_LETTERS[op.pass]);
         fputc('\n', out);
     }
     fputs("</svg>\n", out);

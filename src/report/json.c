@@ -31,7 +31,8 @@ json_t *json_of_plan(const struct pipeline *pipeline, const struct plan *plan)
     json_t *ops = json_array();
 
     for (int i = 0; ops && i < graph->count; i++)
-        ops = append(ops, json_pack("{si ss si si}", "stage", graph->ops[i].stage, "instruction",
+        ops = append(ops, json_pack("{si si ss si si}", "rank", graph->rank[i], "stage",
+                                    graph->ops[i].stage, "instruction",
                                     pass_names[graph->ops[i].pass], "microbatch",
                                     graph->ops[i].microbatch, "core_mhz", plan->core_mhz[i]));
     return json_pack("{si ss so so sf sf sf so}",               //

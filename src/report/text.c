@@ -35,11 +35,8 @@ struct phrase phrase_of_share(struct estimate share)
 
 static void add_count(struct phrase *phrase, int count, const char *noun)
 {
-    size_t length = strlen(phrase->text);
-
     if (count)
-        text_format(phrase->text + length, sizeof phrase->text - length, "; %d %s%s", count, noun,
-                    count == 1 ? "" : "s");
+        TEXT_APPEND(phrase->text, "; %d %s%s", count, noun, count == 1 ? "" : "s");
 }
 
 struct phrase phrase_of_history(const struct history *history)
@@ -65,7 +62,8 @@ static void print_rank_clocks(FILE *out, const struct graph *graph, const int *c
         high = max_int(high, core_mhz[op]);
         changes += core_mhz[op] != core_mhz[op - 1];
     }
-    fprintf(out, "  stage %-5d %4d to %4d MHz, %d changes\n", rank, low, high, changes);
+    fprintf(out, "  %s %-5d %4d to %4d MHz, %d changes\n",
+            graph->ranks == graph->stages ? "stage" : "rank", rank, low, high, changes);
 }
 
 void text_print_plan(FILE *out, const struct pipeline *pipeline, const struct plan *plan)

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "daemon/lease.h"
 #include "job/rank.h"
+#include "plan/schedule.h"
 
 #define UNTUNED_TICK_S 0.0005
 
@@ -209,7 +210,7 @@ static void start_wattshed(struct job *job)
     assert_ok(journal_open(runtime.text, &job->landlord.journal, &error), &error);
     job->leader.options = (struct leader_options){
         .slowdown = job->scenario->slowdown,
-        .switch_s = NAN,
+        .switch_s = job->scenario->ignores_switching ? 0 : NAN,
         .cache_folder = job->scenario->cache_folder,
         .folder = &job->no_folder,
         .say = hear,

@@ -23,6 +23,7 @@ struct scenario {
     int microbatches, steps;
     double forward_s; /* of each stage but the last, which is heavier; 0 to follow the profile */
     double slowdown;
+    bool ignores_switching; /* plans as if clock changes were instant */
     const char *cache_folder, *workload;
     const char *faults[3];
 

@@ -4,6 +4,7 @@
 
 #include "formats/profile_file.h"
 #include "plan/calibrate.h"
+#include "plan/schedule.h"
 
 enum { STAGES = 3, RUNS = 5 };
 

@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "plan/planner.h"
 #include "plan/relaxation.h"
+#include "plan/schedule.h"
 
 struct job {
     struct graph graph;
