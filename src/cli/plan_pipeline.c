@@ -54,7 +54,7 @@ static bool plan_and_report(const struct settings *settings, char **operands, st
     struct warnings warnings = {0};
     struct profile profile;
     struct graph graph;
-    struct pipeline pipeline = {&graph, &profile, settings->switch_s};
+    struct pipeline pipeline = {&graph, &profile, settings->switch_s, false};
     struct plan plan;
 
     if (!check_settings(settings, operands, error) ||

@@ -22,7 +22,7 @@ static bool predict_and_report(const struct settings *settings, char **operands,
     struct warnings warnings = {0};
     struct profile profile;
     struct graph graph;
-    struct pipeline pipeline = {&graph, &profile, settings->switch_s};
+    struct pipeline pipeline = {&graph, &profile, settings->switch_s, false};
     struct timeline timeline;
     int *core_mhz;
 

@@ -133,8 +133,8 @@ static bool make_plan(struct tuner *tuner, struct error *error)
 
     tuner->switch_assumed = isnan(switch_s);
     tuner->pipeline = (struct pipeline){tuner->graph, &tuner->profile,
-                                        tuner->switch_assumed ? ASSUMED_SWITCH_S : switch_s};
-    struct pipeline pipeline = {tuner->graph, &cautious, tuner->pipeline.switch_s};
+                                        tuner->switch_assumed ? ASSUMED_SWITCH_S : switch_s, false};
+    struct pipeline pipeline = {tuner->graph, &cautious, tuner->pipeline.switch_s, false};
     struct cost baseline;
 
     arena_free(&tuner->plan_arena);

@@ -243,7 +243,7 @@ static void fit_leftovers(const struct trials *trials, double *finish_s, struct 
 static struct fit judge(const struct trials *trials, const struct profile *profile,
                         struct timeline *timeline)
 {
-    const struct pipeline pipeline = {trials->graph, profile, 0};
+    const struct pipeline pipeline = {.graph = trials->graph, .profile = profile};
     struct fit fit = {.explained = INFINITY};
 
     for (const struct trial *trial = trials->items; trial < trials->items + trials->count;

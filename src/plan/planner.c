@@ -14,7 +14,7 @@
 #include "base/random.h"
 #include "plan/rounding.h"
 
-enum { NOISE_DRAWS = 16, DOUBLINGS = 16, HALVINGS = 5, FRONTIER_POINTS = 14 };
+enum { NOISE_DRAWS = 16, DOUBLINGS = 16, HALVINGS = 5 };
 
 #define TIME_TOLERANCE 5e-10
 #define STRETCH_PER_MARGIN 20 /* slack is typically a twentieth of a step */
@@ -78,6 +78,18 @@ static double consider(struct planner *planner, const int *core_mhz)
                (size_t)planner->pipeline->graph->count * sizeof *core_mhz);
     }
     return late;
+}
+
+static void consider_single_clocks(struct planner *planner)
+{
+    const struct graph *graph = planner->pipeline->graph;
+    const struct curve *curve = profile_curve(planner->pipeline->profile, graph->ops[0]);
+
+    for (int i = 0; i < curve->count; i++) {
+        for (int op = 0; op < graph->count; op++)
+            planner->trial[op] = curve->points[i].core_mhz;
+        consider(planner, planner->trial);
+    }
 }
 
 /* Solves with a margin, a share of the deadline, and considers the result. */
@@ -196,6 +208,8 @@ bool plan_pipeline(const struct pipeline *pipeline, struct goal goal, struct are
                           idle_power_w(pipeline) * (goal.held ? goal.deadline_s : overhead_s);
     plan->held_baseline_j = plan->baseline.energy_j + held_j(&planner, plan->baseline.time_s);
     consider(&planner, top);
+    if (graph->ranks == 1)
+        consider_single_clocks(&planner);
     bool possible = planner.relaxation.shortest_s + overhead_s <= goal.deadline_s * (1 + 1e-9);
     if (possible && !search_margin(&planner, error))
         return false;
@@ -204,14 +218,14 @@ bool plan_pipeline(const struct pipeline *pipeline, struct goal goal, struct are
                   goal.deadline_s, plan->baseline.time_s);
 }
 
-bool plan_frontier(const struct pipeline *pipeline, struct arena *arena, struct curve *frontier,
-                   struct error *error)
+bool plan_frontier(const struct pipeline *pipeline, int points, struct arena *arena,
+                   struct curve *frontier, struct error *error)
 {
     SCRATCH(scratch);
     struct cost baseline;
     struct plan plan;
 
-    *frontier = (struct curve){NEW(arena, struct point, FRONTIER_POINTS), FRONTIER_POINTS};
+    *frontier = (struct curve){NEW(arena, struct point, points), points};
     if (!frontier->points)
         return fail_memory(error);
     if (!plan_baseline(pipeline, &baseline, error) ||
@@ -221,9 +235,9 @@ bool plan_frontier(const struct pipeline *pipeline, struct arena *arena, struct 
 
     /* The curve bends most near its fast end, so the points lie closer there. */
     double range_s = greater(plan.cost.time_s - baseline.time_s, 0);
-    for (int i = 0; i < FRONTIER_POINTS; i++) {
+    for (int i = 0; i < points; i++) {
         struct goal goal = {.deadline_s =
-                                baseline.time_s + range_s * square(i / (FRONTIER_POINTS - 1.0))};
+                                baseline.time_s + range_s * square(i / greater(points - 1, 1))};
         if (!plan_pipeline(pipeline, goal, &scratch, &plan, error))
             return false;
         frontier->points[i] = (struct point){plan.cost.time_s, plan.cost.energy_j, 0};

@@ -23,6 +23,6 @@ bool plan_baseline(const struct pipeline *pipeline, struct cost *cost, struct er
 bool plan_pipeline(const struct pipeline *pipeline, struct goal goal, struct arena *arena,
                    struct plan *plan, struct error *error);
 
-/* The job's own curve: the best plans from no slowdown to the least energy. */
-bool plan_frontier(const struct pipeline *pipeline, struct arena *arena, struct curve *frontier,
-                   struct error *error);
+/* The job's own curve: up to `points` plans, from no slowdown to the least energy. */
+bool plan_frontier(const struct pipeline *pipeline, int points, struct arena *arena,
+                   struct curve *frontier, struct error *error);

@@ -22,19 +22,31 @@ bool timeline_create(const struct graph *graph, struct arena *arena, struct time
 {
     timeline->start_s = NEW(arena, double, graph->count);
     timeline->finish_s = NEW(arena, double, graph->count);
+    timeline->energy_j = NEW(arena, double, graph->count);
     timeline->dials = NEW(arena, struct dial, graph->ranks);
     return !arena->failed || fail_memory(error);
+}
+
+/* The operation whose clock a rank wants after `op`, or -1. */
+static int successor(const struct pipeline *pipeline, int op)
+{
+    const struct graph *graph = pipeline->graph;
+
+    if (!graph_is_last(graph, op))
+        return op + 1;
+    return pipeline->cyclic ? graph->first[graph->rank[op]] : -1;
 }
 
 double handover_s(const struct pipeline *pipeline, const int *core_mhz, int op)
 {
     const struct graph *graph = pipeline->graph;
+    int next = successor(pipeline, op);
 
-    if (pipeline->switch_s == 0 || graph_is_last(graph, op) || core_mhz[op + 1] == core_mhz[op])
+    if (pipeline->switch_s == 0 || next < 0 || core_mhz[next] == core_mhz[op])
         return INFINITY;
     double op_s =
         curve_at_clock(profile_curve(pipeline->profile, graph->ops[op]), core_mhz[op]).time_s;
-    double lead = core_mhz[op + 1] > core_mhz[op] ? RISE_LEAD : FALL_LEAD;
+    double lead = core_mhz[next] > core_mhz[op] ? RISE_LEAD : FALL_LEAD;
     return greater(op_s - lead * pipeline->switch_s, 0);
 }
 
@@ -79,10 +91,11 @@ static double run_op(const struct run *run, int op)
     double now_s = run->timeline->start_s[op], left = run->luck ? run->luck[op].op : 1,
            energy_j = 0;
     double ask_s = now_s + handover_s(run->pipeline, run->core_mhz, op);
+    int next = successor(run->pipeline, op);
 
     for (bool ends = false; !ends;) {
         if (ask_s <= now_s) {
-            want_clock_of(run, op + 1, now_s);
+            want_clock_of(run, next, now_s);
             ask_s = INFINITY;
         }
         turn_until(dial, now_s);
@@ -96,8 +109,9 @@ static double run_op(const struct run *run, int op)
         left -= done;
     }
     run->timeline->finish_s[op] = now_s;
-    if (!graph_is_last(graph, op))
-        want_clock_of(run, op + 1, now_s);
+    run->timeline->energy_j[op] = energy_j;
+    if (next >= 0)
+        want_clock_of(run, next, now_s);
     return energy_j;
 }
 
@@ -110,9 +124,11 @@ struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipel
     double end_s = 0, busy_s = 0, energy_j = 0;
 
     for (int rank = 0; rank < graph->ranks; rank++) {
-        int top_mhz = profile_top(profile, graph->ops[graph->first[rank]]).core_mhz;
-        timeline->dials[rank] = (struct dial){top_mhz, top_mhz, top_mhz, INFINITY, 0};
-        want_clock_of(&run, graph->first[rank], 0);
+        int first = graph->first[rank];
+        int mhz =
+            pipeline->cyclic ? core_mhz[first] : profile_top(profile, graph->ops[first]).core_mhz;
+        timeline->dials[rank] = (struct dial){mhz, mhz, mhz, INFINITY, 0};
+        want_clock_of(&run, first, 0);
     }
     for (int i = 0; i < graph->count; i++) {
         int op = graph->order[i];

@@ -7,6 +7,7 @@ struct pipeline {
     const struct graph *graph;
     const struct profile *profile;
     double switch_s; /* from asking for a clock until it acts */
+    bool cyclic; /* clocks stay locked between steps: a rank's last op hands over to its first */
 };
 
 /* One step, for all ranks together. */
@@ -16,7 +17,7 @@ struct cost {
 };
 
 struct timeline {
-    double *start_s, *finish_s; /* of each operation */
+    double *start_s, *finish_s, *energy_j; /* of each operation */
     struct dial *dials;
 };
 
@@ -36,8 +37,9 @@ double handover_s(const struct pipeline *pipeline, const int *core_mhz, int op);
 
 /*
  * Runs each operation at its clock in `core_mhz`, with its `luck` unless that is NULL. A rank
- * starts the step at its top clock, and after asking for another it runs at the old one until the
- * change acts. One change is under way at a time, and then the newest wish follows.
+ * starts the step at its top clock, or in a cyclic pipeline at its first operation's. After asking
+ * for another it runs at the old one until the change acts. One change is under way at a time, and
+ * then the newest wish follows.
  */
 struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipeline,
                          const int *core_mhz, const struct luck *luck);

@@ -67,6 +67,8 @@ static void print_tile(FILE *out, const char *name, struct phrase value, const c
     fprintf(out, "<div>%s<b>%s</b><small>%s</small></div>\n", name, value.text, basis);
 }
 
+enum { CURVE_POINTS = 14 };
+
 /* What the charts need, worked out before the page is opened, since that can fail. */
 struct drawing {
     const struct graph *graph;
@@ -86,7 +88,7 @@ static bool prepare(const struct pipeline *pipeline, const struct plan *plan, st
     *drawing = (struct drawing){graph, plan, .top_mhz = top_clocks(pipeline, arena)};
     if (!timeline_create(graph, arena, &drawing->before, error) ||
         !timeline_create(graph, arena, &drawing->after, error) ||
-        !plan_frontier(pipeline, arena, &drawing->frontier, error))
+        !plan_frontier(pipeline, CURVE_POINTS, arena, &drawing->frontier, error))
         return false;
     timeline_run(&drawing->before, pipeline, drawing->top_mhz, NULL);
     timeline_run(&drawing->after, pipeline, plan->core_mhz, NULL);

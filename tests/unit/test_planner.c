@@ -22,7 +22,7 @@ static void make_job(struct job *job, int stages, int microbatches, int clocks, 
     assert_ok(graph_1f1b(stages, microbatches, arena, &job->graph, &error), &error);
     assert_ok(profile_create(stages, arena, &job->profile, &error), &error);
     assert_ok(timeline_create(&job->graph, arena, &job->timeline, &error), &error);
-    job->pipeline = (struct pipeline){&job->graph, &job->profile, 0};
+    job->pipeline = (struct pipeline){.graph = &job->graph, .profile = &job->profile};
     job->profile.idle_w = 80;
     for (int stage = 0; stage < stages; stage++)
         for (int pass = FORWARD; pass <= BACKWARD; pass++) {
