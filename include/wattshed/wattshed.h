@@ -11,6 +11,9 @@
  *             ws_pass_end(job, stream);
  *     ws_job_close(job);
  *
+ * A job without a pipeline marks every pass as stage 0, and its optimizer too. One that marks only
+ * its steps gets one clock for all of each.
+ *
  * Nothing here fails, prints or waits for the GPU; `wattshed run` reports any trouble. Call a
  * job's functions from one thread at a time, with the GPU's CUDA context current.
  */
@@ -37,7 +40,8 @@ typedef enum ws_pass {
     WS_FORWARD,
     WS_BACKWARD,
     WS_BACKWARD_INPUT, /* the two halves of a backward pass that is split */
-    WS_BACKWARD_WEIGHT
+    WS_BACKWARD_WEIGHT,
+    WS_OPTIMIZER /* once a step, as microbatch 0 */
 } ws_pass;
 
 /* Returns NULL outside `wattshed run`. Every other function takes NULL and then does nothing. */

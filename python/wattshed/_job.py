@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from . import _library, _provider
 
-Pass = Literal["forward", "backward", "backward_input", "backward_weight"]
+Pass = Literal["forward", "backward", "backward_input", "backward_weight", "optimizer"]
 
 
 def stand_aside(error: Exception) -> None:

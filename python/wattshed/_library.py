@@ -6,7 +6,7 @@ import ctypes
 import os
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
 
-PASSES = {"forward": 0, "backward": 1, "backward_input": 2, "backward_weight": 3}
+PASSES = {"forward": 0, "backward": 1, "backward_input": 2, "backward_weight": 3, "optimizer": 4}
 
 
 class Config(ctypes.Structure):

@@ -15,7 +15,7 @@ enum { JOIN_S = 2 };
 
 _Static_assert((int)WS_FORWARD == FORWARD && (int)WS_BACKWARD == BACKWARD &&
                    (int)WS_BACKWARD_INPUT == BACKWARD_INPUT &&
-                   (int)WS_BACKWARD_WEIGHT == BACKWARD_WEIGHT,
+                   (int)WS_BACKWARD_WEIGHT == BACKWARD_WEIGHT && (int)WS_OPTIMIZER == OPTIMIZER,
                "passes are numbered alike inside and outside");
 
 struct ws_job {

@@ -222,7 +222,7 @@ static void send_order(struct leader *leader, long step)
     for (int i = 0; i < leader->team.size; i++) {
         const struct member *member = &leader->team.members[i];
         const int *first = &leader->graph.first[member->role];
-        struct order order = {step, directive.id, {0}};
+        struct order order = {.step = step, .id = directive.id};
         bool listed = true;
 
         for (int op = first[0]; directive.core_mhz && listed && op < first[1]; op++)

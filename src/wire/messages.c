@@ -233,8 +233,9 @@ bool read_step(const json_t *message, struct step_report *report)
 
 json_t *message_order(const struct order *order)
 {
-    return seal(MESSAGE_ORDER, json_pack("{sI si so}", "step", (json_int_t)order->step, "id",
-                                         order->id, "ops", write_ops(&order->ops)));
+    return seal(MESSAGE_ORDER,
+                json_pack("{sI si sf so}", "step", (json_int_t)order->step, "id", order->id,
+                          "lasts_s", order->lasts_s, "ops", write_ops(&order->ops)));
 }
 
 bool read_order(const json_t *message, struct order *order)
@@ -242,6 +243,7 @@ bool read_order(const json_t *message, struct order *order)
     *order = (struct order){
         .step = count_in(json_object_get(message, "step"), INT64_MAX / 2),
         .id = count_at(message, "id", INT32_MAX),
+        .lasts_s = fmax(measure_at(message, "lasts_s"), 0),
     };
     return order->step >= 0 && order->id >= 0 && read_ops(message, &order->ops);
 }

@@ -92,6 +92,7 @@ struct order {
     long step;
     int id;
     struct op_list ops; /* empty for the baseline */
+    double lasts_s;     /* how long a loop's step may keep its clock; 0 unlocks between steps */
 };
 
 json_t *message_order(const struct order *order);
