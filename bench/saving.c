@@ -1,8 +1,6 @@
 /* The main job's saving over more seeds than the tests have time for. */
 #include "support/virtual_job.h"
 
-#include "formats/profile_file.h"
-
 enum { FIRST_SEED = 2001, SEEDS = 60 };
 
 struct spread {
@@ -52,16 +50,12 @@ TEST(sweep_seeds)
     SCRATCH(arena);
     struct scenario h100 = scenario_default(0);
     struct profile profile;
-    struct error error;
 
     h100.setup.model = "h100";
     h100.steps = 400;
     sweep("4 x 8 on throttled H100s", h100, SEEDS / 3);
 
-    assert_ok(
-        profile_read(shared_data("pipeline/gpt3-175b-a100.csv").text, &arena, &profile, &error),
-        &error);
-    profile.idle_w = 83.64;
+    read_gpt3_profile(&arena, &profile);
     sweep("GPT-3 8 x 12 on A100s", scenario_gpt3(&profile, 0), SEEDS);
 }
 

@@ -84,6 +84,25 @@ double window_median(const struct window *window, int latest)
     return sort_for_median(values, copy_latest(window, latest, values));
 }
 
+static double reduce(const struct window *window, int latest, double (*choose)(double, double))
+{
+    double values[WINDOW_SIZE], chosen = NAN;
+
+    for (int i = copy_latest(window, latest, values) - 1; i >= 0; i--)
+        chosen = choose(chosen, values[i]);
+    return chosen;
+}
+
+double window_least(const struct window *window, int latest)
+{
+    return reduce(window, latest, fmin);
+}
+
+double window_most(const struct window *window, int latest)
+{
+    return reduce(window, latest, fmax);
+}
+
 struct tally window_tally(const struct window *window, int latest)
 {
     double values[WINDOW_SIZE], distances[WINDOW_SIZE];

@@ -28,4 +28,6 @@ void window_add(struct window *window, double value);
 
 /* Each of these looks at the `latest` values, or at all if there are fewer. */
 double window_median(const struct window *window, int latest);      /* NAN without values */
+double window_least(const struct window *window, int latest);       /* likewise */
+double window_most(const struct window *window, int latest);        /* likewise */
 struct tally window_tally(const struct window *window, int latest); /* leaves out stray values */

@@ -3,15 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-double step_energy_j(const struct graph *graph, const struct step *step)
-{
-    double energy_j = 0;
-
-    for (int rank = 0; rank < graph->ranks; rank++)
-        energy_j += step->ranks[rank].energy_j;
-    return energy_j;
-}
-
 double step_busy_s(const struct graph *graph, const struct step *step, int rank)
 {
     double busy_s = 0;

@@ -1,7 +1,8 @@
 /*
  * Watches whether planned steps are slower than allowed. It compares the span of a step's passes,
  * since clocks are left alone outside it, and data loading and logging there would only add noise.
- * Slowdowns are shares of the whole baseline step.
+ * (A loop keeps its clock, so its span is its step.) Slowdowns are shares of the whole baseline
+ * step.
  */
 #pragma once
 

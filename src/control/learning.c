@@ -33,8 +33,7 @@ static int nearest_offered(struct clocks offered, double mhz)
     return nearest;
 }
 
-/* A GPU as found may be throttled well below its top clock. Without readings, it is not. */
-static int baseline_mhz(const struct learning *learning, int rank)
+int learning_baseline_mhz(const struct learning *learning, int rank)
 {
     return nearest_offered(learning->offered, tally_mean(&learning->baseline.ranks[rank].core_mhz));
 }
@@ -42,9 +41,26 @@ static int baseline_mhz(const struct learning *learning, int rank)
 bool learning_is_throttled(const struct learning *learning)
 {
     for (int rank = 0; rank < learning->graph->ranks; rank++)
-        if (baseline_mhz(learning, rank) < learning->offered.core_mhz[0])
+        if (learning_baseline_mhz(learning, rank) < learning->offered.core_mhz[0])
             return true;
     return false;
+}
+
+bool learning_choose_safe(const struct learning *learning, double slowdown, int *core_mhz)
+{
+    const struct graph *graph = learning->graph;
+    const struct clocks offered = learning->offered;
+    bool lowered = false;
+
+    for (int op = 0; op < graph->count; op++) {
+        int found_mhz = learning_baseline_mhz(learning, graph->rank[op]), at = offered.count - 1;
+
+        while (offered.core_mhz[at] * (1 + slowdown) < found_mhz)
+            at--;
+        core_mhz[op] = offered.core_mhz[at] < found_mhz ? offered.core_mhz[at] : 0;
+        lowered |= core_mhz[op] > 0;
+    }
+    return lowered;
 }
 
 void learning_choose_probes(struct learning *learning)
@@ -54,8 +70,8 @@ void learning_choose_probes(struct learning *learning)
     for (int i = 0; i < PROBES; i++) {
         batch_clear(&learning->probes[i]);
         for (int rank = 0; rank < graph->ranks; rank++) {
-            int mhz =
-                nearest_offered(learning->offered, baseline_mhz(learning, rank) * probe_shares[i]);
+            int mhz = nearest_offered(learning->offered,
+                                      learning_baseline_mhz(learning, rank) * probe_shares[i]);
             for (int op = graph->first[rank]; op < graph->first[rank + 1]; op++)
                 learning->probe_mhz[i][op] = mhz;
         }
@@ -124,7 +140,7 @@ bool learning_calibrate(const struct learning *learning, struct arena *arena,
             return false;
         for (int rank = 0; rank < graph->ranks; rank++)
             fill_trial(batch, rank,
-                       probe < 0 ? baseline_mhz(learning, rank)
+                       probe < 0 ? learning_baseline_mhz(learning, rank)
                                  : probed_mhz(learning, probe, rank, &slow_locks),
                        trial);
     }
@@ -155,7 +171,7 @@ bool learning_confirms(const struct learning *learning, const struct profile *pr
     if (isnan(profile->idle_w) || !profile_covers(profile, graph, &unused))
         return false;
     for (int rank = 0; rank < graph->ranks; rank++) {
-        int mhz = baseline_mhz(learning, rank);
+        int mhz = learning_baseline_mhz(learning, rank);
         double busy_s = 0;
 
         for (int op = graph->first[rank]; op < graph->first[rank + 1]; op++) {

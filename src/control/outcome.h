@@ -4,12 +4,28 @@
 #include "control/ledger.h"
 #include "plan/planner.h"
 
+/* The steps that waited for a straggler. The ledger has no baseline for them. */
+struct straggling {
+    long steps;
+    double used_j;
+    double as_found_j; /* predicted */
+};
+
 /* What tuning has done so far. */
 struct history {
     struct ledger ledger;
+    struct straggling straggling;
     long first_planned_step; /* 0 until there is one */
     int probes, backoffs, recalibrations;
     bool reused_profile;
+};
+
+enum { OFFERS = 3 };
+
+/* What another --slowdown is predicted to do, in shares of the baseline. */
+struct offer {
+    double allowed; /* 0 for no offer */
+    double saving, slowdown;
 };
 
 struct outcome {
@@ -24,6 +40,7 @@ struct outcome {
 
     const struct pipeline *pipeline; /* of the latest plan; both NULL if there was none */
     const struct plan *plan;
+    struct offer offers[OFFERS];
 };
 
 /* The label on each figure that comes from the GPUs. */

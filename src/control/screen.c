@@ -4,17 +4,21 @@ enum { WARM_UP_STEPS = 2, USUAL_STEPS = 9 };
 
 #define INTERRUPTED 0.1 /* of a step, spent on something that steps do not usually hold */
 
-/* The passes' own times are taken out first, so a slow plan never looks like an interruption. */
+/*
+ * The passes' own times are taken out first, so a slow plan never looks like an interruption. But a
+ * loop's first pass opens as the step before ends, and holds whatever comes between. It is judged
+ * by the least that it could have taken on the GPU as found.
+ */
 static bool is_regular(struct screen *screen, const struct graph *graph, const struct step *step,
-                       double *scratch_s)
+                       double clock_share, double *scratch_s)
 {
     if (screen->seen++ < WARM_UP_STEPS || !step->op_s || !(step->ranks[0].time_s > 0))
         return false;
 
-    double time_s = step->ranks[0].time_s;
+    double time_s = step->ranks[0].time_s, opening_s = graph_is_loop(graph) ? step->op_s[0] : 0;
     double unexplained_s = time_s - graph_run(graph, step->op_s, 0, scratch_s);
-    window_add(&screen->unexplained_s, unexplained_s);
-    return unexplained_s <=
+    window_add(&screen->unexplained_s, unexplained_s + opening_s);
+    return unexplained_s + opening_s * clock_share <=
            window_median(&screen->unexplained_s, USUAL_STEPS) + INTERRUPTED * time_s;
 }
 
@@ -23,9 +27,9 @@ static bool is_regular(struct screen *screen, const struct graph *graph, const s
  * That is not done twice running, or a job interrupted every other step would teach nothing.
  */
 bool screen_passes(struct screen *screen, const struct graph *graph, const struct step *step,
-                   double *scratch_s)
+                   double clock_share, double *scratch_s)
 {
-    bool regular = is_regular(screen, graph, step, scratch_s),
+    bool regular = is_regular(screen, graph, step, clock_share, scratch_s),
          passes = regular && !screen->disturbed;
 
     screen->disturbed = !regular && (screen->last_passed || screen->disturbed);

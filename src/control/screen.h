@@ -10,6 +10,9 @@ struct screen {
     bool last_passed, disturbed;
 };
 
-/* Takes every step in turn. `scratch_s` has room for each of the graph's operations. */
+/*
+ * Takes every step in turn. `clock_share` is the first operation's clock over the baseline's, and
+ * `scratch_s` has room for each of the graph's operations.
+ */
 bool screen_passes(struct screen *screen, const struct graph *graph, const struct step *step,
-                   double *scratch_s);
+                   double clock_share, double *scratch_s);

@@ -6,6 +6,9 @@
  *
  * Whatever looks wrong under a plan, the first response is a check: a few steps at baseline. That
  * is always safe, and it tells a job that has become slower from a plan that makes it so.
+ *
+ * Steps that vary too much for any of this are BOUNDED until they settle: they run at a clock so
+ * near the baseline's that it needs neither a profile nor a guard.
  */
 #include "control/tuner.h"
 
@@ -24,7 +27,7 @@ enum {
     NOISY_BASELINE_STEPS = 24,
     RESTARTS_MAX = 3,
     SPOT_CHECK_EVERY = 97, /* primes, so as not to fall in with a job's own rhythm */
-    SPOT_CHECK_THROTTLED = 23,
+    SPOT_CHECK_OFTEN = 23,
     ODD_STEPS_MAX = 2,
     DISTURBANCE_STEPS = 12,
     NOISY_PROBE_STEPS = 12,
@@ -43,6 +46,7 @@ enum {
 #define FAR_TOO_SLOW 0.02  /* beyond what is allowed: more than caution can mend */
 #define THROTTLED_MARGIN 0.003
 #define TYPICAL_SLACK 0.05
+#define DOUBTED_ERRORS 1.5
 #define STRETCH_MAX 100
 
 bool tuner_open(struct tuner *tuner, const struct graph *graph, struct tuner_options options,
@@ -57,11 +61,8 @@ bool tuner_open(struct tuner *tuner, const struct graph *graph, struct tuner_opt
         .first_workload = true,
     };
     tuner->guard.allowed = tuner->options.slowdown = greater(options.slowdown, LEAST_SLOWDOWN);
-    tuner->plan_mhz = NEW(&tuner->arena, int, graph->count);
-    tuner->handover_s = NEW(&tuner->arena, double, graph->count);
-    tuner->expected_s = NEW(&tuner->arena, double, graph->ranks);
-    return timeline_create(graph, &tuner->arena, &tuner->timeline, error) &&
-           batch_create(graph, &tuner->arena, &tuner->check, error) &&
+    tuner->scratch_s = NEW(&tuner->arena, double, graph->count);
+    return batch_create(graph, &tuner->arena, &tuner->check, error) &&
            learning_create(graph, options.offered, &tuner->arena, &tuner->learning, error);
 }
 
@@ -79,7 +80,7 @@ void tuner_stand_aside(struct tuner *tuner)
 
 static bool is_planned(const struct tuner *tuner, const struct step *step)
 {
-    return tuner->plan_order && step->order == tuner->plan_order;
+    return step->order != ORDER_BASELINE && step->order == tuner->course.directive.id;
 }
 
 static double step_s_of(const struct batch *batch)
@@ -90,6 +91,14 @@ static double step_s_of(const struct batch *batch)
 static long steps_in(const struct batch *batch, struct duration duration)
 {
     return lround(clamp(ceil(duration.seconds / step_s_of(batch)), duration.steps, 1000));
+}
+
+static long steps_in_probe(const struct tuner *tuner)
+{
+    const struct batch *baseline = &tuner->learning.baseline;
+    double for_noise = square(batch_variation(baseline) / PROBE_PRECISION);
+
+    return lround(greater((double)steps_in(baseline, PROBE), lesser(for_noise, NOISY_PROBE_STEPS)));
 }
 
 /* A noisy job is measured for longer, until its mean is sharp enough to guard the slowdown by. */
@@ -103,69 +112,89 @@ static bool is_measured(const struct tuner *tuner, const struct batch *batch,
            (error <= tuner->options.slowdown / 3 || steps >= NOISY_BASELINE_STEPS);
 }
 
-static void expect_plan(struct tuner *tuner)
+static void drop_plan(struct tuner *tuner)
 {
-    const struct graph *graph = tuner->graph;
-    const struct timeline *timeline = &tuner->timeline;
-
-    for (int rank = 0; rank < graph->ranks; rank++)
-        tuner->expected_s[rank] = 0;
-    for (int op = 0; op < graph->count; op++) {
-        int mhz = tuner->plan.core_mhz[op];
-        tuner->plan_mhz[op] =
-            mhz == profile_top(&tuner->profile, graph->ops[op]).core_mhz ? 0 : mhz;
-        tuner->handover_s[op] = handover_s(&tuner->pipeline, tuner->plan.core_mhz, op);
-        tuner->expected_s[graph->rank[op]] += timeline->finish_s[op] - timeline->start_s[op];
-    }
-    tuner->phase = PLANNED;
-    tuner->plan_order = ++tuner->legacy.last_order;
-    tuner->plans_made++;
-    tuner->odd_steps = 0;
-    guard_watch_new_plan(&tuner->guard);
+    arena_free(&tuner->plan_arena);
+    tuner->plan.core_mhz = NULL;
+    tuner->course = (struct course){0};
 }
 
 static bool make_plan(struct tuner *tuner, struct error *error)
 {
-    SCRATCH(scratch);
     double switch_s =
         isnan(tuner->options.switch_s) ? tally_mean(&tuner->switch_s) : tuner->options.switch_s;
-    struct profile cautious;
+    struct arena *arena = &tuner->plan_arena;
 
+    drop_plan(tuner);
     tuner->switch_assumed = isnan(switch_s);
-    tuner->pipeline = (struct pipeline){tuner->graph, &tuner->profile,
-                                        tuner->switch_assumed ? ASSUMED_SWITCH_S : switch_s, false};
-    struct pipeline pipeline = {tuner->graph, &cautious, tuner->pipeline.switch_s, false};
-    struct cost baseline;
+    tuner->pipeline = (struct pipeline){
+        .graph = tuner->graph,
+        .profile = &tuner->profile,
+        .switch_s = tuner->switch_assumed ? ASSUMED_SWITCH_S : switch_s,
+        .cyclic = graph_is_loop(tuner->graph),
+    };
+    tuner->caution.jitter = (struct luck){batch_jitter(&tuner->learning.baseline), SWITCH_JITTER};
+    if (!plan_cautiously(&tuner->pipeline, tuner->caution, tuner->aim, false, arena, &tuner->plan,
+                         error) ||
+        !course_lay(&tuner->pipeline, tuner->plan.core_mhz, arena, &tuner->course, error))
+        return false;
 
-    arena_free(&tuner->plan_arena);
-    tuner->plan.core_mhz = NULL;
-    if (!profile_stretch(&tuner->profile, tuner->stretch, &scratch, &cautious, error) ||
-        !plan_baseline(&pipeline, &baseline, error))
-        return false;
-    struct goal goal = {.deadline_s = baseline.time_s * (1 + tuner->aim),
-                        .jitter = {batch_jitter(&tuner->learning.baseline), SWITCH_JITTER}};
-    if (!plan_pipeline(&pipeline, goal, &tuner->plan_arena, &tuner->plan, error))
-        return false;
-    tuner->plan.cost = timeline_run(&tuner->timeline, &tuner->pipeline, tuner->plan.core_mhz, NULL);
-    expect_plan(tuner);
+    tuner->plan.cost = tuner->course.cost;
+    tuner->course.directive.id = ++tuner->legacy.last_order;
+    tuner->phase = PLANNED;
+    tuner->plans_made++;
+    tuner->odd_steps = 0;
+    guard_watch_new_plan(&tuner->guard);
     return true;
 }
 
 /* A throttled GPU's baseline moves by whole clock steps as it warms and cools: leave it room. */
-static double full_aim(const struct tuner *tuner)
+static double aim_for(const struct tuner *tuner, double allowed)
 {
-    double aim = guard_aim(tuner->options.slowdown);
+    double aim = guard_aim(allowed);
 
     return tuner->throttled ? aim - lesser(aim / 2, THROTTLED_MARGIN) : aim;
+}
+
+/*
+ * A pipeline's plan uses slack, and noise in its profile does little harm. A loop's spends the
+ * allowance itself, on clocks that a few noisy probes may have flattered.
+ */
+static double doubt_for(const struct tuner *tuner, double allowed)
+{
+    const struct batch *baseline = &tuner->learning.baseline;
+    double error = batch_variation(baseline) *
+                   sqrt(1 / (double)batch_steps(baseline) + 1 / (double)steps_in_probe(tuner));
+
+    if (!graph_is_loop(tuner->graph))
+        return 0;
+    return greater(DOUBTED_ERRORS * error - (allowed - guard_aim(allowed)), 0);
+}
+
+bool tuner_offer(const struct tuner *tuner, double allowed, struct offer *offer,
+                 struct error *error)
+{
+    SCRATCH(scratch);
+    struct caution caution = {0, doubt_for(tuner, allowed), tuner->caution.jitter};
+    struct course course;
+    struct plan plan;
+
+    if (!plan_cautiously(&tuner->pipeline, caution, aim_for(tuner, allowed), false, &scratch, &plan,
+                         error) ||
+        !course_lay(&tuner->pipeline, plan.core_mhz, &scratch, &course, error))
+        return false;
+    *offer = (struct offer){allowed, 1 - course.cost.energy_j / plan.baseline.energy_j,
+                            course.cost.time_s / plan.baseline.time_s - 1};
+    return true;
 }
 
 static bool make_first_plan(struct tuner *tuner, struct error *error)
 {
     const struct batch *baseline = &tuner->learning.baseline;
 
-    tuner->stretch = 0;
+    tuner->caution = (struct caution){.doubt = doubt_for(tuner, tuner->options.slowdown)};
     tuner->throttled = learning_is_throttled(&tuner->learning);
-    tuner->aim = full_aim(tuner);
+    tuner->aim = aim_for(tuner, tuner->options.slowdown);
     tuner->plan_ordered = 0;
     guard_rebase(&tuner->guard, batch_steps(baseline), step_s_of(baseline));
     return make_plan(tuner, error);
@@ -174,15 +203,12 @@ static bool make_first_plan(struct tuner *tuner, struct error *error)
 /* Probing slows a job. It is done again once at will, and after that ever more rarely. */
 static void start_probing(struct tuner *tuner, long index)
 {
-    const struct batch *baseline = &tuner->learning.baseline;
     struct legacy *legacy = &tuner->legacy;
-    double for_noise =
-        lesser(square(batch_variation(baseline) / PROBE_PRECISION), NOISY_PROBE_STEPS);
 
     learning_choose_probes(&tuner->learning);
     tuner->options.stored = NULL;
     tuner->phase = PROBING;
-    tuner->probe_steps = lround(greater((double)steps_in(baseline, PROBE), for_noise));
+    tuner->probe_steps = steps_in_probe(tuner);
     tuner->probing_ordered = 0;
     tuner->first_probe_order = legacy->last_order + 1;
     legacy->last_order += PROBES;
@@ -197,7 +223,7 @@ static bool is_odd(const struct tuner *tuner, const struct step *step, double le
 
     for (int rank = 0; rank < tuner->graph->ranks; rank++) {
         double expected_s = step->order == ORDER_BASELINE ? baseline->ranks[rank].busy_s.mean
-                                                          : tuner->expected_s[rank];
+                                                          : tuner->course.busy_s[rank];
         if (fabs(step_busy_s(tuner->graph, step, rank) / expected_s - 1) >
             batch_tolerance(baseline, rank, least))
             return true;
@@ -219,6 +245,40 @@ static bool adopt_stored(struct tuner *tuner, struct error *error)
     return make_first_plan(tuner, error);
 }
 
+static bool bound(struct tuner *tuner, struct error *error)
+{
+    drop_plan(tuner);
+    int *core_mhz = NEW(&tuner->plan_arena, int, tuner->graph->count);
+    if (!core_mhz)
+        return fail_memory(error);
+
+    if (!learning_choose_safe(&tuner->learning, tuner->options.slowdown, core_mhz)) {
+        warn(tuner->warnings, "the steps vary too much to plan for, so they are only measured "
+                              "until they settle (with --slowdown 2%% or more they would save)");
+        batch_clear(&tuner->learning.baseline);
+        return true;
+    }
+    warn(tuner->warnings, "the steps vary too much to plan for, so until they settle they run at "
+                          "one clock that cannot slow them by more than is allowed");
+    tuner->course.directive = (struct directive){++tuner->legacy.last_order, core_mhz, NULL};
+    tuner->phase = BOUNDED;
+    batch_clear(&tuner->check);
+    return true;
+}
+
+static void await_calm(struct tuner *tuner, const struct step *step)
+{
+    batch_add(&tuner->check, step);
+    if (batch_steps(&tuner->check) < NOISY_BASELINE_STEPS)
+        return;
+    if (batch_variation(&tuner->check) < MOST_VARIATION / 2) {
+        tuner->phase = MEASURING;
+        batch_clear(&tuner->learning.baseline);
+        ledger_close(&tuner->history->ledger);
+    }
+    batch_clear(&tuner->check);
+}
+
 static bool measure(struct tuner *tuner, const struct step *step, struct error *error)
 {
     struct batch *baseline = &tuner->learning.baseline;
@@ -235,12 +295,8 @@ static bool measure(struct tuner *tuner, const struct step *step, struct error *
         step->index < tuner->rest_until)
         return true;
 
-    if (batch_variation(baseline) > MOST_VARIATION) {
-        warn(tuner->warnings,
-             "the steps vary too much to plan for, so they are only measured until they settle");
-        batch_clear(baseline);
-        return true;
-    }
+    if (batch_variation(baseline) > MOST_VARIATION)
+        return bound(tuner, error);
     if (stored && learning_confirms(&tuner->learning, stored))
         return adopt_stored(tuner, error);
     if (step->index >= tuner->legacy.probe_after)
@@ -261,7 +317,7 @@ static bool finish_probing(struct tuner *tuner, struct error *error)
         learn_again(tuner);
         return true;
     }
-    tuner->plan.core_mhz = NULL;
+    drop_plan(tuner);
     arena_free(&tuner->profile_arena);
     if (!learning_calibrate(&tuner->learning, &tuner->profile_arena, &tuner->profile,
                             tuner->warnings, error))
@@ -289,7 +345,7 @@ static void back_off(struct tuner *tuner, double slowdown)
     double growth = 1 + clamp(excess / TYPICAL_SLACK, 0.02, 1);
 
     tuner->aim = greater(tuner->aim - excess, tuner->aim / 2);
-    tuner->stretch = lesser((1 + tuner->stretch) * growth - 1, STRETCH_MAX);
+    tuner->caution.stretch = lesser((1 + tuner->caution.stretch) * growth - 1, STRETCH_MAX);
 }
 
 static bool finish_check(struct tuner *tuner, long index, struct error *error)
@@ -329,7 +385,7 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
         return false;
     /* The profile misjudges this plan's steps, but probing again is no cure: expect what comes. */
     for (int rank = 0; tuner->plan_was_odd && rank < tuner->graph->ranks; rank++)
-        tuner->expected_s[rank] = NAN;
+        tuner->course.busy_s[rank] = NAN;
     return true;
 }
 
@@ -338,10 +394,10 @@ static bool relax_caution(struct tuner *tuner, struct error *error)
 {
     tuner->legacy.probing_pause /= 2;
     guard_watch_new_plan(&tuner->guard); /* steps so old no longer compare with the baseline */
-    if (tuner->stretch == 0)
+    if (tuner->caution.stretch == 0)
         return true;
-    tuner->stretch = tuner->stretch < 0.03 ? 0 : tuner->stretch / 2;
-    tuner->aim = (tuner->aim + full_aim(tuner)) / 2;
+    tuner->caution.stretch = tuner->caution.stretch < 0.03 ? 0 : tuner->caution.stretch / 2;
+    tuner->aim = (tuner->aim + aim_for(tuner, tuner->options.slowdown)) / 2;
     return make_plan(tuner, error);
 }
 
@@ -350,8 +406,8 @@ static bool watch(struct tuner *tuner, const struct step *step, struct error *er
     bool planned = is_planned(tuner, step);
 
     for (int rank = 0; planned && rank < tuner->graph->ranks; rank++)
-        if (isnan(tuner->expected_s[rank]))
-            tuner->expected_s[rank] = step_busy_s(tuner->graph, step, rank);
+        if (isnan(tuner->course.busy_s[rank]))
+            tuner->course.busy_s[rank] = step_busy_s(tuner->graph, step, rank);
     tuner->odd_steps = is_odd(tuner, step, ODD) ? tuner->odd_steps + 1 : 0;
 
     /* One odd step by itself is the job's doing, such as a long batch. */
@@ -390,7 +446,7 @@ static void book(struct tuner *tuner, const struct step *step)
     struct ledger *ledger = &history->ledger;
     bool doubtful = tuner->phase == CHECKING || (tuner->phase == PLANNED && tuner->odd_steps);
     bool planned = is_planned(tuner, step);
-    double time_s = step->ranks[0].time_s, energy_j = step_energy_j(tuner->graph, step);
+    double time_s = step->ranks[0].time_s, energy_j = step->energy_j;
 
     /* After trouble, a GPU whose clock was ever changed cannot be trusted to be as found. */
     if (tuner->phase == STANDING_ASIDE && tuner->legacy.last_order)
@@ -436,17 +492,33 @@ static bool learn_from(struct tuner *tuner, const struct step *step, struct erro
         batch_add(&tuner->check, step);
         return !is_measured(tuner, &tuner->check, CONFIRMATION) ||
                finish_check(tuner, step->index, error);
+    case BOUNDED:
+        if (planned)
+            await_calm(tuner, step);
+        break;
     case STANDING_ASIDE:
         break;
     }
     return true;
 }
 
+/* The clock that a step's first operation was ordered to run at, over the baseline's. */
+static double opening_share(const struct tuner *tuner, const struct step *step)
+{
+    int probe = probe_of(tuner, step->order);
+    int mhz = probe >= 0                ? tuner->learning.probe_mhz[probe][0]
+              : is_planned(tuner, step) ? tuner->course.directive.core_mhz[0]
+                                        : 0;
+
+    return mhz ? (double)mhz / learning_baseline_mhz(&tuner->learning, 0) : 1;
+}
+
 bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *error)
 {
     bool ok = true;
 
-    if (screen_passes(&tuner->screen, tuner->graph, step, tuner->timeline.finish_s)) {
+    if (screen_passes(&tuner->screen, tuner->graph, step, opening_share(tuner, step),
+                      tuner->scratch_s)) {
         ok = learn_from(tuner, step, error);
         book(tuner, step);
     } else if (is_planned(tuner, step)) {
@@ -456,10 +528,20 @@ bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *e
         step->index >= tuner->probing_ends)
         ok = finish_probing(tuner, error);
     if (!ok) {
-        tuner->plan.core_mhz = NULL;
+        drop_plan(tuner);
         tuner_stand_aside(tuner);
     }
     return ok;
+}
+
+/* Whatever had begun to look wrong was the straggler's doing. */
+void tuner_overlook(struct tuner *tuner)
+{
+    if (!tuner_has_plan(tuner))
+        return;
+    tuner->phase = PLANNED;
+    tuner->odd_steps = 0;
+    tuner->history->ledger.doubtful = (struct account){0};
 }
 
 struct directive tuner_direct(struct tuner *tuner, long step)
@@ -473,13 +555,13 @@ struct directive tuner_direct(struct tuner *tuner, long step)
         return (struct directive){tuner->first_probe_order + probe,
                                   tuner->learning.probe_mhz[probe], NULL};
     }
-    if (tuner->phase != PLANNED || step < tuner->rest_until)
+    if ((tuner->phase != PLANNED && tuner->phase != BOUNDED) || step < tuner->rest_until)
         return baseline;
 
     /* GPUs drift as they warm, so the baseline is measured again from time to time. */
     long spot_check = steps_in(&tuner->learning.baseline, SPOT_CHECK);
-    int every = tuner->throttled ? SPOT_CHECK_THROTTLED : SPOT_CHECK_EVERY;
+    int every = tuner->throttled || tuner->phase == BOUNDED ? SPOT_CHECK_OFTEN : SPOT_CHECK_EVERY;
     if (tuner->plan_ordered++ / spot_check % every == every - 1)
         return baseline;
-    return (struct directive){tuner->plan_order, tuner->plan_mhz, tuner->handover_s};
+    return tuner->course.directive;
 }

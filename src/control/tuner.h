@@ -1,11 +1,12 @@
 /*
- * Tunes a running pipeline: measure a baseline, probe, calibrate, plan, and then keep watch.
+ * Tunes a running job: measure a baseline, probe, calibrate, plan, and then keep watch.
  *
  * The tuner is told of each finished step, and is asked for each coming step's clocks. It is asked
  * a few steps ahead, so each answer has an id by which its steps are known when they come back.
  */
 #pragma once
 
+#include "control/course.h"
 #include "control/guard.h"
 #include "control/learning.h"
 #include "control/outcome.h"
@@ -26,7 +27,7 @@ struct tuner_options {
     struct legacy legacy;
 };
 
-enum phase { MEASURING, PROBING, PLANNED, CHECKING, STANDING_ASIDE };
+enum phase { MEASURING, PROBING, PLANNED, CHECKING, BOUNDED, STANDING_ASIDE };
 
 struct tuner {
     const struct graph *graph;
@@ -38,7 +39,7 @@ struct tuner {
     enum phase phase;
     long rest_until; /* no clock is changed before this step */
     struct legacy legacy;
-    struct timeline timeline;
+    double *scratch_s;
     struct screen screen;
     struct tally switch_s;
 
@@ -54,12 +55,10 @@ struct tuner {
 
     struct pipeline pipeline;
     struct plan plan;
-    int plan_order;
-    int *plan_mhz; /* with 0 for the top clock */
-    double *handover_s;
-    double *expected_s; /* each rank's working time under the plan */
+    struct course course; /* the plan's, or while BOUNDED only a directive */
     long plan_ordered;
-    double stretch, aim; /* the caution that back-offs have added */
+    struct caution caution; /* back-offs add to this, and lower the aim */
+    double aim;
     bool switch_assumed, throttled;
 
     struct guard guard;
@@ -76,12 +75,17 @@ void tuner_close(struct tuner *tuner);
 /* On failure the tuner stands aside. */
 bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *error);
 
-/* The clocks for one step of the whole job. */
-struct directive {
-    int id;
-    const int *core_mhz;      /* of each operation, with 0 for unlocked; NULL for the baseline */
-    const double *handover_s; /* see timeline.h; NULL to ask for each clock as a pass ends */
-};
+/* Takes the place of `tuner_observe` for a step that a straggler has made useless. */
+void tuner_overlook(struct tuner *tuner);
+
+static inline bool tuner_has_plan(const struct tuner *tuner)
+{
+    return tuner->phase == PLANNED || tuner->phase == CHECKING;
+}
+
+/* Predicts what the latest profile would save if `allowed` were the slowdown. */
+bool tuner_offer(const struct tuner *tuner, double allowed, struct offer *offer,
+                 struct error *error);
 
 struct directive tuner_direct(struct tuner *tuner, long step);
 

@@ -130,6 +130,11 @@ static void end_step(struct rank *rank, double now_s)
 {
     struct step_report *report = &rank->report;
 
+    rank->unmarked = rank->whole && !rank->in_pass && report->ops.count == 0;
+    if (rank->unmarked) {
+        report->span_s = report->time_s;
+        op_list_add(&report->ops, (struct op_entry){{0, WHOLE_STEP, 0}, report->time_s, 0});
+    }
     if (!rank->whole || rank->in_pass)
         report->ops.count = 0;
     report->core_mhz = meter_take_clock(&rank->meter, &report->reasons);
@@ -144,15 +149,21 @@ static void end_step(struct rank *rank, double now_s)
     rank->ended[rank->ended_count++] = (struct ended_step){*report, {now_s, NAN, 0}};
 }
 
-static void begin_step(struct rank *rank, long step)
+static void begin_step(struct rank *rank, long step, double now_s)
 {
     while (rank->order_count > 1 && rank->orders[1].step <= step)
         drop_first_order(rank);
     rank->on_plan = rank->lever.leased && step - rank->orders[0].step <= ORDER_LIFE_STEPS;
     rank->report = (struct step_report){
         .step = step, .order = rank->on_plan ? rank->orders[0].id : ORDER_BASELINE};
+    rank->step_began_s = now_s;
     rank->whole = true;
     rank->in_pass = false;
+}
+
+static bool is_one_clock(const struct op_list *plan)
+{
+    return plan->count == 1 && plan->items[0].op.pass == WHOLE_STEP;
 }
 
 static void begin_pass(struct rank *rank, struct op op)
@@ -161,7 +172,8 @@ static void begin_pass(struct rank *rank, struct op op)
     int done = rank->report.ops.count;
 
     rank->whole &= !rank->in_pass && rank->report.step >= 0;
-    rank->on_plan &= done < plan->count && op_equal(plan->items[done].op, op);
+    rank->on_plan &=
+        is_one_clock(plan) || (done < plan->count && op_equal(plan->items[done].op, op));
     rank->in_pass = true;
     rank->op = op;
     rank->begin_s = rank->report.time_s;
@@ -180,18 +192,26 @@ static void end_pass(struct rank *rank)
     report->span_s = report->time_s - rank->first_begin_s;
 }
 
-/* The clock for the pass that is running or comes next. Outside the plan the GPU is left alone. */
+/*
+ * The clock for the pass that is running or comes next. Outside the plan the GPU is left alone.
+ * A loop's plan goes round without a break, so there it is a step that lasts too long, such as one
+ * that holds an evaluation, which leaves the plan.
+ */
 static int wanted_mhz(const struct rank *rank, double now_s)
 {
-    const struct op_list *plan = &rank->orders[0].ops;
+    const struct order *order = &rank->orders[0];
+    const struct op_list *plan = &order->ops;
+    bool loops = order->lasts_s > 0;
     int next = rank->report.ops.count;
 
-    if (!rank->on_plan || !rank->whole || next >= plan->count)
+    if (!rank->on_plan || !rank->whole || plan->count == 0 ||
+        (loops && now_s - rank->step_began_s > order->lasts_s))
         return 0;
-    if (rank->in_pass && next + 1 < plan->count &&
-        now_s - rank->active_s >= plan->items[next].time_s)
+    if (rank->in_pass && next < plan->count && now_s - rank->active_s >= plan->items[next].time_s)
         next++;
-    return plan->items[next].core_mhz;
+    if (next < plan->count)
+        return plan->items[next].core_mhz;
+    return loops ? plan->items[0].core_mhz : 0;
 }
 
 static void follow_stream(struct rank *rank, double now_s)
@@ -209,14 +229,14 @@ static void follow_stream(struct rank *rank, double now_s)
         rank->whole &= !mark->after_loss;
         if (mark->kind == MARK_STEP) {
             end_step(rank, now_s);
-            begin_step(rank, mark->step);
+            begin_step(rank, mark->step, now_s);
         } else if (mark->kind == MARK_BEGIN) {
             begin_pass(rank, mark->op);
         } else {
             end_pass(rank);
         }
     }
-    rank->meter.working = rank->in_pass;
+    rank->meter.working = rank->in_pass || rank->unmarked;
     rank->lever.wanted_mhz = wanted_mhz(rank, now_s);
     if (lap == LAP_FAILED) {
         rank->timing = false;

@@ -50,8 +50,10 @@ struct rank {
 
     struct step_report report; /* of the step under way */
     bool whole, on_plan, in_pass;
+    bool unmarked; /* the step before showed no passes */
     struct op op;
-    double first_begin_s, begin_s;
+    double first_begin_s, begin_s; /* into the step, by the stream's clock */
+    double step_began_s;
 
     struct ended_step ended[RANK_BACKLOG];
     int ended_count;

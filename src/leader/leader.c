@@ -12,7 +12,14 @@
  */
 enum { STRANGE_STEP = 3, STRANGENESS_MAX = 9 };
 
-enum { LEAD_STEPS_MAX = 128 };
+/* Counted in the same way, but across schedules. A loop that gets so far runs at one clock. */
+enum { UNREST_MAX = 60 };
+
+enum { LEAD_STEPS_MAX = 128, USUAL_STEPS = 5, OFFERED_OPS_MAX = 1 << 12 };
+
+/* A loop's step keeps its clock for so many usual steps, and so long on top. */
+#define OVERSTAY 2
+#define OVERSTAY_S 0.1
 
 /* A rank is missing if it has not come by the time that another has trained for so long. */
 #define ATTENDANCE_S 30
@@ -106,6 +113,7 @@ bool leader_hear(struct leader *leader, struct link *link)
 
 static void stop_tuning(struct leader *leader)
 {
+    pacer_close(&leader->pacer);
     tuner_close(&leader->tuner);
     arena_free(&leader->arena);
     leader->tuning = leader->new_team = false;
@@ -121,7 +129,7 @@ static bool start_tuning(struct leader *leader, struct error *error)
 
     if (leader->new_team)
         legacy.probe_after = 0; /* its steps count from 0 again */
-    leader->history.recalibrations += leader->tuning;
+    leader->history.recalibrations += leader->tuning && leader->tuner.plans_made;
     ledger_close(&leader->history.ledger);
     stop_tuning(leader);
     if (!team_draw_graph(&leader->team, arena, &leader->graph, error)) {
@@ -131,9 +139,11 @@ static bool start_tuning(struct leader *leader, struct error *error)
     if (cache && !cache_name(cache, &leader->team, &leader->graph, &leader->cache_file, error))
         return false;
 
+    int replicas = leader->team.replicas;
     leader->gpu = leader->team.members[0].hello.gpu;
-    leader->op_s = NEW(arena, double, leader->graph.count);
-    leader->ranks = NEW(arena, struct rank_step, leader->graph.ranks);
+    leader->replicas = NEW(arena, struct step, replicas);
+    leader->op_s = NEW(arena, double, (size_t)replicas * leader->graph.count);
+    leader->ranks = NEW(arena, struct rank_step, replicas * leader->graph.ranks);
     struct tuner_options options = {
         .slowdown = leader->options.slowdown,
         .switch_s = leader->options.switch_s,
@@ -144,7 +154,8 @@ static bool start_tuning(struct leader *leader, struct error *error)
     if (arena->failed)
         return fail_memory(error);
     leader->tuning = tuner_open(&leader->tuner, &leader->graph, options, &leader->history,
-                                &leader->warnings, error);
+                                &leader->warnings, error) &&
+                     pacer_open(&leader->pacer, &leader->tuner, replicas, error);
     if (*leader->obstacle)
         tuner_stand_aside(&leader->tuner);
     return leader->tuning;
@@ -159,10 +170,14 @@ static void announce_plan(const struct leader *leader)
                 leader->steps, leader->tuner.probed ? "" : " with a stored profile",
                 100 * (1 - plan->cost.energy_j / plan->baseline.energy_j));
     leader->options.say(text);
+    if (leader->graph.ops[0].pass == WHOLE_STEP)
+        leader->options.say(leader->unrest == UNREST_MAX
+                                ? "the job's passes keep changing, so each step runs at one clock"
+                                : "the job's passes are hidden, so each step runs at one clock");
 }
 
 /* A record that cannot be kept costs the job nothing, so it is only a warning. */
-static void keep_records(struct leader *leader, const char *kind)
+static void keep_records(struct leader *leader)
 {
     const struct tuner *tuner = &leader->tuner;
     const char *cache = leader->options.cache_folder;
@@ -173,7 +188,7 @@ static void keep_records(struct leader *leader, const char *kind)
     bool new_profile = learnt || (replanned && leader->plans_kept == 0);
     struct error error;
 
-    if (!run_folder_add_step(folder, &leader->team, kind, &error) ||
+    if (!run_folder_add_step(folder, &leader->team, &error) ||
         (new_profile && !run_folder_add_profile(folder, &tuner->profile, &error)) ||
         (replanned && !run_folder_add_plan(folder, &leader->graph, tuner->plan.core_mhz, &error))) {
         warn(&leader->warnings, "%s", error.text);
@@ -190,65 +205,100 @@ static void keep_records(struct leader *leader, const char *kind)
     }
 }
 
+static bool observe_step(struct leader *leader, struct error *error)
+{
+    const struct graph *graph = &leader->graph;
+
+    for (long i = 0; i < leader->team.replicas; i++)
+        leader->replicas[i] =
+            team_read_step(&leader->team, graph, (int)i, leader->op_s + i * graph->count,
+                           leader->ranks + i * graph->ranks);
+    window_add(&leader->step_s, leader->ranks[0].time_s);
+    return pacer_observe(&leader->pacer, leader->replicas, error);
+}
+
+/* Finds whether this step follows the graph, which is drawn anew if the schedule has changed. */
+static bool match_step(struct leader *leader, bool *follows, struct error *error)
+{
+    struct team *team = &leader->team;
+    enum shape shape = team_step_shape(team);
+    bool known = leader->tuning && !leader->new_team;
+    bool loop = shape == SHAPE_LOOP || shape == SHAPE_UNMARKED;
+
+    *follows = false;
+    if (shape == SHAPE_BROKEN ||
+        (shape == SHAPE_UNMARKED && known && !graph_is_loop(&leader->graph)))
+        return true;
+    if (loop && leader->unrest == UNREST_MAX)
+        team_flatten_step(team);
+    *follows = known && team_step_follows(team, &leader->graph);
+
+    int change = *follows ? -1 : STRANGE_STEP;
+    leader->strangeness = max_int(leader->strangeness + change, 0);
+    if (loop && leader->unrest < UNREST_MAX)
+        leader->unrest = (int)clamp(leader->unrest + change, 0, UNREST_MAX);
+    if (known && leader->strangeness < STRANGENESS_MAX)
+        return true;
+    *follows = start_tuning(leader, error);
+    return *follows || (shape == SHAPE_LOOP && !leader->arena.failed);
+}
+
 static void take_step(struct leader *leader)
 {
     struct team *team = &leader->team;
-    struct step step = {.index = team->members[0].reports[0].step, .order = ORDER_MIXED};
-    bool whole = team_step_is_whole(team), ok = true;
-    bool follows = leader->tuning && !leader->new_team && team_step_follows(team, &leader->graph);
-    const char *kind = "other";
+    struct step stray = {.index = team->members[0].reports[0].step, .order = ORDER_MIXED};
     struct error error;
+    bool follows, ok = match_step(leader, &follows, &error);
 
     leader->steps++;
-    leader->strangeness =
-        follows ? max_int(leader->strangeness - 1, 0) : leader->strangeness + whole * STRANGE_STEP;
-    if (whole && (!leader->tuning || leader->new_team || leader->strangeness >= STRANGENESS_MAX))
-        follows = ok = start_tuning(leader, &error);
-    if (follows) {
-        step = team_merge_step(team, &leader->graph, leader->op_s, leader->ranks);
-        kind = tuner_name_order(&leader->tuner, step.order);
-    }
-    if (leader->tuning)
-        ok = tuner_observe(&leader->tuner, &step, &error);
+    for (struct member *member = team->members; member < team->members + team->size; member++)
+        member->kind =
+            follows ? pacer_name_order(&leader->pacer, member->reports[0].order) : "other";
+    if (follows)
+        ok = observe_step(leader, &error);
+    else if (leader->tuning)
+        ok = tuner_observe(&leader->tuner, &stray, &error);
     if (!ok)
         leader_stand_aside(leader, error.text);
-    keep_records(leader, kind);
+    keep_records(leader);
 }
 
-static void send_order(struct leader *leader, long step)
+static void send_order(const struct leader *leader, const struct member *member, struct order order)
 {
-    struct directive directive = tuner_direct(&leader->tuner, step);
+    struct directive directive = pacer_direct(&leader->pacer, member->replica);
+    const int *first = &leader->graph.first[member->role];
+    bool listed = true;
 
-    for (int i = 0; i < leader->team.size; i++) {
-        const struct member *member = &leader->team.members[i];
-        const int *first = &leader->graph.first[member->role];
-        struct order order = {.step = step, .id = directive.id};
-        bool listed = true;
-
-        for (int op = first[0]; directive.core_mhz && listed && op < first[1]; op++)
-            listed = op_list_add(
-                &order.ops,
-                (struct op_entry){
-                    .op = leader->graph.ops[op],
-                    .time_s = directive.handover_s ? directive.handover_s[op] : INFINITY,
-                    .core_mhz = directive.core_mhz[op],
-                });
-        if (listed && member->link)
-            link_send(member->link, message_order(&order));
-        op_list_free(&order.ops);
-    }
+    order.id = directive.id;
+    for (int op = first[0]; directive.core_mhz && listed && op < first[1]; op++)
+        listed = op_list_add(
+            &order.ops, (struct op_entry){
+                            .op = leader->graph.ops[op],
+                            .time_s = directive.handover_s ? directive.handover_s[op] : INFINITY,
+                            .core_mhz = directive.core_mhz[op],
+                        });
+    if (listed && member->link)
+        link_send(member->link, message_order(&order));
+    op_list_free(&order.ops);
 }
 
 /* The step after the one just reported is already running, so orders are for later ones. */
 static void send_orders(struct leader *leader, long reported)
 {
-    double step_s = greater(leader->ranks[0].time_s, ROUND_TRIP_S / LEAD_STEPS_MAX);
+    double usual_s = window_median(&leader->step_s, USUAL_STEPS);
+    double step_s = fmax(usual_s, ROUND_TRIP_S / LEAD_STEPS_MAX);
     long last = reported + 2 + (long)(ROUND_TRIP_S / step_s);
+    struct order order = {.lasts_s =
+                              graph_is_loop(&leader->graph) ? OVERSTAY * step_s + OVERSTAY_S : 0};
 
     if (leader->next_order < reported + 2)
         leader->next_order = reported + 2;
-    while (leader->next_order <= last)
-        send_order(leader, leader->next_order++);
+    while (leader->next_order <= last) {
+        order.step = leader->next_order++;
+        pacer_prepare(&leader->pacer, order.step);
+        for (int i = 0; i < leader->team.size; i++)
+            send_order(leader, &leader->team.members[i], order);
+    }
 }
 
 static bool check_attendance(const struct team *team, struct error *error)
@@ -310,6 +360,16 @@ static void explain_no_saving(struct leader *leader)
     leader_stand_aside(leader, error.text);
 }
 
+/* They are only advice, so one that cannot be made, or not quickly, is left out. */
+static void make_offers(const struct tuner *tuner, struct offer offers[static OFFERS])
+{
+    static const double allowances[OFFERS] = {0.02, 0.05, 0.1};
+    struct error unused;
+
+    for (int i = 0; i < OFFERS && tuner->graph->count <= OFFERED_OPS_MAX; i++)
+        tuner_offer(tuner, allowances[i], &offers[i], &unused);
+}
+
 struct outcome leader_finish(struct leader *leader)
 {
     const struct team *team = &leader->team;
@@ -326,6 +386,8 @@ struct outcome leader_finish(struct leader *leader)
         .pipeline = planned ? &leader->tuner.pipeline : NULL,
         .plan = planned ? &leader->tuner.plan : NULL,
     };
+    if (planned)
+        make_offers(&leader->tuner, outcome.offers);
     for (const struct member *member = team->members; member < team->members + team->size;
          member++) {
         if (!*member->hello.gpu.uuid || team_shares_gpu(team, member))

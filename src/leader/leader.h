@@ -1,10 +1,11 @@
 /*
- * Leads one job's ranks: hears their reports, runs the tuner on them, and sends out its orders.
- * It is given links and never opens one, so the same code runs over sockets and in virtual time.
+ * Leads one job's ranks: hears their reports, runs the pacer and the tuner on them, and sends
+ * orders. It is given links and never opens one, so the same code runs over sockets and in virtual
+ * time.
  */
 #pragma once
 
-#include "control/tuner.h"
+#include "control/pacer.h"
 #include "leader/run_folder.h"
 
 struct leader_options {
@@ -25,16 +26,21 @@ struct leader {
     int warnings_said;
     char obstacle[2 * MESSAGE_SIZE]; /* said once; empty until there is one */
     long steps;
+    int unrest; /* of a loop whose passes keep changing; at its most, they are no longer told apart
+                 */
 
     /* All of this belongs to one graph, and starts again when the job's schedule changes. */
     struct arena arena;
     bool tuning;
     struct graph graph;
     struct tuner tuner;
+    struct pacer pacer;
     struct gpu_facts gpu;
     struct path cache_file;
+    struct step *replicas; /* the latest step of each, with room for its parts in the next two */
     double *op_s;
     struct rank_step *ranks;
+    struct window step_s;
     int strangeness;
     bool new_team;
     int profiles_kept, plans_kept;

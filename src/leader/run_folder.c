@@ -84,8 +84,7 @@ static void print_cell(FILE *file, int decimals, double value)
     fputc(',', file);
 }
 
-bool run_folder_add_step(struct run_folder *folder, const struct team *team, const char *kind,
-                         struct error *error)
+bool run_folder_add_step(struct run_folder *folder, const struct team *team, struct error *error)
 {
     FILE *file = folder->steps;
 
@@ -95,7 +94,7 @@ bool run_folder_add_step(struct run_folder *folder, const struct team *team, con
         const struct member *member = &team->members[rank];
         const struct step_report *report = &member->reports[0];
 
-        fprintf(file, "%ld,%d,%s,%.6f,%.6f,", report->step, rank, kind, report->time_s,
+        fprintf(file, "%ld,%d,%s,%.6f,%.6f,", report->step, rank, member->kind, report->time_s,
                 report->span_s);
         print_cell(file, 3, team_shares_gpu(team, member) ? NAN : report->energy_j);
         print_cell(file, 0, report->core_mhz);

@@ -18,8 +18,7 @@ bool run_folder_open(struct run_folder *folder, const char *path, char *const *c
 void run_folder_close(struct run_folder *folder);
 
 /* Adds a row for each rank's first report. */
-bool run_folder_add_step(struct run_folder *folder, const struct team *team, const char *kind,
-                         struct error *error);
+bool run_folder_add_step(struct run_folder *folder, const struct team *team, struct error *error);
 bool run_folder_add_profile(struct run_folder *folder, const struct profile *profile,
                             struct error *error);
 bool run_folder_add_plan(struct run_folder *folder, const struct graph *graph, const int *core_mhz,

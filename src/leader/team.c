@@ -98,17 +98,34 @@ static const struct op_list *ops_of(const struct team *team, int member)
     return &team->members[member].reports[0].ops;
 }
 
-bool team_step_is_whole(const struct team *team)
+enum shape team_step_shape(const struct team *team)
 {
-    bool trains = false;
+    bool trains = false, staged = false;
+    int unmarked = 0;
 
     for (int i = 0; i < team->size; i++) {
         const struct op_list *list = ops_of(team, i);
         if (list->count == 0)
-            return false;
+            return SHAPE_BROKEN;
         trains |= list->items[list->count - 1].op.pass != FORWARD;
+        unmarked += list->items[0].op.pass == WHOLE_STEP;
+        for (int k = 0; k < list->count; k++)
+            staged |= list->items[k].op.stage > 0;
     }
-    return trains;
+    if (!trains || (staged && unmarked))
+        return SHAPE_BROKEN;
+    return staged ? SHAPE_PIPELINE : unmarked == team->size ? SHAPE_UNMARKED : SHAPE_LOOP;
+}
+
+void team_flatten_step(struct team *team)
+{
+    for (int i = 0; i < team->size; i++) {
+        struct op_list *list = &team->members[i].reports[0].ops;
+
+        list->items[0].op = (struct op){0, WHOLE_STEP, 0};
+        while (list->count > 1)
+            list->items[0].time_s += list->items[--list->count].time_s;
+    }
 }
 
 static bool runs_ops(const struct op_list *list, const struct op *ops, int count)
@@ -127,6 +144,24 @@ bool team_step_follows(const struct team *team, const struct graph *graph)
             return false;
     }
     return true;
+}
+
+/*
+ * Frameworks lay their ranks out as a grid, so the nth members of all roles make one replica. With
+ * no such grid there is no telling who works with whom, and all count as one.
+ */
+static void deal_replicas(struct team *team, int roles)
+{
+    int dealt[STAGES_MAX] = {0};
+
+    team->replicas = team->size / roles;
+    for (int i = 0; i < team->size; i++)
+        team->members[i].replica = dealt[team->members[i].role]++;
+    for (int role = 0; role < roles; role++)
+        if (dealt[role] * roles != team->size)
+            team->replicas = 1;
+    for (int i = 0; i < team->size; i++)
+        team->members[i].replica %= team->replicas;
 }
 
 bool team_draw_graph(struct team *team, struct arena *arena, struct graph *graph,
@@ -156,6 +191,7 @@ bool team_draw_graph(struct team *team, struct arena *arena, struct graph *graph
                 first[++ranks] = first[role] + list->count;
             }
         }
+    deal_replicas(team, max_int(ranks, 1));
     return graph_build(ops, first, ranks, arena, graph, error) &&
            (team_step_follows(team, graph) ||
             fail(error, "ranks with the same stage run different passes"));
@@ -169,8 +205,9 @@ bool team_shares_gpu(const struct team *team, const struct member *member)
     return false;
 }
 
-static struct rank_step merge_role(const struct team *team, const struct graph *graph, int role,
-                                   double *op_s, double *span_s)
+/* Averages the times of the members that have one role in a replica, and adds up their energy. */
+static struct rank_step read_role(const struct team *team, const struct graph *graph, int replica,
+                                  int role, double *op_s, double *span_s)
 {
     struct tally time_s = {0}, core_mhz = {0}, spans_s = {0};
     int first = graph->first[role], count = graph->first[role + 1] - first;
@@ -179,10 +216,10 @@ static struct rank_step merge_role(const struct team *team, const struct graph *
     for (const struct member *member = team->members; member < team->members + team->size;
          member++) {
         const struct step_report *report = &member->reports[0];
-        if (member->role != role)
+        if (member->role != role || member->replica != replica)
             continue;
         tally_add(&time_s, report->time_s);
-        tally_add(&spans_s, report->span_s);
+        tally_add(&spans_s, graph_is_loop(graph) ? report->time_s : report->span_s);
         tally_add(&core_mhz, report->core_mhz);
         energy_j += team_shares_gpu(team, member) ? 0 : report->energy_j;
         for (int i = 0; i < count; i++)
@@ -193,19 +230,24 @@ static struct rank_step merge_role(const struct team *team, const struct graph *
     return (struct rank_step){time_s.mean, energy_j, tally_mean(&core_mhz)};
 }
 
-struct step team_merge_step(const struct team *team, const struct graph *graph, double *op_s,
-                            struct rank_step *ranks)
+struct step team_read_step(const struct team *team, const struct graph *graph, int replica,
+                           double *op_s, struct rank_step *ranks)
 {
-    const struct step_report *lead = &team->members[0].reports[0];
-    struct step step = {.index = lead->step, .order = lead->order, .op_s = op_s, .ranks = ranks};
+    struct step step = {.index = team->members[0].reports[0].step, .op_s = op_s, .ranks = ranks};
     struct tally switch_s = {0};
+    int heard = 0;
 
-    for (int role = graph->ranks - 1; role >= 0; role--)
-        ranks[role] = merge_role(team, graph, role, op_s, &step.span_s);
-    for (int i = 0; i < team->size; i++) {
-        tally_add(&switch_s, team->members[i].reports[0].switch_s);
-        if (team->members[i].reports[0].order != lead->order)
-            step.order = ORDER_MIXED;
+    for (int role = graph->ranks - 1; role >= 0; role--) {
+        ranks[role] = read_role(team, graph, replica, role, op_s, &step.span_s);
+        step.energy_j += ranks[role].energy_j;
+    }
+    for (const struct member *member = team->members; member < team->members + team->size;
+         member++) {
+        const struct step_report *report = &member->reports[0];
+        if (member->replica != replica)
+            continue;
+        tally_add(&switch_s, report->switch_s);
+        step.order = heard++ && step.order != report->order ? ORDER_MIXED : report->order;
     }
     step.switch_s = tally_mean(&switch_s);
     return step;

@@ -10,6 +10,8 @@ struct member {
     struct link *link; /* NULL while absent */
     struct hello hello;
     int role; /* its rank in the graph; data-parallel replicas share one */
+    int replica;
+    const char *kind; /* of the step that its first report is of, for the record */
     struct step_report reports[REPORTS_MAX];
     int report_count;
 };
@@ -17,6 +19,7 @@ struct member {
 /* A zeroed team is empty. */
 struct team {
     int size, present;
+    int replicas;
     struct member *members;
 };
 
@@ -34,17 +37,27 @@ void member_add_report(struct member *member, struct step_report *report);
 bool team_has_step(struct team *team);
 void team_drop_step(struct team *team);
 
-/* Builds the graph that this step followed, and gives each member its role in it. */
+/* Builds the graph that this step followed, and gives each member its role and its replica. */
 bool team_draw_graph(struct team *team, struct arena *arena, struct graph *graph,
                      struct error *error);
 
-/* Whether this step is a whole training step on every rank, and whether it followed `graph`. */
-bool team_step_is_whole(const struct team *team);
+enum shape {
+    SHAPE_BROKEN,   /* not a whole training step on every rank */
+    SHAPE_UNMARKED, /* no rank showed any passes */
+    SHAPE_LOOP,
+    SHAPE_PIPELINE,
+};
+
+enum shape team_step_shape(const struct team *team);
+
+/* Makes each rank's passes in this step into one, as if it had not shown them. */
+void team_flatten_step(struct team *team);
+
 bool team_step_follows(const struct team *team, const struct graph *graph);
 
-/* Averages replicas' times and adds up their energy, into `op_s` and `ranks`. */
-struct step team_merge_step(const struct team *team, const struct graph *graph, double *op_s,
-                            struct rank_step *ranks);
+/* One replica's step, in `op_s` and `ranks`. */
+struct step team_read_step(const struct team *team, const struct graph *graph, int replica,
+                           double *op_s, struct rank_step *ranks);
 
 /* Whether an earlier member has the same GPU, so that its energy is counted already. */
 bool team_shares_gpu(const struct team *team, const struct member *member);

@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "daemon/lease.h"
-#include "job/rank.h"
-#include "plan/schedule.h"
+#include "formats/profile_file.h"
+#include "support/virtual_host.h"
 
 #define UNTUNED_TICK_S 0.0005
 
@@ -87,20 +87,18 @@ struct process {
     struct port port, leader_port;
     struct link leader_link;
     struct counter counter;
-    int launched;
-    uint64_t last_step_start; /* where in the GPU's queue the latest step begins */
+    struct host host;
 };
 
 struct job {
     const struct scenario *scenario;
     struct job_result *result;
     bool tuned;
-    int stages;
     struct sim_world *world;
     struct landlord landlord;
     struct run_folder no_folder;
     struct leader leader;
-    struct process processes[JOB_GPUS_MAX];
+    struct process processes[];
 };
 
 /* The leader's voice has no argument to carry the result in. */
@@ -113,70 +111,6 @@ static void hear(const char *text)
     text_format(listener->said + length, sizeof listener->said - length, "%s\n", text);
     listener->obstacles +=
         text_starts_with(text, "saving nothing") || text_starts_with(text, "stopped saving");
-}
-
-static struct work work_of_step(const struct job *job, int step)
-{
-    const struct scenario *scenario = job->scenario;
-    struct work work = {.microbatches = scenario->microbatches};
-
-    for (int stage = 0; stage < job->stages; stage++) {
-        const struct sim_response *profiled = job->world->gpus[stage].responses;
-        double forward_s = scenario->forward_s * (stage + 1 == job->stages ? 1.1 : 1);
-
-        work.forward_s[stage] = forward_s > 0 ? forward_s : profiled[WS_SIM_FORWARD].profiled_s;
-        work.backward_s[stage] =
-            forward_s > 0 ? 2 * forward_s : profiled[WS_SIM_BACKWARD].profiled_s;
-    }
-    if (scenario->shape_work)
-        scenario->shape_work(step, &work);
-    return work;
-}
-
-static void mark(struct job *job, int gpu, enum mark_kind kind, struct op op)
-{
-    if (job->tuned)
-        rank_mark(&job->processes[gpu].rank, kind, op, NULL);
-}
-
-static void launch_pass(struct job *job, int gpu, struct op op, const struct work *work)
-{
-    require(op.stage >= 0 && op.stage < JOB_GPUS_MAX);
-    bool forward = op.pass == FORWARD;
-    int onward = forward ? 1 : -1, tag = 2 * op.microbatch + !forward;
-
-    if (op.stage - onward >= 0 && op.stage - onward < job->stages)
-        assert_int_equal(ws_sim_receive(NULL, tag), 0);
-    if (!work->evaluating)
-        mark(job, gpu, MARK_BEGIN, op);
-    assert_int_equal(ws_sim_launch(NULL, forward ? WS_SIM_FORWARD : WS_SIM_BACKWARD,
-                                   (forward ? work->forward_s : work->backward_s)[op.stage]),
-                     0);
-    if (!work->evaluating)
-        mark(job, gpu, MARK_END, op);
-    if (op.stage + onward >= 0 && op.stage + onward < job->stages)
-        assert_int_equal(ws_sim_send(NULL, gpu + onward, tag), 0);
-}
-
-static void launch_step(struct job *job, int gpu)
-{
-    SCRATCH(scratch);
-    struct process *process = &job->processes[gpu];
-    struct work work = work_of_step(job, process->launched++);
-    int stage = gpu % job->stages;
-    struct graph graph;
-    struct error error;
-
-    assert_ok(graph_1f1b(job->stages, work.microbatches, &scratch, &graph, &error), &error);
-    process->last_step_start = job->world->gpus[gpu].enqueued;
-    machine_use_gpu(gpu);
-    if (!work.evaluating)
-        mark(job, gpu, MARK_STEP, (struct op){0});
-    for (int op = graph.first[stage]; op < graph.first[stage + 1]; op++)
-        if (!work.evaluating || graph.ops[op].pass == FORWARD)
-            launch_pass(job, gpu, graph.ops[op], &work);
-    assert_int_equal(ws_sim_launch(NULL, WS_SIM_OPTIMIZER, work.forward_s[stage] + work.pause_s),
-                     0);
 }
 
 static void start_process(struct job *job, int gpu)
@@ -244,6 +178,7 @@ static void stop_wattshed(struct job *job)
 
     result->history = outcome.history;
     result->steps = outcome.steps;
+    memcpy(result->offers, outcome.offers, sizeof result->offers);
     result->integrated = outcome.integrated;
     leader_free(&job->leader);
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
@@ -274,10 +209,8 @@ static void train(struct job *job)
     double metered_s = -INFINITY;
 
     for (int step = 0; step < job->scenario->steps;) {
-        /* A host runs one to two steps ahead of its GPU. */
         for (int gpu = 0; gpu < world->gpu_count; gpu++)
-            if (world->gpus[gpu].retired >= job->processes[gpu].last_step_start)
-                launch_step(job, gpu);
+            host_launch(&job->processes[gpu].host);
 
         bool metering = world->now_s - metered_s >= METER_PERIOD_S;
         metered_s = metering ? world->now_s : metered_s;
@@ -291,25 +224,34 @@ static void train(struct job *job)
 
 static void run(const struct scenario *scenario, bool tuned, struct job_result *result)
 {
-    struct job *job = malloc(sizeof *job);
+    int gpus = scenario->setup.gpus;
+    struct job *job = calloc(1, sizeof *job + (size_t)gpus * sizeof *job->processes);
 
     assert_non_null(job);
     assert_in_range(scenario->steps, 1, JOB_STEPS_MAX);
-    memset(job, 0, sizeof *job);
     memset(result, 0, sizeof *result);
     job->scenario = scenario;
     job->result = listener = result;
     job->tuned = tuned;
-    job->stages = scenario->stages ? scenario->stages : scenario->setup.gpus;
     job->world = machine_start(scenario->setup);
     for (int i = 0; tuned && i < COUNT_OF(scenario->faults) && scenario->faults[i]; i++)
         machine_add_fault(job->world, scenario->faults[i]);
+    for (int gpu = 0; gpu < gpus; gpu++)
+        job->processes[gpu].host = (struct host){
+            .scenario = scenario,
+            .world = job->world,
+            .gpu = gpu,
+            .stages = scenario->stages ? scenario->stages : gpus,
+            .rank = tuned ? &job->processes[gpu].rank : NULL,
+        };
 
     if (tuned)
         start_wattshed(job);
     train(job);
     if (tuned)
         stop_wattshed(job);
+    for (int gpu = 0; gpu < gpus; gpu++)
+        host_close(&job->processes[gpu].host);
     free(job);
 }
 
@@ -335,6 +277,31 @@ struct scenario scenario_gpt3(const struct profile *profile, uint64_t seed)
     scenario.forward_s = 0;
     scenario.steps = 230;
     return scenario;
+}
+
+struct scenario scenario_loop(uint64_t seed)
+{
+    struct scenario scenario = scenario_default(seed);
+
+    scenario.stages = 1;
+    scenario.microbatches = 2;
+    scenario.optimizer_s = 0.02;
+    scenario.steps = 400;
+    return scenario;
+}
+
+void read_gpt3_profile(struct arena *arena, struct profile *profile)
+{
+    struct error error;
+
+    assert_ok(profile_read(shared_data("pipeline/gpt3-175b-a100.csv").text, arena, profile, &error),
+              &error);
+    profile->idle_w = 83.64;
+}
+
+void job_run_plain(const struct scenario *scenario, struct job_result *result)
+{
+    run(scenario, false, result);
 }
 
 void job_run(const struct scenario *scenario, struct job_result *result)

@@ -1,5 +1,5 @@
 /*
- * A whole 1F1B job under `run`, in one thread and in virtual time: the real ranks, leases and
+ * A whole job under `run`, in one thread and in virtual time: the real ranks, leases and
  * leader, joined by links that are queues in memory.
  */
 #pragma once
@@ -7,21 +7,25 @@
 #include "leader/leader.h"
 #include "support/machine.h"
 
-enum { JOB_GPUS_MAX = 8, JOB_STEPS_MAX = 2000 };
+enum { JOB_GPUS_MAX = SIM_GPUS_MAX, JOB_STEPS_MAX = 2000 };
 
 /* What the job's hosts launch. A scenario may change it from step to step. */
 struct work {
     int microbatches;
     double forward_s[JOB_GPUS_MAX], backward_s[JOB_GPUS_MAX]; /* by stage */
+    double load[JOB_GPUS_MAX];                                /* by GPU: a factor on its passes */
     double pause_s;  /* more work after the optimizer, like a checkpoint */
     bool evaluating; /* forward passes only, and unmarked */
 };
 
 struct scenario {
     struct sim_setup setup;
-    int stages; /* 0 for one on each GPU; with fewer, the pipeline has replicas */
+    int stages; /* 0 for one on each GPU; with fewer, the 1F1B pipeline has replicas */
     int microbatches, steps;
-    double forward_s; /* of each stage but the last, which is heavier; 0 to follow the profile */
+    double forward_s;   /* of each stage but the last, which is heavier; 0 to follow the profile */
+    double optimizer_s; /* of a loop, which is a job of one stage */
+    bool hides_passes;  /* marks only its steps */
+    bool waits_in_forward; /* replicas wait for each other inside each forward pass too */
     double slowdown;
     bool ignores_switching; /* plans as if clock changes were instant */
     const char *cache_folder, *workload;
@@ -34,6 +38,7 @@ struct scenario {
 struct job_result {
     struct cost truth[JOB_STEPS_MAX]; /* the simulator's totals, as stage 0 finishes each step */
     struct history history;
+    struct offer offers[OFFERS];
     long steps;
     bool integrated;
     int locked_gpus;
@@ -48,12 +53,19 @@ struct scenario scenario_default(uint64_t seed);
 /* GPT-3 on eight measured A100s, with 12 microbatches, for 230 steps. */
 struct scenario scenario_gpt3(const struct profile *profile, uint64_t seed);
 
+/* Data-parallel on 4 built-in A100s, with 2 microbatches and steps of about 0.34 s. */
+struct scenario scenario_loop(uint64_t seed);
+
+/* Skips the test where the measured data is absent. */
+void read_gpt3_profile(struct arena *arena, struct profile *profile);
+
 /* A job run with Wattshed and without, on the same noise. */
 struct comparison {
     struct job_result tuned, plain;
 };
 
 void job_run(const struct scenario *scenario, struct job_result *result);
+void job_run_plain(const struct scenario *scenario, struct job_result *result);
 void job_compare(const struct scenario *scenario, struct comparison *comparison);
 
 /* By the simulator's totals, over the steps from `first` up to but not including `end`. */

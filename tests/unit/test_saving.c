@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "formats/profile_file.h"
-
 static struct comparison runs;
 
 static double reported_saving(void)
@@ -31,13 +29,10 @@ static void assert_saves(const struct scenario *scenario, double least_saving)
 
 TEST(gpt3_is_learnt_in_30_steps_and_saves_14_percent_at_half_a_percent)
 {
-    struct path path = shared_data("pipeline/gpt3-175b-a100.csv");
     SCRATCH(arena);
     struct profile profile;
-    struct error error;
 
-    assert_ok(profile_read(path.text, &arena, &profile, &error), &error);
-    profile.idle_w = 83.64;
+    read_gpt3_profile(&arena, &profile);
     for (int seed = 1001; seed <= 1008; seed++) {
         struct scenario scenario = scenario_gpt3(&profile, (uint64_t)seed);
 

@@ -1,0 +1,23 @@
+/* The training thread of one process in a virtual job: it launches steps, and marks them. */
+#pragma once
+
+#include "job/rank.h"
+#include "support/virtual_job.h"
+
+struct host {
+    const struct scenario *scenario;
+    struct sim_world *world;
+    int gpu, stages;
+    struct rank *rank; /* NULL without Wattshed */
+
+    long steps;
+    uint64_t step_start; /* where in the GPU's queue the latest step begins */
+    struct work work;
+    struct arena arena;
+    struct graph graph;
+    int next_op, end_op; /* equal between steps */
+};
+
+/* Launches all that it can, which is up to two steps ahead of its GPU. */
+void host_launch(struct host *host);
+void host_close(struct host *host);
