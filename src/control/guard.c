@@ -12,6 +12,7 @@
 enum { LEAST_REMEMBERED = 8, MOST_OWED = 300 };
 
 #define LEAST_NOISE 0.001
+#define DRIFT 0.0016 /* of the baseline, between two checks */
 /* In deviations of one step. No single step, however slow, can raise the alarm. */
 #define ALARM 4.0
 #define MOST_PER_STEP 2.5
@@ -19,7 +20,7 @@ enum { LEAST_REMEMBERED = 8, MOST_OWED = 300 };
 
 double guard_aim(double allowed)
 {
-    return allowed - lesser(0.5 * allowed, 0.0016 + 0.06 * allowed);
+    return allowed - lesser(0.5 * allowed, DRIFT + 0.06 * allowed);
 }
 
 void guard_rebase(struct guard *guard, long steps, double step_s)
@@ -92,6 +93,22 @@ bool guard_see_planned(struct guard *guard, double span_s)
         guard->streak_s = (struct tally){0};
     return guard->excess > ALARM ||
            exceeds(guard, baseline, guard->slowdowns.mean, guard->slowdowns.count, 3);
+}
+
+double guard_extra(const struct guard *guard, double span_s)
+{
+    return slowdown_of(guard, measure_baseline(guard), span_s) - tally_mean(&guard->slowdowns);
+}
+
+double guard_unused(const struct guard *guard)
+{
+    struct yardstick baseline = measure_baseline(guard);
+    double steps = (double)guard->slowdowns.count;
+
+    if (steps < LEAST_REMEMBERED)
+        return 0;
+    double error = baseline.noise * sqrt(1 / baseline.steps + 1 / steps);
+    return guard->allowed - guard->slowdowns.mean - DRIFT - 2 * error;
 }
 
 static double steps_owed(const struct guard *guard, double slowdown, long steps)

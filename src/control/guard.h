@@ -36,6 +36,12 @@ bool guard_see_baseline(struct guard *guard, double span_s);
 /* Returns whether there is now cause to measure the baseline again and ask for a verdict. */
 bool guard_see_planned(struct guard *guard, double span_s);
 
+/* How much slower than the plan's steps one with this span is. */
+double guard_extra(const struct guard *guard, double span_s);
+
+/* What the plan's steps leave of the allowance, less what drift and chance could hide. */
+double guard_unused(const struct guard *guard);
+
 struct verdict {
     bool too_slow;
     double slowdown;

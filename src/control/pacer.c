@@ -70,7 +70,8 @@ static const struct course *find_course(const struct pacer *pacer, int order)
 {
     if (order == ORDER_BASELINE)
         return &pacer->top;
-    return order == pacer->plan_order ? &pacer->tuner->course : find_rung(pacer, order);
+    const struct course *course = tuner_find_course(pacer->tuner, order);
+    return course ? course : find_rung(pacer, order);
 }
 
 /* The optimizer runs after the replicas have met, so it has no time to spare. */
@@ -317,8 +318,10 @@ bool pacer_observe(struct pacer *pacer, const struct step *steps, struct error *
 void pacer_prepare(struct pacer *pacer, long step)
 {
     pacer->directive = tuner_direct(pacer->tuner, step);
-    if (pacer->stragglers)
+    if (pacer->stragglers) {
         pacer->overlook_until = step;
+        pacer->directive = pacer->tuner->course.directive;
+    }
     if (pacer->wants_trial && is_pacing(pacer)) {
         pacer->directive = (struct directive){.id = ORDER_BASELINE};
         pacer->wants_trial = false;
@@ -330,7 +333,8 @@ struct directive pacer_direct(const struct pacer *pacer, int replica)
 {
     const struct runner *runner = &pacer->runners[replica];
 
-    if (pacer->directive.id != pacer->plan_order || pacer->directive.id == ORDER_BASELINE)
+    if (!is_pacing(pacer) || pacer->plan_order != pacer->tuner->course.directive.id ||
+        !tuner_find_course(pacer->tuner, pacer->directive.id))
         return pacer->directive;
     if (runner->straggles)
         return (struct directive){.id = ORDER_BASELINE};

@@ -78,9 +78,18 @@ void tuner_stand_aside(struct tuner *tuner)
     tuner->phase = STANDING_ASIDE;
 }
 
+const struct course *tuner_find_course(const struct tuner *tuner, int order)
+{
+    if (order == ORDER_BASELINE)
+        return NULL;
+    if (order == tuner->course.directive.id)
+        return &tuner->course;
+    return order == tuner->trim.course.directive.id ? &tuner->trim.course : NULL;
+}
+
 static bool is_planned(const struct tuner *tuner, const struct step *step)
 {
-    return step->order != ORDER_BASELINE && step->order == tuner->course.directive.id;
+    return tuner_find_course(tuner, step->order) == &tuner->course;
 }
 
 static double step_s_of(const struct batch *batch)
@@ -117,6 +126,7 @@ static void drop_plan(struct tuner *tuner)
     arena_free(&tuner->plan_arena);
     tuner->plan.core_mhz = NULL;
     tuner->course = (struct course){0};
+    tuner->trim = (struct trim){0};
 }
 
 static bool make_plan(struct tuner *tuner, struct error *error)
@@ -145,7 +155,9 @@ static bool make_plan(struct tuner *tuner, struct error *error)
     tuner->plans_made++;
     tuner->odd_steps = 0;
     guard_watch_new_plan(&tuner->guard);
-    return true;
+    return !tuner->pipeline.cyclic ||
+           trim_lay(&tuner->trim, &tuner->pipeline, &tuner->plan, tuner->options.slowdown,
+                    &tuner->legacy.last_order, arena, error);
 }
 
 /* A throttled GPU's baseline moves by whole clock steps as it warms and cools: leave it room. */
@@ -483,6 +495,8 @@ static bool learn_from(struct tuner *tuner, const struct step *step, struct erro
             batch_add(baseline ? &tuner->learning.baseline : &tuner->learning.probes[probe], step);
         return true;
     case PLANNED:
+        if (tuner_find_course(tuner, step->order) == &tuner->trim.course && !tuner->odd_steps)
+            tally_add(&tuner->trim.extra, guard_extra(&tuner->guard, step->span_s));
         return !(baseline || planned) || watch(tuner, step, error);
     case CHECKING:
         if (planned)
@@ -506,9 +520,10 @@ static bool learn_from(struct tuner *tuner, const struct step *step, struct erro
 static double opening_share(const struct tuner *tuner, const struct step *step)
 {
     int probe = probe_of(tuner, step->order);
-    int mhz = probe >= 0                ? tuner->learning.probe_mhz[probe][0]
-              : is_planned(tuner, step) ? tuner->course.directive.core_mhz[0]
-                                        : 0;
+    const struct course *course = tuner_find_course(tuner, step->order);
+    int mhz = probe >= 0 ? tuner->learning.probe_mhz[probe][0]
+              : course   ? course->directive.core_mhz[0]
+                         : 0;
 
     return mhz ? (double)mhz / learning_baseline_mhz(&tuner->learning, 0) : 1;
 }
@@ -521,7 +536,7 @@ bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *e
                       tuner->scratch_s)) {
         ok = learn_from(tuner, step, error);
         book(tuner, step);
-    } else if (is_planned(tuner, step)) {
+    } else if (tuner_find_course(tuner, step->order)) {
         tuner->history->ledger.current.interrupted++;
     }
     if (ok && tuner->phase == PROBING && tuner->probing_ordered == PROBES * tuner->probe_steps &&
@@ -563,5 +578,9 @@ struct directive tuner_direct(struct tuner *tuner, long step)
     int every = tuner->throttled || tuner->phase == BOUNDED ? SPOT_CHECK_OFTEN : SPOT_CHECK_EVERY;
     if (tuner->plan_ordered++ / spot_check % every == every - 1)
         return baseline;
-    return tuner->course.directive;
+
+    /* Those steps are not slowed at all, which leaves the others their share. */
+    double unused = guard_unused(&tuner->guard) + tuner->guard.slowdowns.mean / (every - 1) -
+                    (tuner->throttled ? THROTTLED_MARGIN : 0);
+    return (trim_is_due(&tuner->trim, unused) ? tuner->trim.course : tuner->course).directive;
 }

@@ -11,6 +11,7 @@
 #include "control/learning.h"
 #include "control/outcome.h"
 #include "control/screen.h"
+#include "control/trim.h"
 
 /* What a tuner hands to the next, when the job's schedule changes. */
 struct legacy {
@@ -56,6 +57,7 @@ struct tuner {
     struct pipeline pipeline;
     struct plan plan;
     struct course course; /* the plan's, or while BOUNDED only a directive */
+    struct trim trim;
     long plan_ordered;
     struct caution caution; /* back-offs add to this, and lower the aim */
     double aim;
@@ -88,6 +90,9 @@ bool tuner_offer(const struct tuner *tuner, double allowed, struct offer *offer,
                  struct error *error);
 
 struct directive tuner_direct(struct tuner *tuner, long step);
+
+/* The course of an order, if it is the present plan's or its trim's; otherwise NULL. */
+const struct course *tuner_find_course(const struct tuner *tuner, int order);
 
 /* What kind of step an order makes: "baseline", "probe", "plan" or "other". */
 const char *tuner_name_order(const struct tuner *tuner, int order);

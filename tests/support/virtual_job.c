@@ -245,6 +245,8 @@ static void run(const struct scenario *scenario, bool tuned, struct job_result *
             .rank = tuned ? &job->processes[gpu].rank : NULL,
         };
 
+    for (int gpu = 0; !tuned && gpu < gpus; gpu++)
+        job->world->gpus[gpu].clock = scenario->fixed_clock;
     if (tuned)
         start_wattshed(job);
     train(job);
@@ -334,4 +336,22 @@ double true_slowdown(const struct comparison *comparison, long first, long end)
     return cost_between(&comparison->tuned, first, end).time_s /
                cost_between(&comparison->plain, first, end).time_s -
            1;
+}
+
+double best_fixed_saving(struct scenario scenario)
+{
+    static struct comparison runs;
+    double best = 0, slowdown = 0;
+
+    scenario.steps = 40;
+    job_run_plain(&scenario, &runs.plain);
+    /* Measured times are ragged, so the search goes on past the first clock that is too slow. */
+    while (slowdown < scenario.slowdown + 0.02) {
+        scenario.fixed_clock++;
+        job_run_plain(&scenario, &runs.tuned);
+        slowdown = true_slowdown(&runs, 1, scenario.steps);
+        if (slowdown <= scenario.slowdown)
+            best = greater(best, true_saving(&runs, 1, scenario.steps));
+    }
+    return best;
 }

@@ -28,6 +28,7 @@ struct scenario {
     bool waits_in_forward; /* replicas wait for each other inside each forward pass too */
     double slowdown;
     bool ignores_switching; /* plans as if clock changes were instant */
+    int fixed_clock;        /* without Wattshed, the GPUs run so many clocks below their top */
     const char *cache_folder, *workload;
     const char *faults[3];
 
@@ -71,3 +72,6 @@ void job_compare(const struct scenario *scenario, struct comparison *comparison)
 /* By the simulator's totals, over the steps from `first` up to but not including `end`. */
 double true_saving(const struct comparison *comparison, long first, long end);
 double true_slowdown(const struct comparison *comparison, long first, long end);
+
+/* The most that any one clock saves within the allowed slowdown, found by trying each. */
+double best_fixed_saving(struct scenario scenario);
