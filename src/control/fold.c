@@ -59,8 +59,7 @@ static void follow_strands(struct fold *fold, const struct step *steps, const bo
                    slowed[i] ? 0 : fold->strands[i].arrival_s / last_s);
 }
 
-/* Goes by several steps, so that a replica's hiccup shows as one of the job, and not as its work.
- */
+/* Goes by several steps, so that a replica's hiccup shows as the job's and not as its work. */
 static double standing_of(const struct fold *fold, int replica, const bool *slowed)
 {
     return slowed[replica] ? -1 : window_median(&fold->strands[replica].standings, STANDING_STEPS);

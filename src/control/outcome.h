@@ -43,6 +43,17 @@ struct outcome {
     struct offer offers[OFFERS];
 };
 
+/* Offers are put in kilowatt-hours and GPU-hours for so many GPU-hours of the job as found. */
+#define OFFER_GPU_HOURS 1000
+
+static inline double offer_saved_kwh(const struct outcome *outcome, const struct offer *offer)
+{
+    struct step_tally steps = ledger_headline(&outcome->history.ledger).baseline;
+    double gpu_w = tally_mean(&steps.energy_j) / tally_mean(&steps.time_s) / outcome->gpus;
+
+    return offer->saving * gpu_w * OFFER_GPU_HOURS / 1e3;
+}
+
 /* The label on each figure that comes from the GPUs. */
 static inline const char *outcome_basis(const struct outcome *outcome)
 {

@@ -9,7 +9,8 @@
  * - A straggler is known by the least that it could have taken on the GPUs as found, which needs no
  *   profile. It then runs on them as found, so that its pace is measured and not inferred.
  * - Replicas may wait for each other inside a pass, and then a slowed one slows the rest. So a
- *   pace that falls while any is slowed is believed only after a trial step in which none is.
+ *   pace that worsens while any is slowed is believed only after a trial step in which none is.
+ *   So is a straggler that seems to have recovered only in part.
  */
 #include "control/pacer.h"
 
@@ -82,7 +83,8 @@ static bool lay_rung(struct pacer *pacer, int rung, struct error *error)
     double slowdown = (pow(RUNG, rung) - 1) * pacer->top.arrival_s / pacer->top.cost.time_s;
     struct plan plan;
 
-    if (!plan_cautiously(&tuner->pipeline, tuner->caution, slowdown, true, &scratch, &plan, error))
+    if (!plan_cautiously(&tuner->pipeline, tuner->prudence.caution, slowdown, true, &scratch, &plan,
+                         error))
         return false;
     for (int op = 0; op < tuner->graph->count; op++)
         if (tuner->graph->ops[op].pass == OPTIMIZER)
@@ -219,7 +221,10 @@ static void set_pace(struct pacer *pacer, long index, bool any_slowed)
         pacer->trial = 0;
     bool doubted = pace > pacer->trusted * band;
     pacer->doubt = doubted ? pacer->doubt + pace - pacer->trusted : 0;
-    pacer->wants_trial = doubted && !pacer->trial;
+    pacer->worst = pacer->stragglers ? greater(pacer->worst, pace) : 0;
+    pacer->wants_trial = !pacer->trial && (doubted || pace * band < pacer->worst);
+    if (pacer->trial || pacer->wants_trial)
+        pacer->worst = 0;
     pacer->trusted = lesser(pacer->trusted, pace * band);
     pacer->pace = pace;
 }
@@ -311,7 +316,7 @@ bool pacer_observe(struct pacer *pacer, const struct step *steps, struct error *
     }
     if (!pacer->stragglers && step.index > pacer->overlook_until)
         return tuner_observe(tuner, &step, error);
-    tuner_overlook(tuner);
+    tuner_overlook(tuner, step.index);
     return true;
 }
 
@@ -320,7 +325,8 @@ void pacer_prepare(struct pacer *pacer, long step)
     pacer->directive = tuner_direct(pacer->tuner, step);
     if (pacer->stragglers) {
         pacer->overlook_until = step;
-        pacer->directive = pacer->tuner->course.directive;
+        if (pacer->directive.id == pacer->tuner->trim.course.directive.id && pacer->directive.id)
+            pacer->directive = pacer->tuner->course.directive;
     }
     if (pacer->wants_trial && is_pacing(pacer)) {
         pacer->directive = (struct directive){.id = ORDER_BASELINE};
@@ -339,6 +345,19 @@ struct directive pacer_direct(const struct pacer *pacer, int replica)
     if (runner->straggles)
         return (struct directive){.id = ORDER_BASELINE};
     return runner->rung ? pacer->rungs[runner->rung].directive : pacer->directive;
+}
+
+struct light_replicas pacer_find_light(const struct pacer *pacer)
+{
+    struct tally loads = {0};
+
+    for (int i = 0; i < pacer->fold.replicas; i++) {
+        double load = window_median(&pacer->runners[i].loads, HIGH_WATER_STEPS);
+        if (load * (1 + fold_tolerance(&pacer->fold)) < 1)
+            tally_add(&loads, load);
+    }
+    return (struct light_replicas){(double)loads.count / pacer->fold.replicas,
+                                   loads.count ? loads.mean : 1};
 }
 
 const char *pacer_name_order(const struct pacer *pacer, int order)

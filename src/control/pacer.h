@@ -25,6 +25,7 @@ struct pacer {
 
     double pace;    /* when the last replica arrives, as a share of the baseline's arrival */
     double trusted; /* the same, when no replica was last slowed */
+    double worst;   /* the slowest since the last trial, while there is a straggler */
     double doubt;   /* time lost since then, in steps, if a slower pace is our own doing */
     double debt;    /* time lost through pacing, in steps, and not yet covered by the allowance */
     bool resting;   /* until the debt has shrunk */
@@ -45,6 +46,14 @@ bool pacer_observe(struct pacer *pacer, const struct step *steps, struct error *
 /* Call the first for each coming step, and then the second for each replica. */
 void pacer_prepare(struct pacer *pacer, long step);
 struct directive pacer_direct(const struct pacer *pacer, int replica);
+
+/* The replicas with less work than the baseline's busiest. */
+struct light_replicas {
+    double share; /* of all replicas */
+    double load;  /* their mean share of that work; 1 if there are none */
+};
+
+struct light_replicas pacer_find_light(const struct pacer *pacer);
 
 /* What kind of step an order makes: "paced", or as the tuner names it. */
 const char *pacer_name_order(const struct pacer *pacer, int order);

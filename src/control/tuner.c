@@ -44,10 +44,6 @@ enum {
 #define ODD 0.03           /* a rank's working time, off what was expected */
 #define CHANGED 0.02       /* the same, between one baseline and the next */
 #define FAR_TOO_SLOW 0.02  /* beyond what is allowed: more than caution can mend */
-#define THROTTLED_MARGIN 0.003
-#define TYPICAL_SLACK 0.05
-#define DOUBTED_ERRORS 1.5
-#define STRETCH_MAX 100
 
 bool tuner_open(struct tuner *tuner, const struct graph *graph, struct tuner_options options,
                 struct history *history, struct warnings *warnings, struct error *error)
@@ -133,6 +129,7 @@ static bool make_plan(struct tuner *tuner, struct error *error)
 {
     double switch_s =
         isnan(tuner->options.switch_s) ? tally_mean(&tuner->switch_s) : tuner->options.switch_s;
+    struct prudence *prudence = &tuner->prudence;
     struct arena *arena = &tuner->plan_arena;
 
     drop_plan(tuner);
@@ -143,9 +140,10 @@ static bool make_plan(struct tuner *tuner, struct error *error)
         .switch_s = tuner->switch_assumed ? ASSUMED_SWITCH_S : switch_s,
         .cyclic = graph_is_loop(tuner->graph),
     };
-    tuner->caution.jitter = (struct luck){batch_jitter(&tuner->learning.baseline), SWITCH_JITTER};
-    if (!plan_cautiously(&tuner->pipeline, tuner->caution, tuner->aim, false, arena, &tuner->plan,
-                         error) ||
+    prudence->caution.jitter =
+        (struct luck){batch_jitter(&tuner->learning.baseline), SWITCH_JITTER};
+    if (!plan_cautiously(&tuner->pipeline, prudence->caution, prudence->aim, false, arena,
+                         &tuner->plan, error) ||
         !course_lay(&tuner->pipeline, tuner->plan.core_mhz, arena, &tuner->course, error))
         return false;
 
@@ -160,53 +158,12 @@ static bool make_plan(struct tuner *tuner, struct error *error)
                     &tuner->legacy.last_order, arena, error);
 }
 
-/* A throttled GPU's baseline moves by whole clock steps as it warms and cools: leave it room. */
-static double aim_for(const struct tuner *tuner, double allowed)
-{
-    double aim = guard_aim(allowed);
-
-    return tuner->throttled ? aim - lesser(aim / 2, THROTTLED_MARGIN) : aim;
-}
-
-/*
- * A pipeline's plan uses slack, and noise in its profile does little harm. A loop's spends the
- * allowance itself, on clocks that a few noisy probes may have flattered.
- */
-static double doubt_for(const struct tuner *tuner, double allowed)
-{
-    const struct batch *baseline = &tuner->learning.baseline;
-    double error = batch_variation(baseline) *
-                   sqrt(1 / (double)batch_steps(baseline) + 1 / (double)steps_in_probe(tuner));
-
-    if (!graph_is_loop(tuner->graph))
-        return 0;
-    return greater(DOUBTED_ERRORS * error - (allowed - guard_aim(allowed)), 0);
-}
-
-bool tuner_offer(const struct tuner *tuner, double allowed, struct offer *offer,
-                 struct error *error)
-{
-    SCRATCH(scratch);
-    struct caution caution = {0, doubt_for(tuner, allowed), tuner->caution.jitter};
-    struct course course;
-    struct plan plan;
-
-    if (!plan_cautiously(&tuner->pipeline, caution, aim_for(tuner, allowed), false, &scratch, &plan,
-                         error) ||
-        !course_lay(&tuner->pipeline, plan.core_mhz, &scratch, &course, error))
-        return false;
-    *offer = (struct offer){allowed, 1 - course.cost.energy_j / plan.baseline.energy_j,
-                            course.cost.time_s / plan.baseline.time_s - 1};
-    return true;
-}
-
 static bool make_first_plan(struct tuner *tuner, struct error *error)
 {
     const struct batch *baseline = &tuner->learning.baseline;
 
-    tuner->caution = (struct caution){.doubt = doubt_for(tuner, tuner->options.slowdown)};
-    tuner->throttled = learning_is_throttled(&tuner->learning);
-    tuner->aim = aim_for(tuner, tuner->options.slowdown);
+    tuner->probe_steps = steps_in_probe(tuner);
+    tuner->prudence = prudence_for(&tuner->learning, tuner->probe_steps, tuner->options.slowdown);
     tuner->plan_ordered = 0;
     guard_rebase(&tuner->guard, batch_steps(baseline), step_s_of(baseline));
     return make_plan(tuner, error);
@@ -350,16 +307,6 @@ static bool workload_changed(const struct tuner *tuner)
     return false;
 }
 
-/* Aims lower by the excess, and leaves more slack unused, since either could be the cause. */
-static void back_off(struct tuner *tuner, double slowdown)
-{
-    double excess = slowdown - guard_aim(tuner->options.slowdown);
-    double growth = 1 + clamp(excess / TYPICAL_SLACK, 0.02, 1);
-
-    tuner->aim = greater(tuner->aim - excess, tuner->aim / 2);
-    tuner->caution.stretch = lesser((1 + tuner->caution.stretch) * growth - 1, STRETCH_MAX);
-}
-
 static bool finish_check(struct tuner *tuner, long index, struct error *error)
 {
     bool changed = workload_changed(tuner);
@@ -391,7 +338,7 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
         return true;
     }
     if (verdict.too_slow)
-        back_off(tuner, verdict.slowdown);
+        prudence_back_off(&tuner->prudence, verdict.slowdown);
     learning_align(&tuner->learning, &tuner->profile);
     if (!make_plan(tuner, error))
         return false;
@@ -401,16 +348,11 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
     return true;
 }
 
-/* After a long calm, takes back half of the caution that back-offs added. */
-static bool relax_caution(struct tuner *tuner, struct error *error)
+static bool relax_after_calm(struct tuner *tuner, struct error *error)
 {
     tuner->legacy.probing_pause /= 2;
     guard_watch_new_plan(&tuner->guard); /* steps so old no longer compare with the baseline */
-    if (tuner->caution.stretch == 0)
-        return true;
-    tuner->caution.stretch = tuner->caution.stretch < 0.03 ? 0 : tuner->caution.stretch / 2;
-    tuner->aim = (tuner->aim + aim_for(tuner, tuner->options.slowdown)) / 2;
-    return make_plan(tuner, error);
+    return !prudence_relax(&tuner->prudence) || make_plan(tuner, error);
 }
 
 static bool watch(struct tuner *tuner, const struct step *step, struct error *error)
@@ -435,7 +377,7 @@ static bool watch(struct tuner *tuner, const struct step *step, struct error *er
         return true;
     if (tuner->switch_assumed && tuner->switch_s.count >= PROBE.steps)
         return make_plan(tuner, error);
-    return tuner->guard.slowdowns.count % CALM_STEPS || relax_caution(tuner, error);
+    return tuner->guard.slowdowns.count % CALM_STEPS || relax_after_calm(tuner, error);
 }
 
 static int probe_of(const struct tuner *tuner, int order)
@@ -550,10 +492,12 @@ bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *e
 }
 
 /* Whatever had begun to look wrong was the straggler's doing. */
-void tuner_overlook(struct tuner *tuner)
+void tuner_overlook(struct tuner *tuner, long step)
 {
     if (!tuner_has_plan(tuner))
         return;
+    if (!tuner->history->first_planned_step)
+        tuner->history->first_planned_step = step;
     tuner->phase = PLANNED;
     tuner->odd_steps = 0;
     tuner->history->ledger.doubtful = (struct account){0};
@@ -575,12 +519,13 @@ struct directive tuner_direct(struct tuner *tuner, long step)
 
     /* GPUs drift as they warm, so the baseline is measured again from time to time. */
     long spot_check = steps_in(&tuner->learning.baseline, SPOT_CHECK);
-    int every = tuner->throttled || tuner->phase == BOUNDED ? SPOT_CHECK_OFTEN : SPOT_CHECK_EVERY;
+    double margin = tuner->prudence.margin;
+    int every = margin > 0 || tuner->phase == BOUNDED ? SPOT_CHECK_OFTEN : SPOT_CHECK_EVERY;
     if (tuner->plan_ordered++ / spot_check % every == every - 1)
         return baseline;
 
     /* Those steps are not slowed at all, which leaves the others their share. */
-    double unused = guard_unused(&tuner->guard) + tuner->guard.slowdowns.mean / (every - 1) -
-                    (tuner->throttled ? THROTTLED_MARGIN : 0);
+    double unused =
+        guard_unused(&tuner->guard) + tuner->guard.slowdowns.mean / (every - 1) - margin;
     return (trim_is_due(&tuner->trim, unused) ? tuner->trim.course : tuner->course).directive;
 }

@@ -6,10 +6,9 @@
  */
 #pragma once
 
-#include "control/course.h"
 #include "control/guard.h"
-#include "control/learning.h"
 #include "control/outcome.h"
+#include "control/prudence.h"
 #include "control/screen.h"
 #include "control/trim.h"
 
@@ -59,9 +58,8 @@ struct tuner {
     struct course course; /* the plan's, or while BOUNDED only a directive */
     struct trim trim;
     long plan_ordered;
-    struct caution caution; /* back-offs add to this, and lower the aim */
-    double aim;
-    bool switch_assumed, throttled;
+    struct prudence prudence;
+    bool switch_assumed;
 
     struct guard guard;
     struct batch check;
@@ -78,16 +76,12 @@ void tuner_close(struct tuner *tuner);
 bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *error);
 
 /* Takes the place of `tuner_observe` for a step that a straggler has made useless. */
-void tuner_overlook(struct tuner *tuner);
+void tuner_overlook(struct tuner *tuner, long step);
 
 static inline bool tuner_has_plan(const struct tuner *tuner)
 {
     return tuner->phase == PLANNED || tuner->phase == CHECKING;
 }
-
-/* Predicts what the latest profile would save if `allowed` were the slowdown. */
-bool tuner_offer(const struct tuner *tuner, double allowed, struct offer *offer,
-                 struct error *error);
 
 struct directive tuner_direct(struct tuner *tuner, long step);
 

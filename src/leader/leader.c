@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "control/offer.h"
 #include "leader/profile_cache.h"
 
 /*
@@ -15,7 +16,7 @@ enum { STRANGE_STEP = 3, STRANGENESS_MAX = 9 };
 /* Counted in the same way, but across schedules. A loop that gets so far runs at one clock. */
 enum { UNREST_MAX = 60 };
 
-enum { LEAD_STEPS_MAX = 128, USUAL_STEPS = 5, OFFERED_OPS_MAX = 1 << 12 };
+enum { LEAD_STEPS_MAX = 128, USUAL_STEPS = 5 };
 
 /* A loop's step keeps its clock for so many usual steps, and so long on top. */
 #define OVERSTAY 2
@@ -360,16 +361,6 @@ static void explain_no_saving(struct leader *leader)
     leader_stand_aside(leader, error.text);
 }
 
-/* They are only advice, so one that cannot be made, or not quickly, is left out. */
-static void make_offers(const struct tuner *tuner, struct offer offers[static OFFERS])
-{
-    static const double allowances[OFFERS] = {0.02, 0.05, 0.1};
-    struct error unused;
-
-    for (int i = 0; i < OFFERS && tuner->graph->count <= OFFERED_OPS_MAX; i++)
-        tuner_offer(tuner, allowances[i], &offers[i], &unused);
-}
-
 struct outcome leader_finish(struct leader *leader)
 {
     const struct team *team = &leader->team;
@@ -387,7 +378,7 @@ struct outcome leader_finish(struct leader *leader)
         .plan = planned ? &leader->tuner.plan : NULL,
     };
     if (planned)
-        make_offers(&leader->tuner, outcome.offers);
+        offers_make(&leader->pacer, outcome.offers);
     for (const struct member *member = team->members; member < team->members + team->size;
          member++) {
         if (!*member->hello.gpu.uuid || team_shares_gpu(team, member))

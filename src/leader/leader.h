@@ -26,8 +26,7 @@ struct leader {
     int warnings_said;
     char obstacle[2 * MESSAGE_SIZE]; /* said once; empty until there is one */
     long steps;
-    int unrest; /* of a loop whose passes keep changing; at its most, they are no longer told apart
-                 */
+    int unrest; /* grows while a loop's passes keep changing */
 
     /* All of this belongs to one graph, and starts again when the job's schedule changes. */
     struct arena arena;

@@ -181,6 +181,24 @@ static void print_measurements(FILE *out, const struct outcome *outcome)
                 "the first plan on, baseline checks included.%s</p>\n",
                 outcome->integrated ? " Energy is integrated from power readings." : "");
     }
+    if (outcome->history.straggling.steps)
+        fprintf(out, "<p>%s.</p>\n", phrase_of_straggling(&outcome->history.straggling).text);
+}
+
+static void print_offers(FILE *out, const struct outcome *outcome)
+{
+    if (outcome->offers[0].allowed == 0)
+        return;
+    fprintf(out,
+            "<h2>With more time</h2>\n<p>Predicted, for each %d GPU-hours of this job.</p>\n"
+            "<table>\n<tr><th>Option<th>Saving<th>Energy saved<th>Extra GPU-hours\n",
+            OFFER_GPU_HOURS);
+    for (const struct offer *offer = outcome->offers; offer < outcome->offers + OFFERS; offer++)
+        if (offer->allowed > 0)
+            fprintf(out, "<tr><th><code>--slowdown %g%%</code><td>%.1f%%<td>%.0f kWh<td>%.0f\n",
+                    100 * offer->allowed, 100 * offer->saving, offer_saved_kwh(outcome, offer),
+                    offer->slowdown * OFFER_GPU_HOURS);
+    fputs("</table>\n", out);
 }
 
 bool html_write_outcome(const char *path, const struct outcome *outcome, char *const *command,
@@ -207,6 +225,7 @@ bool html_write_outcome(const char *path, const struct outcome *outcome, char *c
         print_notice(page.file, outcome->obstacle);
     print_warnings(page.file, warnings);
     print_measurements(page.file, outcome);
+    print_offers(page.file, outcome);
     if (outcome->plan)
         print_charts(page.file, &drawing);
     return draft_commit(&page, error);

@@ -94,6 +94,23 @@ static json_t *json_of_history(const struct history *history)
                      "recalibrations", history->recalibrations);
 }
 
+static json_t *json_of_straggling(const struct straggling *straggling)
+{
+    return json_pack("{sI sf sf}", "steps", (json_int_t)straggling->steps, "energy_j",
+                     straggling->used_j, "predicted_baseline_j", straggling->as_found_j);
+}
+
+static json_t *json_of_offers(const struct offer offers[static OFFERS])
+{
+    json_t *list = json_array();
+
+    for (const struct offer *offer = offers; list && offer < offers + OFFERS; offer++)
+        if (offer->allowed > 0)
+            list = append(list, json_pack("{sf sf sf}", "allowed_slowdown", offer->allowed,
+                                          "saving", offer->saving, "slowdown", offer->slowdown));
+    return list;
+}
+
 json_t *json_of_outcome(const struct outcome *outcome)
 {
     const struct ledger *ledger = &outcome->history.ledger;
@@ -101,9 +118,10 @@ json_t *json_of_outcome(const struct outcome *outcome)
     json_t *predicted = json_null();
 
     if (outcome->plan)
-        predicted = json_pack("{so so}", "baseline", json_of_cost(outcome->plan->baseline), "plan",
-                              json_of_cost(outcome->plan->cost));
-    return json_pack("{si ss ss si ss sI sf so so so so so so so ss?}",               //
+        predicted =
+            json_pack("{so so so}", "baseline", json_of_cost(outcome->plan->baseline), "plan",
+                      json_of_cost(outcome->plan->cost), "offers", json_of_offers(outcome->offers));
+    return json_pack("{si ss ss si ss sI sf so so so so so so so so ss?}",            //
                      "version", RESULT_VERSION,                                       //
                      "basis", outcome_basis(outcome),                                 //
                      "gpu", outcome->gpu_name,                                        //
@@ -117,6 +135,7 @@ json_t *json_of_outcome(const struct outcome *outcome)
                      "slowdown", json_of_estimate(account_slowdown(&account)),        //
                      "saved_j", number_or_null(ledger_saved_j(ledger)),               //
                      "tuning", json_of_history(&outcome->history),                    //
+                     "straggling", json_of_straggling(&outcome->history.straggling),  //
                      "predicted", predicted,                                          //
                      "obstacle", outcome->obstacle);
 }

@@ -52,6 +52,18 @@ struct phrase phrase_of_history(const struct history *history)
     return phrase;
 }
 
+struct phrase phrase_of_straggling(const struct straggling *straggling)
+{
+    struct phrase phrase;
+
+    text_format(phrase.text, sizeof phrase.text, "%ld more step%s waited for a straggler",
+                straggling->steps, straggling->steps == 1 ? "" : "s");
+    if (straggling->as_found_j > 0)
+        TEXT_APPEND(phrase.text, ", and saved %.1f%% of their predicted baseline",
+                    100 * (1 - straggling->used_j / straggling->as_found_j));
+    return phrase;
+}
+
 static void print_rank_clocks(FILE *out, const struct graph *graph, const int *core_mhz, int rank)
 {
     int first = graph->first[rank], end = graph->first[rank + 1];
@@ -112,6 +124,31 @@ static void print_steps(FILE *out, const char *name, const struct step_tally *st
             phrase_of_estimate(estimate_mean(&steps->time_s), " s").text, steps->time_s.count);
 }
 
+static void print_savings(FILE *out, const struct outcome *outcome, const struct account *account)
+{
+    const struct history *history = &outcome->history;
+    struct estimate saved_kj = {ledger_saved_j(&history->ledger) / 1e3, NAN};
+
+    print_steps(out, "tuned", &account->tuned);
+    fprintf(out, "  saving    %s of the energy\n", phrase_of_share(account_saving(account)).text);
+    fprintf(out, "  slowdown  %s, of %g%% allowed\n",
+            phrase_of_share(account_slowdown(account)).text, 100 * outcome->allowed_slowdown);
+    fprintf(out, "  in all    %s saved; %s\n", phrase_of_estimate(saved_kj, " kJ").text,
+            phrase_of_history(history).text);
+}
+
+static void print_offers(FILE *out, const struct outcome *outcome)
+{
+    if (outcome->offers[0].allowed > 0)
+        fprintf(out, "  Predicted, for each %d GPU-hours of this job:\n", OFFER_GPU_HOURS);
+    for (const struct offer *offer = outcome->offers; offer < outcome->offers + OFFERS; offer++)
+        if (offer->allowed > 0)
+            fprintf(out,
+                    "    --slowdown %2g%%  saves %4.1f%% (%3.0f kWh) and adds %2.0f GPU-hours\n",
+                    100 * offer->allowed, 100 * offer->saving, offer_saved_kwh(outcome, offer),
+                    offer->slowdown * OFFER_GPU_HOURS);
+}
+
 void text_print_outcome(FILE *out, const struct outcome *outcome)
 {
     const struct history *history = &outcome->history;
@@ -123,15 +160,9 @@ void text_print_outcome(FILE *out, const struct outcome *outcome)
             outcome->steps, outcome->gpus, *outcome->gpu_name ? outcome->gpu_name : "unknown GPU",
             outcome_basis(outcome), outcome->integrated ? ", energy integrated from power" : "");
     print_steps(out, "baseline", &account.baseline);
-    if (account.tuned.time_s.count == 0)
-        return;
-    print_steps(out, "tuned", &account.tuned);
-    fprintf(out, "  saving    %s of the energy\n", phrase_of_share(account_saving(&account)).text);
-    fprintf(out, "  slowdown  %s, of %g%% allowed\n",
-            phrase_of_share(account_slowdown(&account)).text, 100 * outcome->allowed_slowdown);
-    fprintf(
-        out, "  in all    %s saved; %s\n",
-        phrase_of_estimate((struct estimate){ledger_saved_j(&history->ledger) / 1e3, NAN}, " kJ")
-            .text,
-        phrase_of_history(history).text);
+    if (account.tuned.time_s.count)
+        print_savings(out, outcome, &account);
+    if (history->straggling.steps)
+        fprintf(out, "  besides   %s\n", phrase_of_straggling(&history->straggling).text);
+    print_offers(out, outcome);
 }

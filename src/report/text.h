@@ -24,3 +24,4 @@ struct phrase phrase_of_share(struct estimate share);
 
 /* How the plan was learnt, and what the guard did. */
 struct phrase phrase_of_history(const struct history *history);
+struct phrase phrase_of_straggling(const struct straggling *straggling);

@@ -292,6 +292,16 @@ struct scenario scenario_loop(uint64_t seed)
     return scenario;
 }
 
+struct scenario scenario_measured_loop(struct profile *profile, uint64_t seed)
+{
+    struct scenario scenario = scenario_loop(seed);
+
+    profile->stages = 1;
+    scenario.setup.profile = profile;
+    scenario.forward_s = 0;
+    return scenario;
+}
+
 void read_gpt3_profile(struct arena *arena, struct profile *profile)
 {
     struct error error;

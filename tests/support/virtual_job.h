@@ -57,6 +57,9 @@ struct scenario scenario_gpt3(const struct profile *profile, uint64_t seed);
 /* Data-parallel on 4 built-in A100s, with 2 microbatches and steps of about 0.34 s. */
 struct scenario scenario_loop(uint64_t seed);
 
+/* The same job, with the passes of the profile's first stage. */
+struct scenario scenario_measured_loop(struct profile *profile, uint64_t seed);
+
 /* Skips the test where the measured data is absent. */
 void read_gpt3_profile(struct arena *arena, struct profile *profile);
 

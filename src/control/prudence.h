@@ -1,0 +1,20 @@
+/* How far below the allowed slowdown a live plan aims, and how far it trusts its profile. */
+#pragma once
+
+#include "control/course.h"
+#include "control/learning.h"
+
+struct prudence {
+    double allowed, aim;
+    double margin; /* for a baseline that may jump */
+    struct caution caution;
+};
+
+/* For a profile that is fresh from probes of so many steps each. Leaves the jitter at zero. */
+struct prudence prudence_for(const struct learning *learning, long probe_steps, double allowed);
+
+/* Takes in that a plan has been measured to have this slowdown, which is too much. */
+void prudence_back_off(struct prudence *prudence, double slowdown);
+
+/* Takes back half of what back-offs have added. Returns false if there was nothing. */
+bool prudence_relax(struct prudence *prudence);
