@@ -108,7 +108,7 @@ double guard_unused(const struct guard *guard)
     if (steps < LEAST_REMEMBERED)
         return 0;
     double error = baseline.noise * sqrt(1 / baseline.steps + 1 / steps);
-    return guard->allowed - guard->slowdowns.mean - DRIFT - 2 * error;
+    return 0.99 * guard->allowed - guard->slowdowns.mean - DRIFT - 2 * error;
 }
 
 static double steps_owed(const struct guard *guard, double slowdown, long steps)

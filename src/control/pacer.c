@@ -6,8 +6,9 @@
  * Three things keep our own slowing from passing for a straggler:
  *
  * - A slowed replica never sets the pace.
- * - A straggler is known by the least that it could have taken on the GPUs as found, which needs no
- *   profile. It then runs on them as found, so that its pace is measured and not inferred.
+ * - A straggler is suspected by the least that it could have taken on the GPUs as found, which
+ * needs no profile. It then runs on them as found, which confirms it and measures its pace. One
+ * that keeps up there, and lags again under the plan, is left to the guard.
  * - Replicas may wait for each other inside a pass, and then a slowed one slows the rest. So a
  *   pace that worsens while any is slowed is believed only after a trial step in which none is.
  *   So is a straggler that seems to have recovered only in part.
@@ -20,20 +21,26 @@
 enum {
     EVIDENCE_STEPS = 2,
     HIGH_WATER_STEPS = 8,
+    RELAPSE_STEPS = 8,
     STRAGGLING_STEPS_MAX = 1000, /* after which it is how the job is, and the tuner learns it */
 };
 
-#define RUNG 1.005     /* the ratio between the paces of two rungs */
-#define MOST_DEBT 2.0  /* in steps; a straggler's recovery costs two or three times its lag */
-#define REPAYMENT 0.25 /* of the allowed slowdown */
+#define RUNG 1.005    /* the ratio between the paces of two rungs */
+#define MOST_DEBT 1.0 /* in steps; a straggler's recovery costs two or three times its lag */
 
 struct runner {
     struct window loads;
     struct window least;    /* its arrival on the GPUs as found would be no earlier */
     struct window unslowed; /* its arrival under the tuner's plan; 0 if it was slowed */
-    bool straggles;
-    int rung; /* 0 for the tuner's plan */
+    enum { KEEPS_UP, SUSPECTED, STRAGGLES } verdict;
+    long cleared; /* the last step in which it was suspected without cause, or 0 */
+    int rung;     /* 0 for the tuner's plan */
 };
+
+static bool lags(const struct runner *runner)
+{
+    return runner->verdict != KEEPS_UP;
+}
 
 bool pacer_open(struct pacer *pacer, struct tuner *tuner, int replicas, struct error *error)
 {
@@ -170,28 +177,41 @@ static double time_runners(struct pacer *pacer, const struct step *steps)
     return last - due;
 }
 
-/* If all replicas have turned slow, the work has changed, and that is the tuner's affair. */
-static void find_stragglers(struct pacer *pacer)
+static void judge(struct runner *runner, bool late, const struct step *step)
 {
-    struct runner *end = pacer->runners + pacer->fold.replicas;
+    bool as_found = step->order == ORDER_BASELINE;
+
+    if (runner->verdict != KEEPS_UP && !late) {
+        struct runner fresh = {.cleared = runner->verdict == SUSPECTED ? step->index : 0};
+        window_add(&fresh.loads, window_least(&runner->loads, 1));
+        *runner = fresh;
+    } else if (late && as_found) {
+        runner->verdict = STRAGGLES;
+    } else if (late && runner->cleared && step->index - runner->cleared < RELAPSE_STEPS) {
+        runner->cleared = step->index;
+    } else if (late && runner->verdict == KEEPS_UP) {
+        runner->verdict = SUSPECTED;
+    }
+}
+
+/* If all replicas have turned slow, the work has changed, and that is the tuner's affair. */
+static void find_stragglers(struct pacer *pacer, const struct step *steps)
+{
     double tolerance = fold_tolerance(&pacer->fold), lightest = INFINITY;
 
-    for (struct runner *runner = pacer->runners; runner < end; runner++)
-        lightest = lesser(lightest, window_most(&runner->loads, EVIDENCE_STEPS));
+    for (int i = 0; i < pacer->fold.replicas; i++)
+        lightest = lesser(lightest, window_most(&pacer->runners[i].loads, EVIDENCE_STEPS));
     pacer->stragglers = 0;
-    for (struct runner *runner = pacer->runners; runner < end; runner++) {
-        bool straggled = runner->straggles;
-        double bar = greater(lightest, 1) * (1 + (straggled ? tolerance / 2 : tolerance));
+    for (int i = 0; i < pacer->fold.replicas; i++) {
+        struct runner *runner = &pacer->runners[i];
+        double bar = greater(lightest, 1) * (1 + (lags(runner) ? tolerance / 2 : tolerance));
 
-        runner->straggles = runner->least.added >= EVIDENCE_STEPS &&
-                            window_least(&runner->least, EVIDENCE_STEPS) > bar &&
-                            pacer->straggled < STRAGGLING_STEPS_MAX;
-        pacer->stragglers += runner->straggles;
-        if (straggled && !runner->straggles) {
-            struct runner fresh = {0};
-            window_add(&fresh.loads, window_least(&runner->loads, 1));
-            *runner = fresh;
-        }
+        judge(runner,
+              runner->least.added >= EVIDENCE_STEPS &&
+                  window_least(&runner->least, EVIDENCE_STEPS) > bar &&
+                  pacer->straggled < STRAGGLING_STEPS_MAX,
+              &steps[i]);
+        pacer->stragglers += lags(runner);
     }
 }
 
@@ -201,7 +221,7 @@ static double find_pace(const struct pacer *pacer)
 
     for (int i = 0; i < pacer->fold.replicas; i++) {
         const struct runner *runner = &pacer->runners[i];
-        const struct window *arrivals = runner->straggles ? &runner->least : &runner->unslowed;
+        const struct window *arrivals = lags(runner) ? &runner->least : &runner->unslowed;
         if (arrivals->added >= EVIDENCE_STEPS)
             pace = greater(pace, window_least(arrivals, EVIDENCE_STEPS));
     }
@@ -238,7 +258,7 @@ static bool choose_rungs(struct pacer *pacer, struct error *error)
         struct runner *runner = &pacer->runners[i];
         double room = pace / window_most(&runner->loads, HIGH_WATER_STEPS);
 
-        runner->rung = runner->straggles || pacer->resting || !(room > least)
+        runner->rung = lags(runner) || pacer->resting || !(room > least)
                            ? 0
                            : (int)lesser(log(room) / log(RUNG), RUNGS - 1);
         if (runner->rung && !pacer->rungs[runner->rung].directive.id &&
@@ -268,6 +288,21 @@ static void book_straggling(const struct pacer *pacer, const struct step *steps)
     tuner->history->straggling.steps++;
 }
 
+/*
+ * A step behind a straggler on the GPUs as found is not slowed at all, and so saves up for the
+ * recovery. Any other repays from the room between the plan's aim and the allowance.
+ */
+static void repay(struct pacer *pacer, bool behind)
+{
+    double allowed = pacer->tuner->options.slowdown;
+
+    if (behind)
+        pacer->debt = greater(pacer->debt - allowed, -MOST_DEBT);
+    else if (pacer->debt > 0)
+        pacer->debt = greater(pacer->debt - (allowed - guard_aim(allowed)) / 2, 0);
+    pacer->resting = pacer->debt > (pacer->resting ? MOST_DEBT / 2 : MOST_DEBT);
+}
+
 static bool pace(struct pacer *pacer, const struct step *steps, struct error *error)
 {
     bool any_slowed = false;
@@ -278,17 +313,19 @@ static bool pace(struct pacer *pacer, const struct step *steps, struct error *er
         any_slowed |= pacer->slowed[i];
     }
     pacer->debt += time_runners(pacer, steps);
-    find_stragglers(pacer);
+    find_stragglers(pacer, steps);
     set_pace(pacer, steps->index, any_slowed);
-    if (pacer->stragglers) {
+    if (pacer->stragglers)
         pacer->straggled++;
-        book_straggling(pacer, steps);
-    } else if (pacer->straggled < STRAGGLING_STEPS_MAX) {
+    else if (pacer->straggled < STRAGGLING_STEPS_MAX)
         pacer->straggled = 0;
-    }
 
-    pacer->debt = greater(pacer->debt - REPAYMENT * pacer->tuner->options.slowdown, 0);
-    pacer->resting = pacer->debt > (pacer->resting ? MOST_DEBT / 2 : MOST_DEBT);
+    bool behind = false;
+    for (int i = 0; i < pacer->fold.replicas; i++)
+        behind |= pacer->runners[i].verdict == STRAGGLES;
+    if (behind)
+        book_straggling(pacer, steps);
+    repay(pacer, behind);
     return choose_rungs(pacer, error);
 }
 
@@ -322,12 +359,9 @@ bool pacer_observe(struct pacer *pacer, const struct step *steps, struct error *
 
 void pacer_prepare(struct pacer *pacer, long step)
 {
-    pacer->directive = tuner_direct(pacer->tuner, step);
-    if (pacer->stragglers) {
+    pacer->directive = tuner_direct(pacer->tuner, step, !pacer->stragglers && pacer->debt <= 0);
+    if (pacer->stragglers)
         pacer->overlook_until = step;
-        if (pacer->directive.id == pacer->tuner->trim.course.directive.id && pacer->directive.id)
-            pacer->directive = pacer->tuner->course.directive;
-    }
     if (pacer->wants_trial && is_pacing(pacer)) {
         pacer->directive = (struct directive){.id = ORDER_BASELINE};
         pacer->wants_trial = false;
@@ -342,7 +376,7 @@ struct directive pacer_direct(const struct pacer *pacer, int replica)
     if (!is_pacing(pacer) || pacer->plan_order != pacer->tuner->course.directive.id ||
         !tuner_find_course(pacer->tuner, pacer->directive.id))
         return pacer->directive;
-    if (runner->straggles)
+    if (lags(runner))
         return (struct directive){.id = ORDER_BASELINE};
     return runner->rung ? pacer->rungs[runner->rung].directive : pacer->directive;
 }

@@ -503,7 +503,7 @@ void tuner_overlook(struct tuner *tuner, long step)
     tuner->history->ledger.doubtful = (struct account){0};
 }
 
-struct directive tuner_direct(struct tuner *tuner, long step)
+struct directive tuner_direct(struct tuner *tuner, long step, bool may_trim)
 {
     static const struct directive baseline = {.id = ORDER_BASELINE};
 
@@ -527,5 +527,6 @@ struct directive tuner_direct(struct tuner *tuner, long step)
     /* Those steps are not slowed at all, which leaves the others their share. */
     double unused =
         guard_unused(&tuner->guard) + tuner->guard.slowdowns.mean / (every - 1) - margin;
-    return (trim_is_due(&tuner->trim, unused) ? tuner->trim.course : tuner->course).directive;
+    return (may_trim && trim_is_due(&tuner->trim, unused) ? tuner->trim.course : tuner->course)
+        .directive;
 }

@@ -83,7 +83,8 @@ static inline bool tuner_has_plan(const struct tuner *tuner)
     return tuner->phase == PLANNED || tuner->phase == CHECKING;
 }
 
-struct directive tuner_direct(struct tuner *tuner, long step);
+/* `may_trim` says that nothing else is drawing on the allowed slowdown. */
+struct directive tuner_direct(struct tuner *tuner, long step, bool may_trim);
 
 /* The course of an order, if it is the present plan's or its trim's; otherwise NULL. */
 const struct course *tuner_find_course(const struct tuner *tuner, int order);

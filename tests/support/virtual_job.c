@@ -281,6 +281,16 @@ struct scenario scenario_gpt3(const struct profile *profile, uint64_t seed)
     return scenario;
 }
 
+struct scenario scenario_gpt3_replicas(const struct profile *profile, uint64_t seed)
+{
+    struct scenario scenario = scenario_gpt3(profile, seed);
+
+    scenario.stages = scenario.setup.gpus;
+    scenario.setup.gpus *= 16;
+    scenario.microbatches = 96;
+    return scenario;
+}
+
 struct scenario scenario_loop(uint64_t seed)
 {
     struct scenario scenario = scenario_default(seed);

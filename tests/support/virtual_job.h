@@ -54,6 +54,9 @@ struct scenario scenario_default(uint64_t seed);
 /* GPT-3 on eight measured A100s, with 12 microbatches, for 230 steps. */
 struct scenario scenario_gpt3(const struct profile *profile, uint64_t seed);
 
+/* Sixteen replicas of that pipeline, with 96 microbatches. */
+struct scenario scenario_gpt3_replicas(const struct profile *profile, uint64_t seed);
+
 /* Data-parallel on 4 built-in A100s, with 2 microbatches and steps of about 0.34 s. */
 struct scenario scenario_loop(uint64_t seed);
 

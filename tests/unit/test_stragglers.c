@@ -1,0 +1,167 @@
+/* Replicas that turn slow and recover, in virtual time, judged by the simulator's own totals. */
+#include "support/virtual_job.h"
+
+static struct comparison runs;
+static const struct history *const history = &runs.tuned.history;
+
+enum { RESPONSE_STEPS = 5 };
+
+/* From step `first` until `end`, again after every `period` if there is one. */
+static struct {
+    int gpu, gpus;
+    int first, end, period;
+} slow;
+
+static void straggle(int step, struct work *work)
+{
+    if (slow.period && step >= slow.first)
+        step = slow.first + (step - slow.first) % slow.period;
+    for (int i = 0; step >= slow.first && step < slow.end && i < slow.gpus; i++)
+        work->load[slow.gpu + i] = 1.2;
+}
+
+static void run_with_straggler(struct scenario *scenario, int gpu, int gpus, int first, int end)
+{
+    slow.gpu = gpu, slow.gpus = gpus, slow.first = first, slow.end = end;
+    scenario->shape_work = straggle;
+    job_compare(scenario, &runs);
+    slow.period = 0;
+    assert_int_equal(runs.tuned.obstacles, 0);
+    assert_int_equal(runs.tuned.locked_gpus, 0);
+}
+
+static struct scenario three_pipelines(uint64_t seed)
+{
+    struct scenario scenario = scenario_default(seed);
+
+    scenario.setup.gpus = 12;
+    scenario.stages = 4;
+    return scenario;
+}
+
+/* The fifth step after each change is already as good as it will get. */
+static void assert_follows(const struct scenario *scenario, double least_saving)
+{
+    int behind = slow.first + RESPONSE_STEPS - 1, free = slow.end + RESPONSE_STEPS - 1;
+    double usual = true_saving(&runs, history->first_planned_step, slow.first);
+
+    assert_between(true_saving(&runs, behind, behind + 1), least_saving, 1);
+    assert_between(true_saving(&runs, behind, slow.end), least_saving, 1);
+    assert_near(true_slowdown(&runs, behind, slow.end), 0, 0.001);
+
+    assert_between(true_slowdown(&runs, free, free + 1), 0, scenario->slowdown + 0.015);
+    assert_between(true_slowdown(&runs, free, scenario->steps), 0, scenario->slowdown);
+    assert_near(true_saving(&runs, free, scenario->steps), usual, 0.01);
+    assert_near((double)history->straggling.steps, slow.end - slow.first, RESPONSE_STEPS);
+    assert_int_equal(history->recalibrations, 0);
+}
+
+TEST(pipelines_follow_a_straggler_within_five_steps_and_return_as_quickly)
+{
+    for (int replica = 0; replica < 2; replica++) {
+        struct scenario scenario = three_pipelines((uint64_t)replica + 1);
+
+        run_with_straggler(&scenario, 4 * replica, 4, 45, 85);
+        assert_follows(&scenario, 0.155);
+        assert_near(1 - history->straggling.used_j / history->straggling.as_found_j,
+                    true_saving(&runs, slow.first + 1, slow.end), 0.01);
+    }
+}
+
+TEST(loops_do_too)
+{
+    for (int i = 0; i < 4; i++) {
+        struct scenario scenario = scenario_loop((uint64_t)i + 1);
+
+        scenario.slowdown = i % 2 ? 0.05 : 0.005;
+        scenario.setup.model = i / 2 ? "h100" : "a100";
+        run_with_straggler(&scenario, i, 1, 100, 200);
+        assert_follows(&scenario, 0.16);
+    }
+}
+
+TEST(sixteen_gpt3_pipelines_save_26_percent_behind_one_that_is_20_percent_slow)
+{
+    SCRATCH(arena);
+    struct profile profile;
+
+    read_gpt3_profile(&arena, &profile);
+    struct scenario scenario = scenario_gpt3_replicas(&profile, 1);
+    scenario.steps = 37;
+    run_with_straggler(&scenario, 40, 8, 28, scenario.steps);
+    assert_between(true_saving(&runs, slow.first + 4, slow.end), 0.26, 1);
+    assert_near(true_slowdown(&runs, slow.first + 4, slow.end), 0, 0.001);
+}
+
+TEST(one_slow_gpu_makes_its_pipeline_a_straggler)
+{
+    struct scenario scenario = three_pipelines(3);
+
+    run_with_straggler(&scenario, 7, 1, 45, 85);
+    assert_between(true_saving(&runs, 55, slow.end), 0.13, 1);
+    assert_near(true_slowdown(&runs, 50, slow.end), 0, 0.001);
+    assert_between(true_slowdown(&runs, slow.end + 4, scenario.steps), 0, scenario.slowdown);
+}
+
+TEST(a_replica_that_is_slow_from_the_start_sets_the_pace)
+{
+    struct scenario scenario = three_pipelines(4);
+
+    run_with_straggler(&scenario, 4, 4, 0, scenario.steps);
+    assert_between(true_saving(&runs, 35, scenario.steps), 0.19, 1);
+    assert_between(true_slowdown(&runs, 35, scenario.steps), 0, scenario.slowdown);
+}
+
+TEST(our_own_slowing_is_never_taken_for_a_straggler)
+{
+    for (int i = 0; i < 4; i++) {
+        struct scenario scenario = i < 3 ? scenario_loop(5) : three_pipelines(5);
+
+        set_case("job %d", i);
+        scenario.slowdown = 0.2;
+        scenario.waits_in_forward = i == 1;
+        scenario.faults[0] = i == 2 ? "slow-lock,gpu=1" : NULL;
+        job_compare(&scenario, &runs);
+        assert_int_equal(history->straggling.steps, 0);
+        assert_between(true_slowdown(&runs, history->first_planned_step, scenario.steps), 0.05,
+                       0.2);
+    }
+}
+
+/* Each slowed replica then lengthens the straggler's passes, which could go on for ever. */
+TEST(nor_when_replicas_wait_for_each_other_inside_their_passes)
+{
+    struct scenario scenario = scenario_loop(6);
+
+    scenario.slowdown = 0.05;
+    scenario.waits_in_forward = true;
+    run_with_straggler(&scenario, 2, 1, 100, 200);
+    assert_between(true_saving(&runs, 105, 200), 0.1, 1);
+    assert_near(true_slowdown(&runs, 105, 200), 0, 0.005);
+    assert_between(true_slowdown(&runs, 205, scenario.steps), 0, scenario.slowdown);
+    assert_near((double)history->straggling.steps, 100, RESPONSE_STEPS);
+}
+
+/* Each recovery costs the steps that were ordered before it was seen, and pacing rests for that. */
+TEST(a_straggler_that_comes_and_goes_costs_little_time)
+{
+    for (int i = 0; i < 8; i++) {
+        struct scenario scenario = scenario_loop(7);
+        int length = 1 << i / 2;
+
+        scenario.slowdown = i % 2 ? 0.05 : 0.005;
+        set_case("slow for %d steps in 20", length);
+        scenario.steps = 1500;
+        slow.period = 20;
+        run_with_straggler(&scenario, 1, 1, 100, 100 + length);
+        assert_between(true_slowdown(&runs, 100, scenario.steps), 0, scenario.slowdown + 0.002);
+    }
+}
+
+RUN_TESTS(T(pipelines_follow_a_straggler_within_five_steps_and_return_as_quickly), T(loops_do_too),
+          T(sixteen_gpt3_pipelines_save_26_percent_behind_one_that_is_20_percent_slow),
+          T(one_slow_gpu_makes_its_pipeline_a_straggler),
+          T(a_replica_that_is_slow_from_the_start_sets_the_pace),
+          T(our_own_slowing_is_never_taken_for_a_straggler),
+          T(nor_when_replicas_wait_for_each_other_inside_their_passes),
+          T(a_straggler_that_comes_and_goes_costs_little_time))
