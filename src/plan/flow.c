@@ -17,18 +17,23 @@
 
 #include <math.h>
 
+/* A node's link to its parent, with all that a walk up the tree needs. */
 struct branch {
-    int parent, arc;
+    int parent;
     unsigned stamp;
+    int64_t length; /* from the parent's time to the node's */
 };
 
-/* An arc of a cycle, and how much can be pushed before it reaches the end of a piece. */
+/* An arc of a cycle. */
 struct leg {
+    int arc;
+    int direction; /* +1 along the arc, -1 against it */
+};
+
+/* A leg that could end a push, and how much it takes before it reaches the end of a piece. */
+struct stop {
     int64_t room;
     int position; /* along the cycle, from its apex */
-    int node;     /* whose branch it is, or -1 for the entering arc */
-    int arc;
-    int direction; /* +1 if the push follows the arc, else -1 */
 };
 
 bool network_create(int nodes, int most_arcs, struct arena *arena, struct network *network,
@@ -39,8 +44,10 @@ bool network_create(int nodes, int most_arcs, struct arena *arena, struct networ
         .arcs = NEW(arena, struct arc, most_arcs),
         .time = NEW(arena, int64_t, nodes),
         .tree = NEW(arena, struct branch, nodes),
+        .descents = NEW(arena, struct leg, nodes),
         .legs = NEW(arena, struct leg, nodes + 1),
-        .trail = NEW(arena, int, nodes),
+        .stops = NEW(arena, struct stop, nodes + 1),
+        .trails = {NEW(arena, int, nodes + 1), NEW(arena, int, nodes + 1)},
         .nominees = NEW(arena, int, most_arcs),
     };
     return !arena->failed || fail_memory(error);
@@ -53,6 +60,7 @@ bool network_copy(const struct network *network, struct arena *arena, struct net
     copy->arcs = CLONE(arena, network->arcs, network->arc_count);
     copy->time = CLONE(arena, network->time, network->nodes);
     copy->tree = CLONE(arena, network->tree, network->nodes);
+    copy->descents = CLONE(arena, network->descents, network->nodes);
     return !arena->failed || fail_memory(error);
 }
 
@@ -64,164 +72,226 @@ int network_add(struct network *network, int tail, int head, const struct piece 
 
 void network_enter_by(struct network *network, int arc)
 {
-    network->tree[network->arcs[arc].head] = (struct branch){network->arcs[arc].tail, arc, 0};
+    network->tree[network->arcs[arc].head].parent = network->arcs[arc].tail;
+    network->descents[network->arcs[arc].head] = (struct leg){arc, 1};
+}
+
+static struct leg reversed(struct leg leg)
+{
+    return (struct leg){leg.arc, -leg.direction};
+}
+
+static int64_t length_of(const struct network *network, struct leg leg)
+{
+    return leg.direction * network->arcs[leg.arc].piece->length;
+}
+
+static void measure_branch(struct network *network, int node)
+{
+    network->tree[node].length = length_of(network, network->descents[node]);
 }
 
 static void refresh_times(struct network *network)
 {
     struct branch *tree = network->tree;
+    int64_t *time = network->time;
+    int *trail = network->trails[0];
     unsigned stamp = tree[0].stamp = ++network->stamp;
 
     for (int start = 1; start < network->nodes; start++) {
-        int depth = 0;
-        for (int node = start; tree[node].stamp != stamp; node = tree[node].parent)
-            network->trail[depth++] = node;
-        while (depth > 0) {
-            int node = network->trail[--depth];
-            const struct arc *arc = &network->arcs[tree[node].arc];
-            int64_t length = arc->head == node ? arc->piece->length : -arc->piece->length;
-            network->time[node] = network->time[tree[node].parent] + length;
+        int depth = 0, node = start;
+        for (; tree[node].stamp != stamp; node = tree[node].parent)
+            trail[depth++] = node;
+        for (int64_t now = time[node]; depth > 0;) {
+            node = trail[--depth];
+            time[node] = now += tree[node].length;
             tree[node].stamp = stamp;
         }
     }
 }
 
-/* Climbs from both nodes in turn, until one steps on the other's trail. */
-static int find_apex(struct network *network, int a, int b)
-{
-    struct branch *tree = network->tree;
-    unsigned stamp = tree[a].stamp = tree[b].stamp = ++network->stamp;
-
-    for (;;) {
-        if (a != 0) {
-            a = tree[a].parent;
-            if (tree[a].stamp == stamp)
-                return a;
-            tree[a].stamp = stamp;
-        }
-        int other = a;
-        a = b;
-        b = other;
-    }
-}
-
+/* A push runs down from the apex along trail 0, over the entering arc, and up along trail 1. */
 struct cycle {
-    struct leg *legs;
-    int count;
+    int down, up; /* how many branches */
     int64_t length;
 };
 
-static int64_t room_on(const struct arc *arc, int direction)
+/* Climbs from both nodes at once, until one steps on the other's trail. Returns where. */
+static int climb(struct network *network, int a, int b)
 {
-    return direction > 0 ? arc->piece[1].from - arc->flow : arc->flow - arc->piece->from;
+    struct branch *tree = network->tree;
+    int *trail_a = network->trails[0], *trail_b = network->trails[1];
+    unsigned by_a = ++network->stamp, by_b = ++network->stamp;
+
+    for (;; a = tree[a].parent, b = tree[b].parent) {
+        *trail_a++ = a;
+        *trail_b++ = b;
+        if (tree[a].stamp == by_b)
+            return a;
+        tree[a].stamp = by_a;
+        if (tree[b].stamp == by_a)
+            return b;
+        tree[b].stamp = by_b;
+    }
 }
 
-static void add_leg(struct cycle *cycle, const struct network *network, struct leg leg)
+static struct cycle trace_cycle(struct network *network, struct leg entering)
 {
-    const struct arc *arc = &network->arcs[leg.arc];
+    const struct arc *arc = &network->arcs[entering.arc];
+    const int *down = network->trails[0], *up = network->trails[1];
+    struct cycle cycle = {.length = length_of(network, entering)};
+    int apex = entering.direction > 0 ? climb(network, arc->tail, arc->head)
+                                      : climb(network, arc->head, arc->tail);
 
-    leg.room = room_on(arc, leg.direction);
-    cycle->length += leg.direction * arc->piece->length;
-    cycle->legs[cycle->count++] = leg;
-}
-
-/* The push runs down from the apex to `from`, over the entering arc, and up from `to`. */
-static struct cycle trace_cycle(struct network *network, int entering, int direction, int from,
-                                int to)
-{
-    const struct branch *tree = network->tree;
-    struct cycle cycle = {.legs = network->legs};
-    int apex = find_apex(network, from, to);
-
-    add_leg(&cycle, network, (struct leg){.node = -1, .arc = entering, .direction = direction});
-    for (int node = from, position = -1; node != apex; node = tree[node].parent, position--) {
-        int follows = network->arcs[tree[node].arc].head == node ? 1 : -1;
-        add_leg(&cycle, network, (struct leg){0, position, node, tree[node].arc, follows});
-    }
-    for (int node = to, position = 1; node != apex; node = tree[node].parent, position++) {
-        int follows = network->arcs[tree[node].arc].tail == node ? 1 : -1;
-        add_leg(&cycle, network, (struct leg){0, position, node, tree[node].arc, follows});
-    }
+    while (down[cycle.down] != apex)
+        cycle.length += network->tree[down[cycle.down++]].length;
+    while (up[cycle.up] != apex)
+        cycle.length -= network->tree[up[cycle.up++]].length;
     return cycle;
 }
 
-static bool blocks_sooner(const struct leg *a, const struct leg *b)
+static int list_legs(struct network *network, struct cycle cycle, struct leg entering)
 {
-    return a->room != b->room ? a->room < b->room : a->position < b->position;
+    struct leg *leg = network->legs;
+
+    for (int i = cycle.down - 1; i >= 0; i--)
+        *leg++ = network->descents[network->trails[0][i]];
+    *leg++ = entering;
+    for (int i = 0; i < cycle.up; i++)
+        *leg++ = reversed(network->descents[network->trails[1][i]]);
+    return (int)(leg - network->legs);
 }
 
-static void sift_down(struct cycle *cycle, int at)
+/* The node whose branch lies at `position`, which is not that of the entering arc. */
+static int node_at(const struct network *network, struct cycle cycle, int position)
 {
-    struct leg *heap = cycle->legs, sinking = heap[at];
+    return position < cycle.down ? network->trails[0][cycle.down - 1 - position]
+                                 : network->trails[1][position - cycle.down - 1];
+}
 
-    for (int child; (child = 2 * at + 1) < cycle->count; at = child) {
-        child += child + 1 < cycle->count && blocks_sooner(&heap[child + 1], &heap[child]);
-        if (!blocks_sooner(&heap[child], &sinking))
+static int64_t room_on(const struct network *network, struct leg leg)
+{
+    const struct arc *arc = &network->arcs[leg.arc];
+
+    return leg.direction * (arc->piece[leg.direction > 0].from - arc->flow);
+}
+
+/* How much shorter a cycle gets when this leg passes into its next piece. */
+static int64_t drop_on(const struct network *network, struct leg leg)
+{
+    const struct piece *piece = network->arcs[leg.arc].piece;
+
+    return leg.direction * (piece->length - piece[leg.direction].length);
+}
+
+/* No push gets past a leg whose drop spends the whole cycle, so few of the legs can matter. */
+static int list_stops(struct network *network, int legs, int64_t length)
+{
+    int64_t most = FLOW_UNBOUNDED;
+    int count = 0;
+
+    for (int position = 0; position < legs && most > 0; position++) {
+        int64_t room = room_on(network, network->legs[position]);
+        if (room >= most)
+            continue;
+        network->stops[count++] = (struct stop){room, position};
+        if (drop_on(network, network->legs[position]) >= length)
+            most = room;
+    }
+    return count;
+}
+
+static bool comes_sooner(struct stop a, struct stop b)
+{
+    return a.room != b.room ? a.room < b.room : a.position < b.position;
+}
+
+static void sift_down(struct stop *heap, int count, int at)
+{
+    struct stop sinking = heap[at];
+
+    for (int child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && comes_sooner(heap[child + 1], heap[child]);
+        if (!comes_sooner(heap[child], sinking))
             break;
         heap[at] = heap[child];
     }
     heap[at] = sinking;
 }
 
-/* Pushes flow until the cycle's length is spent, and returns the leg that stopped it. */
-static struct leg push_around(struct network *network, struct cycle *cycle)
+/* Passes the ends of pieces until the cycle's length is spent. Returns the stop that spent it. */
+static struct stop pass_stops(struct network *network, struct cycle cycle, int count)
 {
-    struct leg *next = cycle->legs;
+    struct stop *next = network->stops;
 
-    for (int i = cycle->count / 2; i-- > 0;)
-        sift_down(cycle, i);
+    for (int i = count / 2; i-- > 0;)
+        sift_down(next, count, i);
     for (;;) {
-        struct arc *arc = &network->arcs[next->arc];
-        cycle->length +=
-            next->direction * (arc->piece[next->direction].length - arc->piece->length);
-        if (cycle->length <= 0)
-            break;
-        arc->piece += next->direction;
-        next->room = room_on(arc, next->direction);
-        sift_down(cycle, 0);
+        struct leg leg = network->legs[next->position];
+        cycle.length -= drop_on(network, leg);
+        if (cycle.length <= 0)
+            return *next;
+        network->arcs[leg.arc].piece += leg.direction;
+        if (next->position != cycle.down)
+            measure_branch(network, node_at(network, cycle, next->position));
+        next->room = room_on(network, leg);
+        sift_down(next, count, 0);
     }
-    for (int i = 0; i < cycle->count; i++)
-        network->arcs[cycle->legs[i].arc].flow += cycle->legs[i].direction * next->room;
-
-    /* An arc outside the tree rests at the start of a piece. */
-    network->arcs[next->arc].piece += next->direction > 0;
-    return *next;
 }
 
-/* Hangs `node` from `parent`, and turns round the branches from there up to the one at `cut`. */
-static void rehang(struct branch *tree, int node, int parent, int arc, int cut)
+/* Pushes flow for as long as that gains. Returns the position of the leg that leaves the tree. */
+static int push_around(struct network *network, struct cycle cycle, struct leg entering)
+{
+    const struct leg *legs = network->legs;
+    int count = list_legs(network, cycle, entering);
+    struct stop stop = pass_stops(network, cycle, list_stops(network, count, cycle.length));
+
+    for (int i = 0; stop.room > 0 && i < count; i++)
+        network->arcs[legs[i].arc].flow += legs[i].direction * stop.room;
+
+    /* An arc outside the tree rests at the start of a piece. */
+    network->arcs[legs[stop.position].arc].piece += legs[stop.position].direction > 0;
+    return stop.position;
+}
+
+/* Hangs `node` by `descent`, and turns round the branches from there up to the one at `cut`. */
+static void rehang(struct network *network, int node, int parent, struct leg descent, int cut)
 {
     for (;;) {
-        struct branch old = tree[node];
-        tree[node] = (struct branch){parent, arc, old.stamp};
+        int old_parent = network->tree[node].parent;
+        struct leg old_descent = network->descents[node];
+
+        network->tree[node].parent = parent;
+        network->descents[node] = descent;
+        measure_branch(network, node);
         if (node == cut)
             return;
         parent = node;
-        arc = old.arc;
-        node = old.parent;
+        descent = reversed(old_descent);
+        node = old_parent;
     }
 }
 
-static void pivot(struct network *network, int entering, int direction)
+static void pivot(struct network *network, struct leg entering)
 {
-    struct arc *arc = &network->arcs[entering];
-    int from = direction > 0 ? arc->tail : arc->head, to = direction > 0 ? arc->head : arc->tail;
+    struct arc *arc = &network->arcs[entering.arc];
 
-    arc->piece -= direction < 0;
-    struct cycle cycle = trace_cycle(network, entering, direction, from, to);
+    arc->piece -= entering.direction < 0;
+    struct cycle cycle = trace_cycle(network, entering);
     if (cycle.length <= 0) {
-        arc->piece += direction < 0;
+        arc->piece += entering.direction < 0;
         return;
     }
-    struct leg leaving = push_around(network, &cycle);
-    if (leaving.position < 0)
-        rehang(network->tree, from, to, entering, leaving.node);
-    else if (leaving.position > 0)
-        rehang(network->tree, to, from, entering, leaving.node);
+    int from = network->trails[0][0], to = network->trails[1][0];
+    int leaving = push_around(network, cycle, entering);
+    if (leaving < cycle.down)
+        rehang(network, from, to, reversed(entering), node_at(network, cycle, leaving));
+    else if (leaving > cycle.down)
+        rehang(network, to, from, entering, node_at(network, cycle, leaving));
 }
 
 /* By the last refresh, what pushing over an arc gains: positive forwards, negative backwards. */
-static int64_t gain_of(const struct network *network, int number)
+static inline int64_t gain_of(const struct network *network, int number)
 {
     const struct arc *arc = &network->arcs[number];
     int64_t span = network->time[arc->head] - network->time[arc->tail];
@@ -270,12 +340,14 @@ void network_solve(struct network *network)
     /* This balances the cost of a refresh against that of stale nominations. */
     int wanted = 1 + (int)sqrt(network->nodes);
 
+    for (int node = 1; node < network->nodes; node++)
+        measure_branch(network, node);
     for (int count = 1; count > 0;) {
         refresh_times(network);
         count = shortlist(network, wanted);
         for (int i = 0; i < count; i++) {
             int arc = network->nominees[i];
-            pivot(network, arc, gain_of(network, arc) > 0 ? 1 : -1);
+            pivot(network, (struct leg){arc, gain_of(network, arc) > 0 ? 1 : -1});
         }
     }
 }

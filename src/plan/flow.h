@@ -35,8 +35,11 @@ struct network {
     int64_t *time; /* of each node, after a solve; node 0 is at zero */
 
     struct branch *tree;
+    struct leg *descents; /* from each node's parent */
+
     struct leg *legs;
-    int *trail, *nominees;
+    struct stop *stops;
+    int *trails[2], *nominees;
     unsigned stamp;
 };
 
