@@ -23,6 +23,9 @@ endforeach()
 add_executable(bench-saving ../bench/saving.c)
 target_link_libraries(bench-saving support)
 
+add_executable(bench-switching ../bench/switching.c)
+target_link_libraries(bench-switching support)
+
 add_executable(show-clocks cli/show_clocks.c)
 target_link_libraries(show-clocks sim_nvml)
 

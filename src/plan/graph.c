@@ -21,6 +21,15 @@ bool graph_check_size(int stages, int microbatches, struct error *error)
     return true;
 }
 
+int graph_longest_rank(const struct graph *graph)
+{
+    int longest = 0;
+
+    for (int rank = 0; rank < graph->ranks; rank++)
+        longest = max_int(longest, graph->first[rank + 1] - graph->first[rank]);
+    return longest;
+}
+
 /* Holds an operation's number plus one, so that zero means none. */
 static int *lookup_slot(const struct graph *graph, struct op op)
 {

@@ -58,6 +58,9 @@ static inline bool graph_is_loop(const struct graph *graph)
     return graph->stages == 1;
 }
 
+/* The most operations that one rank runs. */
+int graph_longest_rank(const struct graph *graph);
+
 /* An operation's number, or -1. */
 int graph_find(const struct graph *graph, struct op op);
 

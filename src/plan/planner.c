@@ -13,12 +13,16 @@
 
 #include "base/random.h"
 #include "plan/rounding.h"
+#include "plan/switching.h"
+#include <stdio.h>
+#include <stdlib.h>
 
 enum { NOISE_DRAWS = 16, DOUBLINGS = 16, HALVINGS = 5 };
 
 #define TIME_TOLERANCE 5e-10
 #define STRETCH_PER_MARGIN 20 /* slack is typically a twentieth of a step */
 
+static double K(const char *n, double d) { const char *v = getenv(n); return v ? atof(v) : d; }
 struct planner {
     const struct pipeline *pipeline;
     struct goal goal;
@@ -101,18 +105,42 @@ static bool attempt(struct planner *planner, double margin, double *late, struct
     double advance = clamp(1 - planner->best->baseline.time_s / deadline_s, 0, margin);
     struct relaxation *relaxation = &planner->relaxation, stretched;
 
+    struct pipeline pipeline = *planner->pipeline;
+    struct profile copy;
     if (margin > advance) {
-        struct profile copy;
         relaxation = &stretched;
+        pipeline.profile = &copy;
         if (!profile_stretch(profile, STRETCH_PER_MARGIN * (margin - advance), &scratch, &copy,
                              error) ||
             !relax(planner, &copy, &scratch, relaxation, error))
             return false;
     }
-    relaxation_solve(relaxation, deadline_s * (1 - advance) - profile->overhead_s);
-    if (!round_relaxation(relaxation, planner->trial, error))
-        return false;
-    *late = consider(planner, planner->trial);
+    double limit_s = deadline_s * (1 - advance) - profile->overhead_s;
+    relaxation_solve(relaxation, limit_s);
+    struct relaxation fork;
+    const struct graph *g = pipeline.graph;
+    int *inst = NEW(&scratch, int, g->count);
+    relaxation_fork(relaxation, &scratch, &fork, error);
+    *late = INFINITY;
+    for (int it = 0; it < (pipeline.switch_s > 0 ? K("IT", 1) : 1); it++) {
+        if (it) {
+            for (int op = 0; op < g->count; op++) {
+                const struct curve *c = profile_curve(pipeline.profile, g->ops[op]);
+                double a = curve_at_clock(c, inst[op]).time_s, b = curve_at_clock(c, planner->trial[op]).time_s;
+                if (K("TL", 0)) b = greater(b, planner->timeline.finish_s[op] - planner->timeline.start_s[op]);
+                if (b < a * (1 - K("TH", 0.02))) relaxation_cap(&fork, op, b + K("GAMMA", 0.5) * (a - b), &scratch, error);
+            }
+            relaxation_settle(&fork);
+        }
+        if (!round_relaxation(&fork, planner->trial, error))
+            return false;
+        for (int op = 0; op < g->count; op++) inst[op] = planner->trial[op];
+        if (!getenv("OLD") && (pipeline.switch_s > 0 || pipeline.graph->ranks == 1) &&
+            !fit_to_switching(&pipeline, &fork, pipeline.graph->ranks == 1 ? limit_s : relaxation_end_s(&fork) * (1 + 2e-10), planner->goal.jitter.change, planner->trial, error))
+            return false;
+        *late = consider(planner, planner->trial);
+        if (getenv("V")) printf("   margin %.5f late %.5f saves %.2f\n", margin, *late, 100 - 100 * timeline_run(&planner->timeline, planner->pipeline, planner->trial, NULL).energy_j / planner->best->baseline.energy_j);
+    }
     return true;
 }
 

@@ -1,12 +1,12 @@
 /*
- * Takes one rank at a time. With the other ranks' operations pinned, each of its own has a window,
- * and the best clocks for the whole chain follow from a dynamic programme over (finish, energy)
- * labels. The others are pinned first as late and then as early as they can run, which hands the
- * slack around.
+ * Takes one rank at a time. Within its windows, the best clocks for the whole chain of operations
+ * follow from a dynamic programme over (finish, energy) labels.
  */
 #include "plan/polish.h"
 
 #include <math.h>
+
+#include "plan/windows.h"
 
 enum {
     ROUNDS = 2,
@@ -22,10 +22,8 @@ struct label {
 struct search {
     const struct graph *graph;
     const struct profile *menus;
-    double limit_s;
     int *choice; /* each operation's place on its menu */
-    double *op_s, *finish_s;
-    double *due_s;                  /* the end of each operation's window */
+    struct windows windows;
     struct label (*labels)[LABELS]; /* for each operation of one rank */
 };
 
@@ -37,37 +35,7 @@ static const struct curve *menu_of(const struct search *search, int op)
 static void choose(struct search *search, int op, int choice)
 {
     search->choice[op] = choice;
-    search->op_s[op] = menu_of(search, op)->points[choice].time_s;
-}
-
-static void pin_early(struct search *search)
-{
-    graph_run(search->graph, search->op_s, search->menus->transfer_s, search->finish_s);
-}
-
-static void pin_late(struct search *search)
-{
-    const struct graph *graph = search->graph;
-    double *finish_s = search->finish_s;
-
-    for (int op = 0; op < graph->count; op++)
-        finish_s[op] = search->limit_s;
-    for (int i = graph->count - 1; i >= 0; i--) {
-        int op = graph->order[i], input = graph->input[op];
-        double start_s = finish_s[op] - search->op_s[op];
-
-        if (graph_previous(graph, op) >= 0)
-            finish_s[op - 1] = lesser(finish_s[op - 1], start_s);
-        if (graph_receives(graph, op))
-            finish_s[input] = lesser(finish_s[input], start_s - search->menus->transfer_s);
-    }
-}
-
-static double release_s(const struct search *search, int op)
-{
-    if (!graph_receives(search->graph, op))
-        return 0;
-    return search->finish_s[search->graph->input[op]] + search->menus->transfer_s;
+    search->windows.op_s[op] = menu_of(search, op)->points[choice].time_s;
 }
 
 static int fastest_in_reach(const struct search *search, int op)
@@ -75,21 +43,11 @@ static int fastest_in_reach(const struct search *search, int op)
     return max_int(search->choice[op] - REACH, 0);
 }
 
-/* The latest that each of a rank's operations may end, for other ranks and for its own next one. */
-static void find_dues(struct search *search, int rank)
+/* Each operation must also leave time for the rank's next one. */
+static void tighten_dues(struct search *search, int first, int end)
 {
-    const struct graph *graph = search->graph;
-    int first = graph->first[rank], end = graph->first[rank + 1];
-    double *due_s = search->due_s;
+    double *due_s = search->windows.due_s;
 
-    for (int op = first; op < end; op++)
-        due_s[op] = search->limit_s;
-    for (int op = 0; op < graph->count; op++) {
-        int input = graph->input[op];
-        if (input >= first && input < end && graph->rank[op] != rank)
-            due_s[input] = lesser(due_s[input], search->finish_s[op] - search->op_s[op] -
-                                                    search->menus->transfer_s);
-    }
     for (int op = end - 1; op > first; op--) {
         double least_s = menu_of(search, op)->points[fastest_in_reach(search, op)].time_s;
         due_s[op - 1] = lesser(due_s[op - 1], due_s[op] - least_s);
@@ -103,7 +61,7 @@ static int extend(const struct search *search, int op, const struct label *paren
     const struct curve *menu = menu_of(search, op);
     int fastest = fastest_in_reach(search, op), kept = 0;
     int slowest = min_int(search->choice[op] + REACH, menu->count - 1);
-    double ready_s = release_s(search, op), due_s = search->due_s[op] * (1 + 1e-14);
+    double ready_s = search->windows.ready_s[op], due_s = search->windows.due_s[op] * (1 + 1e-14);
     double low_s = greater(ready_s, parents[0].finish_s) + menu->points[fastest].time_s;
     double high_s = greater(ready_s, parents[count - 1].finish_s) + menu->points[slowest].time_s;
     double bins_per_s = (LABELS - 1) / greater(lesser(high_s, due_s) - low_s, 1e-12);
@@ -136,7 +94,7 @@ static void improve_rank(struct search *search, int rank)
     const struct label *parents = &origin;
     double energy_j = 0;
 
-    find_dues(search, rank);
+    tighten_dues(search, first, end);
     for (int op = first; op < end && count > 0; op++) {
         energy_j += menu_of(search, op)->points[search->choice[op]].energy_j;
         count = extend(search, op, parents, count, search->labels[op - first]);
@@ -155,28 +113,20 @@ bool polish(const struct graph *graph, const struct profile *menus, double limit
             struct error *error)
 {
     SCRATCH(scratch);
-    int longest = 0;
-
-    for (int rank = 0; rank < graph->ranks; rank++)
-        longest = max_int(longest, graph->first[rank + 1] - graph->first[rank]);
     struct search search = {
         .graph = graph,
         .menus = menus,
-        .limit_s = limit_s,
-        .op_s = NEW(&scratch, double, graph->count),
-        .finish_s = NEW(&scratch, double, graph->count),
-        .due_s = NEW(&scratch, double, graph->count),
-        .labels = arena_alloc(&scratch, (size_t)longest, sizeof *search.labels),
+        .labels = arena_alloc(&scratch, (size_t)graph_longest_rank(graph), sizeof *search.labels),
     };
-    if (scratch.failed)
-        return fail_memory(error);
+    if (!windows_create(graph, menus->transfer_s, limit_s, &scratch, &search.windows, error))
+        return false;
 
     search.choice = choice;
     for (int op = 0; op < graph->count; op++)
         choose(&search, op, choice[op]);
     for (int round = 0; round < ROUNDS; round++)
         for (int rank = 0; rank < graph->ranks; rank++) {
-            (round % 2 ? pin_early : pin_late)(&search);
+            windows_open(&search.windows, rank, round % 2 ? PIN_EARLY : PIN_LATE);
             improve_rank(&search, rank);
         }
     return true;

@@ -210,6 +210,11 @@ double relaxation_end_s(const struct relaxation *relaxation)
     return (double)relaxation->network.time[END] / TICKS_PER_S;
 }
 
+double relaxation_price_w(const struct relaxation *relaxation, int op)
+{
+    return (double)relaxation->network.arcs[relaxation->op_arcs[op]].flow / FLOW_PER_W;
+}
+
 bool relaxation_fork(const struct relaxation *relaxation, struct arena *arena,
                      struct relaxation *fork, struct error *error)
 {
@@ -248,6 +253,27 @@ bool relaxation_narrow(struct relaxation *relaxation, int op, struct curve point
         (++piece)->from = arc->flow;
     }
     arc->piece = piece;
+    return true;
+}
+
+bool relaxation_cap(struct relaxation *relaxation, int op, double most_s, struct arena *arena,
+                    struct error *error)
+{
+    struct arc *arc = &relaxation->network.arcs[relaxation->op_arcs[op]];
+    const struct piece *first = arc->piece;
+    int64_t most = ticks(most_s);
+    int count = 0;
+
+    while (first->from > 0)
+        first--;
+    while (first[count].from < FLOW_UNBOUNDED)
+        count++;
+    struct piece *pieces = pieces_create(count, arena);
+    if (!pieces)
+        return fail_memory(error);
+    for (int i = 0; i < count; i++)
+        pieces[i] = (struct piece){first[i].from, first[i].length < most ? first[i].length : most};
+    arc->piece = pieces + (arc->piece - first);
     return true;
 }
 

@@ -35,6 +35,9 @@ double relaxation_solve(struct relaxation *relaxation, double limit_s);
 double relaxation_finish_s(const struct relaxation *relaxation, int op);
 double relaxation_end_s(const struct relaxation *relaxation);
 
+/* What the last solution would give for each second less that an operation took. */
+double relaxation_price_w(const struct relaxation *relaxation, int op);
+
 /* Copies a solved relaxation, so that the copy can be narrowed. */
 bool relaxation_fork(const struct relaxation *relaxation, struct arena *arena,
                      struct relaxation *fork, struct error *error);
@@ -48,4 +51,9 @@ double relaxation_fractional_s(const struct relaxation *relaxation, int op);
  */
 bool relaxation_narrow(struct relaxation *relaxation, int op, struct curve points,
                        struct arena *arena, struct error *error);
+
+/* Keeps an operation from taking over `most_s`, from the next `relaxation_settle` on. */
+bool relaxation_cap(struct relaxation *relaxation, int op, double most_s, struct arena *arena,
+                    struct error *error);
+
 void relaxation_settle(struct relaxation *relaxation);

@@ -2,14 +2,6 @@
 
 #include <math.h>
 
-/*
- * How early to ask, in switch times. Real changes vary in length, so a rise is aimed before the
- * end of the slower pass and a fall after the end of the faster one: either error then costs a
- * little energy rather than time.
- */
-#define RISE_LEAD 1.4
-#define FALL_LEAD 0.6
-
 /* A rank's clock. */
 struct dial {
     int in_force_mhz, asked_mhz, wanted_mhz;
@@ -46,8 +38,7 @@ double handover_s(const struct pipeline *pipeline, const int *core_mhz, int op)
         return INFINITY;
     double op_s =
         curve_at_clock(profile_curve(pipeline->profile, graph->ops[op]), core_mhz[op]).time_s;
-    double lead = core_mhz[next] > core_mhz[op] ? RISE_LEAD : FALL_LEAD;
-    return greater(op_s - lead * pipeline->switch_s, 0);
+    return handover_within_s(pipeline, op_s, core_mhz[next] > core_mhz[op]);
 }
 
 static void ask_for_wanted(struct dial *dial, double now_s)
@@ -115,30 +106,54 @@ static double run_op(const struct run *run, int op)
     return energy_j;
 }
 
-struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipeline,
-                         const int *core_mhz, const struct luck *luck)
+static struct cost run_step(const struct run *run)
 {
-    const struct graph *graph = pipeline->graph;
-    const struct profile *profile = pipeline->profile;
-    const struct run run = {timeline, pipeline, core_mhz, luck};
+    struct timeline *timeline = run->timeline;
+    const struct graph *graph = run->pipeline->graph;
+    const struct profile *profile = run->pipeline->profile;
     double end_s = 0, busy_s = 0, energy_j = 0;
 
-    for (int rank = 0; rank < graph->ranks; rank++) {
-        int first = graph->first[rank];
-        int mhz =
-            pipeline->cyclic ? core_mhz[first] : profile_top(profile, graph->ops[first]).core_mhz;
-        timeline->dials[rank] = (struct dial){mhz, mhz, mhz, INFINITY, 0};
-        want_clock_of(&run, first, 0);
-    }
     for (int i = 0; i < graph->count; i++) {
         int op = graph->order[i];
         timeline->start_s[op] = graph_ready_s(graph, op, profile->transfer_s, timeline->finish_s);
-        energy_j += run_op(&run, op);
+        energy_j += run_op(run, op);
         busy_s += timeline->finish_s[op] - timeline->start_s[op];
         end_s = greater(end_s, timeline->finish_s[op]);
     }
     end_s += profile->overhead_s;
     return (struct cost){end_s, energy_j + profile->idle_w * (graph->ranks * end_s - busy_s)};
+}
+
+/* Takes the dials into the next step. Returns whether any change is still under way there. */
+static bool carry_dials(const struct run *run, double step_s)
+{
+    bool turning = false;
+
+    for (int rank = 0; rank < run->pipeline->graph->ranks; rank++) {
+        struct dial *dial = &run->timeline->dials[rank];
+
+        turn_until(dial, step_s);
+        dial->acts_s -= step_s;
+        turning |= isfinite(dial->acts_s);
+    }
+    return turning;
+}
+
+struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipeline,
+                         const int *core_mhz, const struct luck *luck)
+{
+    const struct graph *graph = pipeline->graph;
+    const struct run run = {timeline, pipeline, core_mhz, luck};
+
+    for (int rank = 0; rank < graph->ranks; rank++) {
+        int first = graph->first[rank];
+        int mhz = pipeline->cyclic ? core_mhz[first]
+                                   : profile_top(pipeline->profile, graph->ops[first]).core_mhz;
+        timeline->dials[rank] = (struct dial){mhz, mhz, mhz, INFINITY, 0};
+        want_clock_of(&run, first, 0);
+    }
+    struct cost cost = run_step(&run);
+    return pipeline->cyclic && carry_dials(&run, cost.time_s) ? run_step(&run) : cost;
 }
 
 int *top_clocks(const struct pipeline *pipeline, struct arena *arena)

@@ -36,8 +36,18 @@ bool timeline_create(const struct graph *graph, struct arena *arena, struct time
 double handover_s(const struct pipeline *pipeline, const int *core_mhz, int op);
 
 /*
+ * The same, for an operation of `op_s` before a rise or a fall. Real changes vary in length, so a
+ * rise is aimed before the end of the slower pass and a fall after the end of the faster one:
+ * either error then costs a little energy rather than time.
+ */
+static inline double handover_within_s(const struct pipeline *pipeline, double op_s, bool rises)
+{
+    return greater(op_s - (rises ? 1.4 : 0.6) * pipeline->switch_s, 0);
+}
+
+/*
  * Runs each operation at its clock in `core_mhz`, with its `luck` unless that is NULL. A rank
- * starts the step at its top clock, or in a cyclic pipeline at its first operation's. After asking
+ * starts the step at its top clock, or in a cyclic pipeline as a step before left it. After asking
  * for another it runs at the old one until the change acts. One change is under way at a time, and
  * then the newest wish follows.
  */
