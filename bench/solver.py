@@ -2,100 +2,61 @@
 
 import csv
 import json
-import subprocess
 import sys
-import time
-from collections import defaultdict
-from itertools import pairwise
+import tempfile
+from operator import attrgetter
 from pathlib import Path
 
-from scipy.optimize import linprog
-from scipy.sparse import coo_matrix
+from commands import IDLE_W, PROFILE, plan, verdict
 
-PROFILE = Path(__file__).resolve().parents[2] / "shared/data/pipeline/gpt3-175b-a100.csv"
-IDLE_W = 83.64
+from oracle import highs
 
-Point = tuple[float, float]
-Op = tuple[int, str, int]
+TARGET_RATIO, TARGET_MB = 5, 200
+CPU_S = attrgetter("cpu_s")
 
 
-def hull(points: list[Point]) -> list[Point]:
-    corners: list[Point] = []
-    for t, e in sorted(points):
-        if corners and e >= corners[-1][1]:
-            continue
-        while len(corners) > 1:
-            (t0, e0), (t1, e1) = corners[-2:]
-            if (e1 - e0) * (t - t0) < (e - e0) * (t1 - t0):
-                break
-            corners.pop()
-        corners.append((t, e))
-    return corners
-
-
-def read_hulls() -> dict[tuple[int, str], list[Point]]:
-    curves = defaultdict(list)
+def deepen(stages: int, path: Path) -> Path:
+    """Writes the profile of a longer pipeline: the same last stage, after more of the others."""
     with PROFILE.open() as file:
-        for row in csv.DictReader(file):
-            seconds = float(row["time"])
-            point = (seconds, float(row["energy"]) - IDLE_W * seconds)
-            curves[int(row["stage"]), row["instruction"]].append(point)
-    return {kind: hull(points) for kind, points in curves.items()}
+        header, *rows = csv.reader(file)
+    last = max(int(row[0]) for row in rows)
+    with path.open("w") as file:
+        writer = csv.writer(file)
+        writer.writerow(header)
+        for stage, like in enumerate([*(i % last for i in range(stages - 1)), last]):
+            writer.writerows([stage, *row[1:]] for row in rows if int(row[0]) == like)
+    return path
 
 
-def solve_with_highs(ops: list[Op], deadline_s: float) -> tuple[float, float]:
-    """Returns the bound, and the seconds that HiGHS took. The first variables are finish times."""
-    hulls, number = read_hulls(), {op: i for i, op in enumerate(ops)}
-    costs, bounds = [0.0] * len(ops), [(0.0, deadline_s)] * len(ops)
-    entries, limits = [], []
-    fixed_j = IDLE_W * (ops[-1][0] + 1) * deadline_s
-    for i, (stage, kind, microbatch) in enumerate(ops):
-        corners = hulls[stage, kind]
-        fixed_j += corners[0][1]
-        pieces = range(len(costs), len(costs) + len(corners) - 1)
-        for (t0, e0), (t1, e1) in pairwise(corners):
-            costs.append((e1 - e0) / (t1 - t0))
-            bounds.append((0.0, t1 - t0))
-        previous = i - 1 if i and ops[i - 1][0] == stage else None
-        source = number.get((stage + (-1 if kind == "forward" else 1), kind, microbatch))
-        for before in {previous, source} - {None} or {None}:
-            terms = [(i, -1), *((piece, 1) for piece in pieces)]
-            terms += [] if before is None else [(before, 1)]
-            entries += [(value, len(limits), column) for column, value in terms]
-            limits.append(-corners[0][0])
-    values, rows, columns = zip(*entries)
-    matrix = coo_matrix((values, (rows, columns)), (len(limits), len(costs)))
-    start = time.perf_counter()
-    result = linprog(costs, matrix, limits, bounds=bounds, method="highs")
-    return fixed_j + result.fun, time.perf_counter() - start
+def compare(binary: str, profile: Path, stages: int, microbatches: int, repeats: int) -> None:
+    options = ["--json", f"--microbatches={microbatches}"]
+    deadline_s = 1.005 * json.loads(plan(binary, profile, *options).output)["baseline"]["time_s"]
+    options.append(f"--step-time={deadline_s}")
+    ours = min((plan(binary, profile, *options) for _ in range(repeats)), key=CPU_S)
+    reply = json.loads(ours.output)
+    theirs = min(
+        (highs.solve(profile, reply["ops"], IDLE_W, deadline_s) for _ in range(repeats)), key=CPU_S
+    )
+    if abs(reply["lower_bound_j"] / theirs.bound_j - 1) > 1e-6:
+        sys.exit(f"the bound is {reply['lower_bound_j']} J, but HiGHS finds {theirs.bound_j} J")
 
-
-def plan(binary: str, microbatches: int, *options: str) -> tuple[dict, float]:
-    command = [binary, "plan", "pipeline", str(PROFILE), "--json", f"--idle-power={IDLE_W}"]
-    start = time.perf_counter()
-    output = subprocess.check_output([*command, f"--microbatches={microbatches}", *options])
-    return json.loads(output), time.perf_counter() - start
+    ratio = theirs.cpu_s / ours.cpu_s
+    print(
+        f"  {stages:2} x {microbatches:<3}, best of {repeats}: {1e3 * ours.cpu_s:6.1f} ms against "
+        f"{1e3 * theirs.cpu_s:7.1f} ms, {ratio:.1f} times as fast ({verdict(ratio, TARGET_RATIO)})"
+    )
+    if ours.peak_mb:
+        print(f"{'':23}in {ours.peak_mb:.0f} MB (at most {TARGET_MB})")
 
 
 def main(binary: str) -> None:
     if not PROFILE.exists():
         print("skipped: the measured profile is not here")
         return
-    print("Measured, best of 3: the whole command, and HiGHS on the relaxation alone")
-    for microbatches in (12, 96, 256):
-        deadline_s = 1.005 * plan(binary, microbatches)[0]["baseline"]["time_s"]
-        runs = [plan(binary, microbatches, f"--step-time={deadline_s}") for _ in range(3)]
-        reply, ours_s = min(runs, key=lambda run: run[1])
-        ops = [(op["stage"], op["instruction"], op["microbatch"]) for op in reply["ops"]]
-        bound_j, highs_s = min(
-            (solve_with_highs(ops, deadline_s) for _ in range(3)), key=lambda run: run[1]
-        )
-        if abs(reply["lower_bound_j"] / bound_j - 1) > 1e-6:
-            sys.exit(f"the bound is {reply['lower_bound_j']} J, but HiGHS finds {bound_j} J")
-        print(
-            f"  8 x {microbatches:<4} {1e3 * ours_s:7.1f} ms against {1e3 * highs_s:7.1f} ms: "
-            f"{highs_s / ours_s:.1f} times as fast, with the same bound"
-        )
+    print("Measured CPU time: the whole command, and HiGHS finding the same bound and no plan")
+    compare(binary, PROFILE, 8, 96, repeats=5)
+    with tempfile.TemporaryDirectory() as folder:
+        compare(binary, deepen(16, Path(folder) / "profile.csv"), 16, 512, repeats=2)
 
 
 if __name__ == "__main__":
