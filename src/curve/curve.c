@@ -32,6 +32,8 @@ struct point curve_at_clock(const struct curve *curve, int core_mhz)
         else
             slow = middle;
     }
+    if (fast->core_mhz == core_mhz)
+        return *fast;
     double share =
         (1.0 / core_mhz - 1.0 / fast->core_mhz) / (1.0 / slow->core_mhz - 1.0 / fast->core_mhz);
     return (struct point){

@@ -1,13 +1,19 @@
+/*
+ * The least energy that a step can use falls as its deadline grows, and so does its power. The
+ * deadline at which that meets the budget is found by halving. Clocks below the most frugal ones
+ * draw less power still, and no plan for a deadline takes them, so single clocks are tried too.
+ */
 #include "plan/budget.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { HALVINGS = 12 };
+enum { HALVINGS = 14 };
 
 struct hunt {
     const struct pipeline *pipeline;
     struct budget budget;
+    struct planner *planner;
     struct timeline timeline;
     struct plan *best;
     double lowest_w;
@@ -37,13 +43,13 @@ static bool try_deadlines(struct hunt *hunt, struct error *error)
 
     for (int i = 0; i < HALVINGS && early_s < late_s; i++) {
         SCRATCH(scratch);
-        struct goal goal = {i ? (early_s + late_s) / 2 : early_s, true, hunt->budget.jitter};
+        double deadline_s = i ? (early_s + late_s) / 2 : early_s;
         struct plan plan;
 
-        if (!plan_pipeline(hunt->pipeline, goal, &scratch, &plan, error) ||
+        if (!planner_solve(hunt->planner, deadline_s, &scratch, &plan, error) ||
             !consider(hunt, plan.core_mhz, &fits, error))
             return false;
-        *(fits ? &late_s : &early_s) = goal.deadline_s;
+        *(fits ? &late_s : &early_s) = deadline_s;
     }
     return true;
 }
@@ -69,26 +75,21 @@ bool plan_budget(const struct pipeline *pipeline, struct budget budget, struct a
     SCRATCH(scratch);
     struct hunt hunt = {.pipeline = pipeline, .budget = budget, .best = plan, .lowest_w = INFINITY};
     int *trial = NEW(&scratch, int, pipeline->graph->count);
-    struct plan bound;
 
     *plan =
         (struct plan){.core_mhz = NEW(arena, int, pipeline->graph->count), .cost.time_s = INFINITY};
     if (!trial || !plan->core_mhz)
         return fail_memory(error);
-    if (!plan_baseline(pipeline, &plan->baseline, error) ||
+    hunt.planner = planner_create(pipeline, (struct goal){.held = true, .jitter = budget.jitter},
+                                  &scratch, error);
+    if (!hunt.planner || !plan_baseline(pipeline, &plan->baseline, error) ||
         !timeline_create(pipeline->graph, &scratch, &hunt.timeline, error) ||
         !try_deadlines(&hunt, error) || !try_single_clocks(&hunt, trial, error))
         return false;
     if (isinf(plan->cost.time_s))
         return refuse(error, "no clocks keep within %.7g W (the lowest that they reach is %.0f W)",
                       budget.power_w, ceil(hunt.lowest_w));
-    if (!plan_pipeline(
-            pipeline,
-            (struct goal){.deadline_s = greater(plan->cost.time_s, plan->baseline.time_s),
-                          .held = true},
-            &scratch, &bound, error))
-        return false;
-    plan->lower_bound_j = bound.lower_bound_j;
+    plan->lower_bound_j = planner_bound_j(hunt.planner, plan->cost.time_s);
     plan->held_baseline_j = plan->baseline.energy_j;
     return true;
 }

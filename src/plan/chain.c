@@ -22,6 +22,19 @@ struct label {
     double score; /* within its bin */
 };
 
+/* An operation under way. */
+struct progress {
+    double now_s, cost_j;
+    double left; /* its share that is still to do */
+};
+
+/* A label on its way through its operation, as far as that is the same whatever follows. */
+struct passage {
+    const struct label *label;
+    struct point own;
+    struct progress begun;
+};
+
 /* One bin more holds the soonest label that only an early rise could still bring in on time. */
 static int labels_per_link(const struct chain *chain)
 {
@@ -35,6 +48,7 @@ bool chain_create(int longest, int bins, struct arena *arena, struct chain *chai
     chain->links = NEW(arena, struct link, longest);
     chain->labels[0] = NEW(arena, struct label, labels_per_link(chain));
     chain->labels[1] = NEW(arena, struct label, labels_per_link(chain));
+    chain->passages = NEW(arena, struct passage, labels_per_link(chain));
     chain->trail = NEW(arena, struct step_back, (size_t)longest * labels_per_link(chain));
     return !arena->failed || fail_memory(error);
 }
@@ -43,16 +57,10 @@ static struct point net_point(const struct chain *chain, const struct link *link
 {
     struct point point = curve_at_clock(link->curve, core_mhz);
 
-    point.energy_j += (link->rent_w - chain->pipeline->profile->idle_w) * point.time_s;
+    point.energy_j -= chain->pipeline->profile->idle_w * point.time_s;
     point.core_mhz = core_mhz;
     return point;
 }
-
-/* An operation under way. */
-struct progress {
-    double now_s, cost_j;
-    double left; /* its share that is still to do */
-};
 
 static struct progress work_until(struct progress at, struct point point, double until_s)
 {
@@ -79,13 +87,6 @@ static struct progress begin(const struct chain *chain, const struct link *link,
                ? at
                : work_until(at, net_point(chain, link, label->old_mhz), label->acts_s);
 }
-
-/* A label on its way through its operation, as far as that is the same whatever follows. */
-struct passage {
-    const struct label *label;
-    struct point own;
-    struct progress begun;
-};
 
 static struct passage enter(const struct chain *chain, const struct link *link,
                             const struct label *label)
@@ -168,7 +169,7 @@ static int extend(const struct chain *chain, const struct link *link, const stru
                   int count, struct label *bins)
 {
     const struct link *next = link + 1;
-    struct passage passages[OFFERS_MAX * 65];
+    struct passage *passages = chain->passages;
     struct shelf shelves[OFFERS_MAX];
     double low_s = INFINITY, high_s = 0;
     int slots = next->offer_count * (chain->bins + 1), kept = 0;

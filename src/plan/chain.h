@@ -10,7 +10,6 @@ struct link {
     const struct curve *curve;
     double ready_s, due_s;
     double price_w; /* roughly what a second sooner is worth, to tell near-equals apart */
-    double rent_w;  /* charged for each second that it runs */
     int offer_count, offers_mhz[OFFERS_MAX];
 
     int core_mhz; /* the result */
@@ -28,6 +27,7 @@ struct chain {
 
     int bins;
     struct label *labels[2];
+    struct passage *passages;
     struct step_back *trail;
 };
 

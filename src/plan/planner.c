@@ -5,6 +5,9 @@
  *
  * A margin first brings the solver's deadline forward. That ends at the baseline's time, and what
  * remains of it stretches the lower clocks' times instead, so that they take up less of the slack.
+ *
+ * Margins are enough while changes are quick. Where they leave much energy unsaved, the search is
+ * made again with each plan fitted to the changes by switching.c, and the better result wins.
  */
 #include "plan/planner.h"
 
@@ -14,23 +17,33 @@
 #include "base/random.h"
 #include "plan/rounding.h"
 #include "plan/switching.h"
-#include <stdio.h>
-#include <stdlib.h>
 
-enum { NOISE_DRAWS = 16, DOUBLINGS = 16, HALVINGS = 5 };
+enum { NOISE_DRAWS = 16, DOUBLINGS = 16 };
 
 #define TIME_TOLERANCE 5e-10
 #define STRETCH_PER_MARGIN 20 /* slack is typically a twentieth of a step */
 
-static double K(const char *n, double d) { const char *v = getenv(n); return v ? atof(v) : d; }
+struct effort {
+    int dives;    /* in rounding */
+    int halvings; /* of the margin */
+    double loss;  /* the share of energy above the bound from which plans are fitted */
+};
+
+static const struct effort thorough = {.dives = 4, .halvings = 5, .loss = 0.005};
+static const struct effort brisk = {.dives = 0, .halvings = 3, .loss = 0.01};
+
 struct planner {
     const struct pipeline *pipeline;
     struct goal goal;
+    struct effort effort;
     struct relaxation relaxation;
     struct timeline timeline;
     struct luck *luck; /* the draws of noise, one after another; NULL without jitter */
     double noise_s;    /* what they add to the baseline's step */
-    int *trial;
+    struct cost baseline;
+    int *top_mhz, *trial;
+
+    bool fitting;
     struct plan *best;
 };
 
@@ -66,14 +79,19 @@ static double held_j(const struct planner *planner, double time_s)
     return goal->held ? idle_power_w(planner->pipeline) * greater(goal->deadline_s - time_s, 0) : 0;
 }
 
+/* As a share of the deadline. */
+static double lateness(const struct planner *planner, double time_s)
+{
+    return time_s / planner->goal.deadline_s - 1 - TIME_TOLERANCE;
+}
+
 /* Keeps a plan if it is the best yet that meets the deadline. Returns how late it is. */
 static double consider(struct planner *planner, const int *core_mhz)
 {
-    const struct goal *goal = &planner->goal;
     struct cost cost = timeline_run(&planner->timeline, planner->pipeline, core_mhz, NULL);
     double time_s =
         planner->luck ? noisy_time_s(planner, core_mhz) - planner->noise_s : cost.time_s;
-    double late = time_s / goal->deadline_s - 1 - TIME_TOLERANCE;
+    double late = lateness(planner, time_s);
 
     cost.energy_j += held_j(planner, cost.time_s);
     if (late <= 0 && cost.energy_j < planner->best->cost.energy_j) {
@@ -96,51 +114,42 @@ static void consider_single_clocks(struct planner *planner)
     }
 }
 
+/* Makes the trial plan from a solution within `limit_s`. */
+static bool make_trial(struct planner *planner, const struct profile *profile,
+                       struct relaxation *relaxation, double limit_s, struct error *error)
+{
+    struct pipeline pipeline = *planner->pipeline;
+
+    pipeline.profile = profile;
+    relaxation_solve(relaxation, limit_s);
+    if (!planner->fitting)
+        return round_relaxation(relaxation, planner->effort.dives, planner->trial, error);
+    return fit_to_switching(&pipeline, relaxation, limit_s, planner->goal.jitter.change,
+                            planner->trial, error);
+}
+
 /* Solves with a margin, a share of the deadline, and considers the result. */
 static bool attempt(struct planner *planner, double margin, double *late, struct error *error)
 {
     SCRATCH(scratch);
     const struct profile *profile = planner->pipeline->profile;
     double deadline_s = planner->goal.deadline_s;
-    double advance = clamp(1 - planner->best->baseline.time_s / deadline_s, 0, margin);
+    double advance = clamp(1 - planner->baseline.time_s / deadline_s, 0, margin);
     struct relaxation *relaxation = &planner->relaxation, stretched;
-
-    struct pipeline pipeline = *planner->pipeline;
     struct profile copy;
+
     if (margin > advance) {
-        relaxation = &stretched;
-        pipeline.profile = &copy;
         if (!profile_stretch(profile, STRETCH_PER_MARGIN * (margin - advance), &scratch, &copy,
                              error) ||
-            !relax(planner, &copy, &scratch, relaxation, error))
+            !relax(planner, &copy, &scratch, &stretched, error))
             return false;
+        profile = &copy;
+        relaxation = &stretched;
     }
-    double limit_s = deadline_s * (1 - advance) - profile->overhead_s;
-    relaxation_solve(relaxation, limit_s);
-    struct relaxation fork;
-    const struct graph *g = pipeline.graph;
-    int *inst = NEW(&scratch, int, g->count);
-    relaxation_fork(relaxation, &scratch, &fork, error);
-    *late = INFINITY;
-    for (int it = 0; it < (pipeline.switch_s > 0 ? K("IT", 1) : 1); it++) {
-        if (it) {
-            for (int op = 0; op < g->count; op++) {
-                const struct curve *c = profile_curve(pipeline.profile, g->ops[op]);
-                double a = curve_at_clock(c, inst[op]).time_s, b = curve_at_clock(c, planner->trial[op]).time_s;
-                if (K("TL", 0)) b = greater(b, planner->timeline.finish_s[op] - planner->timeline.start_s[op]);
-                if (b < a * (1 - K("TH", 0.02))) relaxation_cap(&fork, op, b + K("GAMMA", 0.5) * (a - b), &scratch, error);
-            }
-            relaxation_settle(&fork);
-        }
-        if (!round_relaxation(&fork, planner->trial, error))
-            return false;
-        for (int op = 0; op < g->count; op++) inst[op] = planner->trial[op];
-        if (!getenv("OLD") && (pipeline.switch_s > 0 || pipeline.graph->ranks == 1) &&
-            !fit_to_switching(&pipeline, &fork, pipeline.graph->ranks == 1 ? limit_s : relaxation_end_s(&fork) * (1 + 2e-10), planner->goal.jitter.change, planner->trial, error))
-            return false;
-        *late = consider(planner, planner->trial);
-        if (getenv("V")) printf("   margin %.5f late %.5f saves %.2f\n", margin, *late, 100 - 100 * timeline_run(&planner->timeline, planner->pipeline, planner->trial, NULL).energy_j / planner->best->baseline.energy_j);
-    }
+    if (!make_trial(planner, profile, relaxation, deadline_s * (1 - advance) - profile->overhead_s,
+                    error))
+        return false;
+    *late = consider(planner, planner->trial);
     return true;
 }
 
@@ -165,13 +174,29 @@ static bool search_margin(struct planner *planner, struct error *error)
     if (late > 0)
         return true;
 
-    for (int i = 0; i < HALVINGS; i++) {
+    for (int i = 0; i < planner->effort.halvings; i++) {
         double middle = (short_margin + margin) / 2;
         if (!attempt(planner, middle, &late, error))
             return false;
         *(late > 0 ? &short_margin : &margin) = middle;
     }
     return true;
+}
+
+static bool search(struct planner *planner, struct error *error)
+{
+    const struct plan *best = planner->best;
+    bool alone = planner->pipeline->graph->ranks == 1;
+
+    if (alone)
+        consider_single_clocks(planner);
+    planner->fitting = false;
+    if (!search_margin(planner, error))
+        return false;
+    planner->fitting =
+        planner->pipeline->switch_s > 0 &&
+        (alone || best->cost.energy_j > (1 + planner->effort.loss) * best->lower_bound_j);
+    return !planner->fitting || search_margin(planner, error);
 }
 
 /* Log-normal, with a mean of one. */
@@ -208,68 +233,109 @@ bool plan_baseline(const struct pipeline *pipeline, struct cost *cost, struct er
     return true;
 }
 
+struct planner *planner_create(const struct pipeline *pipeline, struct goal goal,
+                               struct arena *arena, struct error *error)
+{
+    const struct graph *graph = pipeline->graph;
+    struct planner planner = {.pipeline = pipeline, .goal = goal, .effort = thorough};
+
+    if (!plan_baseline(pipeline, &planner.baseline, error) ||
+        !relax(&planner, pipeline->profile, arena, &planner.relaxation, error))
+        return NULL;
+    planner.top_mhz = top_clocks(pipeline, arena);
+    planner.trial = NEW(arena, int, graph->count);
+    if (goal.jitter.op > 0 || goal.jitter.change > 0)
+        planner.luck = draw_luck(graph->count, goal.jitter, arena);
+
+    struct planner *made = NEW(arena, struct planner, 1);
+    if (!timeline_create(graph, arena, &planner.timeline, error))
+        return NULL;
+    if (planner.luck)
+        planner.noise_s = noisy_time_s(&planner, planner.top_mhz) - planner.baseline.time_s;
+    *made = planner;
+    return made;
+}
+
+double planner_bound_j(struct planner *planner, double deadline_s)
+{
+    double overhead_s = planner->pipeline->profile->overhead_s;
+
+    return relaxation_solve(&planner->relaxation, deadline_s - overhead_s) +
+           idle_power_w(planner->pipeline) * (planner->goal.held ? deadline_s : overhead_s);
+}
+
+bool planner_solve(struct planner *planner, double deadline_s, struct arena *arena,
+                   struct plan *plan, struct error *error)
+{
+    const struct pipeline *pipeline = planner->pipeline;
+    struct cost baseline = planner->baseline;
+    double shortest_s = planner->relaxation.shortest_s + pipeline->profile->overhead_s;
+
+    planner->goal.deadline_s = deadline_s;
+    planner->best = plan;
+    *plan = (struct plan){
+        .core_mhz = CLONE(arena, planner->top_mhz, pipeline->graph->count),
+        .baseline = baseline,
+        .cost = baseline,
+        .lower_bound_j = planner_bound_j(planner, deadline_s),
+        .held_baseline_j = baseline.energy_j + held_j(planner, baseline.time_s),
+    };
+    if (!plan->core_mhz)
+        return fail_memory(error);
+    plan->cost.energy_j =
+        lateness(planner, baseline.time_s) <= 0 ? plan->held_baseline_j : INFINITY;
+    if (shortest_s <= deadline_s * (1 + 1e-9) && !search(planner, error))
+        return false;
+    return isfinite(plan->cost.energy_j) ||
+           refuse(error, "no clocks finish a step within %.7g s (top clocks take %.7g s)",
+                  deadline_s, baseline.time_s);
+}
+
 bool plan_pipeline(const struct pipeline *pipeline, struct goal goal, struct arena *arena,
                    struct plan *plan, struct error *error)
 {
     SCRATCH(scratch);
-    const struct graph *graph = pipeline->graph;
-    struct planner planner = {.pipeline = pipeline, .goal = goal, .best = plan};
-    double overhead_s = pipeline->profile->overhead_s;
+    struct planner *planner = planner_create(pipeline, goal, &scratch, error);
 
-    *plan = (struct plan){.core_mhz = NEW(arena, int, graph->count), .cost.energy_j = INFINITY};
-    if (!plan_baseline(pipeline, &plan->baseline, error))
-        return false;
-    const int *top = top_clocks(pipeline, &scratch);
-    planner.trial = NEW(&scratch, int, graph->count);
-    planner.luck = goal.jitter.op > 0 || goal.jitter.change > 0
-                       ? draw_luck(graph->count, goal.jitter, &scratch)
-                       : NULL;
-    if (arena->failed || scratch.failed)
-        return fail_memory(error);
-    if (!timeline_create(graph, &scratch, &planner.timeline, error) ||
-        !relax(&planner, pipeline->profile, &scratch, &planner.relaxation, error))
-        return false;
-    if (planner.luck)
-        planner.noise_s = noisy_time_s(&planner, top) - plan->baseline.time_s;
+    return planner && planner_solve(planner, goal.deadline_s, arena, plan, error);
+}
 
-    plan->lower_bound_j = relaxation_solve(&planner.relaxation, goal.deadline_s - overhead_s) +
-                          idle_power_w(pipeline) * (goal.held ? goal.deadline_s : overhead_s);
-    plan->held_baseline_j = plan->baseline.energy_j + held_j(&planner, plan->baseline.time_s);
-    consider(&planner, top);
-    if (graph->ranks == 1)
-        consider_single_clocks(&planner);
-    bool possible = planner.relaxation.shortest_s + overhead_s <= goal.deadline_s * (1 + 1e-9);
-    if (possible && !search_margin(&planner, error))
+static bool solve_point(struct planner *planner, double deadline_s, struct point *point,
+                        struct error *error)
+{
+    SCRATCH(scratch);
+    struct plan plan;
+
+    if (!planner_solve(planner, deadline_s, &scratch, &plan, error))
         return false;
-    return isfinite(plan->cost.energy_j) ||
-           refuse(error, "no clocks finish a step within %.7g s (top clocks take %.7g s)",
-                  goal.deadline_s, plan->baseline.time_s);
+    *point = (struct point){plan.cost.time_s, plan.cost.energy_j, 0};
+    return true;
 }
 
 bool plan_frontier(const struct pipeline *pipeline, int points, struct arena *arena,
                    struct curve *frontier, struct error *error)
 {
     SCRATCH(scratch);
-    struct cost baseline;
-    struct plan plan;
+    struct planner *planner = planner_create(pipeline, (struct goal){0}, &scratch, error);
+    int last = points - 1;
 
+    if (!planner)
+        return false;
     *frontier = (struct curve){NEW(arena, struct point, points), points};
     if (!frontier->points)
         return fail_memory(error);
-    if (!plan_baseline(pipeline, &baseline, error) ||
-        !plan_pipeline(pipeline, (struct goal){.deadline_s = 2 * baseline.time_s}, &scratch, &plan,
-                       error))
+
+    double fastest_s = planner->baseline.time_s;
+    planner->effort = brisk;
+    if (!solve_point(planner, INFINITY, &frontier->points[last], error))
         return false;
 
     /* The curve bends most near its fast end, so the points lie closer there. */
-    double range_s = greater(plan.cost.time_s - baseline.time_s, 0);
-    for (int i = 0; i < points; i++) {
-        struct goal goal = {.deadline_s =
-                                baseline.time_s + range_s * square(i / greater(points - 1, 1))};
-        if (!plan_pipeline(pipeline, goal, &scratch, &plan, error))
+    double range_s = greater(frontier->points[last].time_s - fastest_s, 0);
+    for (int i = last - 1; i >= 0; i--)
+        if (!solve_point(planner, fastest_s + range_s * square((double)i / last),
+                         &frontier->points[i], error))
             return false;
-        frontier->points[i] = (struct point){plan.cost.time_s, plan.cost.energy_j, 0};
-    }
     curve_keep_pareto(frontier);
     return true;
 }

@@ -23,6 +23,21 @@ bool plan_baseline(const struct pipeline *pipeline, struct cost *cost, struct er
 bool plan_pipeline(const struct pipeline *pipeline, struct goal goal, struct arena *arena,
                    struct plan *plan, struct error *error);
 
-/* The job's own curve: up to `points` plans, from no slowdown to the least energy. */
+/* For many deadlines in a row: each solve starts from the one before, and so is quicker. */
+struct planner;
+
+/* Takes all of the goal but its deadline. Returns NULL on failure. */
+struct planner *planner_create(const struct pipeline *pipeline, struct goal goal,
+                               struct arena *arena, struct error *error);
+bool planner_solve(struct planner *planner, double deadline_s, struct arena *arena,
+                   struct plan *plan, struct error *error);
+
+/* The energy that no plan within the deadline can beat. */
+double planner_bound_j(struct planner *planner, double deadline_s);
+
+/*
+ * The job's own curve: up to `points` plans, from no slowdown to the least energy. Each is searched
+ * for less hard than a single plan would be.
+ */
 bool plan_frontier(const struct pipeline *pipeline, int points, struct arena *arena,
                    struct curve *frontier, struct error *error);

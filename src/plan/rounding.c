@@ -12,8 +12,6 @@
 
 #include "plan/polish.h"
 
-enum { DIVES = 4 };
-
 /* Taking the slower side costs others time, so it is only for operations that are nearly there. */
 #define NEARLY_SLOWER 0.7
 
@@ -103,7 +101,7 @@ static bool dive(struct rounding *rounding, struct arena *arena, struct error *e
     return true;
 }
 
-bool round_relaxation(const struct relaxation *relaxation, int *core_mhz, struct error *error)
+bool round_relaxation(const struct relaxation *relaxation, int dives, int *core_mhz, struct error *error)
 {
     SCRATCH(scratch);
     int count = relaxation->graph->count;
@@ -118,8 +116,8 @@ bool round_relaxation(const struct relaxation *relaxation, int *core_mhz, struct
         return fail_memory(error);
     if (!relaxation_fork(relaxation, &scratch, &rounding.relaxation, error))
         return false;
-    for (int dives = 0; dives <= DIVES; dives++) {
-        if ((dives && !dive(&rounding, &scratch, error)) || !round_and_polish(&rounding, error))
+    for (int i = 0; i <= dives; i++) {
+        if ((i && !dive(&rounding, &scratch, error)) || !round_and_polish(&rounding, error))
             return false;
         keep_if_best(&rounding, core_mhz);
     }

@@ -3,5 +3,9 @@
 
 #include "plan/relaxation.h"
 
-/* Fills `core_mhz` with a plan that ends no later than the relaxation, if clocks change at once. */
-bool round_relaxation(const struct relaxation *relaxation, int *core_mhz, struct error *error);
+/*
+ * Fills `core_mhz` with a plan that ends no later than the relaxation, if clocks change at once.
+ * Each of `dives` solves and rounds once more, and may find a better one.
+ */
+bool round_relaxation(const struct relaxation *relaxation, int dives, int *core_mhz,
+                      struct error *error);

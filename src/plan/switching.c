@@ -1,28 +1,39 @@
 /*
  * The instant plan has shared out the slack, which gives each rank its windows. chain.c then finds
  * the rank's best clocks within them: it drops the changes that do not pay, asks for a rise as many
- * passes early as it takes, and holds one clock where passes are too short for more.
+ * passes early as it takes, and holds one clock where passes are too short for more. To keep that
+ * quick, each operation is offered only a few clocks.
  *
- * Each operation is offered only a few clocks, and later rounds look around the last one's choice.
+ * An operation that then runs faster than planned has slack that it cannot use. So it is capped in
+ * the relaxation, which hands that slack to others, and all is done again.
  */
 #include "plan/switching.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <stdio.h>
 
 #include "plan/chain.h"
+#include "plan/rounding.h"
 #include "plan/windows.h"
 
-static double K(const char *n, double d) { const char *v = getenv(n); return v ? atof(v) : d; }
-static int ROUNDS, REACH, RUNGS, BINS; static double TOLL, CAUTION, PRICE;
+enum {
+    ROUNDS = 3,
+    DIVES = 2,
+    REACH = 2,      /* clocks offered on each side of an operation's present one */
+    RUNGS = 10,     /* clocks offered to all operations alike */
+    BINS = 4,       /* for each offer */
+    LONE_BINS = 24, /* the same for a single rank, whose one window is the whole step */
+};
+
+#define TOLL 0.002         /* of the energy that a rank uses while a change takes place */
+#define UNUSED_SLACK 0.02  /* of an operation's time, from which it is capped */
+#define DUE_TOLERANCE 1e-13
 
 struct fitting {
     const struct pipeline *pipeline;
-    const struct relaxation *relaxation;
+    struct relaxation relaxation;
     struct windows windows;
     struct chain chain;
-    int *core_mhz;
+    int *instant_mhz, *core_mhz;
 };
 
 static void offer(struct link *link, int core_mhz)
@@ -92,7 +103,7 @@ static double fastest_s(const struct curve *curve)
     return least_s;
 }
 
-/* Leaves each operation time for the next. */
+/* Leaves each operation time for the next. If `lenient`, no window is too short for top clocks. */
 static void settle_dues(struct chain *chain, const double *due_s, bool lenient)
 {
     struct link *links = chain->links;
@@ -100,29 +111,28 @@ static void settle_dues(struct chain *chain, const double *due_s, bool lenient)
 
     for (int i = 0; i < chain->count; i++) {
         finish_s = greater(finish_s, links[i].ready_s) + links[i].curve->points[0].time_s;
-        links[i].due_s = greater(due_s[i], lenient ? finish_s : 0) * (1 + 1e-13);
+        links[i].due_s = greater(due_s[i], lenient ? finish_s : 0) * (1 + DUE_TOLERANCE);
     }
-    for (int i = chain->count - 1; i > 0; i--)
-        links[i - 1].due_s =
-            lesser(links[i - 1].due_s, links[i].due_s - fastest_s(links[i].curve) + 1e-13 * links[i].due_s);
+    for (int i = chain->count - 1; i > 0; i--) {
+        double start_s = links[i].due_s * (1 + DUE_TOLERANCE) - fastest_s(links[i].curve);
+        links[i - 1].due_s = lesser(links[i - 1].due_s, start_s);
+    }
 }
 
-static void fit_rank(struct fitting *fitting, int rank, int round, double rent)
+static void fit_rank(struct fitting *fitting, int rank)
 {
     const struct graph *graph = fitting->pipeline->graph;
     struct windows *windows = &fitting->windows;
     struct chain *chain = &fitting->chain;
     int first = graph->first[rank];
 
-    windows_open(windows, rank, round % 2 ? PIN_EARLY : PIN_LATE);
+    windows_open(windows, rank, PIN_LATE);
     chain->count = graph->first[rank + 1] - first;
     for (int i = 0, op = first; i < chain->count; i++, op++)
         chain->links[i] = (struct link){
             .curve = profile_curve(fitting->pipeline->profile, graph->ops[op]),
             .ready_s = windows->ready_s[op],
-            .due_s = windows->due_s[op],
-            .price_w = greater(PRICE - rent, 0) * relaxation_price_w(fitting->relaxation, op),
-            .rent_w = rent * relaxation_price_w(fitting->relaxation, op),
+            .price_w = relaxation_price_w(&fitting->relaxation, op),
             .offer_count = 1,
             .offers_mhz = {fitting->core_mhz[op]},
             .core_mhz = fitting->core_mhz[op],
@@ -132,9 +142,7 @@ static void fit_rank(struct fitting *fitting, int rank, int round, double rent)
 
     double present_j = chain_solve(chain, INFINITY);
     offer_nearby(chain);
-    if (round < K("LR", 1) || rent > 0 || isinf(present_j))
-        offer_ladder(chain);
-    if (getenv("W") && isinf(present_j)) printf("[inf r%d k%d]", round, rank);
+    offer_ladder(chain);
     if (isinf(chain_solve(chain, present_j))) {
         settle_dues(chain, windows->due_s + first, true);
         chain_solve(chain, INFINITY);
@@ -145,33 +153,88 @@ static void fit_rank(struct fitting *fitting, int rank, int round, double rent)
     }
 }
 
+static double op_time_s(const struct pipeline *pipeline, int op, int core_mhz)
+{
+    return curve_at_clock(profile_curve(pipeline->profile, pipeline->graph->ops[op]), core_mhz)
+        .time_s;
+}
+
+/* Rounds the relaxation, and fits one rank after another. */
+static bool fit_ranks(struct fitting *fitting, struct error *error)
+{
+    const struct graph *graph = fitting->pipeline->graph;
+
+    if (!round_relaxation(&fitting->relaxation, DIVES, fitting->instant_mhz, error))
+        return false;
+    for (int op = 0; op < graph->count; op++) {
+        fitting->core_mhz[op] = fitting->instant_mhz[op];
+        fitting->windows.op_s[op] = op_time_s(fitting->pipeline, op, fitting->core_mhz[op]);
+    }
+    for (int rank = 0; rank < graph->ranks; rank++)
+        fit_rank(fitting, rank);
+    return true;
+}
+
+/* Takes back half of the slack that each operation left unused, and solves again. */
+static bool pass_on_slack(struct fitting *fitting, struct arena *arena, struct error *error)
+{
+    for (int op = 0; op < fitting->pipeline->graph->count; op++) {
+        double given_s = op_time_s(fitting->pipeline, op, fitting->instant_mhz[op]);
+        double used_s = op_time_s(fitting->pipeline, op, fitting->core_mhz[op]);
+
+        if (used_s < given_s * (1 - UNUSED_SLACK) &&
+            !relaxation_cap(&fitting->relaxation, op, (given_s + used_s) / 2, arena, error))
+            return false;
+    }
+    relaxation_settle(&fitting->relaxation);
+    return true;
+}
+
+static bool fit_pipeline(struct fitting *fitting, struct arena *arena, struct error *error)
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        if (round && !pass_on_slack(fitting, arena, error))
+            return false;
+        fitting->windows.limit_s = relaxation_end_s(&fitting->relaxation) * (1 + 2e-10);
+        if (!fit_ranks(fitting, error))
+            return false;
+    }
+    return true;
+}
+
+/* A lone rank's window is exact, so each further round can only improve on the last. */
+static bool fit_lone_rank(struct fitting *fitting, struct error *error)
+{
+    fitting->chain.end_price_w = fitting->relaxation.time_price_w;
+    if (!fit_ranks(fitting, error))
+        return false;
+    for (int round = 1; round < ROUNDS; round++)
+        fit_rank(fitting, 0);
+    return true;
+}
+
 bool fit_to_switching(const struct pipeline *pipeline, const struct relaxation *relaxation,
                       double limit_s, double jitter, int *core_mhz, struct error *error)
 {
-    ROUNDS = (int)K("ROUNDS", 4); REACH = (int)K("REACH", 2); RUNGS = (int)K("RUNGS", 8); BINS = (int)K("BINS", 4);
-    TOLL = K("TOLL", 0.002); CAUTION = K("CAUTION", 1); PRICE = K("PRICE", 1);
     SCRATCH(scratch);
     const struct graph *graph = pipeline->graph;
     const struct profile *profile = pipeline->profile;
-    struct fitting fitting = {pipeline, relaxation, .core_mhz = core_mhz};
-
-    fitting.chain = (struct chain){
+    bool alone = graph->ranks == 1;
+    struct fitting fitting = {
         .pipeline = pipeline,
-        .rise_s = pipeline->switch_s * (1 + CAUTION * jitter),
-        .fall_s = pipeline->switch_s * K("FS", 1 / (1 + jitter)),
-        .toll_j = TOLL * profile_top_power_w(profile) * pipeline->switch_s,
-        .end_price_w = graph->ranks == 1 ? relaxation->time_price_w : 0,
+        .instant_mhz = NEW(&scratch, int, graph->count),
+        /* It is a late rise and an early fall that cost time, so those are what to expect. */
+        .chain = {.pipeline = pipeline,
+                  .rise_s = pipeline->switch_s * (1 + jitter),
+                  .fall_s = pipeline->switch_s / (1 + jitter),
+                  .toll_j = TOLL * profile_top_power_w(profile) * pipeline->switch_s},
     };
-    if (!windows_create(graph, profile->transfer_s, limit_s, &scratch, &fitting.windows, error) ||
-        !chain_create(graph_longest_rank(graph), BINS, &scratch, &fitting.chain, error))
+
+    fitting.core_mhz = core_mhz;
+    if (!relaxation_fork(relaxation, &scratch, &fitting.relaxation, error) ||
+        !windows_create(graph, profile->transfer_s, limit_s, &scratch, &fitting.windows, error) ||
+        !chain_create(graph_longest_rank(graph), alone ? LONE_BINS : BINS, &scratch, &fitting.chain,
+                      error))
         return false;
-    int anneal = (int)K("AN", 0);
-    for (int op = 0; op < graph->count; op++)
-        fitting.windows.op_s[op] =
-            curve_at_clock(profile_curve(profile, graph->ops[op]), anneal ? 99999 : core_mhz[op]).time_s;
-    double rent = K("RENT", 1);
-    for (int round = 0; round < ROUNDS + anneal; round++, rent *= K("DECAY", 0.5))
-        for (int rank = 0; rank < graph->ranks; rank++)
-            fit_rank(&fitting, K("REV", 0) ? graph->ranks - 1 - rank : rank, round, round < anneal ? rent : 0);
-    return true;
+    return alone ? fit_lone_rank(&fitting, error) : fit_pipeline(&fitting, &scratch, error);
 }
