@@ -1,18 +1,24 @@
 #include <math.h>
+#include <string.h>
 
+#include "base/file.h"
 #include "cli/commands.h"
+#include "formats/frontier_file.h"
 #include "formats/plan_file.h"
+#include "plan/schedule.h"
 #include "report/html.h"
 #include "report/json.h"
 #include "report/text.h"
 
 #define DEFAULT_SLOWDOWN 0.005
 
+enum { DEFAULT_POINTS = 100, POINTS_MAX = 100000 };
+
 struct settings {
     struct schedule_choice schedule;
-    int microbatches, gpus_per_rank;
-    double slowdown, step_s, idle_w, switch_s;
-    const char *output, *html;
+    int microbatches, gpus_per_rank, points;
+    double slowdown, step_s, budget_w, window_s, idle_w, switch_s;
+    const char *output, *frontier, *html;
     bool json;
 };
 
@@ -25,27 +31,69 @@ static const struct option options[] = {
      .dimension = SHARE},
     {OPTION("step-time", "S", QUANTITY, step_s, "instead, hold each step open until then"),
      .dimension = SECONDS},
+    {OPTION("budget", "W", QUANTITY, budget_w, "instead, be fastest within this power for all GPUs"),
+     .dimension = WATTS},
+    {OPTION("window", "S", QUANTITY, window_s, "judge the budget over this long (default: a step)"),
+     .dimension = SECONDS},
     OPTION_IDLE_POWER,
     OPTION_SWITCH_TIME("0"),
     {OPTION("output", "FILE", TEXT, output, "write the plan as a table"), .letter = 'o'},
+    {OPTION("frontier", "FILE", TEXT, frontier, "write the whole curve of time against energy")},
+    {OPTION("points", "N", COUNT, points, "on that curve (default 100)")},
     OPTION_HTML,
     OPTION_JSON,
     {0},
 };
 
-static bool check_settings(const struct settings *settings, char **operands, struct error *error)
+static bool check_settings(const struct settings *settings, struct error *error)
 {
-    const char *outputs[] = {settings->output, settings->html};
-
     if (!settings->microbatches && !schedule_is_file(settings->schedule))
         return refuse(error, "say how many microbatches a step has (write --microbatches 12)");
     if (!isnan(settings->slowdown) && !isnan(settings->step_s))
         return refuse(error, "give --slowdown or --step-time, not both");
-    for (int i = 0; i < COUNT_OF(outputs); i++)
+    if (!isnan(settings->budget_w) && !(isnan(settings->slowdown) && isnan(settings->step_s)))
+        return refuse(error, "give --budget or %s, not both",
+                      isnan(settings->step_s) ? "--slowdown" : "--step-time");
+    if (!isnan(settings->window_s) && isnan(settings->budget_w))
+        return refuse(error, "--window goes with --budget");
+    if (settings->points && !settings->frontier)
+        return refuse(error, "--points goes with --frontier");
+    if (settings->points == 1 || settings->points > POINTS_MAX)
+        return refuse(error, "--points %d is out of range (write 2 to %d)", settings->points,
+                      POINTS_MAX);
+    return true;
+}
+
+static bool check_outputs(const struct settings *settings, char **operands, struct error *error)
+{
+    const char *outputs[] = {settings->output, settings->frontier, settings->html};
+
+    for (int i = 0; i < COUNT_OF(outputs); i++) {
+        if (!outputs[i])
+            continue;
+        if (!file_check_writable(outputs[i], error)) {
+            error->bad_input = false; /* as when the write itself fails */
+            return false;
+        }
         if (!check_not_input(outputs[i], operands, error) ||
             !check_not_same(outputs[i], settings->schedule.name, error))
             return false;
+        for (int j = 0; j < i; j++)
+            if (outputs[j] && strcmp(outputs[i], outputs[j]) == 0)
+                return refuse(error, "%s is named for two results (give each its own file)",
+                              outputs[i]);
+    }
     return true;
+}
+
+static bool load_graph(const struct settings *settings, const struct profile *profile,
+                       struct arena *arena, struct graph *graph, struct error *error)
+{
+    struct schedule_choice choice = settings->schedule;
+
+    if (profile->stages == 1 && !choice.name && !choice.stages_per_rank)
+        return graph_loop(profile, settings->microbatches, arena, graph, error);
+    return schedule_load(choice, profile->stages, settings->microbatches, arena, graph, error);
 }
 
 static bool load_job(const struct settings *settings, const char *path, struct arena *arena,
@@ -53,8 +101,7 @@ static bool load_job(const struct settings *settings, const char *path, struct a
                      struct error *error)
 {
     if (!load_profile(path, settings->idle_w, arena, profile, warnings, error) ||
-        !schedule_load(settings->schedule, profile->stages, settings->microbatches, arena, graph,
-                       error))
+        !load_graph(settings, profile, arena, graph, error))
         return false;
     if (settings->microbatches && settings->microbatches != graph->microbatches)
         return refuse(error, "%s has %d microbatches (leave --microbatches out)",
@@ -79,28 +126,57 @@ static struct goal choose_goal(const struct settings *settings, struct cost base
     return (struct goal){.deadline_s = baseline.time_s * (1 + slowdown)};
 }
 
+static bool find_plan(const struct settings *settings, struct arena *arena,
+                      struct plan_result *result, struct error *error)
+{
+    const struct pipeline *pipeline = result->pipeline;
+    struct plan *plan = &result->plan;
+
+    result->budget = (struct budget){.power_w = settings->budget_w,
+                                     .window_s = isnan(settings->window_s) ? 0 : settings->window_s};
+    if (!isnan(settings->budget_w))
+        return plan_budget(pipeline, result->budget, arena, plan, error) &&
+               plan_power(pipeline, plan->core_mhz, result->budget.window_s, &result->power_w, error);
+    return plan_baseline(pipeline, &plan->baseline, error) &&
+           plan_pipeline(pipeline, choose_goal(settings, plan->baseline), arena, plan, error);
+}
+
+static bool write_files(const struct settings *settings, const struct plan_result *result,
+                        const struct warnings *warnings, struct error *error)
+{
+    const struct plan *plan = &result->plan;
+
+    return (!settings->output ||
+            plan_write(settings->output, result->pipeline->graph, plan->core_mhz, error)) &&
+           (!settings->frontier ||
+            frontier_write(settings->frontier, &result->frontier, plan->baseline, error)) &&
+           (!settings->html || html_write_plan(settings->html, result, warnings, error));
+}
+
 static bool plan_and_report(const struct settings *settings, char **operands, struct error *error)
 {
     SCRATCH(arena);
     struct warnings warnings = {0};
     struct profile profile;
     struct graph graph;
-    struct pipeline pipeline = {&graph, &profile, settings->switch_s, false};
-    struct plan plan;
 
-    if (!check_settings(settings, operands, error) ||
-        !load_job(settings, operands[0], &arena, &profile, &graph, &warnings, error) ||
-        !plan_baseline(&pipeline, &plan.baseline, error))
+    if (!check_settings(settings, error) || !check_outputs(settings, operands, error) ||
+        !load_job(settings, operands[0], &arena, &profile, &graph, &warnings, error))
         return false;
-    if (!plan_pipeline(&pipeline, choose_goal(settings, plan.baseline), &arena, &plan, error) ||
-        (settings->output && !plan_write(settings->output, &graph, plan.core_mhz, error)) ||
-        (settings->html && !html_write_plan(settings->html, &pipeline, &plan, &warnings, error)))
+
+    struct pipeline pipeline = {&graph, &profile, settings->switch_s, graph_is_loop(&graph)};
+    struct plan_result result = {.pipeline = &pipeline};
+    int points = settings->points ? settings->points : DEFAULT_POINTS;
+
+    if (!find_plan(settings, &arena, &result, error) ||
+        (settings->frontier && !plan_frontier(&pipeline, points, &arena, &result.frontier, error)) ||
+        !write_files(settings, &result, &warnings, error))
         return false;
 
     print_warnings(&warnings);
     if (settings->json)
-        return print_json(json_of_plan(&pipeline, &plan), &warnings, error);
-    text_print_plan(stdout, &pipeline, &plan);
+        return print_json(json_of_plan(&result), &warnings, error);
+    text_print_plan(stdout, &result);
     return true;
 }
 

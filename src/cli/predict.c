@@ -22,7 +22,6 @@ static bool predict_and_report(const struct settings *settings, char **operands,
     struct warnings warnings = {0};
     struct profile profile;
     struct graph graph;
-    struct pipeline pipeline = {&graph, &profile, settings->switch_s, false};
     struct timeline timeline;
     int *core_mhz;
 
@@ -33,6 +32,7 @@ static bool predict_and_report(const struct settings *settings, char **operands,
         return false;
 
     profile_multiply(&profile, settings->gpus_per_rank);
+    struct pipeline pipeline = {&graph, &profile, settings->switch_s, graph_is_loop(&graph)};
     struct cost cost = timeline_run(&timeline, &pipeline, core_mhz, NULL);
     print_warnings(&warnings);
     if (settings->json)

@@ -195,3 +195,19 @@ double graph_run(const struct graph *graph, const double *op_s, double transfer_
     }
     return end_s;
 }
+
+void graph_run_late(const struct graph *graph, const double *op_s, double transfer_s, double end_s,
+                    double *finish_s)
+{
+    for (int op = 0; op < graph->count; op++)
+        finish_s[op] = end_s;
+    for (int i = graph->count - 1; i >= 0; i--) {
+        int op = graph->order[i], input = graph->input[op];
+        double start_s = finish_s[op] - op_s[op];
+
+        if (graph_previous(graph, op) >= 0)
+            finish_s[op - 1] = lesser(finish_s[op - 1], start_s);
+        if (graph_receives(graph, op))
+            finish_s[input] = lesser(finish_s[input], start_s - transfer_s);
+    }
+}

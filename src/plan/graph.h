@@ -88,6 +88,10 @@ static inline bool graph_receives(const struct graph *graph, int op)
 double graph_run(const struct graph *graph, const double *op_s, double transfer_s,
                  double *finish_s);
 
+/* The reverse: each operation finishes as late as lets the last one end at `end_s`. */
+void graph_run_late(const struct graph *graph, const double *op_s, double transfer_s, double end_s,
+                    double *finish_s);
+
 /* When an operation can start, given the finishes of those before it. */
 static inline double graph_ready_s(const struct graph *graph, int op, double transfer_s,
                                    const double *finish_s)

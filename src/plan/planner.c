@@ -15,22 +15,25 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "plan/exact.h"
 #include "plan/rounding.h"
 #include "plan/switching.h"
 
-enum { NOISE_DRAWS = 16, DOUBLINGS = 16 };
+enum { NOISE_DRAWS = 16, DOUBLINGS = 16, SPARE_POINTS = 100 };
 
+#define GOLDEN_RATIO 1.6180339887 /* the fractions of its multiples spread most evenly */
 #define TIME_TOLERANCE 5e-10
 #define STRETCH_PER_MARGIN 20 /* slack is typically a twentieth of a step */
 
 struct effort {
     int dives;    /* in rounding */
     int halvings; /* of the margin */
+    int exact_ops; /* the most for which to search exactly */
     double loss;  /* the share of energy above the bound from which plans are fitted */
 };
 
-static const struct effort thorough = {.dives = 4, .halvings = 5, .loss = 0.005};
-static const struct effort brisk = {.dives = 0, .halvings = 3, .loss = 0.01};
+static const struct effort thorough = {.dives = 4, .halvings = 5, .exact_ops = EXACT_OPS_MAX, .loss = 0.005};
+static const struct effort brisk = {.dives = 0, .halvings = 3, .exact_ops = 0, .loss = 0.01};
 
 struct planner {
     const struct pipeline *pipeline;
@@ -183,19 +186,33 @@ static bool search_margin(struct planner *planner, struct error *error)
     return true;
 }
 
-static bool search(struct planner *planner, struct error *error)
+static void consider_exact_plan(struct planner *planner)
 {
     const struct plan *best = planner->best;
-    bool alone = planner->pipeline->graph->ranks == 1;
 
-    if (alone)
+    if (search_exactly(&planner->relaxation,
+                       planner->goal.deadline_s - planner->pipeline->profile->overhead_s,
+                       best->cost.energy_j - best->lower_bound_j, planner->trial))
+        consider(planner, planner->trial);
+}
+
+static bool search(struct planner *planner, struct error *error)
+{
+    const struct graph *graph = planner->pipeline->graph;
+    const struct plan *best = planner->best;
+
+    if (graph->ranks == 1)
         consider_single_clocks(planner);
     planner->fitting = false;
     if (!search_margin(planner, error))
         return false;
+    if (planner->pipeline->switch_s == 0) {
+        if (graph->count <= planner->effort.exact_ops && !planner->luck)
+            consider_exact_plan(planner);
+        return true;
+    }
     planner->fitting =
-        planner->pipeline->switch_s > 0 &&
-        (alone || best->cost.energy_j > (1 + planner->effort.loss) * best->lower_bound_j);
+        graph->ranks == 1 || best->cost.energy_j > (1 + planner->effort.loss) * best->lower_bound_j;
     return !planner->fitting || search_margin(planner, error);
 }
 
@@ -300,15 +317,15 @@ bool plan_pipeline(const struct pipeline *pipeline, struct goal goal, struct are
     return planner && planner_solve(planner, goal.deadline_s, arena, plan, error);
 }
 
-static bool solve_point(struct planner *planner, double deadline_s, struct point *point,
-                        struct error *error)
+static bool add_point(struct planner *planner, double deadline_s, struct curve *frontier,
+                      struct error *error)
 {
     SCRATCH(scratch);
     struct plan plan;
 
     if (!planner_solve(planner, deadline_s, &scratch, &plan, error))
         return false;
-    *point = (struct point){plan.cost.time_s, plan.cost.energy_j, 0};
+    frontier->points[frontier->count++] = (struct point){plan.cost.time_s, plan.cost.energy_j, 0};
     return true;
 }
 
@@ -317,25 +334,31 @@ bool plan_frontier(const struct pipeline *pipeline, int points, struct arena *ar
 {
     SCRATCH(scratch);
     struct planner *planner = planner_create(pipeline, (struct goal){0}, &scratch, error);
-    int last = points - 1;
 
     if (!planner)
         return false;
-    *frontier = (struct curve){NEW(arena, struct point, points), points};
+    *frontier = (struct curve){.points = NEW(arena, struct point, points)};
     if (!frontier->points)
         return fail_memory(error);
-
-    double fastest_s = planner->baseline.time_s;
     planner->effort = brisk;
-    if (!solve_point(planner, INFINITY, &frontier->points[last], error))
+    if (!add_point(planner, INFINITY, frontier, error))
         return false;
 
     /* The curve bends most near its fast end, so the points lie closer there. */
-    double range_s = greater(frontier->points[last].time_s - fastest_s, 0);
-    for (int i = last - 1; i >= 0; i--)
-        if (!solve_point(planner, fastest_s + range_s * square((double)i / last),
-                         &frontier->points[i], error))
+    double fastest_s = planner->baseline.time_s;
+    double range_s = greater(frontier->points[0].time_s - fastest_s, 0);
+    for (int i = points - 2; i >= 0; i--)
+        if (!add_point(planner, fastest_s + range_s * square(i / (points - 1.0)), frontier, error))
             return false;
     curve_keep_pareto(frontier);
+
+    /* Some were no better than a neighbour. Deadlines in between make up for those. */
+    for (int i = 1; i <= min_int(points, SPARE_POINTS) && frontier->count < points; i++) {
+        double share = fmod(i * GOLDEN_RATIO, 1);
+
+        if (!add_point(planner, fastest_s + range_s * square(share), frontier, error))
+            return false;
+        curve_keep_pareto(frontier);
+    }
     return true;
 }

@@ -1,5 +1,5 @@
 /*
- * All three have one shape: a rank runs some forward passes ahead, then alternates, and then runs
+ * All three pipeline schedules have one shape: a rank runs some forward passes ahead, then alternates, and then runs
  * the backward passes that are left. Interleaving (Narayanan et al., SC 2021) deals the stages out
  * in turn, and takes the microbatches through a rank's stages a round at a time.
  */
@@ -92,4 +92,28 @@ bool graph_is_1f1b(const struct graph *graph)
     return graph_1f1b(graph->stages, graph->microbatches, &scratch, &plain, &unused) &&
            plain.ranks == graph->ranks && plain.count == graph->count &&
            memcmp(plain.ops, graph->ops, (size_t)graph->count * sizeof *graph->ops) == 0;
+}
+
+bool graph_loop(const struct profile *profile, int microbatches, struct arena *arena,
+                struct graph *graph, struct error *error)
+{
+    SCRATCH(scratch);
+    const struct curve *curves = profile->curves[0];
+    bool whole = curves[WHOLE_STEP].count && !curves[FORWARD].count;
+    int count = 0;
+
+    if (!graph_check_size(1, microbatches, error))
+        return false;
+    struct op *ops = NEW(&scratch, struct op, 2 * microbatches + 1);
+    if (!ops)
+        return fail_memory(error);
+
+    for (int microbatch = 0; microbatch < microbatches; microbatch++) {
+        ops[count++] = (struct op){0, whole ? WHOLE_STEP : FORWARD, microbatch};
+        if (!whole)
+            ops[count++] = (struct op){0, BACKWARD, microbatch};
+    }
+    if (curves[OPTIMIZER].count)
+        ops[count++] = (struct op){0, OPTIMIZER, 0};
+    return graph_build(ops, (const int[]){0, count}, 1, arena, graph, error);
 }

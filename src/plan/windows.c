@@ -15,24 +15,6 @@ bool windows_create(const struct graph *graph, double transfer_s, double limit_s
     return !arena->failed || fail_memory(error);
 }
 
-static void pin_late(struct windows *windows)
-{
-    const struct graph *graph = windows->graph;
-    double *finish_s = windows->finish_s;
-
-    for (int op = 0; op < graph->count; op++)
-        finish_s[op] = windows->limit_s;
-    for (int i = graph->count - 1; i >= 0; i--) {
-        int op = graph->order[i], input = graph->input[op];
-        double start_s = finish_s[op] - windows->op_s[op];
-
-        if (graph_previous(graph, op) >= 0)
-            finish_s[op - 1] = lesser(finish_s[op - 1], start_s);
-        if (graph_receives(graph, op))
-            finish_s[input] = lesser(finish_s[input], start_s - windows->transfer_s);
-    }
-}
-
 void windows_open(struct windows *windows, int rank, enum pinning pinning)
 {
     const struct graph *graph = windows->graph;
@@ -40,7 +22,7 @@ void windows_open(struct windows *windows, int rank, enum pinning pinning)
     int first = graph->first[rank], end = graph->first[rank + 1];
 
     if (pinning == PIN_LATE)
-        pin_late(windows);
+        graph_run_late(graph, windows->op_s, windows->transfer_s, windows->limit_s, windows->finish_s);
     else
         graph_run(graph, windows->op_s, windows->transfer_s, windows->finish_s);
 

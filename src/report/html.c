@@ -79,16 +79,17 @@ struct drawing {
     struct curve frontier;
 };
 
-static bool prepare(const struct pipeline *pipeline, const struct plan *plan, struct arena *arena,
+/* Works out the curve too, if `frontier` is empty. */
+static bool prepare(const struct pipeline *pipeline, const struct plan *plan, struct curve frontier, struct arena *arena,
                     struct drawing *drawing, struct error *error)
 {
     const struct graph *graph = pipeline->graph;
     struct timeline_scale scale = {greater(plan->baseline.time_s, plan->cost.time_s), INT_MAX, 0};
 
-    *drawing = (struct drawing){graph, plan, .top_mhz = top_clocks(pipeline, arena)};
+    *drawing = (struct drawing){graph, plan, .top_mhz = top_clocks(pipeline, arena), .frontier = frontier};
     if (!timeline_create(graph, arena, &drawing->before, error) ||
         !timeline_create(graph, arena, &drawing->after, error) ||
-        !plan_frontier(pipeline, CURVE_POINTS, arena, &drawing->frontier, error))
+        (!frontier.count && !plan_frontier(pipeline, CURVE_POINTS, arena, &drawing->frontier, error)))
         return false;
     timeline_run(&drawing->before, pipeline, drawing->top_mhz, NULL);
     timeline_run(&drawing->after, pipeline, plan->core_mhz, NULL);
@@ -121,15 +122,17 @@ static struct phrase exact_share(double share)
     return phrase_of_share((struct estimate){share, NAN});
 }
 
-bool html_write_plan(const char *path, const struct pipeline *pipeline, const struct plan *plan,
+bool html_write_plan(const char *path, const struct plan_result *result,
                      const struct warnings *warnings, struct error *error)
 {
     SCRATCH(scratch);
+    const struct pipeline *pipeline = result->pipeline;
+    const struct plan *plan = &result->plan;
     struct cost base = {plan->baseline.time_s, plan->held_baseline_j};
     struct drawing drawing;
     struct draft page;
 
-    if (!prepare(pipeline, plan, &scratch, &drawing, error) || !draft_open(&page, path, error))
+    if (!prepare(pipeline, plan, result->frontier, &scratch, &drawing, error) || !draft_open(&page, path, error))
         return false;
     open_page(page.file, "Wattshed plan");
     fprintf(page.file, "<p>%d stages by %d microbatches, with %g ms clock changes</p>\n",
@@ -143,6 +146,8 @@ bool html_write_plan(const char *path, const struct pipeline *pipeline, const st
     print_tile(page.file, "Most that any plan could save",
                exact_share(1 - plan->lower_bound_j / base.energy_j), "predicted");
     fputs("</div>\n", page.file);
+    if (!isnan(result->budget.power_w))
+        fprintf(page.file, "<p>%s</p>\n", phrase_of_budget(result).text);
     print_charts(page.file, &drawing);
     return draft_commit(&page, error);
 }
@@ -190,7 +195,7 @@ bool html_write_outcome(const char *path, const struct outcome *outcome, char *c
     struct drawing drawing;
     struct draft page;
 
-    if (outcome->plan && !prepare(outcome->pipeline, outcome->plan, &scratch, &drawing, error))
+    if (outcome->plan && !prepare(outcome->pipeline, outcome->plan, (struct curve){0}, &scratch, &drawing, error))
         return false;
     if (!draft_open(&page, path, error))
         return false;

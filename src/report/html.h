@@ -2,8 +2,9 @@
 #pragma once
 
 #include "control/outcome.h"
+#include "report/plan_result.h"
 
-bool html_write_plan(const char *path, const struct pipeline *pipeline, const struct plan *plan,
+bool html_write_plan(const char *path, const struct plan_result *result,
                      const struct warnings *warnings, struct error *error);
 
 /* `command` is the job's command line, and ends with NULL. */

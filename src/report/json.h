@@ -6,8 +6,9 @@
 
 #include "control/outcome.h"
 #include "plan/calibrate.h"
+#include "report/plan_result.h"
 
-json_t *json_of_plan(const struct pipeline *pipeline, const struct plan *plan);
+json_t *json_of_plan(const struct plan_result *result);
 json_t *json_of_prediction(struct cost cost);
 json_t *json_of_fit(const struct trials *trials, const struct profile *profile,
                     const struct fit *fit);

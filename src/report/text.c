@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 
+enum { FRONTIER_ROWS = 6 };
+
 /* The decimals that show `value` to so many digits. */
 static int decimals_for(double value, int digits)
 {
@@ -66,9 +68,39 @@ static void print_rank_clocks(FILE *out, const struct graph *graph, const int *c
             graph->ranks == graph->stages ? "stage" : "rank", rank, low, high, changes);
 }
 
-void text_print_plan(FILE *out, const struct pipeline *pipeline, const struct plan *plan)
+struct phrase phrase_of_budget(const struct plan_result *result)
 {
+    struct phrase phrase;
+
+    text_format(phrase.text, sizeof phrase.text, "The plan draws %.1f W", result->power_w);
+    if (result->budget.window_s > 0)
+        TEXT_APPEND(phrase.text, " in its worst %g s", result->budget.window_s);
+    else
+        TEXT_APPEND(phrase.text, " on average");
+    TEXT_APPEND(phrase.text, ", within the budget of %.7g W.", result->budget.power_w);
+    return phrase;
+}
+
+/* A few of the curve's points, from its first to its last. */
+static void print_frontier(FILE *out, const struct curve *frontier, struct cost base)
+{
+    int rows = min_int(frontier->count, FRONTIER_ROWS);
+
+    fprintf(out, "Curve (%d of its %d points):\n", rows, frontier->count);
+    for (int row = 0; row < rows; row++) {
+        struct point point = frontier->points[row * (frontier->count - 1) / max_int(rows - 1, 1)];
+
+        fprintf(out, "  %9.1f W %10.4f s %12.1f J   %+.2f%% energy, %+.2f%% time\n",
+                point.energy_j / point.time_s, point.time_s, point.energy_j,
+                100 * (point.energy_j / base.energy_j - 1), 100 * (point.time_s / base.time_s - 1));
+    }
+}
+
+void text_print_plan(FILE *out, const struct plan_result *result)
+{
+    const struct pipeline *pipeline = result->pipeline;
     const struct graph *graph = pipeline->graph;
+    const struct plan *plan = &result->plan;
     struct cost base = {plan->baseline.time_s, plan->held_baseline_j}, cost = plan->cost;
 
     fprintf(out,
@@ -82,6 +114,10 @@ void text_print_plan(FILE *out, const struct pipeline *pipeline, const struct pl
             100 * (plan->lower_bound_j / base.energy_j - 1));
     if (plan->held_baseline_j > plan->baseline.energy_j)
         fputs("Each energy includes the wait until the step time.\n", out);
+    if (!isnan(result->budget.power_w))
+        fprintf(out, "%s\n", phrase_of_budget(result).text);
+    if (result->frontier.count)
+        print_frontier(out, &result->frontier, plan->baseline);
     fputs("Clocks:\n", out);
     for (int rank = 0; rank < graph->ranks; rank++)
         print_rank_clocks(out, graph, plan->core_mhz, rank);

@@ -5,8 +5,9 @@
 
 #include "control/outcome.h"
 #include "plan/calibrate.h"
+#include "report/plan_result.h"
 
-void text_print_plan(FILE *out, const struct pipeline *pipeline, const struct plan *plan);
+void text_print_plan(FILE *out, const struct plan_result *result);
 void text_print_prediction(FILE *out, struct cost cost);
 void text_print_fit(FILE *out, const struct trials *trials, const struct profile *profile,
                     const struct fit *fit);
@@ -21,6 +22,9 @@ struct phrase {
 /* "7339 ± 12 J", to as many digits as mean something, or "unknown". */
 struct phrase phrase_of_estimate(struct estimate estimate, const char *unit);
 struct phrase phrase_of_share(struct estimate share);
+
+/* The power that a plan draws, beside its budget. */
+struct phrase phrase_of_budget(const struct plan_result *result);
 
 /* How the plan was learnt, and what the guard did. */
 struct phrase phrase_of_history(const struct history *history);
