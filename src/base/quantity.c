@@ -37,6 +37,10 @@ static const struct unit units[] = {
     {MEGAHERTZ, " kHz ", -3, 1, false},
     {MEGAHERTZ, " Hz ", -6, 1, false},
     {SHARE, " % percent ", -2, 1, false},
+    {PRICE, " /kWh ", 0, 1, false},
+    {PRICE, " /MWh ", -3, 1, false},
+    {CARBON, " g g/kWh kg/MWh ", 0, 1, false},
+    {CARBON, " kg kg/kWh t/MWh ", 3, 1, false},
 };
 
 const struct unit *unit_find(enum dimension dimension, const char *name)
@@ -52,6 +56,11 @@ const struct unit *unit_find(enum dimension dimension, const char *name)
     return NULL;
 }
 
+double unit_scale(const struct unit *unit)
+{
+    return unit ? unit->factor * pow(10, unit->exponent) : 1;
+}
+
 const char *dimension_example(enum dimension dimension)
 {
     static const char *const examples[] = {
@@ -61,6 +70,9 @@ const char *dimension_example(enum dimension dimension)
         [JOULES] = "24.5 or 24.5 J",
         [MEGAHERTZ] = "1410 or 1410 MHz",
         [SHARE] = "a percentage such as 0.5%",
+        [NUMBER] = "a number such as 1200 or 0.5",
+        [PRICE] = "0.12, 0.12/kWh or 120/MWh",
+        [CARBON] = "400 or 400 g/kWh",
     };
     return examples[dimension];
 }

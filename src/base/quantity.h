@@ -11,12 +11,18 @@ enum dimension {
     JOULES,    /* J */
     MEGAHERTZ, /* MHz, always whole */
     SHARE,     /* a fraction of 1, written as a percentage */
+    NUMBER,    /* with no unit */
+    PRICE,     /* of a kWh, in any currency */
+    CARBON,    /* g/kWh */
 };
 
 struct unit;
 
 /* The unit of that name, or NULL. Letter case matters only where it tells milli from mega. */
 const struct unit *unit_find(enum dimension dimension, const char *name);
+
+/* What one of a unit is in its base unit; 1 for NULL. */
+double unit_scale(const struct unit *unit);
 
 /* Forms to show someone who wrote something else, such as "0.05 or 50 ms". */
 const char *dimension_example(enum dimension dimension);

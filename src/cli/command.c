@@ -137,7 +137,7 @@ static bool parse(const struct command *command, char **arguments, void *setting
         }
     }
     arguments[count] = NULL;
-    if (wraps ? count > 0 : count == command->operand_count)
+    if (command->operand_count < 0 ? count > 0 : count == command->operand_count)
         return true;
     return refuse(error, "expected %s (see --help)",
                   *command->operands ? command->operands : "only options");

@@ -38,14 +38,14 @@ struct command {
     const char *operands; /* as the help shows them */
     const char *summary;
     const struct option *options; /* ended by one without a name */
-    int operand_count;            /* or WRAPS_COMMAND */
+    int operand_count;            /* or one of the values below */
     size_t settings_size;
 
     /* `operands` ends with NULL. Returns the exit status. */
     int (*run)(const void *settings, char **operands);
 };
 
-enum { WRAPS_COMMAND = -1 };
+enum { WRAPS_COMMAND = -1, ONE_OR_MORE = -2 };
 
 /* Parses the arguments after the command's name, and runs it. */
 int command_main(const char *program, const struct command *command, char **arguments);

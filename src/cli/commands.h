@@ -19,6 +19,10 @@ extern const struct command run_command, simulate_command, plan_pipeline_command
 #define OPTION_SWITCH_TIME(fallback_) \
     {OPTION("switch-time", "S", QUANTITY, switch_s, "how long a clock change takes to act"), \
      .dimension = SECONDS, .fallback = (fallback_)}
+#define OPTIONS_TARIFF \
+    {OPTION("price", "P", QUANTITY, tariff.price, "of a kWh, to add the cost"), .dimension = PRICE}, \
+    {OPTION("carbon", "G", QUANTITY, tariff.carbon_g, "grams of CO2 a kWh, to add the emissions"), \
+     .dimension = CARBON}
 #define OPTION_GPUS_PER_RANK \
     {OPTION("gpus-per-rank", "N", COUNT, gpus_per_rank, "tensor-parallel GPUs, each as profiled"), \
      .fallback = "1"}

@@ -1,8 +1,12 @@
-/* A text file as people save it: plain or gzipped, in UTF-8 or UTF-16, with any line ending. */
+/* All of a text file at once, decoded as in stream.h. */
 #pragma once
 
 #include "base/arena.h"
-#include "base/error.h"
+#include "formats/stream.h"
 
-/* Reads all of a file as UTF-8 without a byte-order mark, with '\n' ending each line. */
+/* Refuses a file that is damaged, or larger than 1 GiB. */
 bool source_read(const char *path, struct arena *arena, char **text, struct error *error);
+
+/* The rest of an open stream, which may have up to `most_mib`. */
+bool source_drain(struct stream *stream, int most_mib, struct arena *arena, char **text,
+                  struct error *error);

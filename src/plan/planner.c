@@ -26,13 +26,14 @@ enum { NOISE_DRAWS = 16, DOUBLINGS = 16, SPARE_POINTS = 100 };
 #define STRETCH_PER_MARGIN 20 /* slack is typically a twentieth of a step */
 
 struct effort {
-    int dives;    /* in rounding */
-    int halvings; /* of the margin */
+    int dives;     /* in rounding */
+    int halvings;  /* of the margin */
     int exact_ops; /* the most for which to search exactly */
-    double loss;  /* the share of energy above the bound from which plans are fitted */
+    double loss;   /* the share of energy above the bound from which plans are fitted */
 };
 
-static const struct effort thorough = {.dives = 4, .halvings = 5, .exact_ops = EXACT_OPS_MAX, .loss = 0.005};
+static const struct effort thorough = {
+    .dives = 4, .halvings = 5, .exact_ops = EXACT_OPS_MAX, .loss = 0.005};
 static const struct effort brisk = {.dives = 0, .halvings = 3, .exact_ops = 0, .loss = 0.01};
 
 struct planner {

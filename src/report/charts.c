@@ -2,83 +2,13 @@
 
 #include <math.h>
 
-enum { WIDTH = 960, LEFT = 72, RIGHT = WIDTH - 16, TOP = 12, AXIS_HEIGHT = 44 };
-
-/* Maps values to pixels. */
-struct axis {
-    double low, high;
-    double from, to;
-    const char *title;
-};
-
-static double place(const struct axis *axis, double value)
-{
-    return axis->from + (value - axis->low) / (axis->high - axis->low) * (axis->to - axis->from);
-}
-
-/* A round distance between ticks, that gives about six. */
-static double tick_step(const struct axis *axis)
-{
-    double rough = (axis->high - axis->low) / 6, power = pow(10, floor(log10(rough)));
-
-    return power * (rough < 1.5 * power   ? 1
-                    : rough < 3.5 * power ? 2
-                    : rough < 7.5 * power ? 5
-                                          : 10);
-}
-
-static void draw_x_axis(FILE *out, const struct axis *axis, double bottom)
-{
-    double step = tick_step(axis);
-
-    for (long i = lround(ceil(axis->low / step)); (double)i * step <= axis->high; i++) {
-        double value = (double)i * step, x = place(axis, value);
-        fprintf(out, "<path class='grid' d='M%.1f %dV%.1f'/>", x, TOP, bottom + 4);
-        fprintf(out, "<text x='%.1f' y='%.1f' text-anchor='middle'>%g</text>\n", x, bottom + 18,
-                value);
-    }
-    fprintf(out, "<text x='%d' y='%.1f' text-anchor='middle'>%s</text>\n", (LEFT + RIGHT) / 2,
-            bottom + 38, axis->title);
-}
-
-static void draw_y_axis(FILE *out, const struct axis *axis)
-{
-    double step = tick_step(axis);
-
-    for (long i = lround(ceil(axis->low / step)); (double)i * step <= axis->high; i++) {
-        double value = (double)i * step, y = place(axis, value);
-        fprintf(out, "<path class='grid' d='M%d %.1fH%d'/>", LEFT - 4, y, RIGHT);
-        fprintf(out, "<text x='%d' y='%.1f' text-anchor='end'>%g</text>\n", LEFT - 8, y + 4, value);
-    }
-    fprintf(out,
-            "<text transform='translate(12 %.1f) rotate(-90)' text-anchor='middle'>%s</text>\n",
-            (axis->from + axis->to) / 2, axis->title);
-}
-
-static void open_chart(FILE *out, double height, const char *label)
-{
-    fprintf(out, "<svg viewBox='0 0 %d %.0f' role='img' aria-label='%s'>\n", WIDTH, height, label);
-}
-
-static void include(struct axis *axis, double value)
-{
-    axis->low = lesser(axis->low, value);
-    axis->high = greater(axis->high, value);
-}
-
-static void pad(struct axis *axis, double share)
-{
-    double room = share * greater(axis->high - axis->low, 0.02 * axis->high);
-
-    axis->low -= room;
-    axis->high += room;
-}
+#include "report/axes.h"
 
 static void mark_cost(FILE *out, const struct axis *x, const struct axis *y, struct cost cost,
                       const char *style, const char *name)
 {
-    double at_x = place(x, cost.time_s), at_y = place(y, cost.energy_j);
-    bool near_edge = at_x > 0.7 * WIDTH;
+    double at_x = axis_place(x, cost.time_s), at_y = axis_place(y, cost.energy_j);
+    bool near_edge = at_x > 0.7 * CHART_WIDTH;
 
     fprintf(out, "<circle class='%s' cx='%.1f' cy='%.1f' r='6'/>", style, at_x, at_y);
     fprintf(out,
@@ -90,31 +20,33 @@ static void mark_cost(FILE *out, const struct axis *x, const struct axis *y, str
 void chart_curve(FILE *out, const struct curve *frontier, const struct plan *plan)
 {
     enum { BOTTOM = 290 };
-    struct axis x = {plan->cost.time_s, plan->cost.time_s, LEFT, RIGHT, "Time of a step (s)"};
-    struct axis y = {plan->cost.energy_j, plan->cost.energy_j, BOTTOM, TOP, "Energy of a step (J)"};
+    struct axis x = {plan->cost.time_s, plan->cost.time_s,    CHART_LEFT,
+                     CHART_RIGHT,       "Time of a step (s)", false};
+    struct axis y = {plan->cost.energy_j, plan->cost.energy_j,    BOTTOM,
+                     CHART_TOP,           "Energy of a step (J)", false};
     const struct point *points = frontier->points;
 
-    include(&x, plan->baseline.time_s);
-    include(&y, plan->baseline.energy_j);
+    axis_include(&x, plan->baseline.time_s);
+    axis_include(&y, plan->baseline.energy_j);
     for (int i = 0; i < frontier->count; i++) {
-        include(&x, points[i].time_s);
-        include(&y, points[i].energy_j);
+        axis_include(&x, points[i].time_s);
+        axis_include(&y, points[i].energy_j);
     }
-    pad(&x, 0.04);
-    pad(&y, 0.1);
+    axis_pad(&x, 0.04);
+    axis_pad(&y, 0.1);
 
-    open_chart(out, BOTTOM + AXIS_HEIGHT, "Energy against time of a step");
-    draw_x_axis(out, &x, BOTTOM);
-    draw_y_axis(out, &y);
+    chart_open(out, "Energy against time of a step", &x, BOTTOM);
+    chart_y_axis(out, &y);
     fputs("<polyline class='curve' points='", out);
     for (int i = 0; i < frontier->count; i++)
-        fprintf(out, "%.1f,%.1f ", place(&x, points[i].time_s), place(&y, points[i].energy_j));
+        fprintf(out, "%.1f,%.1f ", axis_place(&x, points[i].time_s),
+                axis_place(&y, points[i].energy_j));
     fputs("'/>\n", out);
     for (int i = 0; i < frontier->count; i++)
         fprintf(out,
                 "<circle class='dot' cx='%.1f' cy='%.1f' r='3'><title>%+.1f%% time, %+.1f%% "
                 "energy</title></circle>\n",
-                place(&x, points[i].time_s), place(&y, points[i].energy_j),
+                axis_place(&x, points[i].time_s), axis_place(&y, points[i].energy_j),
                 100 * (points[i].time_s / plan->baseline.time_s - 1),
                 100 * (points[i].energy_j / plan->baseline.energy_j - 1));
     mark_cost(out, &x, &y, plan->baseline, "before", "Baseline");
@@ -148,19 +80,19 @@ void chart_timeline(FILE *out, const struct graph *graph, const struct timeline 
                     const int *core_mhz, struct timeline_scale scale)
 {
     enum { ROW = 24, BAR = 20, NARROWEST_LABELLED = 11 };
-    const struct axis x = {0, scale.end_s, LEFT, RIGHT, "Time (s)"};
-    int bottom = TOP + ROW * graph->ranks, range_mhz = max_int(scale.top_mhz - scale.low_mhz, 1);
+    const struct axis x = {0, scale.end_s, CHART_LEFT, CHART_RIGHT, "Time (s)", false};
+    int bottom = CHART_TOP + ROW * graph->ranks,
+        range_mhz = max_int(scale.top_mhz - scale.low_mhz, 1);
 
-    open_chart(out, bottom + AXIS_HEIGHT, "Passes on each rank, coloured by clock");
-    draw_x_axis(out, &x, bottom);
+    chart_open(out, "Passes on each rank, coloured by clock", &x, bottom);
     for (int rank = 0; rank < graph->ranks; rank++)
-        fprintf(out, "<text x='%d' y='%d' text-anchor='end'>Rank %d</text>\n", LEFT - 8,
-                TOP + ROW * rank + 15, rank);
+        fprintf(out, "<text x='%d' y='%d' text-anchor='end'>Rank %d</text>\n", CHART_LEFT - 8,
+                CHART_TOP + ROW * rank + 15, rank);
     for (int i = 0; i < graph->count; i++) {
         struct op op = graph->ops[i];
-        double left = place(&x, timeline->start_s[i]),
-               width = place(&x, timeline->finish_s[i]) - left;
-        int y = TOP + ROW * graph->rank[i];
+        double left = axis_place(&x, timeline->start_s[i]),
+               width = axis_place(&x, timeline->finish_s[i]) - left;
+        int y = CHART_TOP + ROW * graph->rank[i];
 
         fprintf(
             out,

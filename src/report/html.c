@@ -4,68 +4,8 @@
 
 #include "base/file.h"
 #include "report/charts.h"
+#include "report/page.h"
 #include "report/text.h"
-
-static const char style[] =
-    ":root{color-scheme:light dark;--ink:#1c2430;--soft:#5b6675;--line:#dfe3e8;--card:#f5f7f9}"
-    "@media(prefers-color-scheme:dark){:root{--ink:#e6eaef;--soft:#a3adba;--line:#39414c;"
-    "--card:#222830}}"
-    "body{font:15px/1.5 system-ui,sans-serif;color:var(--ink);max-width:960px;margin:2rem auto;"
-    "padding:0 1rem}"
-    "h1{margin:0;font-size:1.6rem}h2{margin:2rem 0 0;font-size:1.15rem}"
-    "h3{margin:.8rem 0 0;font-size:1rem}p{margin:.3rem 0;color:var(--soft)}"
-    "code{overflow-wrap:anywhere}"
-    ".tiles{display:grid;grid-template-columns:repeat(auto-fit,minmax(200px,1fr));gap:12px;"
-    "margin:1.2rem 0}"
-    ".tiles div,.warning{background:var(--card);border-radius:8px;padding:.7rem 1rem}"
-    ".tiles b{display:block;font-size:1.4rem}.tiles small{color:var(--soft)}"
-    ".warning{border-left:4px solid #f08a3c;color:var(--ink)}"
-    "table{border-collapse:collapse;width:100%;font-variant-numeric:tabular-nums;margin:.6rem 0}"
-    "th,td{text-align:right;padding:.3rem .6rem;border-bottom:1px solid var(--line)}"
-    "th:first-child{text-align:left}"
-    "svg{width:100%;display:block}svg text{fill:var(--soft);font-size:13px}"
-    "svg .note{fill:var(--ink);font-weight:600}"
-    "svg .pass{fill:#1c2430;font-size:11px;text-anchor:middle;pointer-events:none}"
-    ".grid{stroke:var(--line)}.curve{fill:none;stroke:var(--soft);stroke-width:2}"
-    ".dot{fill:var(--soft)}.before{fill:#f08a3c}.after{fill:#4a90d9}"
-    ".legend span{display:inline-block;width:160px;height:10px;border-radius:5px}";
-
-static void print_escaped(FILE *out, const char *text)
-{
-    for (; *text; text++) {
-        if (*text == '<' || *text == '>' || *text == '&' || *text == '"' || *text == '\'')
-            fprintf(out, "&#%d;", *text);
-        else
-            fputc(*text, out);
-    }
-}
-
-static void open_page(FILE *out, const char *title)
-{
-    fprintf(out,
-            "<!doctype html>\n<html lang='en'>\n<meta charset='utf-8'>\n"
-            "<meta name='viewport' content='width=device-width,initial-scale=1'>\n"
-            "<title>%s</title>\n<style>%s</style>\n<h1>%s</h1>\n",
-            title, style, title);
-}
-
-static void print_notice(FILE *out, const char *text)
-{
-    fputs("<p class='warning'>", out);
-    print_escaped(out, text);
-    fputs("</p>\n", out);
-}
-
-static void print_warnings(FILE *out, const struct warnings *warnings)
-{
-    for (int i = 0; i < warnings->count; i++)
-        print_notice(out, warnings->text[i]);
-}
-
-static void print_tile(FILE *out, const char *name, struct phrase value, const char *basis)
-{
-    fprintf(out, "<div>%s<b>%s</b><small>%s</small></div>\n", name, value.text, basis);
-}
 
 enum { CURVE_POINTS = 14 };
 
@@ -80,16 +20,18 @@ struct drawing {
 };
 
 /* Works out the curve too, if `frontier` is empty. */
-static bool prepare(const struct pipeline *pipeline, const struct plan *plan, struct curve frontier, struct arena *arena,
-                    struct drawing *drawing, struct error *error)
+static bool prepare(const struct pipeline *pipeline, const struct plan *plan, struct curve frontier,
+                    struct arena *arena, struct drawing *drawing, struct error *error)
 {
     const struct graph *graph = pipeline->graph;
     struct timeline_scale scale = {greater(plan->baseline.time_s, plan->cost.time_s), INT_MAX, 0};
 
-    *drawing = (struct drawing){graph, plan, .top_mhz = top_clocks(pipeline, arena), .frontier = frontier};
+    *drawing =
+        (struct drawing){graph, plan, .top_mhz = top_clocks(pipeline, arena), .frontier = frontier};
     if (!timeline_create(graph, arena, &drawing->before, error) ||
         !timeline_create(graph, arena, &drawing->after, error) ||
-        (!frontier.count && !plan_frontier(pipeline, CURVE_POINTS, arena, &drawing->frontier, error)))
+        (!frontier.count &&
+         !plan_frontier(pipeline, CURVE_POINTS, arena, &drawing->frontier, error)))
         return false;
     timeline_run(&drawing->before, pipeline, drawing->top_mhz, NULL);
     timeline_run(&drawing->after, pipeline, plan->core_mhz, NULL);
@@ -132,19 +74,20 @@ bool html_write_plan(const char *path, const struct plan_result *result,
     struct drawing drawing;
     struct draft page;
 
-    if (!prepare(pipeline, plan, result->frontier, &scratch, &drawing, error) || !draft_open(&page, path, error))
+    if (!prepare(pipeline, plan, result->frontier, &scratch, &drawing, error) ||
+        !draft_open(&page, path, error))
         return false;
-    open_page(page.file, "Wattshed plan");
+    page_open(page.file, "Wattshed plan");
     fprintf(page.file, "<p>%d stages by %d microbatches, with %g ms clock changes</p>\n",
             pipeline->graph->stages, pipeline->graph->microbatches, 1e3 * pipeline->switch_s);
-    print_warnings(page.file, warnings);
+    page_warnings(page.file, warnings);
     fputs("<div class='tiles'>\n", page.file);
-    print_tile(page.file, "Energy saved", exact_share(1 - plan->cost.energy_j / base.energy_j),
-               "predicted");
-    print_tile(page.file, "Slowdown", exact_share(plan->cost.time_s / base.time_s - 1),
-               "predicted");
-    print_tile(page.file, "Most that any plan could save",
-               exact_share(1 - plan->lower_bound_j / base.energy_j), "predicted");
+    page_tile(page.file, "Energy saved", exact_share(1 - plan->cost.energy_j / base.energy_j).text,
+              "predicted");
+    page_tile(page.file, "Slowdown", exact_share(plan->cost.time_s / base.time_s - 1).text,
+              "predicted");
+    page_tile(page.file, "Most that any plan could save",
+              exact_share(1 - plan->lower_bound_j / base.energy_j).text, "predicted");
     fputs("</div>\n", page.file);
     if (!isnan(result->budget.power_w))
         fprintf(page.file, "<p>%s</p>\n", phrase_of_budget(result).text);
@@ -168,11 +111,13 @@ static void print_measurements(FILE *out, const struct outcome *outcome)
 
     if (account.tuned.time_s.count) {
         fputs("<div class='tiles'>\n", out);
-        print_tile(out, "Energy saved a step", phrase_of_share(account_saving(&account)), basis);
-        print_tile(out, "Slowdown", phrase_of_share(account_slowdown(&account)), basis);
-        print_tile(out, "Saved in all, after probing",
-                   phrase_of_estimate((struct estimate){ledger_saved_j(ledger) / 1e3, NAN}, " kJ"),
-                   basis);
+        page_tile(out, "Energy saved a step", phrase_of_share(account_saving(&account)).text,
+                  basis);
+        page_tile(out, "Slowdown", phrase_of_share(account_slowdown(&account)).text, basis);
+        page_tile(
+            out, "Saved in all, after probing",
+            phrase_of_estimate((struct estimate){ledger_saved_j(ledger) / 1e3, NAN}, " kJ").text,
+            basis);
         fprintf(out, "</div>\n<p>Up to %g%% slowdown allowed; %s.</p>\n",
                 100 * outcome->allowed_slowdown, phrase_of_history(&outcome->history).text);
     }
@@ -213,22 +158,19 @@ bool html_write_outcome(const char *path, const struct outcome *outcome, char *c
     struct drawing drawing;
     struct draft page;
 
-    if (outcome->plan && !prepare(outcome->pipeline, outcome->plan, (struct curve){0}, &scratch, &drawing, error))
+    if (outcome->plan &&
+        !prepare(outcome->pipeline, outcome->plan, (struct curve){0}, &scratch, &drawing, error))
         return false;
     if (!draft_open(&page, path, error))
         return false;
-    open_page(page.file, "Wattshed run");
-    fputs("<p><code>", page.file);
-    for (; *command; command++) {
-        print_escaped(page.file, *command);
-        fputc(' ', page.file);
-    }
-    fprintf(page.file, "</code></p>\n<p>%ld steps on %d \u00d7 ", outcome->steps, outcome->gpus);
-    print_escaped(page.file, *outcome->gpu_name ? outcome->gpu_name : "GPU");
+    page_open(page.file, "Wattshed run");
+    page_words(page.file, command);
+    fprintf(page.file, "<p>%ld steps on %d \u00d7 ", outcome->steps, outcome->gpus);
+    page_text(page.file, *outcome->gpu_name ? outcome->gpu_name : "GPU");
     fputs("</p>\n", page.file);
     if (outcome->obstacle)
-        print_notice(page.file, outcome->obstacle);
-    print_warnings(page.file, warnings);
+        page_notice(page.file, outcome->obstacle);
+    page_warnings(page.file, warnings);
     print_measurements(page.file, outcome);
     print_offers(page.file, outcome);
     if (outcome->plan)

@@ -4,9 +4,7 @@
 
 #include "base/file.h"
 
-enum { RESULT_VERSION = 1 };
-
-static json_t *number_or_null(double value)
+json_t *number_or_null(double value)
 {
     return isfinite(value) ? json_real(value) : json_null();
 }
@@ -16,8 +14,7 @@ static json_t *json_of_cost(struct cost cost)
     return json_pack("{sf sf}", "time_s", cost.time_s, "energy_j", cost.energy_j);
 }
 
-/* Appends `item` to `array`, or frees both and returns NULL. */
-static json_t *append(json_t *array, json_t *item)
+json_t *json_append(json_t *array, json_t *item)
 {
     if (json_array_append_new(array, item) == 0)
         return array;
@@ -30,10 +27,10 @@ static json_t *json_of_ops(const struct graph *graph, const int *core_mhz)
     json_t *ops = json_array();
 
     for (int i = 0; ops && i < graph->count; i++)
-        ops = append(ops, json_pack("{si si ss si si}", "rank", graph->rank[i], "stage",
-                                    graph->ops[i].stage, "instruction",
-                                    pass_names[graph->ops[i].pass], "microbatch",
-                                    graph->ops[i].microbatch, "core_mhz", core_mhz[i]));
+        ops = json_append(ops, json_pack("{si si ss si si}", "rank", graph->rank[i], "stage",
+                                         graph->ops[i].stage, "instruction",
+                                         pass_names[graph->ops[i].pass], "microbatch",
+                                         graph->ops[i].microbatch, "core_mhz", core_mhz[i]));
     return ops;
 }
 
@@ -42,8 +39,8 @@ static json_t *json_of_frontier(const struct curve *frontier)
     json_t *points = frontier->count ? json_array() : json_null();
 
     for (int i = 0; points && i < frontier->count; i++)
-        points = append(points, json_of_cost((struct cost){frontier->points[i].time_s,
-                                                           frontier->points[i].energy_j}));
+        points = json_append(points, json_of_cost((struct cost){frontier->points[i].time_s,
+                                                                frontier->points[i].energy_j}));
     return points;
 }
 
@@ -136,8 +133,9 @@ static json_t *json_of_offers(const struct offer offers[static OFFERS])
 
     for (const struct offer *offer = offers; list && offer < offers + OFFERS; offer++)
         if (offer->allowed > 0)
-            list = append(list, json_pack("{sf sf sf}", "allowed_slowdown", offer->allowed,
-                                          "saving", offer->saving, "slowdown", offer->slowdown));
+            list =
+                json_append(list, json_pack("{sf sf sf}", "allowed_slowdown", offer->allowed,
+                                            "saving", offer->saving, "slowdown", offer->slowdown));
     return list;
 }
 
@@ -175,7 +173,7 @@ json_t *json_with_warnings(json_t *result, const struct warnings *warnings)
     json_t *list = json_array();
 
     for (int i = 0; list && i < warnings->count; i++)
-        list = append(list, json_string(warnings->text[i]));
+        list = json_append(list, json_string(warnings->text[i]));
     if (json_object_set_new(result, "warnings", list) == 0)
         return result;
     json_decref(result);

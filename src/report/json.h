@@ -14,6 +14,13 @@ json_t *json_of_fit(const struct trials *trials, const struct profile *profile,
                     const struct fit *fit);
 json_t *json_of_outcome(const struct outcome *outcome);
 
+/* Parts of results. */
+enum { RESULT_VERSION = 1 };
+json_t *number_or_null(double value);
+
+/* Appends `item` to `array`, or frees both and returns NULL. */
+json_t *json_append(json_t *array, json_t *item);
+
 /* These take over `result`, which may be NULL. */
 json_t *json_with_warnings(json_t *result, const struct warnings *warnings);
 bool json_print(FILE *out, json_t *result);

@@ -5,6 +5,7 @@
 
 #include "control/outcome.h"
 #include "plan/calibrate.h"
+#include "report/phrase.h"
 #include "report/plan_result.h"
 
 void text_print_plan(FILE *out, const struct plan_result *result);
@@ -14,10 +15,6 @@ void text_print_fit(FILE *out, const struct trials *trials, const struct profile
 
 /* Prints nothing for a job whose steps were never measured. */
 void text_print_outcome(FILE *out, const struct outcome *outcome);
-
-struct phrase {
-    char text[160];
-};
 
 /* "7339 ± 12 J", to as many digits as mean something, or "unknown". */
 struct phrase phrase_of_estimate(struct estimate estimate, const char *unit);

@@ -1,0 +1,57 @@
+/*
+ * Each GPU's power readings, in the order of their log, at eight bytes a reading. A reading holds
+ * until that GPU's next one.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/names.h"
+
+enum { RECORDING_GPUS_MAX = 1 << 14, PHASES_MAX = 1000, READINGS_MAX = 1 << 30 };
+
+struct reading {
+    double time_s;
+    double power_w;
+    double counted_j; /* by the GPU's counter, since its reading before; NAN without one */
+    int phase;        /* in the recording's list; 0 for none */
+    enum { LIMIT_UNKNOWN, NOT_LIMITED, POWER_LIMITED } limit;
+};
+
+struct track {
+    long count, capacity;
+    double first_s, last_s;
+    double summed_s; /* the last time, as the stored intervals add up to it */
+    struct sample *samples;
+    uint16_t *tags;   /* NULL until a reading has a phase or a limit */
+    float *counted_j; /* NULL until one has that */
+};
+
+/* A zeroed recording is empty. */
+struct recording {
+    struct names gpus;
+    struct track *tracks; /* one for each of those */
+    struct names phases;  /* the first is "", if there are any */
+    bool dated;           /* times count from 1970, in UTC or else in the log's unnamed zone */
+    bool simulated;
+};
+
+/* These find a GPU or a phase by name, and add it if it is new. */
+bool recording_gpu(struct recording *recording, const char *name, int *gpu, struct error *error);
+bool recording_phase(struct recording *recording, const char *name, int *phase,
+                     struct error *error);
+
+bool track_add(struct track *track, struct reading reading, struct error *error);
+void track_free(struct track *track);
+void recording_free(struct recording *recording);
+
+/* Goes through a track: `for (struct walk walk = {.track = track}; walk_next(&walk);)`. */
+struct walk {
+    const struct track *track;
+    long taken;
+    struct reading reading; /* here `counted_j` is that of the time that the reading holds */
+    double holds_s;         /* 0 for the last; negative if time steps back */
+};
+
+bool walk_next(struct walk *walk);

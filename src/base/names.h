@@ -1,0 +1,17 @@
+/* A list of distinct names from a user's file, with a hash index. A zeroed list is empty. */
+#pragma once
+
+#include <stdbool.h>
+
+enum { NAME_MAX_BYTES = 4095 };
+
+struct names {
+    int count, capacity;
+    char **items; /* made printable, and cut to NAME_MAX_BYTES */
+    int *slots;   /* twice `capacity`; each is an index plus one, or 0 */
+};
+
+/* Returns a name's place in the list, adding it if it is new; or -1 without memory. */
+int names_add(struct names *names, const char *name);
+
+void names_free(struct names *names);

@@ -1,0 +1,21 @@
+/* Figures in words, for terminals and pages alike. Each is "unknown" for NAN. */
+#pragma once
+
+struct phrase {
+    char text[160];
+};
+
+/* Three or four digits, with a prefix where one helps: phrase_of(4598, "W") is "4.598 kW". */
+struct phrase phrase_of(double value, const char *unit);
+
+/* "1.523 MJ (0.4232 kWh)". */
+struct phrase phrase_of_energy(double energy_j);
+
+/* "500 ms", "30 s", "11.6 min" or "2.68 h". */
+struct phrase phrase_of_time(double time_s);
+
+/* A share as a percentage, which is "0%" or "100%" only if it is exactly that. */
+struct phrase phrase_of_percent(double share);
+
+/* Four digits and never an exponent: "0.05078" or "12346". */
+struct phrase phrase_of_number(double value);
