@@ -4,12 +4,13 @@ BUILD ?= build
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 PYTHON ?= python3
+FUZZ_SECONDS ?= 60
 
 FRAMEWORKS = .venv
 TOOLS = .venv-tools
 C_SOURCES = $(shell find src include examples tests bench -name '*.[ch]')
 
-.PHONY: all programs tests demo test test-sanitized test-frameworks test-abi lint format bench clean
+.PHONY: all programs tests demo test test-sanitized test-frameworks test-abi fuzz lint format bench clean
 
 all: programs
 
@@ -34,6 +35,13 @@ test: tests
 test-sanitized:
 	@$(MAKE) --no-print-directory test BUILD=build-asan CTEST_FLAGS="-LE cli" \
 		CMAKE_FLAGS="$(CMAKE_FLAGS) -DWATTSHED_SANITIZE=address,undefined"
+
+fuzz:
+	@scripts/need.sh build test fuzz
+	@cmake -S . -B build-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DWATTSHED_TESTS=ON \
+		-DWATTSHED_SANITIZE=address,undefined,fuzzer-no-link -DFUZZ_SECONDS=$(FUZZ_SECONDS) >/dev/null
+	@cmake --build build-fuzz --target fuzzers --parallel $(JOBS) -- --no-print-directory
+	cd build-fuzz && ctest --output-on-failure --parallel $(JOBS) -L fuzz $(CTEST_FLAGS)
 
 test-frameworks: $(FRAMEWORKS)/ready
 	@scripts/need.sh build
@@ -69,4 +77,4 @@ $(FRAMEWORKS)/ready $(TOOLS)/ready:
 	@touch $@
 
 clean:
-	rm -rf build build-asan
+	rm -rf build build-asan build-fuzz

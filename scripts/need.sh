@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: need.sh GROUP...   where a group is build, test or python.
+# Usage: need.sh GROUP...   where a group is build, test, fuzz or python.
 # Installs the groups' missing packages on Debian and Ubuntu, and elsewhere lists them.
 set -eu
 
@@ -23,10 +23,15 @@ for group; do
         want pkg-config pkg-config --version
         want libjansson-dev pkg-config --exists jansson
         want zlib1g-dev compiles zlib.h
+        want libkissfft-dev pkg-config --exists kissfft-float
         ;;
     test)
         want libcmocka-dev pkg-config --exists cmocka
         want python3 python3 -c 'import unittest, ctypes'
+        ;;
+    fuzz)
+        want clang clang --version
+        want libclang-rt-dev sh -c 'ls "$(clang -print-resource-dir)"/lib/*/libclang_rt.fuzzer*'
         ;;
     python)
         want python3-venv "${PYTHON:-python3}" -c 'import venv, ensurepip'

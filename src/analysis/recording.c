@@ -80,12 +80,15 @@ bool track_add(struct track *track, struct reading reading, struct error *error)
         return fail_memory(error);
 
     if (at == 0) {
-        track->first_s = track->summed_s = reading.time_s;
+        track->first_s = track->earliest_s = track->latest_s = track->summed_s = reading.time_s;
     } else if (reading.time_s != track->last_s) {
         double holds_s = reading.time_s - track->summed_s;
         track->samples[at - 1].holds_s =
             (float)(reading.time_s > track->last_s ? greater(holds_s, 0) : holds_s);
         track->summed_s += track->samples[at - 1].holds_s;
+        track->steps_back += reading.time_s < track->last_s;
+        track->earliest_s = lesser(track->earliest_s, reading.time_s);
+        track->latest_s = greater(track->latest_s, reading.time_s);
     }
     track->last_s = reading.time_s;
     track->samples[at] = (struct sample){0, (float)reading.power_w};
@@ -95,6 +98,28 @@ bool track_add(struct track *track, struct reading reading, struct error *error)
         track->counted_j[at] = (float)reading.counted_j;
     track->count++;
     return true;
+}
+
+static int by_size(const void *a, const void *b)
+{
+    return COMPARE(*(const float *)a, *(const float *)b);
+}
+
+double track_interval_s(const struct track *track)
+{
+    enum { SAMPLED = 4093 };
+    float intervals_s[SAMPLED];
+    long stride = track->count / SAMPLED + 1;
+    size_t count = 0;
+
+    for (long at = 0; at < track->count && count < SAMPLED; at += stride) {
+        while (at + 1 < track->count && track->samples[at].holds_s <= 0)
+            at++;
+        if (track->samples[at].holds_s > 0)
+            intervals_s[count++] = track->samples[at].holds_s;
+    }
+    qsort(intervals_s, count, sizeof *intervals_s, by_size);
+    return count ? intervals_s[(count - 1) / 2] : NAN;
 }
 
 bool walk_next(struct walk *walk)

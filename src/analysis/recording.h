@@ -21,7 +21,8 @@ struct reading {
 
 struct track {
     long count, capacity;
-    double first_s, last_s;
+    long steps_back;
+    double first_s, last_s, earliest_s, latest_s;
     double summed_s; /* the last time, as the stored intervals add up to it */
     struct sample *samples;
     uint16_t *tags;   /* NULL until a reading has a phase or a limit */
@@ -34,6 +35,7 @@ struct recording {
     struct track *tracks; /* one for each of those */
     struct names phases;  /* the first is "", if there are any */
     bool dated;           /* times count from 1970, in UTC or else in the log's unnamed zone */
+    bool averaged;        /* readings may be means over a second */
     bool simulated;
 };
 
@@ -43,6 +45,10 @@ bool recording_phase(struct recording *recording, const char *name, int *phase,
                      struct error *error);
 
 bool track_add(struct track *track, struct reading reading, struct error *error);
+
+/* The median time between readings, of a few thousand that are not at one moment; or NAN. */
+double track_interval_s(const struct track *track);
+
 void track_free(struct track *track);
 void recording_free(struct recording *recording);
 

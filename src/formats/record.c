@@ -5,13 +5,12 @@
 #include "base/text.h"
 
 /* Where blanks delimit, a unit in brackets still belongs to what stands before it. */
-static bool at_delimiter(const struct splitter *splitter)
+static bool ends_word(const char *at)
 {
-    size_t blanks = strspn(splitter->at, " \t");
-
-    if (splitter->delimiter != ' ')
-        return *splitter->at == splitter->delimiter;
-    return blanks && splitter->at[blanks] != '(' && splitter->at[blanks] != '[';
+    if (*at != ' ' && *at != '\t')
+        return false;
+    at += strspn(at, " \t");
+    return *at != '(' && *at != '[';
 }
 
 /* Moves the text between the quotes at `splitter->at` to `out`. Returns where it ends. */
@@ -28,22 +27,44 @@ static char *unquote(struct splitter *splitter, char *out, struct record *record
     return out;
 }
 
+/* Moves the text up to the cell's end to `out`. Returns where it ends. */
+static char *copy_plain(struct splitter *splitter, char *out)
+{
+    const char delimiter = splitter->delimiter;
+    char *at = splitter->at;
+
+    if (delimiter == ' ')
+        while (*at && *at != '\n' && !ends_word(at))
+            *out++ = *at++;
+    else
+        while (*at && *at != '\n' && *at != delimiter)
+            *out++ = *at++;
+    splitter->at = at;
+    return out;
+}
+
+static bool may_be_space(char c)
+{
+    return (unsigned char)c <= ' ' || (unsigned char)c >= 0x80;
+}
+
 /* Cuts out one cell. Returns whether the row has more. */
 static bool take_cell(struct splitter *splitter, struct record *record, char **cell)
 {
-    splitter->at += strspn(splitter->at, splitter->delimiter == '\t' ? " " : " \t");
+    while (*splitter->at == ' ' || (*splitter->at == '\t' && splitter->delimiter != '\t'))
+        splitter->at++;
 
     char *out = *cell = splitter->at;
     if (*splitter->at == '"')
         out = unquote(splitter, out, record);
-    while (*splitter->at && *splitter->at != '\n' && !at_delimiter(splitter))
-        *out++ = *splitter->at++;
+    out = copy_plain(splitter, out);
 
     char end = *splitter->at;
     splitter->at += end != '\0';
     splitter->line += end == '\n';
     *out = '\0';
-    *cell = text_trim(*cell);
+    if (out > *cell && (may_be_space(**cell) || may_be_space(out[-1])))
+        *cell = text_trim(*cell);
     return end && end != '\n';
 }
 

@@ -1,0 +1,244 @@
+/*
+ * Each GPU's readings fall into stretches, between gaps and steps back. Stretches that overlap are
+ * laid side by side on one line of bins with the gaps squeezed out, so a month of silence costs
+ * nothing. A reading is added as the two steps that begin and end it, and a running sum then turns
+ * those into power.
+ */
+#include "analysis/total.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { BINS_IN_INTERVAL = 10, BINS_FREE = 1 << 21 };
+
+#define GAP_S 5
+#define GAP_INTERVALS 10
+#define RESTART_S 1 /* going back over less than this is a clock being corrected */
+
+struct stretch {
+    int gpu, epoch;  /* a GPU that goes over the same time again is in a new epoch */
+    long first, end; /* its readings */
+    double start_s, end_s;
+    double origin_s; /* the time that bin 0 would have, were there no gaps before it */
+    double at_s;
+};
+
+struct stretches {
+    long count, capacity;
+    struct stretch *items;
+};
+
+double track_gap_s(const struct track *track)
+{
+    return fmax(GAP_S, GAP_INTERVALS * track_interval_s(track));
+}
+
+/* What one GPU has covered in its present epoch. */
+struct cover {
+    int epoch;
+    double start_s, end_s;
+};
+
+static bool add_stretch(struct stretches *list, struct stretch stretch, struct cover *cover)
+{
+    double overlap_s =
+        lesser(stretch.end_s, cover->end_s) - greater(stretch.start_s, cover->start_s);
+
+    if (stretch.end_s <= stretch.start_s)
+        return true;
+    if (overlap_s > RESTART_S)
+        *cover = (struct cover){cover->epoch + 1, INFINITY, -INFINITY};
+    else if (overlap_s > 0 && stretch.start_s >= cover->start_s)
+        stretch.start_s = lesser(cover->end_s, stretch.end_s);
+    else if (overlap_s > 0)
+        stretch.end_s = cover->start_s;
+    stretch.epoch = cover->epoch;
+    cover->start_s = lesser(cover->start_s, stretch.start_s);
+    cover->end_s = greater(cover->end_s, stretch.end_s);
+
+    if (list->count == list->capacity) {
+        list->capacity = 2 * list->capacity + 16;
+        struct stretch *items = reallocarray(list->items, (size_t)list->capacity, sizeof *items);
+        if (!items)
+            return false;
+        list->items = items;
+    }
+    list->items[list->count++] = stretch;
+    return true;
+}
+
+static bool find_stretches(const struct track *track, int gpu, struct stretches *list)
+{
+    struct stretch stretch = {.gpu = gpu, .start_s = track->first_s};
+    struct cover cover = {0, INFINITY, -INFINITY};
+    double gap_s = track_gap_s(track);
+
+    for (struct walk walk = {.track = track}; walk_next(&walk);) {
+        if (walk.holds_s >= 0 && walk.holds_s <= gap_s && walk.taken < track->count)
+            continue;
+        stretch.end = walk.taken - 1;
+        stretch.end_s = walk.reading.time_s;
+        if (!add_stretch(list, stretch, &cover))
+            return false;
+        stretch.first = walk.taken;
+        stretch.start_s = walk.reading.time_s + walk.holds_s;
+    }
+    return true;
+}
+
+static int by_start(const void *a, const void *b)
+{
+    const struct stretch *first = a, *second = b;
+
+    return first->epoch != second->epoch ? COMPARE(first->epoch, second->epoch)
+                                         : COMPARE(first->start_s, second->start_s);
+}
+
+static int by_reading(const void *a, const void *b)
+{
+    const struct stretch *first = a, *second = b;
+
+    return first->gpu != second->gpu ? COMPARE(first->gpu, second->gpu)
+                                     : COMPARE(first->first, second->first);
+}
+
+/* Gives sorted stretches their places in bins of `bin_s`, and returns the time that they cover. */
+static double lay_out(struct stretches *list, double bin_s, long *bins)
+{
+    double covered_s = 0, end_s = 0, origin_s = 0, zero_s = 0;
+
+    *bins = 0;
+    for (struct stretch *stretch = list->items; stretch < list->items + list->count; stretch++) {
+        bool restarts = stretch == list->items || stretch->epoch != stretch[-1].epoch;
+
+        if (restarts)
+            zero_s += stretch->start_s - end_s;
+        if (restarts || stretch->start_s > end_s) {
+            origin_s = stretch->start_s - (double)*bins * bin_s;
+            end_s = stretch->start_s;
+        }
+        covered_s += greater(stretch->end_s - end_s, 0);
+        end_s = greater(end_s, stretch->end_s);
+        stretch->origin_s = origin_s;
+        stretch->at_s = stretch->start_s - zero_s;
+        *bins = (long)((end_s - origin_s) / bin_s) + 2;
+    }
+    return covered_s;
+}
+
+static void add_step(double *steps_w, double bin, double change_w)
+{
+    long whole = (long)bin;
+    double late_w = change_w * (bin - (double)whole);
+
+    steps_w[whole] += change_w - late_w;
+    steps_w[whole + 1] += late_w;
+}
+
+/* `walk` goes on from the GPU's stretch before. */
+static void pour(const struct stretch *stretch, struct walk *walk, double bin_s, double *steps_w)
+{
+    double level_w = 0, per_s = 1 / bin_s;
+
+    while (walk->taken < stretch->end && walk_next(walk)) {
+        if (walk->taken <= stretch->first)
+            continue;
+        double time_s = clamp(walk->reading.time_s, stretch->start_s, stretch->end_s);
+        add_step(steps_w, (time_s - stretch->origin_s) * per_s, walk->reading.power_w - level_w);
+        level_w = walk->reading.power_w;
+    }
+    add_step(steps_w, (stretch->end_s - stretch->origin_s) * per_s, -level_w);
+}
+
+/* Where a GPU starts or stops reporting. */
+struct edge {
+    double bin, at_s;
+    int change;
+};
+
+static int by_bin(const void *a, const void *b)
+{
+    return COMPARE(((const struct edge *)a)->bin, ((const struct edge *)b)->bin);
+}
+
+/* GPUs are read one after another, so the moments in which only some have begun are left out. */
+static bool cut_spans(const struct stretches *list, int all_gpus, double interval_s,
+                      double *power_w, struct arena *arena, struct total *total)
+{
+    SCRATCH(scratch);
+    struct edge *edges = NEW(&scratch, struct edge, 2 * list->count);
+    int gpus = 0;
+
+    total->spans = NEW(arena, struct span, 2 * list->count);
+    if (!edges || !total->spans)
+        return false;
+    for (long i = 0; i < list->count; i++) {
+        const struct stretch *stretch = &list->items[i];
+        double bin = (stretch->start_s - stretch->origin_s) / total->bin_s;
+        double length_s = stretch->end_s - stretch->start_s;
+
+        edges[2 * i] = (struct edge){bin, stretch->at_s, 1};
+        edges[2 * i + 1] =
+            (struct edge){bin + length_s / total->bin_s, stretch->at_s + length_s, -1};
+    }
+    qsort(edges, 2 * (size_t)list->count, sizeof *edges, by_bin);
+
+    for (const struct edge *edge = edges; edge + 1 < edges + 2 * list->count; edge++) {
+        long first = (long)ceil(edge->bin - 1e-3), bins = (long)floor(edge[1].bin + 1e-3) - first;
+        double length_s = (double)bins * total->bin_s;
+
+        gpus += edge->change;
+        if (gpus <= 0 || bins <= 0 || (gpus < all_gpus && length_s < 2 * interval_s))
+            continue;
+        total->spans[total->span_count++] = (struct span){power_w + first, bins, edge->at_s, gpus};
+        total->partial_s += gpus < all_gpus ? length_s : 0;
+    }
+    return true;
+}
+
+static bool build(const struct recording *recording, double interval_s, double shortest_s,
+                  struct stretches *list, struct arena *arena, struct total *total)
+{
+    double most_bins = BINS_FREE;
+    struct walk walk = {0};
+    long bins;
+
+    for (int gpu = 0; gpu < recording->gpus.count; gpu++) {
+        most_bins = greater(most_bins, 2 * (double)recording->tracks[gpu].count);
+        if (!find_stretches(&recording->tracks[gpu], gpu, list))
+            return false;
+    }
+    if (list->count == 0)
+        return true;
+    qsort(list->items, (size_t)list->count, sizeof *list->items, by_start);
+    total->covered_s = lay_out(list, GAP_S, &bins);
+    total->bin_s =
+        greater(clamp(shortest_s, interval_s / BINS_IN_INTERVAL, interval_s) / BINS_IN_INTERVAL,
+                greater(total->covered_s / most_bins, 1e-4));
+    lay_out(list, total->bin_s, &bins);
+
+    double *power_w = NEW(arena, double, bins + 2);
+    if (!power_w)
+        return false;
+    qsort(list->items, (size_t)list->count, sizeof *list->items, by_reading);
+    for (const struct stretch *stretch = list->items; stretch < list->items + list->count;
+         stretch++) {
+        if (walk.track != &recording->tracks[stretch->gpu])
+            walk = (struct walk){.track = &recording->tracks[stretch->gpu]};
+        pour(stretch, &walk, total->bin_s, power_w);
+    }
+    for (long bin = 1; bin < bins; bin++)
+        power_w[bin] += power_w[bin - 1];
+    return cut_spans(list, recording->gpus.count, interval_s, power_w, arena, total);
+}
+
+bool total_build(const struct recording *recording, double interval_s, double shortest_s,
+                 struct arena *arena, struct total *total, struct error *error)
+{
+    struct stretches list = {0};
+
+    *total = (struct total){0};
+    bool ok = build(recording, interval_s, shortest_s, &list, arena, total);
+    free(list.items);
+    return ok || fail_memory(error);
+}

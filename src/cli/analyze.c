@@ -1,0 +1,127 @@
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli/surveying.h"
+#include "formats/log_file.h"
+#include "report/survey_report.h"
+
+struct settings {
+    double budget_w;
+    const char *windows;
+    struct tariff tariff;
+    struct log_options log;
+    struct text_list power_columns;
+    const char *time_unit, *power_unit;
+    const char *html;
+    bool json;
+};
+
+static const struct option options[] = {
+    OPTIONS_SURVEY,
+    {OPTION("interval", "S", QUANTITY, log.interval_s, "between readings, without timestamps"),
+     .dimension = SECONDS},
+    {OPTION("time-column", "NAME", TEXT, log.time_column, "a heading, or a number from 1")},
+    {OPTION("power-column", "NAME", TEXTS, power_columns,
+            "likewise; give one for each GPU of a wide table")},
+    {OPTION("gpu-column", "NAME", TEXT, log.gpu_column, "likewise")},
+    {OPTION("phase-column", "NAME", TEXT, log.phase_column, "likewise")},
+    {OPTION("time-unit", "UNIT", TEXT, time_unit, "of times that are bare numbers, such as ms")},
+    {OPTION("power-unit", "UNIT", TEXT, power_unit,
+            "of readings that are bare numbers, such as mW")},
+    OPTION_HTML,
+    OPTION_JSON,
+    {0},
+};
+
+/* What the operands hold. */
+struct inputs {
+    struct recording recording;
+    struct warnings warnings;
+};
+
+static bool read_log_options(const struct settings *settings, struct log_options *log,
+                             struct error *error)
+{
+    *log = settings->log;
+    log->power_columns = settings->power_columns.items;
+    log->power_column_count = settings->power_columns.count;
+    if (settings->time_unit && !(log->time_unit = unit_find(SECONDS, settings->time_unit)))
+        return refuse(error, "--time-unit \"%.60s\" is not known (write s, ms, us, ns, min or h)",
+                      settings->time_unit);
+    if (settings->power_unit && !(log->power_unit = unit_find(WATTS, settings->power_unit)))
+        return refuse(error, "--power-unit \"%.60s\" is not known (write W, mW or kW)",
+                      settings->power_unit);
+    return log->interval_s != 0 || refuse(error, "--interval must be above zero");
+}
+
+static bool read_input(const char *path, const struct log_options *log, struct inputs *inputs,
+                       struct error *error)
+{
+    struct stream stream;
+    struct stat status;
+
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return log_read_folder(path, &inputs->recording, &inputs->warnings, error);
+
+    bool ok = stream_open(&stream, path, error) &&
+              log_read(&stream, log, &inputs->recording, &inputs->warnings, error);
+    stream_close(&stream);
+    return ok;
+}
+
+static bool report_power(const struct settings *settings, const struct survey_options *wanted,
+                         char **paths, struct inputs *inputs, struct error *error)
+{
+    SCRATCH(arena);
+    struct warnings *warnings = &inputs->warnings;
+    struct survey survey;
+
+    if (!survey_make(&inputs->recording, wanted, &arena, &survey, warnings, error) ||
+        (settings->html && !html_write_survey(settings->html, &survey, paths, warnings, error)))
+        return false;
+    print_warnings(warnings);
+    if (settings->json)
+        return print_json(json_of_survey(&survey), warnings, error);
+    text_print_survey(stdout, &survey);
+    return true;
+}
+
+static bool analyze(const struct settings *settings, char **paths, struct inputs *inputs,
+                    struct error *error)
+{
+    struct survey_options wanted;
+    struct log_options log;
+
+    if (!read_survey_options(settings->budget_w, settings->windows, settings->tariff, &wanted,
+                             error) ||
+        !read_log_options(settings, &log, error) || !check_not_input(settings->html, paths, error))
+        return false;
+    for (char **path = paths; *path; path++) {
+        for (char **earlier = paths; earlier < path; earlier++)
+            if (!check_not_same(*path, *earlier, error) || strcmp(*path, *earlier) == 0)
+                return refuse(error, "%s is given twice", *path);
+        if (!read_input(*path, &log, inputs, error))
+            return false;
+    }
+    return report_power(settings, &wanted, paths, inputs, error);
+}
+
+static int run(const void *settings, char **operands)
+{
+    struct inputs inputs = {0};
+    struct error error;
+    bool ok = analyze(settings, operands, &inputs, &error);
+
+    recording_free(&inputs.recording);
+    return ok ? EXIT_DONE : complain(&error);
+}
+
+const struct command analyze_command = {
+    .name = "analyze",
+    .operands = "FILE...",
+    .summary = "Explain a run, a power log or a profiler trace",
+    .options = options,
+    .operand_count = ONE_OR_MORE,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};

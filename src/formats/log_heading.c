@@ -1,0 +1,152 @@
+#include "formats/log_heading.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+enum { WORDS_MAX = 24, WORD_SIZE = 16 };
+
+struct words {
+    int count;
+    char items[WORDS_MAX][WORD_SIZE];
+};
+
+/* "gpu0" and "powerWatts" are two words each, and "mW" is one. */
+static bool starts_word(const char *start, const char *at)
+{
+    unsigned char before = (unsigned char)at[-1], here = (unsigned char)*at;
+
+    return !isdigit(before) != !isdigit(here) ||
+           (at - start > 1 && islower(before) && isupper(here));
+}
+
+/* Labels in braces name a series, and Weights & Biases puts "RUN - " before "system/". */
+static struct words split_words(const char *text)
+{
+    const char *metric = strstr(text, " - system/");
+    struct words words = {0};
+
+    for (text = metric ? metric : text; *text && *text != '{' && words.count < WORDS_MAX;) {
+        const char *start = text++;
+        if (!isalnum((unsigned char)*start) && *start != '%')
+            continue;
+        while (*start != '%' && isalnum((unsigned char)*text) && !starts_word(start, text))
+            text++;
+        text_format(words.items[words.count++], WORD_SIZE, "%.*s", (int)(text - start), start);
+    }
+    return words;
+}
+
+/* `list` has each of its words between blanks. */
+static int count_of(const struct words *words, const char *list)
+{
+    char padded[WORD_SIZE + 2];
+    int found = 0;
+
+    for (int i = 0; i < words->count; i++) {
+        text_format(padded, sizeof padded, " %s ", words->items[i]);
+        found += strcasestr(list, padded) != NULL;
+    }
+    return found;
+}
+
+static bool has(const struct words *words, const char *list)
+{
+    return count_of(words, list) > 0;
+}
+
+static bool has_only(const struct words *words, const char *list)
+{
+    return words->count > 0 && count_of(words, list) == words->count;
+}
+
+static const struct unit *find_unit(const struct words *words, enum dimension dimension)
+{
+    const struct unit *unit = NULL;
+
+    for (int i = words->count - 1; i >= 0 && !unit; i--) {
+        /* No GPU draws megawatts, whatever the letter case. */
+        bool milli = dimension == WATTS && strcasecmp(words->items[i], "mw") == 0;
+        unit = unit_find(dimension, milli ? "mW" : words->items[i]);
+    }
+    return unit;
+}
+
+static struct heading read_power(const struct words *words, const struct unit *unit)
+{
+    static const char not_draw[] =
+        " limit cap capping max min percent pct % management state violation smoothing profile "
+        "std cpu pkg package rapl ram dram memory mem module energy per tdp budget target mode ";
+    bool instant = has(words, " instant instantaneous inst powinst ");
+    bool mean = has(words, " average avg mean ");
+
+    if (has(words, not_draw))
+        return (struct heading){0};
+    /* One GPU's own reading is best, and one that may be a sum or a copy is worst. */
+    int rank = has(words, " total sum all process node ") ? 0 : 8;
+    rank += has(words, " gpu draw dcgm card ") ? 4 : 0;
+    rank += instant ? 2 : !mean;
+    return (struct heading){ROLE_POWER, rank, unit, !instant && has(words, " draw dcgm "), false};
+}
+
+static struct heading read_time(const struct words *words)
+{
+    const struct unit *unit = find_unit(words, SECONDS);
+    int known = count_of(words, " time timestamp stamp ts t datetime date unix epoch utc local iso "
+                                "wall clock relative rel elapsed runtime since start process in "
+                                "sample offset monotonic system index ");
+
+    if (has_only(words, " date day "))
+        return (struct heading){.role = ROLE_DATE};
+    if (known + (unit != NULL) != words->count ||
+        !(has(words, " time timestamp ts t datetime unix elapsed runtime ") || (unit && !known)))
+        return (struct heading){0};
+    int rank = has(words, " timestamp stamp datetime unix utc wall ") ? 2
+               : has(words, " relative rel elapsed runtime offset ")  ? 0
+                                                                      : 1;
+    return (struct heading){.role = ROLE_TIME, .rank = rank, .unit = unit};
+}
+
+static struct heading read_label(const struct words *words)
+{
+    if (has(words, " uuid serial ") && has_only(words, " gpu device uuid serial "))
+        return (struct heading){.role = ROLE_GPU, .rank = 4};
+    if (has(words, " gpu device card entity ") &&
+        has_only(words, " gpu device card entity id idx index number num no "))
+        return (struct heading){.role = ROLE_GPU, .rank = 3};
+    if (has_only(words, " index idx ") || (has(words, " bus ") && has(words, " id ")))
+        return (struct heading){.role = ROLE_GPU, .rank = 2};
+    if (has_only(words, " local rank series id "))
+        return (struct heading){.role = ROLE_GPU, .rank = 1};
+    if (has(words, " host hostname node instance machine server ") &&
+        has_only(words, " host hostname node instance machine server name id "))
+        return (struct heading){.role = ROLE_HOST};
+    if (has_only(words, " phase stage "))
+        return (struct heading){.role = ROLE_PHASE, .rank = has(words, " phase ")};
+    return (struct heading){0};
+}
+
+static bool is_bare(const struct words *words)
+{
+    return words->count == 0 || has_only(words, " value ") ||
+           (isdigit((unsigned char)*words->items[words->count - 1]) &&
+            (words->count == 1 || strcasecmp(words->items[words->count - 2], "gpu") == 0));
+}
+
+struct heading heading_read(const char *text, bool in_watts)
+{
+    const struct words words = split_words(text);
+    const struct unit *watts = find_unit(&words, WATTS);
+    struct heading heading;
+
+    if (has(&words, " reasons pviol ")) {
+        bool bits = has(&words, " active ") || has_only(&words, " clock clocks event reasons ");
+        bool flag = has(&words, " pviol ") || (has(&words, " cap ") && !has(&words, " counters "));
+        return (struct heading){.role = bits || flag ? ROLE_LIMIT : ROLE_NONE, .bits = bits};
+    }
+    if (in_watts || watts || has(&words, " power pwr pow powinst wattage "))
+        return read_power(&words, watts);
+    if ((heading = read_time(&words)).role || (heading = read_label(&words)).role)
+        return heading;
+    return (struct heading){.role = *text && is_bare(&words) ? ROLE_BARE : ROLE_NONE};
+}

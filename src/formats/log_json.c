@@ -1,0 +1,219 @@
+#include "formats/log_json.h"
+
+#include <jansson.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "formats/log_heading.h"
+#include "formats/log_table.h"
+#include "formats/source.h"
+#include "formats/timestamp.h"
+
+enum { DOCUMENT_MAX_MIB = 128, NAME_SIZE = 256 };
+
+struct reader {
+    struct recording *recording;
+    struct warnings *warnings;
+    struct calendar calendar;
+};
+
+/* Prometheus writes its values as strings. */
+static double number_of(const json_t *value)
+{
+    const char *text = json_string_value(value);
+    char *end = NULL;
+    double number = text ? strtod(text, &end) : json_number_value(value);
+
+    return (text ? end > text && !*end : json_is_number(value)) && number >= 0 && number < 1e19
+               ? number
+               : NAN;
+}
+
+static double time_of(struct reader *reader, const json_t *value)
+{
+    double time_s = log_time_s(number_of(value), NULL);
+
+    if (isnan(time_s) && json_is_string(value) &&
+        timestamp_read(json_string_value(value), &reader->calendar, &time_s))
+        return time_s;
+    reader->calendar.undated |= time_s < EARLIEST_DATE_S;
+    return time_s;
+}
+
+static bool add(struct reader *reader, const char *name, double time_s, double power_w,
+                struct error *error)
+{
+    struct reading reading = {.time_s = time_s, .power_w = power_w, .counted_j = NAN};
+    int gpu;
+
+    return isnan(time_s) || !(power_w < SENTINEL_W) ||
+           (recording_gpu(reader->recording, name, &gpu, error) &&
+            track_add(&reader->recording->tracks[gpu], reading, error));
+}
+
+static const char *label_of(const json_t *labels, const char *key)
+{
+    const char *label = json_string_value(json_object_get(labels, key));
+
+    return label ? label : "";
+}
+
+/* One GPU has a series for each pod that used it and each MIG slice, and its UUID joins them. */
+static void name_series(const json_t *labels, size_t index, char name[static NAME_SIZE])
+{
+    const char *uuid = *label_of(labels, "UUID") ? "UUID" : "uuid";
+    const char *host = *label_of(labels, "Hostname") ? "Hostname" : "instance";
+
+    if (*label_of(labels, uuid))
+        text_format(name, NAME_SIZE, "%s", label_of(labels, uuid));
+    else if (*label_of(labels, "gpu"))
+        text_format(name, NAME_SIZE, "%s %s", label_of(labels, host), label_of(labels, "gpu"));
+    else
+        text_format(name, NAME_SIZE, "series %zu", index + 1);
+}
+
+static struct heading heading_of_series(const json_t *series)
+{
+    const char *metric = label_of(json_object_get(series, "metric"), "__name__");
+
+    return heading_read(*metric ? metric : "power", false);
+}
+
+static bool read_prometheus(struct reader *reader, const json_t *results, struct error *error)
+{
+    const json_t *series, *point;
+    char name[NAME_SIZE];
+    size_t index, at;
+    int best = 0;
+
+    json_array_foreach(results, index, series)
+        if (heading_of_series(series).role == ROLE_POWER)
+            best = max_int(best, heading_of_series(series).rank);
+    json_array_foreach(results, index, series) {
+        const json_t *labels = json_object_get(series, "metric");
+        struct heading heading = heading_of_series(series);
+
+        if (heading.role != ROLE_POWER || heading.rank < best)
+            continue;
+        if (!json_object_get(series, "values"))
+            return refuse(error, "the result is of one instant (save that of query_range)");
+        if (!*label_of(labels, "__name__"))
+            warn(reader->warnings, "a series has no name, so it is taken as one GPU's watts");
+        name_series(labels, index, name);
+        json_array_foreach(json_object_get(series, "values"), at, point)
+            if (!add(reader, text_trim(name), time_of(reader, json_array_get(point, 0)),
+                     unit_scale(heading.unit) * number_of(json_array_get(point, 1)), error))
+                return false;
+    }
+    reader->recording->averaged = true;
+    return true;
+}
+
+/* An object that is a row of a wide table, or of a long one. */
+static bool read_row(struct reader *reader, json_t *row, struct error *error)
+{
+    const json_t *chosen[ROLE_COUNT] = {0};
+    int rank[ROLE_COUNT] = {0};
+    char gpu[NAME_SIZE];
+    const char *key;
+    json_t *value;
+
+    json_object_foreach(row, key, value) {
+        struct heading heading = heading_read(key, false);
+        if (!chosen[heading.role] || heading.rank > rank[heading.role]) {
+            chosen[heading.role] = value;
+            rank[heading.role] = heading.rank;
+        }
+    }
+    if (json_is_string(chosen[ROLE_GPU]))
+        TEXT_COPY(gpu, json_string_value(chosen[ROLE_GPU]));
+    else
+        text_format(gpu, sizeof gpu, "%g", json_number_value(chosen[ROLE_GPU]));
+
+    double time_s = time_of(reader, chosen[ROLE_TIME]);
+    json_object_foreach(row, key, value) {
+        struct heading heading = heading_read(key, false);
+        if (heading.role == ROLE_POWER && heading.rank == rank[ROLE_POWER] &&
+            !add(reader, chosen[ROLE_GPU] ? gpu : key, time_s,
+                 unit_scale(heading.unit) * number_of(value), error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_value(struct reader *reader, json_t *value, struct error *error)
+{
+    const json_t *results = json_object_get(json_object_get(value, "data"), "result");
+    json_t *row;
+    size_t index;
+
+    if (strcmp(label_of(value, "status"), "error") == 0)
+        return refuse(error, "the query failed: %.200s", label_of(value, "error"));
+    if (!results && json_object_get(json_array_get(value, 0), "metric"))
+        results = value;
+    if (results)
+        return read_prometheus(reader, results, error);
+    json_array_foreach(value, index, row)
+        if (!read_row(reader, row, error))
+            return false;
+    return read_row(reader, value, error);
+}
+
+/* Python writes NaN, which is not JSON. "-1 " has the same length, and is no reading either. */
+static void replace_nan(char *text)
+{
+    for (char *at = text; (at = strstr(at, "NaN")); at += 3)
+        if (at > text && strchr(" :,[", at[-1]) && strchr(",}]\n", at[3]))
+            memcpy(at, "-1 ", 3); /* NOLINT(bugprone-not-null-terminated-result) */
+}
+
+/* The text is one document, or one on each line. */
+static bool read_documents(struct reader *reader, const char *text, struct error *error)
+{
+    const char *end = text + strlen(text);
+    bool ok = true;
+
+    for (const char *at = text; ok && *(at += strspn(at, " \t\n"));) {
+        json_error_t fault;
+        json_t *value = json_loadb(at, (size_t)(end - at),
+                                   JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, &fault);
+        if (!value && at > text && at + fault.position >= end - 1) {
+            warn(reader->warnings, "the last line is truncated, and is left out");
+            return true;
+        }
+        if (!value)
+            return refuse(error, "the JSON is broken at byte %td: %s", at - text + fault.position,
+                          fault.text);
+        ok = read_value(reader, value, error);
+        json_decref(value);
+        at += fault.position;
+    }
+    return ok;
+}
+
+bool log_is_json(const struct stream *stream)
+{
+    const char *start = stream->at + strspn(stream->at, " \t\n");
+    const char *inside = start + 1 + (*start ? strspn(start + 1, " \t\n") : 0);
+
+    return *start == '{' || (*start == '[' && (*inside == '{' || *inside == ']'));
+}
+
+bool log_json_read(struct stream *stream, struct recording *recording, struct warnings *warnings,
+                   struct error *error)
+{
+    SCRATCH(scratch);
+    struct reader reader = {.recording = recording, .warnings = warnings};
+    char *text;
+
+    if (!source_drain(stream, DOCUMENT_MAX_MIB, &scratch, &text, error))
+        return false;
+    replace_nan(text);
+    if (!read_documents(&reader, text, error)) {
+        error_prefix(error, "%s", stream->path);
+        return false;
+    }
+    recording->dated = !reader.calendar.undated;
+    return true;
+}

@@ -1,0 +1,10 @@
+/* Power logs in JSON: a Prometheus range query, or the system metrics of Weights & Biases. */
+#pragma once
+
+#include "analysis/recording.h"
+#include "formats/stream.h"
+
+bool log_is_json(const struct stream *stream);
+
+bool log_json_read(struct stream *stream, struct recording *recording, struct warnings *warnings,
+                   struct error *error);

@@ -1,0 +1,35 @@
+/* Works out from a power log's first lines where its times, GPUs and readings stand. */
+#pragma once
+
+#include "formats/log_heading.h"
+#include "formats/log_options.h"
+#include "formats/record.h"
+
+enum { SERIES_NAME_SIZE = 128 };
+
+/* A column of readings. */
+struct series {
+    int column;
+    const struct unit *unit;
+    char name[SERIES_NAME_SIZE];
+};
+
+struct layout {
+    char delimiter, decimal_mark;
+    long header_line;       /* from 1; 0 without a header */
+    int column[ROLE_POWER]; /* of each role before that one, or -1 */
+    const struct unit *time_unit;
+    bool limit_bits, averaged;
+    int series_count; /* a wide table has one for each GPU */
+    struct series series[CELLS_MAX];
+};
+
+/* `head` starts the log. Guesses get a warning. Errors lack the path. */
+bool layout_find(const char *head, const struct log_options *options, struct layout *layout,
+                 struct warnings *warnings, struct error *error);
+
+/* Splits a line in place. Returns false for an empty one or a comment. */
+bool layout_split(const struct layout *layout, char *line, struct record *record);
+
+/* Whether a cell stands for no reading, as "[N/A]" does. */
+bool cell_is_missing(const char *cell);

@@ -1,0 +1,37 @@
+/* The first rows of a power log under one guess at its header, and what their values suggest. */
+#pragma once
+
+#include "base/arena.h"
+#include "formats/record.h"
+
+enum { SAMPLE_ROWS_MAX = 200 };
+
+struct log_sample {
+    int rows, width;
+    struct record *records;
+};
+
+/* Splits a line in place. Where blanks delimit, "GPU 0" and "250 W" stay whole, and so can dates.
+ */
+bool log_split(char *line, char delimiter, bool joins_dates, struct record *record);
+
+/* Takes the rows that hold a number, from the whole lines of `text`. */
+bool sample_take(const char *text, char delimiter, bool joins_dates, struct arena *arena,
+                 struct log_sample *sample);
+
+const char *sample_cell(const struct log_sample *sample, int row, int column);
+
+/* How many of a column's cells are of each kind. */
+struct column_traits {
+    int numbers;      /* with or without a unit */
+    int in_watts;     /* with W, mW or kW */
+    int two_decimals; /* as nvidia-smi writes power, and nothing else */
+    int timestamps;   /* or numbers as large as seconds since 1970 */
+    int thousands;    /* whole numbers above 5000 */
+    bool varies, rises;
+    bool names_gpus;   /* UUIDs, bus ids, or indices that go round */
+    bool repeats;      /* some value comes again */
+    bool point, comma; /* proven as the decimal mark */
+};
+
+struct column_traits sample_traits(const struct log_sample *sample, int column);

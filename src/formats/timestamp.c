@@ -1,0 +1,249 @@
+#include "formats/timestamp.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <strings.h>
+
+#include "base/text.h"
+
+#define DAY_S 86400.0
+
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+/* Takes up to `most` digits, and returns their value or -1. */
+static int take_digits(const char **text, int most)
+{
+    int value = 0;
+
+    if (!is_digit(**text))
+        return -1;
+    for (; most > 0 && is_digit(**text); most--)
+        value = 10 * value + *(*text)++ - '0';
+    return value;
+}
+
+static bool take_one_of(const char **text, const char *marks)
+{
+    for (; *marks; marks++)
+        if (**text == *marks)
+            return ++*text;
+    return false;
+}
+
+static void skip_blanks(const char **text)
+{
+    while (**text == ',' || text_space_length(*text))
+        *text += max_int(text_space_length(*text), 1);
+}
+
+/* With the year starting in March, the leap day comes last and months go in a pattern of five. */
+static double days_since_1970(int year, int month, int day)
+{
+    if (year < 1 || month < 1 || month > 12 || day < 1 || day > 31)
+        return NAN;
+    year -= month <= 2;
+    int days = 365 * year + year / 4 - year / 100 + year / 400 + (153 * ((month + 9) % 12) + 2) / 5;
+    return days + day - 719469;
+}
+
+/* Takes a word whose first three letters are among `names`, and returns its place from 1, or 0. */
+static int take_name(const char **text, const char *names)
+{
+    for (int i = 0; isalpha((unsigned char)**text) && *names; names += 3, i++)
+        if (strncasecmp(*text, names, 3) == 0) {
+            while (isalpha((unsigned char)**text))
+                ++*text;
+            return i + 1;
+        }
+    return 0;
+}
+
+static int take_month(const char **text)
+{
+    int month = take_name(text, "janfebmaraprmayjunjulaugsepoctnovdec");
+
+    return month ? month : take_digits(text, 2);
+}
+
+static int full_year(int year)
+{
+    return year >= 0 && year < 100 ? 2000 + year : year;
+}
+
+struct date {
+    int year, month, day; /* the year is 0 if it is missing, or yet to come */
+    bool swappable;       /* the month could be the day */
+};
+
+/* "Dec 25", "Dec 25, 2026" */
+static bool take_date_from_month(const char **text, struct date *date)
+{
+    date->month = take_month(text);
+    take_one_of(text, ".");
+    skip_blanks(text);
+    date->day = take_digits(text, 2);
+    skip_blanks(text);
+    if (strspn(*text, "0123456789") == 4)
+        date->year = take_digits(text, 4);
+    return true;
+}
+
+static bool take_date(const char **text, struct date *date)
+{
+    const char *start = *text;
+
+    if (!is_digit(*start))
+        return take_date_from_month(text, date);
+
+    int first = take_digits(text, 4);
+    if (*text - start == 4) { /* "2026-12-25", "20261225" */
+        take_one_of(text, "-/._");
+        date->year = first;
+        date->month = take_month(text);
+        take_one_of(text, "-/._");
+        date->day = take_digits(text, 2);
+        return true;
+    }
+    /* "25.12.2026", "12/25/26", "25 Dec 2026" */
+    if (!take_one_of(text, "-/. "))
+        return false;
+    date->swappable = (*text)[-1] != '.' && is_digit(**text);
+    date->day = first;
+    date->month = take_month(text);
+    if (!take_one_of(text, "-/. "))
+        return false;
+    date->year = full_year(take_digits(text, 4));
+    return date->year > 0;
+}
+
+static double take_fraction(const char **text)
+{
+    double digits = 0, scale = 1;
+
+    if ((**text != '.' && **text != ',') || !is_digit((*text)[1]))
+        return 0;
+    for (++*text; is_digit(**text); ++*text)
+        if (scale < 1e12) {
+            digits = 10 * digits + (**text - '0');
+            scale *= 10;
+        }
+    return digits / scale;
+}
+
+/* Returns seconds into the day, or NAN. Spreadsheets cut a precise time down to "16:34.3". */
+static double take_clock(const char **text, bool dated, double *cycle_s)
+{
+    const char *start = *text, *marks = dated ? ":-." : ":";
+    int hour = take_digits(text, 2);
+    bool marked = take_one_of(text, marks);
+    int minute = take_digits(text, 2);
+
+    if (hour < 0 || minute < 0 || minute > 59 || (!marked && !(dated && *text - start == 4)))
+        return NAN;
+    if (!dated && **text == '.') {
+        *cycle_s = 3600;
+        return 60 * hour + minute + take_fraction(text);
+    }
+    int second = take_one_of(text, marked ? marks : "") || !marked ? take_digits(text, 2) : 0;
+    double fraction = take_fraction(text);
+
+    const char *after = *text;
+    skip_blanks(&after);
+    char half = (char)(*after | 0x20);
+    if ((half == 'a' || half == 'p') && (after[1] | 0x20) == 'm') {
+        hour = hour % 12 + (half == 'p' ? 12 : 0);
+        *text = after + 2;
+    }
+    return hour > 24 || second < 0 || second > 60 ? NAN
+                                                  : 3600 * hour + 60 * minute + second + fraction;
+}
+
+/* Returns the seconds ahead of UTC. A zone's name says too little, so it counts for none. */
+static double take_zone(const char **text)
+{
+    skip_blanks(text);
+    for (int letters = 0; letters < 5 && isalpha((unsigned char)**text); letters++)
+        ++*text;
+    if (!take_one_of(text, "+-"))
+        return 0;
+
+    int sign = (*text)[-1] == '-' ? -1 : 1, hours = take_digits(text, 2);
+    take_one_of(text, ":");
+    int minutes = max_int(take_digits(text, 2), 0);
+    skip_blanks(text);
+    while (isupper((unsigned char)**text))
+        ++*text;
+    return hours < 0 ? NAN : sign * (3600.0 * hours + 60 * minutes);
+}
+
+/* Of "01/02/2026", a log needs only the days since its first date: the fewer, of two readings. */
+static double count_days(struct date date, struct calendar *calendar)
+{
+    double days[2] = {days_since_1970(date.year, date.month, date.day), NAN};
+    const double *first = calendar->first_days;
+
+    if (!date.swappable)
+        return days[0];
+    days[1] = days_since_1970(date.year, date.day, date.month);
+    if (isnan(days[0]) && isnan(days[1]))
+        return NAN;
+    if (!calendar->begun) {
+        memcpy(calendar->first_days, days, sizeof days);
+        calendar->undated |= !isnan(days[0] - days[1]) && days[0] != days[1];
+    }
+    double since[2] = {days[0] - first[0], days[1] - first[1]};
+    return fmin(first[0], first[1]) + since[isnan(since[0]) || fabs(since[1]) < fabs(since[0])];
+}
+
+static bool read_time_of_day(const char *text, struct calendar *calendar, double *time_s)
+{
+    double cycle_s = DAY_S, clock_s = take_clock(&text, false, &cycle_s);
+
+    if (isnan(clock_s) || *text)
+        return false;
+    if (calendar->begun && calendar->last_s - clock_s > cycle_s / 2)
+        calendar->wrapped_s += cycle_s;
+    calendar->begun = calendar->undated = true;
+    calendar->last_s = clock_s;
+    *time_s = calendar->wrapped_s + clock_s;
+    return true;
+}
+
+bool timestamp_read(const char *text, struct calendar *calendar, double *time_s)
+{
+    struct date date = {0};
+    double unused;
+
+    if (is_digit(text[0]) && (text[1] == ':' || (text[1] && text[2] == ':')))
+        return read_time_of_day(text, calendar, time_s);
+    if (take_name(&text, "montuewedthufrisatsun"))
+        skip_blanks(&text);
+    if (!take_date(&text, &date) || is_digit(*text) != (date.year == 0))
+        return false;
+    skip_blanks(&text);
+    take_one_of(&text, "T_-");
+
+    double clock_s = take_clock(&text, true, &unused);
+    clock_s -= *text ? take_zone(&text) : 0;
+    if (date.year == 0) { /* `date` puts it last, and syslog leaves it out */
+        skip_blanks(&text);
+        calendar->undated |= !*text;
+        date.year = *text ? take_digits(&text, 4) : 1970;
+    }
+    if (*text || isnan(clock_s))
+        return false;
+    *time_s = count_days(date, calendar) * DAY_S + clock_s;
+    calendar->begun |= !isnan(*time_s);
+    return !isnan(*time_s);
+}
+
+bool timestamp_is_valid(const char *text)
+{
+    struct calendar calendar = {0};
+    double unused;
+
+    return timestamp_read(text, &calendar, &unused);
+}

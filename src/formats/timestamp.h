@@ -1,0 +1,20 @@
+/* Dates and times of day, as logs write them. */
+#pragma once
+
+#include <stdbool.h>
+
+/* What one log's earlier timestamps have settled. A zeroed calendar has seen none. */
+struct calendar {
+    bool undated; /* one had no date, or one whose day cannot be told from its month */
+    bool begun;
+    double first_days[2]; /* of the first, read with the day first and with the month first */
+    double last_s, wrapped_s;
+};
+
+/*
+ * Reads seconds since 1970, taking a time without a zone as UTC. Times without a date count from
+ * the first one's midnight. A plain number is not a timestamp.
+ */
+bool timestamp_read(const char *text, struct calendar *calendar, double *time_s);
+
+bool timestamp_is_valid(const char *text);

@@ -1,0 +1,27 @@
+/* A survey of power as text, as JSON and as a page. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "analysis/survey.h"
+
+struct sentence {
+    char text[2 * MESSAGE_SIZE];
+};
+
+/* What the GPUs used, and whether they kept to the budget. */
+struct sentence survey_answer(const struct survey *survey);
+
+void text_print_survey(FILE *out, const struct survey *survey);
+
+/* A new object, or NULL without memory. */
+json_t *json_of_survey(const struct survey *survey);
+
+/* The parts of a page: tiles, within <div class='tiles'>, and all that comes below them. */
+void page_survey_tiles(FILE *out, const struct survey *survey);
+void page_survey_details(FILE *out, const struct survey *survey);
+
+/* `paths` are those of the logs, and end with NULL. */
+bool html_write_survey(const char *path, const struct survey *survey, char *const *paths,
+                       const struct warnings *warnings, struct error *error);

@@ -1,0 +1,40 @@
+/* Power logs of every form, through to their reports. */
+#include <stdlib.h>
+
+#include "formats/log_file.h"
+#include "fuzz/fuzz.h"
+#include "report/survey_report.h"
+
+static void report(const struct recording *recording, struct warnings *warnings)
+{
+    SCRATCH(arena);
+    const struct survey_options options = {500, 2, {0.5, 30}, {0.1, 400}};
+    struct survey survey;
+    struct error error;
+
+    if (!survey_make(recording, &options, &arena, &survey, warnings, &error))
+        return;
+    json_t *result = json_of_survey(&survey);
+    FILE *nowhere = fopen("/dev/null", "w");
+    if (!result || !nowhere)
+        abort();
+    text_print_survey(nowhere, &survey);
+    page_survey_details(nowhere, &survey);
+    fclose(nowhere);
+    json_decref(result);
+}
+
+void fuzz_file(const char *path)
+{
+    const struct log_options options = {0};
+    struct recording recording = {0};
+    struct warnings warnings = {0};
+    struct stream stream;
+    struct error error;
+
+    if (stream_open(&stream, path, &error) &&
+        log_read(&stream, &options, &recording, &warnings, &error))
+        report(&recording, &warnings);
+    stream_close(&stream);
+    recording_free(&recording);
+}
