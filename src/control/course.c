@@ -17,6 +17,7 @@ bool course_lay(const struct pipeline *pipeline, const int *core_mhz, struct are
     const struct graph *graph = pipeline->graph;
     int *locked_mhz = NEW(arena, int, graph->count);
     double *handovers_s = NEW(arena, double, graph->count);
+    double *op_s = NEW(arena, double, graph->count);
     double *busy_s = NEW(arena, double, graph->ranks);
     struct timeline timeline;
 
@@ -30,10 +31,11 @@ bool course_lay(const struct pipeline *pipeline, const int *core_mhz, struct are
         bool top = core_mhz[op] == profile_top(pipeline->profile, graph->ops[op]).core_mhz;
         locked_mhz[op] = top ? 0 : core_mhz[op];
         handovers_s[op] = handover_s(pipeline, core_mhz, op);
-        busy_s[graph->rank[op]] += timeline.finish_s[op] - timeline.start_s[op];
+        op_s[op] = greater(timeline.finish_s[op] - timeline.start_s[op], 1e-9);
+        busy_s[graph->rank[op]] += op_s[op];
     }
     *course = (struct course){
-        {0, locked_mhz, handovers_s}, cost, arrival_of(graph, timeline.finish_s), busy_s};
+        {0, locked_mhz, handovers_s}, cost, arrival_of(graph, timeline.finish_s), op_s, busy_s};
     return true;
 }
 

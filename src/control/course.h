@@ -14,6 +14,7 @@ struct course {
     struct directive directive;
     struct cost cost;
     double arrival_s;
+    double *op_s;
     double *busy_s; /* each rank's working time */
 };
 

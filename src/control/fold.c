@@ -7,7 +7,6 @@
 
 enum { STANDING_STEPS = 5, NOISE_STEPS = 15 };
 
-#define LEAST_TOLERANCE 0.015
 #define DEVIATIONS 4 /* the median change between two steps is about one deviation of either */
 
 /* One replica's recent past. */

@@ -27,3 +27,5 @@ struct step fold_step(struct fold *fold, const struct step *steps, const bool *s
 
 /* The least difference between two replicas' work, as a share of it, that is more than chance. */
 double fold_tolerance(const struct fold *fold);
+
+#define LEAST_TOLERANCE 0.015

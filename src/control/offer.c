@@ -2,7 +2,7 @@
 
 enum { OFFERED_OPS_MAX = 1 << 12 }; /* the job has ended, and its user is waiting */
 
-#define MOST_MARGIN 0.02
+#define MOST_MARGIN 0.01
 
 static const double allowances[OFFERS] = {0.02, 0.05, 0.1};
 
@@ -80,5 +80,7 @@ void offers_make(const struct pacer *pacer, struct offer offers[static OFFERS])
     for (int i = 0; i < OFFERS; i++) {
         offers[i] = make_offer(pacer, allowances[i]);
         offers[i].saving -= error;
+        if (offers[i].saving < 0 || offers[i].slowdown < 0)
+            offers[i] = (struct offer){0};
     }
 }

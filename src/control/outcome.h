@@ -15,6 +15,7 @@ struct straggling {
 struct history {
     struct ledger ledger;
     struct straggling straggling;
+    double lost_s; /* predicted: beyond the plan, in steps whose work changed without warning */
     long first_planned_step; /* 0 until there is one */
     int probes, backoffs, recalibrations;
     bool reused_profile;

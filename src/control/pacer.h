@@ -7,6 +7,8 @@
 #pragma once
 
 #include "control/fold.h"
+#include "control/pace.h"
+#include "control/runner.h"
 #include "control/tuner.h"
 
 enum { RUNGS = 140 };
@@ -16,24 +18,17 @@ struct pacer {
     struct fold fold;
     struct runner *runners; /* one for each replica */
     bool *slowed;
-    double *op_s, *finish_s;
 
     /* Plans for ever slower paces, made when first needed. They last as long as the tuner's. */
     struct arena arena;
     int plan_order;
-    struct course top, rungs[RUNGS];
+    struct benchmark mark;
+    struct course rungs[RUNGS];
 
-    double pace;    /* when the last replica arrives, as a share of the baseline's arrival */
-    double trusted; /* the same, when no replica was last slowed */
-    double worst;   /* the slowest since the last trial, while there is a straggler */
-    double doubt;   /* time lost since then, in steps, if a slower pace is our own doing */
-    double debt;    /* time lost through pacing, in steps, and not yet covered by the allowance */
-    bool resting;   /* until the debt has shrunk */
-    long trial;     /* the step that tells whether a slower pace is our own doing, or 0 */
-    bool wants_trial;
-
-    int stragglers;
-    long straggled, overlook_until;
+    struct pace pace;
+    int lagging;
+    long lagged; /* for how many steps in a row some replica has */
+    long overlook_until;
     struct directive directive; /* the tuner's, for the step being ordered */
 };
 

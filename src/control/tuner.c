@@ -26,6 +26,7 @@ static const struct duration BASELINE = {6, 3}, CONFIRMATION = {4, 1.5}, PROBE =
 enum {
     NOISY_BASELINE_STEPS = 24,
     RESTARTS_MAX = 3,
+    CLOSING_STEPS = 2,     /* at baseline, after the probes */
     SPOT_CHECK_EVERY = 97, /* primes, so as not to fall in with a job's own rhythm */
     SPOT_CHECK_OFTEN = 23,
     ODD_STEPS_MAX = 2,
@@ -179,6 +180,7 @@ static void start_probing(struct tuner *tuner, long index)
     tuner->phase = PROBING;
     tuner->probe_steps = steps_in_probe(tuner);
     tuner->probing_ordered = 0;
+    batch_clear(&tuner->check);
     tuner->first_probe_order = legacy->last_order + 1;
     legacy->last_order += PROBES;
     legacy->probe_after = index + legacy->probing_pause;
@@ -280,8 +282,31 @@ static void learn_again(struct tuner *tuner)
     tuner->history->recalibrations++;
 }
 
+void tuner_start_again(struct tuner *tuner)
+{
+    batch_clear(&tuner->learning.baseline);
+    ledger_close(&tuner->history->ledger);
+    learn_again(tuner);
+}
+
+/* Whether some rank worked for less time in `later` than in `earlier`, by more than chance. */
+static bool is_quicker(const struct tuner *tuner, const struct batch *later,
+                       const struct batch *earlier)
+{
+    for (int rank = 0; rank < tuner->graph->ranks; rank++)
+        if (earlier->ranks[rank].busy_s.mean / later->ranks[rank].busy_s.mean - 1 >
+            batch_tolerance(&tuner->learning.baseline, rank, CHANGED))
+            return true;
+    return false;
+}
+
 static bool finish_probing(struct tuner *tuner, struct error *error)
 {
+    /* Work that has become quicker during the probes makes low clocks look free. */
+    if (is_quicker(tuner, &tuner->check, &tuner->learning.baseline)) {
+        tuner_start_again(tuner);
+        return true;
+    }
     if (!learning_has_enough(&tuner->learning)) {
         learn_again(tuner);
         return true;
@@ -296,33 +321,20 @@ static bool finish_probing(struct tuner *tuner, struct error *error)
     return make_first_plan(tuner, error);
 }
 
-static bool workload_changed(const struct tuner *tuner)
-{
-    const struct batch *baseline = &tuner->learning.baseline;
-
-    for (int rank = 0; rank < tuner->graph->ranks; rank++)
-        if (fabs(tuner->check.ranks[rank].busy_s.mean / baseline->ranks[rank].busy_s.mean - 1) >
-            batch_tolerance(baseline, rank, CHANGED))
-            return true;
-    return false;
-}
-
 static bool finish_check(struct tuner *tuner, long index, struct error *error)
 {
-    bool changed = workload_changed(tuner);
-    struct batch fresh = tuner->check;
+    struct batch fresh = tuner->check, old = tuner->learning.baseline;
+    bool changed = is_quicker(tuner, &fresh, &old) || is_quicker(tuner, &old, &fresh);
 
-    tuner->check = tuner->learning.baseline;
+    tuner->check = old;
     tuner->learning.baseline = fresh;
     if (changed) {
         /* It may be a passing disturbance, so the old profile gets time to fit again. */
         tuner->options.stored = &tuner->profile;
         if (tuner->legacy.probe_after < index + DISTURBANCE_STEPS)
             tuner->legacy.probe_after = index + DISTURBANCE_STEPS;
-        batch_clear(&tuner->learning.baseline);
         tuner->first_workload = false;
-        ledger_close(&tuner->history->ledger);
-        learn_again(tuner);
+        tuner_start_again(tuner);
         return true;
     }
     ledger_settle(&tuner->history->ledger);
@@ -420,10 +432,22 @@ static void book(struct tuner *tuner, const struct step *step)
         history->first_planned_step = step->index;
 }
 
+static bool take_probe(struct tuner *tuner, const struct step *step, struct error *error)
+{
+    int probe = probe_of(tuner, step->order);
+    bool closing =
+        tuner->probing_ordered == PROBES * tuner->probe_steps && step->index > tuner->probing_ends;
+
+    if (probe >= 0)
+        batch_add(&tuner->learning.probes[probe], step);
+    else if (step->order == ORDER_BASELINE)
+        batch_add(closing ? &tuner->check : &tuner->learning.baseline, step);
+    return batch_steps(&tuner->check) < CLOSING_STEPS || finish_probing(tuner, error);
+}
+
 static bool learn_from(struct tuner *tuner, const struct step *step, struct error *error)
 {
     bool baseline = step->order == ORDER_BASELINE, planned = is_planned(tuner, step);
-    int probe = probe_of(tuner, step->order);
 
     tally_add(&tuner->switch_s, step->switch_s);
     if (baseline && tuner->phase != PLANNED)
@@ -433,9 +457,7 @@ static bool learn_from(struct tuner *tuner, const struct step *step, struct erro
     case MEASURING:
         return !baseline || measure(tuner, step, error);
     case PROBING:
-        if (baseline || probe >= 0)
-            batch_add(baseline ? &tuner->learning.baseline : &tuner->learning.probes[probe], step);
-        return true;
+        return take_probe(tuner, step, error);
     case PLANNED:
         if (tuner_find_course(tuner, step->order) == &tuner->trim.course && !tuner->odd_steps)
             tally_add(&tuner->trim.extra, guard_extra(&tuner->guard, step->span_s));
@@ -481,9 +503,6 @@ bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *e
     } else if (tuner_find_course(tuner, step->order)) {
         tuner->history->ledger.current.interrupted++;
     }
-    if (ok && tuner->phase == PROBING && tuner->probing_ordered == PROBES * tuner->probe_steps &&
-        step->index >= tuner->probing_ends)
-        ok = finish_probing(tuner, error);
     if (!ok) {
         drop_plan(tuner);
         tuner_stand_aside(tuner);

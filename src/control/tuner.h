@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "control/debt.h"
 #include "control/guard.h"
 #include "control/outcome.h"
 #include "control/prudence.h"
@@ -17,6 +18,7 @@ struct legacy {
     int last_order;     /* its orders may still be under way */
     long probe_after;   /* no new round of probes starts before this step */
     long probing_pause; /* how long the next round will put off the one after it */
+    struct debt debt;
 };
 
 struct tuner_options {
@@ -91,6 +93,9 @@ const struct course *tuner_find_course(const struct tuner *tuner, int order);
 
 /* What kind of step an order makes: "baseline", "probe", "plan" or "other". */
 const char *tuner_name_order(const struct tuner *tuner, int order);
+
+/* Takes the job as a new workload, and learns it. */
+void tuner_start_again(struct tuner *tuner);
 
 /* From now on only measures. */
 void tuner_stand_aside(struct tuner *tuner);

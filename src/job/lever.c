@@ -37,8 +37,10 @@ static bool take_reply(struct lever *lever, double now_s, struct error *error)
     bool done = message_type(reply) == MESSAGE_DONE ||
                 fail(error, "%s%s", read_trouble(reply), lever->asked_mhz ? "" : hint);
     json_decref(reply);
-    if (done && lever->leased)
+    if (done && lever->leased) {
         tally_add(&lever->switch_s, now_s - lever->asked_s);
+        lever->usual_switch_s += (now_s - lever->asked_s - lever->usual_switch_s) / 8;
+    }
     lever->leased = done;
     lever->waiting = false;
     return done;

@@ -13,6 +13,7 @@ struct lever {
     bool waiting;
     double asked_s;
     struct tally switch_s; /* from request to reply */
+    double usual_switch_s; /* the same, smoothed over all steps */
 };
 
 void lever_request_lease(struct lever *lever, const char *uuid, double now_s);

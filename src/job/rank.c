@@ -13,6 +13,7 @@ enum { ORDER_LIFE_STEPS = 8 };
 #define QUIET_AFTER_S 10
 #define DRIVER_START_PATIENCE_S 30
 #define DRIVER_PATIENCE_S 5
+#define OVERRUN 0.02 /* of a pass, by chance */
 
 void rank_give_up(struct rank *rank, const char *reason)
 {
@@ -192,6 +193,26 @@ static void end_pass(struct rank *rank)
     report->span_s = report->time_s - rank->first_begin_s;
 }
 
+/* 0 for unlocked. After the last pass comes a loop's first. */
+static int mhz_of(const struct order *order, int pass)
+{
+    if (pass < order->ops.count)
+        return order->ops.items[pass].core_mhz;
+    return order->lasts_s > 0 ? order->ops.items[0].core_mhz : 0;
+}
+
+/* A pass that goes on well past its time gets its own clock back, if the next one's is lower. */
+static bool is_handing_over(const struct rank *rank, int pass, double now_s)
+{
+    const struct order *order = &rank->orders[0];
+    double handover_s = order->ops.items[pass].time_s, past_s = now_s - rank->active_s - handover_s;
+    int mhz = mhz_of(order, pass), next_mhz = mhz_of(order, pass + 1);
+    bool falls = next_mhz && (!mhz || next_mhz < mhz);
+
+    return past_s >= 0 &&
+           !(falls && past_s > 2 * rank->lever.usual_switch_s + OVERRUN * handover_s);
+}
+
 /*
  * The clock for the pass that is running or comes next. Outside the plan the GPU is left alone.
  * A loop's plan goes round without a break, so there it is a step that lasts too long, such as one
@@ -207,11 +228,9 @@ static int wanted_mhz(const struct rank *rank, double now_s)
     if (!rank->on_plan || !rank->whole || plan->count == 0 ||
         (loops && now_s - rank->step_began_s > order->lasts_s))
         return 0;
-    if (rank->in_pass && next < plan->count && now_s - rank->active_s >= plan->items[next].time_s)
+    if (rank->in_pass && next < plan->count && is_handing_over(rank, next, now_s))
         next++;
-    if (next < plan->count)
-        return plan->items[next].core_mhz;
-    return loops ? plan->items[0].core_mhz : 0;
+    return mhz_of(order, next);
 }
 
 static void follow_stream(struct rank *rank, double now_s)

@@ -183,11 +183,15 @@ static void print_measurements(FILE *out, const struct outcome *outcome)
     }
     if (outcome->history.straggling.steps)
         fprintf(out, "<p>%s.</p>\n", phrase_of_straggling(&outcome->history.straggling).text);
+    if (outcome->history.lost_s >= NOTABLE_LOSS_S)
+        fprintf(out,
+                "<p>Steps whose work changed without warning lost %.1f s more (predicted).</p>\n",
+                outcome->history.lost_s);
 }
 
 static void print_offers(FILE *out, const struct outcome *outcome)
 {
-    if (outcome->offers[0].allowed == 0)
+    if (outcome->offers[OFFERS - 1].allowed == 0)
         return;
     fprintf(out,
             "<h2>With more time</h2>\n<p>Predicted, for each %d GPU-hours of this job.</p>\n"

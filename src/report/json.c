@@ -86,11 +86,12 @@ static json_t *json_of_history(const struct history *history)
 {
     long first = history->first_planned_step;
 
-    return json_pack("{so sb si si si}",                                              //
+    return json_pack("{so sb si si sf si}",                                           //
                      "first_planned_step", first ? json_integer(first) : json_null(), //
                      "reused_profile", history->reused_profile,                       //
                      "probes", history->probes,                                       //
                      "backoffs", history->backoffs,                                   //
+                     "predicted_lost_s", history->lost_s,                             //
                      "recalibrations", history->recalibrations);
 }
 

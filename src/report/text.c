@@ -59,7 +59,8 @@ struct phrase phrase_of_straggling(const struct straggling *straggling)
     text_format(phrase.text, sizeof phrase.text, "%ld more step%s waited for a straggler",
                 straggling->steps, straggling->steps == 1 ? "" : "s");
     if (straggling->as_found_j > 0)
-        TEXT_APPEND(phrase.text, ", and saved %.1f%% of their predicted baseline",
+        TEXT_APPEND(phrase.text, ", and saved %.4g kJ (%.1f%%) of their predicted baseline",
+                    (straggling->as_found_j - straggling->used_j) / 1e3,
                     100 * (1 - straggling->used_j / straggling->as_found_j));
     return phrase;
 }
@@ -139,7 +140,7 @@ static void print_savings(FILE *out, const struct outcome *outcome, const struct
 
 static void print_offers(FILE *out, const struct outcome *outcome)
 {
-    if (outcome->offers[0].allowed > 0)
+    if (outcome->offers[OFFERS - 1].allowed > 0)
         fprintf(out, "  Predicted, for each %d GPU-hours of this job:\n", OFFER_GPU_HOURS);
     for (const struct offer *offer = outcome->offers; offer < outcome->offers + OFFERS; offer++)
         if (offer->allowed > 0)
@@ -164,5 +165,10 @@ void text_print_outcome(FILE *out, const struct outcome *outcome)
         print_savings(out, outcome, &account);
     if (history->straggling.steps)
         fprintf(out, "  besides   %s\n", phrase_of_straggling(&history->straggling).text);
+    if (history->lost_s >= NOTABLE_LOSS_S)
+        fprintf(
+            out,
+            "  lost      %.1f s more (predicted), in steps whose work changed without warning\n",
+            history->lost_s);
     print_offers(out, outcome);
 }

@@ -22,6 +22,8 @@ struct phrase {
 struct phrase phrase_of_estimate(struct estimate estimate, const char *unit);
 struct phrase phrase_of_share(struct estimate share);
 
+#define NOTABLE_LOSS_S 0.05
+
 /* How the plan was learnt, and what the guard did. */
 struct phrase phrase_of_history(const struct history *history);
 struct phrase phrase_of_straggling(const struct straggling *straggling);

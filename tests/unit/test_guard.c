@@ -39,7 +39,7 @@ static struct scenario run_with_wrong_profile(uint64_t seed, double share, doubl
 
     folder_remove(cache.text);
     scenario.cache_folder = cache.text;
-    scenario.steps = 26;
+    scenario.steps = 30;
     job_compare(&scenario, &runs);
     *probing_cost = true_slowdown(&runs, 1, 25) * 24;
     falsify_profile(cache.text, share);

@@ -10,6 +10,7 @@ enum { RESPONSE_STEPS = 5 };
 static struct {
     int gpu, gpus;
     int first, end, period;
+    double extra; /* on top of a fifth */
 } slow;
 
 static void straggle(int step, struct work *work)
@@ -17,7 +18,7 @@ static void straggle(int step, struct work *work)
     if (slow.period && step >= slow.first)
         step = slow.first + (step - slow.first) % slow.period;
     for (int i = 0; step >= slow.first && step < slow.end && i < slow.gpus; i++)
-        work->load[slow.gpu + i] = 1.2;
+        work->load[slow.gpu + i] = 1.2 + slow.extra;
 }
 
 static void run_with_straggler(struct scenario *scenario, int gpu, int gpus, int first, int end)
@@ -26,6 +27,7 @@ static void run_with_straggler(struct scenario *scenario, int gpu, int gpus, int
     scenario->shape_work = straggle;
     job_compare(scenario, &runs);
     slow.period = 0;
+    slow.extra = 0;
     assert_int_equal(runs.tuned.obstacles, 0);
     assert_int_equal(runs.tuned.locked_gpus, 0);
 }
@@ -88,7 +90,7 @@ TEST(sixteen_gpt3_pipelines_save_26_percent_behind_one_that_is_20_percent_slow)
     read_gpt3_profile(&arena, &profile);
     struct scenario scenario = scenario_gpt3_replicas(&profile, 1);
     scenario.steps = 37;
-    run_with_straggler(&scenario, 40, 8, 28, scenario.steps);
+    run_with_straggler(&scenario, 40, 8, 30, scenario.steps);
     assert_between(true_saving(&runs, slow.first + 4, slow.end), 0.26, 1);
     assert_near(true_slowdown(&runs, slow.first + 4, slow.end), 0, 0.001);
 }
@@ -151,11 +153,48 @@ TEST(a_straggler_that_comes_and_goes_costs_little_time)
 
         scenario.slowdown = i % 2 ? 0.05 : 0.005;
         set_case("slow for %d steps in 20", length);
-        scenario.steps = 1500;
+        scenario.steps = 1000;
         slow.period = 20;
+        slow.extra = i % 3 * 0.4;
         run_with_straggler(&scenario, 1, 1, 100, 100 + length);
-        assert_between(true_slowdown(&runs, 100, scenario.steps), 0, scenario.slowdown + 0.002);
+        assert_between(true_slowdown(&runs, 500, scenario.steps), 0, scenario.slowdown + 0.001);
     }
+}
+
+TEST(so_does_a_long_pass_where_the_plan_has_spent_the_slack)
+{
+    struct scenario scenario = scenario_default(8);
+
+    scenario.forward_s = 0.02;
+    scenario.steps = 700;
+    slow.period = 10;
+    slow.extra = 0.3;
+    run_with_straggler(&scenario, 1, 1, 50, 51);
+    assert_between(true_slowdown(&runs, 350, scenario.steps), 0, scenario.slowdown + 0.001);
+    assert_contains(runs.tuned.said, "slow steps come and go");
+    assert_between(history->lost_s, 1, 5);
+}
+
+TEST(a_straggler_that_recovers_during_the_probes_leaves_no_false_profile)
+{
+    struct scenario scenario = scenario_loop(9);
+
+    slow.extra = 0.8;
+    run_with_straggler(&scenario, 1, 1, 0, 14);
+    assert_between(true_slowdown(&runs, history->first_planned_step, scenario.steps), 0,
+                   scenario.slowdown);
+    assert_int_equal(history->recalibrations, 1);
+}
+
+TEST(one_that_never_recovers_becomes_the_baseline)
+{
+    struct scenario scenario = scenario_loop(10);
+
+    scenario.steps = 1400;
+    run_with_straggler(&scenario, 1, 1, 100, scenario.steps);
+    assert_near((double)history->straggling.steps, 1000, RESPONSE_STEPS);
+    assert_int_equal(history->recalibrations, 1);
+    assert_between(true_saving(&runs, 1200, scenario.steps), 0.16, 1);
 }
 
 RUN_TESTS(T(pipelines_follow_a_straggler_within_five_steps_and_return_as_quickly), T(loops_do_too),
@@ -164,4 +203,7 @@ RUN_TESTS(T(pipelines_follow_a_straggler_within_five_steps_and_return_as_quickly
           T(a_replica_that_is_slow_from_the_start_sets_the_pace),
           T(our_own_slowing_is_never_taken_for_a_straggler),
           T(nor_when_replicas_wait_for_each_other_inside_their_passes),
-          T(a_straggler_that_comes_and_goes_costs_little_time))
+          T(a_straggler_that_comes_and_goes_costs_little_time),
+          T(so_does_a_long_pass_where_the_plan_has_spent_the_slack),
+          T(a_straggler_that_recovers_during_the_probes_leaves_no_false_profile),
+          T(one_that_never_recovers_becomes_the_baseline))
