@@ -28,12 +28,26 @@ extern "C" {
 
 typedef struct ws_job ws_job;
 
+/*
+ * Joins the ranks of a job that runs under more than one `wattshed run`, as on several nodes. Like
+ * MPI_Allgather, it sends the `size` bytes at `part`, stores every rank's in `parts` in the order
+ * of their ranks, and returns 0. Ranks other than 0 read only the first, so the rest may be left
+ * out.
+ *
+ * A thread of Wattshed's calls it, about ten times a second, so give it a communicator of its own.
+ * It may block. All ranks make the same calls, until one of them fails.
+ */
+typedef int ws_all_gather(void *context, const void *part, void *parts, size_t size);
+
 typedef struct ws_job_config {
     size_t size;          /* sizeof(ws_job_config) */
     int rank;             /* of this process, from 0 */
     int ranks;            /* all the job's processes, each with a GPU of its own */
     const char *gpu_uuid; /* with or without "GPU-"; NULL if this process has no GPU */
     const char *workload; /* any text that changes with the model and its shapes, or NULL */
+
+    ws_all_gather *all_gather; /* on every rank, or NULL on all if they are under one `run` */
+    void *context;             /* for all_gather */
 } ws_job_config;
 
 typedef enum ws_pass {
@@ -44,7 +58,10 @@ typedef enum ws_pass {
     WS_OPTIMIZER /* once a step, as microbatch 0 */
 } ws_pass;
 
-/* Returns NULL outside `wattshed run`. Every other function takes NULL and then does nothing. */
+/*
+ * Outside `wattshed run` it returns NULL, or with `all_gather` a job that only tells the other
+ * ranks so. Every other function takes NULL and then does nothing.
+ */
 ws_job *ws_job_open(const ws_job_config *config);
 
 /*
@@ -55,7 +72,11 @@ void ws_step(ws_job *job, void *stream);
 void ws_pass_begin(ws_job *job, void *stream, ws_pass pass, int stage, int microbatch);
 void ws_pass_end(ws_job *job, void *stream);
 
-/* Gives the GPU back. Takes two seconds at most, whatever the driver does. */
+/*
+ * Gives the GPU back. Takes two seconds at most, whatever the driver and the other ranks do. No
+ * call of `all_gather` starts afterwards, but one that a missing rank holds up may still be under
+ * way.
+ */
 void ws_job_close(ws_job *job);
 
 #ifdef __cplusplus

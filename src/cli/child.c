@@ -1,7 +1,6 @@
 #include "cli/child.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -36,7 +35,7 @@ pid_t spawn(char **command, const int streams[3], struct error *error)
     return -1;
 }
 
-bool child_start(struct child *child, char **command, struct error *error)
+sigset_t block_signals(void)
 {
     static const int handled[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
                                   SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE};
@@ -46,6 +45,13 @@ bool child_start(struct child *child, char **command, struct error *error)
     for (int i = 0; i < COUNT_OF(handled); i++)
         sigaddset(&signals, handled[i]);
     sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signals;
+}
+
+bool child_start(struct child *child, char **command, struct error *error)
+{
+    sigset_t signals = block_signals();
+
     signal(SIGCHLD, SIG_DFL); /* if it came to us ignored, the child's status would be lost */
 
     *child =

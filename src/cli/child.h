@@ -1,6 +1,7 @@
 /* A wrapped command: it gets our streams and our signals, and we return its status. */
 #pragma once
 
+#include <signal.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -16,6 +17,9 @@ bool child_start(struct child *child, char **command, struct error *error);
 
 /* Passes on any signals. Returns whether the child is still running. */
 bool child_check(struct child *child);
+
+/* Blocks the signals that are meant for the job, and returns them. */
+sigset_t block_signals(void);
 
 /* Starts a program with default signal handling. Each of `streams` that is not -1 replaces ours. */
 pid_t spawn(char **command, const int streams[3], struct error *error);

@@ -1,20 +1,26 @@
+#include <math.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "cli/child.h"
 #include "cli/commands.h"
 #include "cli/install.h"
 #include "cli/private_daemon.h"
+#include "cli/sidecar.h"
 #include "cli/switchboard.h"
 #include "report/html.h"
 #include "report/json.h"
 #include "report/text.h"
 #include "wire/places.h"
 
+/* How long a job may run without a step before that is mentioned. */
+#define NOTICE_S 60
+
 struct settings {
     double slowdown, switch_s;
     const char *output, *html;
-    bool sudo, json;
+    bool sudo, json, sidecar;
 };
 
 static const struct option options[] = {
@@ -30,6 +36,8 @@ static const struct option options[] = {
      .letter = 'o'},
     OPTION_HTML,
     {OPTION("json", NULL, FLAG, json, "leave the summary to the run folder's summary.json")},
+    {OPTION("sidecar", NULL, FLAG, sidecar,
+            "the caller is COMMAND: print its variables, and stop when input ends")},
     {0},
 };
 
@@ -42,11 +50,19 @@ struct run {
     struct private_daemon daemon;
     struct path cache;
     struct error handicap;
+    bool reports; /* for the whole job, of which other runs may have other ranks */
 };
 
 static void say_text(const char *text)
 {
     say("%s", text);
+}
+
+/* Until a run is known to speak for the job, it mentions only what befalls its own node. */
+static void say_warnings(const char *text)
+{
+    if (text_starts_with(text, "warning: "))
+        say_text(text);
 }
 
 static const char *find_cache(struct path *path)
@@ -109,6 +125,7 @@ static bool hook_job(struct run *run, struct error *error)
 
     run->board.listener = -1;
     unsetenv(ENV_LEADER);
+    unsetenv(ENV_HANDICAP);
     if (!nvml_load(&nvml, error) || !installed_path(PYTHON_PACKAGE "/_boot", &boot, error) ||
         !installed_path("libwattshed.so", &library, error) ||
         !switchboard_open(&run->board, error) ||
@@ -132,8 +149,8 @@ static bool prepare(struct run *run, struct error *error)
     if (was_root)
         say("the job runs as %s, with the environment that sudo left (--sudo would keep yours)",
             getenv("USER"));
-    /* The page may be meant for the run folder, which must stay empty if it is refused. */
-    if ((settings->output && !folder_make(settings->output, 0777, error)) ||
+    /* The page may be meant for the run folder, so that comes first. */
+    if (!run_folder_reserve(&run->folder, settings->output, error) ||
         (settings->html && !file_check_writable(settings->html, error)))
         return false;
 
@@ -144,34 +161,88 @@ static bool prepare(struct run *run, struct error *error)
         .folder = &run->folder,
         .say = say_text,
     };
-    if (!run_folder_open(&run->folder, settings->output, run->command, error)) {
-        if (settings->output)
-            return false;
-        warn(&leader->warnings, "there is no run folder: %s", error->text);
-    }
-
-    if (!hook_job(run, error))
+    if (!hook_job(run, error)) {
         leader_stand_aside(leader, error->text);
-    else if (!find_daemon(run, was_root, &run->handicap))
+    } else if (!find_daemon(run, was_root, &run->handicap)) {
         leader->options.handicap = run->handicap.text;
+        setenv(ENV_HANDICAP, run->handicap.text, 1);
+    }
     return true;
 }
 
-static int lead_job(struct run *run)
+/* Whether no launcher says that it has started this run as one of many, other than the first. */
+static bool is_first_task(void)
+{
+    static const char *const numbers[] = {"SLURM_PROCID",         "PMI_RANK", "PMIX_RANK",
+                                          "OMPI_COMM_WORLD_RANK", "RANK",     "NODE_RANK"};
+
+    for (int i = 0; i < COUNT_OF(numbers); i++)
+        if (environment(numbers[i]) && strtol(environment(numbers[i]), NULL, 10) > 0)
+            return false;
+    return true;
+}
+
+/* The run above rank 0 speaks for the job. While no run is known to have it, the first one does. */
+static bool may_speak(const struct run *run)
+{
+    return run->board.leads || (!run->board.moved && is_first_task());
+}
+
+static void speak_up(struct leader *leader)
+{
+    if (leader->options.say != say_text && *leader->obstacle)
+        say_text(leader->obstacle);
+    leader->options.say = say_text;
+}
+
+static void take_lead(struct run *run)
+{
+    struct error error;
+
+    run->reports = true;
+    speak_up(&run->leader);
+    if (!run_folder_open(&run->folder, run->command, &error))
+        warn(&run->leader.warnings, "there is no run folder: %s", error.text);
+}
+
+static void give_notice(struct run *run)
 {
     struct leader *leader = &run->leader;
-    struct child job;
+
+    if (!may_speak(run))
+        return;
+    speak_up(leader);
+    if (leader->steps == 0 && !*leader->obstacle)
+        say("no training steps seen in the first minute, which is normal while a job loads or "
+            "compiles (if it is training already, it must use " STEP_SOURCES ")");
+}
+
+static int attend_job(struct run *run)
+{
+    struct leader *leader = &run->leader;
+    double notice_s = clock_now_s() + NOTICE_S;
+    bool sidecar = run->settings->sidecar;
+    struct child job = {.signals = STDIN_FILENO};
     struct error error;
-    bool running = child_start(&job, run->command, &error);
+    bool running = sidecar ? sidecar_start(&error) : child_start(&job, run->command, &error);
 
     if (!running)
         leader_stand_aside(leader, error.text);
+    if (!*leader->obstacle)
+        leader->options.say = say_warnings;
     while (running) {
-        switchboard_wait(&run->board, job.signals);
-        running = child_check(&job);
+        switchboard_wait(&run->board, job.signals, notice_s - clock_now_s());
+        running = sidecar ? sidecar_check() : child_check(&job);
         if (!private_daemon_check(&run->daemon, &error))
             warn(&leader->warnings, "%s", error.text);
-        switchboard_serve(&run->board, leader);
+        switchboard_hear(&run->board, leader);
+        if (run->board.leads && !run->reports)
+            take_lead(run);
+        leader_think(leader);
+        if (clock_now_s() >= notice_s) {
+            give_notice(run);
+            notice_s = INFINITY;
+        }
     }
     return job.status;
 }
@@ -202,6 +273,19 @@ static void report(struct run *run)
         say("the report is in %s", settings->html);
 }
 
+static void conclude(struct run *run)
+{
+    if (!run->board.greeted && may_speak(run))
+        take_lead(run);
+    leader_think(&run->leader);
+    if (run->reports) {
+        report(run);
+    } else if (may_speak(run)) {
+        speak_up(&run->leader);
+        leader_finish(&run->leader);
+    }
+}
+
 static int run(const void *settings, char **operands)
 {
     SCRATCH(arena);
@@ -217,11 +301,10 @@ static int run(const void *settings, char **operands)
         return complain(&error);
     }
 
-    int status = lead_job(run);
+    int status = attend_job(run);
     if (!private_daemon_stop(&run->daemon, &error))
         warn(&run->leader.warnings, "%s", error.text);
-    leader_think(&run->leader);
-    report(run);
+    conclude(run);
 
     switchboard_close(&run->board);
     leader_free(&run->leader);

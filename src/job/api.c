@@ -1,16 +1,23 @@
-/* The public API: sockets and threads around rank.c. */
+/* The public API: sockets and threads around rank.c and relay.c. */
 #include <wattshed/wattshed.h>
 
+#include <limits.h>
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "job/rank.h"
+#include "job/relay.h"
 #include "wire/channel.h"
 #include "wire/places.h"
 
+/* From the start of closing: until a rank gives up its last reports, and the relay its rounds. */
 #define DRAIN_S 0.5
+#define LAST_ROUND_S 1.8
 enum { JOIN_S = 2 };
 
 _Static_assert((int)WS_FORWARD == FORWARD && (int)WS_BACKWARD == BACKWARD &&
@@ -20,10 +27,15 @@ _Static_assert((int)WS_FORWARD == FORWARD && (int)WS_BACKWARD == BACKWARD &&
 
 struct ws_job {
     struct rank rank;
-    struct channel leader, daemon;
-    pthread_t follower, metering;
-    bool metered;
-    atomic_bool closing, followed;
+    struct channel leader, daemon, trunk;
+    struct route route;
+    struct relay relay;
+    ws_all_gather *all_gather; /* NULL without a relay */
+    void *context;
+    pthread_t threads[3];
+    int thread_count;
+    _Atomic double closed_s; /* INFINITY until it is closed */
+    atomic_bool followed;
     bool forked; /* this is a child's copy, without the threads */
     ws_job *next;
 };
@@ -49,6 +61,7 @@ static void abandon_jobs(void)
         jobs->forked = true;
         channel_abandon(&jobs->leader);
         channel_abandon(&jobs->daemon);
+        channel_abandon(&jobs->trunk);
     }
     unlock_jobs();
 }
@@ -69,14 +82,19 @@ static void forget(const ws_job *job)
     unlock_jobs();
 }
 
+static bool is_done(const ws_job *job)
+{
+    double closed_for_s = clock_now_s() - job->closed_s;
+    bool knows_leader = !job->all_gather || job->route.way != WAY_UNKNOWN;
+
+    return closed_for_s >= (knows_leader && rank_is_drained(&job->rank) ? 0 : DRAIN_S);
+}
+
 static void *follow(void *argument)
 {
     ws_job *job = argument;
 
-    while (!job->closing)
-        clock_sleep(rank_poll(&job->rank, clock_now_s()));
-    for (double until_s = clock_now_s() + DRAIN_S;
-         !rank_is_drained(&job->rank) && clock_now_s() < until_s;)
+    while (!is_done(job))
         clock_sleep(rank_poll(&job->rank, clock_now_s()));
     if (!job->rank.greeted)
         rank_give_up(&job->rank, "the job ended before the NVIDIA driver answered");
@@ -94,9 +112,32 @@ static void *meter(void *argument)
     return NULL;
 }
 
-/* The job's signals must go to its own threads. */
-static bool start_thread(pthread_t *thread, void *(*run)(void *), ws_job *job, const char *name)
+static void *gather(void *argument)
 {
+    ws_job *job = argument;
+    struct relay *relay = &job->relay;
+    enum next_round next = ROUND_AT_ONCE;
+
+    while (next != NO_ROUND && clock_now_s() < job->closed_s + LAST_ROUND_S) {
+        /* A rank that is stuck in the driver never closes its route. */
+        bool overdue = clock_now_s() > job->closed_s + DRAIN_S + RELAY_PERIOD_S;
+        size_t size = relay_speak(relay, overdue, clock_now_s());
+
+        if (job->all_gather(job->context, &relay->part, relay->parts, size) != 0)
+            break;
+        next = relay_listen(relay, clock_now_s());
+        if (next == ROUND_AFTER_PERIOD)
+            clock_sleep(RELAY_PERIOD_S);
+    }
+    bool lost = next != NO_ROUND && relay_is_needed(relay) && isinf(job->closed_s);
+    relay_close(relay, lost ? "the job's nodes have lost touch with each other" : NULL);
+    return NULL;
+}
+
+/* The job's signals must go to its own threads. */
+static bool start_thread(ws_job *job, void *(*run)(void *), const char *name)
+{
+    pthread_t *thread = &job->threads[job->thread_count];
     sigset_t all, old;
 
     sigfillset(&all);
@@ -105,54 +146,113 @@ static bool start_thread(pthread_t *thread, void *(*run)(void *), ws_job *job, c
     pthread_sigmask(SIG_SETMASK, &old, NULL);
     if (started)
         pthread_setname_np(*thread, name);
+    job->thread_count += started;
     return started;
 }
 
-static void connect_rank(ws_job *job, const ws_job_config *config, const char *leader_path)
+static bool dial(struct channel *channel, const char *path, size_t limit, struct error *error)
 {
-    const char *daemon_path = environment(ENV_SOCKET);
-    struct rank_options options = {config->rank,     config->ranks, config->gpu_uuid,
-                                   config->workload, {0},           {0}};
-    struct error error;
+    return channel_open(channel, path ? socket_connect(path, error) : -1, limit).self;
+}
+
+/* Returns whether there is a run above this rank. If the daemon fails it, `error` says why. */
+static bool connect_job(ws_job *job, const ws_job_config *config, struct error *error)
+{
+    const char *leader = environment(ENV_LEADER);
+    bool carries = job->all_gather && config->rank == 0;
+    struct error unheard;
 
     lock_jobs();
-    options.leader =
-        channel_open(&job->leader, socket_connect(leader_path, &error), LEADER_MESSAGE_LIMIT);
-    bool wanted = daemon_path && options.leader.self;
-    options.daemon = channel_open(&job->daemon, wanted ? socket_connect(daemon_path, &error) : -1,
-                                  DAEMON_MESSAGE_LIMIT);
+    bool led = dial(&job->leader, leader, LEADER_MESSAGE_LIMIT, &unheard);
+    dial(&job->trunk, led && carries ? leader : NULL, LEADER_MESSAGE_LIMIT, &unheard);
+    dial(&job->daemon, led ? environment(ENV_SOCKET) : NULL, DAEMON_MESSAGE_LIMIT, error);
     job->next = jobs;
     jobs = job;
     unlock_jobs();
-
-    rank_open(&job->rank, &options, clock_now_s());
-    if (wanted && !options.daemon.self)
-        rank_give_up(&job->rank, error.text);
-    if (config->rank < 0 || config->rank >= config->ranks)
-        rank_give_up(&job->rank, "the job's rank must be from 0 to one less than its ranks");
+    return led;
 }
 
-ws_job *ws_job_open(const ws_job_config *config)
+static void start_rank(ws_job *job, const ws_job_config *config, const char *trouble)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    const char *leader_path = environment(ENV_LEADER);
+    struct link leader = channel_link(&job->leader);
+    struct rank_options options = {
+        .rank = config->rank,
+        .ranks = config->ranks,
+        .gpu_uuid = config->gpu_uuid,
+        .workload = config->workload,
+        .leader = job->all_gather
+                      ? route_open(&job->route, config->rank, leader, environment(ENV_HANDICAP))
+                      : leader,
+        .daemon = channel_link(&job->daemon),
+    };
 
-    if (!leader_path || !config || config->size < sizeof *config)
-        return NULL;
-    ws_job *job = calloc(1, sizeof *job);
-    if (!job)
-        return NULL;
-    pthread_once(&once, handle_forks);
-    connect_rank(job, config, leader_path);
-
-    if (job->rank.leader.self && start_thread(&job->follower, follow, job, "wattshed")) {
-        job->metered = start_thread(&job->metering, meter, job, "wattshed-meter");
-        return job;
+    rank_open(&job->rank, &options, clock_now_s());
+    if (*trouble)
+        rank_give_up(&job->rank, trouble);
+    if (start_thread(job, follow, "wattshed")) {
+        start_thread(job, meter, "wattshed-meter");
+        return;
     }
     rank_give_up(&job->rank, "the job has no thread to spare");
     rank_close(&job->rank);
-    forget(job);
-    free(job);
+    job->rank.marking = false;
+}
+
+/* A run's socket has a random name, which no other on its host has. */
+static uint64_t identify_run(void)
+{
+    const char *socket = environment(ENV_LEADER);
+    char host[HOST_NAME_MAX + 1] = "";
+
+    gethostname(host, HOST_NAME_MAX);
+    return text_hash(text_hash(TEXT_HASH_START, host, strlen(host)), socket, strlen(socket)) | 1;
+}
+
+static void start_relay(ws_job *job, const ws_job_config *config, bool led)
+{
+    struct relay_options options = {
+        .rank = config->rank,
+        .ranks = config->ranks,
+        .run = led ? identify_run() : 0,
+        .route = led ? &job->route : NULL,
+        .trunk = &job->trunk,
+    };
+
+    if (!relay_open(&job->relay, &options) || !start_thread(job, gather, "wattshed-relay"))
+        relay_close(&job->relay, NULL);
+}
+
+ws_job *ws_job_open(const ws_job_config *given)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    ws_job_config config = {0};
+    struct error trouble = {0};
+
+    /* What a program from before a field was added leaves out is zero. */
+    if (!given || given->size < offsetof(ws_job_config, all_gather))
+        return NULL;
+    memcpy(&config, given, given->size < sizeof config ? given->size : sizeof config);
+    bool numbered = config.rank >= 0 && config.rank < config.ranks;
+    bool gathers = config.all_gather && numbered && config.ranks > 1;
+
+    ws_job *job = gathers || environment(ENV_LEADER) ? calloc(1, sizeof *job) : NULL;
+    if (!job)
+        return NULL;
+    job->all_gather = gathers ? config.all_gather : NULL;
+    job->context = config.context;
+    job->closed_s = INFINITY;
+    pthread_once(&once, handle_forks);
+
+    bool led = connect_job(job, &config, &trouble);
+    if (!numbered)
+        error_set(&trouble, false, "the job's rank must be from 0 to one less than its ranks");
+    if (led)
+        start_rank(job, &config, trouble.text);
+    if (gathers)
+        start_relay(job, &config, led);
+    if (job->thread_count)
+        return job;
+    ws_job_close(job);
     return NULL;
 }
 
@@ -191,16 +291,17 @@ void ws_job_close(ws_job *job)
 
     if (!job || job->forked)
         return;
-    job->closing = true;
+    job->closed_s = clock_now_s();
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += JOIN_S;
 
-    /* A thread that is stuck in the driver keeps the job's memory, and ends with the process. */
-    bool joined = join_by(job->follower, &deadline);
-    if (job->metered)
-        joined &= join_by(job->metering, &deadline);
+    /* A thread that is stuck in a call keeps the job's memory, and ends with the process. */
+    bool joined = true;
+    for (int i = 0; i < job->thread_count; i++)
+        joined &= join_by(job->threads[i], &deadline);
     if (joined) {
         forget(job);
+        route_free(&job->route);
         free(job);
     }
 }

@@ -242,8 +242,9 @@ static void send_order(struct leader *leader, long step)
 /* The step after the one just reported is already running, so orders are for later ones. */
 static void send_orders(struct leader *leader, long reported)
 {
-    double step_s = greater(leader->ranks[0].time_s, ROUND_TRIP_S / LEAD_STEPS_MAX);
-    long last = reported + 2 + (long)(ROUND_TRIP_S / step_s);
+    double round_trip_s = ROUND_TRIP_S + leader->detour_s;
+    double step_s = greater(leader->ranks[0].time_s, round_trip_s / LEAD_STEPS_MAX);
+    long last = reported + 2 + (long)(round_trip_s / step_s);
 
     if (leader->next_order < reported + 2)
         leader->next_order = reported + 2;
@@ -257,10 +258,11 @@ static bool check_attendance(const struct team *team, struct error *error)
 
     for (int i = 0; i < team->size; i++)
         greeted += team->members[i].hello.ranks > 0;
-    return greeted == team->size || fail(error,
-                                         "only %d of the job's %d ranks have reported (all must "
-                                         "run under one wattshed run, on one machine)",
-                                         greeted, team->size);
+    return greeted == team->size ||
+           fail(error,
+                "only %d of the job's %d ranks have reported (every node needs "
+                "wattshed run, and a C job on several an all_gather)",
+                greeted, team->size);
 }
 
 static bool has_waited_long(const struct member *member)
@@ -301,9 +303,7 @@ static void explain_no_saving(struct leader *leader)
     struct error error;
 
     if (leader->team.size == 0)
-        error_set(&error, false,
-                  "no pipeline steps were seen (the job must use "
-                  "torch.distributed.pipelining or Wattshed's API)");
+        error_set(&error, false, "no training steps were seen (the job must use " STEP_SOURCES ")");
     else if (check_attendance(&leader->team, &error))
         error_set(&error, false, "the job ended after %ld steps, before it was learnt",
                   leader->steps);

@@ -7,6 +7,10 @@
 #include "control/tuner.h"
 #include "leader/run_folder.h"
 
+/* For messages to a job whose steps are not seen. */
+#define STEP_SOURCES \
+    "a PyTorch optimizer, torch.distributed.pipelining, Megatron-LM or Wattshed's API"
+
 struct leader_options {
     double slowdown;
     double switch_s;          /* NAN to go by the measured changes */
@@ -25,6 +29,7 @@ struct leader {
     int warnings_said;
     char obstacle[2 * MESSAGE_SIZE]; /* said once; empty until there is one */
     long steps;
+    double detour_s; /* what relaying adds to a message's way to the leader and back */
 
     /* All of this belongs to one graph, and starts again when the job's schedule changes. */
     struct arena arena;

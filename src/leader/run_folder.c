@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <math.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -14,7 +13,7 @@
 
 enum { RUN_VERSION = 1 };
 
-static bool holds_files(const char *path)
+static bool check_empty(const char *path, struct error *error)
 {
     DIR *folder = opendir(path);
     int entries = 0;
@@ -23,10 +22,19 @@ static bool holds_files(const char *path)
         entries++;
     if (folder)
         closedir(folder);
-    return entries > 2;
+    return entries <= 2 || refuse(error, "%s already holds files (name a new folder)", path);
 }
 
-static json_t *describe(char *const *command, const struct tm *now)
+static bool check_writable(const char *path, struct error *error)
+{
+    struct path inside;
+
+    return path_join(&inside, path, ".", error) &&
+           (access(inside.text, W_OK) == 0 ||
+            fail(error, "cannot write in %s: %s", path, strerror(errno)));
+}
+
+static json_t *describe(char *const *command, const struct tm *start)
 {
     json_t *words = json_array();
     char started[32];
@@ -37,29 +45,37 @@ static json_t *describe(char *const *command, const struct tm *now)
         text_make_printable(word);
         json_array_append_new(words, json_string(word));
     }
-    strftime(started, sizeof started, "%FT%T%z", now);
+    strftime(started, sizeof started, "%FT%T%z", start);
     return json_pack("{si ss ss so}", "version", RUN_VERSION, "wattshed", WATTSHED_VERSION,
                      "started", started, "command", words);
 }
 
-bool run_folder_open(struct run_folder *folder, const char *path, char *const *command,
-                     struct error *error)
+bool run_folder_reserve(struct run_folder *folder, const char *path, struct error *error)
 {
-    char stamp[32], fresh[64];
-    struct path file;
-    struct tm now;
+    char stamp[32];
 
     *folder = (struct run_folder){0};
-    localtime_r(&(time_t){time(NULL)}, &now);
-    strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", &now);
-    text_format(fresh, sizeof fresh, "wattshed-runs/%s-%d", stamp, (int)getpid());
-    TEXT_COPY(folder->path.text, path ? path : fresh);
-    path = folder->path.text;
+    localtime_r(&(time_t){time(NULL)}, &folder->started);
+    if (!path) {
+        strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", &folder->started);
+        text_format(folder->path.text, sizeof folder->path.text, "wattshed-runs/%s-%d", stamp,
+                    (int)getpid());
+        return true;
+    }
+    TEXT_COPY(folder->path.text, path);
+    folder->made = access(path, F_OK) != 0;
+    return check_empty(path, error) && folder_make(path, 0777, error) &&
+           check_writable(path, error);
+}
 
-    if (holds_files(path))
-        return refuse(error, "%s already holds files (name a new folder)", path);
-    if (!folder_make(path, 0777, error) || !path_join(&file, path, "run.json", error) ||
-        !json_write(file.text, describe(command, &now), error) ||
+bool run_folder_open(struct run_folder *folder, char *const *command, struct error *error)
+{
+    const char *path = folder->path.text;
+    struct path file;
+
+    if (!check_empty(path, error) || !folder_make(path, 0777, error) ||
+        !path_join(&file, path, "run.json", error) ||
+        !json_write(file.text, describe(command, &folder->started), error) ||
         !path_join(&file, path, "steps.csv", error))
         return false;
     folder->steps = fopen(file.text, "ae");
@@ -74,6 +90,8 @@ void run_folder_close(struct run_folder *folder)
 {
     if (folder->steps)
         fclose(folder->steps);
+    else if (folder->made)
+        rmdir(folder->path.text); /* which fails if the run that led has used it */
     folder->steps = NULL;
 }
 

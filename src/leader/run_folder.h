@@ -1,6 +1,8 @@
 /* A run's record on disk. Files are only added or appended to, so a killed run stays readable. */
 #pragma once
 
+#include <time.h>
+
 #include "base/file.h"
 #include "leader/team.h"
 #include "plan/profile.h"
@@ -8,13 +10,18 @@
 /* A zeroed run folder records nothing. */
 struct run_folder {
     struct path path;
+    struct tm started;
+    bool made; /* by reserving it */
     FILE *steps;
     int profiles, plans;
 };
 
-/* Uses `path`, which must be empty or new; or with NULL, a new folder under ./wattshed-runs. */
-bool run_folder_open(struct run_folder *folder, const char *path, char *const *command,
-                     struct error *error);
+/*
+ * Chooses `path`, which must be empty or new; or with NULL, a new folder under ./wattshed-runs.
+ * All of a job's runs may reserve the same one. Only one opens it, and the others leave nothing.
+ */
+bool run_folder_reserve(struct run_folder *folder, const char *path, struct error *error);
+bool run_folder_open(struct run_folder *folder, char *const *command, struct error *error);
 void run_folder_close(struct run_folder *folder);
 
 /* Adds a row for each rank's first report. */

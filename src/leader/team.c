@@ -28,7 +28,7 @@ void team_free(struct team *team)
 bool team_join(struct team *team, struct link *link, const struct hello *hello, struct error *error)
 {
     if (hello->ranks > TEAM_MAX)
-        return fail(error, "the job has %d ranks, and one machine's limit is %d", hello->ranks,
+        return fail(error, "the job has %d ranks, and Wattshed's limit is %d", hello->ranks,
                     TEAM_MAX);
     if (team->present == 0 && team->size != hello->ranks) {
         team_free(team);

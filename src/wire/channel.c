@@ -2,15 +2,15 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
-enum { READ_SIZE = 1 << 14 };
+enum { READ_SIZE = 1 << 14, DRAIN_POLL_MS = 10 };
 
 static int open_socket(const char *path, bool listening, struct error *error)
 {
@@ -49,26 +49,6 @@ int socket_accept(int listener)
     return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 }
 
-static bool make_room(struct buffer *buffer, size_t more)
-{
-    if (buffer->size + more <= buffer->capacity)
-        return true;
-
-    char *larger = realloc(buffer->bytes, 2 * buffer->size + more);
-    if (!larger)
-        return false;
-    buffer->bytes = larger;
-    buffer->capacity = 2 * buffer->size + more;
-    return true;
-}
-
-static void discard(struct buffer *buffer, size_t count)
-{
-    buffer->size -= count;
-    if (count && buffer->bytes)
-        memmove(buffer->bytes, buffer->bytes + count, buffer->size);
-}
-
 static bool would_block(void)
 {
     return errno == EAGAIN || errno == EINTR;
@@ -82,18 +62,7 @@ static void flush(struct channel *channel)
 
     ssize_t sent = send(channel->descriptor, channel->out.bytes, channel->out.size, MSG_NOSIGNAL);
     if (sent >= 0 || !would_block())
-        discard(&channel->out, sent >= 0 ? (size_t)sent : channel->out.size);
-}
-
-static int append(const char *bytes, size_t size, void *data)
-{
-    struct buffer *buffer = data;
-
-    if (!make_room(buffer, size))
-        return -1;
-    memcpy(buffer->bytes + buffer->size, bytes, size);
-    buffer->size += size;
-    return 0;
+        buffer_discard(&channel->out, sent >= 0 ? (size_t)sent : channel->out.size);
 }
 
 static void channel_send(void *self, const json_t *message)
@@ -101,11 +70,31 @@ static void channel_send(void *self, const json_t *message)
     struct channel *channel = self;
 
     channel->broken = channel->broken || channel->out.size > channel->limit ||
-                      json_dump_callback(message, append, &channel->out,
-                                         JSON_COMPACT | JSON_REAL_PRECISION(9)) < 0 ||
-                      append("\n", 1, &channel->out) < 0;
+                      !buffer_add_message(&channel->out, message);
     if (!channel->broken)
         flush(channel);
+}
+
+void channel_write(struct channel *channel, const char *lines, size_t size)
+{
+    channel->broken = channel->broken || channel->out.size > channel->limit ||
+                      !buffer_add(&channel->out, lines, size);
+}
+
+void channel_drain(struct channel *channel, double patience_s)
+{
+    double until_s = clock_now_s() + patience_s;
+
+    for (flush(channel); channel->out.size && clock_now_s() < until_s; flush(channel))
+        poll(&(struct pollfd){channel->descriptor, POLLOUT, 0}, 1, DRAIN_POLL_MS);
+}
+
+size_t channel_read(struct channel *channel, char *bytes, size_t size)
+{
+    ssize_t got = recv(channel->descriptor, bytes, size, 0);
+
+    channel->broken |= got == 0 || (got < 0 && !would_block());
+    return got > 0 ? (size_t)got : 0;
 }
 
 /* Reads what is waiting. Returns whether there was anything. */
@@ -113,15 +102,14 @@ static bool fill(struct channel *channel)
 {
     struct buffer *in = &channel->in;
 
-    discard(in, channel->taken);
+    buffer_discard(in, channel->taken);
     channel->taken = 0;
-    if (in->size > channel->limit || !make_room(in, READ_SIZE)) {
+    if (in->size > channel->limit || !buffer_make_room(in, READ_SIZE)) {
         channel->broken = true;
         return false;
     }
-    ssize_t got = recv(channel->descriptor, in->bytes + in->size, in->capacity - in->size, 0);
-    channel->broken = got == 0 || (got < 0 && !would_block());
-    in->size += got > 0 ? (size_t)got : 0;
+    size_t got = channel_read(channel, in->bytes + in->size, in->capacity - in->size);
+    in->size += got;
     return got > 0;
 }
 
@@ -131,13 +119,11 @@ static enum arrival channel_receive(void *self, json_t **message)
 
     flush(channel);
     while (!channel->broken) {
-        size_t waiting = channel->in.size - channel->taken;
-        const char *line = waiting ? channel->in.bytes + channel->taken : NULL;
-        const char *end = line ? memchr(line, '\n', waiting) : NULL;
+        size_t length = buffer_line(&channel->in, channel->taken);
 
-        if (end) {
-            size_t length = (size_t)(end - line);
-            channel->taken += length + 1;
+        if (length) {
+            const char *line = channel->in.bytes + channel->taken;
+            channel->taken += length;
             *message = length <= channel->limit ? json_loadb(line, length, 0, NULL) : NULL;
             if (*message)
                 return ARRIVED;
@@ -165,17 +151,21 @@ static void channel_close(void *self)
     /* This ends the connection even where another process has inherited the descriptor. */
     shutdown(channel->descriptor, SHUT_RDWR);
     channel_abandon(channel);
-    free(channel->in.bytes);
-    free(channel->out.bytes);
-    channel->in = channel->out = (struct buffer){0};
+    buffer_free(&channel->in);
+    buffer_free(&channel->out);
+}
+
+struct link channel_link(struct channel *channel)
+{
+    static const struct link_methods methods = {channel_send, channel_receive, channel_close};
+
+    return (struct link){channel->descriptor < 0 ? NULL : channel, &methods};
 }
 
 struct link channel_open(struct channel *channel, int descriptor, size_t limit)
 {
-    static const struct link_methods methods = {channel_send, channel_receive, channel_close};
-
-    *channel = (struct channel){.descriptor = descriptor, .limit = limit};
-    return (struct link){descriptor < 0 ? NULL : channel, &methods};
+    *channel = (struct channel){.descriptor = descriptor, .limit = limit, .broken = descriptor < 0};
+    return channel_link(channel);
 }
 
 short channel_events(const struct channel *channel)

@@ -5,12 +5,8 @@
 #include <stddef.h>
 
 #include "base/error.h"
+#include "wire/buffer.h"
 #include "wire/link.h"
-
-struct buffer {
-    char *bytes;
-    size_t size, capacity;
-};
 
 struct channel {
     atomic_int descriptor; /* -1 once closed */
@@ -27,6 +23,14 @@ int socket_connect(const char *path, struct error *error);
 
 /* The link owns the descriptor, and uses `channel` until it is closed. */
 struct link channel_open(struct channel *channel, int descriptor, size_t limit);
+struct link channel_link(struct channel *channel);
+
+/* For one who passes messages on unread: queues whole lines, and reads what bytes have come. */
+void channel_write(struct channel *channel, const char *lines, size_t size);
+size_t channel_read(struct channel *channel, char *bytes, size_t size);
+
+/* Waits until all that is queued has been sent. */
+void channel_drain(struct channel *channel, double patience_s);
 
 /* The poll(2) events to wait for. */
 short channel_events(const struct channel *channel);

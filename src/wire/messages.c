@@ -11,9 +11,10 @@ enum { CLOCK_MAX_MHZ = 100000 };
 #define TIME_MAX_S 1e6
 
 static const char *const type_names[] = {
-    [MESSAGE_LEASE] = "lease", [MESSAGE_CLOCK] = "clock",     [MESSAGE_DONE] = "done",
-    [MESSAGE_HELLO] = "hello", [MESSAGE_TROUBLE] = "trouble", [MESSAGE_STEP] = "step",
-    [MESSAGE_ORDER] = "order", [MESSAGE_STOP] = "stop",
+    [MESSAGE_LEASE] = "lease",       [MESSAGE_CLOCK] = "clock",     [MESSAGE_DONE] = "done",
+    [MESSAGE_HELLO] = "hello",       [MESSAGE_TROUBLE] = "trouble", [MESSAGE_STEP] = "step",
+    [MESSAGE_ORDER] = "order",       [MESSAGE_STOP] = "stop",       [MESSAGE_MOVED] = "moved",
+    [MESSAGE_ENVELOPE] = "envelope",
 };
 
 enum message_type message_type(const json_t *message)
@@ -246,4 +247,21 @@ bool read_order(const json_t *message, struct order *order)
         .lasts_s = fmax(measure_at(message, "lasts_s"), 0),
     };
     return order->step >= 0 && order->id >= 0 && read_ops(message, &order->ops);
+}
+
+json_t *message_envelope(const struct envelope *envelope)
+{
+    return seal(MESSAGE_ENVELOPE, json_pack("{sO sO sb}", "ranks", envelope->ranks, "message",
+                                            envelope->message, "same_ops", envelope->same_ops));
+}
+
+bool read_envelope(const json_t *message, struct envelope *envelope)
+{
+    *envelope = (struct envelope){
+        .ranks = json_object_get(message, "ranks"),
+        .message = json_object_get(message, "message"),
+        .same_ops = json_is_true(json_object_get(message, "same_ops")),
+    };
+    return message_type(message) == MESSAGE_ENVELOPE && json_array_size(envelope->ranks) &&
+           json_is_object(envelope->message);
 }

@@ -5,6 +5,9 @@
  *   rank to daemon:  lease {gpu}, then clock {core_mhz}; each is answered with done or trouble
  *   rank to leader:  hello, then a step for each step; trouble at any time
  *   leader to rank:  an order for each step; stop
+ *
+ * A rank whose `run` does not lead tells it that it has moved. Its messages, and the leader's to
+ * it, then travel through rank 0 in envelopes.
  */
 #pragma once
 
@@ -26,12 +29,14 @@ enum message_type {
     MESSAGE_STEP,
     MESSAGE_ORDER,
     MESSAGE_STOP,
+    MESSAGE_MOVED,
+    MESSAGE_ENVELOPE,
 };
 
 enum message_type message_type(const json_t *message);
 
 /* Writers return NULL without memory. Readers return false, NULL or -1 for a malformed message. */
-json_t *message_of_type(enum message_type type); /* done or stop */
+json_t *message_of_type(enum message_type type); /* done, stop or moved */
 
 json_t *message_lease(const char *uuid);
 const char *read_lease(const json_t *message);
@@ -97,3 +102,13 @@ struct order {
 
 json_t *message_order(const struct order *order);
 bool read_order(const json_t *message, struct order *order);
+
+/* Another message, from one rank or for several. It borrows what it points to. */
+struct envelope {
+    json_t *ranks; /* an array of their numbers */
+    json_t *message;
+    bool same_ops; /* the message is an order without its operations, which are the last ones */
+};
+
+json_t *message_envelope(const struct envelope *envelope);
+bool read_envelope(const json_t *message, struct envelope *envelope);

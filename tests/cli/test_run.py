@@ -90,7 +90,7 @@ class StandingAside(Case):
         self.assert_one_reason(self.run_job(env=["SLURM_GPU_FREQ=high"]), "--gpu-freq")
 
     def test_a_job_without_a_pipeline(self):
-        self.assert_one_reason(self.run_job(job=("echo", "trained")), "no pipeline steps")
+        self.assert_one_reason(self.run_job(job=("echo", "trained")), "no training steps")
 
     def test_a_job_too_short_to_learn(self):
         self.assert_one_reason(self.run_job(), "before it was learnt")
