@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import ctypes
 import sys
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from . import _library, _provider
 
@@ -23,12 +23,17 @@ class Job:
     with Wattshed never raises.
 
     `workload` is any text that changes with the model and its shapes. `device` is a torch device,
-    by default the current one.
+    by default the current one. A process has one job at a time, so a new one closes the last.
     """
+
+    _newest: ClassVar[Job | None] = None
 
     def __init__(self, rank: int, ranks: int, workload: str = "", device: Any = None) -> None:
         self._handle: int | None = None
         self._gpu: _provider.Provider | None = None
+        if Job._newest is not None:
+            Job._newest.close()
+        Job._newest = self
         try:
             self._open(rank, ranks, workload, device)
         except Exception as error:
@@ -54,7 +59,7 @@ class Job:
         if self._handle is None or self._gpu is None:
             return
         try:
-            with self._gpu.stream() as stream:
+            with self._gpu as stream:
                 getattr(self._library, function)(self._handle, stream, *arguments)
         except Exception as error:
             self.close()

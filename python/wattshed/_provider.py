@@ -3,30 +3,36 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
 from typing import Any, Protocol
 
 
 class Provider(Protocol):
+    """Entered for every mark, so it must be quick."""
+
     uuid: str
 
-    def stream(self) -> AbstractContextManager[int]:
+    def __enter__(self) -> int:
         """Makes the GPU current, and gives the handle of its current stream."""
+
+    def __exit__(self, *error: object) -> None: ...
 
 
 class TorchCuda:
     """Only a real GPU can test this, so it stays as small as it can be."""
 
-    def __init__(self, cuda: Any, device: Any) -> None:
-        self._cuda = cuda
-        self._device = cuda.current_device() if device is None else device
-        self.uuid = str(cuda.get_device_properties(self._device).uuid)
+    def __init__(self, torch: Any, device: Any) -> None:
+        self._device = torch.cuda.device(device)
+        # What compiled kernels call, since torch.cuda.current_stream builds an object each time.
+        self._stream_of: Callable[[int], int] = torch._C._cuda_getCurrentRawStream
+        self.uuid = str(torch.cuda.get_device_properties(self._device.idx).uuid)
 
-    @contextmanager
-    def stream(self) -> Iterator[int]:
-        with self._cuda.device(self._device):
-            yield self._cuda.current_stream().cuda_stream
+    def __enter__(self) -> int:
+        self._device.__enter__()
+        return self._stream_of(self._device.idx)
+
+    def __exit__(self, *error: object) -> None:
+        self._device.__exit__(*error)
 
 
 def find(device: Any) -> Provider | None:
@@ -40,4 +46,4 @@ def find(device: Any) -> Provider | None:
 
     if device is not None and torch.device(device).type != "cuda":
         return None
-    return TorchCuda(torch.cuda, device) if torch.cuda.is_available() else None
+    return TorchCuda(torch, device) if torch.cuda.is_available() else None

@@ -6,8 +6,6 @@ import ctypes
 import functools
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Literal
 
 __all__ = ["charge"]
@@ -26,10 +24,12 @@ class _Gpu:
         driver.cuDeviceGetUuid_v2(raw, device)
         self.uuid = str(uuid.UUID(bytes=raw.raw))
 
-    @contextmanager
-    def stream(self) -> Iterator[int]:
+    def __enter__(self) -> int:
         self.driver.cuCtxSetCurrent(self.context)
-        yield 0
+        return 0
+
+    def __exit__(self, *error: object) -> None:
+        pass
 
 
 @functools.cache
