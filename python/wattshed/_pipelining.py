@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -104,9 +105,9 @@ def _wrap(method: Any, hooks: Hooks, before: Hook | None, after: Hook | None) ->
     return wrapper
 
 
-def install(pipelining: Any, distributed: Any) -> None:
+def install(pipelining: Any) -> None:
     """Hooks the module torch.distributed.pipelining, wholly or not at all."""
-    hooks = Hooks(distributed)
+    hooks = Hooks(sys.modules["torch.distributed"])
     schedules, stage = pipelining.schedules, pipelining.stage._PipelineStageBase
     forward_chunk = _argument(stage.forward_one_chunk, "fwd_chunk_id")
     backward_chunk = _argument(stage.backward_one_chunk, "bwd_chunk_id")

@@ -1,0 +1,77 @@
+"""Hooks each framework as soon as it has been imported, and loads nothing before that.
+
+Every Python process under a job comes through here, whatever its version, so this file stays small
+and plain. It runs before the package around it is loaded, and can import nothing from it.
+"""
+
+import importlib
+import importlib.util
+import os
+import sys
+
+# A framework's module, and the module here whose `install` takes it.
+HOOKS = {
+    "torch.distributed.pipelining": "wattshed._pipelining",
+}
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def _load_package() -> None:
+    """Loads the package around this file, which need not be installed in the job's Python."""
+    location = os.path.join(os.path.dirname(__file__), "__init__.py")
+    spec: Any = importlib.util.spec_from_file_location("wattshed", location)
+    sys.modules["wattshed"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["wattshed"])
+
+
+class _Watcher:
+    """An import finder that lets the others find a module, and hooks it once it has run."""
+
+    def __init__(self) -> None:
+        self._unhooked = dict(HOOKS)
+        self._asking = False
+
+    def hook(self, name: str) -> None:
+        hooks = self._unhooked.pop(name, None)
+        if hooks is None:
+            return
+        try:
+            if "wattshed" not in sys.modules:
+                _load_package()
+            importlib.import_module(hooks).install(sys.modules[name])
+        except Exception as error:
+            if os.environ.get("RANK", "0") == "0":
+                print(f"wattshed: this {name} cannot be hooked: {error!r}", file=sys.stderr)
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        if name not in self._unhooked or self._asking:
+            return None
+        self._asking = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._asking = False
+        if spec is None or spec.loader is None:
+            return spec
+        execute = spec.loader.exec_module
+
+        def execute_and_hook(module: "Any") -> None:
+            execute(module)
+            self.hook(module.__name__)
+
+        spec.loader.exec_module = execute_and_hook
+        return spec
+
+
+def watch() -> None:
+    """Hooks the frameworks that are imported, now or later. A second call does nothing."""
+    if any(isinstance(finder, _Watcher) for finder in sys.meta_path):
+        return
+    watcher = _Watcher()
+    sys.meta_path.insert(0, watcher)
+    for name in HOOKS:
+        if name in sys.modules:
+            watcher.hook(name)
