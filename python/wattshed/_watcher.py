@@ -11,7 +11,9 @@ import sys
 
 # A framework's module, and the module here whose `install` takes it.
 HOOKS = {
+    "torch": "wattshed._torch",
     "torch.distributed.pipelining": "wattshed._pipelining",
+    "megatron.core.pipeline_parallel.schedules": "wattshed._megatron",
 }
 
 TYPE_CHECKING = False

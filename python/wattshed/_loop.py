@@ -1,0 +1,108 @@
+"""Marks a job without a pipeline, knowing only when its backward passes and optimizers run.
+
+A step ends with its last optimizer. Whatever runs from there, or from one backward pass, to the
+next backward pass is a forward pass. None is begun after the step's last backward pass, so that
+waiting for other ranks' gradients lies in no pass; which is the last is learnt from earlier steps.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ._cycle import Cycle
+from ._marker import Marker, shapes
+
+# These show what the workload is, and marks begin after them.
+UNMARKED_STEPS = 2
+
+# So many backward passes without an optimizer mean that it is hidden from the hooks.
+PATIENCE = 128
+
+
+class Loop(Marker):
+    def __init__(self) -> None:
+        super().__init__()
+        self._cycle = Cycle()
+        self._steps = 0
+        self._backwards = 0  # in this step so far
+        self._last_backwards = 0  # in the step before
+        self._microbatches = 0  # backward passes in a usual step; none if they are hidden
+        self._optimizer_depth = 0
+        self._has_closure = False
+        self._device: Any = None
+        self._off_gpu = False
+
+    def _optimizer_is_hidden(self) -> bool:
+        return self._backwards >= max(PATIENCE, 4 * self._last_backwards)
+
+    def _marks_passes(self) -> bool:
+        return self._microbatches > 0 and not self._optimizer_is_hidden()
+
+    def _workload(self) -> list[str]:
+        return sorted(
+            repr((type(each).__name__, shapes([group["params"] for group in each.param_groups])))
+            for each in self._cycle.optimizers
+        )
+
+    def _begin_step(self) -> None:
+        # A job may fit something small on the CPU before it trains.
+        off_gpu = self._device is not None and self._device.type == "cpu"
+        if self.job is None or (self._off_gpu and not off_gpu):
+            self.open(self._workload(), self._device)
+            self._off_gpu = off_gpu
+        self.step()
+
+    def _begin_optimizer(self) -> None:
+        if self._marks_passes() and self._backwards >= self._microbatches and not self.current:
+            self.begin("optimizer", 0, 0)
+
+    def _end_step(self) -> None:
+        # One odd step, such as an epoch's last or the one after an overflow, changes nothing.
+        if self._steps == 0 or self._backwards == self._last_backwards:
+            self._microbatches = self._backwards
+        self._last_backwards, self._backwards = self._backwards, 0
+        self._steps += 1
+        if self._steps >= UNMARKED_STEPS:
+            self._begin_step()
+        if self._marks_passes():
+            self.begin("forward", 0, 0)
+
+    def before_backward(self, device: Any) -> None:
+        self._device = device
+        self._cycle.note_backward()
+        if not self._has_closure:
+            self._optimizer_depth = 0  # an optimizer that raised never said that it was done
+        if self._optimizer_is_hidden():
+            self._begin_step()
+        elif self._marks_passes():
+            if self.current != "forward":
+                self.begin("forward", 0, self._backwards)
+            self.begin("backward", 0, self._backwards)
+
+    def after_backward(self) -> None:
+        self.end()
+        self._backwards += 1
+        if self._marks_passes() and self._backwards < self._microbatches:
+            self.begin("forward", 0, self._backwards)
+        elif self._optimizer_depth:
+            self._begin_optimizer()
+
+    def before_optimizer(self, optimizer: Any, has_closure: bool) -> None:
+        """An optimizer with a closure runs the other passes itself, and begins after them."""
+        self._optimizer_depth += 1
+        if self._optimizer_depth > 1:
+            return
+        self._has_closure = has_closure
+        if self._device is None:
+            self._device = _device_of(optimizer)
+        if not has_closure:
+            self._begin_optimizer()
+
+    def after_optimizer(self, optimizer: Any) -> None:
+        self._optimizer_depth = max(self._optimizer_depth - 1, 0)
+        if self._optimizer_depth == 0 and self._cycle.ends_step(optimizer):
+            self._end_step()
+
+
+def _device_of(optimizer: Any) -> Any:
+    return next((each.device for group in optimizer.param_groups for each in group["params"]), None)

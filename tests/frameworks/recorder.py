@@ -1,0 +1,86 @@
+"""Runs a function in fresh processes, and writes down the marks that the hooks make in them.
+
+A step reads like "F0[model] B0[] clip O[update]": each pass with its microbatch, after its stage if
+that is not 0, and whatever the job noted inside or between the passes.
+"""
+
+import multiprocessing
+import os
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stderr
+from io import StringIO
+from typing import NamedTuple
+
+import torch
+import torch.distributed as dist
+
+from wattshed import Job
+from wattshed._watcher import watch
+
+LETTERS = {"forward": "F", "backward": "B", "backward_input": "I", "backward_weight": "W"}
+
+# Importing PyTorch takes seconds, and forking a process that has imported it takes none.
+_PROCESSES = multiprocessing.get_context("forkserver")
+_PROCESSES.set_forkserver_preload(["torch._dynamo"])
+
+_words = []
+_jobs = []
+
+
+class Record(NamedTuple):
+    result: object
+    steps: list
+    jobs: list  # the rank, ranks, workload and device of each that was opened
+    stderr: str
+
+
+def note(word):
+    _words.append(word)
+
+
+def _begin_pass(job, kind, stage, microbatch):
+    note("O[" if kind == "optimizer" else f"{stage or ''}{LETTERS[kind]}{microbatch}[")
+
+
+def _run(function, arguments, hooked, rank, ranks, folder):
+    os.chdir(folder)
+    os.environ.update(GLOO_SOCKET_IFNAME="lo", HF_HUB_OFFLINE="1")
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    Job._open = lambda job, *arguments: _jobs.append(arguments[:4])
+    Job.step = lambda job: note("|")
+    Job.begin_pass = _begin_pass
+    Job.end_pass = lambda job: note("]")
+    if ranks > 1:
+        dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=ranks)
+    with redirect_stderr(StringIO()) as stderr:
+        if hooked:
+            watch()
+        result = function(*arguments)
+    if ranks > 1:
+        dist.barrier()
+    # Nothing before the first step's mark is in a step, and a last step may never have begun.
+    steps = " ".join(_words).replace("[ ", "[").replace(" ]", "]").split("|")[1:]
+    steps = [step.strip() for step in steps if step.strip() != "F0["]
+    return Record(result, steps, _jobs, stderr.getvalue())
+
+
+def record_ranks(ranks, function, *arguments, hooked=True):
+    with tempfile.TemporaryDirectory() as folder:
+        pools = [ProcessPoolExecutor(1, _PROCESSES) for _ in range(ranks)]
+        runs = [
+            pool.submit(_run, function, arguments, hooked, rank, ranks, folder)
+            for rank, pool in enumerate(pools)
+        ]
+        try:
+            return [run.result(timeout=200) for run in runs]
+        finally:
+            for pool in pools:
+                for process in pool._processes.values():
+                    process.kill()
+                pool.shutdown()
+
+
+def record(function, *arguments, hooked=True):
+    return record_ranks(1, function, *arguments, hooked=hooked)[0]
