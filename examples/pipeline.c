@@ -15,8 +15,7 @@
 
 #include <wattshed/wattshed.h>
 
-#include "sim/stand_in.h"
-#include "sim/workload.h"
+#include "simulated_gpu.h"
 
 struct stage {
     int index, stages, microbatches;
@@ -69,30 +68,19 @@ static void size_passes(struct stage *stage)
     }
 }
 
-static void write_uuid(const CUuuid *uuid, char text[static 37])
-{
-    for (int i = 0; i < 16; i++)
-        text += sprintf(text, "%s%02x", i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "",
-                        (unsigned char)uuid->bytes[i]);
-}
-
 static int train(struct stage stage, int steps)
 {
-    CUcontext context;
-    CUuuid uuid;
-    char uuid_text[37];
+    char uuid[UUID_TEXT_SIZE];
 
-    if (cuDevicePrimaryCtxRetain(&context, stage.index) || cuCtxSetCurrent(context) ||
-        cuDeviceGetUuid_v2(&uuid, stage.index))
+    if (!use_gpu(stage.index, uuid))
         return EXIT_FAILURE;
-    write_uuid(&uuid, uuid_text);
     size_passes(&stage);
 
     stage.job = ws_job_open(&(ws_job_config){
         .size = sizeof(ws_job_config),
         .rank = stage.index,
         .ranks = stage.stages,
-        .gpu_uuid = uuid_text,
+        .gpu_uuid = uuid,
         .workload = "example pipeline",
     });
     for (int step = 0; step < steps; step++)

@@ -35,7 +35,8 @@ typedef struct ws_job ws_job;
  * out.
  *
  * A thread of Wattshed's calls it, about ten times a second, so give it a communicator of its own.
- * It may block. All ranks make the same calls, until one of them fails.
+ * It may block. All ranks make the same calls, until one of them fails. Ranks that turn out to be
+ * under one `run` make only two.
  */
 typedef int ws_all_gather(void *context, const void *part, void *parts, size_t size);
 

@@ -7,7 +7,7 @@ import ctypes
 import sys
 from typing import Any, ClassVar, Literal
 
-from . import _library, _provider
+from . import _library, _provider, _store
 
 Pass = Literal["forward", "backward", "backward_input", "backward_weight", "optimizer"]
 
@@ -31,6 +31,7 @@ class Job:
     def __init__(self, rank: int, ranks: int, workload: str = "", device: Any = None) -> None:
         self._handle: int | None = None
         self._gpu: _provider.Provider | None = None
+        self._gather: _store.StoreGather | None = None
         if Job._newest is not None:
             Job._newest.close()
         Job._newest = self
@@ -45,12 +46,14 @@ class Job:
             return
         self._library = library
         self._gpu = _provider.find(device)
+        self._gather = _store.find(rank, ranks, self.close)
         config = _library.Config(
             size=ctypes.sizeof(_library.Config),
             rank=rank,
             ranks=ranks,
             gpu_uuid=self._gpu.uuid.encode() if self._gpu else None,
             workload=workload.encode(errors="replace"),
+            all_gather=self._gather.callback if self._gather else _library.AllGather(),
         )
         self._handle = library.ws_job_open(config)
         atexit.register(self.close)
@@ -84,4 +87,6 @@ class Job:
         handle, self._handle = self._handle, None
         if handle is not None:
             atexit.unregister(self.close)
+            if self._gather is not None:
+                self._gather.leave()
             self._library.ws_job_close(handle)

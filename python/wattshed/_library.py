@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import os
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_size_t, c_void_p
 
 PASSES = {"forward": 0, "backward": 1, "backward_input": 2, "backward_weight": 3, "optimizer": 4}
+
+AllGather = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_size_t)
 
 
 class Config(ctypes.Structure):
@@ -16,6 +18,8 @@ class Config(ctypes.Structure):
         ("ranks", c_int),
         ("gpu_uuid", c_char_p),
         ("workload", c_char_p),
+        ("all_gather", AllGather),
+        ("context", c_void_p),
     )
 
 

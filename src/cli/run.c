@@ -124,7 +124,7 @@ static bool hook_job(struct run *run, struct error *error)
     struct nvml nvml;
 
     run->board.listener = -1;
-    unsetenv(ENV_LEADER);
+    setenv(ENV_LEADER, "", 1); /* even with no socket, wattshed.auto must start no second run */
     unsetenv(ENV_HANDICAP);
     if (!nvml_load(&nvml, error) || !installed_path(PYTHON_PACKAGE "/_boot", &boot, error) ||
         !installed_path("libwattshed.so", &library, error) ||

@@ -16,7 +16,7 @@ bool sidecar_start(struct error *error)
     /* A scheduler signals all of a job's processes, and this one must stay for the report. */
     block_signals();
     for (int i = 0; i < COUNT_OF(names); i++) {
-        const char *value = environment(names[i]);
+        const char *value = getenv(names[i]);
         json_object_set_new(variables, names[i], value ? json_string(value) : json_null());
     }
     json_t *line = json_pack("{si so}", "version", WIRE_VERSION, "environment", variables);

@@ -315,13 +315,15 @@ static bool check_attendance(const struct team *team, struct error *error)
                 greeted, team->size);
 }
 
+/* Steps whose reports have had to make room count as being like those that are left. */
 static bool has_waited_long(const struct member *member)
 {
-    double waited_s = 0;
+    struct tally step_s = {0};
 
     for (int i = 0; i < member->report_count; i++)
-        waited_s += member->reports[i].time_s;
-    return waited_s > ATTENDANCE_S || member->report_count == REPORTS_MAX;
+        tally_add(&step_s, member->reports[i].time_s);
+    return step_s.count &&
+           step_s.mean * (double)(member->reports[0].step + step_s.count) > ATTENDANCE_S;
 }
 
 void leader_think(struct leader *leader)
