@@ -36,7 +36,7 @@ test-sanitized:
 		CMAKE_FLAGS="$(CMAKE_FLAGS) -DWATTSHED_SANITIZE=address,undefined"
 
 test-frameworks: $(FRAMEWORKS)/ready
-	@scripts/need.sh build
+	@scripts/need.sh build slurm
 	$(FRAMEWORKS)/bin/pip install --quiet --force-reinstall --no-deps .
 	cd tests && ../$(FRAMEWORKS)/bin/python -B -m unittest discover -v -t . -s frameworks
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: need.sh GROUP...   where a group is build, test or python.
+# Usage: need.sh GROUP...   where a group is build, test, python or slurm.
 # Installs the groups' missing packages on Debian and Ubuntu, and elsewhere lists them.
 set -eu
 
@@ -27,9 +27,20 @@ for group; do
     test)
         want libcmocka-dev pkg-config --exists cmocka
         want python3 python3 -c 'import unittest, ctypes'
+        want libmpich-dev pkg-config --exists mpich
+        want mpich command -v mpiexec.hydra
+        want bubblewrap bwrap --version
         ;;
     python)
         want python3-venv "${PYTHON:-python3}" -c 'import venv, ensurepip'
+        ;;
+    slurm)
+        want bubblewrap bwrap --version
+        want iproute2 command -v ip
+        want munge test -x /usr/sbin/munged
+        want slurmctld test -x /usr/sbin/slurmctld
+        want slurmd test -x /usr/sbin/slurmd
+        want slurm-client command -v srun
         ;;
     esac
 done

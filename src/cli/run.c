@@ -15,7 +15,7 @@
 #include "wire/places.h"
 
 /* How long a job may run without a step before that is mentioned. */
-#define NOTICE_S 60
+#define NOTICE_S 30
 
 struct settings {
     double slowdown, switch_s;
@@ -213,8 +213,9 @@ static void give_notice(struct run *run)
         return;
     speak_up(leader);
     if (leader->steps == 0 && !*leader->obstacle)
-        say("no training steps seen in the first minute, which is normal while a job loads or "
-            "compiles (if it is training already, it must use " STEP_SOURCES ")");
+        say("no training steps seen in the first %d seconds, which is normal while a job loads or "
+            "compiles (if it is training already, it must use " STEP_SOURCES ")",
+            NOTICE_S);
 }
 
 static int attend_job(struct run *run)
@@ -275,7 +276,7 @@ static void report(struct run *run)
 
 static void conclude(struct run *run)
 {
-    if (!run->board.greeted && may_speak(run))
+    if (!run->reports && !run->board.greeted && may_speak(run))
         take_lead(run);
     leader_think(&run->leader);
     if (run->reports) {

@@ -63,6 +63,9 @@ static bool sort_message(struct line *line, const json_t *message)
     case MESSAGE_MOVED:
         board->moved = true;
         return false;
+    case MESSAGE_LEAD:
+        board->leads = true;
+        return false;
     case MESSAGE_ENVELOPE:
         if (!line->trunk)
             line->trunk = calloc(1, sizeof *line->trunk);

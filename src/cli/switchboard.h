@@ -21,7 +21,7 @@ struct switchboard {
     int line_count;
 
     bool greeted; /* by any rank */
-    bool leads;   /* by rank 0 */
+    bool leads;   /* it has rank 0, or has been asked to */
     bool moved;   /* a rank has found its leader under another run */
 };
 

@@ -159,12 +159,12 @@ static bool dial(struct channel *channel, const char *path, size_t limit, struct
 static bool connect_job(ws_job *job, const ws_job_config *config, struct error *error)
 {
     const char *leader = environment(ENV_LEADER);
-    bool carries = job->all_gather && config->rank == 0;
+    bool has_trunk = job->all_gather && config->rank < TRUNK_HOLDERS;
     struct error unheard;
 
     lock_jobs();
     bool led = dial(&job->leader, leader, LEADER_MESSAGE_LIMIT, &unheard);
-    dial(&job->trunk, led && carries ? leader : NULL, LEADER_MESSAGE_LIMIT, &unheard);
+    dial(&job->trunk, led && has_trunk ? leader : NULL, LEADER_MESSAGE_LIMIT, &unheard);
     dial(&job->daemon, led ? environment(ENV_SOCKET) : NULL, DAEMON_MESSAGE_LIMIT, error);
     job->next = jobs;
     jobs = job;

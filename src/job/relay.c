@@ -108,28 +108,32 @@ static bool can_join(const struct part_header *header)
     return header->version == WIRE_VERSION && header->run;
 }
 
-/* Rank 0 goes on only if all ranks can be led, and some are under another run. */
-static void call_roll(struct relay *relay)
+static void name_absentee(const struct relay *relay, int rank)
+{
+    struct link trunk = channel_link(relay->options.trunk);
+    struct error error;
+
+    error_set(&error, false, "rank %d %s", rank,
+              header_of(relay, rank)->version == WIRE_VERSION ? "is not under wattshed run"
+                                                              : "has another version of Wattshed");
+    link_send(&trunk, message_of_type(MESSAGE_LEAD));
+    tell_leader(relay, error.text);
+}
+
+/* Whether there is anything to relay: all ranks can be led, and some are under another run. */
+static bool call_roll(const struct relay *relay)
 {
     const struct relay_options *options = &relay->options;
-    struct error error;
     bool scattered = false;
 
     for (int rank = 1; rank < options->ranks; rank++) {
-        const struct part_header *header = header_of(relay, rank);
-
-        scattered |= header->run != options->run;
-        if (can_join(header))
-            continue;
-        error_set(&error, false, "rank %d %s", rank,
-                  header->version == WIRE_VERSION ? "is not under wattshed run"
-                                                  : "has another version of Wattshed");
-        tell_leader(relay, error.text);
-        scattered = false;
-        break;
+        if (!can_join(header_of(relay, rank))) {
+            name_absentee(relay, rank);
+            return false;
+        }
+        scattered |= header_of(relay, rank)->run != options->run;
     }
-    if (!scattered || options->ranks > TRUNK_RANKS_MAX)
-        relay->ends_s = -INFINITY;
+    return scattered && options->ranks <= TRUNK_RANKS_MAX;
 }
 
 static void greet(struct relay *relay)
@@ -140,8 +144,10 @@ static void greet(struct relay *relay)
     if (options->route)
         options->route->way =
             can_join(first) && first->run != options->run ? WAY_RELAYED : WAY_DIRECT;
-    if (options->rank == 0)
-        call_roll(relay);
+    if (!can_join(first))
+        name_absentee(relay, 0);
+    else if (options->rank == 0 && !call_roll(relay))
+        relay->ends_s = -INFINITY;
 }
 
 static void pass_line(struct relay *relay, const char *line, size_t length)
@@ -216,5 +222,5 @@ enum next_round relay_listen(struct relay *relay, double now_s)
 
 bool relay_is_needed(const struct relay *relay)
 {
-    return relay->round > 0 && relay->ends_s == INFINITY;
+    return relay->options.rank == 0 && relay->round > 0 && relay->ends_s == INFINITY;
 }

@@ -20,6 +20,9 @@
 /* Once a rank has left, how long the others have for reporting the same steps. */
 #define RELAY_GRACE_S 0.5
 
+/* Rank 0 needs a trunk, and rank 1 a way to say that rank 0 has none. */
+enum { TRUNK_HOLDERS = 2 };
+
 enum { PART_SIZE = 8192 };
 
 struct part_header {
@@ -37,7 +40,7 @@ struct relay_options {
     int rank, ranks;
     uint64_t run;          /* tells this rank's run from all others; 0 outside any */
     struct route *route;   /* NULL outside a run */
-    struct channel *trunk; /* a second connection to the run, which only rank 0 has open */
+    struct channel *trunk; /* a second connection to the run, open only on the first ranks */
 };
 
 struct relay {

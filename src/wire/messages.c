@@ -11,10 +11,10 @@ enum { CLOCK_MAX_MHZ = 100000 };
 #define TIME_MAX_S 1e6
 
 static const char *const type_names[] = {
-    [MESSAGE_LEASE] = "lease",       [MESSAGE_CLOCK] = "clock",     [MESSAGE_DONE] = "done",
-    [MESSAGE_HELLO] = "hello",       [MESSAGE_TROUBLE] = "trouble", [MESSAGE_STEP] = "step",
-    [MESSAGE_ORDER] = "order",       [MESSAGE_STOP] = "stop",       [MESSAGE_MOVED] = "moved",
-    [MESSAGE_ENVELOPE] = "envelope",
+    [MESSAGE_LEASE] = "lease", [MESSAGE_CLOCK] = "clock",       [MESSAGE_DONE] = "done",
+    [MESSAGE_HELLO] = "hello", [MESSAGE_TROUBLE] = "trouble",   [MESSAGE_STEP] = "step",
+    [MESSAGE_ORDER] = "order", [MESSAGE_STOP] = "stop",         [MESSAGE_MOVED] = "moved",
+    [MESSAGE_LEAD] = "lead",   [MESSAGE_ENVELOPE] = "envelope",
 };
 
 enum message_type message_type(const json_t *message)

@@ -7,7 +7,7 @@
  *   leader to rank:  an order for each step; stop
  *
  * A rank whose `run` does not lead tells it that it has moved. Its messages, and the leader's to
- * it, then travel through rank 0 in envelopes.
+ * it, then travel through rank 0 in envelopes. If rank 0 has no `run`, rank 1 asks its own to lead.
  */
 #pragma once
 
@@ -30,13 +30,14 @@ enum message_type {
     MESSAGE_ORDER,
     MESSAGE_STOP,
     MESSAGE_MOVED,
+    MESSAGE_LEAD,
     MESSAGE_ENVELOPE,
 };
 
 enum message_type message_type(const json_t *message);
 
 /* Writers return NULL without memory. Readers return false, NULL or -1 for a malformed message. */
-json_t *message_of_type(enum message_type type); /* done, stop or moved */
+json_t *message_of_type(enum message_type type); /* done, stop, moved or lead */
 
 json_t *message_lease(const char *uuid);
 const char *read_lease(const json_t *message);
