@@ -28,6 +28,7 @@ struct scenario {
     bool waits_in_forward; /* replicas wait for each other inside each forward pass too */
     double slowdown;
     bool ignores_switching; /* plans as if clock changes were instant */
+    int fixed_clock;        /* without Wattshed, the GPUs run so many clocks below their top */
     const char *cache_folder, *workload;
     const char *faults[3];
 
@@ -56,6 +57,9 @@ struct scenario scenario_gpt3(const struct profile *profile, uint64_t seed);
 /* Data-parallel on 4 built-in A100s, with 2 microbatches and steps of about 0.34 s. */
 struct scenario scenario_loop(uint64_t seed);
 
+/* The same job, with the passes of the profile's first stage. */
+struct scenario scenario_measured_loop(struct profile *profile, uint64_t seed);
+
 /* Skips the test where the measured data is absent. */
 void read_gpt3_profile(struct arena *arena, struct profile *profile);
 
@@ -71,3 +75,6 @@ void job_compare(const struct scenario *scenario, struct comparison *comparison)
 /* By the simulator's totals, over the steps from `first` up to but not including `end`. */
 double true_saving(const struct comparison *comparison, long first, long end);
 double true_slowdown(const struct comparison *comparison, long first, long end);
+
+/* The most that any one clock saves within the allowed slowdown, found by trying each. */
+double best_fixed_saving(struct scenario scenario);
