@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ._cycle import Cycle
+from . import _provider
+from ._cycle import MOST_TURNS, Cycle
 from ._marker import Marker, shapes
 
 # These show what the workload is, and marks begin after them.
@@ -22,15 +23,16 @@ PATIENCE = 128
 class Loop(Marker):
     def __init__(self) -> None:
         super().__init__()
+        self.stepped_unseen = False  # set by compiled code that holds an optimizer
         self._cycle = Cycle()
         self._steps = 0
         self._backwards = 0  # in this step so far
         self._last_backwards = 0  # in the step before
         self._microbatches = 0  # backward passes in a usual step; none if they are hidden
+        self._idle_turns = 0  # of the last optimizer, with no backward pass before them
         self._optimizer_depth = 0
         self._has_closure = False
         self._device: Any = None
-        self._off_gpu = False
 
     def _optimizer_is_hidden(self) -> bool:
         return self._backwards >= max(PATIENCE, 4 * self._last_backwards)
@@ -45,21 +47,19 @@ class Loop(Marker):
         )
 
     def _begin_step(self) -> None:
-        # A job may fit something small on the CPU before it trains.
-        off_gpu = self._device is not None and self._device.type == "cpu"
-        if self.job is None or (self._off_gpu and not off_gpu):
+        # A job may fit something small on the CPU first, or in another process.
+        if self.job is None and _provider.may_be_gpu(self._device):
             self.open(self._workload(), self._device)
-            self._off_gpu = off_gpu
         self.step()
 
     def _begin_optimizer(self) -> None:
         if self._marks_passes() and self._backwards >= self._microbatches and not self.current:
             self.begin("optimizer", 0, 0)
 
-    def _end_step(self) -> None:
+    def _end_step(self, *, on_time: bool) -> None:
         # One odd step, such as an epoch's last or the one after an overflow, changes nothing.
         if self._steps == 0 or self._backwards == self._last_backwards:
-            self._microbatches = self._backwards
+            self._microbatches = self._backwards if on_time else 0
         self._last_backwards, self._backwards = self._backwards, 0
         self._steps += 1
         if self._steps >= UNMARKED_STEPS:
@@ -70,6 +70,10 @@ class Loop(Marker):
     def before_backward(self, device: Any) -> None:
         self._device = device
         self._cycle.note_backward()
+        if self.stepped_unseen and self._backwards:
+            self._end_step(on_time=False)
+        self.stepped_unseen = False
+        self._idle_turns = 0
         if not self._has_closure:
             self._optimizer_depth = 0  # an optimizer that raised never said that it was done
         if self._optimizer_is_hidden():
@@ -100,8 +104,12 @@ class Loop(Marker):
 
     def after_optimizer(self, optimizer: Any) -> None:
         self._optimizer_depth = max(self._optimizer_depth - 1, 0)
-        if self._optimizer_depth == 0 and self._cycle.ends_step(optimizer):
-            self._end_step()
+        if self._optimizer_depth or not self._cycle.ends_step(optimizer):
+            return
+        # A sharded optimizer may update each shard in a turn of its own. The first ends the step.
+        self._idle_turns += self._backwards == 0
+        if self._backwards or not self._microbatches or self._idle_turns > MOST_TURNS:
+            self._end_step(on_time=True)
 
 
 def _device_of(optimizer: Any) -> Any:

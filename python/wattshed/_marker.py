@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from ._compiler import is_traced, swap_compiler, uncompiled
 from ._job import Job, Pass, stand_aside
 
 
@@ -32,6 +33,7 @@ class _HookedJob(Job):
 class Marker:
     """Marks for one framework. Marks do nothing before `open`, and passes cannot nest."""
 
+    capturing: ClassVar[bool] = False  # a CUDA graph, so that nothing that is launched runs yet
     _chosen: ClassVar[Marker | None] = None
 
     def __init__(self) -> None:
@@ -43,13 +45,20 @@ class Marker:
     def take_over(self) -> None:
         """Silences every other framework's hooks."""
         Marker._chosen = self
+        if self.job is not Job._newest:
+            self.job = None
 
+    @uncompiled
     def guarded(self, hook: Callable[..., None], *arguments: Any) -> None:
         """Runs a hook, unless somebody else is marking. Training goes on whatever happens in it."""
-        if self._failed or Marker._chosen not in (None, self):
+        if is_traced() or self._failed or Marker._chosen not in (None, self):
             return
         if Job._newest is not None and not isinstance(Job._newest, _HookedJob):
             return
+        if Marker.capturing:
+            Marker._chosen = None  # its passes will be replayed without it
+            return
+        compiler = swap_compiler(None)
         try:
             hook(*arguments)
         except Exception as error:
@@ -57,6 +66,8 @@ class Marker:
             if self.job is not None:
                 self.job.close()
             stand_aside(error)
+        finally:
+            swap_compiler(compiler)
 
     def open(self, workload: object, device: Any) -> None:
         rank, self.ranks = _place_in_job()

@@ -35,6 +35,11 @@ class TorchCuda:
         self._device.__exit__(*error)
 
 
+def may_be_gpu(device: Any) -> bool:
+    """Under the simulator, work on the CPU stands for work on a GPU."""
+    return device is None or device.type != "cpu" or bool(os.environ.get("WATTSHED_SIMULATION"))
+
+
 def find(device: Any) -> Provider | None:
     """The provider for a torch device, or for the current one. None if that is not a GPU."""
     if os.environ.get("WATTSHED_SIMULATION"):

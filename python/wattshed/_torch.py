@@ -7,9 +7,7 @@ touches a module, and torch.compile either traces a hook to nothing or is told t
 from __future__ import annotations
 
 import functools
-import sys
 import threading
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -18,49 +16,51 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
+from ._compiler import autograd_is_compiled, is_traced, uncompiled
+from ._graphs import Graphs
 from ._loop import Loop
 
 _loop = Loop()
+_graphs = Graphs(_loop)
 
-# Held for the outermost backward pass. Checkpointing runs others within it, on any thread.
-_in_backward = threading.Lock()
-
-
-def _uncompiled(*, with_callees: bool) -> Callable[[Any], Any]:
-    """Stops torch.compile from compiling a function that is called after a graph break.
-
-    torch.compiler.disable would break a graph that reaches the function, and is slow to import.
-    """
-    frames = torch._C._dynamo.eval_frame
-    skip, default = frames._FrameAction.SKIP, frames._FrameAction.DEFAULT
-
-    def decorate(function: Any) -> Any:
-        strategy = frames._FrameExecStrategy(skip, skip if with_callees else default)
-        frames.set_code_exec_strategy(function.__code__, strategy)
-        return function
-
-    return decorate
+# Held through the outermost backward pass, since checkpointing runs others within it, on any
+# thread. Nobody waits for it: what happens while it is held is simply not marked.
+_marking = threading.Lock()
 
 
-@_uncompiled(with_callees=True)
+@uncompiled
+def _mark_alone(*call: Any) -> None:
+    if _marking.acquire(blocking=False):
+        try:
+            _loop.guarded(*call)
+        finally:
+            _marking.release()
+
+
+@uncompiled
 def _before_optimizer(optimizer: Any, args: Any, kwargs: Any) -> None:
-    if not torch.compiler.is_compiling() and not _in_backward.locked():
+    if not is_traced():
         has_closure = any(map(callable, (*args[1:], *kwargs.values())))
-        _loop.guarded(_loop.before_optimizer, optimizer, has_closure)
+        _mark_alone(_loop.before_optimizer, optimizer, has_closure)
 
 
-@_uncompiled(with_callees=True)
+@uncompiled
 def _after_optimizer(optimizer: Any, args: Any, kwargs: Any) -> None:
-    if not torch.compiler.is_compiling() and not _in_backward.locked():
-        _loop.guarded(_loop.after_optimizer, optimizer)
+    if is_traced():
+        # The compiler repeats an assignment each time that its graph has run.
+        _loop.stepped_unseen = True
+    elif _loop.capturing:
+        _graphs.note_optimizer(optimizer)
+    else:
+        _mark_alone(_loop.after_optimizer, optimizer)
 
 
-@_uncompiled(with_callees=True)
+@uncompiled
 def _end_pass() -> None:
     _loop.guarded(_loop.end)
 
 
-@_uncompiled(with_callees=True)
+@uncompiled
 def _queue_end_of_pass(gradients: Any) -> None:
     """DDP and FSDP wait for other ranks in callbacks, which the engine runs last and in order.
 
@@ -70,53 +70,40 @@ def _queue_end_of_pass(gradients: Any) -> None:
     torch.autograd.Variable._execution_engine.queue_callback(_end_pass)
 
 
-def _autograd_is_compiled() -> bool:
-    module = sys.modules.get("torch._dynamo.compiled_autograd")
-    return module is not None and module.compiled_autograd_enabled
-
-
 def _begin_backward(args: Any, handles: list[Any]) -> None:
     root = args
     while isinstance(root, (list, tuple)):
-        root = next(iter(root), None)
+        root = root[0] if root else None
     _loop.before_backward(getattr(root, "device", None))
     node = getattr(root, "grad_fn", None)
     # Compiled autograd would trace the hook into its graph.
-    if _loop.current and _loop.ranks > 1 and node is not None and not _autograd_is_compiled():
+    if _loop.current and _loop.ranks > 1 and node is not None and not autograd_is_compiled():
         handles.append(node.register_prehook(_queue_end_of_pass))
 
 
-@_uncompiled(with_callees=True)
-def _enter_backward(args: Any) -> list[Any] | None:
-    """Gives the handles of the hooks that it added, or None if this is no pass of its own."""
-    if torch.compiler.is_compiling() or not _in_backward.acquire(blocking=False):
-        return None
-    handles: list[Any] = []
-    _loop.guarded(_begin_backward, args, handles)
-    return handles
-
-
-@_uncompiled(with_callees=True)
-def _leave_backward(handles: list[Any]) -> None:
+def _end_backward(handles: list[Any]) -> None:
     for handle in handles:
         handle.remove()
-    _loop.guarded(_loop.after_backward)
-    _in_backward.release()
+    _loop.after_backward()
 
 
 def as_backward(function: Any) -> Any:
     """Wraps a function that runs the autograd engine from the roots in its first argument."""
 
-    @_uncompiled(with_callees=False)
+    @uncompiled
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         # torch.autograd.grad comes this way too, as part of a loss.
-        handles = _enter_backward(args) if kwargs.get("accumulate_grad", True) else None
+        is_pass = kwargs.get("accumulate_grad", True) and not is_traced()
+        if not (is_pass and _marking.acquire(blocking=False)):
+            return function(*args, **kwargs)
+        handles: list[Any] = []
         try:
+            _loop.guarded(_begin_backward, args, handles)
             return function(*args, **kwargs)
         finally:
-            if handles is not None:
-                _leave_backward(handles)
+            _loop.guarded(_end_backward, handles)
+            _marking.release()
 
     return wrapper
 
@@ -124,6 +111,7 @@ def as_backward(function: Any) -> Any:
 def install(_: Any) -> None:
     # Below torch.autograd.backward, which torch.compile knows by its identity.
     engine = as_backward(torch.autograd._engine_run_backward)
+    _graphs.install()
     torch.autograd._engine_run_backward = torch.autograd.graph._engine_run_backward = engine
     register_optimizer_step_pre_hook(_before_optimizer)
     register_optimizer_step_post_hook(_after_optimizer)

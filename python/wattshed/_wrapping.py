@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Optional
 
+from ._compiler import uncompiled
 from ._marker import Marker
 
 # Takes a call's `args` and `kwargs` if it runs before the call, or its `args` and result if after.
@@ -23,6 +24,7 @@ def argument(function: Any, name: str) -> Callable[[Any, Any], Any]:
 
 
 def _wrap(function: Any, marker: Marker, before: Hook, after: Hook) -> Any:
+    @uncompiled
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if before:

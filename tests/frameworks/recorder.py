@@ -45,7 +45,7 @@ def _begin_pass(job, kind, stage, microbatch):
 
 def _run(function, arguments, hooked, rank, ranks, folder):
     os.chdir(folder)
-    os.environ.update(GLOO_SOCKET_IFNAME="lo", HF_HUB_OFFLINE="1")
+    os.environ.update(GLOO_SOCKET_IFNAME="lo", HF_HUB_OFFLINE="1", WATTSHED_SIMULATION="recorded")
     torch.set_num_threads(1)
     torch.manual_seed(0)
     Job._open = lambda job, *arguments: _jobs.append(arguments[:4])

@@ -4,18 +4,20 @@ import unittest
 
 import torch
 from torch import nn
-from torch._dynamo.utils import counters
+from torch._dynamo.utils import counters, guard_failures
 
 from frameworks.recorder import record_ranks
-from wattshed._loop import PATIENCE
 
 STEP = "F0[] B0[] O[]"
+# The compiler takes the hook before an optimizer into its graph, and leaves the one after.
+STEP_WITHOUT_OPTIMIZER = "F0[] B0[]"
 
 
 class Training:
     def __init__(self):
         self.model = nn.Sequential(nn.Linear(4, 4), nn.Tanh())
         self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0.01, momentum=0.5)
+        self.microbatches = 1
         self.graphs = []
 
     def compile(self, function, **options):
@@ -27,8 +29,9 @@ class Training:
 
     def step(self, x):
         self.optimizer.zero_grad()
-        loss = self.model(x).square().sum()
-        loss.backward()
+        for _ in range(self.microbatches):
+            loss = self.model(x).square().sum()
+            loss.backward()
         self.update()
         return loss.detach()
 
@@ -49,11 +52,23 @@ def model(training):
     training.model = training.compile(training.model, fullgraph=True)
 
 
+def ddp_model(training):
+    model(training)
+    training.model = nn.parallel.DistributedDataParallel(training.model)
+
+
 def optimizer(training):
     training.update = training.compile(training.update)
 
 
+def two_optimizers(training):
+    other = torch.optim.Adam(training.model.parameters())
+    steps = [training.compile(each.step) for each in (training.optimizer, other)]
+    training.update = lambda: [step() for step in steps]
+
+
 def whole_optimizer(training):
+    training.microbatches = 3
     training.optimizer = Descent(training.model.parameters(), {})
     training.update = training.compile(training.update, fullgraph=True)
 
@@ -67,38 +82,45 @@ def autograd(training):
     step(training)
 
 
-def train(compile_part, steps):
+def train(compile_part):
     training = Training()
     compile_part(training)
-    losses = [training.step(torch.ones(4)).item() for _ in range(steps)]
+    losses = [training.step(torch.ones(4)).item() for _ in range(5)]
     counts = {kind: dict(counter) for kind, counter in counters.items() if counter}
-    return losses, counts, [len(graph) for graph in training.graphs]
+    recompiles = {code.co_name: len(failures) for code, failures in guard_failures.items()}
+    return losses, counts, recompiles, [len(graph) for graph in training.graphs]
 
 
 class Compile(unittest.TestCase):
     maxDiff = None
 
-    def steps_of(self, compile_part, steps=5, ranks=1):
+    def steps_of(self, compile_part, ranks=1):
         plain, hooked = (
-            record_ranks(ranks, train, compile_part, steps, hooked=hooked)[0]
+            record_ranks(ranks, train, compile_part, hooked=hooked)[0]
             for hooked in (False, True)
         )
         self.assertGreater(plain.result[1]["stats"]["unique_graphs"], 0)
         self.assertEqual(hooked.result, plain.result)
-        self.assertEqual(hooked.stderr, "")
+        self.assertNotIn("wattshed", hooked.stderr)
         return hooked.steps
 
     def test_a_model_in_one_graph(self):
         self.assertEqual(self.steps_of(model), [STEP] * 3)
 
     def test_an_optimizer(self):
-        self.assertEqual(self.steps_of(optimizer), [STEP] * 3)
+        self.assertEqual(self.steps_of(optimizer), [STEP_WITHOUT_OPTIMIZER] * 3)
 
-    def test_an_optimizer_in_one_graph_is_hidden_so_only_steps_are_marked(self):
-        self.assertEqual(self.steps_of(whole_optimizer, PATIENCE + 3), [""] * 3)
+    def test_two_optimizers(self):
+        self.assertEqual(self.steps_of(two_optimizers), [STEP_WITHOUT_OPTIMIZER] * 3)
+
+    def test_with_an_optimizer_in_one_graph_only_steps_are_marked(self):
+        self.assertEqual(self.steps_of(whole_optimizer), [""] * 3)
+
+    def test_a_model_under_ddp(self):
+        self.assertEqual(self.steps_of(ddp_model, ranks=2), [STEP] * 3)
 
     def test_a_whole_step(self):
-        self.assertEqual(self.steps_of(step), [STEP] * 3)
+        self.assertEqual(self.steps_of(step), [STEP_WITHOUT_OPTIMIZER] * 3)
 
     def test_compiled_autograd(self):
-        self.assertEqual(self.steps_of(autograd, ranks=2), [STEP] * 3)
+        self.assertEqual(self.steps_of(autograd, ranks=2), [STEP_WITHOUT_OPTIMIZER] * 3)

@@ -1,5 +1,6 @@
 """The marks that the hooks make in jobs without a pipeline. The first two steps have none."""
 
+import os
 import threading
 import time
 import unittest
@@ -128,6 +129,7 @@ def with_optimizer_in_backward(steps):
 
 
 def on_cpu_then_elsewhere():
+    del os.environ["WATTSHED_SIMULATION"]
     accumulate([1] * 3)
     accumulate([1] * 3, Model(device="meta"))
 
@@ -176,6 +178,10 @@ class Loops(unittest.TestCase):
         steps = record(take_turns, ".ab" * 3 + ".z" + ".ab" * 16).steps
         self.assertEqual(steps[-3:], ["F0[model] B0[] O[a b]"] * 3)
 
+    def test_an_optimizer_that_takes_a_turn_for_each_shard_ends_the_step_once(self):
+        steps = record(take_turns, ".aaa" * 5).steps
+        self.assertEqual(steps[:-1], ["F0[a a model] B0[] O[a]"] * 3)
+
     def test_a_closures_passes_are_not_the_optimizers(self):
         self.assert_steps(["F0[model] B0[] F1[model] B1[] O[update]"] * 2, with_closure)
 
@@ -198,9 +204,9 @@ class Loops(unittest.TestCase):
         self.assertNotEqual(small, large)
         self.assertEqual([job[:2] for job in small], [(0, 1)])
 
-    def test_a_job_that_began_on_the_cpu_is_opened_again_on_its_device(self):
+    def test_what_a_job_fits_on_the_cpu_is_not_marked(self):
         devices = [job[3].type for job in record(on_cpu_then_elsewhere).jobs]
-        self.assertEqual(devices, ["cpu", "meta"])
+        self.assertEqual(devices, ["meta"])
 
     def test_the_hooks_fall_silent_for_a_scripts_own_job(self):
         run = record(with_own_job)

@@ -1,0 +1,57 @@
+"""Follows CUDA graphs, whose capture runs every hook and no work, and whose replay the reverse."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import torch
+
+from ._compiler import uncompiled
+from ._loop import Loop
+from ._marker import Marker
+from ._wrapping import wrap_all
+
+
+def _optimizers_in(graph: Any) -> list[Any]:
+    return getattr(graph, "_wattshed_optimizers", [])
+
+
+class Graphs:
+    """Passes the optimizer steps that a graph has captured on to the loop, at each replay."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._captured: list[Any] = []
+
+    def note_optimizer(self, optimizer: Any) -> None:
+        if optimizer not in self._captured:
+            self._captured.append(optimizer)
+
+    def before_replay(self, args: Any, _: Any) -> None:
+        for optimizer in _optimizers_in(args[0])[:1]:
+            self._loop.before_optimizer(optimizer, has_closure=False)
+
+    def after_replay(self, args: Any, _: Any) -> None:
+        for optimizer in _optimizers_in(args[0]):
+            self._loop.after_optimizer(optimizer)
+
+    def install(self) -> None:
+        graph = torch.cuda.CUDAGraph
+        begin, end = graph.capture_begin, graph.capture_end
+
+        @uncompiled
+        @functools.wraps(begin)
+        def capture_begin(*args: Any, **kwargs: Any) -> None:
+            begin(*args, **kwargs)
+            Marker.capturing = True
+
+        @uncompiled
+        @functools.wraps(end)
+        def capture_end(*args: Any, **kwargs: Any) -> None:
+            Marker.capturing = False
+            args[0]._wattshed_optimizers, self._captured = self._captured, []
+            end(*args, **kwargs)
+
+        wrap_all(self._loop, (graph, "replay", self.before_replay, self.after_replay))
+        graph.capture_begin, graph.capture_end = capture_begin, capture_end

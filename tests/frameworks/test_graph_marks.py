@@ -1,0 +1,78 @@
+"""CUDA graphs need a GPU, so here a class with the same three methods only notes its replays."""
+
+import unittest
+from contextlib import contextmanager
+
+import torch
+
+from frameworks.recorder import note, record
+from frameworks.test_loop_marks import PLAIN, Model, Optimizer
+from wattshed._cycle import MOST_TURNS
+from wattshed._watcher import watch
+
+
+class Graph:
+    def capture_begin(self):
+        pass
+
+    def capture_end(self):
+        pass
+
+    def replay(self):
+        note("replay")
+
+
+def hook_stand_in():
+    torch.cuda.CUDAGraph = Graph
+    watch()
+
+
+@contextmanager
+def captured():
+    graph = Graph()
+    graph.capture_begin()
+    yield graph
+    graph.capture_end()
+
+
+def train(graphed, steps):
+    """Warms up for three steps, and then replays each of the parts that are named as one graph."""
+    hook_stand_in()
+    model = Model()
+    parts = {"passes": lambda: model().backward(), "update": Optimizer(model).step}
+    for part in [*parts.values()] * 3:
+        part()
+    with captured() as graph:
+        for name in graphed:
+            parts[name]()
+            parts[name] = graph.replay if name == graphed[0] else lambda: None
+    for part in [*parts.values()] * steps:
+        part()
+
+
+class Graphs(unittest.TestCase):
+    def steps_of(self, *graphed):
+        run = record(train, graphed, MOST_TURNS + 6, hooked=False)
+        self.assertEqual((run.steps[0], run.stderr), (PLAIN, ""))
+        return run.steps
+
+    def test_a_graph_of_the_whole_step_gives_steps_without_passes(self):
+        self.assertEqual(self.steps_of("passes", "update")[-4:], ["replay"] * 3 + [""])
+
+    def test_so_does_a_graph_of_the_passes(self):
+        self.assertEqual(self.steps_of("passes")[-4:], ["replay update"] * 3 + [""])
+
+    def test_a_graph_of_the_optimizer_is_its_pass_and_its_capture_is_no_step(self):
+        usual = "F0[model] B0[] O[replay]"
+        first = usual.replace("F0[", "F0[update ")
+        self.assertEqual(self.steps_of("update")[1:], [first] + [usual] * (MOST_TURNS + 5))
+
+    def test_pytorchs_own_class_takes_the_hooks(self):
+        run = record(hooked_methods)
+        self.assertEqual((run.result, run.stderr), ([True] * 3, ""))
+
+
+def hooked_methods():
+    graph = torch.cuda.CUDAGraph
+    methods = graph.capture_begin, graph.capture_end, graph.replay
+    return ["wattshed" in method.__code__.co_filename for method in methods]
