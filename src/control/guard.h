@@ -1,7 +1,8 @@
 /*
  * Watches whether planned steps are slower than allowed. It compares the span of a step's passes,
  * since clocks are left alone outside it, and data loading and logging there would only add noise.
- * Slowdowns are shares of the whole baseline step.
+ * (A loop keeps its clock, so its span is its step.) Slowdowns are shares of the whole baseline
+ * step.
  */
 #pragma once
 
@@ -34,6 +35,12 @@ bool guard_see_baseline(struct guard *guard, double span_s);
 
 /* Returns whether there is now cause to measure the baseline again and ask for a verdict. */
 bool guard_see_planned(struct guard *guard, double span_s);
+
+/* How much slower than the plan's steps one with this span is. */
+double guard_extra(const struct guard *guard, double span_s);
+
+/* What the plan's steps leave of the allowance, less what drift and chance could hide. */
+double guard_unused(const struct guard *guard);
 
 struct verdict {
     bool too_slow;
