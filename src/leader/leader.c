@@ -22,7 +22,8 @@ enum { LEAD_STEPS_MAX = 128, USUAL_STEPS = 5 };
 #define OVERSTAY 2
 #define OVERSTAY_S 0.1
 
-/* A rank is missing if it has not come by the time that another has trained for so long. */
+/* A rank is missing if it has said nothing while another has trained for so long. */
+enum { ATTENDANCE_STEPS = 4 };
 #define ATTENDANCE_S 30
 
 /* From a step's end until orders that know of it reach the ranks: mostly the energy counter. */
@@ -316,21 +317,33 @@ static bool check_attendance(const struct team *team, struct error *error)
                 greeted, team->size);
 }
 
-/* Steps whose reports have had to make room count as being like those that are left. */
 static bool has_waited_long(const struct member *member)
 {
-    struct tally step_s = {0};
+    const struct tally *ahead_s = &member->ahead_s;
 
-    for (int i = 0; i < member->report_count; i++)
-        tally_add(&step_s, member->reports[i].time_s);
-    return step_s.count &&
-           step_s.mean * (double)(member->reports[0].step + step_s.count) > ATTENDANCE_S;
+    return ahead_s->count >= ATTENDANCE_STEPS &&
+           ahead_s->mean * (double)ahead_s->count > ATTENDANCE_S;
+}
+
+/* A rank that has come may only be cut off for a while, and orders expire without it. */
+static void miss_ranks(struct leader *leader)
+{
+    const struct team *team = &leader->team;
+    struct error error;
+    int silent = 0;
+
+    while (silent + 1 < team->size && team->members[silent].report_count)
+        silent++;
+    if (check_attendance(team, &error))
+        warn(&leader->warnings, "rank %d has stopped reporting, and nothing is saved without it",
+             silent);
+    else
+        leader_stand_aside(leader, error.text);
 }
 
 void leader_think(struct leader *leader)
 {
     struct team *team = &leader->team;
-    struct error error;
     long reported = -1;
 
     for (; team_has_step(team); team_drop_step(team)) {
@@ -340,8 +353,8 @@ void leader_think(struct leader *leader)
     if (reported >= 0 && leader->tuning && !leader->new_team && !*leader->obstacle)
         send_orders(leader, reported);
     for (int i = 0; i < team->size && !*leader->obstacle; i++)
-        if (has_waited_long(&team->members[i]) && !check_attendance(team, &error))
-            leader_stand_aside(leader, error.text);
+        if (has_waited_long(&team->members[i]))
+            miss_ranks(leader);
 
     while (leader->warnings_said < leader->warnings.count) {
         char text[2 * MESSAGE_SIZE];

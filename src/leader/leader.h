@@ -31,7 +31,7 @@ struct leader {
     char obstacle[2 * MESSAGE_SIZE]; /* said once; empty until there is one */
     long steps;
     double detour_s; /* what relaying adds to a message's way to the leader and back */
-    int unrest; /* grows while a loop's passes keep changing */
+    int unrest;      /* grows while a loop's passes keep changing */
 
     /* All of this belongs to one graph, and starts again when the job's schedule changes. */
     struct arena arena;

@@ -15,6 +15,7 @@ static void drop_reports(struct member *member)
 {
     while (member->report_count)
         drop_first_report(member);
+    member->ahead_s = (struct tally){0};
 }
 
 void team_free(struct team *team)
@@ -69,6 +70,7 @@ void member_add_report(struct member *member, struct step_report *report)
     if (member->report_count == REPORTS_MAX)
         drop_first_report(member);
     member->reports[member->report_count++] = *report;
+    tally_add(&member->ahead_s, report->time_s);
 }
 
 bool team_has_step(struct team *team)
@@ -89,8 +91,10 @@ bool team_has_step(struct team *team)
 
 void team_drop_step(struct team *team)
 {
-    for (int i = 0; i < team->size; i++)
+    for (int i = 0; i < team->size; i++) {
         drop_first_report(&team->members[i]);
+        team->members[i].ahead_s = (struct tally){0};
+    }
 }
 
 static const struct op_list *ops_of(const struct team *team, int member)

@@ -1,6 +1,7 @@
 /* A job's ranks as their leader sees them: it gathers their reports into whole steps. */
 #pragma once
 
+#include "base/stats.h"
 #include "wire/link.h"
 #include "wire/messages.h"
 
@@ -14,6 +15,7 @@ struct member {
     const char *kind; /* of the step that its first report is of, for the record */
     struct step_report reports[REPORTS_MAX];
     int report_count;
+    struct tally ahead_s; /* its steps since the last that all reported */
 };
 
 /* A zeroed team is empty. */

@@ -1,0 +1,100 @@
+/* What a leader does about ranks that it does not hear from. */
+#include "support/support.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "leader/leader.h"
+
+static char said[4 * MESSAGE_SIZE];
+
+static void hear(const char *text)
+{
+    size_t length = strlen(said);
+
+    text_format(said + length, sizeof said - length, "%s\n", text);
+}
+
+/* A rank's link holds one message at a time. */
+static enum arrival take_message(void *self, json_t **message)
+{
+    json_t **waiting = self;
+
+    *message = *waiting;
+    *waiting = NULL;
+    return *message ? ARRIVED : NOTHING_YET;
+}
+
+static void ignore_message(void *self, const json_t *message)
+{
+    (void)self, (void)message;
+}
+
+struct job {
+    struct leader leader;
+    struct run_folder folder;
+    struct link links[2];
+    json_t *waiting[2];
+    long steps[2];
+};
+
+static void tell(struct job *job, int rank, json_t *message)
+{
+    job->waiting[rank] = message;
+    leader_hear(&job->leader, &job->links[rank]);
+    leader_think(&job->leader);
+}
+
+static void open_job(struct job *job, int ranks_that_come)
+{
+    static const struct link_methods methods = {ignore_message, take_message, NULL};
+
+    *said = '\0';
+    *job = (struct job){.leader.options = {.folder = &job->folder, .say = hear}};
+    for (int rank = 0; rank < ranks_that_come; rank++) {
+        struct hello hello = {rank, 2, .gpu = {.clock_count = 2, .core_mhz = {1410, 705}}};
+
+        job->links[rank] = (struct link){&job->waiting[rank], &methods};
+        tell(job, rank, message_hello(&hello));
+    }
+}
+
+static void train(struct job *job, int rank, int steps, double step_s)
+{
+    for (int i = 0; i < steps; i++)
+        tell(job, rank,
+             message_step(&(struct step_report){.step = job->steps[rank]++, .time_s = step_s}));
+}
+
+TEST(a_rank_that_never_comes_is_given_its_time_however_quick_the_steps)
+{
+    struct job job;
+
+    open_job(&job, 1);
+    train(&job, 0, 2900, 0.01);
+    assert_string_equal(said, "");
+    train(&job, 0, 200, 0.01);
+    assert_contains(said, "saving nothing: only 1 of the job's 2 ranks have reported");
+    leader_free(&job.leader);
+}
+
+TEST(a_rank_that_falls_silent_is_named_once_and_may_come_back)
+{
+    struct job job;
+
+    open_job(&job, 2);
+    for (int step = 0; step < 10; step++)
+        for (int rank = 0; rank < 2; rank++)
+            train(&job, rank, 1, 60);
+    assert_string_equal(said, "");
+
+    train(&job, 0, 10, 60);
+    train(&job, 1, 10, 60);
+    assert_string_equal(said,
+                        "warning: rank 1 has stopped reporting, and nothing is saved without it\n");
+    assert_int_equal(job.leader.steps, 20);
+    leader_free(&job.leader);
+}
+
+RUN_TESTS(T(a_rank_that_never_comes_is_given_its_time_however_quick_the_steps),
+          T(a_rank_that_falls_silent_is_named_once_and_may_come_back))

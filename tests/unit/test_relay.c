@@ -1,0 +1,320 @@
+/* Relays in virtual time: the test is their all-gather, and the leader's end of the trunk. */
+#include "support/support.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <wattshed/wattshed.h>
+
+#include "job/relay.h"
+#include "wire/places.h"
+#include "wire/trunk.h"
+
+enum { RANKS = 4, MANY_OPS = 2000, ROUNDS_MAX = 100 };
+
+struct cluster {
+    struct relay relays[RANKS];
+    struct route routes[RANKS];
+    struct link links[RANKS];
+    struct channel trunks[RANKS], far_end;
+    struct link leader;
+    struct trunk trunk;
+
+    void (*garble)(struct part_header *header); /* the last rank's */
+    double now_s;
+    int rounds;
+    bool ended;
+    size_t bytes_down;
+    struct error trouble;
+};
+
+static struct cluster *open_cluster(const uint64_t runs[static RANKS])
+{
+    struct cluster *cluster = calloc(1, sizeof *cluster);
+    int ends[2];
+
+    require(cluster && socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    cluster->leader = channel_open(&cluster->far_end, ends[1], LEADER_MESSAGE_LIMIT);
+    for (int i = 0; i < RANKS; i++) {
+        struct relay_options options = {i, RANKS, runs[i], &cluster->routes[i],
+                                        &cluster->trunks[i]};
+
+        channel_open(options.trunk, i == 0 ? ends[0] : -1, LEADER_MESSAGE_LIMIT);
+        cluster->links[i] = route_open(options.route, i, (struct link){0}, NULL);
+        assert_true(relay_open(&cluster->relays[i], &options));
+    }
+    return cluster;
+}
+
+static struct cluster *open_two_nodes(void)
+{
+    return open_cluster((const uint64_t[]){7, 7, 9, 9});
+}
+
+static void hear_trunk(struct cluster *cluster)
+{
+    for (json_t *message; link_receive(&cluster->leader, &message) == ARRIVED; json_decref(message))
+        if (message_type(message) == MESSAGE_ENVELOPE)
+            trunk_take(&cluster->trunk, message);
+        else if (message_type(message) == MESSAGE_TROUBLE)
+            error_set(&cluster->trouble, false, "%s", read_trouble(message));
+}
+
+/* Calls of different sizes or numbers would hang a real all-gather, so every round checks both. */
+static void run_round(struct cluster *cluster)
+{
+    struct relay *relays = cluster->relays;
+    size_t sizes[RANKS];
+    enum next_round next[RANKS];
+
+    trunk_flush(&cluster->trunk, &cluster->leader);
+    for (int i = 0; i < RANKS; i++)
+        sizes[i] = relay_speak(&relays[i], false, cluster->now_s);
+    if (cluster->garble)
+        cluster->garble(&relays[RANKS - 1].part.header);
+    cluster->bytes_down += relays[0].part.header.length;
+
+    for (int i = 0; i < RANKS; i++) {
+        assert_int_equal(sizes[i], sizes[0]);
+        for (int from = 0; from < (i == 0 ? RANKS : 1); from++)
+            memcpy(relays[i].parts + from * sizes[0], &relays[from].part, sizes[0]);
+        next[i] = relay_listen(&relays[i], cluster->now_s);
+        assert_int_equal(next[i], next[0]);
+    }
+    cluster->rounds++;
+    cluster->now_s += next[0] == ROUND_AFTER_PERIOD ? RELAY_PERIOD_S : 0;
+    cluster->ended = next[0] == NO_ROUND;
+    for (int i = 0; cluster->ended && i < RANKS; i++)
+        relay_close(&relays[i], NULL);
+    hear_trunk(cluster);
+}
+
+static void run_for(struct cluster *cluster, double seconds)
+{
+    for (double until_s = cluster->now_s + seconds; !cluster->ended && cluster->now_s < until_s;) {
+        assert_true(cluster->rounds < ROUNDS_MAX);
+        run_round(cluster);
+    }
+}
+
+static void close_cluster(struct cluster *cluster)
+{
+    for (int i = 0; i < RANKS; i++) {
+        if (!cluster->ended)
+            relay_close(&cluster->relays[i], NULL);
+        route_free(&cluster->routes[i]);
+    }
+    link_close(&cluster->leader);
+    trunk_free(&cluster->trunk);
+    free(cluster);
+}
+
+static struct op_list many_ops(int core_mhz)
+{
+    struct op_list ops = {0};
+
+    for (int i = 0; i < MANY_OPS; i++)
+        assert_true(op_list_add(&ops, (struct op_entry){{1, FORWARD, i}, 0.25, core_mhz}));
+    return ops;
+}
+
+static json_t *long_report(long step)
+{
+    struct step_report report = {.step = step, .ops = many_ops(0)};
+    json_t *message = message_step(&report);
+
+    op_list_free(&report.ops);
+    return message;
+}
+
+/* Without a clock it is a baseline order. */
+static json_t *long_order(long step, int core_mhz)
+{
+    struct order order = {.step = step, .ops = core_mhz ? many_ops(core_mhz) : (struct op_list){0}};
+    json_t *message = message_order(&order);
+
+    op_list_free(&order.ops);
+    return message;
+}
+
+static void expect_message(const struct link *link, json_t *expected)
+{
+    json_t *message = NULL;
+
+    assert_int_equal(link_receive(link, &message), ARRIVED);
+    assert_true(json_equal(message, expected));
+    json_decref(message);
+    json_decref(expected);
+}
+
+static enum arrival next_arrival(const struct link *link)
+{
+    json_t *message = NULL;
+    enum arrival arrival = link_receive(link, &message);
+
+    json_decref(message);
+    return arrival;
+}
+
+TEST(ranks_under_one_run_gather_only_twice)
+{
+    struct cluster *cluster = open_cluster((const uint64_t[]){7, 7, 7, 7});
+
+    run_for(cluster, 1);
+    assert_true(cluster->ended);
+    assert_int_equal(cluster->rounds, 2);
+    assert_string_equal(cluster->trouble.text, "");
+    close_cluster(cluster);
+}
+
+TEST(long_reports_from_before_the_greeting_arrive_in_order_and_only_from_other_runs)
+{
+    struct cluster *cluster = open_two_nodes();
+
+    for (int i = 0; i < RANKS; i++)
+        for (int step = 0; step < 2; step++)
+            link_send(&cluster->links[i], long_report(10 * i + step));
+    run_for(cluster, 2 * RELAY_PERIOD_S);
+
+    assert_null(cluster->trunk.branches[1].link.self);
+    for (int i = 2; i < RANKS; i++)
+        for (int step = 0; step < 2; step++)
+            expect_message(&cluster->trunk.branches[i].link, long_report(10 * i + step));
+    close_cluster(cluster);
+}
+
+TEST(each_rank_gets_its_own_orders_and_a_plan_travels_once)
+{
+    static const int core_mhz[][2] = {{900, 900}, {900, 900}, {0, 0}, {900, 900}, {900, 1200}};
+    struct cluster *cluster = open_two_nodes();
+    json_t *plan = long_order(0, 900);
+    double plan_size = (double)json_dumpb(plan, NULL, 0, JSON_COMPACT);
+
+    for (int i = 2; i < RANKS; i++)
+        link_send(&cluster->links[i], long_report(0));
+    run_for(cluster, 2 * RELAY_PERIOD_S);
+    for (int step = 0; step < COUNT_OF(core_mhz); step++)
+        for (int i = 0; i < 2; i++)
+            link_send(&cluster->trunk.branches[2 + i].link, long_order(step, core_mhz[step][i]));
+    run_for(cluster, RELAY_PERIOD_S);
+
+    for (int i = 0; i < 2; i++) {
+        for (int step = 0; step < COUNT_OF(core_mhz); step++)
+            expect_message(&cluster->links[2 + i], long_order(step, core_mhz[step][i]));
+        assert_int_equal(next_arrival(&cluster->links[2 + i]), NOTHING_YET);
+    }
+    assert_between((double)cluster->bytes_down / plan_size, 2, 2.1);
+    json_decref(plan);
+    close_cluster(cluster);
+}
+
+TEST(when_a_rank_leaves_the_others_last_reports_still_arrive)
+{
+    struct cluster *cluster = open_two_nodes();
+
+    run_for(cluster, 1);
+    link_close(&cluster->links[0]);
+    run_for(cluster, RELAY_GRACE_S / 2);
+    link_send(&cluster->links[3], long_report(5));
+    run_for(cluster, 2 * RELAY_GRACE_S);
+
+    assert_true(cluster->ended);
+    expect_message(&cluster->trunk.branches[3].link, long_report(5));
+    assert_int_equal(next_arrival(&cluster->links[3]), LINK_ENDED);
+    close_cluster(cluster);
+}
+
+TEST(when_the_leader_dies_ranks_on_other_nodes_learn_of_it)
+{
+    struct cluster *cluster = open_two_nodes();
+
+    run_for(cluster, 1);
+    assert_int_equal(next_arrival(&cluster->links[2]), NOTHING_YET);
+    link_close(&cluster->leader);
+    run_for(cluster, RELAY_PERIOD_S);
+    assert_int_equal(next_arrival(&cluster->links[2]), LINK_ENDED);
+    close_cluster(cluster);
+}
+
+static void raise_version(struct part_header *header)
+{
+    header->version++;
+}
+
+static void overstate_length(struct part_header *header)
+{
+    header->length = UINT16_MAX;
+}
+
+TEST(a_part_that_makes_no_sense_ends_all_relays_together)
+{
+    static const struct {
+        void (*garble)(struct part_header *header);
+        const char *trouble;
+    } cases[] = {{raise_version, "rank 3 has another version"}, {overstate_length, "garbles"}};
+
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        struct cluster *cluster = open_two_nodes();
+
+        cluster->garble = cases[i].garble;
+        run_for(cluster, 1);
+        assert_true(cluster->ended);
+        assert_contains(cluster->trouble.text, cases[i].trouble);
+        close_cluster(cluster);
+    }
+}
+
+/* Counts its calls, and waits as for a rank that never comes. */
+static int never_return(void *calls, const void *part, void *parts, size_t size)
+{
+    (void)part, (void)parts, (void)size;
+    ++*(atomic_int *)calls;
+    return pause();
+}
+
+static ws_job *open_stuck_job(size_t config_size, atomic_int *calls)
+{
+    static int runs;
+    char name[] = {(char)('a' + runs++), '\0'};
+    struct path path = scratch_path(name);
+    struct error error;
+    int listener = socket_listen(path.text, &error);
+
+    assert_ok(listener >= 0, &error);
+    setenv(ENV_LEADER, path.text, 1);
+    unsetenv(ENV_SOCKET);
+    ws_job *job = ws_job_open(&(ws_job_config){
+        .size = config_size, .ranks = 2, .all_gather = never_return, .context = calls});
+    close(listener);
+    assert_non_null(job);
+    return job;
+}
+
+TEST(a_gather_that_never_returns_holds_up_no_call)
+{
+    static atomic_int calls;
+    ws_job *job = open_stuck_job(sizeof(ws_job_config), &calls);
+
+    ws_step(job, NULL);
+    ws_job_close(job);
+    assert_int_equal(calls, 1);
+}
+
+TEST(a_config_from_before_gathers_is_not_read_past_its_end)
+{
+    static atomic_int calls;
+
+    ws_job_close(open_stuck_job(offsetof(ws_job_config, all_gather), &calls));
+    assert_int_equal(calls, 0);
+}
+
+RUN_TESTS(T(ranks_under_one_run_gather_only_twice),
+          T(long_reports_from_before_the_greeting_arrive_in_order_and_only_from_other_runs),
+          T(each_rank_gets_its_own_orders_and_a_plan_travels_once),
+          T(when_a_rank_leaves_the_others_last_reports_still_arrive),
+          T(when_the_leader_dies_ranks_on_other_nodes_learn_of_it),
+          T(a_part_that_makes_no_sense_ends_all_relays_together),
+          T(a_gather_that_never_returns_holds_up_no_call),
+          T(a_config_from_before_gathers_is_not_read_past_its_end))
