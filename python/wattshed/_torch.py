@@ -19,6 +19,7 @@ from torch.optim.optimizer import (
 from ._compiler import autograd_is_compiled, is_traced, uncompiled
 from ._graphs import Graphs
 from ._loop import Loop
+from ._watcher import Watcher
 
 _loop = Loop()
 _graphs = Graphs(_loop)
@@ -109,6 +110,7 @@ def as_backward(function: Any) -> Any:
 
 
 def install(_: Any) -> None:
+    uncompiled(Watcher.find_spec)  # compiled code may import something after a graph break
     # Below torch.autograd.backward, which torch.compile knows by its identity.
     engine = as_backward(torch.autograd._engine_run_backward)
     _graphs.install()

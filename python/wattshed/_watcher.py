@@ -29,7 +29,7 @@ def _load_package() -> None:
     spec.loader.exec_module(sys.modules["wattshed"])
 
 
-class _Watcher:
+class Watcher:
     """An import finder that lets the others find a module, and hooks it once it has run."""
 
     def __init__(self) -> None:
@@ -70,9 +70,9 @@ class _Watcher:
 
 def watch() -> None:
     """Hooks the frameworks that are imported, now or later. A second call does nothing."""
-    if any(isinstance(finder, _Watcher) for finder in sys.meta_path):
+    if any(isinstance(finder, Watcher) for finder in sys.meta_path):
         return
-    watcher = _Watcher()
+    watcher = Watcher()
     sys.meta_path.insert(0, watcher)
     for name in HOOKS:
         if name in sys.modules:
