@@ -5,6 +5,7 @@
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -222,38 +223,43 @@ static void start_relay(ws_job *job, const ws_job_config *config, bool led)
         relay_close(&job->relay, NULL);
 }
 
-ws_job *ws_job_open(const ws_job_config *given)
+static ws_job *open_job(const ws_job_config *config)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    ws_job_config config = {0};
     struct error trouble = {0};
-
-    /* What a program from before a field was added leaves out is zero. */
-    if (!given || given->size < offsetof(ws_job_config, all_gather))
-        return NULL;
-    memcpy(&config, given, given->size < sizeof config ? given->size : sizeof config);
-    bool numbered = config.rank >= 0 && config.rank < config.ranks;
-    bool gathers = config.all_gather && numbered && config.ranks > 1;
+    bool numbered = config->rank >= 0 && config->rank < config->ranks;
+    bool gathers = config->all_gather && numbered && config->ranks > 1;
 
     ws_job *job = gathers || environment(ENV_LEADER) ? calloc(1, sizeof *job) : NULL;
     if (!job)
         return NULL;
-    job->all_gather = gathers ? config.all_gather : NULL;
-    job->context = config.context;
+    job->all_gather = gathers ? config->all_gather : NULL;
+    job->context = config->context;
     job->closed_s = INFINITY;
     pthread_once(&once, handle_forks);
 
-    bool led = connect_job(job, &config, &trouble);
+    bool led = connect_job(job, config, &trouble);
     if (!numbered)
         error_set(&trouble, false, "the job's rank must be from 0 to one less than its ranks");
     if (led)
-        start_rank(job, &config, trouble.text);
+        start_rank(job, config, trouble.text);
     if (gathers)
-        start_relay(job, &config, led);
+        start_relay(job, config, led);
     if (job->thread_count)
         return job;
     ws_job_close(job);
     return NULL;
+}
+
+ws_job *ws_job_open(const ws_job_config *config)
+{
+    ws_job_config whole = {0};
+
+    /* What a program from before a field was added leaves out is zero. */
+    if (!config || config->size < offsetof(ws_job_config, all_gather))
+        return NULL;
+    memcpy(&whole, config, config->size < sizeof whole ? config->size : sizeof whole);
+    return open_job(&whole);
 }
 
 static void mark(ws_job *job, enum mark_kind kind, struct op op, void *stream)

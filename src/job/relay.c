@@ -75,7 +75,7 @@ static size_t fill_part(struct relay *relay)
         return 0;
     if (options->rank == 0)
         return channel_read(options->trunk, part->bytes, sizeof part->bytes);
-    if (options->route->way == WAY_RELAYED)
+    if (options->route && options->route->way == WAY_RELAYED)
         return route_collect(options->route, part->bytes, sizeof part->bytes);
     return 0;
 }
