@@ -15,7 +15,7 @@ from typing import NamedTuple
 import torch
 import torch.distributed as dist
 
-from wattshed import Job
+from wattshed import Job, sim
 from wattshed._watcher import watch
 
 LETTERS = {"forward": "F", "backward": "B", "backward_input": "I", "backward_weight": "W"}
@@ -45,7 +45,10 @@ def _begin_pass(job, kind, stage, microbatch):
 
 def _run(function, arguments, hooked, rank, ranks, folder):
     os.chdir(folder)
-    os.environ.update(GLOO_SOCKET_IFNAME="lo", HF_HUB_OFFLINE="1", WATTSHED_SIMULATION="recorded")
+    os.environ.update(GLOO_SOCKET_IFNAME="lo", HF_HUB_OFFLINE="1")
+    # Work on the CPU is marked as it is under the simulator, but no driver is loaded.
+    os.environ["WATTSHED_SIMULATION"] = "recorded"
+    sim._gpu = lambda: None
     torch.set_num_threads(1)
     torch.manual_seed(0)
     Job._open = lambda job, *arguments: _jobs.append(arguments[:4])

@@ -45,7 +45,7 @@ def accumulate(counts, model=None):
     optimizer = Optimizer(model)
     for count in counts:
         for _ in range(count):
-            model().backward()
+            model(1.0).backward()
         optimizer.step()
 
 
