@@ -28,7 +28,8 @@ class OnCpu(TorchFunctionMode):
 
 def pretend_gpu():
     warnings.simplefilter("ignore")
-    torch.jit.script = torch.compile = lambda function: function
+    torch.jit.script = lambda function: function  # megatron-core 0.16 names it, and PyTorch has none
+    torch.compiler.set_stance("force_eager")
     torch.cuda.current_device = lambda: "cpu"
     torch.cuda.synchronize = lambda: None
     OnCpu().__enter__()

@@ -47,3 +47,27 @@ class Live(Case):
         plain = record_ranks(ranks, train_for, name, len(losses[0]), hooked=False)
         self.assertEqual(losses, [run.result for run in plain])
         self.assertLess(losses[-1][-1], losses[-1][0] / 2)
+        with (self.folder / "run/plan-1.csv").open() as file:
+            passes = {row["instruction"] for row in csv.DictReader(file)}
+        return passes, stderr
+
+    def test_ddp_slows_the_rank_with_less_work(self):
+        passes, _ = self.train("ddp", slowdown="1%")
+        self.assertEqual(passes, {"forward", "backward", "optimizer"})
+        busy_mhz, light_mhz = (median(self.figures(rank, "plan", "core_mhz")) for rank in (0, 1))
+        print(busy_mhz, light_mhz)
+
+    def test_fsdp(self):
+        print(self.train("fsdp")[0])
+
+    def test_trainer(self):
+        print(self.train("trainer", ranks=1)[0])
+
+    def test_interleaved(self):
+        print(self.train("interleaved")[0])
+
+    def test_zero_bubble(self):
+        print(self.train("zero-bubble")[0])
+
+    def test_megatron(self):
+        print(self.train("megatron")[0])

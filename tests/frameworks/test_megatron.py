@@ -15,7 +15,7 @@ def train(options):
 
 
 def train_with_graph():
-    """As Megatron's full-iteration graph does: the schedule is captured, and the optimizer not."""
+    """As with a full-iteration graph, only an optimizer runs once the schedule is captured."""
     hook_stand_in()
     steps = jobs.megatron(stages=2)
     next(steps), next(steps)
