@@ -281,6 +281,16 @@ struct scenario scenario_gpt3(const struct profile *profile, uint64_t seed)
     return scenario;
 }
 
+struct scenario scenario_gpt3_replicas(const struct profile *profile, uint64_t seed)
+{
+    struct scenario scenario = scenario_gpt3(profile, seed);
+
+    scenario.stages = scenario.setup.gpus;
+    scenario.setup.gpus *= 16;
+    scenario.microbatches = 96;
+    return scenario;
+}
+
 struct scenario scenario_loop(uint64_t seed)
 {
     struct scenario scenario = scenario_default(seed);
@@ -289,6 +299,16 @@ struct scenario scenario_loop(uint64_t seed)
     scenario.microbatches = 2;
     scenario.optimizer_s = 0.02;
     scenario.steps = 400;
+    return scenario;
+}
+
+struct scenario scenario_measured_loop(struct profile *profile, uint64_t seed)
+{
+    struct scenario scenario = scenario_loop(seed);
+
+    profile->stages = 1;
+    scenario.setup.profile = profile;
+    scenario.forward_s = 0;
     return scenario;
 }
 
