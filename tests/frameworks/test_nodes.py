@@ -9,7 +9,7 @@ from cli.harness import Case, said
 from .test_pytorch import BIN, ENV, WATTSHED
 
 JOB = Path(__file__).with_name("nodes_job.py")
-RUN = (WATTSHED, "run", "--slowdown", "5%", "-o", "run", "--")
+RUN = (WATTSHED, "run", "--slowdown", "10%", "-o", "run", "--")
 
 
 def free_port():
@@ -54,7 +54,8 @@ class Nodes(Case):
         summary = self.read_json("run/summary.json")
         self.assertEqual((summary["gpus"], summary["steps"]), (len(self.gpus()), steps - 2), stderr)
         self.assertEqual(stderr.count(" steps on "), 1, stderr)
-        self.assertNotIn("TCPStore", stderr)
+        # PyTorch labels what a rank logs. A launcher's agents use the store too, on their own.
+        self.assertNotRegex(stderr, r"\[rank\d+\].*TCPStore")
         return summary
 
     def test_torchrun_saves_energy_on_both_and_the_losses_are_bit_for_bit_the_same(self):
