@@ -9,7 +9,7 @@ FRAMEWORKS = .venv
 TOOLS = .venv-tools
 C_SOURCES = $(shell find src include examples tests bench -name '*.[ch]')
 
-.PHONY: all programs tests demo test test-sanitized test-frameworks test-abi lint format bench clean
+.PHONY: all programs tests demo test test-sanitized test-frameworks test-abi lint format bench bench-marks clean
 
 all: programs
 
@@ -56,9 +56,17 @@ format: $(TOOLS)/ready
 	@$(TOOLS)/bin/clang-format -i $(C_SOURCES)
 	$(TOOLS)/bin/ruff format
 
-bench: tests $(TOOLS)/ready
+bench: tests $(TOOLS)/ready bench-marks
 	$(TOOLS)/bin/python bench/solver.py $(BUILD)/wattshed
 	$(BUILD)/tests/bench-saving
+
+SIMULATED = $(BUILD)/wattshed simulate --gpus 1 -- $(BUILD)/wattshed run --json -o
+
+bench-marks: tests $(FRAMEWORKS)/ready
+	@rm -rf $(BUILD)/marks-c $(BUILD)/marks-python
+	$(SIMULATED) $(BUILD)/marks-c -- $(BUILD)/tests/bench-marks
+	GLOO_SOCKET_IFNAME=lo PYTHONPATH=python \
+		$(SIMULATED) $(BUILD)/marks-python -- $(FRAMEWORKS)/bin/python -B bench/marks.py
 
 $(FRAMEWORKS)/ready: tests/frameworks/requirements.txt
 $(TOOLS)/ready: scripts/tools.txt

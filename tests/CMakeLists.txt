@@ -26,6 +26,9 @@ target_link_libraries(bench-saving support)
 add_executable(show-clocks cli/show_clocks.c)
 target_link_libraries(show-clocks sim_nvml)
 
+add_executable(bench-marks ../bench/marks.c)
+target_link_libraries(bench-marks support library)
+
 # These run the programs in real time, so each has the machine to itself.
 file(GLOB sources CONFIGURE_DEPENDS cli/test_*.py)
 foreach(source IN LISTS sources)

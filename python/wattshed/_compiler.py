@@ -31,6 +31,9 @@ def uncompiled(function: Function) -> Function:
     return function
 
 
+_compilation = uncompiled(CompileContext.try_get)
+
+
 @uncompiled
 def is_traced() -> bool:
     """Whether the caller is being compiled, and not run.
@@ -38,10 +41,7 @@ def is_traced() -> bool:
     A function that calls torch.compiler.is_compiling is compiled even if it holds no operation. So
     the compiler is told to call this one and keep the answer, and does not see what is in it.
     """
-    compiler = swap_compiler(None)
-    traced = torch.compiler.is_compiling() or CompileContext.try_get() is not None
-    swap_compiler(compiler)
-    return traced
+    return _compilation() is not None
 
 
 is_traced._dynamo_marked_constant = True  # type: ignore[attr-defined]

@@ -7,7 +7,6 @@ steps straight after it takes its place, and if it falls silent the others take 
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any
 from weakref import WeakSet
 
@@ -20,7 +19,7 @@ class Cycle:
         self.optimizers: WeakSet[Any] = WeakSet()
         self._closer = self._previous = 0
         self._since_backward: set[int] = set()
-        self._turns: Counter[int] = Counter()
+        self._turns: dict[int, int] = {}
 
     def note_backward(self) -> None:
         self._since_backward.clear()
@@ -29,11 +28,11 @@ class Cycle:
         """Call when an optimizer has stepped."""
         key = id(optimizer)
         follows_closer = self._closer in self._since_backward and key not in self._since_backward
-        self._turns[key] += 1
+        turns = self._turns[key] = self._turns.get(key, 0) + 1
         if follows_closer or optimizer not in self.optimizers:
             self._closer = key
             self.optimizers.add(optimizer)
-        elif self._turns[key] > MOST_TURNS:
+        elif turns > MOST_TURNS:
             self._closer = self._previous
             self._turns.clear()
         self._previous = key

@@ -28,17 +28,15 @@ class Loop(Marker):
         self._steps = 0
         self._backwards = 0  # in this step so far
         self._last_backwards = 0  # in the step before
+        self._patience = PATIENCE
         self._microbatches = 0  # backward passes in a usual step; none if they are hidden
         self._idle_turns = 0  # of the last optimizer, with no backward pass before them
         self._optimizer_depth = 0
         self._has_closure = False
         self._device: Any = None
 
-    def _optimizer_is_hidden(self) -> bool:
-        return self._backwards >= max(PATIENCE, 4 * self._last_backwards)
-
     def _marks_passes(self) -> bool:
-        return self._microbatches > 0 and not self._optimizer_is_hidden()
+        return self._microbatches > 0 and self._backwards < self._patience
 
     def _workload(self) -> list[str]:
         return sorted(
@@ -61,14 +59,16 @@ class Loop(Marker):
         if self._steps == 0 or self._backwards == self._last_backwards:
             self._microbatches = self._backwards if on_time else 0
         self._last_backwards, self._backwards = self._backwards, 0
+        self._patience = max(PATIENCE, 4 * self._last_backwards)
         self._steps += 1
         if self._steps >= UNMARKED_STEPS:
             self._begin_step()
         if self._marks_passes():
             self.begin("forward", 0, 0)
 
-    def before_backward(self, device: Any) -> None:
-        self._device = device
+    def before_backward(self, root: Any) -> None:
+        if self.job is None:
+            self._device = getattr(root, "device", None)
         self._cycle.note_backward()
         if self.stepped_unseen and self._backwards:
             self._end_step(on_time=False)
@@ -76,7 +76,7 @@ class Loop(Marker):
         self._idle_turns = 0
         if not self._has_closure:
             self._optimizer_depth = 0  # an optimizer that raised never said that it was done
-        if self._optimizer_is_hidden():
+        if self._backwards >= self._patience:
             self._begin_step()
         elif self._marks_passes():
             if self.current != "forward":

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from ._compiler import is_traced, swap_compiler, uncompiled
+from ._compiler import swap_compiler, uncompiled
 from ._job import Job, Pass, stand_aside
 
 
@@ -51,7 +51,7 @@ class Marker:
     @uncompiled
     def guarded(self, hook: Callable[..., None], *arguments: Any) -> None:
         """Runs a hook, unless somebody else is marking. Training goes on whatever happens in it."""
-        if is_traced() or self._failed or Marker._chosen not in (None, self):
+        if self._failed or Marker._chosen not in (None, self):
             return
         if Job._newest is not None and not isinstance(Job._newest, _HookedJob):
             return
@@ -81,7 +81,8 @@ class Marker:
 
     def begin(self, kind: Pass, stage: int, microbatch: int) -> None:
         if self.job is not None:
-            self.end()
+            if self.current is not None:
+                self.job.end_pass()
             self.job.begin_pass(kind, stage, microbatch)
             self.current = kind
 

@@ -41,7 +41,7 @@ def _mark_alone(*call: Any) -> None:
 @uncompiled
 def _before_optimizer(optimizer: Any, args: Any, kwargs: Any) -> None:
     if not is_traced():
-        has_closure = any(map(callable, (*args[1:], *kwargs.values())))
+        has_closure = callable(args[1] if len(args) > 1 else kwargs.get("closure"))
         _mark_alone(_loop.before_optimizer, optimizer, has_closure)
 
 
@@ -75,11 +75,12 @@ def _begin_backward(args: Any, handles: list[Any]) -> None:
     root = args
     while isinstance(root, (list, tuple)):
         root = root[0] if root else None
-    _loop.before_backward(getattr(root, "device", None))
-    node = getattr(root, "grad_fn", None)
+    _loop.before_backward(root)
     # Compiled autograd would trace the hook into its graph.
-    if _loop.current and _loop.ranks > 1 and node is not None and not autograd_is_compiled():
-        handles.append(node.register_prehook(_queue_end_of_pass))
+    if _loop.ranks > 1 and _loop.current and not autograd_is_compiled():
+        node = getattr(root, "grad_fn", None)
+        if node is not None:
+            handles.append(node.register_prehook(_queue_end_of_pass))
 
 
 def _end_backward(handles: list[Any]) -> None:

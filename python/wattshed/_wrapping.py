@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Optional
 
-from ._compiler import uncompiled
+from ._compiler import is_traced, uncompiled
 from ._marker import Marker
 
 # Takes a call's `args` and `kwargs` if it runs before the call, or its `args` and result if after.
@@ -27,6 +27,8 @@ def _wrap(function: Any, marker: Marker, before: Hook, after: Hook) -> Any:
     @uncompiled
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if is_traced():
+            return function(*args, **kwargs)
         if before:
             marker.guarded(before, args, kwargs)
         result = function(*args, **kwargs)

@@ -78,10 +78,13 @@ def record_ranks(ranks, function, *arguments, hooked=True):
         ]
         try:
             return [run.result(timeout=200) for run in runs]
-        finally:
-            for pool in pools:
+        except BaseException:
+            for pool in pools:  # a rank may be waiting for the one that failed
                 for process in pool._processes.values():
                     process.kill()
+            raise
+        finally:
+            for pool in pools:
                 pool.shutdown()
 
 

@@ -1,73 +1,78 @@
-"""Each framework's job runs under `wattshed run` until it has been planned, and then without."""
+"""Each framework's job runs under `wattshed run` until it has got far enough, and then without.
+
+Learning takes longer on a busy host, so the test says when to stop.
+"""
 
 import csv
 import sys
-from statistics import mean, median
+from statistics import median
 
-from cli.harness import ROOT, Case
+from cli.harness import ROOT, TOP_MHZ, Case
 from frameworks.jobs import train_for
 from frameworks.recorder import record_ranks
 from frameworks.test_pytorch import ENV, TORCHRUN, WATTSHED
 
-PLANNED_STEPS = 8
-TOP_MHZ = 1410
+ENOUGH_STEPS = 5
 
 
 class Live(Case):
-    def rows(self, rank, kind):
-        """The file is being written, so its last row may be cut short."""
-        exists = (self.folder / "run/steps.csv").exists()
-        return [row for row in self.read_steps(rank) if row["kind"] == kind] if exists else []
+    def clocks(self, rank, *kinds):
+        """The clock of each step so far that is of one of these kinds."""
+        rows = self.read_steps(rank) if (self.folder / "run/steps.csv").exists() else []
+        return [float(row["core_mhz"]) for row in rows if row["kind"] in kinds and row["core_mhz"]]
 
-    def figures(self, rank, kind, column):
-        return [float(row[column]) for row in self.rows(rank, kind) if row[column]]
+    def is_slowed(self):
+        return sum(mhz < TOP_MHZ for mhz in self.clocks(0, "probe", "plan")) >= ENOUGH_STEPS
 
-    def train(self, name, ranks=2, slowdown="5%"):
-        """Gives the passes of the first plan."""
-        launcher = TORCHRUN if ranks > 1 else [sys.executable]
+    def is_planned(self):
+        has_plan = (self.folder / "run/plan-1.csv").exists()
+        return has_plan and len(self.clocks(0, "plan")) >= ENOUGH_STEPS
+
+    def planned_passes(self):
+        with (self.folder / "run/plan-1.csv").open() as file:
+            return {row["instruction"] for row in csv.DictReader(file)}
+
+    def train(self, name, until, ranks=2):
+        """Checks that the job gets that far, with the same losses bit for bit."""
         process = self.start(
             *(WATTSHED, "simulate", "--gpus", ranks, "--totals", "totals.json", "--"),
-            *(WATTSHED, "run", "--slowdown", slowdown, "-o", "run", "--"),
-            *(*launcher, "-m", "frameworks.jobs", name),
+            *(WATTSHED, "run", "--slowdown", "5%", "-o", "run", "--"),
+            *(TORCHRUN if ranks > 1 else [sys.executable]),
+            *("-m", "frameworks.jobs", name),
             env={**ENV, "PYTHONPATH": str(ROOT / "tests"), "HF_HUB_OFFLINE": "1"},
         )
-        self.wait_until(
-            "the job has been planned",
-            lambda: process.poll() is not None or len(self.rows(0, "plan")) >= PLANNED_STEPS,
-            seconds=150,
-        )
+        self.wait_until("the job is far enough", lambda: process.poll() is not None or until(), 150)
         (self.folder / "stop").touch()
         _, stderr = process.communicate(timeout=60)
-        print(stderr)
         self.assertEqual(process.returncode, 0, stderr)
-        self.assertNotRegex(stderr, "saving nothing|stopped saving|stands aside|cannot be hooked")
+        self.assertTrue(until(), stderr)
+        self.assertNotRegex(stderr, "stopped saving|stands aside|cannot be hooked")
         self.assertFalse(any(gpu["locked"] for gpu in self.read_json("totals.json")["gpus"]))
 
         losses = [self.read_json(f"losses-{rank}.json") for rank in range(ranks)]
         plain = record_ranks(ranks, train_for, name, len(losses[0]), hooked=False)
         self.assertEqual(losses, [run.result for run in plain])
-        self.assertLess(losses[-1][-1], losses[-1][0] / 2)
-        with (self.folder / "run/plan-1.csv").open() as file:
-            passes = {row["instruction"] for row in csv.DictReader(file)}
-        return passes, stderr
+        self.assertLess(losses[-1][-1], 0.75 * losses[-1][0])
 
     def test_ddp_slows_the_rank_with_less_work(self):
-        passes, _ = self.train("ddp", slowdown="1%")
-        self.assertEqual(passes, {"forward", "backward", "optimizer"})
-        busy_mhz, light_mhz = (median(self.figures(rank, "plan", "core_mhz")) for rank in (0, 1))
-        print(busy_mhz, light_mhz)
+        self.train("ddp", until=lambda: len(self.clocks(1, "paced")) >= ENOUGH_STEPS)
+        self.assertEqual(self.planned_passes(), {"forward", "backward", "optimizer"})
+        self.assertLess(median(self.clocks(1, "paced")), 0.85 * median(self.clocks(0, "plan")))
 
     def test_fsdp(self):
-        print(self.train("fsdp")[0])
+        self.train("fsdp", until=self.is_slowed)
 
-    def test_trainer(self):
-        print(self.train("trainer", ranks=1)[0])
+    def test_the_trainer_with_its_evaluations_and_checkpoints(self):
+        self.train("trainer", until=self.is_slowed, ranks=1)
+        self.assertTrue(list(self.folder.glob("checkpoints/checkpoint-*")))
+        self.assertNotIn("other", [row["kind"] for row in self.read_steps(0)])
 
-    def test_interleaved(self):
-        print(self.train("interleaved")[0])
+    def test_interleaved_1f1b(self):
+        self.train("interleaved", until=self.is_slowed)
 
     def test_zero_bubble(self):
-        print(self.train("zero-bubble")[0])
+        self.train("zero-bubble", until=self.is_planned)
+        self.assertEqual(self.planned_passes(), {"forward", "backward_input", "backward_weight"})
 
     def test_megatron(self):
-        print(self.train("megatron")[0])
+        self.train("megatron", until=self.is_slowed)

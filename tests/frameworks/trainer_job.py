@@ -5,7 +5,7 @@ import transformers
 
 from frameworks.jobs import take_time
 
-EVALUATE_EVERY = 13
+EVALUATE_EVERY = 11
 
 
 class Watch(transformers.TrainerCallback):

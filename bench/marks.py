@@ -1,0 +1,112 @@
+"""What marking a pass costs the training thread, from Python:
+
+    wattshed simulate --gpus 1 -- wattshed run -- python bench/marks.py
+
+Each figure is the median difference between a tiny step with marks and the same step without, run
+in turn. It includes the stand-in driver's calls.
+"""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+import torch.distributed as dist
+from torch.distributed import pipelining
+from torch.optim import optimizer as optimizers
+
+import wattshed
+from wattshed import _torch
+
+STEPS = 2001
+REST_S = 0.001  # after each step, so that the worker thread keeps up as it would
+
+Step = Callable[[], Any]
+
+
+@contextmanager
+def unhooked() -> Iterator[None]:
+    stage, schedules = pipelining.stage._PipelineStageBase, pipelining.schedules
+    with ExitStack() as stack:
+        for owner, name in (
+            (torch.autograd, "_engine_run_backward"),
+            (stage, "forward_one_chunk"),
+            (stage, "backward_one_chunk"),
+            (schedules.PipelineScheduleSingle, "step"),
+            (schedules._PipelineSchedule, "_maybe_compute_loss"),
+        ):
+            stack.enter_context(patch.object(owner, name, getattr(owner, name).__wrapped__))
+        for name in ("_global_optimizer_pre_hooks", "_global_optimizer_post_hooks"):
+            stack.enter_context(patch.object(optimizers, name, {}))
+        yield
+
+
+def time_of(step: Step) -> float:
+    time.sleep(REST_S)
+    start = time.perf_counter()
+    step()
+    return time.perf_counter() - start
+
+
+def compare(name: str, passes: int, marked: Step, plain: Step) -> None:
+    costs = []
+    for _ in range(STEPS):
+        with unhooked():
+            plain_s = time_of(plain)
+        with unhooked():
+            pass  # so that both steps follow the same work
+        costs.append(1e6 * (time_of(marked) - plain_s) / passes)
+    low, middle, high = statistics.quantiles(costs)
+    print(f"{name:32} {middle:5.2f} us a pass (quartiles {low:.2f} and {high:.2f})")
+
+
+def loop(name: str, microbatches: int) -> None:
+    weight = torch.ones((), requires_grad=True)
+    optimizer = torch.optim.SGD([weight], lr=0)
+
+    def step() -> None:
+        for _ in range(microbatches):
+            (weight * 2).backward()
+        optimizer.step()
+
+    compare(name, 2 * microbatches + 1, step, step)
+
+
+def pipeline(microbatches: int) -> None:
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    stage = pipelining.PipelineStage(torch.nn.Linear(1, 1), 0, 1, torch.device("cpu"))
+    schedule = pipelining.Schedule1F1B(stage, microbatches, loss_fn=torch.nn.functional.mse_loss)
+    batch = torch.ones(microbatches, 1)
+
+    def step() -> None:
+        schedule.step(batch, target=batch)
+
+    compare("pipeline hooks", 2 * microbatches, step, step)
+    dist.destroy_process_group()
+
+
+def api(microbatches: int) -> None:
+    job = wattshed.Job(0, 1)
+
+    def step() -> None:
+        job.step()
+        for microbatch in range(microbatches):
+            job.begin_pass("forward", 0, microbatch)
+            job.end_pass()
+            job.begin_pass("backward", 0, microbatch)
+            job.end_pass()
+
+    compare("Python API", 2 * microbatches, step, lambda: None)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    loop("loop hooks, one rank", 1)
+    _torch._loop.ranks = 2  # with others to wait for, a backward pass takes one more hook
+    loop("loop hooks, several ranks", 1)
+    loop("  with 8 microbatches", 8)
+    pipeline(8)
+    api(8)
