@@ -55,6 +55,9 @@ class Loop(Marker):
             self.begin("optimizer", 0, 0)
 
     def _end_step(self, *, on_time: bool) -> None:
+        # A step that is cut short must still end as one that trained, or it would not be counted.
+        if self.current == "forward" and self._backwards:
+            self.begin("optimizer", 0, 0)
         # One odd step, such as an epoch's last or the one after an overflow, changes nothing.
         if self._steps == 0 or self._backwards == self._last_backwards:
             self._microbatches = self._backwards if on_time else 0

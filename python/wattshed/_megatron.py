@@ -35,9 +35,11 @@ class Megatron(Marker):
         if options.get("forward_only"):
             return
         communicator = options.get("p2p_communicator")
-        state = self._schedules.parallel_state
-        group = communicator.pp_group if communicator else state.get_pipeline_model_parallel_group()
-        for index, chunk in enumerate(_listed(options["model"])):
+        if communicator is None:
+            group = self._schedules.parallel_state.get_pipeline_model_parallel_group()
+        else:  # a pipeline of several modules is no single line of stages, and marks only steps
+            group = getattr(communicator, "pp_group", None)
+        for index, chunk in enumerate([] if group is None else _listed(options["model"])):
             self._stages[id(chunk)] = index * group.size() + group.rank()
         self._begin_step(options)
 

@@ -28,7 +28,9 @@ class OnCpu(TorchFunctionMode):
 
 def pretend_gpu():
     warnings.simplefilter("ignore")
-    torch.jit.script = lambda function: function  # megatron-core 0.16 names it, and PyTorch has none
+    torch.jit.script = lambda function: (
+        function
+    )  # megatron-core 0.16 names it, and PyTorch has none
     torch.compiler.set_stance("force_eager")
     torch.cuda.current_device = lambda: "cpu"
     torch.cuda.synchronize = lambda: None

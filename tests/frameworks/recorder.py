@@ -45,7 +45,7 @@ def _begin_pass(job, kind, stage, microbatch):
 
 def _run(function, arguments, hooked, rank, ranks, folder):
     os.chdir(folder)
-    os.environ.update(GLOO_SOCKET_IFNAME="lo", HF_HUB_OFFLINE="1")
+    os.environ.update(GLOO_SOCKET_IFNAME="lo", HF_HUB_OFFLINE="1", CUDA_VISIBLE_DEVICES="")
     # Work on the CPU is marked as it is under the simulator, but no driver is loaded.
     os.environ["WATTSHED_SIMULATION"] = "recorded"
     sim._gpu = lambda: None

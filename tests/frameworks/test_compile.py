@@ -77,6 +77,13 @@ def step(training):
     training.step = training.compile(training.step)
 
 
+def whole_step(training):
+    torch._dynamo.config.trace_autograd_ops = True
+    training.optimizer = Descent(training.model.parameters(), {})
+    training.optimizer.zero_grad = lambda: None
+    training.step = training.compile(training.step, fullgraph=True)
+
+
 def autograd(training):
     torch._dynamo.config.compiled_autograd = True
     step(training)
@@ -96,8 +103,7 @@ class Compile(unittest.TestCase):
 
     def steps_of(self, compile_part, ranks=1):
         plain, hooked = (
-            record_ranks(ranks, train, compile_part, hooked=hooked)[0]
-            for hooked in (False, True)
+            record_ranks(ranks, train, compile_part, hooked=hooked)[0] for hooked in (False, True)
         )
         self.assertGreater(plain.result[1]["stats"]["unique_graphs"], 0)
         self.assertEqual(hooked.result, plain.result)
@@ -121,6 +127,9 @@ class Compile(unittest.TestCase):
 
     def test_a_whole_step(self):
         self.assertEqual(self.steps_of(step), [STEP_WITHOUT_OPTIMIZER] * 3)
+
+    def test_a_whole_step_in_one_graph_is_not_seen(self):
+        self.assertEqual(self.steps_of(whole_step), [])
 
     def test_compiled_autograd(self):
         self.assertEqual(self.steps_of(autograd, ranks=2), [STEP_WITHOUT_OPTIMIZER] * 3)

@@ -158,7 +158,7 @@ class Loops(unittest.TestCase):
 
     def test_accumulation_is_followed_once_a_count_has_been_seen_twice(self):
         two = "F0[model] B0[] F1[model] B1[] O[update]"
-        short = "F0[model] B0[] F1[update]"
+        short = "F0[model] B0[] F1[update] O[]"
         self.assert_steps([two, short, two], accumulate, [2, 2, 2, 1, 2])
         self.assert_steps([short, short, PLAIN, PLAIN], accumulate, [2, 2, 1, 1, 1, 1])
 
