@@ -5,9 +5,9 @@ from __future__ import annotations
 import atexit
 import ctypes
 import sys
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
-from . import _library, _provider
+from . import _library, _provider, _store
 
 Pass = Literal["forward", "backward", "backward_input", "backward_weight", "optimizer"]
 
@@ -23,12 +23,18 @@ class Job:
     with Wattshed never raises.
 
     `workload` is any text that changes with the model and its shapes. `device` is a torch device,
-    by default the current one.
+    by default the current one. A process has one job at a time, so a new one closes the last.
     """
+
+    _newest: ClassVar[Job | None] = None
 
     def __init__(self, rank: int, ranks: int, workload: str = "", device: Any = None) -> None:
         self._handle: int | None = None
         self._gpu: _provider.Provider | None = None
+        self._gather: _store.StoreGather | None = None
+        if Job._newest is not None:
+            Job._newest.close()
+        Job._newest = self
         try:
             self._open(rank, ranks, workload, device)
         except Exception as error:
@@ -40,12 +46,14 @@ class Job:
             return
         self._library = library
         self._gpu = _provider.find(device)
+        self._gather = _store.find(rank, ranks, self.close)
         config = _library.Config(
             size=ctypes.sizeof(_library.Config),
             rank=rank,
             ranks=ranks,
             gpu_uuid=self._gpu.uuid.encode() if self._gpu else None,
             workload=workload.encode(errors="replace"),
+            all_gather=self._gather.callback if self._gather else _library.AllGather(),
         )
         self._handle = library.ws_job_open(config)
         atexit.register(self.close)
@@ -54,7 +62,7 @@ class Job:
         if self._handle is None or self._gpu is None:
             return
         try:
-            with self._gpu.stream() as stream:
+            with self._gpu as stream:
                 getattr(self._library, function)(self._handle, stream, *arguments)
         except Exception as error:
             self.close()
@@ -79,4 +87,6 @@ class Job:
         handle, self._handle = self._handle, None
         if handle is not None:
             atexit.unregister(self.close)
+            if self._gather is not None:
+                self._gather.leave()
             self._library.ws_job_close(handle)

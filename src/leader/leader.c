@@ -22,7 +22,8 @@ enum { LEAD_STEPS_MAX = 128, USUAL_STEPS = 5 };
 #define OVERSTAY 2
 #define OVERSTAY_S 0.1
 
-/* A rank is missing if it has not come by the time that another has trained for so long. */
+/* A rank is missing if it has said nothing while another has trained for so long. */
+enum { ATTENDANCE_STEPS = 4 };
 #define ATTENDANCE_S 30
 
 /* From a step's end until orders that know of it reach the ranks: mostly the energy counter. */
@@ -286,9 +287,10 @@ static void send_order(const struct leader *leader, const struct member *member,
 /* The step after the one just reported is already running, so orders are for later ones. */
 static void send_orders(struct leader *leader, long reported)
 {
+    double round_trip_s = ROUND_TRIP_S + leader->detour_s;
     double usual_s = window_median(&leader->step_s, USUAL_STEPS);
-    double step_s = fmax(usual_s, ROUND_TRIP_S / LEAD_STEPS_MAX);
-    long last = reported + 2 + (long)(ROUND_TRIP_S / step_s);
+    double step_s = fmax(usual_s, round_trip_s / LEAD_STEPS_MAX);
+    long last = reported + 2 + (long)(round_trip_s / step_s);
     struct order order = {.lasts_s =
                               graph_is_loop(&leader->graph) ? OVERSTAY * step_s + OVERSTAY_S : 0};
 
@@ -308,25 +310,40 @@ static bool check_attendance(const struct team *team, struct error *error)
 
     for (int i = 0; i < team->size; i++)
         greeted += team->members[i].hello.ranks > 0;
-    return greeted == team->size || fail(error,
-                                         "only %d of the job's %d ranks have reported (all must "
-                                         "run under one wattshed run, on one machine)",
-                                         greeted, team->size);
+    return greeted == team->size ||
+           fail(error,
+                "only %d of the job's %d ranks have reported (every node needs "
+                "wattshed run, and a C job on several an all_gather)",
+                greeted, team->size);
 }
 
 static bool has_waited_long(const struct member *member)
 {
-    double waited_s = 0;
+    const struct tally *ahead_s = &member->ahead_s;
 
-    for (int i = 0; i < member->report_count; i++)
-        waited_s += member->reports[i].time_s;
-    return waited_s > ATTENDANCE_S || member->report_count == REPORTS_MAX;
+    return ahead_s->count >= ATTENDANCE_STEPS &&
+           ahead_s->mean * (double)ahead_s->count > ATTENDANCE_S;
+}
+
+/* A rank that has come may only be cut off for a while, and orders expire without it. */
+static void miss_ranks(struct leader *leader)
+{
+    const struct team *team = &leader->team;
+    struct error error;
+    int silent = 0;
+
+    while (silent + 1 < team->size && team->members[silent].report_count)
+        silent++;
+    if (check_attendance(team, &error))
+        warn(&leader->warnings, "rank %d has stopped reporting, and nothing is saved without it",
+             silent);
+    else
+        leader_stand_aside(leader, error.text);
 }
 
 void leader_think(struct leader *leader)
 {
     struct team *team = &leader->team;
-    struct error error;
     long reported = -1;
 
     for (; team_has_step(team); team_drop_step(team)) {
@@ -336,8 +353,8 @@ void leader_think(struct leader *leader)
     if (reported >= 0 && leader->tuning && !leader->new_team && !*leader->obstacle)
         send_orders(leader, reported);
     for (int i = 0; i < team->size && !*leader->obstacle; i++)
-        if (has_waited_long(&team->members[i]) && !check_attendance(team, &error))
-            leader_stand_aside(leader, error.text);
+        if (has_waited_long(&team->members[i]))
+            miss_ranks(leader);
 
     while (leader->warnings_said < leader->warnings.count) {
         char text[2 * MESSAGE_SIZE];
@@ -352,9 +369,7 @@ static void explain_no_saving(struct leader *leader)
     struct error error;
 
     if (leader->team.size == 0)
-        error_set(&error, false,
-                  "no pipeline steps were seen (the job must use "
-                  "torch.distributed.pipelining or Wattshed's API)");
+        error_set(&error, false, "no training steps were seen (the job must use " STEP_SOURCES ")");
     else if (check_attendance(&leader->team, &error))
         error_set(&error, false, "the job ended after %ld steps, before it was learnt",
                   leader->steps);
