@@ -28,3 +28,4 @@ struct phrase phrase_of_budget(const struct plan_result *result);
 
 /* How the plan was learnt, and what the guard did. */
 struct phrase phrase_of_history(const struct history *history);
+struct phrase phrase_of_straggling(const struct straggling *straggling);
