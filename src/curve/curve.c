@@ -1,6 +1,5 @@
 #include "curve/curve.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 
 #include "base/util.h"
@@ -13,6 +12,12 @@ static int by_falling_clock(const void *a, const void *b)
 void curve_sort_by_clock(struct curve *curve)
 {
     qsort(curve->points, (size_t)curve->count, sizeof *curve->points, by_falling_clock);
+}
+
+bool curve_has_clock(const struct curve *curve, int core_mhz)
+{
+    return bsearch(&(struct point){.core_mhz = core_mhz}, curve->points, (size_t)curve->count,
+                   sizeof *curve->points, by_falling_clock);
 }
 
 struct point curve_at_clock(const struct curve *curve, int core_mhz)

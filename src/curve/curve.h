@@ -1,6 +1,8 @@
 /* Time against energy: the choice that Wattshed makes at every scale. */
 #pragma once
 
+#include <stdbool.h>
+
 struct point {
     double time_s;
     double energy_j;
@@ -21,6 +23,9 @@ void curve_sort_by_clock(struct curve *curve);
  * grows as 1/clock, which is the worst that a slower clock can do.
  */
 struct point curve_at_clock(const struct curve *curve, int core_mhz);
+
+/* Whether a curve that is sorted by clock has a point of its own at this one. */
+bool curve_has_clock(const struct curve *curve, int core_mhz);
 
 /* Keeps the points that no other beats in both time and energy, fastest first. */
 void curve_keep_pareto(struct curve *curve);

@@ -17,6 +17,7 @@
 
 enum {
     ROUNDS = 3,
+    LONE_ROUNDS = 8,
     DIVES = 2,
     REACH = 2,      /* clocks offered on each side of an operation's present one */
     RUNGS = 10,     /* clocks offered to all operations alike */
@@ -119,12 +120,14 @@ static void settle_dues(struct chain *chain, const double *due_s, bool lenient)
     }
 }
 
-static void fit_rank(struct fitting *fitting, int rank)
+/* Returns whether that changed any clock. */
+static bool fit_rank(struct fitting *fitting, int rank)
 {
     const struct graph *graph = fitting->pipeline->graph;
     struct windows *windows = &fitting->windows;
     struct chain *chain = &fitting->chain;
     int first = graph->first[rank];
+    bool changed = false;
 
     windows_open(windows, rank, PIN_LATE);
     chain->count = graph->first[rank + 1] - first;
@@ -148,9 +151,11 @@ static void fit_rank(struct fitting *fitting, int rank)
         chain_solve(chain, INFINITY);
     }
     for (int i = 0, op = first; i < chain->count; i++, op++) {
+        changed |= fitting->core_mhz[op] != chain->links[i].core_mhz;
         fitting->core_mhz[op] = chain->links[i].core_mhz;
         windows->op_s[op] = chain->links[i].op_s;
     }
+    return changed;
 }
 
 static double op_time_s(const struct pipeline *pipeline, int op, int core_mhz)
@@ -208,8 +213,9 @@ static bool fit_lone_rank(struct fitting *fitting, struct error *error)
     fitting->chain.end_price_w = fitting->relaxation.time_price_w;
     if (!fit_ranks(fitting, error))
         return false;
-    for (int round = 1; round < ROUNDS; round++)
-        fit_rank(fitting, 0);
+    for (int round = 1; round < LONE_ROUNDS; round++)
+        if (!fit_rank(fitting, 0))
+            break;
     return true;
 }
 

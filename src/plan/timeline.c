@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+enum { DRIFTING_STEPS = 24 };
+
 /* A rank's clock. */
 struct dial {
     int in_force_mhz, asked_mhz, wanted_mhz;
@@ -139,6 +141,27 @@ static bool carry_dials(const struct run *run, double step_s)
     return turning;
 }
 
+/*
+ * Mostly the second step is like all later ones. But changes that queue up can drift through the
+ * passes from step to step, and then only a mean is fair.
+ */
+static struct cost run_later_steps(const struct run *run)
+{
+    struct cost step = run_step(run), total = step;
+
+    for (int steps = 1; steps < DRIFTING_STEPS; steps++) {
+        struct cost before = step;
+
+        carry_dials(run, before.time_s);
+        step = run_step(run);
+        if (steps == 1 && fabs(step.energy_j - before.energy_j) <= 1e-12 * step.energy_j)
+            return step;
+        total.time_s += step.time_s;
+        total.energy_j += step.energy_j;
+    }
+    return (struct cost){total.time_s / DRIFTING_STEPS, total.energy_j / DRIFTING_STEPS};
+}
+
 struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipeline,
                          const int *core_mhz, const struct luck *luck)
 {
@@ -153,7 +176,7 @@ struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipel
         want_clock_of(&run, first, 0);
     }
     struct cost cost = run_step(&run);
-    return pipeline->cyclic && carry_dials(&run, cost.time_s) ? run_step(&run) : cost;
+    return pipeline->cyclic && carry_dials(&run, cost.time_s) ? run_later_steps(&run) : cost;
 }
 
 int *top_clocks(const struct pipeline *pipeline, struct arena *arena)

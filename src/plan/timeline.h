@@ -10,6 +10,12 @@ struct pipeline {
     bool cyclic; /* clocks stay locked between steps: a rank's last op hands over to its first */
 };
 
+/* What all ranks together draw while they wait. */
+static inline double pipeline_idle_w(const struct pipeline *pipeline)
+{
+    return pipeline->graph->ranks * pipeline->profile->idle_w;
+}
+
 /* One step, for all ranks together. */
 struct cost {
     double time_s;

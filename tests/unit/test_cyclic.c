@@ -3,7 +3,13 @@
 
 #include <math.h>
 
-static const double switch_times_s[] = {0, 0.005, 0.02, 0.1};
+/*
+ * How far above brute force plans may lie. Where a change outlasts a pass, brute force also finds
+ * plans whose changes queue up and drift from step to step. The planner does not look for those.
+ */
+static const struct {
+    double switch_s, mean_gap, worst_gap;
+} limits[] = {{0, 1e-9, 1e-9}, {0.005, 0.001, 0.025}, {0.02, 0.001, 0.025}, {0.1, 0.015, 0.05}};
 
 static void make_loop(struct toy *job, int microbatches, int clocks, double roughness,
                       struct random *random, struct arena *arena)
@@ -59,8 +65,8 @@ TEST(loops_are_planned_nearly_as_well_as_by_brute_force)
     enum { SEEDS = 24, GOALS = 5 };
     static const int clocks_for[] = {[1] = 20, [2] = 7, [3] = 4}; /* so many microbatches */
 
-    for (int i = 0; i < COUNT_OF(switch_times_s); i++) {
-        double total_gap = 0, worst = 0;
+    for (int i = 0; i < COUNT_OF(limits); i++) {
+        double total_gap = 0;
 
         for (int seed = 0; seed < SEEDS; seed++) {
             SCRATCH(arena);
@@ -69,12 +75,12 @@ TEST(loops_are_planned_nearly_as_well_as_by_brute_force)
             struct toy job;
 
             make_loop(&job, microbatches, clocks_for[microbatches], 0.01, &random, &arena);
-            job.pipeline.switch_s = switch_times_s[i];
+            job.pipeline.switch_s = limits[i].switch_s;
             job.profile.overhead_s = 0.01 * (seed % 2);
             struct curve plans = toy_all_plans(&job, &arena);
 
             for (int j = 0; j < GOALS; j++) {
-                set_case("%g s, seed %d, goal %d", switch_times_s[i], seed, j);
+                set_case("%g s, seed %d, goal %d", limits[i].switch_s, seed, j);
                 struct goal goal = {.deadline_s =
                                         toy_baseline(&job).time_s * (1.005 + 0.01 * j * j),
                                     .held = (seed / 2 + j) % 2};
@@ -82,11 +88,11 @@ TEST(loops_are_planned_nearly_as_well_as_by_brute_force)
                 double best_j = toy_least_j(&job, &plans, goal);
 
                 assert_between(toy_run(&job, plan.core_mhz).time_s, 0, goal.deadline_s + 1e-9);
-                worst = greater(worst, plan.cost.energy_j / best_j - 1);
+                assert_between(plan.cost.energy_j / best_j - 1, -1e-9, limits[i].worst_gap);
                 total_gap += plan.cost.energy_j / best_j - 1;
             }
         }
-        print_message("%g %g\n", total_gap / (SEEDS * GOALS), worst);
+        assert_between(total_gap / (SEEDS * GOALS), -1e-9, limits[i].mean_gap);
     }
 }
 
