@@ -7,9 +7,10 @@ PYTHON ?= python3
 
 FRAMEWORKS = .venv
 TOOLS = .venv-tools
+RIVALS = .venv-bench
 C_SOURCES = $(shell find src include examples tests bench -name '*.[ch]')
 
-.PHONY: all programs tests demo test test-sanitized test-frameworks test-abi lint format bench clean
+.PHONY: all programs tests demo test test-sanitized test-frameworks test-bounds test-abi lint format bench clean
 
 all: programs
 
@@ -40,6 +41,9 @@ test-frameworks: $(FRAMEWORKS)/ready
 	$(FRAMEWORKS)/bin/pip install --quiet --force-reinstall --no-deps .
 	cd tests && ../$(FRAMEWORKS)/bin/python -B -m unittest discover -v -t . -s frameworks
 
+test-bounds: programs $(TOOLS)/ready
+	cd tests && WATTSHED_BUILD=$(abspath $(BUILD)) ../$(TOOLS)/bin/python -B -m unittest discover -v -t . -s oracle
+
 test-abi: $(TOOLS)/ready
 	$(CC) -std=c17 -fsyntax-only -Wall -Werror -Wno-deprecated-declarations -Isrc \
 		-isystem $(TOOLS)/lib/python*/site-packages/nvidia/cu13/include tests/abi/check.c
@@ -56,13 +60,16 @@ format: $(TOOLS)/ready
 	@$(TOOLS)/bin/clang-format -i $(C_SOURCES)
 	$(TOOLS)/bin/ruff format
 
-bench: tests $(TOOLS)/ready
-	$(TOOLS)/bin/python bench/solver.py $(BUILD)/wattshed
+bench: tests $(TOOLS)/ready $(RIVALS)/ready
+	PYTHONPATH=tests $(TOOLS)/bin/python -B bench/solver.py $(BUILD)/wattshed
+	$(RIVALS)/bin/python -B bench/perseus.py $(BUILD)/wattshed
+	$(BUILD)/tests/bench-switching
 	$(BUILD)/tests/bench-saving
 
 $(FRAMEWORKS)/ready: tests/frameworks/requirements.txt
 $(TOOLS)/ready: scripts/tools.txt
-$(FRAMEWORKS)/ready $(TOOLS)/ready:
+$(RIVALS)/ready: bench/requirements.txt
+$(FRAMEWORKS)/ready $(TOOLS)/ready $(RIVALS)/ready:
 	@scripts/need.sh python
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet -r $^

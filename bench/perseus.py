@@ -1,7 +1,6 @@
 """Times the whole curve of `plan pipeline --frontier` beside Perseus's planner, lowtime."""
 
 import csv
-import subprocess
 import sys
 import tempfile
 import time
@@ -12,6 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import networkx
+from commands import IDLE_W, PROFILE, plan, verdict
 from lowtime.cost_model import ExponentialModel
 from lowtime.graph_utils import add_sink_node, add_source_node
 from lowtime.operation import CandidateExecutionOptions, ExecutionOption, OperationSpec
@@ -19,10 +19,9 @@ from lowtime.perseus.instruction import Backward, Forward
 from lowtime.perseus.schedule import Synchronous1F1B
 from lowtime.solver import PhillipsDessouky
 
-PROFILE = Path(__file__).resolve().parents[2] / "shared/data/pipeline/gpt3-175b-a100.csv"
-IDLE_W = 83.64
 STAGES, MICROBATCHES, POINTS = 8, 12, 100
-UNIT_S = 0.001  # lowtime's step along the curve, as in Perseus's own example
+TARGET_RATIO = 1000
+UNIT_S = 0.001  # lowtime's step along the curve
 PASSES = {"forward": Forward, "backward": Backward}
 
 Point = tuple[float, float]
@@ -84,20 +83,17 @@ def run_lowtime() -> tuple[list[Point], float]:
     dag = build_dag(profile)
     ops = {node: dag.nodes[node]["op"] for node in networkx.topological_sort(dag) if node > 1}
     solver = PhillipsDessouky(dag)
-    start = time.perf_counter()
+    start = time.process_time()
     plans = [{node: op.assigned_knob for node, op in ops.items()} for _ in solver.run()]
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     return [cost_of(dag, clocks, profile) for clocks in plans], seconds
 
 
 def run_wattshed(binary: str) -> tuple[list[Point], float]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "curve.csv"
-        command = [binary, "plan", "pipeline", str(PROFILE), f"--idle-power={IDLE_W}"]
-        command += [f"--microbatches={MICROBATCHES}", f"--frontier={path}", f"--points={POINTS}"]
-        start = time.perf_counter()
-        subprocess.check_output(command)
-        seconds = time.perf_counter() - start
+        options = [f"--microbatches={MICROBATCHES}", f"--frontier={path}", f"--points={POINTS}"]
+        seconds = plan(binary, PROFILE, *options).cpu_s
         with path.open() as file:
             rows = list(csv.DictReader(file))
     return [(float(row["time_s"]), float(row["energy_j"])) for row in rows], seconds
@@ -109,12 +105,13 @@ def main(binary: str) -> None:
         return
     theirs, theirs_s = run_lowtime()
     ours, ours_s = min((run_wattshed(binary) for _ in range(5)), key=lambda run: run[1])
-    print(f"Measured: the curve of {STAGES} x {MICROBATCHES}, beside lowtime {version('lowtime')}")
+    print(f"Measured CPU time: the curve of {STAGES} x {MICROBATCHES}, beside lowtime {version('lowtime')}")
     print(f"  the whole command, best of 5 {1e3 * ours_s:9.1f} ms for {len(ours)} points")
     print(f"  lowtime's solver alone, once {1e3 * theirs_s:9.1f} ms for {len(theirs)} points")
+    ratio = theirs_s / ours_s
     print(
-        f"  {theirs_s / ours_s:.0f} times as fast, and "
-        f"{theirs_s / len(theirs) / (ours_s / len(ours)):.0f} times for each point"
+        f"  {ratio:.0f} times as fast ({verdict(ratio, TARGET_RATIO)}), and "
+        f"{ratio * len(ours) / len(theirs):.0f} times for each point"
     )
     excess = [
         min(rivals) / joules - 1

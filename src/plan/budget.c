@@ -60,9 +60,9 @@ static bool try_single_clocks(struct hunt *hunt, int *trial, struct error *error
     const struct curve *curve = profile_curve(hunt->pipeline->profile, graph->ops[0]);
     bool fits;
 
-    for (int i = 0; i < curve->count; i++) {
-        for (int op = 0; op < graph->count; op++)
-            trial[op] = curve->points[i].core_mhz;
+    /* Other curves may reach lower than this one, so the last try is everything's lowest. */
+    for (int i = 0; i <= curve->count; i++) {
+        hold_one_clock(hunt->pipeline, i < curve->count ? curve->points[i].core_mhz : 0, trial);
         if (!consider(hunt, trial, &fits, error))
             return false;
     }

@@ -8,8 +8,7 @@ void try_single_clocks(struct judge *judge)
     const struct curve *curve = profile_curve(judge->pipeline->profile, graph->ops[0]);
 
     for (int i = 0; i < curve->count; i++) {
-        for (int op = 0; op < graph->count; op++)
-            judge->trial[op] = curve->points[i].core_mhz;
+        hold_one_clock(judge->pipeline, curve->points[i].core_mhz, judge->trial);
         judge_accepts(judge);
     }
 }

@@ -187,3 +187,13 @@ int *top_clocks(const struct pipeline *pipeline, struct arena *arena)
         core_mhz[op] = profile_top(pipeline->profile, pipeline->graph->ops[op]).core_mhz;
     return core_mhz;
 }
+
+void hold_one_clock(const struct pipeline *pipeline, int core_mhz, int *plan_mhz)
+{
+    for (int op = 0; op < pipeline->graph->count; op++) {
+        const struct curve *curve = profile_curve(pipeline->profile, pipeline->graph->ops[op]);
+        int lowest_mhz = curve->points[curve->count - 1].core_mhz;
+
+        plan_mhz[op] = min_int(max_int(core_mhz, lowest_mhz), curve->points[0].core_mhz);
+    }
+}

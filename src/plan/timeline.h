@@ -62,3 +62,6 @@ struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipel
 
 /* The plan that runs everything at the top clock, or NULL without memory. */
 int *top_clocks(const struct pipeline *pipeline, struct arena *arena);
+
+/* Makes `plan_mhz` the plan that keeps as near to one clock as each operation's curve reaches. */
+void hold_one_clock(const struct pipeline *pipeline, int core_mhz, int *plan_mhz);
