@@ -31,7 +31,8 @@ static const struct option options[] = {
      .dimension = SHARE},
     {OPTION("step-time", "S", QUANTITY, step_s, "instead, hold each step open until then"),
      .dimension = SECONDS},
-    {OPTION("budget", "W", QUANTITY, budget_w, "instead, be fastest within this power for all GPUs"),
+    {OPTION("budget", "W", QUANTITY, budget_w,
+            "instead, be fastest within this power for all GPUs"),
      .dimension = WATTS},
     {OPTION("window", "S", QUANTITY, window_s, "judge the budget over this long (default: a step)"),
      .dimension = SECONDS},
@@ -132,11 +133,13 @@ static bool find_plan(const struct settings *settings, struct arena *arena,
     const struct pipeline *pipeline = result->pipeline;
     struct plan *plan = &result->plan;
 
-    result->budget = (struct budget){.power_w = settings->budget_w,
-                                     .window_s = isnan(settings->window_s) ? 0 : settings->window_s};
+    result->budget =
+        (struct budget){.power_w = settings->budget_w,
+                        .window_s = isnan(settings->window_s) ? 0 : settings->window_s};
     if (!isnan(settings->budget_w))
         return plan_budget(pipeline, result->budget, arena, plan, error) &&
-               plan_power(pipeline, plan->core_mhz, result->budget.window_s, &result->power_w, error);
+               plan_power(pipeline, plan->core_mhz, result->budget.window_s, &result->power_w,
+                          error);
     return plan_baseline(pipeline, &plan->baseline, error) &&
            plan_pipeline(pipeline, choose_goal(settings, plan->baseline), arena, plan, error);
 }
@@ -169,7 +172,8 @@ static bool plan_and_report(const struct settings *settings, char **operands, st
     int points = settings->points ? settings->points : DEFAULT_POINTS;
 
     if (!find_plan(settings, &arena, &result, error) ||
-        (settings->frontier && !plan_frontier(&pipeline, points, &arena, &result.frontier, error)) ||
+        (settings->frontier &&
+         !plan_frontier(&pipeline, points, &arena, &result.frontier, error)) ||
         !write_files(settings, &result, &warnings, error))
         return false;
 

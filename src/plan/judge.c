@@ -44,7 +44,8 @@ static double held_j(const struct judge *judge, double time_s)
 {
     const struct goal *goal = &judge->goal;
 
-    return goal->held ? pipeline_idle_w(judge->pipeline) * greater(goal->deadline_s - time_s, 0) : 0;
+    return goal->held ? pipeline_idle_w(judge->pipeline) * greater(goal->deadline_s - time_s, 0)
+                      : 0;
 }
 
 /* As a share of the deadline. */
@@ -89,7 +90,8 @@ bool judge_open(struct judge *judge, double deadline_s, struct arena *arena, str
     *best = (struct plan){
         .core_mhz = CLONE(arena, judge->top_mhz, judge->pipeline->graph->count),
         .baseline = baseline,
-        .cost = {baseline.time_s, lateness(judge, baseline.time_s) <= 0 ? held_baseline_j : INFINITY},
+        .cost = {baseline.time_s,
+                 lateness(judge, baseline.time_s) <= 0 ? held_baseline_j : INFINITY},
         .held_baseline_j = held_baseline_j,
     };
     return best->core_mhz || fail_memory(error);

@@ -21,19 +21,25 @@
 enum { DOUBLINGS = 16, SPARE_POINTS = 100 };
 
 #define GOLDEN_RATIO 1.6180339887 /* the fractions of its multiples spread most evenly */
-#define STRETCH_PER_MARGIN 20 /* slack is typically a twentieth of a step */
+#define STRETCH_PER_MARGIN 20     /* slack is typically a twentieth of a step */
 
 struct effort {
-    int dives;      /* in rounding */
-    int halvings;   /* of the margin */
-    double loss;    /* the share of energy above the bound from which plans are fitted */
-    int exact_ops;  /* the largest graph to search exactly, */
-    int pruned_ops; /* to prune, */
+    int dives;             /* in rounding */
+    int halvings;          /* of the margin */
+    double loss;           /* the share of energy above the bound from which plans are fitted */
+    int exact_ops;         /* the largest graph to search exactly, */
+    int pruned_ops;        /* to prune, */
     int fitted_pruned_ops; /* and to prune after fitting, where there is more to gain */
 };
 
-static const struct effort thorough = {.dives = 4, .halvings = 5, .loss = 0.005,
-    .exact_ops = EXACT_OPS_MAX, .pruned_ops = 256, .fitted_pruned_ops = 2048,};
+static const struct effort thorough = {
+    .dives = 4,
+    .halvings = 5,
+    .loss = 0.005,
+    .exact_ops = EXACT_OPS_MAX,
+    .pruned_ops = 256,
+    .fitted_pruned_ops = 2048,
+};
 static const struct effort brisk = {.halvings = 3, .loss = 0.01};
 
 struct planner {

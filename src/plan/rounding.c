@@ -101,7 +101,8 @@ static bool dive(struct rounding *rounding, struct arena *arena, struct error *e
     return true;
 }
 
-bool round_relaxation(const struct relaxation *relaxation, int dives, int *core_mhz, struct error *error)
+bool round_relaxation(const struct relaxation *relaxation, int dives, int *core_mhz,
+                      struct error *error)
 {
     SCRATCH(scratch);
     int count = relaxation->graph->count;

@@ -1,7 +1,8 @@
 /*
- * All three pipeline schedules have one shape: a rank runs some forward passes ahead, then alternates, and then runs
- * the backward passes that are left. Interleaving (Narayanan et al., SC 2021) deals the stages out
- * in turn, and takes the microbatches through a rank's stages a round at a time.
+ * All three pipeline schedules have one shape: a rank runs some forward passes ahead, then
+ * alternates, and then runs the backward passes that are left. Interleaving (Narayanan et al., SC
+ * 2021) deals the stages out in turn, and takes the microbatches through a rank's stages a round at
+ * a time.
  */
 #include "plan/schedule.h"
 

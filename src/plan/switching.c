@@ -25,8 +25,8 @@ enum {
     LONE_BINS = 24, /* the same for a single rank, whose one window is the whole step */
 };
 
-#define TOLL 0.002         /* of the energy that a rank uses while a change takes place */
-#define UNUSED_SLACK 0.02  /* of an operation's time, from which it is capped */
+#define TOLL 0.002        /* of the energy that a rank uses while a change takes place */
+#define UNUSED_SLACK 0.02 /* of an operation's time, from which it is capped */
 #define DUE_TOLERANCE 1e-13
 
 struct fitting {

@@ -22,7 +22,8 @@ void windows_open(struct windows *windows, int rank, enum pinning pinning)
     int first = graph->first[rank], end = graph->first[rank + 1];
 
     if (pinning == PIN_LATE)
-        graph_run_late(graph, windows->op_s, windows->transfer_s, windows->limit_s, windows->finish_s);
+        graph_run_late(graph, windows->op_s, windows->transfer_s, windows->limit_s,
+                       windows->finish_s);
     else
         graph_run(graph, windows->op_s, windows->transfer_s, windows->finish_s);
 

@@ -80,16 +80,18 @@ struct drawing {
 };
 
 /* Works out the curve too, if `frontier` is empty. */
-static bool prepare(const struct pipeline *pipeline, const struct plan *plan, struct curve frontier, struct arena *arena,
-                    struct drawing *drawing, struct error *error)
+static bool prepare(const struct pipeline *pipeline, const struct plan *plan, struct curve frontier,
+                    struct arena *arena, struct drawing *drawing, struct error *error)
 {
     const struct graph *graph = pipeline->graph;
     struct timeline_scale scale = {greater(plan->baseline.time_s, plan->cost.time_s), INT_MAX, 0};
 
-    *drawing = (struct drawing){graph, plan, .top_mhz = top_clocks(pipeline, arena), .frontier = frontier};
+    *drawing =
+        (struct drawing){graph, plan, .top_mhz = top_clocks(pipeline, arena), .frontier = frontier};
     if (!timeline_create(graph, arena, &drawing->before, error) ||
         !timeline_create(graph, arena, &drawing->after, error) ||
-        (!frontier.count && !plan_frontier(pipeline, CURVE_POINTS, arena, &drawing->frontier, error)))
+        (!frontier.count &&
+         !plan_frontier(pipeline, CURVE_POINTS, arena, &drawing->frontier, error)))
         return false;
     timeline_run(&drawing->before, pipeline, drawing->top_mhz, NULL);
     timeline_run(&drawing->after, pipeline, plan->core_mhz, NULL);
@@ -132,7 +134,8 @@ bool html_write_plan(const char *path, const struct plan_result *result,
     struct drawing drawing;
     struct draft page;
 
-    if (!prepare(pipeline, plan, result->frontier, &scratch, &drawing, error) || !draft_open(&page, path, error))
+    if (!prepare(pipeline, plan, result->frontier, &scratch, &drawing, error) ||
+        !draft_open(&page, path, error))
         return false;
     open_page(page.file, "Wattshed plan");
     fprintf(page.file, "<p>%d stages by %d microbatches, with %g ms clock changes</p>\n",
@@ -213,7 +216,8 @@ bool html_write_outcome(const char *path, const struct outcome *outcome, char *c
     struct drawing drawing;
     struct draft page;
 
-    if (outcome->plan && !prepare(outcome->pipeline, outcome->plan, (struct curve){0}, &scratch, &drawing, error))
+    if (outcome->plan &&
+        !prepare(outcome->pipeline, outcome->plan, (struct curve){0}, &scratch, &drawing, error))
         return false;
     if (!draft_open(&page, path, error))
         return false;

@@ -30,10 +30,10 @@ static json_t *json_of_ops(const struct graph *graph, const int *core_mhz)
     json_t *ops = json_array();
 
     for (int i = 0; ops && i < graph->count; i++)
-        ops = append(ops, json_pack("{si si ss si si}", "rank", graph->rank[i], "stage",
-                                    graph->ops[i].stage, "instruction",
-                                    pass_names[graph->ops[i].pass], "microbatch",
-                                    graph->ops[i].microbatch, "core_mhz", core_mhz[i]));
+        ops = append(ops,
+                     json_pack("{si si ss si si}", "rank", graph->rank[i], "stage",
+                               graph->ops[i].stage, "instruction", pass_names[graph->ops[i].pass],
+                               "microbatch", graph->ops[i].microbatch, "core_mhz", core_mhz[i]));
     return ops;
 }
 

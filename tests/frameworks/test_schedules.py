@@ -90,7 +90,12 @@ class Schedules(Case):
                 with self.subTest(kind=kind.__name__, ranks=ranks, form=form):
                     schedule._dump_csv(self.folder / "schedule.csv", format=form)
                     reply = self.json(
-                        "plan", "pipeline", "profile.csv", "--schedule=schedule.csv", "-o", "plan.csv"
+                        "plan",
+                        "pipeline",
+                        "profile.csv",
+                        "--schedule=schedule.csv",
+                        "-o",
+                        "plan.csv",
                     )
                     plan, baseline = reply["plan"], reply["baseline"]
                     self.assertEqual(listed(reply), passes_of(schedule))
@@ -110,6 +115,8 @@ class Schedules(Case):
             with self.subTest(ranks=ranks, microbatches=microbatches, stages_per_rank=each):
                 write_profile(self.folder / "profile.csv", ranks * each)
                 options = (f"--microbatches={microbatches}", f"--stages-per-rank={each}")
-                reply = self.json("plan", "pipeline", "profile.csv", "--schedule=interleaved", *options)
+                reply = self.json(
+                    "plan", "pipeline", "profile.csv", "--schedule=interleaved", *options
+                )
                 schedule = build(schedules.ScheduleInterleaved1F1B, ranks, microbatches, each)
                 self.assertEqual(listed(reply), passes_of(schedule))

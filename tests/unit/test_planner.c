@@ -55,7 +55,9 @@ static struct curve rounded_plan(struct toy *job, struct goal goal, struct arena
     struct relaxation relaxation;
     struct error error;
 
-    assert_ok(relaxation_create(&job->graph, &job->profile, time_price_w, arena, &relaxation, &error), &error);
+    assert_ok(
+        relaxation_create(&job->graph, &job->profile, time_price_w, arena, &relaxation, &error),
+        &error);
     relaxation_solve(&relaxation, goal.deadline_s);
     assert_ok(round_relaxation(&relaxation, 4, core_mhz, &error), &error);
     struct cost cost = toy_run(job, core_mhz);

@@ -208,9 +208,8 @@ TEST(planning_for_100_ms_changes_saves_more_and_alone_keeps_the_pace)
     assert_between(ignored.slowdown, 0.01, 1);
 }
 
-RUN_TESTS(T(no_change_costs_more_than_it_saves),
-T(plans_beat_the_instant_plans_that_are_on_time),
-T(ragged_profiles_and_any_switch_time_give_plans_that_can_run),
+RUN_TESTS(T(no_change_costs_more_than_it_saves), T(plans_beat_the_instant_plans_that_are_on_time),
+          T(ragged_profiles_and_any_switch_time_give_plans_that_can_run),
           T(planning_for_5_ms_changes_saves_more_in_less_time),
           T(planning_for_20_ms_changes_saves_more),
           T(planning_for_100_ms_changes_saves_more_and_alone_keeps_the_pace))
