@@ -105,9 +105,7 @@ def main(binary: str) -> None:
         return
     theirs, theirs_s = run_lowtime()
     ours, ours_s = min((run_wattshed(binary) for _ in range(5)), key=lambda run: run[1])
-    print(
-        f"Measured CPU time: the curve of {STAGES} x {MICROBATCHES}, beside lowtime {version('lowtime')}"
-    )
+    print(f"Measured CPU time: a curve of {STAGES} x {MICROBATCHES}; lowtime {version('lowtime')}")
     print(f"  the whole command, best of 5 {1e3 * ours_s:9.1f} ms for {len(ours)} points")
     print(f"  lowtime's solver alone, once {1e3 * theirs_s:9.1f} ms for {len(theirs)} points")
     ratio = theirs_s / ours_s

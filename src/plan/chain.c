@@ -185,7 +185,7 @@ static int extend(const struct chain *chain, const struct link *link, const stru
         double range_s = lesser(high_s, next->due_s - own.time_s) - low_s;
 
         shelves[i] =
-            (struct shelf){bins + i * (chain->bins + 1), net_point(chain, link, own.core_mhz), own,
+            (struct shelf){&bins[(size_t)i * (chain->bins + 1)], net_point(chain, link, own.core_mhz), own,
                            low_s + own.time_s, chain->bins / greater(range_s, 1e-5)};
     }
     for (int i = 0; i < slots; i++)

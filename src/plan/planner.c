@@ -1,7 +1,7 @@
 /*
  * The solver knows nothing of slow clock changes or of noise, and both lengthen a step that has no
- * slack left. So each of its plans goes before the judge, who knows both, and the planner
- * searches for the least margin that meets the deadline there.
+ * slack left. So each of its plans goes before judge.c, which knows both, and the planner searches
+ * for the least margin that meets the deadline there.
  *
  * A margin first brings the solver's deadline forward. That ends at the baseline's time, and what
  * remains of it stretches the lower clocks' times instead, so that they take up less of the slack.

@@ -7,7 +7,7 @@ TOP_S = {"forward": 0.05, "backward": 0.1, "backward_input": 0.06, "backward_wei
 
 
 def write_profile(path, stages, *, seed=0, passes=TOP_S, transfer_s=0.0):
-    """Writes rough curves, as measured ones are. Returns (time, energy) by stage, pass and clock."""
+    """Writes rough curves, as measured ones are. Returns points by stage, pass and clock."""
     chance, points = random.Random(seed), {}
     for stage in range(stages):
         weight = chance.uniform(0.9, 1.2)

@@ -165,6 +165,35 @@ class Planning(Case):
             predicted["energy_j"] / sum(float(r[3]) for r in measured), 1, delta=0.01
         )
 
+    def test_calibrate_takes_the_schedule_that_the_runs_had(self):
+        points = write_profile(self.folder / "true.csv", 4)
+        schedule = ("--schedule", "interleaved")
+        ops = self.json(*PLAN, *schedule)["ops"]
+        op_rows = ["run,stage,instruction,microbatch,frequency,time"]
+        step_rows = ["run,rank,step_time,energy"]
+
+        def predict(profile, mhz):
+            rows = [f"{op['stage']},{op['instruction']},{op['microbatch']},{mhz}" for op in ops]
+            table = ["stage,instruction,microbatch,frequency", *rows]
+            (self.folder / "plan.csv").write_text("\n".join(table))
+            return rows, self.json(WATTSHED, "predict", profile, "plan.csv", *schedule)
+
+        for run, mhz in enumerate((1410, 1275, 1140, 1005, 870)):
+            rows, step = predict("true.csv", mhz)
+            joules = [80 * step["time_s"]] * 2
+            for op, row in zip(ops, rows):
+                seconds, energy_j = points[op["stage"], op["instruction"], mhz]
+                op_rows.append(f"{run},{row},{seconds}")
+                joules[op["rank"]] += energy_j - 80 * seconds
+            step_rows += [f"{run},{rank},{step['time_s']},{j}" for rank, j in enumerate(joules)]
+        (self.folder / "ops.csv").write_text("\n".join(op_rows))
+        (self.folder / "steps.csv").write_text("\n".join(step_rows))
+
+        self.json(WATTSHED, "calibrate", "ops.csv", "steps.csv", "-o", "fitted.csv", *schedule)
+        true, fitted = (predict(name, 1185)[1] for name in ("true.csv", "fitted.csv"))
+        self.assertAlmostEqual(fitted["time_s"] / true["time_s"], 1, delta=0.005)
+        self.assertAlmostEqual(fitted["energy_j"] / true["energy_j"], 1, delta=0.015)
+
     def test_bad_usage_and_bad_input_exit_with_2_and_say_what_to_write(self):
         self.call(*PLAN, "-o", "plan.csv")
         header, first, *rest = (self.folder / "plan.csv").read_text().splitlines()

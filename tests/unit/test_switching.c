@@ -144,7 +144,7 @@ TEST(ragged_profiles_and_any_switch_time_give_plans_that_can_run)
 
         assert_clocks_in_range(&job, &plan);
         assert_between(plan.cost.energy_j, 0, plan.held_baseline_j);
-        if (!goal.jitter.op)
+        if (goal.jitter.op == 0)
             assert_between(toy_run(&job, plan.core_mhz).time_s, 0, goal.deadline_s + 1e-9);
 
         struct budget budget = {.power_w = 0.9 * baseline.energy_j / baseline.time_s};
