@@ -30,6 +30,12 @@ struct point curve_at_clock(const struct curve *curve, int core_mhz)
         double ratio = (double)slow->core_mhz / core_mhz;
         return (struct point){slow->time_s * ratio, slow->energy_j * ratio, core_mhz};
     }
+    /* Clocks are mostly evenly spaced, and mostly one of them is asked for. */
+    const struct point *guess =
+        fast + (slow - fast) * (fast->core_mhz - core_mhz) / (fast->core_mhz - slow->core_mhz);
+    if (guess->core_mhz == core_mhz)
+        return *guess;
+
     while (slow - fast > 1) {
         const struct point *middle = fast + (slow - fast) / 2;
         if (middle->core_mhz >= core_mhz)
@@ -37,8 +43,6 @@ struct point curve_at_clock(const struct curve *curve, int core_mhz)
         else
             slow = middle;
     }
-    if (fast->core_mhz == core_mhz)
-        return *fast;
     double share =
         (1.0 / core_mhz - 1.0 / fast->core_mhz) / (1.0 / slow->core_mhz - 1.0 / fast->core_mhz);
     return (struct point){

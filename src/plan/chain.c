@@ -184,9 +184,9 @@ static int extend(const struct chain *chain, const struct link *link, const stru
         struct point own = net_point(chain, next, next->offers_mhz[i]);
         double range_s = lesser(high_s, next->due_s - own.time_s) - low_s;
 
-        shelves[i] =
-            (struct shelf){&bins[(size_t)i * (chain->bins + 1)], net_point(chain, link, own.core_mhz), own,
-                           low_s + own.time_s, chain->bins / greater(range_s, 1e-5)};
+        shelves[i] = (struct shelf){&bins[(size_t)i * (chain->bins + 1)],
+                                    net_point(chain, link, own.core_mhz), own, low_s + own.time_s,
+                                    chain->bins / greater(range_s, 1e-5)};
     }
     for (int i = 0; i < slots; i++)
         bins[i].score = INFINITY;

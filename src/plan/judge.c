@@ -36,6 +36,7 @@ static double noisy_time_s(struct judge *judge, const int *core_mhz)
 
     for (int draw = 0; draw < NOISE_DRAWS; draw++, luck += judge->pipeline->graph->count)
         total_s += timeline_run(&judge->timeline, judge->pipeline, core_mhz, luck).time_s;
+    judge->work += (long)NOISE_DRAWS * judge->pipeline->graph->count;
     return total_s / NOISE_DRAWS;
 }
 
@@ -101,6 +102,7 @@ static struct cost run_trial(struct judge *judge)
 {
     struct cost cost = timeline_run(&judge->timeline, judge->pipeline, judge->trial, NULL);
 
+    judge->work += judge->pipeline->graph->count;
     cost.energy_j += held_j(judge, cost.time_s);
     return cost;
 }

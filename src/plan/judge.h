@@ -14,6 +14,7 @@ struct judge {
     struct timeline timeline;
     struct luck *luck; /* the draws of noise, one after another; NULL without jitter */
     double noise_s;    /* what they add to the baseline's step */
+    long work;         /* the operations that have been through the timeline */
 };
 
 bool judge_create(const struct pipeline *pipeline, struct goal goal, struct arena *arena,

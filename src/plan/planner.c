@@ -22,14 +22,14 @@ enum { DOUBLINGS = 16, SPARE_POINTS = 100 };
 
 #define GOLDEN_RATIO 1.6180339887 /* the fractions of its multiples spread most evenly */
 #define STRETCH_PER_MARGIN 20     /* slack is typically a twentieth of a step */
+#define SLOW_CHANGE 0.1           /* of the time from one operation to the next */
 
 struct effort {
-    int dives;             /* in rounding */
-    int halvings;          /* of the margin */
-    double loss;           /* the share of energy above the bound from which plans are fitted */
-    int exact_ops;         /* the largest graph to search exactly, */
-    int pruned_ops;        /* to prune, */
-    int fitted_pruned_ops; /* and to prune after fitting, where there is more to gain */
+    int dives;     /* in rounding */
+    int halvings;  /* of the margin */
+    double loss;   /* the share of energy above the bound from which plans are fitted */
+    int exact_ops; /* the largest graph to search exactly */
+    long pruning_work;
 };
 
 static const struct effort thorough = {
@@ -37,8 +37,7 @@ static const struct effort thorough = {
     .halvings = 5,
     .loss = 0.005,
     .exact_ops = EXACT_OPS_MAX,
-    .pruned_ops = 256,
-    .fitted_pruned_ops = 2048,
+    .pruning_work = 1000000,
 };
 static const struct effort brisk = {.halvings = 3, .loss = 0.01};
 
@@ -138,18 +137,23 @@ static void try_exact_plan(struct planner *planner)
         judge_trial(judge);
 }
 
+static bool is_worth_fitting(const struct planner *planner)
+{
+    const struct pipeline *pipeline = planner->judge.pipeline;
+    const struct plan *best = planner->judge.best;
+    double beat_s = best->baseline.time_s / graph_longest_rank(pipeline->graph);
+
+    return pipeline->graph->ranks == 1 ||
+           (pipeline->switch_s > SLOW_CHANGE * beat_s &&
+            best->cost.energy_j > (1 + planner->effort.loss) * best->lower_bound_j);
+}
+
 static bool allow_for_switching(struct planner *planner, struct error *error)
 {
-    const struct graph *graph = planner->judge.pipeline->graph;
-    const struct effort *effort = &planner->effort;
-    const struct plan *best = planner->judge.best;
-
-    planner->fitting =
-        graph->ranks == 1 || best->cost.energy_j > (1 + effort->loss) * best->lower_bound_j;
+    planner->fitting = is_worth_fitting(planner);
     if (planner->fitting && !search_margin(planner, error))
         return false;
-    if (graph->count <= (planner->fitting ? effort->fitted_pruned_ops : effort->pruned_ops))
-        drop_changes(&planner->judge);
+    drop_changes(&planner->judge, planner->effort.pruning_work);
     return true;
 }
 

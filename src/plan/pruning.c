@@ -30,13 +30,14 @@ static bool try_merging(struct judge *judge, int first, int last, int neighbour)
     return judge_accepts(judge);
 }
 
-static bool sweep(struct judge *judge)
+static bool sweep(struct judge *judge, long work_limit)
 {
     const struct graph *graph = judge->pipeline->graph;
     const int *core_mhz = judge->best->core_mhz;
     bool merged = false;
 
-    for (int first = 0, last = 0; first < graph->count; first = ++last) {
+    for (int first = 0, last = 0; first < graph->count && judge->work < work_limit;
+         first = ++last) {
         while (!graph_is_last(graph, last) && core_mhz[last + 1] == core_mhz[first])
             last++;
         if ((graph_previous(graph, first) >= 0 && try_merging(judge, first, last, first - 1)) ||
@@ -46,8 +47,10 @@ static bool sweep(struct judge *judge)
     return merged;
 }
 
-void drop_changes(struct judge *judge)
+void drop_changes(struct judge *judge, long most_work)
 {
-    while (sweep(judge)) {
+    long work_limit = judge->work + most_work;
+
+    while (sweep(judge, work_limit)) {
     }
 }

@@ -8,6 +8,6 @@ void try_single_clocks(struct judge *judge);
 
 /*
  * Gives each stretch of one clock in the best plan a neighbour's clock, until no such merger gains.
- * Each is judged by a whole step, so the work grows as the square of the operations.
+ * Each is judged by a whole step, so a large graph spends `most_work` before that.
  */
-void drop_changes(struct judge *judge);
+void drop_changes(struct judge *judge, long most_work);
