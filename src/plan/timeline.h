@@ -10,6 +10,12 @@ struct pipeline {
     bool cyclic; /* clocks stay locked between steps: a rank's last op hands over to its first */
 };
 
+/* What all ranks together draw while they wait. */
+static inline double pipeline_idle_w(const struct pipeline *pipeline)
+{
+    return pipeline->graph->ranks * pipeline->profile->idle_w;
+}
+
 /* One step, for all ranks together. */
 struct cost {
     double time_s;
@@ -36,8 +42,18 @@ bool timeline_create(const struct graph *graph, struct arena *arena, struct time
 double handover_s(const struct pipeline *pipeline, const int *core_mhz, int op);
 
 /*
+ * The same, for an operation of `op_s` before a rise or a fall. Real changes vary in length, so a
+ * rise is aimed before the end of the slower pass and a fall after the end of the faster one:
+ * either error then costs a little energy rather than time.
+ */
+static inline double handover_within_s(const struct pipeline *pipeline, double op_s, bool rises)
+{
+    return greater(op_s - (rises ? 1.4 : 0.6) * pipeline->switch_s, 0);
+}
+
+/*
  * Runs each operation at its clock in `core_mhz`, with its `luck` unless that is NULL. A rank
- * starts the step at its top clock, or in a cyclic pipeline at its first operation's. After asking
+ * starts the step at its top clock, or in a cyclic pipeline as a step before left it. After asking
  * for another it runs at the old one until the change acts. One change is under way at a time, and
  * then the newest wish follows.
  */
@@ -46,3 +62,6 @@ struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipel
 
 /* The plan that runs everything at the top clock, or NULL without memory. */
 int *top_clocks(const struct pipeline *pipeline, struct arena *arena);
+
+/* Makes `plan_mhz` the plan that keeps as near to one clock as each operation's curve reaches. */
+void hold_one_clock(const struct pipeline *pipeline, int core_mhz, int *plan_mhz);
