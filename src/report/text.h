@@ -20,6 +20,8 @@ void text_print_outcome(FILE *out, const struct outcome *outcome);
 struct phrase phrase_of_estimate(struct estimate estimate, const char *unit);
 struct phrase phrase_of_share(struct estimate share);
 
+#define NOTABLE_LOSS_S 0.05
+
 /* The power that a plan draws, beside its budget. */
 struct phrase phrase_of_budget(const struct plan_result *result);
 

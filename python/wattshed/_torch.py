@@ -1,0 +1,120 @@
+"""Hooks for PyTorch itself, which serve every job without a pipeline.
+
+They are the global optimizer hooks, and a wrapper at the door of the autograd engine. Nothing
+touches a module, and torch.compile either traces a hook to nothing or is told to pass it by.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from typing import Any
+
+import torch
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+
+from ._compiler import autograd_is_compiled, is_traced, uncompiled
+from ._graphs import Graphs
+from ._loop import Loop
+from ._watcher import Watcher
+
+_loop = Loop()
+_graphs = Graphs(_loop)
+
+# Held through the outermost backward pass, since checkpointing runs others within it, on any
+# thread. Nobody waits for it: what happens while it is held is simply not marked.
+_marking = threading.Lock()
+
+
+@uncompiled
+def _mark_alone(*call: Any) -> None:
+    if _marking.acquire(blocking=False):
+        try:
+            _loop.guarded(*call)
+        finally:
+            _marking.release()
+
+
+@uncompiled
+def _before_optimizer(optimizer: Any, args: Any, kwargs: Any) -> None:
+    if not is_traced():
+        has_closure = callable(args[1] if len(args) > 1 else kwargs.get("closure"))
+        _mark_alone(_loop.before_optimizer, optimizer, has_closure)
+
+
+@uncompiled
+def _after_optimizer(optimizer: Any, args: Any, kwargs: Any) -> None:
+    if is_traced():
+        # The compiler repeats an assignment each time that its graph has run.
+        _loop.stepped_unseen = True
+    elif _loop.capturing:
+        _graphs.note_optimizer(optimizer)
+    else:
+        _mark_alone(_loop.after_optimizer, optimizer)
+
+
+@uncompiled
+def _end_pass() -> None:
+    _loop.guarded(_loop.end)
+
+
+@uncompiled
+def _queue_end_of_pass(gradients: Any) -> None:
+    """DDP and FSDP wait for other ranks in callbacks, which the engine runs last and in order.
+
+    One that is queued from the graph's root comes first. It runs on the caller's stream while the
+    caller waits, so it may mark from whichever thread it is on.
+    """
+    torch.autograd.Variable._execution_engine.queue_callback(_end_pass)
+
+
+def _begin_backward(args: Any, handles: list[Any]) -> None:
+    root = args
+    while isinstance(root, (list, tuple)):
+        root = root[0] if root else None
+    _loop.before_backward(root)
+    # Compiled autograd would trace the hook into its graph.
+    if _loop.ranks > 1 and _loop.current and not autograd_is_compiled():
+        node = getattr(root, "grad_fn", None)
+        if node is not None:
+            handles.append(node.register_prehook(_queue_end_of_pass))
+
+
+def _end_backward(handles: list[Any]) -> None:
+    for handle in handles:
+        handle.remove()
+    _loop.after_backward()
+
+
+def as_backward(function: Any) -> Any:
+    """Wraps a function that runs the autograd engine from the roots in its first argument."""
+
+    @uncompiled
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        # torch.autograd.grad comes this way too, as part of a loss.
+        is_pass = kwargs.get("accumulate_grad", True) and not is_traced()
+        if not (is_pass and _marking.acquire(blocking=False)):
+            return function(*args, **kwargs)
+        handles: list[Any] = []
+        try:
+            _loop.guarded(_begin_backward, args, handles)
+            return function(*args, **kwargs)
+        finally:
+            _loop.guarded(_end_backward, handles)
+            _marking.release()
+
+    return wrapper
+
+
+def install(_: Any) -> None:
+    uncompiled(Watcher.find_spec)  # compiled code may import something after a graph break
+    # Below torch.autograd.backward, which torch.compile knows by its identity.
+    engine = as_backward(torch.autograd._engine_run_backward)
+    _graphs.install()
+    torch.autograd._engine_run_backward = torch.autograd.graph._engine_run_backward = engine
+    register_optimizer_step_pre_hook(_before_optimizer)
+    register_optimizer_step_post_hook(_after_optimizer)
