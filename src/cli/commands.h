@@ -9,6 +9,7 @@
 
 extern const struct command run_command, simulate_command, plan_pipeline_command, calibrate_command,
     predict_command;
+extern const struct command compare_command;
 
 /* clang-format off */
 #define OPTION_JSON {OPTION("json", NULL, FLAG, json, "print one JSON object")}

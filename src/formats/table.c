@@ -74,7 +74,7 @@ static char choose_decimal_mark(const struct reader *reader)
 
     for (int row = 0; row < reader->table->rows; row++)
         for (int i = 0; i < reader->table->columns; i++) {
-            const char *cell = *cell_at(reader, row, i);
+            const char *cell = reader->columns[i].text ? "" : *cell_at(reader, row, i);
             char mark = quantity_decimal_mark(cell);
             point |= mark == '.';
             comma |= mark == ',';
@@ -102,18 +102,28 @@ static bool read_word(const char *cell, const char *const *words, double *value,
     return refuse(error, "\"%.60s\" is not known (write %s)", cell, choices);
 }
 
+static int minus_length(const char *cell)
+{
+    return *cell == '-' ? 1 : text_starts_with(cell, "\u2212") ? 3 : 0;
+}
+
 static bool read_cell(const char *cell, const struct column *column, struct notation notation,
                       double *value, struct error *error)
 {
+    int sign = column->any_sign ? minus_length(cell) : 0;
+
     *value = NAN;
     if (!*cell && column->optional)
         return true;
+    if (column->text)
+        return *cell || refuse(error, "is missing");
     if (column->words)
         return read_word(cell, column->words, value, error);
     if (!*cell)
         return refuse(error, "is missing (write %s)", dimension_example(column->dimension));
-    if (!quantity_read(cell, column->dimension, notation, value, error))
+    if (!quantity_read(cell + sign, column->dimension, notation, value, error))
         return false;
+    *value = sign ? -*value : *value;
     return *value > 0 || !column->positive ||
            refuse(error, "\"%.60s\" must be above zero (write %s)", cell,
                   dimension_example(column->dimension));
@@ -146,21 +156,31 @@ static size_t count_lines(const char *text)
     return lines;
 }
 
+static bool has_text(const struct column *columns, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (columns[i].text)
+            return true;
+    return false;
+}
+
 bool table_read(const char *path, const struct column *columns, int count, struct arena *arena,
                 struct table *table, struct error *error)
 {
     SCRATCH(scratch);
     struct reader reader = {.columns = columns, .splitter.line = 1, .table = table};
+    struct arena *cell_arena = has_text(columns, count) ? arena : &scratch;
     struct error fault;
 
     *table = (struct table){.path = path, .columns = count};
-    if (!source_read(path, &scratch, &reader.splitter.at, error))
+    if (!source_read(path, cell_arena, &reader.splitter.at, error))
         return false;
     if (!header_find(&reader.splitter, columns, count, &reader.header, &fault))
         return refuse(error, "%s:%s", path, fault.text);
 
     size_t most_rows = count_lines(reader.splitter.at);
-    reader.cells = NEW(&scratch, const char *, most_rows *(size_t)count);
+    reader.cells = NEW(cell_arena, const char *, most_rows *(size_t)count);
+    table->texts = cell_arena == arena ? reader.cells : NULL;
     table->values = NEW(arena, double, most_rows *(size_t)count);
     table->lines = NEW(arena, int, most_rows);
     if (scratch.failed || arena->failed)

@@ -17,6 +17,8 @@ struct column {
     const char *const *words; /* if set, a cell is one of these (NULL ends them): read its index */
     bool optional;            /* the column or any of its cells may be missing: read NAN */
     bool positive;            /* zero is refused */
+    bool any_sign;            /* a minus sign is accepted */
+    bool text;                /* a cell is kept as written, for `table_text`; a missing one is "" */
 };
 
 struct table {
@@ -24,6 +26,7 @@ struct table {
     int columns;
     int rows; /* at least one */
     double *values;
+    const char **texts; /* laid out like `values`; NULL if no column is text */
     int *lines;
 };
 
@@ -38,6 +41,12 @@ static inline double table_value(const struct table *table, int row, int column)
 static inline int table_int(const struct table *table, int row, int column)
 {
     return (int)table_value(table, row, column);
+}
+
+/* It may hold control codes and bytes that are not UTF-8. */
+static inline const char *table_text(const struct table *table, int row, int column)
+{
+    return table->texts[(size_t)row * (size_t)table->columns + (size_t)column];
 }
 
 /* `return table_refuse(...)` blames a row, by file and line. */

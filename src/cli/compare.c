@@ -1,0 +1,75 @@
+#include "base/file.h"
+#include "cli/commands.h"
+#include "formats/candidate_files.h"
+#include "report/comparison.h"
+
+struct settings {
+    struct demands demands;
+    struct tariff tariff;
+    const char *html;
+    bool json;
+};
+
+static const struct option options[] = {
+    {OPTION("min-throughput", "N", QUANTITY, demands.tokens_per_s,
+            "tokens a second that the recommended run must reach"),
+     .dimension = NUMBER},
+    {OPTION("max-quality-loss", "P%", QUANTITY, demands.quality_loss,
+            "how far its loss or score may fall behind the best"),
+     .dimension = SHARE},
+    OPTIONS_TARIFF,
+    OPTION_JSON,
+    OPTION_HTML,
+    {0},
+};
+
+static bool check_html_not_input(const char *html, const char *input, struct error *error)
+{
+    struct path summary;
+
+    return check_not_same(html, input, error) &&
+           path_join(&summary, input, "summary.json", error) &&
+           check_not_same(html, summary.text, error);
+}
+
+static bool compare_and_report(const struct settings *settings, char **operands,
+                               struct error *error)
+{
+    SCRATCH(arena);
+    struct warnings warnings = {0};
+    struct candidates runs = {0};
+    struct comparison comparison;
+
+    for (char **path = operands; *path; path++)
+        if (!candidates_read(*path, &arena, &runs, &warnings, error) ||
+            !check_html_not_input(settings->html, *path, error))
+            return false;
+    if (!comparison_make(&runs, settings->demands, settings->tariff, &arena, &comparison, &warnings,
+                         error))
+        return false;
+    if (settings->html && !html_write_comparison(settings->html, &comparison, &warnings, error))
+        return false;
+
+    print_warnings(&warnings);
+    if (settings->json)
+        return print_json(json_of_comparison(&comparison), &warnings, error);
+    text_print_comparison(stdout, &comparison);
+    return true;
+}
+
+static int run(const void *settings, char **operands)
+{
+    struct error error;
+
+    return compare_and_report(settings, operands, &error) ? EXIT_DONE : complain(&error);
+}
+
+const struct command compare_command = {
+    .name = "compare",
+    .operands = "RUN...",
+    .summary = "Compare tokens per joule across run folders or the rows of tables",
+    .options = options,
+    .operand_count = ONE_OR_MORE,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};
