@@ -8,12 +8,16 @@ static bool is_plausible(double value)
     return value >= 1e-6 && value <= 1e15;
 }
 
+/* Every kind of white space becomes a blank. */
 static char *printable_copy(const char *text, struct arena *arena)
 {
-    char *copy = CLONE(arena, text, strlen(text) + 1);
+    char *copy = NEW(arena, char, strlen(text) + 1);
 
-    if (copy)
-        text_make_printable(copy);
+    if (!copy)
+        return NULL;
+    for (char *end = copy; *text; text += max_int(text_space_length(text), 1))
+        *end++ = (char)(text_space_length(text) ? ' ' : *text);
+    text_make_printable(copy);
     return copy;
 }
 

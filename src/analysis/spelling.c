@@ -36,9 +36,7 @@ static const char *key_of(const char *text, struct arena *arena)
     if (!key)
         return "";
     while (*text) {
-        size_t gap = 0;
-        while (text[gap] && (text_space_length(text + gap) || strchr(SEPARATORS, text[gap])))
-            gap += (size_t)max_int(text_space_length(text + gap), 1);
+        size_t gap = strspn(text, SEPARATORS);
         if (!gap)
             *end++ = (char)tolower((unsigned char)*text++);
         else if (end > key && is_digit(end[-1]) && is_digit(text[gap]))

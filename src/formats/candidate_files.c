@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "formats/header.h"
 #include "formats/source.h"
 #include "formats/table.h"
 
@@ -46,6 +47,35 @@ static const struct column columns[] = {
     {.name = "basis", .words = bases, .optional = true},
 };
 
+/* A spreadsheet's last row, which would pass for the best run of all. */
+static bool is_summing_up(const char *name)
+{
+    static const char *const names[] = {"total", "totals", "grand total", "sum", "average", "mean"};
+
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (names_match(name, names[i]))
+            return true;
+    return false;
+}
+
+/* A table without a basis is measured, but a gap among simulated rows must not pass for that. */
+static bool check_rows(const struct table *table, struct error *error)
+{
+    bool any_basis = false;
+
+    for (int row = 0; row < table->rows; row++)
+        any_basis |= !isnan(table_value(table, row, RUN_BASIS));
+    for (int row = 0; row < table->rows; row++) {
+        const char *name = table_text(table, row, RUN_NAME);
+        if (is_summing_up(name))
+            return table_refuse(table, row, error, "\"%.60s\" is not a run (remove the row)", name);
+        if (any_basis && isnan(table_value(table, row, RUN_BASIS)))
+            return table_refuse(table, row, error,
+                                "basis is missing (write measured or simulated)");
+    }
+    return true;
+}
+
 static bool read_table(const char *path, struct arena *arena, struct candidates *runs,
                        struct error *error)
 {
@@ -53,7 +83,8 @@ static bool read_table(const char *path, struct arena *arena, struct candidates 
     struct table table;
     char source[PATH_MAX + 16];
 
-    if (!table_read(path, columns, COUNT_OF(columns), &scratch, &table, error))
+    if (!table_read(path, columns, COUNT_OF(columns), &scratch, &table, error) ||
+        !check_rows(&table, error))
         return false;
     if (table.rows > RUNS_MAX - runs->count)
         return refuse(error, "%s: there are over %d runs", path, RUNS_MAX);

@@ -194,7 +194,7 @@ void chart_contrasts(FILE *out, const struct contrast *const *contrasts, int cou
     struct frame frame = {
         {NAN, NAN, CHART_LEFT, CHART_RIGHT, "Batch size", true},
         {absolute ? NAN : 0, absolute ? NAN : 0, BOTTOM, CHART_TOP,
-         absolute ? "Energy (J/token)" : "Change in energy a token (%)", absolute},
+         absolute ? "Energy (J/token)" : "Change in energy per token (%)", absolute},
     };
 
     for (int i = 0; i < count; i++)

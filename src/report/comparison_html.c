@@ -13,7 +13,8 @@ enum { ROWS_MAX = 200, MODELS_MAX = 30, CONTRASTS_MAX = 40 };
 static const char style[] =
     "<style>.runs{overflow-x:auto;font-size:13px}.runs td{white-space:nowrap}"
     ".runs th{overflow-wrap:normal;vertical-align:bottom}.runs th,.runs td{padding:.3rem .4rem}"
-    "th.name{text-align:left}.findings i{display:inline-block;width:12px;height:12px;"
+    "th.name{text-align:left}.findings{font-size:13px}"
+    ".findings i{display:inline-block;width:12px;height:12px;"
     "border-radius:3px;background:currentColor}</style>\n";
 
 static void print_tiles(FILE *out, const struct comparison *comparison)
@@ -23,14 +24,13 @@ static void print_tiles(FILE *out, const struct comparison *comparison)
     double energy_j = million_tokens_j(run);
 
     fputs("<div class='tiles'>\n", out);
-    page_tile(out, "Energy for a million tokens", phrase_of(energy_j / 3600, "Wh").text, basis);
-    page_tile(out, "Tokens a second from a megawatt",
-              phrase_of(megawatt_tokens_per_s(run), "").text, basis);
+    page_tile(out, "Energy per 1M tokens", phrase_of(energy_j / 3600, "Wh").text, basis);
+    page_tile(out, "Tokens/s per megawatt", phrase_of(megawatt_tokens_per_s(run), "").text, basis);
     if (!isnan(comparison->tariff.price))
-        page_tile(out, "Cost of a million tokens",
+        page_tile(out, "Cost per 1M tokens",
                   phrase_of_number(tariff_cost(comparison->tariff, energy_j)).text, basis);
     if (!isnan(comparison->tariff.carbon_g))
-        page_tile(out, "CO2 for a million tokens",
+        page_tile(out, "CO2 per 1M tokens",
                   phrase_of(tariff_carbon_g(comparison->tariff, energy_j), "g").text, basis);
     fputs("</div>\n", out);
 }

@@ -121,7 +121,7 @@ struct sentence say_factor(const struct comparison *comparison, enum trait_name 
         }
     if (!first)
         return (struct sentence){"No two runs differ in this alone."};
-    TEXT_APPEND(said.text, "%s takes less energy a token in %d of %d pair%s, and more in %d%s.",
+    TEXT_APPEND(said.text, "%s takes less energy per token in %d of %d pair%s, and more in %d%s.",
                 uniform ? label_of(first->to, PRECISION).text : changes[factor], cheaper, count,
                 count == 1 ? "" : "s", dearer, simulated ? " (with simulated runs)" : "");
     return said;

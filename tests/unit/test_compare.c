@@ -1,0 +1,237 @@
+#include "support/support.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "analysis/comparison.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "formats/candidate_files.h"
+
+static const struct demands no_demands = {NAN, NAN};
+
+struct trial {
+    struct arena arena;
+    struct candidates runs;
+    struct comparison result;
+    struct warnings warnings;
+};
+
+static void trial_free(struct trial *trial)
+{
+    arena_free(&trial->arena);
+}
+
+#define TRIAL(name) struct trial name __attribute__((cleanup(trial_free))) = {0}
+
+static void compare(struct trial *trial, struct demands demands)
+{
+    struct error error;
+
+    require(comparison_make(&trial->runs, demands, (struct tariff){NAN, NAN}, &trial->arena,
+                            &trial->result, &trial->warnings, &error));
+}
+
+static void compare_table(struct trial *trial, const char *text, struct demands demands)
+{
+    struct error error;
+
+    assert_ok(candidates_read(scratch_text("runs.csv", text).text, &trial->arena, &trial->runs,
+                              &trial->warnings, &error),
+              &error);
+    compare(trial, demands);
+}
+
+/* The pairs of one factor as "from>to", by row. */
+static void assert_pairs(const struct trial *trial, enum trait_name factor, const char *expected)
+{
+    const struct pairing *pairing = &trial->result.pairing;
+    char found[200] = "";
+
+    for (const struct pair *at = pairing->pairs; at < pairing->pairs + pairing->pair_count; at++)
+        if (at->factor == factor)
+            TEXT_APPEND(found, "%s%td>%td", *found ? " " : "", at->from - trial->runs.items,
+                        at->to - trial->runs.items);
+    assert_string_equal(found, expected);
+}
+
+static int pick(struct random *random, int count)
+{
+    return (int)(random_bits(random) % (uint64_t)count);
+}
+
+/* Few distinct values, so that ties and repeats are common. */
+static void add_random_runs(struct trial *trial, struct random *random)
+{
+    static const char *const names[] = {"a", "b"}, *const precisions[] = {"bf16", "fp8", "fp4"};
+    struct error error;
+
+    for (int left = 1 + pick(random, 60); left > 0; left--) {
+        struct description run = {"", .architecture = "", .gpu = "", .score = NAN};
+        run.name = names[pick(random, 2)];
+        run.precision = precisions[pick(random, 3)];
+        run.gpus = 1 + pick(random, 2);
+        run.batch = 8 << pick(random, 4);
+        run.tokens_per_s = 100 * (1 + pick(random, 8));
+        run.power_w = 100 * (1 + pick(random, 8));
+        run.loss = 2 + 0.1 * pick(random, 4);
+        require(candidates_add(&trial->runs, &run, &trial->arena, &error));
+    }
+}
+
+static bool is_beaten(const struct candidates *runs, const struct candidate *run)
+{
+    for (const struct candidate *other = runs->items; other < runs->items + runs->count; other++) {
+        double speed = other->tokens_per_s - run->tokens_per_s;
+        double thrift = other->tokens_per_s * run->power_w - run->tokens_per_s * other->power_w;
+        if (speed >= 0 && thrift >= 0 && speed + thrift > 0)
+            return true;
+    }
+    return false;
+}
+
+TEST(the_pareto_set_and_the_recommendation_agree_with_brute_force)
+{
+    for (int seed = 0; seed < 500; seed++) {
+        TRIAL(trial);
+        struct random random = random_stream((uint64_t)seed, 0);
+        struct demands demands = {100 * pick(&random, 10), 0.07};
+        double best_loss = INFINITY, least_j = INFINITY;
+
+        set_case("seed %d", seed);
+        add_random_runs(&trial, &random);
+        compare(&trial, demands);
+        for (int i = 0; i < trial.runs.count; i++)
+            best_loss = fmin(best_loss, trial.runs.items[i].loss);
+        for (int i = 0; i < trial.runs.count; i++) {
+            const struct candidate *run = &trial.runs.items[i];
+            assert_int_equal(trial.result.standings[i].pareto, !is_beaten(&trial.runs, run));
+            if (run->tokens_per_s >= demands.tokens_per_s && run->loss <= 1.07 * best_loss)
+                least_j = fmin(least_j, run->power_w / run->tokens_per_s);
+        }
+        const struct standing *chosen = trial.result.recommended;
+        assert_true(least_j == (chosen ? candidate_token_j(chosen->run) : INFINITY));
+    }
+}
+
+TEST(a_pair_differs_in_its_factor_and_in_nothing_else)
+{
+    int pairs = 0;
+
+    for (int seed = 0; seed < 200; seed++) {
+        TRIAL(trial);
+        struct random random = random_stream((uint64_t)seed, 1);
+
+        set_case("seed %d", seed);
+        add_random_runs(&trial, &random);
+        compare(&trial, no_demands);
+        for (int i = 0; i < trial.result.pairing.pair_count; i++, pairs++) {
+            const struct pair *pair = &trial.result.pairing.pairs[i];
+            for (enum trait_name trait = 0; trait < TRAITS; trait++)
+                assert_int_equal(trait == pair->factor,
+                                 strcmp(candidate_label(pair->from, trait),
+                                        candidate_label(pair->to, trait)) != 0);
+        }
+    }
+    assert_true(pairs > 1000);
+}
+
+TEST(precisions_are_known_under_their_usual_spellings)
+{
+    static const char *const cases[][3] = {
+        {"m", "bfloat16", "BF16"},   {"m", "torch.bfloat16", "BF16"},
+        {"m", "bf16-mixed", "BF16"}, {"m", "Float8_E4M3FN", "FP8"},
+        {"m", "FP 8", "FP8"},        {"m", "NVFP4", "FP4"},
+        {"m", "half", "FP16"},       {"m", "fp8 rowwise", "fp8 rowwise"},
+        {"m (FP8)", "", "FP8"},      {"m single", "", ""},
+        {"m FP8", "bf16", "BF16"},
+    };
+
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        TRIAL(trial);
+        char table[100];
+
+        text_format(table, sizeof table, "name,dtype,tok/s,power\n%s,%s,1,1\n", cases[i][0],
+                    cases[i][1]);
+        compare_table(&trial, table, no_demands);
+        assert_string_equal(candidate_label(trial.runs.items, PRECISION), cases[i][2]);
+    }
+}
+
+TEST(spelling_does_not_part_a_pair_but_any_real_difference_does)
+{
+    TRIAL(trial);
+
+    compare_table(&trial,
+                  "name,precision,gpu,gpus,batch,tokens_per_s,power_w,basis\n"
+                  "Qwen 3\u00a08B,bfloat16,H100,2,8,100,400,measured\n"
+                  "qwen3-8b-FP8,,NVIDIA h100,2,8,200,600,measured\n"
+                  "Qwen 38B,fp4,H100,2,8,100,400,measured\n"
+                  "Qwen 3 8B,fp4,H100 PCIe,2,8,100,400,measured\n"
+                  "Qwen 3 8B,fp4,H100,1,8,100,400,measured\n"
+                  "Qwen 3 8B,fp4,H100,2,16,100,400,measured\n"
+                  "Qwen 3 8B,fp4,H100,2,8,100,400,simulated\n"
+                  "Qwen 3 8B,,H100,2,8,100,400,measured\n",
+                  no_demands);
+    assert_pairs(&trial, PRECISION, "0>1");
+    assert_pairs(&trial, BATCH, "");
+    assert_near(trial.result.pairing.pairs->energy_change, -0.25, 1e-12);
+    assert_near(trial.result.pairing.pairs->throughput_change, 1, 1e-12);
+}
+
+TEST(a_mixture_of_experts_meets_the_dense_model_nearest_in_size)
+{
+    TRIAL(trial);
+
+    compare_table(&trial,
+                  "name,architecture,batch,tokens_per_s,power_w\n"
+                  "d 24B,dense,1,1,1\nd 32B,Dense Transformer,1,1,1\nd 70B,dense,1,1,1\n"
+                  "e 30B A3B,MoE,1,1,1\ne 8x7B,mixture of experts,1,1,1\ne 235B,moe,1,1,1\n"
+                  "plain,dense,2,1,1\nsparse,moe,2,1,1\n"
+                  "plain,dense,3,1,1\nother,dense,3,1,1\nsparse,moe,3,1,1\n",
+                  no_demands);
+    assert_pairs(&trial, ARCHITECTURE, "6>7 1>3 2>4");
+}
+
+TEST(repeats_are_paired_by_their_mean_aloud)
+{
+    TRIAL(trial);
+
+    compare_table(&trial,
+                  "name,batch,tokens_per_s,power_w\nm,8,90,100\nm,16,400,100\nm,8,110,300\n",
+                  no_demands);
+    assert_pairs(&trial, BATCH, "0>1");
+    assert_near(trial.result.pairing.pairs->energy_change, 0.25 / 2 - 1, 1e-12);
+    assert_near(trial.result.pairing.pairs->throughput_change, 3, 1e-12);
+    assert_contains(trial.warnings.text[0], "repeat");
+}
+
+TEST(a_score_may_be_negative_and_a_run_without_one_does_not_qualify)
+{
+    TRIAL(trial);
+
+    compare_table(&trial,
+                  "name,tokens_per_s,power_w,score\na,1,9,-2\nb,1,8,-2.2\nc,1,7,-2.3\nd,1,6,\n",
+                  (struct demands){NAN, 0.1});
+    require(trial.result.recommended);
+    assert_string_equal(trial.result.recommended->run->name, "b");
+    assert_near(trial.result.standings[2].quality_loss, 0.15, 1e-12);
+    assert_contains(trial.warnings.text[0], "without a score");
+}
+
+TEST(numbers_in_names_do_not_settle_the_decimal_mark)
+{
+    TRIAL(trial);
+
+    compare_table(&trial, "name;tokens_per_s;power_w\n1.5B;1.200;300,5\n", no_demands);
+    assert_near(trial.runs.items->tokens_per_s, 1200, 0);
+}
+
+RUN_TESTS(T(the_pareto_set_and_the_recommendation_agree_with_brute_force),
+          T(a_pair_differs_in_its_factor_and_in_nothing_else),
+          T(precisions_are_known_under_their_usual_spellings),
+          T(spelling_does_not_part_a_pair_but_any_real_difference_does),
+          T(a_mixture_of_experts_meets_the_dense_model_nearest_in_size),
+          T(repeats_are_paired_by_their_mean_aloud),
+          T(a_score_may_be_negative_and_a_run_without_one_does_not_qualify),
+          T(numbers_in_names_do_not_settle_the_decimal_mark))
