@@ -34,8 +34,7 @@ enum field {
     FIELD_ARCHITECTURE,
     FIELD_PRECISION,
     FIELD_GPUS,
-    NAME_FIELDS,
-    FIELD_BATCH = NAME_FIELDS,
+    FIELD_BATCH,
     FIELD_THROUGHPUT,
     FIELD_POWER,
     FIELD_EFFICIENCY,
@@ -46,6 +45,7 @@ enum field {
     FIELD_BASIS,
     FIELDS,
 };
+#define NAME_FIELDS FIELD_BATCH
 
 /* NULL for a column that this comparison does without. */
 const char *field_heading(const struct comparison *comparison, enum field field);
