@@ -1,0 +1,24 @@
+/* Every point of a profile that is read must be usable, and in order of clock. */
+#include "fuzz/fuzz.h"
+
+#include "formats/profile_file.h"
+
+static void check_curve(const struct curve *curve)
+{
+    for (const struct point *at = curve->points; at && at < curve->points + curve->count; at++)
+        fuzz_require(at->time_s > 0 && at->energy_j > 0 && at->core_mhz > 0 &&
+                     (at == curve->points || at->core_mhz < at[-1].core_mhz));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    SCRATCH(arena);
+    struct profile profile;
+    struct error error;
+
+    if (profile_read(fuzz_file(data, size), &arena, &profile, &error))
+        for (int stage = 0; stage < profile.stages; stage++)
+            for (int pass = 0; pass < PASS_COUNT; pass++)
+                check_curve(&profile.curves[stage][pass]);
+    return 0;
+}

@@ -1,0 +1,25 @@
+/* A run folder's summary.json, as `compare` reads it. */
+#include "fuzz/fuzz.h"
+
+#include <math.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "formats/candidate_files.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    SCRATCH(arena);
+    struct warnings warnings = {0};
+    struct candidates runs = {0};
+    struct path folder, summary;
+    struct error error;
+
+    fuzz_require(folder_make_temporary(&folder, &error) &&
+                 path_join(&summary, folder.text, "summary.json", &error) &&
+                 symlink(fuzz_file(data, size), summary.text) == 0);
+    if (candidates_read(folder.text, &arena, &runs, &warnings, &error))
+        fuzz_require(runs.count == 1 && isnormal(candidate_token_j(runs.items)));
+    folder_remove(folder.text);
+    return 0;
+}

@@ -1,0 +1,28 @@
+/* Whatever table of runs is read must compare, and report in every form. */
+#include "fuzz/fuzz.h"
+
+#include "formats/candidate_files.h"
+#include "report/comparison.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    SCRATCH(arena);
+    struct warnings warnings = {0};
+    struct candidates runs = {0};
+    struct comparison comparison;
+    struct error error;
+
+    if (!candidates_read(fuzz_file(data, size), &arena, &runs, &warnings, &error))
+        return 0;
+    fuzz_require(comparison_make(&runs, (struct demands){1000, 0.01}, (struct tariff){0.1, 400},
+                                 &arena, &comparison, &warnings, &error));
+
+    json_t *result = json_of_comparison(&comparison);
+    FILE *nowhere = fopen("/dev/null", "w");
+    fuzz_require(result && nowhere);
+    json_decref(result);
+    text_print_comparison(nowhere, &comparison);
+    fclose(nowhere);
+    fuzz_require(html_write_comparison("/dev/null", &comparison, &warnings, &error));
+    return 0;
+}
