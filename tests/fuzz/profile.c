@@ -1,7 +1,6 @@
 /* Every point of a profile that is read must be usable, and in order of clock. */
-#include "fuzz/fuzz.h"
-
 #include "formats/profile_file.h"
+#include "fuzz/fuzz.h"
 
 static void check_curve(const struct curve *curve)
 {
@@ -10,15 +9,14 @@ static void check_curve(const struct curve *curve)
                      (at == curve->points || at->core_mhz < at[-1].core_mhz));
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+void fuzz_file(const char *path)
 {
     SCRATCH(arena);
     struct profile profile;
     struct error error;
 
-    if (profile_read(fuzz_file(data, size), &arena, &profile, &error))
+    if (profile_read(path, &arena, &profile, &error))
         for (int stage = 0; stage < profile.stages; stage++)
             for (int pass = 0; pass < PASS_COUNT; pass++)
                 check_curve(&profile.curves[stage][pass]);
-    return 0;
 }

@@ -1,13 +1,12 @@
 /* A run folder's summary.json, as `compare` reads it. */
-#include "fuzz/fuzz.h"
-
 #include <math.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "formats/candidate_files.h"
+#include "fuzz/fuzz.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+void fuzz_file(const char *path)
 {
     SCRATCH(arena);
     struct warnings warnings = {0};
@@ -17,9 +16,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     fuzz_require(folder_make_temporary(&folder, &error) &&
                  path_join(&summary, folder.text, "summary.json", &error) &&
-                 symlink(fuzz_file(data, size), summary.text) == 0);
+                 symlink(path, summary.text) == 0);
     if (candidates_read(folder.text, &arena, &runs, &warnings, &error))
         fuzz_require(runs.count == 1 && isnormal(candidate_token_j(runs.items)));
     folder_remove(folder.text);
-    return 0;
 }

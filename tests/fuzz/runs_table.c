@@ -1,10 +1,9 @@
 /* Whatever table of runs is read must compare, and report in every form. */
-#include "fuzz/fuzz.h"
-
 #include "formats/candidate_files.h"
+#include "fuzz/fuzz.h"
 #include "report/comparison.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+void fuzz_file(const char *path)
 {
     SCRATCH(arena);
     struct warnings warnings = {0};
@@ -12,8 +11,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct comparison comparison;
     struct error error;
 
-    if (!candidates_read(fuzz_file(data, size), &arena, &runs, &warnings, &error))
-        return 0;
+    if (!candidates_read(path, &arena, &runs, &warnings, &error))
+        return;
     fuzz_require(comparison_make(&runs, (struct demands){1000, 0.01}, (struct tariff){0.1, 400},
                                  &arena, &comparison, &warnings, &error));
 
@@ -24,5 +23,4 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     text_print_comparison(nowhere, &comparison);
     fclose(nowhere);
     fuzz_require(html_write_comparison("/dev/null", &comparison, &warnings, &error));
-    return 0;
 }

@@ -1,32 +1,42 @@
 /* The two tables of `calibrate`, parted by a form feed. Those that are read are calibrated. */
-#include "fuzz/fuzz.h"
-
 #include <math.h>
 #include <string.h>
 
 #include "base/file.h"
+#include "formats/source.h"
 #include "formats/trial_files.h"
+#include "fuzz/fuzz.h"
 
-static bool read_both(const uint8_t *data, size_t ops_size, size_t size, struct arena *arena,
-                      struct trials *trials)
+static struct path write_table(const char *folder, const char *name, const char *text)
 {
-    struct path folder, ops;
+    struct path path;
     struct error error;
 
-    fuzz_require(folder_make_temporary(&folder, &error) &&
-                 path_join(&ops, folder.text, "ops.csv", &error));
-    FILE *file = fopen(ops.text, "w");
-    fuzz_require(file && fwrite(data, 1, ops_size, file) == ops_size && fclose(file) == 0);
-    bool ok = trials_read(ops.text, fuzz_file(data + ops_size + 1, size - ops_size - 1),
-                          (struct schedule_choice){0}, arena, trials, &error);
+    fuzz_require(path_join(&path, folder, name, &error));
+    FILE *file = fopen(path.text, "w");
+    fuzz_require(file && fputs(text, file) >= 0 && fclose(file) == 0);
+    return path;
+}
+
+static bool read_both(const char *path, struct arena *arena, struct trials *trials)
+{
+    struct path folder;
+    struct error error;
+    char *text;
+
+    if (!source_read(path, arena, &text, &error) || !strchr(text, '\f'))
+        return false;
+    fuzz_require(folder_make_temporary(&folder, &error));
+    struct path ops = write_table(folder.text, "ops.csv", strsep(&text, "\f"));
+    struct path steps = write_table(folder.text, "steps.csv", text ? text : "");
+    bool ok = trials_read(ops.text, steps.text, (struct schedule_choice){0}, arena, trials, &error);
     folder_remove(folder.text);
     return ok;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+void fuzz_file(const char *path)
 {
     SCRATCH(arena);
-    const uint8_t *parting = memchr(data, '\f', size);
     struct warnings warnings = {0};
     struct trials trials;
     struct clocks clocks;
@@ -34,9 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct fit fit;
     struct error error;
 
-    if (parting && read_both(data, (size_t)(parting - data), size, &arena, &trials) &&
-        trials_guess_clocks(&trials, &arena, &clocks, &error) &&
+    if (read_both(path, &arena, &trials) && trials_guess_clocks(&trials, &arena, &clocks, &error) &&
         calibrate(&trials, clocks, &arena, &profile, &fit, &warnings, &error))
         fuzz_require(isfinite(profile.idle_w) && isfinite(profile.overhead_s));
-    return 0;
 }
