@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 
 static const struct command *const commands[] = {
-    &run_command,           &analyze_command,   &simulate_command,
+    &run_command,           &analyze_command,   &compare_command, &simulate_command,
     &plan_pipeline_command, &calibrate_command, &predict_command,
 };
 

@@ -1,5 +1,10 @@
 /* A fuzz target is a file here, with seeds in the folder of its name in tests/fixtures. */
 #pragma once
 
+#include <stdlib.h>
+
 /* Reads the file as the product would, and frees all that it took. */
 void fuzz_file(const char *path);
+
+/* What must hold for any input. */
+#define fuzz_require(condition) ((condition) ? (void)0 : abort())
