@@ -20,7 +20,7 @@ static const struct unit units[] = {
     {SECONDS, " s sec secs second seconds ", 0, 1, false},
     {SECONDS, " ms msec millisecond milliseconds ", -3, 1, false},
     {SECONDS, " us \u00b5s \u03bcs usec microsecond microseconds ", -6, 1, false},
-    {SECONDS, " ns nanosecond nanoseconds ", -9, 1, false},
+    {SECONDS, " ns nsec nanosecond nanoseconds ", -9, 1, false},
     {SECONDS, " min minute minutes ", 0, 60, false},
     {SECONDS, " h hour hours ", 0, 3600, false},
     {WATTS, " W watt watts ", 0, 1, false},
