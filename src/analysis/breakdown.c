@@ -14,7 +14,8 @@ struct work {
     const struct trace *traces, *end;
     struct breakdown *breakdown;
     struct arena *arena;
-    struct names kernels; /* of the traces that are explained, as in `by_kernel` until it is sorted */
+    struct names
+        kernels; /* of the traces that are explained, as in `by_kernel` until it is sorted */
 };
 
 struct usage usage_total(const struct usage spent[static TIME_CLASSES])
@@ -90,14 +91,15 @@ static bool list_ranks(const struct work *work, struct error *error)
         if (!is_explained(work, trace))
             continue;
         if (breakdown->rank_count && trace_is_summary(trace) != breakdown->summary)
-            return refuse(error, "of %s and %s, one is a summary and one a timeline (give one kind)",
+            return refuse(error,
+                          "of %s and %s, one is a summary and one a timeline (give one kind)",
                           breakdown->ranks->trace->path, trace->path);
         breakdown->summary = trace_is_summary(trace);
         breakdown->span_s = greater(breakdown->span_s, trace->span_s);
         breakdown->busy_s += sweep_busy_s(trace);
         for (int gpu = 0; gpu < trace->gpus.count; gpu++) {
             struct rank_account *rank = &breakdown->ranks[breakdown->rank_count++];
-            *rank = (struct rank_account){trace, gpu, .meter = -1};
+            *rank = (struct rank_account){.trace = trace, .gpu = gpu};
             name_rank(rank, files == 1);
         }
     }
@@ -166,7 +168,8 @@ static bool class_by_clocks(const struct work *work, struct warnings *warnings, 
         return refuse(error, "the traces at %.0f and %.0f MHz have no computation in common",
                       breakdown->high_mhz, breakdown->low_mhz);
     if (scaling_s <= 0)
-        warn(warnings, "kernels are no slower at %.0f than at %.0f MHz (check the order of --clocks)",
+        warn(warnings,
+             "kernels are no slower at %.0f than at %.0f MHz (check the order of --clocks)",
              breakdown->low_mhz, breakdown->high_mhz);
     return true;
 }
@@ -251,7 +254,8 @@ bool breakdown_make(const struct trace *traces, int count, const struct power_so
               (!power || alignment_check(breakdown, warnings, error));
     names_free(&work.kernels);
     if (ok && breakdown->summary)
-        warn(warnings, "a summary has no timeline, so idle time is unknown and kernels that overlap "
-                       "count in full (the cuda_gpu_trace report has one)");
+        warn(warnings,
+             "a summary has no timeline, so idle time is unknown and kernels that overlap "
+             "count in full (the cuda_gpu_trace report has one)");
     return ok;
 }

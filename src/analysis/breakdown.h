@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/alignment.h"
+#include "analysis/gauge.h"
 #include "analysis/kernel_class.h"
 #include "analysis/trace.h"
 #include "base/arena.h"
@@ -28,7 +29,8 @@ struct rank_account {
     double waited_s; /* in communication, for later ranks */
     double caused_s; /* what other ranks waited for this one, added up */
 
-    int meter; /* its GPU in the power log, or -1 */
+    const struct track *track; /* its GPU in the power log, or NULL */
+    const char *track_name;
     struct metered metered;
 };
 
@@ -57,7 +59,7 @@ struct breakdown {
     const struct rank_account *straggler; /* the rank that others wait for, or NULL */
     struct slice *slices;
 
-    struct alignment alignment; /* its `recording` is NULL without a power log */
+    struct alignment alignment;
     struct metered metered;
 };
 

@@ -20,9 +20,9 @@ static const struct rule {
      {"gemv", "splitKreduce", "ToNhwc", "ToNchw", "depthwise", "flash_bwd_dot", "flash_bwd_convert",
       "splitkv_combine"}},
     {COMPUTE,
-     {"gemm", "matmul", "cutlass", "xmma", "nvjet", "Cijk_", "triton_tem_", "marlin", "convol",
-      "conv2d", "conv3d", "fprop", "dgrad", "wgrad", "winograd", "scudnn", "flash_fwd", "flash_bwd",
-      "fmha", "sdpa", "attn", "attention", "fused_moe"}},
+     {"gemm",      "matmul",    "cutlass", "xmma",  "nvjet", "Cijk_",     "triton_tem_", "marlin",
+      "convol",    "conv2d",    "conv3d",  "fprop", "dgrad", "wgrad",     "winograd",    "scudnn",
+      "flash_fwd", "flash_bwd", "fmha",    "sdpa",  "attn",  "attention", "fused_moe"}},
 };
 
 /* Nearly all other kernels do a few operations on each element that they read. */

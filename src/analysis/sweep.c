@@ -17,7 +17,7 @@ struct sweep {
     struct breakdown *breakdown;
     struct rank_account *rank;
     struct kernel_account *const *accounts;
-    struct meter meter;
+    struct gauge gauge;
 
     double now_s;
     int slice;
@@ -28,7 +28,7 @@ struct sweep {
 static void spend(struct sweep *sweep, enum time_class class, double until_s)
 {
     struct slice *slice = &sweep->breakdown->slices[sweep->slice];
-    struct metered metered = meter_read(&sweep->meter, sweep->now_s, until_s);
+    struct metered metered = gauge_read(&sweep->gauge, sweep->now_s, until_s);
     double time_s = until_s - sweep->now_s, parts = greater((double)sweep->running[class], 1);
 
     sweep->rank->spent[class].time_s += time_s;
@@ -47,7 +47,7 @@ static void advance(struct sweep *sweep, double until_s)
     enum time_class class = COMPUTE;
 
     while (class < IDLE && !sweep->running[class])
-        class ++;
+        class++;
     for (; sweep->slice + 1 < SLICES && (sweep->slice + 1) * width_s < until_s; sweep->slice++)
         spend(sweep, class, (sweep->slice + 1) * width_s);
     spend(sweep, class, until_s);
@@ -81,8 +81,9 @@ bool sweep_rank(struct breakdown *breakdown, struct rank_account *rank,
     SCRATCH(scratch);
     const struct trace *trace = rank->trace;
     const struct activity *first = trace->activities, *end = first + trace->count;
-    struct sweep sweep = {breakdown, rank, accounts,
-                          .meter = meter_open(&breakdown->alignment, rank->meter, trace)};
+    struct sweep sweep = {
+        breakdown, rank, accounts,
+        .gauge = gauge_open(rank->track, trace->origin_s + breakdown->alignment.shift_s)};
     struct ending *endings = NEW(&scratch, struct ending, trace->count);
     long count = 0, ended = 0;
 

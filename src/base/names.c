@@ -56,6 +56,11 @@ int names_add(struct names *names, const char *name)
     return *slot - 1;
 }
 
+int names_find(const struct names *names, const char *name)
+{
+    return names->count ? *find_slot(names, name) - 1 : -1;
+}
+
 void names_free(struct names *names)
 {
     for (int i = 0; i < names->count; i++)

@@ -14,4 +14,7 @@ struct names {
 /* Returns a name's place in the list, adding it if it is new; or -1 without memory. */
 int names_add(struct names *names, const char *name);
 
+/* The place of a name as another list holds it, or -1. */
+int names_find(const struct names *names, const char *name);
+
 void names_free(struct names *names);

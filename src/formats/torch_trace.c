@@ -23,8 +23,9 @@ bool torch_trace_recognise(const struct stream *stream)
 
     if (*text == '[')
         return strstr(text, "\"ph\"") && strstr(text, "\"pid\"");
-    return *text == '{' && (strstr(text, "\"traceEvents\"") || strstr(text, "\"distributedInfo\"") ||
-                            strstr(text, "\"deviceProperties\""));
+    return *text == '{' &&
+           (strstr(text, "\"traceEvents\"") || strstr(text, "\"distributedInfo\"") ||
+            strstr(text, "\"deviceProperties\""));
 }
 
 enum category { ON_HOST, GPU_KERNEL, GPU_COPY };
