@@ -1,6 +1,7 @@
 #include "analysis/gauge.h"
 
 #include <math.h>
+#include <stddef.h>
 
 struct gauge gauge_open(const struct track *track, double origin_s)
 {
