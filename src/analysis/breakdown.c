@@ -18,12 +18,12 @@ struct work {
         kernels; /* of the traces that are explained, as in `by_kernel` until it is sorted */
 };
 
-struct usage usage_total(const struct usage spent[static TIME_CLASSES])
+struct outlay outlay_total(const struct outlay spent[static TIME_CLASSES])
 {
-    struct usage total = {0};
+    struct outlay total = {0};
 
     for (int i = 0; i < TIME_CLASSES; i++)
-        total = (struct usage){total.time_s + spent[i].time_s, total.energy_j + spent[i].energy_j};
+        total = (struct outlay){total.time_s + spent[i].time_s, total.energy_j + spent[i].energy_j};
     return total;
 }
 

@@ -7,7 +7,7 @@
 #include "analysis/trace.h"
 #include "base/arena.h"
 
-struct usage {
+struct outlay {
     double time_s, energy_j;
 };
 
@@ -16,7 +16,7 @@ struct kernel_account {
     enum time_class class;
     double sensitivity;        /* to the core clock; NAN where the class comes from the name */
     struct kernel_total total; /* whatever ran beside it */
-    struct usage own;          /* its part of its class's usage */
+    struct outlay own;         /* its part of its class's outlay */
 };
 
 /* One GPU of one trace. */
@@ -25,7 +25,7 @@ struct rank_account {
     int gpu;       /* in the trace's list */
     char name[96]; /* "rank 3", or else from the file's name */
     double kernels;
-    struct usage spent[TIME_CLASSES];
+    struct outlay spent[TIME_CLASSES];
     double waited_s; /* in communication, for later ranks */
     double caused_s; /* what other ranks waited for this one, added up */
 
@@ -48,7 +48,7 @@ struct breakdown {
     double kernels;
     double busy_s; /* with any of a file's kernels running, added up over the files */
     double span_s; /* of the longest trace */
-    struct usage spent[TIME_CLASSES];
+    struct outlay spent[TIME_CLASSES];
 
     double high_mhz, low_mhz; /* NAN unless there are traces at two clocks */
     double guessed_s;         /* of compute and memory time, classed only by name */
@@ -71,4 +71,4 @@ bool breakdown_make(const struct trace *traces, int count, const struct power_so
                     struct arena *arena, struct breakdown *breakdown, struct warnings *warnings,
                     struct error *error);
 
-struct usage usage_total(const struct usage spent[static TIME_CLASSES]);
+struct outlay outlay_total(const struct outlay spent[static TIME_CLASSES]);

@@ -1,8 +1,8 @@
 /*
  * The sweep visits every start and end in order of time. Each stretch between two of them goes to
  * the first class with anything running, in equal parts to that class's kernels. A running sum for
- * each class holds what one such part has come to so far, so a kernel's own usage is the sum at its
- * end less the sum at its start, however many others come and go meanwhile.
+ * each class holds what one such part has come to so far, so a kernel's own outlay is the sum at
+ * its end less the sum at its start, however many others come and go meanwhile.
  */
 #include "analysis/sweep.h"
 
@@ -22,7 +22,7 @@ struct sweep {
     double now_s;
     int slice;
     long running[TIME_CLASSES];
-    struct usage part[TIME_CLASSES];
+    struct outlay part[TIME_CLASSES];
 };
 
 static void spend(struct sweep *sweep, enum time_class class, double until_s)

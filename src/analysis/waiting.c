@@ -118,7 +118,7 @@ bool waiting_find(struct breakdown *breakdown, struct warnings *warnings, struct
     for (int i = 0; i < count; i++)
         if (ranks[i].caused_s > worst->caused_s)
             worst = &ranks[i];
-    if (worst->caused_s > WAIT_LEAST * usage_total(worst->spent).time_s * (count - 1))
+    if (worst->caused_s > WAIT_LEAST * outlay_total(worst->spent).time_s * (count - 1))
         breakdown->straggler = worst;
     return true;
 }

@@ -79,7 +79,7 @@ static void print_ranks(FILE *out, const struct breakdown *breakdown)
     const char *names[RANKS_SHOWN], *parts[TIME_CLASSES];
     double values[RANKS_SHOWN * TIME_CLASSES];
     int count = choose_ranks(breakdown, RANKS_SHOWN, ranks), classes = known_classes(breakdown);
-    struct time_unit unit = choose_unit(usage_total(breakdown->ranks->spent).time_s);
+    struct time_unit unit = choose_unit(outlay_total(breakdown->ranks->spent).time_s);
 
     memcpy(parts, time_class_names, sizeof parts);
     if (breakdown->summary)

@@ -6,7 +6,7 @@
 
 static const char *const class_keys[] = {"compute", "memory", "communication", "copies", "idle"};
 
-static json_t *json_of_split(const struct breakdown *breakdown, const struct usage *spent,
+static json_t *json_of_split(const struct breakdown *breakdown, const struct outlay *spent,
                              struct metered metered)
 {
     json_t *split = json_object();
@@ -14,10 +14,10 @@ static json_t *json_of_split(const struct breakdown *breakdown, const struct usa
     for (int i = 0; i < TIME_CLASSES; i++) {
         double time_s = i < known_classes(breakdown) ? spent[i].time_s : NAN;
         double energy_j = metered.covered_s > 0 ? spent[i].energy_j : NAN;
-        json_t *usage = json_pack("{so so}", "time_s", number_or_null(time_s), "energy_j",
-                                  number_or_null(energy_j));
+        json_t *outlay = json_pack("{so so}", "time_s", number_or_null(time_s), "energy_j",
+                                   number_or_null(energy_j));
 
-        if (json_object_set_new(split, class_keys[i], usage) < 0) {
+        if (json_object_set_new(split, class_keys[i], outlay) < 0) {
             json_decref(split);
             return NULL;
         }

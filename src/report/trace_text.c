@@ -27,15 +27,15 @@ static void print_cell(FILE *out, const char *text)
     fprintf(out, "%*s%s", max_int(room, 1), "", text);
 }
 
-static void print_usage(FILE *out, const struct breakdown *breakdown, struct usage usage)
+static void print_outlay(FILE *out, const struct breakdown *breakdown, struct outlay outlay)
 {
-    print_cell(out, phrase_of_time(usage.time_s).text);
-    print_cell(out, phrase_of_part(breakdown, usage.time_s).text);
+    print_cell(out, phrase_of_time(outlay.time_s).text);
+    print_cell(out, phrase_of_part(breakdown, outlay.time_s).text);
     if (has_energy(breakdown))
-        print_cell(out, phrase_of(usage.energy_j, "J").text);
+        print_cell(out, phrase_of(outlay.energy_j, "J").text);
 }
 
-static void print_usage_headings(FILE *out, const struct breakdown *breakdown)
+static void print_outlay_headings(FILE *out, const struct breakdown *breakdown)
 {
     fprintf(out, "%10s%10s%s", "time", "share", has_energy(breakdown) ? "    energy" : "");
 }
@@ -43,10 +43,10 @@ static void print_usage_headings(FILE *out, const struct breakdown *breakdown)
 static void print_classes(FILE *out, const struct breakdown *breakdown)
 {
     fputc('\n', out);
-    print_usage_headings(out, breakdown);
+    print_outlay_headings(out, breakdown);
     fputs("  class\n", out);
     for (int i = 0; i < known_classes(breakdown); i++) {
-        print_usage(out, breakdown, breakdown->spent[i]);
+        print_outlay(out, breakdown, breakdown->spent[i]);
         fprintf(out, "  %s\n",
                 breakdown->summary && i == COMMUNICATION ? "communication" : time_class_names[i]);
     }
@@ -79,7 +79,7 @@ static void print_kernels(FILE *out, const struct breakdown *breakdown)
     int count = min_int(breakdown->kernel_count, KERNELS_SHOWN);
 
     fputc('\n', out);
-    print_usage_headings(out, breakdown);
+    print_outlay_headings(out, breakdown);
     fprintf(out, "%10s  %-16skernel\n", "calls", "class");
     for (int i = 0; i < count; i++) {
         const struct kernel_account *kernel = &breakdown->by_kernel[i];
@@ -87,7 +87,7 @@ static void print_kernels(FILE *out, const struct breakdown *breakdown)
 
         name.text[KERNEL_WIDTH] = '\0';
         text_make_printable(name.text);
-        print_usage(out, breakdown, kernel->own);
+        print_outlay(out, breakdown, kernel->own);
         fprintf(out, "%10.0f  %-16s%s\n", kernel->total.calls, phrase_of_class(kernel).text,
                 name.text);
     }

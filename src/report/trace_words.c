@@ -20,12 +20,12 @@ const char *energy_basis(const struct breakdown *breakdown)
 
 struct phrase phrase_of_part(const struct breakdown *breakdown, double time_s)
 {
-    return phrase_of_percent(time_s / usage_total(breakdown->spent).time_s);
+    return phrase_of_percent(time_s / outlay_total(breakdown->spent).time_s);
 }
 
 static void add_split(struct passage *passage, const struct breakdown *breakdown)
 {
-    const struct usage *spent = breakdown->spent;
+    const struct outlay *spent = breakdown->spent;
     int gpus = breakdown->rank_count;
 
     TEXT_APPEND(passage->text,
@@ -54,7 +54,7 @@ static void add_waiting(struct passage *passage, const struct breakdown *breakdo
         TEXT_APPEND(passage->text,
                     " The others wait for %s: %s each on average, or %s of the time.",
                     straggler->name, phrase_of_time(each_s).text,
-                    phrase_of_percent(each_s / usage_total(straggler->spent).time_s).text);
+                    phrase_of_percent(each_s / outlay_total(straggler->spent).time_s).text);
     } else if (!isnan(breakdown->ranks->waited_s)) {
         TEXT_APPEND(passage->text, " No one rank keeps the others waiting.");
     }

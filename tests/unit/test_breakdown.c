@@ -43,7 +43,7 @@ static const enum time_class classes[KINDS] = {COMPUTE, COMPUTE,       MEMORY,
                                                MEMORY,  COMMUNICATION, COPYING};
 
 /* The sweep's plain twin, which looks at every tick. */
-static void share_out(int running[KINDS], double power_w, struct usage *spent, struct usage *own)
+static void share_out(int running[KINDS], double power_w, struct outlay *spent, struct outlay *own)
 {
     enum time_class first = IDLE;
     double parts = 0;
@@ -66,7 +66,7 @@ static void compare_with_twin(struct random *random)
     SCRATCH(arena);
     struct trace trace = trace_empty("random");
     struct recording recording = {0};
-    struct usage spent[TIME_CLASSES] = {0}, own[KINDS] = {0};
+    struct outlay spent[TIME_CLASSES] = {0}, own[KINDS] = {0};
     int running[TICKS][KINDS] = {0}, gpu;
     double power_w = 0;
 
@@ -107,7 +107,7 @@ static void compare_with_twin(struct random *random)
 TEST(the_sweep_agrees_with_counting_every_tick)
 {
     for (int seed = 1; seed <= 200; seed++) {
-        struct random random = random_seeded((uint64_t)seed);
+        struct random random = random_stream((uint64_t)seed, 0);
         set_case("seed %d", seed);
         compare_with_twin(&random);
     }

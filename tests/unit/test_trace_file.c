@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "base/arena.h"
 #include "base/text.h"
 #include "formats/json_cursor.h"
 #include "formats/trace_file.h"
