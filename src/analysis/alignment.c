@@ -62,8 +62,7 @@ static bool align_times(struct breakdown *breakdown, const struct power_source *
     bool dated = recording->dated;
 
     for (int i = 0; i < recording->gpus.count; i++)
-        for (struct walk walk = {.track = &recording->tracks[i]}; walk_next(&walk);)
-            widen(&log, walk.reading.time_s, walk.reading.time_s);
+        widen(&log, recording->tracks[i].earliest_s, recording->tracks[i].latest_s);
     for (int i = 0; i < breakdown->rank_count; i++) {
         const struct trace *trace = breakdown->ranks[i].trace;
         widen(&traced, trace->origin_s, trace->origin_s + trace->span_s);
@@ -73,8 +72,8 @@ static bool align_times(struct breakdown *breakdown, const struct power_source *
     if (!isnan(power->first_kernel_s)) {
         *alignment = (struct alignment){AS_TOLD, .shift_s = log.from_s + power->first_kernel_s -
                                                             traced.from_s};
-    } else if (dated && !isnan(power->zone_s)) {
-        *alignment = (struct alignment){BY_DATES, .shift_s = power->zone_s};
+    } else if (dated && !(recording->local && isnan(power->zone_s))) {
+        *alignment = (struct alignment){BY_DATES, .shift_s = recording->local ? power->zone_s : 0};
     } else if (dated) {
         alignment->method = BY_GUESSED_ZONE;
         if (!guess_zone(log, traced, power->local_zone_s, &alignment->shift_s, warnings, error))

@@ -8,7 +8,7 @@ struct breakdown;
 /* A zone is the seconds by which its clocks are ahead of UTC. */
 struct power_source {
     const struct recording *recording;
-    double zone_s;         /* of the log's times; NAN if neither the log nor the user says */
+    double zone_s;         /* of a log in local time; NAN unless the user says */
     double local_zone_s;   /* this machine's, when the traces were taken */
     double first_kernel_s; /* after the log's first reading; NAN unless the user says */
 };

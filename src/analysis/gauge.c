@@ -3,9 +3,12 @@
 #include <math.h>
 #include <stddef.h>
 
+#include "analysis/total.h"
+
 struct gauge gauge_open(const struct track *track, double origin_s)
 {
-    return (struct gauge){{.track = track}, origin_s, 5, -INFINITY, -INFINITY};
+    return (struct gauge){
+        {.track = track}, origin_s, track ? track_gap_s(track) : 0, -INFINITY, -INFINITY};
 }
 
 void metered_add(struct metered *sum, struct metered more)

@@ -105,6 +105,7 @@ bool recording_merge(struct recording *whole, struct recording *part, const char
         return true;
     }
     whole->dated &= part->dated;
+    whole->local |= part->local;
     whole->averaged |= part->averaged;
     for (int i = 0, gpu; i < part->gpus.count; i++) {
         text_format(name, sizeof name, "%s %s", label, part->gpus.items[i]);

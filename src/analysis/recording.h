@@ -34,7 +34,8 @@ struct recording {
     struct names gpus;
     struct track *tracks; /* one for each of those */
     struct names phases;  /* the first is "", if there are any */
-    bool dated;           /* times count from 1970, in UTC or else in the log's unnamed zone */
+    bool dated;           /* times count from 1970 */
+    bool local;           /* in the log's unnamed zone, rather than in UTC */
     bool averaged;        /* readings may be means over a second */
     bool simulated;
 };

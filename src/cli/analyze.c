@@ -1,8 +1,11 @@
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "cli/analyze_traces.h"
 #include "cli/surveying.h"
 #include "formats/log_file.h"
+#include "formats/trace_file.h"
 #include "report/survey_report.h"
 
 struct settings {
@@ -12,6 +15,7 @@ struct settings {
     struct log_options log;
     struct text_list power_columns;
     const char *time_unit, *power_unit;
+    struct trace_options traces;
     const char *html;
     bool json;
 };
@@ -28,6 +32,7 @@ static const struct option options[] = {
     {OPTION("time-unit", "UNIT", TEXT, time_unit, "of times that are bare numbers, such as ms")},
     {OPTION("power-unit", "UNIT", TEXT, power_unit,
             "of readings that are bare numbers, such as mW")},
+    OPTIONS_TRACES,
     OPTION_HTML,
     OPTION_JSON,
     {0},
@@ -36,6 +41,7 @@ static const struct option options[] = {
 /* What the operands hold. */
 struct inputs {
     struct recording recording;
+    struct trace_list traces;
     struct warnings warnings;
 };
 
@@ -64,7 +70,9 @@ static bool read_input(const char *path, const struct log_options *log, struct i
         return log_read_folder(path, &inputs->recording, &inputs->warnings, error);
 
     bool ok = stream_open(&stream, path, error) &&
-              log_read(&stream, log, &inputs->recording, &inputs->warnings, error);
+              (trace_recognise(&stream)
+                   ? trace_list_read(&inputs->traces, &stream, &inputs->warnings, error)
+                   : log_read(&stream, log, &inputs->recording, &inputs->warnings, error));
     stream_close(&stream);
     return ok;
 }
@@ -86,6 +94,23 @@ static bool report_power(const struct settings *settings, const struct survey_op
     return true;
 }
 
+static bool report_traces(const struct settings *settings, char **paths, struct inputs *inputs,
+                          struct error *error)
+{
+    struct trace_request request = {
+        .options = settings->traces,
+        .recording = inputs->recording.gpus.count ? &inputs->recording : NULL,
+        .tariff = settings->tariff,
+        .json = settings->json,
+        .html = settings->html,
+        .operands = paths,
+    };
+
+    if (!isnan(settings->budget_w))
+        return refuse(error, "--budget is for a power log alone (leave out the traces)");
+    return analyze_traces(&inputs->traces, &request, &inputs->warnings, error);
+}
+
 static bool analyze(const struct settings *settings, char **paths, struct inputs *inputs,
                     struct error *error)
 {
@@ -103,6 +128,11 @@ static bool analyze(const struct settings *settings, char **paths, struct inputs
         if (!read_input(*path, &log, inputs, error))
             return false;
     }
+    if (inputs->traces.count)
+        return report_traces(settings, paths, inputs, error);
+    if (settings->traces.clocks || settings->traces.log_zone ||
+        !isnan(settings->traces.first_kernel_s))
+        return refuse(error, "--clocks, --log-zone and --first-kernel need a profiler trace");
     return report_power(settings, &wanted, paths, inputs, error);
 }
 
@@ -113,6 +143,7 @@ static int run(const void *settings, char **operands)
     bool ok = analyze(settings, operands, &inputs, &error);
 
     recording_free(&inputs.recording);
+    trace_list_free(&inputs.traces);
     return ok ? EXIT_DONE : complain(&error);
 }
 

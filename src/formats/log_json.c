@@ -215,5 +215,6 @@ bool log_json_read(struct stream *stream, struct recording *recording, struct wa
         return false;
     }
     recording->dated = !reader.calendar.undated;
+    recording->local = reader.calendar.local;
     return true;
 }

@@ -356,6 +356,7 @@ static bool finish(struct reader *reader, struct error *error)
              "there is no GPU index, so the bursts of %d rows are taken as %d GPUs",
              reader->dealer.gpus, reader->dealer.gpus);
     reader->recording->dated = reader->layout.column[ROLE_TIME] >= 0 && !reader->calendar.undated;
+    reader->recording->local = reader->calendar.local;
     reader->recording->averaged = reader->layout.averaged;
     return true;
 }

@@ -162,14 +162,16 @@ static double take_clock(const char **text, bool dated, double *cycle_s)
 }
 
 /* Returns the seconds ahead of UTC. A zone's name says too little, so it counts for none. */
-static double take_zone(const char **text)
+static double take_zone(const char **text, bool *known)
 {
     skip_blanks(text);
+    *known = **text == 'Z' || strncmp(*text, "UTC", 3) == 0 || strncmp(*text, "GMT", 3) == 0;
     for (int letters = 0; letters < 5 && isalpha((unsigned char)**text); letters++)
         ++*text;
     if (!take_one_of(text, "+-"))
         return 0;
 
+    *known = true;
     int sign = (*text)[-1] == '-' ? -1 : 1, hours = take_digits(text, 2);
     take_one_of(text, ":");
     int minutes = max_int(take_digits(text, 2), 0);
@@ -227,7 +229,9 @@ bool timestamp_read(const char *text, struct calendar *calendar, double *time_s)
     take_one_of(&text, "T_-");
 
     double clock_s = take_clock(&text, true, &unused);
-    clock_s -= *text ? take_zone(&text) : 0;
+    bool zoned = false;
+    clock_s -= *text ? take_zone(&text, &zoned) : 0;
+    calendar->local |= !zoned;
     if (date.year == 0) { /* `date` puts it last, and syslog leaves it out */
         skip_blanks(&text);
         calendar->undated |= !*text;

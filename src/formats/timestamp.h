@@ -6,6 +6,7 @@
 /* What one log's earlier timestamps have settled. A zeroed calendar has seen none. */
 struct calendar {
     bool undated; /* one had no date, or one whose day cannot be told from its month */
+    bool local;   /* one did not say how far it is from UTC */
     bool begun;
     double first_days[2]; /* of the first, read with the day first and with the month first */
     double last_s, wrapped_s;
