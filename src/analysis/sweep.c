@@ -91,7 +91,7 @@ bool sweep_rank(struct breakdown *breakdown, struct rank_account *rank,
         return fail_memory(error);
     for (const struct activity *activity = first; activity < end; activity++)
         if (activity->gpu == rank->gpu)
-            endings[count++] = (struct ending){activity_end_s(activity), activity->kernel};
+            endings[count++] = (struct ending){activity->end_s, activity->kernel};
     qsort(endings, (size_t)count, sizeof *endings, compare_endings);
 
     for (const struct activity *activity = first; activity < end; activity++) {
@@ -113,11 +113,10 @@ double sweep_busy_s(const struct trace *trace)
 
     for (long i = 0; i < trace->count; i++) {
         const struct activity *activity = &trace->activities[i];
-        double end_s = activity_end_s(activity);
 
-        if (activity->kernel != COPY && end_s > reached_s) {
-            busy_s += end_s - greater(activity->start_s, reached_s);
-            reached_s = end_s;
+        if (activity->kernel != COPY && activity->end_s > reached_s) {
+            busy_s += activity->end_s - greater(activity->start_s, reached_s);
+            reached_s = activity->end_s;
         }
     }
     return busy_s;

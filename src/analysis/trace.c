@@ -71,8 +71,9 @@ bool trace_add(struct trace *trace, struct sighting sighting, struct error *erro
         !find(&trace->groups, sighting.group, TRACE_GROUPS_MAX, "process groups", &group, error) ||
         (sighting.kernel && !add_total(trace, sighting.kernel, total, &kernel, error)))
         return false;
-    trace->activities[trace->count++] = (struct activity){
-        sighting.start_s, (float)total.time_s, (uint16_t)kernel, (uint8_t)gpu, (uint8_t)group};
+    trace->activities[trace->count++] =
+        (struct activity){sighting.start_s, sighting.start_s + total.time_s, (uint16_t)kernel,
+                          (uint8_t)gpu, (uint8_t)group};
     return true;
 }
 
@@ -84,6 +85,12 @@ static int compare_starts(const void *left, const void *right)
                                     : COMPARE(a->kernel, b->kernel);
 }
 
+/* No profiler is finer, and rounding errors would leave idle slivers between kernels that touch. */
+static double to_nanoseconds(double time_s)
+{
+    return round(time_s * 1e9) / 1e9;
+}
+
 void trace_finish(struct trace *trace)
 {
     if (trace_is_summary(trace))
@@ -93,8 +100,11 @@ void trace_finish(struct trace *trace)
     double first_s = trace->activities[0].start_s;
     trace->origin_s += first_s;
     for (long i = 0; i < trace->count; i++) {
-        trace->activities[i].start_s -= first_s;
-        trace->span_s = greater(trace->span_s, activity_end_s(&trace->activities[i]));
+        struct activity *activity = &trace->activities[i];
+
+        activity->start_s = to_nanoseconds(activity->start_s - first_s);
+        activity->end_s = to_nanoseconds(activity->end_s - first_s);
+        trace->span_s = greater(trace->span_s, activity->end_s);
     }
 }
 

@@ -1,4 +1,4 @@
-/* What one profiler trace says that its GPUs did, at sixteen bytes for each kernel or copy. */
+/* What one profiler trace says that its GPUs did, at 24 bytes for each kernel or copy. */
 #pragma once
 
 #include <stdint.h>
@@ -15,9 +15,8 @@ enum {
 };
 
 struct activity {
-    double start_s; /* after the trace's origin */
-    float duration_s;
-    uint16_t kernel; /* these three are places in the trace's lists */
+    double start_s, end_s; /* after the trace's origin */
+    uint16_t kernel;       /* these three are places in the trace's lists */
     uint8_t gpu, group;
 };
 
@@ -62,9 +61,4 @@ void trace_free(struct trace *trace);
 static inline bool trace_is_summary(const struct trace *trace)
 {
     return trace->count == 0;
-}
-
-static inline double activity_end_s(const struct activity *activity)
-{
-    return activity->start_s + activity->duration_s;
 }

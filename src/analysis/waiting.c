@@ -36,7 +36,7 @@ static struct membership *list_groups(struct rank_account *rank, bool *communica
         const struct activity *activity = &trace->activities[i];
         if (activity->gpu == rank->gpu && activity->kernel != COPY &&
             communicates[activity->kernel])
-            time_s[activity->group] += activity->duration_s;
+            time_s[activity->group] += activity->end_s - activity->start_s;
     }
     for (int i = 0; i < TRACE_GROUPS_MAX; i++)
         if (time_s[i] > 0)

@@ -22,7 +22,7 @@ bool torch_trace_recognise(const struct stream *stream)
     const char *text = stream->at + strspn(stream->at, " \t\n");
 
     if (*text == '[')
-        return strstr(text, "\"ph\"") && strstr(text, "\"pid\"");
+        return strstr(text, "\"ph\"") && strstr(text, "\"ts\"");
     return *text == '{' &&
            (strstr(text, "\"traceEvents\"") || strstr(text, "\"distributedInfo\"") ||
             strstr(text, "\"deviceProperties\""));
@@ -30,7 +30,7 @@ bool torch_trace_recognise(const struct stream *stream)
 
 enum category { ON_HOST, GPU_KERNEL, GPU_COPY };
 
-/* Before PyTorch 1.12 these were Kernel, Memcpy and Memset. */
+/* Older profilers wrote Kernel, Memcpy and Memset. */
 static enum category find_category(const char *name, size_t size)
 {
     static const char *const names[] = {"kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset"};

@@ -55,7 +55,7 @@ static void add_waiting(struct passage *passage, const struct breakdown *breakdo
                     " The others wait for %s: %s each on average, or %s of the time.",
                     straggler->name, phrase_of_time(each_s).text,
                     phrase_of_percent(each_s / outlay_total(straggler->spent).time_s).text);
-    } else if (!isnan(breakdown->ranks->waited_s)) {
+    } else if (!isnan(breakdown->ranks->waited_s) && breakdown->spent[COMMUNICATION].time_s > 0) {
         TEXT_APPEND(passage->text, " No one rank keeps the others waiting.");
     }
 }

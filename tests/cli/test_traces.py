@@ -8,8 +8,8 @@ from html.parser import HTMLParser
 
 from .harness import ROOT, WATTSHED, Case
 
-TORCH, NSYS = ROOT / "tests/fixtures/torch_trace", ROOT / "tests/fixtures/nsys_table"
-RANKS = [TORCH / "rank0.json", TORCH / "rank1.json"]
+FIXTURES = ROOT / "tests/fixtures/trace"
+RANKS = [FIXTURES / "rank0.json", FIXTURES / "rank1.json"]
 FIRST_KERNEL = datetime(2025, 1, 1, 1, tzinfo=UTC)
 CLASSES = ("compute", "memory", "communication", "copies", "idle")
 
@@ -46,7 +46,9 @@ class Traces(Case):
     def write_trace(self, name, kernels, rank=0):
         events, at_us = [], 0
         for kernel, duration_us in kernels:
-            events.append({"ph": "X", "cat": "kernel", "name": kernel, "ts": at_us, "dur": duration_us})
+            events.append(
+                {"ph": "X", "cat": "kernel", "name": kernel, "ts": at_us, "dur": duration_us}
+            )
             at_us += duration_us
         trace = {"distributedInfo": {"rank": rank}, "traceEvents": events}
         (self.folder / name).write_text(json.dumps(trace))
@@ -65,11 +67,11 @@ class Traces(Case):
 
     def test_each_form(self):
         cases = {
-            TORCH / "rank0.json": (4, 95, (40, 15, 40, 2, 3)),
-            TORCH / "old.json": (2, 0.8, (0.6, 0.2, 0, 0.15, 0.05)),
-            TORCH / "not_quite_json.json": (1, 0.3, (0, 0.3, 0, 0.1, 0)),
-            NSYS / "cuda_gpu_trace.csv": (5, 8.5, (11, 0.5, 5, 1.25, 2.25)),
-            NSYS / "gputrace.csv": (2, 0.8, (0.6, 0.2, 0, 0.1, 0.1)),
+            FIXTURES / "rank0.json": (4, 95, (40, 15, 40, 2, 3)),
+            FIXTURES / "old.json": (2, 0.8, (0.6, 0.2, 0, 0.15, 0.05)),
+            FIXTURES / "not_quite_json.json": (1, 0.3, (0, 0.3, 0, 0.1, 0)),
+            FIXTURES / "cuda_gpu_trace.csv": (5, 8.5, (11, 0.5, 5, 1.25, 2.25)),
+            FIXTURES / "gputrace.csv": (2, 0.8, (0.6, 0.2, 0, 0.1, 0.1)),
         }
         for path, (kernels, busy_ms, split_ms) in cases.items():
             with self.subTest(path.name):
@@ -79,14 +81,19 @@ class Traces(Case):
                 self.assert_split(result, *split_ms)
 
     def test_a_summary_does_not_know_idle_time(self):
-        for name, kernels, busy_s in ("cuda_gpu_kern_sum.csv", 135, 0.1), ("gpukernsum.csv", 6, 8e-4):
-            result = self.analyze(NSYS / name)
+        for name, kernels, busy_s in (
+            ("cuda_gpu_kern_sum.csv", 135, 0.1),
+            ("gpukernsum.csv", 6, 8e-4),
+        ):
+            result = self.analyze(FIXTURES / name)
             self.assertEqual(result["kernels"], kernels)
             self.assertAlmostEqual(result["busy_s"], busy_s)
             self.assertIsNone(result["split"]["idle"]["time_s"])
             self.assert_warns(result, "no timeline")
-        self.assertIn("one kind", self.refusal(NSYS / "gpukernsum.csv", NSYS / "gputrace.csv"))
-        self.assertIn("is a summary", self.refusal(NSYS / "gpukernsum.csv", self.write_log(0)))
+        self.assertIn(
+            "one kind", self.refusal(FIXTURES / "gpukernsum.csv", FIXTURES / "gputrace.csv")
+        )
+        self.assertIn("is a summary", self.refusal(FIXTURES / "gpukernsum.csv", self.write_log(0)))
 
     def test_gzip_whole_or_cut(self):
         packed = gzip.compress(RANKS[0].read_bytes())
@@ -99,7 +106,7 @@ class Traces(Case):
         result = self.analyze(*reversed(RANKS))
         self.assertEqual(result["straggler"], "rank 1")
         self.assertAlmostEqual(result["ranks"][0]["waited_s"], 0.03)
-        self.assertEqual(self.analyze(NSYS / "cuda_gpu_trace.csv")["straggler"], "GPU 1")
+        self.assertEqual(self.analyze(FIXTURES / "cuda_gpu_trace.csv")["straggler"], "GPU 1")
         text = " ".join(self.call(WATTSHED, "analyze", *RANKS).stdout.split())
         self.assertIn("wait for rank 1: 30 ms", text)
         self.assertIn("a guess from its name", text)
@@ -155,7 +162,7 @@ class Traces(Case):
         self.assert_warns(self.analyze(*RANKS, log, "--first-kernel", "145ms"), "covers 50%")
 
     def test_an_undated_trace_starts_with_the_log(self):
-        result = self.analyze(NSYS / "cuda_gpu_trace.csv", self.write_log(0, more_s=10))
+        result = self.analyze(FIXTURES / "cuda_gpu_trace.csv", self.write_log(0, more_s=10))
         self.assertAlmostEqual(result["power"]["first_kernel_s"], 2)
         self.assertAlmostEqual(result["power"]["energy_j"], 1 + 3, 4)
         self.assert_warns(result, "--first-kernel")
@@ -169,7 +176,7 @@ class Traces(Case):
         self.assertIn("cannot tell which", self.refusal(*RANKS, self.write_log(0, gpus=(0,))))
 
     def test_the_page_is_small_and_keeps_names_as_text(self):
-        name = "<script>alert('x')</script>"
+        name = "<script>x='y'</script>"
         kernels = [(f"{name}{i}" + "&" * 2000, 10) for i in range(30)]
         traces = [self.write_trace(f"<img src=x>{i}", kernels, rank=i) for i in range(70)]
         self.call(WATTSHED, "analyze", *traces, "--html", "page.html")

@@ -62,8 +62,9 @@ TEST(kernels_come_in_order_of_time)
 
 TEST(only_an_events_own_category_counts)
 {
-    assert_ok(read_text("[{\"args\":{\"cat\":\"kernel\"},\"cat\":\"cpu_op\",\"ts\":1,\"dur\":1},"
-                        "{\"name\":\"cat\",\"cat\" : \"kernel\",\"ts\":1,\"dur\":1}]"),
+    assert_ok(read_text("{\"traceEvents\":[{\"args\":{\"cat\":\"kernel\"},\"cat\":\"cpu_op\","
+                        "\"ts\":1,\"dur\":1},"
+                        "{\"name\":\"cat\",\"cat\" : \"kernel\",\"ts\":1,\"dur\":1}]}"),
               &error);
     assert_int_equal(trace.count, 1);
     assert_string_equal(kernel_at(0), "cat");
@@ -75,23 +76,22 @@ TEST(a_trace_may_be_cut_anywhere)
     static const char whole[] =
         "{\"traceEvents\":[" KERNEL("a", 1) "," KERNEL("b", 9) "],\"n\":12}";
 
-    for (size_t size = 1; size < strlen(whole); size++) {
+    for (size_t size = strcspn(whole, ":"); size < strlen(whole); size++) {
         set_case("%zu bytes", size);
         bool ok = read_bytes(whole, size);
         require(ok == (size >= strlen(first)));
-        if (size > 1)
-            assert_contains(ok ? warnings.text[0] : error.text, "truncated");
+        assert_contains(ok ? warnings.text[0] : error.text, "truncated");
         require(warnings.count == ok);
     }
 }
 
 TEST(a_refill_may_fall_anywhere_in_an_event)
 {
-    static const char tail[] = KERNEL("]\\\"}\\\\", 7) "]";
+    static const char head[] = "{\"traceEvents\":[", tail[] = KERNEL("]\\\"}\\\\", 7) "]}";
 
     for (size_t back = 1; back <= strlen(tail); back++) {
         set_case("%zu bytes before the refill", back);
-        assert_ok(read_padded("[", ' ', STREAM_LINE_MAX - 1 - back, tail), &error);
+        assert_ok(read_padded(head, ' ', STREAM_LINE_MAX - strlen(head) - back, tail), &error);
         assert_string_equal(kernel_at(0), "]\"}\\");
         require(warnings.count == 0);
     }

@@ -1,0 +1,56 @@
+/* PyTorch traces and Nsight tables, through to their reports, with and without a power log. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "formats/trace_file.h"
+#include "fuzz/fuzz.h"
+#include "report/trace_report.h"
+
+static void report(const struct trace *trace, const struct power_source *power)
+{
+    SCRATCH(arena);
+    struct warnings warnings = {0};
+    struct breakdown breakdown;
+    struct trace_result result = {&breakdown, {0.1, 400}, (char *[]){NULL}};
+    struct error error;
+
+    if (!breakdown_make(trace, 1, power, &arena, &breakdown, &warnings, &error))
+        return;
+    json_t *json = json_of_traces(&result);
+    FILE *nowhere = fopen("/dev/null", "w");
+    if (!json || !nowhere || !html_write_traces("/dev/null", &result, &warnings, &error))
+        abort();
+    text_print_traces(nowhere, &result);
+    fclose(nowhere);
+    json_decref(json);
+}
+
+static void report_with_power(const struct trace *trace)
+{
+    struct recording recording = {0};
+    struct error error;
+    int gpu;
+
+    for (int i = 0; i < 8; i++)
+        if (!recording_gpu(&recording, i % 2 ? "1" : "0", &gpu, &error) ||
+            !track_add(&recording.tracks[gpu], (struct reading){i, 300, .counted_j = NAN}, &error))
+            abort();
+    report(trace, &(struct power_source){&recording, NAN, 0, NAN});
+    recording_free(&recording);
+}
+
+void fuzz_file(const char *path)
+{
+    struct trace trace = trace_empty(path);
+    struct warnings warnings = {0};
+    struct stream stream;
+    struct error error;
+
+    if (stream_open(&stream, path, &error) && trace_recognise(&stream) &&
+        trace_read(&stream, &trace, &warnings, &error)) {
+        report(&trace, NULL);
+        report_with_power(&trace);
+    }
+    stream_close(&stream);
+    trace_free(&trace);
+}
