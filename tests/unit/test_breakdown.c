@@ -124,6 +124,7 @@ TEST(names_suggest_a_class)
         {"triton_tem_fused_mm_0", COMPUTE},
         {"triton_poi_fused_convolution_relu_3", MEMORY},
         {"triton_poi_fused_all_gather_into_tensor_1", MEMORY},
+        {"void fbgemm_gpu::permute_2D_data_kernel<int>(fbgemm_gpu::Index)", MEMORY},
         {"void convertTensor_kernel<float>", MEMORY},
         {"void cudnn::ops::nchwToNhwcKernel<float>", MEMORY},
         {"void at::native::reduce_kernel<512, 1>", MEMORY},

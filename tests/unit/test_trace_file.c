@@ -81,7 +81,7 @@ TEST(a_trace_may_be_cut_anywhere)
         bool ok = read_bytes(whole, size);
         require(ok == (size >= strlen(first)));
         assert_contains(ok ? warnings.text[0] : error.text, "truncated");
-        require(warnings.count == ok);
+        require(warnings.count == 1);
     }
 }
 
@@ -103,10 +103,10 @@ TEST(long_values_are_passed_over)
                           "\",\"rank\":5},\"traceEvents\":[" KERNEL("a", 1) "]}"),
               &error);
     assert_int_equal(trace.rank, 5);
-    assert_ok(read_padded("[{\"ph\":\"X\",\"pid\":\"", 'x', 3UL * JSON_KEPT_MAX,
-                          "\"}," KERNEL("a", 1) "]"),
+    assert_ok(read_padded("[" KERNEL("a", 1) ",{\"name\":\"", 'x', 3UL * JSON_KEPT_MAX,
+                          "\"}," KERNEL("b", 2) "]"),
               &error);
-    assert_int_equal(trace.count, 1);
+    assert_int_equal(trace.count, 2);
     assert_contains(warnings.text[0], "overlong");
 }
 
