@@ -1,5 +1,6 @@
 #include "analysis/kernel_class.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 #include "base/util.h"

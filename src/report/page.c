@@ -34,8 +34,6 @@ static const char style[] =
     ".line{fill:none;stroke:currentColor;stroke-width:1.5;stroke-linecap:round;"
     "stroke-linejoin:round}.band{stroke:currentColor;opacity:.3}.bar{fill:currentColor}"
     ".limit{stroke:var(--ink);stroke-dasharray:6 4}"
-    ".share{height:5px;border-radius:3px;background:currentColor}"
-    ".figures td+td,.figures th{white-space:nowrap}"
     ".key span{margin-right:1rem;display:inline-block}"
     ".key i{display:inline-block;width:12px;height:12px;margin-right:5px;border-radius:3px;"
     "background:currentColor}"

@@ -6,7 +6,13 @@
 #include "report/plot.h"
 #include "report/trace_words.h"
 
-enum { RANKS_SHOWN = 64, KERNELS_SHOWN = 25, KERNEL_WIDTH = 64, KERNEL_TITLE_MAX = 1000 };
+enum { RANKS_SHOWN = 64, KERNELS_SHOWN = 25, KERNEL_WIDTH = 120, KERNEL_TITLE_MAX = 1000 };
+
+/* A class takes the ink of its number. Idle time is often the largest, and should be the palest. */
+static const char style[] = "<style>.s3{color:#b07cd8}.s4{color:#98a1ad66}"
+                            ".share{height:5px;border-radius:3px;background:currentColor}"
+                            ".figures td+td,.figures th{white-space:nowrap}"
+                            ".figures .name{font-size:13px}</style>\n";
 
 /* So that axes have round numbers without exponents. */
 struct time_unit {
@@ -24,7 +30,7 @@ static void print_tiles(FILE *out, const struct breakdown *breakdown)
 {
     static const char *const names[] = {"Compute-bound", "Memory-bound",
                                         "Exposed communication", [IDLE] = "Idle"};
-    const char *classed = isnan(breakdown->low_mhz) ? "; class guessed" : "";
+    const char *classed = isnan(breakdown->low_mhz) ? ", class guessed" : "";
     char basis[MESSAGE_SIZE];
 
     fputs("<div class='tiles'>\n", out);
@@ -221,6 +227,7 @@ bool html_write_traces(const char *path, const struct trace_result *result,
     if (!draft_open(&draft, path, error))
         return false;
     page_open(draft.file, "Where the GPUs' time goes");
+    fputs(style, draft.file);
     page_answer(draft.file, passage_of_answer(result).text);
     print_tiles(draft.file, breakdown);
     page_warnings(draft.file, warnings);

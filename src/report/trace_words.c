@@ -38,11 +38,13 @@ static void add_split(struct passage *passage, const struct breakdown *breakdown
 
     struct phrase communication = phrase_of_part(breakdown, spent[COMMUNICATION].time_s);
     if (breakdown->summary)
-        TEXT_APPEND(passage->text, " and %s communication (measured).", communication.text);
+        TEXT_APPEND(passage->text, " and %s communication", communication.text);
     else
-        TEXT_APPEND(passage->text, ", %s exposed communication, %s copies and %s idle (measured).",
+        TEXT_APPEND(passage->text, ", %s exposed communication, %s copies and %s idle",
                     communication.text, phrase_of_part(breakdown, spent[COPYING].time_s).text,
                     phrase_of_part(breakdown, spent[IDLE].time_s).text);
+    TEXT_APPEND(passage->text, " (measured%s).",
+                isnan(breakdown->low_mhz) ? ", with kernels classed by name" : "");
 }
 
 static void add_waiting(struct passage *passage, const struct breakdown *breakdown)
@@ -119,7 +121,7 @@ struct passage passage_of_alignment(const struct breakdown *breakdown)
     else if (alignment->method == BY_STARTS)
         TEXT_APPEND(passage.text, "by assuming that both began together");
     else
-        TEXT_APPEND(passage.text, "by their dates, with the log's %sin UTC%+g",
+        TEXT_APPEND(passage.text, "by their dates, with the log %sin UTC%+g",
                     alignment->method == BY_DATES ? "" : "taken to be ", alignment->shift_s / 3600);
     TEXT_APPEND(passage.text,
                 ": the first kernel falls %s %s the first reading. A reading holds for %s, and its "
