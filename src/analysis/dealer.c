@@ -19,7 +19,7 @@ static bool in_one_burst(double before_s, double time_s, double within_s)
     return fabs(time_s - before_s) < within_s;
 }
 
-static struct bursts find_commonest(const struct reading *rows, int count, double within_s)
+static struct bursts find_commonest(const struct power_reading *rows, int count, double within_s)
 {
     int covered[BURST_MAX + 1] = {0};
     struct bursts best = {1, 0};
@@ -36,7 +36,7 @@ static struct bursts find_commonest(const struct reading *rows, int count, doubl
 }
 
 /* The mean of the pauses up to `most_s`. */
-static double mean_pause_s(const struct reading *rows, int count, double most_s)
+static double mean_pause_s(const struct power_reading *rows, int count, double most_s)
 {
     double sum_s = 0;
     int pauses = 0;
@@ -70,7 +70,7 @@ static void count_gpus(struct dealer *dealer)
 }
 
 /* A burst that a restart has cut short must not shift every later row to another GPU. */
-static bool deal(struct dealer *dealer, struct recording *recording, struct reading reading,
+static bool deal(struct dealer *dealer, struct recording *recording, struct power_reading reading,
                  struct error *error)
 {
     if (!in_one_burst(dealer->last_s, reading.time_s, greater(dealer->within_s, PAUSE_S)) ||
@@ -101,7 +101,7 @@ bool dealer_finish(struct dealer *dealer, struct recording *recording, struct er
     return true;
 }
 
-bool dealer_add(struct dealer *dealer, struct recording *recording, struct reading reading,
+bool dealer_add(struct dealer *dealer, struct recording *recording, struct power_reading reading,
                 struct error *error)
 {
     if (dealer->gpus)

@@ -9,7 +9,7 @@
 enum { DEALER_ROWS = 1 << 16 };
 
 struct dealer {
-    struct reading *held; /* room for DEALER_ROWS; the rest starts zeroed */
+    struct power_reading *held; /* room for DEALER_ROWS; the rest starts zeroed */
     int held_count;
     int gpus; /* 0 until they are counted */
     int turn;
@@ -18,7 +18,7 @@ struct dealer {
 };
 
 /* A row whose power is NAN still takes its turn. */
-bool dealer_add(struct dealer *dealer, struct recording *recording, struct reading reading,
+bool dealer_add(struct dealer *dealer, struct recording *recording, struct power_reading reading,
                 struct error *error);
 
 bool dealer_finish(struct dealer *dealer, struct recording *recording, struct error *error);

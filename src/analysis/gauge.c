@@ -40,7 +40,7 @@ static bool take_reading(struct gauge *gauge)
 
 static struct metered part_of_reading(const struct walk *walk, double time_s)
 {
-    const struct reading *reading = &walk->reading;
+    const struct power_reading *reading = &walk->reading;
     double share = time_s / walk->holds_s;
 
     return (struct metered){

@@ -12,7 +12,7 @@
 
 static int by_time(const void *a, const void *b)
 {
-    const struct reading *first = a, *second = b;
+    const struct power_reading *first = a, *second = b;
     int order = COMPARE(first->time_s, second->time_s);
 
     return order ? order : COMPARE(first->power_w, second->power_w);
@@ -21,7 +21,7 @@ static int by_time(const void *a, const void *b)
 static bool sort_track(struct track *track, struct error *error)
 {
     SCRATCH(scratch);
-    struct reading *readings = NEW(&scratch, struct reading, track->count);
+    struct power_reading *readings = NEW(&scratch, struct power_reading, track->count);
     long count = 0;
 
     if (!readings)
@@ -82,7 +82,7 @@ static bool append(struct recording *whole, struct track *into, const struct rec
     double counted_j = NAN;
 
     for (struct walk walk = {.track = from}; walk_next(&walk); counted_j = walk.reading.counted_j) {
-        struct reading reading = walk.reading;
+        struct power_reading reading = walk.reading;
 
         reading.counted_j = counted_j;
         if ((reading.phase &&

@@ -67,7 +67,7 @@ static bool start_counting(struct track *track)
     return track->counted_j;
 }
 
-bool track_add(struct track *track, struct reading reading, struct error *error)
+bool track_add(struct track *track, struct power_reading reading, struct error *error)
 {
     unsigned tag = (unsigned)reading.phase << LIMIT_BITS | reading.limit;
     long at = track->count;
@@ -130,7 +130,7 @@ bool walk_next(struct walk *walk)
     if (at == track->count)
         return false;
     unsigned tag = track->tags ? track->tags[at] : 0;
-    walk->reading = (struct reading){
+    walk->reading = (struct power_reading){
         .time_s = at ? walk->reading.time_s + walk->holds_s : track->first_s,
         .power_w = track->samples[at].power_w,
         .counted_j = track->counted_j && at + 1 < track->count ? track->counted_j[at + 1] : NAN,

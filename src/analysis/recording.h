@@ -11,7 +11,7 @@
 
 enum { RECORDING_GPUS_MAX = 1 << 14, PHASES_MAX = 1000, READINGS_MAX = 1 << 30 };
 
-struct reading {
+struct power_reading {
     double time_s;
     double power_w;
     double counted_j; /* by the GPU's counter, since its reading before; NAN without one */
@@ -45,7 +45,7 @@ bool recording_gpu(struct recording *recording, const char *name, int *gpu, stru
 bool recording_phase(struct recording *recording, const char *name, int *phase,
                      struct error *error);
 
-bool track_add(struct track *track, struct reading reading, struct error *error);
+bool track_add(struct track *track, struct power_reading reading, struct error *error);
 
 /* The median time between readings, of a few thousand that are not at one moment; or NAN. */
 double track_interval_s(const struct track *track);
@@ -57,8 +57,8 @@ void recording_free(struct recording *recording);
 struct walk {
     const struct track *track;
     long taken;
-    struct reading reading; /* here `counted_j` is that of the time that the reading holds */
-    double holds_s;         /* 0 for the last; negative if time steps back */
+    struct power_reading reading; /* here `counted_j` is that of the time that the reading holds */
+    double holds_s;               /* 0 for the last; negative if time steps back */
 };
 
 bool walk_next(struct walk *walk);

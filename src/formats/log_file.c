@@ -68,8 +68,8 @@ static bool add_step(const struct table *steps, int row, double *clocks_s, struc
                      struct error *error)
 {
     double time_s = table_value(steps, row, TIME);
-    struct reading reading = {.power_w = table_value(steps, row, ENERGY) / time_s,
-                              .counted_j = NAN};
+    struct power_reading reading = {.power_w = table_value(steps, row, ENERGY) / time_s,
+                                    .counted_j = NAN};
     char name[32];
     int gpu;
 

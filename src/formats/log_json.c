@@ -44,7 +44,7 @@ static double time_of(struct reader *reader, const json_t *value)
 static bool add(struct reader *reader, const char *name, double time_s, double power_w,
                 struct error *error)
 {
-    struct reading reading = {.time_s = time_s, .power_w = power_w, .counted_j = NAN};
+    struct power_reading reading = {.time_s = time_s, .power_w = power_w, .counted_j = NAN};
     int gpu;
 
     return isnan(time_s) || !(power_w < SENTINEL_W) ||

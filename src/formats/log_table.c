@@ -121,7 +121,7 @@ static bool read_power(const struct reader *reader, int series, double *power_w,
     return true;
 }
 
-static void read_limit(const struct reader *reader, struct reading *reading)
+static void read_limit(const struct reader *reader, struct power_reading *reading)
 {
     const char *cell = cell_of(reader, ROLE_LIMIT);
 
@@ -171,7 +171,7 @@ static bool has_index(const struct layout *layout)
            layout->series_count > 1;
 }
 
-static bool add_reading(struct reader *reader, int series, struct reading reading,
+static bool add_reading(struct reader *reader, int series, struct power_reading reading,
                         struct error *error)
 {
     const struct layout *layout = &reader->layout;
@@ -201,7 +201,7 @@ static bool is_other_entity(const struct reader *reader)
 }
 
 /* Returns false with `fault` set for a line that holds no readings. */
-static bool parse_row(struct reader *reader, struct reading *reading, double *powers_w,
+static bool parse_row(struct reader *reader, struct power_reading *reading, double *powers_w,
                       struct error *fault)
 {
     const struct layout *layout = &reader->layout;
@@ -265,7 +265,7 @@ static bool pass_over(struct reader *reader, const struct error *fault, struct e
 static bool take_row(struct reader *reader, struct error *error)
 {
     const struct layout *layout = &reader->layout;
-    struct reading reading = {.counted_j = NAN};
+    struct power_reading reading = {.counted_j = NAN};
     double powers_w[CELLS_MAX];
     struct error fault;
 
@@ -376,7 +376,7 @@ bool log_table_read(struct stream *stream, const struct log_options *options,
     reader->rows_of_gpu = NEW(&scratch, long, RECORDING_GPUS_MAX);
     reader->counter_j = NEW(&scratch, double, RECORDING_GPUS_MAX);
     reader->copy = NEW(&scratch, char, STREAM_LINE_MAX + 1);
-    reader->dealer.held = NEW(&scratch, struct reading, DEALER_ROWS);
+    reader->dealer.held = NEW(&scratch, struct power_reading, DEALER_ROWS);
     if (scratch.failed)
         return fail_memory(error);
     return adopt_layout(reader, stream->at, error) && read_rows(reader, error) &&

@@ -33,7 +33,8 @@ static void report_with_power(const struct trace *trace)
 
     for (int i = 0; i < 8; i++)
         if (!recording_gpu(&recording, i % 2 ? "1" : "0", &gpu, &error) ||
-            !track_add(&recording.tracks[gpu], (struct reading){i, 300, .counted_j = NAN}, &error))
+            !track_add(&recording.tracks[gpu], (struct power_reading){i, 300, .counted_j = NAN},
+                       &error))
             abort();
     report(trace, &(struct power_source){&recording, NAN, 0, NAN});
     recording_free(&recording);

@@ -82,7 +82,7 @@ static void compare_with_twin(struct random *random)
     for (int tick = 0; tick < TICKS + TICKS_A_READING; tick++) {
         if (tick % TICKS_A_READING == 0) {
             power_w = floor(400 * random_uniform(random));
-            struct reading reading = {tick, power_w, .counted_j = NAN};
+            struct power_reading reading = {tick, power_w, .counted_j = NAN};
             assert_ok(track_add(recording.tracks, reading, &error), &error);
         }
         if (tick < TICKS)
@@ -208,7 +208,8 @@ TEST(a_gauge_leaves_out_gaps_and_repeated_time)
     struct track track = {0};
 
     for (int i = 0; i < COUNT_OF(times_s); i++) {
-        struct reading reading = {times_s[i], 100, NAN, .limit = i ? NOT_LIMITED : POWER_LIMITED};
+        struct power_reading reading = {times_s[i], 100, NAN,
+                                        .limit = i ? NOT_LIMITED : POWER_LIMITED};
         assert_ok(track_add(&track, reading, &error), &error);
     }
     struct gauge gauge = gauge_open(&track, 0.25);
