@@ -60,8 +60,8 @@ typedef enum ws_pass {
 } ws_pass;
 
 /*
- * Outside `wattshed run` it returns NULL, or with `all_gather` a job that only tells the other
- * ranks so. Every other function takes NULL and then does nothing.
+ * Outside `wattshed run` and `measure` it returns NULL, or with `all_gather` a job that only tells
+ * the other ranks so. Every other function takes NULL and then does nothing.
  */
 ws_job *ws_job_open(const ws_job_config *config);
 
@@ -79,6 +79,25 @@ void ws_pass_end(ws_job *job, void *stream);
  * way.
  */
 void ws_job_close(ws_job *job);
+
+/*
+ * The rest is for `wattshed measure`, and does nothing anywhere else. It needs no job, and any
+ * thread may call it. A phase or a count takes effect when `stream` gets there, or at once in a
+ * thread that has no CUDA context.
+ */
+
+/* Phases nest within a thread, and an inner one is reported as "outer/inner". */
+void ws_phase_begin(void *stream, const char *name);
+void ws_phase_end(void *stream);
+
+/* Counts tokens whose work has just been launched. Count each once, in one of the processes. */
+void ws_tokens(void *stream, double count);
+
+/* Describes the run, as `measure --label` does. A key's latest value stands. */
+void ws_label(const char *key, const char *value);
+
+/* Of this node's GPUs over the last 10 to 20 seconds of counts; NAN while that is unknown. */
+double ws_joules_per_token(void);
 
 #ifdef __cplusplus
 }

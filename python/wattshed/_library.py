@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
-from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_double, c_int, c_size_t, c_void_p
 
 PASSES = {"forward": 0, "backward": 1, "backward_input": 2, "backward_weight": 3, "optimizer": 4}
 
@@ -24,7 +24,7 @@ class Config(ctypes.Structure):
 
 
 def load() -> ctypes.CDLL | None:
-    """The library that belongs to the `wattshed run` above this process, if there is one."""
+    """The library that belongs to the `wattshed run` or `measure` above this process, if any."""
     path = os.environ.get("WATTSHED_LIBRARY")
     if not path:
         return None
@@ -39,4 +39,18 @@ def load() -> ctypes.CDLL | None:
     ):
         function.argtypes = [c_void_p, *more]
         function.restype = None
+    return library
+
+
+def load_for_notes() -> ctypes.CDLL:
+    """The same under `measure`, whose library is sure to have these functions."""
+    library = ctypes.CDLL(os.environ["WATTSHED_LIBRARY"])
+    for function, arguments, result in (
+        (library.ws_phase_begin, [c_void_p, c_char_p], None),
+        (library.ws_phase_end, [c_void_p], None),
+        (library.ws_tokens, [c_void_p, c_double], None),
+        (library.ws_label, [c_char_p, c_char_p], None),
+        (library.ws_joules_per_token, [], c_double),
+    ):
+        function.argtypes, function.restype = arguments, result
     return library

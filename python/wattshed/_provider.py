@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import sys
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -52,3 +54,16 @@ def find(device: Any) -> Provider | None:
     if device is not None and torch.device(device).type != "cuda":
         return None
     return TorchCuda(torch, device) if torch.cuda.is_available() else None
+
+
+_find_again = functools.cache(find)
+
+
+def find_in_use() -> Provider | None:
+    """The provider for the current GPU, but only if that starts no CUDA in this process."""
+    if os.environ.get("WATTSHED_SIMULATION"):
+        return find(None)
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    if cuda is None or not cuda.is_initialized():
+        return None
+    return _find_again(cuda.current_device())

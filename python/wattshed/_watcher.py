@@ -14,6 +14,7 @@ HOOKS = {
     "torch": "wattshed._torch",
     "torch.distributed.pipelining": "wattshed._pipelining",
     "megatron.core.pipeline_parallel.schedules": "wattshed._megatron",
+    "transformers.trainer": "wattshed._trainer",
 }
 
 TYPE_CHECKING = False

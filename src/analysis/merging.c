@@ -71,20 +71,34 @@ bool recording_tidy(struct recording *recording, struct warnings *warnings, stru
     return true;
 }
 
+enum { UUID_LENGTH = 40 };
+
 static bool overlap(const struct track *a, const struct track *b)
 {
     return a->count && a->earliest_s < b->latest_s && b->earliest_s < a->latest_s;
 }
 
+/* Unlike an index, a UUID is the same GPU in every log. */
+static bool is_uuid(const char *name)
+{
+    return text_starts_with(name, "GPU-") && strlen(name) == UUID_LENGTH;
+}
+
+/* Leaves out the readings of any time that `into` has already. */
 static bool append(struct recording *whole, struct track *into, const struct recording *part,
                    const struct track *from, struct error *error)
 {
+    const struct track known = overlap(into, from) ? *into : (struct track){.latest_s = -INFINITY};
     double counted_j = NAN;
+    bool follows = false;
 
     for (struct walk walk = {.track = from}; walk_next(&walk); counted_j = walk.reading.counted_j) {
         struct power_reading reading = walk.reading;
 
-        reading.counted_j = counted_j;
+        reading.counted_j = follows ? counted_j : NAN;
+        follows = reading.time_s > known.latest_s || reading.time_s < known.earliest_s;
+        if (!follows)
+            continue;
         if ((reading.phase &&
              !recording_phase(whole, part->phases.items[reading.phase], &reading.phase, error)) ||
             !track_add(into, reading, error))
@@ -110,7 +124,7 @@ bool recording_merge(struct recording *whole, struct recording *part, const char
     for (int i = 0, gpu; i < part->gpus.count; i++) {
         text_format(name, sizeof name, "%s %s", label, part->gpus.items[i]);
         if (!recording_gpu(whole, part->gpus.items[i], &gpu, error) ||
-            (overlap(&whole->tracks[gpu], &part->tracks[i]) &&
+            (overlap(&whole->tracks[gpu], &part->tracks[i]) && !is_uuid(part->gpus.items[i]) &&
              !recording_gpu(whole, name, &gpu, error)) ||
             !append(whole, &whole->tracks[gpu], part, &part->tracks[i], error))
             return false;

@@ -8,7 +8,8 @@ bool recording_tidy(struct recording *recording, struct warnings *warnings, stru
 
 /*
  * Empties `part` into `whole`. A GPU of the same name that has no readings at that time is the same
- * GPU, as in a rotated log. Any other is another machine's, and gets `label` before its name.
+ * GPU, as in a rotated log. So is one with the same UUID, and time that both logs cover counts
+ * once. Any other is another machine's, and gets `label` before its name.
  */
 bool recording_merge(struct recording *whole, struct recording *part, const char *label,
                      struct error *error);

@@ -27,6 +27,8 @@ struct findings {
     struct rest stuck;
     double counted_j, integrated_j, counted_s; /* where both are known */
     struct window rests_s;
+    struct window counts_s; /* between the steps of a counter */
+    double uncounted_s;
 };
 
 /* An idle GPU can sit at its lowest whole watt for hours. */
@@ -59,6 +61,11 @@ static double energy_of(const struct walk *walk, struct findings *findings)
     findings->counted_j += walk->reading.counted_j;
     findings->integrated_j += integrated_j;
     findings->counted_s += walk->holds_s;
+    findings->uncounted_s += walk->holds_s;
+    if (walk->reading.counted_j > 0) {
+        window_add(&findings->counts_s, findings->uncounted_s);
+        findings->uncounted_s = 0;
+    }
     return walk->reading.counted_j;
 }
 
@@ -176,6 +183,7 @@ bool usages_find(const struct recording *recording, struct arena *arena, struct 
     usages->counted = findings.counted_s > 0;
     if (findings.rests_s.added >= WINDOW_SIZE)
         usages->refresh_s = lesser(window_median(&findings.rests_s, WINDOW_SIZE), SENSOR_PERIOD_S);
+    usages->refresh_s = fmax(usages->refresh_s, window_median(&findings.counts_s, WINDOW_SIZE));
     settle_phases(usages, limits_known);
     warn_of(&findings, usages, warnings);
     return true;

@@ -18,6 +18,14 @@ bool path_join(struct path *path, const char *folder, const char *name, struct e
            fail(error, "the path of %s is too long", name);
 }
 
+bool folder_has(const char *folder, const char *name)
+{
+    struct error unused;
+    struct path path;
+
+    return path_join(&path, folder, name, &unused) && access(path.text, F_OK) == 0;
+}
+
 bool folder_make(const char *folder, mode_t mode, struct error *error)
 {
     struct path path;

@@ -13,6 +13,8 @@ struct path {
 
 bool path_join(struct path *path, const char *folder, const char *name, struct error *error);
 
+bool folder_has(const char *folder, const char *name);
+
 /* Makes a folder and any missing parents. */
 bool folder_make(const char *folder, mode_t mode, struct error *error);
 

@@ -2,11 +2,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "cli/analyze_traces.h"
 #include "cli/surveying.h"
+#include "formats/event_file.h"
 #include "formats/log_file.h"
 #include "formats/trace_file.h"
-#include "report/survey_report.h"
+#include "report/job_report.h"
 
 struct settings {
     double budget_w;
@@ -82,15 +84,17 @@ static bool report_power(const struct settings *settings, const struct survey_op
 {
     SCRATCH(arena);
     struct warnings *warnings = &inputs->warnings;
-    struct survey survey;
+    bool one_run = !paths[1] && folder_has(*paths, EVENTS_FILE);
+    struct measurement found;
 
-    if (!survey_make(&inputs->recording, wanted, &arena, &survey, warnings, error) ||
-        (settings->html && !html_write_survey(settings->html, &survey, paths, warnings, error)))
+    if (!measurement_make(&inputs->recording, one_run ? *paths : NULL, wanted, &arena, &found,
+                          warnings, error) ||
+        (settings->html && !html_write_measurement(settings->html, &found, paths, warnings, error)))
         return false;
     print_warnings(warnings);
     if (settings->json)
-        return print_json(json_of_survey(&survey), warnings, error);
-    text_print_survey(stdout, &survey);
+        return print_json(json_of_measurement(&found), warnings, error);
+    text_print_measurement(stdout, &found);
     return true;
 }
 

@@ -5,10 +5,10 @@
 #include "base/text.h"
 #include "cli/child.h"
 #include "cli/commands.h"
-#include "cli/install.h"
 #include "cli/private_daemon.h"
 #include "cli/sidecar.h"
-#include "cli/switchboard.h"
+#include "cli/wrapper.h"
+#include "leader/leader.h"
 #include "report/html.h"
 #include "report/json.h"
 #include "report/text.h"
@@ -31,11 +31,7 @@ static const struct option options[] = {
      .dimension = SECONDS},
     {OPTION("sudo", NULL, FLAG, sudo,
             "with no daemon running, start one for this job through sudo")},
-    {OPTION("output", "FOLDER", TEXT, output,
-            "the run folder (default: a new one in ./wattshed-runs)"),
-     .letter = 'o'},
-    OPTION_HTML,
-    {OPTION("json", NULL, FLAG, json, "leave the summary to the run folder's summary.json")},
+    OPTIONS_WRAPPER,
     {OPTION("sidecar", NULL, FLAG, sidecar,
             "the caller is COMMAND: print its variables, and stop when input ends")},
     {0},
@@ -117,25 +113,6 @@ static bool find_daemon(struct run *run, bool was_root, struct error *error)
     return setenv(ENV_SOCKET, path.text, 1) == 0 || fail_memory(error);
 }
 
-/* Makes the job report to us. Python finds the hooks by the sitecustomize in the boot folder. */
-static bool hook_job(struct run *run, struct error *error)
-{
-    struct path boot, library;
-    struct nvml nvml;
-
-    run->board.listener = -1;
-    setenv(ENV_LEADER, "", 1); /* even with no socket, wattshed.auto must start no second run */
-    unsetenv(ENV_HANDICAP);
-    if (!nvml_load(&nvml, error) || !installed_path(PYTHON_PACKAGE "/_boot", &boot, error) ||
-        !installed_path("libwattshed.so", &library, error) ||
-        !switchboard_open(&run->board, error) ||
-        !prepend_to_variable("PYTHONPATH", boot.text, error))
-        return false;
-    return (setenv(ENV_LIBRARY, library.text, 1) == 0 &&
-            setenv(ENV_LEADER, run->board.socket.text, 1) == 0) ||
-           fail_memory(error);
-}
-
 /* Only a mistake on the command line stops the job from being run. */
 static bool prepare(struct run *run, struct error *error)
 {
@@ -144,15 +121,11 @@ static bool prepare(struct run *run, struct error *error)
     bool was_root;
 
     if (!become_sudo_user(&was_root, error) ||
-        !check_not_input(settings->html, run->command, error))
+        !reserve_outputs(&run->folder, settings->output, settings->html, run->command, error))
         return false;
     if (was_root)
         say("the job runs as %s, with the environment that sudo left (--sudo would keep yours)",
             getenv("USER"));
-    /* The page may be meant for the run folder, so that comes first. */
-    if (!run_folder_reserve(&run->folder, settings->output, error) ||
-        (settings->html && !file_check_writable(settings->html, error)))
-        return false;
 
     leader->options = (struct leader_options){
         .slowdown = settings->slowdown,
@@ -161,7 +134,7 @@ static bool prepare(struct run *run, struct error *error)
         .folder = &run->folder,
         .say = say_text,
     };
-    if (!hook_job(run, error)) {
+    if (!hook_job(&run->board, error)) {
         leader_stand_aside(leader, error->text);
     } else if (!find_daemon(run, was_root, &run->handicap)) {
         leader->options.handicap = run->handicap.text;
@@ -201,7 +174,8 @@ static void take_lead(struct run *run)
 
     run->reports = true;
     speak_up(&run->leader);
-    if (!run_folder_open(&run->folder, run->command, &error))
+    if (!run_folder_open(&run->folder, run->command, &error) ||
+        !run_folder_start_steps(&run->folder, &error))
         warn(&run->leader.warnings, "there is no run folder: %s", error.text);
 }
 
@@ -216,6 +190,11 @@ static void give_notice(struct run *run)
         say("no training steps seen in the first %d seconds, which is normal while a job loads or "
             "compiles (if it is training already, it must use " STEP_SOURCES ")",
             NOTICE_S);
+}
+
+static bool hear(void *leader, struct link *link)
+{
+    return leader_hear(leader, link);
 }
 
 static int attend_job(struct run *run)
@@ -236,7 +215,8 @@ static int attend_job(struct run *run)
         running = sidecar ? sidecar_check() : child_check(&job);
         if (!private_daemon_check(&run->daemon, &error))
             warn(&leader->warnings, "%s", error.text);
-        switchboard_hear(&run->board, leader);
+        switchboard_hear(&run->board, (struct audience){leader, hear});
+        leader->detour_s = run->board.relays ? DETOUR_S : 0;
         if (run->board.leads && !run->reports)
             take_lead(run);
         leader_think(leader);

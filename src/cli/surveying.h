@@ -1,8 +1,8 @@
 /* The options of the commands that report on power. */
 #pragma once
 
-#include "analysis/survey.h"
 #include "cli/commands.h"
+#include "report/job_report.h"
 
 /* For settings with the fields `budget_w`, `windows` and `tariff`. */
 /* clang-format off */
@@ -16,3 +16,9 @@
 
 bool read_survey_options(double budget_w, const char *windows, struct tariff tariff,
                          struct survey_options *options, struct error *error);
+
+/* Surveys a recording, and adds the job's figures from the run folder that it came from, if any. */
+bool measurement_make(const struct recording *recording, const char *folder,
+                      const struct survey_options *options, struct arena *arena,
+                      struct measurement *measurement, struct warnings *warnings,
+                      struct error *error);

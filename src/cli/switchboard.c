@@ -5,9 +5,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* What the relay adds to the leader's round trip: a period each way, and time for long messages. */
-#define DETOUR_S 0.5
-
 _Static_assert((int)TRUNK_RANKS_MAX == TEAM_MAX, "a trunk can carry any team");
 
 bool switchboard_open(struct switchboard *board, struct error *error)
@@ -125,34 +122,34 @@ static void connect_line(struct switchboard *board, int descriptor)
     board->line_count = max_int(board->line_count, free + 1);
 }
 
-static void hear_branches(struct trunk *trunk, struct leader *leader)
+static void hear_branches(struct trunk *trunk, struct audience audience)
 {
     for (int i = 0; i < trunk->branch_count; i++) {
         struct link *link = &trunk->branches[i].link;
-        if (link->self && !leader_hear(leader, link))
+        if (link->self && !audience.hear(audience.self, link))
             link_close(link);
     }
-    leader->detour_s = DETOUR_S;
 }
 
-static void hear_line(struct line *line, struct leader *leader)
+static void hear_line(struct line *line, struct audience audience)
 {
-    bool connected = leader_hear(leader, &line->link);
+    bool connected = audience.hear(audience.self, &line->link);
 
     if (line->trunk) {
         line->trunk->ended |= !connected;
         connected = !line->trunk->ended;
-        hear_branches(line->trunk, leader);
+        hear_branches(line->trunk, audience);
+        line->board->relays = true;
     }
     if (!connected)
         link_close(&line->link);
 }
 
-void switchboard_hear(struct switchboard *board, struct leader *leader)
+void switchboard_hear(struct switchboard *board, struct audience audience)
 {
     for (int descriptor; (descriptor = socket_accept(board->listener)) >= 0;)
         connect_line(board, descriptor);
     for (struct line *line = board->lines; line < board->lines + board->line_count; line++)
         if (line->link.self)
-            hear_line(line, leader);
+            hear_line(line, audience);
 }

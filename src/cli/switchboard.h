@@ -1,14 +1,24 @@
 /* The socket at which a job's ranks reach their run, and rank 0 brings those under other runs. */
 #pragma once
 
-#include "leader/leader.h"
+#include "base/file.h"
+#include "leader/team.h"
 #include "wire/channel.h"
 #include "wire/trunk.h"
 
 enum { LINES_MAX = TEAM_MAX + 1 };
 
+/* What the relay adds to the leader's round trip: a period each way, and time for long messages. */
+#define DETOUR_S 0.5
+
+/* A leader or a recorder. `hear` takes what has come, and returns false once the link has ended. */
+struct audience {
+    void *self;
+    bool (*hear)(void *self, struct link *link);
+};
+
 struct line {
-    struct link link; /* the leader's; free while it has no connection */
+    struct link link; /* the audience's; free while it has no connection */
     struct channel channel;
     struct trunk *trunk; /* once an envelope has come */
     struct switchboard *board;
@@ -23,6 +33,7 @@ struct switchboard {
     bool greeted; /* by any rank */
     bool leads;   /* it has rank 0, or has been asked to */
     bool moved;   /* a rank has found its leader under another run */
+    bool relays;  /* for ranks under other runs */
 };
 
 bool switchboard_open(struct switchboard *board, struct error *error);
@@ -31,5 +42,5 @@ void switchboard_close(struct switchboard *board);
 /* Sends what is due, and waits until a rank or the descriptor `other` has something. */
 void switchboard_wait(struct switchboard *board, int other, double patience_s);
 
-/* Lets the leader hear all that has come. */
-void switchboard_hear(struct switchboard *board, struct leader *leader);
+/* Lets the audience hear all that has come. */
+void switchboard_hear(struct switchboard *board, struct audience audience);

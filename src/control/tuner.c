@@ -39,12 +39,10 @@ enum {
 #define LEAST_SLOWDOWN 0.0005 /* with noise, no plan at all is slower by exactly nothing */
 #define MOST_VARIATION 0.04   /* of working time, from step to step */
 #define PROBE_PRECISION 0.005
-#define ASSUMED_SWITCH_S 0.01
-#define SWITCH_JITTER 0.45 /* of 18,950 calls on a V100, one in twenty took twice the median */
-#define UNSETTLED 0.05     /* a change in working time during the first baseline */
-#define ODD 0.03           /* a rank's working time, off what was expected */
-#define CHANGED 0.02       /* the same, between one baseline and the next */
-#define FAR_TOO_SLOW 0.02  /* beyond what is allowed: more than caution can mend */
+#define UNSETTLED 0.05    /* a change in working time during the first baseline */
+#define ODD 0.03          /* a rank's working time, off what was expected */
+#define CHANGED 0.02      /* the same, between one baseline and the next */
+#define FAR_TOO_SLOW 0.02 /* beyond what is allowed: more than caution can mend */
 
 bool tuner_open(struct tuner *tuner, const struct graph *graph, struct tuner_options options,
                 struct history *history, struct warnings *warnings, struct error *error)

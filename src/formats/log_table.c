@@ -275,6 +275,7 @@ static bool take_row(struct reader *reader, struct error *error)
         return pass_over(reader, &fault, error);
 
     const char *phase = cell_of(reader, ROLE_PHASE);
+    phase += layout->column[ROLE_COUNTER] >= 0 && *phase == '\''; /* our guard for spreadsheets */
     bool ok = !*phase || recording_phase(reader->recording, phase, &reading.phase, &fault);
     for (int series = 0; ok && series < layout->series_count; series++) {
         reading.power_w = powers_w[series];

@@ -35,12 +35,26 @@
     X(cuEventRecord, CUevent, CUstream) \
     X(cuEventQuery, CUevent) \
     X(cuEventElapsedTime, float *, CUevent, CUevent)
+
+/* These tell which GPU is which, and a driver may lack them. */
+#define CUDA_DEVICE_FUNCTIONS(X) \
+    X(cuInit, unsigned) \
+    X(cuDeviceGetCount, int *) \
+    X(cuDeviceGet, CUdevice *, int) \
+    X(cuCtxGetDevice, CUdevice *) \
+    X(cuDeviceGetUuid_v2, CUuuid *, CUdevice)
 /* clang-format on */
+
+struct cuda_uuid {
+    char bytes[16];
+};
 
 #ifndef VENDOR_HEADERS
 typedef struct CUctx_st *CUcontext;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
+typedef struct cuda_uuid CUuuid;
+typedef int CUdevice;
 typedef unsigned CUresult, CUstreamCaptureMode, CUstreamCaptureStatus;
 
 #define X(name, value) name = (value),

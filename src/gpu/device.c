@@ -41,6 +41,15 @@ bool device_open(const struct nvml *nvml, const char *uuid, struct device *devic
                      sizeof device->uuid);
 }
 
+bool device_open_index(const struct nvml *nvml, unsigned index, struct device *device,
+                       struct error *error)
+{
+    *device = (struct device){.nvml = nvml};
+    return NVML_CALL(nvml, error, nvmlDeviceGetHandleByIndex_v2, index, &device->handle) &&
+           NVML_CALL(nvml, error, nvmlDeviceGetUUID, device->handle, device->uuid,
+                     sizeof device->uuid);
+}
+
 static int falling(const void *a, const void *b)
 {
     return COMPARE(*(const int *)b, *(const int *)a);
@@ -99,7 +108,7 @@ bool device_check_controllable(const struct device *device, struct error *error)
 }
 
 /* The plain power call is a one-second mean on most GPUs, so it comes second. */
-static bool read_power(const struct device *device, double *power_w, struct error *error)
+bool device_read_power(const struct device *device, double *power_w, struct error *error)
 {
     nvmlFieldValue_t field = {.fieldId = NVML_FI_DEV_POWER_INSTANT};
     unsigned power_mw = 0;
@@ -122,7 +131,7 @@ bool device_read_energy(const struct device *device, struct reading *reading, st
 
     *reading = (struct reading){NAN, NAN};
     if (nvml_lacks(code))
-        return read_power(device, &reading->power_w, error);
+        return device_read_power(device, &reading->power_w, error);
     reading->energy_j = (double)energy_mj / 1e3;
     return nvml_check(device->nvml, "nvmlDeviceGetTotalEnergyConsumption", code, error);
 }

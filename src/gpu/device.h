@@ -22,6 +22,8 @@ struct device {
 /* The UUID may lack its "GPU-" or "MIG-", as CUDA's does. A MIG slice resolves to its board. */
 bool device_open(const struct nvml *nvml, const char *uuid, struct device *device,
                  struct error *error);
+bool device_open_index(const struct nvml *nvml, unsigned index, struct device *device,
+                       struct error *error);
 bool device_describe(const struct device *device, struct gpu_facts *facts, struct error *error);
 
 /* Fails, with the reason, if this GPU's clocks are not ours to change and change back. */
@@ -33,6 +35,16 @@ struct reading {
 };
 
 bool device_read_energy(const struct device *device, struct reading *reading, struct error *error);
+
+bool device_read_power(const struct device *device, double *power_w, struct error *error);
+
+/* Whether a counter can have risen by so much in that time, without a reset or a jump. */
+static inline bool counter_is_sound(double added_j, double elapsed_s)
+{
+    const double impossible_w = 5000;
+
+    return added_j >= 0 && added_j <= impossible_w * (elapsed_s + 1);
+}
 
 /* The clock that the GPU really runs at, and NVML's bits for why it is not higher. */
 bool device_read_clock(const struct device *device, int *core_mhz, unsigned *reasons,

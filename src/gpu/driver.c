@@ -1,6 +1,7 @@
 #include "gpu/driver.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 
 static void *open_library(const char *name, struct error *error)
@@ -44,7 +45,22 @@ bool cuda_load(struct cuda *cuda, struct error *error)
 #define X(name, ...) missing = bind_function(library, #name, &cuda->name) ? missing : #name;
     CUDA_FUNCTIONS(X)
 #undef X
+#define X(name, ...) bind_function(library, #name, &cuda->name);
+    CUDA_DEVICE_FUNCTIONS(X)
+#undef X
     return !missing || fail(error, "the CUDA driver lacks %s (update it)", missing);
+}
+
+bool cuda_uuid(const struct cuda *cuda, CUdevice device, char text[static CUDA_UUID_SIZE])
+{
+    CUuuid uuid;
+
+    if (!cuda->cuDeviceGetUuid_v2 || cuda->cuDeviceGetUuid_v2(&uuid, device) != CUDA_SUCCESS)
+        return false;
+    for (int i = 0; i < COUNT_OF(uuid.bytes); i++)
+        text += sprintf(text, "%s%02x", i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "",
+                        (unsigned char)uuid.bytes[i]);
+    return true;
 }
 
 bool nvml_start(struct nvml *nvml, struct error *error)

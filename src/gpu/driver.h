@@ -16,12 +16,18 @@ struct nvml {
 struct cuda {
 #define X(name, ...) CUresult (*name)(__VA_ARGS__);
     CUDA_FUNCTIONS(X)
+    CUDA_DEVICE_FUNCTIONS(X)
 #undef X
 };
 
 /* Loading makes no call into a library, so it cannot hang on a sick driver. */
 bool nvml_load(struct nvml *nvml, struct error *error);
 bool cuda_load(struct cuda *cuda, struct error *error);
+
+enum { CUDA_UUID_SIZE = 37 };
+
+/* Writes a device's UUID as NVML does, but without its "GPU-" or "MIG-". */
+bool cuda_uuid(const struct cuda *cuda, CUdevice device, char text[static CUDA_UUID_SIZE]);
 
 /* Loads and initialises NVML. */
 bool nvml_start(struct nvml *nvml, struct error *error);

@@ -30,6 +30,8 @@
 /* Each of these returns nvmlReturn_t. */
 #define NVML_FUNCTIONS(X) \
     X(nvmlInit_v2, void) \
+    X(nvmlDeviceGetCount_v2, unsigned *) \
+    X(nvmlDeviceGetHandleByIndex_v2, unsigned, nvmlDevice_t *) \
     X(nvmlDeviceGetHandleByUUID, const char *, nvmlDevice_t *) \
     X(nvmlDeviceIsMigDeviceHandle, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetDeviceHandleFromMigDeviceHandle, nvmlDevice_t, nvmlDevice_t *) \
@@ -44,6 +46,7 @@
     X(nvmlDeviceGetCurrentClocksThrottleReasons, nvmlDevice_t, unsigned long long *) \
     X(nvmlDeviceGetTotalEnergyConsumption, nvmlDevice_t, unsigned long long *) \
     X(nvmlDeviceGetPowerUsage, nvmlDevice_t, unsigned *) \
+    X(nvmlDeviceGetUtilizationRates, nvmlDevice_t, nvmlUtilization_t *) \
     X(nvmlDeviceGetFieldValues, nvmlDevice_t, int, nvmlFieldValue_t *) \
     X(nvmlDeviceSetGpuLockedClocks, nvmlDevice_t, unsigned, unsigned) \
     X(nvmlDeviceResetGpuLockedClocks, nvmlDevice_t)
@@ -59,10 +62,15 @@ struct nvml_field {
     } value;
 };
 
+struct nvml_utilisation {
+    unsigned gpu, memory;
+};
+
 #ifndef VENDOR_HEADERS
 typedef struct nvmlDevice_st *nvmlDevice_t;
 typedef unsigned nvmlReturn_t, nvmlClockType_t;
 typedef struct nvml_field nvmlFieldValue_t;
+typedef struct nvml_utilisation nvmlUtilization_t;
 
 #define X(name, value) name = (value),
 enum { NVML_CONSTANTS(X) };

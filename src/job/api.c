@@ -3,7 +3,6 @@
 
 #include <limits.h>
 #include <math.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -11,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "job/rank.h"
 #include "job/relay.h"
 #include "wire/channel.h"
@@ -33,6 +33,7 @@ struct ws_job {
     struct relay relay;
     ws_all_gather *all_gather; /* NULL without a relay */
     void *context;
+    bool routed; /* the rank's leader may be under another run */
     pthread_t threads[3];
     int thread_count;
     _Atomic double closed_s; /* INFINITY until it is closed */
@@ -86,7 +87,7 @@ static void forget(const ws_job *job)
 static bool is_done(const ws_job *job)
 {
     double closed_for_s = clock_now_s() - job->closed_s;
-    bool knows_leader = !job->all_gather || job->route.way != WAY_UNKNOWN;
+    bool knows_leader = !job->routed || job->route.way != WAY_UNKNOWN;
 
     return closed_for_s >= (knows_leader && rank_is_drained(&job->rank) ? 0 : DRAIN_S);
 }
@@ -135,18 +136,10 @@ static void *gather(void *argument)
     return NULL;
 }
 
-/* The job's signals must go to its own threads. */
 static bool start_thread(ws_job *job, void *(*run)(void *), const char *name)
 {
-    pthread_t *thread = &job->threads[job->thread_count];
-    sigset_t all, old;
+    bool started = thread_start(&job->threads[job->thread_count], run, job, name);
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    bool started = pthread_create(thread, NULL, run, job) == 0;
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
-    if (started)
-        pthread_setname_np(*thread, name);
     job->thread_count += started;
     return started;
 }
@@ -156,17 +149,27 @@ static bool dial(struct channel *channel, const char *path, size_t limit, struct
     return channel_open(channel, path ? socket_connect(path, error) : -1, limit).self;
 }
 
+/* Each node's `measure` keeps its own ranks' steps, and has no use for a daemon or a relay. */
+static bool is_only_measured(void)
+{
+    const char *leader = environment(ENV_LEADER), *recorder = environment(ENV_RECORDER);
+
+    return leader && recorder && strcmp(leader, recorder) == 0;
+}
+
 /* Returns whether there is a run above this rank. If the daemon fails it, `error` says why. */
 static bool connect_job(ws_job *job, const ws_job_config *config, struct error *error)
 {
     const char *leader = environment(ENV_LEADER);
-    bool has_trunk = job->all_gather && config->rank < TRUNK_HOLDERS;
     struct error unheard;
 
     lock_jobs();
     bool led = dial(&job->leader, leader, LEADER_MESSAGE_LIMIT, &unheard);
-    dial(&job->trunk, led && has_trunk ? leader : NULL, LEADER_MESSAGE_LIMIT, &unheard);
-    dial(&job->daemon, led ? environment(ENV_SOCKET) : NULL, DAEMON_MESSAGE_LIMIT, error);
+    bool steered = led && !is_only_measured();
+    job->routed = steered && job->all_gather;
+    dial(&job->trunk, job->routed && config->rank < TRUNK_HOLDERS ? leader : NULL,
+         LEADER_MESSAGE_LIMIT, &unheard);
+    dial(&job->daemon, steered ? environment(ENV_SOCKET) : NULL, DAEMON_MESSAGE_LIMIT, error);
     job->next = jobs;
     jobs = job;
     unlock_jobs();
@@ -181,7 +184,7 @@ static void start_rank(ws_job *job, const ws_job_config *config, const char *tro
         .ranks = config->ranks,
         .gpu_uuid = config->gpu_uuid,
         .workload = config->workload,
-        .leader = job->all_gather
+        .leader = job->routed
                       ? route_open(&job->route, config->rank, leader, environment(ENV_HANDICAP))
                       : leader,
         .daemon = channel_link(&job->daemon),
@@ -209,13 +212,13 @@ static uint64_t identify_run(void)
     return text_hash(text_hash(TEXT_HASH_START, host, strlen(host)), socket, strlen(socket)) | 1;
 }
 
-static void start_relay(ws_job *job, const ws_job_config *config, bool led)
+static void start_relay(ws_job *job, const ws_job_config *config)
 {
     struct relay_options options = {
         .rank = config->rank,
         .ranks = config->ranks,
-        .run = led ? identify_run() : 0,
-        .route = led ? &job->route : NULL,
+        .run = job->routed ? identify_run() : 0,
+        .route = job->routed ? &job->route : NULL,
         .trunk = &job->trunk,
     };
 
@@ -244,7 +247,7 @@ static ws_job *open_job(const ws_job_config *config)
     if (led)
         start_rank(job, config, trouble.text);
     if (gathers)
-        start_relay(job, config, led);
+        start_relay(job, config);
     if (job->thread_count)
         return job;
     ws_job_close(job);

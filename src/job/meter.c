@@ -10,7 +10,6 @@
 #include "base/text.h"
 
 #define STALE_S 3
-#define IMPOSSIBLE_W 5000
 
 void meter_init(struct meter *meter, const char *uuid)
 {
@@ -50,7 +49,7 @@ static void add_tick(struct meter *meter, double at_s, double added_j)
     pthread_mutex_lock(&meter->mutex);
     if (meter->tick_count) {
         const struct energy_total *last = tick_before_last(meter, 0);
-        bool sound = added_j >= 0 && added_j <= IMPOSSIBLE_W * (at_s - last->at_s + 1);
+        bool sound = counter_is_sound(added_j, at_s - last->at_s);
         tick.energy_j = last->energy_j + (sound ? added_j : 0);
         tick.gaps = last->gaps + !sound;
     }

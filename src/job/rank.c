@@ -138,6 +138,7 @@ static void end_step(struct rank *rank, double now_s)
     }
     if (!rank->whole || rank->in_pass)
         report->ops.count = 0;
+    report->ended_s = now_s;
     report->core_mhz = meter_take_clock(&rank->meter, &report->reasons);
     report->switch_s = tally_mean(&rank->lever.switch_s);
     rank->lever.switch_s = (struct tally){0};

@@ -10,6 +10,7 @@
 #include "formats/plan_file.h"
 #include "formats/profile_file.h"
 #include "report/json.h"
+#include "wire/places.h"
 
 enum { RUN_VERSION = 1 };
 
@@ -46,8 +47,9 @@ static json_t *describe(char *const *command, const struct tm *start)
         json_array_append_new(words, json_string(word));
     }
     strftime(started, sizeof started, "%FT%T%z", start);
-    return json_pack("{si ss ss so}", "version", RUN_VERSION, "wattshed", WATTSHED_VERSION,
-                     "started", started, "command", words);
+    return json_pack("{si ss ss ss so}", "version", RUN_VERSION, "wattshed", WATTSHED_VERSION,
+                     "basis", environment(ENV_SIMULATION) ? "simulated" : "measured", "started",
+                     started, "command", words);
 }
 
 bool run_folder_reserve(struct run_folder *folder, const char *path, struct error *error)
@@ -73,17 +75,34 @@ bool run_folder_open(struct run_folder *folder, char *const *command, struct err
     const char *path = folder->path.text;
     struct path file;
 
-    if (!check_empty(path, error) || !folder_make(path, 0777, error) ||
-        !path_join(&file, path, "run.json", error) ||
-        !json_write(file.text, describe(command, &folder->started), error) ||
-        !path_join(&file, path, "steps.csv", error))
-        return false;
-    folder->steps = fopen(file.text, "ae");
-    if (!folder->steps)
-        return fail(error, "cannot write %s: %s", file.text, strerror(errno));
-    fputs("step,rank,kind,time_s,span_s,energy_j,core_mhz,clock_reasons\n", folder->steps);
-    fflush(folder->steps);
-    return true;
+    return check_empty(path, error) && folder_make(path, 0777, error) &&
+           path_join(&file, path, "run.json", error) &&
+           json_write(file.text, describe(command, &folder->started), error);
+}
+
+FILE *run_folder_add_file(const struct run_folder *folder, const char *name, const char *heading,
+                          struct error *error)
+{
+    struct path path;
+
+    if (!path_join(&path, folder->path.text, name, error))
+        return NULL;
+    FILE *file = fopen(path.text, "wxe");
+    if (!file) {
+        error_set(error, false, "cannot write %s: %s", path.text, strerror(errno));
+        return NULL;
+    }
+    fputs(heading, file);
+    fflush(file);
+    return file;
+}
+
+bool run_folder_start_steps(struct run_folder *folder, struct error *error)
+{
+    folder->steps = run_folder_add_file(
+        folder, "steps.csv", "step,rank,kind,time_s,span_s,energy_j,core_mhz,clock_reasons\n",
+        error);
+    return folder->steps;
 }
 
 void run_folder_close(struct run_folder *folder)

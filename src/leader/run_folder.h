@@ -22,6 +22,11 @@ struct run_folder {
  */
 bool run_folder_reserve(struct run_folder *folder, const char *path, struct error *error);
 bool run_folder_open(struct run_folder *folder, char *const *command, struct error *error);
+
+/* Opens a file for adding to, and writes `heading`. Returns NULL on failure. */
+FILE *run_folder_add_file(const struct run_folder *folder, const char *name, const char *heading,
+                          struct error *error);
+bool run_folder_start_steps(struct run_folder *folder, struct error *error);
 void run_folder_close(struct run_folder *folder);
 
 /* Adds a row for each rank's first report. */

@@ -117,6 +117,17 @@ CUresult cuCtxGetCurrent(CUcontext *context)
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+    ENTER_STREAM(NULL);
+    int indices[SIM_GPUS_MAX];
+
+    for (*device = count_devices(world, indices) - 1; *device >= 0; --*device)
+        if (gpu == &world->gpus[indices[*device]])
+            return CUDA_SUCCESS;
+    return CUDA_ERROR_INVALID_CONTEXT;
+}
+
 CUresult cuCtxSetCurrent(CUcontext context)
 {
     ENTER_DRIVER();

@@ -22,6 +22,8 @@
 /* Log-normal, so that the 95th percentile is twice the median, as measured on a V100. */
 #define SWITCH_SPREAD 0.43
 #define SLOW_LOCK_STEPS 6
+#define COUNTER_JUMP_J 1e6
+#define COUNTER_EXCESS 0.2
 
 enum noise { PASS, STEP, SWITCH, SPEED, POWER };
 
@@ -80,6 +82,10 @@ static void tick_sensors(const struct sim_world *world, struct sim_gpu *gpu)
         return;
     if (gpu->counter_zero_j < 0 && fault_at(world, SIM_COUNTER_RESET, gpu, gpu->at_s))
         gpu->counter_zero_j = gpu->energy_j;
+    if (gpu->miscounted_j == 0 && fault_at(world, SIM_COUNTER_JUMP, gpu, gpu->at_s))
+        gpu->miscounted_j = COUNTER_JUMP_J;
+    if (fault_at(world, SIM_COUNTER_FAST, gpu, gpu->at_s))
+        gpu->miscounted_j += COUNTER_EXCESS * (gpu->energy_j - gpu->ticked_j[0]);
     memmove(gpu->ticked_j + 1, gpu->ticked_j, SIM_POWER_TICKS * sizeof *gpu->ticked_j);
     gpu->ticked_j[0] = gpu->energy_j;
     gpu->instant_w = gpu->power_w;

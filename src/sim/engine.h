@@ -20,6 +20,8 @@ int sim_fault(const struct sim_world *world, const char *name, const struct sim_
 
 /* Flaws that are not a failing call. */
 #define SIM_COUNTER_RESET "counter-reset"
+#define SIM_COUNTER_JUMP "counter-jump"
+#define SIM_COUNTER_FAST "counter-fast"
 #define SIM_STUCK_SENSOR "stuck-sensor"
 #define SIM_SLOW_LOCK "slow-lock"
 #define SIM_MIG "mig"

@@ -235,7 +235,8 @@ nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device,
 nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long *energy_mj)
 {
     ENTER_DEVICE(energy_mj);
-    *energy_mj = (unsigned long long)(1e3 * (gpu->ticked_j[0] - gpu->counter_zero_j));
+    *energy_mj =
+        (unsigned long long)(1e3 * (gpu->ticked_j[0] - gpu->counter_zero_j + gpu->miscounted_j));
     return NVML_SUCCESS;
 }
 

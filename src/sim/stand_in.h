@@ -12,11 +12,8 @@
     X(nvmlInitWithFlags, unsigned) \
     X(nvmlShutdown, void) \
     X(nvmlSystemGetDriverVersion, char *, unsigned) \
-    X(nvmlDeviceGetCount_v2, unsigned *) \
-    X(nvmlDeviceGetHandleByIndex_v2, unsigned, nvmlDevice_t *) \
     X(nvmlDeviceGetIndex, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetArchitecture, nvmlDevice_t, unsigned *) \
-    X(nvmlDeviceGetUtilizationRates, nvmlDevice_t, nvmlUtilization_t *) \
     X(nvmlDeviceGetSupportedMemoryClocks, nvmlDevice_t, unsigned *, unsigned *) \
     X(nvmlDeviceGetPowerManagementLimit, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetPowerManagementDefaultLimit, nvmlDevice_t, unsigned *) \
@@ -24,10 +21,6 @@
     X(nvmlDeviceSetPowerManagementLimit, nvmlDevice_t, unsigned)
 
 #define SIM_CUDA_FUNCTIONS(X) \
-    X(cuInit, unsigned) \
-    X(cuDeviceGetCount, int *) \
-    X(cuDeviceGet, CUdevice *, int) \
-    X(cuDeviceGetUuid_v2, CUuuid *, CUdevice) \
     X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice) \
     X(cuStreamSynchronize, CUstream) \
     X(cuEventSynchronize, CUevent) \
@@ -35,19 +28,8 @@
     X(cuStreamEndCapture, CUstream, CUgraph *)
 /* clang-format on */
 
-struct nvml_utilisation {
-    unsigned gpu, memory;
-};
-
-struct cuda_uuid {
-    char bytes[16];
-};
-
 #ifndef VENDOR_HEADERS
-typedef struct nvml_utilisation nvmlUtilization_t;
-typedef struct cuda_uuid CUuuid;
 typedef struct CUgraph_st *CUgraph;
-typedef int CUdevice;
 #endif
 
 /* The prototypes, by which the compiler checks the stand-ins, or NVIDIA's headers check us. */
@@ -59,5 +41,6 @@ const char *nvmlErrorString(nvmlReturn_t);
 
 #define X(name, ...) CUresult name(__VA_ARGS__);
 CUDA_FUNCTIONS(X)
+CUDA_DEVICE_FUNCTIONS(X)
 SIM_CUDA_FUNCTIONS(X)
 #undef X

@@ -75,6 +75,7 @@ struct sim_gpu {
     double tick_s;
     double ticked_j[SIM_POWER_TICKS + 1]; /* newest first */
     double counter_zero_j, instant_w;
+    double miscounted_j; /* what a faulty counter has added of its own */
     double ticked_busy_s, utilisation;
 
     /* The truth. */

@@ -14,7 +14,8 @@ static const char *const type_names[] = {
     [MESSAGE_LEASE] = "lease", [MESSAGE_CLOCK] = "clock",       [MESSAGE_DONE] = "done",
     [MESSAGE_HELLO] = "hello", [MESSAGE_TROUBLE] = "trouble",   [MESSAGE_STEP] = "step",
     [MESSAGE_ORDER] = "order", [MESSAGE_STOP] = "stop",         [MESSAGE_MOVED] = "moved",
-    [MESSAGE_LEAD] = "lead",   [MESSAGE_ENVELOPE] = "envelope",
+    [MESSAGE_LEAD] = "lead",   [MESSAGE_ENVELOPE] = "envelope", [MESSAGE_NOTE] = "note",
+    [MESSAGE_LABEL] = "label", [MESSAGE_RATE] = "rate",
 };
 
 enum message_type message_type(const json_t *message)
@@ -209,11 +210,12 @@ static bool read_ops(const json_t *message, struct op_list *list)
 json_t *message_step(const struct step_report *report)
 {
     return seal(MESSAGE_STEP,
-                json_pack("{sI si sf sf so? so? so? sI so}", "step", (json_int_t)report->step,
-                          "order", report->order, "time_s", report->time_s, "span_s",
-                          report->span_s, "energy_j", json_real(report->energy_j), "core_mhz",
-                          json_real(report->core_mhz), "switch_s", json_real(report->switch_s),
-                          "reasons", (json_int_t)report->reasons, "ops", write_ops(&report->ops)));
+                json_pack("{sI si sf sf sf so? so? so? sI so}", "step", (json_int_t)report->step,
+                          "order", report->order, "time_s", report->time_s, "ended_s",
+                          report->ended_s, "span_s", report->span_s, "energy_j",
+                          json_real(report->energy_j), "core_mhz", json_real(report->core_mhz),
+                          "switch_s", json_real(report->switch_s), "reasons",
+                          (json_int_t)report->reasons, "ops", write_ops(&report->ops)));
 }
 
 bool read_step(const json_t *message, struct step_report *report)
@@ -222,6 +224,7 @@ bool read_step(const json_t *message, struct step_report *report)
         .step = count_in(json_object_get(message, "step"), INT64_MAX / 2),
         .order = count_at(message, "order", INT32_MAX),
         .time_s = measure_at(message, "time_s"),
+        .ended_s = measure_at(message, "ended_s"),
         .span_s = measure_at(message, "span_s"),
         .energy_j = measure_at(message, "energy_j"),
         .core_mhz = measure_at(message, "core_mhz"),
@@ -264,4 +267,43 @@ bool read_envelope(const json_t *message, struct envelope *envelope)
     };
     return message_type(message) == MESSAGE_ENVELOPE && json_array_size(envelope->ranks) &&
            json_is_object(envelope->message);
+}
+
+json_t *message_note(const struct note *note)
+{
+    return seal(MESSAGE_NOTE, json_pack("{ss ss sf sb}", "gpu", note->gpu, "phase", note->phase,
+                                        "tokens", note->tokens, "spread", note->spread));
+}
+
+bool read_note(const json_t *message, struct note *note)
+{
+    *note = (struct note){
+        .gpu = json_string_value(json_object_get(message, "gpu")),
+        .phase = json_string_value(json_object_get(message, "phase")),
+        .tokens = measure_at(message, "tokens"),
+        .spread = json_is_true(json_object_get(message, "spread")),
+    };
+    return note->gpu && note->phase && note->tokens >= 0;
+}
+
+json_t *message_label(const char *key, const char *value)
+{
+    return seal(MESSAGE_LABEL, json_pack("{ss ss}", "key", key, "value", value));
+}
+
+bool read_label(const json_t *message, const char **key, const char **value)
+{
+    *key = json_string_value(json_object_get(message, "key"));
+    *value = json_string_value(json_object_get(message, "value"));
+    return *key && **key && *value;
+}
+
+json_t *message_rate(double token_j)
+{
+    return seal(MESSAGE_RATE, json_pack("{so?}", "token_j", json_real(token_j)));
+}
+
+double read_rate(const json_t *message)
+{
+    return measure_at(message, "token_j");
 }

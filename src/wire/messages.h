@@ -5,6 +5,10 @@
  *   rank to daemon:  lease {gpu}, then clock {core_mhz}; each is answered with done or trouble
  *   rank to leader:  hello, then a step for each step; trouble at any time
  *   leader to rank:  an order for each step; stop
+ *   process to recorder:  note, label
+ *   recorder to process:  rate {token_j}
+ *
+ * Under `measure` a recorder takes the leader's place, and sends no orders.
  *
  * A rank whose `run` does not lead tells it that it has moved. Its messages, and the leader's to
  * it, then travel through rank 0 in envelopes. If rank 0 has no `run`, rank 1 asks its own to lead.
@@ -32,6 +36,9 @@ enum message_type {
     MESSAGE_MOVED,
     MESSAGE_LEAD,
     MESSAGE_ENVELOPE,
+    MESSAGE_NOTE,
+    MESSAGE_LABEL,
+    MESSAGE_RATE,
 };
 
 enum message_type message_type(const json_t *message);
@@ -82,6 +89,7 @@ struct step_report {
     long step;
     int order;
     double time_s;
+    double ended_s;  /* by clock_now_s; NAN from an older library */
     double span_s;   /* from the first operation's start to the last one's end */
     double energy_j; /* this and the next two may be NAN */
     double core_mhz; /* the mean, observed during operations */
@@ -113,3 +121,20 @@ struct envelope {
 
 json_t *message_envelope(const struct envelope *envelope);
 bool read_envelope(const json_t *message, struct envelope *envelope);
+
+/* What a process has marked, now that its stream has got there. */
+struct note {
+    const char *gpu;   /* its UUID as CUDA gives it, or "" */
+    const char *phase; /* "" for none */
+    double tokens;     /* since its last note */
+    bool spread;       /* its launcher says that the job has ranks on other nodes */
+};
+
+json_t *message_note(const struct note *note);
+bool read_note(const json_t *message, struct note *note);
+
+json_t *message_label(const char *key, const char *value);
+bool read_label(const json_t *message, const char **key, const char **value);
+
+json_t *message_rate(double token_j); /* which may be NAN */
+double read_rate(const json_t *message);

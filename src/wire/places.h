@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #define ENV_LEADER "WATTSHED_LEADER"           /* the socket of the `run` above a rank */
+#define ENV_RECORDER "WATTSHED_RECORDER"       /* the socket of the `measure` above a process */
 #define ENV_HANDICAP "WATTSHED_HANDICAP"       /* why that `run` cannot have clocks changed */
 #define ENV_SOCKET "WATTSHED_SOCKET"           /* the daemon's socket */
 #define ENV_RUNTIME_DIR "WATTSHED_RUNTIME_DIR" /* sockets and journal */

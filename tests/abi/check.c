@@ -14,6 +14,7 @@
 #define X(name, ...) _Static_assert(sizeof &name, #name);
 NVML_FUNCTIONS(X)
 CUDA_FUNCTIONS(X)
+CUDA_DEVICE_FUNCTIONS(X)
 #undef X
 
 #include "sim/stand_in.h"

@@ -1,0 +1,90 @@
+"""Phases, tokens and labels, which only `wattshed measure` records."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+import sys
+from contextlib import ContextDecorator
+from typing import Any, ClassVar
+
+from . import _library, _provider
+from ._job import stand_aside
+
+
+class Notes:
+    """What this process knows of its recorder."""
+
+    wanted: ClassVar[bool] = bool(os.environ.get("WATTSHED_RECORDER"))
+    counted_by_script: ClassVar[bool] = False
+
+
+_load = functools.cache(_library.load_for_notes)
+
+
+def _is_compiled() -> bool:
+    """Whether torch.compile is tracing the caller, whose graph a foreign call would break."""
+    torch = sys.modules.get("torch")
+    return torch is not None and hasattr(torch, "compiler") and torch.compiler.is_compiling()
+
+
+def _call(function: str, *arguments: Any, in_stream: bool = False) -> Any:
+    if not Notes.wanted or _is_compiled():
+        return None
+    try:
+        call = getattr(_load(), function)
+        if not in_stream:
+            return call(*arguments)
+        gpu = _provider.find_in_use()
+        if gpu is None:
+            return call(None, *arguments)
+        with gpu as stream:
+            return call(stream, *arguments)
+    except Exception as error:
+        Notes.wanted = False
+        stand_aside(error)
+        return None
+
+
+def _encode(text: object) -> bytes:
+    return str(text).encode(errors="replace")
+
+
+class phase(ContextDecorator):
+    """Names the work within a `with` block or a decorated function. Phases nest within a thread."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        if Notes.wanted and not _is_compiled():
+            _call("ws_phase_begin", _encode(self._name), in_stream=True)
+
+    def __exit__(self, *error: object) -> None:
+        _call("ws_phase_end", in_stream=True)
+
+
+def count_tokens(count: float) -> None:
+    _call("ws_tokens", count, in_stream=True)
+
+
+def tokens(count: float) -> None:
+    """Counts tokens whose work has just been launched. Count each once, in one of the processes.
+
+    `count` is a plain number. Reading one from a tensor on the GPU would wait for the GPU.
+    """
+    if Notes.wanted and not _is_compiled():
+        Notes.counted_by_script = True
+        count_tokens(count)
+
+
+def label(key: str, value: object) -> None:
+    """Describes the run, as `measure --label` does. A key's latest value stands."""
+    if Notes.wanted and not _is_compiled():
+        _call("ws_label", _encode(key), _encode(value))
+
+
+def joules_per_token() -> float | None:
+    figure = _call("ws_joules_per_token")
+    return None if figure is None or math.isnan(figure) else float(figure)

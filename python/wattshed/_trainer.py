@@ -1,0 +1,105 @@
+"""Hooks for the Hugging Face Trainer: its tokens and settings go out, and joules a token come in."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from . import _notes
+from ._job import stand_aside
+
+_EXPERT_COUNTS = ("num_experts", "num_local_experts", "n_routed_experts")
+_PRECISIONS = {"torch.bfloat16": "bf16", "torch.float16": "fp16", "torch.float32": "fp32"}
+
+
+def _precision(trainer: Any) -> str | None:
+    mixed = trainer.accelerator.mixed_precision
+    if mixed != "no":
+        return str(mixed)
+    if trainer.args.bf16 or trainer.args.fp16:
+        return "bf16" if trainer.args.bf16 else "fp16"
+    return _PRECISIONS.get(str(getattr(trainer.model, "dtype", None)))
+
+
+def _describe(trainer: Any) -> dict[str, object]:
+    labels: dict[str, object] = {
+        "precision": _precision(trainer),
+        "batch": trainer.get_total_train_batch_size(trainer.args),
+    }
+    config = getattr(trainer.model, "config", None)
+    if hasattr(config, "get_text_config"):
+        text = config.get_text_config()  # type: ignore[union-attr]
+        labels["name"] = text.name_or_path.rstrip("/").rpartition("/")[2] or text.model_type
+        labels["architecture"] = (
+            "moe" if any(getattr(text, name, None) for name in _EXPERT_COUNTS) else "dense"
+        )
+    return labels
+
+
+def _share_of_batch(trainer: Any) -> float:
+    """Ranks that split a model, or the attention over a sequence, are given the same batch."""
+    sharers = 1
+    for name in ("get_tp_size", "get_cp_size"):
+        sharers *= getattr(trainer, name, lambda: 1)()
+    return 1 / sharers
+
+
+class _Hooks:
+    def __init__(self) -> None:
+        self._failed = False
+        self._trainer = 0  # its id
+        self._evaluated = False
+        self._counting = False
+
+    def guarded(self, hook: Callable[..., None], *arguments: Any) -> None:
+        try:
+            if not self._failed:
+                hook(*arguments)
+        except Exception as error:
+            self._failed = True
+            stand_aside(error)
+
+    def after_step(self, trainer: Any, args: Any, kwargs: Any) -> None:
+        if self._trainer != id(trainer):
+            self._trainer, self._evaluated = id(trainer), False
+            for key, value in _describe(trainer).items():
+                if value:
+                    _notes.label(key, value)
+
+        inputs = args[1] if len(args) > 1 else kwargs["inputs"]
+        ids = inputs.get("input_ids") if hasattr(inputs, "get") else None
+        counting = ids is not None and not _notes.Notes.counted_by_script
+        if counting != self._counting:
+            self._counting = counting
+            _notes.label("tokens", "local" if counting else "")
+        if ids is not None and counting:
+            _notes.count_tokens(ids.numel() * _share_of_batch(trainer))
+
+    def before_log(self, logs: dict[str, Any]) -> None:
+        self._evaluated |= "eval_loss" in logs
+        loss = logs.get("eval_loss" if self._evaluated else "loss")
+        if loss is not None:
+            _notes.label("loss", float(loss))
+        figure = _notes.joules_per_token() if "loss" in logs else None
+        if figure is not None:
+            logs["joules_per_token"] = figure
+
+
+def install(module: Any) -> None:
+    if not _notes.Notes.wanted:
+        return
+    hooks, step, log = _Hooks(), module.Trainer.training_step, module.Trainer.log
+
+    @functools.wraps(step)
+    def step_and_count(trainer: Any, *args: Any, **kwargs: Any) -> Any:
+        loss = step(trainer, *args, **kwargs)
+        hooks.guarded(hooks.after_step, trainer, args, kwargs)
+        return loss
+
+    @functools.wraps(log)
+    def add_and_log(trainer: Any, logs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        hooks.guarded(hooks.before_log, logs)
+        return log(trainer, logs, *args, **kwargs)
+
+    module.Trainer.training_step, module.Trainer.log = step_and_count, add_and_log

@@ -1,0 +1,30 @@
+#include "cli/wrapper.h"
+
+#include "cli/install.h"
+#include "wire/places.h"
+
+/* The page may be meant for the run folder, so that comes first. */
+bool reserve_outputs(struct run_folder *folder, const char *output, const char *html,
+                     char **command, struct error *error)
+{
+    return check_not_input(html, command, error) && run_folder_reserve(folder, output, error) &&
+           (!html || file_check_writable(html, error));
+}
+
+/* Python finds the hooks by the sitecustomize in the boot folder. */
+bool hook_job(struct switchboard *board, struct error *error)
+{
+    struct path boot, library;
+    struct nvml nvml;
+
+    board->listener = -1;
+    setenv(ENV_LEADER, "", 1); /* even with no socket, wattshed.auto must start no second run */
+    unsetenv(ENV_HANDICAP);
+    if (!nvml_load(&nvml, error) || !installed_path(PYTHON_PACKAGE "/_boot", &boot, error) ||
+        !installed_path("libwattshed.so", &library, error) || !switchboard_open(board, error) ||
+        !prepend_to_variable("PYTHONPATH", boot.text, error))
+        return false;
+    return (setenv(ENV_LIBRARY, library.text, 1) == 0 &&
+            setenv(ENV_LEADER, board->socket.text, 1) == 0) ||
+           fail_memory(error);
+}

@@ -1,0 +1,14 @@
+/* A measured job's events, as a line of JSON each. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/job_figures.h"
+
+#define EVENTS_FILE "events.jsonl"
+
+void event_write(FILE *file, const struct event *event);
+
+/* Adds a run folder's events to `progress`, and the warnings that it recorded to `warnings`. */
+bool events_read(const char *folder, struct progress *progress, struct warnings *warnings,
+                 struct error *error);

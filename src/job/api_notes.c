@@ -1,0 +1,185 @@
+/* The public API for phases, tokens and labels: a socket, a lock and a thread around notebook.c. */
+#include <wattshed/wattshed.h>
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "job/notebook.h"
+#include "wire/channel.h"
+#include "wire/messages.h"
+#include "wire/places.h"
+
+#define BUSY_POLL_S 0.005
+#define QUIET_POLL_S 0.25
+#define LAST_WORD_S 0.5
+#define TOKENS_MAX 1e12
+
+struct writer {
+    struct notebook book;
+    struct channel channel;
+    pthread_cond_t written;
+};
+
+/* The functions take no handle, so that they can be called from anywhere in a program. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct writer *writer;
+static bool tried;
+static _Thread_local int phases_left_out;
+
+static void lock(void)
+{
+    pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void)
+{
+    pthread_mutex_unlock(&mutex);
+}
+
+/* A child has no thread, and starts again with a connection of its own if it marks anything. */
+static void start_afresh(void)
+{
+    if (writer)
+        channel_abandon(&writer->channel);
+    writer = NULL;
+    tried = false;
+    phases_left_out = 0;
+    unlock();
+}
+
+static void say_last_word(void)
+{
+    lock();
+    if (writer && writer->book.recorder.self) {
+        notebook_flush(&writer->book);
+        channel_drain(&writer->channel, LAST_WORD_S);
+        link_close(&writer->book.recorder);
+    }
+    unlock();
+}
+
+static void handle_forks_and_exit(void)
+{
+    pthread_atfork(lock, unlock, start_afresh);
+    atexit(say_last_word);
+}
+
+static void *follow(void *argument)
+{
+    struct writer *own = argument;
+
+    for (bool connected = true; connected; clock_sleep(BUSY_POLL_S)) {
+        lock();
+        if (!notebook_is_waiting(&own->book))
+            thread_wait(&own->written, &mutex, clock_now_s() + QUIET_POLL_S);
+        unlock();
+        notebook_follow(&own->book);
+        lock();
+        notebook_poll(&own->book);
+        connected = own->book.recorder.self;
+        unlock();
+    }
+    return NULL;
+}
+
+static struct writer *open_writer(const char *socket_path)
+{
+    struct writer *own = calloc(1, sizeof *own);
+    struct error unused;
+    pthread_t thread;
+
+    if (!own)
+        return NULL;
+    notebook_open(&own->book, channel_open(&own->channel, socket_connect(socket_path, &unused),
+                                           LEADER_MESSAGE_LIMIT));
+    thread_init_condition(&own->written);
+    if (thread_start(&thread, follow, own, "wattshed-notes"))
+        pthread_detach(thread);
+    else
+        link_close(&own->book.recorder);
+    return own;
+}
+
+/* Gives the notebook, locked, or NULL if nobody is recording. */
+static struct notebook *take_book(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, handle_forks_and_exit);
+    lock();
+    if (!tried && environment(ENV_RECORDER))
+        writer = open_writer(environment(ENV_RECORDER));
+    tried = true;
+    if (writer && writer->book.recorder.self)
+        return &writer->book;
+    unlock();
+    return NULL;
+}
+
+static void return_book(void)
+{
+    pthread_cond_signal(&writer->written);
+    unlock();
+}
+
+void ws_phase_begin(void *stream, const char *name)
+{
+    struct notebook *book = take_book();
+
+    if (!book)
+        return;
+    if (phases_left_out || !notebook_begin(book, stream, name ? name : ""))
+        phases_left_out++;
+    return_book();
+}
+
+void ws_phase_end(void *stream)
+{
+    struct notebook *book = take_book();
+
+    if (!book)
+        return;
+    if (phases_left_out)
+        phases_left_out--;
+    else
+        notebook_end(book, stream);
+    return_book();
+}
+
+void ws_tokens(void *stream, double count)
+{
+    struct notebook *book = count > 0 && count <= TOKENS_MAX ? take_book() : NULL;
+
+    if (!book)
+        return;
+    notebook_count(book, stream, count);
+    return_book();
+}
+
+void ws_label(const char *key, const char *value)
+{
+    struct notebook *book = key && value ? take_book() : NULL;
+    char texts[2][MESSAGE_SIZE];
+
+    if (!book)
+        return;
+    TEXT_COPY(texts[0], key);
+    TEXT_COPY(texts[1], value);
+    text_make_printable(texts[0]);
+    text_make_printable(texts[1]);
+    link_send(&book->recorder, message_label(texts[0], texts[1]));
+    return_book();
+}
+
+double ws_joules_per_token(void)
+{
+    const struct notebook *book = take_book();
+
+    if (!book)
+        return NAN;
+    double token_j = book->token_j;
+    return_book();
+    return token_j;
+}

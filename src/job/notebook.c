@@ -1,0 +1,160 @@
+#include "job/notebook.h"
+
+#include <math.h>
+
+#include "base/text.h"
+#include "wire/messages.h"
+#include "wire/places.h"
+
+static long number_in(const char *variable)
+{
+    return environment(variable) ? strtol(environment(variable), NULL, 10) : 0;
+}
+
+static bool has_more_ranks(const char *in_all, const char *here)
+{
+    return number_in(here) > 0 && number_in(in_all) > number_in(here);
+}
+
+void notebook_open(struct notebook *book, struct link recorder)
+{
+    struct error unused;
+
+    book->recorder = recorder;
+    book->token_j = NAN;
+    book->has_cuda = cuda_load(&book->watch.cuda, &unused);
+    book->spread = has_more_ranks("WORLD_SIZE", "LOCAL_WORLD_SIZE") ||
+                   has_more_ranks("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE") ||
+                   has_more_ranks("PMI_SIZE", "MPI_LOCALNRANKS") ||
+                   number_in("SLURM_STEP_NUM_NODES") > 1;
+}
+
+/* Only the first context that is met is followed. */
+static void drop_event(struct notebook *book, void *stream)
+{
+    const struct cuda *cuda = &book->watch.cuda;
+    CUcontext context = NULL;
+    CUdevice device;
+
+    if (!book->has_cuda || cuda->cuCtxGetCurrent(&context) != CUDA_SUCCESS || !context)
+        return;
+    if (book->watch.context && book->watch.context != context)
+        return;
+    if (!*book->uuid && cuda->cuCtxGetDevice && cuda->cuCtxGetDevice(&device) == CUDA_SUCCESS)
+        cuda_uuid(cuda, device, book->uuid);
+    if (stopwatch_reserve(&book->watch, stream) >= 0)
+        stopwatch_drop(&book->watch, stream);
+}
+
+/* In a full ring the last note takes in the new one, so no count and no last phase is lost. */
+static void write_note(struct notebook *book, void *stream, double tokens)
+{
+    if (book->written - book->sent < NOTES_MAX) {
+        drop_event(book, stream);
+        book->notes[book->written++ % NOTES_MAX] =
+            (struct waiting_note){.events = book->watch.dropped};
+    }
+
+    struct waiting_note *note = &book->notes[(book->written - 1) % NOTES_MAX];
+    TEXT_COPY(note->phase, book->open_count ? book->open[book->open_count - 1].name : "");
+    note->tokens += tokens;
+}
+
+/* The calling thread's innermost phase, or -1. */
+static int find_own(const struct notebook *book)
+{
+    int at = book->open_count - 1;
+
+    while (at >= 0 && !pthread_equal(book->open[at].thread, pthread_self()))
+        at--;
+    return at;
+}
+
+bool notebook_begin(struct notebook *book, void *stream, const char *name)
+{
+    struct open_phase phase = {.thread = pthread_self()};
+    int outer = find_own(book);
+
+    if (book->open_count == OPEN_PHASES_MAX)
+        return false;
+    if (outer >= 0)
+        TEXT_APPEND(phase.name, "%s/", book->open[outer].name);
+    TEXT_APPEND(phase.name, "%s", name);
+    text_make_printable(phase.name);
+    book->open[book->open_count++] = phase;
+    write_note(book, stream, 0);
+    return true;
+}
+
+void notebook_end(struct notebook *book, void *stream)
+{
+    int at = find_own(book);
+
+    if (at < 0)
+        return;
+    memmove(book->open + at, book->open + at + 1,
+            (size_t)(--book->open_count - at) * sizeof *book->open);
+    write_note(book, stream, 0);
+}
+
+void notebook_count(struct notebook *book, void *stream, double tokens)
+{
+    write_note(book, stream, tokens);
+}
+
+void notebook_follow(struct notebook *book)
+{
+    struct error unused;
+    double elapsed_s;
+    int slot;
+
+    while (stopwatch_pick(&book->watch, &slot, &elapsed_s, &unused) == LAP_DONE)
+        continue;
+}
+
+/* A stream that cannot be timed holds nothing back. */
+static bool is_passed(const struct notebook *book, const struct waiting_note *note)
+{
+    return book->watch.picked >= note->events || book->watch.failure;
+}
+
+/* All that is ready at one time makes one message. */
+static void send_ready(struct notebook *book, bool all)
+{
+    struct note sum = {.gpu = book->uuid, .phase = book->sent_phase, .spread = book->spread};
+
+    for (; notebook_is_waiting(book); book->sent++) {
+        const struct waiting_note *note = &book->notes[book->sent % NOTES_MAX];
+        if (!all && !is_passed(book, note))
+            break;
+        sum.phase = note->phase;
+        sum.tokens += note->tokens;
+    }
+    bool changed = strcmp(sum.phase, book->sent_phase) != 0;
+    if (changed || sum.tokens > 0)
+        link_send(&book->recorder, message_note(&sum));
+    if (changed)
+        TEXT_COPY(book->sent_phase, sum.phase);
+}
+
+void notebook_poll(struct notebook *book)
+{
+    enum arrival arrival;
+    json_t *message;
+
+    send_ready(book, false);
+    while ((arrival = link_receive(&book->recorder, &message)) == ARRIVED) {
+        if (message_type(message) == MESSAGE_RATE)
+            book->token_j = read_rate(message);
+        json_decref(message);
+    }
+    if (arrival == LINK_ENDED) {
+        link_close(&book->recorder);
+        book->token_j = NAN;
+    }
+}
+
+void notebook_flush(struct notebook *book)
+{
+    send_ready(book, true);
+}
