@@ -72,6 +72,7 @@ format: $(TOOLS)/ready
 bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-marks
 	PYTHONPATH=tests $(TOOLS)/bin/python -B bench/solver.py $(BUILD)/wattshed
 	$(RIVALS)/bin/python -B bench/perseus.py $(BUILD)/wattshed
+	$(RIVALS)/bin/python -B bench/logs.py $(BUILD)/wattshed
 	$(BUILD)/tests/bench-switching
 	$(BUILD)/tests/bench-saving
 

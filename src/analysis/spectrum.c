@@ -89,20 +89,31 @@ static int by_size(const void *a, const void *b)
     return COMPARE(*(const double *)a, *(const double *)b);
 }
 
-/* The neighbours are as many on each side, so that a slope does not pass for a peak. */
+static bool is_highest(const struct spectrum *spectrum, int at, int reach)
+{
+    for (int k = max_int(at - reach, 0); k <= at + reach && k < spectrum->count; k++)
+        if (spectrum->amplitude_w[k] > spectrum->amplitude_w[at])
+            return false;
+    return true;
+}
+
+/*
+ * Slow drift makes a slope, which must not pass for a peak. So the neighbours are as many on each
+ * side, unless the peak tops all that is slower.
+ */
 static bool stands_out(const struct spectrum *spectrum, int at)
 {
-    const double *amplitude_w = spectrum->amplitude_w;
-    int reach = min_int(max_int(at, 2 * LOBE), max_int(NEIGHBOURS, at / 8)), count = 0;
+    int reach = max_int(NEIGHBOURS, at / 8), count = 0;
     double around_w[2 * (SEGMENT_MAX / 16) + 1];
 
-    for (int k = max_int(at - reach, 0); k <= at + reach && k < spectrum->count; k++) {
-        if (abs(k - at) <= max_int(2 * LOBE, at / 16) && amplitude_w[k] > amplitude_w[at])
-            return false;
-        around_w[count++] = amplitude_w[k];
-    }
+    if (at < LOBE || !is_highest(spectrum, at, max_int(2 * LOBE, at / 16)))
+        return false;
+    if (at < reach && !is_highest(spectrum, at, reach))
+        reach = at;
+    for (int k = max_int(at - reach, 0); k <= at + reach && k < spectrum->count; k++)
+        around_w[count++] = spectrum->amplitude_w[k];
     qsort(around_w, (size_t)count, sizeof *around_w, by_size);
-    return at > 0 && square(amplitude_w[at]) > PROMINENCE * square(around_w[count / 2]);
+    return square(spectrum->amplitude_w[at]) > PROMINENCE * square(around_w[count / 2]);
 }
 
 /* A job's rhythm wanders by a few percent, which widens its peak. */

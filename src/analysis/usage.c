@@ -30,13 +30,13 @@ struct findings {
 };
 
 /* An idle GPU can sit at its lowest whole watt for hours. */
-static bool is_stuck(struct rest rest, double least_w, const struct usage *gpu)
+static bool is_stuck(struct rest rest, double least_w, bool throughout)
 {
     bool whole = rest.power_w == floor(rest.power_w);
 
     if (rest.readings < STUCK_READINGS)
         return false;
-    if (least_w == gpu->max_w)
+    if (throughout)
         return rest.length_s >= (whole ? STUCK_S : STUCK_S / 6);
     return whole ? rest.length_s >= STUCK_WHOLE_S && rest.power_w > 1.5 * least_w
                  : rest.length_s >= STUCK_S;
@@ -67,7 +67,7 @@ static bool walk_track(const struct track *track, int gpu, struct usages *usages
                        struct findings *findings)
 {
     struct usage *usage = &usages->gpus[gpu];
-    struct rest rest = {.power_w = NAN}, longest = {0};
+    struct rest rest = {.power_w = NAN}, stuck = {0};
     double gap_s = track_gap_s(track), least_w = INFINITY;
     bool limits_known = false;
 
@@ -80,6 +80,7 @@ static bool walk_track(const struct track *track, int gpu, struct usages *usages
         if (power_w != rest.power_w) {
             if (rest.length_s > 0 && rest.length_s < 1.5 * SENSOR_PERIOD_S)
                 window_add(&findings->rests_s, rest.length_s);
+            stuck = is_stuck(rest, least_w, false) ? rest : stuck;
             rest = (struct rest){.power_w = power_w};
         }
         if (walk.holds_s < 0 || walk.holds_s > gap_s) {
@@ -89,16 +90,15 @@ static bool walk_track(const struct track *track, int gpu, struct usages *usages
         }
         rest.readings++;
         rest.length_s += walk.holds_s;
-        if (rest.length_s > longest.length_s)
-            longest = rest;
 
         double energy_j = energy_of(&walk, findings);
         charge(usage, &walk, energy_j);
         if (usages->phase_count)
             charge(&usages->phases[walk.reading.phase], &walk, energy_j);
     }
-    if (is_stuck(longest, least_w, usage) && findings->stuck_gpus++ == 0) {
-        findings->stuck = longest;
+    stuck = is_stuck(rest, least_w, least_w == usage->max_w) ? rest : stuck;
+    if (stuck.readings && findings->stuck_gpus++ == 0) {
+        findings->stuck = stuck;
         findings->stuck_gpu = gpu;
     }
     return limits_known;

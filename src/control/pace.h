@@ -17,7 +17,7 @@ struct pace {
     bool wants_trial;
 };
 
-struct sighting {
+struct pace_sample {
     long step;
     double pace;
     double tolerance; /* as a share of it */
@@ -25,7 +25,7 @@ struct sighting {
 };
 
 /* Returns the time, in steps, that has now proved to be lost through our own slowing. */
-double pace_observe(struct pace *pace, struct sighting sighting);
+double pace_observe(struct pace *pace, struct pace_sample sample);
 
 static inline double pace_believed(const struct pace *pace)
 {

@@ -106,7 +106,7 @@ static double time_runners(struct pacer *pacer, const struct step *steps)
 
     for (int i = 0; i < pacer->fold.replicas; i++) {
         const struct course *course = find_course(pacer, steps[i].order);
-        struct timing timing = time_step(&pacer->mark, course, steps[i].op_s);
+        struct arrival_time timing = time_step(&pacer->mark, course, steps[i].op_s);
         struct runner *runner = &pacer->runners[i];
 
         window_add(&runner->loads, timing.load);
@@ -215,20 +215,20 @@ static void book_loss(struct pacer *pacer, double lost, bool unslowed)
 
 static bool pace(struct pacer *pacer, const struct step *steps, struct error *error)
 {
-    struct sighting sighting = {.step = steps->index, .tolerance = fold_tolerance(&pacer->fold)};
+    struct pace_sample sample = {.step = steps->index, .tolerance = fold_tolerance(&pacer->fold)};
     bool behind = false, all_found = true;
 
     for (int i = 0; i < pacer->fold.replicas; i++) {
         if (!find_course(pacer, steps[i].order))
             return true;
-        sighting.any_slowed |= pacer->slowed[i];
+        sample.any_slowed |= pacer->slowed[i];
         all_found &= steps[i].order == ORDER_BASELINE;
     }
     double lost = time_runners(pacer, steps);
     find_stragglers(pacer, steps);
-    sighting.pace = find_pace(pacer);
-    sighting.any_lags = pacer->lagging;
-    lost += pace_observe(&pacer->pace, sighting);
+    sample.pace = find_pace(pacer);
+    sample.any_lags = pacer->lagging;
+    lost += pace_observe(&pacer->pace, sample);
 
     for (int i = 0; i < pacer->fold.replicas; i++)
         behind |= pacer->runners[i].verdict == STRAGGLES;

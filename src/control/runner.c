@@ -36,9 +36,10 @@ static double least_arrival(struct benchmark *mark, const struct course *course,
     return arrival_with(mark, mark->op_s);
 }
 
-struct timing time_step(struct benchmark *mark, const struct course *course, const double *op_s)
+struct arrival_time time_step(struct benchmark *mark, const struct course *course,
+                              const double *op_s)
 {
-    struct timing timing = {.arrival = arrival_with(mark, op_s)};
+    struct arrival_time timing = {.arrival = arrival_with(mark, op_s)};
 
     timing.load = timing.arrival / pace_of(mark, course);
     timing.least = least_arrival(mark, course, op_s);

@@ -10,7 +10,7 @@
 enum { EVIDENCE_STEPS = 2 };
 
 /* When a replica's step arrived, and when it would have on the GPUs as found. */
-struct timing {
+struct arrival_time {
     double arrival;
     double load;     /* the arrival, over the one that its clocks should have given */
     double as_found; /* by the profile */
@@ -24,7 +24,8 @@ struct benchmark {
     double *op_s, *finish_s;
 };
 
-struct timing time_step(struct benchmark *mark, const struct course *course, const double *op_s);
+struct arrival_time time_step(struct benchmark *mark, const struct course *course,
+                              const double *op_s);
 
 /* When a course should bring a replica in. */
 static inline double pace_of(const struct benchmark *mark, const struct course *course)

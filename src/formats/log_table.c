@@ -200,6 +200,15 @@ static bool is_other_entity(const struct reader *reader)
                            text_starts_with(name, "Switch ") || text_starts_with(name, "CPU "));
 }
 
+static bool is_only_a_time(const struct reader *reader)
+{
+    const char *cell = reader->record.cells[0];
+
+    return reader->record.count == 1 && reader->layout.column[ROLE_TIME] == 0 &&
+           has_index(&reader->layout) && !reader->stream->cut &&
+           (!cell[strspn(cell, "0123456789.")] || timestamp_is_valid(cell));
+}
+
 /* Returns false with `fault` set for a line that holds no readings. */
 static bool parse_row(struct reader *reader, struct power_reading *reading, double *powers_w,
                       struct error *fault)
@@ -269,7 +278,7 @@ static bool take_row(struct reader *reader, struct error *error)
     double powers_w[CELLS_MAX];
     struct error fault;
 
-    if (is_other_entity(reader))
+    if (is_other_entity(reader) || is_only_a_time(reader))
         return true;
     if (is_cut_short(reader) || !parse_row(reader, &reading, powers_w, &fault))
         return pass_over(reader, &fault, error);

@@ -4,10 +4,6 @@
 #include "analysis/comparison.h"
 #include "report/phrase.h"
 
-struct sentence {
-    char text[1024];
-};
-
 /* The recommendation, or why there is none. */
 struct sentence say_answer(const struct comparison *comparison);
 

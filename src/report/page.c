@@ -15,7 +15,7 @@ static const char style[] =
     "h1{margin:0;font-size:1.6rem}h2{margin:2rem 0 0;font-size:1.15rem}"
     "h3{margin:.8rem 0 0;font-size:1rem}p{margin:.3rem 0;color:var(--soft)}"
     "code{overflow-wrap:anywhere}"
-    ".tiles{display:grid;grid-template-columns:repeat(auto-fit,minmax(200px,1fr));gap:12px;"
+    ".tiles{display:grid;grid-template-columns:repeat(auto-fit,minmax(170px,1fr));gap:12px;"
     "margin:1.2rem 0}"
     ".tiles div,.warning{background:var(--card);border-radius:8px;padding:.7rem 1rem}"
     ".tiles b{display:block;font-size:1.4rem}.tiles small{color:var(--soft)}"
@@ -58,7 +58,9 @@ void page_name(FILE *out, const char *name, int most)
             fputs("\u2026", out);
             return;
         }
-        if (strchr("<>&\"'", *name))
+        if ((unsigned char)*name < ' ')
+            fputc(' ', out);
+        else if (strchr("<>&\"'", *name))
             fprintf(out, "&#%d;", *name);
         else
             fputc(*name, out);

@@ -5,6 +5,10 @@ struct phrase {
     char text[160];
 };
 
+struct sentence {
+    char text[1024];
+};
+
 /* Three or four digits, with a prefix where one helps: phrase_of(4598, "W") is "4.598 kW". */
 struct phrase phrase_of(double value, const char *unit);
 

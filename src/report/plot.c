@@ -7,7 +7,7 @@
 
 /* Each point's range is a stroke of its own, so that a peak of one point is as plain as any. */
 static void draw_band(FILE *out, const struct axis *x, const struct axis *y,
-                      const struct line *line)
+                      const struct plot_line *line)
 {
     fprintf(out, "<path class='band' stroke-width='%.2f' d='",
             clamp((x->to - x->from) / line->count, 1, 8));
@@ -19,7 +19,7 @@ static void draw_band(FILE *out, const struct axis *x, const struct axis *y,
 }
 
 static void draw_line(FILE *out, const struct axis *x, const struct axis *y,
-                      const struct line *line)
+                      const struct plot_line *line)
 {
     bool joined = false;
 
@@ -40,14 +40,14 @@ static void draw_limit(FILE *out, const struct axis *y, struct plot plot)
             at - 5, plot.limit_name);
 }
 
-void plot_lines(FILE *out, struct plot plot, const struct line *lines, int count)
+void plot_lines(FILE *out, struct plot plot, const struct plot_line *lines, int count)
 {
     enum { BOTTOM = 290 };
     struct axis x = {NAN, NAN, CHART_LEFT, CHART_RIGHT, plot.x_title, plot.logarithmic_x};
     struct axis y = {0, plot.limit_name ? plot.limit : 0, BOTTOM, CHART_TOP, plot.y_title, false};
     const char *names[INKS];
 
-    for (const struct line *line = lines; line < lines + count; line++) {
+    for (const struct plot_line *line = lines; line < lines + count; line++) {
         names[line - lines] = line->name;
         for (int i = 0; i < line->count; i++) {
             axis_include(&x, line->x[i]);

@@ -3,7 +3,7 @@
 
 #include "report/axes.h"
 
-struct line {
+struct plot_line {
     const char *name;
     int count;
     const double *x, *y;      /* a NAN in `y` breaks the line */
@@ -18,7 +18,7 @@ struct plot {
 };
 
 /* Up to INKS lines, on a y axis that starts at zero. */
-void plot_lines(FILE *out, struct plot plot, const struct line *lines, int count);
+void plot_lines(FILE *out, struct plot plot, const struct plot_line *lines, int count);
 
 /* A bar for each row, made of up to INKS parts. */
 struct bars {

@@ -101,15 +101,15 @@ static void print_timeline(FILE *out, const struct survey *survey)
             phrase_of_time(survey->usages.interval_s).text);
     print_start(out, survey);
     fputs("</p>\n", out);
-    plot_lines(
-        out,
-        power_plot(survey, "Total power over time",
-                   unit_s == 1    ? "Time (s)"
-                   : unit_s == 60 ? "Time (min)"
-                                  : "Time (h)",
-                   "Power (W)", &limit),
-        &(struct line){"", COLUMNS, outline.time, outline.mean_w, outline.low_w, outline.high_w},
-        1);
+    plot_lines(out,
+               power_plot(survey, "Total power over time",
+                          unit_s == 1    ? "Time (s)"
+                          : unit_s == 60 ? "Time (min)"
+                                         : "Time (h)",
+                          "Power (W)", &limit),
+               &(struct plot_line){"", COLUMNS, outline.time, outline.mean_w, outline.low_w,
+                                   outline.high_w},
+               1);
     fprintf(out, "<p>Half of the time it was under %s, 95%% under %s and 99%% under %s.</p>\n",
             watts(survey->percentiles_w[MEDIAN]).text, watts(survey->percentiles_w[P95]).text,
             watts(survey->percentiles_w[P99]).text);
@@ -131,7 +131,7 @@ static void print_peak_curve(FILE *out, const struct survey *survey)
         peak_w[i] = total_roll(&survey->total, window_s[i], NAN).peak_w;
     }
     plot.logarithmic_x = true;
-    plot_lines(out, plot, &(struct line){"", WINDOW_POINTS, window_s, peak_w, NULL, NULL}, 1);
+    plot_lines(out, plot, &(struct plot_line){"", WINDOW_POINTS, window_s, peak_w, NULL, NULL}, 1);
 }
 
 static void print_windows(FILE *out, const struct survey *survey)
@@ -160,7 +160,7 @@ static void print_windows(FILE *out, const struct survey *survey)
 static void print_ramps(FILE *out, const struct survey *survey)
 {
     fputs("<h2>Steepest "
-          "ramps</h2>\n<table>\n<tr><th>Within<th>Up<th>Rate<th>At<th>Down<th>Rate<th>At\n",
+          "ramps</h2>\n<table>\n<tr><th>Over<th>Up<th>Rate<th>At<th>Down<th>Rate<th>At\n",
           out);
     for (const struct ramp *ramp = survey->ramps; ramp < survey->ramps + survey->ramp_count; ramp++)
         fprintf(out, "<tr><th>%s<td>%s<td>%s<td>%s<td>%s<td>%s<td>%s\n",
@@ -194,8 +194,8 @@ static void print_spectrum(FILE *out, const struct spectrum *spectrum)
         fputs("</table>\n", out);
     }
     plot_lines(out, plot,
-               &(struct line){"", spectrum->count, spectrum->frequency_hz, spectrum->amplitude_w,
-                              NULL, NULL},
+               &(struct plot_line){"", spectrum->count, spectrum->frequency_hz,
+                                   spectrum->amplitude_w, NULL, NULL},
                1);
 }
 

@@ -5,10 +5,7 @@
 #include <stdio.h>
 
 #include "analysis/survey.h"
-
-struct sentence {
-    char text[2 * MESSAGE_SIZE];
-};
+#include "report/phrase.h"
 
 /* What the GPUs used, and whether they kept to the budget. */
 struct sentence survey_answer(const struct survey *survey);

@@ -22,18 +22,17 @@ static void add_verdict(const struct survey *survey, struct sentence *answer)
         if (window->over_budget == 0 && (!kept || window->window_s < kept->window_s))
             kept = window;
     }
+    if (!worst && !kept)
+        return;
+    TEXT_APPEND(answer->text, " The budget of %s was ", watts(survey->options.budget_w).text);
     if (worst)
-        TEXT_APPEND(answer->text, " The budget of %s was broken %s of the time, judged over %s",
-                    watts(survey->options.budget_w).text,
+        TEXT_APPEND(answer->text, "exceeded in %s of %s windows",
                     phrase_of_percent(worst->over_budget).text,
                     phrase_of_time(worst->window_s).text);
-    else if (kept)
-        TEXT_APPEND(answer->text, " The budget of %s was kept at every window",
-                    watts(survey->options.budget_w).text);
-    if (worst && kept)
-        TEXT_APPEND(answer->text, ", but never over %s", phrase_of_time(kept->window_s).text);
-    if (worst || kept)
-        TEXT_APPEND(answer->text, ".");
+    if (kept)
+        TEXT_APPEND(answer->text, "%s in every %s window", worst ? ", and kept" : "kept",
+                    phrase_of_time(kept->window_s).text);
+    TEXT_APPEND(answer->text, ".");
 }
 
 struct sentence survey_answer(const struct survey *survey)
@@ -101,7 +100,7 @@ static void print_changes(FILE *out, const struct survey *survey)
     if (survey->ramp_count)
         fprintf(out, "\n%-14s%12s%14s\n", "Steepest ramp", "Up", "Down");
     for (const struct ramp *ramp = survey->ramps; ramp < survey->ramps + survey->ramp_count; ramp++)
-        fprintf(out, "  in %-9s%12s%14s\n", phrase_of_time(ramp->over_s).text,
+        fprintf(out, "  over %-7s%12s%14s\n", phrase_of_time(ramp->over_s).text,
                 watts(ramp->rise_w).text, watts(ramp->fall_w).text);
     if (spectrum->oscillation_count)
         fprintf(out, "\n%-14s%12s%14s\n", "Oscillation", "Period", "Amplitude");

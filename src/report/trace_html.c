@@ -174,7 +174,7 @@ static void print_energy(FILE *out, const struct breakdown *breakdown)
                (struct plot){.label = "Power over time",
                              .x_title = unit.elapsed,
                              .y_title = "Mean power of a GPU (W)"},
-               &(struct line){.name = "power", .count = SLICES, .x = times, .y = power_w}, 1);
+               &(struct plot_line){.name = "power", .count = SLICES, .x = times, .y = power_w}, 1);
     plot_bars(out, (struct bars){"Energy by class", "Energy (J)", TIME_CLASSES, TIME_CLASSES,
                                  time_class_names, NULL, energy_j});
 }
