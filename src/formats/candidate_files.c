@@ -163,9 +163,9 @@ static bool take_rates(const json_t *summary, struct description *run, struct wa
                        "tokens at every step, so that it can be left out)");
     }
     if (!(tokens > 0))
-        return refuse(error, "no tokens were counted (run the job under wattshed measure, with the "
-                             "Hugging Face Trainer, or call wattshed.tokens(n) in Python or "
-                             "ws_tokens in C at every step)");
+        return refuse(error, "no tokens were counted (under wattshed measure the Hugging Face "
+                             "Trainer counts them by itself; any other job reports them at each "
+                             "step through the C or Python API, as in docs/api.md)");
     if (!(time_s > 0 && energy_j > 0))
         return refuse(error, "its energy or its duration is unknown");
     run->tokens_per_s = tokens / time_s;

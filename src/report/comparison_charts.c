@@ -187,14 +187,23 @@ static void draw_contrast(FILE *out, const struct frame *frame, const struct con
     fputs("</g>\n", out);
 }
 
+/* A logarithmic axis over a narrow range would have too few ticks to read. */
+static void settle_scale(struct axis *axis, double padding)
+{
+    axis->logarithmic = axis->high >= 5 * axis->low;
+    if (!axis->logarithmic)
+        axis->low = 0;
+    axis_pad(axis, padding);
+}
+
 void chart_contrasts(FILE *out, const struct contrast *const *contrasts, int count)
 {
     enum { BOTTOM = 260 };
     bool absolute = contrasts[0]->factor == BATCH;
     struct frame frame = {
-        {NAN, NAN, CHART_LEFT, CHART_RIGHT, "Batch size", true},
+        {NAN, NAN, CHART_LEFT, CHART_RIGHT, "Batch size", false},
         {absolute ? NAN : 0, absolute ? NAN : 0, BOTTOM, CHART_TOP,
-         absolute ? "Energy (J/token)" : "Change in energy per token (%)", absolute},
+         absolute ? "Energy (J/token)" : "Change in energy per token (%)", false},
     };
 
     for (int i = 0; i < count; i++)
@@ -202,10 +211,13 @@ void chart_contrasts(FILE *out, const struct contrast *const *contrasts, int cou
             axis_include(&frame.x, spot_at(contrasts[i], point).batch);
             axis_include(&frame.y, spot_at(contrasts[i], point).value);
         }
-    axis_pad(&frame.x, 0.2 / (1 + log2(frame.x.high / frame.x.low)));
-    if (!absolute)
-        axis_include(&frame.y, -0.01 * frame.y.high);
-    axis_pad(&frame.y, 0.1);
+    settle_scale(&frame.x, 0.03);
+    if (absolute) {
+        settle_scale(&frame.y, 0.1);
+    } else {
+        axis_include(&frame.y, -0.01 * frame.y.high); /* room under a line at zero */
+        axis_pad(&frame.y, 0.1);
+    }
 
     chart_open(out, "Energy for each token against batch size", &frame.x, BOTTOM);
     chart_y_axis(out, &frame.y);

@@ -12,8 +12,9 @@ enum { ROWS_MAX = 200, MODELS_MAX = 30, CONTRASTS_MAX = 40 };
 
 static const char style[] =
     "<style>.runs{overflow-x:auto;font-size:13px}.runs td{white-space:nowrap}"
-    ".runs th{overflow-wrap:normal;vertical-align:bottom}.runs th,.runs td{padding:.3rem .4rem}"
-    "th.name{text-align:left}.findings{font-size:13px}"
+    ".runs th{overflow-wrap:normal;min-width:3.6em;vertical-align:bottom}.runs th,.runs "
+    "td{padding:.3rem .4rem}"
+    ".runs th:first-child{min-width:0}th.name{text-align:left}.findings{font-size:13px}"
     ".findings i{display:inline-block;width:12px;height:12px;"
     "border-radius:3px;background:currentColor}</style>\n";
 
