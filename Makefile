@@ -8,9 +8,11 @@ FUZZ_SECONDS ?= 60
 
 FRAMEWORKS = .venv
 TOOLS = .venv-tools
+RIVALS = .venv-bench
 C_SOURCES = $(shell find src include examples tests bench -name '*.[ch]')
 
-.PHONY: all programs tests demo test test-sanitized test-frameworks test-abi fuzz lint format bench clean
+.PHONY: all programs tests demo test test-sanitized test-frameworks test-bounds test-abi lint format \
+	fuzz bench bench-marks clean
 
 all: programs
 
@@ -44,9 +46,12 @@ fuzz:
 	cd build-fuzz && ctest --output-on-failure --parallel $(JOBS) -L fuzz $(CTEST_FLAGS)
 
 test-frameworks: $(FRAMEWORKS)/ready
-	@scripts/need.sh build
+	@scripts/need.sh build slurm
 	$(FRAMEWORKS)/bin/pip install --quiet --force-reinstall --no-deps .
 	cd tests && ../$(FRAMEWORKS)/bin/python -B -m unittest discover -v -t . -s frameworks
+
+test-bounds: programs $(TOOLS)/ready
+	cd tests && WATTSHED_BUILD=$(abspath $(BUILD)) ../$(TOOLS)/bin/python -B -m unittest discover -v -t . -s oracle
 
 test-abi: $(TOOLS)/ready
 	$(CC) -std=c17 -fsyntax-only -Wall -Werror -Wno-deprecated-declarations -Isrc \
@@ -64,13 +69,24 @@ format: $(TOOLS)/ready
 	@$(TOOLS)/bin/clang-format -i $(C_SOURCES)
 	$(TOOLS)/bin/ruff format
 
-bench: tests $(TOOLS)/ready
-	$(TOOLS)/bin/python bench/solver.py $(BUILD)/wattshed
+bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-marks
+	PYTHONPATH=tests $(TOOLS)/bin/python -B bench/solver.py $(BUILD)/wattshed
+	$(RIVALS)/bin/python -B bench/perseus.py $(BUILD)/wattshed
+	$(BUILD)/tests/bench-switching
 	$(BUILD)/tests/bench-saving
+
+SIMULATED = $(BUILD)/wattshed simulate --gpus 1 -- $(BUILD)/wattshed run --json -o
+
+bench-marks: tests $(FRAMEWORKS)/ready
+	@rm -rf $(BUILD)/marks-c $(BUILD)/marks-python
+	$(SIMULATED) $(BUILD)/marks-c -- $(BUILD)/tests/bench-marks
+	GLOO_SOCKET_IFNAME=lo PYTHONPATH=python \
+		$(SIMULATED) $(BUILD)/marks-python -- $(FRAMEWORKS)/bin/python -B bench/marks.py
 
 $(FRAMEWORKS)/ready: tests/frameworks/requirements.txt
 $(TOOLS)/ready: scripts/tools.txt
-$(FRAMEWORKS)/ready $(TOOLS)/ready:
+$(RIVALS)/ready: bench/requirements.txt
+$(FRAMEWORKS)/ready $(TOOLS)/ready $(RIVALS)/ready:
 	@scripts/need.sh python
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet -r $^
