@@ -91,7 +91,7 @@ static const char *device_number(char *device)
 static bool read_row(const struct layout *layout, const struct record *record, struct trace *trace,
                      struct error *error)
 {
-    static const char copy_prefix[] = "[CUDA ";
+    static const char copy_prefix[] = "[CUDA";
     const char *name = cell(layout, record, NAME);
     double time_s, other;
 

@@ -106,7 +106,8 @@ static bool add_event(struct reader *reader, const json_t *event, long line, str
 
     if (event && (category == ON_HOST || (*phase && *phase != 'X')))
         return true;
-    if (isnan(start_us) || !(duration_us >= 0)) {
+    /* CUPTI gives zero for both times of a kernel that it could not time. */
+    if (isnan(start_us) || !(duration_us >= 0) || (start_us == 0 && duration_us == 0)) {
         note_unreadable(reader, line);
         return true;
     }

@@ -120,6 +120,8 @@ struct passage passage_of_alignment(const struct breakdown *breakdown)
         TEXT_APPEND(passage.text, "as --first-kernel says");
     else if (alignment->method == BY_STARTS)
         TEXT_APPEND(passage.text, "by assuming that both began together");
+    else if (alignment->method == BY_DATES && alignment->shift_s == 0)
+        TEXT_APPEND(passage.text, "by their dates");
     else
         TEXT_APPEND(passage.text, "by their dates, with the log %sin UTC%+g",
                     alignment->method == BY_DATES ? "" : "taken to be ", alignment->shift_s / 3600);

@@ -161,6 +161,19 @@ class Traces(Case):
         self.assert_energy(self.analyze(*RANKS, log, "--first-kernel", "50ms"), "option")
         self.assert_warns(self.analyze(*RANKS, log, "--first-kernel", "145ms"), "covers 50%")
 
+    def test_a_run_folder_keeps_its_basis(self):
+        run = self.folder / "run"
+        run.mkdir()
+        (run / "run.json").write_text('{"version": 1, "basis": "simulated"}')
+        start_s = FIRST_KERNEL.timestamp()
+        rows = [f"{start_s + i},GPU-ab12,250,{1000 + 200 * i}\n" for i in range(-2, 3)]
+        (run / "power.csv").write_text("".join(["time_s,gpu,power_w,energy_j\n", *rows]))
+        power = self.analyze(RANKS[0], "run", "--price", "0.36")["power"]
+        self.assertEqual((power["basis"], power["aligned_by"]), ("simulated", "dates"))
+        self.assertAlmostEqual(power["energy_j"], 20, 2)
+        self.assertAlmostEqual(power["cost"], 2e-6, 9)
+        self.assertIsNone(power["power_limited_s"])
+
     def test_an_undated_trace_starts_with_the_log(self):
         result = self.analyze(FIXTURES / "cuda_gpu_trace.csv", self.write_log(0, more_s=10))
         self.assertAlmostEqual(result["power"]["first_kernel_s"], 2)

@@ -70,6 +70,16 @@ TEST(only_an_events_own_category_counts)
     assert_string_equal(kernel_at(0), "cat");
 }
 
+TEST(kernels_without_times_are_left_out)
+{
+    assert_ok(read_text("[" KERNEL("a", 1e15) ",\n{\"cat\":\"kernel\",\"ts\":0,\"dur\":0},"
+                                              "{\"cat\":\"kernel\",\"ts\":7}]"),
+              &error);
+    assert_near(trace.span_s, 5e-6, 1e-12);
+    assert_contains(warnings.text[0], "2 damaged or overlong events");
+    assert_contains(warnings.text[0], "line 2");
+}
+
 TEST(a_trace_may_be_cut_anywhere)
 {
     static const char first[] = "{\"traceEvents\":[" KERNEL("a", 1);
@@ -154,6 +164,7 @@ TEST(a_table_may_end_early_or_run_on)
 }
 
 RUN_TESTS(T(kernels_come_in_order_of_time), T(only_an_events_own_category_counts),
-          T(a_trace_may_be_cut_anywhere), T(a_refill_may_fall_anywhere_in_an_event),
-          T(long_values_are_passed_over), T(limits_are_enforced),
-          T(bad_traces_are_refused_with_the_cause), T(a_table_may_end_early_or_run_on))
+          T(kernels_without_times_are_left_out), T(a_trace_may_be_cut_anywhere),
+          T(a_refill_may_fall_anywhere_in_an_event), T(long_values_are_passed_over),
+          T(limits_are_enforced), T(bad_traces_are_refused_with_the_cause),
+          T(a_table_may_end_early_or_run_on))
