@@ -84,7 +84,8 @@ static bool list_ranks(const struct work *work, struct error *error)
         most += trace->gpus.count;
         files += is_explained(work, trace);
     }
-    if (!(breakdown->ranks = NEW(work->arena, struct rank_account, most)))
+    breakdown->ranks = NEW(work->arena, struct rank_account, most);
+    if (!breakdown->ranks)
         return fail_memory(error);
 
     for (const struct trace *trace = work->traces; trace < work->end; trace++) {
@@ -121,7 +122,8 @@ static bool list_kernels(struct work *work, struct error *error)
             if (names_add(&work->kernels, trace->kernels.items[i]) < 0)
                 return fail_memory(error);
     breakdown->kernel_count = work->kernels.count;
-    if (!(breakdown->by_kernel = NEW(work->arena, struct kernel_account, work->kernels.count)))
+    breakdown->by_kernel = NEW(work->arena, struct kernel_account, work->kernels.count);
+    if (!breakdown->by_kernel)
         return fail_memory(error);
 
     for (const struct trace *trace = work->traces; trace < work->end; trace++)
@@ -224,7 +226,8 @@ static bool account_for_all(const struct work *work, struct error *error)
 {
     struct breakdown *breakdown = work->breakdown;
 
-    if (!(breakdown->slices = NEW(work->arena, struct slice, SLICES)))
+    breakdown->slices = NEW(work->arena, struct slice, SLICES);
+    if (!breakdown->slices)
         return fail_memory(error);
     for (int i = 0; i < breakdown->rank_count; i++)
         if (!account_for(work, &breakdown->ranks[i], error))

@@ -15,7 +15,8 @@ struct trace trace_empty(const char *path)
 static bool find(struct names *names, const char *name, int most, const char *what, int *place,
                  struct error *error)
 {
-    if ((*place = names_add(names, name)) < 0)
+    *place = names_add(names, name);
+    if (*place < 0)
         return fail_memory(error);
     return *place < most || refuse(error, "there are over %d %s", most, what);
 }
@@ -23,7 +24,9 @@ static bool find(struct names *names, const char *name, int most, const char *wh
 static bool add_total(struct trace *trace, const char *name, struct kernel_total total, int *kernel,
                       struct error *error)
 {
-    if (!trace->totals && !(trace->totals = calloc(TRACE_KERNELS_MAX, sizeof *trace->totals)))
+    if (!trace->totals)
+        trace->totals = calloc(TRACE_KERNELS_MAX, sizeof *trace->totals);
+    if (!trace->totals)
         return fail_memory(error);
     if (!find(&trace->kernels, name, TRACE_KERNELS_MAX, "kernel names", kernel, error))
         return false;

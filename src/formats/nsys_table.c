@@ -12,17 +12,17 @@ enum { NAME, TIME, CALLS, SUMMARY_COLUMNS };
 enum { START = CALLS, DEVICE, THREAD, TIMELINE_COLUMNS };
 
 static const struct column summary_columns[] = {
-    [NAME] = {"name", " kernel_name operation ", WHOLE},
-    [TIME] = {"total_time", NULL, SECONDS},
-    [CALLS] = {"instances", NULL, WHOLE},
+    [NAME] = {"name", " kernel_name operation ", .dimension = WHOLE},
+    [TIME] = {"total_time", .dimension = SECONDS},
+    [CALLS] = {"instances", .dimension = WHOLE},
 };
 
 static const struct column timeline_columns[] = {
-    [NAME] = {"name", " kernel_name ", WHOLE},
-    [TIME] = {"duration", " kernel_dur ", SECONDS},
-    [START] = {"start", " kernel_start ", SECONDS},
-    [DEVICE] = {"device", " dev_id ", WHOLE, .optional = true},
-    [THREAD] = {"tid", NULL, WHOLE, .optional = true},
+    [NAME] = {"name", " kernel_name ", .dimension = WHOLE},
+    [TIME] = {"duration", " kernel_dur ", .dimension = SECONDS},
+    [START] = {"start", " kernel_start ", .dimension = SECONDS},
+    [DEVICE] = {"device", " dev_id ", .dimension = WHOLE, .optional = true},
+    [THREAD] = {"tid", .dimension = WHOLE, .optional = true},
 };
 
 struct layout {

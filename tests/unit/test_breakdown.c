@@ -43,7 +43,8 @@ static const enum time_class classes[KINDS] = {COMPUTE, COMPUTE,       MEMORY,
                                                MEMORY,  COMMUNICATION, COPYING};
 
 /* The sweep's plain twin, which looks at every tick. */
-static void share_out(int running[KINDS], double power_w, struct outlay *spent, struct outlay *own)
+static void share_out(const int running[KINDS], double power_w, struct outlay *spent,
+                      struct outlay *own)
 {
     enum time_class first = IDLE;
     double parts = 0;
