@@ -157,7 +157,7 @@ struct phrase phrase_of_kernel(const char *name)
     while (*name && out < phrase.text + sizeof phrase.text - 1) {
         if (text_starts_with(name, unnamed)) {
             name += strlen(unnamed);
-        } else if (text_starts_with(name, "::")) {
+        } else if (text_starts_with(name, "::") && (out == phrase.text || out[-1] != '>')) {
             while (out > phrase.text && (isalnum((unsigned char)out[-1]) || out[-1] == '_'))
                 out--;
             name += 2;

@@ -226,6 +226,7 @@ TEST(kernel_names_are_shortened)
     assert_string_equal(
         phrase_of_kernel("void at::(anonymous namespace)::apply<c10::Half, (int)4>(int)").text,
         "apply<Half, (int)4>");
+    assert_string_equal(phrase_of_kernel("cub::Sort<int>::Policy").text, "Sort<int>::Policy");
     assert_string_equal(phrase_of_kernel("volta_sgemm_128x64_nn").text, "volta_sgemm_128x64_nn");
 }
 
