@@ -4,14 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Each interval takes up the rounding of the one before, so their sum never drifts. */
-struct sample {
-    float holds_s;
-    float power_w;
-};
-
-enum { LIMIT_BITS = 2 };
-
 bool recording_gpu(struct recording *recording, const char *name, int *gpu, struct error *error)
 {
     if (!recording->tracks)
@@ -120,26 +112,6 @@ double track_interval_s(const struct track *track)
     }
     qsort(intervals_s, count, sizeof *intervals_s, by_size);
     return count ? intervals_s[(count - 1) / 2] : NAN;
-}
-
-bool walk_next(struct walk *walk)
-{
-    const struct track *track = walk->track;
-    long at = walk->taken;
-
-    if (at == track->count)
-        return false;
-    unsigned tag = track->tags ? track->tags[at] : 0;
-    walk->reading = (struct power_reading){
-        .time_s = at ? walk->reading.time_s + walk->holds_s : track->first_s,
-        .power_w = track->samples[at].power_w,
-        .counted_j = track->counted_j && at + 1 < track->count ? track->counted_j[at + 1] : NAN,
-        .phase = (int)(tag >> LIMIT_BITS),
-        .limit = tag & ((1 << LIMIT_BITS) - 1),
-    };
-    walk->holds_s = track->samples[at].holds_s;
-    walk->taken++;
-    return true;
 }
 
 void track_free(struct track *track)

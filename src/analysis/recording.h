@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <math.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -18,6 +19,14 @@ struct power_reading {
     int phase;        /* in the recording's list; 0 for none */
     enum { LIMIT_UNKNOWN, NOT_LIMITED, POWER_LIMITED } limit;
 };
+
+/* Each interval takes up the rounding of the one before, so their sum never drifts. */
+struct sample {
+    float holds_s;
+    float power_w;
+};
+
+enum { LIMIT_BITS = 2 };
 
 struct track {
     long count, capacity;
@@ -61,4 +70,22 @@ struct walk {
     double holds_s;               /* 0 for the last; negative if time steps back */
 };
 
-bool walk_next(struct walk *walk);
+static inline bool walk_next(struct walk *walk)
+{
+    const struct track *track = walk->track;
+    long at = walk->taken;
+
+    if (at == track->count)
+        return false;
+    unsigned tag = track->tags ? track->tags[at] : 0;
+    walk->reading = (struct power_reading){
+        .time_s = at ? walk->reading.time_s + walk->holds_s : track->first_s,
+        .power_w = track->samples[at].power_w,
+        .counted_j = track->counted_j && at + 1 < track->count ? track->counted_j[at + 1] : NAN,
+        .phase = (int)(tag >> LIMIT_BITS),
+        .limit = tag & ((1 << LIMIT_BITS) - 1),
+    };
+    walk->holds_s = track->samples[at].holds_s;
+    walk->taken++;
+    return true;
+}

@@ -49,7 +49,7 @@ static void add_segment(struct welch *welch, const double *power_w)
     kiss_fftr(welch->transform, welch->samples, welch->waves);
     for (int k = 0; k <= welch->length / 2; k++)
         welch->squares[k] +=
-            square(4 * hypot(welch->waves[k].r, welch->waves[k].i) / welch->length);
+            (square(welch->waves[k].r) + square(welch->waves[k].i)) * square(4.0 / welch->length);
     welch->mean_w += mean_w;
     welch->segments++;
 }

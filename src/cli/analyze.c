@@ -51,10 +51,12 @@ static bool read_log_options(const struct settings *settings, struct log_options
     *log = settings->log;
     log->power_columns = settings->power_columns.items;
     log->power_column_count = settings->power_columns.count;
-    if (settings->time_unit && !(log->time_unit = unit_find(SECONDS, settings->time_unit)))
+    log->time_unit = unit_find(SECONDS, settings->time_unit ? settings->time_unit : "");
+    if (settings->time_unit && !log->time_unit)
         return refuse(error, "--time-unit \"%.60s\" is not known (write s, ms, us, ns, min or h)",
                       settings->time_unit);
-    if (settings->power_unit && !(log->power_unit = unit_find(WATTS, settings->power_unit)))
+    log->power_unit = unit_find(WATTS, settings->power_unit ? settings->power_unit : "");
+    if (settings->power_unit && !log->power_unit)
         return refuse(error, "--power-unit \"%.60s\" is not known (write W, mW or kW)",
                       settings->power_unit);
     return log->interval_s != 0 || refuse(error, "--interval must be above zero");

@@ -23,7 +23,7 @@ static bool starts_word(const char *start, const char *at)
 /* Labels in braces name a series, and Weights & Biases puts "RUN - " before "system/". */
 static struct words split_words(const char *text)
 {
-    const char *metric = strstr(text, " - system/");
+    const char *metric = strcasestr(text, " - system/");
     struct words words = {0};
 
     for (text = metric ? metric : text; *text && *text != '{' && words.count < WORDS_MAX;) {
@@ -144,7 +144,7 @@ struct heading heading_read(const char *text, bool in_watts)
         bool flag = has(&words, " pviol ") || (has(&words, " cap ") && !has(&words, " counters "));
         return (struct heading){.role = bits || flag ? ROLE_LIMIT : ROLE_NONE, .bits = bits};
     }
-    if (in_watts || watts || has(&words, " power pwr pow powinst wattage "))
+    if (in_watts || watts || has(&words, " power pwr pow powinst powerwatts wattage "))
         return read_power(&words, watts);
     if ((heading = read_time(&words)).role || (heading = read_label(&words)).role)
         return heading;

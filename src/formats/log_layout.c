@@ -14,6 +14,8 @@
 
 enum { SEARCHED_LINES = 60, TITLES_MAX = 300 };
 
+#define NO_POWER "no column holds power readings (log power.draw, or set --power-column)"
+
 static const char delimiters[] = ",;\t| ";
 
 /* One way to read the log. */
@@ -38,9 +40,12 @@ bool cell_is_missing(const char *cell)
     return *cell == '[';
 }
 
-bool layout_split(const struct layout *layout, char *line, struct record *record)
+bool layout_split(const struct layout *layout, char *line, bool whole, struct record *record)
 {
-    return log_split(line, layout->delimiter, layout->column[ROLE_DATE] < 0, record);
+    if (whole || layout->delimiter == ' ' || *line == '#' || strchr(line, '"'))
+        return log_split(line, layout->delimiter, layout->column[ROLE_DATE] < 0, record);
+    record_split_plain(line, layout->delimiter, layout->width, record);
+    return record->count > 0;
 }
 
 static const char *heading_of(const struct guess *guess, int column)
@@ -162,6 +167,7 @@ static void add_series(struct guess *guess, int column)
     const struct column_traits *traits = &guess->traits[column];
 
     series->column = column;
+    layout->width = max_int(layout->width, column + 1);
     series->unit =
         guess->options->power_unit ? guess->options->power_unit : guess->headings[column].unit;
     name_series(heading_of(guess, column), series);
@@ -182,7 +188,7 @@ static bool choose_series(struct guess *guess, struct error *error)
     int best = find_best(guess, ROLE_POWER);
 
     if (best < 0 && (best = find_bare(guess)) < 0)
-        return refuse(error, "no column holds power readings (name one with --power-column)");
+        return refuse(error, NO_POWER);
 
     const struct heading chosen = guess->headings[best];
     bool guessed = !guess->header.count && !guess->options->power_column_count;
@@ -235,11 +241,16 @@ static bool assign_roles(struct guess *guess, struct error *error)
     if (!obey_options(guess, error))
         return false;
 
-    for (int role = ROLE_TIME; role < ROLE_POWER; role++)
+    for (int role = ROLE_TIME; role < ROLE_POWER; role++) {
         layout->column[role] = find_best(guess, role);
+        layout->width = max_int(layout->width, layout->column[role] + 1);
+    }
     int time = layout->column[ROLE_TIME], limit = layout->column[ROLE_LIMIT];
     layout->time_unit = guess->options->time_unit || time < 0 ? guess->options->time_unit
                                                               : guess->headings[time].unit;
+    layout->time_in_days = time >= 0 && !layout->time_unit && guess->traits[time].serial_days;
+    if (layout->time_in_days)
+        warn(&guess->warnings, "the times are taken as a spreadsheet's days (set --time-unit)");
     layout->limit_bits = limit >= 0 && guess->headings[limit].bits;
     layout->decimal_mark = choose_decimal_mark(guess);
     return choose_series(guess, error);
@@ -371,6 +382,8 @@ bool layout_find(const char *head, const struct log_options *options, struct lay
 
     if (!guess || !(guess->layout = NEW(&scratch, struct layout, 1)))
         return fail_memory(error);
+    if (!head[strspn(head, " \t\n")])
+        return refuse(error, "is empty");
     guess->options = options;
     layout->header_line = 0;
     *error->text = '\0';
@@ -386,7 +399,5 @@ bool layout_find(const char *head, const struct log_options *options, struct lay
                 warn(warnings, "%s", guess->warnings.text[i]);
             return true;
         }
-    return *error->text ? false
-                        : refuse(error, "no column holds power readings (name one with "
-                                        "--power-column)");
+    return *error->text ? false : refuse(error, NO_POWER);
 }

@@ -19,6 +19,8 @@ struct layout {
     long header_line;       /* from 1; 0 without a header */
     int column[ROLE_POWER]; /* of each role before that one, or -1 */
     const struct unit *time_unit;
+    int width;         /* up to the last column that is read */
+    bool time_in_days; /* as a spreadsheet counts them */
     bool limit_bits, averaged;
     int series_count; /* a wide table has one for each GPU */
     struct series series[CELLS_MAX];
@@ -28,8 +30,9 @@ struct layout {
 bool layout_find(const char *head, const struct log_options *options, struct layout *layout,
                  struct warnings *warnings, struct error *error);
 
-/* Splits a line in place. Returns false for an empty one or a comment. */
-bool layout_split(const struct layout *layout, char *line, struct record *record);
+/* Splits a line in place, `whole` or as far as is needed. Returns false if it is empty or a
+ * comment. */
+bool layout_split(const struct layout *layout, char *line, bool whole, struct record *record);
 
 /* Whether a cell stands for no reading, as "[N/A]" does. */
 bool cell_is_missing(const char *cell);

@@ -1,6 +1,7 @@
 #include "formats/log_sample.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/quantity.h"
@@ -130,7 +131,7 @@ static void count_number(const char *cell, struct column_traits *traits)
 
 struct column_traits sample_traits(const struct log_sample *sample, int column)
 {
-    struct column_traits traits = {.rises = sample->rows > 1};
+    struct column_traits traits = {.rises = sample->rows > 1, .serial_days = true};
 
     for (int row = 0; row < sample->rows; row++) {
         const char *cell = sample_cell(sample, row, column);
@@ -141,11 +142,14 @@ struct column_traits sample_traits(const struct log_sample *sample, int column)
         else if (starts_number(cell))
             count_number(cell, &traits);
         traits.varies |= strcmp(cell, before) != 0;
-        traits.rises &= strtod(cell, NULL) >= strtod(before, NULL);
+        double value = strtod(cell, NULL), step = value - strtod(before, NULL);
+        traits.rises &= step >= 0;
+        traits.serial_days &= value > 36500 && value < 73000 && fabs(step) < 0.001;
         for (int earlier = 0; earlier < row && !traits.repeats; earlier++)
             traits.repeats = strcmp(cell, sample_cell(sample, earlier, column)) == 0;
     }
     traits.rises &= traits.varies;
+    traits.serial_days &= traits.varies && strchr(sample_cell(sample, 0, column), '.');
     traits.names_gpus = sample->rows > 0 &&
                         (names_gpu(sample_cell(sample, 0, column)) || goes_round(sample, column));
     return traits;

@@ -30,6 +30,8 @@ struct column_traits {
     int thousands;    /* whole numbers above 5000 */
     bool varies, rises;
     bool names_gpus;   /* UUIDs, bus ids, or indices that go round */
+    bool serial_days;  /* they lie in this century if they count days from 1900, and are under 90 s
+                          apart */
     bool repeats;      /* some value comes again */
     bool point, comma; /* proven as the decimal mark */
 };

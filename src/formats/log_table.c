@@ -12,6 +12,7 @@
 enum { POWER_LIMIT_BITS = 0x4 | 0x80, KEY_SIZE = 256, TOLERATED_LINES = 100 };
 
 #define ASSUMED_INTERVAL_S 1.0
+#define DAYS_TO_1970 25569 /* in a spreadsheet */
 
 struct reader {
     struct stream *stream;
@@ -51,17 +52,19 @@ static const char *cell_of(const struct reader *reader, enum role role)
 static const char *read_plain(const char *cell, char decimal_mark, double *value)
 {
     const char *start = cell;
-    double digits = 0, scale = 1;
+    uint64_t digits = 0, scale = 1;
 
     for (; *cell >= '0' && *cell <= '9'; cell++)
-        digits = 10 * digits + (*cell - '0');
+        digits = 10 * digits + (unsigned)(*cell - '0');
     if (cell == start)
         return NULL;
     if (*cell && *cell == decimal_mark)
         for (cell++; *cell >= '0' && *cell <= '9'; cell++, scale *= 10)
-            digits = 10 * digits + (*cell - '0');
-    *value = digits / scale;
-    return cell - start < 32 ? cell : NULL;
+            digits = 10 * digits + (unsigned)(*cell - '0');
+    if (cell - start > 19)
+        return NULL;
+    *value = (double)digits / (double)scale;
+    return cell;
 }
 
 double log_time_s(double number, const struct unit *unit)
@@ -85,8 +88,13 @@ static bool read_time(struct reader *reader, double *time_s, struct error *fault
         text_format(joined, sizeof joined, "%s %s", cell_of(reader, ROLE_DATE), cell);
         cell = joined;
     }
+    if (reader->calendar.begun && timestamp_read(cell, &reader->calendar, time_s))
+        return true;
+
     const char *rest = read_plain(cell, layout->decimal_mark, &number);
-    if (rest && !*rest)
+    if (rest && !*rest && layout->time_in_days)
+        *time_s = (number - DAYS_TO_1970) * 86400;
+    else if (rest && !*rest)
         *time_s = log_time_s(number, layout->time_unit);
     else if (timestamp_read(cell, &reader->calendar, time_s))
         return true;
@@ -242,7 +250,7 @@ static bool is_cut_short(const struct reader *reader)
 {
     const struct record *record = &reader->record;
 
-    return reader->stream->cut && reader->rows > 0 &&
+    return reader->stream->cut && reader->last_count > 0 &&
            (record->count < reader->last_count || ending_of(record) != reader->last_ending);
 }
 
@@ -290,8 +298,10 @@ static bool take_row(struct reader *reader, struct error *error)
         ok = add_reading(reader, series, reading, &fault);
     }
     reader->rows++;
-    reader->last_count = reader->record.count;
-    reader->last_ending = ending_of(&reader->record);
+    if (reader->stream->ended) {
+        reader->last_count = reader->record.count;
+        reader->last_ending = ending_of(&reader->record);
+    }
     return ok || stream_refuse(reader->stream, error, "%s", fault.text);
 }
 
@@ -341,7 +351,7 @@ static bool read_rows(struct reader *reader, struct error *error)
             return stream_refuse(stream, error,
                                  "the columns change here (split the file, and give both parts)");
         } else if (!is_header(reader, line) &&
-                   layout_split(&reader->layout, line, &reader->record) &&
+                   layout_split(&reader->layout, line, stream->ended, &reader->record) &&
                    !take_row(reader, error)) {
             return false;
         }

@@ -84,6 +84,22 @@ static void take_row(struct splitter *splitter, struct record *record)
     }
 }
 
+void record_split_plain(char *line, char delimiter, int most, struct record *record)
+{
+    record->count = 0;
+    record->unclosed_quote = record->too_wide = false;
+    for (int index = 0; line && index < most; index++) {
+        char *cell = line + (*line == ' '), *end = strchrnul(cell, delimiter);
+
+        line = *end ? end + 1 : NULL;
+        *end = '\0';
+        if (end > cell && (may_be_space(*cell) || may_be_space(end[-1])))
+            cell = text_trim(cell);
+        record->cells[index] = cell;
+        record->count = *cell ? index + 1 : record->count;
+    }
+}
+
 /* "#N/A" and "#REF!" are a spreadsheet's failed cells, which must not pass unseen. */
 bool record_is_comment(const char *line)
 {

@@ -121,16 +121,18 @@ static bool take_date(const char **text, struct date *date)
 
 static double take_fraction(const char **text)
 {
-    double digits = 0, scale = 1;
+    const char *at = *text;
+    int64_t digits = 0, scale = 1;
 
-    if ((**text != '.' && **text != ',') || !is_digit((*text)[1]))
+    if ((*at != '.' && *at != ',') || !is_digit(at[1]))
         return 0;
-    for (++*text; is_digit(**text); ++*text)
-        if (scale < 1e12) {
-            digits = 10 * digits + (**text - '0');
+    for (at++; is_digit(*at); at++)
+        if (scale < INT64_C(1000000000000)) {
+            digits = 10 * digits + (*at - '0');
             scale *= 10;
         }
-    return digits / scale;
+    *text = at;
+    return (double)digits / (double)scale;
 }
 
 /* Returns seconds into the day, or NAN. Spreadsheets cut a precise time down to "16:34.3". */
@@ -214,7 +216,7 @@ static bool read_time_of_day(const char *text, struct calendar *calendar, double
     return true;
 }
 
-bool timestamp_read(const char *text, struct calendar *calendar, double *time_s)
+static bool read_whole(const char *text, struct calendar *calendar, double *time_s)
 {
     struct date date = {0};
     double unused;
@@ -242,6 +244,30 @@ bool timestamp_read(const char *text, struct calendar *calendar, double *time_s)
     *time_s = count_days(date, calendar) * DAY_S + clock_s;
     calendar->begun |= !isnan(*time_s);
     return !isnan(*time_s);
+}
+
+bool timestamp_read(const char *text, struct calendar *calendar, double *time_s)
+{
+    size_t length = calendar->second_length;
+
+    if (length && strncmp(text, calendar->second, length) == 0) {
+        const char *rest = text + length;
+        *time_s = calendar->second_s + take_fraction(&rest);
+        if (!*rest)
+            return true;
+    }
+    if (!read_whole(text, calendar, time_s))
+        return false;
+
+    const char *colon = strrchr(text, ':'), *rest = colon ? strchr(colon, '.') : NULL;
+    length = rest ? (size_t)(rest - text) : 0;
+    calendar->second_length = 0;
+    if (rest && length <= sizeof calendar->second) {
+        calendar->second_s = round(*time_s - take_fraction(&rest));
+        calendar->second_length = *rest ? 0 : length;
+        memcpy(calendar->second, text, length);
+    }
+    return true;
 }
 
 bool timestamp_is_valid(const char *text)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /* What one log's earlier timestamps have settled. A zeroed calendar has seen none. */
 struct calendar {
@@ -10,6 +11,12 @@ struct calendar {
     bool begun;
     double first_days[2]; /* of the first, read with the day first and with the month first */
     double last_s, wrapped_s;
+
+    /* The latest, up to its whole seconds, if only a fraction came after: the next is often alike.
+     */
+    char second[32];
+    size_t second_length;
+    double second_s;
 };
 
 /*
