@@ -12,7 +12,7 @@ RIVALS = .venv-bench
 C_SOURCES = $(shell find src include examples tests bench -name '*.[ch]')
 
 .PHONY: all programs tests demo test test-sanitized test-frameworks test-bounds test-abi lint format \
-	fuzz bench bench-marks clean
+	test-pages fuzz bench bench-marks clean
 
 all: programs
 
@@ -37,6 +37,10 @@ test: tests
 test-sanitized:
 	@$(MAKE) --no-print-directory test BUILD=build-asan CTEST_FLAGS="-LE cli" \
 		CMAKE_FLAGS="$(CMAKE_FLAGS) -DWATTSHED_SANITIZE=address,undefined"
+
+test-pages: programs
+	@scripts/need.sh browser
+	cd tests && WATTSHED_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m unittest discover -v -t . -s pages
 
 fuzz:
 	@scripts/need.sh build test fuzz

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: need.sh GROUP...   where a group is build, test, fuzz, python or slurm.
+# Usage: need.sh GROUP...   where a group is build, test, browser, fuzz, python or slurm.
 # Installs the groups' missing packages on Debian and Ubuntu, and elsewhere lists them.
 set -eu
 
@@ -31,6 +31,10 @@ for group; do
         want libmpich-dev pkg-config --exists mpich
         want mpich command -v mpiexec.hydra
         want bubblewrap bwrap --version
+        ;;
+    browser)
+        want chromium chromium --version
+        want chromium-driver chromedriver --version
         ;;
     fuzz)
         want clang clang --version

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { BINS_IN_INTERVAL = 10, BINS_FREE = 1 << 21 };
+enum { BINS_IN_INTERVAL = 10, BINS_LEAST = 10000, BINS_FREE = 1 << 21 };
 
 #define GAP_S 5
 #define GAP_INTERVALS 10
@@ -212,9 +212,9 @@ static bool build(const struct recording *recording, double interval_s, double s
         return true;
     qsort(list->items, (size_t)list->count, sizeof *list->items, by_start);
     total->covered_s = lay_out(list, GAP_S, &bins);
-    total->bin_s =
-        greater(clamp(shortest_s, interval_s / BINS_IN_INTERVAL, interval_s) / BINS_IN_INTERVAL,
-                greater(total->covered_s / most_bins, 1e-4));
+    double wanted_s =
+        clamp(shortest_s, interval_s / BINS_IN_INTERVAL, interval_s) / BINS_IN_INTERVAL;
+    total->bin_s = clamp(wanted_s, total->covered_s / most_bins, total->covered_s / BINS_LEAST);
     lay_out(list, total->bin_s, &bins);
 
     double *power_w = NEW(arena, double, bins + 2);

@@ -149,7 +149,7 @@ struct column_traits sample_traits(const struct log_sample *sample, int column)
             traits.repeats = strcmp(cell, sample_cell(sample, earlier, column)) == 0;
     }
     traits.rises &= traits.varies;
-    traits.serial_days &= traits.varies && strchr(sample_cell(sample, 0, column), '.');
+    traits.serial_days &= traits.varies && traits.point;
     traits.names_gpus = sample->rows > 0 &&
                         (names_gpu(sample_cell(sample, 0, column)) || goes_round(sample, column));
     return traits;

@@ -33,6 +33,7 @@ static const char style[] =
     "td.name,th{overflow-wrap:anywhere}td.name{text-align:left}tr.chosen{font-weight:600}"
     ".line{fill:none;stroke:currentColor;stroke-width:1.5;stroke-linecap:round;"
     "stroke-linejoin:round}.band{stroke:currentColor;opacity:.3}.bar{fill:currentColor}"
+    "svg .row{font:12px ui-monospace,Menlo,monospace}"
     ".limit{stroke:var(--ink);stroke-dasharray:6 4}"
     ".key span{margin-right:1rem;display:inline-block}"
     ".key i{display:inline-block;width:12px;height:12px;margin-right:5px;border-radius:3px;"

@@ -73,14 +73,14 @@ void plot_lines(FILE *out, struct plot plot, const struct plot_line *lines, int 
     fputs("</svg>\n", out);
 }
 
-enum { ROW = 24, BAR = 18, NAMES_WIDTH = 230, ROW_NAME_MAX = 30, TITLE_MAX = 200 };
+enum { ROW = 24, BAR = 18, NAMES_WIDTH = 230, ROW_NAME_MAX = 29, TITLE_MAX = 200 };
 
 static void draw_bar(FILE *out, const struct axis *x, struct bars bars, int row)
 {
     int top = CHART_TOP + ROW * row;
     double sum = 0;
 
-    fprintf(out, "<text x='%d' y='%d' text-anchor='end'>", NAMES_WIDTH - 8, top + 14);
+    fprintf(out, "<text class='row' x='%d' y='%d' text-anchor='end'>", NAMES_WIDTH - 8, top + 14);
     page_name(out, bars.row_names[row], ROW_NAME_MAX);
     fputs("</text>", out);
     for (int part = 0; part < bars.parts; part++) {

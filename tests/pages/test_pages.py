@@ -1,0 +1,117 @@
+"""Each page in a real browser."""
+
+import csv
+import json
+import math
+
+from cli.harness import ROOT, WATTSHED, Case
+
+from .browser import Browser
+
+HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>&amp;'\""
+
+SURVEY = """
+const all = selector => [...document.querySelectorAll(selector)];
+const box = element => element.getBoundingClientRect();
+return {
+    text: document.body.innerText,
+    tags: [...new Set(all('*').map(element => element.localName))],
+    loaded: performance.getEntriesByType('resource').length,
+    overflows: document.documentElement.scrollWidth > innerWidth,
+    answer: all('.answer').map(answer => [answer.innerText, box(answer).bottom])[0],
+    charts: all('svg').map(svg => ({
+        top: box(svg).top,
+        height: box(svg).height,
+        titles: [...svg.querySelectorAll('.axis')].map(title => title.textContent),
+        ticks: [...svg.querySelectorAll('text')].filter(t => isFinite(t.textContent)).length,
+        clipped: [...svg.querySelectorAll('text')].filter(
+            t => box(t).left < box(svg).left - 2 || box(t).right > box(svg).right + 2
+        ).map(t => t.textContent),
+    })),
+};
+"""
+
+# The band's highest point, read off the first chart's own y axis.
+PEAK = """
+const svg = document.querySelector('svg');
+const ticks = [...svg.querySelectorAll('text[text-anchor=end]:not(.note)')]
+    .map(tick => [+tick.getAttribute('y') - 4, +tick.textContent]);
+const [[y0, w0], [y1, w1]] = [ticks[0], ticks.at(-1)];
+return w0 + (svg.querySelector('.band').getBBox().y - y0) * (w1 - w0) / (y1 - y0);
+"""
+
+
+class Pages(Case):
+    @classmethod
+    def setUpClass(cls):
+        cls.browser = Browser()
+        cls.addClassCleanup(cls.browser.close)
+
+    def table(self, name, rows):
+        with (self.folder / name).open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+        return name
+
+    def check(self, answer, *shown):
+        page = self.folder / "page.html"
+        seen = self.browser.look(page, SURVEY)
+        self.assertLess(page.stat().st_size, 2e6)
+        self.assertEqual((seen["loaded"], seen["overflows"]), (0, False))
+        self.assertFalse({"script", "img", "link", "iframe", "a"} & set(seen["tags"]))
+        self.assertIn(answer, seen["answer"][0])
+        self.assertLess(seen["answer"][1], min(400, seen["charts"][0]["top"]))
+        self.assertNotRegex(seen["text"], r"\b(nan|inf)\b")
+        for text in shown:
+            self.assertIn(text, seen["text"])
+        for chart in seen["charts"]:
+            self.assertGreater(chart["height"], 60)
+            self.assertGreaterEqual(chart["ticks"], 2, chart)
+            self.assertEqual(chart["clipped"], [])
+            self.assertTrue(chart["titles"])
+            for title in chart["titles"]:
+                self.assertRegex(title, r"\(.+\)|per |/|Batch", "an axis names its unit")
+
+    def test_a_long_log_keeps_its_one_peak_and_shows_names_as_text(self):
+        rows = [
+            (i / 10, gpu, round(300 + 50 * math.sin(i / 3) + 400 * (i == 77777), 2), phase)
+            for i in range(150_000)
+            for gpu, phase in ((HOSTILE, "rollout"), ("b", HOSTILE))
+        ]
+        log = self.table("log.csv", [("time", "gpu", "power", "phase"), *rows])
+        done = self.call(WATTSHED, "analyze", log, "--budget=650", "--json", "--html=page.html")
+        self.check("2 GPUs used", HOSTILE, "Energy by phase", "0.531 Hz")
+        peak_w = json.loads(done.stdout)["peak_w"]
+        self.assertGreater(peak_w, 1300)
+        self.assertAlmostEqual(self.browser.look(self.folder / "page.html", PEAK), peak_w, delta=5)
+
+    def test_a_fleets_log_still_makes_a_small_page(self):
+        rows = [
+            (i, f"{gpu} {'W' * 300}", 100 + gpu % 300 + i, f"{gpu % 900} {'M' * 300}")
+            for i in range(3)
+            for gpu in range(5000)
+        ]
+        log = self.table("log.csv", [("time", "gpu", "power", "phase"), *rows])
+        self.call(WATTSHED, "analyze", log, "--html=page.html")
+        self.check("5000 GPUs used")
+
+    def test_a_trace(self):
+        events = [
+            {"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 7, "ts": 30 * i, "dur": 20}
+            for i, name in enumerate(
+                [HOSTILE] * 500
+                + ["ncclKernel_AllReduce"] * 99
+                + [f"gemm {i}" * 40 for i in range(9000)]
+            )
+        ]
+        (self.folder / "trace.json").write_text(json.dumps({"traceEvents": events}))
+        self.call(WATTSHED, "analyze", "trace.json", "--html=page.html")
+        self.check("%", "onerror=alert")
+
+    def test_a_comparison(self):
+        with (ROOT / "examples/runs.csv").open() as file:
+            rows = [row for row in csv.reader(file) if row and not row[0].startswith("#")]
+        rows[1][rows[0].index("name")] = HOSTILE
+        self.call(
+            WATTSHED, "compare", self.table("runs.csv", rows), "--price=0.1", "--html=page.html"
+        )
+        self.check("tokens", HOSTILE[:40])
