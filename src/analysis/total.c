@@ -19,7 +19,8 @@ struct stretch {
     int gpu, epoch;  /* a GPU that goes over the same time again is in a new epoch */
     long first, end; /* its readings */
     double start_s, end_s;
-    double origin_s; /* the time that bin 0 would have, were there no gaps before it */
+    double origin_s; /* when the first of the stretches that it overlaps starts */
+    long origin_bin;
     double at_s;
 };
 
@@ -107,21 +108,24 @@ static double lay_out(struct stretches *list, double bin_s, long *bins)
 {
     double covered_s = 0, end_s = 0, origin_s = 0, zero_s = 0;
 
-    *bins = 0;
+    long origin_bin = *bins = 0;
+
     for (struct stretch *stretch = list->items; stretch < list->items + list->count; stretch++) {
         bool restarts = stretch == list->items || stretch->epoch != stretch[-1].epoch;
 
         if (restarts)
             zero_s += stretch->start_s - end_s;
         if (restarts || stretch->start_s > end_s) {
-            origin_s = stretch->start_s - (double)*bins * bin_s;
+            origin_s = stretch->start_s;
+            origin_bin = *bins;
             end_s = stretch->start_s;
         }
         covered_s += greater(stretch->end_s - end_s, 0);
         end_s = greater(end_s, stretch->end_s);
         stretch->origin_s = origin_s;
+        stretch->origin_bin = origin_bin;
         stretch->at_s = stretch->start_s - zero_s;
-        *bins = (long)((end_s - origin_s) / bin_s) + 2;
+        *bins = origin_bin + (long)((end_s - origin_s) / bin_s) + 2;
     }
     return covered_s;
 }
@@ -140,6 +144,7 @@ static void pour(const struct stretch *stretch, struct walk *walk, double bin_s,
 {
     double level_w = 0, per_s = 1 / bin_s;
 
+    steps_w += stretch->origin_bin;
     while (walk->taken < stretch->end && walk_next(walk)) {
         if (walk->taken <= stretch->first)
             continue;
@@ -174,7 +179,7 @@ static bool cut_spans(const struct stretches *list, int all_gpus, double interva
         return false;
     for (long i = 0; i < list->count; i++) {
         const struct stretch *stretch = &list->items[i];
-        double bin = (stretch->start_s - stretch->origin_s) / total->bin_s;
+        double bin = (double)stretch->origin_bin + (stretch->start_s - stretch->origin_s) / total->bin_s;
         double length_s = stretch->end_s - stretch->start_s;
 
         edges[2 * i] = (struct edge){bin, stretch->at_s, 1};
