@@ -15,7 +15,7 @@ static const char style[] =
     "h1{margin:0;font-size:1.6rem}h2{margin:2rem 0 0;font-size:1.15rem}"
     "h3{margin:.8rem 0 0;font-size:1rem}p{margin:.3rem 0;color:var(--soft)}"
     "code{overflow-wrap:anywhere}"
-    ".tiles{display:grid;grid-template-columns:repeat(auto-fit,minmax(200px,1fr));gap:12px;"
+    ".tiles{display:grid;grid-template-columns:repeat(auto-fit,minmax(170px,1fr));gap:12px;"
     "margin:1.2rem 0}"
     ".tiles div,.warning{background:var(--card);border-radius:8px;padding:.7rem 1rem}"
     ".tiles b{display:block;font-size:1.4rem}.tiles small{color:var(--soft)}"
@@ -33,6 +33,7 @@ static const char style[] =
     "td.name,th{overflow-wrap:anywhere}td.name{text-align:left}tr.chosen{font-weight:600}"
     ".line{fill:none;stroke:currentColor;stroke-width:1.5;stroke-linecap:round;"
     "stroke-linejoin:round}.band{stroke:currentColor;opacity:.3}.bar{fill:currentColor}"
+    "svg .row{font:12px ui-monospace,Menlo,monospace}"
     ".limit{stroke:var(--ink);stroke-dasharray:6 4}"
     ".key span{margin-right:1rem;display:inline-block}"
     ".key i{display:inline-block;width:12px;height:12px;margin-right:5px;border-radius:3px;"
@@ -58,7 +59,9 @@ void page_name(FILE *out, const char *name, int most)
             fputs("\u2026", out);
             return;
         }
-        if (strchr("<>&\"'", *name))
+        if ((unsigned char)*name < ' ')
+            fputc(' ', out);
+        else if (strchr("<>&\"'", *name))
             fprintf(out, "&#%d;", *name);
         else
             fputc(*name, out);

@@ -120,6 +120,8 @@ struct passage passage_of_alignment(const struct breakdown *breakdown)
         TEXT_APPEND(passage.text, "as --first-kernel says");
     else if (alignment->method == BY_STARTS)
         TEXT_APPEND(passage.text, "by assuming that both began together");
+    else if (alignment->method == BY_DATES && alignment->shift_s == 0)
+        TEXT_APPEND(passage.text, "by their dates");
     else
         TEXT_APPEND(passage.text, "by their dates, with the log %sin UTC%+g",
                     alignment->method == BY_DATES ? "" : "taken to be ", alignment->shift_s / 3600);
@@ -155,7 +157,7 @@ struct phrase phrase_of_kernel(const char *name)
     while (*name && out < phrase.text + sizeof phrase.text - 1) {
         if (text_starts_with(name, unnamed)) {
             name += strlen(unnamed);
-        } else if (text_starts_with(name, "::")) {
+        } else if (text_starts_with(name, "::") && (out == phrase.text || out[-1] != '>')) {
             while (out > phrase.text && (isalnum((unsigned char)out[-1]) || out[-1] == '_'))
                 out--;
             name += 2;

@@ -43,7 +43,8 @@ static const enum time_class classes[KINDS] = {COMPUTE, COMPUTE,       MEMORY,
                                                MEMORY,  COMMUNICATION, COPYING};
 
 /* The sweep's plain twin, which looks at every tick. */
-static void share_out(int running[KINDS], double power_w, struct outlay *spent, struct outlay *own)
+static void share_out(const int running[KINDS], double power_w, struct outlay *spent,
+                      struct outlay *own)
 {
     enum time_class first = IDLE;
     double parts = 0;
@@ -225,6 +226,7 @@ TEST(kernel_names_are_shortened)
     assert_string_equal(
         phrase_of_kernel("void at::(anonymous namespace)::apply<c10::Half, (int)4>(int)").text,
         "apply<Half, (int)4>");
+    assert_string_equal(phrase_of_kernel("cub::Sort<int>::Policy").text, "Sort<int>::Policy");
     assert_string_equal(phrase_of_kernel("volta_sgemm_128x64_nn").text, "volta_sgemm_128x64_nn");
 }
 
