@@ -12,7 +12,7 @@ RIVALS = .venv-bench
 C_SOURCES = $(shell find src include examples tests bench -name '*.[ch]')
 
 .PHONY: all programs tests demo test test-sanitized test-frameworks test-bounds test-abi lint format \
-	test-pages fuzz bench bench-marks clean
+	test-pages fuzz bench bench-marks bench-sampling clean
 
 all: programs
 
@@ -73,12 +73,15 @@ format: $(TOOLS)/ready
 	@$(TOOLS)/bin/clang-format -i $(C_SOURCES)
 	$(TOOLS)/bin/ruff format
 
-bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-marks
+bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-marks bench-sampling
 	PYTHONPATH=tests $(TOOLS)/bin/python -B bench/solver.py $(BUILD)/wattshed
 	$(RIVALS)/bin/python -B bench/perseus.py $(BUILD)/wattshed
 	$(RIVALS)/bin/python -B bench/logs.py $(BUILD)/wattshed
 	$(BUILD)/tests/bench-switching
 	$(BUILD)/tests/bench-saving
+
+bench-sampling: programs
+	$(PYTHON) -B bench/sampling.py $(BUILD)/wattshed
 
 SIMULATED = $(BUILD)/wattshed simulate --gpus 1 -- $(BUILD)/wattshed run --json -o
 

@@ -237,6 +237,18 @@ static bool report(struct watch *watch, struct recording *recording, struct erro
     return true;
 }
 
+/* So that the same folder will do once the command has been put right. */
+static void discard_record(const char *folder)
+{
+    static const char *const names[] = {"run.json", POWER_FILE, EVENTS_FILE};
+    struct error unused;
+    struct path path;
+
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (path_join(&path, folder, names[i], &unused))
+            unlink(path.text);
+}
+
 static void conclude(struct watch *watch)
 {
     struct recording recording = {0};
@@ -249,6 +261,8 @@ static void conclude(struct watch *watch)
     recording_free(&recording);
     if (stopped)
         recorder_free(&watch->recorder);
+    if (!watch->started)
+        discard_record(watch->folder.path.text);
 }
 
 static int run(const void *settings, char **operands)

@@ -46,7 +46,7 @@ static double working_w(const struct batch *baseline, int rank)
     return tally->energy_j.mean / (tally->busy_s.mean + TYPICAL_IDLE_SHARE * waiting_s);
 }
 
-/* Replaces a curve of one point with one that goes on below it. */
+/* Keeps the top of a curve, and assumes the rest. */
 static bool extend(struct curve *curve, double power_w, struct clocks offered, struct arena *arena)
 {
     struct point top = curve->points[0];
@@ -78,7 +78,7 @@ static bool assume_profile(const struct learning *learning, struct arena *arena,
     for (int op = 0; op < graph->count; op++) {
         struct curve *curve = profile_curve(profile, graph->ops[op]);
         double power_w = working_w(&learning->baseline, graph->rank[op]);
-        if (curve->count == 1 && !extend(curve, power_w, learning->offered, arena))
+        if (graph->ops[op].microbatch == 0 && !extend(curve, power_w, learning->offered, arena))
             return fail_memory(error);
     }
     profile->idle_w = TYPICAL_IDLE_SHARE * profile_top_power_w(profile);

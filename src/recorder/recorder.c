@@ -9,7 +9,6 @@
 #include "formats/event_file.h"
 
 #define DRIVER_PATIENCE_S 5
-#define LIVE_SPAN_S 10
 #define LEAST_LIVE_SPAN_S 1
 #define OTHER_PHASES "(other)"
 
@@ -141,7 +140,7 @@ static bool is_silent(const struct recorder *recorder, const struct sensor_statu
 
 static struct milestone read_milestone(const struct recorder *recorder)
 {
-    struct milestone now = {.at_s = recorder->now_s, .tokens = recorder->progress.tokens};
+    struct milestone now = {.at_s = recorder->now_s};
 
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++) {
         struct sensor_status status = sensor_status(recorder->gpus[gpu].sensor);
@@ -155,25 +154,34 @@ static struct milestone read_milestone(const struct recorder *recorder)
     return now;
 }
 
-/* Both ends of the span are counts of one process, so it holds whole steps of all the others. */
-static void renew_rate(struct recorder *recorder, const struct caller *caller)
+/* Ranks count at almost one moment and in any order, so each one's rate is taken on its own. */
+static double find_token_j(const struct recorder *recorder, const struct mileage *counted)
 {
-    const struct milestone now = read_milestone(recorder), *older = &recorder->older;
+    double least_s = greater(LEAST_LIVE_SPAN_S, 4 * recorder->interval_s), tokens_per_s = 0;
 
-    if (!recorder->counting_process)
-        recorder->older = recorder->newer = now;
-    recorder->counting_process = caller->process;
-    if (now.at_s - recorder->newer.at_s >= LIVE_SPAN_S) {
-        recorder->older = recorder->newer;
-        recorder->newer = now;
+    if (counted->latest.at_s - counted->older.at_s < least_s ||
+        !progress_owns_tokens(&recorder->progress))
+        return NAN;
+    for (int i = 0; i < recorder->caller_count; i++) {
+        const struct mileage *mileage = &recorder->callers[i].mileage;
+        if (mileage->latest.tokens > 0 && mileage->latest.at_s > counted->older.at_s)
+            tokens_per_s += mileage_tokens_per_s(mileage);
     }
-    bool known = now.at_s - older->at_s >= greater(LEAST_LIVE_SPAN_S, 4 * recorder->interval_s) &&
-                 now.gaps == older->gaps && progress_owns_tokens(&recorder->progress);
-    double token_j = known ? (now.used_j - older->used_j) / (now.tokens - older->tokens) : NAN;
+    return mileage_power_w(counted) / tokens_per_s;
+}
 
-    for (int i = 0; i < recorder->caller_count; i++)
-        if (recorder->callers[i].link && recorder->callers[i].rank < 0)
-            link_send(recorder->callers[i].link, message_rate(token_j));
+/* The live figure goes to the process that counted, and to any that never does. */
+static void take_tokens(struct recorder *recorder, struct caller *caller, double tokens)
+{
+    record(recorder, (struct event){EVENT_TOKENS, .source = caller->process, .number = tokens});
+    mileage_add(&caller->mileage, read_milestone(recorder), tokens);
+
+    double token_j = find_token_j(recorder, &caller->mileage);
+    for (const struct caller *other = recorder->callers;
+         other < recorder->callers + recorder->caller_count; other++)
+        if (other == caller ||
+            (other->link && other->rank < 0 && other->mileage.latest.tokens == 0))
+            link_send(other->link, message_rate(token_j));
 }
 
 static void take_note(struct recorder *recorder, struct caller *caller, const struct note *note)
@@ -189,12 +197,8 @@ static void take_note(struct recorder *recorder, struct caller *caller, const st
     }
     if (note->spread && !recorder->progress.spread)
         record(recorder, (struct event){.kind = EVENT_SPREAD});
-    if (note->tokens == 0)
-        return;
-    record(recorder,
-           (struct event){EVENT_TOKENS, .source = caller->process, .number = note->tokens});
-    if (!recorder->counting_process || recorder->counting_process == caller->process)
-        renew_rate(recorder, caller);
+    if (note->tokens > 0)
+        take_tokens(recorder, caller, note->tokens);
 }
 
 static bool has_ranks(const struct recorder *recorder)
@@ -271,8 +275,6 @@ static struct caller *add_caller(struct recorder *recorder, struct link *link)
 static void drop_caller(struct recorder *recorder, struct caller *caller)
 {
     forecaster_leave(&recorder->forecaster, caller->link);
-    if (recorder->counting_process == caller->process)
-        recorder->counting_process = 0;
     *caller = (struct caller){0};
     deal_phases(recorder);
 }

@@ -8,6 +8,7 @@
 #include "analysis/progress.h"
 #include "gpu/census.h"
 #include "recorder/forecaster.h"
+#include "recorder/mileage.h"
 #include "recorder/sensor.h"
 
 enum { CALLERS_MAX = TEAM_MAX + 1 };
@@ -27,12 +28,7 @@ struct caller {
     int gpu;           /* -1 if unknown */
     const char *phase; /* as a cell, or NULL */
     long phase_turn;   /* 0 until it marks one; later marks have higher turns */
-};
-
-/* The totals at one of the token counts. */
-struct milestone {
-    double at_s, used_j, tokens;
-    long gaps;
+    struct mileage mileage;
 };
 
 struct recorder {
@@ -51,9 +47,7 @@ struct recorder {
     struct forecaster forecaster;
     struct names phases;
     long phase_turns;
-    int stepping_rank;    /* whose steps are the job's, or -1 */
-    int counting_process; /* at whose counts the live figure is renewed, or 0 */
-    struct milestone older, newer;
+    int stepping_rank; /* whose steps are the job's, or -1 */
 
     struct warnings warnings, troubles; /* the second without the names of GPUs */
     struct error rank_trouble;

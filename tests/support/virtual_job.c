@@ -7,39 +7,11 @@
 #include "base/text.h"
 #include "daemon/lease.h"
 #include "formats/profile_file.h"
+#include "support/port.h"
 #include "support/virtual_host.h"
+#include "support/virtual_measure.h"
 
 #define UNTUNED_TICK_S 0.0005
-
-/* One end of a link between a rank and the leader. */
-struct port {
-    json_t *inbox;
-    struct port *peer;
-    bool closed;
-};
-
-static void port_send(void *self, const json_t *message)
-{
-    json_array_append_new(((struct port *)self)->peer->inbox, json_deep_copy(message));
-}
-
-static enum arrival port_receive(void *self, json_t **message)
-{
-    struct port *port = self;
-
-    *message = json_incref(json_array_get(port->inbox, 0));
-    if (!*message)
-        return port->peer->closed ? LINK_ENDED : NOTHING_YET;
-    json_array_remove(port->inbox, 0);
-    return ARRIVED;
-}
-
-static void port_close(void *self)
-{
-    ((struct port *)self)->closed = true;
-}
-
-static const struct link_methods port_methods = {port_send, port_receive, port_close};
 
 /* A link to the daemon. Its reply comes when the driver's call would have returned. */
 struct counter {
@@ -98,6 +70,7 @@ struct job {
     struct landlord landlord;
     struct run_folder no_folder;
     struct leader leader;
+    struct take *take; /* under `measure`, where it hears the ranks in the leader's place */
     struct process processes[];
 };
 
@@ -117,9 +90,8 @@ static void start_process(struct job *job, int gpu)
 {
     struct process *process = &job->processes[gpu];
 
-    process->port = (struct port){json_array(), &process->leader_port, false};
-    process->leader_port = (struct port){json_array(), &process->port, false};
-    process->leader_link = (struct link){&process->leader_port, &port_methods};
+    ports_join(&process->port, &process->leader_port);
+    process->leader_link = port_link(&process->leader_port);
     process->counter = (struct counter){
         .lease.landlord = &job->landlord, .world = job->world, .gpu = &job->world->gpus[gpu]};
     rank_open(&process->rank,
@@ -128,8 +100,8 @@ static void start_process(struct job *job, int gpu)
                   .ranks = job->world->gpu_count,
                   .gpu_uuid = job->world->gpus[gpu].uuid + strlen("GPU-"),
                   .workload = job->scenario->workload,
-                  .leader = {&process->port, &port_methods},
-                  .daemon = {&process->counter, &counter_methods},
+                  .leader = port_link(&process->port),
+                  .daemon = {job->take ? NULL : &process->counter, &counter_methods},
               },
               0);
 }
@@ -163,9 +135,13 @@ static double poll_wattshed(struct job *job, bool metering)
         if (metering)
             meter_poll(&process->rank.meter, now_s);
         pause_s = lesser(pause_s, rank_poll(&process->rank, now_s));
-        if (metering)
+        if (metering && job->take)
+            recorder_hear(&job->take->recorder, &process->leader_link, now_s);
+        else if (metering)
             leader_hear(&job->leader, &process->leader_link);
     }
+    if (job->take)
+        take_poll(job->take);
     if (metering)
         leader_think(&job->leader);
     return pause_s;
@@ -183,8 +159,7 @@ static void stop_wattshed(struct job *job)
     leader_free(&job->leader);
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
         rank_close(&job->processes[gpu].rank);
-        json_decref(job->processes[gpu].port.inbox);
-        json_decref(job->processes[gpu].leader_port.inbox);
+        ports_free(&job->processes[gpu].port, &job->processes[gpu].leader_port);
         result->locked_gpus += job->world->gpus[gpu].locked;
         result->setter_calls += job->world->gpus[gpu].setter_calls;
         result->synchronisations += job->world->gpus[gpu].synchronisations;
@@ -222,8 +197,12 @@ static void train(struct job *job)
     }
 }
 
-static void run(const struct scenario *scenario, bool tuned, struct job_result *result)
+enum wrapper { UNWRAPPED, UNDER_RUN, UNDER_MEASURE };
+
+static struct take *run(const struct scenario *scenario, enum wrapper wrapper,
+                        struct job_result *result)
 {
+    bool tuned = wrapper != UNWRAPPED;
     int gpus = scenario->setup.gpus;
     struct job *job = calloc(1, sizeof *job + (size_t)gpus * sizeof *job->processes);
 
@@ -247,14 +226,17 @@ static void run(const struct scenario *scenario, bool tuned, struct job_result *
 
     for (int gpu = 0; !tuned && gpu < gpus; gpu++)
         job->world->gpus[gpu].clock = scenario->fixed_clock;
+    struct take *take = job->take = wrapper == UNDER_MEASURE ? take_start(job->world, 0.1) : NULL;
     if (tuned)
         start_wattshed(job);
     train(job);
+    assert_true(!take || take_finish(take));
     if (tuned)
         stop_wattshed(job);
     for (int gpu = 0; gpu < gpus; gpu++)
         host_close(&job->processes[gpu].host);
     free(job);
+    return take;
 }
 
 struct scenario scenario_default(uint64_t seed)
@@ -323,18 +305,23 @@ void read_gpt3_profile(struct arena *arena, struct profile *profile)
 
 void job_run_plain(const struct scenario *scenario, struct job_result *result)
 {
-    run(scenario, false, result);
+    run(scenario, UNWRAPPED, result);
 }
 
 void job_run(const struct scenario *scenario, struct job_result *result)
 {
-    run(scenario, true, result);
+    run(scenario, UNDER_RUN, result);
+}
+
+struct take *job_measure(const struct scenario *scenario, struct job_result *result)
+{
+    return run(scenario, UNDER_MEASURE, result);
 }
 
 void job_compare(const struct scenario *scenario, struct comparison *comparison)
 {
-    run(scenario, true, &comparison->tuned);
-    run(scenario, false, &comparison->plain);
+    run(scenario, UNDER_RUN, &comparison->tuned);
+    run(scenario, UNWRAPPED, &comparison->plain);
 }
 
 static struct cost cost_between(const struct job_result *result, long first, long end)

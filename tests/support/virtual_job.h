@@ -73,6 +73,7 @@ struct comparison {
 
 void job_run(const struct scenario *scenario, struct job_result *result);
 void job_run_plain(const struct scenario *scenario, struct job_result *result);
+struct take *job_measure(const struct scenario *scenario, struct job_result *result);
 void job_compare(const struct scenario *scenario, struct comparison *comparison);
 
 /* By the simulator's totals, over the steps from `first` up to but not including `end`. */

@@ -1,0 +1,74 @@
+"""`wattshed measure` around the Hugging Face Trainer, and beside Zeus's monitor."""
+
+import json
+import sys
+
+from cli.harness import ROOT, Case
+from frameworks.test_pytorch import ENV, WATTSHED
+
+TRAINER = """
+import json, torch, transformers, wattshed
+from frameworks import trainer_job
+
+logged = []
+transformers.TrainerCallback.on_log = lambda *_, logs, **more: logged.append(dict(logs))
+trainer_job.train(lambda step: step == 12)
+print(json.dumps(logged))
+
+@torch.compile(fullgraph=True, backend="eager")
+def compiled(x):
+    with wattshed.phase("traced"):
+        wattshed.tokens(1)
+        return x + 1
+
+assert compiled(torch.zeros(1)) == 1
+"""
+
+# Zeus's window lies inside the run, so the two are compared over the time between two counts.
+ZEUS = """
+import time, wattshed
+from wattshed import sim
+from zeus.monitor import ZeusMonitor
+
+monitor = ZeusMonitor(gpu_indices=[0, 1], cpu_indices=[])
+sim.charge("forward", 0.01)
+time.sleep(0.3)
+wattshed.tokens(1)
+monitor.begin_window("job", sync_execution=False)
+time.sleep(0.3)
+for _ in range(7):
+    sim.charge("backward", 0.55)
+    time.sleep(0.05)
+time.sleep(0.3)
+print(monitor.end_window("job", sync_execution=False).total_energy)
+wattshed.tokens(1)
+"""
+
+
+class Measure(Case):
+    def measure(self, script, *machine):
+        measure = (WATTSHED, "measure", "-o", "run", "--", sys.executable, "-B", "-c", script)
+        env = {**ENV, "PYTHONPATH": str(ROOT / "tests")}
+        done = self.call(WATTSHED, "simulate", *machine, "--", *measure, env=env)
+        self.assertNotIn("stands aside", done.stderr)
+        return json.loads(done.stdout.splitlines()[-1]), self.read_json("run/summary.json")["job"]
+
+    def test_the_trainer_gives_tokens_labels_and_loss_and_its_logger_gets_joules_a_token(self):
+        logged, job = self.measure(TRAINER, "--gpus", 1)
+        self.assertEqual(job["tokens"], 12 * 2 * 2 * 8)
+        self.assertEqual(job["steps"], 10)
+        (evaluation,) = (logs["eval_loss"] for logs in logged if "eval_loss" in logs)
+        self.assertAlmostEqual(job["loss"], evaluation)
+        described = {key: job["labels"][key] for key in ("name", "architecture", "precision", "batch")}
+        self.assertEqual(
+            described, {"name": "gpt2", "architecture": "dense", "precision": "fp32", "batch": "4"}
+        )
+        # A microbatch of 16 tokens works for 0.18 s at about 390 W, and waits for the host.
+        live = [logs["joules_per_token"] for logs in logged if "joules_per_token" in logs]
+        self.assertGreater(min(*live, job["joules_per_token"]), 0.8 * 0.18 * 390 / 16)
+        self.assertAlmostEqual(live[-1] / job["joules_per_token"], 1, delta=0.3)
+
+    def test_zeus_agrees_within_one_percent(self):
+        zeus_j, job = self.measure(ZEUS, "--gpus", 2)
+        print(f"\nsimulated: Zeus {zeus_j:.1f} J, measure {job['steady']['energy_j']:.1f} J")
+        self.assertAlmostEqual(job["steady"]["energy_j"] / zeus_j, 1, delta=0.01)

@@ -1,0 +1,22 @@
+/* A run folder's events.jsonl. */
+#include <math.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "formats/event_file.h"
+#include "fuzz/fuzz.h"
+
+void fuzz_file(const char *path)
+{
+    struct progress progress = {0};
+    struct warnings warnings = {0};
+    struct path folder, events;
+    struct error error;
+
+    fuzz_require(folder_make_temporary(&folder, &error) &&
+                 path_join(&events, folder.text, EVENTS_FILE, &error) &&
+                 symlink(path, events.text) == 0);
+    if (events_read(folder.text, &progress, &warnings, &error))
+        fuzz_require(isfinite(progress.tokens) && progress.steady.count <= progress.tokens);
+    folder_remove(folder.text);
+}

@@ -1,0 +1,14 @@
+/* One end of a link that is a pair of queues in memory. */
+#pragma once
+
+#include "wire/link.h"
+
+struct port {
+    json_t *inbox;
+    struct port *peer;
+    bool closed;
+};
+
+void ports_join(struct port *a, struct port *b);
+void ports_free(struct port *a, struct port *b);
+struct link port_link(struct port *port);

@@ -1,0 +1,289 @@
+/* Phases, tokens, steps and the forecast, from a job's marks to the figures of its folder. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "formats/event_file.h"
+#include "job/notebook.h"
+#include "support/port.h"
+#include "support/virtual_job.h"
+#include "support/virtual_measure.h"
+
+enum { PROCESSES_MAX = 8 };
+
+struct process {
+    struct notebook book;
+    struct port port, recorder_port;
+    struct link line;
+};
+
+static struct process processes[PROCESSES_MAX];
+static int process_count;
+
+/* A process on each of so many GPUs. */
+static struct take *start_job(int gpus)
+{
+    struct sim_world *world = machine_start(machine_setup(gpus, 1));
+
+    set_case("%d GPUs", gpus);
+    machine_run_until(world, 0.05);
+    for (process_count = 0; process_count < gpus; process_count++) {
+        struct process *process = memset(&processes[process_count], 0, sizeof *process);
+        ports_join(&process->port, &process->recorder_port);
+        process->line = port_link(&process->recorder_port);
+        notebook_open(&process->book, port_link(&process->port));
+    }
+    return take_start(world, 0.1);
+}
+
+static struct notebook *book_on(int gpu)
+{
+    machine_use_gpu(gpu);
+    return &processes[gpu].book;
+}
+
+static void run_for(struct take *take, double seconds)
+{
+    for (double end_s = take->world->now_s + seconds; take->world->now_s < end_s;) {
+        for (struct process *each = processes; each < processes + process_count; each++) {
+            notebook_follow(&each->book);
+            notebook_poll(&each->book);
+            recorder_hear(&take->recorder, &each->line, take->world->now_s);
+        }
+        take_run_until(take, take->world->now_s + 0.005, false);
+    }
+}
+
+static void finish_job(struct take *take)
+{
+    assert_true(take_finish(take));
+    for (struct process *each = processes; each < processes + process_count; each++) {
+        stopwatch_close(&each->book.watch);
+        ports_free(&each->port, &each->recorder_port);
+    }
+}
+
+static struct usage phase_named(const struct take *take, const char *name)
+{
+    for (int i = 0; i < take->survey.usages.phase_count; i++)
+        if (strcmp(take->survey.usages.phases[i].name, name) == 0)
+            return take->survey.usages.phases[i];
+    return (struct usage){0};
+}
+
+static void work_in_phase(struct notebook *book, const char *name, enum ws_sim_work work,
+                          double seconds)
+{
+    assert_true(notebook_begin(book, NULL, name));
+    ws_sim_launch(NULL, work, seconds);
+    notebook_end(book, NULL);
+}
+
+TEST(phases_nest_and_follow_the_stream_while_the_host_is_far_ahead)
+{
+    struct take *take = start_job(1);
+    struct notebook *book = book_on(0);
+
+    work_in_phase(book, "rollout", WS_SIM_OPTIMIZER, 6);
+    notebook_begin(book, NULL, "train");
+    work_in_phase(book, "forward", WS_SIM_FORWARD, 3);
+    ws_sim_launch(NULL, WS_SIM_BACKWARD, 2);
+    notebook_end(book, NULL);
+    notebook_end(book, NULL); /* one too many */
+    run_for(take, 12);
+    finish_job(take);
+
+    assert_near(phase_named(take, "rollout").time_s, 6, 0.15);
+    assert_near(phase_named(take, "rollout").energy_j / 6, 266, 10);
+    assert_near(phase_named(take, "train/forward").time_s, 3, 0.15);
+    assert_near(phase_named(take, "train/forward").energy_j / 3, 384, 20);
+    assert_near(phase_named(take, "train").time_s, 2, 0.15);
+    assert_near(phase_named(take, "").time_s, 1, 0.25);
+}
+
+TEST(a_gpu_is_in_its_own_processes_phase_or_else_in_the_latest_of_any)
+{
+    struct take *take = start_job(3);
+
+    work_in_phase(book_on(0), "generate", WS_SIM_FORWARD, 5);
+    run_for(take, 1);
+    work_in_phase(book_on(1), "learn", WS_SIM_FORWARD, 2);
+    run_for(take, 5);
+    finish_job(take);
+    assert_near(phase_named(take, "learn").time_s, 2 + 2, 0.3);
+    assert_near(phase_named(take, "generate").time_s, 5 + 1 + 3, 0.4);
+}
+
+TEST(a_phase_name_stays_text_in_a_spreadsheet_and_is_read_back_as_it_was)
+{
+    static const char *const names[] = {"=1+1", "@x", "-2", "1e5", "'", "a,\"b\"", "#N/A", "é"};
+    struct take *take = start_job(1);
+    char cell[PHASE_CELL_SIZE];
+
+    for (int i = 0; i < COUNT_OF(names); i++)
+        work_in_phase(book_on(0), names[i], WS_SIM_FORWARD, 1);
+    run_for(take, 9);
+    finish_job(take);
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        set_case("%s", names[i]);
+        assert_near(phase_named(take, names[i]).time_s, 1, 0.15);
+    }
+    phase_cell("=A1;=B1\n\"", cell);
+    assert_string_equal(cell, "\"'=A1,=B1?\"\"\"");
+}
+
+/* After 5 s of start-up, each GPU makes 1,000 tokens in each of 12 steps of a second. */
+static struct take *count_steps(struct take *take)
+{
+    run_for(take, 5);
+    for (int gpu = 0; gpu < process_count; gpu++)
+        for (int step = 0; step < 12; step++) {
+            struct notebook *book = book_on(gpu);
+            ws_sim_launch(NULL, WS_SIM_BACKWARD, 1);
+            notebook_count(book, NULL, 1000);
+        }
+    run_for(take, 12.3);
+    finish_job(take);
+    return take;
+}
+
+TEST(eight_ranks_tokens_add_up_and_the_steady_part_leaves_out_start_up)
+{
+    const struct job_figures *job = &count_steps(start_job(8))->job;
+
+    assert_near(job->whole.count, 8 * 12000, 0);
+    assert_near(job->steady.count, 8 * 11000, 0);
+    assert_near(job->steady.time_s, 11, 0.1);
+    assert_near(job->steady.energy_j / job->steady.count, 0.390, 0.006);
+    assert_near(processes[5].book.token_j, 0.390, 0.008);
+}
+
+TEST(one_nodes_energy_is_divided_only_by_tokens_that_are_known_to_be_its_own)
+{
+    setenv("WORLD_SIZE", "4", 1);
+    setenv("LOCAL_WORLD_SIZE", "2", 1);
+    struct take *take = count_steps(start_job(2));
+    assert_true(isnan(take->job.whole.count) && isnan(take->job.steady.count));
+    assert_true(isnan(processes[0].book.token_j));
+    assert_int_equal(count_warnings(&take->warnings, "other nodes"), 1);
+
+    take = start_job(2);
+    recorder_label(&take->recorder, "tokens", "local");
+    assert_near(count_steps(take)->job.steady.count, 2 * 11000, 0);
+    unsetenv("WORLD_SIZE");
+
+    take = start_job(2);
+    link_send(&processes[0].book.recorder, message_hello(&(struct hello){.rank = 0, .ranks = 4}));
+    assert_true(isnan(count_steps(take)->job.whole.count));
+}
+
+TEST(tokens_have_no_energy_once_a_gpu_is_lost)
+{
+    struct take *take = start_job(2);
+
+    machine_add_fault(take->world, "nvmlDevice*,code=15,after=10s,gpu=1");
+    assert_true(isnan(count_steps(take)->job.steady.energy_j));
+    assert_true(isnan(processes[0].book.token_j));
+}
+
+TEST(no_count_is_lost_to_a_full_ring_or_a_failing_stream)
+{
+    struct take *take = start_job(2);
+
+    machine_add_fault(take->world, "cuEventRecord,gpu=1");
+    for (int gpu = 0; gpu < 2; gpu++)
+        for (int i = 0; i < 3 * NOTES_MAX; i++)
+            notebook_count(book_on(gpu), NULL, 1);
+    run_for(take, 1);
+    finish_job(take);
+    assert_near(take->job.whole.count, 6 * NOTES_MAX, 0);
+}
+
+TEST(the_command_lines_label_wins_and_otherwise_the_latest)
+{
+    struct take *take = start_job(1);
+
+    recorder_label(&take->recorder, "name", "mine");
+    link_send(&processes[0].book.recorder, message_label("name", "gpt2"));
+    link_send(&processes[0].book.recorder, message_label("loss", "3"));
+    link_send(&processes[0].book.recorder, message_label("loss", "2.5"));
+    run_for(take, 1);
+    finish_job(take);
+    assert_string_equal(progress_label(&take->progress, "name"), "mine");
+    assert_near(take->job.loss, 2.5, 0);
+    assert_true(isnan(take->job.score));
+}
+
+TEST(events_survive_a_cut_and_a_later_version_but_not_damage)
+{
+    static struct progress progress;
+    struct warnings warnings = {0};
+    struct path folder = scratch_path(".");
+    struct error error;
+
+    scratch_text(EVENTS_FILE, "{\"timestamp\":1,\"type\":\"tokens\",\"process\":1,\"count\":7}\n"
+                              "{\"type\":\"unheard of\"}\n{\"timestamp\":2,\"ty");
+    assert_ok(events_read(folder.text, &progress, &warnings, &error), &error);
+    assert_near(progress.tokens, 7, 0);
+    assert_int_equal(count_warnings(&warnings, "truncated"), 1);
+
+    scratch_text(EVENTS_FILE, "{\"timestamp\":1,\"type\":\"tokens\",\"process\":1,\"count\":-7}\n");
+    assert_false(events_read(folder.text, &progress, &warnings, &error));
+    assert_contains(error.text, EVENTS_FILE ":1: this is not an event");
+}
+
+static struct comparison runs;
+
+static void check_forecast(const char *name, struct scenario scenario, double tolerance)
+{
+    scenario.steps = 70;
+    job_compare(&scenario, &runs);
+    double saved = true_saving(&runs, 45, 70);
+
+    scenario.steps = 16;
+    const struct take *take = job_measure(&scenario, &runs.tuned);
+    print_message("%s: %.1f%% predicted, %.1f%% simulated\n", name, 100 * take->progress.saving,
+                  100 * saved);
+    assert_true(take->progress.has_forecast);
+    assert_near(take->progress.saving, saved, tolerance);
+    assert_int_equal(runs.tuned.setter_calls + take->recorder.warnings.count, 0);
+
+    double step_j = (runs.plain.truth[15].energy_j - runs.plain.truth[1].energy_j) / 14;
+    assert_in_range(take->job.steps.count, 14, 16);
+    assert_near(take->job.steps.energy_j / take->job.steps.count / step_j, 1, 0.02);
+}
+
+TEST(the_forecast_is_near_what_run_then_saves)
+{
+    struct scenario scenario = scenario_default(1);
+
+    check_forecast("A100", scenario, 0.04);
+    scenario.setup.model = "h100";
+    check_forecast("H100", scenario, 0.06);
+    scenario = scenario_default(1);
+    scenario.microbatches = 24;
+    scenario.forward_s = 0.024;
+    check_forecast("A100, 24 microbatches", scenario, 0.04);
+}
+
+TEST(a_loop_has_steps_but_no_forecast)
+{
+    struct scenario scenario = scenario_loop(1);
+
+    scenario.steps = 20;
+    const struct take *take = job_measure(&scenario, &runs.tuned);
+    assert_in_range(take->job.steps.count, 18, 20);
+    assert_false(take->progress.has_forecast);
+    assert_int_equal(take->recorder.warnings.count, 0);
+}
+
+RUN_TESTS(T(phases_nest_and_follow_the_stream_while_the_host_is_far_ahead),
+          T(a_gpu_is_in_its_own_processes_phase_or_else_in_the_latest_of_any),
+          T(a_phase_name_stays_text_in_a_spreadsheet_and_is_read_back_as_it_was),
+          T(eight_ranks_tokens_add_up_and_the_steady_part_leaves_out_start_up),
+          T(one_nodes_energy_is_divided_only_by_tokens_that_are_known_to_be_its_own),
+          T(tokens_have_no_energy_once_a_gpu_is_lost),
+          T(no_count_is_lost_to_a_full_ring_or_a_failing_stream),
+          T(the_command_lines_label_wins_and_otherwise_the_latest),
+          T(events_survive_a_cut_and_a_later_version_but_not_damage),
+          T(the_forecast_is_near_what_run_then_saves), T(a_loop_has_steps_but_no_forecast))

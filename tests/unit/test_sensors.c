@@ -1,0 +1,366 @@
+/* What `measure` makes of each fault that other tools have shipped. */
+#include <dirent.h>
+#include <malloc.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "formats/log_file.h"
+#include "formats/table.h"
+#include "support/port.h"
+#include "support/virtual_measure.h"
+
+#define RUN_S 30
+
+static struct sim_world *machine_with(int gpus, const char *fault)
+{
+    struct sim_world *world = machine_start(machine_setup(gpus, 1));
+
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    set_case("%s", fault ? fault : "no fault");
+    if (fault)
+        machine_add_fault(world, fault);
+    machine_run_until(world, 0.05); /* between two steps of the sensors */
+    return world;
+}
+
+static struct take *record(struct take *take)
+{
+    take_run_until(take, RUN_S, true);
+    assert_true(take_finish(take));
+    return take;
+}
+
+static struct take *record_with(int gpus, const char *fault)
+{
+    return record(take_start(machine_with(gpus, fault), 0.1));
+}
+
+static const struct usage *usage_of(const struct take *take, int gpu)
+{
+    const struct usages *usages = &take->survey.usages;
+
+    for (int i = 0; i < usages->gpu_count; i++)
+        if (strcmp(usages->gpus[i].name, take->world->gpus[gpu].uuid) == 0)
+            return &usages->gpus[i];
+    return NULL;
+}
+
+static double share_of_truth(const struct take *take, int gpu)
+{
+    const struct usage *usage = usage_of(take, gpu);
+
+    require(usage);
+    return usage->energy_j / take->world->gpus[gpu].energy_j;
+}
+
+/* A cell of the last row of power.csv; NAN if it is empty. */
+static double last_cell(const struct take *take, const char *heading)
+{
+    SCRATCH(arena);
+    const struct column columns[] = {{"timestamp", .dimension = NUMBER},
+                                     {heading, .dimension = NUMBER, .optional = true}};
+    struct error error;
+    struct table table;
+    struct path path;
+
+    assert_ok(path_join(&path, take->folder.text, POWER_FILE, &error) &&
+                  table_read(path.text, columns, 2, &arena, &table, &error),
+              &error);
+    return table_value(&table, table.rows - 1, 1);
+}
+
+TEST(healthy_gpus_are_counted_to_within_a_counter_step_and_never_set)
+{
+    struct take *take = record_with(2, NULL);
+
+    for (int gpu = 0; gpu < 2; gpu++) {
+        assert_near(share_of_truth(take, gpu), 1, 0.006);
+        assert_int_equal(take->world->gpus[gpu].setter_calls, 0);
+    }
+    assert_true(take->survey.usages.counted && take->survey.simulated && take->job.complete);
+    assert_int_equal(take->recorder.warnings.count + count_warnings(&take->warnings, "disagree"),
+                     0);
+    assert_string_equal(take->progress.gpu, "Simulated A100");
+}
+
+TEST(only_the_visible_gpus_are_read)
+{
+    struct sim_world *world = machine_with(4, NULL);
+    char by_uuid[2 * SIM_TEXT_SIZE], by_prefix[SIM_TEXT_SIZE];
+
+    text_format(by_uuid, sizeof by_uuid, "%s,%s", world->gpus[3].uuid, world->gpus[0].uuid);
+    text_format(by_prefix, sizeof by_prefix, "%.10s", world->gpus[2].uuid);
+    const struct {
+        const char *list;
+        unsigned gpus;
+    } cases[] = {{"3,1", 0xa}, {by_uuid, 0x9}, {by_prefix, 0x4}, {"1,-1,2", 0x2},
+                 {"", 0},      {"-1", 0},      {"1,1", 0},       {"9", 0}};
+
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        static struct census census;
+        struct error error;
+
+        world = machine_with(4, NULL);
+        set_case("CUDA_VISIBLE_DEVICES=%s", cases[i].list);
+        setenv("CUDA_VISIBLE_DEVICES", cases[i].list, 1);
+        if (!cases[i].gpus) {
+            assert_false(census_take(60, &census, &error));
+            assert_contains(error.text, "no GPU with CUDA_VISIBLE_DEVICES");
+            continue;
+        }
+        struct take *take = record(take_start(world, 0.1));
+        for (int gpu = 0; gpu < 4; gpu++)
+            assert_int_equal(usage_of(take, gpu) != NULL, cases[i].gpus >> gpu & 1);
+    }
+}
+
+TEST(mig_slices_count_once_as_their_board)
+{
+    struct sim_world *world = machine_with(2, "mig");
+    const char *uuid = world->gpus[1].uuid + strlen("GPU-");
+    char list[3 * SIM_TEXT_SIZE];
+
+    text_format(list, sizeof list, "MIG-%s,MIG-%s", uuid, uuid);
+    setenv("CUDA_VISIBLE_DEVICES", list, 1);
+    struct take *take = record(take_start(world, 0.1));
+    assert_int_equal(take->survey.usages.gpu_count, 1);
+    assert_near(share_of_truth(take, 1), 1, 0.006);
+    assert_true(take->job.complete);
+}
+
+TEST(eight_folders_of_one_node_count_each_gpu_once)
+{
+    struct take *take = record_with(8, NULL);
+    double once_j = take->survey.energy_j;
+    struct survey all;
+    struct error error;
+
+    for (int rank = 1; rank < 8; rank++)
+        assert_ok(log_read_folder(take->folder.text, &take->recording, &take->warnings, &error),
+                  &error);
+    assert_ok(survey_make(&take->recording, &take->survey.options, &take->arena, &all,
+                          &take->warnings, &error),
+              &error);
+    assert_int_equal(all.usages.gpu_count, 8);
+    assert_near(all.energy_j / once_j, 1, 0.004);
+}
+
+TEST(without_a_counter_power_is_integrated_and_labelled_so)
+{
+    struct take *take = record_with(1, "nvmlDeviceGetTotalEnergyConsumption,code=3");
+
+    assert_false(take->survey.usages.counted);
+    assert_near(share_of_truth(take, 0), 1, 0.03);
+    assert_true(isnan(last_cell(take, "energy_j")));
+    assert_int_equal(take->recorder.warnings.count, 0);
+}
+
+TEST(without_power_readings_the_counter_gives_the_power)
+{
+    struct sim_world *world = machine_with(1, "nvmlDeviceGetFieldValues,code=3");
+
+    machine_add_fault(world, "nvmlDeviceGetPowerUsage,code=3");
+    struct take *take = record(take_start(world, 0.1));
+    assert_near(share_of_truth(take, 0), 1, 0.006);
+    assert_between(take->survey.max_reading_w, 200, 400);
+}
+
+TEST(a_counter_that_resets_or_jumps_leaves_a_recorded_gap_and_no_spike)
+{
+    static const char *const faults[] = {"counter-reset,after=10s", "counter-jump,after=10s"};
+
+    for (int i = 0; i < COUNT_OF(faults); i++) {
+        struct take *take = record_with(1, faults[i]);
+        int breaks = 0;
+
+        for (struct walk walk = {.track = take->recording.tracks}; walk_next(&walk);)
+            breaks += walk.holds_s > 0 && isnan(walk.reading.counted_j);
+        assert_in_range(breaks, 1, 2);
+        assert_near(share_of_truth(take, 0), 1, 0.015);
+        assert_int_equal(count_warnings(&take->warnings, "reset or jumped"), 1);
+    }
+}
+
+TEST(a_window_below_the_counters_period_is_flagged)
+{
+    struct take *take = record(take_start(machine_with(1, NULL), 0.01));
+
+    assert_near(take->survey.resolution_s, 0.1, 0.011);
+    assert_int_equal(count_warnings(&take->warnings, "window of 0.05 s, which is below"), 1);
+    assert_true(survey_resolves(&take->survey, 1));
+
+    struct sim_setup slow = machine_setup(1, 1);
+    slow.counter_period_s = 2;
+    take = record(take_start(machine_start(slow), 0.1));
+    assert_false(survey_resolves(&take->survey, 1));
+}
+
+TEST(a_counter_that_disagrees_with_the_power_is_a_warning)
+{
+    assert_int_equal(count_warnings(&record_with(1, "counter-fast")->warnings, "disagree"), 1);
+}
+
+/* Either the census says why nothing is measured, or the record has at most one warning. */
+static void check_failure(const char *function, int code, double after_s)
+{
+    static struct census census;
+    struct error error = {0};
+    char fault[128];
+
+    text_format(fault, sizeof fault, "%s,code=%d,after=%g", function, code, after_s);
+    struct sim_world *world = machine_with(2, fault);
+    if (!census_take(60, &census, &error)) {
+        assert_true(*error.text);
+        return;
+    }
+    struct take *take = take_start(world, 0.1);
+    take_run_until(take, 5, true);
+    if (take_finish(take))
+        assert_near(share_of_truth(take, 0), 1, 0.12);
+    else
+        assert_int_equal(take->recorder.warnings.count, 1);
+    assert_in_range(take->recorder.warnings.count, 0, 1);
+    assert_int_equal(world->gpus[0].setter_calls + world->gpus[1].setter_calls, 0);
+}
+
+TEST(any_call_may_fail_with_any_code_for_one_warning_at_most)
+{
+#define X(name, ...) #name,
+    static const char *const functions[] = {NVML_FUNCTIONS(X)};
+#undef X
+    static const int codes[] = {1, 2, 3, 4, 6, 7, 9, 10, 13, 15, 999};
+
+    for (int i = 0; i < COUNT_OF(functions); i++)
+        for (int k = 0; k < COUNT_OF(codes); k++)
+            check_failure(functions[i], codes[k], (i + k) % 2 ? 2 : 0);
+    check_failure("nvmlInit_v2", 9, 0);
+    check_failure("nvmlDeviceGetUUID", 999, 0);
+}
+
+TEST(the_others_carry_on_when_one_gpu_is_lost)
+{
+    struct take *take = record_with(3, "nvmlDevice*,code=15,after=10s,gpu=1");
+
+    assert_near(share_of_truth(take, 0), 1, 0.006);
+    assert_near(share_of_truth(take, 2), 1, 0.006);
+    assert_near(share_of_truth(take, 1), 10.0 / RUN_S, 0.02);
+    assert_int_equal(take->recorder.warnings.count, 1);
+    assert_contains(take->recorder.warnings.text[0], take->world->gpus[1].uuid);
+    assert_false(take->job.complete);
+    assert_true(isnan(take->job.whole.energy_j));
+}
+
+TEST(a_gpu_that_never_opens_makes_the_total_unknown)
+{
+    struct take *take = record_with(2, "nvmlDeviceGetUUID,code=15,gpu=0");
+
+    assert_near(share_of_truth(take, 1), 1, 0.006);
+    assert_false(take->job.complete);
+}
+
+TEST(a_lock_that_runs_slower_is_recorded_at_the_clock_that_it_gives)
+{
+    struct sim_world *world = machine_with(1, "slow-lock");
+    nvmlDevice_t device;
+
+    assert_int_equal(nvmlDeviceGetHandleByIndex_v2(0, &device), NVML_SUCCESS);
+    assert_int_equal(nvmlDeviceSetGpuLockedClocks(device, 1200, 1200), NVML_SUCCESS);
+    assert_near(last_cell(record(take_start(world, 0.1)), "core_mhz"), 1110, 0);
+    assert_true(world->gpus[0].locked);
+    assert_int_equal(world->gpus[0].setter_calls, 1);
+}
+
+TEST(readings_that_stop_carry_their_age_and_count_as_unknown)
+{
+    struct take *take = record_with(1, "stuck-sensor,after=10s");
+
+    assert_near(last_cell(take, "age_s"), RUN_S - 10, 0.3);
+    assert_true(isnan(last_cell(take, "power_w")) && isnan(last_cell(take, "energy_j")));
+    assert_near(take->survey.total.covered_s, 10, 0.3);
+    assert_near(take->survey.mean_w / (take->world->gpus[0].energy_j / RUN_S), 1, 0.05);
+    assert_int_equal(count_warnings(&take->warnings, "stuck"), 1);
+}
+
+TEST(a_missing_symbol_empties_one_column)
+{
+    struct take *take = take_start(machine_with(1, NULL), 0.1);
+    struct nvml *nvml = &take->recorder.gpus[0].sensor->nvml;
+
+    nvml->nvmlDeviceGetUtilizationRates = NULL;
+    nvml->nvmlDeviceGetCurrentClocksEventReasons = NULL; /* these two have older stand-ins */
+    nvml->nvmlDeviceGetFieldValues = NULL;
+    record(take);
+    assert_true(isnan(last_cell(take, "utilisation")));
+    assert_false(isnan(last_cell(take, "clock_reasons")));
+    assert_near(share_of_truth(take, 0), 1, 0.006);
+    assert_int_equal(take->recorder.warnings.count, 0);
+}
+
+static int count_entries(const char *path)
+{
+    DIR *folder = opendir(path);
+    int count = 0;
+
+    require(folder);
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+/* Each minute a new process comes, marks a phase of its own, counts tokens and goes. */
+static void run_hours(struct take *take, int hours)
+{
+    for (int minute = 0; minute < 60 * hours; minute++) {
+        struct port process, line;
+        char phase[32];
+
+        ports_join(&process, &line);
+        struct link out = port_link(&process), in = port_link(&line);
+        text_format(phase, sizeof phase, "at %.0f", take->world->now_s);
+        link_send(&out, message_note(&(struct note){"", phase, 100, false}));
+        link_send(&out, message_label("loss", phase));
+        recorder_hear(&take->recorder, &in, take->world->now_s);
+        take_run_until(take, take->world->now_s + 60, false);
+        link_close(&out);
+        assert_false(recorder_hear(&take->recorder, &in, take->world->now_s));
+        ports_free(&process, &line);
+    }
+}
+
+TEST(memory_threads_and_descriptors_stay_flat_for_days)
+{
+    struct sim_setup setup = machine_setup(2, 1);
+
+    setup.counter_period_s = 1;
+    struct take *take = take_start(machine_start(setup), 2);
+    run_hours(take, 24);
+    size_t bytes = mallinfo2().uordblks;
+    int threads = count_entries("/proc/self/task"), descriptors = count_entries("/proc/self/fd");
+
+    run_hours(take, 48);
+    assert_near((double)mallinfo2().uordblks, (double)bytes, 4096);
+    assert_int_equal(count_entries("/proc/self/task"), threads);
+    assert_int_equal(count_entries("/proc/self/fd"), descriptors);
+    assert_true(take_finish(take));
+    assert_near(share_of_truth(take, 0), 1, 1e-4);
+    assert_near(take->job.whole.count, 72 * 60 * 100, 0);
+    assert_int_equal(count_warnings(&take->warnings, "too many phases"), 1);
+}
+
+RUN_TESTS(T(healthy_gpus_are_counted_to_within_a_counter_step_and_never_set),
+          T(only_the_visible_gpus_are_read), T(mig_slices_count_once_as_their_board),
+          T(eight_folders_of_one_node_count_each_gpu_once),
+          T(without_a_counter_power_is_integrated_and_labelled_so),
+          T(without_power_readings_the_counter_gives_the_power),
+          T(a_counter_that_resets_or_jumps_leaves_a_recorded_gap_and_no_spike),
+          T(a_window_below_the_counters_period_is_flagged),
+          T(a_counter_that_disagrees_with_the_power_is_a_warning),
+          T(any_call_may_fail_with_any_code_for_one_warning_at_most),
+          T(the_others_carry_on_when_one_gpu_is_lost),
+          T(a_gpu_that_never_opens_makes_the_total_unknown),
+          T(a_lock_that_runs_slower_is_recorded_at_the_clock_that_it_gives),
+          T(readings_that_stop_carry_their_age_and_count_as_unknown),
+          T(a_missing_symbol_empties_one_column),
+          T(memory_threads_and_descriptors_stay_flat_for_days))
