@@ -85,8 +85,7 @@ class Measure(Case):
         self.assertLessEqual({"=train", "=train/<b>"}, {each["name"] for each in summary["phases"]})
         self.assertIn("'=train", {row["phase"] for row in self.rows()})
         page = (self.folder / "page.html").read_text()
-        self.assertIn("&lt;i", page)
-        self.assertNotIn("<i>", page)
+        self.assertTrue("name=&#60;i&#62;" in page and "<i>" not in page)
 
     def test_the_marks_are_harmless_elsewhere(self):
         script = (sys.executable, "-c", MARKED.replace("0.5)", "0.01)"))
@@ -120,7 +119,9 @@ class Measure(Case):
 
     def test_the_other_gpus_carry_on_when_a_call_never_returns(self):
         machine = ("--gpus", 2, "--fault", "nvmlDeviceGetUtilizationRates,hang,after=1s,gpu=1")
-        done = self.simulate(*MEASURE, "--", "sh", "-c", "sleep 1.6; exit 7", machine=machine, status=7)
+        done = self.simulate(
+            *MEASURE, "--", "sh", "-c", "sleep 1.6; exit 7", machine=machine, status=7
+        )
         healthy, hung = (gpu["uuid"] for gpu in self.read_json("totals.json")["gpus"])
         last = {row["gpu"]: float(row["timestamp"]) for row in self.rows()}
         self.assertGreater(last[healthy], last.get(hung, 0))

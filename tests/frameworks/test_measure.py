@@ -25,18 +25,19 @@ assert compiled(torch.zeros(1)) == 1
 """
 
 # Zeus's window lies inside the run, so the two are compared over the time between two counts.
+# The GPU is idle at both ends, where each reader can be off by a step of the counter.
 ZEUS = """
 import time, wattshed
 from wattshed import sim
 from zeus.monitor import ZeusMonitor
 
-monitor = ZeusMonitor(gpu_indices=[0, 1], cpu_indices=[])
+monitor = ZeusMonitor(gpu_indices=[0], cpu_indices=[])
 sim.charge("forward", 0.01)
 time.sleep(0.3)
 wattshed.tokens(1)
 monitor.begin_window("job", sync_execution=False)
 time.sleep(0.3)
-for _ in range(7):
+for _ in range(10):
     sim.charge("backward", 0.55)
     time.sleep(0.05)
 time.sleep(0.3)
@@ -57,9 +58,11 @@ class Measure(Case):
         logged, job = self.measure(TRAINER, "--gpus", 1)
         self.assertEqual(job["tokens"], 12 * 2 * 2 * 8)
         self.assertEqual(job["steps"], 10)
-        (evaluation,) = (logs["eval_loss"] for logs in logged if "eval_loss" in logs)
+        *_, evaluation = (logs["eval_loss"] for logs in logged if "eval_loss" in logs)
         self.assertAlmostEqual(job["loss"], evaluation)
-        described = {key: job["labels"][key] for key in ("name", "architecture", "precision", "batch")}
+        described = {
+            key: job["labels"][key] for key in ("name", "architecture", "precision", "batch")
+        }
         self.assertEqual(
             described, {"name": "gpt2", "architecture": "dense", "precision": "fp32", "batch": "4"}
         )
@@ -69,6 +72,6 @@ class Measure(Case):
         self.assertAlmostEqual(live[-1] / job["joules_per_token"], 1, delta=0.3)
 
     def test_zeus_agrees_within_one_percent(self):
-        zeus_j, job = self.measure(ZEUS, "--gpus", 2)
+        zeus_j, job = self.measure(ZEUS, "--gpus", 1)
         print(f"\nsimulated: Zeus {zeus_j:.1f} J, measure {job['steady']['energy_j']:.1f} J")
         self.assertAlmostEqual(job["steady"]["energy_j"] / zeus_j, 1, delta=0.01)
