@@ -14,6 +14,7 @@
 #include "simulated_gpu.h"
 
 #define FORWARD_S 0.04
+#define TOKENS 4096 /* in one rank's share of a batch */
 
 static int all_gather(void *communicator, const void *part, void *parts, size_t size)
 {
@@ -30,6 +31,7 @@ static void train_one_step(ws_job *job)
     ws_pass_begin(job, NULL, WS_BACKWARD, 0, 0);
     ws_sim_launch(NULL, WS_SIM_BACKWARD, 2 * FORWARD_S);
     ws_pass_end(job, NULL);
+    ws_tokens(NULL, TOKENS);
     cuStreamSynchronize(NULL);
     MPI_Barrier(MPI_COMM_WORLD); /* where gradients would be summed */
 }
@@ -60,8 +62,10 @@ int main(int argc, char **argv)
         .all_gather = threads == MPI_THREAD_MULTIPLE ? all_gather : NULL,
         .context = &own,
     });
+    ws_phase_begin(NULL, "training");
     for (int step = 0; step < steps; step++)
         train_one_step(job);
+    ws_phase_end(NULL);
     ws_job_close(job);
 
     if (rank == 0)

@@ -45,12 +45,11 @@ def load() -> ctypes.CDLL | None:
 def load_for_notes() -> ctypes.CDLL:
     """The same under `measure`, whose library is sure to have these functions."""
     library = ctypes.CDLL(os.environ["WATTSHED_LIBRARY"])
-    for function, arguments, result in (
-        (library.ws_phase_begin, [c_void_p, c_char_p], None),
-        (library.ws_phase_end, [c_void_p], None),
-        (library.ws_tokens, [c_void_p, c_double], None),
-        (library.ws_label, [c_char_p, c_char_p], None),
-        (library.ws_joules_per_token, [], c_double),
-    ):
-        function.argtypes, function.restype = arguments, result
+    library.ws_phase_begin.argtypes = [c_void_p, c_char_p]
+    library.ws_phase_end.argtypes = [c_void_p]
+    library.ws_tokens.argtypes = [c_void_p, c_double]
+    library.ws_label.argtypes = [c_char_p, c_char_p]
+    for name in "ws_phase_begin", "ws_phase_end", "ws_tokens", "ws_label":
+        getattr(library, name).restype = None
+    library.ws_joules_per_token.restype = c_double
     return library

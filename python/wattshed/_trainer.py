@@ -1,4 +1,4 @@
-"""Hooks for the Hugging Face Trainer: its tokens and settings go out, and joules a token come in."""
+"""Hooks for the Hugging Face Trainer: tokens and settings go out, and joules a token come in."""
 
 from __future__ import annotations
 

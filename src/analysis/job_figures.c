@@ -75,9 +75,10 @@ static void warn_of(const struct job_figures *job, const struct survey *survey,
     int ranks = progress->local_ranks.count;
 
     if (progress->tokens > 0 && !progress_owns_tokens(progress))
-        warn(warnings, "the job also ran on other nodes, so its tokens are left out (if each node "
-                       "counts only its own, add --label tokens=local)");
-    if (ranks > 0 && ranks < progress->gpus)
+        warn(warnings, "the job has ranks on other nodes or under another measure, so its tokens "
+                       "are left out (if each "
+                       "measure has just its own GPUs and tokens, add --label tokens=local)");
+    if (progress_has_spare_gpus(progress))
         warn(warnings,
              "%d GPUs are counted for %d rank%s (if the others are not the job's, leave them out "
              "of CUDA_VISIBLE_DEVICES)",

@@ -111,5 +111,6 @@ const char *progress_label(const struct progress *progress, const char *key)
 bool progress_owns_tokens(const struct progress *progress)
 {
     return !progress_is_partial(progress) ||
-           strcmp(progress_label(progress, "tokens"), "local") == 0;
+           (strcmp(progress_label(progress, "tokens"), "local") == 0 &&
+            !progress_has_spare_gpus(progress));
 }

@@ -72,5 +72,11 @@ static inline bool progress_is_partial(const struct progress *progress)
     return progress->spread || progress->local_ranks.count < progress->ranks;
 }
 
+/* Whether some of the recorded GPUs have no rank here, and so may be working for others. */
+static inline bool progress_has_spare_gpus(const struct progress *progress)
+{
+    return progress->local_ranks.count > 0 && progress->local_ranks.count < progress->gpus;
+}
+
 /* Whether the tokens are known to be the work of the recorded GPUs alone. */
 bool progress_owns_tokens(const struct progress *progress);

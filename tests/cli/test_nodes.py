@@ -40,6 +40,18 @@ class Mpi(Case):
         self.assertEqual(stderr.count(" steps on "), 1, stderr)
         self.assertEqual(self.touched(), [True, True])
 
+    def test_under_measure_each_node_keeps_its_own_steps_and_only_tokens_known_to_be_its_own(self):
+        measure = (WATTSHED, "measure", "-o", "run")
+        stderr = self.train(6, (*measure, "--"), (*measure, "--label", "tokens=local", "--"))
+        summaries = [self.read_json(f"run/task-{node}/summary.json") for node in range(2)]
+        jobs = [summary["job"] for summary in summaries]
+        self.assertEqual(
+            [(job["steps"], job["tokens"]) for job in jobs], [(5, None), (5, 6 * 4096)]
+        )
+        self.assertIn("training", [phase["name"] for phase in summaries[1]["phases"]])
+        self.assertEqual(stderr.count("tokens are left out"), 1)
+        self.assertEqual(self.touched(), [False] * 2)
+
     def test_a_rank_outside_run_is_named(self):
         self.assert_one_reason(self.train(4, RUN, RUN, ()), "rank 2 is not under wattshed run")
         self.assertEqual(self.touched(3), [False] * 3)

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "formats/event_file.h"
+#include "formats/profile_file.h"
 #include "job/notebook.h"
 #include "support/port.h"
 #include "support/virtual_job.h"
@@ -174,6 +175,7 @@ TEST(one_nodes_energy_is_divided_only_by_tokens_that_are_known_to_be_its_own)
 
     take = start_job(2);
     link_send(&processes[0].book.recorder, message_hello(&(struct hello){.rank = 0, .ranks = 4}));
+    recorder_label(&take->recorder, "tokens", "local"); /* but the second GPU is another rank's */
     assert_true(isnan(count_steps(take)->job.whole.count));
 }
 
@@ -259,11 +261,24 @@ TEST(the_forecast_is_near_what_run_then_saves)
 
     check_forecast("A100", scenario, 0.04);
     scenario.setup.model = "h100";
-    check_forecast("H100", scenario, 0.06);
+    check_forecast("H100", scenario, 0.04);
     scenario = scenario_default(1);
     scenario.microbatches = 24;
     scenario.forward_s = 0.024;
     check_forecast("A100, 24 microbatches", scenario, 0.04);
+}
+
+TEST(the_forecast_holds_roughly_for_gpus_that_are_measured_to_behave_otherwise)
+{
+    SCRATCH(arena);
+    struct profile profile;
+    struct error error;
+
+    assert_ok(
+        profile_read(shared_data("pipeline/gpt3-175b-a40.csv").text, &arena, &profile, &error),
+        &error);
+    profile.idle_w = 80;
+    check_forecast("GPT-3 on A40s", scenario_gpt3(&profile, 1), 0.08);
 }
 
 TEST(a_loop_has_steps_but_no_forecast)
@@ -286,4 +301,6 @@ RUN_TESTS(T(phases_nest_and_follow_the_stream_while_the_host_is_far_ahead),
           T(no_count_is_lost_to_a_full_ring_or_a_failing_stream),
           T(the_command_lines_label_wins_and_otherwise_the_latest),
           T(events_survive_a_cut_and_a_later_version_but_not_damage),
-          T(the_forecast_is_near_what_run_then_saves), T(a_loop_has_steps_but_no_forecast))
+          T(the_forecast_is_near_what_run_then_saves),
+          T(the_forecast_holds_roughly_for_gpus_that_are_measured_to_behave_otherwise),
+          T(a_loop_has_steps_but_no_forecast))
