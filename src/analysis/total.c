@@ -179,7 +179,8 @@ static bool cut_spans(const struct stretches *list, int all_gpus, double interva
         return false;
     for (long i = 0; i < list->count; i++) {
         const struct stretch *stretch = &list->items[i];
-        double bin = (double)stretch->origin_bin + (stretch->start_s - stretch->origin_s) / total->bin_s;
+        double bin =
+            (double)stretch->origin_bin + (stretch->start_s - stretch->origin_s) / total->bin_s;
         double length_s = stretch->end_s - stretch->start_s;
 
         edges[2 * i] = (struct edge){bin, stretch->at_s, 1};

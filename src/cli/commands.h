@@ -8,7 +8,7 @@
 #include "plan/profile.h"
 
 extern const struct command run_command, measure_command, simulate_command, plan_pipeline_command,
-    calibrate_command, predict_command, analyze_command, compare_command;
+    calibrate_command, predict_command, analyze_command, doctor_command, compare_command;
 
 /* clang-format off */
 #define OPTION_JSON {OPTION("json", NULL, FLAG, json, "print one JSON object")}

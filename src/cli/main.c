@@ -5,8 +5,9 @@
 #include "cli/commands.h"
 
 static const struct command *const commands[] = {
-    &run_command,      &measure_command,       &analyze_command,   &compare_command,
-    &simulate_command, &plan_pipeline_command, &calibrate_command, &predict_command,
+    &run_command,           &measure_command,   &doctor_command,
+    &analyze_command,       &compare_command,   &simulate_command,
+    &plan_pipeline_command, &calibrate_command, &predict_command,
 };
 
 static void print_commands(FILE *out)

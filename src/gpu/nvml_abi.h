@@ -23,6 +23,9 @@
     X(NVML_DEVICE_UUID_V2_BUFFER_SIZE, 96) \
     X(NVML_FI_DEV_POWER_AVERAGE, 185) \
     X(NVML_FI_DEV_POWER_INSTANT, 186) \
+    X(NVML_FI_PWR_SMOOTHING_ENABLED, 251) \
+    X(NVML_FI_PWR_SMOOTHING_APPLIED_TMP_FLOOR, 255) \
+    X(NVML_VALUE_TYPE_DOUBLE, 0) \
     X(NVML_VALUE_TYPE_UNSIGNED_INT, 1) \
     X(nvmlClocksEventReasonGpuIdle, 0x1) \
     X(nvmlClocksEventReasonSwPowerCap, 0x4)
@@ -30,6 +33,7 @@
 /* Each of these returns nvmlReturn_t. */
 #define NVML_FUNCTIONS(X) \
     X(nvmlInit_v2, void) \
+    X(nvmlSystemGetDriverVersion, char *, unsigned) \
     X(nvmlDeviceGetCount_v2, unsigned *) \
     X(nvmlDeviceGetHandleByIndex_v2, unsigned, nvmlDevice_t *) \
     X(nvmlDeviceGetHandleByUUID, const char *, nvmlDevice_t *) \

@@ -34,6 +34,7 @@ static const char style[] =
     ".line{fill:none;stroke:currentColor;stroke-width:1.5;stroke-linecap:round;"
     "stroke-linejoin:round}.band{stroke:currentColor;opacity:.3}.bar{fill:currentColor}"
     "svg .row{font:12px ui-monospace,Menlo,monospace}"
+    ".prose td,.prose th{text-align:left;vertical-align:top}.prose th{white-space:nowrap}"
     ".limit{stroke:var(--ink);stroke-dasharray:6 4}"
     ".key span{margin-right:1rem;display:inline-block}"
     ".key i{display:inline-block;width:12px;height:12px;margin-right:5px;border-radius:3px;"

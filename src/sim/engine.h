@@ -25,3 +25,4 @@ int sim_fault(const struct sim_world *world, const char *name, const struct sim_
 #define SIM_STUCK_SENSOR "stuck-sensor"
 #define SIM_SLOW_LOCK "slow-lock"
 #define SIM_MIG "mig"
+#define SIM_SMOOTHING "power-smoothing"

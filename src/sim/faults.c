@@ -10,7 +10,8 @@
 static bool names_something(const char *pattern)
 {
     static const char *const flaws[] = {SIM_COUNTER_RESET, SIM_COUNTER_JUMP, SIM_COUNTER_FAST,
-                                        SIM_STUCK_SENSOR,  SIM_SLOW_LOCK,    SIM_MIG};
+                                        SIM_STUCK_SENSOR,  SIM_SLOW_LOCK,    SIM_MIG,
+                                        SIM_SMOOTHING};
 #define X(name, ...) #name,
     static const char *const functions[] = {NVML_FUNCTIONS(X) SIM_NVML_FUNCTIONS(X)
                                                 CUDA_FUNCTIONS(X) CUDA_DEVICE_FUNCTIONS(X)};
@@ -52,7 +53,7 @@ static bool read_fault(char *text, int gpus, struct sim_fault *fault, struct err
         return refuse(
             error, "no such fault (write a driver function, which may hold *, or " SIM_COUNTER_RESET
                    ", " SIM_COUNTER_JUMP ", " SIM_COUNTER_FAST ", " SIM_STUCK_SENSOR
-                   ", " SIM_SLOW_LOCK " or " SIM_MIG ")");
+                   ", " SIM_SLOW_LOCK ", " SIM_MIG " or " SIM_SMOOTHING ")");
     while (text)
         if (!read_part(strsep(&text, ","), gpus, fault, error))
             return false;

@@ -33,6 +33,8 @@ static struct sim_gpu *gpu_of(nvmlDevice_t device)
     if (!gpu || !(valid))                 \
     return NVML_ERROR_INVALID_ARGUMENT
 
+#define SMOOTHING_FLOOR 0.6 /* of the power limit; only reported */
+
 static nvmlReturn_t give_text(char *text, unsigned size, const char *value)
 {
     return text_format(text, size, "%s", value) ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
@@ -256,12 +258,18 @@ nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *power_mw)
 nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields)
 {
     ENTER_DEVICE(fields);
+    bool smooths = sim_fault(world, SIM_SMOOTHING, gpu);
+
     for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
         field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
         if (field->fieldId == NVML_FI_DEV_POWER_INSTANT)
             field->nvmlReturn = give_milliwatts(&field->value.uiVal, gpu->instant_w);
         else if (field->fieldId == NVML_FI_DEV_POWER_AVERAGE)
             field->nvmlReturn = give_milliwatts(&field->value.uiVal, mean_power_w(world, gpu));
+        else if (smooths && field->fieldId == NVML_FI_PWR_SMOOTHING_ENABLED)
+            field->nvmlReturn = give(&field->value.uiVal, 1);
+        else if (smooths && field->fieldId == NVML_FI_PWR_SMOOTHING_APPLIED_TMP_FLOOR)
+            field->nvmlReturn = give(&field->value.uiVal, (long)(SMOOTHING_FLOOR * gpu->limit_w));
         else
             field->nvmlReturn = NVML_ERROR_NOT_SUPPORTED;
     }

@@ -11,7 +11,6 @@
 #define SIM_NVML_FUNCTIONS(X) \
     X(nvmlInitWithFlags, unsigned) \
     X(nvmlShutdown, void) \
-    X(nvmlSystemGetDriverVersion, char *, unsigned) \
     X(nvmlDeviceGetIndex, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetArchitecture, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetSupportedMemoryClocks, nvmlDevice_t, unsigned *, unsigned *) \

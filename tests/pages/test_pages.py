@@ -4,7 +4,7 @@ import csv
 import json
 import math
 
-from cli.harness import ROOT, WATTSHED, Case
+from cli.harness import EXAMPLE, ROOT, WATTSHED, Case
 
 from .browser import Browser
 
@@ -59,7 +59,7 @@ class Pages(Case):
         self.assertEqual((seen["loaded"], seen["overflows"]), (0, False))
         self.assertFalse({"script", "img", "link", "iframe", "a"} & set(seen["tags"]))
         self.assertIn(answer, seen["answer"][0])
-        self.assertLess(seen["answer"][1], min(400, seen["charts"][0]["top"]))
+        self.assertLess(seen["answer"][1], min([400] + [chart["top"] for chart in seen["charts"]]))
         self.assertNotRegex(seen["text"], r"\b(nan|inf)\b")
         for text in shown:
             self.assertIn(text, seen["text"])
@@ -93,6 +93,22 @@ class Pages(Case):
         log = self.table("log.csv", [("time", "gpu", "power", "phase"), *rows])
         self.call(WATTSHED, "analyze", log, "--html=page.html")
         self.check("5000 GPUs used")
+
+    def test_a_measured_job_and_a_checkup(self):
+        simulate = [WATTSHED, "simulate", "--", WATTSHED]
+        self.call(
+            *simulate,
+            "measure",
+            "--html=page.html",
+            "--label",
+            f"name={HOSTILE}",
+            "--",
+            EXAMPLE,
+            "8",
+        )
+        self.check("4 GPUs used", "simulated")
+        self.call(*simulate, "doctor", "--html=page.html")
+        self.check("can measure 4 simulated GPUs", "wattshedd serves you")
 
     def test_a_trace(self):
         events = [

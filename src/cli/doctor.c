@@ -1,0 +1,64 @@
+#include "cli/commands.h"
+#include "cli/install.h"
+#include "doctor/report.h"
+#include "wire/places.h"
+
+struct settings {
+    const char *html;
+    bool json;
+};
+
+static const struct option options[] = {
+    {OPTION("html", "FILE", TEXT, html, "write a page to pass on to an administrator")},
+    OPTION_JSON,
+    {0},
+};
+
+static void check_installation(struct checkup *checkup)
+{
+    static const char *const parts[] = {"wattshedd", "libwattshed.so", PYTHON_PACKAGE "/_boot"};
+    struct error fault;
+    struct path path;
+
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        if (!installed_path(parts[i], &path, &fault))
+            checkup_add(checkup, GRADE_NO_SAVING, "Wattshed", "install it again", "%s", fault.text);
+}
+
+static bool report(const struct settings *settings, const struct checkup *checkup,
+                   struct error *error)
+{
+    if (settings->html && !html_write_checkup(settings->html, checkup, error))
+        return false;
+    if (settings->json)
+        return print_json(json_of_checkup(checkup), &(struct warnings){0}, error);
+    text_print_checkup(stdout, checkup);
+    return true;
+}
+
+static int run(const void *settings, char **operands)
+{
+    SCRATCH(arena);
+    struct checkup *checkup = NEW(&arena, struct checkup, 1);
+    struct error error = {.text = "out of memory"};
+
+    (void)operands;
+    if (!checkup || !checkup_gpus(checkup, &error))
+        return complain(&error);
+    checkup->simulated = environment(ENV_SIMULATION);
+    if (checkup->gpus)
+        checkup_privilege(checkup);
+    check_installation(checkup);
+    if (!report(settings, checkup, &error))
+        return complain(&error);
+    return checkup_can_measure(checkup) ? EXIT_DONE : EXIT_FAILED;
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .operands = "",
+    .summary = "Say what this machine allows, and how to fix what it does not",
+    .options = options,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};

@@ -1,0 +1,36 @@
+/* What a machine allows, and how to fix what it does not. */
+#pragma once
+
+#include "base/error.h"
+#include "gpu/exam.h"
+
+/* What a finding rules out. */
+enum grade { GRADE_OK, GRADE_NOTE, GRADE_NO_SAVING, GRADE_NO_MEASURING };
+
+struct finding {
+    enum grade grade;
+    char subject[32];
+    char text[MESSAGE_SIZE];
+    const char *remedy; /* NULL if there is none, or the text gives it */
+};
+
+enum { FINDINGS_MAX = 8 * CENSUS_MAX };
+
+struct checkup {
+    bool simulated;
+    int gpus, readable_gpus;
+    struct exam exams[CENSUS_MAX];
+    int count;
+    struct finding findings[FINDINGS_MAX];
+};
+
+/* `checkup` must be zeroed. No GPU is changed, and no lease is taken. */
+bool checkup_gpus(struct checkup *checkup, struct error *error);
+void checkup_privilege(struct checkup *checkup);
+
+void checkup_add(struct checkup *checkup, enum grade grade, const char *subject, const char *remedy,
+                 const char *format, ...) PRINTF_LIKE(5, 6);
+
+/* A GPU that cannot be read leaves the others to be measured, but stops a job from saving. */
+bool checkup_can_measure(const struct checkup *checkup);
+bool checkup_can_save(const struct checkup *checkup);

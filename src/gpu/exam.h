@@ -1,0 +1,25 @@
+/* Finds out what GPUs and their sensors can do, without changing anything. */
+#pragma once
+
+#include "gpu/census.h"
+
+/* NVML's clock-event bits for heat, and for a board that is short of power. */
+enum { REASONS_OF_DISTRESS = 0x8 | 0x20 | 0x40 | 0x80 };
+
+struct exam {
+    struct error fault; /* why it cannot be read at all; empty if it can */
+    char driver[GPU_TEXT_SIZE];
+    struct gpu_facts facts;
+    struct error handicap; /* why its clocks cannot be changed; empty if they can */
+
+    double power_w;  /* NAN without a sensor */
+    bool instant;    /* power is not a mean over a second */
+    bool counts;     /* it has an energy counter */
+    double period_s; /* between the counter's steps; NAN if it has none, or it made too few */
+    unsigned reasons;
+    double floor_w; /* that power smoothing holds it above; 0 if that is off, and NAN if unknown */
+};
+
+/* Fills an exam for each GPU, all at once. One that takes over `patience_s` gets a fault. */
+bool exams_take(const struct census *census, double patience_s, struct exam *exams,
+                struct error *error);
