@@ -18,7 +18,7 @@
 #include "plan/rounding.h"
 #include "plan/switching.h"
 
-enum { DOUBLINGS = 16, SPARE_POINTS = 100 };
+enum { DOUBLINGS = 16, SMALL_GRAPH_OPS = 128, SPARE_POINTS = 100 };
 
 #define GOLDEN_RATIO 1.6180339887 /* the fractions of its multiples spread most evenly */
 #define STRETCH_PER_MARGIN 20     /* slack is typically a twentieth of a step */
@@ -137,15 +137,17 @@ static void try_exact_plan(struct planner *planner)
         judge_trial(judge);
 }
 
+/* Quick changes leave fitting little to gain, which is worth having only where it comes cheap. */
 static bool is_worth_fitting(const struct planner *planner)
 {
     const struct pipeline *pipeline = planner->judge.pipeline;
     const struct plan *best = planner->judge.best;
     double beat_s = best->baseline.time_s / graph_longest_rank(pipeline->graph);
+    bool wasteful = best->cost.energy_j > (1 + planner->effort.loss) * best->lower_bound_j;
+    bool slow = pipeline->switch_s > SLOW_CHANGE * beat_s;
 
     return pipeline->graph->ranks == 1 ||
-           (pipeline->switch_s > SLOW_CHANGE * beat_s &&
-            best->cost.energy_j > (1 + planner->effort.loss) * best->lower_bound_j);
+           (wasteful && (slow || pipeline->graph->count <= SMALL_GRAPH_OPS));
 }
 
 static bool allow_for_switching(struct planner *planner, struct error *error)
