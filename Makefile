@@ -10,7 +10,7 @@ TOOLS = .venv-tools
 RIVALS = .venv-bench
 C_SOURCES = $(shell find src include examples tests bench -name '*.[ch]')
 
-.PHONY: all programs tests demo test test-sanitized test-frameworks test-bounds test-abi lint format bench clean
+.PHONY: all programs tests demo test test-sanitized test-frameworks test-bounds test-abi lint format bench bench-marks clean
 
 all: programs
 
@@ -37,7 +37,7 @@ test-sanitized:
 		CMAKE_FLAGS="$(CMAKE_FLAGS) -DWATTSHED_SANITIZE=address,undefined"
 
 test-frameworks: $(FRAMEWORKS)/ready
-	@scripts/need.sh build
+	@scripts/need.sh build slurm
 	$(FRAMEWORKS)/bin/pip install --quiet --force-reinstall --no-deps .
 	cd tests && ../$(FRAMEWORKS)/bin/python -B -m unittest discover -v -t . -s frameworks
 
@@ -60,11 +60,19 @@ format: $(TOOLS)/ready
 	@$(TOOLS)/bin/clang-format -i $(C_SOURCES)
 	$(TOOLS)/bin/ruff format
 
-bench: tests $(TOOLS)/ready $(RIVALS)/ready
+bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-marks
 	PYTHONPATH=tests $(TOOLS)/bin/python -B bench/solver.py $(BUILD)/wattshed
 	$(RIVALS)/bin/python -B bench/perseus.py $(BUILD)/wattshed
 	$(BUILD)/tests/bench-switching
 	$(BUILD)/tests/bench-saving
+
+SIMULATED = $(BUILD)/wattshed simulate --gpus 1 -- $(BUILD)/wattshed run --json -o
+
+bench-marks: tests $(FRAMEWORKS)/ready
+	@rm -rf $(BUILD)/marks-c $(BUILD)/marks-python
+	$(SIMULATED) $(BUILD)/marks-c -- $(BUILD)/tests/bench-marks
+	GLOO_SOCKET_IFNAME=lo PYTHONPATH=python \
+		$(SIMULATED) $(BUILD)/marks-python -- $(FRAMEWORKS)/bin/python -B bench/marks.py
 
 $(FRAMEWORKS)/ready: tests/frameworks/requirements.txt
 $(TOOLS)/ready: scripts/tools.txt

@@ -26,6 +26,8 @@ struct phrase phrase_of_share(struct estimate share);
 /* The power that a plan draws, beside its budget. */
 struct phrase phrase_of_budget(const struct plan_result *result);
 
+#define NOTABLE_LOSS_S 0.05
+
 /* How the plan was learnt, and what the guard did. */
 struct phrase phrase_of_history(const struct history *history);
 struct phrase phrase_of_straggling(const struct straggling *straggling);
