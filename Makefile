@@ -10,7 +10,8 @@ TOOLS = .venv-tools
 RIVALS = .venv-bench
 C_SOURCES = $(shell find src include examples tests bench -name '*.[ch]')
 
-.PHONY: all programs tests demo test test-sanitized test-frameworks test-bounds test-abi lint format bench bench-marks clean
+.PHONY: all programs tests demo test test-sanitized test-frameworks test-bounds test-abi lint format \
+	bench bench-marks clean
 
 all: programs
 

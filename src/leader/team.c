@@ -164,8 +164,8 @@ static void deal_replicas(struct team *team, int roles)
     for (int role = 0; role < roles; role++)
         if (dealt[role] * roles != team->size)
             team->replicas = 1;
-    for (int i = 0; i < team->size; i++)
-        team->members[i].replica %= team->replicas;
+    for (int i = 0; team->replicas == 1 && i < team->size; i++)
+        team->members[i].replica = 0;
 }
 
 bool team_draw_graph(struct team *team, struct arena *arena, struct graph *graph,
