@@ -46,9 +46,10 @@ static void assert_follows(const struct scenario *scenario, double least_saving)
 {
     int behind = slow.first + RESPONSE_STEPS - 1, free = slow.end + RESPONSE_STEPS - 1;
     double usual = true_saving(&runs, history->first_planned_step, slow.first);
+    double saving = true_saving(&runs, behind, slow.end);
 
-    assert_between(true_saving(&runs, behind, behind + 1), least_saving, 1);
-    assert_between(true_saving(&runs, behind, slow.end), least_saving, 1);
+    assert_between(saving, least_saving, 1);
+    assert_near(true_saving(&runs, behind, behind + 1), saving, 0.015);
     assert_near(true_slowdown(&runs, behind, slow.end), 0, 0.001);
 
     assert_between(true_slowdown(&runs, free, free + 1), 0, scenario->slowdown + 0.015);
