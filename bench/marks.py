@@ -3,7 +3,8 @@
     wattshed simulate --gpus 1 -- wattshed run -- python bench/marks.py
 
 Each figure is the median difference between a tiny step with marks and the same step without, run
-in turn. It includes the stand-in driver's calls.
+in turn. It includes the stand-in driver's calls. A cold step follows a sleep, which leaves little
+in the processor's caches, and a warm one follows straight after that.
 """
 
 import statistics
@@ -21,8 +22,8 @@ from torch.optim import optimizer as optimizers
 import wattshed
 from wattshed import _torch
 
-STEPS = 2001
-REST_S = 0.001  # after each step, so that the worker thread keeps up as it would
+ROUNDS = 1501
+REST_S = 0.001  # in each round, so that the worker thread keeps up as it would
 
 Step = Callable[[], Any]
 
@@ -45,22 +46,26 @@ def unhooked() -> Iterator[None]:
 
 
 def time_of(step: Step) -> float:
-    time.sleep(REST_S)
     start = time.perf_counter()
     step()
     return time.perf_counter() - start
 
 
+def cold_and_warm(step: Step) -> tuple[float, float]:
+    time.sleep(REST_S)
+    return time_of(step), time_of(step)
+
+
 def compare(name: str, passes: int, marked: Step, plain: Step) -> None:
-    costs = []
-    for _ in range(STEPS):
+    rounds = []
+    for _ in range(ROUNDS):
         with unhooked():
-            plain_s = time_of(plain)
+            plain_s = cold_and_warm(plain)
         with unhooked():
             pass  # so that both steps follow the same work
-        costs.append(1e6 * (time_of(marked) - plain_s) / passes)
-    low, middle, high = statistics.quantiles(costs)
-    print(f"{name:32} {middle:5.2f} us a pass (quartiles {low:.2f} and {high:.2f})")
+        rounds.append([1e6 * (a - b) / passes for a, b in zip(cold_and_warm(marked), plain_s)])
+    cold, warm = map(statistics.median, zip(*rounds))
+    print(f"{name:32} {warm:5.2f} us a pass warm, and {cold:5.2f} cold")
 
 
 def loop(name: str, microbatches: int) -> None:
