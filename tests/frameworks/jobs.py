@@ -1,8 +1,9 @@
 """Small jobs on the CPU, one for each framework. Each yields the loss of step after step.
 
-    python -m frameworks.jobs NAME    trains until a file named "stop" appears, and saves the losses
+    python -m frameworks.jobs NAME RANKS
 
-They know nothing of Wattshed, but for `take_time`, which stands in for real kernels.
+trains until a file named "stop" appears, and saves the losses.
+The jobs know nothing of Wattshed, but for `take_time`, which stands in for real kernels.
 """
 
 import json
@@ -143,10 +144,18 @@ def is_told_to_stop(_):
     return bool(told)
 
 
+def run_rank(rank, ranks, name):
+    os.environ["LOCAL_RANK"] = str(rank)
+    if ranks > 1:
+        dist.init_process_group("gloo", f"file://{Path.cwd()}/store", rank=rank, world_size=ranks)
+    Path(f"losses-{rank}.json").write_text(json.dumps(train(name, is_told_to_stop)))
+    if ranks > 1:
+        dist.barrier()
+
+
 if __name__ == "__main__":
-    if "RANK" in os.environ:
-        dist.init_process_group("gloo")
-    losses = train(sys.argv[1], is_told_to_stop)
-    Path(f"losses-{os.environ.get('RANK', 0)}.json").write_text(json.dumps(losses))
-    if dist.is_initialized():
-        dist.destroy_process_group()
+    # Importing this takes seconds, so the ranks are forked after it. Every optimizer needs it.
+    import torch._dynamo
+
+    name, ranks = sys.argv[1], int(sys.argv[2])
+    torch.multiprocessing.start_processes(run_rank, (ranks, name), ranks, start_method="fork")

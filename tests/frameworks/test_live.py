@@ -10,7 +10,7 @@ from statistics import median
 from cli.harness import ROOT, TOP_MHZ, Case
 from frameworks.jobs import train_for
 from frameworks.recorder import record_ranks
-from frameworks.test_pytorch import ENV, TORCHRUN, WATTSHED
+from frameworks.test_pytorch import ENV, WATTSHED
 
 ENOUGH_STEPS = 5
 
@@ -37,8 +37,7 @@ class Live(Case):
         process = self.start(
             *(WATTSHED, "simulate", "--gpus", ranks, "--totals", "totals.json", "--"),
             *(WATTSHED, "run", "--slowdown", "5%", "-o", "run", "--"),
-            *(TORCHRUN if ranks > 1 else [sys.executable]),
-            *("-m", "frameworks.jobs", name),
+            *(sys.executable, "-B", "-m", "frameworks.jobs", name, ranks),
             env={**ENV, "PYTHONPATH": str(ROOT / "tests"), "HF_HUB_OFFLINE": "1"},
         )
         self.wait_until("the job is far enough", lambda: process.poll() is not None or until(), 150)
