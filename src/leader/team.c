@@ -15,6 +15,7 @@ static void drop_reports(struct member *member)
 {
     while (member->report_count)
         drop_first_report(member);
+    member->ahead_s = (struct tally){0};
 }
 
 void team_free(struct team *team)
@@ -28,7 +29,7 @@ void team_free(struct team *team)
 bool team_join(struct team *team, struct link *link, const struct hello *hello, struct error *error)
 {
     if (hello->ranks > TEAM_MAX)
-        return fail(error, "the job has %d ranks, and one machine's limit is %d", hello->ranks,
+        return fail(error, "the job has %d ranks, and Wattshed's limit is %d", hello->ranks,
                     TEAM_MAX);
     if (team->present == 0 && team->size != hello->ranks) {
         team_free(team);
@@ -69,6 +70,7 @@ void member_add_report(struct member *member, struct step_report *report)
     if (member->report_count == REPORTS_MAX)
         drop_first_report(member);
     member->reports[member->report_count++] = *report;
+    tally_add(&member->ahead_s, report->time_s);
 }
 
 bool team_has_step(struct team *team)
@@ -89,8 +91,10 @@ bool team_has_step(struct team *team)
 
 void team_drop_step(struct team *team)
 {
-    for (int i = 0; i < team->size; i++)
+    for (int i = 0; i < team->size; i++) {
         drop_first_report(&team->members[i]);
+        team->members[i].ahead_s = (struct tally){0};
+    }
 }
 
 static const struct op_list *ops_of(const struct team *team, int member)
@@ -160,8 +164,8 @@ static void deal_replicas(struct team *team, int roles)
     for (int role = 0; role < roles; role++)
         if (dealt[role] * roles != team->size)
             team->replicas = 1;
-    for (int i = 0; i < team->size; i++)
-        team->members[i].replica %= team->replicas;
+    for (int i = 0; team->replicas == 1 && i < team->size; i++)
+        team->members[i].replica = 0;
 }
 
 bool team_draw_graph(struct team *team, struct arena *arena, struct graph *graph,

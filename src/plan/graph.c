@@ -21,6 +21,15 @@ bool graph_check_size(int stages, int microbatches, struct error *error)
     return true;
 }
 
+int graph_longest_rank(const struct graph *graph)
+{
+    int longest = 0;
+
+    for (int rank = 0; rank < graph->ranks; rank++)
+        longest = max_int(longest, graph->first[rank + 1] - graph->first[rank]);
+    return longest;
+}
+
 /* Holds an operation's number plus one, so that zero means none. */
 static int *lookup_slot(const struct graph *graph, struct op op)
 {
@@ -185,4 +194,20 @@ double graph_run(const struct graph *graph, const double *op_s, double transfer_
         end_s = greater(end_s, finish_s[op]);
     }
     return end_s;
+}
+
+void graph_run_late(const struct graph *graph, const double *op_s, double transfer_s, double end_s,
+                    double *finish_s)
+{
+    for (int op = 0; op < graph->count; op++)
+        finish_s[op] = end_s;
+    for (int i = graph->count - 1; i >= 0; i--) {
+        int op = graph->order[i], input = graph->input[op];
+        double start_s = finish_s[op] - op_s[op];
+
+        if (graph_previous(graph, op) >= 0)
+            finish_s[op - 1] = lesser(finish_s[op - 1], start_s);
+        if (graph_receives(graph, op))
+            finish_s[input] = lesser(finish_s[input], start_s - transfer_s);
+    }
 }

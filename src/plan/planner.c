@@ -1,118 +1,99 @@
 /*
  * The solver knows nothing of slow clock changes or of noise, and both lengthen a step that has no
- * slack left. So each of its plans is run through the timeline, which knows both, and the planner
- * searches for the least margin that meets the deadline there.
+ * slack left. So each of its plans goes before judge.c, which knows both, and the planner searches
+ * for the least margin that meets the deadline there.
  *
  * A margin first brings the solver's deadline forward. That ends at the baseline's time, and what
  * remains of it stretches the lower clocks' times instead, so that they take up less of the slack.
+ *
+ * Margins are enough while changes are quick. Where they leave much energy unsaved, the search is
+ * made again with each plan fitted to the changes by switching.c, and the better result wins.
  */
 #include "plan/planner.h"
 
 #include <math.h>
-#include <string.h>
 
-#include "base/random.h"
+#include "plan/exact.h"
+#include "plan/pruning.h"
 #include "plan/rounding.h"
+#include "plan/switching.h"
 
-enum { NOISE_DRAWS = 16, DOUBLINGS = 16, HALVINGS = 5 };
+enum { DOUBLINGS = 16, SMALL_GRAPH_OPS = 128, SPARE_POINTS = 100 };
 
-#define TIME_TOLERANCE 5e-10
-#define STRETCH_PER_MARGIN 20 /* slack is typically a twentieth of a step */
+#define GOLDEN_RATIO 1.6180339887 /* the fractions of its multiples spread most evenly */
+#define STRETCH_PER_MARGIN 20     /* slack is typically a twentieth of a step */
+#define SLOW_CHANGE 0.1           /* of the time from one operation to the next */
 
-struct planner {
-    const struct pipeline *pipeline;
-    struct goal goal;
-    struct relaxation relaxation;
-    struct timeline timeline;
-    struct luck *luck; /* the draws of noise, one after another; NULL without jitter */
-    double noise_s;    /* what they add to the baseline's step */
-    int *trial;
-    struct plan *best;
+struct effort {
+    int dives;     /* in rounding */
+    int halvings;  /* of the margin */
+    double loss;   /* the share of energy above the bound from which plans are fitted */
+    int exact_ops; /* the largest graph to search exactly */
+    long pruning_work;
 };
 
-static double idle_power_w(const struct pipeline *pipeline)
-{
-    return pipeline->graph->ranks * pipeline->profile->idle_w;
-}
+static const struct effort thorough = {
+    .dives = 4,
+    .halvings = 5,
+    .loss = 0.005,
+    .exact_ops = EXACT_OPS_MAX,
+    .pruning_work = 1000000,
+};
+static const struct effort brisk = {.halvings = 3, .loss = 0.01};
+
+struct planner {
+    struct judge judge;
+    struct effort effort;
+    struct relaxation relaxation;
+    bool fitting;
+};
 
 static bool relax(const struct planner *planner, const struct profile *profile, struct arena *arena,
                   struct relaxation *relaxation, struct error *error)
 {
-    double time_price_w = planner->goal.held ? 0 : idle_power_w(planner->pipeline);
+    const struct judge *judge = &planner->judge;
+    double time_price_w = judge->goal.held ? 0 : pipeline_idle_w(judge->pipeline);
 
-    return relaxation_create(planner->pipeline->graph, profile, time_price_w, arena, relaxation,
+    return relaxation_create(judge->pipeline->graph, profile, time_price_w, arena, relaxation,
                              error);
 }
 
-static double noisy_time_s(struct planner *planner, const int *core_mhz)
+/* Makes the trial plan from a solution within `limit_s`. */
+static bool make_trial(struct planner *planner, const struct profile *profile,
+                       struct relaxation *relaxation, double limit_s, struct error *error)
 {
-    const struct luck *luck = planner->luck;
-    double total_s = 0;
+    struct pipeline pipeline = *planner->judge.pipeline;
 
-    for (int draw = 0; draw < NOISE_DRAWS; draw++, luck += planner->pipeline->graph->count)
-        total_s += timeline_run(&planner->timeline, planner->pipeline, core_mhz, luck).time_s;
-    return total_s / NOISE_DRAWS;
-}
-
-/* What a step that takes `time_s` spends on being held open. */
-static double held_j(const struct planner *planner, double time_s)
-{
-    const struct goal *goal = &planner->goal;
-
-    return goal->held ? idle_power_w(planner->pipeline) * greater(goal->deadline_s - time_s, 0) : 0;
-}
-
-/* Keeps a plan if it is the best yet that meets the deadline. Returns how late it is. */
-static double consider(struct planner *planner, const int *core_mhz)
-{
-    const struct goal *goal = &planner->goal;
-    struct cost cost = timeline_run(&planner->timeline, planner->pipeline, core_mhz, NULL);
-    double time_s =
-        planner->luck ? noisy_time_s(planner, core_mhz) - planner->noise_s : cost.time_s;
-    double late = time_s / goal->deadline_s - 1 - TIME_TOLERANCE;
-
-    cost.energy_j += held_j(planner, cost.time_s);
-    if (late <= 0 && cost.energy_j < planner->best->cost.energy_j) {
-        planner->best->cost = cost;
-        memcpy(planner->best->core_mhz, core_mhz,
-               (size_t)planner->pipeline->graph->count * sizeof *core_mhz);
-    }
-    return late;
-}
-
-static void consider_single_clocks(struct planner *planner)
-{
-    const struct graph *graph = planner->pipeline->graph;
-    const struct curve *curve = profile_curve(planner->pipeline->profile, graph->ops[0]);
-
-    for (int i = 0; i < curve->count; i++) {
-        for (int op = 0; op < graph->count; op++)
-            planner->trial[op] = curve->points[i].core_mhz;
-        consider(planner, planner->trial);
-    }
+    pipeline.profile = profile;
+    relaxation_solve(relaxation, limit_s);
+    if (!planner->fitting)
+        return round_relaxation(relaxation, planner->effort.dives, planner->judge.trial, error);
+    return fit_to_switching(&pipeline, relaxation, limit_s, planner->judge.goal.jitter.change,
+                            planner->judge.trial, error);
 }
 
 /* Solves with a margin, a share of the deadline, and considers the result. */
 static bool attempt(struct planner *planner, double margin, double *late, struct error *error)
 {
     SCRATCH(scratch);
-    const struct profile *profile = planner->pipeline->profile;
-    double deadline_s = planner->goal.deadline_s;
-    double advance = clamp(1 - planner->best->baseline.time_s / deadline_s, 0, margin);
+    const struct profile *profile = planner->judge.pipeline->profile;
+    double deadline_s = planner->judge.goal.deadline_s;
+    double advance = clamp(1 - planner->judge.baseline.time_s / deadline_s, 0, margin);
     struct relaxation *relaxation = &planner->relaxation, stretched;
+    struct profile copy;
 
     if (margin > advance) {
-        struct profile copy;
-        relaxation = &stretched;
         if (!profile_stretch(profile, STRETCH_PER_MARGIN * (margin - advance), &scratch, &copy,
                              error) ||
-            !relax(planner, &copy, &scratch, relaxation, error))
+            !relax(planner, &copy, &scratch, &stretched, error))
             return false;
+        profile = &copy;
+        relaxation = &stretched;
     }
-    relaxation_solve(relaxation, deadline_s * (1 - advance) - profile->overhead_s);
-    if (!round_relaxation(relaxation, planner->trial, error))
+    if (!make_trial(planner, profile, relaxation, deadline_s * (1 - advance) - profile->overhead_s,
+                    error))
         return false;
-    *late = consider(planner, planner->trial);
+    *late = judge_trial(&planner->judge);
     return true;
 }
 
@@ -137,7 +118,7 @@ static bool search_margin(struct planner *planner, struct error *error)
     if (late > 0)
         return true;
 
-    for (int i = 0; i < HALVINGS; i++) {
+    for (int i = 0; i < planner->effort.halvings; i++) {
         double middle = (short_margin + margin) / 2;
         if (!attempt(planner, middle, &late, error))
             return false;
@@ -146,24 +127,52 @@ static bool search_margin(struct planner *planner, struct error *error)
     return true;
 }
 
-/* Log-normal, with a mean of one. */
-static double draw_factor(double deviation, struct random *random)
+static void try_exact_plan(struct planner *planner)
 {
-    double variance = log1p(square(deviation));
+    struct judge *judge = &planner->judge;
+    double limit_s = judge->goal.deadline_s - judge->pipeline->profile->overhead_s;
+    double gap_j = judge->best->cost.energy_j - judge->best->lower_bound_j;
 
-    return exp(sqrt(variance) * random_normal(random) - variance / 2);
+    if (search_exactly(&planner->relaxation, limit_s, gap_j, judge->trial))
+        judge_trial(judge);
 }
 
-static struct luck *draw_luck(int ops, struct luck jitter, struct arena *arena)
+/* Quick changes leave fitting little to gain, which is worth having only where it comes cheap. */
+static bool is_worth_fitting(const struct planner *planner)
 {
-    struct luck *luck = NEW(arena, struct luck, ops * NOISE_DRAWS);
-    struct random random = {0};
+    const struct pipeline *pipeline = planner->judge.pipeline;
+    const struct plan *best = planner->judge.best;
+    double beat_s = best->baseline.time_s / graph_longest_rank(pipeline->graph);
+    bool wasteful = best->cost.energy_j > (1 + planner->effort.loss) * best->lower_bound_j;
+    bool slow = pipeline->switch_s > SLOW_CHANGE * beat_s;
 
-    for (int i = 0; luck && i < ops * NOISE_DRAWS; i++) {
-        luck[i].op = draw_factor(jitter.op, &random);
-        luck[i].change = draw_factor(jitter.change, &random);
-    }
-    return luck;
+    return pipeline->graph->ranks == 1 ||
+           (wasteful && (slow || pipeline->graph->count <= SMALL_GRAPH_OPS));
+}
+
+static bool allow_for_switching(struct planner *planner, struct error *error)
+{
+    planner->fitting = is_worth_fitting(planner);
+    if (planner->fitting && !search_margin(planner, error))
+        return false;
+    drop_changes(&planner->judge, planner->effort.pruning_work);
+    return true;
+}
+
+static bool search(struct planner *planner, struct error *error)
+{
+    const struct pipeline *pipeline = planner->judge.pipeline;
+
+    if (pipeline->graph->ranks == 1)
+        try_single_clocks(&planner->judge);
+    planner->fitting = false;
+    if (!search_margin(planner, error))
+        return false;
+    if (pipeline->switch_s > 0)
+        return allow_for_switching(planner, error);
+    if (pipeline->graph->count <= planner->effort.exact_ops)
+        try_exact_plan(planner);
+    return true;
 }
 
 bool plan_baseline(const struct pipeline *pipeline, struct cost *cost, struct error *error)
@@ -180,68 +189,97 @@ bool plan_baseline(const struct pipeline *pipeline, struct cost *cost, struct er
     return true;
 }
 
+struct planner *planner_create(const struct pipeline *pipeline, struct goal goal,
+                               struct arena *arena, struct error *error)
+{
+    struct planner *planner = NEW(arena, struct planner, 1);
+
+    if (!planner) {
+        error_set(error, false, "out of memory");
+        return NULL;
+    }
+    planner->effort = thorough;
+    return judge_create(pipeline, goal, arena, &planner->judge, error) &&
+                   relax(planner, pipeline->profile, arena, &planner->relaxation, error)
+               ? planner
+               : NULL;
+}
+
+double planner_bound_j(struct planner *planner, double deadline_s)
+{
+    const struct judge *judge = &planner->judge;
+    double overhead_s = judge->pipeline->profile->overhead_s;
+
+    return relaxation_solve(&planner->relaxation, deadline_s - overhead_s) +
+           pipeline_idle_w(judge->pipeline) * (judge->goal.held ? deadline_s : overhead_s);
+}
+
+bool planner_solve(struct planner *planner, double deadline_s, struct arena *arena,
+                   struct plan *plan, struct error *error)
+{
+    double shortest_s = planner->relaxation.shortest_s + planner->relaxation.menus.overhead_s;
+
+    if (!judge_open(&planner->judge, deadline_s, arena, plan, error))
+        return false;
+    plan->lower_bound_j = planner_bound_j(planner, deadline_s);
+    if (shortest_s <= deadline_s * (1 + 1e-9) && !search(planner, error))
+        return false;
+    return isfinite(plan->cost.energy_j) ||
+           refuse(error, "no clocks finish a step within %.7g s (top clocks take %.7g s)",
+                  deadline_s, plan->baseline.time_s);
+}
+
 bool plan_pipeline(const struct pipeline *pipeline, struct goal goal, struct arena *arena,
                    struct plan *plan, struct error *error)
 {
     SCRATCH(scratch);
-    const struct graph *graph = pipeline->graph;
-    struct planner planner = {.pipeline = pipeline, .goal = goal, .best = plan};
-    double overhead_s = pipeline->profile->overhead_s;
+    struct planner *planner = planner_create(pipeline, goal, &scratch, error);
 
-    *plan = (struct plan){.core_mhz = NEW(arena, int, graph->count), .cost.energy_j = INFINITY};
-    if (!plan_baseline(pipeline, &plan->baseline, error))
-        return false;
-    const int *top = top_clocks(pipeline, &scratch);
-    planner.trial = NEW(&scratch, int, graph->count);
-    planner.luck = goal.jitter.op > 0 || goal.jitter.change > 0
-                       ? draw_luck(graph->count, goal.jitter, &scratch)
-                       : NULL;
-    if (arena->failed || scratch.failed)
-        return fail_memory(error);
-    if (!timeline_create(graph, &scratch, &planner.timeline, error) ||
-        !relax(&planner, pipeline->profile, &scratch, &planner.relaxation, error))
-        return false;
-    if (planner.luck)
-        planner.noise_s = noisy_time_s(&planner, top) - plan->baseline.time_s;
+    return planner && planner_solve(planner, goal.deadline_s, arena, plan, error);
+}
 
-    plan->lower_bound_j = relaxation_solve(&planner.relaxation, goal.deadline_s - overhead_s) +
-                          idle_power_w(pipeline) * (goal.held ? goal.deadline_s : overhead_s);
-    plan->held_baseline_j = plan->baseline.energy_j + held_j(&planner, plan->baseline.time_s);
-    consider(&planner, top);
-    if (graph->ranks == 1)
-        consider_single_clocks(&planner);
-    bool possible = planner.relaxation.shortest_s + overhead_s <= goal.deadline_s * (1 + 1e-9);
-    if (possible && !search_margin(&planner, error))
+static bool add_point(struct planner *planner, double deadline_s, struct curve *frontier,
+                      struct error *error)
+{
+    SCRATCH(scratch);
+    struct plan plan;
+
+    if (!planner_solve(planner, deadline_s, &scratch, &plan, error))
         return false;
-    return isfinite(plan->cost.energy_j) ||
-           refuse(error, "no clocks finish a step within %.7g s (top clocks take %.7g s)",
-                  goal.deadline_s, plan->baseline.time_s);
+    frontier->points[frontier->count++] = (struct point){plan.cost.time_s, plan.cost.energy_j, 0};
+    return true;
 }
 
 bool plan_frontier(const struct pipeline *pipeline, int points, struct arena *arena,
                    struct curve *frontier, struct error *error)
 {
     SCRATCH(scratch);
-    struct cost baseline;
-    struct plan plan;
+    struct planner *planner = planner_create(pipeline, (struct goal){0}, &scratch, error);
 
-    *frontier = (struct curve){NEW(arena, struct point, points), points};
+    if (!planner)
+        return false;
+    *frontier = (struct curve){.points = NEW(arena, struct point, points)};
     if (!frontier->points)
         return fail_memory(error);
-    if (!plan_baseline(pipeline, &baseline, error) ||
-        !plan_pipeline(pipeline, (struct goal){.deadline_s = 2 * baseline.time_s}, &scratch, &plan,
-                       error))
+    planner->effort = brisk;
+    if (!add_point(planner, INFINITY, frontier, error))
         return false;
 
     /* The curve bends most near its fast end, so the points lie closer there. */
-    double range_s = greater(plan.cost.time_s - baseline.time_s, 0);
-    for (int i = 0; i < points; i++) {
-        struct goal goal = {.deadline_s =
-                                baseline.time_s + range_s * square(i / greater(points - 1, 1))};
-        if (!plan_pipeline(pipeline, goal, &scratch, &plan, error))
+    double fastest_s = planner->judge.baseline.time_s;
+    double range_s = greater(frontier->points[0].time_s - fastest_s, 0);
+    for (int i = points - 2; i >= 0; i--)
+        if (!add_point(planner, fastest_s + range_s * square(i / (points - 1.0)), frontier, error))
             return false;
-        frontier->points[i] = (struct point){plan.cost.time_s, plan.cost.energy_j, 0};
-    }
     curve_keep_pareto(frontier);
+
+    /* Some were no better than a neighbour. Deadlines in between make up for those. */
+    for (int i = 1; i <= min_int(points, SPARE_POINTS) && frontier->count < points; i++) {
+        double share = fmod(i * GOLDEN_RATIO, 1);
+
+        if (!add_point(planner, fastest_s + range_s * square(share), frontier, error))
+            return false;
+        curve_keep_pareto(frontier);
+    }
     return true;
 }

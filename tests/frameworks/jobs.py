@@ -145,8 +145,8 @@ def is_told_to_stop(_):
 
 
 def run_rank(rank, ranks, name):
-    os.environ["LOCAL_RANK"] = str(rank)
     if ranks > 1:
+        os.environ["LOCAL_RANK"] = str(rank)
         dist.init_process_group("gloo", f"file://{Path.cwd()}/store", rank=rank, world_size=ranks)
     Path(f"losses-{rank}.json").write_text(json.dumps(train(name, is_told_to_stop)))
     if ranks > 1:
