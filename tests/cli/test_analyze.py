@@ -119,9 +119,7 @@ class Analyzing(Case):
         for text, energy_j, warning in cases:
             self.assertAlmostEqual(self.json(self.log(text))["energy_j"], energy_j, delta=0.01)
             self.assertIn(warning, self.warnings)
-        self.assertAlmostEqual(
-            self.json(self.log(cases[0][0]), "--interval=100ms")["duration_s"], 0.2
-        )
+        self.assertAlmostEqual(self.json(self.log(cases[0][0]), "--interval=100ms")["duration_s"], 0.2)
         self.assertNotIn("--interval", self.warnings)
 
     def test_logs_at_one_time_are_machines_and_logs_in_turn_are_one(self):

@@ -277,8 +277,8 @@ TEST(the_forecast_holds_roughly_for_gpus_that_are_measured_to_behave_otherwise)
     assert_ok(
         profile_read(shared_data("pipeline/gpt3-175b-a40.csv").text, &arena, &profile, &error),
         &error);
-    profile.idle_w = 80;
-    check_forecast("GPT-3 on A40s", scenario_gpt3(&profile, 1), 0.08);
+    profile.idle_w = 70.38;
+    check_forecast("GPT-3 on A40s", scenario_gpt3(&profile, 1), 0.04);
 }
 
 TEST(a_loop_has_steps_but_no_forecast)
