@@ -5,12 +5,14 @@
 /* Returns whether the source is new. */
 static bool roll_add(struct roll *roll, int source)
 {
-    for (int i = 0; i < roll->count; i++)
-        if (roll->sources[i] == source)
-            return false;
-    if (roll->count == ROLL_MAX)
+    int at = 0;
+
+    while (at < roll->count && roll->sources[at] != source)
+        at++;
+    if (at < roll->count || at == ROLL_MAX)
         return false;
-    roll->sources[roll->count++] = source;
+    roll->sources[at] = source;
+    roll->count++;
     return true;
 }
 

@@ -149,10 +149,13 @@ static bool start_recording(struct watch *watch, struct error *error)
     struct census census;
 
     if (!census_take(CENSUS_PATIENCE_S, &census, error) ||
-        !run_folder_open(folder, watch->command, error) ||
-        !(wanted.power = run_folder_add_file(folder, POWER_FILE, POWER_HEADING, error)))
+        !run_folder_open(folder, watch->command, error))
         return false;
-    if (!(wanted.events = run_folder_add_file(folder, EVENTS_FILE, "", error))) {
+    wanted.power = run_folder_add_file(folder, POWER_FILE, POWER_HEADING, error);
+    if (!wanted.power)
+        return false;
+    wanted.events = run_folder_add_file(folder, EVENTS_FILE, "", error);
+    if (!wanted.events) {
         fclose(wanted.power);
         return false;
     }

@@ -28,19 +28,20 @@ static bool list_all(struct census *census, struct error *error)
 
     if (!nvml_start(&nvml, error) || !NVML_CALL(&nvml, error, nvmlDeviceGetCount_v2, &count))
         return false;
-    for (; census->count < min_int((int)count, CENSUS_MAX); census->count++)
-        text_format(census->names[census->count], GPU_TEXT_SIZE, "%d", census->count);
+    census->count = min_int((int)count, CENSUS_MAX);
+    for (int i = 0; i < census->count; i++)
+        text_format(census->names[i], GPU_TEXT_SIZE, "%d", i);
     return count > 0 || fail(error, "this machine has no NVIDIA GPU");
 }
 
 /* CUDA shows a process only one of several slices, but a launcher deals them out to its ranks. */
 static void list_slices(const char *list, struct census *census)
 {
-    while (*list && census->count < CENSUS_MAX) {
-        size_t length = strcspn(list, ",");
-        text_format(census->names[census->count++], GPU_TEXT_SIZE, "%.*s", (int)length, list);
-        list += length + (list[length] == ',');
-    }
+    char copy[sizeof census->names], *rest = copy;
+
+    TEXT_COPY(copy, list);
+    for (census->count = 0; rest && *rest && census->count < CENSUS_MAX; census->count++)
+        TEXT_COPY(census->names[census->count], strsep(&rest, ","));
 }
 
 static bool list_visible(const char *list, struct census *census, struct error *error)
@@ -51,14 +52,18 @@ static bool list_visible(const char *list, struct census *census, struct error *
     if (!cuda_load(&cuda, error))
         return false;
     if (!cuda.cuInit || !cuda.cuDeviceGetCount || !cuda.cuDeviceGet ||
-        cuda.cuInit(0) != CUDA_SUCCESS || cuda.cuDeviceGetCount(&count) != CUDA_SUCCESS)
-        count = 0;
-    for (CUdevice device; census->count < min_int(count, CENSUS_MAX); census->count++)
-        if (cuda.cuDeviceGet(&device, census->count) != CUDA_SUCCESS ||
-            !cuda_uuid(&cuda, device, census->names[census->count]))
+        cuda.cuInit(0) != CUDA_SUCCESS || cuda.cuDeviceGetCount(&count) != CUDA_SUCCESS ||
+        count < 1)
+        return fail(error, "CUDA finds no GPU with " VISIBLE "=\"%.200s\"", list);
+    census->count = min_int(count, CENSUS_MAX);
+    for (int i = 0; i < census->count; i++) {
+        CUdevice device;
+        if (cuda.cuDeviceGet(&device, i) != CUDA_SUCCESS ||
+            !cuda_uuid(&cuda, device, census->names[i]))
             return fail(error,
                         "CUDA does not say which GPUs " VISIBLE " names (update the driver)");
-    return count > 0 || fail(error, "CUDA finds no GPU with " VISIBLE "=\"%.200s\"", list);
+    }
+    return true;
 }
 
 static bool list(struct census *census, struct error *error)

@@ -286,7 +286,8 @@ bool recorder_hear(struct recorder *recorder, struct link *link, double now_s)
     json_t *message;
 
     recorder->now_s = now_s;
-    if (!caller && !(caller = add_caller(recorder, link)))
+    caller = caller ? caller : add_caller(recorder, link);
+    if (!caller)
         return false;
     while ((arrival = link_receive(link, &message)) == ARRIVED) {
         take_message(recorder, caller, message);

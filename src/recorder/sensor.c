@@ -142,7 +142,7 @@ static bool count(struct sensor *sensor, double now_s, struct power_row *row)
 /* Where there are no power readings, the counter's mean rate stands in. */
 static void release_rows(struct sensor *sensor)
 {
-    if (sensor->held_count == 0)
+    if (sensor->held_count < 1)
         return;
     const struct power_row *last = &sensor->held[sensor->held_count - 1];
     const struct power_row *from =

@@ -61,12 +61,13 @@ static double last_cell(const struct take *take, const char *heading)
     const struct column columns[] = {{"timestamp", .dimension = NUMBER},
                                      {heading, .dimension = NUMBER, .optional = true}};
     struct error error;
-    struct table table;
+    struct table table = {0};
     struct path path;
 
     assert_ok(path_join(&path, take->folder.text, POWER_FILE, &error) &&
                   table_read(path.text, columns, 2, &arena, &table, &error),
               &error);
+    require(table.values);
     return table_value(&table, table.rows - 1, 1);
 }
 
