@@ -211,7 +211,8 @@ static void check_failure(const char *function, int code, double after_s)
 
     text_format(fault, sizeof fault, "%s,code=%d,after=%g", function, code, after_s);
     struct sim_world *world = machine_with(2, fault);
-    if (!census_take(60, &census, &error)) {
+    if (after_s == 0 && strstr("nvmlInit_v2 nvmlDeviceGetCount_v2", function)) {
+        assert_false(census_take(60, &census, &error));
         assert_true(*error.text);
         return;
     }
