@@ -18,7 +18,7 @@ static int by_time(const void *a, const void *b)
     return order ? order : COMPARE(first->power_w, second->power_w);
 }
 
-static bool sort_track(struct track *track, struct error *error)
+bool track_sort(struct track *track, struct error *error)
 {
     SCRATCH(scratch);
     struct power_reading *readings = NEW(&scratch, struct power_reading, track->count);
@@ -65,7 +65,7 @@ bool recording_tidy(struct recording *recording, struct warnings *warnings, stru
             continue;
         if (track->steps_back < track->count - 1)
             warn(warnings, "the rows often step back in time, so they have been sorted");
-        if (!sort_track(track, error))
+        if (!track_sort(track, error))
             return false;
     }
     return true;
@@ -107,11 +107,34 @@ static bool append(struct recording *whole, struct track *into, const struct rec
     return true;
 }
 
+/* Whether a GPU's name is `name`, with or without a label before it. */
+static bool answers_to(const char *full, const char *name)
+{
+    size_t length = strlen(full), wanted = strlen(name);
+
+    return length >= wanted && strcmp(full + length - wanted, name) == 0 &&
+           (length == wanted || full[length - wanted - 1] == ' ');
+}
+
+static bool find_place(struct recording *whole, const char *name, const struct track *track,
+                       const char *label, int *gpu, struct error *error)
+{
+    char labelled[NAME_MAX_BYTES];
+
+    if (!recording_gpu(whole, name, gpu, error))
+        return false;
+    if (is_uuid(name))
+        return true;
+    for (; *gpu < whole->gpus.count; ++*gpu)
+        if (!overlap(&whole->tracks[*gpu], track) && answers_to(whole->gpus.items[*gpu], name))
+            return true;
+    text_format(labelled, sizeof labelled, "%s %s", label, name);
+    return recording_gpu(whole, labelled, gpu, error);
+}
+
 bool recording_merge(struct recording *whole, struct recording *part, const char *label,
                      struct error *error)
 {
-    char name[NAME_MAX_BYTES];
-
     if (whole->gpus.count == 0) {
         recording_free(whole);
         *whole = *part;
@@ -122,10 +145,7 @@ bool recording_merge(struct recording *whole, struct recording *part, const char
     whole->local |= part->local;
     whole->averaged |= part->averaged;
     for (int i = 0, gpu; i < part->gpus.count; i++) {
-        text_format(name, sizeof name, "%s %s", label, part->gpus.items[i]);
-        if (!recording_gpu(whole, part->gpus.items[i], &gpu, error) ||
-            (overlap(&whole->tracks[gpu], &part->tracks[i]) && !is_uuid(part->gpus.items[i]) &&
-             !recording_gpu(whole, name, &gpu, error)) ||
+        if (!find_place(whole, part->gpus.items[i], &part->tracks[i], label, &gpu, error) ||
             !append(whole, &whole->tracks[gpu], part, &part->tracks[i], error))
             return false;
         track_free(&part->tracks[i]);

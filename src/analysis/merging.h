@@ -3,6 +3,9 @@
 
 #include "analysis/recording.h"
 
+/* Puts the readings in order of time. */
+bool track_sort(struct track *track, struct error *error);
+
 /* Drops GPUs without readings, and sorts those whose readings are in no rising order. */
 bool recording_tidy(struct recording *recording, struct warnings *warnings, struct error *error);
 

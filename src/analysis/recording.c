@@ -82,6 +82,8 @@ bool track_add(struct track *track, struct power_reading reading, struct error *
         track->earliest_s = lesser(track->earliest_s, reading.time_s);
         track->latest_s = greater(track->latest_s, reading.time_s);
     }
+    track->clashes += at && reading.time_s == track->last_s &&
+                      (float)reading.power_w != track->samples[at - 1].power_w;
     track->last_s = reading.time_s;
     track->samples[at] = (struct sample){0, (float)reading.power_w};
     if (track->tags)

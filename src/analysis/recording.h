@@ -31,6 +31,7 @@ enum { LIMIT_BITS = 2 };
 struct track {
     long count, capacity;
     long steps_back;
+    long clashes; /* readings at the time of the one before, and unlike it */
     double first_s, last_s, earliest_s, latest_s;
     double summed_s; /* the last time, as the stored intervals add up to it */
     struct sample *samples;

@@ -6,6 +6,7 @@ static const double shares[PERCENTILES] = {[P5] = 0.05, [MEDIAN] = 0.5, [P95] = 
 static const double ramp_times_s[RAMPS_MAX] = {1, 10, 60};
 
 #define FASTEST_SWING_HZ 3 /* of training, as utilities see it */
+#define MOST_GPU_W 5000
 #define MOST_PARTIAL 0.01
 
 static void sum_gpus(struct survey *survey)
@@ -46,6 +47,9 @@ static void warn_of_limits(const struct survey *survey, bool averaged, struct wa
     const struct total *total = &survey->total;
     double resolution_s = survey->resolution_s;
 
+    if (survey->max_reading_w > MOST_GPU_W)
+        warn(warnings, "no one GPU draws %.0f W (if that is no sum, set --power-unit)",
+             survey->max_reading_w);
     if (total->partial_s > MOST_PARTIAL * total->covered_s)
         warn(warnings,
              "some GPUs have no readings for %.0f%% of the time, so the total is then too low",
@@ -54,7 +58,7 @@ static void warn_of_limits(const struct survey *survey, bool averaged, struct wa
         double window_s = survey->options.windows_s[i];
         if (!survey_resolves(survey, window_s))
             warn(warnings,
-                 "sampling every %.3g s is too slow for a window of %g s, which is below its "
+                 "sampling every %.4g s is too slow for a window of %g s, which is below its "
                  "resolution: the true peak may be higher",
                  resolution_s, window_s);
         else if (averaged && window_s < 1)
@@ -66,7 +70,7 @@ static void warn_of_limits(const struct survey *survey, bool averaged, struct wa
     }
     if (2 * resolution_s * FASTEST_SWING_HZ > 1)
         warn(warnings,
-             "sampling every %.3g s is too slow for oscillations above %.3g Hz, which "
+             "sampling every %.4g s is too slow for oscillations above %.3g Hz, which "
              "may show as slower ones",
              resolution_s, 0.5 / resolution_s);
 }

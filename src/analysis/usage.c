@@ -8,7 +8,7 @@
 
 enum { STUCK_READINGS = 30 };
 
-#define STUCK_S 60
+#define STUCK_S 60.0
 #define STUCK_WHOLE_S 600   /* a reading in whole watts can rest for longer */
 #define SENSOR_PERIOD_S 0.1 /* no sensor is slower, so a longer rest is the power's own */
 #define DISAGREEMENT 0.05
@@ -36,12 +36,13 @@ static bool is_stuck(struct rest rest, double least_w, bool throughout)
 {
     bool whole = rest.power_w == floor(rest.power_w);
 
-    if (rest.readings < STUCK_READINGS)
+    if (rest.readings < (throughout ? STUCK_READINGS / 3 : STUCK_READINGS))
         return false;
     if (throughout)
         return rest.length_s >= (whole ? STUCK_S : STUCK_S / 6);
-    return whole ? rest.length_s >= STUCK_WHOLE_S && rest.power_w > 1.5 * least_w
-                 : rest.length_s >= STUCK_S;
+    return whole && rest.power_w > 0
+               ? rest.length_s >= STUCK_WHOLE_S && rest.power_w > 1.5 * least_w
+               : rest.length_s >= STUCK_S;
 }
 
 static void charge(struct usage *usage, const struct walk *walk, double energy_j)

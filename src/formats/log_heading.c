@@ -72,21 +72,36 @@ static const struct unit *find_unit(const struct words *words, enum dimension di
     return unit;
 }
 
-static struct heading read_power(const struct words *words, const struct unit *unit)
+static bool has_number(const struct words *words)
+{
+    for (int i = 0; i < words->count; i++)
+        if (isdigit((unsigned char)*words->items[i]))
+            return true;
+    return false;
+}
+
+static struct heading read_power(const struct words *words, const struct unit *unit, bool numbered)
 {
     static const char not_draw[] =
-        " limit cap capping max min percent pct % management state violation smoothing profile "
-        "std cpu pkg package rapl ram dram memory mem module energy per tdp budget target mode ";
+        " limit cap pcap capped capping max min peak idle percent pct % util management state "
+        "source "
+        "violation smoothing profile std cpu rapl ram dram memory mem module energy per tdp budget "
+        "target mode ";
+    bool of_gpu = has(words, " gpu draw dcgm card graphics ");
     bool instant = has(words, " instant instantaneous inst powinst ");
     bool mean = has(words, " average avg mean ");
 
-    if (has(words, not_draw))
+    if (has(words, not_draw) || (has(words, " pkg package ") && !of_gpu))
         return (struct heading){0};
     /* One GPU's own reading is best, and one that may be a sum or a copy is worst. */
-    int rank = has(words, " total sum all process node ") ? 0 : 8;
-    rank += has(words, " gpu draw dcgm card ") ? 4 : 0;
-    rank += instant ? 2 : !mean;
-    return (struct heading){ROLE_POWER, rank, unit, !instant && has(words, " draw dcgm "), false};
+    bool sum = has(words, " total sum all process ") || (has(words, " node system ") && !of_gpu);
+    return (struct heading){
+        .role = ROLE_POWER,
+        .rank = 16 * !sum + 8 * of_gpu + 4 * numbered + (instant ? 2 : !mean),
+        .unit = unit,
+        .numbered = numbered,
+        .averaged = !instant && has(words, " draw dcgm "),
+    };
 }
 
 static struct heading read_time(const struct words *words)
@@ -94,7 +109,7 @@ static struct heading read_time(const struct words *words)
     const struct unit *unit = find_unit(words, SECONDS);
     int known = count_of(words, " time timestamp stamp ts t datetime date unix epoch utc local iso "
                                 "wall clock relative rel elapsed runtime since start process in "
-                                "sample offset monotonic system index ");
+                                "sample offset monotonic system index current log run ");
 
     if (has_only(words, " date day "))
         return (struct heading){.role = ROLE_DATE};
@@ -119,7 +134,7 @@ static struct heading read_label(const struct words *words)
     if (has_only(words, " local rank series id "))
         return (struct heading){.role = ROLE_GPU, .rank = 1};
     if (has(words, " host hostname node instance machine server ") &&
-        has_only(words, " host hostname node instance machine server name id "))
+        has_only(words, " host hostname node instance machine server name id rank idx index "))
         return (struct heading){.role = ROLE_HOST};
     if (has_only(words, " phase stage "))
         return (struct heading){.role = ROLE_PHASE, .rank = has(words, " phase ")};
@@ -144,9 +159,12 @@ struct heading heading_read(const char *text, bool in_watts)
         bool flag = has(&words, " pviol ") || (has(&words, " cap ") && !has(&words, " counters "));
         return (struct heading){.role = bits || flag ? ROLE_LIMIT : ROLE_NONE, .bits = bits};
     }
-    if (in_watts || watts || has(&words, " power pwr pow powinst powerwatts wattage "))
-        return read_power(&words, watts);
+    /* With values in watts, a heading that does not speak of power is a dashboard's legend. */
+    bool says_power = watts || has(&words, " power pwr pow powinst powerwatts wattage ");
+    if (says_power || in_watts)
+        return read_power(&words, watts, !says_power || has_number(&words) || strchr(text, '{'));
     if ((heading = read_time(&words)).role || (heading = read_label(&words)).role)
         return heading;
-    return (struct heading){.role = *text && is_bare(&words) ? ROLE_BARE : ROLE_NONE};
+    bool bare = text_starts_with(text, "GPU-") || (*text && is_bare(&words));
+    return (struct heading){.role = bare ? ROLE_BARE : ROLE_NONE, .numbered = true};
 }

@@ -17,10 +17,14 @@ enum role {
     ROLE_COUNT
 };
 
+/* The rank of a column that the user has named. */
+enum { RANK_NAMED = 100 };
+
 struct heading {
     enum role role;
     int rank; /* among headings with that role, the highest is the one to read */
     const struct unit *unit;
+    bool numbered; /* it says which GPU */
     bool averaged; /* may be the driver's mean over a second */
     bool bits;     /* a limit's values are NVML's clock-event reasons */
 };

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "analysis/merging.h"
 #include "base/text.h"
 #include "formats/log_heading.h"
 #include "formats/log_table.h"
@@ -13,6 +14,7 @@
 enum { DOCUMENT_MAX_MIB = 128, NAME_SIZE = 256 };
 
 struct reader {
+    const struct log_options *options;
     struct recording *recording;
     struct warnings *warnings;
     struct calendar calendar;
@@ -30,9 +32,9 @@ static double number_of(const json_t *value)
                : NAN;
 }
 
-static double time_of(struct reader *reader, const json_t *value)
+static double time_of(struct reader *reader, const json_t *value, const struct unit *unit)
 {
-    double time_s = log_time_s(number_of(value), NULL);
+    double time_s = log_time_s(number_of(value), unit);
 
     if (isnan(time_s) && json_is_string(value) &&
         timestamp_read(json_string_value(value), &reader->calendar, &time_s))
@@ -41,13 +43,19 @@ static double time_of(struct reader *reader, const json_t *value)
     return time_s;
 }
 
+static double watts_of(const struct reader *reader, const json_t *value, const struct unit *unit)
+{
+    return number_of(value) *
+           unit_scale(reader->options->power_unit ? reader->options->power_unit : unit);
+}
+
 static bool add(struct reader *reader, const char *name, double time_s, double power_w,
                 struct error *error)
 {
     struct power_reading reading = {.time_s = time_s, .power_w = power_w, .counted_j = NAN};
     int gpu;
 
-    return isnan(time_s) || !(power_w < SENTINEL_W) ||
+    return !(time_s < 1e3 * EARLIEST_DATE_S) || !(power_w < SENTINEL_W) ||
            (recording_gpu(reader->recording, name, &gpu, error) &&
             track_add(&reader->recording->tracks[gpu], reading, error));
 }
@@ -63,8 +71,11 @@ static const char *label_of(const json_t *labels, const char *key)
 static void name_series(const json_t *labels, size_t index, char name[static NAME_SIZE])
 {
     const char *uuid = *label_of(labels, "UUID") ? "UUID" : "uuid";
-    const char *host = *label_of(labels, "Hostname") ? "Hostname" : "instance";
+    static const char *const hosts[] = {"instance", "node", "host", "hostname", "Hostname"};
+    const char *host = hosts[0];
 
+    for (int i = 1; i < COUNT_OF(hosts); i++)
+        host = *label_of(labels, hosts[i]) ? hosts[i] : host;
     if (*label_of(labels, uuid))
         text_format(name, NAME_SIZE, "%s", label_of(labels, uuid));
     else if (*label_of(labels, "gpu"))
@@ -102,41 +113,75 @@ static bool read_prometheus(struct reader *reader, const json_t *results, struct
             warn(reader->warnings, "a series has no name, so it is taken as one GPU's watts");
         name_series(labels, index, name);
         json_array_foreach(json_object_get(series, "values"), at, point)
-            if (!add(reader, text_trim(name), time_of(reader, json_array_get(point, 0)),
-                     unit_scale(heading.unit) * number_of(json_array_get(point, 1)), error))
+            if (!add(reader, text_trim(name), time_of(reader, json_array_get(point, 0), NULL),
+                     watts_of(reader, json_array_get(point, 1), heading.unit), error))
                 return false;
     }
+    for (int gpu = 0; gpu < reader->recording->gpus.count; gpu++)
+        if (!track_sort(&reader->recording->tracks[gpu], error))
+            return false;
     reader->recording->averaged = true;
     return true;
+}
+
+static struct heading heading_of_key(const struct log_options *options, const char *key)
+{
+    const char *const names[] = {
+        [ROLE_TIME] = options->time_column, [ROLE_GPU] = options->gpu_column};
+    struct heading heading = heading_read(key, false);
+
+    for (int role = 0; role < COUNT_OF(names); role++)
+        if (names[role] && strcmp(names[role], key) == 0)
+            return (struct heading){role, RANK_NAMED, .unit = heading.unit};
+    for (int i = 0; i < options->power_column_count; i++)
+        if (strcmp(options->power_columns[i], key) == 0)
+            return (struct heading){ROLE_POWER, RANK_NAMED, .unit = heading.unit};
+    return heading;
+}
+
+static void append_label(char name[static NAME_SIZE], const json_t *value)
+{
+    size_t length = strlen(name);
+
+    if (json_is_string(value))
+        text_format(name + length, NAME_SIZE - length, "%s ", json_string_value(value));
+    else if (value)
+        text_format(name + length, NAME_SIZE - length, "%g ", json_number_value(value));
 }
 
 /* An object that is a row of a wide table, or of a long one. */
 static bool read_row(struct reader *reader, json_t *row, struct error *error)
 {
+    const struct log_options *options = reader->options;
     const json_t *chosen[ROLE_COUNT] = {0};
-    int rank[ROLE_COUNT] = {0};
-    char gpu[NAME_SIZE];
+    struct heading best[ROLE_COUNT] = {0};
     const char *key;
     json_t *value;
 
     json_object_foreach(row, key, value) {
-        struct heading heading = heading_read(key, false);
-        if (!chosen[heading.role] || heading.rank > rank[heading.role]) {
+        struct heading heading = heading_of_key(options, key);
+        if (!chosen[heading.role] || heading.rank > best[heading.role].rank) {
             chosen[heading.role] = value;
-            rank[heading.role] = heading.rank;
+            best[heading.role] = heading;
         }
     }
-    if (json_is_string(chosen[ROLE_GPU]))
-        TEXT_COPY(gpu, json_string_value(chosen[ROLE_GPU]));
-    else
-        text_format(gpu, sizeof gpu, "%g", json_number_value(chosen[ROLE_GPU]));
+    if (chosen[ROLE_POWER] && ((options->gpu_column && best[ROLE_GPU].rank < RANK_NAMED) ||
+                               (options->time_column && best[ROLE_TIME].rank < RANK_NAMED) ||
+                               (options->power_column_count && best[ROLE_POWER].rank < RANK_NAMED)))
+        return refuse(error, "a record lacks a key that the options name");
 
-    double time_s = time_of(reader, chosen[ROLE_TIME]);
+    double time_s = time_of(reader, chosen[ROLE_TIME],
+                            options->time_unit ? options->time_unit : best[ROLE_TIME].unit);
     json_object_foreach(row, key, value) {
-        struct heading heading = heading_read(key, false);
-        if (heading.role == ROLE_POWER && heading.rank == rank[ROLE_POWER] &&
-            !add(reader, chosen[ROLE_GPU] ? gpu : key, time_s,
-                 unit_scale(heading.unit) * number_of(value), error))
+        struct heading heading = heading_of_key(options, key);
+        char name[NAME_SIZE] = "";
+
+        if (heading.role != ROLE_POWER || heading.rank != best[ROLE_POWER].rank)
+            continue;
+        append_label(name, chosen[ROLE_HOST]);
+        append_label(name, chosen[ROLE_GPU]);
+        TEXT_APPEND(name, "%s", chosen[ROLE_GPU] ? "" : key);
+        if (!add(reader, text_trim(name), time_s, watts_of(reader, value, heading.unit), error))
             return false;
     }
     return true;
@@ -200,11 +245,11 @@ bool log_is_json(const struct stream *stream)
     return *start == '{' || (*start == '[' && (*inside == '{' || *inside == ']'));
 }
 
-bool log_json_read(struct stream *stream, struct recording *recording, struct warnings *warnings,
-                   struct error *error)
+bool log_json_read(struct stream *stream, const struct log_options *options,
+                   struct recording *recording, struct warnings *warnings, struct error *error)
 {
     SCRATCH(scratch);
-    struct reader reader = {.recording = recording, .warnings = warnings};
+    struct reader reader = {.options = options, .recording = recording, .warnings = warnings};
     char *text;
 
     if (!source_drain(stream, DOCUMENT_MAX_MIB, &scratch, &text, error))

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "analysis/recording.h"
+#include "formats/log_options.h"
 #include "formats/stream.h"
 
 bool log_is_json(const struct stream *stream);
 
-bool log_json_read(struct stream *stream, struct recording *recording, struct warnings *warnings,
-                   struct error *error);
+bool log_json_read(struct stream *stream, const struct log_options *options,
+                   struct recording *recording, struct warnings *warnings, struct error *error);

@@ -21,6 +21,8 @@ struct layout {
     const struct unit *time_unit;
     int width;         /* up to the last column that is read */
     bool time_in_days; /* as a spreadsheet counts them */
+    bool gpu_is_number;
+    int spare_column; /* of power, for rows in which a long table's own has none; or -1 */
     bool limit_bits, averaged;
     int series_count; /* a wide table has one for each GPU */
     struct series series[CELLS_MAX];
@@ -33,6 +35,3 @@ bool layout_find(const char *head, const struct log_options *options, struct lay
 /* Splits a line in place, `whole` or as far as is needed. Returns false if it is empty or a
  * comment. */
 bool layout_split(const struct layout *layout, char *line, bool whole, struct record *record);
-
-/* Whether a cell stands for no reading, as "[N/A]" does. */
-bool cell_is_missing(const char *cell);

@@ -88,23 +88,34 @@ const char *sample_cell(const struct log_sample *sample, int row, int column)
     return column >= 0 && column < record->count ? record->cells[column] : "";
 }
 
+bool cell_is_missing(const char *cell)
+{
+    static const char *const words[] = {"", "-", "N/A", "NA", "NaN", "null", "None", "undefined"};
+
+    for (int i = 0; i < COUNT_OF(words); i++)
+        if (strcasecmp(cell, words[i]) == 0)
+            return true;
+    return *cell == '[';
+}
+
 static bool names_gpu(const char *cell)
 {
     return text_starts_with(cell, "GPU") || text_starts_with(cell, "00000000:");
 }
 
-/* Whether the cells are 0 to n, or any other rising indices, again and again. */
+/* Whether the cells are 0 to n, or any other rising indices, again and again from anywhere. */
 static bool goes_round(const struct log_sample *sample, int column)
 {
     const char *first = sample_cell(sample, 0, column);
-    int period = 1;
+    int period = 1, falls = 0;
 
     for (; period < sample->rows; period++) {
         const char *cell = sample_cell(sample, period, column);
         if (strcmp(cell, first) == 0)
             break;
-        if (strlen(cell) > 2 || strspn(cell, "0123456789") != strlen(cell) ||
-            strtol(cell, NULL, 10) <= strtol(sample_cell(sample, period - 1, column), NULL, 10))
+        falls +=
+            strtol(cell, NULL, 10) <= strtol(sample_cell(sample, period - 1, column), NULL, 10);
+        if (strlen(cell) > 2 || strspn(cell, "0123456789") != strlen(cell) || falls > 1)
             return false;
     }
     for (int row = period; row < sample->rows; row++)
@@ -131,7 +142,7 @@ static void count_number(const char *cell, struct column_traits *traits)
 
 struct column_traits sample_traits(const struct log_sample *sample, int column)
 {
-    struct column_traits traits = {.rises = sample->rows > 1, .serial_days = true};
+    struct column_traits traits = {.serial_days = true};
 
     for (int row = 0; row < sample->rows; row++) {
         const char *cell = sample_cell(sample, row, column);
@@ -141,15 +152,17 @@ struct column_traits sample_traits(const struct log_sample *sample, int column)
             traits.timestamps++;
         else if (starts_number(cell))
             count_number(cell, &traits);
-        traits.varies |= strcmp(cell, before) != 0;
+        traits.missing += cell_is_missing(cell);
+        traits.changes += strcmp(cell, before) != 0;
         double value = strtod(cell, NULL), step = value - strtod(before, NULL);
-        traits.rises &= step >= 0;
+        traits.falls += step < 0;
+        traits.most = fmax(traits.most, value);
         traits.serial_days &= value > 36500 && value < 73000 && fabs(step) < 0.001;
         for (int earlier = 0; earlier < row && !traits.repeats; earlier++)
             traits.repeats = strcmp(cell, sample_cell(sample, earlier, column)) == 0;
     }
-    traits.rises &= traits.varies;
-    traits.serial_days &= traits.varies && traits.point;
+    traits.rises = traits.changes && !traits.falls;
+    traits.serial_days &= traits.changes && traits.point;
     traits.names_gpus = sample->rows > 0 &&
                         (names_gpu(sample_cell(sample, 0, column)) || goes_round(sample, column));
     return traits;

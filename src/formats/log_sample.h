@@ -21,6 +21,9 @@ bool sample_take(const char *text, char delimiter, bool joins_dates, struct aren
 
 const char *sample_cell(const struct log_sample *sample, int row, int column);
 
+/* Whether a cell stands for no reading, as "[N/A]" does. */
+bool cell_is_missing(const char *cell);
+
 /* How many of a column's cells are of each kind. */
 struct column_traits {
     int numbers;      /* with or without a unit */
@@ -28,10 +31,12 @@ struct column_traits {
     int two_decimals; /* as nvidia-smi writes power, and nothing else */
     int timestamps;   /* or numbers as large as seconds since 1970 */
     int thousands;    /* whole numbers above 5000 */
-    bool varies, rises;
+    int missing;
+    int changes, falls; /* from one row to the next */
+    double most;
+    bool rises;        /* changes, and never falls */
     bool names_gpus;   /* UUIDs, bus ids, or indices that go round */
-    bool serial_days;  /* they lie in this century if they count days from 1900, and are under 90 s
-                          apart */
+    bool serial_days;  /* as days from 1900, they lie in this century and under 90 s apart */
     bool repeats;      /* some value comes again */
     bool point, comma; /* proven as the decimal mark */
 };

@@ -7,11 +7,13 @@
 #include "base/arena.h"
 #include "base/text.h"
 #include "formats/log_layout.h"
+#include "formats/log_sample.h"
 #include "formats/timestamp.h"
 
 enum { POWER_LIMIT_BITS = 0x4 | 0x80, KEY_SIZE = 256, TOLERATED_LINES = 100 };
 
 #define ASSUMED_INTERVAL_S 1.0
+#define LATEST_DATE_S 4e9
 #define DAYS_TO_1970 25569 /* in a spreadsheet */
 
 struct reader {
@@ -69,11 +71,13 @@ static const char *read_plain(const char *cell, char decimal_mark, double *value
 
 double log_time_s(double number, const struct unit *unit)
 {
-    if (unit)
+    if (unit || number < LATEST_DATE_S)
         return number * unit_scale(unit);
-    for (double scale = 1e9; scale > 1; scale /= 1000)
-        if (number >= EARLIEST_DATE_S * scale)
-            return number / scale;
+    for (int exponent = 3; exponent <= 9; exponent += 3) {
+        double time_s = number / pow(10, exponent);
+        if (time_s >= EARLIEST_DATE_S && time_s < LATEST_DATE_S)
+            return time_s;
+    }
     return number;
 }
 
@@ -92,6 +96,9 @@ static bool read_time(struct reader *reader, double *time_s, struct error *fault
         return true;
 
     const char *rest = read_plain(cell, layout->decimal_mark, &number);
+    if (rest == cell + strlen("20260131120000") && *cell == '2' &&
+        timestamp_read(cell, &reader->calendar, time_s))
+        return true;
     if (rest && !*rest && layout->time_in_days)
         *time_s = (number - DAYS_TO_1970) * 86400;
     else if (rest && !*rest)
@@ -106,7 +113,8 @@ static bool read_time(struct reader *reader, double *time_s, struct error *fault
         return refuse(fault, "\"%.60s\" is not a time (write 2026-01-31 12:00:00.5, or seconds)",
                       cell);
     reader->calendar.undated |= *time_s < EARLIEST_DATE_S;
-    return *time_s < 1e3 * EARLIEST_DATE_S || refuse(fault, "\"%.60s\" is too late a time", cell);
+    return *time_s < LATEST_DATE_S ||
+           refuse(fault, "\"%.60s\" is too late a time (set --time-unit)", cell);
 }
 
 static bool read_power(const struct reader *reader, int series, double *power_w,
@@ -114,6 +122,8 @@ static bool read_power(const struct reader *reader, int series, double *power_w,
 {
     const struct layout *layout = &reader->layout;
     const char *cell = cell_at(reader, layout->series[series].column);
+    if (layout->spare_column >= 0 && *cell == '[')
+        cell = cell_at(reader, layout->spare_column);
     const char *rest = read_plain(cell, layout->decimal_mark, power_w);
     struct notation notation = {layout->decimal_mark, layout->series[series].unit};
 
@@ -199,13 +209,14 @@ static bool add_reading(struct reader *reader, int series, struct power_reading 
     return isnan(reading.power_w) || track_add(&reader->recording->tracks[gpu], reading, error);
 }
 
-/* dcgmi lists a board's MIG slices and other devices too, and a slice repeats its board's power. */
+/* dcgmi lists a board's MIG slices and other devices too, and a script may add a total. */
 static bool is_other_entity(const struct reader *reader)
 {
     const char *name = cell_of(reader, ROLE_GPU);
 
     return *name > '9' && (text_starts_with(name, "GPU-I ") || text_starts_with(name, "GPU-CI ") ||
-                           text_starts_with(name, "Switch ") || text_starts_with(name, "CPU "));
+                           text_starts_with(name, "Switch ") || text_starts_with(name, "CPU ") ||
+                           strcasecmp(name, "total") == 0 || strcasecmp(name, "all") == 0);
 }
 
 static bool is_only_a_time(const struct reader *reader)
@@ -230,6 +241,10 @@ static bool parse_row(struct reader *reader, struct power_reading *reading, doub
     if (layout->column[ROLE_GPU] >= reader->record.count ||
         (layout->delimiter == ' ' && layout->series[0].column >= reader->record.count))
         return refuse(fault, "the row is too short");
+    const char *gpu = cell_of(reader, ROLE_GPU);
+    if (layout->gpu_is_number &&
+        (*gpu > '9' || (*gpu && gpu[1] && gpu[strspn(gpu, "0123456789.")])))
+        return refuse(fault, "\"%.60s\" is not a GPU's number", gpu);
     for (int series = 0; series < layout->series_count; series++)
         if (!read_power(reader, series, &powers_w[series], fault))
             return false;
@@ -317,7 +332,7 @@ static bool adopt_layout(struct reader *reader, const char *head, struct error *
     if (reader->layout.column[ROLE_TIME] < 0 && !(reader->options->interval_s > 0))
         warn(reader->warnings,
              "there are no timestamps, so readings are taken to be %g s apart "
-             "(set --interval)",
+             "(set --interval, or --time-column)",
              ASSUMED_INTERVAL_S);
     return true;
 }

@@ -124,7 +124,7 @@ static double take_fraction(const char **text)
     const char *at = *text;
     int64_t digits = 0, scale = 1;
 
-    if ((*at != '.' && *at != ',') || !is_digit(at[1]))
+    if ((*at != '.' && *at != ',' && *at != ':') || !is_digit(at[1]))
         return 0;
     for (at++; is_digit(*at); at++)
         if (scale < INT64_C(1000000000000)) {
@@ -216,6 +216,18 @@ static bool read_time_of_day(const char *text, struct calendar *calendar, double
     return true;
 }
 
+/* "2 days 03:00:00", as pandas writes it. */
+static bool read_time_span(const char *text, struct calendar *calendar, double *time_s)
+{
+    int days = take_digits(&text, 5);
+    double unused;
+
+    text += strspn(text, " days,");
+    *time_s = days * DAY_S + take_clock(&text, false, &unused);
+    calendar->undated = true;
+    return *time_s >= 0 && !*text;
+}
+
 static bool read_whole(const char *text, struct calendar *calendar, double *time_s)
 {
     struct date date = {0};
@@ -223,9 +235,12 @@ static bool read_whole(const char *text, struct calendar *calendar, double *time
 
     if (is_digit(text[0]) && (text[1] == ':' || (text[1] && text[2] == ':')))
         return read_time_of_day(text, calendar, time_s);
+    if (strstr(text, " day"))
+        return read_time_span(text, calendar, time_s);
     if (take_name(&text, "montuewedthufrisatsun"))
         skip_blanks(&text);
-    if (!take_date(&text, &date) || is_digit(*text) != (date.year == 0))
+    if (!take_date(&text, &date) ||
+        (is_digit(*text) != (date.year == 0) && strlen(text) != strlen("hhmmss")))
         return false;
     skip_blanks(&text);
     take_one_of(&text, "T_-");

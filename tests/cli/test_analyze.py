@@ -113,13 +113,18 @@ class Analyzing(Case):
         cases = [
             ("power.draw [W]\n100\n200\n50\n", 300, "--interval"),
             ("t,power\n0,100000\n2,200000\n3,50000\n", 400, "milliwatts"),
+            ("t,power,power_mw\n0,100,1\n2,200,2\n3,50,3\n", 400, "column 2 is taken"),
+            ("t,gpu,power\n0,0,70\n0,0,100\n4,0,70\n4,0,9\n", 400, "share a time"),
+            ("t,power\n0,1\n200,1\n400,2\n", 400, "200 s apart"),
             ("Time,GPU 0\n0,100\n2,200\n3,50\n", 400, "assumed"),
             ("t,power\n46023,100\n46023.0000231481,200\n46023.0000347222,50\n", 400, "spreadsheet"),
         ]
         for text, energy_j, warning in cases:
             self.assertAlmostEqual(self.json(self.log(text))["energy_j"], energy_j, delta=0.01)
             self.assertIn(warning, self.warnings)
-        self.assertAlmostEqual(self.json(self.log(cases[0][0]), "--interval=100ms")["duration_s"], 0.2)
+        self.assertAlmostEqual(
+            self.json(self.log(cases[0][0]), "--interval=100ms")["duration_s"], 0.2
+        )
         self.assertNotIn("--interval", self.warnings)
 
     def test_logs_at_one_time_are_machines_and_logs_in_turn_are_one(self):
@@ -128,6 +133,9 @@ class Analyzing(Case):
         self.assertEqual((beside["gpus"], beside["peak_w"]), (4, 804))
         after = self.json(first, self.log(HEADER + rows(range(11, 21), 300, 2), "b.csv"))
         self.assertEqual((after["gpus"], after["peak_w"], after["duration_s"]), (2, 602, 20))
+        later = [self.log(HEADER + rows(range(11, 21), gpus=2), name) for name in ("c", "d")]
+        twin = self.log(HEADER + rows(range(11), gpus=2), "b.csv")
+        self.assertEqual(self.json(first, later[0], twin, later[1])["gpus"], 4)
         self.assertIn("given twice", self.refusal(first, "./a.csv"))
 
     def test_a_folder_of_run_gives_energy_by_kind_of_step(self):
