@@ -14,7 +14,7 @@ GPUS, BUDGET_W, WINDOWS_S = 8, 4000, (0.5, 30, 300)
 HEADER = "timestamp, index, power.draw [W], utilization.gpu [%], clocks.current.sm [MHz]\n"
 
 
-def write_log(path, size):
+def write_log(path: Path, size: float) -> None:
     """Eight GPUs every 100 ms, as `nvidia-smi --query-gpu=... --format=csv` writes them."""
     chance = random.Random(1)
     minutes = [
@@ -36,7 +36,7 @@ def write_log(path, size):
             log.write(minutes[minute % len(minutes)].replace("@", stamp))
 
 
-def with_pandas(path):
+def with_pandas(path: str) -> None:
     """Reads only the columns that it needs, and takes each round of the GPUs as one moment."""
     import pandas as pd
 
@@ -58,7 +58,7 @@ def with_pandas(path):
     print(json.dumps({"windows": windows}))
 
 
-def measure(command):
+def measure(command: list) -> tuple[float, float, dict]:
     """The best of three: seconds, megabytes at the peak, and the JSON printed."""
     runs = []
     for _ in range(3):
@@ -70,7 +70,7 @@ def measure(command):
     return min(runs, key=lambda run: run[0])
 
 
-def main(wattshed):
+def main(wattshed: str) -> None:
     print("Measured: analyze on an nvidia-smi log of 8 GPUs, with three rolling means")
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "smi.csv")
@@ -79,9 +79,7 @@ def main(wattshed):
             seconds, megabytes, ours = measure(
                 [wattshed, "analyze", log, f"--budget={BUDGET_W}", "--json"]
             )
-            print(
-                f"  {size:4} GB  wattshed {seconds:5.2f} s ({seconds / size:.2f} s/GB), {megabytes:.0f} MB"
-            )
+            print(f"  {size:4} GB  wattshed {seconds:5.2f} s, {megabytes:.0f} MB")
         their_seconds, their_megabytes, theirs = measure(
             [sys.executable, __file__, "--pandas", log]
         )

@@ -8,82 +8,83 @@ bool recording_gpu(struct recording *recording, const char *name, int *gpu, stru
 {
     if (!recording->tracks)
         recording->tracks = calloc(RECORDING_GPUS_MAX + 1, sizeof *recording->tracks);
-    if (!recording->tracks || (*gpu = names_add(&recording->gpus, name)) < 0)
+    *gpu = recording->tracks ? names_add(&recording->gpus, name) : -1;
+    if (*gpu < 0)
         return fail_memory(error);
     return *gpu < RECORDING_GPUS_MAX || refuse(error, "there are over %d GPUs", RECORDING_GPUS_MAX);
 }
 
 bool recording_phase(struct recording *recording, const char *name, int *phase, struct error *error)
 {
-    if ((recording->phases.count == 0 && names_add(&recording->phases, "") < 0) ||
-        (*phase = names_add(&recording->phases, name)) < 0)
+    bool begun = recording->phases.count > 0 || names_add(&recording->phases, "") == 0;
+
+    *phase = begun ? names_add(&recording->phases, name) : -1;
+    if (*phase < 0)
         return fail_memory(error);
     return *phase <= PHASES_MAX || refuse(error, "there are over %d phases", PHASES_MAX);
 }
 
-/* `items` points to an array, or to NULL for one that is not in use. */
-static bool resize(void *items, long capacity, size_t size)
+static bool make_room(struct track *track)
 {
-    void *array;
+    size_t capacity = 2 * track->capacity + 64;
+    struct sample *samples = reallocarray(track->samples, capacity, sizeof *samples);
+    uint16_t *tags = track->tags ? reallocarray(track->tags, capacity, sizeof *tags) : NULL;
+    float *counted_j =
+        track->counted_j ? reallocarray(track->counted_j, capacity, sizeof *counted_j) : NULL;
+    bool grown = samples && !tags == !track->tags && !counted_j == !track->counted_j;
 
-    memcpy(&array, items, sizeof array);
-    if (!array)
-        return true;
-    array = reallocarray(array, (size_t)capacity, size);
-    if (array)
-        memcpy(items, &array, sizeof array);
-    return array;
+    track->samples = samples ? samples : track->samples;
+    track->tags = tags ? tags : track->tags;
+    track->counted_j = counted_j ? counted_j : track->counted_j;
+    track->capacity = grown ? capacity : track->capacity;
+    return grown;
 }
 
-static bool make_room(struct track *track, struct error *error)
+static bool start_tagging(struct track *track)
 {
-    long capacity = 2 * track->capacity + 64;
-
-    if (track->count >= READINGS_MAX)
-        return refuse(error, "a GPU has over %d readings", READINGS_MAX);
-    if (!track->samples)
-        track->samples = malloc(sizeof *track->samples);
-    if (!track->samples || !resize(&track->samples, capacity, sizeof *track->samples) ||
-        !resize(&track->tags, capacity, sizeof *track->tags) ||
-        !resize(&track->counted_j, capacity, sizeof *track->counted_j))
-        return fail_memory(error);
-    track->capacity = capacity;
-    return true;
+    track->tags = calloc(track->capacity, sizeof *track->tags);
+    return track->tags;
 }
 
 static bool start_counting(struct track *track)
 {
-    track->counted_j = calloc((size_t)track->capacity, sizeof *track->counted_j);
-    for (long i = 0; track->counted_j && i < track->count; i++)
+    track->counted_j = calloc(track->capacity, sizeof *track->counted_j);
+    for (size_t i = 0; track->counted_j && i < track->capacity; i++)
         track->counted_j[i] = NAN;
     return track->counted_j;
+}
+
+static void end_interval(struct track *track, struct sample *last, struct power_reading next)
+{
+    double holds_s = next.time_s - track->summed_s;
+
+    if (next.time_s == track->last_s) {
+        track->clashes += (float)next.power_w != last->power_w;
+        return;
+    }
+    last->holds_s = (float)(next.time_s > track->last_s ? greater(holds_s, 0) : holds_s);
+    track->summed_s += last->holds_s;
+    track->steps_back += next.time_s < track->last_s;
+    track->earliest_s = lesser(track->earliest_s, next.time_s);
+    track->latest_s = greater(track->latest_s, next.time_s);
 }
 
 bool track_add(struct track *track, struct power_reading reading, struct error *error)
 {
     unsigned tag = (unsigned)reading.phase << LIMIT_BITS | reading.limit;
-    long at = track->count;
+    size_t at = (size_t)track->count;
 
-    if (at == track->capacity && !make_room(track, error))
-        return false;
-    if (tag && !track->tags && !(track->tags = calloc((size_t)track->capacity, sizeof(uint16_t))))
-        return fail_memory(error);
-    if (!isnan(reading.counted_j) && !track->counted_j && !start_counting(track))
+    if (at >= READINGS_MAX)
+        return refuse(error, "a GPU has over %d readings", READINGS_MAX);
+    if ((at >= track->capacity && !make_room(track)) ||
+        (tag && !track->tags && !start_tagging(track)) ||
+        (!isnan(reading.counted_j) && !track->counted_j && !start_counting(track)))
         return fail_memory(error);
 
-    if (at == 0) {
+    if (at == 0)
         track->first_s = track->earliest_s = track->latest_s = track->summed_s = reading.time_s;
-    } else if (reading.time_s != track->last_s) {
-        double holds_s = reading.time_s - track->summed_s;
-        track->samples[at - 1].holds_s =
-            (float)(reading.time_s > track->last_s ? greater(holds_s, 0) : holds_s);
-        track->summed_s += track->samples[at - 1].holds_s;
-        track->steps_back += reading.time_s < track->last_s;
-        track->earliest_s = lesser(track->earliest_s, reading.time_s);
-        track->latest_s = greater(track->latest_s, reading.time_s);
-    }
-    track->clashes += at && reading.time_s == track->last_s &&
-                      (float)reading.power_w != track->samples[at - 1].power_w;
+    else
+        end_interval(track, &track->samples[at - 1], reading);
     track->last_s = reading.time_s;
     track->samples[at] = (struct sample){0, (float)reading.power_w};
     if (track->tags)

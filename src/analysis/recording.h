@@ -5,6 +5,7 @@
 #pragma once
 
 #include <math.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -29,7 +30,8 @@ struct sample {
 enum { LIMIT_BITS = 2 };
 
 struct track {
-    long count, capacity;
+    long count;
+    size_t capacity;
     long steps_back;
     long clashes; /* readings at the time of the one before, and unlike it */
     double first_s, last_s, earliest_s, latest_s;

@@ -168,7 +168,7 @@ static int by_bin(const void *a, const void *b)
 
 /* GPUs are read one after another, so the moments in which only some have begun are left out. */
 static bool cut_spans(const struct stretches *list, int all_gpus, double interval_s,
-                      double *power_w, struct arena *arena, struct total *total)
+                      const double *power_w, struct arena *arena, struct total *total)
 {
     SCRATCH(scratch);
     struct edge *edges = NEW(&scratch, struct edge, 2 * list->count);

@@ -6,7 +6,7 @@
 
 /* An unbroken run of bins, during which the same GPUs all report. */
 struct span {
-    double *power_w;
+    const double *power_w;
     long bins;
     double at_s; /* from the log's start; after a restart, time goes on from where it had got to */
     int gpus;

@@ -64,10 +64,11 @@ static const struct unit *find_unit(const struct words *words, enum dimension di
 {
     const struct unit *unit = NULL;
 
-    for (int i = words->count - 1; i >= 0 && !unit; i--) {
+    for (int i = 0; i < words->count; i++) {
         /* No GPU draws megawatts, whatever the letter case. */
         bool milli = dimension == WATTS && strcasecmp(words->items[i], "mw") == 0;
-        unit = unit_find(dimension, milli ? "mW" : words->items[i]);
+        const struct unit *found = unit_find(dimension, milli ? "mW" : words->items[i]);
+        unit = found ? found : unit;
     }
     return unit;
 }
@@ -143,16 +144,20 @@ static struct heading read_label(const struct words *words)
 
 static bool is_bare(const struct words *words)
 {
-    return words->count == 0 || has_only(words, " value ") ||
-           (isdigit((unsigned char)*words->items[words->count - 1]) &&
-            (words->count == 1 || strcasecmp(words->items[words->count - 2], "gpu") == 0));
+    const char *before = "gpu", *last = "0";
+
+    for (int i = 0; i < words->count; i++) {
+        before = i ? last : before;
+        last = words->items[i];
+    }
+    return has_only(words, " value ") ||
+           (isdigit((unsigned char)*last) && strcasecmp(before, "gpu") == 0);
 }
 
 struct heading heading_read(const char *text, bool in_watts)
 {
     const struct words words = split_words(text);
     const struct unit *watts = find_unit(&words, WATTS);
-    struct heading heading;
 
     if (has(&words, " reasons pviol ")) {
         bool bits = has(&words, " active ") || has_only(&words, " clock clocks event reasons ");
@@ -163,8 +168,9 @@ struct heading heading_read(const char *text, bool in_watts)
     bool says_power = watts || has(&words, " power pwr pow powinst powerwatts wattage ");
     if (says_power || in_watts)
         return read_power(&words, watts, !says_power || has_number(&words) || strchr(text, '{'));
-    if ((heading = read_time(&words)).role || (heading = read_label(&words)).role)
-        return heading;
+    struct heading time = read_time(&words), label = read_label(&words);
+    if (time.role || label.role)
+        return time.role ? time : label;
     bool bare = text_starts_with(text, "GPU-") || (*text && is_bare(&words));
     return (struct heading){.role = bare ? ROLE_BARE : ROLE_NONE, .numbered = true};
 }

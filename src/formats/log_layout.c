@@ -148,10 +148,12 @@ bool layout_find(const char *head, const struct log_options *options, struct lay
 {
     SCRATCH(scratch);
     struct guess *guess = NEW(&scratch, struct guess, 1);
+    struct layout *tried = NEW(&scratch, struct layout, 1);
     struct error unused;
 
-    if (!guess || !(guess->layout = NEW(&scratch, struct layout, 1)))
+    if (!guess || !tried)
         return fail_memory(error);
+    guess->layout = tried;
     if (!head[strspn(head, " \t\n")])
         return refuse(error, "is empty");
     guess->options = options;

@@ -230,7 +230,8 @@ static bool choose_series(struct guess *guess, struct error *error)
     struct layout *layout = guess->layout;
     int best = find_best(guess, ROLE_POWER, -1);
 
-    if (best < 0 && (best = find_bare(guess)) < 0)
+    best = best < 0 ? find_bare(guess) : best;
+    if (best < 0)
         return refuse(error, NO_POWER);
 
     const struct heading *chosen = &guess->headings[best];

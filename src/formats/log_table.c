@@ -81,35 +81,42 @@ double log_time_s(double number, const struct unit *unit)
     return number;
 }
 
+/* 20260131120000 is a date. */
+static bool is_plain_time(const char *cell)
+{
+    size_t length = strspn(cell, "0123456789.");
+
+    return !cell[length] && !(length == 14 && text_starts_with(cell, "20"));
+}
+
+static bool read_time_as_number(const struct layout *layout, const char *cell, double *time_s)
+{
+    struct notation notation = {layout->decimal_mark, NULL};
+    struct error unused;
+    double number;
+    const char *rest = read_plain(cell, layout->decimal_mark, &number);
+
+    if ((!rest || *rest) && !quantity_read(cell, NUMBER, notation, &number, &unused))
+        return quantity_read(cell, SECONDS, notation, time_s, &unused);
+    *time_s = layout->time_in_days ? (number - DAYS_TO_1970) * 86400
+                                   : log_time_s(number, layout->time_unit);
+    return true;
+}
+
 static bool read_time(struct reader *reader, double *time_s, struct error *fault)
 {
     const struct layout *layout = &reader->layout;
     const char *cell = cell_of(reader, ROLE_TIME);
     char joined[KEY_SIZE];
-    double number;
 
     if (layout->column[ROLE_DATE] >= 0 && strchr(cell, ':') && !strpbrk(cell, "-/")) {
         text_format(joined, sizeof joined, "%s %s", cell_of(reader, ROLE_DATE), cell);
         cell = joined;
     }
-    if (reader->calendar.begun && timestamp_read(cell, &reader->calendar, time_s))
-        return true;
-
-    const char *rest = read_plain(cell, layout->decimal_mark, &number);
-    if (rest == cell + strlen("20260131120000") && *cell == '2' &&
+    if ((reader->calendar.begun || !is_plain_time(cell)) &&
         timestamp_read(cell, &reader->calendar, time_s))
         return true;
-    if (rest && !*rest && layout->time_in_days)
-        *time_s = (number - DAYS_TO_1970) * 86400;
-    else if (rest && !*rest)
-        *time_s = log_time_s(number, layout->time_unit);
-    else if (timestamp_read(cell, &reader->calendar, time_s))
-        return true;
-    else if (quantity_read(cell, NUMBER, (struct notation){layout->decimal_mark, NULL}, &number,
-                           fault))
-        *time_s = log_time_s(number, layout->time_unit);
-    else if (!quantity_read(cell, SECONDS, (struct notation){layout->decimal_mark, NULL}, time_s,
-                            fault))
+    if (!read_time_as_number(layout, cell, time_s))
         return refuse(fault, "\"%.60s\" is not a time (write 2026-01-31 12:00:00.5, or seconds)",
                       cell);
     reader->calendar.undated |= *time_s < EARLIEST_DATE_S;
@@ -252,10 +259,10 @@ static bool parse_row(struct reader *reader, struct power_reading *reading, doub
     return true;
 }
 
-static char ending_of(const struct record *record)
+static char ending_of(const struct reader *reader)
 {
-    const char *cell = record->cells[record->count - 1];
-    char last = cell[strlen(cell) - 1];
+    const char *cell = cell_at(reader, reader->record.count - 1);
+    char last = cell[*cell ? strlen(cell) - 1 : 0];
 
     return (char)(last >= '0' && last <= '9' ? '0' : last);
 }
@@ -266,7 +273,7 @@ static bool is_cut_short(const struct reader *reader)
     const struct record *record = &reader->record;
 
     return reader->stream->cut && reader->last_count > 0 &&
-           (record->count < reader->last_count || ending_of(record) != reader->last_ending);
+           (record->count < reader->last_count || ending_of(reader) != reader->last_ending);
 }
 
 static bool has_digit(const struct record *record)
@@ -316,7 +323,7 @@ static bool take_row(struct reader *reader, struct error *error)
     reader->rows++;
     if (reader->stream->ended) {
         reader->last_count = reader->record.count;
-        reader->last_ending = ending_of(&reader->record);
+        reader->last_ending = ending_of(reader);
     }
     return ok || stream_refuse(reader->stream, error, "%s", fault.text);
 }
@@ -362,7 +369,7 @@ static bool read_rows(struct reader *reader, struct error *error)
             return true;
         if (stream->line <= reader->layout.header_line) {
             if (stream->line == reader->layout.header_line)
-                reader->header = strcpy(reader->copy, line);
+                reader->header = memcpy(reader->copy, line, strlen(line) + 1);
         } else if (is_other_header(reader, line)) {
             return stream_refuse(stream, error,
                                  "the columns change here (split the file, and give both parts)");

@@ -1,9 +1,7 @@
 """doctor, on simulated machines with something wrong."""
 
 import json
-
 import signal
-
 
 from .harness import WATTSHED, Case, Machine
 
