@@ -54,19 +54,20 @@ static bool start_counting(struct track *track)
     return track->counted_j;
 }
 
-static void end_interval(struct track *track, struct sample *last, struct power_reading next)
+static inline void end_interval(struct track *track, struct sample *last, double time_s,
+                                float power_w)
 {
-    double holds_s = next.time_s - track->summed_s;
+    double holds_s = time_s - track->summed_s;
 
-    if (next.time_s == track->last_s) {
-        track->clashes += (float)next.power_w != last->power_w;
+    if (time_s == track->last_s) {
+        track->clashes += power_w != last->power_w;
         return;
     }
-    last->holds_s = (float)(next.time_s > track->last_s ? greater(holds_s, 0) : holds_s);
+    last->holds_s = (float)(time_s > track->last_s ? greater(holds_s, 0) : holds_s);
     track->summed_s += last->holds_s;
-    track->steps_back += next.time_s < track->last_s;
-    track->earliest_s = lesser(track->earliest_s, next.time_s);
-    track->latest_s = greater(track->latest_s, next.time_s);
+    track->steps_back += time_s < track->last_s;
+    track->earliest_s = lesser(track->earliest_s, time_s);
+    track->latest_s = greater(track->latest_s, time_s);
 }
 
 bool track_add(struct track *track, struct power_reading reading, struct error *error)
@@ -84,7 +85,7 @@ bool track_add(struct track *track, struct power_reading reading, struct error *
     if (at == 0)
         track->first_s = track->earliest_s = track->latest_s = track->summed_s = reading.time_s;
     else
-        end_interval(track, &track->samples[at - 1], reading);
+        end_interval(track, &track->samples[at - 1], reading.time_s, (float)reading.power_w);
     track->last_s = reading.time_s;
     track->samples[at] = (struct sample){0, (float)reading.power_w};
     if (track->tags)
@@ -92,6 +93,18 @@ bool track_add(struct track *track, struct power_reading reading, struct error *
     if (track->counted_j)
         track->counted_j[at] = (float)reading.counted_j;
     track->count++;
+    return true;
+}
+
+bool track_add_power(struct track *track, double time_s, double power_w, struct error *error)
+{
+    size_t at = (size_t)track->count;
+
+    if (at == 0 || at >= track->capacity || track->tags || track->counted_j)
+        return track_add(track, (struct power_reading){time_s, power_w, .counted_j = NAN}, error);
+    end_interval(track, &track->samples[at - 1], time_s, (float)power_w);
+    track->last_s = time_s;
+    track->samples[track->count++] = (struct sample){0, (float)power_w};
     return true;
 }
 

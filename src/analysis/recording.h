@@ -59,6 +59,9 @@ bool recording_phase(struct recording *recording, const char *name, int *phase,
 
 bool track_add(struct track *track, struct power_reading reading, struct error *error);
 
+/* The same for a reading of nothing but power, at speed. */
+bool track_add_power(struct track *track, double time_s, double power_w, struct error *error);
+
 /* The median time between readings, of a few thousand that are not at one moment; or NAN. */
 double track_interval_s(const struct track *track);
 

@@ -6,9 +6,8 @@
 #include "analysis/dealer.h"
 #include "base/arena.h"
 #include "base/text.h"
-#include "formats/log_layout.h"
 #include "formats/log_sample.h"
-#include "formats/timestamp.h"
+#include "formats/log_skim.h"
 
 enum { POWER_LIMIT_BITS = 0x4 | 0x80, KEY_SIZE = 256, TOLERATED_LINES = 100 };
 
@@ -50,25 +49,6 @@ static const char *cell_of(const struct reader *reader, enum role role)
     return cell_at(reader, reader->layout.column[role]);
 }
 
-/* Reads "123.45" at speed, and returns what follows it; or NULL for any other form. */
-static const char *read_plain(const char *cell, char decimal_mark, double *value)
-{
-    const char *start = cell;
-    uint64_t digits = 0, scale = 1;
-
-    for (; *cell >= '0' && *cell <= '9'; cell++)
-        digits = 10 * digits + (unsigned)(*cell - '0');
-    if (cell == start)
-        return NULL;
-    if (*cell && *cell == decimal_mark)
-        for (cell++; *cell >= '0' && *cell <= '9'; cell++, scale *= 10)
-            digits = 10 * digits + (unsigned)(*cell - '0');
-    if (cell - start > 19)
-        return NULL;
-    *value = (double)digits / (double)scale;
-    return cell;
-}
-
 double log_time_s(double number, const struct unit *unit)
 {
     if (unit || number < LATEST_DATE_S)
@@ -94,7 +74,7 @@ static bool read_time_as_number(const struct layout *layout, const char *cell, d
     struct notation notation = {layout->decimal_mark, NULL};
     struct error unused;
     double number;
-    const char *rest = read_plain(cell, layout->decimal_mark, &number);
+    const char *rest = skim_number(cell, layout->decimal_mark, &number);
 
     if ((!rest || *rest) && !quantity_read(cell, NUMBER, notation, &number, &unused))
         return quantity_read(cell, SECONDS, notation, time_s, &unused);
@@ -131,7 +111,7 @@ static bool read_power(const struct reader *reader, int series, double *power_w,
     const char *cell = cell_at(reader, layout->series[series].column);
     if (layout->spare_column >= 0 && *cell == '[')
         cell = cell_at(reader, layout->spare_column);
-    const char *rest = read_plain(cell, layout->decimal_mark, power_w);
+    const char *rest = skim_number(cell, layout->decimal_mark, power_w);
     struct notation notation = {layout->decimal_mark, layout->series[series].unit};
 
     if (rest && !*rest)
@@ -162,14 +142,19 @@ static void read_limit(const struct reader *reader, struct power_reading *readin
 static double read_counter(struct reader *reader, int gpu)
 {
     double before_j = reader->counter_j[gpu] - 1, total_j;
-    const char *rest = read_plain(cell_of(reader, ROLE_COUNTER), '.', &total_j);
+    const char *rest = skim_number(cell_of(reader, ROLE_COUNTER), '.', &total_j);
 
     reader->counter_j[gpu] = rest && !*rest ? total_j + 1 : 0;
     return reader->counter_j[gpu] > 0 && before_j >= 0 && total_j >= before_j ? total_j - before_j
                                                                               : NAN;
 }
 
-/* GPUs mostly come in turn, so the next in the list is tried first. */
+/* GPUs mostly come in turn. */
+static int likely_gpu(const struct reader *reader)
+{
+    return reader->last_gpu + 1 < reader->recording->gpus.count ? reader->last_gpu + 1 : 0;
+}
+
 static bool find_gpu(struct reader *reader, int series, int *gpu, struct error *error)
 {
     const struct layout *layout = &reader->layout;
@@ -182,7 +167,7 @@ static bool find_gpu(struct reader *reader, int series, int *gpu, struct error *
         text_format(key, sizeof key, "%s %s", cell_of(reader, ROLE_HOST), name);
         name = key;
     }
-    *gpu = reader->last_gpu + 1 < gpus->count ? reader->last_gpu + 1 : 0;
+    *gpu = likely_gpu(reader);
     if ((*gpu >= gpus->count || strcmp(gpus->items[*gpu], name) != 0) &&
         !recording_gpu(reader->recording, name, gpu, error))
         return false;
@@ -359,12 +344,42 @@ static bool is_other_header(const struct reader *reader, const char *line)
            strcmp(line, header) != 0 && *header != *delimiter;
 }
 
+/* The last piece of a file is not skimmed, since its rows show whether the last is cut short. */
+static bool skim_rows(struct reader *reader, struct error *error)
+{
+    struct stream *stream = reader->stream;
+    struct recording *recording = reader->recording;
+    bool indexed = has_index(&reader->layout);
+
+    while (reader->rows > 0 && !stream->ended) {
+        int gpu = likely_gpu(reader);
+        struct skimmed row;
+        const char *next =
+            skim_row(&reader->layout, &reader->calendar,
+                     indexed ? recording->gpus.items[gpu] : NULL, stream->at, stream->end, &row);
+        if (!next || row.power_w >= SENTINEL_W)
+            break;
+
+        if (indexed ? !track_add_power(&recording->tracks[gpu], row.time_s, row.power_w, error)
+                    : !dealer_add(&reader->dealer, recording,
+                                  (struct power_reading){row.time_s, row.power_w, .counted_j = NAN},
+                                  error))
+            return false;
+        stream->at += next - stream->at;
+        stream->line++;
+        reader->rows++;
+        reader->last_gpu = gpu;
+    }
+    return true;
+}
+
 static bool read_rows(struct reader *reader, struct error *error)
 {
     struct stream *stream = reader->stream;
+    bool skims = skim_suits(&reader->layout);
     char *line;
 
-    while (stream_line(stream, &line, error)) {
+    while ((!skims || skim_rows(reader, error)) && stream_line(stream, &line, error)) {
         if (!line)
             return true;
         if (stream->line <= reader->layout.header_line) {

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import shutil
 
 from .harness import ROOT, WATTSHED, Case
@@ -75,6 +76,24 @@ class Analyzing(Case):
         ):
             self.assertEqual(self.json(self.log(form))["energy_j"], energy_j)
             self.assertNotIn("log.csv", self.warnings)
+
+    def test_skimmed_rows_read_as_quoted_ones_do(self):
+        """Only rows without quotes, and not those of a file's last 256 KiB, are skimmed."""
+        chance = random.Random(1)
+        odd = ["[N/A]", "1.2e2", "250", "0.25 kW", "x", "7. W", "140737488355328", " 90 W "]
+        for index in (["index"], []):
+            table = [["timestamp", *index, "name", "power.draw [W]", "pstate"]]
+            for row in range(20_000):
+                tick, gpu = divmod(row, 4)
+                watts = chance.choice(odd) if row % 97 == 96 else f"{chance.uniform(50, 700):.2f} W"
+                stamp = f"2026/01/01 00:{tick // 600:02}:{tick // 10 % 60:02}.{tick % 10}0{gpu}"
+                table.append([stamp, *[str(gpu * 5)] * len(index), "H100", watts, "P0"])
+            plain, quoted = (
+                self.json(self.log("".join(", ".join(map(form.format, r)) + "\n" for r in table)))
+                for form in ("{}", '"{}"')
+            )
+            self.assertEqual(plain, quoted)
+            self.assertEqual(plain["gpus"], 4)
 
     def test_a_log_that_is_cut_short_is_read_with_a_warning(self):
         text = HEADER + rows(range(11))
