@@ -85,7 +85,7 @@ static bool tells_gpus_apart(const struct guess *guess, int column)
         return strpbrk(first, "0123456789") && !strchr(first, ' ');
     if (!traits->repeats)
         return guess->headings[column].rank > 2;
-    return traits->numbers < rows || traits->falls <= traits->changes / 3 || traits->most < 32;
+    return traits->wholes < rows || traits->falls <= traits->changes / 3 || traits->most < 32;
 }
 
 static bool can_fill(const struct guess *guess, int column, enum role role)
@@ -290,8 +290,7 @@ bool roles_assign(struct guess *guess, struct error *error)
     if (time >= 0 && guess->headings[time].rank == -2)
         warn(&guess->warnings, "with no header, column 1 is taken as time (set --time-column)");
     int gpu = layout->column[ROLE_GPU];
-    layout->gpu_is_number = gpu >= 0 && 10 * guess->traits[gpu].numbers >= 9 * guess->sample.rows &&
-                            !strchr(sample_cell(&guess->sample, 0, gpu), ':');
+    layout->gpu_is_number = gpu >= 0 && 10 * guess->traits[gpu].wholes >= 9 * guess->sample.rows;
     layout->limit_bits = limit >= 0 && guess->headings[limit].bits;
     layout->decimal_mark = choose_decimal_mark(guess);
     return choose_series(guess, error);

@@ -132,6 +132,7 @@ static void count_number(const char *cell, struct column_traits *traits)
     char mark = quantity_decimal_mark(cell);
 
     traits->numbers++;
+    traits->wholes += !cell[digits];
     traits->in_watts += unit_find(WATTS, unit) != NULL;
     traits->two_decimals += cell[digits] == '.' && strlen(cell + digits) == 3;
     traits->timestamps += !*unit && digits >= 10 && digits % 3 == 1 && *cell == '1';

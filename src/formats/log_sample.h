@@ -27,6 +27,7 @@ bool cell_is_missing(const char *cell);
 /* How many of a column's cells are of each kind. */
 struct column_traits {
     int numbers;      /* with or without a unit */
+    int wholes;       /* nothing but digits */
     int in_watts;     /* with W, mW or kW */
     int two_decimals; /* as nvidia-smi writes power, and nothing else */
     int timestamps;   /* or numbers as large as seconds since 1970 */
