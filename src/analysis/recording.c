@@ -2,7 +2,8 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
+
+#include "base/stats.h"
 
 bool recording_gpu(struct recording *recording, const char *name, int *gpu, struct error *error)
 {
@@ -108,17 +109,12 @@ bool track_add_power(struct track *track, double time_s, double power_w, struct 
     return true;
 }
 
-static int by_size(const void *a, const void *b)
-{
-    return COMPARE(*(const float *)a, *(const float *)b);
-}
-
 double track_interval_s(const struct track *track)
 {
     enum { SAMPLED = 4093 };
-    float intervals_s[SAMPLED];
+    double intervals_s[SAMPLED];
     long stride = track->count / SAMPLED + 1;
-    size_t count = 0;
+    int count = 0;
 
     for (long at = 0; at < track->count && count < SAMPLED; at += stride) {
         while (at + 1 < track->count && track->samples[at].holds_s <= 0)
@@ -126,7 +122,7 @@ double track_interval_s(const struct track *track)
         if (track->samples[at].holds_s > 0)
             intervals_s[count++] = track->samples[at].holds_s;
     }
-    qsort(intervals_s, count, sizeof *intervals_s, by_size);
+    sort_rising(intervals_s, count);
     return count ? intervals_s[(count - 1) / 2] : NAN;
 }
 

@@ -7,7 +7,8 @@
 
 #include <kiss_fftr.h>
 #include <math.h>
-#include <stdlib.h>
+
+#include "base/stats.h"
 
 enum {
     SEGMENT_MIN = 64,
@@ -84,11 +85,6 @@ static double sinc(double cycles)
     return sin(M_PI * cycles) / (M_PI * cycles);
 }
 
-static int by_size(const void *a, const void *b)
-{
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
-
 static bool is_highest(const struct spectrum *spectrum, int at, int reach)
 {
     for (int k = max_int(at - reach, 0); k <= at + reach && k < spectrum->count; k++)
@@ -112,7 +108,7 @@ static bool stands_out(const struct spectrum *spectrum, int at)
         reach = at;
     for (int k = max_int(at - reach, 0); k <= at + reach && k < spectrum->count; k++)
         around_w[count++] = spectrum->amplitude_w[k];
-    qsort(around_w, (size_t)count, sizeof *around_w, by_size);
+    sort_rising(around_w, count);
     return square(spectrum->amplitude_w[at]) > PROMINENCE * square(around_w[count / 2]);
 }
 

@@ -23,11 +23,6 @@ static const struct {
     {"INT4", " int4 "},
 };
 
-static bool is_digit(char c)
-{
-    return isdigit((unsigned char)c);
-}
-
 /* Lower case without separators, except between digits: "Qwen 3 8B" is not "Qwen 38B". */
 static const char *key_of(const char *text, struct arena *arena)
 {

@@ -99,7 +99,7 @@ bool survey_make(const struct recording *recording, const struct survey_options 
     survey->resolution_s = greater(survey->usages.interval_s, survey->usages.refresh_s);
     sum_gpus(survey);
     survey->peak_w = total_roll(total, 0, NAN).peak_w;
-    total_percentiles(total, shares, PERCENTILES, survey->percentiles_w);
+    total_percentiles(total, survey->peak_w, shares, PERCENTILES, survey->percentiles_w);
     for (int i = 0; i < options->window_count; i++)
         survey->windows[i] = total_roll(total, options->windows_s[i], options->budget_w);
     find_ramps(survey);

@@ -57,10 +57,11 @@ struct ramp total_ramp(const struct total *total, double over_s)
     return ramp;
 }
 
-void total_percentiles(const struct total *total, const double *shares, int count, double *power_w)
+void total_percentiles(const struct total *total, double peak_w, const double *shares, int count,
+                       double *power_w)
 {
     const struct span *end = total->spans + total->span_count;
-    double peak_w = total_roll(total, 0, NAN).peak_w, scale = LEVELS / fmax(peak_w, 1e-9);
+    double scale = LEVELS / fmax(peak_w, 1e-9);
     double bins[LEVELS + 1] = {0}, sum_w[LEVELS + 1] = {0}, all = 0;
 
     for (const struct span *span = total->spans; span < end; all += (double)span++->bins)

@@ -22,4 +22,5 @@ struct ramp {
 struct ramp total_ramp(const struct total *total, double over_s);
 
 /* The power that is not exceeded for each of these shares of the time, within 0.01% of the peak. */
-void total_percentiles(const struct total *total, const double *shares, int count, double *power_w);
+void total_percentiles(const struct total *total, double peak_w, const double *shares, int count,
+                       double *power_w);

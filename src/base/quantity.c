@@ -1,6 +1,5 @@
 #include "base/quantity.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,13 +44,10 @@ static const struct unit units[] = {
 
 const struct unit *unit_find(enum dimension dimension, const char *name)
 {
-    char padded[32];
-
-    if (!*name || strchr(name, ' ') || !text_format(padded, sizeof padded, " %s ", name))
+    if (!*name || strchr(name, ' '))
         return NULL;
     for (const struct unit *unit = units; unit < units + COUNT_OF(units); unit++)
-        if (unit->dimension == dimension &&
-            (unit->exact_case ? strstr(unit->names, padded) : strcasestr(unit->names, padded)))
+        if (unit->dimension == dimension && text_is_among(name, unit->names, unit->exact_case))
             return unit;
     return NULL;
 }
@@ -93,11 +89,6 @@ struct numeral {
     long exponent;
     const char *rest;
 };
-
-static bool is_digit(char c)
-{
-    return isdigit((unsigned char)c);
-}
 
 static const char *skip_space(const char *text)
 {

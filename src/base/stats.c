@@ -69,11 +69,16 @@ static int by_value(const void *a, const void *b)
     return COMPARE(*(const double *)a, *(const double *)b);
 }
 
+void sort_rising(double *values, int count)
+{
+    qsort(values, (size_t)count, sizeof *values, by_value);
+}
+
 static double sort_for_median(double *values, int count)
 {
     if (count <= 0)
         return NAN;
-    qsort(values, (size_t)count, sizeof *values, by_value);
+    sort_rising(values, count);
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 

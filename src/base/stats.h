@@ -16,6 +16,8 @@ double tally_deviation(const struct tally *tally); /* NAN with fewer than two */
 /* Half the width of the mean's 95% confidence interval; NAN with fewer than two values. */
 double tally_margin(const struct tally *tally);
 
+void sort_rising(double *values, int count);
+
 enum { WINDOW_SIZE = 32 };
 
 /* The latest values of a series. */

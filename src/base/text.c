@@ -19,6 +19,23 @@ bool text_starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+bool text_is_among(const char *word, const char *list, bool exact_case)
+{
+    char padded[32];
+
+    return text_format(padded, sizeof padded, " %s ", word) &&
+           (exact_case ? strstr(list, padded) : strcasestr(list, padded));
+}
+
+int text_width(const char *text)
+{
+    int width = 0;
+
+    for (; *text; text++)
+        width += (*text & 0xc0) != 0x80;
+    return width;
+}
+
 int text_space_length(const char *text)
 {
     if (*text == ' ' || *text == '\t')

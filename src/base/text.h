@@ -20,6 +20,17 @@ bool text_format(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3
 
 bool text_starts_with(const char *text, const char *prefix);
 
+static inline bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+/* Whether `list`, which has each of its words between blanks, holds `word`. */
+bool text_is_among(const char *word, const char *list, bool exact_case);
+
+/* The characters in UTF-8 text. */
+int text_width(const char *text);
+
 /* The bytes of white space at the start of `text`: a blank, a tab or a no-break space, else 0. */
 int text_space_length(const char *text);
 

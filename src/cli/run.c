@@ -86,12 +86,9 @@ static bool is_served(const char *socket_path)
 /* Finds a daemon or starts one, and tells the job where it is. */
 static bool find_daemon(struct run *run, bool was_root, struct error *error)
 {
-    const char *named = environment(ENV_SOCKET);
     struct path path;
 
-    if (named)
-        TEXT_COPY(path.text, named);
-    else if (!path_join(&path, runtime_folder(), DAEMON_SOCKET_NAME, error))
+    if (!daemon_socket_path(&path, error))
         return false;
     unsetenv(ENV_SOCKET);
     if (environment("SLURM_GPU_FREQ"))

@@ -52,7 +52,7 @@ static struct offer make_offer(const struct pacer *pacer, double allowed)
     if (light.share > 0 && !plan_pipeline(pipeline, goal, &scratch, &slowed, &unused))
         return (struct offer){0};
 
-    double idle_j = pipeline->graph->ranks * pipeline->profile->idle_w * busy.baseline.time_s;
+    double idle_j = pipeline_idle_w(pipeline) * busy.baseline.time_s;
     double found_j =
         busy.baseline.energy_j - light.share * (1 - light.load) * (busy.baseline.energy_j - idle_j);
     double used_j =

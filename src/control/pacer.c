@@ -185,7 +185,7 @@ static void book_straggling(const struct pacer *pacer, const struct step *steps)
     const struct tuner *tuner = pacer->tuner;
     struct straggling *straggling = &tuner->history->straggling;
     struct cost top = pacer->mark.top.cost;
-    double idle_w = tuner->graph->ranks * tuner->profile.idle_w;
+    double idle_w = pipeline_idle_w(&tuner->pipeline);
 
     for (int i = 0; i < pacer->fold.replicas; i++) {
         double load = lesser(window_least(&pacer->runners[i].loads, 1), 1);

@@ -68,19 +68,14 @@ static bool is_administrator(void)
 
 void checkup_privilege(struct checkup *checkup)
 {
-    const char *named = environment(ENV_SOCKET);
     struct error unused;
     struct path path;
 
     if (environment("SLURM_GPU_FREQ"))
         checkup_add(checkup, GRADE_NO_SAVING, "Slurm", "leave that option out",
                     "--gpu-freq is setting the clocks");
-    if (named)
-        TEXT_COPY(path.text, named);
-    else
-        text_format(path.text, sizeof path.text, "%s/" DAEMON_SOCKET_NAME, runtime_folder());
 
-    int descriptor = socket_connect(path.text, &unused);
+    int descriptor = daemon_socket_path(&path, &unused) ? socket_connect(path.text, &unused) : -1;
     if (descriptor >= 0)
         ask_daemon(checkup, descriptor, path.text);
     else if (geteuid() != 0)

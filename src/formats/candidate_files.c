@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "formats/event_file.h"
 #include "formats/header.h"
+#include "formats/json_fields.h"
 #include "formats/log_file.h"
 #include "formats/source.h"
 #include "formats/table.h"
@@ -134,20 +135,6 @@ static bool load_summary(const char *folder, json_t **summary, struct error *err
         return false;
     *summary = json_loads(text, JSON_DECODE_INT_AS_REAL, &fault);
     return *summary || refuse(error, "%s:%d: %s", path.text, fault.line, fault.text);
-}
-
-static double number_at(const json_t *object, const char *key)
-{
-    const json_t *value = json_object_get(object, key);
-
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-
-    return text ? text : "";
 }
 
 /* Takes the rates over the steady part of the job, or failing that over all of it. */

@@ -40,13 +40,10 @@ static struct words split_words(const char *text)
 /* `list` has each of its words between blanks. */
 static int count_of(const struct words *words, const char *list)
 {
-    char padded[WORD_SIZE + 2];
     int found = 0;
 
-    for (int i = 0; i < words->count; i++) {
-        text_format(padded, sizeof padded, " %s ", words->items[i]);
-        found += strcasestr(list, padded) != NULL;
-    }
+    for (int i = 0; i < words->count; i++)
+        found += text_is_among(words->items[i], list, false);
     return found;
 }
 

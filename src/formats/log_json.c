@@ -6,6 +6,7 @@
 
 #include "analysis/merging.h"
 #include "base/text.h"
+#include "formats/json_fields.h"
 #include "formats/log_heading.h"
 #include "formats/log_table.h"
 #include "formats/source.h"
@@ -60,33 +61,26 @@ static bool add(struct reader *reader, const char *name, double time_s, double p
             track_add(&reader->recording->tracks[gpu], reading, error));
 }
 
-static const char *label_of(const json_t *labels, const char *key)
-{
-    const char *label = json_string_value(json_object_get(labels, key));
-
-    return label ? label : "";
-}
-
 /* One GPU has a series for each pod that used it and each MIG slice, and its UUID joins them. */
 static void name_series(const json_t *labels, size_t index, char name[static NAME_SIZE])
 {
-    const char *uuid = *label_of(labels, "UUID") ? "UUID" : "uuid";
+    const char *uuid = *text_at(labels, "UUID") ? "UUID" : "uuid";
     static const char *const hosts[] = {"instance", "node", "host", "hostname", "Hostname"};
     const char *host = hosts[0];
 
     for (int i = 1; i < COUNT_OF(hosts); i++)
-        host = *label_of(labels, hosts[i]) ? hosts[i] : host;
-    if (*label_of(labels, uuid))
-        text_format(name, NAME_SIZE, "%s", label_of(labels, uuid));
-    else if (*label_of(labels, "gpu"))
-        text_format(name, NAME_SIZE, "%s %s", label_of(labels, host), label_of(labels, "gpu"));
+        host = *text_at(labels, hosts[i]) ? hosts[i] : host;
+    if (*text_at(labels, uuid))
+        text_format(name, NAME_SIZE, "%s", text_at(labels, uuid));
+    else if (*text_at(labels, "gpu"))
+        text_format(name, NAME_SIZE, "%s %s", text_at(labels, host), text_at(labels, "gpu"));
     else
         text_format(name, NAME_SIZE, "series %zu", index + 1);
 }
 
 static struct heading heading_of_series(const json_t *series)
 {
-    const char *metric = label_of(json_object_get(series, "metric"), "__name__");
+    const char *metric = text_at(json_object_get(series, "metric"), "__name__");
 
     return heading_read(*metric ? metric : "power", false);
 }
@@ -109,7 +103,7 @@ static bool read_prometheus(struct reader *reader, const json_t *results, struct
             continue;
         if (!json_object_get(series, "values"))
             return refuse(error, "the result is of one instant (save that of query_range)");
-        if (!*label_of(labels, "__name__"))
+        if (!*text_at(labels, "__name__"))
             warn(reader->warnings, "a series has no name, so it is taken as one GPU's watts");
         name_series(labels, index, name);
         json_array_foreach(json_object_get(series, "values"), at, point)
@@ -193,8 +187,8 @@ static bool read_value(struct reader *reader, json_t *value, struct error *error
     json_t *row;
     size_t index;
 
-    if (strcmp(label_of(value, "status"), "error") == 0)
-        return refuse(error, "the query failed: %.200s", label_of(value, "error"));
+    if (strcmp(text_at(value, "status"), "error") == 0)
+        return refuse(error, "the query failed: %.200s", text_at(value, "error"));
     if (!results && json_object_get(json_array_get(value, 0), "metric"))
         results = value;
     if (results)

@@ -28,14 +28,10 @@ bool layout_split(const struct layout *layout, char *line, bool whole, struct re
 static void take_units(struct guess *guess, const char *text, struct arena *arena)
 {
     struct layout *layout = guess->layout;
-    size_t length = strcspn(text, "\n");
-    char *line = CLONE(arena, text, length + 1);
+    char *line = log_copy_line(text, arena);
     struct record units;
 
-    if (!line)
-        return;
-    line[length] = '\0';
-    if (!log_split(line + strspn(line, "#"), layout->delimiter, false, &units) ||
+    if (!line || !log_split(line + strspn(line, "#"), layout->delimiter, false, &units) ||
         (layout->delimiter == ' ' && units.count != guess->header.count))
         return;
     for (int i = 0; i < units.count; i++) {
@@ -58,15 +54,11 @@ static const char *next_line(const char *line)
 /* Returns whether a line could be a header at all: it holds no readings. */
 static bool split_header(struct guess *guess, const char *text, struct arena *arena)
 {
-    size_t length = strcspn(text, "\n");
-    char *line = CLONE(arena, text, length + 1);
+    char *line = log_copy_line(text, arena);
     struct record *header = &guess->header;
     int numbers = 0;
 
-    if (!line)
-        return false;
-    line[length] = '\0';
-    if (!log_split(line + strspn(line, "#"), guess->layout->delimiter, false, header))
+    if (!line || !log_split(line + strspn(line, "#"), guess->layout->delimiter, false, header))
         return false;
     for (int i = 0; i < header->count; i++) {
         const char *cell = header->cells[i];

@@ -13,19 +13,12 @@ static bool starts_number(const char *cell)
     return isdigit((unsigned char)cell[*cell == '.']);
 }
 
-static bool is_one_of(const char *cell, const char *list)
-{
-    char padded[16];
-
-    return text_format(padded, sizeof padded, " %s ", cell) && strstr(list, padded);
-}
-
 static bool belong_together(const char *cell, const char *next, bool joins_dates)
 {
     if (!starts_number(next))
-        return starts_number(cell) && is_one_of(next, " W mW kW % MHz MiB AM PM UTC ");
+        return starts_number(cell) && text_is_among(next, " W mW kW % MHz MiB AM PM UTC ", true);
     if (!starts_number(cell))
-        return is_one_of(cell, " GPU GPU-I GPU-CI Switch CPU ");
+        return text_is_among(cell, " GPU GPU-I GPU-CI Switch CPU ", true);
     return joins_dates && strchr(next, ':') && !strchr(cell, ':') && strpbrk(cell, "-/");
 }
 
@@ -51,6 +44,14 @@ bool log_split(char *line, char delimiter, bool joins_dates, struct record *reco
     return true;
 }
 
+char *log_copy_line(const char *text, struct arena *arena)
+{
+    size_t length = strcspn(text, "\n");
+    char *line = NEW(arena, char, length + 1);
+
+    return line ? memcpy(line, text, length) : NULL;
+}
+
 static bool has_number(const struct record *record)
 {
     for (int i = 0; i < record->count; i++)
@@ -66,12 +67,11 @@ bool sample_take(const char *text, char delimiter, bool joins_dates, struct aren
     for (int lines = 0; *text && lines < 2 * SAMPLE_ROWS_MAX && sample->rows < SAMPLE_ROWS_MAX;
          lines++) {
         size_t length = strcspn(text, "\n");
-        char *line = CLONE(arena, text, length + 1);
+        char *line = log_copy_line(text, arena);
 
         if (arena->failed || (!text[length] && sample->rows > 1))
             break;
         struct record *record = &sample->records[sample->rows];
-        line[length] = '\0';
         if (log_split(line, delimiter, joins_dates, record) && has_number(record)) {
             sample->width = max_int(sample->width, record->count);
             sample->rows++;

@@ -15,6 +15,9 @@ struct log_sample {
  */
 bool log_split(char *line, char delimiter, bool joins_dates, struct record *record);
 
+/* A copy of the line at `text`, without its end; or NULL without memory. */
+char *log_copy_line(const char *text, struct arena *arena);
+
 /* Takes the rows that hold a number, from the whole lines of `text`. */
 bool sample_take(const char *text, char delimiter, bool joins_dates, struct arena *arena,
                  struct log_sample *sample);

@@ -21,8 +21,7 @@ static const char *skim_time(const struct calendar *calendar, const char *text, 
     if (length == 0 || (size_t)(end - text) <= length ||
         memcmp(text, calendar->second, length) != 0 || text[length] != '.')
         return NULL;
-    for (text += length + 1; *text >= '0' && *text <= '9' && scale < 1000000000;
-         text++, scale *= 10)
+    for (text += length + 1; is_digit(*text) && scale < 1000000000; text++, scale *= 10)
         digits = 10 * digits + (*text - '0');
     *time_s = calendar->second_s + (double)digits / (double)scale;
     return scale > 1 ? text : NULL;

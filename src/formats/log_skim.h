@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/text.h"
 #include "formats/log_layout.h"
 #include "formats/timestamp.h"
 
@@ -17,12 +18,12 @@ static inline const char *skim_number(const char *text, char decimal_mark, doubl
     const char *start = text;
     unsigned long long digits = 0, scale = 1;
 
-    for (; *text >= '0' && *text <= '9'; text++)
+    for (; is_digit(*text); text++)
         digits = 10 * digits + (unsigned)(*text - '0');
     if (text == start)
         return NULL;
     if (*text && *text == decimal_mark)
-        for (text++; *text >= '0' && *text <= '9'; text++, scale *= 10)
+        for (text++; is_digit(*text); text++, scale *= 10)
             digits = 10 * digits + (unsigned)(*text - '0');
     if (text - start > 18)
         return NULL;

@@ -249,7 +249,7 @@ static char ending_of(const struct reader *reader)
     const char *cell = cell_at(reader, reader->record.count - 1);
     char last = cell[*cell ? strlen(cell) - 1 : 0];
 
-    return (char)(last >= '0' && last <= '9' ? '0' : last);
+    return (char)(is_digit(last) ? '0' : last);
 }
 
 /* Many files lack a last line end, so that alone is not enough. */
@@ -264,7 +264,7 @@ static bool is_cut_short(const struct reader *reader)
 static bool has_digit(const struct record *record)
 {
     for (int i = 0; i < record->count; i++)
-        if (*record->cells[i] >= '0' && *record->cells[i] <= '9')
+        if (is_digit(*record->cells[i]))
             return true;
     return false;
 }

@@ -8,11 +8,6 @@
 
 #define DAY_S 86400.0
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 /* Takes up to `most` digits, and returns their value or -1. */
 static int take_digits(const char **text, int most)
 {

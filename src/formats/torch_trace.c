@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "formats/json_cursor.h"
+#include "formats/json_fields.h"
 
 #define YEAR_2000_S 946684800.0
 
@@ -72,20 +73,6 @@ static json_t *parse_event(struct json_text text)
         return event;
     text.size = (size_t)((char *)mempcpy(args, stand_in, strlen(stand_in)) - text.text);
     return parse(text);
-}
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-
-    return text ? text : "";
-}
-
-static double number_at(const json_t *object, const char *key)
-{
-    const json_t *number = json_object_get(object, key);
-
-    return json_is_number(number) ? json_number_value(number) : NAN;
 }
 
 static void note_unreadable(struct reader *reader, long line)

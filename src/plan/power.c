@@ -30,7 +30,7 @@ void power_trace_fill(struct power_trace *trace, const struct pipeline *pipeline
     struct knot *knots = trace->knots, *next = knots + 1;
 
     /* Each knot holds a change in power at first, and the sum of the changes once in order. */
-    knots[0] = (struct knot){.power_w = graph->ranks * idle_w};
+    knots[0] = (struct knot){.power_w = pipeline_idle_w(pipeline)};
     for (int op = 0; op < graph->count; op++) {
         double start_s = timeline->start_s[op], finish_s = timeline->finish_s[op];
         double rise_w =
@@ -59,11 +59,6 @@ static double energy_until_j(const struct power_trace *trace, double time_s)
     return steps * trace->step.energy_j + knot->energy_j + knot->power_w * (time_s - knot->time_s);
 }
 
-double power_trace_mean_w(const struct power_trace *trace, double from_s, double window_s)
-{
-    return (energy_until_j(trace, from_s + window_s) - energy_until_j(trace, from_s)) / window_s;
-}
-
 /* A window's mean is linear between the places where one of its ends meets a knot. */
 double power_trace_peak_w(const struct power_trace *trace, double window_s)
 {
@@ -83,11 +78,16 @@ bool plan_power(const struct pipeline *pipeline, const int *core_mhz, double win
     struct timeline timeline;
     struct power_trace trace;
 
-    if (!timeline_create(pipeline->graph, &scratch, &timeline, error) ||
-        !power_trace_create(pipeline->graph, &scratch, &trace, error))
+    if (!timeline_create(pipeline->graph, &scratch, &timeline, error))
         return false;
     struct cost step = timeline_run(&timeline, pipeline, core_mhz, NULL);
+    if (!(window_s > 0)) {
+        *power_w = step.energy_j / step.time_s;
+        return true;
+    }
+    if (!power_trace_create(pipeline->graph, &scratch, &trace, error))
+        return false;
     power_trace_fill(&trace, pipeline, &timeline, step);
-    *power_w = window_s > 0 ? power_trace_peak_w(&trace, window_s) : step.energy_j / step.time_s;
+    *power_w = power_trace_peak_w(&trace, window_s);
     return true;
 }

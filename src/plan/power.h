@@ -17,9 +17,6 @@ bool power_trace_create(const struct graph *graph, struct arena *arena, struct p
 void power_trace_fill(struct power_trace *trace, const struct pipeline *pipeline,
                       const struct timeline *timeline, struct cost step);
 
-/* The mean power of the window that opens at `from_s`, which may lie in another step. */
-double power_trace_mean_w(const struct power_trace *trace, double from_s, double window_s);
-
 /* The greatest mean power of any window. */
 double power_trace_peak_w(const struct power_trace *trace, double window_s);
 

@@ -1,17 +1,9 @@
 #include "report/comparison.h"
 
+#include "base/text.h"
 #include "report/comparison_words.h"
 
 enum { ROWS_MAX = 20, CONTRASTS_MAX = 20 };
-
-static int width_of(const char *text)
-{
-    int width = 0;
-
-    for (; *text; text++)
-        width += (*text & 0xc0) != 0x80;
-    return width;
-}
 
 /* Prints a run's row, or for NULL the headings. */
 static void print_row(FILE *out, const struct comparison *comparison,
@@ -28,7 +20,7 @@ static void print_row(FILE *out, const struct comparison *comparison,
             cell = say_field(comparison, standing, field);
             text = cell.text;
         }
-        int room = widths[field] - width_of(text), after = field < NAME_FIELDS ? room : 0;
+        int room = widths[field] - text_width(text), after = field < NAME_FIELDS ? room : 0;
         fprintf(out, "%*s%s%*s", (field ? 2 : 1) + room - after, "", text, after, "");
     }
     fputc('\n', out);
@@ -42,8 +34,8 @@ static void print_table(FILE *out, const struct comparison *comparison,
     for (enum field field = 0; field < FIELDS; field++) {
         const char *heading = field_heading(comparison, field);
         for (int i = 0; heading && i < count; i++)
-            widths[field] = max_int(max_int(widths[field], width_of(heading)),
-                                    width_of(say_field(comparison, rows[i], field).text));
+            widths[field] = max_int(max_int(widths[field], text_width(heading)),
+                                    text_width(say_field(comparison, rows[i], field).text));
     }
     print_row(out, comparison, NULL, widths);
     for (int i = 0; i < count; i++)

@@ -199,21 +199,22 @@ bool html_write_measurement(const char *path, const struct measurement *measurem
                             struct error *error)
 {
     const struct survey *survey = &measurement->survey;
+    bool has_job = measurement->job.progress;
     struct draft page;
 
-    if (!measurement->job.progress)
-        return html_write_survey(path, survey, words, warnings, error);
     if (!draft_open(&page, path, error))
         return false;
-    page_open(page.file, "A job's energy");
+    page_open(page.file, has_job ? "A job's energy" : "GPU power");
     page_words(page.file, words);
     page_answer(page.file, survey_answer(survey).text);
     fputs("<div class='tiles'>\n", page.file);
     page_survey_tiles(page.file, survey);
-    page_job_tiles(page.file, &measurement->job, survey_basis(survey));
+    if (has_job)
+        page_job_tiles(page.file, &measurement->job, survey_basis(survey));
     fputs("</div>\n", page.file);
     page_warnings(page.file, warnings);
-    page_job(page.file, &measurement->job);
+    if (has_job)
+        page_job(page.file, &measurement->job);
     page_survey_details(page.file, survey);
     return draft_commit(&page, error);
 }

@@ -4,7 +4,6 @@
 #include "report/axes.h"
 
 struct plot_line {
-    const char *name;
     int count;
     const double *x, *y;      /* a NAN in `y` breaks the line */
     const double *low, *high; /* a band around it, or NULL */
@@ -17,8 +16,8 @@ struct plot {
     double limit;
 };
 
-/* Up to INKS lines, on a y axis that starts at zero. */
-void plot_lines(FILE *out, struct plot plot, const struct plot_line *lines, int count);
+/* One line, on a y axis that starts at zero. */
+void plot_line(FILE *out, struct plot plot, const struct plot_line *line);
 
 /* A bar for each row, made of up to INKS parts. */
 struct bars {

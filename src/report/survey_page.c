@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "report/page.h"
 #include "report/phrase.h"
@@ -101,15 +100,14 @@ static void print_timeline(FILE *out, const struct survey *survey)
             phrase_of_time(survey->usages.interval_s).text);
     print_start(out, survey);
     fputs("</p>\n", out);
-    plot_lines(out,
-               power_plot(survey, "Total power over time",
-                          unit_s == 1    ? "Time (s)"
-                          : unit_s == 60 ? "Time (min)"
-                                         : "Time (h)",
-                          "Power (W)", &limit),
-               &(struct plot_line){"", COLUMNS, outline.time, outline.mean_w, outline.low_w,
-                                   outline.high_w},
-               1);
+    plot_line(
+        out,
+        power_plot(survey, "Total power over time",
+                   unit_s == 1    ? "Time (s)"
+                   : unit_s == 60 ? "Time (min)"
+                                  : "Time (h)",
+                   "Power (W)", &limit),
+        &(struct plot_line){COLUMNS, outline.time, outline.mean_w, outline.low_w, outline.high_w});
     fprintf(out, "<p>Half of the time it was under %s, 95%% under %s and 99%% under %s.</p>\n",
             watts(survey->percentiles_w[MEDIAN]).text, watts(survey->percentiles_w[P95]).text,
             watts(survey->percentiles_w[P99]).text);
@@ -131,7 +129,7 @@ static void print_peak_curve(FILE *out, const struct survey *survey)
         peak_w[i] = total_roll(&survey->total, window_s[i], NAN).peak_w;
     }
     plot.logarithmic_x = true;
-    plot_lines(out, plot, &(struct plot_line){"", WINDOW_POINTS, window_s, peak_w, NULL, NULL}, 1);
+    plot_line(out, plot, &(struct plot_line){WINDOW_POINTS, window_s, peak_w, NULL, NULL});
 }
 
 static void print_windows(FILE *out, const struct survey *survey)
@@ -193,10 +191,9 @@ static void print_spectrum(FILE *out, const struct spectrum *spectrum)
         }
         fputs("</table>\n", out);
     }
-    plot_lines(out, plot,
-               &(struct plot_line){"", spectrum->count, spectrum->frequency_hz,
-                                   spectrum->amplitude_w, NULL, NULL},
-               1);
+    plot_line(out, plot,
+              &(struct plot_line){spectrum->count, spectrum->frequency_hz, spectrum->amplitude_w,
+                                  NULL, NULL});
 }
 
 static const char *name_of(const struct usage *usage)
@@ -295,22 +292,4 @@ void page_survey_details(FILE *out, const struct survey *survey)
         print_phases(out, survey);
     if (survey->usages.gpu_count > 1)
         print_gpus(out, survey);
-}
-
-bool html_write_survey(const char *path, const struct survey *survey, char *const *paths,
-                       const struct warnings *warnings, struct error *error)
-{
-    struct draft page;
-
-    if (!draft_open(&page, path, error))
-        return false;
-    page_open(page.file, "GPU power");
-    page_words(page.file, paths);
-    page_answer(page.file, survey_answer(survey).text);
-    fputs("<div class='tiles'>\n", page.file);
-    page_survey_tiles(page.file, survey);
-    fputs("</div>\n", page.file);
-    page_warnings(page.file, warnings);
-    page_survey_details(page.file, survey);
-    return draft_commit(&page, error);
 }

@@ -18,7 +18,3 @@ json_t *json_of_survey(const struct survey *survey);
 /* The parts of a page: tiles, within <div class='tiles'>, and all that comes below them. */
 void page_survey_tiles(FILE *out, const struct survey *survey);
 void page_survey_details(FILE *out, const struct survey *survey);
-
-/* `paths` are those of the logs, and end with NULL. */
-bool html_write_survey(const char *path, const struct survey *survey, char *const *paths,
-                       const struct warnings *warnings, struct error *error);

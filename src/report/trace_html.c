@@ -170,11 +170,11 @@ static void print_energy(FILE *out, const struct breakdown *breakdown)
     fprintf(out, "<h2>Power and energy, %s</h2>\n<p>", energy_basis(breakdown));
     page_text(out, passage_of_alignment(breakdown).text);
     fputs("</p>\n", out);
-    plot_lines(out,
-               (struct plot){.label = "Power over time",
-                             .x_title = unit.elapsed,
-                             .y_title = "Mean power of a GPU (W)"},
-               &(struct plot_line){.name = "power", .count = SLICES, .x = times, .y = power_w}, 1);
+    plot_line(out,
+              (struct plot){.label = "Power over time",
+                            .x_title = unit.elapsed,
+                            .y_title = "Mean power of a GPU (W)"},
+              &(struct plot_line){.count = SLICES, .x = times, .y = power_w});
     plot_bars(out, (struct bars){"Energy by class", "Energy (J)", TIME_CLASSES, TIME_CLASSES,
                                  time_class_names, NULL, energy_j});
 }

@@ -20,11 +20,7 @@ static void print_wrapped(FILE *out, const char *text)
 /* Right-aligns by characters, where printf would count bytes. */
 static void print_cell(FILE *out, const char *text)
 {
-    int room = 10;
-
-    for (const char *at = text; *at; at++)
-        room -= (*at & 0xc0) != 0x80;
-    fprintf(out, "%*s%s", max_int(room, 1), "", text);
+    fprintf(out, "%*s%s", max_int(10 - text_width(text), 1), "", text);
 }
 
 static void print_outlay(FILE *out, const struct breakdown *breakdown, struct outlay outlay)

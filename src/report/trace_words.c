@@ -23,7 +23,7 @@ struct phrase phrase_of_part(const struct breakdown *breakdown, double time_s)
     return phrase_of_percent(time_s / outlay_total(breakdown->spent).time_s);
 }
 
-static void add_split(struct passage *passage, const struct breakdown *breakdown)
+static void add_split(struct sentence *passage, const struct breakdown *breakdown)
 {
     const struct outlay *spent = breakdown->spent;
     int gpus = breakdown->rank_count;
@@ -47,7 +47,7 @@ static void add_split(struct passage *passage, const struct breakdown *breakdown
                 isnan(breakdown->low_mhz) ? ", with kernels classed by name" : "");
 }
 
-static void add_waiting(struct passage *passage, const struct breakdown *breakdown)
+static void add_waiting(struct sentence *passage, const struct breakdown *breakdown)
 {
     const struct rank_account *straggler = breakdown->straggler;
 
@@ -62,7 +62,7 @@ static void add_waiting(struct passage *passage, const struct breakdown *breakdo
     }
 }
 
-static void add_energy(struct passage *passage, const struct trace_result *result)
+static void add_energy(struct sentence *passage, const struct trace_result *result)
 {
     struct metered metered = result->breakdown->metered;
 
@@ -81,9 +81,9 @@ static void add_energy(struct passage *passage, const struct trace_result *resul
                     phrase_of(tariff_carbon_g(result->tariff, metered.energy_j), "g").text);
 }
 
-struct passage passage_of_answer(const struct trace_result *result)
+struct sentence passage_of_answer(const struct trace_result *result)
 {
-    struct passage passage = {""};
+    struct sentence passage = {""};
 
     add_split(&passage, result->breakdown);
     add_waiting(&passage, result->breakdown);
@@ -92,13 +92,14 @@ struct passage passage_of_answer(const struct trace_result *result)
     return passage;
 }
 
-struct passage passage_of_classes(const struct breakdown *breakdown)
+struct sentence passage_of_classes(const struct breakdown *breakdown)
 {
-    struct passage passage = {""};
+    struct sentence passage = {""};
 
     if (isnan(breakdown->low_mhz))
-        return (struct passage){"Whether a kernel is compute-bound or memory-bound is a guess from "
-                                "its name. To measure it, give traces at two clocks and --clocks."};
+        return (struct sentence){
+            "Whether a kernel is compute-bound or memory-bound is a guess from "
+            "its name. To measure it, give traces at two clocks and --clocks."};
     TEXT_APPEND(passage.text,
                 "Times are at %.0f MHz. A kernel is compute-bound if half or more of its time "
                 "scales with the clock, as measured against %.0f MHz.",
@@ -111,10 +112,10 @@ struct passage passage_of_classes(const struct breakdown *breakdown)
     return passage;
 }
 
-struct passage passage_of_alignment(const struct breakdown *breakdown)
+struct sentence passage_of_alignment(const struct breakdown *breakdown)
 {
     const struct alignment *alignment = &breakdown->alignment;
-    struct passage passage = {"The traces are laid over the power log "};
+    struct sentence passage = {"The traces are laid over the power log "};
 
     if (alignment->method == AS_TOLD)
         TEXT_APPEND(passage.text, "as --first-kernel says");

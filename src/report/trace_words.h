@@ -4,15 +4,11 @@
 #include "report/phrase.h"
 #include "report/trace_report.h"
 
-struct passage {
-    char text[1024];
-};
-
 extern const char *const time_class_names[TIME_CLASSES];
 
-struct passage passage_of_answer(const struct trace_result *result);
-struct passage passage_of_classes(const struct breakdown *breakdown);
-struct passage passage_of_alignment(const struct breakdown *breakdown);
+struct sentence passage_of_answer(const struct trace_result *result);
+struct sentence passage_of_classes(const struct breakdown *breakdown);
+struct sentence passage_of_alignment(const struct breakdown *breakdown);
 
 /* "measured", or "simulated" for energy from simulated GPUs. */
 const char *energy_basis(const struct breakdown *breakdown);

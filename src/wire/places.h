@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 
+#include "base/file.h"
+#include "base/text.h"
+
 #define ENV_LEADER "WATTSHED_LEADER"           /* the socket of the `run` above a rank */
 #define ENV_RECORDER "WATTSHED_RECORDER"       /* the socket of the `measure` above a process */
 #define ENV_HANDICAP "WATTSHED_HANDICAP"       /* why that `run` cannot have clocks changed */
@@ -27,4 +30,15 @@ static inline const char *runtime_folder(void)
     const char *folder = environment(ENV_RUNTIME_DIR);
 
     return folder ? folder : "/run/wattshed";
+}
+
+/* Where a running daemon would listen. */
+static inline bool daemon_socket_path(struct path *path, struct error *error)
+{
+    const char *named = environment(ENV_SOCKET);
+
+    if (!named)
+        return path_join(path, runtime_folder(), DAEMON_SOCKET_NAME, error);
+    TEXT_COPY(path->text, named);
+    return true;
 }
