@@ -1,9 +1,3 @@
-/*
- * The built-in models. Work is partly bound by the core clock and partly by memory. Working power
- * is the clock times the square of the voltage, and voltage is flat up to a knee and linear above.
- * The A100's figures follow the shape of Perseus's measurements (Chung et al., SOSP 2024); the
- * H100's are an assumption built on its rated clock and power.
- */
 #include "sim/setup.h"
 
 #include <math.h>
@@ -13,26 +7,11 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/text.h"
-
-enum { CLOCK_STEP_MHZ = 15 };
+#include "sim/models.h"
 
 #define COUNTER_AT_START_J 1e6
 
-struct model {
-    const char *key, *name;
-    int top_mhz, low_mhz, knee_mhz, memory_mhz;
-    double knee_voltage; /* as a share of the voltage at the top clock */
-    double idle_w;
-    double working_w; /* of a pass at the top clock, were there no limit */
-    double least_limit_w, limit_w;
-    bool averages_power;
-};
-
-static const struct model models[] = {
-    {"a100", "Simulated A100", 1410, 210, 1050, 1593, 0.82, 80, 390, 100, 400, false},
-    {"h100", "Simulated H100", 1980, 345, 1260, 2619, 0.74, 115, 860, 200, 700, true},
-};
-
+/* Work is partly bound by the core clock and partly by memory. */
 static const struct {
     double core_bound; /* the share of its time that grows as the clock falls */
     double activity;   /* its share of the model's working power */
@@ -47,23 +26,20 @@ static double slowdown_of(enum ws_sim_work work, double clock_share)
     return 1 + kinds[work].core_bound * (1 / clock_share - 1);
 }
 
-static void apply_model(struct sim_world *world, const struct model *model)
+static void apply_model(struct sim_world *world, const struct gpu_model *model)
 {
     world->clock_count = (model->top_mhz - model->low_mhz) / CLOCK_STEP_MHZ + 1;
     for (int c = 0; c < world->clock_count; c++) {
         int mhz = world->core_mhz[c] = model->top_mhz - c * CLOCK_STEP_MHZ;
         double share = (double)mhz / model->top_mhz;
-        double above_knee =
-            (double)max_int(mhz - model->knee_mhz, 0) / (model->top_mhz - model->knee_mhz);
-        double voltage = model->knee_voltage + (1 - model->knee_voltage) * above_knee;
-        double idle_w = model->idle_w * (0.7 + 0.3 * square(voltage));
-        double switching_w = (model->working_w - model->idle_w) * share * square(voltage);
+        struct gpu_draw draw = gpu_model_draw(model, mhz);
 
         for (struct sim_gpu *gpu = world->gpus; gpu < world->gpus + world->gpu_count; gpu++) {
-            gpu->idle_w[c] = idle_w;
+            gpu->idle_w[c] = draw.idle_w;
             for (int work = 0; work < WS_SIM_WORK_KINDS; work++) {
                 gpu->responses[work].slowdown[c] = slowdown_of(work, share);
-                gpu->responses[work].power_w[c] = idle_w + kinds[work].activity * switching_w;
+                gpu->responses[work].power_w[c] =
+                    draw.idle_w + kinds[work].activity * draw.switching_w;
             }
         }
     }
@@ -140,17 +116,17 @@ static void power_on(struct sim_world *world, int index, double limit_w)
         gpu->ticked_j[tick] = gpu->power_w * (gpu->tick_s - (tick + 1) * world->tick_period_s);
 }
 
-static const struct model *find_model(const char *key)
+static const struct gpu_model *find_model(const char *key)
 {
-    for (int i = 0; i < COUNT_OF(models); i++)
-        if (strcasecmp(models[i].key, key) == 0)
-            return &models[i];
+    for (int i = 0; i < GPU_MODELS; i++)
+        if (strcasecmp(gpu_models[i].key, key) == 0)
+            return &gpu_models[i];
     return NULL;
 }
 
 static bool furnish(struct sim_world *world, const struct sim_setup *setup, struct error *error)
 {
-    const struct model *model = find_model(setup->model);
+    const struct gpu_model *model = find_model(setup->model);
 
     if (!model)
         return refuse(error, "there is no GPU model \"%s\" (write a100 or h100)", setup->model);

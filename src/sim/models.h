@@ -1,0 +1,27 @@
+/* The built-in GPU models. */
+#pragma once
+
+#include <stdbool.h>
+
+enum { CLOCK_STEP_MHZ = 15 };
+
+struct gpu_model {
+    const char *key, *name;
+    int top_mhz, low_mhz, knee_mhz, memory_mhz;
+    double knee_voltage; /* as a share of the voltage at the top clock */
+    double idle_w;
+    double working_w; /* of a pass at the top clock, were there no limit */
+    double least_limit_w, limit_w;
+    bool averages_power;
+};
+
+enum { A100, H100, GPU_MODELS };
+
+extern const struct gpu_model gpu_models[GPU_MODELS];
+
+struct gpu_draw {
+    double idle_w;
+    double switching_w; /* what cores that are never idle add to that */
+};
+
+struct gpu_draw gpu_model_draw(const struct gpu_model *model, int core_mhz);
