@@ -31,3 +31,20 @@ double random_normal(struct random *random)
 
     return radius * cos(2 * M_PI * random_uniform(random));
 }
+
+int random_below(struct random *random, int bound)
+{
+    return (int)(random_bits(random) % (uint64_t)bound);
+}
+
+void random_shuffle(struct random *random, void *items, int count, size_t size)
+{
+    for (int i = count - 1; i > 0; i--) {
+        char *a = (char *)items + i * size, *b = (char *)items + random_below(random, i + 1) * size;
+        for (size_t byte = 0; byte < size; byte++) {
+            char kept = a[byte];
+            a[byte] = b[byte];
+            b[byte] = kept;
+        }
+    }
+}

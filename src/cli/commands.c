@@ -3,6 +3,7 @@
 #include <math.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "formats/profile_file.h"
 #include "report/json.h"
 
@@ -37,6 +38,25 @@ bool check_not_input(const char *output, char **inputs, struct error *error)
     for (; *inputs; inputs++)
         if (!check_not_same(output, *inputs, error))
             return false;
+    return true;
+}
+
+bool parse_list(const char *option, const char *text, enum dimension dimension, double *values,
+                int most, int *count, struct error *error)
+{
+    *count = 0;
+    do {
+        size_t length = strcspn(text, ",");
+        struct error fault;
+        char item[64];
+
+        if (*count == most)
+            return refuse(error, "--%s has over %d values", option, most);
+        text_format(item, sizeof item, "%.*s", (int)length, text);
+        if (!quantity_parse(item, dimension, &values[(*count)++], &fault))
+            return refuse(error, "--%s %s", option, fault.text);
+        text += length;
+    } while (*text++);
     return true;
 }
 

@@ -8,7 +8,8 @@
 #include "plan/profile.h"
 
 extern const struct command run_command, measure_command, simulate_command, plan_pipeline_command,
-    calibrate_command, predict_command, analyze_command, doctor_command, compare_command;
+    calibrate_command, predict_command, analyze_command, doctor_command, compare_command,
+    control_sweep_command, control_steer_command, control_train_command, control_evaluate_command;
 
 /* clang-format off */
 #define OPTION_JSON {OPTION("json", NULL, FLAG, json, "print one JSON object")}
@@ -38,6 +39,10 @@ bool load_profile(const char *path, double idle_w, struct arena *arena, struct p
 /* These refuse to write `output` over an input. Either path may be NULL. */
 bool check_not_same(const char *output, const char *input, struct error *error);
 bool check_not_input(const char *output, char **inputs, struct error *error);
+
+/* Reads an option's quantities, which have commas between them. */
+bool parse_list(const char *option, const char *text, enum dimension dimension, double *values,
+                int most, int *count, struct error *error);
 
 void print_warnings(const struct warnings *warnings);
 

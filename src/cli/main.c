@@ -5,9 +5,9 @@
 #include "cli/commands.h"
 
 static const struct command *const commands[] = {
-    &run_command,           &measure_command,   &doctor_command,
-    &analyze_command,       &compare_command,   &simulate_command,
-    &plan_pipeline_command, &calibrate_command, &predict_command,
+    &run_command,     &measure_command,       &doctor_command,        &analyze_command,
+    &compare_command, &simulate_command,      &plan_pipeline_command, &calibrate_command,
+    &predict_command, &control_steer_command, &control_train_command, &control_evaluate_command,
 };
 
 static void print_commands(FILE *out)
@@ -16,7 +16,7 @@ static void print_commands(FILE *out)
           "Cuts the energy of GPU training at the same speed.\n\nCommands:\n",
           out);
     for (int i = 0; i < COUNT_OF(commands); i++)
-        fprintf(out, "  %-16s%s\n", commands[i]->name, commands[i]->summary);
+        fprintf(out, "  %-18s%s\n", commands[i]->name, commands[i]->summary);
     fputs("\nwattshed COMMAND --help lists a command's options.\n", out);
 }
 

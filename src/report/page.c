@@ -23,6 +23,8 @@ static const char style[] =
     "table{border-collapse:collapse;width:100%;font-variant-numeric:tabular-nums;margin:.6rem 0}"
     "th,td{text-align:right;padding:.3rem .6rem;border-bottom:1px solid var(--line)}"
     "th:first-child{text-align:left}"
+    ".grid-table{overflow-x:auto;font-size:13px}.grid-table td{white-space:nowrap}"
+    ".grid-table th{overflow-wrap:normal;vertical-align:bottom}"
     "svg{width:100%;display:block}svg text{fill:var(--soft);font-size:13px}"
     "svg .note{fill:var(--ink);font-weight:600}"
     "svg .pass{fill:#1c2430;font-size:11px;text-anchor:middle;pointer-events:none}"

@@ -140,13 +140,16 @@ static struct pace pace_at(const struct grpo_run *run, const struct grpo_stretch
 }
 
 /* Turns last milliseconds, so a power limit meets each GPU's mean. */
-static struct pace find_pace(const struct grpo_run *run, const struct grpo_stretch *stretch)
+static struct pace find_pace(struct grpo_run *run, const struct grpo_stretch *stretch)
 {
     int mhz = run->core_mhz ? run->core_mhz : GRPO_TOP_MHZ;
     struct pace pace = pace_at(run, stretch, mhz);
 
-    while (pace.power_w > run->job->gpus * run->limit_w && mhz - CLOCK_STEP_MHZ >= GRPO_LOW_MHZ)
-        pace = pace_at(run, stretch, mhz -= CLOCK_STEP_MHZ);
+    while (pace.power_w > run->job->gpus * run->limit_w && mhz - CLOCK_STEP_MHZ >= GRPO_LOW_MHZ) {
+        mhz -= CLOCK_STEP_MHZ;
+        pace = pace_at(run, stretch, mhz);
+        run->capped = true;
+    }
     return pace;
 }
 

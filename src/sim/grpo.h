@@ -52,6 +52,7 @@ struct grpo_run {
     struct random noise;
     int core_mhz;   /* 0 is unlocked; this and the limit may be changed at any time */
     double limit_w; /* for each GPU */
+    bool capped;    /* the limit has lowered the clock since this was last cleared */
 
     long steps;
     double now_s, energy_j;

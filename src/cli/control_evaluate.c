@@ -1,0 +1,135 @@
+#include <math.h>
+
+#include "cli/controlling.h"
+#include "cli/surveying.h"
+#include "report/evaluation_report.h"
+
+#define MOST_DURATION_S (7 * 86400)
+enum { SEEDS_MAX = 1000, EXPERIMENTS_MAX = 3 };
+
+_Static_assert((int)JUDGED_WINDOWS_MAX == SURVEY_WINDOWS_MAX, "--windows is read in one way");
+
+struct settings {
+    const char *job, *lever, *windows, *policy, *html;
+    struct terms terms;
+    double duration_s;
+    int seeds;
+    bool json;
+};
+
+static const struct option options[] = {
+    {OPTION("job", "NAME", TEXT, job, "one-gpu or sharded (default: both)")},
+    {OPTION("lever", "NAME", TEXT, lever, "concurrency or group-size (default: as published)")},
+    OPTION_BUDGET("in place of the published one"),
+    OPTION_VIOLATIONS(NULL),
+    OPTION_WINDOW("0"),
+    {OPTION("windows", "S,...", TEXT, windows, "more times over which to report violations"),
+     .fallback = "0.5,30,300"},
+    {OPTION("duration", "S", QUANTITY, duration_s, "of each run"), .dimension = SECONDS},
+    {OPTION("seeds", "N", COUNT, seeds, "runs of each controller"), .fallback = "20"},
+    OPTION_POLICY,
+    OPTION_JSON,
+    OPTION_HTML,
+    {0},
+};
+
+/* The three published experiments, or those of them that are asked for; or just what is asked. */
+static int choose_experiments(const struct settings *settings, struct experiment *experiments,
+                              struct error *error)
+{
+    const struct experiment published[EXPERIMENTS_MAX] = {
+        experiment_as_published(&grpo_one_gpu, LEVER_GROUP_SIZE),
+        experiment_as_published(&grpo_sharded, LEVER_GROUP_SIZE),
+        experiment_as_published(&grpo_sharded, LEVER_CONCURRENCY),
+    };
+    const struct grpo_job *job = settings->job ? rehearsal_find_job(settings->job, error) : NULL;
+    enum lever_kind lever = LEVER_CONCURRENCY;
+    int count = 0;
+
+    if ((settings->job && !job) ||
+        (settings->lever && !parse_lever("lever", settings->lever, &lever, error)))
+        return 0;
+    if (lever != LEVER_CONCURRENCY && lever != LEVER_GROUP_SIZE)
+        return refuse(error, "only concurrency and group-size can be evaluated");
+    if (!job && !isnan(settings->terms.budget_w))
+        return refuse(error, "--budget needs --job, since the jobs differ in size");
+    for (int i = 0; i < EXPERIMENTS_MAX; i++)
+        if ((!job || published[i].job == job) && (!settings->lever || published[i].lever == lever))
+            experiments[count++] = published[i];
+    if (count == 0 && job)
+        experiments[count++] = experiment_as_published(job, lever);
+    return count;
+}
+
+static void override(double *value, double given)
+{
+    *value = isnan(given) ? *value : given;
+}
+
+static bool adjust(const struct settings *settings, struct experiment *experiment,
+                   struct error *error)
+{
+    struct survey_options survey;
+
+    if (!read_survey_options(NAN, settings->windows, (struct tariff){0}, &survey, error))
+        return false;
+    for (int w = 0; w < survey.window_count; w++)
+        experiment->windows_s[experiment->window_count++] = survey.windows_s[w];
+    override(&experiment->terms.budget_w, settings->terms.budget_w);
+    override(&experiment->terms.violations, settings->terms.violations);
+    override(&experiment->duration_s, settings->duration_s);
+    experiment->terms.window_s = settings->terms.window_s;
+    experiment->seeds = settings->seeds;
+    if (experiment->duration_s <= experiment->terms.window_s ||
+        experiment->duration_s > MOST_DURATION_S)
+        return refuse(error, "--duration must be longer than the window, and at most a week");
+    return settings->seeds <= SEEDS_MAX || refuse(error, "--seeds must be at most %d", SEEDS_MAX);
+}
+
+static bool evaluate(const struct settings *settings, struct error *error)
+{
+    SCRATCH(arena);
+    struct evaluation *evaluations = NEW(&arena, struct evaluation, EXPERIMENTS_MAX);
+    struct experiment experiments[EXPERIMENTS_MAX];
+    struct warnings warnings = {0};
+    const struct policy *policy;
+    int count = choose_experiments(settings, experiments, error);
+
+    if (count == 0 || !load_policy(settings->policy, &arena, &policy, error) ||
+        !check_not_same(settings->html, settings->policy, error) ||
+        (settings->html && !file_check_writable(settings->html, error)))
+        return false;
+    if (!evaluations)
+        return fail_memory(error);
+    if (policy && count > 1)
+        return refuse(error, "--policy needs --job and --lever, to say what it was trained for");
+    for (int i = 0; i < count; i++) {
+        experiments[i].policy = policy;
+        if (!adjust(settings, &experiments[i], error) ||
+            !evaluation_make(&experiments[i], &evaluations[i], error))
+            return false;
+    }
+    if (settings->html &&
+        !html_write_evaluations(settings->html, evaluations, count, &warnings, error))
+        return false;
+    if (settings->json)
+        return print_json(json_of_evaluations(evaluations, count), &warnings, error);
+    text_print_evaluations(stdout, evaluations, count);
+    return true;
+}
+
+static int run(const void *settings, char **operands __attribute__((unused)))
+{
+    struct error error;
+
+    return evaluate(settings, &error) ? EXIT_DONE : complain(&error);
+}
+
+const struct command control_evaluate_command = {
+    .name = "control evaluate",
+    .operands = "",
+    .summary = "Compare ways to hold a budget on a simulated GRPO job",
+    .options = options,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};

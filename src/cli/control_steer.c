@@ -1,0 +1,108 @@
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "cli/controlling.h"
+#include "formats/turn_file.h"
+#include "steer/steerer.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct settings {
+    const char *values, *policy;
+    struct terms terms;
+};
+
+static const struct option options[] = {
+    {OPTION("settings", "N,...", TEXT, values, "what the lever can be set to")},
+    OPTION_BUDGET("for all the job's GPUs together, until a report changes it"),
+    OPTION_VIOLATIONS("1%"),
+    OPTION_WINDOW("0"),
+    OPTION_POLICY,
+    {0},
+};
+
+static bool open_steerer(const struct settings *settings, struct arena *arena,
+                         struct steerer *steerer, struct error *error)
+{
+    const struct policy *policy;
+    double values[SETTINGS_MAX];
+    struct menu menu;
+    int count;
+
+    if (!check_terms(settings->terms, error) ||
+        !load_policy(settings->policy, arena, &policy, error))
+        return false;
+    if (!settings->values && !policy)
+        return refuse(error, "--settings is missing (write --settings 8,16,32)");
+    if (!settings->values)
+        menu = policy->menu;
+    else if (!parse_list("settings", settings->values, NUMBER, values, SETTINGS_MAX, &count,
+                         error) ||
+             !menu_make(values, count, &menu, error))
+        return false;
+    return steerer_open(steerer, &menu, settings->terms, policy, error);
+}
+
+/* A whole setting is written as one, for languages that tell 8 from 8.0. */
+static bool reply(const struct steerer *steerer, const char *trouble)
+{
+    double setting = steerer_setting(steerer);
+    json_t *line = json_pack(
+        "{so ss* ss* ss*}", //
+        "setting",
+        setting == floor(setting) ? json_integer(llround(setting)) : json_real(setting),  //
+        "state", steerer->state == STEERING ? NULL : steering_state_name(steerer->state), //
+        "notice", steerer->state == STEERING ? NULL : steerer->notice,                    //
+        "error", trouble);
+    bool written = json_dumpf(line, stdout, JSON_REAL_PRECISION(15)) == 0;
+
+    json_decref(line);
+    return written && putchar('\n') != EOF && fflush(stdout) == 0;
+}
+
+static bool take_report(struct steerer *steerer, const char *text, size_t size, struct error *error)
+{
+    SCRATCH(arena);
+    size_t skipped = text_starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    enum steering_state before = steerer->state;
+    struct turn_line line;
+
+    if (!turn_parse(text + skipped, size - skipped, &arena, &line, error))
+        return false;
+    if (isnan(line.turn.setting))
+        line.turn.setting = steerer_setting(steerer);
+    if (!steerer_report(steerer, &line.turn, line.budget_w, error))
+        return false;
+    if (steerer->state != before && steerer->state != STEERING)
+        say("warning: %s (to fall back to clocks, run the job under wattshed run --budget)",
+            steerer->notice);
+    return true;
+}
+
+static int run(const void *settings, char **operands __attribute__((unused)))
+{
+    SCRATCH(arena);
+    struct steerer *steerer = NEW(&arena, struct steerer, 1);
+    struct error error = {.text = "out of memory"};
+    char *text = NULL;
+    size_t room = 0;
+
+    if (!steerer || !open_steerer(settings, &arena, steerer, &error))
+        return complain(&error);
+
+    bool heard = reply(steerer, NULL);
+    for (ssize_t size; heard && (size = getline(&text, &room, stdin)) >= 0;)
+        heard = reply(steerer, take_report(steerer, text, size, &error) ? NULL : error.text);
+    free(text);
+    return heard && !ferror(stdin) ? EXIT_DONE : EXIT_FAILED;
+}
+
+const struct command control_steer_command = {
+    .name = "control steer",
+    .operands = "",
+    .summary = "Choose a trainer's settings under a power budget, over JSON lines",
+    .options = options,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};

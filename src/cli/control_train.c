@@ -1,0 +1,124 @@
+#include "cli/controlling.h"
+#include "formats/policy_file.h"
+#include "formats/turn_file.h"
+#include "report/json.h"
+#include "steer/replay.h"
+
+enum { FEW_TURNS = 5 };
+
+struct settings {
+    const char *lever, *output;
+    struct terms terms;
+    int steps;
+    double seed;
+    bool json;
+};
+
+static const struct option options[] = {
+    {OPTION("output", "FILE", TEXT, output, "where to write the policy"), .letter = 'o'},
+    {OPTION("lever", "NAME", TEXT, lever, "whose turns to learn from"), .fallback = "concurrency"},
+    OPTION_BUDGET("the policy learns budgets within 8% of this"),
+    OPTION_VIOLATIONS("1%"),
+    OPTION_WINDOW("0"),
+    {OPTION("steps", "N", COUNT, steps, "turns to train for"), .fallback = "100000"},
+    OPTION_SEED,
+    OPTION_JSON,
+    {0},
+};
+
+static bool check_output(const char *output, const char *input, struct error *error)
+{
+    struct path turns;
+
+    if (!output)
+        return refuse(error, "--output is missing (write -o policy.json)");
+    return check_not_same(output, input, error) && path_join(&turns, input, TURNS_FILE, error) &&
+           check_not_same(output, turns.text, error) && file_check_writable(output, error);
+}
+
+static void review_turns(const struct replay *replay, struct turn_list turns,
+                         struct warnings *warnings)
+{
+    int thinnest = 0;
+
+    for (int i = 0; i < replay->menu.count; i++)
+        if (replay->settings[i].count < replay->settings[thinnest].count)
+            thinnest = i;
+    if (replay->settings[thinnest].count < FEW_TURNS)
+        warn(warnings, "the setting %g has only %d of the turns, so its peaks may be missing",
+             replay->menu.values[thinnest], replay->settings[thinnest].count);
+    for (int i = 0; i < turns.count; i++)
+        if (turns.items[i].throttled)
+            warn(warnings, "clocks or limits were holding the recorded job, so without them it "
+                           "will draw more than the policy expects");
+}
+
+static bool report(const struct settings *settings, const struct menu *menu, int turns,
+                   struct schooling schooling, const struct warnings *warnings, struct error *error)
+{
+    json_t *values = json_array();
+
+    for (int i = 0; i < menu->count; i++)
+        values = json_append(values, json_real(menu->values[i]));
+
+    json_t *result =
+        json_pack("{si ss so si sI sf sf}", "version", RESULT_VERSION, "basis", "predicted",
+                  "settings", values, "turns", turns, "steps", (json_int_t)schooling.steps,
+                  "first_reward", schooling.first_reward, "last_reward", schooling.last_reward);
+    print_warnings(warnings);
+    if (settings->json)
+        return print_json(result, warnings, error);
+    json_decref(result);
+    printf(
+        "Trained for %ld steps on a model of %d turns at %d settings.\n"
+        "A turn's predicted reward went from %.3f to %.3f, where 1 is the fastest setting with no "
+        "violation.\nThe policy is in %s\n",
+        schooling.steps, turns, menu->count, schooling.first_reward, schooling.last_reward,
+        settings->output);
+    return true;
+}
+
+static bool train(const struct settings *settings, const char *path, struct error *error)
+{
+    SCRATCH(arena);
+    struct replay *replay = NEW(&arena, struct replay, 1);
+    struct policy *policy = NEW(&arena, struct policy, 1);
+    uint64_t seed = (uint64_t)settings->seed;
+    struct warnings warnings = {0};
+    struct schooling schooling;
+    struct turn_list turns;
+    enum lever_kind lever;
+
+    if (arena.failed)
+        return fail_memory(error);
+    if (!check_terms(settings->terms, error) ||
+        !parse_lever("lever", settings->lever, &lever, error) ||
+        !check_output(settings->output, path, error) ||
+        !turns_read(path, lever, &arena, &turns, &warnings, error))
+        return false;
+    if (!replay_fit(replay, turns.items, turns.count, settings->terms, seed, &arena, error)) {
+        error_prefix(error, "%s", path);
+        return false;
+    }
+    review_turns(replay, turns, &warnings);
+    return replay_train(replay, settings->steps, seed, policy, &schooling, error) &&
+           policy_write(settings->output, policy, error) &&
+           report(settings, &policy->menu, turns.count, schooling, &warnings, error);
+}
+
+static int run(const void *settings, char **operands)
+{
+    struct error error;
+
+    return train(settings, operands[0], &error) ? EXIT_DONE : complain(&error);
+}
+
+const struct command control_train_command = {
+    .name = "control train",
+    .operands = "RUN",
+    .summary = "Train a PPO policy on a recorded sweep or run",
+    .options = options,
+    .operand_count = 1,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};

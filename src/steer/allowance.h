@@ -1,0 +1,53 @@
+/* Judges a run's readings against its budget, and counts how many more may break it. */
+#pragma once
+
+#include "base/error.h"
+
+enum { TRAIL_POINTS = 1024 };
+
+/* The recent course of power. Start with `{.window_s = ...}`. */
+struct trail {
+    double window_s; /* 0 takes each reading alone */
+    double now_s, used_j;
+    long points;
+    struct trail_point {
+        double at_s, used_j;
+    } ring[TRAIL_POINTS];
+};
+
+/* Adds a reading that held for `seconds`. Returns the window's mean, or NAN until it is full. */
+double trail_add(struct trail *trail, double seconds, double power_w);
+
+/* The mean over the latest `span_s`, which is within the window, or over as much as there is. */
+double trail_mean_w(const struct trail *trail, double span_s);
+
+struct terms {
+    double budget_w;
+    double violations; /* the share of readings that may exceed the budget */
+    double window_s;
+};
+
+bool terms_check(struct terms terms, struct error *error);
+
+struct allowance {
+    struct terms terms; /* whose budget may change at any time */
+    struct trail trail;
+    double judged, over; /* readings */
+};
+
+void allowance_open(struct allowance *allowance, struct terms terms);
+
+/* Returns the level that was judged, as trail_add does. */
+double allowance_judge(struct allowance *allowance, double seconds, double power_w);
+
+/* How many readings could break the budget now. It is below zero for a run in debt. */
+static inline double allowance_left(const struct allowance *allowance)
+{
+    return allowance->terms.violations * allowance->judged - allowance->over;
+}
+
+/* NAN until a reading has been judged. */
+static inline double allowance_share_over(const struct allowance *allowance)
+{
+    return allowance->over / allowance->judged;
+}

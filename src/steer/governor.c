@@ -1,0 +1,141 @@
+/*
+ * A power limit acts within a tenth of a second and slows only the work that needs it, so it does
+ * all that it can. It starts at each GPU's even share, which cannot break the budget. Where GPUs
+ * take turns, or some are idle, that leaves power unused, and the limit is raised for as long as
+ * the total's peaks allow. Below the lowest limit that the GPUs accept, the clock comes down.
+ *
+ * Cuts are immediate. A raise waits for a quiet spell, which doubles whenever a raise has to be
+ * taken back, until it spans the job's slowest cycle of phases.
+ */
+#include "steer/governor.h"
+
+#include <math.h>
+
+/* As shares of the budget. */
+#define CUT_ABOVE 0.997
+#define AIM 0.99
+#define CAREFUL_AIM 0.97 /* at the start, and while the allowance is in debt */
+
+#define SETTLE_S 0.25
+#define LEAST_PATIENCE_S 2
+#define PATIENT_WINDOWS 2
+#define MOST_PATIENCE_S 300
+#define PATIENCE_KEPT 0.8 /* after a raise that has held */
+#define MOST_RAISE 1.15
+
+static double find_even_share_w(const struct governor *governor)
+{
+    return CAREFUL_AIM * governor->budget_w / governor->gpus;
+}
+
+static void set_limit(struct governor *governor, double limit_w)
+{
+    struct leeway leeway = governor->leeway;
+
+    governor->reins.limit_w = (int)clamp(limit_w, leeway.least_limit_w, leeway.found_limit_w);
+}
+
+static void set_clock(struct governor *governor, double mhz)
+{
+    struct leeway leeway = governor->leeway;
+
+    governor->reins.core_mhz = mhz >= leeway.top_mhz ? 0 : (int)greater(mhz, leeway.low_mhz);
+}
+
+static void watch_afresh(struct governor *governor, bool raised)
+{
+    governor->since_s = governor->peak_w = 0;
+    governor->pressed = false;
+    governor->raised = raised;
+}
+
+static double find_least_patience_s(struct terms terms)
+{
+    return greater(LEAST_PATIENCE_S, PATIENT_WINDOWS * terms.window_s);
+}
+
+static void take_budget(struct governor *governor, struct terms terms)
+{
+    governor->budget_w = terms.budget_w;
+    governor->patience_s = find_least_patience_s(terms);
+    governor->exhausted = false;
+    set_limit(governor, find_even_share_w(governor));
+    if (governor->reins.limit_w > governor->leeway.least_limit_w)
+        governor->reins.core_mhz = 0;
+    watch_afresh(governor, false);
+}
+
+void governor_open(struct governor *governor, int gpus, struct leeway leeway, struct terms terms)
+{
+    *governor = (struct governor){.gpus = gpus, .leeway = leeway};
+    take_budget(governor, terms);
+}
+
+/* Idle power does not fall with the clock, so the clock falls further than power must. */
+static void cut(struct governor *governor, double factor)
+{
+    struct reins reins = governor->reins;
+    double halfway_w = (reins.limit_w + find_even_share_w(governor)) / 2;
+
+    if (reins.limit_w > governor->leeway.least_limit_w)
+        set_limit(governor, lesser(factor * reins.limit_w, halfway_w));
+    else if (reins.core_mhz != governor->leeway.low_mhz)
+        set_clock(governor,
+                  square(factor) * (reins.core_mhz ? reins.core_mhz : governor->leeway.top_mhz));
+    else
+        governor->exhausted = true;
+    if (governor->raised)
+        governor->patience_s =
+            greater(lesser(2 * governor->patience_s, MOST_PATIENCE_S), governor->patience_s);
+    watch_afresh(governor, false);
+}
+
+/* Near the top clock, power grows with about the clock's square. */
+static void try_raise(struct governor *governor, const struct allowance *allowance)
+{
+    bool careful = allowance_left(allowance) <= 0;
+    double aim_w = (careful ? CAREFUL_AIM : AIM) * governor->budget_w;
+    double factor = lesser(aim_w / governor->peak_w, MOST_RAISE);
+    double most_w = careful ? find_even_share_w(governor) : INFINITY;
+    struct reins before = governor->reins;
+
+    if (governor->pressed && factor > 1 && before.core_mhz)
+        set_clock(governor, sqrt(factor) * before.core_mhz);
+    else if (governor->pressed && factor > 1 && before.limit_w < most_w)
+        set_limit(governor, lesser(factor * before.limit_w, most_w));
+    if (governor->raised)
+        governor->patience_s =
+            greater(PATIENCE_KEPT * governor->patience_s, find_least_patience_s(allowance->terms));
+    watch_afresh(governor, governor->reins.core_mhz != before.core_mhz ||
+                               governor->reins.limit_w != before.limit_w);
+}
+
+void governor_hear(struct governor *governor, const struct allowance *allowance, double seconds,
+                   double level_w, bool capped)
+{
+    struct terms terms = allowance->terms;
+
+    if (terms.budget_w != governor->budget_w) {
+        take_budget(governor, terms);
+        return;
+    }
+    if (seconds == 0) {
+        watch_afresh(governor, governor->raised);
+        return;
+    }
+    governor->since_s += seconds;
+    governor->pressed |= capped || governor->reins.core_mhz;
+    if (governor->since_s <= SETTLE_S)
+        return;
+
+    /* The window may still hold readings from before the change, which say nothing of it. */
+    double span_s = greater(lesser(governor->since_s - SETTLE_S, terms.window_s), seconds);
+    double recent_w = trail_mean_w(&allowance->trail, span_s);
+    double known_w = isnan(level_w) ? recent_w : lesser(level_w, recent_w);
+
+    governor->peak_w = greater(governor->peak_w, known_w);
+    if (known_w > CUT_ABOVE * terms.budget_w)
+        cut(governor, AIM * terms.budget_w / recent_w);
+    else if (governor->since_s >= governor->patience_s)
+        try_raise(governor, allowance);
+}

@@ -1,0 +1,28 @@
+/* Holds any job to a budget with a power limit and a clock, which are the same for all its GPUs. */
+#pragma once
+
+#include "steer/allowance.h"
+#include "steer/reins.h"
+
+struct governor {
+    int gpus;
+    struct leeway leeway;
+    struct reins reins; /* what the GPUs should be set to now */
+    bool exhausted;     /* over budget, with nothing left to lower */
+
+    double budget_w; /* that the reins are set for */
+    double since_s;  /* the latest change */
+    double peak_w;   /* since then */
+    bool pressed;    /* the reins have held the job back since then */
+    bool raised;     /* by the latest change */
+    double patience_s;
+};
+
+void governor_open(struct governor *governor, int gpus, struct leeway leeway, struct terms terms);
+
+/*
+ * Call once `allowance` has judged a reading, with the level that it gave; or with a level of NAN
+ * and `seconds` of 0 if a reading is missing. `capped` says that a GPU was at its power limit.
+ */
+void governor_hear(struct governor *governor, const struct allowance *allowance, double seconds,
+                   double level_w, bool capped);

@@ -1,0 +1,214 @@
+/*
+ * The default policy is an optimistic bandit under a constraint. Before each turn it works out the
+ * share of readings that it can afford to have over budget, and shares its time between the two
+ * settings that make the most tokens at that share. Settings get the benefit of the doubt, so they
+ * are tried; what that costs comes out of the share for later turns.
+ */
+#include "steer/steerer.h"
+
+#include <math.h>
+
+#include "base/text.h"
+#include "steer/blend.h"
+#include "steer/levers.h"
+
+/* Nobody knows when the run will end, so what is saved is spent over a share of its length. */
+#define SPEND_OVER 0.3
+#define REPAY_OVER 0.1
+#define LEAST_HORIZON_TURNS 30
+#define RESERVE 0.9 /* in roots of the violations allowed so far */
+#define GIVE 0.5
+
+#define WINDOW_GAIN 3 /* how boldly room in a long window is used */
+
+enum { PROOF_TURNS = 2, RETRY_TURNS = 64 };
+
+const char *steering_state_name(enum steering_state state)
+{
+    static const char *const names[] = {
+        [STEERING] = "steering", [NOTHING_FITS] = "nothing-fits", [LEVER_DEAD] = "lever-dead"};
+
+    return names[state];
+}
+
+bool steerer_open(struct steerer *steerer, const struct menu *menu, struct terms terms,
+                  const struct policy *policy, struct error *error)
+{
+    if (!terms_check(terms, error) || (policy && !policy_check(policy, menu, error)))
+        return false;
+    memset(steerer, 0, sizeof *steerer);
+    steerer->menu = *menu;
+    steerer->policy = policy;
+    steerer->lore.count = menu->count;
+    allowance_open(&steerer->allowance, terms);
+    return true;
+}
+
+/* What the next turn may draw. In a window longer than a turn, the turns before it count too. */
+static double find_room_w(const struct steerer *steerer)
+{
+    const struct allowance *allowance = &steerer->allowance;
+    double budget_w = allowance->terms.budget_w;
+    double before_s = lesser(allowance->terms.window_s - steerer->turn_s, allowance->trail.now_s);
+
+    if (before_s <= 0)
+        return budget_w;
+    double spare_w = budget_w - trail_mean_w(&allowance->trail, before_s);
+    double turns = before_s / steerer->turn_s;
+    return greater(budget_w + spare_w * (spare_w > 0 ? lesser(turns, WINDOW_GAIN) : turns), 1e-9);
+}
+
+static double find_affordable_risk(const struct steerer *steerer, double reserve)
+{
+    const struct allowance *allowance = &steerer->allowance;
+    double allowed = allowance->terms.violations, left = allowance_left(allowance);
+    double least = LEAST_HORIZON_TURNS * steerer->turn_readings;
+    double spare = left - reserve * sqrt(allowed * allowance->judged);
+    double horizon = greater((spare < 0 ? REPAY_OVER : SPEND_OVER) * allowance->judged, least);
+
+    return greater(allowed + spare / horizon, 0);
+}
+
+/*
+ * Savings buy few tokens at a bolder setting, and debts cost many at a safer one. So the reserve
+ * gives a little either way, where that lets the job stay at one setting.
+ */
+static int choose_by_blend(struct steerer *steerer, const struct prospect *prospects)
+{
+    struct blend blend =
+        blend_find(prospects, steerer->menu.count, find_affordable_risk(steerer, RESERVE));
+
+    if (prospects[blend.bold].risk <= find_affordable_risk(steerer, RESERVE - GIVE))
+        blend = (struct blend){.safe = blend.bold, .bold = blend.bold};
+    else if (prospects[blend.safe].risk >= find_affordable_risk(steerer, RESERVE + GIVE))
+        blend.bold_share = 0;
+
+    steerer->bold_lead_s += (steerer->bold - steerer->bold_share) * steerer->turn_s;
+    if (blend.bold_share == 0)
+        steerer->bold_lead_s = 0;
+    steerer->bold_share = blend.bold_share;
+    steerer->bold = steerer->bold_lead_s + (0.5 - blend.bold_share) * steerer->turn_s < 0;
+    return steerer->bold ? blend.bold : blend.safe;
+}
+
+static bool is_proven(const struct arm *arm)
+{
+    return !arm->inherited && arm->mean_w.count >= PROOF_TURNS;
+}
+
+static bool is_pressed(struct steerer *steerer, int setting)
+{
+    struct terms terms = steerer->allowance.terms;
+    struct arm *arm = &steerer->lore.arms[setting];
+
+    return arm->throttled || arm_risk(arm, terms.budget_w).hoped > terms.violations;
+}
+
+/* The lever is dead if its ends, as far as they are known, are both pressed and draw the same. */
+static bool judge_lever(struct steerer *steerer)
+{
+    const struct arm *arms = steerer->lore.arms;
+    const double *values = steerer->menu.values;
+    int last = steerer->menu.count - 1, low = 0;
+
+    while (low < last && !is_proven(&arms[low]))
+        low++;
+    if (low == last || !is_proven(&arms[last]) || !is_pressed(steerer, low) ||
+        (low > 0 && !arms[low].throttled) ||
+        fabs(arms[last].mean_w.mean - arms[low].mean_w.mean) >
+            LEAST_AUTHORITY * arms[last].mean_w.mean)
+        return false;
+    text_format(steerer->notice, sizeof steerer->notice,
+                "the lever does not move power: the job draws %.0f W at %g and %.0f W at %g",
+                arms[low].mean_w.mean, values[low], arms[last].mean_w.mean, values[last]);
+    return true;
+}
+
+static bool judge_fit(struct steerer *steerer)
+{
+    struct terms terms = steerer->allowance.terms;
+    struct arm *arms = steerer->lore.arms;
+
+    if (!arm_is_tried(arms))
+        return true;
+    for (int i = 0; i < steerer->menu.count; i++)
+        if (arm_is_tried(&arms[i]) && arm_risk(&arms[i], terms.budget_w).hoped <= terms.violations)
+            return true;
+    text_format(steerer->notice, sizeof steerer->notice,
+                "no setting fits %g W: at the lowest, %g, %.3g%% of readings exceed it",
+                terms.budget_w, steerer->menu.values[0], 100 * arm_risk(arms, terms.budget_w).seen);
+    return false;
+}
+
+static int find_fastest(const struct prospect *prospects, int count)
+{
+    int fastest = count - 1;
+
+    for (int i = 0; i < count; i++)
+        if (prospects[i].rate > prospects[fastest].rate)
+            fastest = i;
+    return fastest;
+}
+
+/* While nothing fits, both ends of the lever are tried, to see whether it works at all. */
+static int choose(struct steerer *steerer)
+{
+    struct prospect prospects[SETTINGS_MAX];
+    struct lore *lore = &steerer->lore;
+    int last = lore->count - 1;
+    bool fits = judge_fit(steerer);
+
+    steerer->state = judge_lever(steerer) ? LEVER_DEAD : fits ? STEERING : NOTHING_FITS;
+    if (steerer->state == STEERING)
+        *steerer->notice = '\0';
+    if (!fits &&
+        (!is_proven(&lore->arms[0]) || lore->turns - lore->arms[0].latest_turn >= RETRY_TURNS))
+        return 0;
+    if (!fits && !is_proven(&lore->arms[last]))
+        return last;
+    lore_foresee(lore, find_room_w(steerer), prospects);
+    return steerer->state == LEVER_DEAD && !fits ? find_fastest(prospects, lore->count)
+                                                 : choose_by_blend(steerer, prospects);
+}
+
+/* A trained policy's choice stands only if what is left of the allowance would cover it. */
+static bool may_risk(struct steerer *steerer, int setting)
+{
+    struct arm *arm = &steerer->lore.arms[setting];
+    double risk = arm_is_tried(arm) ? arm_risk(arm, find_room_w(steerer)).seen : 1;
+    double expected = risk * steerer->turn_readings;
+
+    return risk == 0 || allowance_left(&steerer->allowance) >=
+                            lesser(expected + 3 * sqrt(expected), steerer->turn_readings);
+}
+
+bool steerer_report(struct steerer *steerer, const struct turn *turn, double budget_w,
+                    struct error *error)
+{
+    struct allowance *allowance = &steerer->allowance;
+    struct terms terms = allowance->terms;
+    int setting = menu_find(&steerer->menu, turn->setting);
+
+    if (!isnan(budget_w))
+        terms.budget_w = budget_w;
+    if (setting < 0)
+        return refuse(error, "%g is not one of the settings", turn->setting);
+    if (!turn_check(turn, error) || !terms_check(terms, error))
+        return false;
+
+    for (int i = 0; i < turn->readings; i++)
+        allowance_judge(allowance, turn->seconds / turn->readings, turn->power_w[i]);
+    allowance->terms = terms;
+    lore_learn(&steerer->lore, setting, turn, terms.window_s);
+    steerer->turn_s = turn->seconds;
+    steerer->turn_readings = turn->readings;
+    steerer->setting = choose(steerer);
+    if (!steerer->policy)
+        return true;
+
+    int wish = policy_choose(steerer->policy, turn, allowance);
+    if (steerer->state == STEERING && may_risk(steerer, wish))
+        steerer->setting = wish;
+    steerer->overridden += steerer->setting != wish;
+    return true;
+}

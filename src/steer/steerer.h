@@ -1,0 +1,46 @@
+/* Chooses a job's setting for each turn, to make the most tokens within a power budget. */
+#pragma once
+
+#include "steer/allowance.h"
+#include "steer/lore.h"
+#include "steer/policy.h"
+
+enum steering_state {
+    STEERING,
+    NOTHING_FITS,
+    LEVER_DEAD, /* and the budget binds, so the fastest setting is as good as any */
+};
+
+const char *steering_state_name(enum steering_state state);
+
+struct steerer {
+    struct menu menu;
+    const struct policy *policy; /* NULL for the default one */
+    struct allowance allowance;
+    struct lore lore;
+
+    int setting; /* for the next turn, as a place in the menu */
+    enum steering_state state;
+    char notice[MESSAGE_SIZE]; /* what the state means for the user; empty while STEERING */
+    long overridden;           /* choices of the trained policy */
+
+    double turn_s, turn_readings; /* of the latest */
+    double bold_share, bold_lead_s;
+    bool bold;
+};
+
+/* The first setting is the lowest. A policy must outlive the steerer. */
+bool steerer_open(struct steerer *steerer, const struct menu *menu, struct terms terms,
+                  const struct policy *policy, struct error *error);
+
+/*
+ * Learns from a turn, and chooses the next one's setting under `budget_w`, which is NAN if it has
+ * not changed. A turn that is refused changes nothing.
+ */
+bool steerer_report(struct steerer *steerer, const struct turn *turn, double budget_w,
+                    struct error *error);
+
+static inline double steerer_setting(const struct steerer *steerer)
+{
+    return steerer->menu.values[steerer->setting];
+}
