@@ -8,7 +8,7 @@ file(GLOB sources CONFIGURE_DEPENDS support/*.c)
 add_library(support STATIC ${sources})
 target_include_directories(support PUBLIC .)
 target_compile_definitions(support PRIVATE SHARED_DATA="${shared}/data")
-target_link_libraries(support PUBLIC ws_recorder ws_job ws_daemon ws_lab sim_nvml sim_cuda PkgConfig::CMOCKA)
+target_link_libraries(support PUBLIC ws_budget ws_job ws_daemon ws_lab sim_nvml sim_cuda PkgConfig::CMOCKA)
 target_link_options(support PUBLIC -Wl,--no-as-needed -Wl,--disable-new-dtags)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/test_*.c)

@@ -81,9 +81,9 @@ void ws_pass_end(ws_job *job, void *stream);
 void ws_job_close(ws_job *job);
 
 /*
- * The rest is for `wattshed measure`, and does nothing anywhere else. It needs no job, and any
- * thread may call it. A phase or a count takes effect when `stream` gets there, or at once in a
- * thread that has no CUDA context.
+ * The next functions are for `wattshed measure`, `run --budget` and `control sweep`, and do nothing
+ * anywhere else. They need no job, and any thread may call them. A phase or a count takes effect
+ * when `stream` gets there, or at once in a thread that has no CUDA context.
  */
 
 /* Phases nest within a thread, and an inner one is reported as "outer/inner". */
@@ -98,6 +98,67 @@ void ws_label(const char *key, const char *value);
 
 /* Of this node's GPUs over the last 10 to 20 seconds of counts; NAN while that is unknown. */
 double ws_joules_per_token(void);
+
+/* A batch to be generated. Fill in the job's own figures, and leave at 0 what may not change. */
+typedef struct ws_batch {
+    size_t size;           /* sizeof(ws_batch) */
+    int concurrency;       /* the most sequences in flight at once */
+    int granule;           /* which must be a multiple of this */
+    int group_size;        /* only a sweep changes this and the next, since they change */
+    int completion_length; /* what is learned */
+    int last_concurrency;  /* of the batch before, if that was not what it was given */
+    int served;            /* not 0 if another program generates it, on GPUs of its own */
+} ws_batch;
+
+/*
+ * Every rank calls it before each batch, and it replaces the figures with those to use. Ranks on
+ * different nodes may be given different ones. It waits up to two seconds for them, and in a sweep
+ * may also pause. Mark generation as the phase "rollout", and count its tokens.
+ */
+void ws_batch_begin(ws_batch *batch);
+
+/*
+ * Steering, for a trainer that reads its own power and has a lever of its own. This is arithmetic
+ * alone, and works anywhere. Use a handle from one thread at a time.
+ */
+typedef struct ws_steering ws_steering;
+
+typedef struct ws_steering_config {
+    size_t size; /* sizeof(ws_steering_config) */
+    const double *settings;
+    int setting_count; /* up to 64 */
+    double budget_w;
+    double violations;  /* the share of readings that may exceed it, such as 0.01 */
+    double window_s;    /* over which power is judged; 0 takes each reading alone */
+    const char *policy; /* a file from `wattshed control train`, or NULL */
+} ws_steering_config;
+
+/* What the job did at the setting that it was given. */
+typedef struct ws_turn {
+    size_t size; /* sizeof(ws_turn) */
+    double seconds, tokens;
+    const double *power_w; /* evenly spaced readings of the job's total */
+    int readings;
+    double budget_w; /* from the next turn on; 0 keeps it */
+} ws_turn;
+
+typedef enum ws_steering_state {
+    WS_REFUSED = -1, /* the turn made no sense, and has changed nothing */
+    WS_STEERING,
+    WS_NOTHING_FITS,
+    WS_LEVER_DEAD /* the budget is broken, and the settings all draw the same */
+} ws_steering_state;
+
+/* On failure it returns NULL, and says why in `error` unless that is NULL. */
+ws_steering *ws_steering_open(const ws_steering_config *config, char *error, size_t error_size);
+
+/* For the next turn. */
+double ws_steering_setting(const ws_steering *steering);
+ws_steering_state ws_steering_report(ws_steering *steering, const ws_turn *turn);
+
+/* The latest state in words, or "" for WS_STEERING. It lasts until the next report. */
+const char *ws_steering_notice(const ws_steering *steering);
+void ws_steering_close(ws_steering *steering);
 
 #ifdef __cplusplus
 }

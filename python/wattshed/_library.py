@@ -23,6 +23,24 @@ class Config(ctypes.Structure):
     )
 
 
+class Batch(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("concurrency", c_int),
+        ("granule", c_int),
+        ("group_size", c_int),
+        ("completion_length", c_int),
+        ("last_concurrency", c_int),
+        ("served", c_int),
+    )
+
+
+def find() -> str:
+    """The library for what needs no `wattshed` above it: the package's own, where it has one."""
+    own = os.path.join(os.path.dirname(__file__), "_native", "libwattshed.so")
+    return own if os.path.exists(own) else os.environ.get("WATTSHED_LIBRARY") or "libwattshed.so"
+
+
 def load() -> ctypes.CDLL | None:
     """The library that belongs to the `wattshed run` or `measure` above this process, if any."""
     path = os.environ.get("WATTSHED_LIBRARY")
@@ -43,13 +61,14 @@ def load() -> ctypes.CDLL | None:
 
 
 def load_for_notes() -> ctypes.CDLL:
-    """The same under `measure`, whose library is sure to have these functions."""
+    """The same under a recorder, whose library is sure to have these functions."""
     library = ctypes.CDLL(os.environ["WATTSHED_LIBRARY"])
     library.ws_phase_begin.argtypes = [c_void_p, c_char_p]
     library.ws_phase_end.argtypes = [c_void_p]
     library.ws_tokens.argtypes = [c_void_p, c_double]
     library.ws_label.argtypes = [c_char_p, c_char_p]
-    for name in "ws_phase_begin", "ws_phase_end", "ws_tokens", "ws_label":
+    library.ws_batch_begin.argtypes = [POINTER(Batch)]
+    for name in "ws_phase_begin", "ws_phase_end", "ws_tokens", "ws_label", "ws_batch_begin":
         getattr(library, name).restype = None
     library.ws_joules_per_token.restype = c_double
     return library

@@ -1,13 +1,14 @@
-"""Phases, tokens and labels, which only `wattshed measure` records."""
+"""Phases, tokens, labels and batches, for `measure`, `run --budget` and `control sweep`."""
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import math
 import os
 import sys
 from contextlib import ContextDecorator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from . import _library, _provider
 from ._job import stand_aside
@@ -83,6 +84,31 @@ def label(key: str, value: object) -> None:
     """Describes the run, as `measure --label` does. A key's latest value stands."""
     if Notes.wanted and not _is_compiled():
         _call("ws_label", _encode(key), _encode(value))
+
+
+class Batch(NamedTuple):
+    concurrency: int
+    group_size: int
+    completion_length: int
+
+
+def begin_batch(
+    concurrency: int,
+    *,
+    granule: int = 1,
+    group_size: int = 0,
+    completion_length: int = 0,
+    last_concurrency: int = 0,
+    served: bool = False,
+) -> Batch:
+    """Takes the job's own figures for a batch that it will generate, and gives those to use.
+
+    Every rank calls it before each batch. The arguments are the fields of the C API's `ws_batch`.
+    """
+    figures = (concurrency, granule, group_size, completion_length, last_concurrency, served)
+    batch = _library.Batch(ctypes.sizeof(_library.Batch), *figures)
+    _call("ws_batch_begin", batch)
+    return Batch(batch.concurrency, batch.group_size, batch.completion_length)
 
 
 def joules_per_token() -> float | None:

@@ -15,6 +15,7 @@ HOOKS = {
     "torch.distributed.pipelining": "wattshed._pipelining",
     "megatron.core.pipeline_parallel.schedules": "wattshed._megatron",
     "transformers.trainer": "wattshed._trainer",
+    "trl.trainer.grpo_trainer": "wattshed._trl",
 }
 
 TYPE_CHECKING = False

@@ -16,6 +16,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from ._notes import Notes
 from ._watcher import watch
 
 __all__: list[str] = []
@@ -75,5 +76,7 @@ def _enter_run() -> None:
 
 if "WATTSHED_LEADER" not in os.environ:
     _enter_run()
+    # The package was imported before there was a recorder to find.
+    Notes.wanted = bool(os.environ.get("WATTSHED_RECORDER"))
 if os.environ["WATTSHED_LEADER"]:
     watch()

@@ -43,9 +43,12 @@ def _gpu() -> _Gpu | None:
     return _Gpu(driver, int(os.environ.get("LOCAL_RANK", "0")) % count.value)
 
 
-def charge(work: Literal["forward", "backward", "optimizer"], seconds: float) -> None:
+def charge(
+    work: Literal["forward", "backward", "optimizer"], seconds: float, load: float = 1
+) -> None:
     """Runs work that takes `seconds` at the top clock, and waits for it.
 
+    `load` is how much of the GPU it fills, which scales the power that it adds to idle.
     Without a simulated GPU it returns at once.
     """
     if work not in _WORK:
@@ -53,6 +56,8 @@ def charge(work: Literal["forward", "backward", "optimizer"], seconds: float) ->
     gpu = _gpu()
     if gpu is None:
         return
-    if gpu.driver.ws_sim_launch(gpu.context, _WORK[work], ctypes.c_double(seconds)):
-        raise ValueError(f"the simulated GPU cannot work for {seconds!r} seconds")
+    if gpu.driver.ws_sim_launch_light(
+        gpu.context, _WORK[work], *map(ctypes.c_double, (seconds, load))
+    ):
+        raise ValueError(f"the simulated GPU cannot work for {seconds!r} seconds at load {load!r}")
     gpu.driver.cuStreamSynchronize(gpu.context)

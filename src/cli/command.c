@@ -115,7 +115,8 @@ static bool take_option(const struct command *command, char ***next, void *setti
 static bool parse(const struct command *command, char **arguments, void *settings, bool *help,
                   struct error *error)
 {
-    bool wraps = command->operand_count == WRAPS_COMMAND, options_ended = false;
+    bool may_wrap = command->operand_count == MAY_WRAP_COMMAND;
+    bool wraps = may_wrap || command->operand_count == WRAPS_COMMAND, options_ended = false;
     int count = 0;
 
     for (const struct option *option = command->options; option->name; option++)
@@ -137,7 +138,7 @@ static bool parse(const struct command *command, char **arguments, void *setting
         }
     }
     arguments[count] = NULL;
-    if (command->operand_count < 0 ? count > 0 : count == command->operand_count)
+    if (command->operand_count < 0 ? may_wrap || count > 0 : count == command->operand_count)
         return true;
     return refuse(error, "expected %s (see --help)",
                   *command->operands ? command->operands : "only options");

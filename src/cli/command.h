@@ -45,7 +45,7 @@ struct command {
     int (*run)(const void *settings, char **operands);
 };
 
-enum { WRAPS_COMMAND = -1, ONE_OR_MORE = -2 };
+enum { WRAPS_COMMAND = -1, ONE_OR_MORE = -2, MAY_WRAP_COMMAND = -3 };
 
 /* Parses the arguments after the command's name, and runs it. */
 int command_main(const char *program, const struct command *command, char **arguments);

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "cli/child.h"
 #include "cli/install.h"
+#include "wire/channel.h"
 #include "wire/places.h"
 
 #define PATIENCE_S 8
@@ -154,7 +155,7 @@ static bool wind_up(struct private_daemon *daemon, enum ending ending, struct er
     daemon->pid = 0;
     return ending == ENDED_WELL ||
            (ending == ENDED_BADLY && replay_journal(daemon->privilege, error)) ||
-           fail(error, "a GPU's clock may still be locked (run sudo wattshedd --restore)");
+           fail(error, "a GPU may still be locked or limited (run sudo wattshedd --restore)");
 }
 
 bool private_daemon_check(struct private_daemon *daemon, struct error *error)
@@ -173,4 +174,35 @@ bool private_daemon_stop(struct private_daemon *daemon, struct error *error)
         return true;
     close(daemon->lifeline);
     return wind_up(daemon, await_end(daemon->pid, PATIENCE_S), error);
+}
+
+static bool is_served(const char *socket_path)
+{
+    struct error unused;
+    int descriptor = socket_connect(socket_path, &unused);
+
+    return descriptor >= 0 && close(descriptor) == 0;
+}
+
+bool find_daemon(struct private_daemon *daemon, bool was_root, bool sudo, struct path *socket,
+                 struct error *error)
+{
+    if (!daemon_socket_path(socket, error))
+        return false;
+    unsetenv(ENV_SOCKET);
+    if (environment("SLURM_GPU_FREQ"))
+        return fail(error, "Slurm's --gpu-freq is setting the clocks (leave it out)");
+    if (is_served(socket->text))
+        return true;
+    if (!was_root && geteuid() != 0 && !sudo)
+        return fail(error,
+                    "changing clocks needs privilege (add --sudo, or ask an administrator to "
+                    "run wattshedd --allow-user %d)",
+                    (int)getuid());
+
+    enum privilege privilege = was_root ? AS_SAVED_ROOT : geteuid() == 0 ? AS_WE_ARE : THROUGH_SUDO;
+    if (!private_daemon_start(daemon, privilege, error))
+        return false;
+    *socket = daemon->socket;
+    return true;
 }

@@ -29,3 +29,7 @@ bool private_daemon_check(struct private_daemon *daemon, struct error *error);
 
 /* Waits until it has restored its GPUs and ended. Fails likewise. */
 bool private_daemon_stop(struct private_daemon *daemon, struct error *error);
+
+/* Gives the socket of the machine's daemon, or else starts a private one if that is allowed. */
+bool find_daemon(struct private_daemon *daemon, bool was_root, bool sudo, struct path *socket,
+                 struct error *error);

@@ -4,8 +4,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/child.h"
-#include "cli/commands.h"
+#include "cli/overseeing.h"
 #include "cli/private_daemon.h"
+#include "cli/run_budget.h"
 #include "cli/sidecar.h"
 #include "cli/wrapper.h"
 #include "leader/leader.h"
@@ -17,20 +18,29 @@
 /* How long a job may run without a step before that is mentioned. */
 #define NOTICE_S 30
 
-struct settings {
-    double slowdown, switch_s;
-    const char *output, *html;
-    bool sudo, json, sidecar;
-};
+#define USUAL_SLOWDOWN 0.005
 
 static const struct option options[] = {
-    {OPTION("slowdown", "P%", QUANTITY, slowdown, "allowed against the job's own baseline"),
-     .dimension = SHARE, .fallback = "0.5%"},
+    {OPTION("slowdown", "P%", QUANTITY, slowdown,
+            "allowed against the job's own baseline (default 0.5%)"),
+     .dimension = SHARE},
     {OPTION("switch-time", "S", QUANTITY, switch_s,
             "how long a clock change takes to act (default: as measured)"),
      .dimension = SECONDS},
-    {OPTION("sudo", NULL, FLAG, sudo,
-            "with no daemon running, start one for this job through sudo")},
+    OPTION_BUDGET("hold all the job's GPUs together to this power"),
+    {OPTION("budget-file", "FILE", TEXT, budget_file,
+            "the same, from a file that may change as it runs")},
+    {OPTION("window", "S", QUANTITY, terms.window_s,
+            "over which the budget is judged (default 1s)"),
+     .dimension = SECONDS},
+    {OPTION("violations", "P%", QUANTITY, terms.violations,
+            "the share of windows that may exceed it (default 1%)"),
+     .dimension = SHARE},
+    {OPTION("steer", "LEVER", TEXT, steer,
+            "concurrency: also generate batches in waves, which needs no privilege")},
+    OPTION_POLICY,
+    OPTION_GPUS,
+    OPTION_SUDO,
     OPTIONS_WRAPPER,
     {OPTION("sidecar", NULL, FLAG, sidecar,
             "the caller is COMMAND: print its variables, and stop when input ends")},
@@ -75,39 +85,12 @@ static const char *find_cache(struct path *path)
     return NULL;
 }
 
-static bool is_served(const char *socket_path)
+static bool show_daemon(struct run *run, bool was_root, struct error *error)
 {
-    struct error unused;
-    int descriptor = socket_connect(socket_path, &unused);
+    struct path socket;
 
-    return descriptor >= 0 && close(descriptor) == 0;
-}
-
-/* Finds a daemon or starts one, and tells the job where it is. */
-static bool find_daemon(struct run *run, bool was_root, struct error *error)
-{
-    struct path path;
-
-    if (!daemon_socket_path(&path, error))
-        return false;
-    unsetenv(ENV_SOCKET);
-    if (environment("SLURM_GPU_FREQ"))
-        return fail(error, "Slurm's --gpu-freq is setting the clocks (leave it out)");
-
-    if (!is_served(path.text)) {
-        if (!was_root && geteuid() != 0 && !run->settings->sudo)
-            return fail(error,
-                        "changing clocks needs privilege (add --sudo, or ask an administrator to "
-                        "run wattshedd --allow-user %d)",
-                        (int)getuid());
-        enum privilege privilege = was_root         ? AS_SAVED_ROOT
-                                   : geteuid() == 0 ? AS_WE_ARE
-                                                    : THROUGH_SUDO;
-        if (!private_daemon_start(&run->daemon, privilege, error))
-            return false;
-        path = run->daemon.socket;
-    }
-    return setenv(ENV_SOCKET, path.text, 1) == 0 || fail_memory(error);
+    return find_daemon(&run->daemon, was_root, run->settings->sudo, &socket, error) &&
+           (setenv(ENV_SOCKET, socket.text, 1) == 0 || fail_memory(error));
 }
 
 /* Only a mistake on the command line stops the job from being run. */
@@ -125,7 +108,7 @@ static bool prepare(struct run *run, struct error *error)
             getenv("USER"));
 
     leader->options = (struct leader_options){
-        .slowdown = settings->slowdown,
+        .slowdown = isnan(settings->slowdown) ? USUAL_SLOWDOWN : settings->slowdown,
         .switch_s = settings->switch_s,
         .cache_folder = find_cache(&run->cache),
         .folder = &run->folder,
@@ -133,7 +116,7 @@ static bool prepare(struct run *run, struct error *error)
     };
     if (!hook_job(&run->board, error)) {
         leader_stand_aside(leader, error->text);
-    } else if (!find_daemon(run, was_root, &run->handicap)) {
+    } else if (!show_daemon(run, was_root, &run->handicap)) {
         leader->options.handicap = run->handicap.text;
         setenv(ENV_HANDICAP, run->handicap.text, 1);
     }
@@ -264,7 +247,7 @@ static void conclude(struct run *run)
     }
 }
 
-static int run(const void *settings, char **operands)
+static int run_for_energy(const struct settings *settings, char **operands)
 {
     SCRATCH(arena);
     struct run *run = NEW(&arena, struct run, 1);
@@ -290,10 +273,30 @@ static int run(const void *settings, char **operands)
     return status;
 }
 
+static int run(const void *given, char **operands)
+{
+    const struct settings *settings = given;
+    bool budgeted = !isnan(settings->terms.budget_w) || settings->budget_file;
+    struct error error;
+
+    if (budgeted && (!isnan(settings->slowdown) || !isnan(settings->switch_s)))
+        error_set(&error, true,
+                  "--slowdown and --switch-time do not go with a budget, which decides the speed");
+    else if (!budgeted && (settings->steer || settings->policy || settings->gpus ||
+                           !isnan(settings->terms.window_s) || !isnan(settings->terms.violations)))
+        error_set(&error, true,
+                  "--steer, --policy, --gpus, --window and --violations need --budget");
+    else if (!budgeted)
+        return run_for_energy(settings, operands);
+    else
+        return run_on_budget(settings, operands);
+    return complain(&error);
+}
+
 const struct command run_command = {
     .name = "run",
     .operands = "-- COMMAND...",
-    .summary = "Run a training job on less energy at the same speed",
+    .summary = "Run a training job on less energy at the same speed, or within a budget",
     .options = options,
     .operand_count = WRAPS_COMMAND,
     .settings_size = sizeof(struct settings),

@@ -9,8 +9,8 @@
 
 bool sidecar_start(struct error *error)
 {
-    static const char *const names[] = {ENV_LEADER, ENV_HANDICAP, ENV_SOCKET, ENV_LIBRARY,
-                                        "PYTHONPATH"};
+    static const char *const names[] = {ENV_LEADER,   ENV_HANDICAP, ENV_SOCKET,  ENV_LIBRARY,
+                                        ENV_RECORDER, ENV_STEER,    "PYTHONPATH"};
     json_t *variables = json_object();
 
     /* A scheduler signals all of a job's processes, and this one must stay for the report. */

@@ -28,7 +28,7 @@ static const struct option options[] = {
     {OPTION("allow-user", "USER", TEXT, user,
             "who may take leases besides root, by name or number")},
     {OPTION("dir", "FOLDER", TEXT, folder, "for the socket and journal (default /run/wattshed)")},
-    {OPTION("restore", NULL, FLAG, restore, "unlock what a dead daemon left locked, and exit")},
+    {OPTION("restore", NULL, FLAG, restore, "restore what a dead daemon left changed, and exit")},
     {OPTION("private", NULL, FLAG, private,
             "serve one job: print a socket's path, and stop when input ends")},
     {0},
@@ -56,7 +56,7 @@ static bool restore(const struct landlord *landlord, struct error *error)
     bool ok = restore_orphans(landlord, &restored, error);
 
     if (restored)
-        say("unlocked %d GPU%s that a dead daemon had left", restored, restored == 1 ? "" : "s");
+        say("restored %d GPU%s that a dead daemon had left", restored, restored == 1 ? "" : "s");
     return ok;
 }
 
@@ -210,7 +210,8 @@ int main(int argc, char **argv)
     static const struct command command = {
         .name = "",
         .operands = "",
-        .summary = "Change GPU clocks for jobs, and restore them whatever becomes of the jobs",
+        .summary = "Change GPU clocks and power limits for jobs, and restore them whatever becomes "
+                   "of the jobs",
         .options = options,
         .settings_size = sizeof(struct settings),
         .run = run,

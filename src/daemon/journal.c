@@ -57,16 +57,35 @@ int lock_file(const char *path, bool *busy, struct error *error)
     return -1;
 }
 
-/* An entry that cannot be read still says, by its name, which GPU to restore. */
-static bool is_from_earlier_boot(const struct claim *claim)
+static bool lists(const json_t *entry, const char *change)
+{
+    const json_t *changes = json_object_get(entry, "changes");
+
+    for (size_t i = 0; i < json_array_size(changes); i++) {
+        const char *name = json_string_value(json_array_get(changes, i));
+        if (name && strcmp(name, change) == 0)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * Returns whether the entry is from this boot. One that cannot be read still says, by its name,
+ * which GPU to unlock; a limit that it held is lost, and stays as low as it is.
+ */
+static bool read_entry(struct claim *claim)
 {
     json_t *entry = json_load_file(claim->entry.text, 0, NULL);
     const char *then = json_string_value(json_object_get(entry, "boot_id"));
     const char *now = claim->journal->boot_id;
+    json_int_t limit_mw = json_integer_value(json_object_get(entry, "limit_mw"));
     bool earlier = then && *then && *now && strcmp(then, now) != 0;
 
+    if (lists(entry, "power_limit") && limit_mw > 0 && limit_mw <= UINT_MAX)
+        claim->changes.found_limit_mw = (unsigned)limit_mw;
+    claim->changes.clock = lists(entry, "core_clock") || !claim->changes.found_limit_mw;
     json_decref(entry);
-    return earlier;
+    return !earlier;
 }
 
 static bool name_file(const struct journal *journal, const char *uuid, const char *suffix,
@@ -95,23 +114,35 @@ bool journal_claim(const struct journal *journal, const char *uuid, struct claim
         return false;
 
     claim->recorded = access(claim->entry.text, F_OK) == 0;
-    if (claim->recorded && is_from_earlier_boot(claim))
+    if (claim->recorded && !read_entry(claim))
         claim_clear(claim);
     return true;
 }
 
-bool claim_record(struct claim *claim, struct error *error)
+bool claim_record(struct claim *claim, struct changes changes, struct error *error)
 {
     struct draft draft;
 
-    if (claim->recorded)
+    changes.clock |= claim->changes.clock;
+    if (!changes.found_limit_mw)
+        changes.found_limit_mw = claim->changes.found_limit_mw;
+    if (changes.clock == claim->changes.clock &&
+        changes.found_limit_mw == claim->changes.found_limit_mw)
         return true;
     if (!draft_open(&draft, claim->entry.text, error))
         return false;
-    fprintf(draft.file, "{\"version\": %d, \"boot_id\": \"%s\", \"changes\": [\"core_clock\"]}\n",
-            JOURNAL_VERSION, claim->journal->boot_id);
-    claim->recorded = draft_commit(&draft, error);
-    return claim->recorded;
+    fprintf(draft.file, "{\"version\": %d, \"boot_id\": \"%s\", \"changes\": [%s", JOURNAL_VERSION,
+            claim->journal->boot_id, changes.clock ? "\"core_clock\"" : "");
+    if (changes.found_limit_mw)
+        fprintf(draft.file, "%s\"power_limit\"], \"limit_mw\": %u}\n", changes.clock ? ", " : "",
+                changes.found_limit_mw);
+    else
+        fputs("]}\n", draft.file);
+    if (!draft_commit(&draft, error))
+        return false;
+    claim->recorded = true;
+    claim->changes = changes;
+    return true;
 }
 
 void claim_clear(struct claim *claim)
@@ -119,6 +150,7 @@ void claim_clear(struct claim *claim)
     if (claim->recorded)
         unlink(claim->entry.text);
     claim->recorded = false;
+    claim->changes = (struct changes){0};
 }
 
 void claim_release(struct claim *claim)

@@ -20,19 +20,26 @@ bool journal_open(const char *runtime_folder, struct journal *journal, struct er
 /* Locks a file for as long as the descriptor is open. Returns -1 with `*busy` set if it is held. */
 int lock_file(const char *path, bool *busy, struct error *error);
 
+/* What may have to be undone. */
+struct changes {
+    bool clock;
+    unsigned found_limit_mw; /* 0 if the limit has not been touched */
+};
+
 /* The right to change one GPU. */
 struct claim {
     const struct journal *journal;
     struct path entry;
     int lock;
     bool recorded; /* the entry exists: from us, or from a holder that died since the boot */
+    struct changes changes; /* that it lists */
 };
 
 bool journal_claim(const struct journal *journal, const char *uuid, struct claim *claim, bool *busy,
                    struct error *error);
 
-/* Call before the first change. */
-bool claim_record(struct claim *claim, struct error *error);
+/* Call before a change. It adds to the entry, which is written only if that is news. */
+bool claim_record(struct claim *claim, struct changes changes, struct error *error);
 
 /* Call once the GPU is as it was. */
 void claim_clear(struct claim *claim);

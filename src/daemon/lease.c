@@ -7,13 +7,42 @@
 enum { CLAIM_TRIES = 25 };
 #define CLAIM_PAUSE_S 0.02
 
-static bool restore(const struct device *device, struct claim *claim, struct error *error)
+/* One failure does not stop the other half. */
+static bool restore(const struct device *device, struct changes changes, struct claim *claim,
+                    struct error *error)
 {
-    if (device_set_clock(device, 0, error) != CHANGE_MADE) {
-        error_prefix(error, "%s may still be locked", device->uuid);
-        return false;
+    unsigned limit_mw, least_mw;
+    bool restored = true;
+
+    if (changes.found_limit_mw &&
+        !(device_read_limit(device, &limit_mw, &least_mw, error) &&
+          limit_mw == changes.found_limit_mw) &&
+        device_set_limit(device, changes.found_limit_mw, error) != CHANGE_MADE) {
+        error_prefix(error, "%s may still have a lowered power limit", device->uuid);
+        restored = false;
     }
-    claim_clear(claim);
+    if (changes.clock && device_set_clock(device, 0, error) != CHANGE_MADE) {
+        error_prefix(error, "%s may still be locked", device->uuid);
+        restored = false;
+    }
+    if (restored)
+        claim_clear(claim);
+    return restored;
+}
+
+/* A limit that is not the one we set is the operator's, and takes the place of the one found. */
+static bool find_limit(struct lease *lease, struct error *error)
+{
+    unsigned limit_mw, least_mw;
+
+    if (!device_read_limit(&lease->device, &limit_mw, &least_mw, error))
+        return false;
+    if (limit_mw != lease->set_limit_mw && !lease->limit_unsure) {
+        lease->found_limit_mw = limit_mw;
+        lease->set_limit_mw = 0;
+    }
+    lease->leeway.least_limit_w = (int)((least_mw + 999) / 1000);
+    lease->leeway.found_limit_w = (int)((lease->found_limit_mw + 999) / 1000);
     return true;
 }
 
@@ -46,31 +75,63 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
         return fail(error, "%s does not list its clocks, so none can be chosen", facts.name);
     if (!claim_gpu(lease, error))
         return false;
-    if (lease->claim.recorded && !restore(&lease->device, &lease->claim, error)) {
+    if (lease->claim.recorded &&
+        !restore(&lease->device, lease->claim.changes, &lease->claim, error)) {
         claim_release(&lease->claim);
         return false;
     }
-    lease->top_mhz = facts.core_mhz[0];
-    lease->low_mhz = facts.core_mhz[facts.clock_count - 1];
+    lease->leeway = (struct leeway){.low_mhz = facts.core_mhz[facts.clock_count - 1],
+                                    .top_mhz = facts.core_mhz[0]};
+    find_limit(lease, error); /* without one, the clock is still of use */
     lease->held = true;
     return true;
 }
 
 static bool set_clock(struct lease *lease, int core_mhz, struct error *error)
 {
+    struct leeway leeway = lease->leeway;
+
     if (!lease->held)
         return fail(error, "a clock change needs a lease");
-    if (core_mhz && (core_mhz < lease->low_mhz || core_mhz > lease->top_mhz))
-        return fail(error, "a clock must be 0, or from %d to %d MHz", lease->low_mhz,
-                    lease->top_mhz);
+    if (core_mhz && (core_mhz < leeway.low_mhz || core_mhz > leeway.top_mhz))
+        return fail(error, "a clock must be 0, or from %d to %d MHz", leeway.low_mhz,
+                    leeway.top_mhz);
     if (!core_mhz && !lease->changed)
         return true;
-    if (!claim_record(&lease->claim, error))
+    if (!claim_record(&lease->claim, (struct changes){.clock = true}, error))
         return false;
 
     enum change change = device_set_clock(&lease->device, core_mhz, error);
     if (change != CHANGE_DENIED)
         lease->changed = core_mhz || change == CHANGE_UNSURE;
+    return change == CHANGE_MADE;
+}
+
+/* A request for more than the limit that was found gets that limit. */
+static bool set_limit(struct lease *lease, int limit_w, struct error *error)
+{
+    if (!lease->held)
+        return fail(error, "a power limit needs a lease");
+    if (!find_limit(lease, error))
+        return false;
+    if (limit_w && limit_w < lease->leeway.least_limit_w)
+        return fail(error, "a power limit must be 0, or at least %d W",
+                    lease->leeway.least_limit_w);
+
+    bool lowers = limit_w && 1000U * limit_w < lease->found_limit_mw;
+    if (!lowers && !lease->set_limit_mw && !lease->limit_unsure &&
+        !lease->claim.changes.found_limit_mw)
+        return true;
+    if (!claim_record(&lease->claim, (struct changes){.found_limit_mw = lease->found_limit_mw},
+                      error))
+        return false;
+
+    unsigned limit_mw = lowers ? 1000U * limit_w : lease->found_limit_mw;
+    enum change change = device_set_limit(&lease->device, limit_mw, error);
+    if (change == CHANGE_MADE)
+        lease->set_limit_mw = lowers ? limit_mw : 0;
+    if (change != CHANGE_DENIED)
+        lease->limit_unsure = change == CHANGE_UNSURE;
     return change == CHANGE_MADE;
 }
 
@@ -81,13 +142,19 @@ json_t *lease_answer(struct lease *lease, const json_t *request)
 
     switch (message_type(request)) {
     case MESSAGE_LEASE:
-        done = take(lease, read_lease(request), &error);
+        if (take(lease, read_lease(request), &error))
+            return message_granted(lease->leeway);
+        done = false;
+        break;
+    case MESSAGE_LIMIT:
+        done = set_limit(lease, read_limit(request), &error);
         break;
     case MESSAGE_CLOCK:
         done = set_clock(lease, read_clock(request), &error);
         break;
     default:
-        done = fail(&error, "wattshedd knows lease and clock requests of version %d (update it)",
+        done = fail(&error,
+                    "wattshedd knows lease, clock and limit requests of version %d (update it)",
                     WIRE_VERSION);
     }
     return done ? message_of_type(MESSAGE_DONE) : message_trouble(error.text);
@@ -98,11 +165,14 @@ bool lease_end(struct lease *lease, struct error *error)
     if (!lease->held)
         return true;
 
-    bool restored = !lease->changed || restore(&lease->device, &lease->claim, error);
-    if (restored)
-        claim_clear(&lease->claim);
+    if (lease->set_limit_mw)
+        find_limit(lease, error);
+
+    bool lowered = lease->set_limit_mw || lease->limit_unsure;
+    struct changes changes = {lease->changed, lowered ? lease->found_limit_mw : 0};
+    bool restored = restore(&lease->device, changes, &lease->claim, error);
     claim_release(&lease->claim);
-    lease->held = lease->changed = false;
+    *lease = (struct lease){.landlord = lease->landlord};
     return restored;
 }
 
@@ -124,7 +194,7 @@ static void restore_orphan(const char *uuid, void *context)
     bool ok = journal_claim(&sweep->landlord->journal, uuid, &claim, &busy, &error) || busy;
     if (ok && claim.recorded) {
         ok = device_open(&sweep->landlord->nvml, uuid, &device, &error) &&
-             restore(&device, &claim, &error);
+             restore(&device, claim.changes, &claim, &error);
         sweep->restored += ok;
     }
     claim_release(&claim);

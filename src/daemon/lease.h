@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "daemon/journal.h"
+#include "steer/reins.h"
 
 /* What all leases share. */
 struct landlord {
@@ -17,8 +18,12 @@ struct lease {
     bool held;
     struct device device;
     struct claim claim;
-    int low_mhz, top_mhz;
+    struct leeway leeway;
     bool changed; /* the clock may be locked now */
+
+    unsigned found_limit_mw; /* which no request can exceed */
+    unsigned set_limit_mw;   /* that we have put in its place, or 0 */
+    bool limit_unsure;       /* a call has failed that may have changed it */
 };
 
 /* Carries out a request, and returns the reply. */

@@ -152,6 +152,19 @@ bool device_read_clock(const struct device *device, int *core_mhz, unsigned *rea
     return ok;
 }
 
+static enum change judge_change(const struct nvml *nvml, const char *function, nvmlReturn_t code,
+                                const char *what, struct error *error)
+{
+    if (nvml_check(nvml, function, code, error))
+        return CHANGE_MADE;
+    if (code == NVML_ERROR_NO_PERMISSION)
+        error_set(error, false, "the driver lets only an administrator change %s (%s)", what,
+                  geteuid() == 0 ? "in a container, add CAP_SYS_ADMIN or use the host's wattshedd"
+                                 : "run wattshedd as root");
+    bool denied = code == NVML_ERROR_NO_PERMISSION || code == NVML_ERROR_INVALID_ARGUMENT;
+    return denied || nvml_lacks(code) ? CHANGE_DENIED : CHANGE_UNSURE;
+}
+
 enum change device_set_clock(const struct device *device, int core_mhz, struct error *error)
 {
     const struct nvml *nvml = device->nvml;
@@ -161,12 +174,25 @@ enum change device_set_clock(const struct device *device, int core_mhz, struct e
                                             (unsigned)core_mhz, (unsigned)core_mhz)
                                  : NVML_TRY(nvml, nvmlDeviceResetGpuLockedClocks, device->handle);
 
-    if (nvml_check(nvml, function, code, error))
-        return CHANGE_MADE;
-    if (code == NVML_ERROR_NO_PERMISSION)
-        error_set(error, false, "the driver lets only an administrator change clocks (%s)",
-                  geteuid() == 0 ? "in a container, add CAP_SYS_ADMIN or use the host's wattshedd"
-                                 : "run wattshedd as root");
-    bool denied = code == NVML_ERROR_NO_PERMISSION || code == NVML_ERROR_INVALID_ARGUMENT;
-    return denied || nvml_lacks(code) ? CHANGE_DENIED : CHANGE_UNSURE;
+    return judge_change(nvml, function, code, "clocks", error);
+}
+
+bool device_read_limit(const struct device *device, unsigned *limit_mw, unsigned *least_mw,
+                       struct error *error)
+{
+    unsigned most_mw;
+
+    return NVML_CALL(device->nvml, error, nvmlDeviceGetPowerManagementLimit, device->handle,
+                     limit_mw) &&
+           NVML_CALL(device->nvml, error, nvmlDeviceGetPowerManagementLimitConstraints,
+                     device->handle, least_mw, &most_mw);
+}
+
+enum change device_set_limit(const struct device *device, unsigned limit_mw, struct error *error)
+{
+    nvmlReturn_t code =
+        NVML_TRY(device->nvml, nvmlDeviceSetPowerManagementLimit, device->handle, limit_mw);
+
+    return judge_change(device->nvml, "nvmlDeviceSetPowerManagementLimit", code, "power limits",
+                        error);
 }

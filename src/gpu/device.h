@@ -58,3 +58,8 @@ enum change {
 
 /* Locks the core clock, or with 0 unlocks it. */
 enum change device_set_clock(const struct device *device, int core_mhz, struct error *error);
+
+/* The power limit that has been asked for, and the least that can be. */
+bool device_read_limit(const struct device *device, unsigned *limit_mw, unsigned *least_mw,
+                       struct error *error);
+enum change device_set_limit(const struct device *device, unsigned limit_mw, struct error *error);

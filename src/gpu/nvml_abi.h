@@ -43,6 +43,8 @@
     X(nvmlDeviceGetUUID, nvmlDevice_t, char *, unsigned) \
     X(nvmlDeviceGetName, nvmlDevice_t, char *, unsigned) \
     X(nvmlDeviceGetEnforcedPowerLimit, nvmlDevice_t, unsigned *) \
+    X(nvmlDeviceGetPowerManagementLimit, nvmlDevice_t, unsigned *) \
+    X(nvmlDeviceGetPowerManagementLimitConstraints, nvmlDevice_t, unsigned *, unsigned *) \
     X(nvmlDeviceGetMaxClockInfo, nvmlDevice_t, nvmlClockType_t, unsigned *) \
     X(nvmlDeviceGetSupportedGraphicsClocks, nvmlDevice_t, unsigned, unsigned *, unsigned *) \
     X(nvmlDeviceGetClockInfo, nvmlDevice_t, nvmlClockType_t, unsigned *) \
@@ -52,6 +54,7 @@
     X(nvmlDeviceGetPowerUsage, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetUtilizationRates, nvmlDevice_t, nvmlUtilization_t *) \
     X(nvmlDeviceGetFieldValues, nvmlDevice_t, int, nvmlFieldValue_t *) \
+    X(nvmlDeviceSetPowerManagementLimit, nvmlDevice_t, unsigned) \
     X(nvmlDeviceSetGpuLockedClocks, nvmlDevice_t, unsigned, unsigned) \
     X(nvmlDeviceResetGpuLockedClocks, nvmlDevice_t)
 /* clang-format on */

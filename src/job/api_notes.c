@@ -1,4 +1,4 @@
-/* The public API for phases, tokens and labels: a socket, a lock and a thread around notebook.c. */
+/* The public API for phases, tokens, labels and batches: a socket, a lock and a thread. */
 #include <wattshed/wattshed.h>
 
 #include <math.h>
@@ -14,6 +14,8 @@
 #define BUSY_POLL_S 0.005
 #define QUIET_POLL_S 0.25
 #define LAST_WORD_S 0.5
+#define ANSWER_PATIENCE_S 2
+#define ANSWER_POLL_S 0.0005
 #define TOKENS_MAX 1e12
 
 struct writer {
@@ -182,4 +184,59 @@ double ws_joules_per_token(void)
     double token_j = book->token_j;
     return_book();
     return token_j;
+}
+
+static int in_range(int figure)
+{
+    return figure > 0 && figure <= BATCH_FIGURE_MAX ? figure : 0;
+}
+
+static bool await_answer(long number, struct batch_answer *answer)
+{
+    for (double until_s = clock_now_s() + ANSWER_PATIENCE_S; clock_now_s() < until_s;
+         clock_sleep(ANSWER_POLL_S)) {
+        struct notebook *book = take_book();
+        if (!book)
+            return false;
+        notebook_poll(book);
+        *answer = book->answer;
+        return_book();
+        if (answer->number == number)
+            return true;
+    }
+    return false;
+}
+
+/* A lever that was not offered stays as it is. */
+static void take_figure(int *own, int given)
+{
+    if (in_range(*own) && given > 0)
+        *own = given;
+}
+
+void ws_batch_begin(ws_batch *batch)
+{
+    struct notebook *book = batch && batch->size >= sizeof *batch ? take_book() : NULL;
+    struct batch_answer answer;
+
+    if (!book)
+        return;
+
+    struct batch_call call = {
+        .number = ++book->batches,
+        .own = {in_range(batch->concurrency), in_range(batch->granule), in_range(batch->group_size),
+                in_range(batch->completion_length)},
+        .last_concurrency = in_range(batch->last_concurrency),
+        .served = batch->served,
+    };
+    notebook_poll(book);
+    link_send(&book->recorder, message_batch(&call));
+    return_book();
+    if (!await_answer(call.number, &answer))
+        return;
+    take_figure(&batch->concurrency, answer.shape.concurrency);
+    take_figure(&batch->group_size, answer.shape.group_size);
+    take_figure(&batch->completion_length, answer.shape.completion_length);
+    if (answer.pause_s > 0)
+        clock_sleep(answer.pause_s);
 }

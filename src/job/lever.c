@@ -18,6 +18,17 @@ void lever_request_lease(struct lever *lever, const char *uuid, double now_s)
     ask(lever, message_lease(uuid), now_s);
 }
 
+/* A GPU that takes no power limit still has its clock. */
+static void take_limit_reply(struct lever *lever, json_t *reply)
+{
+    if (message_type(reply) != MESSAGE_DONE) {
+        error_set(&lever->limit_trouble, false, "%s", read_trouble(reply));
+        lever->leeway.least_limit_w = lever->leeway.found_limit_w = 0;
+    }
+    json_decref(reply);
+    lever->waiting = lever->waits_for_limit = false;
+}
+
 static bool take_reply(struct lever *lever, double now_s, struct error *error)
 {
     const char *hint =
@@ -34,6 +45,13 @@ static bool take_reply(struct lever *lever, double now_s, struct error *error)
     case ARRIVED:
         break;
     }
+    if (lever->waits_for_limit) {
+        take_limit_reply(lever, reply);
+        return true;
+    }
+    if (!lever->leased)
+        lever->leeway = read_granted(reply);
+
     bool done = message_type(reply) == MESSAGE_DONE ||
                 fail(error, "%s%s", read_trouble(reply), lever->asked_mhz ? "" : hint);
     json_decref(reply);
@@ -54,7 +72,13 @@ bool lever_poll(struct lever *lever, double now_s, struct error *error)
         lever_release(lever);
         return false;
     }
-    if (lever->leased && !lever->waiting && lever->wanted_mhz != lever->asked_mhz) {
+    if (!lever->leased || lever->waiting)
+        return true;
+    if (lever->wanted_w != lever->asked_w) {
+        lever->asked_w = lever->wanted_w;
+        lever->waits_for_limit = true;
+        ask(lever, message_limit(lever->asked_w), now_s);
+    } else if (lever->wanted_mhz != lever->asked_mhz) {
         lever->asked_mhz = lever->wanted_mhz;
         ask(lever, message_clock(lever->asked_mhz), now_s);
     }

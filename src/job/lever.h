@@ -1,8 +1,9 @@
-/* A rank's end of its lease. One request is under way at a time, and the newest wish wins. */
+/* A client's end of its lease. One request is under way at a time, and the newest wish wins. */
 #pragma once
 
 #include "base/error.h"
 #include "base/stats.h"
+#include "steer/reins.h"
 #include "wire/link.h"
 
 /* Start with `{.daemon = ...}`. Without a connection it does nothing. */
@@ -10,7 +11,10 @@ struct lever {
     struct link daemon;
     bool leased;
     int wanted_mhz, asked_mhz; /* 0 is unlocked */
-    bool waiting;
+    int wanted_w, asked_w;     /* of the power limit; 0 is as found */
+    struct leeway leeway;      /* whose limits become 0 if one is refused */
+    struct error limit_trouble;
+    bool waiting, waits_for_limit;
     double asked_s;
     struct tally switch_s; /* from request to reply */
     double usual_switch_s; /* the same, smoothed over all steps */
@@ -18,7 +22,7 @@ struct lever {
 
 void lever_request_lease(struct lever *lever, const char *uuid, double now_s);
 
-/* Takes replies and sends the wanted clock. On failure the lease has been given up. */
+/* Takes replies and sends what is wanted. On failure the lease has been given up. */
 bool lever_poll(struct lever *lever, double now_s, struct error *error);
 
 /* Ends the lease, at which the daemon restores the GPU. */

@@ -139,6 +139,7 @@ static void send_ready(struct notebook *book, bool all)
 
 void notebook_poll(struct notebook *book)
 {
+    struct batch_answer answer;
     enum arrival arrival;
     json_t *message;
 
@@ -146,6 +147,8 @@ void notebook_poll(struct notebook *book)
     while ((arrival = link_receive(&book->recorder, &message)) == ARRIVED) {
         if (message_type(message) == MESSAGE_RATE)
             book->token_j = read_rate(message);
+        else if (message_type(message) == MESSAGE_SHAPE && read_shape(message, &answer))
+            book->answer = answer;
         json_decref(message);
     }
     if (arrival == LINK_ENDED) {

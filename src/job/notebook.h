@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #include "gpu/stopwatch.h"
+#include "steer/batch.h"
 #include "wire/link.h"
 
 enum { PHASE_SIZE = 128, OPEN_PHASES_MAX = 64, NOTES_MAX = 1024 };
@@ -26,6 +27,8 @@ struct notebook {
     struct link recorder;
     bool spread;
     double token_j;
+    long batches;               /* that have been announced */
+    struct batch_answer answer; /* the latest */
 
     bool has_cuda;
     struct stopwatch watch;

@@ -105,7 +105,7 @@ static double start_run(struct contest *contest, enum contender contender, uint6
         return NAN;
     if (contender == WITH_CLOCKS) {
         rehearsal_govern(&contest->rehearsal, terms);
-        steerer->setting = contest->own;
+        steerer_back(steerer, contest->own);
     }
     return steerer_setting(steerer);
 }

@@ -10,6 +10,7 @@
 
 #define DRIVER_PATIENCE_S 5
 #define LEAST_LIVE_SPAN_S 1
+#define FRESH_S 1.5
 #define OTHER_PHASES "(other)"
 
 static void record_at(struct recorder *recorder, double at_s, struct event event)
@@ -17,6 +18,8 @@ static void record_at(struct recorder *recorder, double at_s, struct event event
     event.time_s = at_s + recorder->rig.epoch_s;
     if (progress_add(&recorder->progress, &event))
         event_write(recorder->events, &event);
+    if (recorder->observer.self && (event.kind == EVENT_STEP || event.kind == EVENT_TOKENS))
+        recorder->observer.hear_event(recorder->observer.self, &event);
 }
 
 static void record(struct recorder *recorder, struct event event)
@@ -24,8 +27,7 @@ static void record(struct recorder *recorder, struct event event)
     record_at(recorder, recorder->now_s, event);
 }
 
-/* Each warning is said once, and stays in the folder. */
-static void record_warning(struct recorder *recorder, const char *subject, const char *text)
+void recorder_warn(struct recorder *recorder, const char *subject, const char *text)
 {
     struct warnings *warnings = &recorder->warnings;
     int count = warnings->count;
@@ -69,6 +71,7 @@ void recorder_open(struct recorder *recorder, const struct recorder_options *opt
     recorder->say = options->say;
     recorder->now_s = now_s;
     recorder->stepping_rank = -1;
+    recorder->forecaster.done = options->changes_job;
     for (int i = 0; i < census->count; i++)
         add_gpu(recorder, census->names[i]);
 }
@@ -84,8 +87,8 @@ static void record_label(struct recorder *recorder, int process, const char *key
     record(recorder,
            (struct event){EVENT_LABEL, .source = process, .key = texts[0], .text = texts[1]});
     if (*value && !*progress_label(&recorder->progress, texts[0]))
-        record_warning(recorder, "a label is left out",
-                       "there are too many, or its key is too long");
+        recorder_warn(recorder, "a label is left out",
+                      "there are too many, or its key is too long");
 }
 
 void recorder_label(struct recorder *recorder, const char *key, const char *value)
@@ -124,9 +127,8 @@ static const char *keep_phase(struct recorder *recorder, const char *name)
 
     phase_cell(name, cell);
     if (names_find(phases, cell) < 0 && phases->count >= PHASES_MAX - 1) {
-        record_warning(recorder, "there are too many phases",
-                       "new ones count as " OTHER_PHASES
-                       " (leave step numbers out of their names)");
+        recorder_warn(recorder, "there are too many phases",
+                      "new ones count as " OTHER_PHASES " (leave step numbers out of their names)");
         phase_cell(OTHER_PHASES, cell);
     }
     int at = names_add(phases, cell);
@@ -138,7 +140,7 @@ static bool is_silent(const struct recorder *recorder, const struct sensor_statu
     return recorder->now_s - status->read_s > recorder->interval_s + DRIVER_PATIENCE_S;
 }
 
-static struct milestone read_milestone(const struct recorder *recorder)
+struct milestone recorder_read_milestone(const struct recorder *recorder)
 {
     struct milestone now = {.at_s = recorder->now_s};
 
@@ -152,6 +154,24 @@ static struct milestone read_milestone(const struct recorder *recorder)
             now.used_j = NAN;
     }
     return now;
+}
+
+struct total_power recorder_read_total(struct recorder *recorder, double now_s)
+{
+    struct total_power total = {0};
+
+    recorder->now_s = now_s;
+    for (int gpu = 0; gpu < recorder->gpu_count; gpu++) {
+        struct sensor *sensor = recorder->gpus[gpu].sensor;
+        struct sensor_status status = sensor_status(sensor);
+        const char *phase = sensor->phase;
+        if (status.state == SENSOR_SPARE)
+            continue;
+        total.power_w += now_s - status.fresh_s < FRESH_S ? status.power_w : NAN;
+        total.capped |= status.capped;
+        total.generating |= phase && strstr(phase, ROLLOUT_PHASE);
+    }
+    return total;
 }
 
 /* Ranks count at almost one moment and in any order, so each one's rate is taken on its own. */
@@ -174,7 +194,7 @@ static double find_token_j(const struct recorder *recorder, const struct mileage
 static void take_tokens(struct recorder *recorder, struct caller *caller, double tokens)
 {
     record(recorder, (struct event){EVENT_TOKENS, .source = caller->process, .number = tokens});
-    mileage_add(&caller->mileage, read_milestone(recorder), tokens);
+    mileage_add(&caller->mileage, recorder_read_milestone(recorder), tokens);
 
     double token_j = find_token_j(recorder, &caller->mileage);
     for (const struct caller *other = recorder->callers;
@@ -232,11 +252,23 @@ static void take_step(struct recorder *recorder, const struct caller *caller,
     forecaster_add(&recorder->forecaster, caller->link, report);
 }
 
+static void take_batch(struct recorder *recorder, const struct caller *caller,
+                       const struct batch_call *call)
+{
+    struct observer observer = recorder->observer;
+    struct batch_answer answer = {call->number, call->own, 0};
+
+    if (observer.self)
+        answer = observer.hear_batch(observer.self, call);
+    link_send(caller->link, message_shape(&answer));
+}
+
 static void take_message(struct recorder *recorder, struct caller *caller, const json_t *message)
 {
     enum message_type type = message_type(message);
     struct step_report report;
     const char *key, *value;
+    struct batch_call call;
     struct hello hello;
     struct note note;
 
@@ -248,6 +280,8 @@ static void take_message(struct recorder *recorder, struct caller *caller, const
         welcome(recorder, caller, &hello);
     else if (type == MESSAGE_STEP && caller->rank >= 0 && read_step(message, &report))
         take_step(recorder, caller, &report);
+    else if (type == MESSAGE_BATCH && read_batch(message, &call))
+        take_batch(recorder, caller, &call);
     else if (!*recorder->rank_trouble.text)
         error_set(&recorder->rank_trouble, false, "%s", read_trouble(message));
 }
@@ -321,7 +355,7 @@ static void check_gpu(struct recorder *recorder, struct recorded_gpu *gpu, bool 
     text_format(name, sizeof name, "%s%s", *status.uuid ? "" : "GPU ",
                 *status.uuid ? status.uuid : gpu->sensor->name);
     if (recorder->troubles.count > known)
-        record_warning(recorder, name, status.trouble.text);
+        recorder_warn(recorder, name, status.trouble.text);
 }
 
 void recorder_give_up(struct recorder *recorder, int gpu, double now_s)
@@ -339,7 +373,7 @@ static void forecast(struct recorder *recorder)
         if (!isnan(saving))
             record(recorder, (struct event){EVENT_FORECAST, .number = saving});
     } else if (recorder->troubles.count == 0) {
-        record_warning(recorder, "there is no estimate of what this job could save", error.text);
+        recorder_warn(recorder, "there is no estimate of what this job could save", error.text);
     }
 }
 
@@ -351,7 +385,7 @@ void recorder_tend(struct recorder *recorder, double now_s)
     if (forecaster_has_enough(&recorder->forecaster))
         forecast(recorder);
     if (fflush(recorder->rig.file) != 0 || fflush(recorder->events) != 0)
-        record_warning(recorder, "the run folder cannot be written", strerror(errno));
+        recorder_warn(recorder, "the run folder cannot be written", strerror(errno));
 }
 
 /* A rank meets the same faults as a sensor, so its word counts only if no sensor has had one. */
@@ -360,7 +394,7 @@ void recorder_finish(struct recorder *recorder, double now_s)
     recorder_tend(recorder, now_s);
     forecast(recorder);
     if (*recorder->rank_trouble.text && recorder->troubles.count == 0)
-        record_warning(recorder, "steps may be missing", recorder->rank_trouble.text);
+        recorder_warn(recorder, "steps may be missing", recorder->rank_trouble.text);
     recorder_tend(recorder, now_s);
 }
 

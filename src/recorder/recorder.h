@@ -14,6 +14,7 @@
 enum { CALLERS_MAX = TEAM_MAX + 1 };
 
 #define RECORDER_PERIOD_S 0.5
+#define ROLLOUT_PHASE "rollout"
 
 struct recorded_gpu {
     struct sensor *sensor;
@@ -31,11 +32,19 @@ struct caller {
     struct mileage mileage;
 };
 
+/* One who changes the job, and so follows what the recorder hears. */
+struct observer {
+    void *self; /* NULL for none */
+    void (*hear_event)(void *self, const struct event *event);
+    struct batch_answer (*hear_batch)(void *self, const struct batch_call *call);
+};
+
 struct recorder {
     double interval_s;
     struct rig rig;
     FILE *events;
     void (*say)(const char *warning);
+    struct observer observer;
 
     struct recorded_gpu gpus[CENSUS_MAX];
     int gpu_count;
@@ -58,6 +67,7 @@ struct recorder_options {
     double epoch_s;       /* see struct rig */
     FILE *power, *events; /* which it takes over */
     void (*say)(const char *warning);
+    bool changes_job; /* so that nothing can be forecast from its steps */
 };
 
 /* `recorder` must be zeroed. */
@@ -69,6 +79,20 @@ void recorder_label(struct recorder *recorder, const char *key, const char *valu
 
 /* Takes what a process has sent. Returns false once its link has ended and can be closed. */
 bool recorder_hear(struct recorder *recorder, struct link *link, double now_s);
+
+/* Each warning is said once, and stays in the folder. */
+void recorder_warn(struct recorder *recorder, const char *subject, const char *text);
+
+/* The energy that all the GPUs have used, as of the latest call that was told the time. */
+struct milestone recorder_read_milestone(const struct recorder *recorder);
+
+struct total_power {
+    double power_w;  /* NAN if any GPU's reading is missing or stale */
+    bool capped;     /* any GPU is at its power limit */
+    bool generating; /* any is in the phase ROLLOUT_PHASE */
+};
+
+struct total_power recorder_read_total(struct recorder *recorder, double now_s);
 
 /* Checks on the GPUs and flushes the files. Call every RECORDER_PERIOD_S. */
 void recorder_tend(struct recorder *recorder, double now_s);

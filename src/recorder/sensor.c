@@ -195,7 +195,10 @@ void sensor_poll(struct sensor *sensor, double now_s)
     if (!isnan(row->power_w) && row->power_w != sensor->own.power_w)
         sensor->power_changed_s = now_s;
     sensor->own.power_w = row->power_w;
-    row->age_s = now_s - greater(sensor->counted_s, sensor->power_changed_s);
+    sensor->own.fresh_s = greater(sensor->counted_s, sensor->power_changed_s);
+    sensor->own.capped =
+        isnan(row->reasons) || (uint64_t)row->reasons & nvmlClocksEventReasonSwPowerCap;
+    row->age_s = now_s - sensor->own.fresh_s;
 
     if (!isnan(row->energy_j) && now_s - sensor->counted_s >= STALE_S) {
         note_trouble(sensor,

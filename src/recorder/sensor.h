@@ -34,7 +34,9 @@ struct sensor_status {
     enum sensor_state state;
     char uuid[GPU_TEXT_SIZE], model[GPU_TEXT_SIZE];
     double read_s, power_w;
-    double used_j; /* only to be subtracted from a figure with the same `gaps` */
+    double fresh_s; /* when its readings last moved */
+    bool capped;    /* at its power limit, or the driver does not say */
+    double used_j;  /* only to be subtracted from a figure with the same `gaps` */
     long gaps;
     struct error trouble; /* the first; empty until there is one */
 };

@@ -70,9 +70,11 @@ void grid_print_html(FILE *out, const struct grid *grid)
 struct phrase phrase_of_tally(const struct tally *tally, double scale, int decimals)
 {
     struct phrase phrase = {"unknown"};
+    double mean = scale * tally->mean;
 
     if (tally->count > 0)
-        text_format(phrase.text, sizeof phrase.text, "%.*f", decimals, scale * tally->mean);
+        text_format(phrase.text, sizeof phrase.text, "%.*f", decimals,
+                    fabs(mean) < pow(10, -decimals) / 2 ? 0 : mean); /* never "-0.0" */
     if (tally->count > 1)
         TEXT_APPEND(phrase.text, " ± %.*f", decimals, fabs(scale) * tally_margin(tally));
     return phrase;

@@ -87,7 +87,7 @@ static struct sentence word_forecast(const struct progress *progress)
     return forecast;
 }
 
-void text_print_measurement(FILE *out, const struct measurement *measurement)
+static void print_figures(FILE *out, const struct measurement *measurement)
 {
     const struct progress *progress = measurement->job.progress;
     struct facts facts;
@@ -102,6 +102,17 @@ void text_print_measurement(FILE *out, const struct measurement *measurement)
         fprintf(out, "  %-12s%s\n", facts.items[i].name, facts.items[i].text);
     if (progress->has_forecast)
         fprintf(out, "\n%s\n", word_forecast(progress).text);
+}
+
+void text_print_measurement(FILE *out, const struct measurement *measurement)
+{
+    print_figures(out, measurement);
+    if (measurement->holding || measurement->swept)
+        fputc('\n', out);
+    if (measurement->holding)
+        text_print_holding(out, measurement->holding, survey_basis(&measurement->survey));
+    if (measurement->swept)
+        text_print_sweep(out, *measurement->swept);
 }
 
 static json_t *json_of_labels(const struct progress *progress)
@@ -156,8 +167,12 @@ json_t *json_of_measurement(const struct measurement *measurement)
 {
     json_t *result = json_of_survey(&measurement->survey);
 
-    if (!measurement->job.progress ||
-        json_object_set_new(result, "job", json_of_job(&measurement->job)) == 0)
+    if ((!measurement->job.progress ||
+         json_object_set_new(result, "job", json_of_job(&measurement->job)) == 0) &&
+        (!measurement->holding ||
+         json_object_set_new(result, "budget", json_of_holding(measurement->holding)) == 0) &&
+        (!measurement->swept ||
+         json_object_set_new(result, "sweep", json_of_sweep(*measurement->swept)) == 0))
         return result;
     json_decref(result);
     return NULL;
@@ -206,6 +221,10 @@ bool html_write_measurement(const char *path, const struct measurement *measurem
         return false;
     page_open(page.file, has_job ? "A job's energy" : "GPU power");
     page_words(page.file, words);
+    if (measurement->holding)
+        page_holding(page.file, measurement->holding, survey_basis(survey));
+    if (measurement->swept)
+        page_sweep(page.file, *measurement->swept);
     page_answer(page.file, survey_answer(survey).text);
     fputs("<div class='tiles'>\n", page.file);
     page_survey_tiles(page.file, survey);

@@ -2,12 +2,16 @@
 #pragma once
 
 #include "analysis/job_figures.h"
+#include "report/holding_report.h"
 #include "report/survey_report.h"
+#include "report/sweep_report.h"
 
 /* Without a job, each of these is the survey's own report. */
 struct measurement {
     struct survey survey;
     struct job_figures job;
+    const struct holding *holding; /* of a job under a budget; else NULL */
+    const struct swept_job *swept; /* likewise, of one that was swept */
 };
 
 void text_print_measurement(FILE *out, const struct measurement *measurement);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "report/grid.h"
 #include "report/json.h"
@@ -164,6 +165,17 @@ void page_sweep(FILE *out, struct swept_job job)
     fputs("<h2>Each setting</h2>\n", out);
     fill_settings(&grid, job);
     grid_print_html(out, &grid);
+}
+
+bool html_write_sweep(const char *path, struct swept_job job, struct error *error)
+{
+    struct draft page;
+
+    if (!draft_open(&page, path, error))
+        return false;
+    page_open(page.file, "What moves a job's power");
+    page_sweep(page.file, job);
+    return draft_commit(&page, error);
 }
 
 json_t *json_of_swept_lever(enum lever_kind kind, const struct swept_lever *lever)

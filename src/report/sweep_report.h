@@ -1,4 +1,4 @@
-/* A sweep of levers as text, as JSON and as part of a page. */
+/* A sweep of levers as text, as JSON and as a page or part of one. */
 #pragma once
 
 #include <jansson.h>
@@ -16,6 +16,7 @@ struct swept_job {
 void text_print_sweep(FILE *out, struct swept_job job);
 json_t *json_of_sweep(struct swept_job job);
 void page_sweep(FILE *out, struct swept_job job);
+bool html_write_sweep(const char *path, struct swept_job job, struct error *error);
 
 /* One lever's finding. */
 struct sentence say_authority(enum lever_kind kind, const struct swept_lever *lever);

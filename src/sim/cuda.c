@@ -268,13 +268,20 @@ CUresult cuEventElapsedTime(float *elapsed_ms, CUevent start, CUevent end)
     return code;
 }
 
-unsigned ws_sim_launch(void *stream, enum ws_sim_work work, double seconds)
+unsigned ws_sim_launch_light(void *stream, enum ws_sim_work work, double seconds, double load)
 {
     ENTER_STREAM(stream);
-    if ((unsigned)work >= WS_SIM_WORK_KINDS || !(seconds >= 0) || isinf(seconds))
+    if ((unsigned)work >= WS_SIM_WORK_KINDS || !(seconds >= 0) || isinf(seconds) ||
+        !(load >= 0 && load <= 1))
         return CUDA_ERROR_INVALID_VALUE;
     return enqueue(&call, gpu,
-                   (struct sim_item){.kind = SIM_WORK, .work = work, .seconds = seconds});
+                   (struct sim_item){
+                       .kind = SIM_WORK, .work = work, .seconds = seconds, .unfilled = 1 - load});
+}
+
+unsigned ws_sim_launch(void *stream, enum ws_sim_work work, double seconds)
+{
+    return ws_sim_launch_light(stream, work, seconds, 1);
 }
 
 unsigned ws_sim_send(void *stream, int peer, int tag)

@@ -149,6 +149,14 @@ static double run_queue(struct sim_world *world, struct sim_gpu *gpu)
     return INFINITY;
 }
 
+static double working_w(struct sim_gpu *gpu)
+{
+    const struct sim_item *item = head_of(gpu);
+    double full_w = gpu->responses[item->work].power_w[gpu->running_clock];
+
+    return gpu->heat * (full_w - item->unfilled * (full_w - gpu->idle_w[gpu->running_clock]));
+}
+
 static void choose_power(const struct sim_world *world, struct sim_gpu *gpu)
 {
     gpu->running_clock = gpu->clock;
@@ -156,11 +164,9 @@ static void choose_power(const struct sim_world *world, struct sim_gpu *gpu)
         gpu->power_w = gpu->idle_w[gpu->clock];
         return;
     }
-    const double *power_w = gpu->responses[head_of(gpu)->work].power_w;
-    while (gpu->running_clock + 1 < world->clock_count &&
-           gpu->heat * power_w[gpu->running_clock] > gpu->limit_w)
+    while (gpu->running_clock + 1 < world->clock_count && working_w(gpu) > gpu->limit_w)
         gpu->running_clock++;
-    gpu->power_w = gpu->heat * power_w[gpu->running_clock];
+    gpu->power_w = working_w(gpu);
 }
 
 /* Runs a GPU up to `to_s`, before which nothing happens to it, and handles what is due then. */

@@ -10,6 +10,9 @@ enum ws_sim_work { WS_SIM_FORWARD, WS_SIM_BACKWARD, WS_SIM_OPTIMIZER, WS_SIM_WOR
 /* Work that takes `seconds` at the top clock. */
 unsigned ws_sim_launch(void *stream, enum ws_sim_work work, double seconds);
 
+/* The same for work that fills only the share `load` of the GPU, as a small batch does. */
+unsigned ws_sim_launch_light(void *stream, enum ws_sim_work work, double seconds, double load);
+
 /* What such work took in the profile that this GPU was given, or 0. */
 double ws_sim_profiled_s(void *stream, enum ws_sim_work work);
 

@@ -36,7 +36,8 @@ struct sim_item {
     enum sim_item_kind kind;
     enum ws_sim_work work;
     int peer, tag;
-    double seconds; /* of work at the top clock; for an event, when the stream passed it */
+    double seconds;  /* of work at the top clock; for an event, when the stream passed it */
+    double unfilled; /* the share of the GPU that the work leaves idle */
 };
 
 struct sim_message {

@@ -33,6 +33,7 @@ struct allowance {
     struct terms terms; /* whose budget may change at any time */
     struct trail trail;
     double judged, over; /* readings */
+    double excused;      /* those over that its owner caused on purpose */
 };
 
 void allowance_open(struct allowance *allowance, struct terms terms);

@@ -14,7 +14,7 @@
 /* As shares of the budget. */
 #define CUT_ABOVE 0.997
 #define AIM 0.99
-#define CAREFUL_AIM 0.97 /* at the start, and while the allowance is in debt */
+#define CAREFUL_AIM 0.97 /* at the start, and while little of the allowance is left */
 
 #define SETTLE_S 0.25
 #define LEAST_PATIENCE_S 2
@@ -71,14 +71,24 @@ void governor_open(struct governor *governor, int gpus, struct leeway leeway, st
     take_budget(governor, terms);
 }
 
+/* Half of the allowance stays the governor's, whatever is spent on purpose. */
+static bool must_be_careful(const struct allowance *allowance)
+{
+    double allowed = allowance->terms.violations * allowance->judged;
+
+    return allowance_left(allowance) <= sqrt(allowed) &&
+           allowance->over - allowance->excused >= allowed / 2;
+}
+
 /* Idle power does not fall with the clock, so the clock falls further than power must. */
-static void cut(struct governor *governor, double factor)
+static void cut(struct governor *governor, double factor, bool careful)
 {
     struct reins reins = governor->reins;
-    double halfway_w = (reins.limit_w + find_even_share_w(governor)) / 2;
+    double even_w = find_even_share_w(governor);
 
     if (reins.limit_w > governor->leeway.least_limit_w)
-        set_limit(governor, lesser(factor * reins.limit_w, halfway_w));
+        set_limit(governor,
+                  lesser(factor * reins.limit_w, careful ? even_w : (reins.limit_w + even_w) / 2));
     else if (reins.core_mhz != governor->leeway.low_mhz)
         set_clock(governor,
                   square(factor) * (reins.core_mhz ? reins.core_mhz : governor->leeway.top_mhz));
@@ -93,7 +103,7 @@ static void cut(struct governor *governor, double factor)
 /* Near the top clock, power grows with about the clock's square. */
 static void try_raise(struct governor *governor, const struct allowance *allowance)
 {
-    bool careful = allowance_left(allowance) <= 0;
+    bool careful = must_be_careful(allowance);
     double aim_w = (careful ? CAREFUL_AIM : AIM) * governor->budget_w;
     double factor = lesser(aim_w / governor->peak_w, MOST_RAISE);
     double most_w = careful ? find_even_share_w(governor) : INFINITY;
@@ -135,7 +145,7 @@ void governor_hear(struct governor *governor, const struct allowance *allowance,
 
     governor->peak_w = greater(governor->peak_w, known_w);
     if (known_w > CUT_ABOVE * terms.budget_w)
-        cut(governor, AIM * terms.budget_w / recent_w);
+        cut(governor, AIM * terms.budget_w / recent_w, must_be_careful(allowance));
     else if (governor->since_s >= governor->patience_s)
         try_raise(governor, allowance);
 }

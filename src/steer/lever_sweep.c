@@ -100,7 +100,7 @@ static void compare_ends(struct swept_lever *lever, bool more_is_less)
             tally_add(&lever->drops[gauge], 1 - low->latest[gauge] / high->latest[gauge]);
 }
 
-void lever_sweep_report(struct lever_sweep *sweep, const struct turn *turn)
+static void take_turn(struct lever_sweep *sweep, const struct turn *turn)
 {
     struct lever_trial trial = sweep->order[sweep->at];
     struct swept_lever *lever = &sweep->levers[trial.lever];
@@ -116,6 +116,12 @@ void lever_sweep_report(struct lever_sweep *sweep, const struct turn *turn)
     if ((trial.setting == 0 || trial.setting == last) &&
         lever->settings[0].latest_round == lever->settings[last].latest_round)
         compare_ends(lever, trial.lever == LEVER_PAUSE);
+}
+
+void lever_sweep_report(struct lever_sweep *sweep, const struct turn *turn)
+{
+    if (turn)
+        take_turn(sweep, turn);
     if (++sweep->at == sweep->trial_count)
         start_round(sweep);
 }

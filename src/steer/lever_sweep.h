@@ -62,6 +62,8 @@ void lever_sweep_open(struct lever_sweep *sweep, const struct sweep_request *req
 
 /* Gives the lever and the setting for the next turn. Returns false once all rounds are done. */
 bool lever_sweep_next(const struct lever_sweep *sweep, enum lever_kind *lever, double *setting);
+
+/* With NULL, that trial is passed over in this round. */
 void lever_sweep_report(struct lever_sweep *sweep, const struct turn *turn);
 
 enum authority { NOT_SWEPT, UNCLEAR, NO_AUTHORITY, AUTHORITY };

@@ -15,13 +15,16 @@
 /* Nobody knows when the run will end, so what is saved is spent over a share of its length. */
 #define SPEND_OVER 0.3
 #define REPAY_OVER 0.1
-#define LEAST_HORIZON_TURNS 30
+#define LEAST_SPEND_TURNS 30
+#define LEAST_REPAY_TURNS 15
 #define RESERVE 0.9 /* in roots of the violations allowed so far */
 #define GIVE 0.5
+#define KEPT_BACK 0.015 /* of them, for what optimism overspends */
 
-#define WINDOW_GAIN 3 /* how boldly room in a long window is used */
+#define GOVERNED_RISK 0.1 /* up to which violations are the governor's to mend */
+#define WINDOW_GAIN 3     /* how boldly room in a long window is used */
 
-enum { PROOF_TURNS = 2, RETRY_TURNS = 64 };
+enum { PROOF_TURNS = 2, PATIENT_TURNS = 4, RETRY_TURNS = 64 };
 
 const char *steering_state_name(enum steering_state state)
 {
@@ -44,6 +47,12 @@ bool steerer_open(struct steerer *steerer, const struct menu *menu, struct terms
     return true;
 }
 
+void steerer_back(struct steerer *steerer, int setting)
+{
+    steerer->governed = true;
+    steerer->setting = setting;
+}
+
 /* What the next turn may draw. In a window longer than a turn, the turns before it count too. */
 static double find_room_w(const struct steerer *steerer)
 {
@@ -62,9 +71,12 @@ static double find_affordable_risk(const struct steerer *steerer, double reserve
 {
     const struct allowance *allowance = &steerer->allowance;
     double allowed = allowance->terms.violations, left = allowance_left(allowance);
-    double least = LEAST_HORIZON_TURNS * steerer->turn_readings;
-    double spare = left - reserve * sqrt(allowed * allowance->judged);
-    double horizon = greater((spare < 0 ? REPAY_OVER : SPEND_OVER) * allowance->judged, least);
+    double spare = left - reserve * sqrt(allowed * allowance->judged) -
+                   KEPT_BACK * allowed * allowance->judged;
+    double horizon =
+        spare < 0
+            ? greater(REPAY_OVER * allowance->judged, LEAST_REPAY_TURNS * steerer->turn_readings)
+            : greater(SPEND_OVER * allowance->judged, LEAST_SPEND_TURNS * steerer->turn_readings);
 
     return greater(allowed + spare / horizon, 0);
 }
@@ -96,15 +108,15 @@ static bool is_proven(const struct arm *arm)
     return !arm->inherited && arm->mean_w.count >= PROOF_TURNS;
 }
 
-static bool is_pressed(struct steerer *steerer, int setting)
+static bool may_fit(struct steerer *steerer, int setting)
 {
     struct terms terms = steerer->allowance.terms;
-    struct arm *arm = &steerer->lore.arms[setting];
 
-    return arm->throttled || arm_risk(arm, terms.budget_w).hoped > terms.violations;
+    return arm_risk(&steerer->lore.arms[setting], terms.budget_w).hoped <=
+           greater(terms.violations, steerer->governed ? GOVERNED_RISK : 0);
 }
 
-/* The lever is dead if its ends, as far as they are known, are both pressed and draw the same. */
+/* The lever is dead if its ends, as far as they are known, draw the same and too much. */
 static bool judge_lever(struct steerer *steerer)
 {
     const struct arm *arms = steerer->lore.arms;
@@ -113,8 +125,8 @@ static bool judge_lever(struct steerer *steerer)
 
     while (low < last && !is_proven(&arms[low]))
         low++;
-    if (low == last || !is_proven(&arms[last]) || !is_pressed(steerer, low) ||
-        (low > 0 && !arms[low].throttled) ||
+    if (low == last || !is_proven(&arms[last]) ||
+        (!arms[low].throttled && (low > 0 || may_fit(steerer, low))) ||
         fabs(arms[last].mean_w.mean - arms[low].mean_w.mean) >
             LEAST_AUTHORITY * arms[last].mean_w.mean)
         return false;
@@ -129,10 +141,10 @@ static bool judge_fit(struct steerer *steerer)
     struct terms terms = steerer->allowance.terms;
     struct arm *arms = steerer->lore.arms;
 
-    if (!arm_is_tried(arms))
+    if (arms->mean_w.count < PROOF_TURNS)
         return true;
     for (int i = 0; i < steerer->menu.count; i++)
-        if (arm_is_tried(&arms[i]) && arm_risk(&arms[i], terms.budget_w).hoped <= terms.violations)
+        if (arm_is_tried(&arms[i]) && may_fit(steerer, i))
             return true;
     text_format(steerer->notice, sizeof steerer->notice,
                 "no setting fits %g W: at the lowest, %g, %.3g%% of readings exceed it",
@@ -150,25 +162,74 @@ static int find_fastest(const struct prospect *prospects, int count)
     return fastest;
 }
 
-/* While nothing fits, both ends of the lever are tried, to see whether it works at all. */
+static int find_closest(struct steerer *steerer)
+{
+    double budget_w = steerer->allowance.terms.budget_w;
+    struct arm *arms = steerer->lore.arms;
+    int closest = 0;
+
+    for (int i = 1; i < steerer->menu.count; i++)
+        if (is_proven(&arms[i]) && arms[i].mean_w.mean < arms[closest].mean_w.mean &&
+            arm_risk(&arms[i], budget_w).seen <= arm_risk(&arms[closest], budget_w).seen)
+            closest = i;
+    return closest;
+}
+
+/* Both ends of the lever are tried, to see whether it works at all. */
+static int choose_without_fit(struct steerer *steerer, const struct prospect *prospects)
+{
+    const struct lore *lore = &steerer->lore;
+    const struct arm *lowest = lore->arms, *highest = &lore->arms[lore->count - 1];
+    bool may_match = !arm_is_tried(highest) || highest->inherited ||
+                     highest->mean_w.mean < (1 + 2 * LEAST_AUTHORITY) * lowest->mean_w.mean;
+
+    if (lowest->inherited || lowest->mean_w.count < PATIENT_TURNS ||
+        lore->turns - lowest->latest_turn >= RETRY_TURNS)
+        return 0;
+    if (may_match && !is_proven(highest))
+        return lore->count - 1;
+    return steerer->state == LEVER_DEAD ? find_fastest(prospects, lore->count)
+                                        : find_closest(steerer);
+}
+
+/* A setting gets the benefit of the doubt only while the allowance could pay for being wrong. */
+static void temper(struct steerer *steerer, int setting, double room_w, struct prospect *prospect)
+{
+    struct arm *arm = &steerer->lore.arms[setting];
+
+    if (steerer->governed && (!arm_is_tried(arm) || may_fit(steerer, setting)))
+        prospect->risk = 0;
+    else if (arm_is_tried(arm) && arm_risk(arm, room_w).seen * steerer->turn_readings >
+                                      allowance_left(&steerer->allowance))
+        prospect->risk = arm_risk(arm, room_w).seen;
+}
+
+/* An unlucky turn must not close the way down from a setting that runs up debt. */
+static void forgive(const struct steerer *steerer, struct prospect *prospects)
+{
+    int now = steerer->setting;
+
+    if (now > 0 && allowance_left(&steerer->allowance) < 0 &&
+        steerer->lore.arms[now - 1].mean_w.count < PATIENT_TURNS)
+        prospects[now - 1].risk = lesser(prospects[now - 1].risk, prospects[now].risk / 2);
+}
+
 static int choose(struct steerer *steerer)
 {
     struct prospect prospects[SETTINGS_MAX];
-    struct lore *lore = &steerer->lore;
-    int last = lore->count - 1;
+    double room_w = find_room_w(steerer);
     bool fits = judge_fit(steerer);
 
     steerer->state = judge_lever(steerer) ? LEVER_DEAD : fits ? STEERING : NOTHING_FITS;
     if (steerer->state == STEERING)
         *steerer->notice = '\0';
-    if (!fits &&
-        (!is_proven(&lore->arms[0]) || lore->turns - lore->arms[0].latest_turn >= RETRY_TURNS))
-        return 0;
-    if (!fits && !is_proven(&lore->arms[last]))
-        return last;
-    lore_foresee(lore, find_room_w(steerer), prospects);
-    return steerer->state == LEVER_DEAD && !fits ? find_fastest(prospects, lore->count)
-                                                 : choose_by_blend(steerer, prospects);
+    lore_foresee(&steerer->lore, room_w, prospects);
+    if (!fits)
+        return choose_without_fit(steerer, prospects);
+    for (int i = 0; i < steerer->menu.count; i++)
+        temper(steerer, i, room_w, &prospects[i]);
+    forgive(steerer, prospects);
+    return choose_by_blend(steerer, prospects);
 }
 
 /* A trained policy's choice stands only if what is left of the allowance would cover it. */

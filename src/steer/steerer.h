@@ -16,6 +16,7 @@ const char *steering_state_name(enum steering_state state);
 struct steerer {
     struct menu menu;
     const struct policy *policy; /* NULL for the default one */
+    bool governed;               /* clocks and limits will hold the budget wherever they can */
     struct allowance allowance;
     struct lore lore;
 
@@ -32,6 +33,9 @@ struct steerer {
 /* The first setting is the lowest. A policy must outlive the steerer. */
 bool steerer_open(struct steerer *steerer, const struct menu *menu, struct terms terms,
                   const struct policy *policy, struct error *error);
+
+/* Says that a governor is at work. It is then safe to start from the job's own `setting`. */
+void steerer_back(struct steerer *steerer, int setting);
 
 /*
  * Learns from a turn, and chooses the next one's setting under `budget_w`, which is NAN if it has

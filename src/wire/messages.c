@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-enum { CLOCK_MAX_MHZ = 100000 };
+enum { CLOCK_MAX_MHZ = 100000, LIMIT_MAX_W = 100000 };
 #define TIME_MAX_S 1e6
 
 static const char *const type_names[] = {
@@ -15,7 +15,8 @@ static const char *const type_names[] = {
     [MESSAGE_HELLO] = "hello", [MESSAGE_TROUBLE] = "trouble",   [MESSAGE_STEP] = "step",
     [MESSAGE_ORDER] = "order", [MESSAGE_STOP] = "stop",         [MESSAGE_MOVED] = "moved",
     [MESSAGE_LEAD] = "lead",   [MESSAGE_ENVELOPE] = "envelope", [MESSAGE_NOTE] = "note",
-    [MESSAGE_LABEL] = "label", [MESSAGE_RATE] = "rate",
+    [MESSAGE_LABEL] = "label", [MESSAGE_RATE] = "rate",         [MESSAGE_LIMIT] = "limit",
+    [MESSAGE_BATCH] = "batch", [MESSAGE_SHAPE] = "shape",
 };
 
 enum message_type message_type(const json_t *message)
@@ -79,6 +80,33 @@ json_t *message_lease(const char *uuid)
 const char *read_lease(const json_t *message)
 {
     return json_string_value(json_object_get(message, "gpu"));
+}
+
+json_t *message_granted(struct leeway leeway)
+{
+    return seal(MESSAGE_DONE, json_pack("{si si si si}", "least_limit_w", leeway.least_limit_w,
+                                        "limit_w", leeway.found_limit_w, "low_mhz", leeway.low_mhz,
+                                        "top_mhz", leeway.top_mhz));
+}
+
+struct leeway read_granted(const json_t *message)
+{
+    return (struct leeway){
+        .least_limit_w = max_int(count_at(message, "least_limit_w", LIMIT_MAX_W), 0),
+        .found_limit_w = max_int(count_at(message, "limit_w", LIMIT_MAX_W), 0),
+        .low_mhz = max_int(count_at(message, "low_mhz", CLOCK_MAX_MHZ), 0),
+        .top_mhz = max_int(count_at(message, "top_mhz", CLOCK_MAX_MHZ), 0),
+    };
+}
+
+json_t *message_limit(int limit_w)
+{
+    return seal(MESSAGE_LIMIT, json_pack("{si}", "limit_w", limit_w));
+}
+
+int read_limit(const json_t *message)
+{
+    return count_at(message, "limit_w", LIMIT_MAX_W);
 }
 
 json_t *message_clock(int core_mhz)
@@ -306,4 +334,57 @@ json_t *message_rate(double token_j)
 double read_rate(const json_t *message)
 {
     return measure_at(message, "token_j");
+}
+
+static json_t *write_shape(struct batch_shape shape)
+{
+    return json_pack("{si si si si}", "concurrency", shape.concurrency, "granule", shape.granule,
+                     "group_size", shape.group_size, "completion_length", shape.completion_length);
+}
+
+static bool take_shape(const json_t *message, struct batch_shape *shape)
+{
+    const json_t *fields = json_object_get(message, "shape");
+
+    *shape = (struct batch_shape){
+        .concurrency = count_at(fields, "concurrency", BATCH_FIGURE_MAX),
+        .granule = count_at(fields, "granule", BATCH_FIGURE_MAX),
+        .group_size = count_at(fields, "group_size", BATCH_FIGURE_MAX),
+        .completion_length = count_at(fields, "completion_length", BATCH_FIGURE_MAX),
+    };
+    return shape->concurrency >= 0 && shape->granule >= 0 && shape->group_size >= 0 &&
+           shape->completion_length >= 0;
+}
+
+json_t *message_batch(const struct batch_call *call)
+{
+    return seal(MESSAGE_BATCH, json_pack("{sI so si sb}", "number", (json_int_t)call->number,
+                                         "shape", write_shape(call->own), "last_concurrency",
+                                         call->last_concurrency, "served", call->served));
+}
+
+bool read_batch(const json_t *message, struct batch_call *call)
+{
+    *call = (struct batch_call){
+        .number = count_in(json_object_get(message, "number"), INT64_MAX / 2),
+        .last_concurrency = count_at(message, "last_concurrency", BATCH_FIGURE_MAX),
+        .served = json_is_true(json_object_get(message, "served")),
+    };
+    return call->number > 0 && call->last_concurrency >= 0 && take_shape(message, &call->own);
+}
+
+json_t *message_shape(const struct batch_answer *answer)
+{
+    return seal(MESSAGE_SHAPE,
+                json_pack("{sI so sf}", "number", (json_int_t)answer->number, "shape",
+                          write_shape(answer->shape), "pause_s", answer->pause_s));
+}
+
+bool read_shape(const json_t *message, struct batch_answer *answer)
+{
+    *answer = (struct batch_answer){
+        .number = count_in(json_object_get(message, "number"), INT64_MAX / 2),
+        .pause_s = number_in(json_object_get(message, "pause_s"), 0, TIME_MAX_S),
+    };
+    return answer->number > 0 && answer->pause_s >= 0 && take_shape(message, &answer->shape);
 }

@@ -2,11 +2,12 @@
  * Every message between Wattshed's processes. Each is an object with a version and a type, and
  * readers pass over keys that they do not know.
  *
- *   rank to daemon:  lease {gpu}, then clock {core_mhz}; each is answered with done or trouble
+ *   rank to daemon:  lease {gpu}, then clock {core_mhz} or limit {limit_w}; each is answered with
+ *                    done or trouble
  *   rank to leader:  hello, then a step for each step; trouble at any time
  *   leader to rank:  an order for each step; stop
- *   process to recorder:  note, label
- *   recorder to process:  rate {token_j}
+ *   process to recorder:  note, label, batch
+ *   recorder to process:  rate {token_j}; a shape for each batch
  *
  * Under `measure` a recorder takes the leader's place, and sends no orders.
  *
@@ -20,6 +21,8 @@
 
 #include "control/batch.h"
 #include "gpu/device.h"
+#include "steer/batch.h"
+#include "steer/reins.h"
 
 enum { WIRE_VERSION = 1, DAEMON_MESSAGE_LIMIT = 4096, LEADER_MESSAGE_LIMIT = 1 << 24 };
 
@@ -39,6 +42,9 @@ enum message_type {
     MESSAGE_NOTE,
     MESSAGE_LABEL,
     MESSAGE_RATE,
+    MESSAGE_LIMIT,
+    MESSAGE_BATCH,
+    MESSAGE_SHAPE,
 };
 
 enum message_type message_type(const json_t *message);
@@ -48,6 +54,13 @@ json_t *message_of_type(enum message_type type); /* done, stop, moved or lead */
 
 json_t *message_lease(const char *uuid);
 const char *read_lease(const json_t *message);
+
+/* The done that answers a lease. What it does not say is read as 0. */
+json_t *message_granted(struct leeway leeway);
+struct leeway read_granted(const json_t *message);
+
+json_t *message_limit(int limit_w); /* 0 restores the one that was found */
+int read_limit(const json_t *message);
 
 json_t *message_clock(int core_mhz); /* 0 unlocks */
 int read_clock(const json_t *message);
@@ -138,3 +151,9 @@ bool read_label(const json_t *message, const char **key, const char **value);
 
 json_t *message_rate(double token_j); /* which may be NAN */
 double read_rate(const json_t *message);
+
+json_t *message_batch(const struct batch_call *call);
+bool read_batch(const json_t *message, struct batch_call *call);
+
+json_t *message_shape(const struct batch_answer *answer);
+bool read_shape(const json_t *message, struct batch_answer *answer);

@@ -8,6 +8,7 @@
 
 #define ENV_LEADER "WATTSHED_LEADER"           /* the socket of the `run` above a rank */
 #define ENV_RECORDER "WATTSHED_RECORDER"       /* the socket of the `measure` above a process */
+#define ENV_STEER "WATTSHED_STEER"             /* set if that recorder may cut batches into waves */
 #define ENV_HANDICAP "WATTSHED_HANDICAP"       /* why that `run` cannot have clocks changed */
 #define ENV_SOCKET "WATTSHED_SOCKET"           /* the daemon's socket */
 #define ENV_RUNTIME_DIR "WATTSHED_RUNTIME_DIR" /* sockets and journal */

@@ -1,0 +1,74 @@
+"""Cuts a batch into waves and joins their results in order, with all ranks in step."""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any
+
+WHOLE = 0  # as a proposal: this rank cannot cut the batch
+
+_MEETING_S, _POLL_S = 20, 0.01
+
+
+def cut(count: int, waves: int) -> list[slice]:
+    """Slices that are as even as can be, and none of them empty."""
+    waves = max(min(waves, count), 1)
+    return [slice(wave * count // waves, (wave + 1) * count // waves) for wave in range(waves)]
+
+
+def join(columns: Sequence[Any]) -> list[Any] | None:
+    """Joins the waves' lists of one kind of result, which they may all lack."""
+    if all(column is None for column in columns):
+        return None
+    if not all(isinstance(column, list) for column in columns):
+        raise TypeError("a wave's result is not a list")
+    return [item for column in columns for item in column]
+
+
+def _meet(c10d: Any) -> bool:
+    """Whether every rank will take part. One that is not hooked would leave a collective hanging.
+
+    The first rank to have an answer sets it for all, so a late one cannot make them differ.
+    """
+    store = c10d._get_default_store()
+    key = f"wattshed/waves/{store.add(f'wattshed/meetings/{c10d.get_rank()}', 1)}"
+    deadline = time.monotonic() + _MEETING_S
+    present = store.add(key, 1)
+    while present < c10d.get_world_size() and time.monotonic() < deadline:
+        time.sleep(_POLL_S)
+        present = store.add(key, 0)
+    answer = "all" if present == c10d.get_world_size() else "some"
+    return bool(store.compare_set(f"{key}/answer", "", answer) == b"all")
+
+
+class Agreement:
+    def __init__(self) -> None:
+        self._all_present: bool | None = None
+
+    def reach(self, size: int, sequences: int) -> tuple[int, int]:
+        """Gives the wave size and the number of waves, which are the same on every rank.
+
+        This rank proposes waves of `size` for a batch of `sequences`.
+        """
+        proposals: list[Any] = [(size, sequences)]
+        c10d = sys.modules.get("torch.distributed.distributed_c10d")
+        if c10d is not None and c10d.is_initialized() and c10d.get_world_size() > 1:
+            if self._all_present is None:
+                self._all_present = _meet(c10d)
+                if not self._all_present:
+                    print(
+                        "wattshed: batches stay whole, since not every rank is under --steer",
+                        file=sys.stderr,
+                    )
+            if not self._all_present:
+                return sequences, 1
+            proposals = [None] * c10d.get_world_size()
+            c10d.all_gather_object(proposals, (size, sequences))
+
+        sizes, batches = zip(*proposals)
+        if WHOLE in sizes:
+            return sequences, 1
+        return min(sizes), max(min(math.ceil(max(batches) / min(sizes)), *batches), 1)

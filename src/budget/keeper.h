@@ -1,0 +1,47 @@
+/* Holds a live job to a budget, and measures what that costs. */
+#pragma once
+
+#include "budget/harness.h"
+#include "steer/governor.h"
+#include "steer/steerer.h"
+
+struct keeper_options {
+    struct terms terms; /* for the whole job */
+    double node_share;  /* until the job's ranks show it */
+    bool steers;        /* concurrency */
+    const struct policy *policy;
+};
+
+struct keeper {
+    struct harness *harness;
+    struct keeper_options options;
+    struct holding holding;
+    struct allowance allowance;
+    struct governor governor; /* in charge while it has GPUs */
+    double seconds, throttled_s;
+
+    bool steering;
+    struct steerer steerer;
+    struct allowance update; /* which takes generation for no power at all */
+    int stint_setting;
+    bool told[LEVER_DEAD + 1]; /* of each state */
+
+    /* A look is a stint in which the job runs uncontrolled. */
+    bool looking, held;
+    double look_ends_s, next_look_s;
+    struct leg uncontrolled;
+    enum lap_kind uncontrolled_kind;
+};
+
+/* It listens to the harness's recorder from now on. */
+void keeper_open(struct keeper *keeper, struct harness *harness, struct keeper_options options);
+
+/* Call every HARNESS_PERIOD_S. */
+void keeper_tick(struct keeper *keeper, double now_s);
+
+/* Takes up a new lease's leeway and sends what is due, without a reading. */
+void keeper_pull(struct keeper *keeper, double now_s);
+
+void keeper_set_budget(struct keeper *keeper, double budget_w);
+
+const struct holding *keeper_finish(struct keeper *keeper);

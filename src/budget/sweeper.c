@@ -1,0 +1,121 @@
+#include "budget/sweeper.h"
+
+enum { WARM_LAPS = 2 };
+
+static void start_trial(struct sweeper *sweeper)
+{
+    struct harness *harness = sweeper->harness;
+    bool trying = lever_sweep_next(&sweeper->sweep, &sweeper->lever, &sweeper->setting);
+    int value = trying ? (int)sweeper->setting : 0;
+
+    sweeper->trying = trying;
+    harness->reins = (struct reins){.limit_w = sweeper->lever == LEVER_POWER_LIMIT ? value : 0,
+                                    .core_mhz = sweeper->lever == LEVER_CLOCK ? value : 0};
+    if (!trying)
+        yoke_release(&harness->yoke);
+    harness_pull(harness, harness->recorder->now_s);
+    harness_restart(harness);
+}
+
+/* A lever of the GPUs' can be lost on the way, and must not then be taken for a dead one. */
+static bool is_in_force(const struct sweeper *sweeper)
+{
+    struct leeway leeway = yoke_leeway(&sweeper->harness->yoke);
+
+    return (sweeper->lever != LEVER_CLOCK || leeway.top_mhz) &&
+           (sweeper->lever != LEVER_POWER_LIMIT || leeway.found_limit_w);
+}
+
+static void take_lap(struct sweeper *sweeper, struct batch_shape offer)
+{
+    struct harness *harness = sweeper->harness;
+    struct turn turn;
+
+    if (!sweeper->begun && harness->laps.all.laps >= WARM_LAPS) {
+        sweeper->begun = true;
+        lever_sweep_open(&sweeper->sweep, &sweeper->request, offer, yoke_leeway(&harness->yoke));
+        start_trial(sweeper);
+    } else if (sweeper->trying && harness->stint.leg.seconds >= sweeper->turn_s) {
+        harness->stint.spoiled |= !is_in_force(sweeper);
+        harness->stint.throttled = false; /* which is the lever itself here */
+        bool told = harness_take_turn(harness, sweeper->lever, sweeper->setting, &turn);
+        lever_sweep_report(&sweeper->sweep, told ? &turn : NULL);
+        start_trial(sweeper);
+    }
+}
+
+static void hear_event(void *self, const struct event *event)
+{
+    struct sweeper *sweeper = self;
+    struct leg leg;
+
+    if (harness_hear(sweeper->harness, event, &leg))
+        take_lap(sweeper, (struct batch_shape){0});
+}
+
+static void shape_batch(const struct sweeper *sweeper, struct batch_answer *answer)
+{
+    struct batch_shape *shape = &answer->shape;
+    int value = (int)sweeper->setting;
+
+    if (sweeper->lever == LEVER_CONCURRENCY) {
+        shape->concurrency = min_int(shape->concurrency, value);
+    } else if (sweeper->lever == LEVER_GROUP_SIZE && shape->group_size) {
+        shape->concurrency =
+            (int)lesser((double)shape->concurrency * value / shape->group_size, BATCH_FIGURE_MAX);
+        shape->group_size = value;
+    } else if (sweeper->lever == LEVER_COMPLETION_LENGTH) {
+        shape->completion_length = min_int(shape->completion_length, value);
+    } else if (sweeper->lever == LEVER_PAUSE) {
+        answer->pause_s = sweeper->setting * sweeper->lap_s;
+    }
+}
+
+static struct batch_answer hear_batch(void *self, const struct batch_call *call)
+{
+    struct sweeper *sweeper = self;
+    struct harness *harness = sweeper->harness;
+    struct batch_answer *answer = &harness->answer;
+    struct leg leg;
+
+    if (call->number == answer->number)
+        return *answer;
+    if (harness_hear_batch(harness, &leg)) {
+        if (!sweeper->trying || sweeper->lever == LEVER_PAUSE)
+            sweeper->lap_s = greater(leg.seconds - answer->pause_s, 0);
+        harness->stint.spoiled |=
+            call->last_concurrency && call->last_concurrency != answer->shape.concurrency;
+        take_lap(sweeper, harness_offer(harness, call));
+    }
+    *answer = (struct batch_answer){call->number, call->own, 0};
+    if (sweeper->trying)
+        shape_batch(sweeper, answer);
+    return *answer;
+}
+
+void sweeper_open(struct sweeper *sweeper, struct harness *harness,
+                  const struct sweep_request *request, double turn_s)
+{
+    *sweeper = (struct sweeper){.harness = harness, .request = *request, .turn_s = turn_s};
+    harness->recorder->observer = (struct observer){sweeper, hear_event, hear_batch};
+}
+
+void sweeper_tick(struct sweeper *sweeper, double now_s)
+{
+    harness_read(sweeper->harness, now_s);
+    harness_pull(sweeper->harness, now_s);
+}
+
+void sweeper_finish(struct sweeper *sweeper)
+{
+    struct recorder *recorder = sweeper->harness->recorder;
+
+    if (!sweeper->begun)
+        recorder_warn(recorder, "nothing was swept",
+                      "the job marked too few steps, batches or tokens");
+    else if (sweeper->sweep.trial_count == 0)
+        recorder_warn(recorder, "nothing was swept",
+                      "the job offers none of those levers, and clocks and limits need --sudo");
+    else if (sweeper->trying)
+        recorder_warn(recorder, "the sweep is incomplete", "the job ended before its last round");
+}

@@ -1,0 +1,27 @@
+/* Sweeps the levers of a live job, and then leaves it as it was. */
+#pragma once
+
+#include "budget/harness.h"
+#include "steer/lever_sweep.h"
+
+struct sweeper {
+    struct harness *harness;
+    struct sweep_request request;
+    double turn_s; /* the least that a turn lasts */
+
+    bool begun, trying;
+    struct lever_sweep sweep;
+    enum lever_kind lever;
+    double setting;
+    double lap_s; /* of work in the latest lap, without its pause */
+};
+
+/* It listens to the harness's recorder from now on. */
+void sweeper_open(struct sweeper *sweeper, struct harness *harness,
+                  const struct sweep_request *request, double turn_s);
+
+/* Call every HARNESS_PERIOD_S. */
+void sweeper_tick(struct sweeper *sweeper, double now_s);
+
+/* Warns of what the job was too short for. */
+void sweeper_finish(struct sweeper *sweeper);

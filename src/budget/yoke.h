@@ -1,0 +1,24 @@
+/* The leases of all a job's GPUs, which move together. */
+#pragma once
+
+#include "gpu/census.h"
+#include "job/lever.h"
+
+/* A zeroed yoke has no GPUs, and does nothing. */
+struct yoke {
+    int count;
+    struct lever levers[CENSUS_MAX];
+};
+
+/* Takes over the link. */
+void yoke_add(struct yoke *yoke, struct link daemon, const char *uuid, double now_s);
+
+/* Asks for `reins` on every GPU. On failure all the leases have been given up. */
+bool yoke_poll(struct yoke *yoke, struct reins reins, double now_s, struct error *error);
+
+bool yoke_is_waiting(const struct yoke *yoke);
+
+/* What all the GPUs allow. It is all zeros unless each has its lease. */
+struct leeway yoke_leeway(const struct yoke *yoke);
+
+void yoke_release(struct yoke *yoke);

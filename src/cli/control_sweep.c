@@ -1,0 +1,190 @@
+#include <math.h>
+
+#include "budget/sweeper.h"
+#include "cli/overseeing.h"
+#include "formats/turn_file.h"
+#include "lab/rehearsal.h"
+#include "report/json.h"
+#include "report/sweep_report.h"
+#include "wire/places.h"
+
+enum { ROUNDS_MAX = 10000 };
+
+struct settings {
+    const char *job, *levers, *gpus;
+    int rounds;
+    struct terms terms;
+    double turn_s, seed;
+    const char *output, *html;
+    bool sudo, json;
+};
+
+static const struct option options[] = {
+    {OPTION("job", "NAME", TEXT, job,
+            "a simulated GRPO job in place of COMMAND: one-gpu or sharded")},
+    {OPTION("levers", "NAME,...", TEXT, levers, "which to sweep (default: all that the job has)")},
+    {OPTION("rounds", "N", COUNT, rounds, "turns at each setting"), .fallback = "8"},
+    {OPTION("turn", "S", QUANTITY, turn_s, "the least that a live job's turn lasts"),
+     .dimension = SECONDS, .fallback = "3s"},
+    OPTION_WINDOW("0"),
+    OPTION_SEED,
+    OPTION_GPUS,
+    OPTION_SUDO,
+    OPTIONS_WRAPPER,
+    {0},
+};
+
+static bool parse_request(const struct settings *settings, struct sweep_request *request,
+                          struct error *error)
+{
+    *request = (struct sweep_request){.rounds = settings->rounds,
+                                      .window_s = settings->terms.window_s,
+                                      .seed = (uint64_t)settings->seed};
+    for (enum lever_kind lever = 0; lever < LEVERS; lever++)
+        request->wanted[lever] = !settings->levers;
+    for (const char *list = settings->levers; list;) {
+        enum lever_kind lever;
+        char name[64];
+
+        text_format(name, sizeof name, "%.*s", (int)strcspn(list, ","), list);
+        if (!parse_lever("levers", name, &lever, error))
+            return false;
+        request->wanted[lever] = true;
+        list = strchr(list, ',') ? strchr(list, ',') + 1 : NULL;
+    }
+    return (settings->rounds >= 2 && settings->rounds <= ROUNDS_MAX) ||
+           refuse(error, "--rounds must be from 2 to %d", ROUNDS_MAX);
+}
+
+struct live {
+    struct sweep_request request;
+    double turn_s;
+    struct oversight oversight;
+    struct sweeper sweeper;
+    struct swept_job swept;
+};
+
+static void start(void *self)
+{
+    struct live *live = self;
+
+    sweeper_open(&live->sweeper, &live->oversight.harness, &live->request, live->turn_s);
+    oversight_start(&live->oversight);
+}
+
+static void tick(void *self, double now_s)
+{
+    struct live *live = self;
+
+    oversight_check(&live->oversight);
+    sweeper_tick(&live->sweeper, now_s);
+}
+
+static void stop(void *self)
+{
+    struct live *live = self;
+
+    if (live->oversight.watch->recording && live->oversight.watch->started)
+        sweeper_finish(&live->sweeper);
+    oversight_stop(&live->oversight);
+}
+
+static void describe(void *self, struct measurement *measurement)
+{
+    struct live *live = self;
+
+    live->swept = (struct swept_job){&live->sweeper.sweep, laps_unit(&live->oversight.harness.laps),
+                                     measurement->survey.simulated};
+    measurement->swept = &live->swept;
+}
+
+static int sweep_live(const struct settings *settings, const struct sweep_request *request,
+                      char **command)
+{
+    SCRATCH(arena);
+    struct live *live = NEW(&arena, struct live, 1);
+    struct watch *watch = watch_get();
+    struct error error = {.text = "out of memory"};
+    struct oversight_options wanted = {
+        settings->gpus, settings->output,
+        settings->html, request->window_s,
+        settings->sudo, request->wanted[LEVER_CLOCK] || request->wanted[LEVER_POWER_LIMIT]};
+
+    if (!live)
+        return complain(&error);
+    live->request = *request;
+    live->turn_s = greater(greater(settings->turn_s, request->window_s), 3 * HARNESS_PERIOD_S);
+    live->oversight.watch = watch;
+    watch->command = command;
+    watch->json = settings->json;
+    watch->steers = true;
+    watch->overseer = (struct overseer){live, HARNESS_PERIOD_S, start, tick, stop, describe};
+    return oversight_prepare(&live->oversight, wanted, &error) ? watch_job(watch)
+                                                               : complain(&error);
+}
+
+static void record_turn(void *file, enum lever_kind lever, const struct turn *turn)
+{
+    if (file)
+        turn_write(file, lever, turn);
+}
+
+/* With no folder named, it leaves none. */
+static bool sweep_and_record(const struct grpo_job *job, const struct sweep_request *request,
+                             const char *output, struct lever_sweep *sweep, struct error *error)
+{
+    struct draft turns = {0};
+    struct path path;
+
+    if (output &&
+        !(path_join(&path, output, TURNS_FILE, error) && draft_open(&turns, path.text, error)))
+        return false;
+    rehearsal_sweep(job, request, (struct turn_sink){turns.file, record_turn}, sweep);
+    return !output || draft_commit(&turns, error);
+}
+
+static bool sweep_simulated(const struct settings *settings, const struct sweep_request *request,
+                            struct error *error)
+{
+    const struct grpo_job *job = rehearsal_find_job(settings->job, error);
+    struct warnings warnings = {0};
+    struct run_folder folder;
+    struct lever_sweep sweep;
+    struct swept_job swept = {&sweep, "tokens", true};
+
+    if (!job || (settings->output && !run_folder_reserve(&folder, settings->output, error)) ||
+        !sweep_and_record(job, request, settings->output, &sweep, error) ||
+        (settings->html && !html_write_sweep(settings->html, swept, error)))
+        return false;
+    if (settings->json)
+        return print_json(json_of_sweep(swept), &warnings, error);
+    text_print_sweep(stdout, swept);
+    return true;
+}
+
+static int run(const void *given, char **operands)
+{
+    const struct settings *settings = given;
+    struct sweep_request request;
+    struct error error;
+
+    if (!*operands == !settings->job) {
+        error_set(&error, true, "give either a command or --job (see --help)");
+        return complain(&error);
+    }
+    if (!parse_request(settings, &request, &error))
+        return complain(&error);
+    if (*operands)
+        return sweep_live(settings, &request, operands);
+    return sweep_simulated(settings, &request, &error) ? EXIT_DONE : complain(&error);
+}
+
+const struct command control_sweep_command = {
+    .name = "control sweep",
+    .operands = "[-- COMMAND...]",
+    .summary = "Measure how far each lever moves a job's power and throughput",
+    .options = options,
+    .operand_count = MAY_WRAP_COMMAND,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};

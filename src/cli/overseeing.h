@@ -1,0 +1,45 @@
+/* What `run --budget` and `control sweep` both do to get hold of a job's GPUs. */
+#pragma once
+
+#include "budget/harness.h"
+#include "cli/controlling.h"
+#include "cli/private_daemon.h"
+#include "cli/watch.h"
+
+/* clang-format off */
+#define OPTION_SUDO \
+    {OPTION("sudo", NULL, FLAG, sudo, "with no daemon running, start one for this job through sudo")}
+#define OPTION_GPUS \
+    {OPTION("gpus", "N,...", TEXT, gpus, "more GPUs that work for the job, such as a vLLM server's")}
+/* clang-format on */
+
+struct oversight {
+    struct watch *watch;
+    struct harness harness;
+    struct private_daemon daemon;
+    struct path socket;
+    struct error handicap; /* why there is no daemon, if there is none */
+    struct channel channels[CENSUS_MAX];
+};
+
+struct oversight_options {
+    const char *gpus, *output, *html;
+    double window_s;
+    bool sudo;
+    bool needs_daemon;
+};
+
+/* `oversight` must be zeroed but for its watch, which has its command. */
+bool oversight_prepare(struct oversight *oversight, struct oversight_options options,
+                       struct error *error);
+
+/* Asks for the leases. Call it as the watch starts. */
+void oversight_start(struct oversight *oversight);
+
+/* Waits until the daemon has answered all that it was asked. */
+void oversight_await(struct oversight *oversight);
+
+void oversight_check(struct oversight *oversight);
+
+/* Gives the GPUs back. */
+void oversight_stop(struct oversight *oversight);

@@ -1,0 +1,237 @@
+#include "cli/watch.h"
+
+#include <math.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/child.h"
+#include "cli/sidecar.h"
+#include "cli/surveying.h"
+#include "formats/event_file.h"
+#include "formats/log_file.h"
+#include "formats/turn_file.h"
+#include "report/json.h"
+#include "wire/places.h"
+
+#define CENSUS_PATIENCE_S 20
+
+struct watch *watch_get(void)
+{
+    static struct watch watch;
+
+    return &watch;
+}
+
+long count_tasks(long *task)
+{
+    static const char *const pairs[][2] = {{"RANK", "WORLD_SIZE"},
+                                           {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                           {"PMI_RANK", "PMI_SIZE"},
+                                           {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
+
+    for (int i = 0; i < COUNT_OF(pairs); i++) {
+        const char *own = environment(pairs[i][0]), *tasks = environment(pairs[i][1]);
+        *task = own ? strtol(own, NULL, 10) : 0;
+        if (own && tasks && strtol(tasks, NULL, 10) > 1)
+            return strtol(tasks, NULL, 10);
+    }
+    *task = 0;
+    return 1;
+}
+
+/* Tasks that were all given one folder get one each within it. The first writes the page. */
+bool watch_reserve(struct watch *watch, const char *output, const char *html, struct error *error)
+{
+    long task, tasks = count_tasks(&task);
+    struct path own;
+
+    if (output && tasks > 1) {
+        text_format(own.text, sizeof own.text, "%s/task-%ld", output, task);
+        output = own.text;
+    }
+    if (html && task > 0)
+        html = NULL;
+    TEXT_COPY(watch->page.text, html ? html : "");
+    if (reserve_outputs(&watch->folder, output, html, watch->command, error))
+        return true;
+    run_folder_close(&watch->folder);
+    return false;
+}
+
+static void say_warning(const char *text)
+{
+    say("warning: %s", text);
+}
+
+static double find_epoch_s(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec - clock_now_s();
+}
+
+static bool start_recording(struct watch *watch, struct error *error)
+{
+    struct run_folder *folder = &watch->folder;
+    struct recorder_options wanted = {.interval_s = watch->interval_s,
+                                      .epoch_s = find_epoch_s(),
+                                      .say = say_warning,
+                                      .changes_job = watch->overseer.self};
+    struct census census;
+
+    if (!census_take(CENSUS_PATIENCE_S, &census, error) ||
+        !run_folder_open(folder, watch->command, error))
+        return false;
+    for (int i = 0; i < watch->more_gpus.count && census.count < CENSUS_MAX; i++)
+        TEXT_COPY(census.names[census.count++], watch->more_gpus.names[i]);
+    wanted.power = run_folder_add_file(folder, POWER_FILE, POWER_HEADING, error);
+    if (!wanted.power)
+        return false;
+    wanted.events = run_folder_add_file(folder, EVENTS_FILE, "", error);
+    if (!wanted.events) {
+        fclose(wanted.power);
+        return false;
+    }
+    recorder_open(&watch->recorder, &wanted, &census, clock_now_s());
+    for (int i = 0; i < watch->label_count; i++)
+        recorder_label(&watch->recorder, watch->labels[i].key, watch->labels[i].value);
+    sampler_start(&watch->sampler, &watch->recorder);
+    return true;
+}
+
+/* With no socket for a daemon, not even an older library in the job can reach one. */
+static void begin(struct watch *watch)
+{
+    struct error error;
+
+    watch->board.listener = -1;
+    setenv(ENV_LEADER, "", 1);
+    unsetenv(ENV_SOCKET);
+    if (watch->steers)
+        setenv(ENV_STEER, "1", 1);
+    else
+        unsetenv(ENV_STEER);
+    watch->recording = start_recording(watch, &error);
+    if (!watch->recording)
+        say("measuring nothing: %s", error.text);
+    else if (hook_job(&watch->board, &error))
+        setenv(ENV_RECORDER, watch->board.socket.text, 1);
+    else
+        say("warning: steps, phases and tokens will not be seen: %s", error.text);
+}
+
+static bool hear(void *recorder, struct link *link)
+{
+    return recorder_hear(recorder, link, clock_now_s());
+}
+
+static int attend_job(struct watch *watch)
+{
+    struct recorder *recorder = &watch->recorder;
+    struct overseer overseer = watch->overseer;
+    double due_s = watch->recording ? 0 : INFINITY, tick_s = overseer.self ? due_s : INFINITY;
+    struct child job = {.signals = STDIN_FILENO};
+    struct error error;
+    bool running =
+        watch->sidecar ? sidecar_start(&error) : child_start(&job, watch->command, &error);
+
+    if (!running)
+        say("%s", error.text);
+    watch->started = running;
+    while (running) {
+        switchboard_wait(&watch->board, job.signals, lesser(due_s, tick_s) - clock_now_s());
+        running = watch->sidecar ? sidecar_check() : child_check(&job);
+        switchboard_hear(&watch->board, (struct audience){recorder, hear});
+
+        double now_s = clock_now_s();
+        if (overseer.self && now_s >= tick_s) {
+            overseer.tick(overseer.self, now_s);
+            tick_s = (floor(now_s / overseer.period_s) + 1) * overseer.period_s;
+        }
+        if (now_s >= due_s) {
+            sampler_extend(&watch->sampler, recorder);
+            recorder_tend(recorder, now_s);
+            due_s = now_s + RECORDER_PERIOD_S;
+        }
+    }
+    return job.status;
+}
+
+/* The summary is made from the folder alone, as `analyze` would make it. */
+static bool report(struct watch *watch, struct recording *recording, struct error *error)
+{
+    SCRATCH(arena);
+    const char *folder = watch->folder.path.text, *page = watch->page.text;
+    struct warnings warnings = watch->recorder.warnings;
+    struct measurement found;
+    struct path summary;
+
+    if (!log_read_folder(folder, recording, &warnings, error) ||
+        !measurement_make(recording, folder, &watch->wanted, &arena, &found, &warnings, error))
+        return false;
+    for (int i = watch->recorder.warnings.count; i < warnings.count; i++)
+        say_warning(warnings.text[i]);
+    if (watch->overseer.self)
+        watch->overseer.describe(watch->overseer.self, &found);
+    if (!watch->json)
+        text_print_measurement(stderr, &found);
+    if (!path_join(&summary, folder, "summary.json", error) ||
+        !json_write(summary.text, json_with_warnings(json_of_measurement(&found), &warnings),
+                    error))
+        return false;
+    say("the run's files are in %s", folder);
+    if (*page && !html_write_measurement(page, &found, watch->command, &warnings, error))
+        return false;
+    if (*page)
+        say("the report is in %s", page);
+    return true;
+}
+
+/* So that the same folder will do once the command has been put right. */
+static void discard_record(const char *folder)
+{
+    static const char *const names[] = {"run.json", POWER_FILE, EVENTS_FILE, TURNS_FILE};
+    struct error unused;
+    struct path path;
+
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (path_join(&path, folder, names[i], &unused))
+            unlink(path.text);
+}
+
+static void conclude(struct watch *watch)
+{
+    struct recording recording = {0};
+    struct error error;
+    bool stopped = sampler_stop(&watch->sampler, &watch->recorder);
+
+    recorder_finish(&watch->recorder, clock_now_s());
+    if (watch->started && !report(watch, &recording, &error))
+        say("there is no summary: %s", error.text);
+    recording_free(&recording);
+    if (stopped)
+        recorder_free(&watch->recorder);
+    if (!watch->started)
+        discard_record(watch->folder.path.text);
+}
+
+int watch_job(struct watch *watch)
+{
+    struct overseer overseer = watch->overseer;
+
+    begin(watch);
+    if (overseer.self && watch->recording)
+        overseer.start(overseer.self);
+
+    int status = attend_job(watch);
+    switchboard_close(&watch->board);
+    if (overseer.self)
+        overseer.stop(overseer.self);
+    if (watch->recording)
+        conclude(watch);
+    run_folder_close(&watch->folder);
+    return status;
+}
