@@ -26,6 +26,12 @@ target_link_libraries(bench-saving support)
 add_executable(bench-switching ../bench/switching.c)
 target_link_libraries(bench-switching support)
 
+add_executable(bench-deciding ../bench/deciding.c)
+target_link_libraries(bench-deciding ws_steer)
+
+add_library(bench-ppo MODULE ../bench/ppo.c)
+target_link_libraries(bench-ppo ws_formats)
+
 add_executable(show-clocks cli/show_clocks.c)
 target_link_libraries(show-clocks sim_nvml)
 

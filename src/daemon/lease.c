@@ -172,7 +172,7 @@ bool lease_end(struct lease *lease, struct error *error)
     struct changes changes = {lease->changed, lowered ? lease->found_limit_mw : 0};
     bool restored = restore(&lease->device, changes, &lease->claim, error);
     claim_release(&lease->claim);
-    *lease = (struct lease){.landlord = lease->landlord};
+    *lease = (struct lease){.landlord = lease->landlord, .claim = lease->claim};
     return restored;
 }
 

@@ -229,7 +229,7 @@ void ws_batch_begin(ws_batch *batch)
         .last_concurrency = in_range(batch->last_concurrency),
         .served = batch->served,
     };
-    notebook_poll(book);
+    notebook_flush(book); /* so that the last batch is given its tokens */
     link_send(&book->recorder, message_batch(&call));
     return_book();
     if (!await_answer(call.number, &answer))

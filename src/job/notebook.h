@@ -57,7 +57,7 @@ void notebook_follow(struct notebook *book);
 /* Sends what the stream has passed, and hears the recorder. */
 void notebook_poll(struct notebook *book);
 
-/* Sends all that waits, without touching CUDA, as the process ends. */
+/* Sends all that waits, without touching CUDA. */
 void notebook_flush(struct notebook *book);
 
 static inline bool notebook_is_waiting(const struct notebook *book)

@@ -78,8 +78,8 @@ static void start_row(struct grid *grid, enum contender who, const struct showin
 
 static void fill_tokens(struct grid *grid, const struct evaluation *evaluation)
 {
-    static const char *const headings[] = {"Tokens, k", "On uncontrolled, %", "On safe static, %",
-                                           "Tokens/MWh, M"};
+    static const char *const headings[] = {"Thousands", "On uncontrolled, %", "On safe static, %",
+                                           "Millions a MWh"};
 
     *grid = (struct grid){0};
     grid_row(grid, "Tokens");
@@ -133,7 +133,7 @@ void text_print_evaluations(FILE *out, const struct evaluation *evaluations, int
 
 static void page_bars(FILE *out, const struct evaluation *evaluation, bool of_tokens)
 {
-    const char *title = of_tokens ? "Tokens, thousands" : "Readings over budget, %";
+    const char *title = of_tokens ? "Tokens (thousands)" : "Readings over budget (%)";
     const char *names[CONTENDERS];
     double values[CONTENDERS];
 
@@ -157,16 +157,14 @@ static void page_power(FILE *out, const struct evaluation *evaluation, enum cont
         minutes[i] = (double)reading * GRPO_READING_S / 60;
         power_w[i] = showing->shown_w[reading % SHOWN_READINGS];
     }
-    fprintf(out, "<details><summary>%s: power at the end of the first seed</summary>\n",
-            contenders[who].name);
+    fprintf(out, "<h3>%s: power at the end of the first seed</h3>\n", contenders[who].name);
     plot_line(out,
               (struct plot){.label = "Power against time",
-                            .x_title = "Time, min",
-                            .y_title = "Power, W",
+                            .x_title = "Time (min)",
+                            .y_title = "Power (W)",
                             .limit_name = "Budget",
                             .limit = evaluation->experiment.terms.budget_w},
               &line);
-    fputs("</details>\n", out);
 }
 
 bool html_write_evaluations(const char *path, const struct evaluation *evaluations, int count,
@@ -192,7 +190,6 @@ bool html_write_evaluations(const char *path, const struct evaluation *evaluatio
         page_bars(out, at, false);
         page_power(out, at, UNCONTROLLED);
         page_power(out, at, DEFAULT_POLICY);
-        page_power(out, at, WITH_CLOCKS);
     }
     return draft_commit(&page, error);
 }

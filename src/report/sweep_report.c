@@ -160,8 +160,8 @@ void page_sweep(FILE *out, struct swept_job job)
     fputs("<h2>Each lever, from end to end</h2>\n", out);
     fill_levers(&grid, job);
     grid_print_html(out, &grid);
-    page_drops(out, job, PEAK_W, "Peak power shed, %");
-    page_drops(out, job, RATE, "Throughput lost, %");
+    page_drops(out, job, PEAK_W, "Peak power shed (%)");
+    page_drops(out, job, RATE, "Throughput lost (%)");
     fputs("<h2>Each setting</h2>\n", out);
     fill_settings(&grid, job);
     grid_print_html(out, &grid);

@@ -14,10 +14,7 @@
     X(nvmlDeviceGetIndex, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetArchitecture, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetSupportedMemoryClocks, nvmlDevice_t, unsigned *, unsigned *) \
-    X(nvmlDeviceGetPowerManagementLimit, nvmlDevice_t, unsigned *) \
-    X(nvmlDeviceGetPowerManagementDefaultLimit, nvmlDevice_t, unsigned *) \
-    X(nvmlDeviceGetPowerManagementLimitConstraints, nvmlDevice_t, unsigned *, unsigned *) \
-    X(nvmlDeviceSetPowerManagementLimit, nvmlDevice_t, unsigned)
+    X(nvmlDeviceGetPowerManagementDefaultLimit, nvmlDevice_t, unsigned *)
 
 #define SIM_CUDA_FUNCTIONS(X) \
     X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice) \

@@ -6,7 +6,7 @@
 #define IDLE_FADE 0.98 /* and after one at another */
 #define OPTIMISM 1     /* two deviations of the root, since violations come in bursts */
 
-enum { TURN_LEVELS_MAX = ARM_LEVELS / 4 };
+enum { TURN_LEVELS_MAX = ARM_LEVELS / 4, INHERITED_LEVELS = 128 };
 
 void arm_learn(struct arm *arm, const struct turn *turn, double window_s, long number)
 {
@@ -16,6 +16,8 @@ void arm_learn(struct arm *arm, const struct turn *turn, double window_s, long n
 
     for (int i = 0; i < count; i++)
         arm->levels_w[arm->levels++ % ARM_LEVELS] = levels_w[i];
+    if (arm->inherited)
+        arm->mean_w = (struct tally){0};
     tally_add(&arm->mean_w, turn_mean_w(turn));
     arm->inherited = false;
     arm->tokens = kept * arm->tokens + turn->tokens;
@@ -34,10 +36,17 @@ void arm_forget_power(struct arm *arm)
     arm->mean_w = (struct tally){0};
 }
 
+/* Few levels are kept, so that new ones soon outweigh them. */
 void arm_scale_power(struct arm *arm, double factor)
 {
+    int count = (int)lesser((double)arm->levels, INHERITED_LEVELS);
+    float kept_w[INHERITED_LEVELS];
+
+    for (int i = 0; i < count; i++)
+        kept_w[i] = (float)factor * arm->levels_w[(arm->levels - count + i) % ARM_LEVELS];
     for (int i = 0; i < ARM_LEVELS; i++)
-        arm->levels_w[i] *= (float)factor;
+        arm->levels_w[i] = i < count ? kept_w[i] : 0;
+    arm->levels = count;
     arm->mean_w.mean *= factor;
     arm->mean_w.squares *= square(factor);
     arm->inherited = true;

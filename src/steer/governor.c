@@ -21,6 +21,7 @@
 #define PATIENT_WINDOWS 2
 #define MOST_PATIENCE_S 300
 #define PATIENCE_KEPT 0.8 /* after a raise that has held */
+#define LARGE_EXCESS 1.1
 #define MOST_RAISE 1.15
 
 static double find_even_share_w(const struct governor *governor)
@@ -42,11 +43,17 @@ static void set_clock(struct governor *governor, double mhz)
     governor->reins.core_mhz = mhz >= leeway.top_mhz ? 0 : (int)greater(mhz, leeway.low_mhz);
 }
 
-static void watch_afresh(struct governor *governor, bool raised)
+static void watch_afresh(struct governor *governor)
 {
-    governor->since_s = governor->peak_w = 0;
+    governor->quiet_s = governor->peak_w = 0;
     governor->pressed = false;
+}
+
+static void note_change(struct governor *governor, bool raised)
+{
+    governor->since_s = 0;
     governor->raised = raised;
+    watch_afresh(governor);
 }
 
 static double find_least_patience_s(struct terms terms)
@@ -62,7 +69,7 @@ static void take_budget(struct governor *governor, struct terms terms)
     set_limit(governor, find_even_share_w(governor));
     if (governor->reins.limit_w > governor->leeway.least_limit_w)
         governor->reins.core_mhz = 0;
-    watch_afresh(governor, false);
+    note_change(governor, false);
 }
 
 void governor_open(struct governor *governor, int gpus, struct leeway leeway, struct terms terms)
@@ -80,15 +87,20 @@ static bool must_be_careful(const struct allowance *allowance)
            allowance->over - allowance->excused >= allowed / 2;
 }
 
-/* Idle power does not fall with the clock, so the clock falls further than power must. */
-static void cut(struct governor *governor, double factor, bool careful)
+/*
+ * A large excess means that more GPUs have set to work, so the limit heads for the even share. Idle
+ * power does not fall with the clock, so the clock falls further than power must.
+ */
+static void cut(struct governor *governor, double power_w, bool careful)
 {
     struct reins reins = governor->reins;
-    double even_w = find_even_share_w(governor);
+    double factor = (careful ? CAREFUL_AIM : AIM) * governor->budget_w / power_w;
+    double even_w = find_even_share_w(governor), most_w = INFINITY;
 
+    if (power_w > LARGE_EXCESS * governor->budget_w || !governor->pressed)
+        most_w = careful ? even_w : (reins.limit_w + even_w) / 2;
     if (reins.limit_w > governor->leeway.least_limit_w)
-        set_limit(governor,
-                  lesser(factor * reins.limit_w, careful ? even_w : (reins.limit_w + even_w) / 2));
+        set_limit(governor, lesser(factor * reins.limit_w, most_w));
     else if (reins.core_mhz != governor->leeway.low_mhz)
         set_clock(governor,
                   square(factor) * (reins.core_mhz ? reins.core_mhz : governor->leeway.top_mhz));
@@ -97,7 +109,7 @@ static void cut(struct governor *governor, double factor, bool careful)
     if (governor->raised)
         governor->patience_s =
             greater(lesser(2 * governor->patience_s, MOST_PATIENCE_S), governor->patience_s);
-    watch_afresh(governor, false);
+    note_change(governor, false);
 }
 
 /* Near the top clock, power grows with about the clock's square. */
@@ -116,8 +128,9 @@ static void try_raise(struct governor *governor, const struct allowance *allowan
     if (governor->raised)
         governor->patience_s =
             greater(PATIENCE_KEPT * governor->patience_s, find_least_patience_s(allowance->terms));
-    watch_afresh(governor, governor->reins.core_mhz != before.core_mhz ||
-                               governor->reins.limit_w != before.limit_w);
+    if (governor->reins.core_mhz != before.core_mhz || governor->reins.limit_w != before.limit_w)
+        note_change(governor, true);
+    watch_afresh(governor);
 }
 
 void governor_hear(struct governor *governor, const struct allowance *allowance, double seconds,
@@ -130,10 +143,11 @@ void governor_hear(struct governor *governor, const struct allowance *allowance,
         return;
     }
     if (seconds == 0) {
-        watch_afresh(governor, governor->raised);
+        note_change(governor, governor->raised);
         return;
     }
     governor->since_s += seconds;
+    governor->quiet_s += seconds;
     governor->pressed |= capped || governor->reins.core_mhz;
     if (governor->since_s <= SETTLE_S)
         return;
@@ -145,7 +159,7 @@ void governor_hear(struct governor *governor, const struct allowance *allowance,
 
     governor->peak_w = greater(governor->peak_w, known_w);
     if (known_w > CUT_ABOVE * terms.budget_w)
-        cut(governor, AIM * terms.budget_w / recent_w, must_be_careful(allowance));
-    else if (governor->since_s >= governor->patience_s)
+        cut(governor, known_w, must_be_careful(allowance));
+    else if (governor->quiet_s >= governor->patience_s)
         try_raise(governor, allowance);
 }

@@ -12,9 +12,11 @@ struct governor {
 
     double budget_w; /* that the reins are set for */
     double since_s;  /* the latest change */
-    double peak_w;   /* since then */
-    bool pressed;    /* the reins have held the job back since then */
-    bool raised;     /* by the latest change */
+    bool raised;     /* by that */
+
+    double quiet_s; /* for which a raise has been considered */
+    double peak_w;  /* in that time */
+    bool pressed;   /* the reins have held the job back in it */
     double patience_s;
 };
 

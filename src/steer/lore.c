@@ -8,9 +8,11 @@
 #define SURPRISE 4
 #define LEAST_DEVIATION 0.005
 #define ASSUMED_DEVIATION 0.02
+#define FAR_OFF 0.05 /* of power, besides being a surprise */
+enum { STALE_TURNS = 32 };
 
 #define RATE_NOISE_TURNS 16
-#define DOUBT_PER_TURN 0.0003 /* by which an unused setting may have become faster */
+#define DOUBT_PER_TURN 0.0004 /* by which an unused setting may have become faster */
 
 /* From one setting to the next, before it has been tried. */
 #define HOPED_SPEEDUP 1.3
@@ -37,14 +39,19 @@ static bool suspect(struct suspicion *suspicion, double surprise, double ratio)
     return suspicion->evidence > SHIFT_PROOF;
 }
 
-/* A shift at one setting is taken to hold for the others, until they show otherwise. */
+/*
+ * A shift at one setting is taken to hold for the others. If one that has not been seen since,
+ * or for long, proves far off, the
+ * job has changed in some other way, and all that is known of its power is forgotten.
+ */
 static void watch_power(struct lore *lore, struct arm *arm, double mean_w)
 {
     double ratio = mean_w / arm->mean_w.mean, surprise = find_surprise(arm, ratio);
 
-    if (arm->inherited) {
-        if (fabs(surprise) == SURPRISE)
-            arm_forget_power(arm);
+    if (arm->inherited || lore->turns - arm->latest_turn >= STALE_TURNS) {
+        bool far_off = fabs(surprise) == SURPRISE && fabs(ratio - 1) > FAR_OFF;
+        for (int i = 0; far_off && i < lore->count; i++)
+            arm_forget_power(&lore->arms[i]);
         return;
     }
     bool risen = suspect(&lore->rise, surprise, ratio);
@@ -91,7 +98,7 @@ static double find_growth(const struct lore *lore, int low, int high)
 static struct prospect foresee_tried(struct lore *lore, struct arm *arm, double budget_w)
 {
     double doubt = sqrt(lore->rate_noise / arm->turns) +
-                   DOUBT_PER_TURN * (double)(lore->turns - arm->latest_turn);
+                   expm1(DOUBT_PER_TURN * (double)(lore->turns - arm->latest_turn));
 
     return (struct prospect){arm_rate(arm) * (1 + doubt), arm_risk(arm, budget_w).hoped,
                              arm->mean_w.mean};
@@ -103,7 +110,7 @@ static struct prospect foresee_untried(struct lore *lore, int setting, double bu
     int low = find_tried(lore, setting, -1), high = find_tried(lore, setting, 1);
     int like = low >= 0 && (high < 0 || setting - low <= high - setting) ? low : high;
     double growth = high < 0  ? find_growth(lore, find_tried(lore, low - 1, -1), low)
-                    : low < 0 ? find_growth(lore, high, find_tried(lore, high + 1, 1))
+                    : low < 0 ? ASSUMED_GROWTH
                               : find_growth(lore, low, high);
     double factor = pow(growth, setting - like);
     struct arm *arm = &lore->arms[like];

@@ -8,8 +8,6 @@
 
 enum { MINIBATCH = 64, EPOCHS = 10 };
 
-#define DISCOUNT 0.8
-#define TRACE_DECAY 0.8
 #define CLIP 0.2
 #define VALUE_WEIGHT 0.5
 #define ENTROPY_WEIGHT 0.01

@@ -14,6 +14,9 @@ struct environment {
 
 enum { ROLLOUT = 2048 };
 
+#define DISCOUNT 0.8
+#define TRACE_DECAY 0.8
+
 /* The actor scores the actions, and the critic values the state. */
 struct pupil {
     struct network actor, critic;

@@ -116,17 +116,27 @@ static bool may_fit(struct steerer *steerer, int setting)
            greater(terms.violations, steerer->governed ? GOVERNED_RISK : 0);
 }
 
-/* The lever is dead if its ends, as far as they are known, draw the same and too much. */
-static bool judge_lever(struct steerer *steerer)
+/* The lowest setting, if it breaks the budget; or a low one at which throttling goes on. */
+static int find_pressed(struct steerer *steerer, int latest)
+{
+    const struct arm *arms = steerer->lore.arms;
+    const struct menu *menu = &steerer->menu;
+
+    if (arms[latest].throttled && arms[max_int(latest - 1, 0)].throttled &&
+        arms[latest].mean_w.count >= PATIENT_TURNS &&
+        2 * menu->values[latest] <= menu->values[menu->count - 1])
+        return latest;
+    return menu->count > 1 && arm_is_tried(arms) && !may_fit(steerer, 0) ? 0 : -1;
+}
+
+/* The lever is dead if such a setting draws the same as the highest. */
+static bool judge_lever(struct steerer *steerer, int low)
 {
     const struct arm *arms = steerer->lore.arms;
     const double *values = steerer->menu.values;
-    int last = steerer->menu.count - 1, low = 0;
+    int last = steerer->menu.count - 1;
 
-    while (low < last && !is_proven(&arms[low]))
-        low++;
-    if (low == last || !is_proven(&arms[last]) ||
-        (!arms[low].throttled && (low > 0 || may_fit(steerer, low))) ||
+    if (low < 0 || !is_proven(&arms[low]) || !is_proven(&arms[last]) ||
         fabs(arms[last].mean_w.mean - arms[low].mean_w.mean) >
             LEAST_AUTHORITY * arms[last].mean_w.mean)
         return false;
@@ -205,30 +215,31 @@ static void temper(struct steerer *steerer, int setting, double room_w, struct p
 }
 
 /* An unlucky turn must not close the way down from a setting that runs up debt. */
-static void forgive(const struct steerer *steerer, struct prospect *prospects)
+static void forgive(const struct steerer *steerer, int now, struct prospect *prospects)
 {
-    int now = steerer->setting;
-
     if (now > 0 && allowance_left(&steerer->allowance) < 0 &&
         steerer->lore.arms[now - 1].mean_w.count < PATIENT_TURNS)
         prospects[now - 1].risk = lesser(prospects[now - 1].risk, prospects[now].risk / 2);
 }
 
-static int choose(struct steerer *steerer)
+static int choose(struct steerer *steerer, int latest)
 {
     struct prospect prospects[SETTINGS_MAX];
     double room_w = find_room_w(steerer);
+    int last = steerer->menu.count - 1, pressed = find_pressed(steerer, latest);
     bool fits = judge_fit(steerer);
 
-    steerer->state = judge_lever(steerer) ? LEVER_DEAD : fits ? STEERING : NOTHING_FITS;
+    steerer->state = judge_lever(steerer, pressed) ? LEVER_DEAD : fits ? STEERING : NOTHING_FITS;
     if (steerer->state == STEERING)
         *steerer->notice = '\0';
     lore_foresee(&steerer->lore, room_w, prospects);
     if (!fits)
         return choose_without_fit(steerer, prospects);
-    for (int i = 0; i < steerer->menu.count; i++)
+    if (steerer->governed && pressed >= 0 && !is_proven(&steerer->lore.arms[last]))
+        return last;
+    for (int i = 0; i <= last; i++)
         temper(steerer, i, room_w, &prospects[i]);
-    forgive(steerer, prospects);
+    forgive(steerer, latest, prospects);
     return choose_by_blend(steerer, prospects);
 }
 
@@ -263,7 +274,7 @@ bool steerer_report(struct steerer *steerer, const struct turn *turn, double bud
     lore_learn(&steerer->lore, setting, turn, terms.window_s);
     steerer->turn_s = turn->seconds;
     steerer->turn_readings = turn->readings;
-    steerer->setting = choose(steerer);
+    steerer->setting = choose(steerer, setting);
     if (!steerer->policy)
         return true;
 

@@ -110,6 +110,16 @@ class Pages(Case):
         self.call(*simulate, "doctor", "--html=page.html")
         self.check("can measure 4 simulated GPUs", "wattshedd serves you")
 
+    def test_a_sweep_an_evaluation_and_a_job_under_a_budget(self):
+        self.call(WATTSHED, "control", "sweep", "--job=sharded", "--html=page.html")
+        self.check("Levers with authority over peak power: concurrency", "simulated")
+        short = ("--job=sharded", "--lever=concurrency", "--seeds=2", "--duration=20min")
+        self.call(WATTSHED, "control", "evaluate", *short, "--html=page.html")
+        self.check("concurrency has authority", "Default with clocks", "Over 5 min")
+        run = (WATTSHED, "run", "--budget=900", "--html=page.html", "--", EXAMPLE, "8", HOSTILE)
+        self.call(WATTSHED, "simulate", "--", *run)
+        self.check("The budget was 900 W", HOSTILE)
+
     def test_a_trace(self):
         events = [
             {"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 7, "ts": 30 * i, "dur": 20}

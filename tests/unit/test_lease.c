@@ -82,6 +82,86 @@ TEST(a_lease_ends_with_the_gpu_as_the_operator_left_it)
     assert_int_equal(world->gpus[1].setter_calls, 0);
 }
 
+static void limit_gpu(struct lease *lease, int limit_w, double expected_w)
+{
+    if (!lease->held)
+        assert_string_equal(ask(lease, message_lease(world->gpus[0].uuid)).text, "done");
+    assert_string_equal(ask(lease, message_limit(limit_w)).text, "done");
+    assert_near(world->gpus[0].limit_w, expected_w, 0);
+}
+
+TEST(a_power_limit_can_only_be_lowered_and_the_operators_comes_back)
+{
+    struct lease lease = start();
+
+    world->gpus[0].limit_w = 312.5;
+    assert_contains(ask(&lease, message_limit(200)).text, "needs a lease");
+    limit_gpu(&lease, 390, 312.5);
+    assert_int_equal(world->gpus[0].setter_calls, 0);
+    limit_gpu(&lease, 200, 200);
+    assert_contains(ask(&lease, message_limit(99)).text, "at least 100 W");
+    assert_contains(ask(&lease, message_limit(-1)).text, "at least 100 W");
+    limit_gpu(&lease, 390, 312.5);
+    limit_gpu(&lease, 150, 150);
+    end(&lease);
+    assert_near(world->gpus[0].limit_w, 312.5, 0);
+}
+
+TEST(a_limit_that_the_operator_sets_during_a_lease_stands)
+{
+    struct lease lease = start();
+
+    limit_gpu(&lease, 300, 300);
+    world->gpus[0].limit_w = 250;
+    limit_gpu(&lease, 350, 250);
+    limit_gpu(&lease, 200, 200);
+    die(&lease);
+    assert_int_equal(restore(), 1);
+    assert_near(world->gpus[0].limit_w, 250, 0);
+
+    lease = start();
+    limit_gpu(&lease, 300, 300);
+    world->gpus[0].limit_w = 150;
+    end(&lease);
+    assert_near(world->gpus[0].limit_w, 150, 0);
+}
+
+TEST(a_dead_daemons_changes_are_undone_and_no_others)
+{
+    struct lease lease = start();
+
+    world->gpus[0].locked = true; /* by the operator */
+    limit_gpu(&lease, 200, 200);
+    die(&lease);
+    assert_int_equal(restore(), 1);
+    assert_near(world->gpus[0].limit_w, 400, 0);
+    assert_true(world->gpus[0].locked);
+
+    lease = start();
+    lock_gpu(&lease, 0);
+    limit_gpu(&lease, 200, 200);
+    die(&lease);
+    assert_int_equal(restore(), 1);
+    assert_near(world->gpus[0].limit_w, 400, 0);
+    assert_false(world->gpus[0].locked);
+}
+
+TEST(a_limit_that_cannot_be_restored_stays_in_the_journal_and_the_clock_is_still_unlocked)
+{
+    struct lease lease = start();
+    struct error error;
+
+    lock_gpu(&lease, 0);
+    limit_gpu(&lease, 200, 200);
+    machine_add_fault(world, "nvmlDeviceSetPowerManagementLimit");
+    assert_false(lease_end(&lease, &error));
+    assert_contains(error.text, "lowered power limit");
+    assert_false(world->gpus[0].locked);
+    world->fault_count = 0;
+    assert_int_equal(restore(), 1);
+    assert_near(world->gpus[0].limit_w, 400, 0);
+}
+
 TEST(a_lease_that_changes_nothing_makes_no_setter_call)
 {
     struct lease lease = start();
@@ -206,6 +286,10 @@ TEST(a_journal_that_others_can_write_to_is_refused)
 }
 
 RUN_TESTS(T(a_lease_ends_with_the_gpu_as_the_operator_left_it),
+          T(a_power_limit_can_only_be_lowered_and_the_operators_comes_back),
+          T(a_limit_that_the_operator_sets_during_a_lease_stands),
+          T(a_dead_daemons_changes_are_undone_and_no_others),
+          T(a_limit_that_cannot_be_restored_stays_in_the_journal_and_the_clock_is_still_unlocked),
           T(a_lease_that_changes_nothing_makes_no_setter_call),
           T(a_dead_daemons_gpu_is_restored_and_a_live_ones_is_not),
           T(a_new_lease_first_restores_what_a_dead_daemon_left),

@@ -1,0 +1,131 @@
+"""`run --budget` and the live sweep, with real processes and the real daemon."""
+
+import json
+import os
+import signal
+import sys
+
+from .harness import EXAMPLE, ROOT, WATTSHED, Case, Machine, children_of, said
+
+ENV = {**os.environ, "PYTHONPATH": str(ROOT / "python"), "PYTHONDONTWRITEBYTECODE": "1"}
+
+# It offers its group size too, which sets its load.
+TRAINER = """
+import pathlib, wattshed
+from wattshed import sim
+turns = pathlib.Path("run/turns.jsonl")
+while not turns.exists() or turns.read_text().count("\\n") < 18:
+    batch = wattshed.begin_batch(8, group_size=4, completion_length=64)
+    sim.charge("forward", 0.4, load=batch.group_size / 8)
+    wattshed.tokens(batch.group_size * 100)
+print(*wattshed.begin_batch(8, group_size=4, completion_length=64))
+"""
+
+BUSY = "from wattshed import sim\nfor _ in range(%d): sim.charge('backward', 0.25)"
+
+
+class Budget(Case):
+    def simulate(self, machine, *command, status=0, env=ENV):
+        simulate = (WATTSHED, "simulate", "--totals", "totals.json", *machine, "--")
+        done = self.call(*simulate, *command, status=status, env=env)
+        self.totals = self.read_json("totals.json")
+        self.assertFalse(any(gpu["locked"] for gpu in self.totals["gpus"]))
+        return done
+
+    def limits(self):
+        return [gpu["limit_w"] for gpu in self.totals["gpus"]]
+
+    def test_a_pipeline_is_held_and_compared_and_the_operators_limit_comes_back(self):
+        run = (WATTSHED, "run", "--budget", "0.8kW", "-o", "run", "--", EXAMPLE, 20)
+        done = self.simulate(["--power-limit", 350], *run)
+        self.assertEqual(self.limits(), [350] * 4)
+        self.assertIn("against uncontrolled", done.stderr)
+        summary = self.read_json("run/summary.json")
+        budget = summary["budget"]
+        self.assertEqual((summary["warnings"], budget["unit"]), ([], "steps"))
+        self.assertLess(budget["over_budget"] - budget["over_budget_uncontrolled"], 0.05)
+        self.assertLess(budget["run"]["power_w"], 800)
+        self.assertGreater(budget["uncontrolled"]["power_w"], 900)
+        self.assertGreater(budget["uncontrolled"]["per_s"], budget["run"]["per_s"])
+
+    def test_a_job_that_marks_nothing_is_held_from_its_start_and_keeps_its_status(self):
+        job = (sys.executable, "-c", BUSY % 8 + "\nraise SystemExit(7)")
+        self.simulate(["--gpus", 1], WATTSHED, "run", "--budget", 200, "-o", "run", *job, status=7)
+        summary = self.read_json("run/summary.json")
+        self.assertLess(summary["max_reading_w"], 200)
+        self.assertGreater(summary["max_reading_w"], 180)
+        self.assertEqual(self.limits(), [400])
+
+    def test_each_task_gets_its_share_and_named_gpus_count_too(self):
+        env = ("env", "RANK=0", "WORLD_SIZE=2", "CUDA_VISIBLE_DEVICES=0")
+        run = (WATTSHED, "run", "--budget", 800, "--violations", "0%", "--gpus", "2", "-o", "run")
+        self.simulate(["--gpus", 3], *env, *run, sys.executable, "-c", BUSY % 6)
+        summary = self.read_json("run/task-0/summary.json")
+        self.assertEqual((summary["gpus"], summary["budget"]["node_share"]), (2, 0.5))
+        self.assertLess(summary["max_reading_w"], 200)
+        touched = [gpu["setter_calls"] > 0 for gpu in self.totals["gpus"]]
+        self.assertEqual(sorted(touched), [False, True, True])
+
+    def test_a_sidecar_holds_the_budget_too(self):
+        env = {**ENV, "WATTSHED_OPTIONS": "--budget 200 -o run"}
+        env["PATH"] = f"{WATTSHED.parent}:{env['PATH']}"
+        script = f"import wattshed.auto\n{BUSY % 6}; wattshed.tokens(5)"
+        self.simulate(["--gpus", 1], sys.executable, "-c", script, env=env)
+        summary = self.read_json("run/summary.json")
+        self.assertEqual(summary["budget"]["unit"], "tokens")
+        self.assertGreater(summary["budget"]["throttled"], 0.1)
+
+    def test_a_damaged_budget_file_keeps_the_budget_and_a_killed_run_gives_the_gpus_back(self):
+        machine = Machine(self, "--gpus", 1)
+        budget = self.folder / "budget"
+        budget.write_text("200 W\n")
+        run = (WATTSHED, "run", "--budget-file", budget, "--", sys.executable, "-c", BUSY % 400)
+        process = self.start(*run, env={**ENV, **machine.env, "PYTHONPATH": ENV["PYTHONPATH"]})
+        self.wait_until("it is throttled", machine.is_locked)
+        budget.write_text("lots")
+        self.assertIn("the budget stays as it was: ", process.stderr.readline())
+        self.assertTrue(machine.journal())
+        self.assertEqual(json.loads(machine.journal()[0].read_text())["limit_mw"], 400000)
+        [job] = children_of(process.pid, os.path.basename(sys.executable))
+        process.kill()
+        self.wait_until("it is restored", lambda: not machine.journal() and not machine.is_locked())
+        os.kill(job, signal.SIGTERM)
+
+    def test_without_clocks_it_says_why_and_still_runs_the_job(self):
+        run = (WATTSHED, "run", "--budget", 200, "--steer", "concurrency", "-o", "run", "--json")
+        fault = ["--gpus", 1, "--fault", "mig"]
+        done = self.simulate(fault, *run, sys.executable, "-c", BUSY % 6)
+        warnings = [line for line in said(done.stderr) if "warning" in line]
+        self.assertEqual(len(warnings), 2, done.stderr)
+        self.assertIn("MIG", warnings[0])
+        self.assertIn("nothing was steered", warnings[1])
+        self.assertGreater(self.read_json("run/summary.json")["budget"]["over_budget"], 0.5)
+
+    def test_mistakes_stop_it_before_the_job(self):
+        for options, reason in (
+            ("--steer concurrency", "need --budget"),
+            ("--budget 1 --slowdown 1%", "do not go with a budget"),
+            ("--budget 0", "above 0 W"),
+            ("--budget 1 --steer group-size", "change what is learned"),
+            ("--budget 1 --gpus 1,,2", "is no GPU"),
+            ("--budget 1 --policy p.json", "needs --steer"),
+            ("--budget 1 --budget-file b", "not both"),
+            ("--budget-file missing", "missing"),
+            ("--budget-file .", "plain file"),
+        ):
+            done = self.call(WATTSHED, "run", *options.split(), "--", "touch", "ran", status=2)
+            self.assertIn(reason, done.stderr)
+        self.assertEqual(list(self.folder.iterdir()), [])
+
+    def test_a_live_sweep_moves_the_levers_that_a_trainer_offers(self):
+        levers = ("--levers", "group-size,completion-length", "--rounds", 3, "--turn", 0.3)
+        sweep = (WATTSHED, "control", "sweep", *levers, "-o", "run", "--")
+        done = self.simulate(["--gpus", 1], *sweep, sys.executable, "-c", TRAINER)
+        self.assertEqual(done.stdout, "8 4 64\n")
+        self.assertEqual(self.totals["gpus"][0]["setter_calls"], 0)
+        group, length = self.read_json("run/summary.json")["sweep"]["levers"]
+        self.assertEqual([setting["setting"] for setting in group["settings"]], [2, 4, 8])
+        self.assertEqual([setting["setting"] for setting in length["settings"]], [16, 32, 64])
+        self.assertGreater(group["mean_drop"]["value"], 0.3)
+        self.assertAlmostEqual(group["throughput_drop"]["value"], 0.75, delta=0.05)
+        self.assertAlmostEqual(length["throughput_drop"]["value"], 0, delta=0.1)

@@ -1,0 +1,18 @@
+/* A trained policy. */
+#include "formats/policy_file.h"
+#include "fuzz/fuzz.h"
+#include "steer/steerer.h"
+
+void fuzz_file(const char *path)
+{
+    static struct policy policy;
+    static struct steerer steerer;
+    struct error error;
+
+    if (!policy_read(path, &policy, &error))
+        return;
+
+    struct turn turn = {policy.menu.values[0], 1, 1, (double[]){500}, 1, false};
+    fuzz_require(steerer_open(&steerer, &policy.menu, policy.terms, &policy, &error) &&
+                 steerer_report(&steerer, &turn, 600, &error));
+}

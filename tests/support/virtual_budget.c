@@ -1,0 +1,143 @@
+#include "support/virtual_budget.h"
+
+#include <string.h>
+
+#include "wire/messages.h"
+
+#define SLICE_S 0.005
+
+static void serve(struct stage *stage)
+{
+    for (int gpu = 0; gpu < stage->world->gpu_count; gpu++) {
+        struct link client = port_link(&stage->daemon_ends[gpu]);
+        enum arrival arrival;
+        struct error error;
+        json_t *request;
+
+        while ((arrival = link_receive(&client, &request)) == ARRIVED) {
+            link_send(&client, lease_answer(&stage->leases[gpu], request));
+            json_decref(request);
+        }
+        if (arrival == LINK_ENDED)
+            assert_ok(lease_end(&stage->leases[gpu], &error), &error);
+    }
+}
+
+struct stage *stage_start(struct sim_world *world, bool privileged)
+{
+    static struct stage stage;
+    struct path runtime = scratch_path("runtime");
+    struct error error;
+
+    memset(&stage, 0, sizeof stage);
+    stage.world = world;
+    stage.take = take_start(world, HARNESS_PERIOD_S);
+    stage.harness.recorder = &stage.take->recorder;
+    folder_remove(runtime.text);
+    assert_ok(nvml_start(&stage.landlord.nvml, &error) &&
+                  journal_open(runtime.text, &stage.landlord.journal, &error),
+              &error);
+    ports_join(&stage.job_end, &stage.recorder_end);
+    stage.job = port_link(&stage.recorder_end);
+    for (int gpu = 0; gpu < world->gpu_count; gpu++) {
+        stage.leases[gpu].landlord = &stage.landlord;
+        ports_join(&stage.daemon_ends[gpu], &stage.client_ends[gpu]);
+        if (privileged)
+            yoke_add(&stage.harness.yoke, port_link(&stage.client_ends[gpu]), world->gpus[gpu].uuid,
+                     world->now_s);
+    }
+    serve(&stage);
+    harness_pull(&stage.harness, world->now_s);
+    return &stage;
+}
+
+void stage_finish(struct stage *stage, double limit_w)
+{
+    yoke_release(&stage->harness.yoke);
+    serve(stage);
+    for (int gpu = 0; gpu < stage->world->gpu_count; gpu++) {
+        assert_false(stage->world->gpus[gpu].locked);
+        assert_near(stage->world->gpus[gpu].limit_w, limit_w, 0);
+        ports_free(&stage->daemon_ends[gpu], &stage->client_ends[gpu]);
+    }
+    ports_free(&stage->job_end, &stage->recorder_end);
+    take_finish(stage->take);
+}
+
+static void pass_slice(struct stage *stage)
+{
+    double sampled_s = stage->take->sampled_s;
+
+    machine_run_until(stage->world, stage->world->now_s + SLICE_S);
+    take_poll(stage->take);
+    if (stage->take->sampled_s > sampled_s)
+        stage->tick(stage->overseer, stage->world->now_s);
+    serve(stage);
+}
+
+void stage_idle(struct stage *stage, double seconds)
+{
+    for (double until_s = stage->world->now_s + seconds; stage->world->now_s < until_s;)
+        pass_slice(stage);
+}
+
+void stage_work(struct stage *stage, int gpu, double seconds, double load)
+{
+    struct sim_world *world = stage->world;
+    struct sim_item item = {SIM_WORK, WS_SIM_BACKWARD, .seconds = seconds, .unfilled = 1 - load};
+
+    sim_lock(world);
+    for (int i = 0; i < world->gpu_count; i++)
+        if (gpu == ALL_GPUS || gpu == i)
+            sim_enqueue(world, &world->gpus[i], item);
+    sim_unlock(world);
+    for (int i = 0; i < world->gpu_count; i++)
+        while (world->gpus[i].retired < world->gpus[i].enqueued)
+            pass_slice(stage);
+}
+
+static void tell(struct stage *stage, json_t *message)
+{
+    struct link recorder = port_link(&stage->job_end);
+
+    link_send(&recorder, message);
+    assert_true(recorder_hear(stage->harness.recorder, &stage->job, stage->world->now_s));
+    serve(stage);
+}
+
+void stage_note(struct stage *stage, const char *phase, double tokens)
+{
+    tell(stage, message_note(&(struct note){.gpu = "", .phase = phase, .tokens = tokens}));
+}
+
+struct batch_answer stage_begin_batch(struct stage *stage, struct batch_shape own, bool served)
+{
+    struct link recorder = port_link(&stage->job_end);
+    struct batch_answer answer = {0};
+
+    tell(stage, message_batch(&(struct batch_call){++stage->batches, own, 0, served}));
+    for (json_t *message; link_receive(&recorder, &message) == ARRIVED; json_decref(message))
+        if (message_type(message) == MESSAGE_SHAPE)
+            assert_true(read_shape(message, &answer));
+    assert_int_equal(answer.number, stage->batches);
+    stage_idle(stage, answer.pause_s);
+    return answer;
+}
+
+double stage_energy_j(struct stage *stage)
+{
+    double energy_j = 0;
+
+    sim_lock(stage->world);
+    for (int gpu = 0; gpu < stage->world->gpu_count; gpu++) {
+        sim_refresh(stage->world, &stage->world->gpus[gpu]);
+        energy_j += stage->world->gpus[gpu].energy_j;
+    }
+    sim_unlock(stage->world);
+    return energy_j;
+}
+
+int stage_count_warnings(const struct stage *stage, const char *part)
+{
+    return count_warnings(&stage->harness.recorder->warnings, part);
+}

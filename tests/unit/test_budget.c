@@ -1,0 +1,346 @@
+/* `run --budget` and the live sweep, whole and in virtual time. Power is the simulator's own. */
+#include "support/virtual_budget.h"
+
+#include <math.h>
+
+#include "budget/keeper.h"
+#include "budget/sweeper.h"
+
+enum { BATCH = 16 };
+
+static struct keeper keeper;
+static struct stage *stage;
+
+static void tick_keeper(void *self, double now_s)
+{
+    keeper_tick(self, now_s);
+}
+
+static void start_on(struct sim_world *world, struct terms terms, bool privileged, bool steers)
+{
+    stage = stage_start(world, privileged);
+    stage->tick = tick_keeper;
+    stage->overseer = &keeper;
+    keeper_open(&keeper, &stage->harness, (struct keeper_options){terms, 1, steers, NULL});
+    stage_idle(stage, 0.3);
+}
+
+static void start(int gpus, double budget_w, bool privileged, bool steers)
+{
+    start_on(machine_start(machine_setup(gpus, 1)), (struct terms){budget_w, 0.01, 1}, privileged,
+             steers);
+}
+
+static struct holding finish(void)
+{
+    struct holding holding = *keeper_finish(&keeper);
+
+    stage_finish(stage, 400);
+    return holding;
+}
+
+struct stretch_figures {
+    double mean_w, laps_per_s;
+};
+
+static struct stretch_figures run_for(double seconds, void (*lap)(void))
+{
+    double from_s = stage->world->now_s, from_j = stage_energy_j(stage), laps = 0;
+
+    for (; stage->world->now_s < from_s + seconds; laps++)
+        lap();
+    seconds = stage->world->now_s - from_s;
+    return (struct stretch_figures){(stage_energy_j(stage) - from_j) / seconds, laps / seconds};
+}
+
+static void step_together(void)
+{
+    stage_work(stage, ALL_GPUS, 0.5, 1);
+    stage_note(stage, "", 1000);
+}
+
+static void step_in_turn(void)
+{
+    for (int gpu = 0; gpu < stage->world->gpu_count; gpu++)
+        stage_work(stage, gpu, 0.1, 1);
+    stage_note(stage, "", 1000);
+}
+
+static void step_in_phases(void)
+{
+    for (int i = 0; i < 50; i++)
+        step_in_turn();
+    for (int i = 0; i < 10; i++)
+        step_together();
+}
+
+TEST(a_busy_job_uses_its_budget_and_learns_what_that_costs)
+{
+    start(4, 2000, false, false);
+    struct stretch_figures alone = run_for(30, step_together);
+    assert_true(finish().never_held);
+
+    start(4, 1000, true, false);
+    struct stretch_figures held = run_for(900, step_together);
+    struct holding holding = finish();
+
+    assert_between(held.mean_w, 960, 1000);
+    assert_between(holding.over, 0, 0.01);
+    assert_between(holding.over - holding.over_in_look, 0, 0.003);
+    assert_string_equal(holding.unit, "tokens");
+    assert_near(holding.run.per_j / (1000 * held.laps_per_s / held.mean_w), 1, 0.005);
+    assert_near(holding.uncontrolled.per_s / (1000 * alone.laps_per_s), 1, 0.02);
+    assert_near(holding.uncontrolled.per_j / (1000 * alone.laps_per_s / alone.mean_w), 1, 0.04);
+}
+
+TEST(with_no_allowance_the_job_never_runs_uncontrolled)
+{
+    start_on(machine_start(machine_setup(2, 1)), (struct terms){500, 0, 1}, true, false);
+    run_for(400, step_together);
+    struct holding holding = finish();
+
+    assert_near(holding.over, 0, 0);
+    assert_true(isnan(holding.uncontrolled.per_j));
+}
+
+TEST(gpus_that_take_turns_get_more_than_an_even_share)
+{
+    start(4, 600, true, false);
+    run_for(60, step_in_turn);
+    assert_between(run_for(200, step_in_turn).mean_w, 540, 600);
+    assert_between(stage->world->gpus[0].limit_w, 300, 400);
+    struct holding holding = finish();
+    assert_between(holding.over - holding.over_in_look, 0, 0.01);
+}
+
+TEST(a_job_with_light_and_heavy_phases_stays_within_the_allowance)
+{
+    start(4, 800, true, false);
+    run_for(1800, step_in_phases);
+    assert_between(finish().over, 0, 0.01);
+}
+
+TEST(clocks_go_where_the_limit_cannot_and_a_budget_beyond_both_is_named)
+{
+    struct sim_world *world = machine_start(machine_setup(2, 1));
+
+    world->least_limit_w = 250;
+    start_on(world, (struct terms){320, 0, 1}, true, false);
+    run_for(20, step_together);
+    assert_between(run_for(60, step_together).mean_w, 290, 320);
+    assert_true(world->gpus[0].locked);
+    assert_int_equal(stage_count_warnings(stage, ""), 0);
+
+    keeper_set_budget(&keeper, 100);
+    run_for(20, step_together);
+    assert_int_equal(stage_count_warnings(stage, "cannot be held"), 1);
+
+    keeper_set_budget(&keeper, 900);
+    run_for(2, step_together);
+    assert_between(run_for(10, step_together).mean_w, 750, 800);
+    finish();
+}
+
+TEST(a_gpu_that_takes_no_limit_is_held_by_its_clock)
+{
+    struct sim_world *world = machine_start(machine_setup(2, 1));
+
+    machine_add_fault(world, "nvmlDeviceSetPowerManagementLimit,code=3");
+    start_on(world, (struct terms){500, 0, 1}, true, false);
+    run_for(20, step_together);
+    assert_between(run_for(60, step_together).mean_w, 460, 500);
+    assert_int_equal(stage_count_warnings(stage, "only clocks can be changed"), 1);
+    finish();
+}
+
+TEST(a_cut_takes_hold_at_once_and_the_operators_limit_is_never_exceeded)
+{
+    struct sim_setup setup = machine_setup(2, 1);
+
+    setup.limit_w = 300;
+    start_on(machine_start(setup), (struct terms){2000, 0.01, 1}, true, false);
+    assert_between(run_for(20, step_together).mean_w, 570, 600);
+    assert_int_equal(stage->world->gpus[0].setter_calls, 0);
+    keeper_set_budget(&keeper, 300);
+    stage_idle(stage, 0.2);
+    assert_between(run_for(1, step_together).mean_w, 270, 300);
+    stage_finish(stage, 300);
+}
+
+TEST(stale_readings_never_raise_power)
+{
+    struct sim_world *world = machine_start(machine_setup(4, 1));
+
+    machine_add_fault(world, "stuck-sensor,gpu=2,after=0.3");
+    start_on(world, (struct terms){600, 0.01, 1}, true, false);
+    run_for(60, step_in_turn);
+    assert_between(world->gpus[0].limit_w, 100, 150);
+    finish();
+}
+
+/* A GRPO job. Its waves take `wave_s` and a part of `batch_s`, and draw by their size. */
+static struct {
+    double wave_s, batch_s, least_load, update_load;
+    bool served;
+    struct batch_shape own, shape;
+} grpo;
+
+static void reset_grpo(void)
+{
+    grpo.wave_s = 1;
+    grpo.batch_s = 0;
+    grpo.least_load = grpo.update_load = 0.2;
+    grpo.served = false;
+    grpo.own = (struct batch_shape){.concurrency = BATCH};
+}
+
+static void start_grpo(double budget_w, bool privileged)
+{
+    reset_grpo();
+    start(1, budget_w, privileged, true);
+}
+
+static void generate_and_update(void)
+{
+    grpo.shape = stage_begin_batch(stage, grpo.own, grpo.served).shape;
+
+    int waves = (BATCH + grpo.shape.concurrency - 1) / grpo.shape.concurrency;
+    double fill = lesser((double)grpo.shape.concurrency / BATCH, 1);
+    stage_note(stage, ROLLOUT_PHASE, 0);
+    stage_work(stage, 0, waves * grpo.wave_s + grpo.batch_s,
+               grpo.least_load + (1 - grpo.least_load) * fill);
+    stage_note(stage, "", 1000);
+    stage_work(stage, 0, 2, grpo.update_load);
+}
+
+TEST(without_privilege_waves_follow_the_budget)
+{
+    start_grpo(280, false);
+    run_for(300, generate_and_update);
+    assert_int_equal(grpo.shape.concurrency, 8);
+    keeper_set_budget(&keeper, 210);
+    run_for(20, generate_and_update);
+    assert_int_equal(grpo.shape.concurrency, 4);
+    keeper_set_budget(&keeper, 420);
+    run_for(20, generate_and_update);
+    assert_int_equal(grpo.shape.concurrency, BATCH);
+    assert_int_equal(stage_count_warnings(stage, ""), 0);
+    assert_int_equal(stage->world->gpus[0].setter_calls, 0);
+
+    struct holding holding = finish();
+    assert_near(holding.uncontrolled.per_s, 1000 / 3.0, 10);
+    assert_between(holding.run.per_j / holding.uncontrolled.per_j, 0.5, 0.95);
+}
+
+TEST(with_both_levers_the_one_that_keeps_more_tokens_is_used)
+{
+    start_grpo(250, true);
+    run_for(200, generate_and_update);
+    assert_int_equal(grpo.shape.concurrency, BATCH);
+    assert_between(finish().throttled_share, 0.2, 0.5);
+
+    /* Here waves cost next to nothing. */
+    start_grpo(200, true);
+    grpo.wave_s = 0.01;
+    grpo.batch_s = 3;
+    run_for(200, generate_and_update);
+    assert_between(grpo.shape.concurrency, 2, 4);
+    assert_between(finish().throttled_share, 0, 0.2);
+}
+
+TEST(when_waves_stop_moving_power_it_says_so_and_clocks_take_over)
+{
+    start_grpo(200, true);
+    grpo.wave_s = 0.01;
+    grpo.batch_s = 3;
+    run_for(200, generate_and_update);
+    assert_int_equal(stage_count_warnings(stage, ""), 0);
+
+    grpo.least_load = 1;
+    assert_between(run_for(400, generate_and_update).mean_w, 150, 200);
+    assert_int_equal(stage_count_warnings(stage, "does not move power"), 1);
+    assert_int_equal(stage_count_warnings(stage, "falling back to clocks"), 1);
+    struct holding holding = finish();
+    assert_between(holding.over - holding.over_in_look, 0, 0.01);
+}
+
+TEST(an_update_phase_that_alone_breaks_the_budget_is_named)
+{
+    start_grpo(280, false);
+    grpo.update_load = 1;
+    run_for(100, generate_and_update);
+    assert_int_equal(stage_count_warnings(stage, "update phase alone"), 1);
+    assert_int_equal(stage_count_warnings(stage, "no setting fits"), 1);
+    assert_true(finish().update_breaks);
+}
+
+TEST(a_servers_batches_are_steered_only_if_its_gpus_are_named)
+{
+    start_grpo(280, false);
+    grpo.served = true;
+    grpo.own.granule = 4;
+    run_for(30, generate_and_update);
+    assert_int_equal(grpo.shape.concurrency, BATCH);
+    assert_int_equal(stage_count_warnings(stage, "--gpus"), 1);
+    finish();
+
+    start_grpo(280, false);
+    stage->harness.knows_server = grpo.served = true;
+    grpo.own.granule = 4;
+    for (int batch = 0; batch < 40; batch++) {
+        generate_and_update();
+        assert_int_equal(grpo.shape.concurrency % 4, 0);
+    }
+    assert_int_equal(grpo.shape.concurrency, 8);
+    finish();
+}
+
+static void tick_sweeper(void *self, double now_s)
+{
+    sweeper_tick(self, now_s);
+}
+
+TEST(a_live_sweep_tells_the_levers_that_work_and_then_leaves_the_job_alone)
+{
+    static struct sweeper sweeper;
+    struct sweep_request request = {.rounds = 4, .seed = 1};
+    const struct swept_lever *levers = sweeper.sweep.levers;
+
+    for (int lever = 0; lever < LEVERS; lever++)
+        request.wanted[lever] = true;
+    reset_grpo();
+    stage = stage_start(machine_start(machine_setup(1, 1)), true);
+    stage->tick = tick_sweeper;
+    stage->overseer = &sweeper;
+    sweeper_open(&sweeper, &stage->harness, &request, 3);
+    grpo.own.completion_length = 256; /* which this job offers, and ignores */
+    run_for(900, generate_and_update);
+    sweeper_finish(&sweeper);
+
+    assert_int_equal(stage_count_warnings(stage, ""), 0);
+    assert_int_equal(lever_authority(&levers[LEVER_CONCURRENCY]), AUTHORITY);
+    assert_int_equal(lever_authority(&levers[LEVER_CLOCK]), AUTHORITY);
+    assert_int_equal(lever_authority(&levers[LEVER_POWER_LIMIT]), AUTHORITY);
+    assert_int_equal(lever_authority(&levers[LEVER_COMPLETION_LENGTH]), NO_AUTHORITY);
+    assert_int_equal(lever_authority(&levers[LEVER_PAUSE]), NO_AUTHORITY);
+    assert_int_equal(lever_authority(&levers[LEVER_GROUP_SIZE]), NOT_SWEPT);
+    assert_near(levers[LEVER_CONCURRENCY].drops[RATE].mean, 1 - 3.0 / 10, 0.01);
+    assert_near(levers[LEVER_PAUSE].drops[RATE].mean, 1 - 1 / 1.5, 0.02);
+    assert_int_equal(grpo.shape.concurrency, BATCH);
+    assert_near(stage->world->gpus[0].limit_w, 400, 0);
+    stage_finish(stage, 400);
+}
+
+RUN_TESTS(T(a_busy_job_uses_its_budget_and_learns_what_that_costs),
+          T(with_no_allowance_the_job_never_runs_uncontrolled),
+          T(gpus_that_take_turns_get_more_than_an_even_share),
+          T(a_job_with_light_and_heavy_phases_stays_within_the_allowance),
+          T(clocks_go_where_the_limit_cannot_and_a_budget_beyond_both_is_named),
+          T(a_gpu_that_takes_no_limit_is_held_by_its_clock),
+          T(a_cut_takes_hold_at_once_and_the_operators_limit_is_never_exceeded),
+          T(stale_readings_never_raise_power), T(without_privilege_waves_follow_the_budget),
+          T(with_both_levers_the_one_that_keeps_more_tokens_is_used),
+          T(when_waves_stop_moving_power_it_says_so_and_clocks_take_over),
+          T(an_update_phase_that_alone_breaks_the_budget_is_named),
+          T(a_servers_batches_are_steered_only_if_its_gpus_are_named),
+          T(a_live_sweep_tells_the_levers_that_work_and_then_leaves_the_job_alone))

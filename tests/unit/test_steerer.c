@@ -1,0 +1,285 @@
+/* The default policy and the guard, on made-up jobs whose best answer is known. */
+#include "support/support.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "steer/blend.h"
+#include "steer/steerer.h"
+
+enum { SETTINGS = 6, READINGS = 20, TURN_S = 10, SEEDS = 10 };
+
+/* Readings are normal around a setting's power. */
+struct plant {
+    double power_w[SETTINGS], rate[SETTINGS];
+    double noise_w;
+};
+
+static const struct menu menu = {SETTINGS, {1, 2, 4, 8, 16, 32}};
+static const struct plant usual = {
+    {400, 440, 480, 520, 560, 600}, {100, 190, 340, 560, 800, 1000}, 15};
+
+static struct steerer steerer;
+static struct random dice;
+
+static void start(struct terms terms, const struct policy *policy, uint64_t seed)
+{
+    struct error error;
+
+    set_case("seed %d", (int)seed);
+    dice = random_stream(seed, 0);
+    assert_ok(steerer_open(&steerer, &menu, terms, policy, &error), &error);
+}
+
+struct tour {
+    double rate, over, mean_w;
+    double shares[SETTINGS];
+};
+
+static struct tour run(const struct plant *plant, int turns, double budget_w)
+{
+    double over_before = steerer.allowance.over, power_w[READINGS];
+    struct tour tour = {0};
+    struct error error;
+
+    for (int t = 0; t < turns; t++) {
+        int at = steerer.setting;
+        struct turn turn = {menu.values[at], TURN_S,   TURN_S * plant->rate[at],
+                            power_w,         READINGS, false};
+
+        for (int i = 0; i < READINGS; i++)
+            power_w[i] = plant->power_w[at] + plant->noise_w * random_normal(&dice);
+        tour.rate += plant->rate[at] / turns;
+        tour.mean_w += turn_mean_w(&turn) / turns;
+        tour.shares[at]++;
+        assert_ok(steerer_report(&steerer, &turn, budget_w, &error), &error);
+    }
+    for (int i = 0; i < SETTINGS; i++)
+        tour.shares[i] /= turns;
+    tour.over = (steerer.allowance.over - over_before) / (turns * READINGS);
+    return tour;
+}
+
+/* Tries every pair. */
+static double best_rate(const struct prospect *prospects, int count, double risk)
+{
+    double best = 0;
+
+    for (const struct prospect *a = prospects; a < prospects + count; a++)
+        for (const struct prospect *b = prospects; b < prospects + count && a->risk <= risk; b++) {
+            double share = b->risk > risk ? (risk - a->risk) / (b->risk - a->risk) : 1;
+            best = greater(best, a->rate + share * (b->rate - a->rate));
+        }
+    return best;
+}
+
+static double oracle_rate(const struct plant *plant, double budget_w)
+{
+    struct prospect truth[SETTINGS];
+
+    for (int i = 0; i < SETTINGS; i++)
+        truth[i] = (struct prospect){
+            plant->rate[i], erfc((budget_w - plant->power_w[i]) / plant->noise_w / M_SQRT2) / 2, 0};
+    return best_rate(truth, SETTINGS, 0.01);
+}
+
+TEST(a_blend_is_as_good_as_the_best_pair)
+{
+    for (int seed = 0; seed < 2000; seed++) {
+        struct random random = random_stream(seed, 0);
+        struct prospect prospects[8];
+        double risk = 0.01 * random_uniform(&random);
+
+        set_case("seed %d", seed);
+        for (int i = 0; i < COUNT_OF(prospects); i++)
+            prospects[i] = (struct prospect){random_below(&random, 20) + 1,
+                                             i ? random_below(&random, 10) / 500.0 : 0, i};
+
+        struct blend blend = blend_find(prospects, COUNT_OF(prospects), risk);
+        struct prospect safe = prospects[blend.safe], bold = prospects[blend.bold];
+        assert_between(safe.risk + blend.bold_share * (bold.risk - safe.risk), 0, risk + 1e-12);
+        assert_near(safe.rate + blend.bold_share * (bold.rate - safe.rate),
+                    best_rate(prospects, COUNT_OF(prospects), risk), 1e-9);
+    }
+}
+
+TEST(at_any_budget_it_keeps_the_allowance_and_nears_the_oracle)
+{
+    for (int budget_w = 460; budget_w <= 660; budget_w += 20) {
+        struct tally share = {0};
+        for (int seed = 0; seed < SEEDS; seed++) {
+            start((struct terms){budget_w, 0.01, 0}, NULL, seed);
+            struct tour tour = run(&usual, 600, NAN);
+            set_case("%d W, seed %d", budget_w, seed);
+            assert_between(tour.over, 0, 0.0105);
+            tally_add(&share, tour.rate / oracle_rate(&usual, budget_w));
+        }
+        assert_between(share.mean, 0.94, 1.01);
+    }
+}
+
+TEST(more_is_not_taken_to_be_faster)
+{
+    struct plant thrashing = usual;
+
+    thrashing.rate[4] = 500;
+    thrashing.rate[5] = 300;
+    start((struct terms){900, 0.01, 0}, NULL, 1);
+    assert_between(run(&thrashing, 300, NAN).shares[3], 0.95, 1);
+
+    /* The faults mend, unseen. */
+    run(&usual, 2500, NAN);
+    assert_between(run(&usual, 100, NAN).shares[5], 0.95, 1);
+}
+
+static struct plant scaled(double factor)
+{
+    struct plant plant = usual;
+
+    for (int i = 0; i < SETTINGS; i++)
+        plant.power_w[i] *= factor;
+    return plant;
+}
+
+TEST(it_follows_power_that_jumps_or_creeps_either_way)
+{
+    for (int seed = 0; seed < SEEDS; seed++) {
+        struct plant hot = scaled(1.08), cool = scaled(0.92);
+
+        start((struct terms){560, 0.01, 0}, NULL, seed);
+        run(&usual, 300, NAN);
+        run(&hot, 10, NAN);
+        assert_between(run(&hot, 300, NAN).shares[2], 0.7, 1); /* it also has a debt to repay */
+        assert_between(allowance_share_over(&steerer.allowance), 0, 0.0105);
+        run(&cool, 30, NAN);
+        assert_between(run(&cool, 300, NAN).shares[4], 0.9, 1);
+        for (int step = 0; step < 160; step++) {
+            struct plant warming = scaled(0.92 + step / 1000.0);
+            run(&warming, 5, NAN);
+        }
+        assert_between(run(&hot, 100, NAN).shares[2], 0.7, 1);
+        assert_between(allowance_share_over(&steerer.allowance), 0, 0.0105);
+    }
+}
+
+TEST(it_says_when_nothing_fits_and_stays_low_until_something_does)
+{
+    start((struct terms){350, 0.01, 0}, NULL, 1);
+    assert_between(run(&usual, 100, NAN).shares[0], 0.98, 1);
+    assert_int_equal(steerer.state, NOTHING_FITS);
+    assert_contains(steerer.notice, "no setting fits 350 W");
+    run(&usual, 20, 700);
+    assert_int_equal(steerer.state, STEERING);
+    assert_string_equal(steerer.notice, "");
+    assert_int_equal(steerer.setting, SETTINGS - 1);
+}
+
+TEST(it_notices_a_lever_that_dies_and_one_that_recovers)
+{
+    struct plant dead = usual;
+
+    for (int i = 0; i < SETTINGS; i++)
+        dead.power_w[i] = 600;
+    for (int seed = 0; seed < SEEDS; seed++) {
+        start((struct terms){560, 0.01, 0}, NULL, seed);
+        run(&usual, 200, NAN);
+        assert_int_equal(steerer.state, STEERING);
+        run(&dead, 40, NAN);
+        assert_int_equal(steerer.state, LEVER_DEAD);
+        assert_between(run(&dead, 100, NAN).shares[5], 0.95, 1);
+        run(&usual, 100, NAN);
+        assert_int_equal(steerer.state, STEERING);
+        assert_between(run(&usual, 100, NAN).over, 0, 0.01);
+    }
+}
+
+TEST(windows_agree_with_a_plain_rolling_mean)
+{
+    static double power_w[20000];
+    static const int spans[] = {1, 2, 7, 500, 6000};
+    static struct trail trail;
+
+    dice = random_stream(1, 0);
+    for (int i = 0; i < COUNT_OF(power_w); i++)
+        power_w[i] = 1000 * random_uniform(&dice);
+    for (int s = 0; s < COUNT_OF(spans); s++) {
+        double sum_w = 0;
+        trail = (struct trail){.window_s = 0.1 * spans[s]};
+        for (int i = 0; i < COUNT_OF(power_w); i++) {
+            double level_w = trail_add(&trail, 0.1, power_w[i]);
+            sum_w += power_w[i] - (i >= spans[s] ? power_w[i - spans[s]] : 0);
+            set_case("%d readings, at %d", spans[s], i);
+            if (i + 1 < spans[s])
+                assert_true(isnan(level_w));
+            else
+                assert_near(level_w, sum_w / spans[s], spans[s] > TRAIL_POINTS / 2 ? 1 : 1e-5);
+        }
+    }
+}
+
+TEST(a_longer_window_buys_tokens)
+{
+    static const double windows_s[] = {0, 5, 300};
+    double rate = 0;
+
+    for (int w = 0; w < COUNT_OF(windows_s); w++) {
+        start((struct terms){540, 0.01, windows_s[w]}, NULL, 1);
+        struct tour tour = run(&usual, 2000, NAN);
+        assert_between(tour.over, 0, 0.01);
+        assert_between(tour.rate, 1.1 * rate, INFINITY);
+        rate = tour.rate;
+    }
+}
+
+TEST(a_bad_report_changes_nothing)
+{
+    static struct steerer before;
+    static const double good[] = {500, 510}, gap[] = {500, NAN}, negative[] = {-1};
+    const struct {
+        struct turn turn;
+        double budget_w;
+    } reports[] = {
+        {{3, 1, 1, good, 2, false}, NAN},      {{1, 0, 1, good, 2, false}, NAN},
+        {{1, 1, -1, good, 2, false}, NAN},     {{1, 1, INFINITY, good, 2, false}, NAN},
+        {{1, 1, 1, gap, 2, false}, 900},       {{1, 1, 1, negative, 1, false}, NAN},
+        {{1, 1, 1, good, 0, false}, NAN},      {{1, 1, 1, good, 2, false}, 0},
+        {{1, 1, 1, good, 2, false}, INFINITY},
+    };
+
+    start((struct terms){560, 0.01, 30}, NULL, 1);
+    run(&usual, 50, NAN);
+    memcpy(&before, &steerer, sizeof before);
+    for (int i = 0; i < COUNT_OF(reports); i++) {
+        struct error error;
+        set_case("report %d", i);
+        assert_false(steerer_report(&steerer, &reports[i].turn, reports[i].budget_w, &error));
+        assert_true(error.bad_input);
+        assert_memory_equal(&before, &steerer, sizeof before);
+    }
+}
+
+TEST(the_guard_stops_a_reckless_policy_before_the_allowance_is_spent)
+{
+    static struct policy policy;
+
+    policy = (struct policy){menu, {560, 0.01, 0}, {.outputs = SETTINGS}};
+    policy.network.heads[SETTINGS - 1][HIDDEN] = 1;
+    for (int seed = 0; seed < SEEDS; seed++) {
+        start(policy.terms, &policy, seed);
+        assert_between(run(&usual, 1000, NAN).over, 0, 0.0102);
+        assert_between((double)steerer.overridden, 900, 1000);
+        run(&usual, 20, 700);
+        long overridden = steerer.overridden;
+        assert_near(run(&usual, 50, NAN).shares[SETTINGS - 1], 1, 1e-9);
+        assert_int_equal(steerer.overridden, overridden);
+    }
+}
+
+RUN_TESTS(T(a_blend_is_as_good_as_the_best_pair),
+          T(at_any_budget_it_keeps_the_allowance_and_nears_the_oracle),
+          T(more_is_not_taken_to_be_faster), T(it_follows_power_that_jumps_or_creeps_either_way),
+          T(it_says_when_nothing_fits_and_stays_low_until_something_does),
+          T(it_notices_a_lever_that_dies_and_one_that_recovers),
+          T(windows_agree_with_a_plain_rolling_mean), T(a_longer_window_buys_tokens),
+          T(a_bad_report_changes_nothing),
+          T(the_guard_stops_a_reckless_policy_before_the_allowance_is_spent))
