@@ -152,7 +152,7 @@ static void hear_event(void *self, const struct event *event)
     /* A few steps in, all of this node's ranks have joined. */
     if (event->kind == EVENT_STEP && progress->steps.count > WARM_LAPS && progress->ranks > 0) {
         keeper->holding.node_share =
-            lesser((double)progress->local_ranks.count / progress->ranks, 1);
+            lesser((double)progress->local_ranks.count / progress->ranks, keeper->options.node_share);
         share_budget(keeper);
     }
 }

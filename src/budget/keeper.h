@@ -7,7 +7,7 @@
 
 struct keeper_options {
     struct terms terms; /* for the whole job */
-    double node_share;  /* until the job's ranks show it */
+    double node_share;  /* unless the job's ranks show a smaller one */
     bool steers;        /* concurrency */
     const struct policy *policy;
 };

@@ -57,13 +57,22 @@ static void tick(void *self, double now_s)
     keeper_tick(&run->keeper, now_s);
 }
 
+/* A budget that has stayed the same is drawn on the page. */
+static void finish(struct budgeted *run)
+{
+    const struct holding *holding = keeper_finish(&run->keeper);
+
+    if (!holding->budget_changed)
+        run->oversight.watch->wanted.budget_w = holding->node_share * holding->terms.budget_w;
+}
+
 static void stop(void *self)
 {
     struct budgeted *run = self;
     struct watch *watch = run->oversight.watch;
 
     if (watch->recording && watch->started)
-        keeper_finish(&run->keeper);
+        finish(run);
     else if (watch->started)
         say("warning: the budget was not held, since nothing could be measured");
     oversight_stop(&run->oversight);
@@ -76,14 +85,30 @@ static void describe(void *self, struct measurement *measurement)
     measurement->holding = &run->keeper.holding;
 }
 
+/* How many runs share the budget, as far as a launcher above or below this one says. */
+static long count_runs(char **command)
+{
+    static const char *const options[] = {"--nnodes", "--num_machines"};
+    long task, runs = count_tasks(&task);
+
+    for (; *command; command++)
+        for (int i = 0; i < COUNT_OF(options); i++) {
+            const char *rest = text_starts_with(*command, options[i]) ? *command + strlen(options[i]) : "-";
+            const char *value = *rest == '=' ? rest + 1 : *rest ? NULL : command[1];
+            const char *most = value && strchr(value, ':') ? strchr(value, ':') + 1 : value;
+            if (most && strtol(most, NULL, 10) > runs)
+                runs = strtol(most, NULL, 10);
+        }
+    return runs;
+}
+
 static bool choose_options(const struct settings *settings, struct arena *arena,
                            struct keeper_options *options, struct error *error)
 {
     struct terms *terms = &options->terms;
-    long task;
 
     *options = (struct keeper_options){.terms = settings->terms,
-                                       .node_share = 1.0 / (double)count_tasks(&task),
+                                       
                                        .steers = settings->steer};
     terms->window_s = isnan(terms->window_s) ? USUAL_WINDOW_S : terms->window_s;
     terms->violations = isnan(terms->violations) ? USUAL_VIOLATIONS : terms->violations;
@@ -111,6 +136,7 @@ int run_on_budget(const struct settings *settings, char **command)
 
     if (!run || !choose_options(settings, &arena, &run->options, &error))
         return complain(&error);
+    run->options.node_share = 1 / (double)count_runs(command);
     run->budget_file = settings->budget_file;
     run->oversight.watch = watch;
     watch->command = command;

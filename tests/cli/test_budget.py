@@ -66,6 +66,12 @@ class Budget(Case):
         touched = [gpu["setter_calls"] > 0 for gpu in self.totals["gpus"]]
         self.assertEqual(sorted(touched), [False, True, True])
 
+    def test_a_launchers_count_of_nodes_divides_the_budget_from_the_start(self):
+        for name, nodes in enumerate(["--nnodes 4", "--nnodes=2:4", "--num_machines=4"]):
+            run = (WATTSHED, "run", "--budget", 800, "-o", name, "--")
+            self.simulate(["--gpus", 1], *run, "sh", "-c", "sleep 0.2", *nodes.split())
+            self.assertEqual(self.read_json(f"{name}/summary.json")["budget"]["node_share"], 0.25)
+
     def test_a_sidecar_holds_the_budget_too(self):
         env = {**ENV, "WATTSHED_OPTIONS": "--budget 200 -o run"}
         env["PATH"] = f"{WATTSHED.parent}:{env['PATH']}"
