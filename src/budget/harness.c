@@ -53,7 +53,7 @@ void harness_pull(struct harness *harness, double now_s)
         harness->reins = (struct reins){0};
     for (int i = 0; i < yoke->count; i++)
         if (*yoke->levers[i].limit_trouble.text)
-            recorder_warn(harness->recorder, "only clocks can be changed",
+            recorder_warn(harness->recorder, "a power limit cannot be changed",
                           yoke->levers[i].limit_trouble.text);
 }
 
@@ -72,11 +72,11 @@ bool harness_hear(struct harness *harness, const struct event *event, struct leg
 {
     struct recorder *recorder = harness->recorder;
     struct laps *laps = &harness->laps;
-    enum lap_kind before = laps->kind;
+    int before = laps->era;
     bool ended = laps_hear(laps, event, event->time_s - recorder->rig.epoch_s,
                            recorder_read_milestone(recorder), leg);
 
-    return (ended || laps->kind != before) && add_lap(harness, ended, *leg);
+    return (ended || laps->era != before) && add_lap(harness, ended, *leg);
 }
 
 bool harness_hear_batch(struct harness *harness, struct leg *leg)

@@ -35,7 +35,6 @@ struct harness {
     struct stint stint;
     double settled_s; /* laps that start before this are in no stint */
     double read_s;
-    struct batch_answer answer; /* to the latest batch */
 };
 
 struct power_sample {

@@ -13,6 +13,9 @@
 #include "base/text.h"
 
 #define LEAST_TURN_S 0.5
+#define FRESH_ENOUGH_S 0.5 /* for a reading to justify more power */
+#define UNREAD_PATIENCE_S 5
+#define JOINING_S 1
 #define LEAST_LOOK_S 1
 #define MOST_BORROWED_S 120
 #define LOOK_INTERVAL_S 300 /* or as long again as the job has run */
@@ -50,15 +53,16 @@ static void end_look(struct keeper *keeper)
 {
     double now_s = keeper->harness->recorder->now_s;
 
-    keeper->looking = false;
+    if (keeper->looking)
+        keeper->look_ends_s = now_s + keeper->allowance.terms.window_s + 2 * HARNESS_PERIOD_S;
+    keeper->looking = keeper->may_borrow = false;
     keeper->next_look_s = now_s + greater(LOOK_INTERVAL_S, keeper->seconds);
-    keeper->look_ends_s = now_s + keeper->allowance.terms.window_s + 2 * HARNESS_PERIOD_S;
 }
 
 void keeper_set_budget(struct keeper *keeper, double budget_w)
 {
-    if (keeper->looking && budget_w < keeper->holding.terms.budget_w)
-        end_look(keeper);
+    if (budget_w < keeper->holding.terms.budget_w)
+        end_look(keeper); /* or put off the next: a cut is no time to let the job go */
     keeper->holding.budget_changed |= budget_w != keeper->holding.terms.budget_w;
     keeper->holding.terms.budget_w = budget_w;
     share_budget(keeper);
@@ -79,8 +83,29 @@ static void judge(struct keeper *keeper, struct power_sample sample, double now_
         allowance_judge(&keeper->update, sample.seconds,
                         sample.total.generating ? 0 : sample.total.power_w);
     if (keeper->governor.gpus)
-        governor_hear(&keeper->governor, allowance, keeper->looking ? 0 : sample.seconds, level_w,
+        governor_hear(&keeper->governor, allowance,
+                      keeper->looking || !keeper->fresh ? 0 : sample.seconds, level_w,
                       sample.total.capped);
+}
+
+static void miss_reading(struct keeper *keeper, double seconds)
+{
+    keeper->unread_s += seconds;
+    if (keeper->unread_s > UNREAD_PATIENCE_S)
+        recorder_warn(keeper->harness->recorder, "the budget is not always checked",
+                      "a GPU's power readings are missing or stale");
+    if (keeper->governor.gpus)
+        governor_hear(&keeper->governor, &keeper->allowance, 0, NAN, false);
+}
+
+static void count_ranks(struct keeper *keeper)
+{
+    const struct progress *progress = &keeper->harness->recorder->progress;
+
+    keeper->joined_s = 0;
+    keeper->holding.node_share =
+        lesser((double)progress->local_ranks.count / progress->ranks, keeper->options.node_share);
+    share_budget(keeper);
 }
 
 void keeper_tick(struct keeper *keeper, double now_s)
@@ -89,12 +114,15 @@ void keeper_tick(struct keeper *keeper, double now_s)
     struct power_sample sample = harness_read(keeper->harness, now_s);
 
     keeper->held |= sample.throttled;
-    if (keeper->looking && (now_s > keeper->look_ends_s || isnan(sample.total.power_w)))
+    keeper->fresh = !isnan(sample.total.power_w) && sample.total.age_s < FRESH_ENOUGH_S;
+    if (keeper->joined_s > 0 && now_s > keeper->joined_s + JOINING_S)
+        count_ranks(keeper);
+    if (keeper->looking && (now_s > keeper->look_ends_s || !keeper->fresh))
         end_look(keeper);
-    if (!isnan(sample.total.power_w))
+    if (isnan(sample.total.power_w))
+        miss_reading(keeper, sample.seconds);
+    else
         judge(keeper, sample, now_s);
-    else if (keeper->governor.gpus)
-        governor_hear(&keeper->governor, &keeper->allowance, 0, NAN, false);
     if (keeper->governor.exhausted)
         recorder_warn(recorder, "the budget cannot be held",
                       "the GPUs draw more than that at their lowest clock and power limit");
@@ -103,9 +131,9 @@ void keeper_tick(struct keeper *keeper, double now_s)
 
 static void add_uncontrolled(struct keeper *keeper, struct leg leg)
 {
-    if (keeper->uncontrolled_kind != keeper->harness->laps.kind)
+    if (keeper->uncontrolled_era != keeper->harness->laps.era)
         keeper->uncontrolled = (struct leg){0};
-    keeper->uncontrolled_kind = keeper->harness->laps.kind;
+    keeper->uncontrolled_era = keeper->harness->laps.era;
     leg_add(&keeper->uncontrolled, leg);
 }
 
@@ -116,11 +144,12 @@ static void consider_look(struct keeper *keeper, struct leg leg)
     double now_s = harness->recorder->now_s, cost_s = 2 * leg.seconds + LEAST_LOOK_S;
     bool saved_for =
         allowance_left(&keeper->allowance) * HARNESS_PERIOD_S >= cost_s + terms.window_s;
-    bool may_borrow = keeper->next_look_s == 0 && keeper->uncontrolled.laps == 0 &&
-                      terms.violations > 0 && leg.seconds <= MOST_BORROWED_S;
+    bool may_borrow = keeper->may_borrow && keeper->uncontrolled.seconds < LEAST_LOOK_S &&
+                      leg.seconds <= MOST_BORROWED_S;
+    bool is_due = keeper->held && !keeper->looking && harness->laps.all.laps >= WARM_LAPS &&
+                  now_s >= keeper->next_look_s;
 
-    if (keeper->looking || !keeper->held || harness->laps.all.laps < WARM_LAPS ||
-        now_s < keeper->next_look_s || !(saved_for || may_borrow))
+    if (!is_due || !(saved_for || may_borrow) || !keeper->fresh || yoke_is_stuck(&harness->yoke))
         return;
     keeper->looking = true;
     keeper->look_ends_s = now_s + 2 * cost_s;
@@ -130,8 +159,10 @@ static void consider_look(struct keeper *keeper, struct leg leg)
 /* `is_whole` says that the lap's batch, if any, was as the job would have had it. */
 static void follow_look(struct keeper *keeper, struct leg leg, bool is_whole)
 {
+    bool is_warm = keeper->harness->laps.all.laps > WARM_LAPS;
+
     keeper->held |= !is_whole;
-    if (is_whole && (keeper->looking || !keeper->governor.gpus))
+    if (is_whole && (keeper->looking || !keeper->governor.gpus || (!keeper->held && is_warm)))
         add_uncontrolled(keeper, leg);
     if (keeper->looking && keeper->harness->stint.leg.seconds >= LEAST_LOOK_S)
         end_look(keeper);
@@ -140,20 +171,15 @@ static void follow_look(struct keeper *keeper, struct leg leg, bool is_whole)
 static void hear_event(void *self, const struct event *event)
 {
     struct keeper *keeper = self;
-    const struct progress *progress = &keeper->harness->recorder->progress;
+    double now_s = keeper->harness->recorder->now_s;
     struct leg leg;
 
+    if (event->kind == EVENT_RANK)
+        keeper->joined_s = now_s;
     if (harness_hear(keeper->harness, event, &leg)) {
         follow_look(keeper, leg, true);
         consider_look(keeper, leg);
-        keeper_pull(keeper, keeper->harness->recorder->now_s);
-    }
-
-    /* A few steps in, all of this node's ranks have joined. */
-    if (event->kind == EVENT_STEP && progress->steps.count > WARM_LAPS && progress->ranks > 0) {
-        keeper->holding.node_share =
-            lesser((double)progress->local_ranks.count / progress->ranks, keeper->options.node_share);
-        share_budget(keeper);
+        keeper_pull(keeper, now_s);
     }
 }
 
@@ -172,7 +198,6 @@ static void start_steering(struct keeper *keeper, const struct batch_call *call)
         return;
     }
     keeper->steering = true;
-    keeper->holding.batch_size = call->own.concurrency;
     if (keeper->governor.gpus)
         steerer_back(&keeper->steerer, menu.count - 1);
 }
@@ -216,37 +241,51 @@ static void steer(struct keeper *keeper, int concurrency)
     harness_restart(harness);
 }
 
-static void begin_batch(struct keeper *keeper, const struct batch_call *call)
+/* Whatever its size, a whole batch is the highest setting. */
+static void end_batch(struct keeper *keeper, struct leg leg, int concurrency)
 {
     struct harness *harness = keeper->harness;
-    int had = call->last_concurrency ? call->last_concurrency : harness->answer.shape.concurrency;
+    const struct menu *menu = &keeper->steerer.menu;
+    bool is_whole = !keeper->steering || concurrency >= keeper->own;
+
+    harness->stint.spoiled |= keeper->looking && keeper->governor.gpus;
+    follow_look(keeper, leg, is_whole);
+    if (keeper->steering) {
+        keeper->holding.concurrency = concurrency;
+        keeper->holding.batch_size = keeper->own;
+        steer(keeper, is_whole ? (int)menu->values[menu->count - 1] : concurrency);
+    }
+    consider_look(keeper, leg);
+    keeper_pull(keeper, harness->recorder->now_s);
+}
+
+static void begin_batch(struct keeper *keeper, const struct batch_call *call)
+{
+    const struct steerer *steerer = &keeper->steerer;
     struct leg leg;
 
-    if (harness_hear_batch(harness, &leg)) {
-        harness->stint.spoiled |= keeper->looking && keeper->governor.gpus;
-        follow_look(keeper, leg, !keeper->steering || had >= keeper->holding.batch_size);
-        if (keeper->steering)
-            steer(keeper, had);
-        consider_look(keeper, leg);
-        keeper_pull(keeper, harness->recorder->now_s);
-    }
+    if (harness_hear_batch(keeper->harness, &leg))
+        end_batch(keeper, leg,
+                  call->last_concurrency ? call->last_concurrency
+                                         : min_int(keeper->own, keeper->given));
     if (keeper->options.steers)
         start_steering(keeper, call);
 
-    harness->answer = (struct batch_answer){call->number, call->own, 0};
-    if (keeper->steering && !keeper->looking &&
-        keeper->steerer.setting < keeper->steerer.menu.count - 1)
-        harness->answer.shape.concurrency =
-            min_int(call->own.concurrency, (int)steerer_setting(&keeper->steerer));
+    bool cuts = keeper->steering && !keeper->looking && steerer->setting < steerer->menu.count - 1;
+    keeper->batch = call->number;
+    keeper->own = call->own.concurrency;
+    keeper->given = cuts ? (int)steerer_setting(steerer) : BATCH_FIGURE_MAX;
 }
 
 static struct batch_answer hear_batch(void *self, const struct batch_call *call)
 {
     struct keeper *keeper = self;
+    struct batch_answer answer = {call->number, call->own, 0};
 
-    if (call->number != keeper->harness->answer.number)
+    if (call->number != keeper->batch)
         begin_batch(keeper, call);
-    return keeper->harness->answer;
+    answer.shape.concurrency = min_int(call->own.concurrency, keeper->given);
+    return answer;
 }
 
 void keeper_open(struct keeper *keeper, struct harness *harness, struct keeper_options options)
@@ -254,6 +293,7 @@ void keeper_open(struct keeper *keeper, struct harness *harness, struct keeper_o
     memset(keeper, 0, sizeof *keeper);
     keeper->harness = harness;
     keeper->options = options;
+    keeper->may_borrow = options.terms.violations > 0;
     keeper->holding =
         (struct holding){.terms = options.terms, .node_share = options.node_share, .peak_w = NAN};
     allowance_open(&keeper->allowance, find_node_terms(keeper));
@@ -274,7 +314,7 @@ const struct holding *keeper_finish(struct keeper *keeper)
     holding->over = allowance_share_over(&keeper->allowance);
     holding->over_in_look = keeper->allowance.excused / keeper->allowance.judged;
     holding->throttled_share = ever_governed ? keeper->throttled_s / keeper->seconds : NAN;
-    holding->concurrency = keeper->steering ? (int)steerer_setting(&keeper->steerer) : 0;
+    holding->unread_share = keeper->unread_s / (keeper->unread_s + keeper->seconds);
     holding->never_held = !keeper->held;
     holding->unit = laps_unit(laps);
     holding->run = laps_yield(laps, laps->all);

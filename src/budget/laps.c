@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#define SILENT_LAPS 3
+
 void leg_add(struct leg *sum, struct leg leg)
 {
     sum->laps += leg.laps;
@@ -31,10 +33,19 @@ static bool mark(struct laps *laps, enum lap_kind kind, double at_s, struct mile
         leg_add(&laps->all, *leg);
     else
         laps->all = (struct leg){0};
+    laps->era += !goes_on;
+    laps->newest_at_mark = laps->newest;
     laps->kind = kind;
     laps->mark = now;
     laps->ended_s = at_s;
     return goes_on;
+}
+
+/* Whether a new process is counting, and the first has long been silent. */
+static bool has_restarted(const struct laps *laps, int process, double at_s)
+{
+    return laps->kind == TOKEN_LAPS && process > laps->newest_at_mark &&
+           (at_s - laps->ended_s) * laps->all.laps > SILENT_LAPS * laps->all.seconds;
 }
 
 bool laps_hear(struct laps *laps, const struct event *event, double at_s, struct milestone now,
@@ -44,6 +55,9 @@ bool laps_hear(struct laps *laps, const struct event *event, double at_s, struct
         return mark(laps, STEP_LAPS, at_s, now, leg);
     if (event->kind != EVENT_TOKENS)
         return false;
+    if (has_restarted(laps, event->source, at_s))
+        *laps = (struct laps){.era = laps->era};
+    laps->newest = max_int(laps->newest, event->source);
     laps->tokens += event->number;
     if (!laps->first_counter)
         laps->first_counter = event->source;

@@ -18,13 +18,15 @@ void leg_add(struct leg *sum, struct leg leg);
 /* A zeroed one has seen nothing. */
 struct laps {
     enum lap_kind kind;
-    struct leg all; /* of that kind */
+    int era;        /* changes with the kind, and when the job restarts */
+    struct leg all; /* of this era */
 
     /*
      * Ranks count at almost one moment and in any order. So token laps hold only the first
      * process's counts, which are scaled to all of them afterwards.
      */
     int first_counter;
+    int newest, newest_at_mark; /* of the processes that have counted */
     double first_tokens, tokens;
 
     struct milestone mark;

@@ -71,26 +71,31 @@ static void shape_batch(const struct sweeper *sweeper, struct batch_answer *answ
     }
 }
 
+static void end_batch(struct sweeper *sweeper, const struct batch_call *call, struct leg leg)
+{
+    struct harness *harness = sweeper->harness;
+
+    if (!sweeper->trying || sweeper->lever == LEVER_PAUSE)
+        sweeper->lap_s = greater(leg.seconds - sweeper->answer.pause_s, 0);
+    harness->stint.spoiled |=
+        call->last_concurrency && call->last_concurrency != sweeper->answer.shape.concurrency;
+    take_lap(sweeper, harness_offer(harness, call));
+}
+
 static struct batch_answer hear_batch(void *self, const struct batch_call *call)
 {
     struct sweeper *sweeper = self;
-    struct harness *harness = sweeper->harness;
-    struct batch_answer *answer = &harness->answer;
+    struct batch_answer answer = {call->number, call->own, 0};
+    bool is_new = call->number != sweeper->answer.number;
     struct leg leg;
 
-    if (call->number == answer->number)
-        return *answer;
-    if (harness_hear_batch(harness, &leg)) {
-        if (!sweeper->trying || sweeper->lever == LEVER_PAUSE)
-            sweeper->lap_s = greater(leg.seconds - answer->pause_s, 0);
-        harness->stint.spoiled |=
-            call->last_concurrency && call->last_concurrency != answer->shape.concurrency;
-        take_lap(sweeper, harness_offer(harness, call));
-    }
-    *answer = (struct batch_answer){call->number, call->own, 0};
+    if (is_new && harness_hear_batch(sweeper->harness, &leg))
+        end_batch(sweeper, call, leg);
     if (sweeper->trying)
-        shape_batch(sweeper, answer);
-    return *answer;
+        shape_batch(sweeper, &answer);
+    if (is_new)
+        sweeper->answer = answer;
+    return answer;
 }
 
 void sweeper_open(struct sweeper *sweeper, struct harness *harness,

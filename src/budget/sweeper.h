@@ -13,7 +13,8 @@ struct sweeper {
     struct lever_sweep sweep;
     enum lever_kind lever;
     double setting;
-    double lap_s; /* of work in the latest lap, without its pause */
+    struct batch_answer answer; /* to the first process that began the latest batch */
+    double lap_s;               /* of work in the latest lap, without its pause */
 };
 
 /* It listens to the harness's recorder from now on. */

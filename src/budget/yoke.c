@@ -10,12 +10,18 @@ void yoke_add(struct yoke *yoke, struct link daemon, const char *uuid, double no
     lever_request_lease(lever, uuid, now_s);
 }
 
+static bool check_lease(const struct lever *lever, struct error *error)
+{
+    return !lever->leased || lever->leeway.top_mhz ||
+           fail(error, "wattshedd does not say what the GPUs allow (update it)");
+}
+
 bool yoke_poll(struct yoke *yoke, struct reins reins, double now_s, struct error *error)
 {
     for (struct lever *lever = yoke->levers; lever < yoke->levers + yoke->count; lever++) {
         lever->wanted_mhz = reins.core_mhz;
         lever->wanted_w = reins.limit_w;
-        if (!lever_poll(lever, now_s, error)) {
+        if (!lever_poll(lever, now_s, error) || !check_lease(lever, error)) {
             yoke_release(yoke);
             return false;
         }
@@ -31,19 +37,25 @@ bool yoke_is_waiting(const struct yoke *yoke)
     return false;
 }
 
+bool yoke_is_stuck(const struct yoke *yoke)
+{
+    for (int i = 0; i < yoke->count; i++)
+        if (yoke->levers[i].has_limited && *yoke->levers[i].limit_trouble.text)
+            return true;
+    return false;
+}
+
 /* A GPU that was found with a lower limit than the others keeps it: the daemon sees to that. */
 struct leeway yoke_leeway(const struct yoke *yoke)
 {
     struct leeway all = {.top_mhz = yoke->count ? INT_MAX : 0};
-    bool limited = true;
 
     for (int i = 0; i < yoke->count; i++) {
         struct leeway one = yoke->levers[i].leeway;
         if (!yoke->levers[i].leased)
             return (struct leeway){0};
-        limited &= one.found_limit_w > 0;
-        all.least_limit_w = limited ? max_int(all.least_limit_w, one.least_limit_w) : 0;
-        all.found_limit_w = limited ? max_int(all.found_limit_w, one.found_limit_w) : 0;
+        all.least_limit_w = max_int(all.least_limit_w, one.least_limit_w);
+        all.found_limit_w = max_int(all.found_limit_w, one.found_limit_w);
         all.low_mhz = max_int(all.low_mhz, one.low_mhz);
         all.top_mhz = min_int(all.top_mhz, one.top_mhz);
     }

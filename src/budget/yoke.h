@@ -18,7 +18,10 @@ bool yoke_poll(struct yoke *yoke, struct reins reins, double now_s, struct error
 
 bool yoke_is_waiting(const struct yoke *yoke);
 
-/* What all the GPUs allow. It is all zeros unless each has its lease. */
+/* Whether a GPU has a limit of ours that can no longer be changed. */
+bool yoke_is_stuck(const struct yoke *yoke);
+
+/* The clocks that all allow, and the limits of those that take one. Zeros unless all are leased. */
 struct leeway yoke_leeway(const struct yoke *yoke);
 
 void yoke_release(struct yoke *yoke);

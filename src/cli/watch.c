@@ -24,14 +24,10 @@ struct watch *watch_get(void)
     return &watch;
 }
 
-long count_tasks(long *task)
+/* Each pair of variables gives a task's number, and how many there are. */
+static long find_place(const char *const pairs[][2], int count, long *task)
 {
-    static const char *const pairs[][2] = {{"RANK", "WORLD_SIZE"},
-                                           {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                           {"PMI_RANK", "PMI_SIZE"},
-                                           {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
-
-    for (int i = 0; i < COUNT_OF(pairs); i++) {
+    for (int i = 0; i < count; i++) {
         const char *own = environment(pairs[i][0]), *tasks = environment(pairs[i][1]);
         *task = own ? strtol(own, NULL, 10) : 0;
         if (own && tasks && strtol(tasks, NULL, 10) > 1)
@@ -39,6 +35,16 @@ long count_tasks(long *task)
     }
     *task = 0;
     return 1;
+}
+
+long count_tasks(long *task)
+{
+    static const char *const pairs[][2] = {{"RANK", "WORLD_SIZE"},
+                                           {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                           {"PMI_RANK", "PMI_SIZE"},
+                                           {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
+
+    return find_place(pairs, COUNT_OF(pairs), task);
 }
 
 /* Tasks that were all given one folder get one each within it. The first writes the page. */
@@ -73,6 +79,28 @@ static double find_epoch_s(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec - clock_now_s();
 }
 
+/*
+ * Tasks that all see the node's GPUs would each count them all, and contend for their leases. So
+ * they deal them out as frameworks do, unless Slurm has done so already.
+ */
+static void keep_own_gpus(struct census *census)
+{
+    static const char *const pairs[][2] = {
+        {"LOCAL_RANK", "LOCAL_WORLD_SIZE"},
+        {"OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"},
+        {"MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
+        {"SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"}};
+    long task, tasks = find_place(pairs, COUNT_OF(pairs), &task);
+    bool bound = environment("SLURM_GPUS_PER_TASK") || environment("SLURM_GPU_BIND");
+    int kept = 0;
+
+    if ((bound && !environment("LOCAL_RANK")) || census->count < tasks || task < 0 || task >= tasks)
+        return;
+    for (long i = task; i < census->count; i += tasks)
+        memmove(census->names[kept++], census->names[i], GPU_TEXT_SIZE);
+    census->count = kept;
+}
+
 static bool start_recording(struct watch *watch, struct error *error)
 {
     struct run_folder *folder = &watch->folder;
@@ -85,6 +113,8 @@ static bool start_recording(struct watch *watch, struct error *error)
     if (!census_take(CENSUS_PATIENCE_S, &census, error) ||
         !run_folder_open(folder, watch->command, error))
         return false;
+    if (watch->overseer.self)
+        keep_own_gpus(&census);
     for (int i = 0; i < watch->more_gpus.count && census.count < CENSUS_MAX; i++)
         TEXT_COPY(census.names[census.count++], watch->more_gpus.names[i]);
     wanted.power = run_folder_add_file(folder, POWER_FILE, POWER_HEADING, error);

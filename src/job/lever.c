@@ -18,12 +18,14 @@ void lever_request_lease(struct lever *lever, const char *uuid, double now_s)
     ask(lever, message_lease(uuid), now_s);
 }
 
-/* A GPU that takes no power limit still has its clock. */
+/* A GPU that takes no power limit still has its clock, and keeps the limit that it has. */
 static void take_limit_reply(struct lever *lever, json_t *reply)
 {
     if (message_type(reply) != MESSAGE_DONE) {
         error_set(&lever->limit_trouble, false, "%s", read_trouble(reply));
         lever->leeway.least_limit_w = lever->leeway.found_limit_w = 0;
+    } else {
+        lever->has_limited = true;
     }
     json_decref(reply);
     lever->waiting = lever->waits_for_limit = false;
@@ -74,7 +76,7 @@ bool lever_poll(struct lever *lever, double now_s, struct error *error)
     }
     if (!lever->leased || lever->waiting)
         return true;
-    if (lever->wanted_w != lever->asked_w) {
+    if (lever->leeway.found_limit_w && lever->wanted_w != lever->asked_w) {
         lever->asked_w = lever->wanted_w;
         lever->waits_for_limit = true;
         ask(lever, message_limit(lever->asked_w), now_s);

@@ -12,8 +12,9 @@ struct lever {
     bool leased;
     int wanted_mhz, asked_mhz; /* 0 is unlocked */
     int wanted_w, asked_w;     /* of the power limit; 0 is as found */
-    struct leeway leeway;      /* whose limits become 0 if one is refused */
+    struct leeway leeway;      /* whose limits become 0 once one is refused */
     struct error limit_trouble;
+    bool has_limited; /* so a limit that is refused may be stuck low */
     bool waiting, waits_for_limit;
     double asked_s;
     struct tally switch_s; /* from request to reply */

@@ -18,7 +18,7 @@ static void record_at(struct recorder *recorder, double at_s, struct event event
     event.time_s = at_s + recorder->rig.epoch_s;
     if (progress_add(&recorder->progress, &event))
         event_write(recorder->events, &event);
-    if (recorder->observer.self && (event.kind == EVENT_STEP || event.kind == EVENT_TOKENS))
+    if (recorder->observer.self)
         recorder->observer.hear_event(recorder->observer.self, &event);
 }
 
@@ -168,6 +168,7 @@ struct total_power recorder_read_total(struct recorder *recorder, double now_s)
         if (status.state == SENSOR_SPARE)
             continue;
         total.power_w += now_s - status.fresh_s < FRESH_S ? status.power_w : NAN;
+        total.age_s = greater(total.age_s, now_s - status.fresh_s);
         total.capped |= status.capped;
         total.generating |= phase && strstr(phase, ROLLOUT_PHASE);
     }

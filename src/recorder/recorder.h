@@ -88,6 +88,7 @@ struct milestone recorder_read_milestone(const struct recorder *recorder);
 
 struct total_power {
     double power_w;  /* NAN if any GPU's reading is missing or stale */
+    double age_s;    /* of the oldest */
     bool capped;     /* any GPU is at its power limit */
     bool generating; /* any is in the phase ROLLOUT_PHASE */
 };

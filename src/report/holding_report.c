@@ -30,6 +30,9 @@ static struct sentence say_budget(const struct holding *holding, const char *bas
                     phrase_of_percent(holding->over_in_look).text,
                     phrase_of_percent(holding->over - holding->over_in_look).text);
     TEXT_APPEND(text.text, ".");
+    if (holding->unread_share > 0)
+        TEXT_APPEND(text.text, " That leaves out %s of the run, which could not be read.",
+                    phrase_of_percent(holding->unread_share).text);
     return text;
 }
 
@@ -45,8 +48,7 @@ static struct sentence say_means(const struct holding *holding)
         TEXT_APPEND(text.text, " Batches of %d ended in waves of %d.", holding->batch_size,
                     holding->concurrency);
     else if (holding->concurrency)
-        TEXT_APPEND(text.text, " Batches of %d ended whole, which kept most %s.",
-                    holding->batch_size, holding->unit);
+        TEXT_APPEND(text.text, " Batches of %d ended whole.", holding->batch_size);
     return text;
 }
 
@@ -92,7 +94,7 @@ static json_t *json_of_yield(struct yield yield)
 
 json_t *json_of_holding(const struct holding *holding)
 {
-    return json_pack("{sf sb sf sf sf so so so so so sb ss so so}",                     //
+    return json_pack("{sf sb sf sf sf so so so so so so sb ss so so}",                  //
                      "budget_w", holding->terms.budget_w,                               //
                      "changed", holding->budget_changed,                                //
                      "node_share", holding->node_share,                                 //
@@ -100,6 +102,7 @@ json_t *json_of_holding(const struct holding *holding)
                      "violations", holding->terms.violations,                           //
                      "over_budget", number_or_null(holding->over),                      //
                      "over_budget_uncontrolled", number_or_null(holding->over_in_look), //
+                     "unread", number_or_null(holding->unread_share),                   //
                      "peak_w", number_or_null(holding->peak_w),                         //
                      "throttled", number_or_null(holding->throttled_share),             //
                      "concurrency",

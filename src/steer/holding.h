@@ -17,6 +17,7 @@ struct holding {
     double over;         /* the share of windows above the budget */
     double over_in_look; /* the part of that which measuring the uncontrolled job cost */
     double peak_w;
+    double unread_share; /* of the time, which those leave out */
 
     double throttled_share;      /* of the time; NAN if clocks and limits could not be changed */
     int concurrency, batch_size; /* the latest; 0 unless batches were steered */

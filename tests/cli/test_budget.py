@@ -66,6 +66,23 @@ class Budget(Case):
         touched = [gpu["setter_calls"] > 0 for gpu in self.totals["gpus"]]
         self.assertEqual(sorted(touched), [False, True, True])
 
+    def test_tasks_that_see_the_same_gpus_deal_them_out(self):
+        task = 'RANK=$0 LOCAL_RANK=$0 WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 exec "$@"'
+        both = f"sh -c '{task}' 0 \"$@\" & sh -c '{task}' 1 \"$@\"; wait"
+        run = (WATTSHED, "run", "--budget", 600, "-o", "run", sys.executable, "-c", BUSY % 6)
+        self.simulate(["--gpus", 2], "sh", "-c", both, "sh", *run)
+        for name in "task-0", "task-1":
+            summary = self.read_json(f"run/{name}/summary.json")
+            self.assertEqual((summary["gpus"], summary["warnings"]), (1, []))
+            self.assertAlmostEqual(summary["max_reading_w"], 285, delta=15)
+
+    def test_a_node_takes_the_share_of_its_ranks(self):
+        job = f"import wattshed\njob = wattshed.Job(0, 2)\n{BUSY % 8}"
+        self.simulate(["--gpus", 1], WATTSHED, "run", "--budget", 500, "-o", "run", sys.executable, "-c", job)
+        budget = self.read_json("run/summary.json")["budget"]
+        self.assertEqual(budget["node_share"], 0.5)
+        self.assertGreater(budget["throttled"], 0.1)
+
     def test_a_launchers_count_of_nodes_divides_the_budget_from_the_start(self):
         for name, nodes in enumerate(["--nnodes 4", "--nnodes=2:4", "--num_machines=4"]):
             run = (WATTSHED, "run", "--budget", 800, "-o", name, "--")

@@ -105,6 +105,16 @@ static void tell(struct stage *stage, json_t *message)
     serve(stage);
 }
 
+void stage_restart_job(struct stage *stage)
+{
+    struct link recorder = port_link(&stage->job_end);
+
+    link_close(&recorder);
+    assert_false(recorder_hear(stage->harness.recorder, &stage->job, stage->world->now_s));
+    ports_free(&stage->job_end, &stage->recorder_end);
+    ports_join(&stage->job_end, &stage->recorder_end);
+}
+
 void stage_note(struct stage *stage, const char *phase, double tokens)
 {
     tell(stage, message_note(&(struct note){.gpu = "", .phase = phase, .tokens = tokens}));

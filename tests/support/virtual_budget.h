@@ -33,6 +33,7 @@ void stage_finish(struct stage *stage, double limit_w);
 void stage_idle(struct stage *stage, double seconds);
 void stage_work(struct stage *stage, int gpu, double seconds, double load);
 
+void stage_restart_job(struct stage *stage);
 void stage_note(struct stage *stage, const char *phase, double tokens);
 struct batch_answer stage_begin_batch(struct stage *stage, struct batch_shape own, bool served);
 

@@ -149,7 +149,7 @@ TEST(a_gpu_that_takes_no_limit_is_held_by_its_clock)
     start_on(world, (struct terms){500, 0, 1}, true, false);
     run_for(20, step_together);
     assert_between(run_for(60, step_together).mean_w, 460, 500);
-    assert_int_equal(stage_count_warnings(stage, "only clocks can be changed"), 1);
+    assert_int_equal(stage_count_warnings(stage, "a power limit cannot be changed"), 1);
     finish();
 }
 
@@ -173,9 +173,48 @@ TEST(stale_readings_never_raise_power)
 
     machine_add_fault(world, "stuck-sensor,gpu=2,after=0.3");
     start_on(world, (struct terms){600, 0.01, 1}, true, false);
-    run_for(60, step_in_turn);
-    assert_between(world->gpus[0].limit_w, 100, 150);
+    while (world->now_s < 60) {
+        step_in_turn();
+        assert_between(world->gpus[0].limit_w, 100, 150);
+    }
     finish();
+}
+
+TEST(a_lost_gpu_frees_no_other_and_the_report_says_what_was_not_read)
+{
+    struct sim_world *world = machine_start(machine_setup(2, 1));
+
+    machine_add_fault(world, "nvml*,code=15,after=1,gpu=1");
+    start_on(world, (struct terms){400, 0.01, 1}, true, false);
+    run_for(5, step_together);
+    keeper_set_budget(&keeper, 300);
+    run_for(20, step_together);
+    assert_between(world->gpus[0].limit_w, 100, 150);
+    assert_int_equal(stage_count_warnings(stage, "not always checked"), 1);
+    world->fault_count = 0;
+    assert_between(finish().unread_share, 0.9, 1);
+}
+
+TEST(a_cut_is_not_followed_by_a_look_and_what_ran_freely_before_is_the_baseline)
+{
+    start(1, 1000, true, false);
+    run_for(5, step_together);
+    keeper_set_budget(&keeper, 200);
+    stage_idle(stage, 1);
+    assert_between(run_for(60, step_together).mean_w, 180, 200);
+
+    struct holding holding = finish();
+    assert_near(holding.over_in_look, 0, 0);
+    assert_near(holding.uncontrolled.power_w, 385, 15);
+}
+
+TEST(a_job_that_restarts_is_not_counted_twice)
+{
+    start(1, 1000, true, false);
+    run_for(10, step_together);
+    stage_restart_job(stage);
+    run_for(50, step_together);
+    assert_near(finish().run.per_s, 2000, 40);
 }
 
 /* A GRPO job. Its waves take `wave_s` and a part of `batch_s`, and draw by their size. */
@@ -230,6 +269,24 @@ TEST(without_privilege_waves_follow_the_budget)
     struct holding holding = finish();
     assert_near(holding.uncontrolled.per_s, 1000 / 3.0, 10);
     assert_between(holding.run.per_j / holding.uncontrolled.per_j, 0.5, 0.95);
+}
+
+TEST(a_batch_that_changes_its_size_is_still_steered)
+{
+    start_grpo(420, false);
+    run_for(60, generate_and_update);
+    grpo.own.concurrency = BATCH - 1;
+    keeper_set_budget(&keeper, 210);
+    run_for(60, generate_and_update);
+    assert_int_equal(grpo.shape.concurrency, 4);
+
+    /* Another rank's, in the same batch. */
+    stage->batches--;
+    struct batch_shape other =
+        stage_begin_batch(stage, (struct batch_shape){3, 1, 2, 64}, false).shape;
+    assert_int_equal(other.concurrency, 3);
+    assert_int_equal(other.completion_length, 64);
+    finish();
 }
 
 TEST(with_both_levers_the_one_that_keeps_more_tokens_is_used)
@@ -338,7 +395,12 @@ RUN_TESTS(T(a_busy_job_uses_its_budget_and_learns_what_that_costs),
           T(clocks_go_where_the_limit_cannot_and_a_budget_beyond_both_is_named),
           T(a_gpu_that_takes_no_limit_is_held_by_its_clock),
           T(a_cut_takes_hold_at_once_and_the_operators_limit_is_never_exceeded),
-          T(stale_readings_never_raise_power), T(without_privilege_waves_follow_the_budget),
+          T(stale_readings_never_raise_power),
+          T(a_lost_gpu_frees_no_other_and_the_report_says_what_was_not_read),
+          T(a_cut_is_not_followed_by_a_look_and_what_ran_freely_before_is_the_baseline),
+          T(a_job_that_restarts_is_not_counted_twice),
+          T(a_batch_that_changes_its_size_is_still_steered),
+          T(without_privilege_waves_follow_the_budget),
           T(with_both_levers_the_one_that_keeps_more_tokens_is_used),
           T(when_waves_stop_moving_power_it_says_so_and_clocks_take_over),
           T(an_update_phase_that_alone_breaks_the_budget_is_named),
