@@ -12,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 import gymnasium
 import numpy
@@ -22,19 +23,21 @@ from stable_baselines3.common.callbacks import BaseCallback
 BUDGET_W, INPUTS, ROLLOUT = 613.5, 6, 2048
 SEEDS, ROLLOUTS, SMOOTHED = (1, 2, 3), 50, 10
 
+Points = list[tuple[float, float]]  # the time and mean reward of each rollout
+
 
 class Replay(gymnasium.Env):
-    def __init__(self, library):
+    def __init__(self, library: ctypes.CDLL) -> None:
         self.library = library
         self.inputs, self.reward = (ctypes.c_double * INPUTS)(), ctypes.c_double()
         self.observation_space = gymnasium.spaces.Box(-4, 4, (INPUTS,))
         self.action_space = gymnasium.spaces.Discrete(library.bench_actions())
 
-    def reset(self, *, seed=None, options=None):
+    def reset(self, **_: object) -> tuple[Any, ...]:
         self.library.bench_reset(self.inputs)
         return numpy.array(self.inputs, numpy.float32), {}
 
-    def step(self, action):
+    def step(self, action: int) -> tuple[Any, ...]:
         goes_on = self.library.bench_step(int(action), ctypes.byref(self.reward), self.inputs)
         return numpy.array(self.inputs, numpy.float32), self.reward.value, not goes_on, False, {}
 
@@ -42,19 +45,19 @@ class Replay(gymnasium.Env):
 class Curve(BaseCallback):
     """Notes each rollout's mean reward, and when it was collected."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.points, self.began = [], time.perf_counter()
 
-    def _on_step(self):
+    def _on_step(self) -> bool:
         return True
 
-    def _on_rollout_end(self):
+    def _on_rollout_end(self) -> None:
         reward = float(self.model.rollout_buffer.rewards.mean())
         self.points.append((time.perf_counter() - self.began, reward))
 
 
-def train_peer(library, seed):
+def train_peer(library: ctypes.CDLL, seed: int) -> Points:
     library.bench_seed(ctypes.c_uint64(seed))
     model = PPO(
         "MlpPolicy",
@@ -71,7 +74,7 @@ def train_peer(library, seed):
     return curve.points
 
 
-def train_ours(library, seed, rollouts):
+def train_ours(library: ctypes.CDLL, seed: int, rollouts: int) -> Points:
     library.bench_seed(ctypes.c_uint64(seed))
     began = time.perf_counter()
     library.bench_start(ctypes.c_uint64(seed))
@@ -79,7 +82,7 @@ def train_ours(library, seed, rollouts):
     return [(time.perf_counter() - began, reward) for reward in rewards]
 
 
-def average(curves):
+def average(curves: list[Points]) -> list[tuple[float, float, int]]:
     """One curve for all the seeds, with each reward the mean of the latest rollouts."""
     points = [[mean(column) for column in zip(*same)] for same in zip(*curves)]
     return [
@@ -88,7 +91,7 @@ def average(curves):
     ]
 
 
-def main(build):
+def main(build: Path) -> bool:
     torch.set_num_threads(1)
     library = ctypes.CDLL(str(build / "libbench-ppo.so"))
     library.bench_open.restype = library.bench_step.restype = ctypes.c_bool

@@ -42,14 +42,12 @@ class _Turn(ctypes.Structure):
 
 def _load() -> ctypes.CDLL:
     library = ctypes.CDLL(_library.find())
-    for function, result, arguments in (
-        (library.ws_steering_open, c_void_p, [POINTER(_Config), c_char_p, c_size_t]),
-        (library.ws_steering_setting, c_double, [c_void_p]),
-        (library.ws_steering_report, c_int, [c_void_p, POINTER(_Turn)]),
-        (library.ws_steering_notice, c_char_p, [c_void_p]),
-        (library.ws_steering_close, None, [c_void_p]),
-    ):
-        function.restype, function.argtypes = result, arguments
+    library.ws_steering_open.argtypes = [POINTER(_Config), c_char_p, c_size_t]
+    library.ws_steering_open.restype = c_void_p
+    library.ws_steering_report.argtypes = [c_void_p, POINTER(_Turn)]
+    for name, result in ("setting", c_double), ("notice", c_char_p), ("close", None):
+        function = getattr(library, f"ws_steering_{name}")
+        function.argtypes, function.restype = [c_void_p], result
     return library
 
 

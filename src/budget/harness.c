@@ -6,6 +6,7 @@
 #include "formats/turn_file.h"
 
 #define SETTLE_S 0.15
+#define FRESH_ENOUGH_S 0.5
 
 static void clear_stint(struct stint *stint)
 {
@@ -37,6 +38,7 @@ struct power_sample harness_read(struct harness *harness, double now_s)
 
     sample.throttled = reins.core_mhz || (lowered && sample.total.capped);
     harness->read_s = now_s;
+    harness->fresh = !isnan(sample.total.power_w) && sample.total.age_s < FRESH_ENOUGH_S;
     harness->stint.throttled |= sample.throttled;
     add_reading(&harness->stint, sample.total.power_w);
     return sample;
@@ -77,6 +79,15 @@ bool harness_hear(struct harness *harness, const struct event *event, struct leg
                            recorder_read_milestone(recorder), leg);
 
     return (ended || laps->era != before) && add_lap(harness, ended, *leg);
+}
+
+/* A job that has restarted counts from 1 again. */
+bool harness_open_batch(struct harness *harness, const struct batch_call *call)
+{
+    if (call->number <= harness->batch && (call->number > 1 || harness->batch == 1))
+        return false;
+    harness->batch = call->number;
+    return true;
 }
 
 bool harness_hear_batch(struct harness *harness, struct leg *leg)

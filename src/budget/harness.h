@@ -11,7 +11,7 @@
 
 #define HARNESS_PERIOD_S 0.1
 
-enum { STINT_READINGS = 1 << 14 };
+enum { STINT_READINGS = 1 << 14, WARM_LAPS = 2 };
 
 /* The laps since a setting was last changed or judged. */
 struct stint {
@@ -35,6 +35,8 @@ struct harness {
     struct stint stint;
     double settled_s; /* laps that start before this are in no stint */
     double read_s;
+    bool fresh; /* the latest reading is enough so to justify more power */
+    long batch; /* the latest that any process has begun */
 };
 
 struct power_sample {
@@ -48,6 +50,9 @@ struct power_sample harness_read(struct harness *harness, double now_s);
 
 /* Sends the reins to the GPUs. Call after changing them, and every period. */
 void harness_pull(struct harness *harness, double now_s);
+
+/* Whether this is the first call for a batch. It is so only once. */
+bool harness_open_batch(struct harness *harness, const struct batch_call *call);
 
 /* Each returns whether a lap has been added to the stint, and gives it. */
 bool harness_hear(struct harness *harness, const struct event *event, struct leg *leg);

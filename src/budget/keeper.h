@@ -1,9 +1,9 @@
 /* Holds a live job to a budget, and measures what that costs. */
 #pragma once
 
-#include "budget/harness.h"
+#include "budget/baseline.h"
+#include "budget/waves.h"
 #include "steer/governor.h"
-#include "steer/steerer.h"
 
 struct keeper_options {
     struct terms terms; /* for the whole job */
@@ -19,22 +19,11 @@ struct keeper {
     struct allowance allowance;
     struct governor governor; /* in charge while it has GPUs */
     double seconds, throttled_s, unread_s;
-    bool fresh;      /* the latest reading */
     double joined_s; /* when a rank last did, until the share has been worked out; else 0 */
 
-    bool steering;
-    struct steerer steerer;
-    struct allowance update; /* which takes generation for no power at all */
-    long batch;              /* the latest that any process has begun */
-    int own, given;          /* the latest batch's concurrency, and the most that it was allowed */
-    int stint_setting;
-    bool told[LEVER_DEAD + 1]; /* of each state */
-
-    /* A look is a stint in which the job runs uncontrolled. */
-    bool looking, held, may_borrow;
-    double look_ends_s, next_look_s;
-    struct leg uncontrolled;
-    int uncontrolled_era;
+    struct baseline baseline;
+    struct waves waves;
+    int own, given; /* the latest batch's concurrency, and the most that it was allowed */
 };
 
 /* It listens to the harness's recorder from now on. */

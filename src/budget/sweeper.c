@@ -1,7 +1,5 @@
 #include "budget/sweeper.h"
 
-enum { WARM_LAPS = 2 };
-
 static void start_trial(struct sweeper *sweeper)
 {
     struct harness *harness = sweeper->harness;
@@ -86,7 +84,7 @@ static struct batch_answer hear_batch(void *self, const struct batch_call *call)
 {
     struct sweeper *sweeper = self;
     struct batch_answer answer = {call->number, call->own, 0};
-    bool is_new = call->number != sweeper->answer.number;
+    bool is_new = harness_open_batch(sweeper->harness, call);
     struct leg leg;
 
     if (is_new && harness_hear_batch(sweeper->harness, &leg))

@@ -51,9 +51,11 @@ static bool reply(const struct steerer *steerer, const char *trouble)
     json_t *line = json_pack(
         "{so ss* ss* ss*}", //
         "setting",
-        setting == floor(setting) ? json_integer(llround(setting)) : json_real(setting),  //
-        "state", steerer->state == STEERING ? NULL : steering_state_name(steerer->state), //
-        "notice", steerer->state == STEERING ? NULL : steerer->notice,                    //
+        setting == floor(setting) ? json_integer(llround(setting)) : json_real(setting), //
+        "state",
+        steerer->diagnosis.state == STEERING ? NULL
+                                             : steering_state_name(steerer->diagnosis.state), //
+        "notice", steerer->diagnosis.state == STEERING ? NULL : steerer->diagnosis.notice,    //
         "error", trouble);
     bool written = json_dumpf(line, stdout, JSON_REAL_PRECISION(15)) == 0;
 
@@ -65,7 +67,7 @@ static bool take_report(struct steerer *steerer, const char *text, size_t size, 
 {
     SCRATCH(arena);
     size_t skipped = text_starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
-    enum steering_state before = steerer->state;
+    enum steering_state before = steerer->diagnosis.state;
     struct turn_line line;
 
     if (!turn_parse(text + skipped, size - skipped, &arena, &line, error))
@@ -74,9 +76,9 @@ static bool take_report(struct steerer *steerer, const char *text, size_t size, 
         line.turn.setting = steerer_setting(steerer);
     if (!steerer_report(steerer, &line.turn, line.budget_w, error))
         return false;
-    if (steerer->state != before && steerer->state != STEERING)
+    if (steerer->diagnosis.state != before && steerer->diagnosis.state != STEERING)
         say("warning: %s (to fall back to clocks, run the job under wattshed run --budget)",
-            steerer->notice);
+            steerer->diagnosis.notice);
     return true;
 }
 

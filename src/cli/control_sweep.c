@@ -23,7 +23,7 @@ static const struct option options[] = {
     {OPTION("job", "NAME", TEXT, job,
             "a simulated GRPO job in place of COMMAND: one-gpu or sharded")},
     {OPTION("levers", "NAME,...", TEXT, levers, "which to sweep (default: all that the job has)")},
-    {OPTION("rounds", "N", COUNT, rounds, "turns at each setting"), .fallback = "8"},
+    {OPTION("rounds", "N", COUNT, rounds, "turns at each setting"), .fallback = "12"},
     {OPTION("turn", "S", QUANTITY, turn_s, "the least that a live job's turn lasts"),
      .dimension = SECONDS, .fallback = "3s"},
     OPTION_WINDOW("0"),

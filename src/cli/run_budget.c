@@ -93,7 +93,8 @@ static long count_runs(char **command)
 
     for (; *command; command++)
         for (int i = 0; i < COUNT_OF(options); i++) {
-            const char *rest = text_starts_with(*command, options[i]) ? *command + strlen(options[i]) : "-";
+            const char *rest =
+                text_starts_with(*command, options[i]) ? *command + strlen(options[i]) : "-";
             const char *value = *rest == '=' ? rest + 1 : *rest ? NULL : command[1];
             const char *most = value && strchr(value, ':') ? strchr(value, ':') + 1 : value;
             if (most && strtol(most, NULL, 10) > runs)
@@ -108,7 +109,7 @@ static bool choose_options(const struct settings *settings, struct arena *arena,
     struct terms *terms = &options->terms;
 
     *options = (struct keeper_options){.terms = settings->terms,
-                                       
+
                                        .steers = settings->steer};
     terms->window_s = isnan(terms->window_s) ? USUAL_WINDOW_S : terms->window_s;
     terms->violations = isnan(terms->violations) ? USUAL_VIOLATIONS : terms->violations;

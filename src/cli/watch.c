@@ -116,7 +116,7 @@ static bool start_recording(struct watch *watch, struct error *error)
     if (watch->overseer.self)
         keep_own_gpus(&census);
     for (int i = 0; i < watch->more_gpus.count && census.count < CENSUS_MAX; i++)
-        TEXT_COPY(census.names[census.count++], watch->more_gpus.names[i]);
+        memcpy(census.names[census.count++], watch->more_gpus.names[i], GPU_TEXT_SIZE);
     wanted.power = run_folder_add_file(folder, POWER_FILE, POWER_HEADING, error);
     if (!wanted.power)
         return false;

@@ -30,8 +30,10 @@ static bool take_policy(const json_t *object, struct policy *policy, struct erro
 
     if (strcmp(text_at(object, "format"), POLICY_FORMAT) != 0)
         return refuse(error, "this is not a policy (make one with control train)");
+    if (number_at(object, "version") > POLICY_VERSION)
+        return refuse(error, "this policy is of a later version (update Wattshed)");
     if (number_at(object, "version") != POLICY_VERSION)
-        return refuse(error, "this policy is not of version %d (update Wattshed)", POLICY_VERSION);
+        return refuse(error, "its version must be the number %d", POLICY_VERSION);
     *policy = (struct policy){
         .terms = {number_at(object, "budget_w"), number_at(object, "violations"),
                   number_at(object, "window_s")},

@@ -67,12 +67,12 @@ ws_steering_state ws_steering_report(ws_steering *steering, const ws_turn *turn)
     if (!steerer_report(steerer, &own, turn->budget_w == 0 ? NAN : turn->budget_w,
                         &steering->error))
         return WS_REFUSED;
-    return (ws_steering_state)steerer->state;
+    return (ws_steering_state)steerer->diagnosis.state;
 }
 
 const char *ws_steering_notice(const ws_steering *steering)
 {
-    return *steering->error.text ? steering->error.text : steering->steerer.notice;
+    return *steering->error.text ? steering->error.text : steering->steerer.diagnosis.notice;
 }
 
 void ws_steering_close(ws_steering *steering)

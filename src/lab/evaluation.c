@@ -144,7 +144,7 @@ static void score_run(const struct contest *contest, enum contender contender, d
         tally_add(&showing->over_window[w], allowance_share_over(&contest->window_judges[w]));
     if (contender == TRAINED_POLICY)
         tally_add(&showing->overridden, (double)steerer->overridden / (double)steerer->lore.turns);
-    showing->dead_seeds += is_steered(contender) && steerer->state == LEVER_DEAD;
+    showing->dead_seeds += is_steered(contender) && steerer->diagnosis.state == LEVER_DEAD;
 }
 
 /* Gives the tokens of the experiment's duration, at the rate of the whole steps that cover it. */

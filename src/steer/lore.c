@@ -108,7 +108,7 @@ static struct prospect foresee_tried(struct lore *lore, struct arm *arm, double 
 static struct prospect foresee_untried(struct lore *lore, int setting, double budget_w)
 {
     int low = find_tried(lore, setting, -1), high = find_tried(lore, setting, 1);
-    int like = low >= 0 && (high < 0 || setting - low <= high - setting) ? low : high;
+    int like = low >= 0 && (high < 0 || setting - low <= high - setting) ? low : max_int(high, 0);
     double growth = high < 0  ? find_growth(lore, find_tried(lore, low - 1, -1), low)
                     : low < 0 ? ASSUMED_GROWTH
                               : find_growth(lore, low, high);

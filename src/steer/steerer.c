@@ -7,8 +7,8 @@
 #include "steer/steerer.h"
 
 #include <math.h>
+#include <string.h>
 
-#include "base/text.h"
 #include "steer/blend.h"
 #include "steer/levers.h"
 
@@ -24,15 +24,7 @@
 #define GOVERNED_RISK 0.1 /* up to which violations are the governor's to mend */
 #define WINDOW_GAIN 3     /* how boldly room in a long window is used */
 
-enum { PROOF_TURNS = 2, PATIENT_TURNS = 4, RETRY_TURNS = 64 };
-
-const char *steering_state_name(enum steering_state state)
-{
-    static const char *const names[] = {
-        [STEERING] = "steering", [NOTHING_FITS] = "nothing-fits", [LEVER_DEAD] = "lever-dead"};
-
-    return names[state];
-}
+enum { RETRY_TURNS = 64 };
 
 bool steerer_open(struct steerer *steerer, const struct menu *menu, struct terms terms,
                   const struct policy *policy, struct error *error)
@@ -103,63 +95,12 @@ static int choose_by_blend(struct steerer *steerer, const struct prospect *prosp
     return steerer->bold ? blend.bold : blend.safe;
 }
 
-static bool is_proven(const struct arm *arm)
-{
-    return !arm->inherited && arm->mean_w.count >= PROOF_TURNS;
-}
-
-static bool may_fit(struct steerer *steerer, int setting)
+static struct tolerance find_tolerance(const struct steerer *steerer)
 {
     struct terms terms = steerer->allowance.terms;
 
-    return arm_risk(&steerer->lore.arms[setting], terms.budget_w).hoped <=
-           greater(terms.violations, steerer->governed ? GOVERNED_RISK : 0);
-}
-
-/* The lowest setting, if it breaks the budget; or a low one at which throttling goes on. */
-static int find_pressed(struct steerer *steerer, int latest)
-{
-    const struct arm *arms = steerer->lore.arms;
-    const struct menu *menu = &steerer->menu;
-
-    if (arms[latest].throttled && arms[max_int(latest - 1, 0)].throttled &&
-        arms[latest].mean_w.count >= PATIENT_TURNS &&
-        2 * menu->values[latest] <= menu->values[menu->count - 1])
-        return latest;
-    return menu->count > 1 && arm_is_tried(arms) && !may_fit(steerer, 0) ? 0 : -1;
-}
-
-/* The lever is dead if such a setting draws the same as the highest. */
-static bool judge_lever(struct steerer *steerer, int low)
-{
-    const struct arm *arms = steerer->lore.arms;
-    const double *values = steerer->menu.values;
-    int last = steerer->menu.count - 1;
-
-    if (low < 0 || !is_proven(&arms[low]) || !is_proven(&arms[last]) ||
-        fabs(arms[last].mean_w.mean - arms[low].mean_w.mean) >
-            LEAST_AUTHORITY * arms[last].mean_w.mean)
-        return false;
-    text_format(steerer->notice, sizeof steerer->notice,
-                "the lever does not move power: the job draws %.0f W at %g and %.0f W at %g",
-                arms[low].mean_w.mean, values[low], arms[last].mean_w.mean, values[last]);
-    return true;
-}
-
-static bool judge_fit(struct steerer *steerer)
-{
-    struct terms terms = steerer->allowance.terms;
-    struct arm *arms = steerer->lore.arms;
-
-    if (arms->mean_w.count < PROOF_TURNS)
-        return true;
-    for (int i = 0; i < steerer->menu.count; i++)
-        if (arm_is_tried(&arms[i]) && may_fit(steerer, i))
-            return true;
-    text_format(steerer->notice, sizeof steerer->notice,
-                "no setting fits %g W: at the lowest, %g, %.3g%% of readings exceed it",
-                terms.budget_w, steerer->menu.values[0], 100 * arm_risk(arms, terms.budget_w).seen);
-    return false;
+    return (struct tolerance){terms.budget_w,
+                              greater(terms.violations, steerer->governed ? GOVERNED_RISK : 0)};
 }
 
 static int find_fastest(const struct prospect *prospects, int count)
@@ -179,7 +120,7 @@ static int find_closest(struct steerer *steerer)
     int closest = 0;
 
     for (int i = 1; i < steerer->menu.count; i++)
-        if (is_proven(&arms[i]) && arms[i].mean_w.mean < arms[closest].mean_w.mean &&
+        if (arm_is_proven(&arms[i]) && arms[i].mean_w.mean < arms[closest].mean_w.mean &&
             arm_risk(&arms[i], budget_w).seen <= arm_risk(&arms[closest], budget_w).seen)
             closest = i;
     return closest;
@@ -196,10 +137,10 @@ static int choose_without_fit(struct steerer *steerer, const struct prospect *pr
     if (lowest->inherited || lowest->mean_w.count < PATIENT_TURNS ||
         lore->turns - lowest->latest_turn >= RETRY_TURNS)
         return 0;
-    if (may_match && !is_proven(highest))
+    if (may_match && !arm_is_proven(highest))
         return lore->count - 1;
-    return steerer->state == LEVER_DEAD ? find_fastest(prospects, lore->count)
-                                        : find_closest(steerer);
+    return steerer->diagnosis.state == LEVER_DEAD ? find_fastest(prospects, lore->count)
+                                                  : find_closest(steerer);
 }
 
 /* A setting gets the benefit of the doubt only while the allowance could pay for being wrong. */
@@ -207,7 +148,7 @@ static void temper(struct steerer *steerer, int setting, double room_w, struct p
 {
     struct arm *arm = &steerer->lore.arms[setting];
 
-    if (steerer->governed && (!arm_is_tried(arm) || may_fit(steerer, setting)))
+    if (steerer->governed && (!arm_is_tried(arm) || arm_may_fit(arm, find_tolerance(steerer))))
         prospect->risk = 0;
     else if (arm_is_tried(arm) && arm_risk(arm, room_w).seen * steerer->turn_readings >
                                       allowance_left(&steerer->allowance))
@@ -226,16 +167,14 @@ static int choose(struct steerer *steerer, int latest)
 {
     struct prospect prospects[SETTINGS_MAX];
     double room_w = find_room_w(steerer);
-    int last = steerer->menu.count - 1, pressed = find_pressed(steerer, latest);
-    bool fits = judge_fit(steerer);
+    const struct diagnosis *diagnosis = &steerer->diagnosis;
+    int last = steerer->menu.count - 1;
 
-    steerer->state = judge_lever(steerer, pressed) ? LEVER_DEAD : fits ? STEERING : NOTHING_FITS;
-    if (steerer->state == STEERING)
-        *steerer->notice = '\0';
+    diagnose(&steerer->lore, &steerer->menu, latest, find_tolerance(steerer), &steerer->diagnosis);
     lore_foresee(&steerer->lore, room_w, prospects);
-    if (!fits)
+    if (!diagnosis->fits)
         return choose_without_fit(steerer, prospects);
-    if (steerer->governed && pressed >= 0 && !is_proven(&steerer->lore.arms[last]))
+    if (steerer->governed && diagnosis->pressed >= 0 && !arm_is_proven(&steerer->lore.arms[last]))
         return last;
     for (int i = 0; i <= last; i++)
         temper(steerer, i, room_w, &prospects[i]);
@@ -279,7 +218,7 @@ bool steerer_report(struct steerer *steerer, const struct turn *turn, double bud
         return true;
 
     int wish = policy_choose(steerer->policy, turn, allowance);
-    if (steerer->state == STEERING && may_risk(steerer, wish))
+    if (steerer->diagnosis.state == STEERING && may_risk(steerer, wish))
         steerer->setting = wish;
     steerer->overridden += steerer->setting != wish;
     return true;

@@ -2,16 +2,8 @@
 #pragma once
 
 #include "steer/allowance.h"
-#include "steer/lore.h"
+#include "steer/diagnosis.h"
 #include "steer/policy.h"
-
-enum steering_state {
-    STEERING,
-    NOTHING_FITS,
-    LEVER_DEAD, /* and the budget binds, so the fastest setting is as good as any */
-};
-
-const char *steering_state_name(enum steering_state state);
 
 struct steerer {
     struct menu menu;
@@ -21,9 +13,8 @@ struct steerer {
     struct lore lore;
 
     int setting; /* for the next turn, as a place in the menu */
-    enum steering_state state;
-    char notice[MESSAGE_SIZE]; /* what the state means for the user; empty while STEERING */
-    long overridden;           /* choices of the trained policy */
+    struct diagnosis diagnosis;
+    long overridden; /* choices of the trained policy */
 
     double turn_s, turn_readings; /* of the latest */
     double bold_share, bold_lead_s;

@@ -78,7 +78,9 @@ class Budget(Case):
 
     def test_a_node_takes_the_share_of_its_ranks(self):
         job = f"import wattshed\njob = wattshed.Job(0, 2)\n{BUSY % 8}"
-        self.simulate(["--gpus", 1], WATTSHED, "run", "--budget", 500, "-o", "run", sys.executable, "-c", job)
+        self.simulate(
+            ["--gpus", 1], WATTSHED, "run", "--budget", 500, "-o", "run", sys.executable, "-c", job
+        )
         budget = self.read_json("run/summary.json")["budget"]
         self.assertEqual(budget["node_share"], 0.5)
         self.assertGreater(budget["throttled"], 0.1)

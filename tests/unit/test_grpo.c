@@ -2,6 +2,7 @@
 #include "support/support.h"
 
 #include "sim/grpo.h"
+#include "steer/blend.h"
 
 #define LONG_S 200000
 
@@ -61,6 +62,22 @@ TEST(sharded_matches_the_published_static_runs)
     assert_between(1 - run_with(&grpo_sharded, 1, 4).mean_w / eight.mean_w, 0.17, 0.22);
 }
 
+/* Any policy's tokens are those of some blend of settings. */
+TEST(concurrency_alone_can_gain_28_percent_on_the_safe_setting_within_the_allowance)
+{
+    struct prospect all[8];
+
+    for (int i = 0; i < COUNT_OF(all); i++) {
+        struct figures found = run_with(&grpo_sharded, i + 1, 4);
+        all[i] = (struct prospect){found.tokens_per_s, found.over, found.mean_w};
+    }
+
+    struct blend best = blend_find(all, COUNT_OF(all), 0.01);
+    double rate =
+        all[best.safe].rate + best.bold_share * (all[best.bold].rate - all[best.safe].rate);
+    assert_near(rate / all[3].rate - 1, 0.28, 0.005);
+}
+
 TEST(group_size_moves_power_only_where_the_batch_fits_in_memory)
 {
     struct grpo_job cramped = grpo_one_gpu;
@@ -91,5 +108,6 @@ TEST(clocks_limits_and_pauses_trade_tokens_for_power)
 
 RUN_TESTS(T(one_gpu_matches_the_published_uncontrolled_run),
           T(sharded_matches_the_published_static_runs),
+          T(concurrency_alone_can_gain_28_percent_on_the_safe_setting_within_the_allowance),
           T(group_size_moves_power_only_where_the_batch_fits_in_memory),
           T(clocks_limits_and_pauses_trade_tokens_for_power))

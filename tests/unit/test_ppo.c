@@ -113,7 +113,7 @@ static void train(uint64_t seed, struct policy *policy)
     static struct replay replay;
     static const double low_w[] = {400, 410}, high_w[] = {590, 610};
     const struct turn turns[] = {{4, 1, 100, low_w, 2, false}, {8, 1, 200, high_w, 2, false}};
-    struct schooling schooling;
+    struct schooling schooling = {0};
     struct error error;
 
     assert_ok(replay_fit(&replay, turns, 2, (struct terms){600, 0.01, 0}, seed, &arena, &error) &&

@@ -166,11 +166,11 @@ TEST(it_says_when_nothing_fits_and_stays_low_until_something_does)
 {
     start((struct terms){350, 0.01, 0}, NULL, 1);
     assert_between(run(&usual, 100, NAN).shares[0], 0.98, 1);
-    assert_int_equal(steerer.state, NOTHING_FITS);
-    assert_contains(steerer.notice, "no setting fits 350 W");
+    assert_int_equal(steerer.diagnosis.state, NOTHING_FITS);
+    assert_contains(steerer.diagnosis.notice, "no setting fits 350 W");
     run(&usual, 20, 700);
-    assert_int_equal(steerer.state, STEERING);
-    assert_string_equal(steerer.notice, "");
+    assert_int_equal(steerer.diagnosis.state, STEERING);
+    assert_string_equal(steerer.diagnosis.notice, "");
     assert_int_equal(steerer.setting, SETTINGS - 1);
 }
 
@@ -183,12 +183,12 @@ TEST(it_notices_a_lever_that_dies_and_one_that_recovers)
     for (int seed = 0; seed < SEEDS; seed++) {
         start((struct terms){560, 0.01, 0}, NULL, seed);
         run(&usual, 200, NAN);
-        assert_int_equal(steerer.state, STEERING);
+        assert_int_equal(steerer.diagnosis.state, STEERING);
         run(&dead, 40, NAN);
-        assert_int_equal(steerer.state, LEVER_DEAD);
+        assert_int_equal(steerer.diagnosis.state, LEVER_DEAD);
         assert_between(run(&dead, 100, NAN).shares[5], 0.95, 1);
         run(&usual, 100, NAN);
-        assert_int_equal(steerer.state, STEERING);
+        assert_int_equal(steerer.diagnosis.state, STEERING);
         assert_between(run(&usual, 100, NAN).over, 0, 0.01);
     }
 }
