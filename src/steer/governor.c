@@ -15,6 +15,7 @@
 #define CUT_ABOVE 0.997
 #define AIM 0.99
 #define CAREFUL_AIM 0.97 /* at the start, and while little of the allowance is left */
+#define TIMID_AIM 0.9    /* beyond the even share, until a mistake there has been saved for */
 
 #define SETTLE_S 0.25
 #define LEAST_PATIENCE_S 2
@@ -112,14 +113,25 @@ static void cut(struct governor *governor, double power_w, bool careful)
     note_change(governor, false);
 }
 
+static bool can_afford_window(const struct allowance *allowance, double reading_s)
+{
+    return allowance_left(allowance) + allowance->excused >=
+           1 + allowance->terms.window_s / reading_s;
+}
+
 /* Near the top clock, power grows with about the clock's square. */
-static void try_raise(struct governor *governor, const struct allowance *allowance)
+static void try_raise(struct governor *governor, const struct allowance *allowance,
+                      double reading_s)
 {
     bool careful = must_be_careful(allowance);
-    double aim_w = (careful ? CAREFUL_AIM : AIM) * governor->budget_w;
-    double factor = lesser(aim_w / governor->peak_w, MOST_RAISE);
-    double most_w = careful ? find_even_share_w(governor) : INFINITY;
     struct reins before = governor->reins;
+    double room = governor->budget_w / governor->peak_w, most_w = find_even_share_w(governor);
+    double factor = lesser((careful ? CAREFUL_AIM : AIM) * room, MOST_RAISE);
+
+    if (!careful && can_afford_window(allowance, reading_s))
+        most_w = INFINITY;
+    else if (!careful)
+        most_w = greater(most_w, TIMID_AIM * room * before.limit_w);
 
     if (governor->pressed && factor > 1 && before.core_mhz)
         set_clock(governor, sqrt(factor) * before.core_mhz);
@@ -161,5 +173,5 @@ void governor_hear(struct governor *governor, const struct allowance *allowance,
     if (known_w > CUT_ABOVE * terms.budget_w)
         cut(governor, known_w, must_be_careful(allowance));
     else if (governor->quiet_s >= governor->patience_s)
-        try_raise(governor, allowance);
+        try_raise(governor, allowance, seconds);
 }

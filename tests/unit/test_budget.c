@@ -106,7 +106,7 @@ TEST(with_no_allowance_the_job_never_runs_uncontrolled)
 TEST(gpus_that_take_turns_get_more_than_an_even_share)
 {
     start(4, 600, true, false);
-    run_for(60, step_in_turn);
+    run_for(150, step_in_turn); /* until a mistake has been saved for */
     assert_between(run_for(200, step_in_turn).mean_w, 540, 600);
     assert_between(stage->world->gpus[0].limit_w, 300, 400);
     struct holding holding = finish();
