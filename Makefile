@@ -12,7 +12,7 @@ RIVALS = .venv-bench
 C_SOURCES = $(shell find src include examples tests bench -name '*.[ch]')
 
 .PHONY: all programs tests demo test test-sanitized test-frameworks test-bounds test-abi lint format \
-	test-pages fuzz bench bench-marks bench-sampling bench-steering clean
+	test-pages fuzz bench bench-marks bench-sampling bench-steering bench-kernels clean
 
 all: programs
 
@@ -73,7 +73,7 @@ format: $(TOOLS)/ready
 	@$(TOOLS)/bin/clang-format -i $(C_SOURCES)
 	$(TOOLS)/bin/ruff format
 
-bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-marks bench-sampling bench-steering
+bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-marks bench-sampling bench-steering bench-kernels
 	PYTHONPATH=tests $(TOOLS)/bin/python -B bench/solver.py $(BUILD)/wattshed
 	$(RIVALS)/bin/python -B bench/perseus.py $(BUILD)/wattshed
 	$(RIVALS)/bin/python -B bench/logs.py $(BUILD)/wattshed
@@ -86,6 +86,10 @@ bench-sampling: programs
 bench-steering: tests $(RIVALS)/ready
 	$(BUILD)/tests/bench-deciding
 	$(RIVALS)/bin/python -B bench/ppo.py $(BUILD)
+
+bench-kernels: tests
+	$(PYTHON) -B bench/kernels.py $(BUILD)/wattshed
+	$(BUILD)/tests/bench-transformer
 
 SIMULATED = $(BUILD)/wattshed simulate --gpus 1 -- $(BUILD)/wattshed run --json -o
 

@@ -29,6 +29,9 @@ target_link_libraries(bench-switching support)
 add_executable(bench-deciding ../bench/deciding.c)
 target_link_libraries(bench-deciding ws_steer)
 
+add_executable(bench-transformer ../bench/transformer.c)
+target_link_libraries(bench-transformer ws_sim ws_formats)
+
 add_library(bench-ppo MODULE ../bench/ppo.c)
 target_link_libraries(bench-ppo ws_formats)
 
@@ -48,7 +51,7 @@ foreach(source IN LISTS sources)
                        ENVIRONMENT WATTSHED_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
 
-foreach(suite pipeline hardware logs steering)
+foreach(suite pipeline hardware logs steering kernels)
   add_test(NAME accept_${suite} COMMAND Python3::Interpreter ${shared}/accept/accept ${suite} --binary $<TARGET_FILE:wattshed>)
   if(NOT EXISTS ${shared}/accept/accept)
     set_tests_properties(accept_${suite} PROPERTIES DISABLED ON)

@@ -58,7 +58,7 @@ void grid_print_html(FILE *out, const struct grid *grid)
     fputs("<div class='grid-table'><table>\n", out);
     for (int row = 0; row < grid->rows; row++) {
         fputs("<tr>", out);
-        for (int column = 0; column < grid->filled[row]; column++) {
+        for (int column = 0; column < grid->filled[0]; column++) {
             fputs(row == 0 ? "<th>" : column == 0 ? "<td class='name'>" : "<td>", out);
             page_text(out, grid->cells[row][column]);
         }

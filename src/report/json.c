@@ -9,7 +9,7 @@ json_t *number_or_null(double value)
     return isfinite(value) ? json_real(value) : json_null();
 }
 
-static json_t *json_of_cost(struct cost cost)
+json_t *json_of_cost(struct cost cost)
 {
     return json_pack("{sf sf}", "time_s", cost.time_s, "energy_j", cost.energy_j);
 }

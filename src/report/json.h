@@ -17,6 +17,7 @@ json_t *json_of_outcome(const struct outcome *outcome);
 /* Parts of results. */
 enum { RESULT_VERSION = 1 };
 json_t *number_or_null(double value);
+json_t *json_of_cost(struct cost cost);
 
 /* Appends `item` to `array`, or frees both and returns NULL. */
 json_t *json_append(json_t *array, json_t *item);

@@ -120,6 +120,17 @@ class Pages(Case):
         self.call(WATTSHED, "simulate", "--", *run)
         self.check("The budget was 900 W", HOSTILE)
 
+    def test_a_plan_for_kernels(self):
+        rows = [(name, 1400, 5000, 0.02, 5) for name in (HOSTILE, "gemm")]
+        rows += [(HOSTILE, 1050, 5000, 0.02, 3), ("gemm", 1050, 5000, 0.027, 4.8)]
+        table = self.table(
+            "table.csv", [("kernel", "core_mhz", "memory_mhz", "time", "energy"), *rows]
+        )
+        (self.folder / "step.txt").write_text(f"{HOSTILE}\ngemm\n" * 20)
+        options = ("--sequence=step.txt", "--switch-time=0.1ms", "--html=page.html")
+        self.call(WATTSHED, "plan", "kernels", table, *options)
+        self.check("predicted to save", HOSTILE, "What faster changes would give", "Free switching")
+
     def test_a_trace(self):
         events = [
             {"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 7, "ts": 30 * i, "dur": 20}

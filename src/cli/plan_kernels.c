@@ -1,0 +1,145 @@
+#include <math.h>
+
+#include "base/file.h"
+#include "cli/commands.h"
+#include "formats/kernel_files.h"
+#include "report/kernel_report.h"
+
+struct settings {
+    const char *sequence, *html;
+    double slowdown, switch_s, idle_w;
+    struct schedule_choice schedule;
+    int microbatches;
+    bool memory_clock, json;
+};
+
+static const struct option options[] = {
+    {OPTION("sequence", "FILE", TEXT, sequence,
+            "a step's kernels, one name a line; or a profiler trace")},
+    {OPTION("slowdown", "P%", QUANTITY, slowdown, "allowed against top clocks"), .dimension = SHARE,
+     .fallback = "0.5%"},
+    OPTION_SWITCH_TIME("5ms"),
+    {OPTION("idle-power", "W", QUANTITY, idle_w, "what the GPU draws during a change"),
+     .dimension = WATTS},
+    {OPTION("memory-clock", NULL, FLAG, memory_clock, "change the memory clock too")},
+    {OPTION("microbatches", "M", COUNT, microbatches,
+            "also plan the sequence's passes as a pipeline of so many")},
+    OPTIONS_SCHEDULE,
+    OPTION_HTML,
+    OPTION_JSON,
+    {0},
+};
+
+static bool wants_pipeline(const struct settings *settings)
+{
+    return settings->microbatches || settings->schedule.name || settings->schedule.stages_per_rank;
+}
+
+static bool check_settings(const struct settings *settings, const char *table, struct error *error)
+{
+    if (!settings->sequence)
+        return refuse(error, "--sequence is missing (name a file with a step's kernels)");
+    if (wants_pipeline(settings) && !settings->microbatches &&
+        !schedule_is_file(settings->schedule))
+        return refuse(error, "say how many microbatches a step has (write --microbatches 12)");
+    return !settings->html || (check_not_same(settings->html, table, error) &&
+                               check_not_same(settings->html, settings->sequence, error) &&
+                               check_not_same(settings->html, settings->schedule.name, error) &&
+                               file_check_writable(settings->html, error));
+}
+
+static void set_terms(const struct settings *settings, struct sequence *sequence,
+                      struct warnings *warnings)
+{
+    const struct kernel_table *table = sequence->table;
+    int at_top_memory = count_core_settings(table);
+
+    if (settings->memory_clock && at_top_memory == table->settings)
+        warn(warnings, "the table has only one memory clock");
+    sequence->settings = settings->memory_clock ? table->settings : at_top_memory;
+    sequence->switch_s = settings->switch_s;
+    sequence->idle_w = settings->idle_w;
+    if (isnan(settings->idle_w)) {
+        struct cost top = sequence_cost_at(sequence, TOP_SETTING);
+        sequence->idle_w = TYPICAL_IDLE_SHARE * top.energy_j / top.time_s;
+        warn(warnings, "an idle power of %.0f W is assumed (set --idle-power)", sequence->idle_w);
+    }
+}
+
+static bool plan_stack(const struct settings *settings, struct arena *arena,
+                       struct kernel_result *result, struct error *error)
+{
+    struct pass_marks passes = result->appraisal.passes;
+    struct graph *graph = NEW(arena, struct graph, 1);
+    struct stack *stack = NEW(arena, struct stack, 1);
+    int stages = 0;
+
+    if (arena->failed)
+        return fail_memory(error);
+    if (!passes.ops)
+        return refuse(error,
+                      "%s marks no passes (put a line such as [forward 0] before each stage's)",
+                      settings->sequence);
+    for (int i = 0; i < passes.count; i++)
+        stages = max_int(stages, passes.ops[i].stage + 1);
+    result->stack = stack;
+    if (!schedule_load(settings->schedule, stages, settings->microbatches, arena, graph, error))
+        return false;
+    if (settings->microbatches && settings->microbatches != graph->microbatches)
+        return refuse(error, "%s has %d microbatches (leave --microbatches out)",
+                      settings->schedule.name, graph->microbatches);
+    if (stack_plan(&result->appraisal.sequence, passes, graph, settings->slowdown, arena, stack,
+                   error))
+        return true;
+    error_prefix(error, "%s", settings->sequence);
+    return false;
+}
+
+static bool plan_and_report(const struct settings *settings, const char *path,
+                            struct kernel_catalogue *catalogue, struct error *error)
+{
+    SCRATCH(arena);
+    struct kernel_result result = {.names = &catalogue->names};
+    struct warnings warnings = {0};
+    struct sequence sequence = {0};
+    struct pass_marks passes;
+
+    if (!check_settings(settings, path, error) ||
+        !kernel_table_read(path, &arena, catalogue, error) ||
+        !sequence_read(settings->sequence, catalogue, &arena, &sequence, &passes, &warnings, error))
+        return false;
+    set_terms(settings, &sequence, &warnings);
+    if (!appraise(&sequence, passes, settings->slowdown, &arena, &result.appraisal, error) ||
+        !kernel_result_rank(&result, &arena, error) ||
+        (wants_pipeline(settings) && !plan_stack(settings, &arena, &result, error)))
+        return false;
+    if (settings->html && !(appraise_switch_times(&result.appraisal, error) &&
+                            html_write_kernels(settings->html, &result, &warnings, error)))
+        return false;
+
+    print_warnings(&warnings);
+    if (settings->json)
+        return print_json(json_of_kernels(&result), &warnings, error);
+    text_print_kernels(stdout, &result);
+    return true;
+}
+
+static int run(const void *settings, char **operands)
+{
+    struct kernel_catalogue catalogue = {0};
+    struct error error;
+    bool done = plan_and_report(settings, operands[0], &catalogue, &error);
+
+    names_free(&catalogue.names);
+    return done ? EXIT_DONE : complain(&error);
+}
+
+const struct command plan_kernels_command = {
+    .name = "plan kernels",
+    .operands = "TABLE",
+    .summary = "Choose clocks for regions of kernels, with every change paid for",
+    .options = options,
+    .operand_count = 1,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};

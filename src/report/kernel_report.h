@@ -1,0 +1,31 @@
+/* A plan for kernels as text, as JSON and as a page. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "base/names.h"
+#include "kernels/stack.h"
+
+/* One kernel's part in the step. */
+struct kernel_share {
+    int kernel, launches;
+    double time_s; /* of them all, at the top clocks */
+};
+
+struct kernel_result {
+    const struct names *names;
+    struct appraisal appraisal;
+    const struct stack *stack; /* NULL unless it is a pipeline's */
+
+    struct kernel_share *shares; /* longest first */
+    int share_count;
+};
+
+/* Sets `shares`. */
+bool kernel_result_rank(struct kernel_result *result, struct arena *arena, struct error *error);
+
+void text_print_kernels(FILE *out, const struct kernel_result *result);
+json_t *json_of_kernels(const struct kernel_result *result);
+bool html_write_kernels(const char *path, const struct kernel_result *result,
+                        const struct warnings *warnings, struct error *error);
