@@ -116,8 +116,8 @@ class Pages(Case):
         short = ("--job=sharded", "--lever=concurrency", "--seeds=2", "--duration=20min")
         self.call(WATTSHED, "control", "evaluate", *short, "--html=page.html")
         self.check("concurrency has authority", "Default with clocks", "Over 5 min")
-        run = (WATTSHED, "run", "--budget=900", "--html=page.html", "--", EXAMPLE, "8", HOSTILE)
-        self.call(WATTSHED, "simulate", "--", *run)
+        run = (WATTSHED, "run", "--budget=900", "--html=page.html", "--")
+        self.call(WATTSHED, "simulate", "--", *run, "env", f"NAME={HOSTILE}", EXAMPLE, "8")
         self.check("The budget was 900 W", HOSTILE)
 
     def test_a_plan_for_kernels(self):
