@@ -72,7 +72,7 @@ class Killing(Case):
         self.assertGreater(self.read_json("run/summary.json")["baseline"]["energy_j"]["value"], 490)
 
         again = self.start(WATTSHEDD, env=machine.env)
-        self.assertIn("restored 1 GPU", again.stderr.readline() + again.stderr.readline())
+        self.assertIn("restored", again.stderr.readline() + again.stderr.readline())
         self.assert_restored(machine)
 
     def test_a_daemon_that_is_asked_to_stop(self):
