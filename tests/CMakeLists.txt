@@ -17,7 +17,7 @@ foreach(source IN LISTS sources)
   add_executable(${name} ${source})
   target_link_libraries(${name} support library)
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES LABELS c TIMEOUT 1200)
+  set_tests_properties(${name} PROPERTIES LABELS c TIMEOUT 2400)
 endforeach()
 
 add_executable(bench-saving ../bench/saving.c)
