@@ -64,7 +64,7 @@ module(formats USES ws_kernels ws_steer ws_analysis ZLIB::ZLIB PkgConfig::JANSSO
 module(report USES ws_control ws_kernels ws_steer ws_analysis PkgConfig::JANSSON)
 module(gpu USES ws_base ${CMAKE_DL_LIBS})
 module(wire USES ws_base PkgConfig::JANSSON)
-module(job USES ws_gpu ws_wire Threads::Threads EXCEPT api.c api_notes.c api_steering.c)
+module(job USES ws_kernels ws_gpu ws_wire Threads::Threads EXCEPT api.c api_notes.c api_steering.c)
 module(daemon USES ws_gpu ws_wire Threads::Threads)
 module(leader USES ws_formats ws_report ws_wire)
 module(recorder USES ws_leader ws_gpu)
@@ -85,6 +85,8 @@ target_link_libraries(wattshed ws_cli)
 add_executable(wattshedd src/cli/wattshedd.c src/cli/command.c)
 target_link_libraries(wattshedd ws_daemon)
 
+add_subdirectory(src/tracer)
+
 # `wattshed` finds the Python package, like all its other parts, relative to itself.
 if(SKBUILD)
   target_compile_definitions(ws_cli PRIVATE PYTHON_PACKAGE="..")
@@ -97,6 +99,7 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python SYMBO
 
 add_executable(example-pipeline examples/pipeline.c)
 target_link_libraries(example-pipeline library sim_cuda)
+add_subdirectory(examples)
 
 if(WATTSHED_TESTS)
   pkg_check_modules(MPI REQUIRED IMPORTED_TARGET mpich)

@@ -63,8 +63,7 @@ test-abi: $(TOOLS)/ready
 
 lint: tests $(TOOLS)/ready
 	@$(TOOLS)/bin/clang-format --dry-run --Werror $(C_SOURCES)
-	@echo $(filter-out tests/abi/%,$(filter %.c,$(C_SOURCES))) | \
-		xargs -n 4 -P $(JOBS) $(TOOLS)/bin/clang-tidy -p $(BUILD) --quiet
+	@scripts/tidy.sh $(TOOLS)/bin/clang-tidy $(BUILD) $(JOBS) $(filter-out tests/abi/%,$(filter %.c,$(C_SOURCES)))
 	$(TOOLS)/bin/ruff format --check
 	$(TOOLS)/bin/ruff check
 	$(TOOLS)/bin/mypy

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "formats/turn_file.h"
 #include "wire/places.h"
+#include "wire/requests.h"
 
 #define AWAIT_POLL_S 0.002
 #define FAREWELL_S 2

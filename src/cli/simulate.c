@@ -23,7 +23,7 @@ static const struct option options[] = {
     {OPTION("gpus", "N", QUANTITY, gpus,
             "how many (default 4, or one for each of the profile's stages)"),
      .dimension = WHOLE},
-    {OPTION("model", "NAME", TEXT, model, "a100 (the default) or h100")},
+    {OPTION("model", "NAME", TEXT, model, "a100 (the default), h100, or gddr with memory clocks")},
     {OPTION("profile", "FILE", TEXT, profile,
             "make GPU i behave like stage i of a measured profile")},
     OPTION_IDLE_POWER,

@@ -83,7 +83,9 @@ static bool read_entry(struct claim *claim)
 
     if (lists(entry, "power_limit") && limit_mw > 0 && limit_mw <= UINT_MAX)
         claim->changes.found_limit_mw = (unsigned)limit_mw;
-    claim->changes.clock = lists(entry, "core_clock") || !claim->changes.found_limit_mw;
+    claim->changes.memory = lists(entry, "memory_clock");
+    claim->changes.clock =
+        lists(entry, "core_clock") || !(claim->changes.found_limit_mw || claim->changes.memory);
     json_decref(entry);
     return !earlier;
 }
@@ -124,18 +126,21 @@ bool claim_record(struct claim *claim, struct changes changes, struct error *err
     struct draft draft;
 
     changes.clock |= claim->changes.clock;
+    changes.memory |= claim->changes.memory;
     if (!changes.found_limit_mw)
         changes.found_limit_mw = claim->changes.found_limit_mw;
-    if (changes.clock == claim->changes.clock &&
+    if (changes.clock == claim->changes.clock && changes.memory == claim->changes.memory &&
         changes.found_limit_mw == claim->changes.found_limit_mw)
         return true;
     if (!draft_open(&draft, claim->entry.text, error))
         return false;
     fprintf(draft.file, "{\"version\": %d, \"boot_id\": \"%s\", \"changes\": [%s", JOURNAL_VERSION,
             claim->journal->boot_id, changes.clock ? "\"core_clock\"" : "");
+    if (changes.memory)
+        fprintf(draft.file, "%s\"memory_clock\"", changes.clock ? ", " : "");
     if (changes.found_limit_mw)
-        fprintf(draft.file, "%s\"power_limit\"], \"limit_mw\": %u}\n", changes.clock ? ", " : "",
-                changes.found_limit_mw);
+        fprintf(draft.file, "%s\"power_limit\"], \"limit_mw\": %u}\n",
+                changes.clock || changes.memory ? ", " : "", changes.found_limit_mw);
     else
         fputs("]}\n", draft.file);
     if (!draft_commit(&draft, error))

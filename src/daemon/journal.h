@@ -24,6 +24,7 @@ int lock_file(const char *path, bool *busy, struct error *error);
 struct changes {
     bool clock;
     unsigned found_limit_mw; /* 0 if the limit has not been touched */
+    bool memory;
 };
 
 /* The right to change one GPU. */

@@ -1,13 +1,13 @@
 #include "daemon/lease.h"
 
 #include "base/clock.h"
-#include "wire/messages.h"
+#include "wire/requests.h"
 
 /* A job that restarts can ask for its GPU while its last lease is still being restored. */
 enum { CLAIM_TRIES = 25 };
 #define CLAIM_PAUSE_S 0.02
 
-/* One failure does not stop the other half. */
+/* One failure does not stop the rest. */
 static bool restore(const struct device *device, struct changes changes, struct claim *claim,
                     struct error *error)
 {
@@ -23,6 +23,10 @@ static bool restore(const struct device *device, struct changes changes, struct 
     }
     if (changes.clock && device_set_clock(device, 0, error) != CHANGE_MADE) {
         error_prefix(error, "%s may still be locked", device->uuid);
+        restored = false;
+    }
+    if (changes.memory && device_set_memory(device, 0, error) != CHANGE_MADE) {
+        error_prefix(error, "%s may still have its memory clock locked", device->uuid);
         restored = false;
     }
     if (restored)
@@ -82,6 +86,8 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
     }
     lease->leeway = (struct leeway){.low_mhz = facts.core_mhz[facts.clock_count - 1],
                                     .top_mhz = facts.core_mhz[0]};
+    lease->top_memory_mhz = facts.memory_mhz[0];
+    lease->low_memory_mhz = facts.memory_mhz[max_int(facts.memory_count - 1, 0)];
     find_limit(lease, error); /* without one, the clock is still of use */
     lease->held = true;
     return true;
@@ -104,6 +110,24 @@ static bool set_clock(struct lease *lease, int core_mhz, struct error *error)
     enum change change = device_set_clock(&lease->device, core_mhz, error);
     if (change != CHANGE_DENIED)
         lease->changed = core_mhz || change == CHANGE_UNSURE;
+    return change == CHANGE_MADE;
+}
+
+static bool set_memory(struct lease *lease, int memory_mhz, struct error *error)
+{
+    if (!lease->held)
+        return fail(error, "a clock change needs a lease");
+    if (memory_mhz && (memory_mhz < lease->low_memory_mhz || memory_mhz > lease->top_memory_mhz))
+        return fail(error, "a memory clock must be 0, or from %d to %d MHz", lease->low_memory_mhz,
+                    lease->top_memory_mhz);
+    if (!memory_mhz && !lease->memory_changed)
+        return true;
+    if (!claim_record(&lease->claim, (struct changes){.memory = true}, error))
+        return false;
+
+    enum change change = device_set_memory(&lease->device, memory_mhz, error);
+    if (change != CHANGE_DENIED)
+        lease->memory_changed = memory_mhz || change == CHANGE_UNSURE;
     return change == CHANGE_MADE;
 }
 
@@ -152,10 +176,14 @@ json_t *lease_answer(struct lease *lease, const json_t *request)
     case MESSAGE_CLOCK:
         done = set_clock(lease, read_clock(request), &error);
         break;
+    case MESSAGE_MEMORY:
+        done = set_memory(lease, read_memory(request), &error);
+        break;
     default:
-        done = fail(&error,
-                    "wattshedd knows lease, clock and limit requests of version %d (update it)",
-                    WIRE_VERSION);
+        done = fail(
+            &error,
+            "wattshedd knows lease, clock, memory and limit requests of version %d (update it)",
+            WIRE_VERSION);
     }
     return done ? message_of_type(MESSAGE_DONE) : message_trouble(error.text);
 }
@@ -169,7 +197,8 @@ bool lease_end(struct lease *lease, struct error *error)
         find_limit(lease, error);
 
     bool lowered = lease->set_limit_mw || lease->limit_unsure;
-    struct changes changes = {lease->changed, lowered ? lease->found_limit_mw : 0};
+    struct changes changes = {lease->changed, lowered ? lease->found_limit_mw : 0,
+                              lease->memory_changed};
     bool restored = restore(&lease->device, changes, &lease->claim, error);
     claim_release(&lease->claim);
     *lease = (struct lease){.landlord = lease->landlord, .claim = lease->claim};

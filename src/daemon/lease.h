@@ -19,7 +19,8 @@ struct lease {
     struct device device;
     struct claim claim;
     struct leeway leeway;
-    bool changed; /* the clock may be locked now */
+    bool changed, memory_changed; /* that clock may be locked now */
+    int low_memory_mhz, top_memory_mhz;
 
     unsigned found_limit_mw; /* which no request can exceed */
     unsigned set_limit_mw;   /* that we have put in its place, or 0 */

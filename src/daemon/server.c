@@ -11,7 +11,7 @@
 
 #include "base/clock.h"
 #include "wire/channel.h"
-#include "wire/messages.h"
+#include "wire/requests.h"
 
 enum { CLIENTS_MAX = 256 };
 

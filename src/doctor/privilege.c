@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "doctor/checkup.h"
 #include "wire/channel.h"
-#include "wire/messages.h"
 #include "wire/places.h"
+#include "wire/requests.h"
 
 #define PATIENCE_S 3
 

@@ -55,6 +55,16 @@ static int falling(const void *a, const void *b)
     return COMPARE(*(const int *)b, *(const int *)a);
 }
 
+static int sort_clocks(const unsigned *clocks, unsigned count, int *mhz, int most)
+{
+    int kept = min_int((int)count, most);
+
+    for (int i = 0; i < kept; i++)
+        mhz[i] = (int)clocks[i];
+    qsort(mhz, (size_t)kept, sizeof *mhz, falling);
+    return kept;
+}
+
 /* A GPU that does not list its clocks can still be measured. */
 static bool list_clocks(const struct device *device, struct gpu_facts *facts, struct error *error)
 {
@@ -71,10 +81,12 @@ static bool list_clocks(const struct device *device, struct gpu_facts *facts, st
         return nvml_lacks(code) ||
                nvml_check(nvml, "nvmlDeviceGetSupportedGraphicsClocks", code, error);
 
-    facts->clock_count = min_int((int)count, GPU_CLOCKS_MAX);
-    for (int i = 0; i < facts->clock_count; i++)
-        facts->core_mhz[i] = (int)clocks[i];
-    qsort(facts->core_mhz, (size_t)facts->clock_count, sizeof *facts->core_mhz, falling);
+    facts->clock_count = sort_clocks(clocks, count, facts->core_mhz, GPU_CLOCKS_MAX);
+
+    count = MEMORY_CLOCKS_MAX;
+    if (NVML_TRY(nvml, nvmlDeviceGetSupportedMemoryClocks, device->handle, &count, clocks) ==
+        NVML_SUCCESS)
+        facts->memory_count = sort_clocks(clocks, count, facts->memory_mhz, MEMORY_CLOCKS_MAX);
     return true;
 }
 
@@ -173,6 +185,19 @@ enum change device_set_clock(const struct device *device, int core_mhz, struct e
     nvmlReturn_t code = core_mhz ? NVML_TRY(nvml, nvmlDeviceSetGpuLockedClocks, device->handle,
                                             (unsigned)core_mhz, (unsigned)core_mhz)
                                  : NVML_TRY(nvml, nvmlDeviceResetGpuLockedClocks, device->handle);
+
+    return judge_change(nvml, function, code, "clocks", error);
+}
+
+enum change device_set_memory(const struct device *device, int memory_mhz, struct error *error)
+{
+    const struct nvml *nvml = device->nvml;
+    const char *function =
+        memory_mhz ? "nvmlDeviceSetMemoryLockedClocks" : "nvmlDeviceResetMemoryLockedClocks";
+    nvmlReturn_t code = memory_mhz
+                            ? NVML_TRY(nvml, nvmlDeviceSetMemoryLockedClocks, device->handle,
+                                       (unsigned)memory_mhz, (unsigned)memory_mhz)
+                            : NVML_TRY(nvml, nvmlDeviceResetMemoryLockedClocks, device->handle);
 
     return judge_change(nvml, function, code, "clocks", error);
 }

@@ -3,7 +3,11 @@
 
 #include "gpu/driver.h"
 
-enum { GPU_TEXT_SIZE = NVML_DEVICE_UUID_V2_BUFFER_SIZE, GPU_CLOCKS_MAX = 512 };
+enum {
+    GPU_TEXT_SIZE = NVML_DEVICE_UUID_V2_BUFFER_SIZE,
+    GPU_CLOCKS_MAX = 512,
+    MEMORY_CLOCKS_MAX = 32
+};
 
 struct gpu_facts {
     char uuid[GPU_TEXT_SIZE];
@@ -11,6 +15,8 @@ struct gpu_facts {
     int limit_w; /* as enforced; 0 if the GPU does not tell */
     int clock_count;
     int core_mhz[GPU_CLOCKS_MAX]; /* highest first */
+    int memory_count;
+    int memory_mhz[MEMORY_CLOCKS_MAX]; /* likewise */
 };
 
 struct device {
@@ -56,8 +62,9 @@ enum change {
     CHANGE_UNSURE
 };
 
-/* Locks the core clock, or with 0 unlocks it. */
+/* These lock a clock, or with 0 unlock it. */
 enum change device_set_clock(const struct device *device, int core_mhz, struct error *error);
+enum change device_set_memory(const struct device *device, int memory_mhz, struct error *error);
 
 /* The power limit that has been asked for, and the least that can be. */
 bool device_read_limit(const struct device *device, unsigned *limit_mw, unsigned *least_mw,

@@ -46,6 +46,7 @@
     X(nvmlDeviceGetPowerManagementLimit, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetPowerManagementLimitConstraints, nvmlDevice_t, unsigned *, unsigned *) \
     X(nvmlDeviceGetMaxClockInfo, nvmlDevice_t, nvmlClockType_t, unsigned *) \
+    X(nvmlDeviceGetSupportedMemoryClocks, nvmlDevice_t, unsigned *, unsigned *) \
     X(nvmlDeviceGetSupportedGraphicsClocks, nvmlDevice_t, unsigned, unsigned *, unsigned *) \
     X(nvmlDeviceGetClockInfo, nvmlDevice_t, nvmlClockType_t, unsigned *) \
     X(nvmlDeviceGetCurrentClocksEventReasons, nvmlDevice_t, unsigned long long *) \
@@ -56,7 +57,9 @@
     X(nvmlDeviceGetFieldValues, nvmlDevice_t, int, nvmlFieldValue_t *) \
     X(nvmlDeviceSetPowerManagementLimit, nvmlDevice_t, unsigned) \
     X(nvmlDeviceSetGpuLockedClocks, nvmlDevice_t, unsigned, unsigned) \
-    X(nvmlDeviceResetGpuLockedClocks, nvmlDevice_t)
+    X(nvmlDeviceResetGpuLockedClocks, nvmlDevice_t) \
+    X(nvmlDeviceSetMemoryLockedClocks, nvmlDevice_t, unsigned, unsigned) \
+    X(nvmlDeviceResetMemoryLockedClocks, nvmlDevice_t)
 /* clang-format on */
 
 struct nvml_field {

@@ -15,6 +15,7 @@
 #include "job/relay.h"
 #include "wire/channel.h"
 #include "wire/places.h"
+#include "wire/requests.h"
 
 /* From the start of closing: until a rank gives up its last reports, and the relay its rounds. */
 #define DRAIN_S 0.5

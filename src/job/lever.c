@@ -1,6 +1,6 @@
 #include "job/lever.h"
 
-#include "wire/messages.h"
+#include "wire/requests.h"
 
 /* A daemon's first lease can wait behind the driver starting up. */
 #define LEASE_PATIENCE_S 30
@@ -31,6 +31,23 @@ static void take_limit_reply(struct lever *lever, json_t *reply)
     lever->waiting = lever->waits_for_limit = false;
 }
 
+/* A GPU that cannot lock its memory clock, as Hopper cannot, still has its core clock. */
+static bool take_memory_reply(struct lever *lever, json_t *reply, double now_s, struct error *error)
+{
+    bool done = message_type(reply) == MESSAGE_DONE;
+    bool stuck = !done && !lever->asked_memory_mhz && lever->memory_switch_s > 0;
+    double weight = lever->memory_switch_s > 0 ? 1.0 / 8 : 1;
+
+    if (done)
+        lever->memory_switch_s += weight * (now_s - lever->asked_s - lever->memory_switch_s);
+    if (stuck)
+        error_set(error, false, "%s", read_trouble(reply));
+    json_decref(reply);
+    lever->memory_refused |= !done;
+    lever->waiting = lever->waits_for_memory = false;
+    return !stuck;
+}
+
 static bool take_reply(struct lever *lever, double now_s, struct error *error)
 {
     const char *hint =
@@ -51,6 +68,8 @@ static bool take_reply(struct lever *lever, double now_s, struct error *error)
         take_limit_reply(lever, reply);
         return true;
     }
+    if (lever->waits_for_memory)
+        return take_memory_reply(lever, reply, now_s, error);
     if (!lever->leased)
         lever->leeway = read_granted(reply);
 
@@ -76,6 +95,8 @@ bool lever_poll(struct lever *lever, double now_s, struct error *error)
     }
     if (!lever->leased || lever->waiting)
         return true;
+    if (lever->memory_refused)
+        lever->wanted_memory_mhz = 0;
     if (lever->leeway.found_limit_w && lever->wanted_w != lever->asked_w) {
         lever->asked_w = lever->wanted_w;
         lever->waits_for_limit = true;
@@ -83,6 +104,10 @@ bool lever_poll(struct lever *lever, double now_s, struct error *error)
     } else if (lever->wanted_mhz != lever->asked_mhz) {
         lever->asked_mhz = lever->wanted_mhz;
         ask(lever, message_clock(lever->asked_mhz), now_s);
+    } else if (lever->wanted_memory_mhz != lever->asked_memory_mhz) {
+        lever->asked_memory_mhz = lever->wanted_memory_mhz;
+        lever->waits_for_memory = true;
+        ask(lever, message_memory(lever->asked_memory_mhz), now_s);
     }
     return true;
 }

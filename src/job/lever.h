@@ -11,14 +11,17 @@ struct lever {
     struct link daemon;
     bool leased;
     int wanted_mhz, asked_mhz; /* 0 is unlocked */
-    int wanted_w, asked_w;     /* of the power limit; 0 is as found */
-    struct leeway leeway;      /* whose limits become 0 once one is refused */
+    int wanted_memory_mhz, asked_memory_mhz;
+    int wanted_w, asked_w; /* of the power limit; 0 is as found */
+    struct leeway leeway;  /* whose limits become 0 once one is refused */
     struct error limit_trouble;
-    bool has_limited; /* so a limit that is refused may be stuck low */
-    bool waiting, waits_for_limit;
+    bool has_limited;    /* so a limit that is refused may be stuck low */
+    bool memory_refused; /* after which that clock is only ever unlocked */
+    bool waiting, waits_for_limit, waits_for_memory;
     double asked_s;
-    struct tally switch_s; /* from request to reply */
-    double usual_switch_s; /* the same, smoothed over all steps */
+    struct tally switch_s;  /* from request to reply */
+    double usual_switch_s;  /* the same, smoothed over all steps */
+    double memory_switch_s; /* and of the memory clock; 0 until it has changed */
 };
 
 void lever_request_lease(struct lever *lever, const char *uuid, double now_s);

@@ -185,7 +185,7 @@ static void run_until(struct sim_world *world, struct sim_gpu *gpu, double to_s)
     if (gpu->tick_s <= to_s)
         tick_sensors(world, gpu);
     while (gpu->changes_waiting && gpu->changes[0].acts_s <= to_s) {
-        gpu->clock = gpu->changes[0].clock;
+        *(gpu->changes[0].of_memory ? &gpu->memory_clock : &gpu->clock) = gpu->changes[0].clock;
         memmove(gpu->changes, gpu->changes + 1,
                 (size_t)--gpu->changes_waiting * sizeof *gpu->changes);
     }
@@ -227,18 +227,29 @@ bool sim_enqueue(struct sim_world *world, struct sim_gpu *gpu, struct sim_item i
     return true;
 }
 
-double sim_change_clock(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked)
+static double request(struct sim_world *world, struct sim_gpu *gpu, struct sim_change change)
 {
     double spread = SWITCH_SPREAD * normal(world, SWITCH, gpu - world->gpus, gpu->setter_calls++);
-    double acts_s = world->now_s + world->switch_s * exp(spread);
 
+    change.acts_s = world->now_s + world->switch_s * exp(spread);
+    if (gpu->changes_waiting)
+        change.acts_s = greater(change.acts_s, gpu->changes[gpu->changes_waiting - 1].acts_s);
+    gpu->changes_waiting -= gpu->changes_waiting == SIM_CHANGES_MAX;
+    gpu->changes[gpu->changes_waiting++] = change;
+    sim_refresh(world, gpu);
+    return change.acts_s;
+}
+
+double sim_change_clock(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked)
+{
     if (locked && sim_fault(world, SIM_SLOW_LOCK, gpu))
         clock = min_int(clock + SLOW_LOCK_STEPS, world->clock_count - 1);
-    if (gpu->changes_waiting)
-        acts_s = greater(acts_s, gpu->changes[gpu->changes_waiting - 1].acts_s);
-    gpu->changes_waiting -= gpu->changes_waiting == SIM_CHANGES_MAX;
-    gpu->changes[gpu->changes_waiting++] = (struct sim_change){clock, acts_s};
     gpu->locked = locked;
-    sim_refresh(world, gpu);
-    return acts_s;
+    return request(world, gpu, (struct sim_change){.clock = clock});
+}
+
+double sim_change_memory(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked)
+{
+    gpu->memory_locked = locked;
+    return request(world, gpu, (struct sim_change){.of_memory = true, .clock = clock});
 }

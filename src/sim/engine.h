@@ -12,8 +12,9 @@ void sim_refresh(struct sim_world *world, struct sim_gpu *gpu);
 /* Returns false if the queue is full. */
 bool sim_enqueue(struct sim_world *world, struct sim_gpu *gpu, struct sim_item item);
 
-/* Asks for a clock, and returns when it will act. */
+/* These ask for a clock, and return when it will act. */
 double sim_change_clock(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked);
+double sim_change_memory(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked);
 
 /* The code of the fault that `name` has now, or 0. `gpu` may be NULL. */
 int sim_fault(const struct sim_world *world, const char *name, const struct sim_gpu *gpu);

@@ -3,19 +3,20 @@
 
 #include <stdbool.h>
 
-enum { CLOCK_STEP_MHZ = 15 };
+enum { CLOCK_STEP_MHZ = 15, MEMORY_STEPS = 3 };
 
 struct gpu_model {
     const char *key, *name;
-    int top_mhz, low_mhz, knee_mhz, memory_mhz;
-    double knee_voltage; /* as a share of the voltage at the top clock */
+    int top_mhz, low_mhz, knee_mhz;
+    int memory_mhz[MEMORY_STEPS]; /* highest first, and 0 for those that it lacks */
+    double knee_voltage;          /* as a share of the voltage at the top clock */
     double idle_w;
     double working_w; /* of a pass at the top clock, were there no limit */
     double least_limit_w, limit_w;
     bool averages_power;
 };
 
-enum { A100, H100, GPU_MODELS };
+enum { A100, H100, GDDR, GPU_MODELS };
 
 extern const struct gpu_model gpu_models[GPU_MODELS];
 

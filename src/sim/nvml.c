@@ -61,6 +61,16 @@ static nvmlReturn_t give_clocks(unsigned *count, unsigned *out, const int *mhz, 
     return fits ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
+/* The index of the highest clock that is no higher than `most_mhz`, or else of the lowest. */
+static int clock_at_most(const int *mhz, int count, unsigned most_mhz)
+{
+    int clock = 0;
+
+    while (clock + 1 < count && (unsigned)mhz[clock] > most_mhz)
+        clock++;
+    return clock;
+}
+
 const char *nvmlErrorString(nvmlReturn_t code)
 {
     static const char *const reasons[] = {
@@ -187,27 +197,29 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
 nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *mhz)
 {
     ENTER_DEVICE(mhz);
-    return give(mhz, type == NVML_CLOCK_MEM ? world->memory_mhz : world->core_mhz[0]);
+    return give(mhz, type == NVML_CLOCK_MEM ? world->memory_mhz[0] : world->core_mhz[0]);
 }
 
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *mhz)
 {
     ENTER_DEVICE(mhz);
-    return give(mhz,
-                type == NVML_CLOCK_MEM ? world->memory_mhz : world->core_mhz[gpu->running_clock]);
+    return give(mhz, type == NVML_CLOCK_MEM ? world->memory_mhz[gpu->memory_clock]
+                                            : world->core_mhz[gpu->running_clock]);
 }
 
 nvmlReturn_t nvmlDeviceGetSupportedMemoryClocks(nvmlDevice_t device, unsigned *count, unsigned *mhz)
 {
     ENTER_DEVICE(count);
-    return give_clocks(count, mhz, &world->memory_mhz, 1);
+    return give_clocks(count, mhz, world->memory_mhz, world->memory_count);
 }
 
 nvmlReturn_t nvmlDeviceGetSupportedGraphicsClocks(nvmlDevice_t device, unsigned memory_mhz,
                                                   unsigned *count, unsigned *mhz)
 {
     ENTER_DEVICE(count);
-    if (memory_mhz != (unsigned)world->memory_mhz)
+    if (memory_mhz !=
+        (unsigned)
+            world->memory_mhz[clock_at_most(world->memory_mhz, world->memory_count, memory_mhz)])
         return NVML_ERROR_NOT_FOUND;
     return give_clocks(count, mhz, world->core_mhz, world->clock_count);
 }
@@ -311,15 +323,13 @@ nvmlReturn_t nvmlDeviceSetPowerManagementLimit(nvmlDevice_t device, unsigned lim
     return NVML_SUCCESS;
 }
 
-/* Like the real ones, these two return only when the change has been made. */
+/* Like the real ones, these return only when the change has been made. */
 nvmlReturn_t nvmlDeviceSetGpuLockedClocks(nvmlDevice_t device, unsigned least_mhz,
                                           unsigned most_mhz)
 {
     ENTER_DEVICE(least_mhz <= most_mhz);
-    int clock = 0;
+    int clock = clock_at_most(world->core_mhz, world->clock_count, most_mhz);
 
-    while (clock + 1 < world->clock_count && (unsigned)world->core_mhz[clock] > most_mhz)
-        clock++;
     call_wait(&call, sim_change_clock(world, gpu, clock, true) - world->now_s);
     return NVML_SUCCESS;
 }
@@ -328,5 +338,26 @@ nvmlReturn_t nvmlDeviceResetGpuLockedClocks(nvmlDevice_t device)
 {
     ENTER_DEVICE(true);
     call_wait(&call, sim_change_clock(world, gpu, 0, false) - world->now_s);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceSetMemoryLockedClocks(nvmlDevice_t device, unsigned least_mhz,
+                                             unsigned most_mhz)
+{
+    ENTER_DEVICE(least_mhz <= most_mhz);
+    int clock = clock_at_most(world->memory_mhz, world->memory_count, most_mhz);
+
+    if (world->memory_count == 1)
+        return NVML_ERROR_NOT_SUPPORTED;
+    call_wait(&call, sim_change_memory(world, gpu, clock, true) - world->now_s);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceResetMemoryLockedClocks(nvmlDevice_t device)
+{
+    ENTER_DEVICE(true);
+    if (world->memory_count == 1)
+        return NVML_ERROR_NOT_SUPPORTED;
+    call_wait(&call, sim_change_memory(world, gpu, 0, false) - world->now_s);
     return NVML_SUCCESS;
 }

@@ -129,9 +129,12 @@ static bool furnish(struct sim_world *world, const struct sim_setup *setup, stru
     const struct gpu_model *model = find_model(setup->model);
 
     if (!model)
-        return refuse(error, "there is no GPU model \"%s\" (write a100 or h100)", setup->model);
+        return refuse(
+            error, "there is no GPU model \"%s\" (write a100 or h100, or gddr for memory clocks)",
+            setup->model);
     TEXT_COPY(world->name, model->name);
-    world->memory_mhz = model->memory_mhz;
+    for (int m = 0; m < MEMORY_STEPS && model->memory_mhz[m]; m++)
+        world->memory_mhz[world->memory_count++] = model->memory_mhz[m];
     world->least_limit_w = model->least_limit_w;
     world->most_limit_w = model->limit_w;
     world->averages_power = model->averages_power;

@@ -5,7 +5,7 @@
 #include "sim/world.h"
 
 struct sim_setup {
-    const char *model; /* "a100" or "h100" */
+    const char *model; /* "a100", "h100" or "gddr" */
     int gpus;
     const struct profile *profile; /* if set, GPU i behaves like stage i, counting round */
     double limit_w;                /* NAN for the model's own */

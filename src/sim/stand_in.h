@@ -13,7 +13,6 @@
     X(nvmlShutdown, void) \
     X(nvmlDeviceGetIndex, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetArchitecture, nvmlDevice_t, unsigned *) \
-    X(nvmlDeviceGetSupportedMemoryClocks, nvmlDevice_t, unsigned *, unsigned *) \
     X(nvmlDeviceGetPowerManagementDefaultLimit, nvmlDevice_t, unsigned *)
 
 #define SIM_CUDA_FUNCTIONS(X) \

@@ -9,11 +9,13 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "sim/tenants.h"
 #include "sim/workload.h"
 
 enum {
     SIM_GPUS_MAX = 128,
     SIM_CLOCKS_MAX = 256,
+    SIM_MEMORY_CLOCKS_MAX = 4,
     SIM_FAULTS_MAX = 16,
     SIM_QUEUE_DEPTH = 1024,  /* how far a host can run ahead */
     SIM_QUEUE_SLOTS = 16384, /* an event's time can be read until its slot is used again */
@@ -46,19 +48,20 @@ struct sim_message {
 };
 
 struct sim_change {
+    bool of_memory;
     int clock;
     double acts_s;
 };
 
-/* Clocks are indices into the world's list, so 0 is the top clock and also means unlocked. */
+/* Clocks are indices into the world's lists, so 0 is the top clock and also means unlocked. */
 struct sim_gpu {
     char uuid[SIM_TEXT_SIZE];
     struct sim_response responses[WS_SIM_WORK_KINDS];
     double idle_w[SIM_CLOCKS_MAX];
 
     /* Settings, which outlive the process that made them. */
-    bool locked;
-    int clock;
+    bool locked, memory_locked;
+    int clock, memory_clock;
     double limit_w;
     struct sim_change changes[SIM_CHANGES_MAX];
     int changes_waiting;
@@ -78,6 +81,8 @@ struct sim_gpu {
     double counter_zero_j, instant_w;
     double miscounted_j; /* what a faulty counter has added of its own */
     double ticked_busy_s, utilisation;
+
+    struct sim_tenants tenants;
 
     /* The truth. */
     double energy_j, busy_s;
@@ -106,7 +111,7 @@ struct sim_world {
 
     char name[SIM_TEXT_SIZE];
     int clock_count, core_mhz[SIM_CLOCKS_MAX]; /* highest first */
-    int memory_mhz;
+    int memory_count, memory_mhz[SIM_MEMORY_CLOCKS_MAX];
     double least_limit_w, most_limit_w;
     bool averages_power;
     double switch_s, tick_period_s;

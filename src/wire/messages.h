@@ -1,9 +1,6 @@
 /*
- * Every message between Wattshed's processes. Each is an object with a version and a type, and
- * readers pass over keys that they do not know.
+ * The messages between a job's processes and the commands above them.
  *
- *   rank to daemon:  lease {gpu}, then clock {core_mhz} or limit {limit_w}; each is answered with
- *                    done or trouble
  *   rank to leader:  hello, then a step for each step; trouble at any time
  *   leader to rank:  an order for each step; stop
  *   process to recorder:  note, label, batch
@@ -16,57 +13,14 @@
  */
 #pragma once
 
-#include <jansson.h>
 #include <stdint.h>
 
 #include "control/batch.h"
 #include "gpu/device.h"
 #include "steer/batch.h"
-#include "steer/reins.h"
+#include "wire/message.h"
 
-enum { WIRE_VERSION = 1, DAEMON_MESSAGE_LIMIT = 4096, LEADER_MESSAGE_LIMIT = 1 << 24 };
-
-enum message_type {
-    MESSAGE_UNREADABLE, /* malformed, or of another version */
-    MESSAGE_LEASE,
-    MESSAGE_CLOCK,
-    MESSAGE_DONE,
-    MESSAGE_TROUBLE,
-    MESSAGE_HELLO,
-    MESSAGE_STEP,
-    MESSAGE_ORDER,
-    MESSAGE_STOP,
-    MESSAGE_MOVED,
-    MESSAGE_LEAD,
-    MESSAGE_ENVELOPE,
-    MESSAGE_NOTE,
-    MESSAGE_LABEL,
-    MESSAGE_RATE,
-    MESSAGE_LIMIT,
-    MESSAGE_BATCH,
-    MESSAGE_SHAPE,
-};
-
-enum message_type message_type(const json_t *message);
-
-/* Writers return NULL without memory. Readers return false, NULL or -1 for a malformed message. */
-json_t *message_of_type(enum message_type type); /* done, stop, moved or lead */
-
-json_t *message_lease(const char *uuid);
-const char *read_lease(const json_t *message);
-
-/* The done that answers a lease. What it does not say is read as 0. */
-json_t *message_granted(struct leeway leeway);
-struct leeway read_granted(const json_t *message);
-
-json_t *message_limit(int limit_w); /* 0 restores the one that was found */
-int read_limit(const json_t *message);
-
-json_t *message_clock(int core_mhz); /* 0 unlocks */
-int read_clock(const json_t *message);
-
-json_t *message_trouble(const char *text);
-const char *read_trouble(const json_t *message); /* never NULL */
+enum { LEADER_MESSAGE_LIMIT = 1 << 24 };
 
 struct hello {
     int rank, ranks;

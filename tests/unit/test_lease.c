@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "daemon/lease.h"
-#include "wire/messages.h"
+#include "wire/requests.h"
 
 static struct sim_world *world;
 static struct landlord landlord;
@@ -285,7 +285,30 @@ TEST(a_journal_that_others_can_write_to_is_refused)
     assert_contains(error.text, "only user");
 }
 
-RUN_TESTS(T(a_lease_ends_with_the_gpu_as_the_operator_left_it),
+TEST(a_memory_clock_is_unlocked_when_its_lease_ends_or_its_daemon_dies)
+{
+    struct lease lease = start();
+    struct sim_setup setup = machine_setup(1, 1);
+
+    assert_string_equal(ask(&lease, message_lease(world->gpus[0].uuid)).text, "done");
+    assert_contains(ask(&lease, message_memory(1593)).text, "Not Supported");
+    end(&lease);
+
+    setup.model = "gddr";
+    world = machine_start(setup);
+    for (int dies = 0; dies < 2; dies++) {
+        assert_string_equal(ask(&lease, message_lease(world->gpus[0].uuid)).text, "done");
+        assert_contains(ask(&lease, message_memory(5000)).text, "from 5001 to 9501 MHz");
+        assert_string_equal(ask(&lease, message_memory(7001)).text, "done");
+        assert_true(world->gpus[0].memory_locked);
+        (dies ? die : end)(&lease);
+        assert_int_equal(restore(), dies);
+        assert_false(world->gpus[0].memory_locked);
+    }
+}
+
+RUN_TESTS(T(a_memory_clock_is_unlocked_when_its_lease_ends_or_its_daemon_dies),
+          T(a_lease_ends_with_the_gpu_as_the_operator_left_it),
           T(a_power_limit_can_only_be_lowered_and_the_operators_comes_back),
           T(a_limit_that_the_operator_sets_during_a_lease_stands),
           T(a_dead_daemons_changes_are_undone_and_no_others),

@@ -12,6 +12,7 @@
 #include "wire/channel.h"
 #include "wire/messages.h"
 #include "wire/places.h"
+#include "wire/requests.h"
 
 struct pair {
     struct channel channels[2];
