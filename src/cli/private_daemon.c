@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <poll.h>
 #include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -149,12 +150,21 @@ static bool replay_journal(enum privilege privilege, struct error *error)
     return pid > 0 && await_end(pid, PATIENCE_S) == ENDED_WELL;
 }
 
+/* Its serving process is no child of ours, and holds its GPUs for as long as it holds the pipe. */
+static bool await_last_word(int output)
+{
+    return poll(&(struct pollfd){.fd = output}, 1, 1000 * PATIENCE_S) > 0;
+}
+
 static bool wind_up(struct private_daemon *daemon, enum ending ending, struct error *error)
 {
+    bool restored =
+        ending == ENDED_WELL || (ending == ENDED_BADLY && await_last_word(daemon->output) &&
+                                 replay_journal(daemon->privilege, error));
+
     close(daemon->output);
     daemon->pid = 0;
-    return ending == ENDED_WELL ||
-           (ending == ENDED_BADLY && replay_journal(daemon->privilege, error)) ||
+    return restored ||
            fail(error, "a GPU may still be locked or limited (run sudo wattshedd --restore)");
 }
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "wire/requests.h"
 
-/* A job that restarts can ask for its GPU while its last lease is still being restored. */
+/* A holder may be restoring its GPU, or be dying with the lock still in its hand. */
 enum { CLAIM_TRIES = 25 };
 #define CLAIM_PAUSE_S 0.02
 
@@ -50,22 +50,22 @@ static bool find_limit(struct lease *lease, struct error *error)
     return true;
 }
 
-static bool claim_gpu(struct lease *lease, struct error *error)
+static bool claim_gpu(const struct journal *journal, const char *uuid, struct claim *claim,
+                      bool *busy, struct error *error)
 {
-    bool busy = true;
-
-    for (int tries = 0; busy && tries < CLAIM_TRIES; tries++) {
+    *busy = true;
+    for (int tries = 0; *busy && tries < CLAIM_TRIES; tries++) {
         clock_sleep(tries ? CLAIM_PAUSE_S : 0);
-        if (journal_claim(&lease->landlord->journal, lease->device.uuid, &lease->claim, &busy,
-                          error))
+        if (journal_claim(journal, uuid, claim, busy, error))
             return true;
     }
-    return busy && fail(error, "another process already controls %s", lease->device.uuid);
+    return *busy && fail(error, "another process already controls %s", uuid);
 }
 
 static bool take(struct lease *lease, const char *uuid, struct error *error)
 {
     struct gpu_facts facts;
+    bool busy;
 
     if (lease->held)
         return fail(error, "a connection can hold only one lease");
@@ -77,7 +77,7 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
         return false;
     if (facts.clock_count == 0)
         return fail(error, "%s does not list its clocks, so none can be chosen", facts.name);
-    if (!claim_gpu(lease, error))
+    if (!claim_gpu(&lease->landlord->journal, lease->device.uuid, &lease->claim, &busy, error))
         return false;
     if (lease->claim.recorded &&
         !restore(&lease->device, lease->claim.changes, &lease->claim, error)) {
@@ -220,7 +220,7 @@ static void restore_orphan(const char *uuid, void *context)
     struct error error;
     bool busy;
 
-    bool ok = journal_claim(&sweep->landlord->journal, uuid, &claim, &busy, &error) || busy;
+    bool ok = claim_gpu(&sweep->landlord->journal, uuid, &claim, &busy, &error) || busy;
     if (ok && claim.recorded) {
         ok = device_open(&sweep->landlord->nvml, uuid, &device, &error) &&
              restore(&device, claim.changes, &claim, &error);

@@ -6,6 +6,7 @@ import pwd
 import shutil
 import signal
 import socket
+import time
 import unittest
 
 from .harness import BUILD, EXAMPLE, TOP_MHZ, WATTSHED, WATTSHEDD, Case, Machine, children_of
@@ -94,6 +95,17 @@ class Killing(Case):
         os.killpg(children_of(run.pid, "wattshedd")[0], signal.SIGKILL)
         self.assert_restored(machine)
         self.assert_finishes(run, "wattshedd has stopped")
+
+    def test_a_private_daemon_whose_serving_half_is_slow_to_die(self):
+        machine, run = self.start_with_private_daemon()
+        watching, serving = children_of(run.pid, "wattshedd")
+        os.kill(serving, signal.SIGSTOP)
+        os.kill(watching, signal.SIGKILL)
+        self.wait_until("run has reaped it", lambda: not os.path.exists(f"/proc/{watching}"))
+        time.sleep(1)
+        self.assertTrue(machine.journal())
+        os.kill(serving, signal.SIGKILL)
+        self.assert_restored(machine)
 
     def test_run_and_its_job_together(self):
         machine, run = self.start_with_private_daemon()
