@@ -1,8 +1,11 @@
 #include "support/port.h"
 
+/* A message that its sender is about to drop needs no copy. */
 static void port_send(void *self, const json_t *message)
 {
-    json_array_append_new(((struct port *)self)->peer->inbox, json_deep_copy(message));
+    json_t *own = message->refcount == 1 ? json_incref((json_t *)message) : json_deep_copy(message);
+
+    json_array_append_new(((struct port *)self)->peer->inbox, own);
 }
 
 static enum arrival port_receive(void *self, json_t **message)
@@ -26,6 +29,11 @@ struct link port_link(struct port *port)
     static const struct link_methods methods = {port_send, port_receive, port_close};
 
     return (struct link){port, &methods};
+}
+
+bool port_has_news(const struct port *port)
+{
+    return json_array_size(port->inbox) || port->peer->closed;
 }
 
 void ports_join(struct port *a, struct port *b)

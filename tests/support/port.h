@@ -12,3 +12,6 @@ struct port {
 void ports_join(struct port *a, struct port *b);
 void ports_free(struct port *a, struct port *b);
 struct link port_link(struct port *port);
+
+/* Whether a message or the link's end waits to be received. */
+bool port_has_news(const struct port *port);

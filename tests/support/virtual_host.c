@@ -81,17 +81,24 @@ static void launch_pass(const struct host *host, struct op op)
         assert_int_equal(ws_sim_send(NULL, host->gpu + onward, tag), 0);
 }
 
+static void draw_graph(struct host *host)
+{
+    struct error error;
+
+    arena_free(&host->arena);
+    assert_ok(graph_1f1b(host->stages, host->work.microbatches, &host->arena, &host->graph, &error),
+              &error);
+}
+
 static void begin_step(struct host *host)
 {
     int stage = host->gpu % host->stages;
-    struct error error;
 
     host->work = work_of_step(host);
     host->steps++;
     host->step_start = host->world->gpus[host->gpu].enqueued;
-    arena_free(&host->arena);
-    assert_ok(graph_1f1b(host->stages, host->work.microbatches, &host->arena, &host->graph, &error),
-              &error);
+    if (host->graph.microbatches != host->work.microbatches)
+        draw_graph(host);
     host->next_op = host->graph.first[stage];
     host->end_op = host->graph.first[stage + 1];
     mark(host, MARK_STEP, (struct op){0});

@@ -10,6 +10,7 @@
 #include "support/port.h"
 #include "support/virtual_host.h"
 #include "support/virtual_measure.h"
+#include "support/virtual_rest.h"
 
 #define UNTUNED_TICK_S 0.0005
 
@@ -60,6 +61,10 @@ struct process {
     struct link leader_link;
     struct counter counter;
     struct host host;
+
+    /* As of the rank's last poll. */
+    uint64_t stream_moves;
+    double pause_s, rests_until_s;
 };
 
 struct job {
@@ -125,6 +130,46 @@ static void start_wattshed(struct job *job)
         start_process(job, gpu);
 }
 
+static uint64_t stream_moves(const struct process *process)
+{
+    return process->counter.gpu->enqueued + process->counter.gpu->retired;
+}
+
+static bool is_resting(const struct process *process, double now_s)
+{
+    return now_s < process->rests_until_s && stream_moves(process) == process->stream_moves;
+}
+
+/* A fault can begin at any time, and `measure` keeps a time of its own. */
+static bool may_rest(const struct job *job)
+{
+    return !job->scenario->restless && !job->world->fault_count && !job->take;
+}
+
+static void poll_rank(const struct job *job, struct process *process)
+{
+    struct rank *rank = &process->rank;
+    double now_s = job->world->now_s;
+    bool resting = is_resting(process, now_s);
+    int wanted_mhz = rank->lever.wanted_mhz;
+
+    process->stream_moves = stream_moves(process);
+    process->pause_s = rank_poll(rank, now_s);
+    if (resting) /* or else rank_rests_until_s() misses a reason to act */
+        assert_int_equal(rank->lever.wanted_mhz, wanted_mhz);
+    process->rests_until_s = may_rest(job) ? rank_rests_until_s(rank) : now_s;
+    if (process->counter.reply)
+        process->rests_until_s = lesser(process->rests_until_s, process->counter.due_s);
+}
+
+static void lead(struct job *job)
+{
+    leader_think(&job->leader);
+    for (int gpu = 0; gpu < job->world->gpu_count; gpu++)
+        if (port_has_news(&job->processes[gpu].port))
+            job->processes[gpu].rests_until_s = job->world->now_s;
+}
+
 /* Gives each thread of each process a turn, and returns how long until the next is due. */
 static double poll_wattshed(struct job *job, bool metering)
 {
@@ -134,7 +179,9 @@ static double poll_wattshed(struct job *job, bool metering)
         struct process *process = &job->processes[gpu];
         if (metering)
             meter_poll(&process->rank.meter, now_s);
-        pause_s = lesser(pause_s, rank_poll(&process->rank, now_s));
+        if (metering || !is_resting(process, now_s))
+            poll_rank(job, process);
+        pause_s = lesser(pause_s, process->pause_s);
         if (metering && job->take)
             recorder_hear(&job->take->recorder, &process->leader_link, now_s);
         else if (metering)
@@ -143,8 +190,20 @@ static double poll_wattshed(struct job *job, bool metering)
     if (job->take)
         take_poll(job->take);
     if (metering)
-        leader_think(&job->leader);
+        lead(job);
     return pause_s;
+}
+
+/* Until when no GPU, host or rank does anything, as long as the meters are not read. */
+static double job_rests_until_s(const struct job *job)
+{
+    double now_s = job->world->now_s, until_s = may_rest(job) ? job->world->next_s : now_s;
+
+    for (int gpu = 0; job->tuned && gpu < job->world->gpu_count && until_s > now_s; gpu++) {
+        const struct process *process = &job->processes[gpu];
+        until_s = is_resting(process, now_s) ? lesser(until_s, process->rests_until_s) : now_s;
+    }
+    return until_s;
 }
 
 static void stop_wattshed(struct job *job)
@@ -189,7 +248,14 @@ static void train(struct job *job)
 
         bool metering = world->now_s - metered_s >= METER_PERIOD_S;
         metered_s = metering ? world->now_s : metered_s;
-        world->now_s += job->tuned ? poll_wattshed(job, metering) : UNTUNED_TICK_S;
+        double tick_s = job->tuned ? poll_wattshed(job, metering) : UNTUNED_TICK_S;
+        double until_s = world->gpus[0].steps > step ? 0 : job_rests_until_s(job);
+
+        /* One tick at a time, since a sum rounds otherwise than a product. */
+        double now_s = world->now_s + tick_s;
+        while (now_s < until_s && now_s - metered_s < METER_PERIOD_S)
+            now_s += tick_s;
+        world->now_s = now_s;
         sim_lock(world);
         sim_unlock(world);
         if (world->gpus[0].steps > step)

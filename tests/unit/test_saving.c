@@ -114,7 +114,24 @@ TEST(the_same_job_starts_planned_next_time_and_another_does_not)
     }
 }
 
+TEST(the_polls_that_virtual_time_leaves_out_change_nothing)
+{
+    struct scenario scenarios[] = {scenario_default(1), scenario_loop(1)};
+
+    for (int i = 0; i < COUNT_OF(scenarios); i++) {
+        scenarios[i].steps = 60;
+        scenarios[i].slowdown = 0.05;
+        job_run(&scenarios[i], &runs.tuned);
+        scenarios[i].restless = true;
+        job_run(&scenarios[i], &runs.plain);
+        assert_in_range(runs.tuned.history.first_planned_step, 1, 50);
+        assert_memory_equal(runs.tuned.truth, runs.plain.truth, sizeof runs.tuned.truth);
+        assert_string_equal(runs.tuned.said, runs.plain.said);
+    }
+}
+
 RUN_TESTS(T(gpt3_is_learnt_in_30_steps_and_saves_14_percent_at_half_a_percent),
           T(more_slowdown_buys_more_saving), T(replicas_share_one_plan),
           T(steps_shorter_than_the_counters_period_are_learnt_too),
-          T(the_same_job_starts_planned_next_time_and_another_does_not))
+          T(the_same_job_starts_planned_next_time_and_another_does_not),
+          T(the_polls_that_virtual_time_leaves_out_change_nothing))

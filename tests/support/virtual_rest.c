@@ -1,0 +1,32 @@
+#include "support/virtual_rest.h"
+
+#include <math.h>
+
+#define LEAST_PATIENCE_S 4 /* a rank waits longer than this for anything */
+#define ROUNDING_S 1e-6
+
+static double waiting_since_s(const struct rank *rank)
+{
+    double since_s = rank->active_s;
+
+    if (rank->lever.waiting)
+        since_s = lesser(since_s, rank->lever.asked_s);
+    return rank->ended_count ? lesser(since_s, rank->ended->end.at_s) : since_s;
+}
+
+/* When the plan may first ask for another clock. */
+static double next_wish_s(const struct rank *rank)
+{
+    const struct order *order = &rank->orders[0];
+    double wish_s = order->lasts_s > 0 ? rank->step_began_s + order->lasts_s : INFINITY;
+    int pass = rank->report.ops.count;
+
+    if (rank->in_pass && pass < order->ops.count)
+        wish_s = lesser(wish_s, rank->active_s + order->ops.items[pass].time_s);
+    return rank->on_plan ? wish_s : INFINITY;
+}
+
+double rank_rests_until_s(const struct rank *rank)
+{
+    return lesser(waiting_since_s(rank) + LEAST_PATIENCE_S, next_wish_s(rank)) - ROUNDING_S;
+}
