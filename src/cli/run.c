@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/child.h"
+#include "cli/install.h"
 #include "cli/overseeing.h"
 #include "cli/private_daemon.h"
 #include "cli/run_budget.h"
@@ -27,6 +28,9 @@ static const struct option options[] = {
     {OPTION("switch-time", "S", QUANTITY, switch_s,
             "how long a clock change takes to act (default: as measured)"),
      .dimension = SECONDS},
+    {OPTION("kernels", NULL, FLAG, kernels,
+            "experimental: also change clocks for regions of kernels")},
+    {OPTION("memory-clock", NULL, FLAG, memory_clock, "with --kernels, the memory clock too")},
     OPTION_BUDGET("hold all the job's GPUs together to this power"),
     {OPTION("budget-file", "FILE", TEXT, budget_file,
             "the same, from a file that may change as it runs")},
@@ -93,6 +97,18 @@ static bool show_daemon(struct run *run, bool was_root, struct error *error)
            (setenv(ENV_SOCKET, socket.text, 1) == 0 || fail_memory(error));
 }
 
+/* The driver injects one library only, and a profiler's comes first. */
+static bool inject_tracer(struct error *error)
+{
+    struct path tracer;
+
+    if (environment(ENV_INJECTION))
+        return fail(error, "another profiler has set " ENV_INJECTION);
+    if (!installed_path(TRACER_FILE, &tracer, error) || access(tracer.text, R_OK) != 0)
+        return fail(error, "this Wattshed has no kernel tracer (build it with CUPTI's headers)");
+    return setenv(ENV_INJECTION, tracer.text, 1) == 0 || fail_memory(error);
+}
+
 /* Only a mistake on the command line stops the job from being run. */
 static bool prepare(struct run *run, struct error *error)
 {
@@ -110,6 +126,8 @@ static bool prepare(struct run *run, struct error *error)
     leader->options = (struct leader_options){
         .slowdown = isnan(settings->slowdown) ? USUAL_SLOWDOWN : settings->slowdown,
         .switch_s = settings->switch_s,
+        .by_region = settings->kernels,
+        .memory_clock = settings->memory_clock,
         .cache_folder = find_cache(&run->cache),
         .folder = &run->folder,
         .say = say_text,
@@ -119,6 +137,8 @@ static bool prepare(struct run *run, struct error *error)
     } else if (!show_daemon(run, was_root, &run->handicap)) {
         leader->options.handicap = run->handicap.text;
         setenv(ENV_HANDICAP, run->handicap.text, 1);
+    } else if (settings->kernels && !inject_tracer(error)) {
+        leader_forgo_regions(leader, error->text);
     }
     return true;
 }
@@ -282,6 +302,10 @@ static int run(const void *given, char **operands)
     if (budgeted && (!isnan(settings->slowdown) || !isnan(settings->switch_s)))
         error_set(&error, true,
                   "--slowdown and --switch-time do not go with a budget, which decides the speed");
+    else if (budgeted && settings->kernels)
+        error_set(&error, true, "--kernels does not go with a budget");
+    else if (settings->memory_clock && !settings->kernels)
+        error_set(&error, true, "--memory-clock needs --kernels");
     else if (!budgeted && (settings->steer || settings->policy || settings->gpus ||
                            !isnan(settings->terms.window_s) || !isnan(settings->terms.violations)))
         error_set(&error, true,

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/install.h"
 #include "cli/private_daemon.h"
+#include "gpu/launch_log.h"
 #include "report/json.h"
 #include "sim/setup.h"
 #include "sim/totals.h"
@@ -14,7 +15,7 @@ enum { DEFAULT_GPUS = 4 };
 
 struct settings {
     const char *model, *profile, *cache, *totals;
-    double gpus, idle_w, limit_w, switch_s, counter_period_s, seed;
+    double gpus, idle_w, limit_w, switch_s, settling_s, counter_period_s, seed;
     struct text_list faults;
     bool no_daemon;
 };
@@ -30,6 +31,9 @@ static const struct option options[] = {
     {OPTION("power-limit", "W", QUANTITY, limit_w, "as an operator would have set it"),
      .dimension = WATTS},
     OPTION_SWITCH_TIME("5ms"),
+    {OPTION("settling-time", "S", QUANTITY, settling_s,
+            "by which a change acts later than its call returns"),
+     .dimension = SECONDS, .fallback = "0"},
     {OPTION("counter-period", "S", QUANTITY, counter_period_s,
             "between steps of the energy counter"),
      .dimension = SECONDS, .fallback = "100ms"},
@@ -60,6 +64,7 @@ static struct sim_world *build_world(const struct settings *settings, const char
         .profile = settings->profile ? &profile : NULL,
         .limit_w = settings->limit_w,
         .switch_s = settings->switch_s,
+        .settling_s = settings->settling_s,
         .counter_period_s = settings->counter_period_s,
         .seed = (uint64_t)settings->seed,
     };
@@ -83,6 +88,7 @@ static bool enter_machine(const struct settings *settings, const char *folder, c
     unsetenv(ENV_LEADER);
     unsetenv("CUDA_VISIBLE_DEVICES");
     return (setenv(ENV_SIMULATION, world, 1) == 0 && setenv(ENV_RUNTIME_DIR, folder, 1) == 0 &&
+            setenv(ENV_CUPTI, SIM_CUPTI_FILE, 1) == 0 &&
             setenv(ENV_CACHE_DIR, settings->cache ? settings->cache : cache.text, 1) == 0) ||
            fail_memory(error);
 }

@@ -38,7 +38,7 @@ static bool plan_busiest(const struct tuner *tuner, double allowed, struct arena
 }
 
 /* A light replica is a small copy of a busy one that has more time. */
-static struct offer make_offer(const struct pacer *pacer, double allowed)
+struct offer offer_predict(const struct pacer *pacer, double allowed)
 {
     SCRATCH(scratch);
     const struct pipeline *pipeline = &pacer->tuner->pipeline;
@@ -66,7 +66,7 @@ static double measure_error(const struct pacer *pacer)
 {
     struct account account = ledger_headline(&pacer->tuner->history->ledger);
     struct estimate saving = account_saving(&account);
-    struct offer present = make_offer(pacer, pacer->tuner->options.slowdown);
+    struct offer present = offer_predict(pacer, pacer->tuner->options.slowdown);
 
     return present.allowed > 0 && saving.margin < MOST_MARGIN ? present.saving - saving.value : 0;
 }
@@ -78,7 +78,7 @@ void offers_make(const struct pacer *pacer, struct offer offers[static OFFERS])
 
     double error = measure_error(pacer);
     for (int i = 0; i < OFFERS; i++) {
-        offers[i] = make_offer(pacer, allowances[i]);
+        offers[i] = offer_predict(pacer, allowances[i]);
         offers[i].saving -= error;
         if (offers[i].saving < 0 || offers[i].slowdown < 0)
             offers[i] = (struct offer){0};

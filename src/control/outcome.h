@@ -11,10 +11,21 @@ struct straggling {
     double as_found_j; /* predicted */
 };
 
+/* What `--kernels` found at its latest look, and what has come of that. */
+struct region_history {
+    char obstacle[MESSAGE_SIZE];  /* why regions are not used; or empty */
+    int launches;                 /* that were timed, over one of each kind of pass */
+    double switch_s;              /* until kernels showed a change; NAN or 0 if they did not */
+    double saving, coarse_saving; /* predicted, with regions and without */
+    int changes;                  /* within passes, in a step of one replica */
+    long played, departed;        /* passes */
+};
+
 /* What tuning has done so far. */
 struct history {
     struct ledger ledger;
     struct straggling straggling;
+    struct region_history regions;
     double lost_s; /* predicted: beyond the plan, in steps whose work changed without warning */
     long first_planned_step; /* 0 until there is one */
     int probes, backoffs, recalibrations;
@@ -34,6 +45,7 @@ struct outcome {
     int gpus;
     bool simulated;
     bool integrated; /* energy is from power readings, for want of a counter */
+    bool by_region;  /* regions were asked for */
     long steps;
     double allowed_slowdown;
     struct history history;

@@ -124,10 +124,19 @@ static void drop_plan(struct tuner *tuner)
     tuner->trim = (struct trim){0};
 }
 
-static bool make_plan(struct tuner *tuner, struct error *error)
+/* NAN before any change has been made. */
+static double find_switch_s(const struct tuner *tuner)
 {
-    double switch_s =
-        isnan(tuner->options.switch_s) ? tally_mean(&tuner->switch_s) : tuner->options.switch_s;
+    double call_s = tally_mean(&tuner->switch_s);
+
+    if (!isnan(tuner->options.switch_s))
+        return tuner->options.switch_s;
+    return tuner->seen_switch_s > 0 ? fmax(tuner->seen_switch_s, call_s) : call_s;
+}
+
+bool tuner_replan(struct tuner *tuner, struct error *error)
+{
+    double switch_s = find_switch_s(tuner);
     struct prudence *prudence = &tuner->prudence;
     struct arena *arena = &tuner->plan_arena;
 
@@ -165,7 +174,7 @@ static bool make_first_plan(struct tuner *tuner, struct error *error)
     tuner->prudence = prudence_for(&tuner->learning, tuner->probe_steps, tuner->options.slowdown);
     tuner->plan_ordered = 0;
     guard_rebase(&tuner->guard, batch_steps(baseline), step_s_of(baseline));
-    return make_plan(tuner, error);
+    return tuner_replan(tuner, error);
 }
 
 /* Probing slows a job. It is done again once at will, and after that ever more rarely. */
@@ -350,7 +359,7 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
     if (verdict.too_slow)
         prudence_back_off(&tuner->prudence, verdict.slowdown);
     learning_align(&tuner->learning, &tuner->profile);
-    if (!make_plan(tuner, error))
+    if (!tuner_replan(tuner, error))
         return false;
     /* The profile misjudges this plan's steps, but probing again is no cure: expect what comes. */
     for (int rank = 0; tuner->plan_was_odd && rank < tuner->graph->ranks; rank++)
@@ -362,7 +371,7 @@ static bool relax_after_calm(struct tuner *tuner, struct error *error)
 {
     tuner->legacy.probing_pause /= 2;
     guard_watch_new_plan(&tuner->guard); /* steps so old no longer compare with the baseline */
-    return !prudence_relax(&tuner->prudence) || make_plan(tuner, error);
+    return !prudence_relax(&tuner->prudence) || tuner_replan(tuner, error);
 }
 
 static bool watch(struct tuner *tuner, const struct step *step, struct error *error)
@@ -386,7 +395,7 @@ static bool watch(struct tuner *tuner, const struct step *step, struct error *er
     if (!planned || tuner->odd_steps || tuner->guard.excess > 0)
         return true;
     if (tuner->switch_assumed && tuner->switch_s.count >= PROBE.steps)
-        return make_plan(tuner, error);
+        return tuner_replan(tuner, error);
     return tuner->guard.slowdowns.count % CALM_STEPS || relax_after_calm(tuner, error);
 }
 

@@ -43,7 +43,8 @@ struct tuner {
     struct legacy legacy;
     double *scratch_s;
     struct screen screen;
-    struct tally switch_s;
+    struct tally switch_s; /* of the calls */
+    double seen_switch_s;  /* until kernels showed the change; 0 if that is unknown */
 
     struct learning learning;
     int restarts;
@@ -93,6 +94,9 @@ const struct course *tuner_find_course(const struct tuner *tuner, int order);
 
 /* What kind of step an order makes: "baseline", "probe", "plan" or "other". */
 const char *tuner_name_order(const struct tuner *tuner, int order);
+
+/* Plans afresh from the profile and the switch time as they now are. Only while PLANNED. */
+bool tuner_replan(struct tuner *tuner, struct error *error);
 
 /* Takes the job as a new workload, and learns it. */
 void tuner_start_again(struct tuner *tuner);

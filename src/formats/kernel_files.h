@@ -4,6 +4,8 @@
 #include "base/names.h"
 #include "kernels/appraisal.h"
 
+enum { KERNEL_TABLE_VERSION = 1 };
+
 /* Free `names` even if reading fails. */
 struct kernel_catalogue {
     const char *path;

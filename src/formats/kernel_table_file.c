@@ -5,7 +5,7 @@
 
 #include "formats/op_columns.h"
 
-enum { KERNEL_TABLE_VERSION = 1, TABLE_CELLS_MAX = 1 << 24 };
+enum { TABLE_CELLS_MAX = 1 << 24 };
 
 enum { KERNEL, CORE, MEMORY, TIME, ENERGY, VERSION };
 

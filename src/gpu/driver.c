@@ -1,8 +1,8 @@
 #include "gpu/driver.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
-#include <string.h>
+
+#include "base/library.h"
 
 static void *open_library(const char *name, struct error *error)
 {
@@ -11,15 +11,6 @@ static void *open_library(const char *name, struct error *error)
     if (!library)
         error_set(error, false, "there is no NVIDIA driver here (%s cannot be loaded)", name);
     return library;
-}
-
-/* ISO C has no cast from an object pointer to a function pointer, so the bytes are copied. */
-static bool bind_function(void *library, const char *name, void *slot)
-{
-    void *symbol = dlsym(library, name);
-
-    memcpy(slot, &symbol, sizeof symbol);
-    return symbol;
 }
 
 bool nvml_load(struct nvml *nvml, struct error *error)

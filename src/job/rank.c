@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "wire/kernel_messages.h"
 
 /* Orders are renewed every step, so one this old means that nobody is guarding the job. */
 enum { ORDER_LIFE_STEPS = 8 };
 
+#define SHORTEST_POLL_S 0.00002
 #define BUSY_POLL_S 0.0005
 #define QUIET_POLL_S 0.02
 #define QUIET_AFTER_S 10
@@ -37,10 +39,16 @@ void rank_open(struct rank *rank, const struct rank_options *options, double now
     rank->order_count = 1;
     rank->report.step = -1;
     meter_init(&rank->meter, options->gpu_uuid);
+    scribe_open(&rank->scribe);
 
     rank->marking = rank->timing = options->gpu_uuid && cuda_load(&rank->watch.cuda, &error);
     if (options->gpu_uuid && !rank->marking)
         rank_give_up(rank, error.text);
+}
+
+static unsigned long count_launches(const struct rank *rank)
+{
+    return rank->scribe.log ? rank->scribe.log->launched : 0;
 }
 
 void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *stream)
@@ -51,7 +59,12 @@ void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *strea
     int slot = stopwatch_reserve(&rank->watch, stream);
     rank->steps_marked += kind == MARK_STEP;
     if (slot >= 0)
-        rank->marks[slot] = (struct mark){kind, op, rank->steps_marked - 1, rank->lost_mark};
+        rank->marks[slot] = (struct mark){kind,
+                                          op,
+                                          rank->steps_marked - 1,
+                                          rank->lost_mark,
+                                          plain_stream(stream),
+                                          count_launches(rank)};
     rank->lost_mark = slot < 0 || !stopwatch_drop(&rank->watch, stream);
 }
 
@@ -61,13 +74,23 @@ static void drop_first_order(struct rank *rank)
     memmove(rank->orders, rank->orders + 1, (size_t)--rank->order_count * sizeof *rank->orders);
 }
 
+static void learn_score(struct rank *rank, const json_t *message)
+{
+    struct score score;
+
+    if (read_score(message, &score))
+        player_learn(&rank->player, &score);
+}
+
 static void hear_leader(struct rank *rank)
 {
     enum arrival arrival;
     json_t *message;
 
     while ((arrival = link_receive(&rank->leader, &message)) == ARRIVED) {
-        if (message_type(message) != MESSAGE_ORDER)
+        if (message_type(message) == MESSAGE_KERNELS)
+            learn_score(rank, message);
+        else if (message_type(message) != MESSAGE_ORDER)
             lever_release(&rank->lever);
         else if (rank->order_count < RANK_BACKLOG)
             rank->order_count += read_order(message, &rank->orders[rank->order_count]);
@@ -134,7 +157,8 @@ static void end_step(struct rank *rank, double now_s)
     rank->unmarked = rank->whole && !rank->in_pass && report->ops.count == 0;
     if (rank->unmarked) {
         report->span_s = report->time_s;
-        op_list_add(&report->ops, (struct op_entry){{0, WHOLE_STEP, 0}, report->time_s, 0});
+        op_list_add(&report->ops,
+                    (struct op_entry){.op.pass = WHOLE_STEP, .time_s = report->time_s});
     }
     if (!rank->whole || rank->in_pass)
         report->ops.count = 0;
@@ -142,6 +166,10 @@ static void end_step(struct rank *rank, double now_s)
     report->core_mhz = meter_take_clock(&rank->meter, &report->reasons);
     report->switch_s = tally_mean(&rank->lever.switch_s);
     rank->lever.switch_s = (struct tally){0};
+    report->recital =
+        (struct recital){rank->player.played, rank->player.departed,
+                         rank->lever.memory_refused ? 0 : rank->lever.memory_switch_s};
+    rank->player.played = rank->player.departed = 0;
     /* A step during which the lease ended ran under no one order. */
     if (report->order != ORDER_BASELINE && !rank->lever.leased)
         report->ops.count = 0;
@@ -189,7 +217,8 @@ static void end_pass(struct rank *rank)
 
     rank->whole =
         rank->whole && rank->in_pass &&
-        op_list_add(&report->ops, (struct op_entry){rank->op, report->time_s - rank->begin_s, 0});
+        op_list_add(&report->ops,
+                    (struct op_entry){.op = rank->op, .time_s = report->time_s - rank->begin_s});
     rank->in_pass = false;
     report->span_s = report->time_s - rank->first_begin_s;
 }
@@ -215,11 +244,11 @@ static bool is_handing_over(const struct rank *rank, int pass, double now_s)
 }
 
 /*
- * The clock for the pass that is running or comes next. Outside the plan the GPU is left alone.
+ * The clocks for the pass that is running or comes next. Outside the plan the GPU is left alone.
  * A loop's plan goes round without a break, so there it is a step that lasts too long, such as one
  * that holds an evaluation, which leaves the plan.
  */
-static int wanted_mhz(const struct rank *rank, double now_s)
+static struct clock_pair wanted_clocks(const struct rank *rank, double now_s)
 {
     const struct order *order = &rank->orders[0];
     const struct op_list *plan = &order->ops;
@@ -228,10 +257,61 @@ static int wanted_mhz(const struct rank *rank, double now_s)
 
     if (!rank->on_plan || !rank->whole || plan->count == 0 ||
         (loops && now_s - rank->step_began_s > order->lasts_s))
-        return 0;
+        return (struct clock_pair){0};
     if (rank->in_pass && next < plan->count && is_handing_over(rank, next, now_s))
         next++;
-    return mhz_of(order, next);
+
+    struct clock_pair clocks = {mhz_of(order, next), order->memory_mhz};
+    player_wish(&rank->player, now_s, &clocks);
+    return clocks;
+}
+
+/* The launches between this mark and the next are a pass's if the plan has one begin here. */
+static void open_passage(struct rank *rank, const struct mark *mark, double now_s)
+{
+    const struct order *order = &rank->orders[0];
+    struct passage passage = {rank->watch.context, mark->stream, mark->launched, mark->launched};
+
+    if (!rank->on_plan || !rank->whole || rank->scribe.level == TRACE_NOTHING ||
+        mark->kind != (is_one_clock(&order->ops) ? MARK_STEP : MARK_BEGIN))
+        return;
+    const struct op_entry *entry = &order->ops.items[rank->report.ops.count];
+    player_begin(&rank->player, entry->score, passage, now_s);
+    rank->timed = (struct unwritten){entry->timed ? order->id : 0, entry->op, passage, 0};
+}
+
+static void close_passage(struct rank *rank, const struct mark *mark, double now_s)
+{
+    player_end(&rank->player, rank->scribe.log, mark->launched, now_s);
+    rank->timed.passage.end = mark->launched;
+    rank->timed.ended_s = now_s;
+    if (rank->timed.order && rank->whole && mark->kind == (rank->in_pass ? MARK_END : MARK_STEP))
+        scribe_add(&rank->scribe, rank->timed);
+    rank->timed.order = 0;
+}
+
+/* The log is read first, so that no launch that follows a mark is taken to come before it. */
+static unsigned long find_passage_end(const struct rank *rank)
+{
+    unsigned long launched = count_launches(rank), next = rank->watch.picked;
+
+    return next == rank->watch.dropped ? launched : rank->marks[next % STOPWATCH_SLOTS].launched;
+}
+
+static void pass_mark(struct rank *rank, const struct mark *mark, double now_s)
+{
+    rank->active_s = now_s;
+    rank->whole &= !mark->after_loss;
+    close_passage(rank, mark, now_s);
+    if (mark->kind == MARK_STEP) {
+        end_step(rank, now_s);
+        begin_step(rank, mark->step, now_s);
+    } else if (mark->kind == MARK_BEGIN) {
+        begin_pass(rank, mark->op);
+    } else {
+        end_pass(rank);
+    }
+    open_passage(rank, mark, now_s);
 }
 
 static void follow_stream(struct rank *rank, double now_s)
@@ -242,26 +322,27 @@ static void follow_stream(struct rank *rank, double now_s)
     int slot;
 
     while ((lap = stopwatch_pick(&rank->watch, &slot, &elapsed_s, &error)) == LAP_DONE) {
-        const struct mark *mark = &rank->marks[slot];
-
-        rank->active_s = now_s;
         rank->report.time_s += greater(elapsed_s, 0);
-        rank->whole &= !mark->after_loss;
-        if (mark->kind == MARK_STEP) {
-            end_step(rank, now_s);
-            begin_step(rank, mark->step, now_s);
-        } else if (mark->kind == MARK_BEGIN) {
-            begin_pass(rank, mark->op);
-        } else {
-            end_pass(rank);
-        }
+        pass_mark(rank, &rank->marks[slot], now_s);
     }
+    player_follow(&rank->player, rank->scribe.log, find_passage_end(rank), now_s);
+
+    struct clock_pair clocks = wanted_clocks(rank, now_s);
     rank->meter.working = rank->in_pass || rank->unmarked;
-    rank->lever.wanted_mhz = wanted_mhz(rank, now_s);
+    rank->lever.wanted_mhz = clocks.core_mhz;
+    rank->lever.wanted_memory_mhz = clocks.memory_mhz;
     if (lap == LAP_FAILED) {
         rank->timing = false;
         rank_give_up(rank, error.text);
     }
+}
+
+/* The host runs ahead of the orders in force, so tracing is raised for the last that has come. */
+static enum tracing wanted_tracing(const struct rank *rank)
+{
+    enum tracing now = rank->orders[0].tracing, soon = rank->orders[rank->order_count - 1].tracing;
+
+    return !rank->lever.leased ? TRACE_NOTHING : now > soon ? now : soon;
 }
 
 double rank_poll(struct rank *rank, double now_s)
@@ -274,11 +355,14 @@ double rank_poll(struct rank *rank, double now_s)
         follow_stream(rank, now_s);
     if (!lever_poll(&rank->lever, now_s, &error))
         rank_give_up(rank, error.text);
+    scribe_poll(&rank->scribe, wanted_tracing(rank), &rank->leader, now_s);
     send_what_is_metered(rank, now_s);
 
     bool expecting =
         rank->watch.picked != rank->watch.dropped || now_s - rank->active_s < QUIET_AFTER_S;
-    return rank->timing && rank->leader.self && expecting ? BUSY_POLL_S : QUIET_POLL_S;
+    if (!rank->timing || !rank->leader.self || !expecting)
+        return QUIET_POLL_S;
+    return clamp(player_due_s(&rank->player, now_s) - now_s, SHORTEST_POLL_S, BUSY_POLL_S);
 }
 
 bool rank_is_drained(const struct rank *rank)
@@ -292,6 +376,8 @@ void rank_close(struct rank *rank)
     lever_release(&rank->lever);
     link_close(&rank->leader);
     stopwatch_close(&rank->watch);
+    scribe_close(&rank->scribe);
+    player_close(&rank->player);
     op_list_free(&rank->report.ops);
     for (int i = 0; i < rank->order_count; i++)
         op_list_free(&rank->orders[i].ops);

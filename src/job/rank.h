@@ -8,6 +8,8 @@
 #include "gpu/stopwatch.h"
 #include "job/lever.h"
 #include "job/meter.h"
+#include "job/player.h"
+#include "job/scribe.h"
 #include "wire/messages.h"
 
 enum { RANK_BACKLOG = 256 };
@@ -19,6 +21,8 @@ struct mark {
     struct op op;
     long step;
     bool after_loss; /* the mark before this one never reached the stream */
+    const void *stream;
+    unsigned long launched; /* the length of the launch log as it was dropped */
 };
 
 /* A step that has ended, and waits for the energy counter to pass its end. */
@@ -54,6 +58,10 @@ struct rank {
     struct op op;
     double first_begin_s, begin_s; /* into the step, by the stream's clock */
     double step_began_s;
+
+    struct player player;
+    struct scribe scribe;
+    struct unwritten timed; /* the pass under way, if its order's id is set */
 
     struct ended_step ended[RANK_BACKLOG];
     int ended_count;

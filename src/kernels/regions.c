@@ -151,8 +151,8 @@ static bool close_gap(struct solver *solver, double *bound_j, struct error *erro
     return ok;
 }
 
-bool plan_regions(const struct sequence *sequence, double deadline_s, const int *hint,
-                  struct arena *arena, struct region_plan *plan, struct error *error)
+static bool solve(const struct sequence *sequence, double deadline_s, const int *hint,
+                  bool searches, struct arena *arena, struct region_plan *plan, struct error *error)
 {
     SCRATCH(scratch);
     struct solver solver = {
@@ -176,11 +176,24 @@ bool plan_regions(const struct sequence *sequence, double deadline_s, const int 
         for (int tail = 0; tail < COUNT_OF(parts); tail++)
             if (head != tail)
                 try_splices(&solver, parts[head], parts[tail]);
-    if (!close_gap(&solver, &plan->lower_bound_j, error))
+    plan->lower_bound_j = solver.pricing.bound_j;
+    if (searches && !close_gap(&solver, &plan->lower_bound_j, error))
         return false;
     plan->settings = solver.best.settings;
     plan->cost = solver.best.cost;
     return true;
+}
+
+bool plan_regions(const struct sequence *sequence, double deadline_s, const int *hint,
+                  struct arena *arena, struct region_plan *plan, struct error *error)
+{
+    return solve(sequence, deadline_s, hint, true, arena, plan, error);
+}
+
+bool sketch_regions(const struct sequence *sequence, double deadline_s, struct arena *arena,
+                    struct region_plan *plan, struct error *error)
+{
+    return solve(sequence, deadline_s, NULL, false, arena, plan, error);
 }
 
 bool plan_blocks(const struct sequence *sequence, const int *ends, int blocks, double deadline_s,

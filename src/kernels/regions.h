@@ -1,5 +1,4 @@
-/* Chooses clocks for regions of kernels: least energy within a deadline, with every change paid
- * for. */
+/* Chooses clocks for regions of kernels: least energy within a deadline, changes included. */
 #pragma once
 
 #include "kernels/sequence.h"
@@ -10,11 +9,14 @@ struct region_plan {
     double lower_bound_j;
 };
 
-/* The deadline must be one that TOP_SETTING meets. The plan is no worse than `hint`, if there is
- * one. */
+/* The deadline must be one that TOP_SETTING meets. The plan is no worse than any `hint`. */
 bool plan_regions(const struct sequence *sequence, double deadline_s, const int *hint,
                   struct arena *arena, struct region_plan *plan, struct error *error);
 
-/* The same with one setting for each block. Its bound holds only for such plans. */
+/* A quick plan, from the relaxation alone. */
+bool sketch_regions(const struct sequence *sequence, double deadline_s, struct arena *arena,
+                    struct region_plan *plan, struct error *error);
+
+/* A plan with one setting for each block. Its bound holds only for such plans. */
 bool plan_blocks(const struct sequence *sequence, const int *ends, int blocks, double deadline_s,
                  struct arena *arena, struct region_plan *plan, struct error *error);

@@ -1,5 +1,4 @@
-/* One plan at two scales: each pass's curve of kernel plans is what the pipeline planner chooses
- * from. */
+/* One plan at two scales: the pipeline planner chooses from each pass's curve of kernel plans. */
 #pragma once
 
 #include "kernels/appraisal.h"

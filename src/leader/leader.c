@@ -5,7 +5,10 @@
 
 #include "base/text.h"
 #include "control/offer.h"
+#include "leader/orders.h"
 #include "leader/profile_cache.h"
+#include "leader/records.h"
+#include "wire/kernel_messages.h"
 
 /*
  * A step that leaves the graph is not guarded. Each adds to a count and each other step takes one
@@ -13,21 +16,9 @@
  */
 enum { STRANGE_STEP = 3, STRANGENESS_MAX = 9 };
 
-/* Counted in the same way, but across schedules. A loop that gets so far runs at one clock. */
-enum { UNREST_MAX = 60 };
-
-enum { LEAD_STEPS_MAX = 128, USUAL_STEPS = 5 };
-
-/* A loop's step keeps its clock for so many usual steps, and so long on top. */
-#define OVERSTAY 2
-#define OVERSTAY_S 0.1
-
 /* A rank is missing if it has said nothing while another has trained for so long. */
 enum { ATTENDANCE_STEPS = 4 };
 #define ATTENDANCE_S 30
-
-/* From a step's end until orders that know of it reach the ranks: mostly the energy counter. */
-#define ROUND_TRIP_S 0.3
 
 void leader_stand_aside(struct leader *leader, const char *reason)
 {
@@ -43,6 +34,19 @@ void leader_stand_aside(struct leader *leader, const char *reason)
     for (int i = 0; i < leader->team.size; i++)
         if (leader->team.members[i].link)
             link_send(leader->team.members[i].link, message_of_type(MESSAGE_STOP));
+}
+
+void leader_forgo_regions(struct leader *leader, const char *reason)
+{
+    char *obstacle = leader->history.regions.obstacle;
+
+    if (leader->untraced)
+        return;
+    leader->untraced = true;
+    arranger_retire(&leader->arranger, reason);
+    text_format(obstacle, MESSAGE_SIZE, "%s", reason);
+    text_make_printable(obstacle);
+    warn(&leader->warnings, "carrying on without --kernels: %s", obstacle);
 }
 
 static bool check_gpus(const struct leader *leader, struct error *error)
@@ -77,6 +81,19 @@ static void welcome(struct leader *leader, struct link *link, const json_t *mess
         leader_stand_aside(leader, error.text);
 }
 
+static void take_kernels(struct leader *leader, const json_t *message)
+{
+    SCRATCH(scratch);
+    struct timing timing;
+    struct error error;
+
+    if (read_untraced(message))
+        leader_forgo_regions(leader, read_untraced(message));
+    else if (leader->arranger.stage == AUDITIONING && read_timing(message, &scratch, &timing) &&
+             !audition_take_timing(&leader->arranger.audition, &timing, &error))
+        leader_forgo_regions(leader, error.text);
+}
+
 static void take_message(struct leader *leader, struct link *link, const json_t *message)
 {
     struct member *member = team_find(&leader->team, link);
@@ -92,6 +109,9 @@ static void take_message(struct leader *leader, struct link *link, const json_t 
         else
             leader_stand_aside(leader,
                                "a rank marks a pass, stage or microbatch that cannot exist");
+        break;
+    case MESSAGE_KERNELS:
+        take_kernels(leader, message);
         break;
     default:
         leader_stand_aside(leader, read_trouble(message));
@@ -115,12 +135,22 @@ bool leader_hear(struct leader *leader, struct link *link)
 
 static void stop_tuning(struct leader *leader)
 {
+    arranger_close(&leader->arranger);
     pacer_close(&leader->pacer);
     tuner_close(&leader->tuner);
     arena_free(&leader->arena);
     leader->tuning = leader->new_team = false;
-    leader->strangeness = leader->profiles_kept = leader->plans_kept = 0;
+    leader->strangeness = leader->profiles_kept = leader->plans_kept = leader->books_kept = 0;
+    leader->announced = RETIRED;
     leader->next_order = 0;
+}
+
+static struct clocks offer_memory(const struct leader *leader)
+{
+    int count = leader->gpu.memory_count;
+
+    return (struct clocks){leader->options.memory_clock ? count : min_int(count, 1),
+                           leader->gpu.memory_mhz};
 }
 
 static bool start_tuning(struct leader *leader, struct error *error)
@@ -158,53 +188,11 @@ static bool start_tuning(struct leader *leader, struct error *error)
     leader->tuning = tuner_open(&leader->tuner, &leader->graph, options, &leader->history,
                                 &leader->warnings, error) &&
                      pacer_open(&leader->pacer, &leader->tuner, replicas, error);
+    arranger_open(&leader->arranger, &leader->pacer, leader->options.by_region && !leader->untraced,
+                  offer_memory(leader));
     if (*leader->obstacle)
         tuner_stand_aside(&leader->tuner);
     return leader->tuning;
-}
-
-static void announce_plan(const struct leader *leader)
-{
-    const struct plan *plan = &leader->tuner.plan;
-    char text[MESSAGE_SIZE];
-
-    text_format(text, sizeof text, "planned after %ld steps%s: %.1f%% less energy predicted",
-                leader->steps, leader->tuner.probed ? "" : " with a stored profile",
-                100 * (1 - plan->cost.energy_j / plan->baseline.energy_j));
-    leader->options.say(text);
-    if (leader->graph.ops[0].pass == WHOLE_STEP)
-        leader->options.say(leader->unrest == UNREST_MAX
-                                ? "the job's passes keep changing, so each step runs at one clock"
-                                : "the job's passes are hidden, so each step runs at one clock");
-}
-
-/* A record that cannot be kept costs the job nothing, so it is only a warning. */
-static void keep_records(struct leader *leader)
-{
-    const struct tuner *tuner = &leader->tuner;
-    const char *cache = leader->options.cache_folder;
-    struct run_folder *folder = leader->options.folder;
-    bool replanned =
-        leader->tuning && tuner->plan.core_mhz && tuner->plans_made != leader->plans_kept;
-    bool learnt = replanned && tuner->profiles_learnt != leader->profiles_kept;
-    bool new_profile = learnt || (replanned && leader->plans_kept == 0);
-    struct error error;
-
-    if (!run_folder_add_step(folder, &leader->team, &error) ||
-        (new_profile && !run_folder_add_profile(folder, &tuner->profile, &error)) ||
-        (replanned && !run_folder_add_plan(folder, &leader->graph, tuner->plan.core_mhz, &error))) {
-        warn(&leader->warnings, "%s", error.text);
-        run_folder_close(folder);
-    }
-    if (learnt && cache && tuner->first_workload &&
-        !cache_store(cache, &leader->cache_file, &tuner->profile, &error))
-        warn(&leader->warnings, "the profile is not kept: %s", error.text);
-    if (new_profile)
-        announce_plan(leader);
-    if (replanned) {
-        leader->plans_kept = tuner->plans_made;
-        leader->profiles_kept = tuner->profiles_learnt;
-    }
 }
 
 static bool observe_step(struct leader *leader, struct error *error)
@@ -216,7 +204,8 @@ static bool observe_step(struct leader *leader, struct error *error)
             team_read_step(&leader->team, graph, (int)i, leader->op_s + i * graph->count,
                            leader->ranks + i * graph->ranks);
     window_add(&leader->step_s, leader->ranks[0].time_s);
-    return pacer_observe(&leader->pacer, leader->replicas, error);
+    return arranger_observe(&leader->arranger, leader->replicas, team_read_recital(&leader->team),
+                            error);
 }
 
 /* Finds whether this step follows the graph, which is drawn anew if the schedule has changed. */
@@ -255,7 +244,7 @@ static void take_step(struct leader *leader)
     leader->steps++;
     for (struct member *member = team->members; member < team->members + team->size; member++)
         member->kind =
-            follows ? pacer_name_order(&leader->pacer, member->reports[0].order) : "other";
+            follows ? arranger_name_order(&leader->arranger, member->reports[0].order) : "other";
     if (follows)
         ok = observe_step(leader, &error);
     else if (leader->tuning)
@@ -263,45 +252,6 @@ static void take_step(struct leader *leader)
     if (!ok)
         leader_stand_aside(leader, error.text);
     keep_records(leader);
-}
-
-static void send_order(const struct leader *leader, const struct member *member, struct order order)
-{
-    struct directive directive = pacer_direct(&leader->pacer, member->replica);
-    const int *first = &leader->graph.first[member->role];
-    bool listed = true;
-
-    order.id = directive.id;
-    for (int op = first[0]; directive.core_mhz && listed && op < first[1]; op++)
-        listed = op_list_add(
-            &order.ops, (struct op_entry){
-                            .op = leader->graph.ops[op],
-                            .time_s = directive.handover_s ? directive.handover_s[op] : INFINITY,
-                            .core_mhz = directive.core_mhz[op],
-                        });
-    if (listed && member->link)
-        link_send(member->link, message_order(&order));
-    op_list_free(&order.ops);
-}
-
-/* The step after the one just reported is already running, so orders are for later ones. */
-static void send_orders(struct leader *leader, long reported)
-{
-    double round_trip_s = ROUND_TRIP_S + leader->detour_s;
-    double usual_s = window_median(&leader->step_s, USUAL_STEPS);
-    double step_s = fmax(usual_s, round_trip_s / LEAD_STEPS_MAX);
-    long last = reported + 2 + (long)(round_trip_s / step_s);
-    struct order order = {.lasts_s =
-                              graph_is_loop(&leader->graph) ? OVERSTAY * step_s + OVERSTAY_S : 0};
-
-    if (leader->next_order < reported + 2)
-        leader->next_order = reported + 2;
-    while (leader->next_order <= last) {
-        order.step = leader->next_order++;
-        pacer_prepare(&leader->pacer, order.step);
-        for (int i = 0; i < leader->team.size; i++)
-            send_order(leader, &leader->team.members[i], order);
-    }
 }
 
 static bool check_attendance(const struct team *team, struct error *error)
@@ -385,6 +335,7 @@ struct outcome leader_finish(struct leader *leader)
         explain_no_saving(leader);
     struct outcome outcome = {
         .gpu_name = "",
+        .by_region = leader->options.by_region,
         .steps = leader->steps,
         .allowed_slowdown = leader->options.slowdown,
         .history = leader->history,

@@ -1,20 +1,24 @@
 /*
- * Leads one job's ranks: hears their reports, runs the pacer and the tuner on them, and sends
- * orders. It is given links and never opens one, so the same code runs over sockets and in virtual
- * time.
+ * Leads one job's ranks: hears their reports, runs the arranger, the pacer and the tuner on them,
+ * and sends orders. It is given links and never opens one, so the same code runs over sockets and
+ * in virtual time.
  */
 #pragma once
 
-#include "control/pacer.h"
+#include "kernels/arranger.h"
 #include "leader/run_folder.h"
 
 /* For messages to a job whose steps are not seen. */
 #define STEP_SOURCES \
     "a PyTorch optimizer, torch.distributed.pipelining, Megatron-LM or Wattshed's API"
 
+/* Unrest counts steps that leave their graph, across schedules. At this a loop gets one clock. */
+enum { UNREST_MAX = 60 };
+
 struct leader_options {
     double slowdown;
-    double switch_s;          /* NAN to go by the measured changes */
+    double switch_s; /* NAN to go by the measured changes */
+    bool by_region, memory_clock;
     const char *cache_folder; /* may be NULL */
     const char *handicap;     /* if set, why the ranks cannot change clocks */
     struct run_folder *folder;
@@ -31,6 +35,7 @@ struct leader {
     char obstacle[2 * MESSAGE_SIZE]; /* said once; empty until there is one */
     long steps;
     double detour_s; /* what relaying adds to a message's way to the leader and back */
+    bool untraced;   /* so regions are not tried again */
     int unrest;      /* grows while a loop's passes keep changing */
 
     /* All of this belongs to one graph, and starts again when the job's schedule changes. */
@@ -39,6 +44,7 @@ struct leader {
     struct graph graph;
     struct tuner tuner;
     struct pacer pacer;
+    struct arranger arranger;
     struct gpu_facts gpu;
     struct path cache_file;
     struct step *replicas; /* the latest step of each, with room for its parts in the next two */
@@ -47,7 +53,8 @@ struct leader {
     struct window step_s;
     int strangeness;
     bool new_team;
-    int profiles_kept, plans_kept;
+    int profiles_kept, plans_kept, books_kept;
+    enum arranging announced;
     long next_order;
 };
 
@@ -59,6 +66,9 @@ void leader_think(struct leader *leader);
 
 /* Stops changing clocks for good, and says why unless a reason has been given already. */
 void leader_stand_aside(struct leader *leader, const char *reason);
+
+/* Does without regions for good, and warns of why. */
+void leader_forgo_regions(struct leader *leader, const char *reason);
 
 /* Call when the job has ended. The outcome points into the leader. */
 struct outcome leader_finish(struct leader *leader);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "formats/book_files.h"
 #include "formats/plan_file.h"
 #include "formats/profile_file.h"
 #include "report/json.h"
@@ -142,11 +143,11 @@ bool run_folder_add_step(struct run_folder *folder, const struct team *team, str
 }
 
 static bool name_numbered(const struct run_folder *folder, const char *stem, int number,
-                          struct path *path, struct error *error)
+                          const char *type, struct path *path, struct error *error)
 {
     char name[32];
 
-    text_format(name, sizeof name, "%s-%d.csv", stem, number);
+    text_format(name, sizeof name, "%s-%d.%s", stem, number, type);
     return path_join(path, folder->path.text, name, error);
 }
 
@@ -155,8 +156,20 @@ bool run_folder_add_profile(struct run_folder *folder, const struct profile *pro
 {
     struct path path;
 
-    return !folder->steps || (name_numbered(folder, "profile", ++folder->profiles, &path, error) &&
-                              profile_write(path.text, profile, error));
+    return !folder->steps ||
+           (name_numbered(folder, "profile", ++folder->profiles, "csv", &path, error) &&
+            profile_write(path.text, profile, error));
+}
+
+bool run_folder_add_kernels(struct run_folder *folder, const struct book *book, struct error *error)
+{
+    struct path table, sequence;
+
+    return !folder->steps ||
+           (name_numbered(folder, "kernels", ++folder->books, "csv", &table, error) &&
+            name_numbered(folder, "sequence", folder->books, "txt", &sequence, error) &&
+            book_write_table(table.text, book, error) &&
+            book_write_sequence(sequence.text, book, error));
 }
 
 bool run_folder_add_plan(struct run_folder *folder, const struct graph *graph, const int *core_mhz,
@@ -164,6 +177,6 @@ bool run_folder_add_plan(struct run_folder *folder, const struct graph *graph, c
 {
     struct path path;
 
-    return !folder->steps || (name_numbered(folder, "plan", ++folder->plans, &path, error) &&
+    return !folder->steps || (name_numbered(folder, "plan", ++folder->plans, "csv", &path, error) &&
                               plan_write(path.text, graph, core_mhz, error));
 }

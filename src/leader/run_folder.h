@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/file.h"
+#include "kernels/book.h"
 #include "leader/team.h"
 #include "plan/profile.h"
 
@@ -13,7 +14,7 @@ struct run_folder {
     struct tm started;
     bool made; /* by reserving it */
     FILE *steps;
-    int profiles, plans;
+    int profiles, plans, books;
 };
 
 /*
@@ -32,6 +33,8 @@ void run_folder_close(struct run_folder *folder);
 /* Adds a row for each rank's first report. */
 bool run_folder_add_step(struct run_folder *folder, const struct team *team, struct error *error);
 bool run_folder_add_profile(struct run_folder *folder, const struct profile *profile,
+                            struct error *error);
+bool run_folder_add_kernels(struct run_folder *folder, const struct book *book,
                             struct error *error);
 bool run_folder_add_plan(struct run_folder *folder, const struct graph *graph, const int *core_mhz,
                          struct error *error);

@@ -44,6 +44,7 @@ bool team_join(struct team *team, struct link *link, const struct hello *hello, 
 
     struct member *member = &team->members[hello->rank];
     drop_reports(member);
+    memset(member->scores, 0, sizeof member->scores);
     member->link = link;
     member->hello = *hello;
     team->present++;
@@ -255,4 +256,21 @@ struct step team_read_step(const struct team *team, const struct graph *graph, i
     }
     step.switch_s = tally_mean(&switch_s);
     return step;
+}
+
+struct recital team_read_recital(const struct team *team)
+{
+    struct recital sum = {0};
+    bool all_changed = true;
+
+    for (int i = 0; i < team->size; i++) {
+        const struct recital *recital = &team->members[i].reports[0].recital;
+
+        sum.played += recital->played;
+        sum.departed += recital->departed;
+        sum.memory_switch_s = greater(sum.memory_switch_s, recital->memory_switch_s);
+        all_changed &= recital->memory_switch_s > 0;
+    }
+    sum.memory_switch_s *= all_changed;
+    return sum;
 }

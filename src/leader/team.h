@@ -15,7 +15,8 @@ struct member {
     const char *kind; /* of the step that its first report is of, for the record */
     struct step_report reports[REPORTS_MAX];
     int report_count;
-    struct tally ahead_s; /* its steps since the last that all reported */
+    int scores[SCORE_SLOTS]; /* the ids of those that it has been sent, as it keeps them */
+    struct tally ahead_s;    /* its steps since the last that all reported */
 };
 
 /* A zeroed team is empty. */
@@ -60,6 +61,9 @@ bool team_step_follows(const struct team *team, const struct graph *graph);
 /* One replica's step, in `op_s` and `ranks`. */
 struct step team_read_step(const struct team *team, const struct graph *graph, int replica,
                            double *op_s, struct rank_step *ranks);
+
+/* What all members made of their scores in this step, and the slowest one's memory call. */
+struct recital team_read_recital(const struct team *team);
 
 /* Whether an earlier member has the same GPU, so that its energy is counted already. */
 bool team_shares_gpu(const struct team *team, const struct member *member);

@@ -42,13 +42,17 @@ bool timeline_create(const struct graph *graph, struct arena *arena, struct time
 double handover_s(const struct pipeline *pipeline, const int *core_mhz, int op);
 
 /*
- * The same, for an operation of `op_s` before a rise or a fall. Real changes vary in length, so a
- * rise is aimed before the end of the slower pass and a fall after the end of the faster one:
- * either error then costs a little energy rather than time.
+ * How early a change is asked for, in switch times. Real changes vary in length, so a rise is aimed
+ * before the end of the slower work and a fall after the end of the faster: either error then costs
+ * a little energy rather than time.
  */
+#define RISE_LEAD 1.4
+#define FALL_LEAD 0.6
+
+/* The handover in an operation of `op_s`, before a rise or a fall. */
 static inline double handover_within_s(const struct pipeline *pipeline, double op_s, bool rises)
 {
-    return greater(op_s - (rises ? 1.4 : 0.6) * pipeline->switch_s, 0);
+    return greater(op_s - (rises ? RISE_LEAD : FALL_LEAD) * pipeline->switch_s, 0);
 }
 
 /*

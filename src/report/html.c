@@ -131,6 +131,11 @@ static void print_measurements(FILE *out, const struct outcome *outcome)
                 "the first plan on, baseline checks included.%s</p>\n",
                 outcome->integrated ? " Energy is integrated from power readings." : "");
     }
+    if (outcome->by_region) {
+        fputs("<p>Kernels (experimental): ", out);
+        page_text(out, sentence_of_regions(&outcome->history.regions).text);
+        fputs(".</p>\n", out);
+    }
     if (outcome->history.straggling.steps)
         fprintf(out, "<p>%s.</p>\n", phrase_of_straggling(&outcome->history.straggling).text);
     if (outcome->history.lost_s >= NOTABLE_LOSS_S)

@@ -140,17 +140,34 @@ static json_t *json_of_offers(const struct offer offers[static OFFERS])
     return list;
 }
 
+static json_t *json_of_regions(const struct region_history *regions)
+{
+    bool predicted = regions->saving != 0;
+
+    return json_pack("{si so so so si sI sI ss?}",                                                //
+                     "launches", regions->launches,                                               //
+                     "switch_s", number_or_null(regions->switch_s > 0 ? regions->switch_s : NAN), //
+                     "predicted_saving", number_or_null(predicted ? regions->saving : NAN),       //
+                     "predicted_coarse_saving",
+                     number_or_null(predicted ? regions->coarse_saving : NAN), //
+                     "changes", regions->changes,                              //
+                     "passes", (json_int_t)regions->played,                    //
+                     "departures", (json_int_t)regions->departed,              //
+                     "obstacle", *regions->obstacle ? regions->obstacle : NULL);
+}
+
 json_t *json_of_outcome(const struct outcome *outcome)
 {
     const struct ledger *ledger = &outcome->history.ledger;
     const struct account account = ledger_headline(ledger);
     json_t *predicted = json_null();
+    json_t *regions = outcome->by_region ? json_of_regions(&outcome->history.regions) : NULL;
 
     if (outcome->plan)
         predicted =
             json_pack("{so so so}", "baseline", json_of_cost(outcome->plan->baseline), "plan",
                       json_of_cost(outcome->plan->cost), "offers", json_of_offers(outcome->offers));
-    return json_pack("{si ss ss si ss sI sf so so so so so so so so ss?}",            //
+    return json_pack("{si ss ss si ss sI sf so so so so so so so so* so ss?}",        //
                      "version", RESULT_VERSION,                                       //
                      "basis", outcome_basis(outcome),                                 //
                      "gpu", outcome->gpu_name,                                        //
@@ -165,6 +182,7 @@ json_t *json_of_outcome(const struct outcome *outcome)
                      "saved_j", number_or_null(ledger_saved_j(ledger)),               //
                      "tuning", json_of_history(&outcome->history),                    //
                      "straggling", json_of_straggling(&outcome->history.straggling),  //
+                     "kernels", regions,                                              //
                      "predicted", predicted,                                          //
                      "obstacle", outcome->obstacle);
 }

@@ -54,6 +54,27 @@ struct phrase phrase_of_history(const struct history *history)
     return phrase;
 }
 
+struct sentence sentence_of_regions(const struct region_history *regions)
+{
+    struct sentence sentence = {""};
+
+    if (regions->launches)
+        TEXT_APPEND(sentence.text, "%d launches timed; ", regions->launches);
+    if (regions->switch_s > 0)
+        TEXT_APPEND(sentence.text, "a change acts in %.2g ms; ", 1e3 * regions->switch_s);
+    if (*regions->obstacle || !regions->launches)
+        TEXT_APPEND(sentence.text, "no regions, as %s",
+                    *regions->obstacle ? regions->obstacle
+                                       : "the job's kernels were not yet timed");
+    else
+        TEXT_APPEND(sentence.text, "regions raise the predicted saving from %.2f%% to %.2f%%",
+                    100 * regions->coarse_saving, 100 * regions->saving);
+    if (regions->played)
+        TEXT_APPEND(sentence.text, "; %ld of %ld passes departed from them", regions->departed,
+                    regions->played);
+    return sentence;
+}
+
 struct phrase phrase_of_straggling(const struct straggling *straggling)
 {
     struct phrase phrase;
@@ -199,6 +220,8 @@ void text_print_outcome(FILE *out, const struct outcome *outcome)
     print_steps(out, "baseline", &account.baseline);
     if (account.tuned.time_s.count)
         print_savings(out, outcome, &account);
+    if (outcome->by_region)
+        fprintf(out, "  kernels   %s\n", sentence_of_regions(&history->regions).text);
     if (history->straggling.steps)
         fprintf(out, "  besides   %s\n", phrase_of_straggling(&history->straggling).text);
     if (history->lost_s >= NOTABLE_LOSS_S)

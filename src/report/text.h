@@ -27,4 +27,5 @@ struct phrase phrase_of_budget(const struct plan_result *result);
 
 /* How the plan was learnt, and what the guard did. */
 struct phrase phrase_of_history(const struct history *history);
+struct sentence sentence_of_regions(const struct region_history *regions);
 struct phrase phrase_of_straggling(const struct straggling *straggling);

@@ -1,11 +1,16 @@
 /* The stand-in for libcuda.so.1. Each GPU has one context, and one stream that all handles mean. */
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/library.h"
+#include "gpu/launch_log.h"
 #include "sim/call.h"
+#include "sim/models.h"
 #include "sim/stand_in.h"
 #include "sim/visible.h"
+#include "sim/watcher.h"
 
 #define LONGEST_NAP_S 0.002
 
@@ -26,6 +31,7 @@ static struct {
     struct sim_gpu *gpu;
     bool global, broken;
 } capture;
+static void (*_Atomic watcher)(const struct sim_launch *);
 static _Thread_local CUcontext current;
 static _Thread_local CUstreamCaptureMode capture_mode;
 
@@ -59,8 +65,21 @@ static int index_of(const struct sim_world *world, CUdevice device)
     return device >= 0 && device < count_devices(world, indices) ? indices[device] : -1;
 }
 
+static void inject(void)
+{
+    const char *path = getenv(ENV_INJECTION);
+    void *library = path && *path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+    int (*initialise)(void);
+
+    if (library && bind_function(library, "InitializeInjection", &initialise))
+        initialise();
+}
+
 CUresult cuInit(unsigned flags)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, inject);
     ENTER_DRIVER();
     return flags                    ? CUDA_ERROR_INVALID_VALUE
            : index_of(world, 0) < 0 ? CUDA_ERROR_NO_DEVICE
@@ -154,7 +173,7 @@ CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode)
     return CUDA_SUCCESS;
 }
 
-/* Graphs cannot be replayed here. What matters is whether the capture survived. */
+/* A captured graph cannot be replayed here. What matters is whether the capture survived. */
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
 {
     ENTER_STREAM(stream);
@@ -239,7 +258,7 @@ static CUresult look_up(CUevent event)
         return CUDA_ERROR_NOT_READY;
     if (gpu->enqueued - event->position > SIM_QUEUE_SLOTS)
         return CUDA_ERROR_INVALID_HANDLE;
-    event->passed_s = gpu->queue[event->position % SIM_QUEUE_SLOTS].seconds;
+    event->passed_s = gpu->queue[event->position % SIM_QUEUE_SLOTS].began_s;
     return CUDA_SUCCESS;
 }
 
@@ -282,6 +301,65 @@ unsigned ws_sim_launch_light(void *stream, enum ws_sim_work work, double seconds
 unsigned ws_sim_launch(void *stream, enum ws_sim_work work, double seconds)
 {
     return ws_sim_launch_light(stream, work, seconds, 1);
+}
+
+void ws_sim_watch(void (*new_watcher)(const struct sim_launch *))
+{
+    watcher = new_watcher;
+}
+
+static CUresult enqueue_kernels(struct sim_launch *launch, int count)
+{
+    ENTER_STREAM(launch->stream);
+    CUresult code = count > 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+
+    launch->gpu = (int)(gpu - world->gpus);
+    launch->first = gpu->enqueued;
+    for (int i = 0; code == CUDA_SUCCESS && i < count; i++) {
+        struct sim_item item = {.kind = SIM_KERNEL,
+                                .flops = launch->kernels[i].flops,
+                                .bytes = launch->kernels[i].bytes};
+
+        item.seconds = gpu_model_run(&gpu_models[world->model], item.flops, item.bytes,
+                                     world->core_mhz[0], world->memory_mhz[0])
+                           .time_s;
+        code = item.flops >= 0 && item.bytes >= 0 && isfinite(item.seconds)
+                   ? enqueue(&call, gpu, item)
+                   : CUDA_ERROR_INVALID_VALUE;
+    }
+    launch->end = gpu->enqueued;
+    return code;
+}
+
+static CUresult launch_watched(struct sim_launch launch, int count)
+{
+    CUresult code = enqueue_kernels(&launch, count);
+    void (*tell)(const struct sim_launch *) = watcher;
+
+    launch.context = current;
+    if (code == CUDA_SUCCESS && tell)
+        tell(&launch);
+    return code;
+}
+
+unsigned ws_sim_launch_kernel(void *stream, const struct ws_sim_kernel *kernel)
+{
+    return launch_watched((struct sim_launch){.stream = stream, .kernels = kernel}, 1);
+}
+
+unsigned ws_sim_launch_graph(void *stream, const struct ws_sim_kernel *kernels, int count)
+{
+    return launch_watched(
+        (struct sim_launch){.stream = stream, .kernels = kernels, .is_graph = true}, count);
+}
+
+unsigned ws_sim_read_totals(void *stream, double *time_s, double *energy_j)
+{
+    ENTER_STREAM(stream);
+    sim_refresh(world, gpu);
+    *time_s = world->now_s;
+    *energy_j = gpu->energy_j;
+    return CUDA_SUCCESS;
 }
 
 unsigned ws_sim_send(void *stream, int peer, int tag)

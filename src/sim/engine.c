@@ -12,6 +12,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "sim/models.h"
 
 #define PASS_NOISE 0.005
 #define STEP_NOISE 0.001
@@ -68,11 +69,6 @@ int sim_fault(const struct sim_world *world, const char *name, const struct sim_
 static struct sim_item *head_of(struct sim_gpu *gpu)
 {
     return gpu->retired < gpu->enqueued ? &gpu->queue[gpu->retired % SIM_QUEUE_SLOTS] : NULL;
-}
-
-static double slowdown_now(struct sim_gpu *gpu)
-{
-    return gpu->pace * gpu->responses[head_of(gpu)->work].slowdown[gpu->running_clock];
 }
 
 static void tick_sensors(const struct sim_world *world, struct sim_gpu *gpu)
@@ -139,34 +135,53 @@ static double run_queue(struct sim_world *world, struct sim_gpu *gpu)
         double arrives_s = item->kind == SIM_RECEIVE ? collect(gpu, item->tag) : 0;
         if (arrives_s > gpu->at_s)
             return arrives_s;
-        if (item->kind == SIM_WORK)
+        item->began_s = gpu->at_s;
+        if (item->kind == SIM_WORK || item->kind == SIM_KERNEL)
             start_work(world, gpu, item);
-        else if (item->kind == SIM_EVENT)
-            item->seconds = gpu->at_s;
         else if (item->kind == SIM_SEND)
             deliver(world, gpu, item);
     }
     return INFINITY;
 }
 
-static double working_w(struct sim_gpu *gpu)
+static void run_kernel(const struct sim_world *world, struct sim_gpu *gpu,
+                       const struct sim_item *item)
 {
-    const struct sim_item *item = head_of(gpu);
-    double full_w = gpu->responses[item->work].power_w[gpu->running_clock];
+    struct kernel_run run =
+        gpu_model_run(&gpu_models[world->model], item->flops, item->bytes,
+                      world->core_mhz[gpu->running_clock], world->memory_mhz[gpu->memory_clock]);
 
-    return gpu->heat * (full_w - item->unfilled * (full_w - gpu->idle_w[gpu->running_clock]));
+    gpu->slowdown = gpu->pace * run.time_s / item->seconds;
+    gpu->power_w = gpu->heat * run.power_w;
 }
 
+/* Work that is given in seconds takes no longer at a lower memory clock. */
+static void run_work(struct sim_gpu *gpu, const struct sim_item *item, double memory_w)
+{
+    const struct sim_response *response = &gpu->responses[item->work];
+    double full_w = response->power_w[gpu->running_clock];
+
+    gpu->slowdown = gpu->pace * response->slowdown[gpu->running_clock];
+    gpu->power_w = memory_w + gpu->heat * (full_w - item->unfilled *
+                                                        (full_w - gpu->idle_w[gpu->running_clock]));
+}
+
+/* Finds the highest clock that the limit allows, and the speed and power there. */
 static void choose_power(const struct sim_world *world, struct sim_gpu *gpu)
 {
-    gpu->running_clock = gpu->clock;
-    if (!gpu->working) {
-        gpu->power_w = gpu->idle_w[gpu->clock];
-        return;
+    const struct sim_item *item = head_of(gpu);
+    double memory_w =
+        gpu_model_memory_idle_w(&gpu_models[world->model], world->memory_mhz[gpu->memory_clock]);
+
+    gpu->power_w = gpu->idle_w[gpu->clock] + memory_w;
+    for (gpu->running_clock = gpu->clock; gpu->working; gpu->running_clock++) {
+        if (item->kind == SIM_KERNEL)
+            run_kernel(world, gpu, item);
+        else
+            run_work(gpu, item, memory_w);
+        if (gpu->power_w <= gpu->limit_w || gpu->running_clock + 1 == world->clock_count)
+            break;
     }
-    while (gpu->running_clock + 1 < world->clock_count && working_w(gpu) > gpu->limit_w)
-        gpu->running_clock++;
-    gpu->power_w = working_w(gpu);
 }
 
 /* Runs a GPU up to `to_s`, before which nothing happens to it, and handles what is due then. */
@@ -178,9 +193,10 @@ static void run_until(struct sim_world *world, struct sim_gpu *gpu, double to_s)
     gpu->energy_j += elapsed_s * gpu->power_w;
     if (gpu->working) {
         gpu->busy_s += elapsed_s;
-        gpu->left_s -= elapsed_s / slowdown_now(gpu);
+        gpu->left_s -= elapsed_s / gpu->slowdown;
         gpu->working = gpu->left_s > 1e-9;
-        gpu->retired += !gpu->working;
+        if (!gpu->working)
+            gpu->queue[gpu->retired++ % SIM_QUEUE_SLOTS].ended_s = gpu->at_s;
     }
     if (gpu->tick_s <= to_s)
         tick_sensors(world, gpu);
@@ -193,7 +209,7 @@ static void run_until(struct sim_world *world, struct sim_gpu *gpu, double to_s)
     gpu->next_s = lesser(run_queue(world, gpu), gpu->tick_s);
     choose_power(world, gpu);
     if (gpu->working)
-        gpu->next_s = lesser(gpu->next_s, gpu->at_s + gpu->left_s * slowdown_now(gpu));
+        gpu->next_s = lesser(gpu->next_s, gpu->at_s + gpu->left_s * gpu->slowdown);
     if (gpu->changes_waiting)
         gpu->next_s = lesser(gpu->next_s, gpu->changes[0].acts_s);
 }
@@ -231,13 +247,13 @@ static double request(struct sim_world *world, struct sim_gpu *gpu, struct sim_c
 {
     double spread = SWITCH_SPREAD * normal(world, SWITCH, gpu - world->gpus, gpu->setter_calls++);
 
-    change.acts_s = world->now_s + world->switch_s * exp(spread);
+    change.acts_s = world->now_s + world->switch_s * exp(spread) + world->settling_s;
     if (gpu->changes_waiting)
         change.acts_s = greater(change.acts_s, gpu->changes[gpu->changes_waiting - 1].acts_s);
     gpu->changes_waiting -= gpu->changes_waiting == SIM_CHANGES_MAX;
     gpu->changes[gpu->changes_waiting++] = change;
     sim_refresh(world, gpu);
-    return change.acts_s;
+    return change.acts_s - world->settling_s;
 }
 
 double sim_change_clock(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked)

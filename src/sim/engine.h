@@ -12,7 +12,7 @@ void sim_refresh(struct sim_world *world, struct sim_gpu *gpu);
 /* Returns false if the queue is full. */
 bool sim_enqueue(struct sim_world *world, struct sim_gpu *gpu, struct sim_item item);
 
-/* These ask for a clock, and return when it will act. */
+/* These ask for a clock, and return when the call should end. */
 double sim_change_clock(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked);
 double sim_change_memory(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked);
 

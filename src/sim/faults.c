@@ -14,7 +14,9 @@ static bool names_something(const char *pattern)
                                         SIM_SMOOTHING};
 #define X(name, ...) #name,
     static const char *const functions[] = {NVML_FUNCTIONS(X) SIM_NVML_FUNCTIONS(X)
-                                                CUDA_FUNCTIONS(X) CUDA_DEVICE_FUNCTIONS(X)};
+                                                CUDA_FUNCTIONS(X)
+                                                    CUDA_DEVICE_FUNCTIONS(X) "cuptiSubscribe",
+                                            "cuptiActivityEnable"};
 #undef X
 
     for (int i = 0; i < COUNT_OF(flaws); i++)

@@ -8,12 +8,15 @@ enum { CLOCK_STEP_MHZ = 15, MEMORY_STEPS = 3 };
 struct gpu_model {
     const char *key, *name;
     int top_mhz, low_mhz, knee_mhz;
-    int memory_mhz[MEMORY_STEPS]; /* highest first, and 0 for those that it lacks */
-    double knee_voltage;          /* as a share of the voltage at the top clock */
+    double knee_voltage; /* as a share of the voltage at the top clock */
     double idle_w;
     double working_w; /* of a pass at the top clock, were there no limit */
     double least_limit_w, limit_w;
     bool averages_power;
+
+    int memory_mhz[MEMORY_STEPS];    /* highest first, and 0 for those that it lacks */
+    double memory_idle_w;            /* besides `idle_w`, at the top memory clock */
+    double flops_per_s, bytes_per_s; /* that kernels reach at the top clocks */
 };
 
 enum { A100, H100, GDDR, GPU_MODELS };
@@ -26,3 +29,11 @@ struct gpu_draw {
 };
 
 struct gpu_draw gpu_model_draw(const struct gpu_model *model, int core_mhz);
+double gpu_model_memory_idle_w(const struct gpu_model *model, int memory_mhz);
+
+struct kernel_run {
+    double time_s, power_w;
+};
+
+struct kernel_run gpu_model_run(const struct gpu_model *model, double flops, double bytes,
+                                int core_mhz, int memory_mhz);

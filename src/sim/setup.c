@@ -132,6 +132,7 @@ static bool furnish(struct sim_world *world, const struct sim_setup *setup, stru
         return refuse(
             error, "there is no GPU model \"%s\" (write a100 or h100, or gddr for memory clocks)",
             setup->model);
+    world->model = (int)(model - gpu_models);
     TEXT_COPY(world->name, model->name);
     for (int m = 0; m < MEMORY_STEPS && model->memory_mhz[m]; m++)
         world->memory_mhz[world->memory_count++] = model->memory_mhz[m];
@@ -172,6 +173,7 @@ struct sim_world *sim_build(const char *path, const struct sim_setup *setup, str
     world->virtual_time = setup->virtual_time;
     world->started_s = setup->virtual_time ? 0 : clock_now_s();
     world->switch_s = setup->switch_s;
+    world->settling_s = setup->settling_s;
     world->tick_period_s = setup->counter_period_s;
     return furnish(world, setup, error) ? world : NULL;
 }

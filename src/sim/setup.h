@@ -4,12 +4,15 @@
 #include "plan/profile.h"
 #include "sim/world.h"
 
+#define SIM_CUPTI_FILE "libcupti-stand-in.so"
+
 struct sim_setup {
     const char *model; /* "a100", "h100" or "gddr" */
     int gpus;
     const struct profile *profile; /* if set, GPU i behaves like stage i, counting round */
     double limit_w;                /* NAN for the model's own */
     double switch_s;               /* the median */
+    double settling_s;             /* from the end of that call until the change acts */
     double counter_period_s;
     uint64_t seed;
     bool virtual_time;

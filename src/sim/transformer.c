@@ -1,176 +1,176 @@
-/*
- * A kernel's arithmetic keeps the cores busy for a time, and its traffic the memory. It takes a
- * smooth maximum of the two, and each draws power for its share of that. Traffic passes through
- * caches that run on the core clock, so even a plain copy slows once that has fallen far enough.
- *
- * The GPU is an assumption, built on the rated figures of a large graphics card with GDDR6X memory.
- */
 #include "sim/transformer.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "sim/models.h"
 
-static const struct gpu_model gpu = {.top_mhz = 1905,
-                                     .low_mhz = 705,
-                                     .knee_mhz = 1305,
-                                     .knee_voltage = 0.75,
-                                     .idle_w = 70,
-                                     .working_w = 290};
-static const int memory_mhz[] = {9501, 7001, 5001};
-
-#define TENSOR_FLOPS 60e12
-#define BYTES_PER_S 800e9
-#define CACHE_HEADROOM 1.8 /* its bandwidth over the memory's, at the top clocks */
-#define CACHE_ACTIVITY 0.4 /* of the cores' power, that traffic alone draws */
-#define MEMORY_IDLE_W 30.0
-#define MEMORY_BUSY_W 70
-#define LAUNCH_S 4e-6
-#define SHARPNESS 4
-
-enum { CORE_STEP_MHZ = 75, LAYERS = 24 };
+enum { LAYERS = 24, LAUNCHES = 1024, PASSES_MAX = 2 * LAYERS };
+enum { TABLE_SEQUENCES = 8, TABLE_STEP_MHZ = 75, KERNELS_MAX = 48 };
 
 #define WIDTH 2048.0
 #define CONTEXT 1024.0
-#define TOKENS (8 * CONTEXT)
 #define VOCABULARY 50304.0
-#define STATE (2 * TOKENS * WIDTH) /* the bytes of one activation, in half precision */
 
-struct kernel_work {
-    const char *name;
-    double flops, bytes;
-};
-
-/* clang-format off */
-#define PRODUCT(name, in, out) {name, 2 * TOKENS * (in) * (out), 2 * (TOKENS * ((in) + (out)) + (in) * (out))}
-#define GRADIENTS(name, in, out) \
-    {name "_bias_grad", 0, 2 * TOKENS * (out)}, PRODUCT(name "_dgrad", in, out), PRODUCT(name "_wgrad", in, out)
-
-static const struct kernel_work
-    embedding_forward[] = {{"embedding", 0, 2 * STATE}},
-    layer_forward[] = {
-        {"layer_norm", 0, 2 * STATE}, PRODUCT("qkv", WIDTH, 3 * WIDTH),
-        {"attention", 2 * TOKENS * CONTEXT * WIDTH, 4 * STATE}, PRODUCT("projection", WIDTH, WIDTH),
-        {"residual", 0, 3 * STATE}, {"layer_norm", 0, 2 * STATE}, PRODUCT("expand", WIDTH, 4 * WIDTH),
-        {"gelu", 0, 8 * STATE}, PRODUCT("contract", 4 * WIDTH, WIDTH), {"residual", 0, 3 * STATE}},
-    head_forward[] = {
-        {"layer_norm", 0, 2 * STATE}, PRODUCT("logits", WIDTH, VOCABULARY),
-        {"cross_entropy", 0, 6 * TOKENS * VOCABULARY}},
-    head_backward[] = {
-        PRODUCT("logits_dgrad", WIDTH, VOCABULARY), PRODUCT("logits_wgrad", WIDTH, VOCABULARY),
-        {"layer_norm_backward", 0, 4 * STATE}},
-    layer_backward[] = {
-        GRADIENTS("contract", 4 * WIDTH, WIDTH), {"gelu_backward", 0, 12 * STATE},
-        GRADIENTS("expand", WIDTH, 4 * WIDTH), {"layer_norm_backward", 0, 4 * STATE},
-        GRADIENTS("projection", WIDTH, WIDTH),
-        {"attention_backward", 5 * TOKENS * CONTEXT * WIDTH, 8 * STATE},
-        GRADIENTS("qkv", WIDTH, 3 * WIDTH), {"layer_norm_backward", 0, 4 * STATE}},
-    embedding_backward[] = {{"embedding_backward", 0, 3 * STATE}},
-    layer_update[] = {{"adam_layer", 0, 28 * 12 * WIDTH * WIDTH}},
-    embedding_update[] = {{"adam_embedding", 0, 28 * VOCABULARY * WIDTH}};
-/* clang-format on */
-
-enum { KERNELS_MAX = 48, LAUNCHES = 1024, PASSES_MAX = 2 * LAYERS };
-
-static double find_idle_w(struct clock_pair clocks)
+static void launch(struct transformer_step *step, const char *name, double flops, double bytes)
 {
-    return gpu_model_draw(&gpu, clocks.core_mhz).idle_w +
-           MEMORY_IDLE_W * clocks.memory_mhz / memory_mhz[0];
+    step->launches[step->count++] = (struct ws_sim_kernel){name, flops, bytes};
 }
 
-static struct cost find_cost(struct kernel_work work, struct clock_pair clocks)
+/* The bytes of one activation, in half precision. */
+static double state_bytes(double tokens)
 {
-    double core = (double)clocks.core_mhz / gpu.top_mhz,
-           memory = (double)clocks.memory_mhz / memory_mhz[0];
-    double arithmetic_s = work.flops / TENSOR_FLOPS / core,
-           memory_s = work.bytes / BYTES_PER_S / memory;
-    double cache_s = work.bytes / BYTES_PER_S / CACHE_HEADROOM / core;
-    double time_s = LAUNCH_S + pow(pow(arithmetic_s, SHARPNESS) + pow(memory_s, SHARPNESS) +
-                                       pow(cache_s, SHARPNESS),
-                                   1.0 / SHARPNESS);
-    double switching_s = lesser(arithmetic_s + CACHE_ACTIVITY * cache_s, time_s);
-
-    return (struct cost){time_s,
-                         find_idle_w(clocks) * time_s +
-                             gpu_model_draw(&gpu, clocks.core_mhz).switching_w * switching_s +
-                             MEMORY_BUSY_W * memory * memory_s};
+    return 2 * tokens * WIDTH;
 }
 
-struct builder {
-    struct transformer *model;
-    int *launches;
-};
-
-static void launch(struct builder *builder, const struct kernel_work *works, int count, int times)
+/* A kernel that only reads and writes so many activations. */
+static void stream(struct transformer_step *step, const char *name, double tokens, int states)
 {
-    struct transformer *model = builder->model;
-    struct kernel_table *table = &model->table;
+    launch(step, name, 0, states * state_bytes(tokens));
+}
 
-    for (int i = 0; i < count * times; i++) {
-        struct kernel_work work = works[i % count];
-        int kernel = 0;
+static void multiply(struct transformer_step *step, const char *name, double tokens, double in,
+                     double out)
+{
+    launch(step, name, 2 * tokens * in * out, 2 * (tokens * (in + out) + in * out));
+}
 
-        while (kernel < table->kernels && strcmp(model->names[kernel], work.name) != 0)
-            kernel++;
-        for (int s = 0; kernel == table->kernels && s < table->settings; s++)
-            kernel_costs(table, kernel)[s] = find_cost(work, table->clocks[s]);
-        table->kernels += kernel == table->kernels;
-        model->names[kernel] = work.name;
-        builder->launches[model->sequence.count++] = kernel;
+#define GRADIENTS(step, name, tokens, in, out)                 \
+    (launch(step, name "_bias_grad", 0, 2 * (tokens) * (out)), \
+     multiply(step, name "_dgrad", tokens, in, out),           \
+     multiply(step, name "_wgrad", tokens, in, out))
+
+static void layer_forward(struct transformer_step *step, double tokens)
+{
+    stream(step, "layer_norm", tokens, 2);
+    multiply(step, "qkv", tokens, WIDTH, 3 * WIDTH);
+    launch(step, "attention", 2 * tokens * CONTEXT * WIDTH, 4 * state_bytes(tokens));
+    multiply(step, "projection", tokens, WIDTH, WIDTH);
+    stream(step, "residual", tokens, 3);
+    stream(step, "layer_norm", tokens, 2);
+    multiply(step, "expand", tokens, WIDTH, 4 * WIDTH);
+    stream(step, "gelu", tokens, 8);
+    multiply(step, "contract", tokens, 4 * WIDTH, WIDTH);
+    stream(step, "residual", tokens, 3);
+}
+
+static void layer_backward(struct transformer_step *step, double tokens)
+{
+    GRADIENTS(step, "contract", tokens, 4 * WIDTH, WIDTH);
+    stream(step, "gelu_backward", tokens, 12);
+    GRADIENTS(step, "expand", tokens, WIDTH, 4 * WIDTH);
+    stream(step, "layer_norm_backward", tokens, 4);
+    GRADIENTS(step, "projection", tokens, WIDTH, WIDTH);
+    launch(step, "attention_backward", 5 * tokens * CONTEXT * WIDTH, 8 * state_bytes(tokens));
+    GRADIENTS(step, "qkv", tokens, WIDTH, 3 * WIDTH);
+    stream(step, "layer_norm_backward", tokens, 4);
+}
+
+static void end_pass(struct transformer_step *step, int stage, enum pass pass)
+{
+    step->passes.ops[step->passes.count] = (struct op){stage, pass, 0};
+    step->passes.ends[step->passes.count++] = step->count;
+}
+
+static void forward(struct transformer_step *step, int stage, int stages, double tokens)
+{
+    if (stage == 0)
+        stream(step, "embedding", tokens, 2);
+    for (int layer = 0; layer < LAYERS / stages; layer++)
+        layer_forward(step, tokens);
+    if (stage == stages - 1) {
+        stream(step, "layer_norm", tokens, 2);
+        multiply(step, "logits", tokens, WIDTH, VOCABULARY);
+        launch(step, "cross_entropy", 0, 6 * tokens * VOCABULARY);
     }
+    end_pass(step, stage, FORWARD);
 }
 
-#define LAUNCH(builder, works, times) launch(builder, works, COUNT_OF(works), times)
-
-static void end_pass(struct transformer *model, int stage, enum pass pass)
+static void backward(struct transformer_step *step, int stage, int stages, double tokens)
 {
-    model->passes.ops[model->passes.count] = (struct op){stage, pass, 0};
-    model->passes.ends[model->passes.count++] = model->sequence.count;
+    if (stage == stages - 1) {
+        multiply(step, "logits_dgrad", tokens, WIDTH, VOCABULARY);
+        multiply(step, "logits_wgrad", tokens, WIDTH, VOCABULARY);
+        stream(step, "layer_norm_backward", tokens, 4);
+    }
+    for (int layer = 0; layer < LAYERS / stages; layer++)
+        layer_backward(step, tokens);
+    if (stage == 0)
+        stream(step, "embedding_backward", tokens, 3);
+    end_pass(step, stage, BACKWARD);
 }
 
-static void launch_step(struct builder *builder, int stages)
+/* Adam moves 28 bytes for each parameter. */
+static void update(struct transformer_step *step)
 {
-    for (int stage = 0; stage < stages; stage++) {
-        LAUNCH(builder, embedding_forward, stage == 0);
-        LAUNCH(builder, layer_forward, LAYERS / stages);
-        LAUNCH(builder, head_forward, stage == stages - 1);
-        end_pass(builder->model, stage, FORWARD);
+    for (int layer = 0; layer < LAYERS; layer++)
+        launch(step, "adam_layer", 0, 28 * 12 * WIDTH * WIDTH);
+    launch(step, "adam_embedding", 0, 28 * VOCABULARY * WIDTH);
+    end_pass(step, 0, OPTIMIZER);
+}
+
+bool transformer_launch(int stages, int sequences, struct arena *arena,
+                        struct transformer_step *step, struct error *error)
+{
+    *step = (struct transformer_step){
+        .launches = NEW(arena, struct ws_sim_kernel, LAUNCHES),
+        .passes = {0, NEW(arena, int, PASSES_MAX), NEW(arena, struct op, PASSES_MAX)},
+    };
+    if (arena->failed)
+        return fail_memory(error);
+    if (stages < 1 || LAYERS % stages)
+        return refuse(error, "%d layers cannot be dealt to %d stages", LAYERS, stages);
+
+    for (int stage = 0; stage < stages; stage++)
+        forward(step, stage, stages, sequences * CONTEXT);
+    for (int stage = stages - 1; stage >= 0; stage--)
+        backward(step, stage, stages, sequences * CONTEXT);
+    if (stages == 1)
+        update(step);
+    return true;
+}
+
+/* Returns the kernel's row, which is added if it is new. */
+static int tabulate(struct transformer *transformer, const struct ws_sim_kernel *kernel)
+{
+    struct kernel_table *table = &transformer->table;
+
+    for (int row = 0; row < table->kernels; row++)
+        if (strcmp(transformer->names[row], kernel->name) == 0)
+            return row;
+    for (int s = 0; s < table->settings; s++) {
+        struct kernel_run run =
+            gpu_model_run(&gpu_models[GDDR], kernel->flops, kernel->bytes,
+                          table->clocks[s].core_mhz, table->clocks[s].memory_mhz);
+        kernel_costs(table, table->kernels)[s] =
+            (struct cost){run.time_s, run.time_s * run.power_w};
     }
-    for (int stage = stages - 1; stage >= 0; stage--) {
-        LAUNCH(builder, head_backward, stage == stages - 1);
-        LAUNCH(builder, layer_backward, LAYERS / stages);
-        LAUNCH(builder, embedding_backward, stage == 0);
-        end_pass(builder->model, stage, BACKWARD);
-    }
-    if (stages > 1)
-        return;
-    LAUNCH(builder, layer_update, LAYERS);
-    LAUNCH(builder, embedding_update, 1);
-    end_pass(builder->model, 0, OPTIMIZER);
+    transformer->names[table->kernels] = kernel->name;
+    return table->kernels++;
 }
 
 bool transformer_build(int stages, struct arena *arena, struct transformer *transformer,
                        struct error *error)
 {
-    struct builder builder = {transformer, NEW(arena, int, LAUNCHES)};
+    const struct gpu_model *gpu = &gpu_models[GDDR];
     struct clock_pair clocks[CLOCK_PAIRS_MAX];
-    int settings = 0;
+    struct transformer_step step;
+    int settings = 0, *kernels = NEW(arena, int, LAUNCHES);
 
-    if (stages < 1 || LAYERS % stages)
-        return refuse(error, "%d layers cannot be dealt to %d stages", LAYERS, stages);
-    for (int m = 0; m < COUNT_OF(memory_mhz); m++)
-        for (int mhz = gpu.top_mhz; mhz >= gpu.low_mhz; mhz -= CORE_STEP_MHZ)
-            clocks[settings++] = (struct clock_pair){mhz, memory_mhz[m]};
+    if (!transformer_launch(stages, TABLE_SEQUENCES, arena, &step, error))
+        return false;
+    for (int m = 0; m < MEMORY_STEPS; m++)
+        for (int mhz = gpu->top_mhz; mhz >= gpu->low_mhz; mhz -= TABLE_STEP_MHZ)
+            clocks[settings++] = (struct clock_pair){mhz, gpu->memory_mhz[m]};
     *transformer = (struct transformer){
         .names = NEW(arena, const char *, KERNELS_MAX),
-        .sequence = {&transformer->table, settings, builder.launches,
-                     .idle_w = find_idle_w(clocks[TOP_SETTING])},
-        .passes = {0, NEW(arena, int, PASSES_MAX), NEW(arena, struct op, PASSES_MAX)},
+        .sequence = {&transformer->table, settings, kernels, step.count,
+                     .idle_w = gpu->idle_w + gpu->memory_idle_w},
+        .passes = step.passes,
     };
     if (!kernel_table_create(KERNELS_MAX, clocks, settings, arena, &transformer->table, error))
         return false;
     transformer->table.kernels = 0;
-    launch_step(&builder, stages);
+    for (int i = 0; i < step.count; i++)
+        kernels[i] = tabulate(transformer, &step.launches[i]);
     return true;
 }

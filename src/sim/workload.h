@@ -13,6 +13,20 @@ unsigned ws_sim_launch(void *stream, enum ws_sim_work work, double seconds);
 /* The same for work that fills only the share `load` of the GPU, as a small batch does. */
 unsigned ws_sim_launch_light(void *stream, enum ws_sim_work work, double seconds, double load);
 
+/* A kernel, by its arithmetic and its memory traffic. CUPTI's stand-in sees these. */
+struct ws_sim_kernel {
+    const char *name;
+    double flops, bytes;
+};
+
+unsigned ws_sim_launch_kernel(void *stream, const struct ws_sim_kernel *kernel);
+
+/* Several as one launch, as a CUDA graph is. Their address tells one graph from another. */
+unsigned ws_sim_launch_graph(void *stream, const struct ws_sim_kernel *kernels, int count);
+
+/* The time and the energy that this GPU has truly used so far. */
+unsigned ws_sim_read_totals(void *stream, double *time_s, double *energy_j);
+
 /* What such work took in the profile that this GPU was given, or 0. */
 double ws_sim_profiled_s(void *stream, enum ws_sim_work work);
 

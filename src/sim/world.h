@@ -32,14 +32,16 @@ struct sim_response {
     double power_w[SIM_CLOCKS_MAX];
 };
 
-enum sim_item_kind { SIM_WORK, SIM_EVENT, SIM_SEND, SIM_RECEIVE };
+enum sim_item_kind { SIM_WORK, SIM_KERNEL, SIM_EVENT, SIM_SEND, SIM_RECEIVE };
 
 struct sim_item {
     enum sim_item_kind kind;
     enum ws_sim_work work;
     int peer, tag;
-    double seconds;  /* of work at the top clock; for an event, when the stream passed it */
-    double unfilled; /* the share of the GPU that the work leaves idle */
+    double seconds;      /* of work at the top clock */
+    double unfilled;     /* the share of the GPU that the work leaves idle */
+    double flops, bytes; /* of a kernel */
+    double began_s, ended_s;
 };
 
 struct sim_message {
@@ -69,7 +71,7 @@ struct sim_gpu {
     /* The one stream, and the work at its head. */
     uint64_t enqueued, retired;
     bool working;
-    double left_s, pace, heat;
+    double left_s, pace, heat, slowdown;
     int running_clock; /* below `clock` while the power limit throttles it */
     double power_w;
     double at_s, next_s; /* how far it has been simulated, and when something next happens */
@@ -109,12 +111,13 @@ struct sim_world {
     double started_s, now_s;
     double next_s; /* the earliest of the GPUs' */
 
+    int model; /* among the built-in ones */
     char name[SIM_TEXT_SIZE];
     int clock_count, core_mhz[SIM_CLOCKS_MAX]; /* highest first */
     int memory_count, memory_mhz[SIM_MEMORY_CLOCKS_MAX];
     double least_limit_w, most_limit_w;
     bool averages_power;
-    double switch_s, tick_period_s;
+    double switch_s, settling_s, tick_period_s;
 
     int fault_count;
     struct sim_fault faults[SIM_FAULTS_MAX];

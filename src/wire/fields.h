@@ -7,6 +7,8 @@
 
 enum { CLOCK_MAX_MHZ = 100000 };
 
+#define TIME_MAX_S 1e6
+
 /* Takes over `body`, and adds the version and the type. */
 json_t *seal(enum message_type type, json_t *body);
 

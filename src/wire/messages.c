@@ -8,20 +8,41 @@
 #include "base/text.h"
 #include "wire/fields.h"
 
-#define TIME_MAX_S 1e6
+static json_t *write_clocks(const int *mhz, int count)
+{
+    json_t *clocks = json_array();
+
+    for (int i = 0; i < count; i++)
+        json_array_append_new(clocks, json_integer(mhz[i]));
+    return clocks;
+}
+
+/* Keeps those that fall, up to `most`, and returns how many they are. */
+static int read_clocks(const json_t *clocks, int *mhz, int most)
+{
+    int count = 0;
+
+    for (size_t i = 0; i < json_array_size(clocks) && count < most; i++) {
+        int next_mhz = (int)count_in(json_array_get(clocks, i), CLOCK_MAX_MHZ);
+        if (next_mhz > 0 && (count == 0 || next_mhz < mhz[count - 1]))
+            mhz[count++] = next_mhz;
+    }
+    return count;
+}
 
 json_t *message_hello(const struct hello *hello)
 {
-    json_t *clocks = json_array();
+    const struct gpu_facts *gpu = &hello->gpu;
     char workload[24];
 
-    for (int i = 0; i < hello->gpu.clock_count; i++)
-        json_array_append_new(clocks, json_integer(hello->gpu.core_mhz[i]));
     text_format(workload, sizeof workload, "%" PRIx64, hello->workload);
-    return seal(MESSAGE_HELLO, json_pack("{si si ss ss ss si so sb}", "rank", hello->rank, "ranks",
-                                         hello->ranks, "workload", workload, "gpu", hello->gpu.uuid,
-                                         "name", hello->gpu.name, "limit_w", hello->gpu.limit_w,
-                                         "core_mhz", clocks, "integrated", hello->integrated));
+    return seal(MESSAGE_HELLO,
+                json_pack("{si si ss ss ss si so so sb}", "rank", hello->rank, "ranks",
+                          hello->ranks, "workload", workload, "gpu", gpu->uuid, "name", gpu->name,
+                          "limit_w", gpu->limit_w, "core_mhz",
+                          write_clocks(gpu->core_mhz, gpu->clock_count), "memory_mhz",
+                          write_clocks(gpu->memory_mhz, gpu->memory_count), "integrated",
+                          hello->integrated));
 }
 
 static void copy_printable(char text[static GPU_TEXT_SIZE], const json_t *value)
@@ -33,7 +54,6 @@ static void copy_printable(char text[static GPU_TEXT_SIZE], const json_t *value)
 bool read_hello(const json_t *message, struct hello *hello)
 {
     const char *workload = json_string_value(json_object_get(message, "workload"));
-    const json_t *clocks = json_object_get(message, "core_mhz");
     struct gpu_facts *gpu = &hello->gpu;
 
     *hello = (struct hello){
@@ -45,11 +65,10 @@ bool read_hello(const json_t *message, struct hello *hello)
     };
     copy_printable(gpu->uuid, json_object_get(message, "gpu"));
     copy_printable(gpu->name, json_object_get(message, "name"));
-    for (size_t i = 0; i < json_array_size(clocks) && gpu->clock_count < GPU_CLOCKS_MAX; i++) {
-        int mhz = (int)count_in(json_array_get(clocks, i), CLOCK_MAX_MHZ);
-        if (mhz > 0 && (gpu->clock_count == 0 || mhz < gpu->core_mhz[gpu->clock_count - 1]))
-            gpu->core_mhz[gpu->clock_count++] = mhz;
-    }
+    gpu->clock_count =
+        read_clocks(json_object_get(message, "core_mhz"), gpu->core_mhz, GPU_CLOCKS_MAX);
+    gpu->memory_count =
+        read_clocks(json_object_get(message, "memory_mhz"), gpu->memory_mhz, MEMORY_CLOCKS_MAX);
     return hello->rank >= 0 && hello->rank < hello->ranks;
 }
 
@@ -81,8 +100,10 @@ static json_t *write_ops(const struct op_list *list)
 
     for (int i = 0; i < list->count; i++) {
         const struct op_entry *entry = &list->items[i];
-        json_t *row = json_pack("[iiifi]", entry->op.stage, entry->op.pass, entry->op.microbatch,
-                                lesser(entry->time_s, TIME_MAX_S), entry->core_mhz);
+        json_t *row =
+            json_pack(entry->score || entry->timed ? "[iiifiib]" : "[iiifi]", entry->op.stage,
+                      entry->op.pass, entry->op.microbatch, lesser(entry->time_s, TIME_MAX_S),
+                      entry->core_mhz, entry->score, entry->timed);
         if (json_array_append_new(rows, row) < 0) {
             json_decref(rows);
             return NULL;
@@ -103,6 +124,8 @@ static bool read_ops(const json_t *message, struct op_list *list)
                    (enum pass)max_int(pass, 0), (int)count_in(json_array_get(row, 2), OPS_MAX)},
             .time_s = number_in(json_array_get(row, 3), 0, TIME_MAX_S),
             .core_mhz = (int)count_in(json_array_get(row, 4), CLOCK_MAX_MHZ),
+            .score = max_int((int)count_in(json_array_get(row, 5), INT32_MAX), 0),
+            .timed = json_is_true(json_array_get(row, 6)),
         };
         if (entry.op.stage < 0 || pass < 0 || entry.op.microbatch < 0 || isnan(entry.time_s) ||
             entry.core_mhz < 0 || !op_list_add(list, entry)) {
@@ -113,16 +136,32 @@ static bool read_ops(const json_t *message, struct op_list *list)
     return true;
 }
 
+static json_t *write_recital(struct recital recital)
+{
+    if (!recital.played && recital.memory_switch_s == 0)
+        return NULL;
+    return json_pack("{si si sf}", "played", recital.played, "departed", recital.departed,
+                     "memory_switch_s", recital.memory_switch_s);
+}
+
+static struct recital read_recital(const json_t *fields)
+{
+    return (struct recital){max_int(count_at(fields, "played", OPS_MAX), 0),
+                            max_int(count_at(fields, "departed", OPS_MAX), 0),
+                            fmax(measure_at(fields, "memory_switch_s"), 0)};
+}
+
 /* json_real gives NULL for NAN, and "o?" turns that into null. */
 json_t *message_step(const struct step_report *report)
 {
     return seal(MESSAGE_STEP,
-                json_pack("{sI si sf sf sf so? so? so? sI so}", "step", (json_int_t)report->step,
-                          "order", report->order, "time_s", report->time_s, "ended_s",
-                          report->ended_s, "span_s", report->span_s, "energy_j",
-                          json_real(report->energy_j), "core_mhz", json_real(report->core_mhz),
-                          "switch_s", json_real(report->switch_s), "reasons",
-                          (json_int_t)report->reasons, "ops", write_ops(&report->ops)));
+                json_pack("{sI si sf sf sf so? so? so? sI so* so}", "step",
+                          (json_int_t)report->step, "order", report->order, "time_s",
+                          report->time_s, "ended_s", report->ended_s, "span_s", report->span_s,
+                          "energy_j", json_real(report->energy_j), "core_mhz",
+                          json_real(report->core_mhz), "switch_s", json_real(report->switch_s),
+                          "reasons", (json_int_t)report->reasons, "recital",
+                          write_recital(report->recital), "ops", write_ops(&report->ops)));
 }
 
 bool read_step(const json_t *message, struct step_report *report)
@@ -137,6 +176,7 @@ bool read_step(const json_t *message, struct step_report *report)
         .core_mhz = measure_at(message, "core_mhz"),
         .switch_s = measure_at(message, "switch_s"),
         .reasons = (unsigned)max_int(count_at(message, "reasons", INT32_MAX), 0),
+        .recital = read_recital(json_object_get(message, "recital")),
     };
     return report->step >= 0 && report->order >= 0 && report->time_s >= 0 && report->span_s >= 0 &&
            read_ops(message, &report->ops);
@@ -145,8 +185,9 @@ bool read_step(const json_t *message, struct step_report *report)
 json_t *message_order(const struct order *order)
 {
     return seal(MESSAGE_ORDER,
-                json_pack("{sI si sf so}", "step", (json_int_t)order->step, "id", order->id,
-                          "lasts_s", order->lasts_s, "ops", write_ops(&order->ops)));
+                json_pack("{sI si sf si si so}", "step", (json_int_t)order->step, "id", order->id,
+                          "lasts_s", order->lasts_s, "memory_mhz", order->memory_mhz, "tracing",
+                          order->tracing, "ops", write_ops(&order->ops)));
 }
 
 bool read_order(const json_t *message, struct order *order)
@@ -155,6 +196,8 @@ bool read_order(const json_t *message, struct order *order)
         .step = count_in(json_object_get(message, "step"), INT64_MAX / 2),
         .id = count_at(message, "id", INT32_MAX),
         .lasts_s = fmax(measure_at(message, "lasts_s"), 0),
+        .memory_mhz = max_int(count_at(message, "memory_mhz", CLOCK_MAX_MHZ), 0),
+        .tracing = (enum tracing)max_int(count_at(message, "tracing", TRACE_TIMES), TRACE_NOTHING),
     };
     return order->step >= 0 && order->id >= 0 && read_ops(message, &order->ops);
 }

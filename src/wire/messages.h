@@ -3,6 +3,7 @@
  *
  *   rank to leader:  hello, then a step for each step; trouble at any time
  *   leader to rank:  an order for each step; stop
+ *   either way:  those of kernel_messages.h
  *   process to recorder:  note, label, batch
  *   recorder to process:  rate {token_j}; a shape for each batch
  *
@@ -17,6 +18,8 @@
 
 #include "control/batch.h"
 #include "gpu/device.h"
+#include "gpu/launch_log.h"
+#include "kernels/score.h"
 #include "steer/batch.h"
 #include "wire/message.h"
 
@@ -39,7 +42,11 @@ bool read_hello(const json_t *message, struct hello *hello);
 struct op_entry {
     struct op op;
     double time_s;
-    int core_mhz; /* only in orders; 0 leaves the GPU unlocked */
+
+    /* Only in orders. */
+    int core_mhz; /* 0 leaves the GPU unlocked */
+    int score;    /* the id of one to play in place of that clock, or 0 */
+    bool timed;   /* its kernels' times are wanted */
 };
 
 /* A rank's operations in a step. */
@@ -62,6 +69,7 @@ struct step_report {
     double core_mhz; /* the mean, observed during operations */
     double switch_s; /* the mean time of a clock change */
     unsigned reasons;
+    struct recital recital;
     struct op_list ops; /* empty if any mark was lost */
 };
 
@@ -74,6 +82,8 @@ struct order {
     int id;
     struct op_list ops; /* empty for the baseline */
     double lasts_s;     /* how long a loop's step may keep its clock; 0 unlocks between steps */
+    int memory_mhz;     /* for the whole step; 0 leaves it unlocked */
+    enum tracing tracing;
 };
 
 json_t *message_order(const struct order *order);

@@ -1,0 +1,34 @@
+#include "gpu/launch_log.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#define QUOTE(name) #name
+#define NAME_OF(macro) QUOTE(macro)
+
+struct launch_log *launch_log_find(struct error *error)
+{
+    const char *path = getenv(ENV_INJECTION);
+    void *library = path && *path ? dlopen(path, RTLD_NOW | RTLD_NOLOAD) : NULL;
+    struct launch_log *log = library ? dlsym(library, NAME_OF(LAUNCH_LOG)) : NULL;
+
+    if (library)
+        dlclose(library);
+    if (log && log->ask)
+        return log;
+    error_set(error, false, "the CUDA driver has not loaded this version's kernel tracer");
+    return NULL;
+}
+
+/* A launch counts as lost well before its slot is used again, so none is read as it changes. */
+const struct launch *passage_take(const struct launch_log *log, struct passage *passage, bool *lost)
+{
+    *lost = log->launched - passage->first > LAUNCH_SLOTS / 2;
+    while (!*lost && passage->first < passage->end) {
+        const struct launch *launch = &log->launches[passage->first++ % LAUNCH_SLOTS];
+
+        if (launch->context == passage->context && launch->stream == passage->stream)
+            return launch;
+    }
+    return NULL;
+}

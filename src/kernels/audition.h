@@ -1,0 +1,86 @@
+/* Times a running job's kernels in place. It runs a few steps, a leg, at each of a few settings.
+ */
+#pragma once
+
+#include "base/names.h"
+#include "control/batch.h"
+#include "control/course.h"
+#include "kernels/score.h"
+#include "plan/calibrate.h"
+
+enum { CORE_LEGS = 4, MEMORY_LEGS = 2, TAKES = 3 };
+
+enum {
+    TOP_LEG,                /* and on down through the core clocks */
+    SWITCH_LEG = CORE_LEGS, /* at the lowest of them, with a rise inside one pass */
+    MEMORY_LEG,             /* and on down through the memory clocks, at the top core clock */
+    CLOSING_LEG = MEMORY_LEG + MEMORY_LEGS, /* at the top again, while the last timings arrive */
+    LEGS,
+};
+
+struct audition_leg {
+    struct directive directive;
+    int memory_mhz; /* 0 for unlocked */
+    long steps, first_step;
+    struct batch batch;
+};
+
+/* One kind of pass of one stage, as one of its microbatches shows it. */
+struct part {
+    int op; /* in the graph; -1 if that has none of this kind */
+    int count;
+    struct timed_launch *launches;
+    int takes[LEGS];
+    double (*take_s)[LEGS][TAKES]; /* of each launch */
+    struct score *rise;            /* for the switch leg, in each rank's longest part */
+};
+
+struct audition {
+    const struct graph *graph;
+    const struct profile *profile;
+    struct arena arena;
+    struct names names;
+    int top_memory_mhz;
+    struct audition_leg legs[LEGS];
+    struct part *parts; /* PASS_COUNT for each stage */
+
+    int leg;
+    long ordered, last_step; /* how much of that leg, and the step that was ordered last */
+};
+
+struct audition_terms {
+    struct clocks memory; /* those that may be tried, from the top one */
+    long metered_steps;   /* that the energy counter needs */
+    int *last_id;         /* of orders and scores */
+};
+
+/* Close it even if this fails. The profile's clocks must not change meanwhile. */
+bool audition_open(struct audition *audition, const struct graph *graph,
+                   const struct profile *profile, struct audition_terms terms, struct error *error);
+void audition_close(struct audition *audition);
+
+/* Returns a coming step's leg, and whether its parts are timed; or NULL after the last. */
+const struct audition_leg *audition_direct(struct audition *audition, long step, bool *timed);
+
+/* The leg that an order is of, or -1. */
+int audition_find_leg(const struct audition *audition, int order);
+
+void audition_take_step(struct audition *audition, const struct step *step);
+bool audition_take_timing(struct audition *audition, const struct timing *timing,
+                          struct error *error);
+
+static inline bool audition_is_over(const struct audition *audition, long step)
+{
+    return audition->leg == LEGS && step >= audition->last_step;
+}
+
+static inline int part_number(struct op op)
+{
+    return op.stage * PASS_COUNT + (int)op.pass;
+}
+
+/* The core clock that a part ran at in a leg. */
+int part_core_mhz(const struct audition *audition, const struct part *part, int leg);
+
+/* The median of a launch's takes, of which the leg must have some. */
+double part_time_s(const struct part *part, int leg, int launch);

@@ -1,0 +1,31 @@
+/* A job's scores: one for each clock of each kind of pass, where regions beat that clock. */
+#pragma once
+
+#include "kernels/costing.h"
+#include "kernels/playback.h"
+
+/* A part's entries, one for each point of its curve. */
+struct chapter {
+    struct costing costing;
+    struct entry {
+        struct score *score; /* may be NULL */
+        double gain_j;
+    } *entries;
+};
+
+/* A zeroed book is empty. */
+struct book {
+    int count;
+    struct chapter *chapters; /* by part_number */
+};
+
+/* Infers each part's costs. The book lasts no longer than the audition, whose memory it uses. */
+bool book_open(struct book *book, struct audition *audition, bool with_memory, struct error *error);
+bool book_write(struct book *book, struct audition *audition, struct lags lags, int *last_id,
+                struct error *error);
+
+/* Takes the scores' gains off the profile's energies, or with a `share` of -1 puts them back. */
+void book_credit(const struct book *book, struct profile *profile, double share);
+
+/* The score that stands in for an operation's clock, or NULL. */
+const struct score *book_find(const struct book *book, struct op op, int core_mhz);
