@@ -89,6 +89,7 @@ bench-steering: tests $(RIVALS)/ready
 bench-kernels: tests
 	$(PYTHON) -B bench/kernels.py $(BUILD)/wattshed
 	$(BUILD)/tests/bench-transformer
+	$(BUILD)/tests/bench-regions
 
 SIMULATED = $(BUILD)/wattshed simulate --gpus 1 -- $(BUILD)/wattshed run --json -o
 

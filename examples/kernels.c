@@ -15,7 +15,7 @@
 #include "sim/transformer.h"
 #include "simulated_gpu.h"
 
-enum { USUAL_STEPS = 200, JUDGED_STEPS = 40, SEQUENCES = 1 };
+enum { USUAL_STEPS = 240, JUDGED_STEPS = 40, SEQUENCES = 1 };
 
 static struct cost read_totals(void)
 {

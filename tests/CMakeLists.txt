@@ -9,6 +9,10 @@ add_library(support STATIC ${sources})
 target_include_directories(support PUBLIC .)
 target_compile_definitions(support PRIVATE SHARED_DATA="${shared}/data")
 target_link_libraries(support PUBLIC ws_budget ws_job ws_daemon ws_lab sim_nvml sim_cuda PkgConfig::CMOCKA)
+if(TARGET tracer)
+  target_compile_definitions(support PRIVATE TRACER_PATH="$<TARGET_FILE:tracer>" CUPTI_PATH="$<TARGET_FILE:sim_cupti>")
+  add_dependencies(support tracer sim_cupti)
+endif()
 target_link_options(support PUBLIC -Wl,--no-as-needed -Wl,--disable-new-dtags)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/test_*.c)
@@ -25,6 +29,9 @@ target_link_libraries(bench-saving support)
 
 add_executable(bench-switching ../bench/switching.c)
 target_link_libraries(bench-switching support)
+
+add_executable(bench-regions ../bench/regions.c)
+target_link_libraries(bench-regions support)
 
 add_executable(bench-deciding ../bench/deciding.c)
 target_link_libraries(bench-deciding ws_steer)

@@ -1,12 +1,14 @@
 #include "job/scribe.h"
 
+#include <limits.h>
+
 #include "wire/kernel_messages.h"
 
 #define COLLECTING_PERIOD_S 0.02
 #define PATIENCE_S 3
 
-/* CUPTI hands over a buffer only when all its launches have ended, so a pass fills a few. */
-enum { BUFFERS_PER_PASS = 4 };
+/* CUPTI hands over a buffer only when all its launches have ended, so one holds so long's worth. */
+#define BUFFER_S 0.1
 
 void scribe_open(struct scribe *scribe)
 {
@@ -30,8 +32,6 @@ void scribe_add(struct scribe *scribe, struct unwritten pass)
         launches > TIMED_LAUNCHES_MAX)
         return;
     scribe->unwritten[scribe->unwritten_count++] = pass;
-    if (launches / BUFFERS_PER_PASS >= (unsigned long)scribe->log->batch)
-        scribe->log->batch = (int)(launches / BUFFERS_PER_PASS);
 }
 
 /* Returns false if some of the times have yet to come. */
@@ -75,8 +75,23 @@ static void collect(struct scribe *scribe, const struct link *leader, double now
     scribe->unwritten_count = kept;
 }
 
-static void move_to(struct scribe *scribe, enum tracing wanted, const struct link *leader)
+/* Goes by the job's pace since the level last changed. */
+static void size_buffers(struct scribe *scribe, double now_s)
 {
+    unsigned long launched = scribe->log->launched;
+    double share = BUFFER_S / greater(now_s - scribe->moved_s, BUFFER_S);
+
+    if (scribe->level == TRACE_LAUNCHES)
+        scribe->log->batch = (int)lesser(share * (double)(launched - scribe->launched), INT_MAX);
+    scribe->launched = launched;
+    scribe->moved_s = now_s;
+}
+
+static void move_to(struct scribe *scribe, enum tracing wanted, const struct link *leader,
+                    double now_s)
+{
+    if (scribe->log)
+        size_buffers(scribe, now_s);
     scribe->has_failed = !scribe->log || !scribe->log->ask(scribe->level, wanted, &scribe->trouble);
     scribe->level = scribe->has_failed ? TRACE_NOTHING : wanted;
     scribe->unwritten_count = 0;
@@ -88,7 +103,7 @@ void scribe_poll(struct scribe *scribe, enum tracing wanted, const struct link *
                  double now_s)
 {
     if (wanted != scribe->level && !scribe->has_failed)
-        move_to(scribe, wanted, leader);
+        move_to(scribe, wanted, leader, now_s);
     if (scribe->level == TRACE_TIMES && now_s - scribe->collected_s >= COLLECTING_PERIOD_S)
         collect(scribe, leader, now_s);
 }

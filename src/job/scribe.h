@@ -20,6 +20,8 @@ struct scribe {
     struct error trouble;
     bool has_failed;
     enum tracing level;
+    double moved_s;         /* to that level */
+    unsigned long launched; /* by then */
     double collected_s;
     struct unwritten unwritten[UNWRITTEN_MAX];
     int unwritten_count;

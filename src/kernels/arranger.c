@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "control/offer.h"
+#include "kernels/contrast.h"
 #include "kernels/lag.h"
 
 #define LEAST_GAIN 0.001 /* of the baseline's energy */
@@ -41,8 +42,30 @@ static bool start_audition(struct arranger *arranger, struct error *error)
     arranger->stage = AUDITIONING;
     arranger->profiles_learnt = tuner->profiles_learnt;
     arranger->book = (struct book){0};
+    arranger->has_contrast = false;
     audition_close(&arranger->audition);
     return audition_open(&arranger->audition, tuner->graph, &tuner->profile, terms, error);
+}
+
+static bool is_contrast_due(const struct arranger *arranger, long step)
+{
+    const struct audition *audition = &arranger->audition;
+
+    return !arranger->has_contrast && audition->leg == REST_LEG && audition->ordered &&
+           step >= audition->legs[REST_LEG].first_step;
+}
+
+static bool prepare_contrast(struct arranger *arranger, struct error *error)
+{
+    struct tuner *tuner = arranger->pacer->tuner;
+    double lag_s = fmax(audition_lag_s(&arranger->audition), tuner->pipeline.switch_s);
+    struct book book;
+
+    arranger->has_contrast = true;
+    arranger->contrast_lags = (struct lags){lag_s, lag_s};
+    return book_open(&book, &arranger->audition, false, error) &&
+           contrast_prepare(&arranger->audition, &book, arranger->contrast_lags,
+                            &tuner->legacy.last_order, error);
 }
 
 static bool open_book(struct arranger *arranger, struct error *error)
@@ -51,8 +74,10 @@ static bool open_book(struct arranger *arranger, struct error *error)
     struct tuner *tuner = arranger->pacer->tuner;
     const struct book *book = &arranger->book;
 
-    if (!book_open(&arranger->book, &arranger->audition, arranger->memory_switch_s > 0, error))
+    if (!book_open(&arranger->book, &arranger->audition, arranger->memory_switch_s > 0, error) ||
+        !contrast_weigh(&arranger->audition, &arranger->book, arranger->contrast_lags, error))
         return false;
+    book_credit(book, &tuner->profile, false);
     if (arranger->audition.legs[MEMORY_LEG].steps && !(arranger->memory_switch_s > 0))
         warn(tuner->warnings, "the memory clock could not be locked, so only the core's changes");
     *history = (struct region_history){.switch_s = audition_lag_s(&arranger->audition),
@@ -89,10 +114,10 @@ static bool arrange(struct arranger *arranger, struct error *error)
     if (!book_write(&arranger->book, &arranger->audition, lags, &tuner->legacy.last_order, error))
         return false;
     history->coarse_saving = offer_predict(arranger->pacer, tuner->options.slowdown).saving;
-    book_credit(&arranger->book, &tuner->profile, 1);
+    book_credit(&arranger->book, &tuner->profile, true);
     history->saving = offer_predict(arranger->pacer, tuner->options.slowdown).saving;
     if (history->saving < history->coarse_saving + LEAST_GAIN) {
-        book_credit(&arranger->book, &tuner->profile, -1);
+        book_credit(&arranger->book, &tuner->profile, false);
         history->saving = history->coarse_saving;
         arranger_retire(arranger, "they would not beat one clock for each pass");
         return true;
@@ -116,13 +141,15 @@ static bool conclude_audition(struct arranger *arranger, struct error *error)
         arranger_retire(arranger, "no pass was seen to repeat its kernels on the marked stream");
     else if (isnan(history->switch_s) && isnan(tuner->options.switch_s))
         arranger_retire(arranger, "no clock change was seen to act within a pass");
-    return arranger->stage == RETIRED || (tuner_replan(tuner, error) && arrange(arranger, error));
+    return tuner_replan(tuner, error) && (arranger->stage == RETIRED || arrange(arranger, error));
 }
 
 static bool advance(struct arranger *arranger, long step, struct error *error)
 {
     const struct tuner *tuner = arranger->pacer->tuner;
 
+    if (arranger->stage == AUDITIONING && is_contrast_due(arranger, step))
+        return prepare_contrast(arranger, error);
     if (arranger->stage == AUDITIONING && audition_is_over(&arranger->audition, step))
         arranger->stage = AUDITIONED;
     if (arranger->stage == RETIRED || arranger->stage == AUDITIONING || tuner->phase != PLANNED)
@@ -192,6 +219,8 @@ const struct score *arranger_find_score(const struct arranger *arranger,
 
     if (arrangement.leg == &audition->legs[SWITCH_LEG] && arranger_times(arranger, arrangement, op))
         return find_part(audition, op)->rise;
+    if (arrangement.leg == &audition->legs[CONTRAST_LEG])
+        return find_part(audition, op)->contrast;
     if (arranger->stage != ARRANGED || !directive.handover_s)
         return NULL;
     return book_find(&arranger->book, audition->graph->ops[op], directive.core_mhz[op]);

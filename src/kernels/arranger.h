@@ -22,6 +22,8 @@ struct arranger {
     struct clocks memory;
     int profiles_learnt;
     double memory_switch_s;
+    bool has_contrast;
+    struct lags contrast_lags;
     struct audition audition;
     struct book book;
     int books_opened;

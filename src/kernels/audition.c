@@ -34,6 +34,7 @@ static void choose_parts(struct audition *audition)
         audition->parts[i].op = -1;
     for (int op = 0; op < graph->count; op++) {
         struct part *part = &audition->parts[part_number(graph->ops[op])];
+        part->repeats++;
         if (part->op < 0 || graph->ops[op].microbatch == graph->microbatches / 2)
             part->op = op;
     }
@@ -75,6 +76,8 @@ static long count_steps(int leg, long metered_steps)
         return 2L * TAKES;
     if (leg > TOP_LEG && leg < CORE_LEGS)
         return 1 + TAKES;
+    if (leg == CONTRAST_LEG)
+        return 1 + 2 * metered_steps;
     return 1 + (leg == TOP_LEG ? OPENING_STEPS : 0) +
            (metered_steps > TAKES ? metered_steps : TAKES);
 }
@@ -85,7 +88,7 @@ static bool lay_leg(struct audition *audition, int number, struct audition_terms
     const struct graph *graph = audition->graph;
     struct audition_leg *leg = &audition->legs[number];
     int *core_mhz = NEW(&audition->arena, int, graph->count);
-    bool of_memory = number >= MEMORY_LEG && number < CLOSING_LEG;
+    bool of_memory = number >= MEMORY_LEG && number < REST_LEG;
 
     if (!batch_create(graph, &audition->arena, &leg->batch, error))
         return false;
@@ -138,7 +141,7 @@ const struct audition_leg *audition_direct(struct audition *audition, long step,
     long left = leg->steps - ++audition->ordered;
 
     *timed =
-        audition->leg == SWITCH_LEG ? left % 2 == 0 : left < TAKES && audition->leg != CLOSING_LEG;
+        audition->leg == SWITCH_LEG ? left % 2 == 0 : left < TAKES && audition->leg < TIMED_LEGS;
     if (audition->ordered == 1)
         leg->first_step = step;
     audition->last_step = step;
@@ -161,7 +164,7 @@ void audition_take_step(struct audition *audition, const struct step *step)
     int leg = audition_find_leg(audition, step->order);
 
     if (leg >= 0 && step->index > audition->legs[leg].first_step)
-        batch_add(&audition->legs[leg == CLOSING_LEG ? TOP_LEG : leg].batch, step);
+        batch_add(&audition->legs[leg].batch, step);
 }
 
 static bool is_alike(const struct part *part, const struct timing *timing)
@@ -196,7 +199,7 @@ bool audition_take_timing(struct audition *audition, const struct timing *timing
 {
     int leg = audition_find_leg(audition, timing->order);
 
-    if (leg < 0 || timing->op.stage >= audition->graph->stages)
+    if (leg < 0 || leg >= TIMED_LEGS || timing->op.stage >= audition->graph->stages)
         return true;
     struct part *part = &audition->parts[part_number(timing->op)];
     if (part->op < 0 || part->takes[leg] == TAKES)
@@ -212,6 +215,23 @@ bool audition_take_timing(struct audition *audition, const struct timing *timing
     return true;
 }
 
+static struct cost mean_cost(const struct audition *audition, int rank, int leg)
+{
+    const struct rank_tally *steps = &audition->legs[leg].batch.ranks[rank];
+
+    return (struct cost){tally_mean(&steps->time_s), tally_mean(&steps->energy_j)};
+}
+
+struct cost audition_excess(const struct audition *audition, int rank, int leg, int before,
+                            int after)
+{
+    struct cost cost = mean_cost(audition, rank, leg);
+    struct cost both =
+        cost_add(mean_cost(audition, rank, before), mean_cost(audition, rank, after));
+
+    return (struct cost){cost.time_s - both.time_s / 2, cost.energy_j - both.energy_j / 2};
+}
+
 double part_time_s(const struct part *part, int leg, int launch)
 {
     int takes = part->takes[leg];
@@ -220,4 +240,18 @@ double part_time_s(const struct part *part, int leg, int launch)
     memcpy(take_s, part->take_s[launch][leg], sizeof take_s);
     sort_rising(take_s, takes);
     return (take_s[(takes - 1) / 2] + take_s[takes / 2]) / 2;
+}
+
+void part_sign(const struct part *part, struct signature *signature)
+{
+    uint32_t fingerprint = 0;
+
+    signature->launches = part->count;
+    for (int i = 0; i < part->count; i++) {
+        int check = signature_check_at(signature, i + 1);
+
+        fingerprint = fingerprint_add(fingerprint, part->launches[i].identity);
+        if (check >= 0)
+            signature->checks[check] = fingerprint;
+    }
 }

@@ -11,11 +11,14 @@
 enum { CORE_LEGS = 4, MEMORY_LEGS = 2, TAKES = 3 };
 
 enum {
-    TOP_LEG,                /* and on down through the core clocks */
-    SWITCH_LEG = CORE_LEGS, /* at the lowest of them, with a rise inside one pass */
-    MEMORY_LEG,             /* and on down through the memory clocks, at the top core clock */
-    CLOSING_LEG = MEMORY_LEG + MEMORY_LEGS, /* at the top again, while the last timings arrive */
+    TOP_LEG,                             /* and on down through the core clocks */
+    SWITCH_LEG = CORE_LEGS,              /* at the lowest of them, with a rise inside one pass */
+    MEMORY_LEG,                          /* and on down through the memory clocks */
+    REST_LEG = MEMORY_LEG + MEMORY_LEGS, /* at the top again, while the last timings arrive */
+    CONTRAST_LEG,                        /* only kernels that hardly mind get the lowest clock */
+    CLOSING_LEG,                         /* at the top once more, so that drift cancels */
     LEGS,
+    TIMED_LEGS = REST_LEG,
 };
 
 struct audition_leg {
@@ -27,12 +30,14 @@ struct audition_leg {
 
 /* One kind of pass of one stage, as one of its microbatches shows it. */
 struct part {
-    int op; /* in the graph; -1 if that has none of this kind */
+    int op;      /* in the graph; -1 if that has none of this kind */
+    int repeats; /* in a step */
     int count;
     struct timed_launch *launches;
-    int takes[LEGS];
-    double (*take_s)[LEGS][TAKES]; /* of each launch */
-    struct score *rise;            /* for the switch leg, in each rank's longest part */
+    int takes[TIMED_LEGS];
+    double (*take_s)[TIMED_LEGS][TAKES]; /* of each launch */
+    struct score *rise;                  /* for the switch leg, in each rank's longest part */
+    struct score *contrast;              /* for that leg, if the part has such kernels */
 };
 
 struct audition {
@@ -79,8 +84,14 @@ static inline int part_number(struct op op)
     return op.stage * PASS_COUNT + (int)op.pass;
 }
 
+/* What a rank's steps cost in one leg, less the mean of two others'; NAN if that is unknown. */
+struct cost audition_excess(const struct audition *audition, int rank, int leg, int before,
+                            int after);
+
 /* The core clock that a part ran at in a leg. */
 int part_core_mhz(const struct audition *audition, const struct part *part, int leg);
+
+void part_sign(const struct part *part, struct signature *signature);
 
 /* The median of a launch's takes, of which the leg must have some. */
 double part_time_s(const struct part *part, int leg, int launch);

@@ -22,17 +22,41 @@ bool book_open(struct book *book, struct audition *audition, bool with_memory, s
     return !arena->failed || fail_memory(error);
 }
 
-static void sign(const struct part *part, struct signature *signature)
+/* A rank's working energy in a step at one clock, for each second of its kernels' work. */
+static double find_working_w(const struct book *book, const struct audition *audition, int rank,
+                             int core_mhz)
 {
-    uint32_t fingerprint = 0;
+    double working_j = 0, active_s = 0;
 
-    signature->launches = part->count;
-    for (int i = 0; i < part->count; i++) {
-        int check = signature_check_at(signature, i + 1);
+    for (int i = 0; i < book->count; i++) {
+        const struct costing *costing = &book->chapters[i].costing;
+        const struct part *part = &audition->parts[i];
 
-        fingerprint = fingerprint_add(fingerprint, part->launches[i].identity);
-        if (check >= 0)
-            signature->checks[check] = fingerprint;
+        if (!costing->count || audition->graph->rank[part->op] != rank)
+            continue;
+        struct point pass = curve_at_clock(profile_curve(audition->profile, costing->op), core_mhz);
+        working_j += part->repeats * greater(pass.energy_j - costing->idle_w * pass.time_s, 0);
+        active_s += part->repeats * costing->active_s;
+    }
+    return working_j / active_s;
+}
+
+/* Calibration gives all of a rank's passes one power, which flatters a lower clock for Adam. */
+void book_weigh(struct book *book, const struct audition *audition, double least_activity)
+{
+    for (int i = 0; i < book->count; i++)
+        costing_weigh(&book->chapters[i].costing, least_activity);
+    for (int i = 0; i < book->count; i++) {
+        struct costing *costing = &book->chapters[i].costing;
+
+        for (int at = 0; at < costing->curve.count; at++) {
+            struct point *point = &costing->curve.points[at];
+            int rank = audition->graph->rank[audition->parts[i].op];
+
+            point->energy_j =
+                costing->idle_w * point->time_s +
+                costing->active_s * find_working_w(book, audition, rank, point->core_mhz);
+        }
     }
 }
 
@@ -48,7 +72,7 @@ static bool write_chapter(struct chapter *chapter, const struct part *part, stru
     if (!costing_tabulate(&chapter->costing, &scratch, &sequence, error) ||
         !composer_prepare(&sequence, lags, &scratch, &composer, error))
         return false;
-    sign(part, &score.signature);
+    part_sign(part, &score.signature);
     for (int home = TOP_SETTING + 1; home < chapter->costing.curve.count; home++) {
         struct entry *entry = &chapter->entries[home];
 
@@ -71,13 +95,14 @@ bool book_write(struct book *book, struct audition *audition, struct lags lags, 
     return true;
 }
 
-void book_credit(const struct book *book, struct profile *profile, double share)
+void book_credit(const struct book *book, struct profile *profile, bool with_scores)
 {
     for (const struct chapter *chapter = book->chapters; chapter < book->chapters + book->count;
          chapter++)
         for (int i = 0; i < chapter->costing.curve.count; i++)
-            profile_curve(profile, chapter->costing.op)->points[i].energy_j -=
-                share * chapter->entries[i].gain_j;
+            profile_curve(profile, chapter->costing.op)->points[i].energy_j =
+                chapter->costing.curve.points[i].energy_j -
+                with_scores * chapter->entries[i].gain_j;
 }
 
 const struct score *book_find(const struct book *book, struct op op, int core_mhz)

@@ -21,11 +21,15 @@ struct book {
 
 /* Infers each part's costs. The book lasts no longer than the audition, whose memory it uses. */
 bool book_open(struct book *book, struct audition *audition, bool with_memory, struct error *error);
+
+/* Shares out each rank's energy among its parts and their kernels; see costing_weigh. */
+void book_weigh(struct book *book, const struct audition *audition, double least_activity);
+
 bool book_write(struct book *book, struct audition *audition, struct lags lags, int *last_id,
                 struct error *error);
 
-/* Takes the scores' gains off the profile's energies, or with a `share` of -1 puts them back. */
-void book_credit(const struct book *book, struct profile *profile, double share);
+/* Gives the profile the book's energies. Open another book before weighing after this. */
+void book_credit(const struct book *book, struct profile *profile, bool with_scores);
 
 /* The score that stands in for an operation's clock, or NULL. */
 const struct score *book_find(const struct book *book, struct op op, int core_mhz);

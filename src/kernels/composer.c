@@ -15,7 +15,8 @@ enum { EVEN_BLOCKS = 120, BLOCKS_MAX = 2 * EVEN_BLOCKS + 1, TRIES = 4 };
 _Static_assert(2 * (BLOCKS_MAX + 1) <= CUES_MAX, "each boundary may need a rise and a fall");
 
 #define SHORTEST_BLOCK 0.25 /* these two in lags */
-#define SHORTEST_PASS 3
+#define SHORTEST_REGION 3
+#define INSENSITIVE 0.5
 #define LEAST_GAIN 0.001
 
 static const double stalls[] = {1.0 / 4, 1.0 / 16, 1.0 / 64};
@@ -139,6 +140,36 @@ static void write_cues(const struct composer *composer, const struct sketch *ske
     }
 }
 
+static bool hardly_minds(const struct sequence *blocks, int block, int lowest)
+{
+    const struct clock_pair *clocks = blocks->table->clocks;
+    const struct cost *costs = launch_costs(blocks, block);
+
+    return costs[lowest].time_s / costs[TOP_SETTING].time_s - 1 <
+           INSENSITIVE * ((double)clocks[TOP_SETTING].core_mhz / clocks[lowest].core_mhz - 1);
+}
+
+struct cost compose_contrast(const struct composer *composer, struct score *score)
+{
+    const struct sequence *blocks = &composer->blocks;
+    struct cost top = sequence_cost_at(blocks, TOP_SETTING);
+    int lowest = count_core_settings(blocks->table) - 1, settings[BLOCKS_MAX] = {0};
+    struct sketch sketch;
+
+    for (int first = 0, end = 0; first < blocks->count; first = ++end) {
+        double region_s = 0;
+
+        for (; end < blocks->count && hardly_minds(blocks, end, lowest); end++)
+            region_s += launch_costs(blocks, end)[TOP_SETTING].time_s;
+        for (; first < end && region_s >= SHORTEST_REGION * composer->lags.core_s; first++)
+            settings[first] = lowest;
+    }
+    judge(composer, settings, TOP_SETTING, &sketch);
+    if (sketch.count)
+        write_cues(composer, &sketch, score);
+    return (struct cost){sketch.cost.time_s - top.time_s, sketch.cost.energy_j - top.energy_j};
+}
+
 bool compose(const struct composer *composer, int home, struct score *score, double *gain_j,
              struct error *error)
 {
@@ -148,7 +179,7 @@ bool compose(const struct composer *composer, int home, struct score *score, dou
     int cores = count_core_settings(stalling.table);
 
     *gain_j = 0;
-    if (plain.time_s < SHORTEST_PASS * composer->lags.core_s)
+    if (plain.time_s < SHORTEST_REGION * composer->lags.core_s)
         return true;
     /* The memory clock may be too slow to be worth changing, which the planner cannot know. */
     for (int with_memory = 0; with_memory <= (composer->blocks.settings > cores); with_memory++)

@@ -15,6 +15,12 @@ bool composer_prepare(const struct sequence *sequence, struct lags lags, struct 
                       struct composer *composer, struct error *error);
 
 /*
+ * Sets the cues of a score that runs the blocks which hardly mind at the lowest core clock, and the
+ * rest at the top. Returns its cost less that of the top clock; 0 if there are no such blocks.
+ */
+struct cost compose_contrast(const struct composer *composer, struct score *score);
+
+/*
  * Sets the cues of a score that takes no longer than the core clock of setting `home` would, and
  * how much less energy it needs. Where no score is worth having, that is 0.
  */

@@ -3,7 +3,7 @@
  * the same at any of them, which errs on the slow side.
  *
  * No counter resolves a kernel's energy, so it comes from whole steps. Above idle power, the
- * profile's energy for a pass is shared among its kernels by the work that they do, which is the
+ * energy of a pass is shared among its kernels by the work that they do, which is the
  * same at any clock. What a lower memory clock saved over whole steps is taken to be steady power.
  */
 #include "kernels/costing.h"
@@ -12,9 +12,6 @@
 #include <stdlib.h>
 
 #define LIKE_TIME 1.1
-
-/* Assumed: the share of the cores' power that a kernel draws if no core clock slows it. */
-#define LEAST_ACTIVITY 0.5
 
 struct sorted_launch {
     uint32_t identity;
@@ -65,7 +62,7 @@ static bool average_kinds(const struct part *part, double tempo, struct costing 
         int seen = ++launches[costing->launches[i]];
 
         kind->name = part->launches[i].name;
-        for (int leg = 0; leg < LEGS; leg++)
+        for (int leg = 0; leg < TIMED_LEGS; leg++)
             if (part->takes[leg])
                 kind->leg_s[leg] += (tempo * part_time_s(part, leg, i) - kind->leg_s[leg]) / seen;
     }
@@ -73,28 +70,25 @@ static bool average_kinds(const struct part *part, double tempo, struct costing 
 }
 
 /* A lower clock that seems quicker is noise, which a planner would seize on. */
-static void weigh_kind(const struct costing *costing, struct kernel_kind *kind)
+static void sense_kind(const struct costing *costing, struct kernel_kind *kind)
 {
     double *leg_s = kind->leg_s;
     double most = (double)costing->core_mhz[TOP_LEG] / costing->core_mhz[CORE_LEGS - 1] - 1;
 
-    for (int leg = TOP_LEG + 1; leg < LEGS; leg++)
+    for (int leg = TOP_LEG + 1; leg < TIMED_LEGS; leg++)
         leg_s[leg] = greater(leg_s[leg], leg_s[leg == MEMORY_LEG ? TOP_LEG : leg - 1]);
-    double sensitivity = lesser((leg_s[CORE_LEGS - 1] / leg_s[TOP_LEG] - 1) / most, 1);
-    kind->activity = LEAST_ACTIVITY + (1 - LEAST_ACTIVITY) * sensitivity;
+    kind->sensitivity = lesser((leg_s[CORE_LEGS - 1] / leg_s[TOP_LEG] - 1) / most, 1);
 }
 
-static void weigh_memory(const struct audition *audition, const struct part *part,
-                         struct costing *costing)
+static void find_relief(const struct audition *audition, const struct part *part,
+                        struct costing *costing)
 {
     int rank = audition->graph->rank[part->op];
-    const struct rank_tally *top = &audition->legs[TOP_LEG].batch.ranks[rank];
 
-    for (int leg = MEMORY_LEG; leg < CLOSING_LEG && part->takes[leg]; leg++) {
-        const struct rank_tally *low = &audition->legs[leg].batch.ranks[rank];
-        double unrelieved_j =
-            tally_mean(&top->energy_j) + costing->idle_w * (low->time_s.mean - top->time_s.mean);
-        double relief_w = (unrelieved_j - tally_mean(&low->energy_j)) / low->time_s.mean;
+    for (int leg = MEMORY_LEG; leg < REST_LEG && part->takes[leg]; leg++) {
+        struct cost excess = audition_excess(audition, rank, leg, TOP_LEG, REST_LEG);
+        double relief_w = (costing->idle_w * excess.time_s - excess.energy_j) /
+                          audition->legs[leg].batch.ranks[rank].time_s.mean;
 
         if (!(relief_w < costing->idle_w))
             return;
@@ -125,6 +119,7 @@ bool costing_infer(const struct audition *audition, const struct part *part, boo
 
     *costing = (struct costing){
         .op = op,
+        .count = part->count,
         .launches = NEW(arena, int, part->count),
         .kinds = NEW(arena, struct kernel_kind, part->count),
         .memories = 1,
@@ -140,14 +135,26 @@ bool costing_infer(const struct audition *audition, const struct part *part, boo
     for (int leg = TOP_LEG; leg < CORE_LEGS; leg++)
         costing->core_mhz[leg] = part_core_mhz(audition, part, leg);
     for (int i = 0; i < costing->kind_count; i++)
-        weigh_kind(costing, &costing->kinds[i]);
-    for (; costing->count < part->count; costing->count++) {
-        const struct kernel_kind *kind = &costing->kinds[costing->launches[costing->count]];
-        costing->active_s += kind->activity * kind->leg_s[TOP_LEG];
-    }
+        sense_kind(costing, &costing->kinds[i]);
     if (with_memory)
-        weigh_memory(audition, part, costing);
+        find_relief(audition, part, costing);
     return true;
+}
+
+static double work_s(const struct costing *costing, int kind)
+{
+    double least = costing->least_activity;
+
+    return (least + (1 - least) * costing->kinds[kind].sensitivity) *
+           costing->kinds[kind].leg_s[TOP_LEG];
+}
+
+void costing_weigh(struct costing *costing, double least_activity)
+{
+    costing->least_activity = least_activity;
+    costing->active_s = 0;
+    for (int i = 0; i < costing->count; i++)
+        costing->active_s += work_s(costing, costing->launches[i]);
 }
 
 static double time_at(const struct costing *costing, const double *leg_s, int core_mhz)
@@ -166,7 +173,7 @@ struct cost costing_at(const struct costing *costing, int kind, int core_mhz, in
     const double *leg_s = costing->kinds[kind].leg_s;
     struct point pass = curve_at_clock(&costing->curve, core_mhz);
     double working_j = greater(pass.energy_j - costing->idle_w * pass.time_s, 0);
-    double share = costing->kinds[kind].activity * leg_s[TOP_LEG] / costing->active_s;
+    double share = work_s(costing, kind) / costing->active_s;
     double time_s = time_at(costing, leg_s, core_mhz) +
                     (memory ? leg_s[MEMORY_LEG + memory - 1] - leg_s[TOP_LEG] : 0);
 

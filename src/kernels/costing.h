@@ -6,8 +6,8 @@
 /* Launches of one name and grid that take about as long. */
 struct kernel_kind {
     const char *name;
-    double leg_s[LEGS];
-    double activity;
+    double leg_s[TIMED_LEGS];
+    double sensitivity; /* to the core clock, from 0 to 1 */
 };
 
 struct costing {
@@ -22,11 +22,19 @@ struct costing {
     double relief_w[1 + MEMORY_LEGS];
 
     struct curve curve; /* the part's own, before any score */
-    double idle_w, active_s;
+    double idle_w;
+    double least_activity, active_s; /* see costing_weigh */
 };
 
+/* Weigh it before asking what anything costs. */
 bool costing_infer(const struct audition *audition, const struct part *part, bool with_memory,
                    struct arena *arena, struct costing *costing, struct error *error);
+
+/*
+ * Sets the share of the cores' power that a kernel is taken to draw if no core clock slows it, and
+ * from that the part's work, in seconds at full power.
+ */
+void costing_weigh(struct costing *costing, double least_activity);
 
 /* `memory` counts from the top clock. */
 struct cost costing_at(const struct costing *costing, int kind, int core_mhz, int memory);

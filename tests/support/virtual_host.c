@@ -72,8 +72,11 @@ static void launch_pass(const struct host *host, struct op op)
     /* A loop's hooks open its first pass as the optimizer ends, so that is where a pause lands. */
     if (is_loop(host) && forward && op.microbatch == 0 && work->pause_s > 0)
         launch(WS_SIM_FORWARD, work->pause_s);
-    launch(forward ? WS_SIM_FORWARD : WS_SIM_BACKWARD,
-           work->load[host->gpu] * (forward ? work->forward_s : work->backward_s)[op.stage]);
+    if (host->scenario->launch_kernels)
+        host->scenario->launch_kernels((int)host->steps - 1, op);
+    else
+        launch(forward ? WS_SIM_FORWARD : WS_SIM_BACKWARD,
+               work->load[host->gpu] * (forward ? work->forward_s : work->backward_s)[op.stage]);
     if (forward && host->scenario->waits_in_forward)
         reduce(host);
     mark(host, MARK_END, op);
@@ -115,6 +118,8 @@ static void end_step(const struct host *host)
         return;
     }
     mark(host, MARK_BEGIN, optimizer);
+    if (host->scenario->launch_kernels)
+        host->scenario->launch_kernels((int)host->steps - 1, optimizer);
     launch(WS_SIM_OPTIMIZER, host->scenario->optimizer_s);
     mark(host, MARK_END, optimizer);
 }

@@ -30,7 +30,9 @@ static void counter_send(void *self, const json_t *request)
 
     assert_null(counter->reply);
     counter->reply = lease_answer(&counter->lease, request);
-    counter->due_s = gpu->changes_waiting ? gpu->changes[gpu->changes_waiting - 1].acts_s : 0;
+    counter->due_s = gpu->changes_waiting ? gpu->changes[gpu->changes_waiting - 1].acts_s -
+                                                counter->world->settling_s
+                                          : 0;
 }
 
 static enum arrival counter_receive(void *self, json_t **reply)
@@ -122,6 +124,8 @@ static void start_wattshed(struct job *job)
     job->leader.options = (struct leader_options){
         .slowdown = job->scenario->slowdown,
         .switch_s = job->scenario->ignores_switching ? 0 : NAN,
+        .by_region = job->scenario->by_region,
+        .memory_clock = job->scenario->memory_clock,
         .cache_folder = job->scenario->cache_folder,
         .folder = &job->no_folder,
         .say = hear,
@@ -140,10 +144,11 @@ static bool is_resting(const struct process *process, double now_s)
     return now_s < process->rests_until_s && stream_moves(process) == process->stream_moves;
 }
 
-/* A fault can begin at any time, and `measure` keeps a time of its own. */
+/* A fault can begin at any time, and `measure` and scores keep times of their own. */
 static bool may_rest(const struct job *job)
 {
-    return !job->scenario->restless && !job->world->fault_count && !job->take;
+    return !job->scenario->restless && !job->world->fault_count && !job->take &&
+           !job->scenario->by_region;
 }
 
 static void poll_rank(const struct job *job, struct process *process)
@@ -219,7 +224,7 @@ static void stop_wattshed(struct job *job)
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
         rank_close(&job->processes[gpu].rank);
         ports_free(&job->processes[gpu].port, &job->processes[gpu].leader_port);
-        result->locked_gpus += job->world->gpus[gpu].locked;
+        result->locked_gpus += job->world->gpus[gpu].locked || job->world->gpus[gpu].memory_locked;
         result->setter_calls += job->world->gpus[gpu].setter_calls;
         result->synchronisations += job->world->gpus[gpu].synchronisations;
     }

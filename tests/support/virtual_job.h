@@ -31,9 +31,11 @@ struct scenario {
     int fixed_clock;        /* without Wattshed, the GPUs run so many clocks below their top */
     const char *cache_folder, *workload;
     const char *faults[3];
+    bool by_region, memory_clock;
     bool restless; /* polls at every tick, even where nothing can happen */
 
     void (*shape_work)(int step, struct work *work);
+    void (*launch_kernels)(int step, struct op op);     /* in place of a pass given in seconds */
     void (*on_step)(int step, struct sim_world *world); /* as stage 0 finishes the step's passes */
 };
 
