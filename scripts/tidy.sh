@@ -4,4 +4,7 @@ set -eu
 tidy=$1 build=$2 jobs=$3
 shift 3
 
+# The analyser chases pointers through a large heap, which is faster on huge pages.
+export GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864
+
 echo "$@" | xargs -n 4 -P "$jobs" "$tidy" -p "$build" --quiet
