@@ -29,7 +29,7 @@ add_compile_options(
   $<$<BOOL:${WATTSHED_WERROR}>:-Werror>)
 add_link_options(-Wl,--as-needed -Wl,-z,relro,-z,now)
 if(WATTSHED_SANITIZE)
-  add_compile_options(-fsanitize=${WATTSHED_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options(-fsanitize=${WATTSHED_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${WATTSHED_SANITIZE})
 endif()
 
