@@ -20,6 +20,7 @@ from torch import nn
 from wattshed import sim
 
 WIDTH = 8
+LEAST_STEPS = 23  # from here on every job's loss is well below its first
 
 
 class GpuTime(torch.autograd.Function):
@@ -137,8 +138,8 @@ def train_for(name, steps):
     return train(name, lambda step: step == steps)
 
 
-def is_told_to_stop(_):
-    told = torch.tensor(int(Path("stop").exists()))
+def is_told_to_stop(step):
+    told = torch.tensor(int(step >= LEAST_STEPS and Path("stop").exists()))
     if dist.is_initialized():
         dist.all_reduce(told)
     return bool(told)
