@@ -21,8 +21,11 @@ from wattshed._watcher import watch
 LETTERS = {"forward": "F", "backward": "B", "backward_input": "I", "backward_weight": "W"}
 
 # Importing PyTorch takes seconds, and forking a process that has imported it takes none.
+# The last two are what torch.compile would import in each process.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["torch._dynamo"])
+_PROCESSES.set_forkserver_preload(
+    ["torch._dynamo", "torch._dynamo.repro.after_dynamo", "torch._inductor.compile_fx"]
+)
 
 _words = []
 _jobs = []
