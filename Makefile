@@ -52,7 +52,7 @@ fuzz:
 test-frameworks: $(FRAMEWORKS)/ready
 	@scripts/need.sh build slurm
 	$(FRAMEWORKS)/bin/pip install --quiet --force-reinstall --no-deps .
-	cd tests && ../$(FRAMEWORKS)/bin/python -B -m unittest discover -v -t . -s frameworks
+	cd tests && PYTHONDONTWRITEBYTECODE= ../$(FRAMEWORKS)/bin/python -m unittest discover -v -t . -s frameworks
 
 test-bounds: programs $(TOOLS)/ready
 	cd tests && WATTSHED_BUILD=$(abspath $(BUILD)) ../$(TOOLS)/bin/python -B -m unittest discover -v -t . -s oracle
@@ -99,13 +99,17 @@ bench-marks: tests $(FRAMEWORKS)/ready
 	GLOO_SOCKET_IFNAME=lo PYTHONPATH=python \
 		$(SIMULATED) $(BUILD)/marks-python -- $(FRAMEWORKS)/bin/python -B bench/marks.py
 
+# uv leaves modules to be compiled at their first import, which must not count against a rival.
+$(RIVALS)/ready: UV_FLAGS = --compile-bytecode
 $(FRAMEWORKS)/ready: tests/frameworks/requirements.txt
 $(TOOLS)/ready: scripts/tools.txt
 $(RIVALS)/ready: bench/requirements.txt
 $(FRAMEWORKS)/ready $(TOOLS)/ready $(RIVALS)/ready:
 	@scripts/need.sh python
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet -r $^
+	$(@D)/bin/pip install --quiet uv==0.13.8
+	UV_HTTP_TIMEOUT=180 $(@D)/bin/uv pip install --quiet --system-certs --python $(@D) \
+		--cache-dir $(@D)/cache $(UV_FLAGS) -r $^
 	@touch $@
 
 clean:

@@ -37,7 +37,7 @@ class Live(Case):
         process = self.start(
             *(WATTSHED, "simulate", "--gpus", ranks, "--totals", "totals.json", "--"),
             *(WATTSHED, "run", "--slowdown", "5%", "-o", "run", "--"),
-            *(sys.executable, "-B", "-m", "frameworks.jobs", name, ranks),
+            *(sys.executable, "-m", "frameworks.jobs", name, ranks),
             env={**ENV, "PYTHONPATH": str(ROOT / "tests"), "HF_HUB_OFFLINE": "1"},
         )
         self.wait_until("the job is far enough", lambda: process.poll() is not None or until(), 150)

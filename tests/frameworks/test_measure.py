@@ -48,7 +48,7 @@ wattshed.tokens(1)
 
 class Measure(Case):
     def measure(self, script, *machine):
-        measure = (WATTSHED, "measure", "-o", "run", "--", sys.executable, "-B", "-c", script)
+        measure = (WATTSHED, "measure", "-o", "run", "--", sys.executable, "-c", script)
         env = {**ENV, "PYTHONPATH": str(ROOT / "tests")}
         done = self.call(WATTSHED, "simulate", *machine, "--", *measure, env=env)
         self.assertNotIn("stands aside", done.stderr)
