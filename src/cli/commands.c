@@ -7,6 +7,21 @@
 #include "formats/profile_file.h"
 #include "report/json.h"
 
+bool check_microbatches_given(struct schedule_choice schedule, int microbatches,
+                              struct error *error)
+{
+    return microbatches || schedule_is_file(schedule) ||
+           refuse(error, "say how many microbatches a step has (write --microbatches 12)");
+}
+
+bool check_microbatches_agree(struct schedule_choice schedule, int microbatches,
+                              const struct graph *graph, struct error *error)
+{
+    return !microbatches || microbatches == graph->microbatches ||
+           refuse(error, "%s has %d microbatches (leave --microbatches out)", schedule.name,
+                  graph->microbatches);
+}
+
 bool load_profile(const char *path, double idle_w, struct arena *arena, struct profile *profile,
                   struct warnings *warnings, struct error *error)
 {

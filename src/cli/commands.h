@@ -33,6 +33,14 @@ extern const struct command run_command, measure_command, simulate_command, plan
     {OPTION("stages-per-rank", "N", COUNT, schedule.stages_per_rank, "when interleaved (default 2)")}
 /* clang-format on */
 
+#define DEFAULT_SLOWDOWN 0.005
+
+/* A named schedule needs --microbatches, which is 0 if left out. A file's graph must agree. */
+bool check_microbatches_given(struct schedule_choice schedule, int microbatches,
+                              struct error *error);
+bool check_microbatches_agree(struct schedule_choice schedule, int microbatches,
+                              const struct graph *graph, struct error *error);
+
 /* Reads a profile, with `idle_w` as its idle power unless that is NAN. */
 bool load_profile(const char *path, double idle_w, struct arena *arena, struct profile *profile,
                   struct warnings *warnings, struct error *error);

@@ -39,9 +39,9 @@ static bool check_settings(const struct settings *settings, const char *table, s
 {
     if (!settings->sequence)
         return refuse(error, "--sequence is missing (name a file with a step's kernels)");
-    if (wants_pipeline(settings) && !settings->microbatches &&
-        !schedule_is_file(settings->schedule))
-        return refuse(error, "say how many microbatches a step has (write --microbatches 12)");
+    if (wants_pipeline(settings) &&
+        !check_microbatches_given(settings->schedule, settings->microbatches, error))
+        return false;
     return !settings->html || (check_not_same(settings->html, table, error) &&
                                check_not_same(settings->html, settings->sequence, error) &&
                                check_not_same(settings->html, settings->schedule.name, error) &&
@@ -83,11 +83,9 @@ static bool plan_stack(const struct settings *settings, struct arena *arena,
     for (int i = 0; i < passes.count; i++)
         stages = max_int(stages, passes.ops[i].stage + 1);
     result->stack = stack;
-    if (!schedule_load(settings->schedule, stages, settings->microbatches, arena, graph, error))
+    if (!schedule_load(settings->schedule, stages, settings->microbatches, arena, graph, error) ||
+        !check_microbatches_agree(settings->schedule, settings->microbatches, graph, error))
         return false;
-    if (settings->microbatches && settings->microbatches != graph->microbatches)
-        return refuse(error, "%s has %d microbatches (leave --microbatches out)",
-                      settings->schedule.name, graph->microbatches);
     if (stack_plan(&result->appraisal.sequence, passes, graph, settings->slowdown, arena, stack,
                    error))
         return true;

@@ -10,8 +10,6 @@
 #include "report/json.h"
 #include "report/text.h"
 
-#define DEFAULT_SLOWDOWN 0.005
-
 enum { DEFAULT_POINTS = 100, POINTS_MAX = 100000 };
 
 struct settings {
@@ -48,8 +46,8 @@ static const struct option options[] = {
 
 static bool check_settings(const struct settings *settings, struct error *error)
 {
-    if (!settings->microbatches && !schedule_is_file(settings->schedule))
-        return refuse(error, "say how many microbatches a step has (write --microbatches 12)");
+    if (!check_microbatches_given(settings->schedule, settings->microbatches, error))
+        return false;
     if (!isnan(settings->slowdown) && !isnan(settings->step_s))
         return refuse(error, "give --slowdown or --step-time, not both");
     if (!isnan(settings->budget_w) && !(isnan(settings->slowdown) && isnan(settings->step_s)))
@@ -102,11 +100,9 @@ static bool load_job(const struct settings *settings, const char *path, struct a
                      struct error *error)
 {
     if (!load_profile(path, settings->idle_w, arena, profile, warnings, error) ||
-        !load_graph(settings, profile, arena, graph, error))
+        !load_graph(settings, profile, arena, graph, error) ||
+        !check_microbatches_agree(settings->schedule, settings->microbatches, graph, error))
         return false;
-    if (settings->microbatches && settings->microbatches != graph->microbatches)
-        return refuse(error, "%s has %d microbatches (leave --microbatches out)",
-                      settings->schedule.name, graph->microbatches);
     if (graph->stages != profile->stages)
         return refuse(error, "%s has %d stages, but the profile has %d", settings->schedule.name,
                       graph->stages, profile->stages);

@@ -19,8 +19,6 @@
 /* How long a job may run without a step before that is mentioned. */
 #define NOTICE_S 30
 
-#define USUAL_SLOWDOWN 0.005
-
 static const struct option options[] = {
     {OPTION("slowdown", "P%", QUANTITY, slowdown,
             "allowed against the job's own baseline (default 0.5%)"),
@@ -124,7 +122,7 @@ static bool prepare(struct run *run, struct error *error)
             getenv("USER"));
 
     leader->options = (struct leader_options){
-        .slowdown = isnan(settings->slowdown) ? USUAL_SLOWDOWN : settings->slowdown,
+        .slowdown = isnan(settings->slowdown) ? DEFAULT_SLOWDOWN : settings->slowdown,
         .switch_s = settings->switch_s,
         .by_region = settings->kernels,
         .memory_clock = settings->memory_clock,

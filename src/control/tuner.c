@@ -38,6 +38,7 @@ enum {
 
 #define LEAST_SLOWDOWN 0.0005 /* with noise, no plan at all is slower by exactly nothing */
 #define MOST_VARIATION 0.04   /* of working time, from step to step */
+#define BELIED 1.6            /* times a call: more than three takes of it would show by chance */
 #define PROBE_PRECISION 0.005
 #define UNSETTLED 0.05    /* a change in working time during the first baseline */
 #define ODD 0.03          /* a rank's working time, off what was expected */
@@ -124,14 +125,14 @@ static void drop_plan(struct tuner *tuner)
     tuner->trim = (struct trim){0};
 }
 
-/* NAN before any change has been made. */
+/* NAN before any change has been made. Calls are many, and so count unless kernels belie them. */
 static double find_switch_s(const struct tuner *tuner)
 {
     double call_s = tally_mean(&tuner->switch_s);
 
     if (!isnan(tuner->options.switch_s))
         return tuner->options.switch_s;
-    return tuner->seen_switch_s > 0 ? fmax(tuner->seen_switch_s, call_s) : call_s;
+    return tuner->seen_switch_s > BELIED * call_s ? tuner->seen_switch_s : call_s;
 }
 
 bool tuner_replan(struct tuner *tuner, struct error *error)
