@@ -61,9 +61,11 @@ test-abi: $(TOOLS)/ready
 	$(CC) -std=c17 -fsyntax-only -Wall -Werror -Wno-deprecated-declarations -Isrc \
 		-isystem $(TOOLS)/lib/python*/site-packages/nvidia/cu13/include tests/abi/check.c
 
+UNBUILT = tests/abi/% $(if $(wildcard $(BUILD)/libwattshed-tracer.so),,src/tracer/%)
+
 lint: tests $(TOOLS)/ready
 	@$(TOOLS)/bin/clang-format --dry-run --Werror $(C_SOURCES)
-	@scripts/tidy.sh $(TOOLS)/bin/clang-tidy $(BUILD) $(JOBS) $(filter-out tests/abi/%,$(filter %.c,$(C_SOURCES)))
+	@scripts/tidy.sh $(TOOLS)/bin/clang-tidy $(BUILD) $(JOBS) $(filter-out $(UNBUILT),$(filter %.c,$(C_SOURCES)))
 	$(TOOLS)/bin/ruff format --check
 	$(TOOLS)/bin/ruff check
 	$(TOOLS)/bin/mypy

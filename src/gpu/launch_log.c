@@ -1,15 +1,14 @@
 #include "gpu/launch_log.h"
 
-#include <dlfcn.h>
-#include <stdlib.h>
+#include "base/library.h"
 
 #define QUOTE(name) #name
 #define NAME_OF(macro) QUOTE(macro)
 
 struct launch_log *launch_log_find(struct error *error)
 {
-    const char *path = getenv(ENV_INJECTION);
-    void *library = path && *path ? dlopen(path, RTLD_NOW | RTLD_NOLOAD) : NULL;
+    const char *path = library_name(ENV_INJECTION, NULL);
+    void *library = path ? dlopen(path, RTLD_NOW | RTLD_NOLOAD) : NULL;
     struct launch_log *log = library ? dlsym(library, NAME_OF(LAUNCH_LOG)) : NULL;
 
     if (library)

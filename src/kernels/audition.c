@@ -66,7 +66,7 @@ static int choose_memory(struct clocks memory, int nth)
         lowest++;
     if (nth >= lowest)
         return 0;
-    return memory.core_mhz[lowest * (nth + 1) / min_int(lowest, MEMORY_LEGS)];
+    return memory.core_mhz[max_int(lowest * (nth + 1) / MEMORY_LEGS, nth + 1)];
 }
 
 /* A leg's first step begins at the clocks of the one before, and so does not count. */

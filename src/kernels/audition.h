@@ -11,13 +11,13 @@
 enum { CORE_LEGS = 4, MEMORY_LEGS = 2, TAKES = 3 };
 
 enum {
-    TOP_LEG,                             /* and on down through the core clocks */
+    TOP_LEG = 0,                         /* and on down through the core clocks */
     SWITCH_LEG = CORE_LEGS,              /* at the lowest of them, with a rise inside one pass */
-    MEMORY_LEG,                          /* and on down through the memory clocks */
+    MEMORY_LEG = SWITCH_LEG + 1,         /* and on down through the memory clocks */
     REST_LEG = MEMORY_LEG + MEMORY_LEGS, /* at the top again, while the last timings arrive */
-    CONTRAST_LEG,                        /* only kernels that hardly mind get the lowest clock */
-    CLOSING_LEG,                         /* at the top once more, so that drift cancels */
-    LEGS,
+    CONTRAST_LEG = REST_LEG + 1,         /* only kernels that hardly mind get the lowest clock */
+    CLOSING_LEG = CONTRAST_LEG + 1,      /* at the top once more, so that drift cancels */
+    LEGS = CLOSING_LEG + 1,
     TIMED_LEGS = REST_LEG,
 };
 

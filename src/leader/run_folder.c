@@ -165,8 +165,9 @@ bool run_folder_add_kernels(struct run_folder *folder, const struct book *book, 
 {
     struct path table, sequence;
 
+    folder->books++;
     return !folder->steps ||
-           (name_numbered(folder, "kernels", ++folder->books, "csv", &table, error) &&
+           (name_numbered(folder, "kernels", folder->books, "csv", &table, error) &&
             name_numbered(folder, "sequence", folder->books, "txt", &sequence, error) &&
             book_write_table(table.text, book, error) &&
             book_write_sequence(sequence.text, book, error));

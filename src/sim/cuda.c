@@ -67,8 +67,8 @@ static int index_of(const struct sim_world *world, CUdevice device)
 
 static void inject(void)
 {
-    const char *path = getenv(ENV_INJECTION);
-    void *library = path && *path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+    const char *path = library_name(ENV_INJECTION, NULL);
+    void *library = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
     int (*initialise)(void);
 
     if (library && bind_function(library, "InitializeInjection", &initialise))

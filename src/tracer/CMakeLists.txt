@@ -1,4 +1,5 @@
 # The kernel tracer and CUPTI's stand-in are built only where NVIDIA's headers are found.
+option(WATTSHED_REQUIRE_TRACER "Fail if the kernel tracer cannot be built" OFF)
 find_path(CUPTI_INCLUDE_DIR cupti.h HINTS $ENV{CUDA_HOME} /usr/local/cuda
           PATH_SUFFIXES include extras/CUPTI/include DOC "The folder of cupti.h, from CUDA 13 on")
 find_path(CUDA_INCLUDE_DIR cuda.h HINTS ${CUPTI_INCLUDE_DIR} $ENV{CUDA_HOME} /usr/local/cuda
@@ -8,6 +9,9 @@ if(CUPTI_INCLUDE_DIR AND CUDA_INCLUDE_DIR)
   string(REGEX MATCH "[0-9]+" cuda_version "${definition}")
 endif()
 if(NOT cuda_version GREATER_EQUAL 13000)
+  if(WATTSHED_REQUIRE_TRACER)
+    message(FATAL_ERROR "The kernel tracer needs the headers of CUDA 13 and CUPTI")
+  endif()
   message(STATUS "No CUPTI headers, so there is no kernel tracer")
   return()
 endif()

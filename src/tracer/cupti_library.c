@@ -1,18 +1,16 @@
 #include "tracer/cupti_library.h"
 
-#include <stdlib.h>
-
 #include "base/library.h"
 #include "base/text.h"
 #include "gpu/launch_log.h"
 
 bool cupti_load(struct cupti *cupti, struct error *error)
 {
-    const char *missing = NULL, *name = getenv(ENV_CUPTI);
+    const char *missing = NULL;
     char usual[32];
 
     text_format(usual, sizeof usual, "libcupti.so.%d", CUDA_VERSION / 1000);
-    name = name && *name ? name : usual;
+    const char *name = library_name(ENV_CUPTI, usual);
     void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return fail(error, "%s cannot be loaded (add its folder to LD_LIBRARY_PATH)", name);

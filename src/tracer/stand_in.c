@@ -31,7 +31,7 @@ struct CUpti_Subscriber_st {
 };
 
 /* The world's lock guards all of this. */
-static struct CUpti_Subscriber_st subscriber;
+static struct CUpti_Subscriber_st holder;
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
 static bool times_kernels, times_graphs;
@@ -131,10 +131,10 @@ static void call_back(const struct sim_launch *launch, uint32_t correlation)
 
     for (data.callbackSite = CUPTI_API_ENTER; data.callbackSite <= CUPTI_API_EXIT;
          data.callbackSite++)
-        subscriber.callback(subscriber.context, CUPTI_CB_DOMAIN_DRIVER_API,
-                            launch->is_graph ? CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch
-                                             : CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
-                            &data);
+        holder.callback(holder.context, CUPTI_CB_DOMAIN_DRIVER_API,
+                        launch->is_graph ? CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch
+                                         : CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
+                        &data);
 }
 
 /* Callbacks run with the world locked, so one that called CUDA would hang, as it may for real. */
@@ -144,40 +144,40 @@ static void watch(const struct sim_launch *launch)
 
     sim_lock(world);
     correlations++;
-    if (launch->is_graph ? subscriber.hears_graphs : subscriber.hears_kernels)
+    if (launch->is_graph ? holder.hears_graphs : holder.hears_kernels)
         call_back(launch, correlations);
     if ((launch->is_graph ? times_graphs : times_kernels) && launch->end > launch->first)
         add_record(launch, correlations);
     sim_unlock(world);
 }
 
-CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback,
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
                            void *userdata)
 {
     ENTER_CUPTI();
-    if (subscriber.callback)
+    if (holder.callback)
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-    subscriber = (struct CUpti_Subscriber_st){.callback = callback, .context = userdata};
-    *handle = &subscriber;
+    holder = (struct CUpti_Subscriber_st){.callback = callback, .context = userdata};
+    *subscriber = &holder;
     ws_sim_watch(watch);
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle)
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber)
 {
     ENTER_CUPTI();
-    *handle = (struct CUpti_Subscriber_st){0};
+    *subscriber = (struct CUpti_Subscriber_st){0};
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle,
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId cbid)
 {
     ENTER_CUPTI();
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API && cbid == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel)
-        handle->hears_kernels = enable;
+        subscriber->hears_kernels = enable;
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API && cbid == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch)
-        handle->hears_graphs = enable;
+        subscriber->hears_graphs = enable;
     return CUPTI_SUCCESS;
 }
 
