@@ -24,6 +24,8 @@ for group; do
         want libjansson-dev pkg-config --exists jansson
         want zlib1g-dev compiles zlib.h
         want libkissfft-dev pkg-config --exists kissfft-float
+        want libinih-dev pkg-config --exists inih
+        want libevent-dev pkg-config --exists libevent_extra
         ;;
     test)
         want libcmocka-dev pkg-config --exists cmocka

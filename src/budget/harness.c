@@ -53,10 +53,17 @@ void harness_pull(struct harness *harness, double now_s)
         recorder_warn(harness->recorder, "clocks and power limits are left alone", error.text);
     if (yoke->count == 0)
         harness->reins = (struct reins){0};
-    for (int i = 0; i < yoke->count; i++)
-        if (*yoke->levers[i].limit_trouble.text)
+    for (const struct lever *lever = yoke->levers; lever < yoke->levers + yoke->count; lever++) {
+        if (*lever->limit_trouble.text)
             recorder_warn(harness->recorder, "a power limit cannot be changed",
-                          yoke->levers[i].limit_trouble.text);
+                          lever->limit_trouble.text);
+        if (lever->away) {
+            harness->stint.spoiled = true;
+            recorder_warn(harness->recorder,
+                          "clocks and power limits are left alone until there is a new lease",
+                          lever->absence.text);
+        }
+    }
 }
 
 static bool add_lap(struct harness *harness, bool ended, struct leg leg)

@@ -9,7 +9,8 @@ static const struct command *const commands[] = {
     &analyze_command,       &compare_command,          &simulate_command,
     &plan_pipeline_command, &plan_kernels_command,     &calibrate_command,
     &predict_command,       &control_sweep_command,    &control_steer_command,
-    &control_train_command, &control_evaluate_command,
+    &control_train_command, &control_evaluate_command, &status_command,
+    &reset_command,
 };
 
 static void print_commands(FILE *out)

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,6 +14,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "daemon/exporter.h"
+#include "daemon/recovery.h"
 #include "daemon/server.h"
 #include "wire/channel.h"
 #include "wire/places.h"
@@ -20,14 +23,18 @@
 enum { WATCH_MS = 50 };
 
 struct settings {
-    const char *user, *folder;
-    bool restore, private;
+    const char *config, *user, *folder;
+    bool check, restore, private;
 };
 
 static const struct option options[] = {
+    {OPTION("config", "FILE", TEXT, config,
+            "the operator's settings (default " MACHINE_CONFIG ")")},
+    {OPTION("check", NULL, FLAG, check, "read those settings, and exit")},
     {OPTION("allow-user", "USER", TEXT, user,
-            "who may take leases besides root, by name or number")},
-    {OPTION("dir", "FOLDER", TEXT, folder, "for the socket and journal (default /run/wattshed)")},
+            "who may take leases besides root and the configured group, by name or number")},
+    {OPTION("dir", "FOLDER", TEXT, folder,
+            "for the socket and journal (default " MACHINE_FOLDER ")")},
     {OPTION("restore", NULL, FLAG, restore, "restore what a dead daemon left changed, and exit")},
     {OPTION("private", NULL, FLAG, private,
             "serve one job: print a socket's path, and stop when input ends")},
@@ -45,19 +52,24 @@ static bool find_user(const char *name, uid_t *user, struct error *error)
     return true;
 }
 
-static void log_error(const struct error *error)
+/* A daemon with a folder of its own is not the machine's, whose settings and port it leaves alone.
+ */
+static bool configure(const char *path, const char *folder, struct config *config,
+                      struct error *error)
 {
-    complain(error);
+    bool is_machines = strcmp(folder, MACHINE_FOLDER) == 0;
+
+    config_set_defaults(config);
+    if (!is_machines)
+        config->listen = (struct address){0};
+    if (!path && is_machines && (access(MACHINE_CONFIG, F_OK) == 0 || errno != ENOENT))
+        path = MACHINE_CONFIG;
+    return !path || config_read(path, config, error);
 }
 
-static bool restore(const struct landlord *landlord, struct error *error)
+static void log_line(const char *text)
 {
-    int restored;
-    bool ok = restore_orphans(landlord, &restored, error);
-
-    if (restored)
-        say("restored %d GPU%s that a dead daemon had left", restored, restored == 1 ? "" : "s");
-    return ok;
+    say("%s", text);
 }
 
 static void note_entry(const char *uuid, void *found)
@@ -71,9 +83,11 @@ static int restore_and_exit(struct landlord *landlord)
 {
     struct error error;
     bool found = false;
+    int restored;
 
     journal_each(&landlord->journal, note_entry, &found);
-    if (!found || (nvml_start(&landlord->nvml, &error) && restore(landlord, &error)))
+    if (!found || (nvml_start(&landlord->nvml, &error) &&
+                   restore_orphans(landlord, HOLDER_PATIENCE_S, &restored, &error)))
         return EXIT_DONE;
     return complain(&error);
 }
@@ -101,17 +115,33 @@ static bool listen_at(const char *path, struct server *server, struct error *err
     return server->listener >= 0;
 }
 
-static int serve(struct server *server, const char *socket_path)
+/* Tells systemd, if it is listening, that the GPUs have been restored and can be leased. */
+static void announce_readiness(void)
+{
+    static const char news[] = "READY=1";
+    const char *name = environment("NOTIFY_SOCKET");
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    if (!name || !TEXT_COPY(address.sun_path, name))
+        return;
+    if (*name == '@')
+        *address.sun_path = '\0';
+    int descriptor = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (descriptor < 0)
+        return;
+    sendto(descriptor, news, strlen(news), MSG_DONTWAIT, (const struct sockaddr *)&address,
+           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name)));
+    close(descriptor);
+}
+
+static int serve_until_stopped(struct server *server, const char *socket_path)
 {
     struct error error;
 
-    /* A GPU that cannot be restored must not keep the others from being served. */
-    if (!server->fault && !restore(&server->landlord, &error))
-        complain(&error);
-    server->stop_events[0] = watch_signals();
-    bool ok = server_run(server, &error) && (server->fault || restore(&server->landlord, &error));
+    server_run(server);
     unlink(socket_path);
-    return ok ? EXIT_DONE : complain(&error);
+    close(server->listener);
+    return server_close(server, &error) ? EXIT_DONE : complain(&error);
 }
 
 static int serve_machine(struct server *server, const char *folder)
@@ -127,10 +157,21 @@ static int serve_machine(struct server *server, const char *folder)
             error_set(&error, false, "another wattshedd is serving %s", folder);
         return complain(&error);
     }
-    if (!nvml_start(&server->landlord.nvml, &error) || !listen_at(socket_path.text, server, &error))
+    if (!nvml_start(&server->landlord.nvml, &error))
+        return complain(&error);
+    server->stop_events[0] = watch_signals();
+    if (!server_open(server, &error) || !listen_at(socket_path.text, server, &error))
         return complain(&error);
     say("serving %s", socket_path.text);
-    return serve(server, socket_path.text);
+
+    bool exports = server->landlord.config.listen.size;
+    struct exporter *exporter = exports ? exporter_start(&server->lobby, &error) : NULL;
+    if (exports && !exporter)
+        complain(&error);
+    announce_readiness();
+    int status = serve_until_stopped(server, socket_path.text);
+    exporter_stop(exporter);
+    return status;
 }
 
 /* Waits for the serving process, and kills it if it outstays the end of our input. */
@@ -175,8 +216,11 @@ static int serve_one_job(struct server *server, const char *folder)
     }
     if (child == 0) {
         server->stop_events[1] = STDIN_FILENO;
-        server->fault = nvml_start(&server->landlord.nvml, &fault) ? NULL : fault.text;
-        return serve(server, socket_path.text);
+        bool started = nvml_start(&server->landlord.nvml, &fault);
+        server->stop_events[0] = watch_signals();
+        if (!started || !server_open(server, &fault))
+            server_refuse_all(server, fault.text);
+        return serve_until_stopped(server, socket_path.text);
     }
     close(server->listener);
     close(watch_signals());
@@ -189,7 +233,8 @@ static int serve_one_job(struct server *server, const char *folder)
 static int run(const void *untyped, char **operands)
 {
     /* A thread that hangs in the driver uses this until the process ends. */
-    static struct server server = {.log = log_error, .stop_events = {-1, -1}};
+    static struct server server;
+    struct landlord *landlord = &server.landlord;
     const struct settings *settings = untyped;
     const char *folder = settings->folder ? settings->folder : runtime_folder();
     struct error error;
@@ -197,11 +242,27 @@ static int run(const void *untyped, char **operands)
     (void)operands;
     umask(022);
     signal(SIGPIPE, SIG_IGN);
-    if ((settings->user && !find_user(settings->user, &server.allowed_user, &error)) ||
-        !journal_open(folder, &server.landlord.journal, &error))
+    signal(SIGXFSZ, SIG_IGN);
+    server.stop_events[0] = server.stop_events[1] = -1;
+    landlord->log = log_line;
+    landlord->is_private = settings->private;
+    landlord->simulated = environment(ENV_SIMULATION);
+
+    /* An entry holds all that undoing it takes, so a mistake in the settings never stops that. */
+    if (!configure(settings->config, folder, &landlord->config, &error)) {
+        int status = complain(&error);
+        if (!settings->restore)
+            return status;
+    }
+    if (settings->check)
+        return EXIT_DONE;
+    if (settings->private)
+        landlord->config.group.given = false;
+    if ((settings->user && !find_user(settings->user, &landlord->allowed_user, &error)) ||
+        !journal_open(folder, &landlord->journal, &error))
         return complain(&error);
     if (settings->restore)
-        return restore_and_exit(&server.landlord);
+        return restore_and_exit(landlord);
     return settings->private ? serve_one_job(&server, folder) : serve_machine(&server, folder);
 }
 

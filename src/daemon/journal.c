@@ -3,17 +3,20 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <jansson.h>
+#include <glob.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 enum { JOURNAL_VERSION = 1 };
 
-#define ENTRY_SUFFIX ".lease"
+#define CLAIM_PAUSE_S 0.01
+
+static const char *const clock_names[CLOCK_KINDS] = {"core_clock", "memory_clock"};
 
 static bool trusted_folder(const char *folder, mode_t mode, struct error *error)
 {
@@ -57,41 +60,8 @@ int lock_file(const char *path, bool *busy, struct error *error)
     return -1;
 }
 
-static bool lists(const json_t *entry, const char *change)
-{
-    const json_t *changes = json_object_get(entry, "changes");
-
-    for (size_t i = 0; i < json_array_size(changes); i++) {
-        const char *name = json_string_value(json_array_get(changes, i));
-        if (name && strcmp(name, change) == 0)
-            return true;
-    }
-    return false;
-}
-
-/*
- * Returns whether the entry is from this boot. One that cannot be read still says, by its name,
- * which GPU to unlock; a limit that it held is lost, and stays as low as it is.
- */
-static bool read_entry(struct claim *claim)
-{
-    json_t *entry = json_load_file(claim->entry.text, 0, NULL);
-    const char *then = json_string_value(json_object_get(entry, "boot_id"));
-    const char *now = claim->journal->boot_id;
-    json_int_t limit_mw = json_integer_value(json_object_get(entry, "limit_mw"));
-    bool earlier = then && *then && *now && strcmp(then, now) != 0;
-
-    if (lists(entry, "power_limit") && limit_mw > 0 && limit_mw <= UINT_MAX)
-        claim->changes.found_limit_mw = (unsigned)limit_mw;
-    claim->changes.memory = lists(entry, "memory_clock");
-    claim->changes.clock =
-        lists(entry, "core_clock") || !(claim->changes.found_limit_mw || claim->changes.memory);
-    json_decref(entry);
-    return !earlier;
-}
-
-static bool name_file(const struct journal *journal, const char *uuid, const char *suffix,
-                      struct path *path, struct error *error)
+bool journal_path(const struct journal *journal, const char *uuid, const char *suffix,
+                  struct path *path, struct error *error)
 {
     char name[2 * GPU_TEXT_SIZE];
 
@@ -101,60 +71,223 @@ static bool name_file(const struct journal *journal, const char *uuid, const cha
     return path_join(path, journal->folder.text, name, error);
 }
 
-bool journal_claim(const struct journal *journal, const char *uuid, struct claim *claim, bool *busy,
+bool journal_has(const struct journal *journal, const char *uuid, const char *suffix)
+{
+    struct error unused;
+    struct path path;
+
+    return journal_path(journal, uuid, suffix, &path, &unused) && access(path.text, F_OK) == 0;
+}
+
+bool journal_write(const struct journal *journal, const char *path, json_t *record,
                    struct error *error)
 {
+    bool whole = json_object_set_new(record, "version", json_integer(JOURNAL_VERSION)) == 0 &&
+                 json_object_set_new(record, "boot_id", json_string(journal->boot_id)) == 0;
+    char *text = whole ? json_dumps(record, 0) : NULL;
+    struct draft draft;
+
+    json_decref(record);
+    bool opened = text ? draft_open(&draft, path, error) : fail_memory(error);
+    if (opened)
+        fprintf(draft.file, "%s\n", text);
+    free(text);
+    return opened && draft_commit(&draft, error);
+}
+
+static enum lookup judge_record(const struct journal *journal, const json_t *record)
+{
+    const char *boot_id = json_string_value(json_object_get(record, "boot_id"));
+    json_int_t version = json_integer_value(json_object_get(record, "version"));
+
+    if (!boot_id || version < 1)
+        return FOUND_DAMAGE;
+    if (*boot_id && *journal->boot_id && strcmp(boot_id, journal->boot_id) != 0)
+        return FOUND_STALE;
+    return version > JOURNAL_VERSION ? NOT_READ : FOUND_RECORD;
+}
+
+/* A file that cannot be opened may be sound, so that is not taken for damage. */
+enum lookup journal_read(const struct journal *journal, const char *path, json_t **record,
+                         struct error *error)
+{
+    FILE *file = fopen(path, "re");
+
+    *record = NULL;
+    if (!file && errno == ENOENT)
+        return FOUND_NOTHING;
+    if (!file) {
+        error_set(error, false, "cannot read %s: %s", path, strerror(errno));
+        return NOT_READ;
+    }
+    json_t *parsed = json_loadf(file, 0, NULL);
+    fclose(file);
+
+    enum lookup lookup = judge_record(journal, parsed);
+    if (lookup == NOT_READ)
+        error_set(error, false, "%s is from a newer wattshedd (run that one with --restore)", path);
+    if (lookup == FOUND_RECORD)
+        *record = parsed;
+    else
+        json_decref(parsed);
+    return lookup;
+}
+
+static bool read_change(json_t *entry, const char *name, struct changes *changes)
+{
+    json_int_t limit_mw = json_integer_value(json_object_get(entry, "limit_mw"));
+
+    for (int kind = 0; kind < CLOCK_KINDS; kind++) {
+        struct clock_lock *lock = &changes->resting[kind];
+        json_t *resting = json_object_get(entry, name);
+
+        if (strcmp(name, clock_names[kind]) != 0)
+            continue;
+        changes->locked[kind] = true;
+        return !resting || (json_unpack(resting, "[ii]", &lock->floor_mhz, &lock->top_mhz) == 0 &&
+                            lock->floor_mhz > 0 && lock->floor_mhz <= lock->top_mhz);
+    }
+    changes->found_limit_mw = (unsigned)limit_mw;
+    return strcmp(name, "power_limit") == 0 && limit_mw > 0 && limit_mw <= UINT_MAX;
+}
+
+static enum lookup read_entry(const struct claim *claim, struct changes *changes,
+                              struct error *error)
+{
+    json_t *entry;
+    enum lookup lookup = journal_read(claim->journal, claim->entry.text, &entry, error);
+    const json_t *names = json_object_get(entry, "changes");
+    bool sound = json_array_size(names) > 0;
+
+    *changes = (struct changes){0};
+    for (size_t i = 0; sound && i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        sound = name && read_change(entry, name, changes);
+    }
+    json_decref(entry);
+    return lookup == FOUND_RECORD && !sound ? FOUND_DAMAGE : lookup;
+}
+
+static bool write_entry(const struct claim *claim, const struct changes *changes,
+                        struct error *error)
+{
+    json_t *names = json_array(), *entry = json_pack("{sO}", "changes", names);
+    int failed = 0;
+
+    for (int kind = 0; kind < CLOCK_KINDS; kind++) {
+        struct clock_lock lock = changes->resting[kind];
+
+        if (changes->locked[kind])
+            failed |= json_array_append_new(names, json_string(clock_names[kind]));
+        if (changes->locked[kind] && lock.top_mhz)
+            failed |= json_object_set_new(entry, clock_names[kind],
+                                          json_pack("[ii]", lock.floor_mhz, lock.top_mhz));
+    }
+    if (changes->found_limit_mw)
+        failed |= json_array_append_new(names, json_string("power_limit")) |
+                  json_object_set_new(entry, "limit_mw", json_integer(changes->found_limit_mw));
+    json_decref(names);
+    if (!failed)
+        return journal_write(claim->journal, claim->entry.text, entry, error);
+    json_decref(entry);
+    return fail_memory(error);
+}
+
+/* A holder that was killed as it wrote has left its draft. */
+static void remove_drafts(const struct claim *claim)
+{
+    struct path pattern;
+    glob_t found;
+
+    if (!text_format(pattern.text, sizeof pattern.text, "%s.*.part", claim->entry.text) ||
+        glob(pattern.text, GLOB_NOSORT | GLOB_NOESCAPE, NULL, &found) != 0)
+        return;
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        unlink(found.gl_pathv[i]);
+    globfree(&found);
+}
+
+bool journal_claim(const struct journal *journal, const char *uuid, double patience_s,
+                   struct claim *claim, bool *busy, struct error *error)
+{
+    double until_s = clock_now_s() + patience_s;
     struct path lock;
 
     *claim = (struct claim){.journal = journal, .lock = -1};
     *busy = false;
-    if (!name_file(journal, uuid, ".lock", &lock, error) ||
-        !name_file(journal, uuid, ENTRY_SUFFIX, &claim->entry, error))
+    if (!journal_path(journal, uuid, ".lock", &lock, error) ||
+        !journal_path(journal, uuid, ENTRY_SUFFIX, &claim->entry, error))
         return false;
-    claim->lock = lock_file(lock.text, busy, error);
-    if (claim->lock < 0)
-        return false;
+    while ((claim->lock = lock_file(lock.text, busy, error)) < 0) {
+        if (!*busy)
+            return false;
+        if (clock_now_s() >= until_s)
+            return fail(error, "another process already controls %s", uuid);
+        clock_sleep(CLAIM_PAUSE_S);
+    }
+    *busy = false;
+    remove_drafts(claim);
 
-    claim->recorded = access(claim->entry.text, F_OK) == 0;
-    if (claim->recorded && !read_entry(claim))
+    enum lookup lookup = read_entry(claim, &claim->changes, error);
+    claim->recorded = lookup != FOUND_NOTHING && lookup != NOT_READ;
+    claim->damaged = lookup == FOUND_DAMAGE;
+    if (lookup == FOUND_STALE)
         claim_clear(claim);
+    if (lookup == NOT_READ)
+        claim_release(claim);
+    return lookup != NOT_READ;
+}
+
+static bool are_equal(const struct changes *a, const struct changes *b)
+{
+    for (int kind = 0; kind < CLOCK_KINDS; kind++)
+        if (a->locked[kind] != b->locked[kind] ||
+            a->resting[kind].floor_mhz != b->resting[kind].floor_mhz ||
+            a->resting[kind].top_mhz != b->resting[kind].top_mhz)
+            return false;
+    return a->found_limit_mw == b->found_limit_mw;
+}
+
+bool claim_record(struct claim *claim, const struct changes *changes, struct error *error)
+{
+    struct changes all = claim->changes;
+
+    for (int kind = 0; kind < CLOCK_KINDS; kind++)
+        if (changes->locked[kind]) {
+            all.locked[kind] = true;
+            all.resting[kind] = changes->resting[kind];
+        }
+    if (changes->found_limit_mw)
+        all.found_limit_mw = changes->found_limit_mw;
+    if (are_equal(&all, &claim->changes))
+        return true;
+    if (!write_entry(claim, &all, error))
+        return false;
+    claim->recorded = true;
+    claim->changes = all;
     return true;
 }
 
-bool claim_record(struct claim *claim, struct changes changes, struct error *error)
+bool claim_mend(struct claim *claim, struct error *error)
 {
-    struct draft draft;
+    struct changes listed;
 
-    changes.clock |= claim->changes.clock;
-    changes.memory |= claim->changes.memory;
-    if (!changes.found_limit_mw)
-        changes.found_limit_mw = claim->changes.found_limit_mw;
-    if (changes.clock == claim->changes.clock && changes.memory == claim->changes.memory &&
-        changes.found_limit_mw == claim->changes.found_limit_mw)
-        return true;
-    if (!draft_open(&draft, claim->entry.text, error))
-        return false;
-    fprintf(draft.file, "{\"version\": %d, \"boot_id\": \"%s\", \"changes\": [%s", JOURNAL_VERSION,
-            claim->journal->boot_id, changes.clock ? "\"core_clock\"" : "");
-    if (changes.memory)
-        fprintf(draft.file, "%s\"memory_clock\"", changes.clock ? ", " : "");
-    if (changes.found_limit_mw)
-        fprintf(draft.file, "%s\"power_limit\"], \"limit_mw\": %u}\n",
-                changes.clock || changes.memory ? ", " : "", changes.found_limit_mw);
-    else
-        fputs("]}\n", draft.file);
-    if (!draft_commit(&draft, error))
-        return false;
-    claim->recorded = true;
-    claim->changes = changes;
-    return true;
+    return !claim->recorded ||
+           (read_entry(claim, &listed, error) == FOUND_RECORD &&
+            are_equal(&listed, &claim->changes)) ||
+           write_entry(claim, &claim->changes, error);
 }
 
 void claim_clear(struct claim *claim)
 {
+    struct path aside;
+
+    if (claim->damaged &&
+        text_format(aside.text, sizeof aside.text, "%s%s", claim->entry.text, SET_ASIDE))
+        rename(claim->entry.text, aside.text);
     if (claim->recorded)
         unlink(claim->entry.text);
-    claim->recorded = false;
+    claim->recorded = claim->damaged = false;
     claim->changes = (struct changes){0};
 }
 

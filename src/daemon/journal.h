@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/file.h"
 #include "gpu/device.h"
 
@@ -20,11 +22,29 @@ bool journal_open(const char *runtime_folder, struct journal *journal, struct er
 /* Locks a file for as long as the descriptor is open. Returns -1 with `*busy` set if it is held. */
 int lock_file(const char *path, bool *busy, struct error *error);
 
-/* What may have to be undone. */
+/* The path of one of a GPU's files. Only a well-formed UUID has one. */
+bool journal_path(const struct journal *journal, const char *uuid, const char *suffix,
+                  struct path *path, struct error *error);
+
+enum lookup {
+    FOUND_NOTHING,
+    FOUND_RECORD,
+    FOUND_DAMAGE,
+    FOUND_STALE, /* from an earlier boot */
+    NOT_READ,    /* with the reason in the error */
+};
+
+/* Writes and reads such a file. Writing takes over `record`, and adds the version and the boot. */
+bool journal_write(const struct journal *journal, const char *path, json_t *record,
+                   struct error *error);
+enum lookup journal_read(const struct journal *journal, const char *path, json_t **record,
+                         struct error *error);
+
+/* What may have to be undone, and what to put in its place. */
 struct changes {
-    bool clock;
+    bool locked[CLOCK_KINDS];
+    struct clock_lock resting[CLOCK_KINDS];
     unsigned found_limit_mw; /* 0 if the limit has not been touched */
-    bool memory;
 };
 
 /* The right to change one GPU. */
@@ -33,18 +53,29 @@ struct claim {
     struct path entry;
     int lock;
     bool recorded; /* the entry exists: from us, or from a holder that died since the boot */
+    bool damaged;  /* and cannot be understood */
     struct changes changes; /* that it lists */
 };
 
-bool journal_claim(const struct journal *journal, const char *uuid, struct claim *claim, bool *busy,
-                   struct error *error);
+/* Sets `*busy` if it fails because the GPU is another's, and stays so for `patience_s`. */
+bool journal_claim(const struct journal *journal, const char *uuid, double patience_s,
+                   struct claim *claim, bool *busy, struct error *error);
 
 /* Call before a change. It adds to the entry, which is written only if that is news. */
-bool claim_record(struct claim *claim, struct changes changes, struct error *error);
+bool claim_record(struct claim *claim, const struct changes *changes, struct error *error);
 
-/* Call once the GPU is as it was. */
+/* Writes the entry again if something has damaged or removed it. */
+bool claim_mend(struct claim *claim, struct error *error);
+
+/* Call once the GPU is as it was. A damaged entry is set aside, for the operator to see. */
 void claim_clear(struct claim *claim);
 void claim_release(struct claim *claim);
+
+#define ENTRY_SUFFIX ".lease"
+#define SET_ASIDE ".damaged"
+#define DAMAGED_SUFFIX ENTRY_SUFFIX SET_ASIDE
+
+bool journal_has(const struct journal *journal, const char *uuid, const char *suffix);
 
 /* Calls `visit` with the UUID of each GPU that has an entry. */
 void journal_each(const struct journal *journal, void (*visit)(const char *uuid, void *context),

@@ -1,37 +1,40 @@
-/* One client's hold on one GPU. This is the only code that changes a GPU. */
+/* One client's hold on one GPU. Nothing else changes a GPU, except to undo what a lease has done.
+ */
 #pragma once
 
 #include <jansson.h>
 
-#include "daemon/journal.h"
-#include "steer/reins.h"
+#include "daemon/landlord.h"
 
-/* What all leases share. */
-struct landlord {
-    struct nvml nvml;
-    struct journal journal;
+struct leased_clock {
+    int low_mhz, top_mhz; /* that may be asked for */
+    struct clock_lock resting;
+    int set_mhz;  /* the latest that the driver accepted, or 0 */
+    bool changed; /* it may be locked now */
 };
 
 /* Start with `{.landlord = ...}`. */
 struct lease {
     const struct landlord *landlord;
+    long journal_failures; /* in all its lives */
+
     bool held;
     struct device device;
+    const struct bounds *bounds;
     struct claim claim;
-    struct leeway leeway;
-    bool changed, memory_changed; /* that clock may be locked now */
-    int low_memory_mhz, top_memory_mhz;
+    struct leased_clock clocks[CLOCK_KINDS];
 
-    unsigned found_limit_mw; /* which no request can exceed */
-    unsigned set_limit_mw;   /* that we have put in its place, or 0 */
-    bool limit_unsure;       /* a call has failed that may have changed it */
+    unsigned found_limit_mw;         /* the operator's */
+    int least_limit_w, most_limit_w; /* that may be asked for; both 0 if none can be */
+    unsigned set_limit_mw;           /* that we have put in its place, or 0 */
+    bool limit_unsure;               /* a call has failed that may have changed it */
 };
 
-/* Carries out a request, and returns the reply. */
+/* Carries out a lease, clock, memory or limit request, and returns the reply. */
 json_t *lease_answer(struct lease *lease, const json_t *request);
+
+/* Keeps the entry true, and on the disk. If that fails, end the lease while it can be undone. */
+bool lease_tend(struct lease *lease, struct error *error);
 
 /* Restores the GPU. If that fails the entry stays, to be restored as an orphan. */
 bool lease_end(struct lease *lease, struct error *error);
-
-/* Restores each GPU whose daemon died, and counts them. A failure does not stop the others. */
-bool restore_orphans(const struct landlord *landlord, int *restored, struct error *error);

@@ -1,155 +1,166 @@
 #include "daemon/server.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/eventfd.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "wire/channel.h"
-#include "wire/requests.h"
+#include "base/thread.h"
+#include "daemon/lookout.h"
+#include "daemon/recovery.h"
+#include "daemon/worker.h"
+#include "gpu/census.h"
 
-enum { CLIENTS_MAX = 256 };
+enum { ROUND_MS = 500, WAITING_ROUND_MS = 5 };
 
-enum { SWEEP_MS = 2000 };
+#define PARTING_S 0.5 /* for threads that have nothing to restore */
 
-struct client {
+struct shift {
     struct server *server;
-    struct channel channel;
-    struct link link;
+    struct station *station;
+    void (*run)(struct station *station);
 };
 
-static bool readable(int descriptor)
+static void *run_shift(void *argument)
 {
-    return poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, 0) > 0;
-}
+    struct shift shift = *(struct shift *)argument;
 
-static void converse(struct client *client, struct lease *lease)
-{
-    int stopping = client->server->stopping;
-    enum arrival arrival;
-    json_t *request;
-
-    while (!readable(stopping) && (arrival = link_receive(&client->link, &request)) != LINK_ENDED) {
-        if (arrival == ARRIVED) {
-            link_send(&client->link, lease_answer(lease, request));
-            json_decref(request);
-            continue;
-        }
-        struct pollfd waits[] = {{client->channel.descriptor, channel_events(&client->channel), 0},
-                                 {stopping, POLLIN, 0}};
-        poll(waits, COUNT_OF(waits), -1);
-    }
-}
-
-static void *serve_client(void *argument)
-{
-    struct client *client = argument;
-    struct server *server = client->server;
-    struct lease lease = {.landlord = &server->landlord};
-    struct error error;
-
-    converse(client, &lease);
-    if (!lease_end(&lease, &error))
-        server->log(&error);
-    link_close(&client->link);
-    free(client);
-    server->threads--;
+    free(argument);
+    shift.run(shift.station);
+    shift.server->threads--;
     return NULL;
 }
 
-static bool admit(const struct server *server, int descriptor, struct error *error)
+static bool start_shift(struct shift wanted, const char *name, struct error *error)
 {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-
-    if (getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
-        return fail(error, "wattshedd cannot tell who is asking: %s", strerror(errno));
-    if (peer.uid != 0 && peer.uid != geteuid() && peer.uid != server->allowed_user)
-        return fail(error,
-                    "wattshedd does not serve you (ask an administrator to start it with "
-                    "--allow-user %d)",
-                    (int)peer.uid);
-    if (server->fault)
-        return fail(error, "%s", server->fault);
-    return server->threads < CLIENTS_MAX || fail(error, "wattshedd has too many clients");
-}
-
-/* A restore can fail, and another daemon can die, so orphans are looked for all the time. */
-static void *sweep(void *argument)
-{
-    struct server *server = argument;
-    struct error unused; /* it was logged when it first failed */
-    int restored;
-
-    while (poll(&(struct pollfd){server->stopping, POLLIN, 0}, 1, SWEEP_MS) <= 0)
-        restore_orphans(&server->landlord, &restored, &unused);
-    server->threads--;
-    return NULL;
-}
-
-static bool start_thread(struct server *server, void *(*run)(void *), void *argument,
-                         struct error *error)
-{
+    struct shift *shift = malloc(sizeof *shift);
     pthread_t thread;
 
-    server->threads++;
-    if (pthread_create(&thread, NULL, run, argument) != 0) {
-        server->threads--;
-        return fail(error, "wattshedd cannot start a thread");
+    if (!shift)
+        return fail_memory(error);
+    *shift = wanted;
+    wanted.server->threads++;
+    if (thread_start(&thread, run_shift, shift, name))
+        return pthread_detach(thread) == 0;
+    wanted.server->threads--;
+    free(shift);
+    return fail(error, "wattshedd cannot start a thread");
+}
+
+bool server_open(struct server *server, struct error *error)
+{
+    const struct landlord *landlord = &server->landlord;
+    struct lobby *lobby = &server->lobby;
+    unsigned count = 0;
+    int restored;
+
+    lobby->landlord = landlord;
+
+    /* A GPU that cannot be restored must not keep the others from being served. */
+    if (!restore_orphans(landlord, HOLDER_PATIENCE_S, &restored, error))
+        landlord_log(landlord, "%s", error->text);
+
+    if (!NVML_CALL(&landlord->nvml, error, nvmlDeviceGetCount_v2, &count))
+        return false;
+    lobby->stations = calloc(count + 1, sizeof *lobby->stations);
+    if (!lobby->stations)
+        return fail_memory(error);
+    while (lobby->station_count < min_int((int)count, CENSUS_MAX)) {
+        struct station *station = &lobby->stations[lobby->station_count];
+
+        if (!station_open(station, landlord, lobby->station_count, clock_now_s(), error))
+            return false;
+        lobby->station_count++;
+        if (!start_shift((struct shift){server, station, worker_run}, "worker", error) ||
+            !start_shift((struct shift){server, station, lookout_run}, "lookout", error))
+            return false;
     }
-    pthread_detach(thread);
     return true;
 }
 
-static void accept_client(struct server *server)
+void server_refuse_all(struct server *server, const char *fault)
+{
+    server->lobby.landlord = &server->landlord;
+    server->lobby.fault = fault;
+}
+
+static void accept_client(struct server *server, double now_s)
 {
     int descriptor = socket_accept(server->listener);
-    struct client *client = descriptor < 0 ? NULL : malloc(sizeof *client);
-    struct error error;
 
-    if (!client) {
-        if (descriptor >= 0)
-            close(descriptor);
+    if (descriptor >= 0)
+        lobby_admit(&server->lobby, descriptor, now_s);
+    else
         clock_sleep(0.01); /* out of descriptors or memory: do not spin */
-        return;
-    }
-    client->server = server;
-    client->link = channel_open(&client->channel, descriptor, DAEMON_MESSAGE_LIMIT);
-    if (admit(server, descriptor, &error) && start_thread(server, serve_client, client, &error))
-        return;
-    link_send(&client->link, message_trouble(error.text));
-    link_close(&client->link);
-    free(client);
 }
 
-bool server_run(struct server *server, struct error *error)
+/* Waits for something to happen, and deals with it. Returns whether to go on. */
+static bool go_round(struct server *server, double *looked_s)
 {
-    server->stopping = eventfd(0, EFD_CLOEXEC);
-    if (server->stopping < 0)
-        return fail(error, "cannot make an event: %s", strerror(errno));
-    if (!server->fault && !start_thread(server, sweep, server, error))
-        return false;
+    enum { LISTENER, STOP, OTHER_STOP, FIRST_CLIENT };
+    struct lobby *lobby = &server->lobby;
+    struct pollfd waits[FIRST_CLIENT + CLIENTS_MAX];
+    struct client *clients[FIRST_CLIENT + CLIENTS_MAX];
+    int count = FIRST_CLIENT, patience_ms = ROUND_MS;
 
-    for (;;) {
-        struct pollfd waits[] = {{server->listener, POLLIN, 0},
-                                 {server->stop_events[0], POLLIN, 0},
-                                 {server->stop_events[1], POLLIN, 0}};
-        poll(waits, COUNT_OF(waits), -1);
-        if (waits[1].revents || waits[2].revents)
-            break;
-        if (waits[0].revents)
-            accept_client(server);
+    waits[LISTENER] = (struct pollfd){server->listener, POLLIN, 0};
+    waits[STOP] = (struct pollfd){server->stop_events[0], POLLIN, 0};
+    waits[OTHER_STOP] = (struct pollfd){server->stop_events[1], POLLIN, 0};
+    for (struct client *client = lobby->clients; client < lobby->clients + CLIENTS_MAX; client++) {
+        if (client->where != IN_LOBBY)
+            continue;
+        clients[count] = client;
+        waits[count++] = (struct pollfd){client->request ? -1 : client->channel.descriptor,
+                                         channel_events(&client->channel), 0};
+        patience_ms = client->request ? WAITING_ROUND_MS : patience_ms;
     }
+    poll(waits, (nfds_t)count, patience_ms);
 
-    eventfd_write(server->stopping, 1);
-    for (double until_s = clock_now_s() + SERVER_STOP_S; server->threads; clock_sleep(0.002))
-        if (clock_now_s() > until_s)
-            return fail(error, "the driver is not answering, so a GPU may still be locked");
-    close(server->stopping);
-    return true;
+    double now_s = clock_now_s();
+    bool look_at_all = now_s - *looked_s >= ROUND_MS / 1e3;
+    for (int i = FIRST_CLIENT; i < count; i++)
+        if (waits[i].revents || clients[i]->request || look_at_all)
+            lobby_attend(lobby, clients[i], now_s);
+    for (int i = 0; look_at_all && i < lobby->station_count; i++)
+        station_turn_away(&lobby->stations[i], now_s);
+    *looked_s = look_at_all ? now_s : *looked_s;
+    if (waits[LISTENER].revents)
+        accept_client(server, now_s);
+    return !waits[STOP].revents && !waits[OTHER_STOP].revents;
+}
+
+void server_run(struct server *server)
+{
+    double looked_s = 0;
+
+    while (go_round(server, &looked_s))
+        continue;
+}
+
+static bool is_any_engaged(struct lobby *lobby)
+{
+    bool engaged = false;
+
+    for (int i = 0; i < lobby->station_count; i++) {
+        pthread_mutex_lock(&lobby->stations[i].mutex);
+        engaged |= lobby->stations[i].engaged;
+        pthread_mutex_unlock(&lobby->stations[i].mutex);
+    }
+    return engaged;
+}
+
+bool server_close(struct server *server, struct error *error)
+{
+    struct lobby *lobby = &server->lobby;
+    double began_s = clock_now_s();
+    int restored;
+
+    lobby_clear(lobby);
+    for (int i = 0; i < lobby->station_count; i++)
+        station_close(&lobby->stations[i]);
+    while (server->threads &&
+           clock_now_s() - began_s < (is_any_engaged(lobby) ? SERVER_STOP_S : PARTING_S))
+        clock_sleep(0.001);
+    if (is_any_engaged(lobby))
+        return fail(error, "the driver is not answering, so a GPU may still be locked");
+    return lobby->fault || restore_orphans(&server->landlord, 0, &restored, error);
 }

@@ -1,24 +1,31 @@
-/* Serves leases over a Unix socket. Each client has a thread, so a hung GPU stalls no other. */
+/*
+ * The daemon's threads. The caller's runs the lobby, and each GPU has a worker and a lookout, so
+ * one that hangs stalls nothing else.
+ */
 #pragma once
 
-#include <stdatomic.h>
-
-#include "daemon/lease.h"
+#include "daemon/lobby.h"
 
 #define SERVER_STOP_S 5 /* how long a stopping server waits for the driver */
 
+/* Start with the landlord and the three descriptors. Threads that hang use it for ever. */
 struct server {
     struct landlord landlord;
-    const char *fault;  /* if set, why no lease can be given */
-    uid_t allowed_user; /* besides root and the daemon's own */
-    void (*log)(const struct error *error);
-
     int listener;
-    int stop_events[2]; /* descriptors, or -1: the server stops when one becomes readable */
+    int stop_events[2]; /* or -1: the server stops when one becomes readable */
 
-    int stopping;
+    struct lobby lobby;
     atomic_int threads;
 };
 
-/* Returns once stopped, with whether every lease ended. If not, threads still use `server`. */
-bool server_run(struct server *server, struct error *error);
+/* Restores what dead daemons have left, and then starts the GPUs' threads. */
+bool server_open(struct server *server, struct error *error);
+
+/* For a server that could not be opened: it will only tell each client why. */
+void server_refuse_all(struct server *server, const char *fault);
+
+/* Returns once it has been told to stop. */
+void server_run(struct server *server);
+
+/* Ends every lease. Fails if a GPU may not be as it was found. */
+bool server_close(struct server *server, struct error *error);

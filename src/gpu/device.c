@@ -173,33 +173,31 @@ static enum change judge_change(const struct nvml *nvml, const char *function, n
         error_set(error, false, "the driver lets only an administrator change %s (%s)", what,
                   geteuid() == 0 ? "in a container, add CAP_SYS_ADMIN or use the host's wattshedd"
                                  : "run wattshedd as root");
+    if (nvml_lacks(code))
+        return CHANGE_IMPOSSIBLE;
     bool denied = code == NVML_ERROR_NO_PERMISSION || code == NVML_ERROR_INVALID_ARGUMENT;
-    return denied || nvml_lacks(code) ? CHANGE_DENIED : CHANGE_UNSURE;
+    return denied ? CHANGE_DENIED : CHANGE_UNSURE;
 }
 
-enum change device_set_clock(const struct device *device, int core_mhz, struct error *error)
+#define CHANGE(device, what, error, function, ...)                                                 \
+    judge_change((device)->nvml, #function, NVML_TRY((device)->nvml, function, __VA_ARGS__), what, \
+                 error)
+
+enum change device_lock(const struct device *device, enum clock_kind kind, struct clock_lock lock,
+                        struct error *error)
 {
-    const struct nvml *nvml = device->nvml;
-    const char *function =
-        core_mhz ? "nvmlDeviceSetGpuLockedClocks" : "nvmlDeviceResetGpuLockedClocks";
-    nvmlReturn_t code = core_mhz ? NVML_TRY(nvml, nvmlDeviceSetGpuLockedClocks, device->handle,
-                                            (unsigned)core_mhz, (unsigned)core_mhz)
-                                 : NVML_TRY(nvml, nvmlDeviceResetGpuLockedClocks, device->handle);
+    nvmlDevice_t gpu = device->handle;
+    unsigned floor_mhz = (unsigned)lock.floor_mhz, top_mhz = (unsigned)lock.top_mhz;
 
-    return judge_change(nvml, function, code, "clocks", error);
-}
-
-enum change device_set_memory(const struct device *device, int memory_mhz, struct error *error)
-{
-    const struct nvml *nvml = device->nvml;
-    const char *function =
-        memory_mhz ? "nvmlDeviceSetMemoryLockedClocks" : "nvmlDeviceResetMemoryLockedClocks";
-    nvmlReturn_t code = memory_mhz
-                            ? NVML_TRY(nvml, nvmlDeviceSetMemoryLockedClocks, device->handle,
-                                       (unsigned)memory_mhz, (unsigned)memory_mhz)
-                            : NVML_TRY(nvml, nvmlDeviceResetMemoryLockedClocks, device->handle);
-
-    return judge_change(nvml, function, code, "clocks", error);
+    if (kind == CORE_CLOCK)
+        return top_mhz ? CHANGE(device, "clocks", error, nvmlDeviceSetGpuLockedClocks, gpu,
+                                floor_mhz, top_mhz)
+                       : CHANGE(device, "clocks", error, nvmlDeviceResetGpuLockedClocks, gpu);
+    /* A driver that could not unlock is never locked. */
+    return top_mhz && device->nvml->nvmlDeviceResetMemoryLockedClocks
+               ? CHANGE(device, "clocks", error, nvmlDeviceSetMemoryLockedClocks, gpu, floor_mhz,
+                        top_mhz)
+               : CHANGE(device, "clocks", error, nvmlDeviceResetMemoryLockedClocks, gpu);
 }
 
 bool device_read_limit(const struct device *device, unsigned *limit_mw, unsigned *least_mw,
@@ -215,9 +213,6 @@ bool device_read_limit(const struct device *device, unsigned *limit_mw, unsigned
 
 enum change device_set_limit(const struct device *device, unsigned limit_mw, struct error *error)
 {
-    nvmlReturn_t code =
-        NVML_TRY(device->nvml, nvmlDeviceSetPowerManagementLimit, device->handle, limit_mw);
-
-    return judge_change(device->nvml, "nvmlDeviceSetPowerManagementLimit", code, "power limits",
-                        error);
+    return CHANGE(device, "power limits", error, nvmlDeviceSetPowerManagementLimit, device->handle,
+                  limit_mw);
 }

@@ -58,13 +58,20 @@ bool device_read_clock(const struct device *device, int *core_mhz, unsigned *rea
 
 enum change {
     CHANGE_MADE,
-    CHANGE_DENIED, /* the GPU is as it was */
+    CHANGE_DENIED,     /* the GPU is as it was */
+    CHANGE_IMPOSSIBLE, /* likewise, and it has no such setting */
     CHANGE_UNSURE
 };
 
-/* These lock a clock, or with 0 unlock it. */
-enum change device_set_clock(const struct device *device, int core_mhz, struct error *error);
-enum change device_set_memory(const struct device *device, int memory_mhz, struct error *error);
+enum clock_kind { CORE_CLOCK, MEMORY_CLOCK, CLOCK_KINDS };
+
+/* The range that a clock is held in. A zeroed one leaves it unlocked. */
+struct clock_lock {
+    int floor_mhz, top_mhz;
+};
+
+enum change device_lock(const struct device *device, enum clock_kind kind, struct clock_lock lock,
+                        struct error *error);
 
 /* The power limit that has been asked for, and the least that can be. */
 bool device_read_limit(const struct device *device, unsigned *limit_mw, unsigned *least_mw,

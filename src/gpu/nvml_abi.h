@@ -28,7 +28,11 @@
     X(NVML_VALUE_TYPE_DOUBLE, 0) \
     X(NVML_VALUE_TYPE_UNSIGNED_INT, 1) \
     X(nvmlClocksEventReasonGpuIdle, 0x1) \
-    X(nvmlClocksEventReasonSwPowerCap, 0x4)
+    X(nvmlClocksEventReasonSwPowerCap, 0x4) \
+    X(nvmlClocksThrottleReasonHwSlowdown, 0x8) \
+    X(nvmlClocksEventReasonSwThermalSlowdown, 0x20) \
+    X(nvmlClocksThrottleReasonHwThermalSlowdown, 0x40) \
+    X(nvmlClocksThrottleReasonHwPowerBrakeSlowdown, 0x80)
 
 /* Each of these returns nvmlReturn_t. */
 #define NVML_FUNCTIONS(X) \
@@ -55,6 +59,8 @@
     X(nvmlDeviceGetPowerUsage, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetUtilizationRates, nvmlDevice_t, nvmlUtilization_t *) \
     X(nvmlDeviceGetFieldValues, nvmlDevice_t, int, nvmlFieldValue_t *) \
+    X(nvmlDeviceGetComputeRunningProcesses_v3, nvmlDevice_t, unsigned *, nvmlProcessInfo_t *) \
+    X(nvmlDeviceGetGraphicsRunningProcesses_v3, nvmlDevice_t, unsigned *, nvmlProcessInfo_t *) \
     X(nvmlDeviceSetPowerManagementLimit, nvmlDevice_t, unsigned) \
     X(nvmlDeviceSetGpuLockedClocks, nvmlDevice_t, unsigned, unsigned) \
     X(nvmlDeviceResetGpuLockedClocks, nvmlDevice_t) \
@@ -76,11 +82,18 @@ struct nvml_utilisation {
     unsigned gpu, memory;
 };
 
+struct nvml_process {
+    unsigned pid;
+    unsigned long long usedGpuMemory;
+    unsigned gpuInstanceId, computeInstanceId;
+};
+
 #ifndef VENDOR_HEADERS
 typedef struct nvmlDevice_st *nvmlDevice_t;
 typedef unsigned nvmlReturn_t, nvmlClockType_t;
 typedef struct nvml_field nvmlFieldValue_t;
 typedef struct nvml_utilisation nvmlUtilization_t;
+typedef struct nvml_process nvmlProcessInfo_t;
 
 #define X(name, value) name = (value),
 enum { NVML_CONSTANTS(X) };

@@ -101,6 +101,8 @@ static void *follow(void *argument)
         clock_sleep(rank_poll(&job->rank, clock_now_s()));
     if (!job->rank.greeted)
         rank_give_up(&job->rank, "the job ended before the NVIDIA driver answered");
+    if (job->rank.lever.away)
+        rank_give_up(&job->rank, job->rank.lever.absence.text);
     rank_close(&job->rank);
     job->followed = true;
     return NULL;
@@ -147,7 +149,8 @@ static bool start_thread(ws_job *job, void *(*run)(void *), const char *name)
 
 static bool dial(struct channel *channel, const char *path, size_t limit, struct error *error)
 {
-    return channel_open(channel, path ? socket_connect(path, error) : -1, limit).self;
+    return (path ? channel_dial(channel, path, limit, error) : channel_open(channel, -1, limit))
+        .self;
 }
 
 /* Each node's `measure` keeps its own ranks' steps, and has no use for a daemon or a relay. */

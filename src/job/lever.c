@@ -1,21 +1,79 @@
 #include "job/lever.h"
 
-#include "wire/requests.h"
+#include "base/text.h"
+#include "wire/channel.h"
 
 /* A daemon's first lease can wait behind the driver starting up. */
 #define LEASE_PATIENCE_S 30
 #define CLOCK_PATIENCE_S 5
+#define RESTART_PATIENCE_S 120
+#define REDIAL_S 0.25
+enum { BEATS_IN_A_SILENCE = 5 };
+
+#define RESTORE_HINT " (if a clock stays locked, run sudo wattshedd --restore)"
+
+static void tell(struct lever *lever, json_t *message, double now_s)
+{
+    link_send(&lever->daemon, message);
+    lever->spoke_s = now_s;
+}
 
 static void ask(struct lever *lever, json_t *request, double now_s)
 {
-    link_send(&lever->daemon, request);
+    tell(lever, request, now_s);
     lever->waiting = true;
     lever->asked_s = now_s;
 }
 
 void lever_request_lease(struct lever *lever, const char *uuid, double now_s)
 {
+    TEXT_COPY(lever->uuid, uuid);
     ask(lever, message_lease(uuid), now_s);
+}
+
+/* The nearest clock that the lease allows. An older daemon does not say what that is. */
+static int allowed_mhz(const struct lever *lever, int mhz)
+{
+    struct leeway leeway = lever->leeway;
+
+    return mhz && leeway.top_mhz ? min_int(max_int(mhz, leeway.low_mhz), leeway.top_mhz) : mhz;
+}
+
+void lever_trim_clocks(const struct lever *lever, struct gpu_facts *gpu)
+{
+    int kept = 0;
+
+    for (int i = 0; i < gpu->clock_count; i++)
+        if (allowed_mhz(lever, gpu->core_mhz[i]) == gpu->core_mhz[i])
+            gpu->core_mhz[kept++] = gpu->core_mhz[i];
+    gpu->clock_count = kept;
+}
+
+/* The lease is over, for the reason in `error`. Returns whether to wait for another. */
+static bool go_away(struct lever *lever, bool may_return, double now_s, const struct error *error)
+{
+    if (!may_return || !channel_can_redial(&lever->daemon))
+        return false;
+    if (!lever->away) {
+        lever->absence = *error;
+        lever->left_s = now_s;
+    }
+    lever->away = true;
+    lever->leased = lever->waiting = lever->waits_for_limit = lever->waits_for_memory = false;
+    lever->asked_mhz = lever->asked_memory_mhz = lever->asked_w = 0;
+    return true;
+}
+
+static bool try_to_return(struct lever *lever, double now_s, struct error *error)
+{
+    if (now_s - lever->left_s > RESTART_PATIENCE_S)
+        return fail(error, "%s", lever->absence.text);
+    if (now_s - lever->dialled_s < REDIAL_S)
+        return true;
+    lever->dialled_s = now_s;
+    if (channel_redial(&lever->daemon))
+        ask(lever, message_lease(lever->uuid), now_s);
+    return true;
 }
 
 /* A GPU that takes no power limit still has its clock, and keeps the limit that it has. */
@@ -50,13 +108,14 @@ static bool take_memory_reply(struct lever *lever, json_t *reply, double now_s, 
 
 static bool take_reply(struct lever *lever, double now_s, struct error *error)
 {
-    const char *hint =
-        lever->leased ? " (if a clock stays locked, run sudo wattshedd --restore)" : "";
+    const char *hint = lever->leased ? RESTORE_HINT : "";
+    bool may_return;
     json_t *reply;
 
     switch (link_receive(&lever->daemon, &reply)) {
     case LINK_ENDED:
-        return fail(error, "wattshedd has stopped%s", hint);
+        error_set(error, false, "wattshedd has stopped%s", hint);
+        return go_away(lever, lever->terms.restarts, now_s, error);
     case NOTHING_YET:
         return !lever->waiting ||
                now_s - lever->asked_s < (lever->leased ? CLOCK_PATIENCE_S : LEASE_PATIENCE_S) ||
@@ -64,14 +123,21 @@ static bool take_reply(struct lever *lever, double now_s, struct error *error)
     case ARRIVED:
         break;
     }
+    if (read_lease_ended(reply, &may_return)) {
+        error_set(error, false, "%s", read_trouble(reply));
+        json_decref(reply);
+        return go_away(lever, may_return, now_s, error);
+    }
     if (lever->waits_for_limit) {
         take_limit_reply(lever, reply);
         return true;
     }
     if (lever->waits_for_memory)
         return take_memory_reply(lever, reply, now_s, error);
-    if (!lever->leased)
+    if (!lever->leased) {
         lever->leeway = read_granted(reply);
+        lever->terms = read_lease_terms(reply);
+    }
 
     bool done = message_type(reply) == MESSAGE_DONE ||
                 fail(error, "%s%s", read_trouble(reply), lever->asked_mhz ? "" : hint);
@@ -81,20 +147,14 @@ static bool take_reply(struct lever *lever, double now_s, struct error *error)
         lever->usual_switch_s += (now_s - lever->asked_s - lever->usual_switch_s) / 8;
     }
     lever->leased = done;
-    lever->waiting = false;
+    lever->waiting = lever->away = false;
     return done;
 }
 
-bool lever_poll(struct lever *lever, double now_s, struct error *error)
+static void send_wishes(struct lever *lever, double now_s)
 {
-    if (!lever->daemon.self)
-        return true;
-    if (!take_reply(lever, now_s, error)) {
-        lever_release(lever);
-        return false;
-    }
-    if (!lever->leased || lever->waiting)
-        return true;
+    double silence_s = lever->terms.silence_s;
+
     if (lever->memory_refused)
         lever->wanted_memory_mhz = 0;
     if (lever->leeway.found_limit_w && lever->wanted_w != lever->asked_w) {
@@ -103,17 +163,33 @@ bool lever_poll(struct lever *lever, double now_s, struct error *error)
         ask(lever, message_limit(lever->asked_w), now_s);
     } else if (lever->wanted_mhz != lever->asked_mhz) {
         lever->asked_mhz = lever->wanted_mhz;
-        ask(lever, message_clock(lever->asked_mhz), now_s);
+        ask(lever, message_clock(allowed_mhz(lever, lever->asked_mhz)), now_s);
     } else if (lever->wanted_memory_mhz != lever->asked_memory_mhz) {
         lever->asked_memory_mhz = lever->wanted_memory_mhz;
         lever->waits_for_memory = true;
         ask(lever, message_memory(lever->asked_memory_mhz), now_s);
+    } else if (silence_s > 0 && now_s - lever->spoke_s > silence_s / BEATS_IN_A_SILENCE) {
+        tell(lever, message_of_type(MESSAGE_BEAT), now_s);
     }
+}
+
+bool lever_poll(struct lever *lever, double now_s, struct error *error)
+{
+    if (!lever->daemon.self)
+        return true;
+
+    bool is_cut_off = lever->away && !lever->waiting;
+    if (!(is_cut_off ? try_to_return(lever, now_s, error) : take_reply(lever, now_s, error))) {
+        lever_release(lever);
+        return false;
+    }
+    if (lever->leased && !lever->waiting)
+        send_wishes(lever, now_s);
     return true;
 }
 
 void lever_release(struct lever *lever)
 {
     link_close(&lever->daemon);
-    lever->leased = false;
+    lever->leased = lever->away = false;
 }

@@ -1,15 +1,21 @@
-/* A client's end of its lease. One request is under way at a time, and the newest wish wins. */
+/*
+ * A client's end of its lease. One request is under way at a time, and the newest wish wins. It
+ * keeps the lease alive, and takes a new one if the daemon restarts.
+ */
 #pragma once
 
 #include "base/error.h"
 #include "base/stats.h"
-#include "steer/reins.h"
+#include "gpu/device.h"
 #include "wire/link.h"
+#include "wire/requests.h"
 
 /* Start with `{.daemon = ...}`. Without a connection it does nothing. */
 struct lever {
     struct link daemon;
+    char uuid[GPU_TEXT_SIZE];
     bool leased;
+    struct lease_terms terms;
     int wanted_mhz, asked_mhz; /* 0 is unlocked */
     int wanted_memory_mhz, asked_memory_mhz;
     int wanted_w, asked_w; /* of the power limit; 0 is as found */
@@ -18,13 +24,20 @@ struct lever {
     bool has_limited;    /* so a limit that is refused may be stuck low */
     bool memory_refused; /* after which that clock is only ever unlocked */
     bool waiting, waits_for_limit, waits_for_memory;
-    double asked_s;
+    double asked_s, spoke_s;
     struct tally switch_s;  /* from request to reply */
     double usual_switch_s;  /* the same, smoothed over all steps */
     double memory_switch_s; /* and of the memory clock; 0 until it has changed */
+
+    bool away;            /* between two leases, when nothing is known of the GPU's settings */
+    struct error absence; /* why */
+    double left_s, dialled_s;
 };
 
 void lever_request_lease(struct lever *lever, const char *uuid, double now_s);
+
+/* Takes the clocks that the lease does not allow out of a GPU's list. */
+void lever_trim_clocks(const struct lever *lever, struct gpu_facts *gpu);
 
 /* Takes replies and sends what is wanted. On failure the lease has been given up. */
 bool lever_poll(struct lever *lever, double now_s, struct error *error);

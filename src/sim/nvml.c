@@ -34,6 +34,7 @@ static struct sim_gpu *gpu_of(nvmlDevice_t device)
     return NVML_ERROR_INVALID_ARGUMENT
 
 #define SMOOTHING_FLOOR 0.6 /* of the power limit; only reported */
+#define NO_INSTANCE 0xffffffffU
 
 static nvmlReturn_t give_text(char *text, unsigned size, const char *value)
 {
@@ -286,6 +287,33 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
             field->nvmlReturn = NVML_ERROR_NOT_SUPPORTED;
     }
     return NVML_SUCCESS;
+}
+
+static nvmlReturn_t give_tenants(struct sim_gpu *gpu, bool draws, unsigned *count,
+                                 nvmlProcessInfo_t *out)
+{
+    pid_t pids[SIM_TENANTS_MAX];
+    unsigned listed = (unsigned)sim_tenants_list(&gpu->tenants, draws, pids);
+    bool fits = listed <= (out ? *count : 0);
+
+    *count = listed;
+    for (unsigned i = 0; fits && i < listed; i++)
+        out[i] = (nvmlProcessInfo_t){(unsigned)pids[i], 0, NO_INSTANCE, NO_INSTANCE};
+    return fits ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
+                                                     nvmlProcessInfo_t *processes)
+{
+    ENTER_DEVICE(count);
+    return give_tenants(gpu, false, count, processes);
+}
+
+nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
+                                                      nvmlProcessInfo_t *processes)
+{
+    ENTER_DEVICE(count);
+    return give_tenants(gpu, true, count, processes);
 }
 
 nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned *limit_mw)

@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -155,10 +154,10 @@ static void channel_close(void *self)
     buffer_free(&channel->out);
 }
 
+static const struct link_methods methods = {channel_send, channel_receive, channel_close};
+
 struct link channel_link(struct channel *channel)
 {
-    static const struct link_methods methods = {channel_send, channel_receive, channel_close};
-
     return (struct link){channel->descriptor < 0 ? NULL : channel, &methods};
 }
 
@@ -166,6 +165,35 @@ struct link channel_open(struct channel *channel, int descriptor, size_t limit)
 {
     *channel = (struct channel){.descriptor = descriptor, .limit = limit, .broken = descriptor < 0};
     return channel_link(channel);
+}
+
+struct link channel_dial(struct channel *channel, const char *path, size_t limit,
+                         struct error *error)
+{
+    struct link link = channel_open(channel, socket_connect(path, error), limit);
+
+    TEXT_COPY(channel->dialled.sun_path, path);
+    return link;
+}
+
+bool channel_can_redial(const struct link *link)
+{
+    return link->self && link->methods == &methods &&
+           *((const struct channel *)link->self)->dialled.sun_path;
+}
+
+bool channel_redial(const struct link *link)
+{
+    struct channel *channel = link->self;
+    struct error unused;
+
+    if (!channel_can_redial(link))
+        return false;
+    channel_close(channel);
+    channel->taken = 0;
+    channel->descriptor = socket_connect(channel->dialled.sun_path, &unused);
+    channel->broken = channel->descriptor < 0;
+    return !channel->broken;
 }
 
 short channel_events(const struct channel *channel)

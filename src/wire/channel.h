@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 #include <stddef.h>
+#include <sys/un.h>
 
 #include "base/error.h"
 #include "wire/buffer.h"
@@ -14,6 +15,7 @@ struct channel {
     struct buffer in, out;
     size_t taken; /* the bytes of `in` that have been handed out */
     bool broken;
+    struct sockaddr_un dialled; /* empty unless it was */
 };
 
 /* These return a descriptor that does not block and is not inherited, or -1. */
@@ -24,6 +26,14 @@ int socket_connect(const char *path, struct error *error);
 /* The link owns the descriptor, and uses `channel` until it is closed. */
 struct link channel_open(struct channel *channel, int descriptor, size_t limit);
 struct link channel_link(struct channel *channel);
+
+/* Connects and opens. On failure the link is no connection. */
+struct link channel_dial(struct channel *channel, const char *path, size_t limit,
+                         struct error *error);
+
+/* Connects afresh if the link is a channel that was dialled. It is broken until that succeeds. */
+bool channel_can_redial(const struct link *link);
+bool channel_redial(const struct link *link);
 
 /* For one who passes messages on unread: queues whole lines, and reads what bytes have come. */
 void channel_write(struct channel *channel, const char *lines, size_t size);

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "base/util.h"
+#include "base/error.h"
+#include "base/text.h"
 #include "wire/fields.h"
 
 static const char *const type_names[] = {
@@ -12,7 +13,8 @@ static const char *const type_names[] = {
     [MESSAGE_LEAD] = "lead",       [MESSAGE_ENVELOPE] = "envelope", [MESSAGE_NOTE] = "note",
     [MESSAGE_LABEL] = "label",     [MESSAGE_RATE] = "rate",         [MESSAGE_LIMIT] = "limit",
     [MESSAGE_BATCH] = "batch",     [MESSAGE_SHAPE] = "shape",       [MESSAGE_MEMORY] = "memory",
-    [MESSAGE_KERNELS] = "kernels",
+    [MESSAGE_KERNELS] = "kernels", [MESSAGE_BEAT] = "beat",         [MESSAGE_STATUS] = "status",
+    [MESSAGE_RESET] = "reset",     [MESSAGE_SAVING] = "saving",
 };
 
 enum message_type message_type(const json_t *message)
@@ -43,7 +45,11 @@ json_t *message_of_type(enum message_type type)
 
 json_t *message_trouble(const char *text)
 {
-    return seal(MESSAGE_TROUBLE, json_pack("{ss}", "text", text));
+    struct error printable; /* a quotation that was cut short may end in half a character */
+
+    TEXT_COPY(printable.text, text);
+    text_make_printable(printable.text);
+    return seal(MESSAGE_TROUBLE, json_pack("{ss}", "text", printable.text));
 }
 
 const char *read_trouble(const json_t *message)

@@ -29,12 +29,16 @@ enum message_type {
     MESSAGE_SHAPE,
     MESSAGE_MEMORY,
     MESSAGE_KERNELS,
+    MESSAGE_BEAT,
+    MESSAGE_STATUS,
+    MESSAGE_RESET,
+    MESSAGE_SAVING,
 };
 
 enum message_type message_type(const json_t *message);
 
 /* Writers return NULL without memory. Readers return false, NULL or -1 for a malformed message. */
-json_t *message_of_type(enum message_type type); /* done, stop, moved or lead */
+json_t *message_of_type(enum message_type type); /* done, stop, moved, lead, beat or status */
 
 json_t *message_trouble(const char *text);
 const char *read_trouble(const json_t *message); /* never NULL */

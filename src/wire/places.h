@@ -16,6 +16,7 @@
 #define ENV_LIBRARY "WATTSHED_LIBRARY"         /* the library that goes with that `run` */
 #define ENV_SIMULATION "WATTSHED_SIMULATION"   /* the file of the simulated GPUs */
 
+#define MACHINE_FOLDER "/run/wattshed"
 #define DAEMON_SOCKET_NAME "wattshedd.sock"
 
 /* A variable's value, or NULL if it is unset or empty. */
@@ -30,7 +31,7 @@ static inline const char *runtime_folder(void)
 {
     const char *folder = environment(ENV_RUNTIME_DIR);
 
-    return folder ? folder : "/run/wattshed";
+    return folder ? folder : MACHINE_FOLDER;
 }
 
 /* Where a running daemon would listen. */

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "daemon/lease.h"
+#include "daemon/recovery.h"
 #include "wire/requests.h"
 
 static struct sim_world *world;
@@ -57,7 +58,7 @@ static int restore(void)
     struct error error;
     int restored;
 
-    assert_ok(restore_orphans(&landlord, &restored, &error), &error);
+    assert_ok(restore_orphans(&landlord, 0, &restored, &error), &error);
     return restored;
 }
 

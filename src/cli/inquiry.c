@@ -1,0 +1,73 @@
+#include "cli/inquiry.h"
+
+#include <math.h>
+#include <poll.h>
+
+#include "base/clock.h"
+#include "wire/places.h"
+
+#define PATIENCE_S 15
+#define NOTICE_PERIOD_S 5
+enum { POLL_MS = 100 };
+
+bool inquiry_start(struct inquiry *inquiry, json_t *request, struct error *error)
+{
+    struct path socket;
+
+    *inquiry = (struct inquiry){.asked_s = clock_now_s()};
+    if (!request)
+        return refuse(error, "that cannot be asked of wattshedd");
+    if (daemon_socket_path(&socket, error))
+        inquiry->link = channel_dial(&inquiry->channel, socket.text, STATUS_MESSAGE_LIMIT, error);
+    link_send(&inquiry->link, request);
+    if (!inquiry->link.self)
+        error_prefix(error, "no wattshedd is running");
+    return inquiry->link.self;
+}
+
+json_t *inquiry_finish(struct inquiry *inquiry, struct error *error)
+{
+    struct channel *channel = &inquiry->channel;
+    json_t *reply = NULL;
+    enum arrival arrival;
+
+    while ((arrival = link_receive(&inquiry->link, &reply)) == NOTHING_YET &&
+           clock_now_s() < inquiry->asked_s + PATIENCE_S)
+        poll(&(struct pollfd){channel->descriptor, channel_events(channel), 0}, 1, POLL_MS);
+    link_close(&inquiry->link);
+
+    json_t *result = json_incref(read_result(reply));
+    if (arrival != ARRIVED)
+        error_set(error, false, "wattshedd %s",
+                  arrival == LINK_ENDED ? "has hung up" : "is not answering");
+    else if (!result)
+        error_set(error, false, "%s", read_trouble(reply));
+    json_decref(reply);
+    return result;
+}
+
+json_t *inquire_status(struct error *error)
+{
+    struct inquiry inquiry;
+
+    return inquiry_start(&inquiry, message_of_type(MESSAGE_STATUS), error)
+               ? inquiry_finish(&inquiry, error)
+               : NULL;
+}
+
+/* The answer is not waited for, since nothing of the job depends on it. */
+void saving_notice_send(struct saving_notice *notice, const char *uuid, double saved_j,
+                        bool is_last)
+{
+    struct inquiry inquiry;
+    struct error unused;
+
+    if (isnan(saved_j) || saved_j == notice->told_j ||
+        (!is_last && clock_now_s() < notice->told_s + NOTICE_PERIOD_S))
+        return;
+    notice->told_s = clock_now_s();
+    if (inquiry_start(&inquiry, message_saving(uuid, saved_j - notice->told_j), &unused)) {
+        link_close(&inquiry.link);
+        notice->told_j = saved_j;
+    }
+}

@@ -1,0 +1,99 @@
+#include <pwd.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/inquiry.h"
+#include "report/json.h"
+
+struct settings {
+    bool json;
+};
+
+static const struct option options[] = {
+    OPTION_JSON,
+    {0},
+};
+
+#define ROW "%3s  %7s  %7s  %8s  %s\n"
+
+struct cell {
+    char text[64];
+};
+
+static struct cell cell_of(const json_t *object, const char *key, const char *unit)
+{
+    const json_t *value = json_object_get(object, key);
+    struct cell cell = {"-"};
+
+    if (json_is_number(value))
+        text_format(cell.text, sizeof cell.text, "%.0f%s", json_number_value(value), unit);
+    return cell;
+}
+
+static struct error describe_lease(const json_t *lease)
+{
+    static const struct {
+        const char *key, *before, *unit;
+    } parts[] = {
+        {"slurm_job_id", "job", ""},  {"pid", "process", ""},           {"age_s", "for", " s"},
+        {"core_mhz", "core", " MHz"}, {"memory_mhz", "memory", " MHz"}, {"limit_w", "limit", " W"},
+    };
+    struct error line = {.text = "none"};
+
+    if (!json_is_object(lease))
+        return line;
+    const struct passwd *user = getpwuid((uid_t)json_integer_value(json_object_get(lease, "user")));
+    text_format(line.text, sizeof line.text, "user %s",
+                user ? user->pw_name : cell_of(lease, "user", "").text);
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        if (json_is_number(json_object_get(lease, parts[i].key)))
+            TEXT_APPEND(line.text, ", %s %s", parts[i].before,
+                        cell_of(lease, parts[i].key, parts[i].unit).text);
+    return line;
+}
+
+static void print_status(const json_t *status)
+{
+    const char *basis = json_string_value(json_object_get(status, "basis"));
+    const json_t *gpus = json_object_get(status, "gpus");
+
+    printf(ROW, "GPU", "Power", "Limit", "Clock", "Lease");
+    for (size_t i = 0; i < json_array_size(gpus); i++) {
+        const json_t *gpu = json_array_get(gpus, i), *readings = json_object_get(gpu, "readings");
+        const char *trouble = json_string_value(json_object_get(gpu, "trouble"));
+
+        printf(ROW, cell_of(gpu, "index", "").text, cell_of(readings, "power_w", " W").text,
+               cell_of(readings, "limit_w", " W").text, cell_of(readings, "core_mhz", " MHz").text,
+               describe_lease(json_object_get(gpu, "lease")).text);
+        if (trouble)
+            printf("     trouble: %s\n", trouble);
+    }
+    printf("Readings are %s.\n", basis ? basis : "of an unknown kind");
+}
+
+static int run(const void *untyped, char **operands)
+{
+    const struct settings *settings = untyped;
+    struct error error;
+    json_t *status = inquire_status(&error);
+
+    (void)operands;
+    if (!status)
+        return complain(&error);
+    if (settings->json) {
+        json_object_set_new(status, "version", json_integer(RESULT_VERSION));
+        return print_json(status, &(struct warnings){0}, &error) ? EXIT_DONE : complain(&error);
+    }
+    print_status(status);
+    json_decref(status);
+    return EXIT_DONE;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .operands = "",
+    .summary = "Show the daemon's GPUs and their leases",
+    .options = options,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};

@@ -1,0 +1,321 @@
+/* inih cuts the file into keys. Whatever is unknown or repeated is refused, never passed over. */
+#include "daemon/config.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <ini.h>
+#include <math.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/quantity.h"
+#include "base/text.h"
+
+#define USUAL_ADDRESS "127.0.0.1:9747"
+
+enum value_kind { INTEGER, REAL, GROUP, ADDRESS };
+
+struct key {
+    const char *section, *name;
+    size_t offset; /* in the config, or for a GPU in its bounds */
+    enum value_kind kind;
+    enum dimension dimension;
+    double least, most;
+};
+
+#define SETTING(section, name, field) section, name, offsetof(struct config, field)
+#define CLOCK(name, field) "gpu", name, offsetof(struct bounds, field), INTEGER, MEGAHERTZ, 10, 1e5
+#define POWER(name, field) "gpu", name, offsetof(struct bounds, field), INTEGER, WATTS, 1, 1e5
+
+static const struct key keys[] = {
+    {SETTING("access", "group", group), .kind = GROUP},
+    {SETTING("access", "silence", silence_s), REAL, SECONDS, 0.2, 3600},
+    {SETTING("access", "requests_per_second", requests_per_s), INTEGER, WHOLE, 10, 1e7},
+    {SETTING("access", "connections_per_user", connections_per_user), INTEGER, WHOLE, 1, 256},
+    {SETTING("metrics", "listen", listen), .kind = ADDRESS},
+    {SETTING("metrics", "interval", interval_s), REAL, SECONDS, 0.01, 1},
+    {CLOCK("min_core_clock", clocks[CORE_CLOCK].min_mhz)},
+    {CLOCK("max_core_clock", clocks[CORE_CLOCK].max_mhz)},
+    {CLOCK("locked_core_clock", clocks[CORE_CLOCK].resting.top_mhz)},
+    {CLOCK("locked_core_floor", clocks[CORE_CLOCK].resting.floor_mhz)},
+    {CLOCK("min_memory_clock", clocks[MEMORY_CLOCK].min_mhz)},
+    {CLOCK("max_memory_clock", clocks[MEMORY_CLOCK].max_mhz)},
+    {CLOCK("locked_memory_clock", clocks[MEMORY_CLOCK].resting.top_mhz)},
+    {POWER("min_power_limit", min_limit_w)},
+    {POWER("max_power_limit", max_limit_w)},
+};
+
+struct reader {
+    FILE *file;
+    int line, bad_line;
+    struct config config;
+    bool given[1 + CONFIG_GPUS_MAX][COUNT_OF(keys)]; /* the first row is for the plain sections */
+    struct error *error;
+};
+
+static bool read_group(const char *value, struct group_choice *group, struct error *error)
+{
+    const struct group *entry = getgrnam(value);
+    char *rest;
+    unsigned long number = strtoul(value, &rest, 10);
+
+    *group = (struct group_choice){true, entry ? entry->gr_gid : (gid_t)number};
+    return entry || (is_digit(*value) && !*rest && number < (gid_t)-1) ||
+           refuse(error, "\"%s\" is no group on this machine (add it, or write a number)", value);
+}
+
+static bool read_address(const char *value, struct address *address, struct error *error)
+{
+    const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV};
+    const char *port = strrchr(value, ':');
+    int brackets = port && *value == '[' && port[-1] == ']';
+    struct addrinfo *found;
+    char host[NI_MAXHOST];
+
+    *address = (struct address){0};
+    if (strcasecmp(value, "off") == 0)
+        return true;
+    if (!port || !is_digit(port[1]) || strtoul(port + 1, NULL, 10) > UINT16_MAX ||
+        (!brackets && port != strchr(value, ':')) || !TEXT_COPY(address->text, value) ||
+        !text_format(host, sizeof host, "%.*s", (int)(port - value) - 2 * brackets,
+                     value + brackets) ||
+        getaddrinfo(host, port + 1, &hints, &found) != 0)
+        return refuse(error, "\"%s\" is no address (write " USUAL_ADDRESS ", [::]:9747 or off)",
+                      value);
+    address->size = found->ai_addrlen;
+    memcpy(&address->bytes, found->ai_addr, found->ai_addrlen);
+    freeaddrinfo(found);
+    return true;
+}
+
+void config_set_defaults(struct config *config)
+{
+    struct error unused;
+
+    *config = (struct config){
+        .silence_s = 10, .requests_per_s = 2000, .connections_per_user = 64, .interval_s = 1};
+    read_address(USUAL_ADDRESS, &config->listen, &unused);
+}
+
+static bool read_value(const struct key *key, const char *value, void *field, struct error *error)
+{
+    double number;
+
+    if (key->kind == GROUP)
+        return read_group(value, field, error);
+    if (key->kind == ADDRESS)
+        return read_address(value, field, error);
+    if (!quantity_parse(value, key->dimension, &number, error))
+        return false;
+    if (number < key->least || number > key->most)
+        return refuse(error, "\"%s\" is out of range (write %.10g to %.10g)", value, key->least,
+                      key->most);
+    if (key->kind == REAL)
+        *(double *)field = number;
+    else
+        *(int *)field = (int)number;
+    return key->kind == REAL || number == floor(number) ||
+           refuse(error, "\"%s\" is not a whole number", value);
+}
+
+static int find_gpu(const struct config *config, const char *uuid)
+{
+    for (int i = 0; i < config->gpu_count; i++)
+        if (strcasecmp(config->gpus[i].uuid, uuid) == 0)
+            return i;
+    return -1;
+}
+
+static bool is_uuid(const char *text)
+{
+    static const char form[] = "GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+
+    return strncasecmp(text, form, 4) == 0 && strlen(text) == strlen(form) &&
+           !text[4 + strspn(text + 4, "0123456789abcdefABCDEF-")];
+}
+
+static const struct key *find_key(const char *section, const char *name, struct error *error)
+{
+    char known[MESSAGE_SIZE] = "";
+
+    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
+        if (strcasecmp(key->section, section) != 0)
+            continue;
+        if (strcasecmp(key->name, name) == 0)
+            return key;
+        TEXT_APPEND(known, "%s%s", *known ? ", " : "", key->name);
+    }
+    if (*known)
+        error_set(error, true, "[%s] has no key \"%s\" (it has %s)", section, name, known);
+    else
+        error_set(error, true,
+                  "\"%s\" is under [%s] (write [access], [metrics], [gpu] or a whole UUID, as in "
+                  "nvidia-smi -L)",
+                  name, section);
+    return NULL;
+}
+
+static bool take_key(struct reader *reader, const char *section, const char *name,
+                     const char *value)
+{
+    struct config *config = &reader->config;
+    const struct key *key = find_key(is_uuid(section) ? "gpu" : section, name, reader->error);
+    int gpu = find_gpu(config, section);
+
+    if (!key)
+        return false;
+    if (is_uuid(section) && gpu < 0) {
+        if (config->gpu_count == CONFIG_GPUS_MAX)
+            return refuse(reader->error, "over %d GPUs have sections", CONFIG_GPUS_MAX);
+        gpu = config->gpu_count++;
+        TEXT_COPY(config->gpus[gpu].uuid, section);
+    }
+    if (reader->given[1 + gpu][key - keys])
+        return refuse(reader->error, "%s is given twice", key->name);
+    reader->given[1 + gpu][key - keys] = true;
+
+    void *bounds = gpu < 0 ? &config->bounds : &config->gpus[gpu].bounds;
+    char *base = strcmp(key->section, "gpu") == 0 ? bounds : (void *)config;
+    struct error fault;
+    return read_value(key, value, base + key->offset, &fault) ||
+           refuse(reader->error, "%s %s", key->name, fault.text);
+}
+
+static int hear_key(void *self, const char *section, const char *name, const char *value)
+{
+    struct reader *reader = self;
+    char heading[GPU_TEXT_SIZE], bare[INI_MAX_LINE];
+
+    TEXT_COPY(heading, section);
+    text_format(bare, sizeof bare, "%.*s", (int)strcspn(value, "#"), value);
+    if (!take_key(reader, text_trim(heading), name, text_trim(bare)))
+        reader->bad_line = reader->line;
+    return !reader->bad_line;
+}
+
+/*
+ * Counts lines, and ends at the first bad one. inih would take an indented line for the rest of
+ * the value above, and the end of a long one for another.
+ */
+static char *give_line(char *line, int size, void *self)
+{
+    struct reader *reader = self;
+    char *whole = NULL;
+    size_t room = 0;
+    ssize_t length = reader->bad_line ? -1 : getline(&whole, &room, reader->file);
+
+    if (length >= 0) {
+        reader->line++;
+        bool is_text = strlen(whole) == (size_t)length;
+        const char *text = text_trim(whole);
+        bool fits = text_format(line, (size_t)size, "%s", text) || strchr(";#", *text);
+        if (!is_text || !fits) {
+            error_set(reader->error, true,
+                      is_text ? "the line is too long" : "this is not UTF-8 text");
+            reader->bad_line = reader->line;
+        }
+    }
+    free(whole);
+    return length < 0 || reader->bad_line ? NULL : line;
+}
+
+static bool check_order(int low, int high, const char *low_key, const char *high_key,
+                        struct error *error)
+{
+    return !high || low <= high ||
+           refuse(error, "%s (%d) is above %s (%d)", low_key, low, high_key, high);
+}
+
+static bool settle_bounds(struct bounds *bounds, struct error *error)
+{
+    struct clock_bounds *core = &bounds->clocks[CORE_CLOCK],
+                        *memory = &bounds->clocks[MEMORY_CLOCK];
+
+    if (core->resting.floor_mhz && !core->resting.top_mhz)
+        return refuse(error, "locked_core_floor needs locked_core_clock");
+    if (!core->resting.floor_mhz)
+        core->resting.floor_mhz = core->resting.top_mhz;
+    memory->resting.floor_mhz = memory->resting.top_mhz;
+    return check_order(core->min_mhz, core->max_mhz, "min_core_clock", "max_core_clock", error) &&
+           check_order(core->min_mhz, core->resting.top_mhz, "min_core_clock", "locked_core_clock",
+                       error) &&
+           check_order(core->resting.floor_mhz, core->resting.top_mhz, "locked_core_floor",
+                       "locked_core_clock", error) &&
+           check_order(memory->min_mhz, memory->max_mhz, "min_memory_clock", "max_memory_clock",
+                       error) &&
+           check_order(memory->min_mhz, memory->resting.top_mhz, "min_memory_clock",
+                       "locked_memory_clock", error) &&
+           check_order(bounds->min_limit_w, bounds->max_limit_w, "min_power_limit",
+                       "max_power_limit", error);
+}
+
+/* What a GPU's own section leaves out comes from [gpu]. */
+static bool settle(struct reader *reader)
+{
+    struct config *config = &reader->config;
+
+    for (int gpu = 0; gpu < config->gpu_count; gpu++) {
+        struct bounds *own = &config->gpus[gpu].bounds;
+
+        for (int i = 0; i < COUNT_OF(keys); i++)
+            if (strcmp(keys[i].section, "gpu") == 0 && !reader->given[1 + gpu][i])
+                memcpy((char *)own + keys[i].offset, (char *)&config->bounds + keys[i].offset,
+                       sizeof(int));
+        if (!settle_bounds(own, reader->error)) {
+            error_prefix(reader->error, "[%s]", config->gpus[gpu].uuid);
+            return false;
+        }
+    }
+    return settle_bounds(&config->bounds, reader->error);
+}
+
+static bool parse(struct reader *reader, const char *path)
+{
+    struct stat status;
+
+    if (fstat(fileno(reader->file), &status) < 0 || !S_ISREG(status.st_mode))
+        return refuse(reader->error, "%s is not a file", path);
+    if ((status.st_uid != 0 && status.st_uid != geteuid()) || status.st_mode & (S_IWGRP | S_IWOTH))
+        return refuse(reader->error, "%s must be a file that only user %u can write to", path,
+                      geteuid());
+
+    int first_bad = ini_parse_stream(give_line, reader, hear_key, reader);
+    if (ferror(reader->file))
+        return fail(reader->error, "cannot read %s", path);
+    if (first_bad && first_bad != reader->bad_line)
+        return refuse(reader->error, "%s:%d: expected [section] or key = value", path, first_bad);
+    if (reader->bad_line)
+        error_prefix(reader->error, "%s:%d", path, reader->bad_line);
+    else if (settle(reader))
+        return true;
+    else
+        error_prefix(reader->error, "%s", path);
+    return false;
+}
+
+bool config_read(const char *path, struct config *config, struct error *error)
+{
+    struct reader reader = {.file = fopen(path, "re"), .error = error};
+
+    if (!reader.file)
+        return refuse(error, "cannot read %s: %s", path, strerror(errno));
+    config_set_defaults(&reader.config);
+    bool ok = parse(&reader, path);
+    fclose(reader.file);
+    if (ok)
+        *config = reader.config;
+    else
+        text_make_printable(error->text);
+    return ok;
+}
+
+const struct bounds *config_bounds(const struct config *config, const char *uuid)
+{
+    int gpu = find_gpu(config, uuid);
+
+    return gpu < 0 ? &config->bounds : &config->gpus[gpu].bounds;
+}

@@ -1,0 +1,54 @@
+/* The operator's INI file. */
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/types.h>
+
+#include "gpu/device.h"
+
+#define MACHINE_CONFIG "/etc/wattshed/wattshedd.ini"
+
+struct clock_bounds {
+    int min_mhz, max_mhz;
+    struct clock_lock resting; /* the operator's own lock, which NVML cannot read back */
+};
+
+/* What a lease may ask of a GPU. A zero leaves it to the GPU. */
+struct bounds {
+    struct clock_bounds clocks[CLOCK_KINDS];
+    int min_limit_w, max_limit_w;
+};
+
+struct address {
+    char text[64]; /* as it was written */
+    struct sockaddr_storage bytes;
+    socklen_t size; /* 0 for none */
+};
+
+enum { CONFIG_GPUS_MAX = 64 };
+
+struct config {
+    struct group_choice {
+        bool given;
+        gid_t id;
+    } group;
+    double silence_s;
+    int requests_per_s, connections_per_user;
+
+    struct address listen; /* for metrics */
+    double interval_s;     /* between readings */
+
+    struct bounds bounds; /* of all GPUs but these: */
+    int gpu_count;
+    struct gpu_section {
+        char uuid[GPU_TEXT_SIZE];
+        struct bounds bounds;
+    } gpus[CONFIG_GPUS_MAX];
+};
+
+void config_set_defaults(struct config *config);
+
+/* Reads the file over the defaults. It changes nothing unless the whole file is right. */
+bool config_read(const char *path, struct config *config, struct error *error);
+
+const struct bounds *config_bounds(const struct config *config, const char *uuid);

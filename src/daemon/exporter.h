@@ -1,0 +1,12 @@
+/* Serves /metrics and /healthz over HTTP, in a thread that only reads what the stations have. */
+#pragma once
+
+#include "daemon/lobby.h"
+
+struct exporter;
+
+/* An address that is taken does not stop the daemon: that is logged, and it keeps trying. */
+struct exporter *exporter_start(const struct lobby *lobby, struct error *error);
+
+/* Takes NULL too. */
+void exporter_stop(struct exporter *exporter);

@@ -1,0 +1,26 @@
+/* What all of a daemon's threads share. None of it changes once they have started. */
+#pragma once
+
+#include "daemon/config.h"
+#include "daemon/journal.h"
+
+struct landlord {
+    struct nvml nvml;
+    struct journal journal;
+    struct config config;
+    uid_t allowed_user; /* besides the group, root and the daemon's own */
+    bool is_private;    /* it serves one job, and reads no GPU but that job's */
+    bool simulated;
+    void (*log)(const char *text); /* may be NULL */
+};
+
+void landlord_log(const struct landlord *landlord, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Whether a user is root or the daemon's own, and so could change the GPUs anyway. */
+bool is_operator(uid_t user);
+
+/* The label on each figure that comes from the GPUs. */
+static inline const char *landlord_basis(const struct landlord *landlord)
+{
+    return landlord->simulated ? "simulated" : "measured";
+}

@@ -1,0 +1,79 @@
+/*
+ * Only `status` and `cgroup` are read. A process writes its own environment, and reading that waits
+ * for its memory map, which a sick GPU can hold for ever.
+ */
+#include "daemon/process.h"
+
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+enum { PAGE_BYTES = 4096 };
+
+/* The text is empty if there is no such process. */
+static void read_proc(pid_t pid, const char *name, char text[static PAGE_BYTES])
+{
+    char path[64];
+
+    text_format(path, sizeof path, "/proc/%d/%s", (int)pid, name);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = file < 0 ? 0 : read(file, text, PAGE_BYTES - 1);
+    text[size > 0 ? size : 0] = '\0';
+    if (file >= 0)
+        close(file);
+}
+
+/* The kernel escapes a newline in a process's name, so a name cannot pass for a field. */
+static const char *find_field(const char *status, const char *heading)
+{
+    const char *line = strstr(status, heading);
+
+    return line ? line + strlen(heading) : NULL;
+}
+
+bool process_find_user(pid_t pid, uid_t *user)
+{
+    char status[PAGE_BYTES];
+
+    read_proc(pid, "status", status);
+    const char *real = find_field(status, "\nUid:\t");
+    if (real)
+        *user = (uid_t)strtoul(real, NULL, 10);
+    return real;
+}
+
+bool process_is_stopped(pid_t pid)
+{
+    char status[PAGE_BYTES];
+
+    read_proc(pid, "status", status);
+    const char *state = find_field(status, "\nState:\t");
+    return state && (*state == 'T' || *state == 't');
+}
+
+/* Version 1 has /slurm/uid_1000/job_42/step_0, and version 2 slurmstepd.scope/job_42/step_0. */
+long slurm_id_in_cgroups(const char *cgroups)
+{
+    for (const char *at = cgroups; (at = strstr(at, "slurm")); at++) {
+        const char *job = memmem(at, strcspn(at, "\n"), "/job_", strlen("/job_"));
+        char *end;
+
+        if (!job || !is_digit(job[strlen("/job_")]))
+            continue;
+        unsigned long id = strtoul(job + strlen("/job_"), &end, 10);
+        if (id <= UINT32_MAX && strchr("/\n", *end))
+            return (long)id;
+    }
+    return 0;
+}
+
+long process_slurm_id(pid_t pid)
+{
+    char cgroups[PAGE_BYTES];
+
+    read_proc(pid, "cgroup", cgroups);
+    return slurm_id_in_cgroups(cgroups);
+}

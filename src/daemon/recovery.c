@@ -1,0 +1,161 @@
+#include "daemon/recovery.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/text.h"
+#include "base/thread.h"
+
+enum { DRIVER_PATIENCE_S = 4 };
+
+/* A lease only ever lowers a limit, so a higher one is the operator's. */
+static bool undo_limit(const struct device *device, unsigned found_mw, struct error *error)
+{
+    unsigned limit_mw, least_mw;
+
+    return (device_read_limit(device, &limit_mw, &least_mw, error) && limit_mw >= found_mw) ||
+           device_set_limit(device, found_mw, error) == CHANGE_MADE;
+}
+
+/* An entry is written before the change is tried, so it can list a clock that cannot be locked. */
+static bool undo_lock(const struct device *device, enum clock_kind kind, struct clock_lock resting,
+                      struct error *error)
+{
+    enum change change = device_lock(device, kind, resting, error);
+
+    return change == CHANGE_MADE || change == CHANGE_IMPOSSIBLE;
+}
+
+bool undo_changes(const struct device *device, const struct changes *changes, struct claim *claim,
+                  struct error *error)
+{
+    static const char *const leftovers[CLOCK_KINDS] = {"be locked", "have its memory clock locked"};
+    struct error fault;
+    bool undone = true;
+
+    if (changes->found_limit_mw && !undo_limit(device, changes->found_limit_mw, &fault))
+        undone =
+            fail(error, "%s may still have a lowered power limit: %s", device->uuid, fault.text);
+    for (int kind = 0; kind < CLOCK_KINDS; kind++)
+        if (changes->locked[kind] && !undo_lock(device, kind, changes->resting[kind], &fault))
+            undone = fail(error, "%s may still %s: %s", device->uuid, leftovers[kind], fault.text);
+    if (undone)
+        claim_clear(claim);
+    return undone;
+}
+
+/* A damaged entry still says, by its name, which GPU to unlock. No limit is raised on a guess. */
+bool undo_inherited(const struct landlord *landlord, const struct device *device,
+                    struct claim *claim, struct error *error)
+{
+    const struct bounds *bounds = config_bounds(&landlord->config, device->uuid);
+    struct changes changes = claim->damaged ? (struct changes){0} : claim->changes;
+    bool damaged = claim->damaged;
+
+    for (int kind = 0; damaged && kind < CLOCK_KINDS; kind++) {
+        changes.locked[kind] = true;
+        changes.resting[kind] = bounds->clocks[kind].resting;
+    }
+    if (!undo_changes(device, &changes, claim, error))
+        return false;
+    if (damaged)
+        landlord_log(landlord,
+                     "the entry of %s was damaged, so its power limit may still be lowered",
+                     device->uuid);
+    return true;
+}
+
+enum orphan restore_orphan(const struct landlord *landlord, const char *uuid, double patience_s,
+                           struct error *error)
+{
+    enum orphan orphan = ORPHAN_NONE;
+    struct device device;
+    struct claim claim;
+    bool busy;
+
+    if (!journal_has(&landlord->journal, uuid, ENTRY_SUFFIX))
+        return ORPHAN_NONE;
+    if (!journal_claim(&landlord->journal, uuid, patience_s, &claim, &busy, error))
+        return busy ? ORPHAN_OWNED : ORPHAN_STUCK;
+    if (claim.recorded)
+        orphan = device_open(&landlord->nvml, uuid, &device, error) &&
+                         undo_inherited(landlord, &device, &claim, error)
+                     ? ORPHAN_RESTORED
+                     : ORPHAN_STUCK;
+    claim_release(&claim);
+    return orphan;
+}
+
+/* One GPU's part in a sweep. */
+struct rescue {
+    const struct landlord *landlord;
+    double patience_s;
+    char uuid[GPU_TEXT_SIZE];
+    pthread_t thread;
+    enum orphan orphan;
+    struct error error;
+    struct rescue *next;
+};
+
+struct sweep {
+    struct rescue pattern;
+    struct rescue *rescues;
+    bool short_handed;
+};
+
+static void *run_rescue(void *argument)
+{
+    struct rescue *rescue = argument;
+
+    rescue->orphan =
+        restore_orphan(rescue->landlord, rescue->uuid, rescue->patience_s, &rescue->error);
+    return NULL;
+}
+
+static void start_rescue(const char *uuid, void *context)
+{
+    struct sweep *sweep = context;
+    struct rescue *rescue = malloc(sizeof *rescue);
+
+    if (rescue) {
+        *rescue = sweep->pattern;
+        TEXT_COPY(rescue->uuid, uuid);
+        rescue->next = sweep->rescues;
+    }
+    if (rescue && thread_start(&rescue->thread, run_rescue, rescue, "restore")) {
+        sweep->rescues = rescue;
+    } else {
+        sweep->short_handed = true;
+        free(rescue);
+    }
+}
+
+bool restore_orphans(const struct landlord *landlord, double patience_s, int *restored,
+                     struct error *error)
+{
+    struct sweep sweep = {.pattern = {.landlord = landlord, .patience_s = patience_s}};
+    struct timespec deadline;
+
+    journal_each(&landlord->journal, start_rescue, &sweep);
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += DRIVER_PATIENCE_S;
+
+    bool ok = !sweep.short_handed || fail(error, "cannot start a thread to restore a GPU");
+    *restored = 0;
+    for (struct rescue *rescue = sweep.rescues, *next; rescue; rescue = next) {
+        next = rescue->next;
+        if (pthread_timedjoin_np(rescue->thread, NULL, &deadline) != 0) {
+            pthread_detach(rescue->thread); /* which keeps its memory */
+            ok = fail(error, "%s may still be changed: the driver is not answering", rescue->uuid);
+            continue;
+        }
+        *restored += rescue->orphan == ORPHAN_RESTORED;
+        if (rescue->orphan == ORPHAN_STUCK)
+            ok = fail(error, "%s", rescue->error.text);
+        free(rescue);
+    }
+    if (*restored)
+        landlord_log(landlord, "restored %d GPU%s that a dead daemon had left", *restored,
+                     *restored == 1 ? "" : "s");
+    return ok;
+}

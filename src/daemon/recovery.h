@@ -1,0 +1,32 @@
+/* Undoing what a journal entry lists: at a lease's end, or after its daemon has died. */
+#pragma once
+
+#include "daemon/landlord.h"
+
+/* A holder may be restoring its GPU, or be dying with the lock still in its hand. */
+#define HOLDER_PATIENCE_S 0.5
+
+/* Clears the entry, unless something fails. One failure does not stop the rest. */
+bool undo_changes(const struct device *device, const struct changes *changes, struct claim *claim,
+                  struct error *error);
+
+/* Does that for all that a fresh claim has found, if it has found anything. */
+bool undo_inherited(const struct landlord *landlord, const struct device *device,
+                    struct claim *claim, struct error *error);
+
+enum orphan {
+    ORPHAN_NONE,
+    ORPHAN_RESTORED,
+    ORPHAN_OWNED, /* a living daemon has the entry */
+    ORPHAN_STUCK,
+};
+
+enum orphan restore_orphan(const struct landlord *landlord, const char *uuid, double patience_s,
+                           struct error *error);
+
+/*
+ * Does that for every entry at once, and counts the GPUs restored. If one hangs this fails, and a
+ * thread goes on using `landlord`.
+ */
+bool restore_orphans(const struct landlord *landlord, double patience_s, int *restored,
+                     struct error *error);

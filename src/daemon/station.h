@@ -1,0 +1,91 @@
+/*
+ * Where the threads meet over one GPU. Its worker changes it and its lookout reads it, and each
+ * posts here what it knows. Nobody calls the driver or touches a file with the mutex held, so those
+ * who only look are never held up by a GPU that hangs.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "daemon/billing.h"
+#include "daemon/holder.h"
+#include "daemon/tenants.h"
+
+/* A worker that has not come round for so long is taken to be stuck in the driver. */
+#define STALL_S 4
+
+enum lease_ending {
+    LET_GO,
+    FELL_SILENT,
+    CROWDED_OUT,
+    WAS_RESET,
+    UNJOURNALLED,
+    SHUT_DOWN,
+    LEASE_ENDINGS
+};
+
+struct tenure {
+    bool held;
+    struct owner owner;
+    pid_t pid;
+    double since_s;
+    int mhz[CLOCK_KINDS], limit_w; /* as asked for; 0 where it is as found */
+};
+
+/* The worker's part of what is known. */
+struct worklog {
+    double posted_s;
+    char uuid[GPU_TEXT_SIZE]; /* empty until the GPU has been opened */
+    struct error unopened;    /* each of these is empty, or says why */
+    struct error unrestored;
+    bool damaged; /* an entry has been set aside */
+    struct tenure tenure;
+    long endings[LEASE_ENDINGS], requests[REQUEST_FATES], journal_failures;
+};
+
+struct gpu_view {
+    int index;
+    struct worklog work;
+    char model[GPU_TEXT_SIZE];
+    struct readings readings;
+    struct tenants tenants;
+    struct billing billing;
+};
+
+struct station {
+    const struct landlord *landlord;
+    int bell; /* an eventfd, which wakes the worker */
+
+    pthread_mutex_t mutex; /* over all the rest */
+    pthread_cond_t changed;
+    struct gpu_view view;
+    struct client *queue; /* for the worker, oldest first */
+    bool closing;
+    bool engaged;         /* the worker has a client, and so may have changed the GPU */
+    bool reading_wanted;  /* before the lookout's next is due */
+    bool booking_changed; /* since the lookout stored it */
+};
+
+bool station_open(struct station *station, const struct landlord *landlord, int index, double now_s,
+                  struct error *error);
+void station_ring(const struct station *station);
+
+/* Tells its threads to finish. Free it only once they have. */
+void station_close(struct station *station);
+void station_free(struct station *station);
+
+void station_look(struct station *station, struct gpu_view *view);
+
+/* The lobby's side of the queue. A stalled worker's clients are turned away. */
+void station_admit(struct station *station, struct client *client);
+void station_turn_away(struct station *station, double now_s);
+
+/* Has the lookout read the GPU now, and waits a little for that. Returns whether it has. */
+bool station_refresh(struct station *station);
+
+/* Fails with what is wrong with a GPU. */
+bool view_check(const struct landlord *landlord, const struct gpu_view *view, double now_s,
+                struct error *error);
+
+/* The job that a lease belongs to. Without control groups, only a booking has its Slurm id. */
+struct owner view_lessee(const struct gpu_view *view);

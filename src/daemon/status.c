@@ -1,0 +1,71 @@
+/* json_real gives NULL for NAN, and "o?" turns that into null. */
+#include "daemon/status.h"
+
+#include "base/text.h"
+
+static json_t *unless_zero(long value)
+{
+    return value ? json_integer(value) : NULL;
+}
+
+static json_t *json_of_lease(const struct gpu_view *view, double now_s)
+{
+    const struct tenure *tenure = &view->work.tenure;
+    struct owner owner = view_lessee(view);
+
+    if (!tenure->held)
+        return NULL;
+    return json_pack("{sI so? so? sf so? so? so?}",                        //
+                     "user", (json_int_t)owner.user,                       //
+                     "pid", unless_zero(tenure->pid),                      //
+                     "slurm_job_id", unless_zero(owner.slurm_id),          //
+                     "age_s", greater(now_s - tenure->since_s, 0),         //
+                     "core_mhz", unless_zero(tenure->mhz[CORE_CLOCK]),     //
+                     "memory_mhz", unless_zero(tenure->mhz[MEMORY_CLOCK]), //
+                     "limit_w", unless_zero(tenure->limit_w));
+}
+
+static json_t *json_of_readings(const struct readings *readings, double now_s)
+{
+    const struct snapshot *latest = &readings->latest;
+
+    return json_pack("{sf so? so? so? so?}",                         //
+                     "age_s", greater(now_s - readings->fresh_s, 0), //
+                     "power_w", json_real(latest->power_w),          //
+                     "limit_w", json_real(latest->limit_w),          //
+                     "core_mhz", json_real(latest->mhz[CORE_CLOCK]), //
+                     "memory_mhz", json_real(latest->mhz[MEMORY_CLOCK]));
+}
+
+static json_t *json_of_gpu(const struct landlord *landlord, const struct gpu_view *view,
+                           double now_s)
+{
+    json_t *jobs = json_array();
+    struct error trouble = {0};
+    bool healthy = view_check(landlord, view, now_s, &trouble);
+
+    text_make_printable(trouble.text);
+    for (int i = 0; i < view->billing.count; i++)
+        json_array_append_new(jobs, json_of_bill(&view->billing.bills[i]));
+    return json_pack("{si ss? ss? ss? so? so? so}",                     //
+                     "index", view->index,                              //
+                     "uuid", *view->work.uuid ? view->work.uuid : NULL, //
+                     "model", *view->model ? view->model : NULL,        //
+                     "trouble", healthy ? NULL : trouble.text,          //
+                     "readings",
+                     landlord->is_private ? NULL : json_of_readings(&view->readings, now_s), //
+                     "lease", json_of_lease(view, now_s),                                    //
+                     "jobs", jobs);
+}
+
+json_t *json_of_status(const struct lobby *lobby, double now_s)
+{
+    json_t *gpus = json_array();
+    struct gpu_view view;
+
+    for (int i = 0; i < lobby->station_count; i++) {
+        station_look(&lobby->stations[i], &view);
+        json_array_append_new(gpus, json_of_gpu(lobby->landlord, &view, now_s));
+    }
+    return json_pack("{ss so}", "basis", landlord_basis(lobby->landlord), "gpus", gpus);
+}
