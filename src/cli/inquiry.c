@@ -62,8 +62,7 @@ void saving_notice_send(struct saving_notice *notice, const char *uuid, double s
     struct inquiry inquiry;
     struct error unused;
 
-    if (isnan(saved_j) || saved_j == notice->told_j ||
-        (!is_last && clock_now_s() < notice->told_s + NOTICE_PERIOD_S))
+    if (isnan(saved_j) || (!is_last && clock_now_s() < notice->told_s + NOTICE_PERIOD_S))
         return;
     notice->told_s = clock_now_s();
     if (inquiry_start(&inquiry, message_saving(uuid, saved_j - notice->told_j), &unused)) {

@@ -67,12 +67,11 @@ static bool lease_all(struct oversight *oversight, struct error *error)
         if (status.state != SENSOR_RUNNING)
             return fail(error, "GPU %s cannot be read", recorder->gpus[gpu].sensor->name);
 
-        int descriptor = socket_connect(oversight->socket.text, error);
-        if (descriptor < 0)
+        struct link daemon = channel_dial(&oversight->channels[yoke->count], oversight->socket.text,
+                                          DAEMON_MESSAGE_LIMIT, error);
+        if (!daemon.self)
             return false;
-        yoke_add(yoke,
-                 channel_open(&oversight->channels[yoke->count], descriptor, DAEMON_MESSAGE_LIMIT),
-                 status.uuid, clock_now_s());
+        yoke_add(yoke, daemon, status.uuid, clock_now_s());
     }
     return true;
 }

@@ -24,7 +24,7 @@ static const struct option options[] = {
 struct outcome_of_reset {
     json_t *gpus;
     int failures, ended_leases;
-    double used_j, saved_j; /* NAN until one is known */
+    double used_j, saved_j; /* of the job that has ended; each NAN until it is known */
     bool whole;
     struct warnings warnings;
 };
@@ -72,12 +72,10 @@ static bool choose_gpus(const char *list, const json_t *gpus, bool *chosen, stru
         text_format(name, sizeof name, "%.*s", length, list);
         while (i < count && !is_named(json_array_get(gpus, (size_t)i), text_trim(name)))
             i++;
-        if (i == count) {
-            text_make_printable(name);
+        if (i == count)
             return refuse(error,
                           "--gpus \"%s\" is none of wattshedd's GPUs (write 0 to %d, or a UUID)",
                           name, count - 1);
-        }
         chosen[i] = true;
         list = list[length] ? list + length + 1 : NULL;
     }
@@ -144,9 +142,11 @@ static void print_text(const struct outcome_of_reset *outcome, long job, const c
 
 static json_t *json_of_reset(const struct outcome_of_reset *outcome, long job, const char *basis)
 {
-    json_t *bill = job ? json_pack("{sI so so sb}", "slurm_job_id", (json_int_t)job, "used_j",
-                                   number_or_null(outcome->used_j), "saved_j",
-                                   number_or_null(outcome->saved_j), "whole", outcome->whole)
+    json_t *bill = job ? json_pack("{sI so so sb}",                             //
+                                   "slurm_job_id", (json_int_t)job,             //
+                                   "used_j", number_or_null(outcome->used_j),   //
+                                   "saved_j", number_or_null(outcome->saved_j), //
+                                   "whole", outcome->whole)
                        : NULL;
 
     return json_pack("{si ss sO si so?}", "version", RESULT_VERSION, "basis", basis, "gpus",

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/child.h"
+#include "cli/inquiry.h"
 #include "cli/install.h"
 #include "cli/overseeing.h"
 #include "cli/private_daemon.h"
@@ -58,6 +59,7 @@ struct run {
     struct private_daemon daemon;
     struct path cache;
     struct error handicap;
+    struct saving_notice notice;
     bool reports; /* for the whole job, of which other runs may have other ranks */
 };
 
@@ -190,6 +192,16 @@ static void give_notice(struct run *run)
             NOTICE_S);
 }
 
+/* The daemon shows the whole job's saving with the GPU of its first rank. */
+static void tell_saving(struct run *run, bool is_last)
+{
+    const struct leader *leader = &run->leader;
+
+    if (run->reports && leader->team.size && !leader->options.handicap)
+        saving_notice_send(&run->notice, leader->team.members[0].hello.gpu.uuid,
+                           ledger_saved_j(&leader->history.ledger), is_last);
+}
+
 static bool hear(void *leader, struct link *link)
 {
     return leader_hear(leader, link);
@@ -218,6 +230,7 @@ static int attend_job(struct run *run)
         if (run->board.leads && !run->reports)
             take_lead(run);
         leader_think(leader);
+        tell_saving(run, false);
         if (clock_now_s() >= notice_s) {
             give_notice(run);
             notice_s = INFINITY;
@@ -284,6 +297,7 @@ static int run_for_energy(const struct settings *settings, char **operands)
     if (!private_daemon_stop(&run->daemon, &error))
         warn(&run->leader.warnings, "%s", error.text);
     conclude(run);
+    tell_saving(run, true);
 
     switchboard_close(&run->board);
     leader_free(&run->leader);

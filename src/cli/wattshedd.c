@@ -52,8 +52,7 @@ static bool find_user(const char *name, uid_t *user, struct error *error)
     return true;
 }
 
-/* A daemon with a folder of its own is not the machine's, whose settings and port it leaves alone.
- */
+/* A daemon with a folder of its own leaves the machine's settings and port alone. */
 static bool configure(const char *path, const char *folder, struct config *config,
                       struct error *error)
 {

@@ -30,6 +30,9 @@ static struct bill *bring_forward(struct billing *billing, struct owner owner)
 void billing_charge(struct billing *billing, const struct owner *user, struct increment increment,
                     double now_s)
 {
+    if (billing->booked && user && user->slurm_id &&
+        user->slurm_id != billing->bills[0].owner.slurm_id)
+        billing->booked = billing->bills[0].whole = false;
     if (billing->booked || user) {
         struct bill *bill = billing->booked ? billing->bills : bring_forward(billing, *user);
 

@@ -1,5 +1,4 @@
-/* What the latest jobs on one GPU have used and saved. It is told the time. A zeroed one is empty.
- */
+/* What the latest jobs on one GPU have used and saved. It is told the time. */
 #pragma once
 
 #include <jansson.h>
@@ -20,13 +19,17 @@ struct bill {
     double seen_s;
 };
 
+/* A zeroed one is empty. */
 struct billing {
     int count;
     struct bill bills[BILLS_MAX]; /* latest first */
     bool booked;                  /* Slurm has given the GPU to the first */
 };
 
-/* Charges the job that has booked the GPU, else `user` unless that is NULL. */
+/*
+ * Charges the job that has booked the GPU, else `user` unless that is NULL. If that is another of
+ * Slurm's jobs, the booking's epilog has been missed, and it ends.
+ */
 void billing_charge(struct billing *billing, const struct owner *user, struct increment increment,
                     double now_s);
 

@@ -52,6 +52,14 @@ bool client_open(struct client *client, int descriptor, const struct landlord *l
 
 void client_dismiss(struct client *client, json_t *message)
 {
+    if (client->channel.garbled && !message) {
+        struct error error;
+
+        error_set(&error, false, "a request is one line of JSON, of at most %d bytes",
+                  DAEMON_MESSAGE_LIMIT);
+        message = message_trouble(error.text);
+        client->channel.broken = false;
+    }
     link_send(&client->link, message);
     link_close(&client->link);
     json_decref(client->request);

@@ -308,8 +308,6 @@ bool config_read(const char *path, struct config *config, struct error *error)
     fclose(reader.file);
     if (ok)
         *config = reader.config;
-    else
-        text_make_printable(error->text);
     return ok;
 }
 

@@ -57,10 +57,10 @@ bool holder_hear(struct holder *holder, struct lease *lease, double now_s,
     }
 
     holder->has_more = arrival == ARRIVED;
-    if (pile.count) {
+    if (pile.count && !landlord_trusts(lease->landlord, holder->client->user))
         quota_spend(&holder->quota, pile.count, lease->landlord->config.requests_per_s, now_s);
+    if (pile.count)
         holder->heard_s = greater(now_s, holder->quota.free_s);
-    }
     return arrival != LINK_ENDED && !holder->client->channel.broken;
 }
 

@@ -19,6 +19,12 @@ void landlord_log(const struct landlord *landlord, const char *format, ...) PRIN
 /* Whether a user is root or the daemon's own, and so could change the GPUs anyway. */
 bool is_operator(uid_t user);
 
+/* Whether a user is free of the limits on clients. */
+static inline bool landlord_trusts(const struct landlord *landlord, uid_t user)
+{
+    return landlord->is_private || is_operator(user);
+}
+
 /* The label on each figure that comes from the GPUs. */
 static inline const char *landlord_basis(const struct landlord *landlord)
 {

@@ -1,5 +1,7 @@
 #include "daemon/lease.h"
 
+#include <string.h>
+
 #include "daemon/recovery.h"
 #include "wire/requests.h"
 
@@ -22,7 +24,10 @@ static bool record(struct lease *lease, const struct changes *changes, struct er
     return recorded;
 }
 
-/* A limit that is not the one we set is the operator's, and takes the place of the one found. */
+/*
+ * Decides the GPU's ceiling. A limit that is not the one we set is the operator's, and takes the
+ * place of the one that was found.
+ */
 static bool find_limit(struct lease *lease, struct error *error)
 {
     unsigned limit_mw, least_mw;
@@ -63,7 +68,9 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
         return fail(error, "a connection can hold only one lease");
     if (!uuid)
         return fail(error, "a lease needs the UUID of a GPU");
-    if (!device_open(&landlord->nvml, uuid, &lease->device, error) ||
+    /* A search by UUID can touch other GPUs, and so hang with one of them. */
+    bool is_open = lease->device.handle && strcmp(uuid, lease->device.uuid) == 0;
+    if ((!is_open && !device_open(&landlord->nvml, uuid, &lease->device, error)) ||
         !device_check_controllable(&lease->device, error) ||
         !device_describe(&lease->device, &facts, error))
         return false;
@@ -216,6 +223,7 @@ bool lease_end(struct lease *lease, struct error *error)
     claim_release(&lease->claim);
     *lease = (struct lease){.landlord = lease->landlord,
                             .journal_failures = lease->journal_failures,
+                            .device = lease->device,
                             .claim = lease->claim};
     return restored;
 }

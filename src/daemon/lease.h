@@ -1,5 +1,4 @@
-/* One client's hold on one GPU. Nothing else changes a GPU, except to undo what a lease has done.
- */
+/* One client's hold on one GPU. Nothing else changes a GPU, except to undo a lease's changes. */
 #pragma once
 
 #include <jansson.h>
@@ -17,9 +16,9 @@ struct leased_clock {
 struct lease {
     const struct landlord *landlord;
     long journal_failures; /* in all its lives */
+    struct device device;  /* which may have been opened already */
 
     bool held;
-    struct device device;
     const struct bounds *bounds;
     struct claim claim;
     struct leased_clock clocks[CLOCK_KINDS];

@@ -25,21 +25,17 @@ static struct quota *find_quota(struct lobby *lobby, uid_t user)
     return &quietest->quota;
 }
 
-static bool is_unlimited(const struct lobby *lobby, uid_t user)
-{
-    return is_operator(user) || lobby->landlord->is_private;
-}
-
 static bool check_rate(struct lobby *lobby, uid_t user, double now_s, struct error *error)
 {
-    struct quota *quota = is_unlimited(lobby, user) ? NULL : find_quota(lobby, user);
+    if (landlord_trusts(lobby->landlord, user))
+        return true;
 
-    if (quota && quota->free_s > now_s) {
+    struct quota *quota = find_quota(lobby, user);
+    if (quota->free_s > now_s) {
         lobby->refusals[TOO_MANY_CALLS]++;
         return fail(error, "wattshedd takes at most %d calls a second from one user", CALLS_PER_S);
     }
-    if (quota)
-        quota_spend(quota, 1, CALLS_PER_S, now_s);
+    quota_spend(quota, 1, CALLS_PER_S, now_s);
     return true;
 }
 
@@ -56,7 +52,7 @@ int lobby_count_connections(const struct lobby *lobby)
 static struct client *find_place(struct lobby *lobby, uid_t user, struct error *error)
 {
     int most = lobby->landlord->config.connections_per_user, own = 0, free_places = 0;
-    bool limited = !is_unlimited(lobby, user);
+    bool limited = !landlord_trusts(lobby->landlord, user);
     struct client *place = NULL;
 
     for (struct client *client = lobby->clients + CLIENTS_MAX; client-- > lobby->clients;) {
@@ -152,8 +148,7 @@ static json_t *credit_saving(struct station *station, const struct client *clien
                     : message_trouble("you have no job on that GPU");
 }
 
-/* Returns whether the request has been answered here. If not it waits, or the client has moved on.
- */
+/* Returns whether it has been answered here. If not it waits, or its client has moved on. */
 static bool dispatch(struct lobby *lobby, struct client *client, double now_s)
 {
     enum message_type type = message_type(client->request);
@@ -203,8 +198,7 @@ void lobby_attend(struct lobby *lobby, struct client *client, double now_s)
     if (arrival == LINK_ENDED)
         client_dismiss(client, NULL);
     else if (now_s - client->since_s > IDLE_S && !lobby->landlord->is_private)
-        client_dismiss(client, message_trouble(
-                                   "wattshedd has hung up on a connection that asked for nothing"));
+        client_dismiss(client, message_trouble("the connection has been idle for too long"));
 }
 
 void lobby_clear(struct lobby *lobby)

@@ -109,9 +109,10 @@ static void read_sensors(struct lookout *lookout)
 
     snapshot_take(&lookout->device, clock_now_s(), &snapshot);
     pthread_mutex_lock(&station->mutex);
+    bool was_booked = view->billing.booked;
     billing_charge(&view->billing, find_user(view), readings_add(&view->readings, &snapshot),
                    snapshot.at_s);
-    bool rebooked = station->booking_changed;
+    bool rebooked = station->booking_changed || view->billing.booked != was_booked;
     station->booking_changed = false;
     copy = *view;
     pthread_cond_broadcast(&station->changed);

@@ -54,9 +54,14 @@ bool process_is_stopped(pid_t pid)
     return state && (*state == 'T' || *state == 't');
 }
 
-/* Version 1 has /slurm/uid_1000/job_42/step_0, and version 2 slurmstepd.scope/job_42/step_0. */
+/*
+ * Version 1 has /slurm/uid_1000/job_42/step_0, and version 2 slurmstepd.scope/job_42/step_0. Under
+ * their own systemd, users choose the names themselves.
+ */
 long slurm_id_in_cgroups(const char *cgroups)
 {
+    if (strstr(cgroups, "/user@"))
+        return 0;
     for (const char *at = cgroups; (at = strstr(at, "slurm")); at++) {
         const char *job = memmem(at, strcspn(at, "\n"), "/job_", strlen("/job_"));
         char *end;

@@ -65,23 +65,39 @@ bool undo_inherited(const struct landlord *landlord, const struct device *device
     return true;
 }
 
-enum orphan restore_orphan(const struct landlord *landlord, const char *uuid, double patience_s,
+static bool reach(const struct landlord *landlord, struct device *device, struct error *error)
+{
+    struct device opened;
+
+    if (device->handle)
+        return true;
+    if (!device_open(&landlord->nvml, device->uuid, &opened, error))
+        return false;
+    *device = opened;
+    return true;
+}
+
+enum orphan restore_orphan(const struct landlord *landlord, struct device device, double patience_s,
                            struct error *error)
 {
     enum orphan orphan = ORPHAN_NONE;
-    struct device device;
+    struct error unreached;
     struct claim claim;
     bool busy;
 
-    if (!journal_has(&landlord->journal, uuid, ENTRY_SUFFIX))
+    if (!journal_has(&landlord->journal, device.uuid, ENTRY_SUFFIX))
         return ORPHAN_NONE;
-    if (!journal_claim(&landlord->journal, uuid, patience_s, &claim, &busy, error))
+
+    /* This may hang with some other GPU, and must not have the entry's lock if it does. */
+    bool reached = reach(landlord, &device, &unreached);
+    if (!journal_claim(&landlord->journal, device.uuid, patience_s, &claim, &busy, error))
         return busy ? ORPHAN_OWNED : ORPHAN_STUCK;
-    if (claim.recorded)
-        orphan = device_open(&landlord->nvml, uuid, &device, error) &&
-                         undo_inherited(landlord, &device, &claim, error)
-                     ? ORPHAN_RESTORED
-                     : ORPHAN_STUCK;
+    if (claim.recorded) {
+        bool undone = reached
+                          ? undo_inherited(landlord, &device, &claim, error)
+                          : fail(error, "%s may still be changed: %s", device.uuid, unreached.text);
+        orphan = undone ? ORPHAN_RESTORED : ORPHAN_STUCK;
+    }
     claim_release(&claim);
     return orphan;
 }
@@ -90,7 +106,7 @@ enum orphan restore_orphan(const struct landlord *landlord, const char *uuid, do
 struct rescue {
     const struct landlord *landlord;
     double patience_s;
-    char uuid[GPU_TEXT_SIZE];
+    struct device device;
     pthread_t thread;
     enum orphan orphan;
     struct error error;
@@ -108,7 +124,7 @@ static void *run_rescue(void *argument)
     struct rescue *rescue = argument;
 
     rescue->orphan =
-        restore_orphan(rescue->landlord, rescue->uuid, rescue->patience_s, &rescue->error);
+        restore_orphan(rescue->landlord, rescue->device, rescue->patience_s, &rescue->error);
     return NULL;
 }
 
@@ -119,7 +135,7 @@ static void start_rescue(const char *uuid, void *context)
 
     if (rescue) {
         *rescue = sweep->pattern;
-        TEXT_COPY(rescue->uuid, uuid);
+        TEXT_COPY(rescue->device.uuid, uuid);
         rescue->next = sweep->rescues;
     }
     if (rescue && thread_start(&rescue->thread, run_rescue, rescue, "restore")) {
@@ -146,7 +162,8 @@ bool restore_orphans(const struct landlord *landlord, double patience_s, int *re
         next = rescue->next;
         if (pthread_timedjoin_np(rescue->thread, NULL, &deadline) != 0) {
             pthread_detach(rescue->thread); /* which keeps its memory */
-            ok = fail(error, "%s may still be changed: the driver is not answering", rescue->uuid);
+            ok = fail(error, "%s may still be changed: the driver is not answering",
+                      rescue->device.uuid);
             continue;
         }
         *restored += rescue->orphan == ORPHAN_RESTORED;

@@ -21,7 +21,8 @@ enum orphan {
     ORPHAN_STUCK,
 };
 
-enum orphan restore_orphan(const struct landlord *landlord, const char *uuid, double patience_s,
+/* A device that has only its UUID is opened if need be. */
+enum orphan restore_orphan(const struct landlord *landlord, struct device device, double patience_s,
                            struct error *error);
 
 /*

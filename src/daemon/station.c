@@ -103,6 +103,15 @@ bool station_refresh(struct station *station)
     return fresh;
 }
 
+bool worklog_check(const struct landlord *landlord, const struct worklog *work, struct error *error)
+{
+    if (*work->unrestored.text)
+        return fail(error, "%s", work->unrestored.text);
+    return !work->damaged ||
+           fail(error, "its journal entry was damaged (check its power limit, and remove %s/%s%s)",
+                landlord->journal.folder.text, work->uuid, DAMAGED_SUFFIX);
+}
+
 bool view_check(const struct landlord *landlord, const struct gpu_view *view, double now_s,
                 struct error *error)
 {
@@ -113,14 +122,8 @@ bool view_check(const struct landlord *landlord, const struct gpu_view *view, do
         return fail(error, "the driver has not answered for %.0f s", now_s - work->posted_s);
     if (!*work->uuid)
         return fail(error, "%s", *work->unopened.text ? work->unopened.text : "it is being opened");
-    if (*work->unrestored.text)
-        return fail(error, "%s", work->unrestored.text);
-    if (work->damaged)
-        return fail(
-            error,
-            "its journal entry was damaged (check its power limit, and remove %s/%s" DAMAGED_SUFFIX
-            ")",
-            landlord->journal.folder.text, work->uuid);
+    if (!worklog_check(landlord, work, error))
+        return false;
     if (landlord->is_private)
         return true;
     if (*readings->latest.fault.text)

@@ -83,7 +83,11 @@ void station_turn_away(struct station *station, double now_s);
 /* Has the lookout read the GPU now, and waits a little for that. Returns whether it has. */
 bool station_refresh(struct station *station);
 
-/* Fails with what is wrong with a GPU. */
+/* Fails if a lease that has ended may have left the GPU changed. */
+bool worklog_check(const struct landlord *landlord, const struct worklog *work,
+                   struct error *error);
+
+/* Fails with that, or whatever else is wrong with a GPU. */
 bool view_check(const struct landlord *landlord, const struct gpu_view *view, double now_s,
                 struct error *error);
 

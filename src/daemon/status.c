@@ -1,8 +1,6 @@
 /* json_real gives NULL for NAN, and "o?" turns that into null. */
 #include "daemon/status.h"
 
-#include "base/text.h"
-
 static json_t *unless_zero(long value)
 {
     return value ? json_integer(value) : NULL;
@@ -40,11 +38,11 @@ static json_t *json_of_readings(const struct readings *readings, double now_s)
 static json_t *json_of_gpu(const struct landlord *landlord, const struct gpu_view *view,
                            double now_s)
 {
+    json_t *readings = landlord->is_private ? NULL : json_of_readings(&view->readings, now_s);
     json_t *jobs = json_array();
     struct error trouble = {0};
     bool healthy = view_check(landlord, view, now_s, &trouble);
 
-    text_make_printable(trouble.text);
     for (int i = 0; i < view->billing.count; i++)
         json_array_append_new(jobs, json_of_bill(&view->billing.bills[i]));
     return json_pack("{si ss? ss? ss? so? so? so}",                     //
@@ -52,9 +50,8 @@ static json_t *json_of_gpu(const struct landlord *landlord, const struct gpu_vie
                      "uuid", *view->work.uuid ? view->work.uuid : NULL, //
                      "model", *view->model ? view->model : NULL,        //
                      "trouble", healthy ? NULL : trouble.text,          //
-                     "readings",
-                     landlord->is_private ? NULL : json_of_readings(&view->readings, now_s), //
-                     "lease", json_of_lease(view, now_s),                                    //
+                     "readings", readings,                              //
+                     "lease", json_of_lease(view, now_s),               //
                      "jobs", jobs);
 }
 

@@ -59,11 +59,6 @@ static void log_lease(const struct worker *worker, const char *event, const char
                      *detail ? ": " : "", detail);
 }
 
-static bool is_trusted(const struct worker *worker, uid_t user)
-{
-    return worker->landlord->is_private || is_operator(user);
-}
-
 static void end_lease(struct worker *worker, enum lease_ending ending, const char *reason)
 {
     bool may_ask_again =
@@ -73,11 +68,9 @@ static void end_lease(struct worker *worker, enum lease_ending ending, const cha
     note(worker, &worker->log.unrestored, lease_end(&worker->lease, &error) ? NULL : &error);
     worker->log.endings[ending]++;
     post(worker);
-    error_set(&error, false, "the lease has ended: %s", reason);
+    error_set(&error, false, "%s%s", ending == SHUT_DOWN ? "" : "the lease has ended: ", reason);
     client_dismiss(worker->holder.client,
-                   ending == LET_GO ? NULL
-                                    : message_lease_ended(ending == SHUT_DOWN ? reason : error.text,
-                                                          may_ask_again));
+                   ending == LET_GO ? NULL : message_lease_ended(error.text, may_ask_again));
     worker->holder = (struct holder){0};
     log_lease(worker, "ended", reason);
 }
@@ -86,7 +79,7 @@ static bool check_tenants(const struct worker *worker, double now_s, struct erro
 {
     const struct tenure *tenure = &worker->log.tenure;
     const struct tenants *tenants = &worker->station->view.tenants;
-    bool trusted = is_trusted(worker, tenure->owner.user);
+    bool trusted = landlord_trusts(worker->landlord, tenure->owner.user);
 
     pthread_mutex_lock(&worker->station->mutex);
     bool allowed = tenants->seen_s < tenure->since_s ||
@@ -116,10 +109,11 @@ static bool check_open(struct worker *worker, struct error *error)
 
     if (*log->uuid)
         return true;
+    struct device *device = &worker->lease.device;
     bool opened =
-        device_open_index(&worker->landlord->nvml, (unsigned)worker->index, &worker->device, error);
+        device_open_index(&worker->landlord->nvml, (unsigned)worker->index, device, error);
     note(worker, &log->unopened, opened ? NULL : error);
-    TEXT_COPY(log->uuid, opened ? worker->device.uuid : "");
+    TEXT_COPY(log->uuid, opened ? device->uuid : "");
     post(worker);
     return opened;
 }
@@ -128,13 +122,18 @@ static bool check_open(struct worker *worker, struct error *error)
 static enum orphan sweep(struct worker *worker, double patience_s, struct error *error)
 {
     struct worklog *log = &worker->log;
-    enum orphan orphan = restore_orphan(worker->landlord, log->uuid, patience_s, error);
+    enum orphan orphan = restore_orphan(worker->landlord, worker->lease.device, patience_s, error);
 
     if (orphan == ORPHAN_RESTORED)
         landlord_log(worker->landlord, "GPU %d: restored what an earlier lease had left",
                      worker->index);
     note(worker, &log->unrestored, orphan == ORPHAN_STUCK ? error : NULL);
     return orphan;
+}
+
+static void look_for_damage(struct worker *worker)
+{
+    worker->log.damaged = journal_has(&worker->landlord->journal, worker->log.uuid, DAMAGED_SUFFIX);
 }
 
 static void tend(struct worker *worker)
@@ -147,7 +146,7 @@ static void tend(struct worker *worker)
         sweep(worker, 0, &error);
     else if (!lease_tend(&worker->lease, &error))
         end_lease(worker, UNJOURNALLED, error.text);
-    worker->log.damaged = journal_has(&worker->landlord->journal, worker->log.uuid, DAMAGED_SUFFIX);
+    look_for_damage(worker);
 }
 
 static bool check_vacant(struct worker *worker, uid_t user, struct error *error)
@@ -156,12 +155,11 @@ static bool check_vacant(struct worker *worker, uid_t user, struct error *error)
 
     if (worker->lease.held)
         return fail(error, "another process already controls %s", worker->log.uuid);
-    tenants_find(&worker->device, clock_now_s(), &tenants);
-    return tenants_allow(&tenants, user, is_trusted(worker, user), error);
+    tenants_find(&worker->lease.device, clock_now_s(), &tenants);
+    return tenants_allow(&tenants, user, landlord_trusts(worker->landlord, user), error);
 }
 
-/* The lobby has found the GPU that the client means, so the lease is taken by our own name for it.
- */
+/* The lease is taken by our own name for the GPU, so no text of a client's reaches the driver. */
 static json_t *serve_lease(struct worker *worker, struct client *client)
 {
     struct error error;
@@ -239,11 +237,10 @@ static json_t *serve_reset(struct worker *worker, const struct client *client)
         end_lease(worker, WAS_RESET, error.text);
     }
     enum orphan orphan = sweep(worker, HOLDER_PATIENCE_S, &error);
-    bool clean = orphan == ORPHAN_NONE || orphan == ORPHAN_RESTORED;
+    look_for_damage(worker);
+    bool clean = orphan != ORPHAN_OWNED && worklog_check(worker->landlord, &worker->log, &error);
     json_t *bill = reset.ended_job || reset.next_job ? change_jobs(worker->station, &reset) : NULL;
 
-    if (!clean)
-        text_make_printable(error.text);
     return message_result(json_pack("{si ss sb ss? so?}", "index", worker->index, "uuid",
                                     worker->log.uuid, "ended_lease", had_lease, "trouble",
                                     clean ? NULL : error.text, "job", bill));

@@ -10,8 +10,7 @@ struct worker {
     struct station *station;
     const struct landlord *landlord;
     int index;
-    struct device device;
-    struct lease lease;
+    struct lease lease; /* which keeps the GPU's handle */
     struct holder holder;
     struct worklog log; /* as it will next be posted */
     double tended_s;

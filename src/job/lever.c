@@ -31,22 +31,25 @@ void lever_request_lease(struct lever *lever, const char *uuid, double now_s)
     ask(lever, message_lease(uuid), now_s);
 }
 
-/* The nearest clock that the lease allows. An older daemon does not say what that is. */
+/* What the lease allows that is no slower. An older daemon does not say what it allows. */
 static int allowed_mhz(const struct lever *lever, int mhz)
 {
     struct leeway leeway = lever->leeway;
 
-    return mhz && leeway.top_mhz ? min_int(max_int(mhz, leeway.low_mhz), leeway.top_mhz) : mhz;
+    if (!mhz || !leeway.top_mhz)
+        return mhz;
+    return mhz > leeway.top_mhz ? 0 : max_int(mhz, leeway.low_mhz);
 }
 
-void lever_trim_clocks(const struct lever *lever, struct gpu_facts *gpu)
+bool lever_trim_clocks(const struct lever *lever, struct gpu_facts *gpu)
 {
-    int kept = 0;
+    int listed = gpu->clock_count;
 
-    for (int i = 0; i < gpu->clock_count; i++)
+    gpu->clock_count = min_int(listed, 1);
+    for (int i = 1; i < listed; i++)
         if (allowed_mhz(lever, gpu->core_mhz[i]) == gpu->core_mhz[i])
-            gpu->core_mhz[kept++] = gpu->core_mhz[i];
-    gpu->clock_count = kept;
+            gpu->core_mhz[gpu->clock_count++] = gpu->core_mhz[i];
+    return gpu->clock_count < listed;
 }
 
 /* The lease is over, for the reason in `error`. Returns whether to wait for another. */

@@ -36,8 +36,11 @@ struct lever {
 
 void lever_request_lease(struct lever *lever, const char *uuid, double now_s);
 
-/* Takes the clocks that the lease does not allow out of a GPU's list. */
-void lever_trim_clocks(const struct lever *lever, struct gpu_facts *gpu);
+/*
+ * Takes the clocks that the lease does not allow out of a GPU's list, and returns whether there
+ * were any. The top one stays, and stands for the GPU as it was found.
+ */
+bool lever_trim_clocks(const struct lever *lever, struct gpu_facts *gpu);
 
 /* Takes replies and sends what is wanted. On failure the lease has been given up. */
 bool lever_poll(struct lever *lever, double now_s, struct error *error);

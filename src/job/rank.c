@@ -345,16 +345,27 @@ static enum tracing wanted_tracing(const struct rank *rank)
     return !rank->lever.leased ? TRACE_NOTHING : now > soon ? now : soon;
 }
 
-double rank_poll(struct rank *rank, double now_s)
+/* Between two leases the clock may be anything, so such a step is no baseline. */
+static void poll_lever(struct rank *rank, double now_s)
 {
+    struct lever *lever = &rank->lever;
+    bool had_lease = lever->leased;
     struct error error;
 
+    if (!lever_poll(lever, now_s, &error))
+        rank_give_up(rank, error.text);
+    if (lever->leased && !had_lease && lever_trim_clocks(lever, &rank->hello.gpu))
+        link_send(&rank->leader, message_hello(&rank->hello));
+    rank->whole &= !lever->away;
+}
+
+double rank_poll(struct rank *rank, double now_s)
+{
     greet(rank, now_s);
     hear_leader(rank);
     if (rank->timing)
         follow_stream(rank, now_s);
-    if (!lever_poll(&rank->lever, now_s, &error))
-        rank_give_up(rank, error.text);
+    poll_lever(rank, now_s);
     scribe_poll(&rank->scribe, wanted_tracing(rank), &rank->leader, now_s);
     send_what_is_metered(rank, now_s);
 

@@ -94,6 +94,19 @@ static void take_kernels(struct leader *leader, const json_t *message)
         leader_forgo_regions(leader, error.text);
 }
 
+/* A rank greets again if its lease allows fewer clocks than its GPU has. */
+static void narrow_clocks(struct leader *leader, struct member *member, const json_t *message)
+{
+    struct hello hello;
+
+    if (read_hello(message, &hello) && hello.gpu.clock_count > 1) {
+        member->hello.gpu = hello.gpu;
+        leader->new_team = true;
+    } else {
+        leader_stand_aside(leader, "the operator's range leaves no choice of clocks");
+    }
+}
+
 static void take_message(struct leader *leader, struct link *link, const json_t *message)
 {
     struct member *member = team_find(&leader->team, link);
@@ -101,7 +114,10 @@ static void take_message(struct leader *leader, struct link *link, const json_t 
 
     switch (message_type(message)) {
     case MESSAGE_HELLO:
-        welcome(leader, link, message);
+        if (member)
+            narrow_clocks(leader, member, message);
+        else
+            welcome(leader, link, message);
         break;
     case MESSAGE_STEP:
         if (member && read_step(message, &report))

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/library.h"
 #include "gpu/launch_log.h"
@@ -125,6 +126,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
     if (index < 0)
         return CUDA_ERROR_INVALID_DEVICE;
     contexts[index].gpu = &world->gpus[index];
+    sim_tenants_add(&world->gpus[index].tenants, getpid(), false);
     *context = &contexts[index];
     return CUDA_SUCCESS;
 }

@@ -358,6 +358,7 @@ nvmlReturn_t nvmlDeviceSetGpuLockedClocks(nvmlDevice_t device, unsigned least_mh
     ENTER_DEVICE(least_mhz <= most_mhz);
     int clock = clock_at_most(world->core_mhz, world->clock_count, most_mhz);
 
+    gpu->lock_asked_s = world->now_s;
     call_wait(&call, sim_change_clock(world, gpu, clock, true) - world->now_s);
     return NVML_SUCCESS;
 }

@@ -89,6 +89,7 @@ struct sim_gpu {
     /* The truth. */
     double energy_j, busy_s;
     long passes, steps, setter_calls, synchronisations;
+    double lock_asked_s; /* when the latest call to lock its core clock came */
 
     struct sim_message inbox[SIM_INBOX_SIZE];
     struct sim_item queue[SIM_QUEUE_SLOTS];

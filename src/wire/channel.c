@@ -103,7 +103,8 @@ static bool fill(struct channel *channel)
 
     buffer_discard(in, channel->taken);
     channel->taken = 0;
-    if (in->size > channel->limit || !buffer_make_room(in, READ_SIZE)) {
+    channel->garbled = in->size > channel->limit;
+    if (channel->garbled || !buffer_make_room(in, READ_SIZE)) {
         channel->broken = true;
         return false;
     }
@@ -126,7 +127,7 @@ static enum arrival channel_receive(void *self, json_t **message)
             *message = length <= channel->limit ? json_loadb(line, length, 0, NULL) : NULL;
             if (*message)
                 return ARRIVED;
-            channel->broken = true;
+            channel->broken = channel->garbled = true;
         } else if (!fill(channel)) {
             break;
         }

@@ -15,6 +15,7 @@ struct channel {
     struct buffer in, out;
     size_t taken; /* the bytes of `in` that have been handed out */
     bool broken;
+    bool garbled;               /* it broke over what came in, and could still carry a last word */
     struct sockaddr_un dialled; /* empty unless it was */
 };
 

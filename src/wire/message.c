@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "wire/fields.h"
 
 static const char *const type_names[] = {
@@ -47,8 +46,7 @@ json_t *message_trouble(const char *text)
 {
     struct error printable; /* a quotation that was cut short may end in half a character */
 
-    TEXT_COPY(printable.text, text);
-    text_make_printable(printable.text);
+    error_set(&printable, false, "%s", text);
     return seal(MESSAGE_TROUBLE, json_pack("{ss}", "text", printable.text));
 }
 

@@ -34,6 +34,7 @@ SAME_SIZE(int, CUdevice);
 SAME_SIZE(struct cuda_uuid, CUuuid);
 SAME_SIZE(struct nvml_field, nvmlFieldValue_t);
 SAME_SIZE(struct nvml_utilisation, nvmlUtilization_t);
+SAME_SIZE(struct nvml_process, nvmlProcessInfo_t);
 
 #define SAME_FIELD(ours, theirs, field)                                       \
     _Static_assert(offsetof(ours, field) == offsetof(theirs, field), #field); \
@@ -45,3 +46,4 @@ SAME_FIELD(struct nvml_field, nvmlFieldValue_t, nvmlReturn);
 SAME_FIELD(struct nvml_field, nvmlFieldValue_t, value.uiVal);
 SAME_FIELD(struct nvml_utilisation, nvmlUtilization_t, gpu);
 SAME_FIELD(struct nvml_utilisation, nvmlUtilization_t, memory);
+SAME_FIELD(struct nvml_process, nvmlProcessInfo_t, pid);

@@ -138,7 +138,7 @@ class Serving(Case):
                 client.settimeout(10)
                 client.connect(str(machine.runtime / "wattshedd.sock"))
             bad.sendall(b"not json\n")
-            self.assertEqual(bad.recv(100), b"")
+            self.assertIn("one line of JSON", json.loads(bad.makefile().read())["text"])
             good.sendall(b'{"version": 1, "type": "clock", "core_mhz": 900}\n')
             self.assertIn("needs a lease", json.loads(good.recv(1000))["text"])
 
