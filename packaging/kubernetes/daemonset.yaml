@@ -1,0 +1,76 @@
+# wattshedd on each GPU node. Build the image from the Dockerfile beside this, and name it below.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: wattshed
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: wattshedd
+  namespace: wattshed
+data:
+  wattshedd.ini: |
+    [access]
+    # A pod that takes leases has this among its supplementalGroups.
+    group = 9747
+
+    [metrics]
+    listen = 0.0.0.0:9747
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: wattshedd
+  namespace: wattshed
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: wattshedd
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: wattshedd
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9747"
+    spec:
+      nodeSelector:
+        nvidia.com/gpu.present: "true"
+      tolerations:
+        - {key: nvidia.com/gpu, operator: Exists}
+      runtimeClassName: nvidia
+      priorityClassName: system-node-critical
+      hostPID: true # the driver names a GPU's processes by their numbers on the host
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 20
+      containers:
+        - name: wattshedd
+          image: wattshed:0.1.0
+          command: [wattshedd]
+          env: # every GPU, without taking one from the scheduler
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+          ports:
+            - {name: metrics, containerPort: 9747}
+          # Not /healthz, which fails for one bad GPU while the others are still served.
+          readinessProbe:
+            exec: {command: [wattshed, status]}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+          securityContext:
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL], add: [SYS_ADMIN]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: runtime, mountPath: /run/wattshed}
+            - {name: settings, mountPath: /etc/wattshed, readOnly: true}
+      volumes:
+        - name: runtime # on the host, so that the journal outlives the pod
+          hostPath: {path: /run/wattshed, type: DirectoryOrCreate}
+        - name: settings
+          configMap: {name: wattshedd}
