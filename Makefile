@@ -13,6 +13,7 @@ C_SOURCES = $(shell find src include examples tests bench -name '*.[ch]')
 
 .PHONY: all programs tests demo test test-sanitized test-frameworks test-bounds test-abi lint format \
 	test-pages fuzz bench bench-marks bench-sampling bench-steering bench-kernels clean
+.PHONY: test-cluster test-threads bench-daemon
 
 all: programs
 
@@ -54,6 +55,24 @@ test-frameworks: $(FRAMEWORKS)/ready
 	$(FRAMEWORKS)/bin/pip install --quiet --force-reinstall --no-deps .
 	cd tests && PYTHONDONTWRITEBYTECODE= ../$(FRAMEWORKS)/bin/python -m unittest discover -v -t . -s frameworks
 
+test-cluster: tests
+	@scripts/need.sh cluster slurm
+	cd tests && WATTSHED_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m unittest discover -v -t . -s cluster
+
+# The daemon, the ranks and the recorder under ThreadSanitizer, whose reports go to files.
+THREADED_TESTS = cli.test_access cli.test_outages cli.test_metrics
+
+test-threads:
+	@scripts/need.sh build test
+	@cmake -S . -B build-tsan $(CMAKE_FLAGS) --log-level=WARNING -DWATTSHED_TESTS=ON \
+		-DWATTSHED_SANITIZE=thread -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-g1 >/dev/null
+	@cmake --build build-tsan --parallel $(JOBS) --target wattshed wattshedd example-pipeline meddle \
+		show-clocks -- --no-print-directory
+	@rm -f build-tsan/race.*
+	cd tests && WATTSHED_BUILD=$(abspath build-tsan) TSAN_OPTIONS=log_path=$(abspath build-tsan)/race \
+		$(PYTHON) -B -m unittest -v $(THREADED_TESTS); \
+		status=$$?; ! cat ../build-tsan/race.* 2>/dev/null && exit $$status
+
 test-bounds: programs $(TOOLS)/ready
 	cd tests && WATTSHED_BUILD=$(abspath $(BUILD)) ../$(TOOLS)/bin/python -B -m unittest discover -v -t . -s oracle
 
@@ -80,6 +99,10 @@ bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-marks bench-sampling bench-ste
 	$(RIVALS)/bin/python -B bench/logs.py $(BUILD)/wattshed
 	$(BUILD)/tests/bench-switching
 	$(BUILD)/tests/bench-saving
+
+bench: bench-daemon
+bench-daemon: tests
+	$(BUILD)/wattshed simulate --gpus 8 --no-daemon -- $(BUILD)/tests/bench-requests $(BUILD)/wattshedd
 
 bench-sampling: programs
 	$(PYTHON) -B bench/sampling.py $(BUILD)/wattshed
@@ -115,4 +138,4 @@ $(FRAMEWORKS)/ready $(TOOLS)/ready $(RIVALS)/ready:
 	@touch $@
 
 clean:
-	rm -rf build build-asan build-fuzz
+	rm -rf build build-asan build-fuzz build-tsan

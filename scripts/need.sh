@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: need.sh GROUP...   where a group is build, test, browser, fuzz, python or slurm.
+# Usage: need.sh GROUP...   where a group is build, test, browser, cluster, fuzz, python or slurm.
 # Installs the groups' missing packages on Debian and Ubuntu, and elsewhere lists them.
 set -eu
 
@@ -41,6 +41,10 @@ for group; do
     fuzz)
         want clang clang --version
         want libclang-rt-dev sh -c 'ls "$(clang -print-resource-dir)"/lib/*/libclang_rt.fuzzer*'
+        ;;
+    cluster)
+        want prometheus command -v promtool
+        want systemd command -v systemd-analyze
         ;;
     python)
         want python3-venv "${PYTHON:-python3}" -c 'import venv, ensurepip'

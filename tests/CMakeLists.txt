@@ -45,6 +45,12 @@ target_link_libraries(bench-ppo ws_formats)
 add_executable(show-clocks cli/show_clocks.c)
 target_link_libraries(show-clocks sim_nvml)
 
+add_executable(meddle cli/meddle.c)
+target_link_libraries(meddle ws_sim)
+
+add_executable(bench-requests ../bench/requests.c)
+target_link_libraries(bench-requests ws_sim ws_wire)
+
 add_executable(bench-marks ../bench/marks.c)
 target_link_libraries(bench-marks support library)
 
@@ -78,7 +84,7 @@ if(WATTSHED_SANITIZE MATCHES fuzzer)
     get_filename_component(name ${source} NAME_WE)
     add_executable(fuzz-${name} ${source} fuzz/driver.c)
     target_include_directories(fuzz-${name} PRIVATE .)
-    target_link_libraries(fuzz-${name} ws_leader -fsanitize=fuzzer)
+    target_link_libraries(fuzz-${name} ws_leader ws_daemon -fsanitize=fuzzer)
     add_dependencies(fuzzers fuzz-${name})
     file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/corpus/${name})
     add_test(NAME fuzz_${name} COMMAND fuzz-${name} -max_total_time=${FUZZ_SECONDS} -seed=1 -max_len=4096

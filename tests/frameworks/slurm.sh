@@ -31,6 +31,7 @@ SlurmdLogFile=$home/%n.log
 ProctrackType=proctrack/pgid
 TaskPlugin=task/none
 MpiDefault=none
+${MORE_SLURM_CONF-}
 NodeName=node0 NodeHostname=node0 NodeAddr=127.0.0.1 Port=7000
 NodeName=node1 NodeHostname=node1 NodeAddr=127.0.0.1 Port=7001
 PartitionName=all Nodes=ALL Default=YES

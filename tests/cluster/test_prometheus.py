@@ -1,0 +1,71 @@
+"""A real Prometheus, with the shipped rules and the dashboard's queries."""
+
+import json
+import os
+import re
+from pathlib import Path
+from urllib.parse import urlencode
+
+from cli.harness import ROOT
+from cli.node import PACKAGING, Node, fetch
+
+ALERTS = PACKAGING / "prometheus/alerts.yml"
+
+
+def listening_port(pid):
+    """Prometheus does not say which port it was given."""
+    held = set()
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        held.add(os.path.basename(os.path.realpath(descriptor)))
+    for row in map(str.split, Path("/proc/net/tcp").read_text().splitlines()[1:]):
+        if row[3] == "0A" and f"socket:[{row[9]}]" in held:
+            return int(row[1].partition(":")[2], 16)
+    return None
+
+
+class Prometheus(Node):
+    def query(self, expression):
+        status, text = fetch(f"{self.api}/query?{urlencode({'query': expression})}")
+        return json.loads(text)["data"]["result"] if status == 200 else []
+
+    def start_prometheus(self):
+        target = {"targets": [self.url.removeprefix("http://")]}
+        settings = {
+            "global": {"scrape_interval": "500ms"},
+            "rule_files": [str(ALERTS)],
+            "scrape_configs": [{"job_name": "wattshed", "static_configs": [target]}],
+        }
+        (self.folder / "prometheus.yml").write_text(json.dumps(settings))
+        server = self.start(
+            *("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"),
+            *("--web.listen-address=127.0.0.1:0", "--log.level=error"),
+        )
+        self.wait_until("it listens", lambda: listening_port(server.pid))
+        self.api = f"http://127.0.0.1:{listening_port(server.pid)}/api/v1"
+
+    def test_it_scrapes_all_that_the_dashboard_and_the_alerts_ask_for(self):
+        self.start_daemon()
+        self.wattshed("reset", "--gpus", 0, "--for-job", 42, "--user", os.geteuid())
+        self.assertEqual(self.lease(0).ask("limit", limit_w=250), "done")
+        self.assertEqual(self.connect().ask("saving", gpu="0", added_j=7), "done")
+        self.start_prometheus()
+
+        dashboard = json.loads((PACKAGING / "grafana/wattshed.json").read_text())
+        for panel in dashboard["panels"]:
+            for target in panel["targets"]:
+                asked = re.sub(r"\$__\w+", "1m", target["expr"]).replace("$instance", ".+")
+                self.wait_until(f"{asked} has data", lambda asked=asked: self.query(asked))
+        for name in re.findall(r"wattshed_\w+", ALERTS.read_text()):
+            self.assertTrue(self.query(name), name)
+        for expression in (
+            'wattshed_gpu_power_limit_watts{gpu="0"} == 250',
+            'wattshed_gpu_clock_hertz{gpu="0", clock="core"} == 900e6',
+            f'wattshed_lease_info{{uuid="{self.uuids[0]}", slurm_job_id="42"}}',
+            'wattshed_job_saved_joules{slurm_job_id="42"} == 7',
+        ):
+            self.assertEqual(len(self.query(expression)), 1, expression)
+        self.call("promtool", "check", "metrics", input=fetch(f"{self.url}/metrics")[1])
+
+    def test_each_alert_fires_for_its_fault_and_for_no_other(self):
+        self.call("promtool", "check", "rules", ALERTS)
+        self.call("promtool", "test", "rules", ROOT / "tests/fixtures/alerts/cases.yml")

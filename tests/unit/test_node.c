@@ -1,0 +1,142 @@
+/* The parts of a node's daemon that need no GPU: its settings, and its bills. */
+#include "support/support.h"
+
+#include <math.h>
+#include <sys/stat.h>
+
+#include "daemon/billing.h"
+#include "daemon/config.h"
+#include "job/lever.h"
+
+#define UUID "GPU-0a1b2c3d-0000-1111-2222-333344445555"
+
+static struct config config;
+
+/* Returns the complaint, which is empty if there is none. */
+static struct error read_text(const char *text)
+{
+    struct path path = scratch_text("node.ini", text);
+    struct error error;
+
+    chmod(path.text, 0644);
+    return config_read(path.text, &config, &error) ? (struct error){0} : error;
+}
+
+TEST(by_default_no_group_is_served_and_metrics_stay_on_loopback)
+{
+    assert_string_equal(read_text("").text, "");
+    assert_false(config.group.given);
+    assert_string_equal(config.listen.text, "127.0.0.1:9747");
+}
+
+TEST(settings_are_read_as_people_write_them_and_a_gpu_inherits_what_it_lacks)
+{
+    assert_string_equal(read_text("\xef\xbb\xbf; ours\r\n[Access]\r\n  group: 1234 # ml\r\n"
+                                  "  Silence = 500ms\r\n[metrics]\nlisten = [::1]:80\n"
+                                  "[ " UUID " ]\nmin_core_clock = 1.2 GHz\n"
+                                  "[gpu]\nmin_core_clock=900\nmax_power_limit = 0.3kW ; each")
+                            .text,
+                        "");
+    assert_int_equal(config.group.id, 1234);
+    assert_near(config.silence_s, 0.5, 0);
+    assert_int_equal(config.listen.bytes.ss_family, AF_INET6);
+    assert_int_equal(config_bounds(&config, "GPU-other")->clocks[CORE_CLOCK].min_mhz, 900);
+    assert_int_equal(config_bounds(&config, UUID)->clocks[CORE_CLOCK].min_mhz, 1200);
+    assert_int_equal(config_bounds(&config, UUID)->max_limit_w, 300);
+}
+
+TEST(a_mistake_is_named_with_its_line_and_changes_nothing)
+{
+    static const char *const cases[][2] = {
+        {"[gpu]\nmin_clock = 900", ":2: [gpu] has no key \"min_clock\" (it has min_core_clock"},
+        {"group = 1", ":1: \"group\" is under []"},
+        {"[GPU-0a1b]\nmin_core_clock = 900", "a whole UUID"},
+        {"[access]\ngroup = 1\ngroup = 2", ":3: group is given twice"},
+        {"[access]\ngroup = no such group", "is no group on this machine"},
+        {"[access]\nsilence = 0", "out of range"},
+        {"[access]\nsilence\nx = 1", ":2: expected [section] or key = value"},
+        {"[metrics]\nlisten = localhost", "is no address"},
+        {"[gpu]\nmin_power_limit = 200.5", "not a whole number"},
+        {"[gpu]\nmin_power_limit = 300\n[" UUID "]\nmax_power_limit = 200", "(300) is above"},
+        {"[gpu]\nlocked_core_floor = 900", "needs locked_core_clock"},
+    };
+    struct error error;
+
+    read_text("[access]\ngroup = 7");
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_contains(read_text(cases[i][0]).text, cases[i][1]);
+    assert_int_equal(config.group.id, 7);
+
+    chmod(scratch_path("node.ini").text, 0664);
+    assert_false(config_read(scratch_path("node.ini").text, &config, &error));
+    assert_contains(error.text, "only user");
+}
+
+TEST(a_slurm_job_is_known_by_a_control_group_that_slurm_made)
+{
+    assert_int_equal(slurm_id_in_cgroups("3:cpu:/\n2:freezer:/slurm/uid_9/job_42/step_0\n"), 42);
+    assert_int_equal(slurm_id_in_cgroups("0::/system.slice/slurmstepd.scope/job_7\n"), 7);
+    assert_int_equal(slurm_id_in_cgroups("1:cpu:/slurmd.service\n0::/job_42\n"), 0);
+    assert_int_equal(slurm_id_in_cgroups("0::/slurm/job_42x\n"), 0);
+    assert_int_equal(slurm_id_in_cgroups("0::/user.slice/user@9.service/slurm/job_42\n"), 0);
+}
+
+static struct increment read_counter(struct readings *readings, double at_s, double counter_j)
+{
+    return readings_add(readings,
+                        &(struct snapshot){at_s, .counter_j = counter_j, .has_counter = true});
+}
+
+TEST(a_counter_that_resets_or_jumps_leaves_a_gap_in_the_bill_and_no_spike)
+{
+    static const double counter_j[] = {5000, 5100, NAN, 5300, 20, 120, 1e9, 1e9 + 100};
+    struct billing billing = {0};
+    struct readings readings;
+
+    readings_open(&readings, 0);
+    billing_book(&billing, (struct owner){1000, 42}, 0);
+    for (int second = 0; second < COUNT_OF(counter_j); second++) {
+        billing_charge(&billing, NULL, read_counter(&readings, second, counter_j[second]), second);
+        assert_int_equal(billing.bills[0].whole, second < 4);
+    }
+    assert_near(billing.bills[0].used_j, 500, 0);
+    assert_near(readings.total_j, 500, 0);
+}
+
+TEST(bills_are_few_and_expire_and_a_missed_epilog_charges_nobody_for_the_next_job)
+{
+    const struct increment ten_j = {10, false};
+    struct billing billing = {0};
+
+    billing_book(&billing, (struct owner){1000, 1}, 0);
+    billing_charge(&billing, &(struct owner){1000, 0}, ten_j, 1);
+    billing_charge(&billing, &(struct owner){1001, 2}, ten_j, 2);
+    assert_near(billing_settle(&billing, 1)->used_j, 10, 0);
+    assert_false(billing_settle(&billing, 1)->whole);
+    assert_near(billing_settle(&billing, 2)->used_j, 10, 0);
+
+    for (long job = 3; job < 100; job++)
+        billing_charge(&billing, &(struct owner){1000, job}, ten_j, 3);
+    assert_int_equal(billing.count, BILLS_MAX);
+    billing_charge(&billing, NULL, ten_j, 4 + BILL_KEPT_S);
+    assert_int_equal(billing.count, 0);
+}
+
+TEST(a_job_is_offered_the_clocks_of_its_lease_and_the_gpu_as_found)
+{
+    struct gpu_facts gpu = {.clock_count = 5, .core_mhz = {1400, 1300, 1200, 1100, 1000}};
+    struct lever lever = {.leeway = {.low_mhz = 1100, .top_mhz = 1200}};
+
+    assert_true(lever_trim_clocks(&lever, &gpu));
+    assert_int_equal(gpu.clock_count, 3);
+    assert_memory_equal(gpu.core_mhz, ((int[]){1400, 1200, 1100}), 3 * sizeof(int));
+    assert_false(lever_trim_clocks(&lever, &gpu));
+}
+
+RUN_TESTS(T(by_default_no_group_is_served_and_metrics_stay_on_loopback),
+          T(settings_are_read_as_people_write_them_and_a_gpu_inherits_what_it_lacks),
+          T(a_mistake_is_named_with_its_line_and_changes_nothing),
+          T(a_slurm_job_is_known_by_a_control_group_that_slurm_made),
+          T(a_counter_that_resets_or_jumps_leaves_a_gap_in_the_bill_and_no_spike),
+          T(bills_are_few_and_expire_and_a_missed_epilog_charges_nobody_for_the_next_job),
+          T(a_job_is_offered_the_clocks_of_its_lease_and_the_gpu_as_found))
