@@ -190,8 +190,8 @@ static pid_t start_daemon(const char *program)
     pid_t pid = fork();
 
     if (pid == 0) {
-        dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
-        execl(program, program, NULL);
+        if (freopen("/dev/null", "w", stderr))
+            execl(program, program, NULL);
         _exit(EXIT_FAILURE);
     }
     for (; access(socket_path.text, F_OK) < 0; clock_sleep(0.1))

@@ -30,7 +30,7 @@ struct settings {
 static const struct option options[] = {
     {OPTION("config", "FILE", TEXT, config,
             "the operator's settings (default " MACHINE_CONFIG ")")},
-    {OPTION("check", NULL, FLAG, check, "read those settings, and exit")},
+    {OPTION("check", NULL, FLAG, check, "print those settings as they are understood, and exit")},
     {OPTION("allow-user", "USER", TEXT, user,
             "who may take leases besides root and the configured group, by name or number")},
     {OPTION("dir", "FOLDER", TEXT, folder,
@@ -253,8 +253,10 @@ static int run(const void *untyped, char **operands)
         if (!settings->restore)
             return status;
     }
-    if (settings->check)
+    if (settings->check) {
+        config_write(stdout, &landlord->config);
         return EXIT_DONE;
+    }
     if (settings->private)
         landlord->config.group.given = false;
     if ((settings->user && !find_user(settings->user, &landlord->allowed_user, &error)) ||

@@ -12,8 +12,9 @@ static bool has_group(int descriptor, gid_t group)
 {
     socklen_t size = 0;
     bool found = false;
+    gid_t none;
 
-    if (getsockopt(descriptor, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0 || errno != ERANGE)
+    if (getsockopt(descriptor, SOL_SOCKET, SO_PEERGROUPS, &none, &size) == 0 || errno != ERANGE)
         return false;
     gid_t *groups = malloc(size);
     if (groups && getsockopt(descriptor, SOL_SOCKET, SO_PEERGROUPS, groups, &size) == 0)

@@ -17,7 +17,7 @@
 
 #define USUAL_ADDRESS "127.0.0.1:9747"
 
-enum value_kind { INTEGER, REAL, GROUP, ADDRESS };
+enum value_kind { INTEGER, DURATION, GROUP, ADDRESS };
 
 struct key {
     const char *section, *name;
@@ -33,11 +33,11 @@ struct key {
 
 static const struct key keys[] = {
     {SETTING("access", "group", group), .kind = GROUP},
-    {SETTING("access", "silence", silence_s), REAL, SECONDS, 0.2, 3600},
+    {SETTING("access", "silence", silence_s), DURATION, SECONDS, 0.2, 3600},
     {SETTING("access", "requests_per_second", requests_per_s), INTEGER, WHOLE, 10, 1e7},
     {SETTING("access", "connections_per_user", connections_per_user), INTEGER, WHOLE, 1, 256},
     {SETTING("metrics", "listen", listen), .kind = ADDRESS},
-    {SETTING("metrics", "interval", interval_s), REAL, SECONDS, 0.01, 1},
+    {SETTING("metrics", "interval", interval_s), DURATION, SECONDS, 0.01, 1},
     {CLOCK("min_core_clock", clocks[CORE_CLOCK].min_mhz)},
     {CLOCK("max_core_clock", clocks[CORE_CLOCK].max_mhz)},
     {CLOCK("locked_core_clock", clocks[CORE_CLOCK].resting.top_mhz)},
@@ -114,11 +114,11 @@ static bool read_value(const struct key *key, const char *value, void *field, st
     if (number < key->least || number > key->most)
         return refuse(error, "\"%s\" is out of range (write %.10g to %.10g)", value, key->least,
                       key->most);
-    if (key->kind == REAL)
+    if (key->kind == DURATION)
         *(double *)field = number;
     else
         *(int *)field = (int)number;
-    return key->kind == REAL || number == floor(number) ||
+    return key->kind == DURATION || number == floor(number) ||
            refuse(error, "\"%s\" is not a whole number", value);
 }
 
@@ -185,6 +185,16 @@ static bool take_key(struct reader *reader, const char *section, const char *nam
            refuse(reader->error, "%s %s", key->name, fault.text);
 }
 
+static char *unquote(char *text)
+{
+    size_t length = strlen(text);
+
+    if (length < 2 || !strchr("\"'", *text) || text[length - 1] != *text)
+        return text;
+    text[length - 1] = '\0';
+    return text + 1;
+}
+
 static int hear_key(void *self, const char *section, const char *name, const char *value)
 {
     struct reader *reader = self;
@@ -192,15 +202,26 @@ static int hear_key(void *self, const char *section, const char *name, const cha
 
     TEXT_COPY(heading, section);
     text_format(bare, sizeof bare, "%.*s", (int)strcspn(value, "#"), value);
-    if (!take_key(reader, text_trim(heading), name, text_trim(bare)))
+    if (!take_key(reader, text_trim(heading), name, unquote(text_trim(bare))))
         reader->bad_line = reader->line;
     return !reader->bad_line;
 }
 
-/*
- * Counts lines, and ends at the first bad one. inih would take an indented line for the rest of
- * the value above, and the end of a long one for another.
- */
+/* inih would take an indented line for more of the value above, and a long one for two. */
+static bool copy_line(char *whole, size_t length, char *line, size_t size, struct error *error)
+{
+    const char *end = whole + strcspn(whole, "\r\n");
+
+    if (strlen(whole) != length)
+        return refuse(error, "this is not UTF-8 text");
+    if (end[strspn(end, "\r\n")])
+        return refuse(error, "lines end in a carriage return alone (save it with Unix's endings)");
+    whole = text_trim(whole);
+    return text_format(line, size, "%s", whole) || strchr(";#", *whole) ||
+           refuse(error, "the line is too long");
+}
+
+/* Counts lines, and ends at the first bad one. */
 static char *give_line(char *line, int size, void *self)
 {
     struct reader *reader = self;
@@ -210,14 +231,8 @@ static char *give_line(char *line, int size, void *self)
 
     if (length >= 0) {
         reader->line++;
-        bool is_text = strlen(whole) == (size_t)length;
-        const char *text = text_trim(whole);
-        bool fits = text_format(line, (size_t)size, "%s", text) || strchr(";#", *text);
-        if (!is_text || !fits) {
-            error_set(reader->error, true,
-                      is_text ? "the line is too long" : "this is not UTF-8 text");
+        if (!copy_line(whole, (size_t)length, line, (size_t)size, reader->error))
             reader->bad_line = reader->line;
-        }
     }
     free(whole);
     return length < 0 || reader->bad_line ? NULL : line;
@@ -309,6 +324,38 @@ bool config_read(const char *path, struct config *config, struct error *error)
     if (ok)
         *config = reader.config;
     return ok;
+}
+
+static void write_section(FILE *out, const char *heading, const char *section, const void *base)
+{
+    static const char *const units[] = {[WHOLE] = "", [WATTS] = " W", [MEGAHERTZ] = " MHz"};
+
+    fprintf(out, "[%s]\n", heading);
+    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
+        if (strcmp(key->section, section) != 0)
+            continue;
+        const void *field = (const char *)base + key->offset;
+        const struct group_choice *group = field;
+        const struct address *address = field;
+
+        if (key->kind == INTEGER && *(const int *)field)
+            fprintf(out, "%s = %d%s\n", key->name, *(const int *)field, units[key->dimension]);
+        else if (key->kind == DURATION)
+            fprintf(out, "%s = %g s\n", key->name, *(const double *)field);
+        else if (key->kind == GROUP && group->given)
+            fprintf(out, "%s = %u\n", key->name, group->id);
+        else if (key->kind == ADDRESS)
+            fprintf(out, "%s = %s\n", key->name, address->size ? address->text : "off");
+    }
+}
+
+void config_write(FILE *out, const struct config *config)
+{
+    write_section(out, "access", "access", config);
+    write_section(out, "metrics", "metrics", config);
+    write_section(out, "gpu", "gpu", &config->bounds);
+    for (int i = 0; i < config->gpu_count; i++)
+        write_section(out, config->gpus[i].uuid, "gpu", &config->gpus[i].bounds);
 }
 
 const struct bounds *config_bounds(const struct config *config, const char *uuid)

@@ -1,6 +1,7 @@
 /* The operator's INI file. */
 #pragma once
 
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/types.h>
 
@@ -50,5 +51,8 @@ void config_set_defaults(struct config *config);
 
 /* Reads the file over the defaults. It changes nothing unless the whole file is right. */
 bool config_read(const char *path, struct config *config, struct error *error);
+
+/* Writes what is in force, as a file that would say the same. */
+void config_write(FILE *out, const struct config *config);
 
 const struct bounds *config_bounds(const struct config *config, const char *uuid);

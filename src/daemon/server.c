@@ -64,10 +64,10 @@ bool server_open(struct server *server, struct error *error)
     lobby->stations = calloc(count + 1, sizeof *lobby->stations);
     if (!lobby->stations)
         return fail_memory(error);
-    while (lobby->station_count < min_int((int)count, CENSUS_MAX)) {
-        struct station *station = &lobby->stations[lobby->station_count];
+    for (int index = 0; index < min_int((int)count, CENSUS_MAX); index++) {
+        struct station *station = &lobby->stations[index];
 
-        if (!station_open(station, landlord, lobby->station_count, clock_now_s(), error))
+        if (!station_open(station, landlord, index, clock_now_s(), error))
             return false;
         lobby->station_count++;
         if (!start_shift((struct shift){server, station, worker_run}, "worker", error) ||

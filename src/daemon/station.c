@@ -9,7 +9,7 @@
 #include "base/thread.h"
 #include "wire/message.h"
 
-#define REFRESH_PATIENCE_S 1
+#define REFRESH_PATIENCE_S 2
 
 bool station_open(struct station *station, const struct landlord *landlord, int index, double now_s,
                   struct error *error)

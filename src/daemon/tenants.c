@@ -15,7 +15,7 @@ static void add_tenant(struct tenants *tenants, struct owner owner)
 
 static void add_processes(const struct device *device, bool graphics, struct tenants *tenants)
 {
-    nvmlProcessInfo_t processes[PROCESSES_MAX];
+    nvmlProcessInfo_t processes[PROCESSES_MAX] = {0};
     unsigned count = PROCESSES_MAX;
     struct error *doubt = &tenants->doubt;
 

@@ -161,6 +161,14 @@ class Limits(Node):
 
 
 class Settings(Node):
+    def test_check_prints_what_is_in_force(self):
+        self.configure(f"[{self.uuids[0]}]\nmax_power_limit = 0.3kW\n[gpu]\nmin_core_clock = 900")
+        check = (WATTSHEDD, "--config", "wattshedd.ini", "--check")
+        text = self.call(*check, env=self.env).stdout
+        self.assertIn(f"{self.uuids[0]}]\nmin_core_clock = 900 MHz\nmax_power_limit = 300 W", text)
+        (self.folder / "wattshedd.ini").write_text(text)
+        self.assertEqual(self.call(*check, env=self.env).stdout, text)
+
     def test_a_daemon_with_a_mistake_in_its_settings_does_not_start_but_still_restores(self):
         self.start_daemon()
         self.lease(0)

@@ -1,6 +1,5 @@
 """The files that put the daemon on a node."""
 
-import grp
 import json
 import os
 import re
@@ -16,14 +15,16 @@ UNIT = PACKAGING / "systemd/wattshedd.service"
 class Files(Node):
     def test_the_shipped_settings_are_right_with_every_key_in_use(self):
         sample = (PACKAGING / "wattshedd.ini").read_text()
-        sample = sample.replace("= wattshed", f"= {grp.getgrgid(0).gr_name}").replace("\n;", "\n")
+        sample = sample.replace("= wattshed", "= 1234").replace("\n;", "\n")
         manifest = (PACKAGING / "kubernetes/daemonset.yaml").read_text()
         in_manifest = textwrap.dedent(re.search(r"ini: \|\n(.*?)---", manifest, re.DOTALL)[1])
         self.configure()
         for text in (sample, in_manifest):
             self.assertIn("\nlisten = ", text)
             (self.folder / "wattshedd.ini").write_text(text)
-            self.call(WATTSHEDD, "--config", "wattshedd.ini", "--check", env=self.env)
+            done = self.call(WATTSHEDD, "--config", "wattshedd.ini", "--check", env=self.env)
+            for line in re.findall(r"^\w+ = .*", text, re.M):
+                self.assertIn(line, done.stdout)
 
     def test_systemd_accepts_the_unit_and_rates_it_as_confined(self):
         unit = self.folder / UNIT.name

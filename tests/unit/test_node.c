@@ -32,7 +32,7 @@ TEST(by_default_no_group_is_served_and_metrics_stay_on_loopback)
 TEST(settings_are_read_as_people_write_them_and_a_gpu_inherits_what_it_lacks)
 {
     assert_string_equal(read_text("\xef\xbb\xbf; ours\r\n[Access]\r\n  group: 1234 # ml\r\n"
-                                  "  Silence = 500ms\r\n[metrics]\nlisten = [::1]:80\n"
+                                  "  Silence = 500ms\r\n[metrics]\nlisten = '[::1]:80'\n"
                                   "[ " UUID " ]\nmin_core_clock = 1.2 GHz\n"
                                   "[gpu]\nmin_core_clock=900\nmax_power_limit = 0.3kW ; each")
                             .text,
@@ -49,6 +49,7 @@ TEST(a_mistake_is_named_with_its_line_and_changes_nothing)
 {
     static const char *const cases[][2] = {
         {"[gpu]\nmin_clock = 900", ":2: [gpu] has no key \"min_clock\" (it has min_core_clock"},
+        {"# ours\r[access]\rgroup = 1\r", ":1: lines end in a carriage return"},
         {"group = 1", ":1: \"group\" is under []"},
         {"[GPU-0a1b]\nmin_core_clock = 900", "a whole UUID"},
         {"[access]\ngroup = 1\ngroup = 2", ":3: group is given twice"},
