@@ -7,7 +7,7 @@ import socket
 import textwrap
 
 from cli.harness import BUILD, ROOT, WATTSHEDD
-from cli.node import PACKAGING, PATIENCE_S, Node, needs_root
+from cli.node import ALICE, BOB, PACKAGING, PATIENCE_S, Node, needs_root
 
 UNIT = PACKAGING / "systemd/wattshedd.service"
 
@@ -44,6 +44,14 @@ class Files(Node):
         program, *words = re.search(r"^ExecStopPost=(.*)", UNIT.read_text(), re.M)[1].split()
         self.call(BUILD / program, *words, env=self.env)
         self.assertEqual(self.settings(0), (0, 400))
+
+    @needs_root
+    def test_the_units_capabilities_are_enough_to_tell_users_apart(self):
+        kept = re.search(r"^CapabilityBoundingSet=CAP_(\w+)$", UNIT.read_text(), re.M)[1].lower()
+        self.start_daemon("setpriv", "--no-new-privs", f"--bounding-set=-all,+{kept}")
+        self.occupy(0, ALICE)
+        self.assertIn("another user's process", self.refusal(0, BOB))
+        self.lease(0, ALICE)
 
 
 @needs_root
