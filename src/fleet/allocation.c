@@ -1,0 +1,161 @@
+/*
+ * One search of the whole site would have to try every rack's choices with every other's. So after
+ * a first rough split each limit is searched alone, from the inside out, with the power that it has
+ * or can still get. The site's own search comes last, and proves a small fleet's shares the best.
+ */
+#include "fleet/allocation.h"
+
+#include <math.h>
+
+#include "fleet/branching.h"
+
+enum { VISITS = 1 << 22, HALVINGS = 60 }; /* the visits are for each depth of limits */
+
+static bool start_at_least(const struct fleet *fleet, struct arena *arena,
+                           struct allocation *allocation, struct error *error)
+{
+    *allocation = (struct allocation){.power_w = NEW(arena, double, fleet->job_count),
+                                      .loads_w = NEW(arena, double, fleet->limit_count),
+                                      .bound = 1};
+    if (arena->failed)
+        return fail_memory(error);
+    for (int job = 0; job < fleet->job_count; job++) {
+        allocation->power_w[job] = fleet_job_least_w(&fleet->jobs[job]);
+        fleet_charge(fleet, job, allocation->power_w[job], allocation->loads_w);
+    }
+    for (int i = 0; i < fleet->limit_count; i++)
+        if (!power_fits(allocation->loads_w[i], fleet->limits[i].power_w))
+            return refuse(error, "the jobs do not fit the limit of %.60s", fleet->limits[i].name);
+    return true;
+}
+
+static void grant(const struct fleet *fleet, int job, double power_w, struct allocation *allocation)
+{
+    fleet_charge(fleet, job, power_w - allocation->power_w[job], allocation->loads_w);
+    allocation->power_w[job] = power_w;
+}
+
+static void score(const struct fleet *fleet, struct allocation *allocation)
+{
+    double gpus = 0, worth = 0, kept_gpus = 0, kept_worth = 0;
+
+    for (int i = 0; i < fleet->job_count; i++) {
+        const struct fleet_job *job = &fleet->jobs[i];
+        double keeps = fleet_job_keeps(job, allocation->power_w[i]);
+
+        gpus += job->gpus;
+        kept_gpus += keeps * job->gpus;
+        worth += fleet_job_worth(job);
+        kept_worth += keeps * fleet_job_worth(job);
+    }
+    allocation->throughput = gpus > 0 ? kept_gpus / gpus : 1;
+    allocation->weighted = gpus > 0 ? kept_worth / worth : 1;
+    allocation->bound = clamp(allocation->bound, allocation->weighted, 1);
+}
+
+/* A level stretch of a ladder stands for a dip in the curve, so a job goes back to its start. */
+static double useful_w(const struct rung *rungs, struct reach whole, struct stance stance)
+{
+    int at = stance.rung;
+
+    if (stance.power_w > rungs[at].power_w && rungs[at + 1].value > rungs[at].value)
+        return stance.power_w;
+    while (at > whole.low && rungs[at - 1].value == rungs[at].value)
+        at--;
+    return rungs[at].power_w;
+}
+
+struct allocator {
+    const struct fleet *fleet;
+    struct ladders ladders;
+    struct branching *search;
+    struct stance *stances;
+};
+
+static double improve(struct allocator *allocator, int limit, long visits,
+                      struct allocation *allocation)
+{
+    const struct fleet *fleet = allocator->fleet;
+    const struct ladders *ladders = &allocator->ladders;
+    double spare_w = INFINITY;
+
+    FOR_LIMITS_AROUND(fleet, limit, i)
+        spare_w = lesser(spare_w, fleet->limits[i].power_w - allocation->loads_w[i]);
+    double bound = branching_improve(allocator->search, limit, allocation->loads_w[limit] + spare_w,
+                                     visits, allocator->stances);
+
+    for (int m = 0; m < ladders->members[limit].count; m++) {
+        int job = ladders->members[limit].jobs[m];
+        grant(fleet, job, allocator->stances[job].power_w, allocation);
+    }
+    return bound;
+}
+
+bool fleet_allocate(const struct fleet *fleet, struct arena *arena, struct allocation *allocation,
+                    struct error *error)
+{
+    SCRATCH(scratch);
+    struct allocator allocator = {fleet, .stances = NEW(&scratch, struct stance, fleet->job_count)};
+    const struct ladders *ladders = &allocator.ladders;
+
+    if (!start_at_least(fleet, arena, allocation, error))
+        return false;
+    if (!ladders_build(fleet, &scratch, &allocator.ladders))
+        return fail_memory(error);
+    allocator.search = branching_create(fleet, ladders, &scratch);
+    if (scratch.failed)
+        return fail_memory(error);
+    for (int job = 0; job < fleet->job_count; job++)
+        allocator.stances[job] = (struct stance){ladders->whole[job].low, allocation->power_w[job]};
+
+    improve(&allocator, SITE, 0, allocation);
+    for (int limit = fleet->limit_count - 1; limit > SITE; limit--) {
+        double share = ladders->steps[limit].count / (ladders->steps[SITE].count + 1.0);
+        improve(&allocator, limit, lround(share * VISITS), allocation);
+    }
+    allocation->bound = improve(&allocator, SITE, VISITS, allocation);
+
+    for (int job = 0; job < fleet->job_count; job++)
+        grant(fleet, job, useful_w(ladders->rungs, ladders->whole[job], allocator.stances[job]),
+              allocation);
+    score(fleet, allocation);
+    return true;
+}
+
+/* Lowers `most_w` to the highest level for each GPU at which these jobs fit. */
+static void level_off(const struct fleet *fleet, struct members members, double limit_w,
+                      const double *least_w, double *most_w)
+{
+    double low_w = 0, high_w = limit_w;
+
+    for (int halving = 0; halving < HALVINGS; halving++) {
+        double level_w = (low_w + high_w) / 2, load_w = 0;
+
+        for (const int *job = members.jobs; job < members.jobs + members.count; job++)
+            load_w += clamp(level_w * fleet->jobs[*job].gpus, least_w[*job], most_w[*job]);
+        *(load_w <= limit_w ? &low_w : &high_w) = level_w;
+    }
+    for (const int *job = members.jobs; job < members.jobs + members.count; job++)
+        most_w[*job] = clamp(low_w * fleet->jobs[*job].gpus, least_w[*job], most_w[*job]);
+}
+
+bool fleet_limit_equally(const struct fleet *fleet, struct arena *arena,
+                         struct allocation *allocation, struct error *error)
+{
+    SCRATCH(scratch);
+    struct members *members = fleet_members(fleet, &scratch);
+    double *most_w = NEW(&scratch, double, fleet->job_count);
+
+    if (scratch.failed)
+        return fail_memory(error);
+    if (!start_at_least(fleet, arena, allocation, error))
+        return false;
+    for (int job = 0; job < fleet->job_count; job++)
+        most_w[job] = power_curve_best(&fleet->jobs[job].curve).power_w;
+    for (int i = fleet->limit_count - 1; i >= SITE; i--)
+        level_off(fleet, members[i], fleet->limits[i].power_w, allocation->power_w, most_w);
+    for (int job = 0; job < fleet->job_count; job++)
+        grant(fleet, job, most_w[job], allocation);
+    score(fleet, allocation);
+    return true;
+}
