@@ -64,7 +64,7 @@ foreach(source IN LISTS sources)
                        ENVIRONMENT WATTSHED_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
 
-foreach(suite pipeline hardware logs steering kernels)
+foreach(suite pipeline hardware logs steering kernels fleet)
   add_test(NAME accept_${suite} COMMAND Python3::Interpreter ${shared}/accept/accept ${suite} --binary $<TARGET_FILE:wattshed>)
   if(NOT EXISTS ${shared}/accept/accept)
     set_tests_properties(accept_${suite} PROPERTIES DISABLED ON)

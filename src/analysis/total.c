@@ -202,6 +202,7 @@ static bool cut_spans(const struct stretches *list, int all_gpus, double interva
     return true;
 }
 
+/* Chooses the bins' length unless `total` has one. */
 static bool build(const struct recording *recording, double interval_s, double shortest_s,
                   struct stretches *list, struct arena *arena, struct total *total)
 {
@@ -220,7 +221,8 @@ static bool build(const struct recording *recording, double interval_s, double s
     total->covered_s = lay_out(list, GAP_S, &bins);
     double wanted_s =
         clamp(shortest_s, interval_s / BINS_IN_INTERVAL, interval_s) / BINS_IN_INTERVAL;
-    total->bin_s = clamp(wanted_s, total->covered_s / most_bins, total->covered_s / BINS_LEAST);
+    if (total->bin_s == 0)
+        total->bin_s = clamp(wanted_s, total->covered_s / most_bins, total->covered_s / BINS_LEAST);
     lay_out(list, total->bin_s, &bins);
 
     double *power_w = NEW(arena, double, bins + 2);
@@ -238,13 +240,26 @@ static bool build(const struct recording *recording, double interval_s, double s
     return cut_spans(list, recording->gpus.count, interval_s, power_w, arena, total);
 }
 
+static bool build_and_tidy(const struct recording *recording, double interval_s, double shortest_s,
+                           struct arena *arena, struct total *total, struct error *error)
+{
+    struct stretches list = {0};
+    bool ok = build(recording, interval_s, shortest_s, &list, arena, total);
+
+    free(list.items);
+    return ok || fail_memory(error);
+}
+
 bool total_build(const struct recording *recording, double interval_s, double shortest_s,
                  struct arena *arena, struct total *total, struct error *error)
 {
-    struct stretches list = {0};
-
     *total = (struct total){0};
-    bool ok = build(recording, interval_s, shortest_s, &list, arena, total);
-    free(list.items);
-    return ok || fail_memory(error);
+    return build_and_tidy(recording, interval_s, shortest_s, arena, total, error);
+}
+
+bool total_build_in_bins(const struct recording *recording, double interval_s, double bin_s,
+                         struct arena *arena, struct total *total, struct error *error)
+{
+    *total = (struct total){.bin_s = bin_s};
+    return build_and_tidy(recording, interval_s, bin_s, arena, total, error);
 }

@@ -26,3 +26,7 @@ double track_gap_s(const struct track *track);
 /* `interval_s` is the usual time between readings, and `shortest_s` the shortest of interest. */
 bool total_build(const struct recording *recording, double interval_s, double shortest_s,
                  struct arena *arena, struct total *total, struct error *error);
+
+/* The same in bins of a given length. The caller sees to it that they are not too many. */
+bool total_build_in_bins(const struct recording *recording, double interval_s, double bin_s,
+                         struct arena *arena, struct total *total, struct error *error);

@@ -19,7 +19,8 @@ static const struct option options[] = {
             "of its best throughput, for each job that states none"),
      .dimension = SHARE, .fallback = "0%"},
     {OPTION("jobs", "FILE", TEXT, sources.terms, "a table of job,weight,floor,rack,row")},
-    {OPTION("limits", "FILE", TEXT, sources.limits, "racks and rows: a table of name,power,within")},
+    {OPTION("limits", "FILE", TEXT, sources.limits,
+            "racks and rows: a table of name,power,within")},
     {OPTION("idle-power", "W", QUANTITY, idle_w, "what each GPU of a paused job draws"),
      .dimension = WATTS},
     OPTION_HTML,
@@ -63,7 +64,8 @@ static bool allocate_and_report(const struct settings *settings, char **operands
 
     if (!fleet_allocate(&result->fleet, &arena, &result->chosen, error) ||
         !fleet_limit_equally(&result->fleet, &arena, &result->equal, error) ||
-        (settings->html && !html_write_allocation(settings->html, result, operands, warnings, error)))
+        (settings->html &&
+         !html_write_allocation(settings->html, result, operands, warnings, error)))
         return false;
     print_warnings(warnings);
     if (settings->json)

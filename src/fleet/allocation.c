@@ -80,7 +80,7 @@ static double improve(struct allocator *allocator, int limit, long visits,
     double spare_w = INFINITY;
 
     FOR_LIMITS_AROUND(fleet, limit, i)
-        spare_w = lesser(spare_w, fleet->limits[i].power_w - allocation->loads_w[i]);
+    spare_w = lesser(spare_w, fleet->limits[i].power_w - allocation->loads_w[i]);
     double bound = branching_improve(allocator->search, limit, allocation->loads_w[limit] + spare_w,
                                      visits, allocator->stances);
 

@@ -105,7 +105,7 @@ static double start_low(struct branching *search, struct stance *stances)
 
     for (int m = 0; m < search->members.count; m++)
         FOR_LIMITS_AROUND(fleet, fleet->jobs[jobs[m]].limit, i)
-            search->loads_w[i] = 0;
+    search->loads_w[i] = 0;
     for (int m = 0; m < search->members.count; m++) {
         int job = jobs[m], low = search->reaches[job].low;
         const struct rung *rung = &search->ladders->rungs[low];

@@ -52,7 +52,8 @@ static int lay_rungs(const struct fleet_job *job, double worth, struct rung *run
             rungs[count++] =
                 (struct rung){.power_w = recovery_w, .value = top.throughput / best * worth};
         top = *p;
-        rungs[count++] = (struct rung){.power_w = p->power_w, .value = p->throughput / best * worth};
+        rungs[count++] =
+            (struct rung){.power_w = p->power_w, .value = p->throughput / best * worth};
     }
     return count;
 }

@@ -1,8 +1,8 @@
 /*
- * Each limit, from the inside out, is a covering knapsack. Jobs are taken in order of worth for each
- * watt freed. One that would finish the cover is only noted, since smaller ones may yet do so for
- * less; that keeps within twice the least worth. At the end, each job that
- * has room after all goes on.
+ * Each limit, from the inside out, is a covering knapsack. Jobs are taken in order of worth for
+ * each watt freed. One that would finish the cover is only noted, since smaller ones may yet do so
+ * for less; that keeps within twice the least worth. At the end, each job that has room after all
+ * goes on.
  */
 #include "fleet/shortfall.h"
 
@@ -16,7 +16,7 @@ struct pausable {
 
 struct triage {
     const struct fleet *fleet;
-    struct pausable *jobs;   /* all of them, by job */
+    struct pausable *jobs;  /* all of them, by job */
     struct pausable *queue; /* those under consideration */
     double *loads_w;
     bool *paused;
@@ -90,7 +90,7 @@ static int reprieve(struct triage *triage)
         bool fits = true;
 
         FOR_LIMITS_AROUND(fleet, fleet->jobs[job->job].limit, i)
-            fits &= power_fits(triage->loads_w[i] + job->frees_w, fleet->limits[i].power_w);
+        fits &= power_fits(triage->loads_w[i] + job->frees_w, fleet->limits[i].power_w);
         if (fits)
             set_paused(triage, *job, false);
         resumed += fits;

@@ -36,8 +36,10 @@ static bool find_latest(const char *folder, const char *stem, struct path *path,
         text_format(name, sizeof name, "%s-%d.csv", stem, number);
         if (!folder_has(folder, name))
             return number > 1 ||
-                   refuse(error, "%s has no %s, so its curve is unknown (run the job for longer, "
-                                 "with the privilege to change clocks)", folder, stem);
+                   refuse(error,
+                          "%s has no %s, so its curve is unknown (run the job for longer, "
+                          "with the privilege to change clocks)",
+                          folder, stem);
         if (!path_join(path, folder, name, error))
             return false;
     }
@@ -119,8 +121,10 @@ static bool read_turns(const char *folder, struct arena *arena, struct run_curve
     if (!any)
         error_prefix(error, "no curve of power limits, clocks, concurrency or pauses");
     return any && (run->curve.count > 0 ||
-                   refuse(error, "%s: a budget throttled every turn, so its curve is unknown "
-                                 "(record one with control sweep)", folder));
+                   refuse(error,
+                          "%s: a budget throttled every turn, so its curve is unknown "
+                          "(record one with control sweep)",
+                          folder));
 }
 
 static bool read_point(const char *folder, struct arena *arena, struct run_curve *run,

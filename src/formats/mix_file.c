@@ -1,0 +1,113 @@
+#include "formats/mix_file.h"
+
+#include "base/text.h"
+#include "formats/log_file.h"
+#include "formats/table.h"
+
+enum { COPIES_MAX = 1000000 };
+
+enum { TRACE, COPIES, RATING };
+
+static const struct column columns[] = {
+    {.name = "trace", .aliases = " file log path ", .text = true},
+    {.name = "copies", .aliases = " count ", .positive = true},
+    {.name = "gpu_rating", .aliases = " rating tdp ", .dimension = WATTS, .positive = true},
+};
+
+bool mix_read(const char *path, struct arena *arena, struct mix *mix, struct error *error)
+{
+    struct table table;
+
+    if (!table_read(path, columns, COUNT_OF(columns), arena, &table, error))
+        return false;
+    *mix = (struct mix){NEW(arena, struct job_trace, table.rows), .trace_count = table.rows};
+    if (!mix->traces)
+        return fail_memory(error);
+    for (int row = 0; row < table.rows; row++) {
+        mix->traces[row] = (struct job_trace){.name = table_text(&table, row, TRACE),
+                                              .copies = table_int(&table, row, COPIES),
+                                              .gpu_rating_w = table_value(&table, row, RATING)};
+        mix->copies += mix->traces[row].copies;
+        if (mix->copies > COPIES_MAX)
+            return table_refuse(&table, row, error, "there are over %d copies in all", COPIES_MAX);
+    }
+    return true;
+}
+
+bool mix_locate(const char *path, const struct job_trace *trace, struct path *found,
+                struct error *error)
+{
+    const char *slash = *trace->name == '/' ? NULL : strrchr(path, '/');
+
+    return text_format(found->text, sizeof found->text, "%.*s%s",
+                       slash ? (int)(slash + 1 - path) : 0, path, trace->name) ||
+           refuse(error, "the path of \"%.60s\" is too long", trace->name);
+}
+
+static bool read_log(const char *path, double interval_s, struct recording *recording,
+                     struct warnings *warnings, struct error *error)
+{
+    const struct log_options options = {.interval_s = interval_s};
+    struct stream stream;
+
+    if (folder_has(path, "."))
+        return log_read_folder(path, recording, warnings, error);
+    bool ok = stream_open(&stream, path, error) &&
+              log_read(&stream, &options, recording, warnings, error);
+    stream_close(&stream);
+    return ok;
+}
+
+/* From here on the trace's name is for people, and may no longer be its path. */
+static bool take_trace(const struct recording *recording, double window_s, int rate,
+                       struct arena *arena, struct job_trace *trace, struct warnings *warnings,
+                       struct error *error)
+{
+    char *name = CLONE(arena, trace->name, strlen(trace->name) + 1);
+    double interval_s = track_interval_s(recording->tracks);
+    struct warnings notes = {0};
+
+    if (!name)
+        return fail_memory(error);
+    text_make_printable(name);
+    trace->name = name;
+    if (!job_trace_take(recording, rate, arena, trace, &notes, error)) {
+        error_prefix(error, "%s", name);
+        return false;
+    }
+    if (interval_s > 1.1 * window_s)
+        warn(&notes,
+             "sampling every %.4g s is too slow for a window of %g s: the true peak may be "
+             "higher",
+             interval_s, window_s);
+    for (int i = 0; i < notes.count; i++)
+        warn(warnings, "%.200s: %s", name, notes.text[i]);
+    return true;
+}
+
+bool mix_read_traces(const char *path, double interval_s, const struct sizing_terms *terms,
+                     struct arena *arena, struct mix *mix, struct warnings *warnings,
+                     struct error *error)
+{
+    SCRATCH(scratch);
+    struct recording *recordings = NEW(&scratch, struct recording, mix->trace_count);
+    struct path found;
+    bool ok = true;
+
+    if (!recordings)
+        return fail_memory(error);
+    for (int i = 0; ok && i < mix->trace_count; i++) {
+        ok = mix_locate(path, &mix->traces[i], &found, error) &&
+             read_log(found.text, interval_s, &recordings[i], warnings, error);
+        mix->simulated |= recordings[i].simulated;
+    }
+    if (ok)
+        mix->rate = mix_choose_rate(recordings, mix->trace_count, terms->windows_s,
+                                    terms->window_count, mix->copies * terms->horizon_s);
+    for (int i = 0; i < mix->trace_count; i++) {
+        ok = ok && take_trace(&recordings[i], terms->windows_s[0], mix->rate, arena,
+                              &mix->traces[i], warnings, error);
+        recording_free(&recordings[i]);
+    }
+    return ok;
+}
