@@ -12,7 +12,7 @@ RIVALS = .venv-bench
 C_SOURCES = $(shell find src include examples tests bench -name '*.[ch]')
 
 .PHONY: all programs tests demo test test-sanitized test-frameworks test-bounds test-abi lint format \
-	test-pages fuzz bench bench-marks bench-sampling bench-steering bench-kernels clean
+	test-pages fuzz bench bench-marks bench-sampling bench-steering bench-kernels bench-fleet clean
 .PHONY: test-cluster test-threads bench-daemon
 
 all: programs
@@ -93,7 +93,7 @@ format: $(TOOLS)/ready
 	@$(TOOLS)/bin/clang-format -i $(C_SOURCES)
 	$(TOOLS)/bin/ruff format
 
-bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-marks bench-sampling bench-steering bench-kernels
+bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-marks bench-sampling bench-steering bench-kernels bench-fleet
 	PYTHONPATH=tests $(TOOLS)/bin/python -B bench/solver.py $(BUILD)/wattshed
 	$(RIVALS)/bin/python -B bench/perseus.py $(BUILD)/wattshed
 	$(RIVALS)/bin/python -B bench/logs.py $(BUILD)/wattshed
@@ -115,6 +115,9 @@ bench-kernels: tests
 	$(PYTHON) -B bench/kernels.py $(BUILD)/wattshed
 	$(BUILD)/tests/bench-transformer
 	$(BUILD)/tests/bench-regions
+
+bench-fleet: tests $(TOOLS)/ready
+	PYTHONPATH=tests $(TOOLS)/bin/python -B bench/fleet.py $(BUILD)
 
 SIMULATED = $(BUILD)/wattshed simulate --gpus 1 -- $(BUILD)/wattshed run --json -o
 

@@ -36,6 +36,9 @@ target_link_libraries(bench-regions support)
 add_executable(bench-deciding ../bench/deciding.c)
 target_link_libraries(bench-deciding ws_steer)
 
+add_executable(bench-allocating ../bench/allocating.c)
+target_link_libraries(bench-allocating ws_formats)
+
 add_executable(bench-transformer ../bench/transformer.c)
 target_link_libraries(bench-transformer ws_sim ws_formats)
 
@@ -74,6 +77,7 @@ endforeach()
 
 # Every build compiles the fuzz targets, and one with libFuzzer makes programs of them.
 file(GLOB sources CONFIGURE_DEPENDS fuzz/*.c)
+set_source_files_properties(${sources} PROPERTIES COMPILE_DEFINITIONS FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 add_library(fuzz_targets OBJECT ${sources})
 target_include_directories(fuzz_targets PRIVATE .)
 target_link_libraries(fuzz_targets ws_leader)

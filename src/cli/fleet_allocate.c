@@ -84,7 +84,7 @@ static int run(const void *given, char **operands)
     struct shortfall shortfall;
     struct error error;
 
-    sources.curves = operands;
+    sources.curves = (const char *const *)operands;
     if (!check_settings(settings, operands, &error) ||
         !fleet_read(&sources, &arena, &result.fleet, &result.simulated, &warnings, &error) ||
         !shortfall_find(&result.fleet, fmax(settings->idle_w, 0), &arena, &shortfall, &error))

@@ -35,14 +35,17 @@ static void grant(const struct fleet *fleet, int job, double power_w, struct all
     allocation->power_w[job] = power_w;
 }
 
-static void score(const struct fleet *fleet, struct allocation *allocation)
+/* Takes back the power that only leads a job into a dip in its curve, and adds up what is kept. */
+static void conclude(const struct fleet *fleet, struct allocation *allocation)
 {
     double gpus = 0, worth = 0, kept_gpus = 0, kept_worth = 0;
 
     for (int i = 0; i < fleet->job_count; i++) {
         const struct fleet_job *job = &fleet->jobs[i];
-        double keeps = fleet_job_keeps(job, allocation->power_w[i]);
+        double useful_w = power_curve_useful_w(&job->curve, allocation->power_w[i]);
 
+        grant(fleet, i, greater(useful_w, fleet_job_least_w(job)), allocation);
+        double keeps = fleet_job_keeps(job, allocation->power_w[i]);
         gpus += job->gpus;
         kept_gpus += keeps * job->gpus;
         worth += fleet_job_worth(job);
@@ -51,18 +54,6 @@ static void score(const struct fleet *fleet, struct allocation *allocation)
     allocation->throughput = gpus > 0 ? kept_gpus / gpus : 1;
     allocation->weighted = gpus > 0 ? kept_worth / worth : 1;
     allocation->bound = clamp(allocation->bound, allocation->weighted, 1);
-}
-
-/* A level stretch of a ladder stands for a dip in the curve, so a job goes back to its start. */
-static double useful_w(const struct rung *rungs, struct reach whole, struct stance stance)
-{
-    int at = stance.rung;
-
-    if (stance.power_w > rungs[at].power_w && rungs[at + 1].value > rungs[at].value)
-        return stance.power_w;
-    while (at > whole.low && rungs[at - 1].value == rungs[at].value)
-        at--;
-    return rungs[at].power_w;
 }
 
 struct allocator {
@@ -114,11 +105,7 @@ bool fleet_allocate(const struct fleet *fleet, struct arena *arena, struct alloc
         improve(&allocator, limit, lround(share * VISITS), allocation);
     }
     allocation->bound = improve(&allocator, SITE, VISITS, allocation);
-
-    for (int job = 0; job < fleet->job_count; job++)
-        grant(fleet, job, useful_w(ladders->rungs, ladders->whole[job], allocator.stances[job]),
-              allocation);
-    score(fleet, allocation);
+    conclude(fleet, allocation);
     return true;
 }
 
@@ -156,6 +143,6 @@ bool fleet_limit_equally(const struct fleet *fleet, struct arena *arena,
         level_off(fleet, members[i], fleet->limits[i].power_w, allocation->power_w, most_w);
     for (int job = 0; job < fleet->job_count; job++)
         grant(fleet, job, most_w[job], allocation);
-    score(fleet, allocation);
+    conclude(fleet, allocation);
     return true;
 }

@@ -28,6 +28,16 @@ double power_curve_at(const struct power_curve *curve, double power_w)
     return p->throughput + share * (p[1].throughput - p->throughput);
 }
 
+double power_curve_useful_w(const struct power_curve *curve, double most_w)
+{
+    struct power_curve below = {curve->points, 1};
+
+    while (below.count < curve->count && curve->points[below.count].power_w <= most_w)
+        below.count++;
+    struct power_point best = power_curve_best(&below);
+    return power_curve_at(curve, most_w) > best.throughput ? most_w : best.power_w;
+}
+
 double power_curve_power_for(const struct power_curve *curve, double throughput)
 {
     const struct power_point *p = curve->points, *last = p + curve->count - 1;

@@ -19,6 +19,9 @@ struct power_point power_curve_best(const struct power_curve *curve);
 
 double power_curve_at(const struct power_curve *curve, double power_w);
 
+/* The least power that gives the most throughput that there is at `most_w` or less. */
+double power_curve_useful_w(const struct power_curve *curve, double most_w);
+
 /* The least power that gives this throughput, or the best point's if none does. */
 double power_curve_power_for(const struct power_curve *curve, double throughput);
 

@@ -257,7 +257,7 @@ bool fleet_read(const struct fleet_sources *sources, struct arena *arena, struct
     struct roster roster = {.arena = arena, .warnings = warnings};
     bool ok = limits_read(sources->limits, sources->budget_w, arena, &roster.limits, error);
 
-    for (char *const *path = sources->curves; ok && *path; path++)
+    for (const char *const *path = sources->curves; ok && *path; path++)
         ok = folder_has(*path, ".") ? read_folder(&roster, *path, error)
                                     : read_curves(&roster, *path, error);
     ok = ok && (!sources->terms || read_terms(&roster, sources->terms, error)) &&

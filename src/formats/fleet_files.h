@@ -4,9 +4,9 @@
 #include "fleet/fleet.h"
 
 struct fleet_sources {
-    char *const *curves; /* tables and run folders, ended by NULL */
-    const char *terms;   /* a table of jobs' weights, floors and places; or NULL */
-    const char *limits;  /* or NULL */
+    const char *const *curves; /* tables and run folders, ended by NULL */
+    const char *terms;         /* a table of jobs' weights, floors and places; or NULL */
+    const char *limits;        /* or NULL */
     double budget_w;
     double floor; /* of each job that states none */
 };
