@@ -73,7 +73,9 @@ def size(build: Path, folder: Path) -> bool:
         f"best of {reply['random']['starts']} random starts": reply["random"]["peaks_w"]["min"],
         "staggered": reply["staggered"]["peak_w"],
     }
-    print(f"fleet size of {SIZED_JOBS} jobs over a day: {cpu_s:.1f} s ({wall_s:.1f} s of wall time)")
+    print(
+        f"fleet size of {SIZED_JOBS} jobs over a day: {cpu_s:.1f} s ({wall_s:.1f} s of wall time)"
+    )
     print(" ", ", ".join(f"{name} {w / reply['nameplate_w']:.1%}" for name, w in peaks_w.items()))
     return cpu_s < SIZE_TARGET_S
 
@@ -83,7 +85,9 @@ def main(build: Path) -> bool:
     print(f"fleet allocate of {JOBS} jobs on {10 * JOBS} GPUs, in measured CPU time")
     with tempfile.TemporaryDirectory() as name:
         for title, rack_jobs in ("one budget", 0), ("1,000 racks in 50 rows", 10):
-            fleet = fleets.draw(random.Random(1), JOBS, fleets.bent, (1, 2, 4, 8, 35), rack_jobs, 20)
+            fleet = fleets.draw(
+                random.Random(1), JOBS, fleets.bent, (1, 2, 4, 8, 35), rack_jobs, 20
+            )
             fleet.budget_w = 260 * 10 * JOBS
             met &= allocate(build, Path(name), title, fleet)
         met &= size(build, Path(name))

@@ -6,11 +6,12 @@
 #include "analysis/usage.h"
 #include "fleet/series.h"
 
-enum { TICKS_IN_WINDOW = 20, FINE_RATE = 10, TRACE_TICKS_MAX = 1 << 27 };
+enum { TICKS_IN_WINDOW = 20, FINE_RATE = 10, DAY_S = 86400, TRACE_MAX_S = 92 * DAY_S };
 
 #define MANY_JOB_TICKS 1e8
+#define OVER_RATING 1.5 /* more than any spike */
 
-static const int rates[] = {1, 2, 4, 5, 10, 20, 50, RATE_MAX};
+static const int rates[] = {1, 2, 10, 20, RATE_MAX}; /* each divides the next */
 
 static bool is_whole(double ticks)
 {
@@ -26,21 +27,19 @@ static bool lies_on_ticks(const struct recording *recording, int rate)
     return true;
 }
 
-int mix_choose_rate(const struct recording *recordings, int count, const double *windows_s,
-                    int window_count, double job_seconds)
+int mix_choose_rate(const struct recording *recording, const double *windows_s, int window_count,
+                    double job_seconds)
 {
     for (const int *rate = rates; *rate < RATE_MAX; rate++) {
-        bool whole = true, fine = *rate >= FINE_RATE, lossless = true;
+        bool whole = true, fine = *rate >= FINE_RATE;
 
         for (int i = 0; i < window_count; i++) {
             whole &= is_whole(windows_s[i] * *rate);
             fine &= windows_s[i] * *rate >= TICKS_IN_WINDOW;
         }
-        if (job_seconds * *rate > MANY_JOB_TICKS / 2)
+        if (job_seconds * rate[1] > MANY_JOB_TICKS)
             fine = windows_s[0] * *rate >= TICKS_IN_WINDOW;
-        for (int i = 0; whole && !fine && lossless && i < count; i++)
-            lossless = lies_on_ticks(&recordings[i], *rate);
-        if (whole && (fine || lossless))
+        if (whole && (fine || lies_on_ticks(recording, *rate)))
             return *rate;
     }
     return RATE_MAX;
@@ -73,27 +72,54 @@ static bool join_spans(const struct total *total, struct arena *arena, struct jo
     return true;
 }
 
-bool job_trace_take(const struct recording *recording, int rate, struct arena *arena,
-                    struct job_trace *trace, struct warnings *warnings, struct error *error)
+bool job_trace_take(const struct recording *recording, struct arena *arena, struct job_trace *trace,
+                    struct warnings *warnings, struct error *error)
 {
     SCRATCH(scratch);
+    double most_w = 0, longest_s = 0;
     struct usages usages;
     struct total total;
 
     if (!usages_find(recording, &scratch, &usages, warnings, error))
         return false;
-    for (const struct usage *gpu = usages.gpus; gpu < usages.gpus + usages.gpu_count; gpu++) {
-        if (gpu->time_s * rate > TRACE_TICKS_MAX)
-            return refuse(error, "%.0f s are too many to compose (give a shorter trace)",
-                          gpu->time_s);
-        if (gpu->max_w > 1.5 * trace->gpu_rating_w && gpu == usages.gpus)
-            warn(warnings,
-                 "a GPU rated %g W reads %.0f W (check the rating, and that the log has "
-                 "each GPU apart)",
-                 trace->gpu_rating_w, gpu->max_w);
+    for (int gpu = 0; gpu < usages.gpu_count; gpu++) {
+        most_w = greater(most_w, usages.gpus[gpu].max_w);
+        longest_s = greater(longest_s, usages.gpus[gpu].time_s);
     }
-    return total_build_in_bins(recording, usages.interval_s, 1.0 / rate, &scratch, &total, error) &&
+    if (longest_s > TRACE_MAX_S)
+        return refuse(error, "%.0f days are too many to compose (give %d or fewer)",
+                      longest_s / DAY_S, TRACE_MAX_S / DAY_S);
+    if (most_w > OVER_RATING * trace->gpu_rating_w)
+        warn(
+            warnings,
+            "a GPU rated %g W reads %.0f W (check the rating, and that the log has each GPU apart)",
+            trace->gpu_rating_w, most_w);
+    return total_build_in_bins(recording, usages.interval_s, 1.0 / trace->rate, &scratch, &total,
+                               error) &&
            join_spans(&total, arena, trace, warnings, error);
+}
+
+bool mix_match_rates(struct mix *mix, struct arena *arena, struct error *error)
+{
+    struct job_trace *end = mix->traces + mix->trace_count;
+
+    mix->rate = 1;
+    for (const struct job_trace *trace = mix->traces; trace < end; trace++)
+        mix->rate = max_int(mix->rate, trace->rate);
+    for (struct job_trace *trace = mix->traces; trace < end; trace++) {
+        int parts = mix->rate / trace->rate;
+        if (parts == 1)
+            continue;
+        double *power_w = NEW(arena, double, parts * trace->ticks);
+        if (!power_w)
+            return fail_memory(error);
+        trace->ticks *= parts;
+        for (long tick = 0; tick < trace->ticks; tick++)
+            power_w[tick] = trace->power_w[tick / parts];
+        trace->power_w = power_w;
+        trace->rate = mix->rate;
+    }
+    return true;
 }
 
 static long wrap(long tick, long period)

@@ -35,7 +35,8 @@ double power_curve_useful_w(const struct power_curve *curve, double most_w)
     while (below.count < curve->count && curve->points[below.count].power_w <= most_w)
         below.count++;
     struct power_point best = power_curve_best(&below);
-    return power_curve_at(curve, most_w) > best.throughput ? most_w : best.power_w;
+    bool gains = power_curve_at(curve, most_w) > best.throughput * (1 + 1e-12);
+    return gains ? most_w : best.power_w;
 }
 
 double power_curve_power_for(const struct power_curve *curve, double throughput)

@@ -7,30 +7,34 @@
 
 enum { LANES = 8 };
 
-/* A loop over whole sets of lanes needs no scalar tail, which is what -O2 asks of a vector loop. */
-#define EACH_ITEM(i, count, statement)              \
-    do {                                            \
-        long whole_ = (count) & -(long)LANES;       \
-        for (long i = 0; (i) < whole_; (i)++)       \
-            (statement);                            \
-        for (long i = whole_; (i) < (count); (i)++) \
-            (statement);                            \
-    } while (0)
+static inline double apply(enum series_op op, double a, double b)
+{
+    return op == SERIES_ADD ? a + b : op == SERIES_MULTIPLY ? a * b : greater(a, b);
+}
 
+static inline void combine_by(enum series_op op, double *restrict into, const double *restrict with,
+                              long count)
+{
+    long i = 0;
+
+    for (; i + LANES <= count; i += LANES)
+#pragma GCC unroll 8
+        for (int lane = 0; lane < LANES; lane++)
+            into[i + lane] = apply(op, into[i + lane], with[i + lane]);
+    for (; i < count; i++)
+        into[i] = apply(op, into[i], with[i]);
+}
+
+/* Each operation gets a loop of its own. */
 static void combine(double *restrict into, enum series_op op, const double *restrict with,
                     long count)
 {
-    switch (op) {
-    case SERIES_ADD:
-        EACH_ITEM(i, count, into[i] += with[i]);
-        break;
-    case SERIES_MULTIPLY:
-        EACH_ITEM(i, count, into[i] *= with[i]);
-        break;
-    case SERIES_MAX:
-        EACH_ITEM(i, count, into[i] = greater(into[i], with[i]));
-        break;
-    }
+    if (op == SERIES_ADD)
+        combine_by(SERIES_ADD, into, with, count);
+    else if (op == SERIES_MULTIPLY)
+        combine_by(SERIES_MULTIPLY, into, with, count);
+    else
+        combine_by(SERIES_MAX, into, with, count);
 }
 
 void series_spread(double *into, long count, enum series_op op, const double *cycle, long period)

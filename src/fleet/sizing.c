@@ -134,7 +134,7 @@ static long start_at_random(struct workshop *shop, int start, double *peaks_w)
     for (int i = 0; i < sizing->mix.trace_count; i++) {
         const struct job_trace *trace = &sizing->mix.traces[i];
         for (int copy = 0; copy < trace->copies; copy++)
-            *delay_s++ = random_below(&random, job_trace_phases(trace, sizing->mix.rate));
+            *delay_s++ = random_below(&random, job_trace_phases(trace));
     }
     compose(shop, shop->delays_s);
     long count = find_peaks(shop, peaks_w);
@@ -219,12 +219,14 @@ static void appraise(struct sizing *sizing, struct warnings *warnings)
         scenario->capital = supported ? spared_mw * sizing->terms.capital_per_mw : NAN;
         scenario->gpus = supported ? gpus_within(sizing, scenario->capacity_w) : NAN;
     }
-    if (!supported)
-        warn(warnings,
-             "the traces are too short for a risk of %g%%, so savings are withheld: %.200s has "
-             "%.0f s, and would need about %.0f s",
-             100 * sizing->terms.risk, thinnest->name, length_s,
-             length_s * sizing->least_risk / sizing->terms.risk);
+    if (supported)
+        return;
+    warnings->count = min_int(warnings->count, WARNINGS_MAX - 1); /* this one matters most */
+    warn(warnings,
+         "the traces are too short for a risk of %g%%, so savings are withheld: %.200s has "
+         "%.0f s, and would need about %.0f s",
+         100 * sizing->terms.risk, thinnest->name, length_s,
+         length_s * sizing->least_risk / sizing->terms.risk);
 }
 
 bool sizing_make(const struct mix *mix, const struct sizing_terms *terms, struct arena *arena,

@@ -54,15 +54,14 @@ struct view {
 
 static struct view view_of(const struct search *search, const struct job_trace *trace)
 {
-    int rate = search->mix->rate;
     struct view view = {
         .period = trace->ticks < search->windows ? trace->ticks : search->windows,
-        .max_delay_s = min_int(search->goal.max_delay_s, job_trace_phases(trace, rate) - 1),
+        .max_delay_s = min_int(search->goal.max_delay_s, job_trace_phases(trace) - 1),
     };
 
     view.tries =
         (int)lesser(greater(MOVE_WORK / (double)view.period, TRIES_LEAST), view.max_delay_s + 1);
-    view.count = view.period + (long)view.max_delay_s * rate;
+    view.count = view.period + (long)view.max_delay_s * trace->rate;
     return view;
 }
 

@@ -59,9 +59,8 @@ static bool read_log(const char *path, double interval_s, struct recording *reco
 }
 
 /* From here on the trace's name is for people, and may no longer be its path. */
-static bool take_trace(const struct recording *recording, double window_s, int rate,
-                       struct arena *arena, struct job_trace *trace, struct warnings *warnings,
-                       struct error *error)
+static bool take_trace(const struct recording *recording, double window_s, struct arena *arena,
+                       struct job_trace *trace, struct warnings *warnings, struct error *error)
 {
     char *name = CLONE(arena, trace->name, strlen(trace->name) + 1);
     double interval_s = track_interval_s(recording->tracks);
@@ -71,7 +70,7 @@ static bool take_trace(const struct recording *recording, double window_s, int r
         return fail_memory(error);
     text_make_printable(name);
     trace->name = name;
-    if (!job_trace_take(recording, rate, arena, trace, &notes, error)) {
+    if (!job_trace_take(recording, arena, trace, &notes, error)) {
         error_prefix(error, "%s", name);
         return false;
     }
@@ -89,25 +88,20 @@ bool mix_read_traces(const char *path, double interval_s, const struct sizing_te
                      struct arena *arena, struct mix *mix, struct warnings *warnings,
                      struct error *error)
 {
-    SCRATCH(scratch);
-    struct recording *recordings = NEW(&scratch, struct recording, mix->trace_count);
-    struct path found;
     bool ok = true;
 
-    if (!recordings)
-        return fail_memory(error);
-    for (int i = 0; ok && i < mix->trace_count; i++) {
-        ok = mix_locate(path, &mix->traces[i], &found, error) &&
-             read_log(found.text, interval_s, &recordings[i], warnings, error);
-        mix->simulated |= recordings[i].simulated;
+    for (struct job_trace *trace = mix->traces; ok && trace < mix->traces + mix->trace_count;
+         trace++) {
+        struct recording recording = {0};
+        struct path found;
+
+        ok = mix_locate(path, trace, &found, error) &&
+             read_log(found.text, interval_s, &recording, warnings, error);
+        trace->rate = mix_choose_rate(&recording, terms->windows_s, terms->window_count,
+                                      mix->copies * terms->horizon_s);
+        ok = ok && take_trace(&recording, terms->windows_s[0], arena, trace, warnings, error);
+        mix->simulated |= recording.simulated;
+        recording_free(&recording);
     }
-    if (ok)
-        mix->rate = mix_choose_rate(recordings, mix->trace_count, terms->windows_s,
-                                    terms->window_count, mix->copies * terms->horizon_s);
-    for (int i = 0; i < mix->trace_count; i++) {
-        ok = ok && take_trace(&recordings[i], terms->windows_s[0], mix->rate, arena,
-                              &mix->traces[i], warnings, error);
-        recording_free(&recordings[i]);
-    }
-    return ok;
+    return ok && mix_match_rates(mix, arena, error);
 }

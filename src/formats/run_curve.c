@@ -2,30 +2,17 @@
 
 #include <math.h>
 
+#include "analysis/job_figures.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "formats/candidate_files.h"
 #include "formats/event_file.h"
 #include "formats/log_file.h"
 #include "formats/plan_file.h"
 #include "formats/profile_file.h"
 #include "formats/turn_file.h"
 
-/* The others change what the job learns, so a site may not pull them. */
-static const enum lever_kind levers[] = {LEVER_POWER_LIMIT, LEVER_CLOCK, LEVER_CONCURRENCY,
-                                         LEVER_PAUSE};
-
-static bool count_gpus(const char *folder, struct run_curve *run, struct error *error)
-{
-    struct recording recording = {0};
-    struct warnings unsaid = {0};
-    bool ok = log_read_folder(folder, &recording, &unsaid, error);
-
-    run->gpus = recording.gpus.count;
-    run->simulated = recording.simulated;
-    recording_free(&recording);
-    return ok;
-}
+/* Of the others, a pause leaves the peak as it is, and the rest change what the job learns. */
+static const enum lever_kind levers[] = {LEVER_POWER_LIMIT, LEVER_CLOCK, LEVER_CONCURRENCY};
 
 static bool find_latest(const char *folder, const char *stem, struct path *path,
                         struct error *error)
@@ -119,7 +106,7 @@ static bool read_turns(const char *folder, struct arena *arena, struct run_curve
     }
     power_curve_keep_pareto(&run->curve);
     if (!any)
-        error_prefix(error, "no curve of power limits, clocks, concurrency or pauses");
+        error_prefix(error, "no curve of power limits, clocks or concurrency");
     return any && (run->curve.count > 0 ||
                    refuse(error,
                           "%s: a budget throttled every turn, so its curve is unknown "
@@ -127,20 +114,33 @@ static bool read_turns(const char *folder, struct arena *arena, struct run_curve
                           folder));
 }
 
-static bool read_point(const char *folder, struct arena *arena, struct run_curve *run,
-                       struct warnings *warnings, struct error *error)
+static bool read_point(const char *folder, const struct recording *recording, struct arena *arena,
+                       struct run_curve *run, struct error *error)
 {
-    struct candidates runs = {0};
+    const struct survey_options options = {.budget_w = NAN, .tariff = {NAN, NAN}};
+    struct progress *progress = NEW(arena, struct progress, 1);
+    struct warnings unsaid = {0};
+    struct survey survey;
 
-    if (!candidates_read(folder, arena, &runs, warnings, error))
+    run->curve = (struct power_curve){NEW(arena, struct power_point, 1), 1};
+    if (arena->failed)
+        return fail_memory(error);
+    if (!events_read(folder, progress, &unsaid, error) ||
+        !survey_make(recording, &options, arena, &survey, &unsaid, error))
         return false;
-    struct power_point point = {runs.items->power_w, runs.items->tokens_per_s};
-    if (*candidate_label(runs.items, MODEL))
-        run->name = runs.items->name;
-    run->gpus = (int)runs.items->traits[GPUS].number;
-    run->simulated = candidate_is_simulated(runs.items);
-    run->curve = (struct power_curve){CLONE(arena, &point, 1), 1};
-    return run->curve.points || fail_memory(error);
+
+    struct job_figures job = job_figures_find(progress, recording, &survey, &unsaid);
+    struct stretch work = job.steady.count > 0 ? job.steady : job.steps;
+    if (!(work.count > 0 && work.time_s > 0 && work.energy_j > 0))
+        return refuse(error,
+                      "%s has no steps or tokens of known energy, so its throughput is "
+                      "unknown (see docs/measure.md)",
+                      folder);
+    *run->curve.points =
+        (struct power_point){work.energy_j / work.time_s, work.count / work.time_s};
+    if (*progress_label(progress, "name"))
+        run->name = progress_label(progress, "name");
+    return true;
 }
 
 bool run_curve_read(const char *folder, struct arena *arena, struct run_curve *run,
@@ -148,15 +148,21 @@ bool run_curve_read(const char *folder, struct arena *arena, struct run_curve *r
 {
     size_t length = strlen(folder);
     char *name = CLONE(arena, folder, length + 1);
+    struct recording recording = {0};
+    struct warnings unsaid = {0};
 
     if (!name)
         return fail_memory(error);
     while (length > 1 && name[length - 1] == '/')
         name[--length] = '\0';
-    *run = (struct run_curve){.name = name};
-    if (folder_has(folder, TURNS_FILE))
-        return count_gpus(folder, run, error) && read_turns(folder, arena, run, warnings, error);
-    if (folder_has(folder, EVENTS_FILE))
-        return read_point(folder, arena, run, warnings, error);
-    return count_gpus(folder, run, error) && predict_curve(folder, arena, run, warnings, error);
+    bool ok = log_read_folder(folder, &recording, &unsaid, error);
+    *run = (struct run_curve){name, recording.gpus.count, recording.simulated, {0}};
+    if (ok && folder_has(folder, TURNS_FILE))
+        ok = read_turns(folder, arena, run, warnings, error);
+    else if (ok && folder_has(folder, EVENTS_FILE))
+        ok = read_point(folder, &recording, arena, run, error);
+    else if (ok)
+        ok = predict_curve(folder, arena, run, warnings, error);
+    recording_free(&recording);
+    return ok;
 }

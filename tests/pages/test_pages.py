@@ -131,6 +131,21 @@ class Pages(Case):
         self.call(WATTSHED, "plan", "kernels", table, *options)
         self.check("predicted to save", HOSTILE, "What faster changes would give", "Free switching")
 
+    def test_a_site_and_its_budget(self):
+        name = HOSTILE.replace("/", "")
+        self.table(name, [("time", "power"), *((i, 600 - 400 * (i % 7 == 0)) for i in range(900))])
+        jobs = self.table("jobs.csv", [("trace", "copies", "gpu_rating_w"), (name, 30, 700)])
+        size = (WATTSHED, "fleet", "size", jobs, "--horizon=10min", "--html=page.html")
+        self.call(*size, "--risk=1%", "--budget=30kW")
+        self.check("when aligned", name[:40], "composed from traces", "pilot", "Capital avoided")
+
+        rows = [(f"{HOSTILE}{i}", 8, w, w % 1100, HOSTILE) for i in range(900) for w in (800, 3200)]
+        curves = self.table("curves.csv", [("job", "gpus", "power", "throughput", "rack"), *rows])
+        limits = self.table("limits.csv", [("name", "power"), (HOSTILE, "1MW")])
+        allocate = (WATTSHED, "fleet", "allocate", curves, "--limits", limits, "--budget=2MW")
+        self.call(*allocate, "--html=page.html")
+        self.check("900 jobs are predicted to keep", HOSTILE, "Racks and rows", "first 200 of 900")
+
     def test_a_trace(self):
         events = [
             {"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 7, "ts": 30 * i, "dur": 20}

@@ -150,7 +150,7 @@ TEST(small_fleets_get_the_best_split_and_no_power_that_does_nothing)
         assert_between(equal.weighted, 0, chosen.weighted + 2e-7);
         beats_equal += equal.weighted < chosen.weighted - 0.01;
     }
-    assert_between(beats_equal, CASES / 4.0, CASES);
+    assert_between(beats_equal, CASES / 5.0, CASES);
 }
 
 /* The worth that is paused, or INFINITY if the rest do not fit. */

@@ -22,8 +22,13 @@ static void draw_mix(int seed, struct small_mix *small)
     set_case("seed %d", seed);
     small->mix = (struct mix){small->traces, 1 + seed % TRACES_MAX, .rate = 1 + seed % 2};
     for (int i = 0; i < small->mix.trace_count; i++) {
-        small->traces[i] = (struct job_trace){
-            "", i ? 1 : 2, 1, 700, small->power_w[i], 1 + random_below(&random, TICKS_MAX)};
+        small->traces[i] = (struct job_trace){"",
+                                              i ? 1 : 2,
+                                              1,
+                                              700,
+                                              small->power_w[i],
+                                              1 + random_below(&random, TICKS_MAX),
+                                              small->mix.rate};
         small->mix.copies += small->traces[i].copies;
         for (int tick = 0; tick < TICKS_MAX; tick++)
             small->power_w[i][tick] = 100 + 600 * random_uniform(&random);
@@ -98,7 +103,7 @@ static void size_pulses(double risk, double budget_w, struct arena *arena, struc
                         struct warnings *warnings)
 {
     double *power_w = NEW(arena, double, LONG_TICKS);
-    struct job_trace trace = {"pulses", 4, 2, 300, power_w, LONG_TICKS};
+    struct job_trace trace = {"pulses", 4, 2, 300, power_w, LONG_TICKS, 1};
     struct mix mix = {CLONE(arena, &trace, 1), 1, 4, 1, false};
     struct sizing_terms terms = {{1, 10}, 2, 100, 0, risk, 0.02, budget_w, 4e6, {NAN, NAN}, 1};
     struct error error;
@@ -160,7 +165,7 @@ TEST(savings_are_withheld_below_the_risk_that_the_traces_can_speak_for)
 TEST(slow_swings_are_less_evidence_than_quick_ones)
 {
     static double power_w[LONG_TICKS], spare[LONG_TICKS];
-    struct job_trace trace = {"", 1, 1, 700, power_w, LONG_TICKS};
+    struct job_trace trace = {"", 1, 1, 700, power_w, LONG_TICKS, 1};
 
     for (int tick = 0; tick < LONG_TICKS; tick++)
         power_w[tick] = 400 + 200 * sin(2 * M_PI * tick / 400);
