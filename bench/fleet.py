@@ -1,4 +1,4 @@
-"""Times `fleet allocate` beside HiGHS, and `fleet size`, on made-up jobs of which no two are alike."""
+"""Times `fleet allocate` beside HiGHS, and `fleet size`, on made-up jobs that all differ."""
 
 import json
 import os

@@ -35,8 +35,9 @@ bool sizing_terms_check(const struct sizing_terms *terms, struct error *error)
             return refuse(error, "the horizon, %g s, is shorter than the window of %g s",
                           terms->horizon_s, terms->windows_s[i]);
     }
-    if (!(terms->risk > 0 && terms->risk <= 0.5))
-        return refuse(error, "the risk must be above zero and at most 50%% (write 0.1%%)");
+    if (!(terms->risk > 0 && terms->risk <= RISK_MAX))
+        return refuse(error, "the risk must be above zero and at most %g%% (write 0.1%%)",
+                      100 * RISK_MAX);
     return terms->slowdown <= DEEPEST_CUT ||
            refuse(error, "the slowdown may be at most %g%%", 100 * DEEPEST_CUT);
 }
@@ -199,7 +200,7 @@ static double gpus_within(const struct sizing *sizing, double capacity_w)
 {
     double budget_w = sizing->terms.budget_w;
 
-    if (budget_w < capacity_w)
+    if (budget_w < capacity_w || capacity_w <= 0)
         capacity_w = greater(capacity_w, sizing->coincident_w);
     return floor(sizing->gpus * budget_w / capacity_w);
 }
@@ -233,7 +234,8 @@ bool sizing_make(const struct mix *mix, const struct sizing_terms *terms, struct
                  struct sizing *sizing, struct warnings *warnings, struct error *error)
 {
     SCRATCH(scratch);
-    double horizon = floor(terms->horizon_s * mix->rate + 1e-3), longest = horizon;
+    double horizon = floor(terms->horizon_s * mix->rate + 1e-3);
+    const struct job_trace *longest = mix->traces;
     struct workshop shop = {.sizing = sizing};
 
     if (horizon > HORIZON_TICKS_MAX || horizon * mix->copies > JOB_TICKS_MAX)
@@ -243,13 +245,13 @@ bool sizing_make(const struct mix *mix, const struct sizing_terms *terms, struct
     for (int w = 0; w < terms->window_count; w++)
         shop.windows[w] = lround(clamp(terms->windows_s[w] * mix->rate, 1, horizon));
     for (int i = 0; i < mix->trace_count; i++)
-        longest = greater(longest, (double)mix->traces[i].ticks);
+        longest = mix->traces[i].ticks > longest->ticks ? &mix->traces[i] : longest;
 
     *sizing =
         (struct sizing){*mix, *terms, .evidence = NEW(arena, struct evidence, mix->trace_count),
                         .delays_s = NEW(arena, int, mix->copies)};
     shop.power_w = NEW(&scratch, double, shop.horizon);
-    shop.levels_w = NEW(&scratch, double, longest);
+    shop.levels_w = NEW(&scratch, double, greater(horizon, (double)longest->ticks));
     shop.delays_s = NEW(&scratch, int, mix->copies);
     shop.counts = NEW(&scratch, double, LEVELS);
     if (scratch.failed || arena->failed)
@@ -268,5 +270,10 @@ bool sizing_make(const struct mix *mix, const struct sizing_terms *terms, struct
     arrange(&shop, STAGGERED, sizing->delays_s, &sizing->staggered);
     control(&shop);
     appraise(sizing, warnings);
+    if (longest->ticks > shop.horizon)
+        warn(warnings,
+             "the horizon is shorter than %.200s, so the aligned and staggered peaks miss part of "
+             "it",
+             longest->name);
     return true;
 }

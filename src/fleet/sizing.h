@@ -8,6 +8,8 @@
 
 enum { SIZING_WINDOWS_MAX = 8, STARTS_MAX = 400, SKETCH_COLUMNS = 440 };
 
+#define RISK_MAX 0.1
+
 /* What a busy job can draw of its GPUs' rating, whatever these traces show. */
 #define BUSY_SHARE 0.9
 

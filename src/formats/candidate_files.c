@@ -51,17 +51,6 @@ static const struct column columns[] = {
     {.name = "basis", .words = bases, .optional = true},
 };
 
-/* A spreadsheet's last row, which would pass for the best run of all. */
-static bool is_summing_up(const char *name)
-{
-    static const char *const names[] = {"total", "totals", "grand total", "sum", "average", "mean"};
-
-    for (int i = 0; i < COUNT_OF(names); i++)
-        if (names_match(name, names[i]))
-            return true;
-    return false;
-}
-
 /* A table without a basis is measured, but a gap among simulated rows must not pass for that. */
 static bool check_rows(const struct table *table, struct error *error)
 {
@@ -71,7 +60,7 @@ static bool check_rows(const struct table *table, struct error *error)
         any_basis |= !isnan(table_value(table, row, RUN_BASIS));
     for (int row = 0; row < table->rows; row++) {
         const char *name = table_text(table, row, RUN_NAME);
-        if (is_summing_up(name))
+        if (name_sums_up(name))
             return table_refuse(table, row, error, "\"%.60s\" is not a run (remove the row)", name);
         if (any_basis && isnan(table_value(table, row, RUN_BASIS)))
             return table_refuse(table, row, error,

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "formats/header.h"
 #include "formats/limits_file.h"
 #include "formats/run_curve.h"
 #include "formats/table.h"
@@ -154,8 +155,12 @@ static bool read_curves(struct roster *roster, const char *path, struct error *e
     for (int row = 0; row < table.rows; row++) {
         struct power_point point = {table_value(&table, row, POWER),
                                     table_value(&table, row, THROUGHPUT)};
-        struct fleet_job *job = add_point(roster, table_text(&table, row, JOB),
-                                          table_int(&table, row, GPUS), point, error);
+        const char *name = table_text(&table, row, JOB);
+
+        if (name_sums_up(name))
+            return table_refuse(&table, row, error, "\"%.60s\" is not a job (remove the row)",
+                                name);
+        struct fleet_job *job = add_point(roster, name, table_int(&table, row, GPUS), point, error);
         if (!job || !take_terms(roster, &table, row, job, error))
             return blame_row(&table, row, error);
     }
@@ -178,6 +183,15 @@ static bool read_folder(struct roster *roster, const char *folder, struct error 
     return true;
 }
 
+static bool states_terms(const struct table *table)
+{
+    for (int row = 0; row < table->rows; row++)
+        if (!isnan(table_value(table, row, WEIGHT)) || !isnan(table_value(table, row, FLOOR)) ||
+            *table_text(table, row, RACK) || *table_text(table, row, ROW))
+            return true;
+    return false;
+}
+
 static bool read_terms(struct roster *roster, const char *path, struct error *error)
 {
     SCRATCH(scratch);
@@ -185,6 +199,9 @@ static bool read_terms(struct roster *roster, const char *path, struct error *er
 
     if (!table_read(path, columns, GPUS, &scratch, &table, error))
         return false;
+    if (!states_terms(&table))
+        return refuse(error, "%s: no job has a weight, floor, rack or row (check the header)",
+                      path);
     for (int row = 0; row < table.rows; row++) {
         int known = roster->names.count;
         int at = names_add(&roster->names, table_text(&table, row, JOB));

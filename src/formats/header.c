@@ -266,3 +266,13 @@ bool header_take_units(struct header *header, const struct column *columns, int 
         *header = taken;
     return any;
 }
+
+bool name_sums_up(const char *name)
+{
+    static const char *const names[] = {"total", "totals", "grand total", "sum", "average", "mean"};
+
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (names_match(name, names[i]))
+            return true;
+    return false;
+}

@@ -24,3 +24,6 @@ bool header_take_units(struct header *header, const struct column *columns, int 
 
 /* Whether two names are equal but for letter case, blanks, hyphens and underscores. */
 bool names_match(const char *a, const char *b);
+
+/* Whether a name is that of a spreadsheet's last row, such as "Total". */
+bool name_sums_up(const char *name);

@@ -25,7 +25,7 @@ struct sentence say_allocation(const struct allocation_result *result)
     struct sentence answer;
 
     text_format(answer.text, sizeof answer.text,
-                "With %s of the budget of %s, %d job%s predicted to keep %.2f%% of %s best "
+                "Drawing %s under a budget of %s, %d job%s predicted to keep %.2f%% of %s best "
                 "throughput, against %.2f%% with equal limits.",
                 watts(result->chosen.loads_w[SITE]).text, watts(fleet->limits[SITE].power_w).text,
                 fleet->job_count, fleet->job_count == 1 ? " is" : "s are",

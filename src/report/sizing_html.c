@@ -22,13 +22,21 @@ static void print_paragraph(FILE *out, struct sentence sentence)
     fprintf(out, "<p>%s</p>\n", sentence.text);
 }
 
+static void print_tile(FILE *out, const struct sizing *sizing, const char *name,
+                       enum arrangement arrangement)
+{
+    page_tile(out, name, phrase_of(sizing->scenarios[arrangement].capacity_w, "W").text,
+              sizing_basis(sizing));
+}
+
 static void print_tiles(FILE *out, const struct sizing *sizing)
 {
     fputs("<div class='tiles'>\n", out);
     page_tile(out, "Rating", phrase_of(sizing->nameplate_w, "W").text, "as given");
-    for (enum arrangement each = SYNCHRONOUS; each <= STAGGERED; each++)
-        page_tile(out, arrangement_names[each],
-                  phrase_of(sizing->scenarios[each].capacity_w, "W").text, sizing_basis(sizing));
+    print_tile(out, sizing, "Synchronous peak", SYNCHRONOUS);
+    print_tile(out, sizing, "Aligned peak", ALIGNED);
+    print_tile(out, sizing, "Needed at the risk", AT_RANDOM);
+    print_tile(out, sizing, "Staggered peak", STAGGERED);
     fputs("</div>\n", out);
 }
 
@@ -64,6 +72,7 @@ static void print_starts(FILE *out, const struct sizing *sizing)
         percents[i] = 100.0 * (i + 1) / sizing->starts;
         peaks_kw[i] = sizing->random_peaks_w[i] / 1e3;
     }
+    fputs("<h3>The peaks of the random starts, from lowest to highest</h3>\n", out);
     plot_line(out, power_plot(sizing, "Peaks of random starts", "Starts that peak no higher (%)"),
               &(struct plot_line){sizing->starts, percents, peaks_kw, NULL, NULL});
 }
@@ -136,10 +145,10 @@ bool html_write_sizing(const char *path, const struct sizing *sizing,
     fputs("<h2>Peaks</h2>\n", out);
     grid_of_peaks(&grid, sizing);
     grid_print_html(out, &grid);
-    print_capacities(out, sizing);
 
     fputs("<h2>Capacity, and what it saves</h2>\n", out);
     print_paragraph(out, say_capacity(sizing));
+    print_capacities(out, sizing);
     print_paragraph(out, say_savings(sizing));
     if (sizing_is_supported(sizing)) {
         grid_of_savings(&grid, sizing);

@@ -2,7 +2,8 @@
 
 #include "base/text.h"
 
-#define YEAR_S (365.25 * 86400)
+#define DAY_S 86400.0
+#define YEAR_S (365.25 * DAY_S)
 
 enum { DELAYS_SHOWN = 16, TRACES_SHOWN = 20 };
 
@@ -23,10 +24,10 @@ static struct phrase with_share(const struct sizing *sizing, double power_w)
 /* The currency is that of the user's own figures, and is never named. */
 static struct phrase money(double amount)
 {
-    bool millions = fabs(amount) >= 1e6;
-    struct phrase phrase = phrase_of_number(millions ? amount / 1e6 : amount);
+    int thousands = fabs(amount) >= 1e6 ? 2 : fabs(amount) >= 1e4;
+    struct phrase phrase = phrase_of_number(amount / pow(1000, thousands));
 
-    TEXT_APPEND(phrase.text, "%s", millions ? " million" : "");
+    TEXT_APPEND(phrase.text, "%s", (const char *[]){"", " thousand", " million"}[thousands]);
     return phrase;
 }
 
@@ -52,17 +53,18 @@ struct sentence say_capacity(const struct sizing *sizing)
 {
     struct sentence sentence;
 
-    text_format(sentence.text, sizeof sentence.text,
-                "Started at random, they need %s for a risk of %g%% that any one window is above "
-                "it%s. The peaks of %d such starts, each over %s, ran from %s to %s. With every "
-                "job at its own peak at once they would draw %s.",
-                with_share(sizing, sizing->scenarios[AT_RANDOM].capacity_w).text,
-                100 * sizing->terms.risk,
-                sizing_is_supported(sizing) ? "" : ", if they do nothing that their traces miss",
-                sizing->starts, phrase_of_time(sizing->terms.horizon_s).text,
-                phrase_of(sizing_random_peak_w(sizing, 0), "W").text,
-                phrase_of(sizing_random_peak_w(sizing, 1), "W").text,
-                with_share(sizing, sizing->coincident_w).text);
+    text_format(
+        sentence.text, sizeof sentence.text,
+        "Started at random, they need %s for a risk of %g%% that any one window is above "
+        "it (%s a day)%s. The peaks of %d such starts, each over %s, ran from %s to %s. With every "
+        "job at its own peak at once they would draw %s.",
+        with_share(sizing, sizing->scenarios[AT_RANDOM].capacity_w).text, 100 * sizing->terms.risk,
+        phrase_of_time(sizing->terms.risk * DAY_S).text,
+        sizing_is_supported(sizing) ? "" : ", if they do nothing that their traces miss",
+        sizing->starts, phrase_of_time(sizing->terms.horizon_s).text,
+        phrase_of(sizing_random_peak_w(sizing, 0), "W").text,
+        phrase_of(sizing_random_peak_w(sizing, 1), "W").text,
+        with_share(sizing, sizing->coincident_w).text);
     return sentence;
 }
 
@@ -72,8 +74,8 @@ struct sentence say_savings(const struct sizing *sizing)
     struct sentence sentence = {"Savings are withheld, since the traces are too short for "};
 
     if (!sizing_is_supported(sizing)) {
-        if (sizing->least_risk > 0.5)
-            TEXT_APPEND(sentence.text, "any risk over this window.");
+        if (sizing->least_risk > RISK_MAX)
+            TEXT_APPEND(sentence.text, "any risk worth taking.");
         else
             TEXT_APPEND(sentence.text, "any risk below %.2g%%.", 100 * sizing->least_risk);
         return sentence;

@@ -126,12 +126,14 @@ class Allocate(FleetCase):
         for more, reason in (
             ("serve,8,900,1", 'bad.csv:12: "serve" has 8 GPUs here and 4 before'),
             ("serve,4,800,1", '"serve" has two throughputs at 800 W'),
+            ("Total,16,9000,1", '"Total" is not a job'),
             ("dead,4,800,0", '"dead" has no throughput'),
             ("serve,4,8OO,1", 'bad.csv:12: power "8OO"'),
         ):
             self.assertIn(reason, self.refusal(self.write("bad.csv", *rows, more), "--budget=9kW"))
         for terms, reason in (
-            (["srve,,,,"], 'bad.csv:2: "srve" has no curve'),
+            (["serve,,,,"], "no job has a weight"),
+            (["srve,2,,,"], 'bad.csv:2: "srve" has no curve'),
             (["serve,,101%,,"], "more than the job's best"),
             (["serve,,0.5,,"], "lacks its % sign"),
             (["serve,2,,,", "serve,3,,,"], "the weight 3 here and 2 before"),
@@ -187,6 +189,7 @@ class Size(FleetCase):
             [reply["random"][key] for key in ("more_gpus", "capital_avoided")], [None] * 2
         )
         self.assertIn("too short for a risk of 0.1%", reply["warnings"][0])
+        self.assertIn("the horizon is shorter than a.csv", reply["warnings"][1])
         text = self.call(WATTSHED, "fleet", "size", *options).stdout
         self.assertRegex(
             text.splitlines()[0], r"4.8 kW \(85.7%\) when aligned, and one synchronous"

@@ -118,7 +118,7 @@ static void size_pulses(double risk, double budget_w, struct arena *arena, struc
 TEST(the_capacity_for_a_risk_follows_the_binomial_law)
 {
     /* Two pulses or more meet 5.2% of the time, and three or more 0.37%. */
-    static const double cases[][2] = {{0.2, 800}, {0.02, 1200}, {0.001, 1600}};
+    static const double cases[][2] = {{0.1, 800}, {0.02, 1200}, {0.001, 1600}};
 
     for (int i = 0; i < COUNT_OF(cases); i++) {
         SCRATCH(arena);
@@ -131,7 +131,7 @@ TEST(the_capacity_for_a_risk_follows_the_binomial_law)
         assert_near(random->capital, 4 * (2400 - cases[i][1]), 0.2);
         assert_near(random->gpus, 8 * 6000 / cases[i][1], 0);
         assert_near(random->peaks_w[1], 560, 1e-9);
-        assert_int_equal(warnings.count, 0);
+        assert_true(sizing_is_supported(&sizing));
     }
 }
 
