@@ -9,7 +9,9 @@
 
 #include "fleet/branching.h"
 
-enum { VISITS = 1 << 22, HALVINGS = 60 }; /* the visits are for each depth of limits */
+/* Visits are for each depth of limits. In a large fleet they cost more, and one job matters less.
+ */
+enum { VISITS = 1 << 22, LARGE_FLEET_VISITS = 1 << 20, LARGE_FLEET_JOBS = 2000, HALVINGS = 60 };
 
 static bool start_at_least(const struct fleet *fleet, struct arena *arena,
                            struct allocation *allocation, struct error *error)
@@ -70,8 +72,8 @@ static double improve(struct allocator *allocator, int limit, long visits,
     const struct ladders *ladders = &allocator->ladders;
     double spare_w = INFINITY;
 
-    FOR_LIMITS_AROUND(fleet, limit, i)
-    spare_w = lesser(spare_w, fleet->limits[i].power_w - allocation->loads_w[i]);
+    for (int i = limit; i != NO_LIMIT; i = fleet->limits[i].parent)
+        spare_w = lesser(spare_w, fleet->limits[i].power_w - allocation->loads_w[i]);
     double bound = branching_improve(allocator->search, limit, allocation->loads_w[limit] + spare_w,
                                      visits, allocator->stances);
 
@@ -99,12 +101,13 @@ bool fleet_allocate(const struct fleet *fleet, struct arena *arena, struct alloc
     for (int job = 0; job < fleet->job_count; job++)
         allocator.stances[job] = (struct stance){ladders->whole[job].low, allocation->power_w[job]};
 
+    int visits = fleet->job_count < LARGE_FLEET_JOBS ? VISITS : LARGE_FLEET_VISITS;
     improve(&allocator, SITE, 0, allocation);
     for (int limit = fleet->limit_count - 1; limit > SITE; limit--) {
         double share = ladders->steps[limit].count / (ladders->steps[SITE].count + 1.0);
-        improve(&allocator, limit, lround(share * VISITS), allocation);
+        improve(&allocator, limit, lround(share * visits), allocation);
     }
-    allocation->bound = improve(&allocator, SITE, VISITS, allocation);
+    allocation->bound = improve(&allocator, SITE, visits, allocation);
     conclude(fleet, allocation);
     return true;
 }

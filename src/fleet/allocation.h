@@ -12,7 +12,7 @@ struct allocation {
 };
 
 /*
- * Takes tens of milliseconds at most for ten thousand jobs, and gives the same answer each time.
+ * Its work is bounded, so it can run every second, and it gives the same answer each time.
  * Both refuse a fleet whose jobs' least powers do not fit; see shortfall.h for what to do then.
  */
 bool fleet_allocate(const struct fleet *fleet, struct arena *arena, struct allocation *allocation,

@@ -104,8 +104,8 @@ static double start_low(struct branching *search, struct stance *stances)
     double value = 0;
 
     for (int m = 0; m < search->members.count; m++)
-        FOR_LIMITS_AROUND(fleet, fleet->jobs[jobs[m]].limit, i)
-    search->loads_w[i] = 0;
+        for (int i = fleet->jobs[jobs[m]].limit; i != NO_LIMIT; i = fleet->limits[i].parent)
+            search->loads_w[i] = 0;
     for (int m = 0; m < search->members.count; m++) {
         int job = jobs[m], low = search->reaches[job].low;
         const struct rung *rung = &search->ladders->rungs[low];

@@ -14,8 +14,8 @@ double fleet_job_keeps(const struct fleet_job *job, double power_w)
 
 void fleet_charge(const struct fleet *fleet, int job, double change_w, double *loads_w)
 {
-    FOR_LIMITS_AROUND(fleet, fleet->jobs[job].limit, i)
-    loads_w[i] += change_w;
+    for (int i = fleet->jobs[job].limit; i != NO_LIMIT; i = fleet->limits[i].parent)
+        loads_w[i] += change_w;
 }
 
 struct members *fleet_members(const struct fleet *fleet, struct arena *arena)
@@ -25,14 +25,14 @@ struct members *fleet_members(const struct fleet *fleet, struct arena *arena)
     if (!members)
         return NULL;
     for (int job = 0; job < fleet->job_count; job++)
-        FOR_LIMITS_AROUND(fleet, fleet->jobs[job].limit, i)
-    members[i].count++;
+        for (int i = fleet->jobs[job].limit; i != NO_LIMIT; i = fleet->limits[i].parent)
+            members[i].count++;
     for (int i = 0; i < fleet->limit_count; i++)
         members[i] = (struct members){NEW(arena, int, members[i].count), 0};
     if (arena->failed)
         return NULL;
     for (int job = 0; job < fleet->job_count; job++)
-        FOR_LIMITS_AROUND(fleet, fleet->jobs[job].limit, i)
-    members[i].jobs[members[i].count++] = job;
+        for (int i = fleet->jobs[job].limit; i != NO_LIMIT; i = fleet->limits[i].parent)
+            members[i].jobs[members[i].count++] = job;
     return members;
 }

@@ -27,10 +27,6 @@ struct fleet {
     int job_count, limit_count;
 };
 
-/* Goes through the limits from `limit` outwards: `FOR_LIMITS_AROUND(fleet, job->limit, i)`. */
-#define FOR_LIMITS_AROUND(fleet, limit, i) \
-    for (int i = (limit); (i) != NO_LIMIT; (i) = (fleet)->limits[i].parent)
-
 /* A sum of powers is within a limit that it passes by no more than its own rounding. */
 static inline bool power_fits(double power_w, double limit_w)
 {

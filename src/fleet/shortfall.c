@@ -89,8 +89,8 @@ static int reprieve(struct triage *triage)
     for (const struct pausable *job = triage->queue; job < triage->queue + count; job++) {
         bool fits = true;
 
-        FOR_LIMITS_AROUND(fleet, fleet->jobs[job->job].limit, i)
-        fits &= power_fits(triage->loads_w[i] + job->frees_w, fleet->limits[i].power_w);
+        for (int i = fleet->jobs[job->job].limit; i != NO_LIMIT; i = fleet->limits[i].parent)
+            fits &= power_fits(triage->loads_w[i] + job->frees_w, fleet->limits[i].power_w);
         if (fits)
             set_paused(triage, *job, false);
         resumed += fits;

@@ -88,7 +88,7 @@ static long find_peaks(struct workshop *shop, double *peaks_w)
 {
     long count = 0;
 
-    for (int w = shop->sizing->terms.window_count - 1; w >= 0; w--) {
+    for (int w = min_int(shop->sizing->terms.window_count, SIZING_WINDOWS_MAX) - 1; w >= 0; w--) {
         count = series_roll(shop->power_w, shop->horizon, shop->windows[w], shop->levels_w);
         peaks_w[w] = series_max(shop->levels_w, count);
     }

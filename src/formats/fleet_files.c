@@ -78,8 +78,10 @@ static struct fleet_job *add_point(struct roster *roster, const char *name, int 
     struct listing *listing = list_job(roster, name, gpus);
     struct power_curve *curve = listing ? &listing->job.curve : NULL;
 
-    if (!curve || !(curve->points = with_room(roster->arena, curve->points, curve->count,
-                                              &listing->capacity, sizeof point))) {
+    if (curve)
+        curve->points =
+            with_room(roster->arena, curve->points, curve->count, &listing->capacity, sizeof point);
+    if (!curve || !curve->points) {
         error_set(error, false, "out of memory");
         return NULL;
     }

@@ -98,13 +98,14 @@ struct sentence say_staggering(const struct sizing *sizing)
 {
     struct sentence sentence;
 
-    text_format(sentence.text, sizeof sentence.text,
-                "Delays of up to %s bring the peak to %s, for as long as each job keeps to its "
-                "trace. Control that then holds the site to %s is predicted to cost %.2f%% of the "
-                "work.",
-                phrase_of_time(floor(sizing->terms.max_delay_s)).text,
-                with_share(sizing, sizing->scenarios[STAGGERED].capacity_w).text,
-                with_share(sizing, sizing->control_limit_w).text, 100 * sizing->control_loss);
+    text_format(
+        sentence.text, sizeof sentence.text,
+        "Delays of up to %s bring the peak to %s, for as long as each job keeps to its "
+        "trace. Control that then clips every moment at %s is predicted to cost %.2f%% of the "
+        "work.",
+        phrase_of_time(floor(sizing->terms.max_delay_s)).text,
+        with_share(sizing, sizing->scenarios[STAGGERED].capacity_w).text,
+        with_share(sizing, sizing->control_limit_w).text, 100 * sizing->control_loss);
     return sentence;
 }
 

@@ -68,8 +68,10 @@ static bool fits(const struct fleet *fleet, const double *power_w)
 
     for (int job = 0; job < fleet->job_count; job++)
         for (int i = fleet->jobs[job].limit; i >= 0; i = fleet->limits[i].parent)
-            if ((loads_w[i] += power_w[job]) > fleet->limits[i].power_w + 1e-9)
-                return false;
+            loads_w[i] += power_w[job];
+    for (int i = 0; i < fleet->limit_count; i++)
+        if (loads_w[i] > fleet->limits[i].power_w + 1e-9)
+            return false;
     return true;
 }
 
