@@ -30,6 +30,8 @@ static bool lies_on_ticks(const struct recording *recording, int rate)
 int mix_choose_rate(const struct recording *recording, const double *windows_s, int window_count,
                     double job_seconds)
 {
+    double interval_s = track_interval_s(recording->tracks);
+
     for (const int *rate = rates; *rate < RATE_MAX; rate++) {
         bool whole = true, fine = *rate >= FINE_RATE;
 
@@ -39,6 +41,7 @@ int mix_choose_rate(const struct recording *recording, const double *windows_s, 
         }
         if (job_seconds * rate[1] > MANY_JOB_TICKS)
             fine = windows_s[0] * *rate >= TICKS_IN_WINDOW;
+        fine |= interval_s * *rate >= TICKS_IN_WINDOW;
         if (whole && (fine || lies_on_ticks(recording, *rate)))
             return *rate;
     }
@@ -49,14 +52,15 @@ int mix_choose_rate(const struct recording *recording, const double *windows_s, 
 static bool join_spans(const struct total *total, struct arena *arena, struct job_trace *trace,
                        struct warnings *warnings, struct error *error)
 {
+    if (total->span_count == 0)
+        return refuse(error, "its readings cover no time, or under %g s", total->bin_s);
+
     const struct span *end = total->spans + total->span_count;
     long bins = 0;
 
     trace->gpus = 0;
     for (const struct span *span = total->spans; span < end; bins += span++->bins)
         trace->gpus = max_int(trace->gpus, span->gpus);
-    if (bins == 0)
-        return refuse(error, "its readings cover no time, or under %g s", total->bin_s);
 
     double *power_w = NEW(arena, double, bins);
     if (!power_w)

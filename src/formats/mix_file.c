@@ -59,17 +59,18 @@ static bool read_log(const char *path, double interval_s, struct recording *reco
 }
 
 /* From here on the trace's name is for people, and may no longer be its path. */
-static bool take_trace(const struct recording *recording, double window_s, struct arena *arena,
+static bool take_trace(const struct recording *recording, const struct sizing_terms *terms, int copies, struct arena *arena,
                        struct job_trace *trace, struct warnings *warnings, struct error *error)
 {
     char *name = CLONE(arena, trace->name, strlen(trace->name) + 1);
-    double interval_s = track_interval_s(recording->tracks);
+    double interval_s = track_interval_s(recording->tracks), window_s = terms->windows_s[0];
     struct warnings notes = {0};
 
     if (!name)
         return fail_memory(error);
     text_make_printable(name);
     trace->name = name;
+    trace->rate = mix_choose_rate(recording, terms->windows_s, terms->window_count, copies * terms->horizon_s);
     if (!job_trace_take(recording, arena, trace, &notes, error)) {
         error_prefix(error, "%s", name);
         return false;
@@ -96,10 +97,8 @@ bool mix_read_traces(const char *path, double interval_s, const struct sizing_te
         struct path found;
 
         ok = mix_locate(path, trace, &found, error) &&
-             read_log(found.text, interval_s, &recording, warnings, error);
-        trace->rate = mix_choose_rate(&recording, terms->windows_s, terms->window_count,
-                                      mix->copies * terms->horizon_s);
-        ok = ok && take_trace(&recording, terms->windows_s[0], arena, trace, warnings, error);
+             read_log(found.text, interval_s, &recording, warnings, error) &&
+ take_trace(&recording, terms, mix->copies, arena, trace, warnings, error);
         mix->simulated |= recording.simulated;
         recording_free(&recording);
     }
