@@ -83,16 +83,20 @@ static void compose(struct workshop *shop, const int *delays_s)
     mix_compose(&shop->sizing->mix, delays_s, shop->horizon, shop->power_w, shop->levels_w);
 }
 
+static long roll(struct workshop *shop, int window, double *peaks_w)
+{
+    long count = series_roll(shop->power_w, shop->horizon, shop->windows[window], shop->levels_w);
+
+    peaks_w[window] = series_max(shop->levels_w, count);
+    return count;
+}
+
 /* Leaves the levels over the first window in the workshop, and returns how many there are. */
 static long find_peaks(struct workshop *shop, double *peaks_w)
 {
-    long count = 0;
-
-    for (int w = min_int(shop->sizing->terms.window_count, SIZING_WINDOWS_MAX) - 1; w >= 0; w--) {
-        count = series_roll(shop->power_w, shop->horizon, shop->windows[w], shop->levels_w);
-        peaks_w[w] = series_max(shop->levels_w, count);
-    }
-    return count;
+    for (int w = 1; w < shop->sizing->terms.window_count; w++)
+        roll(shop, w, peaks_w);
+    return roll(shop, 0, peaks_w);
 }
 
 static void arrange(struct workshop *shop, enum arrangement arrangement, const int *delays_s,
@@ -148,17 +152,19 @@ static void try_random_starts(struct workshop *shop)
 {
     struct sizing *sizing = shop->sizing;
     struct scenario *scenario = &sizing->scenarios[AT_RANDOM];
-    double peaks_w[STARTS_MAX][SIZING_WINDOWS_MAX], tail = 0;
+    double peaks_w[STARTS_MAX][SIZING_WINDOWS_MAX] = {0}, tail = 0;
     int level = LEVELS - 1;
 
     sizing->starts = count_starts(shop);
     for (int start = 0; start < sizing->starts; start++)
         tail += sizing->terms.risk * (double)start_at_random(shop, start, peaks_w[start]);
-    for (int w = sizing->terms.window_count - 1; w >= 0; w--) {
+    for (int w = 0; w < sizing->terms.window_count; w++) {
+        double other_w[STARTS_MAX], *sorted_w = w == 0 ? sizing->random_peaks_w : other_w;
+
         for (int start = 0; start < sizing->starts; start++)
-            sizing->random_peaks_w[start] = peaks_w[start][w];
-        sort_rising(sizing->random_peaks_w, sizing->starts);
-        scenario->peaks_w[w] = sizing_random_peak_w(sizing, 0.5);
+            sorted_w[start] = peaks_w[start][w];
+        sort_rising(sorted_w, sizing->starts);
+        scenario->peaks_w[w] = sorted_w[sizing->starts / 2];
     }
 
     /* With too few windows to place so small a tail, only the worst case is safe. */

@@ -59,8 +59,9 @@ static bool read_log(const char *path, double interval_s, struct recording *reco
 }
 
 /* From here on the trace's name is for people, and may no longer be its path. */
-static bool take_trace(const struct recording *recording, const struct sizing_terms *terms, int copies, struct arena *arena,
-                       struct job_trace *trace, struct warnings *warnings, struct error *error)
+static bool take_trace(const struct recording *recording, const struct sizing_terms *terms,
+                       int copies, struct arena *arena, struct job_trace *trace,
+                       struct warnings *warnings, struct error *error)
 {
     char *name = CLONE(arena, trace->name, strlen(trace->name) + 1);
     double interval_s = track_interval_s(recording->tracks), window_s = terms->windows_s[0];
@@ -70,7 +71,8 @@ static bool take_trace(const struct recording *recording, const struct sizing_te
         return fail_memory(error);
     text_make_printable(name);
     trace->name = name;
-    trace->rate = mix_choose_rate(recording, terms->windows_s, terms->window_count, copies * terms->horizon_s);
+    trace->rate = mix_choose_rate(recording, terms->windows_s, terms->window_count,
+                                  copies * terms->horizon_s);
     if (!job_trace_take(recording, arena, trace, &notes, error)) {
         error_prefix(error, "%s", name);
         return false;
@@ -98,7 +100,7 @@ bool mix_read_traces(const char *path, double interval_s, const struct sizing_te
 
         ok = mix_locate(path, trace, &found, error) &&
              read_log(found.text, interval_s, &recording, warnings, error) &&
- take_trace(&recording, terms, mix->copies, arena, trace, warnings, error);
+             take_trace(&recording, terms, mix->copies, arena, trace, warnings, error);
         mix->simulated |= recording.simulated;
         recording_free(&recording);
     }
