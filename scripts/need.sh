@@ -26,6 +26,7 @@ for group; do
         want libkissfft-dev pkg-config --exists kissfft-float
         want libinih-dev pkg-config --exists inih
         want libevent-dev pkg-config --exists libevent_extra
+        want libnats-dev pkg-config --exists libnats
         ;;
     test)
         want libcmocka-dev pkg-config --exists cmocka
@@ -33,6 +34,8 @@ for group; do
         want libmpich-dev pkg-config --exists mpich
         want mpich command -v mpiexec.hydra
         want bubblewrap bwrap --version
+        want nats-server test -x /usr/sbin/nats-server
+        want openssl openssl version
         ;;
     browser)
         want chromium chromium --version

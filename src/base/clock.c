@@ -3,12 +3,22 @@
 #include <errno.h>
 #include <time.h>
 
-double clock_now_s(void)
+static double read_clock(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+double clock_now_s(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+double clock_epoch_s(void)
+{
+    return read_clock(CLOCK_REALTIME);
 }
 
 void clock_sleep(double seconds)

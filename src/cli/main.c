@@ -13,6 +13,7 @@ static const struct command *const commands[] = {
     &control_sweep_command, &control_steer_command,
     &control_train_command, &control_evaluate_command,
     &fleet_size_command,    &fleet_allocate_command,
+    &fleet_serve_command,   &fleet_status_command,
     &status_command,        &reset_command,
 };
 

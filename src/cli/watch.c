@@ -71,14 +71,6 @@ static void say_warning(const char *text)
     say("warning: %s", text);
 }
 
-static double find_epoch_s(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec - clock_now_s();
-}
-
 /*
  * Tasks that all see the node's GPUs would each count them all, and contend for their leases. So
  * they deal them out as frameworks do, unless Slurm has done so already.
@@ -105,7 +97,7 @@ static bool start_recording(struct watch *watch, struct error *error)
 {
     struct run_folder *folder = &watch->folder;
     struct recorder_options wanted = {.interval_s = watch->interval_s,
-                                      .epoch_s = find_epoch_s(),
+                                      .epoch_s = clock_epoch_s() - clock_now_s(),
                                       .say = say_warning,
                                       .changes_job = watch->overseer.self};
     struct census census;

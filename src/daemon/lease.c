@@ -104,7 +104,7 @@ static json_t *grant(const struct lease *lease)
 
     return message_granted(
         (struct leeway){lease->least_limit_w, lease->most_limit_w, core->low_mhz, core->top_mhz},
-        (struct lease_terms){landlord->config.silence_s, !landlord->is_private});
+        (struct lease_terms){landlord->config.silence_s, !landlord->is_private, false});
 }
 
 static bool set_clock(struct lease *lease, enum clock_kind kind, int mhz, struct error *error)

@@ -16,9 +16,7 @@
 enum { JOB, WEIGHT, FLOOR, RACK, ROW, GPUS, POWER, THROUGHPUT };
 
 static const struct column columns[] = {
-    {.name = "job", .aliases = " name job_name job_id ", .text = true},
-    {.name = "weight", .dimension = NUMBER, .optional = true, .positive = true},
-    {.name = "floor", .dimension = SHARE, .optional = true},
+    COLUMNS_OF_TERMS,
     {.name = "rack", .text = true, .optional = true},
     {.name = "row", .text = true, .optional = true},
     {.name = "gpus", .aliases = " num_gpus gpu_count ", .positive = true},
@@ -122,16 +120,22 @@ static bool take_place(struct roster *roster, const struct table *table, int row
     return true;
 }
 
+bool check_job_terms(double weight, double floor, struct error *error)
+{
+    if (floor > 1)
+        return refuse(error, "floor %g%% is more than the job's best (write 0%% to 100%%)",
+                      100 * floor);
+    return !(weight < LEAST_WEIGHT) ||
+           refuse(error, "weight %g is too small (write %g or more)", weight, LEAST_WEIGHT);
+}
+
 static bool take_terms(struct roster *roster, const struct table *table, int row,
                        struct fleet_job *job, struct error *error)
 {
     double weight = table_value(table, row, WEIGHT), floor = table_value(table, row, FLOOR);
 
-    if (floor > 1)
-        return refuse(error, "floor %g%% is more than the job's best (write 0%% to 100%%)",
-                      100 * floor);
-    if (weight < LEAST_WEIGHT)
-        return refuse(error, "weight %g is too small (write %g or more)", weight, LEAST_WEIGHT);
+    if (!check_job_terms(weight, floor, error))
+        return false;
     if (!state(&job->weight, weight))
         return refuse(error, "\"%.60s\" has the weight %g here and %g before (keep one)", job->name,
                       weight, job->weight);

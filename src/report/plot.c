@@ -40,26 +40,29 @@ static void draw_limit(FILE *out, const struct axis *y, struct plot plot)
             at - 5, plot.limit_name);
 }
 
-void plot_line(FILE *out, struct plot plot, const struct plot_line *line)
+void plot_lines(FILE *out, struct plot plot, const struct plot_line *lines, int count)
 {
     enum { BOTTOM = 290 };
     struct axis x = {NAN, NAN, CHART_LEFT, CHART_RIGHT, plot.x_title, plot.logarithmic_x};
     struct axis y = {0, plot.limit_name ? plot.limit : 0, BOTTOM, CHART_TOP, plot.y_title, false};
 
-    for (int i = 0; i < line->count; i++) {
-        axis_include(&x, line->x[i]);
-        axis_include(&y, (line->high ? line->high : line->y)[i]);
-    }
+    for (const struct plot_line *line = lines; line < lines + count; line++)
+        for (int i = 0; i < line->count; i++) {
+            axis_include(&x, line->x[i]);
+            axis_include(&y, (line->high ? line->high : line->y)[i]);
+        }
     axis_pad(&x, 0.005);
     axis_pad(&y, 0.08);
 
     chart_open(out, plot.label, &x, BOTTOM);
     chart_y_axis(out, &y);
-    fputs("<g class='s0'>", out);
-    if (line->high)
-        draw_band(out, &x, &y, line);
-    draw_line(out, &x, &y, line);
-    fputs("</g>\n", out);
+    for (int i = 0; i < count; i++) {
+        fprintf(out, "<g class='s%d'>", i);
+        if (lines[i].high)
+            draw_band(out, &x, &y, &lines[i]);
+        draw_line(out, &x, &y, &lines[i]);
+        fputs("</g>\n", out);
+    }
     if (plot.limit_name)
         draw_limit(out, &y, plot);
     fputs("</svg>\n", out);

@@ -16,8 +16,13 @@ struct plot {
     double limit;
 };
 
-/* One line, on a y axis that starts at zero. */
-void plot_line(FILE *out, struct plot plot, const struct plot_line *line);
+/* Up to INKS lines, on a y axis that starts at zero. */
+void plot_lines(FILE *out, struct plot plot, const struct plot_line *lines, int count);
+
+static inline void plot_line(FILE *out, struct plot plot, const struct plot_line *line)
+{
+    plot_lines(out, plot, line, 1);
+}
 
 /* A bar for each row, made of up to INKS parts. */
 struct bars {

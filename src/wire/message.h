@@ -33,6 +33,9 @@ enum message_type {
     MESSAGE_STATUS,
     MESSAGE_RESET,
     MESSAGE_SAVING,
+    MESSAGE_CLAIMS,
+    MESSAGE_REPORT,
+    MESSAGE_GRANT,
 };
 
 enum message_type message_type(const json_t *message);

@@ -25,10 +25,11 @@ bool read_promise_of_beats(const json_t *message)
 
 json_t *message_granted(struct leeway leeway, struct lease_terms terms)
 {
-    return seal(MESSAGE_DONE, json_pack("{si si si si sf sb}", "least_limit_w",
-                                        leeway.least_limit_w, "limit_w", leeway.found_limit_w,
-                                        "low_mhz", leeway.low_mhz, "top_mhz", leeway.top_mhz,
-                                        "silence_s", terms.silence_s, "restarts", terms.restarts));
+    return seal(MESSAGE_DONE,
+                json_pack("{si si si si sf sb sb}", "least_limit_w", leeway.least_limit_w,
+                          "limit_w", leeway.found_limit_w, "low_mhz", leeway.low_mhz, "top_mhz",
+                          leeway.top_mhz, "silence_s", terms.silence_s, "restarts", terms.restarts,
+                          "in_site", terms.in_site));
 }
 
 struct leeway read_granted(const json_t *message)
@@ -44,7 +45,8 @@ struct leeway read_granted(const json_t *message)
 struct lease_terms read_lease_terms(const json_t *message)
 {
     return (struct lease_terms){fmax(measure_at(message, "silence_s"), 0),
-                                json_is_true(json_object_get(message, "restarts"))};
+                                json_is_true(json_object_get(message, "restarts")),
+                                json_is_true(json_object_get(message, "in_site"))};
 }
 
 json_t *message_limit(int limit_w)

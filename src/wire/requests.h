@@ -27,6 +27,7 @@ bool read_promise_of_beats(const json_t *message);
 struct lease_terms {
     double silence_s; /* after which it ends; 0 if the daemon wants no beats */
     bool restarts;    /* if the daemon stops, another may take its place */
+    bool in_site;     /* so it takes the claims of site_messages.h */
 };
 
 /* The done that answers a lease. What it does not say is read as 0. */

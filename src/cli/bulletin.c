@@ -1,0 +1,75 @@
+#include "cli/bulletin.h"
+
+#include "formats/curtailment_file.h"
+#include "formats/site_file.h"
+
+/* A file that has gone counts as changed once, and reading it then says why. */
+static bool has_changed(struct notice *notice)
+{
+    struct stat now = {.st_size = -1}, seen = notice->seen;
+
+    if (!notice->path)
+        return false;
+    stat(notice->path, &now);
+    notice->seen = now;
+    return now.st_ino != seen.st_ino || now.st_size != seen.st_size ||
+           now.st_mtim.tv_sec != seen.st_mtim.tv_sec || now.st_mtim.tv_nsec != seen.st_mtim.tv_nsec;
+}
+
+/* Leaves the notice's old memory in `fresh`, to be freed. */
+static void swap_memory(struct notice *notice, struct arena *fresh)
+{
+    struct arena old = notice->arena;
+
+    notice->arena = *fresh;
+    *fresh = old;
+}
+
+/* "Now" is when the file was written, on which a standby and a restart agree. */
+static bool refresh_events(struct bulletin *bulletin, struct warnings *warnings,
+                           struct error *error)
+{
+    SCRATCH(fresh);
+    struct notice *notice = &bulletin->events;
+    double written_s =
+        (double)notice->seen.st_mtim.tv_sec + (double)notice->seen.st_mtim.tv_nsec / 1e9;
+    struct curtailments curtailments;
+
+    if (!curtailments_read(notice->path, written_s, &fresh, &curtailments, warnings, error))
+        return false;
+    if (curtailments.of_whole_site && !bulletin->knows_other_load)
+        return refuse(error,
+                      "%s limits the whole site, so say what it draws besides its nodes (write "
+                      "--other-load 200kW, or 0)",
+                      notice->path);
+    bulletin->curtailments = curtailments;
+    swap_memory(notice, &fresh);
+    return true;
+}
+
+static bool refresh_jobs(struct bulletin *bulletin, struct error *error)
+{
+    SCRATCH(fresh);
+    struct job_terms terms;
+    bool ok = job_terms_read(bulletin->jobs.path, &fresh, &terms, error);
+
+    names_free(ok ? &bulletin->terms.names : &terms.names);
+    if (ok) {
+        bulletin->terms = terms;
+        swap_memory(&bulletin->jobs, &fresh);
+    }
+    return ok;
+}
+
+bool bulletin_refresh(struct bulletin *bulletin, struct warnings *warnings, struct error *error)
+{
+    return (!has_changed(&bulletin->events) || refresh_events(bulletin, warnings, error)) &&
+           (!has_changed(&bulletin->jobs) || refresh_jobs(bulletin, error));
+}
+
+void bulletin_close(struct bulletin *bulletin)
+{
+    names_free(&bulletin->terms.names);
+    arena_free(&bulletin->events.arena);
+    arena_free(&bulletin->jobs.arena);
+}

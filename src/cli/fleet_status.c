@@ -1,0 +1,69 @@
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/site_options.h"
+#include "report/site_report.h"
+#include "wire/site_messages.h"
+
+#define PATIENCE_S 3
+
+struct settings {
+    struct broker_options broker;
+    const char *html;
+    bool json;
+};
+
+static const struct option options[] = {OPTIONS_BROKER, OPTION_HTML, OPTION_JSON, {0}};
+
+int report_site(json_t *site, bool json, const char *html, const struct warnings *warnings)
+{
+    struct error error = {.text = "out of memory"};
+    bool ok = site && (!html || html_write_site(html, site, warnings, &error));
+
+    if (site && !json)
+        text_print_site(stdout, site);
+    if (site && json)
+        ok &= print_json(json_incref(site), warnings, &error);
+    json_decref(site);
+    return ok ? EXIT_DONE : complain(&error);
+}
+
+static void take_warnings(const json_t *site, struct warnings *warnings)
+{
+    const json_t *list = json_object_get(site, "warnings");
+
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (json_is_string(json_array_get(list, i)))
+            warn(warnings, "%s", json_string_value(json_array_get(list, i)));
+    for (int i = 0; i < warnings->count; i++)
+        text_make_printable(warnings->text[i]);
+}
+
+static int run(const void *untyped, char **operands)
+{
+    const struct settings *settings = untyped;
+    struct warnings warnings = {0};
+    struct broker broker;
+    struct error error;
+
+    (void)operands;
+    if ((settings->html && !file_check_writable(settings->html, &error)) ||
+        !broker_open(&broker, &settings->broker, &error))
+        return complain(&error);
+
+    json_t *site = broker_ask(&broker, TOPIC_STATUS, PATIENCE_S, &error);
+    broker_close(&broker);
+    if (!site)
+        return complain(&error);
+    take_warnings(site, &warnings);
+    print_warnings(&warnings);
+    return report_site(site, settings->json, settings->html, &warnings);
+}
+
+const struct command fleet_status_command = {
+    .name = "fleet status",
+    .operands = "",
+    .summary = "Ask a site's coordinator for its power, its jobs and its troubles",
+    .options = options,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};

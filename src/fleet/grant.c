@@ -1,0 +1,18 @@
+#include "fleet/grant.h"
+
+#include <string.h>
+
+#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
+
+bool is_site_name(const char *name)
+{
+    return is_node_name(name) && !strchr(name, '.');
+}
+
+bool is_node_name(const char *name)
+{
+    size_t length = strspn(name, NAME_LETTERS ".");
+
+    return length > 0 && length < NODE_NAME_SIZE && !name[length] && *name != '.' &&
+           name[length - 1] != '.' && !strstr(name, "..");
+}

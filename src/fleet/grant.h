@@ -1,0 +1,84 @@
+/*
+ * What a node and its site's coordinator tell each other. Each watt here is one GPU's power limit,
+ * unless it says otherwise.
+ *
+ * A grant answers one report, and its life runs from when that was sent, by the node's own clock.
+ * So no clocks need agree, and a grant that is held up on its way does not last any longer.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "fleet/power_curve.h"
+
+enum { NODE_GPUS_MAX = 32, NODE_NAME_SIZE = 64, JOB_NAME_SIZE = 64, JOB_POINTS_MAX = 10 };
+
+enum { GPU_MAX_W = 100000 };
+
+#define LIFETIME_MIN_S 1
+#define LIFETIME_MAX_S 600
+
+/* What a job under `run` says of itself. A zeroed one says nothing. */
+struct job_claims {
+    bool pausable, paused;
+    int point_count; /* of throughput, in any unit, against the limit of each of its GPUs */
+    struct power_point points[JOB_POINTS_MAX];
+};
+
+enum { RUN_NAME_SIZE = 24 };
+
+/* What such a job is told in return, of one GPU. The limits are 0 if there is none on it. */
+struct ration {
+    int limit_w, top_w;
+    bool pause;
+};
+
+struct node_job {
+    char name[JOB_NAME_SIZE]; /* the same on all of its nodes, and without blanks */
+    struct job_claims claims;
+};
+
+struct node_gpu {
+    int job; /* among the report's; -1 for none */
+    int least_w, top_w;
+    int ceiling_w;  /* the most that its limit is, or can become without another grant */
+    double power_w; /* drawn; NAN if that is unknown or stale */
+    bool pressing;  /* its limit has held it back since the last report */
+    bool stuck;     /* its limit cannot be changed */
+};
+
+/* Grants are ordered by their leader's lease revision, and then by their number. */
+struct grant_id {
+    long revision, serial;
+};
+
+struct node_report {
+    long life; /* random, and new each time that the daemon starts */
+    double sent_s;
+    struct grant_id taken; /* the latest in this life, or zeros */
+    double safe_w; /* for all its GPUs together; 0 if it only reports, and is never capped */
+    bool simulated;
+    int gpu_count, job_count;
+    struct node_gpu gpus[NODE_GPUS_MAX];
+    struct node_job jobs[NODE_GPUS_MAX];
+};
+
+struct grant {
+    struct grant_id id;
+    long life; /* these two are the report's */
+    double sent_s;
+    double lasts_s;
+    int gpu_count;
+    int limit_w[NODE_GPUS_MAX];
+    bool pause[NODE_GPUS_MAX];
+};
+
+/* Whether a name may stand in a subject: letters, digits, - and _, and for a node inner dots. */
+bool is_site_name(const char *name);
+bool is_node_name(const char *name);
+
+/* A node reports each second, and at least so often in a grant's life. */
+static inline double report_period_s(double lasts_s)
+{
+    return lasts_s > 0 ? lesser(1, lasts_s / 5) : 1;
+}

@@ -1,0 +1,55 @@
+/*
+ * Runs a coordinator under a lease: one record in a store that can compare and swap. The leader
+ * writes it again and again, with every node's bounds. A standby that sees it stay the same for as
+ * long as it says writes its own name there, and leads on from those bounds.
+ *
+ * Each goes by its own clock. The leader stops granting a little before any standby could start.
+ */
+#pragma once
+
+#include "fleet/coordinator.h"
+
+struct site_lease {
+    long revision; /* in the store; 0 if there is no record */
+    long holder;
+    double lease_s; /* 0 once it has been given up */
+    double lasts_s; /* the longest that grants under it, or still out before it, last */
+    struct bounds_record *records; /* by node */
+};
+
+/* The store and the way to the nodes. Tests supply their own. */
+struct site_ports {
+    void *self;
+    double (*now_s)(void *self);
+
+    /* Fills the records only if they are wanted. */
+    bool (*read)(void *self, struct site_lease *lease, bool with_records, struct error *error);
+
+    /* Succeeds only if the store still has `lease->revision`, which then becomes the new one. */
+    bool (*write)(void *self, struct site_lease *lease, struct error *error);
+    void (*send)(void *self, int node, const struct grant *grant);
+};
+
+/* Start with the first three. */
+struct reign {
+    struct coordinator *coordinator;
+    struct site_ports ports;
+    long self; /* random, and not 0 */
+
+    struct site_lease lease; /* as last read or written */
+    double seen_s, tried_s;  /* when that revision was first seen, and the store last asked */
+    double holds_until_s;
+    bool in_doubt;        /* the latest write may or may not have taken effect */
+    struct error trouble; /* with the store; empty if its latest answer was good */
+};
+
+bool reign_open(struct reign *reign, struct error *error);
+
+/* Call several times a second. Trouble with the store is no failure. */
+bool reign_round(struct reign *reign, double target_w, struct error *error);
+
+/* Whether it leads, and no other can. */
+bool reign_holds(const struct reign *reign);
+
+/* Lets a standby take over at once. */
+void reign_end(struct reign *reign);

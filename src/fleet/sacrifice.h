@@ -1,0 +1,26 @@
+/* Keeps account of what each job gives up, from one roll to the next. */
+#pragma once
+
+#include "fleet/roll.h"
+
+enum { DEPARTURES_MAX = 64 };
+
+/* Of the jobs that have left the roll, those that lost most. One that comes back goes on from here.
+ */
+struct departures {
+    int count;
+    struct departure {
+        char name[JOB_NAME_SIZE];
+        int gpus;
+        bool assumed;
+        struct sacrifice sacrifice;
+    } items[DEPARTURES_MAX];
+};
+
+void sacrifices_carry(const struct roll *from, struct roll *to, struct departures *departures);
+
+/* A job goes at the pace of its lowest limit, which for an observer is only its share. */
+double job_limit_w(const struct site_job *job, const struct tab *tabs, bool observing);
+
+void sacrifices_add(struct roll *roll, const struct tab *tabs, bool observing, bool curtailed,
+                    double seconds);

@@ -1,0 +1,13 @@
+/* Gives each job on a roll its share, in whole watts for each GPU, and says which are to pause. */
+#pragma once
+
+#include "fleet/roll.h"
+
+struct shortage {
+    double beyond_limits_w; /* by which the site is over its target with every share at its least */
+    double shortfall_w;     /* the part of that which pausing does not cure */
+    bool broke_floors;
+};
+
+bool share_out(struct roll *roll, const struct site *site, const double *limits_w,
+               struct shortage *shortage, struct error *error);

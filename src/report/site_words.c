@@ -1,0 +1,189 @@
+#include "report/site_words.h"
+
+#include <math.h>
+#include <time.h>
+
+#include "base/text.h"
+
+double site_number(const json_t *fields, const char *key)
+{
+    const json_t *value = json_object_get(fields, key);
+
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+struct phrase site_text(const json_t *fields, const char *key)
+{
+    const char *text = json_string_value(json_object_get(fields, key));
+    struct phrase phrase;
+
+    TEXT_COPY(phrase.text, text ? text : "");
+    text_make_printable(phrase.text);
+    return phrase;
+}
+
+static struct phrase watts(const json_t *fields, const char *key)
+{
+    return phrase_of(site_number(fields, key), "W");
+}
+
+static bool says(const json_t *fields, const char *key, const char *word)
+{
+    return strcmp(site_text(fields, key).text, word) == 0;
+}
+
+static bool observes(const json_t *site)
+{
+    return says(site, "role", "observer");
+}
+
+struct sentence say_site_state(const json_t *site)
+{
+    struct sentence sentence = {""};
+    double shortfall_w = site_number(site, "shortfall_w");
+
+    TEXT_APPEND(sentence.text, "The site draws %s (%s, with its other loads as configured) of a ",
+                watts(site, "measured_w").text, site_text(site, "basis").text);
+    if (site_number(site, "target_w") < site_number(site, "budget_w"))
+        TEXT_APPEND(sentence.text, "target of %s, below its ", watts(site, "target_w").text);
+    TEXT_APPEND(sentence.text, "budget of %s. ", watts(site, "budget_w").text);
+    if (observes(site))
+        TEXT_APPEND(sentence.text, "It is only observed, and nothing is capped.");
+    else
+        TEXT_APPEND(sentence.text, "Its limits add up to at most %s.",
+                    watts(site, "committed_w").text);
+    if (site_number(site, "unmeasured_w") > 0)
+        TEXT_APPEND(sentence.text, " GPUs without readings may draw %s more.",
+                    watts(site, "unmeasured_w").text);
+    if (shortfall_w > 0)
+        TEXT_APPEND(sentence.text, " There is a shortfall of %s, which no limit or pause can shed.",
+                    watts(site, "shortfall_w").text);
+    else if (site_number(site, "beyond_limits_w") > 0)
+        TEXT_APPEND(sentence.text,
+                    " The last %s is beyond what limits can reach, and is shed by pausing.",
+                    watts(site, "beyond_limits_w").text);
+    if (json_is_true(json_object_get(site, "floors_broken")))
+        TEXT_APPEND(sentence.text, " Some jobs are below their floors.");
+    return sentence;
+}
+
+static void add_compliance(struct sentence *sentence, const json_t *site, const json_t *compliance)
+{
+    double unsecured_s = site_number(compliance, "unsecured_s");
+
+    if (!(site_number(compliance, "windows") > 0)) {
+        TEXT_APPEND(sentence->text, "no window has ended yet.");
+        return;
+    }
+    TEXT_APPEND(sentence->text, "%.0f of %.0f windows of %s were over",
+                site_number(compliance, "windows_over"), site_number(compliance, "windows"),
+                phrase_of_time(site_number(site, "window_s")).text);
+    if (site_number(compliance, "worst_excess_w") > 0)
+        TEXT_APPEND(sentence->text, ", by up to %s", watts(compliance, "worst_excess_w").text);
+    TEXT_APPEND(sentence->text, ", and the peak was %s.", watts(compliance, "peak_w").text);
+    if (unsecured_s > 0 && !observes(site))
+        TEXT_APPEND(sentence->text, " For %s the limits alone did not hold it.",
+                    phrase_of_time(unsecured_s).text);
+    if (site_number(compliance, "worst_shortfall_w") > 0)
+        TEXT_APPEND(sentence->text, " The worst shortfall was %s.",
+                    watts(compliance, "worst_shortfall_w").text);
+}
+
+struct sentence say_site_record(const json_t *site)
+{
+    struct sentence sentence = {"Against the target, "};
+
+    add_compliance(&sentence, site, json_object_get(site, "compliance"));
+    return sentence;
+}
+
+static struct phrase phrase_of_moment(double at_s)
+{
+    struct phrase phrase = {"further notice"};
+    struct tm parts;
+
+    if (at_s >= 0 && at_s < 1e11 && gmtime_r(&(time_t){(time_t)at_s}, &parts))
+        strftime(phrase.text, sizeof phrase.text, "%F %T UTC", &parts);
+    return phrase;
+}
+
+struct sentence say_site_event(const json_t *site, const json_t *event)
+{
+    struct sentence sentence = {""};
+
+    TEXT_APPEND(sentence.text, "Limited to %s from %s until %s: ", watts(event, "limit_w").text,
+                phrase_of_moment(site_number(event, "start")).text,
+                phrase_of_moment(site_number(event, "end")).text);
+    add_compliance(&sentence, site, json_object_get(event, "compliance"));
+    return sentence;
+}
+
+struct sentence say_site_trouble(const json_t *trouble)
+{
+    static const char *const meanings[][2] = {
+        {"absent", "has never reported"},
+        {"silent", "has stopped reporting"},
+        {"unanswering", "reports, but takes no grants"},
+        {"stuck", "has a GPU whose limit cannot be changed"},
+        {"uncapped", "has no safe share, and so only reports"},
+        {"capped", "has a safe share, and so is capped even now"},
+        {"misconfigured", "has a higher safe share than the table of nodes says"},
+    };
+    struct sentence sentence = {""};
+    const char *meaning = "is in trouble";
+
+    for (int i = 0; i < COUNT_OF(meanings); i++)
+        meaning = says(trouble, "state", meanings[i][0]) ? meanings[i][1] : meaning;
+    TEXT_APPEND(sentence.text, "%s %s. Its GPUs count as %s.", site_text(trouble, "node").text,
+                meaning, watts(trouble, "counted_w").text);
+    return sentence;
+}
+
+struct sentence say_site_limit(const json_t *limit)
+{
+    struct sentence sentence = {""};
+
+    TEXT_APPEND(sentence.text, "%s has limits of %s, of its %s.", site_text(limit, "name").text,
+                watts(limit, "committed_w").text, watts(limit, "power_w").text);
+    return sentence;
+}
+
+static struct phrase phrase_of_speed(const json_t *now)
+{
+    if (!now)
+        return (struct phrase){"gone"};
+    return json_is_true(json_object_get(now, "paused"))
+               ? (struct phrase){"paused"}
+               : phrase_of_percent(site_number(now, "throughput"));
+}
+
+struct job_row site_job_row(const json_t *site, const json_t *job)
+{
+    static const struct job_row leading = {
+        {{"Job"}, {"GPUs"}, {"Curve"}, {"Limit"}, {"Power"}, {"Speed"}, {"Lost"}, {"In events"}}};
+    static const struct job_row observing = {{{"Job"},
+                                              {"GPUs"},
+                                              {"Curve"},
+                                              {"Share"},
+                                              {"Power"},
+                                              {"Speed"},
+                                              {"Would lose"},
+                                              {"Over share"}}};
+    const json_t *now = json_object_get(job, "now");
+    struct phrase gpus, none = {""};
+
+    if (!job)
+        return observes(site) ? observing : leading;
+    text_format(gpus.text, sizeof gpus.text, "%.0f", site_number(job, "gpus"));
+    return (struct job_row){{
+        site_text(job, "job"),
+        gpus,
+        site_text(job, "curve"),
+        now ? watts(now, "limit_w") : none,
+        now ? watts(now, "power_w") : none,
+        phrase_of_speed(now),
+        phrase_of_time(site_number(job, "lost_s")),
+        observes(site) ? phrase_of(site_number(job, "excess_j"), "J")
+                       : phrase_of_time(site_number(job, "lost_in_events_s")),
+    }};
+}

@@ -1,0 +1,197 @@
+#include "site/dispatch.h"
+
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "report/json.h"
+#include "report/phrase.h"
+#include "report/site_report.h"
+#include "wire/site_messages.h"
+
+#define TURN_S 0.1
+#define REDIAL_S 2
+#define STORE_PATIENCE 0.1 /* of a grant's lifetime */
+
+enum { INQUIRIES_PER_TURN = 4, BACKLOG_MAX = 1 << 17 };
+
+static double tell_time(void *self)
+{
+    (void)self;
+    return clock_now_s();
+}
+
+static bool read_lease(void *self, struct site_lease *lease, bool with_records, struct error *error)
+{
+    return lease_store_read(&((struct dispatch *)self)->store, lease, with_records, error);
+}
+
+static bool write_lease(void *self, struct site_lease *lease, struct error *error)
+{
+    return lease_store_write(&((struct dispatch *)self)->store, lease, error);
+}
+
+static void send_grant(void *self, int node, const struct grant *grant)
+{
+    struct dispatch *dispatch = self;
+
+    broker_publish(&dispatch->broker, TOPIC_GRANT, dispatch->options.site->names.items[node],
+                   message_grant(grant));
+}
+
+static bool dial(struct dispatch *dispatch, struct error *error)
+{
+    if (!broker_open(&dispatch->broker, &dispatch->options.broker, error))
+        return false;
+    dispatch->reports = broker_listen(&dispatch->broker, TOPIC_REPORT, ">", error);
+    dispatch->inquiries = broker_listen(&dispatch->broker, TOPIC_STATUS, NULL, error);
+    return dispatch->reports && dispatch->inquiries;
+}
+
+static void hang_up(struct dispatch *dispatch)
+{
+    lease_store_close(&dispatch->store);
+    natsSubscription_Destroy(dispatch->reports);
+    natsSubscription_Destroy(dispatch->inquiries);
+    dispatch->reports = dispatch->inquiries = NULL;
+    broker_close(&dispatch->broker);
+}
+
+bool dispatch_open(struct dispatch *dispatch, const struct dispatch_options *options,
+                   struct error *error)
+{
+    uint32_t name;
+
+    if (getrandom(&name, sizeof name, 0) != sizeof name)
+        return fail(error, "there is no randomness to name this coordinator by");
+    *dispatch = (struct dispatch){
+        .options = *options,
+        .store = {&dispatch->broker, options->site, options->broker.site,
+                  STORE_PATIENCE * options->lasts_s},
+        .coordinator = {options->site, options->terms, options->lasts_s,
+                        options->observes ? OBSERVING : STANDING_BY},
+        .reign = {&dispatch->coordinator,
+                  {dispatch, tell_time, read_lease, write_lease, send_grant},
+                  1 + (long)name},
+        .follower = {options->site->limits[SITE].power_w, options->ramp_w_per_s},
+        .logbook.window_s = options->window_s,
+    };
+    dispatch->office = dispatch->coordinator.office;
+    return coordinator_open(&dispatch->coordinator, error) && reign_open(&dispatch->reign, error) &&
+           dial(dispatch, error);
+}
+
+void dispatch_close(struct dispatch *dispatch)
+{
+    if (dispatch->reign.lease.records && dispatch->broker.connection)
+        reign_end(&dispatch->reign);
+    hang_up(dispatch);
+    coordinator_close(&dispatch->coordinator);
+}
+
+static void complain_of_node(struct dispatch *dispatch, char *node, const char *fault)
+{
+    struct warnings *warnings = &dispatch->warnings;
+    int said = warnings->count;
+
+    text_make_printable(node);
+    warn(warnings, "%.70s %s", node, fault);
+    if (warnings->count > said)
+        dispatch->options.say(warnings->text[said]);
+}
+
+/* A report's node is the one in its subject, which the broker's permissions can vouch for. */
+static void hear_report(struct dispatch *dispatch, struct delivery *delivery)
+{
+    int node = names_find(&dispatch->options.site->names, delivery->node);
+    struct node_report report;
+
+    if (node < 0)
+        complain_of_node(dispatch, delivery->node,
+                         "is not in the table of nodes, so it is neither counted nor granted");
+    else if (!read_report(delivery->message, &report))
+        complain_of_node(dispatch, delivery->node, "sends reports that make no sense");
+    else
+        coordinator_hear(&dispatch->coordinator, node, &report, clock_now_s());
+    json_decref(delivery->message);
+}
+
+/* What piled up during a long round is taken as well, or it would only grow staler. */
+static void hear_reports(struct dispatch *dispatch)
+{
+    double until_s = clock_now_s() + TURN_S;
+    struct delivery delivery;
+
+    for (int heard = 0; heard < BACKLOG_MAX && broker_receive(&dispatch->broker, dispatch->reports,
+                                                              until_s - clock_now_s(), &delivery);
+         heard++)
+        hear_report(dispatch, &delivery);
+}
+
+json_t *dispatch_describe(const struct dispatch *dispatch)
+{
+    return json_of_site(dispatch->options.broker.site, &dispatch->coordinator, &dispatch->logbook,
+                        clock_now_s());
+}
+
+static void answer_inquiries(struct dispatch *dispatch)
+{
+    bool speaks = dispatch->options.observes || reign_holds(&dispatch->reign);
+    struct delivery inquiry;
+
+    for (int i = 0; i < INQUIRIES_PER_TURN &&
+                    broker_receive(&dispatch->broker, dispatch->inquiries, 0, &inquiry);
+         i++) {
+        if (speaks && *inquiry.reply_to)
+            broker_reply(&dispatch->broker, &inquiry,
+                         json_with_warnings(dispatch_describe(dispatch), &dispatch->warnings));
+        json_decref(inquiry.message);
+    }
+}
+
+static void announce(struct dispatch *dispatch)
+{
+    const struct coordinator *coordinator = &dispatch->coordinator;
+    double shortfall_w = coordinator->office == LEADING ? coordinator->shortage.shortfall_w : 0;
+    struct error line = dispatch->reign.trouble;
+
+    broker_check(&dispatch->broker, &line);
+    if (strcmp(line.text, dispatch->trouble.text) != 0)
+        dispatch->options.say(*line.text ? line.text : "NATS is answering");
+    dispatch->trouble = line;
+
+    error_set(&line, false, "leading, from revision %ld", coordinator->revision);
+    if (coordinator->office != dispatch->office)
+        dispatch->options.say(coordinator->office == LEADING ? line.text : "standing by");
+    dispatch->office = coordinator->office;
+
+    error_set(&line, false, "the target is missed by %s, which no limit or pause can shed",
+              phrase_of(shortfall_w, "W").text);
+    if ((shortfall_w > 0) != dispatch->was_short)
+        dispatch->options.say(shortfall_w > 0 ? line.text : "the shortfall has ended");
+    dispatch->was_short = shortfall_w > 0;
+}
+
+bool dispatch_turn(struct dispatch *dispatch, struct error *error)
+{
+    const struct curtailments *curtailments = dispatch->options.curtailments;
+
+    if (broker_has_given_up(&dispatch->broker)) {
+        hang_up(dispatch);
+        clock_sleep(REDIAL_S);
+        if (!dial(dispatch, error))
+            return false;
+    }
+    hear_reports(dispatch);
+
+    double at_s = clock_epoch_s();
+    if (!reign_round(&dispatch->reign, follow_curtailments(&dispatch->follower, curtailments, at_s),
+                     error))
+        return false;
+    if (dispatch->coordinator.office != STANDING_BY)
+        logbook_add(&dispatch->logbook, site_sample_of(&dispatch->coordinator, clock_now_s(), at_s),
+                    curtailments);
+    announce(dispatch);
+    answer_inquiries(dispatch);
+    return true;
+}

@@ -1,0 +1,74 @@
+#include "wire/lease_record.h"
+
+#include <stdint.h>
+
+#include "wire/fields.h"
+
+enum { RECORD_VERSION = 1 };
+
+static json_t *write_bounds(const struct bounds_record *record)
+{
+    json_t *bounds = json_array();
+
+    for (int gpu = 0; gpu < record->count; gpu++)
+        if (json_array_append_new(bounds, json_integer(record->bound_w[gpu])) < 0) {
+            json_decref(bounds);
+            return NULL;
+        }
+    return bounds;
+}
+
+json_t *json_of_lease_record(const struct site_lease *lease, const struct names *nodes)
+{
+    json_t *bounds = json_object();
+
+    for (int node = 0; node < nodes->count; node++)
+        if (lease->records[node].count &&
+            json_object_set_new(bounds, nodes->items[node], write_bounds(&lease->records[node])) <
+                0) {
+            json_decref(bounds);
+            return NULL;
+        }
+    return json_pack("{si sI sf sf so}", "version", RECORD_VERSION, "holder",
+                     (json_int_t)lease->holder, "lease_s", lease->lease_s, "lasts_s",
+                     lease->lasts_s, "nodes", bounds);
+}
+
+static bool read_bounds(const json_t *bounds, struct bounds_record *record)
+{
+    if (json_array_size(bounds) > NODE_GPUS_MAX || (bounds && !json_is_array(bounds)))
+        return false;
+    record->count = (int)json_array_size(bounds);
+    for (int gpu = 0; gpu < record->count; gpu++) {
+        record->bound_w[gpu] = (int)count_in(json_array_get(bounds, gpu), GPU_MAX_W);
+        if (record->bound_w[gpu] < 0)
+            return false;
+    }
+    return true;
+}
+
+bool read_lease_record(const json_t *record, long revision, const struct names *nodes,
+                       struct site_lease *lease, struct error *error)
+{
+    const json_t *bounds = json_object_get(record, "nodes");
+    int version = count_at(record, "version", INT32_MAX);
+    struct site_lease found = {
+        .revision = revision,
+        .holder = count_in(json_object_get(record, "holder"), INT64_MAX),
+        .lease_s = number_in(json_object_get(record, "lease_s"), 0, LIFETIME_MAX_S),
+        .lasts_s = number_in(json_object_get(record, "lasts_s"), 0, LIFETIME_MAX_S),
+        .records = lease->records,
+    };
+    bool sound =
+        revision == 0 || (version == RECORD_VERSION && found.holder > 0 && found.lease_s >= 0 &&
+                          found.lasts_s >= 0 && json_is_object(bounds));
+
+    if (version > RECORD_VERSION)
+        return fail(error, "the lease is a newer coordinator's (update this one)");
+    for (int node = 0; sound && nodes && node < nodes->count; node++)
+        sound = read_bounds(json_object_get(bounds, nodes->items[node]), &lease->records[node]);
+    if (sound)
+        *lease = revision ? found : (struct site_lease){.records = lease->records};
+    return sound || fail(error, "the lease is damaged (once every node is back at its safe share, "
+                                "delete the bucket)");
+}

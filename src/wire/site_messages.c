@@ -1,0 +1,192 @@
+#include "wire/site_messages.h"
+
+#include "base/text.h"
+#include "wire/fields.h"
+
+#define NUMBER_MAX (INT64_MAX / 2)
+
+json_t *json_of_claims(const struct job_claims *claims)
+{
+    json_t *curve = json_array();
+
+    for (int i = 0; i < claims->point_count; i++)
+        json_array_append_new(
+            curve, json_pack("[ff]", claims->points[i].power_w, claims->points[i].throughput));
+    return json_pack("{sb sb so}", "pausable", claims->pausable, "paused", claims->paused, "curve",
+                     curve);
+}
+
+void read_claims(const json_t *fields, struct job_claims *claims)
+{
+    const json_t *curve = json_object_get(fields, "curve");
+    size_t count = json_array_size(curve);
+    bool sound = count <= JOB_POINTS_MAX;
+
+    *claims = (struct job_claims){.pausable = json_is_true(json_object_get(fields, "pausable")),
+                                  .paused = json_is_true(json_object_get(fields, "paused"))};
+    for (size_t i = 0; sound && i < count; i++) {
+        const json_t *row = json_array_get(curve, i);
+        struct power_point *point = &claims->points[i];
+
+        *point = (struct power_point){number_in(json_array_get(row, 0), 1, GPU_MAX_W),
+                                      number_in(json_array_get(row, 1), 1e-12, 1e15)};
+        sound = point->throughput > 0 && point->power_w > (i ? point[-1].power_w : 0);
+    }
+    claims->point_count = sound ? (int)count : 0;
+}
+
+static json_t *write_gpu(const struct node_gpu *gpu)
+{
+    return json_pack("[iiiio?bb]", gpu->job + 1, gpu->least_w, gpu->top_w, gpu->ceiling_w,
+                     json_real(round(gpu->power_w)), gpu->pressing, gpu->stuck);
+}
+
+static json_t *write_job(const struct node_job *job)
+{
+    bool claims = job->claims.pausable || job->claims.point_count;
+
+    return json_pack("{ss so*}", "name", job->name, "claims",
+                     claims ? json_of_claims(&job->claims) : NULL);
+}
+
+/* A report that had lost a GPU for want of memory would understate its node. */
+json_t *message_report(const struct node_report *report)
+{
+    json_t *gpus = json_array(), *jobs = json_array();
+    int failed = 0;
+
+    for (int i = 0; i < report->gpu_count; i++)
+        failed |= json_array_append_new(gpus, write_gpu(&report->gpus[i]));
+    for (int i = 0; i < report->job_count; i++)
+        failed |= json_array_append_new(jobs, write_job(&report->jobs[i]));
+    json_t *message =
+        seal(MESSAGE_REPORT,
+             json_pack("{sI sf sI sI sf sb so so}", "life", (json_int_t)report->life, "sent_s",
+                       report->sent_s, "revision", (json_int_t)report->taken.revision, "serial",
+                       (json_int_t)report->taken.serial, "safe_w", report->safe_w, "simulated",
+                       report->simulated, "gpus", gpus, "jobs", jobs));
+    if (!failed)
+        return message;
+    json_decref(message);
+    return NULL;
+}
+
+static int watts_in(const json_t *row, size_t place)
+{
+    return (int)count_in(json_array_get(row, place), GPU_MAX_W);
+}
+
+static bool read_node_gpu(const json_t *row, int jobs, struct node_gpu *gpu)
+{
+    *gpu = (struct node_gpu){
+        .job = (int)count_in(json_array_get(row, 0), jobs) - 1,
+        .least_w = watts_in(row, 1),
+        .top_w = watts_in(row, 2),
+        .ceiling_w = watts_in(row, 3),
+        .power_w = number_in(json_array_get(row, 4), 0, GPU_MAX_W),
+        .pressing = json_is_true(json_array_get(row, 5)),
+        .stuck = json_is_true(json_array_get(row, 6)),
+    };
+    return gpu->job >= -1 && gpu->ceiling_w >= 0 && gpu->top_w >= gpu->least_w &&
+           gpu->least_w >= !gpu->stuck;
+}
+
+static bool read_node_job(const json_t *fields, struct node_job *job)
+{
+    const char *name = json_string_value(json_object_get(fields, "name"));
+
+    TEXT_COPY(job->name, name ? name : "");
+    text_make_printable(job->name);
+    read_claims(json_object_get(fields, "claims"), &job->claims);
+    return *job->name;
+}
+
+static struct grant_id read_id(const json_t *message)
+{
+    return (struct grant_id){count_in(json_object_get(message, "revision"), NUMBER_MAX),
+                             count_in(json_object_get(message, "serial"), NUMBER_MAX)};
+}
+
+bool read_report(const json_t *message, struct node_report *report)
+{
+    const json_t *gpus = json_object_get(message, "gpus"), *jobs = json_object_get(message, "jobs");
+
+    if (message_type(message) != MESSAGE_REPORT || json_array_size(gpus) > NODE_GPUS_MAX ||
+        json_array_size(jobs) > json_array_size(gpus))
+        return false;
+    report->life = count_in(json_object_get(message, "life"), NUMBER_MAX);
+    report->sent_s = measure_at(message, "sent_s");
+    report->taken = read_id(message);
+    report->safe_w = measure_at(message, "safe_w");
+    report->simulated = json_is_true(json_object_get(message, "simulated"));
+    report->gpu_count = (int)json_array_size(gpus);
+    report->job_count = (int)json_array_size(jobs);
+    for (int i = 0; i < report->gpu_count; i++)
+        if (!read_node_gpu(json_array_get(gpus, i), report->job_count, &report->gpus[i]))
+            return false;
+    for (int i = 0; i < report->job_count; i++)
+        if (!read_node_job(json_array_get(jobs, i), &report->jobs[i]))
+            return false;
+    return report->gpu_count > 0 && report->life >= 0 && report->sent_s >= 0 && report->safe_w >= 0;
+}
+
+json_t *message_grant(const struct grant *grant)
+{
+    json_t *gpus = json_array();
+
+    for (int i = 0; i < grant->gpu_count; i++)
+        json_array_append_new(gpus, json_pack("[ib]", grant->limit_w[i], grant->pause[i]));
+    return seal(MESSAGE_GRANT,
+                json_pack("{sI sI sI sf sf so}", "revision", (json_int_t)grant->id.revision,
+                          "serial", (json_int_t)grant->id.serial, "life", (json_int_t)grant->life,
+                          "sent_s", grant->sent_s, "lasts_s", grant->lasts_s, "gpus", gpus));
+}
+
+bool read_grant(const json_t *message, struct grant *grant)
+{
+    const json_t *gpus = json_object_get(message, "gpus");
+
+    if (message_type(message) != MESSAGE_GRANT || json_array_size(gpus) > NODE_GPUS_MAX)
+        return false;
+    *grant = (struct grant){
+        .id = read_id(message),
+        .life = count_in(json_object_get(message, "life"), NUMBER_MAX),
+        .sent_s = measure_at(message, "sent_s"),
+        .lasts_s = number_in(json_object_get(message, "lasts_s"), LIFETIME_MIN_S, LIFETIME_MAX_S),
+        .gpu_count = (int)json_array_size(gpus),
+    };
+    for (int i = 0; i < grant->gpu_count; i++) {
+        grant->limit_w[i] = watts_in(json_array_get(gpus, i), 0);
+        grant->pause[i] = json_is_true(json_array_get(json_array_get(gpus, i), 1));
+        if (grant->limit_w[i] < 0)
+            return false;
+    }
+    return grant->id.revision > 0 && grant->id.serial > 0 && grant->sent_s >= 0 &&
+           grant->lasts_s > 0;
+}
+
+json_t *message_claims(const char *run, const struct job_claims *claims)
+{
+    return seal(MESSAGE_CLAIMS, json_pack("{ss so}", "run", run, "claims", json_of_claims(claims)));
+}
+
+const char *read_claims_request(const json_t *message, struct job_claims *claims)
+{
+    const char *run = json_string_value(json_object_get(message, "run"));
+
+    read_claims(json_object_get(message, "claims"), claims);
+    return run && strlen(run) < RUN_NAME_SIZE && is_site_name(run) ? run : NULL;
+}
+
+json_t *message_ration(struct ration ration)
+{
+    return seal(MESSAGE_DONE, json_pack("{si si sb}", "limit_w", ration.limit_w, "top_w",
+                                        ration.top_w, "pause", ration.pause));
+}
+
+struct ration read_ration(const json_t *message)
+{
+    return (struct ration){max_int(count_at(message, "limit_w", GPU_MAX_W), 0),
+                           max_int(count_at(message, "top_w", GPU_MAX_W), 0),
+                           json_is_true(json_object_get(message, "pause"))};
+}
