@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#define SWAP_S 6 /* so much of the ramp may be moved from job to job at once */
+
 bool coordinator_open(struct coordinator *coordinator, struct error *error)
 {
     const struct site *site = coordinator->site;
@@ -68,6 +70,7 @@ static bool find_movable(struct coordinator *coordinator, double now_s)
 static bool share(struct coordinator *coordinator, double now_s, struct error *error)
 {
     const struct site *site = coordinator->site;
+    double swap_w = coordinator->office == LEADING ? SWAP_S * coordinator->ramp_w_per_s : INFINITY;
     struct roll roll;
 
     if (!isnan(coordinator->shared_s))
@@ -77,7 +80,7 @@ static bool share(struct coordinator *coordinator, double now_s, struct error *e
     coordinator->shared_s = now_s;
     if (!roll_call(&roll, site, coordinator->tabs, coordinator->movable, coordinator->terms,
                    error) ||
-        !share_out(&roll, site, coordinator->limits_w, &coordinator->shortage, error)) {
+        !share_out(&roll, site, coordinator->limits_w, swap_w, &coordinator->shortage, error)) {
         roll_free(&roll);
         return false;
     }
@@ -119,41 +122,50 @@ static void lower(struct coordinator *coordinator, const struct site_job *job)
     }
 }
 
-/* Adds to the loads what a job's bounds lack of its share, or takes that off again. */
-static void charge_rise(struct coordinator *coordinator, const struct site_job *job, int sign)
+/* Adds to the loads what a job's bounds lack of a limit, or takes that off again. */
+static void charge_rise(struct coordinator *coordinator, const struct site_job *job, int limit_w,
+                        int sign)
 {
     for (const struct seat *seat = job->seats; seat; seat = seat->next) {
         int bound_w = coordinator->tabs[seat->node].bounds.bound_w[seat->gpu];
 
         FOR_LIMITS_OF_NODE(coordinator->site, seat->node, i)
-            coordinator->loads_w[i] += sign * max_int(job->share_w - bound_w, 0);
+            coordinator->loads_w[i] += sign * max_int(limit_w - bound_w, 0);
     }
 }
 
-/* All of a job's GPUs rise together, once each of their nodes has caught up and there is room. */
-static void raise_job(struct coordinator *coordinator, const struct site_job *job)
+static bool reserve(struct coordinator *coordinator, const struct site_job *job, int limit_w)
 {
-    bool wanting = false, settled = true;
-
-    for (const struct seat *seat = job->seats; seat; seat = seat->next) {
-        const struct tab *tab = &coordinator->tabs[seat->node];
-
-        wanting |= tab->gpus[seat->gpu].granted_w < job->share_w;
-        settled &= tab->settled && seat->gpu < tab->bounds.count;
-    }
-    if (!wanting || !settled)
-        return;
-    charge_rise(coordinator, job, 1);
+    charge_rise(coordinator, job, limit_w, 1);
     if (!job_fits(job, coordinator->site, coordinator->loads_w, coordinator->limits_w)) {
-        charge_rise(coordinator, job, -1);
-        return;
+        charge_rise(coordinator, job, limit_w, -1);
+        return false;
     }
     for (const struct seat *seat = job->seats; seat; seat = seat->next) {
         struct tab *tab = &coordinator->tabs[seat->node];
 
-        tab->gpus[seat->gpu].next_w = job->share_w;
-        tab->bounds.bound_w[seat->gpu] = max_int(tab->bounds.bound_w[seat->gpu], job->share_w);
+        tab->gpus[seat->gpu].next_w = max_int(tab->gpus[seat->gpu].next_w, limit_w);
+        tab->bounds.bound_w[seat->gpu] = max_int(tab->bounds.bound_w[seat->gpu], limit_w);
     }
+    return true;
+}
+
+/* All of a job's GPUs rise together, once each of their nodes has caught up, as far as there is
+ * room. */
+static void raise_job(struct coordinator *coordinator, const struct site_job *job)
+{
+    int held_w = job->share_w;
+
+    for (const struct seat *seat = job->seats; seat; seat = seat->next) {
+        const struct tab *tab = &coordinator->tabs[seat->node];
+
+        if (!tab->settled || seat->gpu >= tab->bounds.count)
+            return;
+        held_w = min_int(held_w, tab->gpus[seat->gpu].granted_w);
+    }
+    for (int more_w = job->share_w - held_w; more_w > 0; more_w /= 2)
+        if (reserve(coordinator, job, held_w + more_w))
+            return;
 }
 
 /* While nothing may rise, nothing is lowered to make room for it either. */

@@ -13,11 +13,12 @@
 
 enum office { STANDING_BY, LEADING, OBSERVING };
 
-/* Start with the first four. */
+/* Start with the first five. */
 struct coordinator {
     const struct site *site;
     const struct job_terms *terms;
-    double lasts_s; /* a grant's lifetime */
+    double lasts_s;      /* a grant's lifetime */
+    double ramp_w_per_s; /* may be INFINITY */
     enum office office;
 
     struct arena arena;

@@ -27,7 +27,8 @@ static struct site_job *find_job(struct caller *caller, int node, const struct n
         *job = (struct site_job){.name = roll->names.items[at],
                                  .idle = !listed,
                                  .limit = caller->site->nodes[node].limit,
-                                 .top_w = INT32_MAX};
+                                 .top_w = GPU_MAX_W,
+                                 .held_w = GPU_MAX_W};
     if (listed) {
         bool pausable = job->claims.pausable || listed->claims.pausable;
         bool paused = job->claims.paused || listed->claims.paused;
@@ -51,6 +52,7 @@ static void seat_gpu(struct caller *caller, struct site_job *job, const struct t
     job->gpus++;
     job->least_w = max_int(job->least_w, reported->least_w);
     job->top_w = min_int(job->top_w, reported->top_w);
+    job->held_w = min_int(job->held_w, tab->gpus[gpu].granted_w);
     job->demand_w = max_int(job->demand_w, tab->gpus[gpu].demand.limit_w);
     job->power_w += (reported->power_w - job->power_w) / job->gpus;
 }
@@ -107,6 +109,7 @@ bool roll_call(struct roll *roll, const struct site *site, const struct tab *tab
     for (struct site_job *job = roll->jobs; job < roll->jobs + roll->names.count; job++) {
         job->top_w = max_int(job->top_w, job->least_w);
         job->demand_w = (int)clamp(job->demand_w, job->least_w, job->top_w);
+        job->held_w = (int)clamp(job->held_w, job->least_w, job->top_w);
         job->term = job_terms_find(terms, job->name);
         job->curve = demand_curve(&job->claims, job->least_w, job->demand_w, job->points);
     }

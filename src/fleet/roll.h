@@ -27,11 +27,12 @@ struct site_job {
     struct seat *seats;
     int gpus, limit;
     int least_w, top_w, demand_w;
+    int held_w;     /* the lowest of its grants */
     double power_w; /* the mean that was drawn; NAN if unknown */
 
     struct power_curve curve;
     struct power_point points[DEMAND_POINTS_MAX];
-    int share_w;
+    int share_w, goal_w; /* which differ while it is eased there */
     bool pause;
     struct sacrifice sacrifice;
 };

@@ -161,7 +161,44 @@ static void hand_out_surplus(const struct sharer *sharer)
                 offer(sharer, job, (job->top_w - job->share_w + rounds_left - 1) / rounds_left);
 }
 
-bool share_out(struct roll *roll, const struct site *site, const double *limits_w,
+/* The share of what is to be taken from jobs that must go now, for every limit to hold. */
+static double find_urgency(const struct sharer *sharer, double *taken_w)
+{
+    const struct site *site = sharer->site;
+    double urgency = 0;
+
+    memcpy(sharer->loads_w, sharer->least_w, site->limit_count * sizeof *sharer->loads_w);
+    for (const struct site_job *job = sharer->jobs; job < sharer->jobs + sharer->count; job++) {
+        job_charge(job, site, job->held_w - job->least_w, sharer->loads_w);
+        job_charge(job, site, max_int(job->held_w - job->share_w, 0), taken_w);
+    }
+    for (int i = 0; i < site->limit_count; i++)
+        if (taken_w[i] > 0)
+            urgency = greater(urgency, (sharer->loads_w[i] - sharer->limits_w[i]) / taken_w[i]);
+    return urgency;
+}
+
+/*
+ * Power is taken before it is given, so a large swap shows at the meter as a dip. Only a little is
+ * therefore taken beyond what must be, and whatever room there is goes to those who are short.
+ */
+static void ease(const struct sharer *sharer, double swap_w, double *taken_w)
+{
+    struct site_job *end = sharer->jobs + sharer->count;
+    double urgency = find_urgency(sharer, taken_w);
+    double taken = lesser(urgency + swap_w / greater(taken_w[SITE], swap_w), 1);
+
+    for (struct site_job *job = sharer->jobs; job < end; job++) {
+        job->goal_w = job->share_w;
+        job->share_w = job->held_w - (int)ceil(taken * max_int(job->held_w - job->goal_w, 0));
+    }
+    load_shares(sharer);
+    for (struct site_job *job = sharer->jobs; job < end; job++)
+        for (int more_w = job->goal_w - job->share_w; more_w > 0; more_w /= 2)
+            offer(sharer, job, min_int(more_w, job->goal_w - job->share_w));
+}
+
+bool share_out(struct roll *roll, const struct site *site, const double *limits_w, double swap_w,
                struct shortage *shortage, struct error *error)
 {
     SCRATCH(scratch);
@@ -172,6 +209,7 @@ bool share_out(struct roll *roll, const struct site *site, const double *limits_
                             CLONE(&scratch, roll->fixed_w, site->limit_count),
                             NEW(&scratch, double, site->limit_count)};
     struct site_job *end = sharer.jobs + sharer.count;
+    double *spare_w = NEW(&scratch, double, site->limit_count);
 
     if (scratch.failed)
         return fail_memory(error);
@@ -188,6 +226,8 @@ bool share_out(struct roll *roll, const struct site *site, const double *limits_
             return false;
         trim_to_racks(&sharer);
         hand_out_surplus(&sharer);
+        if (isfinite(swap_w))
+            ease(&sharer, swap_w, spare_w);
     }
     for (const struct site_job *job = sharer.jobs; job < end; job++)
         shortage->broke_floors |= job_keeps(job, job->share_w + 1) < job->term.floor;

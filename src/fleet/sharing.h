@@ -9,5 +9,6 @@ struct shortage {
     bool broke_floors;
 };
 
-bool share_out(struct roll *roll, const struct site *site, const double *limits_w,
+/* At most about `swap_w` is taken from some jobs only to be given to others. It may be INFINITY. */
+bool share_out(struct roll *roll, const struct site *site, const double *limits_w, double swap_w,
                struct shortage *shortage, struct error *error);

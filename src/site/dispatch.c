@@ -68,7 +68,7 @@ bool dispatch_open(struct dispatch *dispatch, const struct dispatch_options *opt
         .options = *options,
         .store = {&dispatch->broker, options->site, options->broker.site,
                   STORE_PATIENCE * options->lasts_s},
-        .coordinator = {options->site, options->terms, options->lasts_s,
+        .coordinator = {options->site, options->terms, options->lasts_s, options->ramp_w_per_s,
                         options->observes ? OBSERVING : STANDING_BY},
         .reign = {&dispatch->coordinator,
                   {dispatch, tell_time, read_lease, write_lease, send_grant},

@@ -1,0 +1,371 @@
+#include "support/virtual_site.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "support/virtual_post.h"
+
+#define SETTING_S 0.15 /* at most, for a power limit to act */
+
+static double clock_reads(const struct virtual_site *site, struct own_clock clock)
+{
+    return clock.offset_s + clock.rate * site->now_s;
+}
+
+static struct own_clock draw_clock(struct virtual_site *site)
+{
+    return (struct own_clock){1e4 * random_uniform(&site->random),
+                              0.99 + 0.02 * random_uniform(&site->random)};
+}
+
+struct virtual_site *virtual_site_create(int nodes, int gpus, double safe_w, double other_w,
+                                         double budget_w, uint64_t seed)
+{
+    struct virtual_site *site = calloc(1, sizeof *site);
+
+    require(site && nodes <= VIRTUAL_NODES_MAX);
+    site->letters = malloc(LETTERS_MAX * sizeof *site->letters);
+    site->site = (struct site){site->limits, 1, .nodes = site->listed};
+    site->limits[SITE] = (struct fleet_limit){"the site", budget_w, NO_LIMIT};
+    site->lasts_s = 10;
+    site->tick_s = 0.1;
+    site->ramp_w_per_s = INFINITY;
+    site->random = random_stream(seed, 0);
+    for (int node = 0; node < nodes; node++) {
+        char name[16];
+
+        text_format(name, sizeof name, "n%d", node);
+        assert_int_equal(names_add(&site->site.names, name), node);
+        site->listed[node] = (struct site_node){safe_w, other_w, SITE};
+        site->nodes[node].gpu_count = gpus;
+        for (int gpu = 0; gpu < gpus; gpu++)
+            site->nodes[node].gpus[gpu] =
+                (struct virtual_gpu){.job = -1, .limit_w = TOP_W, .stored_w = TOP_W};
+    }
+    return site;
+}
+
+void virtual_site_open(struct virtual_site *site)
+{
+    struct error error;
+
+    assert_ok(site_check(&site->site, &error), &error);
+    site->stored.lease.records = site->stored.records;
+    for (int node = 0; node < site->site.names.count; node++)
+        node_start(site, node);
+    site->coordinators[1].health = DOWN;
+    coordinator_start(site, 0);
+}
+
+void virtual_site_free(struct virtual_site *site)
+{
+    for (int which = 0; which < COORDINATORS; which++)
+        coordinator_kill(site, which);
+    names_free(&site->site.names);
+    names_free(&site->terms.names);
+    post_clear(site);
+    free(site->letters);
+    free(site);
+}
+
+/* As after a boot, too: the daemon sets each limit before any job may run. */
+void node_start(struct virtual_site *site, int number)
+{
+    struct virtual_node *node = &site->nodes[number];
+    int safe_w = (int)(site->listed[number].safe_w / node->gpu_count);
+
+    node->health = UP;
+    node->clock = draw_clock(site);
+    node->report_due_s = 0;
+    node->permits = (struct permits){.life = 1 + random_below(&site->random, INT32_MAX - 1),
+                                     .count = node->gpu_count};
+    for (int i = 0; i < node->gpu_count && !node->only_reports; i++) {
+        struct virtual_gpu *gpu = &node->gpus[i];
+
+        node->permits.items[i] = (struct permit){gpu->stored_w, safe_w, 0, false};
+        gpu->stored_w = permit_fallback_w(&node->permits.items[i]);
+        gpu->limit_w = gpu->hung ? gpu->limit_w : gpu->stored_w;
+        gpu->setting_w = 0;
+    }
+}
+
+static double draw_w(const struct virtual_site *site, const struct virtual_gpu *gpu)
+{
+    const struct virtual_job *job = gpu->job < 0 || gpu->paused ? NULL : &site->jobs[gpu->job];
+
+    if (!job)
+        return IDLE_W;
+    return job->draws.count ? power_curve_at(&job->draws, gpu->limit_w)
+                            : lesser(job->demand_w, gpu->limit_w);
+}
+
+static bool is_pressing(const struct virtual_site *site, const struct virtual_gpu *gpu)
+{
+    struct virtual_gpu freer = *gpu;
+
+    freer.limit_w++;
+    return draw_w(site, &freer) > draw_w(site, gpu);
+}
+
+static void describe_gpu(const struct virtual_site *site, const struct virtual_node *node, int i,
+                         struct node_report *report)
+{
+    const struct virtual_gpu *gpu = &node->gpus[i];
+    int allowed_w = permit_limit_w(&node->permits.items[i], report->sent_s);
+    bool listed = i > 0 && node->gpus[i - 1].job == gpu->job;
+
+    if (gpu->job >= 0 && !listed) {
+        struct node_job *job = &report->jobs[report->job_count++];
+
+        text_format(job->name, sizeof job->name, "job%d", gpu->job);
+        job->claims = site->jobs[gpu->job].claims;
+        job->claims.paused = gpu->paused;
+    }
+    report->gpus[i] = (struct node_gpu){
+        .job = gpu->job < 0 ? -1 : report->job_count - 1,
+        .least_w = LEAST_W,
+        .top_w = TOP_W,
+        .ceiling_w =
+            max_int(max_int(gpu->limit_w, gpu->setting_w), max_int(allowed_w, gpu->stored_w)),
+        .power_w = gpu->hung ? NAN : draw_w(site, gpu),
+        .pressing = is_pressing(site, gpu),
+        .stuck = gpu->hung,
+    };
+}
+
+static void send_report(struct virtual_site *site, int number)
+{
+    struct virtual_node *node = &site->nodes[number];
+    static struct node_report report;
+
+    report.life = node->permits.life;
+    report.sent_s = clock_reads(site, node->clock);
+    report.taken = node->permits.taken;
+    report.safe_w = node->only_reports ? 0 : site->listed[number].safe_w;
+    report.gpu_count = node->gpu_count;
+    report.job_count = 0;
+    for (int i = 0; i < node->gpu_count; i++)
+        describe_gpu(site, node, i, &report);
+    node->report_due_s = site->now_s + report_period_s(node->permits.lasts_s);
+    for (int which = 0; which < COORDINATORS && !node->mute; which++)
+        post_report(site, number, which, &report);
+}
+
+/* Returns whether there is news to report. */
+static bool follow_permit(struct virtual_site *site, struct virtual_node *node, int i)
+{
+    struct virtual_gpu *gpu = &node->gpus[i];
+    const struct permit *permit = &node->permits.items[i];
+    double now_s = clock_reads(site, node->clock);
+    bool was_paused = gpu->paused, acts = gpu->setting_w && site->now_s >= gpu->acts_s;
+
+    if (gpu->hung || node->only_reports)
+        return false;
+    if (acts) {
+        site->raises += gpu->setting_w > gpu->limit_w;
+        gpu->limit_w = gpu->setting_w;
+        gpu->setting_w = 0;
+    }
+    if (!gpu->setting_w && gpu->limit_w != permit_limit_w(permit, now_s)) {
+        gpu->setting_w = permit_limit_w(permit, now_s);
+        gpu->acts_s = site->now_s + SETTING_S * random_uniform(&site->random);
+    } else if (!gpu->setting_w) {
+        gpu->stored_w = permit_fallback_w(permit);
+    }
+    gpu->paused =
+        gpu->job >= 0 && site->jobs[gpu->job].claims.pausable && permit_pauses(permit, now_s);
+    return acts || gpu->paused != was_paused;
+}
+
+void node_stop(struct virtual_site *site, int number)
+{
+    struct virtual_node *node = &site->nodes[number];
+
+    for (int i = 0; i < node->gpu_count && node->health == UP; i++) {
+        struct virtual_gpu *gpu = &node->gpus[i];
+
+        node->permits.items[i].expires_s = 0;
+        if (!gpu->hung)
+            gpu->limit_w = gpu->stored_w = permit_fallback_w(&node->permits.items[i]);
+        gpu->setting_w = 0;
+    }
+    if (node->health == UP)
+        send_report(site, number);
+    node->health = DOWN;
+}
+
+static void take_grant(struct virtual_site *site, int number, const struct grant *grant)
+{
+    struct virtual_node *node = &site->nodes[number];
+    struct permits before = node->permits;
+
+    if (!permits_take(&node->permits, grant, clock_reads(site, node->clock))) {
+        site->stale_grants++;
+        return;
+    }
+    bool is_news = before.taken.revision != grant->id.revision;
+    for (int i = 0; i < node->gpu_count; i++)
+        is_news |= before.items[i].granted_w != grant->limit_w[i] ||
+                   before.items[i].pause != grant->pause[i];
+    if (is_news)
+        node->report_due_s = 0;
+}
+
+static void run_node(struct virtual_site *site, int number)
+{
+    struct virtual_node *node = &site->nodes[number];
+    bool has_news = false;
+
+    for (int i = 0; i < node->gpu_count; i++)
+        has_news |= follow_permit(site, node, i);
+    if (has_news || site->now_s >= node->report_due_s - 1e-9)
+        send_report(site, number);
+}
+
+static double tell_time(void *self)
+{
+    const struct virtual_coordinator *coordinator = self;
+
+    return clock_reads(coordinator->site, coordinator->clock);
+}
+
+/* Only one may grant at a time, and in its first lifetime nothing above what it was left. */
+static void send_grant(void *self, int node, const struct grant *grant)
+{
+    struct virtual_coordinator *sender = self;
+    struct virtual_site *site = sender->site;
+    const struct tab *tab = &sender->coordinator.tabs[node];
+
+    assert_int_equal(site->stored.lease.holder, sender->reign.self);
+    for (int i = 0; i < grant->gpu_count; i++) {
+        assert_in_range(grant->limit_w[i], LEAST_W, site->stored.records[node].bound_w[i]);
+        if (grant->id.serial == 1)
+            sender->ceilings_w[node][i] = tab->report.gpus[i].ceiling_w;
+        if (site->now_s - sender->term_began_s < 0.98 * site->lasts_s)
+            assert_in_range(grant->limit_w[i], LEAST_W, sender->ceilings_w[node][i]);
+    }
+    if (!sender->cut_off)
+        post_grant(site, node, grant);
+}
+
+void coordinator_start(struct virtual_site *site, int which)
+{
+    struct virtual_coordinator *it = &site->coordinators[which];
+    struct error error;
+
+    coordinator_kill(site, which);
+    *it = (struct virtual_coordinator){
+        .site = site,
+        .clock = draw_clock(site),
+        .coordinator = {&site->site, &site->terms, site->lasts_s, site->ramp_w_per_s,
+                        site->observes ? OBSERVING : STANDING_BY},
+        .reign = {&it->coordinator,
+                  {it, tell_time, store_read, store_write, send_grant},
+                  1 + random_below(&site->random, INT32_MAX - 1)},
+        .follower = {site->limits[SITE].power_w, site->ramp_w_per_s},
+        .logbook.window_s = 1,
+    };
+    assert_ok(coordinator_open(&it->coordinator, &error) && reign_open(&it->reign, &error), &error);
+}
+
+void coordinator_kill(struct virtual_site *site, int which)
+{
+    coordinator_close(&site->coordinators[which].coordinator);
+    site->coordinators[which].health = DOWN;
+}
+
+struct virtual_coordinator *virtual_leader(struct virtual_site *site)
+{
+    for (int which = 0; which < COORDINATORS; which++)
+        if (site->coordinators[which].health == UP && reign_holds(&site->coordinators[which].reign))
+            return &site->coordinators[which];
+    return NULL;
+}
+
+static void run_coordinator(struct virtual_site *site, struct virtual_coordinator *it)
+{
+    double at_s = VIRTUAL_EPOCH_S + site->now_s;
+    double target_w = follow_curtailments(&it->follower, &site->curtailments, at_s);
+    struct error error;
+
+    if (it->coordinator.office != LEADING)
+        it->term_began_s = site->now_s;
+    assert_ok(reign_round(&it->reign, target_w, &error), &error);
+    site->takeovers += it->coordinator.revision > it->term;
+    it->term = it->coordinator.revision;
+    if (it->coordinator.office != STANDING_BY)
+        logbook_add(&it->logbook, site_sample_of(&it->coordinator, tell_time(it), at_s),
+                    &site->curtailments);
+}
+
+/* What is for a frozen party waits for it. Returns whether the letter is done with. */
+static bool deliver(struct virtual_site *site, const struct letter *letter)
+{
+    if (letter->coordinator < 0) {
+        const struct virtual_node *node = &site->nodes[letter->node];
+
+        if (node->health == UP && !node->deaf)
+            take_grant(site, letter->node, &letter->grant);
+        return node->health != FROZEN;
+    }
+    struct virtual_coordinator *it = &site->coordinators[letter->coordinator];
+    if (it->health == UP && !it->cut_off)
+        coordinator_hear(&it->coordinator, letter->node, letter->report, tell_time(it));
+    return it->health != FROZEN;
+}
+
+double virtual_limits_w(const struct virtual_site *site, int limit)
+{
+    double sum_w = 0;
+
+    for (int node = 0; node < site->site.names.count; node++) {
+        double node_w = site->listed[node].other_w;
+
+        for (int gpu = 0; gpu < site->nodes[node].gpu_count; gpu++)
+            node_w += site->nodes[node].gpus[gpu].limit_w;
+        FOR_LIMITS_OF_NODE(&site->site, node, i)
+            sum_w += i == limit ? node_w : 0;
+    }
+    return sum_w;
+}
+
+double virtual_draw_w(const struct virtual_site *site)
+{
+    double sum_w = 0;
+
+    for (int node = 0; node < site->site.names.count; node++) {
+        sum_w += site->listed[node].other_w;
+        for (int gpu = 0; gpu < site->nodes[node].gpu_count; gpu++)
+            sum_w += draw_w(site, &site->nodes[node].gpus[gpu]);
+    }
+    return sum_w;
+}
+
+/* What a leader counts must be an upper bound too, since that is what a cut relies on. */
+static void check_guarantee(struct virtual_site *site)
+{
+    const struct virtual_coordinator *leader = virtual_leader(site);
+
+    for (int limit = 0; limit < site->site.limit_count && !site->observes; limit++)
+        assert_between(virtual_limits_w(site, limit), 0, site->limits[limit].power_w);
+    if (leader)
+        assert_between(virtual_limits_w(site, SITE), 0,
+                       coordinator_committed_w(&leader->coordinator));
+}
+
+void virtual_site_run(struct virtual_site *site, double seconds)
+{
+    for (long ticks = lround(seconds / site->tick_s); ticks > 0; ticks--) {
+        site->now_s += site->tick_s;
+        post_deliver(site, deliver);
+        for (int node = 0; node < site->site.names.count; node++)
+            if (site->nodes[node].health == UP)
+                run_node(site, node);
+        post_deliver(site, deliver);
+        for (int which = 0; which < COORDINATORS; which++)
+            if (site->coordinators[which].health == UP)
+                run_coordinator(site, &site->coordinators[which]);
+        check_guarantee(site);
+    }
+}
