@@ -11,7 +11,7 @@ TOOLS = .venv-tools
 RIVALS = .venv-bench
 C_SOURCES = $(shell find src include examples tests bench -name '*.[ch]')
 
-.PHONY: all programs tests demo test test-sanitized test-frameworks test-bounds test-abi lint format \
+.PHONY: all programs tests demo demo-site test test-sanitized test-frameworks test-bounds test-abi lint format \
 	test-pages fuzz bench bench-marks bench-sampling bench-steering bench-kernels bench-fleet clean
 .PHONY: test-cluster test-threads bench-daemon
 
@@ -23,7 +23,7 @@ programs:
 	@cmake --build $(BUILD) --parallel $(JOBS) -- --no-print-directory
 
 tests:
-	@scripts/need.sh build test
+	@scripts/need.sh build test nats
 	@$(MAKE) --no-print-directory programs CMAKE_FLAGS="$(CMAKE_FLAGS) -DWATTSHED_TESTS=ON"
 
 demo: programs
@@ -31,6 +31,10 @@ demo: programs
 	@echo "Training 80 steps on four simulated A100s, which takes about 40 seconds."
 	$(BUILD)/wattshed simulate -- $(BUILD)/wattshed run -o $(BUILD)/demo \
 		--html $(abspath $(BUILD))/demo/report.html -- $(BUILD)/example-pipeline
+
+demo-site: programs
+	@scripts/need.sh nats
+	@examples/site.sh $(BUILD)
 
 test: tests
 	cd $(BUILD) && ctest --output-on-failure --parallel $(JOBS) $(CTEST_FLAGS)
@@ -118,6 +122,7 @@ bench-kernels: tests
 
 bench-fleet: tests $(TOOLS)/ready
 	PYTHONPATH=tests $(TOOLS)/bin/python -B bench/fleet.py $(BUILD)
+	PYTHONPATH=tests WATTSHED_BUILD=$(abspath $(BUILD)) $(PYTHON) -B bench/live_site.py
 
 SIMULATED = $(BUILD)/wattshed simulate --gpus 1 -- $(BUILD)/wattshed run --json -o
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: need.sh GROUP...   where a group is build, test, browser, cluster, fuzz, python or slurm.
+# Usage: need.sh GROUP...   where a group is build, test, browser, cluster, fuzz, nats, python or slurm.
 # Installs the groups' missing packages on Debian and Ubuntu, and elsewhere lists them.
 set -eu
 
@@ -34,7 +34,6 @@ for group; do
         want libmpich-dev pkg-config --exists mpich
         want mpich command -v mpiexec.hydra
         want bubblewrap bwrap --version
-        want nats-server test -x /usr/sbin/nats-server
         want openssl openssl version
         ;;
     browser)
@@ -48,6 +47,9 @@ for group; do
     cluster)
         want prometheus command -v promtool
         want systemd command -v systemd-analyze
+        ;;
+    nats)
+        want nats-server test -x /usr/sbin/nats-server
         ;;
     python)
         want python3-venv "${PYTHON:-python3}" -c 'import venv, ensurepip'

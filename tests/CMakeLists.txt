@@ -51,6 +51,12 @@ target_link_libraries(show-clocks sim_nvml)
 add_executable(meddle cli/meddle.c)
 target_link_libraries(meddle ws_sim)
 
+add_executable(witness cli/witness.c)
+target_link_libraries(witness ws_sim)
+
+add_executable(bench-nodes ../bench/nodes.c)
+target_link_libraries(bench-nodes ws_broker)
+
 add_executable(bench-requests ../bench/requests.c)
 target_link_libraries(bench-requests ws_sim ws_wire)
 

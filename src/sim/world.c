@@ -54,20 +54,24 @@ struct sim_world *sim_create(const char *path, int gpus, struct error *error)
     return world;
 }
 
+struct sim_world *sim_open(const char *path)
+{
+    struct stat status;
+
+    if (!path || stat(path, &status) < 0 || (size_t)status.st_size < world_size(0))
+        return NULL;
+    size_t size = (size_t)status.st_size;
+    int descriptor = open(path, O_RDWR | O_CLOEXEC);
+    struct sim_world *world = descriptor < 0 ? NULL : map_world(descriptor, size);
+    return world && world->layout == LAYOUT && world_size(world->gpu_count) <= size ? world : NULL;
+}
+
 /* A driver has process-wide state, and so must its stand-in. */
 static struct sim_world *attached;
 
 static void attach_once(void)
 {
-    const char *path = environment(ENV_SIMULATION);
-    struct stat status;
-
-    if (!path || stat(path, &status) < 0 || (size_t)status.st_size < world_size(0))
-        return;
-    int descriptor = open(path, O_RDWR | O_CLOEXEC);
-    struct sim_world *world = descriptor < 0 ? NULL : map_world(descriptor, (size_t)status.st_size);
-    if (world && world->layout == LAYOUT && world_size(world->gpu_count) <= (size_t)status.st_size)
-        attached = world;
+    attached = sim_open(environment(ENV_SIMULATION));
 }
 
 struct sim_world *sim_attach(void)

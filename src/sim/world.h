@@ -129,6 +129,9 @@ struct sim_world {
 /* Makes a world's file, with room for its GPUs, and maps it. Any mapping of an older one stays. */
 struct sim_world *sim_create(const char *path, int gpus, struct error *error);
 
+/* Maps the world in a file, or returns NULL. */
+struct sim_world *sim_open(const char *path);
+
 /* The world that the environment names, mapped once for the process; or NULL. */
 struct sim_world *sim_attach(void);
 

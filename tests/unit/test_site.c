@@ -335,14 +335,12 @@ TEST(measured_jobs_follow_a_cut_of_a_quarter_for_three_hours)
                   100 * throughput.mean, 100 * equal);
     print_message("its steepest minute: %.0f W, for a ramp of %.0f W\n", steepest_w,
                   60 * site->ramp_w_per_s);
-                  60 * site->ramp_w_per_s);
-                  assert_between(steepest_w, 0, 1.2 * 60 * site->ramp_w_per_s);
-                  assert_between(throughput.mean, equal + 0.001, equal + 0.01);
-                  assert_near(virtual_draw_w(site), 124000, 500);
-                  assert_true(logbook->events->windows >= EVENT_S - 1 &&
-                              logbook->whole.windows_over == 0);
-                  assert_int_equal(logbook->events->windows_over, 0);
-                  virtual_site_free(site);
+    assert_between(steepest_w, 0, 1.2 * 60 * site->ramp_w_per_s);
+    assert_between(throughput.mean, equal + 0.001, equal + 0.01);
+    assert_near(virtual_draw_w(site), 124000, 500);
+    assert_true(logbook->events->windows >= EVENT_S - 1 && logbook->whole.windows_over == 0);
+    assert_int_equal(logbook->events->windows_over, 0);
+    virtual_site_free(site);
 }
 
 TEST(reports_grants_and_the_lease_cross_the_wire_whole)

@@ -1,0 +1,143 @@
+"""A live site on loopback: a real nats-server, coordinators, and daemons on simulated machines."""
+
+import json
+import socket
+import threading
+from contextlib import suppress
+
+from .harness import BUILD, EXAMPLE, WATTSHED, WATTSHEDD, Case, Machine
+
+NATS_SERVER = "/usr/sbin/nats-server"
+GPUS = 2
+SAFE_W, OTHER_W = 2 * 200, 100
+LIFETIME = ("--grant-lifetime", "2s")
+
+
+class Broker:
+    def __init__(self, case, settings=""):
+        self.case, self.port = case, -1
+        (case.folder / "nats.conf").write_text(f"jetstream {{ store_dir: store }}\n{settings}")
+        self.start()
+        self.url = f"nats://127.0.0.1:{self.port}"
+
+    def start(self):
+        options = ("-c", "nats.conf", "-a", "127.0.0.1", "-p", self.port, "--ports_file_dir", ".")
+        self.process = self.case.start(NATS_SERVER, *options, "-l", "nats.log")
+        ports = self.case.folder / f"nats-server_{self.process.pid}.ports"
+        self.case.wait_until("NATS listens", lambda: ports.exists() and ports.stat().st_size)
+        self.port = int(json.loads(ports.read_text())["nats"][0].rpartition(":")[2])
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Cable:
+    """A way to the broker that can be cut. Then it swallows everything, as a dead switch does."""
+
+    def __init__(self, case, port):
+        self.port, self.whole, self.ends = port, True, []
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"nats://127.0.0.1:{self.listener.getsockname()[1]}"
+        case.addCleanup(self._close, self.ends)
+        case.addCleanup(self._close, [self.listener])
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def mend(self):
+        self._close(self.ends)
+        self.whole = True
+
+    @staticmethod
+    def _close(sockets):
+        while sockets:
+            with sockets.pop() as end, suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                near, far = self.listener.accept()[0], socket.socket()
+                self.ends += [near, far]
+                far.connect_ex(("127.0.0.1", self.port))
+                for pair in ((near, far), (far, near)):
+                    threading.Thread(target=self._carry, args=pair, daemon=True).start()
+
+    def _carry(self, source, sink):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                if self.whole:
+                    sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
+
+
+class Site(Case):
+    """Node i is called ni. Each program's messages go to a file, which no pipe can hold up."""
+
+    def logged(self, name, *command, **options):
+        return self.start("sh", "-c", f'exec "$@" 2>>{name}.log', "sh", *command, **options)
+
+    def log(self, name):
+        return (self.folder / f"{name}.log").read_text()
+
+    def build(self, nodes, url):
+        self.url, self.daemons, self.options = url, {}, ()
+        self.machines = [
+            Machine(self, "--no-daemon", "--gpus", GPUS, "--seed", 1 + i) for i in range(nodes)
+        ]
+        rows = "".join(f"n{i},{SAFE_W},{OTHER_W}\n" for i in range(nodes))
+        (self.folder / "nodes.csv").write_text(f"node,safe_share,other_load\n{rows}")
+        self.announce("")
+
+    def configure(self, node, url=None, more=f"safe_share = {SAFE_W}"):
+        path = self.folder / f"n{node}.ini"
+        path.write_text(
+            "[metrics]\nlisten = off\ninterval = 200ms\n"
+            f"[site]\nnats = {url or self.url}\nnode = n{node}\n"
+            f"state = {self.folder}/state{node}\n{more}\n"
+        )
+        path.chmod(0o644)
+
+    def start_daemon(self, node):
+        if not (self.folder / f"n{node}.ini").exists():
+            self.configure(node)
+        command = (WATTSHEDD, "--config", f"n{node}.ini")
+        self.daemons[node] = self.logged(f"n{node}", *command, env=self.machines[node].env)
+
+    def load(self, node):
+        return self.start(EXAMPLE, 10**6, 16, env=self.machines[node].env)
+
+    def serve(self, name, budget_w, *options):
+        site = ("nodes.csv", "--budget", budget_w, "--nats", self.url, "--events", "events.csv")
+        return self.logged(name, WATTSHED, "fleet", "serve", *site, *self.options, *options)
+
+    def announce(self, rows):
+        (self.folder / "draft").write_text(f"start,end,limit\n{rows}")
+        (self.folder / "draft").rename(self.folder / "events.csv")
+
+    def status(self):
+        """Empty while no coordinator answers."""
+        command = (WATTSHED, "fleet", "status", "--nats", self.url, *self.options, "--json")
+        return json.loads(self.start(*command).communicate()[0] or "{}")
+
+    def troubles(self):
+        return {row["node"]: row for row in self.status().get("troubles", [{"node": None}])}
+
+    def watch(self):
+        """From now on `moments` gets the time and each machine's limits, whenever those change."""
+        worlds = (machine.env["WATTSHED_SIMULATION"] for machine in self.machines)
+        witness = self.start(BUILD / "tests/witness", *worlds)
+        self.moments = [json.loads(witness.stdout.readline())]
+
+        def follow():
+            with suppress(ValueError):
+                for line in witness.stdout:
+                    self.moments.append(json.loads(line))
+
+        threading.Thread(target=follow, daemon=True).start()
+
+    def limits_w(self, node):
+        return self.moments[-1][1 + node]
+
+    def total_w(self, moment=None):
+        return sum((moment or self.moments[-1])[1:]) + len(self.machines) * OTHER_W

@@ -1,0 +1,61 @@
+/* What comes over a site's broker: reports, grants, the lease, and a coordinator's status. */
+#include "fleet/coordinator.h"
+#include "fleet/permit.h"
+#include "fuzz/fuzz.h"
+#include "report/site_report.h"
+#include "wire/lease_record.h"
+#include "wire/site_messages.h"
+
+enum { BUDGET_W = 900 };
+
+/* Whatever a node says, no grant may raise it beyond the budget. */
+static void coordinate(const struct site *site, struct node_report *report)
+{
+    static const struct job_terms terms;
+    struct coordinator coordinator = {site, &terms, 10, 50, .office = STANDING_BY};
+    struct grant grant = {0};
+    struct error error;
+
+    fuzz_require(coordinator_open(&coordinator, &error));
+    coordinator_take_office(&coordinator, 1, &(struct bounds_record){0}, 0, 0);
+    for (int second = 0; second < 3; second++, report->sent_s++) {
+        double held_w = 0, granted_w = 0;
+
+        report->taken = grant.id;
+        coordinator_hear(&coordinator, 0, report, second);
+        fuzz_require(coordinator_plan(&coordinator, BUDGET_W, second, &error));
+        coordinator_note_record(&coordinator, true);
+        if (!coordinator_grant(&coordinator, 0, second, &grant))
+            continue;
+        for (int gpu = 0; gpu < grant.gpu_count; gpu++) {
+            held_w += report->gpus[gpu].ceiling_w;
+            granted_w += grant.limit_w[gpu];
+        }
+        fuzz_require(granted_w <= greater(held_w, BUDGET_W));
+    }
+    coordinator_close(&coordinator);
+}
+
+void fuzz_file(const char *path)
+{
+    json_t *message = json_load_file(path, 0, NULL);
+    struct site site = {&(struct fleet_limit){"site", BUDGET_W, NO_LIMIT}, 1,
+                        .nodes = &(struct site_node){400, 0, SITE}};
+    struct site_lease lease = {.records = &(struct bounds_record){0}};
+    static struct node_report report;
+    FILE *nowhere = fopen("/dev/null", "we");
+    struct grant grant;
+    struct error error;
+
+    fuzz_require(nowhere && names_add(&site.names, "a") == 0);
+    if (read_report(message, &report))
+        coordinate(&site, &report);
+    if (read_grant(message, &grant))
+        permits_take(&(struct permits){.life = grant.life, .count = grant.gpu_count}, &grant,
+                     grant.sent_s);
+    read_lease_record(message, 1, &site.names, &lease, &error);
+    text_print_site(nowhere, message);
+    fclose(nowhere);
+    names_free(&site.names);
+    json_decref(message);
+}

@@ -1,0 +1,20 @@
+/* The table of nodes for `fleet serve`, which is read as a table of jobs' terms too. */
+#include "formats/site_file.h"
+#include "fuzz/fuzz.h"
+
+void fuzz_file(const char *path)
+{
+    SCRATCH(arena);
+    struct site_sources sources = {path, FIXTURES "/limits/row.csv", 1e5, 100};
+    struct warnings warnings = {0};
+    struct job_terms terms;
+    struct error error;
+    struct site site;
+
+    if (site_read(&sources, &arena, &site, &warnings, &error))
+        for (int node = 0; node < site.names.count; node++)
+            fuzz_require(site.nodes[node].safe_w > 0 && site.nodes[node].limit < site.limit_count);
+    job_terms_read(path, &arena, &terms, &error);
+    names_free(&site.names);
+    names_free(&terms.names);
+}
