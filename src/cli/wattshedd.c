@@ -16,7 +16,9 @@
 #include "cli/command.h"
 #include "daemon/exporter.h"
 #include "daemon/recovery.h"
+#include "daemon/retreat.h"
 #include "daemon/server.h"
+#include "daemon/uplink.h"
 #include "wire/channel.h"
 #include "wire/places.h"
 
@@ -77,18 +79,21 @@ static void note_entry(const char *uuid, void *found)
     *(bool *)found = true;
 }
 
-/* With an empty journal the driver is left alone, since it may be what hung the last daemon. */
+/* With nothing to do the driver is left alone, since it may be what hung the last daemon. */
 static int restore_and_exit(struct landlord *landlord)
 {
+    bool found = false, caps = landlord_keeps_caps(landlord);
+    int restored, status = EXIT_DONE;
     struct error error;
-    bool found = false;
-    int restored;
 
     journal_each(&landlord->journal, note_entry, &found);
-    if (!found || (nvml_start(&landlord->nvml, &error) &&
-                   restore_orphans(landlord, HOLDER_PATIENCE_S, &restored, &error)))
-        return EXIT_DONE;
-    return complain(&error);
+    if ((found || caps) && !nvml_start(&landlord->nvml, &error))
+        return complain(&error);
+    if (caps && !retreat(landlord, &error))
+        status = complain(&error);
+    if (found && !restore_orphans(landlord, HOLDER_PATIENCE_S, &restored, &error))
+        status = complain(&error);
+    return status;
 }
 
 /* Blocks the signals that stop the daemon, and returns a descriptor for them. */
@@ -167,8 +172,14 @@ static int serve_machine(struct server *server, const char *folder)
     struct exporter *exporter = exports ? exporter_start(&server->lobby, &error) : NULL;
     if (exports && !exporter)
         complain(&error);
+
+    bool joins = landlord_is_in_site(&server->landlord);
+    struct uplink *uplink = joins ? uplink_start(&server->lobby, &error) : NULL;
+    if (joins && !uplink)
+        complain(&error);
     announce_readiness();
     int status = serve_until_stopped(server, socket_path.text);
+    uplink_stop(uplink);
     exporter_stop(exporter);
     return status;
 }

@@ -14,10 +14,13 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "broker/broker.h"
+#include "daemon/urls.h"
 
 #define USUAL_ADDRESS "127.0.0.1:9747"
+#define USUAL_STATE "/var/lib/wattshed"
 
-enum value_kind { INTEGER, DURATION, GROUP, ADDRESS };
+enum value_kind { INTEGER, DURATION, GROUP, ADDRESS, URLS, SITE_NAME, NODE_NAME, PATH };
 
 struct key {
     const char *section, *name;
@@ -38,6 +41,15 @@ static const struct key keys[] = {
     {SETTING("access", "connections_per_user", connections_per_user), INTEGER, WHOLE, 1, 256},
     {SETTING("metrics", "listen", listen), .kind = ADDRESS},
     {SETTING("metrics", "interval", interval_s), DURATION, SECONDS, 0.01, 1},
+    {SETTING("site", "nats", site.servers), .kind = URLS},
+    {SETTING("site", "name", site.name), .kind = SITE_NAME},
+    {SETTING("site", "node", site.node), .kind = NODE_NAME},
+    {SETTING("site", "safe_share", site.safe_w), INTEGER, WATTS, 1, GPU_MAX_W},
+    {SETTING("site", "credentials", site.credentials), .kind = PATH},
+    {SETTING("site", "tls_ca", site.ca), .kind = PATH},
+    {SETTING("site", "tls_certificate", site.certificate), .kind = PATH},
+    {SETTING("site", "tls_key", site.key), .kind = PATH},
+    {SETTING("site", "state", site.state), .kind = PATH},
     {CLOCK("min_core_clock", clocks[CORE_CLOCK].min_mhz)},
     {CLOCK("max_core_clock", clocks[CORE_CLOCK].max_mhz)},
     {CLOCK("locked_core_clock", clocks[CORE_CLOCK].resting.top_mhz)},
@@ -101,6 +113,23 @@ void config_set_defaults(struct config *config)
     read_address(USUAL_ADDRESS, &config->listen, &unused);
 }
 
+static bool is_text(enum value_kind kind)
+{
+    return kind >= URLS;
+}
+
+/* A relative path would be another to `--restore` than to the daemon. */
+static bool check_text(enum value_kind kind, const char *value, struct error *error)
+{
+    if (kind == URLS)
+        return urls_check(value, error);
+    if (kind == PATH)
+        return *value == '/' || refuse(error, "\"%s\" is no whole path (begin it with /)", value);
+    return (kind == SITE_NAME ? is_site_name : is_node_name)(value) ||
+           refuse(error, "\"%s\" is no name (write up to %d letters, digits, %s- and _)", value,
+                  NODE_NAME_SIZE - 1, kind == NODE_NAME ? "inner dots, " : "");
+}
+
 static bool read_value(const struct key *key, const char *value, void *field, struct error *error)
 {
     double number;
@@ -109,6 +138,9 @@ static bool read_value(const struct key *key, const char *value, void *field, st
         return read_group(value, field, error);
     if (key->kind == ADDRESS)
         return read_address(value, field, error);
+    if (is_text(key->kind))
+        return check_text(key->kind, value, error) &&
+               (text_format(field, CONFIG_TEXT_SIZE, "%s", value) || refuse(error, "is too long"));
     if (!quantity_parse(value, key->dimension, &number, error))
         return false;
     if (number < key->least || number > key->most)
@@ -153,8 +185,8 @@ static const struct key *find_key(const char *section, const char *name, struct 
         error_set(error, true, "[%s] has no key \"%s\" (it has %s)", section, name, known);
     else
         error_set(error, true,
-                  "\"%s\" is under [%s] (write [access], [metrics], [gpu] or a whole UUID, as in "
-                  "nvidia-smi -L)",
+                  "\"%s\" is under [%s] (write [access], [metrics], [site], [gpu] or a whole UUID, "
+                  "as in nvidia-smi -L)",
                   name, section);
     return NULL;
 }
@@ -268,6 +300,24 @@ static bool settle_bounds(struct bounds *bounds, struct error *error)
                        "max_power_limit", error);
 }
 
+static bool settle_site(struct site_config *site, struct error *error)
+{
+    static const struct site_config none;
+
+    if (!*site->servers)
+        return memcmp(site, &none, sizeof none) == 0 ||
+               refuse(error, "[site] needs nats (write nats = nats://HOST:4222)");
+    if (!*site->certificate != !*site->key)
+        return refuse(error, "tls_certificate and tls_key go together");
+    if (!*site->name)
+        TEXT_COPY(site->name, DEFAULT_SITE);
+    if (!*site->state)
+        TEXT_COPY(site->state, USUAL_STATE);
+    return *site->node ||
+           (gethostname(site->node, sizeof site->node) == 0 && is_node_name(site->node)) ||
+           refuse(error, "the host's name cannot be a node's (give [site] a node)");
+}
+
 /* What a GPU's own section leaves out comes from [gpu]. */
 static bool settle(struct reader *reader)
 {
@@ -285,7 +335,8 @@ static bool settle(struct reader *reader)
             return false;
         }
     }
-    return settle_bounds(&config->bounds, reader->error);
+    return settle_bounds(&config->bounds, reader->error) &&
+           settle_site(&config->site, reader->error);
 }
 
 static bool parse(struct reader *reader, const char *path)
@@ -346,6 +397,10 @@ static void write_section(FILE *out, const char *heading, const char *section, c
             fprintf(out, "%s = %u\n", key->name, group->id);
         else if (key->kind == ADDRESS)
             fprintf(out, "%s = %s\n", key->name, address->size ? address->text : "off");
+        else if (key->kind == URLS)
+            fprintf(out, "%s = %s\n", key->name, urls_without_secrets(field).text);
+        else if (is_text(key->kind) && *(const char *)field)
+            fprintf(out, "%s = %s\n", key->name, (const char *)field);
     }
 }
 
@@ -353,6 +408,8 @@ void config_write(FILE *out, const struct config *config)
 {
     write_section(out, "access", "access", config);
     write_section(out, "metrics", "metrics", config);
+    if (*config->site.servers)
+        write_section(out, "site", "site", config);
     write_section(out, "gpu", "gpu", &config->bounds);
     for (int i = 0; i < config->gpu_count; i++)
         write_section(out, config->gpus[i].uuid, "gpu", &config->gpus[i].bounds);

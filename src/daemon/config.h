@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 
+#include "fleet/grant.h"
 #include "gpu/device.h"
 
 #define MACHINE_CONFIG "/etc/wattshed/wattshedd.ini"
@@ -20,13 +21,28 @@ struct bounds {
     int min_limit_w, max_limit_w;
 };
 
+static inline int at_most(int value, int bound)
+{
+    return bound ? min_int(value, bound) : value;
+}
+
 struct address {
     char text[64]; /* as it was written */
     struct sockaddr_storage bytes;
     socklen_t size; /* 0 for none */
 };
 
-enum { CONFIG_GPUS_MAX = 64 };
+enum { CONFIG_GPUS_MAX = 64, CONFIG_TEXT_SIZE = 256 };
+
+/* What has not been given is empty. */
+struct site_config {
+    char servers[CONFIG_TEXT_SIZE]; /* without which the node is in no site */
+    char name[CONFIG_TEXT_SIZE], node[CONFIG_TEXT_SIZE];
+    int safe_w; /* for all the GPUs together; 0 if the node only reports */
+    char credentials[CONFIG_TEXT_SIZE];
+    char ca[CONFIG_TEXT_SIZE], certificate[CONFIG_TEXT_SIZE], key[CONFIG_TEXT_SIZE];
+    char state[CONFIG_TEXT_SIZE];
+};
 
 struct config {
     struct group_choice {
@@ -38,6 +54,8 @@ struct config {
 
     struct address listen; /* for metrics */
     double interval_s;     /* between readings */
+
+    struct site_config site;
 
     struct bounds bounds; /* of all GPUs but these: */
     int gpu_count;
@@ -52,7 +70,7 @@ void config_set_defaults(struct config *config);
 /* Reads the file over the defaults. It changes nothing unless the whole file is right. */
 bool config_read(const char *path, struct config *config, struct error *error);
 
-/* Writes what is in force, as a file that would say the same. */
+/* Writes what is in force, as a file that would say the same but for passwords. */
 void config_write(FILE *out, const struct config *config);
 
 const struct bounds *config_bounds(const struct config *config, const char *uuid);

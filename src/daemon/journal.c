@@ -18,7 +18,7 @@ enum { JOURNAL_VERSION = 1 };
 
 static const char *const clock_names[CLOCK_KINDS] = {"core_clock", "memory_clock"};
 
-static bool trusted_folder(const char *folder, mode_t mode, struct error *error)
+bool trusted_folder(const char *folder, mode_t mode, struct error *error)
 {
     struct stat status;
 
@@ -60,15 +60,21 @@ int lock_file(const char *path, bool *busy, struct error *error)
     return -1;
 }
 
-bool journal_path(const struct journal *journal, const char *uuid, const char *suffix,
-                  struct path *path, struct error *error)
+bool gpu_file_path(const char *folder, const char *uuid, const char *suffix, struct path *path,
+                   struct error *error)
 {
     char name[2 * GPU_TEXT_SIZE];
 
     if (!text_starts_with(uuid, "GPU-") || uuid[4 + strspn(uuid + 4, "0123456789abcdefABCDEF-")] ||
         !text_format(name, sizeof name, "%s%s", uuid, suffix))
         return fail(error, "\"%.80s\" is not a GPU's UUID", uuid);
-    return path_join(path, journal->folder.text, name, error);
+    return path_join(path, folder, name, error);
+}
+
+bool journal_path(const struct journal *journal, const char *uuid, const char *suffix,
+                  struct path *path, struct error *error)
+{
+    return gpu_file_path(journal->folder.text, uuid, suffix, path, error);
 }
 
 bool journal_has(const struct journal *journal, const char *uuid, const char *suffix)
@@ -193,13 +199,12 @@ static bool write_entry(const struct claim *claim, const struct changes *changes
     return fail_memory(error);
 }
 
-/* A holder that was killed as it wrote has left its draft. */
-static void remove_drafts(const struct claim *claim)
+void remove_drafts(const char *path)
 {
     struct path pattern;
     glob_t found;
 
-    if (!text_format(pattern.text, sizeof pattern.text, "%s.*.part", claim->entry.text) ||
+    if (!text_format(pattern.text, sizeof pattern.text, "%s.*.part", path) ||
         glob(pattern.text, GLOB_NOSORT | GLOB_NOESCAPE, NULL, &found) != 0)
         return;
     for (size_t i = 0; i < found.gl_pathc; i++)
@@ -226,7 +231,7 @@ bool journal_claim(const struct journal *journal, const char *uuid, double patie
         clock_sleep(CLAIM_PAUSE_S);
     }
     *busy = false;
-    remove_drafts(claim);
+    remove_drafts(claim->entry.text);
 
     enum lookup lookup = read_entry(claim, &claim->changes, error);
     claim->recorded = lookup != FOUND_NOTHING && lookup != NOT_READ;

@@ -25,6 +25,22 @@ static inline bool landlord_trusts(const struct landlord *landlord, uid_t user)
     return landlord->is_private || is_operator(user);
 }
 
+static inline bool landlord_is_in_site(const struct landlord *landlord)
+{
+    return *landlord->config.site.servers && !landlord->is_private;
+}
+
+/* Whether the node's power limits are its site's. Then a private daemon leaves them alone. */
+static inline bool landlord_is_capped(const struct landlord *landlord)
+{
+    return landlord->config.site.safe_w > 0;
+}
+
+static inline bool landlord_keeps_caps(const struct landlord *landlord)
+{
+    return landlord_is_capped(landlord) && !landlord->is_private;
+}
+
 /* The label on each figure that comes from the GPUs. */
 static inline const char *landlord_basis(const struct landlord *landlord)
 {

@@ -2,19 +2,11 @@
 
 #include <string.h>
 
+#include "base/text.h"
+#include "daemon/cap.h"
 #include "daemon/recovery.h"
 #include "wire/requests.h"
-
-/* A bound of 0 is none. */
-static int at_most(int value, int bound)
-{
-    return bound ? min_int(value, bound) : value;
-}
-
-static int whole_watts(unsigned milliwatts)
-{
-    return (int)((milliwatts + 999) / 1000);
-}
+#include "wire/site_messages.h"
 
 static bool record(struct lease *lease, const struct changes *changes, struct error *error)
 {
@@ -32,6 +24,13 @@ static bool find_limit(struct lease *lease, struct error *error)
 {
     unsigned limit_mw, least_mw;
 
+    if (lease->cap) {
+        lease->least_limit_w = lease->cap->least_w;
+        lease->most_limit_w = lease->cap->top_w;
+        return true;
+    }
+    if (landlord_is_capped(lease->landlord))
+        return fail(error, "the node is in a site, so only the system's wattshedd sets its limits");
     if (!device_read_limit(&lease->device, &limit_mw, &least_mw, error))
         return false;
     if (limit_mw != lease->set_limit_mw && !lease->limit_unsure) {
@@ -104,7 +103,8 @@ static json_t *grant(const struct lease *lease)
 
     return message_granted(
         (struct leeway){lease->least_limit_w, lease->most_limit_w, core->low_mhz, core->top_mhz},
-        (struct lease_terms){landlord->config.silence_s, !landlord->is_private, false});
+        (struct lease_terms){landlord->config.silence_s, !landlord->is_private,
+                             landlord_is_in_site(landlord)});
 }
 
 static bool set_clock(struct lease *lease, enum clock_kind kind, int mhz, struct error *error)
@@ -143,6 +143,8 @@ static bool set_limit(struct lease *lease, int limit_w, struct error *error)
         return false;
     if (limit_w && limit_w < lease->least_limit_w)
         return fail(error, "a power limit must be 0, or at least %d W", lease->least_limit_w);
+    if (lease->cap)
+        return cap_want(lease->cap, limit_w, error);
 
     unsigned limit_mw = 1000U * min_int(limit_w, lease->most_limit_w);
     bool lowers = limit_w && limit_mw < lease->found_limit_mw;
@@ -162,6 +164,22 @@ static bool set_limit(struct lease *lease, int limit_w, struct error *error)
     return change == CHANGE_MADE;
 }
 
+static json_t *hear_claims(struct lease *lease, const json_t *request)
+{
+    struct job_claims claims;
+    const char *run = read_claims_request(request, &claims);
+
+    if (!lease->held)
+        return message_trouble("claims need a lease");
+    if (!landlord_is_in_site(lease->landlord))
+        return message_trouble("this wattshedd is in no site");
+    if (!run)
+        return message_trouble("claims need a short name for the run, of letters and digits");
+    TEXT_COPY(lease->run, run);
+    lease->claims = claims;
+    return message_ration(lease->cap ? cap_ration(lease->cap) : (struct ration){0});
+}
+
 json_t *lease_answer(struct lease *lease, const json_t *request)
 {
     struct error error;
@@ -179,6 +197,8 @@ json_t *lease_answer(struct lease *lease, const json_t *request)
     case MESSAGE_MEMORY:
         done = set_clock(lease, MEMORY_CLOCK, read_memory(request), &error);
         break;
+    case MESSAGE_CLAIMS:
+        return hear_claims(lease, request);
     case MESSAGE_STATUS:
     case MESSAGE_RESET:
     case MESSAGE_SAVING:
@@ -186,7 +206,7 @@ json_t *lease_answer(struct lease *lease, const json_t *request)
         break;
     default:
         done = fail(&error,
-                    "wattshedd knows lease, clock, memory, limit, status, reset and saving "
+                    "wattshedd knows lease, clock, memory, limit, claims, status, reset and saving "
                     "requests of version %d (update it)",
                     WIRE_VERSION);
     }
@@ -210,6 +230,8 @@ bool lease_end(struct lease *lease, struct error *error)
 
     if (!lease->held)
         return true;
+    if (lease->cap)
+        cap_want(lease->cap, 0, error); /* which reports its own failure, and tries again */
     if (lease->set_limit_mw)
         find_limit(lease, error);
     if (lease->set_limit_mw || lease->limit_unsure)
@@ -224,6 +246,7 @@ bool lease_end(struct lease *lease, struct error *error)
     *lease = (struct lease){.landlord = lease->landlord,
                             .journal_failures = lease->journal_failures,
                             .device = lease->device,
+                            .cap = lease->cap,
                             .claim = lease->claim};
     return restored;
 }

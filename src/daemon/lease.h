@@ -1,9 +1,11 @@
-/* One client's hold on one GPU. Nothing else changes a GPU, except to undo a lease's changes. */
+/* One client's hold on one GPU. Outside a site, nothing else changes a GPU except to undo that. */
 #pragma once
 
 #include <jansson.h>
 
 #include "daemon/landlord.h"
+
+struct cap;
 
 struct leased_clock {
     int low_mhz, top_mhz; /* that may be asked for */
@@ -17,6 +19,7 @@ struct lease {
     const struct landlord *landlord;
     long journal_failures; /* in all its lives */
     struct device device;  /* which may have been opened already */
+    struct cap *cap;       /* that keeps the power limit in its stead, or NULL */
 
     bool held;
     const struct bounds *bounds;
@@ -27,9 +30,12 @@ struct lease {
     int least_limit_w, most_limit_w; /* that may be asked for; both 0 if none can be */
     unsigned set_limit_mw;           /* that we have put in its place, or 0 */
     bool limit_unsure;               /* a call has failed that may have changed it */
+
+    char run[RUN_NAME_SIZE]; /* empty until the job has made claims */
+    struct job_claims claims;
 };
 
-/* Carries out a lease, clock, memory or limit request, and returns the reply. */
+/* Carries out a lease, clock, memory, limit or claims request, and returns the reply. */
 json_t *lease_answer(struct lease *lease, const json_t *request);
 
 /* Keeps the entry true, and on the disk. If that fails, end the lease while it can be undone. */

@@ -23,6 +23,7 @@ struct lobby {
         struct quota quota;
     } quotas[QUOTAS_MAX];
     atomic_long refusals[REFUSALS];
+    atomic_bool connected; /* to the broker of the node's site */
 };
 
 /* Takes over a new connection. */

@@ -82,3 +82,38 @@ long process_slurm_id(pid_t pid)
     read_proc(pid, "cgroup", cgroups);
     return slurm_id_in_cgroups(cgroups);
 }
+
+/*
+ * The cgroupfs driver has /kubepods/burstable/podUID/, and systemd's
+ * kubepods-burstable-podUID.slice with _ for each -. From another pod, the path may begin as late
+ * as that. A static pod's UID is a hash without dashes.
+ */
+struct pod pod_in_cgroups(const char *cgroups)
+{
+    enum { HASH_LENGTH = 32 };
+    struct pod pod = {""};
+
+    if (strstr(cgroups, "/user@"))
+        return pod;
+    for (const char *at = cgroups; (at = strstr(at, "pod")); at++) {
+        const char *uid = at + strlen("pod");
+        size_t length = strspn(uid, "0123456789abcdef-_");
+
+        if (at == cgroups || !strchr("/-", at[-1]) || !strchr("/.:\n", uid[length]) ||
+            (length != HASH_LENGTH && length != sizeof pod.uid - 1))
+            continue;
+        memcpy(pod.uid, uid, length);
+        for (char *mark = pod.uid; (mark = strchr(mark, '_'));)
+            *mark = '-';
+        break;
+    }
+    return pod;
+}
+
+struct pod process_pod(pid_t pid)
+{
+    char cgroups[PAGE_BYTES];
+
+    read_proc(pid, "cgroup", cgroups);
+    return pod_in_cgroups(cgroups);
+}

@@ -24,3 +24,11 @@ bool process_is_stopped(pid_t pid);
 /* The job whose control group holds the process, or 0. */
 long process_slurm_id(pid_t pid);
 long slurm_id_in_cgroups(const char *cgroups);
+
+struct pod {
+    char uid[sizeof "01234567-89ab-cdef-0123-456789abcdef"]; /* or empty */
+};
+
+/* Likewise the Kubernetes pod. */
+struct pod process_pod(pid_t pid);
+struct pod pod_in_cgroups(const char *cgroups);

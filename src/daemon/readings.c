@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#define PRESSED_SHARE 0.95 /* of the limit, where the driver gives no reasons */
+
 #define ASK(device, function, ...) \
     (NVML_TRY((device)->nvml, function, (device)->handle, __VA_ARGS__) == NVML_SUCCESS)
 
@@ -41,6 +43,7 @@ void readings_open(struct readings *readings, double now_s)
         .fresh_s = now_s,
         .counter_j = NAN,
         .total_j = NAN,
+        .pressed_s = NAN,
     };
 }
 
@@ -68,11 +71,20 @@ static struct increment integrate(struct readings *readings, const struct snapsh
     return (struct increment){added_j, isnan(added_j)};
 }
 
+static bool is_pressed(const struct snapshot *snapshot)
+{
+    return isnan(snapshot->reasons)
+               ? snapshot->power_w >= PRESSED_SHARE * snapshot->limit_w
+               : ((unsigned long long)snapshot->reasons & nvmlClocksEventReasonSwPowerCap) != 0;
+}
+
 struct increment readings_add(struct readings *readings, const struct snapshot *snapshot)
 {
     struct increment increment = (snapshot->has_counter ? count : integrate)(readings, snapshot);
 
     readings->latest = *snapshot;
+    if (is_pressed(snapshot))
+        readings->pressed_s = snapshot->at_s;
     if (!isnan(increment.added_j))
         readings->total_j = fmax(readings->total_j, 0) + increment.added_j;
     return increment;

@@ -20,6 +20,7 @@ struct readings {
     double fresh_s;              /* when they last showed life */
     double counter_j, counted_s; /* the counter's latest change */
     double total_j;              /* since the daemon started */
+    double pressed_s;            /* when the power limit was last seen to hold the GPU back */
 };
 
 /* Energy since the snapshot before. */

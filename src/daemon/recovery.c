@@ -56,6 +56,9 @@ bool undo_inherited(const struct landlord *landlord, const struct device *device
         changes.locked[kind] = true;
         changes.resting[kind] = bounds->clocks[kind].resting;
     }
+    /* Such an entry is from before the node had a safe share, which that limit may exceed. */
+    if (landlord_is_capped(landlord))
+        changes.found_limit_mw = 0;
     if (!undo_changes(device, &changes, claim, error))
         return false;
     if (damaged)

@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "daemon/lookout.h"
 #include "daemon/recovery.h"
+#include "daemon/retreat.h"
 #include "daemon/worker.h"
 #include "gpu/census.h"
 
@@ -46,14 +47,26 @@ static bool start_shift(struct shift wanted, const char *name, struct error *err
     return fail(error, "wattshedd cannot start a thread");
 }
 
+static void await_caps(struct lobby *lobby)
+{
+    struct gpu_view view;
+
+    for (int i = 0; i < lobby->station_count; i++)
+        while (station_look(&lobby->stations[i], &view), view_awaits_cap(&view, clock_now_s()))
+            clock_sleep(0.001);
+}
+
 bool server_open(struct server *server, struct error *error)
 {
     const struct landlord *landlord = &server->landlord;
     struct lobby *lobby = &server->lobby;
     unsigned count = 0;
     int restored;
+    bool busy;
 
     lobby->landlord = landlord;
+    if (landlord_keeps_caps(landlord) && lock_caps(landlord, STALL_S + 1, &busy, error) < 0)
+        return false;
 
     /* A GPU that cannot be restored must not keep the others from being served. */
     if (!restore_orphans(landlord, HOLDER_PATIENCE_S, &restored, error))
@@ -69,11 +82,14 @@ bool server_open(struct server *server, struct error *error)
 
         if (!station_open(station, landlord, index, clock_now_s(), error))
             return false;
+        station_share(station, (int)count);
         lobby->station_count++;
         if (!start_shift((struct shift){server, station, worker_run}, "worker", error) ||
             !start_shift((struct shift){server, station, lookout_run}, "lookout", error))
             return false;
     }
+    if (landlord_keeps_caps(landlord))
+        await_caps(lobby);
     return true;
 }
 
@@ -148,6 +164,18 @@ static bool is_any_engaged(struct lobby *lobby)
     return engaged;
 }
 
+static bool check_caps(struct lobby *lobby, struct error *error)
+{
+    struct gpu_view view;
+
+    for (int i = 0; i < lobby->station_count; i++) {
+        station_look(&lobby->stations[i], &view);
+        if (*view.cap.stuck.text)
+            return fail(error, "GPU %d may not keep to its fallback: %s", i, view.cap.stuck.text);
+    }
+    return true;
+}
+
 bool server_close(struct server *server, struct error *error)
 {
     struct lobby *lobby = &server->lobby;
@@ -161,6 +189,9 @@ bool server_close(struct server *server, struct error *error)
            clock_now_s() - began_s < (is_any_engaged(lobby) ? SERVER_STOP_S : PARTING_S))
         clock_sleep(0.001);
     if (is_any_engaged(lobby))
-        return fail(error, "the driver is not answering, so a GPU may still be locked");
-    return lobby->fault || restore_orphans(&server->landlord, 0, &restored, error);
+        return fail(error, "the driver is not answering, so a GPU may still be %s",
+                    landlord_keeps_caps(&server->landlord) ? "locked, or above its fallback"
+                                                           : "locked");
+    return lobby->fault || (restore_orphans(&server->landlord, 0, &restored, error) &&
+                            (!landlord_keeps_caps(&server->landlord) || check_caps(lobby, error)));
 }

@@ -18,7 +18,7 @@ struct server {
     atomic_int threads;
 };
 
-/* Restores what dead daemons have left, and then starts the GPUs' threads. */
+/* Restores what dead daemons have left, starts the GPUs' threads, and in a site caps them. */
 bool server_open(struct server *server, struct error *error);
 
 /* For a server that could not be opened: it will only tell each client why. */
@@ -27,5 +27,5 @@ void server_refuse_all(struct server *server, const char *fault);
 /* Returns once it has been told to stop. */
 void server_run(struct server *server);
 
-/* Ends every lease. Fails if a GPU may not be as it was found. */
+/* Ends every lease and grant. Fails if a GPU may not be as it was found, or at its fallback. */
 bool server_close(struct server *server, struct error *error);

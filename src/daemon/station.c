@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "wire/message.h"
 
@@ -25,6 +26,38 @@ bool station_open(struct station *station, const struct landlord *landlord, int 
     return station->bell >= 0 || fail(error, "cannot make an event: %s", strerror(errno));
 }
 
+void station_share(struct station *station, int gpu_count)
+{
+    station->safe_w = station->landlord->config.site.safe_w / gpu_count;
+    station->view.permit = (struct permit){.granted_w = station->safe_w, .safe_w = station->safe_w};
+}
+
+void station_resume(struct station *station, int fallback_w)
+{
+    pthread_mutex_lock(&station->mutex);
+    if (!station->granted)
+        station->view.permit.granted_w = min_int(fallback_w, station->safe_w);
+    pthread_mutex_unlock(&station->mutex);
+}
+
+void station_grant(struct station *station, struct permit permit)
+{
+    pthread_mutex_lock(&station->mutex);
+    if (!station->closing) {
+        station->view.permit = permit;
+        station->granted = true;
+    }
+    pthread_mutex_unlock(&station->mutex);
+    station_ring(station);
+}
+
+void station_note(const struct station *station, struct error *kept, const struct error *trouble)
+{
+    if (trouble && !*kept->text)
+        landlord_log(station->landlord, "GPU %d: %s", station->view.index, trouble->text);
+    TEXT_COPY(kept->text, trouble ? trouble->text : "");
+}
+
 void station_ring(const struct station *station)
 {
     eventfd_write(station->bell, 1);
@@ -34,6 +67,7 @@ void station_close(struct station *station)
 {
     pthread_mutex_lock(&station->mutex);
     station->closing = true;
+    station->view.permit.expires_s = 0;
     pthread_cond_broadcast(&station->changed);
     pthread_mutex_unlock(&station->mutex);
     station_ring(station);
@@ -68,16 +102,21 @@ void station_admit(struct station *station, struct client *client)
     station_ring(station);
 }
 
-static bool is_stalled(const struct gpu_view *view, double now_s)
+bool view_is_stalled(const struct gpu_view *view, double now_s)
 {
     return now_s - view->work.posted_s > STALL_S;
+}
+
+bool view_awaits_cap(const struct gpu_view *view, double now_s)
+{
+    return !view->cap.settled && !*view->work.unopened.text && !view_is_stalled(view, now_s);
 }
 
 /* A client gets a moment of its own, since a daemon that was stopped looks stalled as it wakes. */
 void station_turn_away(struct station *station, double now_s)
 {
     pthread_mutex_lock(&station->mutex);
-    while (station->queue && is_stalled(&station->view, now_s) &&
+    while (station->queue && view_is_stalled(&station->view, now_s) &&
            now_s - station->queue->since_s > 1) {
         struct client *client = station->queue;
 
@@ -118,7 +157,7 @@ bool view_check(const struct landlord *landlord, const struct gpu_view *view, do
     const struct worklog *work = &view->work;
     const struct readings *readings = &view->readings;
 
-    if (is_stalled(view, now_s))
+    if (view_is_stalled(view, now_s))
         return fail(error, "the driver has not answered for %.0f s", now_s - work->posted_s);
     if (!*work->uuid)
         return fail(error, "%s", *work->unopened.text ? work->unopened.text : "it is being opened");
@@ -126,6 +165,11 @@ bool view_check(const struct landlord *landlord, const struct gpu_view *view, do
         return false;
     if (landlord->is_private)
         return true;
+    if (landlord_is_capped(landlord) && *view->cap.stuck.text)
+        return fail(error, "it cannot follow its site: %s", view->cap.stuck.text);
+    if (landlord_is_capped(landlord) && view->cap.least_w > view->permit.safe_w)
+        return fail(error, "its least power limit, %d W, is above its %d W of the safe share",
+                    view->cap.least_w, view->permit.safe_w);
     if (*readings->latest.fault.text)
         return fail(error, "%s", readings->latest.fault.text);
     return !readings_are_stale(readings, now_s) ||

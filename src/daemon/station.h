@@ -10,6 +10,7 @@
 #include "daemon/billing.h"
 #include "daemon/holder.h"
 #include "daemon/tenants.h"
+#include "fleet/permit.h"
 
 /* A worker that has not come round for so long is taken to be stuck in the driver. */
 #define STALL_S 4
@@ -30,6 +31,8 @@ struct tenure {
     pid_t pid;
     double since_s;
     int mhz[CLOCK_KINDS], limit_w; /* as asked for; 0 where it is as found */
+    char run[RUN_NAME_SIZE];
+    struct job_claims claims;
 };
 
 /* The worker's part of what is known. */
@@ -43,9 +46,19 @@ struct worklog {
     long endings[LEASE_ENDINGS], requests[REQUEST_FATES], journal_failures;
 };
 
+/* The cap's part. It is zeroed outside a site. */
+struct cap_view {
+    int least_w, top_w; /* 0 until the GPU has been read, and then these two are known: */
+    int ceiling_w, limit_w;
+    bool settled;       /* a first limit has been tried for, or cannot be */
+    struct error stuck; /* empty, or why the limit cannot be relied on to follow a grant */
+};
+
 struct gpu_view {
     int index;
     struct worklog work;
+    struct permit permit;
+    struct cap_view cap;
     char model[GPU_TEXT_SIZE];
     struct readings readings;
     struct tenants tenants;
@@ -54,23 +67,38 @@ struct gpu_view {
 
 struct station {
     const struct landlord *landlord;
-    int bell; /* an eventfd, which wakes the worker */
+    int bell;   /* an eventfd, which wakes the worker */
+    int safe_w; /* its part of the node's safe share */
 
     pthread_mutex_t mutex; /* over all the rest */
     pthread_cond_t changed;
     struct gpu_view view;
     struct client *queue; /* for the worker, oldest first */
     bool closing;
-    bool engaged;         /* the worker has a client, and so may have changed the GPU */
+    bool engaged;         /* the worker has a client or a cap, and so may have to change the GPU */
+    bool granted;         /* the permit is from a grant */
     bool reading_wanted;  /* before the lookout's next is due */
     bool booking_changed; /* since the lookout stored it */
 };
 
 bool station_open(struct station *station, const struct landlord *landlord, int index, double now_s,
                   struct error *error);
+
+/* Before its threads start, gives it its part of the safe share of a node with so many GPUs. */
+void station_share(struct station *station, int gpu_count);
+
+/* Lowers the permit to what was stored, unless a grant has come first. */
+void station_resume(struct station *station, int fallback_w);
+
+/* One that is closing takes no more. */
+void station_grant(struct station *station, struct permit permit);
+
+/* Keeps a trouble, or with NULL its absence. It is logged only as it begins. */
+void station_note(const struct station *station, struct error *kept, const struct error *trouble);
+
 void station_ring(const struct station *station);
 
-/* Tells its threads to finish. Free it only once they have. */
+/* Ends its grant, and tells its threads to finish. Free it only once they have. */
 void station_close(struct station *station);
 void station_free(struct station *station);
 
@@ -87,7 +115,12 @@ bool station_refresh(struct station *station);
 bool worklog_check(const struct landlord *landlord, const struct worklog *work,
                    struct error *error);
 
-/* Fails with that, or whatever else is wrong with a GPU. */
+bool view_is_stalled(const struct gpu_view *view, double now_s);
+
+/* Whether a GPU in a site has yet to be capped, or to be found beyond reach. */
+bool view_awaits_cap(const struct gpu_view *view, double now_s);
+
+/* Fails with whatever is wrong with a GPU. */
 bool view_check(const struct landlord *landlord, const struct gpu_view *view, double now_s,
                 struct error *error);
 

@@ -5,10 +5,14 @@ enum { PROCESSES_MAX = 256, LOOKS_MAX = 3 };
 /* Users below this are the system's. Its display server draws on every GPU, and is nobody's job. */
 enum { FIRST_PERSON = 1000 };
 
-static void add_tenant(struct tenants *tenants, struct owner owner)
+static void add_tenant(struct tenants *tenants, pid_t pid, uid_t user)
 {
-    if (tenants->count++ == 0)
+    struct owner owner = {user, process_slurm_id(pid)};
+
+    if (tenants->count++ == 0) {
         tenants->first = owner;
+        tenants->pod = process_pod(pid);
+    }
     tenants->several_owners |= !owner_equal(owner, tenants->first);
     tenants->several_users |= owner.user != tenants->first.user;
 }
@@ -33,7 +37,7 @@ static void add_processes(const struct device *device, bool graphics, struct ten
                       "process %d is out of sight (wattshedd must see the host's processes)",
                       (int)pid);
         else if (!graphics || user >= FIRST_PERSON)
-            add_tenant(tenants, (struct owner){user, process_slurm_id(pid)});
+            add_tenant(tenants, pid, user);
     }
 }
 

@@ -8,6 +8,7 @@ struct tenants {
     double seen_s; /* when the look began */
     int count;
     struct owner first;
+    struct pod pod; /* of the first */
     bool several_owners, several_users;
     struct error doubt; /* why there may be others; empty if there are none */
 };

@@ -19,7 +19,10 @@ void worker_open(struct worker *worker, struct station *station)
                               .landlord = station->landlord,
                               .index = station->view.index,
                               .lease.landlord = station->landlord,
+                              .cap = {.station = station, .device = &worker->lease.device},
                               .tended_s = -INFINITY};
+    if (landlord_keeps_caps(worker->landlord))
+        worker->lease.cap = &worker->cap;
 }
 
 static void post(struct worker *worker)
@@ -31,21 +34,15 @@ static void post(struct worker *worker)
     log->posted_s = clock_now_s();
     log->journal_failures = lease->journal_failures;
     log->tenure.held = lease->held;
-    log->tenure.limit_w = (int)(lease->set_limit_mw / 1000);
+    log->tenure.limit_w = lease->cap ? lease->cap->wanted_w : (int)(lease->set_limit_mw / 1000);
+    log->tenure.claims = lease->claims;
+    memcpy(log->tenure.run, lease->run, sizeof lease->run);
     for (int kind = 0; kind < CLOCK_KINDS; kind++)
         log->tenure.mhz[kind] = lease->clocks[kind].set_mhz;
     pthread_mutex_lock(&station->mutex);
     station->view.work = *log;
-    station->engaged = lease->held;
+    station->engaged = lease->held || (lease->cap && !worker->finished);
     pthread_mutex_unlock(&station->mutex);
-}
-
-/* Keeps a trouble, or with NULL its absence. It is logged only as it begins. */
-static void note(const struct worker *worker, struct error *kept, const struct error *trouble)
-{
-    if (trouble && !*kept->text)
-        landlord_log(worker->landlord, "GPU %d: %s", worker->index, trouble->text);
-    TEXT_COPY(kept->text, trouble ? trouble->text : "");
 }
 
 /* Nobody reads a private daemon's log, so that has only troubles. */
@@ -65,7 +62,8 @@ static void end_lease(struct worker *worker, enum lease_ending ending, const cha
         ending == FELL_SILENT || (ending == SHUT_DOWN && !worker->landlord->is_private);
     struct error error;
 
-    note(worker, &worker->log.unrestored, lease_end(&worker->lease, &error) ? NULL : &error);
+    station_note(worker->station, &worker->log.unrestored,
+                 lease_end(&worker->lease, &error) ? NULL : &error);
     worker->log.endings[ending]++;
     post(worker);
     error_set(&error, false, "%s%s", ending == SHUT_DOWN ? "" : "the lease has ended: ", reason);
@@ -112,7 +110,7 @@ static bool check_open(struct worker *worker, struct error *error)
     struct device *device = &worker->lease.device;
     bool opened =
         device_open_index(&worker->landlord->nvml, (unsigned)worker->index, device, error);
-    note(worker, &log->unopened, opened ? NULL : error);
+    station_note(worker->station, &log->unopened, opened ? NULL : error);
     TEXT_COPY(log->uuid, opened ? device->uuid : "");
     post(worker);
     return opened;
@@ -127,7 +125,7 @@ static enum orphan sweep(struct worker *worker, double patience_s, struct error 
     if (orphan == ORPHAN_RESTORED)
         landlord_log(worker->landlord, "GPU %d: restored what an earlier lease had left",
                      worker->index);
-    note(worker, &log->unrestored, orphan == ORPHAN_STUCK ? error : NULL);
+    station_note(worker->station, &log->unrestored, orphan == ORPHAN_STUCK ? error : NULL);
     return orphan;
 }
 
@@ -142,6 +140,10 @@ static void tend(struct worker *worker)
 
     if (!check_open(worker, &error))
         return;
+    if (worker->lease.cap)
+        cap_tend(&worker->cap);
+    else if (landlord_is_in_site(worker->landlord))
+        cap_observe(&worker->cap, worker->lease.set_limit_mw ? worker->lease.found_limit_mw : 0);
     if (!worker->lease.held)
         sweep(worker, 0, &error);
     else if (!lease_tend(&worker->lease, &error))
@@ -178,7 +180,7 @@ static json_t *serve_lease(struct worker *worker, struct client *client)
         worker->log.tenure = (struct tenure){.owner = {client->user, process_slurm_id(client->pid)},
                                              .pid = client->pid,
                                              .since_s = now_s};
-        note(worker, &worker->log.unrestored, NULL);
+        station_note(worker->station, &worker->log.unrestored, NULL);
         log_lease(worker, "begun", "");
     }
     return reply;
@@ -238,7 +240,8 @@ static json_t *serve_reset(struct worker *worker, const struct client *client)
     }
     enum orphan orphan = sweep(worker, HOLDER_PATIENCE_S, &error);
     look_for_damage(worker);
-    bool clean = orphan != ORPHAN_OWNED && worklog_check(worker->landlord, &worker->log, &error);
+    bool clean = orphan != ORPHAN_OWNED && worklog_check(worker->landlord, &worker->log, &error) &&
+                 (!worker->lease.cap || cap_want(&worker->cap, 0, &error));
     json_t *bill = reset.ended_job || reset.next_job ? change_jobs(worker->station, &reset) : NULL;
 
     return message_result(json_pack("{si ss sb ss? so?}", "index", worker->index, "uuid",
@@ -290,6 +293,8 @@ bool worker_turn(struct worker *worker)
     double now_s = clock_now_s();
     bool closing;
 
+    if (worker->lease.cap)
+        cap_follow(&worker->cap);
     if (worker->lease.held)
         attend_holder(worker, now_s);
     if (now_s - worker->tended_s >= TEND_S) {
@@ -303,6 +308,9 @@ bool worker_turn(struct worker *worker)
     }
     if (closing && worker->lease.held)
         end_lease(worker, SHUT_DOWN, "wattshedd has stopped");
+    if (closing && worker->lease.cap && *worker->log.uuid)
+        cap_close(&worker->cap);
+    worker->finished = closing;
     post(worker);
     return !closing;
 }
@@ -310,7 +318,7 @@ bool worker_turn(struct worker *worker)
 static double find_next_turn_s(struct worker *worker, double now_s)
 {
     const struct holder *holder = &worker->holder;
-    double due_s = worker->tended_s + TEND_S;
+    double due_s = lesser(worker->tended_s + TEND_S, cap_due_s(&worker->cap));
 
     if (!holder->client)
         return due_s;

@@ -4,16 +4,18 @@
  */
 #pragma once
 
-#include "daemon/station.h"
+#include "daemon/cap.h"
 
 struct worker {
     struct station *station;
     const struct landlord *landlord;
     int index;
     struct lease lease; /* which keeps the GPU's handle */
+    struct cap cap;
     struct holder holder;
     struct worklog log; /* as it will next be posted */
     double tended_s;
+    bool finished;
 };
 
 void worker_open(struct worker *worker, struct station *station);

@@ -205,10 +205,16 @@ bool device_read_limit(const struct device *device, unsigned *limit_mw, unsigned
 {
     unsigned most_mw;
 
+    return device_read_limits(device, limit_mw, least_mw, &most_mw, error);
+}
+
+bool device_read_limits(const struct device *device, unsigned *limit_mw, unsigned *least_mw,
+                        unsigned *most_mw, struct error *error)
+{
     return NVML_CALL(device->nvml, error, nvmlDeviceGetPowerManagementLimit, device->handle,
                      limit_mw) &&
            NVML_CALL(device->nvml, error, nvmlDeviceGetPowerManagementLimitConstraints,
-                     device->handle, least_mw, &most_mw);
+                     device->handle, least_mw, most_mw);
 }
 
 enum change device_set_limit(const struct device *device, unsigned limit_mw, struct error *error)

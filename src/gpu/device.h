@@ -73,7 +73,15 @@ struct clock_lock {
 enum change device_lock(const struct device *device, enum clock_kind kind, struct clock_lock lock,
                         struct error *error);
 
+/* Rounded up. */
+static inline int whole_watts(unsigned milliwatts)
+{
+    return (int)((milliwatts + 999) / 1000);
+}
+
 /* The power limit that has been asked for, and the least that can be. */
 bool device_read_limit(const struct device *device, unsigned *limit_mw, unsigned *least_mw,
                        struct error *error);
+bool device_read_limits(const struct device *device, unsigned *limit_mw, unsigned *least_mw,
+                        unsigned *most_mw, struct error *error); /* and the most */
 enum change device_set_limit(const struct device *device, unsigned limit_mw, struct error *error);

@@ -1,0 +1,234 @@
+#include "daemon/cap.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#define RAISE_STORED_S 10 /* a lower fallback on the disk is safe, so a higher one can wait */
+
+static void note(const struct cap *cap, struct error *kept, const struct error *trouble)
+{
+    station_note(cap->station, kept, trouble);
+}
+
+static int within_range(const struct cap *cap, int limit_w)
+{
+    return max_int(min_int(limit_w, cap->top_w), cap->least_w);
+}
+
+static unsigned target_mw(const struct cap *cap)
+{
+    int limit_w = cap->wanted_w ? min_int(cap->wanted_w, cap->allowed_w) : cap->allowed_w;
+
+    return 1000U * within_range(cap, limit_w);
+}
+
+static int find_ceiling_w(const struct cap *cap)
+{
+    int in_force_w = max_int(whole_watts(cap->limit_mw), whole_watts(cap->unsure_mw));
+    int to_come_w = max_int(max_int(cap->allowed_w, cap->stored.limit_w), cap->least_w);
+
+    return max_int(*cap->unread.text ? cap->most_w : in_force_w, to_come_w);
+}
+
+/*
+ * Takes the permit and posts the ceiling in one step. Otherwise the uplink could take a cut, and
+ * report it as made, while we were about to act on the raise before it.
+ */
+static void exchange(struct cap *cap)
+{
+    struct station *station = cap->station;
+    const struct error *trouble = *cap->unread.text  ? &cap->unread
+                                  : *cap->unset.text ? &cap->unset
+                                                     : &cap->unstored;
+
+    pthread_mutex_lock(&station->mutex);
+    double now_s = clock_now_s();
+    cap->permit = station->view.permit;
+    cap->allowed_w = permit_limit_w(&cap->permit, now_s);
+    cap->live = now_s < cap->permit.expires_s;
+    station->view.cap = (struct cap_view){.least_w = cap->least_w,
+                                          .top_w = cap->top_w,
+                                          .ceiling_w = find_ceiling_w(cap),
+                                          .limit_w = whole_watts(cap->limit_mw),
+                                          .settled = cap->aimed_mw || trouble == &cap->unread ||
+                                                     !landlord_is_capped(station->landlord),
+                                          .stuck = *trouble};
+    pthread_mutex_unlock(&station->mutex);
+}
+
+/* A GPU that cannot be read is only ever lowered. */
+static void set_limit(struct cap *cap, unsigned limit_mw)
+{
+    struct error error;
+
+    cap->aimed_mw = limit_mw;
+    if (*cap->unread.text && limit_mw > cap->limit_mw)
+        return;
+
+    bool is_so = limit_mw == cap->limit_mw && !cap->unsure_mw;
+    enum change change = is_so ? CHANGE_MADE : device_set_limit(cap->device, limit_mw, &error);
+    if (change == CHANGE_MADE) {
+        cap->limit_mw = limit_mw;
+        cap->unsure_mw = 0;
+    } else if (change == CHANGE_UNSURE && limit_mw > cap->unsure_mw) {
+        cap->unsure_mw = limit_mw;
+    }
+    note(cap, &cap->unset, change == CHANGE_MADE ? NULL : &error);
+}
+
+static void enforce(struct cap *cap)
+{
+    for (exchange(cap); target_mw(cap) != cap->aimed_mw; exchange(cap))
+        set_limit(cap, target_mw(cap));
+}
+
+static void store(struct cap *cap)
+{
+    struct fallback next = {permit_fallback_w(&cap->permit), cap->stored.found_mw};
+    struct error error;
+    bool stored = fallback_store(cap->station->landlord, cap->device->uuid, next, &error);
+
+    cap->stored.limit_w = stored ? next.limit_w : max_int(next.limit_w, cap->stored.limit_w);
+    cap->stored_s = clock_now_s();
+    cap->must_store = !stored;
+    note(cap, &cap->unstored, stored ? NULL : &error);
+}
+
+/* Returns the least limit that the GPU takes, or 0 if it cannot be read. */
+static int read_limit(struct cap *cap)
+{
+    unsigned limit_mw, least_mw, most_mw;
+    struct error error;
+    bool read = device_read_limits(cap->device, &limit_mw, &least_mw, &most_mw, &error);
+
+    note(cap, &cap->unread, read ? NULL : &error);
+    if (!read)
+        return 0;
+    cap->limit_mw = limit_mw;
+    cap->most_w = whole_watts(most_mw);
+    return max_int(whole_watts(least_mw), 1);
+}
+
+static void set_range(struct cap *cap, int least_w, unsigned found_mw)
+{
+    const struct bounds *bounds = config_bounds(&cap->station->landlord->config, cap->device->uuid);
+
+    cap->top_w = max_int(at_most((int)(found_mw / 1000), bounds->max_limit_w), least_w);
+    cap->least_w = min_int(max_int(least_w, bounds->min_limit_w), cap->top_w);
+}
+
+/* The limit that was found is stored before it is changed, or a crash would lose it. */
+static void resume(struct cap *cap, int least_w)
+{
+    struct station *station = cap->station;
+    struct fallback *stored = &cap->stored;
+    struct error error;
+    enum lookup lookup = fallback_load(station->landlord, cap->device->uuid, stored, &error);
+
+    if (lookup == FOUND_DAMAGE)
+        landlord_log(station->landlord, "GPU %d starts at its least power limit: %s",
+                     station->view.index, error.text);
+    if (lookup != FOUND_NOTHING)
+        station_resume(station, stored->limit_w);
+    cap->must_store = !stored->found_mw;
+    if (!stored->found_mw)
+        stored->found_mw = cap->limit_mw;
+    set_range(cap, least_w, stored->found_mw);
+    if (lookup != FOUND_RECORD)
+        stored->limit_w = station->safe_w;
+    cap->stored_s = -INFINITY;
+    exchange(cap);
+    if (cap->must_store)
+        store(cap);
+}
+
+/* Without its file, a GPU would come back with its whole safe share. */
+static void check_stored(struct cap *cap)
+{
+    struct fallback found;
+    struct error unused;
+
+    if (fallback_load(cap->station->landlord, cap->device->uuid, &found, &unused) == FOUND_RECORD &&
+        found.limit_w == cap->stored.limit_w && found.found_mw == cap->stored.found_mw)
+        return;
+    cap->stored.limit_w = max_int(cap->stored.limit_w, cap->station->safe_w);
+    cap->must_store = true;
+}
+
+static void tend(struct cap *cap, double raise_stored_s)
+{
+    int least_w = read_limit(cap);
+
+    if (!cap->top_w && least_w)
+        resume(cap, least_w);
+    exchange(cap);
+    if (!cap->top_w)
+        return;
+    set_limit(cap, target_mw(cap));
+    enforce(cap);
+    check_stored(cap);
+
+    int rise_w = permit_fallback_w(&cap->permit) - cap->stored.limit_w;
+    if (cap->must_store || rise_w < 0 ||
+        (rise_w > 0 && clock_now_s() - cap->stored_s >= raise_stored_s)) {
+        store(cap);
+        enforce(cap);
+    }
+}
+
+void cap_tend(struct cap *cap)
+{
+    tend(cap, RAISE_STORED_S);
+}
+
+void cap_close(struct cap *cap)
+{
+    tend(cap, 0);
+}
+
+void cap_follow(struct cap *cap)
+{
+    if (!cap->top_w)
+        return;
+    enforce(cap);
+    while (!cap->must_store && permit_fallback_w(&cap->permit) < cap->stored.limit_w) {
+        store(cap);
+        enforce(cap);
+    }
+}
+
+double cap_due_s(const struct cap *cap)
+{
+    return cap->top_w && cap->live ? cap->permit.expires_s : INFINITY;
+}
+
+bool cap_want(struct cap *cap, int limit_w, struct error *error)
+{
+    if (!cap->top_w)
+        return !limit_w || fail(error, "%s", cap->unread.text);
+    cap->wanted_w = limit_w;
+    enforce(cap);
+    return !*cap->unset.text || fail(error, "%s", cap->unset.text);
+}
+
+struct ration cap_ration(struct cap *cap)
+{
+    if (!cap->top_w)
+        return (struct ration){0};
+    enforce(cap);
+    return (struct ration){within_range(cap, cap->allowed_w), cap->top_w,
+                           cap->live && cap->permit.pause};
+}
+
+void cap_observe(struct cap *cap, unsigned found_mw)
+{
+    int least_w = read_limit(cap);
+
+    if (least_w) {
+        cap->limit_mw = found_mw > cap->limit_mw ? found_mw : cap->limit_mw;
+        set_range(cap, least_w, cap->limit_mw);
+    }
+    exchange(cap);
+}

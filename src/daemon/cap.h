@@ -1,0 +1,55 @@
+/*
+ * The power limit of a GPU in a site. On a node with a safe share nothing else sets one, and this
+ * takes the station's permit afresh before each change. So no lease, reset or stop can lift a limit
+ * above the permit, and a grant expires whatever has become of the uplink.
+ *
+ * The ceiling that it posts rises before anything is done, and falls only once the limit has been
+ * set and the fallback is on the disk.
+ */
+#pragma once
+
+#include "daemon/fallback.h"
+#include "daemon/station.h"
+
+/* Start with the first two fields. It belongs to the worker's thread. */
+struct cap {
+    struct station *station;
+    const struct device *device;
+
+    int least_w, top_w; /* 0 until the GPU has been read */
+    int most_w;         /* that the driver would accept */
+    struct permit permit;
+    int allowed_w; /* by that permit, when it was taken */
+    bool live;     /* it had not expired then */
+    int wanted_w;  /* by the lease, or 0 */
+
+    unsigned limit_mw;  /* as last read or set */
+    unsigned aimed_mw;  /* as last tried for; a failure is tried again only at a tending */
+    unsigned unsure_mw; /* the highest that a failed call may have set, or 0 */
+
+    struct fallback stored; /* the highest that a restart could find */
+    bool must_store;        /* the file may hold something else */
+    double stored_s;
+
+    struct error unread, unset, unstored; /* each is empty, or says why */
+};
+
+/* Reads the limit and the stored fallback, and puts right what is wrong with them. */
+void cap_tend(struct cap *cap);
+
+/* Acts on a permit that has changed or expired. Otherwise it costs no call to the driver. */
+void cap_follow(struct cap *cap);
+
+/* When that is next due, unless the station's bell rings. */
+double cap_due_s(const struct cap *cap);
+
+/* Keeps the limit at or below a lease's, until that is 0. */
+bool cap_want(struct cap *cap, int limit_w, struct error *error);
+
+/* For a station that is closing: leaves the GPU at its fallback, and stores that. */
+void cap_close(struct cap *cap);
+
+struct ration cap_ration(struct cap *cap);
+
+/* In the place of all those, on a node that only reports. A lease may bring back `found_mw`. */
+void cap_observe(struct cap *cap, unsigned found_mw);

@@ -1,0 +1,78 @@
+#include "daemon/fallback.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+enum { FALLBACK_VERSION = 1 };
+
+#define FALLBACK_SUFFIX ".fallback"
+
+static bool parse(json_t *record, const char *this_boot, struct fallback *fallback)
+{
+    json_int_t version, limit_w, found_mw;
+    const char *boot_id;
+
+    if (json_unpack(record, "{sI ss sI sI}", "version", &version, "boot_id", &boot_id, "fallback_w",
+                    &limit_w, "found_limit_mw", &found_mw) != 0 ||
+        version != FALLBACK_VERSION || limit_w < 0 || limit_w > GPU_MAX_W || found_mw < 0 ||
+        found_mw > 1000L * GPU_MAX_W)
+        return false;
+    *fallback =
+        (struct fallback){(int)limit_w, strcmp(boot_id, this_boot) ? 0 : (unsigned)found_mw};
+    return true;
+}
+
+enum lookup fallback_load(const struct landlord *landlord, const char *uuid,
+                          struct fallback *fallback, struct error *error)
+{
+    const char *folder = landlord->config.site.state;
+    struct path path;
+
+    *fallback = (struct fallback){0};
+    if (!gpu_file_path(folder, uuid, FALLBACK_SUFFIX, &path, error))
+        return FOUND_DAMAGE;
+    if (access(path.text, F_OK) < 0 && errno == ENOENT)
+        return FOUND_NOTHING;
+    if (!trusted_folder(folder, 0755, error))
+        return FOUND_DAMAGE;
+
+    json_t *record = json_load_file(path.text, 0, NULL);
+    bool sound = parse(record, landlord->journal.boot_id, fallback) ||
+                 fail(error, "%s is damaged, or from a newer wattshedd", path.text);
+    json_decref(record);
+    return sound ? FOUND_RECORD : FOUND_DAMAGE;
+}
+
+/* Until this, a loss of power can undo a renaming. */
+static bool sync_folder(const char *folder, struct error *error)
+{
+    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool synced = (descriptor >= 0 && fsync(descriptor) == 0) ||
+                  fail(error, "cannot sync %s: %s", folder, strerror(errno));
+
+    if (descriptor >= 0)
+        close(descriptor);
+    return synced;
+}
+
+bool fallback_store(const struct landlord *landlord, const char *uuid, struct fallback fallback,
+                    struct error *error)
+{
+    const char *folder = landlord->config.site.state;
+    struct draft draft;
+    struct path path;
+
+    if (!trusted_folder(folder, 0755, error) ||
+        !gpu_file_path(folder, uuid, FALLBACK_SUFFIX, &path, error))
+        return false;
+    remove_drafts(path.text);
+    if (!draft_open(&draft, path.text, error))
+        return false;
+    fprintf(draft.file,
+            "{\"version\": %d, \"boot_id\": \"%s\", \"fallback_w\": %d, \"found_limit_mw\": %u}\n",
+            FALLBACK_VERSION, landlord->journal.boot_id, fallback.limit_w, fallback.found_mw);
+    return draft_commit(&draft, error) && sync_folder(folder, error);
+}

@@ -1,0 +1,17 @@
+/* What a GPU in a site comes back with after any stop. Its file outlasts a reboot. */
+#pragma once
+
+#include "daemon/landlord.h"
+
+struct fallback {
+    int limit_w;
+    unsigned found_mw; /* the operator's limit, before we first changed it in this boot; or 0 */
+};
+
+/* Returns FOUND_RECORD, FOUND_NOTHING, or FOUND_DAMAGE with the reason in the error. */
+enum lookup fallback_load(const struct landlord *landlord, const char *uuid,
+                          struct fallback *fallback, struct error *error);
+
+/* After a failure the file may hold either the old one or the new. */
+bool fallback_store(const struct landlord *landlord, const char *uuid, struct fallback fallback,
+                    struct error *error);

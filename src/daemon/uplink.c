@@ -1,0 +1,242 @@
+#include "daemon/uplink.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "broker/broker.h"
+#include "daemon/roll.h"
+#include "wire/site_messages.h"
+
+#define GLANCE_S 0.02  /* between looks at the stations */
+#define SPACING_S 0.01 /* the least between reports, however often a job changes its mind */
+#define REOPEN_S 1
+#define CONNECTING_S 2 /* after which a first connection is overdue */
+
+enum { LIFE_BITS = 53, PARTING_S = 2 };
+
+/* What the coordinator must hear of at once when it changes. */
+struct gist {
+    int ceiling_w, limit_w;
+    bool stuck, paused;
+};
+
+struct uplink {
+    struct lobby *lobby;
+    const struct site_config *site;
+    pthread_t thread;
+    atomic_bool stopping;
+
+    struct broker broker;
+    natsSubscription *grants; /* NULL while the broker is not open */
+    double opened_s, quiet_until_s;
+    bool troubled;
+
+    struct permits permits;
+    bool has_news;
+    double reported_s;
+    struct gist reported[NODE_GPUS_MAX];
+};
+
+static const char *unless_empty(const char *text)
+{
+    return *text ? text : NULL;
+}
+
+static void hang_up(struct uplink *uplink)
+{
+    natsSubscription_Destroy(uplink->grants);
+    uplink->grants = NULL;
+    broker_close(&uplink->broker);
+}
+
+static bool dial(struct uplink *uplink, struct error *error)
+{
+    const struct site_config *site = uplink->site;
+    const struct broker_options options = {
+        .servers = site->servers,
+        .site = site->name,
+        .credentials = unless_empty(site->credentials),
+        .ca = unless_empty(site->ca),
+        .certificate = unless_empty(site->certificate),
+        .key = unless_empty(site->key),
+    };
+
+    hang_up(uplink);
+    if (broker_open(&uplink->broker, &options, error))
+        uplink->grants = broker_listen(&uplink->broker, TOPIC_GRANT, site->node, error);
+    uplink->opened_s = clock_now_s();
+    return uplink->grants;
+}
+
+static void note_trouble(struct uplink *uplink, const struct error *trouble)
+{
+    if (!uplink->troubled)
+        landlord_log(uplink->lobby->landlord, "cut off from site %s: %s", uplink->site->name,
+                     trouble->text);
+    uplink->troubled = true;
+}
+
+static void keep_connected(struct uplink *uplink, double now_s)
+{
+    bool is_dead = !uplink->grants || broker_has_given_up(&uplink->broker);
+    struct error error;
+
+    if (is_dead && now_s - uplink->opened_s >= REOPEN_S && !dial(uplink, &error))
+        note_trouble(uplink, &error);
+
+    bool connected = uplink->grants && broker_check(&uplink->broker, &error);
+    if (uplink->grants && !connected && now_s >= uplink->quiet_until_s)
+        note_trouble(uplink, &error);
+    if (connected && !uplink->lobby->connected) {
+        landlord_log(uplink->lobby->landlord, "connected to site %s as %s", uplink->site->name,
+                     uplink->site->node);
+        uplink->has_news = true;
+        uplink->troubled = false;
+        uplink->quiet_until_s = 0;
+    }
+    uplink->lobby->connected = connected;
+}
+
+static bool is_renewal(const struct permits *old, const struct permits *new, double now_s)
+{
+    for (int i = 0; i < new->count; i++)
+        if (old->items[i].granted_w != new->items[i].granted_w ||
+            old->items[i].pause != new->items[i].pause || old->items[i].expires_s <= now_s)
+            return false;
+    return old->taken.revision == new->taken.revision;
+}
+
+static void take_grant(struct uplink *uplink, const json_t *message)
+{
+    struct permits *permits = &uplink->permits, before = *permits;
+    double now_s = clock_now_s();
+    struct grant grant;
+
+    if (!uplink->site->safe_w || !read_grant(message, &grant) ||
+        !permits_take(permits, &grant, now_s))
+        return;
+    for (int i = 0; i < permits->count; i++)
+        station_grant(&uplink->lobby->stations[i], permits->items[i]);
+    uplink->has_news |= !is_renewal(&before, permits, now_s);
+}
+
+static void await_grant(struct uplink *uplink, double patience_s)
+{
+    struct delivery delivery;
+
+    if (!uplink->grants) {
+        clock_sleep(patience_s);
+    } else if (broker_receive(&uplink->broker, uplink->grants, patience_s, &delivery)) {
+        take_grant(uplink, delivery.message);
+        json_decref(delivery.message);
+    }
+}
+
+/* Fails until every GPU's ceiling is known. */
+static bool compose(const struct uplink *uplink, struct node_report *report, struct gist *gists)
+{
+    const struct lobby *lobby = uplink->lobby;
+    struct gpu_view view;
+
+    *report = (struct node_report){.life = uplink->permits.life,
+                                   .sent_s = clock_now_s(),
+                                   .taken = uplink->permits.taken,
+                                   .safe_w = uplink->site->safe_w,
+                                   .simulated = lobby->landlord->simulated};
+    for (int i = 0; i < lobby->station_count; i++) {
+        station_look(&lobby->stations[i], &view);
+        if (!roll_call(report, uplink->site->node, &view, uplink->reported_s))
+            return false;
+        gists[i] = (struct gist){report->gpus[i].ceiling_w, view.cap.limit_w, report->gpus[i].stuck,
+                                 view.work.tenure.claims.paused};
+    }
+    return true;
+}
+
+static bool are_alike(const struct gist *a, const struct gist *b)
+{
+    return a->ceiling_w == b->ceiling_w && a->limit_w == b->limit_w && a->stuck == b->stuck &&
+           a->paused == b->paused;
+}
+
+static void report_if_due(struct uplink *uplink, bool is_last)
+{
+    struct gist gists[NODE_GPUS_MAX] = {0};
+    struct node_report report;
+
+    if (!uplink->lobby->connected || !compose(uplink, &report, gists))
+        return;
+    for (int i = 0; i < report.gpu_count; i++)
+        uplink->has_news |= !are_alike(&gists[i], &uplink->reported[i]);
+
+    double gap_s = uplink->has_news ? SPACING_S : report_period_s(uplink->permits.lasts_s);
+    if (!is_last && report.sent_s - uplink->reported_s < gap_s)
+        return;
+    broker_publish(&uplink->broker, TOPIC_REPORT, uplink->site->node, message_report(&report));
+    memcpy(uplink->reported, gists, sizeof gists);
+    uplink->reported_s = report.sent_s;
+    uplink->has_news = false;
+}
+
+static void *run_uplink(void *argument)
+{
+    struct uplink *uplink = argument;
+
+    while (!uplink->stopping) {
+        keep_connected(uplink, clock_now_s());
+        report_if_due(uplink, false);
+        await_grant(uplink, uplink->has_news && uplink->lobby->connected ? SPACING_S : GLANCE_S);
+    }
+    report_if_due(uplink, true);
+    hang_up(uplink);
+    return NULL;
+}
+
+struct uplink *uplink_start(struct lobby *lobby, struct error *error)
+{
+    int count = lobby->station_count;
+    uint64_t bits;
+
+    if (count == 0 || count > NODE_GPUS_MAX) {
+        error_set(error, false, "a node with %d GPUs cannot join a site (it takes 1 to %d)", count,
+                  NODE_GPUS_MAX);
+        return NULL;
+    }
+    struct uplink *uplink = malloc(sizeof *uplink);
+    if (uplink && getrandom(&bits, sizeof bits, 0) == sizeof bits) {
+        *uplink = (struct uplink){
+            .lobby = lobby,
+            .site = &lobby->landlord->config.site,
+            .opened_s = -INFINITY,
+            .quiet_until_s = clock_now_s() + CONNECTING_S,
+            .permits = {.life = (long)(bits >> (64 - LIFE_BITS)), .count = count},
+        };
+        for (int i = 0; i < count; i++)
+            uplink->permits.items[i].safe_w = lobby->stations[i].safe_w;
+        if (thread_start(&uplink->thread, run_uplink, uplink, "uplink"))
+            return uplink;
+    }
+    free(uplink);
+    error_set(error, false, "cannot start the link to the site");
+    return NULL;
+}
+
+void uplink_stop(struct uplink *uplink)
+{
+    struct timespec deadline;
+
+    if (!uplink)
+        return;
+    uplink->stopping = true;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += PARTING_S;
+    if (pthread_timedjoin_np(uplink->thread, NULL, &deadline) == 0)
+        free(uplink);
+    else
+        pthread_detach(uplink->thread); /* which keeps its memory */
+}
