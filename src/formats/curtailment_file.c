@@ -1,9 +1,63 @@
 #include "formats/curtailment_file.h"
 
+#include <string.h>
+
+#include "formats/grid_table.h"
+#include "formats/record.h"
+#include "formats/source.h"
+
+enum { FILE_MAX_MIB = 8 };
+
+static const char *skip_space(const char *text)
+{
+    return text + strspn(text, " \t\n");
+}
+
+static bool is_blank(const char *text)
+{
+    while (record_is_comment(text = skip_space(text)))
+        text += strcspn(text, "\n");
+    return !*text;
+}
+
+static bool read_text(const char *path, struct arena *arena, char **text, struct error *error)
+{
+    struct stream stream;
+    bool ok = stream_open(&stream, path, error) &&
+              source_drain(&stream, FILE_MAX_MIB, arena, text, error);
+
+    stream_close(&stream);
+    return ok;
+}
+
 bool curtailments_read(const char *path, double now_s, struct arena *arena,
                        struct curtailments *curtailments, struct warnings *warnings,
                        struct error *error)
 {
-    (void)now_s, (void)arena, (void)curtailments, (void)warnings;
-    return refuse(error, "%s: grid events cannot be read yet", path);
+    SCRATCH(scratch);
+    struct claims claims = {.arena = &scratch};
+    struct grid_clock clock = {.now_s = now_s};
+    char *text;
+
+    if (!read_text(path, &scratch, &text, error))
+        return false;
+    if (!*text)
+        warn(warnings,
+             "%s: is empty, so no event holds (to change events without a gap, write "
+             "another file and rename it)",
+             path);
+
+    bool ok = is_blank(text) || grid_table_parse(path, text, &clock, &claims, warnings, error);
+    if (!ok || !claims_settle(&claims, arena, curtailments, error))
+        return false;
+
+    if (clock.took_local)
+        warn(warnings,
+             "%s: times without a zone are taken as this machine's local time (add Z, or "
+             "an offset such as -07:00)",
+             path);
+    if (curtailments->count > 0 && curtailments->items[curtailments->count - 1].end_s <= now_s)
+        warn(warnings, "%s: all of its events have already ended, the last at %s", path,
+             grid_date_text(curtailments->items[curtailments->count - 1].end_s).text);
+    return true;
 }

@@ -61,7 +61,7 @@ static bool collect_cells(struct reader *reader, struct error *error)
         }
         table->rows++;
     }
-    return table->rows > 0 || refuse(error, "%s: there are no rows under the header", table->path);
+    return true;
 }
 
 /*
@@ -113,7 +113,7 @@ static bool read_cell(const char *cell, const struct column *column, struct nota
     int sign = column->any_sign ? minus_length(cell) : 0;
 
     *value = NAN;
-    if (!*cell && column->optional)
+    if (!*cell && (column->optional || column->sparse))
         return true;
     if (column->text)
         return *cell || refuse(error, "is missing");
@@ -164,8 +164,8 @@ static bool has_text(const struct column *columns, int count)
     return false;
 }
 
-bool table_read(const char *path, const struct column *columns, int count, struct arena *arena,
-                struct table *table, struct error *error)
+bool table_parse(const char *path, char *text, const struct column *columns, int count,
+                 struct arena *arena, struct table *table, struct error *error)
 {
     SCRATCH(scratch);
     struct reader reader = {.columns = columns, .splitter.line = 1, .table = table};
@@ -173,10 +173,11 @@ bool table_read(const char *path, const struct column *columns, int count, struc
     struct error fault;
 
     *table = (struct table){.path = path, .columns = count};
-    if (!source_read(path, cell_arena, &reader.splitter.at, error))
-        return false;
+    reader.splitter.at = text;
     if (!header_find(&reader.splitter, columns, count, &reader.header, &fault))
         return refuse(error, "%s:%s", path, fault.text);
+    for (int i = 0; i < count; i++)
+        table->has[i] = reader.header.position[i] >= 0;
 
     size_t most_rows = count_lines(reader.splitter.at);
     reader.cells = NEW(cell_arena, const char *, most_rows *(size_t)count);
@@ -186,6 +187,18 @@ bool table_read(const char *path, const struct column *columns, int count, struc
     if (scratch.failed || arena->failed)
         return fail_memory(error);
     return collect_cells(&reader, error) && convert_cells(&reader, error);
+}
+
+bool table_read(const char *path, const struct column *columns, int count, struct arena *arena,
+                struct table *table, struct error *error)
+{
+    SCRATCH(scratch);
+    char *text;
+
+    *table = (struct table){.path = path, .columns = count};
+    return source_read(path, has_text(columns, count) ? arena : &scratch, &text, error) &&
+           table_parse(path, text, columns, count, arena, table, error) &&
+           (table->rows > 0 || refuse(error, "%s: there are no rows under the header", path));
 }
 
 bool table_check_version(const struct table *table, int column, int known, struct error *error)

@@ -16,6 +16,7 @@ struct column {
     enum dimension dimension;
     const char *const *words; /* if set, a cell is one of these (NULL ends them): read its index */
     bool optional;            /* the column or any of its cells may be missing: read NAN */
+    bool sparse;              /* only its cells may be missing */
     bool positive;            /* zero is refused */
     bool any_sign;            /* a minus sign is accepted */
     bool text;                /* a cell is kept as written, for `table_text`; a missing one is "" */
@@ -24,14 +25,20 @@ struct column {
 struct table {
     const char *path;
     int columns;
-    int rows; /* at least one */
+    int rows;
+    bool has[COLUMNS_MAX]; /* the header names this column */
     double *values;
     const char **texts; /* laid out like `values`; NULL if no column is text */
     int *lines;
 };
 
+/* Refuses a table without rows. */
 bool table_read(const char *path, const struct column *columns, int count, struct arena *arena,
                 struct table *table, struct error *error);
+
+/* For a file's text that is in hand, and may have no rows. It is cut up into the table's texts. */
+bool table_parse(const char *path, char *text, const struct column *columns, int count,
+                 struct arena *arena, struct table *table, struct error *error);
 
 static inline double table_value(const struct table *table, int row, int column)
 {

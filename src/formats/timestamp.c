@@ -34,10 +34,16 @@ static void skip_blanks(const char **text)
         *text += max_int(text_space_length(*text), 1);
 }
 
+/* A date without a year is put in 1970, and may be a leap day. */
+static int days_in_month(int year, int month)
+{
+    return month == 2 ? 28 + (year % 4 == 0 || year == 1970) : 30 + (month + month / 8) % 2;
+}
+
 /* With the year starting in March, the leap day comes last and months go in a pattern of five. */
 static double days_since_1970(int year, int month, int day)
 {
-    if (year < 1 || month < 1 || month > 12 || day < 1 || day > 31)
+    if (year < 1 || month < 1 || month > 12 || day < 1 || day > days_in_month(year, month))
         return NAN;
     year -= month <= 2;
     int days = 365 * year + year / 4 - year / 100 + year / 400 + (153 * ((month + 9) % 12) + 2) / 5;
@@ -241,9 +247,10 @@ static bool read_whole(const char *text, struct calendar *calendar, double *time
     take_one_of(&text, "T_-");
 
     double clock_s = take_clock(&text, true, &unused);
-    bool zoned = false;
-    clock_s -= *text ? take_zone(&text, &zoned) : 0;
+    bool has_more = *text, zoned = false;
+    clock_s -= has_more ? take_zone(&text, &zoned) : 0;
     calendar->local |= !zoned;
+    calendar->named |= has_more && !zoned && date.year > 0;
     if (date.year == 0) { /* `date` puts it last, and syslog leaves it out */
         skip_blanks(&text);
         calendar->undated |= !*text;

@@ -8,6 +8,7 @@
 struct calendar {
     bool undated; /* one had no date, or one whose day cannot be told from its month */
     bool local;   /* one did not say how far it is from UTC */
+    bool named;   /* one gave only the name of its zone */
     bool begun;
     double first_days[2]; /* of the first, read with the day first and with the month first */
     double last_s, wrapped_s;
