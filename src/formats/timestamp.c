@@ -141,6 +141,8 @@ static double take_clock(const char **text, bool dated, double *cycle_s)
 {
     const char *start = *text, *marks = dated ? ":-." : ":";
     int hour = take_digits(text, 2);
+    if (dated && **text == ':') /* in "08:00-07:00", the dash starts a zone */
+        marks = ":.";
     bool marked = take_one_of(text, marks);
     int minute = take_digits(text, 2);
 
