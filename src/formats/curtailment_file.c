@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "formats/grid_table.h"
+#include "formats/openadr.h"
 #include "formats/record.h"
 #include "formats/source.h"
 
@@ -18,6 +19,13 @@ static bool is_blank(const char *text)
     while (record_is_comment(text = skip_space(text)))
         text += strcspn(text, "\n");
     return !*text;
+}
+
+/* A table's title may be in brackets too. */
+static bool is_json(const char *text)
+{
+    text = skip_space(text);
+    return *text == '{' || (*text == '[' && strchr("{[]", *skip_space(text + 1)));
 }
 
 static bool read_text(const char *path, struct arena *arena, char **text, struct error *error)
@@ -47,9 +55,13 @@ bool curtailments_read(const char *path, double now_s, struct arena *arena,
              "another file and rename it)",
              path);
 
-    bool ok = is_blank(text) || grid_table_parse(path, text, &clock, &claims, warnings, error);
+    bool openadr = is_json(text);
+    bool ok =
+        openadr ? openadr_parse(path, text, &clock, &claims, warnings, error)
+                : is_blank(text) || grid_table_parse(path, text, &clock, &claims, warnings, error);
     if (!ok || !claims_settle(&claims, arena, curtailments, error))
         return false;
+    curtailments->of_whole_site = openadr && curtailments->count > 0;
 
     if (clock.took_local)
         warn(warnings,
