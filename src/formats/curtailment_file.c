@@ -21,11 +21,12 @@ static bool is_blank(const char *text)
     return !*text;
 }
 
-/* A table's title may be in brackets too. */
+/* A table's title may be in brackets too. Events under a stray line get JSON's error. */
 static bool is_json(const char *text)
 {
     text = skip_space(text);
-    return *text == '{' || (*text == '[' && strchr("{[]", *skip_space(text + 1)));
+    return *text == '{' || (*text == '[' && strchr("{[]", *skip_space(text + 1))) ||
+           strstr(text, "\"payloads\":");
 }
 
 static bool read_text(const char *path, struct arena *arena, char **text, struct error *error)

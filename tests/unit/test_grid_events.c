@@ -222,6 +222,7 @@ TEST(what_is_wrong_is_refused_with_its_place_and_value)
         {"start,end\n", "no limit column"},
         {"timestamp,limit\n+1h,9kW\nnow,8kW\n", "events:3: timestamp \"now\" is not after"},
         {"[\n{" KW, "events:2: "},
+        {"// today\n{" ONE("9") "}", "events:1: '[' or '{' expected"},
         {"[{},7]", "event 2: the event 7 is not an object"},
         {"{}", "no event has"},
         {"{" NOON_HOUR ",'intervals':[{" PRICE "}]}", "payload, only PRICE"},
