@@ -46,10 +46,10 @@ static bool set_credentials(natsOptions *nats, const char *path, struct error *e
 
     if (!file)
         return refuse(error, "cannot read %s: %s", path, strerror(errno));
-    char *user = text_trim(fgets(line, sizeof line, file) ? line : line + sizeof line - 1);
-    char *password = strchr(user, ':');
+    line[fgets(line, sizeof line, file) ? strcspn(line, "\r\n") : 0] = '\0';
     fclose(file);
 
+    char *user = text_trim(line), *password = strchr(user, ':');
     if (text_starts_with(user, "---"))
         return succeeded(natsOptions_SetUserCredentialsFromFiles(nats, path, NULL), path, error);
     if (!password)
@@ -88,8 +88,7 @@ static void note_error(natsConnection *connection, natsSubscription *subscriptio
 
 static bool set_persistence(natsOptions *nats, struct error *error)
 {
-    return !(natsOptions_SetRetryOnFailedConnect(nats, true, note_connection, NULL) ||
-             natsOptions_SetErrorHandler(nats, note_error, NULL) ||
+    return !(natsOptions_SetErrorHandler(nats, note_error, NULL) ||
              natsOptions_SetMaxReconnect(nats, -1) ||
              natsOptions_SetReconnectWait(nats, RETRY_MS) ||
              natsOptions_SetTimeout(nats, PATIENCE_MS) ||
@@ -98,6 +97,16 @@ static bool set_persistence(natsOptions *nats, struct error *error)
              natsOptions_SetMaxPingsOut(nats, PINGS_MAX) ||
              natsOptions_SetFailRequestsOnDisconnect(nats, true)) ||
            fail(error, "libnats refuses its options");
+}
+
+/* Attempts in the background do not say why they fail, so the first is made apart. */
+static natsStatus connect_somehow(struct broker *broker, natsOptions *nats)
+{
+    broker->first_answer = natsConnection_Connect(&broker->connection, nats);
+    if (broker->first_answer == NATS_OK)
+        return NATS_OK;
+    natsOptions_SetRetryOnFailedConnect(nats, true, note_connection, NULL);
+    return natsConnection_Connect(&broker->connection, nats);
 }
 
 bool broker_open(struct broker *broker, const struct broker_options *options, struct error *error)
@@ -115,7 +124,7 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
     bool ok = set_servers(nats, options->servers, error) && set_persistence(nats, error) &&
               (!options->credentials || set_credentials(nats, options->credentials, error)) &&
               set_tls(nats, options, error);
-    natsStatus status = ok ? natsConnection_Connect(&broker->connection, nats) : NATS_OK;
+    natsStatus status = ok ? connect_somehow(broker, nats) : NATS_OK;
     natsOptions_Destroy(nats);
     return ok && (status == NATS_NOT_YET_CONNECTED || succeeded(status, "NATS", error));
 }
@@ -133,15 +142,20 @@ void broker_close(struct broker *broker)
     broker->connection = NULL;
 }
 
+static const char *explain(natsStatus status)
+{
+    if (status == NATS_CONNECTION_AUTH_FAILED || status == NATS_NOT_PERMITTED)
+        return "the credentials were refused";
+    if (status == NATS_SSL_ERROR)
+        return "TLS failed (check the authority, the server's name and our certificate)";
+    return status == NATS_OK || status == NATS_NO_SERVER ? "no server answers"
+                                                         : natsStatus_GetText(status);
+}
+
 bool broker_check(const struct broker *broker, struct error *error)
 {
-    const char *detail = NULL;
-
-    if (is_connected(broker))
-        return true;
-    natsStatus status = natsConnection_GetLastError(broker->connection, &detail);
-    return fail(error, "there is no connection to NATS: %s",
-                status == NATS_OK ? "no server has answered" : natsStatus_GetText(status));
+    return is_connected(broker) ||
+           fail(error, "there is no connection to NATS: %s", explain(broker->first_answer));
 }
 
 bool broker_has_given_up(const struct broker *broker)

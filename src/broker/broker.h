@@ -21,6 +21,7 @@ enum { SUBJECT_SIZE = 192 };
 struct broker {
     natsConnection *connection;
     char prefix[SUBJECT_SIZE / 2];
+    natsStatus first_answer;
 };
 
 /* Fails for options or files that are wrong, and not for a server that is away. */

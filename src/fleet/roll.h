@@ -32,7 +32,7 @@ struct site_job {
 
     struct power_curve curve;
     struct power_point points[DEMAND_POINTS_MAX];
-    int share_w, goal_w; /* which differ while it is eased there */
+    int share_w, goal_w; /* what it gets, and what it is on its way to */
     bool pause;
     struct sacrifice sacrifice;
 };

@@ -11,7 +11,7 @@
 
 #include "fleet/allocation.h"
 
-enum { SURPLUS_ROUNDS = 4 };
+enum { SURPLUS_ROUNDS = 3 };
 
 #define PAUSED_SHARE 0.7 /* of its least limit, that a GPU is taken to draw until it has paused */
 
@@ -146,19 +146,43 @@ static void offer(const struct sharer *sharer, struct site_job *job, int more_w)
         job_charge(job, sharer->site, -more_w, sharer->loads_w);
 }
 
+static void offer_up_to(const struct sharer *sharer, struct site_job *job, int goal_w)
+{
+    for (int more_w = goal_w - job->share_w; more_w > 0 && job->share_w < goal_w; more_w /= 2)
+        offer(sharer, job, min_int(more_w, goal_w - job->share_w));
+}
+
+/* All get the same part of what they lack of their goal. One whose rack is full gives that up. */
+static void hand_round(const struct sharer *sharer)
+{
+    struct site_job *end = sharer->jobs + sharer->count;
+    double lacking_w = 0;
+
+    for (const struct site_job *job = sharer->jobs; job < end; job++)
+        lacking_w += job->gpus * (job->goal_w - job->share_w);
+
+    double part =
+        lesser((sharer->limits_w[SITE] - sharer->loads_w[SITE]) / greater(lacking_w, 1), 1);
+    for (struct site_job *job = sharer->jobs; job < end; job++) {
+        int due_w = job->share_w + (int)(part * (job->goal_w - job->share_w));
+
+        offer_up_to(sharer, job, due_w);
+        if (job->share_w < due_w)
+            job->goal_w = job->share_w;
+    }
+}
+
 /* Rounding has left each job under a watt short, which those with a floor get back first. */
 static void hand_out_surplus(const struct sharer *sharer)
 {
-    struct site_job *end = sharer->jobs + sharer->count;
-
     load_shares(sharer);
-    for (struct site_job *job = sharer->jobs; job < end; job++)
+    for (struct site_job *job = sharer->jobs; job < sharer->jobs + sharer->count; job++) {
+        job->goal_w = job->top_w;
         if (job_keeps(job, job->share_w) < job->term.floor)
             offer(sharer, job, 1);
-    for (int rounds_left = SURPLUS_ROUNDS; rounds_left > 0; rounds_left--)
-        for (struct site_job *job = sharer->jobs; job < end; job++)
-            if (job->share_w < job->top_w)
-                offer(sharer, job, (job->top_w - job->share_w + rounds_left - 1) / rounds_left);
+    }
+    for (int round = 0; round < SURPLUS_ROUNDS; round++)
+        hand_round(sharer);
 }
 
 /* The share of what is to be taken from jobs that must go now, for every limit to hold. */
@@ -194,8 +218,7 @@ static void ease(const struct sharer *sharer, double swap_w, double *taken_w)
     }
     load_shares(sharer);
     for (struct site_job *job = sharer->jobs; job < end; job++)
-        for (int more_w = job->goal_w - job->share_w; more_w > 0; more_w /= 2)
-            offer(sharer, job, min_int(more_w, job->goal_w - job->share_w));
+        offer_up_to(sharer, job, job->goal_w);
 }
 
 bool share_out(struct roll *roll, const struct site *site, const double *limits_w, double swap_w,

@@ -160,8 +160,10 @@ class Security(Site):
             self.start(*status, *options(**{"tls-ca": "stranger.pem"})),
         ]
         self.wait_until("it is granted the budget", lambda: self.total_w() == 700)
-        for intruder in intruders:
-            self.assertIn("no connection to NATS", intruder.communicate()[1])
+        for intruder, reason in zip(
+            intruders, ("credentials were refused", "TLS failed"), strict=True
+        ):
+            self.assertIn(reason, intruder.communicate()[1])
             self.assertEqual(intruder.returncode, 1)
 
 
@@ -170,7 +172,7 @@ class Refusals(Case):
 
     def refuse(self, nodes, *options):
         (self.folder / "nodes.csv").write_text(f"node,safe_share,other_load,rack\n{nodes}")
-        command = (WATTSHED, "fleet", "serve", "nodes.csv", "--nats", "", "--budget", "2kW")
+        command = (WATTSHED, "fleet", "serve", "nodes.csv", "--nats", ",", "--budget", "2kW")
         return self.call(*command, *options, status=2).stderr
 
     def test_safe_shares_that_break_a_limit(self):

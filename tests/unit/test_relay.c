@@ -116,7 +116,8 @@ static struct op_list many_ops(int core_mhz)
     struct op_list ops = {0};
 
     for (int i = 0; i < MANY_OPS; i++)
-        assert_true(op_list_add(&ops, (struct op_entry){{1, FORWARD, i}, 0.25, core_mhz}));
+        assert_true(
+            op_list_add(&ops, (struct op_entry){{1, FORWARD, i}, 0.25, .core_mhz = core_mhz}));
     return ops;
 }
 

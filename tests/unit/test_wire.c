@@ -42,7 +42,7 @@ TEST(a_report_larger_than_the_socket_arrives_whole_without_blocking)
 
     open_pair(&pair, LEADER_MESSAGE_LIMIT);
     for (int i = 0; i < 30000; i++)
-        assert_true(op_list_add(&sent.ops, (struct op_entry){{2, BACKWARD, i}, 0.125, 0}));
+        assert_true(op_list_add(&sent.ops, (struct op_entry){{2, BACKWARD, i}, .time_s = 0.125}));
     link_send(&pair.near, message_step(&sent));
     assert_true(pair.channels[0].out.size > 0);
     while (link_receive(&pair.far, &message) == NOTHING_YET)
