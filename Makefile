@@ -43,7 +43,7 @@ test-sanitized:
 	@$(MAKE) --no-print-directory test BUILD=build-asan CTEST_FLAGS="-LE cli" \
 		CMAKE_FLAGS="$(CMAKE_FLAGS) -DWATTSHED_SANITIZE=address,undefined"
 
-test-pages: programs
+test-pages: tests
 	@scripts/need.sh browser
 	cd tests && WATTSHED_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m unittest discover -v -t . -s pages
 

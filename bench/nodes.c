@@ -39,7 +39,8 @@ static double find_demand_w(int job, double now_s)
 
 static void report(struct crowd *crowd, int number, double now_s)
 {
-    static struct node_report report = {.safe_w = GPUS * SAFE_W, .gpu_count = GPUS, .job_count = 1};
+    static struct node_report report = {
+        .safe_w = GPUS * SAFE_W, .simulated = true, .gpu_count = GPUS, .job_count = 1};
     const struct permits *permits = &crowd->nodes[number].permits;
     double demand_w = find_demand_w(number / NODES_PER_JOB, now_s);
     char name[16];

@@ -31,7 +31,7 @@ static const struct option options[] = {
     {OPTION("observe", NULL, FLAG, observe, "change nothing, and say what would have been capped")},
     {OPTION("grant-lifetime", "S", QUANTITY, lasts_s, "after which a node falls to its safe share"),
      .dimension = SECONDS, .fallback = "10s"},
-    {OPTION("window", "S", QUANTITY, window_s, "over which the target is judged"),
+    {OPTION("window", "S", QUANTITY, window_s, "over which the budget and events are judged"),
      .dimension = SECONDS, .fallback = "1s"},
     {OPTION("duration", "S", QUANTITY, duration_s, "stop after so long, and not only at a signal"),
      .dimension = SECONDS},

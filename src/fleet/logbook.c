@@ -111,7 +111,7 @@ void logbook_add(struct logbook *logbook, struct site_sample sample,
     double seconds = sample.at_s - held->at_s;
 
     if (logbook->sample_count && seconds > 0 && seconds < GAP_S) {
-        judge(&logbook->whole, held, held->target_w, seconds, logbook->window_s);
+        judge(&logbook->whole, held, logbook->budget_w, seconds, logbook->window_s);
         if (event)
             judge(find_event(logbook, event), held, event->limit_w,
                   lesser(seconds, event->end_s - held->at_s), logbook->window_s);

@@ -21,7 +21,7 @@ struct compliance {
     long windows, windows_over;
     double worst_excess_w; /* of a window's mean; below 0 if none was over */
     double peak_w;         /* the greatest mean that was measured */
-    double unsecured_s;    /* for which the limits in force added up to more than the target */
+    double unsecured_s;    /* for which the limits in force added up to more */
     double worst_shortfall_w;
 
     double open_s, excess_j, measured_j; /* the window under way */
@@ -29,11 +29,11 @@ struct compliance {
 
 enum { LOGGED_EVENTS = 16, LOGGED_SAMPLES = 480 };
 
-/* Start with the window. */
+/* Start with the first two. */
 struct logbook {
-    double window_s;
+    double budget_w, window_s;
     struct site_sample latest;
-    struct compliance whole;
+    struct compliance whole; /* against the budget */
     int event_count;
     struct compliance events[LOGGED_EVENTS]; /* the latest */
 

@@ -113,7 +113,7 @@ static const char *find_trouble(const struct coordinator *coordinator, int node,
         return report->safe_w > 0 ? "capped" : NULL;
     if (report->safe_w == 0)
         return "uncapped";
-    if (!coordinator->movable[node])
+    if (coordinator->office == LEADING && !coordinator->movable[node])
         return "unanswering";
     for (int gpu = 0; gpu < report->gpu_count; gpu++)
         if (report->gpus[gpu].stuck)

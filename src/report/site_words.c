@@ -42,6 +42,9 @@ struct sentence say_site_state(const json_t *site)
     struct sentence sentence = {""};
     double shortfall_w = site_number(site, "shortfall_w");
 
+    if (says(site, "role", "standby"))
+        TEXT_APPEND(sentence.text,
+                    "This coordinator no longer leads, so all this is out of date. ");
     TEXT_APPEND(sentence.text, "The site draws %s (%s, with its other loads as configured) of a ",
                 watts(site, "measured_w").text, site_text(site, "basis").text);
     if (site_number(site, "target_w") < site_number(site, "budget_w"))
@@ -91,7 +94,7 @@ static void add_compliance(struct sentence *sentence, const json_t *site, const 
 
 struct sentence say_site_record(const json_t *site)
 {
-    struct sentence sentence = {"Against the target, "};
+    struct sentence sentence = {"Against the budget, "};
 
     add_compliance(&sentence, site, json_object_get(site, "compliance"));
     return sentence;

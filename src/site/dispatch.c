@@ -74,7 +74,7 @@ bool dispatch_open(struct dispatch *dispatch, const struct dispatch_options *opt
                   {dispatch, tell_time, read_lease, write_lease, send_grant},
                   1 + (long)name},
         .follower = {options->site->limits[SITE].power_w, options->ramp_w_per_s},
-        .logbook.window_s = options->window_s,
+        .logbook = {options->site->limits[SITE].power_w, options->window_s},
     };
     dispatch->office = dispatch->coordinator.office;
     return coordinator_open(&dispatch->coordinator, error) && reign_open(&dispatch->reign, error) &&

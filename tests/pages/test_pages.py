@@ -4,7 +4,8 @@ import csv
 import json
 import math
 
-from cli.harness import EXAMPLE, ROOT, WATTSHED, Case
+from cli.harness import BUILD, EXAMPLE, ROOT, WATTSHED, Case
+from cli.site import Broker
 
 from .browser import Browser
 
@@ -119,6 +120,18 @@ class Pages(Case):
         run = (WATTSHED, "run", "--budget=900", "--html=page.html", "--")
         self.call(WATTSHED, "simulate", "--", *run, "env", f"NAME={HOSTILE}", EXAMPLE, "8")
         self.check("The budget was 900 W", HOSTILE)
+
+    def test_a_live_site(self):
+        url = Broker(self).url
+        self.table(
+            "nodes.csv", [("node", "safe_share", "other_load", "rack"), ("n0", 1600, 0, HOSTILE)]
+        )
+        self.table("racks.csv", [("name", "power"), (HOSTILE, 3000)])
+        self.table("events.csv", [("start", "end", "limit"), ("+1s", "+1h", 1500)])
+        self.start(BUILD / "tests/bench-nodes", url, 2, 60)
+        files = ("nodes.csv", "--limits=racks.csv", "--events=events.csv", "--html=page.html")
+        self.call(WATTSHED, "fleet", "serve", *files, "--budget=2kW", "--nats", url, "--duration=4")
+        self.check("a target of 1.5 kW", HOSTILE, "Limited to 1.5 kW", "n1 is not in the table")
 
     def test_a_plan_for_kernels(self):
         rows = [(name, 1400, 5000, 0.02, 5) for name in (HOSTILE, "gemm")]

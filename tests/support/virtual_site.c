@@ -264,7 +264,7 @@ void coordinator_start(struct virtual_site *site, int which)
                   {it, tell_time, store_read, store_write, send_grant},
                   1 + random_below(&site->random, INT32_MAX - 1)},
         .follower = {site->limits[SITE].power_w, site->ramp_w_per_s},
-        .logbook.window_s = 1,
+        .logbook = {site->limits[SITE].power_w, 1},
     };
     assert_ok(coordinator_open(&it->coordinator, &error) && reign_open(&it->reign, &error), &error);
 }
