@@ -46,7 +46,8 @@ static bool set_credentials(natsOptions *nats, const char *path, struct error *e
 
     if (!file)
         return refuse(error, "cannot read %s: %s", path, strerror(errno));
-    line[fgets(line, sizeof line, file) ? strcspn(line, "\r\n") : 0] = '\0';
+    if (fscanf(file, "%1023[^\r\n]", line) != 1)
+        *line = '\0';
     fclose(file);
 
     char *user = text_trim(line), *password = strchr(user, ':');

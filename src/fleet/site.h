@@ -20,7 +20,7 @@ struct site {
 
 /* Goes through the limits around a node, outwards. */
 #define FOR_LIMITS_OF_NODE(site, node, i) \
-    for (int i = (site)->nodes[node].limit; (i) != NO_LIMIT; (i) = (site)->limits[i].parent)
+    for (int(i) = (site)->nodes[node].limit; (i) != NO_LIMIT; (i) = (site)->limits[i].parent)
 
 /* Refuses safe shares that, with the other loads, would break a limit. */
 bool site_check(const struct site *site, struct error *error);

@@ -67,14 +67,14 @@ bool dispatch_open(struct dispatch *dispatch, const struct dispatch_options *opt
     *dispatch = (struct dispatch){
         .options = *options,
         .store = {&dispatch->broker, options->site, options->broker.site,
-                  STORE_PATIENCE * options->lasts_s},
+                  .patience_s = STORE_PATIENCE * options->lasts_s},
         .coordinator = {options->site, options->terms, options->lasts_s, options->ramp_w_per_s,
-                        options->observes ? OBSERVING : STANDING_BY},
+                        .office = options->observes ? OBSERVING : STANDING_BY},
         .reign = {&dispatch->coordinator,
                   {dispatch, tell_time, read_lease, write_lease, send_grant},
-                  1 + (long)name},
-        .follower = {options->site->limits[SITE].power_w, options->ramp_w_per_s},
-        .logbook = {options->site->limits[SITE].power_w, options->window_s},
+                  .self = 1 + (long)name},
+        .follower = {options->site->limits[SITE].power_w, .ramp_w_per_s = options->ramp_w_per_s},
+        .logbook = {options->site->limits[SITE].power_w, .window_s = options->window_s},
     };
     dispatch->office = dispatch->coordinator.office;
     return coordinator_open(&dispatch->coordinator, error) && reign_open(&dispatch->reign, error) &&

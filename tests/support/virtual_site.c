@@ -259,12 +259,12 @@ void coordinator_start(struct virtual_site *site, int which)
         .site = site,
         .clock = draw_clock(site),
         .coordinator = {&site->site, &site->terms, site->lasts_s, site->ramp_w_per_s,
-                        site->observes ? OBSERVING : STANDING_BY},
+                        .office = site->observes ? OBSERVING : STANDING_BY},
         .reign = {&it->coordinator,
                   {it, tell_time, store_read, store_write, send_grant},
-                  1 + random_below(&site->random, INT32_MAX - 1)},
-        .follower = {site->limits[SITE].power_w, site->ramp_w_per_s},
-        .logbook = {site->limits[SITE].power_w, 1},
+                  .self = 1 + random_below(&site->random, INT32_MAX - 1)},
+        .follower = {site->limits[SITE].power_w, .ramp_w_per_s = site->ramp_w_per_s},
+        .logbook = {site->limits[SITE].power_w, .window_s = 1},
     };
     assert_ok(coordinator_open(&it->coordinator, &error) && reign_open(&it->reign, &error), &error);
 }

@@ -97,8 +97,8 @@ void virtual_site_free(struct virtual_site *site);
 /* Fails the test at any tick in which the limits in force break the guarantee. */
 void virtual_site_run(struct virtual_site *site, double seconds);
 
-void node_start(struct virtual_site *site, int node);
-void node_stop(struct virtual_site *site, int node); /* cleanly; to kill it, set its health */
+void node_start(struct virtual_site *site, int number);
+void node_stop(struct virtual_site *site, int number); /* cleanly; to kill it, set its health */
 void coordinator_start(struct virtual_site *site, int which);
 void coordinator_kill(struct virtual_site *site, int which);
 
