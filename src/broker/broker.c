@@ -153,10 +153,12 @@ static const char *explain(natsStatus status)
                                                          : natsStatus_GetText(status);
 }
 
-bool broker_check(const struct broker *broker, struct error *error)
+bool broker_check(struct broker *broker, struct error *error)
 {
-    return is_connected(broker) ||
-           fail(error, "there is no connection to NATS: %s", explain(broker->first_answer));
+    if (!is_connected(broker))
+        return fail(error, "there is no connection to NATS: %s", explain(broker->first_answer));
+    broker->first_answer = NATS_OK;
+    return true;
 }
 
 bool broker_has_given_up(const struct broker *broker)

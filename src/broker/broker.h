@@ -21,7 +21,7 @@ enum { SUBJECT_SIZE = 192 };
 struct broker {
     natsConnection *connection;
     char prefix[SUBJECT_SIZE / 2];
-    natsStatus first_answer;
+    natsStatus first_answer; /* until there has been a connection */
 };
 
 /* Fails for options or files that are wrong, and not for a server that is away. */
@@ -31,7 +31,7 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
 void broker_close(struct broker *broker);
 
 /* Fails, with the reason, while there is no connection. */
-bool broker_check(const struct broker *broker, struct error *error);
+bool broker_check(struct broker *broker, struct error *error);
 
 /* libnats gives up for good on a server that keeps refusing it. Then close it, and open it again.
  */

@@ -4,6 +4,7 @@
 
 #include "fleet/grant.h"
 #include "formats/fleet_files.h"
+#include "formats/header.h"
 #include "formats/limits_file.h"
 #include "formats/table.h"
 
@@ -39,6 +40,9 @@ static bool take_node(const struct table *table, int row, struct limit_list *lim
 
     if (!add_once(&site->names, table_text(table, row, NODE), error))
         return false;
+    if (name_sums_up(table_text(table, row, NODE)))
+        return refuse(error, "\"%.70s\" looks like a sum of the nodes (remove the row)",
+                      site->names.items[row]);
     if (!is_node_name(table_text(table, row, NODE)))
         return refuse(error, "\"%.70s\" cannot name a node (write its host name)",
                       site->names.items[row]);

@@ -188,6 +188,7 @@ class Refusals(Case):
         for nodes, options, reason in [
             ("a,800,0,\na,800,0,\n", (), 'nodes.csv:3: "a" is listed twice'),
             ("a.>,800,0,\n", (), "cannot name a node"),
+            ("a,800,0,\nTotal,800,0,\n", (), "looks like a sum"),
             ("a,800,0,r1\n", (), "set --limits"),
             ("a,800,0,\n", ("--jobs", "jobs.csv"), "jobs.csv:2: floor 120%"),
             ("a,800,0,\n", ("--events", "missing.csv"), "missing.csv"),
