@@ -64,7 +64,7 @@ test-cluster: tests
 	cd tests && WATTSHED_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m unittest discover -v -t . -s cluster
 
 # The daemon, the ranks and the recorder under ThreadSanitizer, whose reports go to files.
-THREADED_TESTS = cli.test_access cli.test_outages cli.test_metrics
+THREADED_TESTS = cli.test_access cli.test_outages cli.test_metrics cli.test_caps
 
 test-threads:
 	@scripts/need.sh build test

@@ -19,6 +19,12 @@ data:
 
     [metrics]
     listen = 0.0.0.0:9747
+
+    # To join a site, with the files from the Secret wattshedd:
+    ;[site]
+    ;nats = nats://nats.nats.svc:4222
+    ;safe_share = 2000 W
+    ;credentials = /etc/wattshed-secrets/nats.creds
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -49,8 +55,10 @@ spec:
       containers:
         - name: wattshedd
           image: wattshed:0.1.0
-          command: [wattshedd]
-          env: # every GPU, without taking one from the scheduler
+          command: [wattshedd, --node, $(NODE_NAME)] # the host's name here is the pod's
+          env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            # Every GPU, without taking one from the scheduler.
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
           ports:
@@ -68,9 +76,15 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: runtime, mountPath: /run/wattshed}
+            - {name: state, mountPath: /var/lib/wattshed}
             - {name: settings, mountPath: /etc/wattshed, readOnly: true}
+            - {name: secrets, mountPath: /etc/wattshed-secrets, readOnly: true}
       volumes:
         - name: runtime # on the host, so that the journal outlives the pod
           hostPath: {path: /run/wattshed, type: DirectoryOrCreate}
+        - name: state # and a site's fallbacks outlive a reboot
+          hostPath: {path: /var/lib/wattshed, type: DirectoryOrCreate}
         - name: settings
           configMap: {name: wattshedd}
+        - name: secrets
+          secret: {secretName: wattshedd, optional: true, defaultMode: 256} # 0400

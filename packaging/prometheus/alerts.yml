@@ -23,8 +23,24 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "GPU {{ $labels.gpu }} on {{ $labels.instance }} is lost, hung or unreadable"
+          summary: "GPU {{ $labels.gpu }} on {{ $labels.instance }} is lost, hung, unreadable or cannot be capped"
           description: wattshed status says which.
+
+      - alert: WattshedSiteUnreachable
+        expr: wattshed_site_connected == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "wattshedd on {{ $labels.instance }} is cut off from site {{ $labels.site }}"
+          description: Its log says why. With a safe share, its GPUs keep to their fallbacks.
+
+      - alert: WattshedNoGrant
+        expr: max by (instance) (wattshed_gpu_grant_live) == 0 and on (instance) wattshed_site_connected == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "No coordinator grants power to {{ $labels.instance }}"
+          description: Its GPUs keep to their fallbacks. See whether wattshed fleet status lists it.
 
       - alert: WattshedJournalFailing
         expr: sum by (instance) (increase(wattshed_journal_failures_total[10m])) > 0

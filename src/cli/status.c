@@ -14,7 +14,8 @@ static const struct option options[] = {
     {0},
 };
 
-#define ROW "%3s  %7s  %7s  %8s  %s\n"
+#define ROW "%3s  %7s  %7s  %8s  %s%s\n"
+#define GRANT_COLUMNS "%7s  %8s  "
 
 struct cell {
     char text[64];
@@ -52,22 +53,57 @@ static struct error describe_lease(const json_t *lease)
     return line;
 }
 
+/* Two columns that only a node with a safe share has. */
+static struct cell describe_grant(const json_t *grant)
+{
+    bool live = json_is_true(json_object_get(grant, "live"));
+    struct cell cell = {""};
+
+    if (json_is_object(grant))
+        text_format(cell.text, sizeof cell.text, GRANT_COLUMNS,
+                    live ? cell_of(grant, "limit_w", " W").text : "none",
+                    cell_of(grant, "fallback_w", " W").text);
+    return cell;
+}
+
+static void print_site(const json_t *site, bool capped)
+{
+    const char *name = json_string_value(json_object_get(site, "name"));
+    const char *node = json_string_value(json_object_get(site, "node"));
+
+    if (!name || !node)
+        return;
+    printf("Node %s is %s site %s, ", node,
+           json_is_true(json_object_get(site, "connected")) ? "connected to" : "cut off from",
+           name);
+    if (capped)
+        printf("with a safe share of %s.\n", cell_of(site, "safe_share_w", " W").text);
+    else
+        puts("and only reports.");
+}
+
 static void print_status(const json_t *status)
 {
     const char *basis = json_string_value(json_object_get(status, "basis"));
-    const json_t *gpus = json_object_get(status, "gpus");
+    const json_t *gpus = json_object_get(status, "gpus"), *site = json_object_get(status, "site");
+    bool capped = json_is_number(json_object_get(site, "safe_share_w"));
+    struct cell more = {""};
 
-    printf(ROW, "GPU", "Power", "Limit", "Clock", "Lease");
+    if (capped)
+        text_format(more.text, sizeof more.text, GRANT_COLUMNS, "Grant", "Fallback");
+    printf(ROW, "GPU", "Power", "Limit", "Clock", more.text, "Lease");
     for (size_t i = 0; i < json_array_size(gpus); i++) {
         const json_t *gpu = json_array_get(gpus, i), *readings = json_object_get(gpu, "readings");
         const char *trouble = json_string_value(json_object_get(gpu, "trouble"));
 
         printf(ROW, cell_of(gpu, "index", "").text, cell_of(readings, "power_w", " W").text,
                cell_of(readings, "limit_w", " W").text, cell_of(readings, "core_mhz", " MHz").text,
+               describe_grant(json_object_get(gpu, "grant")).text,
                describe_lease(json_object_get(gpu, "lease")).text);
         if (trouble)
             printf("     trouble: %s\n", trouble);
     }
+    print_site(site, capped);
     printf("Readings are %s.\n", basis ? basis : "of an unknown kind");
 }
 
@@ -92,7 +128,7 @@ static int run(const void *untyped, char **operands)
 const struct command status_command = {
     .name = "status",
     .operands = "",
-    .summary = "Show the daemon's GPUs and their leases",
+    .summary = "Show the daemon's GPUs, their leases and the site's grants",
     .options = options,
     .settings_size = sizeof(struct settings),
     .run = run,

@@ -25,7 +25,7 @@
 enum { WATCH_MS = 50 };
 
 struct settings {
-    const char *config, *user, *folder;
+    const char *config, *user, *folder, *node;
     bool check, restore, private;
 };
 
@@ -37,6 +37,7 @@ static const struct option options[] = {
             "who may take leases besides root and the configured group, by name or number")},
     {OPTION("dir", "FOLDER", TEXT, folder,
             "for the socket and journal (default " MACHINE_FOLDER ")")},
+    {OPTION("node", "NAME", TEXT, node, "this node's name in its site, whatever the settings say")},
     {OPTION("restore", NULL, FLAG, restore, "restore what a dead daemon left changed, and exit")},
     {OPTION("private", NULL, FLAG, private,
             "serve one job: print a socket's path, and stop when input ends")},
@@ -66,6 +67,15 @@ static bool configure(const char *path, const char *folder, struct config *confi
     if (!path && is_machines && (access(MACHINE_CONFIG, F_OK) == 0 || errno != ENOENT))
         path = MACHINE_CONFIG;
     return !path || config_read(path, config, error);
+}
+
+/* One manifest serves many nodes, so this is accepted outside a site too. */
+static bool rename_node(const char *name, struct site_config *site, struct error *error)
+{
+    if (!name || !*site->servers)
+        return true;
+    return (is_node_name(name) && TEXT_COPY(site->node, name)) ||
+           refuse(error, "--node \"%.70s\" cannot name a node (write a host's name)", name);
 }
 
 static void log_line(const char *text)
@@ -259,7 +269,8 @@ static int run(const void *untyped, char **operands)
     landlord->simulated = environment(ENV_SIMULATION);
 
     /* An entry holds all that undoing it takes, so a mistake in the settings never stops that. */
-    if (!configure(settings->config, folder, &landlord->config, &error)) {
+    if (!configure(settings->config, folder, &landlord->config, &error) ||
+        !rename_node(settings->node, &landlord->config.site, &error)) {
         int status = complain(&error);
         if (!settings->restore)
             return status;

@@ -165,6 +165,28 @@ static void put_journal_failures(const struct sheet *sheet)
     put_sample(sheet, (double)sheet->view->work.journal_failures, NULL);
 }
 
+static void put_if_capped(const struct sheet *sheet, double value)
+{
+    put_sample(sheet, landlord_keeps_caps(sheet->landlord) ? value : NAN, NULL);
+}
+
+static void put_granted(const struct sheet *sheet)
+{
+    const struct gpu_view *view = sheet->view;
+
+    put_if_capped(sheet, view_clamp_w(view, permit_limit_w(&view->permit, sheet->now_s)));
+}
+
+static void put_fallback(const struct sheet *sheet)
+{
+    put_if_capped(sheet, view_clamp_w(sheet->view, permit_fallback_w(&sheet->view->permit)));
+}
+
+static void put_grant_live(const struct sheet *sheet)
+{
+    put_if_capped(sheet, sheet->now_s < sheet->view->permit.expires_s);
+}
+
 static void put_used(const struct sheet *sheet)
 {
     const struct billing *billing = &sheet->view->billing;
@@ -195,6 +217,9 @@ static const struct family {
     {"gpu_throttled", "Whether the clock is held down, by reason", put_throttling},
     {"gpu_unrestored", "Whether a lease that has ended may have left a change", put_unrestored},
     {"gpu_leased", "Whether the GPU has a lease", put_leased},
+    {"gpu_granted_watts", "The power limit that the site allows now", put_granted},
+    {"gpu_fallback_watts", "The power limit that is left when the grant expires", put_fallback},
+    {"gpu_grant_live", "Whether the GPU has a grant that has not expired", put_grant_live},
     {"lease_info", "Who holds the lease", put_lessee},
     {"lease_clock_hertz", "The clock that the lease has asked for", put_locks},
     {"leases_ended_total", "Leases that have ended, by reason", put_endings},
@@ -216,11 +241,16 @@ static void put_daemon(FILE *out, const struct lobby *lobby)
     static const char *const names[REFUSALS] = {[NOT_SERVED] = "not_allowed",
                                                 [TOO_MANY_CONNECTIONS] = "connections",
                                                 [TOO_MANY_CALLS] = "rate"};
+    const struct site_config *site = &lobby->landlord->config.site;
 
     put_heading(out, "build_info", "The daemon's version");
     fputs("wattshed_build_info{version=\"" WATTSHED_VERSION "\"} 1\n", out);
     put_heading(out, "connections", "Clients that are connected");
     fprintf(out, "wattshed_connections %d\n", lobby_count_connections(lobby));
+    put_heading(out, "site_connected", "Whether the node has a connection to its site's broker");
+    if (landlord_is_in_site(lobby->landlord))
+        fprintf(out, "wattshed_site_connected{site=\"%s\",node=\"%s\"} %d\n", site->name,
+                site->node, (bool)lobby->connected);
     put_heading(out, "clients_refused_total", "Clients that were turned away, by reason");
     for (int i = 0; i < REFUSALS; i++)
         fprintf(out, "wattshed_clients_refused_total{reason=\"%s\"} %ld\n", names[i],

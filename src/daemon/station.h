@@ -120,6 +120,12 @@ bool view_is_stalled(const struct gpu_view *view, double now_s);
 /* Whether a GPU in a site has yet to be capped, or to be found beyond reach. */
 bool view_awaits_cap(const struct gpu_view *view, double now_s);
 
+/* A limit as the GPU would have it: within its range, where that is known. */
+static inline int view_clamp_w(const struct gpu_view *view, int limit_w)
+{
+    return max_int(at_most(limit_w, view->cap.top_w), view->cap.least_w);
+}
+
 /* Fails with whatever is wrong with a GPU. */
 bool view_check(const struct landlord *landlord, const struct gpu_view *view, double now_s,
                 struct error *error);

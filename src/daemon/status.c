@@ -35,23 +35,50 @@ static json_t *json_of_readings(const struct readings *readings, double now_s)
                      "memory_mhz", json_real(latest->mhz[MEMORY_CLOCK]));
 }
 
+static json_t *json_of_grant(const struct gpu_view *view, double now_s)
+{
+    const struct permit *permit = &view->permit;
+
+    return json_pack("{sb si si so? sb}",                                          //
+                     "live", now_s < permit->expires_s,                            //
+                     "limit_w", view_clamp_w(view, permit_limit_w(permit, now_s)), //
+                     "fallback_w", view_clamp_w(view, permit_fallback_w(permit)),  //
+                     "top_w", unless_zero(view->cap.top_w),                        //
+                     "pause", permit_pauses(permit, now_s));
+}
+
+static json_t *json_of_site(const struct lobby *lobby)
+{
+    const struct site_config *site = &lobby->landlord->config.site;
+
+    if (!landlord_is_in_site(lobby->landlord))
+        return NULL;
+    return json_pack("{ss ss so? sb}",                          //
+                     "name", site->name,                        //
+                     "node", site->node,                        //
+                     "safe_share_w", unless_zero(site->safe_w), //
+                     "connected", (bool)lobby->connected);
+}
+
 static json_t *json_of_gpu(const struct landlord *landlord, const struct gpu_view *view,
                            double now_s)
 {
     json_t *readings = landlord->is_private ? NULL : json_of_readings(&view->readings, now_s);
+    json_t *grant = landlord_keeps_caps(landlord) ? json_of_grant(view, now_s) : NULL;
     json_t *jobs = json_array();
     struct error trouble = {0};
     bool healthy = view_check(landlord, view, now_s, &trouble);
 
     for (int i = 0; i < view->billing.count; i++)
         json_array_append_new(jobs, json_of_bill(&view->billing.bills[i]));
-    return json_pack("{si ss? ss? ss? so? so? so}",                     //
+    return json_pack("{si ss? ss? ss? so? so? so? so}",                 //
                      "index", view->index,                              //
                      "uuid", *view->work.uuid ? view->work.uuid : NULL, //
                      "model", *view->model ? view->model : NULL,        //
                      "trouble", healthy ? NULL : trouble.text,          //
                      "readings", readings,                              //
                      "lease", json_of_lease(view, now_s),               //
+                     "grant", grant,                                    //
                      "jobs", jobs);
 }
 
@@ -64,5 +91,6 @@ json_t *json_of_status(const struct lobby *lobby, double now_s)
         station_look(&lobby->stations[i], &view);
         json_array_append_new(gpus, json_of_gpu(lobby->landlord, &view, now_s));
     }
-    return json_pack("{ss so}", "basis", landlord_basis(lobby->landlord), "gpus", gpus);
+    return json_pack("{ss so? so}", "basis", landlord_basis(lobby->landlord), "site",
+                     json_of_site(lobby), "gpus", gpus);
 }

@@ -222,9 +222,25 @@ class Grants(SiteNode):
 
         self.coordinator.grant([200] * 4)
         self.await_limits(200, 200, 200, 200)
+        shown = self.wattshed("status").stdout
+        self.assertRegex(shown, r"Grant  Fallback  Lease\n.* 200 W     200 W  none\n.*limit 300 W")
+        self.assertIn("n1 is connected to site default, with a safe share of 1003 W", shown)
+        self.assertEqual(self.metric("gpu_granted_watts"), 800)
+        self.assertEqual((self.metric("gpu_grant_live"), self.metric("site_connected")), (4, 1))
         self.wattshed("reset")
         self.assertEqual(self.limits(), [200] * 4)
         self.coordinator.await_report(lambda report: not report["jobs"])
+
+    def test_a_node_that_cannot_reach_its_site_says_so_once_and_keeps_trying(self):
+        self.join(f"safe_share = {4 * SAFE_W}\ncredentials = {self.folder}/password")
+        self.start_daemon()
+        self.assertEqual(self.limits(), [SAFE_W] * 4)
+        self.wait_until("it says why", lambda: "password: No such file" in self.log.read_text())
+        self.assertIn("n1 is cut off from site default", self.wattshed("status").stdout)
+        self.assertEqual((self.metric("gpu_grant_live"), self.metric("site_connected")), (0, 0))
+        (self.folder / "password").write_text("node:secret\n")
+        self.coordinator.await_report()
+        self.assertEqual(self.log.read_text().count("cut off"), 1)
 
     def test_without_a_safe_share_a_node_only_reports(self):
         self.join("")
@@ -237,6 +253,8 @@ class Grants(SiteNode):
         self.assertEqual(holder.ask("claims", run="r", claims={"paused": True}), "done")
         self.assertEqual(holder.reply["limit_w"], 0)
         self.assertEqual(self.coordinator.await_report(lambda report: report["jobs"])["serial"], 0)
+        self.assertIn("and only reports", self.wattshed("status").stdout)
+        self.assertIsNone(self.metric("gpu_granted_watts"))
         self.stop_daemon(self.daemon)
         self.restore()
         self.assertEqual([gpu["setter_calls"] for gpu in self.gpus()], [0] * 4)

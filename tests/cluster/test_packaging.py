@@ -18,6 +18,7 @@ class Files(Node):
         sample = sample.replace("= wattshed", "= 1234").replace("\n;", "\n")
         manifest = (PACKAGING / "kubernetes/daemonset.yaml").read_text()
         in_manifest = textwrap.dedent(re.search(r"ini: \|\n(.*?)---", manifest, re.DOTALL)[1])
+        in_manifest = in_manifest.replace("\n;", "\n")
         self.configure()
         for text in (sample, in_manifest):
             self.assertIn("\nlisten = ", text)

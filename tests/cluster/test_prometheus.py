@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import socket
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -44,6 +45,13 @@ class Prometheus(Node):
         self.api = f"http://127.0.0.1:{listening_port(server.pid)}/api/v1"
 
     def test_it_scrapes_all_that_the_dashboard_and_the_alerts_ask_for(self):
+        broker = socket.socket()
+        self.addCleanup(broker.close)
+        broker.bind(("127.0.0.1", 0))  # and never answers
+        self.configure(
+            f"[site]\nnats = 127.0.0.1:{broker.getsockname()[1]}\nnode = n1\nsafe_share = 1200\n"
+            f"state = {self.folder}/state"
+        )
         self.start_daemon()
         self.wattshed("reset", "--gpus", 0, "--for-job", 42, "--user", os.geteuid())
         self.assertEqual(self.lease(0).ask("limit", limit_w=250), "done")
@@ -59,6 +67,8 @@ class Prometheus(Node):
             self.assertTrue(self.query(name), name)
         for expression in (
             'wattshed_gpu_power_limit_watts{gpu="0"} == 250',
+            'wattshed_gpu_fallback_watts{gpu="0"} == 300',
+            'wattshed_site_connected{node="n1"} == 0',
             'wattshed_gpu_clock_hertz{gpu="0", clock="core"} == 900e6',
             f'wattshed_lease_info{{uuid="{self.uuids[0]}", slurm_job_id="42"}}',
             'wattshed_job_saved_joules{slurm_job_id="42"} == 7',

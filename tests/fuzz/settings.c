@@ -1,7 +1,9 @@
 /* The operator's INI file. */
+#include <string.h>
 #include <sys/stat.h>
 
 #include "daemon/config.h"
+#include "daemon/urls.h"
 #include "fuzz/fuzz.h"
 
 void fuzz_file(const char *path)
@@ -17,5 +19,13 @@ void fuzz_file(const char *path)
 
         fuzz_require(!bounds->max_limit_w || bounds->min_limit_w <= bounds->max_limit_w);
     }
+    if (*config.site.servers) {
+        struct shown_urls shown = urls_without_secrets(config.site.servers);
+
+        fuzz_require(is_site_name(config.site.name) && is_node_name(config.site.node));
+        for (const char *at = shown.text; (at = strchr(at, '@')); at++)
+            fuzz_require(at > shown.text && at[-1] == '*');
+    }
+    fuzz_require(*config.site.servers || !config.site.safe_w);
     fuzz_require(config.silence_s > 0 && config.requests_per_s > 0 && config.interval_s > 0);
 }

@@ -56,6 +56,14 @@ TEST(a_mistake_is_named_with_its_line_and_changes_nothing)
         {"[access]\ngroup = no such group", "is no group on this machine"},
         {"[access]\nsilence = 0", "out of range"},
         {"[access]\nsilence\nx = 1", ":2: expected [section] or key = value"},
+        {"[site]\nsafe_share = 900", "[site] needs nats"},
+        {"[site]\nnats = a,,b", ":2: nats has a bad URL, number 2"},
+        {"[site]\nnats = http://a", ":2: nats has a bad URL, number 1"},
+        {"[site]\nnats = a\nsafe_share = 0", "out of range"},
+        {"[site]\nnats = a\nname = a.b", ":3: name \"a.b\" is no name"},
+        {"[site]\nnats = a\nnode = a.>", ":3: node \"a.>\" is no name"},
+        {"[site]\nnats = a\nstate = here", "is no whole path"},
+        {"[site]\nnats = a\ntls_key = /key", "go together"},
         {"[metrics]\nlisten = localhost", "is no address"},
         {"[gpu]\nmin_power_limit = 200.5", "not a whole number"},
         {"[gpu]\nmin_power_limit = 300\n[" UUID "]\nmax_power_limit = 200", "(300) is above"},
@@ -86,6 +94,47 @@ static struct increment read_counter(struct readings *readings, double at_s, dou
 {
     return readings_add(readings,
                         &(struct snapshot){at_s, .counter_j = counter_j, .has_counter = true});
+}
+
+TEST(a_site_has_defaults_and_its_passwords_are_never_shown)
+{
+    char text[1024];
+    FILE *out = fmemopen(text, sizeof text, "w");
+
+    assert_null(strstr(read_text("[site]\nnats = nats://me:secret#1@a").text, "secret"));
+    assert_contains(read_text("[site]\nnats = nats://me:secret,1@a").text, "bad URL");
+    assert_string_equal(read_text("[site]\nnats = nats://me:se@cret@a:1,secret@b, tls://[::1]:2\n"
+                                  "node = n.1\nsafe_share = 2.4kW")
+                            .text,
+                        "");
+    assert_contains(config.site.servers, "me:se@cret@a");
+    config_write(out, &config);
+    fclose(out);
+    assert_contains(text, "[site]\nnats = nats://***@a:1, ***@b, tls://[::1]:2\nname = default\n"
+                          "node = n.1\nsafe_share = 2400 W\nstate = /var/lib/wattshed\n");
+}
+
+#define POD "0a1b2c3d-0000-1111-2222-333344445555"
+#define POD_SLICE "pod0a1b2c3d_0000_1111_2222_333344445555.slice"
+
+TEST(a_pod_is_known_by_its_control_group_under_either_driver)
+{
+    static const char *const cases[][2] = {
+        {"5:cpu:/\n4:memory:/kubepods/burstable/pod" POD "/9f3c\n", POD},
+        {"0::/kubepods/pod" POD "\n", POD},
+        {"0::/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-" POD_SLICE "/c.scope\n",
+         POD},
+        {"0::/../../kubepods-" POD_SLICE "/cri-containerd-9f3c.scope\n", POD},
+        {"0::/kubepods/pod0123456789abcdef0123456789abcdef/9f\n",
+         "0123456789abcdef0123456789abcdef"},
+        {"0::/user.slice/user@1000.service/kubepods-" POD_SLICE "\n", ""},
+        {"0::/machine.slice/libpod-" POD "9f3c.scope\n", ""},
+        {"0::/kubepods/pod" POD "0/9f\n", ""},
+        {"pod", ""},
+    };
+
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_string_equal(pod_in_cgroups(cases[i][0]).uid, cases[i][1]);
 }
 
 TEST(a_counter_that_resets_or_jumps_leaves_a_gap_in_the_bill_and_no_spike)
@@ -138,6 +187,8 @@ RUN_TESTS(T(by_default_no_group_is_served_and_metrics_stay_on_loopback),
           T(settings_are_read_as_people_write_them_and_a_gpu_inherits_what_it_lacks),
           T(a_mistake_is_named_with_its_line_and_changes_nothing),
           T(a_slurm_job_is_known_by_a_control_group_that_slurm_made),
+          T(a_site_has_defaults_and_its_passwords_are_never_shown),
+          T(a_pod_is_known_by_its_control_group_under_either_driver),
           T(a_counter_that_resets_or_jumps_leaves_a_gap_in_the_bill_and_no_spike),
           T(bills_are_few_and_expire_and_a_missed_epilog_charges_nobody_for_the_next_job),
           T(a_job_is_offered_the_clocks_of_its_lease_and_the_gpu_as_found))
