@@ -10,7 +10,7 @@
 #include "base/thread.h"
 #include "wire/message.h"
 
-#define REFRESH_PATIENCE_S 2
+#define MOMENT_S 0.1
 
 bool station_open(struct station *station, const struct landlord *landlord, int index, double now_s,
                   struct error *error)
@@ -126,20 +126,21 @@ void station_turn_away(struct station *station, double now_s)
     pthread_mutex_unlock(&station->mutex);
 }
 
-bool station_refresh(struct station *station)
+enum refreshment station_refresh(struct station *station, double asked_s)
 {
     const struct snapshot *latest = &station->view.readings.latest;
-    double asked_s = clock_now_s(), until_s = asked_s + REFRESH_PATIENCE_S;
+    double until_s = clock_now_s() + MOMENT_S;
 
     pthread_mutex_lock(&station->mutex);
     station->reading_wanted = true;
     pthread_cond_broadcast(&station->changed);
     while (!(latest->at_s >= asked_s) && !station->closing && clock_now_s() < until_s)
         thread_wait(&station->changed, &station->mutex, until_s);
-    bool fresh = latest->at_s >= asked_s && !*latest->fault.text &&
-                 !readings_are_stale(&station->view.readings, asked_s);
+    bool read = latest->at_s >= asked_s, awaited = !read && !station->closing;
+    bool fresh =
+        read && !*latest->fault.text && !readings_are_stale(&station->view.readings, asked_s);
     pthread_mutex_unlock(&station->mutex);
-    return fresh;
+    return awaited ? READING_AWAITED : fresh ? READING_FRESH : READING_FAILED;
 }
 
 bool worklog_check(const struct landlord *landlord, const struct worklog *work, struct error *error)

@@ -108,8 +108,10 @@ void station_look(struct station *station, struct gpu_view *view);
 void station_admit(struct station *station, struct client *client);
 void station_turn_away(struct station *station, double now_s);
 
-/* Has the lookout read the GPU now, and waits a little for that. Returns whether it has. */
-bool station_refresh(struct station *station);
+enum refreshment { READING_AWAITED, READING_FRESH, READING_FAILED };
+
+/* Has the lookout read the GPU, unless it has since `asked_s`, and waits a moment for that. */
+enum refreshment station_refresh(struct station *station, double asked_s);
 
 /* Fails if a lease that has ended may have left the GPU changed. */
 bool worklog_check(const struct landlord *landlord, const struct worklog *work,

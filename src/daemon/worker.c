@@ -11,6 +11,7 @@
 
 #define TEND_S 1
 #define QUEUE_POLL_S 0.05
+#define REFRESH_PATIENCE_S 2
 #define UNWATCHED_S 10 /* for so long a lease goes on without news of its GPU's processes */
 
 void worker_open(struct worker *worker, struct station *station)
@@ -186,11 +187,25 @@ static json_t *serve_lease(struct worker *worker, struct client *client)
     return reply;
 }
 
-/* Returns the bill of the job that has ended, or NULL. */
-static json_t *change_jobs(struct station *station, const struct reset *reset)
+/* No cut waits for sensors that hang. */
+static bool refresh(struct worker *worker)
 {
+    double asked_s = clock_now_s();
+    enum refreshment outcome;
+
+    while ((outcome = station_refresh(worker->station, asked_s)) == READING_AWAITED &&
+           clock_now_s() - asked_s < REFRESH_PATIENCE_S)
+        if (worker->lease.cap)
+            cap_follow(&worker->cap);
+    return outcome == READING_FRESH;
+}
+
+/* Returns the bill of the job that has ended, or NULL. */
+static json_t *change_jobs(struct worker *worker, const struct reset *reset)
+{
+    struct station *station = worker->station;
     struct billing *billing = &station->view.billing;
-    bool fresh = station_refresh(station);
+    bool fresh = refresh(worker);
 
     pthread_mutex_lock(&station->mutex);
     struct bill *ended = reset->ended_job ? billing_settle(billing, reset->ended_job) : NULL;
@@ -242,7 +257,7 @@ static json_t *serve_reset(struct worker *worker, const struct client *client)
     look_for_damage(worker);
     bool clean = orphan != ORPHAN_OWNED && worklog_check(worker->landlord, &worker->log, &error) &&
                  (!worker->lease.cap || cap_want(&worker->cap, 0, &error));
-    json_t *bill = reset.ended_job || reset.next_job ? change_jobs(worker->station, &reset) : NULL;
+    json_t *bill = reset.ended_job || reset.next_job ? change_jobs(worker, &reset) : NULL;
 
     return message_result(json_pack("{si ss sb ss? so?}", "index", worker->index, "uuid",
                                     worker->log.uuid, "ended_lease", had_lease, "trouble",

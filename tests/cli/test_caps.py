@@ -242,6 +242,10 @@ class Grants(SiteNode):
         self.coordinator.await_report()
         self.assertEqual(self.log.read_text().count("cut off"), 1)
 
+        renamed = (WATTSHEDD, "--config", "wattshedd.ini", "--check", "--node")
+        self.assertIn("node = n.2\n", self.call(*renamed, "n.2", env=self.env).stdout)
+        self.assertIn("cannot name", self.call(*renamed, "n 2", env=self.env, status=2).stderr)
+
     def test_without_a_safe_share_a_node_only_reports(self):
         self.join("")
         self.meddle("limit", 2, 320)

@@ -222,6 +222,19 @@ TEST(a_limit_keeps_to_the_operators_range_and_is_put_back_if_it_is_moved)
     assert_limit(300);
 }
 
+TEST(a_share_below_the_least_limit_is_unhealthy_and_not_promised)
+{
+    struct error error;
+
+    build_node();
+    landlord.config.site.safe_w = LEAST_W - 1;
+    restart();
+    assert_limit(LEAST_W);
+    assert_int_equal(reported().ceiling_w, LEAST_W);
+    assert_false(view_check(&landlord, &station.view, report.sent_s, &error));
+    assert_contains(error.text, "100 W, is above its 99 W of the safe share");
+}
+
 TEST(a_lease_lifts_nothing_and_gets_its_limit_back_as_the_grant_rises)
 {
     start();
@@ -502,6 +515,7 @@ TEST(pressing_is_kept_until_it_is_reported_and_stale_power_is_unknown)
 RUN_TESTS(T(a_grant_expires_to_the_lesser_of_itself_and_the_safe_share),
           T(a_limit_keeps_to_the_operators_range_and_is_put_back_if_it_is_moved),
           T(a_lease_lifts_nothing_and_gets_its_limit_back_as_the_grant_rises),
+          T(a_share_below_the_least_limit_is_unhealthy_and_not_promised),
           T(an_orphans_entry_lifts_nothing), T(a_private_daemon_sets_no_limit_on_a_capped_node),
           T(every_way_of_stopping_comes_back_to_the_fallback),
           T(a_higher_fallback_is_stored_late_or_at_a_clean_stop),
