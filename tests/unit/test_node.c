@@ -2,6 +2,7 @@
 #include "support/support.h"
 
 #include <math.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "daemon/billing.h"
