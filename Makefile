@@ -67,7 +67,7 @@ test-cluster: tests
 THREADED_TESTS = cli.test_access cli.test_outages cli.test_metrics cli.test_caps
 
 test-threads:
-	@scripts/need.sh build test
+	@scripts/need.sh build test nats
 	@cmake -S . -B build-tsan $(CMAKE_FLAGS) --log-level=WARNING -DWATTSHED_TESTS=ON \
 		-DWATTSHED_SANITIZE=thread -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-g1 >/dev/null
 	@cmake --build build-tsan --parallel $(JOBS) --target wattshed wattshedd example-pipeline meddle \

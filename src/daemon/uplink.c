@@ -17,7 +17,7 @@
 #define REOPEN_S 1
 #define CONNECTING_S 2 /* after which a first connection is overdue */
 
-enum { LIFE_BITS = 53, PARTING_S = 2 };
+enum { LIFE_BITS = 53, PARTING_S = 2, CLOSING_MS = 500 };
 
 /* What the coordinator must hear of at once when it changes. */
 struct gist {
@@ -194,6 +194,7 @@ static void *run_uplink(void *argument)
     }
     report_if_due(uplink, true);
     hang_up(uplink);
+    nats_CloseAndWait(CLOSING_MS); /* so that none of its threads runs on as the process exits */
     return NULL;
 }
 

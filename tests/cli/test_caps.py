@@ -223,7 +223,8 @@ class Grants(SiteNode):
         self.coordinator.grant([200] * 4)
         self.await_limits(200, 200, 200, 200)
         shown = self.wattshed("status").stdout
-        self.assertRegex(shown, r"Grant  Fallback  Lease\n.* 200 W     200 W  none\n.*limit 300 W")
+        self.assertRegex(shown, r"Grant  Fallback  Lease\n.* 200 W     200 W  none\n")
+        self.assertRegex(shown, r"200 W  user .* limit 300 W")
         self.assertIn("n1 is connected to site default, with a safe share of 1003 W", shown)
         self.assertEqual(self.metric("gpu_granted_watts"), 800)
         self.assertEqual((self.metric("gpu_grant_live"), self.metric("site_connected")), (4, 1))
