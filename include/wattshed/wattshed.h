@@ -67,7 +67,8 @@ ws_job *ws_job_open(const ws_job_config *config);
 
 /*
  * `stream` is a cudaStream_t or CUstream. Every rank marks the start of every training step. Mark
- * nothing of an evaluation, and it runs on the GPU as it was found.
+ * nothing of an evaluation, and it runs on the GPU as it was found. Under `run --pausable`,
+ * ws_step waits while the job's site has it paused.
  */
 void ws_step(ws_job *job, void *stream);
 void ws_pass_begin(ws_job *job, void *stream, ws_pass pass, int stage, int microbatch);

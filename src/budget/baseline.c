@@ -33,8 +33,8 @@ void baseline_consider_look(struct baseline *baseline, struct leg leg)
         allowance_left(baseline->allowance) * HARNESS_PERIOD_S >= cost_s + terms.window_s;
     bool may_borrow = baseline->may_borrow && terms.violations > 0 &&
                       find_sum(baseline).seconds < LEAST_LOOK_S && leg.seconds <= MOST_BORROWED_S;
-    bool is_due = baseline->held && !baseline->looking && harness->laps.all.laps >= WARM_LAPS &&
-                  now_s >= baseline->next_look_s;
+    bool is_due = baseline->held && !baseline->looking && !baseline->rationed &&
+                  harness->laps.all.laps >= WARM_LAPS && now_s >= baseline->next_look_s;
 
     if (!is_due || !(saved_for || may_borrow) || !harness->fresh || yoke_is_stuck(&harness->yoke))
         return;

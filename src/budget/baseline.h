@@ -11,6 +11,7 @@ struct baseline {
     struct harness *harness;
     const struct allowance *allowance;
     bool may_borrow;
+    bool rationed; /* by a site, whose limit no look can lift */
 
     bool held; /* the job has been, at some time */
     bool looking;

@@ -11,12 +11,32 @@
 #define UNREAD_PATIENCE_S 5
 #define JOINING_S 1
 
+static double find_own_budget_w(const struct keeper *keeper)
+{
+    return keeper->holding.terms.budget_w * keeper->holding.node_share;
+}
+
 static struct terms find_node_terms(const struct keeper *keeper)
 {
     struct terms terms = keeper->holding.terms;
 
-    terms.budget_w *= keeper->holding.node_share;
+    terms.budget_w = lesser(find_own_budget_w(keeper), yoke_grant_w(&keeper->harness->yoke));
     return terms;
+}
+
+/* While a site's grant is the budget, letting the job go would not show it uncontrolled. */
+static void follow_grant(struct keeper *keeper, double seconds)
+{
+    struct holding *holding = &keeper->holding;
+    struct terms terms = keeper->allowance.terms = find_node_terms(keeper);
+
+    keeper->baseline.rationed = terms.budget_w < find_own_budget_w(keeper);
+    if (!keeper->baseline.rationed)
+        return;
+    if (keeper->baseline.looking)
+        baseline_end_look(&keeper->baseline);
+    keeper->rationed_s += seconds;
+    holding->least_grant_w = fmin(holding->least_grant_w, terms.budget_w);
 }
 
 void keeper_pull(struct keeper *keeper, double now_s)
@@ -86,6 +106,7 @@ void keeper_tick(struct keeper *keeper, double now_s)
     struct power_sample sample = harness_read(keeper->harness, now_s);
 
     keeper->baseline.held |= sample.throttled;
+    follow_grant(keeper, sample.seconds);
     if (keeper->joined_s > 0 && now_s > keeper->joined_s + JOINING_S)
         count_ranks(keeper);
     if (keeper->baseline.looking &&
@@ -167,8 +188,10 @@ void keeper_open(struct keeper *keeper, struct harness *harness, struct keeper_o
     keeper->options = options;
     keeper->baseline =
         (struct baseline){.harness = harness, .allowance = &keeper->allowance, .may_borrow = true};
-    keeper->holding =
-        (struct holding){.terms = options.terms, .node_share = options.node_share, .peak_w = NAN};
+    keeper->holding = (struct holding){.terms = options.terms,
+                                       .node_share = options.node_share,
+                                       .least_grant_w = NAN,
+                                       .peak_w = NAN};
     allowance_open(&keeper->allowance, find_node_terms(keeper));
     harness->recorder->observer = (struct observer){keeper, hear_event, hear_batch};
 }
@@ -186,6 +209,7 @@ const struct holding *keeper_finish(struct keeper *keeper)
     holding->over_in_look = keeper->allowance.excused / keeper->allowance.judged;
     holding->throttled_share = ever_governed ? keeper->throttled_s / keeper->seconds : NAN;
     holding->unread_share = keeper->unread_s / (keeper->unread_s + keeper->seconds);
+    holding->rationed_share = keeper->rationed_s / (keeper->unread_s + keeper->seconds);
     holding->never_held = !keeper->baseline.held;
     holding->unit = laps_unit(laps);
     holding->run = laps_yield(laps, laps->all);

@@ -1,12 +1,14 @@
 #include "budget/yoke.h"
 
 #include <limits.h>
+#include <math.h>
 
 void yoke_add(struct yoke *yoke, struct link daemon, const char *uuid, double now_s)
 {
     struct lever *lever = &yoke->levers[yoke->count++];
 
     *lever = (struct lever){.daemon = daemon};
+    lever_claim(lever, yoke->run, &(struct job_claims){0});
     lever_request_lease(lever, uuid, now_s);
 }
 
@@ -60,6 +62,21 @@ struct leeway yoke_leeway(const struct yoke *yoke)
         all.top_mhz = min_int(all.top_mhz, one.top_mhz);
     }
     return all;
+}
+
+double yoke_grant_w(const struct yoke *yoke)
+{
+    double sum_w = 0;
+    bool lowered = false;
+
+    for (int i = 0; i < yoke->count; i++) {
+        struct ration ration = yoke->levers[i].ration;
+        if (!ration.limit_w)
+            return INFINITY;
+        sum_w += ration.limit_w;
+        lowered |= ration.limit_w < ration.top_w;
+    }
+    return lowered ? sum_w : INFINITY;
 }
 
 void yoke_release(struct yoke *yoke)

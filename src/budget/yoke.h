@@ -6,6 +6,7 @@
 
 /* A zeroed yoke has no GPUs, and does nothing. */
 struct yoke {
+    char run[RUN_NAME_SIZE]; /* the job's name in a site; set it before adding GPUs */
     int count;
     struct lever levers[CENSUS_MAX];
 };
@@ -23,5 +24,8 @@ bool yoke_is_stuck(const struct yoke *yoke);
 
 /* The clocks that all allow, and the limits of those that take one. Zeros unless all are leased. */
 struct leeway yoke_leeway(const struct yoke *yoke);
+
+/* The sum of a site's limits on the GPUs, if it has lowered any; otherwise INFINITY. */
+double yoke_grant_w(const struct yoke *yoke);
 
 void yoke_release(struct yoke *yoke);

@@ -35,10 +35,27 @@ pid_t spawn(char **command, const int streams[3], struct error *error)
     return -1;
 }
 
+static const int handled[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
+                              SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE};
+
+static bool is_meant_for_job(int number)
+{
+    return number != SIGCHLD && number != SIGPIPE;
+}
+
+bool is_signal_pending(void)
+{
+    sigset_t pending;
+
+    sigpending(&pending);
+    for (int i = 0; i < COUNT_OF(handled); i++)
+        if (is_meant_for_job(handled[i]) && sigismember(&pending, handled[i]))
+            return true;
+    return false;
+}
+
 sigset_t block_signals(void)
 {
-    static const int handled[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
-                                  SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE};
     sigset_t signals;
 
     sigemptyset(&signals);
@@ -65,11 +82,9 @@ bool child_start(struct child *child, char **command, struct error *error)
 }
 
 /* A terminal signals its whole foreground group, so the child has had those already. */
-static bool is_for_child(const struct signalfd_siginfo *signal)
+static bool is_from_keyboard(const struct signalfd_siginfo *signal)
 {
-    bool from_keyboard = signal->ssi_code == SI_KERNEL && signal->ssi_signo != SIGHUP;
-
-    return signal->ssi_signo != SIGCHLD && signal->ssi_signo != SIGPIPE && !from_keyboard;
+    return signal->ssi_code == SI_KERNEL && signal->ssi_signo != SIGHUP;
 }
 
 bool child_check(struct child *child)
@@ -77,9 +92,13 @@ bool child_check(struct child *child)
     struct signalfd_siginfo signal;
     int status;
 
-    while (read(child->signals, &signal, sizeof signal) == sizeof signal)
-        if (is_for_child(&signal))
+    while (read(child->signals, &signal, sizeof signal) == sizeof signal) {
+        if (!is_meant_for_job((int)signal.ssi_signo))
+            continue;
+        child->signalled = true;
+        if (!is_from_keyboard(&signal))
             kill(child->pid, (int)signal.ssi_signo);
+    }
     if (waitpid(child->pid, &status, WNOHANG) != child->pid)
         return true;
     child->status = WIFEXITED(status) ? WEXITSTATUS(status) : KILLED + WTERMSIG(status);

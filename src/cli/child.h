@@ -8,8 +8,9 @@
 
 struct child {
     pid_t pid;
-    int signals; /* becomes readable when `child_check` has something to do */
-    int status;  /* as a shell gives it, once the child has ended */
+    int signals;    /* becomes readable when `child_check` has something to do */
+    int status;     /* as a shell gives it, once the child has ended */
+    bool signalled; /* a signal that is meant for the job has come, by way of us or not */
 };
 
 /* If the command cannot be started, `status` says why as a shell would. */
@@ -20,6 +21,9 @@ bool child_check(struct child *child);
 
 /* Blocks the signals that are meant for the job, and returns them. */
 sigset_t block_signals(void);
+
+/* Whether one of those has come, for a caller that does not read them. */
+bool is_signal_pending(void);
 
 /* Starts a program with default signal handling. Each of `streams` that is not -1 replaces ours. */
 pid_t spawn(char **command, const int streams[3], struct error *error);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "cli/wrapper.h"
 #include "formats/turn_file.h"
 #include "wire/places.h"
 #include "wire/requests.h"
@@ -49,6 +50,7 @@ bool oversight_prepare(struct oversight *oversight, struct oversight_options opt
         say("the job runs as %s, with the environment that sudo left (--sudo would keep yours)",
             getenv("USER"));
     oversight->harness.recorder = &watch->recorder;
+    name_run(oversight->harness.yoke.run);
     if (!options.needs_daemon || !find_daemon(&oversight->daemon, was_root, options.sudo,
                                               &oversight->socket, &oversight->handicap))
         *oversight->socket.text = '\0';

@@ -11,7 +11,7 @@
 #include "cli/run_budget.h"
 #include "cli/sidecar.h"
 #include "cli/wrapper.h"
-#include "leader/leader.h"
+#include "leader/liaison.h"
 #include "report/html.h"
 #include "report/json.h"
 #include "report/text.h"
@@ -30,6 +30,8 @@ static const struct option options[] = {
     {OPTION("kernels", NULL, FLAG, kernels,
             "experimental: also change clocks for regions of kernels")},
     {OPTION("memory-clock", NULL, FLAG, memory_clock, "with --kernels, the memory clock too")},
+    {OPTION("pausable", NULL, FLAG, pausable,
+            "let the site pause the job between steps when power is short")},
     OPTION_BUDGET("hold all the job's GPUs together to this power"),
     {OPTION("budget-file", "FILE", TEXT, budget_file,
             "the same, from a file that may change as it runs")},
@@ -128,10 +130,12 @@ static bool prepare(struct run *run, struct error *error)
         .switch_s = settings->switch_s,
         .by_region = settings->kernels,
         .memory_clock = settings->memory_clock,
+        .pausable = settings->pausable,
         .cache_folder = find_cache(&run->cache),
         .folder = &run->folder,
         .say = say_text,
     };
+    name_run(leader->options.run);
     if (!hook_job(&run->board, error)) {
         leader_stand_aside(leader, error->text);
     } else if (!show_daemon(run, was_root, &run->handicap)) {
@@ -210,7 +214,7 @@ static bool hear(void *leader, struct link *link)
 static int attend_job(struct run *run)
 {
     struct leader *leader = &run->leader;
-    double notice_s = clock_now_s() + NOTICE_S;
+    double notice_s = clock_now_s() + NOTICE_S, liaison_s = INFINITY;
     bool sidecar = run->settings->sidecar;
     struct child job = {.signals = STDIN_FILENO};
     struct error error;
@@ -221,7 +225,7 @@ static int attend_job(struct run *run)
     if (!*leader->obstacle)
         leader->options.say = say_warnings;
     while (running) {
-        switchboard_wait(&run->board, job.signals, notice_s - clock_now_s());
+        switchboard_wait(&run->board, job.signals, lesser(notice_s, liaison_s) - clock_now_s());
         running = sidecar ? sidecar_check() : child_check(&job);
         if (!private_daemon_check(&run->daemon, &error))
             warn(&leader->warnings, "%s", error.text);
@@ -230,6 +234,10 @@ static int attend_job(struct run *run)
         if (run->board.leads && !run->reports)
             take_lead(run);
         leader_think(leader);
+        /* A job that is told to stop, or to save its work, has to be running for that. */
+        if (leader->options.pausable && (job.signalled || is_signal_pending()))
+            leader->options.pausable = false;
+        liaison_s = liaison_poll(leader, clock_now_s());
         tell_saving(run, false);
         if (clock_now_s() >= notice_s) {
             give_notice(run);
@@ -314,8 +322,9 @@ static int run(const void *given, char **operands)
     if (budgeted && (!isnan(settings->slowdown) || !isnan(settings->switch_s)))
         error_set(&error, true,
                   "--slowdown and --switch-time do not go with a budget, which decides the speed");
-    else if (budgeted && settings->kernels)
-        error_set(&error, true, "--kernels does not go with a budget");
+    else if (budgeted && (settings->kernels || settings->pausable))
+        error_set(&error, true, "%s does not go with a budget",
+                  settings->kernels ? "--kernels" : "--pausable");
     else if (settings->memory_clock && !settings->kernels)
         error_set(&error, true, "--memory-clock needs --kernels");
     else if (!budgeted && (settings->steer || settings->policy || settings->gpus ||

@@ -8,7 +8,7 @@ struct settings {
     struct terms terms;
     const char *budget_file, *steer, *policy, *gpus;
     const char *output, *html;
-    bool kernels, memory_clock, sudo, json, sidecar;
+    bool kernels, memory_clock, pausable, sudo, json, sidecar;
 };
 
 /* Returns the exit status. */

@@ -1,5 +1,10 @@
 #include "cli/wrapper.h"
 
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "base/text.h"
 #include "cli/install.h"
 #include "wire/places.h"
 
@@ -9,6 +14,13 @@ bool reserve_outputs(struct run_folder *folder, const char *output, const char *
 {
     return check_not_input(html, command, error) && run_folder_reserve(folder, output, error) &&
            (!html || file_check_writable(html, error));
+}
+
+void name_run(char name[static RUN_NAME_SIZE])
+{
+    struct random random = random_stream((uint64_t)(1e9 * clock_epoch_s()), (uint64_t)getpid());
+
+    text_format(name, RUN_NAME_SIZE, "%08x", (unsigned)random_bits(&random));
 }
 
 /* Python finds the hooks by the sitecustomize in the boot folder. */

@@ -18,5 +18,8 @@
 bool reserve_outputs(struct run_folder *folder, const char *output, const char *html,
                      char **command, struct error *error);
 
+/* Makes up a name by which a site can tell the job from its user's others. */
+void name_run(char name[static RUN_NAME_SIZE]);
+
 /* Makes the job report to `board`, which can be closed even if this fails. */
 bool hook_job(struct switchboard *board, struct error *error);

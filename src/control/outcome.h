@@ -11,6 +11,14 @@ struct straggling {
     double as_found_j; /* predicted */
 };
 
+/* What a site has made of the job. None of it is in the ledger. */
+struct rationing {
+    struct step_tally steps; /* that its limit held back */
+    int least_w;             /* the lowest limit on any GPU; 0 if none was lowered */
+    int pauses;
+    double paused_s;
+};
+
 /* What `--kernels` found at its latest look, and what has come of that. */
 struct region_history {
     char obstacle[MESSAGE_SIZE];  /* why regions are not used; or empty */
@@ -25,6 +33,7 @@ struct region_history {
 struct history {
     struct ledger ledger;
     struct straggling straggling;
+    struct rationing rationing;
     struct region_history regions;
     double lost_s; /* predicted: beyond the plan, in steps whose work changed without warning */
     long first_planned_step; /* 0 until there is one */

@@ -290,10 +290,16 @@ static void learn_again(struct tuner *tuner)
     tuner->history->recalibrations++;
 }
 
-void tuner_start_again(struct tuner *tuner)
+void tuner_forget_baseline(struct tuner *tuner)
 {
     batch_clear(&tuner->learning.baseline);
     ledger_close(&tuner->history->ledger);
+    tuner->phase = MEASURING;
+}
+
+void tuner_start_again(struct tuner *tuner)
+{
+    tuner_forget_baseline(tuner);
     learn_again(tuner);
 }
 
@@ -518,7 +524,7 @@ bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *e
     return ok;
 }
 
-/* Whatever had begun to look wrong was the straggler's doing. */
+/* Whatever had begun to look wrong had the same cause. */
 void tuner_overlook(struct tuner *tuner, long step)
 {
     if (!tuner_has_plan(tuner))

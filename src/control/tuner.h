@@ -78,7 +78,7 @@ void tuner_close(struct tuner *tuner);
 /* On failure the tuner stands aside. */
 bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *error);
 
-/* Takes the place of `tuner_observe` for a step that a straggler has made useless. */
+/* Takes the place of `tuner_observe` for a step that a straggler or a ration has made useless. */
 void tuner_overlook(struct tuner *tuner, long step);
 
 static inline bool tuner_has_plan(const struct tuner *tuner)
@@ -97,6 +97,9 @@ const char *tuner_name_order(const struct tuner *tuner, int order);
 
 /* Plans afresh from the profile and the switch time as they now are. Only while PLANNED. */
 bool tuner_replan(struct tuner *tuner, struct error *error);
+
+/* Measures the baseline afresh, since the steps so far are not like those to come. */
+void tuner_forget_baseline(struct tuner *tuner);
 
 /* Takes the job as a new workload, and learns it. */
 void tuner_start_again(struct tuner *tuner);

@@ -74,7 +74,8 @@ static bool read_power_file(const char *path, struct recording *recording,
 
 enum { RANK, KIND, TIME, ENERGY };
 
-static const char *const kinds[] = {"baseline", "probe", "plan", "paced", "other", NULL};
+static const char *const kinds[] = {"baseline", "probe",  "plan",  "paced",
+                                    "rationed", "paused", "other", NULL};
 
 static const struct column step_columns[] = {
     [RANK] = {"rank", .dimension = WHOLE},

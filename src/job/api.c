@@ -22,6 +22,8 @@
 #define LAST_ROUND_S 1.8
 enum { JOIN_S = 2 };
 
+enum { PAUSE_POLL_NS = 10000000 };
+
 _Static_assert((int)WS_FORWARD == FORWARD && (int)WS_BACKWARD == BACKWARD &&
                    (int)WS_BACKWARD_INPUT == BACKWARD_INPUT &&
                    (int)WS_BACKWARD_WEIGHT == BACKWARD_WEIGHT && (int)WS_OPTIMIZER == OPTIMIZER,
@@ -275,8 +277,20 @@ static void mark(ws_job *job, enum mark_kind kind, struct op op, void *stream)
         rank_mark(&job->rank, kind, op, stream);
 }
 
+/* A signal ends the wait, since a handler such as Python's only runs once this has returned. */
+static void sit_out_pause(struct gate *gate)
+{
+    static const struct timespec nap = {.tv_nsec = PAUSE_POLL_NS};
+    bool interrupted = false;
+
+    while (gate_holds(gate, clock_now_s()) && !interrupted)
+        interrupted = nanosleep(&nap, NULL) != 0;
+}
+
 void ws_step(ws_job *job, void *stream)
 {
+    if (job && !job->forked)
+        sit_out_pause(&job->rank.envoy.gate);
     mark(job, MARK_STEP, (struct op){0}, stream);
 }
 

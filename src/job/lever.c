@@ -1,7 +1,10 @@
 #include "job/lever.h"
 
+#include <string.h>
+
 #include "base/text.h"
 #include "wire/channel.h"
+#include "wire/site_messages.h"
 
 /* A daemon's first lease can wait behind the driver starting up. */
 #define LEASE_PATIENCE_S 30
@@ -52,6 +55,32 @@ bool lever_trim_clocks(const struct lever *lever, struct gpu_facts *gpu)
     return gpu->clock_count < listed;
 }
 
+static bool are_same_claims(const struct job_claims *a, const struct job_claims *b)
+{
+    bool same =
+        a->pausable == b->pausable && a->paused == b->paused && a->point_count == b->point_count;
+
+    for (int i = 0; same && i < a->point_count; i++)
+        same = a->points[i].power_w == b->points[i].power_w &&
+               a->points[i].throughput == b->points[i].throughput;
+    return same;
+}
+
+void lever_claim(struct lever *lever, const char *run, const struct job_claims *claims)
+{
+    if (strcmp(run, lever->run) == 0 && are_same_claims(claims, &lever->claims))
+        return;
+    TEXT_COPY(lever->run, run);
+    lever->claims = *claims;
+    lever->claims_due_s = 0;
+}
+
+static void lose_lease(struct lever *lever)
+{
+    lever->leased = lever->claiming = false;
+    lever->ration = (struct ration){0};
+}
+
 /* The lease is over, for the reason in `error`. Returns whether to wait for another. */
 static bool go_away(struct lever *lever, bool may_return, double now_s, const struct error *error)
 {
@@ -62,7 +91,8 @@ static bool go_away(struct lever *lever, bool may_return, double now_s, const st
         lever->left_s = now_s;
     }
     lever->away = true;
-    lever->leased = lever->waiting = lever->waits_for_limit = lever->waits_for_memory = false;
+    lose_lease(lever);
+    lever->waiting = lever->waits_for_limit = lever->waits_for_memory = false;
     lever->asked_mhz = lever->asked_memory_mhz = lever->asked_w = 0;
     return true;
 }
@@ -120,7 +150,7 @@ static bool take_reply(struct lever *lever, double now_s, struct error *error)
         error_set(error, false, "wattshedd has stopped%s", hint);
         return go_away(lever, lever->terms.restarts, now_s, error);
     case NOTHING_YET:
-        return !lever->waiting ||
+        return !(lever->waiting || lever->claiming) ||
                now_s - lever->asked_s < (lever->leased ? CLOCK_PATIENCE_S : LEASE_PATIENCE_S) ||
                fail(error, "wattshedd is not answering%s", hint);
     case ARRIVED:
@@ -130,6 +160,12 @@ static bool take_reply(struct lever *lever, double now_s, struct error *error)
         error_set(error, false, "%s", read_trouble(reply));
         json_decref(reply);
         return go_away(lever, may_return, now_s, error);
+    }
+    if (lever->claiming) {
+        lever->ration = read_ration(reply);
+        lever->claiming = false;
+        json_decref(reply);
+        return true;
     }
     if (lever->waits_for_limit) {
         take_limit_reply(lever, reply);
@@ -152,6 +188,16 @@ static bool take_reply(struct lever *lever, double now_s, struct error *error)
     lever->leased = done;
     lever->waiting = lever->away = false;
     return done;
+}
+
+static void send_claims(struct lever *lever, double now_s)
+{
+    if (!lever->terms.in_site || !*lever->run || lever->claiming || now_s < lever->claims_due_s)
+        return;
+    tell(lever, message_claims(lever->run, &lever->claims), now_s);
+    lever->claiming = true;
+    lever->asked_s = now_s;
+    lever->claims_due_s = now_s + CLAIM_PERIOD_S;
 }
 
 static void send_wishes(struct lever *lever, double now_s)
@@ -186,13 +232,16 @@ bool lever_poll(struct lever *lever, double now_s, struct error *error)
         lever_release(lever);
         return false;
     }
-    if (lever->leased && !lever->waiting)
+    if (lever->leased && !lever->waiting) {
+        send_claims(lever, now_s);
         send_wishes(lever, now_s);
+    }
     return true;
 }
 
 void lever_release(struct lever *lever)
 {
     link_close(&lever->daemon);
-    lever->leased = lever->away = false;
+    lose_lease(lever);
+    lever->away = false;
 }

@@ -1,14 +1,20 @@
 /*
  * A client's end of its lease. One request is under way at a time, and the newest wish wins. It
  * keeps the lease alive, and takes a new one if the daemon restarts.
+ *
+ * In a site it also makes the job's claims, and keeps the ration that answers them. A request need
+ * not wait for that answer, which comes before its own.
  */
 #pragma once
 
 #include "base/error.h"
 #include "base/stats.h"
+#include "fleet/grant.h"
 #include "gpu/device.h"
 #include "wire/link.h"
 #include "wire/requests.h"
+
+#define CLAIM_PERIOD_S 0.2
 
 /* Start with `{.daemon = ...}`. Without a connection it does nothing. */
 struct lever {
@@ -29,6 +35,12 @@ struct lever {
     double usual_switch_s;  /* the same, smoothed over all steps */
     double memory_switch_s; /* and of the memory clock; 0 until it has changed */
 
+    char run[RUN_NAME_SIZE]; /* nothing is claimed without one */
+    struct job_claims claims;
+    bool claiming;
+    double claims_due_s;
+    struct ration ration; /* zeros without a lease */
+
     bool away;            /* between two leases, when nothing is known of the GPU's settings */
     struct error absence; /* why */
     double left_s, dialled_s;
@@ -41,6 +53,9 @@ void lever_request_lease(struct lever *lever, const char *uuid, double now_s);
  * were any. The top one stays, and stands for the GPU as it was found.
  */
 bool lever_trim_clocks(const struct lever *lever, struct gpu_facts *gpu);
+
+/* Sets what is claimed from now on. */
+void lever_claim(struct lever *lever, const char *run, const struct job_claims *claims);
 
 /* Takes replies and sends what is wanted. On failure the lease has been given up. */
 bool lever_poll(struct lever *lever, double now_s, struct error *error);

@@ -15,6 +15,7 @@ enum { ORDER_LIFE_STEPS = 8 };
 #define QUIET_AFTER_S 10
 #define DRIVER_START_PATIENCE_S 30
 #define DRIVER_PATIENCE_S 5
+#define RAISE 1.02   /* of a ration: a plan has room for less */
 #define OVERRUN 0.02 /* of a pass, by chance */
 
 void rank_give_up(struct rank *rank, const char *reason)
@@ -57,13 +58,14 @@ void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *strea
         return;
 
     int slot = stopwatch_reserve(&rank->watch, stream);
-    rank->steps_marked += kind == MARK_STEP;
+    double paused_s = kind == MARK_STEP ? gate_pass(&rank->envoy.gate) : 0;
     if (slot >= 0)
         rank->marks[slot] = (struct mark){kind,
                                           op,
-                                          rank->steps_marked - 1,
+                                          rank->envoy.gate.next_step - 1,
                                           rank->lost_mark,
                                           plain_stream(stream),
+                                          paused_s,
                                           count_launches(rank)};
     rank->lost_mark = slot < 0 || !stopwatch_drop(&rank->watch, stream);
 }
@@ -82,7 +84,7 @@ static void learn_score(struct rank *rank, const json_t *message)
         player_learn(&rank->player, &score);
 }
 
-static void hear_leader(struct rank *rank)
+static void hear_leader(struct rank *rank, double now_s)
 {
     enum arrival arrival;
     json_t *message;
@@ -90,6 +92,8 @@ static void hear_leader(struct rank *rank)
     while ((arrival = link_receive(&rank->leader, &message)) == ARRIVED) {
         if (message_type(message) == MESSAGE_KERNELS)
             learn_score(rank, message);
+        else if (message_type(message) == MESSAGE_BRIEF)
+            envoy_hear(&rank->envoy, message, now_s);
         else if (message_type(message) != MESSAGE_ORDER)
             lever_release(&rank->lever);
         else if (rank->order_count < RANK_BACKLOG)
@@ -243,6 +247,14 @@ static bool is_handing_over(const struct rank *rank, int pass, double now_s)
            !(falls && past_s > 2 * rank->lever.usual_switch_s + OVERRUN * handover_s);
 }
 
+/* Orders are given steps ahead, and one for less power than there is now would waste it. */
+static bool has_outgrown_order(const struct rank *rank)
+{
+    int ordered_w = rank->orders[0].limit_w, limit_w = rank->lever.ration.limit_w;
+
+    return ordered_w && (!limit_w || limit_w > RAISE * ordered_w);
+}
+
 /*
  * The clocks for the pass that is running or comes next. Outside the plan the GPU is left alone.
  * A loop's plan goes round without a break, so there it is a step that lasts too long, such as one
@@ -255,7 +267,7 @@ static struct clock_pair wanted_clocks(const struct rank *rank, double now_s)
     bool loops = order->lasts_s > 0;
     int next = rank->report.ops.count;
 
-    if (!rank->on_plan || !rank->whole || plan->count == 0 ||
+    if (!rank->on_plan || !rank->whole || plan->count == 0 || has_outgrown_order(rank) ||
         (loops && now_s - rank->step_began_s > order->lasts_s))
         return (struct clock_pair){0};
     if (rank->in_pass && next < plan->count && is_handing_over(rank, next, now_s))
@@ -304,6 +316,7 @@ static void pass_mark(struct rank *rank, const struct mark *mark, double now_s)
     rank->whole &= !mark->after_loss;
     close_passage(rank, mark, now_s);
     if (mark->kind == MARK_STEP) {
+        rank->report.paused_s = mark->paused_s;
         end_step(rank, now_s);
         begin_step(rank, mark->step, now_s);
     } else if (mark->kind == MARK_BEGIN) {
@@ -362,10 +375,12 @@ static void poll_lever(struct rank *rank, double now_s)
 double rank_poll(struct rank *rank, double now_s)
 {
     greet(rank, now_s);
-    hear_leader(rank);
+    hear_leader(rank, now_s);
     if (rank->timing)
         follow_stream(rank, now_s);
     poll_lever(rank, now_s);
+    envoy_poll(&rank->envoy, &rank->lever, &rank->leader,
+               rank->watch.picked == rank->watch.dropped);
     scribe_poll(&rank->scribe, wanted_tracing(rank), &rank->leader, now_s);
     send_what_is_metered(rank, now_s);
 
@@ -384,6 +399,7 @@ bool rank_is_drained(const struct rank *rank)
 
 void rank_close(struct rank *rank)
 {
+    gate_shut(&rank->envoy.gate, 0, 0);
     lever_release(&rank->lever);
     link_close(&rank->leader);
     stopwatch_close(&rank->watch);

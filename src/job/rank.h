@@ -1,12 +1,13 @@
 /*
  * Wattshed inside one training process. The training thread only drops marks into its stream.
  * `rank_poll` follows the GPU through them: it asks for each pass's clock as the pass before nears
- * its end, and reports each step to the leader. Neither ever waits for anything.
+ * its end, and reports each step to the leader. Neither waits for anything, except at the gate
+ * of a job that has offered to pause.
  */
 #pragma once
 
 #include "gpu/stopwatch.h"
-#include "job/lever.h"
+#include "job/envoy.h"
 #include "job/meter.h"
 #include "job/player.h"
 #include "job/scribe.h"
@@ -22,6 +23,7 @@ struct mark {
     long step;
     bool after_loss; /* the mark before this one never reached the stream */
     const void *stream;
+    double paused_s;        /* the host's wait before it */
     unsigned long launched; /* the length of the launch log as it was dropped */
 };
 
@@ -36,10 +38,10 @@ struct rank {
     struct stopwatch watch;
     struct mark marks[STOPWATCH_SLOTS];
     struct meter meter;
+    struct envoy envoy; /* the polling thread's, but for its gate */
 
     /* The training thread's. */
     bool marking;
-    long steps_marked;
     bool lost_mark;
 
     /* The polling thread's. */
@@ -78,7 +80,7 @@ struct rank_options {
 /* `rank` must be zeroed. It takes over the links. */
 void rank_open(struct rank *rank, const struct rank_options *options, double now_s);
 
-/* Only the training thread calls this. */
+/* Only the training thread calls this, and for a step only once the gate does not hold it. */
 void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *stream);
 
 /* Returns how long it is until the next poll is due. Poll `rank->meter` too. */

@@ -6,6 +6,8 @@
 #include "kernels/contrast.h"
 #include "kernels/lag.h"
 
+enum { INTERRUPTIONS_MAX = 3 };
+
 #define LEAST_GAIN 0.001 /* of the baseline's energy */
 
 static struct region_history *history_of(const struct arranger *arranger)
@@ -32,6 +34,16 @@ void arranger_retire(struct arranger *arranger, const char *reason)
         return;
     arranger->stage = RETIRED;
     TEXT_COPY(history_of(arranger)->obstacle, reason);
+}
+
+void arranger_ration(struct arranger *arranger, bool rationed)
+{
+    arranger->rationed = rationed;
+    if (!rationed || arranger->stage != AUDITIONING)
+        return;
+    arranger->stage = AWAITING_PLAN;
+    if (++arranger->interruptions == INTERRUPTIONS_MAX)
+        arranger_retire(arranger, "the site's power limit kept cutting their timing short");
 }
 
 static bool start_audition(struct arranger *arranger, struct error *error)
@@ -154,8 +166,10 @@ static bool advance(struct arranger *arranger, long step, struct error *error)
         arranger->stage = AUDITIONED;
     if (arranger->stage == RETIRED || arranger->stage == AUDITIONING || tuner->phase != PLANNED)
         return true;
-    if (arranger->stage == AWAITING_PLAN || arranger->profiles_learnt != tuner->profiles_learnt)
-        return start_audition(arranger, error);
+    if (arranger->profiles_learnt != tuner->profiles_learnt)
+        arranger->stage = AWAITING_PLAN;
+    if (arranger->stage == AWAITING_PLAN)
+        return arranger->rationed || start_audition(arranger, error);
     return arranger->stage == ARRANGED || conclude_audition(arranger, error);
 }
 

@@ -27,6 +27,8 @@ struct arranger {
     struct audition audition;
     struct book book;
     int books_opened;
+    bool rationed;
+    int interruptions; /* of auditions, by that */
 };
 
 /* Unless it is `wanted` it starts retired. `memory` has the clocks to use, or only the top one. */
@@ -36,6 +38,9 @@ void arranger_close(struct arranger *arranger);
 
 /* Leaves the job to the coarser plan, and keeps the reason in its history. */
 void arranger_retire(struct arranger *arranger, const char *reason);
+
+/* Says whether a site's limit holds the job back. No audition runs while it does. */
+void arranger_ration(struct arranger *arranger, bool rationed);
 
 /* Takes a step of each replica, and passes on to the pacer those that are not its own. */
 bool arranger_observe(struct arranger *arranger, const struct step *steps, struct recital recital,

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "control/offer.h"
+#include "leader/liaison.h"
 #include "leader/orders.h"
 #include "leader/profile_cache.h"
 #include "leader/records.h"
@@ -129,6 +130,10 @@ static void take_message(struct leader *leader, struct link *link, const json_t 
     case MESSAGE_KERNELS:
         take_kernels(leader, message);
         break;
+    case MESSAGE_STANDING:
+        if (member)
+            liaison_hear(leader, member, message);
+        break;
     default:
         leader_stand_aside(leader, read_trouble(message));
     }
@@ -151,6 +156,7 @@ bool leader_hear(struct leader *leader, struct link *link)
 
 static void stop_tuning(struct leader *leader)
 {
+    rationer_close(&leader->rationer);
     arranger_close(&leader->arranger);
     pacer_close(&leader->pacer);
     tuner_close(&leader->tuner);
@@ -206,9 +212,16 @@ static bool start_tuning(struct leader *leader, struct error *error)
                      pacer_open(&leader->pacer, &leader->tuner, replicas, error);
     arranger_open(&leader->arranger, &leader->pacer, leader->options.by_region && !leader->untraced,
                   offer_memory(leader));
+    rationer_open(&leader->rationer, &leader->tuner, leader->team.size, leader->liaison.cap);
     if (*leader->obstacle)
         tuner_stand_aside(&leader->tuner);
     return leader->tuning;
+}
+
+static void name_step(struct team *team, const char *kind)
+{
+    for (int i = 0; i < team->size; i++)
+        team->members[i].kind = kind;
 }
 
 static bool observe_step(struct leader *leader, struct error *error)
@@ -220,8 +233,14 @@ static bool observe_step(struct leader *leader, struct error *error)
             team_read_step(&leader->team, graph, (int)i, leader->op_s + i * graph->count,
                            leader->ranks + i * graph->ranks);
     window_add(&leader->step_s, leader->ranks[0].time_s);
-    return arranger_observe(&leader->arranger, leader->replicas, team_read_recital(&leader->team),
-                            error);
+
+    bool rationed = rationer_claim(&leader->rationer, leader->replicas, leader->team.replicas,
+                                   team_step_throttled(&leader->team));
+    arranger_ration(&leader->arranger, rationed || leader->rationer.held_back);
+    if (rationed)
+        name_step(&leader->team, "rationed");
+    return rationed || arranger_observe(&leader->arranger, leader->replicas,
+                                        team_read_recital(&leader->team), error);
 }
 
 /* Finds whether this step follows the graph, which is drawn anew if the schedule has changed. */
@@ -255,12 +274,16 @@ static void take_step(struct leader *leader)
     struct team *team = &leader->team;
     struct step stray = {.index = team->members[0].reports[0].step, .order = ORDER_MIXED};
     struct error error;
-    bool follows, ok = match_step(leader, &follows, &error);
+    bool paused = team_step_paused(team), follows = false;
+    bool ok = paused || leader->resuming || match_step(leader, &follows, &error);
 
+    leader->resuming = paused;
     leader->steps++;
     for (struct member *member = team->members; member < team->members + team->size; member++)
         member->kind =
             follows ? arranger_name_order(&leader->arranger, member->reports[0].order) : "other";
+    if (paused)
+        name_step(team, "paused");
     if (follows)
         ok = observe_step(leader, &error);
     else if (leader->tuning)

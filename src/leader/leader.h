@@ -1,11 +1,13 @@
 /*
- * Leads one job's ranks: hears their reports, runs the arranger, the pacer and the tuner on them,
- * and sends orders. It is given links and never opens one, so the same code runs over sockets and
- * in virtual time.
+ * Leads one job's ranks: hears their reports, runs the rationer, the arranger, the pacer and the
+ * tuner on them, and sends orders. It is given links and never opens one, so the same code runs
+ * over sockets and in virtual time.
  */
 #pragma once
 
+#include "control/rationer.h"
 #include "kernels/arranger.h"
+#include "leader/recess.h"
 #include "leader/run_folder.h"
 
 /* For messages to a job whose steps are not seen. */
@@ -19,10 +21,22 @@ struct leader_options {
     double slowdown;
     double switch_s; /* NAN to go by the measured changes */
     bool by_region, memory_clock;
+    bool pausable;            /* may be withdrawn at any time */
+    char run[RUN_NAME_SIZE];  /* the job's name in a site */
     const char *cache_folder; /* may be NULL */
     const char *handicap;     /* if set, why the ranks cannot change clocks */
     struct run_folder *folder;
     void (*say)(const char *text);
+};
+
+/* What liaison.c keeps. */
+struct liaison {
+    bool in_site;
+    struct cap cap;
+    struct brief brief;
+    int curve_order; /* the plan whose curve that claims, or 0 */
+    struct recess recess;
+    double polled_s, renews_s;
 };
 
 /* Start with `{.options = ...}`. */
@@ -37,6 +51,8 @@ struct leader {
     double detour_s; /* what relaying adds to a message's way to the leader and back */
     bool untraced;   /* so regions are not tried again */
     int unrest;      /* grows while a loop's passes keep changing */
+    struct liaison liaison;
+    bool resuming; /* from a pause, which ranks leave at different times */
 
     /* All of this belongs to one graph, and starts again when the job's schedule changes. */
     struct arena arena;
@@ -45,6 +61,7 @@ struct leader {
     struct tuner tuner;
     struct pacer pacer;
     struct arranger arranger;
+    struct rationer rationer;
     struct gpu_facts gpu;
     struct path cache_file;
     struct step *replicas; /* the latest step of each, with room for its parts in the next two */

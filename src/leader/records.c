@@ -50,7 +50,7 @@ void keep_records(struct leader *leader)
         warn(&leader->warnings, "%s", error.text);
         run_folder_close(folder);
     }
-    if (learnt && cache && tuner->first_workload &&
+    if (learnt && cache && tuner->first_workload && !leader->rationer.held_back &&
         !cache_store(cache, &leader->cache_file, &tuner->profile, &error))
         warn(&leader->warnings, "the profile is not kept: %s", error.text);
     if (new_profile)

@@ -47,6 +47,8 @@ bool team_join(struct team *team, struct link *link, const struct hello *hello, 
     memset(member->scores, 0, sizeof member->scores);
     member->link = link;
     member->hello = *hello;
+    member->standing = (struct standing){0};
+    member->briefed = false;
     team->present++;
     return true;
 }
@@ -71,7 +73,7 @@ void member_add_report(struct member *member, struct step_report *report)
     if (member->report_count == REPORTS_MAX)
         drop_first_report(member);
     member->reports[member->report_count++] = *report;
-    tally_add(&member->ahead_s, report->time_s);
+    tally_add(&member->ahead_s, greater(report->time_s - report->paused_s, 0));
 }
 
 bool team_has_step(struct team *team)
@@ -200,6 +202,22 @@ bool team_draw_graph(struct team *team, struct arena *arena, struct graph *graph
     return graph_build(ops, first, ranks, arena, graph, error) &&
            (team_step_follows(team, graph) ||
             fail(error, "ranks with the same stage run different passes"));
+}
+
+bool team_step_paused(const struct team *team)
+{
+    for (int i = 0; i < team->size; i++)
+        if (team->members[i].reports[0].paused_s > 0)
+            return true;
+    return false;
+}
+
+bool team_step_throttled(const struct team *team)
+{
+    for (int i = 0; i < team->size; i++)
+        if (team->members[i].reports[0].reasons & nvmlClocksEventReasonSwPowerCap)
+            return true;
+    return false;
 }
 
 bool team_shares_gpu(const struct team *team, const struct member *member)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/stats.h"
+#include "wire/brief_messages.h"
 #include "wire/link.h"
 #include "wire/messages.h"
 
@@ -17,6 +18,8 @@ struct member {
     int report_count;
     int scores[SCORE_SLOTS]; /* the ids of those that it has been sent, as it keeps them */
     struct tally ahead_s;    /* its steps since the last that all reported */
+    struct standing standing;
+    bool briefed;
 };
 
 /* A zeroed team is empty. */
@@ -64,6 +67,10 @@ struct step team_read_step(const struct team *team, const struct graph *graph, i
 
 /* What all members made of their scores in this step, and the slowest one's memory call. */
 struct recital team_read_recital(const struct team *team);
+
+/* Whether, in this step, any member's host paused; and any member's GPU throttled for power. */
+bool team_step_paused(const struct team *team);
+bool team_step_throttled(const struct team *team);
 
 /* Whether an earlier member has the same GPU, so that its energy is counted already. */
 bool team_shares_gpu(const struct team *team, const struct member *member);

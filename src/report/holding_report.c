@@ -17,6 +17,10 @@ static struct sentence say_budget(const struct holding *holding, const char *bas
     if (holding->node_share < 1)
         TEXT_APPEND(text.text, ", of which these GPUs had %s",
                     phrase_of_percent(holding->node_share).text);
+    if (holding->rationed_share > 0)
+        TEXT_APPEND(text.text, ", or for %s of the time the site's lower grant, down to %s",
+                    phrase_of_percent(holding->rationed_share).text,
+                    phrase_of(holding->least_grant_w, "W").text);
     if (isnan(holding->over)) {
         TEXT_APPEND(text.text, ", and no whole window was read.");
         return text;
@@ -94,10 +98,12 @@ static json_t *json_of_yield(struct yield yield)
 
 json_t *json_of_holding(const struct holding *holding)
 {
-    return json_pack("{sf sb sf sf sf so so so so so so sb ss so so}",                  //
+    return json_pack("{sf sb sf so so sf sf so so so so so so sb ss so so}",            //
                      "budget_w", holding->terms.budget_w,                               //
                      "changed", holding->budget_changed,                                //
                      "node_share", holding->node_share,                                 //
+                     "rationed", number_or_null(holding->rationed_share),               //
+                     "least_grant_w", number_or_null(holding->least_grant_w),           //
                      "window_s", holding->terms.window_s,                               //
                      "violations", holding->terms.violations,                           //
                      "over_budget", number_or_null(holding->over),                      //

@@ -108,6 +108,7 @@ static void print_measurements(FILE *out, const struct outcome *outcome)
     const struct ledger *ledger = &outcome->history.ledger;
     const struct account account = ledger_headline(ledger);
     const char *basis = outcome_basis(outcome);
+    struct sentence rationing = sentence_of_rationing(&outcome->history.rationing);
 
     if (account.tuned.time_s.count) {
         fputs("<div class='tiles'>\n", out);
@@ -138,6 +139,8 @@ static void print_measurements(FILE *out, const struct outcome *outcome)
     }
     if (outcome->history.straggling.steps)
         fprintf(out, "<p>%s.</p>\n", phrase_of_straggling(&outcome->history.straggling).text);
+    if (*rationing.text)
+        fprintf(out, "<p>In its site, %s (%s).</p>\n", rationing.text, basis);
     if (outcome->history.lost_s >= NOTABLE_LOSS_S)
         fprintf(out,
                 "<p>Steps whose work changed without warning lost %.1f s more (predicted).</p>\n",

@@ -128,6 +128,13 @@ static json_t *json_of_straggling(const struct straggling *straggling)
                      straggling->used_j, "predicted_baseline_j", straggling->as_found_j);
 }
 
+static json_t *json_of_rationing(const struct rationing *rationing)
+{
+    return json_pack("{so so si sf}", "rationed", json_of_steps(&rationing->steps), "least_limit_w",
+                     rationing->least_w ? json_integer(rationing->least_w) : json_null(), "pauses",
+                     rationing->pauses, "paused_s", rationing->paused_s);
+}
+
 static json_t *json_of_offers(const struct offer offers[static OFFERS])
 {
     json_t *list = json_array();
@@ -167,7 +174,7 @@ json_t *json_of_outcome(const struct outcome *outcome)
         predicted =
             json_pack("{so so so}", "baseline", json_of_cost(outcome->plan->baseline), "plan",
                       json_of_cost(outcome->plan->cost), "offers", json_of_offers(outcome->offers));
-    return json_pack("{si ss ss si ss sI sf so so so so so so so so* so ss?}",        //
+    return json_pack("{si ss ss si ss sI sf so so so so so so so so so* so ss?}",     //
                      "version", RESULT_VERSION,                                       //
                      "basis", outcome_basis(outcome),                                 //
                      "gpu", outcome->gpu_name,                                        //
@@ -182,6 +189,7 @@ json_t *json_of_outcome(const struct outcome *outcome)
                      "saved_j", number_or_null(ledger_saved_j(ledger)),               //
                      "tuning", json_of_history(&outcome->history),                    //
                      "straggling", json_of_straggling(&outcome->history.straggling),  //
+                     "site", json_of_rationing(&outcome->history.rationing),          //
                      "kernels", regions,                                              //
                      "predicted", predicted,                                          //
                      "obstacle", outcome->obstacle);

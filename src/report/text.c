@@ -88,6 +88,24 @@ struct phrase phrase_of_straggling(const struct straggling *straggling)
     return phrase;
 }
 
+struct sentence sentence_of_rationing(const struct rationing *rationing)
+{
+    const struct step_tally *steps = &rationing->steps;
+    long count = steps->time_s.count;
+    struct sentence sentence = {""};
+
+    if (count)
+        TEXT_APPEND(sentence.text,
+                    "%ld more step%s ran under limits down to %d W, at %s and %s a step", count,
+                    count == 1 ? "" : "s", rationing->least_w,
+                    phrase_of(tally_mean(&steps->energy_j), "J").text,
+                    phrase_of_time(tally_mean(&steps->time_s)).text);
+    if (rationing->pauses)
+        TEXT_APPEND(sentence.text, "%s%d pause%s took %s", count ? "; " : "", rationing->pauses,
+                    rationing->pauses == 1 ? "" : "s", phrase_of_time(rationing->paused_s).text);
+    return sentence;
+}
+
 static void print_rank_clocks(FILE *out, const struct graph *graph, const int *core_mhz, int rank)
 {
     int first = graph->first[rank], end = graph->first[rank + 1];
@@ -211,19 +229,23 @@ void text_print_outcome(FILE *out, const struct outcome *outcome)
 {
     const struct history *history = &outcome->history;
     const struct account account = ledger_headline(&history->ledger);
+    struct sentence rationing = sentence_of_rationing(&history->rationing);
 
-    if (account.baseline.time_s.count == 0)
+    if (account.baseline.time_s.count == 0 && !*rationing.text)
         return;
     fprintf(out, "wattshed: %ld steps on %d x %s (%s%s; \u00b1 is a 95%% interval)\n",
             outcome->steps, outcome->gpus, *outcome->gpu_name ? outcome->gpu_name : "unknown GPU",
             outcome_basis(outcome), outcome->integrated ? ", energy integrated from power" : "");
-    print_steps(out, "baseline", &account.baseline);
+    if (account.baseline.time_s.count)
+        print_steps(out, "baseline", &account.baseline);
     if (account.tuned.time_s.count)
         print_savings(out, outcome, &account);
     if (outcome->by_region)
         fprintf(out, "  kernels   %s\n", sentence_of_regions(&history->regions).text);
     if (history->straggling.steps)
         fprintf(out, "  besides   %s\n", phrase_of_straggling(&history->straggling).text);
+    if (*rationing.text)
+        fprintf(out, "  site      %s\n", rationing.text);
     if (history->lost_s >= NOTABLE_LOSS_S)
         fprintf(
             out,

@@ -29,3 +29,6 @@ struct phrase phrase_of_budget(const struct plan_result *result);
 struct phrase phrase_of_history(const struct history *history);
 struct sentence sentence_of_regions(const struct region_history *regions);
 struct phrase phrase_of_straggling(const struct straggling *straggling);
+
+/* Empty if no site has held the job back. */
+struct sentence sentence_of_rationing(const struct rationing *rationing);

@@ -14,6 +14,9 @@ struct holding {
     bool budget_changed;
     double node_share; /* of that, which these GPUs were given */
 
+    double rationed_share; /* of the time, in which a site's grant was the lower budget */
+    double least_grant_w;  /* for these GPUs together, in that time */
+
     double over;         /* the share of windows above the budget */
     double over_in_look; /* the part of that which measuring the uncontrolled job cost */
     double peak_w;

@@ -14,7 +14,8 @@ static const char *const type_names[] = {
     [MESSAGE_BATCH] = "batch",     [MESSAGE_SHAPE] = "shape",       [MESSAGE_MEMORY] = "memory",
     [MESSAGE_KERNELS] = "kernels", [MESSAGE_BEAT] = "beat",         [MESSAGE_STATUS] = "status",
     [MESSAGE_RESET] = "reset",     [MESSAGE_SAVING] = "saving",     [MESSAGE_CLAIMS] = "claims",
-    [MESSAGE_REPORT] = "report",   [MESSAGE_GRANT] = "grant",
+    [MESSAGE_REPORT] = "report",   [MESSAGE_GRANT] = "grant",       [MESSAGE_STANDING] = "standing",
+    [MESSAGE_BRIEF] = "brief",
 };
 
 enum message_type message_type(const json_t *message)

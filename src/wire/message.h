@@ -36,6 +36,8 @@ enum message_type {
     MESSAGE_CLAIMS,
     MESSAGE_REPORT,
     MESSAGE_GRANT,
+    MESSAGE_STANDING,
+    MESSAGE_BRIEF,
 };
 
 enum message_type message_type(const json_t *message);

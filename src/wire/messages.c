@@ -155,9 +155,10 @@ static struct recital read_recital(const json_t *fields)
 json_t *message_step(const struct step_report *report)
 {
     return seal(MESSAGE_STEP,
-                json_pack("{sI si sf sf sf so? so? so? sI so* so}", "step",
+                json_pack("{sI si sf sf sf so* so? so? so? sI so* so}", "step",
                           (json_int_t)report->step, "order", report->order, "time_s",
                           report->time_s, "ended_s", report->ended_s, "span_s", report->span_s,
+                          "paused_s", report->paused_s > 0 ? json_real(report->paused_s) : NULL,
                           "energy_j", json_real(report->energy_j), "core_mhz",
                           json_real(report->core_mhz), "switch_s", json_real(report->switch_s),
                           "reasons", (json_int_t)report->reasons, "recital",
@@ -172,6 +173,7 @@ bool read_step(const json_t *message, struct step_report *report)
         .time_s = measure_at(message, "time_s"),
         .ended_s = measure_at(message, "ended_s"),
         .span_s = measure_at(message, "span_s"),
+        .paused_s = fmax(measure_at(message, "paused_s"), 0),
         .energy_j = measure_at(message, "energy_j"),
         .core_mhz = measure_at(message, "core_mhz"),
         .switch_s = measure_at(message, "switch_s"),
@@ -184,10 +186,10 @@ bool read_step(const json_t *message, struct step_report *report)
 
 json_t *message_order(const struct order *order)
 {
-    return seal(MESSAGE_ORDER,
-                json_pack("{sI si sf si si so}", "step", (json_int_t)order->step, "id", order->id,
-                          "lasts_s", order->lasts_s, "memory_mhz", order->memory_mhz, "tracing",
-                          order->tracing, "ops", write_ops(&order->ops)));
+    return seal(MESSAGE_ORDER, json_pack("{sI si sf si si si so}", "step", (json_int_t)order->step,
+                                         "id", order->id, "lasts_s", order->lasts_s, "memory_mhz",
+                                         order->memory_mhz, "limit_w", order->limit_w, "tracing",
+                                         order->tracing, "ops", write_ops(&order->ops)));
 }
 
 bool read_order(const json_t *message, struct order *order)
@@ -197,6 +199,7 @@ bool read_order(const json_t *message, struct order *order)
         .id = count_at(message, "id", INT32_MAX),
         .lasts_s = fmax(measure_at(message, "lasts_s"), 0),
         .memory_mhz = max_int(count_at(message, "memory_mhz", CLOCK_MAX_MHZ), 0),
+        .limit_w = max_int(count_at(message, "limit_w", INT32_MAX), 0),
         .tracing = (enum tracing)max_int(count_at(message, "tracing", TRACE_TIMES), TRACE_NOTHING),
     };
     return order->step >= 0 && order->id >= 0 && read_ops(message, &order->ops);

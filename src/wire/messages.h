@@ -3,7 +3,7 @@
  *
  *   rank to leader:  hello, then a step for each step; trouble at any time
  *   leader to rank:  an order for each step; stop
- *   either way:  those of kernel_messages.h
+ *   either way:  those of kernel_messages.h and brief_messages.h
  *   process to recorder:  note, label, batch
  *   recorder to process:  rate {token_j}; a shape for each batch
  *
@@ -65,6 +65,7 @@ struct step_report {
     double time_s;
     double ended_s;  /* by clock_now_s; NAN from an older library */
     double span_s;   /* from the first operation's start to the last one's end */
+    double paused_s; /* of its time, in which the host waited before the next step */
     double energy_j; /* this and the next two may be NAN */
     double core_mhz; /* the mean, observed during operations */
     double switch_s; /* the mean time of a clock change */
@@ -83,6 +84,7 @@ struct order {
     struct op_list ops; /* empty for the baseline */
     double lasts_s;     /* how long a loop's step may keep its clock; 0 unlocks between steps */
     int memory_mhz;     /* for the whole step; 0 leaves it unlocked */
+    int limit_w;        /* the GPU's ration, if the clocks are too slow for a higher one; else 0 */
     enum tracing tracing;
 };
 

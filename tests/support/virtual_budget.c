@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "wire/messages.h"
+#include "wire/site_messages.h"
 
 #define SLICE_S 0.005
 
@@ -15,7 +17,9 @@ static void serve(struct stage *stage)
         json_t *request;
 
         while ((arrival = link_receive(&client, &request)) == ARRIVED) {
-            link_send(&client, lease_answer(&stage->leases[gpu], request));
+            link_send(&client, message_type(request) == MESSAGE_CLAIMS
+                                   ? message_ration(stage->ration)
+                                   : lease_answer(&stage->leases[gpu], request));
             json_decref(request);
         }
         if (arrival == LINK_ENDED)
@@ -33,6 +37,7 @@ struct stage *stage_start(struct sim_world *world, bool privileged)
     stage.world = world;
     stage.take = take_start(world, HARNESS_PERIOD_S);
     stage.harness.recorder = &stage.take->recorder;
+    TEXT_COPY(stage.harness.yoke.run, "virtual");
     folder_remove(runtime.text);
     assert_ok(nvml_start(&stage.landlord.nvml, &error) &&
                   journal_open(runtime.text, &stage.landlord.journal, &error),
@@ -49,6 +54,13 @@ struct stage *stage_start(struct sim_world *world, bool privileged)
     serve(&stage);
     harness_pull(&stage.harness, world->now_s);
     return &stage;
+}
+
+void stage_grant(struct stage *stage, int limit_w)
+{
+    stage->ration = (struct ration){limit_w, (int)stage->world->most_limit_w, false};
+    for (int gpu = 0; gpu < stage->harness.yoke.count; gpu++)
+        stage->harness.yoke.levers[gpu].terms.in_site = true;
 }
 
 void stage_finish(struct stage *stage, double limit_w)

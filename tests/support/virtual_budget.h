@@ -21,10 +21,15 @@ struct stage {
     struct port job_end, recorder_end;
     struct link job;
     long batches;
+    struct ration ration; /* of each GPU, once the stage has joined a site */
 };
 
 /* There is one stage at a time. Set its overseer before any time passes. */
 struct stage *stage_start(struct sim_world *world, bool privileged);
+
+/* Puts the GPUs in a site that grants each so much. The leases' own limits are not bounded by it.
+ */
+void stage_grant(struct stage *stage, int limit_w);
 
 /* Ends the leases, and checks that the GPUs are unlocked and have their `limit_w`. */
 void stage_finish(struct stage *stage, double limit_w);

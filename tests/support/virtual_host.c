@@ -124,12 +124,18 @@ static void end_step(const struct host *host)
     mark(host, MARK_END, optimizer);
 }
 
+static bool is_paused(const struct host *host)
+{
+    return host->rank && host->next_op == host->end_op &&
+           gate_holds(&host->rank->envoy.gate, host->world->now_s);
+}
+
 void host_launch(struct host *host)
 {
     const struct sim_gpu *gpu = &host->world->gpus[host->gpu];
 
     while (gpu->enqueued - gpu->retired < SIM_QUEUE_DEPTH / 2 &&
-           (host->next_op < host->end_op || gpu->retired >= host->step_start)) {
+           (host->next_op < host->end_op || gpu->retired >= host->step_start) && !is_paused(host)) {
         machine_use_gpu(host->gpu);
         if (host->next_op == host->end_op)
             begin_step(host);

@@ -7,10 +7,12 @@
 #include "base/text.h"
 #include "daemon/lease.h"
 #include "formats/profile_file.h"
+#include "leader/liaison.h"
 #include "support/port.h"
 #include "support/virtual_host.h"
 #include "support/virtual_measure.h"
 #include "support/virtual_rest.h"
+#include "wire/site_messages.h"
 
 #define UNTUNED_TICK_S 0.0005
 
@@ -21,7 +23,21 @@ struct counter {
     const struct sim_gpu *gpu;
     json_t *reply;
     double due_s;
+
+    const struct ration *ration; /* NULL outside a site */
+    struct job_claims claims;
+    json_t *ration_reply; /* which comes at once */
 };
+
+static void admit_to_site(json_t **granted)
+{
+    struct lease_terms terms = read_lease_terms(*granted);
+    struct leeway leeway = read_granted(*granted);
+
+    terms.in_site = true;
+    json_decref(*granted);
+    *granted = message_granted(leeway, terms);
+}
 
 static void counter_send(void *self, const json_t *request)
 {
@@ -29,7 +45,15 @@ static void counter_send(void *self, const json_t *request)
     const struct sim_gpu *gpu = counter->gpu;
 
     assert_null(counter->reply);
+    if (message_type(request) == MESSAGE_CLAIMS) {
+        require(counter->ration && !counter->ration_reply);
+        assert_non_null(read_claims_request(request, &counter->claims));
+        counter->ration_reply = message_ration(*counter->ration);
+        return;
+    }
     counter->reply = lease_answer(&counter->lease, request);
+    if (counter->ration && message_type(request) == MESSAGE_LEASE)
+        admit_to_site(&counter->reply);
     counter->due_s = gpu->changes_waiting ? gpu->changes[gpu->changes_waiting - 1].acts_s -
                                                 counter->world->settling_s
                                           : 0;
@@ -38,11 +62,12 @@ static void counter_send(void *self, const json_t *request)
 static enum arrival counter_receive(void *self, json_t **reply)
 {
     struct counter *counter = self;
+    json_t **next = counter->ration_reply ? &counter->ration_reply : &counter->reply;
 
-    if (!counter->reply || counter->world->now_s < counter->due_s)
+    if (!*next || (next == &counter->reply && counter->world->now_s < counter->due_s))
         return NOTHING_YET;
-    *reply = counter->reply;
-    counter->reply = NULL;
+    *reply = *next;
+    *next = NULL;
     return ARRIVED;
 }
 
@@ -53,6 +78,7 @@ static void counter_close(void *self)
 
     lease_end(&counter->lease, &unused);
     json_decref(counter->reply);
+    json_decref(counter->ration_reply);
 }
 
 static const struct link_methods counter_methods = {counter_send, counter_receive, counter_close};
@@ -77,6 +103,8 @@ struct job {
     struct landlord landlord;
     struct run_folder no_folder;
     struct leader leader;
+    struct ration ration;
+    double rationed_s; /* when that was last set */
     struct take *take; /* under `measure`, where it hears the ranks in the leader's place */
     struct process processes[];
 };
@@ -100,7 +128,11 @@ static void start_process(struct job *job, int gpu)
     ports_join(&process->port, &process->leader_port);
     process->leader_link = port_link(&process->leader_port);
     process->counter = (struct counter){
-        .lease.landlord = &job->landlord, .world = job->world, .gpu = &job->world->gpus[gpu]};
+        .lease.landlord = &job->landlord,
+        .world = job->world,
+        .gpu = &job->world->gpus[gpu],
+        .ration = job->scenario->ration ? &job->ration : NULL,
+    };
     rank_open(&process->rank,
               &(struct rank_options){
                   .rank = gpu,
@@ -126,6 +158,8 @@ static void start_wattshed(struct job *job)
         .switch_s = job->scenario->ignores_switching ? 0 : NAN,
         .by_region = job->scenario->by_region,
         .memory_clock = job->scenario->memory_clock,
+        .pausable = job->scenario->pausable,
+        .run = "virtual",
         .cache_folder = job->scenario->cache_folder,
         .folder = &job->no_folder,
         .say = hear,
@@ -156,7 +190,7 @@ static void poll_rank(const struct job *job, struct process *process)
     struct rank *rank = &process->rank;
     double now_s = job->world->now_s;
     bool resting = is_resting(process, now_s);
-    int wanted_mhz = rank->lever.wanted_mhz;
+    int wanted_mhz = rank->lever.wanted_mhz, limit_w = rank->lever.ration.limit_w;
 
     process->stream_moves = stream_moves(process);
     process->pause_s = rank_poll(rank, now_s);
@@ -165,11 +199,19 @@ static void poll_rank(const struct job *job, struct process *process)
     process->rests_until_s = may_rest(job) ? rank_rests_until_s(rank) : now_s;
     if (process->counter.reply)
         process->rests_until_s = lesser(process->rests_until_s, process->counter.due_s);
+    if (process->counter.ration_reply || rank->lever.ration.limit_w != limit_w)
+        process->rests_until_s = now_s;
+}
+
+static bool is_stopped(const struct job *job, int who)
+{
+    return job->scenario->is_stopped && job->scenario->is_stopped(who, job->world->now_s);
 }
 
 static void lead(struct job *job)
 {
     leader_think(&job->leader);
+    liaison_poll(&job->leader, job->world->now_s);
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++)
         if (port_has_news(&job->processes[gpu].port))
             job->processes[gpu].rests_until_s = job->world->now_s;
@@ -179,22 +221,25 @@ static void lead(struct job *job)
 static double poll_wattshed(struct job *job, bool metering)
 {
     double now_s = job->world->now_s, pause_s = METER_PERIOD_S;
+    bool leading = metering && !is_stopped(job, THE_LEADER);
 
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
         struct process *process = &job->processes[gpu];
         if (metering)
             meter_poll(&process->rank.meter, now_s);
-        if (metering || !is_resting(process, now_s))
+        if (is_stopped(job, gpu))
+            process->rests_until_s = now_s;
+        else if (metering || !is_resting(process, now_s))
             poll_rank(job, process);
         pause_s = lesser(pause_s, process->pause_s);
         if (metering && job->take)
             recorder_hear(&job->take->recorder, &process->leader_link, now_s);
-        else if (metering)
+        else if (leading)
             leader_hear(&job->leader, &process->leader_link);
     }
     if (job->take)
         take_poll(job->take);
-    if (metering)
+    if (leading)
         lead(job);
     return pause_s;
 }
@@ -218,6 +263,7 @@ static void stop_wattshed(struct job *job)
 
     result->history = outcome.history;
     result->steps = outcome.steps;
+    result->claims = job->processes[0].counter.claims;
     memcpy(result->offers, outcome.offers, sizeof result->offers);
     result->integrated = outcome.integrated;
     leader_free(&job->leader);
@@ -242,6 +288,32 @@ static void record_step(struct job *job, int step)
         job->scenario->on_step(step, world);
 }
 
+static void act_as_site(struct job *job)
+{
+    struct sim_world *world = job->world;
+    double elapsed_s = world->now_s - job->rationed_s;
+    int paused = 0, working = 0;
+
+    job->rationed_s = world->now_s;
+    job->ration = job->scenario->ration(world->gpus[0].steps, world->now_s);
+    double limit_w = job->ration.limit_w ? job->ration.limit_w : world->most_limit_w;
+
+    sim_lock(world);
+    for (struct sim_gpu *gpu = world->gpus; gpu < world->gpus + world->gpu_count; gpu++) {
+        paused += job->processes[gpu - world->gpus].counter.claims.paused;
+        working += gpu->working;
+        if (gpu->limit_w != limit_w) {
+            gpu->limit_w = limit_w;
+            sim_refresh(world, gpu);
+        }
+    }
+    sim_unlock(world);
+    if (paused == world->gpu_count) {
+        job->result->paused_s += elapsed_s;
+        job->result->paused_work_s += working * elapsed_s;
+    }
+}
+
 static void train(struct job *job)
 {
     struct sim_world *world = job->world;
@@ -253,6 +325,8 @@ static void train(struct job *job)
 
         bool metering = world->now_s - metered_s >= METER_PERIOD_S;
         metered_s = metering ? world->now_s : metered_s;
+        if (metering && job->scenario->ration)
+            act_as_site(job);
         double tick_s = job->tuned ? poll_wattshed(job, metering) : UNTUNED_TICK_S;
         double until_s = world->gpus[0].steps > step ? 0 : job_rests_until_s(job);
 

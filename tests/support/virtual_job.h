@@ -7,7 +7,7 @@
 #include "leader/leader.h"
 #include "support/machine.h"
 
-enum { JOB_GPUS_MAX = SIM_GPUS_MAX, JOB_STEPS_MAX = 2000 };
+enum { JOB_GPUS_MAX = SIM_GPUS_MAX, JOB_STEPS_MAX = 2000, THE_LEADER = -1 };
 
 /* What the job's hosts launch. A scenario may change it from step to step. */
 struct work {
@@ -37,6 +37,11 @@ struct scenario {
     void (*shape_work)(int step, struct work *work);
     void (*launch_kernels)(int step, struct op op);     /* in place of a pass given in seconds */
     void (*on_step)(int step, struct sim_world *world); /* as stage 0 finishes the step's passes */
+
+    /* If set, the GPUs are in a site. The limit acts on them with Wattshed or without. */
+    struct ration (*ration)(long step, double now_s);
+    bool pausable;
+    bool (*is_stopped)(int who, double now_s); /* a rank's polling thread, or THE_LEADER */
 };
 
 struct job_result {
@@ -47,7 +52,10 @@ struct job_result {
     bool integrated;
     int locked_gpus;
     long setter_calls, synchronisations;
-    int obstacles; /* how often the user was told that nothing (more) would be saved */
+    struct job_claims claims; /* the first GPU's last */
+    double paused_s;          /* for how long all GPUs claimed to be */
+    double paused_work_s;     /* and what work they did meanwhile */
+    int obstacles;            /* how often the user was told that nothing (more) would be saved */
     char said[8 * MESSAGE_SIZE];
 };
 

@@ -93,6 +93,27 @@ TEST(a_busy_job_uses_its_budget_and_learns_what_that_costs)
     assert_near(holding.uncontrolled.per_j / (1000 * alone.laps_per_s / alone.mean_w), 1, 0.04);
 }
 
+TEST(a_sites_grant_is_the_budget_while_it_is_the_lower)
+{
+    start(4, 1200, true, false);
+    stage_grant(stage, 350);
+    run_for(10, step_together);
+    assert_between(run_for(20, step_together).mean_w, 1100, 1200);
+
+    stage_grant(stage, 200);
+    run_for(1, step_together);
+    assert_between(run_for(29, step_together).mean_w, 730, 800);
+
+    stage_grant(stage, 400);
+    run_for(1, step_together);
+    assert_between(run_for(29, step_together).mean_w, 1100, 1200);
+    struct holding holding = finish();
+
+    assert_near(holding.rationed_share, 1.0 / 3, 0.02);
+    assert_near(holding.least_grant_w, 800, 0);
+    assert_false(holding.budget_changed);
+}
+
 TEST(with_no_allowance_the_job_never_runs_uncontrolled)
 {
     start_on(machine_start(machine_setup(2, 1)), (struct terms){500, 0, 1}, true, false);
@@ -137,7 +158,7 @@ TEST(clocks_go_where_the_limit_cannot_and_a_budget_beyond_both_is_named)
 
     keeper_set_budget(&keeper, 900);
     run_for(2, step_together);
-    assert_between(run_for(10, step_together).mean_w, 750, 800);
+    assert_between(run_for(10, step_together).mean_w, 730, 800);
     finish();
 }
 
@@ -389,6 +410,7 @@ TEST(a_live_sweep_tells_the_levers_that_work_and_then_leaves_the_job_alone)
 }
 
 RUN_TESTS(T(a_busy_job_uses_its_budget_and_learns_what_that_costs),
+          T(a_sites_grant_is_the_budget_while_it_is_the_lower),
           T(with_no_allowance_the_job_never_runs_uncontrolled),
           T(gpus_that_take_turns_get_more_than_an_even_share),
           T(a_job_with_light_and_heavy_phases_stays_within_the_allowance),

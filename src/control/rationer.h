@@ -1,0 +1,57 @@
+/*
+ * Moves a job along its curve while a site's power limit holds it back. The rationer stands in
+ * front of the pacer and the tuner, and takes those steps away from them: they would see a new
+ * workload.
+ */
+#pragma once
+
+#include "control/tuner.h"
+
+enum { RATION_RUNGS = 40 };
+
+/* The lowest limit on any of the job's GPUs. A zeroed one is none. */
+struct cap {
+    int limit_w;
+    bool lowered; /* below what the GPU would have outside a site */
+};
+
+struct rationer {
+    struct tuner *tuner;
+    double gpus; /* that each of the profile's ranks stands for */
+    struct cap cap;
+    bool strayed; /* from the limits that the profile is good for, since a step was last ordered */
+    long overlook_until;
+
+    /* Of the time in which the profile was learnt, or is being. */
+    double least_w, most_w;
+    bool held_back;
+    int outgrown; /* steps in a row since then with more power than that */
+
+    /* Plans for ever lower limits, made when first needed. They last as long as the tuner's. */
+    struct arena arena;
+    int plans_made;
+    struct course rungs[RATION_RUNGS];
+    int rung, misfits; /* the latest that was ordered, and its steps in a row that were odd */
+};
+
+/* `gpus` is the whole job's. */
+void rationer_open(struct rationer *rationer, struct tuner *tuner, int gpus, struct cap cap);
+void rationer_close(struct rationer *rationer);
+
+void rationer_set_cap(struct rationer *rationer, struct cap cap);
+
+/*
+ * Takes a step of each replica, and whether any GPU `throttled` for power in it. Returns whether
+ * the step was rationed, and so is nobody else's to see.
+ */
+bool rationer_claim(struct rationer *rationer, const struct step *steps, int replicas,
+                    bool throttled);
+
+/* Call for each coming step. Returns whether it is rationed, and then sets all replicas' clocks. */
+bool rationer_direct(struct rationer *rationer, long step, struct directive *directive);
+
+/* Whether the tuner has a profile that shows what the job can do with all the power it wants. */
+static inline bool rationer_knows_curve(const struct rationer *rationer)
+{
+    return tuner_has_plan(rationer->tuner) && !rationer->held_back;
+}
