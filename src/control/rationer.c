@@ -79,7 +79,7 @@ static bool spoils_learning(struct rationer *rationer, long step, bool pressed)
 {
     struct tuner *tuner = rationer->tuner;
 
-    if (rationer->plans_made) {
+    if (rationer->plans_made) { /* the tuner has just set its plan aside */
         rationer->plans_made = 0;
         begin_learning(rationer);
     }

@@ -1,0 +1,89 @@
+"""Jobs under `run --pausable` in a live site."""
+
+import signal
+
+from .harness import BUILD, EXAMPLE, WATTSHED
+from .site import GPUS, LIFETIME, OTHER_W, SAFE_W, Broker, Site
+
+# It waits for each step. The example pipeline queues dozens of them, which no pause can recall.
+LOOP = (BUILD / "example-mpi", 10**6)
+RUN = (WATTSHED, "run", "--pausable", "-o", "run", "--html", "run.html", "--")
+NODES, TOP_W, LEAST_W = 3, GPUS * 400, GPUS * 100
+
+
+class Pausing(Site):
+    def await_job(self, **wanted):
+        def is_so():
+            jobs = ({**job, **job["now"]} for job in self.status().get("jobs", []) if "now" in job)
+            return any(wanted.items() <= job.items() for job in jobs)
+
+        self.wait_until(f"a job has {wanted}", is_so)
+
+    def await_power(self, limits_w):
+        self.wait_until(f"all have {limits_w} W", lambda: set(self.moments[-1][1:]) == {limits_w})
+
+    def pause(self):
+        """Asks for less than the lowest limits add up to. Returns how many steps have been run."""
+        self.announce(f"now,,{NODES * (LEAST_W + OTHER_W) - 20}\n")
+        self.await_job(paused=True)
+        return len(self.read_steps(0))
+
+    def await_steps(self, seen, *kinds):
+        def have_come():
+            new = (row["kind"] for row in self.read_steps(0)[seen:])
+            return all(kind in new for kind in kinds)
+
+        self.wait_until(f"the steps are {kinds}", have_come)
+
+    def finish(self, run, name):
+        run.terminate()
+        run.wait(30)
+        (self.folder / "run").rename(self.folder / name)
+        return self.read_json(f"{name}/summary.json")
+
+    def claim_a_curve(self):
+        run = self.logged("pipeline", *RUN, EXAMPLE, 10**6, 3, env=self.machines[2].env)
+        self.await_job(curve="own")
+        self.assertIsNotNone(self.finish(run, "pipeline")["predicted"])
+
+    def pause_until_a_signal(self):
+        deaf = ("sh", "-c", 'trap "" USR2; exec "$@"', "sh")
+        run = self.logged("loop", *RUN, *deaf, *LOOP, env=self.machines[0].env)
+        self.wait_until("it trains", (self.folder / "run/steps.csv").exists)
+        seen = self.pause()
+        run.send_signal(signal.SIGUSR2)
+        self.wait_until("it goes on", lambda: len(self.read_steps(0)) > seen + 6)
+        self.announce("")
+
+        site = self.finish(run, "loop")["site"]
+        self.assertEqual(site["least_limit_w"], 100)
+        for report in (self.log("loop"), (self.folder / "run.html").read_text()):
+            self.assertRegex(report, f"{site['pauses']} pauses? took")
+        self.call(WATTSHED, "analyze", "loop")
+
+    def pause_on_two_nodes_until_the_event_ends(self):
+        command = ["mpiexec.hydra", "-localhost", "127.0.0.1"]
+        for machine in self.machines[:2]:
+            own = (name for name in machine.env if name.startswith(("WATTSHED_", "LD_LIBRARY")))
+            command += ["-n", 1, "env", *(f"{name}={machine.env[name]}" for name in own)]
+            command += [*RUN, *LOOP, ":"]
+        self.logged("nodes", *command[:-1])
+        self.wait_until("it trains", (self.folder / "run/steps.csv").exists)
+        seen = self.pause()
+        self.await_job(paused=True, gpus=2)
+        self.announce("")
+        self.await_steps(seen, "paused", "baseline")
+        self.assertEqual(self.log("nodes").count("paused before step"), 1)
+
+    def test_jobs_claim_their_curves_and_sit_out_what_limits_cannot_reach(self):
+        self.build(NODES, Broker(self).url)
+        self.watch()
+        for node in range(NODES):
+            self.start_daemon(node)
+        self.await_power(SAFE_W)
+        self.serve("leader", NODES * (TOP_W + OTHER_W), *LIFETIME)
+        self.await_power(TOP_W)
+
+        self.claim_a_curve()
+        self.pause_until_a_signal()
+        self.pause_on_two_nodes_until_the_event_ends()
