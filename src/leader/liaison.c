@@ -101,7 +101,7 @@ static void book_pause(struct leader *leader, bool was_paused, double now_s)
     char text[MESSAGE_SIZE];
 
     if (was_paused) {
-        rationing->paused_s += now_s - liaison->polled_s;
+        rationing->paused_s += lesser(now_s - liaison->polled_s, PAUSE_LIFE_S);
     } else if (liaison->recess.taken && rationing->pauses++ == 0) {
         text_format(text, sizeof text, "paused before step %ld, until the site has power again",
                     liaison->recess.step);

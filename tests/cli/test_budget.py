@@ -130,6 +130,7 @@ class Budget(Case):
         for options, reason in (
             ("--steer concurrency", "need --budget"),
             ("--budget 1 --slowdown 1%", "do not go with a budget"),
+            ("--budget 1 --pausable", "does not go with a budget"),
             ("--budget 0", "above 0 W"),
             ("--budget 1 --steer group-size", "change what is learned"),
             ("--budget 1 --gpus 1,,2", "is no GPU"),
