@@ -3,7 +3,7 @@
 #include "formats/curtailment_file.h"
 #include "formats/site_file.h"
 
-/* A file that has gone counts as changed once, and reading it then says why. */
+/* A new mode is a change too. So is going missing, once, and reading then says why. */
 static bool has_changed(struct notice *notice)
 {
     struct stat now = {.st_size = -1}, seen = notice->seen;
@@ -13,7 +13,7 @@ static bool has_changed(struct notice *notice)
     stat(notice->path, &now);
     notice->seen = now;
     return now.st_ino != seen.st_ino || now.st_size != seen.st_size ||
-           now.st_mtim.tv_sec != seen.st_mtim.tv_sec || now.st_mtim.tv_nsec != seen.st_mtim.tv_nsec;
+           now.st_ctim.tv_sec != seen.st_ctim.tv_sec || now.st_ctim.tv_nsec != seen.st_ctim.tv_nsec;
 }
 
 /* Leaves the notice's old memory in `fresh`, to be freed. */

@@ -38,7 +38,8 @@ void coordinator_take_office(struct coordinator *coordinator, long revision,
                              const struct bounds_record *records, double wait_s, double now_s)
 {
     for (int node = 0; node < coordinator->site->names.count; node++)
-        tab_inherit(&coordinator->tabs[node], &records[node], now_s);
+        if (!node_is_retired(&coordinator->site->nodes[node]))
+            tab_inherit(&coordinator->tabs[node], &records[node], now_s);
     coordinator->office = LEADING;
     coordinator->revision = revision;
     coordinator->raises_from_s = now_s + wait_s;
@@ -49,6 +50,14 @@ void coordinator_stand_by(struct coordinator *coordinator)
 {
     coordinator->office = STANDING_BY;
     coordinator->revision = 0;
+}
+
+void coordinator_restrain(const struct coordinator *coordinator, struct follower *follower,
+                          double now_s)
+{
+    if (coordinator->office == LEADING && now_s < coordinator->raises_from_s &&
+        isfinite(follower->ramp_w_per_s))
+        follower->target_w = lesser(follower->target_w, coordinator_committed_w(coordinator));
 }
 
 /* Returns whether any node has come or gone. */
@@ -90,6 +99,19 @@ static bool share(struct coordinator *coordinator, double now_s, struct error *e
     return true;
 }
 
+/* A node that missed a cut and has fallen back must not be lifted to its old grant as it returns.
+ */
+static void draft_renewal(struct tab *tab, bool movable)
+{
+    for (int i = 0; i < tab->report.gpu_count; i++) {
+        struct gpu_tab *gpu = &tab->gpus[i];
+
+        gpu->next_w =
+            movable ? gpu->granted_w : min_int(gpu->granted_w, tab->report.gpus[i].ceiling_w);
+        gpu->wants_pause &= !movable;
+    }
+}
+
 /* Returns whether they all fit. */
 static bool load_bounds(struct coordinator *coordinator)
 {
@@ -102,8 +124,7 @@ static bool load_bounds(struct coordinator *coordinator)
         struct tab *tab = &coordinator->tabs[node];
         double load_w = tab_bound_w(tab, site->nodes[node].safe_w) + site->nodes[node].other_w;
 
-        for (int gpu = 0; gpu < tab->bounds.count; gpu++)
-            tab->gpus[gpu].next_w = tab->gpus[gpu].granted_w;
+        draft_renewal(tab, coordinator->movable[node]);
         FOR_LIMITS_OF_NODE(site, node, i)
             coordinator->loads_w[i] += load_w;
     }

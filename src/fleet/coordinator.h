@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "fleet/curtailment.h"
 #include "fleet/sacrifice.h"
 #include "fleet/sharing.h"
 
@@ -45,6 +46,10 @@ void coordinator_hear(struct coordinator *coordinator, int node, const struct no
 void coordinator_take_office(struct coordinator *coordinator, long revision,
                              const struct bounds_record *records, double wait_s, double now_s);
 void coordinator_stand_by(struct coordinator *coordinator);
+
+/* Keeps a ramp from running on while nothing may rise, so that it starts where the site is. */
+void coordinator_restrain(const struct coordinator *coordinator, struct follower *follower,
+                          double now_s);
 
 bool coordinator_plan(struct coordinator *coordinator, double target_w, double now_s,
                       struct error *error);

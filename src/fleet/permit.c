@@ -1,8 +1,8 @@
 #include "fleet/permit.h"
 
 /*
- * A store that is made anew counts its revisions from 1 again. By the time that a node forgets, all
- * that its earlier leaders granted has long expired.
+ * A store that is made anew under a wrong clock may count from a lower revision. By the time that a
+ * node forgets, all that its earlier leaders granted has long expired.
  */
 enum { FORGETTING_LIFETIMES = 10 };
 

@@ -81,8 +81,8 @@ static void stand(struct reign *reign)
         return;
     lease->lasts_s = greater(lease->lasts_s, coordinator->lasts_s);
     if (write_lease(reign, lease_s_of(reign)))
-        coordinator_take_office(coordinator, lease->revision, lease->records, lease->lasts_s,
-                                now_of(reign));
+        coordinator_take_office(coordinator, lease->origin + lease->revision, lease->records,
+                                lease->lasts_s, now_of(reign));
 }
 
 static void renew(struct reign *reign, double lease_s)

@@ -11,6 +11,7 @@
 
 struct site_lease {
     long revision; /* in the store; 0 if there is no record */
+    long origin;   /* added to it for grants, so that a store made anew does not count backwards */
     long holder;
     double lease_s; /* 0 once it has been given up */
     double lasts_s; /* the longest that grants under it, or still out before it, last */

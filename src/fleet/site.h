@@ -10,6 +10,12 @@ struct site_node {
     int limit;      /* the innermost that holds it */
 };
 
+/* Such a node has gone for good, so whatever it last held is free. */
+static inline bool node_is_retired(const struct site_node *node)
+{
+    return node->safe_w == 0;
+}
+
 struct site {
     struct fleet_limit *limits; /* the first is the budget */
     int limit_count;

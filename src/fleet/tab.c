@@ -3,8 +3,9 @@
 #include <stddef.h>
 #include <string.h>
 
-enum { SILENT_PERIODS = 3 };
+enum { SILENT_PERIODS = 3, UNTAKEN_MAX = 5, TWINS_RETURNS = 3 };
 
+#define TWINS_S 3
 #define ANSWER_S 1 /* a change that takes longer is planned around */
 
 /* Most of a report's room is empty, and a large site's stays untouched. */
@@ -23,17 +24,40 @@ static void unsettle(struct tab *tab, double now_s)
 
 static bool has_taken_latest(const struct tab *tab, struct grant_id taken, long revision)
 {
-    return tab->serial > 0 && taken.revision == revision && taken.serial >= tab->changed_serial;
+    return tab->serial > 0 && taken.revision == revision && taken.serial <= tab->serial &&
+           taken.serial >= tab->changed_serial && taken.serial > tab->serial - UNTAKEN_MAX;
+}
+
+/* A daemon that has been replaced may still have a report on its way, but not one after another. */
+static void look_for_twin(struct tab *tab, const struct node_report *report, double now_s)
+{
+    struct former_life *former = &tab->former;
+
+    if (now_s - former->returned_s > TWINS_S)
+        former->returns = 0;
+    if (report->life == former->life && report->sent_s > former->sent_s) {
+        former->returns = min_int(former->returns + 1, TWINS_RETURNS);
+        former->returned_s = now_s;
+    }
+    if (report->life != tab->report.life) {
+        former->life = tab->report.life;
+        former->sent_s = tab->report.sent_s;
+    }
+    tab->twinned = former->returns == TWINS_RETURNS;
 }
 
 /* However old a report is, a node that had taken the present limits can come to no more. */
 void tab_hear(struct tab *tab, const struct node_report *report, long revision, double now_s)
 {
     bool known = tab->report.gpu_count, only_reports = report->safe_w == 0;
-    bool settles = only_reports || has_taken_latest(tab, report->taken, revision);
 
     if (known && report->life == tab->report.life && report->sent_s <= tab->report.sent_s)
         return;
+    if (known)
+        look_for_twin(tab, report, now_s);
+
+    bool settles =
+        !tab->twinned && (only_reports || has_taken_latest(tab, report->taken, revision));
     if (!known || report->life != tab->report.life)
         tab->unsettled_s = now_s;
     for (int i = 0; i < report->gpu_count; i++) {
@@ -70,18 +94,19 @@ double tab_bound_w(const struct tab *tab, double safe_w)
 
     for (int i = 0; i < tab->bounds.count; i++)
         sum_w += tab->bounds.bound_w[i];
-    return tab->bounds.count ? sum_w : safe_w;
+    return tab->bounds.count ? sum_w * (1 + tab->twinned) : safe_w;
 }
 
 bool tab_is_heard(const struct tab *tab, double lasts_s, double now_s)
 {
-    return tab->report.gpu_count &&
-           now_s - tab->heard_s < SILENT_PERIODS * report_period_s(lasts_s);
+    double period_s = report_period_s(tab->report.taken.serial ? lasts_s : 0);
+
+    return tab->report.gpu_count && now_s - tab->heard_s < SILENT_PERIODS * period_s;
 }
 
 bool tab_is_responsive(const struct tab *tab, double lasts_s, double now_s)
 {
-    return tab_is_heard(tab, lasts_s, now_s) && tab->report.safe_w > 0 &&
+    return tab_is_heard(tab, lasts_s, now_s) && tab->report.safe_w > 0 && !tab->twinned &&
            (tab->settled || now_s - tab->unsettled_s < ANSWER_S);
 }
 
@@ -107,7 +132,7 @@ bool tab_grant(struct tab *tab, long revision, double lasts_s, double now_s, str
     const struct node_report *report = &tab->report;
     bool changed = tab->serial == 0;
 
-    if (!tab_is_heard(tab, lasts_s, now_s) || report->safe_w == 0 ||
+    if (!tab_is_heard(tab, lasts_s, now_s) || report->safe_w == 0 || tab->twinned ||
         tab->recorded.count < report->gpu_count)
         return false;
     *grant = (struct grant){.life = report->life,

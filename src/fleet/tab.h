@@ -28,6 +28,13 @@ struct tab {
     bool settled;                /* the node has taken one of those */
     bool answered;               /* the latest report has had a grant */
     double heard_s, unsettled_s;
+    struct former_life {
+        long life;
+        double sent_s;
+        int returns; /* from the dead, each soon after the one before */
+        double returned_s;
+    } former;
+    bool twinned; /* two daemons have its name, so it gets no grants and counts twice */
     struct node_report report; /* the latest; it has no GPUs until there is one */
 };
 

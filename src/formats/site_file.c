@@ -12,7 +12,7 @@ enum { NODE, SAFE_SHARE, OTHER_LOAD, RACK, ROW };
 
 static const struct column node_columns[] = {
     {.name = "node", .aliases = " name host hostname ", .text = true},
-    {.name = "safe_share", .aliases = " safe share ", .dimension = WATTS, .positive = true},
+    {.name = "safe_share", .aliases = " safe share ", .dimension = WATTS},
     {.name = "other_load", .aliases = " other non_gpu non_gpu_load ", .dimension = WATTS},
     {.name = "rack", .text = true, .optional = true},
     {.name = "row", .text = true, .optional = true},

@@ -8,6 +8,8 @@
 
 enum { INTERRUPTIONS_MAX = 3 };
 
+enum { STRAYING_MAX = 30, ABANDONED_MAX = 3 };
+
 #define LEAST_GAIN 0.001 /* of the baseline's energy */
 
 static struct region_history *history_of(const struct arranger *arranger)
@@ -28,10 +30,20 @@ void arranger_close(struct arranger *arranger)
     *arranger = (struct arranger){0};
 }
 
+static void withdraw_credit(const struct arranger *arranger)
+{
+    struct tuner *tuner = arranger->pacer->tuner;
+
+    if (arranger->stage == ARRANGED && arranger->profiles_learnt == tuner->profiles_learnt &&
+        tuner_has_plan(tuner))
+        book_credit(&arranger->book, &tuner->profile, false);
+}
+
 void arranger_retire(struct arranger *arranger, const char *reason)
 {
     if (arranger->stage == RETIRED)
         return;
+    withdraw_credit(arranger);
     arranger->stage = RETIRED;
     TEXT_COPY(history_of(arranger)->obstacle, reason);
 }
@@ -55,6 +67,7 @@ static bool start_audition(struct arranger *arranger, struct error *error)
     arranger->profiles_learnt = tuner->profiles_learnt;
     arranger->book = (struct book){0};
     arranger->has_contrast = false;
+    arranger->straying = 0;
     audition_close(&arranger->audition);
     return audition_open(&arranger->audition, tuner->graph, &tuner->profile, terms, error);
 }
@@ -156,6 +169,16 @@ static bool conclude_audition(struct arranger *arranger, struct error *error)
     return tuner_replan(tuner, error) && (arranger->stage == RETIRED || arrange(arranger, error));
 }
 
+/* The job has other kernels now, though they take too nearly as long for the tuner to notice. */
+static bool abandon_scores(struct arranger *arranger, struct error *error)
+{
+    withdraw_credit(arranger);
+    arranger->stage = AWAITING_PLAN;
+    if (++arranger->books_abandoned == ABANDONED_MAX)
+        arranger_retire(arranger, "the job's kernels keep changing");
+    return tuner_replan(arranger->pacer->tuner, error);
+}
+
 static bool advance(struct arranger *arranger, long step, struct error *error)
 {
     const struct tuner *tuner = arranger->pacer->tuner;
@@ -168,6 +191,8 @@ static bool advance(struct arranger *arranger, long step, struct error *error)
         return true;
     if (arranger->profiles_learnt != tuner->profiles_learnt)
         arranger->stage = AWAITING_PLAN;
+    if (arranger->stage == ARRANGED && arranger->straying >= STRAYING_MAX)
+        return abandon_scores(arranger, error);
     if (arranger->stage == AWAITING_PLAN)
         return arranger->rationed || start_audition(arranger, error);
     return arranger->stage == ARRANGED || conclude_audition(arranger, error);
@@ -198,6 +223,9 @@ bool arranger_observe(struct arranger *arranger, const struct step *steps, struc
     if (!claim_step(arranger, steps)) {
         history_of(arranger)->played += recital.played;
         history_of(arranger)->departed += recital.departed;
+        if (recital.played)
+            arranger->straying =
+                max_int(arranger->straying + (2 * recital.departed > recital.played ? 1 : -1), 0);
         if (!pacer_observe(arranger->pacer, steps, error))
             return false;
     }

@@ -3,7 +3,7 @@
  *
  *   AWAITING_PLAN -> AUDITIONING -> AUDITIONED -> ARRANGED
  *                         ^                          |
- *                         +--------------------------+  the tuner has learnt a new profile
+ *                         +--------------------------+  the profile or the kernels have changed
  *
  * It borrows steps from the pacer for an audition, writes the scores, and credits their gains to
  * the tuner's profile. The tuner then plans and guards as ever, knowing only that some clocks have
@@ -26,7 +26,8 @@ struct arranger {
     struct lags contrast_lags;
     struct audition audition;
     struct book book;
-    int books_opened;
+    int straying; /* steps in which most passes departed, less the others */
+    int books_opened, books_abandoned;
     bool rationed;
     int interruptions; /* of auditions, by that */
 };

@@ -107,6 +107,10 @@ static const char *find_trouble(const struct coordinator *coordinator, int node,
     const struct tab *tab = &coordinator->tabs[node];
     const struct node_report *report = &tab->report;
 
+    if (node_is_retired(&coordinator->site->nodes[node]))
+        return NULL;
+    if (tab->twinned)
+        return "twinned";
     if (!tab_is_heard(tab, coordinator->lasts_s, now_s))
         return tab->bounds.count ? "silent" : "absent";
     if (coordinator->office == OBSERVING)

@@ -126,6 +126,7 @@ struct sentence say_site_trouble(const json_t *trouble)
     static const char *const meanings[][2] = {
         {"absent", "has never reported"},
         {"silent", "has stopped reporting"},
+        {"twinned", "is the name of two daemons, so neither gets a grant"},
         {"unanswering", "reports, but takes no grants"},
         {"stuck", "has a GPU whose limit cannot be changed"},
         {"uncapped", "has no safe share, and so only reports"},

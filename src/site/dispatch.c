@@ -106,9 +106,10 @@ static void hear_report(struct dispatch *dispatch, struct delivery *delivery)
     int node = names_find(&dispatch->options.site->names, delivery->node);
     struct node_report report;
 
-    if (node < 0)
-        complain_of_node(dispatch, delivery->node,
-                         "is not in the table of nodes, so it is neither counted nor granted");
+    if (node < 0 || node_is_retired(&dispatch->options.site->nodes[node]))
+        complain_of_node(
+            dispatch, delivery->node,
+            "has no share in the table of nodes, so it is neither counted nor granted");
     else if (!read_report(delivery->message, &report))
         complain_of_node(dispatch, delivery->node, "sends reports that make no sense");
     else
@@ -160,7 +161,8 @@ static void announce(struct dispatch *dispatch)
         dispatch->options.say(*line.text ? line.text : "NATS is answering");
     dispatch->trouble = line;
 
-    error_set(&line, false, "leading, from revision %ld", coordinator->revision);
+    error_set(&line, false, "leading, with a budget of %s",
+              phrase_of(dispatch->logbook.budget_w, "W").text);
     if (coordinator->office != dispatch->office)
         dispatch->options.say(coordinator->office == LEADING ? line.text : "standing by");
     dispatch->office = coordinator->office;
@@ -184,9 +186,11 @@ bool dispatch_turn(struct dispatch *dispatch, struct error *error)
     }
     hear_reports(dispatch);
 
+    coordinator_restrain(&dispatch->coordinator, &dispatch->follower, clock_now_s());
+
     double at_s = clock_epoch_s();
-    if (!reign_round(&dispatch->reign, follow_curtailments(&dispatch->follower, curtailments, at_s),
-                     error))
+    double target_w = follow_curtailments(&dispatch->follower, curtailments, at_s);
+    if (!reign_round(&dispatch->reign, target_w, error))
         return false;
     if (dispatch->coordinator.office != STANDING_BY)
         logbook_add(&dispatch->logbook, site_sample_of(&dispatch->coordinator, clock_now_s(), at_s),

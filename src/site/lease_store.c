@@ -3,10 +3,12 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "wire/lease_record.h"
 
 #define KEY "lease"
+#define REVISIONS_PER_S 100 /* far more than any leader writes */
 
 enum { MOST_REPLICAS = 3 };
 
@@ -78,6 +80,8 @@ bool lease_store_read(struct lease_store *store, struct site_lease *lease, bool 
         entry ? json_loadb(kvEntry_Value(entry), (size_t)kvEntry_ValueLen(entry), 0, NULL) : NULL;
     bool ok = read_lease_record(record, entry ? (long)kvEntry_Revision(entry) : 0,
                                 with_records ? &store->site->names : NULL, lease, error);
+    if (!entry)
+        lease->origin = llround(REVISIONS_PER_S * clock_epoch_s());
     json_decref(record);
     kvEntry_Destroy(entry);
     return ok;

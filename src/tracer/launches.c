@@ -24,10 +24,16 @@ struct function {
     uint64_t hash;
 };
 
+struct loan {
+    struct loan *next;
+    max_align_t bytes[];
+};
+
 /* Guards these and the log, since a backward pass launches from a thread of its own. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct function functions[FUNCTION_SLOTS];
 static struct names names;
+static struct loan *loans;
 static const void *graphs[GRAPHS_MAX];
 static uint32_t slot_by_correlation[CORRELATION_SLOTS];
 
@@ -147,11 +153,34 @@ void CUPTIAPI note_launch(void *unused, CUpti_CallbackDomain domain, CUpti_Callb
     pthread_mutex_unlock(&mutex);
 }
 
+/* Without a buffer, CUPTI drops records. */
 void CUPTIAPI lend_buffer(uint8_t **buffer, size_t *size, size_t *records)
 {
     *records = (size_t)clamp(LAUNCH_LOG.batch, 1, BATCH_MAX);
     *size = (*records + 1) * RECORD_BYTES;
-    *buffer = malloc(*size); /* without one, CUPTI drops records */
+
+    struct loan *loan = malloc(sizeof *loan + *size);
+    *buffer = loan ? (uint8_t *)loan->bytes : NULL;
+    if (!loan)
+        return;
+    pthread_mutex_lock(&mutex);
+    loan->next = loans;
+    loans = loan;
+    pthread_mutex_unlock(&mutex);
+}
+
+/* A profiler that was collecting before us may have left buffers, which are not ours to free. */
+static void end_loan(const uint8_t *buffer)
+{
+    struct loan **at = &loans, *loan;
+
+    pthread_mutex_lock(&mutex);
+    while ((loan = *at) && (const uint8_t *)loan->bytes != buffer)
+        at = &loan->next;
+    if (loan)
+        *at = loan->next;
+    pthread_mutex_unlock(&mutex);
+    free(loan);
 }
 
 static void note_time(uint32_t correlation, uint64_t start_ns, uint64_t end_ns)
@@ -182,5 +211,5 @@ void CUPTIAPI note_times(CUcontext context, uint32_t stream, uint8_t *buffer, si
         else if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && !kernel->graphId)
             note_time(kernel->correlationId, kernel->start, kernel->end);
     }
-    free(buffer);
+    end_loan(buffer);
 }

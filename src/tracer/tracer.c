@@ -3,6 +3,7 @@
  * and each thing that it reports slows the job, so it is held only as far as some rank needs it.
  */
 #include <pthread.h>
+#include <stdlib.h>
 
 #include "tracer/launches.h"
 
@@ -13,6 +14,7 @@ struct cupti cupti;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static int users[TRACING_LEVELS];
 static enum tracing level;
+static atomic_bool exiting; /* so CUPTI may be shutting down under a rank that was never closed */
 static CUpti_SubscriberHandle subscriber;
 
 static bool start_listening(struct error *error)
@@ -67,7 +69,7 @@ static bool ask(enum tracing was, enum tracing wanted, struct error *error)
     pthread_mutex_lock(&mutex);
     users[was]--;
     users[wanted]++;
-    bool moved = move_to(most_wanted(), error);
+    bool moved = exiting || move_to(most_wanted(), error);
     if (!moved) {
         users[wanted]--;
         move_to(most_wanted(), &unused);
@@ -79,9 +81,15 @@ static bool ask(enum tracing was, enum tracing wanted, struct error *error)
 static void collect(void)
 {
     pthread_mutex_lock(&mutex);
-    if (level == TRACE_TIMES)
+    if (level == TRACE_TIMES && !exiting)
         cupti.cuptiActivityFlushAll(0);
     pthread_mutex_unlock(&mutex);
+}
+
+/* It takes no lock, which a thread that a fork has left behind could hold for ever. */
+static void note_exit(void)
+{
+    exiting = true;
 }
 
 struct launch_log LAUNCH_LOG;
@@ -96,6 +104,7 @@ int InitializeInjection(void)
     LAUNCH_LOG.collect = collect;
     if (level == TRACE_NOTHING && !move_to(TRACE_LAUNCHES, &unused))
         move_to(TRACE_NOTHING, &unused);
+    atexit(note_exit);
     pthread_mutex_unlock(&mutex);
     return 1;
 }

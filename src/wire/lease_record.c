@@ -29,9 +29,9 @@ json_t *json_of_lease_record(const struct site_lease *lease, const struct names 
             json_decref(bounds);
             return NULL;
         }
-    return json_pack("{si sI sf sf so}", "version", RECORD_VERSION, "holder",
-                     (json_int_t)lease->holder, "lease_s", lease->lease_s, "lasts_s",
-                     lease->lasts_s, "nodes", bounds);
+    return json_pack("{si sI sI sf sf so}", "version", RECORD_VERSION, "origin",
+                     (json_int_t)lease->origin, "holder", (json_int_t)lease->holder, "lease_s",
+                     lease->lease_s, "lasts_s", lease->lasts_s, "nodes", bounds);
 }
 
 static bool read_bounds(const json_t *bounds, struct bounds_record *record)
@@ -47,24 +47,42 @@ static bool read_bounds(const json_t *bounds, struct bounds_record *record)
     return true;
 }
 
+/* Leading without one of the lease's nodes would hand out the power that it holds. */
+static bool check_listed(json_t *bounds, const struct names *nodes, struct error *error)
+{
+    const char *name;
+    json_t *unused;
+
+    json_object_foreach(bounds, name, unused)
+        if (names_find(nodes, name) < 0)
+            return fail(error,
+                        "this coordinator cannot lead: %s holds power, and is not in its table "
+                        "(add it, with a safe share of 0 if it has gone for good)",
+                        is_node_name(name) ? name : "a node");
+    return true;
+}
+
 bool read_lease_record(const json_t *record, long revision, const struct names *nodes,
                        struct site_lease *lease, struct error *error)
 {
-    const json_t *bounds = json_object_get(record, "nodes");
+    json_t *bounds = json_object_get(record, "nodes");
     int version = count_at(record, "version", INT32_MAX);
     struct site_lease found = {
         .revision = revision,
+        .origin = count_in(json_object_get(record, "origin"), INT64_MAX / 4),
         .holder = count_in(json_object_get(record, "holder"), INT64_MAX),
         .lease_s = number_in(json_object_get(record, "lease_s"), 0, LIFETIME_MAX_S),
         .lasts_s = number_in(json_object_get(record, "lasts_s"), 0, LIFETIME_MAX_S),
         .records = lease->records,
     };
     bool sound =
-        revision == 0 || (version == RECORD_VERSION && found.holder > 0 && found.lease_s >= 0 &&
-                          found.lasts_s >= 0 && json_is_object(bounds));
+        revision == 0 || (version == RECORD_VERSION && found.origin >= 0 && found.holder > 0 &&
+                          found.lease_s >= 0 && found.lasts_s >= 0 && json_is_object(bounds));
 
     if (version > RECORD_VERSION)
         return fail(error, "the lease is a newer coordinator's (update this one)");
+    if (nodes && !check_listed(bounds, nodes, error))
+        return false;
     for (int node = 0; sound && nodes && node < nodes->count; node++)
         sound = read_bounds(json_object_get(bounds, nodes->items[node]), &lease->records[node]);
     if (sound)

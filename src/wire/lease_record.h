@@ -1,7 +1,7 @@
 /*
  * A site's lease as it is stored:
  *
- *   {"version": 1, "holder": 81, "lease_s": 5.0, "lasts_s": 10.0, "nodes": {"a": [400, 250]}}
+ *   {"version": 1, "origin": 0, "holder": 81, "lease_s": 5, "lasts_s": 10, "nodes": {"a": [400]}}
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 """`fleet serve` and `fleet status`, live, and judged by the simulated GPUs' own limits."""
 
 import json
+import shutil
 import signal
 
 from .harness import WATTSHED, Case
@@ -84,12 +85,26 @@ class Guarantee(Site):
         self.broker.start()
         self.await_raised(0, 1, 2)
 
+    def lose_the_store(self):
+        revisions = []
+        self.wait_until(
+            "it answers", lambda: revisions.append(self.status().get("revision")) or revisions[-1]
+        )
+        self.broker.kill()
+        shutil.rmtree(self.folder / "store")
+        self.broker.start()
+        self.wait_until(
+            "a later term begins", lambda: self.status().get("revision", 0) > revisions[-1]
+        )
+        self.wait_until("all is well", lambda: not self.troubles())
+
     def test_it_holds_as_leaders_nodes_a_cable_and_the_broker_fail(self):
         self.start_site()
         self.lose_the_leader()
         self.lose_a_node_and_then_the_leader()
         self.cut_a_node_off_and_the_site_down()
         self.lose_the_broker()
+        self.lose_the_store()
 
         self.leader.send_signal(signal.SIGINT)
         summary = json.loads(self.leader.communicate()[0])

@@ -13,7 +13,7 @@ void fuzz_file(const char *path)
 
     if (site_read(&sources, &arena, &site, &warnings, &error))
         for (int node = 0; node < site.names.count; node++)
-            fuzz_require(site.nodes[node].safe_w > 0 && site.nodes[node].limit < site.limit_count);
+            fuzz_require(site.nodes[node].safe_w >= 0 && site.nodes[node].limit < site.limit_count);
     job_terms_read(path, &arena, &terms, &error);
     names_free(&site.names);
     names_free(&terms.names);

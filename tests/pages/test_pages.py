@@ -131,7 +131,7 @@ class Pages(Case):
         self.start(BUILD / "tests/bench-nodes", url, 2, 60)
         files = ("nodes.csv", "--limits=racks.csv", "--events=events.csv", "--html=page.html")
         self.call(WATTSHED, "fleet", "serve", *files, "--budget=2kW", "--nats", url, "--duration=4")
-        self.check("a target of 1.5 kW", HOSTILE, "Limited to 1.5 kW", "n1 is not in the table")
+        self.check("a target of 1.5 kW", HOSTILE, "Limited to 1.5 kW", "n1 has no share")
 
     def test_a_plan_for_kernels(self):
         rows = [(name, 1400, 5000, 0.02, 5) for name in (HOSTILE, "gemm")]

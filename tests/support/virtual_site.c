@@ -285,6 +285,8 @@ struct virtual_coordinator *virtual_leader(struct virtual_site *site)
 
 static void run_coordinator(struct virtual_site *site, struct virtual_coordinator *it)
 {
+    coordinator_restrain(&it->coordinator, &it->follower, tell_time(it));
+
     double at_s = VIRTUAL_EPOCH_S + site->now_s;
     double target_w = follow_curtailments(&it->follower, &site->curtailments, at_s);
     struct error error;

@@ -196,6 +196,25 @@ TEST(new_work_is_timed_again)
     assert_near(regions->saving, true_saving(&runs, 400, scenario.steps), 0.01);
 }
 
+static void launch_renamed_later(int step, struct op op)
+{
+    launch_transformer(step, op);
+    if (step >= FIRST_STRAY && op.pass == FORWARD)
+        assert_int_equal(ws_sim_launch_kernel(NULL, &(struct ws_sim_kernel){"new", 0, 1e3}), 0);
+}
+
+TEST(so_are_other_kernels_that_take_as_long)
+{
+    struct scenario scenario = hidden_loop(1);
+
+    scenario.launch_kernels = launch_renamed_later;
+    scenario.steps = 400;
+    compare_safely(&scenario, 330);
+    assert_int_equal(runs.tuned.history.recalibrations, 0);
+    assert_int_equal(regions->launches, 658);
+    assert_in_range(regions->departed, 30, 40);
+}
+
 RUN_TESTS(T(regions_beat_one_clock_by_about_what_was_predicted),
           T(a_pipeline_spends_its_slack_on_regions_and_on_the_memory_clock),
           T(the_switch_time_is_when_kernels_change_speed_and_not_when_the_call_returns),
@@ -203,4 +222,5 @@ RUN_TESTS(T(regions_beat_one_clock_by_about_what_was_predicted),
           T(a_step_that_departs_runs_at_the_safe_clock_and_the_next_is_played_again),
           T(a_graph_is_one_launch), T(the_job_is_tuned_as_ever_if_another_profiler_holds_cupti),
           T(the_memory_clock_is_changed_only_on_request_and_may_be_refused),
-          T(a_job_whose_kernels_cannot_be_seen_keeps_its_plan), T(new_work_is_timed_again))
+          T(a_job_whose_kernels_cannot_be_seen_keeps_its_plan), T(new_work_is_timed_again),
+          T(so_are_other_kernels_that_take_as_long))

@@ -196,6 +196,104 @@ TEST(below_what_limits_can_reach_the_least_weighty_of_the_willing_pause)
     virtual_site_free(site);
 }
 
+TEST(a_pause_ends_with_its_event_even_for_a_stuck_gpu_and_under_a_new_leader)
+{
+    struct virtual_site *site = small_site(2, (double[]){450, 450});
+    const struct permit *permits = site->nodes[0].permits.items;
+
+    site->jobs[0].claims.pausable = true;
+    settle(site);
+    curtail(site, 0, 12, 2 * GPUS * LEAST_W - 100);
+    virtual_site_run(site, 4);
+    assert_true(permits[0].pause && permits[1].pause);
+    site->nodes[0].gpus[0].hung = true;
+    reign_end(&site->coordinators->reign);
+    coordinator_start(site, 0);
+    virtual_site_run(site, 5);
+    assert_true(permits[1].pause);
+    virtual_site_run(site, 4);
+    assert_false(permits[0].pause || permits[1].pause);
+    virtual_site_free(site);
+}
+
+TEST(a_node_that_missed_a_cut_is_not_raised_to_its_old_grant)
+{
+    struct virtual_site *site = small_site(2, (double[]){450, 70});
+
+    site->ramp_w_per_s = 20;
+    settle(site);
+    virtual_site_run(site, 30);
+    site->nodes[0].deaf = true;
+    virtual_site_run(site, 8);
+
+    json_t *status = describe(site);
+    assert_contains(say_site_trouble(json_array_get(json_object_get(status, "troubles"), 0)).text,
+                    "takes no grants");
+    json_decref(status);
+    curtail(site, 0, 1000, GPUS * (200 + LEAST_W));
+    virtual_site_run(site, 60);
+    site->nodes[0].deaf = false;
+    for (int tick = 0; tick < 50; tick++) {
+        virtual_site_run(site, site->tick_s);
+        assert_between(virtual_limits_w(site, SITE), 0, GPUS * (200 + LEAST_W));
+    }
+    virtual_site_free(site);
+}
+
+TEST(a_restart_ramps_up_from_where_the_site_is)
+{
+    struct virtual_site *site = small_site(2, (double[]){450, 450});
+
+    site->ramp_w_per_s = 10;
+    curtail(site, 0, 1000, 1000);
+    settle(site);
+    site->curtailments.count = 0;
+    coordinator_start(site, 0);
+    for (int second = 0; second < 130; second++) {
+        double before_w = virtual_limits_w(site, SITE);
+
+        virtual_site_run(site, 1);
+        assert_between(virtual_limits_w(site, SITE) - before_w, -30, 30);
+    }
+    assert_between(virtual_limits_w(site, SITE), 1990, 2000);
+    virtual_site_free(site);
+}
+
+TEST(two_daemons_of_one_name_count_twice_until_one_stops)
+{
+    static struct tab tab;
+    static struct node_report report = {
+        .safe_w = 200, .gpu_count = 1, .gpus = {{-1, 100, 400, 200, 60, false, false}}};
+    struct grant grant;
+
+    for (int second = 0; second < 12; second++) {
+        report.sent_s = second;
+        for (report.life = 1; report.life <= 1 + (second < 6); report.life++)
+            tab_hear(&tab, &report, 1, second);
+        tab.recorded = tab.bounds;
+        if (second == 5 || second == 11) {
+            assert_near(tab_bound_w(&tab, 0), second == 5 ? 400 : 200, 0);
+            assert_int_equal(tab_grant(&tab, 1, 10, second, &grant), second == 11);
+        }
+    }
+}
+
+TEST(a_retired_node_frees_what_it_held)
+{
+    struct virtual_site *site = small_site(2, (double[]){450, 450});
+
+    settle(site);
+    site->nodes[1].health = DOWN;
+    site->listed[1].safe_w = 0;
+    for (int gpu = 0; gpu < GPUS; gpu++)
+        site->nodes[1].gpus[gpu].limit_w = 0;
+    coordinator_start(site, 0);
+    virtual_site_run(site, SETTLING_S);
+    assert_int_equal(limit_of(site, 0), TOP_W);
+    assert_int_equal(site->stored.records[1].count, 0);
+    virtual_site_free(site);
+}
+
 TEST(an_observer_changes_nothing_and_says_what_would_have_been_capped)
 {
     struct virtual_site *site = small_site(2, (double[]){380, 150});
@@ -316,6 +414,7 @@ TEST(measured_jobs_follow_a_cut_of_a_quarter_for_three_hours)
     site->tick_s = 0.5;
     site->ramp_w_per_s = (budget_w - target_w) / RAMP_S;
     settle(site);
+    virtual_site_run(site, 2 * RAMP_S); /* up from the safe shares */
     assert_near(virtual_draw_w(site), 124000, 500);
     curtail(site, RAMP_S + 10, EVENT_S, target_w);
     for (int tick = 0; tick < 2 * (EVENT_S + 2 * RAMP_S + 30); tick++) {
@@ -377,10 +476,12 @@ TEST(reports_grants_and_the_lease_cross_the_wire_whole)
 
     names_add(&nodes, "a");
     names_add(&nodes, "b");
-    message = json_of_lease_record(&(struct site_lease){0, 81, 5, 10, records}, &nodes);
+    message = json_of_lease_record(&(struct site_lease){0, 0, 81, 5, 10, records}, &nodes);
     assert_ok(read_lease_record(message, 6, &nodes, &lease, &error), &error);
     assert_true(lease.revision == 6 && lease.holder == 81 && found[0].bound_w[1] == 400);
     assert_int_equal(found[1].count, 0);
+    assert_false(read_lease_record(message, 6, &(struct names){0}, &lease, &error));
+    assert_contains(error.text, "a holds power, and is not in its table");
     json_object_del(message, "nodes");
     assert_false(read_lease_record(message, 7, &nodes, &lease, &error));
     assert_contains(error.text, "damaged");
@@ -395,6 +496,11 @@ RUN_TESTS(T(unused_power_moves_to_a_job_that_can_use_it_and_back),
           T(an_absent_node_keeps_its_safe_share_and_a_standby_renews_grants_in_time),
           T(a_cut_that_cannot_reach_a_silent_node_is_reported_as_a_shortfall),
           T(below_what_limits_can_reach_the_least_weighty_of_the_willing_pause),
+          T(a_pause_ends_with_its_event_even_for_a_stuck_gpu_and_under_a_new_leader),
+          T(a_node_that_missed_a_cut_is_not_raised_to_its_old_grant),
+          T(a_restart_ramps_up_from_where_the_site_is),
+          T(two_daemons_of_one_name_count_twice_until_one_stops),
+          T(a_retired_node_frees_what_it_held),
           T(an_observer_changes_nothing_and_says_what_would_have_been_capped),
           T(the_target_keeps_to_its_ramp_even_for_an_event_that_is_sprung_or_cancelled),
           T(measured_jobs_follow_a_cut_of_a_quarter_for_three_hours),
