@@ -12,7 +12,7 @@
 
 #include <math.h>
 
-enum { NODES_MAX = 1 << 16, ROOT = 0 };
+enum { FEWEST_NODES = 64, MOST_DOUBLINGS = 10, ROOT = 0 };
 
 #define TOLERANCE 1e-7 /* of the value */
 
@@ -30,6 +30,7 @@ struct branching {
     struct stance *relaxed, *settled; /* by job */
     double *loads_w;                  /* by limit */
     struct climbs redrawn, merged;
+    int room; /* for nodes */
     struct node *nodes;
     int *queue; /* a heap of nodes, with the highest bound on top */
 
@@ -49,9 +50,21 @@ struct pouring {
     double stranded_by;
 };
 
+/* A ladder is cut only where one concave reach meets the next, so few hollows need few nodes. */
+static int count_room(const struct fleet *fleet, const struct ladders *ladders)
+{
+    int corners = 0;
+
+    for (int job = 0; job < fleet->job_count; job++)
+        for (int i = ladders->whole[job].low + 1; i < ladders->whole[job].high; i++)
+            corners += ladders->rungs[i].concave.low == i;
+    return FEWEST_NODES << min_int(corners, MOST_DOUBLINGS);
+}
+
 struct branching *branching_create(const struct fleet *fleet, const struct ladders *ladders,
                                    struct arena *arena)
 {
+    int room = count_room(fleet, ladders);
     struct branching search = {
         .fleet = fleet,
         .ladders = ladders,
@@ -61,8 +74,9 @@ struct branching *branching_create(const struct fleet *fleet, const struct ladde
         .loads_w = NEW(arena, double, fleet->limit_count),
         .redrawn.items = NEW(arena, struct climb, ladders->rung_count),
         .merged.items = NEW(arena, struct climb, ladders->rung_count),
-        .nodes = NEW(arena, struct node, NODES_MAX),
-        .queue = NEW(arena, int, NODES_MAX),
+        .room = room,
+        .nodes = NEW(arena, struct node, room),
+        .queue = NEW(arena, int, room),
     };
 
     return arena->failed ? NULL : CLONE(arena, &search, 1);
@@ -305,6 +319,6 @@ double branching_improve(struct branching *search, int limit, double power_w, lo
     do
         explore(search, dequeue(search));
     while (may_gain(search, bound_at(search, 0)) && search->visits_left > 0 &&
-           search->node_count + 2 <= NODES_MAX);
+           search->node_count + 2 <= search->room);
     return greater(search->best_value, bound_at(search, 0));
 }

@@ -36,7 +36,8 @@ void sacrifices_carry(const struct roll *from, struct roll *to, struct departure
             departures->items[i] = departures->items[--departures->count];
         }
     }
-    for (const struct site_job *job = from->jobs; job < from->jobs + from->names.count; job++) {
+    for (int i = 0; i < from->names.count; i++) {
+        const struct site_job *job = &from->jobs[i];
         int at = names_find(&to->names, job->name);
 
         if (at >= 0)

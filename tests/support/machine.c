@@ -2,8 +2,12 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "wire/places.h"
+
+/* Retaining one takes system calls, and a virtual host changes GPU at every pass. */
+static CUcontext contexts[SIM_GPUS_MAX];
 
 struct sim_setup machine_setup(int gpus, uint64_t seed)
 {
@@ -43,6 +47,8 @@ struct sim_world *machine_start(struct sim_setup setup)
         path = scratch_path("gpus");
         attach_stand_ins(path.text);
     }
+    memset((void *)contexts, 0, sizeof contexts);
+
     struct sim_world *world = sim_build(path.text, &setup, &error);
     assert_ok(world, &error);
     return world;
@@ -57,11 +63,10 @@ void machine_add_fault(struct sim_world *world, const char *fault)
 
 void *machine_use_gpu(int gpu)
 {
-    CUcontext context = NULL;
-
-    assert_int_equal(cuDevicePrimaryCtxRetain(&context, gpu), CUDA_SUCCESS);
-    cuCtxSetCurrent(context);
-    return context;
+    if (!contexts[gpu])
+        assert_int_equal(cuDevicePrimaryCtxRetain(&contexts[gpu], gpu), CUDA_SUCCESS);
+    cuCtxSetCurrent(contexts[gpu]);
+    return contexts[gpu];
 }
 
 void machine_run_until(struct sim_world *world, double time_s)
