@@ -10,6 +10,8 @@
 #include "formats/trace_file.h"
 #include "report/trace_report.h"
 
+enum { TRACED_CLOCKS_MAX = 1024 };
+
 bool trace_list_read(struct trace_list *list, struct stream *stream, struct warnings *warnings,
                      struct error *error)
 {
@@ -29,33 +31,23 @@ void trace_list_free(struct trace_list *list)
     *list = (struct trace_list){0};
 }
 
-/* The traces are dealt to the clocks in equal runs, so that two clocks do for any number of ranks.
- */
+/* Each clock goes to an equal run of the traces, so that two do for any number of ranks. */
 static bool deal_clocks(const char *clocks, struct trace_list *list, struct error *error)
 {
-    SCRATCH(scratch);
-    char *rest = CLONE(&scratch, clocks, strlen(clocks) + 1);
-    struct error fault;
-    int count = 1;
+    double core_mhz[TRACED_CLOCKS_MAX];
+    int count;
 
-    if (!rest)
-        return fail_memory(error);
-    for (const char *at = clocks; *at; at++)
-        count += *at == ',';
+    if (!parse_list("clocks", clocks, MEGAHERTZ, core_mhz, TRACED_CLOCKS_MAX, &count, error))
+        return false;
     if (count < 2 || list->count % count != 0)
         return refuse(error,
                       "--clocks \"%.60s\" does not fit %d trace%s (write 1410,1005, and give as "
                       "many traces at each clock, in that order)",
                       clocks, list->count, list->count == 1 ? "" : "s");
-
-    for (int i = 0, run = list->count / count; i < count; i++) {
-        double core_mhz;
-        if (!quantity_parse(text_trim(strsep(&rest, ",")), MEGAHERTZ, &core_mhz, &fault))
-            return refuse(error, "--clocks: %s", fault.text);
-        if (core_mhz == 0)
-            return refuse(error, "--clocks: each must be above zero (write 1410,1005)");
-        for (int j = 0; j < run; j++)
-            list->items[i * run + j].core_mhz = core_mhz;
+    for (int i = 0; i < list->count; i++) {
+        list->items[i].core_mhz = core_mhz[i / (list->count / count)];
+        if (list->items[i].core_mhz == 0)
+            return refuse(error, "--clocks must each be above zero (write 1410,1005)");
     }
     return true;
 }

@@ -11,7 +11,7 @@ struct settings {
 };
 
 static const struct option options[] = {
-    {OPTION("output", "PROFILE", TEXT, output, "where to write the profile (required)"),
+    {OPTION("output", "FILE", TEXT, output, "where to write the profile (required)"),
      .letter = 'o'},
     OPTIONS_SCHEDULE,
     OPTION_JSON,
@@ -58,6 +58,10 @@ const struct command calibrate_command = {
     .name = "calibrate",
     .operands = "OPS STEPS",
     .summary = "Build a profile from a few measured runs",
+    .details = "OPS has run,stage,instruction,microbatch,frequency,time and STEPS has "
+               "run,rank,step_time,energy. Give one run at top clocks, and about four spread over "
+               "the range of interest.",
+    .example = "wattshed calibrate ops.csv steps.csv -o fitted.csv",
     .options = options,
     .operand_count = 2,
     .settings_size = sizeof(struct settings),

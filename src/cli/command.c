@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/arena.h"
 #include "base/text.h"
 
 void say(const char *format, ...)
@@ -21,31 +20,18 @@ void say(const char *format, ...)
     fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
 }
 
+void say_line(const char *text)
+{
+    say("%s", text);
+}
+
 int complain(const struct error *error)
 {
-    say("%s", error->text);
+    say_line(error->text);
     return error->bad_input ? EXIT_BAD_INPUT : EXIT_FAILED;
 }
 
-static void print_help(const char *title, const struct command *command)
-{
-    printf("Usage: %s [OPTION]...%s%s\n\n%s.\n\nOptions:\n", title, *command->operands ? " " : "",
-           command->operands, command->summary);
-    for (const struct option *option = command->options; option->name; option++) {
-        char form[64], letter[8] = "";
-        if (option->letter)
-            text_format(letter, sizeof letter, "-%c, ", option->letter);
-        text_format(form, sizeof form, "%s--%s %s", letter, option->name,
-                    option->value ? option->value : "");
-        printf("  %-23s%s", form, option->help);
-        if (option->fallback)
-            printf(" (default %s)", option->fallback);
-        putchar('\n');
-    }
-    printf("  %-23s%s\n", "-h, --help", "show this help");
-}
-
-static const struct option *find_option(const struct command *command, const char *argument)
+const struct option *command_find_option(const struct command *command, const char *argument)
 {
     size_t length = strcspn(argument, "=");
 
@@ -97,7 +83,7 @@ static bool take_option(const struct command *command, char ***next, void *setti
                         struct error *error)
 {
     const char *argument = *(*next)++, *value = strchr(argument, '=');
-    const struct option *option = find_option(command, argument);
+    const struct option *option = command_find_option(command, argument);
 
     if (!option)
         return refuse(error, "there is no option %s (see --help)", argument);
@@ -111,12 +97,10 @@ static bool take_option(const struct command *command, char ***next, void *setti
     return store(option, value, settings, error);
 }
 
-/* Leaves the operands at the start of `arguments`. A wrapped command keeps its own options. */
-static bool parse(const struct command *command, char **arguments, void *settings, bool *help,
-                  struct error *error)
+bool command_parse(const struct command *command, char **arguments, void *settings, bool *help,
+                   struct error *error)
 {
-    bool may_wrap = command->operand_count == MAY_WRAP_COMMAND;
-    bool wraps = may_wrap || command->operand_count == WRAPS_COMMAND, options_ended = false;
+    bool may_wrap = command->operand_count == MAY_WRAP_COMMAND, options_ended = false;
     int count = 0;
 
     for (const struct option *option = command->options; option->name; option++)
@@ -126,7 +110,7 @@ static bool parse(const struct command *command, char **arguments, void *setting
     for (char **next = arguments; *next;) {
         if (options_ended || **next != '-' || !(*next)[1]) {
             arguments[count++] = *next++;
-            options_ended |= wraps;
+            options_ended |= command_wraps(command);
         } else if (strcmp(*next, "--") == 0) {
             options_ended = true;
             next++;
@@ -144,25 +128,15 @@ static bool parse(const struct command *command, char **arguments, void *setting
                   *command->operands ? command->operands : "only options");
 }
 
-int command_main(const char *program, const struct command *command, char **arguments)
+bool list_next(const char **list, struct item *item)
 {
-    SCRATCH(scratch);
-    void *settings = arena_alloc(&scratch, 1, command->settings_size);
-    struct error error = {.text = "out of memory"};
-    int status = EXIT_DONE;
-    bool help = false;
-    char title[64];
+    struct item whole;
 
-    if (!settings || !parse(command, arguments, settings, &help, &error))
-        return complain(&error);
-    text_format(title, sizeof title, "%s%s%s", program, *command->name ? " " : "", command->name);
-    if (help)
-        print_help(title, command);
-    else
-        status = command->run(settings, arguments);
-
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return status;
-    say("cannot write to standard output: %s", strerror(errno));
-    return EXIT_FAILED;
+    if (!*list)
+        return false;
+    int length = (int)strcspn(*list, ",");
+    text_format(whole.text, sizeof whole.text, "%.*s", length, *list);
+    TEXT_COPY(item->text, text_trim(whole.text));
+    *list = (*list)[length] ? *list + length + 1 : NULL;
+    return true;
 }

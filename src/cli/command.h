@@ -1,4 +1,4 @@
-/* A command line as a table, which drives both its parsing and its help. */
+/* Command lines as tables, which drive their parsing, help, manual pages and completion. */
 #pragma once
 
 #include <stddef.h>
@@ -19,12 +19,13 @@ enum option_kind { FLAG, TEXT, TEXTS, QUANTITY, COUNT };
 
 struct option {
     const char *name;  /* without its dashes */
-    const char *value; /* as the help shows it; NULL for a flag */
-    const char *help;
+    const char *value; /* as the help shows it, or NULL for a flag. A FILE or FOLDER is completed */
+    const char *help;  /* NULL if the option is only for Wattshed's own parts */
     enum option_kind kind;
     size_t offset; /* of its field in the command's settings */
     enum dimension dimension;
     const char *fallback; /* as a user would write it; else a quantity is NAN and a count 0 */
+    const char *choices;  /* for completion, with commas between them */
     char letter;
 };
 
@@ -34,11 +35,14 @@ struct option {
     .offset = offsetof(struct settings, field)
 
 struct command {
-    const char *name;     /* one or two words */
+    const char *name;     /* one or two words, or none if it is its program's only command */
     const char *operands; /* as the help shows them */
-    const char *summary;
+    const char *summary;  /* a line, with no full stop */
+    const char *details;  /* a paragraph */
+    const char *example;
     const struct option *options; /* ended by one without a name */
     int operand_count;            /* or one of the values below */
+    const char *choices;          /* as an option's, if the operands are no files */
     size_t settings_size;
 
     /* `operands` ends with NULL. Returns the exit status. */
@@ -47,11 +51,32 @@ struct command {
 
 enum { WRAPS_COMMAND = -1, ONE_OR_MORE = -2, MAY_WRAP_COMMAND = -3 };
 
-/* Parses the arguments after the command's name, and runs it. */
-int command_main(const char *program, const struct command *command, char **arguments);
+static inline bool command_wraps(const struct command *command)
+{
+    return command->operand_count == WRAPS_COMMAND || command->operand_count == MAY_WRAP_COMMAND;
+}
+
+/* The option that an argument such as "-o" or "--html=a.html" names, or NULL. */
+const struct option *command_find_option(const struct command *command, const char *argument);
+
+/*
+ * Fills in zeroed settings, and leaves the operands at the start of `arguments`. A wrapped command
+ * keeps its own options. If it meets --help, it only sets `*help`.
+ */
+bool command_parse(const struct command *command, char **arguments, void *settings, bool *help,
+                   struct error *error);
+
+/* One of the items of a list that has commas between them. */
+struct item {
+    char text[128];
+};
+
+/* Takes the next item, trimmed, and moves past it. A list that is NULL has no more. */
+bool list_next(const char **list, struct item *item);
 
 /* Prints "program: ..." to standard error. */
 void say(const char *format, ...) PRINTF_LIKE(1, 2);
+void say_line(const char *text);
 
 /* Prints an error and returns the exit status for it. */
 int complain(const struct error *error);

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
 #include "formats/profile_file.h"
 #include "report/json.h"
 
@@ -59,19 +58,15 @@ bool check_not_input(const char *output, char **inputs, struct error *error)
 bool parse_list(const char *option, const char *text, enum dimension dimension, double *values,
                 int most, int *count, struct error *error)
 {
-    *count = 0;
-    do {
-        size_t length = strcspn(text, ",");
-        struct error fault;
-        char item[64];
+    struct error fault;
+    struct item item;
 
+    for (*count = 0; list_next(&text, &item); ++*count) {
         if (*count == most)
             return refuse(error, "--%s has over %d values", option, most);
-        text_format(item, sizeof item, "%.*s", (int)length, text);
-        if (!quantity_parse(item, dimension, &values[(*count)++], &fault))
+        if (!quantity_parse(item.text, dimension, &values[*count], &fault))
             return refuse(error, "--%s %s", option, fault.text);
-        text += length;
-    } while (*text++);
+    }
     return true;
 }
 

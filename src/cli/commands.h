@@ -10,9 +10,8 @@
 extern const struct command run_command, measure_command, simulate_command, plan_pipeline_command,
     plan_kernels_command, calibrate_command, predict_command, analyze_command, doctor_command,
     compare_command, control_sweep_command, control_steer_command, control_train_command,
-    control_evaluate_command, status_command, reset_command;
-extern const struct command fleet_size_command, fleet_allocate_command, fleet_serve_command,
-    fleet_status_command;
+    control_evaluate_command, fleet_size_command, fleet_allocate_command, fleet_serve_command,
+    fleet_status_command, status_command, reset_command, completion_command;
 
 /* clang-format off */
 #define OPTION_JSON {OPTION("json", NULL, FLAG, json, "print one JSON object")}
@@ -31,7 +30,8 @@ extern const struct command fleet_size_command, fleet_allocate_command, fleet_se
     {OPTION("gpus-per-rank", "N", COUNT, gpus_per_rank, "tensor-parallel GPUs, each as profiled"), \
      .fallback = "1"}
 #define OPTIONS_SCHEDULE \
-    {OPTION("schedule", "NAME", TEXT, schedule.name, "1f1b (the default), gpipe, interleaved or a PyTorch CSV")}, \
+    {OPTION("schedule", "NAME|FILE", TEXT, schedule.name, "1f1b (the default), gpipe, interleaved or a PyTorch CSV"), \
+     .choices = "1f1b,gpipe,interleaved"}, \
     {OPTION("stages-per-rank", "N", COUNT, schedule.stages_per_rank, "when interleaved (default 2)")}
 /* clang-format on */
 

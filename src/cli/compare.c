@@ -67,7 +67,10 @@ static int run(const void *settings, char **operands)
 const struct command compare_command = {
     .name = "compare",
     .operands = "RUN...",
-    .summary = "Compare tokens per joule across run folders or the rows of tables",
+    .summary = "Compare runs by their tokens per joule",
+    .details = "Each RUN is a folder from measure that counted tokens, or a table with a row for "
+               "each run. It recommends the cheapest that meets your demands.",
+    .example = "wattshed compare runs.csv --min-throughput 50000",
     .options = options,
     .operand_count = ONE_OR_MORE,
     .settings_size = sizeof(struct settings),

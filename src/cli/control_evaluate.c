@@ -18,8 +18,10 @@ struct settings {
 };
 
 static const struct option options[] = {
-    {OPTION("job", "NAME", TEXT, job, "one-gpu or sharded (default: both)")},
-    {OPTION("lever", "NAME", TEXT, lever, "concurrency or group-size (default: as published)")},
+    {OPTION("job", "NAME", TEXT, job, "one-gpu or sharded (default: both)"),
+     .choices = JOB_CHOICES},
+    {OPTION("lever", "NAME", TEXT, lever, "concurrency or group-size (default: as published)"),
+     .choices = "concurrency,group-size"},
     OPTION_BUDGET("in place of the published one"),
     OPTION_VIOLATIONS(NULL),
     OPTION_WINDOW("0"),
@@ -129,6 +131,9 @@ const struct command control_evaluate_command = {
     .name = "control evaluate",
     .operands = "",
     .summary = "Compare ways to hold a budget on a simulated GRPO job",
+    .details = "It runs no control, static settings, a threshold rule, a hardware cap, PPO and the "
+               "default policy over many seeds. By default it repeats three published experiments.",
+    .example = "wattshed control evaluate --job sharded --lever concurrency --seeds 3",
     .options = options,
     .settings_size = sizeof(struct settings),
     .run = run,

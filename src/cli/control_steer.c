@@ -103,7 +103,11 @@ static int run(const void *settings, char **operands __attribute__((unused)))
 const struct command control_steer_command = {
     .name = "control steer",
     .operands = "",
-    .summary = "Choose a trainer's settings under a power budget, over JSON lines",
+    .summary = "Choose a trainer's settings under a budget, over JSON lines",
+    .details =
+        "It prints a setting, reads a report of the turn that was run at it, and answers with the "
+        "next. A report has seconds, tokens and power_w, a list of readings. It touches no GPU.",
+    .example = "wattshed control steer --settings 8,16,32 --budget 690W",
     .options = options,
     .settings_size = sizeof(struct settings),
     .run = run,

@@ -21,8 +21,10 @@ struct settings {
 
 static const struct option options[] = {
     {OPTION("job", "NAME", TEXT, job,
-            "a simulated GRPO job in place of COMMAND: one-gpu or sharded")},
-    {OPTION("levers", "NAME,...", TEXT, levers, "which to sweep (default: all that the job has)")},
+            "a simulated GRPO job in place of COMMAND: one-gpu or sharded"),
+     .choices = JOB_CHOICES},
+    {OPTION("levers", "NAME,...", TEXT, levers, "which to sweep (default: all that the job has)"),
+     .choices = LEVER_CHOICES},
     {OPTION("rounds", "N", COUNT, rounds, "turns at each setting"), .fallback = "12"},
     {OPTION("turn", "S", QUANTITY, turn_s, "the least that a live job's turn lasts"),
      .dimension = SECONDS, .fallback = "3s"},
@@ -37,20 +39,19 @@ static const struct option options[] = {
 static bool parse_request(const struct settings *settings, struct sweep_request *request,
                           struct error *error)
 {
+    const char *list = settings->levers;
+
     *request = (struct sweep_request){.rounds = settings->rounds,
                                       .window_s = settings->terms.window_s,
                                       .seed = (uint64_t)settings->seed};
     for (enum lever_kind lever = 0; lever < LEVERS; lever++)
-        request->wanted[lever] = !settings->levers;
-    for (const char *list = settings->levers; list;) {
+        request->wanted[lever] = !list;
+    for (struct item name; list_next(&list, &name);) {
         enum lever_kind lever;
-        char name[64];
 
-        text_format(name, sizeof name, "%.*s", (int)strcspn(list, ","), list);
-        if (!parse_lever("levers", name, &lever, error))
+        if (!parse_lever("levers", name.text, &lever, error))
             return false;
         request->wanted[lever] = true;
-        list = strchr(list, ',') ? strchr(list, ',') + 1 : NULL;
     }
     return (settings->rounds >= 2 && settings->rounds <= ROUNDS_MAX) ||
            refuse(error, "--rounds must be from 2 to %d", ROUNDS_MAX);
@@ -182,7 +183,11 @@ static int run(const void *given, char **operands)
 const struct command control_sweep_command = {
     .name = "control sweep",
     .operands = "[-- COMMAND...]",
-    .summary = "Measure how far each lever moves a job's power and throughput",
+    .summary = "Measure how far each lever moves power and throughput",
+    .details = "Each round tries every setting once, in a new order, on a live job or a simulated "
+               "one. It names the levers that really move peak power. The levers are concurrency, "
+               "group-size, completion-length, pause, clock and power-limit.",
+    .example = "wattshed control sweep --job sharded -o sweep",
     .options = options,
     .operand_count = MAY_WRAP_COMMAND,
     .settings_size = sizeof(struct settings),

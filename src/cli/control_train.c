@@ -16,7 +16,8 @@ struct settings {
 
 static const struct option options[] = {
     {OPTION("output", "FILE", TEXT, output, "where to write the policy"), .letter = 'o'},
-    {OPTION("lever", "NAME", TEXT, lever, "whose turns to learn from"), .fallback = "concurrency"},
+    {OPTION("lever", "NAME", TEXT, lever, "whose turns to learn from"), .fallback = "concurrency",
+     .choices = LEVER_CHOICES},
     OPTION_BUDGET("the policy learns budgets within 8% of this"),
     OPTION_VIOLATIONS("1%"),
     OPTION_WINDOW("0"),
@@ -117,6 +118,9 @@ const struct command control_train_command = {
     .name = "control train",
     .operands = "RUN",
     .summary = "Train a PPO policy on a recorded sweep or run",
+    .details = "RUN is the folder of a sweep or of run --steer, or a file of turns. The same seed "
+               "gives the same policy.",
+    .example = "wattshed control train sweep --budget 613W --steps 5000 -o policy.json",
     .options = options,
     .operand_count = 1,
     .settings_size = sizeof(struct settings),

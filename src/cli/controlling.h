@@ -6,6 +6,9 @@
 #include "steer/levers.h"
 #include "steer/policy.h"
 
+#define JOB_CHOICES "one-gpu,sharded"
+#define LEVER_CHOICES "concurrency,group-size,completion-length,pause,clock,power-limit"
+
 /* For settings with a `struct terms terms`. */
 /* clang-format off */
 #define OPTION_BUDGET(help_) {OPTION("budget", "W", QUANTITY, terms.budget_w, help_), .dimension = WATTS}
@@ -13,7 +16,7 @@
     {OPTION("violations", "P%", QUANTITY, terms.violations, "the share of readings that may exceed it"), \
      .dimension = SHARE, .fallback = (fallback_)}
 #define OPTION_WINDOW(fallback_) \
-    {OPTION("window", "S", QUANTITY, terms.window_s, "the time over which power is judged"), \
+    {OPTION("window", "S", QUANTITY, terms.window_s, "over which power is judged; 0 takes each reading alone"), \
      .dimension = SECONDS, .fallback = (fallback_)}
 #define OPTION_POLICY {OPTION("policy", "FILE", TEXT, policy, "from control train, in place of the default policy")}
 #define OPTION_SEED {OPTION("seed", "N", QUANTITY, seed, "for all that is random"), .dimension = WHOLE, .fallback = "1"}

@@ -58,6 +58,7 @@ const struct command doctor_command = {
     .name = "doctor",
     .operands = "",
     .summary = "Say what this machine allows, and how to fix what it does not",
+    .example = "wattshed doctor --html doctor.html",
     .options = options,
     .settings_size = sizeof(struct settings),
     .run = run,

@@ -98,7 +98,11 @@ static int run(const void *given, char **operands)
 const struct command fleet_allocate_command = {
     .name = "fleet allocate",
     .operands = "CURVES...",
-    .summary = "Split a site's budget by its jobs' curves, from tables or run folders",
+    .summary = "Split a site's budget by its jobs' curves",
+    .details = "A table has job,gpus,power,throughput. It maximises the mean over GPUs of each "
+               "job's throughput as a share of its best, and changes no GPU. A budget that cannot "
+               "be met is refused, with the jobs to pause.",
+    .example = "wattshed fleet allocate curves.csv --budget 5kW",
     .options = options,
     .operand_count = ONE_OR_MORE,
     .settings_size = sizeof(struct settings),

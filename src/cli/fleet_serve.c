@@ -61,11 +61,6 @@ static bool check_settings(const struct settings *settings, char **operands, str
             file_check_writable(html, error));
 }
 
-static void say_text(const char *text)
-{
-    say("%s", text);
-}
-
 /* Threads that libnats starts later inherit this. */
 static sigset_t block_stops(void)
 {
@@ -103,7 +98,7 @@ static int serve(const struct settings *settings, const struct site *site,
         .ramp_w_per_s = isnan(settings->ramp_w) ? INFINITY : settings->ramp_w / 60,
         .window_s = settings->window_s,
         .observes = settings->observe,
-        .say = say_text,
+        .say = say_line,
     };
     double until_s = clock_now_s() + fmin(settings->duration_s, INFINITY);
     sigset_t stops = block_stops();
@@ -157,6 +152,10 @@ const struct command fleet_serve_command = {
     .name = "fleet serve",
     .operands = "NODES",
     .summary = "Hold a live site to its budget, and follow the grid's events",
+    .details = "NODES has node,safe_share,other_load, and may have rack and row. Each node's "
+               "wattshedd reports over NATS, and is granted power limits that expire and never add "
+               "up to more than the budget. A second coordinator with the same options stands by.",
+    .example = "wattshed fleet serve nodes.csv --budget 2MW --observe --duration 24h",
     .options = options,
     .operand_count = 1,
     .settings_size = sizeof(struct settings),

@@ -109,6 +109,10 @@ const struct command fleet_size_command = {
     .name = "fleet size",
     .operands = "JOBS",
     .summary = "Find the power that a site needs, from traces of its jobs",
+    .details = "JOBS has trace,copies,gpu_rating_w, and each trace is a log or run folder that "
+               "analyze reads. It predicts the peak with jobs aligned, started at random and "
+               "staggered, and withholds any saving that the traces are too short to support.",
+    .example = "wattshed fleet size jobs.csv --budget 2MW --html site.html",
     .options = options,
     .operand_count = 1,
     .settings_size = sizeof(struct settings),

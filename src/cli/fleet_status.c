@@ -62,7 +62,10 @@ static int run(const void *untyped, char **operands)
 const struct command fleet_status_command = {
     .name = "fleet status",
     .operands = "",
-    .summary = "Ask a site's coordinator for its power, its jobs and its troubles",
+    .summary = "Ask a site's coordinator for its power, jobs and troubles",
+    .details = "It gives the target, what is committed and measured, compliance with each grid "
+               "event, each job's lost work, and the nodes that need attention.",
+    .example = "wattshed fleet status --nats nats://broker:4222",
     .options = options,
     .settings_size = sizeof(struct settings),
     .run = run,

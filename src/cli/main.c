@@ -1,8 +1,7 @@
-#include <stdio.h>
-#include <string.h>
-
-#include "base/text.h"
 #include "cli/commands.h"
+#include "cli/program.h"
+#include "gpu/launch_log.h"
+#include "wire/places.h"
 
 static const struct command *const commands[] = {
     &run_command,           &measure_command,
@@ -15,56 +14,32 @@ static const struct command *const commands[] = {
     &fleet_size_command,    &fleet_allocate_command,
     &fleet_serve_command,   &fleet_status_command,
     &status_command,        &reset_command,
+    &completion_command,
 };
 
-static void print_commands(FILE *out)
-{
-    fputs("Usage: wattshed COMMAND [OPTION]...\n\n"
-          "Cuts the energy of GPU training at the same speed.\n\nCommands:\n",
-          out);
-    for (int i = 0; i < COUNT_OF(commands); i++)
-        fprintf(out, "  %-18s%s\n", commands[i]->name, commands[i]->summary);
-    fputs("\nwattshed COMMAND --help lists a command's options.\n", out);
-}
-
-/* The words in `name` if the arguments start with them, else 0. */
-static int words_matched(const char *name, char **arguments)
-{
-    int words = 0;
-
-    for (; *name; words++) {
-        const char *word = arguments[words];
-        size_t length = strcspn(name, " ");
-        if (!word || strlen(word) != length || !text_starts_with(name, word))
-            return 0;
-        name += length + (name[length] == ' ');
-    }
-    return words;
-}
+static const struct variable variables[] = {
+    {ENV_RUNTIME_DIR, "The daemon's folder (default " MACHINE_FOLDER ")."},
+    {ENV_SOCKET, "Its socket (default " DAEMON_SOCKET_NAME " in that folder)."},
+    {ENV_CACHE_DIR, "Stored profiles (default wattshed under XDG_CACHE_HOME or ~/.cache)."},
+    {"WATTSHED_OPTIONS", "The options of the run that `import wattshed.auto` starts."},
+    {ENV_CUPTI, "The library that the kernel tracer loads in place of libcupti.so.13."},
+    {0},
+};
 
 int main(int argc, char **argv)
 {
-    struct error error;
+    static const struct program program = {
+        .name = "wattshed",
+        .section = 1,
+        .summary = "Cut the energy of GPU training at the same speed, and hold power budgets",
+        .details = "A bare number is in seconds, watts, joules or MHz; 4.5ms, 2.3kW and 0.5% work "
+                   "too. Commands that wrap another pass signals on to it, leave standard output "
+                   "to it, and exit with its status.",
+        .see_also = "wattshedd (8)",
+        .commands = commands,
+        .command_count = COUNT_OF(commands),
+        .variables = variables,
+    };
 
-    if (argc < 2) {
-        print_commands(stderr);
-        return EXIT_BAD_INPUT;
-    }
-    for (int i = 0; i < COUNT_OF(commands); i++) {
-        int words = words_matched(commands[i]->name, argv + 1);
-        if (words)
-            return command_main("wattshed", commands[i], argv + 1 + words);
-    }
-    if (strcmp(argv[1], "--version") == 0) {
-        puts("wattshed " WATTSHED_VERSION);
-        return EXIT_DONE;
-    }
-    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
-        print_commands(stdout);
-        return EXIT_DONE;
-    }
-    error_set(&error, true, "there is no command \"%s\"", argv[1]);
-    complain(&error);
-    print_commands(stderr);
-    return EXIT_BAD_INPUT;
+    return program_main(&program, argv + (argc > 0));
 }

@@ -67,8 +67,7 @@ static bool prepare(const struct settings *settings, struct watch *watch, struct
     if (was_root && setresuid(getuid(), getuid(), getuid()) < 0)
         return fail(error, "cannot give up root (measure needs no sudo)");
     if (was_root)
-        say("the job runs as %s, with the environment that sudo left (measure needs no sudo)",
-            getenv("USER"));
+        say_who_runs_job("measure needs no sudo");
     watch->interval_s = settings->interval_s;
     watch->label_count = settings->labels.count;
     watch->json = settings->json;
@@ -88,6 +87,10 @@ const struct command measure_command = {
     .name = "measure",
     .operands = "-- COMMAND...",
     .summary = "Record a command's power and energy, and change nothing",
+    .details = "It needs no privilege. The summary gives energy by GPU, step, token and phase, and "
+               "for a pipeline predicts what run would save. Whole boards are counted, so on a "
+               "shared machine set CUDA_VISIBLE_DEVICES.",
+    .example = "wattshed measure -o runs/bf16 --label precision=bf16 -- python train.py",
     .options = options,
     .operand_count = WRAPS_COMMAND,
     .settings_size = sizeof(struct settings),

@@ -13,18 +13,16 @@
 
 static bool parse_gpus(const char *list, struct census *census, struct error *error)
 {
-    do {
-        int length = (int)strcspn(list, ",");
-        bool is_number = length > 0 && (int)strspn(list, "0123456789") == length;
+    for (struct item gpu; list_next(&list, &gpu);) {
+        bool is_number = *gpu.text && !gpu.text[strspn(gpu.text, "0123456789")];
 
-        if (census->count == CENSUS_MAX || length >= GPU_TEXT_SIZE ||
-            !(is_number || text_starts_with(list, "GPU-")))
+        if (census->count == CENSUS_MAX || !(is_number || text_starts_with(gpu.text, "GPU-")) ||
+            !TEXT_COPY(census->names[census->count], gpu.text))
             return refuse(error,
-                          "--gpus \"%.*s\" is no GPU (write 2,3 or UUIDs, as nvidia-smi -L does)",
-                          min_int(length, GPU_TEXT_SIZE), list);
-        text_format(census->names[census->count++], GPU_TEXT_SIZE, "%.*s", length, list);
-        list += length;
-    } while (*list++);
+                          "--gpus \"%s\" is no GPU (write 2,3 or UUIDs, as nvidia-smi -L does)",
+                          gpu.text);
+        census->count++;
+    }
     return true;
 }
 
@@ -47,8 +45,7 @@ bool oversight_prepare(struct oversight *oversight, struct oversight_options opt
         !watch_reserve(watch, options.output, options.html, error))
         return false;
     if (was_root)
-        say("the job runs as %s, with the environment that sudo left (--sudo would keep yours)",
-            getenv("USER"));
+        say_who_runs_job(SUDO_OPTION_ADVICE);
     oversight->harness.recorder = &watch->recorder;
     name_run(oversight->harness.yoke.run);
     if (!options.needs_daemon || !find_daemon(&oversight->daemon, was_root, options.sudo,

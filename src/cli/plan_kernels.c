@@ -135,7 +135,11 @@ static int run(const void *settings, char **operands)
 const struct command plan_kernels_command = {
     .name = "plan kernels",
     .operands = "TABLE",
-    .summary = "Choose clocks for regions of kernels, with every change paid for",
+    .summary = "Choose clocks for regions of kernels, paying for each change",
+    .details = "TABLE has kernel,core_mhz,memory_mhz,time,energy. It predicts four plans side by "
+               "side: the best single clock, one clock for each pass, regions, and regions if "
+               "changes were free.",
+    .example = "wattshed plan kernels kernels.csv --sequence step.txt --switch-time 1ms",
     .options = options,
     .operand_count = 1,
     .settings_size = sizeof(struct settings),

@@ -191,6 +191,10 @@ const struct command plan_pipeline_command = {
     .name = "plan pipeline",
     .operands = "PROFILE",
     .summary = "Choose a clock for each pass of a pipeline",
+    .details = "PROFILE is a table of stage,instruction,frequency,time,energy, as from calibrate, "
+               "a run folder or Perseus. It predicts the baseline at top clocks, the plan, and a "
+               "bound that no plan can beat.",
+    .example = "wattshed plan pipeline profile.csv --microbatches 8 --switch-time 5ms",
     .options = options,
     .operand_count = 1,
     .settings_size = sizeof(struct settings),

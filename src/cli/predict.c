@@ -52,6 +52,9 @@ const struct command predict_command = {
     .name = "predict",
     .operands = "PROFILE PLAN",
     .summary = "Predict the time and energy of a step under a plan",
+    .details = "PLAN has stage,instruction,microbatch,frequency, at any clocks within the "
+               "profile's range. The result is for all ranks together.",
+    .example = "wattshed predict profile.csv plan.csv",
     .options = options,
     .operand_count = 2,
     .settings_size = sizeof(struct settings),

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/child.h"
+#include "cli/command.h"
 #include "cli/install.h"
 #include "wire/channel.h"
 #include "wire/places.h"
@@ -40,6 +41,11 @@ bool become_sudo_user(bool *became, struct error *error)
     return true;
 }
 
+void say_who_runs_job(const char *advice)
+{
+    say("the job runs as %s, with the environment that sudo left (%s)", getenv("USER"), advice);
+}
+
 /* Starts `wattshedd MODE`. sudo may ask for a password only if `interactive`. */
 static pid_t start_daemon(enum privilege privilege, char *mode, bool interactive,
                           const int streams[3], struct error *error)
@@ -56,7 +62,8 @@ static pid_t start_daemon(enum privilege privilege, char *mode, bool interactive
         *word++ = "sudo";
     if (privilege == THROUGH_SUDO && !interactive)
         *word++ = "-n";
-    memcpy(word, (char *[]){program.text, mode, "--allow-user", user, "--dir", folder.text, NULL},
+    memcpy(word,
+           (char *[]){program.text, mode, "--allow-user", user, "--runtime-dir", folder.text, NULL},
            7 * sizeof *word);
 
     if (privilege == AS_SAVED_ROOT && setresuid(0, 0, 0) < 0) {

@@ -65,19 +65,16 @@ static bool choose_gpus(const char *list, const json_t *gpus, bool *chosen, stru
 
     for (int i = 0; i < count; i++)
         chosen[i] = !list;
-    while (list) {
-        int length = (int)strcspn(list, ","), i = 0;
-        char name[GPU_TEXT_SIZE];
+    for (struct item name; list_next(&list, &name);) {
+        int i = 0;
 
-        text_format(name, sizeof name, "%.*s", length, list);
-        while (i < count && !is_named(json_array_get(gpus, (size_t)i), text_trim(name)))
+        while (i < count && !is_named(json_array_get(gpus, (size_t)i), name.text))
             i++;
         if (i == count)
             return refuse(error,
                           "--gpus \"%s\" is none of wattshedd's GPUs (write 0 to %d, or a UUID)",
-                          name, count - 1);
+                          name.text, count - 1);
         chosen[i] = true;
-        list = list[length] ? list + length + 1 : NULL;
     }
     return true;
 }
@@ -196,6 +193,9 @@ const struct command reset_command = {
     .name = "reset",
     .operands = "",
     .summary = "End leases, and put their GPUs back as they were",
+    .details = "Users can end only their own leases. The options for Slurm jobs are root's, for a "
+               "prolog and an epilog. It exits with 1 if a GPU may still be changed.",
+    .example = "wattshed reset --gpus 0,1",
     .options = options,
     .settings_size = sizeof(struct settings),
     .run = run,

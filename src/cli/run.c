@@ -6,6 +6,7 @@
 #include "cli/child.h"
 #include "cli/inquiry.h"
 #include "cli/install.h"
+#include "cli/launcher.h"
 #include "cli/overseeing.h"
 #include "cli/private_daemon.h"
 #include "cli/run_budget.h"
@@ -42,13 +43,13 @@ static const struct option options[] = {
             "the share of windows that may exceed it (default 1%)"),
      .dimension = SHARE},
     {OPTION("steer", "LEVER", TEXT, steer,
-            "concurrency: also generate batches in waves, which needs no privilege")},
+            "concurrency: also generate batches in waves, which needs no privilege"),
+     .choices = "concurrency"},
     OPTION_POLICY,
     OPTION_GPUS,
     OPTION_SUDO,
     OPTIONS_WRAPPER,
-    {OPTION("sidecar", NULL, FLAG, sidecar,
-            "the caller is COMMAND: print its variables, and stop when input ends")},
+    {OPTION("sidecar", NULL, FLAG, sidecar, NULL)},
     {0},
 };
 
@@ -65,16 +66,11 @@ struct run {
     bool reports; /* for the whole job, of which other runs may have other ranks */
 };
 
-static void say_text(const char *text)
-{
-    say("%s", text);
-}
-
 /* Until a run is known to speak for the job, it mentions only what befalls its own node. */
 static void say_warnings(const char *text)
 {
     if (text_starts_with(text, "warning: "))
-        say_text(text);
+        say_line(text);
 }
 
 static const char *find_cache(struct path *path)
@@ -122,8 +118,7 @@ static bool prepare(struct run *run, struct error *error)
         !reserve_outputs(&run->folder, settings->output, settings->html, run->command, error))
         return false;
     if (was_root)
-        say("the job runs as %s, with the environment that sudo left (--sudo would keep yours)",
-            getenv("USER"));
+        say_who_runs_job(SUDO_OPTION_ADVICE);
 
     leader->options = (struct leader_options){
         .slowdown = isnan(settings->slowdown) ? DEFAULT_SLOWDOWN : settings->slowdown,
@@ -133,7 +128,7 @@ static bool prepare(struct run *run, struct error *error)
         .pausable = settings->pausable,
         .cache_folder = find_cache(&run->cache),
         .folder = &run->folder,
-        .say = say_text,
+        .say = say_line,
     };
     name_run(leader->options.run);
     if (!hook_job(&run->board, error)) {
@@ -147,29 +142,17 @@ static bool prepare(struct run *run, struct error *error)
     return true;
 }
 
-/* Whether no launcher says that it has started this run as one of many, other than the first. */
-static bool is_first_task(void)
-{
-    static const char *const numbers[] = {"SLURM_PROCID",         "PMI_RANK", "PMIX_RANK",
-                                          "OMPI_COMM_WORLD_RANK", "RANK",     "NODE_RANK"};
-
-    for (int i = 0; i < COUNT_OF(numbers); i++)
-        if (environment(numbers[i]) && strtol(environment(numbers[i]), NULL, 10) > 0)
-            return false;
-    return true;
-}
-
 /* The run above rank 0 speaks for the job. While no run is known to have it, the first one does. */
 static bool may_speak(const struct run *run)
 {
-    return run->board.leads || (!run->board.moved && is_first_task());
+    return run->board.leads || (!run->board.moved && launcher_is_first());
 }
 
 static void speak_up(struct leader *leader)
 {
-    if (leader->options.say != say_text && *leader->obstacle)
-        say_text(leader->obstacle);
-    leader->options.say = say_text;
+    if (leader->options.say != say_line && *leader->obstacle)
+        say_line(leader->obstacle);
+    leader->options.say = say_line;
 }
 
 static void take_lead(struct run *run)
@@ -341,7 +324,12 @@ static int run(const void *given, char **operands)
 const struct command run_command = {
     .name = "run",
     .operands = "-- COMMAND...",
-    .summary = "Run a training job on less energy at the same speed, or within a budget",
+    .summary = "Train on less energy at the same speed, or within a budget",
+    .details = "It learns the job over its first steps, gives each pass its own clock, guards the "
+               "slowdown, and reports what was saved. With --budget it holds the job's GPUs to "
+               "that power instead. Changing a GPU needs a running wattshedd, root or --sudo; "
+               "without those it only measures, or steers. Whatever goes wrong, the job runs on.",
+    .example = "wattshed run --sudo -- torchrun --nproc-per-node 4 train.py",
     .options = options,
     .operand_count = WRAPS_COMMAND,
     .settings_size = sizeof(struct settings),

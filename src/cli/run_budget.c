@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "budget/keeper.h"
+#include "cli/launcher.h"
 #include "cli/overseeing.h"
 #include "formats/budget_file.h"
 #include "wire/places.h"
@@ -85,32 +86,12 @@ static void describe(void *self, struct measurement *measurement)
     measurement->holding = &run->keeper.holding;
 }
 
-/* How many runs share the budget, as far as a launcher above or below this one says. */
-static long count_runs(char **command)
-{
-    static const char *const options[] = {"--nnodes", "--num_machines"};
-    long task, runs = count_tasks(&task);
-
-    for (; *command; command++)
-        for (int i = 0; i < COUNT_OF(options); i++) {
-            const char *rest =
-                text_starts_with(*command, options[i]) ? *command + strlen(options[i]) : "-";
-            const char *value = *rest == '=' ? rest + 1 : *rest ? NULL : command[1];
-            const char *most = value && strchr(value, ':') ? strchr(value, ':') + 1 : value;
-            if (most && strtol(most, NULL, 10) > runs)
-                runs = strtol(most, NULL, 10);
-        }
-    return runs;
-}
-
 static bool choose_options(const struct settings *settings, struct arena *arena,
                            struct keeper_options *options, struct error *error)
 {
     struct terms *terms = &options->terms;
 
-    *options = (struct keeper_options){.terms = settings->terms,
-
-                                       .steers = settings->steer};
+    *options = (struct keeper_options){.terms = settings->terms, .steers = settings->steer};
     terms->window_s = isnan(terms->window_s) ? USUAL_WINDOW_S : terms->window_s;
     terms->violations = isnan(terms->violations) ? USUAL_VIOLATIONS : terms->violations;
     if (settings->budget_file && !isnan(terms->budget_w))
@@ -137,7 +118,7 @@ int run_on_budget(const struct settings *settings, char **command)
 
     if (!run || !choose_options(settings, &arena, &run->options, &error))
         return complain(&error);
-    run->options.node_share = 1 / (double)count_runs(command);
+    run->options.node_share = 1 / (double)launcher_count_runs(command);
     run->budget_file = settings->budget_file;
     run->oversight.watch = watch;
     watch->command = command;

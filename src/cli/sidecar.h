@@ -1,4 +1,4 @@
-/* A run beside a process that started it, rather than around a command. */
+/* `run --sidecar`, for wattshed.auto: a run beside the process that started it. */
 #pragma once
 
 #include "base/error.h"

@@ -22,9 +22,10 @@ struct settings {
 
 static const struct option options[] = {
     {OPTION("gpus", "N", QUANTITY, gpus,
-            "how many (default 4, or one for each of the profile's stages)"),
+            "how many, from 0 to 128 (default 4, or one for each of the profile's stages)"),
      .dimension = WHOLE},
-    {OPTION("model", "NAME", TEXT, model, "a100 (the default), h100, or gddr with memory clocks")},
+    {OPTION("model", "NAME", TEXT, model, "a100 (the default), h100, or gddr with memory clocks"),
+     .choices = "a100,h100,gddr"},
     {OPTION("profile", "FILE", TEXT, profile,
             "make GPU i behave like stage i of a measured profile")},
     OPTION_IDLE_POWER,
@@ -142,6 +143,10 @@ const struct command simulate_command = {
     .name = "simulate",
     .operands = "-- COMMAND...",
     .summary = "Run a command on simulated GPUs",
+    .details = "The command meets stand-ins for NVIDIA's driver, with the flaws of real GPUs, and "
+               "has a daemon of its own. They run no kernels, so a job must say how long its work "
+               "takes. It needs no privilege, and touches no real GPU.",
+    .example = "wattshed simulate --gpus 2 --model h100 -- wattshed doctor",
     .options = options,
     .operand_count = WRAPS_COMMAND,
     .settings_size = sizeof(struct settings),

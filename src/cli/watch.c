@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/child.h"
+#include "cli/launcher.h"
 #include "cli/sidecar.h"
 #include "cli/surveying.h"
 #include "formats/event_file.h"
@@ -24,40 +25,17 @@ struct watch *watch_get(void)
     return &watch;
 }
 
-/* Each pair of variables gives a task's number, and how many there are. */
-static long find_place(const char *const pairs[][2], int count, long *task)
-{
-    for (int i = 0; i < count; i++) {
-        const char *own = environment(pairs[i][0]), *tasks = environment(pairs[i][1]);
-        *task = own ? strtol(own, NULL, 10) : 0;
-        if (own && tasks && strtol(tasks, NULL, 10) > 1)
-            return strtol(tasks, NULL, 10);
-    }
-    *task = 0;
-    return 1;
-}
-
-long count_tasks(long *task)
-{
-    static const char *const pairs[][2] = {{"RANK", "WORLD_SIZE"},
-                                           {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                           {"PMI_RANK", "PMI_SIZE"},
-                                           {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
-
-    return find_place(pairs, COUNT_OF(pairs), task);
-}
-
 /* Tasks that were all given one folder get one each within it. The first writes the page. */
 bool watch_reserve(struct watch *watch, const char *output, const char *html, struct error *error)
 {
-    long task, tasks = count_tasks(&task);
+    struct task task = launcher_task();
     struct path own;
 
-    if (output && tasks > 1) {
-        text_format(own.text, sizeof own.text, "%s/task-%ld", output, task);
+    if (output && task.count > 1) {
+        text_format(own.text, sizeof own.text, "%s/task-%ld", output, task.number);
         output = own.text;
     }
-    if (html && task > 0)
+    if (html && task.number > 0)
         html = NULL;
     TEXT_COPY(watch->page.text, html ? html : "");
     if (reserve_outputs(&watch->folder, output, html, watch->command, error))
@@ -69,28 +47,6 @@ bool watch_reserve(struct watch *watch, const char *output, const char *html, st
 static void say_warning(const char *text)
 {
     say("warning: %s", text);
-}
-
-/*
- * Tasks that all see the node's GPUs would each count them all, and contend for their leases. So
- * they deal them out as frameworks do, unless Slurm has done so already.
- */
-static void keep_own_gpus(struct census *census)
-{
-    static const char *const pairs[][2] = {
-        {"LOCAL_RANK", "LOCAL_WORLD_SIZE"},
-        {"OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"},
-        {"MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
-        {"SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"}};
-    long task, tasks = find_place(pairs, COUNT_OF(pairs), &task);
-    bool bound = environment("SLURM_GPUS_PER_TASK") || environment("SLURM_GPU_BIND");
-    int kept = 0;
-
-    if ((bound && !environment("LOCAL_RANK")) || census->count < tasks || task < 0 || task >= tasks)
-        return;
-    for (long i = task; i < census->count; i += tasks)
-        memmove(census->names[kept++], census->names[i], GPU_TEXT_SIZE);
-    census->count = kept;
 }
 
 static bool start_recording(struct watch *watch, struct error *error)
@@ -106,8 +62,10 @@ static bool start_recording(struct watch *watch, struct error *error)
         !run_folder_open(folder, watch->command, error))
         return false;
     if (watch->overseer.self)
-        keep_own_gpus(&census);
-    for (int i = 0; i < watch->more_gpus.count && census.count < CENSUS_MAX; i++)
+        launcher_keep_own_gpus(&census);
+    if (census.count + watch->more_gpus.count > CENSUS_MAX)
+        return fail(error, "with those in --gpus there are over %d GPUs", CENSUS_MAX);
+    for (int i = 0; i < watch->more_gpus.count; i++)
         memcpy(census.names[census.count++], watch->more_gpus.names[i], GPU_TEXT_SIZE);
     wanted.power = run_folder_add_file(folder, POWER_FILE, POWER_HEADING, error);
     if (!wanted.power)

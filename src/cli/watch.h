@@ -43,6 +43,3 @@ bool watch_reserve(struct watch *watch, const char *output, const char *html, st
 
 /* Runs the job and reports on it. Returns its status. */
 int watch_job(struct watch *watch);
-
-/* How many tasks a launcher has started, each under its own watch, and this one's number. */
-long count_tasks(long *task);

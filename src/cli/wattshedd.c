@@ -13,7 +13,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/program.h"
 #include "daemon/exporter.h"
 #include "daemon/recovery.h"
 #include "daemon/retreat.h"
@@ -35,12 +35,11 @@ static const struct option options[] = {
     {OPTION("check", NULL, FLAG, check, "print those settings as they are understood, and exit")},
     {OPTION("allow-user", "USER", TEXT, user,
             "who may take leases besides root and the configured group, by name or number")},
-    {OPTION("dir", "FOLDER", TEXT, folder,
+    {OPTION("runtime-dir", "FOLDER", TEXT, folder,
             "for the socket and journal (default " MACHINE_FOLDER ")")},
     {OPTION("node", "NAME", TEXT, node, "this node's name in its site, whatever the settings say")},
     {OPTION("restore", NULL, FLAG, restore, "restore what a dead daemon left changed, and exit")},
-    {OPTION("private", NULL, FLAG, private,
-            "serve one job: print a socket's path, and stop when input ends")},
+    {OPTION("private", NULL, FLAG, private, NULL)},
     {0},
 };
 
@@ -76,11 +75,6 @@ static bool rename_node(const char *name, struct site_config *site, struct error
         return true;
     return (is_node_name(name) && TEXT_COPY(site->node, name)) ||
            refuse(error, "--node \"%.70s\" cannot name a node (write a host's name)", name);
-}
-
-static void log_line(const char *text)
-{
-    say("%s", text);
 }
 
 static void note_entry(const char *uuid, void *found)
@@ -211,6 +205,8 @@ static bool outlive(pid_t child, int *status)
 }
 
 /*
+ * Serves one job for `wattshed run`: prints a socket's path, and stops when its input ends.
+ *
  * Nothing restarts a private daemon, and the sudo that started it may long have expired. So it is
  * two processes: one serves, and the other stays behind to restore the GPUs if that one dies.
  */
@@ -264,7 +260,7 @@ static int run(const void *untyped, char **operands)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     server.stop_events[0] = server.stop_events[1] = -1;
-    landlord->log = log_line;
+    landlord->log = say_line;
     landlord->is_private = settings->private;
     landlord->simulated = environment(ENV_SIMULATION);
 
@@ -289,19 +285,35 @@ static int run(const void *untyped, char **operands)
     return settings->private ? serve_one_job(&server, folder) : serve_machine(&server, folder);
 }
 
+static const struct command serve_command = {
+    .name = "",
+    .operands = "",
+    .summary = "Change GPU clocks and power limits for jobs, and always restore them",
+    .details = "It runs as root, and is the only part of Wattshed that changes a GPU. Each change "
+               "belongs to a lease, is journalled first, and is undone when the lease ends. In a "
+               "site it also follows the power limits that a coordinator grants.",
+    .example = "wattshedd --check",
+    .options = options,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};
+
+static const struct variable variables[] = {
+    {ENV_RUNTIME_DIR, "Stands in for --runtime-dir."},
+    {0},
+};
+
 int main(int argc, char **argv)
 {
-    static const struct command command = {
-        .name = "",
-        .operands = "",
-        .summary = "Change GPU clocks and power limits for jobs, and restore them whatever becomes "
-                   "of the jobs",
-        .options = options,
-        .settings_size = sizeof(struct settings),
-        .run = run,
+    static const struct command *const commands[] = {&serve_command};
+    static const struct program program = {
+        .name = "wattshedd",
+        .section = 8,
+        .see_also = "wattshed (1)",
+        .commands = commands,
+        .command_count = COUNT_OF(commands),
+        .variables = variables,
     };
 
-    if (argc == 2 && strcmp(argv[1], "--version") == 0)
-        return puts("wattshedd " WATTSHED_VERSION) < 0 ? EXIT_FAILED : EXIT_DONE;
-    return command_main("wattshedd", &command, argv + (argc > 0));
+    return program_main(&program, argv + (argc > 0));
 }
