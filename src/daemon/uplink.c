@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "broker/broker.h"
-#include "daemon/roll.h"
+#include "daemon/node_report.h"
 #include "wire/site_messages.h"
 
 #define GLANCE_S 0.02  /* between looks at the stations */
@@ -150,7 +150,7 @@ static bool compose(const struct uplink *uplink, struct node_report *report, str
                                    .simulated = lobby->landlord->simulated};
     for (int i = 0; i < lobby->station_count; i++) {
         station_look(&lobby->stations[i], &view);
-        if (!roll_call(report, uplink->site->node, &view, uplink->reported_s))
+        if (!node_report_add(report, uplink->site->node, &view, uplink->reported_s))
             return false;
         gists[i] = (struct gist){report->gpus[i].ceiling_w, view.cap.limit_w, report->gpus[i].stuck,
                                  view.work.tenure.claims.paused};

@@ -4,6 +4,15 @@
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 
+void job_claims_merge(struct job_claims *all, const struct job_claims *more)
+{
+    struct job_claims merged = more->point_count ? *more : *all;
+
+    merged.pausable = all->pausable || more->pausable;
+    merged.paused = all->paused || more->paused;
+    *all = merged;
+}
+
 bool is_site_name(const char *name)
 {
     return is_node_name(name) && !strchr(name, '.');

@@ -25,6 +25,9 @@ struct job_claims {
     struct power_point points[JOB_POINTS_MAX];
 };
 
+/* Adds what another of the job's GPUs or nodes says. Any one's curve stands for all. */
+void job_claims_merge(struct job_claims *all, const struct job_claims *more);
+
 enum { RUN_NAME_SIZE = 24 };
 
 /* What such a job is told in return, of one GPU. The limits are 0 if there is none on it. */

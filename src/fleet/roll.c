@@ -29,15 +29,8 @@ static struct site_job *find_job(struct caller *caller, int node, const struct n
                                  .limit = caller->site->nodes[node].limit,
                                  .top_w = GPU_MAX_W,
                                  .held_w = GPU_MAX_W};
-    if (listed) {
-        bool pausable = job->claims.pausable || listed->claims.pausable;
-        bool paused = job->claims.paused || listed->claims.paused;
-
-        if (listed->claims.point_count)
-            job->claims = listed->claims;
-        job->claims.pausable = pausable;
-        job->claims.paused = paused;
-    }
+    if (listed)
+        job_claims_merge(&job->claims, &listed->claims);
     job->limit = site_common_limit(caller->site, job->limit, caller->site->nodes[node].limit);
     return job;
 }

@@ -10,9 +10,9 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "daemon/node_report.h"
 #include "daemon/recovery.h"
 #include "daemon/retreat.h"
-#include "daemon/roll.h"
 #include "daemon/worker.h"
 #include "wire/requests.h"
 #include "wire/site_messages.h"
@@ -123,7 +123,7 @@ static void grant(int limit_w)
 static struct node_gpu reported(void)
 {
     report = (struct node_report){.sent_s = station.view.work.posted_s};
-    require(roll_call(&report, "node", &station.view, 0));
+    require(node_report_add(&report, "node", &station.view, 0));
     return report.gpus[0];
 }
 
@@ -364,7 +364,7 @@ TEST(the_ceiling_rises_before_the_limit_and_falls_after_it)
     build_node();
     open_station();
     report = (struct node_report){.sent_s = station.view.work.posted_s};
-    assert_false(roll_call(&report, "node", &station.view, 0));
+    assert_false(node_report_add(&report, "node", &station.view, 0));
     tend();
     hand_over(350, 1e6);
     assert_int_equal(reported().ceiling_w, 350);
@@ -447,7 +447,7 @@ TEST(through_any_faults_a_node_stays_within_the_ceiling_that_it_reported)
 static const char *job_of(const struct gpu_view *view, const char *node)
 {
     report = (struct node_report){0};
-    require(roll_call(&report, node, view, 0));
+    require(node_report_add(&report, node, view, 0));
     return report.gpus[0].job < 0 ? "none" : report.jobs[0].name;
 }
 
@@ -474,9 +474,9 @@ TEST(a_job_is_named_by_slurm_or_its_run_or_its_pod_or_its_user)
 
     view.work.tenure.claims =
         (struct job_claims){.pausable = true, .point_count = 1, .points = {{200, 1}}};
-    assert_true(roll_call(&report, "n1", &view, 0));
+    assert_true(node_report_add(&report, "n1", &view, 0));
     view.work.tenure.claims = (struct job_claims){.paused = true};
-    assert_true(roll_call(&report, "n1", &view, 0));
+    assert_true(node_report_add(&report, "n1", &view, 0));
     const struct job_claims *claims = &report.jobs[0].claims;
     assert_true(report.job_count == 1 && claims->pausable && claims->paused);
     assert_int_equal(claims->point_count, 1);
@@ -490,7 +490,7 @@ static void read_sensors(struct gpu_view *view, double at_s, double power_w, dou
 static struct node_gpu report_between(struct gpu_view *view, double reported_s, double now_s)
 {
     report = (struct node_report){.sent_s = now_s};
-    require(roll_call(&report, "node", view, reported_s));
+    require(node_report_add(&report, "node", view, reported_s));
     return report.gpus[0];
 }
 

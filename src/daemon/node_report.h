@@ -7,5 +7,5 @@
  * Fails while the GPU's ceiling is still to be found. `reported_s` is when the report before this
  * one was sent.
  */
-bool roll_call(struct node_report *report, const char *node, const struct gpu_view *view,
-               double reported_s);
+bool node_report_add(struct node_report *report, const char *node, const struct gpu_view *view,
+                     double reported_s);

@@ -1,4 +1,4 @@
-#include "daemon/roll.h"
+#include "daemon/node_report.h"
 
 #include <math.h>
 
@@ -33,15 +33,6 @@ static bool name_job(const struct gpu_view *view, const char *node, char name[st
     return true;
 }
 
-static void merge_claims(struct job_claims *all, const struct job_claims *more)
-{
-    struct job_claims merged = all->point_count ? *all : *more;
-
-    merged.pausable = all->pausable || more->pausable;
-    merged.paused = all->paused || more->paused;
-    *all = merged;
-}
-
 static int add_job(struct node_report *report, const char *node, const struct gpu_view *view)
 {
     struct node_job job = {0};
@@ -53,13 +44,13 @@ static int add_job(struct node_report *report, const char *node, const struct gp
         at++;
     if (at == report->job_count)
         report->jobs[report->job_count++] = job;
-    merge_claims(&report->jobs[at].claims, &view->work.tenure.claims);
+    job_claims_merge(&report->jobs[at].claims, &view->work.tenure.claims);
     return at;
 }
 
 /* The permit counts too, since the worker may not have seen it yet. */
-bool roll_call(struct node_report *report, const char *node, const struct gpu_view *view,
-               double reported_s)
+bool node_report_add(struct node_report *report, const char *node, const struct gpu_view *view,
+                     double reported_s)
 {
     const struct readings *readings = &view->readings;
     const struct cap_view *cap = &view->cap;
