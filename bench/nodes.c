@@ -45,7 +45,7 @@ static void report(struct crowd *crowd, int number, double now_s)
     double demand_w = find_demand_w(number / NODES_PER_JOB, now_s);
     char name[16];
 
-    report.life = permits->life;
+    report.incarnation = permits->incarnation;
     report.sent_s = now_s;
     report.taken = permits->taken;
     text_format(report.jobs->name, JOB_NAME_SIZE, "slurm:%d", number / NODES_PER_JOB);
@@ -127,7 +127,7 @@ int main(int argc, char **argv)
         return fprintf(stderr, "%s\n", error.text), EXIT_FAILURE;
 
     for (struct node *node = crowd.nodes; node < crowd.nodes + crowd.count; node++) {
-        node->permits = (struct permits){.life = 1, .count = GPUS};
+        node->permits = (struct permits){.incarnation = 1, .count = GPUS};
         for (int gpu = 0; gpu < GPUS; gpu++)
             node->permits.items[gpu] = (struct permit){SAFE_W, SAFE_W, 0, false};
     }

@@ -12,7 +12,7 @@ struct settings {
     struct site_sources sources;
     struct broker_options broker;
     const char *jobs, *events, *html;
-    double ramp_w, lasts_s, window_s, duration_s;
+    double ramp_w, lifetime_s, window_s, duration_s;
     bool observe, json;
 };
 
@@ -29,7 +29,8 @@ static const struct option options[] = {
     {OPTION("ramp", "W", QUANTITY, ramp_w, "the most by which the target moves in a minute"),
      .dimension = WATTS},
     {OPTION("observe", NULL, FLAG, observe, "change nothing, and say what would have been capped")},
-    {OPTION("grant-lifetime", "S", QUANTITY, lasts_s, "after which a node falls to its safe share"),
+    {OPTION("grant-lifetime", "S", QUANTITY, lifetime_s,
+            "after which a node falls to its safe share"),
      .dimension = SECONDS, .fallback = "10s"},
     {OPTION("window", "S", QUANTITY, window_s, "over which the budget and events are judged"),
      .dimension = SECONDS, .fallback = "1s"},
@@ -47,7 +48,7 @@ static bool check_settings(const struct settings *settings, char **operands, str
 
     if (isnan(settings->sources.budget_w))
         return refuse(error, "--budget is missing (write --budget 90kW)");
-    if (settings->lasts_s < LIFETIME_MIN_S || settings->lasts_s > LIFETIME_MAX_S)
+    if (settings->lifetime_s < LIFETIME_MIN_S || settings->lifetime_s > LIFETIME_MAX_S)
         return refuse(error, "--grant-lifetime is out of range (write %d to %d s)", LIFETIME_MIN_S,
                       LIFETIME_MAX_S);
     if (settings->window_s < 0.1)
@@ -94,7 +95,7 @@ static int serve(const struct settings *settings, const struct site *site,
         .site = site,
         .terms = &bulletin->terms,
         .curtailments = &bulletin->curtailments,
-        .lasts_s = settings->lasts_s,
+        .lifetime_s = settings->lifetime_s,
         .ramp_w_per_s = isnan(settings->ramp_w) ? INFINITY : settings->ramp_w / 60,
         .window_s = settings->window_s,
         .observes = settings->observe,

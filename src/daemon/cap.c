@@ -113,10 +113,10 @@ static int read_limit(struct cap *cap)
 
 static void set_range(struct cap *cap, int least_w, unsigned found_mw)
 {
-    const struct bounds *bounds = config_bounds(&cap->station->landlord->config, cap->device->uuid);
+    const struct ranges *ranges = config_ranges(&cap->station->landlord->config, cap->device->uuid);
 
-    cap->top_w = max_int(at_most((int)(found_mw / 1000), bounds->max_limit_w), least_w);
-    cap->least_w = min_int(max_int(least_w, bounds->min_limit_w), cap->top_w);
+    cap->top_w = max_int(at_most((int)(found_mw / 1000), ranges->max_limit_w), least_w);
+    cap->least_w = min_int(max_int(least_w, ranges->min_limit_w), cap->top_w);
 }
 
 /* The limit that was found is stored before it is changed, or a crash would lose it. */

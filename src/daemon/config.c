@@ -24,15 +24,15 @@ enum value_kind { INTEGER, DURATION, GROUP, ADDRESS, URLS, SITE_NAME, NODE_NAME,
 
 struct key {
     const char *section, *name;
-    size_t offset; /* in the config, or for a GPU in its bounds */
+    size_t offset; /* in the config, or for a GPU in its ranges */
     enum value_kind kind;
     enum dimension dimension;
     double least, most;
 };
 
 #define SETTING(section, name, field) section, name, offsetof(struct config, field)
-#define CLOCK(name, field) "gpu", name, offsetof(struct bounds, field), INTEGER, MEGAHERTZ, 10, 1e5
-#define POWER(name, field) "gpu", name, offsetof(struct bounds, field), INTEGER, WATTS, 1, 1e5
+#define CLOCK(name, field) "gpu", name, offsetof(struct ranges, field), INTEGER, MEGAHERTZ, 10, 1e5
+#define POWER(name, field) "gpu", name, offsetof(struct ranges, field), INTEGER, WATTS, 1, 1e5
 
 static const struct key keys[] = {
     {SETTING("access", "group", group), .kind = GROUP},
@@ -210,8 +210,8 @@ static bool take_key(struct reader *reader, const char *section, const char *nam
         return refuse(reader->error, "%s is given twice", key->name);
     reader->given[1 + gpu][key - keys] = true;
 
-    void *bounds = gpu < 0 ? &config->bounds : &config->gpus[gpu].bounds;
-    char *base = strcmp(key->section, "gpu") == 0 ? bounds : (void *)config;
+    void *ranges = gpu < 0 ? &config->ranges : &config->gpus[gpu].ranges;
+    char *base = strcmp(key->section, "gpu") == 0 ? ranges : (void *)config;
     struct error fault;
     return read_value(key, value, base + key->offset, &fault) ||
            refuse(reader->error, "%s %s", key->name, fault.text);
@@ -277,10 +277,9 @@ static bool check_order(int low, int high, const char *low_key, const char *high
            refuse(error, "%s (%d) is above %s (%d)", low_key, low, high_key, high);
 }
 
-static bool settle_bounds(struct bounds *bounds, struct error *error)
+static bool settle_ranges(struct ranges *ranges, struct error *error)
 {
-    struct clock_bounds *core = &bounds->clocks[CORE_CLOCK],
-                        *memory = &bounds->clocks[MEMORY_CLOCK];
+    struct clock_range *core = &ranges->clocks[CORE_CLOCK], *memory = &ranges->clocks[MEMORY_CLOCK];
 
     if (core->resting.floor_mhz && !core->resting.top_mhz)
         return refuse(error, "locked_core_floor needs locked_core_clock");
@@ -296,7 +295,7 @@ static bool settle_bounds(struct bounds *bounds, struct error *error)
                        error) &&
            check_order(memory->min_mhz, memory->resting.top_mhz, "min_memory_clock",
                        "locked_memory_clock", error) &&
-           check_order(bounds->min_limit_w, bounds->max_limit_w, "min_power_limit",
+           check_order(ranges->min_limit_w, ranges->max_limit_w, "min_power_limit",
                        "max_power_limit", error);
 }
 
@@ -324,18 +323,18 @@ static bool settle(struct reader *reader)
     struct config *config = &reader->config;
 
     for (int gpu = 0; gpu < config->gpu_count; gpu++) {
-        struct bounds *own = &config->gpus[gpu].bounds;
+        struct ranges *own = &config->gpus[gpu].ranges;
 
         for (int i = 0; i < COUNT_OF(keys); i++)
             if (strcmp(keys[i].section, "gpu") == 0 && !reader->given[1 + gpu][i])
-                memcpy((char *)own + keys[i].offset, (char *)&config->bounds + keys[i].offset,
+                memcpy((char *)own + keys[i].offset, (char *)&config->ranges + keys[i].offset,
                        sizeof(int));
-        if (!settle_bounds(own, reader->error)) {
+        if (!settle_ranges(own, reader->error)) {
             error_prefix(reader->error, "[%s]", config->gpus[gpu].uuid);
             return false;
         }
     }
-    return settle_bounds(&config->bounds, reader->error) &&
+    return settle_ranges(&config->ranges, reader->error) &&
            settle_site(&config->site, reader->error);
 }
 
@@ -410,14 +409,14 @@ void config_write(FILE *out, const struct config *config)
     write_section(out, "metrics", "metrics", config);
     if (*config->site.servers)
         write_section(out, "site", "site", config);
-    write_section(out, "gpu", "gpu", &config->bounds);
+    write_section(out, "gpu", "gpu", &config->ranges);
     for (int i = 0; i < config->gpu_count; i++)
-        write_section(out, config->gpus[i].uuid, "gpu", &config->gpus[i].bounds);
+        write_section(out, config->gpus[i].uuid, "gpu", &config->gpus[i].ranges);
 }
 
-const struct bounds *config_bounds(const struct config *config, const char *uuid)
+const struct ranges *config_ranges(const struct config *config, const char *uuid)
 {
     int gpu = find_gpu(config, uuid);
 
-    return gpu < 0 ? &config->bounds : &config->gpus[gpu].bounds;
+    return gpu < 0 ? &config->ranges : &config->gpus[gpu].ranges;
 }

@@ -10,14 +10,14 @@
 
 #define MACHINE_CONFIG "/etc/wattshed/wattshedd.ini"
 
-struct clock_bounds {
+struct clock_range {
     int min_mhz, max_mhz;
     struct clock_lock resting; /* the operator's own lock, which NVML cannot read back */
 };
 
 /* What a lease may ask of a GPU. A zero leaves it to the GPU. */
-struct bounds {
-    struct clock_bounds clocks[CLOCK_KINDS];
+struct ranges {
+    struct clock_range clocks[CLOCK_KINDS];
     int min_limit_w, max_limit_w;
 };
 
@@ -57,11 +57,11 @@ struct config {
 
     struct site_config site;
 
-    struct bounds bounds; /* of all GPUs but these: */
+    struct ranges ranges; /* of all GPUs but these: */
     int gpu_count;
     struct gpu_section {
         char uuid[GPU_TEXT_SIZE];
-        struct bounds bounds;
+        struct ranges ranges;
     } gpus[CONFIG_GPUS_MAX];
 };
 
@@ -73,4 +73,4 @@ bool config_read(const char *path, struct config *config, struct error *error);
 /* Writes what is in force, as a file that would say the same but for passwords. */
 void config_write(FILE *out, const struct config *config);
 
-const struct bounds *config_bounds(const struct config *config, const char *uuid);
+const struct ranges *config_ranges(const struct config *config, const char *uuid);

@@ -27,7 +27,7 @@ static json_t *answer(const struct pile *pile, int at, struct lease *lease, long
     if (pile->types[at] == MESSAGE_BEAT)
         return NULL;
     if (is_superseded(pile, at)) {
-        fates[REQUEST_COLLAPSED]++;
+        fates[REQUEST_SUPERSEDED]++;
         return message_superseded();
     }
     json_t *reply = lease_answer(lease, pile->requests[at]);

@@ -4,7 +4,7 @@
 #include "daemon/client.h"
 #include "daemon/lease.h"
 
-enum request_fate { REQUEST_DONE, REQUEST_REFUSED, REQUEST_COLLAPSED, REQUEST_FATES };
+enum request_fate { REQUEST_DONE, REQUEST_REFUSED, REQUEST_SUPERSEDED, REQUEST_FATES };
 
 struct holder {
     struct client *client; /* NULL if there is none */

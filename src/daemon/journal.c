@@ -14,7 +14,7 @@
 
 enum { JOURNAL_VERSION = 1 };
 
-#define CLAIM_PAUSE_S 0.01
+#define LOCK_PAUSE_S 0.01
 
 static const char *const clock_names[CLOCK_KINDS] = {"core_clock", "memory_clock"};
 
@@ -141,7 +141,7 @@ enum lookup journal_read(const struct journal *journal, const char *path, json_t
 
 static bool read_change(json_t *entry, const char *name, struct changes *changes)
 {
-    json_int_t limit_mw = json_integer_value(json_object_get(entry, "limit_mw"));
+    json_int_t limit_mw = json_integer_value(json_object_get(entry, "found_limit_mw"));
 
     for (int kind = 0; kind < CLOCK_KINDS; kind++) {
         struct clock_lock *lock = &changes->resting[kind];
@@ -157,11 +157,11 @@ static bool read_change(json_t *entry, const char *name, struct changes *changes
     return strcmp(name, "power_limit") == 0 && limit_mw > 0 && limit_mw <= UINT_MAX;
 }
 
-static enum lookup read_entry(const struct claim *claim, struct changes *changes,
+static enum lookup read_entry(const struct custody *custody, struct changes *changes,
                               struct error *error)
 {
     json_t *entry;
-    enum lookup lookup = journal_read(claim->journal, claim->entry.text, &entry, error);
+    enum lookup lookup = journal_read(custody->journal, custody->entry.text, &entry, error);
     const json_t *names = json_object_get(entry, "changes");
     bool sound = json_array_size(names) > 0;
 
@@ -174,7 +174,7 @@ static enum lookup read_entry(const struct claim *claim, struct changes *changes
     return lookup == FOUND_RECORD && !sound ? FOUND_DAMAGE : lookup;
 }
 
-static bool write_entry(const struct claim *claim, const struct changes *changes,
+static bool write_entry(const struct custody *custody, const struct changes *changes,
                         struct error *error)
 {
     json_t *names = json_array(), *entry = json_pack("{sO}", "changes", names);
@@ -190,11 +190,12 @@ static bool write_entry(const struct claim *claim, const struct changes *changes
                                           json_pack("[ii]", lock.floor_mhz, lock.top_mhz));
     }
     if (changes->found_limit_mw)
-        failed |= json_array_append_new(names, json_string("power_limit")) |
-                  json_object_set_new(entry, "limit_mw", json_integer(changes->found_limit_mw));
+        failed |=
+            json_array_append_new(names, json_string("power_limit")) |
+            json_object_set_new(entry, "found_limit_mw", json_integer(changes->found_limit_mw));
     json_decref(names);
     if (!failed)
-        return journal_write(claim->journal, claim->entry.text, entry, error);
+        return journal_write(custody->journal, custody->entry.text, entry, error);
     json_decref(entry);
     return fail_memory(error);
 }
@@ -212,34 +213,34 @@ void remove_drafts(const char *path)
     globfree(&found);
 }
 
-bool journal_claim(const struct journal *journal, const char *uuid, double patience_s,
-                   struct claim *claim, bool *busy, struct error *error)
+bool custody_take(const struct journal *journal, const char *uuid, double patience_s,
+                  struct custody *custody, bool *busy, struct error *error)
 {
     double until_s = clock_now_s() + patience_s;
     struct path lock;
 
-    *claim = (struct claim){.journal = journal, .lock = -1};
+    *custody = (struct custody){.journal = journal, .lock = -1};
     *busy = false;
     if (!journal_path(journal, uuid, ".lock", &lock, error) ||
-        !journal_path(journal, uuid, ENTRY_SUFFIX, &claim->entry, error))
+        !journal_path(journal, uuid, ENTRY_SUFFIX, &custody->entry, error))
         return false;
-    while ((claim->lock = lock_file(lock.text, busy, error)) < 0) {
+    while ((custody->lock = lock_file(lock.text, busy, error)) < 0) {
         if (!*busy)
             return false;
         if (clock_now_s() >= until_s)
             return fail(error, "another process already controls %s", uuid);
-        clock_sleep(CLAIM_PAUSE_S);
+        clock_sleep(LOCK_PAUSE_S);
     }
     *busy = false;
-    remove_drafts(claim->entry.text);
+    remove_drafts(custody->entry.text);
 
-    enum lookup lookup = read_entry(claim, &claim->changes, error);
-    claim->recorded = lookup != FOUND_NOTHING && lookup != NOT_READ;
-    claim->damaged = lookup == FOUND_DAMAGE;
+    enum lookup lookup = read_entry(custody, &custody->changes, error);
+    custody->recorded = lookup != FOUND_NOTHING && lookup != NOT_READ;
+    custody->damaged = lookup == FOUND_DAMAGE;
     if (lookup == FOUND_STALE)
-        claim_clear(claim);
+        custody_clear(custody);
     if (lookup == NOT_READ)
-        claim_release(claim);
+        custody_release(custody);
     return lookup != NOT_READ;
 }
 
@@ -253,9 +254,9 @@ static bool are_equal(const struct changes *a, const struct changes *b)
     return a->found_limit_mw == b->found_limit_mw;
 }
 
-bool claim_record(struct claim *claim, const struct changes *changes, struct error *error)
+bool custody_record(struct custody *custody, const struct changes *changes, struct error *error)
 {
-    struct changes all = claim->changes;
+    struct changes all = custody->changes;
 
     for (int kind = 0; kind < CLOCK_KINDS; kind++)
         if (changes->locked[kind]) {
@@ -264,43 +265,43 @@ bool claim_record(struct claim *claim, const struct changes *changes, struct err
         }
     if (changes->found_limit_mw)
         all.found_limit_mw = changes->found_limit_mw;
-    if (are_equal(&all, &claim->changes))
+    if (are_equal(&all, &custody->changes))
         return true;
-    if (!write_entry(claim, &all, error))
+    if (!write_entry(custody, &all, error))
         return false;
-    claim->recorded = true;
-    claim->changes = all;
+    custody->recorded = true;
+    custody->changes = all;
     return true;
 }
 
-bool claim_mend(struct claim *claim, struct error *error)
+bool custody_mend(struct custody *custody, struct error *error)
 {
     struct changes listed;
 
-    return !claim->recorded ||
-           (read_entry(claim, &listed, error) == FOUND_RECORD &&
-            are_equal(&listed, &claim->changes)) ||
-           write_entry(claim, &claim->changes, error);
+    return !custody->recorded ||
+           (read_entry(custody, &listed, error) == FOUND_RECORD &&
+            are_equal(&listed, &custody->changes)) ||
+           write_entry(custody, &custody->changes, error);
 }
 
-void claim_clear(struct claim *claim)
+void custody_clear(struct custody *custody)
 {
     struct path aside;
 
-    if (claim->damaged &&
-        text_format(aside.text, sizeof aside.text, "%s%s", claim->entry.text, SET_ASIDE))
-        rename(claim->entry.text, aside.text);
-    if (claim->recorded)
-        unlink(claim->entry.text);
-    claim->recorded = claim->damaged = false;
-    claim->changes = (struct changes){0};
+    if (custody->damaged &&
+        text_format(aside.text, sizeof aside.text, "%s%s", custody->entry.text, SET_ASIDE))
+        rename(custody->entry.text, aside.text);
+    if (custody->recorded)
+        unlink(custody->entry.text);
+    custody->recorded = custody->damaged = false;
+    custody->changes = (struct changes){0};
 }
 
-void claim_release(struct claim *claim)
+void custody_release(struct custody *custody)
 {
-    if (claim->lock >= 0)
-        close(claim->lock);
-    claim->lock = -1;
+    if (custody->lock >= 0)
+        close(custody->lock);
+    custody->lock = -1;
 }
 
 void journal_each(const struct journal *journal, void (*visit)(const char *uuid, void *context),

@@ -56,7 +56,7 @@ struct changes {
 };
 
 /* The right to change one GPU. */
-struct claim {
+struct custody {
     const struct journal *journal;
     struct path entry;
     int lock;
@@ -66,18 +66,18 @@ struct claim {
 };
 
 /* Sets `*busy` if it fails because the GPU is another's, and stays so for `patience_s`. */
-bool journal_claim(const struct journal *journal, const char *uuid, double patience_s,
-                   struct claim *claim, bool *busy, struct error *error);
+bool custody_take(const struct journal *journal, const char *uuid, double patience_s,
+                  struct custody *custody, bool *busy, struct error *error);
 
 /* Call before a change. It adds to the entry, which is written only if that is news. */
-bool claim_record(struct claim *claim, const struct changes *changes, struct error *error);
+bool custody_record(struct custody *custody, const struct changes *changes, struct error *error);
 
 /* Writes the entry again if something has damaged or removed it. */
-bool claim_mend(struct claim *claim, struct error *error);
+bool custody_mend(struct custody *custody, struct error *error);
 
 /* Call once the GPU is as it was. A damaged entry is set aside, for the operator to see. */
-void claim_clear(struct claim *claim);
-void claim_release(struct claim *claim);
+void custody_clear(struct custody *custody);
+void custody_release(struct custody *custody);
 
 #define ENTRY_SUFFIX ".lease"
 #define SET_ASIDE ".damaged"

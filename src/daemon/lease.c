@@ -10,7 +10,7 @@
 
 static bool record(struct lease *lease, const struct changes *changes, struct error *error)
 {
-    bool recorded = claim_record(&lease->claim, changes, error);
+    bool recorded = custody_record(&lease->custody, changes, error);
 
     lease->journal_failures += !recorded;
     return recorded;
@@ -37,20 +37,20 @@ static bool find_limit(struct lease *lease, struct error *error)
         lease->found_limit_mw = limit_mw;
         lease->set_limit_mw = 0;
     }
-    lease->most_limit_w = at_most(whole_watts(lease->found_limit_mw), lease->bounds->max_limit_w);
+    lease->most_limit_w = at_most(whole_watts(lease->found_limit_mw), lease->ranges->max_limit_w);
     lease->least_limit_w =
-        min_int(max_int(whole_watts(least_mw), lease->bounds->min_limit_w), lease->most_limit_w);
+        min_int(max_int(whole_watts(least_mw), lease->ranges->min_limit_w), lease->most_limit_w);
     return true;
 }
 
-/* The listed clocks that are within the bounds. Both ends are 0 if there is none. */
-static struct leased_clock offer_clock(const int *mhz, int count, const struct clock_bounds *bounds)
+/* The listed clocks that are within the range. Both ends are 0 if there is none. */
+static struct leased_clock offer_clock(const int *mhz, int count, const struct clock_range *range)
 {
-    struct leased_clock clock = {.resting = bounds->resting};
+    struct leased_clock clock = {.resting = range->resting};
 
     for (int i = 0; i < count; i++)
-        if (mhz[i] >= bounds->min_mhz &&
-            mhz[i] == at_most(at_most(mhz[i], bounds->max_mhz), bounds->resting.top_mhz)) {
+        if (mhz[i] >= range->min_mhz &&
+            mhz[i] == at_most(at_most(mhz[i], range->max_mhz), range->resting.top_mhz)) {
             clock.top_mhz = max_int(clock.top_mhz, mhz[i]);
             clock.low_mhz = mhz[i];
         }
@@ -76,19 +76,19 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
     if (facts.clock_count == 0)
         return fail(error, "%s does not list its clocks, so none can be chosen", facts.name);
 
-    lease->bounds = config_bounds(&landlord->config, facts.uuid);
+    lease->ranges = config_ranges(&landlord->config, facts.uuid);
     lease->clocks[CORE_CLOCK] =
-        offer_clock(facts.core_mhz, facts.clock_count, &lease->bounds->clocks[CORE_CLOCK]);
+        offer_clock(facts.core_mhz, facts.clock_count, &lease->ranges->clocks[CORE_CLOCK]);
     lease->clocks[MEMORY_CLOCK] =
-        offer_clock(facts.memory_mhz, facts.memory_count, &lease->bounds->clocks[MEMORY_CLOCK]);
+        offer_clock(facts.memory_mhz, facts.memory_count, &lease->ranges->clocks[MEMORY_CLOCK]);
     if (!lease->clocks[CORE_CLOCK].top_mhz)
         return fail(error, "%s has no clock within the operator's range", facts.name);
 
-    if (!journal_claim(&landlord->journal, facts.uuid, HOLDER_PATIENCE_S, &lease->claim, &busy,
-                       error))
+    if (!custody_take(&landlord->journal, facts.uuid, HOLDER_PATIENCE_S, &lease->custody, &busy,
+                      error))
         return false;
-    if (!undo_inherited(landlord, &lease->device, &lease->claim, error)) {
-        claim_release(&lease->claim);
+    if (!undo_inherited(landlord, &lease->device, &lease->custody, error)) {
+        custody_release(&lease->custody);
         return false;
     }
     find_limit(lease, error); /* without one, the clock is still of use */
@@ -96,12 +96,12 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
     return true;
 }
 
-static json_t *grant(const struct lease *lease)
+static json_t *describe(const struct lease *lease)
 {
     const struct leased_clock *core = &lease->clocks[CORE_CLOCK];
     const struct landlord *landlord = lease->landlord;
 
-    return message_granted(
+    return message_leased(
         (struct leeway){lease->least_limit_w, lease->most_limit_w, core->low_mhz, core->top_mhz},
         (struct lease_terms){landlord->config.silence_s, !landlord->is_private,
                              landlord_is_in_site(landlord)});
@@ -149,7 +149,7 @@ static bool set_limit(struct lease *lease, int limit_w, struct error *error)
     unsigned limit_mw = 1000U * min_int(limit_w, lease->most_limit_w);
     bool lowers = limit_w && limit_mw < lease->found_limit_mw;
     if (!lowers && !lease->set_limit_mw && !lease->limit_unsure &&
-        !lease->claim.changes.found_limit_mw)
+        !lease->custody.changes.found_limit_mw)
         return true;
     if (!record(lease, &(struct changes){.found_limit_mw = lease->found_limit_mw}, error))
         return false;
@@ -187,7 +187,8 @@ json_t *lease_answer(struct lease *lease, const json_t *request)
 
     switch (message_type(request)) {
     case MESSAGE_LEASE:
-        return take(lease, read_gpu(request), &error) ? grant(lease) : message_trouble(error.text);
+        return take(lease, read_gpu(request), &error) ? describe(lease)
+                                                      : message_trouble(error.text);
     case MESSAGE_LIMIT:
         done = set_limit(lease, read_limit(request), &error);
         break;
@@ -215,11 +216,11 @@ json_t *lease_answer(struct lease *lease, const json_t *request)
 
 bool lease_tend(struct lease *lease, struct error *error)
 {
-    if (lease->claim.changes.found_limit_mw && find_limit(lease, error) &&
+    if (lease->custody.changes.found_limit_mw && find_limit(lease, error) &&
         !record(lease, &(struct changes){.found_limit_mw = lease->found_limit_mw}, error))
         return false;
 
-    bool mended = claim_mend(&lease->claim, error);
+    bool mended = custody_mend(&lease->custody, error);
     lease->journal_failures += !mended;
     return mended;
 }
@@ -241,12 +242,12 @@ bool lease_end(struct lease *lease, struct error *error)
         changes.resting[kind] = lease->clocks[kind].resting;
     }
 
-    bool restored = undo_changes(&lease->device, &changes, &lease->claim, error);
-    claim_release(&lease->claim);
+    bool restored = undo_changes(&lease->device, &changes, &lease->custody, error);
+    custody_release(&lease->custody);
     *lease = (struct lease){.landlord = lease->landlord,
                             .journal_failures = lease->journal_failures,
                             .device = lease->device,
                             .cap = lease->cap,
-                            .claim = lease->claim};
+                            .custody = lease->custody};
     return restored;
 }

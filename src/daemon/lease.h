@@ -22,8 +22,8 @@ struct lease {
     struct cap *cap;       /* that keeps the power limit in its stead, or NULL */
 
     bool held;
-    const struct bounds *bounds;
-    struct claim claim;
+    const struct ranges *ranges;
+    struct custody custody;
     struct leased_clock clocks[CLOCK_KINDS];
 
     unsigned found_limit_mw;         /* the operator's */

@@ -149,7 +149,7 @@ static json_t *credit_saving(struct station *station, const struct client *clien
 }
 
 /* Returns whether it has been answered here. If not it waits, or its client has moved on. */
-static bool dispatch(struct lobby *lobby, struct client *client, double now_s)
+static bool route(struct lobby *lobby, struct client *client, double now_s)
 {
     enum message_type type = message_type(client->request);
     struct station *station;
@@ -190,7 +190,7 @@ void lobby_attend(struct lobby *lobby, struct client *client, double now_s)
                 return;
             }
         }
-        if (!dispatch(lobby, client, now_s))
+        if (!route(lobby, client, now_s))
             return;
         json_decref(client->request);
         client->request = NULL;

@@ -153,8 +153,9 @@ static void put_endings(const struct sheet *sheet)
 
 static void put_requests(const struct sheet *sheet)
 {
-    static const char *const names[REQUEST_FATES] = {
-        [REQUEST_DONE] = "done", [REQUEST_REFUSED] = "refused", [REQUEST_COLLAPSED] = "collapsed"};
+    static const char *const names[REQUEST_FATES] = {[REQUEST_DONE] = "done",
+                                                     [REQUEST_REFUSED] = "refused",
+                                                     [REQUEST_SUPERSEDED] = "superseded"};
 
     for (int i = 0; i < REQUEST_FATES; i++)
         put_sample(sheet, (double)sheet->view->work.requests[i], LABELS("outcome", names[i]));

@@ -26,8 +26,8 @@ static bool undo_lock(const struct device *device, enum clock_kind kind, struct 
     return change == CHANGE_MADE || change == CHANGE_IMPOSSIBLE;
 }
 
-bool undo_changes(const struct device *device, const struct changes *changes, struct claim *claim,
-                  struct error *error)
+bool undo_changes(const struct device *device, const struct changes *changes,
+                  struct custody *custody, struct error *error)
 {
     static const char *const leftovers[CLOCK_KINDS] = {"be locked", "have its memory clock locked"};
     struct error fault;
@@ -40,26 +40,26 @@ bool undo_changes(const struct device *device, const struct changes *changes, st
         if (changes->locked[kind] && !undo_lock(device, kind, changes->resting[kind], &fault))
             undone = fail(error, "%s may still %s: %s", device->uuid, leftovers[kind], fault.text);
     if (undone)
-        claim_clear(claim);
+        custody_clear(custody);
     return undone;
 }
 
 /* A damaged entry still says, by its name, which GPU to unlock. No limit is raised on a guess. */
 bool undo_inherited(const struct landlord *landlord, const struct device *device,
-                    struct claim *claim, struct error *error)
+                    struct custody *custody, struct error *error)
 {
-    const struct bounds *bounds = config_bounds(&landlord->config, device->uuid);
-    struct changes changes = claim->damaged ? (struct changes){0} : claim->changes;
-    bool damaged = claim->damaged;
+    const struct ranges *ranges = config_ranges(&landlord->config, device->uuid);
+    struct changes changes = custody->damaged ? (struct changes){0} : custody->changes;
+    bool damaged = custody->damaged;
 
     for (int kind = 0; damaged && kind < CLOCK_KINDS; kind++) {
         changes.locked[kind] = true;
-        changes.resting[kind] = bounds->clocks[kind].resting;
+        changes.resting[kind] = ranges->clocks[kind].resting;
     }
     /* Such an entry is from before the node had a safe share, which that limit may exceed. */
     if (landlord_is_capped(landlord))
         changes.found_limit_mw = 0;
-    if (!undo_changes(device, &changes, claim, error))
+    if (!undo_changes(device, &changes, custody, error))
         return false;
     if (damaged)
         landlord_log(landlord,
@@ -85,7 +85,7 @@ enum orphan restore_orphan(const struct landlord *landlord, struct device device
 {
     enum orphan orphan = ORPHAN_NONE;
     struct error unreached;
-    struct claim claim;
+    struct custody custody;
     bool busy;
 
     if (!journal_has(&landlord->journal, device.uuid, ENTRY_SUFFIX))
@@ -93,15 +93,15 @@ enum orphan restore_orphan(const struct landlord *landlord, struct device device
 
     /* This may hang with some other GPU, and must not have the entry's lock if it does. */
     bool reached = reach(landlord, &device, &unreached);
-    if (!journal_claim(&landlord->journal, device.uuid, patience_s, &claim, &busy, error))
+    if (!custody_take(&landlord->journal, device.uuid, patience_s, &custody, &busy, error))
         return busy ? ORPHAN_OWNED : ORPHAN_STUCK;
-    if (claim.recorded) {
+    if (custody.recorded) {
         bool undone = reached
-                          ? undo_inherited(landlord, &device, &claim, error)
+                          ? undo_inherited(landlord, &device, &custody, error)
                           : fail(error, "%s may still be changed: %s", device.uuid, unreached.text);
         orphan = undone ? ORPHAN_RESTORED : ORPHAN_STUCK;
     }
-    claim_release(&claim);
+    custody_release(&custody);
     return orphan;
 }
 

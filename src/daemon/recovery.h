@@ -7,12 +7,12 @@
 #define HOLDER_PATIENCE_S 0.5
 
 /* Clears the entry, unless something fails. One failure does not stop the rest. */
-bool undo_changes(const struct device *device, const struct changes *changes, struct claim *claim,
-                  struct error *error);
+bool undo_changes(const struct device *device, const struct changes *changes,
+                  struct custody *custody, struct error *error);
 
-/* Does that for all that a fresh claim has found, if it has found anything. */
+/* Does that for all that the entry listed as custody was taken, if there was one. */
 bool undo_inherited(const struct landlord *landlord, const struct device *device,
-                    struct claim *claim, struct error *error);
+                    struct custody *custody, struct error *error);
 
 enum orphan {
     ORPHAN_NONE,

@@ -17,7 +17,7 @@
 #define REOPEN_S 1
 #define CONNECTING_S 2 /* after which a first connection is overdue */
 
-enum { LIFE_BITS = 53, PARTING_S = 2, CLOSING_MS = 500 };
+enum { INCARNATION_BITS = 53, PARTING_S = 2, CLOSING_MS = 500 };
 
 /* What the coordinator must hear of at once when it changes. */
 struct gist {
@@ -143,7 +143,7 @@ static bool compose(const struct uplink *uplink, struct node_report *report, str
     const struct lobby *lobby = uplink->lobby;
     struct gpu_view view;
 
-    *report = (struct node_report){.life = uplink->permits.life,
+    *report = (struct node_report){.incarnation = uplink->permits.incarnation,
                                    .sent_s = clock_now_s(),
                                    .taken = uplink->permits.taken,
                                    .safe_w = uplink->site->safe_w,
@@ -174,7 +174,7 @@ static void report_if_due(struct uplink *uplink, bool is_last)
     for (int i = 0; i < report.gpu_count; i++)
         uplink->has_news |= !are_alike(&gists[i], &uplink->reported[i]);
 
-    double gap_s = uplink->has_news ? SPACING_S : report_period_s(uplink->permits.lasts_s);
+    double gap_s = uplink->has_news ? SPACING_S : report_period_s(uplink->permits.lifetime_s);
     if (!is_last && report.sent_s - uplink->reported_s < gap_s)
         return;
     broker_publish(&uplink->broker, TOPIC_REPORT, uplink->site->node, message_report(&report));
@@ -215,7 +215,7 @@ struct uplink *uplink_start(struct lobby *lobby, struct error *error)
             .site = &lobby->landlord->config.site,
             .opened_s = -INFINITY,
             .quiet_until_s = clock_now_s() + CONNECTING_S,
-            .permits = {.life = (long)(bits >> (64 - LIFE_BITS)), .count = count},
+            .permits = {.incarnation = (long)(bits >> (64 - INCARNATION_BITS)), .count = count},
         };
         for (int i = 0; i < count; i++)
             uplink->permits.items[i].safe_w = lobby->stations[i].safe_w;

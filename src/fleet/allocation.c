@@ -31,7 +31,7 @@ static bool start_at_least(const struct fleet *fleet, struct arena *arena,
     return true;
 }
 
-static void grant(const struct fleet *fleet, int job, double power_w, struct allocation *allocation)
+static void allot(const struct fleet *fleet, int job, double power_w, struct allocation *allocation)
 {
     fleet_charge(fleet, job, power_w - allocation->power_w[job], allocation->loads_w);
     allocation->power_w[job] = power_w;
@@ -46,7 +46,7 @@ static void conclude(const struct fleet *fleet, struct allocation *allocation)
         const struct fleet_job *job = &fleet->jobs[i];
         double useful_w = power_curve_useful_w(&job->curve, allocation->power_w[i]);
 
-        grant(fleet, i, greater(useful_w, fleet_job_least_w(job)), allocation);
+        allot(fleet, i, greater(useful_w, fleet_job_least_w(job)), allocation);
         double keeps = fleet_job_keeps(job, allocation->power_w[i]);
         gpus += job->gpus;
         kept_gpus += keeps * job->gpus;
@@ -79,7 +79,7 @@ static double improve(struct allocator *allocator, int limit, long visits,
 
     for (int m = 0; m < ladders->members[limit].count; m++) {
         int job = ladders->members[limit].jobs[m];
-        grant(fleet, job, allocator->stances[job].power_w, allocation);
+        allot(fleet, job, allocator->stances[job].power_w, allocation);
     }
     return bound;
 }
@@ -145,7 +145,7 @@ bool fleet_limit_equally(const struct fleet *fleet, struct arena *arena,
     for (int i = fleet->limit_count - 1; i >= SITE; i--)
         level_off(fleet, members[i], fleet->limits[i].power_w, allocation->power_w, most_w);
     for (int job = 0; job < fleet->job_count; job++)
-        grant(fleet, job, most_w[job], allocation);
+        allot(fleet, job, most_w[job], allocation);
     conclude(fleet, allocation);
     return true;
 }

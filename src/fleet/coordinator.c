@@ -68,7 +68,7 @@ static bool find_movable(struct coordinator *coordinator, double now_s)
     for (int node = 0; node < coordinator->site->names.count; node++) {
         const struct tab *tab = &coordinator->tabs[node];
         bool movable = (coordinator->office == OBSERVING ? tab_is_heard : tab_is_responsive)(
-            tab, coordinator->lasts_s, now_s);
+            tab, coordinator->lifetime_s, now_s);
 
         changed |= movable != coordinator->movable[node];
         coordinator->movable[node] = movable;
@@ -195,7 +195,7 @@ bool coordinator_plan(struct coordinator *coordinator, double target_w, double n
 {
     const struct roll *roll = &coordinator->roll;
     bool is_due = find_movable(coordinator, now_s) || target_w < coordinator->limits_w[SITE] ||
-                  !(now_s - coordinator->shared_s < report_period_s(coordinator->lasts_s));
+                  !(now_s - coordinator->shared_s < report_period_s(coordinator->lifetime_s));
     bool may_raise = now_s >= coordinator->raises_from_s;
 
     coordinator->limits_w[SITE] = target_w;
@@ -236,6 +236,6 @@ void coordinator_note_record(struct coordinator *coordinator, bool written)
 bool coordinator_grant(struct coordinator *coordinator, int node, double now_s, struct grant *grant)
 {
     return coordinator->office == LEADING &&
-           tab_grant(&coordinator->tabs[node], coordinator->revision, coordinator->lasts_s, now_s,
-                     grant);
+           tab_grant(&coordinator->tabs[node], coordinator->revision, coordinator->lifetime_s,
+                     now_s, grant);
 }

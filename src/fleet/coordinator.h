@@ -2,7 +2,7 @@
  * Shares a live site's power among its jobs, and keeps the guarantee: the limits in force never add
  * up to more than the budget. It is told the time and the reports, and sends nothing itself.
  *
- * In each round: plan; write the record if that is needed or the lease is due; and then grant.
+ * In each round: plan; write the record if that is needed or the mandate is due; and then grant.
  * Whatever is to rise is counted and recorded before any node hears of it, so a leader that takes
  * over knows the most that each node may hold, even one that it never hears from.
  */
@@ -18,7 +18,7 @@ enum office { STANDING_BY, LEADING, OBSERVING };
 struct coordinator {
     const struct site *site;
     const struct job_terms *terms;
-    double lasts_s;      /* a grant's lifetime */
+    double lifetime_s;   /* a grant's lifetime */
     double ramp_w_per_s; /* may be INFINITY */
     enum office office;
 
@@ -26,7 +26,7 @@ struct coordinator {
     struct tab *tabs; /* by node */
     bool *movable;
     double *limits_w, *loads_w; /* by limit; the first of these is the target */
-    long revision;              /* of the lease, as this term began; 0 without one */
+    long revision;              /* of the mandate, as this term began; 0 without one */
     double raises_from_s;
 
     struct roll roll;
@@ -59,7 +59,7 @@ bool coordinator_needs_record(const struct coordinator *coordinator);
 /* Call after each attempt to write the tabs' bounds, with nothing heard or planned in between. */
 void coordinator_note_record(struct coordinator *coordinator, bool written);
 
-/* Returns whether a node is due a grant. Ask only while the lease is sure to be held. */
+/* Returns whether a node is due a grant. Ask only while the mandate is sure to be held. */
 bool coordinator_grant(struct coordinator *coordinator, int node, double now_s,
                        struct grant *grant);
 

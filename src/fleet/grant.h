@@ -2,8 +2,8 @@
  * What a node and its site's coordinator tell each other. Each watt here is one GPU's power limit,
  * unless it says otherwise.
  *
- * A grant answers one report, and its life runs from when that was sent, by the node's own clock.
- * So no clocks need agree, and a grant that is held up on its way does not last any longer.
+ * A grant answers one report, and its lifetime runs from when that was sent, by the node's own
+ * clock. So no clocks need agree, and a grant that is held up on its way does not last any longer.
  */
 #pragma once
 
@@ -50,15 +50,15 @@ struct node_gpu {
     bool stuck;     /* its limit cannot be changed */
 };
 
-/* Grants are ordered by their leader's lease revision, and then by their number. */
+/* Grants are ordered by their leader's mandate revision, and then by their number. */
 struct grant_id {
     long revision, serial;
 };
 
 struct node_report {
-    long life; /* random, and new each time that the daemon starts */
+    long incarnation; /* random, and new each time that the daemon starts */
     double sent_s;
-    struct grant_id taken; /* the latest in this life, or zeros */
+    struct grant_id taken; /* the latest in this incarnation, or zeros */
     double safe_w; /* for all its GPUs together; 0 if it only reports, and is never capped */
     bool simulated;
     int gpu_count, job_count;
@@ -68,9 +68,9 @@ struct node_report {
 
 struct grant {
     struct grant_id id;
-    long life; /* these two are the report's */
+    long incarnation; /* these two are the report's */
     double sent_s;
-    double lasts_s;
+    double lifetime_s;
     int gpu_count;
     int limit_w[NODE_GPUS_MAX];
     bool pause[NODE_GPUS_MAX];
@@ -80,8 +80,8 @@ struct grant {
 bool is_site_name(const char *name);
 bool is_node_name(const char *name);
 
-/* A node reports each second, and at least so often in a grant's life. */
-static inline double report_period_s(double lasts_s)
+/* A node reports each second, and at least so often in a grant's lifetime. */
+static inline double report_period_s(double lifetime_s)
 {
-    return lasts_s > 0 ? lesser(1, lasts_s / 5) : 1;
+    return lifetime_s > 0 ? lesser(1, lifetime_s / 5) : 1;
 }

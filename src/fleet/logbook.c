@@ -17,7 +17,7 @@ struct site_sample site_sample_of(const struct coordinator *coordinator, double 
 
     for (int node = 0; node < site->names.count; node++) {
         const struct tab *tab = &coordinator->tabs[node];
-        int heard = tab_is_heard(tab, coordinator->lasts_s, now_s) ? tab->report.gpu_count : 0;
+        int heard = tab_is_heard(tab, coordinator->lifetime_s, now_s) ? tab->report.gpu_count : 0;
 
         sample.measured_w += site->nodes[node].other_w;
         sample.unmeasured_w += tab_bound_w(tab, site->nodes[node].safe_w);

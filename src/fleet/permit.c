@@ -8,7 +8,7 @@ enum { FORGETTING_LIFETIMES = 10 };
 
 static bool is_newer(const struct permits *permits, struct grant_id id, double now_s)
 {
-    if (now_s - permits->taken_s > FORGETTING_LIFETIMES * permits->lasts_s)
+    if (now_s - permits->taken_s > FORGETTING_LIFETIMES * permits->lifetime_s)
         return true;
     return id.revision == permits->taken.revision ? id.serial > permits->taken.serial
                                                   : id.revision > permits->taken.revision;
@@ -16,9 +16,9 @@ static bool is_newer(const struct permits *permits, struct grant_id id, double n
 
 bool permits_take(struct permits *permits, const struct grant *grant, double now_s)
 {
-    double expires_s = grant->sent_s + grant->lasts_s;
+    double expires_s = grant->sent_s + grant->lifetime_s;
 
-    if (grant->life != permits->life || grant->gpu_count != permits->count ||
+    if (grant->incarnation != permits->incarnation || grant->gpu_count != permits->count ||
         grant->sent_s > now_s || expires_s <= now_s || !is_newer(permits, grant->id, now_s))
         return false;
     for (int gpu = 0; gpu < permits->count; gpu++)
@@ -26,6 +26,6 @@ bool permits_take(struct permits *permits, const struct grant *grant, double now
                                               expires_s, grant->pause[gpu]};
     permits->taken = grant->id;
     permits->taken_s = now_s;
-    permits->lasts_s = grant->lasts_s;
+    permits->lifetime_s = grant->lifetime_s;
     return true;
 }

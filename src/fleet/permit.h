@@ -27,11 +27,12 @@ static inline bool permit_pauses(const struct permit *permit, double now_s)
     return permit->pause && now_s < permit->expires_s;
 }
 
-/* Start with the life, the count, and permits that have expired at each GPU's stored fallback. */
+/* Start with the incarnation, the count, and permits that have expired at each GPU's stored
+ * fallback. */
 struct permits {
-    long life;
+    long incarnation;
     struct grant_id taken;
-    double taken_s, lasts_s;
+    double taken_s, lifetime_s;
     int count;
     struct permit items[NODE_GPUS_MAX];
 };

@@ -1,7 +1,7 @@
 /*
- * Runs a coordinator under a lease: one record in a store that can compare and swap. The leader
- * writes it again and again, with every node's bounds. A standby that sees it stay the same for as
- * long as it says writes its own name there, and leads on from those bounds.
+ * Runs a coordinator under its site's mandate: one record in a store that can compare and swap. The
+ * leader writes it again and again, with every node's bounds. A standby that sees it stay the same
+ * for as long as it says writes its own name there, and leads on from those bounds.
  *
  * Each goes by its own clock. The leader stops granting a little before any standby could start.
  */
@@ -9,12 +9,12 @@
 
 #include "fleet/coordinator.h"
 
-struct site_lease {
+struct mandate {
     long revision; /* in the store; 0 if there is no record */
     long origin;   /* added to it for grants, so that a store made anew does not count backwards */
     long holder;
-    double lease_s; /* 0 once it has been given up */
-    double lasts_s; /* the longest that grants under it, or still out before it, last */
+    double holds_s;    /* 0 once it has been given up */
+    double lifetime_s; /* the longest that grants under it, or still out before it, last */
     struct bounds_record *records; /* by node */
 };
 
@@ -24,10 +24,10 @@ struct site_ports {
     double (*now_s)(void *self);
 
     /* Fills the records only if they are wanted. */
-    bool (*read)(void *self, struct site_lease *lease, bool with_records, struct error *error);
+    bool (*read)(void *self, struct mandate *mandate, bool with_records, struct error *error);
 
-    /* Succeeds only if the store still has `lease->revision`, which then becomes the new one. */
-    bool (*write)(void *self, struct site_lease *lease, struct error *error);
+    /* Succeeds only if the store still has `mandate->revision`, which then becomes the new one. */
+    bool (*write)(void *self, struct mandate *mandate, struct error *error);
     void (*send)(void *self, int node, const struct grant *grant);
 };
 
@@ -37,8 +37,8 @@ struct reign {
     struct site_ports ports;
     long self; /* random, and not 0 */
 
-    struct site_lease lease; /* as last read or written */
-    double seen_s, tried_s;  /* when that revision was first seen, and the store last asked */
+    struct mandate mandate; /* as last read or written */
+    double seen_s, tried_s; /* when that revision was first seen, and the store last asked */
     double holds_until_s;
     bool in_doubt;        /* the latest write may or may not have taken effect */
     struct error trouble; /* with the store; empty if its latest answer was good */

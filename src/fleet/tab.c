@@ -31,16 +31,16 @@ static bool has_taken_latest(const struct tab *tab, struct grant_id taken, long 
 /* A daemon that has been replaced may still have a report on its way, but not one after another. */
 static void look_for_twin(struct tab *tab, const struct node_report *report, double now_s)
 {
-    struct former_life *former = &tab->former;
+    struct former_incarnation *former = &tab->former;
 
     if (now_s - former->returned_s > TWINS_S)
         former->returns = 0;
-    if (report->life == former->life && report->sent_s > former->sent_s) {
+    if (report->incarnation == former->incarnation && report->sent_s > former->sent_s) {
         former->returns = min_int(former->returns + 1, TWINS_RETURNS);
         former->returned_s = now_s;
     }
-    if (report->life != tab->report.life) {
-        former->life = tab->report.life;
+    if (report->incarnation != tab->report.incarnation) {
+        former->incarnation = tab->report.incarnation;
         former->sent_s = tab->report.sent_s;
     }
     tab->twinned = former->returns == TWINS_RETURNS;
@@ -51,14 +51,15 @@ void tab_hear(struct tab *tab, const struct node_report *report, long revision, 
 {
     bool known = tab->report.gpu_count, only_reports = report->safe_w == 0;
 
-    if (known && report->life == tab->report.life && report->sent_s <= tab->report.sent_s)
+    if (known && report->incarnation == tab->report.incarnation &&
+        report->sent_s <= tab->report.sent_s)
         return;
     if (known)
         look_for_twin(tab, report, now_s);
 
     bool settles =
         !tab->twinned && (only_reports || has_taken_latest(tab, report->taken, revision));
-    if (!known || report->life != tab->report.life)
+    if (!known || report->incarnation != tab->report.incarnation)
         tab->unsettled_s = now_s;
     for (int i = 0; i < report->gpu_count; i++) {
         struct gpu_tab *gpu = &tab->gpus[i];
@@ -97,16 +98,16 @@ double tab_bound_w(const struct tab *tab, double safe_w)
     return tab->bounds.count ? sum_w * (1 + tab->twinned) : safe_w;
 }
 
-bool tab_is_heard(const struct tab *tab, double lasts_s, double now_s)
+bool tab_is_heard(const struct tab *tab, double lifetime_s, double now_s)
 {
-    double period_s = report_period_s(tab->report.taken.serial ? lasts_s : 0);
+    double period_s = report_period_s(tab->report.taken.serial ? lifetime_s : 0);
 
     return tab->report.gpu_count && now_s - tab->heard_s < SILENT_PERIODS * period_s;
 }
 
-bool tab_is_responsive(const struct tab *tab, double lasts_s, double now_s)
+bool tab_is_responsive(const struct tab *tab, double lifetime_s, double now_s)
 {
-    return tab_is_heard(tab, lasts_s, now_s) && tab->report.safe_w > 0 && !tab->twinned &&
+    return tab_is_heard(tab, lifetime_s, now_s) && tab->report.safe_w > 0 && !tab->twinned &&
            (tab->settled || now_s - tab->unsettled_s < ANSWER_S);
 }
 
@@ -127,17 +128,17 @@ static int choose_limit_w(const struct tab *tab, int i)
     return tab->serial ? limit_w : min_int(limit_w, tab->report.gpus[i].ceiling_w);
 }
 
-bool tab_grant(struct tab *tab, long revision, double lasts_s, double now_s, struct grant *grant)
+bool tab_grant(struct tab *tab, long revision, double lifetime_s, double now_s, struct grant *grant)
 {
     const struct node_report *report = &tab->report;
     bool changed = tab->serial == 0;
 
-    if (!tab_is_heard(tab, lasts_s, now_s) || report->safe_w == 0 || tab->twinned ||
+    if (!tab_is_heard(tab, lifetime_s, now_s) || report->safe_w == 0 || tab->twinned ||
         tab->recorded.count < report->gpu_count)
         return false;
-    *grant = (struct grant){.life = report->life,
+    *grant = (struct grant){.incarnation = report->incarnation,
                             .sent_s = report->sent_s,
-                            .lasts_s = lasts_s,
+                            .lifetime_s = lifetime_s,
                             .gpu_count = report->gpu_count};
     for (int i = 0; i < report->gpu_count; i++) {
         struct gpu_tab *gpu = &tab->gpus[i];

@@ -28,8 +28,8 @@ struct tab {
     bool settled;                /* the node has taken one of those */
     bool answered;               /* the latest report has had a grant */
     double heard_s, unsettled_s;
-    struct former_life {
-        long life;
+    struct former_incarnation {
+        long incarnation;
         double sent_s;
         int returns; /* from the dead, each soon after the one before */
         double returned_s;
@@ -47,12 +47,13 @@ void tab_inherit(struct tab *tab, const struct bounds_record *record, double now
 /* Of all its GPUs. Until anything is known of them, that is the safe share. */
 double tab_bound_w(const struct tab *tab, double safe_w);
 
-bool tab_is_heard(const struct tab *tab, double lasts_s, double now_s);
+bool tab_is_heard(const struct tab *tab, double lifetime_s, double now_s);
 
 /* Whether it can be relied on to follow a change of its limits. */
-bool tab_is_responsive(const struct tab *tab, double lasts_s, double now_s);
+bool tab_is_responsive(const struct tab *tab, double lifetime_s, double now_s);
 
 bool tab_is_recorded(const struct tab *tab);
 
 /* Returns whether a grant is due. It raises nothing beyond what is recorded. */
-bool tab_grant(struct tab *tab, long revision, double lasts_s, double now_s, struct grant *grant);
+bool tab_grant(struct tab *tab, long revision, double lifetime_s, double now_s,
+               struct grant *grant);

@@ -174,7 +174,7 @@ static bool take_reply(struct lever *lever, double now_s, struct error *error)
     if (lever->waits_for_memory)
         return take_memory_reply(lever, reply, now_s, error);
     if (!lever->leased) {
-        lever->leeway = read_granted(reply);
+        lever->leeway = read_leeway(reply);
         lever->terms = read_lease_terms(reply);
     }
 

@@ -111,7 +111,7 @@ static const char *find_trouble(const struct coordinator *coordinator, int node,
         return NULL;
     if (tab->twinned)
         return "twinned";
-    if (!tab_is_heard(tab, coordinator->lasts_s, now_s))
+    if (!tab_is_heard(tab, coordinator->lifetime_s, now_s))
         return tab->bounds.count ? "silent" : "absent";
     if (coordinator->office == OBSERVING)
         return report->safe_w > 0 ? "capped" : NULL;

@@ -21,14 +21,15 @@ static double tell_time(void *self)
     return clock_now_s();
 }
 
-static bool read_lease(void *self, struct site_lease *lease, bool with_records, struct error *error)
+static bool read_mandate(void *self, struct mandate *mandate, bool with_records,
+                         struct error *error)
 {
-    return lease_store_read(&((struct dispatch *)self)->store, lease, with_records, error);
+    return mandate_store_read(&((struct dispatch *)self)->store, mandate, with_records, error);
 }
 
-static bool write_lease(void *self, struct site_lease *lease, struct error *error)
+static bool write_mandate(void *self, struct mandate *mandate, struct error *error)
 {
-    return lease_store_write(&((struct dispatch *)self)->store, lease, error);
+    return mandate_store_write(&((struct dispatch *)self)->store, mandate, error);
 }
 
 static void send_grant(void *self, int node, const struct grant *grant)
@@ -50,7 +51,7 @@ static bool dial(struct dispatch *dispatch, struct error *error)
 
 static void hang_up(struct dispatch *dispatch)
 {
-    lease_store_close(&dispatch->store);
+    mandate_store_close(&dispatch->store);
     natsSubscription_Destroy(dispatch->reports);
     natsSubscription_Destroy(dispatch->inquiries);
     dispatch->reports = dispatch->inquiries = NULL;
@@ -67,11 +68,11 @@ bool dispatch_open(struct dispatch *dispatch, const struct dispatch_options *opt
     *dispatch = (struct dispatch){
         .options = *options,
         .store = {&dispatch->broker, options->site, options->broker.site,
-                  .patience_s = STORE_PATIENCE * options->lasts_s},
-        .coordinator = {options->site, options->terms, options->lasts_s, options->ramp_w_per_s,
+                  .patience_s = STORE_PATIENCE * options->lifetime_s},
+        .coordinator = {options->site, options->terms, options->lifetime_s, options->ramp_w_per_s,
                         .office = options->observes ? OBSERVING : STANDING_BY},
         .reign = {&dispatch->coordinator,
-                  {dispatch, tell_time, read_lease, write_lease, send_grant},
+                  {dispatch, tell_time, read_mandate, write_mandate, send_grant},
                   .self = 1 + (long)name},
         .follower = {options->site->limits[SITE].power_w, .ramp_w_per_s = options->ramp_w_per_s},
         .logbook = {options->site->limits[SITE].power_w, .window_s = options->window_s},
@@ -83,7 +84,7 @@ bool dispatch_open(struct dispatch *dispatch, const struct dispatch_options *opt
 
 void dispatch_close(struct dispatch *dispatch)
 {
-    if (dispatch->reign.lease.records && dispatch->broker.connection)
+    if (dispatch->reign.mandate.records && dispatch->broker.connection)
         reign_end(&dispatch->reign);
     hang_up(dispatch);
     coordinator_close(&dispatch->coordinator);

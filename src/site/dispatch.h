@@ -2,14 +2,14 @@
 #pragma once
 
 #include "fleet/logbook.h"
-#include "site/lease_store.h"
+#include "site/mandate_store.h"
 
 struct dispatch_options {
     struct broker_options broker;
     const struct site *site;
     const struct job_terms *terms; /* these two may change between turns */
     const struct curtailments *curtailments;
-    double lasts_s, ramp_w_per_s, window_s;
+    double lifetime_s, ramp_w_per_s, window_s;
     bool observes;
     void (*say)(const char *text);
 };
@@ -18,7 +18,7 @@ struct dispatch {
     struct dispatch_options options;
     struct broker broker;
     natsSubscription *reports, *inquiries;
-    struct lease_store store;
+    struct mandate_store store;
     struct coordinator coordinator;
     struct reign reign;
     struct follower follower;

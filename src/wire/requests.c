@@ -23,20 +23,20 @@ bool read_promise_of_beats(const json_t *message)
     return json_is_true(json_object_get(message, "beats"));
 }
 
-json_t *message_granted(struct leeway leeway, struct lease_terms terms)
+json_t *message_leased(struct leeway leeway, struct lease_terms terms)
 {
     return seal(MESSAGE_DONE,
                 json_pack("{si si si si sf sb sb}", "least_limit_w", leeway.least_limit_w,
-                          "limit_w", leeway.found_limit_w, "low_mhz", leeway.low_mhz, "top_mhz",
-                          leeway.top_mhz, "silence_s", terms.silence_s, "restarts", terms.restarts,
-                          "in_site", terms.in_site));
+                          "most_limit_w", leeway.found_limit_w, "low_mhz", leeway.low_mhz,
+                          "top_mhz", leeway.top_mhz, "silence_s", terms.silence_s, "restarts",
+                          terms.restarts, "in_site", terms.in_site));
 }
 
-struct leeway read_granted(const json_t *message)
+struct leeway read_leeway(const json_t *message)
 {
     return (struct leeway){
         .least_limit_w = max_int(count_at(message, "least_limit_w", LIMIT_MAX_W), 0),
-        .found_limit_w = max_int(count_at(message, "limit_w", LIMIT_MAX_W), 0),
+        .found_limit_w = max_int(count_at(message, "most_limit_w", LIMIT_MAX_W), 0),
         .low_mhz = max_int(count_at(message, "low_mhz", CLOCK_MAX_MHZ), 0),
         .top_mhz = max_int(count_at(message, "top_mhz", CLOCK_MAX_MHZ), 0),
     };

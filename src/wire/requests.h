@@ -31,8 +31,8 @@ struct lease_terms {
 };
 
 /* The done that answers a lease. What it does not say is read as 0. */
-json_t *message_granted(struct leeway leeway, struct lease_terms terms);
-struct leeway read_granted(const json_t *message);
+json_t *message_leased(struct leeway leeway, struct lease_terms terms);
+struct leeway read_leeway(const json_t *message);
 struct lease_terms read_lease_terms(const json_t *message);
 
 json_t *message_limit(int limit_w); /* 0 restores the one that was found */

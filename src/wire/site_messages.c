@@ -61,10 +61,10 @@ json_t *message_report(const struct node_report *report)
         failed |= json_array_append_new(jobs, write_job(&report->jobs[i]));
     json_t *message =
         seal(MESSAGE_REPORT,
-             json_pack("{sI sf sI sI sf sb so so}", "life", (json_int_t)report->life, "sent_s",
-                       report->sent_s, "revision", (json_int_t)report->taken.revision, "serial",
-                       (json_int_t)report->taken.serial, "safe_w", report->safe_w, "simulated",
-                       report->simulated, "gpus", gpus, "jobs", jobs));
+             json_pack("{sI sf sI sI sf sb so so}", "incarnation", (json_int_t)report->incarnation,
+                       "sent_s", report->sent_s, "revision", (json_int_t)report->taken.revision,
+                       "serial", (json_int_t)report->taken.serial, "safe_share_w", report->safe_w,
+                       "simulated", report->simulated, "gpus", gpus, "jobs", jobs));
     if (!failed)
         return message;
     json_decref(message);
@@ -114,10 +114,10 @@ bool read_report(const json_t *message, struct node_report *report)
     if (message_type(message) != MESSAGE_REPORT || json_array_size(gpus) > NODE_GPUS_MAX ||
         json_array_size(jobs) > json_array_size(gpus))
         return false;
-    report->life = count_in(json_object_get(message, "life"), NUMBER_MAX);
+    report->incarnation = count_in(json_object_get(message, "incarnation"), NUMBER_MAX);
     report->sent_s = measure_at(message, "sent_s");
     report->taken = read_id(message);
-    report->safe_w = measure_at(message, "safe_w");
+    report->safe_w = measure_at(message, "safe_share_w");
     report->simulated = json_is_true(json_object_get(message, "simulated"));
     report->gpu_count = (int)json_array_size(gpus);
     report->job_count = (int)json_array_size(jobs);
@@ -127,7 +127,8 @@ bool read_report(const json_t *message, struct node_report *report)
     for (int i = 0; i < report->job_count; i++)
         if (!read_node_job(json_array_get(jobs, i), &report->jobs[i]))
             return false;
-    return report->gpu_count > 0 && report->life >= 0 && report->sent_s >= 0 && report->safe_w >= 0;
+    return report->gpu_count > 0 && report->incarnation >= 0 && report->sent_s >= 0 &&
+           report->safe_w >= 0;
 }
 
 json_t *message_grant(const struct grant *grant)
@@ -138,8 +139,9 @@ json_t *message_grant(const struct grant *grant)
         json_array_append_new(gpus, json_pack("[ib]", grant->limit_w[i], grant->pause[i]));
     return seal(MESSAGE_GRANT,
                 json_pack("{sI sI sI sf sf so}", "revision", (json_int_t)grant->id.revision,
-                          "serial", (json_int_t)grant->id.serial, "life", (json_int_t)grant->life,
-                          "sent_s", grant->sent_s, "lasts_s", grant->lasts_s, "gpus", gpus));
+                          "serial", (json_int_t)grant->id.serial, "incarnation",
+                          (json_int_t)grant->incarnation, "sent_s", grant->sent_s, "lifetime_s",
+                          grant->lifetime_s, "gpus", gpus));
 }
 
 bool read_grant(const json_t *message, struct grant *grant)
@@ -150,9 +152,10 @@ bool read_grant(const json_t *message, struct grant *grant)
         return false;
     *grant = (struct grant){
         .id = read_id(message),
-        .life = count_in(json_object_get(message, "life"), NUMBER_MAX),
+        .incarnation = count_in(json_object_get(message, "incarnation"), NUMBER_MAX),
         .sent_s = measure_at(message, "sent_s"),
-        .lasts_s = number_in(json_object_get(message, "lasts_s"), LIFETIME_MIN_S, LIFETIME_MAX_S),
+        .lifetime_s =
+            number_in(json_object_get(message, "lifetime_s"), LIFETIME_MIN_S, LIFETIME_MAX_S),
         .gpu_count = (int)json_array_size(gpus),
     };
     for (int i = 0; i < grant->gpu_count; i++) {
@@ -162,7 +165,7 @@ bool read_grant(const json_t *message, struct grant *grant)
             return false;
     }
     return grant->id.revision > 0 && grant->id.serial > 0 && grant->sent_s >= 0 &&
-           grant->lasts_s > 0;
+           grant->lifetime_s > 0;
 }
 
 json_t *message_claims(const char *run, const struct job_claims *claims)

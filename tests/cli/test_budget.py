@@ -110,7 +110,7 @@ class Budget(Case):
         budget.write_text("lots")
         self.assertIn("the budget stays as it was: ", process.stderr.readline())
         self.assertTrue(machine.journal())
-        self.assertEqual(json.loads(machine.journal()[0].read_text())["limit_mw"], 400000)
+        self.assertEqual(json.loads(machine.journal()[0].read_text())["found_limit_mw"], 400000)
         [job] = children_of(process.pid, os.path.basename(sys.executable))
         process.kill()
         self.wait_until("it is restored", lambda: not machine.journal() and not machine.is_locked())

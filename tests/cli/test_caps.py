@@ -43,14 +43,18 @@ class Coordinator:
                 return self.latest
         raise AssertionError(f"no report was as expected, and the last was {self.latest}")
 
-    def await_new_life(self):
-        life = self.latest["life"]
-        return self.await_report(lambda report: report["life"] != life)
+    def await_new_incarnation(self):
+        known = self.latest["incarnation"]
+        return self.await_report(lambda report: report["incarnation"] != known)
 
     def send(self, limits, revision=5, pause=False, **fields):
         self.serial += 1
         grant = {"version": 1, "type": "grant", "revision": revision, "serial": self.serial}
-        grant |= {"life": self.latest["life"], "sent_s": self.latest["sent_s"], "lasts_s": 600}
+        grant |= {
+            "incarnation": self.latest["incarnation"],
+            "sent_s": self.latest["sent_s"],
+            "lifetime_s": 600,
+        }
         text = json.dumps(grant | {"gpus": [[limit, pause] for limit in limits]} | fields)
         self.socket.sendall(f"PUB wattshed.default.grant.n1 {len(text)}\r\n{text}\r\n".encode())
 
@@ -134,14 +138,14 @@ class Grants(SiteNode):
         self.reboot()
         self.start_daemon()
         self.assertEqual(self.limits(), fallbacks)
-        self.assertEqual(ceilings(self.coordinator.await_new_life()), fallbacks)
+        self.assertEqual(ceilings(self.coordinator.await_new_incarnation()), fallbacks)
 
         self.coordinator.grant(granted)
         self.await_limits(*granted)
         self.kill_daemon()
         self.start_daemon()
         self.assertEqual(self.limits(), fallbacks)
-        self.coordinator.await_new_life()
+        self.coordinator.await_new_incarnation()
         self.coordinator.grant(granted)
         self.await_limits(*granted)
         self.stop_daemon(self.daemon)
@@ -157,7 +161,7 @@ class Grants(SiteNode):
 
         def has_expired():
             self.coordinator.await_report()
-            self.coordinator.send([400, 400, 400, 400], lasts_s=1)
+            self.coordinator.send([400, 400, 400, 400], lifetime_s=1)
             return self.coordinator.latest["serial"] > 1
 
         self.wait_until("a short grant is taken", has_expired)
@@ -166,14 +170,14 @@ class Grants(SiteNode):
         self.coordinator.await_report(lambda report: ceilings(report) == expected)
         self.kill_daemon()
 
-    def test_a_grant_of_an_older_leader_or_for_another_life_is_refused(self):
+    def test_a_grant_of_an_older_leader_or_for_another_incarnation_is_refused(self):
         self.start_daemon()
         self.coordinator.await_report()
         self.coordinator.grant([200] * 4)
         self.await_limits(200, 200, 200, 200)
         calls = self.gpus()[0]["setter_calls"]
         self.coordinator.send([400] * 4, revision=4)
-        self.coordinator.send([400] * 4, life=1)
+        self.coordinator.send([400] * 4, incarnation=1)
         self.coordinator.send([400] * 3)
         self.coordinator.send([400] * 4, gpus="all")
         self.coordinator.grant([200, 200, 200, 210])
@@ -252,7 +256,7 @@ class Grants(SiteNode):
         self.meddle("limit", 2, 320)
         self.start_daemon()
         report = self.coordinator.await_report()
-        self.assertEqual((report["safe_w"], ceilings(report)), (0, [400, 400, 320, 400]))
+        self.assertEqual((report["safe_share_w"], ceilings(report)), (0, [400, 400, 320, 400]))
         self.coordinator.send([200] * 4)
         holder = self.lease(0, mhz=0)
         self.assertEqual(holder.ask("claims", run="r", claims={"paused": True}), "done")

@@ -117,7 +117,7 @@ class Journal(Node):
         for gpu in (0, 1):
             self.assertEqual(self.lease(gpu).ask("limit", limit_w=200), "done")
         self.entry(0).write_text("{")
-        self.wait_until("it is mended", lambda: "limit_mw" in self.entry(0).read_text())
+        self.wait_until("it is mended", lambda: "found_limit_mw" in self.entry(0).read_text())
         self.kill_daemon()
         self.entry(1).write_text("{")
 

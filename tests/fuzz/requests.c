@@ -117,8 +117,8 @@ static void set_up(void)
         .nvmlDeviceResetGpuLockedClocks = unlock,
     };
     config_set_defaults(&landlord.config);
-    landlord.config.bounds.clocks[CORE_CLOCK].min_mhz = LEAST_MHZ;
-    landlord.config.bounds.min_limit_w = LEAST_W;
+    landlord.config.ranges.clocks[CORE_CLOCK].min_mhz = LEAST_MHZ;
+    landlord.config.ranges.min_limit_w = LEAST_W;
     fuzz_require(folder_make_temporary(&folder, &error) && atexit(remove_folder) == 0 &&
                  journal_open(folder.text, &landlord.journal, &error));
 }

@@ -15,9 +15,9 @@ void fuzz_file(const char *path)
     if (!config_read(path, &config, &error))
         return;
     for (int i = 0; i < config.gpu_count; i++) {
-        const struct bounds *bounds = config_bounds(&config, config.gpus[i].uuid);
+        const struct ranges *ranges = config_ranges(&config, config.gpus[i].uuid);
 
-        fuzz_require(!bounds->max_limit_w || bounds->min_limit_w <= bounds->max_limit_w);
+        fuzz_require(!ranges->max_limit_w || ranges->min_limit_w <= ranges->max_limit_w);
     }
     if (*config.site.servers) {
         struct shown_urls shown = urls_without_secrets(config.site.servers);

@@ -1,9 +1,9 @@
-/* What comes over a site's broker: reports, grants, the lease, and a coordinator's status. */
+/* What comes over a site's broker: reports, grants, the mandate, and a coordinator's status. */
 #include "fleet/coordinator.h"
 #include "fleet/permit.h"
 #include "fuzz/fuzz.h"
 #include "report/site_report.h"
-#include "wire/lease_record.h"
+#include "wire/mandate_record.h"
 #include "wire/site_messages.h"
 
 enum { BUDGET_W = 900 };
@@ -41,7 +41,7 @@ void fuzz_file(const char *path)
     json_t *message = json_load_file(path, 0, NULL);
     struct site site = {&(struct fleet_limit){"site", BUDGET_W, NO_LIMIT}, 1,
                         .nodes = &(struct site_node){400, 0, SITE}};
-    struct site_lease lease = {.records = &(struct bounds_record){0}};
+    struct mandate mandate = {.records = &(struct bounds_record){0}};
     static struct node_report report;
     FILE *nowhere = fopen("/dev/null", "we");
     struct grant grant;
@@ -51,9 +51,9 @@ void fuzz_file(const char *path)
     if (read_report(message, &report))
         coordinate(&site, &report);
     if (read_grant(message, &grant))
-        permits_take(&(struct permits){.life = grant.life, .count = grant.gpu_count}, &grant,
-                     grant.sent_s);
-    read_lease_record(message, 1, &site.names, &lease, &error);
+        permits_take(&(struct permits){.incarnation = grant.incarnation, .count = grant.gpu_count},
+                     &grant, grant.sent_s);
+    read_mandate_record(message, 1, &site.names, &mandate, &error);
     text_print_site(nowhere, message);
     fclose(nowhere);
     names_free(&site.names);

@@ -32,11 +32,11 @@ struct counter {
 static void admit_to_site(json_t **granted)
 {
     struct lease_terms terms = read_lease_terms(*granted);
-    struct leeway leeway = read_granted(*granted);
+    struct leeway leeway = read_leeway(*granted);
 
     terms.in_site = true;
     json_decref(*granted);
-    *granted = message_granted(leeway, terms);
+    *granted = message_leased(leeway, terms);
 }
 
 static void counter_send(void *self, const json_t *request)

@@ -15,8 +15,9 @@ static struct letter *post(struct virtual_site *site, int node, int coordinator)
 {
     if (site->broker_down || site->letter_count == LETTERS_MAX || befalls(site))
         return NULL;
-    double delay_s =
-        befalls(site) ? LONGEST_DELAY * site->lasts_s * square(random_uniform(&site->random)) : 0;
+    double delay_s = befalls(site)
+                         ? LONGEST_DELAY * site->lifetime_s * square(random_uniform(&site->random))
+                         : 0;
     struct letter *letter = &site->letters[site->letter_count++];
 
     letter->due_s = site->now_s + delay_s;
@@ -75,8 +76,8 @@ void post_clear(struct virtual_site *site)
         free(site->letters[--site->letter_count].report);
 }
 
-static void copy_lease(const struct virtual_site *site, struct site_lease *to,
-                       const struct site_lease *from, struct bounds_record *records)
+static void copy_mandate(const struct virtual_site *site, struct mandate *to,
+                         const struct mandate *from, struct bounds_record *records)
 {
     if (records)
         memcpy(records, from->records, site->site.names.count * sizeof *records);
@@ -85,12 +86,12 @@ static void copy_lease(const struct virtual_site *site, struct site_lease *to,
     to->records = records;
 }
 
-static bool swap(struct virtual_site *site, const struct site_lease *lease)
+static bool swap(struct virtual_site *site, const struct mandate *mandate)
 {
-    if (lease->revision != site->stored.lease.revision)
+    if (mandate->revision != site->stored.mandate.revision)
         return false;
-    copy_lease(site, &site->stored.lease, lease, site->stored.records);
-    site->stored.lease.revision++;
+    copy_mandate(site, &site->stored.mandate, mandate, site->stored.records);
+    site->stored.mandate.revision++;
     return true;
 }
 
@@ -101,35 +102,35 @@ static bool reach(struct virtual_coordinator *asker, struct error *error)
 
     if (site->broker_down || asker->cut_off || befalls(site))
         return fail(error, "the store is away");
-    if (site->delayed.lease.holder && befalls(site)) {
-        swap(site, &site->delayed.lease);
-        site->delayed.lease.holder = 0;
+    if (site->delayed.mandate.holder && befalls(site)) {
+        swap(site, &site->delayed.mandate);
+        site->delayed.mandate.holder = 0;
     }
     return true;
 }
 
-bool store_read(void *self, struct site_lease *lease, bool with_records, struct error *error)
+bool store_read(void *self, struct mandate *mandate, bool with_records, struct error *error)
 {
     struct virtual_site *site = ((struct virtual_coordinator *)self)->site;
 
     if (!reach(self, error))
         return false;
-    copy_lease(site, lease, &site->stored.lease, with_records ? lease->records : NULL);
+    copy_mandate(site, mandate, &site->stored.mandate, with_records ? mandate->records : NULL);
     return true;
 }
 
-bool store_write(void *self, struct site_lease *lease, struct error *error)
+bool store_write(void *self, struct mandate *mandate, struct error *error)
 {
     struct virtual_site *site = ((struct virtual_coordinator *)self)->site;
 
     if (!reach(self, error))
         return false;
     if (befalls(site)) {
-        copy_lease(site, &site->delayed.lease, lease, site->delayed.records);
+        copy_mandate(site, &site->delayed.mandate, mandate, site->delayed.records);
         return fail(error, "the write is on its way");
     }
-    if (!swap(site, lease) || befalls(site))
+    if (!swap(site, mandate) || befalls(site))
         return fail(error, "the write was refused, or its answer lost");
-    lease->revision++;
+    mandate->revision++;
     return true;
 }

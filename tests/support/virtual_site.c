@@ -28,7 +28,7 @@ struct virtual_site *virtual_site_create(int nodes, int gpus, double safe_w, dou
     site->letters = malloc(LETTERS_MAX * sizeof *site->letters);
     site->site = (struct site){site->limits, 1, .nodes = site->listed};
     site->limits[SITE] = (struct fleet_limit){"the site", budget_w, NO_LIMIT};
-    site->lasts_s = 10;
+    site->lifetime_s = 10;
     site->tick_s = 0.1;
     site->ramp_w_per_s = INFINITY;
     site->random = random_stream(seed, 0);
@@ -51,7 +51,7 @@ void virtual_site_open(struct virtual_site *site)
     struct error error;
 
     assert_ok(site_check(&site->site, &error), &error);
-    site->stored.lease.records = site->stored.records;
+    site->stored.mandate.records = site->stored.records;
     for (int node = 0; node < site->site.names.count; node++)
         node_start(site, node);
     site->coordinators[1].health = DOWN;
@@ -78,7 +78,7 @@ void node_start(struct virtual_site *site, int number)
     node->health = UP;
     node->clock = draw_clock(site);
     node->report_due_s = 0;
-    node->permits = (struct permits){.life = 1 + random_below(&site->random, INT32_MAX - 1),
+    node->permits = (struct permits){.incarnation = 1 + random_below(&site->random, INT32_MAX - 1),
                                      .count = node->gpu_count};
     for (int i = 0; i < node->gpu_count && !node->only_reports; i++) {
         struct virtual_gpu *gpu = &node->gpus[i];
@@ -139,7 +139,7 @@ static void send_report(struct virtual_site *site, int number)
     struct virtual_node *node = &site->nodes[number];
     static struct node_report report;
 
-    report.life = node->permits.life;
+    report.incarnation = node->permits.incarnation;
     report.sent_s = clock_reads(site, node->clock);
     report.taken = node->permits.taken;
     report.safe_w = node->only_reports ? 0 : site->listed[number].safe_w;
@@ -147,7 +147,7 @@ static void send_report(struct virtual_site *site, int number)
     report.job_count = 0;
     for (int i = 0; i < node->gpu_count; i++)
         describe_gpu(site, node, i, &report);
-    node->report_due_s = site->now_s + report_period_s(node->permits.lasts_s);
+    node->report_due_s = site->now_s + report_period_s(node->permits.lifetime_s);
     for (int which = 0; which < COORDINATORS && !node->mute; which++)
         post_report(site, number, which, &report);
 }
@@ -237,12 +237,12 @@ static void send_grant(void *self, int node, const struct grant *grant)
     struct virtual_site *site = sender->site;
     const struct tab *tab = &sender->coordinator.tabs[node];
 
-    assert_int_equal(site->stored.lease.holder, sender->reign.self);
+    assert_int_equal(site->stored.mandate.holder, sender->reign.self);
     for (int i = 0; i < grant->gpu_count; i++) {
         assert_in_range(grant->limit_w[i], LEAST_W, site->stored.records[node].bound_w[i]);
         if (grant->id.serial == 1)
             sender->ceilings_w[node][i] = tab->report.gpus[i].ceiling_w;
-        if (site->now_s - sender->term_began_s < 0.98 * site->lasts_s)
+        if (site->now_s - sender->term_began_s < 0.98 * site->lifetime_s)
             assert_in_range(grant->limit_w[i], LEAST_W, sender->ceilings_w[node][i]);
     }
     if (!sender->cut_off)
@@ -258,7 +258,7 @@ void coordinator_start(struct virtual_site *site, int which)
     *it = (struct virtual_coordinator){
         .site = site,
         .clock = draw_clock(site),
-        .coordinator = {&site->site, &site->terms, site->lasts_s, site->ramp_w_per_s,
+        .coordinator = {&site->site, &site->terms, site->lifetime_s, site->ramp_w_per_s,
                         .office = site->observes ? OBSERVING : STANDING_BY},
         .reign = {&it->coordinator,
                   {it, tell_time, store_read, store_write, send_grant},

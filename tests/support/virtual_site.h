@@ -66,7 +66,7 @@ struct virtual_site {
     struct site site;
     struct job_terms terms;
     struct curtailments curtailments;
-    double lasts_s, tick_s, ramp_w_per_s;
+    double lifetime_s, tick_s, ramp_w_per_s;
     bool observes;
     struct virtual_job jobs[VIRTUAL_JOBS_MAX];
     struct virtual_node nodes[VIRTUAL_NODES_MAX];
@@ -79,8 +79,8 @@ struct virtual_site {
     struct fleet_limit limits[8];
     struct site_node listed[VIRTUAL_NODES_MAX];
     struct virtual_coordinator coordinators[COORDINATORS];
-    struct stored_lease {
-        struct site_lease lease;
+    struct stored_mandate {
+        struct mandate mandate;
         struct bounds_record records[VIRTUAL_NODES_MAX];
     } stored, delayed;
     struct letter *letters;
@@ -102,7 +102,7 @@ void node_stop(struct virtual_site *site, int number); /* cleanly; to kill it, s
 void coordinator_start(struct virtual_site *site, int which);
 void coordinator_kill(struct virtual_site *site, int which);
 
-/* The one that holds the lease, or NULL. */
+/* The one that holds the mandate, or NULL. */
 struct virtual_coordinator *virtual_leader(struct virtual_site *site);
 
 /* These include the other loads. */

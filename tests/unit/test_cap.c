@@ -43,7 +43,7 @@ static void turn(void)
 static void die(void)
 {
     if (worker.lease.held)
-        claim_release(&worker.lease.claim);
+        custody_release(&worker.lease.custody);
     if (station.landlord)
         station_free(&station);
     worker = (struct worker){0};
@@ -201,7 +201,7 @@ TEST(a_limit_keeps_to_the_operators_range_and_is_put_back_if_it_is_moved)
 {
     build_node();
     world->gpus[0].limit_w = 320.5;
-    landlord.config.bounds.min_limit_w = 140;
+    landlord.config.ranges.min_limit_w = 140;
     restart();
     grant(TOP_W);
     assert_limit(320);
@@ -216,7 +216,7 @@ TEST(a_limit_keeps_to_the_operators_range_and_is_put_back_if_it_is_moved)
     assert_int_equal(reported().top_w, 320);
     reboot();
     assert_int_equal(reported().top_w, TOP_W);
-    landlord.config.bounds.max_limit_w = 300;
+    landlord.config.ranges.max_limit_w = 300;
     restart();
     grant(TOP_W);
     assert_limit(300);
@@ -264,7 +264,7 @@ TEST(an_orphans_entry_lifts_nothing)
     struct lease lease = take_lease();
     want(&lease, 200);
     assert_string_equal(ask(&lease, message_clock(900)).text, "done");
-    claim_release(&lease.claim);
+    custody_release(&lease.custody);
 
     landlord.config.site.safe_w = SAFE_W;
     assert_ok(restore_orphans(&landlord, 0, &restored, &error), &error);

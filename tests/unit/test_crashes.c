@@ -116,7 +116,7 @@ static void set_stage(void)
     landlord.config.silence_s = PATIENCE_S;
     landlord.config.gpu_count = 1;
     TEXT_COPY(locked->uuid, world->gpus[1].uuid);
-    locked->bounds.clocks[CORE_CLOCK].resting = (struct clock_lock){mhz, mhz};
+    locked->ranges.clocks[CORE_CLOCK].resting = (struct clock_lock){mhz, mhz};
     world->gpus[1].locked = true;
     world->gpus[1].clock = OPERATORS_CLOCK;
 

@@ -24,7 +24,7 @@ static struct virtual_site *draw_site(uint64_t seed)
     struct virtual_site *site = virtual_site_create(NODES, GPUS, GPUS * 220, OTHER_W, 0, seed);
     double safe_w = NODES * (GPUS * 220 + OTHER_W);
 
-    site->lasts_s = LIFETIME_S;
+    site->lifetime_s = LIFETIME_S;
     site->ramp_w_per_s = seed % 4 ? INFINITY : 200;
     site->limits[SITE].power_w = safe_w * greater(between(site, 0.8, 1.3), 1);
     for (int rack = 1; rack <= RACKS; rack++)
@@ -195,7 +195,7 @@ TEST(it_holds_through_a_thousand_schedules_of_faults)
 
 static struct permits some_permits(void)
 {
-    return (struct permits){.life = 7, .count = 1, .items = {{150, 200, 0, false}}};
+    return (struct permits){.incarnation = 7, .count = 1, .items = {{150, 200, 0, false}}};
 }
 
 static bool take(struct permits *permits, long revision, long serial, int limit_w, double now_s)
@@ -217,7 +217,7 @@ TEST(an_expired_grant_leaves_the_lesser_of_itself_and_the_safe_share)
     assert_int_equal(permit_limit_w(permits.items, 500), 120);
 }
 
-TEST(a_node_refuses_older_grants_and_those_for_another_life)
+TEST(a_node_refuses_older_grants_and_those_for_another_incarnation)
 {
     struct permits permits = some_permits();
     struct grant late = {{9, 1}, 7, 100, 10, 1, {400}, {false}}, others = late;
@@ -227,7 +227,7 @@ TEST(a_node_refuses_older_grants_and_those_for_another_life)
     assert_false(take(&permits, 5, 4, 400, 101));
     assert_false(take(&permits, 4, 9, 400, 150));
     assert_false(permits_take(&permits, &late, 110));
-    others.life++;
+    others.incarnation++;
     assert_false(permits_take(&permits, &others, 101));
     assert_int_equal(permits.items->granted_w, 300);
     assert_true(take(&permits, 1, 1, 250, 201)); /* the store has been made anew */
@@ -235,4 +235,4 @@ TEST(a_node_refuses_older_grants_and_those_for_another_life)
 
 RUN_TESTS(T(it_holds_through_a_thousand_schedules_of_faults),
           T(an_expired_grant_leaves_the_lesser_of_itself_and_the_safe_share),
-          T(a_node_refuses_older_grants_and_those_for_another_life))
+          T(a_node_refuses_older_grants_and_those_for_another_incarnation))

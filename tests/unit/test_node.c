@@ -41,9 +41,9 @@ TEST(settings_are_read_as_people_write_them_and_a_gpu_inherits_what_it_lacks)
     assert_int_equal(config.group.id, 1234);
     assert_near(config.silence_s, 0.5, 0);
     assert_int_equal(config.listen.bytes.ss_family, AF_INET6);
-    assert_int_equal(config_bounds(&config, "GPU-other")->clocks[CORE_CLOCK].min_mhz, 900);
-    assert_int_equal(config_bounds(&config, UUID)->clocks[CORE_CLOCK].min_mhz, 1200);
-    assert_int_equal(config_bounds(&config, UUID)->max_limit_w, 300);
+    assert_int_equal(config_ranges(&config, "GPU-other")->clocks[CORE_CLOCK].min_mhz, 900);
+    assert_int_equal(config_ranges(&config, UUID)->clocks[CORE_CLOCK].min_mhz, 1200);
+    assert_int_equal(config_ranges(&config, UUID)->max_limit_w, 300);
 }
 
 TEST(a_mistake_is_named_with_its_line_and_changes_nothing)

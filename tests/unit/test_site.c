@@ -7,7 +7,7 @@
 #include "report/site_report.h"
 #include "report/site_words.h"
 #include "support/virtual_site.h"
-#include "wire/lease_record.h"
+#include "wire/mandate_record.h"
 #include "wire/site_messages.h"
 
 enum { GPUS = 4, SAFE_W = GPUS * 200, SETTLING_S = 25 };
@@ -268,7 +268,7 @@ TEST(two_daemons_of_one_name_count_twice_until_one_stops)
 
     for (int second = 0; second < 12; second++) {
         report.sent_s = second;
-        for (report.life = 1; report.life <= 1 + (second < 6); report.life++)
+        for (report.incarnation = 1; report.incarnation <= 1 + (second < 6); report.incarnation++)
             tab_hear(&tab, &report, 1, second);
         tab.recorded = tab.bounds;
         if (second == 5 || second == 11) {
@@ -302,7 +302,7 @@ TEST(an_observer_changes_nothing_and_says_what_would_have_been_capped)
     settle(site);
     virtual_site_run(site, 75);
     assert_int_equal(limit_of(site, 0), TOP_W);
-    assert_int_equal(site->stored.lease.revision, 0);
+    assert_int_equal(site->stored.mandate.revision, 0);
 
     json_t *status = describe(site), *compliance = json_object_get(status, "compliance");
     const json_t *job = json_array_get(json_object_get(status, "jobs"), 0);
@@ -442,7 +442,7 @@ TEST(measured_jobs_follow_a_cut_of_a_quarter_for_three_hours)
     virtual_site_free(site);
 }
 
-TEST(reports_grants_and_the_lease_cross_the_wire_whole)
+TEST(reports_grants_and_the_mandate_cross_the_wire_whole)
 {
     static struct node_report report = {9,
                                         12.5,
@@ -457,7 +457,7 @@ TEST(reports_grants_and_the_lease_cross_the_wire_whole)
                               heard;
     struct grant grant = {{3, 5}, 9, 12.5, 10, 2, {200, 400}, {true, false}}, taken;
     struct bounds_record records[2] = {{2, {250, 400}}, {0}}, found[2] = {{1, {1}}, {1, {1}}};
-    struct site_lease lease = {.records = found};
+    struct mandate mandate = {.records = found};
     struct names nodes = {0};
     struct error error;
 
@@ -471,19 +471,19 @@ TEST(reports_grants_and_the_lease_cross_the_wire_whole)
 
     message = message_grant(&grant);
     assert_true(read_grant(message, &taken) && taken.limit_w[1] == 400 && taken.pause[0]);
-    assert_true(taken.id.serial == 5 && taken.life == 9 && taken.sent_s == 12.5);
+    assert_true(taken.id.serial == 5 && taken.incarnation == 9 && taken.sent_s == 12.5);
     json_decref(message);
 
     names_add(&nodes, "a");
     names_add(&nodes, "b");
-    message = json_of_lease_record(&(struct site_lease){0, 0, 81, 5, 10, records}, &nodes);
-    assert_ok(read_lease_record(message, 6, &nodes, &lease, &error), &error);
-    assert_true(lease.revision == 6 && lease.holder == 81 && found[0].bound_w[1] == 400);
+    message = json_of_mandate_record(&(struct mandate){0, 0, 81, 5, 10, records}, &nodes);
+    assert_ok(read_mandate_record(message, 6, &nodes, &mandate, &error), &error);
+    assert_true(mandate.revision == 6 && mandate.holder == 81 && found[0].bound_w[1] == 400);
     assert_int_equal(found[1].count, 0);
-    assert_false(read_lease_record(message, 6, &(struct names){0}, &lease, &error));
+    assert_false(read_mandate_record(message, 6, &(struct names){0}, &mandate, &error));
     assert_contains(error.text, "a holds power, and is not in its table");
     json_object_del(message, "nodes");
-    assert_false(read_lease_record(message, 7, &nodes, &lease, &error));
+    assert_false(read_mandate_record(message, 7, &nodes, &mandate, &error));
     assert_contains(error.text, "damaged");
     json_decref(message);
     names_free(&nodes);
@@ -504,4 +504,4 @@ RUN_TESTS(T(unused_power_moves_to_a_job_that_can_use_it_and_back),
           T(an_observer_changes_nothing_and_says_what_would_have_been_capped),
           T(the_target_keeps_to_its_ramp_even_for_an_event_that_is_sprung_or_cancelled),
           T(measured_jobs_follow_a_cut_of_a_quarter_for_three_hours),
-          T(reports_grants_and_the_lease_cross_the_wire_whole))
+          T(reports_grants_and_the_mandate_cross_the_wire_whole))

@@ -1,4 +1,4 @@
-#include "wire/lease_record.h"
+#include "wire/mandate_record.h"
 
 #include <stdint.h>
 
@@ -18,20 +18,20 @@ static json_t *write_bounds(const struct bounds_record *record)
     return bounds;
 }
 
-json_t *json_of_lease_record(const struct site_lease *lease, const struct names *nodes)
+json_t *json_of_mandate_record(const struct mandate *mandate, const struct names *nodes)
 {
     json_t *bounds = json_object();
 
     for (int node = 0; node < nodes->count; node++)
-        if (lease->records[node].count &&
-            json_object_set_new(bounds, nodes->items[node], write_bounds(&lease->records[node])) <
+        if (mandate->records[node].count &&
+            json_object_set_new(bounds, nodes->items[node], write_bounds(&mandate->records[node])) <
                 0) {
             json_decref(bounds);
             return NULL;
         }
     return json_pack("{si sI sI sf sf so}", "version", RECORD_VERSION, "origin",
-                     (json_int_t)lease->origin, "holder", (json_int_t)lease->holder, "lease_s",
-                     lease->lease_s, "lasts_s", lease->lasts_s, "nodes", bounds);
+                     (json_int_t)mandate->origin, "holder", (json_int_t)mandate->holder, "holds_s",
+                     mandate->holds_s, "lifetime_s", mandate->lifetime_s, "nodes", bounds);
 }
 
 static bool read_bounds(const json_t *bounds, struct bounds_record *record)
@@ -47,7 +47,7 @@ static bool read_bounds(const json_t *bounds, struct bounds_record *record)
     return true;
 }
 
-/* Leading without one of the lease's nodes would hand out the power that it holds. */
+/* Leading without one of the mandate's nodes would hand out the power that it holds. */
 static bool check_listed(json_t *bounds, const struct names *nodes, struct error *error)
 {
     const char *name;
@@ -62,31 +62,32 @@ static bool check_listed(json_t *bounds, const struct names *nodes, struct error
     return true;
 }
 
-bool read_lease_record(const json_t *record, long revision, const struct names *nodes,
-                       struct site_lease *lease, struct error *error)
+bool read_mandate_record(const json_t *record, long revision, const struct names *nodes,
+                         struct mandate *mandate, struct error *error)
 {
     json_t *bounds = json_object_get(record, "nodes");
     int version = count_at(record, "version", INT32_MAX);
-    struct site_lease found = {
+    struct mandate found = {
         .revision = revision,
         .origin = count_in(json_object_get(record, "origin"), INT64_MAX / 4),
         .holder = count_in(json_object_get(record, "holder"), INT64_MAX),
-        .lease_s = number_in(json_object_get(record, "lease_s"), 0, LIFETIME_MAX_S),
-        .lasts_s = number_in(json_object_get(record, "lasts_s"), 0, LIFETIME_MAX_S),
-        .records = lease->records,
+        .holds_s = number_in(json_object_get(record, "holds_s"), 0, LIFETIME_MAX_S),
+        .lifetime_s = number_in(json_object_get(record, "lifetime_s"), 0, LIFETIME_MAX_S),
+        .records = mandate->records,
     };
     bool sound =
         revision == 0 || (version == RECORD_VERSION && found.origin >= 0 && found.holder > 0 &&
-                          found.lease_s >= 0 && found.lasts_s >= 0 && json_is_object(bounds));
+                          found.holds_s >= 0 && found.lifetime_s >= 0 && json_is_object(bounds));
 
     if (version > RECORD_VERSION)
-        return fail(error, "the lease is a newer coordinator's (update this one)");
+        return fail(error, "the mandate is a newer coordinator's (update this one)");
     if (nodes && !check_listed(bounds, nodes, error))
         return false;
     for (int node = 0; sound && nodes && node < nodes->count; node++)
-        sound = read_bounds(json_object_get(bounds, nodes->items[node]), &lease->records[node]);
+        sound = read_bounds(json_object_get(bounds, nodes->items[node]), &mandate->records[node]);
     if (sound)
-        *lease = revision ? found : (struct site_lease){.records = lease->records};
-    return sound || fail(error, "the lease is damaged (once every node is back at its safe share, "
-                                "delete the bucket)");
+        *mandate = revision ? found : (struct mandate){.records = mandate->records};
+    return sound ||
+           fail(error, "the mandate is damaged (once every node is back at its safe share, "
+                       "delete the bucket)");
 }

@@ -1,18 +1,18 @@
-#include "site/lease_store.h"
+#include "site/mandate_store.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "wire/lease_record.h"
+#include "wire/mandate_record.h"
 
-#define KEY "lease"
+#define KEY "mandate"
 #define REVISIONS_PER_S 100 /* far more than any leader writes */
 
 enum { MOST_REPLICAS = 3 };
 
-void lease_store_close(struct lease_store *store)
+void mandate_store_close(struct mandate_store *store)
 {
     kvStore_Destroy(store->bucket);
     jsCtx_Destroy(store->stream);
@@ -21,19 +21,19 @@ void lease_store_close(struct lease_store *store)
 }
 
 /* The bucket may have been removed, so it is looked up afresh after any failure. */
-static bool succeeded(struct lease_store *store, natsStatus status, struct error *error)
+static bool succeeded(struct mandate_store *store, natsStatus status, struct error *error)
 {
     if (status == NATS_OK)
         return true;
-    lease_store_close(store);
-    return fail(error, "the lease cannot be had from JetStream: %s",
+    mandate_store_close(store);
+    return fail(error, "the mandate cannot be had from JetStream: %s",
                 status == NATS_NO_RESPONDERS ? "it is not enabled, or has no leader"
                 : status == NATS_ERR         ? "it was refused"
                                              : natsStatus_GetText(status));
 }
 
 /* Only a cluster takes replicas, and nothing but trying tells one from a single server. */
-static natsStatus make_bucket(struct lease_store *store, const char *name)
+static natsStatus make_bucket(struct mandate_store *store, const char *name)
 {
     kvConfig config;
 
@@ -45,7 +45,7 @@ static natsStatus make_bucket(struct lease_store *store, const char *name)
     return status == NATS_ERR ? js_CreateKeyValue(&store->bucket, store->stream, &config) : status;
 }
 
-static bool reach(struct lease_store *store, struct error *error)
+static bool reach(struct mandate_store *store, struct error *error)
 {
     char name[SUBJECT_SIZE];
     jsOptions options;
@@ -65,8 +65,8 @@ static bool reach(struct lease_store *store, struct error *error)
     return succeeded(store, status == NATS_NOT_FOUND ? make_bucket(store, name) : status, error);
 }
 
-bool lease_store_read(struct lease_store *store, struct site_lease *lease, bool with_records,
-                      struct error *error)
+bool mandate_store_read(struct mandate_store *store, struct mandate *mandate, bool with_records,
+                        struct error *error)
 {
     kvEntry *entry = NULL;
 
@@ -78,31 +78,32 @@ bool lease_store_read(struct lease_store *store, struct site_lease *lease, bool 
 
     json_t *record =
         entry ? json_loadb(kvEntry_Value(entry), (size_t)kvEntry_ValueLen(entry), 0, NULL) : NULL;
-    bool ok = read_lease_record(record, entry ? (long)kvEntry_Revision(entry) : 0,
-                                with_records ? &store->site->names : NULL, lease, error);
+    bool ok = read_mandate_record(record, entry ? (long)kvEntry_Revision(entry) : 0,
+                                  with_records ? &store->site->names : NULL, mandate, error);
     if (!entry)
-        lease->origin = llround(REVISIONS_PER_S * clock_epoch_s());
+        mandate->origin = llround(REVISIONS_PER_S * clock_epoch_s());
     json_decref(record);
     kvEntry_Destroy(entry);
     return ok;
 }
 
-bool lease_store_write(struct lease_store *store, struct site_lease *lease, struct error *error)
+bool mandate_store_write(struct mandate_store *store, struct mandate *mandate, struct error *error)
 {
     uint64_t revision = 0;
 
     if (!reach(store, error))
         return false;
-    json_t *record = json_of_lease_record(lease, &store->site->names);
+    json_t *record = json_of_mandate_record(mandate, &store->site->names);
     char *text = json_dumps(record, JSON_COMPACT);
     json_decref(record);
     if (!text)
         return fail_memory(error);
 
-    natsStatus status = lease->revision ? kvStore_UpdateString(&revision, store->bucket, KEY, text,
-                                                               (uint64_t)lease->revision)
-                                        : kvStore_CreateString(&revision, store->bucket, KEY, text);
+    natsStatus status =
+        mandate->revision
+            ? kvStore_UpdateString(&revision, store->bucket, KEY, text, (uint64_t)mandate->revision)
+            : kvStore_CreateString(&revision, store->bucket, KEY, text);
     free(text);
-    lease->revision = (long)revision;
+    mandate->revision = (long)revision;
     return succeeded(store, status, error);
 }
