@@ -160,7 +160,7 @@ static int serve_machine(struct server *server, const char *folder)
 
     if (!path_join(&lock, folder, "wattshedd.lock", &error) ||
         !path_join(&socket_path, folder, DAEMON_SOCKET_NAME, &error) ||
-        lock_file(lock.text, &busy, &error) < 0) {
+        lock_file(lock.text, 0, &busy, &error) < 0) {
         if (busy)
             error_set(&error, false, "another wattshedd is serving %s", folder);
         return complain(&error);

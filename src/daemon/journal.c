@@ -2,34 +2,14 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <glob.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 
 enum { JOURNAL_VERSION = 1 };
 
-#define LOCK_PAUSE_S 0.01
-
 static const char *const clock_names[CLOCK_KINDS] = {"core_clock", "memory_clock"};
-
-bool trusted_folder(const char *folder, mode_t mode, struct error *error)
-{
-    struct stat status;
-
-    if (!folder_make(folder, mode, error))
-        return false;
-    if (lstat(folder, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
-        status.st_mode & (S_IWGRP | S_IWOTH))
-        return fail(error, "%s must be a folder that only user %d can write to", folder,
-                    (int)geteuid());
-    return true;
-}
 
 bool journal_open(const char *runtime_folder, struct journal *journal, struct error *error)
 {
@@ -45,30 +25,6 @@ bool journal_open(const char *runtime_folder, struct journal *journal, struct er
     return trusted_folder(runtime_folder, 0755, error) &&
            path_join(&journal->folder, runtime_folder, "journal", error) &&
            trusted_folder(journal->folder.text, 0700, error);
-}
-
-int lock_file(const char *path, bool *busy, struct error *error)
-{
-    int descriptor = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-
-    if (descriptor >= 0 && flock(descriptor, LOCK_EX | LOCK_NB) == 0)
-        return descriptor;
-    *busy = errno == EWOULDBLOCK;
-    error_set(error, false, "cannot lock %s: %s", path, strerror(errno));
-    if (descriptor >= 0)
-        close(descriptor);
-    return -1;
-}
-
-bool gpu_file_path(const char *folder, const char *uuid, const char *suffix, struct path *path,
-                   struct error *error)
-{
-    char name[2 * GPU_TEXT_SIZE];
-
-    if (!text_starts_with(uuid, "GPU-") || uuid[4 + strspn(uuid + 4, "0123456789abcdefABCDEF-")] ||
-        !text_format(name, sizeof name, "%s%s", uuid, suffix))
-        return fail(error, "\"%.80s\" is not a GPU's UUID", uuid);
-    return path_join(path, folder, name, error);
 }
 
 bool journal_path(const struct journal *journal, const char *uuid, const char *suffix,
@@ -200,23 +156,9 @@ static bool write_entry(const struct custody *custody, const struct changes *cha
     return fail_memory(error);
 }
 
-void remove_drafts(const char *path)
-{
-    struct path pattern;
-    glob_t found;
-
-    if (!text_format(pattern.text, sizeof pattern.text, "%s.*.part", path) ||
-        glob(pattern.text, GLOB_NOSORT | GLOB_NOESCAPE, NULL, &found) != 0)
-        return;
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        unlink(found.gl_pathv[i]);
-    globfree(&found);
-}
-
 bool custody_take(const struct journal *journal, const char *uuid, double patience_s,
                   struct custody *custody, bool *busy, struct error *error)
 {
-    double until_s = clock_now_s() + patience_s;
     struct path lock;
 
     *custody = (struct custody){.journal = journal, .lock = -1};
@@ -224,14 +166,9 @@ bool custody_take(const struct journal *journal, const char *uuid, double patien
     if (!journal_path(journal, uuid, ".lock", &lock, error) ||
         !journal_path(journal, uuid, ENTRY_SUFFIX, &custody->entry, error))
         return false;
-    while ((custody->lock = lock_file(lock.text, busy, error)) < 0) {
-        if (!*busy)
-            return false;
-        if (clock_now_s() >= until_s)
-            return fail(error, "another process already controls %s", uuid);
-        clock_sleep(LOCK_PAUSE_S);
-    }
-    *busy = false;
+    custody->lock = lock_file(lock.text, patience_s, busy, error);
+    if (custody->lock < 0)
+        return *busy ? fail(error, "another process already controls %s", uuid) : false;
     remove_drafts(custody->entry.text);
 
     enum lookup lookup = read_entry(custody, &custody->changes, error);

@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-#include "base/file.h"
+#include "daemon/files.h"
 #include "gpu/device.h"
 
 struct journal {
@@ -16,23 +16,11 @@ struct journal {
     char boot_id[40]; /* settings do not survive a reboot, so nor do entries */
 };
 
-/* Makes a folder if need be, and refuses one that anyone else could write to. */
-bool trusted_folder(const char *folder, mode_t mode, struct error *error);
-
-/* Both its folder and the one above must be such. */
+/* Both its folder and the one above must be trusted ones. */
 bool journal_open(const char *runtime_folder, struct journal *journal, struct error *error);
 
-/* Locks a file for as long as the descriptor is open. Returns -1 with `*busy` set if it is held. */
-int lock_file(const char *path, bool *busy, struct error *error);
-
-/* The path of one of a GPU's files. Only a well-formed UUID has one. */
-bool gpu_file_path(const char *folder, const char *uuid, const char *suffix, struct path *path,
-                   struct error *error);
 bool journal_path(const struct journal *journal, const char *uuid, const char *suffix,
                   struct path *path, struct error *error);
-
-/* A daemon that was killed as it wrote a file has left its draft. */
-void remove_drafts(const char *path);
 
 enum lookup {
     FOUND_NOTHING,
@@ -42,7 +30,7 @@ enum lookup {
     NOT_READ,    /* with the reason in the error */
 };
 
-/* Writes and reads such a file. Writing takes over `record`, and adds the version and the boot. */
+/* Writes and reads a file there. Writing takes over `record`, and adds the version and the boot. */
 bool journal_write(const struct journal *journal, const char *path, json_t *record,
                    struct error *error);
 enum lookup journal_read(const struct journal *journal, const char *path, json_t **record,

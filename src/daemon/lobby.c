@@ -7,6 +7,8 @@
 #include "daemon/status.h"
 #include "wire/requests.h"
 
+enum { OPERATORS_PLACES = 160, CALLS_PER_S = 100 };
+
 #define IDLE_S 60
 #define OPENING_S 25 /* that a request may wait for GPUs to be opened */
 

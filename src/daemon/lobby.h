@@ -6,7 +6,7 @@
 
 #include "daemon/station.h"
 
-enum { CLIENTS_MAX = 512, OPERATORS_PLACES = 160, CALLS_PER_S = 100, QUOTAS_MAX = 256 };
+enum { CLIENTS_MAX = 512, QUOTAS_MAX = 256 };
 
 enum refusal { NOT_SERVED, TOO_MANY_CONNECTIONS, TOO_MANY_CALLS, REFUSALS };
 

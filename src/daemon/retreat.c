@@ -18,16 +18,12 @@ struct errand {
 
 int lock_caps(const struct landlord *landlord, double patience_s, bool *busy, struct error *error)
 {
-    double until_s = clock_now_s() + patience_s;
     struct path path;
-    int lock;
 
     *busy = false;
-    if (!path_join(&path, landlord->journal.folder.text, "caps.lock", error))
-        return -1;
-    while ((lock = lock_file(path.text, busy, error)) < 0 && *busy && clock_now_s() < until_s)
-        clock_sleep(0.01);
-    return lock;
+    return path_join(&path, landlord->journal.folder.text, "caps.lock", error)
+               ? lock_file(path.text, patience_s, busy, error)
+               : -1;
 }
 
 static void *run_errand(void *argument)

@@ -47,7 +47,7 @@ static json_t *json_of_grant(const struct gpu_view *view, double now_s)
                      "pause", permit_pauses(permit, now_s));
 }
 
-static json_t *json_of_site(const struct lobby *lobby)
+static json_t *json_of_membership(const struct lobby *lobby)
 {
     const struct site_config *site = &lobby->landlord->config.site;
 
@@ -92,5 +92,5 @@ json_t *json_of_status(const struct lobby *lobby, double now_s)
         json_array_append_new(gpus, json_of_gpu(lobby->landlord, &view, now_s));
     }
     return json_pack("{ss so? so}", "basis", landlord_basis(lobby->landlord), "site",
-                     json_of_site(lobby), "gpus", gpus);
+                     json_of_membership(lobby), "gpus", gpus);
 }

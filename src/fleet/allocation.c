@@ -9,8 +9,7 @@
 
 #include "fleet/branching.h"
 
-/* Visits are for each depth of limits. In a large fleet they cost more, and one job matters less.
- */
+/* Visits are for each depth of limits. In a large fleet they cost more, and a job matters less. */
 enum { VISITS = 1 << 22, LARGE_FLEET_VISITS = 1 << 20, LARGE_FLEET_JOBS = 2000, HALVINGS = 60 };
 
 static bool start_at_least(const struct fleet *fleet, struct arena *arena,

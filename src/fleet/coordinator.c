@@ -99,8 +99,7 @@ static bool share(struct coordinator *coordinator, double now_s, struct error *e
     return true;
 }
 
-/* A node that missed a cut and has fallen back must not be lifted to its old grant as it returns.
- */
+/* A node that missed a cut and has fallen back must not get its old grant as it returns. */
 static void draft_renewal(struct tab *tab, bool movable)
 {
     for (int i = 0; i < tab->report.gpu_count; i++) {
@@ -171,8 +170,7 @@ static bool reserve(struct coordinator *coordinator, const struct site_job *job,
     return true;
 }
 
-/* All of a job's GPUs rise together, once each of their nodes has caught up, as far as there is
- * room. */
+/* A job's GPUs rise together, as far as there is room, once all of their nodes have caught up. */
 static void raise_job(struct coordinator *coordinator, const struct site_job *job)
 {
     int held_w = job->share_w;

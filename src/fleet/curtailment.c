@@ -15,8 +15,7 @@ const struct curtailment *curtailment_at(const struct curtailments *curtailments
     return NULL;
 }
 
-/* The most from which every curtailment can still be met, or to which the last one allows a return.
- */
+/* The most from which every curtailment can still be met, or to which the last allows a return. */
 static double find_envelope_w(const struct follower *follower,
                               const struct curtailments *curtailments, double now_s)
 {

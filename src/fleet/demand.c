@@ -2,10 +2,8 @@
 
 #include <math.h>
 
-#define MEMORY_S 30 /* of a peak, which fades */
-#define PRESSED_S                                                                  \
-    10 /* a GPU that its limit held back may want all that it can have for so long \
-        */
+#define MEMORY_S 30  /* of a peak, which fades */
+#define PRESSED_S 10 /* for which a GPU that its limit held back may want all that it can have */
 #define HEADROOM 1.15
 #define STICKINESS 0.1 /* a smaller fall is not worth moving the whole site for */
 

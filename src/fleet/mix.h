@@ -1,5 +1,4 @@
-/* A site composed from traces of its jobs. Time is in ticks, of which a second has a whole number.
- */
+/* A site composed from traces of its jobs. Time is in ticks, a whole number to the second. */
 #pragma once
 
 #include "analysis/recording.h"

@@ -5,8 +5,7 @@
 
 enum { DEPARTURES_MAX = 64 };
 
-/* Of the jobs that have left the roll, those that lost most. One that comes back goes on from here.
- */
+/* Of the jobs that have left the roll, those that lost most. One that returns goes on from here. */
 struct departures {
     int count;
     struct departure {

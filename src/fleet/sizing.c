@@ -6,9 +6,9 @@
 #include "fleet/stagger.h"
 
 enum { HORIZON_TICKS_MAX = 1 << 25, STARTS_LEAST = 20, LEVELS = 1 << 16, HALVINGS = 40 };
-enum {
-    TAIL_LEAST = 10
-}; /* windows that the random starts must be expected to put above capacity */
+
+/* The windows that the random starts must be expected to put above capacity. */
+enum { TAIL_LEAST = 10 };
 
 #define JOB_TICKS_MAX 2e10
 #define STARTS_WORK 6e9 /* in items of series */
@@ -83,7 +83,7 @@ static void compose(struct workshop *shop, const int *delays_s)
     mix_compose(&shop->sizing->mix, delays_s, shop->horizon, shop->power_w, shop->levels_w);
 }
 
-static long roll(struct workshop *shop, int window, double *peaks_w)
+static long find_peak(struct workshop *shop, int window, double *peaks_w)
 {
     long count = series_roll(shop->power_w, shop->horizon, shop->windows[window], shop->levels_w);
 
@@ -95,8 +95,8 @@ static long roll(struct workshop *shop, int window, double *peaks_w)
 static long find_peaks(struct workshop *shop, double *peaks_w)
 {
     for (int w = 1; w < shop->sizing->terms.window_count; w++)
-        roll(shop, w, peaks_w);
-    return roll(shop, 0, peaks_w);
+        find_peak(shop, w, peaks_w);
+    return find_peak(shop, 0, peaks_w);
 }
 
 static void arrange(struct workshop *shop, enum arrangement arrangement, const int *delays_s,

@@ -17,8 +17,7 @@
 
 enum { SMOOTH_SWEEPS = 12, PEAK_SWEEPS = 4, ROUNDS_MAX = 1000, TRIES_LEAST = 8 };
 
-/* Work is counted in items of series. The first round may take the most; others start within less.
- */
+/* Work is in items of series. The first round may take the most; others start within less. */
 #define MOST_WORK 8e9
 #define USUAL_WORK 6e8
 #define MOVE_WORK 4e5

@@ -16,7 +16,8 @@ json_t *json_of_claims(const struct job_claims *claims)
                      curve);
 }
 
-void read_claims(const json_t *fields, struct job_claims *claims)
+/* Keeps no curve unless all of it is sound. */
+static void read_claims(const json_t *fields, struct job_claims *claims)
 {
     const json_t *curve = json_object_get(fields, "curve");
     size_t count = json_array_size(curve);

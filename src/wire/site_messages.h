@@ -18,9 +18,8 @@
 #define TOPIC_GRANT "grant"
 #define TOPIC_STATUS "status"
 
-/* An object, for other messages to hold. Reading keeps no curve unless all of it is sound. */
+/* An object, for other messages to hold. */
 json_t *json_of_claims(const struct job_claims *claims);
-void read_claims(const json_t *fields, struct job_claims *claims);
 
 json_t *message_report(const struct node_report *report);
 bool read_report(const json_t *message, struct node_report *report);
