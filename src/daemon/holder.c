@@ -1,6 +1,5 @@
 #include "daemon/holder.h"
 
-#include "daemon/process.h"
 #include "wire/requests.h"
 
 enum { PILE_MAX = 256 };
@@ -62,14 +61,4 @@ bool holder_hear(struct holder *holder, struct lease *lease, double now_s,
     if (pile.count)
         holder->heard_s = greater(now_s, holder->quota.free_s);
     return arrival != LINK_ENDED && !holder->client->channel.broken;
-}
-
-/* An older client is silent for as long as it is content, so the kernel is asked about it. */
-bool holder_check_alive(struct holder *holder, double silence_s, double now_s, struct error *error)
-{
-    if (now_s - holder->heard_s <= silence_s)
-        return true;
-    holder->heard_s = now_s;
-    return (!holder->beats && !process_is_stopped(holder->client->pid)) ||
-           fail(error, "the job was stopped or silent for %g s", silence_s);
 }

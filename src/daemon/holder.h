@@ -8,7 +8,6 @@ enum request_fate { REQUEST_DONE, REQUEST_REFUSED, REQUEST_SUPERSEDED, REQUEST_F
 
 struct holder {
     struct client *client; /* NULL if there is none */
-    bool beats;            /* it has promised to; an older client knows nothing of them */
     double heard_s;
     struct quota quota;
     bool has_more; /* to say than was heard at once */
@@ -20,6 +19,3 @@ struct holder {
  */
 bool holder_hear(struct holder *holder, struct lease *lease, double now_s,
                  long fates[static REQUEST_FATES]);
-
-/* Fails if the client has stopped, or has not kept its promise. */
-bool holder_check_alive(struct holder *holder, double silence_s, double now_s, struct error *error);

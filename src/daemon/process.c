@@ -27,31 +27,16 @@ static void read_proc(pid_t pid, const char *name, char text[static PAGE_BYTES])
 }
 
 /* The kernel escapes a newline in a process's name, so a name cannot pass for a field. */
-static const char *find_field(const char *status, const char *heading)
-{
-    const char *line = strstr(status, heading);
-
-    return line ? line + strlen(heading) : NULL;
-}
-
 bool process_find_user(pid_t pid, uid_t *user)
 {
+    static const char heading[] = "\nUid:\t";
     char status[PAGE_BYTES];
 
     read_proc(pid, "status", status);
-    const char *real = find_field(status, "\nUid:\t");
+    const char *real = strstr(status, heading);
     if (real)
-        *user = (uid_t)strtoul(real, NULL, 10);
+        *user = (uid_t)strtoul(real + strlen(heading), NULL, 10);
     return real;
-}
-
-bool process_is_stopped(pid_t pid)
-{
-    char status[PAGE_BYTES];
-
-    read_proc(pid, "status", status);
-    const char *state = find_field(status, "\nState:\t");
-    return state && (*state == 'T' || *state == 't');
 }
 
 /*

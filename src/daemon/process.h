@@ -18,9 +18,6 @@ static inline bool owner_equal(struct owner a, struct owner b)
 /* Fails for a process that has ended, or that this one cannot see. */
 bool process_find_user(pid_t pid, uid_t *user);
 
-/* By a signal or a debugger. */
-bool process_is_stopped(pid_t pid);
-
 /* The job whose control group holds the process, or 0. */
 long process_slurm_id(pid_t pid);
 long slurm_id_in_cgroups(const char *cgroups);

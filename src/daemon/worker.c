@@ -89,14 +89,21 @@ static bool check_tenants(const struct worker *worker, double now_s, struct erro
                        fail(error, "the driver has stopped saying who is using the GPU"));
 }
 
+static bool check_alive(const struct worker *worker, double now_s, struct error *error)
+{
+    double silence_s = worker->landlord->config.silence_s;
+
+    return now_s - worker->holder.heard_s <= silence_s ||
+           fail(error, "the job was stopped or silent for %g s", silence_s);
+}
+
 static void attend_holder(struct worker *worker, double now_s)
 {
-    struct holder *holder = &worker->holder;
     struct error error;
 
-    if (!holder_hear(holder, &worker->lease, now_s, worker->log.requests))
+    if (!holder_hear(&worker->holder, &worker->lease, now_s, worker->log.requests))
         end_lease(worker, LET_GO, "");
-    else if (!holder_check_alive(holder, worker->landlord->config.silence_s, now_s, &error))
+    else if (!check_alive(worker, now_s, &error))
         end_lease(worker, FELL_SILENT, error.text);
     else if (!check_tenants(worker, now_s, &error))
         end_lease(worker, CROWDED_OUT, error.text);
@@ -176,8 +183,7 @@ static json_t *serve_lease(struct worker *worker, struct client *client)
     if (worker->lease.held) {
         double now_s = clock_now_s();
 
-        worker->holder = (struct holder){client, read_promise_of_beats(client->request), now_s,
-                                         .has_more = true};
+        worker->holder = (struct holder){client, .heard_s = now_s, .has_more = true};
         worker->log.tenure = (struct tenure){.owner = {client->user, process_slurm_id(client->pid)},
                                              .pid = client->pid,
                                              .since_s = now_s};

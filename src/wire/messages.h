@@ -63,7 +63,7 @@ struct step_report {
     long step;
     int order;
     double time_s;
-    double ended_s;  /* by clock_now_s; NAN from an older library */
+    double ended_s;  /* by clock_now_s */
     double span_s;   /* from the first operation's start to the last one's end */
     double paused_s; /* of its time, in which the host waited before the next step */
     double energy_j; /* this and the next two may be NAN */

@@ -10,17 +10,12 @@ enum { LIMIT_MAX_W = 100000 };
 
 json_t *message_lease(const char *uuid)
 {
-    return seal(MESSAGE_LEASE, json_pack("{ss sb}", "gpu", uuid, "beats", true));
+    return seal(MESSAGE_LEASE, json_pack("{ss}", "gpu", uuid));
 }
 
 const char *read_gpu(const json_t *message)
 {
     return json_string_value(json_object_get(message, "gpu"));
-}
-
-bool read_promise_of_beats(const json_t *message)
-{
-    return json_is_true(json_object_get(message, "beats"));
 }
 
 json_t *message_leased(struct leeway leeway, struct lease_terms terms)

@@ -4,6 +4,7 @@
  *   lease {gpu}            and then, on the same connection:
  *     clock {core_mhz}, memory {memory_mhz}, limit {limit_w}
  *     beat                 to show that the client is alive
+ *     claims               in a site: see site_messages.h
  *   status
  *   reset {gpu}            ends its lease, and may begin or end a Slurm job there
  *   saving {gpu, added_j}  what the caller's job has saved since it last said
@@ -22,10 +23,9 @@ enum { DAEMON_MESSAGE_LIMIT = 4096, STATUS_MESSAGE_LIMIT = 1 << 20 };
 
 json_t *message_lease(const char *uuid);
 const char *read_gpu(const json_t *message); /* of a lease, a reset or a saving */
-bool read_promise_of_beats(const json_t *message);
 
 struct lease_terms {
-    double silence_s; /* after which it ends; 0 if the daemon wants no beats */
+    double silence_s; /* without a request or a beat, after which it ends */
     bool restarts;    /* if the daemon stops, another may take its place */
     bool in_site;     /* so it takes the claims of site_messages.h */
 };

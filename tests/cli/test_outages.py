@@ -57,18 +57,19 @@ class Gpus(Node):
 
 
 class Clients(Node):
-    def test_a_silent_or_stopped_one_loses_its_lease(self):
+    def test_a_silent_one_loses_its_lease(self):
         self.configure(silence="1s")
         self.start_daemon()
-        older, stopped = self.lease(0), self.lease(1)  # which know nothing of beats
-        silent = self.lease(2, mhz=0, beats=True)
-        freeze(stopped.process.pid)
-        self.addCleanup(stopped.process.kill)
-        for client in (stopped, silent):
-            self.assertIn("stopped or silent for 1 s", client.hear())
-            self.assertTrue(client.reply["ask_again"])
-        self.assertEqual([gpu["locked_mhz"] for gpu in self.gpus()], [900, 0, 0, 0])
-        self.assertEqual(older.ask("clock", core_mhz=600), "done")
+        beating, silent = self.lease(0), self.lease(1)
+
+        def has_outlasted_the_other():
+            beating.send("beat")
+            return self.settings(1) == (0, 400)
+
+        self.wait_until("the silent one's GPU is restored", has_outlasted_the_other)
+        self.assertEqual(beating.ask("clock", core_mhz=600), "done")
+        self.assertIn("stopped or silent for 1 s", silent.hear())
+        self.assertTrue(silent.reply["ask_again"])
 
     def test_requests_that_pile_up_collapse_to_the_newest(self):
         self.start_daemon()
