@@ -127,7 +127,7 @@ static void resume(struct cap *cap, int least_w)
     struct error error;
     enum lookup lookup = fallback_load(station->landlord, cap->device->uuid, stored, &error);
 
-    if (lookup == FOUND_DAMAGE)
+    if (lookup == FOUND_DAMAGE || lookup == NOT_READ)
         landlord_log(station->landlord, "GPU %d starts at its least power limit: %s",
                      station->view.index, error.text);
     if (lookup != FOUND_NOTHING)

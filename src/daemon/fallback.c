@@ -40,10 +40,15 @@ enum lookup fallback_load(const struct landlord *landlord, const char *uuid,
         return FOUND_DAMAGE;
 
     json_t *record = json_load_file(path.text, 0, NULL);
-    bool sound = parse(record, landlord->journal.boot_id, fallback) ||
-                 fail(error, "%s is damaged, or from a newer wattshedd", path.text);
+    bool newer = json_integer_value(json_object_get(record, "version")) > FALLBACK_VERSION;
+    bool sound = parse(record, landlord->journal.boot_id, fallback);
+
     json_decref(record);
-    return sound ? FOUND_RECORD : FOUND_DAMAGE;
+    if (sound)
+        return FOUND_RECORD;
+    error_set(error, false, "%s is %s", path.text,
+              newer ? "from a newer wattshedd (run that one, or remove the file)" : "damaged");
+    return newer ? NOT_READ : FOUND_DAMAGE;
 }
 
 /* Until this, a loss of power can undo a renaming. */
@@ -62,10 +67,12 @@ bool fallback_store(const struct landlord *landlord, const char *uuid, struct fa
                     struct error *error)
 {
     const char *folder = landlord->config.site.state;
+    struct fallback old;
     struct draft draft;
     struct path path;
 
-    if (!trusted_folder(folder, 0755, error) ||
+    if (fallback_load(landlord, uuid, &old, error) == NOT_READ ||
+        !trusted_folder(folder, 0755, error) ||
         !gpu_file_path(folder, uuid, FALLBACK_SUFFIX, &path, error))
         return false;
     remove_drafts(path.text);

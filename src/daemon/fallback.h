@@ -8,10 +8,10 @@ struct fallback {
     unsigned found_mw; /* the operator's limit, before we first changed it in this boot; or 0 */
 };
 
-/* Returns FOUND_RECORD, FOUND_NOTHING, or FOUND_DAMAGE with the reason in the error. */
+/* Nothing is FOUND_STALE. Damage has its reason in the error, and a later version is NOT_READ. */
 enum lookup fallback_load(const struct landlord *landlord, const char *uuid,
                           struct fallback *fallback, struct error *error);
 
-/* After a failure the file may hold either the old one or the new. */
+/* Never replaces a later version. After a failure the file may hold the old one or the new. */
 bool fallback_store(const struct landlord *landlord, const char *uuid, struct fallback fallback,
                     struct error *error);

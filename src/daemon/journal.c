@@ -87,7 +87,7 @@ enum lookup journal_read(const struct journal *journal, const char *path, json_t
 
     enum lookup lookup = judge_record(journal, parsed);
     if (lookup == NOT_READ)
-        error_set(error, false, "%s is from a newer wattshedd (run that one with --restore)", path);
+        error_set(error, false, "%s is from a newer wattshedd (run that one)", path);
     if (lookup == FOUND_RECORD)
         *record = parsed;
     else

@@ -38,11 +38,13 @@ static void resume_booking(const struct lookout *lookout)
 {
     struct station *station = lookout->station;
     struct gpu_view *view = &station->view;
-    struct error unused;
+    struct error error;
     struct bill bill;
     json_t *record;
 
-    journal_read(&lookout->landlord->journal, lookout->booking_file.text, &record, &unused);
+    if (journal_read(&lookout->landlord->journal, lookout->booking_file.text, &record, &error) ==
+        NOT_READ)
+        landlord_log(lookout->landlord, "a job's energy so far is not known: %s", error.text);
     const json_t *counter = json_object_get(record, "counter_j");
 
     pthread_mutex_lock(&station->mutex);

@@ -328,7 +328,7 @@ TEST(a_file_that_cannot_be_trusted_gives_the_least_limit)
 {
     static const char *const texts[] = {
         "", "{\"version\": 1, \"boot_id\": \"\", \"fallback_w\": 2",
-        "{\"version\": 2, \"boot_id\": \"\", \"fallback_w\": 200, \"found_limit_mw\": 400000}",
+        "{\"version\": 0, \"boot_id\": \"\", \"fallback_w\": 200, \"found_limit_mw\": 400000}",
         "{\"version\": 1, \"boot_id\": \"\", \"fallback_w\": -5, \"found_limit_mw\": 400000}"};
 
     for (int i = 0; i < COUNT_OF(texts); i++) {
@@ -347,6 +347,23 @@ TEST(a_file_that_cannot_be_trusted_gives_the_least_limit)
     assert_limit(LEAST_W);
     assert_true(reported().stuck);
     assert_int_equal(reported().ceiling_w, SAFE_W);
+}
+
+TEST(a_newer_daemons_file_is_left_alone_and_nothing_is_promised_until_it_is_removed)
+{
+    start();
+    assert_int_equal(rename(scratch_text("newer", "{\"version\": 2}").text, state_file().text), 0);
+    reboot();
+    tend();
+    assert_limit(LEAST_W);
+    assert_true(reported().stuck);
+    assert_int_equal(reported().ceiling_w, SAFE_W);
+    assert_contains(station.view.cap.stuck.text, "from a newer wattshedd");
+
+    assert_int_equal(unlink(state_file().text), 0);
+    tend();
+    assert_false(reported().stuck);
+    assert_int_equal(reported().ceiling_w, LEAST_W);
 }
 
 TEST(a_file_that_is_removed_is_written_again)
@@ -520,6 +537,7 @@ RUN_TESTS(T(a_grant_expires_to_the_lesser_of_itself_and_the_safe_share),
           T(every_way_of_stopping_comes_back_to_the_fallback),
           T(a_higher_fallback_is_stored_late_or_at_a_clean_stop),
           T(a_file_that_cannot_be_trusted_gives_the_least_limit),
+          T(a_newer_daemons_file_is_left_alone_and_nothing_is_promised_until_it_is_removed),
           T(a_file_that_is_removed_is_written_again),
           T(the_ceiling_rises_before_the_limit_and_falls_after_it),
           T(a_gpu_that_fails_is_stuck_at_the_highest_that_it_may_have),
