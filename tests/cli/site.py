@@ -1,6 +1,7 @@
 """A live site on loopback: a real nats-server, coordinators, and daemons on simulated machines."""
 
 import json
+import queue
 import socket
 import threading
 from contextlib import suppress
@@ -30,6 +31,40 @@ class Broker:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+
+class Peer:
+    """A client of the broker, which hears one subject and says whatever a test likes."""
+
+    def __init__(self, case, broker, subject):
+        self.socket = socket.create_connection(("127.0.0.1", broker.port))
+        self.heard = queue.Queue()
+        self.socket.sendall(f'CONNECT {{"verbose":false}}\r\nSUB {subject} 1\r\nPING\r\n'.encode())
+        listener = threading.Thread(target=self._listen)
+        listener.start()
+        case.addCleanup(self.socket.close)
+        case.addCleanup(listener.join)
+        case.addCleanup(self.socket.shutdown, socket.SHUT_RDWR)
+        self.hear()  # the answer to the ping, which follows the subscription
+
+    def _listen(self):
+        with self.socket.makefile() as lines, suppress(OSError):
+            for line in lines:
+                if line.startswith("PING"):
+                    self.socket.sendall(b"PONG\r\n")
+                elif line.startswith("PONG"):
+                    self.heard.put((None, None))
+                elif line.startswith("MSG"):
+                    self.heard.put((line.split()[-2], json.loads(next(lines))))
+
+    def hear(self):
+        """The next message. If it is a request, `reply_to` becomes the subject for its answer."""
+        self.reply_to, message = self.heard.get(timeout=60)
+        return message
+
+    def publish(self, subject, message, reply_to=""):
+        text = json.dumps(message)
+        self.socket.sendall(f"PUB {subject} {reply_to} {len(text)}\r\n{text}\r\n".encode())
 
 
 class Cable:

@@ -1,44 +1,25 @@
 """A daemon in a site, over a real broker. Limits are judged from the simulated GPUs themselves."""
 
 import json
-import queue
 import resource
-import socket
-import threading
-from contextlib import suppress
 
 from .harness import WATTSHED, WATTSHEDD
 from .node import PATIENCE_S, Node
+from .site import Broker, Peer
 
 SAFE_W = 250
 
 
-class Coordinator:
+class Coordinator(Peer):
     """Speaks to the broker in a coordinator's place, so that a test chooses the grants."""
 
-    def __init__(self, case, port):
-        self.socket = socket.create_connection(("127.0.0.1", port))
-        self.reports = queue.Queue()
+    def __init__(self, case, broker):
+        super().__init__(case, broker, "wattshed.*.report.*")
         self.serial = 0
-        lines = self.socket.makefile()
-        self.socket.sendall(b'CONNECT {"verbose":false}\r\nSUB wattshed.*.report.* 1\r\n')
-        listener = threading.Thread(target=self.listen, args=(lines,))
-        listener.start()
-        case.addCleanup(self.socket.close)
-        case.addCleanup(listener.join)
-        case.addCleanup(self.socket.shutdown, socket.SHUT_RDWR)
-
-    def listen(self, lines):
-        with lines, suppress(OSError):
-            for line in lines:
-                if line.startswith("PING"):
-                    self.socket.sendall(b"PONG\r\n")
-                elif line.startswith("{"):
-                    self.reports.put(json.loads(line))
 
     def await_report(self, condition=lambda report: True):
         for _ in range(PATIENCE_S):
-            self.latest = self.reports.get(timeout=PATIENCE_S)
+            self.latest = self.hear()
             if condition(self.latest):
                 return self.latest
         raise AssertionError(f"no report was as expected, and the last was {self.latest}")
@@ -55,8 +36,8 @@ class Coordinator:
             "sent_s": self.latest["sent_s"],
             "lifetime_s": 600,
         }
-        text = json.dumps(grant | {"gpus": [[limit, pause] for limit in limits]} | fields)
-        self.socket.sendall(f"PUB wattshed.default.grant.n1 {len(text)}\r\n{text}\r\n".encode())
+        grant |= {"gpus": [[limit, pause] for limit in limits]}
+        self.publish("wattshed.default.grant.n1", grant | fields)
 
     def grant(self, limits, **fields):
         self.send(limits, **fields)
@@ -74,23 +55,13 @@ def stuck(report):
 class SiteNode(Node):
     def setUp(self):
         super().setUp()
-        self.start(
-            *("/usr/sbin/nats-server", "-a", "127.0.0.1", "-p", -1, "-js", "-sd", "broker"),
-            *("--ports_file_dir", ".", "-l", "broker.log"),
-        )
-        self.wait_until("the broker listens", self.find_broker)
-        self.coordinator = Coordinator(self, int(self.broker.rpartition(":")[2]))
+        self.broker = Broker(self)
+        self.coordinator = Coordinator(self, self.broker)
         self.state = self.folder / "state"
         self.join(f"safe_share = {4 * SAFE_W + 3}")
 
-    def find_broker(self):
-        with suppress(StopIteration, ValueError):
-            self.broker = json.loads(next(self.folder.glob("*.ports")).read_text())["nats"][0]
-            return True
-        return False
-
     def join(self, more):
-        self.configure(f"[site]\nnats = {self.broker}\nnode = n1\nstate = {self.state}\n{more}")
+        self.configure(f"[site]\nnats = {self.broker.url}\nnode = n1\nstate = {self.state}\n{more}")
 
     def limits(self):
         return [gpu["limit_w"] for gpu in self.gpus()]
@@ -116,7 +87,7 @@ class Grants(SiteNode):
         (self.folder / "nodes.csv").write_text("node,safe_share,other_load\nn1,1003,0\n")
         leader = self.start(
             *(WATTSHED, "fleet", "serve", "nodes.csv", "--budget", 1600),
-            *("--grant-lifetime", "1s", "--nats", self.broker),
+            *("--grant-lifetime", "1s", "--nats", self.broker.url),
         )
         self.wait_until("a GPU is raised", lambda: max(self.limits()) > SAFE_W)
         leader.kill()
