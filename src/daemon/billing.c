@@ -80,21 +80,3 @@ json_t *json_of_bill(const struct bill *bill)
                      (json_int_t)bill->owner.user, "used_j", json_real(bill->used_j), "saved_j",
                      json_real(bill->saved_j), "whole", bill->whole);
 }
-
-bool bill_from_json(json_t *json, struct bill *bill)
-{
-    json_t *used, *saved;
-    json_int_t id, user;
-    int whole;
-
-    if (json_unpack(json, "{sI sI so so sb}", "slurm_job_id", &id, "user", &user, "used_j", &used,
-                    "saved_j", &saved, "whole", &whole) != 0)
-        return false;
-    *bill = (struct bill){
-        .owner = {(uid_t)user, (long)id},
-        .used_j = json_is_number(used) ? json_number_value(used) : NAN,
-        .saved_j = json_is_number(saved) ? json_number_value(saved) : NAN,
-        .whole = whole,
-    };
-    return true;
-}

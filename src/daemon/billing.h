@@ -42,4 +42,3 @@ struct bill *billing_settle(struct billing *billing, long slurm_id);
 bool billing_credit(struct billing *billing, uid_t user, double added_j);
 
 json_t *json_of_bill(const struct bill *bill);
-bool bill_from_json(json_t *json, struct bill *bill);

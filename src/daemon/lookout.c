@@ -1,36 +1,25 @@
 #include "daemon/lookout.h"
 
-#include <math.h>
-#include <unistd.h>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "daemon/booking.h"
 
 struct lookout {
     struct station *station;
     const struct landlord *landlord;
     bool opened;
     struct device device;
-    struct path booking_file;
 };
 
-/*
- * A booking outlives the daemon in a file, along with the counter's reading at the time. The next
- * daemon counts on from that, so a restart costs a Slurm job none of its energy.
- */
 static void store_booking(const struct lookout *lookout, const struct gpu_view *view)
 {
-    const struct readings *readings = &view->readings;
+    struct booking booking = {view->billing.bills[0], view->readings.counter_j,
+                              view->readings.counted_s};
     struct error error;
 
-    if (!view->billing.booked)
-        unlink(lookout->booking_file.text);
-    else if (!journal_write(&lookout->landlord->journal, lookout->booking_file.text,
-                            json_pack("{so so? sf}", "bill", json_of_bill(view->billing.bills),
-                                      "counter_j", json_real(readings->counter_j), "counted_s",
-                                      readings->counted_s),
-                            &error))
+    if (!booking_store(&lookout->landlord->journal, lookout->device.uuid,
+                       view->billing.booked ? &booking : NULL, &error))
         landlord_log(lookout->landlord, "a restart would lose a job's energy: %s", error.text);
 }
 
@@ -38,24 +27,20 @@ static void resume_booking(const struct lookout *lookout)
 {
     struct station *station = lookout->station;
     struct gpu_view *view = &station->view;
+    struct booking booking;
     struct error error;
-    struct bill bill;
-    json_t *record;
+    enum lookup lookup =
+        booking_load(&lookout->landlord->journal, lookout->device.uuid, &booking, &error);
 
-    if (journal_read(&lookout->landlord->journal, lookout->booking_file.text, &record, &error) ==
-        NOT_READ)
+    if (lookup == NOT_READ)
         landlord_log(lookout->landlord, "a job's energy so far is not known: %s", error.text);
-    const json_t *counter = json_object_get(record, "counter_j");
-
     pthread_mutex_lock(&station->mutex);
-    if (view->billing.count == 0 && bill_from_json(json_object_get(record, "bill"), &bill)) {
-        bill.whole &= json_is_number(counter);
-        view->billing = (struct billing){1, {bill}, true};
-        view->readings.counter_j = json_is_number(counter) ? json_number_value(counter) : NAN;
-        view->readings.counted_s = json_number_value(json_object_get(record, "counted_s"));
+    if (lookup == FOUND_RECORD && view->billing.count == 0) {
+        view->billing = (struct billing){1, {booking.bill}, true};
+        view->readings.counter_j = booking.counter_j;
+        view->readings.counted_s = booking.counted_s;
     }
     pthread_mutex_unlock(&station->mutex);
-    json_decref(record);
 }
 
 static bool open_gpu(struct lookout *lookout, int index)
@@ -66,8 +51,7 @@ static bool open_gpu(struct lookout *lookout, int index)
     char model[GPU_TEXT_SIZE];
     struct error unused; /* the worker meets the same, and reports it */
 
-    if (!device_open_index(&landlord->nvml, (unsigned)index, device, &unused) ||
-        !journal_path(&landlord->journal, device->uuid, ".job", &lookout->booking_file, &unused))
+    if (!device_open_index(&landlord->nvml, (unsigned)index, device, &unused))
         return false;
     if (!landlord->is_private)
         resume_booking(lookout);
