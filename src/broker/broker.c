@@ -6,10 +6,14 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "broker/urls.h"
 #include "fleet/grant.h"
+#include "wire/requests.h"
+#include "wire/site_messages.h"
+
+#define POLL_S 0.01
 
 enum {
-    SERVERS_MAX = 16,
     RETRY_MS = 250,
     PATIENCE_MS = 2000,
     PARTING_MS = 300,
@@ -21,24 +25,15 @@ static bool succeeded(natsStatus status, const char *what, struct error *error)
     return status == NATS_OK || refuse(error, "%s: %s", what, natsStatus_GetText(status));
 }
 
-static bool set_servers(natsOptions *nats, const char *servers, struct error *error)
+static bool read_servers(const char *list, struct urls *urls, struct error *error)
 {
-    const char *urls[SERVERS_MAX];
-    char list[4096], *rest = list;
-    int count = 0;
+    struct error fault;
 
-    if (!TEXT_COPY(list, servers))
-        return refuse(error, "the list of NATS servers is too long");
-    for (; rest; count++) {
-        if (count == SERVERS_MAX)
-            return refuse(error, "there are over %d NATS servers (name a few)", SERVERS_MAX);
-        urls[count] = text_trim(strsep(&rest, ","));
-        if (!*urls[count])
-            return refuse(error, "a NATS server is missing (write nats://HOST:4222)");
-    }
-    return succeeded(natsOptions_SetServers(nats, urls, count), "the NATS servers", error);
+    return urls_read(list, urls, &fault) ||
+           refuse(error, "the list of NATS servers %s", fault.text);
 }
 
+/* libnats writes a user and a password into JSON as they are. */
 static bool set_credentials(natsOptions *nats, const char *path, struct error *error)
 {
     FILE *file = fopen(path, "re");
@@ -56,15 +51,22 @@ static bool set_credentials(natsOptions *nats, const char *path, struct error *e
     if (!password)
         return refuse(error, "%s is no credentials (give a .creds file, or write USER:PASSWORD)",
                       path);
+    if (strpbrk(user, "\"\\\t"))
+        return refuse(
+            error, "%s holds a \", \\ or tab, which libnats cannot send (choose another password)",
+            path);
     *password++ = '\0';
     return succeeded(natsOptions_SetUserInfo(nats, user, password), path, error);
 }
 
-static bool set_tls(natsOptions *nats, const struct broker_options *options, struct error *error)
+/* libnats makes nothing of tls:// itself, and would send the password to any server in the clear.
+ */
+static bool set_tls(natsOptions *nats, const struct broker_options *options,
+                    const struct urls *urls, struct error *error)
 {
     if (!options->certificate != !options->key)
         return refuse(error, "a certificate and its key go together");
-    if (!options->ca && !options->certificate)
+    if (!options->ca && !options->certificate && !urls->ask_for_tls)
         return true;
     return succeeded(natsOptions_SetSecure(nats, true), "TLS", error) &&
            (!options->ca || succeeded(natsOptions_LoadCATrustedCertificates(nats, options->ca),
@@ -80,7 +82,7 @@ static void note_connection(natsConnection *connection, void *unused)
     (void)connection, (void)unused;
 }
 
-/* And this from printing. The error stays with the connection. */
+/* And this from printing. Both may be called after the broker has been closed. */
 static void note_error(natsConnection *connection, natsSubscription *subscription,
                        natsStatus status, void *unused)
 {
@@ -113,18 +115,22 @@ static natsStatus connect_somehow(struct broker *broker, natsOptions *nats)
 bool broker_open(struct broker *broker, const struct broker_options *options, struct error *error)
 {
     natsOptions *nats = NULL;
+    struct urls urls;
 
     *broker = (struct broker){0};
     if (!is_site_name(options->site))
         return refuse(error, "\"%.60s\" cannot name a site (use letters, digits, - and _)",
                       options->site);
     text_format(broker->prefix, sizeof broker->prefix, "wattshed.%s.", options->site);
+    if (!read_servers(options->servers, &urls, error))
+        return false;
     if (natsOptions_Create(&nats) != NATS_OK)
         return fail_memory(error);
 
-    bool ok = set_servers(nats, options->servers, error) && set_persistence(nats, error) &&
+    bool ok = succeeded(natsOptions_SetServers(nats, urls.items, urls.count), "NATS", error) &&
+              set_persistence(nats, error) &&
               (!options->credentials || set_credentials(nats, options->credentials, error)) &&
-              set_tls(nats, options, error);
+              set_tls(nats, options, &urls, error);
     natsStatus status = ok ? connect_somehow(broker, nats) : NATS_OK;
     natsOptions_Destroy(nats);
     return ok && (status == NATS_NOT_YET_CONNECTED || succeeded(status, "NATS", error));
@@ -135,6 +141,10 @@ static bool is_connected(const struct broker *broker)
     return natsConnection_Status(broker->connection) == NATS_CONN_STATUS_CONNECTED;
 }
 
+/*
+ * The library itself is left open until the process ends. Up to version 3.10, closing it frees
+ * memory that OpenSSL may free again at exit.
+ */
 void broker_close(struct broker *broker)
 {
     if (broker->connection && is_connected(broker))
@@ -149,6 +159,8 @@ static const char *explain(natsStatus status)
         return "the credentials were refused";
     if (status == NATS_SSL_ERROR)
         return "TLS failed (check the authority, the server's name and our certificate)";
+    if (status == NATS_SECURE_CONNECTION_WANTED)
+        return "the server does not offer TLS";
     return status == NATS_OK || status == NATS_NO_SERVER ? "no server answers"
                                                          : natsStatus_GetText(status);
 }
@@ -159,6 +171,15 @@ bool broker_check(struct broker *broker, struct error *error)
         return fail(error, "there is no connection to NATS: %s", explain(broker->first_answer));
     broker->first_answer = NATS_OK;
     return true;
+}
+
+bool broker_check_permitted(const struct broker *broker, struct error *error)
+{
+    const char *unused; /* which another thread may be writing */
+
+    return natsConnection_GetLastError(broker->connection, &unused) != NATS_NOT_PERMITTED ||
+           fail(error,
+                "NATS has refused us a subject (its log says which; permit that, and restart)");
 }
 
 bool broker_has_given_up(const struct broker *broker)
@@ -192,14 +213,15 @@ natsSubscription *broker_listen(struct broker *broker, const char *topic, const 
 }
 
 /* What waited for a connection would be stale, and would hold up what is fresh. */
-static void publish(struct broker *broker, const char *subject, json_t *message)
+static natsStatus publish(struct broker *broker, const char *subject, json_t *message)
 {
     char *text = message && is_connected(broker) ? json_dumps(message, JSON_COMPACT) : NULL;
+    natsStatus status =
+        text ? natsConnection_PublishString(broker->connection, subject, text) : NATS_ERR;
 
-    if (text)
-        natsConnection_PublishString(broker->connection, subject, text);
     free(text);
     json_decref(message);
+    return status;
 }
 
 void broker_publish(struct broker *broker, const char *topic, const char *node, json_t *message)
@@ -209,7 +231,9 @@ void broker_publish(struct broker *broker, const char *topic, const char *node, 
 
 void broker_reply(struct broker *broker, const struct delivery *request, json_t *message)
 {
-    publish(broker, request->reply_to, message);
+    if (publish(broker, request->reply_to, message) == NATS_MAX_PAYLOAD)
+        publish(broker, request->reply_to,
+                message_trouble("the answer is too large for NATS (raise its max_payload)"));
 }
 
 static json_t *parse(const natsMsg *message)
@@ -217,16 +241,28 @@ static json_t *parse(const natsMsg *message)
     return json_loadb(natsMsg_GetData(message), (size_t)natsMsg_GetDataLength(message), 0, NULL);
 }
 
+/* libnats would wait by the wall clock, and so for an hour if that were set back by one. */
+static natsMsg *await_message(natsSubscription *subscription, double patience_s)
+{
+    double until_s = clock_now_s() + patience_s;
+    natsMsg *message = NULL;
+
+    while (natsSubscription_NextMsg(&message, subscription, 0) != NATS_OK) {
+        double left_s = until_s - clock_now_s();
+
+        if (left_s <= 0)
+            return NULL;
+        clock_sleep(lesser(left_s, POLL_S));
+    }
+    return message;
+}
+
 bool broker_receive(const struct broker *broker, natsSubscription *subscription, double patience_s,
                     struct delivery *delivery)
 {
-    natsMsg *message = NULL;
-    natsStatus status =
-        natsSubscription_NextMsg(&message, subscription, llround(1e3 * greater(patience_s, 0)));
+    natsMsg *message = await_message(subscription, patience_s);
 
-    if (status != NATS_OK && status != NATS_TIMEOUT && status != NATS_SLOW_CONSUMER)
-        clock_sleep(patience_s);
-    if (status != NATS_OK)
+    if (!message)
         return false;
 
     const char *node = strchr(natsMsg_GetSubject(message) + strlen(broker->prefix), '.');
@@ -237,22 +273,39 @@ bool broker_receive(const struct broker *broker, natsSubscription *subscription,
     return true;
 }
 
-json_t *broker_ask(struct broker *broker, const char *topic, double patience_s, struct error *error)
+static json_t *ask(struct broker *broker, const char *topic, json_t *request, double patience_s)
 {
-    double until_s = clock_now_s() + patience_s;
+    char *text = json_dumps(request, JSON_COMPACT);
     natsMsg *reply = NULL;
 
-    while (!broker_check(broker, error) && clock_now_s() < until_s)
-        clock_sleep(0.01);
-    if (!broker_check(broker, error))
-        return NULL;
+    if (text)
+        natsConnection_RequestString(&reply, broker->connection,
+                                     subject_of(broker, topic, NULL).text, text,
+                                     llround(1e3 * patience_s));
+    json_t *answer = reply ? parse(reply) : NULL;
 
-    natsStatus status =
-        natsConnection_Request(&reply, broker->connection, subject_of(broker, topic, NULL).text, "",
-                               0, llround(1e3 * patience_s));
-    json_t *answer = status == NATS_OK ? parse(reply) : NULL;
     natsMsg_Destroy(reply);
-    if (!answer)
-        error_set(error, false, "no coordinator answers for that site");
+    free(text);
+    json_decref(request);
     return answer;
+}
+
+json_t *broker_ask_status(struct broker *broker, double patience_s, struct error *error)
+{
+    double until_s = clock_now_s() + patience_s;
+
+    while (!broker_check(broker, error)) {
+        if (clock_now_s() >= until_s)
+            return NULL;
+        clock_sleep(POLL_S);
+    }
+    json_t *answer = ask(broker, TOPIC_STATUS, message_of_type(MESSAGE_STATUS), patience_s);
+    json_t *result = json_incref(read_result(answer));
+
+    if (answer && !result)
+        error_set(error, false, "%s", read_trouble(answer));
+    else if (!answer && broker_check_permitted(broker, error))
+        error_set(error, false, "no coordinator answers for that site");
+    json_decref(answer);
+    return result;
 }

@@ -13,7 +13,7 @@ struct broker_options {
     const char *servers; /* URLs, with commas between them */
     const char *site;
     const char *credentials; /* a NATS .creds file, or one with a line of USER:PASSWORD */
-    const char *ca, *certificate, *key; /* any of which asks for TLS */
+    const char *ca, *certificate, *key; /* any of which asks for TLS, as tls:// does */
 };
 
 enum { SUBJECT_SIZE = 192 };
@@ -33,8 +33,10 @@ void broker_close(struct broker *broker);
 /* Fails, with the reason, while there is no connection. */
 bool broker_check(struct broker *broker, struct error *error);
 
-/* libnats gives up for good on a server that keeps refusing it. Then close it, and open it again.
- */
+/* Fails if the server has refused a subject on this connection, which works on for the others. */
+bool broker_check_permitted(const struct broker *broker, struct error *error);
+
+/* libnats gives up for good on a server that keeps refusing it. Then close it and open it again. */
 bool broker_has_given_up(const struct broker *broker);
 
 /* A topic is one of wire/site_messages.h. `node` may be NULL, or ">" for all. */
@@ -55,6 +57,5 @@ bool broker_receive(const struct broker *broker, natsSubscription *subscription,
 
 void broker_reply(struct broker *broker, const struct delivery *request, json_t *message);
 
-/* Returns NULL on failure. */
-json_t *broker_ask(struct broker *broker, const char *topic, double patience_s,
-                   struct error *error);
+/* The site's state, from its leader or an observer; or NULL. */
+json_t *broker_ask_status(struct broker *broker, double patience_s, struct error *error);

@@ -2,7 +2,6 @@
 #include "base/text.h"
 #include "cli/site_options.h"
 #include "report/site_report.h"
-#include "wire/site_messages.h"
 
 #define PATIENCE_S 3
 
@@ -50,7 +49,7 @@ static int run(const void *untyped, char **operands)
         !broker_open(&broker, &settings->broker, &error))
         return complain(&error);
 
-    json_t *site = broker_ask(&broker, TOPIC_STATUS, PATIENCE_S, &error);
+    json_t *site = broker_ask_status(&broker, PATIENCE_S, &error);
     broker_close(&broker);
     if (!site)
         return complain(&error);

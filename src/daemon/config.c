@@ -15,7 +15,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "broker/broker.h"
-#include "daemon/urls.h"
+#include "broker/urls.h"
 
 #define USUAL_ADDRESS "127.0.0.1:9747"
 #define USUAL_STATE "/var/lib/wattshed"
@@ -122,7 +122,7 @@ static bool is_text(enum value_kind kind)
 static bool check_text(enum value_kind kind, const char *value, struct error *error)
 {
     if (kind == URLS)
-        return urls_check(value, error);
+        return urls_read(value, &(struct urls){0}, error);
     if (kind == PATH)
         return *value == '/' || refuse(error, "\"%s\" is no whole path (begin it with /)", value);
     return (kind == SITE_NAME ? is_site_name : is_node_name)(value) ||

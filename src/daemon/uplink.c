@@ -17,7 +17,7 @@
 #define REOPEN_S 1
 #define CONNECTING_S 2 /* after which a first connection is overdue */
 
-enum { INCARNATION_BITS = 53, PARTING_S = 2, CLOSING_MS = 500 };
+enum { INCARNATION_BITS = 53, PARTING_S = 2 };
 
 /* What the coordinator must hear of at once when it changes. */
 struct gist {
@@ -35,6 +35,7 @@ struct uplink {
     natsSubscription *grants; /* NULL while the broker is not open */
     double opened_s, quiet_until_s;
     bool troubled;
+    bool refused, outdated; /* each has been logged */
 
     struct permits permits;
     bool has_news;
@@ -100,6 +101,11 @@ static void keep_connected(struct uplink *uplink, double now_s)
         uplink->quiet_until_s = 0;
     }
     uplink->lobby->connected = connected;
+
+    bool refused = connected && !broker_check_permitted(&uplink->broker, &error);
+    if (refused && !uplink->refused)
+        landlord_log(uplink->lobby->landlord, "%s", error.text);
+    uplink->refused = refused;
 }
 
 static bool is_renewal(const struct permits *old, const struct permits *new, double now_s)
@@ -117,6 +123,10 @@ static void take_grant(struct uplink *uplink, const json_t *message)
     double now_s = clock_now_s();
     struct grant grant;
 
+    if (message_is_newer(message) && !uplink->outdated)
+        landlord_log(uplink->lobby->landlord,
+                     "the site's grants are from a newer coordinator (update wattshedd)");
+    uplink->outdated = message_is_newer(message);
     if (!uplink->site->safe_w || !read_grant(message, &grant) ||
         !permits_take(permits, &grant, now_s))
         return;
@@ -194,7 +204,6 @@ static void *run_uplink(void *argument)
     }
     report_if_due(uplink, true);
     hang_up(uplink);
-    nats_CloseAndWait(CLOSING_MS); /* so that none of its threads runs on as the process exits */
     return NULL;
 }
 

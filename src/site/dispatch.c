@@ -1,12 +1,13 @@
 #include "site/dispatch.h"
 
+#include <string.h>
 #include <sys/random.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "report/json.h"
 #include "report/phrase.h"
 #include "report/site_report.h"
+#include "wire/requests.h"
 #include "wire/site_messages.h"
 
 #define TURN_S 0.1
@@ -90,15 +91,23 @@ void dispatch_close(struct dispatch *dispatch)
     coordinator_close(&dispatch->coordinator);
 }
 
-static void complain_of_node(struct dispatch *dispatch, char *node, const char *fault)
+/* Says it once, and keeps it for those who ask. */
+static void complain(struct dispatch *dispatch, const struct error *fault)
 {
     struct warnings *warnings = &dispatch->warnings;
     int said = warnings->count;
 
-    text_make_printable(node);
-    warn(warnings, "%.70s %s", node, fault);
+    warn(warnings, "%s", fault->text);
     if (warnings->count > said)
         dispatch->options.say(warnings->text[said]);
+}
+
+static void complain_of_node(struct dispatch *dispatch, const char *node, const char *fault)
+{
+    struct error whole;
+
+    error_set(&whole, false, "%.70s %s", node, fault);
+    complain(dispatch, &whole);
 }
 
 /* A report's node is the one in its subject, which the broker's permissions can vouch for. */
@@ -111,6 +120,9 @@ static void hear_report(struct dispatch *dispatch, struct delivery *delivery)
         complain_of_node(
             dispatch, delivery->node,
             "has no share in the table of nodes, so it is neither counted nor granted");
+    else if (message_is_newer(delivery->message))
+        complain_of_node(dispatch, delivery->node,
+                         "has a newer wattshedd (update this coordinator)");
     else if (!read_report(delivery->message, &report))
         complain_of_node(dispatch, delivery->node, "sends reports that make no sense");
     else
@@ -136,6 +148,13 @@ json_t *dispatch_describe(const struct dispatch *dispatch)
                         clock_now_s());
 }
 
+static json_t *answer(const struct dispatch *dispatch, const json_t *request)
+{
+    if (message_type(request) != MESSAGE_STATUS)
+        return message_trouble("the coordinator does not know that request (update it)");
+    return message_result(json_with_warnings(dispatch_describe(dispatch), &dispatch->warnings));
+}
+
 static void answer_inquiries(struct dispatch *dispatch)
 {
     bool speaks = dispatch->options.observes || reign_holds(&dispatch->reign);
@@ -145,8 +164,7 @@ static void answer_inquiries(struct dispatch *dispatch)
                     broker_receive(&dispatch->broker, dispatch->inquiries, 0, &inquiry);
          i++) {
         if (speaks && *inquiry.reply_to)
-            broker_reply(&dispatch->broker, &inquiry,
-                         json_with_warnings(dispatch_describe(dispatch), &dispatch->warnings));
+            broker_reply(&dispatch->broker, &inquiry, answer(dispatch, inquiry.message));
         json_decref(inquiry.message);
     }
 }
@@ -155,8 +173,10 @@ static void announce(struct dispatch *dispatch)
 {
     const struct coordinator *coordinator = &dispatch->coordinator;
     double shortfall_w = coordinator->office == LEADING ? coordinator->shortage.shortfall_w : 0;
-    struct error line = dispatch->reign.trouble;
+    struct error line = dispatch->reign.trouble, refusal;
 
+    if (!broker_check_permitted(&dispatch->broker, &refusal))
+        complain(dispatch, &refusal);
     broker_check(&dispatch->broker, &line);
     if (strcmp(line.text, dispatch->trouble.text) != 0)
         dispatch->options.say(*line.text ? line.text : "NATS is answering");

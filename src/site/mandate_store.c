@@ -28,6 +28,7 @@ static bool succeeded(struct mandate_store *store, natsStatus status, struct err
     mandate_store_close(store);
     return fail(error, "the mandate cannot be had from JetStream: %s",
                 status == NATS_NO_RESPONDERS ? "it is not enabled, or has no leader"
+                : status == NATS_MAX_PAYLOAD ? "it is too large (raise the max_payload of NATS)"
                 : status == NATS_ERR         ? "it was refused"
                                              : natsStatus_GetText(status));
 }
@@ -65,6 +66,7 @@ static bool reach(struct mandate_store *store, struct error *error)
     return succeeded(store, status == NATS_NOT_FOUND ? make_bucket(store, name) : status, error);
 }
 
+/* A replica may answer with an old revision. That is safe, since no write succeeds from one. */
 bool mandate_store_read(struct mandate_store *store, struct mandate *mandate, bool with_records,
                         struct error *error)
 {

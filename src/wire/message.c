@@ -30,6 +30,11 @@ enum message_type message_type(const json_t *message)
     return MESSAGE_UNREADABLE;
 }
 
+bool message_is_newer(const json_t *message)
+{
+    return json_integer_value(json_object_get(message, "version")) > WIRE_VERSION;
+}
+
 json_t *seal(enum message_type type, json_t *body)
 {
     if (json_object_set_new(body, "version", json_integer(WIRE_VERSION)) == 0 &&

@@ -3,7 +3,7 @@
  *
  *   report.NODE   from a daemon, each second and as soon as it has acted on a change
  *   grant.NODE    from the leading coordinator, for each report and whenever its limits change
- *   status        a request, which the leader or an observer answers
+ *   status        a status as in requests.h, which the leader or an observer answers
  *
  * And between a job and its daemon, under a lease whose terms say that the node is in a site:
  *

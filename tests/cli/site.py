@@ -14,10 +14,17 @@ SAFE_W, OTHER_W = 2 * 200, 100
 LIFETIME = ("--grant-lifetime", "2s")
 
 
+def certify(case, name, *options):
+    key = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes")
+    files = ("-keyout", f"{name}.key", "-out", f"{name}.pem", "-subj", f"/CN={name}")
+    case.call("openssl", "req", "-x509", *key, *files, *options)
+
+
 class Broker:
-    def __init__(self, case, settings=""):
+    def __init__(self, case, settings="", jetstream=True):
         self.case, self.port = case, -1
-        (case.folder / "nats.conf").write_text(f"jetstream {{ store_dir: store }}\n{settings}")
+        store = "jetstream { store_dir: store }" if jetstream else ""
+        (case.folder / "nats.conf").write_text(f"{store}\n{settings}")
         self.start()
         self.url = f"nats://127.0.0.1:{self.port}"
 

@@ -5,7 +5,7 @@ import shutil
 import signal
 
 from .harness import WATTSHED, Case
-from .site import GPUS, LIFETIME, OTHER_W, SAFE_W, Broker, Cable, Site
+from .site import GPUS, LIFETIME, OTHER_W, SAFE_W, Broker, Cable, Site, certify
 
 NODES, BUSY = 8, 3
 BUDGET_W = NODES * (SAFE_W + OTHER_W) + 200
@@ -137,17 +137,12 @@ class Pilot(Site):
 
 
 class Security(Site):
-    def certify(self, name, *options):
-        key = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes")
-        files = ("-keyout", f"{name}.key", "-out", f"{name}.pem", "-subj", f"/CN={name}")
-        self.call("openssl", "req", "-x509", *key, *files, *options)
-
     def test_a_site_runs_over_tls_with_credentials_and_refuses_others(self):
         signed = ("-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "subjectAltName=IP:127.0.0.1")
-        self.certify("ca")
-        self.certify("stranger")
-        self.certify("server", *signed)
-        self.certify("client", *signed)
+        certify(self, "ca")
+        certify(self, "stranger")
+        certify(self, "server", *signed)
+        certify(self, "client", *signed)
         broker = Broker(
             self,
             "tls { cert_file: server.pem, key_file: server.key, ca_file: ca.pem, verify: true }\n"
@@ -210,7 +205,7 @@ class Refusals(Case):
             ("a,800,0,\n", ("--site", "a.b"), "cannot name a site"),
             ("a,800,0,\n", ("--grant-lifetime", "10ms"), "out of range"),
             ("a,800,0,\n", ("--html", "nodes.csv"), "is an input"),
-            ("a,800,0,\n", (), "a NATS server is missing"),
+            ("a,800,0,\n", (), "NATS servers has a bad URL, number 1"),
         ]:
             with self.subTest(reason):
                 self.assertIn(reason, self.refuse(nodes, *options))

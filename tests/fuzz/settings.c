@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "broker/urls.h"
 #include "daemon/config.h"
-#include "daemon/urls.h"
 #include "fuzz/fuzz.h"
 
 void fuzz_file(const char *path)

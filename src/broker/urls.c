@@ -1,4 +1,4 @@
-#include "daemon/urls.h"
+#include "broker/urls.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -47,27 +47,38 @@ static bool is_place(const char *text)
     return is_digit(text[length + 1]) && !*rest && port > 0 && port <= UINT16_MAX;
 }
 
-/* A bad URL is not quoted, since there is no telling which part of it is the password. */
-bool urls_check(const char *urls, struct error *error)
+/*
+ * A bad URL is not quoted, since there is no telling which part of it is the password. Some
+ * versions of libnats decode a % in that, and none escapes it for the JSON that it is sent in.
+ */
+bool urls_read(const char *list, struct urls *urls, struct error *error)
 {
-    char list[MESSAGE_SIZE], *rest = list;
+    *urls = (struct urls){0};
+    if (!TEXT_COPY(urls->text, list))
+        return refuse(error, "is too long");
+    for (char *rest = urls->text; rest;) {
+        if (urls->count == URLS_MAX)
+            return refuse(error, "has over %d servers (name a few)", URLS_MAX);
+        char *item = text_trim(strsep(&rest, ","));
+        struct url url = split(item);
 
-    TEXT_COPY(list, urls);
-    for (int number = 1; rest; number++)
-        if (!is_place(split(strsep(&rest, ",")).place))
+        urls->items[urls->count++] = item;
+        urls->ask_for_tls |= strcmp(url.scheme, "tls://") == 0;
+        if (!is_place(url.place) || strpbrk(item, "%\"\\"))
             return refuse(error,
                           "has a bad URL, number %d (write nats://HOST:4222, with commas between "
                           "servers, and put a password in the credentials file)",
-                          number);
+                          urls->count);
+    }
     return true;
 }
 
-struct shown_urls urls_without_secrets(const char *urls)
+struct shown_urls urls_without_secrets(const char *list)
 {
-    char list[MESSAGE_SIZE], *rest = list;
+    char copy[MESSAGE_SIZE], *rest = copy;
     struct shown_urls shown = {""};
 
-    TEXT_COPY(list, urls);
+    TEXT_COPY(copy, list);
     while (rest) {
         struct url url = split(strsep(&rest, ","));
 
