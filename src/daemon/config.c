@@ -19,6 +19,10 @@
 
 #define USUAL_ADDRESS "127.0.0.1:9747"
 #define USUAL_STATE "/var/lib/wattshed"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+/* That of inih as it is usually built, with the newline and the NUL. */
+enum { LINE_SIZE = 200 };
 
 enum value_kind { INTEGER, DURATION, GROUP, ADDRESS, URLS, SITE_NAME, NODE_NAME, PATH };
 
@@ -230,16 +234,30 @@ static char *unquote(char *text)
 static int hear_key(void *self, const char *section, const char *name, const char *value)
 {
     struct reader *reader = self;
-    char heading[GPU_TEXT_SIZE], bare[INI_MAX_LINE];
+    char heading[LINE_SIZE], bare[LINE_SIZE];
 
     TEXT_COPY(heading, section);
-    text_format(bare, sizeof bare, "%.*s", (int)strcspn(value, "#"), value);
-    if (!take_key(reader, text_trim(heading), name, unquote(text_trim(bare))))
+    TEXT_COPY(bare, value);
+    if (!take_key(reader, text_trim(heading), name, unquote(bare)))
         reader->bad_line = reader->line;
     return !reader->bad_line;
 }
 
-/* inih would take an indented line for more of the value above, and a long one for two. */
+/* A mark within a word is part of it, as in a path or a password. */
+static char *cut_comment(char *line)
+{
+    for (char *at = line; *at; at++)
+        if (strchr(";#", *at) && (at == line || strchr(" \t", at[-1]))) {
+            *at = '\0';
+            break;
+        }
+    return text_trim(line);
+}
+
+/*
+ * How inih takes comments, indented lines and long ones depends on its version and its build. So it
+ * is given none of them, and each line has its newline.
+ */
 static bool copy_line(char *whole, size_t length, char *line, size_t size, struct error *error)
 {
     const char *end = whole + strcspn(whole, "\r\n");
@@ -248,9 +266,10 @@ static bool copy_line(char *whole, size_t length, char *line, size_t size, struc
         return refuse(error, "this is not UTF-8 text");
     if (end[strspn(end, "\r\n")])
         return refuse(error, "lines end in a carriage return alone (save it with Unix's endings)");
-    whole = text_trim(whole);
-    return text_format(line, size, "%s", whole) || strchr(";#", *whole) ||
-           refuse(error, "the line is too long");
+    whole += text_starts_with(whole, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    whole[strcspn(whole, "\r\n")] = '\0';
+    return text_format(line, size, "%s\n", cut_comment(text_trim(whole))) ||
+           refuse(error, "the line is over %zu bytes long", size - 2);
 }
 
 /* Counts lines, and ends at the first bad one. */
@@ -263,7 +282,8 @@ static char *give_line(char *line, int size, void *self)
 
     if (length >= 0) {
         reader->line++;
-        if (!copy_line(whole, (size_t)length, line, (size_t)size, reader->error))
+        if (!copy_line(whole, (size_t)length, line, (size_t)min_int(size, LINE_SIZE),
+                       reader->error))
             reader->bad_line = reader->line;
     }
     free(whole);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "daemon/billing.h"
 #include "daemon/config.h"
 #include "job/lever.h"
@@ -44,6 +45,19 @@ TEST(settings_are_read_as_people_write_them_and_a_gpu_inherits_what_it_lacks)
     assert_int_equal(config_ranges(&config, "GPU-other")->clocks[CORE_CLOCK].min_mhz, 900);
     assert_int_equal(config_ranges(&config, UUID)->clocks[CORE_CLOCK].min_mhz, 1200);
     assert_int_equal(config_ranges(&config, UUID)->max_limit_w, 300);
+}
+
+TEST(a_comment_may_be_long_and_begins_only_at_a_word)
+{
+    char text[1024];
+
+    text_format(text, sizeof text, "#%0300d\n[site]\nnats = a\nstate = /%0189d ;%0300d\n%s", 0, 0,
+                0, "credentials = /etc/#1;2\t# ours");
+    assert_string_equal(read_text(text).text, "");
+    assert_int_equal(strlen(config.site.state), 190);
+    assert_string_equal(config.site.credentials, "/etc/#1;2");
+    text_format(text, sizeof text, "[site]\nnats = a\nstate = /%0190d\n", 0);
+    assert_contains(read_text(text).text, ":3: the line is over 198 bytes long");
 }
 
 TEST(a_mistake_is_named_with_its_line_and_changes_nothing)
@@ -186,6 +200,7 @@ TEST(a_job_is_offered_the_clocks_of_its_lease_and_the_gpu_as_found)
 
 RUN_TESTS(T(by_default_no_group_is_served_and_metrics_stay_on_loopback),
           T(settings_are_read_as_people_write_them_and_a_gpu_inherits_what_it_lacks),
+          T(a_comment_may_be_long_and_begins_only_at_a_word),
           T(a_mistake_is_named_with_its_line_and_changes_nothing),
           T(a_slurm_job_is_known_by_a_control_group_that_slurm_made),
           T(a_site_has_defaults_and_its_passwords_are_never_shown),
