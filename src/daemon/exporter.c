@@ -70,6 +70,13 @@ static struct bufferevent *note_connection(struct event_base *base, void *self)
     return NULL; /* for the usual kind */
 }
 
+/* Without descriptors libevent would try again at once, and print each failure. */
+static void rest_until_tick(struct evconnlistener *listener, void *unused)
+{
+    (void)unused;
+    evconnlistener_disable(listener);
+}
+
 static void log_address(const struct exporter *exporter)
 {
     const struct landlord *landlord = exporter->lobby->landlord;
@@ -95,6 +102,7 @@ static void try_to_listen(struct exporter *exporter)
         evconnlistener_new_bind(exporter->base, NULL, NULL, flags, -1,
                                 (const struct sockaddr *)&address->bytes, (int)address->size);
     if (exporter->listener && evhttp_bind_listener(exporter->http, exporter->listener)) {
+        evconnlistener_set_error_cb(exporter->listener, rest_until_tick);
         log_address(exporter);
         return;
     }

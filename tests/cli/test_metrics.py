@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import socket
 import time
 from pathlib import Path
@@ -84,3 +85,14 @@ class Metrics(Node):
         for idler in idlers:
             idler.close()
         self.assertEqual(self.metric("gpu_leased"), 1)
+
+    def test_a_scrape_waits_in_silence_while_there_are_no_descriptors(self):
+        self.start_daemon()
+        usual = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.prlimit(self.daemon.pid, resource.RLIMIT_NOFILE, (3, usual[1]))
+        with socket.create_connection(("127.0.0.1", int(self.url.rpartition(":")[2])), 60) as early:
+            early.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+            time.sleep(0.1)
+            resource.prlimit(self.daemon.pid, resource.RLIMIT_NOFILE, usual)
+            self.assertIn(b" 200 ", early.recv(100))
+        self.assertEqual(self.log.read_text().count("accept"), 0)
