@@ -151,18 +151,21 @@ static struct recital read_recital(const json_t *fields)
                             fmax(measure_at(fields, "memory_switch_s"), 0)};
 }
 
-/* json_real gives NULL for NAN, and "o?" turns that into null. */
+/*
+ * json_real gives NULL for NAN, and "o?" turns that into null. A channel keeps nine digits of a
+ * real number, which is too few for the clock of a machine that has been up for weeks.
+ */
 json_t *message_step(const struct step_report *report)
 {
-    return seal(MESSAGE_STEP,
-                json_pack("{sI si sf sf sf so* so? so? so? sI so* so}", "step",
-                          (json_int_t)report->step, "order", report->order, "time_s",
-                          report->time_s, "ended_s", report->ended_s, "span_s", report->span_s,
-                          "paused_s", report->paused_s > 0 ? json_real(report->paused_s) : NULL,
-                          "energy_j", json_real(report->energy_j), "core_mhz",
-                          json_real(report->core_mhz), "switch_s", json_real(report->switch_s),
-                          "reasons", (json_int_t)report->reasons, "recital",
-                          write_recital(report->recital), "ops", write_ops(&report->ops)));
+    return seal(
+        MESSAGE_STEP,
+        json_pack("{sI si sf sI sf so* so? so? so? sI so* so}", "step", (json_int_t)report->step,
+                  "order", report->order, "time_s", report->time_s, "ended_ns",
+                  (json_int_t)llround(1e9 * report->ended_s), "span_s", report->span_s, "paused_s",
+                  report->paused_s > 0 ? json_real(report->paused_s) : NULL, "energy_j",
+                  json_real(report->energy_j), "core_mhz", json_real(report->core_mhz), "switch_s",
+                  json_real(report->switch_s), "reasons", (json_int_t)report->reasons, "recital",
+                  write_recital(report->recital), "ops", write_ops(&report->ops)));
 }
 
 bool read_step(const json_t *message, struct step_report *report)
@@ -171,7 +174,7 @@ bool read_step(const json_t *message, struct step_report *report)
         .step = count_in(json_object_get(message, "step"), INT64_MAX / 2),
         .order = count_at(message, "order", INT32_MAX),
         .time_s = measure_at(message, "time_s"),
-        .ended_s = measure_at(message, "ended_s"),
+        .ended_s = number_in(json_object_get(message, "ended_ns"), 0, 1e19) / 1e9,
         .span_s = measure_at(message, "span_s"),
         .paused_s = fmax(measure_at(message, "paused_s"), 0),
         .energy_j = measure_at(message, "energy_j"),

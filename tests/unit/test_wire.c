@@ -40,6 +40,7 @@ TEST(a_report_larger_than_the_socket_arrives_whole_without_blocking)
     json_t *message = NULL, *unused;
     struct pair pair;
 
+    sent.ended_s = 200 * 86400 + 0.123456;
     open_pair(&pair, LEADER_MESSAGE_LIMIT);
     for (int i = 0; i < 30000; i++)
         assert_true(op_list_add(&sent.ops, (struct op_entry){{2, BACKWARD, i}, .time_s = 0.125}));
@@ -51,6 +52,7 @@ TEST(a_report_larger_than_the_socket_arrives_whole_without_blocking)
     assert_int_equal(message_type(message), MESSAGE_STEP);
     assert_true(read_step(message, &got));
     assert_true(got.step == 7 && got.order == 3 && got.time_s == 2.5 && isnan(got.energy_j));
+    assert_near(got.ended_s, sent.ended_s, 1e-6);
     assert_int_equal(got.ops.count, sent.ops.count);
     assert_true(op_equal(got.ops.items[29999].op, (struct op){2, BACKWARD, 29999}));
     json_decref(message);
