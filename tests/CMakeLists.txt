@@ -24,6 +24,8 @@ foreach(source IN LISTS sources)
   set_tests_properties(${name} PROPERTIES LABELS c TIMEOUT 2400)
 endforeach()
 
+target_compile_definitions(test_daemon_samples PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/compatibility")
+
 add_executable(bench-saving ../bench/saving.c)
 target_link_libraries(bench-saving support)
 
