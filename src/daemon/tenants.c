@@ -1,9 +1,6 @@
 #include "daemon/tenants.h"
 
-enum { PROCESSES_MAX = 256, LOOKS_MAX = 3 };
-
-/* Users below this are the system's. Its display server draws on every GPU, and is nobody's job. */
-enum { FIRST_PERSON = 1000 };
+enum { LOOKS_MAX = 3 };
 
 static void add_tenant(struct tenants *tenants, pid_t pid, uid_t user)
 {
@@ -19,17 +16,13 @@ static void add_tenant(struct tenants *tenants, pid_t pid, uid_t user)
 
 static void add_processes(const struct device *device, bool graphics, struct tenants *tenants)
 {
-    nvmlProcessInfo_t processes[PROCESSES_MAX] = {0};
-    unsigned count = PROCESSES_MAX;
     struct error *doubt = &tenants->doubt;
+    pid_t pids[GPU_PROCESSES_MAX];
+    int count;
 
-    if (!(graphics ? NVML_CALL(device->nvml, doubt, nvmlDeviceGetGraphicsRunningProcesses_v3,
-                               device->handle, &count, processes)
-                   : NVML_CALL(device->nvml, doubt, nvmlDeviceGetComputeRunningProcesses_v3,
-                               device->handle, &count, processes)))
-        return;
-    for (unsigned i = 0; i < count && i < PROCESSES_MAX; i++) {
-        pid_t pid = (pid_t)processes[i].pid;
+    device_list_processes(device, graphics, pids, &count, doubt);
+    for (int i = 0; i < count; i++) {
+        pid_t pid = pids[i];
         uid_t user;
 
         if (!process_find_user(pid, &user))

@@ -99,6 +99,7 @@ bool checkup_gpus(struct checkup *checkup, struct error *error)
     if (!census_take(PATIENCE_S, &census, &fault)) {
         checkup_add(checkup, GRADE_NO_MEASURING, "Driver",
                     strstr(fault.text, "answering")      ? mend
+                    : strstr(fault.text, "reboot") ? NULL
                     : strstr(fault.text, "CUDA_VISIBLE") ? "correct or unset that variable"
                                                          : share,
                     "%s", fault.text);

@@ -4,14 +4,10 @@
  */
 #include "gpu/census.h"
 
-#include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/text.h"
+#include "gpu/errand.h"
 
 #define VISIBLE "CUDA_VISIBLE_DEVICES"
 
@@ -19,19 +15,32 @@ struct answer {
     struct census census;
     struct error error;
     bool found;
+    bool barred[CENSUS_MAX];
 };
 
-static bool list_all(struct census *census, struct error *error)
+/*
+ * NVML also counts the GPUs that this process may not open. The list stands before they are
+ * looked for, so a GPU that hangs there costs time and nothing else.
+ */
+static void list_all(struct answer *answer)
 {
+    struct census *census = &answer->census;
+    struct error *error = &answer->error;
     struct nvml nvml;
     unsigned count = 0;
+    nvmlDevice_t unused;
 
     if (!nvml_start(&nvml, error) || !NVML_CALL(&nvml, error, nvmlDeviceGetCount_v2, &count))
-        return false;
+        return;
+    if (count == 0)
+        error_set(error, false, "this machine has no NVIDIA GPU");
     census->count = min_int((int)count, CENSUS_MAX);
     for (int i = 0; i < census->count; i++)
         text_format(census->names[i], GPU_TEXT_SIZE, "%d", i);
-    return count > 0 || fail(error, "this machine has no NVIDIA GPU");
+    answer->found = count > 0;
+    for (int i = 0; i < census->count; i++)
+        answer->barred[i] = NVML_TRY(&nvml, nvmlDeviceGetHandleByIndex_v2, (unsigned)i, &unused) ==
+                            NVML_ERROR_NO_PERMISSION;
 }
 
 /* CUDA shows a process only one of several slices, but a launcher deals them out to its ranks. */
@@ -66,55 +75,42 @@ static bool list_visible(const char *list, struct census *census, struct error *
     return true;
 }
 
-static bool list(struct census *census, struct error *error)
+static void list(void *shared)
 {
     const char *visible = getenv(VISIBLE);
+    struct answer *answer = shared;
 
-    if (!visible)
-        return list_all(census, error);
-    if (!text_starts_with(visible, "MIG-"))
-        return list_visible(visible, census, error);
-    list_slices(visible, census);
-    return true;
+    if (!visible) {
+        list_all(answer);
+    } else if (text_starts_with(visible, "MIG-")) {
+        list_slices(visible, &answer->census);
+        answer->found = true;
+    } else {
+        answer->found = list_visible(visible, &answer->census, &answer->error);
+    }
 }
 
-/* The child answers in shared memory, and its end of the pipe closes as it exits. */
-static void ask_child(double patience_s, struct answer *answer)
+static bool take_answer(const struct answer *answer, struct census *census, struct error *error)
 {
-    int ends[2];
-
-    if (pipe(ends) < 0)
-        return;
-    pid_t child = fork();
-    if (child == 0) {
-        answer->found = list(&answer->census, &answer->error);
-        _exit(0);
-    }
-    close(ends[1]);
-    bool ended = poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, (int)(1e3 * patience_s)) > 0;
-    close(ends[0]);
-    if (child > 0 && !ended)
-        kill(child, SIGKILL);
-    if (child > 0)
-        waitpid(child, NULL, ended ? 0 : WNOHANG); /* one that is inside the driver may never end */
+    if (!answer->found)
+        return fail(error, "%s", answer->error.text);
+    census->count = 0;
+    for (int i = 0; i < answer->census.count; i++)
+        if (!answer->barred[i])
+            TEXT_COPY(census->names[census->count++], answer->census.names[i]);
+    return census->count > 0 || fail(error, "you may open none of this machine's NVIDIA GPUs");
 }
 
 bool census_take(double patience_s, struct census *census, struct error *error)
 {
-    struct answer *answer =
-        mmap(NULL, sizeof *answer, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct errand errand;
+    struct answer *answer = errand_open(&errand, sizeof *answer, error);
 
-    if (answer == MAP_FAILED)
-        return fail_memory(error);
+    if (!answer)
+        return false;
     error_set(&answer->error, false, "the NVIDIA driver is not answering");
-    ask_child(patience_s, answer);
-
-    bool found = answer->found;
-    if (found)
-        *census = answer->census;
-    else
-        *error = answer->error;
-    munmap(answer, sizeof *answer);
+    bool found = errand_run(&errand, list, patience_s, error) && take_answer(answer, census, error);
+    errand_close(&errand);
     return found;
 }
 

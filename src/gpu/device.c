@@ -6,6 +6,24 @@
 
 #include "base/text.h"
 
+enum { LISTED_MAX = 2048 };
+
+/* A search by UUID fails if any GPU has fallen off the bus, so then each is asked in turn. */
+static bool find_survivor(const struct nvml *nvml, const char *uuid, nvmlDevice_t *handle)
+{
+    struct device device;
+    struct error unused;
+    unsigned count = 0;
+
+    (void)NVML_TRY(nvml, nvmlDeviceGetCount_v2, &count);
+    for (unsigned index = 0; index < count; index++)
+        if (device_open_index(nvml, index, &device, &unused) && strcmp(device.uuid, uuid) == 0) {
+            *handle = device.handle;
+            return true;
+        }
+    return false;
+}
+
 static nvmlReturn_t find_handle(const struct nvml *nvml, const char *prefix, const char *uuid,
                                 nvmlDevice_t *handle)
 {
@@ -13,7 +31,10 @@ static nvmlReturn_t find_handle(const struct nvml *nvml, const char *prefix, con
 
     if (!text_format(full, sizeof full, "%s%s", prefix, uuid))
         return NVML_ERROR_NOT_FOUND;
-    return NVML_TRY(nvml, nvmlDeviceGetHandleByUUID, full, handle);
+    nvmlReturn_t code = NVML_TRY(nvml, nvmlDeviceGetHandleByUUID, full, handle);
+    if (code == NVML_ERROR_GPU_IS_LOST && find_survivor(nvml, full, handle))
+        return NVML_SUCCESS;
+    return code == NVML_ERROR_INVALID_ARGUMENT ? NVML_ERROR_NOT_FOUND : code;
 }
 
 bool device_open(const struct nvml *nvml, const char *uuid, struct device *device,
@@ -52,41 +73,43 @@ bool device_open_index(const struct nvml *nvml, unsigned index, struct device *d
 
 static int falling(const void *a, const void *b)
 {
-    return COMPARE(*(const int *)b, *(const int *)a);
+    return COMPARE(*(const unsigned *)b, *(const unsigned *)a);
 }
 
-static int sort_clocks(const unsigned *clocks, unsigned count, int *mhz, int most)
+/* NVML promises no order and no length. A list that is too long is thinned, but keeps its ends. */
+static int keep_clocks(unsigned *listed, unsigned count, int *mhz, int most)
 {
-    int kept = min_int((int)count, most);
+    int total = min_int((int)count, LISTED_MAX), kept = min_int(total, most);
 
+    qsort(listed, (size_t)total, sizeof *listed, falling);
     for (int i = 0; i < kept; i++)
-        mhz[i] = (int)clocks[i];
-    qsort(mhz, (size_t)kept, sizeof *mhz, falling);
+        mhz[i] = (int)listed[i ? i * (total - 1) / (kept - 1) : 0];
     return kept;
 }
 
-/* A GPU that does not list its clocks can still be measured. */
+/*
+ * Core clocks are listed for one of the listed memory clocks, which the highest that a GPU reports
+ * need not be. A GPU that does not list its clocks can still be measured.
+ */
 static bool list_clocks(const struct device *device, struct gpu_facts *facts, struct error *error)
 {
     const struct nvml *nvml = device->nvml;
-    unsigned memory_mhz, count = GPU_CLOCKS_MAX, clocks[GPU_CLOCKS_MAX];
+    unsigned count = LISTED_MAX, listed[LISTED_MAX];
 
     nvmlReturn_t code =
-        NVML_TRY(nvml, nvmlDeviceGetMaxClockInfo, device->handle, NVML_CLOCK_MEM, &memory_mhz);
-    if (code != NVML_SUCCESS)
-        return nvml_lacks(code) || nvml_check(nvml, "nvmlDeviceGetMaxClockInfo", code, error);
-    code = NVML_TRY(nvml, nvmlDeviceGetSupportedGraphicsClocks, device->handle, memory_mhz, &count,
-                    clocks);
+        NVML_TRY(nvml, nvmlDeviceGetSupportedMemoryClocks, device->handle, &count, listed);
+    if (code != NVML_SUCCESS || count == 0)
+        return nvml_lacks(code) ||
+               nvml_check(nvml, "nvmlDeviceGetSupportedMemoryClocks", code, error);
+    facts->memory_count = keep_clocks(listed, count, facts->memory_mhz, MEMORY_CLOCKS_MAX);
+
+    count = LISTED_MAX;
+    code = NVML_TRY(nvml, nvmlDeviceGetSupportedGraphicsClocks, device->handle,
+                    (unsigned)facts->memory_mhz[0], &count, listed);
     if (code != NVML_SUCCESS)
         return nvml_lacks(code) ||
                nvml_check(nvml, "nvmlDeviceGetSupportedGraphicsClocks", code, error);
-
-    facts->clock_count = sort_clocks(clocks, count, facts->core_mhz, GPU_CLOCKS_MAX);
-
-    count = MEMORY_CLOCKS_MAX;
-    if (NVML_TRY(nvml, nvmlDeviceGetSupportedMemoryClocks, device->handle, &count, clocks) ==
-        NVML_SUCCESS)
-        facts->memory_count = sort_clocks(clocks, count, facts->memory_mhz, MEMORY_CLOCKS_MAX);
+    facts->clock_count = keep_clocks(listed, count, facts->core_mhz, GPU_CLOCKS_MAX);
     return true;
 }
 
@@ -119,19 +142,62 @@ bool device_check_controllable(const struct device *device, struct error *error)
            fail(error, "the GPU is split with MIG, and all its slices share one clock");
 }
 
+bool device_list_processes(const struct device *device, bool graphics,
+                           pid_t pids[static GPU_PROCESSES_MAX], int *count, struct error *error)
+{
+    nvmlProcessInfo_v2_t processes[GPU_PROCESSES_MAX] = {0};
+    unsigned listed = GPU_PROCESSES_MAX;
+    bool known = graphics
+                     ? NVML_CALL(device->nvml, error, nvmlDeviceGetGraphicsRunningProcesses_v2,
+                                 device->handle, &listed, processes)
+                     : NVML_CALL(device->nvml, error, nvmlDeviceGetComputeRunningProcesses_v2,
+                                 device->handle, &listed, processes);
+
+    *count = known ? min_int((int)listed, GPU_PROCESSES_MAX) : 0;
+    for (int i = 0; i < *count; i++)
+        pids[i] = (pid_t)processes[i].pid;
+    return known;
+}
+
+/* No field's type is promised: each answer names its own. */
+double device_read_field(const struct device *device, unsigned id)
+{
+    nvmlFieldValue_t field = {.fieldId = id};
+
+    if (NVML_TRY(device->nvml, nvmlDeviceGetFieldValues, device->handle, 1, &field) !=
+            NVML_SUCCESS ||
+        field.nvmlReturn != NVML_SUCCESS)
+        return NAN;
+    switch (field.valueType) {
+    case NVML_VALUE_TYPE_DOUBLE:
+        return field.value.dVal;
+    case NVML_VALUE_TYPE_UNSIGNED_INT:
+        return field.value.uiVal;
+    case NVML_VALUE_TYPE_UNSIGNED_LONG:
+        return (double)field.value.ulVal;
+    case NVML_VALUE_TYPE_UNSIGNED_LONG_LONG:
+        return (double)field.value.ullVal;
+    case NVML_VALUE_TYPE_SIGNED_LONG_LONG:
+        return (double)field.value.sllVal;
+    case NVML_VALUE_TYPE_SIGNED_INT:
+        return field.value.siVal;
+    case NVML_VALUE_TYPE_UNSIGNED_SHORT:
+        return field.value.usVal;
+    default:
+        return NAN;
+    }
+}
+
 /* The plain power call is a one-second mean on most GPUs, so it comes second. */
 bool device_read_power(const struct device *device, double *power_w, struct error *error)
 {
-    nvmlFieldValue_t field = {.fieldId = NVML_FI_DEV_POWER_INSTANT};
-    unsigned power_mw = 0;
+    double instant_mw = device_read_field(device, NVML_FI_DEV_POWER_INSTANT);
+    unsigned plain_mw = 0;
 
-    if (NVML_TRY(device->nvml, nvmlDeviceGetFieldValues, device->handle, 1, &field) ==
-            NVML_SUCCESS &&
-        field.nvmlReturn == NVML_SUCCESS && field.valueType == NVML_VALUE_TYPE_UNSIGNED_INT)
-        power_mw = field.value.uiVal;
-    else if (!NVML_CALL(device->nvml, error, nvmlDeviceGetPowerUsage, device->handle, &power_mw))
+    if (isnan(instant_mw) &&
+        !NVML_CALL(device->nvml, error, nvmlDeviceGetPowerUsage, device->handle, &plain_mw))
         return false;
-    *power_w = power_mw / 1e3;
+    *power_w = (isnan(instant_mw) ? plain_mw : instant_mw) / 1e3;
     return true;
 }
 

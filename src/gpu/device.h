@@ -1,12 +1,15 @@
 /* One GPU board, through NVML. Any of these calls can take milliseconds, or never return. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "gpu/driver.h"
 
 enum {
     GPU_TEXT_SIZE = NVML_DEVICE_UUID_V2_BUFFER_SIZE,
     GPU_CLOCKS_MAX = 512,
-    MEMORY_CLOCKS_MAX = 32
+    MEMORY_CLOCKS_MAX = 32,
+    GPU_PROCESSES_MAX = 256
 };
 
 struct gpu_facts {
@@ -34,6 +37,16 @@ bool device_describe(const struct device *device, struct gpu_facts *facts, struc
 
 /* Fails, with the reason, if this GPU's clocks are not ours to change and change back. */
 bool device_check_controllable(const struct device *device, struct error *error);
+
+/* Users below this are the system's. Its display server draws on every GPU, and is nobody's job. */
+enum { FIRST_PERSON = 1000 };
+
+/* Those that draw on the GPU, or else those that compute on it. In a container, pids may be alien. */
+bool device_list_processes(const struct device *device, bool graphics,
+                           pid_t pids[static GPU_PROCESSES_MAX], int *count, struct error *error);
+
+/* One of NVML's fields, for the GPU alone and not its module. NAN if it does not answer. */
+double device_read_field(const struct device *device, unsigned id);
 
 struct reading {
     double energy_j; /* the counter; NAN if the GPU has none */

@@ -66,6 +66,9 @@ bool nvml_check(const struct nvml *nvml, const char *function, nvmlReturn_t code
         return true;
     if (code == NVML_ERROR_DRIVER_NOT_LOADED)
         return fail(error, "the NVIDIA driver is not loaded");
+    if (code == NVML_ERROR_LIB_RM_VERSION_MISMATCH)
+        return fail(error, "NVIDIA's libraries and kernel module are of different versions "
+                           "(after an update of the driver, reboot)");
     return fail(error, "%s failed: %s (NVML error %u)", function,
                 nvml->nvmlErrorString ? nvml->nvmlErrorString(code) : "no reason given", code);
 }

@@ -46,5 +46,6 @@ bool nvml_check(const struct nvml *nvml, const char *function, nvmlReturn_t code
 /* Whether a code means that this GPU or driver does not have the feature at all. */
 static inline bool nvml_lacks(nvmlReturn_t code)
 {
-    return code == NVML_ERROR_NOT_SUPPORTED || code == NVML_ERROR_FUNCTION_NOT_FOUND;
+    return code == NVML_ERROR_NOT_SUPPORTED || code == NVML_ERROR_FUNCTION_NOT_FOUND ||
+           code == NVML_ERROR_DEPRECATED;
 }

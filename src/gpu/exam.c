@@ -20,17 +20,6 @@ struct sitting {
     struct exam exam;
 };
 
-static double read_field(const struct device *device, unsigned id)
-{
-    nvmlFieldValue_t field = {.fieldId = id};
-
-    if (NVML_TRY(device->nvml, nvmlDeviceGetFieldValues, device->handle, 1, &field) !=
-            NVML_SUCCESS ||
-        field.nvmlReturn != NVML_SUCCESS)
-        return NAN;
-    return field.valueType == NVML_VALUE_TYPE_DOUBLE ? field.value.dVal : field.value.uiVal;
-}
-
 static bool watch_counter(const struct device *device, struct exam *exam)
 {
     double start_s = clock_now_s(), first_s = NAN, last_s = NAN, last_j = NAN;
@@ -70,9 +59,9 @@ static void examine(const char *name, struct exam *exam)
     if (!device_read_power(&device, &exam->power_w, &unused))
         exam->power_w = NAN;
     device_read_clock(&device, &core_mhz, &exam->reasons, &unused);
-    exam->instant = !isnan(read_field(&device, NVML_FI_DEV_POWER_INSTANT));
-    if (read_field(&device, NVML_FI_PWR_SMOOTHING_ENABLED) > 0)
-        exam->floor_w = read_field(&device, NVML_FI_PWR_SMOOTHING_APPLIED_TMP_FLOOR);
+    exam->instant = !isnan(device_read_field(&device, NVML_FI_DEV_POWER_INSTANT));
+    if (device_read_field(&device, NVML_FI_PWR_SMOOTHING_ENABLED) > 0)
+        exam->floor_w = device_read_field(&device, NVML_FI_PWR_SMOOTHING_APPLIED_TMP_FLOOR);
 }
 
 static void let_go(struct sitting *sitting)

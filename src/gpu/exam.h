@@ -4,7 +4,11 @@
 #include "gpu/census.h"
 
 /* NVML's clock-event bits for heat, and for a board that is short of power. */
-enum { REASONS_OF_DISTRESS = 0x8 | 0x20 | 0x40 | 0x80 };
+enum {
+    REASONS_OF_DISTRESS =
+        nvmlClocksThrottleReasonHwSlowdown | nvmlClocksEventReasonSwThermalSlowdown |
+        nvmlClocksThrottleReasonHwThermalSlowdown | nvmlClocksThrottleReasonHwPowerBrakeSlowdown
+};
 
 struct exam {
     struct error fault; /* why it cannot be read at all; empty if it can */

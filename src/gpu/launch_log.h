@@ -57,8 +57,8 @@ struct passage {
 const struct launch *passage_take(const struct launch_log *log, struct passage *passage,
                                   bool *lost);
 
-/* The legacy default stream has two handles. */
+/* Handle 1 is the legacy default stream and 2 the thread's own. NULL is either, by the call. */
 static inline const void *plain_stream(const void *stream)
 {
-    return (uintptr_t)stream == 1 ? NULL : stream;
+    return (uintptr_t)stream <= 2 ? NULL : stream;
 }

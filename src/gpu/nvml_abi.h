@@ -16,6 +16,8 @@
     X(NVML_ERROR_DRIVER_NOT_LOADED, 9) \
     X(NVML_ERROR_FUNCTION_NOT_FOUND, 13) \
     X(NVML_ERROR_GPU_IS_LOST, 15) \
+    X(NVML_ERROR_LIB_RM_VERSION_MISMATCH, 18) \
+    X(NVML_ERROR_DEPRECATED, 26) \
     X(NVML_ERROR_UNKNOWN, 999) \
     X(NVML_CLOCK_SM, 1) \
     X(NVML_CLOCK_MEM, 2) \
@@ -27,6 +29,11 @@
     X(NVML_FI_PWR_SMOOTHING_APPLIED_TMP_FLOOR, 255) \
     X(NVML_VALUE_TYPE_DOUBLE, 0) \
     X(NVML_VALUE_TYPE_UNSIGNED_INT, 1) \
+    X(NVML_VALUE_TYPE_UNSIGNED_LONG, 2) \
+    X(NVML_VALUE_TYPE_UNSIGNED_LONG_LONG, 3) \
+    X(NVML_VALUE_TYPE_SIGNED_LONG_LONG, 4) \
+    X(NVML_VALUE_TYPE_SIGNED_INT, 5) \
+    X(NVML_VALUE_TYPE_UNSIGNED_SHORT, 6) \
     X(nvmlClocksEventReasonGpuIdle, 0x1) \
     X(nvmlClocksEventReasonSwPowerCap, 0x4) \
     X(nvmlClocksThrottleReasonHwSlowdown, 0x8) \
@@ -34,7 +41,10 @@
     X(nvmlClocksThrottleReasonHwThermalSlowdown, 0x40) \
     X(nvmlClocksThrottleReasonHwPowerBrakeSlowdown, 0x80)
 
-/* Each of these returns nvmlReturn_t. */
+/*
+ * Each of these returns nvmlReturn_t. Processes are listed by the second version, since drivers
+ * before 510 lack the third, and in some of the 535 series it writes a longer struct.
+ */
 #define NVML_FUNCTIONS(X) \
     X(nvmlInit_v2, void) \
     X(nvmlSystemGetDriverVersion, char *, unsigned) \
@@ -49,7 +59,6 @@
     X(nvmlDeviceGetEnforcedPowerLimit, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetPowerManagementLimit, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetPowerManagementLimitConstraints, nvmlDevice_t, unsigned *, unsigned *) \
-    X(nvmlDeviceGetMaxClockInfo, nvmlDevice_t, nvmlClockType_t, unsigned *) \
     X(nvmlDeviceGetSupportedMemoryClocks, nvmlDevice_t, unsigned *, unsigned *) \
     X(nvmlDeviceGetSupportedGraphicsClocks, nvmlDevice_t, unsigned, unsigned *, unsigned *) \
     X(nvmlDeviceGetClockInfo, nvmlDevice_t, nvmlClockType_t, unsigned *) \
@@ -59,8 +68,8 @@
     X(nvmlDeviceGetPowerUsage, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetUtilizationRates, nvmlDevice_t, nvmlUtilization_t *) \
     X(nvmlDeviceGetFieldValues, nvmlDevice_t, int, nvmlFieldValue_t *) \
-    X(nvmlDeviceGetComputeRunningProcesses_v3, nvmlDevice_t, unsigned *, nvmlProcessInfo_t *) \
-    X(nvmlDeviceGetGraphicsRunningProcesses_v3, nvmlDevice_t, unsigned *, nvmlProcessInfo_t *) \
+    X(nvmlDeviceGetComputeRunningProcesses_v2, nvmlDevice_t, unsigned *, nvmlProcessInfo_v2_t *) \
+    X(nvmlDeviceGetGraphicsRunningProcesses_v2, nvmlDevice_t, unsigned *, nvmlProcessInfo_v2_t *) \
     X(nvmlDeviceSetPowerManagementLimit, nvmlDevice_t, unsigned) \
     X(nvmlDeviceSetGpuLockedClocks, nvmlDevice_t, unsigned, unsigned) \
     X(nvmlDeviceResetGpuLockedClocks, nvmlDevice_t) \
@@ -74,7 +83,12 @@ struct nvml_field {
     unsigned valueType, nvmlReturn;
     union {
         double dVal;
+        int siVal;
         unsigned uiVal;
+        unsigned long ulVal;
+        unsigned long long ullVal;
+        long long sllVal;
+        unsigned short usVal;
     } value;
 };
 
@@ -93,7 +107,7 @@ typedef struct nvmlDevice_st *nvmlDevice_t;
 typedef unsigned nvmlReturn_t, nvmlClockType_t;
 typedef struct nvml_field nvmlFieldValue_t;
 typedef struct nvml_utilisation nvmlUtilization_t;
-typedef struct nvml_process nvmlProcessInfo_t;
+typedef struct nvml_process nvmlProcessInfo_v2_t;
 
 #define X(name, value) name = (value),
 enum { NVML_CONSTANTS(X) };

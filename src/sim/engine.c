@@ -260,6 +260,8 @@ double sim_change_clock(struct sim_world *world, struct sim_gpu *gpu, int clock,
 {
     if (locked && sim_fault(world, SIM_SLOW_LOCK, gpu))
         clock = min_int(clock + SLOW_LOCK_STEPS, world->clock_count - 1);
+    if (sim_fault(world, SIM_IGNORED_LOCK, gpu))
+        clock = 0;
     gpu->locked = locked;
     return request(world, gpu, (struct sim_change){.clock = clock});
 }

@@ -25,5 +25,7 @@ int sim_fault(const struct sim_world *world, const char *name, const struct sim_
 #define SIM_COUNTER_FAST "counter-fast"
 #define SIM_STUCK_SENSOR "stuck-sensor"
 #define SIM_SLOW_LOCK "slow-lock"
+#define SIM_IGNORED_LOCK "ignored-lock"
+#define SIM_NO_ACCESS "no-access"
 #define SIM_MIG "mig"
 #define SIM_SMOOTHING "power-smoothing"

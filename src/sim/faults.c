@@ -7,11 +7,11 @@
 #include "sim/setup.h"
 #include "sim/stand_in.h"
 
+static const char *const flaws[] = {SIM_COUNTER_RESET, SIM_COUNTER_JUMP, SIM_COUNTER_FAST,
+    SIM_STUCK_SENSOR, SIM_SLOW_LOCK, SIM_IGNORED_LOCK, SIM_NO_ACCESS, SIM_MIG, SIM_SMOOTHING};
+
 static bool names_something(const char *pattern)
 {
-    static const char *const flaws[] = {SIM_COUNTER_RESET, SIM_COUNTER_JUMP, SIM_COUNTER_FAST,
-                                        SIM_STUCK_SENSOR,  SIM_SLOW_LOCK,    SIM_MIG,
-                                        SIM_SMOOTHING};
 #define X(name, ...) #name,
     static const char *const functions[] = {NVML_FUNCTIONS(X) SIM_NVML_FUNCTIONS(X)
                                                 CUDA_FUNCTIONS(X)
@@ -26,6 +26,15 @@ static bool names_something(const char *pattern)
         if (fnmatch(pattern, functions[i], 0) == 0)
             return true;
     return false;
+}
+
+static bool refuse_name(struct error *error)
+{
+    char list[MESSAGE_SIZE] = "";
+
+    for (int i = 0; i < COUNT_OF(flaws); i++)
+        TEXT_APPEND(list, "%s%s", i == 0 ? "" : i + 1 < COUNT_OF(flaws) ? ", " : " or ", flaws[i]);
+    return refuse(error, "no such fault (write a driver function, which may hold *, or %s)", list);
 }
 
 static bool read_part(const char *part, int gpus, struct sim_fault *fault, struct error *error)
@@ -52,10 +61,7 @@ static bool read_fault(char *text, int gpus, struct sim_fault *fault, struct err
     *fault = (struct sim_fault){.code = NVML_ERROR_UNKNOWN, .gpu = -1};
     TEXT_COPY(fault->pattern, strsep(&text, ","));
     if (!names_something(fault->pattern))
-        return refuse(
-            error, "no such fault (write a driver function, which may hold *, or " SIM_COUNTER_RESET
-                   ", " SIM_COUNTER_JUMP ", " SIM_COUNTER_FAST ", " SIM_STUCK_SENSOR
-                   ", " SIM_SLOW_LOCK ", " SIM_MIG " or " SIM_SMOOTHING ")");
+        return refuse_name(error);
     while (text)
         if (!read_part(strsep(&text, ","), gpus, fault, error))
             return false;

@@ -124,6 +124,8 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
     ENTER_DRIVER();
     if (index >= (unsigned)world->gpu_count)
         return NVML_ERROR_INVALID_ARGUMENT;
+    if (sim_fault(world, SIM_NO_ACCESS, &world->gpus[index]))
+        return NVML_ERROR_NO_PERMISSION;
     *device = &handles[index];
     return NVML_SUCCESS;
 }
@@ -134,7 +136,11 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device)
     bool slice = text_starts_with(uuid, "MIG-");
 
     if (!slice && !text_starts_with(uuid, "GPU-"))
-        return NVML_ERROR_NOT_FOUND;
+        return NVML_ERROR_INVALID_ARGUMENT;
+    /* The search touches every GPU. */
+    for (int i = 0; i < world->gpu_count; i++)
+        if (sim_fault(world, __func__, &world->gpus[i]) == NVML_ERROR_GPU_IS_LOST)
+            return NVML_ERROR_GPU_IS_LOST;
     for (int i = 0; i < world->gpu_count; i++)
         if (strcmp(uuid + 4, world->gpus[i].uuid + 4) == 0 &&
             (!slice || sim_fault(world, SIM_MIG, &world->gpus[i]))) {
@@ -173,7 +179,11 @@ nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index)
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size)
 {
     ENTER_DEVICE(uuid);
-    return give_text(uuid, size, gpu->uuid);
+    const char *kind = device >= handles + SIM_GPUS_MAX ? "MIG" : "GPU";
+
+    return text_format(uuid, size, "%s%s", kind, gpu->uuid + strlen(kind))
+               ? NVML_SUCCESS
+               : NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned size)
@@ -191,6 +201,8 @@ nvmlReturn_t nvmlDeviceGetArchitecture(nvmlDevice_t device, unsigned *architectu
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates)
 {
     ENTER_DEVICE(rates);
+    if (sim_fault(world, SIM_MIG, gpu))
+        return NVML_ERROR_NOT_SUPPORTED;
     rates->memory = 0;
     return give(&rates->gpu, lround(100 * gpu->utilisation));
 }
@@ -277,7 +289,7 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
         field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
         if (field->fieldId == NVML_FI_DEV_POWER_INSTANT)
             field->nvmlReturn = give_milliwatts(&field->value.uiVal, gpu->instant_w);
-        else if (field->fieldId == NVML_FI_DEV_POWER_AVERAGE)
+        else if (world->averages_power && field->fieldId == NVML_FI_DEV_POWER_AVERAGE)
             field->nvmlReturn = give_milliwatts(&field->value.uiVal, mean_power_w(world, gpu));
         else if (smooths && field->fieldId == NVML_FI_PWR_SMOOTHING_ENABLED)
             field->nvmlReturn = give(&field->value.uiVal, 1);
@@ -290,7 +302,7 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
 }
 
 static nvmlReturn_t give_tenants(struct sim_gpu *gpu, bool draws, unsigned *count,
-                                 nvmlProcessInfo_t *out)
+                                 nvmlProcessInfo_v2_t *out)
 {
     pid_t pids[SIM_TENANTS_MAX];
     unsigned listed = (unsigned)sim_tenants_list(&gpu->tenants, draws, pids);
@@ -298,22 +310,34 @@ static nvmlReturn_t give_tenants(struct sim_gpu *gpu, bool draws, unsigned *coun
 
     *count = listed;
     for (unsigned i = 0; fits && i < listed; i++)
-        out[i] = (nvmlProcessInfo_t){(unsigned)pids[i], 0, NO_INSTANCE, NO_INSTANCE};
+        out[i] = (nvmlProcessInfo_v2_t){(unsigned)pids[i], 0, NO_INSTANCE, NO_INSTANCE};
     return fits ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
-                                                     nvmlProcessInfo_t *processes)
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsigned *count,
+                                                     nvmlProcessInfo_v2_t *processes)
 {
     ENTER_DEVICE(count);
     return give_tenants(gpu, false, count, processes);
 }
 
-nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
-                                                      nvmlProcessInfo_t *processes)
+nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v2(nvmlDevice_t device, unsigned *count,
+                                                      nvmlProcessInfo_v2_t *processes)
 {
     ENTER_DEVICE(count);
     return give_tenants(gpu, true, count, processes);
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
+                                                     nvmlProcessInfo_v2_t *processes)
+{
+    return nvmlDeviceGetComputeRunningProcesses_v2(device, count, processes);
+}
+
+nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
+                                                      nvmlProcessInfo_v2_t *processes)
+{
+    return nvmlDeviceGetGraphicsRunningProcesses_v2(device, count, processes);
 }
 
 nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned *limit_mw)
@@ -351,7 +375,7 @@ nvmlReturn_t nvmlDeviceSetPowerManagementLimit(nvmlDevice_t device, unsigned lim
     return NVML_SUCCESS;
 }
 
-/* Like the real ones, these return only when the change has been made. */
+/* These return after the switch time. NVML does not promise that the change has acted by then. */
 nvmlReturn_t nvmlDeviceSetGpuLockedClocks(nvmlDevice_t device, unsigned least_mhz,
                                           unsigned most_mhz)
 {

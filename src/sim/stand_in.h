@@ -12,6 +12,9 @@
     X(nvmlInitWithFlags, unsigned) \
     X(nvmlShutdown, void) \
     X(nvmlDeviceGetIndex, nvmlDevice_t, unsigned *) \
+    X(nvmlDeviceGetMaxClockInfo, nvmlDevice_t, nvmlClockType_t, unsigned *) \
+    X(nvmlDeviceGetComputeRunningProcesses_v3, nvmlDevice_t, unsigned *, nvmlProcessInfo_v2_t *) \
+    X(nvmlDeviceGetGraphicsRunningProcesses_v3, nvmlDevice_t, unsigned *, nvmlProcessInfo_v2_t *) \
     X(nvmlDeviceGetArchitecture, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetPowerManagementDefaultLimit, nvmlDevice_t, unsigned *)
 

@@ -4,7 +4,10 @@
  */
 #include <stddef.h>
 
+/* Without this, nvml.h hides the versions of a function that came before its latest. */
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <cuda.h>
+#include <cupti.h>
 #include <nvml.h>
 
 /* Each function must exist in NVIDIA's headers before we declare it again. */
@@ -34,7 +37,7 @@ SAME_SIZE(int, CUdevice);
 SAME_SIZE(struct cuda_uuid, CUuuid);
 SAME_SIZE(struct nvml_field, nvmlFieldValue_t);
 SAME_SIZE(struct nvml_utilisation, nvmlUtilization_t);
-SAME_SIZE(struct nvml_process, nvmlProcessInfo_t);
+SAME_SIZE(struct nvml_process, nvmlProcessInfo_v2_t);
 
 #define SAME_FIELD(ours, theirs, field)                                       \
     _Static_assert(offsetof(ours, field) == offsetof(theirs, field), #field); \
@@ -43,7 +46,20 @@ SAME_FIELD(struct nvml_field, nvmlFieldValue_t, fieldId);
 SAME_FIELD(struct nvml_field, nvmlFieldValue_t, scopeId);
 SAME_FIELD(struct nvml_field, nvmlFieldValue_t, valueType);
 SAME_FIELD(struct nvml_field, nvmlFieldValue_t, nvmlReturn);
+SAME_FIELD(struct nvml_field, nvmlFieldValue_t, value.dVal);
+SAME_FIELD(struct nvml_field, nvmlFieldValue_t, value.siVal);
 SAME_FIELD(struct nvml_field, nvmlFieldValue_t, value.uiVal);
+SAME_FIELD(struct nvml_field, nvmlFieldValue_t, value.ulVal);
+SAME_FIELD(struct nvml_field, nvmlFieldValue_t, value.ullVal);
+SAME_FIELD(struct nvml_field, nvmlFieldValue_t, value.sllVal);
+SAME_FIELD(struct nvml_field, nvmlFieldValue_t, value.usVal);
 SAME_FIELD(struct nvml_utilisation, nvmlUtilization_t, gpu);
 SAME_FIELD(struct nvml_utilisation, nvmlUtilization_t, memory);
-SAME_FIELD(struct nvml_process, nvmlProcessInfo_t, pid);
+SAME_FIELD(struct nvml_process, nvmlProcessInfo_v2_t, pid);
+
+/* The tracer reads whatever version of a kernel's record CUPTI writes as an earlier one. */
+#include "tracer/cupti_library.h"
+SAME_FIELD(kernel_record, CUpti_ActivityKernel13, start);
+SAME_FIELD(kernel_record, CUpti_ActivityKernel13, end);
+SAME_FIELD(kernel_record, CUpti_ActivityKernel13, correlationId);
+SAME_FIELD(kernel_record, CUpti_ActivityKernel13, graphId);

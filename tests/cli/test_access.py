@@ -57,7 +57,7 @@ class Leases(Node):
     def test_nor_when_the_driver_does_not_say_who_is_there(self):
         self.start_daemon()
         client = self.lease(0, ALICE)
-        self.meddle("fault", "nvmlDeviceGetComputeRunningProcesses_v3")
+        self.meddle("fault", "nvmlDeviceGetComputeRunningProcesses_v2")
         self.assertIn("cannot tell who is using", client.hear())
         self.assertIn("cannot tell who is using", self.refusal(1, BOB))
         self.lease(1)

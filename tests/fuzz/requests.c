@@ -34,9 +34,10 @@ static nvmlReturn_t give_name(nvmlDevice_t gpu, char *name, unsigned size)
     return !(gpu && text_format(name, size, UUID));
 }
 
-static nvmlReturn_t give_memory_clock(nvmlDevice_t gpu, nvmlClockType_t type, unsigned *mhz)
+static nvmlReturn_t give_memory_clock(nvmlDevice_t gpu, unsigned *count, unsigned *mhz)
 {
-    *mhz = type;
+    *count = 1;
+    *mhz = TOP_MHZ;
     return !gpu;
 }
 
@@ -49,7 +50,7 @@ static nvmlReturn_t give_clocks(nvmlDevice_t gpu, unsigned memory_mhz, unsigned 
     return !gpu;
 }
 
-static nvmlReturn_t give_processes(nvmlDevice_t gpu, unsigned *count, nvmlProcessInfo_t *processes)
+static nvmlReturn_t give_processes(nvmlDevice_t gpu, unsigned *count, nvmlProcessInfo_v2_t *processes)
 {
     *count = 0;
     return !(gpu && processes);
@@ -106,10 +107,10 @@ static void set_up(void)
         .nvmlDeviceGetHandleByIndex_v2 = give_handle,
         .nvmlDeviceGetUUID = give_name,
         .nvmlDeviceGetName = give_name,
-        .nvmlDeviceGetMaxClockInfo = give_memory_clock,
+        .nvmlDeviceGetSupportedMemoryClocks = give_memory_clock,
         .nvmlDeviceGetSupportedGraphicsClocks = give_clocks,
-        .nvmlDeviceGetComputeRunningProcesses_v3 = give_processes,
-        .nvmlDeviceGetGraphicsRunningProcesses_v3 = give_processes,
+        .nvmlDeviceGetComputeRunningProcesses_v2 = give_processes,
+        .nvmlDeviceGetGraphicsRunningProcesses_v2 = give_processes,
         .nvmlDeviceGetPowerManagementLimit = give_limit,
         .nvmlDeviceGetPowerManagementLimitConstraints = give_limits,
         .nvmlDeviceSetPowerManagementLimit = set_limit,
