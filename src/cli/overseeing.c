@@ -11,7 +11,7 @@
 #define AWAIT_POLL_S 0.002
 #define FAREWELL_S 2
 
-static bool parse_gpus(const char *list, struct census *census, struct error *error)
+bool parse_gpus(const char *list, struct census *census, struct error *error)
 {
     for (struct item gpu; list_next(&list, &gpu);) {
         bool is_number = *gpu.text && !gpu.text[strspn(gpu.text, "0123456789")];

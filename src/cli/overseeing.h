@@ -13,6 +13,9 @@
     {OPTION("gpus", "N,...", TEXT, gpus, "more GPUs that work for the job, such as a vLLM server's")}
 /* clang-format on */
 
+/* Adds the GPUs that --gpus names. */
+bool parse_gpus(const char *list, struct census *census, struct error *error);
+
 struct oversight {
     struct watch *watch;
     struct harness harness;

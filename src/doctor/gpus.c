@@ -60,15 +60,6 @@ static void describe(struct checkup *checkup, const char *subject, const struct 
     checkup_add(checkup, GRADE_OK, subject, NULL, "%s", text);
 }
 
-/* Several MIG slices lead to one board. */
-static bool is_listed(const struct checkup *checkup, const struct exam *exam)
-{
-    for (const struct exam *other = checkup->exams; other < checkup->exams + checkup->gpus; other++)
-        if (*exam->facts.uuid && strcmp(other->facts.uuid, exam->facts.uuid) == 0)
-            return true;
-    return false;
-}
-
 static void check_gpu(struct checkup *checkup, const struct exam *exam)
 {
     const struct exam *first = checkup->exams;
@@ -99,7 +90,7 @@ bool checkup_gpus(struct checkup *checkup, struct error *error)
     if (!census_take(PATIENCE_S, &census, &fault)) {
         checkup_add(checkup, GRADE_NO_MEASURING, "Driver",
                     strstr(fault.text, "answering")      ? mend
-                    : strstr(fault.text, "reboot") ? NULL
+                    : strstr(fault.text, "reboot")       ? NULL
                     : strstr(fault.text, "CUDA_VISIBLE") ? "correct or unset that variable"
                                                          : share,
                     "%s", fault.text);
@@ -115,7 +106,7 @@ bool checkup_gpus(struct checkup *checkup, struct error *error)
         checkup_add(checkup, GRADE_OK, "Driver", NULL, "version %s", checkup->exams->driver);
 
     for (int i = 0; i < census.count; i++)
-        if (!is_listed(checkup, &checkup->exams[i])) {
+        if (!exam_is_repeat(checkup->exams, i)) {
             checkup->exams[checkup->gpus] = checkup->exams[i];
             check_gpu(checkup, &checkup->exams[checkup->gpus++]);
         }

@@ -94,8 +94,8 @@ bool html_write_checkup(const char *path, const struct checkup *checkup, struct 
         page_text(page.file, finding->remedy ? finding->remedy : "");
         fputc('\n', page.file);
     }
-    fputs(
-        "</table>\n<p>No GPU was changed, so whether its driver accepts a clock is untried.</p>\n",
-        page.file);
+    fputs("</table>\n<p>No GPU was changed, so whether its driver accepts a clock is untried: "
+          "<code>wattshed doctor --exercise</code> tries it.</p>\n",
+          page.file);
     return draft_commit(&page, error);
 }

@@ -97,7 +97,7 @@ static bool take_answer(const struct answer *answer, struct census *census, stru
     census->count = 0;
     for (int i = 0; i < answer->census.count; i++)
         if (!answer->barred[i])
-            TEXT_COPY(census->names[census->count++], answer->census.names[i]);
+            memcpy(census->names[census->count++], answer->census.names[i], GPU_TEXT_SIZE);
     return census->count > 0 || fail(error, "you may open none of this machine's NVIDIA GPUs");
 }
 

@@ -4,16 +4,21 @@
  */
 #pragma once
 
+#include <stddef.h>
+
 /* clang-format off */
 #define CUDA_CONSTANTS(X) \
     X(CUDA_SUCCESS, 0) \
     X(CUDA_ERROR_INVALID_VALUE, 1) \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2) \
+    X(CUDA_ERROR_NOT_INITIALIZED, 3) \
     X(CUDA_ERROR_DEINITIALIZED, 4) \
     X(CUDA_ERROR_NO_DEVICE, 100) \
     X(CUDA_ERROR_INVALID_DEVICE, 101) \
     X(CUDA_ERROR_INVALID_CONTEXT, 201) \
+    X(CUDA_ERROR_INVALID_PTX, 218) \
     X(CUDA_ERROR_INVALID_HANDLE, 400) \
+    X(CUDA_ERROR_NOT_FOUND, 500) \
     X(CUDA_ERROR_NOT_READY, 600) \
     X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900) \
     X(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, 901) \
@@ -22,6 +27,7 @@
     X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1) \
     X(CU_STREAM_CAPTURE_MODE_GLOBAL, 0) \
     X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
+    X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
     X(CU_EVENT_DEFAULT, 0)
 
 /* Each of these returns CUresult. */
@@ -43,6 +49,16 @@
     X(cuDeviceGet, CUdevice *, int) \
     X(cuCtxGetDevice, CUdevice *) \
     X(cuDeviceGetUuid_v2, CUuuid *, CUdevice)
+
+/* Only Wattshed's own load needs these. */
+#define CUDA_LOAD_FUNCTIONS(X) \
+    X(cuDeviceGetAttribute, int *, CUdevice_attribute, CUdevice) \
+    X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice) \
+    X(cuModuleLoadData, CUmodule *, const void *) \
+    X(cuModuleGetFunction, CUfunction *, CUmodule, const char *) \
+    X(cuMemAlloc_v2, CUdeviceptr *, size_t) \
+    X(cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
+      unsigned, CUstream, void **, void **)
 /* clang-format on */
 
 struct cuda_uuid {
@@ -53,9 +69,12 @@ struct cuda_uuid {
 typedef struct CUctx_st *CUcontext;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUfunc_st *CUfunction;
 typedef struct cuda_uuid CUuuid;
+typedef unsigned long long CUdeviceptr;
 typedef int CUdevice;
-typedef unsigned CUresult, CUstreamCaptureMode, CUstreamCaptureStatus;
+typedef unsigned CUresult, CUstreamCaptureMode, CUstreamCaptureStatus, CUdevice_attribute;
 
 #define X(name, value) name = (value),
 enum { CUDA_CONSTANTS(X) };

@@ -147,11 +147,10 @@ bool device_list_processes(const struct device *device, bool graphics,
 {
     nvmlProcessInfo_v2_t processes[GPU_PROCESSES_MAX] = {0};
     unsigned listed = GPU_PROCESSES_MAX;
-    bool known = graphics
-                     ? NVML_CALL(device->nvml, error, nvmlDeviceGetGraphicsRunningProcesses_v2,
-                                 device->handle, &listed, processes)
-                     : NVML_CALL(device->nvml, error, nvmlDeviceGetComputeRunningProcesses_v2,
-                                 device->handle, &listed, processes);
+    bool known = graphics ? NVML_CALL(device->nvml, error, nvmlDeviceGetGraphicsRunningProcesses_v2,
+                                      device->handle, &listed, processes)
+                          : NVML_CALL(device->nvml, error, nvmlDeviceGetComputeRunningProcesses_v2,
+                                      device->handle, &listed, processes);
 
     *count = known ? min_int((int)listed, GPU_PROCESSES_MAX) : 0;
     for (int i = 0; i < *count; i++)

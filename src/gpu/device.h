@@ -41,7 +41,8 @@ bool device_check_controllable(const struct device *device, struct error *error)
 /* Users below this are the system's. Its display server draws on every GPU, and is nobody's job. */
 enum { FIRST_PERSON = 1000 };
 
-/* Those that draw on the GPU, or else those that compute on it. In a container, pids may be alien. */
+/* Those that draw on the GPU, or else those that compute on it. In a container, pids may be alien.
+ */
 bool device_list_processes(const struct device *device, bool graphics,
                            pid_t pids[static GPU_PROCESSES_MAX], int *count, struct error *error);
 

@@ -38,6 +38,7 @@ bool cuda_load(struct cuda *cuda, struct error *error)
 #undef X
 #define X(name, ...) bind_function(library, #name, &cuda->name);
     CUDA_DEVICE_FUNCTIONS(X)
+    CUDA_LOAD_FUNCTIONS(X)
 #undef X
     return !missing || fail(error, "the CUDA driver lacks %s (update it)", missing);
 }

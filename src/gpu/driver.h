@@ -17,6 +17,7 @@ struct cuda {
 #define X(name, ...) CUresult (*name)(__VA_ARGS__);
     CUDA_FUNCTIONS(X)
     CUDA_DEVICE_FUNCTIONS(X)
+    CUDA_LOAD_FUNCTIONS(X)
 #undef X
 };
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -43,17 +44,48 @@ static bool watch_counter(const struct device *device, struct exam *exam)
     return true;
 }
 
+static bool is_the_systems(pid_t pid)
+{
+    struct stat status;
+    char path[32];
+
+    text_format(path, sizeof path, "/proc/%d", (int)pid);
+    return stat(path, &status) == 0 && status.st_uid < FIRST_PERSON;
+}
+
+bool count_processes(const struct device *device, int *count, struct error *error)
+{
+    pid_t pids[GPU_PROCESSES_MAX];
+    int drawing;
+
+    if (!device_list_processes(device, false, pids, count, error) ||
+        !device_list_processes(device, true, pids, &drawing, error))
+        return false;
+    for (int i = 0; i < drawing; i++)
+        *count += !is_the_systems(pids[i]);
+    return true;
+}
+
 static void examine(const char *name, struct exam *exam)
 {
     struct device device;
     struct error unused;
     struct nvml nvml;
+    unsigned index = 0;
     int core_mhz;
 
-    if (!nvml_start(&nvml, &exam->fault) || !census_open(&nvml, name, &device, &exam->fault) ||
-        !device_describe(&device, &exam->facts, &exam->fault) || !watch_counter(&device, exam))
+    exam->index = -1;
+    if (!nvml_start(&nvml, &exam->fault))
         return;
     (void)NVML_TRY(&nvml, nvmlSystemGetDriverVersion, exam->driver, sizeof exam->driver);
+    (void)NVML_TRY(&nvml, nvmlSystemGetCudaDriverVersion, &exam->cuda_version);
+    if (!census_open(&nvml, name, &device, &exam->fault))
+        return;
+    if (NVML_CALL(&nvml, &unused, nvmlDeviceGetIndex, device.handle, &index))
+        exam->index = (int)index;
+    if (!device_describe(&device, &exam->facts, &exam->fault) || !watch_counter(&device, exam))
+        return;
+    count_processes(&device, &exam->processes, &exam->doubt);
     if (device_check_controllable(&device, &exam->handicap) && exam->facts.clock_count < 2)
         error_set(&exam->handicap, false, "the GPU offers no choice of clocks");
     if (!device_read_power(&device, &exam->power_w, &unused))
@@ -111,10 +143,19 @@ bool exams_take(const struct census *census, double patience_s, struct exam *exa
     for (int i = 0; i < started; i++) {
         while (sittings[i]->holders > 1 && clock_now_s() < until_s)
             clock_sleep(10 * POLL_S);
-        exams[i] = sittings[i]->holders == 1
-                       ? sittings[i]->exam
-                       : (struct exam){.fault.text = "the driver does not answer for it"};
+        exams[i] =
+            sittings[i]->holders == 1
+                ? sittings[i]->exam
+                : (struct exam){.fault.text = "the driver does not answer for it", .index = -1};
         let_go(sittings[i]);
     }
     return started == census->count || fail(error, "cannot start a thread");
+}
+
+bool exam_is_repeat(const struct exam *exams, int at)
+{
+    for (int i = 0; i < at; i++)
+        if (*exams[at].facts.uuid && strcmp(exams[i].facts.uuid, exams[at].facts.uuid) == 0)
+            return true;
+    return false;
 }

@@ -13,8 +13,12 @@ enum {
 struct exam {
     struct error fault; /* why it cannot be read at all; empty if it can */
     char driver[GPU_TEXT_SIZE];
+    int cuda_version; /* the driver's, such as 12040; or 0 */
+    int index;        /* as nvidia-smi numbers it, or -1 */
     struct gpu_facts facts;
     struct error handicap; /* why its clocks cannot be changed; empty if they can */
+    int processes;
+    struct error doubt; /* why those could not be counted; empty if they were */
 
     double power_w;  /* NAN without a sensor */
     bool instant;    /* power is not a mean over a second */
@@ -27,3 +31,9 @@ struct exam {
 /* Fills an exam for each GPU, all at once. One that takes over `patience_s` gets a fault. */
 bool exams_take(const struct census *census, double patience_s, struct exam *exams,
                 struct error *error);
+
+/* Whether an earlier exam is of the same board, as those of several MIG slices are. */
+bool exam_is_repeat(const struct exam *exams, int at);
+
+/* Counts those that are using a GPU, apart from the system's display server. */
+bool count_processes(const struct device *device, int *count, struct error *error);

@@ -48,12 +48,14 @@
 #define NVML_FUNCTIONS(X) \
     X(nvmlInit_v2, void) \
     X(nvmlSystemGetDriverVersion, char *, unsigned) \
+    X(nvmlSystemGetCudaDriverVersion, int *) \
     X(nvmlDeviceGetCount_v2, unsigned *) \
     X(nvmlDeviceGetHandleByIndex_v2, unsigned, nvmlDevice_t *) \
     X(nvmlDeviceGetHandleByUUID, const char *, nvmlDevice_t *) \
     X(nvmlDeviceIsMigDeviceHandle, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetDeviceHandleFromMigDeviceHandle, nvmlDevice_t, nvmlDevice_t *) \
     X(nvmlDeviceGetMigMode, nvmlDevice_t, unsigned *, unsigned *) \
+    X(nvmlDeviceGetIndex, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetUUID, nvmlDevice_t, char *, unsigned) \
     X(nvmlDeviceGetName, nvmlDevice_t, char *, unsigned) \
     X(nvmlDeviceGetEnforcedPowerLimit, nvmlDevice_t, unsigned *) \

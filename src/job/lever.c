@@ -131,6 +131,8 @@ static bool take_memory_reply(struct lever *lever, json_t *reply, double now_s, 
 
     if (done)
         lever->memory_switch_s += weight * (now_s - lever->asked_s - lever->memory_switch_s);
+    if (!done)
+        error_set(&lever->memory_trouble, false, "%s", read_trouble(reply));
     if (stuck)
         error_set(error, false, "%s", read_trouble(reply));
     json_decref(reply);

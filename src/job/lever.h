@@ -29,6 +29,7 @@ struct lever {
     struct error limit_trouble;
     bool has_limited;    /* so a limit that is refused may be stuck low */
     bool memory_refused; /* after which that clock is only ever unlocked */
+    struct error memory_trouble;
     bool waiting, waits_for_limit, waits_for_memory;
     double asked_s, spoke_s;
     struct tally switch_s;  /* from request to reply */

@@ -9,11 +9,14 @@
 #include "gpu/launch_log.h"
 #include "sim/call.h"
 #include "sim/models.h"
+#include "sim/ptx.h"
 #include "sim/stand_in.h"
 #include "sim/visible.h"
 #include "sim/watcher.h"
 
 #define LONGEST_NAP_S 0.002
+
+enum { MULTIPROCESSORS = 108, BLOCK_THREADS_MAX = 1024, MEMORY_ADDRESS = 1 << 30 };
 
 struct CUctx_st {
     struct sim_gpu *gpu;
@@ -32,6 +35,8 @@ static struct {
     struct sim_gpu *gpu;
     bool global, broken;
 } capture;
+static bool initialised;
+static CUmodule modules;
 static void (*_Atomic watcher)(const struct sim_launch *);
 static _Thread_local CUcontext current;
 static _Thread_local CUstreamCaptureMode capture_mode;
@@ -39,7 +44,7 @@ static _Thread_local CUstreamCaptureMode capture_mode;
 /* A context's handle serves as a stream's too, for a thread that drives several GPUs. */
 static struct sim_gpu *gpu_of(void *stream)
 {
-    CUcontext context = stream ? stream : current;
+    CUcontext context = plain_stream(stream) ? stream : current;
 
     return context ? context->gpu : NULL;
 }
@@ -82,6 +87,7 @@ CUresult cuInit(unsigned flags)
 
     pthread_once(&once, inject);
     ENTER_DRIVER();
+    initialised = true;
     return flags                    ? CUDA_ERROR_INVALID_VALUE
            : index_of(world, 0) < 0 ? CUDA_ERROR_NO_DEVICE
                                     : CUDA_SUCCESS;
@@ -116,6 +122,15 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
         uuid->bytes[i] = (char)strtol((char[]){text[0], text[1], '\0'}, NULL, 16);
     }
     return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
+{
+    ENTER_DRIVER();
+    if (attribute != CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+        return CUDA_ERROR_INVALID_VALUE;
+    *value = MULTIPROCESSORS;
+    return index_of(world, device) < 0 ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
@@ -353,6 +368,61 @@ unsigned ws_sim_launch_graph(void *stream, const struct ws_sim_kernel *kernels, 
 {
     return launch_watched(
         (struct sim_launch){.stream = stream, .kernels = kernels, .is_graph = true}, count);
+}
+
+/* No kernel is run, so nothing lies at the address. */
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
+{
+    ENTER_STREAM(NULL);
+    *address = MEMORY_ADDRESS;
+    return size ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
+{
+    ENTER_STREAM(NULL);
+    if (!initialised)
+        return CUDA_ERROR_NOT_INITIALIZED;
+    *module = ptx_read(image);
+    if (!*module)
+        return CUDA_ERROR_INVALID_PTX;
+    (*module)->older = modules;
+    modules = *module;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
+{
+    ENTER_STREAM(NULL);
+    for (*function = module->functions; *function < module->functions + module->count; ++*function)
+        if (strcmp((*function)->name, name) == 0)
+            return CUDA_SUCCESS;
+    return CUDA_ERROR_NOT_FOUND;
+}
+
+static CUresult admit_launch(const char *name, CUstream stream)
+{
+    struct call call = call_enter(name, gpu_of(stream), CUDA_ERROR_NO_DEVICE);
+
+    call_leave(&call);
+    return call.code;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void **arguments, void **extra)
+{
+    double block = (double)block_x * block_y * block_z, threads = block * grid_x * grid_y * grid_z;
+    CUresult code = admit_launch(__func__, stream);
+
+    if (code != CUDA_SUCCESS)
+        return code;
+    if (threads == 0 || block > BLOCK_THREADS_MAX || shared_bytes || !arguments || extra)
+        return CUDA_ERROR_INVALID_VALUE;
+    double rounds = threads * *(const unsigned *)arguments[1];
+    return ws_sim_launch_kernel(stream,
+                                &(struct ws_sim_kernel){function->name, rounds * function->flops,
+                                                        rounds * function->bytes});
 }
 
 unsigned ws_sim_read_totals(void *stream, double *time_s, double *energy_j)

@@ -8,15 +8,19 @@
 #include "sim/stand_in.h"
 
 static const char *const flaws[] = {SIM_COUNTER_RESET, SIM_COUNTER_JUMP, SIM_COUNTER_FAST,
-    SIM_STUCK_SENSOR, SIM_SLOW_LOCK, SIM_IGNORED_LOCK, SIM_NO_ACCESS, SIM_MIG, SIM_SMOOTHING};
+                                    SIM_STUCK_SENSOR,  SIM_SLOW_LOCK,    SIM_IGNORED_LOCK,
+                                    SIM_NO_ACCESS,     SIM_MIG,          SIM_SMOOTHING};
 
 static bool names_something(const char *pattern)
 {
 #define X(name, ...) #name,
-    static const char *const functions[] = {NVML_FUNCTIONS(X) SIM_NVML_FUNCTIONS(X)
-                                                CUDA_FUNCTIONS(X)
-                                                    CUDA_DEVICE_FUNCTIONS(X) "cuptiSubscribe",
-                                            "cuptiActivityEnable"};
+    /* clang-format off */
+    static const char *const functions[] = {
+        NVML_FUNCTIONS(X) SIM_NVML_FUNCTIONS(X)
+        CUDA_FUNCTIONS(X) CUDA_DEVICE_FUNCTIONS(X) CUDA_LOAD_FUNCTIONS(X)
+        "cuptiSubscribe", "cuptiActivityEnable",
+    };
+    /* clang-format on */
 #undef X
 
     for (int i = 0; i < COUNT_OF(flaws); i++)

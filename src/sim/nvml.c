@@ -1,12 +1,13 @@
 /* The stand-in for libnvidia-ml.so.1. */
 #include <math.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "sim/call.h"
 #include "sim/stand_in.h"
 
-enum { ARCHITECTURE_AMPERE = 7, ARCHITECTURE_HOPPER = 9 };
+enum { ARCHITECTURE_AMPERE = 7, ARCHITECTURE_HOPPER = 9, CUDA_13 = 13000 };
 
 /* A handle is the address of one of these. The second row stands for a MIG slice of each GPU. */
 struct nvmlDevice_st {
@@ -24,12 +25,20 @@ static struct sim_gpu *gpu_of(nvmlDevice_t device)
     return &world->gpus[index % SIM_GPUS_MAX];
 }
 
-#define ENTER_DRIVER() ENTER(NULL, NVML_ERROR_DRIVER_NOT_LOADED)
+/* This process's initialisations that have yet to be shut down. */
+static atomic_int users;
+
+#define ENTER_DRIVER()                         \
+    ENTER(NULL, NVML_ERROR_DRIVER_NOT_LOADED); \
+    if (!users)                                \
+    return NVML_ERROR_UNINITIALIZED
 
 /* Also declares `gpu`. `valid` is what else the arguments must satisfy. */
 #define ENTER_DEVICE(valid)               \
     struct sim_gpu *gpu = gpu_of(device); \
     ENTER(gpu, NVML_ERROR_UNINITIALIZED); \
+    if (!users)                           \
+        return NVML_ERROR_UNINITIALIZED;  \
     if (!gpu || !(valid))                 \
     return NVML_ERROR_INVALID_ARGUMENT
 
@@ -91,7 +100,8 @@ const char *nvmlErrorString(nvmlReturn_t code)
 
 nvmlReturn_t nvmlInit_v2(void)
 {
-    ENTER_DRIVER();
+    ENTER(NULL, NVML_ERROR_DRIVER_NOT_LOADED);
+    users++;
     return NVML_SUCCESS;
 }
 
@@ -104,6 +114,7 @@ nvmlReturn_t nvmlInitWithFlags(unsigned flags)
 nvmlReturn_t nvmlShutdown(void)
 {
     ENTER_DRIVER();
+    users--;
     return NVML_SUCCESS;
 }
 
@@ -111,6 +122,13 @@ nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned size)
 {
     ENTER_DRIVER();
     return give_text(version, size, "0.0");
+}
+
+nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *version)
+{
+    ENTER_DRIVER();
+    *version = CUDA_13;
+    return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)

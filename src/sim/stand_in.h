@@ -11,7 +11,6 @@
 #define SIM_NVML_FUNCTIONS(X) \
     X(nvmlInitWithFlags, unsigned) \
     X(nvmlShutdown, void) \
-    X(nvmlDeviceGetIndex, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetMaxClockInfo, nvmlDevice_t, nvmlClockType_t, unsigned *) \
     X(nvmlDeviceGetComputeRunningProcesses_v3, nvmlDevice_t, unsigned *, nvmlProcessInfo_v2_t *) \
     X(nvmlDeviceGetGraphicsRunningProcesses_v3, nvmlDevice_t, unsigned *, nvmlProcessInfo_v2_t *) \
@@ -19,7 +18,6 @@
     X(nvmlDeviceGetPowerManagementDefaultLimit, nvmlDevice_t, unsigned *)
 
 #define SIM_CUDA_FUNCTIONS(X) \
-    X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice) \
     X(cuStreamSynchronize, CUstream) \
     X(cuEventSynchronize, CUevent) \
     X(cuStreamBeginCapture_v2, CUstream, CUstreamCaptureMode) \
@@ -40,5 +38,6 @@ const char *nvmlErrorString(nvmlReturn_t);
 #define X(name, ...) CUresult name(__VA_ARGS__);
 CUDA_FUNCTIONS(X)
 CUDA_DEVICE_FUNCTIONS(X)
+CUDA_LOAD_FUNCTIONS(X)
 SIM_CUDA_FUNCTIONS(X)
 #undef X

@@ -17,7 +17,7 @@ json_t *sim_totals(struct sim_world *world)
                                         "uuid", gpu->uuid,                             //
                                         "energy_j", gpu->energy_j,                     //
                                         "busy_s", gpu->busy_s,                         //
-                                        "locked", gpu->locked,                         //
+                                        "locked", gpu->locked || gpu->memory_locked,   //
                                         "limit_w", gpu->limit_w,                       //
                                         "setter_calls", (json_int_t)gpu->setter_calls, //
                                         "synchronisations", (json_int_t)gpu->synchronisations));

@@ -18,6 +18,7 @@
 NVML_FUNCTIONS(X)
 CUDA_FUNCTIONS(X)
 CUDA_DEVICE_FUNCTIONS(X)
+CUDA_LOAD_FUNCTIONS(X)
 #undef X
 
 #include "sim/stand_in.h"
@@ -34,6 +35,8 @@ SAME_SIZE(unsigned, CUresult);
 SAME_SIZE(unsigned, CUstreamCaptureMode);
 SAME_SIZE(unsigned, CUstreamCaptureStatus);
 SAME_SIZE(int, CUdevice);
+SAME_SIZE(unsigned, CUdevice_attribute);
+SAME_SIZE(unsigned long long, CUdeviceptr);
 SAME_SIZE(struct cuda_uuid, CUuuid);
 SAME_SIZE(struct nvml_field, nvmlFieldValue_t);
 SAME_SIZE(struct nvml_utilisation, nvmlUtilization_t);

@@ -50,7 +50,8 @@ static nvmlReturn_t give_clocks(nvmlDevice_t gpu, unsigned memory_mhz, unsigned 
     return !gpu;
 }
 
-static nvmlReturn_t give_processes(nvmlDevice_t gpu, unsigned *count, nvmlProcessInfo_v2_t *processes)
+static nvmlReturn_t give_processes(nvmlDevice_t gpu, unsigned *count,
+                                   nvmlProcessInfo_v2_t *processes)
 {
     *count = 0;
     return !(gpu && processes);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gpu/launch_log.h"
 #include "gpu/stopwatch.h"
 
 static struct stopwatch *new_watch(struct arena *arena)
@@ -44,6 +45,22 @@ TEST(laps_come_in_stream_time_however_far_the_host_runs_ahead)
     assert_int_equal(pick(watch, &seconds), LAP_DONE);
     assert_near(seconds, world->gpus[0].busy_s, 1e-6);
     assert_int_equal(world->gpus[0].synchronisations, 0);
+    stopwatch_close(watch);
+}
+
+/* A launch that is compiled for per-thread streams names its own as NULL, and a mark may not. */
+TEST(every_handle_of_a_default_stream_is_the_same_stream)
+{
+    SCRATCH(arena);
+    struct sim_world *world = machine_start(machine_setup(1, 1));
+    struct stopwatch *watch = new_watch(&arena);
+    void *const handles[] = {NULL, (void *)1, (void *)2};
+
+    for (int i = 0; i < COUNT_OF(handles); i++) {
+        assert_true(stopwatch_reserve(watch, handles[i]) >= 0 && stopwatch_drop(watch, handles[i]));
+        assert_null(plain_stream(handles[i]));
+    }
+    assert_int_equal(world->gpus[0].enqueued, COUNT_OF(handles));
     stopwatch_close(watch);
 }
 
@@ -104,5 +121,6 @@ TEST(a_graph_capture_survives_the_stopwatch_but_not_a_plain_query)
 }
 
 RUN_TESTS(T(laps_come_in_stream_time_however_far_the_host_runs_ahead),
+          T(every_handle_of_a_default_stream_is_the_same_stream),
           T(a_full_ring_drops_marks_rather_than_wait),
           T(a_graph_capture_survives_the_stopwatch_but_not_a_plain_query))

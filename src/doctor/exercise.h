@@ -1,0 +1,31 @@
+/* A workout for each of a machine's GPUs in turn, and what follows from them. */
+#pragma once
+
+#include "doctor/workout.h"
+
+enum { WORKOUT_S = 15 }; /* roughly */
+
+struct exercise {
+    bool simulated;
+    char system[GPU_TEXT_SIZE]; /* the kernel's release, and the processor */
+    int count;
+    struct workout workouts[CENSUS_MAX];
+};
+
+/*
+ * Finds the GPUs, which are those that `named` has or else the visible ones, and excuses any that
+ * must be left alone. `exercise` must be zeroed. No GPU is changed or loaded.
+ */
+bool exercise_choose(struct exercise *exercise, const struct census *named, struct error *error);
+
+struct upshot {
+    int chosen;     /* GPUs without an excuse */
+    int finished;   /* of those, the ones that nothing cut short */
+    int unrestored; /* or not known to be */
+    int working[CONTROLS];
+    double switch_s; /* of the core clock: the slower way's median on the slowest GPU, or NAN */
+    double call_s;   /* likewise */
+    double period_s; /* of the slowest power reading, or NAN */
+};
+
+struct upshot exercise_sum_up(const struct exercise *exercise);

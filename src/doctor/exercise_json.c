@@ -1,0 +1,116 @@
+#include <math.h>
+
+#include "base/text.h"
+#include "doctor/exercise_report.h"
+#include "report/json.h"
+
+static const char *text_or_null(const char *text)
+{
+    return *text ? text : NULL;
+}
+
+static json_t *json_of_gait(const struct gait *gait)
+{
+    return json_pack("{so so so so so sI}",                          //
+                     "kernel_s", number_or_null(gait->kernel_s),     //
+                     "power_w", number_or_null(gait->power_w),       //
+                     "core_mhz", number_or_null(gait->core_mhz),     //
+                     "memory_mhz", number_or_null(gait->memory_mhz), //
+                     "limit_w", number_or_null(gait->limit_w),       //
+                     "reasons", (json_int_t)gait->reasons);
+}
+
+static json_t *json_of_times(const struct window *times_s)
+{
+    return json_pack("{si so so}", "count", (int)times_s->added,                      //
+                     "median_s", number_or_null(window_median(times_s, WINDOW_SIZE)), //
+                     "most_s", number_or_null(window_most(times_s, WINDOW_SIZE)));
+}
+
+static json_t *json_of_way(const struct control_test *test, enum direction way)
+{
+    if (!test->seen[way])
+        return json_null();
+    return json_pack("{si so so}", "asked", test->asked[way],     //
+                     "observed", json_of_gait(&test->gaits[way]), //
+                     "switch", json_of_times(&test->delay_s[way]));
+}
+
+static json_t *json_of_control(const struct control_test *test)
+{
+    return json_pack("{ss ss? so so so}",                       //
+                     "verdict", verdict_names[test->verdict],   //
+                     "reason", text_or_null(test->reason.text), //
+                     "call", json_of_times(&test->call_s),      //
+                     "down", json_of_way(test, DOWN),           //
+                     "up", json_of_way(test, UP));
+}
+
+static json_t *json_of_sensors(const struct workout *workout)
+{
+    const struct sensor_test *sensors = &workout->sensors;
+
+    return json_pack("{sb so so so so so so}",                                      //
+                     "instant_power", workout->exam.instant,                        //
+                     "smoothing_floor_w", number_or_null(workout->exam.floor_w),    //
+                     "interval_s", number_or_null(sensors->interval_s),             //
+                     "counter_period_s", number_or_null(sensors->counter_period_s), //
+                     "power_period_s", number_or_null(sensors->power_period_s),     //
+                     "power_lag_s", number_or_null(sensors->lag_s),                 //
+                     "counter_ratio", number_or_null(sensors->counter_ratio));
+}
+
+static json_t *json_of_workout(const struct workout *workout)
+{
+    const struct control_test *controls = workout->controls;
+    const struct exam *exam = &workout->exam;
+    bool loaded = workout->loaded;
+
+    return json_pack(
+        "{so ss? ss? ss? ss? so so so so so so ss?}",                                      //
+        "index", exam->index < 0 ? json_null() : json_integer(exam->index),                //
+        "uuid", text_or_null(exam->facts.uuid),                                            //
+        "name", text_or_null(exam->facts.name),                                            //
+        "left_alone", text_or_null(workout->excuse.text),                                  //
+        "trouble", text_or_null(workout->trouble.text),                                    //
+        "found", loaded ? json_of_gait(&workout->found) : json_null(),                     //
+        "sensors", loaded ? json_of_sensors(workout) : json_null(),                        //
+        "core_clock", loaded ? json_of_control(&controls[CONTROL_CORE]) : json_null(),     //
+        "memory_clock", loaded ? json_of_control(&controls[CONTROL_MEMORY]) : json_null(), //
+        "power_limit", loaded ? json_of_control(&controls[CONTROL_LIMIT]) : json_null(),   //
+        "restored",
+        workout->restoration == UNCHECKED ? json_null()
+                                          : json_boolean(workout->restoration == RESTORED), //
+        "doubt", workout->restoration == RESTORED ? NULL : workout->doubt.text);
+}
+
+/* The driver is the same for all, but a GPU that cannot be read does not give it. */
+static json_t *json_of_versions(const struct exercise *exercise)
+{
+    const struct exam *exam = &exercise->workouts->exam;
+    char cuda[32] = "";
+
+    for (int i = 0; i < exercise->count && !*exam->driver; i++)
+        exam = &exercise->workouts[i].exam;
+    if (exam->cuda_version)
+        text_format(cuda, sizeof cuda, "%d.%d", exam->cuda_version / 1000,
+                    exam->cuda_version % 1000 / 10);
+    return json_pack("{ss ss? ss? ss?}", "wattshed", WATTSHED_VERSION, //
+                     "driver", text_or_null(exam->driver),             //
+                     "cuda", text_or_null(cuda),                       //
+                     "system", text_or_null(exercise->system));
+}
+
+json_t *json_of_exercise(const struct exercise *exercise)
+{
+    json_t *gpus = json_array();
+
+    for (int i = 0; gpus && i < exercise->count; i++)
+        gpus = json_append(gpus, json_of_workout(&exercise->workouts[i]));
+    return json_pack("{si ss so so so}",                                                  //
+                     "version", RESULT_VERSION,                                           //
+                     "basis", exercise->simulated ? "simulated" : "measured",             //
+                     "versions", json_of_versions(exercise),                              //
+                     "switch_time_s", number_or_null(exercise_sum_up(exercise).switch_s), //
+                     "by_gpu", gpus);
+}

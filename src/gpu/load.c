@@ -1,0 +1,205 @@
+#include "gpu/load.h"
+
+#include <math.h>
+
+#define QUEUE_S 0.1 /* of work is kept waiting, so that a host that stalls leaves no gap */
+#define SIZE_TOLERANCE 0.2
+
+enum {
+    BLOCK_THREADS = 256,
+    BLOCKS_PER_MULTIPROCESSOR = 4, /* which every model can hold at once */
+    CELL_BYTES = 16,
+    CELLS = 1 << 25, /* 512 MiB, several times any GPU's cache */
+    FIRST_ROUNDS = 16,
+    ROUNDS_MAX = 1 << 24,
+    GROWTH_MAX = 16,
+    TRIES_MAX = 40,
+    QUEUE_MIN = 4,
+    QUEUE_MAX = 200, /* with their events, well under what a host may run ahead */
+};
+
+/*
+ * The driver compiles this for whatever GPU it has. Each kernel stores a result, or the compiler
+ * would drop its work. The arithmetic is x * x - 1.9, which stays within 1.9 of zero and never
+ * settles, so the cores draw what they would on real data. The traffic is a walk through the
+ * buffer in which the threads read side by side.
+ */
+#define ENTRY(name)                                                                        \
+    ".visible .entry " name "(.param .u64 buffer, .param .u32 rounds, .param .u32 mask)\n" \
+    "{\n"                                                                                  \
+    "    .reg .pred more;\n"                                                               \
+    "    .reg .u32 left, block, width, thread, all, cell, last, w, x, y, z, sum;\n"        \
+    "    .reg .u64 base, own, from;\n"                                                     \
+    "    .reg .f32 a, b, c, d;\n"                                                          \
+    "    ld.param.u64 base, [buffer];\n"                                                   \
+    "    ld.param.u32 left, [rounds];\n"                                                   \
+    "    ld.param.u32 last, [mask];\n"                                                     \
+    "    cvta.to.global.u64 base, base;\n"                                                 \
+    "    mov.u32 block, %ctaid.x;\n"                                                       \
+    "    mov.u32 width, %ntid.x;\n"                                                        \
+    "    mov.u32 thread, %tid.x;\n"                                                        \
+    "    mad.lo.u32 cell, block, width, thread;\n"                                         \
+    "    and.b32 cell, cell, last;\n"                                                      \
+    "    mad.wide.u32 own, cell, 16, base;\n"
+
+#define STIR                          \
+    "    fma.rn.f32 a, a, a, -1.9;\n" \
+    "    fma.rn.f32 b, b, b, -1.9;\n" \
+    "    fma.rn.f32 c, c, c, -1.9;\n" \
+    "    fma.rn.f32 d, d, d, -1.9;\n"
+
+#define REPEAT                         \
+    "    sub.u32 left, left, 1;\n"     \
+    "    setp.ne.u32 more, left, 0;\n" \
+    "    @more bra round;\n"
+
+/* clang-format off */
+const char load_ptx[] =
+    ".version 5.0\n"
+    ".target sm_60\n"
+    ".address_size 64\n"
+
+    ENTRY("arithmetic")
+    "    cvt.rn.f32.u32 a, thread;\n"
+    "    mul.f32 b, a, 0.001;\n"
+    "    mul.f32 c, a, 0.002;\n"
+    "    mul.f32 d, a, 0.003;\n"
+    "    mul.f32 a, a, 0.005;\n"
+    "round:\n"
+    STIR STIR REPEAT
+    "    st.global.v4.f32 [own], {a, b, c, d};\n"
+    "    ret;\n"
+    "}\n"
+
+    ENTRY("traffic")
+    "    mov.u32 all, %nctaid.x;\n"
+    "    mul.lo.u32 all, all, width;\n"
+    "    mov.u32 sum, 0;\n"
+    "round:\n"
+    "    add.u32 cell, cell, all;\n"
+    "    and.b32 cell, cell, last;\n"
+    "    mad.wide.u32 from, cell, 16, base;\n"
+    "    ld.global.v4.u32 {w, x, y, z}, [from];\n"
+    "    xor.b32 w, w, x;\n"
+    "    xor.b32 y, y, z;\n"
+    "    add.u32 sum, sum, w;\n"
+    "    add.u32 sum, sum, y;\n"
+    REPEAT
+    "    st.global.u32 [own], sum;\n"
+    "    ret;\n"
+    "}\n";
+/* clang-format on */
+
+static bool check(const char *function, CUresult code, struct error *error)
+{
+    return code == CUDA_SUCCESS || fail(error, "%s failed with CUDA error %u", function, code);
+}
+
+#define CALL(load, error, function, ...)                                     \
+    ((load)->watch.cuda.function                                             \
+         ? check(#function, (load)->watch.cuda.function(__VA_ARGS__), error) \
+         : fail(error, "the CUDA driver lacks %s", #function))
+
+bool load_open(struct load *load, struct error *error)
+{
+    struct load_kernel *kernels = load->kernels;
+    int multiprocessors = 0;
+    CUcontext context;
+    CUmodule module;
+    CUdevice device;
+
+    bool opened = cuda_load(&load->watch.cuda, error) && CALL(load, error, cuInit, 0) &&
+                  CALL(load, error, cuDeviceGet, &device, 0) &&
+                  CALL(load, error, cuDeviceGetAttribute, &multiprocessors,
+                       CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device) &&
+                  CALL(load, error, cuDevicePrimaryCtxRetain, &context, device) &&
+                  CALL(load, error, cuCtxSetCurrent, context) &&
+                  CALL(load, error, cuModuleLoadData, &module, load_ptx) &&
+                  CALL(load, error, cuModuleGetFunction, &kernels[LOAD_ARITHMETIC].function, module,
+                       "arithmetic") &&
+                  CALL(load, error, cuModuleGetFunction, &kernels[LOAD_TRAFFIC].function, module,
+                       "traffic") &&
+                  CALL(load, error, cuMemAlloc_v2, &load->buffer, (size_t)CELLS * CELL_BYTES);
+
+    load->blocks = (unsigned)multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
+    kernels[LOAD_ARITHMETIC].rounds = kernels[LOAD_TRAFFIC].rounds = FIRST_ROUNDS;
+    return opened;
+}
+
+/* The first kind whose kernel is yet to be sized, or LOAD_NONE. */
+static enum load_kind find_unsized(const struct load *load)
+{
+    for (enum load_kind kind = LOAD_ARITHMETIC; kind < LOAD_KINDS; kind++)
+        if (load->kernels[kind].hits < 2 && load->kernels[kind].tries < TRIES_MAX)
+            return kind;
+    return LOAD_NONE;
+}
+
+bool load_is_sized(const struct load *load)
+{
+    return find_unsized(load) == LOAD_NONE;
+}
+
+static void resize(struct load_kernel *kernel)
+{
+    double growth = LOAD_KERNEL_S / greater(kernel->seconds, LOAD_KERNEL_S / GROWTH_MAX);
+
+    kernel->tries++;
+    kernel->hits = fabs(growth - 1) < SIZE_TOLERANCE ? kernel->hits + 1 : 0;
+    kernel->rounds = (unsigned)clamp(kernel->rounds * growth, 1, ROUNDS_MAX);
+}
+
+/* Launches a kernel, unless `kind` is none, and an event after it. */
+static bool enqueue(struct load *load, enum load_kind kind, struct error *error)
+{
+    struct load_kernel *kernel = &load->kernels[kind];
+    unsigned mask = CELLS - 1;
+    void *arguments[] = {&load->buffer, &kernel->rounds, &mask};
+
+    if (kind != LOAD_NONE && !CALL(load, error, cuLaunchKernel, kernel->function, load->blocks, 1,
+                                   1, BLOCK_THREADS, 1, 1, 0, NULL, arguments, NULL))
+        return false;
+    int slot = stopwatch_reserve(&load->watch, NULL);
+    if (slot < 0 || !stopwatch_drop(&load->watch, NULL))
+        return fail(error, "an event failed with CUDA error %u", (unsigned)load->watch.failure);
+    load->kinds[slot] = kind;
+    return true;
+}
+
+static double count_waiting(const struct load *load)
+{
+    return (double)(load->watch.dropped - load->watch.picked);
+}
+
+bool load_feed(struct load *load, enum load_kind kind, struct error *error)
+{
+    enum load_kind unsized = find_unsized(load);
+    double depth = clamp(QUEUE_S / greater(load->kernels[kind].seconds, QUEUE_S / QUEUE_MAX),
+                         QUEUE_MIN, QUEUE_MAX);
+
+    if (unsized != LOAD_NONE)
+        return count_waiting(load) > 0 ||
+               (enqueue(load, LOAD_NONE, error) && enqueue(load, unsized, error));
+    /* On an idle GPU, the time before the first kernel is not the kernel's. */
+    while (kind != LOAD_NONE && count_waiting(load) < depth)
+        if (!enqueue(load, count_waiting(load) > 0 ? kind : LOAD_NONE, error))
+            return false;
+    return true;
+}
+
+enum lap load_take(struct load *load, struct stride *stride, struct error *error)
+{
+    enum lap lap;
+    int slot;
+
+    while ((lap = stopwatch_pick(&load->watch, &slot, &stride->seconds, error)) == LAP_DONE) {
+        stride->kind = load->kinds[slot];
+        stride->ended_s = load->timer_s += stride->seconds;
+        load->kernels[stride->kind].seconds = stride->seconds;
+        if (load_is_sized(load))
+            break;
+        if (stride->kind != LOAD_NONE)
+            resize(&load->kernels[stride->kind]);
+    }
+    return lap;
+}

@@ -1,0 +1,49 @@
+/* A load of Wattshed's own: a stream of short, equal kernels, each of them timed. */
+#pragma once
+
+#include "gpu/stopwatch.h"
+
+#define LOAD_KERNEL_S 0.001
+
+/* The time of one kind follows the core clock, and of the other the memory clock. */
+enum load_kind { LOAD_NONE, LOAD_ARITHMETIC, LOAD_TRAFFIC, LOAD_KINDS };
+
+/* A kernel that has ended, or a spell without one. */
+struct stride {
+    enum load_kind kind;
+    double seconds;
+    double ended_s; /* by the GPU's own timer */
+    double seen_s;  /* by the host's clock, and so a little later */
+};
+
+struct load_kernel {
+    CUfunction function;
+    unsigned rounds;
+    double seconds;  /* the latest */
+    int tries, hits; /* at the right length; the hits are in a row */
+};
+
+struct load {
+    struct stopwatch watch;
+    enum load_kind kinds[STOPWATCH_SLOTS]; /* of what each event ends */
+    struct load_kernel kernels[LOAD_KINDS];
+    CUdeviceptr buffer;
+    unsigned blocks;
+    double timer_s;
+};
+
+extern const char load_ptx[];
+
+/*
+ * Starts CUDA on its first device, for a zeroed load. Nothing is ever given back, so do this in a
+ * process of its own, and make the other calls from the same thread.
+ */
+bool load_open(struct load *load, struct error *error);
+
+/* Keeps the GPU supplied, without waiting for it. Kernels are sized first, whatever `kind` is. */
+bool load_feed(struct load *load, enum load_kind kind, struct error *error);
+
+/* Takes the next stride that has ended. Those that sized the kernels are left out. */
+enum lap load_take(struct load *load, struct stride *stride, struct error *error);
+
+bool load_is_sized(const struct load *load);
