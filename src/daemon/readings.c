@@ -25,10 +25,7 @@ void snapshot_take(const struct device *device, double now_s, struct snapshot *s
     for (int kind = 0; kind < CLOCK_KINDS; kind++)
         snapshot->mhz[kind] =
             ASK(device, nvmlDeviceGetClockInfo, types[kind], &value) ? (double)value : NAN;
-    snapshot->reasons = ASK(device, nvmlDeviceGetCurrentClocksEventReasons, &bits) ||
-                                ASK(device, nvmlDeviceGetCurrentClocksThrottleReasons, &bits)
-                            ? (double)bits
-                            : NAN;
+    snapshot->reasons = device_ask_reasons(device, &bits) == NVML_SUCCESS ? (double)bits : NAN;
 }
 
 void readings_open(struct readings *readings, double now_s)

@@ -213,6 +213,18 @@ bool device_read_energy(const struct device *device, struct reading *reading, st
     return nvml_check(device->nvml, "nvmlDeviceGetTotalEnergyConsumption", code, error);
 }
 
+/* Old drivers have only the second name, and CUDA 13 deprecates it. */
+nvmlReturn_t device_ask_reasons(const struct device *device, unsigned long long *bits)
+{
+    const struct nvml *nvml = device->nvml;
+    nvmlReturn_t code =
+        NVML_TRY(nvml, nvmlDeviceGetCurrentClocksEventReasons, device->handle, bits);
+
+    return nvml_lacks(code)
+               ? NVML_TRY(nvml, nvmlDeviceGetCurrentClocksThrottleReasons, device->handle, bits)
+               : code;
+}
+
 bool device_read_clock(const struct device *device, int *core_mhz, unsigned *reasons,
                        struct error *error)
 {
@@ -220,9 +232,8 @@ bool device_read_clock(const struct device *device, int *core_mhz, unsigned *rea
     unsigned long long bits = 0;
     unsigned mhz = 0;
 
-    /* The reasons are only recorded, so a driver with neither name for them costs nothing. */
-    if (nvml_lacks(NVML_TRY(nvml, nvmlDeviceGetCurrentClocksEventReasons, device->handle, &bits)))
-        (void)NVML_TRY(nvml, nvmlDeviceGetCurrentClocksThrottleReasons, device->handle, &bits);
+    /* The reasons are only recorded, so a driver that does not give them costs nothing. */
+    (void)device_ask_reasons(device, &bits);
     bool ok = NVML_CALL(nvml, error, nvmlDeviceGetClockInfo, device->handle, NVML_CLOCK_SM, &mhz);
     *core_mhz = (int)mhz;
     *reasons = (unsigned)bits;

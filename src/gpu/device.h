@@ -66,7 +66,10 @@ static inline bool counter_is_sound(double added_j, double elapsed_s)
     return added_j >= 0 && added_j <= impossible_w * (elapsed_s + 1);
 }
 
-/* The clock that the GPU really runs at, and NVML's bits for why it is not higher. */
+/* NVML's bits for why the clock is not higher. */
+nvmlReturn_t device_ask_reasons(const struct device *device, unsigned long long *bits);
+
+/* The clock that the GPU really runs at, and those bits. */
 bool device_read_clock(const struct device *device, int *core_mhz, unsigned *reasons,
                        struct error *error);
 

@@ -112,10 +112,9 @@ static struct power_row read_row(struct sensor *sensor, double now_s)
     row.core_mhz = read_clock(sensor, NVML_CLOCK_SM);
     row.memory_mhz = read_clock(sensor, NVML_CLOCK_MEM);
     row.utilisation = ASK(sensor, nvmlDeviceGetUtilizationRates, &rates) ? rates.gpu / 100.0 : NAN;
-    row.reasons = ASK(sensor, nvmlDeviceGetCurrentClocksEventReasons, &bits) ||
-                          ASK(sensor, nvmlDeviceGetCurrentClocksThrottleReasons, &bits)
-                      ? (double)bits
-                      : NAN;
+    nvmlReturn_t code = device_ask_reasons(&sensor->device, &bits);
+    row.reasons =
+        answered(sensor, "nvmlDeviceGetCurrentClocksEventReasons", code) ? (double)bits : NAN;
     return row;
 }
 
