@@ -43,9 +43,9 @@ static json_t *json_of_exam(const struct exam *exam)
 {
     bool read = !*exam->fault.text;
 
-    return json_pack("{ss? ss? so so so}",                   //
-                     "uuid", read ? exam->facts.uuid : NULL, //
-                     "name", read ? exam->facts.name : NULL, //
+    return json_pack("{ss? ss? so so so}",                    //
+                     "uuid", read ? exam->facts.uuid : NULL,  //
+                     "model", read ? exam->facts.name : NULL, //
                      "limit_w",
                      exam->facts.limit_w ? json_integer(exam->facts.limit_w) : json_null(), //
                      "power_w", read ? number_or_null(exam->power_w) : json_null(),         //

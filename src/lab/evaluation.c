@@ -9,7 +9,6 @@
 #define STEP_UP_BELOW 0.7
 
 #define CAP_SHARE 0.97 /* of each GPU's share, so that a sensor's noise is no violation */
-#define JOULES_PER_MWH 3.6e9
 
 enum { RECORDED_TURNS = 24, SWEEP_ROUNDS = 10, TRAINING_STEPS = 60000 };
 
@@ -137,7 +136,7 @@ static void score_run(const struct contest *contest, enum contender contender, d
     const struct steerer *steerer = &contest->steerer;
     double over = allowance_share_over(&contest->judge);
 
-    tally_add(&showing->tokens_per_mwh, tokens / contest->rehearsal.run.energy_j * JOULES_PER_MWH);
+    tally_add(&showing->tokens_per_j, tokens / contest->rehearsal.run.energy_j);
     tally_add(&showing->over, over);
     showing->worst_over = fmax(showing->worst_over, over);
     for (int w = 0; w < contest->experiment->window_count; w++)

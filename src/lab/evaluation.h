@@ -35,7 +35,7 @@ struct experiment experiment_as_published(const struct grpo_job *job, enum lever
 /* Each tally has a value for each seed. */
 struct showing {
     double setting; /* of a static contender, or the cap's limit; else NAN */
-    struct tally tokens, tokens_per_mwh;
+    struct tally tokens, tokens_per_j;
     struct tally over; /* the share of readings, as the experiment's terms judge them */
     double worst_over;
     struct tally over_window[JUDGED_WINDOWS_MAX];

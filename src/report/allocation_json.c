@@ -71,6 +71,6 @@ json_t *json_of_shortfall(const struct fleet *fleet, const struct shortfall *sho
                      "budget_w", fleet->limits[SITE].power_w, //
                      "power_w", shortfall->needs_w[SITE],     //
                      "shortfall_w", shortfall->short_w,       //
-                     "pause", pause,                          //
+                     "to_pause", pause,                       //
                      "limits", json_of_limits(fleet, shortfall->needs_w));
 }

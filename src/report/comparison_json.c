@@ -19,26 +19,27 @@ static json_t *json_of_run(const struct standing *standing, struct tariff tariff
     const struct candidate *run = standing->run;
     double energy_j = million_tokens_j(run);
 
-    return json_pack("{ss ss ss so so so so so so sf sf sf sf so so so so so sb sb}",           //
-                     "name", run->name,                                                         //
-                     "source", run->source,                                                     //
-                     "basis", candidate_label(run, BASIS),                                      //
-                     "model", label_or_null(run, MODEL),                                        //
-                     "architecture", label_or_null(run, ARCHITECTURE),                          //
-                     "precision", label_or_null(run, PRECISION),                                //
-                     "gpu", label_or_null(run, GPU),                                            //
-                     "gpus", count_or_null(run, GPUS),                                          //
-                     "batch", count_or_null(run, BATCH),                                        //
-                     "power_w", run->power_w,                                                   //
-                     "tokens_per_s", run->tokens_per_s,                                         //
-                     "tokens_per_j", 1 / candidate_token_j(run),                                //
-                     "tokens_per_s_per_mw", megawatt_tokens_per_s(run),                         //
-                     "cost_per_million", number_or_null(tariff_cost(tariff, energy_j)),         //
-                     "carbon_g_per_million", number_or_null(tariff_carbon_g(tariff, energy_j)), //
-                     "loss", number_or_null(run->loss),                                         //
-                     "score", number_or_null(run->score),                                       //
-                     "quality_loss", number_or_null(standing->quality_loss),                    //
-                     "pareto", standing->pareto,                                                //
+    return json_pack("{ss ss ss so so so so so so sf sf sf so so so so so sb sb}", //
+                     "name", run->name,                                            //
+                     "source", run->source,                                        //
+                     "basis", candidate_label(run, BASIS),                         //
+                     "model", label_or_null(run, MODEL),                           //
+                     "architecture", label_or_null(run, ARCHITECTURE),             //
+                     "precision", label_or_null(run, PRECISION),                   //
+                     "gpu_model", label_or_null(run, GPU),                         //
+                     "gpus", count_or_null(run, GPUS),                             //
+                     "batch", count_or_null(run, BATCH),                           //
+                     "power_w", run->power_w,                                      //
+                     "tokens_per_s", run->tokens_per_s,                            //
+                     "tokens_per_j", 1 / candidate_token_j(run),                   //
+
+                     "cost_per_million_tokens", number_or_null(tariff_cost(tariff, energy_j)), //
+                     "carbon_g_per_million_tokens",
+                     number_or_null(tariff_carbon_g(tariff, energy_j)),      //
+                     "loss", number_or_null(run->loss),                      //
+                     "score", number_or_null(run->score),                    //
+                     "quality_loss", number_or_null(standing->quality_loss), //
+                     "pareto", standing->pareto,                             //
                      "meets_limits", standing->meets);
 }
 

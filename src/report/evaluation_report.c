@@ -10,6 +10,8 @@
 #include "report/plot.h"
 #include "report/sweep_report.h"
 
+#define JOULES_IN_MWH 3.6e9
+
 static const struct {
     const char *key, *name;
 } contenders[CONTENDERS] = {
@@ -91,7 +93,7 @@ static void fill_tokens(struct grid *grid, const struct evaluation *evaluation)
         grid_cell(grid, "%s", phrase_of_tally(&showing->tokens, 1e-3, 1).text);
         grid_cell(grid, "%s", phrase_of_tally(&showing->gain_on_uncontrolled, 100, 1).text);
         grid_cell(grid, "%s", phrase_of_tally(&showing->gain_on_safe, 100, 1).text);
-        grid_cell(grid, "%s", phrase_of_tally(&showing->tokens_per_mwh, 1e-6, 0).text);
+        grid_cell(grid, "%s", phrase_of_tally(&showing->tokens_per_j, JOULES_IN_MWH / 1e6, 0).text);
     }
 }
 
@@ -209,11 +211,11 @@ static json_t *json_of_showing(const struct evaluation *evaluation, enum contend
                      "tokens", json_of_tally(&showing->tokens),                             //
                      "gain_on_uncontrolled", json_of_tally(&showing->gain_on_uncontrolled), //
                      "gain_on_safe_static", json_of_tally(&showing->gain_on_safe),          //
-                     "tokens_per_mwh", json_of_tally(&showing->tokens_per_mwh),             //
+                     "tokens_per_j", json_of_tally(&showing->tokens_per_j),                 //
                      "over_budget", json_of_tally(&showing->over),                          //
                      "worst_over_budget", showing->worst_over,                              //
                      "windows", windows,                                                    //
-                     "overridden", number_or_null(tally_mean(&showing->overridden)),        //
+                     "overridden_share", number_or_null(tally_mean(&showing->overridden)),  //
                      "dead_lever_seeds", showing->dead_seeds);
 }
 

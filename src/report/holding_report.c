@@ -91,9 +91,9 @@ void page_holding(FILE *out, const struct holding *holding, const char *basis)
 
 static json_t *json_of_yield(struct yield yield)
 {
-    return json_pack("{sf so so so}", "time_s", yield.seconds, "per_s", number_or_null(yield.per_s),
-                     "per_j", number_or_null(yield.per_j), "power_w",
-                     number_or_null(yield.power_w));
+    return json_pack("{sf so so so}", "time_s", yield.seconds, "work_per_s",
+                     number_or_null(yield.per_s), "work_per_j", number_or_null(yield.per_j),
+                     "power_w", number_or_null(yield.power_w));
 }
 
 json_t *json_of_holding(const struct holding *holding)
@@ -102,19 +102,19 @@ json_t *json_of_holding(const struct holding *holding)
                      "budget_w", holding->terms.budget_w,                               //
                      "changed", holding->budget_changed,                                //
                      "node_share", holding->node_share,                                 //
-                     "rationed", number_or_null(holding->rationed_share),               //
+                     "rationed_share", number_or_null(holding->rationed_share),         //
                      "least_grant_w", number_or_null(holding->least_grant_w),           //
                      "window_s", holding->terms.window_s,                               //
                      "violations", holding->terms.violations,                           //
                      "over_budget", number_or_null(holding->over),                      //
                      "over_budget_uncontrolled", number_or_null(holding->over_in_look), //
-                     "unread", number_or_null(holding->unread_share),                   //
+                     "unread_share", number_or_null(holding->unread_share),             //
                      "peak_w", number_or_null(holding->peak_w),                         //
-                     "throttled", number_or_null(holding->throttled_share),             //
+                     "throttled_share", number_or_null(holding->throttled_share),       //
                      "concurrency",
                      holding->concurrency ? json_integer(holding->concurrency) : json_null(), //
                      "update_breaks_budget", holding->update_breaks,                          //
-                     "unit", holding->unit,                                                   //
+                     "work_unit", holding->unit,                                              //
                      "run", json_of_yield(holding->run),                                      //
                      "uncontrolled", json_of_yield(holding->uncontrolled));
 }

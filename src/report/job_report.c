@@ -147,19 +147,19 @@ static json_t *json_of_job(const struct job_figures *job)
     const struct progress *progress = job->progress;
     json_int_t steps = (json_int_t)progress->steps.count;
 
-    return json_pack("{so? sb sb so so so so so so so so so so}",                    //
-                     "gpu", *progress->gpu ? json_string(progress->gpu) : NULL,      //
-                     "complete", job->complete,                                      //
-                     "other_nodes", progress_is_partial(progress),                   //
-                     "steps", steps ? json_integer(steps) : json_null(),             //
-                     "step_s", number_or_null(job->steps.time_s / job->steps.count), //
-                     "joules_per_step", number_or_null(each_j(job->steps)),          //
-                     "tokens", number_or_null(job->whole.count),                     //
-                     "joules_per_token", number_or_null(each_j(job_tokens(job))),    //
-                     "steady", json_of_steady(job->steady),                          //
-                     "loss", number_or_null(job->loss),                              //
-                     "score", number_or_null(job->score),                            //
-                     "labels", json_of_labels(progress),                             //
+    return json_pack("{so? sb sb so so so so so so so so so so}",                         //
+                     "gpu_model", *progress->gpu ? json_string(progress->gpu) : NULL,     //
+                     "complete", job->complete,                                           //
+                     "other_nodes", progress_is_partial(progress),                        //
+                     "steps", steps ? json_integer(steps) : json_null(),                  //
+                     "step_time_s", number_or_null(job->steps.time_s / job->steps.count), //
+                     "step_energy_j", number_or_null(each_j(job->steps)),                 //
+                     "tokens", number_or_null(job->whole.count),                          //
+                     "tokens_per_j", number_or_null(1 / each_j(job_tokens(job))),         //
+                     "steady", json_of_steady(job->steady),                               //
+                     "loss", number_or_null(job->loss),                                   //
+                     "score", number_or_null(job->score),                                 //
+                     "labels", json_of_labels(progress),                                  //
                      "predicted", json_of_forecast(progress));
 }
 

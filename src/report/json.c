@@ -50,7 +50,7 @@ static json_t *json_of_budget(const struct plan_result *result)
 
     if (isnan(budget->power_w))
         return json_null();
-    return json_pack("{sf so sf}", "limit_w", budget->power_w, "window_s",
+    return json_pack("{sf so sf}", "budget_w", budget->power_w, "window_s",
                      budget->window_s > 0 ? json_real(budget->window_s) : json_null(), "power_w",
                      result->power_w);
 }
@@ -85,13 +85,13 @@ json_t *json_of_fit(const struct trials *trials, const struct profile *profile,
     return json_pack("{si ss si si si sf sf sf sf sf sf}",        //
                      "version", RESULT_VERSION,                   //
                      "basis", "predicted",                        //
-                     "runs", trials->count,                       //
+                     "run_count", trials->count,                  //
                      "stages", trials->graph->stages,             //
                      "microbatches", trials->graph->microbatches, //
                      "idle_power_w", profile->idle_w,             //
                      "transfer_s", profile->transfer_s,           //
                      "overhead_s", profile->overhead_s,           //
-                     "explained", fit->explained,                 //
+                     "explained_share", fit->explained,           //
                      "time_error", fit->time_error,               //
                      "energy_error", fit->energy_error);
 }
@@ -151,11 +151,12 @@ static json_t *json_of_regions(const struct region_history *regions)
 {
     bool predicted = regions->saving != 0;
 
-    return json_pack("{si so so so si sI sI ss?}",                                                //
-                     "launches", regions->launches,                                               //
-                     "switch_s", number_or_null(regions->switch_s > 0 ? regions->switch_s : NAN), //
-                     "predicted_saving", number_or_null(predicted ? regions->saving : NAN),       //
-                     "predicted_coarse_saving",
+    return json_pack("{si so so so si sI sI ss?}",  //
+                     "launches", regions->launches, //
+                     "switch_time_s",
+                     number_or_null(regions->switch_s > 0 ? regions->switch_s : NAN),       //
+                     "predicted_saving", number_or_null(predicted ? regions->saving : NAN), //
+                     "predicted_saving_by_pass",
                      number_or_null(predicted ? regions->coarse_saving : NAN), //
                      "changes", regions->changes,                              //
                      "passes", (json_int_t)regions->played,                    //
@@ -177,7 +178,7 @@ json_t *json_of_outcome(const struct outcome *outcome)
     return json_pack("{si ss ss si ss sI sf so so so so so so so so so* so ss?}",     //
                      "version", RESULT_VERSION,                                       //
                      "basis", outcome_basis(outcome),                                 //
-                     "gpu", outcome->gpu_name,                                        //
+                     "gpu_model", outcome->gpu_name,                                  //
                      "gpus", outcome->gpus,                                           //
                      "energy_source", outcome->integrated ? "integrated" : "counter", //
                      "steps", (json_int_t)outcome->steps,                             //
@@ -190,7 +191,7 @@ json_t *json_of_outcome(const struct outcome *outcome)
                      "tuning", json_of_history(&outcome->history),                    //
                      "straggling", json_of_straggling(&outcome->history.straggling),  //
                      "site", json_of_rationing(&outcome->history.rationing),          //
-                     "kernels", regions,                                              //
+                     "kernel_tuning", regions,                                        //
                      "predicted", predicted,                                          //
                      "obstacle", outcome->obstacle);
 }

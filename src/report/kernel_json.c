@@ -25,12 +25,12 @@ static json_t *json_of_sensitivities(const struct kernel_result *result)
          share < result->shares + result->share_count; share++) {
         struct sensitivity found =
             kernel_sensitivity(result->appraisal.sequence.table, share->kernel);
-        list = json_append(list, json_pack("{ss si sf so so}",                            //
-                                           "kernel", result->names->items[share->kernel], //
-                                           "launches", share->launches,                   //
-                                           "time_s", share->time_s,                       //
-                                           "core", number_or_null(found.core),            //
-                                           "memory", number_or_null(found.memory)));
+        list = json_append(list, json_pack("{ss si sf so so}",                             //
+                                           "kernel", result->names->items[share->kernel],  //
+                                           "launches", share->launches,                    //
+                                           "time_s", share->time_s,                        //
+                                           "core_sensitivity", number_or_null(found.core), //
+                                           "memory_sensitivity", number_or_null(found.memory)));
     }
     return list;
 }
@@ -95,6 +95,6 @@ json_t *json_of_kernels(const struct kernel_result *result)
                      "switch_time_s", sequence->switch_s,                        //
                      "pipeline",
                      result->stack ? json_of_stack(sequence->table, result->stack) : json_null(), //
-                     "sensitivity", json_of_sensitivities(result),                                //
+                     "by_kernel", json_of_sensitivities(result),                                  //
                      "kernels", json_of_launches(result));
 }

@@ -11,7 +11,7 @@ static json_t *json_of_compliance(const struct compliance *compliance)
     bool judged = compliance->windows > 0;
 
     return json_pack("{sI sI so so sf sf}",                                                       //
-                     "windows", (json_int_t)compliance->windows,                                  //
+                     "window_count", (json_int_t)compliance->windows,                             //
                      "windows_over", (json_int_t)compliance->windows_over,                        //
                      "worst_excess_w", number_or_null(judged ? compliance->worst_excess_w : NAN), //
                      "peak_w", number_or_null(judged ? compliance->peak_w : NAN),                 //
@@ -27,7 +27,7 @@ static json_t *json_of_events(const struct logbook *logbook)
         struct curtailment event = logbook->events[i].event;
 
         events =
-            json_append(events, json_pack("{sf so sf so}", "start", event.start_s, "end",
+            json_append(events, json_pack("{sf so sf so}", "start_s", event.start_s, "end_s",
                                           number_or_null(isinf(event.end_s) ? NAN : event.end_s),
                                           "limit_w", event.limit_w, "compliance",
                                           json_of_compliance(&logbook->events[i])));
@@ -148,7 +148,7 @@ static json_t *json_of_limits(const struct coordinator *coordinator)
     json_t *rows = json_array();
 
     for (int i = SITE + 1; i < min_int(site->limit_count, LIMITS_LISTED); i++)
-        rows = json_append(rows, json_pack("{ss sf sf}", "name", site->limits[i].name, "power_w",
+        rows = json_append(rows, json_pack("{ss sf sf}", "name", site->limits[i].name, "limit_w",
                                            site->limits[i].power_w, "committed_w",
                                            coordinator->loads_w[i]));
     return rows;
@@ -191,7 +191,7 @@ json_t *json_of_site(const char *name, const struct coordinator *coordinator,
                      "limits", json_of_limits(coordinator),                                    //
                      "job_count", job_count,                                                   //
                      "jobs", jobs,                                                             //
-                     "node_count", coordinator->site->names.count,                             //
+                     "nodes", coordinator->site->names.count,                                  //
                      "trouble_count", trouble_count,                                           //
                      "troubles", troubles,                                                     //
                      "history", json_of_history(logbook));

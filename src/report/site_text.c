@@ -52,7 +52,7 @@ void text_print_site(FILE *out, const json_t *site)
         fprintf(out, "%s\n", say_site_limit(json_array_get(limits, i)).text);
     print_rest(out, limits, (double)json_array_size(limits));
     fprintf(out, "%.0f of %.0f nodes need attention%s\n", site_number(site, "trouble_count"),
-            site_number(site, "node_count"), json_array_size(troubles) ? ":" : ".");
+            site_number(site, "nodes"), json_array_size(troubles) ? ":" : ".");
     for (size_t i = 0; i < count_shown(troubles); i++)
         fprintf(out, "  %s\n", say_site_trouble(json_array_get(troubles, i)).text);
     print_rest(out, troubles, site_number(site, "trouble_count"));

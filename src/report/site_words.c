@@ -74,12 +74,12 @@ static void add_compliance(struct sentence *sentence, const json_t *site, const 
 {
     double unsecured_s = site_number(compliance, "unsecured_s");
 
-    if (!(site_number(compliance, "windows") > 0)) {
+    if (!(site_number(compliance, "window_count") > 0)) {
         TEXT_APPEND(sentence->text, "no window has ended yet.");
         return;
     }
     TEXT_APPEND(sentence->text, "%.0f of %.0f windows of %s were over",
-                site_number(compliance, "windows_over"), site_number(compliance, "windows"),
+                site_number(compliance, "windows_over"), site_number(compliance, "window_count"),
                 phrase_of_time(site_number(site, "window_s")).text);
     if (site_number(compliance, "worst_excess_w") > 0)
         TEXT_APPEND(sentence->text, ", by up to %s", watts(compliance, "worst_excess_w").text);
@@ -115,8 +115,8 @@ struct sentence say_site_event(const json_t *site, const json_t *event)
     struct sentence sentence = {""};
 
     TEXT_APPEND(sentence.text, "Limited to %s from %s until %s: ", watts(event, "limit_w").text,
-                phrase_of_moment(site_number(event, "start")).text,
-                phrase_of_moment(site_number(event, "end")).text);
+                phrase_of_moment(site_number(event, "start_s")).text,
+                phrase_of_moment(site_number(event, "end_s")).text);
     add_compliance(&sentence, site, json_object_get(event, "compliance"));
     return sentence;
 }
@@ -148,7 +148,7 @@ struct sentence say_site_limit(const json_t *limit)
     struct sentence sentence = {""};
 
     TEXT_APPEND(sentence.text, "%s has limits of %s, of its %s.", site_text(limit, "name").text,
-                watts(limit, "committed_w").text, watts(limit, "power_w").text);
+                watts(limit, "committed_w").text, watts(limit, "limit_w").text);
     return sentence;
 }
 

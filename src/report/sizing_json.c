@@ -37,7 +37,7 @@ static json_t *json_of_starts(const struct sizing *sizing)
     return json_pack("{si s{sf sf sf sf sf}}", "starts", sizing->starts, "peaks_w", //
                      "min", sizing_random_peak_w(sizing, 0),                        //
                      "p5", sizing_random_peak_w(sizing, 0.05),                      //
-                     "median", sizing_random_peak_w(sizing, 0.5),                   //
+                     "p50", sizing_random_peak_w(sizing, 0.5),                      //
                      "p95", sizing_random_peak_w(sizing, 0.95),                     //
                      "max", sizing_random_peak_w(sizing, 1));
 }
@@ -59,14 +59,15 @@ static json_t *json_of_traces(const struct sizing *sizing)
         const struct job_trace *trace = &sizing->mix.traces[i];
         const struct evidence *evidence = &sizing->evidence[i];
 
-        traces = json_append(traces, json_pack("{ss si si sf sf sf sf}",                          //
-                                               "trace", trace->name,                              //
-                                               "copies", trace->copies,                           //
-                                               "gpus", trace->gpus,                               //
-                                               "time_s", (double)trace->ticks / sizing->mix.rate, //
-                                               "mean_w", evidence->mean_w,                        //
-                                               "peak_w", evidence->peak_w,                        //
-                                               "least_risk", lesser(evidence->least_risk, 1)));
+        traces =
+            json_append(traces, json_pack("{ss si si sf sf sf sf}",                              //
+                                          "trace", trace->name,                                  //
+                                          "copies", trace->copies,                               //
+                                          "gpus", trace->gpus,                                   //
+                                          "duration_s", (double)trace->ticks / sizing->mix.rate, //
+                                          "mean_w", evidence->mean_w,                            //
+                                          "peak_w", evidence->peak_w,                            //
+                                          "least_risk", lesser(evidence->least_risk, 1)));
     }
     return traces;
 }

@@ -52,14 +52,14 @@ static json_t *json_of_usages(const struct usage *usages, int count)
                                      "energy_j", usage->energy_j,                               //
                                      "mean_w", number_or_null(usage->energy_j / usage->time_s), //
                                      "max_reading_w", usage->max_w,                             //
-                                     "power_limited", number_or_null(usage->limited)));
+                                     "power_limited_share", number_or_null(usage->limited)));
     return list;
 }
 
 static json_t *json_of_percentiles(const double power_w[static PERCENTILES])
 {
-    return json_pack("{so so so so}", "5", number_or_null(power_w[P5]), "50",
-                     number_or_null(power_w[MEDIAN]), "95", number_or_null(power_w[P95]), "99",
+    return json_pack("{so so so so}", "p5", number_or_null(power_w[P5]), "p50",
+                     number_or_null(power_w[MEDIAN]), "p95", number_or_null(power_w[P95]), "p99",
                      number_or_null(power_w[P99]));
 }
 

@@ -189,7 +189,7 @@ json_t *json_of_swept_lever(enum lever_kind kind, const struct swept_lever *leve
                                                    "turns", (json_int_t)gauges[RATE].count,  //
                                                    "peak_w", json_of_tally(&gauges[PEAK_W]), //
                                                    "mean_w", json_of_tally(&gauges[MEAN_W]), //
-                                                   "throughput", json_of_tally(&gauges[RATE])));
+                                                   "work_per_s", json_of_tally(&gauges[RATE])));
     }
     return json_pack("{ss ss so so so so}",                                 //
                      "lever", lever_name(kind),                             //
@@ -208,6 +208,6 @@ json_t *json_of_sweep(struct swept_job job)
         if (job.sweep->levers[kind].menu.count)
             levers = json_append(levers, json_of_swept_lever(kind, &job.sweep->levers[kind]));
     return json_pack("{si ss ss si sf so}", "version", RESULT_VERSION, "basis", basis_of(job),
-                     "unit", job.unit, "rounds", max_int(job.sweep->round - 1, 0), "window_s",
+                     "work_unit", job.unit, "rounds", max_int(job.sweep->round - 1, 0), "window_s",
                      job.sweep->window_s, "levers", levers);
 }

@@ -59,12 +59,12 @@ static json_t *json_of_kernel(const struct breakdown *breakdown,
                               const struct kernel_account *kernel)
 {
     return json_pack("{ss ss ss so sI sf sf so}",                                  //
-                     "name", kernel->name,                                         //
+                     "kernel", kernel->name,                                       //
                      "class", class_keys[kernel->class],                           //
                      "class_from", isnan(kernel->sensitivity) ? "name" : "clocks", //
-                     "clock_sensitivity", number_or_null(kernel->sensitivity),     //
-                     "calls", (json_int_t)kernel->total.calls,                     //
-                     "duration_s", kernel->total.time_s,                           //
+                     "core_sensitivity", number_or_null(kernel->sensitivity),      //
+                     "launches", (json_int_t)kernel->total.calls,                  //
+                     "total_s", kernel->total.time_s,                              //
                      "time_s", kernel->own.time_s,                                 //
                      "energy_j",
                      number_or_null(has_energy(breakdown) ? kernel->own.energy_j : NAN));
@@ -113,10 +113,10 @@ json_t *json_of_traces(const struct trace_result *result)
                      "busy_s", breakdown->busy_s,                                             //
                      "span_s", number_or_null(breakdown->summary ? NAN : breakdown->span_s),  //
                      "split", json_of_split(breakdown, breakdown->spent, breakdown->metered), //
-                     "classes_from", isnan(breakdown->low_mhz) ? "names" : "clocks",          //
+                     "class_from", isnan(breakdown->low_mhz) ? "name" : "clocks",             //
                      "core_mhz", number_or_null(breakdown->high_mhz),                         //
                      "straggler", straggler ? straggler->name : NULL,                         //
                      "power", json_of_power(result),                                          //
-                     "ranks", json_of_ranks(breakdown),                                       //
+                     "by_rank", json_of_ranks(breakdown),                                     //
                      "by_kernel", json_of_kernels(breakdown));
 }

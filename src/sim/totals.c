@@ -23,6 +23,6 @@ json_t *sim_totals(struct sim_world *world)
                                         "synchronisations", (json_int_t)gpu->synchronisations));
     }
     sim_unlock(world);
-    return json_pack("{si ss sf so s[]}", "version", TOTALS_VERSION, "basis", "simulated", "time_s",
-                     time_s, "gpus", gpus, "warnings");
+    return json_pack("{si ss sf so s[]}", "version", TOTALS_VERSION, "basis", "simulated",
+                     "duration_s", time_s, "by_gpu", gpus, "warnings");
 }

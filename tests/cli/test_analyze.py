@@ -53,7 +53,7 @@ class Analyzing(Case):
         self.assertEqual(reply["start_s"], 1767225600)
         self.assertAlmostEqual(reply["cost"], 1350e-7)
         self.assertAlmostEqual(reply["carbon_g"], 0.15)
-        limited = [gpu["power_limited"] for gpu in self.json(LOGS / "smi.csv")["by_gpu"]]
+        limited = [gpu["power_limited_share"] for gpu in self.json(LOGS / "smi.csv")["by_gpu"]]
         self.assertEqual([round(share, 3) for share in limited], [0, 0.333])
 
     def test_the_text_gives_the_answer_first(self):

@@ -29,11 +29,11 @@ class Budget(Case):
         simulate = (WATTSHED, "simulate", "--totals", "totals.json", *machine, "--")
         done = self.call(*simulate, *command, status=status, env=env)
         self.totals = self.read_json("totals.json")
-        self.assertFalse(any(gpu["locked"] for gpu in self.totals["gpus"]))
+        self.assertFalse(any(gpu["locked"] for gpu in self.totals["by_gpu"]))
         return done
 
     def limits(self):
-        return [gpu["limit_w"] for gpu in self.totals["gpus"]]
+        return [gpu["limit_w"] for gpu in self.totals["by_gpu"]]
 
     def test_a_pipeline_is_held_and_compared_and_the_operators_limit_comes_back(self):
         run = (WATTSHED, "run", "--budget", "0.8kW", "-o", "run", "--", EXAMPLE, 20)
@@ -42,11 +42,11 @@ class Budget(Case):
         self.assertIn("against uncontrolled", done.stderr)
         summary = self.read_json("run/summary.json")
         budget = summary["budget"]
-        self.assertEqual((summary["warnings"], budget["unit"]), ([], "steps"))
+        self.assertEqual((summary["warnings"], budget["work_unit"]), ([], "steps"))
         self.assertLess(budget["over_budget"] - budget["over_budget_uncontrolled"], 0.05)
         self.assertLess(budget["run"]["power_w"], 800)
         self.assertGreater(budget["uncontrolled"]["power_w"], 900)
-        self.assertGreater(budget["uncontrolled"]["per_s"], budget["run"]["per_s"])
+        self.assertGreater(budget["uncontrolled"]["work_per_s"], budget["run"]["work_per_s"])
 
     def test_a_job_that_marks_nothing_is_held_from_its_start_and_keeps_its_status(self):
         job = (sys.executable, "-c", BUSY % 8 + "\nraise SystemExit(7)")
@@ -63,7 +63,7 @@ class Budget(Case):
         summary = self.read_json("run/task-0/summary.json")
         self.assertEqual((summary["gpus"], summary["budget"]["node_share"]), (2, 0.5))
         self.assertLess(summary["max_reading_w"], 200)
-        touched = [gpu["setter_calls"] > 0 for gpu in self.totals["gpus"]]
+        touched = [gpu["setter_calls"] > 0 for gpu in self.totals["by_gpu"]]
         self.assertEqual(sorted(touched), [False, True, True])
 
     def test_tasks_that_see_the_same_gpus_deal_them_out(self):
@@ -83,7 +83,7 @@ class Budget(Case):
         )
         budget = self.read_json("run/summary.json")["budget"]
         self.assertEqual(budget["node_share"], 0.5)
-        self.assertGreater(budget["throttled"], 0.1)
+        self.assertGreater(budget["throttled_share"], 0.1)
 
     def test_a_launchers_count_of_nodes_divides_the_budget_from_the_start(self):
         for name, nodes in enumerate(["--nnodes 4", "--nnodes=2:4", "--num_machines=4"]):
@@ -97,8 +97,8 @@ class Budget(Case):
         script = f"import wattshed.auto\n{BUSY % 6}; wattshed.tokens(5)"
         self.simulate(["--gpus", 1], sys.executable, "-c", script, env=env)
         summary = self.read_json("run/summary.json")
-        self.assertEqual(summary["budget"]["unit"], "tokens")
-        self.assertGreater(summary["budget"]["throttled"], 0.1)
+        self.assertEqual(summary["budget"]["work_unit"], "tokens")
+        self.assertGreater(summary["budget"]["throttled_share"], 0.1)
 
     def test_a_damaged_budget_file_keeps_the_budget_and_a_killed_run_gives_the_gpus_back(self):
         machine = Machine(self, "--gpus", 1)
@@ -148,7 +148,7 @@ class Budget(Case):
         sweep = (WATTSHED, "control", "sweep", *levers, "-o", "run", "--")
         done = self.simulate(["--gpus", 1], *sweep, sys.executable, "-c", TRAINER)
         self.assertEqual(done.stdout, "8 4 64\n")
-        self.assertEqual(self.totals["gpus"][0]["setter_calls"], 0)
+        self.assertEqual(self.totals["by_gpu"][0]["setter_calls"], 0)
         group, length = self.read_json("run/summary.json")["sweep"]["levers"]
         self.assertEqual([setting["setting"] for setting in group["settings"]], [2, 4, 8])
         self.assertEqual([setting["setting"] for setting in length["settings"]], [16, 32, 64])

@@ -42,7 +42,7 @@ class Comparing(Case):
         """Its steady part makes 1,000 tokens/s at 500 W, and the whole 500 tokens/s at 400 W."""
         summary = {"version": 1, "basis": "measured", "gpus": 2, "energy_j": 8000, "duration_s": 20}
         summary["job"] = {
-            "gpu": "NVIDIA H100",
+            "gpu_model": "NVIDIA H100",
             "tokens": 10000,
             "steady": {"tokens": 9000, "time_s": 9, "energy_j": 4500},
             "loss": None,
@@ -60,9 +60,8 @@ class Comparing(Case):
             "tokens_per_s": 1000,
             "power_w": 500,
             "tokens_per_j": 2,
-            "tokens_per_s_per_mw": 2e6,
-            "cost_per_million": 0.025,
-            "carbon_g_per_million": 50,
+            "cost_per_million_tokens": 0.025,
+            "carbon_g_per_million_tokens": 50,
         }
         for key, value in expected.items():
             self.assertAlmostEqual(reply["runs"][0][key], value, msg=key)
@@ -70,7 +69,7 @@ class Comparing(Case):
     def test_a_folder_without_a_steady_part_is_taken_whole_and_says_so(self):
         reply = self.json(self.run_folder("a", steady=None))
         self.assertEqual(reply["runs"][0]["tokens_per_j"], 1.25)
-        self.assertIsNone(reply["runs"][0]["cost_per_million"])
+        self.assertIsNone(reply["runs"][0]["cost_per_million_tokens"])
         self.assertIn("start-up", reply["warnings"][0])
 
     def test_a_folder_pairs_with_a_row(self):

@@ -166,7 +166,7 @@ class Privilege(Case):
         self.assert_one_reason(done.stderr, "ask an administrator to run wattshedd --allow-user")
         self.assertGreater(self.read_json("run/summary.json")["baseline"]["energy_j"]["value"], 400)
         self.assertEqual(
-            [gpu["setter_calls"] for gpu in self.read_json("totals.json")["gpus"]], [0] * 4
+            [gpu["setter_calls"] for gpu in self.read_json("totals.json")["by_gpu"]], [0] * 4
         )
 
     def open_machine(self):

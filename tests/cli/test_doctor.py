@@ -11,7 +11,7 @@ class Doctor(Case):
         simulate = [WATTSHED, "simulate", "--gpus=2", "--totals=totals.json", *options, "--"]
         done = self.call(*simulate, *inside, WATTSHED, "doctor", "--json", status=status)
         self.assertEqual(
-            sum(gpu["setter_calls"] for gpu in self.read_json("totals.json")["gpus"]), 0
+            sum(gpu["setter_calls"] for gpu in self.read_json("totals.json")["by_gpu"]), 0
         )
         return json.loads(done.stdout)
 

@@ -74,7 +74,7 @@ class Allocate(FleetCase):
         self.assertFalse((self.folder / "page.html").exists())
 
         reply = self.reply(CURVES, "--budget=1.3kW", "--idle-power=50", status=2)
-        self.assertEqual((reply["shortfall_w"], reply["pause"]), (300, ["finetune", "serve"]))
+        self.assertEqual((reply["shortfall_w"], reply["to_pause"]), (300, ["finetune", "serve"]))
         self.assertIn("even if paused", self.refusal(CURVES, "--budget=700", "--idle-power=50"))
 
         limits = self.write("limits.csv", "name,power", "r1,700", "r2,2kW", "east,9kW")
@@ -205,7 +205,7 @@ class Size(FleetCase):
         self.write("site/gap.csv", early + late.partition("\n")[2])
         jobs = self.jobs("slow.csv,1,700", "quick.csv,1,700", "gap.csv,2,700")
         reply = self.reply(jobs, "--window=500ms", "--horizon=20", "--max-delay=9")
-        self.assertEqual([trace["time_s"] for trace in reply["traces"]], [8, 8, 8])
+        self.assertEqual([trace["duration_s"] for trace in reply["traces"]], [8, 8, 8])
         self.assertAlmostEqual(reply["aligned"]["peak_w"], 4800, delta=0.01)
         self.assertAlmostEqual(reply["staggered"]["peak_w"], 1800, delta=0.01)
         for part in "slow.csv: sampling every 1 s is too slow", "gap.csv: 2 intervals are a gap":

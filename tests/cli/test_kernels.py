@@ -36,10 +36,13 @@ class Kernels(Case):
     def test_the_memory_clock_changes_only_on_request_and_each_kernels_sensitivity_is_listed(self):
         result = self.plan("--switch-time", 0)
         self.assertEqual({launch["memory_mhz"] for launch in result["kernels"]}, {5000})
-        gemm, copy, norm = result["sensitivity"]
-        self.assertAlmostEqual(gemm["core"], 0.975)
-        self.assertEqual((gemm["memory"], copy["core"], copy["memory"]), (0, 0, 1))
-        self.assertEqual((norm["kernel"], norm["memory"]), ("norm<float, 2>", None))
+        gemm, copy, norm = result["by_kernel"]
+        self.assertAlmostEqual(gemm["core_sensitivity"], 0.975)
+        self.assertEqual(
+            (gemm["memory_sensitivity"], copy["core_sensitivity"], copy["memory_sensitivity"]),
+            (0, 0, 1),
+        )
+        self.assertEqual((norm["kernel"], norm["memory_sensitivity"]), ("norm<float, 2>", None))
 
         result = self.plan("--switch-time", 0, "--memory-clock")
         self.assertEqual(

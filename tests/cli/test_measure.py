@@ -59,7 +59,7 @@ class Measure(Case):
         options = ("--price", 0.2, "--budget", "1kW", "--html", "run/page.html")
         done = self.simulate(*MEASURE, *options, "--", EXAMPLE, 8, 3, machine=())
         self.assertEqual(done.stdout, "trained 8 steps on 4 stages\n")
-        summary, truth = self.read_json("run/summary.json"), self.read_json("totals.json")["gpus"]
+        summary, truth = self.read_json("run/summary.json"), self.read_json("totals.json")["by_gpu"]
         self.assertEqual([gpu["setter_calls"] for gpu in truth], [0] * 4)
         self.assertEqual({row["gpu"] for row in self.rows()}, {gpu["uuid"] for gpu in truth})
         self.assertEqual(self.read_json("run/run.json")["basis"], "simulated")
@@ -67,7 +67,9 @@ class Measure(Case):
         self.assertAlmostEqual(summary["cost"], 0.2 * summary["energy_j"] / 3.6e6)
 
         job = summary["job"]
-        self.assertEqual((job["steps"], job["tokens"], job["gpu"]), (7, None, "Simulated A100"))
+        self.assertEqual(
+            (job["steps"], job["tokens"], job["gpu_model"]), (7, None, "Simulated A100")
+        )
         self.assertEqual(job["predicted"]["basis"], "predicted")
         for text in done.stderr, (self.folder / "run/page.html").read_text():
             self.assertIn("predicted to save", text)
@@ -111,10 +113,10 @@ class Measure(Case):
         job = json.loads(self.call(WATTSHED, "analyze", "run", "--json").stdout)["job"]
         self.assertEqual(job["labels"], {"precision": "bf16", "batch": "8"})
         self.assertEqual(job["steady"]["tokens"], job["tokens"] - 100)
-        self.assertGreater(job["joules_per_token"], 0.3)
+        self.assertLess(job["tokens_per_j"], 1 / 0.3)
         done = self.call(WATTSHED, "compare", "run", "--json")
         (run,) = json.loads(done.stdout)["runs"]
-        self.assertAlmostEqual(run["tokens_per_j"] * job["joules_per_token"], 1)
+        self.assertAlmostEqual(run["tokens_per_j"], job["tokens_per_j"])
         self.assertIn("did not finish", done.stderr)
 
     def test_the_other_gpus_carry_on_when_a_call_never_returns(self):
@@ -122,7 +124,7 @@ class Measure(Case):
         done = self.simulate(
             *MEASURE, "--", "sh", "-c", "sleep 1.6; exit 7", machine=machine, status=7
         )
-        healthy, hung = (gpu["uuid"] for gpu in self.read_json("totals.json")["gpus"])
+        healthy, hung = (gpu["uuid"] for gpu in self.read_json("totals.json")["by_gpu"])
         last = {row["gpu"]: float(row["timestamp"]) for row in self.rows()}
         self.assertGreater(last[healthy], last.get(hung, 0))
         self.assertEqual(done.stderr.count("not answering"), 1)

@@ -28,7 +28,7 @@ class Mpi(Case):
         return done.stderr
 
     def touched(self, nodes=2):
-        gpus = [self.read_json(f"node{node}.json")["gpus"][0] for node in range(nodes)]
+        gpus = [self.read_json(f"node{node}.json")["by_gpu"][0] for node in range(nodes)]
         self.assertFalse(any(gpu["locked"] for gpu in gpus))
         return [gpu["setter_calls"] > 0 for gpu in gpus]
 

@@ -38,12 +38,12 @@ class Traced(Case):
             STEPS,
         )
         saving = 1 - step_energy(done.stdout) / step_energy(plain.communicate(timeout=60)[0])
-        kernels = self.read_json("run/summary.json")["kernels"]
+        kernels = self.read_json("run/summary.json")["kernel_tuning"]
 
         self.assertEqual((kernels["launches"], kernels["obstacle"]), (657, None), done.stderr)
         self.assertGreater(kernels["passes"] - kernels["departures"], 40, done.stderr)
         self.assertAlmostEqual(kernels["predicted_saving"], saving, delta=0.01, msg=done.stderr)
-        self.assertFalse(self.read_json("totals.json")["gpus"][0]["locked"])
+        self.assertFalse(self.read_json("totals.json")["by_gpu"][0]["locked"])
         self.assertIn("657 launches timed", (self.folder / "run.html").read_text())
 
         files = ("run/kernels-1.csv", "--sequence", "run/sequence-1.txt")
@@ -54,7 +54,7 @@ class Traced(Case):
         held = ("--fault", "cuptiSubscribe,code=39")
         done = self.call(*SIMULATE, *held, "--", *RUN, "--", EXAMPLE, FEW_STEPS)
         self.assertEqual(done.stderr.count("warning: carrying on without --kernels"), 1)
-        obstacle = self.read_json("run/summary.json")["kernels"]["obstacle"]
+        obstacle = self.read_json("run/summary.json")["kernel_tuning"]["obstacle"]
         self.assertEqual(obstacle, "another profiler holds CUPTI")
 
 

@@ -21,7 +21,7 @@ class Saving(Case):
         self.assertEqual((summary["basis"], summary["obstacle"]), ("simulated", None))
         self.assertGreater(summary["saving"]["value"], 0.04)
         self.assertLess(summary["slowdown"]["value"], 0.03)
-        for gpu in totals["gpus"]:
+        for gpu in totals["by_gpu"]:
             self.assertFalse(gpu["locked"])
             self.assertEqual(gpu["synchronisations"], 1)  # the example's own, as it ends
 
@@ -39,7 +39,7 @@ class Saving(Case):
     def test_only_the_jobs_own_gpus_are_touched(self):
         simulate = (WATTSHED, "simulate", "--totals", "totals.json", "--")
         self.call(*simulate, "env", "CUDA_VISIBLE_DEVICES=3,1", *RUN, "--", EXAMPLE, 20)
-        touched = [gpu["setter_calls"] > 0 for gpu in self.read_json("totals.json")["gpus"]]
+        touched = [gpu["setter_calls"] > 0 for gpu in self.read_json("totals.json")["by_gpu"]]
         self.assertEqual(touched, [False, True, False, True])
 
 
@@ -50,7 +50,7 @@ class StandingAside(Case):
         simulate = (WATTSHED, "simulate", "--totals", "totals.json", *options, "--")
         done = self.call(*simulate, "env", *env, WATTSHED, "run", "--", *job)
         self.assertIn("trained", done.stdout)
-        self.assertFalse(any(gpu["locked"] for gpu in self.read_json("totals.json")["gpus"]))
+        self.assertFalse(any(gpu["locked"] for gpu in self.read_json("totals.json")["by_gpu"]))
         return done.stderr
 
     def test_no_driver(self):

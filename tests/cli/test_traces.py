@@ -105,7 +105,7 @@ class Traces(Case):
     def test_the_straggler_is_named(self):
         result = self.analyze(*reversed(RANKS))
         self.assertEqual(result["straggler"], "rank 1")
-        self.assertAlmostEqual(result["ranks"][0]["waited_s"], 0.03)
+        self.assertAlmostEqual(result["by_rank"][0]["waited_s"], 0.03)
         self.assertEqual(self.analyze(FIXTURES / "cuda_gpu_trace.csv")["straggler"], "GPU 1")
         text = " ".join(self.call(WATTSHED, "analyze", *RANKS).stdout.split())
         self.assertIn("wait for rank 1: 30 ms", text)
@@ -121,9 +121,9 @@ class Traces(Case):
         high = self.write_trace("high.json", [("gemm", 1000), ("gelu", 2000)])
         low = self.write_trace("low.json", [("gemm", 1040), ("gelu", 2800)])
         result = self.analyze(low, high, "--clocks", "1000,1.4GHz")
-        self.assertEqual((result["classes_from"], result["warnings"]), ("clocks", []))
+        self.assertEqual((result["class_from"], result["warnings"]), ("clocks", []))
         self.assert_split(result, 2, 1, 0, 0, 0)
-        self.assertAlmostEqual(result["by_kernel"][1]["clock_sensitivity"], 0.1)
+        self.assertAlmostEqual(result["by_kernel"][1]["core_sensitivity"], 0.1)
         self.assert_warns(self.analyze(low, high, "--clocks", "1400,1000"), "check the order")
         self.assert_warns(self.analyze(low, high), "set --clocks")
         self.assertIn("too close", self.refusal(low, high, "--clocks", "1400,1410"))
@@ -133,7 +133,7 @@ class Traces(Case):
         self.assertEqual(result["power"]["aligned_by"], aligned_by)
         self.assertAlmostEqual(result["power"]["energy_j"], 16 + 6 + 30, 2)
         self.assertAlmostEqual(result["power"]["power_limited_s"], 0.04, 4)
-        self.assertAlmostEqual(result["ranks"][0]["split"]["compute"]["energy_j"], 16, 2)
+        self.assertAlmostEqual(result["by_rank"][0]["split"]["compute"]["energy_j"], 16, 2)
 
     def test_the_logs_zone_is_found(self):
         result = self.analyze(*RANKS, self.write_log(5.5))
@@ -184,7 +184,7 @@ class Traces(Case):
         result = self.analyze(RANKS[1], self.write_log(0))
         self.assertAlmostEqual(result["power"]["energy_j"], 30, 2)
         result = self.analyze(*RANKS, self.write_log(0, gpus=(4, 5)))
-        self.assertEqual([rank["log_gpu"] for rank in result["ranks"]], ["4", "5"])
+        self.assertEqual([rank["log_gpu"] for rank in result["by_rank"]], ["4", "5"])
         self.assert_warns(result, "paired in order")
         self.assertIn("cannot tell which", self.refusal(*RANKS, self.write_log(0, gpus=(0,))))
 

@@ -46,7 +46,7 @@ class Live(Case):
         self.assertEqual(process.returncode, 0, stderr)
         self.assertTrue(until(), stderr)
         self.assertNotRegex(stderr, "stopped saving|stands aside|cannot be hooked")
-        self.assertFalse(any(gpu["locked"] for gpu in self.read_json("totals.json")["gpus"]))
+        self.assertFalse(any(gpu["locked"] for gpu in self.read_json("totals.json")["by_gpu"]))
 
         losses = [self.read_json(f"losses-{rank}.json") for rank in range(ranks)]
         plain = record_ranks(ranks, train_for, name, len(losses[0]), hooked=False)

@@ -68,8 +68,8 @@ class Measure(Case):
         )
         # A microbatch of 16 tokens works for 0.18 s at about 390 W, and waits for the host.
         live = [logs["joules_per_token"] for logs in logged if "joules_per_token" in logs]
-        self.assertGreater(min(*live, job["joules_per_token"]), 0.8 * 0.18 * 390 / 16)
-        self.assertAlmostEqual(live[-1] / job["joules_per_token"], 1, delta=0.3)
+        self.assertGreater(min(*live, 1 / job["tokens_per_j"]), 0.8 * 0.18 * 390 / 16)
+        self.assertAlmostEqual(live[-1] * job["tokens_per_j"], 1, delta=0.3)
 
     def test_zeus_agrees_within_one_percent(self):
         zeus_j, job = self.measure(ZEUS, "--gpus", 1)

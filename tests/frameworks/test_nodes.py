@@ -45,7 +45,7 @@ class Nodes(Case):
         return ("env", f"RANK={rank}", "WORLD_SIZE=2")
 
     def gpus(self):
-        gpus = [gpu for node in (0, 1) for gpu in self.read_json(f"node{node}.json")["gpus"]]
+        gpus = [gpu for node in (0, 1) for gpu in self.read_json(f"node{node}.json")["by_gpu"]]
         self.assertFalse(any(gpu["locked"] for gpu in gpus))
         return gpus
 

@@ -20,7 +20,7 @@ class PyTorch(Case):
         done = self.call(
             WATTSHED, "simulate", "--gpus", gpus, "--totals", "totals.json", "--", *command, env=ENV
         )
-        gpus = self.read_json("totals.json")["gpus"]
+        gpus = self.read_json("totals.json")["by_gpu"]
         self.assertFalse(any(gpu["locked"] for gpu in gpus))
         return done, sum(gpu["energy_j"] for gpu in gpus)
 

@@ -54,8 +54,8 @@ class Live(Case):
                     self.assertEqual(prompt.split()[-1], word)
 
         budget = self.read_json("run/summary.json")["budget"]
-        self.assertEqual((budget["unit"], budget["throttled"]), ("tokens", None))
-        self.assertGreater(budget["uncontrolled"]["per_j"], budget["run"]["per_j"])
+        self.assertEqual((budget["work_unit"], budget["throttled_share"]), ("tokens", None))
+        self.assertGreater(budget["uncontrolled"]["work_per_j"], budget["run"]["work_per_j"])
         return seen
 
     def test_one_process_follows_a_changing_budget_with_the_same_prompts_as_without(self):
