@@ -1,8 +1,7 @@
 #include "cli/commands.h"
 #include "formats/profile_file.h"
 #include "formats/trial_files.h"
-#include "report/json.h"
-#include "report/text.h"
+#include "report/plan_report.h"
 
 struct settings {
     struct schedule_choice schedule;

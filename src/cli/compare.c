@@ -1,7 +1,7 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "formats/candidate_files.h"
-#include "report/comparison.h"
+#include "report/comparison_report.h"
 
 struct settings {
     struct demands demands;

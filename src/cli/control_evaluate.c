@@ -2,7 +2,7 @@
 
 #include "cli/controlling.h"
 #include "cli/surveying.h"
-#include "report/evaluation_report.h"
+#include "lab/evaluation_report.h"
 
 #define MOST_DURATION_S (7 * 86400)
 enum { SEEDS_MAX = 1000, EXPERIMENTS_MAX = 3 };

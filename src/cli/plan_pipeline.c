@@ -6,9 +6,7 @@
 #include "formats/frontier_file.h"
 #include "formats/plan_file.h"
 #include "plan/schedule.h"
-#include "report/html.h"
-#include "report/json.h"
-#include "report/text.h"
+#include "report/plan_report.h"
 
 enum { DEFAULT_POINTS = 100, POINTS_MAX = 100000 };
 

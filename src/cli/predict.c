@@ -1,7 +1,6 @@
 #include "cli/commands.h"
 #include "formats/plan_file.h"
-#include "report/json.h"
-#include "report/text.h"
+#include "report/plan_report.h"
 
 struct settings {
     struct schedule_choice schedule;

@@ -13,9 +13,8 @@
 #include "cli/sidecar.h"
 #include "cli/wrapper.h"
 #include "leader/liaison.h"
-#include "report/html.h"
 #include "report/json.h"
-#include "report/text.h"
+#include "report/outcome_report.h"
 #include "wire/places.h"
 
 /* How long a job may run without a step before that is mentioned. */

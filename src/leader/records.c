@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "leader/profile_cache.h"
-#include "report/text.h"
+#include "report/outcome_report.h"
 
 static void announce_plan(const struct leader *leader)
 {
@@ -27,7 +27,7 @@ static void announce_regions(struct leader *leader)
         leader->options.say("timing the job's kernels, which is experimental");
     else if (stage != leader->announced && (stage == ARRANGED || stage == RETIRED) &&
              !leader->untraced)
-        leader->options.say(sentence_of_regions(&leader->history.regions).text);
+        leader->options.say(say_regions(&leader->history.regions).text);
     leader->announced = stage;
 }
 

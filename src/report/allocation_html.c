@@ -94,14 +94,6 @@ static void print_name_cell(FILE *out, const char *name)
     page_name(out, name, CELL_NAME_MAX);
 }
 
-static void close_table(FILE *out, int rows)
-{
-    fputs("</table></div>\n", out);
-    if (rows > ROWS_MAX)
-        fprintf(out, "<p>These are the first %d of %d. The text and the JSON have all.</p>\n",
-                ROWS_MAX, rows);
-}
-
 static void print_jobs(FILE *out, const struct allocation_result *result)
 {
     const struct fleet *fleet = &result->fleet;
@@ -122,7 +114,8 @@ static void print_jobs(FILE *out, const struct allocation_result *result)
         page_name(out, fleet->limits[job->limit].name, CELL_NAME_MAX);
         fputc('\n', out);
     }
-    close_table(out, fleet->job_count);
+    fputs("</table></div>\n", out);
+    page_rest(out, fleet->job_count - ROWS_MAX);
 }
 
 static void print_limits(FILE *out, const struct allocation_result *result)
@@ -143,7 +136,8 @@ static void print_limits(FILE *out, const struct allocation_result *result)
         page_name(out, fleet->limits[limit->parent].name, CELL_NAME_MAX);
         fputc('\n', out);
     }
-    close_table(out, fleet->limit_count - 1);
+    fputs("</table></div>\n", out);
+    page_rest(out, fleet->limit_count - 1 - ROWS_MAX);
 }
 
 bool html_write_allocation(const char *path, const struct allocation_result *result,

@@ -28,7 +28,6 @@ json_t *json_of_shortfall(const struct fleet *fleet, const struct shortfall *sho
 /* What the text and the page share. */
 struct sentence say_allocation(const struct allocation_result *result);
 struct sentence say_optimality(const struct allocation_result *result);
-bool fleet_is_weighted(const struct fleet *fleet);
 
 static inline const char *allocation_basis(const struct allocation_result *result)
 {

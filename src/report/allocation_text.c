@@ -6,12 +6,7 @@ enum { NAME_WIDTH_MAX = 48 };
 
 #define PROVEN 1e-6 /* a result this near its bound is the best */
 
-static struct phrase watts(double power_w)
-{
-    return phrase_of(power_w, "W");
-}
-
-bool fleet_is_weighted(const struct fleet *fleet)
+static bool fleet_is_weighted(const struct fleet *fleet)
 {
     for (int job = 1; job < fleet->job_count; job++)
         if (fleet->jobs[job].weight != fleet->jobs[0].weight)
@@ -27,10 +22,10 @@ struct sentence say_allocation(const struct allocation_result *result)
     text_format(answer.text, sizeof answer.text,
                 "Drawing %s under a budget of %s, %d job%s predicted to keep %.2f%% of %s best "
                 "throughput, against %.2f%% with equal limits.",
-                watts(result->chosen.loads_w[SITE]).text, watts(fleet->limits[SITE].power_w).text,
-                fleet->job_count, fleet->job_count == 1 ? " is" : "s are",
-                100 * result->chosen.throughput, fleet->job_count == 1 ? "its" : "their",
-                100 * result->equal.throughput);
+                phrase_of(result->chosen.loads_w[SITE], "W").text,
+                phrase_of(fleet->limits[SITE].power_w, "W").text, fleet->job_count,
+                fleet->job_count == 1 ? " is" : "s are", 100 * result->chosen.throughput,
+                fleet->job_count == 1 ? "its" : "their", 100 * result->equal.throughput);
     if (fleet_is_weighted(fleet))
         TEXT_APPEND(answer.text, " By weight that is %.2f%% against %.2f%%.",
                     100 * result->chosen.weighted, 100 * result->equal.weighted);
@@ -79,8 +74,8 @@ void text_print_allocation(FILE *out, const struct allocation_result *result)
         double power_w = result->chosen.power_w[i];
 
         print_name(out, job->name, width);
-        fprintf(out, " %7d %10s %10s %6.1f%% %12.1f%%\n", job->gpus, watts(power_w).text,
-                watts(power_w / job->gpus).text, 100 * fleet_job_keeps(job, power_w),
+        fprintf(out, " %7d %10s %10s %6.1f%% %12.1f%%\n", job->gpus, phrase_of(power_w, "W").text,
+                phrase_of(power_w / job->gpus, "W").text, 100 * fleet_job_keeps(job, power_w),
                 100 * fleet_job_keeps(job, result->equal.power_w[i]));
     }
     if (fleet->limit_count == 1)
@@ -90,8 +85,8 @@ void text_print_allocation(FILE *out, const struct allocation_result *result)
     fprintf(out, " %10s %10s\n", "Given", "Allowed");
     for (int i = SITE + 1; i < fleet->limit_count; i++) {
         print_name(out, fleet->limits[i].name, width);
-        fprintf(out, " %10s %10s\n", watts(result->chosen.loads_w[i]).text,
-                watts(fleet->limits[i].power_w).text);
+        fprintf(out, " %10s %10s\n", phrase_of(result->chosen.loads_w[i], "W").text,
+                phrase_of(fleet->limits[i].power_w, "W").text);
     }
 }
 
@@ -115,9 +110,10 @@ void text_print_shortfall(FILE *out, const struct fleet *fleet, const struct sho
     for (int i = SITE; i < fleet->limit_count; i++)
         if (!power_fits(shortfall->needs_w[i], fleet->limits[i].power_w))
             fprintf(out, "  %s allows %s, and its jobs need %s\n", fleet->limits[i].name,
-                    watts(fleet->limits[i].power_w).text, watts(shortfall->needs_w[i]).text);
+                    phrase_of(fleet->limits[i].power_w, "W").text,
+                    phrase_of(shortfall->needs_w[i], "W").text);
     for (int i = 0; shortfall->curable && i < fleet->job_count; i++)
         if (shortfall->paused[i])
             fprintf(out, "  pause %s, which needs %s\n", fleet->jobs[i].name,
-                    watts(fleet_job_least_w(&fleet->jobs[i])).text);
+                    phrase_of(fleet_job_least_w(&fleet->jobs[i]), "W").text);
 }

@@ -108,3 +108,21 @@ void chart_legend(FILE *out, const char *const *names, int count)
     }
     fputs("</p>\n", out);
 }
+
+void chart_note(FILE *out, double x, double y, const char *text)
+{
+    bool leftward = x > CHART_WIDTH / 2.0;
+
+    fprintf(out, "<text class='note' x='%.1f' y='%.1f' text-anchor='%s'>%s</text>\n",
+            x + (leftward ? -14 : 14), y, leftward ? "end" : "start", text);
+}
+
+struct time_unit time_unit_for(double span_s)
+{
+    if (span_s < 2)
+        return (struct time_unit){1e-3, "Time (ms)"};
+    if (span_s < 600)
+        return (struct time_unit){1, "Time (s)"};
+    return span_s < 18000 ? (struct time_unit){60, "Time (min)"}
+                          : (struct time_unit){3600, "Time (h)"};
+}

@@ -31,3 +31,14 @@ void chart_y_axis(FILE *out, const struct axis *y);
 
 /* Says which ink stands for which of these names, which may come from a user. */
 void chart_legend(FILE *out, const char *const *names, int count);
+
+/* Writes our own text beside a point, on the side where there is room. */
+void chart_note(FILE *out, double x, double y, const char *text);
+
+/* The unit that gives an axis of time round numbers, without exponents. */
+struct time_unit {
+    double seconds;
+    const char *title;
+};
+
+struct time_unit time_unit_for(double span_s);

@@ -87,27 +87,18 @@ static void draw_frontier(FILE *out, const struct frame *frame, const struct com
     fputs("'/>\n", out);
 }
 
-/* Writes beside a point, on the side where there is room. */
-static void draw_note(FILE *out, double x, double y, const char *text)
-{
-    bool leftward = x > CHART_WIDTH / 2.0;
-
-    fprintf(out, "<text class='note' x='%.1f' y='%.1f' text-anchor='%s'>%s</text>\n",
-            x + (leftward ? -14 : 14), y, leftward ? "end" : "start", text);
-}
-
 static void draw_verdict(FILE *out, const struct frame *frame, const struct comparison *comparison)
 {
     if (comparison->demands.tokens_per_s > 0) {
         double x = axis_place(&frame->x, comparison->demands.tokens_per_s);
         fprintf(out, "<path class='limit' d='M%.1f %dV%.1f'/>", x, CHART_TOP, frame->y.from);
-        draw_note(out, x, frame->y.from - 8, "least throughput");
+        chart_note(out, x, frame->y.from - 8, "least throughput");
     }
     if (comparison->recommended) {
         const struct candidate *run = comparison->recommended->run;
         fprintf(out, "<circle class='curve' cx='%.1f' cy='%.1f' r='11'/>", run_x(frame, run),
                 run_y(frame, run));
-        draw_note(out, run_x(frame, run), run_y(frame, run) - 6, "recommended");
+        chart_note(out, run_x(frame, run), run_y(frame, run) - 6, "recommended");
     }
 }
 
@@ -224,7 +215,7 @@ void chart_contrasts(FILE *out, const struct contrast *const *contrasts, int cou
     if (!absolute) {
         double level = axis_place(&frame.y, 0);
         fprintf(out, "<path class='limit' d='M%d %.1fH%d'/>", CHART_LEFT, level, CHART_RIGHT);
-        draw_note(out, CHART_LEFT, level - 6, "the same energy");
+        chart_note(out, CHART_LEFT, level - 6, "the same energy");
     }
     for (int i = 0; i < count; i++)
         draw_contrast(out, &frame, contrasts[i], i);

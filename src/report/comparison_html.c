@@ -1,4 +1,4 @@
-#include "report/comparison.h"
+#include "report/comparison_report.h"
 
 #include <math.h>
 
@@ -12,8 +12,8 @@ enum { ROWS_MAX = 200, MODELS_MAX = 30, CONTRASTS_MAX = 40 };
 
 static const char style[] =
     "<style>.runs{overflow-x:auto;font-size:13px}.runs td{white-space:nowrap}"
-    ".runs th{overflow-wrap:normal;min-width:3.6em;vertical-align:bottom}.runs th,.runs "
-    "td{padding:.3rem .4rem}"
+    ".runs th{overflow-wrap:normal;min-width:3.6em;vertical-align:bottom}"
+    ".runs th,.runs td{padding:.3rem .4rem}"
     ".runs th:first-child{min-width:0}th.name{text-align:left}.findings{font-size:13px}"
     ".findings i{display:inline-block;width:12px;height:12px;"
     "border-radius:3px;background:currentColor}</style>\n";
@@ -47,12 +47,6 @@ static void print_assumptions(FILE *out, const struct comparison *comparison)
     fputs("</p>\n", out);
 }
 
-static void print_rest(FILE *out, int count)
-{
-    if (count > 0)
-        fprintf(out, "<p>And %d more, which <code>--json</code> lists.</p>\n", count);
-}
-
 static const char *class_of(enum field field)
 {
     return field < NAME_FIELDS ? " class='name'" : "";
@@ -75,7 +69,7 @@ static void print_table(FILE *out, const struct comparison *comparison,
             }
     }
     fputs("\n</table></div>\n", out);
-    print_rest(out, count - most);
+    page_rest(out, count - most);
 }
 
 /* The contrasts of one factor, which stand together. */
@@ -131,7 +125,7 @@ static void print_factor(FILE *out, const struct comparison *comparison,
         fputc('\n', out);
     }
     fputs("</table>\n", out);
-    print_rest(out, section.count - CONTRASTS_MAX);
+    page_rest(out, section.count - CONTRASTS_MAX);
 }
 
 bool html_write_comparison(const char *path, const struct comparison *comparison,
@@ -144,7 +138,7 @@ bool html_write_comparison(const char *path, const struct comparison *comparison
     FILE *out = page.file;
     page_open(out, "Wattshed comparison");
     fputs(style, out);
-    page_answer(out, say_answer(comparison).text);
+    page_answer(out, say_comparison(comparison).text);
     page_warnings(out, warnings);
     if (comparison->recommended)
         print_tiles(out, comparison);

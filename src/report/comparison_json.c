@@ -1,17 +1,10 @@
-#include "report/comparison.h"
+#include "report/comparison_report.h"
 
 #include "report/json.h"
 
 static json_t *label_or_null(const struct candidate *run, enum trait_name trait)
 {
     return *candidate_label(run, trait) ? json_string(candidate_label(run, trait)) : json_null();
-}
-
-static json_t *count_or_null(const struct candidate *run, enum trait_name trait)
-{
-    json_int_t count = (json_int_t)run->traits[trait].number;
-
-    return count ? json_integer(count) : json_null();
 }
 
 static json_t *json_of_run(const struct standing *standing, struct tariff tariff)
@@ -27,8 +20,8 @@ static json_t *json_of_run(const struct standing *standing, struct tariff tariff
                      "architecture", label_or_null(run, ARCHITECTURE),             //
                      "precision", label_or_null(run, PRECISION),                   //
                      "gpu_model", label_or_null(run, GPU),                         //
-                     "gpus", count_or_null(run, GPUS),                             //
-                     "batch", count_or_null(run, BATCH),                           //
+                     "gpus", count_or_null((long)run->traits[GPUS].number),        //
+                     "batch", count_or_null((long)run->traits[BATCH].number),      //
                      "power_w", run->power_w,                                      //
                      "tokens_per_s", run->tokens_per_s,                            //
                      "tokens_per_j", 1 / candidate_token_j(run),                   //

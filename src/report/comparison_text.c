@@ -1,4 +1,4 @@
-#include "report/comparison.h"
+#include "report/comparison_report.h"
 
 #include "base/text.h"
 #include "report/comparison_words.h"
@@ -42,12 +42,6 @@ static void print_table(FILE *out, const struct comparison *comparison,
         print_row(out, comparison, rows[i], widths);
 }
 
-static void print_rest(FILE *out, int count)
-{
-    if (count > 0)
-        fprintf(out, "  and %d more, which --json lists\n", count);
-}
-
 /* The cheapest runs, and after them any others of the Pareto set. */
 static void print_runs(FILE *out, const struct comparison *comparison)
 {
@@ -59,7 +53,7 @@ static void print_runs(FILE *out, const struct comparison *comparison)
             rows[count++] = comparison->ranked[i];
     fputs("\nRuns, cheapest first (* marks the Pareto set of tokens/s and tokens/J)\n", out);
     print_table(out, comparison, rows, count);
-    print_rest(out, comparison->runs->count - count);
+    text_print_rest(out, comparison->runs->count - count);
 }
 
 static void print_factor(FILE *out, const struct comparison *comparison,
@@ -74,17 +68,17 @@ static void print_factor(FILE *out, const struct comparison *comparison,
         if (pairing->contrasts[i].factor == factor->trait && count++ < CONTRASTS_MAX)
             fprintf(out, "  %s:\n    %s\n", say_subject(&pairing->contrasts[i]).text,
                     say_finding(&pairing->contrasts[i]).text);
-    print_rest(out, count - CONTRASTS_MAX);
+    text_print_rest(out, count - CONTRASTS_MAX);
 }
 
 void text_print_comparison(FILE *out, const struct comparison *comparison)
 {
-    fprintf(out, "%s\n", say_answer(comparison).text);
+    fprintf(out, "%s\n", say_comparison(comparison).text);
     if (comparison->model_count > 1) {
         fputs("\nEach model's cheapest run that qualifies\n", out);
         print_table(out, comparison, comparison->model_bests,
                     min_int(comparison->model_count, ROWS_MAX));
-        print_rest(out, comparison->model_count - ROWS_MAX);
+        text_print_rest(out, comparison->model_count - ROWS_MAX);
     }
     print_runs(out, comparison);
     for (int i = 0; i < FACTORS; i++)

@@ -82,7 +82,7 @@ static struct sentence say_demands(const struct comparison *comparison)
     return said;
 }
 
-struct sentence say_answer(const struct comparison *comparison)
+struct sentence say_comparison(const struct comparison *comparison)
 {
     const struct standing *chosen = comparison->recommended;
     const struct candidate *run = (chosen ? chosen : comparison->fastest)->run;

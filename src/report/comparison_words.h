@@ -5,7 +5,7 @@
 #include "report/phrase.h"
 
 /* The recommendation, or why there is none. */
-struct sentence say_answer(const struct comparison *comparison);
+struct sentence say_comparison(const struct comparison *comparison);
 
 /* "Llama 8B, FP8, 2 × H100, batch 64": those of `traits` that are known, and if it is simulated. */
 struct sentence say_run(const struct candidate *run, unsigned traits);

@@ -1,10 +1,8 @@
 #include "report/grid.h"
 
-#include <math.h>
 #include <stdarg.h>
 
 #include "base/text.h"
-#include "report/json.h"
 #include "report/page.h"
 
 static void add_cell(struct grid *grid, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
@@ -65,23 +63,4 @@ void grid_print_html(FILE *out, const struct grid *grid)
         fputc('\n', out);
     }
     fputs("</table></div>\n", out);
-}
-
-struct phrase phrase_of_tally(const struct tally *tally, double scale, int decimals)
-{
-    struct phrase phrase = {"unknown"};
-    double mean = scale * tally->mean;
-
-    if (tally->count > 0)
-        text_format(phrase.text, sizeof phrase.text, "%.*f", decimals,
-                    fabs(mean) < pow(10, -decimals) / 2 ? 0 : mean); /* never "-0.0" */
-    if (tally->count > 1)
-        TEXT_APPEND(phrase.text, " ± %.*f", decimals, fabs(scale) * tally_margin(tally));
-    return phrase;
-}
-
-json_t *json_of_tally(const struct tally *tally)
-{
-    return json_pack("{so so}", "value", number_or_null(tally_mean(tally)), "margin",
-                     number_or_null(tally_margin(tally)));
 }

@@ -1,12 +1,9 @@
 /* A small table of our own text, for a terminal or a page. */
 #pragma once
 
-#include <jansson.h>
 #include <stdio.h>
 
-#include "base/stats.h"
 #include "base/util.h"
-#include "report/phrase.h"
 
 enum { GRID_ROWS = 40, GRID_COLUMNS = 24, GRID_CELL_SIZE = 48 };
 
@@ -23,7 +20,3 @@ void grid_cell(struct grid *grid, const char *format, ...) PRINTF_LIKE(2, 3);
 
 void grid_print(FILE *out, const struct grid *grid);
 void grid_print_html(FILE *out, const struct grid *grid);
-
-/* A mean and the margin of its 95% interval, both times `scale`: "12.3 ± 0.4". */
-struct phrase phrase_of_tally(const struct tally *tally, double scale, int decimals);
-json_t *json_of_tally(const struct tally *tally);

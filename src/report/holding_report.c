@@ -111,10 +111,9 @@ json_t *json_of_holding(const struct holding *holding)
                      "unread_share", number_or_null(holding->unread_share),             //
                      "peak_w", number_or_null(holding->peak_w),                         //
                      "throttled_share", number_or_null(holding->throttled_share),       //
-                     "concurrency",
-                     holding->concurrency ? json_integer(holding->concurrency) : json_null(), //
-                     "update_breaks_budget", holding->update_breaks,                          //
-                     "work_unit", holding->unit,                                              //
-                     "run", json_of_yield(holding->run),                                      //
+                     "concurrency", count_or_null(holding->concurrency),                //
+                     "update_breaks_budget", holding->update_breaks,                    //
+                     "work_unit", holding->unit,                                        //
+                     "run", json_of_yield(holding->run),                                //
                      "uncontrolled", json_of_yield(holding->uncontrolled));
 }

@@ -9,11 +9,10 @@
 #include "report/page.h"
 #include "report/phrase.h"
 
-#define ASSUMPTION                                                                                \
-    "No clock was changed, so this assumes that a lower one slows the job's passes and cuts "     \
-    "their "                                                                                      \
-    "power as it does GPT-3's on an A100, that a waiting GPU draws a fifth as much as a working " \
-    "one, and that a change takes 10 ms."
+#define ASSUMPTION                                                                              \
+    "No clock was changed, so this assumes that a lower one slows the job's passes and cuts "   \
+    "their power as it does GPT-3's on an A100, that a waiting GPU draws a fifth as much as a " \
+    "working one, and that a change takes 10 ms."
 
 enum { FACTS_MAX = 4 + LABELS_MAX };
 
@@ -76,7 +75,7 @@ static void list_facts(const struct job_figures *job, struct facts *facts)
     }
 }
 
-static struct sentence word_forecast(const struct progress *progress)
+static struct sentence say_forecast(const struct progress *progress)
 {
     struct sentence forecast;
 
@@ -101,7 +100,7 @@ static void print_figures(FILE *out, const struct measurement *measurement)
     for (int i = 0; i < facts.count; i++)
         fprintf(out, "  %-12s%s\n", facts.items[i].name, facts.items[i].text);
     if (progress->has_forecast)
-        fprintf(out, "\n%s\n", word_forecast(progress).text);
+        fprintf(out, "\n%s\n", say_forecast(progress).text);
 }
 
 void text_print_measurement(FILE *out, const struct measurement *measurement)
@@ -145,13 +144,12 @@ static json_t *json_of_forecast(const struct progress *progress)
 static json_t *json_of_job(const struct job_figures *job)
 {
     const struct progress *progress = job->progress;
-    json_int_t steps = (json_int_t)progress->steps.count;
 
     return json_pack("{so? sb sb so so so so so so so so so so}",                         //
                      "gpu_model", *progress->gpu ? json_string(progress->gpu) : NULL,     //
                      "complete", job->complete,                                           //
                      "other_nodes", progress_is_partial(progress),                        //
-                     "steps", steps ? json_integer(steps) : json_null(),                  //
+                     "steps", count_or_null((long)progress->steps.count),                 //
                      "step_time_s", number_or_null(job->steps.time_s / job->steps.count), //
                      "step_energy_j", number_or_null(each_j(job->steps)),                 //
                      "tokens", number_or_null(job->whole.count),                          //
@@ -196,7 +194,7 @@ static void page_job(FILE *out, const struct job_figures *job)
     struct facts facts;
 
     if (job->progress->has_forecast)
-        page_notice(out, word_forecast(job->progress).text);
+        page_notice(out, say_forecast(job->progress).text);
     list_facts(job, &facts);
     if (facts.count == 0)
         return;
@@ -225,7 +223,7 @@ bool html_write_measurement(const char *path, const struct measurement *measurem
         page_holding(page.file, measurement->holding, survey_basis(survey));
     if (measurement->swept)
         page_sweep(page.file, *measurement->swept);
-    page_answer(page.file, survey_answer(survey).text);
+    page_answer(page.file, say_survey(survey).text);
     fputs("<div class='tiles'>\n", page.file);
     page_survey_tiles(page.file, survey);
     if (has_job)

@@ -16,7 +16,6 @@ struct measurement {
 
 void text_print_measurement(FILE *out, const struct measurement *measurement);
 
-/* A new object, or NULL without memory. */
 json_t *json_of_measurement(const struct measurement *measurement);
 
 /* `words` are the command or the paths that were read, and end with NULL. */

@@ -1,23 +1,19 @@
-/* Results as JSON. Each function returns a new object, or NULL without memory. */
+/* What every result's JSON is made of. All that return JSON return NULL without memory. */
 #pragma once
 
 #include <jansson.h>
 #include <stdio.h>
 
-#include "control/outcome.h"
-#include "plan/calibrate.h"
-#include "report/plan_result.h"
+#include "base/error.h"
+#include "control/ledger.h"
 
-json_t *json_of_plan(const struct plan_result *result);
-json_t *json_of_prediction(struct cost cost);
-json_t *json_of_fit(const struct trials *trials, const struct profile *profile,
-                    const struct fit *fit);
-json_t *json_of_outcome(const struct outcome *outcome);
-
-/* Parts of results. */
 enum { RESULT_VERSION = 1 };
-json_t *number_or_null(double value);
-json_t *json_of_cost(struct cost cost);
+
+json_t *number_or_null(double value); /* null unless it is finite */
+json_t *count_or_null(long count);    /* null for 0 */
+
+json_t *json_of_estimate(struct estimate estimate);
+json_t *json_of_tally(const struct tally *tally); /* the estimate of its mean */
 
 /* Appends `item` to `array`, or frees both and returns NULL. */
 json_t *json_append(json_t *array, json_t *item);

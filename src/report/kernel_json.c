@@ -1,6 +1,7 @@
 #include "report/kernel_report.h"
 
 #include "report/json.h"
+#include "report/plan_report.h"
 
 static json_t *json_of_launches(const struct kernel_result *result)
 {

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "report/grid.h"
 #include "report/page.h"
+#include "report/phrase.h"
 #include "report/plot.h"
 
 enum { PRINTED_KERNELS = 15, PAGE_KERNELS = 300, NAME_WIDTH = 120, CHARTED_REGIONS = 2000 };
@@ -156,8 +157,7 @@ void text_print_kernels(FILE *out, const struct kernel_result *result)
         print_share(out, result, i, false);
         fprintf(out, "%s\n", name);
     }
-    if (result->share_count > PRINTED_KERNELS)
-        fprintf(out, "  and %d more, which --json lists\n", result->share_count - PRINTED_KERNELS);
+    text_print_rest(out, result->share_count - PRINTED_KERNELS);
 }
 
 static void page_switch_times(FILE *out, const struct appraisal *appraisal)
@@ -224,8 +224,8 @@ bool html_write_kernels(const char *path, const struct kernel_result *result,
     page_clocks(out, &result->appraisal);
 
     fprintf(out,
-            "<h2>Sensitivity</h2>\n<p>%s.</"
-            "p>\n<table>\n<tr><th>Kernel<th>Time<th>Launches<th>Core<th>Memory\n",
+            "<h2>Sensitivity</h2>\n<p>%s.</p>\n<table>\n"
+            "<tr><th>Kernel<th>Time<th>Launches<th>Core<th>Memory\n",
             sensitivity_key);
     for (int i = 0; i < min_int(result->share_count, PAGE_KERNELS); i++) {
         fputs("<tr><td class='name'>", out);
@@ -234,8 +234,6 @@ bool html_write_kernels(const char *path, const struct kernel_result *result,
         fputc('\n', out);
     }
     fputs("</table>\n", out);
-    if (result->share_count > PAGE_KERNELS)
-        fprintf(out, "<p>And %d more, which <code>--json</code> lists.</p>\n",
-                result->share_count - PAGE_KERNELS);
+    page_rest(out, result->share_count - PAGE_KERNELS);
     return draft_commit(&page, error);
 }

@@ -86,21 +86,26 @@ void page_words(FILE *out, char *const *words)
     fputs("</code></p>\n", out);
 }
 
-static void print_paragraph(FILE *out, const char *class, const char *text)
+static void print_paragraph(FILE *out, const char *attributes, const char *text)
 {
-    fprintf(out, "<p class='%s'>", class);
+    fprintf(out, "<p%s>", attributes);
     page_text(out, text);
     fputs("</p>\n", out);
 }
 
+void page_paragraph(FILE *out, const char *text)
+{
+    print_paragraph(out, "", text);
+}
+
 void page_answer(FILE *out, const char *text)
 {
-    print_paragraph(out, "answer", text);
+    print_paragraph(out, " class='answer'", text);
 }
 
 void page_notice(FILE *out, const char *text)
 {
-    print_paragraph(out, "warning", text);
+    print_paragraph(out, " class='warning'", text);
 }
 
 void page_warnings(FILE *out, const struct warnings *warnings)
@@ -112,4 +117,10 @@ void page_warnings(FILE *out, const struct warnings *warnings)
 void page_tile(FILE *out, const char *name, const char *value, const char *basis)
 {
     fprintf(out, "<div>%s<b>%s</b><small>%s</small></div>\n", name, value, basis);
+}
+
+void page_rest(FILE *out, int count)
+{
+    if (count > 0)
+        fprintf(out, "<p>And %d more, which <code>--json</code> lists.</p>\n", count);
 }

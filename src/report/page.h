@@ -17,6 +17,8 @@ void page_name(FILE *out, const char *name, int most);
 /* Prints `words`, which end with NULL, as a paragraph of code: a command, or the files read. */
 void page_words(FILE *out, char *const *words);
 
+void page_paragraph(FILE *out, const char *text);
+
 /* The page's finding, in a sentence or two. It comes first. */
 void page_answer(FILE *out, const char *text);
 
@@ -25,3 +27,6 @@ void page_warnings(FILE *out, const struct warnings *warnings);
 
 /* A headline figure, within <div class='tiles'>. */
 void page_tile(FILE *out, const char *name, const char *value, const char *basis);
+
+/* Ends a list that leaves out `count` items, if that is any. */
+void page_rest(FILE *out, int count);

@@ -1,8 +1,15 @@
 #include "report/phrase.h"
 
 #include <math.h>
+#include <time.h>
 
 #include "base/text.h"
+
+/* What rounds to nothing must not come out as "-0.0". */
+static double shown(double value, int decimals)
+{
+    return fabs(value) < pow(10, -decimals) / 2 ? 0 : value;
+}
 
 static struct phrase with_unit(double value, int digits, const char *unit)
 {
@@ -11,7 +18,7 @@ static struct phrase with_unit(double value, int digits, const char *unit)
     if (!isfinite(value))
         return phrase;
     int decimals = value == 0 ? 0 : (int)clamp(digits - 1 - floor(log10(fabs(value))), 0, 9);
-    text_format(phrase.text, sizeof phrase.text, "%.*f", decimals, value);
+    text_format(phrase.text, sizeof phrase.text, "%.*f", decimals, shown(value, decimals));
 
     char *end = phrase.text + strlen(phrase.text);
     while (decimals-- > 0 && end[-1] == '0')
@@ -65,4 +72,32 @@ struct phrase phrase_of_percent(double share)
     if (share > 0.999 && share < 1)
         return (struct phrase){"over 99.9%"};
     return with_unit(100 * share, fabs(share) < 0.01 ? 2 : 3, "%");
+}
+
+struct phrase phrase_of_tally(const struct tally *tally, double scale, int decimals)
+{
+    struct phrase phrase = {"unknown"};
+
+    if (tally->count > 0)
+        text_format(phrase.text, sizeof phrase.text, "%.*f", decimals,
+                    shown(scale * tally->mean, decimals));
+    if (tally->count > 1)
+        TEXT_APPEND(phrase.text, " \u00b1 %.*f", decimals, fabs(scale) * tally_margin(tally));
+    return phrase;
+}
+
+struct phrase phrase_of_date(double time_s)
+{
+    struct phrase phrase = {"unknown"};
+    struct tm parts;
+
+    if (time_s >= 0 && time_s < 1e11 && gmtime_r(&(time_t){(time_t)time_s}, &parts))
+        strftime(phrase.text, sizeof phrase.text, "%F %T", &parts);
+    return phrase;
+}
+
+void text_print_rest(FILE *out, int count)
+{
+    if (count > 0)
+        fprintf(out, "  and %d more, which --json lists\n", count);
 }

@@ -1,6 +1,10 @@
 /* Figures in words, for terminals and pages alike. Each is "unknown" for NAN. */
 #pragma once
 
+#include <stdio.h>
+
+#include "base/stats.h"
+
 struct phrase {
     char text[160];
 };
@@ -23,3 +27,12 @@ struct phrase phrase_of_percent(double share);
 
 /* Four digits and never an exponent: "0.05078" or "12346". */
 struct phrase phrase_of_number(double value);
+
+/* A mean and the margin of its 95% interval, both times `scale`: "12.3 ± 0.4". */
+struct phrase phrase_of_tally(const struct tally *tally, double scale, int decimals);
+
+/* "2026-07-01 14:00:00" in UTC, from seconds since 1970. */
+struct phrase phrase_of_date(double time_s);
+
+/* Ends a list on a terminal that leaves out `count` items, if that is any. */
+void text_print_rest(FILE *out, int count);

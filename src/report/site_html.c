@@ -8,13 +8,6 @@
 
 enum { CURVES = 3 };
 
-static void print_sentence(FILE *out, const char *tag, struct sentence sentence)
-{
-    fprintf(out, "<%s>", tag);
-    page_text(out, sentence.text);
-    fprintf(out, "</%s>\n", tag);
-}
-
 static void print_chart(FILE *out, const json_t *site)
 {
     static const char *const keys[CURVES] = {"measured_w", "target_w", "committed_w"};
@@ -26,21 +19,21 @@ static void print_chart(FILE *out, const json_t *site)
 
     if (count < 2)
         return;
-    double first_s = site_number(json_array_get(history, 0), "timestamp");
-    double span_s = site_number(json_array_get(history, count - 1), "timestamp") - first_s;
-    double unit_s = span_s > 18000 ? 3600 : span_s > 300 ? 60 : 1;
-    const char *title = span_s > 18000 ? "Time (h)" : span_s > 300 ? "Time (min)" : "Time (s)";
+    double first_s = number_at(json_array_get(history, 0), "timestamp");
+    double span_s = number_at(json_array_get(history, count - 1), "timestamp") - first_s;
+    struct time_unit unit = time_unit_for(span_s);
 
     for (int curve = 0; curve < CURVES; curve++) {
         for (int i = 0; i < count; i++) {
-            at[i] = (site_number(json_array_get(history, i), "timestamp") - first_s) / unit_s;
-            power_kw[curve][i] = site_number(json_array_get(history, i), keys[curve]) / 1e3;
+            at[i] = (number_at(json_array_get(history, i), "timestamp") - first_s) / unit.seconds;
+            power_kw[curve][i] = number_at(json_array_get(history, i), keys[curve]) / 1e3;
         }
         lines[curve] = (struct plot_line){count, at, power_kw[curve], NULL, NULL};
     }
-    plot_lines(out,
-               (struct plot){"The site's power against time", title, "Power (kW)", false, NULL, 0},
-               lines, CURVES);
+    plot_lines(
+        out,
+        (struct plot){"The site's power against time", unit.title, "Power (kW)", false, NULL, 0},
+        lines, CURVES);
     chart_legend(out, names, CURVES);
     fputs("<p>Each point is the highest of its time.</p>\n", out);
 }
@@ -60,7 +53,7 @@ static void print_jobs(FILE *out, const json_t *site)
     const json_t *jobs = json_object_get(site, "jobs");
 
     fprintf(out, "<h2>Jobs</h2>\n<p>%.0f are running. " LOSS_NOTE "</p>\n",
-            site_number(site, "job_count"));
+            number_at(site, "job_count"));
     fputs("<div class='grid-table'><table>\n", out);
     print_row(out, "th", site_job_row(site, NULL));
     for (size_t i = 0; i < json_array_size(jobs); i++)
@@ -74,8 +67,11 @@ static void print_list(FILE *out, const char *heading, const json_t *list,
     if (json_array_size(list) == 0)
         return;
     fprintf(out, "<h2>%s</h2>\n<ul>\n", heading);
-    for (size_t i = 0; i < json_array_size(list); i++)
-        print_sentence(out, "li", say(json_array_get(list, i)));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        fputs("<li>", out);
+        page_text(out, say(json_array_get(list, i)).text);
+        fputs("</li>\n", out);
+    }
     fputs("</ul>\n", out);
 }
 
@@ -91,9 +87,9 @@ bool html_write_site(const char *path, const json_t *site, const struct warnings
     page_answer(page.file, say_site_state(site).text);
     page_warnings(page.file, warnings);
     print_chart(page.file, site);
-    print_sentence(page.file, "p", say_site_record(site));
+    page_paragraph(page.file, say_site_record(site).text);
     for (size_t i = 0; i < json_array_size(events); i++)
-        print_sentence(page.file, "p", say_site_event(site, json_array_get(events, i)));
+        page_paragraph(page.file, say_site_event(site, json_array_get(events, i)).text);
     print_jobs(page.file, site);
     print_list(page.file, "Racks and rows", json_object_get(site, "limits"), say_site_limit);
     print_list(page.file, "Nodes that need attention", json_object_get(site, "troubles"),

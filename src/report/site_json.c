@@ -28,9 +28,8 @@ static json_t *json_of_events(const struct logbook *logbook)
 
         events =
             json_append(events, json_pack("{sf so sf so}", "start_s", event.start_s, "end_s",
-                                          number_or_null(isinf(event.end_s) ? NAN : event.end_s),
-                                          "limit_w", event.limit_w, "compliance",
-                                          json_of_compliance(&logbook->events[i])));
+                                          number_or_null(event.end_s), "limit_w", event.limit_w,
+                                          "compliance", json_of_compliance(&logbook->events[i])));
     }
     return events;
 }

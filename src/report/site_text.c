@@ -34,7 +34,7 @@ static void print_jobs(FILE *out, const json_t *site)
         row = site_job_row(site, json_array_get(jobs, i));
         print_row(out, &row);
     }
-    print_rest(out, jobs, site_number(site, "job_count"));
+    print_rest(out, jobs, number_at(site, "job_count"));
     fputs(LOSS_NOTE "\n", out);
 }
 
@@ -51,9 +51,9 @@ void text_print_site(FILE *out, const json_t *site)
     for (size_t i = 0; i < count_shown(limits); i++)
         fprintf(out, "%s\n", say_site_limit(json_array_get(limits, i)).text);
     print_rest(out, limits, (double)json_array_size(limits));
-    fprintf(out, "%.0f of %.0f nodes need attention%s\n", site_number(site, "trouble_count"),
-            site_number(site, "nodes"), json_array_size(troubles) ? ":" : ".");
+    fprintf(out, "%.0f of %.0f nodes need attention%s\n", number_at(site, "trouble_count"),
+            number_at(site, "nodes"), json_array_size(troubles) ? ":" : ".");
     for (size_t i = 0; i < count_shown(troubles); i++)
         fprintf(out, "  %s\n", say_site_trouble(json_array_get(troubles, i)).text);
-    print_rest(out, troubles, site_number(site, "trouble_count"));
+    print_rest(out, troubles, number_at(site, "trouble_count"));
 }

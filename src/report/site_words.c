@@ -1,30 +1,21 @@
 #include "report/site_words.h"
 
 #include <math.h>
-#include <time.h>
 
 #include "base/text.h"
 
-double site_number(const json_t *fields, const char *key)
-{
-    const json_t *value = json_object_get(fields, key);
-
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
 struct phrase site_text(const json_t *fields, const char *key)
 {
-    const char *text = json_string_value(json_object_get(fields, key));
     struct phrase phrase;
 
-    TEXT_COPY(phrase.text, text ? text : "");
+    TEXT_COPY(phrase.text, text_at(fields, key));
     text_make_printable(phrase.text);
     return phrase;
 }
 
 static struct phrase watts(const json_t *fields, const char *key)
 {
-    return phrase_of(site_number(fields, key), "W");
+    return phrase_of(number_at(fields, key), "W");
 }
 
 static bool says(const json_t *fields, const char *key, const char *word)
@@ -40,14 +31,14 @@ static bool observes(const json_t *site)
 struct sentence say_site_state(const json_t *site)
 {
     struct sentence sentence = {""};
-    double shortfall_w = site_number(site, "shortfall_w");
+    double shortfall_w = number_at(site, "shortfall_w");
 
     if (says(site, "role", "standby"))
         TEXT_APPEND(sentence.text,
                     "This coordinator no longer leads, so all this is out of date. ");
     TEXT_APPEND(sentence.text, "The site draws %s (%s, with its other loads as configured) of a ",
                 watts(site, "measured_w").text, site_text(site, "basis").text);
-    if (site_number(site, "target_w") < site_number(site, "budget_w"))
+    if (number_at(site, "target_w") < number_at(site, "budget_w"))
         TEXT_APPEND(sentence.text, "target of %s, below its ", watts(site, "target_w").text);
     TEXT_APPEND(sentence.text, "budget of %s. ", watts(site, "budget_w").text);
     if (observes(site))
@@ -55,13 +46,13 @@ struct sentence say_site_state(const json_t *site)
     else
         TEXT_APPEND(sentence.text, "Its limits add up to at most %s.",
                     watts(site, "committed_w").text);
-    if (site_number(site, "unmeasured_w") > 0)
+    if (number_at(site, "unmeasured_w") > 0)
         TEXT_APPEND(sentence.text, " GPUs without readings may draw %s more.",
                     watts(site, "unmeasured_w").text);
     if (shortfall_w > 0)
         TEXT_APPEND(sentence.text, " There is a shortfall of %s, which no limit or pause can shed.",
                     watts(site, "shortfall_w").text);
-    else if (site_number(site, "beyond_limits_w") > 0)
+    else if (number_at(site, "beyond_limits_w") > 0)
         TEXT_APPEND(sentence.text,
                     " The last %s is beyond what limits can reach, and is shed by pausing.",
                     watts(site, "beyond_limits_w").text);
@@ -72,22 +63,22 @@ struct sentence say_site_state(const json_t *site)
 
 static void add_compliance(struct sentence *sentence, const json_t *site, const json_t *compliance)
 {
-    double unsecured_s = site_number(compliance, "unsecured_s");
+    double unsecured_s = number_at(compliance, "unsecured_s");
 
-    if (!(site_number(compliance, "window_count") > 0)) {
+    if (!(number_at(compliance, "window_count") > 0)) {
         TEXT_APPEND(sentence->text, "no window has ended yet.");
         return;
     }
     TEXT_APPEND(sentence->text, "%.0f of %.0f windows of %s were over",
-                site_number(compliance, "windows_over"), site_number(compliance, "window_count"),
-                phrase_of_time(site_number(site, "window_s")).text);
-    if (site_number(compliance, "worst_excess_w") > 0)
+                number_at(compliance, "windows_over"), number_at(compliance, "window_count"),
+                phrase_of_time(number_at(site, "window_s")).text);
+    if (number_at(compliance, "worst_excess_w") > 0)
         TEXT_APPEND(sentence->text, ", by up to %s", watts(compliance, "worst_excess_w").text);
     TEXT_APPEND(sentence->text, ", and the peak was %s.", watts(compliance, "peak_w").text);
     if (unsecured_s > 0 && !observes(site))
         TEXT_APPEND(sentence->text, " For %s the limits alone did not hold it.",
                     phrase_of_time(unsecured_s).text);
-    if (site_number(compliance, "worst_shortfall_w") > 0)
+    if (number_at(compliance, "worst_shortfall_w") > 0)
         TEXT_APPEND(sentence->text, " The worst shortfall was %s.",
                     watts(compliance, "worst_shortfall_w").text);
 }
@@ -100,23 +91,16 @@ struct sentence say_site_record(const json_t *site)
     return sentence;
 }
 
-static struct phrase phrase_of_moment(double at_s)
-{
-    struct phrase phrase = {"further notice"};
-    struct tm parts;
-
-    if (at_s >= 0 && at_s < 1e11 && gmtime_r(&(time_t){(time_t)at_s}, &parts))
-        strftime(phrase.text, sizeof phrase.text, "%F %T UTC", &parts);
-    return phrase;
-}
-
 struct sentence say_site_event(const json_t *site, const json_t *event)
 {
     struct sentence sentence = {""};
 
-    TEXT_APPEND(sentence.text, "Limited to %s from %s until %s: ", watts(event, "limit_w").text,
-                phrase_of_moment(site_number(event, "start_s")).text,
-                phrase_of_moment(site_number(event, "end_s")).text);
+    TEXT_APPEND(sentence.text, "Limited to %s from %s UTC until ", watts(event, "limit_w").text,
+                phrase_of_date(number_at(event, "start_s")).text);
+    if (isnan(number_at(event, "end_s")))
+        TEXT_APPEND(sentence.text, "further notice: ");
+    else
+        TEXT_APPEND(sentence.text, "%s UTC: ", phrase_of_date(number_at(event, "end_s")).text);
     add_compliance(&sentence, site, json_object_get(event, "compliance"));
     return sentence;
 }
@@ -158,7 +142,7 @@ static struct phrase phrase_of_speed(const json_t *now)
         return (struct phrase){"gone"};
     return json_is_true(json_object_get(now, "paused"))
                ? (struct phrase){"paused"}
-               : phrase_of_percent(site_number(now, "throughput"));
+               : phrase_of_percent(number_at(now, "throughput"));
 }
 
 struct job_row site_job_row(const json_t *site, const json_t *job)
@@ -178,7 +162,7 @@ struct job_row site_job_row(const json_t *site, const json_t *job)
 
     if (!job)
         return observes(site) ? observing : leading;
-    text_format(gpus.text, sizeof gpus.text, "%.0f", site_number(job, "gpus"));
+    text_format(gpus.text, sizeof gpus.text, "%.0f", number_at(job, "gpus"));
     return (struct job_row){{
         site_text(job, "job"),
         gpus,
@@ -186,8 +170,8 @@ struct job_row site_job_row(const json_t *site, const json_t *job)
         now ? watts(now, "limit_w") : none,
         now ? watts(now, "power_w") : none,
         phrase_of_speed(now),
-        phrase_of_time(site_number(job, "lost_s")),
-        observes(site) ? phrase_of(site_number(job, "excess_j"), "J")
-                       : phrase_of_time(site_number(job, "lost_in_events_s")),
+        phrase_of_time(number_at(job, "lost_s")),
+        observes(site) ? phrase_of(number_at(job, "excess_j"), "J")
+                       : phrase_of_time(number_at(job, "lost_in_events_s")),
     }};
 }

@@ -3,9 +3,8 @@
 
 #include <jansson.h>
 
+#include "formats/json_fields.h"
 #include "report/phrase.h"
-
-double site_number(const json_t *fields, const char *key); /* or NAN */
 
 /* Made printable, and cut short. */
 struct phrase site_text(const json_t *fields, const char *key);

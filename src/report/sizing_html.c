@@ -17,11 +17,6 @@ static const char *const pilot_checks[] = {
     "in throughput, before any figure below the aligned peak is relied on.",
 };
 
-static void print_paragraph(FILE *out, struct sentence sentence)
-{
-    fprintf(out, "<p>%s</p>\n", sentence.text);
-}
-
 static void print_tile(FILE *out, const struct sizing *sizing, const char *name,
                        enum arrangement arrangement)
 {
@@ -80,18 +75,18 @@ static void print_starts(FILE *out, const struct sizing *sizing)
 static void print_sketch(FILE *out, const struct sizing *sizing, const char *name,
                          const struct sketch *sketch)
 {
-    bool hours = sizing->terms.horizon_s > 18000;
+    struct time_unit unit = time_unit_for(sizing->terms.horizon_s);
     struct sketch shown = *sketch;
 
     for (int i = 0; i < shown.count; i++) {
-        shown.at_s[i] /= hours ? 3600 : 60;
+        shown.at_s[i] /= unit.seconds;
         shown.low_w[i] /= 1e3;
         shown.mean_w[i] /= 1e3;
         shown.high_w[i] /= 1e3;
     }
     fprintf(out, "<h3>%s</h3>\n", name);
     plot_line(
-        out, power_plot(sizing, "Power against time", hours ? "Time (h)" : "Time (min)"),
+        out, power_plot(sizing, "Power against time", unit.title),
         &(struct plot_line){shown.count, shown.at_s, shown.mean_w, shown.low_w, shown.high_w});
 }
 
@@ -118,9 +113,7 @@ static void print_traces(FILE *out, const struct sizing *sizing)
         fputs(trace->copies > DELAYS_SHOWN ? " \u2026\n" : "\n", out);
     }
     fputs("</table></div>\n", out);
-    if (mix->trace_count > TRACES_SHOWN)
-        fprintf(out, "<p>These are the first %d of %d. The JSON has all.</p>\n", TRACES_SHOWN,
-                mix->trace_count);
+    page_rest(out, mix->trace_count - TRACES_SHOWN);
 }
 
 bool html_write_sizing(const char *path, const struct sizing *sizing,
@@ -147,21 +140,21 @@ bool html_write_sizing(const char *path, const struct sizing *sizing,
     grid_print_html(out, &grid);
 
     fputs("<h2>Capacity, and what it saves</h2>\n", out);
-    print_paragraph(out, say_capacity(sizing));
+    page_paragraph(out, say_capacity(sizing).text);
     print_capacities(out, sizing);
-    print_paragraph(out, say_savings(sizing));
+    page_paragraph(out, say_savings(sizing).text);
     if (sizing_is_supported(sizing)) {
         grid_of_savings(&grid, sizing);
         grid_print_html(out, &grid);
     }
-    print_paragraph(out, say_site_energy(sizing));
+    page_paragraph(out, say_site_energy(sizing).text);
     print_starts(out, sizing);
 
     fputs("<h2>What a pilot must verify</h2>\n<ol>\n", out);
     for (int i = 0; i < COUNT_OF(pilot_checks); i++)
         fprintf(out, "<li>%s</li>\n", pilot_checks[i]);
     fputs("</ol>\n<h2>Staggering</h2>\n", out);
-    print_paragraph(out, say_staggering(sizing));
+    page_paragraph(out, say_staggering(sizing).text);
     fputs("<p>The line is the mean, and the band reaches the lowest and highest window.</p>\n",
           out);
     print_sketch(out, sizing, arrangement_names[ALIGNED], &sizing->aligned);

@@ -2,7 +2,7 @@
 
 #include "report/json.h"
 
-static json_t *count_or_null(double count)
+static json_t *whole_or_null(double count)
 {
     return fabs(count) < 1e15 ? json_integer((json_int_t)count) : json_null();
 }
@@ -22,8 +22,8 @@ static json_t *json_of_scenario(const struct sizing *sizing, enum arrangement ar
                                "windows", windows,                                   //
                                "capacity_w", scenario->capacity_w,                   //
                                "capital_avoided", number_or_null(scenario->capital), //
-                               "gpus", count_or_null(scenario->gpus),                //
-                               "more_gpus", count_or_null(scenario->gpus - sizing->gpus));
+                               "gpus", whole_or_null(scenario->gpus),                //
+                               "more_gpus", whole_or_null(scenario->gpus - sizing->gpus));
     if (json_object_update(result, more) < 0) {
         json_decref(result);
         result = NULL;
@@ -82,7 +82,7 @@ json_t *json_of_sizing(const struct sizing *sizing)
     return json_pack("{si ss so sf sf sf sf sf sf sb so so sf so so so so so sf sf so so so}", //
                      "version", RESULT_VERSION,                                                //
                      "basis", sizing_basis(sizing),                                            //
-                     "gpus", count_or_null(sizing->gpus),                                      //
+                     "gpus", whole_or_null(sizing->gpus),                                      //
                      "nameplate_w", sizing->nameplate_w,                                       //
                      "window_s", terms->windows_s[0],                                          //
                      "horizon_s", terms->horizon_s,                                            //
@@ -91,7 +91,7 @@ json_t *json_of_sizing(const struct sizing *sizing)
                      "least_risk", lesser(sizing->least_risk, 1),                              //
                      "savings_withheld", !sizing_is_supported(sizing),                         //
                      "budget_w", number_or_null(terms->budget_w),                              //
-                     "gpus_at_nameplate", count_or_null(sizing_gpus_at_nameplate(sizing)),     //
+                     "gpus_at_nameplate", whole_or_null(sizing_gpus_at_nameplate(sizing)),     //
                      "coincident_w", sizing->coincident_w,                                     //
                      "synchronous", json_of_scenario(sizing, SYNCHRONOUS, busiest),            //
                      "aligned", json_of_scenario(sizing, ALIGNED, json_object()),              //

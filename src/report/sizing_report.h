@@ -1,8 +1,11 @@
 /* A site's sizing as text, JSON and a page. */
 #pragma once
 
+#include <jansson.h>
+
 #include "fleet/sizing.h"
 #include "report/grid.h"
+#include "report/phrase.h"
 
 void text_print_sizing(FILE *out, const struct sizing *sizing);
 json_t *json_of_sizing(const struct sizing *sizing);

@@ -8,11 +8,10 @@
 #include "report/phrase.h"
 
 /* What the GPUs used, and whether they kept to the budget. */
-struct sentence survey_answer(const struct survey *survey);
+struct sentence say_survey(const struct survey *survey);
 
 void text_print_survey(FILE *out, const struct survey *survey);
 
-/* A new object, or NULL without memory. */
 json_t *json_of_survey(const struct survey *survey);
 
 /* The parts of a page: tiles, within <div class='tiles'>, and all that comes below them. */

@@ -6,11 +6,6 @@
 
 enum { LISTED_MAX = 16 };
 
-static struct phrase watts(double power_w)
-{
-    return phrase_of(power_w, "W");
-}
-
 static void add_verdict(const struct survey *survey, struct sentence *answer)
 {
     const struct rolling *worst = NULL, *kept = NULL;
@@ -24,7 +19,8 @@ static void add_verdict(const struct survey *survey, struct sentence *answer)
     }
     if (!worst && !kept)
         return;
-    TEXT_APPEND(answer->text, " The budget of %s was ", watts(survey->options.budget_w).text);
+    TEXT_APPEND(answer->text, " The budget of %s was ",
+                phrase_of(survey->options.budget_w, "W").text);
     if (worst)
         TEXT_APPEND(answer->text, "exceeded in %s of %s windows",
                     phrase_of_percent(worst->over_budget).text,
@@ -35,7 +31,7 @@ static void add_verdict(const struct survey *survey, struct sentence *answer)
     TEXT_APPEND(answer->text, ".");
 }
 
-struct sentence survey_answer(const struct survey *survey)
+struct sentence say_survey(const struct survey *survey)
 {
     struct sentence answer;
     int gpus = survey->usages.gpu_count;
@@ -43,8 +39,8 @@ struct sentence survey_answer(const struct survey *survey)
     text_format(answer.text, sizeof answer.text,
                 "%d GPU%s used %s in %s, at a mean of %s and a peak of %s.", gpus,
                 gpus == 1 ? "" : "s", phrase_of_energy(survey->energy_j).text,
-                phrase_of_time(survey->total.covered_s).text, watts(survey->mean_w).text,
-                watts(survey->peak_w).text);
+                phrase_of_time(survey->total.covered_s).text, phrase_of(survey->mean_w, "W").text,
+                phrase_of(survey->peak_w, "W").text);
     add_verdict(survey, &answer);
     return answer;
 }
@@ -59,8 +55,8 @@ static void print_levels(FILE *out, const struct survey *survey)
             survey->usages.counted ? "; energy from the GPUs' counters"
                                    : "; energy integrated from power");
     fprintf(out, "  %-12s5%% under %s, median %s, 95%% under %s, 99%% under %s\n", "power",
-            watts(levels_w[P5]).text, watts(levels_w[MEDIAN]).text, watts(levels_w[P95]).text,
-            watts(levels_w[P99]).text);
+            phrase_of(levels_w[P5], "W").text, phrase_of(levels_w[MEDIAN], "W").text,
+            phrase_of(levels_w[P95], "W").text, phrase_of(levels_w[P99], "W").text);
     if (!isnan(tariff.price))
         fprintf(out, "  %-12s%s, at %g a kWh\n", "cost",
                 phrase_of_number(tariff_cost(tariff, survey->energy_j)).text, tariff.price);
@@ -86,7 +82,7 @@ static void print_windows(FILE *out, const struct survey *survey)
             fputs("longer than the log\n", out);
             continue;
         }
-        fprintf(out, "%12s", watts(window->peak_w).text);
+        fprintf(out, "%12s", phrase_of(window->peak_w, "W").text);
         if (budgeted)
             fprintf(out, "%14s", phrase_of_percent(window->over_budget).text);
         fputs(survey_resolves(survey, window->window_s) ? "\n" : "   below resolution\n", out);
@@ -101,7 +97,7 @@ static void print_changes(FILE *out, const struct survey *survey)
         fprintf(out, "\n%-14s%12s%14s\n", "Steepest ramp", "Up", "Down");
     for (const struct ramp *ramp = survey->ramps; ramp < survey->ramps + survey->ramp_count; ramp++)
         fprintf(out, "  over %-7s%12s%14s\n", phrase_of_time(ramp->over_s).text,
-                watts(ramp->rise_w).text, watts(ramp->fall_w).text);
+                phrase_of(ramp->rise_w, "W").text, phrase_of(ramp->fall_w, "W").text);
     if (spectrum->oscillation_count)
         fprintf(out, "\n%-14s%12s%14s\n", "Oscillation", "Period", "Amplitude");
     else if (spectrum->count)
@@ -112,7 +108,7 @@ static void print_changes(FILE *out, const struct survey *survey)
 
         text_format(name, sizeof name, "%.3g Hz", found.frequency_hz);
         fprintf(out, "  %-12s%12s%14s\n", name, phrase_of_time(1 / found.frequency_hz).text,
-                watts(found.amplitude_w).text);
+                phrase_of(found.amplitude_w, "W").text);
     }
 }
 
@@ -126,20 +122,20 @@ static void print_usages(FILE *out, const char *title, const struct usage *usage
     for (const struct usage *usage = usages; usage < usages + min_int(count, LISTED_MAX); usage++) {
         fprintf(out, "%12s%8s%12s%12s", phrase_of(usage->energy_j, "J").text,
                 phrase_of_percent(usage->energy_j / energy_j).text,
-                watts(usage->energy_j / usage->time_s).text, watts(usage->max_w).text);
+                phrase_of(usage->energy_j / usage->time_s, "W").text,
+                phrase_of(usage->max_w, "W").text);
         if (limits)
             fprintf(out, "%11s", phrase_of_percent(usage->limited).text);
         fprintf(out, "   %s\n", *usage->name ? usage->name : "(none)");
     }
-    if (count > LISTED_MAX)
-        fprintf(out, "  and %d more, which --json lists\n", count - LISTED_MAX);
+    text_print_rest(out, count - LISTED_MAX);
 }
 
 void text_print_survey(FILE *out, const struct survey *survey)
 {
     const struct usages *usages = &survey->usages;
 
-    fprintf(out, "%s\n", survey_answer(survey).text);
+    fprintf(out, "%s\n", say_survey(survey).text);
     print_levels(out, survey);
     print_windows(out, survey);
     print_changes(out, survey);

@@ -14,18 +14,6 @@ static const char style[] = "<style>.s3{color:#b07cd8}.s4{color:#98a1ad66}"
                             ".figures td+td,.figures th{white-space:nowrap}"
                             ".figures .name{font-size:13px}</style>\n";
 
-/* So that axes have round numbers without exponents. */
-struct time_unit {
-    double per_s;
-    const char *time, *elapsed;
-};
-
-static struct time_unit choose_unit(double longest_s)
-{
-    return longest_s < 2 ? (struct time_unit){1e3, "Time (ms)", "Time since the first kernel (ms)"}
-                         : (struct time_unit){1, "Time (s)", "Time since the first kernel (s)"};
-}
-
 static void print_tiles(FILE *out, const struct breakdown *breakdown)
 {
     static const char *const names[] = {"Compute-bound", "Memory-bound",
@@ -85,7 +73,7 @@ static void print_ranks(FILE *out, const struct breakdown *breakdown)
     const char *names[RANKS_SHOWN], *parts[TIME_CLASSES];
     double values[RANKS_SHOWN * TIME_CLASSES];
     int count = choose_ranks(breakdown, RANKS_SHOWN, ranks), classes = known_classes(breakdown);
-    struct time_unit unit = choose_unit(outlay_total(breakdown->ranks->spent).time_s);
+    struct time_unit unit = time_unit_for(outlay_total(breakdown->ranks->spent).time_s);
 
     memcpy(parts, time_class_names, sizeof parts);
     if (breakdown->summary)
@@ -93,7 +81,7 @@ static void print_ranks(FILE *out, const struct breakdown *breakdown)
     for (int row = 0; row < count; row++) {
         names[row] = ranks[row]->name;
         for (int i = 0; i < classes; i++)
-            values[row * classes + i] = ranks[row]->spent[i].time_s * unit.per_s;
+            values[row * classes + i] = ranks[row]->spent[i].time_s / unit.seconds;
     }
 
     fputs("<h2>Time by rank</h2>\n<p>Measured. ", out);
@@ -106,7 +94,7 @@ static void print_ranks(FILE *out, const struct breakdown *breakdown)
     if (count < breakdown->rank_count)
         fprintf(out, "These are %d of the %d ranks.", count, breakdown->rank_count);
     fputs("</p>\n", out);
-    plot_bars(out, (struct bars){"Each rank's time by class", unit.time, count, classes, names,
+    plot_bars(out, (struct bars){"Each rank's time by class", unit.title, count, classes, names,
                                  parts, values});
     if (breakdown->rank_count > 1)
         print_rank_table(out, breakdown, ranks, count);
@@ -138,12 +126,14 @@ static void draw_layer(FILE *out, const struct axis *x, const struct axis *y,
 static void print_timeline(FILE *out, const struct breakdown *breakdown)
 {
     enum { BOTTOM = 220 };
-    struct time_unit unit = choose_unit(breakdown->span_s);
-    struct axis x = {0,    breakdown->span_s * unit.per_s, CHART_LEFT, CHART_RIGHT, unit.elapsed,
+    struct time_unit unit = time_unit_for(breakdown->span_s);
+    struct axis x = {0,    breakdown->span_s / unit.seconds, CHART_LEFT, CHART_RIGHT, unit.title,
                      false};
     struct axis y = {0, 100, BOTTOM, CHART_TOP, "Share of GPU time (%)", false};
 
-    fprintf(out, "<h2>Over time</h2>\n<p>Measured: what the GPUs did in each %s.%s</p>\n",
+    fprintf(out,
+            "<h2>Over time</h2>\n<p>Measured: what the GPUs did in each %s since the first "
+            "kernel.%s</p>\n",
             phrase_of_time(breakdown->span_s / SLICES).text,
             breakdown->rank_count > 1 ? " Each trace counts from its own start." : "");
     chart_legend(out, time_class_names, TIME_CLASSES);
@@ -156,23 +146,23 @@ static void print_timeline(FILE *out, const struct breakdown *breakdown)
 
 static void print_energy(FILE *out, const struct breakdown *breakdown)
 {
-    struct time_unit unit = choose_unit(breakdown->span_s);
+    struct time_unit unit = time_unit_for(breakdown->span_s);
     double times[SLICES], power_w[SLICES], energy_j[TIME_CLASSES * TIME_CLASSES] = {0};
 
     for (int i = 0; i < SLICES; i++) {
         struct metered metered = breakdown->slices[i].metered;
-        times[i] = (i + 0.5) * breakdown->span_s / SLICES * unit.per_s;
+        times[i] = (i + 0.5) * breakdown->span_s / SLICES / unit.seconds;
         power_w[i] = metered_energy_j(metered) / metered.covered_s;
     }
     for (int i = 0; i < TIME_CLASSES; i++) /* each bar has one part, in its class's ink */
         energy_j[i * TIME_CLASSES + i] = breakdown->spent[i].energy_j;
 
     fprintf(out, "<h2>Power and energy, %s</h2>\n<p>", energy_basis(breakdown));
-    page_text(out, passage_of_alignment(breakdown).text);
+    page_text(out, say_alignment(breakdown).text);
     fputs("</p>\n", out);
     plot_line(out,
               (struct plot){.label = "Power over time",
-                            .x_title = unit.elapsed,
+                            .x_title = unit.title,
                             .y_title = "Mean power of a GPU (W)"},
               &(struct plot_line){.count = SLICES, .x = times, .y = power_w});
     plot_bars(out, (struct bars){"Energy by class", "Energy (J)", TIME_CLASSES, TIME_CLASSES,
@@ -207,7 +197,7 @@ static void print_kernels(FILE *out, const struct breakdown *breakdown)
     if (count < breakdown->kernel_count)
         fprintf(out, ": the first %d of %d", count, breakdown->kernel_count);
     fputs(breakdown->summary ? ". " : ". Where kernels overlap, the time counts once. ", out);
-    page_text(out, passage_of_classes(breakdown).text);
+    page_text(out, say_classes(breakdown).text);
     fprintf(out,
             "</p>\n<table class='figures'>\n<tr><th>Kernel</th><th>Class%s</th><th>Calls</th>"
             "<th>Time</th><th>Share</th>%s</tr>\n",
@@ -228,7 +218,7 @@ bool html_write_traces(const char *path, const struct trace_result *result,
         return false;
     page_open(draft.file, "Where the GPUs' time goes");
     fputs(style, draft.file);
-    page_answer(draft.file, passage_of_answer(result).text);
+    page_answer(draft.file, say_breakdown(result).text);
     print_tiles(draft.file, breakdown);
     page_warnings(draft.file, warnings);
     print_ranks(draft.file, breakdown);

@@ -66,8 +66,7 @@ static void print_ranks(FILE *out, const struct breakdown *breakdown)
             print_cell(out, phrase_of(metered_energy_j(ranks[row]->metered), "J").text);
         fprintf(out, "  %s\n", ranks[row]->name);
     }
-    if (count < breakdown->rank_count)
-        fprintf(out, "  and %d more ranks (see --json)\n", breakdown->rank_count - count);
+    text_print_rest(out, breakdown->rank_count - count);
 }
 
 static void print_kernels(FILE *out, const struct breakdown *breakdown)
@@ -87,21 +86,20 @@ static void print_kernels(FILE *out, const struct breakdown *breakdown)
         fprintf(out, "%10.0f  %-16s%s\n", kernel->total.calls, phrase_of_class(kernel).text,
                 name.text);
     }
-    if (count < breakdown->kernel_count)
-        fprintf(out, "  and %d more kernels (see --json)\n", breakdown->kernel_count - count);
+    text_print_rest(out, breakdown->kernel_count - count);
 }
 
 void text_print_traces(FILE *out, const struct trace_result *result)
 {
     const struct breakdown *breakdown = result->breakdown;
 
-    print_wrapped(out, passage_of_answer(result).text);
+    print_wrapped(out, say_breakdown(result).text);
     print_classes(out, breakdown);
     if (breakdown->rank_count > 1)
         print_ranks(out, breakdown);
     print_kernels(out, breakdown);
     fputc('\n', out);
-    print_wrapped(out, passage_of_classes(breakdown).text);
+    print_wrapped(out, say_classes(breakdown).text);
     if (has_energy(breakdown))
-        print_wrapped(out, passage_of_alignment(breakdown).text);
+        print_wrapped(out, say_alignment(breakdown).text);
 }

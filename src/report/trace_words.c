@@ -23,12 +23,12 @@ struct phrase phrase_of_part(const struct breakdown *breakdown, double time_s)
     return phrase_of_percent(time_s / outlay_total(breakdown->spent).time_s);
 }
 
-static void add_split(struct sentence *passage, const struct breakdown *breakdown)
+static void add_split(struct sentence *sentence, const struct breakdown *breakdown)
 {
     const struct outlay *spent = breakdown->spent;
     int gpus = breakdown->rank_count;
 
-    TEXT_APPEND(passage->text,
+    TEXT_APPEND(sentence->text,
                 "%d GPU%s ran %.0f kernel%s in %s%s: %s compute-bound, %s memory-bound", gpus,
                 gpus == 1 ? "" : "s", breakdown->kernels, breakdown->kernels == 1 ? "" : "s",
                 phrase_of_time(breakdown->summary ? breakdown->busy_s : breakdown->span_s).text,
@@ -38,102 +38,102 @@ static void add_split(struct sentence *passage, const struct breakdown *breakdow
 
     struct phrase communication = phrase_of_part(breakdown, spent[COMMUNICATION].time_s);
     if (breakdown->summary)
-        TEXT_APPEND(passage->text, " and %s communication", communication.text);
+        TEXT_APPEND(sentence->text, " and %s communication", communication.text);
     else
-        TEXT_APPEND(passage->text, ", %s exposed communication, %s copies and %s idle",
+        TEXT_APPEND(sentence->text, ", %s exposed communication, %s copies and %s idle",
                     communication.text, phrase_of_part(breakdown, spent[COPYING].time_s).text,
                     phrase_of_part(breakdown, spent[IDLE].time_s).text);
-    TEXT_APPEND(passage->text, " (measured%s).",
+    TEXT_APPEND(sentence->text, " (measured%s).",
                 isnan(breakdown->low_mhz) ? ", with kernels classed by name" : "");
 }
 
-static void add_waiting(struct sentence *passage, const struct breakdown *breakdown)
+static void add_waiting(struct sentence *sentence, const struct breakdown *breakdown)
 {
     const struct rank_account *straggler = breakdown->straggler;
 
     if (straggler) {
         double each_s = straggler->caused_s / (breakdown->rank_count - 1);
-        TEXT_APPEND(passage->text,
+        TEXT_APPEND(sentence->text,
                     " The others wait for %s: %s each on average, or %s of the time.",
                     straggler->name, phrase_of_time(each_s).text,
                     phrase_of_percent(each_s / outlay_total(straggler->spent).time_s).text);
     } else if (!isnan(breakdown->ranks->waited_s) && breakdown->spent[COMMUNICATION].time_s > 0) {
-        TEXT_APPEND(passage->text, " No one rank keeps the others waiting.");
+        TEXT_APPEND(sentence->text, " No one rank keeps the others waiting.");
     }
 }
 
-static void add_energy(struct sentence *passage, const struct trace_result *result)
+static void add_energy(struct sentence *sentence, const struct trace_result *result)
 {
     struct metered metered = result->breakdown->metered;
 
-    TEXT_APPEND(passage->text, " That took %s, at %s a GPU",
+    TEXT_APPEND(sentence->text, " That took %s, at %s a GPU",
                 phrase_of_energy(metered.energy_j).text,
                 phrase_of(metered.energy_j / metered.covered_s, "W").text);
     if (metered.judged_s > 0)
-        TEXT_APPEND(passage->text, ", power-limited for %s of the time",
+        TEXT_APPEND(sentence->text, ", power-limited for %s of the time",
                     phrase_of_percent(metered.limited_s / metered.judged_s).text);
-    TEXT_APPEND(passage->text, " (%s).", energy_basis(result->breakdown));
+    TEXT_APPEND(sentence->text, " (%s).", energy_basis(result->breakdown));
     if (!isnan(result->tariff.price))
-        TEXT_APPEND(passage->text, " It cost %s.",
+        TEXT_APPEND(sentence->text, " It cost %s.",
                     phrase_of_number(tariff_cost(result->tariff, metered.energy_j)).text);
     if (!isnan(result->tariff.carbon_g))
-        TEXT_APPEND(passage->text, " It emitted %s of CO2.",
+        TEXT_APPEND(sentence->text, " It emitted %s of CO2.",
                     phrase_of(tariff_carbon_g(result->tariff, metered.energy_j), "g").text);
 }
 
-struct sentence passage_of_answer(const struct trace_result *result)
+struct sentence say_breakdown(const struct trace_result *result)
 {
-    struct sentence passage = {""};
+    struct sentence sentence = {""};
 
-    add_split(&passage, result->breakdown);
-    add_waiting(&passage, result->breakdown);
+    add_split(&sentence, result->breakdown);
+    add_waiting(&sentence, result->breakdown);
     if (has_energy(result->breakdown))
-        add_energy(&passage, result);
-    return passage;
+        add_energy(&sentence, result);
+    return sentence;
 }
 
-struct sentence passage_of_classes(const struct breakdown *breakdown)
+struct sentence say_classes(const struct breakdown *breakdown)
 {
-    struct sentence passage = {""};
+    struct sentence sentence = {""};
 
     if (isnan(breakdown->low_mhz))
         return (struct sentence){
             "Whether a kernel is compute-bound or memory-bound is a guess from "
             "its name. To measure it, give traces at two clocks and --clocks."};
-    TEXT_APPEND(passage.text,
+    TEXT_APPEND(sentence.text,
                 "Times are at %.0f MHz. A kernel is compute-bound if half or more of its time "
                 "scales with the clock, as measured against %.0f MHz.",
                 breakdown->high_mhz, breakdown->low_mhz);
     if (breakdown->guessed_s > 0)
-        TEXT_APPEND(passage.text,
+        TEXT_APPEND(sentence.text,
                     " Kernels with %s of the time ran at one clock only, so their class is a guess "
                     "from the name.",
                     phrase_of_part(breakdown, breakdown->guessed_s).text);
-    return passage;
+    return sentence;
 }
 
-struct sentence passage_of_alignment(const struct breakdown *breakdown)
+struct sentence say_alignment(const struct breakdown *breakdown)
 {
     const struct alignment *alignment = &breakdown->alignment;
-    struct sentence passage = {"The traces are laid over the power log "};
+    struct sentence sentence = {"The traces are laid over the power log "};
 
     if (alignment->method == AS_TOLD)
-        TEXT_APPEND(passage.text, "as --first-kernel says");
+        TEXT_APPEND(sentence.text, "as --first-kernel says");
     else if (alignment->method == BY_STARTS)
-        TEXT_APPEND(passage.text, "by assuming that both began together");
+        TEXT_APPEND(sentence.text, "by assuming that both began together");
     else if (alignment->method == BY_DATES && alignment->shift_s == 0)
-        TEXT_APPEND(passage.text, "by their dates");
+        TEXT_APPEND(sentence.text, "by their dates");
     else
-        TEXT_APPEND(passage.text, "by their dates, with the log %sin UTC%+g",
+        TEXT_APPEND(sentence.text, "by their dates, with the log %sin UTC%+g",
                     alignment->method == BY_DATES ? "" : "taken to be ", alignment->shift_s / 3600);
-    TEXT_APPEND(passage.text,
+    TEXT_APPEND(sentence.text,
                 ": the first kernel falls %s %s the first reading. A reading holds for %s, and its "
                 "energy is shared by time among all that ran meanwhile, so classes and kernels "
                 "differ less in power here than they really do.",
                 phrase_of_time(fabs(alignment->first_kernel_s)).text,
                 alignment->first_kernel_s < 0 ? "before" : "after",
                 phrase_of_time(breakdown->metered.covered_s / breakdown->metered.readings).text);
-    return passage;
+    return sentence;
 }
 
 struct phrase phrase_of_class(const struct kernel_account *kernel)

@@ -6,9 +6,9 @@
 
 extern const char *const time_class_names[TIME_CLASSES];
 
-struct sentence passage_of_answer(const struct trace_result *result);
-struct sentence passage_of_classes(const struct breakdown *breakdown);
-struct sentence passage_of_alignment(const struct breakdown *breakdown);
+struct sentence say_breakdown(const struct trace_result *result);
+struct sentence say_classes(const struct breakdown *breakdown);
+struct sentence say_alignment(const struct breakdown *breakdown);
 
 /* "measured", or "simulated" for energy from simulated GPUs. */
 const char *energy_basis(const struct breakdown *breakdown);

@@ -1,7 +1,7 @@
 /* Whatever table of runs is read must compare, and report in every form. */
 #include "formats/candidate_files.h"
 #include "fuzz/fuzz.h"
-#include "report/comparison.h"
+#include "report/comparison_report.h"
 
 void fuzz_file(const char *path)
 {

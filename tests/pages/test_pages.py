@@ -157,7 +157,7 @@ class Pages(Case):
         limits = self.table("limits.csv", [("name", "power"), (HOSTILE, "1MW")])
         allocate = (WATTSHED, "fleet", "allocate", curves, "--limits", limits, "--budget=2MW")
         self.call(*allocate, "--html=page.html")
-        self.check("900 jobs are predicted to keep", HOSTILE, "Racks and rows", "first 200 of 900")
+        self.check("900 jobs are predicted to keep", HOSTILE, "Racks and rows", "And 700 more")
 
     def test_a_trace(self):
         events = [

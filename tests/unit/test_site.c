@@ -166,7 +166,7 @@ TEST(a_cut_that_cannot_reach_a_silent_node_is_reported_as_a_shortfall)
     assert_int_equal(limit_of(site, 1), 200);
 
     json_t *status = describe(site);
-    assert_near(site_number(status, "shortfall_w"), GPUS * (250 + LEAST_W) - 1200, 0);
+    assert_near(number_at(status, "shortfall_w"), GPUS * (250 + LEAST_W) - 1200, 0);
     assert_contains(say_site_state(status).text, "a shortfall of 200 W");
     assert_contains(say_site_trouble(json_array_get(json_object_get(status, "troubles"), 0)).text,
                     "n1 has stopped reporting. Its GPUs count as 1 kW");
@@ -306,11 +306,11 @@ TEST(an_observer_changes_nothing_and_says_what_would_have_been_capped)
 
     json_t *status = describe(site), *compliance = json_object_get(status, "compliance");
     const json_t *job = json_array_get(json_object_get(status, "jobs"), 0);
-    double share_w = site_number(json_object_get(job, "now"), "limit_w");
-    assert_near(site_number(compliance, "peak_w"), GPUS * (380 + 150), 1e-6);
-    assert_between(site_number(compliance, "windows_over"), 98, 100);
+    double share_w = number_at(json_object_get(job, "now"), "limit_w");
+    assert_near(number_at(compliance, "peak_w"), GPUS * (380 + 150), 1e-6);
+    assert_between(number_at(compliance, "windows_over"), 98, 100);
     assert_between(share_w, 310, 350);
-    assert_near(site_number(job, "excess_j"), GPUS * (380 - share_w) * 100, 1000);
+    assert_near(number_at(job, "excess_j"), GPUS * (380 - share_w) * 100, 1000);
     json_decref(status);
     virtual_site_free(site);
 }

@@ -1,4 +1,4 @@
-#include "report/evaluation_report.h"
+#include "lab/evaluation_report.h"
 
 #include <math.h>
 

@@ -1,6 +1,5 @@
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/text.h"
 #include "report/page.h"
@@ -10,11 +9,6 @@
 
 enum { COLUMNS = CHART_RIGHT - CHART_LEFT, WINDOW_POINTS = 24, LISTED_MAX = 32, NAME_SHOWN = 80 };
 
-static struct phrase watts(double power_w)
-{
-    return phrase_of(power_w, "W");
-}
-
 void page_survey_tiles(FILE *out, const struct survey *survey)
 {
     const char *basis = survey_basis(survey);
@@ -22,8 +16,8 @@ void page_survey_tiles(FILE *out, const struct survey *survey)
     struct phrase carbon = phrase_of_number(tariff_carbon_g(tariff, survey->energy_j) / 1e3);
 
     page_tile(out, "Energy", phrase_of(survey->energy_j / 3600, "Wh").text, basis);
-    page_tile(out, "Mean power", watts(survey->mean_w).text, basis);
-    page_tile(out, "Peak power", watts(survey->peak_w).text, basis);
+    page_tile(out, "Mean power", phrase_of(survey->mean_w, "W").text, basis);
+    page_tile(out, "Peak power", phrase_of(survey->peak_w, "W").text, basis);
     if (!isnan(tariff.price))
         page_tile(out, "Cost", phrase_of_number(tariff_cost(tariff, survey->energy_j)).text,
                   "at the price given");
@@ -67,19 +61,9 @@ static struct plot power_plot(const struct survey *survey, const char *label, co
 {
     double budget_w = survey->options.budget_w;
 
-    text_format(limit->text, sizeof limit->text, "Budget: %s", watts(budget_w).text);
+    text_format(limit->text, sizeof limit->text, "Budget: %s", phrase_of(budget_w, "W").text);
     return (struct plot){label,   x_title, y_title, false, isnan(budget_w) ? NULL : limit->text,
                          budget_w};
-}
-
-static void print_start(FILE *out, const struct survey *survey)
-{
-    time_t start = isnan(survey->start_s) ? 0 : (time_t)survey->start_s;
-    struct tm fields;
-    char text[64];
-
-    if (start > 0 && gmtime_r(&start, &fields) && strftime(text, sizeof text, "%F %T", &fields))
-        fprintf(out, " It starts at %s, in UTC or the log's own zone.", text);
 }
 
 static void print_timeline(FILE *out, const struct survey *survey)
@@ -87,30 +71,28 @@ static void print_timeline(FILE *out, const struct survey *survey)
     const struct total *total = &survey->total;
     const struct span *last = &total->spans[total->span_count - 1];
     double end_s = last->at_s + (double)last->bins * total->bin_s;
-    double unit_s = end_s < 600 ? 1 : end_s < 18000 ? 60 : 3600;
+    struct time_unit unit = time_unit_for(end_s);
     struct outline outline;
     struct phrase limit;
 
     trace_outline(total, end_s / COLUMNS, &outline);
     for (int i = 0; i < COLUMNS; i++)
-        outline.time[i] = (i + 0.5) * end_s / COLUMNS / unit_s;
+        outline.time[i] = (i + 0.5) * end_s / COLUMNS / unit.seconds;
     fprintf(out,
             "<h2>Power over time</h2>\n<p>All GPUs together, read every %s. The line is the "
             "mean, and the band reaches the lowest and highest moment.",
             phrase_of_time(survey->usages.interval_s).text);
-    print_start(out, survey);
+    if (survey->start_s > 0)
+        fprintf(out, " It starts at %s, in UTC or the log's own zone.",
+                phrase_of_date(survey->start_s).text);
     fputs("</p>\n", out);
     plot_line(
-        out,
-        power_plot(survey, "Total power over time",
-                   unit_s == 1    ? "Time (s)"
-                   : unit_s == 60 ? "Time (min)"
-                                  : "Time (h)",
-                   "Power (W)", &limit),
+        out, power_plot(survey, "Total power over time", unit.title, "Power (W)", &limit),
         &(struct plot_line){COLUMNS, outline.time, outline.mean_w, outline.low_w, outline.high_w});
     fprintf(out, "<p>Half of the time it was under %s, 95%% under %s and 99%% under %s.</p>\n",
-            watts(survey->percentiles_w[MEDIAN]).text, watts(survey->percentiles_w[P95]).text,
-            watts(survey->percentiles_w[P99]).text);
+            phrase_of(survey->percentiles_w[MEDIAN], "W").text,
+            phrase_of(survey->percentiles_w[P95], "W").text,
+            phrase_of(survey->percentiles_w[P99], "W").text);
 }
 
 static void print_peak_curve(FILE *out, const struct survey *survey)
@@ -145,7 +127,8 @@ static void print_windows(FILE *out, const struct survey *survey)
 
         fprintf(out, "<tr><th>%s%s<td>%s", phrase_of_time(window->window_s).text,
                 survey_resolves(survey, window->window_s) ? "" : " (below resolution)",
-                isnan(window->peak_w) ? "longer than the log" : watts(window->peak_w).text);
+                isnan(window->peak_w) ? "longer than the log"
+                                      : phrase_of(window->peak_w, "W").text);
         if (budgeted)
             fprintf(out, "<td>%s",
                     isnan(window->peak_w) ? "" : phrase_of_percent(window->over_budget).text);
@@ -157,14 +140,14 @@ static void print_windows(FILE *out, const struct survey *survey)
 
 static void print_ramps(FILE *out, const struct survey *survey)
 {
-    fputs("<h2>Steepest "
-          "ramps</h2>\n<table>\n<tr><th>Over<th>Up<th>Rate<th>At<th>Down<th>Rate<th>At\n",
+    fputs("<h2>Steepest ramps</h2>\n<table>\n"
+          "<tr><th>Over<th>Up<th>Rate<th>At<th>Down<th>Rate<th>At\n",
           out);
     for (const struct ramp *ramp = survey->ramps; ramp < survey->ramps + survey->ramp_count; ramp++)
         fprintf(out, "<tr><th>%s<td>%s<td>%s<td>%s<td>%s<td>%s<td>%s\n",
-                phrase_of_time(ramp->over_s).text, watts(ramp->rise_w).text,
+                phrase_of_time(ramp->over_s).text, phrase_of(ramp->rise_w, "W").text,
                 phrase_of(ramp->rise_w / ramp->over_s, "W/s").text,
-                phrase_of_time(ramp->rise_at_s).text, watts(ramp->fall_w).text,
+                phrase_of_time(ramp->rise_at_s).text, phrase_of(ramp->fall_w, "W").text,
                 phrase_of(ramp->fall_w / ramp->over_s, "W/s").text,
                 phrase_of_time(ramp->fall_at_s).text);
     fputs("</table>\n", out);
@@ -187,7 +170,8 @@ static void print_spectrum(FILE *out, const struct spectrum *spectrum)
         for (int i = 0; i < spectrum->oscillation_count; i++) {
             struct oscillation found = spectrum->oscillations[i];
             fprintf(out, "<tr><th>%.3g Hz<td>%s<td>%s\n", found.frequency_hz,
-                    phrase_of_time(1 / found.frequency_hz).text, watts(found.amplitude_w).text);
+                    phrase_of_time(1 / found.frequency_hz).text,
+                    phrase_of(found.amplitude_w, "W").text);
         }
         fputs("</table>\n", out);
     }
@@ -215,7 +199,8 @@ static void print_usages(FILE *out, const char *title, const struct usage *const
         page_name(out, name_of(usage), NAME_SHOWN);
         fprintf(out, "<td>%s<td>%s<td>%s<td>%s", phrase_of(usage->energy_j, "J").text,
                 phrase_of_percent(usage->energy_j / energy_j).text,
-                watts(usage->energy_j / usage->time_s).text, watts(usage->max_w).text);
+                phrase_of(usage->energy_j / usage->time_s, "W").text,
+                phrase_of(usage->max_w, "W").text);
         if (limits)
             fprintf(out, "<td>%s", phrase_of_percent(usage->limited).text);
         fputc('\n', out);

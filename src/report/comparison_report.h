@@ -8,7 +8,6 @@
 
 void text_print_comparison(FILE *out, const struct comparison *comparison);
 
-/* Returns a new object, or NULL without memory. */
 json_t *json_of_comparison(const struct comparison *comparison);
 
 bool html_write_comparison(const char *path, const struct comparison *comparison,

@@ -1,23 +1,25 @@
-#include "report/charts.h"
+#include "report/plan_charts.h"
 
+#include <limits.h>
 #include <math.h>
 
+#include "base/text.h"
 #include "report/axes.h"
+
+enum { CURVE_POINTS = 14 };
 
 static void mark_cost(FILE *out, const struct axis *x, const struct axis *y, struct cost cost,
                       const char *style, const char *name)
 {
     double at_x = axis_place(x, cost.time_s), at_y = axis_place(y, cost.energy_j);
-    bool near_edge = at_x > 0.7 * CHART_WIDTH;
+    char note[128];
 
     fprintf(out, "<circle class='%s' cx='%.1f' cy='%.1f' r='6'/>", style, at_x, at_y);
-    fprintf(out,
-            "<text class='note' x='%.1f' y='%.1f' text-anchor='%s'>%s: %.4g s, %.1f J</text>\n",
-            at_x + (near_edge ? -12 : 12), at_y - 6, near_edge ? "end" : "start", name, cost.time_s,
-            cost.energy_j);
+    text_format(note, sizeof note, "%s: %.4g s, %.1f J", name, cost.time_s, cost.energy_j);
+    chart_note(out, at_x, at_y - 6, note);
 }
 
-void chart_curve(FILE *out, const struct curve *frontier, const struct plan *plan)
+static void chart_curve(FILE *out, const struct curve *frontier, const struct plan *plan)
 {
     enum { BOTTOM = 290 };
     struct axis x = {plan->cost.time_s, plan->cost.time_s,    CHART_LEFT,
@@ -68,7 +70,7 @@ static unsigned clock_colour(double share)
     return colour;
 }
 
-void chart_clock_legend(FILE *out, struct timeline_scale scale)
+static void chart_clock_legend(FILE *out, struct timeline_scale scale)
 {
     fprintf(out,
             "<p class='legend'>%d MHz <span style='background:linear-gradient(to right,#%06x,#%06x,"
@@ -76,8 +78,9 @@ void chart_clock_legend(FILE *out, struct timeline_scale scale)
             scale.low_mhz, clock_colour(0), clock_colour(0.5), clock_colour(1), scale.top_mhz);
 }
 
-void chart_timeline(FILE *out, const struct graph *graph, const struct timeline *timeline,
-                    const int *core_mhz, struct timeline_scale scale)
+/* A row for each rank, and a bar for each operation, coloured by its clock. */
+static void chart_timeline(FILE *out, const struct graph *graph, const struct timeline *timeline,
+                           const int *core_mhz, struct timeline_scale scale)
 {
     enum { ROW = 24, BAR = 20, NARROWEST_LABELLED = 11 };
     const struct axis x = {0, scale.end_s, CHART_LEFT, CHART_RIGHT, "Time (s)", false};
@@ -108,4 +111,44 @@ void chart_timeline(FILE *out, const struct graph *graph, const struct timeline 
         fputc('\n', out);
     }
     fputs("</svg>\n", out);
+}
+
+bool drawing_prepare(const struct pipeline *pipeline, const struct plan *plan,
+                     struct curve frontier, struct arena *arena, struct drawing *drawing,
+                     struct error *error)
+{
+    const struct graph *graph = pipeline->graph;
+    struct timeline_scale scale = {greater(plan->baseline.time_s, plan->cost.time_s), INT_MAX, 0};
+
+    *drawing =
+        (struct drawing){graph, plan, .top_mhz = top_clocks(pipeline, arena), .frontier = frontier};
+    if (!timeline_create(graph, arena, &drawing->before, error) ||
+        !timeline_create(graph, arena, &drawing->after, error) ||
+        (!frontier.count &&
+         !plan_frontier(pipeline, CURVE_POINTS, arena, &drawing->frontier, error)))
+        return false;
+    timeline_run(&drawing->before, pipeline, drawing->top_mhz, NULL);
+    timeline_run(&drawing->after, pipeline, plan->core_mhz, NULL);
+    for (int op = 0; op < graph->count; op++) {
+        scale.low_mhz = min_int(scale.low_mhz, plan->core_mhz[op]);
+        scale.top_mhz = max_int(scale.top_mhz, drawing->top_mhz[op]);
+    }
+    drawing->scale = scale;
+    return true;
+}
+
+void page_drawing(FILE *out, const struct drawing *drawing)
+{
+    fputs("<h2>Time against energy</h2>\n<p>Predicted: the least energy for each step time.</p>\n",
+          out);
+    chart_curve(out, &drawing->frontier, drawing->plan);
+
+    fputs("<h2>One step, by clock</h2>\n<p>Predicted. F is a forward pass and B a backward pass. "
+          "Passes with time to spare run slower, and wait less.</p>\n",
+          out);
+    chart_clock_legend(out, drawing->scale);
+    fputs("<h3>Before</h3>\n", out);
+    chart_timeline(out, drawing->graph, &drawing->before, drawing->top_mhz, drawing->scale);
+    fputs("<h3>After</h3>\n", out);
+    chart_timeline(out, drawing->graph, &drawing->after, drawing->plan->core_mhz, drawing->scale);
 }
