@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "analysis/sweep.h"
+#include "analysis/apportioning.h"
 #include "analysis/waiting.h"
 #include "base/text.h"
 
@@ -14,8 +14,7 @@ struct work {
     const struct trace *traces, *end;
     struct breakdown *breakdown;
     struct arena *arena;
-    struct names
-        kernels; /* of the traces that are explained, as in `by_kernel` until it is sorted */
+    struct names kernels; /* of the explained traces, as in `by_kernel` until that is sorted */
 };
 
 struct outlay outlay_total(const struct outlay spent[static TIME_CLASSES])
@@ -97,7 +96,7 @@ static bool list_ranks(const struct work *work, struct error *error)
                           breakdown->ranks->trace->path, trace->path);
         breakdown->summary = trace_is_summary(trace);
         breakdown->span_s = greater(breakdown->span_s, trace->span_s);
-        breakdown->busy_s += sweep_busy_s(trace);
+        breakdown->busy_s += trace_busy_s(trace);
         for (int gpu = 0; gpu < trace->gpus.count; gpu++) {
             struct rank_account *rank = &breakdown->ranks[breakdown->rank_count++];
             *rank = (struct rank_account){.trace = trace, .gpu = gpu};
@@ -202,7 +201,7 @@ static bool account_for(const struct work *work, struct rank_account *rank, stru
         accounts[i] = &breakdown->by_kernel[names_find(&work->kernels, kernels->items[i])];
     if (breakdown->summary)
         account_for_summary(breakdown, rank, accounts);
-    else if (!sweep_rank(breakdown, rank, accounts, error))
+    else if (!apportion_rank(breakdown, rank, accounts, error))
         return false;
 
     breakdown->kernels += rank->kernels;

@@ -49,8 +49,7 @@ static double mean_pause_s(const struct power_reading *rows, int count, double m
     return sum_s / max_int(pauses, 1);
 }
 
-/* Pauses within a burst are shorter than the mean and those between are longer, but gaps skew it.
- */
+/* Pauses within a burst are below the mean and those between are above it, but gaps skew it. */
 static void count_gpus(struct dealer *dealer)
 {
     static const double factors[] = {1, 1.5, 2.5, 4};

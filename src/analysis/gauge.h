@@ -3,7 +3,7 @@
 
 #include "analysis/recording.h"
 
-/* All but the first are about the time that the log covers. */
+/* What the log covers of a stretch of time, and what it says of that part. */
 struct metered {
     double covered_s;
     double energy_j;

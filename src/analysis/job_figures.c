@@ -3,8 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Readings may fall short of a span by this much, as those of a killed run end before its events.
- */
+/* Readings may fall short of a span by this much, as a killed run's end before its events. */
 #define MISSING_S 1
 #define MISSING_SHARE 0.01
 
@@ -76,8 +75,8 @@ static void warn_of(const struct job_figures *job, const struct survey *survey,
 
     if (progress->tokens > 0 && !progress_owns_tokens(progress))
         warn(warnings, "the job has ranks on other nodes or under another measure, so its tokens "
-                       "are left out (if each "
-                       "measure has just its own GPUs and tokens, add --label tokens=local)");
+                       "are left out (if each measure has just its own GPUs and tokens, add "
+                       "--label tokens=local)");
     if (progress_has_spare_gpus(progress))
         warn(warnings,
              "%d GPUs are counted for %d rank%s (if the others are not the job's, leave them out "

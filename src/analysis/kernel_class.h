@@ -11,8 +11,7 @@ struct timing {
     double core_mhz, time_s;
 };
 
-/* The share of the time at the `high` clock that goes as 1/clock. Noise can put it beyond 0 or 1.
- */
+/* The share of the time at the `high` clock that goes as 1/clock. Noise can take it past 0 or 1. */
 double clock_sensitivity(struct timing high, struct timing low);
 
 enum time_class class_from_sensitivity(double sensitivity);

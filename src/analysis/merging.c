@@ -6,8 +6,7 @@
 #include "base/arena.h"
 #include "base/text.h"
 
-/* A restart or a corrected clock steps back now and then. More often, and the rows have no order.
- */
+/* A restart or a corrected clock steps back now and then. Any more, and the rows have no order. */
 #define DISORDER 0.2
 
 static int by_time(const void *a, const void *b)

@@ -10,8 +10,7 @@
 
 #include "analysis/spelling.h"
 
-/* A dense model and a mixture of experts are alike if neither has over this times the parameters.
- */
+/* A dense model and a mixture of experts are alike if their sizes are within this ratio. */
 #define SIZE_RATIO_MAX 1.5
 
 /* All the runs of one configuration. */

@@ -13,6 +13,9 @@
 
 enum { RECORDING_GPUS_MAX = 1 << 14, PHASES_MAX = 1000, READINGS_MAX = 1 << 30 };
 
+/* From here up a value is no reading: DCGM writes a huge number for none. */
+#define SENTINEL_W 1e9
+
 struct power_reading {
     double time_s;
     double power_w;

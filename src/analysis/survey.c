@@ -64,8 +64,7 @@ static void warn_of_limits(const struct survey *survey, bool averaged, struct wa
         else if (averaged && window_s < 1)
             warn(warnings,
                  "on most GPUs since Ampere these readings are means over a second, so the true "
-                 "peak "
-                 "over %g s may be higher (log power.draw.instant)",
+                 "peak over %g s may be higher (log power.draw.instant)",
                  window_s);
     }
     if (2 * resolution_s * FASTEST_SWING_HZ > 1)

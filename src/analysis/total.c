@@ -1,5 +1,5 @@
 /*
- * Each GPU's readings fall into stretches, between gaps and steps back. Stretches that overlap are
+ * Each GPU's readings fall into segments, between gaps and steps back. Segments that overlap are
  * laid side by side on one line of bins with the gaps squeezed out, so a month of silence costs
  * nothing. A reading is added as the two steps that begin and end it, and a running sum then turns
  * those into power.
@@ -15,18 +15,18 @@ enum { BINS_IN_INTERVAL = 10, BINS_LEAST = 10000, BINS_FREE = 1 << 21 };
 #define GAP_INTERVALS 10
 #define RESTART_S 1 /* going back over less than this is a clock being corrected */
 
-struct stretch {
+struct segment {
     int gpu, epoch;  /* a GPU that goes over the same time again is in a new epoch */
     long first, end; /* its readings */
     double start_s, end_s;
-    double origin_s; /* when the first of the stretches that it overlaps starts */
+    double origin_s; /* when the first of the segments that it overlaps starts */
     long origin_bin;
     double at_s;
 };
 
-struct stretches {
+struct segments {
     long count, capacity;
-    struct stretch *items;
+    struct segment *items;
 };
 
 double track_gap_s(const struct track *track)
@@ -40,56 +40,56 @@ struct cover {
     double start_s, end_s;
 };
 
-static bool add_stretch(struct stretches *list, struct stretch stretch, struct cover *cover)
+static bool add_segment(struct segments *list, struct segment segment, struct cover *cover)
 {
     double overlap_s =
-        lesser(stretch.end_s, cover->end_s) - greater(stretch.start_s, cover->start_s);
+        lesser(segment.end_s, cover->end_s) - greater(segment.start_s, cover->start_s);
 
-    if (stretch.end_s <= stretch.start_s)
+    if (segment.end_s <= segment.start_s)
         return true;
     if (overlap_s > RESTART_S)
         *cover = (struct cover){cover->epoch + 1, INFINITY, -INFINITY};
-    else if (overlap_s > 0 && stretch.start_s >= cover->start_s)
-        stretch.start_s = lesser(cover->end_s, stretch.end_s);
+    else if (overlap_s > 0 && segment.start_s >= cover->start_s)
+        segment.start_s = lesser(cover->end_s, segment.end_s);
     else if (overlap_s > 0)
-        stretch.end_s = cover->start_s;
-    stretch.epoch = cover->epoch;
-    cover->start_s = lesser(cover->start_s, stretch.start_s);
-    cover->end_s = greater(cover->end_s, stretch.end_s);
+        segment.end_s = cover->start_s;
+    segment.epoch = cover->epoch;
+    cover->start_s = lesser(cover->start_s, segment.start_s);
+    cover->end_s = greater(cover->end_s, segment.end_s);
 
     if (list->count == list->capacity) {
         list->capacity = 2 * list->capacity + 16;
-        struct stretch *items = reallocarray(list->items, (size_t)list->capacity, sizeof *items);
+        struct segment *items = reallocarray(list->items, (size_t)list->capacity, sizeof *items);
         if (!items)
             return false;
         list->items = items;
     }
-    list->items[list->count++] = stretch;
+    list->items[list->count++] = segment;
     return true;
 }
 
-static bool find_stretches(const struct track *track, int gpu, struct stretches *list)
+static bool find_segments(const struct track *track, int gpu, struct segments *list)
 {
-    struct stretch stretch = {.gpu = gpu, .start_s = track->first_s};
+    struct segment segment = {.gpu = gpu, .start_s = track->first_s};
     struct cover cover = {0, INFINITY, -INFINITY};
     double gap_s = track_gap_s(track);
 
     for (struct walk walk = {.track = track}; walk_next(&walk);) {
         if (walk.holds_s >= 0 && walk.holds_s <= gap_s && walk.taken < track->count)
             continue;
-        stretch.end = walk.taken - 1;
-        stretch.end_s = walk.reading.time_s;
-        if (!add_stretch(list, stretch, &cover))
+        segment.end = walk.taken - 1;
+        segment.end_s = walk.reading.time_s;
+        if (!add_segment(list, segment, &cover))
             return false;
-        stretch.first = walk.taken;
-        stretch.start_s = walk.reading.time_s + walk.holds_s;
+        segment.first = walk.taken;
+        segment.start_s = walk.reading.time_s + walk.holds_s;
     }
     return true;
 }
 
 static int by_start(const void *a, const void *b)
 {
-    const struct stretch *first = a, *second = b;
+    const struct segment *first = a, *second = b;
 
     return first->epoch != second->epoch ? COMPARE(first->epoch, second->epoch)
                                          : COMPARE(first->start_s, second->start_s);
@@ -97,34 +97,34 @@ static int by_start(const void *a, const void *b)
 
 static int by_reading(const void *a, const void *b)
 {
-    const struct stretch *first = a, *second = b;
+    const struct segment *first = a, *second = b;
 
     return first->gpu != second->gpu ? COMPARE(first->gpu, second->gpu)
                                      : COMPARE(first->first, second->first);
 }
 
-/* Gives sorted stretches their places in bins of `bin_s`, and returns the time that they cover. */
-static double lay_out(struct stretches *list, double bin_s, long *bins)
+/* Gives sorted segments their places in bins of `bin_s`, and returns the time that they cover. */
+static double lay_out(struct segments *list, double bin_s, long *bins)
 {
     double covered_s = 0, end_s = 0, origin_s = 0, zero_s = 0;
 
     long origin_bin = *bins = 0;
 
-    for (struct stretch *stretch = list->items; stretch < list->items + list->count; stretch++) {
-        bool restarts = stretch == list->items || stretch->epoch != stretch[-1].epoch;
+    for (struct segment *segment = list->items; segment < list->items + list->count; segment++) {
+        bool restarts = segment == list->items || segment->epoch != segment[-1].epoch;
 
         if (restarts)
-            zero_s += stretch->start_s - end_s;
-        if (restarts || stretch->start_s > end_s) {
-            origin_s = stretch->start_s;
+            zero_s += segment->start_s - end_s;
+        if (restarts || segment->start_s > end_s) {
+            origin_s = segment->start_s;
             origin_bin = *bins;
-            end_s = stretch->start_s;
+            end_s = segment->start_s;
         }
-        covered_s += greater(stretch->end_s - end_s, 0);
-        end_s = greater(end_s, stretch->end_s);
-        stretch->origin_s = origin_s;
-        stretch->origin_bin = origin_bin;
-        stretch->at_s = stretch->start_s - zero_s;
+        covered_s += greater(segment->end_s - end_s, 0);
+        end_s = greater(end_s, segment->end_s);
+        segment->origin_s = origin_s;
+        segment->origin_bin = origin_bin;
+        segment->at_s = segment->start_s - zero_s;
         *bins = origin_bin + (long)((end_s - origin_s) / bin_s) + 2;
     }
     return covered_s;
@@ -139,20 +139,20 @@ static void add_step(double *steps_w, double bin, double change_w)
     steps_w[whole + 1] += late_w;
 }
 
-/* `walk` goes on from the GPU's stretch before. */
-static void pour(const struct stretch *stretch, struct walk *walk, double bin_s, double *steps_w)
+/* `walk` goes on from the GPU's segment before. */
+static void pour(const struct segment *segment, struct walk *walk, double bin_s, double *steps_w)
 {
     double level_w = 0, per_s = 1 / bin_s;
 
-    steps_w += stretch->origin_bin;
-    while (walk->taken < stretch->end && walk_next(walk)) {
-        if (walk->taken <= stretch->first)
+    steps_w += segment->origin_bin;
+    while (walk->taken < segment->end && walk_next(walk)) {
+        if (walk->taken <= segment->first)
             continue;
-        double time_s = clamp(walk->reading.time_s, stretch->start_s, stretch->end_s);
-        add_step(steps_w, (time_s - stretch->origin_s) * per_s, walk->reading.power_w - level_w);
+        double time_s = clamp(walk->reading.time_s, segment->start_s, segment->end_s);
+        add_step(steps_w, (time_s - segment->origin_s) * per_s, walk->reading.power_w - level_w);
         level_w = walk->reading.power_w;
     }
-    add_step(steps_w, (stretch->end_s - stretch->origin_s) * per_s, -level_w);
+    add_step(steps_w, (segment->end_s - segment->origin_s) * per_s, -level_w);
 }
 
 /* Where a GPU starts or stops reporting. */
@@ -167,7 +167,7 @@ static int by_bin(const void *a, const void *b)
 }
 
 /* GPUs are read one after another, so the moments in which only some have begun are left out. */
-static bool cut_spans(const struct stretches *list, int all_gpus, double interval_s,
+static bool cut_spans(const struct segments *list, int all_gpus, double interval_s,
                       const double *power_w, struct arena *arena, struct total *total)
 {
     SCRATCH(scratch);
@@ -178,14 +178,14 @@ static bool cut_spans(const struct stretches *list, int all_gpus, double interva
     if (!edges || !total->spans)
         return false;
     for (long i = 0; i < list->count; i++) {
-        const struct stretch *stretch = &list->items[i];
+        const struct segment *segment = &list->items[i];
         double bin =
-            (double)stretch->origin_bin + (stretch->start_s - stretch->origin_s) / total->bin_s;
-        double length_s = stretch->end_s - stretch->start_s;
+            (double)segment->origin_bin + (segment->start_s - segment->origin_s) / total->bin_s;
+        double length_s = segment->end_s - segment->start_s;
 
-        edges[2 * i] = (struct edge){bin, stretch->at_s, 1};
+        edges[2 * i] = (struct edge){bin, segment->at_s, 1};
         edges[2 * i + 1] =
-            (struct edge){bin + length_s / total->bin_s, stretch->at_s + length_s, -1};
+            (struct edge){bin + length_s / total->bin_s, segment->at_s + length_s, -1};
     }
     qsort(edges, 2 * (size_t)list->count, sizeof *edges, by_bin);
 
@@ -204,7 +204,7 @@ static bool cut_spans(const struct stretches *list, int all_gpus, double interva
 
 /* Chooses the bins' length unless `total` has one. */
 static bool build(const struct recording *recording, double interval_s, double shortest_s,
-                  struct stretches *list, struct arena *arena, struct total *total)
+                  struct segments *list, struct arena *arena, struct total *total)
 {
     double most_bins = BINS_FREE;
     struct walk walk = {0};
@@ -212,7 +212,7 @@ static bool build(const struct recording *recording, double interval_s, double s
 
     for (int gpu = 0; gpu < recording->gpus.count; gpu++) {
         most_bins = greater(most_bins, 2 * (double)recording->tracks[gpu].count);
-        if (!find_stretches(&recording->tracks[gpu], gpu, list))
+        if (!find_segments(&recording->tracks[gpu], gpu, list))
             return false;
     }
     if (list->count == 0)
@@ -229,11 +229,11 @@ static bool build(const struct recording *recording, double interval_s, double s
     if (!power_w)
         return false;
     qsort(list->items, (size_t)list->count, sizeof *list->items, by_reading);
-    for (const struct stretch *stretch = list->items; stretch < list->items + list->count;
-         stretch++) {
-        if (walk.track != &recording->tracks[stretch->gpu])
-            walk = (struct walk){.track = &recording->tracks[stretch->gpu]};
-        pour(stretch, &walk, total->bin_s, power_w);
+    for (const struct segment *segment = list->items; segment < list->items + list->count;
+         segment++) {
+        if (walk.track != &recording->tracks[segment->gpu])
+            walk = (struct walk){.track = &recording->tracks[segment->gpu]};
+        pour(segment, &walk, total->bin_s, power_w);
     }
     for (long bin = 1; bin < bins; bin++)
         power_w[bin] += power_w[bin - 1];
@@ -243,7 +243,7 @@ static bool build(const struct recording *recording, double interval_s, double s
 static bool build_and_tidy(const struct recording *recording, double interval_s, double shortest_s,
                            struct arena *arena, struct total *total, struct error *error)
 {
-    struct stretches list = {0};
+    struct segments list = {0};
     bool ok = build(recording, interval_s, shortest_s, &list, arena, total);
 
     free(list.items);

@@ -120,3 +120,18 @@ void trace_free(struct trace *trace)
     free(trace->activities);
     *trace = trace_empty(NULL);
 }
+
+double trace_busy_s(const struct trace *trace)
+{
+    double busy_s = 0, reached_s = 0;
+
+    for (long i = 0; i < trace->count; i++) {
+        const struct activity *activity = &trace->activities[i];
+
+        if (activity->kernel != COPY && activity->end_s > reached_s) {
+            busy_s += activity->end_s - greater(activity->start_s, reached_s);
+            reached_s = activity->end_s;
+        }
+    }
+    return busy_s;
+}

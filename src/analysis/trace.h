@@ -58,6 +58,9 @@ bool trace_add_total(struct trace *trace, const char *kernel, struct kernel_tota
 void trace_finish(struct trace *trace);
 void trace_free(struct trace *trace);
 
+/* The time with any of its kernels running, on any of its GPUs. */
+double trace_busy_s(const struct trace *trace);
+
 static inline bool trace_is_summary(const struct trace *trace)
 {
     return trace->count == 0;

@@ -10,8 +10,7 @@ struct rolling total_roll(const struct total *total, double window_s, double bud
     double width = greater(window_s / total->bin_s, 1), peak = 0;
     long windows = 0, over = 0;
 
-    /* A window holds so many whole bins, and a part of the next. Power at the budget is within it.
-     */
+    /* A window holds so many whole bins and a part of the next. Power at the budget fits. */
     long whole = (long)lesser(width + 1e-3, 1e15);
     double part = greater(width - (double)whole, 0), limit = budget_w * width * (1 + 1e-6);
     long reach = whole + (part > 1e-3);

@@ -5,8 +5,9 @@
 #include "base/file.h"
 #include "cli/analyze_traces.h"
 #include "cli/surveying.h"
-#include "formats/event_file.h"
 #include "formats/log_file.h"
+#include "formats/run_files.h"
+#include "formats/run_records.h"
 #include "formats/trace_file.h"
 #include "report/job_report.h"
 
@@ -74,7 +75,7 @@ static bool read_input(const char *path, const struct log_options *log, struct i
     struct stat status;
 
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        return log_read_folder(path, &inputs->recording, &inputs->warnings, error);
+        return run_read_power(path, &inputs->recording, &inputs->warnings, error);
 
     bool ok = stream_open(&stream, path, error) &&
               (trace_recognise(&stream)

@@ -1,6 +1,7 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "formats/candidate_files.h"
+#include "formats/run_files.h"
 #include "report/comparison_report.h"
 
 struct settings {
@@ -27,8 +28,7 @@ static bool check_html_not_input(const char *html, const char *input, struct err
 {
     struct path summary;
 
-    return check_not_same(html, input, error) &&
-           path_join(&summary, input, "summary.json", error) &&
+    return check_not_same(html, input, error) && path_join(&summary, input, SUMMARY_FILE, error) &&
            check_not_same(html, summary.text, error);
 }
 

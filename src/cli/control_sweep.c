@@ -2,6 +2,7 @@
 
 #include "budget/sweeper.h"
 #include "cli/overseeing.h"
+#include "formats/run_files.h"
 #include "formats/turn_file.h"
 #include "lab/rehearsal.h"
 #include "report/json.h"

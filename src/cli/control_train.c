@@ -1,5 +1,6 @@
 #include "cli/controlling.h"
 #include "formats/policy_file.h"
+#include "formats/run_files.h"
 #include "formats/turn_file.h"
 #include "report/json.h"
 #include "steer/replay.h"

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "cli/wrapper.h"
-#include "formats/turn_file.h"
+#include "formats/run_files.h"
 #include "wire/places.h"
 #include "wire/requests.h"
 

@@ -12,6 +12,7 @@
 #include "cli/run_budget.h"
 #include "cli/sidecar.h"
 #include "cli/wrapper.h"
+#include "formats/run_files.h"
 #include "leader/liaison.h"
 #include "report/json.h"
 #include "report/outcome_report.h"
@@ -242,7 +243,7 @@ static void report(struct run *run)
     if (!settings->json)
         text_print_outcome(stderr, &outcome);
     if (run->folder.steps) {
-        if (!path_join(&path, folder, "summary.json", &error) ||
+        if (!path_join(&path, folder, SUMMARY_FILE, &error) ||
             !json_write(path.text, json_with_warnings(json_of_outcome(&outcome), warnings), &error))
             complain(&error);
         else if (outcome.steps)

@@ -1,6 +1,6 @@
 #include "cli/surveying.h"
 
-#include "formats/event_file.h"
+#include "formats/run_records.h"
 
 bool read_survey_options(double budget_w, const char *windows, struct tariff tariff,
                          struct survey_options *options, struct error *error)
@@ -20,15 +20,10 @@ bool measurement_make(const struct recording *recording, const char *folder,
                       struct measurement *measurement, struct warnings *warnings,
                       struct error *error)
 {
-    struct progress *progress = NEW(arena, struct progress, 1);
+    struct survey *survey = &measurement->survey;
 
     *measurement = (struct measurement){0};
-    if (!progress)
-        return fail_memory(error);
-    if ((folder && !events_read(folder, progress, warnings, error)) ||
-        !survey_make(recording, options, arena, &measurement->survey, warnings, error))
-        return false;
-    if (folder)
-        measurement->job = job_figures_find(progress, recording, &measurement->survey, warnings);
-    return true;
+    return folder ? run_read_job(folder, recording, options, arena, survey, &measurement->job,
+                                 warnings, error)
+                  : survey_make(recording, options, arena, survey, warnings, error);
 }

@@ -10,9 +10,8 @@
 #include "cli/launcher.h"
 #include "cli/sidecar.h"
 #include "cli/surveying.h"
-#include "formats/event_file.h"
-#include "formats/log_file.h"
-#include "formats/turn_file.h"
+#include "formats/run_files.h"
+#include "formats/run_records.h"
 #include "report/json.h"
 #include "wire/places.h"
 
@@ -149,7 +148,7 @@ static bool report(struct watch *watch, struct recording *recording, struct erro
     struct measurement found;
     struct path summary;
 
-    if (!log_read_folder(folder, recording, &warnings, error) ||
+    if (!run_read_power(folder, recording, &warnings, error) ||
         !measurement_make(recording, folder, &watch->wanted, &arena, &found, &warnings, error))
         return false;
     for (int i = watch->recorder.warnings.count; i < warnings.count; i++)
@@ -158,7 +157,7 @@ static bool report(struct watch *watch, struct recording *recording, struct erro
         watch->overseer.describe(watch->overseer.self, &found);
     if (!watch->json)
         text_print_measurement(stderr, &found);
-    if (!path_join(&summary, folder, "summary.json", error) ||
+    if (!path_join(&summary, folder, SUMMARY_FILE, error) ||
         !json_write(summary.text, json_with_warnings(json_of_measurement(&found), &warnings),
                     error))
         return false;
@@ -173,7 +172,7 @@ static bool report(struct watch *watch, struct recording *recording, struct erro
 /* So that the same folder will do once the command has been put right. */
 static void discard_record(const char *folder)
 {
-    static const char *const names[] = {"run.json", POWER_FILE, EVENTS_FILE, TURNS_FILE};
+    static const char *const names[] = {RUN_FILE, POWER_FILE, EVENTS_FILE, TURNS_FILE};
     struct error unused;
     struct path path;
 

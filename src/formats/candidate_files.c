@@ -1,21 +1,14 @@
 #include "formats/candidate_files.h"
 
-#include <jansson.h>
 #include <math.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "analysis/survey.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "formats/event_file.h"
 #include "formats/header.h"
-#include "formats/json_fields.h"
-#include "formats/log_file.h"
-#include "formats/source.h"
+#include "formats/run_candidate.h"
 #include "formats/table.h"
 
-enum { RUNS_MAX = 1000000, SUMMARY_MAX_MIB = 16, SUMMARY_VERSION = 1 };
+enum { RUNS_MAX = 1000000 };
 
 static const char *const bases[] = {"measured", "simulated", NULL};
 
@@ -103,181 +96,9 @@ static bool read_table(const char *path, struct arena *arena, struct candidates 
     return true;
 }
 
-/* What a run folder says of itself. The caller frees it. */
-static bool load_summary(const char *folder, json_t **summary, struct error *error)
-{
-    SCRATCH(scratch);
-    struct path path;
-    struct stream stream;
-    json_error_t fault;
-    char *text;
-
-    if (!path_join(&path, folder, "summary.json", error))
-        return false;
-    if (access(path.text, F_OK) < 0)
-        return refuse(error, "%s: has no summary.json (name a folder that wattshed measure wrote)",
-                      folder);
-    bool ok = stream_open(&stream, path.text, error) &&
-              source_drain(&stream, SUMMARY_MAX_MIB, &scratch, &text, error);
-    stream_close(&stream);
-    if (!ok)
-        return false;
-    *summary = json_loads(text, JSON_DECODE_INT_AS_REAL, &fault);
-    return *summary || refuse(error, "%s:%d: %s", path.text, fault.line, fault.text);
-}
-
-/* Takes the rates over the steady part of the job, or failing that over all of it. */
-static bool take_rates(struct stretch steady, struct stretch whole, struct description *run,
-                       struct warnings *warnings, struct error *error)
-{
-    if (!(steady.count > 0 && steady.time_s > 0 && steady.energy_j > 0)) {
-        steady = whole;
-        warn(warnings, "some runs include their start-up, which makes them look dearer (count "
-                       "tokens at every step, so that it can be left out)");
-    }
-    if (!(steady.count > 0))
-        return refuse(error, "no tokens were counted (under wattshed measure the Hugging Face "
-                             "Trainer counts them by itself; any other job reports them at each "
-                             "step through the C or Python API, as in docs/api.md)");
-    if (!(steady.time_s > 0 && steady.energy_j > 0))
-        return refuse(error, "its energy or its duration is unknown");
-    run->tokens_per_s = steady.count / steady.time_s;
-    run->power_w = steady.energy_j / steady.time_s;
-    return true;
-}
-
-static bool take_summary_rates(const json_t *summary, struct description *run,
-                               struct warnings *warnings, struct error *error)
-{
-    const json_t *job = json_object_get(summary, "job"), *part = json_object_get(job, "steady");
-    bool partial = json_is_false(json_object_get(job, "complete"));
-    struct stretch steady = {number_at(part, "tokens"), number_at(part, "time_s"),
-                             number_at(part, "energy_j")};
-    struct stretch whole = {number_at(job, "tokens"), number_at(summary, "duration_s"),
-                            partial ? NAN : number_at(summary, "energy_j")};
-
-    return take_rates(steady, whole, run, warnings, error);
-}
-
-static bool read_batch(const char *label, int *batch, struct error *error)
-{
-    struct error fault;
-    double number = 0;
-
-    if (*label && !quantity_parse(label, WHOLE, &number, &fault))
-        return refuse(error, "the label batch %s", fault.text);
-    *batch = (int)number;
-    return true;
-}
-
-static bool describe(const json_t *summary, struct description *run, struct warnings *warnings,
-                     struct error *error)
-{
-    const json_t *job = json_object_get(summary, "job"), *labels = json_object_get(job, "labels");
-    const char *basis = text_at(summary, "basis");
-    double version = number_at(summary, "version"), gpus = number_at(summary, "gpus");
-
-    if (version > SUMMARY_VERSION)
-        return refuse(error, "version %g comes from a later Wattshed (this one reads up to %d)",
-                      version, SUMMARY_VERSION);
-    if (version != SUMMARY_VERSION || !(gpus >= 1 && gpus <= INT_MAX))
-        return refuse(error, "its summary.json lacks a run's version or count of GPUs");
-    if (strcmp(basis, "measured") != 0 && strcmp(basis, "simulated") != 0)
-        return refuse(error, "its basis \"%.60s\" is neither measured nor simulated", basis);
-    *run = (struct description){
-        .name = text_at(labels, "name"),
-        .architecture = text_at(labels, "architecture"),
-        .precision = text_at(labels, "precision"),
-        .gpu = text_at(job, "gpu_model"),
-        .gpus = (int)gpus,
-        .simulated = strcmp(basis, "simulated") == 0,
-        .loss = number_at(job, "loss"),
-        .score = number_at(job, "score"),
-    };
-    return read_batch(text_at(labels, "batch"), &run->batch, error) &&
-           take_summary_rates(summary, run, warnings, error);
-}
-
-static bool read_summary(const char *folder, struct arena *arena, struct candidates *runs,
-                         struct warnings *warnings, struct error *error)
-{
-    struct description run;
-    json_t *summary;
-
-    if (!load_summary(folder, &summary, error))
-        return false;
-    bool ok = describe(summary, &run, warnings, error);
-    if (!ok)
-        error_prefix(error, "%s", folder);
-    run.source = folder;
-    ok = ok && candidates_add(runs, &run, arena, error);
-    json_decref(summary);
-    return ok;
-}
-
-static bool describe_job(const struct survey *survey, const struct job_figures *job,
-                         struct description *run, struct warnings *warnings, struct error *error)
-{
-    const struct progress *progress = job->progress;
-
-    *run = (struct description){
-        .name = progress_label(progress, "name"),
-        .architecture = progress_label(progress, "architecture"),
-        .precision = progress_label(progress, "precision"),
-        .gpu = progress->gpu,
-        .gpus = survey->usages.gpu_count,
-        .simulated = survey->simulated,
-        .loss = job->loss,
-        .score = job->score,
-    };
-    return read_batch(progress_label(progress, "batch"), &run->batch, error) &&
-           take_rates(job->steady, job->whole, run, warnings, error);
-}
-
-/* A run that was killed, or is still going, has no summary yet. */
-static bool read_records(const char *folder, struct recording *recording, struct arena *arena,
-                         struct candidates *runs, struct warnings *warnings, struct error *error)
-{
-    SCRATCH(scratch);
-    const struct survey_options options = {.budget_w = NAN, .tariff = {NAN, NAN}};
-    struct warnings unsaid = {0};
-    struct progress progress = {0};
-    struct description run;
-    struct survey survey;
-
-    if (!log_read_folder(folder, recording, &unsaid, error) ||
-        !events_read(folder, &progress, &unsaid, error))
-        return false;
-    bool ok = survey_make(recording, &options, &scratch, &survey, &unsaid, error);
-    if (ok) {
-        struct job_figures job = job_figures_find(&progress, recording, &survey, &unsaid);
-        ok = describe_job(&survey, &job, &run, warnings, error);
-    }
-    if (!ok)
-        error_prefix(error, "%s", folder);
-    warn(warnings, "%s did not finish, and counts as far as it got", folder);
-    run.source = folder;
-    return ok && candidates_add(runs, &run, arena, error);
-}
-
-static bool read_folder(const char *folder, struct arena *arena, struct candidates *runs,
-                        struct warnings *warnings, struct error *error)
-{
-    struct recording recording = {0};
-    bool ok = folder_has(folder, EVENTS_FILE) && !folder_has(folder, "summary.json")
-                  ? read_records(folder, &recording, arena, runs, warnings, error)
-                  : read_summary(folder, arena, runs, warnings, error);
-
-    recording_free(&recording);
-    return ok;
-}
-
 bool candidates_read(const char *path, struct arena *arena, struct candidates *runs,
                      struct warnings *warnings, struct error *error)
 {
-    struct stat status;
-
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        return read_folder(path, arena, runs, warnings, error);
-    return read_table(path, arena, runs, error);
+    return folder_has(path, ".") ? run_candidate_read(path, arena, runs, warnings, error)
+                                 : read_table(path, arena, runs, error);
 }

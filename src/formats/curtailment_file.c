@@ -29,16 +29,6 @@ static bool is_json(const char *text)
            strstr(text, "\"payloads\":");
 }
 
-static bool read_text(const char *path, struct arena *arena, char **text, struct error *error)
-{
-    struct stream stream;
-    bool ok = stream_open(&stream, path, error) &&
-              source_drain(&stream, FILE_MAX_MIB, arena, text, error);
-
-    stream_close(&stream);
-    return ok;
-}
-
 bool curtailments_read(const char *path, double now_s, struct arena *arena,
                        struct curtailments *curtailments, struct warnings *warnings,
                        struct error *error)
@@ -48,7 +38,7 @@ bool curtailments_read(const char *path, double now_s, struct arena *arena,
     struct grid_clock clock = {.now_s = now_s};
     char *text;
 
-    if (!read_text(path, &scratch, &text, error))
+    if (!source_read_small(path, FILE_MAX_MIB, &scratch, &text, error))
         return false;
     if (!*text)
         warn(warnings,

@@ -4,8 +4,8 @@
 #include <time.h>
 
 #include "base/text.h"
+#include "formats/timestamp.h"
 
-#define DAY_S 86400.0
 #define YEAR_10000_S 253402300800.0
 
 /* In the order in which they must be written. */

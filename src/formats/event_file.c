@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "formats/run_files.h"
 #include "formats/stream.h"
 
 #define NUMBER_MAX 1e15

@@ -3,9 +3,7 @@
 
 #include <stdio.h>
 
-#include "analysis/job_figures.h"
-
-#define EVENTS_FILE "events.jsonl"
+#include "analysis/progress.h"
 
 void event_write(FILE *file, const struct event *event);
 

@@ -145,12 +145,6 @@ static bool take_terms(struct roster *roster, const struct table *table, int row
     return take_place(roster, table, row, job, error);
 }
 
-static bool blame_row(const struct table *table, int row, struct error *error)
-{
-    error_prefix(error, "%s:%d", table->path, table->lines[row]);
-    return false;
-}
-
 static bool read_curves(struct roster *roster, const char *path, struct error *error)
 {
     SCRATCH(scratch);
@@ -168,7 +162,7 @@ static bool read_curves(struct roster *roster, const char *path, struct error *e
                                 name);
         struct fleet_job *job = add_point(roster, name, table_int(&table, row, GPUS), point, error);
         if (!job || !take_terms(roster, &table, row, job, error))
-            return blame_row(&table, row, error);
+            return table_blame(&table, row, error);
     }
     return true;
 }
@@ -219,7 +213,7 @@ static bool read_terms(struct roster *roster, const char *path, struct error *er
                                 "\"%.60s\" has no curve (name a job such as \"%.60s\")",
                                 roster->names.items[at], roster->names.items[0]);
         if (!take_terms(roster, &table, row, &roster->listings[at].job, error))
-            return blame_row(&table, row, error);
+            return table_blame(&table, row, error);
     }
     return true;
 }

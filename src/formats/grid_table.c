@@ -7,8 +7,7 @@
 
 enum { START, END, DURATION, LIMIT, TIMESTAMP, GRID_COLUMNS };
 
-/* A schedule's times are found as both START and TIMESTAMP, which tells it from a list of events.
- */
+/* Only a schedule's times are found as both START and TIMESTAMP. */
 static const struct column columns[GRID_COLUMNS] = {
     [START] = {"start", " start_time starts begin from timestamp time datetime ", .text = true},
     [END] = {"end", " end_time ends stop finish until to ", .text = true, .optional = true},
@@ -34,10 +33,7 @@ static bool read_time(struct reader *reader, int row, int column, double *time_s
 
 static bool add_claim(struct reader *reader, int row, struct claim claim, struct error *error)
 {
-    if (claims_add(reader->claims, claim, error))
-        return true;
-    error_prefix(error, "%s:%d", reader->table.path, reader->table.lines[row]);
-    return false;
+    return claims_add(reader->claims, claim, error) || table_blame(&reader->table, row, error);
 }
 
 static bool read_event(struct reader *reader, int row, struct error *error)

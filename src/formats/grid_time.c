@@ -8,11 +8,9 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "formats/log_table.h"
 #include "formats/timestamp.h"
 
 #define DATE_FORM "2026-07-01T14:00:00Z or 2026-07-01T07:00-07:00"
-#define LATEST_COUNT_S 4e9
 
 /* The moment at which local clocks show what clocks in UTC show at `time_s`. */
 static double as_local(double time_s)
@@ -62,8 +60,8 @@ static bool read_count(const char *text, double *time_s)
 
     if (strpbrk(text, "eExX") || (*rest && !quantity_parse(text, NUMBER, &number, &unused)))
         return false;
-    *time_s = log_time_s(number, NULL);
-    return *time_s >= EARLIEST_DATE_S && *time_s < LATEST_COUNT_S;
+    *time_s = timestamp_of_number(number, NULL);
+    return *time_s >= EARLIEST_DATE_S && *time_s < LATEST_DATE_S;
 }
 
 static bool read_offset(const char *text, double now_s, double *time_s)

@@ -27,7 +27,6 @@ bool limits_read(const char *path, double budget_w, struct arena *arena, struct 
 {
     SCRATCH(scratch);
     struct table table = {0};
-    struct error fault;
 
     *list = (struct limit_list){.path = path};
     if (path && !table_read(path, columns, COUNT_OF(columns), &scratch, &table, error))
@@ -49,8 +48,8 @@ bool limits_read(const char *path, double budget_w, struct arena *arena, struct 
                                                   table_value(&table, row, POWER), SITE};
     }
     for (int row = 0; row < table.rows; row++)
-        if (!find(list, table_text(&table, row, WITHIN), &list->items[row + 1].parent, &fault))
-            return table_refuse(&table, row, error, "%s", fault.text);
+        if (!find(list, table_text(&table, row, WITHIN), &list->items[row + 1].parent, error))
+            return table_blame(&table, row, error);
     return !arena->failed || fail_memory(error);
 }
 

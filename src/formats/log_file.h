@@ -1,4 +1,4 @@
-/* Reads power logs of every form, and run folders, into one recording. */
+/* Reads power logs of every form into one recording. */
 #pragma once
 
 #include "analysis/recording.h"
@@ -11,5 +11,9 @@
  */
 bool log_read(struct stream *stream, const struct log_options *options, struct recording *recording,
               struct warnings *warnings, struct error *error);
-bool log_read_folder(const char *folder, struct recording *recording, struct warnings *warnings,
-                     struct error *error);
+bool log_read_file(const char *path, const struct log_options *options, struct recording *recording,
+                   struct warnings *warnings, struct error *error);
+
+/* Their last step, for readings of any other origin. It empties `part`, and passes on `notes`. */
+bool log_hand_over(const char *path, struct recording *part, struct warnings *notes,
+                   struct recording *recording, struct warnings *warnings, struct error *error);

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "formats/json_fields.h"
 #include "formats/log_heading.h"
-#include "formats/log_table.h"
 #include "formats/source.h"
 #include "formats/timestamp.h"
 
@@ -35,7 +34,7 @@ static double number_of(const json_t *value)
 
 static double time_of(struct reader *reader, const json_t *value, const struct unit *unit)
 {
-    double time_s = log_time_s(number_of(value), unit);
+    double time_s = timestamp_of_number(number_of(value), unit);
 
     if (isnan(time_s) && json_is_string(value) &&
         timestamp_read(json_string_value(value), &reader->calendar, &time_s))

@@ -32,6 +32,5 @@ struct layout {
 bool layout_find(const char *head, const struct log_options *options, struct layout *layout,
                  struct warnings *warnings, struct error *error);
 
-/* Splits a line in place, `whole` or as far as is needed. Returns false if it is empty or a
- * comment. */
+/* Splits a line in place, `whole` or as far as is needed. False if it is empty or a comment. */
 bool layout_split(const struct layout *layout, char *line, bool whole, struct record *record);

@@ -103,8 +103,7 @@ static bool can_fill(const struct guess *guess, int column, enum role role)
     return role < ROLE_POWER || traits->numbers || traits->missing == guess->sample.rows;
 }
 
-/* Values outweigh a heading: a time that moves more often, a GPU that changes, power that is there.
- */
+/* Values outweigh a heading: a time that moves more, a GPU that changes, power that is there. */
 static bool is_better(const struct guess *guess, int column, int rival)
 {
     const struct heading *ours = &guess->headings[column], *theirs = &guess->headings[rival];

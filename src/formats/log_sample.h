@@ -11,8 +11,7 @@ struct log_sample {
     struct record *records;
 };
 
-/* Splits a line in place. Where blanks delimit, "GPU 0" and "250 W" stay whole, and so can dates.
- */
+/* Splits a line in place. Where blanks delimit, "GPU 0" and "250 W" stay whole, as dates can. */
 bool log_split(char *line, char delimiter, bool joins_dates, struct record *record);
 
 /* A copy of the line at `text`, without its end; or NULL without memory. */

@@ -12,7 +12,6 @@
 enum { POWER_LIMIT_BITS = 0x4 | 0x80, KEY_SIZE = 256, TOLERATED_LINES = 100 };
 
 #define ASSUMED_INTERVAL_S 1.0
-#define LATEST_DATE_S 4e9
 #define DAYS_TO_1970 25569 /* in a spreadsheet */
 
 struct reader {
@@ -49,18 +48,6 @@ static const char *cell_of(const struct reader *reader, enum role role)
     return cell_at(reader, reader->layout.column[role]);
 }
 
-double log_time_s(double number, const struct unit *unit)
-{
-    if (unit || number < LATEST_DATE_S)
-        return number * unit_scale(unit);
-    for (int exponent = 3; exponent <= 9; exponent += 3) {
-        double time_s = number / pow(10, exponent);
-        if (time_s >= EARLIEST_DATE_S && time_s < LATEST_DATE_S)
-            return time_s;
-    }
-    return number;
-}
-
 /* 20260131120000 is a date. */
 static bool is_plain_time(const char *cell)
 {
@@ -78,8 +65,8 @@ static bool read_time_as_number(const struct layout *layout, const char *cell, d
 
     if ((!rest || *rest) && !quantity_read(cell, NUMBER, notation, &number, &unused))
         return quantity_read(cell, SECONDS, notation, time_s, &unused);
-    *time_s = layout->time_in_days ? (number - DAYS_TO_1970) * 86400
-                                   : log_time_s(number, layout->time_unit);
+    *time_s = layout->time_in_days ? (number - DAYS_TO_1970) * DAY_S
+                                   : timestamp_of_number(number, layout->time_unit);
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "formats/log_file.h"
+#include "formats/run_records.h"
 #include "formats/table.h"
 
 enum { COPIES_MAX = 1000000 };
@@ -48,14 +49,9 @@ static bool read_log(const char *path, double interval_s, struct recording *reco
                      struct warnings *warnings, struct error *error)
 {
     const struct log_options options = {.interval_s = interval_s};
-    struct stream stream;
 
-    if (folder_has(path, "."))
-        return log_read_folder(path, recording, warnings, error);
-    bool ok = stream_open(&stream, path, error) &&
-              log_read(&stream, &options, recording, warnings, error);
-    stream_close(&stream);
-    return ok;
+    return folder_has(path, ".") ? run_read_power(path, recording, warnings, error)
+                                 : log_read_file(path, &options, recording, warnings, error);
 }
 
 /* From here on the trace's name is for people, and may no longer be its path. */

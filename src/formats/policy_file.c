@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "formats/json_fields.h"
 #include "formats/source.h"
+#include "formats/version.h"
 
 enum { POLICY_VERSION = 1 };
 
@@ -30,8 +31,8 @@ static bool take_policy(const json_t *object, struct policy *policy, struct erro
 
     if (strcmp(text_at(object, "format"), POLICY_FORMAT) != 0)
         return refuse(error, "this is not a policy (make one with control train)");
-    if (number_at(object, "version") > POLICY_VERSION)
-        return refuse(error, "this policy is of a later version (update Wattshed)");
+    if (!version_check(number_at(object, "version"), POLICY_VERSION, error))
+        return false;
     if (number_at(object, "version") != POLICY_VERSION)
         return refuse(error, "its version must be the number %d", POLICY_VERSION);
     *policy = (struct policy){

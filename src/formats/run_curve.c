@@ -2,13 +2,12 @@
 
 #include <math.h>
 
-#include "analysis/job_figures.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "formats/event_file.h"
-#include "formats/log_file.h"
 #include "formats/plan_file.h"
 #include "formats/profile_file.h"
+#include "formats/run_files.h"
+#include "formats/run_records.h"
 #include "formats/turn_file.h"
 
 /* Of the others, a pause leaves the peak as it is, and the rest change what the job learns. */
@@ -118,18 +117,16 @@ static bool read_point(const char *folder, const struct recording *recording, st
                        struct run_curve *run, struct error *error)
 {
     const struct survey_options options = {.budget_w = NAN, .tariff = {NAN, NAN}};
-    struct progress *progress = NEW(arena, struct progress, 1);
     struct warnings unsaid = {0};
     struct survey survey;
+    struct job_figures job;
 
     run->curve = (struct power_curve){NEW(arena, struct power_point, 1), 1};
     if (arena->failed)
         return fail_memory(error);
-    if (!events_read(folder, progress, &unsaid, error) ||
-        !survey_make(recording, &options, arena, &survey, &unsaid, error))
+    if (!run_read_job(folder, recording, &options, arena, &survey, &job, &unsaid, error))
         return false;
 
-    struct job_figures job = job_figures_find(progress, recording, &survey, &unsaid);
     struct stretch work = job.steady.count > 0 ? job.steady : job.steps;
     if (!(work.count > 0 && work.time_s > 0 && work.energy_j > 0))
         return refuse(error,
@@ -138,8 +135,8 @@ static bool read_point(const char *folder, const struct recording *recording, st
                       folder);
     *run->curve.points =
         (struct power_point){work.energy_j / work.time_s, work.count / work.time_s};
-    if (*progress_label(progress, "name"))
-        run->name = progress_label(progress, "name");
+    if (*progress_label(job.progress, "name"))
+        run->name = progress_label(job.progress, "name");
     return true;
 }
 
@@ -155,7 +152,7 @@ bool run_curve_read(const char *folder, struct arena *arena, struct run_curve *r
         return fail_memory(error);
     while (length > 1 && name[length - 1] == '/')
         name[--length] = '\0';
-    bool ok = log_read_folder(folder, &recording, &unsaid, error);
+    bool ok = run_read_power(folder, &recording, &unsaid, error);
     *run = (struct run_curve){name, recording.gpus.count, recording.simulated, {0}};
     if (ok && folder_has(folder, TURNS_FILE))
         ok = read_turns(folder, arena, run, warnings, error);

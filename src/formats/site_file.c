@@ -83,7 +83,6 @@ static bool read_nodes(const char *path, struct limit_list *limits, struct arena
 {
     SCRATCH(scratch);
     struct table table;
-    struct error fault;
 
     if (!table_read(path, node_columns, COUNT_OF(node_columns), &scratch, &table, error))
         return false;
@@ -91,8 +90,8 @@ static bool read_nodes(const char *path, struct limit_list *limits, struct arena
     if (!site->nodes)
         return fail_memory(error);
     for (int row = 0; row < table.rows; row++)
-        if (!take_node(&table, row, limits, site, &fault))
-            return table_refuse(&table, row, error, "%s", fault.text);
+        if (!take_node(&table, row, limits, site, error))
+            return table_blame(&table, row, error);
     return true;
 }
 
@@ -114,7 +113,6 @@ bool job_terms_read(const char *path, struct arena *arena, struct job_terms *ter
 {
     SCRATCH(scratch);
     struct table table;
-    struct error fault;
 
     *terms = (struct job_terms){0};
     if (!table_read(path, term_columns, COUNT_OF(term_columns), &scratch, &table, error))
@@ -125,9 +123,9 @@ bool job_terms_read(const char *path, struct arena *arena, struct job_terms *ter
     for (int row = 0; row < table.rows; row++) {
         double weight = table_value(&table, row, WEIGHT), floor = table_value(&table, row, FLOOR);
 
-        if (!check_job_terms(weight, floor, &fault) ||
-            !add_once(&terms->names, table_text(&table, row, JOB), &fault))
-            return table_refuse(&table, row, error, "%s", fault.text);
+        if (!check_job_terms(weight, floor, error) ||
+            !add_once(&terms->names, table_text(&table, row, JOB), error))
+            return table_blame(&table, row, error);
         terms->items[row] = (struct job_term){isnan(weight) ? 1 : weight, fmax(floor, 0)};
     }
     return true;

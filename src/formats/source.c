@@ -34,11 +34,27 @@ bool source_drain(struct stream *stream, int most_mib, struct arena *arena, char
     return ok;
 }
 
-bool source_read(const char *path, struct arena *arena, char **text, struct error *error)
+bool source_read_small(const char *path, int most_mib, struct arena *arena, char **text,
+                       struct error *error)
 {
     struct stream stream;
-    bool ok = stream_open(&stream, path, error) && source_drain(&stream, 1024, arena, text, error);
+    bool ok =
+        stream_open(&stream, path, error) && source_drain(&stream, most_mib, arena, text, error);
 
     stream_close(&stream);
     return ok;
+}
+
+bool source_read(const char *path, struct arena *arena, char **text, struct error *error)
+{
+    return source_read_small(path, 1024, arena, text, error);
+}
+
+size_t source_count_lines(const char *text)
+{
+    size_t lines = 1;
+
+    for (; *text; text++)
+        lines += *text == '\n';
+    return lines;
 }

@@ -10,8 +10,7 @@
 
 enum { CHUNK = STREAM_LINE_MAX, SNIFFED = 1024 };
 
-/* Logs and traces shrink 10 to 40 times. Only a bomb, or one line over and over, comes near this.
- */
+/* Logs and traces shrink 10 to 40 times. Only a bomb, or one repeated line, comes near this. */
 #define RATIO_MAX 200
 #define RATIO_FREE_BYTES 64e6
 #define TOTAL_MAX_BYTES 64e9

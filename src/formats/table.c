@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "formats/header.h"
 #include "formats/source.h"
+#include "formats/version.h"
 
 struct reader {
     const struct column *columns;
@@ -147,15 +148,6 @@ static bool convert_cells(const struct reader *reader, struct error *error)
     return true;
 }
 
-static size_t count_lines(const char *text)
-{
-    size_t lines = 1;
-
-    for (; *text; text++)
-        lines += *text == '\n';
-    return lines;
-}
-
 static bool has_text(const struct column *columns, int count)
 {
     for (int i = 0; i < count; i++)
@@ -179,7 +171,7 @@ bool table_parse(const char *path, char *text, const struct column *columns, int
     for (int i = 0; i < count; i++)
         table->has[i] = reader.header.position[i] >= 0;
 
-    size_t most_rows = count_lines(reader.splitter.at);
+    size_t most_rows = source_count_lines(reader.splitter.at);
     reader.cells = NEW(cell_arena, const char *, most_rows *(size_t)count);
     table->texts = cell_arena == arena ? reader.cells : NULL;
     table->values = NEW(arena, double, most_rows *(size_t)count);
@@ -204,9 +196,7 @@ bool table_read(const char *path, const struct column *columns, int count, struc
 bool table_check_version(const struct table *table, int column, int known, struct error *error)
 {
     for (int row = 0; row < table->rows; row++)
-        if (table_value(table, row, column) > known)
-            return table_refuse(table, row, error,
-                                "version %d comes from a later Wattshed (this one reads up to %d)",
-                                table_int(table, row, column), known);
+        if (!version_check(table_value(table, row, column), known, error))
+            return table_blame(table, row, error);
     return true;
 }

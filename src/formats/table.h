@@ -56,10 +56,15 @@ static inline const char *table_text(const struct table *table, int row, int col
     return table->texts[(size_t)row * (size_t)table->columns + (size_t)column];
 }
 
-/* `return table_refuse(...)` blames a row, by file and line. */
+/* Puts a row's file and line before the error, and returns false. */
+static inline bool table_blame(const struct table *table, int row, struct error *error)
+{
+    error_prefix(error, "%s:%d", table->path, table->lines[row]);
+    return false;
+}
+
 #define table_refuse(table, row, error, ...) \
-    (error_set(error, true, __VA_ARGS__),    \
-     error_prefix(error, "%s:%d", (table)->path, (table)->lines[row]), false)
+    (error_set(error, true, __VA_ARGS__), table_blame(table, row, error))
 
 /* Refuses a table whose optional version column names a format later than `known`. */
 bool table_check_version(const struct table *table, int column, int known, struct error *error);

@@ -6,8 +6,6 @@
 
 #include "base/text.h"
 
-#define DAY_S 86400.0
-
 /* Takes up to `most` digits, and returns their value or -1. */
 static int take_digits(const char **text, int most)
 {
@@ -295,4 +293,16 @@ bool timestamp_is_valid(const char *text)
     double unused;
 
     return timestamp_read(text, &calendar, &unused);
+}
+
+double timestamp_of_number(double number, const struct unit *unit)
+{
+    if (unit || number < LATEST_DATE_S)
+        return number * unit_scale(unit);
+    for (int exponent = 3; exponent <= 9; exponent += 3) {
+        double time_s = number / pow(10, exponent);
+        if (time_s >= EARLIEST_DATE_S && time_s < LATEST_DATE_S)
+            return time_s;
+    }
+    return number;
 }

@@ -4,6 +4,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/quantity.h"
+
+#define DAY_S 86400.0
+
 /* What one log's earlier timestamps have settled. A zeroed calendar has seen none. */
 struct calendar {
     bool undated; /* one had no date, or one whose day cannot be told from its month */
@@ -13,8 +17,7 @@ struct calendar {
     double first_days[2]; /* of the first, read with the day first and with the month first */
     double last_s, wrapped_s;
 
-    /* The latest, up to its whole seconds, if only a fraction came after: the next is often alike.
-     */
+    /* The latest up to its whole seconds, if only a fraction came after. The next is often so. */
     char second[32];
     size_t second_length;
     double second_s;
@@ -27,3 +30,10 @@ struct calendar {
 bool timestamp_read(const char *text, struct calendar *calendar, double *time_s);
 
 bool timestamp_is_valid(const char *text);
+
+/* Times that are numbers count from 1970 if they lie between these. */
+#define EARLIEST_DATE_S 1e9
+#define LATEST_DATE_S 4e9
+
+/* A number that is a time: in `unit`, or if that is NULL in whichever makes it such a date. */
+double timestamp_of_number(double number, const struct unit *unit);

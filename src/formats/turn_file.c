@@ -5,7 +5,10 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "formats/json_fields.h"
+#include "formats/run_files.h"
 #include "formats/source.h"
+#include "formats/version.h"
 
 enum { TURNS_VERSION = 1 };
 
@@ -14,7 +17,7 @@ static bool take_number(const json_t *object, const char *key, bool needed, doub
 {
     const json_t *value = json_object_get(object, key);
 
-    *number = json_is_number(value) ? json_number_value(value) : NAN;
+    *number = number_at(object, key);
     if (!value || json_is_null(value))
         return !needed || refuse(error, "%s is missing", key);
     return json_is_number(value) || refuse(error, "%s must be a number", key);
@@ -47,10 +50,9 @@ static bool take_line(const json_t *object, struct arena *arena, struct turn_lin
     *line = (struct turn_line){.lever = LEVERS};
     if (!json_is_object(object))
         return refuse(error, "a turn is an object with seconds, tokens and power_w");
-    if (!take_number(object, "version", false, &version, error))
+    if (!take_number(object, "version", false, &version, error) ||
+        !version_check(version, TURNS_VERSION, error))
         return false;
-    if (version > TURNS_VERSION)
-        return refuse(error, "this turn is of version %g (update Wattshed)", version);
     if (lever && !(json_is_string(lever) && lever_find(json_string_value(lever), &line->lever)))
         return refuse(error, "lever must be one of " LEVER_NAMES);
     turn->throttled = json_is_true(json_object_get(object, "throttled"));
@@ -89,15 +91,6 @@ void turn_write(FILE *file, enum lever_kind lever, const struct turn *turn)
     fputs("]}\n", file);
 }
 
-static int count_lines(const char *text)
-{
-    int lines = 1;
-
-    for (; *text; text++)
-        lines += *text == '\n';
-    return lines;
-}
-
 static bool take_recorded(char *text, enum lever_kind lever, struct arena *arena,
                           struct turn_list *turns, struct error *error)
 {
@@ -124,13 +117,13 @@ bool turns_read(const char *path, enum lever_kind lever, struct arena *arena,
     if (folder_has(path, ".")) {
         if (!folder_has(path, TURNS_FILE))
             return refuse(error, "%s has no " TURNS_FILE " (record it with control sweep)", path);
-        if (!path_join(&within, path, TURNS_FILE, error))
+        if (!run_check_version(path, error) || !path_join(&within, path, TURNS_FILE, error))
             return false;
         path = within.text;
     }
     if (!source_read(path, arena, &rest, error))
         return false;
-    *turns = (struct turn_list){NEW(arena, struct turn, count_lines(rest)), 0};
+    *turns = (struct turn_list){NEW(arena, struct turn, source_count_lines(rest)), 0};
     if (!turns->items)
         return fail_memory(error);
 

@@ -7,8 +7,6 @@
 #include "steer/levers.h"
 #include "steer/turn.h"
 
-#define TURNS_FILE "turns.jsonl"
-
 /* What a line leaves out is NAN, or for the lever LEVERS. */
 struct turn_line {
     struct turn turn;

@@ -10,10 +10,9 @@
 #include "formats/book_files.h"
 #include "formats/plan_file.h"
 #include "formats/profile_file.h"
+#include "formats/run_files.h"
 #include "report/json.h"
 #include "wire/places.h"
-
-enum { RUN_VERSION = 1 };
 
 static bool check_empty(const char *path, struct error *error)
 {
@@ -77,7 +76,7 @@ bool run_folder_open(struct run_folder *folder, char *const *command, struct err
     struct path file;
 
     return check_empty(path, error) && folder_make(path, 0777, error) &&
-           path_join(&file, path, "run.json", error) &&
+           path_join(&file, path, RUN_FILE, error) &&
            json_write(file.text, describe(command, &folder->started), error);
 }
 
@@ -101,7 +100,7 @@ FILE *run_folder_add_file(const struct run_folder *folder, const char *name, con
 bool run_folder_start_steps(struct run_folder *folder, struct error *error)
 {
     folder->steps = run_folder_add_file(
-        folder, "steps.csv", "step,rank,kind,time_s,span_s,energy_j,core_mhz,clock_reasons\n",
+        folder, STEPS_FILE, "step,rank,kind,time_s,span_s,energy_j,core_mhz,clock_reasons\n",
         error);
     return folder->steps;
 }
@@ -139,7 +138,7 @@ bool run_folder_add_step(struct run_folder *folder, const struct team *team, str
         fprintf(file, "%u\n", report->reasons);
     }
     return fflush(file) == 0 ||
-           fail(error, "cannot write %s/steps.csv: %s", folder->path.text, strerror(errno));
+           fail(error, "cannot write %s/" STEPS_FILE ": %s", folder->path.text, strerror(errno));
 }
 
 static bool name_numbered(const struct run_folder *folder, const char *stem, int number,

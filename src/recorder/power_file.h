@@ -3,7 +3,6 @@
 
 #include <stdio.h>
 
-#define POWER_FILE "power.csv"
 #define POWER_HEADING \
     "timestamp,gpu,power_w,energy_j,core_mhz,memory_mhz,utilisation,clock_reasons,age_s,phase\n"
 

@@ -53,7 +53,7 @@ class Steer(Case):
             '{"seconds": 1, "tokens": 1, "power_w": [9e9, null]}': "reading 2",
             '{"seconds": 1, "tokens": 1, "power_w": [9e9], "budget_w": 0}': "budget",
             '{"seconds": 1, "tokens": 1, "power_w": [9e9], "setting": 7}': "not one of",
-            '{"seconds": 1, "tokens": 1, "power_w": [9e9], "version": 2}': "update Wattshed",
+            '{"seconds": 1, "tokens": 1, "power_w": [9e9], "version": 2}': "later Wattshed",
         }
         self.open("--budget", 650)
         clean = [self.play(1) for _ in bad]
@@ -152,7 +152,7 @@ class Simulated(Case):
         self.assertEqual(done.stdout, '{"setting": 1}\n')
         later = STORED_POLICY.read_text().replace('"version": 1', '"version": 2')
         (self.folder / "later.json").write_text(later)
-        self.assertIn("update Wattshed", self.call(*steer, "later.json", status=2).stderr)
+        self.assertIn("later Wattshed", self.call(*steer, "later.json", status=2).stderr)
 
     def test_training_refuses_what_it_cannot_learn_from_and_overwrites_nothing(self):
         turn = '{"setting": %s, "seconds": 1, "tokens": 5, "power_w": [500]}\n'

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "formats/event_file.h"
+#include "formats/run_files.h"
 #include "fuzz/fuzz.h"
 
 void fuzz_file(const char *path)

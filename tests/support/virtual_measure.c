@@ -4,7 +4,8 @@
 
 #include "base/text.h"
 #include "formats/event_file.h"
-#include "formats/log_file.h"
+#include "formats/run_files.h"
+#include "formats/run_records.h"
 #include "leader/run_folder.h"
 
 #define EPOCH_S 1.8e9
@@ -98,7 +99,7 @@ bool take_finish(struct take *take)
         assert_int_equal(take->world->gpus[gpu].synchronisations, 0);
 
     assert_ok(events_read(take->folder.text, &take->progress, &take->warnings, &error), &error);
-    if (!log_read_folder(take->folder.text, &take->recording, &take->warnings, &error) ||
+    if (!run_read_power(take->folder.text, &take->recording, &take->warnings, &error) ||
         !survey_make(&take->recording, &options, &take->arena, &take->survey, &take->warnings,
                      &error))
         return false;

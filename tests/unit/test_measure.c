@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/event_file.h"
 #include "formats/profile_file.h"
+#include "formats/run_files.h"
 #include "job/notebook.h"
 #include "support/port.h"
 #include "support/virtual_job.h"

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "formats/log_file.h"
+#include "formats/run_files.h"
+#include "formats/run_records.h"
 #include "formats/table.h"
 #include "support/port.h"
 #include "support/virtual_measure.h"
@@ -138,7 +139,7 @@ TEST(eight_folders_of_one_node_count_each_gpu_once)
     struct error error;
 
     for (int rank = 1; rank < 8; rank++)
-        assert_ok(log_read_folder(take->folder.text, &take->recording, &take->warnings, &error),
+        assert_ok(run_read_power(take->folder.text, &take->recording, &take->warnings, &error),
                   &error);
     assert_ok(survey_make(&take->recording, &take->survey.options, &take->arena, &all,
                           &take->warnings, &error),
