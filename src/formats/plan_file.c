@@ -4,8 +4,7 @@
 #include "formats/op_columns.h"
 #include "plan/schedule.h"
 
-/* The first version has no columns for a schedule, and so still serves for 1F1B. */
-enum { PLAN_VERSION = 2 };
+enum { PLAN_VERSION = 1 };
 
 /* How far below a profile's lowest clock a prediction may reach, with a warning. */
 #define EXTRAPOLATION 0.05
@@ -70,14 +69,14 @@ bool plan_write(const char *path, const struct graph *graph, const int *core_mhz
 
     if (!draft_open(&draft, path, error))
         return false;
-    fprintf(draft.file, "stage,instruction,microbatch,frequency,version%s\n",
-            spelt ? ",pipeline_rank,pipeline_order" : "");
+    fprintf(draft.file, "stage,instruction,microbatch,frequency,%sversion\n",
+            spelt ? "pipeline_rank,pipeline_order," : "");
     for (int i = 0; i < graph->count; i++) {
-        fprintf(draft.file, "%d,%s,%d,%d,%d", graph->ops[i].stage, pass_names[graph->ops[i].pass],
-                graph->ops[i].microbatch, core_mhz[i], spelt ? PLAN_VERSION : 1);
+        fprintf(draft.file, "%d,%s,%d,%d,", graph->ops[i].stage, pass_names[graph->ops[i].pass],
+                graph->ops[i].microbatch, core_mhz[i]);
         if (spelt)
-            fprintf(draft.file, ",%d,%d", graph->rank[i], i - graph->first[graph->rank[i]]);
-        fputc('\n', draft.file);
+            fprintf(draft.file, "%d,%d,", graph->rank[i], i - graph->first[graph->rank[i]]);
+        fprintf(draft.file, "%d\n", PLAN_VERSION);
     }
     return draft_commit(&draft, error);
 }
