@@ -12,6 +12,6 @@ report=$(wattshed reset --gpus "$SLURM_JOB_GPUS" --after-job "$SLURM_JOB_ID" --j
 status=$?
 if [ -n "$report" ]; then
     fields=$(printf %s "${report#\{}" | tr -s '\n ' ' ')
-    printf '{"ended_s": %d, "user": %d,%s\n' "$(date +%s)" "$SLURM_JOB_UID" "$fields" >>"$log"
+    printf '{"end_s": %d, "user": %d,%s\n' "$(date +%s)" "$SLURM_JOB_UID" "$fields" >>"$log"
 fi
 [ $status != 1 ]

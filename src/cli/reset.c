@@ -97,8 +97,8 @@ static void add_answer(struct outcome_of_reset *outcome, int index, json_t *resu
         warn(&outcome->warnings, "GPU %d is not reset: %s", index, trouble);
     outcome->failures += trouble != NULL;
     outcome->ended_leases += json_is_true(json_object_get(result, "ended_lease"));
-    outcome->whole &= json_is_true(json_object_get(job, "whole"));
-    add_figure(&outcome->used_j, json_object_get(job, "used_j"));
+    outcome->whole &= json_is_true(json_object_get(job, "complete"));
+    add_figure(&outcome->used_j, json_object_get(job, "energy_j"));
     add_figure(&outcome->saved_j, json_object_get(job, "saved_j"));
     json_array_append_new(outcome->gpus, json_integer(index));
     json_decref(result);
@@ -141,12 +141,12 @@ static json_t *json_of_reset(const struct outcome_of_reset *outcome, long job, c
 {
     json_t *bill = job ? json_pack("{sI so so sb}",                             //
                                    "slurm_job_id", (json_int_t)job,             //
-                                   "used_j", number_or_null(outcome->used_j),   //
+                                   "energy_j", number_or_null(outcome->used_j), //
                                    "saved_j", number_or_null(outcome->saved_j), //
-                                   "whole", outcome->whole)
+                                   "complete", outcome->whole)
                        : NULL;
 
-    return json_pack("{si ss sO si so?}", "version", RESULT_VERSION, "basis", basis, "gpus",
+    return json_pack("{si ss sO si so?}", "version", RESULT_VERSION, "basis", basis, "gpu_indices",
                      outcome->gpus, "ended_leases", outcome->ended_leases, "job", bill);
 }
 
@@ -159,7 +159,7 @@ static int reset_and_report(const struct settings *settings, struct reset reset,
     bool chosen[CENSUS_MAX] = {0};
     struct error error;
 
-    if (!choose_gpus(settings->gpus, json_object_get(status, "gpus"), chosen, &error))
+    if (!choose_gpus(settings->gpus, json_object_get(status, "by_gpu"), chosen, &error))
         return complain(&error);
     outcome.gpus = json_array();
     reset_gpus(chosen, reset, &outcome);

@@ -85,7 +85,7 @@ static void print_site(const json_t *site, bool capped)
 static void print_status(const json_t *status)
 {
     const char *basis = json_string_value(json_object_get(status, "basis"));
-    const json_t *gpus = json_object_get(status, "gpus"), *site = json_object_get(status, "site");
+    const json_t *gpus = json_object_get(status, "by_gpu"), *site = json_object_get(status, "site");
     bool capped = json_is_number(json_object_get(site, "safe_share_w"));
     struct cell more = {""};
 

@@ -77,6 +77,6 @@ json_t *json_of_bill(const struct bill *bill)
     long id = bill->owner.slurm_id;
 
     return json_pack("{so? sI so? so? sb}", "slurm_job_id", id ? json_integer(id) : NULL, "user",
-                     (json_int_t)bill->owner.user, "used_j", json_real(bill->used_j), "saved_j",
-                     json_real(bill->saved_j), "whole", bill->whole);
+                     (json_int_t)bill->owner.user, "energy_j", json_real(bill->used_j), "saved_j",
+                     json_real(bill->saved_j), "complete", bill->whole);
 }

@@ -17,7 +17,7 @@ static bool parse(json_t *record, struct booking *booking)
     int whole;
 
     if (json_unpack(record, "{s{sI sI so so sb} so sF}", "bill", "slurm_job_id", &id, "user", &user,
-                    "used_j", &used, "saved_j", &saved, "whole", &whole, "counter_j", &counter,
+                    "energy_j", &used, "saved_j", &saved, "complete", &whole, "counter_j", &counter,
                     "counted_s", &booking->counted_s) != 0)
         return false;
     booking->counter_j = number_or_nan(counter);

@@ -92,5 +92,5 @@ json_t *json_of_status(const struct lobby *lobby, double now_s)
         json_array_append_new(gpus, json_of_gpu(lobby->landlord, &view, now_s));
     }
     return json_pack("{ss so? so}", "basis", landlord_basis(lobby->landlord), "site",
-                     json_of_membership(lobby), "gpus", gpus);
+                     json_of_membership(lobby), "by_gpu", gpus);
 }

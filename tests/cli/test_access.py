@@ -92,7 +92,7 @@ class Leases(Node):
         self.assertRegex(text, rf"\n  0 .* user 61001, process {alices.process.pid}, .* 900 MHz\n")
         self.assertIn("Readings are simulated", text)
         leases = [
-            gpu["lease"] for gpu in json.loads(self.wattshed("status", "--json").stdout)["gpus"]
+            gpu["lease"] for gpu in json.loads(self.wattshed("status", "--json").stdout)["by_gpu"]
         ]
         self.assertEqual([lease and lease["user"] for lease in leases], [61001, 61002, None, None])
 

@@ -54,10 +54,10 @@ class Metrics(Node):
         before_epilog = true_j()
         job = json.loads(self.wattshed("reset", "--after-job", 42, "--json").stdout)["job"]
         lag_j = 4 * 100 * 0.1  # four idle GPUs, for a step of their counters
-        self.assertGreater(job["used_j"], before_epilog - after_prolog - lag_j)
-        self.assertLess(job["used_j"], true_j() - before_prolog + lag_j)
+        self.assertGreater(job["energy_j"], before_epilog - after_prolog - lag_j)
+        self.assertLess(job["energy_j"], true_j() - before_prolog + lag_j)
         self.assertAlmostEqual(job["saved_j"], saved_j, delta=0.01)
-        self.assertTrue(job["whole"])
+        self.assertTrue(job["complete"])
 
     def test_readings_that_stop_fail_the_health_check_and_are_left_out(self):
         self.meddle("fault", "nvmlDeviceGetTotalEnergyConsumption,code=3,gpu=1")

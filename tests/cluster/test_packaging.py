@@ -118,11 +118,11 @@ class Slurm(Node):
         record = self.finish_job()
         self.assertEqual([gpu["locked_mhz"] for gpu in self.gpus()], [0, 0, 900, 0])
         self.assertEqual(
-            (record["user"], record["gpus"], record["basis"]), (0, [0, 1], "simulated")
+            (record["user"], record["gpu_indices"], record["basis"]), (0, [0, 1], "simulated")
         )
-        self.assertEqual((record["job"]["slurm_job_id"], record["job"]["whole"]), (1, True))
-        self.assertGreater(record["job"]["used_j"], 200 - 20)
-        self.assertLess(record["job"]["used_j"], true_j() - submitted + 20)
+        self.assertEqual((record["job"]["slurm_job_id"], record["job"]["complete"]), (1, True))
+        self.assertGreater(record["job"]["energy_j"], 200 - 20)
+        self.assertLess(record["job"]["energy_j"], true_j() - submitted + 20)
 
         self.start_job()
         self.lease(0)
