@@ -17,14 +17,14 @@ static json_t *json_of_gait(const struct gait *gait)
                      "core_mhz", number_or_null(gait->core_mhz),     //
                      "memory_mhz", number_or_null(gait->memory_mhz), //
                      "limit_w", number_or_null(gait->limit_w),       //
-                     "reasons", (json_int_t)gait->reasons);
+                     "clock_reasons", (json_int_t)gait->reasons);
 }
 
 static json_t *json_of_times(const struct window *times_s)
 {
     return json_pack("{si so so}", "count", (int)times_s->added,                      //
                      "median_s", number_or_null(window_median(times_s, WINDOW_SIZE)), //
-                     "most_s", number_or_null(window_most(times_s, WINDOW_SIZE)));
+                     "max_s", number_or_null(window_most(times_s, WINDOW_SIZE)));
 }
 
 static json_t *json_of_way(const struct control_test *test, enum direction way)
@@ -70,7 +70,7 @@ static json_t *json_of_workout(const struct workout *workout)
         "{so ss? ss? ss? ss? so so so so so so ss?}",                                      //
         "index", exam->index < 0 ? json_null() : json_integer(exam->index),                //
         "uuid", text_or_null(exam->facts.uuid),                                            //
-        "name", text_or_null(exam->facts.name),                                            //
+        "model", text_or_null(exam->facts.name),                                           //
         "left_alone", text_or_null(workout->excuse.text),                                  //
         "trouble", text_or_null(workout->trouble.text),                                    //
         "found", loaded ? json_of_gait(&workout->found) : json_null(),                     //

@@ -11,6 +11,8 @@ import unittest
 from contextlib import suppress
 from pathlib import Path
 
+from . import reference
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WATTSHED_BUILD", ROOT / "build"))
 WATTSHED, WATTSHEDD = BUILD / "wattshed", BUILD / "wattshedd"
@@ -42,7 +44,13 @@ class Case(unittest.TestCase):
             **options,
         )
         self.assertEqual(done.returncode, status, done.stderr)
+        if "--json" in command and done.stdout.startswith("{\n"):
+            self.assert_documented(json.loads(done.stdout))
         return done
+
+    def assert_documented(self, result):
+        self.assertLessEqual({"version", "basis", "warnings"}, set(result))
+        self.assertFalse(reference.unlisted(result), "these keys are not in docs/json.md")
 
     def start(self, *command, **options):
         """Starts a command in a process group of its own, which ends with the test."""
@@ -61,7 +69,10 @@ class Case(unittest.TestCase):
             process.wait(30)
 
     def read_json(self, name):
-        return json.loads((self.folder / name).read_text())
+        value = json.loads((self.folder / name).read_text())
+        if "warnings" in value:
+            self.assert_documented(value)
+        return value
 
     def read_steps(self, rank):
         with (self.folder / "run/steps.csv").open() as file:

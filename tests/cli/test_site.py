@@ -108,6 +108,7 @@ class Guarantee(Site):
 
         self.leader.send_signal(signal.SIGINT)
         summary = json.loads(self.leader.communicate()[0])
+        self.assert_documented(summary)
         highest_w = max(map(self.total_w, self.moments[self.first_moment :]))
         self.assertLessEqual(highest_w, BUDGET_W)
         self.assertGreater(highest_w, 0.98 * BUDGET_W)
