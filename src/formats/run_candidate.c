@@ -6,29 +6,8 @@
 #include "formats/json_fields.h"
 #include "formats/run_files.h"
 #include "formats/run_records.h"
-#include "formats/source.h"
-#include "formats/version.h"
 
-enum { SUMMARY_MAX_MIB = 16, SUMMARY_VERSION = 1 };
-
-/* What a run folder says of itself. The caller frees it. */
-static bool load_summary(const char *folder, json_t **summary, struct error *error)
-{
-    SCRATCH(scratch);
-    struct path path;
-    json_error_t fault;
-    char *text;
-
-    if (!path_join(&path, folder, SUMMARY_FILE, error))
-        return false;
-    if (!folder_has(folder, SUMMARY_FILE))
-        return refuse(error, "%s: has no summary.json (name a folder that wattshed measure wrote)",
-                      folder);
-    if (!source_read_small(path.text, SUMMARY_MAX_MIB, &scratch, &text, error))
-        return false;
-    *summary = json_loads(text, JSON_DECODE_INT_AS_REAL, &fault);
-    return *summary || refuse(error, "%s:%d: %s", path.text, fault.line, fault.text);
-}
+enum { SUMMARY_VERSION = 1 };
 
 /* Takes the rates over the steady part of the job, or failing that over all of it. */
 static bool take_rates(struct stretch steady, struct stretch whole, struct description *run,
@@ -78,22 +57,17 @@ static bool describe(const json_t *summary, struct description *run, struct warn
                      struct error *error)
 {
     const json_t *job = json_object_get(summary, "job"), *labels = json_object_get(job, "labels");
-    const char *basis = text_at(summary, "basis");
-    double version = number_at(summary, "version"), gpus = number_at(summary, "gpus");
+    double gpus = number_at(summary, "gpus");
 
-    if (!version_check(version, SUMMARY_VERSION, error))
-        return false;
-    if (version != SUMMARY_VERSION || !(gpus >= 1 && gpus <= INT_MAX))
-        return refuse(error, "its summary.json lacks a run's version or count of GPUs");
-    if (strcmp(basis, "measured") != 0 && strcmp(basis, "simulated") != 0)
-        return refuse(error, "its basis \"%.60s\" is neither measured nor simulated", basis);
+    if (!(gpus >= 1 && gpus <= INT_MAX))
+        return refuse(error, "its " SUMMARY_FILE " lacks a count of GPUs");
     *run = (struct description){
         .name = text_at(labels, "name"),
         .architecture = text_at(labels, "architecture"),
         .precision = text_at(labels, "precision"),
         .gpu = text_at(job, "gpu_model"),
         .gpus = (int)gpus,
-        .simulated = strcmp(basis, "simulated") == 0,
+        .simulated = run_is_simulated(summary),
         .loss = number_at(job, "loss"),
         .score = number_at(job, "score"),
     };
@@ -101,19 +75,32 @@ static bool describe(const json_t *summary, struct description *run, struct warn
            take_summary_rates(summary, run, warnings, error);
 }
 
+static bool add_summary(const char *folder, const json_t *summary, struct arena *arena,
+                        struct candidates *runs, struct warnings *warnings, struct error *error)
+{
+    struct description run;
+
+    if (!describe(summary, &run, warnings, error)) {
+        error_prefix(error, "%s", folder);
+        return false;
+    }
+    run.source = folder;
+    return candidates_add(runs, &run, arena, error);
+}
+
 static bool read_summary(const char *folder, struct arena *arena, struct candidates *runs,
                          struct warnings *warnings, struct error *error)
 {
-    struct description run;
-    json_t *summary;
+    json_t *summary = NULL;
 
-    if (!run_check_version(folder, error) || !load_summary(folder, &summary, error))
-        return false;
-    bool ok = describe(summary, &run, warnings, error);
-    if (!ok)
-        error_prefix(error, "%s", folder);
-    run.source = folder;
-    ok = ok && candidates_add(runs, &run, arena, error);
+    if (!folder_has(folder, SUMMARY_FILE))
+        return refuse(error,
+                      "%s: has no " SUMMARY_FILE " (name a folder that wattshed measure wrote)",
+                      folder);
+
+    bool ok = run_check_version(folder, error) &&
+              run_load(folder, SUMMARY_FILE, SUMMARY_VERSION, &summary, error) &&
+              add_summary(folder, summary, arena, runs, warnings, error);
     json_decref(summary);
     return ok;
 }

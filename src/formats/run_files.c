@@ -4,28 +4,53 @@
 
 #include "base/file.h"
 #include "formats/json_fields.h"
+#include "formats/source.h"
 #include "formats/version.h"
 
-bool run_read_cover(const char *folder, struct run_cover *cover, struct error *error)
+enum { OBJECT_MAX_MIB = 16 };
+
+bool run_is_simulated(const json_t *object)
 {
+    return strcmp(text_at(object, "basis"), "simulated") == 0;
+}
+
+/* Simulated figures must never pass for measured ones, so a basis is not guessed. */
+static bool check_object(const json_t *object, int known, struct error *error)
+{
+    const char *basis = text_at(object, "basis");
+
+    if (!(number_at(object, "version") >= 1))
+        return refuse(error, "lacks a run's version");
+    return version_check(number_at(object, "version"), known, error) &&
+           (run_is_simulated(object) || strcmp(basis, "measured") == 0 ||
+            refuse(error, "its basis \"%.60s\" is neither measured nor simulated", basis));
+}
+
+bool run_load(const char *folder, const char *name, int known, json_t **object, struct error *error)
+{
+    SCRATCH(scratch);
     struct path path;
+    json_error_t fault;
+    char *text;
 
-    if (!path_join(&path, folder, RUN_FILE, error))
+    *object = NULL;
+    if (!path_join(&path, folder, name, error) ||
+        !source_read_small(path.text, OBJECT_MAX_MIB, &scratch, &text, error))
         return false;
-    json_t *file = json_load_file(path.text, 0, NULL);
-    *cover = (struct run_cover){number_at(file, "version"),
-                                strcmp(text_at(file, "basis"), "simulated") == 0};
-    json_decref(file);
-
-    if (version_check(cover->version, RUN_VERSION, error))
+    *object = json_loads(text, JSON_DECODE_INT_AS_REAL, &fault);
+    if (!*object)
+        return refuse(error, "%s:%d: %s", path.text, fault.line, fault.text);
+    if (check_object(*object, known, error))
         return true;
-    error_prefix(error, "%s", folder);
+    error_prefix(error, "%s", path.text);
     return false;
 }
 
 bool run_check_version(const char *folder, struct error *error)
 {
-    struct run_cover cover;
+    json_t *run = NULL;
+    bool ok = !folder_has(folder, RUN_FILE) || run_load(folder, RUN_FILE, RUN_VERSION, &run, error);
 
-    return run_read_cover(folder, &cover, error);
+    json_decref(run);
+    return ok;
 }

@@ -1,5 +1,7 @@
-/* The files of a run folder, and the one that says what kind of folder it is. */
+/* The files of a run folder, and the two that describe the run. */
 #pragma once
+
+#include <jansson.h>
 
 #include "base/error.h"
 
@@ -12,12 +14,14 @@ enum { RUN_VERSION = 1 }; /* of the whole folder */
 #define TURNS_FILE "turns.jsonl"
 #define SUMMARY_FILE "summary.json"
 
-/* What RUN_FILE says. The version is NAN without one. */
-struct run_cover {
-    double version;
-    bool simulated;
-};
+/*
+ * Loads RUN_FILE or SUMMARY_FILE, and refuses one whose version is not from 1 to `known`, or whose
+ * basis is neither measured nor simulated. Release `object` even if this fails.
+ */
+bool run_load(const char *folder, const char *name, int known, json_t **object,
+              struct error *error);
 
-/* Both refuse the folder of a later Wattshed. */
-bool run_read_cover(const char *folder, struct run_cover *cover, struct error *error);
+bool run_is_simulated(const json_t *object);
+
+/* Refuses the folder of a later Wattshed. One without RUN_FILE passes. */
 bool run_check_version(const char *folder, struct error *error);

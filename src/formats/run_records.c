@@ -68,18 +68,18 @@ bool run_read_power(const char *folder, struct recording *recording, struct warn
 {
     const struct log_options options = {.counter_column = "energy_j"};
     bool sampled = folder_has(folder, POWER_FILE);
-    struct run_cover cover;
     struct path path;
+    json_t *run;
 
-    if (!run_read_cover(folder, &cover, error) ||
-        !path_join(&path, folder, sampled ? POWER_FILE : STEPS_FILE, error))
-        return false;
-    if (!(cover.version >= 1))
+    if (!folder_has(folder, RUN_FILE))
         return refuse(error, "%s: is a folder, but has no " RUN_FILE " to make it a run's", folder);
 
-    bool ok = sampled ? log_read_file(path.text, &options, recording, warnings, error)
-                      : read_steps_file(path.text, recording, warnings, error);
-    recording->simulated |= cover.simulated;
+    bool ok = run_load(folder, RUN_FILE, RUN_VERSION, &run, error) &&
+              path_join(&path, folder, sampled ? POWER_FILE : STEPS_FILE, error) &&
+              (sampled ? log_read_file(path.text, &options, recording, warnings, error)
+                       : read_steps_file(path.text, recording, warnings, error));
+    recording->simulated |= run_is_simulated(run);
+    json_decref(run);
     return ok;
 }
 

@@ -160,7 +160,11 @@ class Analyzing(Case):
     def test_a_folder_of_run_gives_energy_by_kind_of_step(self):
         (self.folder / "run").mkdir()
         self.assertIn("no run.json", self.refusal("run"))
-        self.log('{"version": 1, "basis": "simulated"}', "run/run.json")
+        self.log('{"version": 1, "basis": "Simulated"}', "run/run.json")
+        self.assertIn("neither measured nor simulated", self.refusal("run"))
+        self.log('{"version": 1,', "run/run.json")
+        self.assertIn("run/run.json:", self.refusal("run"))
+        self.log('\ufeff{"version": 1, "basis": "simulated"}', "run/run.json")
         steps = "0,0,baseline,2,1.9,800,,0\n1,0,plan,2.5,2,700,,0\n2,0,plan,2.5,2,710,,0\n"
         self.log(
             "step,rank,kind,time_s,span_s,energy_j,core_mhz,clock_reasons\n" + steps,
