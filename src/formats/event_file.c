@@ -1,7 +1,6 @@
 #include "formats/event_file.h"
 
 #include <jansson.h>
-#include <math.h>
 
 #include "base/file.h"
 #include "base/text.h"

@@ -1,8 +1,9 @@
 #include "formats/run_candidate.h"
 
+#include <math.h>
+
 #include "base/file.h"
 #include "base/quantity.h"
-#include "base/text.h"
 #include "formats/json_fields.h"
 #include "formats/run_files.h"
 #include "formats/run_records.h"

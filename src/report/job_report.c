@@ -1,7 +1,5 @@
 #include "report/job_report.h"
 
-#include <math.h>
-
 #include "base/file.h"
 #include "base/text.h"
 #include "control/forecast.h"

@@ -1,4 +1,3 @@
-#include <math.h>
 
 #include "base/file.h"
 #include "report/page.h"

@@ -1,4 +1,3 @@
-#include <math.h>
 
 #include "base/text.h"
 #include "report/trace_words.h"
