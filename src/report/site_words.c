@@ -4,7 +4,8 @@
 
 #include "base/text.h"
 
-struct phrase site_text(const json_t *fields, const char *key)
+/* Made printable, and cut short. */
+static struct phrase site_text(const json_t *fields, const char *key)
 {
     struct phrase phrase;
 

@@ -6,9 +6,6 @@
 #include "formats/json_fields.h"
 #include "report/phrase.h"
 
-/* Made printable, and cut short. */
-struct phrase site_text(const json_t *fields, const char *key);
-
 struct sentence say_site_state(const json_t *site);
 struct sentence say_site_record(const json_t *site);
 struct sentence say_site_event(const json_t *site, const json_t *event);

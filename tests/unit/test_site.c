@@ -112,8 +112,8 @@ TEST(weights_floors_and_a_jobs_own_curve_count)
     json_t *status = describe(site), *job;
     size_t i;
     json_array_foreach(json_object_get(status, "jobs"), i, job)
-        assert_string_equal(site_text(job, "curve").text,
-                            strcmp(site_text(job, "job").text, "job2") == 0 ? "own" : "assumed");
+        assert_string_equal(text_at(job, "curve"),
+                            strcmp(text_at(job, "job"), "job2") == 0 ? "own" : "assumed");
     json_decref(status);
     virtual_site_free(site);
 }
