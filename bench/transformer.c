@@ -3,7 +3,7 @@
 
 #include "formats/schedule_file.h"
 #include "kernels/stack.h"
-#include "sim/transformer.h"
+#include "support/tabled_transformer.h"
 
 enum { STAGES = 4, MICROBATCHES = 8 };
 

@@ -17,9 +17,13 @@
 
 enum { USUAL_STEPS = 240, JUDGED_STEPS = 40, SEQUENCES = 1 };
 
-static struct cost read_totals(void)
+struct totals {
+    double time_s, energy_j;
+};
+
+static struct totals read_totals(void)
 {
-    struct cost totals = {0};
+    struct totals totals = {0};
 
     cuStreamSynchronize(NULL);
     ws_sim_read_totals(NULL, &totals.time_s, &totals.energy_j);
@@ -57,9 +61,9 @@ int main(int argc, char **argv)
     });
 
     train(job, &model, steps - JUDGED_STEPS);
-    struct cost before = read_totals();
+    struct totals before = read_totals();
     train(job, &model, JUDGED_STEPS);
-    struct cost after = read_totals();
+    struct totals after = read_totals();
     ws_job_close(job);
 
     printf("the last %d steps took %.5f s and %.3f J each (simulated)\n", JUDGED_STEPS,

@@ -42,7 +42,7 @@ add_executable(bench-allocating ../bench/allocating.c)
 target_link_libraries(bench-allocating ws_formats)
 
 add_executable(bench-transformer ../bench/transformer.c)
-target_link_libraries(bench-transformer ws_sim ws_formats)
+target_link_libraries(bench-transformer support)
 
 add_library(bench-ppo MODULE ../bench/ppo.c)
 target_link_libraries(bench-ppo ws_formats)

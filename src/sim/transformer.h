@@ -1,13 +1,17 @@
 /* A GPT-3-like training step as kernels: the model of 1.3 billion parameters. */
 #pragma once
 
-#include "kernels/appraisal.h"
+#include "plan/graph.h"
 #include "sim/workload.h"
 
 struct transformer_step {
     int count;
     struct ws_sim_kernel *launches;
-    struct pass_marks passes;
+    struct {
+        int count;
+        int *ends; /* each pass ends before this launch */
+        struct op *ops;
+    } passes;
 };
 
 /*
@@ -17,15 +21,3 @@ struct transformer_step {
  */
 bool transformer_launch(int stages, int sequences, struct arena *arena,
                         struct transformer_step *step, struct error *error);
-
-/* What a step of 8 sequences costs on the GPU model that has memory clocks. */
-struct transformer {
-    struct kernel_table table;
-    const char **names; /* of its kernels */
-    struct sequence sequence;
-    struct pass_marks passes;
-};
-
-/* Changes are instant until the sequence is told otherwise. */
-bool transformer_build(int stages, struct arena *arena, struct transformer *transformer,
-                       struct error *error);

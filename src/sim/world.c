@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/environment.h"
 #include "sim/engine.h"
-#include "wire/places.h"
 
 #define LAYOUT \
     (UINT64_C(1) << 56 | (uint64_t)sizeof(struct sim_world) << 28 | sizeof(struct sim_gpu))

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/environment.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -14,18 +15,9 @@
 #define ENV_RUNTIME_DIR "WATTSHED_RUNTIME_DIR" /* sockets and journal */
 #define ENV_CACHE_DIR "WATTSHED_CACHE_DIR"     /* stored profiles */
 #define ENV_LIBRARY "WATTSHED_LIBRARY"         /* the library that goes with that `run` */
-#define ENV_SIMULATION "WATTSHED_SIMULATION"   /* the file of the simulated GPUs */
 
 #define MACHINE_FOLDER "/run/wattshed"
 #define DAEMON_SOCKET_NAME "wattshedd.sock"
-
-/* A variable's value, or NULL if it is unset or empty. */
-static inline const char *environment(const char *name)
-{
-    const char *value = getenv(name);
-
-    return value && *value ? value : NULL;
-}
 
 static inline const char *runtime_folder(void)
 {

@@ -8,7 +8,7 @@
 #include "formats/schedule_file.h"
 #include "kernels/pricing.h"
 #include "kernels/stack.h"
-#include "sim/transformer.h"
+#include "support/tabled_transformer.h"
 
 enum { SHORT_MAX = 7, SETTINGS_MOST = 4 };
 
