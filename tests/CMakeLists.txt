@@ -57,7 +57,7 @@ add_executable(witness cli/witness.c)
 target_link_libraries(witness ws_sim)
 
 add_executable(bench-nodes ../bench/nodes.c)
-target_link_libraries(bench-nodes ws_broker)
+target_link_libraries(bench-nodes ws_broker ws_wire)
 
 add_executable(bench-requests ../bench/requests.c)
 target_link_libraries(bench-requests ws_sim ws_wire)
@@ -74,6 +74,13 @@ foreach(source IN LISTS sources)
   set_tests_properties(cli_${name} PROPERTIES LABELS cli TIMEOUT 600 RUN_SERIAL ON
                        ENVIRONMENT WATTSHED_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
+
+# Sanitizers add calls and variables of their own to every object.
+if(NOT WATTSHED_SANITIZE)
+  add_test(NAME layers COMMAND Python3::Interpreter -B -m unittest -v layers.test_layers
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(layers PROPERTIES LABELS layers ENVIRONMENT WATTSHED_BUILD=${PROJECT_BINARY_DIR})
+endif()
 
 foreach(suite pipeline hardware logs steering kernels fleet)
   add_test(NAME accept_${suite} COMMAND Python3::Interpreter ${shared}/accept/accept ${suite} --binary $<TARGET_FILE:wattshed>)

@@ -13,8 +13,8 @@ enum { STEP_W = 10 };
  * Throughput against limit, as shares of their values at the highest: the mean of eight training
  * and inference jobs on A100s (Emerald AI's demonstration of May 2025).
  */
-static struct power_point usual_points[] = {{0.15, 0.01}, {0.25, 0.21},  {0.5, 0.73}, {0.625, 0.84},
-                                            {0.75, 0.91}, {0.875, 0.96}, {1, 1}};
+static const struct power_point usual_points[] = {
+    {0.15, 0.01}, {0.25, 0.21}, {0.5, 0.73}, {0.625, 0.84}, {0.75, 0.91}, {0.875, 0.96}, {1, 1}};
 
 static int round_up(double power_w)
 {
@@ -44,7 +44,8 @@ void demand_observe(struct demand *demand, const struct node_gpu *gpu, double no
 /* Below a job's lowest point, its throughput is taken to fall as the usual one does. */
 static double shape_at(const struct power_curve *shape, double limit_w)
 {
-    const struct power_curve usual = {usual_points, COUNT_OF(usual_points)};
+    /* A curve's points can be written to, but reading one leaves them alone. */
+    const struct power_curve usual = {(struct power_point *)usual_points, COUNT_OF(usual_points)};
     double best_w = power_curve_best(shape).power_w, lowest_w = shape->points->power_w;
 
     return power_curve_at(shape, limit_w) * lesser(power_curve_at(&usual, limit_w / best_w) /

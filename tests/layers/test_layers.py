@@ -1,0 +1,193 @@
+"""Dependencies run one way, in the order of the module() lines of CMakeLists.txt.
+
+Each test yields its faults, so that one run lists them all. It needs a finished build.
+"""
+
+import re
+import subprocess
+import unittest
+from fnmatch import fnmatchcase
+
+from cli.harness import BUILD
+from layers.tree import closure, module_of, read_files, read_modules
+
+PURE_MODULES = "curve/* plan/* analysis/* control/* kernels/* steer/* fleet/*"
+PURE_BASE = "base/arena.* base/error.* base/names.* base/quantity.* base/random.* base/stats.* "
+PURE = f"{PURE_MODULES} {PURE_BASE} base/text.*"
+
+# All that pure code may take from other libraries. Add only what is itself pure.
+PURE_IMPORTS = """
+    malloc calloc realloc reallocarray free strdup strndup qsort qsort_r bsearch
+    bcmp memchr memcmp memcpy memmove mempcpy memset
+    basename snprintf vsnprintf strcasecmp strcasestr strchr strcmp strcpy strcspn strlen
+    strncasecmp strncmp strnlen strpbrk strrchr strspn strstr strtod strtol strverscmp
+    tolower __ctype_b_loc __ctype_tolower_loc
+    ceil cos exp exp2 expm1 floor fmax fmin fmod hypot llround log log10 log1p log2 lround
+    nearbyint pow round sin sincos sqrt tanh
+    kiss_fftr kiss_fftr_alloc
+    _GLOBAL_OFFSET_TABLE_ __stack_chk_fail __stack_chk_guard
+"""
+
+PRINTING = "stdout stderr printf vprintf puts putchar perror psignal error warnx vwarn*"
+EXITING = "exit _exit _Exit quick_exit abort err errx verr* __assert_fail"
+
+SIMULATING = (
+    "sim/* lab/* tracer/stand_in.c cli/simulate.c cli/control_sweep.c cli/control_evaluate.c"
+)
+
+# The daemon's program lies among the commands, which do not link the daemon.
+PROGRAMS = {"cli/wattshedd.c": {"daemon"}}
+
+# The simulator and the tracer stand in for NVIDIA's libraries, or are loaded by them.
+NVIDIA_SIDE = "gpu/* sim/* tracer/*"
+NVIDIA_CALL = re.compile(r"\bNVML_(?:CALL|TRY)\b|(?:\.|->)(?:nvml|cu|cupti)[A-Z]\w*")
+NVIDIA_SETTER = re.compile(r"\bnvml\w*(?:Set|Reset|Clear)[A-Z]\w*")
+
+# These only read, and do so through the tables of gpu/driver.h.
+NVIDIA_READERS = """
+    daemon/lookout.c daemon/readings.c daemon/retreat.c daemon/server.c daemon/tenants.c
+    job/notebook.c recorder/sensor.c
+"""
+
+# The simulator is handed a profile, and names its passes as a graph does.
+SIMULATOR_TYPES = "plan/profile.h plan/graph.h"
+
+# Inside a training process: marks, messages, and the steering of the C API.
+IN_LIBRARY = "job/* base/* gpu/* wire/* formats/* steer/* fleet/grant.c"
+
+
+def among(name, patterns):
+    return any(fnmatchcase(name, pattern) for pattern in patterns.split())
+
+
+def rule(find_faults):
+    def test(self):
+        if faults := sorted(set(find_faults(self))):
+            self.fail("\n" + "\n".join(faults))
+
+    return test
+
+
+class Layers(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.named, cls.files = read_modules(), read_files()
+        cls.homes = {symbol: file.name for file in cls.files.values() for symbol in file.exports}
+
+    def within(self, patterns):
+        return [file for file in self.files.values() if among(file.name, patterns)]
+
+    def outside(self, patterns):
+        return [file for file in self.files.values() if not among(file.name, patterns)]
+
+    def linked_by(self, name):
+        return {self.homes[symbol] for symbol in self.files[name].imports & self.homes.keys()}
+
+    def used_by(self, file):
+        return file.includes | self.linked_by(file.name)
+
+    @rule
+    def test_modules_name_only_earlier_ones_and_so_form_no_cycle(self):
+        earlier = set()
+        for module, named in self.named.items():
+            for other in named - earlier:
+                yield f"{module} names {other}, which is not declared before it"
+            earlier.add(module)
+
+    @rule
+    def test_files_use_only_what_their_module_may(self):
+        for file in self.files.values():
+            starts = {file.module} | PROGRAMS.get(file.name, set())
+            allowed = closure(starts, lambda module: self.named.get(module, ()))
+            for used in self.used_by(file):
+                if module_of(used) not in allowed:
+                    yield f"{file.name} uses {used}"
+
+    @rule
+    def test_modules_name_nothing_that_they_do_not_use(self):
+        for module, named in self.named.items():
+            used = {name for file in self.within(f"{module}/*") for name in self.used_by(file)}
+            for other in named - set(map(module_of, used)):
+                yield f"{module} names {other}, and has no use for it"
+
+    @rule
+    def test_pure_code_calls_only_what_is_pure(self):
+        for file in self.within(PURE):
+            for symbol in file.imports - set(PURE_IMPORTS.split()):
+                if not among(self.homes.get(symbol, ""), PURE):
+                    yield f"{file.name} uses {symbol}"
+
+    @rule
+    def test_pure_code_has_no_writable_globals(self):
+        for file in self.within(PURE):
+            for symbol in file.writable:
+                yield f"{file.name} can write to {symbol}"
+
+    @rule
+    def test_only_the_programs_print_or_exit(self):
+        for file in self.outside("cli/*"):
+            excused = {"_exit"} if "fork" in file.imports else set()  # which ends its own child
+            if file.name == "tracer/stand_in.c":
+                excused.add("abort")  # a simulated CUPTI that has been given no buffer
+            for symbol in file.imports - excused:
+                if among(symbol, f"{PRINTING} {EXITING}"):
+                    yield f"{file.name} uses {symbol}"
+            for name in re.findall(r"\bSTD(?:OUT|ERR)_FILENO\b", file.code):
+                yield f"{file.name} uses {name}"
+
+    @rule
+    def test_only_gpu_loads_or_calls_nvidias_libraries(self):
+        for file in self.outside(NVIDIA_SIDE):
+            for symbol in file.imports:
+                if among(symbol, "dlopen dlmopen dlsym dlvsym nvml[A-Z]* cu[A-Z]* cupti*"):
+                    yield f"{file.name} uses {symbol}"
+        for file in self.outside(f"{NVIDIA_SIDE} {NVIDIA_READERS}"):
+            for call in NVIDIA_CALL.findall(file.code):
+                yield f"{file.name} uses {call}"
+
+    @rule
+    def test_only_the_daemon_changes_a_gpu(self):
+        declared = "".join(file.code for file in self.within("gpu/*.h"))
+        setters = set(re.findall(r"\benum change (\w+)\(", declared))
+        self.assertTrue(setters)
+        for file in self.outside("daemon/*"):
+            for setter in file.imports & setters:
+                yield f"{file.name} uses {setter}"
+        for file in self.outside("gpu/device.c gpu/nvml_abi.h sim/*"):
+            for setter in NVIDIA_SETTER.findall(file.code):
+                yield f"{file.name} uses {setter}"
+
+    @rule
+    def test_only_simulate_sweep_and_evaluate_use_the_simulator(self):
+        for file in self.outside(SIMULATING):
+            for used in self.used_by(file):
+                if among(used, "sim/* lab/*"):
+                    yield f"{file.name} uses {used}"
+
+    @rule
+    def test_the_simulator_shares_only_types_with_the_planners(self):
+        declared = "".join(file.code for file in self.within(SIMULATOR_TYPES))
+        inlined = set(re.findall(r"\bstatic inline [^(]*?(\w+)\(", declared))
+        for file in self.within("sim/*"):
+            for used in self.used_by(file):
+                if among(used, PURE_MODULES) and not among(used, SIMULATOR_TYPES):
+                    yield f"{file.name} uses {used}"
+            for function in inlined & set(re.findall(r"(\w+)\(", file.code)):
+                yield f"{file.name} uses {function}"
+
+    @rule
+    def test_the_library_carries_no_planner_and_no_server(self):
+        for name in closure((file.name for file in self.within("job/*.c")), self.linked_by):
+            if not among(name, IN_LIBRARY):
+                yield f"libwattshed.so carries {name}"
+        dynamic = subprocess.check_output(["readelf", "-d", BUILD / "libwattshed.so"], text=True)
+        for library in re.findall(r"\[(lib(?:event|nats).*)\]", dynamic):
+            yield f"libwattshed.so links {library}"
+
+    @rule
+    def test_no_symbol_has_two_homes(self):
+        """The linker would take whichever it met first, without a word."""
+        for file in self.files.values():
+            for symbol in file.exports - {"main"}:
+                if self.homes[symbol] != file.name:
+                    yield f"{file.name} and {self.homes[symbol]} both define {symbol}"
