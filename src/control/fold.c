@@ -94,9 +94,9 @@ struct step fold_step(struct fold *fold, const struct step *steps, const bool *s
             step.order = unslowed++ && step.order != steps[i].order ? ORDER_MIXED : steps[i].order;
         best = greater(best, standing_of(fold, i, slowed));
         step.span_s = greater(step.span_s, steps[i].span_s);
-        step.energy_j += steps[i].energy_j;
         tally_add(&switch_s, steps[i].switch_s);
     }
+    step.energy_j = replicas_energy_j(steps, fold->replicas);
     step.switch_s = tally_mean(&switch_s);
     if (unslowed == 0)
         return (struct step){.index = step.index, .order = ORDER_MIXED};

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "control/batch.h"
+#include "base/stats.h"
+#include "control/step.h"
 
 struct fold {
     const struct graph *graph;

@@ -38,7 +38,7 @@ static struct response response_at(double clock)
                              high->power + share * (low->power - high->power)};
 }
 
-static double working_w(const struct batch *baseline, int rank)
+static double working_w(const struct bout *baseline, int rank)
 {
     const struct rank_tally *tally = &baseline->ranks[rank];
     double waiting_s = greater(tally->time_s.mean - tally->busy_s.mean, 0);
@@ -91,11 +91,11 @@ bool forecast_saving(const struct learning *learning, double *saving, struct err
     struct profile profile;
     struct pipeline pipeline = {learning->graph, &profile, ASSUMED_SWITCH_S, false};
     struct prudence prudence =
-        prudence_for(learning, batch_steps(&learning->baseline), FORECAST_SLOWDOWN);
+        prudence_for(learning, bout_steps(&learning->baseline), FORECAST_SLOWDOWN);
     struct course course;
     struct plan plan;
 
-    prudence.caution.jitter = (struct luck){batch_jitter(&learning->baseline), SWITCH_JITTER};
+    prudence.caution.jitter = (struct luck){bout_jitter(&learning->baseline), SWITCH_JITTER};
     if (!assume_profile(learning, &scratch, &profile, error) ||
         !plan_cautiously(&pipeline, prudence.caution, prudence.aim, false, &scratch, &plan,
                          error) ||

@@ -17,10 +17,10 @@ bool learning_create(const struct graph *graph, struct clocks offered, struct ar
     *learning = (struct learning){.graph = graph, .offered = offered};
     for (int i = 0; i < PROBES; i++) {
         learning->probe_mhz[i] = NEW(arena, int, graph->count);
-        if (!batch_create(graph, arena, &learning->probes[i], error))
+        if (!bout_create(graph, arena, &learning->probes[i], error))
             return false;
     }
-    return batch_create(graph, arena, &learning->baseline, error);
+    return bout_create(graph, arena, &learning->baseline, error);
 }
 
 static int nearest_offered(struct clocks offered, double mhz)
@@ -68,7 +68,7 @@ void learning_choose_probes(struct learning *learning)
     const struct graph *graph = learning->graph;
 
     for (int i = 0; i < PROBES; i++) {
-        batch_clear(&learning->probes[i]);
+        bout_clear(&learning->probes[i]);
         for (int rank = 0; rank < graph->ranks; rank++) {
             int mhz = nearest_offered(learning->offered,
                                       learning_baseline_mhz(learning, rank) * probe_shares[i]);
@@ -93,10 +93,10 @@ static int probed_mhz(const struct learning *learning, int probe, int rank,
     return nearest_offered(learning->offered, observed_mhz);
 }
 
-static bool has_energy(const struct batch *batch)
+static bool has_energy(const struct bout *bout)
 {
-    for (int rank = 0; rank < batch->graph->ranks; rank++)
-        if (!(tally_mean(&batch->ranks[rank].energy_j) > 0))
+    for (int rank = 0; rank < bout->graph->ranks; rank++)
+        if (!(tally_mean(&bout->ranks[rank].energy_j) > 0))
             return false;
     return true;
 }
@@ -110,15 +110,15 @@ bool learning_has_enough(const struct learning *learning)
     return has_energy(&learning->baseline) && measured >= LEAST_PROBES;
 }
 
-static void fill_trial(const struct batch *batch, int rank, int core_mhz, struct trial *trial)
+static void fill_trial(const struct bout *bout, int rank, int core_mhz, struct trial *trial)
 {
-    for (int op = batch->graph->first[rank]; op < batch->graph->first[rank + 1]; op++) {
+    for (int op = bout->graph->first[rank]; op < bout->graph->first[rank + 1]; op++) {
         trial->core_mhz[op] = core_mhz;
-        trial->op_s[op] = greater(batch->op_s[op].mean, 1e-7); /* an empty pass can time as zero */
+        trial->op_s[op] = greater(bout->op_s[op].mean, 1e-7); /* an empty pass can time as zero */
     }
-    trial->step_s[rank] = batch->ranks[rank].time_s.mean;
-    trial->energy_j[rank] = batch->ranks[rank].energy_j.mean;
-    trial->span_s = batch->span_s.mean;
+    trial->step_s[rank] = bout->ranks[rank].time_s.mean;
+    trial->energy_j[rank] = bout->ranks[rank].energy_j.mean;
+    trial->span_s = bout->span_s.mean;
 }
 
 bool learning_calibrate(const struct learning *learning, struct arena *arena,
@@ -132,14 +132,14 @@ bool learning_calibrate(const struct learning *learning, struct arena *arena,
     struct fit fit;
 
     for (int probe = -1; probe < PROBES; probe++) {
-        const struct batch *batch = probe < 0 ? &learning->baseline : &learning->probes[probe];
-        if (!has_energy(batch))
+        const struct bout *bout = probe < 0 ? &learning->baseline : &learning->probes[probe];
+        if (!has_energy(bout))
             continue;
         struct trial *trial = &items[trials.count++];
         if (!trial_create(graph, &scratch, trial, error))
             return false;
         for (int rank = 0; rank < graph->ranks; rank++)
-            fill_trial(batch, rank,
+            fill_trial(bout, rank,
                        probe < 0 ? learning_baseline_mhz(learning, rank)
                                  : probed_mhz(learning, probe, rank, &slow_locks),
                        trial);
@@ -181,7 +181,7 @@ bool learning_confirms(const struct learning *learning, const struct profile *pr
             busy_s += top.time_s;
         }
         if (fabs(learning->baseline.ranks[rank].busy_s.mean / busy_s - 1) >
-            batch_tolerance(&learning->baseline, rank, TIME_TOLERANCE))
+            bout_tolerance(&learning->baseline, rank, TIME_TOLERANCE))
             return false;
     }
     return true;

@@ -1,7 +1,7 @@
 /* Learns a running job's profile from its baseline steps and a few probing plans. */
 #pragma once
 
-#include "control/batch.h"
+#include "control/bout.h"
 #include "plan/calibrate.h"
 
 enum { PROBES = 5 };
@@ -9,8 +9,8 @@ enum { PROBES = 5 };
 struct learning {
     const struct graph *graph;
     struct clocks offered;
-    struct batch baseline;
-    struct batch probes[PROBES];
+    struct bout baseline;
+    struct bout probes[PROBES];
     int *probe_mhz[PROBES]; /* each probe's clock for each operation */
 };
 

@@ -23,10 +23,10 @@ static double first_aim(const struct prudence *prudence)
  */
 struct prudence prudence_for(const struct learning *learning, long probe_steps, double allowed)
 {
-    const struct batch *baseline = &learning->baseline;
+    const struct bout *baseline = &learning->baseline;
     struct prudence prudence = {.allowed = allowed};
-    double error = batch_variation(baseline) *
-                   sqrt(1 / (double)batch_steps(baseline) + 1 / (double)probe_steps);
+    double error =
+        bout_variation(baseline) * sqrt(1 / (double)bout_steps(baseline) + 1 / (double)probe_steps);
 
     prudence.margin = learning_is_throttled(learning) ? THROTTLED_MARGIN : 0;
     prudence.aim = first_aim(&prudence);

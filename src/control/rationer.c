@@ -114,7 +114,7 @@ static bool is_misfit(const struct rationer *rationer, const struct step *steps,
         for (int i = 0; i < replicas; i++)
             busy_s = greater(busy_s, step_busy_s(tuner->graph, &steps[i], rank));
         if (fabs(busy_s / rationer->rungs[rationer->rung].busy_s[rank] - 1) >
-            batch_tolerance(&tuner->learning.baseline, rank, MISFIT))
+            bout_tolerance(&tuner->learning.baseline, rank, MISFIT))
             return true;
     }
     return false;
@@ -148,14 +148,11 @@ bool rationer_claim(struct rationer *rationer, const struct step *steps, int rep
 {
     struct rationing *rationing = &rationer->tuner->history->rationing;
     bool pressed = throttled && rationer->cap.lowered;
-    double energy_j = 0;
 
     if (tuner_has_plan(rationer->tuner) ? !spoils_plan(rationer, steps, replicas, pressed)
                                         : !spoils_learning(rationer, steps->index, pressed))
         return false;
-    for (int i = 0; i < replicas; i++)
-        energy_j += steps[i].energy_j;
-    step_tally_add(&rationing->steps, steps->ranks->time_s, energy_j);
+    step_tally_add(&rationing->steps, steps->ranks->time_s, replicas_energy_j(steps, replicas));
     return true;
 }
 

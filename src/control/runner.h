@@ -4,8 +4,9 @@
 
 #include <stdbool.h>
 
-#include "control/batch.h"
+#include "base/stats.h"
 #include "control/course.h"
+#include "control/step.h"
 
 enum { EVIDENCE_STEPS = 2 };
 

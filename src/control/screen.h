@@ -1,7 +1,8 @@
 /* Sorts out the steps that say nothing about clocks: warm-up, checkpoints and evaluation. */
 #pragma once
 
-#include "control/batch.h"
+#include "base/stats.h"
+#include "control/step.h"
 
 /* A zeroed screen has seen nothing. */
 struct screen {

@@ -58,7 +58,7 @@ bool tuner_open(struct tuner *tuner, const struct graph *graph, struct tuner_opt
     };
     tuner->guard.allowed = tuner->options.slowdown = greater(options.slowdown, LEAST_SLOWDOWN);
     tuner->scratch_s = NEW(&tuner->arena, double, graph->count);
-    return batch_create(graph, &tuner->arena, &tuner->check, error) &&
+    return bout_create(graph, &tuner->arena, &tuner->check, error) &&
            learning_create(graph, options.offered, &tuner->arena, &tuner->learning, error);
 }
 
@@ -88,32 +88,32 @@ static bool is_planned(const struct tuner *tuner, const struct step *step)
     return tuner_find_course(tuner, step->order) == &tuner->course;
 }
 
-static double step_s_of(const struct batch *batch)
+static double step_s_of(const struct bout *bout)
 {
-    return batch->ranks[0].time_s.mean;
+    return bout->ranks[0].time_s.mean;
 }
 
-static long steps_in(const struct batch *batch, struct duration duration)
+static long steps_in(const struct bout *bout, struct duration duration)
 {
-    return lround(clamp(ceil(duration.seconds / step_s_of(batch)), duration.steps, 1000));
+    return lround(clamp(ceil(duration.seconds / step_s_of(bout)), duration.steps, 1000));
 }
 
 static long steps_in_probe(const struct tuner *tuner)
 {
-    const struct batch *baseline = &tuner->learning.baseline;
-    double for_noise = square(batch_variation(baseline) / PROBE_PRECISION);
+    const struct bout *baseline = &tuner->learning.baseline;
+    double for_noise = square(bout_variation(baseline) / PROBE_PRECISION);
 
     return lround(greater((double)steps_in(baseline, PROBE), lesser(for_noise, NOISY_PROBE_STEPS)));
 }
 
 /* A noisy job is measured for longer, until its mean is sharp enough to guard the slowdown by. */
-static bool is_measured(const struct tuner *tuner, const struct batch *batch,
+static bool is_measured(const struct tuner *tuner, const struct bout *bout,
                         struct duration duration)
 {
-    double steps = (double)batch_steps(batch);
-    double error = tally_deviation(&batch->span_s) / sqrt(steps) / step_s_of(batch);
+    double steps = (double)bout_steps(bout);
+    double error = tally_deviation(&bout->span_s) / sqrt(steps) / step_s_of(bout);
 
-    return batch_steps(batch) >= steps_in(batch, duration) &&
+    return bout_steps(bout) >= steps_in(bout, duration) &&
            (error <= tuner->options.slowdown / 3 || steps >= NOISY_BASELINE_STEPS);
 }
 
@@ -149,8 +149,7 @@ bool tuner_replan(struct tuner *tuner, struct error *error)
         .switch_s = tuner->switch_assumed ? ASSUMED_SWITCH_S : switch_s,
         .cyclic = graph_is_loop(tuner->graph),
     };
-    prudence->caution.jitter =
-        (struct luck){batch_jitter(&tuner->learning.baseline), SWITCH_JITTER};
+    prudence->caution.jitter = (struct luck){bout_jitter(&tuner->learning.baseline), SWITCH_JITTER};
     if (!plan_cautiously(&tuner->pipeline, prudence->caution, prudence->aim, false, arena,
                          &tuner->plan, error) ||
         !course_lay(&tuner->pipeline, tuner->plan.core_mhz, arena, &tuner->course, error))
@@ -169,12 +168,12 @@ bool tuner_replan(struct tuner *tuner, struct error *error)
 
 static bool make_first_plan(struct tuner *tuner, struct error *error)
 {
-    const struct batch *baseline = &tuner->learning.baseline;
+    const struct bout *baseline = &tuner->learning.baseline;
 
     tuner->probe_steps = steps_in_probe(tuner);
     tuner->prudence = prudence_for(&tuner->learning, tuner->probe_steps, tuner->options.slowdown);
     tuner->plan_ordered = 0;
-    guard_rebase(&tuner->guard, batch_steps(baseline), step_s_of(baseline));
+    guard_rebase(&tuner->guard, bout_steps(baseline), step_s_of(baseline));
     return tuner_replan(tuner, error);
 }
 
@@ -188,7 +187,7 @@ static void start_probing(struct tuner *tuner, long index)
     tuner->phase = PROBING;
     tuner->probe_steps = steps_in_probe(tuner);
     tuner->probing_ordered = 0;
-    batch_clear(&tuner->check);
+    bout_clear(&tuner->check);
     tuner->first_probe_order = legacy->last_order + 1;
     legacy->last_order += PROBES;
     legacy->probe_after = index + legacy->probing_pause;
@@ -198,13 +197,13 @@ static void start_probing(struct tuner *tuner, long index)
 /* Whether any rank worked for longer or shorter than it should have under this step's order. */
 static bool is_odd(const struct tuner *tuner, const struct step *step, double least)
 {
-    const struct batch *baseline = &tuner->learning.baseline;
+    const struct bout *baseline = &tuner->learning.baseline;
 
     for (int rank = 0; rank < tuner->graph->ranks; rank++) {
         double expected_s = step->order == ORDER_BASELINE ? baseline->ranks[rank].busy_s.mean
                                                           : tuner->course.busy_s[rank];
         if (fabs(step_busy_s(tuner->graph, step, rank) / expected_s - 1) >
-            batch_tolerance(baseline, rank, least))
+            bout_tolerance(baseline, rank, least))
             return true;
     }
     return false;
@@ -234,47 +233,47 @@ static bool bound(struct tuner *tuner, struct error *error)
     if (!learning_choose_safe(&tuner->learning, tuner->options.slowdown, core_mhz)) {
         warn(tuner->warnings, "the steps vary too much to plan for, so they are only measured "
                               "until they settle (with --slowdown 2%% or more they would save)");
-        batch_clear(&tuner->learning.baseline);
+        bout_clear(&tuner->learning.baseline);
         return true;
     }
     warn(tuner->warnings, "the steps vary too much to plan for, so until they settle they run at "
                           "one clock that cannot slow them by more than is allowed");
     tuner->course.directive = (struct directive){++tuner->legacy.last_order, core_mhz, NULL};
     tuner->phase = BOUNDED;
-    batch_clear(&tuner->check);
+    bout_clear(&tuner->check);
     return true;
 }
 
 static void await_calm(struct tuner *tuner, const struct step *step)
 {
-    batch_add(&tuner->check, step);
-    if (batch_steps(&tuner->check) < NOISY_BASELINE_STEPS)
+    bout_add(&tuner->check, step);
+    if (bout_steps(&tuner->check) < NOISY_BASELINE_STEPS)
         return;
-    if (batch_variation(&tuner->check) < MOST_VARIATION / 2) {
+    if (bout_variation(&tuner->check) < MOST_VARIATION / 2) {
         tuner->phase = MEASURING;
-        batch_clear(&tuner->learning.baseline);
+        bout_clear(&tuner->learning.baseline);
         ledger_close(&tuner->history->ledger);
     }
-    batch_clear(&tuner->check);
+    bout_clear(&tuner->check);
 }
 
 static bool measure(struct tuner *tuner, const struct step *step, struct error *error)
 {
-    struct batch *baseline = &tuner->learning.baseline;
+    struct bout *baseline = &tuner->learning.baseline;
     const struct profile *stored = tuner->options.stored;
 
     /* Compilation and autotuning can go on for a while. After a few restarts it counts as noise. */
-    if (batch_steps(baseline) && tuner->restarts < RESTARTS_MAX && is_odd(tuner, step, UNSETTLED)) {
+    if (bout_steps(baseline) && tuner->restarts < RESTARTS_MAX && is_odd(tuner, step, UNSETTLED)) {
         tuner->restarts++;
-        batch_clear(baseline);
+        bout_clear(baseline);
         ledger_close(&tuner->history->ledger);
     }
-    batch_add(baseline, step);
+    bout_add(baseline, step);
     if (!is_measured(tuner, baseline, stored ? CONFIRMATION : BASELINE) ||
         step->index < tuner->rest_until)
         return true;
 
-    if (batch_variation(baseline) > MOST_VARIATION)
+    if (bout_variation(baseline) > MOST_VARIATION)
         return bound(tuner, error);
     if (stored && learning_confirms(&tuner->learning, stored))
         return adopt_stored(tuner, error);
@@ -292,7 +291,7 @@ static void learn_again(struct tuner *tuner)
 
 void tuner_forget_baseline(struct tuner *tuner)
 {
-    batch_clear(&tuner->learning.baseline);
+    bout_clear(&tuner->learning.baseline);
     ledger_close(&tuner->history->ledger);
     tuner->phase = MEASURING;
 }
@@ -304,12 +303,12 @@ void tuner_start_again(struct tuner *tuner)
 }
 
 /* Whether some rank worked for less time in `later` than in `earlier`, by more than chance. */
-static bool is_quicker(const struct tuner *tuner, const struct batch *later,
-                       const struct batch *earlier)
+static bool is_quicker(const struct tuner *tuner, const struct bout *later,
+                       const struct bout *earlier)
 {
     for (int rank = 0; rank < tuner->graph->ranks; rank++)
         if (earlier->ranks[rank].busy_s.mean / later->ranks[rank].busy_s.mean - 1 >
-            batch_tolerance(&tuner->learning.baseline, rank, CHANGED))
+            bout_tolerance(&tuner->learning.baseline, rank, CHANGED))
             return true;
     return false;
 }
@@ -337,7 +336,7 @@ static bool finish_probing(struct tuner *tuner, struct error *error)
 
 static bool finish_check(struct tuner *tuner, long index, struct error *error)
 {
-    struct batch fresh = tuner->check, old = tuner->learning.baseline;
+    struct bout fresh = tuner->check, old = tuner->learning.baseline;
     bool changed = is_quicker(tuner, &fresh, &old) || is_quicker(tuner, &old, &fresh);
 
     tuner->check = old;
@@ -353,11 +352,11 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
     }
     ledger_settle(&tuner->history->ledger);
     tuner->plan_ordered = 0;
-    guard_rebase(&tuner->guard, batch_steps(&fresh), step_s_of(&fresh));
+    guard_rebase(&tuner->guard, bout_steps(&fresh), step_s_of(&fresh));
 
     struct verdict verdict = guard_verdict(&tuner->guard);
     tuner->history->backoffs += verdict.too_slow;
-    tuner->rest_until = index + verdict.steps_owed - batch_steps(&fresh);
+    tuner->rest_until = index + verdict.steps_owed - bout_steps(&fresh);
     bool wrong = !tuner->probed || verdict.slowdown > tuner->options.slowdown + FAR_TOO_SLOW;
     if (tuner->plan_was_odd && wrong && index >= tuner->legacy.probe_after) {
         learn_again(tuner);
@@ -396,7 +395,7 @@ static bool watch(struct tuner *tuner, const struct step *step, struct error *er
     if (alarm || tuner->odd_steps >= ODD_STEPS_MAX) {
         tuner->phase = CHECKING;
         tuner->plan_was_odd = planned && tuner->odd_steps;
-        batch_clear(&tuner->check);
+        bout_clear(&tuner->check);
         return true;
     }
     if (!planned || tuner->odd_steps || tuner->guard.excess > 0)
@@ -453,10 +452,10 @@ static bool take_probe(struct tuner *tuner, const struct step *step, struct erro
         tuner->probing_ordered == PROBES * tuner->probe_steps && step->index > tuner->probing_ends;
 
     if (probe >= 0)
-        batch_add(&tuner->learning.probes[probe], step);
+        bout_add(&tuner->learning.probes[probe], step);
     else if (step->order == ORDER_BASELINE)
-        batch_add(closing ? &tuner->check : &tuner->learning.baseline, step);
-    return batch_steps(&tuner->check) < CLOSING_STEPS || finish_probing(tuner, error);
+        bout_add(closing ? &tuner->check : &tuner->learning.baseline, step);
+    return bout_steps(&tuner->check) < CLOSING_STEPS || finish_probing(tuner, error);
 }
 
 static bool learn_from(struct tuner *tuner, const struct step *step, struct error *error)
@@ -481,7 +480,7 @@ static bool learn_from(struct tuner *tuner, const struct step *step, struct erro
             guard_see_planned(&tuner->guard, step->span_s);
         if (!baseline)
             return true;
-        batch_add(&tuner->check, step);
+        bout_add(&tuner->check, step);
         return !is_measured(tuner, &tuner->check, CONFIRMATION) ||
                finish_check(tuner, step->index, error);
     case BOUNDED:

@@ -65,7 +65,7 @@ struct tuner {
     bool switch_assumed;
 
     struct guard guard;
-    struct batch check;
+    struct bout check;
     int odd_steps;
     bool plan_was_odd;
 };

@@ -202,17 +202,14 @@ static bool advance(struct arranger *arranger, long step, struct error *error)
 static bool claim_step(struct arranger *arranger, const struct step *steps)
 {
     const struct pacer *pacer = arranger->pacer;
-    double energy_j = 0;
     bool claimed = false;
 
-    for (int i = 0; i < pacer->fold.replicas; i++) {
+    for (int i = 0; i < pacer->fold.replicas; i++)
         claimed |= audition_find_leg(&arranger->audition, steps[i].order) >= 0;
-        energy_j += steps[i].energy_j;
-    }
     if (claimed) {
         audition_take_step(&arranger->audition, steps);
         step_tally_add(&pacer->tuner->history->ledger.current.probing, steps->ranks->time_s,
-                       energy_j);
+                       replicas_energy_j(steps, pacer->fold.replicas));
     }
     return claimed;
 }

@@ -90,7 +90,7 @@ static bool lay_leg(struct audition *audition, int number, struct audition_terms
     int *core_mhz = NEW(&audition->arena, int, graph->count);
     bool of_memory = number >= MEMORY_LEG && number < REST_LEG;
 
-    if (!batch_create(graph, &audition->arena, &leg->batch, error))
+    if (!bout_create(graph, &audition->arena, &leg->bout, error))
         return false;
     for (int op = 0; op < graph->count; op++) {
         const struct curve *curve = curve_of(audition, op);
@@ -164,7 +164,7 @@ void audition_take_step(struct audition *audition, const struct step *step)
     int leg = audition_find_leg(audition, step->order);
 
     if (leg >= 0 && step->index > audition->legs[leg].first_step)
-        batch_add(&audition->legs[leg].batch, step);
+        bout_add(&audition->legs[leg].bout, step);
 }
 
 static bool is_alike(const struct part *part, const struct timing *timing)
@@ -217,7 +217,7 @@ bool audition_take_timing(struct audition *audition, const struct timing *timing
 
 static struct cost mean_cost(const struct audition *audition, int rank, int leg)
 {
-    const struct rank_tally *steps = &audition->legs[leg].batch.ranks[rank];
+    const struct rank_tally *steps = &audition->legs[leg].bout.ranks[rank];
 
     return (struct cost){tally_mean(&steps->time_s), tally_mean(&steps->energy_j)};
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/names.h"
-#include "control/batch.h"
+#include "control/bout.h"
 #include "control/course.h"
 #include "kernels/score.h"
 #include "plan/calibrate.h"
@@ -25,7 +25,7 @@ struct audition_leg {
     struct directive directive;
     int memory_mhz; /* 0 for unlocked */
     long steps, first_step;
-    struct batch batch;
+    struct bout bout;
 };
 
 /* One kind of pass of one stage, as one of its microbatches shows it. */

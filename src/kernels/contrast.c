@@ -76,7 +76,7 @@ bool contrast_weigh(struct audition *audition, struct book *book, struct lags la
         struct cost excess = audition_excess(audition, rank, CONTRAST_LEG, REST_LEG, CLOSING_LEG);
 
         measured_j += excess.energy_j - audition->profile->idle_w * excess.time_s;
-        step_j += audition->legs[REST_LEG].batch.ranks[rank].energy_j.mean;
+        step_j += audition->legs[REST_LEG].bout.ranks[rank].energy_j.mean;
     }
     if (!predict(audition, book, lags, USUAL_ACTIVITY, &usual_j, error) ||
         !predict(audition, book, lags, USUAL_ACTIVITY - ACTIVITY_DEVIATION, &lower_j, error))

@@ -88,7 +88,7 @@ static void find_relief(const struct audition *audition, const struct part *part
     for (int leg = MEMORY_LEG; leg < REST_LEG && part->takes[leg]; leg++) {
         struct cost excess = audition_excess(audition, rank, leg, TOP_LEG, REST_LEG);
         double relief_w = (costing->idle_w * excess.time_s - excess.energy_j) /
-                          audition->legs[leg].batch.ranks[rank].time_s.mean;
+                          audition->legs[leg].bout.ranks[rank].time_s.mean;
 
         if (!(relief_w < costing->idle_w))
             return;
@@ -103,7 +103,7 @@ static bool is_timed(const struct audition *audition, const struct part *part)
         if (!part->takes[leg] ||
             (leg && part_core_mhz(audition, part, leg) == part_core_mhz(audition, part, leg - 1)))
             return false;
-    return audition->legs[TOP_LEG].batch.op_s[part->op].mean > 0;
+    return audition->legs[TOP_LEG].bout.op_s[part->op].mean > 0;
 }
 
 bool costing_infer(const struct audition *audition, const struct part *part, bool with_memory,
@@ -115,7 +115,7 @@ bool costing_infer(const struct audition *audition, const struct part *part, boo
 
     struct op op = audition->graph->ops[part->op];
     const struct curve *curve = profile_curve(audition->profile, op);
-    double tempo = curve->points->time_s / audition->legs[TOP_LEG].batch.op_s[part->op].mean;
+    double tempo = curve->points->time_s / audition->legs[TOP_LEG].bout.op_s[part->op].mean;
 
     *costing = (struct costing){
         .op = op,

@@ -58,7 +58,7 @@ static void take_step(struct forecaster *forecaster)
     for (int replica = 0; forecaster->has_graph && replica < team->replicas; replica++) {
         struct step step =
             team_read_step(team, &forecaster->graph, replica, forecaster->op_s, forecaster->ranks);
-        batch_add(&forecaster->learning.baseline, &step);
+        bout_add(&forecaster->learning.baseline, &step);
     }
 }
 
@@ -81,7 +81,7 @@ static long steps_gathered(const struct forecaster *forecaster)
 {
     if (!forecaster->has_graph)
         return 0;
-    return batch_steps(&forecaster->learning.baseline) / max_int(forecaster->team.replicas, 1);
+    return bout_steps(&forecaster->learning.baseline) / max_int(forecaster->team.replicas, 1);
 }
 
 bool forecaster_has_enough(const struct forecaster *forecaster)

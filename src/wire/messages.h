@@ -16,7 +16,7 @@
 
 #include <stdint.h>
 
-#include "control/batch.h"
+#include "control/step.h"
 #include "gpu/device.h"
 #include "gpu/launch_log.h"
 #include "kernels/score.h"

@@ -1,0 +1,35 @@
+/* The averages of several steps that ran under the same clocks. */
+#pragma once
+
+#include "base/stats.h"
+#include "control/step.h"
+
+struct rank_tally {
+    struct tally time_s, energy_j, core_mhz, busy_s;
+};
+
+struct bout {
+    const struct graph *graph;
+    struct tally *op_s;
+    struct rank_tally *ranks;
+    struct tally span_s;
+};
+
+bool bout_create(const struct graph *graph, struct arena *arena, struct bout *bout,
+                 struct error *error);
+void bout_clear(struct bout *bout);
+void bout_add(struct bout *bout, const struct step *step);
+
+static inline long bout_steps(const struct bout *bout)
+{
+    return bout->span_s.count;
+}
+
+/* The typical relative deviation of one operation's time. */
+double bout_jitter(const struct bout *bout);
+
+/* The relative deviation of working time from step to step, on the rank where it is greatest. */
+double bout_variation(const struct bout *bout);
+
+/* How far a rank's working time can stray by chance, relative to it; at least `least`. */
+double bout_tolerance(const struct bout *bout, int rank, double least);
