@@ -38,7 +38,7 @@ static bool fit_and_report(const struct settings *settings, char **operands, str
 
     if (clocks.count == 1)
         warn(&warnings, "every run is at %d MHz, so the profile offers no other clock",
-             clocks.core_mhz[0]);
+             clocks.mhz[0]);
     print_warnings(&warnings);
     if (settings->json)
         return print_json(json_of_fit(&trials, &profile, &fit), &warnings, error);

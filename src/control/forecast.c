@@ -53,13 +53,13 @@ static bool extend(struct curve *curve, double power_w, struct clocks offered, s
 
     *curve = (struct curve){.points = NEW(arena, struct point, offered.count)};
     for (int i = 0; curve->points && i < offered.count; i++) {
-        double clock = (double)offered.core_mhz[i] / top.core_mhz;
+        double clock = (double)offered.mhz[i] / top.core_mhz;
         if (clock > 1 || clock < responses[COUNT_OF(responses) - 1].clock)
             continue;
         struct response response = response_at(clock);
         double time_s = top.time_s * response.time;
         curve->points[curve->count++] =
-            (struct point){time_s, time_s * power_w * response.power, offered.core_mhz[i]};
+            (struct point){time_s, time_s * power_w * response.power, offered.mhz[i]};
     }
     return curve->points;
 }

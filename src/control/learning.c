@@ -25,11 +25,11 @@ bool learning_create(const struct graph *graph, struct clocks offered, struct ar
 
 static int nearest_offered(struct clocks offered, double mhz)
 {
-    int nearest = offered.core_mhz[0];
+    int nearest = offered.mhz[0];
 
     for (int i = 1; i < offered.count; i++)
-        if (fabs(offered.core_mhz[i] - mhz) < fabs(nearest - mhz))
-            nearest = offered.core_mhz[i];
+        if (fabs(offered.mhz[i] - mhz) < fabs(nearest - mhz))
+            nearest = offered.mhz[i];
     return nearest;
 }
 
@@ -41,7 +41,7 @@ int learning_baseline_mhz(const struct learning *learning, int rank)
 bool learning_is_throttled(const struct learning *learning)
 {
     for (int rank = 0; rank < learning->graph->ranks; rank++)
-        if (learning_baseline_mhz(learning, rank) < learning->offered.core_mhz[0])
+        if (learning_baseline_mhz(learning, rank) < learning->offered.mhz[0])
             return true;
     return false;
 }
@@ -55,9 +55,9 @@ bool learning_choose_safe(const struct learning *learning, double slowdown, int 
     for (int op = 0; op < graph->count; op++) {
         int found_mhz = learning_baseline_mhz(learning, graph->rank[op]), at = offered.count - 1;
 
-        while (offered.core_mhz[at] * (1 + slowdown) < found_mhz)
+        while (offered.mhz[at] * (1 + slowdown) < found_mhz)
             at--;
-        core_mhz[op] = offered.core_mhz[at] < found_mhz ? offered.core_mhz[at] : 0;
+        core_mhz[op] = offered.mhz[at] < found_mhz ? offered.mhz[at] : 0;
         lowered |= core_mhz[op] > 0;
     }
     return lowered;

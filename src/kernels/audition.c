@@ -61,12 +61,11 @@ static int choose_memory(struct clocks memory, int nth)
 {
     int lowest = 0;
 
-    while (lowest + 1 < memory.count &&
-           memory.core_mhz[lowest + 1] >= LOWEST_MEMORY * memory.core_mhz[0])
+    while (lowest + 1 < memory.count && memory.mhz[lowest + 1] >= LOWEST_MEMORY * memory.mhz[0])
         lowest++;
     if (nth >= lowest)
         return 0;
-    return memory.core_mhz[max_int(lowest * (nth + 1) / MEMORY_LEGS, nth + 1)];
+    return memory.mhz[max_int(lowest * (nth + 1) / MEMORY_LEGS, nth + 1)];
 }
 
 /* A leg's first step begins at the clocks of the one before, and so does not count. */
@@ -109,7 +108,7 @@ bool audition_open(struct audition *audition, const struct graph *graph,
     *audition = (struct audition){
         .graph = graph,
         .profile = profile,
-        .top_memory_mhz = terms.memory.count ? terms.memory.core_mhz[0] : 0,
+        .top_memory_mhz = terms.memory.count ? terms.memory.mhz[0] : 0,
     };
     audition->parts = NEW(&audition->arena, struct part, graph->stages * PASS_COUNT);
     if (!audition->parts)

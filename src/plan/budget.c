@@ -54,7 +54,7 @@ static bool try_deadlines(struct hunt *hunt, struct error *error)
     return true;
 }
 
-static bool try_single_clocks(struct hunt *hunt, int *trial, struct error *error)
+static bool consider_single_clocks(struct hunt *hunt, int *trial, struct error *error)
 {
     const struct graph *graph = hunt->pipeline->graph;
     const struct curve *curve = profile_curve(hunt->pipeline->profile, graph->ops[0]);
@@ -84,7 +84,7 @@ bool plan_budget(const struct pipeline *pipeline, struct budget budget, struct a
                                   &scratch, error);
     if (!hunt.planner || !plan_baseline(pipeline, &plan->baseline, error) ||
         !timeline_create(pipeline->graph, &scratch, &hunt.timeline, error) ||
-        !try_deadlines(&hunt, error) || !try_single_clocks(&hunt, trial, error))
+        !try_deadlines(&hunt, error) || !consider_single_clocks(&hunt, trial, error))
         return false;
     if (isinf(plan->cost.time_s))
         return refuse(error, "no clocks keep within %.7g W (the lowest that they reach is %.0f W)",

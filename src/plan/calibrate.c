@@ -63,7 +63,7 @@ bool trials_guess_clocks(const struct trials *trials, struct arena *arena, struc
             used[trials->items[t].core_mhz[op]] = true;
             regular &= (top_mhz - trials->items[t].core_mhz[op]) % CLOCK_STEP_MHZ == 0;
         }
-    *clocks = (struct clocks){.core_mhz = core_mhz};
+    *clocks = (struct clocks){.mhz = core_mhz};
     for (int mhz = top_mhz; mhz >= low_mhz; mhz--)
         if (used[mhz] || (regular && (top_mhz - mhz) % CLOCK_STEP_MHZ == 0))
             core_mhz[clocks->count++] = mhz;
@@ -87,8 +87,7 @@ static void gather_times(const struct trials *trials, struct op kind, struct clo
         int op = graph_find(trials->graph, kind);
         for (int t = 0; op >= 0 && t < trials->count; t++) {
             int at = 0;
-            while (at + 1 < offered.count &&
-                   offered.core_mhz[at + 1] >= trials->items[t].core_mhz[op])
+            while (at + 1 < offered.count && offered.mhz[at + 1] >= trials->items[t].core_mhz[op])
                 at++;
             tally_add(&times[at], trials->items[t].op_s[op]);
         }
@@ -103,12 +102,12 @@ static bool fit_times(const struct tally *times, struct clocks offered, struct t
         top++;
     while (times[low].count == 0)
         low--;
-    *fit = (struct time_fit){.top_mhz = offered.core_mhz[top]};
+    *fit = (struct time_fit){.top_mhz = offered.mhz[top]};
 
     /* With a knot at each clock, as far as there is room, smoothing makes the curve a spline. */
-    double gap = ((double)fit->top_mhz / offered.core_mhz[low] - 1) / (UNKNOWNS_MAX - 2);
+    double gap = ((double)fit->top_mhz / offered.mhz[low] - 1) / (UNKNOWNS_MAX - 2);
     for (int i = top; i <= low; i++) {
-        double at = (double)fit->top_mhz / offered.core_mhz[i];
+        double at = (double)fit->top_mhz / offered.mhz[i];
         if (i == top || i == low || at - fit->knot_at[fit->knots - 1] > gap)
             fit->knot_at[fit->knots++] = at;
     }
@@ -118,8 +117,7 @@ static bool fit_times(const struct tally *times, struct clocks offered, struct t
         double row[UNKNOWNS_MAX] = {0};
         if (times[i].count == 0)
             continue;
-        spread_over_knots(fit->knot_at, fit->knots, (double)fit->top_mhz / offered.core_mhz[i], 1,
-                          row);
+        spread_over_knots(fit->knot_at, fit->knots, (double)fit->top_mhz / offered.mhz[i], 1, row);
         least_squares_add(&problem, row, times[i].mean,
                           TIME_DEVIATION * times[i].mean / sqrt((double)times[i].count));
     }
@@ -171,7 +169,7 @@ static bool fit_curves(const struct trials *trials, struct clocks offered, struc
             warn(warnings, "stage %d never ran near %d MHz, so its low clocks are extrapolated",
                  graph->ops[op].stage, low_mhz);
         for (int i = 0; i < offered.count; i++) {
-            int mhz = offered.core_mhz[i];
+            int mhz = offered.mhz[i];
             if (mhz > fit.top_mhz || (mhz < low_mhz && mhz != fit.top_mhz))
                 continue;
             double time_s = time_fit_at(&fit, mhz);

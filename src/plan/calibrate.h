@@ -28,10 +28,10 @@ struct fit {
 bool trial_create(const struct graph *graph, struct arena *arena, struct trial *trial,
                   struct error *error);
 
-/* The clocks that the GPUs offer, highest first. */
+/* The core or memory clocks that the GPUs offer, highest first. */
 struct clocks {
     int count;
-    const int *core_mhz;
+    const int *mhz;
 };
 
 /* The profile gets a point at each offered clock within the trials' range. */

@@ -45,7 +45,7 @@ bool chain_create(int longest, int bins, struct arena *arena, struct chain *chai
                   struct error *error)
 {
     chain->bins = bins;
-    chain->links = NEW(arena, struct link, longest);
+    chain->links = NEW(arena, struct chain_link, longest);
     chain->labels[0] = NEW(arena, struct label, labels_per_link(chain));
     chain->labels[1] = NEW(arena, struct label, labels_per_link(chain));
     chain->passages = NEW(arena, struct passage, labels_per_link(chain));
@@ -53,7 +53,8 @@ bool chain_create(int longest, int bins, struct arena *arena, struct chain *chai
     return !arena->failed || fail_memory(error);
 }
 
-static struct point net_point(const struct chain *chain, const struct link *link, int core_mhz)
+static struct point net_point(const struct chain *chain, const struct chain_link *link,
+                              int core_mhz)
 {
     struct point point = curve_at_clock(link->curve, core_mhz);
 
@@ -78,7 +79,7 @@ static struct progress finish(struct progress at, struct point point)
 }
 
 /* Runs a label's operation for as long as the old clock stays in force. */
-static struct progress begin(const struct chain *chain, const struct link *link,
+static struct progress begin(const struct chain *chain, const struct chain_link *link,
                              const struct label *label)
 {
     struct progress at = {label->start_s, label->cost_j, 1};
@@ -88,7 +89,7 @@ static struct progress begin(const struct chain *chain, const struct link *link,
                : work_until(at, net_point(chain, link, label->old_mhz), label->acts_s);
 }
 
-static struct passage enter(const struct chain *chain, const struct link *link,
+static struct passage enter(const struct chain *chain, const struct chain_link *link,
                             const struct label *label)
 {
     return (struct passage){label, net_point(chain, link, label->back.core_mhz),
@@ -128,7 +129,7 @@ static inline bool leave(const struct chain *chain, const struct passage *passag
 
 static int start(const struct chain *chain, struct label *labels)
 {
-    const struct link *link = chain->links;
+    const struct chain_link *link = chain->links;
 
     for (int i = 0; i < link->offer_count; i++) {
         int mhz = link->offers_mhz[i];
@@ -150,8 +151,8 @@ struct shelf {
     double low_s, bins_per_s;
 };
 
-static void shelve(const struct chain *chain, const struct link *link, const struct shelf *shelf,
-                   struct label *label, struct progress outlook)
+static void shelve(const struct chain *chain, const struct chain_link *link,
+                   const struct shelf *shelf, struct label *label, struct progress outlook)
 {
     int bin = chain->bins;
 
@@ -165,10 +166,10 @@ static void shelve(const struct chain *chain, const struct link *link, const str
 }
 
 /* Takes the `count` labels of a link on to the next one. Returns how many labels that has. */
-static int extend(const struct chain *chain, const struct link *link, const struct label *labels,
-                  int count, struct label *bins)
+static int extend(const struct chain *chain, const struct chain_link *link,
+                  const struct label *labels, int count, struct label *bins)
 {
-    const struct link *next = link + 1;
+    const struct chain_link *next = link + 1;
     struct passage *passages = chain->passages;
     struct shelf shelves[OFFERS_MAX];
     double low_s = INFINITY, high_s = 0;
@@ -218,7 +219,7 @@ static int extend(const struct chain *chain, const struct link *link, const stru
 /* The whole cost of a chain that ends with `label`, or INFINITY. */
 static double conclude(const struct chain *chain, const struct label *label)
 {
-    const struct link *first = chain->links, *last = first + chain->count - 1;
+    const struct chain_link *first = chain->links, *last = first + chain->count - 1;
     struct passage passage = enter(chain, last, label);
     int next_mhz = chain->pipeline->cyclic ? label->first_mhz : label->back.core_mhz;
     struct label after;
@@ -244,7 +245,7 @@ static double conclude(const struct chain *chain, const struct label *label)
 /* Sets the links' durations from their clocks. */
 static void replay(const struct chain *chain)
 {
-    struct link *links = chain->links;
+    struct chain_link *links = chain->links;
     struct label *label = chain->labels[0];
 
     start(chain, label);

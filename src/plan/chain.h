@@ -6,7 +6,7 @@
 enum { OFFERS_MAX = 20 };
 
 /* One operation of the chain. */
-struct link {
+struct chain_link {
     const struct curve *curve;
     double ready_s, due_s;
     double price_w; /* roughly what a second sooner is worth, to tell near-equals apart */
@@ -22,7 +22,7 @@ struct chain {
     double toll_j;         /* the least that a change must save */
     double end_price_w;    /* of each second until the last operation ends */
 
-    struct link *links;
+    struct chain_link *links;
     int count;
 
     int bins;

@@ -36,10 +36,10 @@ struct stop {
     int position; /* along the cycle, from its apex */
 };
 
-bool network_create(int nodes, int most_arcs, struct arena *arena, struct network *network,
-                    struct error *error)
+bool flow_create(int nodes, int most_arcs, struct arena *arena, struct flow_network *network,
+                 struct error *error)
 {
-    *network = (struct network){
+    *network = (struct flow_network){
         .nodes = nodes,
         .arcs = NEW(arena, struct arc, most_arcs),
         .time = NEW(arena, int64_t, nodes),
@@ -53,8 +53,8 @@ bool network_create(int nodes, int most_arcs, struct arena *arena, struct networ
     return !arena->failed || fail_memory(error);
 }
 
-bool network_copy(const struct network *network, struct arena *arena, struct network *copy,
-                  struct error *error)
+bool flow_copy(const struct flow_network *network, struct arena *arena, struct flow_network *copy,
+               struct error *error)
 {
     *copy = *network; /* the scratch arrays are shared */
     copy->arcs = CLONE(arena, network->arcs, network->arc_count);
@@ -64,13 +64,13 @@ bool network_copy(const struct network *network, struct arena *arena, struct net
     return !arena->failed || fail_memory(error);
 }
 
-int network_add(struct network *network, int tail, int head, const struct piece *pieces)
+int flow_add(struct flow_network *network, int tail, int head, const struct piece *pieces)
 {
     network->arcs[network->arc_count] = (struct arc){.tail = tail, .head = head, .piece = pieces};
     return network->arc_count++;
 }
 
-void network_enter_by(struct network *network, int arc)
+void flow_enter_by(struct flow_network *network, int arc)
 {
     network->tree[network->arcs[arc].head].parent = network->arcs[arc].tail;
     network->descents[network->arcs[arc].head] = (struct leg){arc, 1};
@@ -81,17 +81,17 @@ static struct leg reversed(struct leg leg)
     return (struct leg){leg.arc, -leg.direction};
 }
 
-static int64_t length_of(const struct network *network, struct leg leg)
+static int64_t length_of(const struct flow_network *network, struct leg leg)
 {
     return leg.direction * network->arcs[leg.arc].piece->length;
 }
 
-static void measure_branch(struct network *network, int node)
+static void measure_branch(struct flow_network *network, int node)
 {
     network->tree[node].length = length_of(network, network->descents[node]);
 }
 
-static void refresh_times(struct network *network)
+static void refresh_times(struct flow_network *network)
 {
     struct branch *tree = network->tree;
     int64_t *time = network->time;
@@ -117,7 +117,7 @@ struct cycle {
 };
 
 /* Climbs from both nodes at once, until one steps on the other's trail. Returns where. */
-static int climb(struct network *network, int a, int b)
+static int climb(struct flow_network *network, int a, int b)
 {
     struct branch *tree = network->tree;
     int *trail_a = network->trails[0], *trail_b = network->trails[1];
@@ -135,7 +135,7 @@ static int climb(struct network *network, int a, int b)
     }
 }
 
-static struct cycle trace_cycle(struct network *network, struct leg entering)
+static struct cycle trace_cycle(struct flow_network *network, struct leg entering)
 {
     const struct arc *arc = &network->arcs[entering.arc];
     const int *down = network->trails[0], *up = network->trails[1];
@@ -150,7 +150,7 @@ static struct cycle trace_cycle(struct network *network, struct leg entering)
     return cycle;
 }
 
-static int list_legs(struct network *network, struct cycle cycle, struct leg entering)
+static int list_legs(struct flow_network *network, struct cycle cycle, struct leg entering)
 {
     struct leg *leg = network->legs;
 
@@ -163,13 +163,13 @@ static int list_legs(struct network *network, struct cycle cycle, struct leg ent
 }
 
 /* The node whose branch lies at `position`, which is not that of the entering arc. */
-static int node_at(const struct network *network, struct cycle cycle, int position)
+static int node_at(const struct flow_network *network, struct cycle cycle, int position)
 {
     return position < cycle.down ? network->trails[0][cycle.down - 1 - position]
                                  : network->trails[1][position - cycle.down - 1];
 }
 
-static int64_t room_on(const struct network *network, struct leg leg)
+static int64_t room_on(const struct flow_network *network, struct leg leg)
 {
     const struct arc *arc = &network->arcs[leg.arc];
 
@@ -177,7 +177,7 @@ static int64_t room_on(const struct network *network, struct leg leg)
 }
 
 /* How much shorter a cycle gets when this leg passes into its next piece. */
-static int64_t drop_on(const struct network *network, struct leg leg)
+static int64_t drop_on(const struct flow_network *network, struct leg leg)
 {
     const struct piece *piece = network->arcs[leg.arc].piece;
 
@@ -185,7 +185,7 @@ static int64_t drop_on(const struct network *network, struct leg leg)
 }
 
 /* No push gets past a leg whose drop spends the whole cycle, so few of the legs can matter. */
-static int list_stops(struct network *network, int legs, int64_t length)
+static int list_stops(struct flow_network *network, int legs, int64_t length)
 {
     int64_t most = FLOW_UNBOUNDED;
     int count = 0;
@@ -220,7 +220,7 @@ static void sift_down(struct stop *heap, int count, int at)
 }
 
 /* Passes the ends of pieces until the cycle's length is spent. Returns the stop that spent it. */
-static struct stop pass_stops(struct network *network, struct cycle cycle, int count)
+static struct stop pass_stops(struct flow_network *network, struct cycle cycle, int count)
 {
     struct stop *next = network->stops;
 
@@ -240,7 +240,7 @@ static struct stop pass_stops(struct network *network, struct cycle cycle, int c
 }
 
 /* Pushes flow for as long as that gains. Returns the position of the leg that leaves the tree. */
-static int push_around(struct network *network, struct cycle cycle, struct leg entering)
+static int push_around(struct flow_network *network, struct cycle cycle, struct leg entering)
 {
     const struct leg *legs = network->legs;
     int count = list_legs(network, cycle, entering);
@@ -255,7 +255,7 @@ static int push_around(struct network *network, struct cycle cycle, struct leg e
 }
 
 /* Hangs `node` by `descent`, and turns round the branches from there up to the one at `cut`. */
-static void rehang(struct network *network, int node, int parent, struct leg descent, int cut)
+static void rehang(struct flow_network *network, int node, int parent, struct leg descent, int cut)
 {
     for (;;) {
         int old_parent = network->tree[node].parent;
@@ -272,7 +272,7 @@ static void rehang(struct network *network, int node, int parent, struct leg des
     }
 }
 
-static void pivot(struct network *network, struct leg entering)
+static void pivot(struct flow_network *network, struct leg entering)
 {
     struct arc *arc = &network->arcs[entering.arc];
 
@@ -291,7 +291,7 @@ static void pivot(struct network *network, struct leg entering)
 }
 
 /* By the last refresh, what pushing over an arc gains: positive forwards, negative backwards. */
-static inline int64_t gain_of(const struct network *network, int number)
+static inline int64_t gain_of(const struct flow_network *network, int number)
 {
     const struct arc *arc = &network->arcs[number];
     int64_t span = network->time[arc->head] - network->time[arc->tail];
@@ -313,7 +313,7 @@ static int grade_of(int64_t gain)
 }
 
 /* Lists about `wanted` of the most gainful arcs, in their own order. Returns how many. */
-static int shortlist(struct network *network, int wanted)
+static int shortlist(struct flow_network *network, int wanted)
 {
     int graded[GRADES] = {0}, count = 0, kept = 0, least = GRADES - 1;
 
@@ -335,7 +335,7 @@ static int shortlist(struct network *network, int wanted)
     return kept;
 }
 
-void network_solve(struct network *network)
+void flow_solve(struct flow_network *network)
 {
     /* This balances the cost of a refresh against that of stale nominations. */
     int wanted = 1 + (int)sqrt(network->nodes);

@@ -29,7 +29,7 @@ struct arc {
     const struct piece *piece; /* the one that holds the flow */
 };
 
-struct network {
+struct flow_network {
     int nodes, arc_count;
     struct arc *arcs;
     int64_t *time; /* of each node, after a solve; node 0 is at zero */
@@ -43,20 +43,20 @@ struct network {
     unsigned stamp;
 };
 
-bool network_create(int nodes, int most_arcs, struct arena *arena, struct network *network,
-                    struct error *error);
+bool flow_create(int nodes, int most_arcs, struct arena *arena, struct flow_network *network,
+                 struct error *error);
 
-bool network_copy(const struct network *network, struct arena *arena, struct network *copy,
-                  struct error *error);
+bool flow_copy(const struct flow_network *network, struct arena *arena, struct flow_network *copy,
+               struct error *error);
 
 /* Adds an arc without flow. `pieces` points at the first real piece. Returns the arc's number. */
-int network_add(struct network *network, int tail, int head, const struct piece *pieces);
+int flow_add(struct flow_network *network, int tail, int head, const struct piece *pieces);
 
 /* Starts from a tree that reaches every node from node 0: call this with each node's last arc. */
-void network_enter_by(struct network *network, int arc);
+void flow_enter_by(struct flow_network *network, int arc);
 
 /*
  * Finds the optimum. No cycle may stay of positive length under unbounded flow. After lengths
  * change, solving again starts from the last optimum, and is much quicker.
  */
-void network_solve(struct network *network);
+void flow_solve(struct flow_network *network);

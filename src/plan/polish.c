@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#include "plan/windows.h"
+#include "plan/op_windows.h"
 
 enum {
     ROUNDS = 2,
@@ -23,7 +23,7 @@ struct search {
     const struct graph *graph;
     const struct profile *menus;
     int *choice; /* each operation's place on its menu */
-    struct windows windows;
+    struct op_windows windows;
     struct label (*labels)[LABELS]; /* for each operation of one rank */
 };
 
@@ -118,7 +118,7 @@ bool polish(const struct graph *graph, const struct profile *menus, double limit
         .menus = menus,
         .labels = arena_alloc(&scratch, (size_t)graph_longest_rank(graph), sizeof *search.labels),
     };
-    if (!windows_create(graph, menus->transfer_s, limit_s, &scratch, &search.windows, error))
+    if (!op_windows_create(graph, menus->transfer_s, limit_s, &scratch, &search.windows, error))
         return false;
 
     search.choice = choice;
@@ -126,7 +126,7 @@ bool polish(const struct graph *graph, const struct profile *menus, double limit
         choose(&search, op, choice[op]);
     for (int round = 0; round < ROUNDS; round++)
         for (int rank = 0; rank < graph->ranks; rank++) {
-            windows_open(&search.windows, rank, round % 2 ? PIN_EARLY : PIN_LATE);
+            op_windows_open(&search.windows, rank, round % 2 ? PIN_EARLY : PIN_LATE);
             improve_rank(&search, rank);
         }
     return true;

@@ -85,7 +85,7 @@ static void make_menu(struct curve *curve, double idle_w)
 }
 
 struct builder {
-    struct network *network;
+    struct flow_network *network;
     int64_t *latest;   /* each node's time with everything at its slowest, or -1 */
     int64_t *earliest; /* and at its fastest */
 };
@@ -93,7 +93,7 @@ struct builder {
 /* Arcs are added in topological order, so the first tree is that of the longest paths. */
 static void connect(struct builder *builder, int tail, int head, const struct piece *pieces)
 {
-    int arc = network_add(builder->network, tail, head, pieces);
+    int arc = flow_add(builder->network, tail, head, pieces);
     const struct piece *fastest = pieces;
 
     while (fastest[1].from < FLOW_UNBOUNDED)
@@ -102,7 +102,7 @@ static void connect(struct builder *builder, int tail, int head, const struct pi
         builder->earliest[head] = builder->earliest[tail] + fastest->length;
     if (builder->latest[tail] + pieces->length > builder->latest[head]) {
         builder->latest[head] = builder->latest[tail] + pieces->length;
-        network_enter_by(builder->network, arc);
+        flow_enter_by(builder->network, arc);
     }
 }
 
@@ -119,7 +119,7 @@ static bool build_network(struct relaxation *relaxation, struct arena *arena, st
     relaxation->op_arcs = NEW(arena, int, graph->count);
     if (scratch.failed || arena->failed)
         return fail_memory(error);
-    if (!network_create(nodes, 3 * graph->count + graph->ranks + 1, arena, builder.network, error))
+    if (!flow_create(nodes, 3 * graph->count + graph->ranks + 1, arena, builder.network, error))
         return false;
     travels->length = ticks(relaxation->menus.transfer_s);
     for (int node = END; node < nodes; node++)
@@ -172,7 +172,7 @@ bool relaxation_create(const struct graph *graph, const struct profile *profile,
         return fail_memory(error);
     relaxation->deadline = &returns[priced];
     relaxation->deadline->from = flow_of(time_price_w);
-    network_add(&relaxation->network, END, BEGINNING, returns);
+    flow_add(&relaxation->network, END, BEGINNING, returns);
     return true;
 }
 
@@ -189,12 +189,12 @@ static double arc_energy_j(const struct arc *arc)
 
 double relaxation_solve(struct relaxation *relaxation, double limit_s)
 {
-    struct network *network = &relaxation->network;
+    struct flow_network *network = &relaxation->network;
     double energy_j = relaxation->slowest_j;
     int64_t limit = ticks(limit_s);
 
     relaxation->deadline->length = limit > relaxation->shortest ? -limit : -relaxation->shortest;
-    network_solve(network);
+    flow_solve(network);
     for (int i = 0; i < network->arc_count; i++)
         energy_j += arc_energy_j(&network->arcs[i]);
     return energy_j;
@@ -219,12 +219,12 @@ bool relaxation_fork(const struct relaxation *relaxation, struct arena *arena,
                      struct relaxation *fork, struct error *error)
 {
     *fork = *relaxation;
-    return network_copy(&relaxation->network, arena, &fork->network, error);
+    return flow_copy(&relaxation->network, arena, &fork->network, error);
 }
 
 double relaxation_fractional_s(const struct relaxation *relaxation, int op)
 {
-    const struct network *network = &relaxation->network;
+    const struct flow_network *network = &relaxation->network;
     const struct arc *arc = &network->arcs[relaxation->op_arcs[op]];
     int64_t span = network->time[arc->head] - network->time[arc->tail];
 
@@ -279,5 +279,5 @@ bool relaxation_cap(struct relaxation *relaxation, int op, double most_s, struct
 
 void relaxation_settle(struct relaxation *relaxation)
 {
-    network_solve(&relaxation->network);
+    flow_solve(&relaxation->network);
 }

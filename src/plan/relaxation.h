@@ -16,7 +16,7 @@ struct relaxation {
     double time_price_w;
     double shortest_s; /* with every operation at its fastest */
 
-    struct network network;
+    struct flow_network network;
     int *op_arcs;
     struct piece *deadline;
     int64_t shortest;

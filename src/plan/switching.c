@@ -12,8 +12,8 @@
 #include <math.h>
 
 #include "plan/chain.h"
+#include "plan/op_windows.h"
 #include "plan/rounding.h"
-#include "plan/windows.h"
 
 enum {
     ROUNDS = 3,
@@ -32,12 +32,12 @@ enum {
 struct fitting {
     const struct pipeline *pipeline;
     struct relaxation relaxation;
-    struct windows windows;
+    struct op_windows windows;
     struct chain chain;
     int *instant_mhz, *core_mhz;
 };
 
-static void offer(struct link *link, int core_mhz)
+static void offer(struct chain_link *link, int core_mhz)
 {
     const struct point *points = link->curve->points;
 
@@ -60,7 +60,7 @@ static int place_of(const struct curve *curve, int core_mhz)
     return place;
 }
 
-static void offer_place(struct link *link, int place)
+static void offer_place(struct chain_link *link, int place)
 {
     if (place >= 0 && place < link->curve->count)
         offer(link, link->curve->points[place].core_mhz);
@@ -69,7 +69,7 @@ static void offer_place(struct link *link, int place)
 static void offer_nearby(struct chain *chain)
 {
     for (int i = 0; i < chain->count; i++) {
-        struct link *link = &chain->links[i];
+        struct chain_link *link = &chain->links[i];
         int place = place_of(link->curve, link->core_mhz);
 
         offer_place(link, 0);
@@ -107,7 +107,7 @@ static double fastest_s(const struct curve *curve)
 /* Leaves each operation time for the next. If `lenient`, no window is too short for top clocks. */
 static void settle_dues(struct chain *chain, const double *due_s, bool lenient)
 {
-    struct link *links = chain->links;
+    struct chain_link *links = chain->links;
     double finish_s = 0;
 
     for (int i = 0; i < chain->count; i++) {
@@ -124,15 +124,15 @@ static void settle_dues(struct chain *chain, const double *due_s, bool lenient)
 static bool fit_rank(struct fitting *fitting, int rank)
 {
     const struct graph *graph = fitting->pipeline->graph;
-    struct windows *windows = &fitting->windows;
+    struct op_windows *windows = &fitting->windows;
     struct chain *chain = &fitting->chain;
     int first = graph->first[rank];
     bool changed = false;
 
-    windows_open(windows, rank, PIN_LATE);
+    op_windows_open(windows, rank, PIN_LATE);
     chain->count = graph->first[rank + 1] - first;
     for (int i = 0, op = first; i < chain->count; i++, op++)
-        chain->links[i] = (struct link){
+        chain->links[i] = (struct chain_link){
             .curve = profile_curve(fitting->pipeline->profile, graph->ops[op]),
             .ready_s = windows->ready_s[op],
             .price_w = relaxation_price_w(&fitting->relaxation, op),
@@ -238,7 +238,8 @@ bool fit_to_switching(const struct pipeline *pipeline, const struct relaxation *
 
     fitting.core_mhz = core_mhz;
     if (!relaxation_fork(relaxation, &scratch, &fitting.relaxation, error) ||
-        !windows_create(graph, profile->transfer_s, limit_s, &scratch, &fitting.windows, error) ||
+        !op_windows_create(graph, profile->transfer_s, limit_s, &scratch, &fitting.windows,
+                           error) ||
         !chain_create(graph_longest_rank(graph), alone ? LONE_BINS : BINS, &scratch, &fitting.chain,
                       error))
         return false;

@@ -6,7 +6,7 @@
 
 #include "plan/graph.h"
 
-struct windows {
+struct op_windows {
     const struct graph *graph;
     double transfer_s, limit_s;
     double *op_s;            /* each operation's duration, which the caller keeps up to date */
@@ -17,8 +17,8 @@ struct windows {
 /* Pinning the others first late and then early hands the slack around. */
 enum pinning { PIN_LATE, PIN_EARLY };
 
-bool windows_create(const struct graph *graph, double transfer_s, double limit_s,
-                    struct arena *arena, struct windows *windows, struct error *error);
+bool op_windows_create(const struct graph *graph, double transfer_s, double limit_s,
+                       struct arena *arena, struct op_windows *windows, struct error *error);
 
 /* Finds when each of a rank's operations has its input, and when others need its result. */
-void windows_open(struct windows *windows, int rank, enum pinning pinning);
+void op_windows_open(struct op_windows *windows, int rank, enum pinning pinning);

@@ -1,9 +1,9 @@
-#include "plan/windows.h"
+#include "plan/op_windows.h"
 
-bool windows_create(const struct graph *graph, double transfer_s, double limit_s,
-                    struct arena *arena, struct windows *windows, struct error *error)
+bool op_windows_create(const struct graph *graph, double transfer_s, double limit_s,
+                       struct arena *arena, struct op_windows *windows, struct error *error)
 {
-    *windows = (struct windows){
+    *windows = (struct op_windows){
         .graph = graph,
         .transfer_s = transfer_s,
         .limit_s = limit_s,
@@ -15,7 +15,7 @@ bool windows_create(const struct graph *graph, double transfer_s, double limit_s
     return !arena->failed || fail_memory(error);
 }
 
-void windows_open(struct windows *windows, int rank, enum pinning pinning)
+void op_windows_open(struct op_windows *windows, int rank, enum pinning pinning)
 {
     const struct graph *graph = windows->graph;
     const double *finish_s = windows->finish_s;
