@@ -1,5 +1,4 @@
-/* usage: bench-allocating BUDGET_W CURVES [LIMITS]. Prints the CPU and wall seconds of each split.
- */
+/* usage: bench-allocating BUDGET_W CURVES [LIMITS]. Prints each split's CPU and wall seconds. */
 #include <stdio.h>
 #include <time.h>
 

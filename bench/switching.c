@@ -1,8 +1,6 @@
 /* What it is worth to plan for slow clock changes, against planning as if they were instant. */
 #include "support/virtual_job.h"
 
-#include "formats/profile_file.h"
-
 enum { FIRST_SEED = 3001, SEEDS = 6 };
 
 static const double switch_times_s[] = {0.005, 0.02, 0.1};
@@ -46,13 +44,9 @@ TEST(compare_switch_times)
 {
     SCRATCH(arena);
     struct profile profile;
-    struct error error;
 
     compare("4 x 8 on A100s", scenario_default(0));
-    assert_ok(
-        profile_read(shared_data("pipeline/gpt3-175b-a100.csv").text, &arena, &profile, &error),
-        &error);
-    profile.idle_w = 83.64;
+    read_gpt3_profile(&arena, &profile);
     compare("GPT-3 8 x 12 on A100s", scenario_gpt3(&profile, 0));
 }
 

@@ -74,7 +74,7 @@ void sort_rising(double *values, int count)
     qsort(values, (size_t)count, sizeof *values, by_value);
 }
 
-static double sort_for_median(double *values, int count)
+double sort_for_median(double *values, int count)
 {
     if (count <= 0)
         return NAN;

@@ -17,6 +17,7 @@ double tally_deviation(const struct tally *tally); /* NAN with fewer than two */
 double tally_margin(const struct tally *tally);
 
 void sort_rising(double *values, int count);
+double sort_for_median(double *values, int count); /* NAN without values */
 
 enum { WINDOW_SIZE = 32 };
 

@@ -1,5 +1,4 @@
-/* One data-parallel replica, as the pacer follows it. Times are shares of the baseline's arrival.
- */
+/* One replica, as the pacer follows it. Times are shares of the baseline's arrival. */
 #pragma once
 
 #include <stdbool.h>

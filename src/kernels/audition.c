@@ -129,8 +129,7 @@ void audition_close(struct audition *audition)
     *audition = (struct audition){0};
 }
 
-/* The switch leg rises only in every other step, so that each rise starts from a settled clock.
- */
+/* The switch leg rises in every other step, so that each rise starts from a settled clock. */
 const struct audition_leg *audition_direct(struct audition *audition, long step, bool *timed)
 {
     if (audition->leg == LEGS)
@@ -233,12 +232,10 @@ struct cost audition_excess(const struct audition *audition, int rank, int leg, 
 
 double part_time_s(const struct part *part, int leg, int launch)
 {
-    int takes = part->takes[leg];
     double take_s[TAKES];
 
     memcpy(take_s, part->take_s[launch][leg], sizeof take_s);
-    sort_rising(take_s, takes);
-    return (take_s[(takes - 1) / 2] + take_s[takes / 2]) / 2;
+    return sort_for_median(take_s, part->takes[leg]);
 }
 
 void part_sign(const struct part *part, struct signature *signature)

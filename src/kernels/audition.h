@@ -1,5 +1,4 @@
-/* Times a running job's kernels in place. It runs a few steps, a leg, at each of a few settings.
- */
+/* Times a running job's kernels in place. It runs a few steps, a leg, at each setting. */
 #pragma once
 
 #include "base/names.h"

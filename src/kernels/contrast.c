@@ -65,8 +65,7 @@ static bool predict(const struct audition *audition, struct book *book, struct l
     return true;
 }
 
-/* The prediction is nearly linear in the activity, so one step weighs belief against measurement.
- */
+/* The prediction is nearly linear in the activity, so one step weighs belief against fact. */
 bool contrast_weigh(struct audition *audition, struct book *book, struct lags lags,
                     struct error *error)
 {

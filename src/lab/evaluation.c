@@ -176,8 +176,7 @@ static bool run_once(struct contest *contest, enum contender contender, uint64_t
     return true;
 }
 
-/* With hindsight: the fastest within the allowance, or else the one that breaks the budget least.
- */
+/* With hindsight: the fastest within the allowance, or else the one least over budget. */
 static bool find_best_static(struct contest *contest, double *best, struct error *error)
 {
     double allowed = contest->experiment->terms.violations, least_over = INFINITY, most_tokens = 0;

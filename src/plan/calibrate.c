@@ -18,9 +18,7 @@ enum { CLOCK_STEP_MHZ = 15, CLOCK_LIMIT_MHZ = 10000, BISECTIONS = 30 };
 #define FAR_BELOW 0.85 /* of a stage's lowest measured clock */
 #define POOR_FIT 0.03
 #define TIME_DEVIATION 0.01 /* of one sample, relative */
-#define BEND_DEVIATION                                                        \
-    0.3 /* in slope, which is 1 for compute-bound work and 0 for memory-bound \
-         */
+#define BEND_DEVIATION 0.3  /* in slope, which is 1 if compute-bound and 0 if memory-bound */
 
 bool trial_create(const struct graph *graph, struct arena *arena, struct trial *trial,
                   struct error *error)

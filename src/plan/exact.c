@@ -89,7 +89,7 @@ bool search_exactly(struct relaxation *relaxation, double limit_s, double gap_j,
     double bound_j = relaxation_solve(relaxation, limit_s);
     bool found = false;
 
-    plant(&tree, relaxation, limit_s * (1 + 2e-10));
+    plant(&tree, relaxation, limit_s * (1 + RELAXATION_TOLERANCE));
     for (int depth = 1, steps = 0; depth > 0 && steps < STEPS_MAX; steps++) {
         if (!advance(&tree, depth, gap_j)) {
             depth--;

@@ -9,8 +9,15 @@ struct knot {
     double energy_j; /* until then */
 };
 
-bool power_trace_create(const struct graph *graph, struct arena *arena, struct power_trace *trace,
-                        struct error *error)
+/* Each operation draws its own mean power while it runs. */
+struct power_trace {
+    struct knot *knots; /* wherever the power changes */
+    int count;
+    struct cost step;
+};
+
+static bool power_trace_create(const struct graph *graph, struct arena *arena,
+                               struct power_trace *trace, struct error *error)
 {
     *trace = (struct power_trace){.count = 2 * graph->count + 1};
     trace->knots = NEW(arena, struct knot, trace->count);
@@ -22,8 +29,9 @@ static int by_time(const void *a, const void *b)
     return COMPARE(((const struct knot *)a)->time_s, ((const struct knot *)b)->time_s);
 }
 
-void power_trace_fill(struct power_trace *trace, const struct pipeline *pipeline,
-                      const struct timeline *timeline, struct cost step)
+/* Traces the last run of `timeline`, which cost `step`. */
+static void power_trace_fill(struct power_trace *trace, const struct pipeline *pipeline,
+                             const struct timeline *timeline, struct cost step)
 {
     const struct graph *graph = pipeline->graph;
     double idle_w = pipeline->profile->idle_w;
@@ -60,7 +68,7 @@ static double energy_until_j(const struct power_trace *trace, double time_s)
 }
 
 /* A window's mean is linear between the places where one of its ends meets a knot. */
-double power_trace_peak_w(const struct power_trace *trace, double window_s)
+static double power_trace_peak_w(const struct power_trace *trace, double window_s)
 {
     double most_j = 0;
 

@@ -10,6 +10,9 @@
 #include "plan/flow.h"
 #include "plan/profile.h"
 
+/* As a share of a step: the relaxation rounds each duration to a picosecond. */
+#define RELAXATION_TOLERANCE 2e-10
+
 struct relaxation {
     const struct graph *graph;
     struct profile menus; /* each curve's Pareto points in net energy, fastest first */

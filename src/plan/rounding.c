@@ -42,8 +42,7 @@ static bool round_and_polish(struct rounding *rounding, struct error *error)
 {
     const struct relaxation *relaxation = &rounding->relaxation;
     const struct graph *graph = relaxation->graph;
-    /* The relaxation rounds each duration to a picosecond. */
-    double tolerance_s = 2e-10 * relaxation_end_s(relaxation);
+    double tolerance_s = RELAXATION_TOLERANCE * relaxation_end_s(relaxation);
 
     for (int i = 0; i < graph->count; i++) {
         int op = graph->order[i];

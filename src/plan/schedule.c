@@ -77,21 +77,15 @@ bool schedule_build(struct schedule schedule, struct arena *arena, struct graph 
     return graph_build(ops, first, layout.ranks, arena, graph, error);
 }
 
-bool graph_1f1b(int stages, int microbatches, struct arena *arena, struct graph *graph,
-                struct error *error)
-{
-    return schedule_build((struct schedule){SCHEDULE_1F1B, stages, microbatches, 1}, arena, graph,
-                          error);
-}
-
 bool graph_is_1f1b(const struct graph *graph)
 {
     SCRATCH(scratch);
+    struct schedule schedule = {SCHEDULE_1F1B, graph->stages, graph->microbatches, 1};
     struct error unused;
     struct graph plain;
 
-    return graph_1f1b(graph->stages, graph->microbatches, &scratch, &plain, &unused) &&
-           plain.ranks == graph->ranks && plain.count == graph->count &&
+    return schedule_build(schedule, &scratch, &plain, &unused) && plain.ranks == graph->ranks &&
+           plain.count == graph->count &&
            memcmp(plain.ops, graph->ops, (size_t)graph->count * sizeof *graph->ops) == 0;
 }
 

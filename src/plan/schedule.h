@@ -14,8 +14,6 @@ struct schedule {
 bool schedule_build(struct schedule schedule, struct arena *arena, struct graph *graph,
                     struct error *error);
 
-bool graph_1f1b(int stages, int microbatches, struct arena *arena, struct graph *graph,
-                struct error *error);
 bool graph_is_1f1b(const struct graph *graph);
 
 /*

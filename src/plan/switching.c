@@ -200,7 +200,8 @@ static bool fit_pipeline(struct fitting *fitting, struct arena *arena, struct er
     for (int round = 0; round < ROUNDS; round++) {
         if (round && !pass_on_slack(fitting, arena, error))
             return false;
-        fitting->windows.limit_s = relaxation_end_s(&fitting->relaxation) * (1 + 2e-10);
+        fitting->windows.limit_s =
+            relaxation_end_s(&fitting->relaxation) * (1 + RELAXATION_TOLERANCE);
         if (!fit_ranks(fitting, error))
             return false;
     }

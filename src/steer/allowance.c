@@ -31,7 +31,7 @@ double trail_mean_w(const struct trail *trail, double span_s)
 }
 
 /* Readings too close together for the ring to span the window share a point. */
-double trail_add(struct trail *trail, double seconds, double power_w)
+static double trail_add(struct trail *trail, double seconds, double power_w)
 {
     if (trail->points == 0 || trail->now_s - point_at(trail, trail->points - 1).at_s >=
                                   2 * trail->window_s / TRAIL_POINTS)

@@ -5,7 +5,7 @@
 
 enum { TRAIL_POINTS = 1024 };
 
-/* The recent course of power. Start with `{.window_s = ...}`. */
+/* The recent course of power. */
 struct trail {
     double window_s; /* 0 takes each reading alone */
     double now_s, used_j;
@@ -14,9 +14,6 @@ struct trail {
         double at_s, used_j;
     } ring[TRAIL_POINTS];
 };
-
-/* Adds a reading that held for `seconds`. Returns the window's mean, or NAN until it is full. */
-double trail_add(struct trail *trail, double seconds, double power_w);
 
 /* The mean over the latest `span_s`, which is within the window, or over as much as there is. */
 double trail_mean_w(const struct trail *trail, double span_s);
@@ -38,7 +35,7 @@ struct allowance {
 
 void allowance_open(struct allowance *allowance, struct terms terms);
 
-/* Returns the level that was judged, as trail_add does. */
+/* Takes a reading that held for `seconds`. Returns the window's mean, or NAN until it is full. */
 double allowance_judge(struct allowance *allowance, double seconds, double power_w);
 
 /* How many readings could break the budget now. It is below zero for a run in debt. */

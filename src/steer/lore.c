@@ -41,8 +41,8 @@ static bool suspect(struct suspicion *suspicion, double surprise, double ratio)
 
 /*
  * A shift at one setting is taken to hold for the others. If one that has not been seen since,
- * or for long, proves far off, the
- * job has changed in some other way, and all that is known of its power is forgotten.
+ * or for long, proves far off, the job has changed in some other way, and all that is known of its
+ * power is forgotten.
  */
 static void watch_power(struct lore *lore, struct arm *arm, double mean_w)
 {

@@ -51,12 +51,20 @@ void toy_furnish(struct toy *toy, int clocks, double roughness, struct random *r
             }
 }
 
+struct graph toy_graph(int stages, int microbatches, struct arena *arena)
+{
+    struct schedule schedule = {SCHEDULE_1F1B, stages, microbatches, 1};
+    struct graph graph;
+    struct error error;
+
+    assert_ok(schedule_build(schedule, arena, &graph, &error), &error);
+    return graph;
+}
+
 void toy_make_1f1b(struct toy *toy, int stages, int microbatches, int clocks, double roughness,
                    struct random *random, struct arena *arena)
 {
-    struct error error;
-
-    assert_ok(graph_1f1b(stages, microbatches, arena, &toy->graph, &error), &error);
+    toy->graph = toy_graph(stages, microbatches, arena);
     toy_furnish(toy, clocks, roughness, random, arena);
 }
 

@@ -14,6 +14,8 @@ struct toy {
     struct timeline timeline;
 };
 
+struct graph toy_graph(int stages, int microbatches, struct arena *arena); /* 1F1B */
+
 /*
  * Makes the rest of a toy whose graph is built: curves of so many `clocks`, for passes of 50 ms and
  * more. `roughness` makes them neither convex nor even monotonic, as measured ones are.

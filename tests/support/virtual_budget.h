@@ -27,8 +27,7 @@ struct stage {
 /* There is one stage at a time. Set its overseer before any time passes. */
 struct stage *stage_start(struct sim_world *world, bool privileged);
 
-/* Puts the GPUs in a site that grants each so much. The leases' own limits are not bounded by it.
- */
+/* Puts the GPUs in a site that grants each so much. That does not bound the leases' own limits. */
 void stage_grant(struct stage *stage, int limit_w);
 
 /* Ends the leases, and checks that the GPUs are unlocked and have their `limit_w`. */

@@ -1,6 +1,6 @@
 #include "support/virtual_host.h"
 
-#include "plan/schedule.h"
+#include "support/toy_job.h"
 
 enum { REDUCE_TAG = -1, SHARE_TAG = -2 };
 
@@ -86,11 +86,8 @@ static void launch_pass(const struct host *host, struct op op)
 
 static void draw_graph(struct host *host)
 {
-    struct error error;
-
     arena_free(&host->arena);
-    assert_ok(graph_1f1b(host->stages, host->work.microbatches, &host->arena, &host->graph, &error),
-              &error);
+    host->graph = toy_graph(host->stages, host->work.microbatches, &host->arena);
 }
 
 static void begin_step(struct host *host)

@@ -448,7 +448,7 @@ void read_gpt3_profile(struct arena *arena, struct profile *profile)
     profile->idle_w = 83.64;
 }
 
-void job_run_plain(const struct scenario *scenario, struct job_result *result)
+static void job_run_plain(const struct scenario *scenario, struct job_result *result)
 {
     run(scenario, UNWRAPPED, result);
 }

@@ -83,7 +83,6 @@ struct comparison {
 };
 
 void job_run(const struct scenario *scenario, struct job_result *result);
-void job_run_plain(const struct scenario *scenario, struct job_result *result);
 struct take *job_measure(const struct scenario *scenario, struct job_result *result);
 void job_compare(const struct scenario *scenario, struct comparison *comparison);
 

@@ -4,7 +4,7 @@
 
 #include "formats/profile_file.h"
 #include "plan/calibrate.h"
-#include "plan/schedule.h"
+#include "support/toy_job.h"
 
 enum { STAGES = 3, RUNS = 5 };
 
@@ -53,7 +53,7 @@ static void calibrate_job(double overhead_s, struct arena *arena, struct calibra
     struct error error;
 
     *result = (struct calibration){0};
-    assert_ok(graph_1f1b(STAGES, 6, arena, &result->graph, &error), &error);
+    result->graph = toy_graph(STAGES, 6, arena);
     for (int run = 0; run < RUNS; run++) {
         assert_ok(trial_create(&result->graph, arena, &items[run], &error), &error);
         run_trial(&result->graph, 1410 - 105 * run, overhead_s, &items[run]);

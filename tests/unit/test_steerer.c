@@ -197,16 +197,16 @@ TEST(windows_agree_with_a_plain_rolling_mean)
 {
     static double power_w[20000];
     static const int spans[] = {1, 2, 7, 500, 6000};
-    static struct trail trail;
+    static struct allowance allowance;
 
     dice = random_stream(1, 0);
     for (int i = 0; i < COUNT_OF(power_w); i++)
         power_w[i] = 1000 * random_uniform(&dice);
     for (int s = 0; s < COUNT_OF(spans); s++) {
         double sum_w = 0;
-        trail = (struct trail){.window_s = 0.1 * spans[s]};
+        allowance_open(&allowance, (struct terms){.window_s = 0.1 * spans[s]});
         for (int i = 0; i < COUNT_OF(power_w); i++) {
-            double level_w = trail_add(&trail, 0.1, power_w[i]);
+            double level_w = allowance_judge(&allowance, 0.1, power_w[i]);
             sum_w += power_w[i] - (i >= spans[s] ? power_w[i - spans[s]] : 0);
             set_case("%d readings, at %d", spans[s], i);
             if (i + 1 < spans[s])
