@@ -1,7 +1,7 @@
 /* Proximal policy optimisation (Schulman et al., 2017), for a choice among a few actions. */
 #pragma once
 
-#include "steer/network.h"
+#include "steer/ppo_loss.h"
 
 struct environment {
     void *self;
@@ -13,23 +13,6 @@ struct environment {
 };
 
 enum { ROLLOUT = 2048 };
-
-#define DISCOUNT 0.8
-#define TRACE_DECAY 0.8
-
-/* The actor scores the actions, and the critic values the state. */
-struct pupil {
-    struct network actor, critic;
-};
-
-struct experience {
-    double inputs[INPUTS];
-    int action;
-    double log_chance; /* of that action, when it was taken */
-    double value, reward;
-    bool last; /* of its episode */
-    double advantage;
-};
 
 struct ppo {
     struct environment environment;
@@ -45,12 +28,3 @@ void ppo_start(struct ppo *ppo, struct environment environment, uint64_t seed);
 
 /* Takes ROLLOUT steps and learns from them. Returns their mean reward. */
 double ppo_iterate(struct ppo *ppo);
-
-/* The parts of that, for tests. */
-
-/* Generalised advantage estimation. `next_value` is that of the state after the last step. */
-void ppo_estimate_advantages(struct experience *steps, int count, double next_value);
-
-/* Gives the clipped loss of a minibatch, and writes its gradient. */
-double ppo_loss(const struct pupil *pupil, const struct experience *steps, int count,
-                struct pupil *gradient);
