@@ -30,5 +30,9 @@ struct warnings {
     char text[WARNINGS_MAX][MESSAGE_SIZE];
 };
 
-/* Adds a warning, unless the list holds the same one already or is full. */
-void warn(struct warnings *warnings, const char *format, ...) PRINTF_LIKE(2, 3);
+/*
+ * Adds a warning, unless the list holds the same one already or is full. It is hidden, or a program
+ * would hand it to the shared libraries that call the C library's warn().
+ */
+__attribute__((visibility("hidden"))) void warn(struct warnings *warnings, const char *format, ...)
+    PRINTF_LIKE(2, 3);
