@@ -35,6 +35,11 @@ void bout_add(struct bout *bout, const struct step *step)
     tally_add(&bout->span_s, step->span_s);
 }
 
+long bout_steps_in(const struct bout *bout, struct bout_length length)
+{
+    return lround(clamp(ceil(length.seconds / bout_step_s(bout)), length.steps, 1000));
+}
+
 double bout_jitter(const struct bout *bout)
 {
     double variance = 0, scale = 0;
@@ -65,4 +70,14 @@ double bout_variation(const struct bout *bout)
 double bout_tolerance(const struct bout *bout, int rank, double least)
 {
     return fmax(least, 4 * rank_variation(bout, rank));
+}
+
+bool bout_is_quicker(const struct bout *bout, const struct bout *other, const struct bout *usual,
+                     double least)
+{
+    for (int rank = 0; rank < bout->graph->ranks; rank++)
+        if (other->ranks[rank].busy_s.mean / bout->ranks[rank].busy_s.mean - 1 >
+            bout_tolerance(usual, rank, least))
+            return true;
+    return false;
 }

@@ -25,6 +25,20 @@ static inline long bout_steps(const struct bout *bout)
     return bout->span_s.count;
 }
 
+static inline double bout_step_s(const struct bout *bout)
+{
+    return bout->ranks[0].time_s.mean;
+}
+
+/* How long to measure: so many steps, and long enough for the energy counter to resolve. */
+struct bout_length {
+    int steps;
+    double seconds;
+};
+
+/* How many steps like this bout's that takes. */
+long bout_steps_in(const struct bout *bout, struct bout_length length);
+
 /* The typical relative deviation of one operation's time. */
 double bout_jitter(const struct bout *bout);
 
@@ -33,3 +47,7 @@ double bout_variation(const struct bout *bout);
 
 /* How far a rank's working time can stray by chance, relative to it; at least `least`. */
 double bout_tolerance(const struct bout *bout, int rank, double least);
+
+/* Whether some rank worked for less time in `bout` than in `other`, beyond `usual`'s tolerance. */
+bool bout_is_quicker(const struct bout *bout, const struct bout *other, const struct bout *usual,
+                     double least);

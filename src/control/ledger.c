@@ -30,6 +30,22 @@ void ledger_settle(struct ledger *ledger)
     ledger->doubtful = (struct account){0};
 }
 
+void ledger_book(struct ledger *ledger, enum step_kind kind, bool doubtful, double time_s,
+                 double energy_j)
+{
+    struct account *account = doubtful ? &ledger->doubtful : &ledger->current;
+    bool was_planned = ledger->current.tuned.time_s.count || ledger->doubtful.tuned.time_s.count;
+
+    if (!doubtful)
+        ledger_settle(ledger);
+    if (kind == BASELINE_STEP)
+        step_tally_add(&account->baseline, time_s, energy_j);
+    if (kind == PLANNED_STEP || was_planned)
+        step_tally_add(&account->tuned, time_s, energy_j);
+    else if (kind == PROBE_STEP)
+        step_tally_add(&account->probing, time_s, energy_j);
+}
+
 static double account_saved_j(const struct account *account)
 {
     struct step_tally changed = account->probing;

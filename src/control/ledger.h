@@ -26,6 +26,12 @@ struct ledger {
 
 void step_tally_add(struct step_tally *tally, double time_s, double energy_j);
 
+enum step_kind { BASELINE_STEP, PROBE_STEP, PLANNED_STEP, OTHER_STEP };
+
+/* A step that is not `doubtful` settles those that were. */
+void ledger_book(struct ledger *ledger, enum step_kind kind, bool doubtful, double time_s,
+                 double energy_j);
+
 /* The doubtful steps were the current workload's after all. */
 void ledger_settle(struct ledger *ledger);
 

@@ -14,14 +14,7 @@
 
 #include <math.h>
 
-/* How long to measure: so many steps, and long enough for the energy counter to resolve. */
-struct duration {
-    int steps;
-    double seconds;
-};
-
-static const struct duration BASELINE = {6, 3}, CONFIRMATION = {4, 1.5}, PROBE = {3, 1.5},
-                             SPOT_CHECK = {1, 1.5};
+static const struct bout_length BASELINE = {6, 3}, CONFIRMATION = {4, 1.5}, SPOT_CHECK = {1, 1.5};
 
 enum {
     NOISY_BASELINE_STEPS = 24,
@@ -31,7 +24,7 @@ enum {
     SPOT_CHECK_OFTEN = 23,
     ODD_STEPS_MAX = 2,
     DISTURBANCE_STEPS = 12,
-    NOISY_PROBE_STEPS = 12,
+    SWITCH_STEPS = 3, /* whose changes tell how long one takes */
     FIRST_PROBING_PAUSE = 300,
     CALM_STEPS = 300,
 };
@@ -39,11 +32,10 @@ enum {
 #define LEAST_SLOWDOWN 0.0005 /* with noise, no plan at all is slower by exactly nothing */
 #define MOST_VARIATION 0.04   /* of working time, from step to step */
 #define BELIED 1.6            /* times a call: more than three takes of it would show by chance */
-#define PROBE_PRECISION 0.005
-#define UNSETTLED 0.05    /* a change in working time during the first baseline */
-#define ODD 0.03          /* a rank's working time, off what was expected */
-#define CHANGED 0.02      /* the same, between one baseline and the next */
-#define FAR_TOO_SLOW 0.02 /* beyond what is allowed: more than caution can mend */
+#define UNSETTLED 0.05        /* a change in working time during the first baseline */
+#define ODD 0.03              /* a rank's working time, off what was expected */
+#define CHANGED 0.02          /* the same, between one baseline and the next */
+#define FAR_TOO_SLOW 0.02     /* beyond what is allowed: more than caution can mend */
 
 bool tuner_open(struct tuner *tuner, const struct graph *graph, struct tuner_options options,
                 struct history *history, struct warnings *warnings, struct error *error)
@@ -88,32 +80,14 @@ static bool is_planned(const struct tuner *tuner, const struct step *step)
     return tuner_find_course(tuner, step->order) == &tuner->course;
 }
 
-static double step_s_of(const struct bout *bout)
-{
-    return bout->ranks[0].time_s.mean;
-}
-
-static long steps_in(const struct bout *bout, struct duration duration)
-{
-    return lround(clamp(ceil(duration.seconds / step_s_of(bout)), duration.steps, 1000));
-}
-
-static long steps_in_probe(const struct tuner *tuner)
-{
-    const struct bout *baseline = &tuner->learning.baseline;
-    double for_noise = square(bout_variation(baseline) / PROBE_PRECISION);
-
-    return lround(greater((double)steps_in(baseline, PROBE), lesser(for_noise, NOISY_PROBE_STEPS)));
-}
-
 /* A noisy job is measured for longer, until its mean is sharp enough to guard the slowdown by. */
 static bool is_measured(const struct tuner *tuner, const struct bout *bout,
-                        struct duration duration)
+                        struct bout_length length)
 {
     double steps = (double)bout_steps(bout);
-    double error = tally_deviation(&bout->span_s) / sqrt(steps) / step_s_of(bout);
+    double error = tally_deviation(&bout->span_s) / sqrt(steps) / bout_step_s(bout);
 
-    return bout_steps(bout) >= steps_in(bout, duration) &&
+    return bout_steps(bout) >= bout_steps_in(bout, length) &&
            (error <= tuner->options.slowdown / 3 || steps >= NOISY_BASELINE_STEPS);
 }
 
@@ -170,10 +144,10 @@ static bool make_first_plan(struct tuner *tuner, struct error *error)
 {
     const struct bout *baseline = &tuner->learning.baseline;
 
-    tuner->probe_steps = steps_in_probe(tuner);
+    tuner->probe_steps = probing_steps_for(baseline);
     tuner->prudence = prudence_for(&tuner->learning, tuner->probe_steps, tuner->options.slowdown);
     tuner->plan_ordered = 0;
-    guard_rebase(&tuner->guard, bout_steps(baseline), step_s_of(baseline));
+    guard_rebase(&tuner->guard, bout_steps(baseline), bout_step_s(baseline));
     return tuner_replan(tuner, error);
 }
 
@@ -182,14 +156,11 @@ static void start_probing(struct tuner *tuner, long index)
 {
     struct legacy *legacy = &tuner->legacy;
 
-    learning_choose_probes(&tuner->learning);
     tuner->options.stored = NULL;
     tuner->phase = PROBING;
-    tuner->probe_steps = steps_in_probe(tuner);
-    tuner->probing_ordered = 0;
+    tuner->probing = probing_start(&tuner->learning, &legacy->last_order);
+    tuner->probe_steps = tuner->probing.steps;
     bout_clear(&tuner->check);
-    tuner->first_probe_order = legacy->last_order + 1;
-    legacy->last_order += PROBES;
     legacy->probe_after = index + legacy->probing_pause;
     legacy->probing_pause = legacy->probing_pause ? 2 * legacy->probing_pause : FIRST_PROBING_PAUSE;
 }
@@ -302,21 +273,12 @@ void tuner_start_again(struct tuner *tuner)
     learn_again(tuner);
 }
 
-/* Whether some rank worked for less time in `later` than in `earlier`, by more than chance. */
-static bool is_quicker(const struct tuner *tuner, const struct bout *later,
-                       const struct bout *earlier)
-{
-    for (int rank = 0; rank < tuner->graph->ranks; rank++)
-        if (earlier->ranks[rank].busy_s.mean / later->ranks[rank].busy_s.mean - 1 >
-            bout_tolerance(&tuner->learning.baseline, rank, CHANGED))
-            return true;
-    return false;
-}
-
 static bool finish_probing(struct tuner *tuner, struct error *error)
 {
+    const struct bout *baseline = &tuner->learning.baseline;
+
     /* Work that has become quicker during the probes makes low clocks look free. */
-    if (is_quicker(tuner, &tuner->check, &tuner->learning.baseline)) {
+    if (bout_is_quicker(&tuner->check, baseline, baseline, CHANGED)) {
         tuner_start_again(tuner);
         return true;
     }
@@ -337,7 +299,8 @@ static bool finish_probing(struct tuner *tuner, struct error *error)
 static bool finish_check(struct tuner *tuner, long index, struct error *error)
 {
     struct bout fresh = tuner->check, old = tuner->learning.baseline;
-    bool changed = is_quicker(tuner, &fresh, &old) || is_quicker(tuner, &old, &fresh);
+    bool changed = bout_is_quicker(&fresh, &old, &old, CHANGED) ||
+                   bout_is_quicker(&old, &fresh, &old, CHANGED);
 
     tuner->check = old;
     tuner->learning.baseline = fresh;
@@ -352,7 +315,7 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
     }
     ledger_settle(&tuner->history->ledger);
     tuner->plan_ordered = 0;
-    guard_rebase(&tuner->guard, bout_steps(&fresh), step_s_of(&fresh));
+    guard_rebase(&tuner->guard, bout_steps(&fresh), bout_step_s(&fresh));
 
     struct verdict verdict = guard_verdict(&tuner->guard);
     tuner->history->backoffs += verdict.too_slow;
@@ -400,56 +363,45 @@ static bool watch(struct tuner *tuner, const struct step *step, struct error *er
     }
     if (!planned || tuner->odd_steps || tuner->guard.excess > 0)
         return true;
-    if (tuner->switch_assumed && tuner->switch_s.count >= PROBE.steps)
+    if (tuner->switch_assumed && tuner->switch_s.count >= SWITCH_STEPS)
         return tuner_replan(tuner, error);
     return tuner->guard.slowdowns.count % CALM_STEPS || relax_after_calm(tuner, error);
-}
-
-static int probe_of(const struct tuner *tuner, int order)
-{
-    int probe = order - tuner->first_probe_order;
-
-    return tuner->first_probe_order && probe >= 0 && probe < PROBES ? probe : -1;
 }
 
 const char *tuner_name_order(const struct tuner *tuner, int order)
 {
     if (order == ORDER_BASELINE || order == ORDER_MIXED)
         return order == ORDER_BASELINE ? "baseline" : "other";
-    return probe_of(tuner, order) >= 0 ? "probe" : "plan";
+    return probing_find(&tuner->probing, order) >= 0 ? "probe" : "plan";
+}
+
+static enum step_kind kind_of(const struct tuner *tuner, const struct step *step)
+{
+    if (step->order == ORDER_BASELINE)
+        return BASELINE_STEP;
+    if (probing_find(&tuner->probing, step->order) >= 0)
+        return PROBE_STEP;
+    return is_planned(tuner, step) ? PLANNED_STEP : OTHER_STEP;
 }
 
 static void book(struct tuner *tuner, const struct step *step)
 {
     struct history *history = tuner->history;
-    struct ledger *ledger = &history->ledger;
     bool doubtful = tuner->phase == CHECKING || (tuner->phase == PLANNED && tuner->odd_steps);
-    bool planned = is_planned(tuner, step);
-    double time_s = step->ranks[0].time_s, energy_j = step->energy_j;
 
     /* After trouble, a GPU whose clock was ever changed cannot be trusted to be as found. */
     if (tuner->phase == STANDING_ASIDE && tuner->legacy.last_order)
         return;
-    if (!doubtful)
-        ledger_settle(ledger);
-    struct account *account = doubtful ? &ledger->doubtful : &ledger->current;
-    bool was_planned = ledger->current.tuned.time_s.count || ledger->doubtful.tuned.time_s.count;
-
-    if (step->order == ORDER_BASELINE)
-        step_tally_add(&account->baseline, time_s, energy_j);
-    if (!was_planned && probe_of(tuner, step->order) >= 0)
-        step_tally_add(&account->probing, time_s, energy_j);
-    else if (planned || was_planned)
-        step_tally_add(&account->tuned, time_s, energy_j);
-    if (planned && !history->first_planned_step)
+    ledger_book(&history->ledger, kind_of(tuner, step), doubtful, step->ranks[0].time_s,
+                step->energy_j);
+    if (is_planned(tuner, step) && !history->first_planned_step)
         history->first_planned_step = step->index;
 }
 
 static bool take_probe(struct tuner *tuner, const struct step *step, struct error *error)
 {
-    int probe = probe_of(tuner, step->order);
-    bool closing =
-        tuner->probing_ordered == PROBES * tuner->probe_steps && step->index > tuner->probing_ends;
+    int probe = probing_find(&tuner->probing, step->order);
+    bool closing = probing_is_ordered(&tuner->probing) && step->index > tuner->probing.last_step;
 
     if (probe >= 0)
         bout_add(&tuner->learning.probes[probe], step);
@@ -496,7 +448,7 @@ static bool learn_from(struct tuner *tuner, const struct step *step, struct erro
 /* The clock that a step's first operation was ordered to run at, over the baseline's. */
 static double opening_share(const struct tuner *tuner, const struct step *step)
 {
-    int probe = probe_of(tuner, step->order);
+    int probe = probing_find(&tuner->probing, step->order);
     const struct course *course = tuner_find_course(tuner, step->order);
     int mhz = probe >= 0 ? tuner->learning.probe_mhz[probe][0]
               : course   ? course->directive.core_mhz[0]
@@ -539,18 +491,15 @@ struct directive tuner_direct(struct tuner *tuner, long step, bool may_trim)
 {
     static const struct directive baseline = {.id = ORDER_BASELINE};
 
-    if (tuner->phase == PROBING && tuner->probing_ordered < PROBES * tuner->probe_steps) {
-        tuner->history->probes += tuner->probing_ordered % tuner->probe_steps == 0;
-        int probe = (int)(tuner->probing_ordered++ / tuner->probe_steps);
-        tuner->probing_ends = step;
-        return (struct directive){tuner->first_probe_order + probe,
-                                  tuner->learning.probe_mhz[probe], NULL};
+    if (tuner->phase == PROBING && !probing_is_ordered(&tuner->probing)) {
+        tuner->history->probes += tuner->probing.ordered % tuner->probing.steps == 0;
+        return probing_direct(&tuner->probing, &tuner->learning, step);
     }
     if ((tuner->phase != PLANNED && tuner->phase != BOUNDED) || step < tuner->rest_until)
         return baseline;
 
     /* GPUs drift as they warm, so the baseline is measured again from time to time. */
-    long spot_check = steps_in(&tuner->learning.baseline, SPOT_CHECK);
+    long spot_check = bout_steps_in(&tuner->learning.baseline, SPOT_CHECK);
     double margin = tuner->prudence.margin;
     int every = margin > 0 || tuner->phase == BOUNDED ? SPOT_CHECK_OFTEN : SPOT_CHECK_EVERY;
     if (tuner->plan_ordered++ / spot_check % every == every - 1)

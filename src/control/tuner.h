@@ -9,6 +9,7 @@
 #include "control/debt.h"
 #include "control/guard.h"
 #include "control/outcome.h"
+#include "control/probing.h"
 #include "control/prudence.h"
 #include "control/screen.h"
 #include "control/trim.h"
@@ -48,8 +49,8 @@ struct tuner {
 
     struct learning learning;
     int restarts;
-    int first_probe_order;
-    long probe_steps, probing_ordered, probing_ends;
+    struct probing probing;
+    long probe_steps; /* that a probe needs, or would if the profile were not a stored one */
 
     struct profile profile;
     bool probed;         /* the profile is this tuner's own work, rather than the stored one */
