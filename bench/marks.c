@@ -11,7 +11,7 @@
 #include <wattshed/wattshed.h>
 
 #include "base/clock.h"
-#include "base/util.h"
+#include "base/stats.h"
 #include "sim/stand_in.h"
 
 enum { STEPS = 1001, MICROBATCHES = 16, PASSES = 2 * MICROBATCHES };
@@ -37,14 +37,9 @@ static void call_driver_alike(CUevent event)
     }
 }
 
-static int ascending(const void *a, const void *b)
-{
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
-
 static void show(const char *name, double step_s[static STEPS])
 {
-    qsort(step_s, STEPS, sizeof *step_s, ascending);
+    sort_rising(step_s, STEPS);
     printf("%-32s %5.2f us a pass (quartiles %.2f and %.2f)\n", name,
            1e6 * step_s[STEPS / 2] / PASSES, 1e6 * step_s[STEPS / 4] / PASSES,
            1e6 * step_s[3 * STEPS / 4] / PASSES);
