@@ -178,11 +178,21 @@ static bool is_resting(const struct process *process, double now_s)
     return now_s < process->rests_until_s && stream_moves(process) == process->stream_moves;
 }
 
-/* A fault can begin at any time, and `measure` and scores keep times of their own. */
+/* `measure` and scores keep times of their own. */
 static bool may_rest(const struct job *job)
 {
-    return !job->scenario->restless && !job->world->fault_count && !job->take &&
-           !job->scenario->by_region;
+    return !job->scenario->restless && !job->take && !job->scenario->by_region;
+}
+
+/* A rank meets a fault at its first poll after that begins. */
+static double next_fault_s(const struct sim_world *world)
+{
+    double next_s = INFINITY;
+
+    for (int i = 0; i < world->fault_count; i++)
+        if (world->faults[i].after_s > world->now_s)
+            next_s = lesser(next_s, world->faults[i].after_s);
+    return next_s;
 }
 
 static void poll_rank(const struct job *job, struct process *process)
@@ -196,7 +206,8 @@ static void poll_rank(const struct job *job, struct process *process)
     process->pause_s = rank_poll(rank, now_s);
     if (resting) /* or else rank_rests_until_s() misses a reason to act */
         assert_int_equal(rank->lever.wanted_mhz, wanted_mhz);
-    process->rests_until_s = may_rest(job) ? rank_rests_until_s(rank) : now_s;
+    process->rests_until_s =
+        may_rest(job) ? lesser(rank_rests_until_s(rank), next_fault_s(job->world)) : now_s;
     if (process->counter.reply)
         process->rests_until_s = lesser(process->rests_until_s, process->counter.due_s);
     if (process->counter.ration_reply || rank->lever.ration.limit_w != limit_w)

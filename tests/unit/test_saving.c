@@ -116,8 +116,9 @@ TEST(the_same_job_starts_planned_next_time_and_another_does_not)
 
 TEST(the_polls_that_virtual_time_leaves_out_change_nothing)
 {
-    struct scenario scenarios[] = {scenario_default(1), scenario_loop(1)};
+    struct scenario scenarios[] = {scenario_default(1), scenario_loop(1), scenario_loop(1)};
 
+    scenarios[2].faults[0] = "cuEventQuery,code=999,after=18s";
     for (int i = 0; i < COUNT_OF(scenarios); i++) {
         scenarios[i].steps = 60;
         scenarios[i].slowdown = 0.05;
