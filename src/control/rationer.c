@@ -34,7 +34,7 @@ static void begin_learning(struct rationer *rationer)
     rationer->outgrown = 0;
 }
 
-void rationer_open(struct rationer *rationer, struct tuner *tuner, int gpus, struct cap cap)
+void rationer_open(struct rationer *rationer, struct tuner *tuner, int gpus, struct job_cap cap)
 {
     *rationer = (struct rationer){.tuner = tuner,
                                   .gpus = (double)gpus / tuner->graph->ranks,
@@ -63,7 +63,7 @@ static bool is_astray(const struct rationer *rationer)
     return rationer->cap.lowered && limit_w < capping_range(&rationer->tuner->profile).top_w;
 }
 
-void rationer_set_cap(struct rationer *rationer, struct cap cap)
+void rationer_set_cap(struct rationer *rationer, struct job_cap cap)
 {
     rationer->cap = cap;
     if (tuner_has_plan(rationer->tuner)) {

@@ -10,7 +10,7 @@
 enum { RATION_RUNGS = 40 };
 
 /* The lowest limit on any of the job's GPUs. A zeroed one is none. */
-struct cap {
+struct job_cap {
     int limit_w;
     bool lowered; /* below what the GPU would have outside a site */
 };
@@ -18,7 +18,7 @@ struct cap {
 struct rationer {
     struct tuner *tuner;
     double gpus; /* that each of the profile's ranks stands for */
-    struct cap cap;
+    struct job_cap cap;
     bool strayed; /* from the limits that the profile is good for, since a step was last ordered */
     long overlook_until;
 
@@ -35,10 +35,10 @@ struct rationer {
 };
 
 /* `gpus` is the whole job's. */
-void rationer_open(struct rationer *rationer, struct tuner *tuner, int gpus, struct cap cap);
+void rationer_open(struct rationer *rationer, struct tuner *tuner, int gpus, struct job_cap cap);
 void rationer_close(struct rationer *rationer);
 
-void rationer_set_cap(struct rationer *rationer, struct cap cap);
+void rationer_set_cap(struct rationer *rationer, struct job_cap cap);
 
 /*
  * Takes a step of each replica, and whether any GPU `throttled` for power in it. Returns whether

@@ -32,7 +32,7 @@ struct leader_options {
 /* What liaison.c keeps. */
 struct liaison {
     bool in_site;
-    struct cap cap;
+    struct job_cap cap;
     struct brief brief;
     int curve_order; /* the plan whose curve that claims, or 0 */
     struct recess recess;

@@ -8,14 +8,14 @@
 
 #define RENEWAL_S (PAUSE_LIFE_S / 10.0)
 
-static struct cap find_cap(const struct team *team)
+static struct job_cap find_cap(const struct team *team)
 {
-    struct cap cap = {0};
+    struct job_cap cap = {0};
 
     for (int i = 0; i < team->size; i++) {
         struct ration ration = team->members[i].standing.ration;
         if (ration.limit_w && (!cap.limit_w || ration.limit_w < cap.limit_w))
-            cap = (struct cap){ration.limit_w, ration.limit_w < ration.top_w};
+            cap = (struct job_cap){ration.limit_w, ration.limit_w < ration.top_w};
     }
     return cap;
 }
@@ -32,7 +32,7 @@ void liaison_hear(struct leader *leader, struct member *member, const json_t *me
     if (standing.ration.top_w)
         member->hello.gpu.limit_w = standing.ration.top_w;
 
-    struct cap cap = leader->liaison.cap = find_cap(&leader->team);
+    struct job_cap cap = leader->liaison.cap = find_cap(&leader->team);
     leader->liaison.in_site = true;
     if (cap.lowered && (!rationing->least_w || cap.limit_w < rationing->least_w))
         rationing->least_w = cap.limit_w;
