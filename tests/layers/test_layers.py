@@ -9,7 +9,7 @@ import unittest
 from fnmatch import fnmatchcase
 
 from cli.harness import BUILD
-from layers.tree import closure, module_of, read_files, read_modules
+from layers.tree import SRC, closure, module_of, read_files, read_modules
 
 PURE_MODULES = "curve/* plan/* analysis/* control/* kernels/* steer/* fleet/*"
 PURE_BASE = "base/arena.* base/error.* base/names.* base/quantity.* base/random.* base/stats.* "
@@ -54,6 +54,11 @@ SIMULATOR_TYPES = "plan/profile.h plan/graph.h"
 
 # Inside a training process: marks, messages, and the steering of the C API.
 IN_LIBRARY = "job/* base/* gpu/* wire/* formats/* steer/* fleet/grant.c"
+
+# Public for tests, benchmarks or examples alone. Each is a way into its module, and not a part.
+ENTRY_POINTS = """
+    worker_open worker_turn replay_environment sim_open transformer_launch
+"""
 
 
 def among(name, patterns):
@@ -191,3 +196,14 @@ class Layers(unittest.TestCase):
             for symbol in file.exports - {"main"}:
                 if self.homes[symbol] != file.name:
                     yield f"{file.name} and {self.homes[symbol]} both define {symbol}"
+
+    @rule
+    def test_nothing_is_public_that_need_not_be(self):
+        scripts = "".join(script.read_text() for script in SRC.rglob("*.map"))
+        exported = " ".join(re.findall(r"global:(.*?)(?:local:|})", scripts, re.S))
+        unused = self.homes.keys() - set().union(*(file.imports for file in self.files.values()))
+        for symbol in unused:
+            if not among(symbol, f"main {exported.replace(';', ' ')} {ENTRY_POINTS}"):
+                yield f"no other file uses {symbol} of {self.homes[symbol]}"
+        for symbol in set(ENTRY_POINTS.split()) - unused:
+            yield f"{symbol} need not be listed as an entry point"
