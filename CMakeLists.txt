@@ -14,14 +14,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
-pkg_check_modules(KISSFFT REQUIRED IMPORTED_TARGET kissfft-float)
-pkg_check_modules(NATS REQUIRED IMPORTED_TARGET libnats>=3.4)
-pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
-pkg_check_modules(LIBEVENT REQUIRED IMPORTED_TARGET libevent_core>=2.1.12 libevent_extra)
+include(cmake/dependencies.cmake)
 
 include_directories(include src)
 add_compile_definitions(_GNU_SOURCE WATTSHED_VERSION="${PROJECT_VERSION}")
@@ -81,8 +74,16 @@ module(sim USES ws_plan ws_gpu PkgConfig::JANSSON Threads::Threads EXCEPT nvml.c
 module(lab USES ws_sim ws_report)
 module(cli USES ws_site ws_budget ws_doctor ws_lab EXCEPT main.c wattshedd.c)
 
+# Optimising under sanitizers is slow, and neither tests nor fuzzers spend their time in these.
+if(WATTSHED_SANITIZE)
+  foreach(name report site recorder doctor cli)
+    target_compile_options(ws_${name} PRIVATE -O0)
+  endforeach()
+endif()
+
 shared_library(library wattshed "src/job/api.c;src/job/api_notes.c;src/job/api_steering.c"
                src/job/exports.map ws_job ws_formats)
+set_target_properties(library PROPERTIES SOVERSION 1) # it rises only if old programs would break
 shared_library(sim_nvml nvidia-ml src/sim/nvml.c src/sim/exports.map ws_sim)
 shared_library(sim_cuda cuda src/sim/cuda.c src/sim/exports.map ws_sim)
 set_target_properties(sim_nvml sim_cuda PROPERTIES SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY sim)
@@ -94,12 +95,11 @@ add_executable(wattshedd src/cli/wattshedd.c src/cli/command.c src/cli/program.c
 target_link_libraries(wattshedd ws_daemon)
 
 add_subdirectory(src/tracer)
+include(cmake/install.cmake)
 
 # `wattshed` finds the Python package, like all its other parts, relative to itself.
 if(SKBUILD)
   target_compile_definitions(ws_cli PRIVATE PYTHON_PACKAGE="..")
-  install(TARGETS wattshed wattshedd library DESTINATION wattshed/_native)
-  install(TARGETS sim_nvml sim_cuda DESTINATION wattshed/_native/sim)
   return()
 endif()
 target_compile_definitions(ws_cli PRIVATE PYTHON_PACKAGE="python/wattshed")

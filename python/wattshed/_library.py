@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_double, c_int, c_size_t, c_void_p
+from pathlib import Path
 
 PASSES = {"forward": 0, "backward": 1, "backward_input": 2, "backward_weight": 3, "optimizer": 4}
 
@@ -37,8 +38,11 @@ class Batch(ctypes.Structure):
 
 def find() -> str:
     """The library for what needs no `wattshed` above it: the package's own, where it has one."""
-    own = os.path.join(os.path.dirname(__file__), "_native", "libwattshed.so")
-    return own if os.path.exists(own) else os.environ.get("WATTSHED_LIBRARY") or "libwattshed.so"
+    name, package = "libwattshed.so.1", Path(__file__).absolute().parent
+    for own in package / "_native" / name, package.parent.parent / name:  # by pip, or by CMake
+        if own.exists():
+            return str(own)
+    return os.environ.get("WATTSHED_LIBRARY") or name
 
 
 def load() -> ctypes.CDLL | None:

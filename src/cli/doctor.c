@@ -19,7 +19,7 @@ static const struct option options[] = {
 
 static void check_installation(struct checkup *checkup)
 {
-    static const char *const parts[] = {"wattshedd", "libwattshed.so", PYTHON_PACKAGE "/_boot"};
+    static const char *const parts[] = {"wattshedd", LIBRARY_FILE, PYTHON_PACKAGE "/_boot"};
     struct error fault;
     struct path path;
 

@@ -3,6 +3,9 @@
 
 #include "base/file.h"
 
+#define LIBRARY_FILE "libwattshed.so.1"
+
+/* The build folder and every package have them under the same names. */
 bool installed_path(const char *name, struct path *path, struct error *error);
 
 /* Puts a folder first in a search path such as PYTHONPATH. */

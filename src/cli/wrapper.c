@@ -33,7 +33,7 @@ bool hook_job(struct switchboard *board, struct error *error)
     setenv(ENV_LEADER, "", 1); /* even with no socket, wattshed.auto must start no second run */
     unsetenv(ENV_HANDICAP);
     if (!nvml_load(&nvml, error) || !installed_path(PYTHON_PACKAGE "/_boot", &boot, error) ||
-        !installed_path("libwattshed.so", &library, error) || !switchboard_open(board, error) ||
+        !installed_path(LIBRARY_FILE, &library, error) || !switchboard_open(board, error) ||
         !prepend_to_variable("PYTHONPATH", boot.text, error))
         return false;
     return (setenv(ENV_LIBRARY, library.text, 1) == 0 &&

@@ -21,8 +21,5 @@ shared_library(tracer wattshed-tracer "tracer.c;launches.c;cupti_library.c" src/
                ws_base ${CMAKE_DL_LIBS})
 # Under libcupti's own name, this would hide the copy that PyTorch links.
 shared_library(sim_cupti cupti-stand-in stand_in.c src/tracer/stand_in.map ws_sim sim_cuda)
-set_target_properties(sim_cupti PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim)
-if(SKBUILD)
-  install(TARGETS tracer DESTINATION wattshed/_native)
-  install(TARGETS sim_cupti DESTINATION wattshed/_native/sim)
-endif()
+set_target_properties(sim_cupti PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim
+                      INSTALL_RPATH $ORIGIN)
