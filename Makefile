@@ -5,15 +5,19 @@ CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 PYTHON ?= python3
 FUZZ_SECONDS ?= 60
+PREFIX ?= /usr/local
+PACKAGE ?= .
 
 FRAMEWORKS = .venv
 TOOLS = .venv-tools
 RIVALS = .venv-bench
-C_SOURCES = $(shell find src include examples tests bench -name '*.[ch]')
+VERSION = $(shell awk '/^project/ { print $$3 }' CMakeLists.txt)
+NVIDIA_HEADERS = $(abspath $(shell echo $(TOOLS)/lib/python*/site-packages/nvidia/cu13/include))
+C_SOURCES = $(shell find src include examples tests bench packaging -name '*.[ch]')
 
 .PHONY: all programs tests demo demo-site test test-sanitized test-frameworks test-bounds test-abi lint format \
 	test-pages fuzz bench bench-marks bench-sampling bench-steering bench-kernels bench-fleet clean
-.PHONY: test-cluster test-threads bench-daemon
+.PHONY: test-cluster test-threads bench-daemon install deb wheel aarch64 test-packages
 
 all: programs
 
@@ -25,6 +29,51 @@ programs:
 tests:
 	@scripts/need.sh build test nats
 	@$(MAKE) --no-print-directory programs CMAKE_FLAGS="$(CMAKE_FLAGS) -DWATTSHED_TESTS=ON"
+
+install: programs
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+deb: programs
+	@scripts/need.sh deb
+	@rm -rf $(BUILD)/deb dist/*.deb && mkdir -p $(BUILD)/deb/source dist
+	@cp -r packaging/debian $(BUILD)/deb/source
+	@sed -i "s/@VERSION@/$(VERSION)/; s/@DATE@/$$(date -R)/" $(BUILD)/deb/source/debian/changelog
+	cd $(BUILD)/deb/source && DEB_RULES_REQUIRES_ROOT=no debian/rules binary BUILD=$(abspath $(BUILD)) >../log
+	mv $(BUILD)/deb/*.deb dist
+
+# It is built from the source archive, which shows that to be whole.
+KIT = $(abspath build-wheel/kit)
+WHEEL_SETTINGS = CMAKE_TOOLCHAIN_FILE=$(CURDIR)/packaging/wheel/toolchain.cmake \
+	WATTSHED_BUNDLED_LICENSES=$(KIT)/licenses WATTSHED_REQUIRE_TRACER=ON \
+	CUPTI_INCLUDE_DIR=$(NVIDIA_HEADERS) CUDA_INCLUDE_DIR=$(NVIDIA_HEADERS)
+
+wheel: $(KIT)/ready build-wheel/venv/ready $(TOOLS)/ready
+	@rm -rf build-wheel/made dist/*.whl
+	KIT=$(KIT) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+		build-wheel/venv/bin/python -m build --quiet --no-isolation --outdir build-wheel/made \
+		$(addprefix -Ccmake.define.,$(WHEEL_SETTINGS))
+	PATH=$(abspath build-wheel/venv/bin):$$PATH LD_LIBRARY_PATH=$(KIT)/lib auditwheel repair \
+		--plat manylinux_2_28_x86_64 --only-plat --exclude libcuda.so.1 -w dist build-wheel/made/*.whl
+	mv build-wheel/made/*.tar.gz dist
+
+$(KIT)/ready: packaging/wheel/kit.sh packaging/wheel/toolchain.cmake packaging/wheel/openssl.c
+	@scripts/need.sh build wheel
+	@rm -rf $(@D)
+	packaging/wheel/kit.sh $(@D) $(JOBS)
+	@touch $@
+
+ARM64_ROOT = $(abspath build-aarch64/root)
+
+aarch64: $(ARM64_ROOT)/ready
+	@cmake -S . -B build-aarch64 $(CMAKE_FLAGS) --log-level=WARNING -DARM64_ROOT=$(ARM64_ROOT) \
+		-DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/aarch64.cmake >/dev/null
+	@cmake --build build-aarch64 --parallel $(JOBS) -- --no-print-directory
+
+$(ARM64_ROOT)/ready:
+	@scripts/need.sh build aarch64
+	. /etc/os-release && scripts/debian.sh $(@D) $$VERSION_CODENAME arm64 libc6-dev zlib1g-dev \
+		libjansson-dev libkissfft-dev libinih-dev libevent-dev libnats-dev
+	@touch $@
 
 demo: programs
 	@rm -rf $(BUILD)/demo
@@ -54,9 +103,12 @@ fuzz:
 	@cmake --build build-fuzz --target fuzzers --parallel $(JOBS) -- --no-print-directory
 	cd build-fuzz && ctest --output-on-failure --parallel $(JOBS) -L fuzz $(CTEST_FLAGS)
 
+test-packages: tests deb wheel aarch64 $(FRAMEWORKS)/ready
+	cd tests && WATTSHED_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m unittest discover -v -t . -s packages
+
 test-frameworks: $(FRAMEWORKS)/ready
 	@scripts/need.sh build slurm
-	$(FRAMEWORKS)/bin/pip install --quiet --force-reinstall --no-deps .
+	$(FRAMEWORKS)/bin/pip install --quiet --force-reinstall --no-deps $(PACKAGE)
 	cd tests && PYTHONDONTWRITEBYTECODE= ../$(FRAMEWORKS)/bin/python -m unittest discover -v -t . -s frameworks
 
 test-cluster: tests
@@ -82,9 +134,9 @@ test-bounds: programs $(TOOLS)/ready
 
 test-abi: $(TOOLS)/ready
 	$(CC) -std=c17 -fsyntax-only -Wall -Werror -Wno-deprecated-declarations -Isrc \
-		-isystem $(TOOLS)/lib/python*/site-packages/nvidia/cu13/include tests/abi/check.c
+		-isystem $(NVIDIA_HEADERS) tests/abi/check.c
 
-UNBUILT = tests/abi/% $(if $(wildcard $(BUILD)/libwattshed-tracer.so),,src/tracer/%)
+UNBUILT = tests/abi/% packaging/% $(if $(wildcard $(BUILD)/libwattshed-tracer.so),,src/tracer/%)
 
 lint: tests $(TOOLS)/ready
 	@$(TOOLS)/bin/clang-format --dry-run --Werror $(C_SOURCES)
@@ -137,7 +189,8 @@ $(RIVALS)/ready: UV_FLAGS = --compile-bytecode
 $(FRAMEWORKS)/ready: tests/frameworks/requirements.txt
 $(TOOLS)/ready: scripts/tools.txt
 $(RIVALS)/ready: bench/requirements.txt
-$(FRAMEWORKS)/ready $(TOOLS)/ready $(RIVALS)/ready:
+build-wheel/venv/ready: packaging/wheel/requirements.txt
+$(FRAMEWORKS)/ready $(TOOLS)/ready $(RIVALS)/ready build-wheel/venv/ready:
 	@scripts/need.sh python
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet uv==0.13.8
@@ -146,4 +199,4 @@ $(FRAMEWORKS)/ready $(TOOLS)/ready $(RIVALS)/ready:
 	@touch $@
 
 clean:
-	rm -rf build build-asan build-fuzz build-tsan
+	rm -rf build build-asan build-fuzz build-tsan build-wheel build-aarch64 dist

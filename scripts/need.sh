@@ -1,5 +1,6 @@
 #!/bin/sh
-# Usage: need.sh GROUP...   where a group is build, test, browser, cluster, fuzz, nats, python or slurm.
+# Usage: need.sh GROUP...   where a group is build, test, browser, cluster, fuzz, nats, python, slurm,
+# deb, wheel or aarch64.
 # Installs the groups' missing packages on Debian and Ubuntu, and elsewhere lists them.
 set -eu
 
@@ -50,6 +51,18 @@ for group; do
         ;;
     nats)
         want nats-server test -x /usr/sbin/nats-server
+        ;;
+    deb)
+        want debhelper command -v dh
+        ;;
+    wheel)
+        want dpkg-dev command -v dpkg-source
+        want debian-archive-keyring test -f /usr/share/keyrings/debian-archive-keyring.gpg
+        ;;
+    aarch64)
+        want gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
+        want libc6-dev-arm64-cross test -f /usr/aarch64-linux-gnu/include/stdio.h
+        want qemu-user command -v qemu-aarch64
         ;;
     python)
         want python3-venv "${PYTHON:-python3}" -c 'import venv, ensurepip'
