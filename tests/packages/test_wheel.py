@@ -1,0 +1,63 @@
+"""The wheel, also in a root that has glibc 2.28 and nothing else."""
+
+import re
+
+from cli.harness import ROOT
+from cli.site import Broker
+
+from .installed import EXAMPLE_SOURCE, FIND_SIMULATOR, PATH, STEPS, Installed
+
+OLD_SYSTEM = ROOT / "build-wheel/kit/sysroot"
+BUNDLED = {"inih", "jansson", "kissfft", "libevent", "nats", "openssl", "zlib"}
+
+
+class Wheel(Installed):
+    def setUp(self):
+        super().setUp()
+        (wheel,) = ROOT.glob("dist/*-py3-none-manylinux_2_28_x86_64.whl")
+        self.bin = self.make_venv()
+        self.pip_install(self.bin, "--no-index", wheel)
+        (self.packages,) = self.folder.glob("venv/lib/*/site-packages")
+        self.native = self.packages / "wattshed/_native"
+
+    def old_system(self, *mounts):
+        glibc = ("--ro-bind", OLD_SYSTEM / "lib64", "/lib64", "--tmpfs", "/tmp")
+        return self.sandbox(*mounts, root=glibc, path=self.native)
+
+    def test_it_carries_all_that_it_needs(self):
+        files = [*self.native.rglob("*.so*"), *self.native.glob("wattshed*")]
+        files += self.packages.glob("wattshed.libs/*")
+        self.assertIn(self.native / "libwattshed-tracer.so", files)
+        versions = re.findall(r"GLIBC_2\.(\d+)", self.call("readelf", "-V", *files).stdout)
+        self.assertLessEqual(max(map(int, versions)), 28)
+        self.assert_library_keeps_to_itself(self.native / "libwattshed.so.1")
+        self.assert_has_manuals(self.folder / "venv/share")
+        licences = self.packages.glob("wattshed-*.dist-info/licenses/bundled/*")
+        self.assertEqual({file.stem for file in licences}, BUNDLED)
+
+    def test_jobs_save_energy(self):
+        self.call(
+            *("cc", f"--sysroot={OLD_SYSTEM}", f"-B{OLD_SYSTEM}/usr/lib64", "-o", "job"),
+            *(EXAMPLE_SOURCE, FIND_SIMULATOR, f"-I{ROOT}/include", f"-Wl,-rpath,{self.native}"),
+            *(self.native / "libwattshed.so.1", self.native / "sim/libcuda.so.1"),
+        )
+        libc = self.call(*self.old_system(), "/lib64/libc.so.6").stdout
+        self.assertIn("version 2.28", libc)
+        by_pip = self.sandbox(path=f"{self.bin}:{PATH}")
+        self.assert_saves(
+            self.start_job("c", self.old_system(), "./job", STEPS),
+            self.start_python_job(by_pip, "python", "marked_job.py"),
+        )
+
+    def test_tls_trusts_the_systems_authorities_and_no_others(self):
+        self.call(
+            *("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=nats"),
+            *("-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "key.pem", "-out", "nats.pem"),
+        )
+        broker = Broker(self, "tls { cert_file: nats.pem, key_file: key.pem }\n")
+        status = ("wattshed", "fleet", "status", "--nats", broker.url.replace("nats:", "tls:"))
+        red_hat = ("--ro-bind", self.folder / "nats.pem", "/etc/pki/tls/certs/ca-bundle.crt")
+
+        self.assertIn("TLS failed", self.call(*self.old_system(), *status, status=1).stderr)
+        trusting = self.call(*self.old_system(*red_hat), *status, status=1)
+        self.assertIn("no coordinator", trusting.stderr)
