@@ -22,7 +22,7 @@ static void mark_step(ws_job *job)
 {
     ws_step(job, NULL);
     for (int pass = 0; pass < PASSES; pass++) {
-        ws_pass_begin(job, NULL, pass % 2 ? WS_BACKWARD : WS_FORWARD, 0, pass / 2);
+        ws_pass_begin(job, NULL, pass % 2 ? WS_PASS_BACKWARD : WS_PASS_FORWARD, 0, pass / 2);
         ws_pass_end(job, NULL);
     }
 }

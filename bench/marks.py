@@ -99,10 +99,10 @@ def api(microbatches: int) -> None:
     def step() -> None:
         job.step()
         for microbatch in range(microbatches):
-            job.begin_pass("forward", 0, microbatch)
-            job.end_pass()
-            job.begin_pass("backward", 0, microbatch)
-            job.end_pass()
+            job.pass_begin("forward", 0, microbatch)
+            job.pass_end()
+            job.pass_begin("backward", 0, microbatch)
+            job.pass_end()
 
     compare("Python API", 2 * microbatches, step, lambda: None)
 

@@ -25,10 +25,10 @@ static int all_gather(void *communicator, const void *part, void *parts, size_t 
 static void train_one_step(ws_job *job)
 {
     ws_step(job, NULL);
-    ws_pass_begin(job, NULL, WS_FORWARD, 0, 0);
+    ws_pass_begin(job, NULL, WS_PASS_FORWARD, 0, 0);
     ws_sim_launch(NULL, WS_SIM_FORWARD, FORWARD_S);
     ws_pass_end(job, NULL);
-    ws_pass_begin(job, NULL, WS_BACKWARD, 0, 0);
+    ws_pass_begin(job, NULL, WS_PASS_BACKWARD, 0, 0);
     ws_sim_launch(NULL, WS_SIM_BACKWARD, 2 * FORWARD_S);
     ws_pass_end(job, NULL);
     ws_tokens(NULL, TOKENS);
@@ -60,7 +60,7 @@ int main(int argc, char **argv)
         .gpu_uuid = uuid,
         .workload = "example loop",
         .all_gather = threads == MPI_THREAD_MULTIPLE ? all_gather : NULL,
-        .context = &own,
+        .all_gather_context = &own,
     });
     ws_phase_begin(NULL, "training");
     for (int step = 0; step < steps; step++)

@@ -27,7 +27,7 @@ static void forward(const struct stage *stage, int microbatch)
 {
     if (stage->index > 0)
         ws_sim_receive(NULL, 2 * microbatch);
-    ws_pass_begin(stage->job, NULL, WS_FORWARD, stage->index, microbatch);
+    ws_pass_begin(stage->job, NULL, WS_PASS_FORWARD, stage->index, microbatch);
     ws_sim_launch(NULL, WS_SIM_FORWARD, stage->forward_s);
     ws_pass_end(stage->job, NULL);
     if (stage->index + 1 < stage->stages)
@@ -38,7 +38,7 @@ static void backward(const struct stage *stage, int microbatch)
 {
     if (stage->index + 1 < stage->stages)
         ws_sim_receive(NULL, 2 * microbatch + 1);
-    ws_pass_begin(stage->job, NULL, WS_BACKWARD, stage->index, microbatch);
+    ws_pass_begin(stage->job, NULL, WS_PASS_BACKWARD, stage->index, microbatch);
     ws_sim_launch(NULL, WS_SIM_BACKWARD, stage->backward_s);
     ws_pass_end(stage->job, NULL);
     if (stage->index > 0)

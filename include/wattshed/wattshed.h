@@ -6,7 +6,7 @@
  *         ws_step(job, stream);
  *         for each pass:
  *             ...make the stream wait for the pass's input...
- *             ws_pass_begin(job, stream, WS_FORWARD, stage, microbatch);
+ *             ws_pass_begin(job, stream, WS_PASS_FORWARD, stage, microbatch);
  *             ...launch the pass...
  *             ws_pass_end(job, stream);
  *     ws_job_close(job);
@@ -16,6 +16,10 @@
  *
  * Nothing here fails, prints or waits for the GPU; `wattshed run` reports any trouble. Call a
  * job's functions from one thread at a time, with the GPU's CUDA context current.
+ *
+ * Zero each struct, set its `size` to its sizeof, and fill in what you need. Later releases only
+ * add functions, constants, and fields at a struct's end for which 0 changes nothing. The library
+ * takes the fields that a program lacks as 0, and passes over those that it does not know.
  */
 #ifndef WATTSHED_H
 #define WATTSHED_H
@@ -48,15 +52,15 @@ typedef struct ws_job_config {
     const char *workload; /* any text that changes with the model and its shapes, or NULL */
 
     ws_all_gather *all_gather; /* on every rank, or NULL on all if they are under one `run` */
-    void *context;             /* for all_gather */
+    void *all_gather_context;
 } ws_job_config;
 
 typedef enum ws_pass {
-    WS_FORWARD,
-    WS_BACKWARD,
-    WS_BACKWARD_INPUT, /* the two halves of a backward pass that is split */
-    WS_BACKWARD_WEIGHT,
-    WS_OPTIMIZER /* once a step, as microbatch 0 */
+    WS_PASS_FORWARD,
+    WS_PASS_BACKWARD,
+    WS_PASS_BACKWARD_INPUT, /* the two halves of a backward pass that is split */
+    WS_PASS_BACKWARD_WEIGHT,
+    WS_PASS_OPTIMIZER /* once a step, as microbatch 0 */
 } ws_pass;
 
 /*
@@ -71,7 +75,7 @@ ws_job *ws_job_open(const ws_job_config *config);
  * ws_step waits while the job's site has it paused.
  */
 void ws_step(ws_job *job, void *stream);
-void ws_pass_begin(ws_job *job, void *stream, ws_pass pass, int stage, int microbatch);
+void ws_pass_begin(ws_job *job, void *stream, ws_pass kind, int stage, int microbatch);
 void ws_pass_end(ws_job *job, void *stream);
 
 /*
@@ -104,7 +108,7 @@ double ws_joules_per_token(void);
 typedef struct ws_batch {
     size_t size;           /* sizeof(ws_batch) */
     int concurrency;       /* the most sequences in flight at once */
-    int granule;           /* which must be a multiple of this */
+    int granule;           /* which must be a multiple of this; 0 is as 1 */
     int group_size;        /* only a sweep changes this and the next, since they change */
     int completion_length; /* what is learned */
     int last_concurrency;  /* of the batch before, if that was not what it was given */
@@ -120,7 +124,8 @@ void ws_batch_begin(ws_batch *batch);
 
 /*
  * Steering, for a trainer that reads its own power and has a lever of its own. This is arithmetic
- * alone, and works anywhere. Use a handle from one thread at a time.
+ * alone, and works anywhere. Use a handle from one thread at a time. A NULL one has no setting
+ * (NAN), and refuses every turn.
  */
 typedef struct ws_steering ws_steering;
 
@@ -139,15 +144,15 @@ typedef struct ws_turn {
     size_t size; /* sizeof(ws_turn) */
     double seconds, tokens;
     const double *power_w; /* evenly spaced readings of the job's total */
-    int readings;
+    int reading_count;
     double budget_w; /* from the next turn on; 0 keeps it */
 } ws_turn;
 
 typedef enum ws_steering_state {
-    WS_REFUSED = -1, /* the turn made no sense, and has changed nothing */
-    WS_STEERING,
-    WS_NOTHING_FITS,
-    WS_LEVER_DEAD /* the budget is broken, and the settings all draw the same */
+    WS_STEERING_REFUSED = -1, /* the turn made no sense, and has changed nothing */
+    WS_STEERING_OK,
+    WS_STEERING_NOTHING_FITS,
+    WS_STEERING_LEVER_DEAD /* the budget is broken, and the settings all draw the same */
 } ws_steering_state;
 
 /* On failure it returns NULL, and says why in `error` unless that is NULL. */
@@ -157,7 +162,7 @@ ws_steering *ws_steering_open(const ws_steering_config *config, char *error, siz
 double ws_steering_setting(const ws_steering *steering);
 ws_steering_state ws_steering_report(ws_steering *steering, const ws_turn *turn);
 
-/* The latest state in words, or "" for WS_STEERING. It lasts until the next report. */
+/* The latest state in words, or "" for WS_STEERING_OK. It lasts until the next report. */
 const char *ws_steering_notice(const ws_steering *steering);
 void ws_steering_close(ws_steering *steering);
 

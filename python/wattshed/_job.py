@@ -28,7 +28,7 @@ class Job:
 
     _newest: ClassVar[Job | None] = None
 
-    def __init__(self, rank: int, ranks: int, workload: str = "", device: Any = None) -> None:
+    def __init__(self, rank: int, ranks: int, *, workload: str = "", device: Any = None) -> None:
         self._handle: int | None = None
         self._gpu: _provider.Provider | None = None
         self._gather: _store.StoreGather | None = None
@@ -41,14 +41,14 @@ class Job:
             stand_aside(error)
 
     def _open(self, rank: int, ranks: int, workload: str, device: Any) -> None:
-        library = _library.load()
+        library = _library.load_from_run()
         if library is None:
             return
         self._library = library
         self._gpu = _provider.find(device)
         self._gather = _store.find(rank, ranks, self.close)
-        config = _library.Config(
-            size=ctypes.sizeof(_library.Config),
+        config = _library.JobConfig(
+            size=ctypes.sizeof(_library.JobConfig),
             rank=rank,
             ranks=ranks,
             gpu_uuid=self._gpu.uuid.encode() if self._gpu else None,
@@ -72,13 +72,13 @@ class Job:
         """Marks the start of a step. Every rank marks every step."""
         self._mark("ws_step")
 
-    def begin_pass(self, kind: Pass, stage: int, microbatch: int) -> None:
+    def pass_begin(self, kind: Pass, stage: int, microbatch: int) -> None:
         """Call once the stream has been made to wait for the pass's input."""
         if kind not in _library.PASSES:
             raise ValueError(f"{kind!r} is not a pass (write {', '.join(_library.PASSES)})")
         self._mark("ws_pass_begin", _library.PASSES[kind], stage, microbatch)
 
-    def end_pass(self) -> None:
+    def pass_end(self) -> None:
         """Call once the pass's last kernel has been launched."""
         self._mark("ws_pass_end")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_double, c_int, c_size_t, c_void_p
 from pathlib import Path
@@ -12,7 +13,7 @@ PASSES = {"forward": 0, "backward": 1, "backward_input": 2, "backward_weight": 3
 AllGather = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_size_t)
 
 
-class Config(ctypes.Structure):
+class JobConfig(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
         ("rank", c_int),
@@ -20,7 +21,7 @@ class Config(ctypes.Structure):
         ("gpu_uuid", c_char_p),
         ("workload", c_char_p),
         ("all_gather", AllGather),
-        ("context", c_void_p),
+        ("all_gather_context", c_void_p),
     )
 
 
@@ -36,6 +37,50 @@ class Batch(ctypes.Structure):
     )
 
 
+class SteeringConfig(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("settings", POINTER(c_double)),
+        ("setting_count", c_int),
+        ("budget_w", c_double),
+        ("violations", c_double),
+        ("window_s", c_double),
+        ("policy", c_char_p),
+    )
+
+
+class Turn(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("seconds", c_double),
+        ("tokens", c_double),
+        ("power_w", POINTER(c_double)),
+        ("reading_count", c_int),
+        ("budget_w", c_double),
+    )
+
+
+# Each function's result, and then its arguments.
+FUNCTIONS = {
+    "ws_job_open": (c_void_p, POINTER(JobConfig)),
+    "ws_job_close": (None, c_void_p),
+    "ws_step": (None, c_void_p, c_void_p),
+    "ws_pass_begin": (None, c_void_p, c_void_p, c_int, c_int, c_int),
+    "ws_pass_end": (None, c_void_p, c_void_p),
+    "ws_phase_begin": (None, c_void_p, c_char_p),
+    "ws_phase_end": (None, c_void_p),
+    "ws_tokens": (None, c_void_p, c_double),
+    "ws_label": (None, c_char_p, c_char_p),
+    "ws_joules_per_token": (c_double,),
+    "ws_batch_begin": (None, POINTER(Batch)),
+    "ws_steering_open": (c_void_p, POINTER(SteeringConfig), c_char_p, c_size_t),
+    "ws_steering_setting": (c_double, c_void_p),
+    "ws_steering_report": (c_int, c_void_p, POINTER(Turn)),
+    "ws_steering_notice": (c_char_p, c_void_p),
+    "ws_steering_close": (None, c_void_p),
+}
+
+
 def find() -> str:
     """The library for what needs no `wattshed` above it: the package's own, where it has one."""
     name, package = "libwattshed.so.1", Path(__file__).absolute().parent
@@ -45,34 +90,16 @@ def find() -> str:
     return os.environ.get("WATTSHED_LIBRARY") or name
 
 
-def load() -> ctypes.CDLL | None:
+@functools.cache
+def load(path: str) -> ctypes.CDLL:
+    library = ctypes.CDLL(path)
+    for name, (result, *arguments) in FUNCTIONS.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+def load_from_run() -> ctypes.CDLL | None:
     """The library that belongs to the `wattshed run` or `measure` above this process, if any."""
     path = os.environ.get("WATTSHED_LIBRARY")
-    if not path:
-        return None
-    library = ctypes.CDLL(path)
-    library.ws_job_open.argtypes = [POINTER(Config)]
-    library.ws_job_open.restype = c_void_p
-    for function, more in (
-        (library.ws_job_close, []),
-        (library.ws_step, [c_void_p]),
-        (library.ws_pass_begin, [c_void_p, c_int, c_int, c_int]),
-        (library.ws_pass_end, [c_void_p]),
-    ):
-        function.argtypes = [c_void_p, *more]
-        function.restype = None
-    return library
-
-
-def load_for_notes() -> ctypes.CDLL:
-    """The same under a recorder, whose library is sure to have these functions."""
-    library = ctypes.CDLL(os.environ["WATTSHED_LIBRARY"])
-    library.ws_phase_begin.argtypes = [c_void_p, c_char_p]
-    library.ws_phase_end.argtypes = [c_void_p]
-    library.ws_tokens.argtypes = [c_void_p, c_double]
-    library.ws_label.argtypes = [c_char_p, c_char_p]
-    library.ws_batch_begin.argtypes = [POINTER(Batch)]
-    for name in "ws_phase_begin", "ws_phase_end", "ws_tokens", "ws_label", "ws_batch_begin":
-        getattr(library, name).restype = None
-    library.ws_joules_per_token.restype = c_double
-    return library
+    return load(path) if path else None

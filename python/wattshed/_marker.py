@@ -71,7 +71,7 @@ class Marker:
 
     def open(self, workload: object, device: Any) -> None:
         rank, self.ranks = _place_in_job()
-        self.job = _HookedJob(rank, self.ranks, repr(workload), device)
+        self.job = _HookedJob(rank, self.ranks, workload=repr(workload), device=device)
         self.current = None
 
     def step(self) -> None:
@@ -82,11 +82,11 @@ class Marker:
     def begin(self, kind: Pass, stage: int, microbatch: int) -> None:
         if self.job is not None:
             if self.current is not None:
-                self.job.end_pass()
-            self.job.begin_pass(kind, stage, microbatch)
+                self.job.pass_end()
+            self.job.pass_begin(kind, stage, microbatch)
             self.current = kind
 
     def end(self, *_: Any) -> None:
         if self.job is not None and self.current is not None:
-            self.job.end_pass()
+            self.job.pass_end()
         self.current = None

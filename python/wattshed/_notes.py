@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import math
 import os
 import sys
 from contextlib import ContextDecorator
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from . import _library, _provider
 from ._job import stand_aside
@@ -21,9 +21,6 @@ class Notes:
     counted_by_script: ClassVar[bool] = False
 
 
-_load = functools.cache(_library.load_for_notes)
-
-
 def _is_compiled() -> bool:
     """Whether torch.compile is tracing the caller, whose graph a foreign call would break."""
     torch = sys.modules.get("torch")
@@ -34,7 +31,7 @@ def _call(function: str, *arguments: Any, in_stream: bool = False) -> Any:
     if not Notes.wanted or _is_compiled():
         return None
     try:
-        call = getattr(_load(), function)
+        call = getattr(_library.load_from_run(), function)
         if not in_stream:
             return call(*arguments)
         gpu = _provider.find_in_use()
@@ -86,13 +83,16 @@ def label(key: str, value: object) -> None:
         _call("ws_label", _encode(key), _encode(value))
 
 
-class Batch(NamedTuple):
+@dataclass(frozen=True)
+class Batch:
+    """The figures to generate a batch with. One that was not offered is 0."""
+
     concurrency: int
     group_size: int
     completion_length: int
 
 
-def begin_batch(
+def batch_begin(
     concurrency: int,
     *,
     granule: int = 1,
@@ -112,5 +112,6 @@ def begin_batch(
 
 
 def joules_per_token() -> float | None:
+    """Of this node's GPUs over the last 10 to 20 seconds of counts; None while unknown."""
     figure = _call("ws_joules_per_token")
     return None if figure is None or math.isnan(figure) else float(figure)

@@ -6,49 +6,15 @@ import ctypes
 import os
 import weakref
 from collections.abc import Iterable
-from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_void_p
+from ctypes import c_double
 from typing import Generic, Literal, TypeVar
 
 from . import _library
 
 Setting = TypeVar("Setting", int, float)
-State = Literal["steering", "nothing-fits", "lever-dead"]
+State = Literal["ok", "nothing-fits", "lever-dead"]
 
-_STATES: tuple[State, ...] = ("steering", "nothing-fits", "lever-dead")
-
-
-class _Config(ctypes.Structure):
-    _fields_ = (
-        ("size", c_size_t),
-        ("settings", POINTER(c_double)),
-        ("setting_count", c_int),
-        ("budget_w", c_double),
-        ("violations", c_double),
-        ("window_s", c_double),
-        ("policy", c_char_p),
-    )
-
-
-class _Turn(ctypes.Structure):
-    _fields_ = (
-        ("size", c_size_t),
-        ("seconds", c_double),
-        ("tokens", c_double),
-        ("power_w", POINTER(c_double)),
-        ("readings", c_int),
-        ("budget_w", c_double),
-    )
-
-
-def _load() -> ctypes.CDLL:
-    library = ctypes.CDLL(_library.find())
-    library.ws_steering_open.argtypes = [POINTER(_Config), c_char_p, c_size_t]
-    library.ws_steering_open.restype = c_void_p
-    library.ws_steering_report.argtypes = [c_void_p, POINTER(_Turn)]
-    for name, result in ("setting", c_double), ("notice", c_char_p), ("close", None):
-        function = getattr(library, f"ws_steering_{name}")
-        function.argtypes, function.restype = [c_void_p], result
-    return library
+_STATES: tuple[State, ...] = ("ok", "nothing-fits", "lever-dead")
 
 
 def _doubles(numbers: Iterable[float]) -> ctypes.Array[c_double]:
@@ -74,8 +40,8 @@ class Steering(Generic[Setting]):
     ) -> None:
         offered = list(settings)
         path = None if policy is None else os.fsencode(policy)
-        config = _Config(
-            ctypes.sizeof(_Config),
+        config = _library.SteeringConfig(
+            ctypes.sizeof(_library.SteeringConfig),
             _doubles(offered),
             len(offered),
             budget_w,
@@ -84,35 +50,43 @@ class Steering(Generic[Setting]):
             path,
         )
         error = ctypes.create_string_buffer(512)
-        self._library = _load()
+        self._library = _library.load(_library.find())
         self._settings: dict[float, Setting] = {float(each): each for each in offered}
         self._handle = self._library.ws_steering_open(config, error, len(error))
         if self._handle is None:
             raise ValueError(error.value.decode(errors="replace"))
         weakref.finalize(self, self._library.ws_steering_close, self._handle).atexit = False
-        self.state: State = "steering"
-        self.notice = ""
 
     @property
     def setting(self) -> Setting:
         """For the next turn."""
         return self._settings[self._library.ws_steering_setting(self._handle)]
 
+    @property
+    def notice(self) -> str:
+        """The latest report's state in words, or "" if that is "ok"."""
+        return str(self._library.ws_steering_notice(self._handle).decode(errors="replace"))
+
     def report(
-        self, seconds: float, tokens: float, power_w: Iterable[float], budget_w: float | None = None
-    ) -> Setting:
-        """Takes what a turn at `setting` did, and gives the next one.
+        self,
+        seconds: float,
+        tokens: float,
+        power_w: Iterable[float],
+        *,
+        budget_w: float | None = None,
+    ) -> State:
+        """Takes what a turn at `setting` did, and chooses the next one.
 
         `power_w` is evenly spaced readings of the job's total, and `budget_w` applies from the next
-        turn on. A report that raises ValueError has changed nothing.
+        turn on. A report that raises ValueError has changed nothing but `notice`.
         """
         if budget_w is not None and not budget_w > 0:
             raise ValueError("the budget must be above 0 W")
         readings = _doubles(power_w)
-        turn = _Turn(ctypes.sizeof(_Turn), seconds, tokens, readings, len(readings), budget_w or 0)
-        state = self._library.ws_steering_report(self._handle, turn)
-        notice = self._library.ws_steering_notice(self._handle).decode(errors="replace")
+        turn = _library.Turn(
+            ctypes.sizeof(_library.Turn), seconds, tokens, readings, len(readings), budget_w or 0
+        )
+        state: int = self._library.ws_steering_report(self._handle, turn)
         if state < 0:
-            raise ValueError(notice)
-        self.state, self.notice = _STATES[state], notice
-        return self.setting
+            raise ValueError(self.notice)
+        return _STATES[state]

@@ -96,7 +96,7 @@ class _Hooks:
         )
         size = self._size
         if trainer.model.training:
-            size = _notes.begin_batch(
+            size = _notes.batch_begin(
                 sequences,
                 granule=trainer.num_generations if served else 1,
                 last_concurrency=self._size,

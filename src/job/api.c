@@ -13,6 +13,7 @@
 #include "base/thread.h"
 #include "job/rank.h"
 #include "job/relay.h"
+#include "job/sized.h"
 #include "wire/channel.h"
 #include "wire/places.h"
 #include "wire/requests.h"
@@ -24,9 +25,9 @@ enum { JOIN_S = 2 };
 
 enum { PAUSE_POLL_NS = 10000000 };
 
-_Static_assert((int)WS_FORWARD == FORWARD && (int)WS_BACKWARD == BACKWARD &&
-                   (int)WS_BACKWARD_INPUT == BACKWARD_INPUT &&
-                   (int)WS_BACKWARD_WEIGHT == BACKWARD_WEIGHT && (int)WS_OPTIMIZER == OPTIMIZER,
+_Static_assert((int)WS_PASS_FORWARD == FORWARD && (int)WS_PASS_BACKWARD == BACKWARD &&
+                   (int)WS_PASS_BACKWARD_INPUT == BACKWARD_INPUT &&
+                   (int)WS_PASS_BACKWARD_WEIGHT == BACKWARD_WEIGHT && (int)WS_PASS_OPTIMIZER == OPTIMIZER,
                "passes are numbered alike inside and outside");
 
 struct ws_job {
@@ -35,7 +36,7 @@ struct ws_job {
     struct route route;
     struct relay relay;
     ws_all_gather *all_gather; /* NULL without a relay */
-    void *context;
+    void *all_gather_context;
     bool routed; /* the rank's leader may be under another run */
     pthread_t threads[3];
     int thread_count;
@@ -130,7 +131,7 @@ static void *gather(void *argument)
         bool overdue = clock_now_s() > job->closed_s + DRAIN_S + RELAY_PERIOD_S;
         size_t size = relay_speak(relay, overdue, clock_now_s());
 
-        if (job->all_gather(job->context, &relay->part, relay->parts, size) != 0)
+        if (job->all_gather(job->all_gather_context, &relay->part, relay->parts, size) != 0)
             break;
         next = relay_listen(relay, clock_now_s());
         if (next == ROUND_AFTER_PERIOD)
@@ -232,7 +233,7 @@ static void start_relay(ws_job *job, const ws_job_config *config)
         relay_close(&job->relay, NULL);
 }
 
-static ws_job *open_job(const ws_job_config *config)
+static ws_job *open_job(const ws_job_config *config, bool sized)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct error trouble = {0};
@@ -243,12 +244,14 @@ static ws_job *open_job(const ws_job_config *config)
     if (!job)
         return NULL;
     job->all_gather = gathers ? config->all_gather : NULL;
-    job->context = config->context;
+    job->all_gather_context = config->all_gather_context;
     job->closed_s = INFINITY;
     pthread_once(&once, handle_forks);
 
     bool led = connect_job(job, config, &trouble);
-    if (!numbered)
+    if (!sized)
+        error_set(&trouble, false, "the job's config must have size = sizeof(ws_job_config)");
+    else if (!numbered)
         error_set(&trouble, false, "the job's rank must be from 0 to one less than its ranks");
     if (led)
         start_rank(job, config, trouble.text);
@@ -262,13 +265,10 @@ static ws_job *open_job(const ws_job_config *config)
 
 ws_job *ws_job_open(const ws_job_config *config)
 {
-    ws_job_config whole = {0};
+    ws_job_config own;
+    bool sized = sized_read(&own, sizeof own, config);
 
-    /* What a program from before a field was added leaves out is zero. */
-    if (!config || config->size < offsetof(ws_job_config, all_gather))
-        return NULL;
-    memcpy(&whole, config, config->size < sizeof whole ? config->size : sizeof whole);
-    return open_job(&whole);
+    return open_job(&own, sized);
 }
 
 static void mark(ws_job *job, enum mark_kind kind, struct op op, void *stream)
@@ -294,9 +294,9 @@ void ws_step(ws_job *job, void *stream)
     mark(job, MARK_STEP, (struct op){0}, stream);
 }
 
-void ws_pass_begin(ws_job *job, void *stream, ws_pass pass, int stage, int microbatch)
+void ws_pass_begin(ws_job *job, void *stream, ws_pass kind, int stage, int microbatch)
 {
-    mark(job, MARK_BEGIN, (struct op){stage, (enum pass)pass, microbatch}, stream);
+    mark(job, MARK_BEGIN, (struct op){stage, (enum pass)kind, microbatch}, stream);
 }
 
 void ws_pass_end(ws_job *job, void *stream)

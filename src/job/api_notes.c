@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "job/notebook.h"
+#include "job/sized.h"
 #include "wire/channel.h"
 #include "wire/messages.h"
 #include "wire/places.h"
@@ -214,9 +215,9 @@ static void take_figure(int *own, int given)
         *own = given;
 }
 
-void ws_batch_begin(ws_batch *batch)
+static void ask_for_batch(ws_batch *batch)
 {
-    struct notebook *book = batch && batch->size >= sizeof *batch ? take_book() : NULL;
+    struct notebook *book = take_book();
     struct batch_answer answer;
 
     if (!book)
@@ -239,4 +240,14 @@ void ws_batch_begin(ws_batch *batch)
     take_figure(&batch->completion_length, answer.shape.completion_length);
     if (answer.pause_s > 0)
         clock_sleep(answer.pause_s);
+}
+
+void ws_batch_begin(ws_batch *batch)
+{
+    ws_batch own;
+
+    if (!sized_read(&own, sizeof own, batch))
+        return;
+    ask_for_batch(&own);
+    sized_write(batch, &own, sizeof own);
 }

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "formats/policy_file.h"
+#include "job/sized.h"
 #include "steer/steerer.h"
 
 struct ws_steering {
@@ -14,22 +15,23 @@ struct ws_steering {
     struct error error;
 };
 
-_Static_assert((int)WS_STEERING == STEERING && (int)WS_NOTHING_FITS == NOTHING_FITS &&
-                   (int)WS_LEVER_DEAD == LEVER_DEAD,
+_Static_assert((int)WS_STEERING_OK == STEERING && (int)WS_STEERING_NOTHING_FITS == NOTHING_FITS &&
+                   (int)WS_STEERING_LEVER_DEAD == LEVER_DEAD,
                "the public states are the steerer's");
 
-static bool open_steering(ws_steering *steering, const ws_steering_config *config)
+static bool open_steering(ws_steering *steering, const ws_steering_config *given)
 {
     struct error *error = &steering->error;
+    ws_steering_config config;
     struct menu menu;
 
-    if (!config || config->size < sizeof *config)
+    if (!sized_read(&config, sizeof config, given))
         return refuse(error, "size must be sizeof(ws_steering_config)");
-    return menu_make(config->settings, config->setting_count, &menu, error) &&
-           (!config->policy || policy_read(config->policy, &steering->policy, error)) &&
+    return menu_make(config.settings, config.setting_count, &menu, error) &&
+           (!config.policy || policy_read(config.policy, &steering->policy, error)) &&
            steerer_open(&steering->steerer, &menu,
-                        (struct terms){config->budget_w, config->violations, config->window_s},
-                        config->policy ? &steering->policy : NULL, error);
+                        (struct terms){config.budget_w, config.violations, config.window_s},
+                        config.policy ? &steering->policy : NULL, error);
 }
 
 ws_steering *ws_steering_open(const ws_steering_config *config, char *error, size_t error_size)
@@ -46,32 +48,38 @@ ws_steering *ws_steering_open(const ws_steering_config *config, char *error, siz
 
 double ws_steering_setting(const ws_steering *steering)
 {
-    return steerer_setting(&steering->steerer);
+    return steering ? steerer_setting(&steering->steerer) : NAN;
+}
+
+static bool report_turn(struct steerer *steerer, const ws_turn *given, struct error *error)
+{
+    ws_turn own;
+
+    if (!sized_read(&own, sizeof own, given))
+        return refuse(error, "size must be sizeof(ws_turn)");
+
+    struct turn turn = {.setting = steerer_setting(steerer),
+                        .seconds = own.seconds,
+                        .tokens = own.tokens,
+                        .power_w = own.power_w,
+                        .readings = own.reading_count};
+    return steerer_report(steerer, &turn, own.budget_w == 0 ? NAN : own.budget_w, error);
 }
 
 ws_steering_state ws_steering_report(ws_steering *steering, const ws_turn *turn)
 {
-    struct steerer *steerer = &steering->steerer;
-
+    if (!steering)
+        return WS_STEERING_REFUSED;
     *steering->error.text = '\0';
-    if (!turn || turn->size < sizeof *turn) {
-        error_set(&steering->error, true, "size must be sizeof(ws_turn)");
-        return WS_REFUSED;
-    }
-
-    struct turn own = {.setting = steerer_setting(steerer),
-                       .seconds = turn->seconds,
-                       .tokens = turn->tokens,
-                       .power_w = turn->power_w,
-                       .readings = turn->readings};
-    if (!steerer_report(steerer, &own, turn->budget_w == 0 ? NAN : turn->budget_w,
-                        &steering->error))
-        return WS_REFUSED;
-    return (ws_steering_state)steerer->diagnosis.state;
+    if (!report_turn(&steering->steerer, turn, &steering->error))
+        return WS_STEERING_REFUSED;
+    return (ws_steering_state)steering->steerer.diagnosis.state;
 }
 
 const char *ws_steering_notice(const ws_steering *steering)
 {
+    if (!steering)
+        return "the steering is not open";
     return *steering->error.text ? steering->error.text : steering->steerer.diagnosis.notice;
 }
 

@@ -15,10 +15,10 @@ import pathlib, wattshed
 from wattshed import sim
 turns = pathlib.Path("run/turns.jsonl")
 while not turns.exists() or turns.read_text().count("\\n") < 18:
-    batch = wattshed.begin_batch(8, group_size=4, completion_length=64)
+    batch = wattshed.batch_begin(8, group_size=4, completion_length=64)
     sim.charge("forward", 0.4, load=batch.group_size / 8)
     wattshed.tokens(batch.group_size * 100)
-print(*wattshed.begin_batch(8, group_size=4, completion_length=64))
+print(*vars(wattshed.batch_begin(8, group_size=4, completion_length=64)).values())
 """
 
 BUSY = "from wattshed import sim\nfor _ in range(%d): sim.charge('backward', 0.25)"

@@ -95,8 +95,10 @@ for turn in range(30):
         steering.report(10, 1, [])
     except ValueError as error:
         assert "power_w" in str(error)
-    print(steering.report(10, 100 * steering.setting, power_w, 400 if turn > 20 else None))
-print(steering.state)
+    budget_w = 400 if turn > 20 else None
+    state = steering.report(10, 100 * steering.setting, power_w, budget_w=budget_w)
+    print(steering.setting)
+print(state)
 try:
     wattshed.Steering([1, 1], 5)
 except ValueError as error:

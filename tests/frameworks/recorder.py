@@ -42,7 +42,7 @@ def note(word):
     _words.append(word)
 
 
-def _begin_pass(job, kind, stage, microbatch):
+def _pass_begin(job, kind, stage, microbatch):
     note("O[" if kind == "optimizer" else f"{stage or ''}{LETTERS[kind]}{microbatch}[")
 
 
@@ -56,8 +56,8 @@ def _run(function, arguments, hooked, rank, ranks, folder):
     torch.manual_seed(0)
     Job._open = lambda job, *arguments: _jobs.append(arguments[:4])
     Job.step = lambda job: note("|")
-    Job.begin_pass = _begin_pass
-    Job.end_pass = lambda job: note("]")
+    Job.pass_begin = _pass_begin
+    Job.pass_end = lambda job: note("]")
     if ranks > 1:
         dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=ranks)
     with redirect_stderr(StringIO()) as stderr:

@@ -136,7 +136,7 @@ def on_cpu_then_elsewhere():
 
 def with_own_job():
     accumulate([1] * 3)
-    job = wattshed.Job(0, 1, "mine")
+    job = wattshed.Job(0, 1, workload="mine")
     job.step()
     accumulate([1] * 3)
 

@@ -148,7 +148,7 @@ class Backends(unittest.TestCase):
 
         prompts = [[3 + at // GROUP] for at in range(BATCH)]
         with (
-            mock.patch.object(_notes, "begin_batch", return_value=_notes.Batch(size, 0, 0)) as ask,
+            mock.patch.object(_notes, "batch_begin", return_value=_notes.Batch(size, 0, 0)) as ask,
             mock.patch.object(wrapper, "SamplingParams", dict, create=True),
         ):
             completions = trainer._generate(prompts)[0]

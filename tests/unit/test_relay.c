@@ -287,7 +287,7 @@ static ws_job *open_stuck_job(size_t config_size, atomic_int *calls)
     setenv(ENV_LEADER, path.text, 1);
     unsetenv(ENV_SOCKET);
     ws_job *job = ws_job_open(&(ws_job_config){
-        .size = config_size, .ranks = 2, .all_gather = never_return, .context = calls});
+        .size = config_size, .ranks = 2, .all_gather = never_return, .all_gather_context = calls});
     close(listener);
     assert_non_null(job);
     return job;
@@ -303,7 +303,7 @@ TEST(a_gather_that_never_returns_holds_up_no_call)
     assert_int_equal(calls, 1);
 }
 
-TEST(a_config_from_before_gathers_is_not_read_past_its_end)
+TEST(a_config_is_not_read_past_its_size)
 {
     static atomic_int calls;
 
@@ -318,4 +318,4 @@ RUN_TESTS(T(ranks_under_one_run_gather_only_twice),
           T(when_the_leader_dies_ranks_on_other_nodes_learn_of_it),
           T(a_part_that_makes_no_sense_ends_all_relays_together),
           T(a_gather_that_never_returns_holds_up_no_call),
-          T(a_config_from_before_gathers_is_not_read_past_its_end))
+          T(a_config_is_not_read_past_its_size))

@@ -4,14 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-#include <wattshed/wattshed.h>
 
 #include "wire/channel.h"
 #include "wire/messages.h"
-#include "wire/places.h"
 #include "wire/requests.h"
 
 struct pair {
@@ -94,62 +90,6 @@ TEST(junk_or_an_endless_line_ends_the_link)
     }
 }
 
-TEST(outside_run_the_api_does_nothing)
-{
-    unsetenv(ENV_LEADER);
-    ws_job *job = ws_job_open(&(ws_job_config){.size = sizeof(ws_job_config), .ranks = 1});
-
-    assert_null(job);
-    ws_step(job, NULL);
-    ws_pass_begin(job, NULL, WS_FORWARD, 0, 0);
-    ws_pass_end(job, NULL);
-    ws_job_close(job);
-}
-
-static int listen_as(const char *variable)
-{
-    struct path path = scratch_path(variable);
-    struct error error;
-    int listener = socket_listen(path.text, &error);
-
-    assert_ok(listener >= 0, &error);
-    setenv(variable, path.text, 1);
-    return listener;
-}
-
-static int count_sockets(void)
-{
-    int count = 0, type;
-
-    for (int descriptor = 0; descriptor < 256; descriptor++)
-        count += getsockopt(descriptor, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) == 0;
-    return count;
-}
-
-TEST(a_forked_worker_keeps_none_of_the_jobs_sockets)
-{
-    int leader = listen_as(ENV_LEADER), daemon = listen_as(ENV_SOCKET), before = count_sockets(),
-        status;
-    ws_job *job = ws_job_open(
-        &(ws_job_config){.size = sizeof(ws_job_config), .ranks = 1, .gpu_uuid = "GPU-0"});
-
-    assert_non_null(job);
-    assert_true(count_sockets() > before);
-    pid_t worker = fork();
-    if (worker == 0) {
-        ws_step(job, NULL);
-        ws_job_close(job);
-        _exit(count_sockets() - before);
-    }
-    assert_int_equal(waitpid(worker, &status, 0), worker);
-    assert_int_equal(status, 0);
-    ws_job_close(job);
-    assert_int_equal(count_sockets(), before);
-    close(leader);
-    close(daemon);
-}
-
 RUN_TESTS(T(a_report_larger_than_the_socket_arrives_whole_without_blocking),
           T(a_last_word_is_heard_after_its_sender_has_gone),
-          T(junk_or_an_endless_line_ends_the_link), T(outside_run_the_api_does_nothing),
-          T(a_forked_worker_keeps_none_of_the_jobs_sockets))
+          T(junk_or_an_endless_line_ends_the_link))

@@ -1,0 +1,106 @@
+"""The APIs as they were released. What is listed here may grow, but never change.
+
+tests/unit/test_api.c pins the header's types, and these tests hold the rest to it.
+"""
+
+import ctypes
+import dataclasses
+import inspect
+import re
+import sys
+import typing
+from pathlib import Path
+
+from .harness import BUILD, ROOT, Case
+
+sys.path.insert(0, str(ROOT / "python"))
+
+import wattshed
+from wattshed import _job, _library, _steering, sim
+
+HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "include/wattshed/wattshed.h").read_text(), flags=re.S)
+PINS = (ROOT / "tests/unit/test_api.c").read_text()
+
+PYTHON = """\
+Batch(concurrency, group_size, completion_length)
+Job(rank, ranks, *, workload='', device=None)
+Job.close(self)
+Job.pass_begin(self, kind, stage, microbatch)
+Job.pass_end(self)
+Job.step(self)
+Steering(settings, budget_w, *, violations=0.01, window_s=0, policy=None)
+Steering.notice
+Steering.report(self, seconds, tokens, power_w, *, budget_w=None)
+Steering.setting
+batch_begin(concurrency, *, granule=1, group_size=0, completion_length=0, last_concurrency=0, \
+served=False)
+joules_per_token()
+label(key, value)
+phase(name)
+tokens(count)
+charge(work, seconds, load=1)
+"""
+
+STRUCTS = {
+    "ws_job_config": _library.JobConfig,
+    "ws_batch": _library.Batch,
+    "ws_steering_config": _library.SteeringConfig,
+    "ws_turn": _library.Turn,
+}
+NUMBERS = {"size_t": ctypes.c_size_t, "int": ctypes.c_int, "double": ctypes.c_double}
+
+
+def describe(owner, names, prefix=""):
+    for name in sorted(names):
+        value = getattr(owner, name)
+        if not callable(value):
+            yield prefix + name
+            continue
+        parameters = inspect.signature(value).parameters.values()
+        bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+        yield f"{prefix}{name}{bare}"
+        if inspect.isclass(value):
+            yield from describe(value, (n for n in vars(value) if n[0] != "_"), f"{name}.")
+
+
+class Api(Case):
+    maxDiff = None
+
+    def test_the_library_exports_the_headers_functions_and_no_others(self):
+        listed = self.call("nm", "-D", "--defined-only", BUILD / "libwattshed.so").stdout
+        exported = set(re.findall(r" [^A] (\w+)", listed))
+        declared = set(re.findall(r"^(?!typedef).*\b(ws_\w+)\(", HEADER, re.M))
+        self.assertEqual(exported, declared)
+        self.assertEqual(set(_library.FUNCTIONS), declared)
+
+    def test_all_that_the_header_declares_is_pinned(self):
+        pinned = " ".join(re.findall(r"^(?:FUNCTION|CONSTANT|FIELD)\(.*", PINS, re.M))
+        names = r"\b(?:ws|WS)_\w+"
+        self.assertEqual(set(re.findall(names, HEADER)), set(re.findall(names, pinned)))
+        for body, name in re.findall(r"typedef struct \w+ \{(.*?)\} (\w+);", HEADER, re.S):
+            fields = re.findall(rf"^FIELD\({name}, .* (\w+)\)", PINS, re.M)
+            self.assertEqual(re.findall(r"(\w+)[,;]", body), fields)
+            self.assertEqual(fields[0], "size")
+
+    def test_python_lays_out_structs_and_numbers_constants_as_c_does(self):
+        for name, struct in STRUCTS.items():
+            pins = re.findall(rf"^FIELD\({name}, (\d+), (.*), (\w+)\)", PINS, re.M)
+            for (offset, kind, field), (own, own_kind) in zip(pins, struct._fields_, strict=True):
+                self.assertEqual((own, getattr(struct, own).offset), (field, int(offset)))
+                self.assertIs(own_kind, NUMBERS.get(kind, own_kind))
+
+        def constants(family):
+            found = re.findall(rf"^CONSTANT\(WS_{family}_(\w+), (\d+)", PINS, re.M)
+            return {name.lower(): int(value) for name, value in found}
+
+        self.assertEqual(_library.PASSES, constants("PASS"))
+        self.assertEqual(typing.get_args(_job.Pass), tuple(_library.PASSES))
+        states = {state.replace("-", "_"): at for at, state in enumerate(_steering._STATES)}
+        self.assertEqual(states, constants("STEERING"))
+
+    def test_pythons_names_and_signatures(self):
+        found = [*describe(wattshed, wattshed.__all__), *describe(sim, sim.__all__)]
+        self.assertEqual(found, PYTHON.splitlines())
+        self.assertTrue(dataclasses.is_dataclass(wattshed.Batch), "a tuple could not grow")
+        modules = Path(wattshed.__file__).parent.glob("[!_]*.py")
+        self.assertEqual({module.stem for module in modules}, {"auto", "sim"})
