@@ -36,22 +36,29 @@ class Graphs:
         for optimizer in _optimizers_in(args[0]):
             self._loop.after_optimizer(optimizer)
 
-    def install(self) -> None:
-        graph = torch.cuda.CUDAGraph
-        begin, end = graph.capture_begin, graph.capture_end
+    def _follow(self, graph: Any) -> None:
+        # Where it exists, this is what ends a capture, and all that ends one that has failed.
+        ending = "capture_end_pre" if hasattr(graph, "capture_end_pre") else "capture_end"
+        begin, end = graph.capture_begin, getattr(graph, ending)
 
         @uncompiled
         @functools.wraps(begin)
-        def capture_begin(*args: Any, **kwargs: Any) -> None:
+        def begin_capture(*args: Any, **kwargs: Any) -> None:
             begin(*args, **kwargs)
             Marker.capturing = True
 
         @uncompiled
         @functools.wraps(end)
-        def capture_end(*args: Any, **kwargs: Any) -> None:
+        def end_capture(*args: Any, **kwargs: Any) -> None:
             Marker.capturing = False
             args[0]._wattshed_optimizers, self._captured = self._captured, []
             end(*args, **kwargs)
 
         wrap_all(self._loop, (graph, "replay", self.before_replay, self.after_replay))
-        graph.capture_begin, graph.capture_end = capture_begin, capture_end
+        graph.capture_begin = begin_capture
+        setattr(graph, ending, end_capture)
+
+    def install(self) -> None:
+        self._follow(torch.cuda.CUDAGraph)
+        if hasattr(getattr(torch, "accelerator", None), "Graph"):
+            self._follow(torch.accelerator.Graph)

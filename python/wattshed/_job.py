@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import atexit
 import ctypes
-import sys
 from typing import Any, ClassVar, Literal
 
 from . import _library, _provider, _store
+from ._watcher import say
 
 Pass = Literal["forward", "backward", "backward_input", "backward_weight", "optimizer"]
 
 
 def stand_aside(error: Exception) -> None:
-    print(f"wattshed: this rank stands aside: {error!r}", file=sys.stderr)
+    say(f"this rank stands aside: {error!r}")
 
 
 class Job:

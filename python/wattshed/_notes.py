@@ -32,13 +32,7 @@ def _call(function: str, *arguments: Any, in_stream: bool = False) -> Any:
         return None
     try:
         call = getattr(_library.load_from_run(), function)
-        if not in_stream:
-            return call(*arguments)
-        gpu = _provider.find_in_use()
-        if gpu is None:
-            return call(None, *arguments)
-        with gpu as stream:
-            return call(stream, *arguments)
+        return call(_provider.current_stream(), *arguments) if in_stream else call(*arguments)
     except Exception as error:
         Notes.wanted = False
         stand_aside(error)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import sys
-from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Protocol
 
 
@@ -20,18 +19,26 @@ class Provider(Protocol):
     def __exit__(self, *error: object) -> None: ...
 
 
+def _stream_of(native: Any, index: int) -> int:
+    """What compiled kernels call, since torch.cuda.current_stream builds an object each time."""
+    stream: int = native._cuda_getCurrentRawStream(index)
+    return stream
+
+
 class TorchCuda:
     """Only a real GPU can test this, so it stays as small as it can be."""
 
     def __init__(self, torch: Any, device: Any) -> None:
+        self._native = torch._C
         self._device = torch.cuda.device(device)
-        # What compiled kernels call, since torch.cuda.current_stream builds an object each time.
-        self._stream_of: Callable[[int], int] = torch._C._cuda_getCurrentRawStream
-        self.uuid = str(torch.cuda.get_device_properties(self._device.idx).uuid)
+        self._index = self._device.idx
+        self.uuid = str(torch.cuda.get_device_properties(self._index).uuid)
 
     def __enter__(self) -> int:
         self._device.__enter__()
-        return self._stream_of(self._device.idx)
+        # A thread that has yet to use CUDA counts as on device 0, so that gave it no context.
+        self._native._cuda_setDevice(self._index)
+        return _stream_of(self._native, self._index)
 
     def __exit__(self, *error: object) -> None:
         self._device.__exit__(*error)
@@ -56,14 +63,16 @@ def find(device: Any) -> Provider | None:
     return TorchCuda(torch, device) if torch.cuda.is_available() else None
 
 
-_find_again = functools.cache(find)
+def current_stream() -> int:
+    """Of this thread, or else the default one. It neither starts CUDA nor makes a context.
 
-
-def find_in_use() -> Provider | None:
-    """The provider for the current GPU, but only if that starts no CUDA in this process."""
+    A script that names its GPU in every call is still on device 0, which it may never have used.
+    """
     if os.environ.get("WATTSHED_SIMULATION"):
-        return find(None)
-    cuda = getattr(sys.modules.get("torch"), "cuda", None)
-    if cuda is None or not cuda.is_initialized():
-        return None
-    return _find_again(cuda.current_device())
+        with find(None) or nullcontext(0) as stream:
+            return stream
+    torch: Any = sys.modules.get("torch")
+    if not hasattr(torch, "cuda") or not torch.cuda.is_initialized():
+        return 0
+    index = torch.cuda.current_device()
+    return _stream_of(torch._C, index) if torch._C._cuda_hasPrimaryContext(index) else 0

@@ -51,6 +51,7 @@ class _Hooks:
         self._trainer = 0  # its id
         self._evaluated = False
         self._counting = False
+        self._tokens = 0.0  # this rank's in the microbatch under way
 
     def guarded(self, hook: Callable[..., None], *arguments: Any) -> None:
         try:
@@ -60,21 +61,25 @@ class _Hooks:
             self._failed = True
             stand_aside(error)
 
-    def after_step(self, trainer: Any, args: Any, kwargs: Any) -> None:
+    def before_step(self, trainer: Any, args: Any, kwargs: Any) -> None:
+        """Takes the batch's size now, since context parallelism cuts it down in place."""
+        inputs = args[1] if len(args) > 1 else kwargs["inputs"]
+        ids = inputs.get("input_ids") if hasattr(inputs, "get") else None
+        self._tokens = 0 if ids is None else ids.numel() * _share_of_batch(trainer)
+
+    def after_step(self, trainer: Any) -> None:
         if self._trainer != id(trainer):
             self._trainer, self._evaluated = id(trainer), False
             for key, value in _describe(trainer).items():
                 if value:
                     _notes.label(key, value)
 
-        inputs = args[1] if len(args) > 1 else kwargs["inputs"]
-        ids = inputs.get("input_ids") if hasattr(inputs, "get") else None
-        counting = ids is not None and not _notes.Notes.counted_by_script
+        counting = self._tokens > 0 and not _notes.Notes.counted_by_script
         if counting != self._counting:
             self._counting = counting
             _notes.label("tokens", "local" if counting else "")
-        if ids is not None and counting:
-            _notes.count_tokens(ids.numel() * _share_of_batch(trainer))
+        if counting:
+            _notes.count_tokens(self._tokens)
 
     def before_log(self, logs: dict[str, Any]) -> None:
         self._evaluated |= "eval_loss" in logs
@@ -93,8 +98,9 @@ def install(module: Any) -> None:
 
     @functools.wraps(step)
     def step_and_count(trainer: Any, *args: Any, **kwargs: Any) -> Any:
+        hooks.guarded(hooks.before_step, trainer, args, kwargs)
         loss = step(trainer, *args, **kwargs)
-        hooks.guarded(hooks.after_step, trainer, args, kwargs)
+        hooks.guarded(hooks.after_step, trainer)
         return loss
 
     @functools.wraps(log)

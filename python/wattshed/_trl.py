@@ -19,34 +19,34 @@ from ._job import stand_aside
 _PARAMETERS = ["self", "prompt_ids", "images", "multimodal_fields"]
 
 
-def _ask_server(generate: Callable[..., Any], waves: int, prompts: Any, **options: Any) -> Any:
+# Each of these three calls `generate` with one part of the batch that is in its own arguments.
+def _ask_model(
+    generate: Any, part: slice, prompts: Any, images: Any, fields: Any, *more: Any, **options: Any
+) -> Any:
+    fields = {name: values[part] for name, values in fields.items()}
+    return generate(prompts[part], images, fields, *more, **options)
+
+
+def _ask_server(generate: Any, part: slice, prompts: Any, **options: Any) -> Any:
     """A server is sent each prompt once for all its group, so any cut is between groups."""
-    features = options.pop("features", None)
-    parts = [
-        generate(
-            prompts=prompts[part], **({"features": features[part]} if features else {}), **options
-        )
-        for part in _waves.cut(len(prompts), waves)
-    ]
-    return {key: _waves.join([part[key] for part in parts]) for key in parts[0]}
+    if options.get("features"):
+        options["features"] = options["features"][part]
+    return generate(prompts=prompts[part], **options)
 
 
-def _ask_engine(generate: Callable[..., Any], waves: int, prompts: Any, **options: Any) -> Any:
-    return _waves.join(
-        [generate(prompts[part], **options) for part in _waves.cut(len(prompts), waves)]
-    )
+def _ask_engine(generate: Any, part: slice, prompts: Any, **options: Any) -> Any:
+    return generate(prompts[part], **options)
 
 
 @contextlib.contextmanager
-def _cutting(backend: Any, ask: Callable[..., Any], waves: int) -> Iterator[None]:
-    """Cuts below TRL's wrapper of vLLM, which wakes the engine and gathers from ranks only once."""
-    shadowed, generate = "generate" in vars(backend), backend.generate
-    backend.generate = functools.partial(ask, generate, waves)
+def _replacing(backend: Any, generate: Callable[..., Any]) -> Iterator[None]:
+    shadowed, usual = "generate" in vars(backend), backend.generate
+    backend.generate = generate
     try:
         yield
     finally:
         if shadowed:
-            backend.generate = generate
+            backend.generate = usual
         else:
             del backend.generate
 
@@ -62,17 +62,13 @@ def _find_backend(trainer: Any) -> tuple[Any, Callable[..., Any]]:
     return trainer.vllm_generation.llm, _ask_engine
 
 
-def _generate_in_waves(generate: Callable[..., Any], waves: int, trainer: Any, call: Any) -> Any:
-    prompts, *others = call.args[1:]
-    if trainer.use_vllm:
-        backend, ask = _find_backend(trainer)
-        with contextlib.nullcontext() if backend is None else _cutting(backend, ask, waves):
-            return generate(*call.args, **call.kwargs)
-    parts = [
-        generate(trainer, prompts[part], *others, **call.kwargs)
-        for part in _waves.cut(len(prompts), waves)
-    ]
-    return tuple(_waves.join(columns) for columns in zip(*parts))
+def _is_only_text(arguments: Any) -> bool:
+    """The processor of a model that can see gives text fields too, with a row for each prompt."""
+    count = len(arguments["prompt_ids"])
+    return not arguments["images"] and all(
+        isinstance(rows, list) and len(rows) == count
+        for rows in arguments["multimodal_fields"].values()
+    )
 
 
 class _Hooks:
@@ -102,11 +98,7 @@ class _Hooks:
                 last_concurrency=self._size,
                 served=served,
             ).concurrency
-        if (
-            self._steers
-            and not trainer.use_vllm
-            and (arguments["images"] or arguments["multimodal_fields"])
-        ):
+        if self._steers and not trainer.use_vllm and not _is_only_text(arguments):
             raise NotImplementedError("a batch with images can be cut only under vLLM")
         if trainer.use_vllm:
             _find_backend(trainer)  # so that one which is missing shows before the ranks agree
@@ -128,6 +120,27 @@ class _Hooks:
         if trainer.model.training:
             self._size = size
         return waves
+
+    def _in_waves(self, waves: int, ask: Any, prompts: Any, *more: Any, **options: Any) -> Any:
+        parts = [ask(part, prompts, *more, **options) for part in _waves.cut(len(prompts), waves)]
+        try:
+            return _waves.join(parts)
+        except TypeError as error:  # which all ranks meet alike, so they stay in step
+            self.give_up(error)
+        return ask(slice(None), prompts, *more, **options)
+
+    def generate(self, waves: int, turn: Callable[..., Any], call: inspect.BoundArguments) -> Any:
+        trainer, *arguments = call.args
+        if not trainer.use_vllm:
+            ask = functools.partial(_ask_model, functools.partial(turn, trainer))
+            return self._in_waves(waves, ask, *arguments, **call.kwargs)
+        # Below TRL's wrapper of vLLM, which wakes the engine and gathers from ranks only once.
+        backend, ask_backend = _find_backend(trainer)
+        if backend is None:
+            return turn(*call.args, **call.kwargs)
+        ask = functools.partial(ask_backend, backend.generate)
+        with _replacing(backend, functools.partial(self._in_waves, waves, ask)):
+            return turn(*call.args, **call.kwargs)
 
     def count(self, trainer: Any, result: Any) -> None:
         try:
@@ -160,7 +173,7 @@ def install(module: Any) -> None:
         if waves == 1:
             result = generate_turn(trainer, *args, **kwargs)
         else:
-            result = _generate_in_waves(generate_turn, waves, trainer, call)
+            result = hooks.generate(waves, generate_turn, call)
         hooks.count(trainer, result)
         return result
 

@@ -2,12 +2,14 @@
 
 Every Python process under a job comes through here, whatever its version, so this file stays small
 and plain. It runs before the package around it is loaded, and can import nothing from it.
+The package that the job imports may be of another version, and needs `say`, `watch` and `Watcher`.
 """
 
 import importlib
 import importlib.util
 import os
 import sys
+from contextlib import suppress
 
 # A framework's module, and the module here whose `install` takes it.
 HOOKS = {
@@ -23,12 +25,22 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+def say(text: str) -> None:
+    """A job may have closed its standard error, which is no reason for it to fail."""
+    with suppress(AttributeError, OSError, ValueError):
+        sys.stderr.write(f"wattshed: {text}\n")
+
+
 def _load_package() -> None:
     """Loads the package around this file, which need not be installed in the job's Python."""
     location = os.path.join(os.path.dirname(__file__), "__init__.py")
     spec: Any = importlib.util.spec_from_file_location("wattshed", location)
     sys.modules["wattshed"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules["wattshed"])
+    try:
+        spec.loader.exec_module(sys.modules["wattshed"])
+    except Exception:  # as in a Python that is too old
+        del sys.modules["wattshed"]
+        raise
 
 
 class Watcher:
@@ -48,7 +60,7 @@ class Watcher:
             importlib.import_module(hooks).install(sys.modules[name])
         except Exception as error:
             if os.environ.get("RANK", "0") == "0":
-                print(f"wattshed: this {name} cannot be hooked: {error!r}", file=sys.stderr)
+                say(f"this {name} cannot be hooked: {error!r}")
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
         if name not in self._unhooked or self._asking:

@@ -8,6 +8,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from ._watcher import say
+
 WHOLE = 0  # as a proposal: this rank cannot cut the batch
 
 _MEETING_S, _POLL_S = 20, 0.01
@@ -19,13 +21,19 @@ def cut(count: int, waves: int) -> list[slice]:
     return [slice(wave * count // waves, (wave + 1) * count // waves) for wave in range(waves)]
 
 
-def join(columns: Sequence[Any]) -> list[Any] | None:
-    """Joins the waves' lists of one kind of result, which they may all lack."""
-    if all(column is None for column in columns):
-        return None
-    if not all(isinstance(column, list) for column in columns):
-        raise TypeError("a wave's result is not a list")
-    return [item for column in columns for item in column]
+def join(results: Sequence[Any]) -> Any:
+    """Joins the waves' results: lists end to end, and tuples or dictionaries item by item."""
+    first = results[0]
+    if all(type(result) is type(first) for result in results):
+        if first is None:
+            return None
+        if isinstance(first, list):
+            return [item for result in results for item in result]
+        if type(first) is tuple:
+            return tuple(join(column) for column in zip(*results))
+        if type(first) is dict:
+            return {key: join([result.get(key) for result in results]) for key in first}
+    raise TypeError(f"waves that give {type(first).__name__} cannot be joined")
 
 
 def _meet(c10d: Any) -> bool:
@@ -59,10 +67,7 @@ class Agreement:
             if self._all_present is None:
                 self._all_present = _meet(c10d)
                 if not self._all_present:
-                    print(
-                        "wattshed: batches stay whole, since not every rank is under --steer",
-                        file=sys.stderr,
-                    )
+                    say("batches stay whole, since not every rank is under --steer")
             if not self._all_present:
                 return sequences, 1
             proposals = [None] * c10d.get_world_size()

@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ._notes import Notes
-from ._watcher import watch
+from ._watcher import say, watch
 
 __all__: list[str] = []
 
@@ -65,7 +65,7 @@ def _enter_run() -> None:
     try:
         variables = _start()
     except Exception as error:
-        print(f"wattshed: saving nothing: {error}", file=sys.stderr)
+        say(f"saving nothing: {error}")
         return
     for name, value in variables.items():
         if value is None:

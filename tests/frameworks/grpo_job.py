@@ -24,6 +24,7 @@ from wattshed import sim
 WORDS = ["<pad>", "<eos>", *(f"w{number}" for number in range(200))]
 BATCH, GROUP, MOST_STEPS, SETTLED_BATCHES = 16, 4, 60, 2
 WAVE_S = 0.15
+EVALUATED_PROMPTS = 5
 
 
 def make_tokenizer():
@@ -73,7 +74,7 @@ class Script(transformers.TrainerCallback):
                 Path("budget").write_text(f"{self.plan[0][0]} W\n")
 
 
-def make_trainer(batches, callbacks=()):
+def make_trainer(batches, callbacks=(), **settings):
     torch.manual_seed(0)
     model = Parrot(
         transformers.LlamaConfig(
@@ -111,12 +112,14 @@ def make_trainer(batches, callbacks=()):
         save_strategy="no",
         logging_strategy="no",
         disable_tqdm=True,
+        **settings,
     )
     return GRPOTrainer(
         model,
         reward,
         options,
         datasets.Dataset.from_list(rows),
+        datasets.Dataset.from_list(rows[:EVALUATED_PROMPTS]),
         processing_class=make_tokenizer(),
         callbacks=list(callbacks),
     )

@@ -1,4 +1,4 @@
-"""CUDA graphs need a GPU, so here a class with the same three methods only notes its replays."""
+"""CUDA graphs need a GPU, so here a class with the same methods only notes its replays."""
 
 import unittest
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from frameworks.recorder import note, record
-from frameworks.test_loop_marks import PLAIN, Model, Optimizer
+from frameworks.test_loop_marks import PLAIN, Model, Optimizer, accumulate
 from wattshed._cycle import MOST_TURNS
 from wattshed._watcher import watch
 
@@ -15,8 +15,11 @@ class Graph:
     def capture_begin(self):
         pass
 
-    def capture_end(self):
+    def capture_end_pre(self):
         pass
+
+    def capture_end(self):
+        self.capture_end_pre()
 
     def replay(self):
         note("replay")
@@ -50,6 +53,15 @@ def train(graphed, steps):
         part()
 
 
+def fail_to_capture():
+    """As torch.cuda.graph unwinds a capture that it could not set up."""
+    hook_stand_in()
+    graph = Graph()
+    graph.capture_begin()
+    graph.capture_end_pre()
+    accumulate([1] * 4)
+
+
 class Graphs(unittest.TestCase):
     def steps_of(self, *graphed):
         run = record(train, graphed, MOST_TURNS + 6, hooked=False)
@@ -67,12 +79,16 @@ class Graphs(unittest.TestCase):
         first = usual.replace("F0[", "F0[update ")
         self.assertEqual(self.steps_of("update")[1:], [first] + [usual] * (MOST_TURNS + 5))
 
-    def test_pytorchs_own_class_takes_the_hooks(self):
+    def test_marks_go_on_after_a_capture_that_fails(self):
+        self.assertEqual(record(fail_to_capture, hooked=False).steps, [PLAIN] * 2)
+
+    def test_pytorchs_own_classes_take_the_hooks(self):
         run = record(hooked_methods)
-        self.assertEqual((run.result, run.stderr), ([True] * 3, ""))
+        self.assertEqual((run.result, run.stderr), ([True] * 6, ""))
 
 
 def hooked_methods():
-    graph = torch.cuda.CUDAGraph
-    methods = graph.capture_begin, graph.capture_end, graph.replay
+    cuda, other = torch.cuda.CUDAGraph, torch.accelerator.Graph
+    methods = [cuda.capture_begin, cuda.capture_end_pre, cuda.replay]
+    methods += [other.capture_begin, other.capture_end, other.replay]
     return ["wattshed" in method.__code__.co_filename for method in methods]

@@ -1,6 +1,7 @@
 """The marks that the hooks make in jobs without a pipeline. The first two steps have none."""
 
 import os
+import sys
 import threading
 import time
 import unittest
@@ -147,6 +148,12 @@ def with_broken_hook():
     return "trained"
 
 
+def with_broken_hook_and_no_stderr():
+    with open(os.devnull, "w") as closed:
+        sys.stderr = closed
+    return with_broken_hook()
+
+
 class Loops(unittest.TestCase):
     def assert_steps(self, steps, function, *arguments):
         run = record(function, *arguments)
@@ -217,6 +224,7 @@ class Loops(unittest.TestCase):
         run = record(with_broken_hook)
         self.assertEqual(run.result, "trained")
         self.assertRegex(run.stderr, r"\Awattshed: this rank stands aside: TypeError.*\n\Z")
+        self.assertEqual(record(with_broken_hook_and_no_stderr).result, "trained")
 
 
 def slow_all_reduce(_, bucket):

@@ -2,9 +2,14 @@
 
 import json
 import sys
+import types
+from unittest import mock
+
+import torch
 
 from cli.harness import ROOT, Case
 from frameworks.test_pytorch import ENV, WATTSHED
+from wattshed import _notes, _trainer
 
 TRAINER = """
 import json, torch, transformers, wattshed
@@ -70,6 +75,25 @@ class Measure(Case):
         live = [logs["joules_per_token"] for logs in logged if "joules_per_token" in logs]
         self.assertGreater(min(*live, 1 / job["tokens_per_j"]), 0.8 * 0.18 * 390 / 16)
         self.assertAlmostEqual(live[-1] * job["tokens_per_j"], 1, delta=0.3)
+
+    def test_a_batch_that_context_parallelism_cuts_in_place_is_shared_out_only_once(self):
+        class Trainer:
+            log = None
+
+            def get_cp_size(self):
+                return 4
+
+            def training_step(self, model, inputs):
+                inputs["input_ids"].resize_(2, 2)
+
+        with (
+            mock.patch.object(_notes.Notes, "wanted", True),
+            mock.patch.object(_notes, "_call") as call,
+            mock.patch.object(_trainer, "_describe", return_value={}),
+        ):
+            _trainer.install(types.SimpleNamespace(Trainer=Trainer))
+            Trainer().training_step(None, {"input_ids": torch.zeros(2, 8)})
+        self.assertEqual(call.call_args.args, ("ws_tokens", 4))
 
     def test_zeus_agrees_within_one_percent(self):
         zeus_j, job = self.measure(ZEUS, "--gpus", 1)

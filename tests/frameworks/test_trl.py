@@ -7,6 +7,7 @@ import unittest
 from itertools import groupby
 from unittest import mock
 
+import transformers
 import trl.generation.vllm_generation
 import trl.trainer.grpo_trainer
 
@@ -106,31 +107,68 @@ class Engine:
 class Client:
     """Stands in for the client of a vLLM server."""
 
-    def __init__(self):
-        self.calls = []
+    def __init__(self, **extras):
+        self.calls, self.extras = [], extras
 
     def generate(self, prompts, n, features=None, **_):
         self.calls.append(len(prompts) * n)
         completions = [prompt for prompt in prompts for _ in range(n)]
         logprobs = [[[0.0]] for _ in completions]
-        return {"prompt_ids": prompts, "completion_ids": completions, "logprobs": logprobs}
+        return dict(prompt_ids=prompts, completion_ids=completions, logprobs=logprobs, **self.extras)
+
+
+def hook(trainer):
+    """Hooks one trainer, as under --steer, and leaves its class alone."""
+    trainer.__class__ = type("Hooked", (type(trainer),), {})
+    with (
+        mock.patch.dict("os.environ", WATTSHED_STEER="1"),
+        mock.patch.object(_notes.Notes, "wanted", True),
+    ):
+        _trl.install(types.SimpleNamespace(GRPOTrainer=type(trainer)))
+    return trainer
+
+
+def waves_of(size):
+    return mock.patch.object(_notes, "batch_begin", return_value=_notes.Batch(size, 0, 0))
+
+
+class Evaluation(Case):
+    def test_it_keeps_the_size_of_the_last_waves_and_is_neither_a_batch_nor_counted(self):
+        batches = []
+        trainer = grpo_job.make_trainer(
+            batches,
+            [grpo_job.Script(2, batches)],
+            eval_strategy="steps",
+            eval_steps=1,
+            eval_on_start=True,
+            num_generations_eval=2,
+            per_device_eval_batch_size=6,
+        )
+        trainer.args.output_dir = str(self.folder)
+        trainer.remove_callback(transformers.PrinterCallback)
+        with waves_of(4) as ask, mock.patch.object(_notes, "count_tokens") as count:
+            hook(trainer).train()
+
+        self.assertEqual(
+            [batch["waves"] for batch in batches], [[6], [4], *[[4] * 4, [3, 3], [4]] * 2]
+        )
+        self.assertEqual((ask.call_count, count.call_count), (2, 2))
+        for batch in batches:
+            for completion, word in zip(batch["completions"], batch["words"], strict=True):
+                self.assertEqual(set(completion.split()), {word})
 
 
 class Backends(unittest.TestCase):
-    """The hooks around TRL's own code for vLLM, with the wave size chosen by the test."""
+    """The hooks around TRL's own code for each backend, with the wave size chosen by the test."""
 
-    def generate(self, size, images=None, use_vllm=True, **backend):
-        module = trl.trainer.grpo_trainer
-        hooked = type("Hooked", (module.GRPOTrainer,), {})
-        hooked._generate = lambda self, ids: self._generate_single_turn(ids, images, {}, GROUP)
-        with (
-            mock.patch.dict("os.environ", WATTSHED_STEER="1"),
-            mock.patch.object(_notes.Notes, "wanted", True),
-        ):
-            _trl.install(types.SimpleNamespace(GRPOTrainer=hooked))
+    def generate(self, size, images=None, fields=None, use_vllm=True, **backend):
+        class Trainer(trl.trainer.grpo_trainer.GRPOTrainer):
+            def _generate(self, ids):
+                return self._generate_single_turn(ids, images, fields or {}, GROUP)
 
         self.trainer = trainer = grpo_job.make_trainer([])
-        trainer.__class__, trainer.use_vllm, trainer._last_loaded_step = hooked, use_vllm, 0
+        trainer.__class__, trainer.use_vllm, trainer._last_loaded_step = Trainer, use_vllm, 0
+        hook(trainer)
         trainer.model.train()
         wrapper = trl.generation.vllm_generation
         trainer.vllm_generation = object.__new__(wrapper.VLLMGeneration)
@@ -148,7 +186,7 @@ class Backends(unittest.TestCase):
 
         prompts = [[3 + at // GROUP] for at in range(BATCH)]
         with (
-            mock.patch.object(_notes, "batch_begin", return_value=_notes.Batch(size, 0, 0)) as ask,
+            waves_of(size) as ask,
             mock.patch.object(wrapper, "SamplingParams", dict, create=True),
         ):
             completions = trainer._generate(prompts)[0]
@@ -162,10 +200,29 @@ class Backends(unittest.TestCase):
         self.assertEqual(client.calls, [8, 8])
         self.assertNotIn("generate", vars(client))
 
+    def test_waves_that_cannot_be_joined_are_generated_again_whole(self):
+        client = Client(seconds=1.5)
+        with mock.patch.object(_trl, "stand_aside") as told:
+            self.generate(8, mode="server", vllm_client=client)
+        self.assertEqual(client.calls, [8, 8, 16])
+        self.assertIn("cannot be joined", str(told.call_args))
+
     def test_a_sleeping_engine_wakes_once_for_all_the_waves(self):
         engine = Engine()
         self.assertFalse(self.generate(6, mode="colocate", llm=engine)["served"])
         self.assertEqual(engine.calls, ["wake", 5, 5, 6, "sleep"])
+
+    def test_the_fields_of_a_batch_without_images_are_cut_with_it(self):
+        generate, seen = grpo_job.Parrot.generate, []
+
+        def note_types(model, token_type_ids, **options):
+            seen.append(token_type_ids.flatten().tolist())
+            return generate(model, **options)
+
+        fields = {"token_type_ids": [[at] for at in range(BATCH)]}
+        with mock.patch.object(grpo_job.Parrot, "generate", note_types):
+            self.generate(8, fields=fields, use_vllm=False)
+        self.assertEqual(seen, [list(range(8)), list(range(8, 16))])
 
     def test_a_batch_with_images_stays_whole(self):
         with mock.patch.object(_trl, "stand_aside") as told:
