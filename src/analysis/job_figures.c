@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "analysis/gauge.h"
+
 /* Readings may fall short of a span by this much, as a killed run's end before its events. */
 #define MISSING_S 1
 #define MISSING_SHARE 0.01
@@ -11,21 +13,14 @@ enum { RESOLVED_READINGS = 10 };
 
 static double track_energy_j(const struct track *track, double from_s, double to_s)
 {
-    double gap_s = track_gap_s(track), span_s = to_s - from_s, covered_s = 0, energy_j = 0;
-
-    for (struct walk walk = {.track = track}; walk_next(&walk);) {
-        const struct power_reading *reading = &walk.reading;
-        double within_s =
-            lesser(reading->time_s + walk.holds_s, to_s) - greater(reading->time_s, from_s);
-
-        if (within_s <= 0 || walk.holds_s > gap_s)
-            continue;
-        covered_s += within_s;
-        energy_j += within_s * (isnan(reading->counted_j) ? reading->power_w
-                                                          : reading->counted_j / walk.holds_s);
-    }
+    struct gauge gauge = gauge_open(track, 0);
+    struct metered metered = gauge_read(&gauge, from_s, to_s);
+    double span_s = to_s - from_s;
     double allowed_s = MISSING_S + track_interval_s(track) + MISSING_SHARE * span_s;
-    return span_s - covered_s < fmin(allowed_s, span_s / 2) ? energy_j * span_s / covered_s : NAN;
+
+    return span_s - metered.covered_s < fmin(allowed_s, span_s / 2)
+               ? metered.energy_j * span_s / metered.covered_s
+               : NAN;
 }
 
 /* NAN unless all the job's GPUs have readings for that time. */

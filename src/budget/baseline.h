@@ -21,8 +21,7 @@ struct baseline {
     int era; /* of the laps in that */
 };
 
-/* Takes a lap. `is_free` says that nothing could have held it back, and `is_whole` that no waves
- * did. */
+/* Takes a lap. `is_free` says that nothing could have held it back; `is_whole`, no waves did. */
 void baseline_add(struct baseline *baseline, struct leg leg, bool is_free, bool is_whole);
 
 /* Starts a look if one is due. Call it between laps, with the latest. */

@@ -68,7 +68,6 @@ static void judge(struct keeper *keeper, struct power_sample sample, double now_
     double over_before = allowance->over;
     double level_w = allowance_judge(allowance, sample.seconds, sample.total.power_w);
 
-    keeper->seconds += sample.seconds;
     keeper->throttled_s += sample.throttled ? sample.seconds : 0;
     keeper->holding.peak_w = fmax(keeper->holding.peak_w, level_w);
     if (now_s < keeper->baseline.look_ends_s)
@@ -200,6 +199,7 @@ const struct holding *keeper_finish(struct keeper *keeper)
 {
     const struct laps *laps = &keeper->harness->laps;
     struct holding *holding = &keeper->holding;
+    double read_s = keeper->allowance.trail.now_s, all_s = read_s + keeper->unread_s;
     bool ever_governed = keeper->governor.gpus || keeper->throttled_s > 0;
 
     if (keeper->options.steers)
@@ -207,9 +207,9 @@ const struct holding *keeper_finish(struct keeper *keeper)
                       "the job generated no batch through TRL's GRPOTrainer or ws_batch_begin");
     holding->over = allowance_share_over(&keeper->allowance);
     holding->over_in_look = keeper->allowance.excused / keeper->allowance.judged;
-    holding->throttled_share = ever_governed ? keeper->throttled_s / keeper->seconds : NAN;
-    holding->unread_share = keeper->unread_s / (keeper->unread_s + keeper->seconds);
-    holding->rationed_share = keeper->rationed_s / (keeper->unread_s + keeper->seconds);
+    holding->throttled_share = ever_governed ? keeper->throttled_s / read_s : NAN;
+    holding->unread_share = keeper->unread_s / all_s;
+    holding->rationed_share = keeper->rationed_s / all_s;
     holding->never_held = !keeper->baseline.held;
     holding->unit = laps_unit(laps);
     holding->run = laps_yield(laps, laps->all);

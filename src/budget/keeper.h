@@ -18,7 +18,7 @@ struct keeper {
     struct holding holding;
     struct allowance allowance;
     struct governor governor; /* in charge while it has GPUs */
-    double seconds, throttled_s, unread_s, rationed_s;
+    double throttled_s, unread_s, rationed_s;
     double joined_s; /* when a rank last did, until the share has been worked out; else 0 */
 
     struct baseline baseline;

@@ -11,6 +11,7 @@
 #define CLOCK_PATIENCE_S 5
 #define RESTART_PATIENCE_S 120
 #define REDIAL_S 0.25
+#define CLAIM_PERIOD_S 0.2
 enum { BEATS_IN_A_SILENCE = 5 };
 
 #define RESTORE_HINT " (if a clock stays locked, run sudo wattshedd --restore)"

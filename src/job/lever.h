@@ -14,8 +14,6 @@
 #include "wire/link.h"
 #include "wire/requests.h"
 
-#define CLAIM_PERIOD_S 0.2
-
 /* Start with `{.daemon = ...}`. Without a connection it does nothing. */
 struct lever {
     struct link daemon;

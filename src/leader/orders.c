@@ -4,7 +4,7 @@
 
 #include "wire/kernel_messages.h"
 
-enum { LEAD_STEPS_MAX = 128, USUAL_STEPS = 5 };
+enum { USUAL_STEPS = 5 };
 
 /* A loop's step keeps its clock for so many usual steps, and so long on top. */
 #define OVERSTAY 2

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { DOUBLINGS_MAX = 6, LEAD_STEPS_MAX = 128, GATHER_STEPS = 2 };
+enum { DOUBLINGS_MAX = 6, GATHER_STEPS = 2 };
 
 #define GATHER_S 10 /* on top of those steps, from the first host that waits to the last */
 

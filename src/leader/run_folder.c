@@ -114,7 +114,7 @@ void run_folder_close(struct run_folder *folder)
     folder->steps = NULL;
 }
 
-static void print_cell(FILE *file, int decimals, double value)
+void write_cell(FILE *file, int decimals, double value)
 {
     if (!isnan(value))
         fprintf(file, "%.*f", decimals, value);
@@ -133,8 +133,8 @@ bool run_folder_add_step(struct run_folder *folder, const struct team *team, str
 
         fprintf(file, "%ld,%d,%s,%.6f,%.6f,", report->step, rank, member->kind, report->time_s,
                 report->span_s);
-        print_cell(file, 3, team_shares_gpu(team, member) ? NAN : report->energy_j);
-        print_cell(file, 0, report->core_mhz);
+        write_cell(file, 3, team_shares_gpu(team, member) ? NAN : report->energy_j);
+        write_cell(file, 0, report->core_mhz);
         fprintf(file, "%u\n", report->reasons);
     }
     return fflush(file) == 0 ||

@@ -30,6 +30,9 @@ FILE *run_folder_add_file(const struct run_folder *folder, const char *name, con
 bool run_folder_start_steps(struct run_folder *folder, struct error *error);
 void run_folder_close(struct run_folder *folder);
 
+/* Writes a number, or nothing for NAN, and the comma after it. */
+void write_cell(FILE *file, int decimals, double value);
+
 /* Adds a row for each rank's first report. */
 bool run_folder_add_step(struct run_folder *folder, const struct team *team, struct error *error);
 bool run_folder_add_profile(struct run_folder *folder, const struct profile *profile,

@@ -8,6 +8,9 @@
 
 enum { TEAM_MAX = 1024, REPORTS_MAX = 256 };
 
+/* However short its steps are, a team is told of nothing further ahead than this. */
+enum { LEAD_STEPS_MAX = 128 };
+
 struct member {
     struct link *link; /* NULL while absent */
     struct hello hello;

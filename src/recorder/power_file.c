@@ -1,18 +1,11 @@
 #include "recorder/power_file.h"
 
 #include <ctype.h>
-#include <math.h>
 
 #include "base/text.h"
+#include "leader/run_folder.h"
 
 enum { NAME_SIZE = PHASE_CELL_SIZE / 2 - 4 };
-
-static void write_cell(FILE *file, int decimals, double value)
-{
-    if (!isnan(value))
-        fprintf(file, "%.*f", decimals, value);
-    fputc(',', file);
-}
 
 void power_row_write(FILE *file, const char *uuid, const struct power_row *row)
 {
