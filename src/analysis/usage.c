@@ -70,12 +70,28 @@ static double energy_of(const struct walk *walk, struct findings *findings)
     return walk->reading.counted_j;
 }
 
+/*
+ * A counter's first step holds energy from before the first reading. Where that would lift a GPU's
+ * mean above its peak, so much of it is left out.
+ */
+static void trim_first_step(struct usages *usages, struct usage *gpu, struct power_reading first)
+{
+    double excess_j = gpu->energy_j - gpu->max_w * gpu->time_s;
+
+    if (excess_j <= 0 || excess_j > first.counted_j)
+        return;
+    gpu->energy_j -= excess_j;
+    if (usages->phase_count)
+        usages->phases[first.phase].energy_j -= excess_j;
+}
+
 /* Returns whether the readings say when the power limit was reached. */
 static bool walk_track(const struct track *track, int gpu, struct usages *usages,
                        struct findings *findings)
 {
     struct usage *usage = &usages->gpus[gpu];
     struct rest rest = {.power_w = NAN}, stuck = {0};
+    struct power_reading first_step = {0};
     double gap_s = track_gap_s(track), least_w = INFINITY;
     bool limits_known = false;
 
@@ -99,11 +115,15 @@ static bool walk_track(const struct track *track, int gpu, struct usages *usages
         rest.readings++;
         rest.length_s += walk.holds_s;
 
+        if (first_step.counted_j == 0 && walk.reading.counted_j > 0)
+            first_step = walk.reading;
+
         double energy_j = energy_of(&walk, findings);
         charge(usage, &walk, energy_j);
         if (usages->phase_count)
             charge(&usages->phases[walk.reading.phase], &walk, energy_j);
     }
+    trim_first_step(usages, usage, first_step);
     stuck = is_stuck(rest, least_w, least_w == usage->max_w) ? rest : stuck;
     if (stuck.readings && findings->stuck_gpus++ == 0) {
         findings->stuck = stuck;

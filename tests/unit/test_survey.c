@@ -212,6 +212,16 @@ TEST(a_counter_gives_the_energy_and_is_checked_against_power)
     assert_contains(said, "disagree");
 }
 
+TEST(a_counters_first_step_lifts_no_mean_above_the_peak)
+{
+    clear();
+    for (int i = 0; i <= 12; i++)
+        add_counted(0, i / 100.0, 80, i == 0 ? NAN : i % 10 == 1 ? 8 : 0);
+    make_survey(1, NAN);
+    assert_near(survey.mean_w, 80, 1e-3);
+    assert_near(survey.energy_j, 80 * 0.12, 1e-3);
+}
+
 TEST(a_week_of_readings_keeps_its_times_and_its_one_peak)
 {
     enum { READINGS = 6048000 };
@@ -266,5 +276,6 @@ RUN_TESTS(T(windows_agree_with_adding_up_every_millisecond),
           T(oscillations_are_found_in_noise_and_noise_alone_has_none),
           T(a_stuck_sensor_is_told_from_an_idle_gpu),
           T(a_counter_gives_the_energy_and_is_checked_against_power),
+          T(a_counters_first_step_lifts_no_mean_above_the_peak),
           T(a_week_of_readings_keeps_its_times_and_its_one_peak),
           T(rows_without_an_index_are_dealt_by_their_bursts))
