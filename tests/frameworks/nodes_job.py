@@ -15,9 +15,17 @@ from wattshed import sim
 FORWARD_S = 0.03
 
 
-def train(model, optimizer, backward):
-    data = torch.Generator().manual_seed(dist.get_rank())
-    for _ in range(int(sys.argv[1])):
+def train(steps, accelerator=None):
+    torch.manual_seed(0)
+    model = nn.Linear(8, 8)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    if accelerator:
+        (model, optimizer), backward = accelerator.prepare(model, optimizer), accelerator.backward
+    else:
+        model, backward = nn.parallel.DistributedDataParallel(model), torch.Tensor.backward
+
+    data, losses = torch.Generator().manual_seed(dist.get_rank()), []
+    for _ in range(steps):
         inputs = torch.randn(16, 8, generator=data)
         optimizer.zero_grad()
         sim.charge("forward", FORWARD_S)
@@ -26,26 +34,25 @@ def train(model, optimizer, backward):
         loss = nn.functional.mse_loss(output, inputs.flip(1))
         backward(loss)
         optimizer.step()
-        if dist.get_rank() == 0:
-            print(repr(loss.item()))
+        losses.append(loss.item())
+    return losses
 
 
 def main():
-    torch.manual_seed(0)
-    model = nn.Linear(8, 8)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    accelerator = None
     if "accelerate" in sys.argv:
         from accelerate import Accelerator
 
         accelerator = Accelerator(cpu=True)
-        train(*accelerator.prepare(model, optimizer), accelerator.backward)
     else:
         if "SLURM_PROCID" in os.environ:
             os.environ.update(
                 RANK=os.environ["SLURM_PROCID"], WORLD_SIZE=os.environ["SLURM_NTASKS"]
             )
         dist.init_process_group("gloo")
-        train(nn.parallel.DistributedDataParallel(model), optimizer, torch.Tensor.backward)
+    losses = train(int(sys.argv[1]), accelerator)
+    if dist.get_rank() == 0:
+        print(*losses, sep="\n")
     dist.destroy_process_group()
 
 

@@ -24,7 +24,12 @@ LETTERS = {"forward": "F", "backward": "B", "backward_input": "I", "backward_wei
 # The last two are what torch.compile would import in each process.
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
-    ["torch._dynamo", "torch._dynamo.repro.after_dynamo", "torch._inductor.compile_fx"]
+    [
+        "frameworks",
+        "torch._dynamo",
+        "torch._dynamo.repro.after_dynamo",
+        "torch._inductor.compile_fx",
+    ]
 )
 
 _words = []

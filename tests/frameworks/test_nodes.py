@@ -6,9 +6,11 @@ from pathlib import Path
 
 from cli.harness import Case, said
 
+from . import nodes_job
+from .recorder import record_ranks
 from .test_pytorch import BIN, ENV, WATTSHED
 
-JOB = Path(__file__).with_name("nodes_job.py")
+JOB = nodes_job.__file__
 RUN = (WATTSHED, "run", "--slowdown", "10%", "-o", "run", "--")
 
 
@@ -60,15 +62,14 @@ class Nodes(Case):
 
     def test_torchrun_saves_energy_on_both_and_the_losses_are_bit_for_bit_the_same(self):
         jobs = [(*self.torchrun(node, ranks), JOB, 200) for node, ranks in enumerate((2, 1))]
-        plain, _ = self.together(*jobs)
         tuned, errors = self.together(
             (*machine(0, gpus=2), *RUN, *jobs[0]), (*machine(1), *RUN, *jobs[1])
         )
 
-        losses = [float(line) for line in plain.splitlines()]
+        losses = [float(line) for line in tuned.splitlines()]
         self.assertEqual(len(losses), 200)
         self.assertLess(losses[-1], losses[0] / 2)
-        self.assertEqual(tuned, plain)
+        self.assertEqual(losses, record_ranks(3, nodes_job.train, 200, hooked=False)[0].result)
 
         summary = self.assert_one_report(errors[0], 200)
         print(f"\nsimulated: saving {summary['saving']}, slowdown {summary['slowdown']}")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -16,18 +17,21 @@ TRAIN = ROOT / "examples/train.py"
 
 
 class PyTorch(Case):
-    def simulate(self, *command, gpus=2):
+    def simulate(self, *command, gpus=2, totals="totals.json"):
         done = self.call(
-            WATTSHED, "simulate", "--gpus", gpus, "--totals", "totals.json", "--", *command, env=ENV
+            WATTSHED, "simulate", "--gpus", gpus, "--totals", totals, "--", *command, env=ENV
         )
-        gpus = self.read_json("totals.json")["by_gpu"]
+        gpus = self.read_json(totals)["by_gpu"]
         self.assertFalse(any(gpu["locked"] for gpu in gpus))
         return done, sum(gpu["energy_j"] for gpu in gpus)
 
     def test_a_1f1b_job_saves_energy_and_its_losses_are_bit_for_bit_the_same(self):
         job = (*TORCHRUN, TRAIN, "--steps", 130)
-        plain, plain_j = self.simulate(*job)
-        tuned, tuned_j = self.simulate(WATTSHED, "run", "--slowdown", "2%", "-o", "run", "--", *job)
+        run = (WATTSHED, "run", "--slowdown", "2%", "-o", "run", "--")
+        with ThreadPoolExecutor() as beside:  # both mostly wait for their own simulated GPUs
+            without = beside.submit(self.simulate, *job, totals="plain.json")
+            tuned, tuned_j = self.simulate(*run, *job)
+        plain, plain_j = without.result()
 
         losses = [float(line.split()[-1]) for line in plain.stdout.splitlines()]
         self.assertEqual(len(losses), 130)

@@ -114,7 +114,9 @@ class Client:
         self.calls.append(len(prompts) * n)
         completions = [prompt for prompt in prompts for _ in range(n)]
         logprobs = [[[0.0]] for _ in completions]
-        return dict(prompt_ids=prompts, completion_ids=completions, logprobs=logprobs, **self.extras)
+        return dict(
+            prompt_ids=prompts, completion_ids=completions, logprobs=logprobs, **self.extras
+        )
 
 
 def hook(trainer):
