@@ -10,4 +10,13 @@ from ._job import Job
 from ._notes import Batch, batch_begin, joules_per_token, label, phase, tokens
 from ._steering import Steering
 
-__all__ = ["Batch", "Job", "Steering", "batch_begin", "joules_per_token", "label", "phase", "tokens"]
+__all__ = [
+    "Batch",
+    "Job",
+    "Steering",
+    "batch_begin",
+    "joules_per_token",
+    "label",
+    "phase",
+    "tokens",
+]
