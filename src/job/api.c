@@ -27,7 +27,8 @@ enum { PAUSE_POLL_NS = 10000000 };
 
 _Static_assert((int)WS_PASS_FORWARD == FORWARD && (int)WS_PASS_BACKWARD == BACKWARD &&
                    (int)WS_PASS_BACKWARD_INPUT == BACKWARD_INPUT &&
-                   (int)WS_PASS_BACKWARD_WEIGHT == BACKWARD_WEIGHT && (int)WS_PASS_OPTIMIZER == OPTIMIZER,
+                   (int)WS_PASS_BACKWARD_WEIGHT == BACKWARD_WEIGHT &&
+                   (int)WS_PASS_OPTIMIZER == OPTIMIZER,
                "passes are numbered alike inside and outside");
 
 struct ws_job {

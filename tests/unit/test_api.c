@@ -19,12 +19,12 @@
 #define IS(value, type) __builtin_types_compatible_p(__typeof__(value), type)
 #define FUNCTION(name, type) _Static_assert(IS(name, type), #name " has changed")
 #define CONSTANT(name, value) _Static_assert((name) == (value), #name " has changed")
-#define FIELD(owner, offset, type, name)                                          \
+#define FIELD(owner, offset, type, name)                                           \
     _Static_assert(offsetof(owner, name) == (offset) && IS((owner){0}.name, type), \
                    #owner "." #name " has changed")
 
 /* A field that was added in padding at the end would be read from programs that never set it. */
-#define LAST(owner, name)                                                             \
+#define LAST(owner, name)                                                                        \
     _Static_assert(offsetof(owner, name) + sizeof(__typeof__((owner){0}.name)) == sizeof(owner), \
                    #owner " goes on after " #name)
 
@@ -231,6 +231,7 @@ TEST(a_batch_is_written_only_where_both_sides_know_it)
     close(listener);
 }
 
-RUN_TESTS(T(outside_run_the_api_does_nothing), T(a_forked_worker_keeps_none_of_the_jobs_sockets), T(steering_reads_only_the_fields_that_both_sides_know),
+RUN_TESTS(T(outside_run_the_api_does_nothing), T(a_forked_worker_keeps_none_of_the_jobs_sockets),
+          T(steering_reads_only_the_fields_that_both_sides_know),
           T(steering_without_a_size_or_a_handle_says_so), T(a_job_without_a_size_tells_its_run),
           T(a_batch_is_written_only_where_both_sides_know_it))

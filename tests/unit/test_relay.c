@@ -317,5 +317,4 @@ RUN_TESTS(T(ranks_under_one_run_gather_only_twice),
           T(when_a_rank_leaves_the_others_last_reports_still_arrive),
           T(when_the_leader_dies_ranks_on_other_nodes_learn_of_it),
           T(a_part_that_makes_no_sense_ends_all_relays_together),
-          T(a_gather_that_never_returns_holds_up_no_call),
-          T(a_config_is_not_read_past_its_size))
+          T(a_gather_that_never_returns_holds_up_no_call), T(a_config_is_not_read_past_its_size))
