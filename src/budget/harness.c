@@ -53,15 +53,16 @@ void harness_pull(struct harness *harness, double now_s)
         recorder_warn(harness->recorder, "clocks and power limits are left alone", error.text);
     if (yoke->count == 0)
         harness->reins = (struct reins){0};
-    for (const struct lever *lever = yoke->levers; lever < yoke->levers + yoke->count; lever++) {
-        if (*lever->limit_trouble.text)
+    for (const struct lessee *lessee = yoke->lessees; lessee < yoke->lessees + yoke->count;
+         lessee++) {
+        if (*lessee->limit_trouble.text)
             recorder_warn(harness->recorder, "a power limit cannot be changed",
-                          lever->limit_trouble.text);
-        if (lever->away) {
+                          lessee->limit_trouble.text);
+        if (lessee->away) {
             harness->stint.spoiled = true;
             recorder_warn(harness->recorder,
                           "clocks and power limits are left alone until there is a new lease",
-                          lever->absence.text);
+                          lessee->absence.text);
         }
     }
 }

@@ -5,25 +5,25 @@
 
 void yoke_add(struct yoke *yoke, struct link daemon, const char *uuid, double now_s)
 {
-    struct lever *lever = &yoke->levers[yoke->count++];
+    struct lessee *lessee = &yoke->lessees[yoke->count++];
 
-    *lever = (struct lever){.daemon = daemon};
-    lever_claim(lever, yoke->run, &(struct job_claims){0});
-    lever_request_lease(lever, uuid, now_s);
+    *lessee = (struct lessee){.daemon = daemon};
+    lessee_claim(lessee, yoke->run, &(struct job_claims){0});
+    lessee_request_lease(lessee, uuid, now_s);
 }
 
-static bool check_lease(const struct lever *lever, struct error *error)
+static bool check_lease(const struct lessee *lessee, struct error *error)
 {
-    return !lever->leased || lever->leeway.top_mhz ||
+    return !lessee->leased || lessee->leeway.top_mhz ||
            fail(error, "wattshedd does not say what the GPUs allow (update it)");
 }
 
 bool yoke_poll(struct yoke *yoke, struct reins reins, double now_s, struct error *error)
 {
-    for (struct lever *lever = yoke->levers; lever < yoke->levers + yoke->count; lever++) {
-        lever->wanted_mhz = reins.core_mhz;
-        lever->wanted_w = reins.limit_w;
-        if (!lever_poll(lever, now_s, error) || !check_lease(lever, error)) {
+    for (struct lessee *lessee = yoke->lessees; lessee < yoke->lessees + yoke->count; lessee++) {
+        lessee->wanted_mhz = reins.core_mhz;
+        lessee->wanted_w = reins.limit_w;
+        if (!lessee_poll(lessee, now_s, error) || !check_lease(lessee, error)) {
             yoke_release(yoke);
             return false;
         }
@@ -34,7 +34,7 @@ bool yoke_poll(struct yoke *yoke, struct reins reins, double now_s, struct error
 bool yoke_is_waiting(const struct yoke *yoke)
 {
     for (int i = 0; i < yoke->count; i++)
-        if (yoke->levers[i].waiting)
+        if (yoke->lessees[i].waiting)
             return true;
     return false;
 }
@@ -42,7 +42,7 @@ bool yoke_is_waiting(const struct yoke *yoke)
 bool yoke_is_stuck(const struct yoke *yoke)
 {
     for (int i = 0; i < yoke->count; i++)
-        if (yoke->levers[i].has_limited && *yoke->levers[i].limit_trouble.text)
+        if (yoke->lessees[i].has_limited && *yoke->lessees[i].limit_trouble.text)
             return true;
     return false;
 }
@@ -53,8 +53,8 @@ struct leeway yoke_leeway(const struct yoke *yoke)
     struct leeway all = {.top_mhz = yoke->count ? INT_MAX : 0};
 
     for (int i = 0; i < yoke->count; i++) {
-        struct leeway one = yoke->levers[i].leeway;
-        if (!yoke->levers[i].leased)
+        struct leeway one = yoke->lessees[i].leeway;
+        if (!yoke->lessees[i].leased)
             return (struct leeway){0};
         all.least_limit_w = max_int(all.least_limit_w, one.least_limit_w);
         all.found_limit_w = max_int(all.found_limit_w, one.found_limit_w);
@@ -70,7 +70,7 @@ double yoke_grant_w(const struct yoke *yoke)
     bool lowered = false;
 
     for (int i = 0; i < yoke->count; i++) {
-        struct ration ration = yoke->levers[i].ration;
+        struct ration ration = yoke->lessees[i].ration;
         if (!ration.limit_w)
             return INFINITY;
         sum_w += ration.limit_w;
@@ -82,6 +82,6 @@ double yoke_grant_w(const struct yoke *yoke)
 void yoke_release(struct yoke *yoke)
 {
     for (int i = 0; i < yoke->count; i++)
-        lever_release(&yoke->levers[i]);
+        lessee_release(&yoke->lessees[i]);
     yoke->count = 0;
 }

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "gpu/census.h"
-#include "job/lever.h"
+#include "job/lessee.h"
 
 /* A zeroed yoke has no GPUs, and does nothing. */
 struct yoke {
     char run[RUN_NAME_SIZE]; /* the job's name in a site; set it before adding GPUs */
     int count;
-    struct lever levers[CENSUS_MAX];
+    struct lessee lessees[CENSUS_MAX];
 };
 
 /* Takes over the link. */

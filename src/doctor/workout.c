@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "doctor/treadmill.h"
-#include "job/lever.h"
+#include "job/lessee.h"
 #include "wire/channel.h"
 
 #define POLL_S 0.005
@@ -55,7 +55,7 @@ struct session {
     struct treadmill mill;
     const struct tape *tape;
     struct channel channel;
-    struct lever lever;
+    struct lessee lessee;
     struct error refusal; /* the daemon's or the driver's, under this lease */
     bool changed;         /* something has been asked for since the GPU was last seen as found */
 };
@@ -81,16 +81,16 @@ static bool reaches(const struct tape *tape, double time_s)
            tape->glances[tape->glance_count - 1].at_s >= time_s;
 }
 
-static bool poll_lever(struct session *session)
+static bool poll_lessee(struct session *session)
 {
-    struct lever *lever = &session->lever;
+    struct lessee *lessee = &session->lessee;
 
-    if (!lever_poll(lever, clock_now_s(), &session->refusal))
+    if (!lessee_poll(lessee, clock_now_s(), &session->refusal))
         return false;
 
-    const struct error *trouble = lever->away             ? &lever->absence
-                                  : lever->memory_refused ? &lever->memory_trouble
-                                                          : &lever->limit_trouble;
+    const struct error *trouble = lessee->away             ? &lessee->absence
+                                  : lessee->memory_refused ? &lessee->memory_trouble
+                                                           : &lessee->limit_trouble;
     return !*trouble->text || fail(&session->refusal, "%s", trouble->text);
 }
 
@@ -99,10 +99,11 @@ static bool tick(struct session *session)
 {
     struct error *trouble = &session->workout->trouble;
 
-    clock_sleep(session->lever.waiting ? REPLY_POLL_S : POLL_S);
+    clock_sleep(session->lessee.waiting ? REPLY_POLL_S : POLL_S);
     if (session->host->is_interrupted(session->host->self))
         return fail(trouble, "it was interrupted");
-    return (!session->mill.belt || treadmill_check(&session->mill, trouble)) && poll_lever(session);
+    return (!session->mill.belt || treadmill_check(&session->mill, trouble)) &&
+           poll_lessee(session);
 }
 
 static bool pass_time(struct session *session, double seconds)
@@ -115,7 +116,7 @@ static bool pass_time(struct session *session, double seconds)
 
 static bool await_answer(struct session *session)
 {
-    while (session->lever.waiting)
+    while (session->lessee.waiting)
         if (!tick(session))
             return false;
     return true;
@@ -123,12 +124,12 @@ static bool await_answer(struct session *session)
 
 static bool ask_for_lease(struct session *session)
 {
-    session->lever =
-        (struct lever){.daemon = channel_dial(&session->channel, session->host->socket,
-                                              DAEMON_MESSAGE_LIMIT, &session->refusal)};
-    if (!session->lever.daemon.self)
+    session->lessee =
+        (struct lessee){.daemon = channel_dial(&session->channel, session->host->socket,
+                                               DAEMON_MESSAGE_LIMIT, &session->refusal)};
+    if (!session->lessee.daemon.self)
         return fail(&session->refusal, "wattshedd has stopped"); /* a report names no path */
-    lever_request_lease(&session->lever, session->workout->exam.facts.uuid, clock_now_s());
+    lessee_request_lease(&session->lessee, session->workout->exam.facts.uuid, clock_now_s());
     return true;
 }
 
@@ -137,7 +138,7 @@ static bool hold_lease(struct session *session)
 {
     struct error *trouble = &session->workout->trouble;
 
-    if (session->lever.leased || (ask_for_lease(session) && await_answer(session)))
+    if (session->lessee.leased || (ask_for_lease(session) && await_answer(session)))
         return true;
     if (!*trouble->text)
         *trouble = session->refusal;
@@ -146,8 +147,8 @@ static bool hold_lease(struct session *session)
 
 static void drop_lease(struct session *session)
 {
-    lever_release(&session->lever);
-    session->lever = (struct lever){0};
+    lessee_release(&session->lessee);
+    session->lessee = (struct lessee){0};
 }
 
 static bool start_load(struct session *session)
@@ -240,7 +241,7 @@ static bool choose_settings(const struct session *session, enum control control,
 {
     const struct gpu_facts *facts = &session->workout->exam.facts;
     const struct gait *found = &session->workout->found;
-    struct leeway leeway = session->lever.leeway;
+    struct leeway leeway = session->lessee.leeway;
     double core_mhz = fmin(found->core_mhz, leeway.top_mhz);
     int *asked = test->asked;
 
@@ -273,18 +274,18 @@ struct effect {
 static bool change(struct session *session, enum control control, int setting,
                    struct effect *effect)
 {
-    struct lever *lever = &session->lever;
+    struct lessee *lessee = &session->lessee;
     const struct tape *tape = session->tape;
     double before_s = tape_kernel_s(tape, methods[control].load);
     int first = tape->stride_count;
     struct shift shift;
 
-    *(control == CONTROL_CORE     ? &lever->wanted_mhz
-      : control == CONTROL_MEMORY ? &lever->wanted_memory_mhz
-                                  : &lever->wanted_w) = setting;
+    *(control == CONTROL_CORE     ? &lessee->wanted_mhz
+      : control == CONTROL_MEMORY ? &lessee->wanted_memory_mhz
+                                  : &lessee->wanted_w) = setting;
     session->changed = true;
     double asked_s = clock_now_s();
-    if (!poll_lever(session) || !await_answer(session))
+    if (!poll_lessee(session) || !await_answer(session))
         return false;
     *effect = (struct effect){.call_s = clock_now_s() - asked_s, .delay_s = NAN};
     do {
@@ -416,11 +417,11 @@ static void ask_daemon(struct session *session, struct error *doubt)
 
     if (ask_for_lease(session)) {
         error_set(&session->refusal, false, "wattshedd is not answering");
-        while (poll_lever(session) && session->lever.waiting && clock_now_s() < until_s)
+        while (poll_lessee(session) && session->lessee.waiting && clock_now_s() < until_s)
             clock_sleep(POLL_S);
     }
     error_set(doubt, false, "no load was left to check it with; %s",
-              session->lever.leased ? "wattshedd has undone its changes" : session->refusal.text);
+              session->lessee.leased ? "wattshedd has undone its changes" : session->refusal.text);
     drop_lease(session);
 }
 

@@ -105,8 +105,8 @@ static void *follow(void *argument)
         clock_sleep(rank_poll(&job->rank, clock_now_s()));
     if (!job->rank.greeted)
         rank_give_up(&job->rank, "the job ended before the NVIDIA driver answered");
-    if (job->rank.lever.away)
-        rank_give_up(&job->rank, job->rank.lever.absence.text);
+    if (job->rank.lessee.away)
+        rank_give_up(&job->rank, job->rank.lessee.absence.text);
     rank_close(&job->rank);
     job->followed = true;
     return NULL;

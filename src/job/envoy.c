@@ -21,19 +21,19 @@ static bool is_news(const struct envoy *envoy, const struct standing *now)
            (is_pausing && now->next_step != told->next_step);
 }
 
-void envoy_poll(struct envoy *envoy, struct lever *lever, const struct link *leader, bool is_idle)
+void envoy_poll(struct envoy *envoy, struct lessee *lessee, const struct link *leader, bool is_idle)
 {
-    if (!lever->terms.in_site && !*envoy->brief.run)
+    if (!lessee->terms.in_site && !*envoy->brief.run)
         return;
-    if (!lever->leased)
+    if (!lessee->leased)
         gate_shut(&envoy->gate, 0, 0);
 
-    struct standing standing = {lever->leased, lever->ration, envoy->gate.next_step,
+    struct standing standing = {lessee->leased, lessee->ration, envoy->gate.next_step,
                                 envoy->gate.waiting && is_idle};
     struct job_claims claims = envoy->brief.claims;
 
     claims.paused &= standing.waiting;
-    lever_claim(lever, envoy->brief.run, &claims);
+    lessee_claim(lessee, envoy->brief.run, &claims);
     if (is_news(envoy, &standing)) {
         link_send(leader, message_standing(&standing));
         envoy->told = standing;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "job/gate.h"
-#include "job/lever.h"
+#include "job/lessee.h"
 #include "wire/brief_messages.h"
 
 /* A zeroed envoy says nothing until its lease is in a site, or it is briefed. */
@@ -16,4 +16,5 @@ struct envoy {
 void envoy_hear(struct envoy *envoy, const json_t *message, double now_s);
 
 /* `is_idle` says that the stream has passed all its marks. */
-void envoy_poll(struct envoy *envoy, struct lever *lever, const struct link *leader, bool is_idle);
+void envoy_poll(struct envoy *envoy, struct lessee *lessee, const struct link *leader,
+                bool is_idle);

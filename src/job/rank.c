@@ -23,7 +23,7 @@ void rank_give_up(struct rank *rank, const char *reason)
     if (!rank->troubled)
         link_send(&rank->leader, message_trouble(reason));
     rank->troubled = true;
-    lever_release(&rank->lever);
+    lessee_release(&rank->lessee);
 }
 
 void rank_open(struct rank *rank, const struct rank_options *options, double now_s)
@@ -35,7 +35,7 @@ void rank_open(struct rank *rank, const struct rank_options *options, double now
     rank->hello.ranks = options->ranks;
     rank->hello.workload = text_hash(TEXT_HASH_START, workload, strlen(workload));
     rank->leader = options->leader;
-    rank->lever.daemon = options->daemon;
+    rank->lessee.daemon = options->daemon;
     rank->opened_s = rank->active_s = now_s;
     rank->order_count = 1;
     rank->report.step = -1;
@@ -95,14 +95,14 @@ static void hear_leader(struct rank *rank, double now_s)
         else if (message_type(message) == MESSAGE_BRIEF)
             envoy_hear(&rank->envoy, message, now_s);
         else if (message_type(message) != MESSAGE_ORDER)
-            lever_release(&rank->lever);
+            lessee_release(&rank->lessee);
         else if (rank->order_count < RANK_BACKLOG)
             rank->order_count += read_order(message, &rank->orders[rank->order_count]);
         json_decref(message);
     }
     if (arrival == LINK_ENDED) {
         link_close(&rank->leader);
-        lever_release(&rank->lever);
+        lessee_release(&rank->lessee);
     }
 }
 
@@ -124,7 +124,7 @@ static void greet(struct rank *rank, double now_s)
     }
     rank->greeted = true;
     link_send(&rank->leader, message_hello(&rank->hello));
-    lever_request_lease(&rank->lever, rank->hello.gpu.uuid, now_s);
+    lessee_request_lease(&rank->lessee, rank->hello.gpu.uuid, now_s);
 }
 
 /* Reports the oldest ended step, whether or not its energy is known. */
@@ -168,14 +168,14 @@ static void end_step(struct rank *rank, double now_s)
         report->ops.count = 0;
     report->ended_s = now_s;
     report->core_mhz = meter_take_clock(&rank->meter, &report->reasons);
-    report->switch_s = tally_mean(&rank->lever.switch_s);
-    rank->lever.switch_s = (struct tally){0};
+    report->switch_s = tally_mean(&rank->lessee.switch_s);
+    rank->lessee.switch_s = (struct tally){0};
     report->recital =
         (struct recital){rank->player.played, rank->player.departed,
-                         rank->lever.memory_refused ? 0 : rank->lever.memory_switch_s};
+                         rank->lessee.memory_refused ? 0 : rank->lessee.memory_switch_s};
     rank->player.played = rank->player.departed = 0;
     /* A step during which the lease ended ran under no one order. */
-    if (report->order != ORDER_BASELINE && !rank->lever.leased)
+    if (report->order != ORDER_BASELINE && !rank->lessee.leased)
         report->ops.count = 0;
 
     if (rank->ended_count == RANK_BACKLOG)
@@ -187,7 +187,7 @@ static void begin_step(struct rank *rank, long step, double now_s)
 {
     while (rank->order_count > 1 && rank->orders[1].step <= step)
         drop_first_order(rank);
-    rank->on_plan = rank->lever.leased && step - rank->orders[0].step <= ORDER_LIFE_STEPS;
+    rank->on_plan = rank->lessee.leased && step - rank->orders[0].step <= ORDER_LIFE_STEPS;
     rank->report = (struct step_report){
         .step = step, .order = rank->on_plan ? rank->orders[0].id : ORDER_BASELINE};
     rank->step_began_s = now_s;
@@ -244,13 +244,13 @@ static bool is_handing_over(const struct rank *rank, int pass, double now_s)
     bool falls = next_mhz && (!mhz || next_mhz < mhz);
 
     return past_s >= 0 &&
-           !(falls && past_s > 2 * rank->lever.usual_switch_s + OVERRUN * handover_s);
+           !(falls && past_s > 2 * rank->lessee.usual_switch_s + OVERRUN * handover_s);
 }
 
 /* Orders are given steps ahead, and one for less power than there is now would waste it. */
 static bool has_outgrown_order(const struct rank *rank)
 {
-    int ordered_w = rank->orders[0].limit_w, limit_w = rank->lever.ration.limit_w;
+    int ordered_w = rank->orders[0].limit_w, limit_w = rank->lessee.ration.limit_w;
 
     return ordered_w && (!limit_w || limit_w > RAISE * ordered_w);
 }
@@ -342,8 +342,8 @@ static void follow_stream(struct rank *rank, double now_s)
 
     struct clock_pair clocks = wanted_clocks(rank, now_s);
     rank->meter.working = rank->in_pass || rank->unmarked;
-    rank->lever.wanted_mhz = clocks.core_mhz;
-    rank->lever.wanted_memory_mhz = clocks.memory_mhz;
+    rank->lessee.wanted_mhz = clocks.core_mhz;
+    rank->lessee.wanted_memory_mhz = clocks.memory_mhz;
     if (lap == LAP_FAILED) {
         rank->timing = false;
         rank_give_up(rank, error.text);
@@ -355,21 +355,21 @@ static enum tracing wanted_tracing(const struct rank *rank)
 {
     enum tracing now = rank->orders[0].tracing, soon = rank->orders[rank->order_count - 1].tracing;
 
-    return !rank->lever.leased ? TRACE_NOTHING : now > soon ? now : soon;
+    return !rank->lessee.leased ? TRACE_NOTHING : now > soon ? now : soon;
 }
 
 /* Between two leases the clock may be anything, so such a step is no baseline. */
-static void poll_lever(struct rank *rank, double now_s)
+static void poll_lessee(struct rank *rank, double now_s)
 {
-    struct lever *lever = &rank->lever;
-    bool had_lease = lever->leased;
+    struct lessee *lessee = &rank->lessee;
+    bool had_lease = lessee->leased;
     struct error error;
 
-    if (!lever_poll(lever, now_s, &error))
+    if (!lessee_poll(lessee, now_s, &error))
         rank_give_up(rank, error.text);
-    if (lever->leased && !had_lease && lever_trim_clocks(lever, &rank->hello.gpu))
+    if (lessee->leased && !had_lease && lessee_trim_clocks(lessee, &rank->hello.gpu))
         link_send(&rank->leader, message_hello(&rank->hello));
-    rank->whole &= !lever->away;
+    rank->whole &= !lessee->away;
 }
 
 double rank_poll(struct rank *rank, double now_s)
@@ -378,8 +378,8 @@ double rank_poll(struct rank *rank, double now_s)
     hear_leader(rank, now_s);
     if (rank->timing)
         follow_stream(rank, now_s);
-    poll_lever(rank, now_s);
-    envoy_poll(&rank->envoy, &rank->lever, &rank->leader,
+    poll_lessee(rank, now_s);
+    envoy_poll(&rank->envoy, &rank->lessee, &rank->leader,
                rank->watch.picked == rank->watch.dropped);
     scribe_poll(&rank->scribe, wanted_tracing(rank), &rank->leader, now_s);
     send_what_is_metered(rank, now_s);
@@ -400,7 +400,7 @@ bool rank_is_drained(const struct rank *rank)
 void rank_close(struct rank *rank)
 {
     gate_shut(&rank->envoy.gate, 0, 0);
-    lever_release(&rank->lever);
+    lessee_release(&rank->lessee);
     link_close(&rank->leader);
     stopwatch_close(&rank->watch);
     scribe_close(&rank->scribe);

@@ -46,7 +46,7 @@ struct rank {
 
     /* The polling thread's. */
     struct link leader;
-    struct lever lever;
+    struct lessee lessee;
     double opened_s;
     double active_s; /* when the stream was last seen to pass a mark */
     bool greeted, troubled, timing;

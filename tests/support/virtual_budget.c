@@ -60,7 +60,7 @@ void stage_grant(struct stage *stage, int limit_w)
 {
     stage->ration = (struct ration){limit_w, (int)stage->world->most_limit_w, false};
     for (int gpu = 0; gpu < stage->harness.yoke.count; gpu++)
-        stage->harness.yoke.levers[gpu].terms.in_site = true;
+        stage->harness.yoke.lessees[gpu].terms.in_site = true;
 }
 
 void stage_finish(struct stage *stage, double limit_w)

@@ -200,17 +200,17 @@ static void poll_rank(const struct job *job, struct process *process)
     struct rank *rank = &process->rank;
     double now_s = job->world->now_s;
     bool resting = is_resting(process, now_s);
-    int wanted_mhz = rank->lever.wanted_mhz, limit_w = rank->lever.ration.limit_w;
+    int wanted_mhz = rank->lessee.wanted_mhz, limit_w = rank->lessee.ration.limit_w;
 
     process->stream_moves = stream_moves(process);
     process->pause_s = rank_poll(rank, now_s);
     if (resting) /* or else rank_rests_until_s() misses a reason to act */
-        assert_int_equal(rank->lever.wanted_mhz, wanted_mhz);
+        assert_int_equal(rank->lessee.wanted_mhz, wanted_mhz);
     process->rests_until_s =
         may_rest(job) ? lesser(rank_rests_until_s(rank), next_fault_s(job->world)) : now_s;
     if (process->counter.reply)
         process->rests_until_s = lesser(process->rests_until_s, process->counter.due_s);
-    if (process->counter.ration_reply || rank->lever.ration.limit_w != limit_w)
+    if (process->counter.ration_reply || rank->lessee.ration.limit_w != limit_w)
         process->rests_until_s = now_s;
 }
 

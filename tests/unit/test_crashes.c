@@ -16,7 +16,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "daemon/server.h"
-#include "job/lever.h"
+#include "job/lessee.h"
 
 enum { KILLS = 1000, GPUS = 2, WISHES = 6, POINTS_IN_A_ROUND = 70, POINTS_IN_A_RECOVERY = 30 };
 enum { OPERATORS_CLOCK = 10 }; /* which GPU 1 is locked at */
@@ -178,48 +178,48 @@ static pid_t start_daemon(int countdown)
     return serves ? pid : 0;
 }
 
-static void make_wish(struct lever *lever, struct random *random)
+static void make_wish(struct lessee *lessee, struct random *random)
 {
     bool undoes = random_below(random, 4) == 0;
     int kind = random_below(random, 3);
 
     if (kind == 0)
-        lever->wanted_mhz = undoes ? 0 : world->core_mhz[random_below(random, world->clock_count)];
+        lessee->wanted_mhz = undoes ? 0 : world->core_mhz[random_below(random, world->clock_count)];
     else if (kind == 1)
-        lever->wanted_memory_mhz = undoes ? 0 : world->memory_mhz[1];
+        lessee->wanted_memory_mhz = undoes ? 0 : world->memory_mhz[1];
     else
-        lever->wanted_w = undoes ? 0 : (int)world->least_limit_w + random_below(random, 200);
+        lessee->wanted_w = undoes ? 0 : (int)world->least_limit_w + random_below(random, 200);
 }
 
-static bool settle(struct lever *lever, const struct channel *channel)
+static bool settle(struct lessee *lessee, const struct channel *channel)
 {
     struct error unused;
 
-    while (lever_poll(lever, 0, &unused) && lever->waiting)
+    while (lessee_poll(lessee, 0, &unused) && lessee->waiting)
         poll(&(struct pollfd){channel->descriptor, POLLIN, 0}, 1, -1);
-    return lever->leased;
+    return lessee->leased;
 }
 
 static _Noreturn void be_client(struct random random)
 {
     struct channel channels[GPUS];
-    struct lever levers[GPUS];
+    struct lessee lessees[GPUS];
     struct error unused;
 
     for (int gpu = 0; gpu < GPUS; gpu++) {
         int descriptor = socket_connect(socket_path.text, &unused);
 
-        levers[gpu] = (struct lever){
+        lessees[gpu] = (struct lessee){
             .daemon = channel_open(&channels[gpu], descriptor, DAEMON_MESSAGE_LIMIT)};
-        lever_request_lease(&levers[gpu], world->gpus[gpu].uuid, 0);
-        if (descriptor < 0 || !settle(&levers[gpu], &channels[gpu]))
+        lessee_request_lease(&lessees[gpu], world->gpus[gpu].uuid, 0);
+        if (descriptor < 0 || !settle(&lessees[gpu], &channels[gpu]))
             _exit(stage->countdown > 0); /* which is a failure unless the daemon has died */
     }
     for (int i = 0; i < GPUS * WISHES; i++) {
         int gpu = random_below(&random, GPUS);
 
-        make_wish(&levers[gpu], &random);
-        if (!settle(&levers[gpu], &channels[gpu]))
+        make_wish(&lessees[gpu], &random);
+        if (!settle(&lessees[gpu], &channels[gpu]))
             _exit(stage->countdown > 0);
     }
     _exit(EXIT_SUCCESS);

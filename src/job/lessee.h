@@ -15,7 +15,7 @@
 #include "wire/requests.h"
 
 /* Start with `{.daemon = ...}`. Without a connection it does nothing. */
-struct lever {
+struct lessee {
     struct link daemon;
     char uuid[GPU_TEXT_SIZE];
     bool leased;
@@ -45,19 +45,19 @@ struct lever {
     double left_s, dialled_s;
 };
 
-void lever_request_lease(struct lever *lever, const char *uuid, double now_s);
+void lessee_request_lease(struct lessee *lessee, const char *uuid, double now_s);
 
 /*
  * Takes the clocks that the lease does not allow out of a GPU's list, and returns whether there
  * were any. The top one stays, and stands for the GPU as it was found.
  */
-bool lever_trim_clocks(const struct lever *lever, struct gpu_facts *gpu);
+bool lessee_trim_clocks(const struct lessee *lessee, struct gpu_facts *gpu);
 
 /* Sets what is claimed from now on. */
-void lever_claim(struct lever *lever, const char *run, const struct job_claims *claims);
+void lessee_claim(struct lessee *lessee, const char *run, const struct job_claims *claims);
 
 /* Takes replies and sends what is wanted. On failure the lease has been given up. */
-bool lever_poll(struct lever *lever, double now_s, struct error *error);
+bool lessee_poll(struct lessee *lessee, double now_s, struct error *error);
 
 /* Ends the lease, at which the daemon restores the GPU. */
-void lever_release(struct lever *lever);
+void lessee_release(struct lessee *lessee);
