@@ -79,6 +79,17 @@ static bool train(struct contest *contest, struct error *error)
                         error);
 }
 
+/* A policy from a sweep has fewer settings than the other controllers, and keeps to its own. */
+static bool check_settings(const struct menu *given, const struct menu *offered,
+                           struct error *error)
+{
+    for (int i = 0; i < given->count; i++)
+        if (menu_find(offered, given->values[i]) < 0)
+            return refuse(error, "the policy has the setting %g, which this job lacks",
+                          given->values[i]);
+    return true;
+}
+
 static bool is_steered(enum contender contender)
 {
     return contender >= TRAINED_POLICY;
@@ -99,8 +110,9 @@ static double start_run(struct contest *contest, enum contender contender, uint6
                        (struct terms){terms.budget_w, 0, experiment->windows_s[w]});
     if (!is_steered(contender))
         return contest->menu.values[contest->own];
-    if (!steerer_open(steerer, &contest->menu, terms,
-                      contender == TRAINED_POLICY ? contest->policy : NULL, error))
+
+    const struct policy *policy = contender == TRAINED_POLICY ? contest->policy : NULL;
+    if (!steerer_open(steerer, policy ? &policy->menu : &contest->menu, terms, policy, error))
         return NAN;
     if (contender == WITH_CLOCKS) {
         rehearsal_govern(&contest->rehearsal, terms);
@@ -238,7 +250,7 @@ bool evaluation_make(const struct experiment *experiment, struct evaluation *eva
     contest->policy = experiment->policy;
     choose_menu(contest);
     if (!terms_check(experiment->terms, error) ||
-        !(contest->policy ? policy_check(contest->policy, &contest->menu, error)
+        !(contest->policy ? check_settings(&contest->policy->menu, &contest->menu, error)
                           : train(contest, error)))
         return false;
 
