@@ -15,9 +15,10 @@ VERSION = $(shell awk '/^project/ { print $$3 }' CMakeLists.txt)
 NVIDIA_HEADERS = $(abspath $(shell echo $(TOOLS)/lib/python*/site-packages/nvidia/cu13/include))
 C_SOURCES = $(shell find src include examples tests bench packaging -name '*.[ch]')
 
-.PHONY: all programs tests demo demo-site test test-sanitized test-frameworks test-bounds test-abi lint format \
-	test-pages fuzz bench bench-marks bench-sampling bench-steering bench-kernels bench-fleet clean
-.PHONY: test-cluster test-threads bench-daemon install deb wheel aarch64 test-packages
+.PHONY: all programs tests install deb wheel aarch64 demo demo-site lint format fuzz clean
+.PHONY: test test-abi test-bounds test-cluster test-docs test-frameworks test-packages test-pages \
+	test-sanitized test-threads
+.PHONY: bench bench-daemon bench-fleet bench-kernels bench-marks bench-sampling bench-steering
 
 all: programs
 
@@ -111,6 +112,10 @@ test-frameworks: $(FRAMEWORKS)/ready
 	$(FRAMEWORKS)/bin/pip install --quiet --force-reinstall --no-deps $(PACKAGE)
 	cd tests && PYTHONDONTWRITEBYTECODE= ../$(FRAMEWORKS)/bin/python -m unittest discover -v -t . -s frameworks
 
+test-docs: tests
+	@scripts/need.sh cluster
+	cd tests && WATTSHED_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m unittest discover -v -t . -s docs
+
 test-cluster: tests
 	@scripts/need.sh cluster slurm
 	cd tests && WATTSHED_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m unittest discover -v -t . -s cluster
@@ -144,19 +149,21 @@ lint: tests $(TOOLS)/ready
 	$(TOOLS)/bin/ruff format --check
 	$(TOOLS)/bin/ruff check
 	$(TOOLS)/bin/mypy
+	$(TOOLS)/bin/shellcheck --severity=warning .ci/run $(shell find examples packaging scripts tests -name '*.sh')
 
-format: $(TOOLS)/ready
+format: programs $(TOOLS)/ready
 	@$(TOOLS)/bin/clang-format -i $(C_SOURCES)
 	$(TOOLS)/bin/ruff format
+	scripts/commands.sh $(BUILD) > docs/reference/commands.md
 
-bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-marks bench-sampling bench-steering bench-kernels bench-fleet
+bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-daemon bench-fleet bench-kernels bench-marks \
+		bench-sampling bench-steering
 	PYTHONPATH=tests $(TOOLS)/bin/python -B bench/solver.py $(BUILD)/wattshed
 	$(RIVALS)/bin/python -B bench/perseus.py $(BUILD)/wattshed
 	$(RIVALS)/bin/python -B bench/logs.py $(BUILD)/wattshed
 	$(BUILD)/tests/bench-switching
 	$(BUILD)/tests/bench-saving
 
-bench: bench-daemon
 bench-daemon: tests
 	$(BUILD)/wattshed simulate --gpus 8 --no-daemon -- $(BUILD)/tests/bench-requests $(BUILD)/wattshedd
 

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Usage: need.sh GROUP...   where a group is build, test, browser, cluster, fuzz, nats, python, slurm,
-# deb, wheel or aarch64.
+# Usage: need.sh GROUP...   where a group is build, test, browser, cluster, fuzz, nats, python, shells,
+# slurm, deb, wheel or aarch64.
 # Installs the groups' missing packages on Debian and Ubuntu, and elsewhere lists them.
 set -eu
 
@@ -36,6 +36,12 @@ for group; do
         want mpich command -v mpiexec.hydra
         want bubblewrap bwrap --version
         want openssl openssl version
+        ;;
+    shells)
+        want mandoc command -v mandoc
+        want bash-completion test -f /usr/share/bash-completion/bash_completion
+        want zsh command -v zsh
+        want fish command -v fish
         ;;
     browser)
         want chromium chromium --version

@@ -70,7 +70,7 @@ const struct command compare_command = {
     .summary = "Compare runs by their tokens per joule",
     .details = "Each RUN is a folder from measure that counted tokens, or a table with a row for "
                "each run. It recommends the cheapest that meets your demands.",
-    .example = "wattshed compare runs.csv --min-throughput 50000",
+    .example = "wattshed compare runs.csv --max-quality-loss 1% --price 0.12",
     .options = options,
     .operand_count = ONE_OR_MORE,
     .settings_size = sizeof(struct settings),

@@ -102,7 +102,7 @@ const struct command fleet_allocate_command = {
     .details = "A table has job,gpus,power,throughput. It maximises the mean over GPUs of each "
                "job's throughput as a share of its best, and changes no GPU. A budget that cannot "
                "be met is refused, with the jobs to pause.",
-    .example = "wattshed fleet allocate curves.csv --budget 5kW",
+    .example = "wattshed fleet allocate curves.csv --budget 4kW",
     .options = options,
     .operand_count = ONE_OR_MORE,
     .settings_size = sizeof(struct settings),

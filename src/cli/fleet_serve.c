@@ -30,7 +30,7 @@ static const struct option options[] = {
      .dimension = WATTS},
     {OPTION("observe", NULL, FLAG, observe, "change nothing, and say what would have been capped")},
     {OPTION("grant-lifetime", "S", QUANTITY, lifetime_s,
-            "after which a node falls to its safe share"),
+            "after which a node falls to its safe share; 1 to 600 s"),
      .dimension = SECONDS, .fallback = "10s"},
     {OPTION("window", "S", QUANTITY, window_s, "over which the budget and events are judged"),
      .dimension = SECONDS, .fallback = "1s"},

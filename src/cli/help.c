@@ -91,6 +91,11 @@ void help_print_program(FILE *out, const struct program *program, const char *gr
         if (!group || command_is_in_group(command, group))
             print_entry(out, command->name, command->summary, COMMAND_COLUMN);
     }
+    if (!group) {
+        fputs("\nEnvironment:\n", out);
+        for (const struct variable *variable = program->variables; variable->name; variable++)
+            print_entry(out, variable->name, variable->meaning, OPTION_COLUMN);
+    }
     fprintf(out, "\n%s COMMAND --help describes a command, and --version gives the version.\n",
             program->name);
 }

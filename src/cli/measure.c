@@ -18,8 +18,8 @@ struct settings {
 };
 
 static const struct option options[] = {
-    {OPTION("interval", "S", QUANTITY, interval_s, "between readings"), .dimension = SECONDS,
-     .fallback = "100ms"},
+    {OPTION("interval", "S", QUANTITY, interval_s, "between readings, from 10 ms to 60 s"),
+     .dimension = SECONDS, .fallback = "100ms"},
     {OPTION("label", "KEY=VALUE", TEXTS, labels,
             "for compare: name, architecture, precision, batch, loss or score")},
     OPTIONS_SURVEY,

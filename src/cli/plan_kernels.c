@@ -19,7 +19,8 @@ static const struct option options[] = {
     {OPTION("slowdown", "P%", QUANTITY, slowdown, "allowed against top clocks"), .dimension = SHARE,
      .fallback = "0.5%"},
     OPTION_SWITCH_TIME("5ms"),
-    {OPTION("idle-power", "W", QUANTITY, idle_w, "what the GPU draws during a change"),
+    {OPTION("idle-power", "W", QUANTITY, idle_w,
+            "what the GPU draws during a change (default: a fifth of its working power)"),
      .dimension = WATTS},
     {OPTION("memory-clock", NULL, FLAG, memory_clock, "change the memory clock too")},
     {OPTION("microbatches", "M", COUNT, microbatches,
@@ -139,7 +140,7 @@ const struct command plan_kernels_command = {
     .details = "TABLE has kernel,core_mhz,memory_mhz,time,energy. It predicts four plans side by "
                "side: the best single clock, one clock for each pass, regions, and regions if "
                "changes were free.",
-    .example = "wattshed plan kernels kernels.csv --sequence step.txt --switch-time 1ms",
+    .example = "wattshed plan kernels kernels.csv --sequence step.txt --slowdown 5%",
     .options = options,
     .operand_count = 1,
     .settings_size = sizeof(struct settings),

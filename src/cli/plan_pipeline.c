@@ -192,7 +192,7 @@ const struct command plan_pipeline_command = {
     .details = "PROFILE is a table of stage,instruction,frequency,time,energy, as from calibrate, "
                "a run folder or Perseus. It predicts the baseline at top clocks, the plan, and a "
                "bound that no plan can beat.",
-    .example = "wattshed plan pipeline profile.csv --microbatches 8 --switch-time 5ms",
+    .example = "wattshed plan pipeline profile.csv --microbatches 8 -o plan.csv",
     .options = options,
     .operand_count = 1,
     .settings_size = sizeof(struct settings),

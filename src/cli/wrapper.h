@@ -8,7 +8,7 @@
 /* For settings with the fields `output`, `html` and `json`. */
 /* clang-format off */
 #define OPTIONS_WRAPPER \
-    {OPTION("output", "FOLDER", TEXT, output, "the run folder (default: a new one in ./wattshed-runs)"), \
+    {OPTION("output", "FOLDER", TEXT, output, "the run folder, new or empty (default: one in ./wattshed-runs)"), \
      .letter = 'o'}, \
     OPTION_HTML, \
     {OPTION("json", NULL, FLAG, json, "leave the summary to the run folder's summary.json")}

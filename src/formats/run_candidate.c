@@ -22,7 +22,7 @@ static bool take_rates(struct stretch steady, struct stretch whole, struct descr
     if (!(steady.count > 0))
         return refuse(error, "no tokens were counted (under wattshed measure the Hugging Face "
                              "Trainer counts them by itself; any other job reports them at each "
-                             "step through the C or Python API, as in docs/api.md)");
+                             "step through the C or Python API, as in docs/reference/api.md)");
     if (!(steady.time_s > 0 && steady.energy_j > 0))
         return refuse(error, "its energy or its duration is unknown");
     run->tokens_per_s = steady.count / steady.time_s;

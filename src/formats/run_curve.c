@@ -131,7 +131,7 @@ static bool read_point(const char *folder, const struct recording *recording, st
     if (!(work.count > 0 && work.time_s > 0 && work.energy_j > 0))
         return refuse(error,
                       "%s has no steps or tokens of known energy, so its throughput is "
-                      "unknown (see docs/measure.md)",
+                      "unknown (see docs/reference/measure.md)",
                       folder);
     *run->curve.points =
         (struct power_point){work.energy_j / work.time_s, work.count / work.time_s};

@@ -50,7 +50,7 @@ class Case(unittest.TestCase):
 
     def assert_documented(self, result):
         self.assertLessEqual({"version", "basis", "warnings"}, set(result))
-        self.assertFalse(reference.unlisted(result), "these keys are not in docs/json.md")
+        self.assertFalse(reference.unlisted(result), "these keys are not in the JSON reference")
 
     def start(self, *command, **options):
         """Starts a command in a process group of its own, which ends with the test."""

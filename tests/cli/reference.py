@@ -1,10 +1,10 @@
-"""The keys that docs/json.md lists. The harness holds every result that a test sees to them."""
+"""The keys of the JSON reference. The harness holds every result in a test to them."""
 
 import re
 from functools import cache
 from pathlib import Path
 
-PAGE = Path(__file__).resolve().parents[2] / "docs/json.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs/reference/json.md"
 
 
 def quoted(text):

@@ -20,7 +20,7 @@ def help_of(*command):
 
 def commands():
     listing = help_of(WATTSHED).partition("Commands:\n")[2]
-    return re.findall(r"^  (\w+(?: \w+)?)  ", listing, re.MULTILINE)
+    return re.findall(r"^  ([a-z]+(?: [a-z]+)?)  ", listing, re.MULTILINE)
 
 
 def options_in(text):

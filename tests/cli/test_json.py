@@ -1,4 +1,4 @@
-"""docs/json.md against the code. The harness also checks each result of every other test."""
+"""The JSON reference against the code. The harness also checks each result of every other test."""
 
 import json
 import re
