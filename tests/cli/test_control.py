@@ -148,6 +148,18 @@ class Simulated(Case):
         replies = self.call(*steer, input=f"{quiet}\n" * 5).stdout.splitlines()
         self.assertGreaterEqual(json.loads(replies[-1])["setting"], 4)
 
+        evaluate = (
+            "evaluate",
+            "--job=sharded",
+            "--seeds=2",
+            "--duration=1h",
+            "--policy=policy.json",
+        )
+        [experiment] = self.control(*evaluate, "--lever=concurrency")["experiments"]
+        self.assertIn("PPO", [row["name"].upper() for row in experiment["controllers"]])
+        done = self.call(WATTSHED, "control", *evaluate, "--lever=group-size", status=2)
+        self.assertIn("has the setting 1, which this job lacks", done.stderr)
+
     def test_a_stored_policy_still_opens_and_a_later_one_is_refused(self):
         steer = (WATTSHED, "control", "steer", "--budget=600", "--policy")
         done = self.call(*steer, STORED_POLICY, stdin=subprocess.DEVNULL)
