@@ -1,7 +1,6 @@
 #include "base/clock.h"
 
 #include <errno.h>
-#include <time.h>
 
 static double read_clock(clockid_t clock)
 {
@@ -21,13 +20,19 @@ double clock_epoch_s(void)
     return read_clock(CLOCK_REALTIME);
 }
 
+struct timespec clock_timespec(double seconds)
+{
+    time_t whole = (time_t)seconds;
+
+    return (struct timespec){.tv_sec = whole, .tv_nsec = (long)(1e9 * (seconds - (double)whole))};
+}
+
 void clock_sleep(double seconds)
 {
     if (seconds <= 0)
         return;
 
-    struct timespec left = {.tv_sec = (time_t)seconds};
-    left.tv_nsec = (long)(1e9 * (seconds - (double)left.tv_sec));
+    struct timespec left = clock_timespec(seconds);
     while (nanosleep(&left, &left) < 0 && errno == EINTR)
         continue;
 }

@@ -1,7 +1,8 @@
 #include "base/thread.h"
 
 #include <signal.h>
-#include <time.h>
+
+#include "base/clock.h"
 
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, const char *name)
 {
@@ -16,11 +17,21 @@ bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, const
     return started;
 }
 
+/* Joining by the monotonic clock needs glibc 2.31. */
+bool thread_join(pthread_t thread, double until_s)
+{
+    struct timespec until = clock_timespec(clock_epoch_s() + until_s - clock_now_s());
+    bool joined = pthread_timedjoin_np(thread, NULL, &until) == 0;
+
+    if (!joined)
+        pthread_detach(thread);
+    return joined;
+}
+
 void thread_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, double until_s)
 {
-    struct timespec until = {.tv_sec = (time_t)until_s};
+    struct timespec until = clock_timespec(until_s);
 
-    until.tv_nsec = (long)(1e9 * (until_s - (double)until.tv_sec));
     pthread_cond_timedwait(condition, mutex, &until);
 }
 

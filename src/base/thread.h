@@ -6,6 +6,10 @@
 
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, const char *name);
 
+/* Waits until clock_now_s reaches `until_s`. A thread that outstays that is let go, with its
+ * memory. */
+bool thread_join(pthread_t thread, double until_s);
+
 /* Like pthread_cond_wait, but only until clock_now_s reaches `until_s`. */
 void thread_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, double until_s);
 

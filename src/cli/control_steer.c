@@ -6,8 +6,6 @@
 #include "formats/turn_file.h"
 #include "steer/steerer.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 struct settings {
     const char *values, *policy;
     struct terms terms;
@@ -66,7 +64,7 @@ static bool reply(const struct steerer *steerer, const char *trouble)
 static bool take_report(struct steerer *steerer, const char *text, size_t size, struct error *error)
 {
     SCRATCH(arena);
-    size_t skipped = text_starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    size_t skipped = text_mark_length(text);
     enum steering_state before = steerer->diagnosis.state;
     struct turn_line line;
 

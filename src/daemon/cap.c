@@ -99,16 +99,16 @@ static void store(struct cap *cap)
 /* Returns the least limit that the GPU takes, or 0 if it cannot be read. */
 static int read_limit(struct cap *cap)
 {
-    unsigned limit_mw, least_mw, most_mw;
+    struct power_limits limits;
     struct error error;
-    bool read = device_read_limits(cap->device, &limit_mw, &least_mw, &most_mw, &error);
+    bool read = device_read_limits(cap->device, &limits, &error);
 
     note(cap, &cap->unread, read ? NULL : &error);
     if (!read)
         return 0;
-    cap->limit_mw = limit_mw;
-    cap->most_w = whole_watts(most_mw);
-    return max_int(whole_watts(least_mw), 1);
+    cap->limit_mw = limits.set_mw;
+    cap->most_w = whole_watts(limits.most_mw);
+    return max_int(whole_watts(limits.least_mw), 1);
 }
 
 static void set_range(struct cap *cap, int least_w, unsigned found_mw)

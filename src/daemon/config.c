@@ -19,7 +19,6 @@
 
 #define USUAL_ADDRESS "127.0.0.1:9747"
 #define USUAL_STATE "/var/lib/wattshed"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* That of inih as it is usually built, with the newline and the NUL. */
 enum { LINE_SIZE = 200 };
@@ -266,7 +265,7 @@ static bool copy_line(char *whole, size_t length, char *line, size_t size, struc
         return refuse(error, "this is not UTF-8 text");
     if (end[strspn(end, "\r\n")])
         return refuse(error, "lines end in a carriage return alone (save it with Unix's endings)");
-    whole += text_starts_with(whole, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    whole += text_mark_length(whole);
     whole[strcspn(whole, "\r\n")] = '\0';
     return text_format(line, size, "%s\n", cut_comment(text_trim(whole))) ||
            refuse(error, "the line is over %zu bytes long", size - 2);

@@ -22,7 +22,7 @@ static bool record(struct lease *lease, const struct changes *changes, struct er
  */
 static bool find_limit(struct lease *lease, struct error *error)
 {
-    unsigned limit_mw, least_mw;
+    struct power_limits limits;
 
     if (lease->cap) {
         lease->least_limit_w = lease->cap->least_w;
@@ -31,15 +31,15 @@ static bool find_limit(struct lease *lease, struct error *error)
     }
     if (landlord_is_capped(lease->landlord))
         return fail(error, "the node is in a site, so only the system's wattshedd sets its limits");
-    if (!device_read_limit(&lease->device, &limit_mw, &least_mw, error))
+    if (!device_read_limits(&lease->device, &limits, error))
         return false;
-    if (limit_mw != lease->set_limit_mw && !lease->limit_unsure) {
-        lease->found_limit_mw = limit_mw;
+    if (limits.set_mw != lease->set_limit_mw && !lease->limit_unsure) {
+        lease->found_limit_mw = limits.set_mw;
         lease->set_limit_mw = 0;
     }
     lease->most_limit_w = at_most(whole_watts(lease->found_limit_mw), lease->ranges->max_limit_w);
-    lease->least_limit_w =
-        min_int(max_int(whole_watts(least_mw), lease->ranges->min_limit_w), lease->most_limit_w);
+    lease->least_limit_w = min_int(
+        max_int(whole_watts(limits.least_mw), lease->ranges->min_limit_w), lease->most_limit_w);
     return true;
 }
 

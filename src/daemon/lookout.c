@@ -55,8 +55,7 @@ static bool open_gpu(struct lookout *lookout, int index)
         return false;
     if (!landlord->is_private)
         resume_booking(lookout);
-    if (NVML_CALL(&landlord->nvml, &unused, nvmlDeviceGetName, device->handle, model,
-                  sizeof model)) {
+    if (device_read_model(device, model, &unused)) {
         text_make_printable(model);
         pthread_mutex_lock(&station->mutex);
         TEXT_COPY(station->view.model, model);

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "daemon/cgroups.h"
+
 /* What energy is charged to. Outside Slurm, all of a user's processes count as one job. */
 struct owner {
     uid_t user;
@@ -20,12 +22,6 @@ bool process_find_user(pid_t pid, uid_t *user);
 
 /* The job whose control group holds the process, or 0. */
 long process_slurm_id(pid_t pid);
-long slurm_id_in_cgroups(const char *cgroups);
-
-struct pod {
-    char uid[sizeof "01234567-89ab-cdef-0123-456789abcdef"]; /* or empty */
-};
 
 /* Likewise the Kubernetes pod. */
 struct pod process_pod(pid_t pid);
-struct pod pod_in_cgroups(const char *cgroups);

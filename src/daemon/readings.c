@@ -4,16 +4,10 @@
 
 #define PRESSED_SHARE 0.95 /* of the limit, where the driver gives no reasons */
 
-#define ASK(device, function, ...) \
-    (NVML_TRY((device)->nvml, function, (device)->handle, __VA_ARGS__) == NVML_SUCCESS)
-
 void snapshot_take(const struct device *device, double now_s, struct snapshot *snapshot)
 {
-    static const nvmlClockType_t types[CLOCK_KINDS] = {NVML_CLOCK_SM, NVML_CLOCK_MEM};
-    unsigned long long bits = 0;
+    struct error unused = {.text = ""};
     struct reading energy;
-    struct error unused;
-    unsigned value = 0;
 
     *snapshot = (struct snapshot){.at_s = now_s};
     bool read = device_read_energy(device, &energy, &snapshot->fault);
@@ -21,11 +15,10 @@ void snapshot_take(const struct device *device, double now_s, struct snapshot *s
     snapshot->counter_j = read ? energy.energy_j : NAN;
     if (!device_read_power(device, &snapshot->power_w, &unused))
         snapshot->power_w = NAN;
-    snapshot->limit_w = ASK(device, nvmlDeviceGetEnforcedPowerLimit, &value) ? value / 1e3 : NAN;
-    for (int kind = 0; kind < CLOCK_KINDS; kind++)
-        snapshot->mhz[kind] =
-            ASK(device, nvmlDeviceGetClockInfo, types[kind], &value) ? (double)value : NAN;
-    snapshot->reasons = device_ask_reasons(device, &bits) == NVML_SUCCESS ? (double)bits : NAN;
+    snapshot->limit_w = device_read(device, READOUT_LIMIT_W, &unused);
+    snapshot->mhz[CORE_CLOCK] = device_read(device, READOUT_CORE_MHZ, &unused);
+    snapshot->mhz[MEMORY_CLOCK] = device_read(device, READOUT_MEMORY_MHZ, &unused);
+    snapshot->reasons = device_read(device, READOUT_REASONS, &unused);
 }
 
 void readings_open(struct readings *readings, double now_s)
@@ -61,7 +54,7 @@ static struct increment count(struct readings *readings, const struct snapshot *
 static struct increment integrate(struct readings *readings, const struct snapshot *snapshot)
 {
     double elapsed_s = snapshot->at_s - readings->latest.at_s;
-    double added_j = elapsed_s <= READINGS_STALE_S ? readings->latest.power_w * elapsed_s : NAN;
+    double added_j = elapsed_s <= SENSOR_STALE_S ? readings->latest.power_w * elapsed_s : NAN;
 
     if (!isnan(snapshot->power_w))
         readings->fresh_s = snapshot->at_s;

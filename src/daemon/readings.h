@@ -1,9 +1,7 @@
 /* A GPU's sensors, and the energy that they add up to. What is unknown is NAN. */
 #pragma once
 
-#include "gpu/device.h"
-
-#define READINGS_STALE_S 3
+#include "gpu/readout.h"
 
 struct snapshot {
     double at_s;
@@ -34,5 +32,5 @@ struct increment readings_add(struct readings *readings, const struct snapshot *
 
 static inline bool readings_are_stale(const struct readings *readings, double now_s)
 {
-    return now_s - readings->fresh_s > READINGS_STALE_S;
+    return now_s - readings->fresh_s > SENSOR_STALE_S;
 }

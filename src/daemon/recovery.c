@@ -1,8 +1,8 @@
 #include "daemon/recovery.h"
 
 #include <stdlib.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/thread.h"
 
@@ -11,9 +11,9 @@ enum { DRIVER_PATIENCE_S = 4 };
 /* A lease only ever lowers a limit, so a higher one is the operator's. */
 static bool undo_limit(const struct device *device, unsigned found_mw, struct error *error)
 {
-    unsigned limit_mw, least_mw;
+    struct power_limits limits;
 
-    return (device_read_limit(device, &limit_mw, &least_mw, error) && limit_mw >= found_mw) ||
+    return (device_read_limits(device, &limits, error) && limits.set_mw >= found_mw) ||
            device_set_limit(device, found_mw, error) == CHANGE_MADE;
 }
 
@@ -153,18 +153,15 @@ bool restore_orphans(const struct landlord *landlord, double patience_s, int *re
                      struct error *error)
 {
     struct sweep sweep = {.pattern = {.landlord = landlord, .patience_s = patience_s}};
-    struct timespec deadline;
 
     journal_each(&landlord->journal, start_rescue, &sweep);
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += DRIVER_PATIENCE_S;
 
+    double until_s = clock_now_s() + DRIVER_PATIENCE_S;
     bool ok = !sweep.short_handed || fail(error, "cannot start a thread to restore a GPU");
     *restored = 0;
     for (struct rescue *rescue = sweep.rescues, *next; rescue; rescue = next) {
         next = rescue->next;
-        if (pthread_timedjoin_np(rescue->thread, NULL, &deadline) != 0) {
-            pthread_detach(rescue->thread); /* which keeps its memory */
+        if (!thread_join(rescue->thread, until_s)) {
             ok = fail(error, "%s may still be changed: the driver is not answering",
                       rescue->device.uuid);
             continue;

@@ -1,7 +1,6 @@
 #include "daemon/retreat.h"
 
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -9,7 +8,7 @@
 #include "daemon/cap.h"
 #include "daemon/recovery.h"
 
-struct errand {
+struct lowering {
     struct station station;
     pthread_t thread;
     bool started;
@@ -26,67 +25,65 @@ int lock_caps(const struct landlord *landlord, double patience_s, bool *busy, st
                : -1;
 }
 
-static void *run_errand(void *argument)
+static void *lower_one(void *argument)
 {
-    struct errand *errand = argument;
-    struct station *station = &errand->station;
+    struct lowering *lowering = argument;
+    struct station *station = &lowering->station;
     struct device device;
 
     if (device_open_index(&station->landlord->nvml, (unsigned)station->view.index, &device,
-                          &errand->fault)) {
+                          &lowering->fault)) {
         cap_close(&(struct cap){.station = station, .device = &device});
-        errand->fault = station->view.cap.stuck;
+        lowering->fault = station->view.cap.stuck;
     }
     return NULL;
 }
 
 /* Each GPU has a thread, so one that hangs keeps no other from being lowered. */
-static bool run_errands(const struct landlord *landlord, int count, struct error *error)
+static bool lower_all(const struct landlord *landlord, int count, struct error *error)
 {
-    struct errand *errands = calloc((size_t)count + 1, sizeof *errands);
+    struct lowering *lowerings = calloc((size_t)count + 1, sizeof *lowerings);
     bool ok = true, hangs = false;
-    struct timespec deadline;
 
-    if (!errands)
+    if (!lowerings)
         return fail_memory(error);
     for (int i = 0; i < count; i++) {
-        struct errand *errand = &errands[i];
+        struct lowering *lowering = &lowerings[i];
 
-        if (!station_open(&errand->station, landlord, i, clock_now_s(), &errand->fault))
+        if (!station_open(&lowering->station, landlord, i, clock_now_s(), &lowering->fault))
             continue;
-        station_share(&errand->station, count);
-        errand->started = thread_start(&errand->thread, run_errand, errand, "retreat") ||
-                          fail(&errand->fault, "cannot start a thread");
+        station_share(&lowering->station, count);
+        lowering->started = thread_start(&lowering->thread, lower_one, lowering, "retreat") ||
+                            fail(&lowering->fault, "cannot start a thread");
     }
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += STALL_S;
-    for (int i = 0; i < count; i++) {
-        struct errand *errand = &errands[i];
-        bool hung = errand->started && pthread_timedjoin_np(errand->thread, NULL, &deadline) != 0;
 
-        if (hung || *errand->fault.text)
+    double until_s = clock_now_s() + STALL_S;
+    for (int i = 0; i < count; i++) {
+        struct lowering *lowering = &lowerings[i];
+        bool hung = lowering->started && !thread_join(lowering->thread, until_s);
+
+        if (hung || *lowering->fault.text)
             ok = fail(error, "GPU %d may not keep to its fallback: %s", i,
-                      hung ? "the driver is not answering" : errand->fault.text);
+                      hung ? "the driver is not answering" : lowering->fault.text);
         if (!hung)
-            station_free(&errand->station);
+            station_free(&lowering->station);
         hangs |= hung;
     }
     if (!hangs)
-        free(errands);
+        free(lowerings);
     return ok; /* NOLINT(clang-analyzer-unix.Malloc): a thread that hangs keeps them */
 }
 
 bool retreat(const struct landlord *landlord, struct error *error)
 {
-    unsigned count = 0;
+    int count;
     bool busy;
     int lock = lock_caps(landlord, HOLDER_PATIENCE_S, &busy, error);
 
     if (lock < 0)
         return busy;
 
-    bool ok = NVML_CALL(&landlord->nvml, error, nvmlDeviceGetCount_v2, &count) &&
-              run_errands(landlord, (int)count, error);
+    bool ok = device_count(&landlord->nvml, &count, error) && lower_all(landlord, count, error);
     close(lock);
     return ok;
 }

@@ -60,8 +60,7 @@ bool server_open(struct server *server, struct error *error)
 {
     const struct landlord *landlord = &server->landlord;
     struct lobby *lobby = &server->lobby;
-    unsigned count = 0;
-    int restored;
+    int count, restored;
     bool busy;
 
     lobby->landlord = landlord;
@@ -72,17 +71,17 @@ bool server_open(struct server *server, struct error *error)
     if (!restore_orphans(landlord, HOLDER_PATIENCE_S, &restored, error))
         landlord_log(landlord, "%s", error->text);
 
-    if (!NVML_CALL(&landlord->nvml, error, nvmlDeviceGetCount_v2, &count))
+    if (!device_count(&landlord->nvml, &count, error))
         return false;
     lobby->stations = calloc(count + 1, sizeof *lobby->stations);
     if (!lobby->stations)
         return fail_memory(error);
-    for (int index = 0; index < min_int((int)count, CENSUS_MAX); index++) {
+    for (int index = 0; index < min_int(count, CENSUS_MAX); index++) {
         struct station *station = &lobby->stations[index];
 
         if (!station_open(station, landlord, index, clock_now_s(), error))
             return false;
-        station_share(station, (int)count);
+        station_share(station, count);
         lobby->station_count++;
         if (!start_shift((struct shift){server, station, worker_run}, "worker", error) ||
             !start_shift((struct shift){server, station, lookout_run}, "lookout", error))

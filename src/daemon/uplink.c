@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <sys/random.h>
-#include <time.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -238,15 +237,9 @@ struct uplink *uplink_start(struct lobby *lobby, struct error *error)
 
 void uplink_stop(struct uplink *uplink)
 {
-    struct timespec deadline;
-
     if (!uplink)
         return;
     uplink->stopping = true;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += PARTING_S;
-    if (pthread_timedjoin_np(uplink->thread, NULL, &deadline) == 0)
+    if (thread_join(uplink->thread, clock_now_s() + PARTING_S))
         free(uplink);
-    else
-        pthread_detach(uplink->thread); /* which keeps its memory */
 }

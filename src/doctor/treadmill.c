@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "gpu/exam.h"
+#include "gpu/readout.h"
 
 #define FEED_PERIOD_S 0.002
 #define HURRIED_PERIOD_S 0.002
@@ -29,7 +30,7 @@ static _Noreturn void give_up(struct belt *belt, const struct error *error)
     pthread_mutex_lock(&first);
     belt->error = *error;
     belt->failed = true;
-    _exit(EXIT_FAILURE);
+    errand_finish();
 }
 
 static bool check_alone(const struct device *device, int own, struct error *error)
@@ -44,9 +45,9 @@ static bool check_alone(const struct device *device, int own, struct error *erro
 static struct glance take_glance(const struct device *device, bool hurried)
 {
     struct glance glance = {.values = {NAN, NAN, NAN, NAN, NAN}};
-    unsigned limit_mw, least_mw, memory_mhz = 0;
+    struct error unused = {.text = ""};
+    struct power_limits limits;
     struct reading reading;
-    struct error unused;
     int core_mhz;
 
     if (hurried && device_read_energy(device, &reading, &unused))
@@ -57,11 +58,9 @@ static struct glance take_glance(const struct device *device, bool hurried)
         return glance;
     if (device_read_clock(device, &core_mhz, &glance.reasons, &unused))
         glance.values[CORE_MHZ] = core_mhz;
-    if (NVML_CALL(device->nvml, &unused, nvmlDeviceGetClockInfo, device->handle, NVML_CLOCK_MEM,
-                  &memory_mhz))
-        glance.values[MEMORY_MHZ] = memory_mhz;
-    if (device_read_limit(device, &limit_mw, &least_mw, &unused))
-        glance.values[LIMIT_W] = limit_mw / 1e3;
+    glance.values[MEMORY_MHZ] = device_read(device, READOUT_MEMORY_MHZ, &unused);
+    if (device_read_limits(device, &limits, &unused))
+        glance.values[LIMIT_W] = limits.set_mw / 1e3;
     return glance;
 }
 

@@ -27,14 +27,14 @@ static void list_all(struct answer *answer)
     struct census *census = &answer->census;
     struct error *error = &answer->error;
     struct nvml nvml;
-    unsigned count = 0;
     nvmlDevice_t unused;
+    int count;
 
-    if (!nvml_start(&nvml, error) || !NVML_CALL(&nvml, error, nvmlDeviceGetCount_v2, &count))
+    if (!nvml_start(&nvml, error) || !device_count(&nvml, &count, error))
         return;
     if (count == 0)
         error_set(error, false, "this machine has no NVIDIA GPU");
-    census->count = min_int((int)count, CENSUS_MAX);
+    census->count = min_int(count, CENSUS_MAX);
     for (int i = 0; i < census->count; i++)
         text_format(census->names[i], GPU_TEXT_SIZE, "%d", i);
     answer->found = count > 0;

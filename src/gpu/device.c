@@ -1,6 +1,5 @@
 #include "gpu/device.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -8,16 +7,26 @@
 
 enum { LISTED_MAX = 2048 };
 
+bool device_count(const struct nvml *nvml, int *count, struct error *error)
+{
+    unsigned listed = 0;
+    bool known = NVML_CALL(nvml, error, nvmlDeviceGetCount_v2, &listed);
+
+    *count = (int)listed;
+    return known;
+}
+
 /* A search by UUID fails if any GPU has fallen off the bus, so then each is asked in turn. */
 static bool find_survivor(const struct nvml *nvml, const char *uuid, nvmlDevice_t *handle)
 {
     struct device device;
     struct error unused;
-    unsigned count = 0;
+    int count;
 
-    (void)NVML_TRY(nvml, nvmlDeviceGetCount_v2, &count);
-    for (unsigned index = 0; index < count; index++)
-        if (device_open_index(nvml, index, &device, &unused) && strcmp(device.uuid, uuid) == 0) {
+    device_count(nvml, &count, &unused);
+    for (int index = 0; index < count; index++)
+        if (device_open_index(nvml, (unsigned)index, &device, &unused) &&
+            strcmp(device.uuid, uuid) == 0) {
             *handle = device.handle;
             return true;
         }
@@ -113,6 +122,12 @@ static bool list_clocks(const struct device *device, struct gpu_facts *facts, st
     return true;
 }
 
+bool device_read_model(const struct device *device, char model[static GPU_TEXT_SIZE],
+                       struct error *error)
+{
+    return NVML_CALL(device->nvml, error, nvmlDeviceGetName, device->handle, model, GPU_TEXT_SIZE);
+}
+
 bool device_describe(const struct device *device, struct gpu_facts *facts, struct error *error)
 {
     const struct nvml *nvml = device->nvml;
@@ -123,9 +138,7 @@ bool device_describe(const struct device *device, struct gpu_facts *facts, struc
     nvmlReturn_t code = NVML_TRY(nvml, nvmlDeviceGetEnforcedPowerLimit, device->handle, &limit_mw);
     facts->limit_w = (int)(limit_mw / 1000);
     return (nvml_lacks(code) || nvml_check(nvml, "nvmlDeviceGetEnforcedPowerLimit", code, error)) &&
-           NVML_CALL(nvml, error, nvmlDeviceGetName, device->handle, facts->name,
-                     sizeof facts->name) &&
-           list_clocks(device, facts, error);
+           device_read_model(device, facts->name, error) && list_clocks(device, facts, error);
 }
 
 bool device_check_controllable(const struct device *device, struct error *error)
@@ -156,88 +169,6 @@ bool device_list_processes(const struct device *device, bool graphics,
     for (int i = 0; i < *count; i++)
         pids[i] = (pid_t)processes[i].pid;
     return known;
-}
-
-/* No field's type is promised: each answer names its own. */
-double device_read_field(const struct device *device, unsigned id)
-{
-    nvmlFieldValue_t field = {.fieldId = id};
-
-    if (NVML_TRY(device->nvml, nvmlDeviceGetFieldValues, device->handle, 1, &field) !=
-            NVML_SUCCESS ||
-        field.nvmlReturn != NVML_SUCCESS)
-        return NAN;
-    switch (field.valueType) {
-    case NVML_VALUE_TYPE_DOUBLE:
-        return field.value.dVal;
-    case NVML_VALUE_TYPE_UNSIGNED_INT:
-        return field.value.uiVal;
-    case NVML_VALUE_TYPE_UNSIGNED_LONG:
-        return (double)field.value.ulVal;
-    case NVML_VALUE_TYPE_UNSIGNED_LONG_LONG:
-        return (double)field.value.ullVal;
-    case NVML_VALUE_TYPE_SIGNED_LONG_LONG:
-        return (double)field.value.sllVal;
-    case NVML_VALUE_TYPE_SIGNED_INT:
-        return field.value.siVal;
-    case NVML_VALUE_TYPE_UNSIGNED_SHORT:
-        return field.value.usVal;
-    default:
-        return NAN;
-    }
-}
-
-/* The plain power call is a one-second mean on most GPUs, so it comes second. */
-bool device_read_power(const struct device *device, double *power_w, struct error *error)
-{
-    double instant_mw = device_read_field(device, NVML_FI_DEV_POWER_INSTANT);
-    unsigned plain_mw = 0;
-
-    if (isnan(instant_mw) &&
-        !NVML_CALL(device->nvml, error, nvmlDeviceGetPowerUsage, device->handle, &plain_mw))
-        return false;
-    *power_w = (isnan(instant_mw) ? plain_mw : instant_mw) / 1e3;
-    return true;
-}
-
-bool device_read_energy(const struct device *device, struct reading *reading, struct error *error)
-{
-    unsigned long long energy_mj = 0;
-    nvmlReturn_t code =
-        NVML_TRY(device->nvml, nvmlDeviceGetTotalEnergyConsumption, device->handle, &energy_mj);
-
-    *reading = (struct reading){NAN, NAN};
-    if (nvml_lacks(code))
-        return device_read_power(device, &reading->power_w, error);
-    reading->energy_j = (double)energy_mj / 1e3;
-    return nvml_check(device->nvml, "nvmlDeviceGetTotalEnergyConsumption", code, error);
-}
-
-/* Old drivers have only the second name, and CUDA 13 deprecates it. */
-nvmlReturn_t device_ask_reasons(const struct device *device, unsigned long long *bits)
-{
-    const struct nvml *nvml = device->nvml;
-    nvmlReturn_t code =
-        NVML_TRY(nvml, nvmlDeviceGetCurrentClocksEventReasons, device->handle, bits);
-
-    return nvml_lacks(code)
-               ? NVML_TRY(nvml, nvmlDeviceGetCurrentClocksThrottleReasons, device->handle, bits)
-               : code;
-}
-
-bool device_read_clock(const struct device *device, int *core_mhz, unsigned *reasons,
-                       struct error *error)
-{
-    const struct nvml *nvml = device->nvml;
-    unsigned long long bits = 0;
-    unsigned mhz = 0;
-
-    /* The reasons are only recorded, so a driver that does not give them costs nothing. */
-    (void)device_ask_reasons(device, &bits);
-    bool ok = NVML_CALL(nvml, error, nvmlDeviceGetClockInfo, device->handle, NVML_CLOCK_SM, &mhz);
-    *core_mhz = (int)mhz;
-    *reasons = (unsigned)bits;
-    return ok;
 }
 
 static enum change judge_change(const struct nvml *nvml, const char *function, nvmlReturn_t code,
@@ -276,21 +207,13 @@ enum change device_lock(const struct device *device, enum clock_kind kind, struc
                : CHANGE(device, "clocks", error, nvmlDeviceResetMemoryLockedClocks, gpu);
 }
 
-bool device_read_limit(const struct device *device, unsigned *limit_mw, unsigned *least_mw,
-                       struct error *error)
-{
-    unsigned most_mw;
-
-    return device_read_limits(device, limit_mw, least_mw, &most_mw, error);
-}
-
-bool device_read_limits(const struct device *device, unsigned *limit_mw, unsigned *least_mw,
-                        unsigned *most_mw, struct error *error)
+bool device_read_limits(const struct device *device, struct power_limits *limits,
+                        struct error *error)
 {
     return NVML_CALL(device->nvml, error, nvmlDeviceGetPowerManagementLimit, device->handle,
-                     limit_mw) &&
+                     &limits->set_mw) &&
            NVML_CALL(device->nvml, error, nvmlDeviceGetPowerManagementLimitConstraints,
-                     device->handle, least_mw, most_mw);
+                     device->handle, &limits->least_mw, &limits->most_mw);
 }
 
 enum change device_set_limit(const struct device *device, unsigned limit_mw, struct error *error)

@@ -28,10 +28,15 @@ struct device {
     char uuid[GPU_TEXT_SIZE]; /* the board's, as NVML writes it */
 };
 
+/* Those that may not be opened count too. */
+bool device_count(const struct nvml *nvml, int *count, struct error *error);
+
 /* The UUID may lack its "GPU-" or "MIG-", as CUDA's does. A MIG slice resolves to its board. */
 bool device_open(const struct nvml *nvml, const char *uuid, struct device *device,
                  struct error *error);
 bool device_open_index(const struct nvml *nvml, unsigned index, struct device *device,
+                       struct error *error);
+bool device_read_model(const struct device *device, char model[static GPU_TEXT_SIZE],
                        struct error *error);
 bool device_describe(const struct device *device, struct gpu_facts *facts, struct error *error);
 
@@ -41,37 +46,9 @@ bool device_check_controllable(const struct device *device, struct error *error)
 /* Users below this are the system's. Its display server draws on every GPU, and is nobody's job. */
 enum { FIRST_PERSON = 1000 };
 
-/* Those that draw on the GPU, or else those that compute on it. In a container, pids may be alien.
- */
+/* Those that draw on the GPU, or else that compute on it. In a container, pids may be alien. */
 bool device_list_processes(const struct device *device, bool graphics,
                            pid_t pids[static GPU_PROCESSES_MAX], int *count, struct error *error);
-
-/* One of NVML's fields, for the GPU alone and not its module. NAN if it does not answer. */
-double device_read_field(const struct device *device, unsigned id);
-
-struct reading {
-    double energy_j; /* the counter; NAN if the GPU has none */
-    double power_w;  /* read only in the counter's place; else NAN */
-};
-
-bool device_read_energy(const struct device *device, struct reading *reading, struct error *error);
-
-bool device_read_power(const struct device *device, double *power_w, struct error *error);
-
-/* Whether a counter can have risen by so much in that time, without a reset or a jump. */
-static inline bool counter_is_sound(double added_j, double elapsed_s)
-{
-    const double impossible_w = 5000;
-
-    return added_j >= 0 && added_j <= impossible_w * (elapsed_s + 1);
-}
-
-/* NVML's bits for why the clock is not higher. */
-nvmlReturn_t device_ask_reasons(const struct device *device, unsigned long long *bits);
-
-/* The clock that the GPU really runs at, and those bits. */
-bool device_read_clock(const struct device *device, int *core_mhz, unsigned *reasons,
-                       struct error *error);
 
 enum change {
     CHANGE_MADE,
@@ -96,9 +73,11 @@ static inline int whole_watts(unsigned milliwatts)
     return (int)((milliwatts + 999) / 1000);
 }
 
-/* The power limit that has been asked for, and the least that can be. */
-bool device_read_limit(const struct device *device, unsigned *limit_mw, unsigned *least_mw,
-                       struct error *error);
-bool device_read_limits(const struct device *device, unsigned *limit_mw, unsigned *least_mw,
-                        unsigned *most_mw, struct error *error); /* and the most */
+/* The power limit that has been asked for, and the least and most that can be. */
+struct power_limits {
+    unsigned set_mw, least_mw, most_mw;
+};
+
+bool device_read_limits(const struct device *device, struct power_limits *limits,
+                        struct error *error);
 enum change device_set_limit(const struct device *device, unsigned limit_mw, struct error *error);

@@ -73,3 +73,11 @@ bool nvml_check(const struct nvml *nvml, const char *function, nvmlReturn_t code
     return fail(error, "%s failed: %s (NVML error %u)", function,
                 nvml->nvmlErrorString ? nvml->nvmlErrorString(code) : "no reason given", code);
 }
+
+bool cuda_current_uuid(const struct cuda *cuda, char text[static CUDA_UUID_SIZE])
+{
+    CUdevice device;
+
+    return cuda->cuCtxGetDevice && cuda->cuCtxGetDevice(&device) == CUDA_SUCCESS &&
+           cuda_uuid(cuda, device, text);
+}

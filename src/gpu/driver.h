@@ -30,6 +30,9 @@ enum { CUDA_UUID_SIZE = 37 };
 /* Writes a device's UUID as NVML does, but without its "GPU-" or "MIG-". */
 bool cuda_uuid(const struct cuda *cuda, CUdevice device, char text[static CUDA_UUID_SIZE]);
 
+/* The same for the device of this thread's context. */
+bool cuda_current_uuid(const struct cuda *cuda, char text[static CUDA_UUID_SIZE]);
+
 /* Loads and initialises NVML. */
 bool nvml_start(struct nvml *nvml, struct error *error);
 

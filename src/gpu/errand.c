@@ -14,7 +14,7 @@
 #define POLL_S 0.001
 #define DYING_S 2 /* one that is inside the driver may never end */
 
-enum { DESCRIPTORS_MAX = 1024 };
+enum { STANDARD_STREAMS = 3, DESCRIPTORS_MAX = 1024 };
 
 void *errand_open(struct errand *errand, size_t size, struct error *error)
 {
@@ -31,10 +31,15 @@ static void let_go_of_links(void)
 {
     struct stat status;
 
-    for (int descriptor = STDERR_FILENO + 1; descriptor < DESCRIPTORS_MAX; descriptor++)
+    for (int descriptor = STANDARD_STREAMS; descriptor < DESCRIPTORS_MAX; descriptor++)
         if (fstat(descriptor, &status) == 0 &&
             (S_ISSOCK(status.st_mode) || S_ISFIFO(status.st_mode)))
             close(descriptor);
+}
+
+void errand_finish(void)
+{
+    _exit(0);
 }
 
 bool errand_start(struct errand *errand, void (*run)(void *shared), struct error *error)
@@ -46,7 +51,7 @@ bool errand_start(struct errand *errand, void (*run)(void *shared), struct error
         let_go_of_links();
         if (getppid() == parent)
             run(errand->shared);
-        _exit(0);
+        errand_finish();
     }
     errand->child = max_int(child, 0);
     return child > 0 || fail(error, "cannot start a process: %s", strerror(errno));

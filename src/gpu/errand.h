@@ -21,6 +21,9 @@ void *errand_open(struct errand *errand, size_t size, struct error *error);
 /* The child dies with the calling thread, and holds none of the caller's sockets or pipes. */
 bool errand_start(struct errand *errand, void (*run)(void *shared), struct error *error);
 
+/* Ends the child at once, from any of its threads. */
+_Noreturn void errand_finish(void);
+
 bool errand_has_ended(struct errand *errand);
 
 /* Starts the child, and kills it if it takes over `patience_s`. Fails only if it cannot start. */

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "gpu/readout.h"
 
 enum { COUNTER_STEPS = 4 };
 

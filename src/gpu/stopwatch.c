@@ -16,6 +16,14 @@ static bool is_capturing(struct stopwatch *watch, CUstream stream)
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
+bool stopwatch_suits_thread(const struct stopwatch *watch)
+{
+    CUcontext context = NULL;
+
+    return watch->cuda.cuCtxGetCurrent(&context) == CUDA_SUCCESS && context &&
+           (!watch->context || watch->context == context);
+}
+
 int stopwatch_reserve(struct stopwatch *watch, void *stream)
 {
     unsigned long dropped = watch->dropped;

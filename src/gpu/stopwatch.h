@@ -21,6 +21,9 @@ struct stopwatch {
     bool adopted;
 };
 
+/* Whether this thread has a context, and it is the first that the stopwatch met, if any. */
+bool stopwatch_suits_thread(const struct stopwatch *watch);
+
 /*
  * Events are numbered by slot, so that the caller can keep its own notes beside them. Returns the
  * slot for the next event, or -1 if the ring is full, the stream is capturing or CUDA has failed.

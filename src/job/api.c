@@ -305,28 +305,17 @@ void ws_pass_end(ws_job *job, void *stream)
     mark(job, MARK_END, (struct op){0}, stream);
 }
 
-static bool join_by(pthread_t thread, const struct timespec *deadline)
-{
-    if (pthread_timedjoin_np(thread, NULL, deadline) == 0)
-        return true;
-    pthread_detach(thread);
-    return false;
-}
-
 void ws_job_close(ws_job *job)
 {
-    struct timespec deadline;
-
     if (!job || job->forked)
         return;
     job->closed_s = clock_now_s();
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += JOIN_S;
+    double until_s = job->closed_s + JOIN_S;
 
     /* A thread that is stuck in a call keeps the job's memory, and ends with the process. */
     bool joined = true;
     for (int i = 0; i < job->thread_count; i++)
-        joined &= join_by(job->threads[i], &deadline);
+        joined &= thread_join(job->threads[i], until_s);
     if (joined) {
         forget(job);
         route_free(&job->route);

@@ -35,7 +35,7 @@ void lessee_request_lease(struct lessee *lessee, const char *uuid, double now_s)
     ask(lessee, message_lease(uuid), now_s);
 }
 
-/* What the lease allows that is no slower. An older daemon does not say what it allows. */
+/* What the lease allows that is no slower. Until there is a lease, that is unknown. */
 static int allowed_mhz(const struct lessee *lessee, int mhz)
 {
     struct leeway leeway = lessee->leeway;

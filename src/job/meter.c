@@ -9,8 +9,6 @@
 
 #include "base/text.h"
 
-#define STALE_S 3
-
 void meter_init(struct meter *meter, const char *uuid)
 {
     *meter = (struct meter){.mutex = PTHREAD_MUTEX_INITIALIZER};
@@ -74,9 +72,9 @@ static bool sample_energy(struct meter *meter, double now_s)
     if (meter->integrated || reading->energy_j != last.energy_j || isnan(meter->changed_s))
         meter->changed_s = now_s;
     meter->read_s = now_s;
-    return now_s - meter->changed_s < STALE_S ||
+    return now_s - meter->changed_s < SENSOR_STALE_S ||
            fail(&meter->error, "the energy counter of %s has been stuck for %d s",
-                meter->device.uuid, STALE_S);
+                meter->device.uuid, SENSOR_STALE_S);
 }
 
 static bool sample_clock(struct meter *meter)

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "gpu/device.h"
+#include "gpu/readout.h"
 
 #define METER_PERIOD_S 0.02
 

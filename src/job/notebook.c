@@ -32,16 +32,10 @@ void notebook_open(struct notebook *book, struct link recorder)
 /* Only the first context that is met is followed. */
 static void drop_event(struct notebook *book, void *stream)
 {
-    const struct cuda *cuda = &book->watch.cuda;
-    CUcontext context = NULL;
-    CUdevice device;
-
-    if (!book->has_cuda || cuda->cuCtxGetCurrent(&context) != CUDA_SUCCESS || !context)
+    if (!book->has_cuda || !stopwatch_suits_thread(&book->watch))
         return;
-    if (book->watch.context && book->watch.context != context)
-        return;
-    if (!*book->uuid && cuda->cuCtxGetDevice && cuda->cuCtxGetDevice(&device) == CUDA_SUCCESS)
-        cuda_uuid(cuda, device, book->uuid);
+    if (!*book->uuid)
+        cuda_current_uuid(&book->watch.cuda, book->uuid);
     if (stopwatch_reserve(&book->watch, stream) >= 0)
         stopwatch_drop(&book->watch, stream);
 }

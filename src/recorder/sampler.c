@@ -1,7 +1,6 @@
 #include "recorder/sampler.h"
 
 #include <math.h>
-#include <time.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
@@ -65,7 +64,6 @@ void sampler_start(struct sampler *sampler, struct recorder *recorder)
 
 bool sampler_stop(struct sampler *sampler, struct recorder *recorder)
 {
-    struct timespec deadline;
     bool joined = true;
 
     clock_sleep(COUNTER_LAG_S);
@@ -74,11 +72,10 @@ bool sampler_stop(struct sampler *sampler, struct recorder *recorder)
     pthread_cond_broadcast(&sampler->stopped);
     pthread_mutex_unlock(&sampler->mutex);
 
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += STOP_PATIENCE_S;
+    double until_s = clock_now_s() + STOP_PATIENCE_S;
     for (int i = 0; i < sampler->count; i++) {
         const struct sampling_thread *thread = &sampler->threads[i];
-        if (thread->started && pthread_timedjoin_np(thread->id, NULL, &deadline) == 0)
+        if (thread->started && thread_join(thread->id, until_s))
             continue;
         recorder_give_up(recorder, i, clock_now_s());
         joined = false;

@@ -8,8 +8,8 @@
 
 #include "base/text.h"
 #include "gpu/census.h"
+#include "gpu/readout.h"
 
-#define STALE_S 3
 #define DERIVED_POWER_S 1 /* over less, the counter's steps would pass for swings in power */
 
 static void show_status(struct sensor *sensor)
@@ -44,20 +44,6 @@ static void note_trouble(struct sensor *sensor, const char *text)
         error_set(&sensor->own.trouble, false, "%s", text);
 }
 
-/* A feature that the GPU or the driver lacks is no trouble. */
-static bool answered(struct sensor *sensor, const char *function, nvmlReturn_t code)
-{
-    struct error error;
-
-    if (!nvml_lacks(code) && !nvml_check(&sensor->nvml, function, code, &error))
-        note_trouble(sensor, error.text);
-    return code == NVML_SUCCESS;
-}
-
-#define ASK(sensor, function, ...) \
-    answered(sensor, #function,    \
-             NVML_TRY(&(sensor)->nvml, function, (sensor)->device.handle, __VA_ARGS__))
-
 static bool claim_board(struct rig *rig, const char *uuid)
 {
     pthread_mutex_lock(&rig->mutex);
@@ -76,7 +62,7 @@ bool sensor_start(struct sensor *sensor)
         census_open(&sensor->nvml, sensor->name, &sensor->device, &error)) {
         own->state = claim_board(sensor->rig, sensor->device.uuid) ? SENSOR_RUNNING : SENSOR_SPARE;
         TEXT_COPY(own->uuid, sensor->device.uuid);
-        if (!ASK(sensor, nvmlDeviceGetName, own->model, sizeof own->model))
+        if (!device_read_model(&sensor->device, own->model, &error))
             *own->model = '\0';
     } else {
         own->state = SENSOR_FAILED;
@@ -87,34 +73,22 @@ bool sensor_start(struct sensor *sensor)
     return own->state == SENSOR_RUNNING;
 }
 
-static double read_clock(struct sensor *sensor, nvmlClockType_t type)
-{
-    unsigned mhz = 0;
-
-    return ASK(sensor, nvmlDeviceGetClockInfo, type, &mhz) ? (double)mhz : NAN;
-}
-
 /* Leaves the counter's own reading in `energy_j`. */
 static struct power_row read_row(struct sensor *sensor, double now_s)
 {
     struct power_row row = {.time_s = now_s + sensor->rig->epoch_s, .phase = sensor->phase};
-    unsigned long long energy_mj = 0, bits = 0;
-    nvmlUtilization_t rates = {0};
-    struct error error;
+    const struct device *device = &sensor->device;
+    struct error error, *trouble = &sensor->own.trouble;
 
-    row.energy_j = ASK(sensor, nvmlDeviceGetTotalEnergyConsumption, &energy_mj)
-                       ? (double)energy_mj / 1e3
-                       : NAN;
-    if (!device_read_power(&sensor->device, &row.power_w, &error)) {
+    row.energy_j = device_read(device, READOUT_ENERGY_J, trouble);
+    if (!device_read_power(device, &row.power_w, &error)) {
         row.power_w = NAN;
         note_trouble(sensor, error.text);
     }
-    row.core_mhz = read_clock(sensor, NVML_CLOCK_SM);
-    row.memory_mhz = read_clock(sensor, NVML_CLOCK_MEM);
-    row.utilisation = ASK(sensor, nvmlDeviceGetUtilizationRates, &rates) ? rates.gpu / 100.0 : NAN;
-    nvmlReturn_t code = device_ask_reasons(&sensor->device, &bits);
-    row.reasons =
-        answered(sensor, "nvmlDeviceGetCurrentClocksEventReasons", code) ? (double)bits : NAN;
+    row.core_mhz = device_read(device, READOUT_CORE_MHZ, trouble);
+    row.memory_mhz = device_read(device, READOUT_MEMORY_MHZ, trouble);
+    row.utilisation = device_read(device, READOUT_UTILISATION, trouble);
+    row.reasons = device_read(device, READOUT_REASONS, trouble);
     return row;
 }
 
@@ -199,7 +173,7 @@ void sensor_poll(struct sensor *sensor, double now_s)
         isnan(row->reasons) || (uint64_t)row->reasons & nvmlClocksEventReasonSwPowerCap;
     row->age_s = now_s - sensor->own.fresh_s;
 
-    if (!isnan(row->energy_j) && now_s - sensor->counted_s >= STALE_S) {
+    if (!isnan(row->energy_j) && now_s - sensor->counted_s >= SENSOR_STALE_S) {
         note_trouble(sensor,
                      "its energy counter is stuck, and readings that have stopped are left out");
         distrust_rows(sensor);

@@ -43,12 +43,6 @@ NVIDIA_SIDE = "gpu/* sim/* tracer/*"
 NVIDIA_CALL = re.compile(r"\bNVML_(?:CALL|TRY)\b|(?:\.|->)(?:nvml|cu|cupti)[A-Z]\w*")
 NVIDIA_SETTER = re.compile(r"\bnvml\w*(?:Set|Reset|Clear)[A-Z]\w*")
 
-# These only read, and do so through the tables of gpu/driver.h.
-NVIDIA_READERS = """
-    daemon/lookout.c daemon/readings.c daemon/retreat.c daemon/server.c daemon/tenants.c
-    job/notebook.c recorder/sensor.c
-"""
-
 # The simulator is handed a profile, and names its passes as a graph does.
 SIMULATOR_TYPES = "plan/profile.h plan/graph.h"
 
@@ -146,7 +140,6 @@ class Layers(unittest.TestCase):
             for symbol in file.imports:
                 if among(symbol, "dlopen dlmopen dlsym dlvsym nvml[A-Z]* cu[A-Z]* cupti*"):
                     yield f"{file.name} uses {symbol}"
-        for file in self.outside(f"{NVIDIA_SIDE} {NVIDIA_READERS}"):
             for call in NVIDIA_CALL.findall(file.code):
                 yield f"{file.name} uses {call}"
 

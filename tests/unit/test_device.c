@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "gpu/census.h"
+#include "gpu/readout.h"
 
 enum { MANY_CLOCKS = 700 };
 

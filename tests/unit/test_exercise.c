@@ -1,4 +1,5 @@
 /* The built-in load on simulated GPUs in virtual time, and the figures read off its tape. */
+#include "gpu/readout.h"
 #include "support/machine.h"
 
 #include <math.h>
