@@ -21,7 +21,7 @@ static const struct option options[] = {
     {OPTION("interval", "S", QUANTITY, interval_s, "between readings, from 10 ms to 60 s"),
      .dimension = SECONDS, .fallback = "100ms"},
     {OPTION("label", "KEY=VALUE", TEXTS, labels,
-            "for compare: name, architecture, precision, batch, loss or score")},
+            "for compare: name, architecture, precision, batch, loss or score; may be repeated")},
     OPTIONS_SURVEY,
     OPTIONS_WRAPPER,
     {0},

@@ -89,7 +89,7 @@ static int dispatch(const struct program *program, char **arguments)
         return EXIT_DONE;
     }
     /* These two are for the build and for shells. */
-    if (is(*arguments, "--manual") && arguments[1])
+    if (is(*arguments, "--manual") && arguments[1] && *arguments[1])
         return manual_write(program, arguments[1], &error) ? EXIT_DONE : complain(&error);
     if (is(*arguments, "--complete") && arguments[1]) {
         complete(program, arguments + 1);

@@ -32,7 +32,7 @@ static const struct option options[] = {
             "experimental: also change clocks for regions of kernels")},
     {OPTION("memory-clock", NULL, FLAG, memory_clock, "with --kernels, the memory clock too")},
     {OPTION("pausable", NULL, FLAG, pausable,
-            "let the site pause the job between steps when power is short")},
+            "let the site pause the job between steps when power is short; not with a budget")},
     OPTION_BUDGET("hold all the job's GPUs together to this power"),
     {OPTION("budget-file", "FILE", TEXT, budget_file,
             "the same, from a file that may change as it runs")},

@@ -58,6 +58,7 @@ struct session {
     struct lessee lessee;
     struct error refusal; /* the daemon's or the driver's, under this lease */
     bool changed;         /* something has been asked for since the GPU was last seen as found */
+    bool in_site;         /* where the power limit follows grants, and need not be as found */
 };
 
 double gait_shows(const struct gait *gait, enum control control)
@@ -147,6 +148,7 @@ static bool hold_lease(struct session *session)
 
 static void drop_lease(struct session *session)
 {
+    session->in_site |= session->lessee.terms.in_site;
     lessee_release(&session->lessee);
     session->lessee = (struct lessee){0};
 }
@@ -383,7 +385,7 @@ static bool has_changed_pace(const struct gait *now, const struct gait *found)
            !(slower->reasons & nvmlClocksEventReasonSwPowerCap);
 }
 
-static enum restoration compare(const struct gait *now, const struct gait *found,
+static enum restoration compare(const struct gait *now, const struct gait *found, bool in_site,
                                 struct error *doubt)
 {
     static const char hint[] = "run sudo wattshedd --restore";
@@ -392,7 +394,7 @@ static enum restoration compare(const struct gait *now, const struct gait *found
         error_set(doubt, false, "its pace or its power limit can no longer be read");
         return UNCHECKED;
     }
-    if (differs(now->limit_w, found->limit_w, 0))
+    if (!in_site && differs(now->limit_w, found->limit_w, 0))
         error_set(doubt, false, "its power limit was %g W and is now %g W (%s)", found->limit_w,
                   now->limit_w, hint);
     else if (differs(now->memory_mhz, found->memory_mhz, CLOCK_TOLERANCE))
@@ -445,7 +447,7 @@ static void restore(struct session *session)
         if (!reaches(session->tape, settled_s))
             continue;
         struct gait now = read_gait(session->tape, LOAD_ARITHMETIC);
-        workout->restoration = compare(&now, &workout->found, &workout->doubt);
+        workout->restoration = compare(&now, &workout->found, session->in_site, &workout->doubt);
         session->changed = workout->restoration != RESTORED;
         if (reaches(session->tape, settled_s + RESTORE_PATIENCE_S))
             return;

@@ -80,6 +80,17 @@ class SiteNode(Node):
 
 
 class Grants(SiteNode):
+    def test_an_exercise_takes_a_grant_that_moves_for_no_fault(self):
+        self.start_daemon()
+        self.coordinator.await_report()
+        self.coordinator.grant([400] * 4)
+        options = ("--exercise", "--yes", "--gpus=0", "--json")
+        exercise = self.start(WATTSHED, "doctor", *options, env=self.env)
+        self.wait_until("a clock is locked", self.machine.is_locked)
+        self.coordinator.grant([399] * 4)
+        printed, said = exercise.communicate(timeout=PATIENCE_S)
+        self.assertEqual((exercise.returncode, json.loads(printed)["warnings"]), (0, []), said)
+
     def test_a_real_coordinators_grants_are_followed_and_expire(self):
         self.start_daemon()
         self.assertEqual(self.limits(), [SAFE_W] * 4)
