@@ -35,14 +35,12 @@ bool candidates_add(struct candidates *list, const struct description *run, stru
     if (!is_plausible(run->tokens_per_s) || !is_plausible(run->power_w))
         return refuse(error, "%s: %g tokens/s at %g W cannot be right", run->source,
                       run->tokens_per_s, run->power_w);
-    if (list->count == list->capacity) {
-        struct candidate *items = NEW(arena, struct candidate, 2 * list->count + 16);
-        if (!items)
-            return fail_memory(error);
-        for (int i = 0; i < list->count; i++)
-            items[i] = list->items[i];
-        *list = (struct candidates){list->count, 2 * list->count + 16, items};
-    }
+    struct candidate *items =
+        arena_grow(arena, list->items, list->count, &list->capacity, sizeof *items);
+
+    if (!items)
+        return fail_memory(error);
+    list->items = items;
 
     const char *source = printable_copy(run->source, arena);
     const char *name = printable_copy(run->name, arena);

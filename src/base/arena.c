@@ -35,6 +35,17 @@ void *arena_copy(struct arena *arena, const void *items, size_t count, size_t si
     return copy;
 }
 
+void *arena_grow(struct arena *arena, void *items, int count, int *capacity, size_t size)
+{
+    if (count < *capacity)
+        return items;
+
+    void *more = arena_alloc(arena, 2 * (size_t)count + 8, size);
+    if (more)
+        *capacity = 2 * count + 8;
+    return more && count ? memcpy(more, items, (size_t)count * size) : more;
+}
+
 void arena_free(struct arena *arena)
 {
     while (arena->blocks) {

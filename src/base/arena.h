@@ -16,6 +16,9 @@ struct arena {
 void *arena_alloc(struct arena *arena, size_t count, size_t size);
 void *arena_copy(struct arena *arena, const void *items, size_t count, size_t size);
 
+/* Returns `items` if they have room for one more, and else a copy that has; or NULL. */
+void *arena_grow(struct arena *arena, void *items, int count, int *capacity, size_t size);
+
 /* Frees everything, and leaves the arena ready for use again. */
 void arena_free(struct arena *arena);
 

@@ -24,17 +24,12 @@ bool claims_add(struct claims *claims, struct claim claim, struct error *error)
         return refuse(error,
                       "there are more than %d limits (leave out the past and the far future)",
                       CLAIMS_MAX);
-    if (claims->count == claims->capacity) {
-        int capacity = 2 * claims->capacity + 16;
-        struct claim *items = NEW(claims->arena, struct claim, capacity);
 
-        if (!items)
-            return fail_memory(error);
-        if (claims->count > 0)
-            memcpy(items, claims->items, (size_t)claims->count * sizeof *items);
-        claims->items = items;
-        claims->capacity = capacity;
-    }
+    struct claim *items =
+        arena_grow(claims->arena, claims->items, claims->count, &claims->capacity, sizeof *items);
+    if (!items)
+        return fail_memory(error);
+    claims->items = items;
     claims->items[claims->count++] = claim;
     return true;
 }

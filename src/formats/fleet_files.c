@@ -43,24 +43,14 @@ struct roster {
     bool simulated;
 };
 
-/* Returns `items`, or if they are full a copy with room for more; NULL without memory. */
-static void *with_room(struct arena *arena, void *items, int count, int *capacity, size_t size)
-{
-    if (count < *capacity)
-        return items;
-    *capacity = 2 * count + 8;
-    void *more = arena_alloc(arena, (size_t)*capacity, size);
-    return more && count ? memcpy(more, items, (size_t)count * size) : more;
-}
-
 static struct listing *list_job(struct roster *roster, const char *name, int gpus)
 {
     int known = roster->names.count, at = names_add(&roster->names, name);
 
     if (at < known)
         return at < 0 ? NULL : &roster->listings[at];
-    roster->listings = with_room(roster->arena, roster->listings, known, &roster->capacity,
-                                 sizeof *roster->listings);
+    roster->listings = arena_grow(roster->arena, roster->listings, known, &roster->capacity,
+                                  sizeof *roster->listings);
     name = roster->names.items[at];
     name = CLONE(roster->arena, name, strlen(name) + 1);
     if (roster->arena->failed)
@@ -77,8 +67,8 @@ static struct fleet_job *add_point(struct roster *roster, const char *name, int 
     struct power_curve *curve = listing ? &listing->job.curve : NULL;
 
     if (curve)
-        curve->points =
-            with_room(roster->arena, curve->points, curve->count, &listing->capacity, sizeof point);
+        curve->points = arena_grow(roster->arena, curve->points, curve->count, &listing->capacity,
+                                   sizeof point);
     if (!curve || !curve->points) {
         error_set(error, false, "out of memory");
         return NULL;
