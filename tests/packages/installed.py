@@ -52,7 +52,7 @@ class Installed(Case):
             summary = self.read_json(f"{name}/summary.json")
             self.assertIsNone(summary["obstacle"], stderr)
             self.assertGreater(summary["saving"]["value"], 0.03, stderr)
-            gpus = self.read_json(f"{name}.json")["gpus"]
+            gpus = self.read_json(f"{name}.json")["by_gpu"]
             self.assertTrue(any(gpu["setter_calls"] for gpu in gpus))
             self.assertFalse(any(gpu["locked"] for gpu in gpus))
 
