@@ -1,6 +1,8 @@
 #include "cli/child.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -8,8 +10,9 @@
 #include <unistd.h>
 
 enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127, KILLED = 128 };
+enum { STOP_POLL_MS = 20 };
 
-pid_t spawn(char **command, const int streams[3], struct error *error)
+pid_t spawn(char **command, const int streams[3], enum process_group group, struct error *error)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -19,7 +22,8 @@ pid_t spawn(char **command, const int streams[3], struct error *error)
     sigemptyset(&none);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK |
+                                              (group == OWN_GROUP ? POSIX_SPAWN_SETPGROUP : 0));
     posix_spawn_file_actions_init(&actions);
     for (int i = 0; i < 3; i++)
         if (streams[i] >= 0)
@@ -33,6 +37,41 @@ pid_t spawn(char **command, const int streams[3], struct error *error)
     error_set(error, false, "cannot run %s: %s", command[0], strerror(code));
     errno = code;
     return -1;
+}
+
+static bool has_stopped(pid_t pid)
+{
+    siginfo_t change = {0};
+
+    return waitid(P_PID, (id_t)pid, &change, WSTOPPED | WNOHANG) == 0 && change.si_pid == pid;
+}
+
+static void take_terminal_back(int terminal)
+{
+    sigset_t stop, before;
+
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTTOU);
+    pthread_sigmask(SIG_BLOCK, &stop, &before);
+    tcsetpgrp(terminal, getpgrp());
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+bool lend_terminal_until_output(pid_t pid, int output)
+{
+    int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
+
+    if (terminal < 0)
+        return false;
+    while (poll(&(struct pollfd){output, POLLIN, 0}, 1, STOP_POLL_MS) == 0)
+        /* From the background this stops us too, until the user brings us forward. */
+        if (has_stopped(pid))
+            kill(-pid, tcsetpgrp(terminal, pid) == 0 ? SIGCONT : SIGKILL);
+    bool lent = tcgetpgrp(terminal) == pid;
+    if (lent)
+        take_terminal_back(terminal);
+    close(terminal);
+    return lent;
 }
 
 static const int handled[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
@@ -75,7 +114,7 @@ bool child_start(struct child *child, char **command, struct error *error)
         (struct child){.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), .status = 1};
     if (child->signals < 0)
         return fail(error, "cannot watch signals: %s", strerror(errno));
-    child->pid = spawn(command, (const int[]){-1, -1, -1}, error);
+    child->pid = spawn(command, (const int[]){-1, -1, -1}, OUR_GROUP, error);
     if (child->pid < 0)
         child->status = errno == ENOENT ? NOT_FOUND : CANNOT_EXECUTE;
     return child->pid > 0;

@@ -70,7 +70,11 @@ static pid_t start_daemon(enum privilege privilege, char *mode, bool interactive
         error_set(error, false, "cannot become root again: %s", strerror(errno));
         return -1;
     }
-    pid_t pid = spawn(command, streams, error);
+    /*
+     * In the job's group, sudo would pass Ctrl-C and Ctrl-Z on to the daemon, and after `fg` would
+     * keep the keyboard for itself.
+     */
+    pid_t pid = spawn(command, streams, privilege == THROUGH_SUDO ? OWN_GROUP : OUR_GROUP, error);
     if (privilege == AS_SAVED_ROOT && setresuid(uid, uid, 0) < 0)
         abort(); /* going on would run the job as root */
     return pid;
@@ -90,21 +94,32 @@ static bool read_greeting(int descriptor, struct path *line)
 
 static bool await_socket(struct private_daemon *daemon, int output, struct error *error)
 {
-    struct path line;
+    struct path line, last = {"it gave no reason"};
+    bool asked = false;
 
-    error_set(error, false, "wattshedd did not start");
-    while (read_greeting(output, &line)) {
+    for (;; last = line) {
         struct stat status;
+
+        if (daemon->privilege == THROUGH_SUDO)
+            asked |= lend_terminal_until_output(daemon->pid, output);
+        if (!read_greeting(output, &line))
+            break;
         if (stat(line.text, &status) == 0 && S_ISSOCK(status.st_mode)) {
             daemon->socket = line;
             return true;
         }
-        error_set(error, false, "wattshedd did not start (%s)", line.text);
     }
     close(daemon->lifeline);
     waitpid(daemon->pid, NULL, 0);
     daemon->pid = 0;
-    return false;
+    /* Ctrl-C at its prompt reaches sudo alone, which ends as it does after a wrong password. */
+    if (asked && strncmp(last.text, "sudo:", strlen("sudo:")) == 0) {
+        say("%s", last.text);
+        raise(SIGINT);
+    }
+    if (daemon->privilege == THROUGH_SUDO && environment(ENV_SIMULATION))
+        return fail(error, "sudo cannot reach simulated GPUs (simulate without --no-daemon)");
+    return fail(error, "wattshedd did not start (%s)", last.text);
 }
 
 bool private_daemon_start(struct private_daemon *daemon, enum privilege privilege,
