@@ -84,12 +84,24 @@ static struct sentence say_forecast(const struct progress *progress)
     return forecast;
 }
 
+/* A job that was held has its own verdict on the budget, from its readings as they came. */
+static struct survey without_second_verdict(const struct measurement *measurement)
+{
+    struct survey survey = measurement->survey;
+
+    if (measurement->holding)
+        for (int i = 0; i < survey.options.window_count; i++)
+            survey.windows[i].over_budget = NAN;
+    return survey;
+}
+
 static void print_figures(FILE *out, const struct measurement *measurement)
 {
     const struct progress *progress = measurement->job.progress;
+    struct survey survey = without_second_verdict(measurement);
     struct facts facts;
 
-    text_print_survey(out, &measurement->survey);
+    text_print_survey(out, &survey);
     if (!progress)
         return;
     list_facts(&measurement->job, &facts);
@@ -209,7 +221,7 @@ bool html_write_measurement(const char *path, const struct measurement *measurem
                             char *const *words, const struct warnings *warnings,
                             struct error *error)
 {
-    const struct survey *survey = &measurement->survey;
+    const struct survey shown = without_second_verdict(measurement), *survey = &shown;
     bool has_job = measurement->job.progress;
     struct draft page;
 

@@ -116,7 +116,7 @@ static void print_peak_curve(FILE *out, const struct survey *survey)
 
 static void print_windows(FILE *out, const struct survey *survey)
 {
-    bool budgeted = !isnan(survey->options.budget_w);
+    bool budgeted = survey_judges_budget(survey);
 
     fprintf(out,
             "<h2>Peaks</h2>\n<p>A limit is judged over some window of time, and the longer "

@@ -10,6 +10,9 @@
 /* What the GPUs used, and whether they kept to the budget. */
 struct sentence say_survey(const struct survey *survey);
 
+/* Whether any window has a share over the budget to show. */
+bool survey_judges_budget(const struct survey *survey);
+
 void text_print_survey(FILE *out, const struct survey *survey);
 
 json_t *json_of_survey(const struct survey *survey);

@@ -6,6 +6,14 @@
 
 enum { LISTED_MAX = 16 };
 
+bool survey_judges_budget(const struct survey *survey)
+{
+    for (int i = 0; i < survey->options.window_count; i++)
+        if (!isnan(survey->windows[i].over_budget))
+            return true;
+    return false;
+}
+
 static void add_verdict(const struct survey *survey, struct sentence *answer)
 {
     const struct rolling *worst = NULL, *kept = NULL;
@@ -71,7 +79,7 @@ static void print_levels(FILE *out, const struct survey *survey)
 
 static void print_windows(FILE *out, const struct survey *survey)
 {
-    bool budgeted = !isnan(survey->options.budget_w);
+    bool budgeted = survey_judges_budget(survey);
 
     fprintf(out, "\n%-14s%12s%s\n", "Window", "Peak", budgeted ? "   Over budget" : "");
     for (int i = 0; i < survey->options.window_count; i++) {

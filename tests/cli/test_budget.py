@@ -40,6 +40,7 @@ class Budget(Case):
         done = self.simulate(["--power-limit", 350], *run)
         self.assertEqual(self.limits(), [350] * 4)
         self.assertIn("against uncontrolled", done.stderr)
+        self.assertNotRegex(done.stderr, "was exceeded|Over budget", "one verdict is enough")
         summary = self.read_json("run/summary.json")
         budget = summary["budget"]
         self.assertEqual((summary["warnings"], budget["work_unit"]), ([], "steps"))
@@ -55,6 +56,17 @@ class Budget(Case):
         self.assertLess(summary["max_reading_w"], 200)
         self.assertGreater(summary["max_reading_w"], 180)
         self.assertEqual(self.limits(), [400])
+
+    def test_a_private_daemon_that_starts_is_no_cause_for_a_warning(self):
+        sudo = self.folder / "sudo"
+        sudo.write_text('#!/bin/sh\nexec "$@"\n')
+        sudo.chmod(0o755)
+        env = {**ENV, "PATH": f"{self.folder}:{ENV['PATH']}", "SUDO_UID": ""}
+        run = (WATTSHED, "run", "--sudo", "--budget", 200, "-o", "run", sys.executable, "-c")
+        self.simulate(["--gpus", 1, "--no-daemon"], *run, BUSY % 2, env=env)
+        summary = self.read_json("run/summary.json")
+        self.assertEqual(summary["warnings"], [])
+        self.assertLess(summary["max_reading_w"], 200)
 
     def test_each_task_gets_its_share_and_named_gpus_count_too(self):
         env = ("env", "RANK=0", "WORLD_SIZE=2", "CUDA_VISIBLE_DEVICES=0")
