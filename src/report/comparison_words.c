@@ -1,6 +1,7 @@
 #include "report/comparison_words.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/text.h"
 
@@ -192,17 +193,38 @@ struct sentence say_finding(const struct contrast *contrast)
     return said;
 }
 
+static bool look_alike(const struct candidate *one, const struct candidate *other)
+{
+    for (enum trait_name trait = 0; trait < TRAITS; trait++)
+        if (strcmp(label_of(one, trait).text, label_of(other, trait).text) != 0)
+            return false;
+    return true;
+}
+
+/* Whether some of the cheapest runs can be told apart only by where they came from. */
+static bool has_lookalikes(const struct comparison *comparison)
+{
+    enum { EXAMINED_MAX = 8 };
+
+    for (int i = 1; i < min_int(comparison->runs->count, EXAMINED_MAX); i++)
+        for (int j = 0; j < i; j++)
+            if (look_alike(comparison->ranked[i]->run, comparison->ranked[j]->run))
+                return true;
+    return false;
+}
+
 const char *field_heading(const struct comparison *comparison, enum field field)
 {
     static const char *const headings[FIELDS] = {
         "Model", "Kind",     "Precision",       "GPUs",        "Batch",        "Tokens/s",
         "W",     "Tokens/J", "Tokens/s per MW", "Cost per 1M", "g CO2 per 1M", "Quality loss",
-        "Basis",
+        "Basis", "Run",
     };
     bool absent = (field == FIELD_COST && isnan(comparison->tariff.price)) ||
                   (field == FIELD_CARBON && isnan(comparison->tariff.carbon_g)) ||
                   (field == FIELD_QUALITY && !comparison->quality) ||
-                  (field == FIELD_BASIS && !comparison->simulated);
+                  (field == FIELD_BASIS && !comparison->simulated) ||
+                  (field == FIELD_SOURCE && !has_lookalikes(comparison));
 
     return absent ? NULL : headings[field];
 }
@@ -222,6 +244,9 @@ struct sentence say_field(const struct comparison *comparison, const struct stan
     switch (field) {
     case FIELD_GPUS:
         return say_gpus(run);
+    case FIELD_SOURCE:
+        TEXT_COPY(said.text, run->source);
+        return said;
     case FIELD_THROUGHPUT:
         cell = phrase_of_number(run->tokens_per_s);
         break;

@@ -39,6 +39,7 @@ enum field {
     FIELD_CARBON,
     FIELD_QUALITY,
     FIELD_BASIS,
+    FIELD_SOURCE,
     FIELDS,
 };
 #define NAME_FIELDS FIELD_BATCH

@@ -53,6 +53,11 @@ class Comparing(Case):
         (self.folder / name / "summary.json").write_text(json.dumps(summary | (top or {})))
         return name
 
+    def test_runs_that_look_alike_are_named(self):
+        printed = self.compare(self.run_folder("free"), self.run_folder("held")).stdout
+        self.assertRegex(printed, r"Run\n.* free\n.* held\n")
+        self.assertNotIn(" Run\n", self.compare("free").stdout)
+
     def test_a_folder_gives_its_steady_figures_with_cost_and_carbon(self):
         reply = self.json(self.run_folder("a"), "--price", "0.18", "--carbon", "360")
         self.assertEqual((reply["version"], reply["basis"], reply["warnings"]), (1, "measured", []))
