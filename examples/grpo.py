@@ -68,7 +68,7 @@ def main() -> None:
             checkpoints,
             use_cpu=True,
             bf16=False,
-            gradient_checkpointing=False,
+            activation_checkpointing=False,
             per_device_train_batch_size=BATCH,
             num_generations=4,
             max_completion_length=4,

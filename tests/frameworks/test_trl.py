@@ -75,6 +75,15 @@ class Live(Case):
     def test_two_processes_agree_on_each_batchs_waves(self):
         self.follow_budget(2)
 
+    def test_the_guides_example_is_held(self):
+        job = (sys.executable, ROOT / "examples/grpo.py", "--steps", 5)
+        run = (WATTSHED, "run", "--budget", "250W", "--violations", "0%", "-o", "run", "--")
+        self.call(WATTSHED, "simulate", "--gpus", 1, "--", *run, *job, env=ENV)
+        summary = self.read_json("run/summary.json")
+        budget = summary["budget"]
+        self.assertEqual((budget["work_unit"], budget["over_budget"]), ("tokens", 0))
+        self.assertGreater(budget["throttled_share"], 0)
+
 
 class Engine:
     """Stands in for vLLM's engine, which needs a GPU."""
