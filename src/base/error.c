@@ -52,3 +52,9 @@ void warn(struct warnings *warnings, const char *format, ...)
             return;
     warnings->count++;
 }
+
+void warnings_add(struct warnings *warnings, const struct warnings *more)
+{
+    for (int i = 0; i < more->count; i++)
+        warn(warnings, "%s", more->text[i]);
+}

@@ -1,5 +1,6 @@
 #include "cli/bulletin.h"
 
+#include "cli/commands.h"
 #include "formats/curtailment_file.h"
 #include "formats/site_file.h"
 
@@ -26,8 +27,7 @@ static void swap_memory(struct notice *notice, struct arena *fresh)
 }
 
 /* "Now" is when the file was written, on which a standby and a restart agree. */
-static bool refresh_events(struct bulletin *bulletin, struct warnings *warnings,
-                           struct error *error)
+static bool read_events(struct bulletin *bulletin, struct error *error)
 {
     SCRATCH(fresh);
     struct notice *notice = &bulletin->events;
@@ -35,7 +35,8 @@ static bool refresh_events(struct bulletin *bulletin, struct warnings *warnings,
         (double)notice->seen.st_mtim.tv_sec + (double)notice->seen.st_mtim.tv_nsec / 1e9;
     struct curtailments curtailments;
 
-    if (!curtailments_read(notice->path, written_s, &fresh, &curtailments, warnings, error))
+    if (!curtailments_read(notice->path, written_s, &fresh, &curtailments, &notice->warnings,
+                           error))
         return false;
     if (curtailments.of_whole_site && !bulletin->knows_other_load)
         return refuse(error,
@@ -47,7 +48,7 @@ static bool refresh_events(struct bulletin *bulletin, struct warnings *warnings,
     return true;
 }
 
-static bool refresh_jobs(struct bulletin *bulletin, struct error *error)
+static bool read_jobs(struct bulletin *bulletin, struct error *error)
 {
     SCRATCH(fresh);
     struct job_terms terms;
@@ -61,10 +62,38 @@ static bool refresh_jobs(struct bulletin *bulletin, struct error *error)
     return ok;
 }
 
-bool bulletin_refresh(struct bulletin *bulletin, struct warnings *warnings, struct error *error)
+bool bulletin_open(struct bulletin *bulletin, struct error *error)
 {
-    return (!has_changed(&bulletin->events) || refresh_events(bulletin, warnings, error)) &&
-           (!has_changed(&bulletin->jobs) || refresh_jobs(bulletin, error));
+    bool ok = (!has_changed(&bulletin->events) || read_events(bulletin, error)) &&
+              (!has_changed(&bulletin->jobs) || read_jobs(bulletin, error));
+
+    print_warnings(&bulletin->events.warnings);
+    return ok;
+}
+
+static void refresh(struct bulletin *bulletin, struct notice *notice,
+                    bool (*read)(struct bulletin *, struct error *))
+{
+    struct error error;
+
+    if (!has_changed(notice))
+        return;
+    notice->warnings.count = 0;
+    if (!read(bulletin, &error))
+        warn(&notice->warnings, "%s; what it said before still holds", error.text);
+    print_warnings(&notice->warnings);
+}
+
+void bulletin_refresh(struct bulletin *bulletin)
+{
+    refresh(bulletin, &bulletin->events, read_events);
+    refresh(bulletin, &bulletin->jobs, read_jobs);
+}
+
+void bulletin_add_warnings(const struct bulletin *bulletin, struct warnings *warnings)
+{
+    warnings_add(warnings, &bulletin->events.warnings);
+    warnings_add(warnings, &bulletin->jobs.warnings);
 }
 
 void bulletin_close(struct bulletin *bulletin)

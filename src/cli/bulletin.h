@@ -10,6 +10,7 @@ struct notice {
     const char *path; /* may be NULL */
     struct stat seen;
     struct arena arena;
+    struct warnings warnings; /* about the file as it now is */
 };
 
 /* Start with the two paths, and whether the load that is in no node has been stated. */
@@ -20,6 +21,13 @@ struct bulletin {
     struct job_terms terms;
 };
 
-/* Reads whichever has changed. After a failure, what that file last said still holds. */
-bool bulletin_refresh(struct bulletin *bulletin, struct warnings *warnings, struct error *error);
+/* Both of these print any warnings. */
+bool bulletin_open(struct bulletin *bulletin, struct error *error);
+
+/* Reads whichever has changed. If that fails, what the file last said still holds. */
+void bulletin_refresh(struct bulletin *bulletin);
+
+/* Adds those that still apply. */
+void bulletin_add_warnings(const struct bulletin *bulletin, struct warnings *warnings);
+
 void bulletin_close(struct bulletin *bulletin);

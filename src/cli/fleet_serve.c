@@ -74,18 +74,6 @@ static sigset_t block_stops(void)
     return stops;
 }
 
-static void reread(struct bulletin *bulletin, struct warnings *kept)
-{
-    struct warnings warnings = {0};
-    struct error error;
-
-    if (!bulletin_refresh(bulletin, &warnings, &error))
-        warn(&warnings, "%s; what it said before still holds", error.text);
-    print_warnings(&warnings);
-    for (int i = 0; i < warnings.count; i++)
-        warn(kept, "%s", warnings.text[i]);
-}
-
 static int serve(const struct settings *settings, const struct site *site,
                  struct bulletin *bulletin, const struct warnings *warnings)
 {
@@ -106,22 +94,24 @@ static int serve(const struct settings *settings, const struct site *site,
     struct error error;
     bool ok = dispatch_open(&dispatch, &wanted, &error);
 
-    dispatch.warnings = *warnings;
     while (ok && clock_now_s() < until_s && sigtimedwait(&stops, NULL, &(struct timespec){0}) < 0) {
-        reread(bulletin, &dispatch.warnings);
+        bulletin_refresh(bulletin);
+        dispatch.of_files = *warnings;
+        bulletin_add_warnings(bulletin, &dispatch.of_files);
         ok = dispatch_turn(&dispatch, &error);
     }
     bool served = ok && dispatch.logbook.sample_count;
     json_t *state = served || (ok && settings->json) ? dispatch_describe(&dispatch) : NULL;
+
+    struct warnings last = dispatch_warnings(&dispatch);
 
     dispatch_close(&dispatch);
     if (ok && !served)
         say("this coordinator never led");
     if (!ok)
         return complain(&error);
-    return served || settings->json
-               ? report_site(state, settings->json, settings->html, &dispatch.warnings)
-               : EXIT_DONE;
+    return served || settings->json ? report_site(state, settings->json, settings->html, &last)
+                                    : EXIT_DONE;
 }
 
 static int run(const void *untyped, char **operands)
@@ -139,9 +129,9 @@ static int run(const void *untyped, char **operands)
     sources.nodes = operands[0];
     sources.other_w = fmax(sources.other_w, 0);
     bool ok = check_settings(settings, operands, &error) &&
-              site_read(&sources, &arena, &site, &warnings, &error) &&
-              bulletin_refresh(&bulletin, &warnings, &error);
+              site_read(&sources, &arena, &site, &warnings, &error);
     print_warnings(&warnings);
+    ok = ok && bulletin_open(&bulletin, &error);
 
     int status = ok ? serve(settings, &site, &bulletin, &warnings) : complain(&error);
     bulletin_close(&bulletin);

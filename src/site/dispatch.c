@@ -148,11 +148,21 @@ json_t *dispatch_describe(const struct dispatch *dispatch)
                         clock_now_s());
 }
 
+struct warnings dispatch_warnings(const struct dispatch *dispatch)
+{
+    struct warnings all = dispatch->of_files;
+
+    warnings_add(&all, &dispatch->warnings);
+    return all;
+}
+
 static json_t *answer(const struct dispatch *dispatch, const json_t *request)
 {
+    struct warnings warnings = dispatch_warnings(dispatch);
+
     if (message_type(request) != MESSAGE_STATUS)
         return message_trouble("the coordinator does not know that request (update it)");
-    return message_result(json_with_warnings(dispatch_describe(dispatch), &dispatch->warnings));
+    return message_result(json_with_warnings(dispatch_describe(dispatch), &warnings));
 }
 
 static void answer_inquiries(struct dispatch *dispatch)

@@ -24,6 +24,7 @@ struct dispatch {
     struct follower follower;
     struct logbook logbook;
     struct warnings warnings; /* each has been said */
+    struct warnings of_files; /* the caller's, about the site's files as they now are */
 
     /* What was last said. */
     enum office office;
@@ -40,5 +41,7 @@ bool dispatch_turn(struct dispatch *dispatch, struct error *error);
 
 /* See report/site_report.h. */
 json_t *dispatch_describe(const struct dispatch *dispatch);
+
+struct warnings dispatch_warnings(const struct dispatch *dispatch);
 
 void dispatch_close(struct dispatch *dispatch);

@@ -117,6 +117,18 @@ class Guarantee(Site):
         self.assertGreater(max(job["lost_in_events_s"] for job in summary["jobs"]), 0)
 
 
+class Bulletins(Site):
+    def test_a_warning_about_a_file_lasts_until_the_file_is_mended(self):
+        self.build(1, Broker(self).url)
+        self.serve("leader", 1000)
+        self.wait_until("it answers", self.status)
+        self.announce("soon,later,1kW\n")
+        self.wait_until("it warns", lambda: "still holds" in str(self.status().get("warnings")))
+        self.announce("now,+1h,900W\n")
+        self.wait_until("it is content", lambda: self.status().get("warnings") == [])
+        self.assertEqual(self.log("leader").count("still holds"), 1)
+
+
 class Pilot(Site):
     def test_an_observer_changes_nothing_and_reports_the_peak(self):
         self.build(1, Broker(self).url)
