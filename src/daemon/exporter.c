@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
@@ -60,14 +61,17 @@ static bool is_full(const struct exporter *exporter)
     return event_base_get_num_events(exporter->base, EVENT_BASE_COUNT_ADDED) >= 2 * CONNECTIONS_MAX;
 }
 
+/*
+ * The socket is closed along with its events. evhttp would close it before it takes them back, when
+ * the number may be another thread's already.
+ */
 static struct bufferevent *note_connection(struct event_base *base, void *self)
 {
     struct exporter *exporter = self;
 
-    (void)base;
     if (is_full(exporter))
         evconnlistener_disable(exporter->listener);
-    return NULL; /* for the usual kind */
+    return bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
 }
 
 /* Without descriptors libevent would try again at once, and print each failure. */
