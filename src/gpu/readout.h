@@ -1,6 +1,8 @@
 /* A GPU's sensors. */
 #pragma once
 
+#include <math.h>
+
 #include "gpu/device.h"
 
 /* One of NVML's fields, for the GPU alone and not its module. NAN if it does not answer. */
@@ -25,6 +27,16 @@ static inline bool counter_is_sound(double added_j, double elapsed_s)
 
 /* A counter that has stood still for so long is dead: even an idle GPU's moves. */
 #define SENSOR_STALE_S 3
+
+/*
+ * Call after each reading, with `*still_s` NAN at first. A reading can come long after its `now_s`,
+ * so the counter is known to have stood still only since the first one that found it unmoved.
+ */
+static inline bool counter_is_dead(double *still_s, bool moved, double now_s)
+{
+    *still_s = moved ? NAN : fmin(*still_s, now_s);
+    return now_s - *still_s >= SENSOR_STALE_S;
+}
 
 enum readout {
     READOUT_ENERGY_J,

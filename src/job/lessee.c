@@ -100,7 +100,7 @@ static bool go_away(struct lessee *lessee, bool may_return, double now_s, const 
 
 static bool try_to_return(struct lessee *lessee, double now_s, struct error *error)
 {
-    if (now_s - lessee->left_s > RESTART_PATIENCE_S)
+    if (vigil_waited_s(&lessee->vigil, lessee->left_s) > RESTART_PATIENCE_S)
         return fail(error, "%s", lessee->absence.text);
     if (now_s - lessee->dialled_s < REDIAL_S)
         return true;
@@ -146,6 +146,7 @@ static bool take_memory_reply(struct lessee *lessee, json_t *reply, double now_s
 static bool take_reply(struct lessee *lessee, double now_s, struct error *error)
 {
     const char *hint = lessee->leased ? RESTORE_HINT : "";
+    double patience_s = lessee->leased ? CLOCK_PATIENCE_S : LEASE_PATIENCE_S;
     bool may_return;
     json_t *reply;
 
@@ -155,7 +156,7 @@ static bool take_reply(struct lessee *lessee, double now_s, struct error *error)
         return go_away(lessee, lessee->terms.restarts, now_s, error);
     case NOTHING_YET:
         return !(lessee->waiting || lessee->claiming) ||
-               now_s - lessee->asked_s < (lessee->leased ? CLOCK_PATIENCE_S : LEASE_PATIENCE_S) ||
+               vigil_waited_s(&lessee->vigil, lessee->asked_s) < patience_s ||
                fail(error, "wattshedd is not answering%s", hint);
     case ARRIVED:
         break;
@@ -230,6 +231,7 @@ bool lessee_poll(struct lessee *lessee, double now_s, struct error *error)
 {
     if (!lessee->daemon.self)
         return true;
+    vigil_keep(&lessee->vigil, now_s);
 
     bool is_cut_off = lessee->away && !lessee->waiting;
     if (!(is_cut_off ? try_to_return(lessee, now_s, error) : take_reply(lessee, now_s, error))) {

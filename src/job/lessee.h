@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/stats.h"
+#include "base/vigil.h"
 #include "fleet/grant.h"
 #include "gpu/device.h"
 #include "wire/link.h"
@@ -30,6 +31,7 @@ struct lessee {
     struct error memory_trouble;
     bool waiting, waits_for_limit, waits_for_memory;
     double asked_s, spoke_s;
+    struct vigil vigil;
     struct tally switch_s;  /* from request to reply */
     double usual_switch_s;  /* the same, smoothed over all steps */
     double memory_switch_s; /* and of the memory clock; 0 until it has changed */

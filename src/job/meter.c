@@ -29,7 +29,7 @@ static bool start(struct meter *meter, double now_s)
         return false;
     meter->integrated = isnan(meter->reading.energy_j);
     meter->read_s = now_s;
-    meter->changed_s = NAN; /* starting can take seconds, so `now_s` is long past */
+    meter->still_s = NAN;
     meter->state = METER_RUNNING;
     return true;
 }
@@ -68,11 +68,10 @@ static bool sample_energy(struct meter *meter, double now_s)
         add_tick(meter, now_s, last.power_w * (now_s - meter->read_s));
     else if (reading->energy_j != last.energy_j)
         add_tick(meter, (meter->read_s + now_s) / 2, reading->energy_j - last.energy_j);
-    /* Power can rightly stay the same for long, but a live counter cannot. */
-    if (meter->integrated || reading->energy_j != last.energy_j || isnan(meter->changed_s))
-        meter->changed_s = now_s;
     meter->read_s = now_s;
-    return now_s - meter->changed_s < SENSOR_STALE_S ||
+    /* Power can rightly stay the same for long, but a live counter cannot. */
+    return meter->integrated ||
+           !counter_is_dead(&meter->still_s, reading->energy_j != last.energy_j, now_s) ||
            fail(&meter->error, "the energy counter of %s has been stuck for %d s",
                 meter->device.uuid, SENSOR_STALE_S);
 }

@@ -34,7 +34,7 @@ struct meter {
     struct nvml nvml;
     struct device device;
     struct reading reading;
-    double read_s, changed_s;
+    double read_s, still_s;
 
     pthread_mutex_t mutex; /* guards the rest */
     struct energy_total ticks[METER_TICKS];

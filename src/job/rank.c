@@ -114,7 +114,8 @@ static void greet(struct rank *rank, double now_s)
         rank_give_up(rank, rank->meter.error.text);
     if (rank->greeted)
         return;
-    if (state == METER_STARTING && now_s - rank->opened_s < DRIVER_START_PATIENCE_S)
+    if (state == METER_STARTING &&
+        vigil_waited_s(&rank->vigil, rank->opened_s) < DRIVER_START_PATIENCE_S)
         return;
     if (state == METER_STARTING) {
         rank_give_up(rank, "the NVIDIA driver is not answering");
@@ -142,11 +143,11 @@ static void send_ended(struct rank *rank)
     memmove(ended, ended + 1, (size_t)--rank->ended_count * sizeof *ended);
 }
 
-static void send_what_is_metered(struct rank *rank, double now_s)
+static void send_what_is_metered(struct rank *rank)
 {
     while (rank->ended_count) {
         if (!meter_total(&rank->meter, &rank->ended->end) && rank->greeted) {
-            if (now_s - rank->ended->end.at_s < DRIVER_PATIENCE_S)
+            if (vigil_waited_s(&rank->vigil, rank->ended->end.at_s) < DRIVER_PATIENCE_S)
                 return;
             rank_give_up(rank, "the NVIDIA driver is not answering");
         }
@@ -374,6 +375,7 @@ static void poll_lessee(struct rank *rank, double now_s)
 
 double rank_poll(struct rank *rank, double now_s)
 {
+    vigil_keep(&rank->vigil, now_s);
     greet(rank, now_s);
     hear_leader(rank, now_s);
     if (rank->timing)
@@ -382,7 +384,7 @@ double rank_poll(struct rank *rank, double now_s)
     envoy_poll(&rank->envoy, &rank->lessee, &rank->leader,
                rank->watch.picked == rank->watch.dropped);
     scribe_poll(&rank->scribe, wanted_tracing(rank), &rank->leader, now_s);
-    send_what_is_metered(rank, now_s);
+    send_what_is_metered(rank);
 
     bool expecting =
         rank->watch.picked != rank->watch.dropped || now_s - rank->active_s < QUIET_AFTER_S;

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/vigil.h"
 #include "gpu/stopwatch.h"
 #include "job/envoy.h"
 #include "job/meter.h"
@@ -47,6 +48,7 @@ struct rank {
     /* The polling thread's. */
     struct link leader;
     struct lessee lessee;
+    struct vigil vigil;
     double opened_s;
     double active_s; /* when the stream was last seen to pass a mark */
     bool greeted, troubled, timing;

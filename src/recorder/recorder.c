@@ -135,9 +135,9 @@ static const char *keep_phase(struct recorder *recorder, const char *name)
     return at < 0 ? NULL : phases->items[at];
 }
 
-static bool is_silent(const struct recorder *recorder, const struct sensor_status *status)
+static bool is_overdue(const struct recorder *recorder, double waited_s)
 {
-    return recorder->now_s - status->read_s > recorder->interval_s + DRIVER_PATIENCE_S;
+    return waited_s > recorder->interval_s + DRIVER_PATIENCE_S;
 }
 
 struct milestone recorder_read_milestone(const struct recorder *recorder)
@@ -150,7 +150,7 @@ struct milestone recorder_read_milestone(const struct recorder *recorder)
             continue;
         now.used_j += status.used_j + fmax(status.power_w, 0) * (now.at_s - status.read_s);
         now.gaps += status.gaps;
-        if (status.state != SENSOR_RUNNING || is_silent(recorder, &status))
+        if (status.state != SENSOR_RUNNING || is_overdue(recorder, now.at_s - status.read_s))
             now.used_j = NAN;
     }
     return now;
@@ -341,7 +341,7 @@ static void check_gpu(struct recorder *recorder, struct recorded_gpu *gpu, bool 
     int known = recorder->troubles.count;
     char name[2 * GPU_TEXT_SIZE];
 
-    if (polled && (silent || is_silent(recorder, &status)))
+    if (polled && (silent || is_overdue(recorder, vigil_waited_s(&recorder->vigil, status.read_s))))
         error_set(&status.trouble, false, "the NVIDIA driver is not answering for it");
     if (status.state == SENSOR_SPARE || (status.state == SENSOR_STARTING && !*status.trouble.text))
         return;
@@ -381,6 +381,7 @@ static void forecast(struct recorder *recorder)
 void recorder_tend(struct recorder *recorder, double now_s)
 {
     recorder->now_s = now_s;
+    vigil_keep(&recorder->vigil, now_s);
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++)
         check_gpu(recorder, &recorder->gpus[gpu], false);
     if (forecaster_has_enough(&recorder->forecaster))

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "analysis/progress.h"
+#include "base/vigil.h"
 #include "gpu/census.h"
 #include "recorder/forecaster.h"
 #include "recorder/mileage.h"
@@ -51,6 +52,7 @@ struct recorder {
     struct caller callers[CALLERS_MAX];
     int caller_count, processes;
     double now_s;
+    struct vigil vigil;
 
     struct progress progress;
     struct forecaster forecaster;

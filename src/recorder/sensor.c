@@ -33,7 +33,7 @@ void sensor_init(struct sensor *sensor, struct rig *rig, const char *name, doubl
     sensor->rig = rig;
     TEXT_COPY(sensor->name, name);
     sensor->own = (struct sensor_status){.read_s = now_s, .power_w = NAN};
-    sensor->counter_j = sensor->released.energy_j = NAN;
+    sensor->counter_j = sensor->still_s = sensor->released.energy_j = NAN;
     sensor->counted_s = sensor->power_changed_s = now_s;
     show_status(sensor);
 }
@@ -173,7 +173,8 @@ void sensor_poll(struct sensor *sensor, double now_s)
         isnan(row->reasons) || (uint64_t)row->reasons & nvmlClocksEventReasonSwPowerCap;
     row->age_s = now_s - sensor->own.fresh_s;
 
-    if (!isnan(row->energy_j) && now_s - sensor->counted_s >= SENSOR_STALE_S) {
+    if (counter_is_dead(&sensor->still_s, sensor->counted_s == now_s, now_s) &&
+        !isnan(row->energy_j)) {
         note_trouble(sensor,
                      "its energy counter is stuck, and readings that have stopped are left out");
         distrust_rows(sensor);

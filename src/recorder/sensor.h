@@ -51,6 +51,7 @@ struct sensor {
     struct sensor_status own;
     double counter_j, total_j;         /* the latest reading, and all its sound rises */
     double counted_s, power_changed_s; /* when each sensor last moved */
+    double still_s;                    /* see counter_is_dead() */
     bool counting;                     /* the latest row had a count */
 
     struct power_row held[HELD_ROWS_MAX]; /* until the counter shows that it is alive */

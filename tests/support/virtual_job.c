@@ -331,6 +331,10 @@ static void train(struct job *job)
     double metered_s = -INFINITY;
 
     for (int step = 0; step < job->scenario->steps;) {
+        while (job->scenario->is_suspended && job->scenario->is_suspended(world->now_s)) {
+            machine_run_until(world, world->now_s + METER_PERIOD_S);
+            metered_s = world->now_s;
+        }
         for (int gpu = 0; gpu < world->gpu_count; gpu++)
             host_launch(&job->processes[gpu].host);
 

@@ -42,6 +42,7 @@ struct scenario {
     struct ration (*ration)(long step, double now_s);
     bool pausable;
     bool (*is_stopped)(int who, double now_s); /* a rank's polling thread, or THE_LEADER */
+    bool (*is_suspended)(double now_s);        /* every process; the meters wake last */
 };
 
 struct job_result {
