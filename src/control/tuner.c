@@ -32,6 +32,7 @@ enum {
 #define LEAST_SLOWDOWN 0.0005 /* with noise, no plan at all is slower by exactly nothing */
 #define MOST_VARIATION 0.04   /* of working time, from step to step */
 #define BELIED 1.6            /* times a call: more than three takes of it would show by chance */
+#define SKEWED 2              /* times the median call: a mean that some stalled call has spoilt */
 #define UNSETTLED 0.05        /* a change in working time during the first baseline */
 #define ODD 0.03              /* a rank's working time, off what was expected */
 #define CHANGED 0.02          /* the same, between one baseline and the next */
@@ -102,7 +103,9 @@ static void drop_plan(struct tuner *tuner)
 /* NAN before any change has been made. Calls are many, and so count unless kernels belie them. */
 static double find_switch_s(const struct tuner *tuner)
 {
-    double call_s = tally_mean(&tuner->switch_s);
+    double mean_s = tally_mean(&tuner->switch_s);
+    double median_s = window_median(&tuner->recent_switch_s, WINDOW_SIZE);
+    double call_s = mean_s > SKEWED * median_s ? median_s : mean_s;
 
     if (!isnan(tuner->options.switch_s))
         return tuner->options.switch_s;
@@ -415,6 +418,8 @@ static bool learn_from(struct tuner *tuner, const struct step *step, struct erro
     bool baseline = step->order == ORDER_BASELINE, planned = is_planned(tuner, step);
 
     tally_add(&tuner->switch_s, step->switch_s);
+    if (!isnan(step->switch_s))
+        window_add(&tuner->recent_switch_s, step->switch_s);
     if (baseline && tuner->phase != PLANNED)
         guard_see_baseline(&tuner->guard, step->span_s);
 

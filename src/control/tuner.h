@@ -45,7 +45,8 @@ struct tuner {
     double *scratch_s;
     struct screen screen;
     struct tally switch_s; /* of the calls */
-    double seen_switch_s;  /* until kernels showed the change; 0 if that is unknown */
+    struct window recent_switch_s;
+    double seen_switch_s; /* until kernels showed the change; 0 if that is unknown */
 
     struct learning learning;
     int restarts;
