@@ -15,6 +15,7 @@ enum { ORDER_LIFE_STEPS = 8 };
 #define QUIET_AFTER_S 10
 #define DRIVER_START_PATIENCE_S 30
 #define DRIVER_PATIENCE_S 5
+#define LONGEST_BLINK_S 0.25
 #define RAISE 1.02   /* of a ration: a plan has room for less */
 #define OVERRUN 0.02 /* of a pass, by chance */
 
@@ -37,6 +38,7 @@ void rank_open(struct rank *rank, const struct rank_options *options, double now
     rank->leader = options->leader;
     rank->lessee.daemon = options->daemon;
     rank->opened_s = rank->active_s = now_s;
+    rank->latest_step_s = INFINITY;
     rank->order_count = 1;
     rank->report.step = -1;
     meter_init(&rank->meter, options->gpu_uuid);
@@ -134,6 +136,8 @@ static void send_ended(struct rank *rank)
     struct ended_step *ended = rank->ended;
     const struct energy_total *start = &rank->last_total;
 
+    if (ended->missed)
+        ended->end.energy_j = NAN;
     ended->report.energy_j =
         ended->end.gaps == start->gaps ? ended->end.energy_j - start->energy_j : NAN;
     if (ended->report.step >= 0 && rank->greeted)
@@ -143,9 +147,10 @@ static void send_ended(struct rank *rank)
     memmove(ended, ended + 1, (size_t)--rank->ended_count * sizeof *ended);
 }
 
-static void send_what_is_metered(struct rank *rank)
+/* A step waits for the next poll at least, which may find that this one was held up. */
+static void send_what_is_metered(struct rank *rank, double now_s)
 {
-    while (rank->ended_count) {
+    while (rank->ended_count && rank->ended->end.at_s < now_s) {
         if (!meter_total(&rank->meter, &rank->ended->end) && rank->greeted) {
             if (vigil_waited_s(&rank->vigil, rank->ended->end.at_s) < DRIVER_PATIENCE_S)
                 return;
@@ -167,6 +172,8 @@ static void end_step(struct rank *rank, double now_s)
     }
     if (!rank->whole || rank->in_pass)
         report->ops.count = 0;
+    if (report->step >= 0)
+        rank->latest_step_s = report->time_s;
     report->ended_s = now_s;
     report->core_mhz = meter_take_clock(&rank->meter, &report->reasons);
     report->switch_s = tally_mean(&rank->lessee.switch_s);
@@ -181,7 +188,7 @@ static void end_step(struct rank *rank, double now_s)
 
     if (rank->ended_count == RANK_BACKLOG)
         send_ended(rank);
-    rank->ended[rank->ended_count++] = (struct ended_step){*report, {now_s, NAN, 0}};
+    rank->ended[rank->ended_count++] = (struct ended_step){*report, {now_s, NAN, 0}, false};
 }
 
 static void begin_step(struct rank *rank, long step, double now_s)
@@ -328,10 +335,24 @@ static void pass_mark(struct rank *rank, const struct mark *mark, double now_s)
     open_passage(rank, mark, now_s);
 }
 
-static void follow_stream(struct rank *rank, double now_s)
+/*
+ * The GPU works on while this thread is stopped, at whatever clock it had. Nothing tells when those
+ * steps ended, and so what energy was theirs.
+ */
+static void miss_steps(struct rank *rank, double since_s)
 {
+    rank->whole = false;
+    for (struct ended_step *ended = rank->ended; ended < rank->ended + rank->ended_count; ended++)
+        if (ended->end.at_s >= since_s) {
+            ended->missed = true;
+            ended->report.ops.count = 0;
+        }
+}
+
+static void follow_stream(struct rank *rank, double since_s, double now_s)
+{
+    double step_s = rank->latest_step_s, elapsed_s;
     struct error error;
-    double elapsed_s;
     enum lap lap;
     int slot;
 
@@ -339,6 +360,8 @@ static void follow_stream(struct rank *rank, double now_s)
         rank->report.time_s += greater(elapsed_s, 0);
         pass_mark(rank, &rank->marks[slot], now_s);
     }
+    if (now_s - since_s > greater(LONGEST_BLINK_S, lesser(step_s, rank->latest_step_s)))
+        miss_steps(rank, since_s);
     player_follow(&rank->player, rank->scribe.log, find_passage_end(rank), now_s);
 
     struct clock_pair clocks = wanted_clocks(rank, now_s);
@@ -375,16 +398,18 @@ static void poll_lessee(struct rank *rank, double now_s)
 
 double rank_poll(struct rank *rank, double now_s)
 {
+    double since_s = rank->vigil.polled_s;
+
     vigil_keep(&rank->vigil, now_s);
     greet(rank, now_s);
     hear_leader(rank, now_s);
     if (rank->timing)
-        follow_stream(rank, now_s);
+        follow_stream(rank, since_s, now_s);
     poll_lessee(rank, now_s);
     envoy_poll(&rank->envoy, &rank->lessee, &rank->leader,
                rank->watch.picked == rank->watch.dropped);
     scribe_poll(&rank->scribe, wanted_tracing(rank), &rank->leader, now_s);
-    send_what_is_metered(rank);
+    send_what_is_metered(rank, now_s);
 
     bool expecting =
         rank->watch.picked != rank->watch.dropped || now_s - rank->active_s < QUIET_AFTER_S;

@@ -32,6 +32,7 @@ struct mark {
 struct ended_step {
     struct step_report report; /* `step` is -1 before the first */
     struct energy_total end;
+    bool missed; /* it may have ended long before that */
 };
 
 struct rank {
@@ -61,7 +62,7 @@ struct rank {
     bool unmarked; /* the step before showed no passes */
     struct op op;
     double first_begin_s, begin_s; /* into the step, by the stream's clock */
-    double step_began_s;
+    double step_began_s, latest_step_s;
 
     struct player player;
     struct scribe scribe;

@@ -1,40 +1,66 @@
 /* A process can be stopped anywhere, as by Ctrl-Z. No GPU or daemon is to blame for that time. */
-#include <math.h>
-
 #include "job/lessee.h"
 #include "job/meter.h"
 #include "support/port.h"
 #include "support/virtual_job.h"
 #include "support/virtual_measure.h"
 
-#define STOPPED_S 200
+#define STOPPED_S 60
 
-static double stop_s;
+static double stop_s, resumption_s;
 
 static bool is_suspended(double now_s)
 {
-    return now_s > stop_s && now_s < stop_s + STOPPED_S;
+    return now_s > stop_s && now_s < resumption_s;
 }
 
-TEST(a_job_goes_on_saving_wherever_in_a_step_it_was_stopped)
+static struct scenario short_job(void)
+{
+    struct scenario scenario = scenario_default(1);
+
+    scenario.microbatches = 2;
+    scenario.forward_s = 0.015;
+    scenario.steps = 120;
+    return scenario;
+}
+
+static void assert_saves_in_the_end(const struct scenario *scenario)
 {
     static struct comparison runs;
 
-    for (int moment = 0; moment < 12; moment++) {
-        struct scenario scenario = scenario_default(1);
+    job_compare(scenario, &runs);
+    struct account account = ledger_headline(&runs.tuned.history.ledger);
+    double saving = true_saving(&runs, 100, scenario->steps);
 
-        stop_s = 25 + 0.05 * moment;
-        set_case("stopped at %g s", stop_s);
-        scenario.setup.gpus = 2;
-        scenario.microbatches = 2;
-        scenario.steps = 90;
-        scenario.is_suspended = is_suspended;
-        job_compare(&scenario, &runs);
+    assert_int_equal(runs.tuned.obstacles, 0);
+    assert_between(saving, 0.05, 1);
+    assert_near(account_saving(&account).value, saving, 0.02);
+}
 
-        assert_int_equal(runs.tuned.obstacles, 0);
-        assert_between(runs.tuned.truth[70].time_s, stop_s + STOPPED_S, INFINITY);
-        assert_between(true_saving(&runs, 70, scenario.steps), 0.03, 1);
+TEST(a_job_saves_and_reports_truly_wherever_it_was_stopped)
+{
+    struct scenario scenario = short_job();
+
+    scenario.is_suspended = is_suspended;
+    for (int moment = 0; moment < 16; moment++) {
+        stop_s = 0.1 + 1.13 * moment; /* through the baseline and the probes, and into the plan */
+        resumption_s = stop_s + (moment % 2 ? 1 : STOPPED_S);
+        set_case("stopped from %g s until %g s", stop_s, resumption_s);
+        assert_saves_in_the_end(&scenario);
     }
+}
+
+static void hold_up_a_change(int step, struct sim_world *world)
+{
+    world->switch_s = step == 27 ? 2 : machine_setup(1, 1).switch_s;
+}
+
+TEST(a_clock_change_that_was_held_up_is_not_taken_for_a_usual_one)
+{
+    struct scenario scenario = short_job();
+
+    scenario.on_step = hold_up_a_change;
+    assert_saves_in_the_end(&scenario);
 }
 
 /* The first poll has looked at its watch before the stop, and reads the counter after it. */
@@ -95,7 +121,8 @@ TEST(a_daemon_that_was_stopped_too_gets_its_time_to_answer)
     ports_free(&near, &far);
 }
 
-RUN_TESTS(T(a_job_goes_on_saving_wherever_in_a_step_it_was_stopped),
+RUN_TESTS(T(a_job_saves_and_reports_truly_wherever_it_was_stopped),
+          T(a_clock_change_that_was_held_up_is_not_taken_for_a_usual_one),
           T(a_meter_does_not_take_a_late_reading_for_an_old_one), T(nor_does_a_sensor),
           T(a_recorder_that_wakes_before_its_sensors_gives_them_their_time),
           T(a_daemon_that_was_stopped_too_gets_its_time_to_answer))
