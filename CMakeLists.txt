@@ -76,7 +76,11 @@ module(cli USES ws_site ws_budget ws_doctor ws_lab EXCEPT main.c wattshedd.c)
 
 # Optimising under sanitizers is slow, and neither tests nor fuzzers spend their time in these.
 if(WATTSHED_SANITIZE)
-  foreach(name report site recorder doctor cli)
+  set(cold report site recorder doctor cli)
+  if(WATTSHED_SANITIZE MATCHES fuzzer)
+    list(APPEND cold plan control kernels steer fleet gpu leader)
+  endif()
+  foreach(name IN LISTS cold)
     target_compile_options(ws_${name} PRIVATE -O0)
   endforeach()
 endif()
