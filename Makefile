@@ -7,6 +7,7 @@ PYTHON ?= python3
 FUZZ_SECONDS ?= 60
 PREFIX ?= /usr/local
 PACKAGE ?= .
+FRAMEWORK_TESTS ?= test_*.py
 
 FRAMEWORKS = .venv
 TOOLS = .venv-tools
@@ -15,7 +16,7 @@ VERSION = $(shell awk '/^project/ { print $$3 }' CMakeLists.txt)
 NVIDIA_HEADERS = $(abspath $(shell echo $(TOOLS)/lib/python*/site-packages/nvidia/cu13/include))
 C_SOURCES = $(shell find src include examples tests bench packaging -name '*.[ch]')
 
-.PHONY: all programs tests install deb wheel aarch64 demo demo-site lint format fuzz clean
+.PHONY: all programs tests install deb wheel aarch64 tsan demo demo-site lint format fuzz clean
 .PHONY: test test-abi test-bounds test-cluster test-docs test-frameworks test-packages test-pages \
 	test-sanitized test-threads
 .PHONY: bench bench-daemon bench-fleet bench-kernels bench-marks bench-sampling bench-steering
@@ -110,7 +111,8 @@ test-packages: tests deb wheel aarch64 $(FRAMEWORKS)/ready
 test-frameworks: $(FRAMEWORKS)/ready
 	@scripts/need.sh build slurm
 	$(FRAMEWORKS)/bin/pip install --quiet --force-reinstall --no-deps $(PACKAGE)
-	cd tests && PYTHONDONTWRITEBYTECODE= ../$(FRAMEWORKS)/bin/python -m unittest discover -v -t . -s frameworks
+	cd tests && PYTHONDONTWRITEBYTECODE= ../$(FRAMEWORKS)/bin/python -m unittest discover -v -t . \
+		-s frameworks -p '$(FRAMEWORK_TESTS)'
 
 test-docs: tests
 	@scripts/need.sh cluster
@@ -123,12 +125,14 @@ test-cluster: tests
 # The daemon, the ranks and the recorder under ThreadSanitizer, whose reports go to files.
 THREADED_TESTS = cli.test_access cli.test_outages cli.test_metrics cli.test_caps
 
-test-threads:
+tsan:
 	@scripts/need.sh build test nats
 	@cmake -S . -B build-tsan $(CMAKE_FLAGS) --log-level=WARNING -DWATTSHED_TESTS=ON \
 		-DWATTSHED_SANITIZE=thread -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-g1 >/dev/null
 	@cmake --build build-tsan --parallel $(JOBS) --target wattshed wattshedd example-pipeline meddle \
 		show-clocks -- --no-print-directory
+
+test-threads: tsan
 	@rm -f build-tsan/race.*
 	cd tests && WATTSHED_BUILD=$(abspath build-tsan) TSAN_OPTIONS=log_path=$(abspath build-tsan)/race \
 		$(PYTHON) -B -m unittest -v $(THREADED_TESTS); \

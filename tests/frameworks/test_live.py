@@ -9,8 +9,8 @@ from statistics import median
 
 from cli.harness import ROOT, TOP_MHZ, Case
 from frameworks.jobs import train_for
+from frameworks.launching import ENV, WATTSHED
 from frameworks.recorder import record_ranks
-from frameworks.test_pytorch import ENV, WATTSHED
 
 ENOUGH_STEPS = 5
 

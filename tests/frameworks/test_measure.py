@@ -8,7 +8,7 @@ from unittest import mock
 import torch
 
 from cli.harness import ROOT, Case
-from frameworks.test_pytorch import ENV, WATTSHED
+from frameworks.launching import ENV, WATTSHED
 from wattshed import _notes, _trainer
 
 TRAINER = """

@@ -7,8 +7,8 @@ from pathlib import Path
 from cli.harness import Case, said
 
 from . import nodes_job
+from .launching import BIN, ENV, WATTSHED
 from .recorder import record_ranks
-from .test_pytorch import BIN, ENV, WATTSHED
 
 JOB = nodes_job.__file__
 RUN = (WATTSHED, "run", "--slowdown", "10%", "-o", "run", "--")

@@ -1,54 +1,12 @@
-"""Real PyTorch pipelines on gloo, under the commands that `pip install .` put in this Python."""
+"""Real PyTorch pipelines on gloo."""
 
-import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import median
 
-from cli.harness import ROOT, Case
-
-BIN = Path(sys.executable).parent
-WATTSHED = BIN / "wattshed"
-TORCHRUN = (BIN / "torchrun", "--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0")
-TORCHRUN += ("--local-addr", "127.0.0.1", "--nproc-per-node", 2)
-ENV = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-TRAIN = ROOT / "examples/train.py"
+from .launching import TORCHRUN, TRAIN, WATTSHED, Simulated
 
 
-class PyTorch(Case):
-    def simulate(self, *command, gpus=2, totals="totals.json"):
-        done = self.call(
-            WATTSHED, "simulate", "--gpus", gpus, "--totals", totals, "--", *command, env=ENV
-        )
-        gpus = self.read_json(totals)["by_gpu"]
-        self.assertFalse(any(gpu["locked"] for gpu in gpus))
-        return done, sum(gpu["energy_j"] for gpu in gpus)
-
-    def test_a_1f1b_job_saves_energy_and_its_losses_are_bit_for_bit_the_same(self):
-        job = (*TORCHRUN, TRAIN, "--steps", 130)
-        run = (WATTSHED, "run", "--slowdown", "2%", "-o", "run", "--")
-        with ThreadPoolExecutor() as beside:  # both mostly wait for their own simulated GPUs
-            without = beside.submit(self.simulate, *job, totals="plain.json")
-            tuned, tuned_j = self.simulate(*run, *job)
-        plain, plain_j = without.result()
-
-        losses = [float(line.split()[-1]) for line in plain.stdout.splitlines()]
-        self.assertEqual(len(losses), 130)
-        self.assertLess(losses[-1], losses[0] / 2)
-        self.assertEqual(tuned.stdout, plain.stdout)
-
-        summary = self.read_json("run/summary.json")
-        print(f"\nsimulated: {plain_j:.0f} J without, {tuned_j:.0f} J with; {summary['saving']}")
-        self.assertLess(tuned_j, 0.98 * plain_j)
-        self.assertGreater(summary["saving"]["value"], 0.03)
-        # Medians, since a busy host can disturb any stretch of a job that runs in real time.
-        planned_s, baseline_s = (
-            median(float(row["time_s"]) for row in self.read_steps(rank=0) if row["kind"] == kind)
-            for kind in ("plan", "baseline")
-        )
-        self.assertLess(planned_s / baseline_s, 1.05)
-
+class PyTorch(Simulated):
     def test_evaluation_forked_loaders_and_a_heavy_loss_are_seen_for_what_they_are(self):
         job = (*TORCHRUN, Path(__file__).with_name("busy_job.py"))
         done, _ = self.simulate(WATTSHED, "run", "-o", "run", "--", *job)

@@ -14,7 +14,7 @@ import trl.trainer.grpo_trainer
 from cli.harness import ROOT, Case
 from frameworks import grpo_job
 from frameworks.grpo_job import BATCH, GROUP
-from frameworks.test_pytorch import ENV, WATTSHED
+from frameworks.launching import ENV, WATTSHED
 from wattshed import _notes, _trl, _waves
 
 # Under Slurm's --gpu-freq nothing may change a GPU, as for a user with no privilege.
