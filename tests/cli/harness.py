@@ -116,6 +116,19 @@ class Machine:
     def is_locked(self):
         return any(mhz < TOP_MHZ for mhz in self.clocks())
 
+    def suspend(self, pid):
+        """Stops a process, but not inside the simulator's lock, which would stop every GPU too."""
+        tasks = Path(f"/proc/{pid}/task")
+        while True:
+            os.kill(pid, signal.SIGSTOP)
+            while any("\nState:\tT" not in task.read_text() for task in tasks.glob("*/status")):
+                time.sleep(0.005)
+            with suppress(subprocess.TimeoutExpired):
+                self.case.call(BUILD / "tests/show-clocks", env=self.env, timeout=1)
+                return
+            os.kill(pid, signal.SIGCONT)
+            time.sleep(0.01)
+
     def journal(self):
         return list(self.runtime.glob("journal/*.lease"))
 

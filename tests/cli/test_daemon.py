@@ -62,11 +62,11 @@ class Killing(Case):
         self.assertIn("another wattshedd", self.call(WATTSHEDD, status=1, env=machine.env).stderr)
         run = self.start_job(machine)
         # A probe unlocks between steps, so freeze the daemon at a moment when it has not.
-        daemon.send_signal(signal.SIGSTOP)
+        machine.suspend(daemon.pid)
         while not machine.is_locked():
             daemon.send_signal(signal.SIGCONT)
             self.wait_until("a clock is locked", machine.is_locked)
-            daemon.send_signal(signal.SIGSTOP)
+            machine.suspend(daemon.pid)
         daemon.kill()
         self.assert_finishes(run, "wattshedd has stopped (if a clock stays locked")
         self.assertTrue(machine.is_locked())

@@ -66,7 +66,7 @@ class Doctor(Case):
     def test_a_daemon_that_is_stopped(self):
         machine = Machine(self, "--gpus=1", "--no-daemon")
         daemon = machine.start_daemon()
-        daemon.send_signal(signal.SIGSTOP)
+        machine.suspend(daemon.pid)
         self.addCleanup(daemon.send_signal, signal.SIGCONT)
         text = self.call(WATTSHED, "doctor", env=machine.env).stdout
         self.assertRegex(text, r"^Wattshed can measure 1 simulated GPU here, but cannot save")

@@ -3,20 +3,12 @@
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 from .harness import EXAMPLE, WATTSHED, children_of
 from .node import Node
 
 FOR_EVER = 10000  # steps
-
-
-def freeze(pid):
-    os.kill(pid, signal.SIGSTOP)
-    tasks = Path(f"/proc/{pid}/task")
-    while any("\nState:\tT" not in status.read_text() for status in tasks.glob("*/status")):
-        time.sleep(0.005)
 
 
 class Gpus(Node):
@@ -74,7 +66,7 @@ class Clients(Node):
     def test_requests_that_pile_up_collapse_to_the_newest(self):
         self.start_daemon()
         client = self.lease(0, mhz=0)
-        freeze(self.daemon.pid)
+        self.machine.suspend(self.daemon.pid)
         for step in range(30):
             client.send("clock", core_mhz=600 + 15 * step)
             client.send("limit", limit_w=200 + step)
@@ -150,7 +142,7 @@ class Jobs(Node):
 
         rank = children_of(run.pid, EXAMPLE.name)[-1]
         self.addCleanup(os.kill, rank, signal.SIGKILL)
-        os.kill(rank, signal.SIGSTOP)
+        self.machine.suspend(rank)
         self.wait_until("it is out", lambda: self.metric("leases_ended_total", reason="silent"))
         os.kill(rank, signal.SIGCONT)
         self.await_leases(4)
