@@ -1,10 +1,14 @@
 #include "support/port.h"
 
+void (*port_observer)(const json_t *message);
+
 /* A message that its sender is about to drop needs no copy. */
 static void port_send(void *self, const json_t *message)
 {
     json_t *own = message->refcount == 1 ? json_incref((json_t *)message) : json_deep_copy(message);
 
+    if (port_observer)
+        port_observer(message);
     json_array_append_new(((struct port *)self)->peer->inbox, own);
 }
 

@@ -9,6 +9,9 @@ struct port {
     bool closed;
 };
 
+/* If set, it is shown every message that any port sends. */
+extern void (*port_observer)(const json_t *message);
+
 void ports_join(struct port *a, struct port *b);
 void ports_free(struct port *a, struct port *b);
 struct link port_link(struct port *port);

@@ -1,0 +1,221 @@
+/*
+ * Pins every order that seeded jobs are given, as a count and a hash. A change that should alter no
+ * decision must leave these alone. One that is meant to alter decisions updates them, and the tests
+ * of savings and budgets then judge it.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "budget/keeper.h"
+#include "budget/sweeper.h"
+#include "support/virtual_budget.h"
+#include "support/virtual_kernels.h"
+
+static long count;
+static uint64_t hash;
+
+static void hash_order(const json_t *message)
+{
+    enum message_type type = message_type(message);
+    bool is_schedule = type == MESSAGE_KERNELS && json_object_get(message, "score");
+
+    if (type != MESSAGE_ORDER && type != MESSAGE_STOP && type != MESSAGE_BRIEF &&
+        type != MESSAGE_CLOCK && type != MESSAGE_LIMIT && type != MESSAGE_SHAPE && !is_schedule)
+        return;
+    char *text = json_dumps(message, JSON_COMPACT | JSON_SORT_KEYS | JSON_REAL_PRECISION(5));
+    require(text);
+    hash = text_hash(hash, text, strlen(text));
+    count++;
+    free(text);
+}
+
+static void start_pinning(void)
+{
+    count = 0;
+    hash = TEXT_HASH_START;
+    port_observer = hash_order;
+}
+
+static void assert_orders(const char *pinned)
+{
+    char found[64];
+
+    text_format(found, sizeof found, "%ld %016" PRIx64, count, hash);
+    assert_string_equal(found, pinned);
+}
+
+static void assert_job(struct scenario scenario, const char *pinned)
+{
+    static struct job_result result;
+
+    start_pinning();
+    job_run(&scenario, &result);
+    assert_orders(pinned);
+}
+
+TEST(a_pipeline)
+{
+    assert_job(scenario_default(1), "476 851bf55ec3f2e201");
+}
+
+TEST(a_pipeline_with_slow_clock_changes)
+{
+    struct scenario scenario = scenario_default(2);
+
+    scenario.setup.switch_s = 0.03;
+    scenario.slowdown = 0.05;
+    scenario.steps = 80;
+    assert_job(scenario, "316 09c998f0ed1ec560");
+}
+
+static void unbalance_and_checkpoint(int step, struct work *work)
+{
+    work->load[1] = work->load[2] = 0.8;
+    work->pause_s = step % 70 == 69 ? 3 : 0;
+}
+
+TEST(a_loop_with_light_replicas_and_checkpoints)
+{
+    struct scenario scenario = scenario_loop(3);
+
+    scenario.slowdown = 0.02;
+    scenario.shape_work = unbalance_and_checkpoint;
+    assert_job(scenario, "1596 a747fa45c613baad");
+}
+
+static void change_schedule(int step, struct work *work)
+{
+    work->microbatches = step < 55 ? 8 : 6;
+}
+
+TEST(a_pipeline_whose_schedule_changes)
+{
+    struct scenario scenario = scenario_default(4);
+
+    scenario.shape_work = change_schedule;
+    assert_job(scenario, "476 c6ff1832286b6ca0");
+}
+
+static void straggle(int step, struct work *work)
+{
+    work->load[5] = step >= 50 && step < 75 ? 1.2 : 1;
+}
+
+TEST(two_pipelines_with_a_straggler)
+{
+    struct scenario scenario = scenario_default(5);
+
+    scenario.setup.gpus = 8;
+    scenario.stages = 4;
+    scenario.steps = 100;
+    scenario.shape_work = straggle;
+    assert_job(scenario, "792 827f8c725bd0d446");
+}
+
+static struct ration cut_then_pause(long step, double now_s)
+{
+    return (struct ration){step >= 40 && step < 60 ? 220 : 400, 400, now_s > 130 && now_s < 145};
+}
+
+TEST(a_pipeline_in_a_site)
+{
+    struct scenario scenario = scenario_default(6);
+
+    scenario.ration = cut_then_pause;
+    scenario.pausable = true;
+    scenario.steps = 90;
+    assert_job(scenario, "488 918b8903d3d56203");
+}
+
+TEST(a_pipeline_with_kernel_regions)
+{
+    struct scenario scenario = scenario_transformer(4, 1, 7);
+
+    scenario.setup.switch_s = 0.001;
+    scenario.memory_clock = true;
+    scenario.steps = 100;
+    assert_job(scenario, "432 e2d1df3d0b70ed46");
+}
+
+static struct stage *stage;
+static struct keeper keeper;
+
+static void tick_keeper(void *self, double now_s)
+{
+    keeper_tick(self, now_s);
+}
+
+static void start_budget(int gpus, double budget_w, bool privileged, bool steers)
+{
+    start_pinning();
+    stage = stage_start(machine_start(machine_setup(gpus, 8)), privileged);
+    stage->tick = tick_keeper;
+    stage->overseer = &keeper;
+    keeper_open(&keeper, &stage->harness,
+                (struct keeper_options){{budget_w, 0.01, 1}, 1, steers, NULL});
+}
+
+static void generate_and_update(void)
+{
+    int size =
+        stage_begin_batch(stage, (struct batch_shape){.concurrency = 16}, false).shape.concurrency;
+    int waves = (16 + size - 1) / size;
+
+    stage_note(stage, ROLLOUT_PHASE, 0);
+    stage_work(stage, 0, waves, 0.2 + 0.05 * size);
+    stage_note(stage, "", 1000);
+    stage_work(stage, 0, 2, 0.2);
+}
+
+TEST(a_budget_that_is_cut)
+{
+    start_budget(4, 1000, true, false);
+    for (int step = 0; step < 200; step++) {
+        if (step == 120)
+            keeper_set_budget(&keeper, 500);
+        stage_work(stage, ALL_GPUS, 0.5, 1);
+        stage_note(stage, "", 1000);
+    }
+    stage_finish(stage, 400);
+    assert_orders("16 938fb88ef1db0985");
+}
+
+TEST(waves_without_privilege)
+{
+    start_budget(1, 250, false, true);
+    for (int batch = 0; batch < 60; batch++)
+        generate_and_update();
+    stage_finish(stage, 400);
+    assert_orders("60 20ac5b1d64c33a9e");
+}
+
+static void tick_sweeper(void *self, double now_s)
+{
+    sweeper_tick(self, now_s);
+}
+
+TEST(a_sweep)
+{
+    static struct sweeper sweeper;
+    struct sweep_request request = {.rounds = 2, .seed = 1};
+
+    for (int lever = 0; lever < LEVERS; lever++)
+        request.wanted[lever] = true;
+    start_pinning();
+    stage = stage_start(machine_start(machine_setup(1, 9)), true);
+    stage->tick = tick_sweeper;
+    stage->overseer = &sweeper;
+    sweeper_open(&sweeper, &stage->harness, &request, 3);
+    for (int batch = 0; batch < 60; batch++)
+        generate_and_update();
+    stage_finish(stage, 400);
+    assert_orders("89 7089319512960d0b");
+}
+
+RUN_TESTS(T(a_pipeline), T(a_pipeline_with_slow_clock_changes),
+          T(a_loop_with_light_replicas_and_checkpoints), T(a_pipeline_whose_schedule_changes),
+          T(two_pipelines_with_a_straggler), T(a_pipeline_in_a_site),
+          T(a_pipeline_with_kernel_regions), T(a_budget_that_is_cut), T(waves_without_privilege),
+          T(a_sweep))
