@@ -145,7 +145,7 @@ test-abi: $(TOOLS)/ready
 	$(CC) -std=c17 -fsyntax-only -Wall -Werror -Wno-deprecated-declarations -Isrc \
 		-isystem $(NVIDIA_HEADERS) tests/abi/check.c
 
-UNBUILT = tests/abi/% packaging/% $(if $(wildcard $(BUILD)/libwattshed-tracer.so),,src/tracer/%)
+UNBUILT = tests/abi/% packaging/% $(if $(wildcard $(BUILD)/libwattshed-tracer.so),,src/gpu/tracer/% src/sim/cupti/%)
 
 lint: tests $(TOOLS)/ready
 	@$(TOOLS)/bin/clang-format --dry-run --Werror $(C_SOURCES)

@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/quantity.h"
-#include "fleet/allocation.h"
-#include "formats/fleet_files.h"
+#include "site/allocation.h"
+#include "site/files/fleet_files.h"
 
 enum { REPEATS = 9 };
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "steer/steerer.h"
+#include "policy/budget/steerer.h"
 
 enum { TURNS = 50000, READINGS = 20 };
 

@@ -11,9 +11,9 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "broker/broker.h"
-#include "fleet/permit.h"
-#include "wire/site_messages.h"
+#include "site/live/broker.h"
+#include "site/live/site_messages.h"
+#include "site/permit.h"
 
 enum { GPUS = 8, LEAST_W = 100, SAFE_W = 200, TOP_W = 400, NODES_PER_JOB = 2, PHASE_S = 30 };
 

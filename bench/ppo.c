@@ -1,6 +1,6 @@
 /* Lets ppo.py give Wattshed's PPO and stable-baselines3's the very same environment. */
-#include "formats/turn_file.h"
-#include "steer/replay.h"
+#include "policy/budget/replay.h"
+#include "policy/files/turn_file.h"
 
 bool bench_open(const char *path, double budget_w);
 int bench_actions(void);

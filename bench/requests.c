@@ -15,13 +15,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/channel.h"
 #include "base/clock.h"
+#include "base/places.h"
 #include "base/stats.h"
 #include "base/thread.h"
+#include "daemon/client/requests.h"
 #include "sim/world.h"
-#include "wire/channel.h"
-#include "wire/places.h"
-#include "wire/requests.h"
 
 enum { CLIENTS = 8, REQUESTS_IN_A_LEASE = 1000, MILLION = 1000000, WARM_UP = 80000, TIMED = 16000 };
 

@@ -1,8 +1,8 @@
 /* What clocks for kernels are worth to the simulated GPT-3-like step, as changes get slower. */
 #include <stdio.h>
 
-#include "formats/schedule_file.h"
-#include "kernels/stack.h"
+#include "plan/files/schedule_file.h"
+#include "plan/kernels/stack.h"
 #include "support/tabled_transformer.h"
 
 enum { STAGES = 4, MICROBATCHES = 8 };

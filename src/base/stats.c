@@ -124,3 +124,8 @@ struct tally window_tally(const struct window *window, int latest)
             tally_add(&tally, values[i]);
     return tally;
 }
+
+struct estimate estimate_mean(const struct tally *tally)
+{
+    return (struct estimate){tally_mean(tally), tally_margin(tally)};
+}

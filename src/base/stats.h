@@ -34,3 +34,10 @@ double window_median(const struct window *window, int latest);      /* NAN witho
 double window_least(const struct window *window, int latest);       /* likewise */
 double window_most(const struct window *window, int latest);        /* likewise */
 struct tally window_tally(const struct window *window, int latest); /* leaves out stray values */
+
+/* A measured figure, and half the width of its 95% confidence interval. Either may be NAN. */
+struct estimate {
+    double value, margin;
+};
+
+struct estimate estimate_mean(const struct tally *tally);

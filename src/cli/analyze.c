@@ -2,13 +2,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "analysis/logs/log_file.h"
+#include "analysis/runs/run_files.h"
+#include "analysis/runs/run_records.h"
+#include "analysis/traces/trace_file.h"
 #include "base/file.h"
 #include "cli/analyze_traces.h"
 #include "cli/surveying.h"
-#include "formats/log_file.h"
-#include "formats/run_files.h"
-#include "formats/run_records.h"
-#include "formats/trace_file.h"
 #include "report/job_report.h"
 
 struct settings {

@@ -5,9 +5,9 @@
 #include <strings.h>
 #include <time.h>
 
+#include "analysis/traces/trace_file.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "formats/trace_file.h"
 #include "report/trace_report.h"
 
 enum { TRACED_CLOCKS_MAX = 1024 };

@@ -3,8 +3,8 @@
 
 #include "analysis/recording.h"
 #include "analysis/tariff.h"
-#include "analysis/trace.h"
-#include "formats/stream.h"
+#include "analysis/traces/trace.h"
+#include "tables/stream.h"
 
 struct trace_options {
     const char *clocks, *log_zone;

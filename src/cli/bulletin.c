@@ -1,8 +1,8 @@
 #include "cli/bulletin.h"
 
 #include "cli/commands.h"
-#include "formats/curtailment_file.h"
-#include "formats/site_file.h"
+#include "site/files/curtailment_file.h"
+#include "site/files/site_file.h"
 
 /* A new mode is a change too. So is going missing, once, and reading then says why. */
 static bool has_changed(struct notice *notice)

@@ -3,8 +3,8 @@
 
 #include <sys/stat.h>
 
-#include "fleet/curtailment.h"
-#include "fleet/site.h"
+#include "site/curtailment.h"
+#include "site/site.h"
 
 struct notice {
     const char *path; /* may be NULL */

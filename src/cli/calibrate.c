@@ -1,6 +1,6 @@
 #include "cli/commands.h"
-#include "formats/profile_file.h"
-#include "formats/trial_files.h"
+#include "plan/files/profile_file.h"
+#include "plan/files/trial_files.h"
 #include "report/plan_report.h"
 
 struct settings {

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <sys/stat.h>
 
-#include "formats/profile_file.h"
-#include "report/json.h"
+#include "base/json.h"
+#include "plan/files/profile_file.h"
 
 bool check_microbatches_given(struct schedule_choice schedule, int microbatches,
                               struct error *error)

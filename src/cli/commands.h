@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "cli/command.h"
-#include "formats/schedule_file.h"
+#include "plan/files/schedule_file.h"
 #include "plan/profile.h"
 
 extern const struct command run_command, measure_command, simulate_command, plan_pipeline_command,

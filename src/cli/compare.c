@@ -1,7 +1,7 @@
+#include "analysis/compare/candidate_files.h"
+#include "analysis/runs/run_files.h"
 #include "base/file.h"
 #include "cli/commands.h"
-#include "formats/candidate_files.h"
-#include "formats/run_files.h"
 #include "report/comparison_report.h"
 
 struct settings {

@@ -2,7 +2,7 @@
 
 #include "cli/controlling.h"
 #include "cli/surveying.h"
-#include "lab/evaluation_report.h"
+#include "sim/evaluation/evaluation_report.h"
 
 #define MOST_DURATION_S (7 * 86400)
 enum { SEEDS_MAX = 1000, EXPERIMENTS_MAX = 3 };
@@ -44,7 +44,8 @@ static int choose_experiments(const struct settings *settings, struct experiment
         experiment_as_published(&grpo_sharded, LEVER_GROUP_SIZE),
         experiment_as_published(&grpo_sharded, LEVER_CONCURRENCY),
     };
-    const struct grpo_job *job = settings->job ? rehearsal_find_job(settings->job, error) : NULL;
+    const struct grpo_job *job =
+        settings->job ? simulated_job_find_job(settings->job, error) : NULL;
     enum lever_kind lever = LEVER_CONCURRENCY;
     int count = 0;
 

@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "cli/controlling.h"
-#include "formats/turn_file.h"
-#include "steer/steerer.h"
+#include "policy/budget/steerer.h"
+#include "policy/files/turn_file.h"
 
 struct settings {
     const char *values, *policy;

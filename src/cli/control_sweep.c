@@ -1,13 +1,13 @@
 #include <math.h>
 
-#include "budget/sweeper.h"
+#include "analysis/runs/run_files.h"
+#include "base/json.h"
+#include "base/places.h"
 #include "cli/overseeing.h"
-#include "formats/run_files.h"
-#include "formats/turn_file.h"
-#include "lab/rehearsal.h"
-#include "report/json.h"
+#include "policy/files/turn_file.h"
 #include "report/sweep_report.h"
-#include "wire/places.h"
+#include "session/budget/sweeper.h"
+#include "sim/evaluation/simulated_job.h"
 
 enum { ROUNDS_MAX = 10000 };
 
@@ -70,7 +70,7 @@ static void start(void *self)
 {
     struct live *live = self;
 
-    sweeper_open(&live->sweeper, &live->oversight.harness, &live->request, live->turn_s);
+    sweeper_open(&live->sweeper, &live->oversight.trial_runner, &live->request, live->turn_s);
     oversight_start(&live->oversight);
 }
 
@@ -95,8 +95,9 @@ static void describe(void *self, struct measurement *measurement)
 {
     struct live *live = self;
 
-    live->swept = (struct swept_job){&live->sweeper.sweep, laps_unit(&live->oversight.harness.laps),
-                                     measurement->survey.simulated};
+    live->swept =
+        (struct swept_job){&live->sweeper.sweep, laps_unit(&live->oversight.trial_runner.laps),
+                           measurement->survey.simulated};
     measurement->swept = &live->swept;
 }
 
@@ -115,12 +116,12 @@ static int sweep_live(const struct settings *settings, const struct sweep_reques
     if (!live)
         return complain(&error);
     live->request = *request;
-    live->turn_s = greater(greater(settings->turn_s, request->window_s), 3 * HARNESS_PERIOD_S);
+    live->turn_s = greater(greater(settings->turn_s, request->window_s), 3 * TRIAL_RUNNER_PERIOD_S);
     live->oversight.watch = watch;
     watch->command = command;
     watch->json = settings->json;
     watch->steers = true;
-    watch->overseer = (struct overseer){live, HARNESS_PERIOD_S, start, tick, stop, describe};
+    watch->overseer = (struct overseer){live, TRIAL_RUNNER_PERIOD_S, start, tick, stop, describe};
     return oversight_prepare(&live->oversight, wanted, &error) ? watch_job(watch)
                                                                : complain(&error);
 }
@@ -141,14 +142,14 @@ static bool sweep_and_record(const struct grpo_job *job, const struct sweep_requ
     if (output &&
         !(path_join(&path, output, TURNS_FILE, error) && draft_open(&turns, path.text, error)))
         return false;
-    rehearsal_sweep(job, request, (struct turn_sink){turns.file, record_turn}, sweep);
+    simulated_job_sweep(job, request, (struct turn_sink){turns.file, record_turn}, sweep);
     return !output || draft_commit(&turns, error);
 }
 
 static bool sweep_simulated(const struct settings *settings, const struct sweep_request *request,
                             struct error *error)
 {
-    const struct grpo_job *job = rehearsal_find_job(settings->job, error);
+    const struct grpo_job *job = simulated_job_find_job(settings->job, error);
     struct warnings warnings = {0};
     struct run_folder folder;
     struct lever_sweep sweep;

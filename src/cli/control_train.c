@@ -1,9 +1,9 @@
+#include "analysis/runs/run_files.h"
+#include "base/json.h"
 #include "cli/controlling.h"
-#include "formats/policy_file.h"
-#include "formats/run_files.h"
-#include "formats/turn_file.h"
-#include "report/json.h"
-#include "steer/replay.h"
+#include "policy/budget/replay.h"
+#include "policy/files/policy_file.h"
+#include "policy/files/turn_file.h"
 
 enum { FEW_TURNS = 5 };
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "formats/policy_file.h"
+#include "policy/files/policy_file.h"
 
 bool check_terms(struct terms terms, struct error *error)
 {

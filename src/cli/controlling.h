@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "cli/commands.h"
-#include "steer/levers.h"
-#include "steer/policy.h"
+#include "policy/budget/policy.h"
+#include "policy/levers.h"
 
 #define JOB_CHOICES "one-gpu,sharded"
 #define LEVER_CHOICES "concurrency,group-size,completion-length,pause,clock,power-limit"

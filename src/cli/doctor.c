@@ -1,8 +1,8 @@
+#include "base/places.h"
 #include "cli/commands.h"
 #include "cli/doctor_exercise.h"
 #include "cli/install.h"
 #include "doctor/report.h"
-#include "wire/places.h"
 
 static const struct option options[] = {
     {OPTION("exercise", NULL, FLAG, exercise, "load the GPUs, try each control, and restore them")},

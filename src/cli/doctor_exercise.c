@@ -4,16 +4,16 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/json.h"
+#include "base/places.h"
 #include "cli/child.h"
 #include "cli/commands.h"
 #include "cli/overseeing.h"
 #include "doctor/exercise_report.h"
-#include "report/json.h"
-#include "wire/places.h"
 
 struct outing {
     struct exercise exercise;
-    struct census named;
+    struct visible_gpus named;
     struct path output;
     bool was_root;
     struct private_daemon daemon;
@@ -54,12 +54,12 @@ static void announce(const struct exercise *exercise, int chosen)
     fprintf(stderr,
             "This will run each GPU below at full load, lower its clocks and its power limit, and\n"
             "put them back. It takes them one at a time, for about %d s in all.\n\n",
-            chosen * WORKOUT_S);
+            chosen * GPU_TEST_S);
     for (int i = 0; i < exercise->count; i++) {
-        const struct workout *workout = &exercise->workouts[i];
+        const struct gpu_test *gpu_test = &exercise->gpu_tests[i];
 
-        fprintf(stderr, "  %s%s%s\n", phrase_of_gpu(&workout->exam).text,
-                *workout->excuse.text ? " will be left alone: " : "", workout->excuse.text);
+        fprintf(stderr, "  %s%s%s\n", phrase_of_gpu(&gpu_test->capabilities).text,
+                *gpu_test->excuse.text ? " will be left alone: " : "", gpu_test->excuse.text);
     }
     fputs("\nA clock that was locked by hand (nvidia-smi -lgc or -lmc) cannot be read back, and\n"
           "will be left unlocked.\n\n",
@@ -99,14 +99,14 @@ static bool work_out(const struct settings *settings, struct outing *outing, str
         return false;
     block_signals();
     for (int i = 0; i < exercise->count; i++) {
-        struct workout *workout = &exercise->workouts[i];
+        struct gpu_test *gpu_test = &exercise->gpu_tests[i];
 
-        if (!*workout->excuse.text && is_signal_pending())
-            error_set(&workout->excuse, false, "the exercise was interrupted");
-        if (*workout->excuse.text)
+        if (!*gpu_test->excuse.text && is_signal_pending())
+            error_set(&gpu_test->excuse, false, "the exercise was interrupted");
+        if (*gpu_test->excuse.text)
             continue;
-        say("exercising %s", phrase_of_gpu(&workout->exam).text);
-        workout_run(workout, &host);
+        say("exercising %s", phrase_of_gpu(&gpu_test->capabilities).text);
+        gpu_test_run(gpu_test, &host);
     }
     if (!private_daemon_stop(&outing->daemon, error))
         warn(&outing->warnings, "%s", error->text);

@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "cli/commands.h"
-#include "formats/fleet_files.h"
 #include "report/allocation_report.h"
+#include "site/files/fleet_files.h"
 
 struct settings {
     struct fleet_sources sources;

@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "cli/bulletin.h"
 #include "cli/site_options.h"
-#include "formats/site_file.h"
-#include "site/dispatch.h"
+#include "site/files/site_file.h"
+#include "site/live/server.h"
 
 struct settings {
     struct site_sources sources;
@@ -100,7 +100,7 @@ static int serve(const struct settings *settings, const struct site *site,
         bulletin_add_warnings(bulletin, &dispatch.of_files);
         ok = dispatch_turn(&dispatch, &error);
     }
-    bool served = ok && dispatch.logbook.sample_count;
+    bool served = ok && dispatch.compliance_log.sample_count;
     json_t *state = served || (ok && settings->json) ? dispatch_describe(&dispatch) : NULL;
 
     struct warnings last = dispatch_warnings(&dispatch);

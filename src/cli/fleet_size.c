@@ -1,6 +1,6 @@
 #include "cli/commands.h"
-#include "formats/mix_file.h"
 #include "report/sizing_report.h"
+#include "site/files/mix_file.h"
 
 struct settings {
     double window_s, horizon_s, max_delay_s, risk, slowdown, budget_w, capital, interval_s, seed;

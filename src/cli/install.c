@@ -4,7 +4,7 @@
 #include <libgen.h>
 #include <string.h>
 
-#include "wire/places.h"
+#include "base/places.h"
 
 bool installed_path(const char *name, struct path *path, struct error *error)
 {

@@ -1,7 +1,7 @@
+#include "base/places.h"
 #include "cli/commands.h"
 #include "cli/program.h"
 #include "gpu/launch_log.h"
-#include "wire/places.h"
 
 static const struct command *const commands[] = {
     &run_command,           &measure_command,

@@ -4,9 +4,9 @@
 #include <time.h>
 
 #include "base/file.h"
+#include "base/places.h"
 #include "base/text.h"
 #include "cli/help.h"
-#include "wire/places.h"
 
 static void put_escaped(FILE *page, const char *text)
 {

@@ -2,26 +2,27 @@
 
 #include <math.h>
 
+#include "analysis/runs/run_files.h"
 #include "base/clock.h"
+#include "base/places.h"
 #include "cli/wrapper.h"
-#include "formats/run_files.h"
-#include "wire/places.h"
-#include "wire/requests.h"
+#include "daemon/client/requests.h"
 
 #define AWAIT_POLL_S 0.002
 #define FAREWELL_S 2
 
-bool parse_gpus(const char *list, struct census *census, struct error *error)
+bool parse_gpus(const char *list, struct visible_gpus *visible_gpus, struct error *error)
 {
     for (struct item gpu; list_next(&list, &gpu);) {
         bool is_number = *gpu.text && !gpu.text[strspn(gpu.text, "0123456789")];
 
-        if (census->count == CENSUS_MAX || !(is_number || text_starts_with(gpu.text, "GPU-")) ||
-            !TEXT_COPY(census->names[census->count], gpu.text))
+        if (visible_gpus->count == VISIBLE_GPUS_MAX ||
+            !(is_number || text_starts_with(gpu.text, "GPU-")) ||
+            !TEXT_COPY(visible_gpus->names[visible_gpus->count], gpu.text))
             return refuse(error,
                           "--gpus \"%s\" is no GPU (write 2,3 or UUIDs, as nvidia-smi -L does)",
                           gpu.text);
-        census->count++;
+        visible_gpus->count++;
     }
     return true;
 }
@@ -34,9 +35,9 @@ bool oversight_prepare(struct oversight *oversight, struct oversight_options opt
     struct survey_options *wanted = &watch->wanted;
     bool was_root;
 
-    watch->interval_s = HARNESS_PERIOD_S;
-    *wanted =
-        (struct survey_options){NAN, 1, {greater(options.window_s, HARNESS_PERIOD_S)}, {NAN, NAN}};
+    watch->interval_s = TRIAL_RUNNER_PERIOD_S;
+    *wanted = (struct survey_options){
+        NAN, 1, {greater(options.window_s, TRIAL_RUNNER_PERIOD_S)}, {NAN, NAN}};
     for (int i = 0; i < COUNT_OF(long_windows_s); i++)
         if (long_windows_s[i] > options.window_s)
             wanted->windows_s[wanted->window_count++] = long_windows_s[i];
@@ -46,18 +47,18 @@ bool oversight_prepare(struct oversight *oversight, struct oversight_options opt
         return false;
     if (was_root)
         say_who_runs_job(SUDO_OPTION_ADVICE);
-    oversight->harness.recorder = &watch->recorder;
-    name_run(oversight->harness.yoke.run);
+    oversight->trial_runner.recorder = &watch->recorder;
+    name_run(oversight->trial_runner.lease_group.run);
     if (!options.needs_daemon || !find_daemon(&oversight->daemon, was_root, options.sudo,
-                                              &oversight->socket, &oversight->handicap))
+                                              &oversight->socket, &oversight->no_control_reason))
         *oversight->socket.text = '\0';
     return true;
 }
 
 static bool lease_all(struct oversight *oversight, struct error *error)
 {
-    struct recorder *recorder = oversight->harness.recorder;
-    struct yoke *yoke = &oversight->harness.yoke;
+    struct recorder *recorder = oversight->trial_runner.recorder;
+    struct lease_group *lease_group = &oversight->trial_runner.lease_group;
 
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++) {
         struct sensor_status status = sensor_status(recorder->gpus[gpu].sensor);
@@ -66,11 +67,11 @@ static bool lease_all(struct oversight *oversight, struct error *error)
         if (status.state != SENSOR_RUNNING)
             return fail(error, "GPU %s cannot be read", recorder->gpus[gpu].sensor->name);
 
-        struct link daemon = channel_dial(&oversight->channels[yoke->count], oversight->socket.text,
-                                          DAEMON_MESSAGE_LIMIT, error);
+        struct link daemon = channel_dial(&oversight->channels[lease_group->count],
+                                          oversight->socket.text, DAEMON_MESSAGE_LIMIT, error);
         if (!daemon.self)
             return false;
-        yoke_add(yoke, daemon, status.uuid, clock_now_s());
+        lease_group_add(lease_group, daemon, status.uuid, clock_now_s());
     }
     return true;
 }
@@ -78,7 +79,7 @@ static bool lease_all(struct oversight *oversight, struct error *error)
 /* The named GPUs come last. If the job sees all of them anyway, they are spares. */
 static bool can_read_named(const struct oversight *oversight)
 {
-    const struct recorder *recorder = oversight->harness.recorder;
+    const struct recorder *recorder = oversight->trial_runner.recorder;
     int named = oversight->watch->more_gpus.count;
 
     for (int gpu = max_int(recorder->gpu_count - named, 0); gpu < recorder->gpu_count; gpu++)
@@ -89,29 +90,30 @@ static bool can_read_named(const struct oversight *oversight)
 
 void oversight_start(struct oversight *oversight)
 {
-    struct harness *harness = &oversight->harness;
+    struct trial_runner *trial_runner = &oversight->trial_runner;
     struct error error;
 
-    harness->knows_server = can_read_named(oversight);
+    trial_runner->knows_server = can_read_named(oversight);
     if (oversight->watch->steers) {
-        harness->turns = run_folder_add_file(&oversight->watch->folder, TURNS_FILE, "", &error);
-        if (!harness->turns)
-            recorder_warn(harness->recorder, "turns are not recorded", error.text);
+        trial_runner->turns =
+            run_folder_add_file(&oversight->watch->folder, TURNS_FILE, "", &error);
+        if (!trial_runner->turns)
+            recorder_warn(trial_runner->recorder, "turns are not recorded", error.text);
     }
-    if (*oversight->socket.text && !lease_all(oversight, &oversight->handicap))
-        yoke_release(&harness->yoke);
-    if (*oversight->handicap.text)
-        recorder_warn(harness->recorder, "clocks and power limits are left alone",
-                      oversight->handicap.text);
+    if (*oversight->socket.text && !lease_all(oversight, &oversight->no_control_reason))
+        lease_group_release(&trial_runner->lease_group);
+    if (*oversight->no_control_reason.text)
+        recorder_warn(trial_runner->recorder, "clocks and power limits are left alone",
+                      oversight->no_control_reason.text);
     oversight_await(oversight);
 }
 
 void oversight_await(struct oversight *oversight)
 {
-    struct harness *harness = &oversight->harness;
+    struct trial_runner *trial_runner = &oversight->trial_runner;
 
-    for (; yoke_is_waiting(&harness->yoke); clock_sleep(AWAIT_POLL_S))
-        harness_pull(harness, clock_now_s());
+    for (; lease_group_is_waiting(&trial_runner->lease_group); clock_sleep(AWAIT_POLL_S))
+        trial_runner_pull(trial_runner, clock_now_s());
 }
 
 void oversight_check(struct oversight *oversight)
@@ -119,22 +121,23 @@ void oversight_check(struct oversight *oversight)
     struct error error;
 
     if (!private_daemon_check(&oversight->daemon, &error))
-        recorder_warn(oversight->harness.recorder, "wattshedd has died", error.text);
+        recorder_warn(oversight->trial_runner.recorder, "wattshedd has died", error.text);
 }
 
 /* Closing a lease restores its GPU, but the next command should find that done already. */
 void oversight_stop(struct oversight *oversight)
 {
-    struct harness *harness = &oversight->harness;
+    struct trial_runner *trial_runner = &oversight->trial_runner;
     double until_s = clock_now_s() + FAREWELL_S;
     struct error error;
 
-    while (yoke_poll(&harness->yoke, (struct reins){0}, clock_now_s(), &error) &&
-           yoke_is_waiting(&harness->yoke) && clock_now_s() < until_s)
+    while (lease_group_poll(&trial_runner->lease_group, (struct gpu_settings){0}, clock_now_s(),
+                            &error) &&
+           lease_group_is_waiting(&trial_runner->lease_group) && clock_now_s() < until_s)
         clock_sleep(AWAIT_POLL_S);
-    yoke_release(&harness->yoke);
-    if (harness->turns)
-        fclose(harness->turns);
+    lease_group_release(&trial_runner->lease_group);
+    if (trial_runner->turns)
+        fclose(trial_runner->turns);
     if (!private_daemon_stop(&oversight->daemon, &error))
         say("warning: %s", error.text);
 }

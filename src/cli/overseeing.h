@@ -1,10 +1,10 @@
 /* What `run --budget` and `control sweep` both do to get hold of a job's GPUs. */
 #pragma once
 
-#include "budget/harness.h"
 #include "cli/controlling.h"
 #include "cli/private_daemon.h"
 #include "cli/watch.h"
+#include "session/budget/trial_runner.h"
 
 /* clang-format off */
 #define OPTION_SUDO \
@@ -14,15 +14,15 @@
 /* clang-format on */
 
 /* Adds the GPUs that --gpus names. */
-bool parse_gpus(const char *list, struct census *census, struct error *error);
+bool parse_gpus(const char *list, struct visible_gpus *visible_gpus, struct error *error);
 
 struct oversight {
     struct watch *watch;
-    struct harness harness;
+    struct trial_runner trial_runner;
     struct private_daemon daemon;
     struct path socket;
-    struct error handicap; /* why there is no daemon, if there is none */
-    struct channel channels[CENSUS_MAX];
+    struct error no_control_reason; /* why there is no daemon, if there is none */
+    struct channel channels[VISIBLE_GPUS_MAX];
 };
 
 struct oversight_options {

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "cli/commands.h"
-#include "formats/kernel_files.h"
+#include "plan/files/kernel_files.h"
 #include "report/kernel_report.h"
 
 struct settings {

@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "cli/commands.h"
-#include "formats/frontier_file.h"
-#include "formats/plan_file.h"
+#include "plan/files/frontier_file.h"
+#include "plan/files/plan_file.h"
 #include "plan/schedule.h"
 #include "report/plan_report.h"
 

@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "formats/plan_file.h"
+#include "plan/files/plan_file.h"
 #include "report/plan_report.h"
 
 struct settings {

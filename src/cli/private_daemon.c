@@ -10,13 +10,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/channel.h"
 #include "base/clock.h"
+#include "base/places.h"
 #include "base/text.h"
 #include "cli/child.h"
 #include "cli/command.h"
 #include "cli/install.h"
-#include "wire/channel.h"
-#include "wire/places.h"
 
 #define PATIENCE_S 8
 

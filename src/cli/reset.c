@@ -1,10 +1,10 @@
 #include <math.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/inquiry.h"
-#include "gpu/census.h"
-#include "report/json.h"
+#include "daemon/client/query.h"
+#include "gpu/visible_gpus.h"
 
 struct settings {
     const char *gpus, *next_job, *user, *ended_job;
@@ -61,7 +61,7 @@ static bool is_named(const json_t *gpu, const char *name)
 /* The whole list is checked before any GPU is touched. */
 static bool choose_gpus(const char *list, const json_t *gpus, bool *chosen, struct error *error)
 {
-    int count = min_int((int)json_array_size(gpus), CENSUS_MAX);
+    int count = min_int((int)json_array_size(gpus), VISIBLE_GPUS_MAX);
 
     for (int i = 0; i < count; i++)
         chosen[i] = !list;
@@ -107,19 +107,19 @@ static void add_answer(struct outcome_of_reset *outcome, int index, json_t *resu
 /* All are asked before any is waited for, so that one that hangs holds up no other. */
 static void reset_gpus(const bool *chosen, struct reset reset, struct outcome_of_reset *outcome)
 {
-    static struct inquiry inquiries[CENSUS_MAX];
+    static struct daemon_query inquiries[VISIBLE_GPUS_MAX];
     struct error error;
     char name[16];
 
     reset.gpu = name;
-    for (int i = 0; i < CENSUS_MAX; i++) {
+    for (int i = 0; i < VISIBLE_GPUS_MAX; i++) {
         text_format(name, sizeof name, "%d", i);
-        if (chosen[i] && !inquiry_start(&inquiries[i], message_reset(&reset), &error))
+        if (chosen[i] && !daemon_query_start(&inquiries[i], message_reset(&reset), &error))
             add_answer(outcome, i, NULL, &error);
     }
-    for (int i = 0; i < CENSUS_MAX; i++)
+    for (int i = 0; i < VISIBLE_GPUS_MAX; i++)
         if (inquiries[i].link.self)
-            add_answer(outcome, i, inquiry_finish(&inquiries[i], &error), &error);
+            add_answer(outcome, i, daemon_query_finish(&inquiries[i], &error), &error);
 }
 
 static void print_text(const struct outcome_of_reset *outcome, long job, const char *basis)
@@ -156,7 +156,7 @@ static int reset_and_report(const struct settings *settings, struct reset reset,
     struct outcome_of_reset outcome = {.used_j = NAN, .saved_j = NAN, .whole = true};
     const char *given_basis = json_string_value(json_object_get(status, "basis"));
     const char *basis = given_basis ? given_basis : "unknown";
-    bool chosen[CENSUS_MAX] = {0};
+    bool chosen[VISIBLE_GPUS_MAX] = {0};
     struct error error;
 
     if (!choose_gpus(settings->gpus, json_object_get(status, "by_gpu"), chosen, &error))

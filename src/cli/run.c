@@ -1,22 +1,22 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "analysis/runs/run_files.h"
 #include "base/clock.h"
+#include "base/json.h"
+#include "base/places.h"
 #include "base/text.h"
 #include "cli/child.h"
-#include "cli/inquiry.h"
 #include "cli/install.h"
-#include "cli/launcher.h"
 #include "cli/overseeing.h"
 #include "cli/private_daemon.h"
 #include "cli/run_budget.h"
 #include "cli/sidecar.h"
 #include "cli/wrapper.h"
-#include "formats/run_files.h"
-#include "leader/liaison.h"
-#include "report/json.h"
+#include "daemon/client/query.h"
 #include "report/outcome_report.h"
-#include "wire/places.h"
+#include "session/launcher.h"
+#include "session/site_link.h"
 
 /* How long a job may run without a step before that is mentioned. */
 #define NOTICE_S 30
@@ -58,10 +58,10 @@ struct run {
     char **command;
     struct leader leader;
     struct run_folder folder;
-    struct switchboard board;
+    struct rank_server board;
     struct private_daemon daemon;
     struct path cache;
-    struct error handicap;
+    struct error no_control_reason;
     struct saving_notice notice;
     bool reports; /* for the whole job, of which other runs may have other ranks */
 };
@@ -133,9 +133,9 @@ static bool prepare(struct run *run, struct error *error)
     name_run(leader->options.run);
     if (!hook_job(&run->board, error)) {
         leader_stand_aside(leader, error->text);
-    } else if (!show_daemon(run, was_root, &run->handicap)) {
-        leader->options.handicap = run->handicap.text;
-        setenv(ENV_HANDICAP, run->handicap.text, 1);
+    } else if (!show_daemon(run, was_root, &run->no_control_reason)) {
+        leader->options.no_control_reason = run->no_control_reason.text;
+        setenv(ENV_NO_CONTROL_REASON, run->no_control_reason.text, 1);
     } else if (settings->kernels && !inject_tracer(error)) {
         leader_forgo_regions(leader, error->text);
     }
@@ -184,8 +184,8 @@ static void tell_saving(struct run *run, bool is_last)
 {
     const struct leader *leader = &run->leader;
 
-    if (run->reports && leader->team.size && !leader->options.handicap)
-        saving_notice_send(&run->notice, leader->team.members[0].hello.gpu.uuid,
+    if (run->reports && leader->rank_table.size && !leader->options.no_control_reason)
+        saving_notice_send(&run->notice, leader->rank_table.members[0].hello.gpu.uuid,
                            ledger_saved_j(&leader->history.ledger), is_last);
 }
 
@@ -197,7 +197,7 @@ static bool hear(void *leader, struct link *link)
 static int attend_job(struct run *run)
 {
     struct leader *leader = &run->leader;
-    double notice_s = clock_now_s() + NOTICE_S, liaison_s = INFINITY;
+    double notice_s = clock_now_s() + NOTICE_S, site_link_s = INFINITY;
     bool sidecar = run->settings->sidecar;
     struct child job = {.signals = STDIN_FILENO};
     struct error error;
@@ -208,11 +208,11 @@ static int attend_job(struct run *run)
     if (!*leader->obstacle)
         leader->options.say = say_warnings;
     while (running) {
-        switchboard_wait(&run->board, job.signals, lesser(notice_s, liaison_s) - clock_now_s());
+        rank_server_wait(&run->board, job.signals, lesser(notice_s, site_link_s) - clock_now_s());
         running = sidecar ? sidecar_check() : child_check(&job);
         if (!private_daemon_check(&run->daemon, &error))
             warn(&leader->warnings, "%s", error.text);
-        switchboard_hear(&run->board, (struct audience){leader, hear});
+        rank_server_hear(&run->board, (struct audience){leader, hear});
         leader->detour_s = run->board.relays ? DETOUR_S : 0;
         if (run->board.leads && !run->reports)
             take_lead(run);
@@ -220,7 +220,7 @@ static int attend_job(struct run *run)
         /* A job that is told to stop, or to save its work, has to be running for that. */
         if (leader->options.pausable && (job.signalled || is_signal_pending()))
             leader->options.pausable = false;
-        liaison_s = liaison_poll(leader, clock_now_s());
+        site_link_s = site_link_poll(leader, clock_now_s());
         tell_saving(run, false);
         if (clock_now_s() >= notice_s) {
             give_notice(run);
@@ -290,7 +290,7 @@ static int run_for_energy(const struct settings *settings, char **operands)
     conclude(run);
     tell_saving(run, true);
 
-    switchboard_close(&run->board);
+    rank_server_close(&run->board);
     leader_free(&run->leader);
     run_folder_close(&run->folder);
     return status;

@@ -3,11 +3,11 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "budget/keeper.h"
-#include "cli/launcher.h"
+#include "base/places.h"
 #include "cli/overseeing.h"
-#include "formats/budget_file.h"
-#include "wire/places.h"
+#include "policy/files/budget_file.h"
+#include "session/budget/budget_policy.h"
+#include "session/launcher.h"
 
 #define USUAL_WINDOW_S 1
 #define USUAL_VIOLATIONS 0.01
@@ -17,18 +17,18 @@ struct budgeted {
     const char *budget_file;
     double reread_s;
     int failed_reads;
-    struct keeper_options options;
+    struct budget_policy_options options;
     struct oversight oversight;
-    struct keeper keeper;
+    struct budget_policy budget_policy;
 };
 
 static void start(void *self)
 {
     struct budgeted *run = self;
 
-    keeper_open(&run->keeper, &run->oversight.harness, run->options);
+    budget_policy_open(&run->budget_policy, &run->oversight.trial_runner, run->options);
     oversight_start(&run->oversight);
-    keeper_pull(&run->keeper, clock_now_s());
+    budget_policy_pull(&run->budget_policy, clock_now_s());
     oversight_await(&run->oversight);
 }
 
@@ -40,9 +40,10 @@ static void reread_budget(struct budgeted *run)
 
     if (budget_read(run->budget_file, &budget_w, &error)) {
         run->failed_reads = 0;
-        keeper_set_budget(&run->keeper, budget_w);
+        budget_policy_set_budget(&run->budget_policy, budget_w);
     } else if (++run->failed_reads == 2) {
-        recorder_warn(run->oversight.harness.recorder, "the budget stays as it was", error.text);
+        recorder_warn(run->oversight.trial_runner.recorder, "the budget stays as it was",
+                      error.text);
     }
 }
 
@@ -55,16 +56,17 @@ static void tick(void *self, double now_s)
         run->reread_s = now_s + REREAD_S;
     }
     oversight_check(&run->oversight);
-    keeper_tick(&run->keeper, now_s);
+    budget_policy_tick(&run->budget_policy, now_s);
 }
 
 /* A budget that has stayed the same is drawn on the page. */
 static void finish(struct budgeted *run)
 {
-    const struct holding *holding = keeper_finish(&run->keeper);
+    const struct budget_result *budget_result = budget_policy_finish(&run->budget_policy);
 
-    if (!holding->budget_changed)
-        run->oversight.watch->wanted.budget_w = holding->node_share * holding->terms.budget_w;
+    if (!budget_result->budget_changed)
+        run->oversight.watch->wanted.budget_w =
+            budget_result->node_share * budget_result->terms.budget_w;
 }
 
 static void stop(void *self)
@@ -83,15 +85,15 @@ static void describe(void *self, struct measurement *measurement)
 {
     const struct budgeted *run = self;
 
-    measurement->holding = &run->keeper.holding;
+    measurement->budget_result = &run->budget_policy.budget_result;
 }
 
 static bool choose_options(const struct settings *settings, struct arena *arena,
-                           struct keeper_options *options, struct error *error)
+                           struct budget_policy_options *options, struct error *error)
 {
     struct terms *terms = &options->terms;
 
-    *options = (struct keeper_options){.terms = settings->terms, .steers = settings->steer};
+    *options = (struct budget_policy_options){.terms = settings->terms, .steers = settings->steer};
     terms->window_s = isnan(terms->window_s) ? USUAL_WINDOW_S : terms->window_s;
     terms->violations = isnan(terms->violations) ? USUAL_VIOLATIONS : terms->violations;
     if (settings->budget_file && !isnan(terms->budget_w))
@@ -125,7 +127,7 @@ int run_on_budget(const struct settings *settings, char **command)
     watch->json = settings->json;
     watch->sidecar = settings->sidecar;
     watch->steers = run->options.steers;
-    watch->overseer = (struct overseer){run, HARNESS_PERIOD_S, start, tick, stop, describe};
+    watch->overseer = (struct overseer){run, TRIAL_RUNNER_PERIOD_S, start, tick, stop, describe};
 
     struct oversight_options options = {settings->gpus, settings->output,
                                         settings->html, run->options.terms.window_s,

@@ -1,7 +1,7 @@
 /* `run --budget`, and the settings that it shares with plain `run`. */
 #pragma once
 
-#include "steer/allowance.h"
+#include "policy/budget/allowance.h"
 
 struct settings {
     double slowdown, switch_s;

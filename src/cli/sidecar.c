@@ -3,14 +3,15 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "base/places.h"
 #include "cli/child.h"
-#include "wire/messages.h"
-#include "wire/places.h"
+#include "rank/messages.h"
 
 bool sidecar_start(struct error *error)
 {
-    static const char *const names[] = {ENV_LEADER,   ENV_HANDICAP, ENV_SOCKET,  ENV_LIBRARY,
-                                        ENV_RECORDER, ENV_STEER,    "PYTHONPATH"};
+    static const char *const names[] = {ENV_LEADER,  ENV_NO_CONTROL_REASON, ENV_SOCKET,
+                                        ENV_LIBRARY, ENV_RECORDER,          ENV_STEER,
+                                        "PYTHONPATH"};
     json_t *variables = json_object();
 
     /* A scheduler signals all of a job's processes, and this one must stay for the report. */

@@ -1,15 +1,15 @@
 #include <math.h>
 #include <poll.h>
 
+#include "base/json.h"
+#include "base/places.h"
 #include "cli/child.h"
 #include "cli/commands.h"
 #include "cli/install.h"
 #include "cli/private_daemon.h"
 #include "gpu/launch_log.h"
-#include "report/json.h"
 #include "sim/setup.h"
 #include "sim/totals.h"
-#include "wire/places.h"
 
 enum { DEFAULT_GPUS = 4 };
 

@@ -1,8 +1,8 @@
 /* What `fleet serve` and `fleet status` share. */
 #pragma once
 
-#include "broker/broker.h"
 #include "cli/commands.h"
+#include "site/live/broker.h"
 
 /* clang-format off */
 #define OPTIONS_BROKER \

@@ -1,9 +1,9 @@
 #include <pwd.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/inquiry.h"
-#include "report/json.h"
+#include "daemon/client/query.h"
 
 struct settings {
     bool json;

@@ -1,6 +1,6 @@
 #include "cli/surveying.h"
 
-#include "formats/run_records.h"
+#include "analysis/runs/run_records.h"
 
 bool read_survey_options(double budget_w, const char *windows, struct tariff tariff,
                          struct survey_options *options, struct error *error)

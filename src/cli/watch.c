@@ -4,18 +4,18 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "analysis/runs/run_files.h"
+#include "analysis/runs/run_records.h"
 #include "base/clock.h"
+#include "base/json.h"
+#include "base/places.h"
 #include "base/text.h"
 #include "cli/child.h"
-#include "cli/launcher.h"
 #include "cli/sidecar.h"
 #include "cli/surveying.h"
-#include "formats/run_files.h"
-#include "formats/run_records.h"
-#include "report/json.h"
-#include "wire/places.h"
+#include "session/launcher.h"
 
-#define CENSUS_PATIENCE_S 20
+#define VISIBLE_GPUS_PATIENCE_S 20
 
 struct watch *watch_get(void)
 {
@@ -55,17 +55,17 @@ static bool start_recording(struct watch *watch, struct error *error)
                                       .epoch_s = clock_epoch_s() - clock_now_s(),
                                       .say = say_warning,
                                       .changes_job = watch->overseer.self};
-    struct census census;
+    struct visible_gpus visible_gpus;
 
-    if (!census_take(CENSUS_PATIENCE_S, &census, error) ||
+    if (!visible_gpus_take(VISIBLE_GPUS_PATIENCE_S, &visible_gpus, error) ||
         !run_folder_open(folder, watch->command, error))
         return false;
     if (watch->overseer.self)
-        launcher_keep_own_gpus(&census);
-    if (census.count + watch->more_gpus.count > CENSUS_MAX)
-        return fail(error, "with those in --gpus there are over %d GPUs", CENSUS_MAX);
+        launcher_keep_own_gpus(&visible_gpus);
+    if (visible_gpus.count + watch->more_gpus.count > VISIBLE_GPUS_MAX)
+        return fail(error, "with those in --gpus there are over %d GPUs", VISIBLE_GPUS_MAX);
     for (int i = 0; i < watch->more_gpus.count; i++)
-        memcpy(census.names[census.count++], watch->more_gpus.names[i], GPU_TEXT_SIZE);
+        memcpy(visible_gpus.names[visible_gpus.count++], watch->more_gpus.names[i], GPU_TEXT_SIZE);
     wanted.power = run_folder_add_file(folder, POWER_FILE, POWER_HEADING, error);
     if (!wanted.power)
         return false;
@@ -74,7 +74,7 @@ static bool start_recording(struct watch *watch, struct error *error)
         fclose(wanted.power);
         return false;
     }
-    recorder_open(&watch->recorder, &wanted, &census, clock_now_s());
+    recorder_open(&watch->recorder, &wanted, &visible_gpus, clock_now_s());
     for (int i = 0; i < watch->label_count; i++)
         recorder_label(&watch->recorder, watch->labels[i].key, watch->labels[i].value);
     sampler_start(&watch->sampler, &watch->recorder);
@@ -121,9 +121,9 @@ static int attend_job(struct watch *watch)
         say("%s", error.text);
     watch->started = running;
     while (running) {
-        switchboard_wait(&watch->board, job.signals, lesser(due_s, tick_s) - clock_now_s());
+        rank_server_wait(&watch->board, job.signals, lesser(due_s, tick_s) - clock_now_s());
         running = watch->sidecar ? sidecar_check() : child_check(&job);
-        switchboard_hear(&watch->board, (struct audience){recorder, hear});
+        rank_server_hear(&watch->board, (struct audience){recorder, hear});
 
         double now_s = clock_now_s();
         if (overseer.self && now_s >= tick_s) {
@@ -206,7 +206,7 @@ int watch_job(struct watch *watch)
         overseer.start(overseer.self);
 
     int status = attend_job(watch);
-    switchboard_close(&watch->board);
+    rank_server_close(&watch->board);
     if (overseer.self)
         overseer.stop(overseer.self);
     if (watch->recording)

@@ -1,10 +1,10 @@
 /* Runs a job under a recorder, as `measure`, `run --budget` and `control sweep` do. */
 #pragma once
 
-#include "analysis/progress.h"
+#include "analysis/runs/progress.h"
 #include "cli/wrapper.h"
-#include "recorder/sampler.h"
 #include "report/job_report.h"
+#include "session/sampler.h"
 
 /* One who changes the job as it runs. Without a recording, only `stop` is called. */
 struct overseer {
@@ -23,13 +23,13 @@ struct watch {
     struct survey_options wanted;
     struct label labels[REPEATS_MAX];
     int label_count;
-    struct census more_gpus; /* than those that the job can see */
+    struct visible_gpus more_gpus; /* than those that the job can see */
     bool json, sidecar, steers;
     struct overseer overseer; /* zeroed for none */
 
     struct path page; /* empty for none */
     struct run_folder folder;
-    struct switchboard board;
+    struct rank_server board;
     struct recorder recorder;
     struct sampler sampler;
     bool recording, started;

@@ -11,16 +11,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/channel.h"
 #include "base/clock.h"
+#include "base/places.h"
 #include "base/text.h"
 #include "cli/program.h"
+#include "daemon/apply_fallback.h"
 #include "daemon/exporter.h"
 #include "daemon/recovery.h"
-#include "daemon/retreat.h"
 #include "daemon/server.h"
 #include "daemon/uplink.h"
-#include "wire/channel.h"
-#include "wire/places.h"
 
 enum { WATCH_MS = 50 };
 
@@ -84,18 +84,18 @@ static void note_entry(const char *uuid, void *found)
 }
 
 /* With nothing to do the driver is left alone, since it may be what hung the last daemon. */
-static int restore_and_exit(struct landlord *landlord)
+static int restore_and_exit(struct daemon_context *daemon_context)
 {
-    bool found = false, caps = landlord_keeps_caps(landlord);
+    bool found = false, caps = daemon_context_keeps_caps(daemon_context);
     int restored, status = EXIT_DONE;
     struct error error;
 
-    journal_each(&landlord->journal, note_entry, &found);
-    if ((found || caps) && !nvml_start(&landlord->nvml, &error))
+    journal_each(&daemon_context->journal, note_entry, &found);
+    if ((found || caps) && !nvml_start(&daemon_context->nvml, &error))
         return complain(&error);
-    if (caps && !retreat(landlord, &error))
+    if (caps && !retreat(daemon_context, &error))
         status = complain(&error);
-    if (found && !restore_orphans(landlord, HOLDER_PATIENCE_S, &restored, &error))
+    if (found && !restore_orphans(daemon_context, HOLDER_PATIENCE_S, &restored, &error))
         status = complain(&error);
     return status;
 }
@@ -165,19 +165,19 @@ static int serve_machine(struct server *server, const char *folder)
             error_set(&error, false, "another wattshedd is serving %s", folder);
         return complain(&error);
     }
-    if (!nvml_start(&server->landlord.nvml, &error))
+    if (!nvml_start(&server->daemon_context.nvml, &error))
         return complain(&error);
     server->stop_events[0] = watch_signals();
     if (!server_open(server, &error) || !listen_at(socket_path.text, server, &error))
         return complain(&error);
     say("serving %s", socket_path.text);
 
-    bool exports = server->landlord.config.listen.size;
+    bool exports = server->daemon_context.config.listen.size;
     struct exporter *exporter = exports ? exporter_start(&server->lobby, &error) : NULL;
     if (exports && !exporter)
         complain(&error);
 
-    bool joins = landlord_is_in_site(&server->landlord);
+    bool joins = daemon_context_is_in_site(&server->daemon_context);
     struct uplink *uplink = joins ? uplink_start(&server->lobby, &error) : NULL;
     if (joins && !uplink)
         complain(&error);
@@ -232,7 +232,7 @@ static int serve_one_job(struct server *server, const char *folder)
     }
     if (child == 0) {
         server->stop_events[1] = STDIN_FILENO;
-        bool started = nvml_start(&server->landlord.nvml, &fault);
+        bool started = nvml_start(&server->daemon_context.nvml, &fault);
         server->stop_events[0] = watch_signals();
         if (!started || !server_open(server, &fault))
             server_refuse_all(server, fault.text);
@@ -243,14 +243,14 @@ static int serve_one_job(struct server *server, const char *folder)
     if (outlive(child, &status))
         return WEXITSTATUS(status);
     unlink(socket_path.text);
-    return restore_and_exit(&server->landlord);
+    return restore_and_exit(&server->daemon_context);
 }
 
 static int run(const void *untyped, char **operands)
 {
     /* A thread that hangs in the driver uses this until the process ends. */
     static struct server server;
-    struct landlord *landlord = &server.landlord;
+    struct daemon_context *daemon_context = &server.daemon_context;
     const struct settings *settings = untyped;
     const char *folder = settings->folder ? settings->folder : runtime_folder();
     struct error error;
@@ -260,28 +260,28 @@ static int run(const void *untyped, char **operands)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     server.stop_events[0] = server.stop_events[1] = -1;
-    landlord->log = say_line;
-    landlord->is_private = settings->private;
-    landlord->simulated = environment(ENV_SIMULATION);
+    daemon_context->log = say_line;
+    daemon_context->is_private = settings->private;
+    daemon_context->simulated = environment(ENV_SIMULATION);
 
     /* An entry holds all that undoing it takes, so a mistake in the settings never stops that. */
-    if (!configure(settings->config, folder, &landlord->config, &error) ||
-        !rename_node(settings->node, &landlord->config.site, &error)) {
+    if (!configure(settings->config, folder, &daemon_context->config, &error) ||
+        !rename_node(settings->node, &daemon_context->config.site, &error)) {
         int status = complain(&error);
         if (!settings->restore)
             return status;
     }
     if (settings->check) {
-        config_write(stdout, &landlord->config);
+        config_write(stdout, &daemon_context->config);
         return EXIT_DONE;
     }
     if (settings->private)
-        landlord->config.group.given = false;
-    if ((settings->user && !find_user(settings->user, &landlord->allowed_user, &error)) ||
-        !journal_open(folder, &landlord->journal, &error))
+        daemon_context->config.group.given = false;
+    if ((settings->user && !find_user(settings->user, &daemon_context->allowed_user, &error)) ||
+        !journal_open(folder, &daemon_context->journal, &error))
         return complain(&error);
     if (settings->restore)
-        return restore_and_exit(landlord);
+        return restore_and_exit(daemon_context);
     return settings->private ? serve_one_job(&server, folder) : serve_machine(&server, folder);
 }
 

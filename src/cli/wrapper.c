@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/places.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "cli/install.h"
-#include "wire/places.h"
 
 /* The page may be meant for the run folder, so that comes first. */
 bool reserve_outputs(struct run_folder *folder, const char *output, const char *html,
@@ -24,16 +24,16 @@ void name_run(char name[static RUN_NAME_SIZE])
 }
 
 /* Python finds the hooks by the sitecustomize in the boot folder. */
-bool hook_job(struct switchboard *board, struct error *error)
+bool hook_job(struct rank_server *board, struct error *error)
 {
     struct path boot, library;
     struct nvml nvml;
 
     board->listener = -1;
     setenv(ENV_LEADER, "", 1); /* even with no socket, wattshed.auto must start no second run */
-    unsetenv(ENV_HANDICAP);
+    unsetenv(ENV_NO_CONTROL_REASON);
     if (!nvml_load(&nvml, error) || !installed_path(PYTHON_PACKAGE "/_boot", &boot, error) ||
-        !installed_path(LIBRARY_FILE, &library, error) || !switchboard_open(board, error) ||
+        !installed_path(LIBRARY_FILE, &library, error) || !rank_server_open(board, error) ||
         !prepend_to_variable("PYTHONPATH", boot.text, error))
         return false;
     return (setenv(ENV_LIBRARY, library.text, 1) == 0 &&

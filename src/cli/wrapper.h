@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/commands.h"
-#include "cli/switchboard.h"
-#include "leader/run_folder.h"
+#include "session/rank_server.h"
+#include "session/run_folder.h"
 
 /* For settings with the fields `output`, `html` and `json`. */
 /* clang-format off */
@@ -22,4 +22,4 @@ bool reserve_outputs(struct run_folder *folder, const char *output, const char *
 void name_run(char name[static RUN_NAME_SIZE]);
 
 /* Makes the job report to `board`, which can be closed even if this fails. */
-bool hook_job(struct switchboard *board, struct error *error);
+bool hook_job(struct rank_server *board, struct error *error);

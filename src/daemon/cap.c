@@ -9,7 +9,7 @@
 
 static void note(const struct cap *cap, struct error *kept, const struct error *trouble)
 {
-    station_note(cap->station, kept, trouble);
+    gpu_state_note(cap->gpu_state, kept, trouble);
 }
 
 static int within_range(const struct cap *cap, int limit_w)
@@ -38,24 +38,25 @@ static int find_ceiling_w(const struct cap *cap)
  */
 static void exchange(struct cap *cap)
 {
-    struct station *station = cap->station;
+    struct gpu_state *gpu_state = cap->gpu_state;
     const struct error *trouble = *cap->unread.text  ? &cap->unread
                                   : *cap->unset.text ? &cap->unset
                                                      : &cap->unstored;
 
-    pthread_mutex_lock(&station->mutex);
+    pthread_mutex_lock(&gpu_state->mutex);
     double now_s = clock_now_s();
-    cap->permit = station->view.permit;
+    cap->permit = gpu_state->view.permit;
     cap->allowed_w = permit_limit_w(&cap->permit, now_s);
     cap->live = now_s < cap->permit.expires_s;
-    station->view.cap = (struct cap_view){.least_w = cap->least_w,
-                                          .top_w = cap->top_w,
-                                          .ceiling_w = find_ceiling_w(cap),
-                                          .limit_w = whole_watts(cap->limit_mw),
-                                          .settled = cap->aimed_mw || trouble == &cap->unread ||
-                                                     !landlord_is_capped(station->landlord),
-                                          .stuck = *trouble};
-    pthread_mutex_unlock(&station->mutex);
+    gpu_state->view.cap =
+        (struct cap_view){.least_w = cap->least_w,
+                          .top_w = cap->top_w,
+                          .ceiling_w = find_ceiling_w(cap),
+                          .limit_w = whole_watts(cap->limit_mw),
+                          .settled = cap->aimed_mw || trouble == &cap->unread ||
+                                     !daemon_context_is_capped(gpu_state->daemon_context),
+                          .stuck = *trouble};
+    pthread_mutex_unlock(&gpu_state->mutex);
 }
 
 /* A GPU that cannot be read is only ever lowered. */
@@ -88,7 +89,7 @@ static void store(struct cap *cap)
 {
     struct fallback next = {permit_fallback_w(&cap->permit), cap->stored.found_mw};
     struct error error;
-    bool stored = fallback_store(cap->station->landlord, cap->device->uuid, next, &error);
+    bool stored = fallback_store(cap->gpu_state->daemon_context, cap->device->uuid, next, &error);
 
     cap->stored.limit_w = stored ? next.limit_w : max_int(next.limit_w, cap->stored.limit_w);
     cap->stored_s = clock_now_s();
@@ -113,7 +114,8 @@ static int read_limit(struct cap *cap)
 
 static void set_range(struct cap *cap, int least_w, unsigned found_mw)
 {
-    const struct ranges *ranges = config_ranges(&cap->station->landlord->config, cap->device->uuid);
+    const struct ranges *ranges =
+        config_ranges(&cap->gpu_state->daemon_context->config, cap->device->uuid);
 
     cap->top_w = max_int(at_most((int)(found_mw / 1000), ranges->max_limit_w), least_w);
     cap->least_w = min_int(max_int(least_w, ranges->min_limit_w), cap->top_w);
@@ -122,22 +124,23 @@ static void set_range(struct cap *cap, int least_w, unsigned found_mw)
 /* The limit that was found is stored before it is changed, or a crash would lose it. */
 static void resume(struct cap *cap, int least_w)
 {
-    struct station *station = cap->station;
+    struct gpu_state *gpu_state = cap->gpu_state;
     struct fallback *stored = &cap->stored;
     struct error error;
-    enum lookup lookup = fallback_load(station->landlord, cap->device->uuid, stored, &error);
+    enum lookup lookup =
+        fallback_load(gpu_state->daemon_context, cap->device->uuid, stored, &error);
 
     if (lookup == FOUND_DAMAGE || lookup == NOT_READ)
-        landlord_log(station->landlord, "GPU %d starts at its least power limit: %s",
-                     station->view.index, error.text);
+        daemon_context_log(gpu_state->daemon_context, "GPU %d starts at its least power limit: %s",
+                           gpu_state->view.index, error.text);
     if (lookup != FOUND_NOTHING)
-        station_resume(station, stored->limit_w);
+        gpu_state_resume(gpu_state, stored->limit_w);
     cap->must_store = !stored->found_mw;
     if (!stored->found_mw)
         stored->found_mw = cap->limit_mw;
     set_range(cap, least_w, stored->found_mw);
     if (lookup != FOUND_RECORD)
-        stored->limit_w = station->safe_w;
+        stored->limit_w = gpu_state->safe_w;
     cap->stored_s = -INFINITY;
     exchange(cap);
     if (cap->must_store)
@@ -150,10 +153,11 @@ static void check_stored(struct cap *cap)
     struct fallback found;
     struct error unused;
 
-    if (fallback_load(cap->station->landlord, cap->device->uuid, &found, &unused) == FOUND_RECORD &&
+    if (fallback_load(cap->gpu_state->daemon_context, cap->device->uuid, &found, &unused) ==
+            FOUND_RECORD &&
         found.limit_w == cap->stored.limit_w && found.found_mw == cap->stored.found_mw)
         return;
-    cap->stored.limit_w = max_int(cap->stored.limit_w, cap->station->safe_w);
+    cap->stored.limit_w = max_int(cap->stored.limit_w, cap->gpu_state->safe_w);
     cap->must_store = true;
 }
 
@@ -213,13 +217,13 @@ bool cap_want(struct cap *cap, int limit_w, struct error *error)
     return !*cap->unset.text || fail(error, "%s", cap->unset.text);
 }
 
-struct ration cap_ration(struct cap *cap)
+struct power_cap cap_power_cap(struct cap *cap)
 {
     if (!cap->top_w)
-        return (struct ration){0};
+        return (struct power_cap){0};
     enforce(cap);
-    return (struct ration){within_range(cap, cap->allowed_w), cap->top_w,
-                           cap->live && cap->permit.pause};
+    return (struct power_cap){within_range(cap, cap->allowed_w), cap->top_w,
+                              cap->live && cap->permit.pause};
 }
 
 void cap_observe(struct cap *cap, unsigned found_mw)

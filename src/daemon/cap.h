@@ -1,7 +1,7 @@
 /*
  * The power limit of a GPU in a site. On a node with a safe share nothing else sets one, and this
- * takes the station's permit afresh before each change. So no lease, reset or stop can lift a limit
- * above the permit, and a grant expires whatever has become of the uplink.
+ * takes the GPU state's permit afresh before each change. So no lease, reset or stop can lift a
+ * limit above the permit, and a grant expires whatever has become of the uplink.
  *
  * The ceiling that it posts rises before anything is done, and falls only once the limit has been
  * set and the fallback is on the disk.
@@ -9,11 +9,11 @@
 #pragma once
 
 #include "daemon/fallback.h"
-#include "daemon/station.h"
+#include "daemon/gpu_state.h"
 
 /* Start with the first two fields. It belongs to the worker's thread. */
 struct cap {
-    struct station *station;
+    struct gpu_state *gpu_state;
     const struct device *device;
 
     int least_w, top_w; /* 0 until the GPU has been read */
@@ -40,16 +40,16 @@ void cap_tend(struct cap *cap);
 /* Acts on a permit that has changed or expired. Otherwise it costs no call to the driver. */
 void cap_follow(struct cap *cap);
 
-/* When that is next due, unless the station's bell rings. */
+/* When that is next due, unless the GPU state's bell rings. */
 double cap_due_s(const struct cap *cap);
 
 /* Keeps the limit at or below a lease's, until that is 0. */
 bool cap_want(struct cap *cap, int limit_w, struct error *error);
 
-/* For a station that is closing: leaves the GPU at its fallback, and stores that. */
+/* For a GPU state that is closing: leaves the GPU at its fallback, and stores that. */
 void cap_close(struct cap *cap);
 
-struct ration cap_ration(struct cap *cap);
+struct power_cap cap_power_cap(struct cap *cap);
 
 /* In the place of all those, on a node that only reports. A lease may bring back `found_mw`. */
 void cap_observe(struct cap *cap, unsigned found_mw);

@@ -14,8 +14,8 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "broker/broker.h"
-#include "broker/urls.h"
+#include "site/live/broker.h"
+#include "site/live/urls.h"
 
 #define USUAL_ADDRESS "127.0.0.1:9747"
 #define USUAL_STATE "/var/lib/wattshed"

@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 
-#include "fleet/grant.h"
 #include "gpu/device.h"
+#include "site/grant.h"
 
 #define MACHINE_CONFIG "/etc/wattshed/wattshedd.ini"
 

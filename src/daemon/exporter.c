@@ -83,8 +83,8 @@ static void rest_until_tick(struct evconnlistener *listener, void *unused)
 
 static void log_address(const struct exporter *exporter)
 {
-    const struct landlord *landlord = exporter->lobby->landlord;
-    const char *wanted = landlord->config.listen.text;
+    const struct daemon_context *daemon_context = exporter->lobby->daemon_context;
+    const char *wanted = daemon_context->config.listen.text;
     struct sockaddr_storage address;
     socklen_t size = sizeof address;
     char port[NI_MAXSERV] = "?";
@@ -92,14 +92,14 @@ static void log_address(const struct exporter *exporter)
     if (getsockname(evconnlistener_get_fd(exporter->listener), (struct sockaddr *)&address,
                     &size) == 0)
         getnameinfo((struct sockaddr *)&address, size, NULL, 0, port, sizeof port, NI_NUMERICSERV);
-    landlord_log(landlord, "metrics are at http://%.*s:%s/metrics",
-                 (int)(strrchr(wanted, ':') - wanted), wanted, port);
+    daemon_context_log(daemon_context, "metrics are at http://%.*s:%s/metrics",
+                       (int)(strrchr(wanted, ':') - wanted), wanted, port);
 }
 
 static void try_to_listen(struct exporter *exporter)
 {
-    const struct landlord *landlord = exporter->lobby->landlord;
-    const struct address *address = &landlord->config.listen;
+    const struct daemon_context *daemon_context = exporter->lobby->daemon_context;
+    const struct address *address = &daemon_context->config.listen;
     unsigned flags = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE;
 
     exporter->listener =
@@ -111,8 +111,8 @@ static void try_to_listen(struct exporter *exporter)
         return;
     }
     if (!exporter->complained)
-        landlord_log(landlord, "there are no metrics until %s can be had: %s", address->text,
-                     strerror(errno));
+        daemon_context_log(daemon_context, "there are no metrics until %s can be had: %s",
+                           address->text, strerror(errno));
     exporter->complained = true;
     if (exporter->listener)
         evconnlistener_free(exporter->listener);

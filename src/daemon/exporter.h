@@ -1,7 +1,7 @@
-/* Serves /metrics and /healthz over HTTP, in a thread that only reads what the stations have. */
+/* Serves /metrics and /healthz over HTTP, in a thread that only reads what the GPU states have. */
 #pragma once
 
-#include "daemon/lobby.h"
+#include "daemon/listener.h"
 
 struct exporter;
 

@@ -25,10 +25,10 @@ static bool parse(json_t *record, const char *this_boot, struct fallback *fallba
     return true;
 }
 
-enum lookup fallback_load(const struct landlord *landlord, const char *uuid,
+enum lookup fallback_load(const struct daemon_context *daemon_context, const char *uuid,
                           struct fallback *fallback, struct error *error)
 {
-    const char *folder = landlord->config.site.state;
+    const char *folder = daemon_context->config.site.state;
     struct path path;
 
     *fallback = (struct fallback){0};
@@ -41,7 +41,7 @@ enum lookup fallback_load(const struct landlord *landlord, const char *uuid,
 
     json_t *record = json_load_file(path.text, 0, NULL);
     bool newer = json_integer_value(json_object_get(record, "version")) > FALLBACK_VERSION;
-    bool sound = parse(record, landlord->journal.boot_id, fallback);
+    bool sound = parse(record, daemon_context->journal.boot_id, fallback);
 
     json_decref(record);
     if (sound)
@@ -63,15 +63,15 @@ static bool sync_folder(const char *folder, struct error *error)
     return synced;
 }
 
-bool fallback_store(const struct landlord *landlord, const char *uuid, struct fallback fallback,
-                    struct error *error)
+bool fallback_store(const struct daemon_context *daemon_context, const char *uuid,
+                    struct fallback fallback, struct error *error)
 {
-    const char *folder = landlord->config.site.state;
+    const char *folder = daemon_context->config.site.state;
     struct fallback old;
     struct draft draft;
     struct path path;
 
-    if (fallback_load(landlord, uuid, &old, error) == NOT_READ ||
+    if (fallback_load(daemon_context, uuid, &old, error) == NOT_READ ||
         !trusted_folder(folder, 0755, error) ||
         !gpu_file_path(folder, uuid, FALLBACK_SUFFIX, &path, error))
         return false;
@@ -80,6 +80,6 @@ bool fallback_store(const struct landlord *landlord, const char *uuid, struct fa
         return false;
     fprintf(draft.file,
             "{\"version\": %d, \"boot_id\": \"%s\", \"fallback_w\": %d, \"found_limit_mw\": %u}\n",
-            FALLBACK_VERSION, landlord->journal.boot_id, fallback.limit_w, fallback.found_mw);
+            FALLBACK_VERSION, daemon_context->journal.boot_id, fallback.limit_w, fallback.found_mw);
     return draft_commit(&draft, error) && sync_folder(folder, error);
 }

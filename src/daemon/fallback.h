@@ -1,7 +1,7 @@
 /* What a GPU in a site comes back with after any stop. Its file outlasts a reboot. */
 #pragma once
 
-#include "daemon/landlord.h"
+#include "daemon/context.h"
 
 struct fallback {
     int limit_w;
@@ -9,9 +9,9 @@ struct fallback {
 };
 
 /* Nothing is FOUND_STALE. Damage has its reason in the error, and a later version is NOT_READ. */
-enum lookup fallback_load(const struct landlord *landlord, const char *uuid,
+enum lookup fallback_load(const struct daemon_context *daemon_context, const char *uuid,
                           struct fallback *fallback, struct error *error);
 
 /* Never replaces a later version. After a failure the file may hold the old one or the new. */
-bool fallback_store(const struct landlord *landlord, const char *uuid, struct fallback fallback,
-                    struct error *error);
+bool fallback_store(const struct daemon_context *daemon_context, const char *uuid,
+                    struct fallback fallback, struct error *error);

@@ -1,6 +1,6 @@
 #include "daemon/holder.h"
 
-#include "wire/requests.h"
+#include "daemon/client/requests.h"
 
 enum { PILE_MAX = 256 };
 
@@ -56,8 +56,9 @@ bool holder_hear(struct holder *holder, struct lease *lease, double now_s,
     }
 
     holder->has_more = arrival == ARRIVED;
-    if (pile.count && !landlord_trusts(lease->landlord, holder->client->user))
-        quota_spend(&holder->quota, pile.count, lease->landlord->config.requests_per_s, now_s);
+    if (pile.count && !daemon_context_trusts(lease->daemon_context, holder->client->user))
+        quota_spend(&holder->quota, pile.count, lease->daemon_context->config.requests_per_s,
+                    now_s);
     if (pile.count)
         holder->heard_s = greater(now_s, holder->quota.free_s);
     return arrival != LINK_ENDED && !holder->client->channel.broken;

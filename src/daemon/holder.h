@@ -1,7 +1,7 @@
 /* The conversation with the client that holds a lease. */
 #pragma once
 
-#include "daemon/client.h"
+#include "daemon/connection.h"
 #include "daemon/lease.h"
 
 enum request_fate { REQUEST_DONE, REQUEST_REFUSED, REQUEST_SUPERSEDED, REQUEST_FATES };

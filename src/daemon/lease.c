@@ -4,9 +4,9 @@
 
 #include "base/text.h"
 #include "daemon/cap.h"
+#include "daemon/client/requests.h"
 #include "daemon/recovery.h"
-#include "wire/requests.h"
-#include "wire/site_messages.h"
+#include "site/live/site_messages.h"
 
 static bool record(struct lease *lease, const struct changes *changes, struct error *error)
 {
@@ -29,7 +29,7 @@ static bool find_limit(struct lease *lease, struct error *error)
         lease->most_limit_w = lease->cap->top_w;
         return true;
     }
-    if (landlord_is_capped(lease->landlord))
+    if (daemon_context_is_capped(lease->daemon_context))
         return fail(error, "the node is in a site, so only the system's wattshedd sets its limits");
     if (!device_read_limits(&lease->device, &limits, error))
         return false;
@@ -59,7 +59,7 @@ static struct leased_clock offer_clock(const int *mhz, int count, const struct c
 
 static bool take(struct lease *lease, const char *uuid, struct error *error)
 {
-    const struct landlord *landlord = lease->landlord;
+    const struct daemon_context *daemon_context = lease->daemon_context;
     struct gpu_facts facts;
     bool busy;
 
@@ -69,14 +69,14 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
         return fail(error, "a lease needs the UUID of a GPU");
     /* A search by UUID can touch other GPUs, and so hang with one of them. */
     bool is_open = lease->device.handle && strcmp(uuid, lease->device.uuid) == 0;
-    if ((!is_open && !device_open(&landlord->nvml, uuid, &lease->device, error)) ||
+    if ((!is_open && !device_open(&daemon_context->nvml, uuid, &lease->device, error)) ||
         !device_check_controllable(&lease->device, error) ||
         !device_describe(&lease->device, &facts, error))
         return false;
     if (facts.clock_count == 0)
         return fail(error, "%s does not list its clocks, so none can be chosen", facts.name);
 
-    lease->ranges = config_ranges(&landlord->config, facts.uuid);
+    lease->ranges = config_ranges(&daemon_context->config, facts.uuid);
     lease->clocks[CORE_CLOCK] =
         offer_clock(facts.core_mhz, facts.clock_count, &lease->ranges->clocks[CORE_CLOCK]);
     lease->clocks[MEMORY_CLOCK] =
@@ -84,10 +84,10 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
     if (!lease->clocks[CORE_CLOCK].top_mhz)
         return fail(error, "%s has no clock within the operator's range", facts.name);
 
-    if (!custody_take(&landlord->journal, facts.uuid, HOLDER_PATIENCE_S, &lease->custody, &busy,
-                      error))
+    if (!custody_take(&daemon_context->journal, facts.uuid, HOLDER_PATIENCE_S, &lease->custody,
+                      &busy, error))
         return false;
-    if (!undo_inherited(landlord, &lease->device, &lease->custody, error)) {
+    if (!undo_inherited(daemon_context, &lease->device, &lease->custody, error)) {
         custody_release(&lease->custody);
         return false;
     }
@@ -99,12 +99,13 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
 static json_t *describe(const struct lease *lease)
 {
     const struct leased_clock *core = &lease->clocks[CORE_CLOCK];
-    const struct landlord *landlord = lease->landlord;
+    const struct daemon_context *daemon_context = lease->daemon_context;
 
-    return message_leased(
-        (struct leeway){lease->least_limit_w, lease->most_limit_w, core->low_mhz, core->top_mhz},
-        (struct lease_terms){landlord->config.silence_s, !landlord->is_private,
-                             landlord_is_in_site(landlord)});
+    return message_leased((struct setting_range){lease->least_limit_w, lease->most_limit_w,
+                                                 core->low_mhz, core->top_mhz},
+                          (struct lease_terms){daemon_context->config.silence_s,
+                                               !daemon_context->is_private,
+                                               daemon_context_is_in_site(daemon_context)});
 }
 
 static bool set_clock(struct lease *lease, enum clock_kind kind, int mhz, struct error *error)
@@ -171,13 +172,13 @@ static json_t *hear_claims(struct lease *lease, const json_t *request)
 
     if (!lease->held)
         return message_trouble("claims need a lease");
-    if (!landlord_is_in_site(lease->landlord))
+    if (!daemon_context_is_in_site(lease->daemon_context))
         return message_trouble("this wattshedd is in no site");
     if (!run)
         return message_trouble("claims need a short name for the run, of letters and digits");
     TEXT_COPY(lease->run, run);
     lease->claims = claims;
-    return message_ration(lease->cap ? cap_ration(lease->cap) : (struct ration){0});
+    return message_power_cap(lease->cap ? cap_power_cap(lease->cap) : (struct power_cap){0});
 }
 
 json_t *lease_answer(struct lease *lease, const json_t *request)
@@ -244,7 +245,7 @@ bool lease_end(struct lease *lease, struct error *error)
 
     bool restored = undo_changes(&lease->device, &changes, &lease->custody, error);
     custody_release(&lease->custody);
-    *lease = (struct lease){.landlord = lease->landlord,
+    *lease = (struct lease){.daemon_context = lease->daemon_context,
                             .journal_failures = lease->journal_failures,
                             .device = lease->device,
                             .cap = lease->cap,

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "daemon/landlord.h"
+#include "daemon/context.h"
 
 struct cap;
 
@@ -14,9 +14,9 @@ struct leased_clock {
     bool changed; /* it may be locked now */
 };
 
-/* Start with `{.landlord = ...}`. */
+/* Start with `{.daemon_context = ...}`. */
 struct lease {
-    const struct landlord *landlord;
+    const struct daemon_context *daemon_context;
     long journal_failures; /* in all its lives */
     struct device device;  /* which may have been opened already */
     struct cap *cap;       /* that keeps the power limit in its stead, or NULL */

@@ -10,7 +10,7 @@
 struct sheet {
     FILE *out;
     const char *family;
-    const struct landlord *landlord;
+    const struct daemon_context *daemon_context;
     const struct gpu_view *view;
     const struct snapshot *fresh; /* of NANs if the latest is stale */
     double now_s;
@@ -34,7 +34,7 @@ static void put_sample(const struct sheet *sheet, double value, const char *cons
         return;
     fprintf(sheet->out, "wattshed_%s{gpu=\"%d\"", sheet->family, sheet->view->index);
     put_label(sheet->out, "uuid", sheet->view->work.uuid);
-    put_label(sheet->out, "basis", landlord_basis(sheet->landlord));
+    put_label(sheet->out, "basis", daemon_context_basis(sheet->daemon_context));
     for (; labels && labels[0] && labels[1]; labels += 2)
         put_label(sheet->out, labels[0], labels[1]);
     fprintf(sheet->out, "} %.15g\n", value);
@@ -69,7 +69,7 @@ static void put_health(const struct sheet *sheet)
 {
     struct error unused;
 
-    put_sample(sheet, view_check(sheet->landlord, sheet->view, sheet->now_s, &unused), NULL);
+    put_sample(sheet, view_check(sheet->daemon_context, sheet->view, sheet->now_s, &unused), NULL);
 }
 
 static void put_age(const struct sheet *sheet)
@@ -126,10 +126,10 @@ static void put_leased(const struct sheet *sheet)
     put_sample(sheet, sheet->view->work.tenure.held, NULL);
 }
 
-static void put_lessee(const struct sheet *sheet)
+static void put_lease_client(const struct sheet *sheet)
 {
     if (sheet->view->work.tenure.held)
-        put_owned(sheet, 1, view_lessee(sheet->view), NULL);
+        put_owned(sheet, 1, view_lease_client(sheet->view), NULL);
 }
 
 static void put_locks(const struct sheet *sheet)
@@ -168,7 +168,7 @@ static void put_journal_failures(const struct sheet *sheet)
 
 static void put_if_capped(const struct sheet *sheet, double value)
 {
-    put_sample(sheet, landlord_keeps_caps(sheet->landlord) ? value : NAN, NULL);
+    put_sample(sheet, daemon_context_keeps_caps(sheet->daemon_context) ? value : NAN, NULL);
 }
 
 static void put_granted(const struct sheet *sheet)
@@ -221,7 +221,7 @@ static const struct family {
     {"gpu_granted_watts", "The power limit that the site allows now", put_granted},
     {"gpu_fallback_watts", "The power limit that is left when the grant expires", put_fallback},
     {"gpu_grant_live", "Whether the GPU has a grant that has not expired", put_grant_live},
-    {"lease_info", "Who holds the lease", put_lessee},
+    {"lease_info", "Who holds the lease", put_lease_client},
     {"lease_clock_hertz", "The clock that the lease has asked for", put_locks},
     {"leases_ended_total", "Leases that have ended, by reason", put_endings},
     {"requests_total", "Requests for the GPU, by outcome", put_requests},
@@ -242,14 +242,14 @@ static void put_daemon(FILE *out, const struct lobby *lobby)
     static const char *const names[REFUSALS] = {[NOT_SERVED] = "not_allowed",
                                                 [TOO_MANY_CONNECTIONS] = "connections",
                                                 [TOO_MANY_CALLS] = "rate"};
-    const struct site_config *site = &lobby->landlord->config.site;
+    const struct site_config *site = &lobby->daemon_context->config.site;
 
     put_heading(out, "build_info", "The daemon's version");
     fputs("wattshed_build_info{version=\"" WATTSHED_VERSION "\"} 1\n", out);
     put_heading(out, "connections", "Clients that are connected");
     fprintf(out, "wattshed_connections %d\n", lobby_count_connections(lobby));
     put_heading(out, "site_connected", "Whether the node has a connection to its site's broker");
-    if (landlord_is_in_site(lobby->landlord))
+    if (daemon_context_is_in_site(lobby->daemon_context))
         fprintf(out, "wattshed_site_connected{site=\"%s\",node=\"%s\"} %d\n", site->name,
                 site->node, (bool)lobby->connected);
     put_heading(out, "clients_refused_total", "Clients that were turned away, by reason");
@@ -260,24 +260,24 @@ static void put_daemon(FILE *out, const struct lobby *lobby)
 
 bool metrics_write(FILE *out, const struct lobby *lobby, double now_s)
 {
-    struct gpu_view *views = calloc((size_t)lobby->station_count + 1, sizeof *views);
+    struct gpu_view *views = calloc((size_t)lobby->gpu_state_count + 1, sizeof *views);
     struct readings unknown;
 
     if (!views)
         return false;
     readings_open(&unknown, now_s);
-    for (int i = 0; i < lobby->station_count; i++)
-        station_look(&lobby->stations[i], &views[i]);
+    for (int i = 0; i < lobby->gpu_state_count; i++)
+        gpu_state_look(&lobby->gpu_states[i], &views[i]);
 
     put_daemon(out, lobby);
     for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
         put_heading(out, family->name, family->help);
-        for (const struct gpu_view *view = views; view < views + lobby->station_count; view++) {
+        for (const struct gpu_view *view = views; view < views + lobby->gpu_state_count; view++) {
             const struct readings *fresh =
                 readings_are_stale(&view->readings, now_s) ? &unknown : &view->readings;
 
-            family->put(
-                &(struct sheet){out, family->name, lobby->landlord, view, &fresh->latest, now_s});
+            family->put(&(struct sheet){out, family->name, lobby->daemon_context, view,
+                                        &fresh->latest, now_s});
         }
     }
     free(views);
@@ -286,15 +286,15 @@ bool metrics_write(FILE *out, const struct lobby *lobby, double now_s)
 
 bool health_write(FILE *out, const struct lobby *lobby, double now_s)
 {
-    bool healthy = lobby->station_count > 0;
+    bool healthy = lobby->gpu_state_count > 0;
     struct gpu_view view;
     struct error trouble;
 
     if (!healthy)
         fputs("the driver lists no GPU\n", out);
-    for (int i = 0; i < lobby->station_count; i++) {
-        station_look(&lobby->stations[i], &view);
-        if (!view_check(lobby->landlord, &view, now_s, &trouble)) {
+    for (int i = 0; i < lobby->gpu_state_count; i++) {
+        gpu_state_look(&lobby->gpu_states[i], &view);
+        if (!view_check(lobby->daemon_context, &view, now_s, &trouble)) {
             fprintf(out, "GPU %d: %s\n", i, trouble.text);
             healthy = false;
         }

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "daemon/lobby.h"
+#include "daemon/listener.h"
 
 /* Fails only without memory. */
 bool metrics_write(FILE *out, const struct lobby *lobby, double now_s);

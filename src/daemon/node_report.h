@@ -1,7 +1,7 @@
 /* Adding a node's GPUs, and the jobs on them, to its report to the site. */
 #pragma once
 
-#include "daemon/station.h"
+#include "daemon/gpu_state.h"
 
 /*
  * Fails while the GPU's ceiling is still to be found. `reported_s` is when the report before this

@@ -15,10 +15,10 @@ void snapshot_take(const struct device *device, double now_s, struct snapshot *s
     snapshot->counter_j = read ? energy.energy_j : NAN;
     if (!device_read_power(device, &snapshot->power_w, &unused))
         snapshot->power_w = NAN;
-    snapshot->limit_w = device_read(device, READOUT_LIMIT_W, &unused);
-    snapshot->mhz[CORE_CLOCK] = device_read(device, READOUT_CORE_MHZ, &unused);
-    snapshot->mhz[MEMORY_CLOCK] = device_read(device, READOUT_MEMORY_MHZ, &unused);
-    snapshot->reasons = device_read(device, READOUT_REASONS, &unused);
+    snapshot->limit_w = device_read(device, SENSOR_LIMIT_W, &unused);
+    snapshot->mhz[CORE_CLOCK] = device_read(device, SENSOR_CORE_MHZ, &unused);
+    snapshot->mhz[MEMORY_CLOCK] = device_read(device, SENSOR_MEMORY_MHZ, &unused);
+    snapshot->reasons = device_read(device, SENSOR_REASONS, &unused);
 }
 
 void readings_open(struct readings *readings, double now_s)

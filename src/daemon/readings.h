@@ -1,7 +1,7 @@
 /* A GPU's sensors, and the energy that they add up to. What is unknown is NAN. */
 #pragma once
 
-#include "gpu/readout.h"
+#include "gpu/sensors.h"
 
 struct snapshot {
     double at_s;

@@ -45,10 +45,10 @@ bool undo_changes(const struct device *device, const struct changes *changes,
 }
 
 /* A damaged entry still says, by its name, which GPU to unlock. No limit is raised on a guess. */
-bool undo_inherited(const struct landlord *landlord, const struct device *device,
+bool undo_inherited(const struct daemon_context *daemon_context, const struct device *device,
                     struct custody *custody, struct error *error)
 {
-    const struct ranges *ranges = config_ranges(&landlord->config, device->uuid);
+    const struct ranges *ranges = config_ranges(&daemon_context->config, device->uuid);
     struct changes changes = custody->damaged ? (struct changes){0} : custody->changes;
     bool damaged = custody->damaged;
 
@@ -57,47 +57,48 @@ bool undo_inherited(const struct landlord *landlord, const struct device *device
         changes.resting[kind] = ranges->clocks[kind].resting;
     }
     /* Such an entry is from before the node had a safe share, which that limit may exceed. */
-    if (landlord_is_capped(landlord))
+    if (daemon_context_is_capped(daemon_context))
         changes.found_limit_mw = 0;
     if (!undo_changes(device, &changes, custody, error))
         return false;
     if (damaged)
-        landlord_log(landlord,
-                     "the entry of %s was damaged, so its power limit may still be lowered",
-                     device->uuid);
+        daemon_context_log(daemon_context,
+                           "the entry of %s was damaged, so its power limit may still be lowered",
+                           device->uuid);
     return true;
 }
 
-static bool reach(const struct landlord *landlord, struct device *device, struct error *error)
+static bool reach(const struct daemon_context *daemon_context, struct device *device,
+                  struct error *error)
 {
     struct device opened;
 
     if (device->handle)
         return true;
-    if (!device_open(&landlord->nvml, device->uuid, &opened, error))
+    if (!device_open(&daemon_context->nvml, device->uuid, &opened, error))
         return false;
     *device = opened;
     return true;
 }
 
-enum orphan restore_orphan(const struct landlord *landlord, struct device device, double patience_s,
-                           struct error *error)
+enum orphan restore_orphan(const struct daemon_context *daemon_context, struct device device,
+                           double patience_s, struct error *error)
 {
     enum orphan orphan = ORPHAN_NONE;
     struct error unreached;
     struct custody custody;
     bool busy;
 
-    if (!journal_has(&landlord->journal, device.uuid, ENTRY_SUFFIX))
+    if (!journal_has(&daemon_context->journal, device.uuid, ENTRY_SUFFIX))
         return ORPHAN_NONE;
 
     /* This may hang with some other GPU, and must not have the entry's lock if it does. */
-    bool reached = reach(landlord, &device, &unreached);
-    if (!custody_take(&landlord->journal, device.uuid, patience_s, &custody, &busy, error))
+    bool reached = reach(daemon_context, &device, &unreached);
+    if (!custody_take(&daemon_context->journal, device.uuid, patience_s, &custody, &busy, error))
         return busy ? ORPHAN_OWNED : ORPHAN_STUCK;
     if (custody.recorded) {
         bool undone = reached
-                          ? undo_inherited(landlord, &device, &custody, error)
+                          ? undo_inherited(daemon_context, &device, &custody, error)
                           : fail(error, "%s may still be changed: %s", device.uuid, unreached.text);
         orphan = undone ? ORPHAN_RESTORED : ORPHAN_STUCK;
     }
@@ -107,7 +108,7 @@ enum orphan restore_orphan(const struct landlord *landlord, struct device device
 
 /* One GPU's part in a sweep. */
 struct rescue {
-    const struct landlord *landlord;
+    const struct daemon_context *daemon_context;
     double patience_s;
     struct device device;
     pthread_t thread;
@@ -127,7 +128,7 @@ static void *run_rescue(void *argument)
     struct rescue *rescue = argument;
 
     rescue->orphan =
-        restore_orphan(rescue->landlord, rescue->device, rescue->patience_s, &rescue->error);
+        restore_orphan(rescue->daemon_context, rescue->device, rescue->patience_s, &rescue->error);
     return NULL;
 }
 
@@ -149,12 +150,12 @@ static void start_rescue(const char *uuid, void *context)
     }
 }
 
-bool restore_orphans(const struct landlord *landlord, double patience_s, int *restored,
+bool restore_orphans(const struct daemon_context *daemon_context, double patience_s, int *restored,
                      struct error *error)
 {
-    struct sweep sweep = {.pattern = {.landlord = landlord, .patience_s = patience_s}};
+    struct sweep sweep = {.pattern = {.daemon_context = daemon_context, .patience_s = patience_s}};
 
-    journal_each(&landlord->journal, start_rescue, &sweep);
+    journal_each(&daemon_context->journal, start_rescue, &sweep);
 
     double until_s = clock_now_s() + DRIVER_PATIENCE_S;
     bool ok = !sweep.short_handed || fail(error, "cannot start a thread to restore a GPU");
@@ -172,7 +173,7 @@ bool restore_orphans(const struct landlord *landlord, double patience_s, int *re
         free(rescue);
     }
     if (*restored)
-        landlord_log(landlord, "restored %d GPU%s that a dead daemon had left", *restored,
-                     *restored == 1 ? "" : "s");
+        daemon_context_log(daemon_context, "restored %d GPU%s that a dead daemon had left",
+                           *restored, *restored == 1 ? "" : "s");
     return ok;
 }

@@ -5,11 +5,11 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "daemon/lookout.h"
+#include "daemon/apply_fallback.h"
+#include "daemon/monitor.h"
 #include "daemon/recovery.h"
-#include "daemon/retreat.h"
 #include "daemon/worker.h"
-#include "gpu/census.h"
+#include "gpu/visible_gpus.h"
 
 enum { ROUND_MS = 500, WAITING_ROUND_MS = 5 };
 
@@ -17,8 +17,8 @@ enum { ROUND_MS = 500, WAITING_ROUND_MS = 5 };
 
 struct shift {
     struct server *server;
-    struct station *station;
-    void (*run)(struct station *station);
+    struct gpu_state *gpu_state;
+    void (*run)(struct gpu_state *gpu_state);
 };
 
 static void *run_shift(void *argument)
@@ -26,7 +26,7 @@ static void *run_shift(void *argument)
     struct shift shift = *(struct shift *)argument;
 
     free(argument);
-    shift.run(shift.station);
+    shift.run(shift.gpu_state);
     shift.server->threads--;
     return NULL;
 }
@@ -51,50 +51,51 @@ static void await_caps(struct lobby *lobby)
 {
     struct gpu_view view;
 
-    for (int i = 0; i < lobby->station_count; i++)
-        while (station_look(&lobby->stations[i], &view), view_awaits_cap(&view, clock_now_s()))
+    for (int i = 0; i < lobby->gpu_state_count; i++)
+        while (gpu_state_look(&lobby->gpu_states[i], &view), view_awaits_cap(&view, clock_now_s()))
             clock_sleep(0.001);
 }
 
 bool server_open(struct server *server, struct error *error)
 {
-    const struct landlord *landlord = &server->landlord;
+    const struct daemon_context *daemon_context = &server->daemon_context;
     struct lobby *lobby = &server->lobby;
     int count, restored;
     bool busy;
 
-    lobby->landlord = landlord;
-    if (landlord_keeps_caps(landlord) && lock_caps(landlord, STALL_S + 1, &busy, error) < 0)
+    lobby->daemon_context = daemon_context;
+    if (daemon_context_keeps_caps(daemon_context) &&
+        lock_caps(daemon_context, STALL_S + 1, &busy, error) < 0)
         return false;
 
     /* A GPU that cannot be restored must not keep the others from being served. */
-    if (!restore_orphans(landlord, HOLDER_PATIENCE_S, &restored, error))
-        landlord_log(landlord, "%s", error->text);
+    if (!restore_orphans(daemon_context, HOLDER_PATIENCE_S, &restored, error))
+        daemon_context_log(daemon_context, "%s", error->text);
 
-    if (!device_count(&landlord->nvml, &count, error))
+    if (!device_count(&daemon_context->nvml, &count, error))
         return false;
-    lobby->stations = calloc(count + 1, sizeof *lobby->stations);
-    if (!lobby->stations)
+    lobby->gpu_states = calloc(count + 1, sizeof *lobby->gpu_states);
+    if (!lobby->gpu_states)
         return fail_memory(error);
-    for (int index = 0; index < min_int(count, CENSUS_MAX); index++) {
-        struct station *station = &lobby->stations[index];
+    for (int index = 0; index < min_int(count, VISIBLE_GPUS_MAX); index++) {
+        struct gpu_state *gpu_state = &lobby->gpu_states[index];
 
-        if (!station_open(station, landlord, index, clock_now_s(), error))
+        if (!gpu_state_open(gpu_state, daemon_context, index, clock_now_s(), error))
             return false;
-        station_share(station, count);
-        lobby->station_count++;
-        if (!start_shift((struct shift){server, station, worker_run}, "worker", error) ||
-            !start_shift((struct shift){server, station, lookout_run}, "lookout", error))
+        gpu_state_share(gpu_state, count);
+        lobby->gpu_state_count++;
+        if (!start_shift((struct shift){server, gpu_state, worker_run}, "worker", error) ||
+            !start_shift((struct shift){server, gpu_state, monitor_run}, "lookout", error))
             return false;
     }
-    if (landlord_keeps_caps(landlord))
+    if (daemon_context_keeps_caps(daemon_context))
         await_caps(lobby);
     return true;
 }
 
 void server_refuse_all(struct server *server, const char *fault)
 {
-    server->lobby.landlord = &server->landlord;
+    server->lobby.daemon_context = &server->daemon_context;
     server->lobby.fault = fault;
 }
 
@@ -135,8 +136,8 @@ static bool go_round(struct server *server, double *looked_s)
     for (int i = FIRST_CLIENT; i < count; i++)
         if (waits[i].revents || clients[i]->request || look_at_all)
             lobby_attend(lobby, clients[i], now_s);
-    for (int i = 0; look_at_all && i < lobby->station_count; i++)
-        station_turn_away(&lobby->stations[i], now_s);
+    for (int i = 0; look_at_all && i < lobby->gpu_state_count; i++)
+        gpu_state_turn_away(&lobby->gpu_states[i], now_s);
     *looked_s = look_at_all ? now_s : *looked_s;
     if (waits[LISTENER].revents)
         accept_client(server, now_s);
@@ -155,10 +156,10 @@ static bool is_any_engaged(struct lobby *lobby)
 {
     bool engaged = false;
 
-    for (int i = 0; i < lobby->station_count; i++) {
-        pthread_mutex_lock(&lobby->stations[i].mutex);
-        engaged |= lobby->stations[i].engaged;
-        pthread_mutex_unlock(&lobby->stations[i].mutex);
+    for (int i = 0; i < lobby->gpu_state_count; i++) {
+        pthread_mutex_lock(&lobby->gpu_states[i].mutex);
+        engaged |= lobby->gpu_states[i].engaged;
+        pthread_mutex_unlock(&lobby->gpu_states[i].mutex);
     }
     return engaged;
 }
@@ -167,8 +168,8 @@ static bool check_caps(struct lobby *lobby, struct error *error)
 {
     struct gpu_view view;
 
-    for (int i = 0; i < lobby->station_count; i++) {
-        station_look(&lobby->stations[i], &view);
+    for (int i = 0; i < lobby->gpu_state_count; i++) {
+        gpu_state_look(&lobby->gpu_states[i], &view);
         if (*view.cap.stuck.text)
             return fail(error, "GPU %d may not keep to its fallback: %s", i, view.cap.stuck.text);
     }
@@ -182,15 +183,17 @@ bool server_close(struct server *server, struct error *error)
     int restored;
 
     lobby_clear(lobby);
-    for (int i = 0; i < lobby->station_count; i++)
-        station_close(&lobby->stations[i]);
+    for (int i = 0; i < lobby->gpu_state_count; i++)
+        gpu_state_close(&lobby->gpu_states[i]);
     while (server->threads &&
            clock_now_s() - began_s < (is_any_engaged(lobby) ? SERVER_STOP_S : PARTING_S))
         clock_sleep(0.001);
     if (is_any_engaged(lobby))
         return fail(error, "the driver is not answering, so a GPU may still be %s",
-                    landlord_keeps_caps(&server->landlord) ? "locked, or above its fallback"
-                                                           : "locked");
-    return lobby->fault || (restore_orphans(&server->landlord, 0, &restored, error) &&
-                            (!landlord_keeps_caps(&server->landlord) || check_caps(lobby, error)));
+                    daemon_context_keeps_caps(&server->daemon_context)
+                        ? "locked, or above its fallback"
+                        : "locked");
+    return lobby->fault ||
+           (restore_orphans(&server->daemon_context, 0, &restored, error) &&
+            (!daemon_context_keeps_caps(&server->daemon_context) || check_caps(lobby, error)));
 }

@@ -1,16 +1,16 @@
 /*
- * The daemon's threads. The caller's runs the lobby, and each GPU has a worker and a lookout, so
+ * The daemon's threads. The caller's runs the lobby, and each GPU has a worker and a monitor, so
  * one that hangs stalls nothing else.
  */
 #pragma once
 
-#include "daemon/lobby.h"
+#include "daemon/listener.h"
 
 #define SERVER_STOP_S 5 /* how long a stopping server waits for the driver */
 
-/* Start with the landlord and the three descriptors. Threads that hang use it for ever. */
+/* Start with the daemon context and the three descriptors. Threads that hang use it for ever. */
 struct server {
-    struct landlord landlord;
+    struct daemon_context daemon_context;
     int listener;
     int stop_events[2]; /* or -1: the server stops when one becomes readable */
 

@@ -9,7 +9,7 @@ static json_t *unless_zero(long value)
 static json_t *json_of_lease(const struct gpu_view *view, double now_s)
 {
     const struct tenure *tenure = &view->work.tenure;
-    struct owner owner = view_lessee(view);
+    struct owner owner = view_lease_client(view);
 
     if (!tenure->held)
         return NULL;
@@ -49,9 +49,9 @@ static json_t *json_of_grant(const struct gpu_view *view, double now_s)
 
 static json_t *json_of_membership(const struct lobby *lobby)
 {
-    const struct site_config *site = &lobby->landlord->config.site;
+    const struct site_config *site = &lobby->daemon_context->config.site;
 
-    if (!landlord_is_in_site(lobby->landlord))
+    if (!daemon_context_is_in_site(lobby->daemon_context))
         return NULL;
     return json_pack("{ss ss so? sb}",                          //
                      "name", site->name,                        //
@@ -60,14 +60,14 @@ static json_t *json_of_membership(const struct lobby *lobby)
                      "connected", (bool)lobby->connected);
 }
 
-static json_t *json_of_gpu(const struct landlord *landlord, const struct gpu_view *view,
+static json_t *json_of_gpu(const struct daemon_context *daemon_context, const struct gpu_view *view,
                            double now_s)
 {
-    json_t *readings = landlord->is_private ? NULL : json_of_readings(&view->readings, now_s);
-    json_t *grant = landlord_keeps_caps(landlord) ? json_of_grant(view, now_s) : NULL;
+    json_t *readings = daemon_context->is_private ? NULL : json_of_readings(&view->readings, now_s);
+    json_t *grant = daemon_context_keeps_caps(daemon_context) ? json_of_grant(view, now_s) : NULL;
     json_t *jobs = json_array();
     struct error trouble = {0};
-    bool healthy = view_check(landlord, view, now_s, &trouble);
+    bool healthy = view_check(daemon_context, view, now_s, &trouble);
 
     for (int i = 0; i < view->billing.count; i++)
         json_array_append_new(jobs, json_of_bill(&view->billing.bills[i]));
@@ -87,10 +87,10 @@ json_t *json_of_status(const struct lobby *lobby, double now_s)
     json_t *gpus = json_array();
     struct gpu_view view;
 
-    for (int i = 0; i < lobby->station_count; i++) {
-        station_look(&lobby->stations[i], &view);
-        json_array_append_new(gpus, json_of_gpu(lobby->landlord, &view, now_s));
+    for (int i = 0; i < lobby->gpu_state_count; i++) {
+        gpu_state_look(&lobby->gpu_states[i], &view);
+        json_array_append_new(gpus, json_of_gpu(lobby->daemon_context, &view, now_s));
     }
-    return json_pack("{ss so? so}", "basis", landlord_basis(lobby->landlord), "site",
+    return json_pack("{ss so? so}", "basis", daemon_context_basis(lobby->daemon_context), "site",
                      json_of_membership(lobby), "by_gpu", gpus);
 }

@@ -7,11 +7,11 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "broker/broker.h"
 #include "daemon/node_report.h"
-#include "wire/site_messages.h"
+#include "site/live/broker.h"
+#include "site/live/site_messages.h"
 
-#define GLANCE_S 0.02  /* between looks at the stations */
+#define GLANCE_S 0.02  /* between looks at the GPU states */
 #define SPACING_S 0.01 /* the least between reports, however often a job changes its mind */
 #define REOPEN_S 1
 #define CONNECTING_S 2 /* after which a first connection is overdue */
@@ -76,8 +76,8 @@ static bool dial(struct uplink *uplink, struct error *error)
 static void note_trouble(struct uplink *uplink, const struct error *trouble)
 {
     if (!uplink->troubled)
-        landlord_log(uplink->lobby->landlord, "cut off from site %s: %s", uplink->site->name,
-                     trouble->text);
+        daemon_context_log(uplink->lobby->daemon_context, "cut off from site %s: %s",
+                           uplink->site->name, trouble->text);
     uplink->troubled = true;
 }
 
@@ -93,8 +93,8 @@ static void keep_connected(struct uplink *uplink, double now_s)
     if (uplink->grants && !connected && now_s >= uplink->quiet_until_s)
         note_trouble(uplink, &error);
     if (connected && !uplink->lobby->connected) {
-        landlord_log(uplink->lobby->landlord, "connected to site %s as %s", uplink->site->name,
-                     uplink->site->node);
+        daemon_context_log(uplink->lobby->daemon_context, "connected to site %s as %s",
+                           uplink->site->name, uplink->site->node);
         uplink->has_news = true;
         uplink->troubled = false;
         uplink->quiet_until_s = 0;
@@ -103,7 +103,7 @@ static void keep_connected(struct uplink *uplink, double now_s)
 
     bool refused = connected && !broker_check_permitted(&uplink->broker, &error);
     if (refused && !uplink->refused)
-        landlord_log(uplink->lobby->landlord, "%s", error.text);
+        daemon_context_log(uplink->lobby->daemon_context, "%s", error.text);
     uplink->refused = refused;
 }
 
@@ -123,14 +123,14 @@ static void take_grant(struct uplink *uplink, const json_t *message)
     struct grant grant;
 
     if (message_is_newer(message) && !uplink->outdated)
-        landlord_log(uplink->lobby->landlord,
-                     "the site's grants are from a newer coordinator (update wattshedd)");
+        daemon_context_log(uplink->lobby->daemon_context,
+                           "the site's grants are from a newer coordinator (update wattshedd)");
     uplink->outdated = message_is_newer(message);
     if (!uplink->site->safe_w || !read_grant(message, &grant) ||
         !permits_take(permits, &grant, now_s))
         return;
     for (int i = 0; i < permits->count; i++)
-        station_grant(&uplink->lobby->stations[i], permits->items[i]);
+        gpu_state_grant(&uplink->lobby->gpu_states[i], permits->items[i]);
     uplink->has_news |= !is_renewal(&before, permits, now_s);
 }
 
@@ -156,9 +156,9 @@ static bool compose(const struct uplink *uplink, struct node_report *report, str
                                    .sent_s = clock_now_s(),
                                    .taken = uplink->permits.taken,
                                    .safe_w = uplink->site->safe_w,
-                                   .simulated = lobby->landlord->simulated};
-    for (int i = 0; i < lobby->station_count; i++) {
-        station_look(&lobby->stations[i], &view);
+                                   .simulated = lobby->daemon_context->simulated};
+    for (int i = 0; i < lobby->gpu_state_count; i++) {
+        gpu_state_look(&lobby->gpu_states[i], &view);
         if (!node_report_add(report, uplink->site->node, &view, uplink->reported_s))
             return false;
         gists[i] = (struct gist){report->gpus[i].ceiling_w, view.cap.limit_w, report->gpus[i].stuck,
@@ -208,7 +208,7 @@ static void *run_uplink(void *argument)
 
 struct uplink *uplink_start(struct lobby *lobby, struct error *error)
 {
-    int count = lobby->station_count;
+    int count = lobby->gpu_state_count;
     uint64_t bits;
 
     if (count == 0 || count > NODE_GPUS_MAX) {
@@ -220,13 +220,13 @@ struct uplink *uplink_start(struct lobby *lobby, struct error *error)
     if (uplink && getrandom(&bits, sizeof bits, 0) == sizeof bits) {
         *uplink = (struct uplink){
             .lobby = lobby,
-            .site = &lobby->landlord->config.site,
+            .site = &lobby->daemon_context->config.site,
             .opened_s = -INFINITY,
             .quiet_until_s = clock_now_s() + CONNECTING_S,
             .permits = {.incarnation = (long)(bits >> (64 - INCARNATION_BITS)), .count = count},
         };
         for (int i = 0; i < count; i++)
-            uplink->permits.items[i].safe_w = lobby->stations[i].safe_w;
+            uplink->permits.items[i].safe_w = lobby->gpu_states[i].safe_w;
         if (thread_start(&uplink->thread, run_uplink, uplink, "uplink"))
             return uplink;
     }

@@ -6,30 +6,30 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "daemon/client/requests.h"
 #include "daemon/recovery.h"
-#include "wire/requests.h"
 
 #define TEND_S 1
 #define QUEUE_POLL_S 0.05
 #define REFRESH_PATIENCE_S 2
 #define UNWATCHED_S 10 /* for so long a lease goes on without news of its GPU's processes */
 
-void worker_open(struct worker *worker, struct station *station)
+void worker_open(struct worker *worker, struct gpu_state *gpu_state)
 {
-    *worker = (struct worker){.station = station,
-                              .landlord = station->landlord,
-                              .index = station->view.index,
-                              .lease.landlord = station->landlord,
-                              .cap = {.station = station, .device = &worker->lease.device},
+    *worker = (struct worker){.gpu_state = gpu_state,
+                              .daemon_context = gpu_state->daemon_context,
+                              .index = gpu_state->view.index,
+                              .lease.daemon_context = gpu_state->daemon_context,
+                              .cap = {.gpu_state = gpu_state, .device = &worker->lease.device},
                               .tended_s = -INFINITY};
-    if (landlord_keeps_caps(worker->landlord))
+    if (daemon_context_keeps_caps(worker->daemon_context))
         worker->lease.cap = &worker->cap;
 }
 
 static void post(struct worker *worker)
 {
     const struct lease *lease = &worker->lease;
-    struct station *station = worker->station;
+    struct gpu_state *gpu_state = worker->gpu_state;
     struct worklog *log = &worker->log;
 
     log->posted_s = clock_now_s();
@@ -40,10 +40,10 @@ static void post(struct worker *worker)
     memcpy(log->tenure.run, lease->run, sizeof lease->run);
     for (int kind = 0; kind < CLOCK_KINDS; kind++)
         log->tenure.mhz[kind] = lease->clocks[kind].set_mhz;
-    pthread_mutex_lock(&station->mutex);
-    station->view.work = *log;
-    station->engaged = lease->held || (lease->cap && !worker->finished);
-    pthread_mutex_unlock(&station->mutex);
+    pthread_mutex_lock(&gpu_state->mutex);
+    gpu_state->view.work = *log;
+    gpu_state->engaged = lease->held || (lease->cap && !worker->finished);
+    pthread_mutex_unlock(&gpu_state->mutex);
 }
 
 /* Nobody reads a private daemon's log, so that has only troubles. */
@@ -51,20 +51,21 @@ static void log_lease(const struct worker *worker, const char *event, const char
 {
     const struct tenure *tenure = &worker->log.tenure;
 
-    if (!worker->landlord->is_private)
-        landlord_log(worker->landlord, "GPU %d: the lease of user %u, process %d, has %s%s%s",
-                     worker->index, tenure->owner.user, (int)tenure->pid, event,
-                     *detail ? ": " : "", detail);
+    if (!worker->daemon_context->is_private)
+        daemon_context_log(worker->daemon_context,
+                           "GPU %d: the lease of user %u, process %d, has %s%s%s", worker->index,
+                           tenure->owner.user, (int)tenure->pid, event, *detail ? ": " : "",
+                           detail);
 }
 
 static void end_lease(struct worker *worker, enum lease_ending ending, const char *reason)
 {
     bool may_ask_again =
-        ending == FELL_SILENT || (ending == SHUT_DOWN && !worker->landlord->is_private);
+        ending == FELL_SILENT || (ending == SHUT_DOWN && !worker->daemon_context->is_private);
     struct error error;
 
-    station_note(worker->station, &worker->log.unrestored,
-                 lease_end(&worker->lease, &error) ? NULL : &error);
+    gpu_state_note(worker->gpu_state, &worker->log.unrestored,
+                   lease_end(&worker->lease, &error) ? NULL : &error);
     worker->log.endings[ending]++;
     post(worker);
     error_set(&error, false, "%s%s", ending == SHUT_DOWN ? "" : "the lease has ended: ", reason);
@@ -77,21 +78,21 @@ static void end_lease(struct worker *worker, enum lease_ending ending, const cha
 static bool check_tenants(const struct worker *worker, double now_s, struct error *error)
 {
     const struct tenure *tenure = &worker->log.tenure;
-    const struct tenants *tenants = &worker->station->view.tenants;
-    bool trusted = landlord_trusts(worker->landlord, tenure->owner.user);
+    const struct tenants *tenants = &worker->gpu_state->view.tenants;
+    bool trusted = daemon_context_trusts(worker->daemon_context, tenure->owner.user);
 
-    pthread_mutex_lock(&worker->station->mutex);
+    pthread_mutex_lock(&worker->gpu_state->mutex);
     bool allowed = tenants->seen_s < tenure->since_s ||
                    tenants_allow(tenants, tenure->owner.user, trusted, error);
     double unwatched_s = now_s - greater(tenants->seen_s, tenure->since_s);
-    pthread_mutex_unlock(&worker->station->mutex);
+    pthread_mutex_unlock(&worker->gpu_state->mutex);
     return allowed && (trusted || unwatched_s < UNWATCHED_S ||
                        fail(error, "the driver has stopped saying who is using the GPU"));
 }
 
 static bool check_alive(const struct worker *worker, double now_s, struct error *error)
 {
-    double silence_s = worker->landlord->config.silence_s;
+    double silence_s = worker->daemon_context->config.silence_s;
 
     return now_s - worker->holder.heard_s <= silence_s ||
            fail(error, "the job was stopped or silent for %g s", silence_s);
@@ -117,8 +118,8 @@ static bool check_open(struct worker *worker, struct error *error)
         return true;
     struct device *device = &worker->lease.device;
     bool opened =
-        device_open_index(&worker->landlord->nvml, (unsigned)worker->index, device, error);
-    station_note(worker->station, &log->unopened, opened ? NULL : error);
+        device_open_index(&worker->daemon_context->nvml, (unsigned)worker->index, device, error);
+    gpu_state_note(worker->gpu_state, &log->unopened, opened ? NULL : error);
     TEXT_COPY(log->uuid, opened ? device->uuid : "");
     post(worker);
     return opened;
@@ -128,18 +129,20 @@ static bool check_open(struct worker *worker, struct error *error)
 static enum orphan sweep(struct worker *worker, double patience_s, struct error *error)
 {
     struct worklog *log = &worker->log;
-    enum orphan orphan = restore_orphan(worker->landlord, worker->lease.device, patience_s, error);
+    enum orphan orphan =
+        restore_orphan(worker->daemon_context, worker->lease.device, patience_s, error);
 
     if (orphan == ORPHAN_RESTORED)
-        landlord_log(worker->landlord, "GPU %d: restored what an earlier lease had left",
-                     worker->index);
-    station_note(worker->station, &log->unrestored, orphan == ORPHAN_STUCK ? error : NULL);
+        daemon_context_log(worker->daemon_context,
+                           "GPU %d: restored what an earlier lease had left", worker->index);
+    gpu_state_note(worker->gpu_state, &log->unrestored, orphan == ORPHAN_STUCK ? error : NULL);
     return orphan;
 }
 
 static void look_for_damage(struct worker *worker)
 {
-    worker->log.damaged = journal_has(&worker->landlord->journal, worker->log.uuid, DAMAGED_SUFFIX);
+    worker->log.damaged =
+        journal_has(&worker->daemon_context->journal, worker->log.uuid, DAMAGED_SUFFIX);
 }
 
 static void tend(struct worker *worker)
@@ -150,7 +153,7 @@ static void tend(struct worker *worker)
         return;
     if (worker->lease.cap)
         cap_tend(&worker->cap);
-    else if (landlord_is_in_site(worker->landlord))
+    else if (daemon_context_is_in_site(worker->daemon_context))
         cap_observe(&worker->cap, worker->lease.set_limit_mw ? worker->lease.found_limit_mw : 0);
     if (!worker->lease.held)
         sweep(worker, 0, &error);
@@ -166,7 +169,8 @@ static bool check_vacant(struct worker *worker, uid_t user, struct error *error)
     if (worker->lease.held)
         return fail(error, "another process already controls %s", worker->log.uuid);
     tenants_find(&worker->lease.device, clock_now_s(), &tenants);
-    return tenants_allow(&tenants, user, landlord_trusts(worker->landlord, user), error);
+    return tenants_allow(&tenants, user, daemon_context_trusts(worker->daemon_context, user),
+                         error);
 }
 
 /* The lease is taken by our own name for the GPU, so no text of a client's reaches the driver. */
@@ -187,7 +191,7 @@ static json_t *serve_lease(struct worker *worker, struct client *client)
         worker->log.tenure = (struct tenure){.owner = {client->user, process_slurm_id(client->pid)},
                                              .pid = client->pid,
                                              .since_s = now_s};
-        station_note(worker->station, &worker->log.unrestored, NULL);
+        gpu_state_note(worker->gpu_state, &worker->log.unrestored, NULL);
         log_lease(worker, "begun", "");
     }
     return reply;
@@ -199,7 +203,7 @@ static bool refresh(struct worker *worker)
     double asked_s = clock_now_s();
     enum refreshment outcome;
 
-    while ((outcome = station_refresh(worker->station, asked_s)) == READING_AWAITED &&
+    while ((outcome = gpu_state_refresh(worker->gpu_state, asked_s)) == READING_AWAITED &&
            clock_now_s() - asked_s < REFRESH_PATIENCE_S)
         if (worker->lease.cap)
             cap_follow(&worker->cap);
@@ -209,11 +213,11 @@ static bool refresh(struct worker *worker)
 /* Returns the bill of the job that has ended, or NULL. */
 static json_t *change_jobs(struct worker *worker, const struct reset *reset)
 {
-    struct station *station = worker->station;
-    struct billing *billing = &station->view.billing;
+    struct gpu_state *gpu_state = worker->gpu_state;
+    struct billing *billing = &gpu_state->view.billing;
     bool fresh = refresh(worker);
 
-    pthread_mutex_lock(&station->mutex);
+    pthread_mutex_lock(&gpu_state->mutex);
     struct bill *ended = reset->ended_job ? billing_settle(billing, reset->ended_job) : NULL;
     if (ended)
         ended->whole &= fresh;
@@ -223,9 +227,9 @@ static json_t *change_jobs(struct worker *worker, const struct reset *reset)
                      clock_now_s());
         billing->bills[0].whole = fresh;
     }
-    station->booking_changed = station->reading_wanted = true;
-    pthread_cond_broadcast(&station->changed);
-    pthread_mutex_unlock(&station->mutex);
+    gpu_state->booking_changed = gpu_state->reading_wanted = true;
+    pthread_cond_broadcast(&gpu_state->changed);
+    pthread_mutex_unlock(&gpu_state->mutex);
     return bill;
 }
 
@@ -236,7 +240,7 @@ static bool check_reset(const struct worker *worker, const struct client *client
         return fail(error, "a job and its user must be whole numbers");
 
     bool of_jobs = reset->ended_job || reset->next_job;
-    if (of_jobs && worker->landlord->is_private)
+    if (of_jobs && worker->daemon_context->is_private)
         return fail(error, "a private wattshedd keeps no account of jobs");
     if (is_operator(client->user))
         return true;
@@ -261,7 +265,8 @@ static json_t *serve_reset(struct worker *worker, const struct client *client)
     }
     enum orphan orphan = sweep(worker, HOLDER_PATIENCE_S, &error);
     look_for_damage(worker);
-    bool clean = orphan != ORPHAN_OWNED && worklog_check(worker->landlord, &worker->log, &error) &&
+    bool clean = orphan != ORPHAN_OWNED &&
+                 worklog_check(worker->daemon_context, &worker->log, &error) &&
                  (!worker->lease.cap || cap_want(&worker->cap, 0, &error));
     json_t *bill = reset.ended_job || reset.next_job ? change_jobs(worker, &reset) : NULL;
 
@@ -292,19 +297,19 @@ static bool must_wait(const struct worker *worker, const struct client *client, 
 
 static struct client *take_caller(struct worker *worker, double now_s, bool *closing)
 {
-    struct station *station = worker->station;
-    struct client **at = &station->queue, *client = NULL;
+    struct gpu_state *gpu_state = worker->gpu_state;
+    struct client **at = &gpu_state->queue, *client = NULL;
 
-    pthread_mutex_lock(&station->mutex);
-    *closing = station->closing;
+    pthread_mutex_lock(&gpu_state->mutex);
+    *closing = gpu_state->closing;
     while (*at && must_wait(worker, *at, now_s))
         at = &(*at)->next;
     if (*at && !*closing) {
         client = *at;
         *at = client->next;
-        station->engaged = true;
+        gpu_state->engaged = true;
     }
-    pthread_mutex_unlock(&station->mutex);
+    pthread_mutex_unlock(&gpu_state->mutex);
     return client;
 }
 
@@ -325,7 +330,7 @@ bool worker_turn(struct worker *worker)
     struct client *caller = take_caller(worker, now_s, &closing);
     if (caller) {
         serve(worker, caller);
-        station_ring(worker->station);
+        gpu_state_ring(worker->gpu_state);
     }
     if (closing && worker->lease.held)
         end_lease(worker, SHUT_DOWN, "wattshedd has stopped");
@@ -343,19 +348,19 @@ static double find_next_turn_s(struct worker *worker, double now_s)
 
     if (!holder->client)
         return due_s;
-    pthread_mutex_lock(&worker->station->mutex);
-    if (worker->station->queue)
+    pthread_mutex_lock(&worker->gpu_state->mutex);
+    if (worker->gpu_state->queue)
         due_s = lesser(due_s, now_s + QUEUE_POLL_S);
-    pthread_mutex_unlock(&worker->station->mutex);
+    pthread_mutex_unlock(&worker->gpu_state->mutex);
     if (holder->has_more || holder->quota.free_s > now_s)
         due_s = lesser(due_s, holder->quota.free_s);
-    return lesser(due_s, holder->heard_s + worker->landlord->config.silence_s);
+    return lesser(due_s, holder->heard_s + worker->daemon_context->config.silence_s);
 }
 
 /* A holder that is over its rate is not listened to, but its hanging up is noticed at once. */
 static void sleep_between_turns(struct worker *worker)
 {
-    struct pollfd waits[] = {{worker->station->bell, POLLIN, 0}, {-1, 0, 0}};
+    struct pollfd waits[] = {{worker->gpu_state->bell, POLLIN, 0}, {-1, 0, 0}};
     struct holder *holder = &worker->holder;
     double now_s = clock_now_s();
     eventfd_t rings;
@@ -373,11 +378,11 @@ static void sleep_between_turns(struct worker *worker)
         end_lease(worker, LET_GO, "");
 }
 
-void worker_run(struct station *station)
+void worker_run(struct gpu_state *gpu_state)
 {
     struct worker worker;
 
-    worker_open(&worker, station);
+    worker_open(&worker, gpu_state);
     while (worker_turn(&worker))
         sleep_between_turns(&worker);
 }

@@ -7,8 +7,8 @@
 #include "daemon/cap.h"
 
 struct worker {
-    struct station *station;
-    const struct landlord *landlord;
+    struct gpu_state *gpu_state;
+    const struct daemon_context *daemon_context;
     int index;
     struct lease lease; /* which keeps the GPU's handle */
     struct cap cap;
@@ -18,10 +18,10 @@ struct worker {
     bool finished;
 };
 
-void worker_open(struct worker *worker, struct station *station);
+void worker_open(struct worker *worker, struct gpu_state *gpu_state);
 
-/* Does all that is due. Returns false once the station is closing, and the lease has ended. */
+/* Does all that is due. Returns false once the GPU state is closing, and the lease has ended. */
 bool worker_turn(struct worker *worker);
 
 /* Takes turns, and sleeps between them. */
-void worker_run(struct station *station);
+void worker_run(struct gpu_state *gpu_state);

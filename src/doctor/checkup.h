@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "gpu/exam.h"
+#include "gpu/capabilities.h"
 
 /* What a finding rules out. */
 enum grade { GRADE_OK, GRADE_NOTE, GRADE_NO_SAVING, GRADE_NO_MEASURING };
@@ -14,12 +14,12 @@ struct finding {
     const char *remedy; /* NULL if there is none, or the text gives it */
 };
 
-enum { FINDINGS_MAX = 8 * CENSUS_MAX };
+enum { FINDINGS_MAX = 8 * VISIBLE_GPUS_MAX };
 
 struct checkup {
     bool simulated;
     int gpus, readable_gpus;
-    struct exam exams[CENSUS_MAX];
+    struct capabilities capabilities[VISIBLE_GPUS_MAX];
     int count;
     struct finding findings[FINDINGS_MAX];
 };

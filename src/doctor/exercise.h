@@ -1,22 +1,23 @@
-/* A workout for each of a machine's GPUs in turn, and what follows from them. */
+/* A GPU test for each of a machine's GPUs in turn, and what follows from them. */
 #pragma once
 
-#include "doctor/workout.h"
+#include "doctor/gpu_test.h"
 
-enum { WORKOUT_S = 15 }; /* roughly */
+enum { GPU_TEST_S = 15 }; /* roughly */
 
 struct exercise {
     bool simulated;
     char system[GPU_TEXT_SIZE]; /* the kernel's release, and the processor */
     int count;
-    struct workout workouts[CENSUS_MAX];
+    struct gpu_test gpu_tests[VISIBLE_GPUS_MAX];
 };
 
 /*
  * Finds the GPUs, which are those that `named` has or else the visible ones, and excuses any that
  * must be left alone. `exercise` must be zeroed. No GPU is changed or loaded.
  */
-bool exercise_choose(struct exercise *exercise, const struct census *named, struct error *error);
+bool exercise_choose(struct exercise *exercise, const struct visible_gpus *named,
+                     struct error *error);
 
 struct upshot {
     int chosen;     /* GPUs without an excuse */

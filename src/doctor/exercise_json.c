@@ -1,8 +1,8 @@
 #include <math.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "doctor/exercise_report.h"
-#include "report/json.h"
 
 static const char *text_or_null(const char *text)
 {
@@ -46,57 +46,57 @@ static json_t *json_of_control(const struct control_test *test)
                      "up", json_of_way(test, UP));
 }
 
-static json_t *json_of_sensors(const struct workout *workout)
+static json_t *json_of_sensors(const struct gpu_test *gpu_test)
 {
-    const struct sensor_test *sensors = &workout->sensors;
+    const struct sensor_test *sensors = &gpu_test->sensors;
 
-    return json_pack("{sb so so so so so so}",                                      //
-                     "instant_power", workout->exam.instant,                        //
-                     "smoothing_floor_w", number_or_null(workout->exam.floor_w),    //
-                     "interval_s", number_or_null(sensors->interval_s),             //
-                     "counter_period_s", number_or_null(sensors->counter_period_s), //
-                     "power_period_s", number_or_null(sensors->power_period_s),     //
-                     "power_lag_s", number_or_null(sensors->lag_s),                 //
+    return json_pack("{sb so so so so so so}",                                            //
+                     "instant_power", gpu_test->capabilities.instant,                     //
+                     "smoothing_floor_w", number_or_null(gpu_test->capabilities.floor_w), //
+                     "interval_s", number_or_null(sensors->interval_s),                   //
+                     "counter_period_s", number_or_null(sensors->counter_period_s),       //
+                     "power_period_s", number_or_null(sensors->power_period_s),           //
+                     "power_lag_s", number_or_null(sensors->lag_s),                       //
                      "counter_ratio", number_or_null(sensors->counter_ratio));
 }
 
-static json_t *json_of_workout(const struct workout *workout)
+static json_t *json_of_gpu_test(const struct gpu_test *gpu_test)
 {
-    const struct control_test *controls = workout->controls;
-    const struct exam *exam = &workout->exam;
-    bool loaded = workout->loaded;
+    const struct control_test *controls = gpu_test->controls;
+    const struct capabilities *capabilities = &gpu_test->capabilities;
+    bool loaded = gpu_test->loaded;
 
     return json_pack(
-        "{so ss? ss? ss? ss? so so so so so so ss?}",                                      //
-        "index", exam->index < 0 ? json_null() : json_integer(exam->index),                //
-        "uuid", text_or_null(exam->facts.uuid),                                            //
-        "model", text_or_null(exam->facts.name),                                           //
-        "left_alone", text_or_null(workout->excuse.text),                                  //
-        "trouble", text_or_null(workout->trouble.text),                                    //
-        "found", loaded ? json_of_gait(&workout->found) : json_null(),                     //
-        "sensors", loaded ? json_of_sensors(workout) : json_null(),                        //
-        "core_clock", loaded ? json_of_control(&controls[CONTROL_CORE]) : json_null(),     //
-        "memory_clock", loaded ? json_of_control(&controls[CONTROL_MEMORY]) : json_null(), //
-        "power_limit", loaded ? json_of_control(&controls[CONTROL_LIMIT]) : json_null(),   //
+        "{so ss? ss? ss? ss? so so so so so so ss?}",                                       //
+        "index", capabilities->index < 0 ? json_null() : json_integer(capabilities->index), //
+        "uuid", text_or_null(capabilities->facts.uuid),                                     //
+        "model", text_or_null(capabilities->facts.name),                                    //
+        "left_alone", text_or_null(gpu_test->excuse.text),                                  //
+        "trouble", text_or_null(gpu_test->trouble.text),                                    //
+        "found", loaded ? json_of_gait(&gpu_test->found) : json_null(),                     //
+        "sensors", loaded ? json_of_sensors(gpu_test) : json_null(),                        //
+        "core_clock", loaded ? json_of_control(&controls[CONTROL_CORE]) : json_null(),      //
+        "memory_clock", loaded ? json_of_control(&controls[CONTROL_MEMORY]) : json_null(),  //
+        "power_limit", loaded ? json_of_control(&controls[CONTROL_LIMIT]) : json_null(),    //
         "restored",
-        workout->restoration == UNCHECKED ? json_null()
-                                          : json_boolean(workout->restoration == RESTORED), //
-        "doubt", workout->restoration == RESTORED ? NULL : workout->doubt.text);
+        gpu_test->restoration == UNCHECKED ? json_null()
+                                           : json_boolean(gpu_test->restoration == RESTORED), //
+        "doubt", gpu_test->restoration == RESTORED ? NULL : gpu_test->doubt.text);
 }
 
 /* The driver is the same for all, but a GPU that cannot be read does not give it. */
 static json_t *json_of_versions(const struct exercise *exercise)
 {
-    const struct exam *exam = &exercise->workouts->exam;
+    const struct capabilities *capabilities = &exercise->gpu_tests->capabilities;
     char cuda[32] = "";
 
-    for (int i = 0; i < exercise->count && !*exam->driver; i++)
-        exam = &exercise->workouts[i].exam;
-    if (exam->cuda_version)
-        text_format(cuda, sizeof cuda, "%d.%d", exam->cuda_version / 1000,
-                    exam->cuda_version % 1000 / 10);
+    for (int i = 0; i < exercise->count && !*capabilities->driver; i++)
+        capabilities = &exercise->gpu_tests[i].capabilities;
+    if (capabilities->cuda_version)
+        text_format(cuda, sizeof cuda, "%d.%d", capabilities->cuda_version / 1000,
+                    capabilities->cuda_version % 1000 / 10);
     return json_pack("{ss ss? ss? ss?}", "wattshed", WATTSHED_VERSION, //
-                     "driver", text_or_null(exam->driver),             //
+                     "driver", text_or_null(capabilities->driver),     //
                      "cuda", text_or_null(cuda),                       //
                      "system", text_or_null(exercise->system));
 }
@@ -106,7 +106,7 @@ json_t *json_of_exercise(const struct exercise *exercise)
     json_t *gpus = json_array();
 
     for (int i = 0; gpus && i < exercise->count; i++)
-        gpus = json_append(gpus, json_of_workout(&exercise->workouts[i]));
+        gpus = json_append(gpus, json_of_gpu_test(&exercise->gpu_tests[i]));
     return json_pack("{si ss so so so}",                                                  //
                      "version", RESULT_VERSION,                                           //
                      "basis", exercise->simulated ? "simulated" : "measured",             //

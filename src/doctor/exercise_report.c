@@ -37,14 +37,14 @@ struct rows {
     ((rows)->items[(rows)->count].heading = (heading_), \
      text_format((rows)->items[(rows)->count++].words.text, sizeof(struct sentence), __VA_ARGS__))
 
-struct phrase phrase_of_gpu(const struct exam *exam)
+struct phrase phrase_of_gpu(const struct capabilities *capabilities)
 {
     struct phrase phrase = {"A GPU"};
 
-    if (exam->index >= 0)
-        text_format(phrase.text, sizeof phrase.text, "GPU %d", exam->index);
-    if (*exam->facts.name)
-        TEXT_APPEND(phrase.text, " (%s)", exam->facts.name);
+    if (capabilities->index >= 0)
+        text_format(phrase.text, sizeof phrase.text, "GPU %d", capabilities->index);
+    if (*capabilities->facts.name)
+        TEXT_APPEND(phrase.text, " (%s)", capabilities->facts.name);
     return phrase;
 }
 
@@ -95,14 +95,14 @@ static void add_control(struct rows *rows, const struct control_test *test, enum
                     .text);
 }
 
-static void add_sensors(struct rows *rows, const struct workout *workout)
+static void add_sensors(struct rows *rows, const struct gpu_test *gpu_test)
 {
-    const struct sensor_test *sensors = &workout->sensors;
+    const struct sensor_test *sensors = &gpu_test->sensors;
 
     ADD_ROW(rows, "Power", "%s reading; period %s, lag %s",
-            workout->exam.instant ? "an instant" : "the plain",
+            gpu_test->capabilities.instant ? "an instant" : "the plain",
             phrase_of_time(sensors->power_period_s).text, phrase_of_time(sensors->lag_s).text);
-    if (workout->exam.counts)
+    if (gpu_test->capabilities.counts)
         ADD_ROW(rows, "Energy", "a counter; period %s, ratio to integrated power %s",
                 phrase_of_time(sensors->counter_period_s).text,
                 phrase_of_number(sensors->counter_ratio).text);
@@ -110,28 +110,28 @@ static void add_sensors(struct rows *rows, const struct workout *workout)
         ADD_ROW(rows, "Energy", "no counter");
 }
 
-static void describe_workout(const struct workout *workout, struct rows *rows)
+static void describe_gpu_test(const struct gpu_test *gpu_test, struct rows *rows)
 {
-    const struct gait *found = &workout->found;
+    const struct gait *found = &gpu_test->found;
 
     rows->count = 0;
-    if (*workout->excuse.text) {
-        ADD_ROW(rows, "Left alone", "%s", workout->excuse.text);
+    if (*gpu_test->excuse.text) {
+        ADD_ROW(rows, "Left alone", "%s", gpu_test->excuse.text);
         return;
     }
-    if (workout->loaded) {
+    if (gpu_test->loaded) {
         ADD_ROW(rows, "As found", "ran the load at %s and %s, under a limit of %s",
                 phrase_of_whole(found->core_mhz, "MHz").text,
                 phrase_of_whole(found->power_w, "W").text,
                 phrase_of_whole(found->limit_w, "W").text);
-        add_sensors(rows, workout);
+        add_sensors(rows, gpu_test);
         for (enum control control = 0; control < CONTROLS; control++)
-            add_control(rows, &workout->controls[control], control);
+            add_control(rows, &gpu_test->controls[control], control);
     }
-    if (*workout->trouble.text)
-        ADD_ROW(rows, "Cut short", "%s", workout->trouble.text);
+    if (*gpu_test->trouble.text)
+        ADD_ROW(rows, "Cut short", "%s", gpu_test->trouble.text);
     ADD_ROW(rows, "Afterwards", "%s",
-            workout->restoration == RESTORED ? "as it was found" : workout->doubt.text);
+            gpu_test->restoration == RESTORED ? "as it was found" : gpu_test->doubt.text);
 }
 
 static void advise(const struct exercise *exercise, struct rows *rows)
@@ -173,19 +173,19 @@ static struct sentence answer_of(const struct exercise *exercise)
     return answer;
 }
 
-static void warn_of_findings(const struct workout *workout, const char *gpu,
+static void warn_of_findings(const struct gpu_test *gpu_test, const char *gpu,
                              struct warnings *warnings)
 {
-    const struct sensor_test *sensors = &workout->sensors;
+    const struct sensor_test *sensors = &gpu_test->sensors;
 
     for (enum control control = 0; control < CONTROLS; control++) {
-        const struct control_test *test = &workout->controls[control];
+        const struct control_test *test = &gpu_test->controls[control];
 
         if (test->verdict == VERDICT_FAILED || test->verdict == VERDICT_IGNORED ||
             test->verdict == VERDICT_INEXACT)
             warn(warnings, "%s: %s %s", gpu, controls[control].name, describe_verdict(test).text);
     }
-    if (workout->exam.counts && isnan(sensors->counter_period_s))
+    if (gpu_test->capabilities.counts && isnan(sensors->counter_period_s))
         warn(warnings, "%s: its energy counter is stuck, or very slow", gpu);
     if (isnan(sensors->lag_s))
         warn(warnings, "%s: its power reading does not follow the load", gpu);
@@ -196,21 +196,21 @@ static void warn_of_findings(const struct workout *workout, const char *gpu,
 /* The list is short, so what may need the owner's hand comes first. */
 void exercise_warn(const struct exercise *exercise, struct warnings *warnings)
 {
-    const struct workout *end = exercise->workouts + exercise->count;
+    const struct gpu_test *end = exercise->gpu_tests + exercise->count;
 
-    for (const struct workout *workout = exercise->workouts; workout < end; workout++)
-        if (workout->restoration != RESTORED)
-            warn(warnings, "%s may not be as it was found: %s", phrase_of_gpu(&workout->exam).text,
-                 workout->doubt.text);
-    for (const struct workout *workout = exercise->workouts; workout < end; workout++) {
-        struct phrase gpu = phrase_of_gpu(&workout->exam);
+    for (const struct gpu_test *gpu_test = exercise->gpu_tests; gpu_test < end; gpu_test++)
+        if (gpu_test->restoration != RESTORED)
+            warn(warnings, "%s may not be as it was found: %s",
+                 phrase_of_gpu(&gpu_test->capabilities).text, gpu_test->doubt.text);
+    for (const struct gpu_test *gpu_test = exercise->gpu_tests; gpu_test < end; gpu_test++) {
+        struct phrase gpu = phrase_of_gpu(&gpu_test->capabilities);
 
-        if (*workout->excuse.text)
-            warn(warnings, "%s was left alone: %s", gpu.text, workout->excuse.text);
-        if (*workout->trouble.text)
-            warn(warnings, "%s was cut short: %s", gpu.text, workout->trouble.text);
-        if (workout->loaded)
-            warn_of_findings(workout, gpu.text, warnings);
+        if (*gpu_test->excuse.text)
+            warn(warnings, "%s was left alone: %s", gpu.text, gpu_test->excuse.text);
+        if (*gpu_test->trouble.text)
+            warn(warnings, "%s was cut short: %s", gpu.text, gpu_test->trouble.text);
+        if (gpu_test->loaded)
+            warn_of_findings(gpu_test, gpu.text, warnings);
     }
 }
 
@@ -221,8 +221,8 @@ static void print_sections(FILE *out, const struct exercise *exercise, print_sec
     struct rows rows;
 
     for (int i = 0; i < exercise->count; i++) {
-        describe_workout(&exercise->workouts[i], &rows);
-        print(out, phrase_of_gpu(&exercise->workouts[i].exam).text, &rows);
+        describe_gpu_test(&exercise->gpu_tests[i], &rows);
+        print(out, phrase_of_gpu(&exercise->gpu_tests[i].capabilities).text, &rows);
     }
     advise(exercise, &rows);
     if (rows.count)

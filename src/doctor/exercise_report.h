@@ -4,11 +4,11 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "base/phrase.h"
 #include "doctor/exercise.h"
-#include "report/phrase.h"
 
 /* "GPU 0 (NVIDIA H100)", by nvidia-smi's number. */
-struct phrase phrase_of_gpu(const struct exam *exam);
+struct phrase phrase_of_gpu(const struct capabilities *capabilities);
 
 void exercise_warn(const struct exercise *exercise, struct warnings *warnings);
 

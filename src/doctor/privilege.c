@@ -4,13 +4,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/channel.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/places.h"
 #include "base/text.h"
+#include "daemon/client/requests.h"
 #include "doctor/checkup.h"
-#include "wire/channel.h"
-#include "wire/places.h"
-#include "wire/requests.h"
 
 #define PATIENCE_S 3
 

@@ -1,10 +1,10 @@
 #include "doctor/report.h"
 
 #include "base/file.h"
+#include "base/json.h"
+#include "base/phrase.h"
 #include "base/text.h"
-#include "report/json.h"
 #include "report/page.h"
-#include "report/phrase.h"
 
 static const char *const grades[] = {
     [GRADE_OK] = "ok",
@@ -39,17 +39,18 @@ void text_print_checkup(FILE *out, const struct checkup *checkup)
     }
 }
 
-static json_t *json_of_exam(const struct exam *exam)
+static json_t *json_of_capabilities(const struct capabilities *capabilities)
 {
-    bool read = !*exam->fault.text;
+    bool read = !*capabilities->fault.text;
 
-    return json_pack("{ss? ss? so so so}",                    //
-                     "uuid", read ? exam->facts.uuid : NULL,  //
-                     "model", read ? exam->facts.name : NULL, //
-                     "limit_w",
-                     exam->facts.limit_w ? json_integer(exam->facts.limit_w) : json_null(), //
-                     "power_w", read ? number_or_null(exam->power_w) : json_null(),         //
-                     "counter_period_s", read ? number_or_null(exam->period_s) : json_null());
+    return json_pack(
+        "{ss? ss? so so so}",                            //
+        "uuid", read ? capabilities->facts.uuid : NULL,  //
+        "model", read ? capabilities->facts.name : NULL, //
+        "limit_w",
+        capabilities->facts.limit_w ? json_integer(capabilities->facts.limit_w) : json_null(), //
+        "power_w", read ? number_or_null(capabilities->power_w) : json_null(),                 //
+        "counter_period_s", read ? number_or_null(capabilities->period_s) : json_null());
 }
 
 json_t *json_of_checkup(const struct checkup *checkup)
@@ -57,7 +58,7 @@ json_t *json_of_checkup(const struct checkup *checkup)
     json_t *gpus = json_array(), *findings = json_array();
 
     for (int i = 0; gpus && i < checkup->gpus; i++)
-        gpus = json_append(gpus, json_of_exam(&checkup->exams[i]));
+        gpus = json_append(gpus, json_of_capabilities(&checkup->capabilities[i]));
     for (int i = 0; findings && i < checkup->count; i++) {
         const struct finding *finding = &checkup->findings[i];
         findings =

@@ -20,13 +20,14 @@ struct launch_log *launch_log_find(struct error *error)
 }
 
 /* A launch counts as lost well before its slot is used again, so none is read as it changes. */
-const struct launch *passage_take(const struct launch_log *log, struct passage *passage, bool *lost)
+const struct launch *launch_range_take(const struct launch_log *log,
+                                       struct launch_range *launch_range, bool *lost)
 {
-    *lost = log->launched - passage->first > LAUNCH_SLOTS / 2;
-    while (!*lost && passage->first < passage->end) {
-        const struct launch *launch = &log->launches[passage->first++ % LAUNCH_SLOTS];
+    *lost = log->launched - launch_range->first > LAUNCH_SLOTS / 2;
+    while (!*lost && launch_range->first < launch_range->end) {
+        const struct launch *launch = &log->launches[launch_range->first++ % LAUNCH_SLOTS];
 
-        if (launch->context == passage->context && launch->stream == passage->stream)
+        if (launch->context == launch_range->context && launch->stream == launch_range->stream)
             return launch;
     }
     return NULL;

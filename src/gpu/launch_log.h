@@ -48,14 +48,14 @@ struct launch_log {
 struct launch_log *launch_log_find(struct error *error);
 
 /* The launches into one stream among those from `first` up to but not including `end`. */
-struct passage {
+struct launch_range {
     const void *context, *stream;
     unsigned long first, end;
 };
 
-/* Takes the next of them off the passage. Returns NULL after the last, or if it is `*lost`. */
-const struct launch *passage_take(const struct launch_log *log, struct passage *passage,
-                                  bool *lost);
+/* Takes the next of them off the launch range. Returns NULL after the last, or if it is `*lost`. */
+const struct launch *launch_range_take(const struct launch_log *log,
+                                       struct launch_range *launch_range, bool *lost);
 
 /* Handle 1 is the legacy default stream and 2 the thread's own. NULL is either, by the call. */
 static inline const void *plain_stream(const void *stream)

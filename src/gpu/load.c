@@ -87,8 +87,8 @@ static bool enqueue(struct load *load, enum load_kind kind, struct error *error)
     if (kind != LOAD_NONE && !CALL(load, error, cuLaunchKernel, kernel->function, load->blocks, 1,
                                    1, BLOCK_THREADS, 1, 1, 0, NULL, arguments, NULL))
         return false;
-    int slot = stopwatch_reserve(&load->watch, NULL);
-    if (slot < 0 || !stopwatch_drop(&load->watch, NULL))
+    int slot = event_timer_reserve(&load->watch, NULL);
+    if (slot < 0 || !event_timer_drop(&load->watch, NULL))
         return fail(error, "an event failed with CUDA error %u", (unsigned)load->watch.failure);
     load->kinds[slot] = kind;
     return true;
@@ -120,7 +120,7 @@ enum lap load_take(struct load *load, struct stride *stride, struct error *error
     enum lap lap;
     int slot;
 
-    while ((lap = stopwatch_pick(&load->watch, &slot, &stride->seconds, error)) == LAP_DONE) {
+    while ((lap = event_timer_pick(&load->watch, &slot, &stride->seconds, error)) == LAP_DONE) {
         stride->kind = load->kinds[slot];
         stride->ended_s = load->timer_s += stride->seconds;
         load->kernels[stride->kind].seconds = stride->seconds;

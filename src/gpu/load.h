@@ -1,7 +1,7 @@
 /* A load of Wattshed's own: a stream of short, equal kernels, each of them timed. */
 #pragma once
 
-#include "gpu/stopwatch.h"
+#include "gpu/event_timer.h"
 
 #define LOAD_KERNEL_S 0.001
 
@@ -24,8 +24,8 @@ struct load_kernel {
 };
 
 struct load {
-    struct stopwatch watch;
-    enum load_kind kinds[STOPWATCH_SLOTS]; /* of what each event ends */
+    struct event_timer watch;
+    enum load_kind kinds[EVENT_TIMER_SLOTS]; /* of what each event ends */
     struct load_kernel kernels[LOAD_KINDS];
     CUdeviceptr buffer;
     unsigned blocks;

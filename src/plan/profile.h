@@ -1,7 +1,7 @@
 /* What a job's operations cost at each clock, and what its graph leaves out. */
 #pragma once
 
-#include "curve/curve.h"
+#include "plan/curve.h"
 #include "plan/graph.h"
 
 /* Waiting power as a share of working power at the top clock, where nothing says otherwise. */

@@ -1,6 +1,6 @@
 #include "report/allocation_report.h"
 
-#include "report/json.h"
+#include "base/json.h"
 
 /* NULL for the site. */
 static const char *limit_name(const struct fleet *fleet, int limit)

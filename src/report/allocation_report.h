@@ -4,9 +4,9 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "fleet/allocation.h"
-#include "fleet/shortfall.h"
-#include "report/phrase.h"
+#include "base/phrase.h"
+#include "site/allocation.h"
+#include "site/shortfall.h"
 
 struct allocation_result {
     struct fleet fleet;

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "analysis/comparison.h"
+#include "analysis/compare/comparison.h"
 
 /* Throughput against efficiency, with the Pareto set, the recommendation and the limit. */
 void chart_runs(FILE *out, const struct comparison *comparison);

@@ -1,6 +1,6 @@
 #include "report/comparison_report.h"
 
-#include "report/json.h"
+#include "base/json.h"
 
 static json_t *label_or_null(const struct candidate *run, enum trait_name trait)
 {

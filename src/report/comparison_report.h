@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "analysis/comparison.h"
+#include "analysis/compare/comparison.h"
 
 void text_print_comparison(FILE *out, const struct comparison *comparison);
 

@@ -1,8 +1,8 @@
 /* What a comparison says, for terminals and pages alike. All of it is plain text. */
 #pragma once
 
-#include "analysis/comparison.h"
-#include "report/phrase.h"
+#include "analysis/compare/comparison.h"
+#include "base/phrase.h"
 
 /* The recommendation, or why there is none. */
 struct sentence say_comparison(const struct comparison *comparison);

@@ -1,11 +1,11 @@
 #include "report/job_report.h"
 
 #include "base/file.h"
+#include "base/json.h"
+#include "base/phrase.h"
 #include "base/text.h"
-#include "control/forecast.h"
-#include "report/json.h"
+#include "policy/energy/forecast.h"
 #include "report/page.h"
-#include "report/phrase.h"
 
 #define ASSUMPTION                                                                              \
     "No clock was changed, so this assumes that a lower one slows the job's passes and cuts "   \
@@ -89,7 +89,7 @@ static struct survey without_second_verdict(const struct measurement *measuremen
 {
     struct survey survey = measurement->survey;
 
-    if (measurement->holding)
+    if (measurement->budget_result)
         for (int i = 0; i < survey.options.window_count; i++)
             survey.windows[i].over_budget = NAN;
     return survey;
@@ -116,10 +116,11 @@ static void print_figures(FILE *out, const struct measurement *measurement)
 void text_print_measurement(FILE *out, const struct measurement *measurement)
 {
     print_figures(out, measurement);
-    if (measurement->holding || measurement->swept)
+    if (measurement->budget_result || measurement->swept)
         fputc('\n', out);
-    if (measurement->holding)
-        text_print_holding(out, measurement->holding, survey_basis(&measurement->survey));
+    if (measurement->budget_result)
+        text_print_budget_result(out, measurement->budget_result,
+                                 survey_basis(&measurement->survey));
     if (measurement->swept)
         text_print_sweep(out, *measurement->swept);
 }
@@ -177,8 +178,9 @@ json_t *json_of_measurement(const struct measurement *measurement)
 
     if ((!measurement->job.progress ||
          json_object_set_new(result, "job", json_of_job(&measurement->job)) == 0) &&
-        (!measurement->holding ||
-         json_object_set_new(result, "budget", json_of_holding(measurement->holding)) == 0) &&
+        (!measurement->budget_result ||
+         json_object_set_new(result, "budget", json_of_budget_result(measurement->budget_result)) ==
+             0) &&
         (!measurement->swept ||
          json_object_set_new(result, "sweep", json_of_sweep(*measurement->swept)) == 0))
         return result;
@@ -229,8 +231,8 @@ bool html_write_measurement(const char *path, const struct measurement *measurem
         return false;
     page_open(page.file, has_job ? "A job's energy" : "GPU power");
     page_words(page.file, words);
-    if (measurement->holding)
-        page_holding(page.file, measurement->holding, survey_basis(survey));
+    if (measurement->budget_result)
+        page_budget_result(page.file, measurement->budget_result, survey_basis(survey));
     if (measurement->swept)
         page_sweep(page.file, *measurement->swept);
     page_answer(page.file, say_survey(survey).text);

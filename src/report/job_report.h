@@ -1,8 +1,8 @@
 /* A survey of power together with its job's own figures, as text, as JSON and as a page. */
 #pragma once
 
-#include "analysis/job_figures.h"
-#include "report/holding_report.h"
+#include "analysis/runs/job_figures.h"
+#include "report/budget_report.h"
 #include "report/survey_report.h"
 #include "report/sweep_report.h"
 
@@ -10,8 +10,8 @@
 struct measurement {
     struct survey survey;
     struct job_figures job;
-    const struct holding *holding; /* of a job under a budget; else NULL */
-    const struct swept_job *swept; /* likewise, of one that was swept */
+    const struct budget_result *budget_result; /* of a job under a budget; else NULL */
+    const struct swept_job *swept;             /* likewise, of one that was swept */
 };
 
 void text_print_measurement(FILE *out, const struct measurement *measurement);

@@ -1,6 +1,6 @@
 #include "report/kernel_report.h"
 
-#include "report/json.h"
+#include "base/json.h"
 #include "report/plan_report.h"
 
 static json_t *json_of_launches(const struct kernel_result *result)

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/phrase.h"
 #include "base/text.h"
 #include "report/grid.h"
 #include "report/page.h"
-#include "report/phrase.h"
 #include "report/plot.h"
 
 enum { PRINTED_KERNELS = 15, PAGE_KERNELS = 300, NAME_WIDTH = 120, CHARTED_REGIONS = 2000 };

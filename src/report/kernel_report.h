@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/names.h"
-#include "kernels/stack.h"
+#include "plan/kernels/stack.h"
 
 /* One kernel's part in the step. */
 struct kernel_share {

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "report/json.h"
+#include "base/json.h"
 #include "report/plan_report.h"
 
 static json_t *json_of_steps(const struct step_tally *steps)

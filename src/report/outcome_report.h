@@ -4,8 +4,8 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "control/outcome.h"
-#include "report/phrase.h"
+#include "base/phrase.h"
+#include "policy/energy/outcome.h"
 
 /* Prints nothing for a job whose steps were never measured. */
 void text_print_outcome(FILE *out, const struct outcome *outcome);

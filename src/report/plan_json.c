@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "report/json.h"
+#include "base/json.h"
 
 json_t *json_of_cost(struct cost cost)
 {

@@ -4,9 +4,9 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "base/phrase.h"
 #include "plan/budget.h"
 #include "plan/calibrate.h"
-#include "report/phrase.h"
 
 struct plan_result {
     const struct pipeline *pipeline;

@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "formats/json_fields.h"
-#include "report/phrase.h"
+#include "base/phrase.h"
+#include "tables/json_fields.h"
 
 struct sentence say_site_state(const json_t *site);
 struct sentence say_site_record(const json_t *site);

@@ -1,6 +1,6 @@
 #include "report/sizing_report.h"
 
-#include "report/json.h"
+#include "base/json.h"
 
 static json_t *whole_or_null(double count)
 {

@@ -3,9 +3,9 @@
 
 #include <jansson.h>
 
-#include "fleet/sizing.h"
+#include "base/phrase.h"
 #include "report/grid.h"
-#include "report/phrase.h"
+#include "site/sizing.h"
 
 void text_print_sizing(FILE *out, const struct sizing *sizing);
 json_t *json_of_sizing(const struct sizing *sizing);

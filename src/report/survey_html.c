@@ -1,9 +1,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/phrase.h"
 #include "base/text.h"
 #include "report/page.h"
-#include "report/phrase.h"
 #include "report/plot.h"
 #include "report/survey_report.h"
 

@@ -1,4 +1,4 @@
-#include "report/json.h"
+#include "base/json.h"
 #include "report/survey_report.h"
 
 static json_t *json_of_windows(const struct survey *survey)

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "analysis/survey.h"
-#include "report/phrase.h"
+#include "base/phrase.h"
 
 /* What the GPUs used, and whether they kept to the budget. */
 struct sentence say_survey(const struct survey *survey);

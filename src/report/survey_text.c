@@ -1,7 +1,7 @@
 #include <math.h>
 
+#include "base/phrase.h"
 #include "base/text.h"
-#include "report/phrase.h"
 #include "report/survey_report.h"
 
 enum { LISTED_MAX = 16 };

@@ -1,9 +1,9 @@
 #include "report/sweep_report.h"
 
 #include "base/file.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "report/grid.h"
-#include "report/json.h"
 #include "report/page.h"
 #include "report/plot.h"
 

@@ -4,8 +4,8 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "report/phrase.h"
-#include "steer/lever_sweep.h"
+#include "base/phrase.h"
+#include "policy/budget/lever_sweep.h"
 
 struct swept_job {
     const struct lever_sweep *sweep;

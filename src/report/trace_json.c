@@ -1,7 +1,7 @@
 #include <math.h>
 
+#include "base/json.h"
 #include "base/text.h"
-#include "report/json.h"
 #include "report/trace_words.h"
 
 static const char *const class_keys[] = {"compute", "memory", "communication", "copies", "idle"};

@@ -4,8 +4,8 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "analysis/breakdown.h"
 #include "analysis/tariff.h"
+#include "analysis/traces/breakdown.h"
 
 struct trace_result {
     const struct breakdown *breakdown;

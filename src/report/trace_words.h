@@ -1,7 +1,7 @@
 /* What the text and the page both say about traces. */
 #pragma once
 
-#include "report/phrase.h"
+#include "base/phrase.h"
 #include "report/trace_report.h"
 
 extern const char *const time_class_names[TIME_CLASSES];

@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "sim/tenants.h"
+#include "sim/gpu_processes.h"
 #include "sim/workload.h"
 
 enum {

@@ -1,8 +1,8 @@
 /* Grid events, as a table or as OpenADR's JSON. */
 #include <math.h>
 
-#include "formats/curtailment_file.h"
 #include "fuzz/fuzz.h"
+#include "site/files/curtailment_file.h"
 
 void fuzz_file(const char *path)
 {

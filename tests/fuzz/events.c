@@ -2,9 +2,9 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "analysis/runs/event_file.h"
+#include "analysis/runs/run_files.h"
 #include "base/file.h"
-#include "formats/event_file.h"
-#include "formats/run_files.h"
 #include "fuzz/fuzz.h"
 
 void fuzz_file(const char *path)

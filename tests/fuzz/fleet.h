@@ -1,10 +1,10 @@
 /* What the targets for the three tables of `fleet allocate` share. */
 #pragma once
 
-#include "fleet/allocation.h"
-#include "fleet/shortfall.h"
-#include "formats/fleet_files.h"
 #include "fuzz/fuzz.h"
+#include "site/allocation.h"
+#include "site/files/fleet_files.h"
+#include "site/shortfall.h"
 
 /* Whatever is read is either refused with its shortfall, or split within its limits and floors. */
 static inline void fuzz_fleet(const char *curves, const char *terms, const char *limits)

@@ -1,13 +1,14 @@
 /* What a rank and its leader tell each other under `run --kernels`. */
 #include "fuzz/fuzz.h"
-#include "wire/kernel_messages.h"
+#include "rank/kernel_messages.h"
 
-static void check_score(const struct score *score)
+static void check_region_schedule(const struct region_schedule *region_schedule)
 {
-    static struct score again;
-    json_t *message = message_score(score);
+    static struct region_schedule again;
+    json_t *message = message_region_schedule(region_schedule);
 
-    fuzz_require(read_score(message, &again) && again.cue_count == score->cue_count);
+    fuzz_require(read_region_schedule(message, &again) &&
+                 again.cue_count == region_schedule->cue_count);
     json_decref(message);
 }
 
@@ -15,11 +16,11 @@ void fuzz_file(const char *path)
 {
     SCRATCH(arena);
     json_t *message = json_load_file(path, 0, NULL);
-    static struct score score;
+    static struct region_schedule region_schedule;
     struct timing timing;
 
-    if (read_score(message, &score))
-        check_score(&score);
+    if (read_region_schedule(message, &region_schedule))
+        check_region_schedule(&region_schedule);
     if (read_timing(message, &arena, &timing))
         for (int i = 0; i < timing.count; i++)
             fuzz_require(timing.launches[i].name && timing.launches[i].time_s > 0);

@@ -1,8 +1,8 @@
 /* A table of kernels' costs. */
 #include <math.h>
 
-#include "formats/kernel_files.h"
 #include "fuzz/fuzz.h"
+#include "plan/files/kernel_files.h"
 
 void fuzz_file(const char *path)
 {

@@ -1,7 +1,7 @@
 /* Power logs of every form, through to their reports. */
 #include <stdlib.h>
 
-#include "formats/log_file.h"
+#include "analysis/logs/log_file.h"
 #include "fuzz/fuzz.h"
 #include "report/survey_report.h"
 

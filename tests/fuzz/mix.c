@@ -1,6 +1,6 @@
 /* The table of `fleet size`. The files that it names are not opened, since they could be any. */
-#include "formats/mix_file.h"
 #include "fuzz/fuzz.h"
+#include "site/files/mix_file.h"
 
 void fuzz_file(const char *path)
 {

@@ -1,8 +1,8 @@
 /* Whatever plan is read for a profile of two stages must predict a step. */
 #include <math.h>
 
-#include "formats/plan_file.h"
 #include "fuzz/fuzz.h"
+#include "plan/files/plan_file.h"
 #include "plan/timeline.h"
 
 void fuzz_file(const char *path)

@@ -1,7 +1,7 @@
 /* A trained policy. */
-#include "formats/policy_file.h"
 #include "fuzz/fuzz.h"
-#include "steer/steerer.h"
+#include "policy/budget/steerer.h"
+#include "policy/files/policy_file.h"
 
 void fuzz_file(const char *path)
 {

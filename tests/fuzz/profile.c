@@ -1,6 +1,6 @@
 /* Every point of a profile that is read must be usable, and in order of clock. */
-#include "formats/profile_file.h"
 #include "fuzz/fuzz.h"
+#include "plan/files/profile_file.h"
 
 static void check_curve(const struct curve *curve)
 {

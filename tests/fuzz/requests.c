@@ -7,16 +7,16 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/lobby.h"
+#include "daemon/client/requests.h"
+#include "daemon/listener.h"
 #include "daemon/worker.h"
 #include "fuzz/fuzz.h"
-#include "wire/requests.h"
 
 #define UUID "GPU-0"
 
 enum { FOUND_MW = 312500, LEAST_W = 200, LEAST_MHZ = 900, TOP_MHZ = 1410, USER = 61001, PEERS = 2 };
 
-static struct landlord landlord;
+static struct daemon_context daemon_context;
 static struct path folder;
 static struct nvmlDevice_st {
     unsigned limit_mw;
@@ -72,7 +72,7 @@ static nvmlReturn_t give_limits(nvmlDevice_t gpu, unsigned *least_mw, unsigned *
 
 static bool is_journalled(void)
 {
-    return journal_has(&landlord.journal, UUID, ENTRY_SUFFIX);
+    return journal_has(&daemon_context.journal, UUID, ENTRY_SUFFIX);
 }
 
 static nvmlReturn_t set_limit(nvmlDevice_t gpu, unsigned limit_mw)
@@ -104,7 +104,7 @@ static void set_up(void)
 {
     struct error error;
 
-    landlord.nvml = (struct nvml){
+    daemon_context.nvml = (struct nvml){
         .nvmlDeviceGetHandleByIndex_v2 = give_handle,
         .nvmlDeviceGetUUID = give_name,
         .nvmlDeviceGetName = give_name,
@@ -118,11 +118,11 @@ static void set_up(void)
         .nvmlDeviceSetGpuLockedClocks = lock,
         .nvmlDeviceResetGpuLockedClocks = unlock,
     };
-    config_set_defaults(&landlord.config);
-    landlord.config.ranges.clocks[CORE_CLOCK].min_mhz = LEAST_MHZ;
-    landlord.config.ranges.min_limit_w = LEAST_W;
+    config_set_defaults(&daemon_context.config);
+    daemon_context.config.ranges.clocks[CORE_CLOCK].min_mhz = LEAST_MHZ;
+    daemon_context.config.ranges.min_limit_w = LEAST_W;
     fuzz_require(folder_make_temporary(&folder, &error) && atexit(remove_folder) == 0 &&
-                 journal_open(folder.text, &landlord.journal, &error));
+                 journal_open(folder.text, &daemon_context.journal, &error));
 }
 
 static struct link dial(struct lobby *lobby, struct channel *channel)
@@ -154,7 +154,7 @@ void fuzz_file(const char *path)
     static struct lobby lobby;
     static char input[4 * DAEMON_MESSAGE_LIMIT];
     struct channel channels[PEERS];
-    struct station station;
+    struct gpu_state gpu_state;
     struct worker worker;
     struct error error;
 
@@ -165,10 +165,10 @@ void fuzz_file(const char *path)
 
     if (!*folder.text)
         set_up();
-    fuzz_require(station_open(&station, &landlord, 0, clock_now_s(), &error));
-    station.view.readings.latest.at_s = INFINITY; /* so that nothing waits for a lookout */
-    lobby = (struct lobby){&landlord, .stations = &station, .station_count = 1};
-    worker_open(&worker, &station);
+    fuzz_require(gpu_state_open(&gpu_state, &daemon_context, 0, clock_now_s(), &error));
+    gpu_state.view.readings.latest.at_s = INFINITY; /* so that nothing waits for a monitor */
+    lobby = (struct lobby){&daemon_context, .gpu_states = &gpu_state, .gpu_state_count = 1};
+    worker_open(&worker, &gpu_state);
     worker_turn(&worker);
     struct link peers[PEERS] = {dial(&lobby, &channels[0]), dial(&lobby, &channels[1])};
     lobby.clients[1].user = USER;
@@ -183,9 +183,9 @@ void fuzz_file(const char *path)
     }
 
     lobby_clear(&lobby);
-    station_close(&station);
+    gpu_state_close(&gpu_state);
     worker_turn(&worker);
-    station_free(&station);
+    gpu_state_free(&gpu_state);
     for (int i = 0; i < PEERS; i++)
         link_close(&peers[i]);
     fuzz_require(!the_gpu.locked && the_gpu.limit_mw == FOUND_MW && !is_journalled() &&

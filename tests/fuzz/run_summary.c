@@ -2,8 +2,8 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "analysis/compare/candidate_files.h"
 #include "base/file.h"
-#include "formats/candidate_files.h"
 #include "fuzz/fuzz.h"
 
 void fuzz_file(const char *path)

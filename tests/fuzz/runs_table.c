@@ -1,5 +1,5 @@
 /* Whatever table of runs is read must compare, and report in every form. */
-#include "formats/candidate_files.h"
+#include "analysis/compare/candidate_files.h"
 #include "fuzz/fuzz.h"
 #include "report/comparison_report.h"
 

@@ -1,6 +1,6 @@
 /* Every operation of a PyTorch schedule that is read must be found again in its graph. */
-#include "formats/schedule_file.h"
 #include "fuzz/fuzz.h"
+#include "plan/files/schedule_file.h"
 
 void fuzz_file(const char *path)
 {

@@ -1,6 +1,6 @@
 /* A list of launches, with or without passes. */
-#include "formats/kernel_files.h"
 #include "fuzz/fuzz.h"
+#include "plan/files/kernel_files.h"
 
 void fuzz_file(const char *path)
 {

@@ -2,9 +2,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "broker/urls.h"
 #include "daemon/config.h"
 #include "fuzz/fuzz.h"
+#include "site/live/urls.h"
 
 void fuzz_file(const char *path)
 {

@@ -1,10 +1,11 @@
-/* What comes over a site's broker: reports, grants, the mandate, and a coordinator's status. */
-#include "fleet/coordinator.h"
-#include "fleet/permit.h"
+/* What comes over a site's broker: reports, grants, the leader record, and a coordinator's status.
+ */
 #include "fuzz/fuzz.h"
 #include "report/site_report.h"
-#include "wire/mandate_record.h"
-#include "wire/site_messages.h"
+#include "site/coordinator.h"
+#include "site/live/leader_record_json.h"
+#include "site/live/site_messages.h"
+#include "site/permit.h"
 
 enum { BUDGET_W = 900 };
 
@@ -41,7 +42,7 @@ void fuzz_file(const char *path)
     json_t *message = json_load_file(path, 0, NULL);
     struct site site = {&(struct fleet_limit){"site", BUDGET_W, NO_LIMIT}, 1,
                         .nodes = &(struct site_node){400, 0, SITE}};
-    struct mandate mandate = {.records = &(struct bounds_record){0}};
+    struct leader_record leader_record = {.records = &(struct bounds_record){0}};
     static struct node_report report;
     FILE *nowhere = fopen("/dev/null", "we");
     struct grant grant;
@@ -53,7 +54,7 @@ void fuzz_file(const char *path)
     if (read_grant(message, &grant))
         permits_take(&(struct permits){.incarnation = grant.incarnation, .count = grant.gpu_count},
                      &grant, grant.sent_s);
-    read_mandate_record(message, 1, &site.names, &mandate, &error);
+    read_leader_record_record(message, 1, &site.names, &leader_record, &error);
     text_print_site(nowhere, message);
     fclose(nowhere);
     names_free(&site.names);

@@ -1,6 +1,6 @@
 /* The table of nodes for `fleet serve`, which is read as a table of jobs' terms too. */
-#include "formats/site_file.h"
 #include "fuzz/fuzz.h"
+#include "site/files/site_file.h"
 
 void fuzz_file(const char *path)
 {

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "formats/trace_file.h"
+#include "analysis/traces/trace_file.h"
 #include "fuzz/fuzz.h"
 #include "report/trace_report.h"
 

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "formats/source.h"
-#include "formats/trial_files.h"
 #include "fuzz/fuzz.h"
+#include "plan/files/trial_files.h"
+#include "tables/source.h"
 
 static struct path write_table(const char *folder, const char *name, const char *text)
 {

@@ -1,7 +1,7 @@
 /* A recording of turns, which is also what `control steer` is told. */
-#include "formats/turn_file.h"
 #include "fuzz/fuzz.h"
-#include "steer/steerer.h"
+#include "policy/budget/steerer.h"
+#include "policy/files/turn_file.h"
 
 void fuzz_file(const char *path)
 {

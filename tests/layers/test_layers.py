@@ -9,11 +9,17 @@ import unittest
 from fnmatch import fnmatchcase
 
 from cli.harness import BUILD
-from layers.tree import SRC, closure, module_of, read_files, read_modules
+from layers.tree import MODULES, SRC, closure, module_of, read_files
 
-PURE_MODULES = "curve/* plan/* analysis/* control/* kernels/* steer/* fleet/*"
+DECIDING = "plan/* analysis/* policy/* site/*"
 PURE_BASE = "base/arena.* base/error.* base/names.* base/quantity.* base/random.* base/stats.* "
-PURE = f"{PURE_MODULES} {PURE_BASE} base/text.*"
+PURE = f"{DECIDING} {PURE_BASE} base/text.*"
+
+# The readers and writers that lie beside the code that decides.
+INPUT_AND_OUTPUT = """
+    */files/* site/live/* */*_file.[ch] */*_files.[ch] analysis/logs/log_* analysis/runs/run_*
+    analysis/compare/run_* analysis/traces/nsys_* analysis/traces/torch_*
+"""
 
 # All that pure code may take from other libraries. Add only what is itself pure.
 PURE_IMPORTS = """
@@ -31,15 +37,13 @@ PURE_IMPORTS = """
 PRINTING = "stdout stderr printf vprintf puts putchar perror psignal error warnx vwarn*"
 EXITING = "exit _exit _Exit quick_exit abort err errx verr* __assert_fail"
 
-SIMULATING = (
-    "sim/* lab/* tracer/stand_in.c cli/simulate.c cli/control_sweep.c cli/control_evaluate.c"
-)
+SIMULATING = "sim/* cli/simulate.c cli/control_sweep.c cli/control_evaluate.c"
 
 # The daemon's program lies among the commands, which do not link the daemon.
 PROGRAMS = {"cli/wattshedd.c": {"daemon"}}
 
 # The simulator and the tracer stand in for NVIDIA's libraries, or are loaded by them.
-NVIDIA_SIDE = "gpu/* sim/* tracer/*"
+NVIDIA_SIDE = "gpu/* sim/*"
 NVIDIA_CALL = re.compile(r"\bNVML_(?:CALL|TRY)\b|(?:\.|->)(?:nvml|cu|cupti)[A-Z]\w*")
 NVIDIA_SETTER = re.compile(r"\bnvml\w*(?:Set|Reset|Clear)[A-Z]\w*")
 
@@ -47,7 +51,10 @@ NVIDIA_SETTER = re.compile(r"\bnvml\w*(?:Set|Reset|Clear)[A-Z]\w*")
 SIMULATOR_TYPES = "plan/profile.h plan/graph.h"
 
 # Inside a training process: marks, messages, and the steering of the C API.
-IN_LIBRARY = "job/* base/* gpu/* wire/* formats/* steer/* fleet/grant.c"
+IN_LIBRARY = """
+    rank/* base/* gpu/* tables/* daemon/client/* policy/budget/* policy/levers.c
+    policy/files/policy_file.c
+"""
 
 # Public for tests, benchmarks or examples alone. Each is a way into its module, and not a part.
 ENTRY_POINTS = """
@@ -57,6 +64,10 @@ ENTRY_POINTS = """
 
 def among(name, patterns):
     return any(fnmatchcase(name, pattern) for pattern in patterns.split())
+
+
+def is_pure(name):
+    return among(name, PURE) and not among(name, INPUT_AND_OUTPUT)
 
 
 def rule(find_faults):
@@ -70,7 +81,7 @@ def rule(find_faults):
 class Layers(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.named, cls.files = read_modules(), read_files()
+        cls.named, cls.files = MODULES, read_files()
         cls.homes = {symbol: file.name for file in cls.files.values() for symbol in file.exports}
 
     def within(self, patterns):
@@ -105,20 +116,25 @@ class Layers(unittest.TestCase):
     @rule
     def test_modules_name_nothing_that_they_do_not_use(self):
         for module, named in self.named.items():
-            used = {name for file in self.within(f"{module}/*") for name in self.used_by(file)}
+            used = {
+                name
+                for file in self.files.values()
+                if file.module == module
+                for name in self.used_by(file)
+            }
             for other in named - set(map(module_of, used)):
                 yield f"{module} names {other}, and has no use for it"
 
     @rule
     def test_pure_code_calls_only_what_is_pure(self):
-        for file in self.within(PURE):
+        for file in filter(lambda file: is_pure(file.name), self.files.values()):
             for symbol in file.imports - set(PURE_IMPORTS.split()):
-                if not among(self.homes.get(symbol, ""), PURE):
+                if not is_pure(self.homes.get(symbol, "")):
                     yield f"{file.name} uses {symbol}"
 
     @rule
     def test_pure_code_has_no_writable_globals(self):
-        for file in self.within(PURE):
+        for file in filter(lambda file: is_pure(file.name), self.files.values()):
             for symbol in file.writable:
                 yield f"{file.name} can write to {symbol}"
 
@@ -126,7 +142,7 @@ class Layers(unittest.TestCase):
     def test_only_the_programs_print_or_exit(self):
         for file in self.outside("cli/*"):
             excused = {"_exit"} if "fork" in file.imports else set()  # which ends its own child
-            if file.name == "tracer/stand_in.c":
+            if file.name == "sim/cupti/cupti.c":
                 excused.add("abort")  # a simulated CUPTI that has been given no buffer
             for symbol in file.imports - excused:
                 if among(symbol, f"{PRINTING} {EXITING}"):
@@ -159,23 +175,23 @@ class Layers(unittest.TestCase):
     def test_only_simulate_sweep_and_evaluate_use_the_simulator(self):
         for file in self.outside(SIMULATING):
             for used in self.used_by(file):
-                if among(used, "sim/* lab/*"):
+                if among(used, "sim/*"):
                     yield f"{file.name} uses {used}"
 
     @rule
     def test_the_simulator_shares_only_types_with_the_planners(self):
         declared = "".join(file.code for file in self.within(SIMULATOR_TYPES))
         inlined = set(re.findall(r"\bstatic inline [^(]*?(\w+)\(", declared))
-        for file in self.within("sim/*"):
+        for file in filter(lambda file: file.module == "sim", self.files.values()):
             for used in self.used_by(file):
-                if among(used, PURE_MODULES) and not among(used, SIMULATOR_TYPES):
+                if among(used, DECIDING) and not among(used, SIMULATOR_TYPES):
                     yield f"{file.name} uses {used}"
             for function in inlined & set(re.findall(r"(\w+)\(", file.code)):
                 yield f"{file.name} uses {function}"
 
     @rule
     def test_the_library_carries_no_planner_and_no_server(self):
-        for name in closure((file.name for file in self.within("job/*.c")), self.linked_by):
+        for name in closure((file.name for file in self.within("rank/*.c")), self.linked_by):
             if not among(name, IN_LIBRARY):
                 yield f"libwattshed.so carries {name}"
         dynamic = subprocess.check_output(["readelf", "-d", BUILD / "libwattshed.so"], text=True)

@@ -29,18 +29,20 @@ class File:
 
 
 def module_of(name):
-    return name.split("/")[0]
-
-
-def modules_in(text):
-    return set(re.findall(r"\bws_(\w+)", text))
+    """The deepest folder of a file that is declared as a module."""
+    return max((module for module in MODULES if name.startswith(f"{module}/")), key=len)
 
 
 def read_modules():
     """What each module names, in the order of their declarations."""
-    lines = re.findall(r"^module\((\w+)([^)]*)\)", (ROOT / "CMakeLists.txt").read_text(), re.M)
-    named = {module: modules_in(uses) for module, uses in lines}
-    return named | {"tracer": modules_in((SRC / "tracer/CMakeLists.txt").read_text())}
+    lines = re.findall(r"^module\(([\w/]+)([^)]*)\)", (ROOT / "CMakeLists.txt").read_text(), re.M)
+    folders = {f"ws_{module.replace('/', '_')}": module for module, _ in lines}
+    return {
+        module: {folders[name] for name in re.findall(r"ws_\w+", uses)} for module, uses in lines
+    }
+
+
+MODULES = read_modules()
 
 
 def read_text(path):

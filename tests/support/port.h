@@ -1,7 +1,7 @@
 /* One end of a link that is a pair of queues in memory. */
 #pragma once
 
-#include "wire/link.h"
+#include "base/link.h"
 
 struct port {
     json_t *inbox;

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "wire/messages.h"
-#include "wire/site_messages.h"
+#include "rank/messages.h"
+#include "site/live/site_messages.h"
 
 #define SLICE_S 0.005
 
@@ -18,7 +18,7 @@ static void serve(struct stage *stage)
 
         while ((arrival = link_receive(&client, &request)) == ARRIVED) {
             link_send(&client, message_type(request) == MESSAGE_CLAIMS
-                                   ? message_ration(stage->ration)
+                                   ? message_power_cap(stage->power_cap)
                                    : lease_answer(&stage->leases[gpu], request));
             json_decref(request);
         }
@@ -35,37 +35,37 @@ struct stage *stage_start(struct sim_world *world, bool privileged)
 
     memset(&stage, 0, sizeof stage);
     stage.world = world;
-    stage.take = take_start(world, HARNESS_PERIOD_S);
-    stage.harness.recorder = &stage.take->recorder;
-    TEXT_COPY(stage.harness.yoke.run, "virtual");
+    stage.take = take_start(world, TRIAL_RUNNER_PERIOD_S);
+    stage.trial_runner.recorder = &stage.take->recorder;
+    TEXT_COPY(stage.trial_runner.lease_group.run, "virtual");
     folder_remove(runtime.text);
-    assert_ok(nvml_start(&stage.landlord.nvml, &error) &&
-                  journal_open(runtime.text, &stage.landlord.journal, &error),
+    assert_ok(nvml_start(&stage.daemon_context.nvml, &error) &&
+                  journal_open(runtime.text, &stage.daemon_context.journal, &error),
               &error);
     ports_join(&stage.job_end, &stage.recorder_end);
     stage.job = port_link(&stage.recorder_end);
     for (int gpu = 0; gpu < world->gpu_count; gpu++) {
-        stage.leases[gpu].landlord = &stage.landlord;
+        stage.leases[gpu].daemon_context = &stage.daemon_context;
         ports_join(&stage.daemon_ends[gpu], &stage.client_ends[gpu]);
         if (privileged)
-            yoke_add(&stage.harness.yoke, port_link(&stage.client_ends[gpu]), world->gpus[gpu].uuid,
-                     world->now_s);
+            lease_group_add(&stage.trial_runner.lease_group, port_link(&stage.client_ends[gpu]),
+                            world->gpus[gpu].uuid, world->now_s);
     }
     serve(&stage);
-    harness_pull(&stage.harness, world->now_s);
+    trial_runner_pull(&stage.trial_runner, world->now_s);
     return &stage;
 }
 
 void stage_grant(struct stage *stage, int limit_w)
 {
-    stage->ration = (struct ration){limit_w, (int)stage->world->most_limit_w, false};
-    for (int gpu = 0; gpu < stage->harness.yoke.count; gpu++)
-        stage->harness.yoke.lessees[gpu].terms.in_site = true;
+    stage->power_cap = (struct power_cap){limit_w, (int)stage->world->most_limit_w, false};
+    for (int gpu = 0; gpu < stage->trial_runner.lease_group.count; gpu++)
+        stage->trial_runner.lease_group.lease_clients[gpu].terms.in_site = true;
 }
 
 void stage_finish(struct stage *stage, double limit_w)
 {
-    yoke_release(&stage->harness.yoke);
+    lease_group_release(&stage->trial_runner.lease_group);
     serve(stage);
     for (int gpu = 0; gpu < stage->world->gpu_count; gpu++) {
         assert_false(stage->world->gpus[gpu].locked);
@@ -113,7 +113,7 @@ static void tell(struct stage *stage, json_t *message)
     struct link recorder = port_link(&stage->job_end);
 
     link_send(&recorder, message);
-    assert_true(recorder_hear(stage->harness.recorder, &stage->job, stage->world->now_s));
+    assert_true(recorder_hear(stage->trial_runner.recorder, &stage->job, stage->world->now_s));
     serve(stage);
 }
 
@@ -122,7 +122,7 @@ void stage_restart_job(struct stage *stage)
     struct link recorder = port_link(&stage->job_end);
 
     link_close(&recorder);
-    assert_false(recorder_hear(stage->harness.recorder, &stage->job, stage->world->now_s));
+    assert_false(recorder_hear(stage->trial_runner.recorder, &stage->job, stage->world->now_s));
     ports_free(&stage->job_end, &stage->recorder_end);
     ports_join(&stage->job_end, &stage->recorder_end);
 }
@@ -161,5 +161,5 @@ double stage_energy_j(struct stage *stage)
 
 int stage_count_warnings(const struct stage *stage, const char *part)
 {
-    return count_warnings(&stage->harness.recorder->warnings, part);
+    return count_warnings(&stage->trial_runner.recorder->warnings, part);
 }

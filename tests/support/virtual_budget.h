@@ -1,8 +1,8 @@
-/* A job under an overseer, in virtual time: the real recorder, harness and leases. */
+/* A job under an overseer, in virtual time: the real recorder, trial runner and leases. */
 #pragma once
 
-#include "budget/harness.h"
 #include "daemon/lease.h"
+#include "session/budget/trial_runner.h"
 #include "support/port.h"
 #include "support/virtual_measure.h"
 
@@ -11,17 +11,17 @@ enum { STAGE_GPUS_MAX = 4, ALL_GPUS = -1 };
 struct stage {
     struct sim_world *world;
     struct take *take;
-    struct harness harness;
+    struct trial_runner trial_runner;
     void (*tick)(void *overseer, double now_s);
     void *overseer;
 
-    struct landlord landlord;
+    struct daemon_context daemon_context;
     struct lease leases[STAGE_GPUS_MAX];
     struct port daemon_ends[STAGE_GPUS_MAX], client_ends[STAGE_GPUS_MAX];
     struct port job_end, recorder_end;
     struct link job;
     long batches;
-    struct ration ration; /* of each GPU, once the stage has joined a site */
+    struct power_cap power_cap; /* of each GPU, once the stage has joined a site */
 };
 
 /* There is one stage at a time. Set its overseer before any time passes. */

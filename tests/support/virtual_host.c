@@ -124,7 +124,7 @@ static void end_step(const struct host *host)
 static bool is_paused(const struct host *host)
 {
     return host->rank && host->next_op == host->end_op &&
-           gate_holds(&host->rank->envoy.gate, host->world->now_s);
+           gate_holds(&host->rank->site_client.gate, host->world->now_s);
 }
 
 void host_launch(struct host *host)

@@ -1,7 +1,7 @@
 /* The training thread of one process in a virtual job: it launches steps, and marks them. */
 #pragma once
 
-#include "job/rank.h"
+#include "rank/rank.h"
 #include "support/virtual_job.h"
 
 struct host {

@@ -6,13 +6,13 @@
 
 #include "base/text.h"
 #include "daemon/lease.h"
-#include "formats/profile_file.h"
-#include "leader/liaison.h"
+#include "plan/files/profile_file.h"
+#include "session/site_link.h"
+#include "site/live/site_messages.h"
 #include "support/port.h"
 #include "support/virtual_host.h"
 #include "support/virtual_measure.h"
 #include "support/virtual_rest.h"
-#include "wire/site_messages.h"
 
 #define UNTUNED_TICK_S 0.0005
 
@@ -24,19 +24,19 @@ struct counter {
     json_t *reply;
     double due_s;
 
-    const struct ration *ration; /* NULL outside a site */
+    const struct power_cap *power_cap; /* NULL outside a site */
     struct job_claims claims;
-    json_t *ration_reply; /* which comes at once */
+    json_t *power_cap_reply; /* which comes at once */
 };
 
 static void admit_to_site(json_t **granted)
 {
     struct lease_terms terms = read_lease_terms(*granted);
-    struct leeway leeway = read_leeway(*granted);
+    struct setting_range setting_range = read_setting_range(*granted);
 
     terms.in_site = true;
     json_decref(*granted);
-    *granted = message_leased(leeway, terms);
+    *granted = message_leased(setting_range, terms);
 }
 
 static void counter_send(void *self, const json_t *request)
@@ -46,13 +46,13 @@ static void counter_send(void *self, const json_t *request)
 
     assert_null(counter->reply);
     if (message_type(request) == MESSAGE_CLAIMS) {
-        require(counter->ration && !counter->ration_reply);
+        require(counter->power_cap && !counter->power_cap_reply);
         assert_non_null(read_claims_request(request, &counter->claims));
-        counter->ration_reply = message_ration(*counter->ration);
+        counter->power_cap_reply = message_power_cap(*counter->power_cap);
         return;
     }
     counter->reply = lease_answer(&counter->lease, request);
-    if (counter->ration && message_type(request) == MESSAGE_LEASE)
+    if (counter->power_cap && message_type(request) == MESSAGE_LEASE)
         admit_to_site(&counter->reply);
     counter->due_s = gpu->changes_waiting ? gpu->changes[gpu->changes_waiting - 1].acts_s -
                                                 counter->world->settling_s
@@ -62,7 +62,7 @@ static void counter_send(void *self, const json_t *request)
 static enum arrival counter_receive(void *self, json_t **reply)
 {
     struct counter *counter = self;
-    json_t **next = counter->ration_reply ? &counter->ration_reply : &counter->reply;
+    json_t **next = counter->power_cap_reply ? &counter->power_cap_reply : &counter->reply;
 
     if (!*next || (next == &counter->reply && counter->world->now_s < counter->due_s))
         return NOTHING_YET;
@@ -78,7 +78,7 @@ static void counter_close(void *self)
 
     lease_end(&counter->lease, &unused);
     json_decref(counter->reply);
-    json_decref(counter->ration_reply);
+    json_decref(counter->power_cap_reply);
 }
 
 static const struct link_methods counter_methods = {counter_send, counter_receive, counter_close};
@@ -100,10 +100,10 @@ struct job {
     struct job_result *result;
     bool tuned;
     struct sim_world *world;
-    struct landlord landlord;
+    struct daemon_context daemon_context;
     struct run_folder no_folder;
     struct leader leader;
-    struct ration ration;
+    struct power_cap power_cap;
     double rationed_s; /* when that was last set */
     struct take *take; /* under `measure`, where it hears the ranks in the leader's place */
     struct process processes[];
@@ -128,10 +128,10 @@ static void start_process(struct job *job, int gpu)
     ports_join(&process->port, &process->leader_port);
     process->leader_link = port_link(&process->leader_port);
     process->counter = (struct counter){
-        .lease.landlord = &job->landlord,
+        .lease.daemon_context = &job->daemon_context,
         .world = job->world,
         .gpu = &job->world->gpus[gpu],
-        .ration = job->scenario->ration ? &job->ration : NULL,
+        .power_cap = job->scenario->power_cap ? &job->power_cap : NULL,
     };
     rank_open(&process->rank,
               &(struct rank_options){
@@ -151,8 +151,8 @@ static void start_wattshed(struct job *job)
     struct error error;
 
     folder_remove(runtime.text);
-    assert_ok(nvml_load(&job->landlord.nvml, &error), &error);
-    assert_ok(journal_open(runtime.text, &job->landlord.journal, &error), &error);
+    assert_ok(nvml_load(&job->daemon_context.nvml, &error), &error);
+    assert_ok(journal_open(runtime.text, &job->daemon_context.journal, &error), &error);
     job->leader.options = (struct leader_options){
         .slowdown = job->scenario->slowdown,
         .switch_s = job->scenario->ignores_switching ? 0 : NAN,
@@ -178,7 +178,7 @@ static bool is_resting(const struct process *process, double now_s)
     return now_s < process->rests_until_s && stream_moves(process) == process->stream_moves;
 }
 
-/* `measure` and scores keep times of their own. */
+/* `measure` and region schedules keep times of their own. */
 static bool may_rest(const struct job *job)
 {
     return !job->scenario->restless && !job->take && !job->scenario->by_region;
@@ -200,17 +200,17 @@ static void poll_rank(const struct job *job, struct process *process)
     struct rank *rank = &process->rank;
     double now_s = job->world->now_s;
     bool resting = is_resting(process, now_s);
-    int wanted_mhz = rank->lessee.wanted_mhz, limit_w = rank->lessee.ration.limit_w;
+    int wanted_mhz = rank->lease_client.wanted_mhz, limit_w = rank->lease_client.power_cap.limit_w;
 
     process->stream_moves = stream_moves(process);
     process->pause_s = rank_poll(rank, now_s);
     if (resting) /* or else rank_rests_until_s() misses a reason to act */
-        assert_int_equal(rank->lessee.wanted_mhz, wanted_mhz);
+        assert_int_equal(rank->lease_client.wanted_mhz, wanted_mhz);
     process->rests_until_s =
         may_rest(job) ? lesser(rank_rests_until_s(rank), next_fault_s(job->world)) : now_s;
     if (process->counter.reply)
         process->rests_until_s = lesser(process->rests_until_s, process->counter.due_s);
-    if (process->counter.ration_reply || rank->lessee.ration.limit_w != limit_w)
+    if (process->counter.power_cap_reply || rank->lease_client.power_cap.limit_w != limit_w)
         process->rests_until_s = now_s;
 }
 
@@ -222,7 +222,7 @@ static bool is_stopped(const struct job *job, int who)
 static void lead(struct job *job)
 {
     leader_think(&job->leader);
-    liaison_poll(&job->leader, job->world->now_s);
+    site_link_poll(&job->leader, job->world->now_s);
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++)
         if (port_has_news(&job->processes[gpu].port))
             job->processes[gpu].rests_until_s = job->world->now_s;
@@ -306,8 +306,8 @@ static void act_as_site(struct job *job)
     int paused = 0, working = 0;
 
     job->rationed_s = world->now_s;
-    job->ration = job->scenario->ration(world->gpus[0].steps, world->now_s);
-    double limit_w = job->ration.limit_w ? job->ration.limit_w : world->most_limit_w;
+    job->power_cap = job->scenario->power_cap(world->gpus[0].steps, world->now_s);
+    double limit_w = job->power_cap.limit_w ? job->power_cap.limit_w : world->most_limit_w;
 
     sim_lock(world);
     for (struct sim_gpu *gpu = world->gpus; gpu < world->gpus + world->gpu_count; gpu++) {
@@ -340,7 +340,7 @@ static void train(struct job *job)
 
         bool metering = world->now_s - metered_s >= METER_PERIOD_S;
         metered_s = metering ? world->now_s : metered_s;
-        if (metering && job->scenario->ration)
+        if (metering && job->scenario->power_cap)
             act_as_site(job);
         double tick_s = job->tuned ? poll_wattshed(job, metering) : UNTUNED_TICK_S;
         double until_s = world->gpus[0].steps > step ? 0 : job_rests_until_s(job);

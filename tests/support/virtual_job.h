@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "leader/leader.h"
+#include "session/leader.h"
 #include "support/machine.h"
 
 enum { JOB_GPUS_MAX = SIM_GPUS_MAX, JOB_STEPS_MAX = 2000, THE_LEADER = -1 };
@@ -39,7 +39,7 @@ struct scenario {
     void (*on_step)(int step, struct sim_world *world); /* as stage 0 finishes the step's passes */
 
     /* If set, the GPUs are in a site. The limit acts on them with Wattshed or without. */
-    struct ration (*ration)(long step, double now_s);
+    struct power_cap (*power_cap)(long step, double now_s);
     bool pausable;
     bool (*is_stopped)(int who, double now_s); /* a rank's polling thread, or THE_LEADER */
     bool (*is_suspended)(double now_s);        /* every process; the meters wake last */

@@ -2,11 +2,11 @@
 
 #include <math.h>
 
+#include "analysis/runs/event_file.h"
+#include "analysis/runs/run_files.h"
+#include "analysis/runs/run_records.h"
 #include "base/text.h"
-#include "formats/event_file.h"
-#include "formats/run_files.h"
-#include "formats/run_records.h"
-#include "leader/run_folder.h"
+#include "session/run_folder.h"
 
 #define EPOCH_S 1.8e9
 #define BURST_S 0.23
@@ -19,7 +19,7 @@ static void keep_quiet(const char *warning)
 struct take *take_start(struct sim_world *world, double interval_s)
 {
     static struct take take;
-    static struct census census;
+    static struct visible_gpus visible_gpus;
     struct recorder_options options = {interval_s, EPOCH_S, .say = keep_quiet};
     struct run_folder folder;
     struct error error;
@@ -31,14 +31,14 @@ struct take *take_start(struct sim_world *world, double interval_s)
     take.folder = scratch_path("take");
     take.sampled_s = -INFINITY;
     folder_remove(take.folder.text);
-    assert_ok(census_take(60, &census, &error) &&
+    assert_ok(visible_gpus_take(60, &visible_gpus, &error) &&
                   run_folder_reserve(&folder, take.folder.text, &error) &&
                   run_folder_open(&folder, (char *[]){"job", NULL}, &error),
               &error);
     options.power = run_folder_add_file(&folder, POWER_FILE, POWER_HEADING, &error);
     options.events = run_folder_add_file(&folder, EVENTS_FILE, "", &error);
     assert_ok(options.power && options.events, &error);
-    recorder_open(&take.recorder, &options, &census, world->now_s);
+    recorder_open(&take.recorder, &options, &visible_gpus, world->now_s);
     take_poll(&take);
     return &take;
 }

@@ -1,8 +1,8 @@
 /* `measure` in one thread and in virtual time: the real recorder and sensors, and a real folder. */
 #pragma once
 
-#include "recorder/recorder.h"
 #include "report/job_report.h"
+#include "session/recorder.h"
 #include "support/machine.h"
 
 struct take {
@@ -10,7 +10,7 @@ struct take {
     struct path folder;
     struct recorder recorder;
     double sampled_s;
-    bool opened[CENSUS_MAX];
+    bool opened[VISIBLE_GPUS_MAX];
     int sensors_tried;
 
     /* What `take_finish` reads back from the folder. */

@@ -76,8 +76,8 @@ void post_clear(struct virtual_site *site)
         free(site->letters[--site->letter_count].report);
 }
 
-static void copy_mandate(const struct virtual_site *site, struct mandate *to,
-                         const struct mandate *from, struct bounds_record *records)
+static void copy_leader_record(const struct virtual_site *site, struct leader_record *to,
+                               const struct leader_record *from, struct bounds_record *records)
 {
     if (records)
         memcpy(records, from->records, site->site.names.count * sizeof *records);
@@ -86,12 +86,12 @@ static void copy_mandate(const struct virtual_site *site, struct mandate *to,
     to->records = records;
 }
 
-static bool swap(struct virtual_site *site, const struct mandate *mandate)
+static bool swap(struct virtual_site *site, const struct leader_record *leader_record)
 {
-    if (mandate->revision != site->stored.mandate.revision)
+    if (leader_record->revision != site->stored.leader_record.revision)
         return false;
-    copy_mandate(site, &site->stored.mandate, mandate, site->stored.records);
-    site->stored.mandate.revision++;
+    copy_leader_record(site, &site->stored.leader_record, leader_record, site->stored.records);
+    site->stored.leader_record.revision++;
     return true;
 }
 
@@ -102,35 +102,38 @@ static bool reach(struct virtual_coordinator *asker, struct error *error)
 
     if (site->broker_down || asker->cut_off || befalls(site))
         return fail(error, "the store is away");
-    if (site->delayed.mandate.holder && befalls(site)) {
-        swap(site, &site->delayed.mandate);
-        site->delayed.mandate.holder = 0;
+    if (site->delayed.leader_record.holder && befalls(site)) {
+        swap(site, &site->delayed.leader_record);
+        site->delayed.leader_record.holder = 0;
     }
     return true;
 }
 
-bool store_read(void *self, struct mandate *mandate, bool with_records, struct error *error)
+bool store_read(void *self, struct leader_record *leader_record, bool with_records,
+                struct error *error)
 {
     struct virtual_site *site = ((struct virtual_coordinator *)self)->site;
 
     if (!reach(self, error))
         return false;
-    copy_mandate(site, mandate, &site->stored.mandate, with_records ? mandate->records : NULL);
+    copy_leader_record(site, leader_record, &site->stored.leader_record,
+                       with_records ? leader_record->records : NULL);
     return true;
 }
 
-bool store_write(void *self, struct mandate *mandate, struct error *error)
+bool store_write(void *self, struct leader_record *leader_record, struct error *error)
 {
     struct virtual_site *site = ((struct virtual_coordinator *)self)->site;
 
     if (!reach(self, error))
         return false;
     if (befalls(site)) {
-        copy_mandate(site, &site->delayed.mandate, mandate, site->delayed.records);
+        copy_leader_record(site, &site->delayed.leader_record, leader_record,
+                           site->delayed.records);
         return fail(error, "the write is on its way");
     }
-    if (!swap(site, mandate) || befalls(site))
+    if (!swap(site, leader_record) || befalls(site))
         return fail(error, "the write was refused, or its answer lost");
-    mandate->revision++;
+    leader_record->revision++;
     return true;
 }

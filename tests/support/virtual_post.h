@@ -20,5 +20,6 @@ void post_deliver(struct virtual_site *site,
 void post_clear(struct virtual_site *site);
 
 /* The store's side of `struct site_ports`, for a virtual coordinator. */
-bool store_read(void *self, struct mandate *mandate, bool with_records, struct error *error);
-bool store_write(void *self, struct mandate *mandate, struct error *error);
+bool store_read(void *self, struct leader_record *leader_record, bool with_records,
+                struct error *error);
+bool store_write(void *self, struct leader_record *leader_record, struct error *error);

@@ -9,8 +9,8 @@ static double waiting_since_s(const struct rank *rank)
 {
     double since_s = rank->active_s;
 
-    if (rank->lessee.waiting || rank->lessee.claiming)
-        since_s = lesser(since_s, rank->lessee.asked_s);
+    if (rank->lease_client.waiting || rank->lease_client.claiming)
+        since_s = lesser(since_s, rank->lease_client.asked_s);
     return rank->ended_count ? lesser(since_s, rank->ended->end.at_s) : since_s;
 }
 
@@ -28,10 +28,11 @@ static double next_wish_s(const struct rank *rank)
 
 double rank_rests_until_s(const struct rank *rank)
 {
-    const struct lessee *lessee = &rank->lessee;
+    const struct lease_client *lease_client = &rank->lease_client;
     double due_s = lesser(waiting_since_s(rank) + LEAST_PATIENCE_S, next_wish_s(rank));
 
-    if (*lessee->run && lessee->leased && !lessee->claiming && !lessee->waiting)
-        due_s = lesser(due_s, lessee->claims_due_s);
+    if (*lease_client->run && lease_client->leased && !lease_client->claiming &&
+        !lease_client->waiting)
+        due_s = lesser(due_s, lease_client->claims_due_s);
     return due_s - ROUNDING_S;
 }

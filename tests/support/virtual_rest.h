@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "job/rank.h"
+#include "rank/rank.h"
 
 /* Until when a rank does nothing, unless its stream or its meter moves or a message arrives. */
 double rank_rests_until_s(const struct rank *rank);

@@ -51,7 +51,7 @@ void virtual_site_open(struct virtual_site *site)
     struct error error;
 
     assert_ok(site_check(&site->site, &error), &error);
-    site->stored.mandate.records = site->stored.records;
+    site->stored.leader_record.records = site->stored.records;
     for (int node = 0; node < site->site.names.count; node++)
         node_start(site, node);
     site->coordinators[1].health = DOWN;
@@ -237,7 +237,7 @@ static void send_grant(void *self, int node, const struct grant *grant)
     struct virtual_site *site = sender->site;
     const struct tab *tab = &sender->coordinator.tabs[node];
 
-    assert_int_equal(site->stored.mandate.holder, sender->reign.self);
+    assert_int_equal(site->stored.leader_record.holder, sender->election.self);
     for (int i = 0; i < grant->gpu_count; i++) {
         assert_in_range(grant->limit_w[i], LEAST_W, site->stored.records[node].bound_w[i]);
         if (grant->id.serial == 1)
@@ -260,13 +260,14 @@ void coordinator_start(struct virtual_site *site, int which)
         .clock = draw_clock(site),
         .coordinator = {&site->site, &site->terms, site->lifetime_s, site->ramp_w_per_s,
                         .office = site->observes ? OBSERVING : STANDING_BY},
-        .reign = {&it->coordinator,
-                  {it, tell_time, store_read, store_write, send_grant},
-                  .self = 1 + random_below(&site->random, INT32_MAX - 1)},
+        .election = {&it->coordinator,
+                     {it, tell_time, store_read, store_write, send_grant},
+                     .self = 1 + random_below(&site->random, INT32_MAX - 1)},
         .follower = {site->limits[SITE].power_w, .ramp_w_per_s = site->ramp_w_per_s},
-        .logbook = {site->limits[SITE].power_w, .window_s = 1},
+        .compliance_log = {site->limits[SITE].power_w, .window_s = 1},
     };
-    assert_ok(coordinator_open(&it->coordinator, &error) && reign_open(&it->reign, &error), &error);
+    assert_ok(coordinator_open(&it->coordinator, &error) && election_open(&it->election, &error),
+              &error);
 }
 
 void coordinator_kill(struct virtual_site *site, int which)
@@ -278,7 +279,8 @@ void coordinator_kill(struct virtual_site *site, int which)
 struct virtual_coordinator *virtual_leader(struct virtual_site *site)
 {
     for (int which = 0; which < COORDINATORS; which++)
-        if (site->coordinators[which].health == UP && reign_holds(&site->coordinators[which].reign))
+        if (site->coordinators[which].health == UP &&
+            election_holds(&site->coordinators[which].election))
             return &site->coordinators[which];
     return NULL;
 }
@@ -293,12 +295,13 @@ static void run_coordinator(struct virtual_site *site, struct virtual_coordinato
 
     if (it->coordinator.office != LEADING)
         it->term_began_s = site->now_s;
-    assert_ok(reign_round(&it->reign, target_w, &error), &error);
+    assert_ok(election_round(&it->election, target_w, &error), &error);
     site->takeovers += it->coordinator.revision > it->term;
     it->term = it->coordinator.revision;
     if (it->coordinator.office != STANDING_BY)
-        logbook_add(&it->logbook, site_sample_of(&it->coordinator, tell_time(it), at_s),
-                    &site->curtailments);
+        compliance_log_add(&it->compliance_log,
+                           site_sample_of(&it->coordinator, tell_time(it), at_s),
+                           &site->curtailments);
 }
 
 /* What is for a frozen party waits for it. Returns whether the letter is done with. */

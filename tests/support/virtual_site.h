@@ -7,9 +7,9 @@
 #include "support/support.h"
 
 #include "base/random.h"
-#include "fleet/logbook.h"
-#include "fleet/permit.h"
-#include "fleet/reign.h"
+#include "site/compliance_log.h"
+#include "site/election.h"
+#include "site/permit.h"
 
 enum { VIRTUAL_NODES_MAX = 48, VIRTUAL_JOBS_MAX = 8, COORDINATORS = 2, LETTERS_MAX = 2048 };
 enum { LEAST_W = 100, TOP_W = 400, IDLE_W = 60 };
@@ -53,9 +53,9 @@ struct virtual_coordinator {
     bool cut_off;
     struct own_clock clock;
     struct coordinator coordinator;
-    struct reign reign;
+    struct election election;
     struct follower follower;
-    struct logbook logbook;
+    struct compliance_log compliance_log;
     long term;
     double term_began_s;
     int ceilings_w[VIRTUAL_NODES_MAX][NODE_GPUS_MAX]; /* as it first found them in this term */
@@ -79,8 +79,8 @@ struct virtual_site {
     struct fleet_limit limits[8];
     struct site_node listed[VIRTUAL_NODES_MAX];
     struct virtual_coordinator coordinators[COORDINATORS];
-    struct stored_mandate {
-        struct mandate mandate;
+    struct stored_leader_record {
+        struct leader_record leader_record;
         struct bounds_record records[VIRTUAL_NODES_MAX];
     } stored, delayed;
     struct letter *letters;
@@ -102,7 +102,7 @@ void node_stop(struct virtual_site *site, int number); /* cleanly; to kill it, s
 void coordinator_start(struct virtual_site *site, int which);
 void coordinator_kill(struct virtual_site *site, int which);
 
-/* The one that holds the mandate, or NULL. */
+/* The one that holds the leader record, or NULL. */
 struct virtual_coordinator *virtual_leader(struct virtual_site *site);
 
 /* These include the other loads. */

@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "fleet/allocation.h"
-#include "fleet/shortfall.h"
+#include "site/allocation.h"
+#include "site/shortfall.h"
 
 enum { JOBS_MAX = 5, POINTS_MAX = 5, LIMITS_MAX = 4, CASES = 1000 };
 

@@ -12,9 +12,9 @@
 
 #include <wattshed/wattshed.h>
 
-#include "wire/channel.h"
-#include "wire/messages.h"
-#include "wire/places.h"
+#include "base/channel.h"
+#include "base/places.h"
+#include "rank/messages.h"
 
 #define IS(value, type) __builtin_types_compatible_p(__typeof__(value), type)
 #define FUNCTION(name, type) _Static_assert(IS(name, type), #name " has changed")

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "leader/leader.h"
+#include "session/leader.h"
 
 static char said[4 * MESSAGE_SIZE];
 

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "analysis/breakdown.h"
+#include "analysis/traces/breakdown.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "report/trace_words.h"

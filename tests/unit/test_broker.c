@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "broker/broker.h"
-#include "broker/urls.h"
+#include "site/live/broker.h"
+#include "site/live/urls.h"
 
 static _Thread_local time_t ahead_s;
 

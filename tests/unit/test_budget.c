@@ -3,25 +3,26 @@
 
 #include <math.h>
 
-#include "budget/keeper.h"
-#include "budget/sweeper.h"
+#include "session/budget/budget_policy.h"
+#include "session/budget/sweeper.h"
 
 enum { BATCH = 16 };
 
-static struct keeper keeper;
+static struct budget_policy budget_policy;
 static struct stage *stage;
 
-static void tick_keeper(void *self, double now_s)
+static void tick_budget_policy(void *self, double now_s)
 {
-    keeper_tick(self, now_s);
+    budget_policy_tick(self, now_s);
 }
 
 static void start_on(struct sim_world *world, struct terms terms, bool privileged, bool steers)
 {
     stage = stage_start(world, privileged);
-    stage->tick = tick_keeper;
-    stage->overseer = &keeper;
-    keeper_open(&keeper, &stage->harness, (struct keeper_options){terms, 1, steers, NULL});
+    stage->tick = tick_budget_policy;
+    stage->overseer = &budget_policy;
+    budget_policy_open(&budget_policy, &stage->trial_runner,
+                       (struct budget_policy_options){terms, 1, steers, NULL});
     stage_idle(stage, 0.3);
 }
 
@@ -31,12 +32,12 @@ static void start(int gpus, double budget_w, bool privileged, bool steers)
              steers);
 }
 
-static struct holding finish(void)
+static struct budget_result finish(void)
 {
-    struct holding holding = *keeper_finish(&keeper);
+    struct budget_result budget_result = *budget_policy_finish(&budget_policy);
 
     stage_finish(stage, 400);
-    return holding;
+    return budget_result;
 }
 
 struct stretch_figures {
@@ -82,15 +83,16 @@ TEST(a_busy_job_uses_its_budget_and_learns_what_that_costs)
 
     start(4, 1000, true, false);
     struct stretch_figures held = run_for(900, step_together);
-    struct holding holding = finish();
+    struct budget_result budget_result = finish();
 
     assert_between(held.mean_w, 960, 1000);
-    assert_between(holding.over, 0, 0.01);
-    assert_between(holding.over - holding.over_in_look, 0, 0.003);
-    assert_string_equal(holding.unit, "tokens");
-    assert_near(holding.run.per_j / (1000 * held.laps_per_s / held.mean_w), 1, 0.005);
-    assert_near(holding.uncontrolled.per_s / (1000 * alone.laps_per_s), 1, 0.02);
-    assert_near(holding.uncontrolled.per_j / (1000 * alone.laps_per_s / alone.mean_w), 1, 0.04);
+    assert_between(budget_result.over, 0, 0.01);
+    assert_between(budget_result.over - budget_result.over_in_look, 0, 0.003);
+    assert_string_equal(budget_result.unit, "tokens");
+    assert_near(budget_result.run.per_j / (1000 * held.laps_per_s / held.mean_w), 1, 0.005);
+    assert_near(budget_result.uncontrolled.per_s / (1000 * alone.laps_per_s), 1, 0.02);
+    assert_near(budget_result.uncontrolled.per_j / (1000 * alone.laps_per_s / alone.mean_w), 1,
+                0.04);
 }
 
 TEST(a_sites_grant_is_the_budget_while_it_is_the_lower)
@@ -107,21 +109,21 @@ TEST(a_sites_grant_is_the_budget_while_it_is_the_lower)
     stage_grant(stage, 400);
     run_for(1, step_together);
     assert_between(run_for(29, step_together).mean_w, 1100, 1200);
-    struct holding holding = finish();
+    struct budget_result budget_result = finish();
 
-    assert_near(holding.rationed_share, 1.0 / 3, 0.02);
-    assert_near(holding.least_grant_w, 800, 0);
-    assert_false(holding.budget_changed);
+    assert_near(budget_result.rationed_share, 1.0 / 3, 0.02);
+    assert_near(budget_result.least_grant_w, 800, 0);
+    assert_false(budget_result.budget_changed);
 }
 
 TEST(with_no_allowance_the_job_never_runs_uncontrolled)
 {
     start_on(machine_start(machine_setup(2, 1)), (struct terms){500, 0, 1}, true, false);
     run_for(400, step_together);
-    struct holding holding = finish();
+    struct budget_result budget_result = finish();
 
-    assert_near(holding.over, 0, 0);
-    assert_true(isnan(holding.uncontrolled.per_j));
+    assert_near(budget_result.over, 0, 0);
+    assert_true(isnan(budget_result.uncontrolled.per_j));
 }
 
 TEST(gpus_that_take_turns_get_more_than_an_even_share)
@@ -130,8 +132,8 @@ TEST(gpus_that_take_turns_get_more_than_an_even_share)
     run_for(150, step_in_turn); /* until a mistake has been saved for */
     assert_between(run_for(200, step_in_turn).mean_w, 540, 600);
     assert_between(stage->world->gpus[0].limit_w, 300, 400);
-    struct holding holding = finish();
-    assert_between(holding.over - holding.over_in_look, 0, 0.01);
+    struct budget_result budget_result = finish();
+    assert_between(budget_result.over - budget_result.over_in_look, 0, 0.01);
 }
 
 TEST(a_job_with_light_and_heavy_phases_stays_within_the_allowance)
@@ -152,11 +154,11 @@ TEST(clocks_go_where_the_limit_cannot_and_a_budget_beyond_both_is_named)
     assert_true(world->gpus[0].locked);
     assert_int_equal(stage_count_warnings(stage, ""), 0);
 
-    keeper_set_budget(&keeper, 100);
+    budget_policy_set_budget(&budget_policy, 100);
     run_for(20, step_together);
     assert_int_equal(stage_count_warnings(stage, "cannot be held"), 1);
 
-    keeper_set_budget(&keeper, 900);
+    budget_policy_set_budget(&budget_policy, 900);
     run_for(2, step_together);
     assert_between(run_for(10, step_together).mean_w, 730, 800);
     finish();
@@ -182,7 +184,7 @@ TEST(a_cut_takes_hold_at_once_and_the_operators_limit_is_never_exceeded)
     start_on(machine_start(setup), (struct terms){2000, 0.01, 1}, true, false);
     assert_between(run_for(20, step_together).mean_w, 570, 600);
     assert_int_equal(stage->world->gpus[0].setter_calls, 0);
-    keeper_set_budget(&keeper, 300);
+    budget_policy_set_budget(&budget_policy, 300);
     stage_idle(stage, 0.2);
     assert_between(run_for(1, step_together).mean_w, 270, 300);
     stage_finish(stage, 300);
@@ -208,7 +210,7 @@ TEST(a_lost_gpu_frees_no_other_and_the_report_says_what_was_not_read)
     machine_add_fault(world, "nvml*,code=15,after=1,gpu=1");
     start_on(world, (struct terms){400, 0.01, 1}, true, false);
     run_for(5, step_together);
-    keeper_set_budget(&keeper, 300);
+    budget_policy_set_budget(&budget_policy, 300);
     run_for(20, step_together);
     assert_between(world->gpus[0].limit_w, 100, 150);
     assert_int_equal(stage_count_warnings(stage, "not always checked"), 1);
@@ -220,13 +222,13 @@ TEST(a_cut_is_not_followed_by_a_look_and_what_ran_freely_before_is_the_baseline)
 {
     start(1, 1000, true, false);
     run_for(5, step_together);
-    keeper_set_budget(&keeper, 200);
+    budget_policy_set_budget(&budget_policy, 200);
     stage_idle(stage, 1);
     assert_between(run_for(60, step_together).mean_w, 180, 200);
 
-    struct holding holding = finish();
-    assert_near(holding.over_in_look, 0, 0);
-    assert_near(holding.uncontrolled.power_w, 385, 15);
+    struct budget_result budget_result = finish();
+    assert_near(budget_result.over_in_look, 0, 0);
+    assert_near(budget_result.uncontrolled.power_w, 385, 15);
 }
 
 TEST(a_job_that_restarts_is_not_counted_twice)
@@ -278,18 +280,18 @@ TEST(without_privilege_waves_follow_the_budget)
     start_grpo(280, false);
     run_for(300, generate_and_update);
     assert_int_equal(grpo.shape.concurrency, 8);
-    keeper_set_budget(&keeper, 210);
+    budget_policy_set_budget(&budget_policy, 210);
     run_for(20, generate_and_update);
     assert_int_equal(grpo.shape.concurrency, 4);
-    keeper_set_budget(&keeper, 420);
+    budget_policy_set_budget(&budget_policy, 420);
     run_for(20, generate_and_update);
     assert_int_equal(grpo.shape.concurrency, BATCH);
     assert_int_equal(stage_count_warnings(stage, ""), 0);
     assert_int_equal(stage->world->gpus[0].setter_calls, 0);
 
-    struct holding holding = finish();
-    assert_near(holding.uncontrolled.per_s, 1000 / 3.0, 10);
-    assert_between(holding.run.per_j / holding.uncontrolled.per_j, 0.5, 0.95);
+    struct budget_result budget_result = finish();
+    assert_near(budget_result.uncontrolled.per_s, 1000 / 3.0, 10);
+    assert_between(budget_result.run.per_j / budget_result.uncontrolled.per_j, 0.5, 0.95);
 }
 
 TEST(a_batch_that_changes_its_size_is_still_steered)
@@ -297,7 +299,7 @@ TEST(a_batch_that_changes_its_size_is_still_steered)
     start_grpo(420, false);
     run_for(60, generate_and_update);
     grpo.own.concurrency = BATCH - 1;
-    keeper_set_budget(&keeper, 210);
+    budget_policy_set_budget(&budget_policy, 210);
     run_for(60, generate_and_update);
     assert_int_equal(grpo.shape.concurrency, 4);
 
@@ -338,8 +340,8 @@ TEST(when_waves_stop_moving_power_it_says_so_and_clocks_take_over)
     assert_between(run_for(400, generate_and_update).mean_w, 150, 200);
     assert_int_equal(stage_count_warnings(stage, "does not move power"), 1);
     assert_int_equal(stage_count_warnings(stage, "falling back to clocks"), 1);
-    struct holding holding = finish();
-    assert_between(holding.over - holding.over_in_look, 0, 0.01);
+    struct budget_result budget_result = finish();
+    assert_between(budget_result.over - budget_result.over_in_look, 0, 0.01);
 }
 
 TEST(an_update_phase_that_alone_breaks_the_budget_is_named)
@@ -363,7 +365,7 @@ TEST(a_servers_batches_are_steered_only_if_its_gpus_are_named)
     finish();
 
     start_grpo(280, false);
-    stage->harness.knows_server = grpo.served = true;
+    stage->trial_runner.knows_server = grpo.served = true;
     grpo.own.granule = 4;
     for (int batch = 0; batch < 40; batch++) {
         generate_and_update();
@@ -390,7 +392,7 @@ TEST(a_live_sweep_tells_the_levers_that_work_and_then_leaves_the_job_alone)
     stage = stage_start(machine_start(machine_setup(1, 1)), true);
     stage->tick = tick_sweeper;
     stage->overseer = &sweeper;
-    sweeper_open(&sweeper, &stage->harness, &request, 3);
+    sweeper_open(&sweeper, &stage->trial_runner, &request, 3);
     grpo.own.completion_length = 256; /* which this job offers, and ignores */
     run_for(900, generate_and_update);
     sweeper_finish(&sweeper);

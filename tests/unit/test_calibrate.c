@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "formats/profile_file.h"
 #include "plan/calibrate.h"
+#include "plan/files/profile_file.h"
 #include "support/toy_job.h"
 
 enum { STAGES = 3, RUNS = 5 };

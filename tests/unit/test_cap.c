@@ -10,18 +10,18 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "daemon/apply_fallback.h"
+#include "daemon/client/requests.h"
 #include "daemon/node_report.h"
 #include "daemon/recovery.h"
-#include "daemon/retreat.h"
 #include "daemon/worker.h"
-#include "wire/requests.h"
-#include "wire/site_messages.h"
+#include "site/live/site_messages.h"
 
 enum { LEAST_W = 100, SAFE_W = 250, TOP_W = 400 };
 
 static struct sim_world *world;
-static struct landlord landlord;
-static struct station station;
+static struct daemon_context daemon_context;
+static struct gpu_state gpu_state;
 static struct worker worker;
 static struct node_report report;
 
@@ -44,25 +44,25 @@ static void die(void)
 {
     if (worker.lease.held)
         custody_release(&worker.lease.custody);
-    if (station.landlord)
-        station_free(&station);
+    if (gpu_state.daemon_context)
+        gpu_state_free(&gpu_state);
     worker = (struct worker){0};
-    station = (struct station){0};
+    gpu_state = (struct gpu_state){0};
 }
 
-static void open_station(void)
+static void open_gpu_state(void)
 {
     struct error error;
 
     die();
-    assert_ok(station_open(&station, &landlord, 0, clock_now_s(), &error), &error);
-    station_share(&station, 1);
-    worker_open(&worker, &station);
+    assert_ok(gpu_state_open(&gpu_state, &daemon_context, 0, clock_now_s(), &error), &error);
+    gpu_state_share(&gpu_state, 1);
+    worker_open(&worker, &gpu_state);
 }
 
 static void restart(void)
 {
-    open_station();
+    open_gpu_state();
     tend();
 }
 
@@ -75,11 +75,11 @@ static void build_node(void)
     world = machine_start(machine_setup(1, 1));
     folder_remove(runtime.text);
     folder_remove(state.text);
-    landlord.is_private = false;
-    landlord.config = (struct config){.site = {.servers = "none", .safe_w = SAFE_W}};
-    TEXT_COPY(landlord.config.site.state, state.text);
-    assert_ok(nvml_start(&landlord.nvml, &error), &error);
-    assert_ok(journal_open(runtime.text, &landlord.journal, &error), &error);
+    daemon_context.is_private = false;
+    daemon_context.config = (struct config){.site = {.servers = "none", .safe_w = SAFE_W}};
+    TEXT_COPY(daemon_context.config.site.state, state.text);
+    assert_ok(nvml_start(&daemon_context.nvml, &error), &error);
+    assert_ok(journal_open(runtime.text, &daemon_context.journal, &error), &error);
 }
 
 static void start(void)
@@ -91,13 +91,13 @@ static void start(void)
 static void reboot(void)
 {
     world->gpus[0].limit_w = TOP_W;
-    *landlord.journal.boot_id = *landlord.journal.boot_id == 'x' ? 'y' : 'x';
+    *daemon_context.journal.boot_id = *daemon_context.journal.boot_id == 'x' ? 'y' : 'x';
     restart();
 }
 
 static void stop(void)
 {
-    station_close(&station);
+    gpu_state_close(&gpu_state);
     turn();
 }
 
@@ -106,12 +106,12 @@ static void restore(void)
     struct error error;
 
     die();
-    assert_ok(retreat(&landlord, &error), &error);
+    assert_ok(retreat(&daemon_context, &error), &error);
 }
 
 static void hand_over(int limit_w, double lasts_s)
 {
-    station_grant(&station, (struct permit){limit_w, SAFE_W, clock_now_s() + lasts_s, false});
+    gpu_state_grant(&gpu_state, (struct permit){limit_w, SAFE_W, clock_now_s() + lasts_s, false});
 }
 
 static void grant(int limit_w)
@@ -122,8 +122,8 @@ static void grant(int limit_w)
 
 static struct node_gpu reported(void)
 {
-    report = (struct node_report){.sent_s = station.view.work.posted_s};
-    require(node_report_add(&report, "node", &station.view, 0));
+    report = (struct node_report){.sent_s = gpu_state.view.work.posted_s};
+    require(node_report_add(&report, "node", &gpu_state.view, 0));
     return report.gpus[0];
 }
 
@@ -142,7 +142,7 @@ static struct error ask(struct lease *lease, json_t *request)
 /* A lease beside the worker's own, which would need a client. */
 static struct lease take_lease(void)
 {
-    struct lease lease = {.landlord = &landlord, .cap = worker.lease.cap};
+    struct lease lease = {.daemon_context = &daemon_context, .cap = worker.lease.cap};
 
     assert_string_equal(ask(&lease, message_lease(world->gpus[0].uuid)).text, "done");
     return lease;
@@ -165,9 +165,9 @@ static struct path state_file(void)
     struct error error;
     struct path path;
 
-    assert_ok(
-        gpu_file_path(landlord.config.site.state, world->gpus[0].uuid, ".fallback", &path, &error),
-        &error);
+    assert_ok(gpu_file_path(daemon_context.config.site.state, world->gpus[0].uuid, ".fallback",
+                            &path, &error),
+              &error);
     return path;
 }
 
@@ -187,7 +187,7 @@ TEST(a_grant_expires_to_the_lesser_of_itself_and_the_safe_share)
     assert_limit(SAFE_W);
     grant(350);
     assert_limit(350);
-    assert_near(cap_due_s(&worker.cap), station.view.permit.expires_s, 0);
+    assert_near(cap_due_s(&worker.cap), gpu_state.view.permit.expires_s, 0);
     hand_over(350, -1);
     turn();
     assert_limit(SAFE_W);
@@ -201,7 +201,7 @@ TEST(a_limit_keeps_to_the_operators_range_and_is_put_back_if_it_is_moved)
 {
     build_node();
     world->gpus[0].limit_w = 320.5;
-    landlord.config.ranges.min_limit_w = 140;
+    daemon_context.config.ranges.min_limit_w = 140;
     restart();
     grant(TOP_W);
     assert_limit(320);
@@ -216,7 +216,7 @@ TEST(a_limit_keeps_to_the_operators_range_and_is_put_back_if_it_is_moved)
     assert_int_equal(reported().top_w, 320);
     reboot();
     assert_int_equal(reported().top_w, TOP_W);
-    landlord.config.ranges.max_limit_w = 300;
+    daemon_context.config.ranges.max_limit_w = 300;
     restart();
     grant(TOP_W);
     assert_limit(300);
@@ -227,11 +227,11 @@ TEST(a_share_below_the_least_limit_is_unhealthy_and_not_promised)
     struct error error;
 
     build_node();
-    landlord.config.site.safe_w = LEAST_W - 1;
+    daemon_context.config.site.safe_w = LEAST_W - 1;
     restart();
     assert_limit(LEAST_W);
     assert_int_equal(reported().ceiling_w, LEAST_W);
-    assert_false(view_check(&landlord, &station.view, report.sent_s, &error));
+    assert_false(view_check(&daemon_context, &gpu_state.view, report.sent_s, &error));
     assert_contains(error.text, "100 W, is above its 99 W of the safe share");
 }
 
@@ -260,14 +260,14 @@ TEST(an_orphans_entry_lifts_nothing)
     int restored;
 
     build_node();
-    landlord.config.site.safe_w = 0;
+    daemon_context.config.site.safe_w = 0;
     struct lease lease = take_lease();
     want(&lease, 200);
     assert_string_equal(ask(&lease, message_clock(900)).text, "done");
     custody_release(&lease.custody);
 
-    landlord.config.site.safe_w = SAFE_W;
-    assert_ok(restore_orphans(&landlord, 0, &restored, &error), &error);
+    daemon_context.config.site.safe_w = SAFE_W;
+    assert_ok(restore_orphans(&daemon_context, 0, &restored, &error), &error);
     assert_false(world->gpus[0].locked);
     assert_limit(200);
 }
@@ -275,7 +275,7 @@ TEST(an_orphans_entry_lifts_nothing)
 TEST(a_private_daemon_sets_no_limit_on_a_capped_node)
 {
     build_node();
-    landlord.is_private = true;
+    daemon_context.is_private = true;
     restart();
     struct lease lease = take_lease();
     assert_contains(ask(&lease, message_limit(200)).text, "only the system's wattshedd");
@@ -342,7 +342,7 @@ TEST(a_file_that_cannot_be_trusted_gives_the_least_limit)
         assert_limit(TOP_W);
     }
     start();
-    chmod(landlord.config.site.state, 0777);
+    chmod(daemon_context.config.site.state, 0777);
     restart();
     assert_limit(LEAST_W);
     assert_true(reported().stuck);
@@ -358,7 +358,7 @@ TEST(a_newer_daemons_file_is_left_alone_and_nothing_is_promised_until_it_is_remo
     assert_limit(LEAST_W);
     assert_true(reported().stuck);
     assert_int_equal(reported().ceiling_w, SAFE_W);
-    assert_contains(station.view.cap.stuck.text, "from a newer wattshedd");
+    assert_contains(gpu_state.view.cap.stuck.text, "from a newer wattshedd");
 
     assert_int_equal(unlink(state_file().text), 0);
     tend();
@@ -379,9 +379,9 @@ TEST(a_file_that_is_removed_is_written_again)
 TEST(the_ceiling_rises_before_the_limit_and_falls_after_it)
 {
     build_node();
-    open_station();
-    report = (struct node_report){.sent_s = station.view.work.posted_s};
-    assert_false(node_report_add(&report, "node", &station.view, 0));
+    open_gpu_state();
+    report = (struct node_report){.sent_s = gpu_state.view.work.posted_s};
+    assert_false(node_report_add(&report, "node", &gpu_state.view, 0));
     tend();
     hand_over(350, 1e6);
     assert_int_equal(reported().ceiling_w, 350);

@@ -3,10 +3,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "analysis/comparison.h"
+#include "analysis/compare/candidate_files.h"
+#include "analysis/compare/comparison.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "formats/candidate_files.h"
 
 static const struct demands no_demands = {NAN, NAN};
 

@@ -15,8 +15,8 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "daemon/client/lease_client.h"
 #include "daemon/server.h"
-#include "job/lessee.h"
 
 enum { KILLS = 1000, GPUS = 2, WISHES = 6, POINTS_IN_A_ROUND = 70, POINTS_IN_A_RECOVERY = 30 };
 enum { OPERATORS_CLOCK = 10 }; /* which GPU 1 is locked at */
@@ -34,7 +34,7 @@ static struct stage {
 } *stage;
 
 static struct sim_world *world;
-static struct landlord landlord;
+static struct daemon_context daemon_context;
 static struct path socket_path;
 
 static void pass(enum juncture point)
@@ -96,15 +96,15 @@ WATCHED(set_limit, nvmlDeviceSetPowerManagementLimit, (nvmlDevice_t gpu, unsigne
 static void set_stage(void)
 {
     struct sim_setup setup = machine_setup(GPUS, 1);
-    struct gpu_section *locked = landlord.config.gpus;
-    struct nvml *nvml = &landlord.nvml;
+    struct gpu_section *locked = daemon_context.config.gpus;
+    struct nvml *nvml = &daemon_context.nvml;
     struct error error;
 
     setup.model = "gddr";
     world = machine_start(setup);
     socket_path = scratch_path("socket");
     assert_ok(nvml_start(nvml, &error), &error);
-    assert_ok(journal_open(scratch_path("runtime").text, &landlord.journal, &error), &error);
+    assert_ok(journal_open(scratch_path("runtime").text, &daemon_context.journal, &error), &error);
     nvml->nvmlDeviceSetGpuLockedClocks = lock_core;
     nvml->nvmlDeviceSetMemoryLockedClocks = lock_memory;
     nvml->nvmlDeviceResetGpuLockedClocks = unlock_core;
@@ -112,9 +112,9 @@ static void set_stage(void)
     nvml->nvmlDeviceSetPowerManagementLimit = set_limit;
 
     int mhz = world->core_mhz[OPERATORS_CLOCK];
-    config_set_defaults(&landlord.config);
-    landlord.config.silence_s = PATIENCE_S;
-    landlord.config.gpu_count = 1;
+    config_set_defaults(&daemon_context.config);
+    daemon_context.config.silence_s = PATIENCE_S;
+    daemon_context.config.gpu_count = 1;
     TEXT_COPY(locked->uuid, world->gpus[1].uuid);
     locked->ranges.clocks[CORE_CLOCK].resting = (struct clock_lock){mhz, mhz};
     world->gpus[1].locked = true;
@@ -162,7 +162,7 @@ static pid_t start_daemon(int countdown)
     require(pipe(ready) == 0);
     pid_t pid = fork_child();
     if (pid == 0) {
-        *server = (struct server){landlord, socket_listen(socket_path.text, &error),
+        *server = (struct server){daemon_context, socket_listen(socket_path.text, &error),
                                   .stop_events = {-1, -1}};
         arm(getpid(), countdown);
         bool opened = server_open(server, &error);
@@ -178,48 +178,49 @@ static pid_t start_daemon(int countdown)
     return serves ? pid : 0;
 }
 
-static void make_wish(struct lessee *lessee, struct random *random)
+static void make_wish(struct lease_client *lease_client, struct random *random)
 {
     bool undoes = random_below(random, 4) == 0;
     int kind = random_below(random, 3);
 
     if (kind == 0)
-        lessee->wanted_mhz = undoes ? 0 : world->core_mhz[random_below(random, world->clock_count)];
+        lease_client->wanted_mhz =
+            undoes ? 0 : world->core_mhz[random_below(random, world->clock_count)];
     else if (kind == 1)
-        lessee->wanted_memory_mhz = undoes ? 0 : world->memory_mhz[1];
+        lease_client->wanted_memory_mhz = undoes ? 0 : world->memory_mhz[1];
     else
-        lessee->wanted_w = undoes ? 0 : (int)world->least_limit_w + random_below(random, 200);
+        lease_client->wanted_w = undoes ? 0 : (int)world->least_limit_w + random_below(random, 200);
 }
 
-static bool settle(struct lessee *lessee, const struct channel *channel)
+static bool settle(struct lease_client *lease_client, const struct channel *channel)
 {
     struct error unused;
 
-    while (lessee_poll(lessee, 0, &unused) && lessee->waiting)
+    while (lease_client_poll(lease_client, 0, &unused) && lease_client->waiting)
         poll(&(struct pollfd){channel->descriptor, POLLIN, 0}, 1, -1);
-    return lessee->leased;
+    return lease_client->leased;
 }
 
 static _Noreturn void be_client(struct random random)
 {
     struct channel channels[GPUS];
-    struct lessee lessees[GPUS];
+    struct lease_client lease_clients[GPUS];
     struct error unused;
 
     for (int gpu = 0; gpu < GPUS; gpu++) {
         int descriptor = socket_connect(socket_path.text, &unused);
 
-        lessees[gpu] = (struct lessee){
+        lease_clients[gpu] = (struct lease_client){
             .daemon = channel_open(&channels[gpu], descriptor, DAEMON_MESSAGE_LIMIT)};
-        lessee_request_lease(&lessees[gpu], world->gpus[gpu].uuid, 0);
-        if (descriptor < 0 || !settle(&lessees[gpu], &channels[gpu]))
+        lease_client_request_lease(&lease_clients[gpu], world->gpus[gpu].uuid, 0);
+        if (descriptor < 0 || !settle(&lease_clients[gpu], &channels[gpu]))
             _exit(stage->countdown > 0); /* which is a failure unless the daemon has died */
     }
     for (int i = 0; i < GPUS * WISHES; i++) {
         int gpu = random_below(&random, GPUS);
 
-        make_wish(&lessees[gpu], &random);
-        if (!settle(&lessees[gpu], &channels[gpu]))
+        make_wish(&lease_clients[gpu], &random);
+        if (!settle(&lease_clients[gpu], &channels[gpu]))
             _exit(stage->countdown > 0);
     }
     _exit(EXIT_SUCCESS);
@@ -303,7 +304,7 @@ TEST(wherever_a_client_or_its_daemon_is_killed_the_gpus_end_as_they_began)
         }
         require(is_as_found(limits_w));
         for (int i = 0; i < GPUS; i++)
-            require(!journal_has(&landlord.journal, world->gpus[i].uuid, ENTRY_SUFFIX));
+            require(!journal_has(&daemon_context.journal, world->gpus[i].uuid, ENTRY_SUFFIX));
     }
     kill(daemon, SIGKILL);
     reap(daemon);

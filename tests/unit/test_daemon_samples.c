@@ -11,18 +11,18 @@
 
 #include "base/text.h"
 #include "daemon/booking.h"
+#include "daemon/client/requests.h"
 #include "daemon/fallback.h"
 #include "daemon/lease.h"
-#include "wire/brief_messages.h"
-#include "wire/kernel_messages.h"
-#include "wire/mandate_record.h"
-#include "wire/messages.h"
-#include "wire/requests.h"
-#include "wire/site_messages.h"
+#include "rank/cap_messages.h"
+#include "rank/kernel_messages.h"
+#include "rank/messages.h"
+#include "site/live/leader_record_json.h"
+#include "site/live/site_messages.h"
 
 #define UUID "GPU-0a1b2c3d-0000-1111-2222-333344445555"
 
-static struct landlord landlord;
+static struct daemon_context daemon_context;
 static struct error error;
 
 static json_t *load(const char *name)
@@ -43,10 +43,12 @@ static struct path plant(const char *name, int version)
     json_t *sample = load(name);
 
     folder_remove(runtime.text);
-    assert_ok(journal_open(runtime.text, &landlord.journal, &error), &error);
-    TEXT_COPY(landlord.journal.boot_id, json_string_value(json_object_get(sample, "boot_id")));
-    TEXT_COPY(landlord.config.site.state, landlord.journal.folder.text);
-    assert_ok(journal_path(&landlord.journal, UUID, strchr(name, '.'), &path, &error), &error);
+    assert_ok(journal_open(runtime.text, &daemon_context.journal, &error), &error);
+    TEXT_COPY(daemon_context.journal.boot_id,
+              json_string_value(json_object_get(sample, "boot_id")));
+    TEXT_COPY(daemon_context.config.site.state, daemon_context.journal.folder.text);
+    assert_ok(journal_path(&daemon_context.journal, UUID, strchr(name, '.'), &path, &error),
+              &error);
     json_object_set_new(sample, "version", json_integer(version));
     assert_int_equal(json_dump_file(sample, path.text, 0), 0);
     json_decref(sample);
@@ -69,7 +71,7 @@ TEST(a_journal_entry_says_what_to_undo)
     bool busy;
 
     plant("daemon/gpu.lease", 1);
-    assert_ok(custody_take(&landlord.journal, UUID, 0, &custody, &busy, &error), &error);
+    assert_ok(custody_take(&daemon_context.journal, UUID, 0, &custody, &busy, &error), &error);
     custody_release(&custody);
     assert_true(custody.recorded && !custody.damaged && changes->found_limit_mw == 380000);
     assert_true(changes->locked[CORE_CLOCK] && changes->locked[MEMORY_CLOCK]);
@@ -78,7 +80,7 @@ TEST(a_journal_entry_says_what_to_undo)
     assert_int_equal(changes->resting[MEMORY_CLOCK].top_mhz, 0);
 
     struct path newer = plant("daemon/gpu.lease", 2);
-    assert_false(custody_take(&landlord.journal, UUID, 0, &custody, &busy, &error));
+    assert_false(custody_take(&daemon_context.journal, UUID, 0, &custody, &busy, &error));
     assert_refused_and_kept(newer);
 }
 
@@ -87,14 +89,14 @@ TEST(a_fallback_outlasts_its_boot_and_the_limit_that_was_found_does_not)
     struct fallback fallback;
 
     plant("daemon/gpu.fallback", 1);
-    assert_int_equal(fallback_load(&landlord, UUID, &fallback, &error), FOUND_RECORD);
+    assert_int_equal(fallback_load(&daemon_context, UUID, &fallback, &error), FOUND_RECORD);
     assert_true(fallback.limit_w == 250 && fallback.found_mw == 380000);
-    TEXT_COPY(landlord.journal.boot_id, "another");
-    assert_int_equal(fallback_load(&landlord, UUID, &fallback, &error), FOUND_RECORD);
+    TEXT_COPY(daemon_context.journal.boot_id, "another");
+    assert_int_equal(fallback_load(&daemon_context, UUID, &fallback, &error), FOUND_RECORD);
     assert_true(fallback.limit_w == 250 && fallback.found_mw == 0);
 
     struct path newer = plant("daemon/gpu.fallback", 2);
-    assert_false(fallback_store(&landlord, UUID, fallback, &error));
+    assert_false(fallback_store(&daemon_context, UUID, fallback, &error));
     assert_refused_and_kept(newer);
 }
 
@@ -104,13 +106,13 @@ TEST(a_booking_has_its_bill_and_the_counter_to_go_on_from)
     const struct bill *bill = &booking.bill;
 
     plant("daemon/gpu.job", 1);
-    assert_int_equal(booking_load(&landlord.journal, UUID, &booking, &error), FOUND_RECORD);
+    assert_int_equal(booking_load(&daemon_context.journal, UUID, &booking, &error), FOUND_RECORD);
     assert_true(bill->owner.slurm_id == 4711 && bill->owner.user == 1000 && bill->whole);
     assert_true(bill->used_j == 81250.5 && bill->saved_j == -12.25);
     assert_true(booking.counter_j == 9000123.5 && booking.counted_s == 5321.75);
 
     struct path newer = plant("daemon/gpu.job", 2);
-    assert_int_equal(booking_load(&landlord.journal, UUID, &booking, &error), NOT_READ);
+    assert_int_equal(booking_load(&daemon_context.journal, UUID, &booking, &error), NOT_READ);
     assert_refused_and_kept(newer);
 }
 
@@ -120,7 +122,7 @@ TEST(every_setting_is_understood_as_it_was)
     static char sample[4096], shown[8192];
     FILE *in = fopen(SAMPLES "/daemon/wattshedd.ini", "re");
     FILE *out = fmemopen(shown, sizeof shown, "w");
-    struct config *config = &landlord.config;
+    struct config *config = &daemon_context.config;
 
     require(in && out && fread(sample, 1, sizeof sample - 1, in) > 0);
     fclose(in);
@@ -157,26 +159,26 @@ static bool holds_all(json_t *written, json_t *sample) /* NOLINT(misc-no-recursi
     return json_is_object(sample) || json_is_array(sample) || json_equal(written, sample);
 }
 
-TEST(a_mandate_has_every_nodes_bounds)
+TEST(a_leader_record_has_every_nodes_bounds)
 {
     struct bounds_record records[3];
-    struct mandate mandate = {.records = records};
+    struct leader_record leader_record = {.records = records};
     json_t *sample = load("site/mandate.json");
     struct names nodes = {0};
 
     require(names_add(&nodes, "gpu001") == 0 && names_add(&nodes, "gpu002.hall") == 1 &&
             names_add(&nodes, "absent") == 2);
-    assert_ok(read_mandate_record(sample, 6, &nodes, &mandate, &error), &error);
-    assert_true(mandate.origin == 179000000000 && mandate.holder == 81);
-    assert_true(mandate.holds_s == 5 && mandate.lifetime_s == 10);
+    assert_ok(read_leader_record_record(sample, 6, &nodes, &leader_record, &error), &error);
+    assert_true(leader_record.origin == 179000000000 && leader_record.holder == 81);
+    assert_true(leader_record.holds_s == 5 && leader_record.lifetime_s == 10);
     assert_true(records[0].count == 2 && records[0].bound_w[1] == 400 && records[2].count == 0);
-    json_t *written = json_of_mandate_record(&mandate, &nodes);
+    json_t *written = json_of_leader_record_record(&leader_record, &nodes);
     assert_true(holds_all(written, sample));
 
     json_object_set_new(sample, "version", json_integer(2));
-    assert_false(read_mandate_record(sample, 7, &nodes, &mandate, &error));
+    assert_false(read_leader_record_record(sample, 7, &nodes, &leader_record, &error));
     assert_contains(error.text, "a newer coordinator's");
-    assert_true(mandate.revision == 6 && records[0].bound_w[1] == 400);
+    assert_true(leader_record.revision == 6 && records[0].bound_w[1] == 400);
     json_decref(written);
     json_decref(sample);
     names_free(&nodes);
@@ -224,16 +226,17 @@ TEST(a_jobs_requests_and_the_daemons_answers_are_read_whole)
 
     untaken = load("messages/daemon.json");
     assert_whole(message_lease(read_gpu(take("lease"))));
-    struct leeway leeway = read_leeway(take("leased"));
-    assert_true(leeway.least_limit_w == 100 && leeway.low_mhz == 210 && leeway.top_mhz == 1410);
-    assert_whole(message_leased(leeway, read_lease_terms(message)));
+    struct setting_range setting_range = read_setting_range(take("leased"));
+    assert_true(setting_range.least_limit_w == 100 && setting_range.low_mhz == 210 &&
+                setting_range.top_mhz == 1410);
+    assert_whole(message_leased(setting_range, read_lease_terms(message)));
     assert_whole(message_clock(read_clock(take("clock"))));
     assert_whole(message_memory(read_memory(take("memory"))));
     assert_whole(message_limit(read_limit(take("limit"))));
     const char *run = read_claims_request(take("claims"), &claims);
     assert_true(claims.points[1].power_w == 300 && claims.points[1].throughput == 2.5);
     assert_whole(message_claims(run, &claims));
-    assert_whole(message_ration(read_ration(take("ration"))));
+    assert_whole(message_power_cap(read_power_cap(take("ration"))));
     assert_true(read_reset(take("reset"), &reset) && reset.ended_job == 7 && reset.next_job == 8);
     assert_whole(message_reset(&reset));
     double added_j = read_saving(take("saving"));
@@ -276,7 +279,7 @@ static void check_steps(void)
     assert_whole(message_step(&step));
     require(read_order(take("order"), &order) && order.ops.count == 2);
     assert_true(order.ops.items[0].op.pass == FORWARD && order.ops.items[0].core_mhz == 1200);
-    assert_true(order.ops.items[1].score == 3 && order.tracing == TRACE_TIMES);
+    assert_true(order.ops.items[1].region_schedule == 3 && order.tracing == TRACE_TIMES);
     assert_whole(message_order(&order));
     op_list_free(&step.ops);
     op_list_free(&order.ops);
@@ -285,7 +288,7 @@ static void check_steps(void)
 static void check_kernels(void)
 {
     SCRATCH(arena);
-    static struct score score;
+    static struct region_schedule region_schedule;
     struct timing timing;
 
     require(read_timing(take("timing"), &arena, &timing));
@@ -293,9 +296,11 @@ static void check_kernels(void)
     assert_near(timing.launches[1].time_s, 25e-6, 1e-12);
     assert_whole(message_timing(&timing));
     assert_whole(message_untraced(read_untraced(take("untraced"))));
-    assert_true(read_score(take("score"), &score) && score.cues[1].at_s == 0.125);
-    assert_true(score.cues[1].clocks.core_mhz == 900 && score.cues[1].after == 1);
-    assert_whole(message_score(&score));
+    assert_true(read_region_schedule(take("score"), &region_schedule) &&
+                region_schedule.cues[1].at_s == 0.125);
+    assert_true(region_schedule.cues[1].clocks.core_mhz == 900 &&
+                region_schedule.cues[1].after == 1);
+    assert_whole(message_region_schedule(&region_schedule));
 }
 
 static void check_recording(void)
@@ -319,8 +324,8 @@ static void check_recording(void)
 TEST(what_ranks_and_their_leader_say_is_read_whole)
 {
     struct envelope envelope;
-    struct standing standing;
-    struct brief brief;
+    struct cap_status cap_status;
+    struct site_order site_order;
 
     untaken = load("messages/job.json");
     check_steps();
@@ -328,10 +333,11 @@ TEST(what_ranks_and_their_leader_say_is_read_whole)
     check_recording();
     assert_true(read_envelope(take("envelope"), &envelope));
     assert_whole(message_envelope(&envelope));
-    assert_true(read_standing(take("standing"), &standing) && standing.ration.limit_w == 250);
-    assert_whole(message_standing(&standing));
-    assert_true(read_brief(take("brief"), &brief) && brief.pause_step == 43);
-    assert_whole(message_brief(&brief));
+    assert_true(read_cap_status(take("standing"), &cap_status) &&
+                cap_status.power_cap.limit_w == 250);
+    assert_whole(message_cap_status(&cap_status));
+    assert_true(read_site_order(take("brief"), &site_order) && site_order.pause_step == 43);
+    assert_whole(message_site_order(&site_order));
     check_bare("stop", MESSAGE_STOP);
     check_bare("moved", MESSAGE_MOVED);
     check_bare("lead", MESSAGE_LEAD);
@@ -359,7 +365,7 @@ TEST(reports_and_grants_are_read_whole)
 RUN_TESTS(T(a_journal_entry_says_what_to_undo),
           T(a_fallback_outlasts_its_boot_and_the_limit_that_was_found_does_not),
           T(a_booking_has_its_bill_and_the_counter_to_go_on_from),
-          T(every_setting_is_understood_as_it_was), T(a_mandate_has_every_nodes_bounds),
+          T(every_setting_is_understood_as_it_was), T(a_leader_record_has_every_nodes_bounds),
           T(a_jobs_requests_and_the_daemons_answers_are_read_whole),
           T(a_newer_job_is_told_to_have_the_daemon_updated),
           T(what_ranks_and_their_leader_say_is_read_whole), T(reports_and_grants_are_read_whole))

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "gpu/census.h"
-#include "gpu/readout.h"
+#include "gpu/sensors.h"
+#include "gpu/visible_gpus.h"
 
 enum { MANY_CLOCKS = 700 };
 
@@ -93,14 +93,14 @@ TEST(a_gpu_is_found_by_its_uuid_though_another_is_lost)
 TEST(gpus_that_may_not_be_opened_are_not_a_jobs)
 {
     struct sim_world *world = open_machine(3);
-    static struct census census;
+    static struct visible_gpus visible_gpus;
 
     machine_add_fault(world, "no-access,gpu=1");
-    assert_ok(census_take(60, &census, &error), &error);
-    assert_int_equal(census.count, 2);
-    assert_string_equal(census.names[1], "2");
+    assert_ok(visible_gpus_take(60, &visible_gpus, &error), &error);
+    assert_int_equal(visible_gpus.count, 2);
+    assert_string_equal(visible_gpus.names[1], "2");
     machine_add_fault(world, "no-access");
-    assert_false(census_take(60, &census, &error));
+    assert_false(visible_gpus_take(60, &visible_gpus, &error));
     assert_contains(error.text, "you may open none");
 }
 

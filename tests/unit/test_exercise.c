@@ -1,5 +1,5 @@
 /* The built-in load on simulated GPUs in virtual time, and the figures read off its tape. */
-#include "gpu/readout.h"
+#include "gpu/sensors.h"
 #include "support/machine.h"
 
 #include <math.h>
@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/random.h"
-#include "doctor/tape.h"
+#include "doctor/samples.h"
 #include "gpu/device.h"
 
 #define TURN_S 0.0021
@@ -21,7 +21,7 @@ static struct load load;
 static struct tape tape;
 static struct error error;
 
-/* What a treadmill does, for so long. */
+/* What a load runner does, for so long. */
 static void run(enum load_kind kind, double seconds)
 {
     for (double until_s = world->now_s + seconds; world->now_s < until_s;) {
@@ -45,7 +45,7 @@ static void start(struct sim_setup setup, const char *fault)
     world = machine_start(setup);
     if (fault)
         machine_add_fault(world, fault);
-    stopwatch_close(&load.watch);
+    event_timer_close(&load.watch);
     load = (struct load){0};
     tape.stride_count = tape.glance_count = 0;
     assert_ok(nvml_start(&nvml, &error) && device_open_index(&nvml, 0, &device, &error) &&

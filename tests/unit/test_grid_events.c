@@ -6,9 +6,9 @@
 
 #include "base/random.h"
 #include "base/text.h"
-#include "formats/claims.h"
-#include "formats/curtailment_file.h"
-#include "formats/duration.h"
+#include "site/files/curtailment_file.h"
+#include "site/files/grid_limits.h"
+#include "tables/duration.h"
 
 #define NOW_S 1782900000.0 /* 2026-07-01T10:00:00Z */
 #define HOUR_S 3600.0

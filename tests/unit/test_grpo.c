@@ -1,8 +1,8 @@
 /* Holds the simulated GRPO jobs to the published figures that they were fitted to. */
 #include "support/support.h"
 
+#include "policy/budget/blend.h"
 #include "sim/grpo.h"
-#include "steer/blend.h"
 
 #define LONG_S 200000
 

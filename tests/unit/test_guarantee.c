@@ -91,7 +91,7 @@ static void upset_coordinator(struct virtual_site *site, int which)
         it->health = flip_freeze(it->health);
         break;
     case 3:
-        reign_end(&it->reign);
+        election_end(&it->election);
         __attribute__((fallthrough));
     default:
         coordinator_kill(site, which);

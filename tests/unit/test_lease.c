@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "daemon/client/requests.h"
 #include "daemon/lease.h"
 #include "daemon/recovery.h"
-#include "wire/requests.h"
 
 static struct sim_world *world;
-static struct landlord landlord;
+static struct daemon_context daemon_context;
 
 static struct lease start(void)
 {
@@ -18,9 +18,9 @@ static struct lease start(void)
 
     world = machine_start(machine_setup(2, 1));
     folder_remove(runtime.text);
-    assert_ok(nvml_start(&landlord.nvml, &error), &error);
-    assert_ok(journal_open(runtime.text, &landlord.journal, &error), &error);
-    return (struct lease){.landlord = &landlord};
+    assert_ok(nvml_start(&daemon_context.nvml, &error), &error);
+    assert_ok(journal_open(runtime.text, &daemon_context.journal, &error), &error);
+    return (struct lease){.daemon_context = &daemon_context};
 }
 
 /* Returns "done", or the trouble. */
@@ -58,7 +58,7 @@ static int restore(void)
     struct error error;
     int restored;
 
-    assert_ok(restore_orphans(&landlord, 0, &restored, &error), &error);
+    assert_ok(restore_orphans(&daemon_context, 0, &restored, &error), &error);
     return restored;
 }
 
@@ -209,10 +209,10 @@ TEST(a_damaged_entry_is_restored_and_one_from_an_earlier_boot_is_dropped)
     assert_int_equal(restore(), 1);
 
     lease = start();
-    TEXT_COPY(landlord.journal.boot_id, "1234");
+    TEXT_COPY(daemon_context.journal.boot_id, "1234");
     lock_gpu(&lease, 0);
     die(&lease);
-    TEXT_COPY(landlord.journal.boot_id, "5678");
+    TEXT_COPY(daemon_context.journal.boot_id, "5678");
     assert_int_equal(restore(), 0);
     assert_false(is_journalled(&lease));
     assert_int_equal(world->gpus[0].setter_calls, 1);
@@ -223,7 +223,7 @@ TEST(no_change_is_made_that_cannot_be_journalled)
     struct lease lease = start();
 
     assert_string_equal(ask(&lease, message_lease(world->gpus[0].uuid)).text, "done");
-    folder_remove(landlord.journal.folder.text);
+    folder_remove(daemon_context.journal.folder.text);
     assert_contains(ask(&lease, message_clock(900)).text, "cannot write");
     end(&lease);
     assert_int_equal(world->gpus[0].setter_calls, 0);
@@ -271,7 +271,7 @@ TEST(a_driver_that_could_not_unlock_is_never_locked)
 {
     struct lease lease = start();
 
-    landlord.nvml.nvmlDeviceResetGpuLockedClocks = NULL;
+    daemon_context.nvml.nvmlDeviceResetGpuLockedClocks = NULL;
     assert_contains(ask(&lease, message_lease(world->gpus[0].uuid)).text, "too old");
 }
 
@@ -281,7 +281,7 @@ TEST(a_journal_that_others_can_write_to_is_refused)
     struct error error;
 
     start();
-    assert_int_equal(chmod(landlord.journal.folder.text, 0777), 0);
+    assert_int_equal(chmod(daemon_context.journal.folder.text, 0777), 0);
     assert_false(journal_open(scratch_path("runtime").text, &journal, &error));
     assert_contains(error.text, "only user");
 }

@@ -2,11 +2,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "analysis/runs/event_file.h"
+#include "analysis/runs/run_files.h"
 #include "base/text.h"
-#include "formats/event_file.h"
-#include "formats/profile_file.h"
-#include "formats/run_files.h"
-#include "job/notebook.h"
+#include "plan/files/profile_file.h"
+#include "rank/annotations.h"
 #include "support/port.h"
 #include "support/virtual_job.h"
 #include "support/virtual_measure.h"
@@ -14,7 +14,7 @@
 enum { PROCESSES_MAX = 8 };
 
 struct process {
-    struct notebook book;
+    struct annotations book;
     struct port port, recorder_port;
     struct link line;
 };
@@ -33,12 +33,12 @@ static struct take *start_job(int gpus)
         struct process *process = memset(&processes[process_count], 0, sizeof *process);
         ports_join(&process->port, &process->recorder_port);
         process->line = port_link(&process->recorder_port);
-        notebook_open(&process->book, port_link(&process->port));
+        annotations_open(&process->book, port_link(&process->port));
     }
     return take_start(world, 0.1);
 }
 
-static struct notebook *book_on(int gpu)
+static struct annotations *book_on(int gpu)
 {
     machine_use_gpu(gpu);
     return &processes[gpu].book;
@@ -48,8 +48,8 @@ static void run_for(struct take *take, double seconds)
 {
     for (double end_s = take->world->now_s + seconds; take->world->now_s < end_s;) {
         for (struct process *each = processes; each < processes + process_count; each++) {
-            notebook_follow(&each->book);
-            notebook_poll(&each->book);
+            annotations_follow(&each->book);
+            annotations_poll(&each->book);
             recorder_hear(&take->recorder, &each->line, take->world->now_s);
         }
         take_run_until(take, take->world->now_s + 0.005, false);
@@ -60,7 +60,7 @@ static void finish_job(struct take *take)
 {
     assert_true(take_finish(take));
     for (struct process *each = processes; each < processes + process_count; each++) {
-        stopwatch_close(&each->book.watch);
+        event_timer_close(&each->book.watch);
         ports_free(&each->port, &each->recorder_port);
     }
 }
@@ -73,25 +73,25 @@ static struct usage phase_named(const struct take *take, const char *name)
     return (struct usage){0};
 }
 
-static void work_in_phase(struct notebook *book, const char *name, enum ws_sim_work work,
+static void work_in_phase(struct annotations *book, const char *name, enum ws_sim_work work,
                           double seconds)
 {
-    assert_true(notebook_begin(book, NULL, name));
+    assert_true(annotations_begin(book, NULL, name));
     ws_sim_launch(NULL, work, seconds);
-    notebook_end(book, NULL);
+    annotations_end(book, NULL);
 }
 
 TEST(phases_nest_and_follow_the_stream_while_the_host_is_far_ahead)
 {
     struct take *take = start_job(1);
-    struct notebook *book = book_on(0);
+    struct annotations *book = book_on(0);
 
     work_in_phase(book, "rollout", WS_SIM_OPTIMIZER, 6);
-    notebook_begin(book, NULL, "train");
+    annotations_begin(book, NULL, "train");
     work_in_phase(book, "forward", WS_SIM_FORWARD, 3);
     ws_sim_launch(NULL, WS_SIM_BACKWARD, 2);
-    notebook_end(book, NULL);
-    notebook_end(book, NULL); /* one too many */
+    annotations_end(book, NULL);
+    annotations_end(book, NULL); /* one too many */
     run_for(take, 12);
     finish_job(take);
 
@@ -140,9 +140,9 @@ static struct take *count_steps(struct take *take)
     run_for(take, 5);
     for (int gpu = 0; gpu < process_count; gpu++)
         for (int step = 0; step < 12; step++) {
-            struct notebook *book = book_on(gpu);
+            struct annotations *book = book_on(gpu);
             ws_sim_launch(NULL, WS_SIM_BACKWARD, 1);
-            notebook_count(book, NULL, 1000);
+            annotations_count(book, NULL, 1000);
         }
     run_for(take, 12.3);
     finish_job(take);
@@ -196,7 +196,7 @@ TEST(no_count_is_lost_to_a_full_ring_or_a_failing_stream)
     machine_add_fault(take->world, "cuEventRecord,gpu=1");
     for (int gpu = 0; gpu < 2; gpu++)
         for (int i = 0; i < 3 * NOTES_MAX; i++)
-            notebook_count(book_on(gpu), NULL, 1);
+            annotations_count(book_on(gpu), NULL, 1);
     run_for(take, 1);
     finish_job(take);
     assert_near(take->job.whole.count, 6 * NOTES_MAX, 0);

@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "daemon/billing.h"
+#include "daemon/client/lease_client.h"
 #include "daemon/config.h"
-#include "job/lessee.h"
 
 #define UUID "GPU-0a1b2c3d-0000-1111-2222-333344445555"
 
@@ -190,12 +190,12 @@ TEST(bills_are_few_and_expire_and_a_missed_epilog_charges_nobody_for_the_next_jo
 TEST(a_job_is_offered_the_clocks_of_its_lease_and_the_gpu_as_found)
 {
     struct gpu_facts gpu = {.clock_count = 5, .core_mhz = {1400, 1300, 1200, 1100, 1000}};
-    struct lessee lessee = {.leeway = {.low_mhz = 1100, .top_mhz = 1200}};
+    struct lease_client lease_client = {.setting_range = {.low_mhz = 1100, .top_mhz = 1200}};
 
-    assert_true(lessee_trim_clocks(&lessee, &gpu));
+    assert_true(lease_client_trim_clocks(&lease_client, &gpu));
     assert_int_equal(gpu.clock_count, 3);
     assert_memory_equal(gpu.core_mhz, ((int[]){1400, 1200, 1100}), 3 * sizeof(int));
-    assert_false(lessee_trim_clocks(&lessee, &gpu));
+    assert_false(lease_client_trim_clocks(&lease_client, &gpu));
 }
 
 RUN_TESTS(T(by_default_no_group_is_served_and_metrics_stay_on_loopback),

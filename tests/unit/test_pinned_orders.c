@@ -8,8 +8,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "budget/keeper.h"
-#include "budget/sweeper.h"
+#include "session/budget/budget_policy.h"
+#include "session/budget/sweeper.h"
 #include "support/virtual_budget.h"
 #include "support/virtual_kernels.h"
 
@@ -21,7 +21,7 @@ static void hash_order(const json_t *message)
     enum message_type type = message_type(message);
     bool is_schedule = type == MESSAGE_KERNELS && json_object_get(message, "score");
 
-    if (type != MESSAGE_ORDER && type != MESSAGE_STOP && type != MESSAGE_BRIEF &&
+    if (type != MESSAGE_ORDER && type != MESSAGE_STOP && type != MESSAGE_SITE_ORDER &&
         type != MESSAGE_CLOCK && type != MESSAGE_LIMIT && type != MESSAGE_SHAPE && !is_schedule)
         return;
     char *text = json_dumps(message, JSON_COMPACT | JSON_SORT_KEYS | JSON_REAL_PRECISION(5));
@@ -114,16 +114,16 @@ TEST(two_pipelines_with_a_straggler)
     assert_job(scenario, "792 827f8c725bd0d446");
 }
 
-static struct ration cut_then_pause(long step, double now_s)
+static struct power_cap cut_then_pause(long step, double now_s)
 {
-    return (struct ration){step >= 40 && step < 60 ? 220 : 400, 400, now_s > 130 && now_s < 145};
+    return (struct power_cap){step >= 40 && step < 60 ? 220 : 400, 400, now_s > 130 && now_s < 145};
 }
 
 TEST(a_pipeline_in_a_site)
 {
     struct scenario scenario = scenario_default(6);
 
-    scenario.ration = cut_then_pause;
+    scenario.power_cap = cut_then_pause;
     scenario.pausable = true;
     scenario.steps = 90;
     assert_job(scenario, "488 918b8903d3d56203");
@@ -140,21 +140,21 @@ TEST(a_pipeline_with_kernel_regions)
 }
 
 static struct stage *stage;
-static struct keeper keeper;
+static struct budget_policy budget_policy;
 
-static void tick_keeper(void *self, double now_s)
+static void tick_budget_policy(void *self, double now_s)
 {
-    keeper_tick(self, now_s);
+    budget_policy_tick(self, now_s);
 }
 
 static void start_budget(int gpus, double budget_w, bool privileged, bool steers)
 {
     start_pinning();
     stage = stage_start(machine_start(machine_setup(gpus, 8)), privileged);
-    stage->tick = tick_keeper;
-    stage->overseer = &keeper;
-    keeper_open(&keeper, &stage->harness,
-                (struct keeper_options){{budget_w, 0.01, 1}, 1, steers, NULL});
+    stage->tick = tick_budget_policy;
+    stage->overseer = &budget_policy;
+    budget_policy_open(&budget_policy, &stage->trial_runner,
+                       (struct budget_policy_options){{budget_w, 0.01, 1}, 1, steers, NULL});
 }
 
 static void generate_and_update(void)
@@ -174,7 +174,7 @@ TEST(a_budget_that_is_cut)
     start_budget(4, 1000, true, false);
     for (int step = 0; step < 200; step++) {
         if (step == 120)
-            keeper_set_budget(&keeper, 500);
+            budget_policy_set_budget(&budget_policy, 500);
         stage_work(stage, ALL_GPUS, 0.5, 1);
         stage_note(stage, "", 1000);
     }
@@ -207,7 +207,7 @@ TEST(a_sweep)
     stage = stage_start(machine_start(machine_setup(1, 9)), true);
     stage->tick = tick_sweeper;
     stage->overseer = &sweeper;
-    sweeper_open(&sweeper, &stage->harness, &request, 3);
+    sweeper_open(&sweeper, &stage->trial_runner, &request, 3);
     for (int batch = 0; batch < 60; batch++)
         generate_and_update();
     stage_finish(stage, 400);

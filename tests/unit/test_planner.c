@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "formats/schedule_file.h"
 #include "plan/budget.h"
+#include "plan/files/schedule_file.h"
 #include "plan/rounding.h"
 
 /* One of each kind of schedule, small enough to try every plan. */

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "formats/policy_file.h"
-#include "steer/replay.h"
+#include "policy/budget/replay.h"
+#include "policy/files/policy_file.h"
 
 enum { ACTIONS = 3, STEPS = 24 };
 

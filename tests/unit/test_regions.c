@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "formats/schedule_file.h"
-#include "kernels/pricing.h"
-#include "kernels/stack.h"
+#include "plan/files/schedule_file.h"
+#include "plan/kernels/pricing.h"
+#include "plan/kernels/stack.h"
 #include "support/tabled_transformer.h"
 
 enum { SHORT_MAX = 7, SETTINGS_MOST = 4 };

@@ -1,4 +1,4 @@
-/* Relays in virtual time: the test is their all-gather, and the leader's end of the trunk. */
+/* Relays in virtual time: the test is their all-gather, and the leader's end of the multiplexer. */
 #include "support/support.h"
 
 #include <stdlib.h>
@@ -8,9 +8,9 @@
 
 #include <wattshed/wattshed.h>
 
-#include "job/relay.h"
-#include "wire/places.h"
-#include "wire/trunk.h"
+#include "base/places.h"
+#include "rank/mux.h"
+#include "rank/relay.h"
 
 enum { RANKS = 4, MANY_OPS = 2000, ROUNDS_MAX = 100 };
 
@@ -18,9 +18,9 @@ struct cluster {
     struct relay relays[RANKS];
     struct route routes[RANKS];
     struct link links[RANKS];
-    struct channel trunks[RANKS], far_end;
+    struct channel muxs[RANKS], far_end;
     struct link leader;
-    struct trunk trunk;
+    struct mux mux;
 
     void (*garble)(struct part_header *header); /* the last rank's */
     double now_s;
@@ -38,10 +38,9 @@ static struct cluster *open_cluster(const uint64_t runs[static RANKS])
     require(cluster && socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     cluster->leader = channel_open(&cluster->far_end, ends[1], LEADER_MESSAGE_LIMIT);
     for (int i = 0; i < RANKS; i++) {
-        struct relay_options options = {i, RANKS, runs[i], &cluster->routes[i],
-                                        &cluster->trunks[i]};
+        struct relay_options options = {i, RANKS, runs[i], &cluster->routes[i], &cluster->muxs[i]};
 
-        channel_open(options.trunk, i == 0 ? ends[0] : -1, LEADER_MESSAGE_LIMIT);
+        channel_open(options.mux, i == 0 ? ends[0] : -1, LEADER_MESSAGE_LIMIT);
         cluster->links[i] = route_open(options.route, i, (struct link){0}, NULL);
         assert_true(relay_open(&cluster->relays[i], &options));
     }
@@ -53,11 +52,11 @@ static struct cluster *open_two_nodes(void)
     return open_cluster((const uint64_t[]){7, 7, 9, 9});
 }
 
-static void hear_trunk(struct cluster *cluster)
+static void hear_mux(struct cluster *cluster)
 {
     for (json_t *message; link_receive(&cluster->leader, &message) == ARRIVED; json_decref(message))
         if (message_type(message) == MESSAGE_ENVELOPE)
-            trunk_take(&cluster->trunk, message);
+            mux_take(&cluster->mux, message);
         else if (message_type(message) == MESSAGE_TROUBLE)
             error_set(&cluster->trouble, false, "%s", read_trouble(message));
 }
@@ -69,7 +68,7 @@ static void run_round(struct cluster *cluster)
     size_t sizes[RANKS];
     enum next_round next[RANKS];
 
-    trunk_flush(&cluster->trunk, &cluster->leader);
+    mux_flush(&cluster->mux, &cluster->leader);
     for (int i = 0; i < RANKS; i++)
         sizes[i] = relay_speak(&relays[i], false, cluster->now_s);
     if (cluster->garble)
@@ -88,7 +87,7 @@ static void run_round(struct cluster *cluster)
     cluster->ended = next[0] == NO_ROUND;
     for (int i = 0; cluster->ended && i < RANKS; i++)
         relay_close(&relays[i], NULL);
-    hear_trunk(cluster);
+    hear_mux(cluster);
 }
 
 static void run_for(struct cluster *cluster, double seconds)
@@ -107,7 +106,7 @@ static void close_cluster(struct cluster *cluster)
         route_free(&cluster->routes[i]);
     }
     link_close(&cluster->leader);
-    trunk_free(&cluster->trunk);
+    mux_free(&cluster->mux);
     free(cluster);
 }
 
@@ -179,10 +178,10 @@ TEST(long_reports_from_before_the_greeting_arrive_in_order_and_only_from_other_r
             link_send(&cluster->links[i], long_report(10 * i + step));
     run_for(cluster, 2 * RELAY_PERIOD_S);
 
-    assert_null(cluster->trunk.branches[1].link.self);
+    assert_null(cluster->mux.branches[1].link.self);
     for (int i = 2; i < RANKS; i++)
         for (int step = 0; step < 2; step++)
-            expect_message(&cluster->trunk.branches[i].link, long_report(10 * i + step));
+            expect_message(&cluster->mux.branches[i].link, long_report(10 * i + step));
     close_cluster(cluster);
 }
 
@@ -198,7 +197,7 @@ TEST(each_rank_gets_its_own_orders_and_a_plan_travels_once)
     run_for(cluster, 2 * RELAY_PERIOD_S);
     for (int step = 0; step < COUNT_OF(core_mhz); step++)
         for (int i = 0; i < 2; i++)
-            link_send(&cluster->trunk.branches[2 + i].link, long_order(step, core_mhz[step][i]));
+            link_send(&cluster->mux.branches[2 + i].link, long_order(step, core_mhz[step][i]));
     run_for(cluster, RELAY_PERIOD_S);
 
     for (int i = 0; i < 2; i++) {
@@ -222,7 +221,7 @@ TEST(when_a_rank_leaves_the_others_last_reports_still_arrive)
     run_for(cluster, 2 * RELAY_GRACE_S);
 
     assert_true(cluster->ended);
-    expect_message(&cluster->trunk.branches[3].link, long_report(5));
+    expect_message(&cluster->mux.branches[3].link, long_report(5));
     assert_int_equal(next_arrival(&cluster->links[3]), LINK_ENDED);
     close_cluster(cluster);
 }

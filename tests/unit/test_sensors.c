@@ -4,12 +4,12 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "analysis/runs/run_files.h"
+#include "analysis/runs/run_records.h"
 #include "base/text.h"
-#include "formats/run_files.h"
-#include "formats/run_records.h"
-#include "formats/table.h"
 #include "support/port.h"
 #include "support/virtual_measure.h"
+#include "tables/table.h"
 
 #define RUN_S 30
 
@@ -100,14 +100,14 @@ TEST(only_the_visible_gpus_are_read)
                  {"", 0},      {"-1", 0},      {"1,1", 0},       {"9", 0}};
 
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        static struct census census;
+        static struct visible_gpus visible_gpus;
         struct error error;
 
         world = machine_with(4, NULL);
         set_case("CUDA_VISIBLE_DEVICES=%s", cases[i].list);
         setenv("CUDA_VISIBLE_DEVICES", cases[i].list, 1);
         if (!cases[i].gpus) {
-            assert_false(census_take(60, &census, &error));
+            assert_false(visible_gpus_take(60, &visible_gpus, &error));
             assert_contains(error.text, "no GPU with CUDA_VISIBLE_DEVICES");
             continue;
         }
@@ -203,17 +203,17 @@ TEST(a_counter_that_disagrees_with_the_power_is_a_warning)
     assert_int_equal(count_warnings(&record_with(1, "counter-fast")->warnings, "disagree"), 1);
 }
 
-/* Either the census says why nothing is measured, or the record has at most one warning. */
+/* Either the GPU list says why nothing is measured, or the record has at most one warning. */
 static void check_failure(const char *function, int code, double after_s)
 {
-    static struct census census;
+    static struct visible_gpus visible_gpus;
     struct error error = {0};
     char fault[128];
 
     text_format(fault, sizeof fault, "%s,code=%d,after=%g", function, code, after_s);
     struct sim_world *world = machine_with(2, fault);
     if (after_s == 0 && strstr("nvmlInit_v2 nvmlDeviceGetCount_v2", function)) {
-        assert_false(census_take(60, &census, &error));
+        assert_false(visible_gpus_take(60, &visible_gpus, &error));
         assert_true(*error.text);
         return;
     }

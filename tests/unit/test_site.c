@@ -3,12 +3,13 @@
 #include <string.h>
 
 #include "base/stats.h"
-#include "formats/fleet_files.h"
 #include "report/site_report.h"
 #include "report/site_words.h"
+#include "site/files/fleet_files.h"
+#include "site/live/leader_record_json.h"
+#include "site/live/site_messages.h"
+#include "site/live/status.h"
 #include "support/virtual_site.h"
-#include "wire/mandate_record.h"
-#include "wire/site_messages.h"
 
 enum { GPUS = 4, SAFE_W = GPUS * 200, SETTLING_S = 25 };
 
@@ -51,7 +52,8 @@ static json_t *describe(const struct virtual_site *site)
 {
     const struct virtual_coordinator *it = site->coordinators;
 
-    return json_of_site("s", &it->coordinator, &it->logbook, it->reign.ports.now_s((void *)it));
+    return json_of_site("s", &it->coordinator, &it->compliance_log,
+                        it->election.ports.now_s((void *)it));
 }
 
 static void give_term(struct virtual_site *site, const char *job, double weight, double floor)
@@ -177,7 +179,7 @@ TEST(a_cut_that_cannot_reach_a_silent_node_is_reported_as_a_shortfall)
 TEST(below_what_limits_can_reach_the_least_weighty_of_the_willing_pause)
 {
     struct virtual_site *site = small_site(4, (double[]){450, 450, 450, 450});
-    const struct compliance *event = site->coordinators->logbook.events;
+    const struct compliance *event = site->coordinators->compliance_log.events;
 
     for (int job = 0; job < 3; job++)
         site->jobs[job].claims.pausable = true;
@@ -207,7 +209,7 @@ TEST(a_pause_ends_with_its_event_even_for_a_stuck_gpu_and_under_a_new_leader)
     virtual_site_run(site, 4);
     assert_true(permits[0].pause && permits[1].pause);
     site->nodes[0].gpus[0].hung = true;
-    reign_end(&site->coordinators->reign);
+    election_end(&site->coordinators->election);
     coordinator_start(site, 0);
     virtual_site_run(site, 5);
     assert_true(permits[1].pause);
@@ -302,7 +304,7 @@ TEST(an_observer_changes_nothing_and_says_what_would_have_been_capped)
     settle(site);
     virtual_site_run(site, 75);
     assert_int_equal(limit_of(site, 0), TOP_W);
-    assert_int_equal(site->stored.mandate.revision, 0);
+    assert_int_equal(site->stored.leader_record.revision, 0);
 
     json_t *status = describe(site), *compliance = json_object_get(status, "compliance");
     const json_t *job = json_array_get(json_object_get(status, "jobs"), 0);
@@ -407,7 +409,7 @@ TEST(measured_jobs_follow_a_cut_of_a_quarter_for_three_hours)
     assert_ok(fleet_read(&sources, &arena, &fleet, &simulated, &(struct warnings){0}, &error),
               &error);
     struct virtual_site *site = measured_site(&fleet, &arena);
-    const struct logbook *logbook = &site->coordinators->logbook;
+    const struct compliance_log *compliance_log = &site->coordinators->compliance_log;
     double budget_w = site->limits[SITE].power_w, target_w = 93000;
     double draws_w[120], steepest_w = 0;
 
@@ -437,12 +439,13 @@ TEST(measured_jobs_follow_a_cut_of_a_quarter_for_three_hours)
     assert_between(steepest_w, 0, 1.2 * 60 * site->ramp_w_per_s);
     assert_between(throughput.mean, equal + 0.001, equal + 0.01);
     assert_near(virtual_draw_w(site), 124000, 500);
-    assert_true(logbook->events->windows >= EVENT_S - 1 && logbook->whole.windows_over == 0);
-    assert_int_equal(logbook->events->windows_over, 0);
+    assert_true(compliance_log->events->windows >= EVENT_S - 1 &&
+                compliance_log->whole.windows_over == 0);
+    assert_int_equal(compliance_log->events->windows_over, 0);
     virtual_site_free(site);
 }
 
-TEST(reports_grants_and_the_mandate_cross_the_wire_whole)
+TEST(reports_grants_and_the_leader_record_cross_the_wire_whole)
 {
     static struct node_report report = {9,
                                         12.5,
@@ -457,7 +460,7 @@ TEST(reports_grants_and_the_mandate_cross_the_wire_whole)
                               heard;
     struct grant grant = {{3, 5}, 9, 12.5, 10, 2, {200, 400}, {true, false}}, taken;
     struct bounds_record records[2] = {{2, {250, 400}}, {0}}, found[2] = {{1, {1}}, {1, {1}}};
-    struct mandate mandate = {.records = found};
+    struct leader_record leader_record = {.records = found};
     struct names nodes = {0};
     struct error error;
 
@@ -476,14 +479,16 @@ TEST(reports_grants_and_the_mandate_cross_the_wire_whole)
 
     names_add(&nodes, "a");
     names_add(&nodes, "b");
-    message = json_of_mandate_record(&(struct mandate){0, 0, 81, 5, 10, records}, &nodes);
-    assert_ok(read_mandate_record(message, 6, &nodes, &mandate, &error), &error);
-    assert_true(mandate.revision == 6 && mandate.holder == 81 && found[0].bound_w[1] == 400);
+    message =
+        json_of_leader_record_record(&(struct leader_record){0, 0, 81, 5, 10, records}, &nodes);
+    assert_ok(read_leader_record_record(message, 6, &nodes, &leader_record, &error), &error);
+    assert_true(leader_record.revision == 6 && leader_record.holder == 81 &&
+                found[0].bound_w[1] == 400);
     assert_int_equal(found[1].count, 0);
-    assert_false(read_mandate_record(message, 6, &(struct names){0}, &mandate, &error));
+    assert_false(read_leader_record_record(message, 6, &(struct names){0}, &leader_record, &error));
     assert_contains(error.text, "a holds power, and is not in its table");
     json_object_del(message, "nodes");
-    assert_false(read_mandate_record(message, 7, &nodes, &mandate, &error));
+    assert_false(read_leader_record_record(message, 7, &nodes, &leader_record, &error));
     assert_contains(error.text, "damaged");
     json_decref(message);
     names_free(&nodes);
@@ -504,4 +509,4 @@ RUN_TESTS(T(unused_power_moves_to_a_job_that_can_use_it_and_back),
           T(an_observer_changes_nothing_and_says_what_would_have_been_capped),
           T(the_target_keeps_to_its_ramp_even_for_an_event_that_is_sprung_or_cancelled),
           T(measured_jobs_follow_a_cut_of_a_quarter_for_three_hours),
-          T(reports_grants_and_the_mandate_cross_the_wire_whole))
+          T(reports_grants_and_the_leader_record_cross_the_wire_whole))

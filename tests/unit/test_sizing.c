@@ -2,8 +2,8 @@
 #include "support/support.h"
 
 #include "base/random.h"
-#include "fleet/sizing.h"
-#include "fleet/stagger.h"
+#include "site/sizing.h"
+#include "site/stagger.h"
 
 enum { TRACES_MAX = 3, COPIES_MAX = 6, TICKS_MAX = 24, HORIZON_MAX = 40 };
 

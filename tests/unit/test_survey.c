@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "analysis/dealer.h"
+#include "analysis/logs/gpu_splitter.h"
 #include "analysis/survey.h"
 #include "base/random.h"
 #include "base/text.h"

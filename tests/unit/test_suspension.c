@@ -1,6 +1,6 @@
 /* A process can be stopped anywhere, as by Ctrl-Z. No GPU or daemon is to blame for that time. */
-#include "job/lessee.h"
-#include "job/meter.h"
+#include "daemon/client/lease_client.h"
+#include "rank/meter.h"
 #include "support/port.h"
 #include "support/virtual_job.h"
 #include "support/virtual_measure.h"
@@ -112,9 +112,10 @@ TEST(a_daemon_that_was_stopped_too_gets_its_time_to_answer)
     int seconds = 0;
 
     ports_join(&near, &far);
-    struct lessee lessee = {.daemon = port_link(&near), .leased = true, .wanted_mhz = 900};
-    assert_ok(lessee_poll(&lessee, 0, &error), &error);
-    while (lessee_poll(&lessee, STOPPED_S + seconds, &error))
+    struct lease_client lease_client = {
+        .daemon = port_link(&near), .leased = true, .wanted_mhz = 900};
+    assert_ok(lease_client_poll(&lease_client, 0, &error), &error);
+    while (lease_client_poll(&lease_client, STOPPED_S + seconds, &error))
         seconds++;
     assert_int_equal(seconds, 5);
     assert_contains(error.text, "wattshedd is not answering");

@@ -5,7 +5,7 @@
 #include <zlib.h>
 
 #include "base/random.h"
-#include "formats/op_columns.h"
+#include "plan/files/op_columns.h"
 
 static const struct column columns[] = {
     COLUMN_STAGE, COLUMN_INSTRUCTION, COLUMN_FREQUENCY, COLUMN_TIME, COLUMN_VERSION,

@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "base/random.h"
-#include "formats/timestamp.h"
+#include "tables/timestamp.h"
 
 #define MOMENT_S 1798186445.0 /* 2026-12-25 08:14:05 UTC */
 

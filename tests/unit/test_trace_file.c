@@ -1,10 +1,10 @@
 #include <stdlib.h>
 
+#include "analysis/traces/trace_file.h"
 #include "base/arena.h"
 #include "base/text.h"
-#include "formats/json_cursor.h"
-#include "formats/trace_file.h"
 #include "support/support.h"
+#include "tables/json_cursor.h"
 
 #define KERNEL(name, ts) \
     "{\"ph\":\"X\",\"cat\":\"kernel\",\"name\":\"" name "\",\"ts\":" #ts ",\"dur\":5}"

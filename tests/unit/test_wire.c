@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "wire/channel.h"
-#include "wire/messages.h"
-#include "wire/requests.h"
+#include "base/channel.h"
+#include "daemon/client/requests.h"
+#include "rank/messages.h"
 
 struct pair {
     struct channel channels[2];

@@ -1,0 +1,154 @@
+#include "analysis/compare/spelling.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/text.h"
+
+#define SEPARATORS " -_/,:()[]"
+
+/* In order of rank, from 1. Spellings are keys, each between blanks. */
+static const struct {
+    const char *label, *spellings;
+} precisions[] = {
+    {"BF16", " bf16 bfloat16 "},
+    {"FP16", " fp16 f16 float16 half "},
+    {"FP32", " fp32 f32 float32 float single "},
+    {"TF32", " tf32 tensorfloat32 "},
+    {"FP8", " fp8 f8 float8 mxfp8 e4m3 e4m3fn e5m2 fp8e4m3 fp8e4m3fn fp8e5m2 float8e4m3 "
+            "float8e4m3fn float8e4m3fnuz float8e5m2 "},
+    {"INT8", " int8 "},
+    {"FP4", " fp4 f4 float4 nvfp4 mxfp4 e2m1 fp4e2m1 float4e2m1 float4e2m1fn float4e2m1fnx2 "},
+    {"INT4", " int4 "},
+};
+
+/* Lower case without separators, except between digits: "Qwen 3 8B" is not "Qwen 38B". */
+static const char *key_of(const char *text, struct arena *arena)
+{
+    char *key = NEW(arena, char, strlen(text) + 1), *end = key;
+
+    if (!key)
+        return "";
+    while (*text) {
+        size_t gap = strspn(text, SEPARATORS);
+        if (!gap)
+            *end++ = (char)tolower((unsigned char)*text++);
+        else if (end > key && is_digit(end[-1]) && is_digit(text[gap]))
+            *end++ = ' ';
+        text += gap;
+    }
+    return key;
+}
+
+/* The rank of the precision that the first `length` bytes of `word` spell, or 0. */
+static int rank_of(const char *word, size_t length)
+{
+    char padded[24];
+
+    if (length == 0 || length >= sizeof padded ||
+        !text_format(padded, sizeof padded, " %.*s ", (int)length, word))
+        return 0;
+    for (int i = 0; i < COUNT_OF(precisions); i++)
+        if (strcasestr(precisions[i].spellings, padded))
+            return i + 1;
+    return 0;
+}
+
+/* In a name, words such as "half" and "single" may mean anything. */
+static int rank_in_name(const char *word, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (is_digit(word[i]))
+            return rank_of(word, length);
+    return 0;
+}
+
+/* Moves to the start of the next word, and returns its length. */
+static size_t find_word(const char **at)
+{
+    *at += strspn(*at, SEPARATORS);
+    return strcspn(*at, SEPARATORS);
+}
+
+struct trait spell_precision(const char *text, const char *name, struct arena *arena)
+{
+    const char *key = key_of(text, arena);
+    const char *bare = text_starts_with(key, "torch.") ? key + strlen("torch.") : key;
+    size_t length = strlen(bare), suffix = strlen("mixed");
+
+    if (length > suffix && strcmp(bare + length - suffix, "mixed") == 0)
+        length -= suffix;
+    int rank = rank_of(bare, length);
+    for (; !*key && !rank && (length = find_word(&name)); name += length)
+        rank = rank_in_name(name, length);
+    if (rank)
+        return (struct trait){rank, "", precisions[rank - 1].label};
+    return (struct trait){*key ? COUNT_OF(precisions) + 1 : 0, key, text};
+}
+
+/* The parameters that a word such as "1.5B", "350M" or "8x7B" counts, or 0. */
+static double size_of(const char *word, size_t length)
+{
+    const char *unit = word + strspn(word, "0123456789.");
+    double experts = 1;
+
+    if (tolower((unsigned char)*unit) == 'x' && is_digit(*word)) {
+        experts = strtod(word, NULL);
+        length -= (size_t)(unit + 1 - word);
+        word = unit + 1;
+        unit = word + strspn(word, "0123456789.");
+    }
+    if (!is_digit(*word) || unit + 1 != word + length || length > 16 || experts > 1e6)
+        return 0;
+    int letter = tolower((unsigned char)*unit);
+    return experts * strtod(word, NULL) *
+           (letter == 'm'   ? 1e6
+            : letter == 'b' ? 1e9
+            : letter == 't' ? 1e12
+                            : 0);
+}
+
+struct trait spell_model(const char *name, struct trait precision, struct arena *arena)
+{
+    char *label = NEW(arena, char, strlen(name) + 1), *end = label;
+    double size = 0;
+
+    if (!label)
+        return (struct trait){0, "", ""};
+    for (const char *word = name; *name; name = word) {
+        size_t length = find_word(&word);
+        int rank = rank_in_name(word, length);
+
+        size = size > 0 ? size : size_of(word, length);
+        word += length;
+        if (rank && rank == precision.number)
+            word += strspn(word, ")]");
+        else
+            end = mempcpy(end, name, (size_t)(word - name));
+    }
+    return (struct trait){size, key_of(label, arena), label + strspn(label, " -_/,:")};
+}
+
+struct trait spell_architecture(const char *text, struct arena *arena)
+{
+    const char *key = key_of(text, arena);
+
+    if (text_starts_with(key, "dense"))
+        return (struct trait){DENSE, "", "dense"};
+    if (strstr(key, "moe") || strstr(key, "mixtureofexperts"))
+        return (struct trait){MIXTURE_OF_EXPERTS, "", "MoE"};
+    return (struct trait){0, key, text};
+}
+
+struct trait spell_gpu(const char *text, struct arena *arena)
+{
+    static const char *const makers[] = {"NVIDIA", "GeForce", "Tesla", "AMD", "Instinct"};
+
+    for (int i = 0; i < COUNT_OF(makers); i++) {
+        const char *rest = text + strnlen(text, strlen(makers[i]));
+        if (strncasecmp(text, makers[i], strlen(makers[i])) == 0 && find_word(&rest))
+            text = rest;
+    }
+    return (struct trait){0, key_of(text, arena), text};
+}

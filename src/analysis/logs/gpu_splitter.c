@@ -1,0 +1,110 @@
+#include "analysis/logs/gpu_splitter.h"
+
+#include <math.h>
+
+#include "base/text.h"
+
+enum { BURST_MAX = 64, LEAST_BURSTS = 2 };
+
+#define AGREEMENT 0.9
+#define PAUSE_S 5 /* longer than this, a pause may be a gap */
+
+struct bursts {
+    int length;
+    int rows; /* that lie in bursts of that length */
+};
+
+static bool in_one_burst(double before_s, double time_s, double within_s)
+{
+    return fabs(time_s - before_s) < within_s;
+}
+
+static struct bursts find_commonest(const struct power_reading *rows, int count, double within_s)
+{
+    int covered[BURST_MAX + 1] = {0};
+    struct bursts best = {1, 0};
+
+    for (int start = 0, end = 1; start < count; end++)
+        if (end == count || !in_one_burst(rows[end - 1].time_s, rows[end].time_s, within_s)) {
+            covered[end - start <= BURST_MAX ? end - start : 0] += end - start;
+            start = end;
+        }
+    for (int length = 2; length <= BURST_MAX; length++)
+        if (covered[length] > best.rows && covered[length] >= LEAST_BURSTS * length)
+            best = (struct bursts){length, covered[length]};
+    return best;
+}
+
+/* The mean of the pauses up to `most_s`. */
+static double mean_pause_s(const struct power_reading *rows, int count, double most_s)
+{
+    double sum_s = 0;
+    int pauses = 0;
+
+    for (int i = 1; i < count; i++) {
+        double pause_s = fabs(rows[i].time_s - rows[i - 1].time_s);
+        sum_s += pause_s <= most_s ? pause_s : 0;
+        pauses += pause_s <= most_s;
+    }
+    return sum_s / max_int(pauses, 1);
+}
+
+/* Pauses within a burst are below the mean and those between are above it, but gaps skew it. */
+static void count_gpus(struct dealer *dealer)
+{
+    static const double factors[] = {1, 1.5, 2.5, 4};
+    const double means_s[] = {mean_pause_s(dealer->held, dealer->held_count, PAUSE_S),
+                              mean_pause_s(dealer->held, dealer->held_count, 120 * PAUSE_S)};
+    struct bursts best = {1, 0};
+
+    for (int i = 0; i < COUNT_OF(means_s) * COUNT_OF(factors); i++) {
+        double within_s = means_s[i % COUNT_OF(means_s)] * factors[i / COUNT_OF(means_s)];
+        struct bursts bursts = find_commonest(dealer->held, dealer->held_count, within_s);
+        if (bursts.rows > best.rows) {
+            best = bursts;
+            dealer->within_s = within_s;
+        }
+    }
+    dealer->gpus = best.rows >= AGREEMENT * dealer->held_count ? best.length : 1;
+}
+
+/* A burst that a restart has cut short must not shift every later row to another GPU. */
+static bool deal(struct dealer *dealer, struct recording *recording, struct power_reading reading,
+                 struct error *error)
+{
+    if (!in_one_burst(dealer->last_s, reading.time_s, greater(dealer->within_s, PAUSE_S)) ||
+        reading.time_s < dealer->last_s - dealer->within_s)
+        dealer->turn = 0;
+
+    struct track *track = &recording->tracks[dealer->turn];
+    dealer->turn = dealer->turn + 1 < dealer->gpus ? dealer->turn + 1 : 0;
+    dealer->last_s = reading.time_s;
+    return isnan(reading.power_w) || track_add(track, reading, error);
+}
+
+bool dealer_finish(struct dealer *dealer, struct recording *recording, struct error *error)
+{
+    char name[16];
+
+    if (dealer->gpus || dealer->held_count == 0)
+        return true;
+    count_gpus(dealer);
+    for (int i = 0, gpu; i < dealer->gpus; i++) {
+        text_format(name, sizeof name, "%d", i);
+        if (!recording_gpu(recording, name, &gpu, error))
+            return false;
+    }
+    for (int i = 0; i < dealer->held_count; i++)
+        if (!deal(dealer, recording, dealer->held[i], error))
+            return false;
+    return true;
+}
+
+bool dealer_add(struct dealer *dealer, struct recording *recording, struct power_reading reading,
+                struct error *error)
+{
+    if (dealer->gpus)
+        return deal(dealer, recording, reading, error);
+    dealer->held[dealer->held_count++] = reading;
+    return dealer->held_count < DEALER_ROWS || dealer_finish(dealer, recording, error);
+}

@@ -1,0 +1,173 @@
+#include "analysis/logs/log_heading.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+enum { WORDS_MAX = 24, WORD_SIZE = 16 };
+
+struct words {
+    int count;
+    char items[WORDS_MAX][WORD_SIZE];
+};
+
+/* "gpu0" and "powerWatts" are two words each, and "mW" is one. */
+static bool starts_word(const char *start, const char *at)
+{
+    unsigned char before = (unsigned char)at[-1], here = (unsigned char)*at;
+
+    return !isdigit(before) != !isdigit(here) ||
+           (at - start > 1 && islower(before) && isupper(here));
+}
+
+/* Labels in braces name a series, and Weights & Biases puts "RUN - " before "system/". */
+static struct words split_words(const char *text)
+{
+    const char *metric = strcasestr(text, " - system/");
+    struct words words = {0};
+
+    for (text = metric ? metric : text; *text && *text != '{' && words.count < WORDS_MAX;) {
+        const char *start = text++;
+        if (!isalnum((unsigned char)*start) && *start != '%')
+            continue;
+        while (*start != '%' && isalnum((unsigned char)*text) && !starts_word(start, text))
+            text++;
+        text_format(words.items[words.count++], WORD_SIZE, "%.*s", (int)(text - start), start);
+    }
+    return words;
+}
+
+/* `list` has each of its words between blanks. */
+static int count_of(const struct words *words, const char *list)
+{
+    int found = 0;
+
+    for (int i = 0; i < words->count; i++)
+        found += text_is_among(words->items[i], list, false);
+    return found;
+}
+
+static bool has(const struct words *words, const char *list)
+{
+    return count_of(words, list) > 0;
+}
+
+static bool has_only(const struct words *words, const char *list)
+{
+    return words->count > 0 && count_of(words, list) == words->count;
+}
+
+static const struct unit *find_unit(const struct words *words, enum dimension dimension)
+{
+    const struct unit *unit = NULL;
+
+    for (int i = 0; i < words->count; i++) {
+        /* No GPU draws megawatts, whatever the letter case. */
+        bool milli = dimension == WATTS && strcasecmp(words->items[i], "mw") == 0;
+        const struct unit *found = unit_find(dimension, milli ? "mW" : words->items[i]);
+        unit = found ? found : unit;
+    }
+    return unit;
+}
+
+static bool has_number(const struct words *words)
+{
+    for (int i = 0; i < words->count; i++)
+        if (isdigit((unsigned char)*words->items[i]))
+            return true;
+    return false;
+}
+
+static struct heading read_power(const struct words *words, const struct unit *unit, bool numbered)
+{
+    static const char not_draw[] =
+        " limit cap pcap capped capping max min peak idle percent pct % util management state "
+        "source "
+        "violation smoothing profile std cpu rapl ram dram memory mem module energy per tdp budget "
+        "target mode ";
+    bool of_gpu = has(words, " gpu draw dcgm card graphics ");
+    bool instant = has(words, " instant instantaneous inst powinst ");
+    bool mean = has(words, " average avg mean ");
+
+    if (has(words, not_draw) || (has(words, " pkg package ") && !of_gpu))
+        return (struct heading){0};
+    /* One GPU's own reading is best, and one that may be a sum or a copy is worst. */
+    bool sum = has(words, " total sum all process ") || (has(words, " node system ") && !of_gpu);
+    return (struct heading){
+        .role = ROLE_POWER,
+        .rank = 16 * !sum + 8 * of_gpu + 4 * numbered + (instant ? 2 : !mean),
+        .unit = unit,
+        .numbered = numbered,
+        .averaged = !instant && has(words, " draw dcgm "),
+    };
+}
+
+static struct heading read_time(const struct words *words)
+{
+    const struct unit *unit = find_unit(words, SECONDS);
+    int known = count_of(words, " time timestamp stamp ts t datetime date unix epoch utc local iso "
+                                "wall clock relative rel elapsed runtime since start process in "
+                                "sample offset monotonic system index current log run ");
+
+    if (has_only(words, " date day "))
+        return (struct heading){.role = ROLE_DATE};
+    if (known + (unit != NULL) != words->count ||
+        !(has(words, " time timestamp ts t datetime unix elapsed runtime ") || (unit && !known)))
+        return (struct heading){0};
+    int rank = has(words, " timestamp stamp datetime unix utc wall ") ? 2
+               : has(words, " relative rel elapsed runtime offset ")  ? 0
+                                                                      : 1;
+    return (struct heading){.role = ROLE_TIME, .rank = rank, .unit = unit};
+}
+
+static struct heading read_label(const struct words *words)
+{
+    if (has(words, " uuid serial ") && has_only(words, " gpu device uuid serial "))
+        return (struct heading){.role = ROLE_GPU, .rank = 4};
+    if (has(words, " gpu device card entity ") &&
+        has_only(words, " gpu device card entity id idx index number num no "))
+        return (struct heading){.role = ROLE_GPU, .rank = 3};
+    if (has_only(words, " index idx ") || (has(words, " bus ") && has(words, " id ")))
+        return (struct heading){.role = ROLE_GPU, .rank = 2};
+    if (has_only(words, " local rank series id "))
+        return (struct heading){.role = ROLE_GPU, .rank = 1};
+    if (has(words, " host hostname node instance machine server ") &&
+        has_only(words, " host hostname node instance machine server name id rank idx index "))
+        return (struct heading){.role = ROLE_HOST};
+    if (has_only(words, " phase stage "))
+        return (struct heading){.role = ROLE_PHASE, .rank = has(words, " phase ")};
+    return (struct heading){0};
+}
+
+static bool is_bare(const struct words *words)
+{
+    const char *before = "gpu", *last = "0";
+
+    for (int i = 0; i < words->count; i++) {
+        before = i ? last : before;
+        last = words->items[i];
+    }
+    return has_only(words, " value ") ||
+           (isdigit((unsigned char)*last) && strcasecmp(before, "gpu") == 0);
+}
+
+struct heading heading_read(const char *text, bool in_watts)
+{
+    const struct words words = split_words(text);
+    const struct unit *watts = find_unit(&words, WATTS);
+
+    if (has(&words, " reasons pviol ")) {
+        bool bits = has(&words, " active ") || has_only(&words, " clock clocks event reasons ");
+        bool flag = has(&words, " pviol ") || (has(&words, " cap ") && !has(&words, " counters "));
+        return (struct heading){.role = bits || flag ? ROLE_LIMIT : ROLE_NONE, .bits = bits};
+    }
+    /* With values in watts, a heading that does not speak of power is a dashboard's legend. */
+    bool says_power = watts || has(&words, " power pwr pow powinst powerwatts wattage ");
+    if (says_power || in_watts)
+        return read_power(&words, watts, !says_power || has_number(&words) || strchr(text, '{'));
+    struct heading time = read_time(&words), label = read_label(&words);
+    if (time.role || label.role)
+        return time.role ? time : label;
+    bool bare = text_starts_with(text, "GPU-") || (*text && is_bare(&words));
+    return (struct heading){.role = bare ? ROLE_BARE : ROLE_NONE, .numbered = true};
+}

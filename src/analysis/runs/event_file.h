@@ -1,0 +1,12 @@
+/* A measured job's events, as a line of JSON each. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/runs/progress.h"
+
+void event_write(FILE *file, const struct event *event);
+
+/* Adds a run folder's events to `progress`, and the warnings that it recorded to `warnings`. */
+bool events_read(const char *folder, struct progress *progress, struct warnings *warnings,
+                 struct error *error);

@@ -1,0 +1,263 @@
+#include "analysis/traces/breakdown.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "analysis/traces/apportioning.h"
+#include "analysis/traces/waiting.h"
+#include "base/text.h"
+
+/* Closer clocks change a kernel's time by too little to tell from noise. */
+#define CLOCK_RATIO_LEAST 1.1
+
+struct work {
+    const struct trace *traces, *end;
+    struct breakdown *breakdown;
+    struct arena *arena;
+    struct names kernels; /* of the explained traces, as in `by_kernel` until that is sorted */
+};
+
+struct outlay outlay_total(const struct outlay spent[static TIME_CLASSES])
+{
+    struct outlay total = {0};
+
+    for (int i = 0; i < TIME_CLASSES; i++)
+        total = (struct outlay){total.time_s + spent[i].time_s, total.energy_j + spent[i].energy_j};
+    return total;
+}
+
+static bool is_explained(const struct work *work, const struct trace *trace)
+{
+    return !(trace->core_mhz < work->breakdown->high_mhz);
+}
+
+static bool choose_clocks(const struct work *work, struct warnings *warnings, struct error *error)
+{
+    double high = NAN, low = NAN;
+
+    for (const struct trace *trace = work->traces; trace < work->end; trace++) {
+        high = fmax(high, trace->core_mhz);
+        low = fmin(low, trace->core_mhz);
+    }
+    if (high < CLOCK_RATIO_LEAST * low)
+        return refuse(error, "%.0f and %.0f MHz are too close to class kernels (go %.0f%% apart)",
+                      high, low, 100 * (CLOCK_RATIO_LEAST - 1));
+    for (const struct trace *trace = work->traces; trace < work->end; trace++)
+        if (trace->core_mhz > low && trace->core_mhz < high)
+            warn(warnings, "only the traces at %.0f and %.0f MHz are used", high, low);
+    work->breakdown->high_mhz = high;
+    work->breakdown->low_mhz = low;
+    return true;
+}
+
+static void name_rank(struct rank_account *rank, bool only_file)
+{
+    const struct trace *trace = rank->trace;
+    const char *gpu = trace->gpus.items[rank->gpu];
+
+    if (trace->rank >= 0)
+        TEXT_APPEND(rank->name, "rank %d", trace->rank);
+    else if (!only_file || !*gpu)
+        TEXT_APPEND(rank->name, "%.60s", basename(trace->path));
+    if (trace->gpus.count > 1 || !*rank->name)
+        TEXT_APPEND(rank->name, "%sGPU %s", *rank->name ? " " : "", gpu);
+    text_make_printable(rank->name);
+}
+
+static int compare_ranks(const void *left, const void *right)
+{
+    const struct rank_account *a = left, *b = right;
+
+    if (a->trace == b->trace)
+        return strverscmp(a->trace->gpus.items[a->gpu], b->trace->gpus.items[b->gpu]);
+    return a->trace->rank != b->trace->rank ? COMPARE(a->trace->rank, b->trace->rank)
+                                            : COMPARE(a->trace, b->trace);
+}
+
+static bool list_ranks(const struct work *work, struct error *error)
+{
+    struct breakdown *breakdown = work->breakdown;
+    int most = 0, files = 0;
+
+    for (const struct trace *trace = work->traces; trace < work->end; trace++) {
+        most += trace->gpus.count;
+        files += is_explained(work, trace);
+    }
+    breakdown->ranks = NEW(work->arena, struct rank_account, most);
+    if (!breakdown->ranks)
+        return fail_memory(error);
+
+    for (const struct trace *trace = work->traces; trace < work->end; trace++) {
+        if (!is_explained(work, trace))
+            continue;
+        if (breakdown->rank_count && trace_is_summary(trace) != breakdown->summary)
+            return refuse(error,
+                          "of %s and %s, one is a summary and one a timeline (give one kind)",
+                          breakdown->ranks->trace->path, trace->path);
+        breakdown->summary = trace_is_summary(trace);
+        breakdown->span_s = greater(breakdown->span_s, trace->span_s);
+        breakdown->busy_s += trace_busy_s(trace);
+        for (int gpu = 0; gpu < trace->gpus.count; gpu++) {
+            struct rank_account *rank = &breakdown->ranks[breakdown->rank_count++];
+            *rank = (struct rank_account){.trace = trace, .gpu = gpu};
+            name_rank(rank, files == 1);
+        }
+    }
+    qsort(breakdown->ranks, (size_t)breakdown->rank_count, sizeof *breakdown->ranks, compare_ranks);
+    return true;
+}
+
+static void add_total(struct kernel_total *sum, struct kernel_total total)
+{
+    *sum = (struct kernel_total){sum->calls + total.calls, sum->time_s + total.time_s};
+}
+
+static bool list_kernels(struct work *work, struct error *error)
+{
+    struct breakdown *breakdown = work->breakdown;
+
+    for (const struct trace *trace = work->traces; trace < work->end; trace++)
+        for (int i = 0; is_explained(work, trace) && i < trace->kernels.count; i++)
+            if (names_add(&work->kernels, trace->kernels.items[i]) < 0)
+                return fail_memory(error);
+    breakdown->kernel_count = work->kernels.count;
+    breakdown->by_kernel = NEW(work->arena, struct kernel_account, work->kernels.count);
+    if (!breakdown->by_kernel)
+        return fail_memory(error);
+
+    for (const struct trace *trace = work->traces; trace < work->end; trace++)
+        for (int i = 0; is_explained(work, trace) && i < trace->kernels.count; i++) {
+            const char *name = trace->kernels.items[i];
+            struct kernel_account *kernel = &breakdown->by_kernel[names_find(&work->kernels, name)];
+
+            if (!kernel->name)
+                *kernel = (struct kernel_account){name, class_from_name(name), .sensitivity = NAN};
+            add_total(&kernel->total, trace->totals[i]);
+        }
+    return true;
+}
+
+/* Communication stays so, since its time is mostly that of waiting for other ranks. */
+static bool class_by_clocks(const struct work *work, struct warnings *warnings, struct error *error)
+{
+    SCRATCH(scratch);
+    struct breakdown *breakdown = work->breakdown;
+    struct kernel_total *slowed = NEW(&scratch, struct kernel_total, breakdown->kernel_count);
+    double shared_s = 0, scaling_s = 0;
+
+    if (!slowed)
+        return fail_memory(error);
+    for (const struct trace *trace = work->traces; trace < work->end; trace++)
+        for (int i = 0; trace->core_mhz == breakdown->low_mhz && i < trace->kernels.count; i++) {
+            int place = names_find(&work->kernels, trace->kernels.items[i]);
+            if (place >= 0)
+                add_total(&slowed[place], trace->totals[i]);
+        }
+
+    for (int i = 0; i < breakdown->kernel_count; i++) {
+        struct kernel_account *kernel = &breakdown->by_kernel[i];
+        if (kernel->class == COMMUNICATION || slowed[i].calls == 0 || kernel->total.time_s == 0)
+            continue;
+        struct timing high = {breakdown->high_mhz, kernel->total.time_s / kernel->total.calls};
+        struct timing low = {breakdown->low_mhz, slowed[i].time_s / slowed[i].calls};
+        kernel->sensitivity = clock_sensitivity(high, low);
+        kernel->class = class_from_sensitivity(kernel->sensitivity);
+        shared_s += kernel->total.time_s;
+        scaling_s += kernel->total.time_s * kernel->sensitivity;
+    }
+    if (shared_s == 0)
+        return refuse(error, "the traces at %.0f and %.0f MHz have no computation in common",
+                      breakdown->high_mhz, breakdown->low_mhz);
+    if (scaling_s <= 0)
+        warn(warnings,
+             "kernels are no slower at %.0f than at %.0f MHz (check the order of --clocks)",
+             breakdown->low_mhz, breakdown->high_mhz);
+    return true;
+}
+
+static void account_for_summary(struct breakdown *breakdown, struct rank_account *rank,
+                                struct kernel_account *const *accounts)
+{
+    for (int i = 0; i < rank->trace->kernels.count; i++) {
+        struct kernel_total total = rank->trace->totals[i];
+
+        accounts[i]->own.time_s += total.time_s;
+        rank->spent[accounts[i]->class].time_s += total.time_s;
+        rank->kernels += total.calls;
+        breakdown->busy_s += total.time_s;
+    }
+}
+
+static bool account_for(const struct work *work, struct rank_account *rank, struct error *error)
+{
+    SCRATCH(scratch);
+    struct breakdown *breakdown = work->breakdown;
+    const struct names *kernels = &rank->trace->kernels;
+    struct kernel_account **accounts = NEW(&scratch, struct kernel_account *, kernels->count);
+
+    if (!accounts)
+        return fail_memory(error);
+    for (int i = 0; i < kernels->count; i++)
+        accounts[i] = &breakdown->by_kernel[names_find(&work->kernels, kernels->items[i])];
+    if (breakdown->summary)
+        account_for_summary(breakdown, rank, accounts);
+    else if (!apportion_rank(breakdown, rank, accounts, error))
+        return false;
+
+    breakdown->kernels += rank->kernels;
+    metered_add(&breakdown->metered, rank->metered);
+    for (int i = 0; i < TIME_CLASSES; i++) {
+        breakdown->spent[i].time_s += rank->spent[i].time_s;
+        breakdown->spent[i].energy_j += rank->spent[i].energy_j;
+    }
+    return true;
+}
+
+static int compare_kernels(const void *left, const void *right)
+{
+    const struct kernel_account *a = left, *b = right;
+
+    return a->own.time_s != b->own.time_s ? COMPARE(b->own.time_s, a->own.time_s)
+                                          : strcmp(a->name, b->name);
+}
+
+static bool account_for_all(const struct work *work, struct error *error)
+{
+    struct breakdown *breakdown = work->breakdown;
+
+    breakdown->slices = NEW(work->arena, struct slice, SLICES);
+    if (!breakdown->slices)
+        return fail_memory(error);
+    for (int i = 0; i < breakdown->rank_count; i++)
+        if (!account_for(work, &breakdown->ranks[i], error))
+            return false;
+    for (int i = 0; i < breakdown->kernel_count; i++) {
+        const struct kernel_account *kernel = &breakdown->by_kernel[i];
+        if (kernel->class != COMMUNICATION && isnan(kernel->sensitivity))
+            breakdown->guessed_s += kernel->own.time_s;
+    }
+    qsort(breakdown->by_kernel, (size_t)breakdown->kernel_count, sizeof *breakdown->by_kernel,
+          compare_kernels);
+    return true;
+}
+
+bool breakdown_make(const struct trace *traces, int count, const struct power_source *power,
+                    struct arena *arena, struct breakdown *breakdown, struct warnings *warnings,
+                    struct error *error)
+{
+    struct work work = {traces, traces + count, breakdown, arena, {0}};
+
+    *breakdown = (struct breakdown){0};
+    bool ok = choose_clocks(&work, warnings, error) && list_ranks(&work, error) &&
+              list_kernels(&work, error) &&
+              (isnan(breakdown->low_mhz) || class_by_clocks(&work, warnings, error)) &&
+              (!power || alignment_find(breakdown, power, warnings, error)) &&
+              account_for_all(&work, error) && waiting_find(breakdown, warnings, error) &&
+              (!power || alignment_check(breakdown, warnings, error));
+    names_free(&work.kernels);
+    if (ok && breakdown->summary)
+        warn(warnings,
+             "a summary has no timeline, so idle time is unknown and kernels that overlap "
+             "count in full (the cuda_gpu_trace report has one)");
+    return ok;
+}

@@ -1,0 +1,74 @@
+/* Where the time and the energy of some traces go: by class, by kernel and by rank. */
+#pragma once
+
+#include "analysis/gauge.h"
+#include "analysis/traces/alignment.h"
+#include "analysis/traces/kernel_class.h"
+#include "analysis/traces/trace.h"
+#include "base/arena.h"
+
+struct outlay {
+    double time_s, energy_j;
+};
+
+struct kernel_account {
+    const char *name;
+    enum time_class class;
+    double sensitivity;        /* to the core clock; NAN where the class comes from the name */
+    struct kernel_total total; /* whatever ran beside it */
+    struct outlay own;         /* its part of its class's outlay */
+};
+
+/* One GPU of one trace. */
+struct rank_account {
+    const struct trace *trace;
+    int gpu;       /* in the trace's list */
+    char name[96]; /* "rank 3", or else from the file's name */
+    double kernels;
+    struct outlay spent[TIME_CLASSES];
+    double waited_s; /* in communication, for later ranks */
+    double caused_s; /* what other ranks waited for this one, added up */
+
+    const struct track *track; /* its GPU in the power log, or NULL */
+    const char *track_name;
+    struct metered metered;
+};
+
+enum { SLICES = 220 };
+
+/* One of equal stretches of time, added up over the ranks. Each trace counts from its own start. */
+struct slice {
+    double time_s[TIME_CLASSES];
+    struct metered metered;
+};
+
+/* Times are added up over the ranks, except where a comment says otherwise. */
+struct breakdown {
+    bool summary; /* the traces have only totals, so overlap, copies and idle time are unknown */
+    double kernels;
+    double busy_s; /* with any of a file's kernels running, added up over the files */
+    double span_s; /* of the longest trace */
+    struct outlay spent[TIME_CLASSES];
+
+    double high_mhz, low_mhz; /* NAN unless there are traces at two clocks */
+    double guessed_s;         /* of compute and memory time, classed only by name */
+
+    int kernel_count, rank_count;
+    struct kernel_account *by_kernel;     /* by their own time, most first */
+    struct rank_account *ranks;           /* in the order of their numbers, else as given */
+    const struct rank_account *straggler; /* the rank that others wait for, or NULL */
+    struct slice *slices;
+
+    struct alignment alignment;
+    struct metered metered;
+};
+
+/*
+ * Explains the traces at the highest clock; those at the lowest serve to class the kernels. `power`
+ * may be NULL. The result points into the traces, the recording and the arena.
+ */
+bool breakdown_make(const struct trace *traces, int count, const struct power_source *power,
+                    struct arena *arena, struct breakdown *breakdown, struct warnings *warnings,
+                    struct error *error);
+
+struct outlay outlay_total(const struct outlay spent[static TIME_CLASSES]);

@@ -1,0 +1,24 @@
+/* What every result's JSON is made of. All that return JSON return NULL without memory. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/stats.h"
+
+enum { RESULT_VERSION = 1 };
+
+json_t *number_or_null(double value); /* null unless it is finite */
+json_t *count_or_null(long count);    /* null for 0 */
+
+json_t *json_of_estimate(struct estimate estimate);
+json_t *json_of_tally(const struct tally *tally); /* the estimate of its mean */
+
+/* Appends `item` to `array`, or frees both and returns NULL. */
+json_t *json_append(json_t *array, json_t *item);
+
+/* These take over `result`, which may be NULL. */
+json_t *json_with_warnings(json_t *result, const struct warnings *warnings);
+bool json_print(FILE *out, json_t *result);
+bool json_write(const char *path, json_t *result, struct error *error);

@@ -1,0 +1,28 @@
+/* A question for the daemon, on a connection of its own. */
+#pragma once
+
+#include "base/channel.h"
+#include "daemon/client/requests.h"
+
+struct daemon_query {
+    struct channel channel;
+    struct link link;
+    double asked_s;
+};
+
+/* Takes over `request`. If it succeeds, finish the query. */
+bool daemon_query_start(struct daemon_query *daemon_query, json_t *request, struct error *error);
+
+/* Waits for the result, which is the caller's to free. */
+json_t *daemon_query_finish(struct daemon_query *daemon_query, struct error *error);
+
+json_t *inquire_status(struct error *error);
+
+/* What a run has told the daemon of its job's saving. A zeroed one has told nothing. */
+struct saving_notice {
+    double told_j, told_s;
+};
+
+/* Tells it the total so far, which may be NAN: every few seconds, and always if it is the last. */
+void saving_notice_send(struct saving_notice *notice, const char *uuid, double saved_j,
+                        bool is_last);

@@ -1,0 +1,139 @@
+#include "daemon/client/requests.h"
+
+#include <stdint.h>
+
+#include "base/message_fields.h"
+#include "base/util.h"
+
+enum { LIMIT_MAX_W = 100000 };
+#define SAVING_MAX_J 1e13
+
+json_t *message_lease(const char *uuid)
+{
+    return seal(MESSAGE_LEASE, json_pack("{ss}", "gpu", uuid));
+}
+
+const char *read_gpu(const json_t *message)
+{
+    return json_string_value(json_object_get(message, "gpu"));
+}
+
+json_t *message_leased(struct setting_range setting_range, struct lease_terms terms)
+{
+    return seal(MESSAGE_DONE,
+                json_pack("{si si si si sf sb sb}", "least_limit_w", setting_range.least_limit_w,
+                          "most_limit_w", setting_range.found_limit_w, "low_mhz",
+                          setting_range.low_mhz, "top_mhz", setting_range.top_mhz, "silence_s",
+                          terms.silence_s, "restarts", terms.restarts, "in_site", terms.in_site));
+}
+
+struct setting_range read_setting_range(const json_t *message)
+{
+    return (struct setting_range){
+        .least_limit_w = max_int(count_at(message, "least_limit_w", LIMIT_MAX_W), 0),
+        .found_limit_w = max_int(count_at(message, "most_limit_w", LIMIT_MAX_W), 0),
+        .low_mhz = max_int(count_at(message, "low_mhz", CLOCK_MAX_MHZ), 0),
+        .top_mhz = max_int(count_at(message, "top_mhz", CLOCK_MAX_MHZ), 0),
+    };
+}
+
+struct lease_terms read_lease_terms(const json_t *message)
+{
+    return (struct lease_terms){fmax(measure_at(message, "silence_s"), 0),
+                                json_is_true(json_object_get(message, "restarts")),
+                                json_is_true(json_object_get(message, "in_site"))};
+}
+
+json_t *message_limit(int limit_w)
+{
+    return seal(MESSAGE_LIMIT, json_pack("{si}", "limit_w", limit_w));
+}
+
+int read_limit(const json_t *message)
+{
+    return count_at(message, "limit_w", LIMIT_MAX_W);
+}
+
+json_t *message_clock(int core_mhz)
+{
+    return seal(MESSAGE_CLOCK, json_pack("{si}", "core_mhz", core_mhz));
+}
+
+int read_clock(const json_t *message)
+{
+    return count_at(message, "core_mhz", CLOCK_MAX_MHZ);
+}
+
+json_t *message_memory(int memory_mhz)
+{
+    return seal(MESSAGE_MEMORY, json_pack("{si}", "memory_mhz", memory_mhz));
+}
+
+int read_memory(const json_t *message)
+{
+    return count_at(message, "memory_mhz", CLOCK_MAX_MHZ);
+}
+
+json_t *message_superseded(void)
+{
+    return seal(MESSAGE_DONE, json_pack("{sb}", "superseded", true));
+}
+
+json_t *message_lease_ended(const char *text, bool may_ask_again)
+{
+    json_t *message = message_trouble(text);
+
+    json_object_set_new(message, "ask_again", json_boolean(may_ask_again));
+    return message;
+}
+
+bool read_lease_ended(const json_t *message, bool *may_ask_again)
+{
+    const json_t *again = json_object_get(message, "ask_again");
+
+    *may_ask_again = json_is_true(again);
+    return json_is_boolean(again);
+}
+
+json_t *message_reset(const struct reset *reset)
+{
+    return seal(MESSAGE_RESET,
+                json_pack("{ss sI sI sI}", "gpu", reset->gpu, "ended_job",
+                          (json_int_t)reset->ended_job, "next_job", (json_int_t)reset->next_job,
+                          "next_user", (json_int_t)reset->next_user));
+}
+
+/* 0 if it is left out. */
+static long id_at(const json_t *message, const char *key)
+{
+    const json_t *value = json_object_get(message, key);
+
+    return value ? count_in(value, UINT32_MAX) : 0;
+}
+
+bool read_reset(const json_t *message, struct reset *reset)
+{
+    *reset = (struct reset){read_gpu(message), id_at(message, "ended_job"),
+                            id_at(message, "next_job"), id_at(message, "next_user")};
+    return reset->gpu && reset->ended_job >= 0 && reset->next_job >= 0 && reset->next_user >= 0;
+}
+
+json_t *message_saving(const char *uuid, double added_j)
+{
+    return seal(MESSAGE_SAVING, json_pack("{ss sf}", "gpu", uuid, "added_j", added_j));
+}
+
+double read_saving(const json_t *message)
+{
+    return number_in(json_object_get(message, "added_j"), -SAVING_MAX_J, SAVING_MAX_J);
+}
+
+json_t *message_result(json_t *result)
+{
+    return seal(MESSAGE_DONE, json_pack("{so}", "result", result));
+}
+
+json_t *read_result(const json_t *message)
+{
+    return message_type(message) == MESSAGE_DONE ? json_object_get(message, "result") : NULL;
+}

@@ -1,0 +1,211 @@
+#include "daemon/listener.h"
+
+#include <math.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "daemon/client/requests.h"
+#include "daemon/status.h"
+
+enum { OPERATORS_PLACES = 160, CALLS_PER_S = 100 };
+
+#define IDLE_S 60
+#define OPENING_S 25 /* that a request may wait for GPUs to be opened */
+
+/* A new user takes the place of the one who has been quiet for longest. */
+static struct quota *find_quota(struct lobby *lobby, uid_t user)
+{
+    struct user_quota *quietest = lobby->quotas;
+
+    for (struct user_quota *entry = lobby->quotas; entry < lobby->quotas + QUOTAS_MAX; entry++) {
+        if (entry->user == user)
+            return &entry->quota;
+        if (entry->quota.free_s < quietest->quota.free_s)
+            quietest = entry;
+    }
+    *quietest = (struct user_quota){.user = user};
+    return &quietest->quota;
+}
+
+static bool check_rate(struct lobby *lobby, uid_t user, double now_s, struct error *error)
+{
+    if (daemon_context_trusts(lobby->daemon_context, user))
+        return true;
+
+    struct quota *quota = find_quota(lobby, user);
+    if (quota->free_s > now_s) {
+        lobby->refusals[TOO_MANY_CALLS]++;
+        return fail(error, "wattshedd takes at most %d calls a second from one user", CALLS_PER_S);
+    }
+    quota_spend(quota, 1, CALLS_PER_S, now_s);
+    return true;
+}
+
+int lobby_count_connections(const struct lobby *lobby)
+{
+    int count = 0;
+
+    for (int i = 0; i < CLIENTS_MAX; i++)
+        count += lobby->clients[i].where != NOWHERE;
+    return count;
+}
+
+/* Users can never fill the places that root needs to reset every GPU. */
+static struct client *find_place(struct lobby *lobby, uid_t user, struct error *error)
+{
+    int most = lobby->daemon_context->config.connections_per_user, own = 0, free_places = 0;
+    bool limited = !daemon_context_trusts(lobby->daemon_context, user);
+    struct client *place = NULL;
+
+    for (struct client *client = lobby->clients + CLIENTS_MAX; client-- > lobby->clients;) {
+        bool is_free = client->where == NOWHERE;
+
+        place = is_free ? client : place;
+        free_places += is_free;
+        own += !is_free && client->user == user;
+    }
+    if (limited && own >= most)
+        error_set(error, false, "wattshedd takes at most %d connections from one user", most);
+    else if (free_places <= (limited ? OPERATORS_PLACES : 0))
+        error_set(error, false, "wattshedd has too many clients");
+    else
+        return place;
+    lobby->refusals[TOO_MANY_CONNECTIONS]++;
+    return NULL;
+}
+
+void lobby_admit(struct lobby *lobby, int descriptor, double now_s)
+{
+    struct client visitor = {0}, *client = NULL;
+    struct error error;
+
+    if (!client_open(&visitor, descriptor, lobby->daemon_context, &error))
+        lobby->refusals[NOT_SERVED]++;
+    else if (lobby->fault)
+        error_set(&error, false, "%s", lobby->fault);
+    else if (check_rate(lobby, visitor.user, now_s, &error))
+        client = find_place(lobby, visitor.user, &error);
+    if (!client) {
+        client_dismiss(&visitor, message_trouble(error.text));
+        return;
+    }
+    client->user = visitor.user;
+    client->pid = visitor.pid;
+    client->link = channel_open(&client->channel, descriptor, DAEMON_MESSAGE_LIMIT);
+    client->since_s = now_s;
+    client->where = IN_LOBBY;
+}
+
+/* CUDA leaves the "GPU-" out of a UUID. */
+static bool is_named(const struct gpu_view *view, const char *name)
+{
+    const char *uuid = view->work.uuid;
+    char index[16];
+
+    text_format(index, sizeof index, "%d", view->index);
+    return strcmp(name, index) == 0 || (*uuid && strcasecmp(name, uuid) == 0) ||
+           (text_starts_with(uuid, "GPU-") && strcasecmp(name, uuid + strlen("GPU-")) == 0);
+}
+
+/* Sets `*opening` if it may yet turn out to be one that the driver has not answered for. */
+static struct gpu_state *find_gpu_state(struct lobby *lobby, const char *name, bool *opening,
+                                        struct error *error)
+{
+    *opening = false;
+    if (!name) {
+        error_set(error, false, "that request needs the UUID of a GPU");
+        return NULL;
+    }
+    error_set(error, false, "the driver knows no GPU \"%.80s\"", name);
+    for (int i = 0; i < lobby->gpu_state_count; i++) {
+        struct gpu_state *gpu_state = &lobby->gpu_states[i];
+        const struct worklog *work = &gpu_state->view.work;
+
+        pthread_mutex_lock(&gpu_state->mutex);
+        bool named = is_named(&gpu_state->view, name);
+        *opening |= !*work->uuid && !*work->unopened.text;
+        if (!*work->uuid)
+            error_set(error, false, "no GPU that answers is \"%.80s\" (GPU %d: %s)", name, i,
+                      *work->unopened.text ? work->unopened.text : "the driver is not answering");
+        pthread_mutex_unlock(&gpu_state->mutex);
+        if (named)
+            return gpu_state;
+    }
+    if (text_starts_with(name, "MIG-"))
+        error_set(error, false, "the GPU is split with MIG, and all its slices share one clock");
+    return NULL;
+}
+
+static json_t *credit_saving(struct gpu_state *gpu_state, const struct client *client)
+{
+    double added_j = read_saving(client->request);
+
+    if (isnan(added_j))
+        return message_trouble("a saving must be a number of joules");
+    pthread_mutex_lock(&gpu_state->mutex);
+    bool credited = billing_credit(&gpu_state->view.billing, client->user, added_j);
+    gpu_state->booking_changed |= credited && gpu_state->view.billing.booked;
+    pthread_mutex_unlock(&gpu_state->mutex);
+    return credited ? message_of_type(MESSAGE_DONE)
+                    : message_trouble("you have no job on that GPU");
+}
+
+/* Returns whether it has been answered here. If not it waits, or its client has moved on. */
+static bool route(struct lobby *lobby, struct client *client, double now_s)
+{
+    enum message_type type = message_type(client->request);
+    struct gpu_state *gpu_state;
+    struct error error;
+    bool opening;
+
+    if (type == MESSAGE_STATUS) {
+        link_send(&client->link, message_result(json_of_status(lobby, now_s)));
+        return true;
+    }
+    if (type != MESSAGE_LEASE && type != MESSAGE_RESET && type != MESSAGE_SAVING) {
+        link_send(&client->link, lease_answer(&(struct lease){0}, client->request));
+        return true;
+    }
+    gpu_state = find_gpu_state(lobby, read_gpu(client->request), &opening, &error);
+    if (!gpu_state && opening && now_s - client->since_s < OPENING_S)
+        return false;
+    if (gpu_state && type != MESSAGE_SAVING) {
+        gpu_state_admit(gpu_state, client);
+        return false;
+    }
+    link_send(&client->link,
+              gpu_state ? credit_saving(gpu_state, client) : message_trouble(error.text));
+    return true;
+}
+
+void lobby_attend(struct lobby *lobby, struct client *client, double now_s)
+{
+    enum arrival arrival = NOTHING_YET;
+    struct error error;
+
+    while (client->request ||
+           (arrival = link_receive(&client->link, &client->request)) == ARRIVED) {
+        if (arrival == ARRIVED) {
+            client->since_s = now_s;
+            if (!check_rate(lobby, client->user, now_s, &error)) {
+                client_dismiss(client, message_trouble(error.text));
+                return;
+            }
+        }
+        if (!route(lobby, client, now_s))
+            return;
+        json_decref(client->request);
+        client->request = NULL;
+    }
+    if (arrival == LINK_ENDED)
+        client_dismiss(client, NULL);
+    else if (now_s - client->since_s > IDLE_S && !lobby->daemon_context->is_private)
+        client_dismiss(client, message_trouble("the connection has been idle for too long"));
+}
+
+void lobby_clear(struct lobby *lobby)
+{
+    for (struct client *client = lobby->clients; client < lobby->clients + CLIENTS_MAX; client++)
+        if (client->where == IN_LOBBY)
+            client_dismiss(client, NULL);
+}

@@ -1,0 +1,10 @@
+/*
+ * The thread that reads one GPU, and bills its jobs. It is apart from the worker so that no change
+ * of clock waits behind a reading, and so that a GPU whose sensors hang can still be restored.
+ */
+#pragma once
+
+#include "daemon/gpu_state.h"
+
+/* Returns once the GPU state is closing. */
+void monitor_run(struct gpu_state *gpu_state);

@@ -1,0 +1,478 @@
+/*
+ * A lock cannot be read back, and a call may return before it acts. So both are judged by the
+ * load: a change has acted when its kernels take their new time, and has been undone when they
+ * take their old one. Each control's lease is dropped with the low setting in force, as a killed
+ * job's would be, so that what is checked is the path that everything else relies on.
+ *
+ * This process makes no driver call, so nothing that a GPU does can keep it from ending a lease.
+ */
+#include "doctor/gpu_test.h"
+
+#include <math.h>
+
+#include "base/channel.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "daemon/client/lease_client.h"
+#include "doctor/load_runner.h"
+
+#define POLL_S 0.005
+#define REPLY_POLL_S 0.0002
+#define SETTLE_S 0.3 /* for the queue to drain, and the latest readings to be new */
+#define EFFECT_PATIENCE_S 2
+#define RESTORE_PATIENCE_S 6
+
+#define PHASE_PERIODS 5 /* of the counter, for which the load is on or off */
+#define LEAST_PHASE_S 0.5
+#define AVERAGED_PHASE_S 1.5 /* where the reading is a mean over a second */
+#define MOST_PHASE_S 2
+#define STEADY_PHASES 2.5
+
+/* Shares of what was found. Both clocks are low enough for a hot GPU to hold. */
+#define HIGH_CORE 0.8
+#define LOW_CORE 0.55
+#define LOW_MEMORY 0.8
+#define LOW_LIMIT 0.7
+#define VISIBLE 0.9 /* above this share of the high setting, the low one may show no effect */
+
+#define CLOCK_TOLERANCE 0.03
+#define POWER_TOLERANCE 0.1
+#define WARMING 0.12 /* by which a GPU's own pace may move, and well short of any lock of ours */
+
+static const struct method {
+    enum load_kind load;
+    int rounds;    /* of a change up and a change down */
+    double hold_s; /* for which a pace must last; a power limit's controller hunts for longer */
+} methods[CONTROLS] = {
+    [CONTROL_CORE] = {LOAD_ARITHMETIC, 5, 0.06},
+    [CONTROL_MEMORY] = {LOAD_TRAFFIC, 3, 0.06},
+    [CONTROL_LIMIT] = {LOAD_ARITHMETIC, 2, 0.3},
+};
+
+struct session {
+    struct gpu_test *gpu_test;
+    const struct host *host;
+    struct load_runner mill;
+    const struct tape *tape;
+    struct channel channel;
+    struct lease_client lease_client;
+    struct error refusal; /* the daemon's or the driver's, under this lease */
+    bool changed;         /* something has been asked for since the GPU was last seen as found */
+    bool in_site;         /* where the power limit follows grants, and need not be as found */
+};
+
+double gait_shows(const struct gait *gait, enum control control)
+{
+    return control == CONTROL_CORE     ? gait->core_mhz
+           : control == CONTROL_MEMORY ? gait->memory_mhz
+                                       : gait->power_w;
+}
+
+static struct gait read_gait(const struct tape *tape, enum load_kind kind)
+{
+    return (struct gait){tape_kernel_s(tape, kind),  tape_level(tape, POWER_W),
+                         tape_level(tape, CORE_MHZ), tape_level(tape, MEMORY_MHZ),
+                         tape_level(tape, LIMIT_W),  tape->glances[tape->glance_count - 1].reasons};
+}
+
+/* A load that has hung leaves an old tape, which must not pass for a GPU that does not change. */
+static bool reaches(const struct tape *tape, double time_s)
+{
+    return tape->stride_count > 0 && tape->strides[tape->stride_count - 1].seen_s >= time_s &&
+           tape->glances[tape->glance_count - 1].at_s >= time_s;
+}
+
+static bool poll_lease_client(struct session *session)
+{
+    struct lease_client *lease_client = &session->lease_client;
+
+    if (!lease_client_poll(lease_client, clock_now_s(), &session->refusal))
+        return false;
+
+    const struct error *trouble = lease_client->away             ? &lease_client->absence
+                                  : lease_client->memory_refused ? &lease_client->memory_trouble
+                                                                 : &lease_client->limit_trouble;
+    return !*trouble->text || fail(&session->refusal, "%s", trouble->text);
+}
+
+/* Lets a moment pass. Fails with the GPU test's trouble, or else with a refusal. */
+static bool tick(struct session *session)
+{
+    struct error *trouble = &session->gpu_test->trouble;
+
+    clock_sleep(session->lease_client.waiting ? REPLY_POLL_S : POLL_S);
+    if (session->host->is_interrupted(session->host->self))
+        return fail(trouble, "it was interrupted");
+    return (!session->mill.belt || load_runner_check(&session->mill, trouble)) &&
+           poll_lease_client(session);
+}
+
+static bool pass_time(struct session *session, double seconds)
+{
+    for (double until_s = clock_now_s() + seconds; clock_now_s() < until_s;)
+        if (!tick(session))
+            return false;
+    return true;
+}
+
+static bool await_answer(struct session *session)
+{
+    while (session->lease_client.waiting)
+        if (!tick(session))
+            return false;
+    return true;
+}
+
+static bool ask_for_lease(struct session *session)
+{
+    session->lease_client =
+        (struct lease_client){.daemon = channel_dial(&session->channel, session->host->socket,
+                                                     DAEMON_MESSAGE_LIMIT, &session->refusal)};
+    if (!session->lease_client.daemon.self)
+        return fail(&session->refusal, "wattshedd has stopped"); /* a report names no path */
+    lease_client_request_lease(&session->lease_client, session->gpu_test->capabilities.facts.uuid,
+                               clock_now_s());
+    return true;
+}
+
+/* Without a lease nothing can be tried. */
+static bool hold_lease(struct session *session)
+{
+    struct error *trouble = &session->gpu_test->trouble;
+
+    if (session->lease_client.leased || (ask_for_lease(session) && await_answer(session)))
+        return true;
+    if (!*trouble->text)
+        *trouble = session->refusal;
+    return false;
+}
+
+static void drop_lease(struct session *session)
+{
+    session->in_site |= session->lease_client.terms.in_site;
+    lease_client_release(&session->lease_client);
+    session->lease_client = (struct lease_client){0};
+}
+
+static bool start_load(struct session *session)
+{
+    if (!load_runner_start(&session->mill, session->gpu_test->capabilities.facts.uuid,
+                           &session->gpu_test->trouble))
+        return false;
+    session->tape = &session->mill.belt->tape;
+    while (!load_runner_is_ready(&session->mill))
+        if (!tick(session))
+            return false;
+    return true;
+}
+
+/* Turns the load on or off for a time, and gives the spell from when the GPU followed. */
+static bool run_phase(struct session *session, bool on, double seconds, struct spell *spell)
+{
+    const struct tape *tape = session->tape;
+    int first = tape->stride_count;
+
+    session->mill.belt->wanted = on ? LOAD_ARITHMETIC : LOAD_NONE;
+    if (!pass_time(session, seconds))
+        return false;
+    int end = tape->stride_count;
+    spell->to_s = clock_now_s();
+    spell->from_s = end > first ? tape_ended_s(tape, on ? first : end - 1) : spell->to_s;
+    return true;
+}
+
+static bool test_sensors(struct session *session)
+{
+    const struct capabilities *capabilities = &session->gpu_test->capabilities;
+    const struct tape *tape = session->tape;
+    double phase_s = fmin(fmax(PHASE_PERIODS * capabilities->period_s,
+                               capabilities->instant ? LEAST_PHASE_S : AVERAGED_PHASE_S),
+                          MOST_PHASE_S);
+    struct spell all = {clock_now_s(), INFINITY}, edge;
+    struct tally lag_s = {0};
+
+    session->mill.belt->hurried = true;
+    if (!run_phase(session, false, phase_s, &edge))
+        return false;
+    for (int phase = 0; phase < 3; phase++) {
+        if (!run_phase(session, phase != 1, phase_s, &edge))
+            return false;
+        tally_add(&lag_s, tape_lag_s(tape, edge));
+    }
+    if (!pass_time(session, STEADY_PHASES * phase_s))
+        return false;
+    struct spell steady = {edge.to_s, all.to_s = clock_now_s()};
+    session->mill.belt->hurried = false;
+    session->gpu_test->sensors = (struct sensor_test){
+        .interval_s = tape_interval_s(tape, steady),
+        .counter_period_s = tape_period_s(tape, ENERGY_J, all),
+        .power_period_s = tape_period_s(tape, POWER_W, all),
+        .lag_s = tally_mean(&lag_s),
+        .counter_ratio = tape_counter_ratio(tape, steady),
+    };
+    return true;
+}
+
+/* Waits until the latest kernels are of this kind, and the readings have caught up with them. */
+static bool settle(struct session *session, enum load_kind kind, struct gait *gait)
+{
+    double settled_s = clock_now_s() + SETTLE_S + fmax(2 * session->gpu_test->sensors.lag_s, 0);
+
+    session->mill.belt->wanted = kind;
+    while (tick(session)) {
+        *gait = read_gait(session->tape, kind);
+        if (reaches(session->tape, settled_s) && !isnan(gait->kernel_s))
+            return true;
+        if (reaches(session->tape, settled_s + EFFECT_PATIENCE_S))
+            return fail(&session->gpu_test->trouble,
+                        "the load cannot be kept running without gaps");
+    }
+    return false;
+}
+
+/* The highest listed clock that is no higher than `most_mhz`, or else the lowest. */
+static int clock_at_most(const int *mhz, int count, double most_mhz)
+{
+    int at = 0;
+
+    while (at + 1 < count && mhz[at] > most_mhz)
+        at++;
+    return mhz[at];
+}
+
+static bool choose_settings(const struct session *session, enum control control,
+                            struct control_test *test)
+{
+    const struct gpu_facts *facts = &session->gpu_test->capabilities.facts;
+    const struct gait *found = &session->gpu_test->found;
+    struct setting_range setting_range = session->lease_client.setting_range;
+    double core_mhz = fmin(found->core_mhz, setting_range.top_mhz);
+    int *asked = test->asked;
+
+    if (control == CONTROL_CORE) {
+        for (int way = DOWN; way <= UP; way++)
+            asked[way] = max_int(clock_at_most(facts->core_mhz, facts->clock_count,
+                                               (way == UP ? HIGH_CORE : LOW_CORE) * core_mhz),
+                                 setting_range.low_mhz);
+        return asked[DOWN] < VISIBLE * asked[UP] ||
+               fail(&test->reason, "it runs too near the lowest clock that is allowed");
+    }
+    if (control == CONTROL_MEMORY) {
+        if (facts->memory_count < 2)
+            return fail(&test->reason, "the GPU has no choice of memory clocks");
+        asked[UP] = facts->memory_mhz[0];
+        asked[DOWN] = clock_at_most(facts->memory_mhz, facts->memory_count, LOW_MEMORY * asked[UP]);
+        return true;
+    }
+    asked[UP] = setting_range.found_limit_w;
+    asked[DOWN] =
+        max_int((int)(LOW_LIMIT * fmin(found->power_w, asked[UP])), setting_range.least_limit_w);
+    return asked[DOWN] < asked[UP] || fail(&test->reason, "no lower limit can be set");
+}
+
+/* What one change did. Either figure is NAN if it was not seen. */
+struct effect {
+    bool acted;
+    double call_s, delay_s;
+};
+
+static bool change(struct session *session, enum control control, int setting,
+                   struct effect *effect)
+{
+    struct lease_client *lease_client = &session->lease_client;
+    const struct tape *tape = session->tape;
+    double before_s = tape_kernel_s(tape, methods[control].load);
+    int first = tape->stride_count;
+    struct shift shift;
+
+    *(control == CONTROL_CORE     ? &lease_client->wanted_mhz
+      : control == CONTROL_MEMORY ? &lease_client->wanted_memory_mhz
+                                  : &lease_client->wanted_w) = setting;
+    session->changed = true;
+    double asked_s = clock_now_s();
+    if (!poll_lease_client(session) || !await_answer(session))
+        return false;
+    *effect = (struct effect){.call_s = clock_now_s() - asked_s, .delay_s = NAN};
+    do {
+        if (!tick(session))
+            return false;
+        shift = tape_find_shift(tape, first, methods[control].load, before_s);
+        if (shift.held_s >= methods[control].hold_s)
+            effect->delay_s = greater(shift.at_s - asked_s, 0);
+    } while (isnan(effect->delay_s) &&
+             !reaches(tape, asked_s + effect->call_s + EFFECT_PATIENCE_S));
+    effect->acted = !isnan(shift.at_s);
+    return true;
+}
+
+static bool is_as_asked(const struct control_test *test, enum control control, enum direction way)
+{
+    double excess = gait_shows(&test->gaits[way], control) / test->asked[way] - 1;
+
+    return !(control == CONTROL_LIMIT ? excess > POWER_TOLERANCE : fabs(excess) > CLOCK_TOLERANCE);
+}
+
+/* Kernels may keep their pace under a setting that the sensors show to be in force. */
+static enum verdict judge_stillness(const struct session *session, enum control control,
+                                    const struct control_test *test)
+{
+    double found = gait_shows(&session->gpu_test->found, control);
+
+    return test->asked[DOWN] > VISIBLE * found ||
+                   gait_shows(&test->gaits[DOWN], control) < VISIBLE * found
+               ? VERDICT_ACCEPTED
+               : VERDICT_IGNORED;
+}
+
+/* The first change waits for the daemon's journal, and starts from another setting: it is untimed.
+ */
+static bool move_to_and_fro(struct session *session, enum control control,
+                            struct control_test *test)
+{
+    const struct method *method = &methods[control];
+    struct effect effect = {.acted = true};
+    int changes = 0;
+
+    for (; effect.acted && changes <= DIRECTIONS * method->rounds; changes++) {
+        enum direction way = changes % DIRECTIONS;
+
+        if (!change(session, control, test->asked[way], &effect))
+            return false;
+        if (changes > 0 || !effect.acted)
+            window_add(&test->call_s, effect.call_s);
+        if (changes > 0 && !isnan(effect.delay_s))
+            window_add(&test->delay_s[way], effect.delay_s);
+        if (!test->seen[way] && !settle(session, method->load, &test->gaits[way]))
+            return false;
+        test->seen[way] = true;
+    }
+    if (changes == 1) {
+        test->verdict = judge_stillness(session, control, test);
+        return true;
+    }
+    bool exact = (effect.acted || fail(&test->reason, "change %d had no effect", changes)) &&
+                 ((is_as_asked(test, control, DOWN) && is_as_asked(test, control, UP)) ||
+                  fail(&test->reason, "the GPU did not run as it was asked to"));
+    test->verdict = exact ? VERDICT_WORKS : VERDICT_INEXACT;
+    return true;
+}
+
+static void test_control(struct session *session, enum control control)
+{
+    struct control_test *test = &session->gpu_test->controls[control];
+    enum load_kind kind = methods[control].load;
+    struct gait unused;
+
+    bool answered =
+        hold_lease(session) && (!choose_settings(session, control, test) ||
+                                ((kind == LOAD_ARITHMETIC || settle(session, kind, &unused)) &&
+                                 move_to_and_fro(session, control, test)));
+    if (answered)
+        return;
+    bool cut_short = *session->gpu_test->trouble.text;
+    test->verdict = cut_short ? VERDICT_UNTRIED : VERDICT_FAILED;
+    test->reason = cut_short ? session->gpu_test->trouble : session->refusal;
+}
+
+static bool differs(double now, double found, double tolerance)
+{
+    return fabs(now / found - 1) > tolerance;
+}
+
+/* A GPU at its power limit finds its own pace, and is under no lock that matters. */
+static bool has_changed_pace(const struct gait *now, const struct gait *found)
+{
+    const struct gait *slower = now->kernel_s > found->kernel_s ? now : found;
+
+    return differs(now->kernel_s, found->kernel_s, WARMING) &&
+           !(slower->reasons & nvmlClocksEventReasonSwPowerCap);
+}
+
+static enum restoration compare(const struct gait *now, const struct gait *found, bool in_site,
+                                struct error *doubt)
+{
+    static const char hint[] = "run sudo wattshedd --restore";
+
+    if (isnan(now->kernel_s) || (isnan(now->limit_w) && !isnan(found->limit_w))) {
+        error_set(doubt, false, "its pace or its power limit can no longer be read");
+        return UNCHECKED;
+    }
+    if (!in_site && differs(now->limit_w, found->limit_w, 0))
+        error_set(doubt, false, "its power limit was %g W and is now %g W (%s)", found->limit_w,
+                  now->limit_w, hint);
+    else if (differs(now->memory_mhz, found->memory_mhz, CLOCK_TOLERANCE))
+        error_set(doubt, false, "its memory clock was %.0f MHz and is now %.0f MHz (%s)",
+                  found->memory_mhz, now->memory_mhz, hint);
+    else if (has_changed_pace(now, found))
+        error_set(doubt, false, "it ran the load at %.0f MHz and now runs it at %.0f MHz (%s)",
+                  found->core_mhz, now->core_mhz,
+                  now->kernel_s < found->kernel_s ? "if you had locked its clock, lock it again"
+                  : now->reasons & REASONS_OF_DISTRESS
+                      ? "heat or a lack of power is holding it down"
+                      : hint);
+    else
+        return RESTORED;
+    return NOT_RESTORED;
+}
+
+/* A daemon grants a lease only when it has undone all that the one before did. */
+static void ask_daemon(struct session *session, struct error *doubt)
+{
+    double until_s = clock_now_s() + RESTORE_PATIENCE_S;
+
+    if (ask_for_lease(session)) {
+        error_set(&session->refusal, false, "wattshedd is not answering");
+        while (poll_lease_client(session) && session->lease_client.waiting &&
+               clock_now_s() < until_s)
+            clock_sleep(POLL_S);
+    }
+    error_set(doubt, false, "no load was left to check it with; %s",
+              session->lease_client.leased ? "wattshedd has undone its changes"
+                                           : session->refusal.text);
+    drop_lease(session);
+}
+
+/* This goes on after an interruption. */
+static void restore(struct session *session)
+{
+    struct gpu_test *gpu_test = session->gpu_test;
+    double settled_s = clock_now_s() + SETTLE_S;
+    struct error trouble;
+
+    drop_lease(session);
+    session->mill.belt->wanted = LOAD_ARITHMETIC;
+    for (; session->changed; clock_sleep(POLL_S)) {
+        session->host->is_interrupted(session->host->self);
+        if (!load_runner_check(&session->mill, &trouble)) {
+            gpu_test->trouble = *gpu_test->trouble.text ? gpu_test->trouble : trouble;
+            gpu_test->restoration = UNCHECKED;
+            ask_daemon(session, &gpu_test->doubt);
+            return;
+        }
+        if (!reaches(session->tape, settled_s))
+            continue;
+        struct gait now = read_gait(session->tape, LOAD_ARITHMETIC);
+        gpu_test->restoration = compare(&now, &gpu_test->found, session->in_site, &gpu_test->doubt);
+        session->changed = gpu_test->restoration != RESTORED;
+        if (reaches(session->tape, settled_s + RESTORE_PATIENCE_S))
+            return;
+    }
+}
+
+void gpu_test_run(struct gpu_test *gpu_test, const struct host *host)
+{
+    struct session session = {.gpu_test = gpu_test, .host = host};
+
+    gpu_test->loaded = hold_lease(&session) && start_load(&session) && test_sensors(&session) &&
+                       settle(&session, LOAD_ARITHMETIC, &gpu_test->found);
+    if (!gpu_test->loaded && !*gpu_test->trouble.text)
+        gpu_test->trouble = session.refusal;
+    for (enum control control = 0;
+         control < CONTROLS && !*gpu_test->trouble.text && gpu_test->restoration == RESTORED;
+         control++) {
+        test_control(&session, control);
+        restore(&session);
+    }
+    drop_lease(&session);
+    load_runner_stop(&session.mill);
+}

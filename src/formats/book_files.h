@@ -1,7 +1,0 @@
-/* What `run --kernels` measured, as the two inputs of `plan kernels`. */
-#pragma once
-
-#include "kernels/book.h"
-
-bool book_write_table(const char *path, const struct book *book, struct error *error);
-bool book_write_sequence(const char *path, const struct book *book, struct error *error);

@@ -1,8 +1,0 @@
-/* Grid events as OpenADR 3.0 or 3.1 JSON: one event, or an array of them. */
-#pragma once
-
-#include "formats/claims.h"
-#include "formats/grid_time.h"
-
-bool openadr_parse(const char *path, const char *text, struct grid_clock *clock,
-                   struct claims *claims, struct warnings *warnings, struct error *error);

@@ -1,8 +1,0 @@
-/* Measured runs of a job: one table of operations and one of whole steps. */
-#pragma once
-
-#include "formats/schedule_file.h"
-#include "plan/calibrate.h"
-
-bool trials_read(const char *ops_path, const char *steps_path, struct schedule_choice schedule,
-                 struct arena *arena, struct trials *trials, struct error *error);

@@ -1,0 +1,167 @@
+#include "gpu/capabilities.h"
+
+#include <math.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "gpu/sensors.h"
+
+enum { COUNTER_STEPS = 4 };
+
+#define POLL_S 0.002
+#define WATCH_S 2.5
+
+/* One GPU's capability check. A call may never return, so its thread and the caller each hold a
+ * share in it. */
+struct sitting {
+    atomic_int holders;
+    char name[GPU_TEXT_SIZE];
+    struct capabilities capabilities;
+};
+
+static bool watch_counter(const struct device *device, struct capabilities *capabilities)
+{
+    double start_s = clock_now_s(), first_s = NAN, last_s = NAN, last_j = NAN;
+    int steps = 0;
+
+    for (; steps < COUNTER_STEPS && clock_now_s() < start_s + WATCH_S; clock_sleep(POLL_S)) {
+        struct reading reading;
+
+        if (!device_read_energy(device, &reading, &capabilities->fault))
+            return false;
+        capabilities->counts = !isnan(reading.energy_j);
+        if (!capabilities->counts)
+            break;
+        if (reading.energy_j > last_j) {
+            last_s = clock_now_s();
+            first_s = steps++ ? first_s : last_s;
+        }
+        last_j = reading.energy_j;
+    }
+    capabilities->period_s = steps > 1 ? (last_s - first_s) / (steps - 1) : NAN;
+    return true;
+}
+
+static bool is_the_systems(pid_t pid)
+{
+    struct stat status;
+    char path[32];
+
+    text_format(path, sizeof path, "/proc/%d", (int)pid);
+    return stat(path, &status) == 0 && status.st_uid < FIRST_PERSON;
+}
+
+bool count_processes(const struct device *device, int *count, struct error *error)
+{
+    pid_t pids[GPU_PROCESSES_MAX];
+    int drawing;
+
+    if (!device_list_processes(device, false, pids, count, error) ||
+        !device_list_processes(device, true, pids, &drawing, error))
+        return false;
+    for (int i = 0; i < drawing; i++)
+        *count += !is_the_systems(pids[i]);
+    return true;
+}
+
+static void examine(const char *name, struct capabilities *capabilities)
+{
+    struct device device;
+    struct error unused;
+    struct nvml nvml;
+    unsigned index = 0;
+    int core_mhz;
+
+    capabilities->index = -1;
+    if (!nvml_start(&nvml, &capabilities->fault))
+        return;
+    (void)NVML_TRY(&nvml, nvmlSystemGetDriverVersion, capabilities->driver,
+                   sizeof capabilities->driver);
+    (void)NVML_TRY(&nvml, nvmlSystemGetCudaDriverVersion, &capabilities->cuda_version);
+    if (!visible_gpus_open(&nvml, name, &device, &capabilities->fault))
+        return;
+    if (NVML_CALL(&nvml, &unused, nvmlDeviceGetIndex, device.handle, &index))
+        capabilities->index = (int)index;
+    if (!device_describe(&device, &capabilities->facts, &capabilities->fault) ||
+        !watch_counter(&device, capabilities))
+        return;
+    count_processes(&device, &capabilities->processes, &capabilities->doubt);
+    if (device_check_controllable(&device, &capabilities->no_control_reason) &&
+        capabilities->facts.clock_count < 2)
+        error_set(&capabilities->no_control_reason, false, "the GPU offers no choice of clocks");
+    if (!device_read_power(&device, &capabilities->power_w, &unused))
+        capabilities->power_w = NAN;
+    device_read_clock(&device, &core_mhz, &capabilities->reasons, &unused);
+    capabilities->instant = !isnan(device_read_field(&device, NVML_FI_DEV_POWER_INSTANT));
+    if (device_read_field(&device, NVML_FI_PWR_SMOOTHING_ENABLED) > 0)
+        capabilities->floor_w = device_read_field(&device, NVML_FI_PWR_SMOOTHING_APPLIED_TMP_FLOOR);
+}
+
+static void let_go(struct sitting *sitting)
+{
+    if (--sitting->holders == 0)
+        free(sitting);
+}
+
+static void *sit(void *argument)
+{
+    struct sitting *sitting = argument;
+
+    examine(sitting->name, &sitting->capabilities);
+    let_go(sitting);
+    return NULL;
+}
+
+static struct sitting *start_sitting(const char *name)
+{
+    struct sitting *sitting = calloc(1, sizeof *sitting);
+    pthread_t thread;
+
+    if (!sitting)
+        return NULL;
+    sitting->holders = 2;
+    TEXT_COPY(sitting->name, name);
+    if (!thread_start(&thread, sit, sitting, "exam")) {
+        free(sitting);
+        return NULL;
+    }
+    pthread_detach(thread);
+    return sitting;
+}
+
+bool capabilities_take(const struct visible_gpus *visible_gpus, double patience_s,
+                       struct capabilities *capabilities, struct error *error)
+{
+    struct sitting *sittings[VISIBLE_GPUS_MAX];
+    double until_s = clock_now_s() + patience_s;
+    int started = 0;
+
+    for (; started < visible_gpus->count; started++) {
+        sittings[started] = start_sitting(visible_gpus->names[started]);
+        if (!sittings[started])
+            break;
+    }
+    for (int i = 0; i < started; i++) {
+        while (sittings[i]->holders > 1 && clock_now_s() < until_s)
+            clock_sleep(10 * POLL_S);
+        capabilities[i] = sittings[i]->holders == 1
+                              ? sittings[i]->capabilities
+                              : (struct capabilities){
+                                    .fault.text = "the driver does not answer for it", .index = -1};
+        let_go(sittings[i]);
+    }
+    return started == visible_gpus->count || fail(error, "cannot start a thread");
+}
+
+bool capabilities_is_repeat(const struct capabilities *capabilities, int at)
+{
+    for (int i = 0; i < at; i++)
+        if (*capabilities[at].facts.uuid &&
+            strcmp(capabilities[i].facts.uuid, capabilities[at].facts.uuid) == 0)
+            return true;
+    return false;
+}

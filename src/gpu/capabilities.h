@@ -1,0 +1,40 @@
+/* Finds out what GPUs and their sensors can do, without changing anything. */
+#pragma once
+
+#include "gpu/visible_gpus.h"
+
+/* NVML's clock-event bits for heat, and for a board that is short of power. */
+enum {
+    REASONS_OF_DISTRESS =
+        nvmlClocksThrottleReasonHwSlowdown | nvmlClocksEventReasonSwThermalSlowdown |
+        nvmlClocksThrottleReasonHwThermalSlowdown | nvmlClocksThrottleReasonHwPowerBrakeSlowdown
+};
+
+struct capabilities {
+    struct error fault; /* why it cannot be read at all; empty if it can */
+    char driver[GPU_TEXT_SIZE];
+    int cuda_version; /* the driver's, such as 12040; or 0 */
+    int index;        /* as nvidia-smi numbers it, or -1 */
+    struct gpu_facts facts;
+    struct error no_control_reason; /* why its clocks cannot be changed; empty if they can */
+    int processes;
+    struct error doubt; /* why those could not be counted; empty if they were */
+
+    double power_w;  /* NAN without a sensor */
+    bool instant;    /* power is not a mean over a second */
+    bool counts;     /* it has an energy counter */
+    double period_s; /* between the counter's steps; NAN if it has none, or it made too few */
+    unsigned reasons;
+    double floor_w; /* that power smoothing holds it above; 0 if that is off, and NAN if unknown */
+};
+
+/* Fills a capability check for each GPU, all at once. One that takes over `patience_s` gets a
+ * fault. */
+bool capabilities_take(const struct visible_gpus *visible_gpus, double patience_s,
+                       struct capabilities *capabilities, struct error *error);
+
+/* Whether an earlier capability check is of the same board, as those of several MIG slices are. */
+bool capabilities_is_repeat(const struct capabilities *capabilities, int at);
+
+/* Counts those that are using a GPU, apart from the system's display server. */
+bool count_processes(const struct device *device, int *count, struct error *error);

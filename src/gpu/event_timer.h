@@ -1,0 +1,43 @@
+/*
+ * Times a CUDA stream without ever waiting for it. One thread drops events into the stream, and
+ * another picks each up once the GPU has passed it. The two share a ring and no lock.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "gpu/driver.h"
+
+/* Well over the thousand or so launches that CUDA lets a host run ahead. */
+enum { EVENT_TIMER_SLOTS = 4096 };
+
+/* A zeroed event timer with `cuda` loaded is ready for use. */
+struct event_timer {
+    struct cuda cuda;
+    CUcontext context;
+    CUevent events[EVENT_TIMER_SLOTS];
+    atomic_ulong dropped, picked;
+    atomic_uint failure; /* of the dropping thread, for the other to report */
+    bool adopted;
+};
+
+/* Whether this thread has a context, and it is the first that the event timer met, if any. */
+bool event_timer_suits_thread(const struct event_timer *watch);
+
+/*
+ * Events are numbered by slot, so that the caller can keep its own notes beside them. Returns the
+ * slot for the next event, or -1 if the ring is full, the stream is capturing or CUDA has failed.
+ */
+int event_timer_reserve(struct event_timer *watch, void *stream);
+
+/* Drops the event that was reserved, and hands the slot to the other thread. */
+bool event_timer_drop(struct event_timer *watch, void *stream);
+
+enum lap { LAP_DONE, LAP_NOT_YET, LAP_FAILED };
+
+/* Picks up the next event. Its slot stays the caller's until the next one is picked. */
+enum lap event_timer_pick(struct event_timer *watch, int *slot, double *since_last_s,
+                          struct error *error);
+
+/* Call from the picking thread, once the other has stopped. */
+void event_timer_close(struct event_timer *watch);

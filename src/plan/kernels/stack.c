@@ -1,0 +1,186 @@
+/*
+ * Any pass may follow any other, so a pass's plans start and end at the top clocks, and pay for
+ * getting there. One that is left at the top then costs nothing, and the rest pay from their slack.
+ *
+ * The pipeline planner names a curve's points by their clocks. Here they are only numbered, falling
+ * as clocks would; with no switch time of its own to plan for, it makes nothing more of them.
+ */
+#include "plan/kernels/stack.h"
+
+#include <math.h>
+
+#define MOST_STRETCH 2
+
+enum { DEADLINES = 24, POINTS_MAX = DEADLINES + 1 };
+
+struct stacker {
+    const struct sequence *sequence;
+    struct pass_marks passes;
+    const struct graph *graph;
+    struct arena *arena;
+    struct profile by_pass, by_region;
+    struct op_recipe (*recipes)[POINTS_MAX]; /* of each pass, for each point of its curve */
+};
+
+static struct sequence cut_pass(const struct stacker *stacker, int pass)
+{
+    struct sequence part = *stacker->sequence;
+    int first = pass ? stacker->passes.ends[pass - 1] : 0;
+
+    part.kernels += first;
+    part.count = stacker->passes.ends[pass] - first;
+    return part;
+}
+
+static bool draw_clock_curve(const struct sequence *part, struct arena *arena, struct curve *curve,
+                             struct error *error)
+{
+    const struct clock_pair *clocks = part->table->clocks;
+
+    *curve = (struct curve){.points = NEW(arena, struct point, part->settings)};
+    if (!curve->points)
+        return fail_memory(error);
+    for (int s = 0; s < count_core_settings(part->table); s++) {
+        struct cost cost = sequence_cost_at(part, s);
+        if (isfinite(cost.time_s))
+            curve->points[curve->count++] =
+                (struct point){cost.time_s, cost.energy_j, clocks[s].core_mhz};
+    }
+    return true;
+}
+
+/* Adds a launch that takes no time, and runs only at the top clocks. */
+static bool anchor(const struct sequence *part, struct arena *arena, struct sequence *anchored,
+                   struct error *error)
+{
+    int *ends = NEW(arena, int, part->count + 1);
+
+    if (!ends)
+        return fail_memory(error);
+    for (int i = 0; i <= part->count; i++)
+        ends[i] = min_int(i + 1, part->count);
+    if (!sequence_coarsen(part, ends, part->count + 1, arena, anchored, error))
+        return false;
+    for (int s = TOP_SETTING + 1; s < part->settings; s++)
+        kernel_costs(anchored->table, part->count)[s] = (struct cost){INFINITY, INFINITY};
+    return true;
+}
+
+/* Its first point is the top clocks. Deadlines crowd towards that, where the curve is steepest. */
+static bool draw_region_curve(const struct stacker *stacker, int pass, struct curve *curve,
+                              struct error *error)
+{
+    SCRATCH(scratch);
+    struct sequence part = cut_pass(stacker, pass), anchored;
+    struct region_plan plan = {NEW(stacker->arena, int, part.count + 1),
+                               sequence_cost_at(&part, TOP_SETTING), 0},
+                       slowest;
+    double top_s = plan.cost.time_s;
+
+    *curve = (struct curve){.points = NEW(stacker->arena, struct point, POINTS_MAX)};
+    if (stacker->arena->failed)
+        return fail_memory(error);
+    if (!anchor(&part, &scratch, &anchored, error) ||
+        !plan_regions(&anchored, MOST_STRETCH * top_s, NULL, &scratch, &slowest, error))
+        return false;
+
+    for (int i = 0; i <= DEADLINES; i++) {
+        double deadline_s =
+            top_s + greater(slowest.cost.time_s - top_s, 0) * square((i - 1.0) / (DEADLINES - 1));
+        if (i > 0 &&
+            !plan_regions(&anchored, deadline_s, plan.settings, stacker->arena, &plan, error))
+            return false;
+        if (i > 0 && plan.cost.energy_j >= curve->points[curve->count - 1].energy_j)
+            continue;
+        stacker->recipes[pass][curve->count] = (struct op_recipe){
+            (int)(part.kernels - stacker->sequence->kernels), part.count, plan.settings, plan.cost};
+        curve->points[curve->count] =
+            (struct point){plan.cost.time_s, plan.cost.energy_j, POINTS_MAX - curve->count};
+        curve->count++;
+    }
+    return true;
+}
+
+static bool draw_profiles(struct stacker *stacker, struct error *error)
+{
+    int stages = stacker->graph->stages;
+
+    if (!profile_create(stages, stacker->arena, &stacker->by_pass, error) ||
+        !profile_create(stages, stacker->arena, &stacker->by_region, error))
+        return false;
+    stacker->by_pass.idle_w = stacker->by_region.idle_w = stacker->sequence->idle_w;
+    for (int pass = 0; pass < stacker->passes.count; pass++) {
+        struct op op = stacker->passes.ops[pass];
+        struct sequence part = cut_pass(stacker, pass);
+
+        if (op.stage >= stages)
+            return refuse(error, "the schedule has no stage %d", op.stage);
+        if (profile_curve(&stacker->by_pass, op)->count)
+            return refuse(error,
+                          "the sequence has the %s pass of stage %d twice (give one microbatch)",
+                          pass_names[op.pass], op.stage);
+        if (!draw_clock_curve(&part, stacker->arena, profile_curve(&stacker->by_pass, op), error) ||
+            !draw_region_curve(stacker, pass, profile_curve(&stacker->by_region, op), error))
+            return false;
+    }
+    return profile_covers(&stacker->by_pass, stacker->graph, error);
+}
+
+static int find_pass(struct pass_marks passes, struct op op)
+{
+    int pass = 0;
+
+    while (passes.ops[pass].stage != op.stage || passes.ops[pass].pass != op.pass)
+        pass++;
+    return pass;
+}
+
+static struct op_recipe write_clock_recipe(const struct stacker *stacker, int pass, int core_mhz)
+{
+    struct sequence part = cut_pass(stacker, pass);
+    struct op_recipe recipe = stacker->recipes[pass][0];
+    int setting = TOP_SETTING, *settings = NEW(stacker->arena, int, part.count);
+
+    while (part.table->clocks[setting].core_mhz != core_mhz)
+        setting++;
+    for (int i = 0; settings && i < part.count; i++)
+        settings[i] = setting;
+    recipe.settings = settings;
+    recipe.cost = sequence_cost_at(&part, setting);
+    return recipe;
+}
+
+bool stack_plan(const struct sequence *sequence, struct pass_marks passes,
+                const struct graph *graph, double slowdown, struct arena *arena,
+                struct stack *stack, struct error *error)
+{
+    struct stacker stacker = {.sequence = sequence,
+                              .passes = passes,
+                              .graph = graph,
+                              .arena = arena,
+                              .recipes = arena_alloc(arena, passes.count, sizeof *stacker.recipes)};
+    struct pipeline coarse = {graph, &stacker.by_pass, sequence->switch_s, false};
+    struct pipeline fine = {graph, &stacker.by_region, 0, false};
+    struct plan by_pass, by_region;
+
+    *stack = (struct stack){.graph = graph, .recipes = NEW(arena, struct op_recipe, graph->count)};
+    if (arena->failed)
+        return fail_memory(error);
+    if (!draw_profiles(&stacker, error) || !plan_baseline(&coarse, &stack->baseline, error))
+        return false;
+
+    struct goal goal = {.deadline_s = stack->baseline.time_s * (1 + slowdown)};
+    if (!plan_pipeline(&coarse, goal, arena, &by_pass, error) ||
+        !plan_pipeline(&fine, goal, arena, &by_region, error))
+        return false;
+    stack->by_pass = by_pass.cost;
+    stack->by_region = by_region.cost;
+    stack->uses_regions = by_region.cost.energy_j < by_pass.cost.energy_j;
+    for (int op = 0; op < graph->count; op++) {
+        int pass = find_pass(passes, graph->ops[op]);
+        stack->recipes[op] = stack->uses_regions
+                                 ? stacker.recipes[pass][POINTS_MAX - by_region.core_mhz[op]]
+                                 : write_clock_recipe(&stacker, pass, by_pass.core_mhz[op]);
+    }
+    return !arena->failed || fail_memory(error);
+}

@@ -1,0 +1,32 @@
+/* How a live job was held to its budget. Any figure may be NAN. */
+#pragma once
+
+#include "policy/budget/allowance.h"
+
+struct yield {
+    double seconds; /* that it was measured over */
+    double per_s, per_j;
+    double power_w;
+};
+
+struct budget_result {
+    struct terms terms; /* with the latest budget, for the whole job */
+    bool budget_changed;
+    double node_share; /* of that, which these GPUs were given */
+
+    double rationed_share; /* of the time, in which a site's grant was the lower budget */
+    double least_grant_w;  /* for these GPUs together, in that time */
+
+    double over;         /* the share of windows above the budget */
+    double over_in_look; /* the part of that which measuring the uncontrolled job cost */
+    double peak_w;
+    double unread_share; /* of the time, which those leave out */
+
+    double throttled_share;      /* of the time; NAN if clocks and limits could not be changed */
+    int concurrency, batch_size; /* the latest; 0 unless batches were steered */
+    bool update_breaks;          /* the budget, outside generation */
+
+    const char *unit;
+    struct yield run, uncontrolled;
+    bool never_held; /* so the two are the same */
+};

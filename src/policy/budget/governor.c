@@ -1,0 +1,182 @@
+/*
+ * A power limit acts within a tenth of a second and slows only the work that needs it, so it does
+ * all that it can. It starts at each GPU's even share, which cannot break the budget. Where GPUs
+ * take turns, or some are idle, that leaves power unused, and the limit is raised for as long as
+ * the total's peaks allow. Below the lowest limit that the GPUs accept, the clock comes down.
+ *
+ * Cuts are immediate. A raise waits for a quiet spell, which doubles whenever a raise has to be
+ * taken back, until it spans the job's slowest cycle of phases.
+ */
+#include "policy/budget/governor.h"
+
+#include <math.h>
+
+/* As shares of the budget. */
+#define CUT_ABOVE 0.997
+#define AIM 0.99
+#define CAREFUL_AIM 0.97 /* at the start, and while little of the allowance is left */
+#define TIMID_AIM 0.9    /* beyond the even share, until a mistake there has been saved for */
+
+#define SETTLE_S 0.25
+#define LEAST_PATIENCE_S 2
+#define PATIENT_WINDOWS 2
+#define MOST_PATIENCE_S 300
+#define PATIENCE_KEPT 0.8 /* after a raise that has held */
+#define LARGE_EXCESS 1.1
+#define MOST_RAISE 1.15
+
+static double find_even_share_w(const struct governor *governor)
+{
+    return CAREFUL_AIM * governor->budget_w / governor->gpus;
+}
+
+static void set_limit(struct governor *governor, double limit_w)
+{
+    struct setting_range setting_range = governor->setting_range;
+
+    governor->gpu_settings.limit_w =
+        (int)clamp(limit_w, setting_range.least_limit_w, setting_range.found_limit_w);
+}
+
+static void set_clock(struct governor *governor, double mhz)
+{
+    struct setting_range setting_range = governor->setting_range;
+
+    governor->gpu_settings.core_mhz =
+        mhz >= setting_range.top_mhz ? 0 : (int)greater(mhz, setting_range.low_mhz);
+}
+
+static void watch_afresh(struct governor *governor)
+{
+    governor->quiet_s = governor->peak_w = 0;
+    governor->pressed = false;
+}
+
+static void note_change(struct governor *governor, bool raised)
+{
+    governor->since_s = 0;
+    governor->raised = raised;
+    watch_afresh(governor);
+}
+
+static double find_least_patience_s(struct terms terms)
+{
+    return greater(LEAST_PATIENCE_S, PATIENT_WINDOWS * terms.window_s);
+}
+
+static void take_budget(struct governor *governor, struct terms terms)
+{
+    governor->budget_w = terms.budget_w;
+    governor->patience_s = find_least_patience_s(terms);
+    governor->exhausted = false;
+    set_limit(governor, find_even_share_w(governor));
+    if (governor->gpu_settings.limit_w > governor->setting_range.least_limit_w)
+        governor->gpu_settings.core_mhz = 0;
+    note_change(governor, false);
+}
+
+void governor_open(struct governor *governor, int gpus, struct setting_range setting_range,
+                   struct terms terms)
+{
+    *governor = (struct governor){.gpus = gpus, .setting_range = setting_range};
+    take_budget(governor, terms);
+}
+
+/* Half of the allowance stays the governor's, whatever is spent on purpose. */
+static bool must_be_careful(const struct allowance *allowance)
+{
+    double allowed = allowance->terms.violations * allowance->judged;
+
+    return allowance_left(allowance) <= sqrt(allowed) &&
+           allowance->over - allowance->excused >= allowed / 2;
+}
+
+/*
+ * A large excess means that more GPUs have set to work, so the limit heads for the even share. Idle
+ * power does not fall with the clock, so the clock falls further than power must.
+ */
+static void cut(struct governor *governor, double power_w, bool careful)
+{
+    struct gpu_settings gpu_settings = governor->gpu_settings;
+    double factor = (careful ? CAREFUL_AIM : AIM) * governor->budget_w / power_w;
+    double even_w = find_even_share_w(governor), most_w = INFINITY;
+
+    if (power_w > LARGE_EXCESS * governor->budget_w || !governor->pressed)
+        most_w = careful ? even_w : (gpu_settings.limit_w + even_w) / 2;
+    if (gpu_settings.limit_w > governor->setting_range.least_limit_w)
+        set_limit(governor, lesser(factor * gpu_settings.limit_w, most_w));
+    else if (gpu_settings.core_mhz != governor->setting_range.low_mhz)
+        set_clock(governor,
+                  square(factor) * (gpu_settings.core_mhz ? gpu_settings.core_mhz
+                                                          : governor->setting_range.top_mhz));
+    else
+        governor->exhausted = true;
+    if (governor->raised)
+        governor->patience_s =
+            greater(lesser(2 * governor->patience_s, MOST_PATIENCE_S), governor->patience_s);
+    note_change(governor, false);
+}
+
+static bool can_afford_window(const struct allowance *allowance, double reading_s)
+{
+    return allowance_left(allowance) + allowance->excused >=
+           1 + allowance->terms.window_s / reading_s;
+}
+
+/* Near the top clock, power grows with about the clock's square. */
+static void try_raise(struct governor *governor, const struct allowance *allowance,
+                      double reading_s)
+{
+    bool careful = must_be_careful(allowance);
+    struct gpu_settings before = governor->gpu_settings;
+    double room = governor->budget_w / governor->peak_w, most_w = find_even_share_w(governor);
+    double factor = lesser((careful ? CAREFUL_AIM : AIM) * room, MOST_RAISE);
+
+    if (!careful && can_afford_window(allowance, reading_s))
+        most_w = INFINITY;
+    else if (!careful)
+        most_w = greater(most_w, TIMID_AIM * room * before.limit_w);
+
+    if (governor->pressed && factor > 1 && before.core_mhz)
+        set_clock(governor, sqrt(factor) * before.core_mhz);
+    else if (governor->pressed && factor > 1 && before.limit_w < most_w)
+        set_limit(governor, lesser(factor * before.limit_w, most_w));
+    if (governor->raised)
+        governor->patience_s =
+            greater(PATIENCE_KEPT * governor->patience_s, find_least_patience_s(allowance->terms));
+    if (governor->gpu_settings.core_mhz != before.core_mhz ||
+        governor->gpu_settings.limit_w != before.limit_w)
+        note_change(governor, true);
+    watch_afresh(governor);
+}
+
+void governor_hear(struct governor *governor, const struct allowance *allowance, double seconds,
+                   double level_w, bool capped)
+{
+    struct terms terms = allowance->terms;
+
+    if (terms.budget_w != governor->budget_w) {
+        take_budget(governor, terms);
+        return;
+    }
+    if (seconds == 0) {
+        note_change(governor, governor->raised);
+        return;
+    }
+    governor->since_s += seconds;
+    governor->quiet_s += seconds;
+    governor->pressed |= capped || governor->gpu_settings.core_mhz;
+    if (governor->since_s <= SETTLE_S)
+        return;
+
+    /* The window may still hold readings from before the change, which say nothing of it. */
+    double span_s = greater(lesser(governor->since_s - SETTLE_S, terms.window_s), seconds);
+    double recent_w = trail_mean_w(&allowance->trail, span_s);
+    double known_w = isnan(level_w) ? recent_w : lesser(level_w, recent_w);
+
+    governor->peak_w = greater(governor->peak_w, known_w);
+    if (known_w > CUT_ABOVE * terms.budget_w)
+        cut(governor, known_w, must_be_careful(allowance));
+    else if (governor->quiet_s >= governor->patience_s)
+        try_raise(governor, allowance, seconds);
+}

@@ -1,0 +1,31 @@
+/* Holds any job to a budget with a power limit and a clock, which are the same for all its GPUs. */
+#pragma once
+
+#include "policy/budget/allowance.h"
+#include "policy/gpu_settings.h"
+
+struct governor {
+    int gpus;
+    struct setting_range setting_range;
+    struct gpu_settings gpu_settings; /* what the GPUs should be set to now */
+    bool exhausted;                   /* over budget, with nothing left to lower */
+
+    double budget_w; /* that the GPU settings are set for */
+    double since_s;  /* the latest change */
+    bool raised;     /* by that */
+
+    double quiet_s; /* for which a raise has been considered */
+    double peak_w;  /* in that time */
+    bool pressed;   /* the GPU settings have held the job back in it */
+    double patience_s;
+};
+
+void governor_open(struct governor *governor, int gpus, struct setting_range setting_range,
+                   struct terms terms);
+
+/*
+ * Call once `allowance` has judged a reading, with the level that it gave; or with a level of NAN
+ * and `seconds` of 0 if a reading is missing. `capped` says that a GPU was at its power limit.
+ */
+void governor_hear(struct governor *governor, const struct allowance *allowance, double seconds,
+                   double level_w, bool capped);

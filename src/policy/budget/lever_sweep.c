@@ -1,0 +1,140 @@
+#include "policy/budget/lever_sweep.h"
+
+#include <math.h>
+
+enum { LEVELS_MAX = 512, HARDWARE_SETTINGS = 4 };
+
+#define PEAK_SHARE 0.95
+#define LOWEST_CLOCK 0.55 /* of the top one */
+
+static struct menu scale_menu(int own, const double shares[static 3], int least)
+{
+    struct menu menu = {0};
+
+    for (int i = 0; own && i < 3; i++)
+        menu_add(&menu, greater(round(shares[i] * own), least));
+    return menu;
+}
+
+static struct menu span_menu(double low, double high)
+{
+    struct menu menu = {0};
+
+    for (int i = 0; i < HARDWARE_SETTINGS; i++)
+        menu_add(&menu, round(low + (high - low) * i / (HARDWARE_SETTINGS - 1)));
+    return menu;
+}
+
+static struct menu offer(enum lever_kind lever, struct batch_shape shape,
+                         struct setting_range setting_range)
+{
+    switch (lever) {
+    case LEVER_CONCURRENCY:
+        return batch_wave_sizes(shape);
+    case LEVER_GROUP_SIZE:
+        return scale_menu(shape.group_size, (double[]){0.5, 1, 2}, 2);
+    case LEVER_COMPLETION_LENGTH:
+        return scale_menu(shape.completion_length, (double[]){0.25, 0.5, 1}, 1);
+    case LEVER_PAUSE:
+        return (struct menu){shape.concurrency ? 3 : 0, {0, 0.25, 0.5}};
+    case LEVER_CLOCK:
+        return span_menu(greater(setting_range.low_mhz, LOWEST_CLOCK * setting_range.top_mhz),
+                         setting_range.top_mhz);
+    default:
+        return span_menu(setting_range.least_limit_w, setting_range.found_limit_w);
+    }
+}
+
+static void start_round(struct lever_sweep *sweep)
+{
+    sweep->round++;
+    sweep->at = 0;
+    SHUFFLE(&sweep->random, sweep->order, sweep->trial_count);
+}
+
+void lever_sweep_open(struct lever_sweep *sweep, const struct sweep_request *request,
+                      struct batch_shape shape, struct setting_range setting_range)
+{
+    *sweep = (struct lever_sweep){.window_s = request->window_s,
+                                  .rounds = request->rounds,
+                                  .random = random_stream(request->seed, 2)};
+    for (enum lever_kind lever = 0; lever < LEVERS; lever++) {
+        struct menu menu = offer(lever, shape, setting_range);
+        if (!request->wanted[lever] || menu.count < 2)
+            continue;
+        sweep->levers[lever].menu = menu;
+        for (int i = 0; i < menu.count; i++)
+            sweep->order[sweep->trial_count++] = (struct lever_trial){lever, i};
+    }
+    start_round(sweep);
+}
+
+bool lever_sweep_next(const struct lever_sweep *sweep, enum lever_kind *lever, double *setting)
+{
+    struct lever_trial trial = sweep->order[sweep->at];
+
+    *lever = trial.lever;
+    *setting = sweep->levers[trial.lever].menu.values[trial.setting];
+    return sweep->trial_count && sweep->round <= sweep->rounds;
+}
+
+static double find_peak_w(const struct turn *turn, double window_s)
+{
+    float levels_w[LEVELS_MAX];
+    double sorted_w[LEVELS_MAX];
+    int count = turn_levels(turn, window_s, levels_w, LEVELS_MAX);
+
+    for (int i = 0; i < count; i++)
+        sorted_w[i] = levels_w[i];
+    sort_rising(sorted_w, count);
+    return sorted_w[(int)(PEAK_SHARE * count)];
+}
+
+/* The ends are fixed beforehand: choosing the two settings that differ most would count noise. */
+static void compare_ends(struct swept_lever *lever, bool more_is_less)
+{
+    const struct swept_setting *first = lever->settings, *last = first + lever->menu.count - 1;
+    const struct swept_setting *high = more_is_less ? first : last;
+    const struct swept_setting *low = more_is_less ? last : first;
+
+    for (int gauge = 0; gauge < GAUGES; gauge++)
+        if (high->latest[gauge] > 0)
+            tally_add(&lever->drops[gauge], 1 - low->latest[gauge] / high->latest[gauge]);
+}
+
+static void take_turn(struct lever_sweep *sweep, const struct turn *turn)
+{
+    struct lever_trial trial = sweep->order[sweep->at];
+    struct swept_lever *lever = &sweep->levers[trial.lever];
+    struct swept_setting *setting = &lever->settings[trial.setting];
+    int last = lever->menu.count - 1;
+
+    setting->latest[PEAK_W] = find_peak_w(turn, sweep->window_s);
+    setting->latest[MEAN_W] = turn_mean_w(turn);
+    setting->latest[RATE] = turn->tokens / turn->seconds;
+    setting->latest_round = sweep->round;
+    for (int gauge = 0; gauge < GAUGES; gauge++)
+        tally_add(&setting->gauges[gauge], setting->latest[gauge]);
+    if ((trial.setting == 0 || trial.setting == last) &&
+        lever->settings[0].latest_round == lever->settings[last].latest_round)
+        compare_ends(lever, trial.lever == LEVER_PAUSE);
+}
+
+void lever_sweep_report(struct lever_sweep *sweep, const struct turn *turn)
+{
+    if (turn)
+        take_turn(sweep, turn);
+    if (++sweep->at == sweep->trial_count)
+        start_round(sweep);
+}
+
+enum authority lever_authority(const struct swept_lever *lever)
+{
+    double drop = fabs(lever->drops[PEAK_W].mean), margin = tally_margin(&lever->drops[PEAK_W]);
+
+    if (lever->menu.count == 0)
+        return NOT_SWEPT;
+    if (drop - margin > LEAST_AUTHORITY)
+        return AUTHORITY;
+    return drop + margin < LEAST_AUTHORITY ? NO_AUTHORITY : UNCLEAR;
+}

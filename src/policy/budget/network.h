@@ -1,0 +1,41 @@
+/* A small neural network: two hidden layers with tanh, and linear outputs. */
+#pragma once
+
+#include "base/random.h"
+#include "policy/budget/turn.h"
+
+enum { INPUTS = 6, HIDDEN = 32, OUTPUTS_MAX = SETTINGS_MAX };
+
+/* A layer's last row of weights is its bias. Gradients and Adam's moments have this shape too. */
+struct network {
+    int outputs;
+    union {
+        struct {
+            double first[INPUTS + 1][HIDDEN];
+            double second[HIDDEN + 1][HIDDEN];
+            double heads[OUTPUTS_MAX][HIDDEN + 1];
+        };
+        double weights[(INPUTS + 1 + HIDDEN + 1) * HIDDEN + OUTPUTS_MAX * (HIDDEN + 1)];
+    };
+};
+
+/* How many of `weights` are in use. */
+static inline int network_size(const struct network *network)
+{
+    return COUNT_OF(network->weights) - (OUTPUTS_MAX - network->outputs) * (HIDDEN + 1);
+}
+
+struct activations {
+    double first[HIDDEN], second[HIDDEN], outputs[OUTPUTS_MAX];
+};
+
+/* `gain` scales the outputs that it starts with. */
+void network_start(struct network *network, int outputs, double gain, struct random *random);
+
+void network_run(const struct network *network, const double inputs[static INPUTS],
+                 struct activations *activations);
+
+/* Adds to `gradient`, given the slope of the loss against each output of that run. */
+void network_blame(const struct network *network, const double inputs[static INPUTS],
+                   const struct activations *activations, const double *slopes,
+                   struct network *gradient);

@@ -1,0 +1,110 @@
+#include "policy/budget/ppo.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MINIBATCH = 64, EPOCHS = 10 };
+
+#define GRADIENT_MAX 0.5
+#define LEARNING_RATE 3e-4
+#define MEAN_DECAY 0.9
+#define SQUARE_DECAY 0.999
+#define ADAM_EPSILON 1e-5
+#define ACTOR_GAIN 0.01 /* so that all actions start about as likely */
+
+void ppo_start(struct ppo *ppo, struct environment environment, uint64_t seed)
+{
+    memset(ppo, 0, sizeof *ppo);
+    ppo->environment = environment;
+    ppo->random = random_stream(seed, 0);
+    network_start(&ppo->pupil.actor, environment.actions, ACTOR_GAIN, &ppo->random);
+    network_start(&ppo->pupil.critic, 1, 1, &ppo->random);
+    environment.reset(environment.self, ppo->inputs);
+}
+
+static double find_value(const struct pupil *pupil, const double inputs[static INPUTS])
+{
+    struct activations found;
+
+    network_run(&pupil->critic, inputs, &found);
+    return found.outputs[0];
+}
+
+static void take_step(struct ppo *ppo, struct experience *step)
+{
+    struct environment environment = ppo->environment;
+    double luck = random_uniform(&ppo->random);
+    struct activations found;
+
+    *step = (struct experience){.value = find_value(&ppo->pupil, ppo->inputs)};
+    memcpy(step->inputs, ppo->inputs, sizeof step->inputs);
+    network_run(&ppo->pupil.actor, ppo->inputs, &found);
+    log_softmax(found.outputs, environment.actions);
+    for (; step->action < environment.actions - 1; step->action++) {
+        luck -= exp(found.outputs[step->action]);
+        if (luck < 0)
+            break;
+    }
+    step->log_chance = found.outputs[step->action];
+    step->last = !environment.step(environment.self, step->action, &step->reward, ppo->inputs);
+    if (step->last)
+        environment.reset(environment.self, ppo->inputs);
+}
+
+static double sum_squares(const double *values, int count)
+{
+    double sum = 0;
+
+    for (int i = 0; i < count; i++)
+        sum += square(values[i]);
+    return sum;
+}
+
+/* Adam (Kingma and Ba, 2015), on a gradient times `scale`. */
+static void descend(struct network *network, const struct network *gradient, double scale,
+                    struct network *mean, struct network *mean_square, long updates)
+{
+    double rate = LEARNING_RATE / (1 - pow(MEAN_DECAY, (double)updates));
+    double correction = 1 / (1 - pow(SQUARE_DECAY, (double)updates));
+
+    for (int i = 0; i < network_size(network); i++) {
+        double slope = scale * gradient->weights[i];
+        mean->weights[i] += (1 - MEAN_DECAY) * (slope - mean->weights[i]);
+        mean_square->weights[i] += (1 - SQUARE_DECAY) * (square(slope) - mean_square->weights[i]);
+        network->weights[i] -=
+            rate * mean->weights[i] / (sqrt(correction * mean_square->weights[i]) + ADAM_EPSILON);
+    }
+}
+
+static void learn_from(struct ppo *ppo, const struct experience *minibatch)
+{
+    struct pupil *pupil = &ppo->pupil, *gradient = &ppo->gradient;
+
+    ppo_loss(pupil, minibatch, MINIBATCH, gradient);
+
+    double norm = sqrt(sum_squares(gradient->actor.weights, network_size(&pupil->actor)) +
+                       sum_squares(gradient->critic.weights, network_size(&pupil->critic)));
+    double scale = GRADIENT_MAX / greater(norm, GRADIENT_MAX);
+    ppo->updates++;
+    descend(&pupil->actor, &gradient->actor, scale, &ppo->mean.actor, &ppo->mean_square.actor,
+            ppo->updates);
+    descend(&pupil->critic, &gradient->critic, scale, &ppo->mean.critic, &ppo->mean_square.critic,
+            ppo->updates);
+}
+
+double ppo_iterate(struct ppo *ppo)
+{
+    double reward = 0;
+
+    for (int i = 0; i < ROLLOUT; i++) {
+        take_step(ppo, &ppo->rollout[i]);
+        reward += ppo->rollout[i].reward;
+    }
+    ppo_estimate_advantages(ppo->rollout, ROLLOUT, find_value(&ppo->pupil, ppo->inputs));
+    for (int epoch = 0; epoch < EPOCHS; epoch++) {
+        SHUFFLE(&ppo->random, ppo->rollout, ROLLOUT);
+        for (int i = 0; i < ROLLOUT; i += MINIBATCH)
+            learn_from(ppo, &ppo->rollout[i]);
+    }
+    return reward / ROLLOUT;
+}

@@ -1,0 +1,91 @@
+/* The constants are the usual ones, but for a short horizon and some reward for entropy. */
+#include "policy/budget/ppo_loss.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/stats.h"
+
+#define CLIP 0.2
+#define VALUE_WEIGHT 0.5
+#define ENTROPY_WEIGHT 0.01
+
+void log_softmax(double *scores, int count)
+{
+    double top = -INFINITY, sum = 0;
+
+    for (int i = 0; i < count; i++)
+        top = greater(top, scores[i]);
+    for (int i = 0; i < count; i++)
+        sum += exp(scores[i] - top);
+    top += log(sum);
+    for (int i = 0; i < count; i++)
+        scores[i] -= top;
+}
+
+void ppo_estimate_advantages(struct experience *steps, int count, double next_value)
+{
+    double advantage = 0;
+
+    for (int i = count - 1; i >= 0; i--) {
+        double future = steps[i].last ? 0 : DISCOUNT * (next_value + TRACE_DECAY * advantage);
+        advantage = steps[i].advantage = steps[i].reward + future - steps[i].value;
+        next_value = steps[i].value;
+    }
+}
+
+/* Both of these add one step's gradient, times `weight`, and return its loss. */
+
+static double blame_actor(const struct network *actor, const struct experience *step,
+                          double advantage, double weight, struct network *gradient)
+{
+    double chances[OUTPUTS_MAX], slopes[OUTPUTS_MAX], entropy = 0;
+    struct activations found;
+
+    network_run(actor, step->inputs, &found);
+    log_softmax(found.outputs, actor->outputs);
+    for (int i = 0; i < actor->outputs; i++) {
+        chances[i] = exp(found.outputs[i]);
+        entropy -= chances[i] * found.outputs[i];
+    }
+
+    double ratio = exp(found.outputs[step->action] - step->log_chance);
+    double gain = ratio * advantage, clipped = clamp(ratio, 1 - CLIP, 1 + CLIP) * advantage;
+    double pull = gain <= clipped ? gain : 0;
+    for (int i = 0; i < actor->outputs; i++)
+        slopes[i] = weight * (pull * (chances[i] - (i == step->action)) +
+                              ENTROPY_WEIGHT * chances[i] * (found.outputs[i] + entropy));
+    network_blame(actor, step->inputs, &found, slopes, gradient);
+    return -lesser(gain, clipped) - ENTROPY_WEIGHT * entropy;
+}
+
+static double blame_critic(const struct network *critic, const struct experience *step,
+                           double weight, struct network *gradient)
+{
+    struct activations found;
+
+    network_run(critic, step->inputs, &found);
+
+    double miss = found.outputs[0] - (step->value + step->advantage);
+    network_blame(critic, step->inputs, &found, &(double){weight * VALUE_WEIGHT * 2 * miss},
+                  gradient);
+    return VALUE_WEIGHT * square(miss);
+}
+
+double ppo_loss(const struct pupil *pupil, const struct experience *steps, int count,
+                struct pupil *gradient)
+{
+    struct tally advantages = {0};
+    double weight = 1.0 / count, loss = 0;
+
+    memset(gradient, 0, sizeof *gradient);
+    for (int i = 0; i < count; i++)
+        tally_add(&advantages, steps[i].advantage);
+    for (int i = 0; i < count; i++) {
+        double advantage =
+            (steps[i].advantage - advantages.mean) / (tally_deviation(&advantages) + 1e-8);
+        loss += blame_actor(&pupil->actor, &steps[i], advantage, weight, &gradient->actor) +
+                blame_critic(&pupil->critic, &steps[i], weight, &gradient->critic);
+    }
+    return weight * loss;
+}

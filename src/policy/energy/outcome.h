@@ -1,0 +1,83 @@
+/* What became of a job under `wattshed run`: all that its reports are made from. */
+#pragma once
+
+#include "plan/planner.h"
+#include "policy/energy/ledger.h"
+
+/* The steps that waited for a straggler. The ledger has no baseline for them. */
+struct straggling {
+    long steps;
+    double used_j;
+    double as_found_j; /* predicted */
+};
+
+/* What a site has made of the job. None of it is in the ledger. */
+struct rationing {
+    struct step_tally steps; /* that its limit held back */
+    int least_w;             /* the lowest limit on any GPU; 0 if none was lowered */
+    int pauses;
+    double paused_s;
+};
+
+/* What `--kernels` found at its latest look, and what has come of that. */
+struct region_history {
+    char obstacle[MESSAGE_SIZE];  /* why regions are not used; or empty */
+    int launches;                 /* that were timed, over one of each kind of pass */
+    double switch_s;              /* until kernels showed a change; NAN or 0 if they did not */
+    double saving, coarse_saving; /* predicted, with regions and without */
+    int changes;                  /* within passes, in a step of one replica */
+    long played, departed;        /* passes */
+};
+
+/* What tuning has done so far. */
+struct history {
+    struct ledger ledger;
+    struct straggling straggling;
+    struct rationing rationing;
+    struct region_history regions;
+    double lost_s; /* predicted: beyond the plan, in steps whose work changed without warning */
+    long first_planned_step; /* 0 until there is one */
+    int probes, backoffs, recalibrations;
+    bool reused_profile;
+};
+
+enum { OFFERS = 3 };
+
+/* What another --slowdown is predicted to do, in shares of the baseline. */
+struct offer {
+    double allowed; /* 0 for no offer */
+    double saving, slowdown;
+};
+
+struct outcome {
+    const char *gpu_name; /* empty if no rank reported one */
+    int gpus;
+    bool simulated;
+    bool integrated; /* energy is from power readings, for want of a counter */
+    bool by_region;  /* regions were asked for */
+    long steps;
+    double allowed_slowdown;
+    struct history history;
+    const char *obstacle; /* why clocks were left alone, from the start or from then on; or NULL */
+
+    const struct pipeline *pipeline; /* of the latest plan; both NULL if there was none */
+    const struct plan *plan;
+    struct offer offers[OFFERS];
+};
+
+/* Offers are put in kilowatt-hours and GPU-hours for so many GPU-hours of the job as found. */
+#define OFFER_GPU_HOURS 1000
+
+static inline double offer_saved_kwh(const struct outcome *outcome, const struct offer *offer)
+{
+    struct step_tally steps = ledger_headline(&outcome->history.ledger).baseline;
+    double gpu_w = tally_mean(&steps.energy_j) / tally_mean(&steps.time_s) / outcome->gpus;
+
+    return offer->saving * gpu_w * OFFER_GPU_HOURS / 1e3;
+}
+
+/* The label on each figure that comes from the GPUs. */
+static inline const char *outcome_basis(const struct outcome *outcome)
+{
+    return outcome->simulated ? "simulated" : "measured";
+}

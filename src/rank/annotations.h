@@ -1,0 +1,66 @@
+/*
+ * One process's phases and token counts. Each waits behind an event in the stream, and goes to the
+ * recorder once the GPU has passed that. Hold one lock around all but `annotations_follow`.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/link.h"
+#include "gpu/event_timer.h"
+#include "policy/batch.h"
+
+enum { PHASE_SIZE = 128, OPEN_PHASES_MAX = 64, NOTES_MAX = 1024 };
+
+struct open_phase {
+    pthread_t thread;
+    char name[PHASE_SIZE];
+};
+
+struct waiting_note {
+    char phase[PHASE_SIZE];
+    double tokens;
+    unsigned long events; /* that had been dropped, its own included */
+};
+
+struct annotations {
+    struct link recorder;
+    bool spread;
+    double token_j;
+    long batches;               /* that have been announced */
+    struct batch_answer answer; /* the latest */
+
+    bool has_cuda;
+    struct event_timer watch;
+    char uuid[CUDA_UUID_SIZE];
+
+    struct open_phase open[OPEN_PHASES_MAX]; /* oldest first */
+    int open_count;
+
+    struct waiting_note notes[NOTES_MAX]; /* a ring */
+    unsigned long written, sent;
+    char sent_phase[PHASE_SIZE];
+};
+
+/* `book` must be zeroed. It takes over the link. */
+void annotations_open(struct annotations *book, struct link recorder);
+
+/* Fails if too many phases are open. Both act for the calling thread. */
+bool annotations_begin(struct annotations *book, void *stream, const char *name);
+void annotations_end(struct annotations *book, void *stream);
+
+void annotations_count(struct annotations *book, void *stream, double tokens);
+
+/* Asks CUDA how far the stream has got, which can stall. Always call it from one thread. */
+void annotations_follow(struct annotations *book);
+
+/* Sends what the stream has passed, and hears the recorder. */
+void annotations_poll(struct annotations *book);
+
+/* Sends all that waits, without touching CUDA. */
+void annotations_flush(struct annotations *book);
+
+static inline bool annotations_is_waiting(const struct annotations *book)
+{
+    return book->sent != book->written;
+}

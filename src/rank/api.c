@@ -1,0 +1,324 @@
+/* The public API: sockets and threads around rank.c and relay.c. */
+#include <wattshed/wattshed.h>
+
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/channel.h"
+#include "base/clock.h"
+#include "base/places.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "daemon/client/requests.h"
+#include "rank/rank.h"
+#include "rank/relay.h"
+#include "rank/sized.h"
+
+/* From the start of closing: until a rank gives up its last reports, and the relay its rounds. */
+#define DRAIN_S 0.5
+#define LAST_ROUND_S 1.8
+enum { JOIN_S = 2 };
+
+enum { PAUSE_POLL_NS = 10000000 };
+
+_Static_assert((int)WS_PASS_FORWARD == FORWARD && (int)WS_PASS_BACKWARD == BACKWARD &&
+                   (int)WS_PASS_BACKWARD_INPUT == BACKWARD_INPUT &&
+                   (int)WS_PASS_BACKWARD_WEIGHT == BACKWARD_WEIGHT &&
+                   (int)WS_PASS_OPTIMIZER == OPTIMIZER,
+               "passes are numbered alike inside and outside");
+
+struct ws_job {
+    struct rank rank;
+    struct channel leader, daemon, mux;
+    struct route route;
+    struct relay relay;
+    ws_all_gather *all_gather; /* NULL without a relay */
+    void *all_gather_context;
+    bool routed; /* the rank's leader may be under another run */
+    pthread_t threads[3];
+    int thread_count;
+    _Atomic double closed_s; /* INFINITY until it is closed */
+    atomic_bool followed;
+    bool forked; /* this is a child's copy, without the threads */
+    ws_job *next;
+};
+
+/* Fork handlers take no argument, so the open jobs have to be found from here. */
+static pthread_mutex_t jobs_mutex = PTHREAD_MUTEX_INITIALIZER;
+static ws_job *jobs;
+
+static void lock_jobs(void)
+{
+    pthread_mutex_lock(&jobs_mutex);
+}
+
+static void unlock_jobs(void)
+{
+    pthread_mutex_unlock(&jobs_mutex);
+}
+
+/* A data loader's worker that kept the daemon's socket would keep a dead job's clock locked. */
+static void abandon_jobs(void)
+{
+    for (; jobs; jobs = jobs->next) {
+        jobs->forked = true;
+        channel_abandon(&jobs->leader);
+        channel_abandon(&jobs->daemon);
+        channel_abandon(&jobs->mux);
+    }
+    unlock_jobs();
+}
+
+static void handle_forks(void)
+{
+    pthread_atfork(lock_jobs, unlock_jobs, abandon_jobs);
+}
+
+static void forget(const ws_job *job)
+{
+    lock_jobs();
+    for (ws_job **at = &jobs; *at; at = &(*at)->next)
+        if (*at == job) {
+            *at = job->next;
+            break;
+        }
+    unlock_jobs();
+}
+
+static bool is_done(const ws_job *job)
+{
+    double closed_for_s = clock_now_s() - job->closed_s;
+    bool knows_leader = !job->routed || job->route.way != WAY_UNKNOWN;
+
+    return closed_for_s >= (knows_leader && rank_is_drained(&job->rank) ? 0 : DRAIN_S);
+}
+
+static void *follow(void *argument)
+{
+    ws_job *job = argument;
+
+    while (!is_done(job))
+        clock_sleep(rank_poll(&job->rank, clock_now_s()));
+    if (!job->rank.greeted)
+        rank_give_up(&job->rank, "the job ended before the NVIDIA driver answered");
+    if (job->rank.lease_client.away)
+        rank_give_up(&job->rank, job->rank.lease_client.absence.text);
+    rank_close(&job->rank);
+    job->followed = true;
+    return NULL;
+}
+
+static void *meter(void *argument)
+{
+    ws_job *job = argument;
+
+    for (; !job->followed; clock_sleep(METER_PERIOD_S))
+        meter_poll(&job->rank.meter, clock_now_s());
+    return NULL;
+}
+
+static void *gather(void *argument)
+{
+    ws_job *job = argument;
+    struct relay *relay = &job->relay;
+    enum next_round next = ROUND_AT_ONCE;
+
+    while (next != NO_ROUND && clock_now_s() < job->closed_s + LAST_ROUND_S) {
+        /* A rank that is stuck in the driver never closes its route. */
+        bool overdue = clock_now_s() > job->closed_s + DRAIN_S + RELAY_PERIOD_S;
+        size_t size = relay_speak(relay, overdue, clock_now_s());
+
+        if (job->all_gather(job->all_gather_context, &relay->part, relay->parts, size) != 0)
+            break;
+        next = relay_listen(relay, clock_now_s());
+        if (next == ROUND_AFTER_PERIOD)
+            clock_sleep(RELAY_PERIOD_S);
+    }
+    bool lost = next != NO_ROUND && relay_is_needed(relay) && isinf(job->closed_s);
+    relay_close(relay, lost ? "the job's nodes have lost touch with each other" : NULL);
+    return NULL;
+}
+
+static bool start_thread(ws_job *job, void *(*run)(void *), const char *name)
+{
+    bool started = thread_start(&job->threads[job->thread_count], run, job, name);
+
+    job->thread_count += started;
+    return started;
+}
+
+static bool dial(struct channel *channel, const char *path, size_t limit, struct error *error)
+{
+    return (path ? channel_dial(channel, path, limit, error) : channel_open(channel, -1, limit))
+        .self;
+}
+
+/* Each node's `measure` keeps its own ranks' steps, and has no use for a daemon or a relay. */
+static bool is_only_measured(void)
+{
+    const char *leader = environment(ENV_LEADER), *recorder = environment(ENV_RECORDER);
+
+    return leader && recorder && strcmp(leader, recorder) == 0;
+}
+
+/* Returns whether there is a run above this rank. If the daemon fails it, `error` says why. */
+static bool connect_job(ws_job *job, const ws_job_config *config, struct error *error)
+{
+    const char *leader = environment(ENV_LEADER);
+    struct error unheard;
+
+    lock_jobs();
+    bool led = dial(&job->leader, leader, LEADER_MESSAGE_LIMIT, &unheard);
+    bool steered = led && !is_only_measured();
+    job->routed = steered && job->all_gather;
+    dial(&job->mux, job->routed && config->rank < MUX_HOLDERS ? leader : NULL, LEADER_MESSAGE_LIMIT,
+         &unheard);
+    dial(&job->daemon, steered ? environment(ENV_SOCKET) : NULL, DAEMON_MESSAGE_LIMIT, error);
+    job->next = jobs;
+    jobs = job;
+    unlock_jobs();
+    return led;
+}
+
+static void start_rank(ws_job *job, const ws_job_config *config, const char *trouble)
+{
+    struct link leader = channel_link(&job->leader);
+    struct rank_options options = {
+        .rank = config->rank,
+        .ranks = config->ranks,
+        .gpu_uuid = config->gpu_uuid,
+        .workload = config->workload,
+        .leader = job->routed ? route_open(&job->route, config->rank, leader,
+                                           environment(ENV_NO_CONTROL_REASON))
+                              : leader,
+        .daemon = channel_link(&job->daemon),
+    };
+
+    rank_open(&job->rank, &options, clock_now_s());
+    if (*trouble)
+        rank_give_up(&job->rank, trouble);
+    if (start_thread(job, follow, "wattshed")) {
+        start_thread(job, meter, "wattshed-meter");
+        return;
+    }
+    rank_give_up(&job->rank, "the job has no thread to spare");
+    rank_close(&job->rank);
+    job->rank.marking = false;
+}
+
+/* A run's socket has a random name, which no other on its host has. */
+static uint64_t identify_run(void)
+{
+    const char *socket = environment(ENV_LEADER);
+    char host[HOST_NAME_MAX + 1] = "";
+
+    gethostname(host, HOST_NAME_MAX);
+    return text_hash(text_hash(TEXT_HASH_START, host, strlen(host)), socket, strlen(socket)) | 1;
+}
+
+static void start_relay(ws_job *job, const ws_job_config *config)
+{
+    struct relay_options options = {
+        .rank = config->rank,
+        .ranks = config->ranks,
+        .run = job->routed ? identify_run() : 0,
+        .route = job->routed ? &job->route : NULL,
+        .mux = &job->mux,
+    };
+
+    if (!relay_open(&job->relay, &options) || !start_thread(job, gather, "wattshed-relay"))
+        relay_close(&job->relay, NULL);
+}
+
+static ws_job *open_job(const ws_job_config *config, bool sized)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    struct error trouble = {0};
+    bool numbered = config->rank >= 0 && config->rank < config->ranks;
+    bool gathers = config->all_gather && numbered && config->ranks > 1;
+
+    ws_job *job = gathers || environment(ENV_LEADER) ? calloc(1, sizeof *job) : NULL;
+    if (!job)
+        return NULL;
+    job->all_gather = gathers ? config->all_gather : NULL;
+    job->all_gather_context = config->all_gather_context;
+    job->closed_s = INFINITY;
+    pthread_once(&once, handle_forks);
+
+    bool led = connect_job(job, config, &trouble);
+    if (!sized)
+        error_set(&trouble, false, "the job's config must have size = sizeof(ws_job_config)");
+    else if (!numbered)
+        error_set(&trouble, false, "the job's rank must be from 0 to one less than its ranks");
+    if (led)
+        start_rank(job, config, trouble.text);
+    if (gathers)
+        start_relay(job, config);
+    if (job->thread_count)
+        return job;
+    ws_job_close(job);
+    return NULL;
+}
+
+ws_job *ws_job_open(const ws_job_config *config)
+{
+    ws_job_config own;
+    bool sized = sized_read(&own, sizeof own, config);
+
+    return open_job(&own, sized);
+}
+
+static void mark(ws_job *job, enum mark_kind kind, struct op op, void *stream)
+{
+    if (job && !job->forked)
+        rank_mark(&job->rank, kind, op, stream);
+}
+
+/* A signal ends the wait, since a handler such as Python's only runs once this has returned. */
+static void sit_out_pause(struct gate *gate)
+{
+    static const struct timespec nap = {.tv_nsec = PAUSE_POLL_NS};
+    bool interrupted = false;
+
+    while (gate_holds(gate, clock_now_s()) && !interrupted)
+        interrupted = nanosleep(&nap, NULL) != 0;
+}
+
+void ws_step(ws_job *job, void *stream)
+{
+    if (job && !job->forked)
+        sit_out_pause(&job->rank.site_client.gate);
+    mark(job, MARK_STEP, (struct op){0}, stream);
+}
+
+void ws_pass_begin(ws_job *job, void *stream, ws_pass kind, int stage, int microbatch)
+{
+    mark(job, MARK_BEGIN, (struct op){stage, (enum pass)kind, microbatch}, stream);
+}
+
+void ws_pass_end(ws_job *job, void *stream)
+{
+    mark(job, MARK_END, (struct op){0}, stream);
+}
+
+void ws_job_close(ws_job *job)
+{
+    if (!job || job->forked)
+        return;
+    job->closed_s = clock_now_s();
+    double until_s = job->closed_s + JOIN_S;
+
+    /* A thread that is stuck in a call keeps the job's memory, and ends with the process. */
+    bool joined = true;
+    for (int i = 0; i < job->thread_count; i++)
+        joined &= thread_join(job->threads[i], until_s);
+    if (joined) {
+        forget(job);
+        route_free(&job->route);
+        free(job);
+    }
+}

@@ -1,0 +1,125 @@
+/*
+ * The messages between a job's processes and the commands above them.
+ *
+ *   rank to leader:  hello, then a step for each step; trouble at any time
+ *   leader to rank:  an order for each step; stop
+ *   either way:  those of kernel_messages.h and site_order_messages.h
+ *   process to recorder:  note, label, batch
+ *   recorder to process:  rate {token_j}; a shape for each batch
+ *
+ * Under `measure` a recorder takes the leader's place, and sends no orders.
+ *
+ * A rank whose `run` does not lead tells it that it has moved. Its messages, and the leader's to
+ * it, then travel through rank 0 in envelopes. If rank 0 has no `run`, rank 1 asks its own to lead.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/message.h"
+#include "gpu/device.h"
+#include "gpu/launch_log.h"
+#include "policy/batch.h"
+#include "policy/energy/step.h"
+#include "policy/kernels/region_schedule.h"
+
+enum { LEADER_MESSAGE_LIMIT = 1 << 24 };
+
+struct hello {
+    int rank, ranks;
+    uint64_t workload; /* a hash of what the job says of its model and shapes */
+    struct gpu_facts gpu;
+    bool integrated; /* there is no energy counter */
+};
+
+json_t *message_hello(const struct hello *hello);
+bool read_hello(const json_t *message, struct hello *hello);
+
+/*
+ * In a report, `time_s` is what the operation took. In an order it is how far into the operation
+ * to ask for the next one's clock.
+ */
+struct op_entry {
+    struct op op;
+    double time_s;
+
+    /* Only in orders. */
+    int core_mhz;        /* 0 leaves the GPU unlocked */
+    int region_schedule; /* the id of one to play in place of that clock, or 0 */
+    bool timed;          /* its kernels' times are wanted */
+};
+
+/* A rank's operations in a step. */
+struct op_list {
+    int count, capacity;
+    struct op_entry *items;
+};
+
+bool op_list_add(struct op_list *list, struct op_entry entry);
+void op_list_free(struct op_list *list);
+
+/* What one rank measured of one step. */
+struct step_report {
+    long step;
+    int order;
+    double time_s;
+    double ended_s;  /* by clock_now_s */
+    double span_s;   /* from the first operation's start to the last one's end */
+    double paused_s; /* of its time, in which the host waited before the next step */
+    double energy_j; /* this and the next two may be NAN */
+    double core_mhz; /* the mean, observed during operations */
+    double switch_s; /* the mean time of a clock change */
+    unsigned reasons;
+    struct region_stats region_stats;
+    struct op_list ops; /* empty if any mark was lost */
+};
+
+json_t *message_step(const struct step_report *report);
+bool read_step(const json_t *message, struct step_report *report);
+
+/* The clocks for a rank from one step on. */
+struct order {
+    long step;
+    int id;
+    struct op_list ops; /* empty for the baseline */
+    double lasts_s;     /* how long a loop's step may keep its clock; 0 unlocks between steps */
+    int memory_mhz;     /* for the whole step; 0 leaves it unlocked */
+    int limit_w; /* the GPU's power cap, if the clocks are too slow for a higher one; else 0 */
+    enum tracing tracing;
+};
+
+json_t *message_order(const struct order *order);
+bool read_order(const json_t *message, struct order *order);
+
+/* Another message, from one rank or for several. It borrows what it points to. */
+struct envelope {
+    json_t *ranks; /* an array of their numbers */
+    json_t *message;
+    bool same_ops; /* the message is an order without its operations, which are the last ones */
+};
+
+json_t *message_envelope(const struct envelope *envelope);
+bool read_envelope(const json_t *message, struct envelope *envelope);
+
+/* What a process has marked, now that its stream has got there. */
+struct note {
+    const char *gpu;   /* its UUID as CUDA gives it, or "" */
+    const char *phase; /* "" for none */
+    double tokens;     /* since its last note */
+    bool spread;       /* its launcher says that the job has ranks on other nodes */
+};
+
+json_t *message_note(const struct note *note);
+bool read_note(const json_t *message, struct note *note);
+
+json_t *message_label(const char *key, const char *value);
+bool read_label(const json_t *message, const char **key, const char **value);
+
+json_t *message_rate(double token_j); /* which may be NAN */
+double read_rate(const json_t *message);
+
+json_t *message_batch(const struct batch_call *call);
+bool read_batch(const json_t *message, struct batch_call *call);
+
+json_t *message_shape(const struct batch_answer *answer);
+bool read_shape(const json_t *message, struct batch_answer *answer);

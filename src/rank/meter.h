@@ -1,0 +1,57 @@
+/*
+ * Follows one GPU's energy and clock. NVML can stall, so `meter_poll` gets a thread of its own; the
+ * other functions may be called from any thread and never wait for the driver.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "gpu/sensors.h"
+
+#define METER_PERIOD_S 0.02
+
+enum { METER_TICKS = 64 };
+
+/* The energy used up to some time. Totals with different `gaps` cannot be subtracted. */
+struct energy_total {
+    double at_s, energy_j;
+    long gaps;
+};
+
+enum meter_state { METER_STARTING, METER_RUNNING, METER_FAILED };
+
+struct meter {
+    char uuid[GPU_TEXT_SIZE];
+    atomic_bool working; /* the GPU is inside a pass, so its clock is worth sampling */
+
+    /* `facts` and `integrated` are set before the state leaves STARTING, `error` before FAILED. */
+    _Atomic enum meter_state state;
+    struct gpu_facts facts;
+    bool integrated;
+    struct error error;
+
+    struct nvml nvml;
+    struct device device;
+    struct reading reading;
+    double read_s, still_s;
+
+    pthread_mutex_t mutex; /* guards the rest */
+    struct energy_total ticks[METER_TICKS];
+    long tick_count;
+    double mhz_sum;
+    int mhz_samples;
+    unsigned reasons;
+};
+
+/* `uuid` is NULL for a process that has no GPU. */
+void meter_init(struct meter *meter, const char *uuid);
+
+/* Call every METER_PERIOD_S. */
+void meter_poll(struct meter *meter, double now_s);
+
+/* Sets the total at `total->at_s`, or NAN if unknown. Returns false if it is too soon to say. */
+bool meter_total(struct meter *meter, struct energy_total *total);
+
+/* The mean working clock since the last call, or NAN, and every reason seen for holding it down. */
+double meter_take_clock(struct meter *meter, unsigned *reasons);

@@ -1,0 +1,444 @@
+#include "rank/rank.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "rank/kernel_messages.h"
+
+/* Orders are renewed every step, so one this old means that nobody is guarding the job. */
+enum { ORDER_LIFE_STEPS = 8 };
+
+#define SHORTEST_POLL_S 0.00002
+#define BUSY_POLL_S 0.0005
+#define QUIET_POLL_S 0.02
+#define QUIET_AFTER_S 10
+#define DRIVER_START_PATIENCE_S 30
+#define DRIVER_PATIENCE_S 5
+#define LONGEST_BLINK_S 0.25
+#define RAISE 1.02   /* of a power cap: a plan has room for less */
+#define OVERRUN 0.02 /* of a pass, by chance */
+
+void rank_give_up(struct rank *rank, const char *reason)
+{
+    if (!rank->troubled)
+        link_send(&rank->leader, message_trouble(reason));
+    rank->troubled = true;
+    lease_client_release(&rank->lease_client);
+}
+
+void rank_open(struct rank *rank, const struct rank_options *options, double now_s)
+{
+    const char *workload = options->workload ? options->workload : "";
+    struct error error;
+
+    rank->hello.rank = options->rank;
+    rank->hello.ranks = options->ranks;
+    rank->hello.workload = text_hash(TEXT_HASH_START, workload, strlen(workload));
+    rank->leader = options->leader;
+    rank->lease_client.daemon = options->daemon;
+    rank->opened_s = rank->active_s = now_s;
+    rank->latest_step_s = INFINITY;
+    rank->order_count = 1;
+    rank->report.step = -1;
+    meter_init(&rank->meter, options->gpu_uuid);
+    trace_reporter_open(&rank->trace_reporter);
+
+    rank->marking = rank->timing = options->gpu_uuid && cuda_load(&rank->watch.cuda, &error);
+    if (options->gpu_uuid && !rank->marking)
+        rank_give_up(rank, error.text);
+}
+
+static unsigned long count_launches(const struct rank *rank)
+{
+    return rank->trace_reporter.log ? rank->trace_reporter.log->launched : 0;
+}
+
+void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *stream)
+{
+    if (!rank->marking)
+        return;
+
+    int slot = event_timer_reserve(&rank->watch, stream);
+    double paused_s = kind == MARK_STEP ? gate_pass(&rank->site_client.gate) : 0;
+    if (slot >= 0)
+        rank->marks[slot] = (struct mark){kind,
+                                          op,
+                                          rank->site_client.gate.next_step - 1,
+                                          rank->lost_mark,
+                                          plain_stream(stream),
+                                          paused_s,
+                                          count_launches(rank)};
+    rank->lost_mark = slot < 0 || !event_timer_drop(&rank->watch, stream);
+}
+
+static void drop_first_order(struct rank *rank)
+{
+    op_list_free(&rank->orders[0].ops);
+    memmove(rank->orders, rank->orders + 1, (size_t)--rank->order_count * sizeof *rank->orders);
+}
+
+static void learn_region_schedule(struct rank *rank, const json_t *message)
+{
+    struct region_schedule region_schedule;
+
+    if (read_region_schedule(message, &region_schedule))
+        region_executor_learn(&rank->region_executor, &region_schedule);
+}
+
+static void hear_leader(struct rank *rank, double now_s)
+{
+    enum arrival arrival;
+    json_t *message;
+
+    while ((arrival = link_receive(&rank->leader, &message)) == ARRIVED) {
+        if (message_type(message) == MESSAGE_KERNELS)
+            learn_region_schedule(rank, message);
+        else if (message_type(message) == MESSAGE_SITE_ORDER)
+            site_client_hear(&rank->site_client, message, now_s);
+        else if (message_type(message) != MESSAGE_ORDER)
+            lease_client_release(&rank->lease_client);
+        else if (rank->order_count < RANK_BACKLOG)
+            rank->order_count += read_order(message, &rank->orders[rank->order_count]);
+        json_decref(message);
+    }
+    if (arrival == LINK_ENDED) {
+        link_close(&rank->leader);
+        lease_client_release(&rank->lease_client);
+    }
+}
+
+static void greet(struct rank *rank, double now_s)
+{
+    enum meter_state state = rank->meter.state;
+
+    if (state == METER_FAILED)
+        rank_give_up(rank, rank->meter.error.text);
+    if (rank->greeted)
+        return;
+    if (state == METER_STARTING &&
+        wait_timer_waited_s(&rank->wait_timer, rank->opened_s) < DRIVER_START_PATIENCE_S)
+        return;
+    if (state == METER_STARTING) {
+        rank_give_up(rank, "the NVIDIA driver is not answering");
+    } else {
+        rank->hello.gpu = rank->meter.facts;
+        rank->hello.integrated = rank->meter.integrated;
+    }
+    rank->greeted = true;
+    link_send(&rank->leader, message_hello(&rank->hello));
+    lease_client_request_lease(&rank->lease_client, rank->hello.gpu.uuid, now_s);
+}
+
+/* Reports the oldest ended step, whether or not its energy is known. */
+static void send_ended(struct rank *rank)
+{
+    struct ended_step *ended = rank->ended;
+    const struct energy_total *start = &rank->last_total;
+
+    if (ended->missed)
+        ended->end.energy_j = NAN;
+    ended->report.energy_j =
+        ended->end.gaps == start->gaps ? ended->end.energy_j - start->energy_j : NAN;
+    if (ended->report.step >= 0 && rank->greeted)
+        link_send(&rank->leader, message_step(&ended->report));
+    rank->last_total = ended->end;
+    op_list_free(&ended->report.ops);
+    memmove(ended, ended + 1, (size_t)--rank->ended_count * sizeof *ended);
+}
+
+/* A step waits for the next poll at least, which may find that this one was held up. */
+static void send_what_is_metered(struct rank *rank, double now_s)
+{
+    while (rank->ended_count && rank->ended->end.at_s < now_s) {
+        if (!meter_total(&rank->meter, &rank->ended->end) && rank->greeted) {
+            if (wait_timer_waited_s(&rank->wait_timer, rank->ended->end.at_s) < DRIVER_PATIENCE_S)
+                return;
+            rank_give_up(rank, "the NVIDIA driver is not answering");
+        }
+        send_ended(rank);
+    }
+}
+
+static void end_step(struct rank *rank, double now_s)
+{
+    struct step_report *report = &rank->report;
+
+    rank->unmarked = rank->whole && !rank->in_pass && report->ops.count == 0;
+    if (rank->unmarked) {
+        report->span_s = report->time_s;
+        op_list_add(&report->ops,
+                    (struct op_entry){.op.pass = WHOLE_STEP, .time_s = report->time_s});
+    }
+    if (!rank->whole || rank->in_pass)
+        report->ops.count = 0;
+    if (report->step >= 0)
+        rank->latest_step_s = report->time_s;
+    report->ended_s = now_s;
+    report->core_mhz = meter_take_clock(&rank->meter, &report->reasons);
+    report->switch_s = tally_mean(&rank->lease_client.switch_s);
+    rank->lease_client.switch_s = (struct tally){0};
+    report->region_stats = (struct region_stats){
+        rank->region_executor.played, rank->region_executor.departed,
+        rank->lease_client.memory_refused ? 0 : rank->lease_client.memory_switch_s};
+    rank->region_executor.played = rank->region_executor.departed = 0;
+    /* A step during which the lease ended ran under no one order. */
+    if (report->order != ORDER_BASELINE && !rank->lease_client.leased)
+        report->ops.count = 0;
+
+    if (rank->ended_count == RANK_BACKLOG)
+        send_ended(rank);
+    rank->ended[rank->ended_count++] = (struct ended_step){*report, {now_s, NAN, 0}, false};
+}
+
+static void begin_step(struct rank *rank, long step, double now_s)
+{
+    while (rank->order_count > 1 && rank->orders[1].step <= step)
+        drop_first_order(rank);
+    rank->on_plan = rank->lease_client.leased && step - rank->orders[0].step <= ORDER_LIFE_STEPS;
+    rank->report = (struct step_report){
+        .step = step, .order = rank->on_plan ? rank->orders[0].id : ORDER_BASELINE};
+    rank->step_began_s = now_s;
+    rank->whole = true;
+    rank->in_pass = false;
+}
+
+static bool is_one_clock(const struct op_list *plan)
+{
+    return plan->count == 1 && plan->items[0].op.pass == WHOLE_STEP;
+}
+
+static void begin_pass(struct rank *rank, struct op op)
+{
+    const struct op_list *plan = &rank->orders[0].ops;
+    int done = rank->report.ops.count;
+
+    rank->whole &= !rank->in_pass && rank->report.step >= 0;
+    rank->on_plan &=
+        is_one_clock(plan) || (done < plan->count && op_equal(plan->items[done].op, op));
+    rank->in_pass = true;
+    rank->op = op;
+    rank->begin_s = rank->report.time_s;
+    if (done == 0)
+        rank->first_begin_s = rank->begin_s;
+}
+
+static void end_pass(struct rank *rank)
+{
+    struct step_report *report = &rank->report;
+
+    rank->whole =
+        rank->whole && rank->in_pass &&
+        op_list_add(&report->ops,
+                    (struct op_entry){.op = rank->op, .time_s = report->time_s - rank->begin_s});
+    rank->in_pass = false;
+    report->span_s = report->time_s - rank->first_begin_s;
+}
+
+/* 0 for unlocked. After the last pass comes a loop's first. */
+static int mhz_of(const struct order *order, int pass)
+{
+    if (pass < order->ops.count)
+        return order->ops.items[pass].core_mhz;
+    return order->lasts_s > 0 ? order->ops.items[0].core_mhz : 0;
+}
+
+/* A pass that goes on well past its time gets its own clock back, if the next one's is lower. */
+static bool is_handing_over(const struct rank *rank, int pass, double now_s)
+{
+    const struct order *order = &rank->orders[0];
+    double handover_s = order->ops.items[pass].time_s, past_s = now_s - rank->active_s - handover_s;
+    int mhz = mhz_of(order, pass), next_mhz = mhz_of(order, pass + 1);
+    bool falls = next_mhz && (!mhz || next_mhz < mhz);
+
+    return past_s >= 0 &&
+           !(falls && past_s > 2 * rank->lease_client.usual_switch_s + OVERRUN * handover_s);
+}
+
+/* Orders are given steps ahead, and one for less power than there is now would waste it. */
+static bool has_outgrown_order(const struct rank *rank)
+{
+    int ordered_w = rank->orders[0].limit_w, limit_w = rank->lease_client.power_cap.limit_w;
+
+    return ordered_w && (!limit_w || limit_w > RAISE * ordered_w);
+}
+
+/*
+ * The clocks for the pass that is running or comes next. Outside the plan the GPU is left alone.
+ * A loop's plan goes round without a break, so there it is a step that lasts too long, such as one
+ * that holds an evaluation, which leaves the plan.
+ */
+static struct clock_pair wanted_clocks(const struct rank *rank, double now_s)
+{
+    const struct order *order = &rank->orders[0];
+    const struct op_list *plan = &order->ops;
+    bool loops = order->lasts_s > 0;
+    int next = rank->report.ops.count;
+
+    if (!rank->on_plan || !rank->whole || plan->count == 0 || has_outgrown_order(rank) ||
+        (loops && now_s - rank->step_began_s > order->lasts_s))
+        return (struct clock_pair){0};
+    if (rank->in_pass && next < plan->count && is_handing_over(rank, next, now_s))
+        next++;
+
+    struct clock_pair clocks = {mhz_of(order, next), order->memory_mhz};
+    region_executor_wish(&rank->region_executor, now_s, &clocks);
+    return clocks;
+}
+
+/* The launches between this mark and the next are a pass's if the plan has one begin here. */
+static void open_launch_range(struct rank *rank, const struct mark *mark, double now_s)
+{
+    const struct order *order = &rank->orders[0];
+    struct launch_range launch_range = {rank->watch.context, mark->stream, mark->launched,
+                                        mark->launched};
+
+    if (!rank->on_plan || !rank->whole || rank->trace_reporter.level == TRACE_NOTHING ||
+        mark->kind != (is_one_clock(&order->ops) ? MARK_STEP : MARK_BEGIN))
+        return;
+    const struct op_entry *entry = &order->ops.items[rank->report.ops.count];
+    region_executor_begin(&rank->region_executor, entry->region_schedule, launch_range, now_s);
+    rank->timed = (struct unwritten){entry->timed ? order->id : 0, entry->op, launch_range, 0};
+}
+
+static void close_launch_range(struct rank *rank, const struct mark *mark, double now_s)
+{
+    region_executor_end(&rank->region_executor, rank->trace_reporter.log, mark->launched, now_s);
+    rank->timed.launch_range.end = mark->launched;
+    rank->timed.ended_s = now_s;
+    if (rank->timed.order && rank->whole && mark->kind == (rank->in_pass ? MARK_END : MARK_STEP))
+        trace_reporter_add(&rank->trace_reporter, rank->timed);
+    rank->timed.order = 0;
+}
+
+/* The log is read first, so that no launch that follows a mark is taken to come before it. */
+static unsigned long find_launch_range_end(const struct rank *rank)
+{
+    unsigned long launched = count_launches(rank), next = rank->watch.picked;
+
+    return next == rank->watch.dropped ? launched : rank->marks[next % EVENT_TIMER_SLOTS].launched;
+}
+
+static void pass_mark(struct rank *rank, const struct mark *mark, double now_s)
+{
+    rank->active_s = now_s;
+    rank->whole &= !mark->after_loss;
+    close_launch_range(rank, mark, now_s);
+    if (mark->kind == MARK_STEP) {
+        rank->report.paused_s = mark->paused_s;
+        end_step(rank, now_s);
+        begin_step(rank, mark->step, now_s);
+    } else if (mark->kind == MARK_BEGIN) {
+        begin_pass(rank, mark->op);
+    } else {
+        end_pass(rank);
+    }
+    open_launch_range(rank, mark, now_s);
+}
+
+/*
+ * The GPU works on while this thread is stopped, at whatever clock it had. Nothing tells when those
+ * steps ended, and so what energy was theirs.
+ */
+static void miss_steps(struct rank *rank, double since_s)
+{
+    rank->whole = false;
+    for (struct ended_step *ended = rank->ended; ended < rank->ended + rank->ended_count; ended++)
+        if (ended->end.at_s >= since_s) {
+            ended->missed = true;
+            ended->report.ops.count = 0;
+        }
+}
+
+static void follow_stream(struct rank *rank, double since_s, double now_s)
+{
+    double step_s = rank->latest_step_s, elapsed_s;
+    struct error error;
+    enum lap lap;
+    int slot;
+
+    while ((lap = event_timer_pick(&rank->watch, &slot, &elapsed_s, &error)) == LAP_DONE) {
+        rank->report.time_s += greater(elapsed_s, 0);
+        pass_mark(rank, &rank->marks[slot], now_s);
+    }
+    if (now_s - since_s > greater(LONGEST_BLINK_S, lesser(step_s, rank->latest_step_s)))
+        miss_steps(rank, since_s);
+    region_executor_follow(&rank->region_executor, rank->trace_reporter.log,
+                           find_launch_range_end(rank), now_s);
+
+    struct clock_pair clocks = wanted_clocks(rank, now_s);
+    rank->meter.working = rank->in_pass || rank->unmarked;
+    rank->lease_client.wanted_mhz = clocks.core_mhz;
+    rank->lease_client.wanted_memory_mhz = clocks.memory_mhz;
+    if (lap == LAP_FAILED) {
+        rank->timing = false;
+        rank_give_up(rank, error.text);
+    }
+}
+
+/* The host runs ahead of the orders in force, so tracing is raised for the last that has come. */
+static enum tracing wanted_tracing(const struct rank *rank)
+{
+    enum tracing now = rank->orders[0].tracing, soon = rank->orders[rank->order_count - 1].tracing;
+
+    return !rank->lease_client.leased ? TRACE_NOTHING : now > soon ? now : soon;
+}
+
+/* Between two leases the clock may be anything, so such a step is no baseline. */
+static void poll_lease_client(struct rank *rank, double now_s)
+{
+    struct lease_client *lease_client = &rank->lease_client;
+    bool had_lease = lease_client->leased;
+    struct error error;
+
+    if (!lease_client_poll(lease_client, now_s, &error))
+        rank_give_up(rank, error.text);
+    if (lease_client->leased && !had_lease &&
+        lease_client_trim_clocks(lease_client, &rank->hello.gpu))
+        link_send(&rank->leader, message_hello(&rank->hello));
+    rank->whole &= !lease_client->away;
+}
+
+double rank_poll(struct rank *rank, double now_s)
+{
+    double since_s = rank->wait_timer.polled_s;
+
+    wait_timer_keep(&rank->wait_timer, now_s);
+    greet(rank, now_s);
+    hear_leader(rank, now_s);
+    if (rank->timing)
+        follow_stream(rank, since_s, now_s);
+    poll_lease_client(rank, now_s);
+    site_client_poll(&rank->site_client, &rank->lease_client, &rank->leader,
+                     rank->watch.picked == rank->watch.dropped);
+    trace_reporter_poll(&rank->trace_reporter, wanted_tracing(rank), &rank->leader, now_s);
+    send_what_is_metered(rank, now_s);
+
+    bool expecting =
+        rank->watch.picked != rank->watch.dropped || now_s - rank->active_s < QUIET_AFTER_S;
+    if (!rank->timing || !rank->leader.self || !expecting)
+        return QUIET_POLL_S;
+    return clamp(region_executor_due_s(&rank->region_executor, now_s) - now_s, SHORTEST_POLL_S,
+                 BUSY_POLL_S);
+}
+
+bool rank_is_drained(const struct rank *rank)
+{
+    return !rank->leader.self || (rank->greeted && rank->ended_count == 0 &&
+                                  (!rank->timing || rank->watch.picked == rank->watch.dropped));
+}
+
+void rank_close(struct rank *rank)
+{
+    gate_shut(&rank->site_client.gate, 0, 0);
+    lease_client_release(&rank->lease_client);
+    link_close(&rank->leader);
+    event_timer_close(&rank->watch);
+    trace_reporter_close(&rank->trace_reporter);
+    region_executor_close(&rank->region_executor);
+    op_list_free(&rank->report.ops);
+    for (int i = 0; i < rank->order_count; i++)
+        op_list_free(&rank->orders[i].ops);
+    for (int i = 0; i < rank->ended_count; i++)
+        op_list_free(&rank->ended[i].report.ops);
+}

@@ -1,0 +1,98 @@
+/*
+ * Wattshed inside one training process. The training thread only drops marks into its stream.
+ * `rank_poll` follows the GPU through them: it asks for each pass's clock as the pass before nears
+ * its end, and reports each step to the leader. Neither waits for anything, except at the gate
+ * of a job that has offered to pause.
+ */
+#pragma once
+
+#include "base/wait_timer.h"
+#include "gpu/event_timer.h"
+#include "rank/messages.h"
+#include "rank/meter.h"
+#include "rank/region_executor.h"
+#include "rank/site_client.h"
+#include "rank/trace_reporter.h"
+
+enum { RANK_BACKLOG = 256 };
+
+enum mark_kind { MARK_STEP, MARK_BEGIN, MARK_END };
+
+struct mark {
+    enum mark_kind kind;
+    struct op op;
+    long step;
+    bool after_loss; /* the mark before this one never reached the stream */
+    const void *stream;
+    double paused_s;        /* the host's wait before it */
+    unsigned long launched; /* the length of the launch log as it was dropped */
+};
+
+/* A step that has ended, and waits for the energy counter to pass its end. */
+struct ended_step {
+    struct step_report report; /* `step` is -1 before the first */
+    struct energy_total end;
+    bool missed; /* it may have ended long before that */
+};
+
+struct rank {
+    struct hello hello;
+    struct event_timer watch;
+    struct mark marks[EVENT_TIMER_SLOTS];
+    struct meter meter;
+    struct site_client site_client; /* the polling thread's, but for its gate */
+
+    /* The training thread's. */
+    bool marking;
+    bool lost_mark;
+
+    /* The polling thread's. */
+    struct link leader;
+    struct lease_client lease_client;
+    struct wait_timer wait_timer;
+    double opened_s;
+    double active_s; /* when the stream was last seen to pass a mark */
+    bool greeted, troubled, timing;
+
+    struct order orders[RANK_BACKLOG]; /* the first is in force, and the rest are to come */
+    int order_count;
+
+    struct step_report report; /* of the step under way */
+    bool whole, on_plan, in_pass;
+    bool unmarked; /* the step before showed no passes */
+    struct op op;
+    double first_begin_s, begin_s; /* into the step, by the stream's clock */
+    double step_began_s, latest_step_s;
+
+    struct region_executor region_executor;
+    struct trace_reporter trace_reporter;
+    struct unwritten timed; /* the pass under way, if its order's id is set */
+
+    struct ended_step ended[RANK_BACKLOG];
+    int ended_count;
+    struct energy_total last_total;
+};
+
+struct rank_options {
+    int rank, ranks;
+    const char *gpu_uuid; /* NULL without a GPU */
+    const char *workload; /* may be NULL */
+    struct link leader, daemon;
+};
+
+/* `rank` must be zeroed. It takes over the links. */
+void rank_open(struct rank *rank, const struct rank_options *options, double now_s);
+
+/* Only the training thread calls this, and for a step only once the gate does not hold it. */
+void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *stream);
+
+/* Returns how long it is until the next poll is due. Poll `rank->meter` too. */
+double rank_poll(struct rank *rank, double now_s);
+
+/* Tells the leader why this rank can do no more, once, and gives up the lease. */
+void rank_give_up(struct rank *rank, const char *reason);
+
+/* Whether all that has been marked has been reported. */
+bool rank_is_drained(const struct rank *rank);
+
+void rank_close(struct rank *rank);

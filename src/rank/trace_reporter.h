@@ -1,0 +1,36 @@
+/* Keeps the kernel tracer at the level that the leader wants, and reports its timings. */
+#pragma once
+
+#include "base/link.h"
+#include "gpu/launch_log.h"
+#include "policy/kernels/region_schedule.h"
+
+enum { UNWRITTEN_MAX = 64 };
+
+/* A pass that has ended, and waits for CUPTI to hand over its kernels' times. */
+struct unwritten {
+    int order;
+    struct op op;
+    struct launch_range launch_range;
+    double ended_s;
+};
+
+struct trace_reporter {
+    struct launch_log *log; /* NULL without a tracer; set before any other thread starts */
+    struct error trouble;
+    bool has_failed;
+    enum tracing level;
+    double moved_s;         /* to that level */
+    unsigned long launched; /* by then */
+    double collected_s;
+    struct unwritten unwritten[UNWRITTEN_MAX];
+    int unwritten_count;
+};
+
+/* `trace_reporter` must be zeroed. */
+void trace_reporter_open(struct trace_reporter *trace_reporter);
+void trace_reporter_close(struct trace_reporter *trace_reporter);
+
+void trace_reporter_add(struct trace_reporter *trace_reporter, struct unwritten pass);
+void trace_reporter_poll(struct trace_reporter *trace_reporter, enum tracing wanted,
+                         const struct link *leader, double now_s);

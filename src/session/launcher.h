@@ -1,0 +1,23 @@
+/* What torchrun, Accelerate, MPI and Slurm say of a job's shape, before any rank has started. */
+#pragma once
+
+#include "gpu/visible_gpus.h"
+
+/* One of several tasks that a launcher has started, each under a Wattshed of its own. */
+struct task {
+    long number, count; /* 0 and 1 without a launcher */
+};
+
+struct task launcher_task(void);
+
+/* Whether no launcher says that this is a task other than the first, however many there are. */
+bool launcher_is_first(void);
+
+/* How many runs the job has, as far as a launcher above or below this one says. */
+long launcher_count_runs(char **command);
+
+/*
+ * Tasks that all see the node's GPUs would each count them all, and contend for their leases. So
+ * they deal them out as frameworks do, unless Slurm has done so already.
+ */
+void launcher_keep_own_gpus(struct visible_gpus *visible_gpus);

@@ -1,0 +1,42 @@
+#include "session/power_file.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+#include "session/run_folder.h"
+
+enum { NAME_SIZE = PHASE_CELL_SIZE / 2 - 4 };
+
+void power_row_write(FILE *file, const char *uuid, const struct power_row *row)
+{
+    flockfile(file);
+    fprintf(file, "%.3f,%s,", row->time_s, uuid);
+    write_cell(file, 2, row->power_w);
+    write_cell(file, 3, row->energy_j);
+    write_cell(file, 0, row->core_mhz);
+    write_cell(file, 0, row->memory_mhz);
+    write_cell(file, 2, row->utilisation);
+    write_cell(file, 0, row->reasons);
+    write_cell(file, 2, row->age_s);
+    fprintf(file, "%s\n", row->phase ? row->phase : "");
+    funlockfile(file);
+}
+
+/* Where a spreadsheet splits at semicolons, it ignores quotes that start within a line. */
+void phase_cell(const char *name, char cell[static PHASE_CELL_SIZE])
+{
+    char text[NAME_SIZE];
+
+    TEXT_COPY(text, name);
+    text_make_printable(text);
+    *cell++ = '"';
+    if (!isalpha((unsigned char)*text))
+        *cell++ = '\'';
+    for (const char *at = text; *at; at++) {
+        if (*at == '"')
+            *cell++ = '"';
+        *cell++ = (char)(*at == ';' ? ',' : *at);
+    }
+    *cell++ = '"';
+    *cell = '\0';
+}

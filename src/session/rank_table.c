@@ -1,0 +1,296 @@
+#include "session/rank_table.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void drop_first_report(struct member *member)
+{
+    op_list_free(&member->reports[0].ops);
+    memmove(member->reports, member->reports + 1,
+            (size_t)--member->report_count * sizeof *member->reports);
+}
+
+static void drop_reports(struct member *member)
+{
+    while (member->report_count)
+        drop_first_report(member);
+    member->ahead_s = (struct tally){0};
+}
+
+void rank_table_free(struct rank_table *rank_table)
+{
+    for (int i = 0; i < rank_table->size; i++)
+        drop_reports(&rank_table->members[i]);
+    free(rank_table->members);
+    *rank_table = (struct rank_table){0};
+}
+
+bool rank_table_join(struct rank_table *rank_table, struct link *link, const struct hello *hello,
+                     struct error *error)
+{
+    if (hello->ranks > RANK_TABLE_MAX)
+        return fail(error, "the job has %d ranks, and Wattshed's limit is %d", hello->ranks,
+                    RANK_TABLE_MAX);
+    if (rank_table->present == 0 && rank_table->size != hello->ranks) {
+        rank_table_free(rank_table);
+        rank_table->members = calloc((size_t)hello->ranks, sizeof *rank_table->members);
+        if (!rank_table->members)
+            return fail_memory(error);
+        rank_table->size = hello->ranks;
+    }
+    if (hello->ranks != rank_table->size || rank_table->members[hello->rank].link)
+        return fail(error,
+                    "the command runs more than one job at once (give each its own wattshed run)");
+
+    struct member *member = &rank_table->members[hello->rank];
+    drop_reports(member);
+    memset(member->region_schedules, 0, sizeof member->region_schedules);
+    member->link = link;
+    member->hello = *hello;
+    member->cap_status = (struct cap_status){0};
+    member->briefed = false;
+    rank_table->present++;
+    return true;
+}
+
+/* Its reports stay, since slower ranks have yet to report the same steps. */
+void rank_table_leave(struct rank_table *rank_table, struct member *member)
+{
+    member->link = NULL;
+    rank_table->present--;
+}
+
+struct member *rank_table_find(const struct rank_table *rank_table, const struct link *link)
+{
+    for (int i = 0; i < rank_table->size; i++)
+        if (rank_table->members[i].link == link)
+            return &rank_table->members[i];
+    return NULL;
+}
+
+void member_add_report(struct member *member, struct step_report *report)
+{
+    if (member->report_count == REPORTS_MAX)
+        drop_first_report(member);
+    member->reports[member->report_count++] = *report;
+    tally_add(&member->ahead_s, greater(report->time_s - report->paused_s, 0));
+}
+
+bool rank_table_has_step(struct rank_table *rank_table)
+{
+    long step = 0;
+
+    for (int agreed = 0, i = 0; agreed < rank_table->size; i = (i + 1) % rank_table->size) {
+        struct member *member = &rank_table->members[i];
+        while (member->report_count && member->reports[0].step < step)
+            drop_first_report(member);
+        if (member->report_count == 0)
+            return false;
+        agreed = member->reports[0].step == step ? agreed + 1 : 1;
+        step = member->reports[0].step;
+    }
+    return rank_table->size > 0;
+}
+
+void rank_table_drop_step(struct rank_table *rank_table)
+{
+    for (int i = 0; i < rank_table->size; i++) {
+        drop_first_report(&rank_table->members[i]);
+        rank_table->members[i].ahead_s = (struct tally){0};
+    }
+}
+
+static const struct op_list *ops_of(const struct rank_table *rank_table, int member)
+{
+    return &rank_table->members[member].reports[0].ops;
+}
+
+enum shape rank_table_step_shape(const struct rank_table *rank_table)
+{
+    bool trains = false, staged = false;
+    int unmarked = 0;
+
+    for (int i = 0; i < rank_table->size; i++) {
+        const struct op_list *list = ops_of(rank_table, i);
+        if (list->count == 0)
+            return SHAPE_BROKEN;
+        trains |= list->items[list->count - 1].op.pass != FORWARD;
+        unmarked += list->items[0].op.pass == WHOLE_STEP;
+        for (int k = 0; k < list->count; k++)
+            staged |= list->items[k].op.stage > 0;
+    }
+    if (!trains || (staged && unmarked))
+        return SHAPE_BROKEN;
+    return staged ? SHAPE_PIPELINE : unmarked == rank_table->size ? SHAPE_UNMARKED : SHAPE_LOOP;
+}
+
+void rank_table_flatten_step(struct rank_table *rank_table)
+{
+    for (int i = 0; i < rank_table->size; i++) {
+        struct op_list *list = &rank_table->members[i].reports[0].ops;
+
+        list->items[0].op = (struct op){0, WHOLE_STEP, 0};
+        while (list->count > 1)
+            list->items[0].time_s += list->items[--list->count].time_s;
+    }
+}
+
+static bool runs_ops(const struct op_list *list, const struct op *ops, int count)
+{
+    for (int i = 0; i < count && list->count == count; i++)
+        if (!op_equal(list->items[i].op, ops[i]))
+            return false;
+    return list->count == count;
+}
+
+bool rank_table_step_follows(const struct rank_table *rank_table, const struct graph *graph)
+{
+    for (int i = 0; i < rank_table->size; i++) {
+        const int *first = &graph->first[rank_table->members[i].role];
+        if (!runs_ops(ops_of(rank_table, i), graph->ops + first[0], first[1] - first[0]))
+            return false;
+    }
+    return true;
+}
+
+/*
+ * Frameworks lay their ranks out as a grid, so the nth members of all roles make one replica. With
+ * no such grid there is no telling who works with whom, and all count as one.
+ */
+static void deal_replicas(struct rank_table *rank_table, int roles)
+{
+    int dealt[STAGES_MAX] = {0};
+
+    rank_table->replicas = rank_table->size / roles;
+    for (int i = 0; i < rank_table->size; i++)
+        rank_table->members[i].replica = dealt[rank_table->members[i].role]++;
+    for (int role = 0; role < roles; role++)
+        if (dealt[role] * roles != rank_table->size)
+            rank_table->replicas = 1;
+    for (int i = 0; rank_table->replicas == 1 && i < rank_table->size; i++)
+        rank_table->members[i].replica = 0;
+}
+
+bool rank_table_draw_graph(struct rank_table *rank_table, struct arena *arena, struct graph *graph,
+                           struct error *error)
+{
+    SCRATCH(scratch);
+    size_t most_ops = 0;
+    int ranks = 0;
+
+    for (int i = 0; i < rank_table->size; i++)
+        most_ops += (size_t)ops_of(rank_table, i)->count;
+    struct op *ops = NEW(&scratch, struct op, most_ops);
+    int *first = NEW(&scratch, int, rank_table->size + 1);
+    if (scratch.failed)
+        return fail_memory(error);
+
+    /* Ranks are in the order of their first stages. Members that start alike are replicas. */
+    for (int stage = 0; stage < STAGES_MAX; stage++)
+        for (int i = 0, role = ranks; i < rank_table->size; i++) {
+            const struct op_list *list = ops_of(rank_table, i);
+            if (list->items[0].op.stage != stage)
+                continue;
+            rank_table->members[i].role = role;
+            if (role == ranks) {
+                for (int k = 0; k < list->count; k++)
+                    ops[first[role] + k] = list->items[k].op;
+                first[++ranks] = first[role] + list->count;
+            }
+        }
+    deal_replicas(rank_table, max_int(ranks, 1));
+    return graph_build(ops, first, ranks, arena, graph, error) &&
+           (rank_table_step_follows(rank_table, graph) ||
+            fail(error, "ranks with the same stage run different passes"));
+}
+
+bool rank_table_step_paused(const struct rank_table *rank_table)
+{
+    for (int i = 0; i < rank_table->size; i++)
+        if (rank_table->members[i].reports[0].paused_s > 0)
+            return true;
+    return false;
+}
+
+bool rank_table_step_throttled(const struct rank_table *rank_table)
+{
+    for (int i = 0; i < rank_table->size; i++)
+        if (rank_table->members[i].reports[0].reasons & nvmlClocksEventReasonSwPowerCap)
+            return true;
+    return false;
+}
+
+bool rank_table_shares_gpu(const struct rank_table *rank_table, const struct member *member)
+{
+    for (const struct member *other = rank_table->members; other < member; other++)
+        if (*member->hello.gpu.uuid && strcmp(other->hello.gpu.uuid, member->hello.gpu.uuid) == 0)
+            return true;
+    return false;
+}
+
+/* Averages the times of the members that have one role in a replica, and adds up their energy. */
+static struct rank_step read_role(const struct rank_table *rank_table, const struct graph *graph,
+                                  int replica, int role, double *op_s, double *span_s)
+{
+    struct tally time_s = {0}, core_mhz = {0}, spans_s = {0};
+    int first = graph->first[role], count = graph->first[role + 1] - first;
+    double energy_j = 0;
+
+    for (const struct member *member = rank_table->members;
+         member < rank_table->members + rank_table->size; member++) {
+        const struct step_report *report = &member->reports[0];
+        if (member->role != role || member->replica != replica)
+            continue;
+        tally_add(&time_s, report->time_s);
+        tally_add(&spans_s, graph_is_loop(graph) ? report->time_s : report->span_s);
+        tally_add(&core_mhz, report->core_mhz);
+        energy_j += rank_table_shares_gpu(rank_table, member) ? 0 : report->energy_j;
+        for (int i = 0; i < count; i++)
+            op_s[first + i] +=
+                (report->ops.items[i].time_s - op_s[first + i]) / (double)time_s.count;
+    }
+    *span_s = spans_s.mean;
+    return (struct rank_step){time_s.mean, energy_j, tally_mean(&core_mhz)};
+}
+
+struct step rank_table_read_step(const struct rank_table *rank_table, const struct graph *graph,
+                                 int replica, double *op_s, struct rank_step *ranks)
+{
+    struct step step = {
+        .index = rank_table->members[0].reports[0].step, .op_s = op_s, .ranks = ranks};
+    struct tally switch_s = {0};
+    int heard = 0;
+
+    for (int role = graph->ranks - 1; role >= 0; role--) {
+        ranks[role] = read_role(rank_table, graph, replica, role, op_s, &step.span_s);
+        step.energy_j += ranks[role].energy_j;
+    }
+    for (const struct member *member = rank_table->members;
+         member < rank_table->members + rank_table->size; member++) {
+        const struct step_report *report = &member->reports[0];
+        if (member->replica != replica)
+            continue;
+        tally_add(&switch_s, report->switch_s);
+        step.order = heard++ && step.order != report->order ? ORDER_MIXED : report->order;
+    }
+    step.switch_s = tally_mean(&switch_s);
+    return step;
+}
+
+struct region_stats rank_table_read_region_stats(const struct rank_table *rank_table)
+{
+    struct region_stats sum = {0};
+    bool all_changed = true;
+
+    for (int i = 0; i < rank_table->size; i++) {
+        const struct region_stats *region_stats = &rank_table->members[i].reports[0].region_stats;
+
+        sum.played += region_stats->played;
+        sum.departed += region_stats->departed;
+        sum.memory_switch_s = greater(sum.memory_switch_s, region_stats->memory_switch_s);
+        all_changed &= region_stats->memory_switch_s > 0;
+    }
+    sum.memory_switch_s *= all_changed;
+    return sum;
+}

@@ -1,0 +1,81 @@
+/* A job's ranks as their leader sees them: it gathers their reports into whole steps. */
+#pragma once
+
+#include "base/link.h"
+#include "base/stats.h"
+#include "rank/cap_messages.h"
+#include "rank/messages.h"
+
+enum { RANK_TABLE_MAX = 1024, REPORTS_MAX = 256 };
+
+/* However short its steps are, a rank table is told of nothing further ahead than this. */
+enum { LEAD_STEPS_MAX = 128 };
+
+struct member {
+    struct link *link; /* NULL while absent */
+    struct hello hello;
+    int role; /* its rank in the graph; data-parallel replicas share one */
+    int replica;
+    const char *kind; /* of the step that its first report is of, for the record */
+    struct step_report reports[REPORTS_MAX];
+    int report_count;
+    int region_schedules[REGION_SCHEDULE_SLOTS]; /* the ids of those that it has been sent, as it
+                                                    keeps them */
+    struct tally ahead_s;                        /* its steps since the last that all reported */
+    struct cap_status cap_status;
+    bool briefed;
+};
+
+/* A zeroed rank table is empty. */
+struct rank_table {
+    int size, present;
+    int replicas;
+    struct member *members;
+};
+
+/* Takes a place for a rank. A whole new rank table may follow one whose ranks have all left. */
+bool rank_table_join(struct rank_table *rank_table, struct link *link, const struct hello *hello,
+                     struct error *error);
+void rank_table_leave(struct rank_table *rank_table, struct member *member);
+struct member *rank_table_find(const struct rank_table *rank_table, const struct link *link);
+void rank_table_free(struct rank_table *rank_table);
+
+/* Takes over the report's memory. */
+void member_add_report(struct member *member, struct step_report *report);
+
+/* Whether every member's first report is now of the same step. Drops those that cannot be. */
+bool rank_table_has_step(struct rank_table *rank_table);
+void rank_table_drop_step(struct rank_table *rank_table);
+
+/* Builds the graph that this step followed, and gives each member its role and its replica. */
+bool rank_table_draw_graph(struct rank_table *rank_table, struct arena *arena, struct graph *graph,
+                           struct error *error);
+
+enum shape {
+    SHAPE_BROKEN,   /* not a whole training step on every rank */
+    SHAPE_UNMARKED, /* no rank showed any passes */
+    SHAPE_LOOP,
+    SHAPE_PIPELINE,
+};
+
+enum shape rank_table_step_shape(const struct rank_table *rank_table);
+
+/* Makes each rank's passes in this step into one, as if it had not shown them. */
+void rank_table_flatten_step(struct rank_table *rank_table);
+
+bool rank_table_step_follows(const struct rank_table *rank_table, const struct graph *graph);
+
+/* One replica's step, in `op_s` and `ranks`. */
+struct step rank_table_read_step(const struct rank_table *rank_table, const struct graph *graph,
+                                 int replica, double *op_s, struct rank_step *ranks);
+
+/* What all members made of their region schedules in this step, and the slowest one's memory call.
+ */
+struct region_stats rank_table_read_region_stats(const struct rank_table *rank_table);
+
+/* Whether, in this step, any member's host paused; and any member's GPU throttled for power. */
+bool rank_table_step_paused(const struct rank_table *rank_table);
+bool rank_table_step_throttled(const struct rank_table *rank_table);
+
+/* Whether an earlier member has the same GPU, so that its energy is counted already. */
+bool rank_table_shares_gpu(const struct rank_table *rank_table, const struct member *member);

@@ -1,0 +1,413 @@
+#include "session/recorder.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "analysis/recording.h"
+#include "analysis/runs/event_file.h"
+#include "base/text.h"
+
+#define DRIVER_PATIENCE_S 5
+#define LEAST_LIVE_SPAN_S 1
+#define FRESH_S 1.5
+#define OTHER_PHASES "(other)"
+
+static void record_at(struct recorder *recorder, double at_s, struct event event)
+{
+    event.time_s = at_s + recorder->rig.epoch_s;
+    if (progress_add(&recorder->progress, &event))
+        event_write(recorder->events, &event);
+    if (recorder->observer.self)
+        recorder->observer.hear_event(recorder->observer.self, &event);
+}
+
+static void record(struct recorder *recorder, struct event event)
+{
+    record_at(recorder, recorder->now_s, event);
+}
+
+void recorder_warn(struct recorder *recorder, const char *subject, const char *text)
+{
+    struct warnings *warnings = &recorder->warnings;
+    int count = warnings->count;
+
+    warn(warnings, "%s: %s", subject, text);
+    if (warnings->count == count)
+        return;
+    text_make_printable(warnings->text[count]);
+    record(recorder, (struct event){EVENT_WARNING, .text = warnings->text[count]});
+    recorder->say(warnings->text[count]);
+}
+
+static void add_gpu(struct recorder *recorder, const char *name)
+{
+    struct sensor *sensor =
+        recorder->gpu_count < VISIBLE_GPUS_MAX ? calloc(1, sizeof *sensor) : NULL;
+
+    if (!sensor)
+        return;
+    sensor_init(sensor, &recorder->rig, name, recorder->now_s);
+    recorder->gpus[recorder->gpu_count++].sensor = sensor;
+}
+
+/* CUDA writes a UUID without its "GPU-". Returns -1 for one that has no sensor. */
+static int find_gpu(const struct recorder *recorder, const char *uuid)
+{
+    for (int gpu = 0; *uuid && gpu < recorder->gpu_count; gpu++) {
+        struct sensor *sensor = recorder->gpus[gpu].sensor;
+        if (strstr(sensor_status(sensor).uuid, uuid) || strstr(sensor->name, uuid))
+            return gpu;
+    }
+    return -1;
+}
+
+void recorder_open(struct recorder *recorder, const struct recorder_options *options,
+                   const struct visible_gpus *visible_gpus, double now_s)
+{
+    recorder->interval_s = options->interval_s;
+    recorder->rig = (struct rig){
+        .file = options->power, .epoch_s = options->epoch_s, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    recorder->events = options->events;
+    recorder->say = options->say;
+    recorder->now_s = now_s;
+    recorder->stepping_rank = -1;
+    recorder->forecaster.done = options->changes_job;
+    for (int i = 0; i < visible_gpus->count; i++)
+        add_gpu(recorder, visible_gpus->names[i]);
+}
+
+static void record_label(struct recorder *recorder, int process, const char *key, const char *value)
+{
+    char texts[2][MESSAGE_SIZE];
+
+    TEXT_COPY(texts[0], key);
+    TEXT_COPY(texts[1], value);
+    text_make_printable(texts[0]);
+    text_make_printable(texts[1]);
+    record(recorder,
+           (struct event){EVENT_LABEL, .source = process, .key = texts[0], .text = texts[1]});
+    if (*value && !*progress_label(&recorder->progress, texts[0]))
+        recorder_warn(recorder, "a label is left out",
+                      "there are too many, or its key is too long");
+}
+
+void recorder_label(struct recorder *recorder, const char *key, const char *value)
+{
+    record_label(recorder, 0, key, value);
+}
+
+/* A GPU is in the latest open phase of its own processes; or if none marks any, of all others. */
+static const char *phase_of(const struct recorder *recorder, int gpu)
+{
+    const struct caller *own = NULL, *any = NULL;
+    bool marked = false;
+
+    for (const struct caller *caller = recorder->callers;
+         caller < recorder->callers + recorder->caller_count; caller++) {
+        marked |= caller->phase_turn && caller->gpu == gpu;
+        if (caller->phase && (!any || caller->phase_turn > any->phase_turn))
+            any = caller;
+        if (caller->phase && caller->gpu == gpu && (!own || caller->phase_turn > own->phase_turn))
+            own = caller;
+    }
+    const struct caller *chosen = marked ? own : any;
+    return chosen ? chosen->phase : NULL;
+}
+
+static void deal_phases(struct recorder *recorder)
+{
+    for (int gpu = 0; gpu < recorder->gpu_count; gpu++)
+        recorder->gpus[gpu].sensor->phase = phase_of(recorder, gpu);
+}
+
+static const char *keep_phase(struct recorder *recorder, const char *name)
+{
+    struct names *phases = &recorder->phases;
+    char cell[PHASE_CELL_SIZE];
+
+    phase_cell(name, cell);
+    if (names_find(phases, cell) < 0 && phases->count >= PHASES_MAX - 1) {
+        recorder_warn(recorder, "there are too many phases",
+                      "new ones count as " OTHER_PHASES " (leave step numbers out of their names)");
+        phase_cell(OTHER_PHASES, cell);
+    }
+    int at = names_add(phases, cell);
+    return at < 0 ? NULL : phases->items[at];
+}
+
+static bool is_overdue(const struct recorder *recorder, double waited_s)
+{
+    return waited_s > recorder->interval_s + DRIVER_PATIENCE_S;
+}
+
+struct running_totals recorder_read_running_totals(const struct recorder *recorder)
+{
+    struct running_totals now = {.at_s = recorder->now_s};
+
+    for (int gpu = 0; gpu < recorder->gpu_count; gpu++) {
+        struct sensor_status status = sensor_status(recorder->gpus[gpu].sensor);
+        if (status.state == SENSOR_SPARE)
+            continue;
+        now.used_j += status.used_j + fmax(status.power_w, 0) * (now.at_s - status.read_s);
+        now.gaps += status.gaps;
+        if (status.state != SENSOR_RUNNING || is_overdue(recorder, now.at_s - status.read_s))
+            now.used_j = NAN;
+    }
+    return now;
+}
+
+struct total_power recorder_read_total(struct recorder *recorder, double now_s)
+{
+    struct total_power total = {0};
+
+    recorder->now_s = now_s;
+    for (int gpu = 0; gpu < recorder->gpu_count; gpu++) {
+        struct sensor *sensor = recorder->gpus[gpu].sensor;
+        struct sensor_status status = sensor_status(sensor);
+        const char *phase = sensor->phase;
+        if (status.state == SENSOR_SPARE)
+            continue;
+        total.power_w += now_s - status.fresh_s < FRESH_S ? status.power_w : NAN;
+        total.age_s = greater(total.age_s, now_s - status.fresh_s);
+        total.capped |= status.capped;
+        total.generating |= phase && strstr(phase, ROLLOUT_PHASE);
+    }
+    return total;
+}
+
+/* Ranks count at almost one moment and in any order, so each one's rate is taken on its own. */
+static double find_token_j(const struct recorder *recorder, const struct token_rate *counted)
+{
+    double least_s = greater(LEAST_LIVE_SPAN_S, 4 * recorder->interval_s), tokens_per_s = 0;
+
+    if (counted->latest.at_s - counted->older.at_s < least_s ||
+        !progress_owns_tokens(&recorder->progress))
+        return NAN;
+    for (int i = 0; i < recorder->caller_count; i++) {
+        const struct token_rate *token_rate = &recorder->callers[i].token_rate;
+        if (token_rate->latest.tokens > 0 && token_rate->latest.at_s > counted->older.at_s)
+            tokens_per_s += token_rate_tokens_per_s(token_rate);
+    }
+    return token_rate_power_w(counted) / tokens_per_s;
+}
+
+/* The live figure goes to the process that counted, and to any that never does. */
+static void take_tokens(struct recorder *recorder, struct caller *caller, double tokens)
+{
+    record(recorder, (struct event){EVENT_TOKENS, .source = caller->process, .number = tokens});
+    token_rate_add(&caller->token_rate, recorder_read_running_totals(recorder), tokens);
+
+    double token_j = find_token_j(recorder, &caller->token_rate);
+    for (const struct caller *other = recorder->callers;
+         other < recorder->callers + recorder->caller_count; other++)
+        if (other == caller ||
+            (other->link && other->rank < 0 && other->token_rate.latest.tokens == 0))
+            link_send(other->link, message_rate(token_j));
+}
+
+static void take_note(struct recorder *recorder, struct caller *caller, const struct note *note)
+{
+    const char *phase = *note->phase ? keep_phase(recorder, note->phase) : NULL;
+
+    if (caller->gpu < 0)
+        caller->gpu = find_gpu(recorder, note->gpu);
+    if (phase != caller->phase) {
+        caller->phase = phase;
+        caller->phase_turn = ++recorder->phase_turns;
+        deal_phases(recorder);
+    }
+    if (note->spread && !recorder->progress.spread)
+        record(recorder, (struct event){.kind = EVENT_SPREAD});
+    if (note->tokens > 0)
+        take_tokens(recorder, caller, note->tokens);
+}
+
+static bool has_ranks(const struct recorder *recorder)
+{
+    for (int i = 0; i < recorder->caller_count; i++)
+        if (recorder->callers[i].link && recorder->callers[i].rank >= 0)
+            return true;
+    return false;
+}
+
+/* A script may have chosen a GPU of its own, outside those that it was started with. */
+static void welcome(struct recorder *recorder, struct caller *caller, const struct hello *hello)
+{
+    if (!has_ranks(recorder))
+        recorder->stepping_rank = -1;
+    caller->rank = hello->rank;
+    record(recorder, (struct event){EVENT_RANK, .source = hello->rank, .number = hello->ranks});
+    forecaster_join(&recorder->forecaster, caller->link, hello);
+    if (*hello->gpu.uuid && find_gpu(recorder, hello->gpu.uuid) < 0)
+        add_gpu(recorder, hello->gpu.uuid);
+}
+
+static void take_step(struct recorder *recorder, const struct caller *caller,
+                      struct step_report *report)
+{
+    if (recorder->stepping_rank < 0)
+        recorder->stepping_rank = caller->rank;
+    if (recorder->stepping_rank == caller->rank)
+        record_at(recorder, fmin(report->ended_s, recorder->now_s),
+                  (struct event){EVENT_STEP, .number = report->time_s});
+    forecaster_add(&recorder->forecaster, caller->link, report);
+}
+
+static void take_batch(struct recorder *recorder, const struct caller *caller,
+                       const struct batch_call *call)
+{
+    struct observer observer = recorder->observer;
+    struct batch_answer answer = {call->number, call->own, 0};
+
+    if (observer.self)
+        answer = observer.hear_batch(observer.self, call);
+    link_send(caller->link, message_shape(&answer));
+}
+
+static void take_message(struct recorder *recorder, struct caller *caller, const json_t *message)
+{
+    enum message_type type = message_type(message);
+    struct step_report report;
+    const char *key, *value;
+    struct batch_call call;
+    struct hello hello;
+    struct note note;
+
+    if (type == MESSAGE_NOTE && read_note(message, &note))
+        take_note(recorder, caller, &note);
+    else if (type == MESSAGE_LABEL && read_label(message, &key, &value))
+        record_label(recorder, caller->process, key, value);
+    else if (type == MESSAGE_HELLO && caller->rank < 0 && read_hello(message, &hello))
+        welcome(recorder, caller, &hello);
+    else if (type == MESSAGE_STEP && caller->rank >= 0 && read_step(message, &report))
+        take_step(recorder, caller, &report);
+    else if (type == MESSAGE_BATCH && read_batch(message, &call))
+        take_batch(recorder, caller, &call);
+    else if (!*recorder->rank_trouble.text)
+        error_set(&recorder->rank_trouble, false, "%s", read_trouble(message));
+}
+
+static struct caller *find_caller(struct recorder *recorder, const struct link *link)
+{
+    for (int i = 0; i < recorder->caller_count; i++)
+        if (recorder->callers[i].link == link)
+            return &recorder->callers[i];
+    return NULL;
+}
+
+static struct caller *add_caller(struct recorder *recorder, struct link *link)
+{
+    struct caller *caller = find_caller(recorder, NULL);
+
+    if (!caller && recorder->caller_count < CALLERS_MAX)
+        caller = &recorder->callers[recorder->caller_count++];
+    if (caller)
+        *caller =
+            (struct caller){.link = link, .process = ++recorder->processes, .rank = -1, .gpu = -1};
+    return caller;
+}
+
+static void drop_caller(struct recorder *recorder, struct caller *caller)
+{
+    forecaster_leave(&recorder->forecaster, caller->link);
+    *caller = (struct caller){0};
+    deal_phases(recorder);
+}
+
+bool recorder_hear(struct recorder *recorder, struct link *link, double now_s)
+{
+    struct caller *caller = find_caller(recorder, link);
+    enum arrival arrival;
+    json_t *message;
+
+    recorder->now_s = now_s;
+    caller = caller ? caller : add_caller(recorder, link);
+    if (!caller)
+        return false;
+    while ((arrival = link_receive(link, &message)) == ARRIVED) {
+        take_message(recorder, caller, message);
+        json_decref(message);
+    }
+    if (arrival == LINK_ENDED)
+        drop_caller(recorder, caller);
+    return arrival != LINK_ENDED;
+}
+
+/* A fault of the driver's befalls every GPU alike, and is one warning. */
+static void check_gpu(struct recorder *recorder, struct recorded_gpu *gpu, bool silent)
+{
+    struct sensor_status status = sensor_status(gpu->sensor);
+    bool polled = status.state == SENSOR_STARTING || status.state == SENSOR_RUNNING;
+    int known = recorder->troubles.count;
+    char name[2 * GPU_TEXT_SIZE];
+
+    if (polled &&
+        (silent || is_overdue(recorder, wait_timer_waited_s(&recorder->wait_timer, status.read_s))))
+        error_set(&status.trouble, false, "the NVIDIA driver is not answering for it");
+    if (status.state == SENSOR_SPARE || (status.state == SENSOR_STARTING && !*status.trouble.text))
+        return;
+    text_make_printable(status.model);
+    if (!gpu->announced)
+        record(recorder, (struct event){EVENT_GPU, .text = status.model});
+    gpu->announced = true;
+    if (gpu->troubled || !*status.trouble.text)
+        return;
+    gpu->troubled = true;
+    warn(&recorder->troubles, "%s", status.trouble.text);
+    text_format(name, sizeof name, "%s%s", *status.uuid ? "" : "GPU ",
+                *status.uuid ? status.uuid : gpu->sensor->name);
+    if (recorder->troubles.count > known)
+        recorder_warn(recorder, name, status.trouble.text);
+}
+
+void recorder_give_up(struct recorder *recorder, int gpu, double now_s)
+{
+    recorder->now_s = now_s;
+    check_gpu(recorder, &recorder->gpus[gpu], true);
+}
+
+static void forecast(struct recorder *recorder)
+{
+    struct error error;
+    double saving;
+
+    if (forecaster_finish(&recorder->forecaster, &saving, &error)) {
+        if (!isnan(saving))
+            record(recorder, (struct event){EVENT_FORECAST, .number = saving});
+    } else if (recorder->troubles.count == 0) {
+        recorder_warn(recorder, "there is no estimate of what this job could save", error.text);
+    }
+}
+
+void recorder_tend(struct recorder *recorder, double now_s)
+{
+    recorder->now_s = now_s;
+    wait_timer_keep(&recorder->wait_timer, now_s);
+    for (int gpu = 0; gpu < recorder->gpu_count; gpu++)
+        check_gpu(recorder, &recorder->gpus[gpu], false);
+    if (forecaster_has_enough(&recorder->forecaster))
+        forecast(recorder);
+    if (fflush(recorder->rig.file) != 0 || fflush(recorder->events) != 0)
+        recorder_warn(recorder, "the run folder cannot be written", strerror(errno));
+}
+
+/* A rank meets the same faults as a sensor, so its word counts only if no sensor has had one. */
+void recorder_finish(struct recorder *recorder, double now_s)
+{
+    recorder_tend(recorder, now_s);
+    forecast(recorder);
+    if (*recorder->rank_trouble.text && recorder->troubles.count == 0)
+        recorder_warn(recorder, "steps may be missing", recorder->rank_trouble.text);
+    recorder_tend(recorder, now_s);
+}
+
+void recorder_free(struct recorder *recorder)
+{
+    for (int gpu = 0; gpu < recorder->gpu_count; gpu++)
+        free(recorder->gpus[gpu].sensor);
+    names_free(&recorder->phases);
+    names_free(&recorder->rig.boards);
+    fclose(recorder->rig.file);
+    fclose(recorder->events);
+}

@@ -1,0 +1,75 @@
+/*
+ * Reads one GPU into power.csv. NVML can stall, so `sensor_poll` gets a thread of its own, and
+ * others see only the sensor's status. It makes no call that changes a GPU.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/names.h"
+#include "gpu/device.h"
+#include "session/power_file.h"
+
+#define LEAST_INTERVAL_S 0.01
+
+enum { HELD_ROWS_MAX = 512 };
+
+/* What a run's sensors share. */
+struct rig {
+    FILE *file;
+    double epoch_s; /* to add to a time, for one that counts from 1970 */
+    pthread_mutex_t mutex;
+    struct names boards; /* that have a sensor, under the mutex */
+};
+
+enum sensor_state {
+    SENSOR_STARTING,
+    SENSOR_RUNNING,
+    SENSOR_FAILED, /* to open its GPU */
+    SENSOR_SPARE,  /* another has the same board */
+};
+
+struct sensor_status {
+    enum sensor_state state;
+    char uuid[GPU_TEXT_SIZE], model[GPU_TEXT_SIZE];
+    double read_s, power_w;
+    double fresh_s; /* when its readings last moved */
+    bool capped;    /* at its power limit, or the driver does not say */
+    double used_j;  /* only to be subtracted from a figure with the same `gaps` */
+    long gaps;
+    struct error trouble; /* the first; empty until there is one */
+};
+
+struct sensor {
+    struct rig *rig;
+    char name[GPU_TEXT_SIZE];    /* as in a GPU list */
+    _Atomic(const char *) phase; /* a cell that outlives the sensor, or NULL */
+
+    struct nvml nvml;
+    struct device device;
+    struct sensor_status own;
+    double counter_j, total_j;         /* the latest reading, and all its sound rises */
+    double counted_s, power_changed_s; /* when each sensor last moved */
+    double still_s;                    /* see counter_is_dead() */
+    bool counting;                     /* the latest row had a count */
+
+    struct power_row held[HELD_ROWS_MAX]; /* until the counter shows that it is alive */
+    int held_count;
+    struct power_row released; /* the latest */
+
+    pthread_mutex_t mutex;
+    struct sensor_status shown; /* under the mutex */
+};
+
+/* `sensor` must be zeroed. */
+void sensor_init(struct sensor *sensor, struct rig *rig, const char *name, double now_s);
+
+/* Opens the GPU. Returns whether there is anything to poll. */
+bool sensor_start(struct sensor *sensor);
+void sensor_poll(struct sensor *sensor, double now_s);
+
+/* Writes the rows that it has held back. */
+void sensor_finish(struct sensor *sensor);
+
+struct sensor_status sensor_status(struct sensor *sensor);

@@ -1,0 +1,11 @@
+/* What the grid asks for: a table, or OpenADR 3 events. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "site/curtailment.h"
+
+/* `now_s` is what the file means by now. */
+bool curtailments_read(const char *path, double now_s, struct arena *arena,
+                       struct curtailments *curtailments, struct warnings *warnings,
+                       struct error *error);

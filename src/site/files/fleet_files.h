@@ -1,0 +1,26 @@
+/* The jobs that `fleet allocate` splits a budget between, from tables and run folders. */
+#pragma once
+
+#include "site/fleet.h"
+
+/* clang-format off */
+#define COLUMNS_OF_TERMS \
+    {.name = "job", .aliases = " name job_name job_id ", .text = true}, \
+    {.name = "weight", .dimension = NUMBER, .optional = true, .positive = true}, \
+    {.name = "floor", .dimension = SHARE, .optional = true}
+/* clang-format on */
+
+/* Either may be NAN. */
+bool check_job_terms(double weight, double floor, struct error *error);
+
+struct fleet_sources {
+    const char *const *curves; /* tables and run folders, ended by NULL */
+    const char *terms;         /* a table of jobs' weights, floors and places; or NULL */
+    const char *limits;        /* or NULL */
+    double budget_w;
+    double floor; /* of each job that states none */
+};
+
+/* `simulated` says whether any curve comes from simulated GPUs. */
+bool fleet_read(const struct fleet_sources *sources, struct arena *arena, struct fleet *fleet,
+                bool *simulated, struct warnings *warnings, struct error *error);

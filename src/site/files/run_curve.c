@@ -1,0 +1,165 @@
+#include "site/files/run_curve.h"
+
+#include <math.h>
+
+#include "analysis/runs/run_files.h"
+#include "analysis/runs/run_records.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "plan/files/plan_file.h"
+#include "plan/files/profile_file.h"
+#include "policy/files/turn_file.h"
+
+/* Of the others, a pause leaves the peak as it is, and the rest change what the job learns. */
+static const enum lever_kind levers[] = {LEVER_POWER_LIMIT, LEVER_CLOCK, LEVER_CONCURRENCY};
+
+static bool find_latest(const char *folder, const char *stem, struct path *path,
+                        struct error *error)
+{
+    char name[32];
+
+    for (int number = 1;; number++) {
+        text_format(name, sizeof name, "%s-%d.csv", stem, number);
+        if (!folder_has(folder, name))
+            return number > 1 ||
+                   refuse(error,
+                          "%s has no %s, so its curve is unknown (run the job for longer, "
+                          "with the privilege to change clocks)",
+                          folder, stem);
+        if (!path_join(path, folder, name, error))
+            return false;
+    }
+}
+
+/* The profile is of one replica, and the others are taken to be like it. */
+static bool predict_curve(const char *folder, struct arena *arena, struct run_curve *run,
+                          struct warnings *warnings, struct error *error)
+{
+    SCRATCH(scratch);
+    struct path profile_path, plan_path;
+    struct profile profile;
+    struct graph graph;
+    int *core_mhz;
+
+    if (!find_latest(folder, "profile", &profile_path, error) ||
+        !find_latest(folder, "plan", &plan_path, error) ||
+        !profile_read(profile_path.text, &scratch, &profile, error))
+        return false;
+    if (isnan(profile.idle_w))
+        return refuse(error, "%s: has no idle_power, so wattshed run did not write it",
+                      profile_path.text);
+    if (!plan_read(plan_path.text, (struct schedule_choice){0}, &profile, &scratch, &graph,
+                   &core_mhz, warnings, error))
+        return false;
+
+    struct pipeline pipeline = {&graph, &profile, 0, graph_is_loop(&graph)};
+    if (!power_curve_of_pipeline(&pipeline, arena, &run->curve, error))
+        return false;
+    for (int i = 0; i < run->curve.count; i++)
+        run->curve.points[i].power_w *= (double)run->gpus / graph.ranks;
+    return true;
+}
+
+/* Adds a point for each setting. Turns that clocks held to a budget belong to none. */
+static void add_settings(struct turn_list turns, struct power_curve *curve)
+{
+    struct {
+        double setting, seconds, tokens, energy_j;
+    } sums[SETTINGS_MAX] = {0};
+    int count = 0;
+
+    for (const struct turn *turn = turns.items; turn < turns.items + turns.count; turn++) {
+        int i = 0;
+
+        while (i < count && sums[i].setting != turn->setting)
+            i++;
+        if (turn->throttled || i == SETTINGS_MAX)
+            continue;
+        count += i == count;
+        sums[i].setting = turn->setting;
+        sums[i].seconds += turn->seconds;
+        sums[i].tokens += turn->tokens;
+        sums[i].energy_j += turn_mean_w(turn) * turn->seconds;
+    }
+    for (int i = 0; i < count; i++)
+        curve->points[curve->count++] = (struct power_point){sums[i].energy_j / sums[i].seconds,
+                                                             sums[i].tokens / sums[i].seconds};
+}
+
+static bool read_turns(const char *folder, struct arena *arena, struct run_curve *run,
+                       struct warnings *warnings, struct error *error)
+{
+    bool any = false;
+
+    run->curve.points = NEW(arena, struct power_point, COUNT_OF(levers) * SETTINGS_MAX);
+    if (!run->curve.points)
+        return fail_memory(error);
+    for (int i = 0; i < COUNT_OF(levers); i++) {
+        SCRATCH(scratch);
+        struct turn_list turns;
+
+        if (turns_read(folder, levers[i], &scratch, &turns, warnings, error)) {
+            add_settings(turns, &run->curve);
+            any = true;
+        }
+    }
+    power_curve_keep_pareto(&run->curve);
+    if (!any)
+        error_prefix(error, "no curve of power limits, clocks or concurrency");
+    return any && (run->curve.count > 0 ||
+                   refuse(error,
+                          "%s: a budget throttled every turn, so its curve is unknown "
+                          "(record one with control sweep)",
+                          folder));
+}
+
+static bool read_point(const char *folder, const struct recording *recording, struct arena *arena,
+                       struct run_curve *run, struct error *error)
+{
+    const struct survey_options options = {.budget_w = NAN, .tariff = {NAN, NAN}};
+    struct warnings unsaid = {0};
+    struct survey survey;
+    struct job_figures job;
+
+    run->curve = (struct power_curve){NEW(arena, struct power_point, 1), 1};
+    if (arena->failed)
+        return fail_memory(error);
+    if (!run_read_job(folder, recording, &options, arena, &survey, &job, &unsaid, error))
+        return false;
+
+    struct stretch work = job.steady.count > 0 ? job.steady : job.steps;
+    if (!(work.count > 0 && work.time_s > 0 && work.energy_j > 0))
+        return refuse(error,
+                      "%s has no steps or tokens of known energy, so its throughput is "
+                      "unknown (see docs/reference/measure.md)",
+                      folder);
+    *run->curve.points =
+        (struct power_point){work.energy_j / work.time_s, work.count / work.time_s};
+    if (*progress_label(job.progress, "name"))
+        run->name = progress_label(job.progress, "name");
+    return true;
+}
+
+bool run_curve_read(const char *folder, struct arena *arena, struct run_curve *run,
+                    struct warnings *warnings, struct error *error)
+{
+    size_t length = strlen(folder);
+    char *name = CLONE(arena, folder, length + 1);
+    struct recording recording = {0};
+    struct warnings unsaid = {0};
+
+    if (!name)
+        return fail_memory(error);
+    while (length > 1 && name[length - 1] == '/')
+        name[--length] = '\0';
+    bool ok = run_read_power(folder, &recording, &unsaid, error);
+    *run = (struct run_curve){name, recording.gpus.count, recording.simulated, {0}};
+    if (ok && folder_has(folder, TURNS_FILE))
+        ok = read_turns(folder, arena, run, warnings, error);
+    else if (ok && folder_has(folder, EVENTS_FILE))
+        ok = read_point(folder, &recording, arena, run, error);
+    else if (ok)
+        ok = predict_curve(folder, arena, run, warnings, error);
+    recording_free(&recording);
+    return ok;
+}

@@ -1,0 +1,58 @@
+/* A site's jobs, and the nested limits on their power. */
+#pragma once
+
+#include "plan/power_curve.h"
+
+/* The first limit is the site's budget, and holds all the others. */
+enum { SITE = 0, NO_LIMIT = -1, NESTING_MAX = 8 };
+
+struct fleet_limit {
+    const char *name;
+    double power_w;
+    int parent; /* an earlier limit; NO_LIMIT for the site */
+};
+
+struct fleet_job {
+    const char *name;
+    int gpus;
+    struct power_curve curve; /* with some throughput above zero */
+    double weight;            /* of each of its GPUs, above zero */
+    double floor;             /* the share of its best throughput that it must keep */
+    int limit;                /* the innermost that holds it */
+};
+
+struct fleet {
+    struct fleet_job *jobs;
+    struct fleet_limit *limits;
+    int job_count, limit_count;
+};
+
+/* A sum of powers is within a limit that it passes by no more than its own rounding. */
+static inline bool power_fits(double power_w, double limit_w)
+{
+    return power_w <= limit_w * (1 + 1e-12);
+}
+
+/* What the job's best throughput counts for. */
+static inline double fleet_job_worth(const struct fleet_job *job)
+{
+    return job->weight * job->gpus;
+}
+
+/* The power of its lowest point, or of its floor. */
+double fleet_job_least_w(const struct fleet_job *job);
+
+/* Its throughput as a share of its best. */
+double fleet_job_keeps(const struct fleet_job *job, double power_w);
+
+/* Adds a change in a job's power to the load of every limit that holds the job. */
+void fleet_charge(const struct fleet *fleet, int job, double change_w, double *loads_w);
+
+/* The jobs that a limit holds, at any depth. */
+struct members {
+    int *jobs;
+    int count;
+};
+
+/* One list for each limit, or NULL without memory. */
+struct members *fleet_members(const struct fleet *fleet, struct arena *arena);

@@ -1,0 +1,139 @@
+#include "site/live/site_messages.h"
+
+#include "base/message_fields.h"
+#include "base/text.h"
+
+#define NUMBER_MAX (INT64_MAX / 2)
+
+static json_t *write_gpu(const struct node_gpu *gpu)
+{
+    return json_pack("[iiiio?bb]", gpu->job + 1, gpu->least_w, gpu->top_w, gpu->ceiling_w,
+                     json_real(round(gpu->power_w)), gpu->pressing, gpu->stuck);
+}
+
+static json_t *write_job(const struct node_job *job)
+{
+    bool claims = job->claims.pausable || job->claims.point_count;
+
+    return json_pack("{ss so*}", "name", job->name, "claims",
+                     claims ? json_of_claims(&job->claims) : NULL);
+}
+
+/* A report that had lost a GPU for want of memory would understate its node. */
+json_t *message_report(const struct node_report *report)
+{
+    json_t *gpus = json_array(), *jobs = json_array();
+    int failed = 0;
+
+    for (int i = 0; i < report->gpu_count; i++)
+        failed |= json_array_append_new(gpus, write_gpu(&report->gpus[i]));
+    for (int i = 0; i < report->job_count; i++)
+        failed |= json_array_append_new(jobs, write_job(&report->jobs[i]));
+    json_t *message =
+        seal(MESSAGE_REPORT,
+             json_pack("{sI sf sI sI sf sb so so}", "incarnation", (json_int_t)report->incarnation,
+                       "sent_s", report->sent_s, "revision", (json_int_t)report->taken.revision,
+                       "serial", (json_int_t)report->taken.serial, "safe_share_w", report->safe_w,
+                       "simulated", report->simulated, "gpus", gpus, "jobs", jobs));
+    if (!failed)
+        return message;
+    json_decref(message);
+    return NULL;
+}
+
+static int watts_in(const json_t *row, size_t place)
+{
+    return (int)count_in(json_array_get(row, place), GPU_MAX_W);
+}
+
+static bool read_node_gpu(const json_t *row, int jobs, struct node_gpu *gpu)
+{
+    *gpu = (struct node_gpu){
+        .job = (int)count_in(json_array_get(row, 0), jobs) - 1,
+        .least_w = watts_in(row, 1),
+        .top_w = watts_in(row, 2),
+        .ceiling_w = watts_in(row, 3),
+        .power_w = number_in(json_array_get(row, 4), 0, GPU_MAX_W),
+        .pressing = json_is_true(json_array_get(row, 5)),
+        .stuck = json_is_true(json_array_get(row, 6)),
+    };
+    return gpu->job >= -1 && gpu->ceiling_w >= 0 && gpu->top_w >= gpu->least_w &&
+           gpu->least_w >= !gpu->stuck;
+}
+
+static bool read_node_job(const json_t *fields, struct node_job *job)
+{
+    const char *name = json_string_value(json_object_get(fields, "name"));
+
+    TEXT_COPY(job->name, name ? name : "");
+    text_make_printable(job->name);
+    read_claims(json_object_get(fields, "claims"), &job->claims);
+    return *job->name;
+}
+
+static struct grant_id read_id(const json_t *message)
+{
+    return (struct grant_id){count_in(json_object_get(message, "revision"), NUMBER_MAX),
+                             count_in(json_object_get(message, "serial"), NUMBER_MAX)};
+}
+
+bool read_report(const json_t *message, struct node_report *report)
+{
+    const json_t *gpus = json_object_get(message, "gpus"), *jobs = json_object_get(message, "jobs");
+
+    if (message_type(message) != MESSAGE_REPORT || json_array_size(gpus) > NODE_GPUS_MAX ||
+        json_array_size(jobs) > json_array_size(gpus))
+        return false;
+    report->incarnation = count_in(json_object_get(message, "incarnation"), NUMBER_MAX);
+    report->sent_s = measure_at(message, "sent_s");
+    report->taken = read_id(message);
+    report->safe_w = measure_at(message, "safe_share_w");
+    report->simulated = json_is_true(json_object_get(message, "simulated"));
+    report->gpu_count = (int)json_array_size(gpus);
+    report->job_count = (int)json_array_size(jobs);
+    for (int i = 0; i < report->gpu_count; i++)
+        if (!read_node_gpu(json_array_get(gpus, i), report->job_count, &report->gpus[i]))
+            return false;
+    for (int i = 0; i < report->job_count; i++)
+        if (!read_node_job(json_array_get(jobs, i), &report->jobs[i]))
+            return false;
+    return report->gpu_count > 0 && report->incarnation >= 0 && report->sent_s >= 0 &&
+           report->safe_w >= 0;
+}
+
+json_t *message_grant(const struct grant *grant)
+{
+    json_t *gpus = json_array();
+
+    for (int i = 0; i < grant->gpu_count; i++)
+        json_array_append_new(gpus, json_pack("[ib]", grant->limit_w[i], grant->pause[i]));
+    return seal(MESSAGE_GRANT,
+                json_pack("{sI sI sI sf sf so}", "revision", (json_int_t)grant->id.revision,
+                          "serial", (json_int_t)grant->id.serial, "incarnation",
+                          (json_int_t)grant->incarnation, "sent_s", grant->sent_s, "lifetime_s",
+                          grant->lifetime_s, "gpus", gpus));
+}
+
+bool read_grant(const json_t *message, struct grant *grant)
+{
+    const json_t *gpus = json_object_get(message, "gpus");
+
+    if (message_type(message) != MESSAGE_GRANT || json_array_size(gpus) > NODE_GPUS_MAX)
+        return false;
+    *grant = (struct grant){
+        .id = read_id(message),
+        .incarnation = count_in(json_object_get(message, "incarnation"), NUMBER_MAX),
+        .sent_s = measure_at(message, "sent_s"),
+        .lifetime_s =
+            number_in(json_object_get(message, "lifetime_s"), LIFETIME_MIN_S, LIFETIME_MAX_S),
+        .gpu_count = (int)json_array_size(gpus),
+    };
+    for (int i = 0; i < grant->gpu_count; i++) {
+        grant->limit_w[i] = watts_in(json_array_get(gpus, i), 0);
+        grant->pause[i] = json_is_true(json_array_get(json_array_get(gpus, i), 1));
+        if (grant->limit_w[i] < 0)
+            return false;
+    }
+    return grant->id.revision > 0 && grant->id.serial > 0 && grant->sent_s >= 0 &&
+           grant->lifetime_s > 0;
+}

@@ -1,0 +1,197 @@
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "site/live/status.h"
+
+enum { JOBS_LISTED = 500, NODES_LISTED = 200, LIMITS_LISTED = 200 };
+
+static json_t *json_of_compliance(const struct compliance *compliance)
+{
+    bool judged = compliance->windows > 0;
+
+    return json_pack("{sI sI so so sf sf}",                                                       //
+                     "window_count", (json_int_t)compliance->windows,                             //
+                     "windows_over", (json_int_t)compliance->windows_over,                        //
+                     "worst_excess_w", number_or_null(judged ? compliance->worst_excess_w : NAN), //
+                     "peak_w", number_or_null(judged ? compliance->peak_w : NAN),                 //
+                     "unsecured_s", compliance->unsecured_s,                                      //
+                     "worst_shortfall_w", compliance->worst_shortfall_w);
+}
+
+static json_t *json_of_events(const struct compliance_log *compliance_log)
+{
+    json_t *events = json_array();
+
+    for (int i = 0; i < compliance_log->event_count; i++) {
+        struct curtailment event = compliance_log->events[i].event;
+
+        events = json_append(events, json_pack("{sf so sf so}", "start_s", event.start_s, "end_s",
+                                               number_or_null(event.end_s), "limit_w",
+                                               event.limit_w, "compliance",
+                                               json_of_compliance(&compliance_log->events[i])));
+    }
+    return events;
+}
+
+static json_t *json_of_history(const struct compliance_log *compliance_log)
+{
+    json_t *rows = json_array();
+
+    for (const struct site_sample *sample = compliance_log->samples;
+         sample < compliance_log->samples + compliance_log->sample_count; sample++)
+        rows = json_append(rows, json_pack("{sf sf sf sf}", "timestamp", sample->at_s, "target_w",
+                                           round(sample->target_w), "committed_w",
+                                           sample->committed_w, "measured_w", sample->measured_w));
+    return rows;
+}
+
+static json_t *json_of_throughput_loss(const char *name, int gpus, bool assumed,
+                                       struct throughput_loss throughput_loss)
+{
+    return json_pack("{ss si ss sf sf sf sf}", "job", name, "gpus", gpus, "curve",
+                     assumed ? "assumed" : "own", "seen_s", throughput_loss.seen_s, "lost_s",
+                     throughput_loss.lost_s, "lost_in_events_s", throughput_loss.event_s,
+                     "excess_j", throughput_loss.excess_j);
+}
+
+static json_t *json_of_job(const struct coordinator *coordinator, const struct site_job *job)
+{
+    bool observing = coordinator->office == OBSERVING;
+    bool paused = observing ? job->pause : job->claims.paused;
+    double limit_w = job_limit_w(job, coordinator->tabs, observing);
+    json_t *fields = json_of_throughput_loss(job->name, job->gpus, !job->claims.point_count,
+                                             job->throughput_loss);
+    json_t *now = json_pack("{sf sf so sf sb}", "weight", job->term.weight, "limit_w", limit_w,
+                            "power_w", number_or_null(job->power_w), "throughput",
+                            paused ? 0 : job_keeps(job, limit_w), "paused", paused);
+
+    json_object_set_new(fields, "now", now);
+    return fields;
+}
+
+static int by_loss_then_size(const void *a, const void *b)
+{
+    const struct site_job *x = *(const struct site_job *const *)a;
+    const struct site_job *y = *(const struct site_job *const *)b;
+    double x_s = x->gpus * x->throughput_loss.lost_s, y_s = y->gpus * y->throughput_loss.lost_s;
+
+    return x_s != y_s ? COMPARE(y_s, x_s) : COMPARE(y->gpus, x->gpus);
+}
+
+static json_t *json_of_jobs(const struct coordinator *coordinator, int *count)
+{
+    SCRATCH(scratch);
+    const struct roll *roll = &coordinator->roll;
+    const struct departures *ended = &coordinator->departures;
+    const struct site_job **jobs = NEW(&scratch, const struct site_job *, roll->names.count);
+    json_t *rows = jobs ? json_array() : NULL;
+
+    for (int i = 0; jobs && i < roll->names.count; i++)
+        if (!roll->jobs[i].idle)
+            jobs[(*count)++] = &roll->jobs[i];
+    if (*count)
+        qsort((void *)jobs, *count, sizeof *jobs, by_loss_then_size);
+    for (int i = 0; i < min_int(*count, JOBS_LISTED); i++)
+        rows = json_append(rows, json_of_job(coordinator, jobs[i]));
+    for (const struct departure *job = ended->items; job < ended->items + ended->count; job++)
+        rows = json_append(rows, json_of_throughput_loss(job->name, job->gpus, job->assumed,
+                                                         job->throughput_loss));
+    return rows;
+}
+
+/* NULL for a node that is as it should be. */
+static const char *find_trouble(const struct coordinator *coordinator, int node, double now_s)
+{
+    const struct tab *tab = &coordinator->tabs[node];
+    const struct node_report *report = &tab->report;
+
+    if (node_is_retired(&coordinator->site->nodes[node]))
+        return NULL;
+    if (tab->twinned)
+        return "twinned";
+    if (!tab_is_heard(tab, coordinator->lifetime_s, now_s))
+        return tab->bounds.count ? "silent" : "absent";
+    if (coordinator->office == OBSERVING)
+        return report->safe_w > 0 ? "capped" : NULL;
+    if (report->safe_w == 0)
+        return "uncapped";
+    if (coordinator->office == LEADING && !coordinator->movable[node])
+        return "unanswering";
+    for (int gpu = 0; gpu < report->gpu_count; gpu++)
+        if (report->gpus[gpu].stuck)
+            return "stuck";
+    return report->safe_w > coordinator->site->nodes[node].safe_w ? "misconfigured" : NULL;
+}
+
+static json_t *json_of_troubles(const struct coordinator *coordinator, double now_s, int *count)
+{
+    const struct site *site = coordinator->site;
+    json_t *rows = json_array();
+
+    for (int node = 0; node < site->names.count; node++) {
+        const char *trouble = find_trouble(coordinator, node, now_s);
+
+        if (trouble && ++*count <= NODES_LISTED)
+            rows = json_append(
+                rows, json_pack("{ss ss sf}", "node", site->names.items[node], "state", trouble,
+                                "counted_w",
+                                tab_bound_w(&coordinator->tabs[node], site->nodes[node].safe_w)));
+    }
+    return rows;
+}
+
+static json_t *json_of_limits(const struct coordinator *coordinator)
+{
+    const struct site *site = coordinator->site;
+    json_t *rows = json_array();
+
+    for (int i = SITE + 1; i < min_int(site->limit_count, LIMITS_LISTED); i++)
+        rows = json_append(rows, json_pack("{ss sf sf}", "name", site->limits[i].name, "limit_w",
+                                           site->limits[i].power_w, "committed_w",
+                                           coordinator->loads_w[i]));
+    return rows;
+}
+
+static bool is_simulated(const struct coordinator *coordinator)
+{
+    for (int node = 0; node < coordinator->site->names.count; node++)
+        if (coordinator->tabs[node].report.simulated)
+            return true;
+    return false;
+}
+
+json_t *json_of_site(const char *name, const struct coordinator *coordinator,
+                     const struct compliance_log *compliance_log, double now_s)
+{
+    static const char *const offices[] = {"standby", "leader", "observer"};
+    const struct site_sample *latest = &compliance_log->latest;
+    int job_count = 0, trouble_count = 0;
+    json_t *jobs = json_of_jobs(coordinator, &job_count);
+    json_t *troubles = json_of_troubles(coordinator, now_s, &trouble_count);
+
+    return json_pack("{si ss ss ss sI sf sf sf sf sf sf sf sb sf so so so si so si si so so}", //
+                     "version", RESULT_VERSION,                                                //
+                     "basis", is_simulated(coordinator) ? "simulated" : "measured",            //
+                     "site", name,                                                             //
+                     "role", offices[coordinator->office],                                     //
+                     "revision", (json_int_t)coordinator->revision,                            //
+                     "budget_w", coordinator->site->limits[SITE].power_w,                      //
+                     "target_w", latest->target_w,                                             //
+                     "committed_w", latest->committed_w,                                       //
+                     "measured_w", latest->measured_w,                                         //
+                     "unmeasured_w", latest->unmeasured_w,                                     //
+                     "beyond_limits_w", coordinator->shortage.beyond_limits_w,                 //
+                     "shortfall_w", latest->shortfall_w,                                       //
+                     "floors_broken", coordinator->shortage.broke_floors,                      //
+                     "window_s", compliance_log->window_s,                                     //
+                     "compliance", json_of_compliance(&compliance_log->whole),                 //
+                     "events", json_of_events(compliance_log),                                 //
+                     "limits", json_of_limits(coordinator),                                    //
+                     "job_count", job_count,                                                   //
+                     "jobs", jobs,                                                             //
+                     "nodes", coordinator->site->names.count,                                  //
+                     "trouble_count", trouble_count,                                           //
+                     "troubles", troubles,                                                     //
+                     "history", json_of_history(compliance_log));
+}

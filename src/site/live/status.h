@@ -1,0 +1,10 @@
+/* A live site's state, as JSON. */
+#pragma once
+
+#include <jansson.h>
+
+#include "site/compliance_log.h"
+
+/* Lists are cut short, so that it fits one message. Returns NULL without memory. */
+json_t *json_of_site(const char *name, const struct coordinator *coordinator,
+                     const struct compliance_log *compliance_log, double now_s);

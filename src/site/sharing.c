@@ -1,0 +1,258 @@
+/*
+ * The allocator knows a job by the one limit that holds all of it, so a job on several racks may
+ * overfill one. The jobs there then give up the same part of what they have above their least.
+ * What nobody has use for is handed out as well, so that a job that wakes is not held back.
+ */
+#include "site/sharing.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "site/allocation.h"
+
+enum { SURPLUS_ROUNDS = 3 };
+
+#define PAUSED_SHARE 0.7 /* of its least limit, that a GPU is taken to draw until it has paused */
+
+struct sharer {
+    struct site_job *jobs;
+    int count;
+    const struct site *site;
+    const double *limits_w;
+    double *least_w, *loads_w; /* by limit, with all that is fixed */
+};
+
+static int by_weight(const void *a, const void *b)
+{
+    const struct site_job *x = *(struct site_job *const *)a, *y = *(struct site_job *const *)b;
+
+    return x->term.weight != y->term.weight ? COMPARE(x->term.weight, y->term.weight)
+                                            : strcmp(x->name, y->name);
+}
+
+/* Whether a job pauses depends only on those before it, so no choice undoes itself. */
+static bool pause_jobs(const struct sharer *sharer, double *shortfall_w, struct error *error)
+{
+    SCRATCH(scratch);
+    struct site_job **willing = NEW(&scratch, struct site_job *, sharer->count);
+    int count = 0;
+
+    if (!willing)
+        return fail_memory(error);
+    for (struct site_job *job = sharer->jobs; job < sharer->jobs + sharer->count; job++)
+        if (job->claims.pausable)
+            willing[count++] = job;
+    qsort((void *)willing, count, sizeof *willing, by_weight);
+    for (int i = 0; i < count && *shortfall_w > 0; i++) {
+        struct site_job *job = willing[i];
+        bool measured = job->claims.paused && !isnan(job->power_w);
+        double idle_w = measured ? lesser(job->power_w, job->least_w) : PAUSED_SHARE * job->least_w;
+
+        job->pause = true;
+        *shortfall_w = greater(*shortfall_w - job->gpus * (job->least_w - idle_w), 0);
+    }
+    return true;
+}
+
+static void describe_job(const struct site_job *job, struct power_point *points,
+                         struct fleet_job *described)
+{
+    for (int i = 0; i < job->curve.count; i++)
+        points[i] =
+            (struct power_point){job->gpus * job->points[i].power_w, job->points[i].throughput};
+    *described = (struct fleet_job){job->name,        job->gpus,       {points, job->curve.count},
+                                    job->term.weight, job->term.floor, job->limit};
+}
+
+/* Widens each limit to what its jobs need at the least, and returns whether none had to be. */
+static bool make_room(struct fleet *fleet, const double *free_w, double *needs_w)
+{
+    bool roomy = true;
+
+    memset(needs_w, 0, fleet->limit_count * sizeof *needs_w);
+    for (int job = 0; job < fleet->job_count; job++)
+        fleet_charge(fleet, job, fleet_job_least_w(&fleet->jobs[job]), needs_w);
+    for (int i = 0; i < fleet->limit_count; i++) {
+        fleet->limits[i].power_w = greater(free_w[i], needs_w[i]);
+        roomy &= needs_w[i] <= greater(free_w[i], 0);
+    }
+    return roomy;
+}
+
+static bool allocate(const struct sharer *sharer, const double *fixed_w, struct error *error)
+{
+    SCRATCH(scratch);
+    const struct site *site = sharer->site;
+    struct fleet fleet = {NEW(&scratch, struct fleet_job, sharer->count),
+                          CLONE(&scratch, site->limits, site->limit_count), sharer->count,
+                          site->limit_count};
+    struct power_point *points =
+        NEW(&scratch, struct power_point, sharer->count * DEMAND_POINTS_MAX);
+    double *free_w = NEW(&scratch, double, site->limit_count);
+    double *needs_w = NEW(&scratch, double, site->limit_count);
+    struct allocation allocation;
+
+    if (scratch.failed)
+        return fail_memory(error);
+    for (int i = 0; i < site->limit_count; i++)
+        free_w[i] = sharer->limits_w[i] - fixed_w[i];
+    for (long i = 0; i < sharer->count; i++)
+        describe_job(&sharer->jobs[i], points + i * DEMAND_POINTS_MAX, &fleet.jobs[i]);
+    if (!make_room(&fleet, free_w, needs_w)) {
+        for (int i = 0; i < sharer->count; i++)
+            fleet.jobs[i].floor = 0;
+        make_room(&fleet, free_w, needs_w);
+    }
+    if (!fleet_allocate(&fleet, &scratch, &allocation, error))
+        return false;
+    for (int i = 0; i < sharer->count; i++) {
+        struct site_job *job = &sharer->jobs[i];
+        job->share_w = max_int((int)(allocation.power_w[i] / job->gpus + 1e-9), job->least_w);
+    }
+    return true;
+}
+
+static void load_shares(const struct sharer *sharer)
+{
+    memcpy(sharer->loads_w, sharer->least_w, sharer->site->limit_count * sizeof *sharer->loads_w);
+    for (const struct site_job *job = sharer->jobs; job < sharer->jobs + sharer->count; job++)
+        job_charge(job, sharer->site, job->share_w - job->least_w, sharer->loads_w);
+}
+
+static void trim_to_racks(const struct sharer *sharer)
+{
+    const struct site *site = sharer->site;
+
+    load_shares(sharer);
+    for (struct site_job *job = sharer->jobs; job < sharer->jobs + sharer->count; job++) {
+        double kept = 1;
+
+        for (const struct seat *seat = job->seats; seat; seat = seat->next)
+            FOR_LIMITS_OF_NODE(site, seat->node, i)
+                if (sharer->loads_w[i] > greater(sharer->limits_w[i], sharer->least_w[i]))
+                    kept = lesser(kept, greater(sharer->limits_w[i] - sharer->least_w[i], 0) /
+                                            (sharer->loads_w[i] - sharer->least_w[i]));
+        job->share_w = job->least_w + (int)(kept * (job->share_w - job->least_w));
+    }
+}
+
+static void offer(const struct sharer *sharer, struct site_job *job, int more_w)
+{
+    job_charge(job, sharer->site, more_w, sharer->loads_w);
+    if (job_fits(job, sharer->site, sharer->loads_w, sharer->limits_w))
+        job->share_w += more_w;
+    else
+        job_charge(job, sharer->site, -more_w, sharer->loads_w);
+}
+
+static void offer_up_to(const struct sharer *sharer, struct site_job *job, int goal_w)
+{
+    for (int more_w = goal_w - job->share_w; more_w > 0 && job->share_w < goal_w; more_w /= 2)
+        offer(sharer, job, min_int(more_w, goal_w - job->share_w));
+}
+
+/* All get the same part of what they lack of their goal. One whose rack is full gives that up. */
+static void hand_round(const struct sharer *sharer)
+{
+    struct site_job *end = sharer->jobs + sharer->count;
+    double lacking_w = 0;
+
+    for (const struct site_job *job = sharer->jobs; job < end; job++)
+        lacking_w += job->gpus * (job->goal_w - job->share_w);
+
+    double part =
+        lesser((sharer->limits_w[SITE] - sharer->loads_w[SITE]) / greater(lacking_w, 1), 1);
+    for (struct site_job *job = sharer->jobs; job < end; job++) {
+        int due_w = job->share_w + (int)(part * (job->goal_w - job->share_w));
+
+        offer_up_to(sharer, job, due_w);
+        if (job->share_w < due_w)
+            job->goal_w = job->share_w;
+    }
+}
+
+/* Rounding has left each job under a watt short, which those with a floor get back first. */
+static void hand_out_surplus(const struct sharer *sharer)
+{
+    load_shares(sharer);
+    for (struct site_job *job = sharer->jobs; job < sharer->jobs + sharer->count; job++) {
+        job->goal_w = job->top_w;
+        if (job_keeps(job, job->share_w) < job->term.floor)
+            offer(sharer, job, 1);
+    }
+    for (int round = 0; round < SURPLUS_ROUNDS; round++)
+        hand_round(sharer);
+}
+
+/* The share of what is to be taken from jobs that must go now, for every limit to hold. */
+static double find_urgency(const struct sharer *sharer, double *taken_w)
+{
+    const struct site *site = sharer->site;
+    double urgency = 0;
+
+    memcpy(sharer->loads_w, sharer->least_w, site->limit_count * sizeof *sharer->loads_w);
+    for (const struct site_job *job = sharer->jobs; job < sharer->jobs + sharer->count; job++) {
+        job_charge(job, site, job->held_w - job->least_w, sharer->loads_w);
+        job_charge(job, site, max_int(job->held_w - job->share_w, 0), taken_w);
+    }
+    for (int i = 0; i < site->limit_count; i++)
+        if (taken_w[i] > 0)
+            urgency = greater(urgency, (sharer->loads_w[i] - sharer->limits_w[i]) / taken_w[i]);
+    return urgency;
+}
+
+/*
+ * Power is taken before it is given, so a large swap shows at the meter as a dip. Only a little is
+ * therefore taken beyond what must be, and whatever room there is goes to those who are short.
+ */
+static void ease(const struct sharer *sharer, double swap_w, double *taken_w)
+{
+    struct site_job *end = sharer->jobs + sharer->count;
+    double urgency = find_urgency(sharer, taken_w);
+    double taken = lesser(urgency + swap_w / greater(taken_w[SITE], swap_w), 1);
+
+    for (struct site_job *job = sharer->jobs; job < end; job++) {
+        job->goal_w = job->share_w;
+        job->share_w = job->held_w - (int)ceil(taken * max_int(job->held_w - job->goal_w, 0));
+    }
+    load_shares(sharer);
+    for (struct site_job *job = sharer->jobs; job < end; job++)
+        offer_up_to(sharer, job, job->goal_w);
+}
+
+bool share_out(struct roll *roll, const struct site *site, const double *limits_w, double swap_w,
+               struct shortage *shortage, struct error *error)
+{
+    SCRATCH(scratch);
+    struct sharer sharer = {roll->jobs,
+                            roll->names.count,
+                            site,
+                            limits_w,
+                            CLONE(&scratch, roll->fixed_w, site->limit_count),
+                            NEW(&scratch, double, site->limit_count)};
+    struct site_job *end = sharer.jobs + sharer.count;
+    double *spare_w = NEW(&scratch, double, site->limit_count);
+
+    if (scratch.failed)
+        return fail_memory(error);
+    for (struct site_job *job = sharer.jobs; job < end; job++) {
+        job->share_w = job->least_w;
+        job_charge(job, site, job->least_w, sharer.least_w);
+    }
+    double beyond_w = greater(sharer.least_w[SITE] - limits_w[SITE], 0);
+    *shortage = (struct shortage){beyond_w, beyond_w, false};
+    if (beyond_w > 0 && !pause_jobs(&sharer, &shortage->shortfall_w, error))
+        return false;
+    if (beyond_w == 0 && sharer.count > 0) {
+        if (!allocate(&sharer, roll->fixed_w, error))
+            return false;
+        trim_to_racks(&sharer);
+        hand_out_surplus(&sharer);
+        if (isfinite(swap_w))
+            ease(&sharer, swap_w, spare_w);
+    }
+    for (const struct site_job *job = sharer.jobs; job < end; job++)
+        shortage->broke_floors |= job_keeps(job, job->share_w + 1) < job->term.floor;
+    return true;
+}

@@ -1,0 +1,45 @@
+/* A live site as its operator describes it. */
+#pragma once
+
+#include "base/names.h"
+#include "site/fleet.h"
+
+struct site_node {
+    double safe_w;  /* for all its GPUs together */
+    double other_w; /* all the rest of it */
+    int limit;      /* the innermost that holds it */
+};
+
+/* Such a node has gone for good, so whatever it last held is free. */
+static inline bool node_is_retired(const struct site_node *node)
+{
+    return node->safe_w == 0;
+}
+
+struct site {
+    struct fleet_limit *limits; /* the first is the budget */
+    int limit_count;
+    struct names names; /* of the nodes */
+    struct site_node *nodes;
+    double other_w; /* that is in no node, such as cooling */
+};
+
+/* Goes through the limits around a node, outwards. */
+#define FOR_LIMITS_OF_NODE(site, node, i) \
+    for (int(i) = (site)->nodes[node].limit; (i) != NO_LIMIT; (i) = (site)->limits[i].parent)
+
+/* Refuses safe shares that, with the other loads, would break a limit. */
+bool site_check(const struct site *site, struct error *error);
+
+/* The innermost limit that holds both of these. */
+int site_common_limit(const struct site *site, int a, int b);
+
+/* What the operator says of some jobs. A zeroed list has none. */
+struct job_terms {
+    struct names names;
+    struct job_term {
+        double weight, floor;
+    } *items;
+};
+
+struct job_term job_terms_find(const struct job_terms *terms, const char *name);

@@ -1,0 +1,91 @@
+/* How much power a mix of jobs needs, from the worst case to the best, and what that is worth. */
+#pragma once
+
+#include <stdint.h>
+
+#include "analysis/tariff.h"
+#include "site/evidence.h"
+
+enum { SIZING_WINDOWS_MAX = 8, STARTS_MAX = 400, SKETCH_COLUMNS = 440 };
+
+#define RISK_MAX 0.1
+
+/* What a busy job can draw of its GPUs' rating, whatever these traces show. */
+#define BUSY_SHARE 0.9
+
+struct sizing_terms {
+    double windows_s[SIZING_WINDOWS_MAX]; /* capacity is judged over the first */
+    int window_count;
+    double horizon_s, max_delay_s;
+    double risk;     /* the chance that any one window is above the capacity */
+    double slowdown; /* the share of the jobs' work that control may cost */
+    double budget_w; /* may be NAN */
+    double capital_per_mw;
+    struct tariff tariff;
+    uint64_t seed;
+};
+
+enum arrangement {
+    SYNCHRONOUS, /* the busiest job, grown to fill the site */
+    ALIGNED,
+    AT_RANDOM,
+    STAGGERED,
+    CONTROLLED,
+    ARRANGEMENTS,
+};
+
+struct scenario {
+    double peaks_w[SIZING_WINDOWS_MAX]; /* at random, the median over the starts */
+    double capacity_w;                  /* the first of those; at random, that for the risk */
+
+    /* NAN if they are withheld. */
+    double capital; /* avoided, against the nameplate */
+    double gpus;    /* of the same mix that fit the budget; NAN without one too */
+};
+
+/* The mean power over the first window, in equal parts of the horizon. */
+struct sketch {
+    int count;
+    double at_s[SKETCH_COLUMNS];
+    double low_w[SKETCH_COLUMNS], mean_w[SKETCH_COLUMNS], high_w[SKETCH_COLUMNS];
+};
+
+struct sizing {
+    struct mix mix;
+    struct sizing_terms terms;
+    double gpus, nameplate_w;
+    double coincident_w;       /* with every job at its own peak at once */
+    double mean_w, energy_j;   /* over the horizon, on average over all starts */
+    struct evidence *evidence; /* by trace */
+    int busiest, thinnest;     /* of the traces: by share of rating, and by evidence */
+    double least_risk;         /* that the traces can speak for */
+
+    struct scenario scenarios[ARRANGEMENTS];
+    int starts;
+    double random_peaks_w[STARTS_MAX]; /* rising */
+    int *delays_s;                     /* by copy */
+    double control_limit_w, control_loss;
+    struct sketch aligned, staggered;
+};
+
+/* Refuses terms that no mix could be sized on. */
+bool sizing_terms_check(const struct sizing_terms *terms, struct error *error);
+
+bool sizing_make(const struct mix *mix, const struct sizing_terms *terms, struct arena *arena,
+                 struct sizing *sizing, struct warnings *warnings, struct error *error);
+
+static inline bool sizing_is_supported(const struct sizing *sizing)
+{
+    return sizing->least_risk <= sizing->terms.risk;
+}
+
+/* The peak that this share of the random starts stayed within. */
+static inline double sizing_random_peak_w(const struct sizing *sizing, double share)
+{
+    return sizing->random_peaks_w[(int)ceil(share * (sizing->starts - 1))];
+}
+
+static inline double sizing_gpus_at_nameplate(const struct sizing *sizing)
+{
+    return floor(sizing->terms.budget_w * sizing->gpus / sizing->nameplate_w);
+}

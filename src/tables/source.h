@@ -1,0 +1,19 @@
+/* All of a text file at once, decoded as in stream.h. */
+#pragma once
+
+#include "base/arena.h"
+#include "tables/stream.h"
+
+/* Refuses a file that is damaged, or larger than 1 GiB. */
+bool source_read(const char *path, struct arena *arena, char **text, struct error *error);
+
+/* The same for one that may have up to `most_mib`. */
+bool source_read_small(const char *path, int most_mib, struct arena *arena, char **text,
+                       struct error *error);
+
+/* The rest of an open stream, which may have up to `most_mib`. */
+bool source_drain(struct stream *stream, int most_mib, struct arena *arena, char **text,
+                  struct error *error);
+
+/* One more than there are line ends. */
+size_t source_count_lines(const char *text);
