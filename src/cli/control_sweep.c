@@ -6,7 +6,6 @@
 #include "cli/overseeing.h"
 #include "policy/files/turn_file.h"
 #include "report/sweep_report.h"
-#include "session/budget/sweeper.h"
 #include "sim/evaluation/simulated_job.h"
 
 enum { ROUNDS_MAX = 10000 };
@@ -62,7 +61,6 @@ struct live {
     struct sweep_request request;
     double turn_s;
     struct oversight oversight;
-    struct sweeper sweeper;
     struct swept_job swept;
 };
 
@@ -70,8 +68,8 @@ static void start(void *self)
 {
     struct live *live = self;
 
-    sweeper_open(&live->sweeper, &live->oversight.trial_runner, &live->request, live->turn_s);
-    oversight_start(&live->oversight);
+    oversight_start(&live->oversight,
+                    (struct lever_control_options){&live->request, .turn_s = live->turn_s});
 }
 
 static void tick(void *self, double now_s)
@@ -79,7 +77,7 @@ static void tick(void *self, double now_s)
     struct live *live = self;
 
     oversight_check(&live->oversight);
-    sweeper_tick(&live->sweeper, now_s);
+    lever_control_tick(&live->oversight.control, now_s);
 }
 
 static void stop(void *self)
@@ -87,7 +85,7 @@ static void stop(void *self)
     struct live *live = self;
 
     if (live->oversight.watch->recording && live->oversight.watch->started)
-        sweeper_finish(&live->sweeper);
+        lever_control_finish(&live->oversight.control);
     oversight_stop(&live->oversight);
 }
 
@@ -95,9 +93,9 @@ static void describe(void *self, struct measurement *measurement)
 {
     struct live *live = self;
 
-    live->swept =
-        (struct swept_job){&live->sweeper.sweep, laps_unit(&live->oversight.trial_runner.laps),
-                           measurement->survey.simulated};
+    live->swept = (struct swept_job){&live->oversight.control.sweep.sweep,
+                                     live_job_unit(&live->oversight.control.job),
+                                     measurement->survey.simulated};
     measurement->swept = &live->swept;
 }
 
@@ -108,20 +106,19 @@ static int sweep_live(const struct settings *settings, const struct sweep_reques
     struct live *live = NEW(&arena, struct live, 1);
     struct watch *watch = watch_get();
     struct error error = {.text = "out of memory"};
-    struct oversight_options wanted = {
-        settings->gpus, settings->output,
-        settings->html, request->window_s,
-        settings->sudo, request->wanted[LEVER_CLOCK] || request->wanted[LEVER_POWER_LIMIT]};
+    struct oversight_options wanted = {settings->gpus, settings->output,
+                                       settings->html, request->window_s,
+                                       settings->sudo, levers_need_lease(request->wanted)};
 
     if (!live)
         return complain(&error);
     live->request = *request;
-    live->turn_s = greater(greater(settings->turn_s, request->window_s), 3 * TRIAL_RUNNER_PERIOD_S);
+    live->turn_s = greater(greater(settings->turn_s, request->window_s), 3 * LIVE_JOB_PERIOD_S);
     live->oversight.watch = watch;
     watch->command = command;
     watch->json = settings->json;
     watch->steers = true;
-    watch->overseer = (struct overseer){live, TRIAL_RUNNER_PERIOD_S, start, tick, stop, describe};
+    watch->overseer = (struct overseer){live, LIVE_JOB_PERIOD_S, start, tick, stop, describe};
     return oversight_prepare(&live->oversight, wanted, &error) ? watch_job(watch)
                                                                : complain(&error);
 }

@@ -35,9 +35,9 @@ bool oversight_prepare(struct oversight *oversight, struct oversight_options opt
     struct survey_options *wanted = &watch->wanted;
     bool was_root;
 
-    watch->interval_s = TRIAL_RUNNER_PERIOD_S;
-    *wanted = (struct survey_options){
-        NAN, 1, {greater(options.window_s, TRIAL_RUNNER_PERIOD_S)}, {NAN, NAN}};
+    watch->interval_s = LIVE_JOB_PERIOD_S;
+    *wanted =
+        (struct survey_options){NAN, 1, {greater(options.window_s, LIVE_JOB_PERIOD_S)}, {NAN, NAN}};
     for (int i = 0; i < COUNT_OF(long_windows_s); i++)
         if (long_windows_s[i] > options.window_s)
             wanted->windows_s[wanted->window_count++] = long_windows_s[i];
@@ -47,8 +47,8 @@ bool oversight_prepare(struct oversight *oversight, struct oversight_options opt
         return false;
     if (was_root)
         say_who_runs_job(SUDO_OPTION_ADVICE);
-    oversight->trial_runner.recorder = &watch->recorder;
-    name_run(oversight->trial_runner.lease_group.run);
+    oversight->control.recorder = &watch->recorder;
+    name_run(oversight->control.leases.run);
     if (!options.needs_daemon || !find_daemon(&oversight->daemon, was_root, options.sudo,
                                               &oversight->socket, &oversight->no_control_reason))
         *oversight->socket.text = '\0';
@@ -57,8 +57,8 @@ bool oversight_prepare(struct oversight *oversight, struct oversight_options opt
 
 static bool lease_all(struct oversight *oversight, struct error *error)
 {
-    struct recorder *recorder = oversight->trial_runner.recorder;
-    struct lease_group *lease_group = &oversight->trial_runner.lease_group;
+    struct recorder *recorder = oversight->control.recorder;
+    struct lease_group *lease_group = &oversight->control.leases;
 
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++) {
         struct sensor_status status = sensor_status(recorder->gpus[gpu].sensor);
@@ -79,7 +79,7 @@ static bool lease_all(struct oversight *oversight, struct error *error)
 /* The named GPUs come last. If the job sees all of them anyway, they are spares. */
 static bool can_read_named(const struct oversight *oversight)
 {
-    const struct recorder *recorder = oversight->trial_runner.recorder;
+    const struct recorder *recorder = oversight->control.recorder;
     int named = oversight->watch->more_gpus.count;
 
     for (int gpu = max_int(recorder->gpu_count - named, 0); gpu < recorder->gpu_count; gpu++)
@@ -88,32 +88,36 @@ static bool can_read_named(const struct oversight *oversight)
     return named > 0;
 }
 
-void oversight_start(struct oversight *oversight)
+static void await_daemon(struct lever_control *control)
 {
-    struct trial_runner *trial_runner = &oversight->trial_runner;
-    struct error error;
-
-    trial_runner->knows_server = can_read_named(oversight);
-    if (oversight->watch->steers) {
-        trial_runner->turns =
-            run_folder_add_file(&oversight->watch->folder, TURNS_FILE, "", &error);
-        if (!trial_runner->turns)
-            recorder_warn(trial_runner->recorder, "turns are not recorded", error.text);
+    lever_control_poll(control, clock_now_s());
+    while (lease_group_is_waiting(&control->leases)) {
+        clock_sleep(AWAIT_POLL_S);
+        lever_control_poll(control, clock_now_s());
     }
-    if (*oversight->socket.text && !lease_all(oversight, &oversight->no_control_reason))
-        lease_group_release(&trial_runner->lease_group);
-    if (*oversight->no_control_reason.text)
-        recorder_warn(trial_runner->recorder, "clocks and power limits are left alone",
-                      oversight->no_control_reason.text);
-    oversight_await(oversight);
 }
 
-void oversight_await(struct oversight *oversight)
+void oversight_start(struct oversight *oversight, struct lever_control_options options)
 {
-    struct trial_runner *trial_runner = &oversight->trial_runner;
+    struct lever_control *control = &oversight->control;
+    struct error error;
 
-    for (; lease_group_is_waiting(&trial_runner->lease_group); clock_sleep(AWAIT_POLL_S))
-        trial_runner_pull(trial_runner, clock_now_s());
+    options.knows_server = can_read_named(oversight);
+    lever_control_open(control, &oversight->watch->recorder, options);
+    control->recorder->observer =
+        (struct observer){control, lever_control_event, lever_control_batch};
+    if (oversight->watch->steers) {
+        control->turns = run_folder_add_file(&oversight->watch->folder, TURNS_FILE, "", &error);
+        if (!control->turns)
+            recorder_warn(control->recorder, "turns are not recorded", error.text);
+    }
+    if (*oversight->socket.text && !lease_all(oversight, &oversight->no_control_reason))
+        lease_group_release(&control->leases);
+    if (*oversight->no_control_reason.text)
+        recorder_warn(control->recorder, "clocks and power limits are left alone",
+                      oversight->no_control_reason.text);
+    await_daemon(control); /* for the leases */
+    await_daemon(control); /* and for the settings that follow from their ranges */
 }
 
 void oversight_check(struct oversight *oversight)
@@ -121,23 +125,22 @@ void oversight_check(struct oversight *oversight)
     struct error error;
 
     if (!private_daemon_check(&oversight->daemon, &error))
-        recorder_warn(oversight->trial_runner.recorder, "wattshedd has died", error.text);
+        recorder_warn(oversight->control.recorder, "wattshedd has died", error.text);
 }
 
 /* Closing a lease restores its GPU, but the next command should find that done already. */
 void oversight_stop(struct oversight *oversight)
 {
-    struct trial_runner *trial_runner = &oversight->trial_runner;
+    struct lever_control *control = &oversight->control;
     double until_s = clock_now_s() + FAREWELL_S;
     struct error error;
 
-    while (lease_group_poll(&trial_runner->lease_group, (struct gpu_settings){0}, clock_now_s(),
-                            &error) &&
-           lease_group_is_waiting(&trial_runner->lease_group) && clock_now_s() < until_s)
+    while (lease_group_poll(&control->leases, (struct gpu_settings){0}, clock_now_s(), &error) &&
+           lease_group_is_waiting(&control->leases) && clock_now_s() < until_s)
         clock_sleep(AWAIT_POLL_S);
-    lease_group_release(&trial_runner->lease_group);
-    if (trial_runner->turns)
-        fclose(trial_runner->turns);
+    lease_group_release(&control->leases);
+    if (control->turns)
+        fclose(control->turns);
     if (!private_daemon_stop(&oversight->daemon, &error))
         say("warning: %s", error.text);
 }

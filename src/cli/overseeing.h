@@ -4,7 +4,7 @@
 #include "cli/controlling.h"
 #include "cli/private_daemon.h"
 #include "cli/watch.h"
-#include "session/budget/trial_runner.h"
+#include "session/lever_control.h"
 
 /* clang-format off */
 #define OPTION_SUDO \
@@ -18,7 +18,7 @@ bool parse_gpus(const char *list, struct visible_gpus *visible_gpus, struct erro
 
 struct oversight {
     struct watch *watch;
-    struct trial_runner trial_runner;
+    struct lever_control control;
     struct private_daemon daemon;
     struct path socket;
     struct error no_control_reason; /* why there is no daemon, if there is none */
@@ -36,11 +36,8 @@ struct oversight_options {
 bool oversight_prepare(struct oversight *oversight, struct oversight_options options,
                        struct error *error);
 
-/* Asks for the leases. Call it as the watch starts. */
-void oversight_start(struct oversight *oversight);
-
-/* Waits until the daemon has answered all that it was asked. */
-void oversight_await(struct oversight *oversight);
+/* Opens the control, and waits for the leases and the first settings. Call as the watch starts. */
+void oversight_start(struct oversight *oversight, struct lever_control_options options);
 
 void oversight_check(struct oversight *oversight);
 

@@ -6,7 +6,6 @@
 #include "base/places.h"
 #include "cli/overseeing.h"
 #include "policy/files/budget_file.h"
-#include "session/budget/budget_policy.h"
 #include "session/launcher.h"
 
 #define USUAL_WINDOW_S 1
@@ -17,19 +16,16 @@ struct budgeted {
     const char *budget_file;
     double reread_s;
     int failed_reads;
-    struct budget_policy_options options;
+    struct budget_options options;
     struct oversight oversight;
-    struct budget_policy budget_policy;
+    struct budget_result result;
 };
 
 static void start(void *self)
 {
     struct budgeted *run = self;
 
-    budget_policy_open(&run->budget_policy, &run->oversight.trial_runner, run->options);
-    oversight_start(&run->oversight);
-    budget_policy_pull(&run->budget_policy, clock_now_s());
-    oversight_await(&run->oversight);
+    oversight_start(&run->oversight, (struct lever_control_options){.budget = run->options});
 }
 
 /* One failure is no news: the file may have been caught while it was being written. */
@@ -40,10 +36,9 @@ static void reread_budget(struct budgeted *run)
 
     if (budget_read(run->budget_file, &budget_w, &error)) {
         run->failed_reads = 0;
-        budget_policy_set_budget(&run->budget_policy, budget_w);
+        budget_policy_set_budget(&run->oversight.control.budget, budget_w);
     } else if (++run->failed_reads == 2) {
-        recorder_warn(run->oversight.trial_runner.recorder, "the budget stays as it was",
-                      error.text);
+        recorder_warn(run->oversight.control.recorder, "the budget stays as it was", error.text);
     }
 }
 
@@ -56,17 +51,16 @@ static void tick(void *self, double now_s)
         run->reread_s = now_s + REREAD_S;
     }
     oversight_check(&run->oversight);
-    budget_policy_tick(&run->budget_policy, now_s);
+    lever_control_tick(&run->oversight.control, now_s);
 }
 
 /* A budget that has stayed the same is drawn on the page. */
 static void finish(struct budgeted *run)
 {
-    const struct budget_result *budget_result = budget_policy_finish(&run->budget_policy);
-
-    if (!budget_result->budget_changed)
-        run->oversight.watch->wanted.budget_w =
-            budget_result->node_share * budget_result->terms.budget_w;
+    lever_control_finish(&run->oversight.control);
+    run->result = budget_policy_result(&run->oversight.control.budget);
+    if (!run->result.budget_changed)
+        run->oversight.watch->wanted.budget_w = run->result.node_share * run->result.terms.budget_w;
 }
 
 static void stop(void *self)
@@ -85,15 +79,15 @@ static void describe(void *self, struct measurement *measurement)
 {
     const struct budgeted *run = self;
 
-    measurement->budget_result = &run->budget_policy.budget_result;
+    measurement->budget_result = &run->result;
 }
 
 static bool choose_options(const struct settings *settings, struct arena *arena,
-                           struct budget_policy_options *options, struct error *error)
+                           struct budget_options *options, struct error *error)
 {
     struct terms *terms = &options->terms;
 
-    *options = (struct budget_policy_options){.terms = settings->terms, .steers = settings->steer};
+    *options = (struct budget_options){.terms = settings->terms, .steers = settings->steer};
     terms->window_s = isnan(terms->window_s) ? USUAL_WINDOW_S : terms->window_s;
     terms->violations = isnan(terms->violations) ? USUAL_VIOLATIONS : terms->violations;
     if (settings->budget_file && !isnan(terms->budget_w))
@@ -127,7 +121,7 @@ int run_on_budget(const struct settings *settings, char **command)
     watch->json = settings->json;
     watch->sidecar = settings->sidecar;
     watch->steers = run->options.steers;
-    watch->overseer = (struct overseer){run, TRIAL_RUNNER_PERIOD_S, start, tick, stop, describe};
+    watch->overseer = (struct overseer){run, LIVE_JOB_PERIOD_S, start, tick, stop, describe};
 
     struct oversight_options options = {settings->gpus, settings->output,
                                         settings->html, run->options.terms.window_s,

@@ -30,7 +30,7 @@ void forecaster_leave(struct forecaster *forecaster, const struct link *link)
         rank_table_leave(&forecaster->rank_table, member);
 }
 
-static bool draw_graph(struct forecaster *forecaster)
+static bool build_graph(struct forecaster *forecaster)
 {
     struct arena *arena = &forecaster->arena;
     struct graph *graph = &forecaster->graph;
@@ -38,7 +38,7 @@ static bool draw_graph(struct forecaster *forecaster)
 
     arena_free(arena);
     forecaster->gpu = forecaster->rank_table.members[0].hello.gpu;
-    if (!rank_table_draw_graph(&forecaster->rank_table, arena, graph, &unused))
+    if (!rank_table_build_graph(&forecaster->rank_table, arena, graph, &unused))
         return false;
     forecaster->op_s = NEW(arena, double, graph->count);
     forecaster->ranks = NEW(arena, struct rank_step, graph->ranks);
@@ -54,7 +54,7 @@ static void take_step(struct forecaster *forecaster)
     if (++forecaster->steps <= WARM_UP_STEPS || rank_table_step_shape(rank_table) != SHAPE_PIPELINE)
         return;
     if (!forecaster->has_graph || !rank_table_step_follows(rank_table, &forecaster->graph))
-        forecaster->has_graph = draw_graph(forecaster);
+        forecaster->has_graph = build_graph(forecaster);
     for (int replica = 0; forecaster->has_graph && replica < rank_table->replicas; replica++) {
         struct step step = rank_table_read_step(rank_table, &forecaster->graph, replica,
                                                 forecaster->op_s, forecaster->ranks);

@@ -4,10 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "policy/energy/offer.h"
+#include "policy/energy/forecast.h"
 #include "rank/kernel_messages.h"
-#include "session/orders.h"
-#include "session/profile_cache.h"
 #include "session/records.h"
 #include "session/site_link.h"
 
@@ -15,51 +13,55 @@
  * A step that leaves the graph is not guarded. Each adds to a count and each other step takes one
  * off, so the schedule counts as changed after three in a row, or if over one in four do.
  */
-enum { STRANGE_STEP = 3, STRANGENESS_MAX = 9 };
+enum { MISMATCH_WEIGHT = 3, MISMATCHES_MAX = 9 };
 
 /* A rank is missing if it has said nothing while another has trained for so long. */
-enum { ATTENDANCE_STEPS = 4 };
-#define ATTENDANCE_S 30
+enum { MISSING_STEPS = 4 };
+#define MISSING_S 30
 
-void leader_stand_aside(struct leader *leader, const char *reason)
+enum { USUAL_STEPS = 5 };
+
+/* An order for a loop's step expires after so many usual steps, and so long on top. */
+#define EXPIRY_STEPS 2
+#define EXPIRY_S 0.1
+
+#define ROUND_TRIP_S 0.3 /* mostly the energy counter */
+
+void leader_stand_aside(struct leader *control, const char *reason)
 {
-    if (*leader->obstacle)
+    if (*control->obstacle)
         return;
-    text_format(leader->obstacle, sizeof leader->obstacle, "%s: %s",
-                leader->history.first_planned_step ? "stopped saving energy" : "saving nothing",
+    text_format(control->obstacle, sizeof control->obstacle, "%s: %s",
+                control->history.first_planned_step ? "stopped saving energy" : "saving nothing",
                 reason);
-    text_make_printable(leader->obstacle);
-    leader->options.say(leader->obstacle);
-    if (leader->tuning)
-        tuner_stand_aside(&leader->tuner);
-    for (int i = 0; i < leader->rank_table.size; i++)
-        if (leader->rank_table.members[i].link)
-            link_send(leader->rank_table.members[i].link, message_of_type(MESSAGE_STOP));
+    text_make_printable(control->obstacle);
+    control->options.say(control->obstacle);
+    arbiter_stop(&control->arbiter);
+    for (int i = 0; i < control->rank_table.size; i++)
+        if (control->rank_table.members[i].link)
+            link_send(control->rank_table.members[i].link, message_of_type(MESSAGE_STOP));
 }
 
-void leader_forgo_regions(struct leader *leader, const char *reason)
+void leader_forgo_regions(struct leader *control, const char *reason)
 {
-    char *obstacle = leader->history.regions.obstacle;
-
-    if (leader->untraced)
+    if (*control->no_regions_reason)
         return;
-    leader->untraced = true;
-    region_tuner_retire(&leader->region_tuner, reason);
-    text_format(obstacle, MESSAGE_SIZE, "%s", reason);
-    text_make_printable(obstacle);
-    warn(&leader->warnings, "carrying on without --kernels: %s", obstacle);
+    TEXT_COPY(control->no_regions_reason, *reason ? reason : "kernels cannot be traced");
+    text_make_printable(control->no_regions_reason);
+    arbiter_stop_regions(&control->arbiter);
+    warn(&control->warnings, "carrying on without --kernels: %s", control->no_regions_reason);
 }
 
-static bool check_gpus(const struct leader *leader, struct error *error)
+static bool check_gpus(const struct leader *control, struct error *error)
 {
-    const struct rank_table *rank_table = &leader->rank_table;
-    const struct gpu_facts *first = &rank_table->members[0].hello.gpu;
+    const struct rank_table *table = &control->rank_table;
+    const struct gpu_facts *first = &table->members[0].hello.gpu;
 
-    if (leader->options.no_control_reason)
-        return fail(error, "%s", leader->options.no_control_reason);
-    for (const struct member *member = rank_table->members;
-         member < rank_table->members + rank_table->size; member++) {
-        if (rank_table_shares_gpu(rank_table, member))
+    if (control->options.no_control_reason)
+        return fail(error, "%s", control->options.no_control_reason);
+    for (const struct member *member = table->members; member < table->members + table->size;
+         member++) {
+        if (rank_table_shares_gpu(table, member))
             return fail(error, "several ranks share %s, and would pull its clock both ways",
                         member->hello.gpu.uuid);
         if (strcmp(member->hello.gpu.name, first->name) != 0)
@@ -69,334 +71,377 @@ static bool check_gpus(const struct leader *leader, struct error *error)
     return first->clock_count > 1 || fail(error, "%s offers no choice of clocks", first->name);
 }
 
-static void welcome(struct leader *leader, struct link *link, const json_t *message)
+static void add_rank(struct leader *control, struct link *link, const json_t *message)
 {
     struct error error = {.text = "a rank's greeting makes no sense"};
     struct hello hello;
 
-    if (*leader->obstacle)
+    if (*control->obstacle)
         link_send(link, message_of_type(MESSAGE_STOP));
     bool joined =
-        read_hello(message, &hello) && rank_table_join(&leader->rank_table, link, &hello, &error);
-    leader->new_rank_table |= joined;
+        read_hello(message, &hello) && rank_table_join(&control->rank_table, link, &hello, &error);
+    control->new_ranks |= joined;
     if (!joined ||
-        (leader->rank_table.present == leader->rank_table.size && !check_gpus(leader, &error)))
-        leader_stand_aside(leader, error.text);
+        (control->rank_table.present == control->rank_table.size && !check_gpus(control, &error)))
+        leader_stand_aside(control, error.text);
 }
 
-static void take_kernels(struct leader *leader, const json_t *message)
+static void take_kernels(struct leader *control, const json_t *message)
 {
     SCRATCH(scratch);
     struct timing timing;
     struct error error;
 
     if (read_untraced(message))
-        leader_forgo_regions(leader, read_untraced(message));
-    else if (leader->region_tuner.stage == AUDITIONING && read_timing(message, &scratch, &timing) &&
-             !kernel_profiler_take_timing(&leader->region_tuner.kernel_profiler, &timing, &error))
-        leader_forgo_regions(leader, error.text);
+        leader_forgo_regions(control, read_untraced(message));
+    else if (read_timing(message, &scratch, &timing) &&
+             !arbiter_take_timing(&control->arbiter, &timing, &error))
+        leader_forgo_regions(control, error.text);
 }
 
-/* A rank greets again if its lease allows fewer clocks than its GPU has. */
-static void narrow_clocks(struct leader *leader, struct member *member, const json_t *message)
+/* A rank says hello again if its lease allows fewer clocks than its GPU has. */
+static void narrow_clocks(struct leader *control, struct member *member, const json_t *message)
 {
     struct hello hello;
 
     if (read_hello(message, &hello) && hello.gpu.clock_count > 1) {
         member->hello.gpu = hello.gpu;
-        leader->new_rank_table = true;
+        control->new_ranks = true;
     } else {
-        leader_stand_aside(leader, "the operator's range leaves no choice of clocks");
+        leader_stand_aside(control, "the operator's range leaves no choice of clocks");
     }
 }
 
-static void take_message(struct leader *leader, struct link *link, const json_t *message)
+static void take_message(struct leader *control, struct link *link, const json_t *message)
 {
-    struct member *member = rank_table_find(&leader->rank_table, link);
+    struct member *member = rank_table_find(&control->rank_table, link);
     struct step_report report;
 
     switch (message_type(message)) {
     case MESSAGE_HELLO:
         if (member)
-            narrow_clocks(leader, member, message);
+            narrow_clocks(control, member, message);
         else
-            welcome(leader, link, message);
+            add_rank(control, link, message);
         break;
     case MESSAGE_STEP:
         if (member && read_step(message, &report))
             member_add_report(member, &report);
         else
-            leader_stand_aside(leader,
+            leader_stand_aside(control,
                                "a rank marks a pass, stage or microbatch that cannot exist");
         break;
     case MESSAGE_KERNELS:
-        take_kernels(leader, message);
+        take_kernels(control, message);
         break;
     case MESSAGE_CAP_STATUS:
         if (member)
-            site_link_hear(leader, member, message);
+            site_link_hear(control, member, message);
         break;
     default:
-        leader_stand_aside(leader, read_trouble(message));
+        leader_stand_aside(control, read_trouble(message));
     }
 }
 
-bool leader_hear(struct leader *leader, struct link *link)
+bool leader_hear(struct leader *control, struct link *link)
 {
     enum arrival arrival;
     json_t *message;
 
     while ((arrival = link_receive(link, &message)) == ARRIVED) {
-        take_message(leader, link, message);
+        take_message(control, link, message);
         json_decref(message);
     }
     struct member *member =
-        arrival == LINK_ENDED ? rank_table_find(&leader->rank_table, link) : NULL;
+        arrival == LINK_ENDED ? rank_table_find(&control->rank_table, link) : NULL;
     if (member)
-        rank_table_leave(&leader->rank_table, member);
+        rank_table_leave(&control->rank_table, member);
     return arrival != LINK_ENDED;
 }
 
-static void stop_tuning(struct leader *leader)
+static void drop_graph(struct leader *control)
 {
-    cap_control_close(&leader->cap_control);
-    region_tuner_close(&leader->region_tuner);
-    straggler_control_close(&leader->straggler_control);
-    tuner_close(&leader->tuner);
-    arena_free(&leader->arena);
-    leader->tuning = leader->new_rank_table = false;
-    leader->strangeness = leader->profiles_kept = leader->plans_kept = leader->books_kept = 0;
-    leader->announced = RETIRED;
-    leader->next_order = 0;
+    arbiter_end(&control->arbiter);
+    arena_free(&control->arena);
+    control->has_graph = control->new_ranks = false;
+    control->mismatches = 0;
+    control->records = (struct records){0};
+    control->next_order = 0;
 }
 
-static struct clocks offer_memory(const struct leader *leader)
+static bool adopt_graph(struct leader *control, struct error *error)
 {
-    int count = leader->gpu.memory_count;
+    const struct leader_options *options = &control->options;
+    struct rank_table *table = &control->rank_table;
+    struct arena *arena = &control->arena;
+    struct gpu_facts *gpu = &control->gpu;
+    struct job_setup job = {
+        .graph = &control->graph,
+        .gpus = table->size,
+        .slowdown = options->slowdown,
+        .switch_s = options->switch_s,
+        .by_region = options->by_region && !*control->no_regions_reason,
+        .new_ranks = control->new_ranks,
+        .warnings = &control->warnings,
+    };
 
-    return (struct clocks){leader->options.memory_clock ? count : min_int(count, 1),
-                           leader->gpu.memory_mhz};
-}
-
-static bool start_tuning(struct leader *leader, struct error *error)
-{
-    const char *cache = leader->options.cache_folder;
-    struct arena *arena = &leader->arena;
-    struct legacy legacy = leader->tuner.legacy;
-
-    if (leader->new_rank_table)
-        legacy.probe_after = 0; /* its steps count from 0 again */
-    leader->history.recalibrations += leader->tuning && leader->tuner.plans_made;
-    ledger_close(&leader->history.ledger);
-    stop_tuning(leader);
-    if (!rank_table_draw_graph(&leader->rank_table, arena, &leader->graph, error)) {
+    drop_graph(control);
+    if (!rank_table_build_graph(table, arena, &control->graph, error)) {
         error_prefix(error, "the job's passes do not form a pipeline");
         return false;
     }
-    if (cache &&
-        !cache_name(cache, &leader->rank_table, &leader->graph, &leader->cache_file, error))
+    if (!find_stored_profile(control, &job.stored, error))
         return false;
-
-    int replicas = leader->rank_table.replicas;
-    leader->gpu = leader->rank_table.members[0].hello.gpu;
-    leader->replicas = NEW(arena, struct step, replicas);
-    leader->op_s = NEW(arena, double, (size_t)replicas * leader->graph.count);
-    leader->ranks = NEW(arena, struct rank_step, replicas * leader->graph.ranks);
-    struct tuner_options options = {
-        .slowdown = leader->options.slowdown,
-        .switch_s = leader->options.switch_s,
-        .offered = {leader->gpu.clock_count, leader->gpu.core_mhz},
-        .stored = cache ? cache_load(&leader->cache_file, arena) : NULL,
-        .legacy = legacy,
-    };
+    *gpu = table->members[0].hello.gpu;
+    job.replicas = table->replicas;
+    job.core = (struct clocks){gpu->clock_count, gpu->core_mhz};
+    job.memory = (struct clocks){
+        options->memory_clock ? gpu->memory_count : min_int(gpu->memory_count, 1), gpu->memory_mhz};
+    control->replicas = NEW(arena, struct step, job.replicas);
+    control->op_s = NEW(arena, double, (size_t)job.replicas *job.graph->count);
+    control->ranks = NEW(arena, struct rank_step, job.replicas * job.graph->ranks);
     if (arena->failed)
         return fail_memory(error);
-    leader->tuning =
-        tuner_open(&leader->tuner, &leader->graph, options, &leader->history, &leader->warnings,
-                   error) &&
-        straggler_control_open(&leader->straggler_control, &leader->tuner, replicas, error);
-    region_tuner_open(&leader->region_tuner, &leader->straggler_control,
-                      leader->options.by_region && !leader->untraced, offer_memory(leader));
-    cap_control_open(&leader->cap_control, &leader->tuner, leader->rank_table.size,
-                     leader->site_link.cap);
-    if (*leader->obstacle)
-        tuner_stand_aside(&leader->tuner);
-    return leader->tuning;
+    control->has_graph = arbiter_start(&control->arbiter, job, &control->history, error);
+    if (*control->obstacle)
+        arbiter_stop(&control->arbiter);
+    return control->has_graph;
 }
 
-static void name_step(struct rank_table *rank_table, const char *kind)
+static void name_step(struct rank_table *table, const char *kind)
 {
-    for (int i = 0; i < rank_table->size; i++)
-        rank_table->members[i].kind = kind;
+    for (int i = 0; i < table->size; i++)
+        table->members[i].kind = kind;
 }
 
-static bool observe_step(struct leader *leader, struct error *error)
+static bool observe_step(struct leader *control, struct error *error)
 {
-    const struct graph *graph = &leader->graph;
+    const struct graph *graph = &control->graph;
 
-    for (long i = 0; i < leader->rank_table.replicas; i++)
-        leader->replicas[i] =
-            rank_table_read_step(&leader->rank_table, graph, (int)i,
-                                 leader->op_s + i * graph->count, leader->ranks + i * graph->ranks);
-    window_add(&leader->step_s, leader->ranks[0].time_s);
+    for (long i = 0; i < control->rank_table.replicas; i++)
+        control->replicas[i] = rank_table_read_step(&control->rank_table, graph, (int)i,
+                                                    control->op_s + i * graph->count,
+                                                    control->ranks + i * graph->ranks);
+    window_add(&control->step_s, control->ranks[0].time_s);
 
-    bool rationed =
-        cap_control_claim(&leader->cap_control, leader->replicas, leader->rank_table.replicas,
-                          rank_table_step_throttled(&leader->rank_table));
-    region_tuner_power_cap(&leader->region_tuner, rationed || leader->cap_control.held_back);
-    if (rationed)
-        name_step(&leader->rank_table, "rationed");
-    return rationed ||
-           region_tuner_observe(&leader->region_tuner, leader->replicas,
-                                rank_table_read_region_stats(&leader->rank_table), error);
+    struct finished_step step = {control->replicas, rank_table_step_throttled(&control->rank_table),
+                                 rank_table_read_region_stats(&control->rank_table)};
+    bool capped, ok = arbiter_observe(&control->arbiter, step, &capped, error);
+    if (capped)
+        name_step(&control->rank_table, "rationed");
+    return ok;
 }
 
-/* Finds whether this step follows the graph, which is drawn anew if the schedule has changed. */
-static bool match_step(struct leader *leader, bool *follows, struct error *error)
+/* Finds whether this step follows the graph, which is built again if the schedule has changed. */
+static bool match_step(struct leader *control, bool *follows, struct error *error)
 {
-    struct rank_table *rank_table = &leader->rank_table;
-    enum shape shape = rank_table_step_shape(rank_table);
-    bool known = leader->tuning && !leader->new_rank_table;
+    struct rank_table *table = &control->rank_table;
+    enum shape shape = rank_table_step_shape(table);
+    bool known = control->has_graph && !control->new_ranks;
     bool loop = shape == SHAPE_LOOP || shape == SHAPE_UNMARKED;
 
     *follows = false;
     if (shape == SHAPE_BROKEN ||
-        (shape == SHAPE_UNMARKED && known && !graph_is_loop(&leader->graph)))
+        (shape == SHAPE_UNMARKED && known && !graph_is_loop(&control->graph)))
         return true;
-    if (loop && leader->unrest == UNREST_MAX)
-        rank_table_flatten_step(rank_table);
-    *follows = known && rank_table_step_follows(rank_table, &leader->graph);
+    if (loop && control->loop_changes == LOOP_CHANGES_MAX)
+        rank_table_flatten_step(table);
+    *follows = known && rank_table_step_follows(table, &control->graph);
 
-    int change = *follows ? -1 : STRANGE_STEP;
-    leader->strangeness = max_int(leader->strangeness + change, 0);
-    if (loop && leader->unrest < UNREST_MAX)
-        leader->unrest = (int)clamp(leader->unrest + change, 0, UNREST_MAX);
-    if (known && leader->strangeness < STRANGENESS_MAX)
+    int change = *follows ? -1 : MISMATCH_WEIGHT;
+    control->mismatches = max_int(control->mismatches + change, 0);
+    if (loop && control->loop_changes < LOOP_CHANGES_MAX)
+        control->loop_changes = (int)clamp(control->loop_changes + change, 0, LOOP_CHANGES_MAX);
+    if (known && control->mismatches < MISMATCHES_MAX)
         return true;
-    *follows = start_tuning(leader, error);
-    return *follows || (shape == SHAPE_LOOP && !leader->arena.failed);
+    *follows = adopt_graph(control, error);
+    return *follows || (shape == SHAPE_LOOP && !control->arena.failed);
 }
 
-static void take_step(struct leader *leader)
+static void take_step(struct leader *control)
 {
-    struct rank_table *rank_table = &leader->rank_table;
-    struct step stray = {.index = rank_table->members[0].reports[0].step, .order = ORDER_MIXED};
+    struct rank_table *table = &control->rank_table;
     struct error error;
-    bool paused = rank_table_step_paused(rank_table), follows = false;
-    bool ok = paused || leader->resuming || match_step(leader, &follows, &error);
+    bool paused = rank_table_step_paused(table), follows = false;
+    bool ok = paused || control->resuming || match_step(control, &follows, &error);
 
-    leader->resuming = paused;
-    leader->steps++;
-    for (struct member *member = rank_table->members;
-         member < rank_table->members + rank_table->size; member++)
+    control->resuming = paused;
+    control->steps++;
+    for (struct member *member = table->members; member < table->members + table->size; member++)
         member->kind =
-            follows ? region_tuner_name_order(&leader->region_tuner, member->reports[0].order)
-                    : "other";
+            follows ? arbiter_name_order(&control->arbiter, member->reports[0].order) : "other";
     if (paused)
-        name_step(rank_table, "paused");
+        name_step(table, "paused");
     if (follows)
-        ok = observe_step(leader, &error);
-    else if (leader->tuning)
-        ok = tuner_observe(&leader->tuner, &stray, &error);
+        ok = observe_step(control, &error);
+    else if (control->has_graph)
+        ok = arbiter_observe_other(&control->arbiter, table->members[0].reports[0].step, &error);
     if (!ok)
-        leader_stand_aside(leader, error.text);
-    keep_records(leader);
+        leader_stand_aside(control, error.text);
+    keep_records(control);
 }
 
-static bool check_attendance(const struct rank_table *rank_table, struct error *error)
+static bool check_all_ranks_joined(const struct rank_table *table, struct error *error)
 {
-    int greeted = 0;
+    int joined = 0;
 
-    for (int i = 0; i < rank_table->size; i++)
-        greeted += rank_table->members[i].hello.ranks > 0;
-    return greeted == rank_table->size ||
+    for (int i = 0; i < table->size; i++)
+        joined += table->members[i].hello.ranks > 0;
+    return joined == table->size ||
            fail(error,
                 "only %d of the job's %d ranks have reported (every node needs "
                 "wattshed run, and a C job on several an all_gather)",
-                greeted, rank_table->size);
+                joined, table->size);
 }
 
 static bool has_waited_long(const struct member *member)
 {
     const struct tally *ahead_s = &member->ahead_s;
 
-    return ahead_s->count >= ATTENDANCE_STEPS &&
-           ahead_s->mean * (double)ahead_s->count > ATTENDANCE_S;
+    return ahead_s->count >= MISSING_STEPS && ahead_s->mean * (double)ahead_s->count > MISSING_S;
 }
 
-/* A rank that has come may only be cut off for a while, and orders expire without it. */
-static void miss_ranks(struct leader *leader)
+/* A rank that has joined may only be cut off for a while, and orders expire without it. */
+static void report_missing_ranks(struct leader *control)
 {
-    const struct rank_table *rank_table = &leader->rank_table;
+    const struct rank_table *table = &control->rank_table;
     struct error error;
     int silent = 0;
 
-    while (silent + 1 < rank_table->size && rank_table->members[silent].report_count)
+    while (silent + 1 < table->size && table->members[silent].report_count)
         silent++;
-    if (check_attendance(rank_table, &error))
-        warn(&leader->warnings, "rank %d has stopped reporting, and nothing is saved without it",
+    if (check_all_ranks_joined(table, &error))
+        warn(&control->warnings, "rank %d has stopped reporting, and nothing is saved without it",
              silent);
     else
-        leader_stand_aside(leader, error.text);
+        leader_stand_aside(control, error.text);
 }
 
-void leader_think(struct leader *leader)
+double usual_step_s(const struct leader *control)
 {
-    struct rank_table *rank_table = &leader->rank_table;
+    return window_median(&control->step_s, USUAL_STEPS);
+}
+
+double round_trip_s(const struct leader *control)
+{
+    return ROUND_TRIP_S + control->detour_s;
+}
+
+/* Sends a schedule that the rank does not have yet. Returns its id, or 0 for none. */
+static int send_schedule(struct member *member, const struct region_schedule *schedule)
+{
+    if (!schedule)
+        return 0;
+
+    int *sent = &member->region_schedules[schedule->id % REGION_SCHEDULE_SLOTS];
+    if (*sent != schedule->id)
+        link_send(member->link, message_region_schedule(schedule));
+    return *sent = schedule->id;
+}
+
+static void send_order(const struct leader *control, struct member *member, struct order order)
+{
+    struct replica_directive directive = arbiter_direct(&control->arbiter, member->replica);
+    struct directive clocks = directive.clocks;
+    const int *first = &control->graph.first[member->role];
+    bool listed = true;
+
+    order.id = clocks.id;
+    order.memory_mhz = directive.memory_mhz;
+    order.limit_w = directive.capped ? member->cap_status.power_cap.limit_w : 0;
+    order.tracing = !directive.traced ? TRACE_NOTHING
+                    : directive.timed ? TRACE_TIMES
+                                      : TRACE_LAUNCHES;
+    for (int op = first[0]; clocks.core_mhz && listed && op < first[1]; op++) {
+        struct op_directive kernels = arbiter_direct_op(&control->arbiter, &directive, op);
+        struct op_entry entry = {
+            .op = control->graph.ops[op],
+            .time_s = clocks.handover_s ? clocks.handover_s[op] : INFINITY,
+            .core_mhz = clocks.core_mhz[op],
+            .region_schedule = send_schedule(member, kernels.schedule),
+            .timed = kernels.timed,
+        };
+        listed = op_list_add(&order.ops, entry);
+    }
+    if (listed)
+        link_send(member->link, message_order(&order));
+    op_list_free(&order.ops);
+}
+
+/* The step after the one just reported is already running, so orders are for later ones. */
+static void send_orders(struct leader *control, long reported)
+{
+    double step_s = fmax(usual_step_s(control), round_trip_s(control) / LEAD_STEPS_MAX);
+    long last = reported + 2 + (long)(round_trip_s(control) / step_s);
+    struct order order = {
+        .lasts_s = graph_is_loop(&control->graph) ? EXPIRY_STEPS * step_s + EXPIRY_S : 0};
+
+    if (control->next_order < reported + 2)
+        control->next_order = reported + 2;
+    while (control->next_order <= last) {
+        order.step = control->next_order++;
+        arbiter_decide(&control->arbiter, order.step);
+        for (int i = 0; i < control->rank_table.size; i++)
+            if (control->rank_table.members[i].link)
+                send_order(control, &control->rank_table.members[i], order);
+    }
+}
+
+void leader_think(struct leader *control)
+{
+    struct rank_table *table = &control->rank_table;
     long reported = -1;
 
-    for (; rank_table_has_step(rank_table); rank_table_drop_step(rank_table)) {
-        reported = rank_table->members[0].reports[0].step;
-        take_step(leader);
+    for (; rank_table_has_step(table); rank_table_drop_step(table)) {
+        reported = table->members[0].reports[0].step;
+        take_step(control);
     }
-    if (reported >= 0 && leader->tuning && !leader->new_rank_table && !*leader->obstacle)
-        send_orders(leader, reported);
-    for (int i = 0; i < rank_table->size && !*leader->obstacle; i++)
-        if (has_waited_long(&rank_table->members[i]))
-            miss_ranks(leader);
+    if (reported >= 0 && control->has_graph && !control->new_ranks && !*control->obstacle)
+        send_orders(control, reported);
+    for (int i = 0; i < table->size && !*control->obstacle; i++)
+        if (has_waited_long(&table->members[i]))
+            report_missing_ranks(control);
 
-    while (leader->warnings_said < leader->warnings.count) {
+    while (control->warnings_said < control->warnings.count) {
         char text[2 * MESSAGE_SIZE];
         text_format(text, sizeof text, "warning: %s",
-                    leader->warnings.text[leader->warnings_said++]);
-        leader->options.say(text);
+                    control->warnings.text[control->warnings_said++]);
+        control->options.say(text);
     }
 }
 
-static void explain_no_saving(struct leader *leader)
+static void explain_no_saving(struct leader *control)
 {
     struct error error;
 
-    if (leader->rank_table.size == 0)
+    if (control->rank_table.size == 0)
         error_set(&error, false, "no training steps were seen (the job must use " STEP_SOURCES ")");
-    else if (check_attendance(&leader->rank_table, &error))
+    else if (check_all_ranks_joined(&control->rank_table, &error))
         error_set(&error, false, "the job ended after %ld steps, before it was learnt",
-                  leader->steps);
-    leader_stand_aside(leader, error.text);
+                  control->steps);
+    leader_stand_aside(control, error.text);
 }
 
-struct outcome leader_finish(struct leader *leader)
+struct outcome leader_outcome(const struct leader *control)
 {
-    const struct rank_table *rank_table = &leader->rank_table;
-    bool planned = leader->tuning && leader->tuner.plan.core_mhz;
-
-    if (!leader->history.first_planned_step)
-        explain_no_saving(leader);
+    const struct rank_table *table = &control->rank_table;
+    const struct tuning *tuning = &control->arbiter.model.tuning;
     struct outcome outcome = {
         .gpu_name = "",
-        .by_region = leader->options.by_region,
-        .steps = leader->steps,
-        .allowed_slowdown = leader->options.slowdown,
-        .history = leader->history,
-        .obstacle = *leader->obstacle ? leader->obstacle : NULL,
-        .pipeline = planned ? &leader->tuner.pipeline : NULL,
-        .plan = planned ? &leader->tuner.plan : NULL,
+        .by_region = control->options.by_region,
+        .steps = control->steps,
+        .allowed_slowdown = control->options.slowdown,
+        .history = control->history,
+        .obstacle = *control->obstacle ? control->obstacle : NULL,
+        .pipeline = tuning->plan.core_mhz ? &tuning->pipeline : NULL,
+        .plan = tuning->plan.core_mhz ? &tuning->plan : NULL,
     };
-    if (planned)
-        offers_make(&leader->straggler_control, outcome.offers);
-    for (const struct member *member = rank_table->members;
-         member < rank_table->members + rank_table->size; member++) {
-        if (!*member->hello.gpu.uuid || rank_table_shares_gpu(rank_table, member))
+
+    if (*control->no_regions_reason)
+        TEXT_COPY(outcome.history.regions.obstacle, control->no_regions_reason);
+    for (const struct member *member = table->members; member < table->members + table->size;
+         member++) {
+        if (!*member->hello.gpu.uuid || rank_table_shares_gpu(table, member))
             continue;
         outcome.gpus++;
         outcome.gpu_name = member->hello.gpu.name;
@@ -405,8 +450,19 @@ struct outcome leader_finish(struct leader *leader)
     return outcome;
 }
 
-void leader_free(struct leader *leader)
+struct outcome leader_finish(struct leader *control)
 {
-    stop_tuning(leader);
-    rank_table_free(&leader->rank_table);
+    if (!control->history.first_planned_step)
+        explain_no_saving(control);
+
+    struct outcome outcome = leader_outcome(control);
+    if (outcome.plan)
+        forecast_alternatives(&control->arbiter.model, outcome.offers);
+    return outcome;
+}
+
+void leader_free(struct leader *control)
+{
+    drop_graph(control);
+    rank_table_free(&control->rank_table);
 }

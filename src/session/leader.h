@@ -1,21 +1,19 @@
 /*
- * Leads one job's ranks: hears their reports, runs the cap control, the region tuner, the straggler
- * control and the tuner on them, and sends orders. It is given links and never opens one, so the
+ * Saves one job's energy: it gathers the ranks' reports into steps, shows those to the arbiter, and
+ * sends the ranks the arbiter's directives as orders. It is given links and never opens one, so the
  * same code runs over sockets and in virtual time.
  */
 #pragma once
 
-#include "policy/energy/cap_control.h"
-#include "policy/kernels/region_tuner.h"
-#include "session/pause_barrier.h"
+#include "policy/arbiter.h"
 #include "session/run_folder.h"
 
 /* For messages to a job whose steps are not seen. */
 #define STEP_SOURCES \
     "a PyTorch optimizer, torch.distributed.pipelining, Megatron-LM or Wattshed's API"
 
-/* Unrest counts steps that leave their graph, across schedules. At this a loop gets one clock. */
-enum { UNREST_MAX = 60 };
+/* Once a loop's passes have changed this much, each of its steps is taken as one operation. */
+enum { LOOP_CHANGES_MAX = 60 };
 
 struct leader_options {
     double slowdown;
@@ -29,64 +27,85 @@ struct leader_options {
     void (*say)(const char *text);
 };
 
+/* A zeroed barrier asks for no pause. */
+struct pause_barrier {
+    long step;       /* 0 for none */
+    bool taken;      /* all hosts wait */
+    int misses;      /* steps that were chosen without success */
+    double gather_s; /* when the first host was seen waiting; 0 until one is */
+};
+
 /* What site_link.c keeps. */
 struct site_link {
     bool in_site;
-    struct job_cap cap;
     struct site_order site_order;
     int curve_order; /* the plan whose curve that claims, or 0 */
     struct pause_barrier pause_barrier;
     double polled_s, renews_s;
 };
 
+/* What records.c keeps: how much of the model it has recorded. */
+struct records {
+    struct path cache_file;
+    int profiles, plans, kernel_tables;
+    enum region_stage announced;
+};
+
 /* Start with `{.options = ...}`. */
 struct leader {
     struct leader_options options;
     struct rank_table rank_table;
+    struct arbiter arbiter;
     struct history history;
     struct warnings warnings;
     int warnings_said;
-    char obstacle[2 * MESSAGE_SIZE]; /* said once; empty until there is one */
+    char obstacle[2 * MESSAGE_SIZE]; /* why clocks are no longer changed; empty while they are */
+    char no_regions_reason[MESSAGE_SIZE]; /* why kernels cannot be traced; or empty */
     long steps;
-    double detour_s; /* what relaying adds to a message's way to the leader and back */
-    bool untraced;   /* so regions are not tried again */
-    int unrest;      /* grows while a loop's passes keep changing */
+    double detour_s;  /* what relaying adds to a message's round trip */
+    int loop_changes; /* grows while a loop's passes keep changing */
     struct site_link site_link;
     bool resuming; /* from a pause, which ranks leave at different times */
 
     /* All of this belongs to one graph, and starts again when the job's schedule changes. */
     struct arena arena;
-    bool tuning;
+    bool has_graph;
     struct graph graph;
-    struct tuner tuner;
-    struct straggler_control straggler_control;
-    struct region_tuner region_tuner;
-    struct cap_control cap_control;
     struct gpu_facts gpu;
-    struct path cache_file;
     struct step *replicas; /* the latest step of each, with room for its parts in the next two */
     double *op_s;
     struct rank_step *ranks;
     struct window step_s;
-    int strangeness;
-    bool new_rank_table;
-    int profiles_kept, plans_kept, books_kept;
-    enum arranging announced;
+    int mismatches; /* grows while steps do not follow the graph */
+    bool new_ranks;
+    struct records records;
     long next_order;
 };
 
 /* Takes what a rank has sent. Returns false once its link has ended and can be closed. */
-bool leader_hear(struct leader *leader, struct link *link);
+bool leader_hear(struct leader *control, struct link *link);
 
 /* Acts on every step that all ranks have now reported. */
-void leader_think(struct leader *leader);
+void leader_think(struct leader *control);
 
 /* Stops changing clocks for good, and says why unless a reason has been given already. */
-void leader_stand_aside(struct leader *leader, const char *reason);
+void leader_stand_aside(struct leader *control, const char *reason);
 
-/* Does without regions for good, and warns of why. */
-void leader_forgo_regions(struct leader *leader, const char *reason);
+/* Stops using regions for good, and warns of why. */
+void leader_forgo_regions(struct leader *control, const char *reason);
 
-/* Call when the job has ended. The outcome points into the leader. */
-struct outcome leader_finish(struct leader *leader);
-void leader_free(struct leader *leader);
+/* NAN until a step has been seen. */
+double usual_step_s(const struct leader *control);
+
+/* From a step's end until orders that take it into account reach the ranks. */
+double round_trip_s(const struct leader *control);
+
+/*
+ * The results so far, without predictions for other slowdowns. It is cheap and changes nothing. The
+ * outcome points into `control`, and lasts until that is next called.
+ */
+struct outcome leader_outcome(const struct leader *control);
+
+/* Call when the job has ended. It adds those predictions, and explains a job that saved nothing. */
+struct outcome leader_finish(struct leader *control);
+void leader_free(struct leader *control);

@@ -18,54 +18,54 @@ static void drop_reports(struct member *member)
     member->ahead_s = (struct tally){0};
 }
 
-void rank_table_free(struct rank_table *rank_table)
+void rank_table_free(struct rank_table *table)
 {
-    for (int i = 0; i < rank_table->size; i++)
-        drop_reports(&rank_table->members[i]);
-    free(rank_table->members);
-    *rank_table = (struct rank_table){0};
+    for (int i = 0; i < table->size; i++)
+        drop_reports(&table->members[i]);
+    free(table->members);
+    *table = (struct rank_table){0};
 }
 
-bool rank_table_join(struct rank_table *rank_table, struct link *link, const struct hello *hello,
+bool rank_table_join(struct rank_table *table, struct link *link, const struct hello *hello,
                      struct error *error)
 {
     if (hello->ranks > RANK_TABLE_MAX)
         return fail(error, "the job has %d ranks, and Wattshed's limit is %d", hello->ranks,
                     RANK_TABLE_MAX);
-    if (rank_table->present == 0 && rank_table->size != hello->ranks) {
-        rank_table_free(rank_table);
-        rank_table->members = calloc((size_t)hello->ranks, sizeof *rank_table->members);
-        if (!rank_table->members)
+    if (table->present == 0 && table->size != hello->ranks) {
+        rank_table_free(table);
+        table->members = calloc((size_t)hello->ranks, sizeof *table->members);
+        if (!table->members)
             return fail_memory(error);
-        rank_table->size = hello->ranks;
+        table->size = hello->ranks;
     }
-    if (hello->ranks != rank_table->size || rank_table->members[hello->rank].link)
+    if (hello->ranks != table->size || table->members[hello->rank].link)
         return fail(error,
                     "the command runs more than one job at once (give each its own wattshed run)");
 
-    struct member *member = &rank_table->members[hello->rank];
+    struct member *member = &table->members[hello->rank];
     drop_reports(member);
     memset(member->region_schedules, 0, sizeof member->region_schedules);
     member->link = link;
     member->hello = *hello;
     member->cap_status = (struct cap_status){0};
-    member->briefed = false;
-    rank_table->present++;
+    member->has_site_order = false;
+    table->present++;
     return true;
 }
 
 /* Its reports stay, since slower ranks have yet to report the same steps. */
-void rank_table_leave(struct rank_table *rank_table, struct member *member)
+void rank_table_leave(struct rank_table *table, struct member *member)
 {
     member->link = NULL;
-    rank_table->present--;
+    table->present--;
 }
 
-struct member *rank_table_find(const struct rank_table *rank_table, const struct link *link)
+struct member *rank_table_find(const struct rank_table *table, const struct link *link)
 {
-    for (int i = 0; i < rank_table->size; i++)
-        if (rank_table->members[i].link == link)
-            return &rank_table->members[i];
+    for (int i = 0; i < table->size; i++)
+        if (table->members[i].link == link)
+            return &table->members[i];
     return NULL;
 }
 
@@ -77,12 +77,12 @@ void member_add_report(struct member *member, struct step_report *report)
     tally_add(&member->ahead_s, greater(report->time_s - report->paused_s, 0));
 }
 
-bool rank_table_has_step(struct rank_table *rank_table)
+bool rank_table_has_step(struct rank_table *table)
 {
     long step = 0;
 
-    for (int agreed = 0, i = 0; agreed < rank_table->size; i = (i + 1) % rank_table->size) {
-        struct member *member = &rank_table->members[i];
+    for (int agreed = 0, i = 0; agreed < table->size; i = (i + 1) % table->size) {
+        struct member *member = &table->members[i];
         while (member->report_count && member->reports[0].step < step)
             drop_first_report(member);
         if (member->report_count == 0)
@@ -90,29 +90,29 @@ bool rank_table_has_step(struct rank_table *rank_table)
         agreed = member->reports[0].step == step ? agreed + 1 : 1;
         step = member->reports[0].step;
     }
-    return rank_table->size > 0;
+    return table->size > 0;
 }
 
-void rank_table_drop_step(struct rank_table *rank_table)
+void rank_table_drop_step(struct rank_table *table)
 {
-    for (int i = 0; i < rank_table->size; i++) {
-        drop_first_report(&rank_table->members[i]);
-        rank_table->members[i].ahead_s = (struct tally){0};
+    for (int i = 0; i < table->size; i++) {
+        drop_first_report(&table->members[i]);
+        table->members[i].ahead_s = (struct tally){0};
     }
 }
 
-static const struct op_list *ops_of(const struct rank_table *rank_table, int member)
+static const struct op_list *ops_of(const struct rank_table *table, int member)
 {
-    return &rank_table->members[member].reports[0].ops;
+    return &table->members[member].reports[0].ops;
 }
 
-enum shape rank_table_step_shape(const struct rank_table *rank_table)
+enum shape rank_table_step_shape(const struct rank_table *table)
 {
     bool trains = false, staged = false;
     int unmarked = 0;
 
-    for (int i = 0; i < rank_table->size; i++) {
-        const struct op_list *list = ops_of(rank_table, i);
+    for (int i = 0; i < table->size; i++) {
+        const struct op_list *list = ops_of(table, i);
         if (list->count == 0)
             return SHAPE_BROKEN;
         trains |= list->items[list->count - 1].op.pass != FORWARD;
@@ -122,13 +122,13 @@ enum shape rank_table_step_shape(const struct rank_table *rank_table)
     }
     if (!trains || (staged && unmarked))
         return SHAPE_BROKEN;
-    return staged ? SHAPE_PIPELINE : unmarked == rank_table->size ? SHAPE_UNMARKED : SHAPE_LOOP;
+    return staged ? SHAPE_PIPELINE : unmarked == table->size ? SHAPE_UNMARKED : SHAPE_LOOP;
 }
 
-void rank_table_flatten_step(struct rank_table *rank_table)
+void rank_table_flatten_step(struct rank_table *table)
 {
-    for (int i = 0; i < rank_table->size; i++) {
-        struct op_list *list = &rank_table->members[i].reports[0].ops;
+    for (int i = 0; i < table->size; i++) {
+        struct op_list *list = &table->members[i].reports[0].ops;
 
         list->items[0].op = (struct op){0, WHOLE_STEP, 0};
         while (list->count > 1)
@@ -144,11 +144,11 @@ static bool runs_ops(const struct op_list *list, const struct op *ops, int count
     return list->count == count;
 }
 
-bool rank_table_step_follows(const struct rank_table *rank_table, const struct graph *graph)
+bool rank_table_step_follows(const struct rank_table *table, const struct graph *graph)
 {
-    for (int i = 0; i < rank_table->size; i++) {
-        const int *first = &graph->first[rank_table->members[i].role];
-        if (!runs_ops(ops_of(rank_table, i), graph->ops + first[0], first[1] - first[0]))
+    for (int i = 0; i < table->size; i++) {
+        const int *first = &graph->first[table->members[i].role];
+        if (!runs_ops(ops_of(table, i), graph->ops + first[0], first[1] - first[0]))
             return false;
     }
     return true;
@@ -158,94 +158,94 @@ bool rank_table_step_follows(const struct rank_table *rank_table, const struct g
  * Frameworks lay their ranks out as a grid, so the nth members of all roles make one replica. With
  * no such grid there is no telling who works with whom, and all count as one.
  */
-static void deal_replicas(struct rank_table *rank_table, int roles)
+static void assign_replicas(struct rank_table *table, int roles)
 {
-    int dealt[STAGES_MAX] = {0};
+    int assigned[STAGES_MAX] = {0};
 
-    rank_table->replicas = rank_table->size / roles;
-    for (int i = 0; i < rank_table->size; i++)
-        rank_table->members[i].replica = dealt[rank_table->members[i].role]++;
+    table->replicas = table->size / roles;
+    for (int i = 0; i < table->size; i++)
+        table->members[i].replica = assigned[table->members[i].role]++;
     for (int role = 0; role < roles; role++)
-        if (dealt[role] * roles != rank_table->size)
-            rank_table->replicas = 1;
-    for (int i = 0; rank_table->replicas == 1 && i < rank_table->size; i++)
-        rank_table->members[i].replica = 0;
+        if (assigned[role] * roles != table->size)
+            table->replicas = 1;
+    for (int i = 0; table->replicas == 1 && i < table->size; i++)
+        table->members[i].replica = 0;
 }
 
-bool rank_table_draw_graph(struct rank_table *rank_table, struct arena *arena, struct graph *graph,
-                           struct error *error)
+bool rank_table_build_graph(struct rank_table *table, struct arena *arena, struct graph *graph,
+                            struct error *error)
 {
     SCRATCH(scratch);
     size_t most_ops = 0;
     int ranks = 0;
 
-    for (int i = 0; i < rank_table->size; i++)
-        most_ops += (size_t)ops_of(rank_table, i)->count;
+    for (int i = 0; i < table->size; i++)
+        most_ops += (size_t)ops_of(table, i)->count;
     struct op *ops = NEW(&scratch, struct op, most_ops);
-    int *first = NEW(&scratch, int, rank_table->size + 1);
+    int *first = NEW(&scratch, int, table->size + 1);
     if (scratch.failed)
         return fail_memory(error);
 
     /* Ranks are in the order of their first stages. Members that start alike are replicas. */
     for (int stage = 0; stage < STAGES_MAX; stage++)
-        for (int i = 0, role = ranks; i < rank_table->size; i++) {
-            const struct op_list *list = ops_of(rank_table, i);
+        for (int i = 0, role = ranks; i < table->size; i++) {
+            const struct op_list *list = ops_of(table, i);
             if (list->items[0].op.stage != stage)
                 continue;
-            rank_table->members[i].role = role;
+            table->members[i].role = role;
             if (role == ranks) {
                 for (int k = 0; k < list->count; k++)
                     ops[first[role] + k] = list->items[k].op;
                 first[++ranks] = first[role] + list->count;
             }
         }
-    deal_replicas(rank_table, max_int(ranks, 1));
+    assign_replicas(table, max_int(ranks, 1));
     return graph_build(ops, first, ranks, arena, graph, error) &&
-           (rank_table_step_follows(rank_table, graph) ||
+           (rank_table_step_follows(table, graph) ||
             fail(error, "ranks with the same stage run different passes"));
 }
 
-bool rank_table_step_paused(const struct rank_table *rank_table)
+bool rank_table_step_paused(const struct rank_table *table)
 {
-    for (int i = 0; i < rank_table->size; i++)
-        if (rank_table->members[i].reports[0].paused_s > 0)
+    for (int i = 0; i < table->size; i++)
+        if (table->members[i].reports[0].paused_s > 0)
             return true;
     return false;
 }
 
-bool rank_table_step_throttled(const struct rank_table *rank_table)
+bool rank_table_step_throttled(const struct rank_table *table)
 {
-    for (int i = 0; i < rank_table->size; i++)
-        if (rank_table->members[i].reports[0].reasons & nvmlClocksEventReasonSwPowerCap)
+    for (int i = 0; i < table->size; i++)
+        if (table->members[i].reports[0].reasons & nvmlClocksEventReasonSwPowerCap)
             return true;
     return false;
 }
 
-bool rank_table_shares_gpu(const struct rank_table *rank_table, const struct member *member)
+bool rank_table_shares_gpu(const struct rank_table *table, const struct member *member)
 {
-    for (const struct member *other = rank_table->members; other < member; other++)
+    for (const struct member *other = table->members; other < member; other++)
         if (*member->hello.gpu.uuid && strcmp(other->hello.gpu.uuid, member->hello.gpu.uuid) == 0)
             return true;
     return false;
 }
 
 /* Averages the times of the members that have one role in a replica, and adds up their energy. */
-static struct rank_step read_role(const struct rank_table *rank_table, const struct graph *graph,
+static struct rank_step read_role(const struct rank_table *table, const struct graph *graph,
                                   int replica, int role, double *op_s, double *span_s)
 {
     struct tally time_s = {0}, core_mhz = {0}, spans_s = {0};
     int first = graph->first[role], count = graph->first[role + 1] - first;
     double energy_j = 0;
 
-    for (const struct member *member = rank_table->members;
-         member < rank_table->members + rank_table->size; member++) {
+    for (const struct member *member = table->members; member < table->members + table->size;
+         member++) {
         const struct step_report *report = &member->reports[0];
         if (member->role != role || member->replica != replica)
             continue;
         tally_add(&time_s, report->time_s);
         tally_add(&spans_s, graph_is_loop(graph) ? report->time_s : report->span_s);
         tally_add(&core_mhz, report->core_mhz);
-        energy_j += rank_table_shares_gpu(rank_table, member) ? 0 : report->energy_j;
+        energy_j += rank_table_shares_gpu(table, member) ? 0 : report->energy_j;
         for (int i = 0; i < count; i++)
             op_s[first + i] +=
                 (report->ops.items[i].time_s - op_s[first + i]) / (double)time_s.count;
@@ -254,20 +254,19 @@ static struct rank_step read_role(const struct rank_table *rank_table, const str
     return (struct rank_step){time_s.mean, energy_j, tally_mean(&core_mhz)};
 }
 
-struct step rank_table_read_step(const struct rank_table *rank_table, const struct graph *graph,
+struct step rank_table_read_step(const struct rank_table *table, const struct graph *graph,
                                  int replica, double *op_s, struct rank_step *ranks)
 {
-    struct step step = {
-        .index = rank_table->members[0].reports[0].step, .op_s = op_s, .ranks = ranks};
+    struct step step = {.index = table->members[0].reports[0].step, .op_s = op_s, .ranks = ranks};
     struct tally switch_s = {0};
     int heard = 0;
 
     for (int role = graph->ranks - 1; role >= 0; role--) {
-        ranks[role] = read_role(rank_table, graph, replica, role, op_s, &step.span_s);
+        ranks[role] = read_role(table, graph, replica, role, op_s, &step.span_s);
         step.energy_j += ranks[role].energy_j;
     }
-    for (const struct member *member = rank_table->members;
-         member < rank_table->members + rank_table->size; member++) {
+    for (const struct member *member = table->members; member < table->members + table->size;
+         member++) {
         const struct step_report *report = &member->reports[0];
         if (member->replica != replica)
             continue;
@@ -278,13 +277,13 @@ struct step rank_table_read_step(const struct rank_table *rank_table, const stru
     return step;
 }
 
-struct region_stats rank_table_read_region_stats(const struct rank_table *rank_table)
+struct region_stats rank_table_read_region_stats(const struct rank_table *table)
 {
     struct region_stats sum = {0};
     bool all_changed = true;
 
-    for (int i = 0; i < rank_table->size; i++) {
-        const struct region_stats *region_stats = &rank_table->members[i].reports[0].region_stats;
+    for (int i = 0; i < table->size; i++) {
+        const struct region_stats *region_stats = &table->members[i].reports[0].region_stats;
 
         sum.played += region_stats->played;
         sum.departed += region_stats->departed;

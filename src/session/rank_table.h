@@ -1,4 +1,4 @@
-/* A job's ranks as their leader sees them: it gathers their reports into whole steps. */
+/* A job's ranks, whose reports are gathered here into whole steps. */
 #pragma once
 
 #include "base/link.h"
@@ -8,7 +8,7 @@
 
 enum { RANK_TABLE_MAX = 1024, REPORTS_MAX = 256 };
 
-/* However short its steps are, a rank table is told of nothing further ahead than this. */
+/* However short the steps are, ranks are given no orders further ahead than this. */
 enum { LEAD_STEPS_MAX = 128 };
 
 struct member {
@@ -19,11 +19,10 @@ struct member {
     const char *kind; /* of the step that its first report is of, for the record */
     struct step_report reports[REPORTS_MAX];
     int report_count;
-    int region_schedules[REGION_SCHEDULE_SLOTS]; /* the ids of those that it has been sent, as it
-                                                    keeps them */
+    int region_schedules[REGION_SCHEDULE_SLOTS]; /* the ids of those that it has been sent */
     struct tally ahead_s;                        /* its steps since the last that all reported */
     struct cap_status cap_status;
-    bool briefed;
+    bool has_site_order;
 };
 
 /* A zeroed rank table is empty. */
@@ -33,23 +32,23 @@ struct rank_table {
     struct member *members;
 };
 
-/* Takes a place for a rank. A whole new rank table may follow one whose ranks have all left. */
-bool rank_table_join(struct rank_table *rank_table, struct link *link, const struct hello *hello,
+/* Adds a rank. Once all ranks have left, the next to join may be of a job of another size. */
+bool rank_table_join(struct rank_table *table, struct link *link, const struct hello *hello,
                      struct error *error);
-void rank_table_leave(struct rank_table *rank_table, struct member *member);
-struct member *rank_table_find(const struct rank_table *rank_table, const struct link *link);
-void rank_table_free(struct rank_table *rank_table);
+void rank_table_leave(struct rank_table *table, struct member *member);
+struct member *rank_table_find(const struct rank_table *table, const struct link *link);
+void rank_table_free(struct rank_table *table);
 
 /* Takes over the report's memory. */
 void member_add_report(struct member *member, struct step_report *report);
 
 /* Whether every member's first report is now of the same step. Drops those that cannot be. */
-bool rank_table_has_step(struct rank_table *rank_table);
-void rank_table_drop_step(struct rank_table *rank_table);
+bool rank_table_has_step(struct rank_table *table);
+void rank_table_drop_step(struct rank_table *table);
 
 /* Builds the graph that this step followed, and gives each member its role and its replica. */
-bool rank_table_draw_graph(struct rank_table *rank_table, struct arena *arena, struct graph *graph,
-                           struct error *error);
+bool rank_table_build_graph(struct rank_table *table, struct arena *arena, struct graph *graph,
+                            struct error *error);
 
 enum shape {
     SHAPE_BROKEN,   /* not a whole training step on every rank */
@@ -58,24 +57,23 @@ enum shape {
     SHAPE_PIPELINE,
 };
 
-enum shape rank_table_step_shape(const struct rank_table *rank_table);
+enum shape rank_table_step_shape(const struct rank_table *table);
 
 /* Makes each rank's passes in this step into one, as if it had not shown them. */
-void rank_table_flatten_step(struct rank_table *rank_table);
+void rank_table_flatten_step(struct rank_table *table);
 
-bool rank_table_step_follows(const struct rank_table *rank_table, const struct graph *graph);
+bool rank_table_step_follows(const struct rank_table *table, const struct graph *graph);
 
 /* One replica's step, in `op_s` and `ranks`. */
-struct step rank_table_read_step(const struct rank_table *rank_table, const struct graph *graph,
+struct step rank_table_read_step(const struct rank_table *table, const struct graph *graph,
                                  int replica, double *op_s, struct rank_step *ranks);
 
-/* What all members made of their region schedules in this step, and the slowest one's memory call.
- */
-struct region_stats rank_table_read_region_stats(const struct rank_table *rank_table);
+/* All ranks' region statistics in this step, with the slowest memory clock change. */
+struct region_stats rank_table_read_region_stats(const struct rank_table *table);
 
 /* Whether, in this step, any member's host paused; and any member's GPU throttled for power. */
-bool rank_table_step_paused(const struct rank_table *rank_table);
-bool rank_table_step_throttled(const struct rank_table *rank_table);
+bool rank_table_step_paused(const struct rank_table *table);
+bool rank_table_step_throttled(const struct rank_table *table);
 
 /* Whether an earlier member has the same GPU, so that its energy is counted already. */
-bool rank_table_shares_gpu(const struct rank_table *rank_table, const struct member *member);
+bool rank_table_shares_gpu(const struct rank_table *table, const struct member *member);

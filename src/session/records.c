@@ -1,64 +1,119 @@
 #include "session/records.h"
 
-#include "base/text.h"
-#include "report/outcome_report.h"
-#include "session/profile_cache.h"
+#include <inttypes.h>
+#include <string.h>
 
-static void announce_plan(const struct leader *leader)
+#include "base/text.h"
+#include "plan/files/profile_file.h"
+#include "report/outcome_report.h"
+
+/* A profile is stored under a hash of the job's GPU models, power limits, schedule and shapes. */
+static uint64_t hash_job(const struct rank_table *table, const struct graph *graph)
 {
-    const struct plan *plan = &leader->tuner.plan;
+    uint64_t key =
+        text_hash(TEXT_HASH_START, graph->ops, (size_t)graph->count * sizeof *graph->ops);
+
+    for (const struct member *member = table->members; member < table->members + table->size;
+         member++) {
+        const struct hello *hello = &member->hello;
+        key = text_hash(key, &member->role, sizeof member->role);
+        key = text_hash(key, hello->gpu.name, strlen(hello->gpu.name));
+        key = text_hash(key, &hello->gpu.limit_w, sizeof hello->gpu.limit_w);
+        key = text_hash(key, &hello->workload, sizeof hello->workload);
+    }
+    return key;
+}
+
+/* A file that cannot be read counts as none, since the profile can be learnt again. */
+bool find_stored_profile(struct leader *control, const struct profile **stored, struct error *error)
+{
+    struct path *path = &control->records.cache_file;
+    struct error unused;
+    char name[32];
+
+    *stored = NULL;
+    if (!control->options.cache_folder)
+        return true;
+    text_format(name, sizeof name, "%016" PRIx64 ".csv",
+                hash_job(&control->rank_table, &control->graph));
+    if (!path_join(path, control->options.cache_folder, name, error))
+        return false;
+
+    struct profile *profile = NEW(&control->arena, struct profile, 1);
+    if (profile && profile_read(path->text, &control->arena, profile, &unused))
+        *stored = profile;
+    return true;
+}
+
+static void store_profile(struct leader *control)
+{
+    const struct job_model *model = &control->arbiter.model;
+    const char *cache = control->options.cache_folder;
+    struct error error;
+
+    if (!cache || !model->tuning.first_workload || model->learnt_under_cap)
+        return;
+    if (!folder_make(cache, 0700, &error) ||
+        !profile_write(control->records.cache_file.text, &model->tuning.profile, &error))
+        warn(&control->warnings, "the profile is not kept: %s", error.text);
+}
+
+static void announce_plan(const struct leader *control)
+{
+    const struct tuning *tuning = &control->arbiter.model.tuning;
     char text[MESSAGE_SIZE];
 
     text_format(text, sizeof text, "planned after %ld steps%s: %.1f%% less energy predicted",
-                leader->steps, leader->tuner.probed ? "" : " with a stored profile",
-                100 * (1 - plan->cost.energy_j / plan->baseline.energy_j));
-    leader->options.say(text);
-    if (leader->graph.ops[0].pass == WHOLE_STEP)
-        leader->options.say(leader->unrest == UNREST_MAX
-                                ? "the job's passes keep changing, so each step runs at one clock"
-                                : "the job's passes are hidden, so each step runs at one clock");
+                control->steps, tuning->probed ? "" : " with a stored profile",
+                100 * (1 - tuning->plan.cost.energy_j / tuning->plan.baseline.energy_j));
+    control->options.say(text);
+    if (control->graph.ops[0].pass == WHOLE_STEP)
+        control->options.say(control->loop_changes == LOOP_CHANGES_MAX
+                                 ? "the job's passes keep changing, so each step runs at one clock"
+                                 : "the job's passes are hidden, so each step runs at one clock");
 }
 
-static void announce_regions(struct leader *leader)
+static void announce_regions(struct leader *control)
 {
-    enum arranging stage = leader->region_tuner.stage;
+    enum region_stage stage = control->arbiter.model.regions.stage;
 
-    if (stage != leader->announced && stage == AUDITIONING)
-        leader->options.say("timing the job's kernels, which is experimental");
-    else if (stage != leader->announced && (stage == ARRANGED || stage == RETIRED) &&
-             !leader->untraced)
-        leader->options.say(say_regions(&leader->history.regions).text);
-    leader->announced = stage;
+    if (stage == control->records.announced)
+        return;
+    control->records.announced = stage;
+    if (stage == REGIONS_TIMING)
+        control->options.say("timing the job's kernels, which is experimental");
+    else if ((stage == REGIONS_IN_USE || stage == REGIONS_OFF) && !*control->no_regions_reason)
+        control->options.say(say_regions(&control->history.regions).text);
 }
 
-void keep_records(struct leader *leader)
+void keep_records(struct leader *control)
 {
-    const struct tuner *tuner = &leader->tuner;
-    const char *cache = leader->options.cache_folder;
-    struct run_folder *folder = leader->options.folder;
-    bool replanned =
-        leader->tuning && tuner->plan.core_mhz && tuner->plans_made != leader->plans_kept;
-    bool learnt = replanned && tuner->profiles_learnt != leader->profiles_kept;
-    bool new_book = leader->region_tuner.books_opened != leader->books_kept;
-    bool new_profile = learnt || (replanned && leader->plans_kept == 0);
+    const struct tuning *tuning = &control->arbiter.model.tuning;
+    const struct region_state *regions = &control->arbiter.model.regions;
+    struct records *kept = &control->records;
+    struct run_folder *folder = control->options.folder;
+    bool new_plan = tuning->plan.core_mhz && tuning->plans_made != kept->plans;
+    bool learnt = new_plan && tuning->profiles_learnt != kept->profiles;
+    bool new_profile = learnt || (new_plan && kept->plans == 0);
+    bool new_kernels = regions->times_measured != kept->kernel_tables;
     struct error error;
 
-    if (!run_folder_add_step(folder, &leader->rank_table, &error) ||
-        (new_profile && !run_folder_add_profile(folder, &tuner->profile, &error)) ||
-        (new_book && !run_folder_add_kernels(folder, &leader->region_tuner.book, &error)) ||
-        (replanned && !run_folder_add_plan(folder, &leader->graph, tuner->plan.core_mhz, &error))) {
-        warn(&leader->warnings, "%s", error.text);
+    if (!run_folder_add_step(folder, &control->rank_table, &error) ||
+        (new_profile && !run_folder_add_profile(folder, &tuning->profile, &error)) ||
+        (new_kernels && !run_folder_add_kernels(folder, regions->schedules, &error)) ||
+        (new_plan &&
+         !run_folder_add_plan(folder, &control->graph, tuning->plan.core_mhz, &error))) {
+        warn(&control->warnings, "%s", error.text);
         run_folder_close(folder);
     }
-    if (learnt && cache && tuner->first_workload && !leader->cap_control.held_back &&
-        !cache_store(cache, &leader->cache_file, &tuner->profile, &error))
-        warn(&leader->warnings, "the profile is not kept: %s", error.text);
+    if (learnt)
+        store_profile(control);
     if (new_profile)
-        announce_plan(leader);
-    announce_regions(leader);
-    leader->books_kept = leader->region_tuner.books_opened;
-    if (replanned) {
-        leader->plans_kept = tuner->plans_made;
-        leader->profiles_kept = tuner->profiles_learnt;
+        announce_plan(control);
+    announce_regions(control);
+    kept->kernel_tables = regions->times_measured;
+    if (new_plan) {
+        kept->plans = tuning->plans_made;
+        kept->profiles = tuning->profiles_learnt;
     }
 }

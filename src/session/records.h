@@ -1,7 +1,11 @@
-/* What a leader tells the user and writes down as it goes. */
+/* What is told to the user and written to disk while a job's energy is controlled. */
 #pragma once
 
 #include "session/leader.h"
 
+/* Finds the profile that an earlier run stored for the present graph. It is NULL if none did. */
+bool find_stored_profile(struct leader *control, const struct profile **stored,
+                         struct error *error);
+
 /* Call after each step. A record that cannot be kept costs the job nothing, so it only warns. */
-void keep_records(struct leader *leader);
+void keep_records(struct leader *control);

@@ -3,26 +3,27 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "policy/energy/capping.h"
-#include "session/orders.h"
 
+enum { DOUBLINGS_MAX = 6, GATHER_STEPS = 2 };
+
+#define GATHER_S 10 /* on top of those steps, from the first host that waits to the last */
 #define RENEWAL_S (PAUSE_LIFE_S / 10.0)
 
-static struct job_cap find_cap(const struct rank_table *rank_table)
+static struct job_cap find_cap(const struct rank_table *table)
 {
     struct job_cap cap = {0};
 
-    for (int i = 0; i < rank_table->size; i++) {
-        struct power_cap power_cap = rank_table->members[i].cap_status.power_cap;
+    for (int i = 0; i < table->size; i++) {
+        struct power_cap power_cap = table->members[i].cap_status.power_cap;
         if (power_cap.limit_w && (!cap.limit_w || power_cap.limit_w < cap.limit_w))
             cap = (struct job_cap){power_cap.limit_w, power_cap.limit_w < power_cap.top_w};
     }
     return cap;
 }
 
-void site_link_hear(struct leader *leader, struct member *member, const json_t *message)
+void site_link_hear(struct leader *control, struct member *member, const json_t *message)
 {
-    struct rationing *rationing = &leader->history.rationing;
+    struct rationing *rationing = &control->history.rationing;
     struct cap_status cap_status;
 
     if (!read_cap_status(message, &cap_status))
@@ -32,27 +33,27 @@ void site_link_hear(struct leader *leader, struct member *member, const json_t *
     if (cap_status.power_cap.top_w)
         member->hello.gpu.limit_w = cap_status.power_cap.top_w;
 
-    struct job_cap cap = leader->site_link.cap = find_cap(&leader->rank_table);
-    leader->site_link.in_site = true;
+    struct job_cap cap = find_cap(&control->rank_table);
+    control->site_link.in_site = true;
     if (cap.lowered && (!rationing->least_w || cap.limit_w < rationing->least_w))
         rationing->least_w = cap.limit_w;
-    if (leader->tuning)
-        cap_control_set_cap(&leader->cap_control, cap);
+    arbiter_set_cap(&control->arbiter, cap);
 }
 
-static int draw_curve(const struct cap_control *cap_control, struct power_point *points)
+static int predict_curve(const struct job_model *model, struct power_point *points)
 {
-    const struct pipeline *pipeline = &cap_control->tuner->pipeline;
-    struct power_range range = capping_range(pipeline->profile);
+    const struct pipeline *pipeline = &model->tuning.pipeline;
+    double gpus = job_gpus_per_rank(&model->job);
+    struct power_range range = profile_power_range(pipeline->profile);
     struct error unused;
     struct cost cost;
     int count = 0;
 
     for (int i = 0; i < JOB_POINTS_MAX; i++) {
         double rank_w = range.lowest_w + (range.top_w - range.lowest_w) * i / (JOB_POINTS_MAX - 1);
-        double limit_w = ceil(rank_w / cap_control->gpus);
+        double limit_w = ceil(rank_w / gpus);
 
-        if (!capping_predict(pipeline, limit_w * cap_control->gpus, &cost, &unused))
+        if (!predict_under_limit(pipeline, limit_w * gpus, &cost, &unused))
             return 0;
         if (count == 0 || limit_w > points[count - 1].power_w)
             points[count++] = (struct power_point){limit_w, 1 / cost.time_s};
@@ -60,79 +61,128 @@ static int draw_curve(const struct cap_control *cap_control, struct power_point 
     return count;
 }
 
-/* Each of these two returns whether it has changed the brief. */
-static bool claim_curve(struct leader *leader)
+/* Only a profile that no cap held back gives a curve. Returns whether the claims changed. */
+static bool claim_curve(struct leader *control)
 {
-    struct site_link *site_link = &leader->site_link;
-    struct job_claims *claims = &site_link->site_order.claims;
-    bool known = leader->tuning && cap_control_knows_curve(&leader->cap_control);
-    int order = known ? leader->tuner.clock_plan.directive.id : 0;
+    struct site_link *site = &control->site_link;
+    struct job_claims *claims = &site->site_order.claims;
+    const struct job_model *model = &control->arbiter.model;
+    bool known = tuning_has_plan(&model->tuning) && !model->learnt_under_cap;
+    int order = known ? model->tuning.clock_plan.directive.id : 0;
 
-    if (order == site_link->curve_order)
+    if (order == site->curve_order)
         return false;
-    site_link->curve_order = order;
-    claims->point_count = known ? draw_curve(&leader->cap_control, claims->points) : 0;
+    site->curve_order = order;
+    claims->point_count = known ? predict_curve(model, claims->points) : 0;
     return true;
 }
 
-static bool claim_pause(struct leader *leader, double now_s)
+/* Whether the site asks for a pause, and every rank is there to take it. */
+static bool is_pause_due(const struct rank_table *table)
 {
-    struct pause_barrier *pause_barrier = &leader->site_link.pause_barrier;
-    struct site_order *site_order = &leader->site_link.site_order;
-    bool willing = leader->options.pausable && !*leader->obstacle;
+    bool asked = false;
 
-    if (willing && pause_barrier_is_due(&leader->rank_table))
-        pause_barrier_call(pause_barrier, &leader->rank_table, usual_step_s(leader),
-                           round_trip_s(leader), now_s);
+    for (const struct member *member = table->members; member < table->members + table->size;
+         member++) {
+        if (!member->link || !member->cap_status.leased)
+            return false;
+        asked |= member->cap_status.power_cap.pause;
+    }
+    return asked;
+}
+
+/*
+ * A pause stops all of a job's hosts before the same step, so that none is left waiting in a
+ * collective. If one is past that step, or never reaches it, the others resume and a later step is
+ * chosen.
+ */
+static void advance_barrier(struct pause_barrier *barrier, const struct rank_table *table,
+                            double step_s, double trip_s, double now_s)
+{
+    long furthest = 0;
+    int waiting = 0;
+
+    for (int i = 0; i < table->size; i++) {
+        const struct cap_status *cap_status = &table->members[i].cap_status;
+
+        furthest = cap_status->next_step > furthest ? cap_status->next_step : furthest;
+        waiting += cap_status->waiting && cap_status->next_step == barrier->step;
+    }
+    barrier->taken = waiting == table->size;
+    if (barrier->taken)
+        barrier->misses = 0;
+    if (barrier->taken || waiting == 0)
+        barrier->gather_s = 0;
+    else if (barrier->gather_s == 0)
+        barrier->gather_s = now_s;
+
+    bool overdue = barrier->gather_s > 0 &&
+                   now_s - barrier->gather_s > GATHER_S + GATHER_STEPS * fmax(step_s, 0);
+    if (barrier->step && furthest <= barrier->step && !overdue)
+        return;
+
+    long lead = 1 + (step_s > 0 ? (long)lesser(trip_s / step_s, LEAD_STEPS_MAX) : 0);
+    int misses = barrier->step ? min_int(barrier->misses + 1, DOUBLINGS_MAX) : 0;
+    *barrier = (struct pause_barrier){.step = furthest + (lead << misses), .misses = misses};
+}
+
+/* Returns whether the site order changed. */
+static bool claim_pause(struct leader *control, double now_s)
+{
+    struct pause_barrier *barrier = &control->site_link.pause_barrier;
+    struct site_order *order = &control->site_link.site_order;
+    bool willing = control->options.pausable && !*control->obstacle;
+
+    if (willing && is_pause_due(&control->rank_table))
+        advance_barrier(barrier, &control->rank_table, usual_step_s(control), round_trip_s(control),
+                        now_s);
     else
-        *pause_barrier = (struct pause_barrier){0};
+        *barrier = (struct pause_barrier){0};
 
-    bool changed = site_order->claims.pausable != willing ||
-                   site_order->claims.paused != pause_barrier->taken ||
-                   site_order->pause_step != pause_barrier->step;
-    site_order->claims.pausable = willing;
-    site_order->claims.paused = pause_barrier->taken;
-    site_order->pause_step = pause_barrier->step;
+    bool changed = order->claims.pausable != willing || order->claims.paused != barrier->taken ||
+                   order->pause_step != barrier->step;
+    order->claims.pausable = willing;
+    order->claims.paused = barrier->taken;
+    order->pause_step = barrier->step;
     return changed;
 }
 
-static void book_pause(struct leader *leader, bool was_paused, double now_s)
+static void record_pause(struct leader *control, bool was_paused, double now_s)
 {
-    struct site_link *site_link = &leader->site_link;
-    struct rationing *rationing = &leader->history.rationing;
+    struct site_link *site = &control->site_link;
+    struct rationing *rationing = &control->history.rationing;
     char text[MESSAGE_SIZE];
 
     if (was_paused) {
-        rationing->paused_s += lesser(now_s - site_link->polled_s, PAUSE_LIFE_S);
-    } else if (site_link->pause_barrier.taken && rationing->pauses++ == 0) {
+        rationing->paused_s += lesser(now_s - site->polled_s, PAUSE_LIFE_S);
+    } else if (site->pause_barrier.taken && rationing->pauses++ == 0) {
         text_format(text, sizeof text, "paused before step %ld, until the site has power again",
-                    site_link->pause_barrier.step);
-        leader->options.say(text);
+                    site->pause_barrier.step);
+        control->options.say(text);
     }
-    site_link->polled_s = now_s;
+    site->polled_s = now_s;
 }
 
-double site_link_poll(struct leader *leader, double now_s)
+double site_link_poll(struct leader *control, double now_s)
 {
-    struct site_link *site_link = &leader->site_link;
-    struct rank_table *rank_table = &leader->rank_table;
-    bool was_paused = site_link->pause_barrier.taken;
+    struct site_link *site = &control->site_link;
+    struct rank_table *table = &control->rank_table;
+    bool was_paused = site->pause_barrier.taken;
 
-    if (!site_link->in_site)
+    if (!site->in_site)
         return INFINITY;
-    TEXT_COPY(site_link->site_order.run, leader->options.run);
-    bool is_due = now_s >= site_link->renews_s;
-    is_due |= claim_curve(leader);
-    is_due |= claim_pause(leader, now_s);
-    book_pause(leader, was_paused, now_s);
+    TEXT_COPY(site->site_order.run, control->options.run);
+    bool is_due = now_s >= site->renews_s;
+    is_due |= claim_curve(control);
+    is_due |= claim_pause(control, now_s);
+    record_pause(control, was_paused, now_s);
 
-    for (struct member *member = rank_table->members;
-         member < rank_table->members + rank_table->size; member++)
-        if (member->link && (is_due || !member->briefed)) {
-            link_send(member->link, message_site_order(&site_link->site_order));
-            member->briefed = true;
+    for (struct member *member = table->members; member < table->members + table->size; member++)
+        if (member->link && (is_due || !member->has_site_order)) {
+            link_send(member->link, message_site_order(&site->site_order));
+            member->has_site_order = true;
         }
     if (is_due)
-        site_link->renews_s = site_link->pause_barrier.step ? now_s + RENEWAL_S : INFINITY;
-    return site_link->renews_s;
+        site->renews_s = site->pause_barrier.step ? now_s + RENEWAL_S : INFINITY;
+    return site->renews_s;
 }

@@ -1,10 +1,10 @@
-/* A leader's dealings with a site, all through its ranks: power caps come in, and claims go out. */
+/* A job's link to its site, through its ranks: power caps come in, and claims go out. */
 #pragma once
 
 #include "session/leader.h"
 
-/* Takes a rank's standing. */
-void site_link_hear(struct leader *leader, struct member *member, const json_t *message);
+/* Takes a rank's report of its power cap, and of whether it is paused. */
+void site_link_hear(struct leader *control, struct member *member, const json_t *message);
 
-/* Calls or ends a pause, and briefs the ranks. Returns when it is next due, or INFINITY. */
-double site_link_poll(struct leader *leader, double now_s);
+/* Starts or ends a pause, and tells the ranks. Returns when it is next due, or INFINITY. */
+double site_link_poll(struct leader *control, double now_s);

@@ -61,6 +61,13 @@ ENTRY_POINTS = """
     worker_open worker_turn replay_environment sim_open transformer_launch
 """
 
+# The policies that decide a job's clocks. Only the arbiter knows them.
+POLICIES = """
+    policy/energy/tuner.* policy/energy/straggler_control.* policy/energy/cap_control.*
+    policy/kernels/region_tuner.*
+"""
+ARBITER = "policy/arbiter.c"
+
 
 def among(name, patterns):
     return any(fnmatchcase(name, pattern) for pattern in patterns.split())
@@ -188,6 +195,31 @@ class Layers(unittest.TestCase):
                     yield f"{file.name} uses {used}"
             for function in inlined & set(re.findall(r"(\w+)\(", file.code)):
                 yield f"{file.name} uses {function}"
+
+    @rule
+    def test_only_the_arbiter_knows_a_policy(self):
+        self.assertEqual(len(self.within(POLICIES)), 2 * len(POLICIES.split()))
+        for file in self.outside(ARBITER):
+            for used in self.used_by(file):
+                if among(used, POLICIES) and used[:-2] != file.name[:-2]:
+                    yield f"{file.name} uses {used}"
+        for file in self.within(POLICIES):
+            for used in self.used_by(file):
+                if among(used, "policy/arbiter.*"):
+                    yield f"{file.name} uses {used}"
+
+    @rule
+    def test_only_the_arbiter_can_write_the_whole_job_model(self):
+        for file in self.outside(ARBITER):
+            if re.search(r"(?<!const )struct job_model \*", file.code):
+                yield f"{file.name} has a pointer to the job model that is not const"
+
+    @rule
+    def test_only_the_arbiter_leads_to_kernel_regions(self):
+        for file in self.outside(f"{ARBITER} policy/kernels/* policy/files/kernel_*"):
+            for used in self.linked_by(file.name) if file.name.endswith(".c") else ():
+                if among(used, "policy/kernels/*"):
+                    yield f"{file.name} uses {used}"
 
     @rule
     def test_the_library_carries_no_planner_and_no_server(self):

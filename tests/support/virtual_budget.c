@@ -27,7 +27,8 @@ static void serve(struct stage *stage)
     }
 }
 
-struct stage *stage_start(struct sim_world *world, bool privileged)
+struct stage *stage_start(struct sim_world *world, bool privileged,
+                          struct lever_control_options options)
 {
     static struct stage stage;
     struct path runtime = scratch_path("runtime");
@@ -35,9 +36,11 @@ struct stage *stage_start(struct sim_world *world, bool privileged)
 
     memset(&stage, 0, sizeof stage);
     stage.world = world;
-    stage.take = take_start(world, TRIAL_RUNNER_PERIOD_S);
-    stage.trial_runner.recorder = &stage.take->recorder;
-    TEXT_COPY(stage.trial_runner.lease_group.run, "virtual");
+    stage.take = take_start(world, LIVE_JOB_PERIOD_S);
+    lever_control_open(&stage.control, &stage.take->recorder, options);
+    stage.take->recorder.observer =
+        (struct observer){&stage.control, lever_control_event, lever_control_batch};
+    TEXT_COPY(stage.control.leases.run, "virtual");
     folder_remove(runtime.text);
     assert_ok(nvml_start(&stage.daemon_context.nvml, &error) &&
                   journal_open(runtime.text, &stage.daemon_context.journal, &error),
@@ -48,24 +51,24 @@ struct stage *stage_start(struct sim_world *world, bool privileged)
         stage.leases[gpu].daemon_context = &stage.daemon_context;
         ports_join(&stage.daemon_ends[gpu], &stage.client_ends[gpu]);
         if (privileged)
-            lease_group_add(&stage.trial_runner.lease_group, port_link(&stage.client_ends[gpu]),
+            lease_group_add(&stage.control.leases, port_link(&stage.client_ends[gpu]),
                             world->gpus[gpu].uuid, world->now_s);
     }
     serve(&stage);
-    trial_runner_pull(&stage.trial_runner, world->now_s);
+    lever_control_poll(&stage.control, world->now_s);
     return &stage;
 }
 
 void stage_grant(struct stage *stage, int limit_w)
 {
     stage->power_cap = (struct power_cap){limit_w, (int)stage->world->most_limit_w, false};
-    for (int gpu = 0; gpu < stage->trial_runner.lease_group.count; gpu++)
-        stage->trial_runner.lease_group.lease_clients[gpu].terms.in_site = true;
+    for (int gpu = 0; gpu < stage->control.leases.count; gpu++)
+        stage->control.leases.clients[gpu].terms.in_site = true;
 }
 
 void stage_finish(struct stage *stage, double limit_w)
 {
-    lease_group_release(&stage->trial_runner.lease_group);
+    lease_group_release(&stage->control.leases);
     serve(stage);
     for (int gpu = 0; gpu < stage->world->gpu_count; gpu++) {
         assert_false(stage->world->gpus[gpu].locked);
@@ -83,7 +86,7 @@ static void pass_slice(struct stage *stage)
     machine_run_until(stage->world, stage->world->now_s + SLICE_S);
     take_poll(stage->take);
     if (stage->take->sampled_s > sampled_s)
-        stage->tick(stage->overseer, stage->world->now_s);
+        lever_control_tick(&stage->control, stage->world->now_s);
     serve(stage);
 }
 
@@ -113,7 +116,7 @@ static void tell(struct stage *stage, json_t *message)
     struct link recorder = port_link(&stage->job_end);
 
     link_send(&recorder, message);
-    assert_true(recorder_hear(stage->trial_runner.recorder, &stage->job, stage->world->now_s));
+    assert_true(recorder_hear(stage->control.recorder, &stage->job, stage->world->now_s));
     serve(stage);
 }
 
@@ -122,7 +125,7 @@ void stage_restart_job(struct stage *stage)
     struct link recorder = port_link(&stage->job_end);
 
     link_close(&recorder);
-    assert_false(recorder_hear(stage->trial_runner.recorder, &stage->job, stage->world->now_s));
+    assert_false(recorder_hear(stage->control.recorder, &stage->job, stage->world->now_s));
     ports_free(&stage->job_end, &stage->recorder_end);
     ports_join(&stage->job_end, &stage->recorder_end);
 }
@@ -161,5 +164,5 @@ double stage_energy_j(struct stage *stage)
 
 int stage_count_warnings(const struct stage *stage, const char *part)
 {
-    return count_warnings(&stage->trial_runner.recorder->warnings, part);
+    return count_warnings(&stage->control.recorder->warnings, part);
 }

@@ -1,8 +1,8 @@
-/* A job under an overseer, in virtual time: the real recorder, trial runner and leases. */
+/* A job under a budget or a sweep, in virtual time: the real recorder, policy and leases. */
 #pragma once
 
 #include "daemon/lease.h"
-#include "session/budget/trial_runner.h"
+#include "session/lever_control.h"
 #include "support/port.h"
 #include "support/virtual_measure.h"
 
@@ -11,9 +11,7 @@ enum { STAGE_GPUS_MAX = 4, ALL_GPUS = -1 };
 struct stage {
     struct sim_world *world;
     struct take *take;
-    struct trial_runner trial_runner;
-    void (*tick)(void *overseer, double now_s);
-    void *overseer;
+    struct lever_control control;
 
     struct daemon_context daemon_context;
     struct lease leases[STAGE_GPUS_MAX];
@@ -24,8 +22,9 @@ struct stage {
     struct power_cap power_cap; /* of each GPU, once the stage has joined a site */
 };
 
-/* There is one stage at a time. Set its overseer before any time passes. */
-struct stage *stage_start(struct sim_world *world, bool privileged);
+/* There is one stage at a time. */
+struct stage *stage_start(struct sim_world *world, bool privileged,
+                          struct lever_control_options options);
 
 /* Puts the GPUs in a site that grants each so much. That does not bound the leases' own limits. */
 void stage_grant(struct stage *stage, int limit_w);

@@ -17,7 +17,7 @@
 #define UNTUNED_TICK_S 0.0005
 
 /* A link to the daemon. Its reply comes when the driver's call would have returned. */
-struct counter {
+struct daemon_link {
     struct lease lease;
     const struct sim_world *world;
     const struct sim_gpu *gpu;
@@ -39,55 +39,57 @@ static void admit_to_site(json_t **granted)
     *granted = message_leased(setting_range, terms);
 }
 
-static void counter_send(void *self, const json_t *request)
+static void daemon_link_send(void *self, const json_t *request)
 {
-    struct counter *counter = self;
-    const struct sim_gpu *gpu = counter->gpu;
+    struct daemon_link *daemon_link = self;
+    const struct sim_gpu *gpu = daemon_link->gpu;
 
-    assert_null(counter->reply);
+    assert_null(daemon_link->reply);
     if (message_type(request) == MESSAGE_CLAIMS) {
-        require(counter->power_cap && !counter->power_cap_reply);
-        assert_non_null(read_claims_request(request, &counter->claims));
-        counter->power_cap_reply = message_power_cap(*counter->power_cap);
+        require(daemon_link->power_cap && !daemon_link->power_cap_reply);
+        assert_non_null(read_claims_request(request, &daemon_link->claims));
+        daemon_link->power_cap_reply = message_power_cap(*daemon_link->power_cap);
         return;
     }
-    counter->reply = lease_answer(&counter->lease, request);
-    if (counter->power_cap && message_type(request) == MESSAGE_LEASE)
-        admit_to_site(&counter->reply);
-    counter->due_s = gpu->changes_waiting ? gpu->changes[gpu->changes_waiting - 1].acts_s -
-                                                counter->world->settling_s
-                                          : 0;
+    daemon_link->reply = lease_answer(&daemon_link->lease, request);
+    if (daemon_link->power_cap && message_type(request) == MESSAGE_LEASE)
+        admit_to_site(&daemon_link->reply);
+    daemon_link->due_s = gpu->changes_waiting ? gpu->changes[gpu->changes_waiting - 1].acts_s -
+                                                    daemon_link->world->settling_s
+                                              : 0;
 }
 
-static enum arrival counter_receive(void *self, json_t **reply)
+static enum arrival daemon_link_receive(void *self, json_t **reply)
 {
-    struct counter *counter = self;
-    json_t **next = counter->power_cap_reply ? &counter->power_cap_reply : &counter->reply;
+    struct daemon_link *daemon_link = self;
+    json_t **next =
+        daemon_link->power_cap_reply ? &daemon_link->power_cap_reply : &daemon_link->reply;
 
-    if (!*next || (next == &counter->reply && counter->world->now_s < counter->due_s))
+    if (!*next || (next == &daemon_link->reply && daemon_link->world->now_s < daemon_link->due_s))
         return NOTHING_YET;
     *reply = *next;
     *next = NULL;
     return ARRIVED;
 }
 
-static void counter_close(void *self)
+static void daemon_link_close(void *self)
 {
-    struct counter *counter = self;
+    struct daemon_link *daemon_link = self;
     struct error unused;
 
-    lease_end(&counter->lease, &unused);
-    json_decref(counter->reply);
-    json_decref(counter->power_cap_reply);
+    lease_end(&daemon_link->lease, &unused);
+    json_decref(daemon_link->reply);
+    json_decref(daemon_link->power_cap_reply);
 }
 
-static const struct link_methods counter_methods = {counter_send, counter_receive, counter_close};
+static const struct link_methods daemon_link_methods = {daemon_link_send, daemon_link_receive,
+                                                        daemon_link_close};
 
 struct process {
     struct rank rank;
-    struct port port, leader_port;
-    struct link leader_link;
-    struct counter counter;
+    struct port port, control_port;
+    struct link control_link;
+    struct daemon_link daemon_link;
     struct host host;
 
     /* As of the rank's last poll. */
@@ -102,22 +104,22 @@ struct job {
     struct sim_world *world;
     struct daemon_context daemon_context;
     struct run_folder no_folder;
-    struct leader leader;
+    struct leader control;
     struct power_cap power_cap;
-    double rationed_s; /* when that was last set */
-    struct take *take; /* under `measure`, where it hears the ranks in the leader's place */
+    double capped_s;   /* when that was last set */
+    struct take *take; /* under `measure`, where it receives the ranks' reports */
     struct process processes[];
 };
 
-/* The leader's voice has no argument to carry the result in. */
-static struct job_result *listener;
+/* The callback for messages has no argument to carry the result in. */
+static struct job_result *current_result;
 
-static void hear(const char *text)
+static void record_message(const char *text)
 {
-    size_t length = strlen(listener->said);
+    size_t length = strlen(current_result->said);
 
-    text_format(listener->said + length, sizeof listener->said - length, "%s\n", text);
-    listener->obstacles +=
+    text_format(current_result->said + length, sizeof current_result->said - length, "%s\n", text);
+    current_result->obstacles +=
         text_starts_with(text, "saving nothing") || text_starts_with(text, "stopped saving");
 }
 
@@ -125,9 +127,9 @@ static void start_process(struct job *job, int gpu)
 {
     struct process *process = &job->processes[gpu];
 
-    ports_join(&process->port, &process->leader_port);
-    process->leader_link = port_link(&process->leader_port);
-    process->counter = (struct counter){
+    ports_join(&process->port, &process->control_port);
+    process->control_link = port_link(&process->control_port);
+    process->daemon_link = (struct daemon_link){
         .lease.daemon_context = &job->daemon_context,
         .world = job->world,
         .gpu = &job->world->gpus[gpu],
@@ -140,7 +142,7 @@ static void start_process(struct job *job, int gpu)
                   .gpu_uuid = job->world->gpus[gpu].uuid + strlen("GPU-"),
                   .workload = job->scenario->workload,
                   .leader = port_link(&process->port),
-                  .daemon = {job->take ? NULL : &process->counter, &counter_methods},
+                  .daemon = {job->take ? NULL : &process->daemon_link, &daemon_link_methods},
               },
               0);
 }
@@ -153,7 +155,7 @@ static void start_wattshed(struct job *job)
     folder_remove(runtime.text);
     assert_ok(nvml_load(&job->daemon_context.nvml, &error), &error);
     assert_ok(journal_open(runtime.text, &job->daemon_context.journal, &error), &error);
-    job->leader.options = (struct leader_options){
+    job->control.options = (struct leader_options){
         .slowdown = job->scenario->slowdown,
         .switch_s = job->scenario->ignores_switching ? 0 : NAN,
         .by_region = job->scenario->by_region,
@@ -162,7 +164,7 @@ static void start_wattshed(struct job *job)
         .run = "virtual",
         .cache_folder = job->scenario->cache_folder,
         .folder = &job->no_folder,
-        .say = hear,
+        .say = record_message,
     };
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++)
         start_process(job, gpu);
@@ -170,7 +172,7 @@ static void start_wattshed(struct job *job)
 
 static uint64_t stream_moves(const struct process *process)
 {
-    return process->counter.gpu->enqueued + process->counter.gpu->retired;
+    return process->daemon_link.gpu->enqueued + process->daemon_link.gpu->retired;
 }
 
 static bool is_resting(const struct process *process, double now_s)
@@ -208,9 +210,9 @@ static void poll_rank(const struct job *job, struct process *process)
         assert_int_equal(rank->lease_client.wanted_mhz, wanted_mhz);
     process->rests_until_s =
         may_rest(job) ? lesser(rank_rests_until_s(rank), next_fault_s(job->world)) : now_s;
-    if (process->counter.reply)
-        process->rests_until_s = lesser(process->rests_until_s, process->counter.due_s);
-    if (process->counter.power_cap_reply || rank->lease_client.power_cap.limit_w != limit_w)
+    if (process->daemon_link.reply)
+        process->rests_until_s = lesser(process->rests_until_s, process->daemon_link.due_s);
+    if (process->daemon_link.power_cap_reply || rank->lease_client.power_cap.limit_w != limit_w)
         process->rests_until_s = now_s;
 }
 
@@ -219,10 +221,10 @@ static bool is_stopped(const struct job *job, int who)
     return job->scenario->is_stopped && job->scenario->is_stopped(who, job->world->now_s);
 }
 
-static void lead(struct job *job)
+static void run_control(struct job *job)
 {
-    leader_think(&job->leader);
-    site_link_poll(&job->leader, job->world->now_s);
+    leader_think(&job->control);
+    site_link_poll(&job->control, job->world->now_s);
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++)
         if (port_has_news(&job->processes[gpu].port))
             job->processes[gpu].rests_until_s = job->world->now_s;
@@ -244,14 +246,14 @@ static double poll_wattshed(struct job *job, bool metering)
             poll_rank(job, process);
         pause_s = lesser(pause_s, process->pause_s);
         if (metering && job->take)
-            recorder_hear(&job->take->recorder, &process->leader_link, now_s);
+            recorder_hear(&job->take->recorder, &process->control_link, now_s);
         else if (leading)
-            leader_hear(&job->leader, &process->leader_link);
+            leader_hear(&job->control, &process->control_link);
     }
     if (job->take)
         take_poll(job->take);
     if (leading)
-        lead(job);
+        run_control(job);
     return pause_s;
 }
 
@@ -270,17 +272,17 @@ static double job_rests_until_s(const struct job *job)
 static void stop_wattshed(struct job *job)
 {
     struct job_result *result = job->result;
-    struct outcome outcome = leader_finish(&job->leader);
+    struct outcome outcome = leader_finish(&job->control);
 
     result->history = outcome.history;
     result->steps = outcome.steps;
-    result->claims = job->processes[0].counter.claims;
+    result->claims = job->processes[0].daemon_link.claims;
     memcpy(result->offers, outcome.offers, sizeof result->offers);
     result->integrated = outcome.integrated;
-    leader_free(&job->leader);
+    leader_free(&job->control);
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
         rank_close(&job->processes[gpu].rank);
-        ports_free(&job->processes[gpu].port, &job->processes[gpu].leader_port);
+        ports_free(&job->processes[gpu].port, &job->processes[gpu].control_port);
         result->locked_gpus += job->world->gpus[gpu].locked || job->world->gpus[gpu].memory_locked;
         result->setter_calls += job->world->gpus[gpu].setter_calls;
         result->synchronisations += job->world->gpus[gpu].synchronisations;
@@ -302,16 +304,16 @@ static void record_step(struct job *job, int step)
 static void act_as_site(struct job *job)
 {
     struct sim_world *world = job->world;
-    double elapsed_s = world->now_s - job->rationed_s;
+    double elapsed_s = world->now_s - job->capped_s;
     int paused = 0, working = 0;
 
-    job->rationed_s = world->now_s;
+    job->capped_s = world->now_s;
     job->power_cap = job->scenario->power_cap(world->gpus[0].steps, world->now_s);
     double limit_w = job->power_cap.limit_w ? job->power_cap.limit_w : world->most_limit_w;
 
     sim_lock(world);
     for (struct sim_gpu *gpu = world->gpus; gpu < world->gpus + world->gpu_count; gpu++) {
-        paused += job->processes[gpu - world->gpus].counter.claims.paused;
+        paused += job->processes[gpu - world->gpus].daemon_link.claims.paused;
         working += gpu->working;
         if (gpu->limit_w != limit_w) {
             gpu->limit_w = limit_w;
@@ -370,7 +372,7 @@ static struct take *run(const struct scenario *scenario, enum wrapper wrapper,
     assert_in_range(scenario->steps, 1, JOB_STEPS_MAX);
     memset(result, 0, sizeof *result);
     job->scenario = scenario;
-    job->result = listener = result;
+    job->result = current_result = result;
     job->tuned = tuned;
     job->world = machine_start(scenario->setup);
     for (int i = 0; tuned && i < COUNT_OF(scenario->faults) && scenario->faults[i]; i++)

@@ -1,6 +1,6 @@
 /*
- * A whole job under `run`, in one thread and in virtual time: the real ranks, leases and
- * leader, joined by links that are queues in memory.
+ * A whole job under `run`, in one thread and in virtual time: the real ranks, leases and energy
+ * control, joined by links that are queues in memory.
  */
 #pragma once
 

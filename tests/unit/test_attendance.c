@@ -1,4 +1,4 @@
-/* What a leader does about ranks that it does not hear from. */
+/* What energy control does about ranks that it does not hear from. */
 #include "support/support.h"
 
 #include <string.h>

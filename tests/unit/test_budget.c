@@ -3,26 +3,14 @@
 
 #include <math.h>
 
-#include "session/budget/budget_policy.h"
-#include "session/budget/sweeper.h"
-
 enum { BATCH = 16 };
 
-static struct budget_policy budget_policy;
 static struct stage *stage;
-
-static void tick_budget_policy(void *self, double now_s)
-{
-    budget_policy_tick(self, now_s);
-}
 
 static void start_on(struct sim_world *world, struct terms terms, bool privileged, bool steers)
 {
-    stage = stage_start(world, privileged);
-    stage->tick = tick_budget_policy;
-    stage->overseer = &budget_policy;
-    budget_policy_open(&budget_policy, &stage->trial_runner,
-                       (struct budget_policy_options){terms, 1, steers, NULL});
+    stage = stage_start(world, privileged,
+                        (struct lever_control_options){.budget = {terms, 1, steers, NULL}});
     stage_idle(stage, 0.3);
 }
 
@@ -34,24 +22,25 @@ static void start(int gpus, double budget_w, bool privileged, bool steers)
 
 static struct budget_result finish(void)
 {
-    struct budget_result budget_result = *budget_policy_finish(&budget_policy);
+    lever_control_finish(&stage->control);
 
+    struct budget_result result = budget_policy_result(&stage->control.budget);
     stage_finish(stage, 400);
-    return budget_result;
+    return result;
 }
 
 struct stretch_figures {
-    double mean_w, laps_per_s;
+    double mean_w, steps_per_s;
 };
 
-static struct stretch_figures run_for(double seconds, void (*lap)(void))
+static struct stretch_figures run_for(double seconds, void (*step)(void))
 {
-    double from_s = stage->world->now_s, from_j = stage_energy_j(stage), laps = 0;
+    double from_s = stage->world->now_s, from_j = stage_energy_j(stage), steps = 0;
 
-    for (; stage->world->now_s < from_s + seconds; laps++)
-        lap();
+    for (; stage->world->now_s < from_s + seconds; steps++)
+        step();
     seconds = stage->world->now_s - from_s;
-    return (struct stretch_figures){(stage_energy_j(stage) - from_j) / seconds, laps / seconds};
+    return (struct stretch_figures){(stage_energy_j(stage) - from_j) / seconds, steps / seconds};
 }
 
 static void step_together(void)
@@ -83,16 +72,15 @@ TEST(a_busy_job_uses_its_budget_and_learns_what_that_costs)
 
     start(4, 1000, true, false);
     struct stretch_figures held = run_for(900, step_together);
-    struct budget_result budget_result = finish();
+    struct budget_result result = finish();
 
     assert_between(held.mean_w, 960, 1000);
-    assert_between(budget_result.over, 0, 0.01);
-    assert_between(budget_result.over - budget_result.over_in_look, 0, 0.003);
-    assert_string_equal(budget_result.unit, "tokens");
-    assert_near(budget_result.run.per_j / (1000 * held.laps_per_s / held.mean_w), 1, 0.005);
-    assert_near(budget_result.uncontrolled.per_s / (1000 * alone.laps_per_s), 1, 0.02);
-    assert_near(budget_result.uncontrolled.per_j / (1000 * alone.laps_per_s / alone.mean_w), 1,
-                0.04);
+    assert_between(result.over, 0, 0.01);
+    assert_between(result.over - result.over_in_look, 0, 0.003);
+    assert_string_equal(result.unit, "tokens");
+    assert_near(result.run.per_j / (1000 * held.steps_per_s / held.mean_w), 1, 0.005);
+    assert_near(result.uncontrolled.per_s / (1000 * alone.steps_per_s), 1, 0.02);
+    assert_near(result.uncontrolled.per_j / (1000 * alone.steps_per_s / alone.mean_w), 1, 0.04);
 }
 
 TEST(a_sites_grant_is_the_budget_while_it_is_the_lower)
@@ -109,21 +97,21 @@ TEST(a_sites_grant_is_the_budget_while_it_is_the_lower)
     stage_grant(stage, 400);
     run_for(1, step_together);
     assert_between(run_for(29, step_together).mean_w, 1100, 1200);
-    struct budget_result budget_result = finish();
+    struct budget_result result = finish();
 
-    assert_near(budget_result.rationed_share, 1.0 / 3, 0.02);
-    assert_near(budget_result.least_grant_w, 800, 0);
-    assert_false(budget_result.budget_changed);
+    assert_near(result.rationed_share, 1.0 / 3, 0.02);
+    assert_near(result.least_grant_w, 800, 0);
+    assert_false(result.budget_changed);
 }
 
 TEST(with_no_allowance_the_job_never_runs_uncontrolled)
 {
     start_on(machine_start(machine_setup(2, 1)), (struct terms){500, 0, 1}, true, false);
     run_for(400, step_together);
-    struct budget_result budget_result = finish();
+    struct budget_result result = finish();
 
-    assert_near(budget_result.over, 0, 0);
-    assert_true(isnan(budget_result.uncontrolled.per_j));
+    assert_near(result.over, 0, 0);
+    assert_true(isnan(result.uncontrolled.per_j));
 }
 
 TEST(gpus_that_take_turns_get_more_than_an_even_share)
@@ -132,8 +120,8 @@ TEST(gpus_that_take_turns_get_more_than_an_even_share)
     run_for(150, step_in_turn); /* until a mistake has been saved for */
     assert_between(run_for(200, step_in_turn).mean_w, 540, 600);
     assert_between(stage->world->gpus[0].limit_w, 300, 400);
-    struct budget_result budget_result = finish();
-    assert_between(budget_result.over - budget_result.over_in_look, 0, 0.01);
+    struct budget_result result = finish();
+    assert_between(result.over - result.over_in_look, 0, 0.01);
 }
 
 TEST(a_job_with_light_and_heavy_phases_stays_within_the_allowance)
@@ -154,11 +142,11 @@ TEST(clocks_go_where_the_limit_cannot_and_a_budget_beyond_both_is_named)
     assert_true(world->gpus[0].locked);
     assert_int_equal(stage_count_warnings(stage, ""), 0);
 
-    budget_policy_set_budget(&budget_policy, 100);
+    budget_policy_set_budget(&stage->control.budget, 100);
     run_for(20, step_together);
     assert_int_equal(stage_count_warnings(stage, "cannot be held"), 1);
 
-    budget_policy_set_budget(&budget_policy, 900);
+    budget_policy_set_budget(&stage->control.budget, 900);
     run_for(2, step_together);
     assert_between(run_for(10, step_together).mean_w, 730, 800);
     finish();
@@ -184,7 +172,7 @@ TEST(a_cut_takes_hold_at_once_and_the_operators_limit_is_never_exceeded)
     start_on(machine_start(setup), (struct terms){2000, 0.01, 1}, true, false);
     assert_between(run_for(20, step_together).mean_w, 570, 600);
     assert_int_equal(stage->world->gpus[0].setter_calls, 0);
-    budget_policy_set_budget(&budget_policy, 300);
+    budget_policy_set_budget(&stage->control.budget, 300);
     stage_idle(stage, 0.2);
     assert_between(run_for(1, step_together).mean_w, 270, 300);
     stage_finish(stage, 300);
@@ -210,7 +198,7 @@ TEST(a_lost_gpu_frees_no_other_and_the_report_says_what_was_not_read)
     machine_add_fault(world, "nvml*,code=15,after=1,gpu=1");
     start_on(world, (struct terms){400, 0.01, 1}, true, false);
     run_for(5, step_together);
-    budget_policy_set_budget(&budget_policy, 300);
+    budget_policy_set_budget(&stage->control.budget, 300);
     run_for(20, step_together);
     assert_between(world->gpus[0].limit_w, 100, 150);
     assert_int_equal(stage_count_warnings(stage, "not always checked"), 1);
@@ -218,17 +206,17 @@ TEST(a_lost_gpu_frees_no_other_and_the_report_says_what_was_not_read)
     assert_between(finish().unread_share, 0.9, 1);
 }
 
-TEST(a_cut_is_not_followed_by_a_look_and_what_ran_freely_before_is_the_baseline)
+TEST(after_a_cut_no_baseline_trial_runs_and_earlier_steps_are_the_baseline)
 {
     start(1, 1000, true, false);
     run_for(5, step_together);
-    budget_policy_set_budget(&budget_policy, 200);
+    budget_policy_set_budget(&stage->control.budget, 200);
     stage_idle(stage, 1);
     assert_between(run_for(60, step_together).mean_w, 180, 200);
 
-    struct budget_result budget_result = finish();
-    assert_near(budget_result.over_in_look, 0, 0);
-    assert_near(budget_result.uncontrolled.power_w, 385, 15);
+    struct budget_result result = finish();
+    assert_near(result.over_in_look, 0, 0);
+    assert_near(result.uncontrolled.power_w, 385, 15);
 }
 
 TEST(a_job_that_restarts_is_not_counted_twice)
@@ -280,18 +268,18 @@ TEST(without_privilege_waves_follow_the_budget)
     start_grpo(280, false);
     run_for(300, generate_and_update);
     assert_int_equal(grpo.shape.concurrency, 8);
-    budget_policy_set_budget(&budget_policy, 210);
+    budget_policy_set_budget(&stage->control.budget, 210);
     run_for(20, generate_and_update);
     assert_int_equal(grpo.shape.concurrency, 4);
-    budget_policy_set_budget(&budget_policy, 420);
+    budget_policy_set_budget(&stage->control.budget, 420);
     run_for(20, generate_and_update);
     assert_int_equal(grpo.shape.concurrency, BATCH);
     assert_int_equal(stage_count_warnings(stage, ""), 0);
     assert_int_equal(stage->world->gpus[0].setter_calls, 0);
 
-    struct budget_result budget_result = finish();
-    assert_near(budget_result.uncontrolled.per_s, 1000 / 3.0, 10);
-    assert_between(budget_result.run.per_j / budget_result.uncontrolled.per_j, 0.5, 0.95);
+    struct budget_result result = finish();
+    assert_near(result.uncontrolled.per_s, 1000 / 3.0, 10);
+    assert_between(result.run.per_j / result.uncontrolled.per_j, 0.5, 0.95);
 }
 
 TEST(a_batch_that_changes_its_size_is_still_steered)
@@ -299,7 +287,7 @@ TEST(a_batch_that_changes_its_size_is_still_steered)
     start_grpo(420, false);
     run_for(60, generate_and_update);
     grpo.own.concurrency = BATCH - 1;
-    budget_policy_set_budget(&budget_policy, 210);
+    budget_policy_set_budget(&stage->control.budget, 210);
     run_for(60, generate_and_update);
     assert_int_equal(grpo.shape.concurrency, 4);
 
@@ -340,8 +328,8 @@ TEST(when_waves_stop_moving_power_it_says_so_and_clocks_take_over)
     assert_between(run_for(400, generate_and_update).mean_w, 150, 200);
     assert_int_equal(stage_count_warnings(stage, "does not move power"), 1);
     assert_int_equal(stage_count_warnings(stage, "falling back to clocks"), 1);
-    struct budget_result budget_result = finish();
-    assert_between(budget_result.over - budget_result.over_in_look, 0, 0.01);
+    struct budget_result result = finish();
+    assert_between(result.over - result.over_in_look, 0, 0.01);
 }
 
 TEST(an_update_phase_that_alone_breaks_the_budget_is_named)
@@ -365,7 +353,7 @@ TEST(a_servers_batches_are_steered_only_if_its_gpus_are_named)
     finish();
 
     start_grpo(280, false);
-    stage->trial_runner.knows_server = grpo.served = true;
+    stage->control.job.knows_server = grpo.served = true;
     grpo.own.granule = 4;
     for (int batch = 0; batch < 40; batch++) {
         generate_and_update();
@@ -375,28 +363,20 @@ TEST(a_servers_batches_are_steered_only_if_its_gpus_are_named)
     finish();
 }
 
-static void tick_sweeper(void *self, double now_s)
-{
-    sweeper_tick(self, now_s);
-}
-
 TEST(a_live_sweep_tells_the_levers_that_work_and_then_leaves_the_job_alone)
 {
-    static struct sweeper sweeper;
     struct sweep_request request = {.rounds = 4, .seed = 1};
-    const struct swept_lever *levers = sweeper.sweep.levers;
 
     for (int lever = 0; lever < LEVERS; lever++)
         request.wanted[lever] = true;
     reset_grpo();
-    stage = stage_start(machine_start(machine_setup(1, 1)), true);
-    stage->tick = tick_sweeper;
-    stage->overseer = &sweeper;
-    sweeper_open(&sweeper, &stage->trial_runner, &request, 3);
+    stage = stage_start(machine_start(machine_setup(1, 1)), true,
+                        (struct lever_control_options){&request, .turn_s = 3});
     grpo.own.completion_length = 256; /* which this job offers, and ignores */
     run_for(900, generate_and_update);
-    sweeper_finish(&sweeper);
+    lever_control_finish(&stage->control);
 
+    const struct swept_lever *levers = stage->control.sweep.sweep.levers;
     assert_int_equal(stage_count_warnings(stage, ""), 0);
     assert_int_equal(lever_authority(&levers[LEVER_CONCURRENCY]), AUTHORITY);
     assert_int_equal(lever_authority(&levers[LEVER_CLOCK]), AUTHORITY);
@@ -411,7 +391,44 @@ TEST(a_live_sweep_tells_the_levers_that_work_and_then_leaves_the_job_alone)
     stage_finish(stage, 400);
 }
 
-RUN_TESTS(T(a_busy_job_uses_its_budget_and_learns_what_that_costs),
+TEST(the_result_can_be_read_while_the_job_runs)
+{
+    start(4, 1000, true, false);
+    run_for(30, step_together);
+    struct budget_result early = budget_policy_result(&stage->control.budget);
+    run_for(30, step_together);
+    struct budget_result last = finish();
+
+    assert_near(early.run.seconds, 30, 2);
+    assert_near(last.run.seconds, 60, 2);
+    assert_near(early.run.per_j / last.run.per_j, 1, 0.05);
+    assert_near(early.uncontrolled.per_s, last.uncontrolled.per_s, 0);
+}
+
+TEST(a_lever_changes_a_gpu_just_if_it_needs_a_lease_and_restores_it)
+{
+    const struct batch_shape own = {BATCH, 1, 4, 256};
+
+    for (enum lever_kind kind = 0; kind < LEVERS; kind++) {
+        const struct lever *lever = &lever_table[kind];
+        struct menu menu = lever->list(own, (struct setting_range){100, 400, 210, 1410});
+        struct lever_settings settings = {.batch = own};
+        bool wanted[LEVERS] = {0};
+
+        wanted[kind] = true;
+        assert_contains(LEVER_NAMES, lever->name);
+        assert_true(menu.count >= 2);
+        lever->apply(&settings, menu.values[1]);
+        assert_int_equal(settings.gpu.core_mhz || settings.gpu.limit_w, levers_need_lease(wanted));
+        if (lever->restore)
+            lever->restore(&settings);
+        assert_false(settings.gpu.core_mhz || settings.gpu.limit_w);
+    }
+}
+
+RUN_TESTS(T(the_result_can_be_read_while_the_job_runs),
+          T(a_lever_changes_a_gpu_just_if_it_needs_a_lease_and_restores_it),
+          T(a_busy_job_uses_its_budget_and_learns_what_that_costs),
           T(a_sites_grant_is_the_budget_while_it_is_the_lower),
           T(with_no_allowance_the_job_never_runs_uncontrolled),
           T(gpus_that_take_turns_get_more_than_an_even_share),
@@ -421,7 +438,7 @@ RUN_TESTS(T(a_busy_job_uses_its_budget_and_learns_what_that_costs),
           T(a_cut_takes_hold_at_once_and_the_operators_limit_is_never_exceeded),
           T(stale_readings_never_raise_power),
           T(a_lost_gpu_frees_no_other_and_the_report_says_what_was_not_read),
-          T(a_cut_is_not_followed_by_a_look_and_what_ran_freely_before_is_the_baseline),
+          T(after_a_cut_no_baseline_trial_runs_and_earlier_steps_are_the_baseline),
           T(a_job_that_restarts_is_not_counted_twice),
           T(a_batch_that_changes_its_size_is_still_steered),
           T(without_privilege_waves_follow_the_budget),

@@ -8,8 +8,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "session/budget/budget_policy.h"
-#include "session/budget/sweeper.h"
 #include "support/virtual_budget.h"
 #include "support/virtual_kernels.h"
 
@@ -140,21 +138,13 @@ TEST(a_pipeline_with_kernel_regions)
 }
 
 static struct stage *stage;
-static struct budget_policy budget_policy;
-
-static void tick_budget_policy(void *self, double now_s)
-{
-    budget_policy_tick(self, now_s);
-}
 
 static void start_budget(int gpus, double budget_w, bool privileged, bool steers)
 {
     start_pinning();
-    stage = stage_start(machine_start(machine_setup(gpus, 8)), privileged);
-    stage->tick = tick_budget_policy;
-    stage->overseer = &budget_policy;
-    budget_policy_open(&budget_policy, &stage->trial_runner,
-                       (struct budget_policy_options){{budget_w, 0.01, 1}, 1, steers, NULL});
+    stage = stage_start(
+        machine_start(machine_setup(gpus, 8)), privileged,
+        (struct lever_control_options){.budget = {{budget_w, 0.01, 1}, 1, steers, NULL}});
 }
 
 static void generate_and_update(void)
@@ -174,7 +164,7 @@ TEST(a_budget_that_is_cut)
     start_budget(4, 1000, true, false);
     for (int step = 0; step < 200; step++) {
         if (step == 120)
-            budget_policy_set_budget(&budget_policy, 500);
+            budget_policy_set_budget(&stage->control.budget, 500);
         stage_work(stage, ALL_GPUS, 0.5, 1);
         stage_note(stage, "", 1000);
     }
@@ -191,23 +181,15 @@ TEST(waves_without_privilege)
     assert_orders("60 20ac5b1d64c33a9e");
 }
 
-static void tick_sweeper(void *self, double now_s)
-{
-    sweeper_tick(self, now_s);
-}
-
 TEST(a_sweep)
 {
-    static struct sweeper sweeper;
     struct sweep_request request = {.rounds = 2, .seed = 1};
 
     for (int lever = 0; lever < LEVERS; lever++)
         request.wanted[lever] = true;
     start_pinning();
-    stage = stage_start(machine_start(machine_setup(1, 9)), true);
-    stage->tick = tick_sweeper;
-    stage->overseer = &sweeper;
-    sweeper_open(&sweeper, &stage->trial_runner, &request, 3);
+    stage = stage_start(machine_start(machine_setup(1, 9)), true,
+                        (struct lever_control_options){&request, .turn_s = 3});
     for (int batch = 0; batch < 60; batch++)
         generate_and_update();
     stage_finish(stage, 400);

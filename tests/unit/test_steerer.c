@@ -4,7 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "policy/budget/blend.h"
 #include "policy/budget/steerer.h"
 
 enum { SETTINGS = 6, READINGS = 20, TURN_S = 10, SEEDS = 10 };

@@ -6,43 +6,44 @@
 #define MOST_BUDGET_W 1e12
 #define MOST_WINDOW_S 86400
 
-static struct trail_point point_at(const struct trail *trail, long number)
+static struct energy_point point_at(const struct power_history *history, long number)
 {
-    if (number == trail->points)
-        return (struct trail_point){trail->now_s, trail->used_j};
-    return trail->ring[number % TRAIL_POINTS];
+    if (number == history->points)
+        return (struct energy_point){history->now_s, history->used_j};
+    return history->ring[number % TRAIL_POINTS];
 }
 
-double trail_mean_w(const struct trail *trail, double span_s)
+double power_history_mean_w(const struct power_history *history, double span_s)
 {
-    double from_s = greater(trail->now_s - span_s, 0);
-    long low = trail->points > TRAIL_POINTS ? trail->points - TRAIL_POINTS : 0;
-    long high = trail->points;
+    double from_s = greater(history->now_s - span_s, 0);
+    long low = history->points > TRAIL_POINTS ? history->points - TRAIL_POINTS : 0;
+    long high = history->points;
 
     while (high - low > 1) {
         long middle = (low + high) / 2;
-        *(point_at(trail, middle).at_s <= from_s ? &low : &high) = middle;
+        *(point_at(history, middle).at_s <= from_s ? &low : &high) = middle;
     }
 
-    struct trail_point before = point_at(trail, low), after = point_at(trail, high);
+    struct energy_point before = point_at(history, low), after = point_at(history, high);
     double share = (from_s - before.at_s) / (after.at_s - before.at_s);
     double from_j = before.used_j + share * (after.used_j - before.used_j);
-    return (trail->used_j - from_j) / (trail->now_s - from_s);
+    return (history->used_j - from_j) / (history->now_s - from_s);
 }
 
 /* Readings too close together for the ring to span the window share a point. */
-static double trail_add(struct trail *trail, double seconds, double power_w)
+static double power_history_add(struct power_history *history, double seconds, double power_w)
 {
-    if (trail->points == 0 || trail->now_s - point_at(trail, trail->points - 1).at_s >=
-                                  2 * trail->window_s / TRAIL_POINTS)
-        trail->ring[trail->points++ % TRAIL_POINTS] =
-            (struct trail_point){trail->now_s, trail->used_j};
-    trail->now_s += seconds;
-    trail->used_j += seconds * power_w;
-    if (trail->window_s <= seconds * (1 + ROUNDING))
+    if (history->points == 0 || history->now_s - point_at(history, history->points - 1).at_s >=
+                                    2 * history->window_s / TRAIL_POINTS)
+        history->ring[history->points++ % TRAIL_POINTS] =
+            (struct energy_point){history->now_s, history->used_j};
+    history->now_s += seconds;
+    history->used_j += seconds * power_w;
+    if (history->window_s <= seconds * (1 + ROUNDING))
         return power_w;
-    return trail->now_s < trail->window_s * (1 - ROUNDING) ? NAN
-                                                           : trail_mean_w(trail, trail->window_s);
+    return history->now_s < history->window_s * (1 - ROUNDING)
+               ? NAN
+               : power_history_mean_w(history, history->window_s);
 }
 
 bool terms_check(struct terms terms, struct error *error)
@@ -57,12 +58,12 @@ bool terms_check(struct terms terms, struct error *error)
 
 void allowance_open(struct allowance *allowance, struct terms terms)
 {
-    *allowance = (struct allowance){.terms = terms, .trail.window_s = terms.window_s};
+    *allowance = (struct allowance){.terms = terms, .history.window_s = terms.window_s};
 }
 
 double allowance_judge(struct allowance *allowance, double seconds, double power_w)
 {
-    double level_w = trail_add(&allowance->trail, seconds, power_w);
+    double level_w = power_history_add(&allowance->history, seconds, power_w);
 
     allowance->judged += !isnan(level_w);
     allowance->over += level_w > allowance->terms.budget_w * (1 + ROUNDING);

@@ -1,22 +1,22 @@
-/* Judges a run's readings against its budget, and counts how many more may break it. */
+/* Judges a run's readings against its budget. The allowance is how many more may exceed it. */
 #pragma once
 
 #include "base/error.h"
 
 enum { TRAIL_POINTS = 1024 };
 
-/* The recent course of power. */
-struct trail {
+/* The energy used up to each of the recent readings. */
+struct power_history {
     double window_s; /* 0 takes each reading alone */
     double now_s, used_j;
     long points;
-    struct trail_point {
+    struct energy_point {
         double at_s, used_j;
     } ring[TRAIL_POINTS];
 };
 
 /* The mean over the latest `span_s`, which is within the window, or over as much as there is. */
-double trail_mean_w(const struct trail *trail, double span_s);
+double power_history_mean_w(const struct power_history *history, double span_s);
 
 struct terms {
     double budget_w;
@@ -28,9 +28,9 @@ bool terms_check(struct terms terms, struct error *error);
 
 struct allowance {
     struct terms terms; /* whose budget may change at any time */
-    struct trail trail;
+    struct power_history history;
     double judged, over; /* readings */
-    double excused;      /* those over that its owner caused on purpose */
+    double excused; /* those of the latter that were caused on purpose, to measure a baseline */
 };
 
 void allowance_open(struct allowance *allowance, struct terms terms);

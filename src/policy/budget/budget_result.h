@@ -1,4 +1,4 @@
-/* How a live job was held to its budget. Any figure may be NAN. */
+/* The results of holding a live job to its budget. Any figure may be NAN. */
 #pragma once
 
 #include "policy/budget/allowance.h"
@@ -18,7 +18,7 @@ struct budget_result {
     double least_grant_w;  /* for these GPUs together, in that time */
 
     double over;         /* the share of windows above the budget */
-    double over_in_look; /* the part of that which measuring the uncontrolled job cost */
+    double over_in_look; /* the part of that caused by measuring the uncontrolled job */
     double peak_w;
     double unread_share; /* of the time, which those leave out */
 

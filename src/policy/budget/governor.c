@@ -1,11 +1,11 @@
 /*
- * A power limit acts within a tenth of a second and slows only the work that needs it, so it does
- * all that it can. It starts at each GPU's even share, which cannot break the budget. Where GPUs
- * take turns, or some are idle, that leaves power unused, and the limit is raised for as long as
- * the total's peaks allow. Below the lowest limit that the GPUs accept, the clock comes down.
+ * A power limit acts within a tenth of a second and slows only the work that needs it, so it is
+ * used first. It starts at each GPU's even share, which cannot break the budget. Where GPUs take
+ * turns, or some are idle, that leaves power unused, and the limit is raised for as long as the
+ * total's peaks allow. Below the lowest limit that the GPUs accept, the clock comes down.
  *
- * Cuts are immediate. A raise waits for a quiet spell, which doubles whenever a raise has to be
- * taken back, until it spans the job's slowest cycle of phases.
+ * Cuts are immediate. A raise waits for a quiet period, which doubles whenever a raise has to be
+ * undone, until it spans the job's slowest cycle of phases.
  */
 #include "policy/budget/governor.h"
 
@@ -15,7 +15,7 @@
 #define CUT_ABOVE 0.997
 #define AIM 0.99
 #define CAREFUL_AIM 0.97 /* at the start, and while little of the allowance is left */
-#define TIMID_AIM 0.9    /* beyond the even share, until a mistake there has been saved for */
+#define CAUTIOUS_AIM 0.9 /* beyond the even share, until the allowance could cover a mistake */
 
 #define SETTLE_S 0.25
 #define LEAST_PATIENCE_S 2
@@ -32,31 +32,29 @@ static double find_even_share_w(const struct governor *governor)
 
 static void set_limit(struct governor *governor, double limit_w)
 {
-    struct setting_range setting_range = governor->setting_range;
+    struct setting_range range = governor->range;
 
-    governor->gpu_settings.limit_w =
-        (int)clamp(limit_w, setting_range.least_limit_w, setting_range.found_limit_w);
+    governor->gpu_settings.limit_w = (int)clamp(limit_w, range.least_limit_w, range.found_limit_w);
 }
 
 static void set_clock(struct governor *governor, double mhz)
 {
-    struct setting_range setting_range = governor->setting_range;
+    struct setting_range range = governor->range;
 
-    governor->gpu_settings.core_mhz =
-        mhz >= setting_range.top_mhz ? 0 : (int)greater(mhz, setting_range.low_mhz);
+    governor->gpu_settings.core_mhz = mhz >= range.top_mhz ? 0 : (int)greater(mhz, range.low_mhz);
 }
 
-static void watch_afresh(struct governor *governor)
+static void restart_observation(struct governor *governor)
 {
     governor->quiet_s = governor->peak_w = 0;
-    governor->pressed = false;
+    governor->throttled = false;
 }
 
 static void note_change(struct governor *governor, bool raised)
 {
     governor->since_s = 0;
     governor->raised = raised;
-    watch_afresh(governor);
+    restart_observation(governor);
 }
 
 static double find_least_patience_s(struct terms terms)
@@ -70,19 +68,19 @@ static void take_budget(struct governor *governor, struct terms terms)
     governor->patience_s = find_least_patience_s(terms);
     governor->exhausted = false;
     set_limit(governor, find_even_share_w(governor));
-    if (governor->gpu_settings.limit_w > governor->setting_range.least_limit_w)
+    if (governor->gpu_settings.limit_w > governor->range.least_limit_w)
         governor->gpu_settings.core_mhz = 0;
     note_change(governor, false);
 }
 
-void governor_open(struct governor *governor, int gpus, struct setting_range setting_range,
+void governor_open(struct governor *governor, int gpus, struct setting_range range,
                    struct terms terms)
 {
-    *governor = (struct governor){.gpus = gpus, .setting_range = setting_range};
+    *governor = (struct governor){.gpus = gpus, .range = range};
     take_budget(governor, terms);
 }
 
-/* Half of the allowance stays the governor's, whatever is spent on purpose. */
+/* Half of the allowance is kept for the governor, whatever is spent on purpose. */
 static bool must_be_careful(const struct allowance *allowance)
 {
     double allowed = allowance->terms.violations * allowance->judged;
@@ -97,18 +95,17 @@ static bool must_be_careful(const struct allowance *allowance)
  */
 static void cut(struct governor *governor, double power_w, bool careful)
 {
-    struct gpu_settings gpu_settings = governor->gpu_settings;
+    struct gpu_settings settings = governor->gpu_settings;
     double factor = (careful ? CAREFUL_AIM : AIM) * governor->budget_w / power_w;
     double even_w = find_even_share_w(governor), most_w = INFINITY;
 
-    if (power_w > LARGE_EXCESS * governor->budget_w || !governor->pressed)
-        most_w = careful ? even_w : (gpu_settings.limit_w + even_w) / 2;
-    if (gpu_settings.limit_w > governor->setting_range.least_limit_w)
-        set_limit(governor, lesser(factor * gpu_settings.limit_w, most_w));
-    else if (gpu_settings.core_mhz != governor->setting_range.low_mhz)
-        set_clock(governor,
-                  square(factor) * (gpu_settings.core_mhz ? gpu_settings.core_mhz
-                                                          : governor->setting_range.top_mhz));
+    if (power_w > LARGE_EXCESS * governor->budget_w || !governor->throttled)
+        most_w = careful ? even_w : (settings.limit_w + even_w) / 2;
+    if (settings.limit_w > governor->range.least_limit_w)
+        set_limit(governor, lesser(factor * settings.limit_w, most_w));
+    else if (settings.core_mhz != governor->range.low_mhz)
+        set_clock(governor, square(factor) *
+                                (settings.core_mhz ? settings.core_mhz : governor->range.top_mhz));
     else
         governor->exhausted = true;
     if (governor->raised)
@@ -135,11 +132,11 @@ static void try_raise(struct governor *governor, const struct allowance *allowan
     if (!careful && can_afford_window(allowance, reading_s))
         most_w = INFINITY;
     else if (!careful)
-        most_w = greater(most_w, TIMID_AIM * room * before.limit_w);
+        most_w = greater(most_w, CAUTIOUS_AIM * room * before.limit_w);
 
-    if (governor->pressed && factor > 1 && before.core_mhz)
+    if (governor->throttled && factor > 1 && before.core_mhz)
         set_clock(governor, sqrt(factor) * before.core_mhz);
-    else if (governor->pressed && factor > 1 && before.limit_w < most_w)
+    else if (governor->throttled && factor > 1 && before.limit_w < most_w)
         set_limit(governor, lesser(factor * before.limit_w, most_w));
     if (governor->raised)
         governor->patience_s =
@@ -147,7 +144,7 @@ static void try_raise(struct governor *governor, const struct allowance *allowan
     if (governor->gpu_settings.core_mhz != before.core_mhz ||
         governor->gpu_settings.limit_w != before.limit_w)
         note_change(governor, true);
-    watch_afresh(governor);
+    restart_observation(governor);
 }
 
 void governor_hear(struct governor *governor, const struct allowance *allowance, double seconds,
@@ -165,13 +162,13 @@ void governor_hear(struct governor *governor, const struct allowance *allowance,
     }
     governor->since_s += seconds;
     governor->quiet_s += seconds;
-    governor->pressed |= capped || governor->gpu_settings.core_mhz;
+    governor->throttled |= capped || governor->gpu_settings.core_mhz;
     if (governor->since_s <= SETTLE_S)
         return;
 
     /* The window may still hold readings from before the change, which say nothing of it. */
     double span_s = greater(lesser(governor->since_s - SETTLE_S, terms.window_s), seconds);
-    double recent_w = trail_mean_w(&allowance->trail, span_s);
+    double recent_w = power_history_mean_w(&allowance->history, span_s);
     double known_w = isnan(level_w) ? recent_w : lesser(level_w, recent_w);
 
     governor->peak_w = greater(governor->peak_w, known_w);

@@ -6,7 +6,7 @@
 
 struct governor {
     int gpus;
-    struct setting_range setting_range;
+    struct setting_range range;
     struct gpu_settings gpu_settings; /* what the GPUs should be set to now */
     bool exhausted;                   /* over budget, with nothing left to lower */
 
@@ -16,11 +16,11 @@ struct governor {
 
     double quiet_s; /* for which a raise has been considered */
     double peak_w;  /* in that time */
-    bool pressed;   /* the GPU settings have held the job back in it */
+    bool throttled; /* the GPU settings have held the job back in it */
     double patience_s;
 };
 
-void governor_open(struct governor *governor, int gpus, struct setting_range setting_range,
+void governor_open(struct governor *governor, int gpus, struct setting_range range,
                    struct terms terms);
 
 /*

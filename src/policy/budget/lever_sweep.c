@@ -2,48 +2,9 @@
 
 #include <math.h>
 
-enum { LEVELS_MAX = 512, HARDWARE_SETTINGS = 4 };
+enum { LEVELS_MAX = 512 };
 
 #define PEAK_SHARE 0.95
-#define LOWEST_CLOCK 0.55 /* of the top one */
-
-static struct menu scale_menu(int own, const double shares[static 3], int least)
-{
-    struct menu menu = {0};
-
-    for (int i = 0; own && i < 3; i++)
-        menu_add(&menu, greater(round(shares[i] * own), least));
-    return menu;
-}
-
-static struct menu span_menu(double low, double high)
-{
-    struct menu menu = {0};
-
-    for (int i = 0; i < HARDWARE_SETTINGS; i++)
-        menu_add(&menu, round(low + (high - low) * i / (HARDWARE_SETTINGS - 1)));
-    return menu;
-}
-
-static struct menu offer(enum lever_kind lever, struct batch_shape shape,
-                         struct setting_range setting_range)
-{
-    switch (lever) {
-    case LEVER_CONCURRENCY:
-        return batch_wave_sizes(shape);
-    case LEVER_GROUP_SIZE:
-        return scale_menu(shape.group_size, (double[]){0.5, 1, 2}, 2);
-    case LEVER_COMPLETION_LENGTH:
-        return scale_menu(shape.completion_length, (double[]){0.25, 0.5, 1}, 1);
-    case LEVER_PAUSE:
-        return (struct menu){shape.concurrency ? 3 : 0, {0, 0.25, 0.5}};
-    case LEVER_CLOCK:
-        return span_menu(greater(setting_range.low_mhz, LOWEST_CLOCK * setting_range.top_mhz),
-                         setting_range.top_mhz);
-    default:
-        return span_menu(setting_range.least_limit_w, setting_range.found_limit_w);
-    }
-}
 
 static void start_round(struct lever_sweep *sweep)
 {
@@ -53,13 +14,13 @@ static void start_round(struct lever_sweep *sweep)
 }
 
 void lever_sweep_open(struct lever_sweep *sweep, const struct sweep_request *request,
-                      struct batch_shape shape, struct setting_range setting_range)
+                      struct batch_shape shape, struct setting_range range)
 {
     *sweep = (struct lever_sweep){.window_s = request->window_s,
                                   .rounds = request->rounds,
                                   .random = random_stream(request->seed, 2)};
     for (enum lever_kind lever = 0; lever < LEVERS; lever++) {
-        struct menu menu = offer(lever, shape, setting_range);
+        struct menu menu = lever_table[lever].list(shape, range);
         if (!request->wanted[lever] || menu.count < 2)
             continue;
         sweep->levers[lever].menu = menu;
@@ -97,9 +58,9 @@ static void compare_ends(struct swept_lever *lever, bool more_is_less)
     const struct swept_setting *high = more_is_less ? first : last;
     const struct swept_setting *low = more_is_less ? last : first;
 
-    for (int gauge = 0; gauge < GAUGES; gauge++)
-        if (high->latest[gauge] > 0)
-            tally_add(&lever->drops[gauge], 1 - low->latest[gauge] / high->latest[gauge]);
+    for (int metric = 0; metric < GAUGES; metric++)
+        if (high->latest[metric] > 0)
+            tally_add(&lever->drops[metric], 1 - low->latest[metric] / high->latest[metric]);
 }
 
 static void take_turn(struct lever_sweep *sweep, const struct turn *turn)
@@ -113,11 +74,11 @@ static void take_turn(struct lever_sweep *sweep, const struct turn *turn)
     setting->latest[MEAN_W] = turn_mean_w(turn);
     setting->latest[RATE] = turn->tokens / turn->seconds;
     setting->latest_round = sweep->round;
-    for (int gauge = 0; gauge < GAUGES; gauge++)
-        tally_add(&setting->gauges[gauge], setting->latest[gauge]);
+    for (int metric = 0; metric < GAUGES; metric++)
+        tally_add(&setting->gauges[metric], setting->latest[metric]);
     if ((trial.setting == 0 || trial.setting == last) &&
         lever->settings[0].latest_round == lever->settings[last].latest_round)
-        compare_ends(lever, trial.lever == LEVER_PAUSE);
+        compare_ends(lever, lever_table[trial.lever].adds_idle_time);
 }
 
 void lever_sweep_report(struct lever_sweep *sweep, const struct turn *turn)

@@ -6,8 +6,6 @@
 
 #include "base/random.h"
 #include "base/stats.h"
-#include "policy/batch.h"
-#include "policy/gpu_settings.h"
 #include "policy/levers.h"
 
 enum { SWEPT_MAX = 8 };
@@ -56,17 +54,17 @@ struct sweep_request {
     uint64_t seed;
 };
 
-/* It sweeps the wanted levers that the job or its GPUs offer. Either of those may be all zeros. */
+/* It sweeps the wanted levers that the job or its GPUs have. Either of those may be all zeros. */
 void lever_sweep_open(struct lever_sweep *sweep, const struct sweep_request *request,
-                      struct batch_shape shape, struct setting_range setting_range);
+                      struct batch_shape shape, struct setting_range range);
 
 /* Gives the lever and the setting for the next turn. Returns false once all rounds are done. */
 bool lever_sweep_next(const struct lever_sweep *sweep, enum lever_kind *lever, double *setting);
 
-/* With NULL, that trial is passed over in this round. */
+/* With NULL, that trial is skipped in this round. */
 void lever_sweep_report(struct lever_sweep *sweep, const struct turn *turn);
 
 enum authority { NOT_SWEPT, UNCLEAR, NO_AUTHORITY, AUTHORITY };
 
-/* By where the interval of the drop in peak power lies against LEAST_AUTHORITY. */
+/* A lever has authority if the drop in peak power surely exceeds LEAST_AUTHORITY. */
 enum authority lever_authority(const struct swept_lever *lever);

@@ -58,8 +58,8 @@ void network_run(const struct network *network, const double inputs[static INPUT
 }
 
 /* Takes `slopes` back through tanh, and adds what they mean for the layer's weights. */
-static void blame_layer(double (*rows)[HIDDEN], const double *inputs, int count,
-                        const double *outputs, double *slopes)
+static void backpropagate_layer(double (*rows)[HIDDEN], const double *inputs, int count,
+                                const double *outputs, double *slopes)
 {
     for (int i = 0; i < HIDDEN; i++)
         slopes[i] *= 1 - square(outputs[i]);
@@ -67,9 +67,9 @@ static void blame_layer(double (*rows)[HIDDEN], const double *inputs, int count,
         add_scaled(rows[i], slopes, i < count ? inputs[i] : 1);
 }
 
-void network_blame(const struct network *network, const double inputs[static INPUTS],
-                   const struct activations *activations, const double *slopes,
-                   struct network *gradient)
+void network_backpropagate(const struct network *network, const double inputs[static INPUTS],
+                           const struct activations *activations, const double *slopes,
+                           struct network *gradient)
 {
     double second[HIDDEN] = {0}, first[HIDDEN];
 
@@ -78,8 +78,8 @@ void network_blame(const struct network *network, const double inputs[static INP
         gradient->heads[i][HIDDEN] += slopes[i];
         add_scaled(second, network->heads[i], slopes[i]);
     }
-    blame_layer(gradient->second, activations->first, HIDDEN, activations->second, second);
+    backpropagate_layer(gradient->second, activations->first, HIDDEN, activations->second, second);
     for (int i = 0; i < HIDDEN; i++)
         first[i] = dot(network->second[i], second);
-    blame_layer(gradient->first, inputs, INPUTS, activations->first, first);
+    backpropagate_layer(gradient->first, inputs, INPUTS, activations->first, first);
 }

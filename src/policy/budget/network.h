@@ -36,6 +36,6 @@ void network_run(const struct network *network, const double inputs[static INPUT
                  struct activations *activations);
 
 /* Adds to `gradient`, given the slope of the loss against each output of that run. */
-void network_blame(const struct network *network, const double inputs[static INPUTS],
-                   const struct activations *activations, const double *slopes,
-                   struct network *gradient);
+void network_backpropagate(const struct network *network, const double inputs[static INPUTS],
+                           const struct activations *activations, const double *slopes,
+                           struct network *gradient);

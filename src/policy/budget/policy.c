@@ -7,7 +7,7 @@
 
 #define POWER_GAIN 10 /* makes a tenth of the budget one unit */
 #define INPUT_MAX 4
-#define SENSED_TURNS 30
+#define ALLOWANCE_TURNS 30
 
 bool policy_check(const struct policy *policy, const struct menu *menu, struct error *error)
 {
@@ -21,15 +21,15 @@ bool policy_check(const struct policy *policy, const struct menu *menu, struct e
     return same || refuse(error, "the policy was trained for other settings: %s", list);
 }
 
-static double sense_power(double power_w, double against_w)
+static double scale_power(double power_w, double against_w)
 {
     return clamp(POWER_GAIN * (power_w / against_w - 1), -INPUT_MAX, INPUT_MAX);
 }
 
-double policy_sense_allowance(const struct allowance *allowance, int turn_readings)
+double policy_scale_allowance(const struct allowance *allowance, int turn_readings)
 {
     return tanh(allowance_left(allowance) /
-                (1 + SENSED_TURNS * turn_readings * allowance->terms.violations));
+                (1 + ALLOWANCE_TURNS * turn_readings * allowance->terms.violations));
 }
 
 void policy_observe(const struct menu *menu, double trained_w, const struct turn *turn,
@@ -42,11 +42,11 @@ void policy_observe(const struct menu *menu, double trained_w, const struct turn
         over += turn->power_w[i] > budget_w;
     }
     inputs[0] = 2.0 * menu_find(menu, turn->setting) / max_int(menu->count - 1, 1) - 1;
-    inputs[1] = sense_power(turn_mean_w(turn), budget_w);
-    inputs[2] = sense_power(peak_w, budget_w);
+    inputs[1] = scale_power(turn_mean_w(turn), budget_w);
+    inputs[2] = scale_power(peak_w, budget_w);
     inputs[3] = sqrt(over / turn->readings);
-    inputs[4] = policy_sense_allowance(allowance, turn->readings);
-    inputs[5] = sense_power(budget_w, trained_w);
+    inputs[4] = policy_scale_allowance(allowance, turn->readings);
+    inputs[5] = scale_power(budget_w, trained_w);
 }
 
 int policy_choose(const struct policy *policy, const struct turn *turn,

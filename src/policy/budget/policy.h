@@ -18,7 +18,7 @@ void policy_observe(const struct menu *menu, double trained_w, const struct turn
                     const struct allowance *allowance, double inputs[static INPUTS]);
 
 /* What is left of the allowance, from -1 to 1, as the policy sees it. */
-double policy_sense_allowance(const struct allowance *allowance, int turn_readings);
+double policy_scale_allowance(const struct allowance *allowance, int turn_readings);
 
 /* The place in the menu of the setting that scores best. */
 int policy_choose(const struct policy *policy, const struct turn *turn,

@@ -33,7 +33,7 @@ static double find_value(const struct pupil *pupil, const double inputs[static I
 static void take_step(struct ppo *ppo, struct experience *step)
 {
     struct environment environment = ppo->environment;
-    double luck = random_uniform(&ppo->random);
+    double draw = random_uniform(&ppo->random);
     struct activations found;
 
     *step = (struct experience){.value = find_value(&ppo->pupil, ppo->inputs)};
@@ -41,11 +41,11 @@ static void take_step(struct ppo *ppo, struct experience *step)
     network_run(&ppo->pupil.actor, ppo->inputs, &found);
     log_softmax(found.outputs, environment.actions);
     for (; step->action < environment.actions - 1; step->action++) {
-        luck -= exp(found.outputs[step->action]);
-        if (luck < 0)
+        draw -= exp(found.outputs[step->action]);
+        if (draw < 0)
             break;
     }
-    step->log_chance = found.outputs[step->action];
+    step->log_probability = found.outputs[step->action];
     step->last = !environment.step(environment.self, step->action, &step->reward, ppo->inputs);
     if (step->last)
         environment.reset(environment.self, ppo->inputs);

@@ -36,39 +36,39 @@ void ppo_estimate_advantages(struct experience *steps, int count, double next_va
 
 /* Both of these add one step's gradient, times `weight`, and return its loss. */
 
-static double blame_actor(const struct network *actor, const struct experience *step,
-                          double advantage, double weight, struct network *gradient)
+static double add_actor_gradient(const struct network *actor, const struct experience *step,
+                                 double advantage, double weight, struct network *gradient)
 {
-    double chances[OUTPUTS_MAX], slopes[OUTPUTS_MAX], entropy = 0;
+    double probabilities[OUTPUTS_MAX], slopes[OUTPUTS_MAX], entropy = 0;
     struct activations found;
 
     network_run(actor, step->inputs, &found);
     log_softmax(found.outputs, actor->outputs);
     for (int i = 0; i < actor->outputs; i++) {
-        chances[i] = exp(found.outputs[i]);
-        entropy -= chances[i] * found.outputs[i];
+        probabilities[i] = exp(found.outputs[i]);
+        entropy -= probabilities[i] * found.outputs[i];
     }
 
-    double ratio = exp(found.outputs[step->action] - step->log_chance);
+    double ratio = exp(found.outputs[step->action] - step->log_probability);
     double gain = ratio * advantage, clipped = clamp(ratio, 1 - CLIP, 1 + CLIP) * advantage;
     double pull = gain <= clipped ? gain : 0;
     for (int i = 0; i < actor->outputs; i++)
-        slopes[i] = weight * (pull * (chances[i] - (i == step->action)) +
-                              ENTROPY_WEIGHT * chances[i] * (found.outputs[i] + entropy));
-    network_blame(actor, step->inputs, &found, slopes, gradient);
+        slopes[i] = weight * (pull * (probabilities[i] - (i == step->action)) +
+                              ENTROPY_WEIGHT * probabilities[i] * (found.outputs[i] + entropy));
+    network_backpropagate(actor, step->inputs, &found, slopes, gradient);
     return -lesser(gain, clipped) - ENTROPY_WEIGHT * entropy;
 }
 
-static double blame_critic(const struct network *critic, const struct experience *step,
-                           double weight, struct network *gradient)
+static double add_critic_gradient(const struct network *critic, const struct experience *step,
+                                  double weight, struct network *gradient)
 {
     struct activations found;
 
     network_run(critic, step->inputs, &found);
 
     double miss = found.outputs[0] - (step->value + step->advantage);
-    network_blame(critic, step->inputs, &found, &(double){weight * VALUE_WEIGHT * 2 * miss},
-                  gradient);
+    network_backpropagate(critic, step->inputs, &found, &(double){weight * VALUE_WEIGHT * 2 * miss},
+                          gradient);
     return VALUE_WEIGHT * square(miss);
 }
 
@@ -84,8 +84,8 @@ double ppo_loss(const struct pupil *pupil, const struct experience *steps, int c
     for (int i = 0; i < count; i++) {
         double advantage =
             (steps[i].advantage - advantages.mean) / (tally_deviation(&advantages) + 1e-8);
-        loss += blame_actor(&pupil->actor, &steps[i], advantage, weight, &gradient->actor) +
-                blame_critic(&pupil->critic, &steps[i], weight, &gradient->critic);
+        loss += add_actor_gradient(&pupil->actor, &steps[i], advantage, weight, &gradient->actor) +
+                add_critic_gradient(&pupil->critic, &steps[i], weight, &gradient->critic);
     }
     return weight * loss;
 }

@@ -14,7 +14,7 @@ struct pupil {
 struct experience {
     double inputs[INPUTS];
     int action;
-    double log_chance; /* of that action, when it was taken */
+    double log_probability; /* of that action, when it was taken */
     double value, reward;
     bool last; /* of its episode */
     double advantage;

@@ -10,13 +10,13 @@
 
 #include <math.h>
 
-#include "policy/budget/blend.h"
+#include "policy/budget/setting_stats.h"
 
 enum { EPISODE_TURNS = 256, MIDDLE_LEVEL = BUDGET_LEVELS / 2, LEVELS_MAX = 512 };
 
 #define LEVEL_STEP 0.02    /* of the budget */
 #define CHANGE_CHANCE 0.01 /* of the budget, in each turn */
-#define ASSUMED_DOUBT 0.01 /* with one turn */
+#define ASSUMED_ERROR 0.01 /* with one turn */
 #define PRICE_SWING 2      /* in powers of e, either way */
 #define LEAST_REWARD (-2.0)
 
@@ -57,9 +57,9 @@ static void fit_setting(struct replayed_setting *setting, double value, const st
         tally_add(&mean_w, turn_mean_w(turn));
     }
     setting->rate = tokens / seconds;
-    setting->doubt = setting->count > 1 && mean_w.mean > 0
-                         ? tally_deviation(&mean_w) / sqrt(setting->count) / mean_w.mean
-                         : ASSUMED_DOUBT;
+    setting->uncertainty = setting->count > 1 && mean_w.mean > 0
+                               ? tally_deviation(&mean_w) / sqrt(setting->count) / mean_w.mean
+                               : ASSUMED_ERROR;
 }
 
 static double find_price(const struct replay *replay, double budget_w)
@@ -125,7 +125,7 @@ static bool step(void *self, int action, double *reward, double inputs[static IN
     const struct replayed_setting *setting = &replay->settings[action];
     struct turn turn = *setting->turns[random_below(&replay->random, setting->count)];
     double price = replay->prices[replay->level] *
-                   exp(-PRICE_SWING * policy_sense_allowance(allowance, turn.readings));
+                   exp(-PRICE_SWING * policy_scale_allowance(allowance, turn.readings));
     double over_before = allowance->over;
 
     for (int i = 0; i < turn.readings; i++) {
@@ -150,7 +150,8 @@ static void reset(void *self, double inputs[static INPUTS])
     double unused;
 
     for (int s = 0; s < replay->menu.count; s++)
-        replay->settings[s].factor = 1 + replay->settings[s].doubt * random_normal(&replay->random);
+        replay->settings[s].factor =
+            1 + replay->settings[s].uncertainty * random_normal(&replay->random);
     allowance_open(&replay->allowance, replay->terms);
     draw_budget(replay);
     replay->turns = 0;

@@ -11,8 +11,8 @@ struct replayed_setting {
     const struct turn **turns;
     int count;
     double rate;
-    double doubt;  /* the standard error of its mean power, as a share */
-    double factor; /* on its power, in this episode */
+    double uncertainty; /* the standard error of its mean power, as a share */
+    double factor;      /* on its power, in this episode */
 };
 
 struct replay {
@@ -34,7 +34,7 @@ bool replay_fit(struct replay *replay, const struct turn *turns, int count, stru
 
 struct environment replay_environment(struct replay *replay);
 
-/* How training went. Rewards are means for a turn, where 1 is the fastest setting's tokens. */
+/* The results of training. Rewards are means for a turn; 1 is the fastest setting's tokens. */
 struct schooling {
     long steps;
     double first_reward, last_reward;

@@ -2,6 +2,74 @@
 
 #include <math.h>
 
+#define TURN_FADE 0.95 /* what is left of a rate's weight after a turn at its setting */
+#define IDLE_FADE 0.98 /* and after one at another */
+#define OPTIMISM 1     /* two deviations of the root, since violations come in bursts */
+
+enum { TURN_LEVELS_MAX = ARM_LEVELS / 4, INHERITED_LEVELS = 128 };
+
+/* `number` counts the turns at all settings. */
+static void arm_learn(struct arm *arm, const struct turn *turn, double window_s, long number)
+{
+    double kept = TURN_FADE * pow(IDLE_FADE, (double)(number - arm->latest_turn - 1));
+    float levels_w[TURN_LEVELS_MAX];
+    int count = turn_levels(turn, window_s, levels_w, TURN_LEVELS_MAX);
+
+    for (int i = 0; i < count; i++)
+        arm->levels_w[arm->levels++ % ARM_LEVELS] = levels_w[i];
+    if (arm->inherited)
+        arm->mean_w = (struct tally){0};
+    tally_add(&arm->mean_w, turn_mean_w(turn));
+    arm->inherited = false;
+    arm->tokens = kept * arm->tokens + turn->tokens;
+    arm->seconds = kept * arm->seconds + turn->seconds;
+    arm->turns = kept * arm->turns + 1;
+    arm->latest_turn = number;
+    arm->throttled = turn->throttled;
+    arm->judged_w = 0;
+}
+
+static void arm_forget_power(struct arm *arm)
+{
+    for (int i = 0; i < ARM_LEVELS; i++)
+        arm->levels_w[i] = 0;
+    arm->levels = 0;
+    arm->mean_w = (struct tally){0};
+}
+
+/* Few levels are kept, so that new ones soon outweigh them. */
+static void arm_scale_power(struct arm *arm, double factor)
+{
+    int count = (int)lesser((double)arm->levels, INHERITED_LEVELS);
+    float kept_w[INHERITED_LEVELS];
+
+    for (int i = 0; i < count; i++)
+        kept_w[i] = (float)factor * arm->levels_w[(arm->levels - count + i) % ARM_LEVELS];
+    for (int i = 0; i < ARM_LEVELS; i++)
+        arm->levels_w[i] = i < count ? kept_w[i] : 0;
+    arm->levels = count;
+    arm->mean_w.mean *= factor;
+    arm->mean_w.squares *= square(factor);
+    arm->inherited = true;
+    arm->judged_w = 0;
+}
+
+/* The count is about Poisson, so its root has the same deviation whatever its mean. */
+struct risk arm_risk(struct arm *arm, double budget_w)
+{
+    double count = lesser((double)arm->levels, ARM_LEVELS);
+    float bar_w = (float)budget_w;
+    int over = 0;
+
+    if (arm->judged_w == budget_w)
+        return arm->risk;
+    for (int i = 0; i < ARM_LEVELS; i++)
+        over += arm->levels_w[i] > bar_w;
+    arm->judged_w = budget_w;
+    arm->risk = (struct risk){over / count, square(greater(sqrt(over) - OPTIMISM, 0)) / count};
+    return arm->risk;
+}
+
 /* A shift in power, in deviations of a turn's mean. */
 #define SHIFT_SLACK 1
 #define SHIFT_PROOF 8
@@ -12,11 +80,11 @@
 enum { STALE_TURNS = 32 };
 
 #define RATE_NOISE_TURNS 16
-#define DOUBT_PER_TURN 0.0004 /* by which an unused setting may have become faster */
+#define DRIFT_PER_TURN 0.0004 /* by which an unused setting may have become faster */
 
 /* From one setting to the next, before it has been tried. */
-#define HOPED_SPEEDUP 1.3
-#define HOPED_GAIN 1.02 /* of a lower setting, since less can be faster */
+#define OPTIMISTIC_SPEEDUP 1.3
+#define OPTIMISTIC_GAIN 1.02 /* of a lower setting, since less can be faster */
 #define ASSUMED_GROWTH 1.08
 #define MOST_GROWTH 1.2
 enum { REACH = 2 };
@@ -30,13 +98,13 @@ static double find_surprise(const struct arm *arm, double ratio)
     return clamp((ratio - 1) / greater(deviation, LEAST_DEVIATION), -SURPRISE, SURPRISE);
 }
 
-static bool suspect(struct suspicion *suspicion, double surprise, double ratio)
+static bool shift_test_add(struct shift_test *test, double surprise, double ratio)
 {
-    suspicion->evidence += surprise - SHIFT_SLACK;
-    tally_add(&suspicion->ratio, ratio);
-    if (suspicion->evidence <= 0)
-        *suspicion = (struct suspicion){0};
-    return suspicion->evidence > SHIFT_PROOF;
+    test->evidence += surprise - SHIFT_SLACK;
+    tally_add(&test->ratio, ratio);
+    if (test->evidence <= 0)
+        *test = (struct shift_test){0};
+    return test->evidence > SHIFT_PROOF;
 }
 
 /*
@@ -44,98 +112,146 @@ static bool suspect(struct suspicion *suspicion, double surprise, double ratio)
  * or for long, proves far off, the job has changed in some other way, and all that is known of its
  * power is forgotten.
  */
-static void watch_power(struct setting_stats *setting_stats, struct arm *arm, double mean_w)
+static void watch_power(struct setting_stats *stats, struct arm *arm, double mean_w)
 {
     double ratio = mean_w / arm->mean_w.mean, surprise = find_surprise(arm, ratio);
 
-    if (arm->inherited || setting_stats->turns - arm->latest_turn >= STALE_TURNS) {
+    if (arm->inherited || stats->turns - arm->latest_turn >= STALE_TURNS) {
         bool far_off = fabs(surprise) == SURPRISE && fabs(ratio - 1) > FAR_OFF;
-        for (int i = 0; far_off && i < setting_stats->count; i++)
-            arm_forget_power(&setting_stats->arms[i]);
+        for (int i = 0; far_off && i < stats->count; i++)
+            arm_forget_power(&stats->arms[i]);
         return;
     }
-    bool risen = suspect(&setting_stats->rise, surprise, ratio);
-    if (!suspect(&setting_stats->fall, -surprise, ratio) && !risen)
+    bool risen = shift_test_add(&stats->rise, surprise, ratio);
+    if (!shift_test_add(&stats->fall, -surprise, ratio) && !risen)
         return;
-    for (int i = 0; i < setting_stats->count; i++)
-        arm_scale_power(&setting_stats->arms[i],
-                        (risen ? setting_stats->rise : setting_stats->fall).ratio.mean);
+    for (int i = 0; i < stats->count; i++)
+        arm_scale_power(&stats->arms[i], (risen ? stats->rise : stats->fall).ratio.mean);
     arm_forget_power(arm);
-    setting_stats->rise = setting_stats->fall = (struct suspicion){0};
+    stats->rise = stats->fall = (struct shift_test){0};
 }
 
-void setting_stats_learn(struct setting_stats *setting_stats, int setting, const struct turn *turn,
+void setting_stats_learn(struct setting_stats *stats, int setting, const struct turn *turn,
                          double window_s)
 {
-    struct arm *arm = &setting_stats->arms[setting];
+    struct arm *arm = &stats->arms[setting];
 
     if (arm->mean_w.mean > 0)
-        watch_power(setting_stats, arm, turn_mean_w(turn));
+        watch_power(stats, arm, turn_mean_w(turn));
     if (arm->tokens > 0) {
         double miss = lesser(square(turn->tokens / turn->seconds / arm_rate(arm) - 1), 1);
-        setting_stats->rate_noise += (miss - setting_stats->rate_noise) / RATE_NOISE_TURNS;
+        stats->rate_noise += (miss - stats->rate_noise) / RATE_NOISE_TURNS;
     }
-    arm_learn(arm, turn, window_s, ++setting_stats->turns);
+    arm_learn(arm, turn, window_s, ++stats->turns);
 }
 
 /* The nearest tried setting from `from` on in a direction, or -1. */
-static int find_tried(const struct setting_stats *setting_stats, int from, int direction)
+static int find_tried(const struct setting_stats *stats, int from, int direction)
 {
-    for (int i = from; i >= 0 && i < setting_stats->count; i += direction)
-        if (arm_is_tried(&setting_stats->arms[i]))
+    for (int i = from; i >= 0 && i < stats->count; i += direction)
+        if (arm_is_tried(&stats->arms[i]))
             return i;
     return -1;
 }
 
 /* The factor on power for each step from one tried setting to another; either may be -1. */
-static double find_growth(const struct setting_stats *setting_stats, int low, int high)
+static double find_growth(const struct setting_stats *stats, int low, int high)
 {
-    if (low < 0 || high < 0 || setting_stats->arms[low].mean_w.mean <= 0)
+    if (low < 0 || high < 0 || stats->arms[low].mean_w.mean <= 0)
         return ASSUMED_GROWTH;
-    return clamp(pow(setting_stats->arms[high].mean_w.mean / setting_stats->arms[low].mean_w.mean,
-                     1.0 / (high - low)),
-                 1, MOST_GROWTH);
+    return clamp(
+        pow(stats->arms[high].mean_w.mean / stats->arms[low].mean_w.mean, 1.0 / (high - low)), 1,
+        MOST_GROWTH);
 }
 
-static struct prospect foresee_tried(struct setting_stats *setting_stats, struct arm *arm,
-                                     double budget_w)
+static struct prospect estimate_tried(struct setting_stats *stats, struct arm *arm, double budget_w)
 {
-    double doubt = sqrt(setting_stats->rate_noise / arm->turns) +
-                   expm1(DOUBT_PER_TURN * (double)(setting_stats->turns - arm->latest_turn));
+    double uncertainty = sqrt(stats->rate_noise / arm->turns) +
+                         expm1(DRIFT_PER_TURN * (double)(stats->turns - arm->latest_turn));
 
-    return (struct prospect){arm_rate(arm) * (1 + doubt), arm_risk(arm, budget_w).hoped,
+    return (struct prospect){arm_rate(arm) * (1 + uncertainty), arm_risk(arm, budget_w).lower_bound,
                              arm->mean_w.mean};
 }
 
-/* It is taken for a neighbour with its power scaled. */
-static struct prospect foresee_untried(struct setting_stats *setting_stats, int setting,
-                                       double budget_w)
+/* An untried setting is estimated from a tried neighbour, with its power scaled. */
+static struct prospect estimate_untried(struct setting_stats *stats, int setting, double budget_w)
 {
-    int low = find_tried(setting_stats, setting, -1), high = find_tried(setting_stats, setting, 1);
+    int low = find_tried(stats, setting, -1), high = find_tried(stats, setting, 1);
     int like = low >= 0 && (high < 0 || setting - low <= high - setting) ? low : max_int(high, 0);
-    double growth = high < 0
-                        ? find_growth(setting_stats, find_tried(setting_stats, low - 1, -1), low)
+    double growth = high < 0  ? find_growth(stats, find_tried(stats, low - 1, -1), low)
                     : low < 0 ? ASSUMED_GROWTH
-                              : find_growth(setting_stats, low, high);
+                              : find_growth(stats, low, high);
     double factor = pow(growth, setting - like);
-    struct arm *arm = &setting_stats->arms[like];
+    struct arm *arm = &stats->arms[like];
     struct prospect prospect = {.risk = arm_risk(arm, budget_w / factor).seen,
                                 .power_w = factor * arm->mean_w.mean};
 
     if (high >= 0)
-        prospect.rate = arm_rate(&setting_stats->arms[high]) * HOPED_GAIN *
-                        pow(HOPED_SPEEDUP, setting + 1 - high);
+        prospect.rate = arm_rate(&stats->arms[high]) * OPTIMISTIC_GAIN *
+                        pow(OPTIMISTIC_SPEEDUP, setting + 1 - high);
     else
         prospect.rate =
-            setting - low > REACH ? NAN : arm_rate(arm) * pow(HOPED_SPEEDUP, setting - low);
+            setting - low > REACH ? NAN : arm_rate(arm) * pow(OPTIMISTIC_SPEEDUP, setting - low);
     return prospect;
 }
 
-void setting_stats_foresee(struct setting_stats *setting_stats, double budget_w,
-                           struct prospect *prospects)
+void setting_stats_estimate(struct setting_stats *stats, double budget_w,
+                            struct prospect *prospects)
 {
-    for (int i = 0; i < setting_stats->count; i++)
-        prospects[i] = arm_is_tried(&setting_stats->arms[i])
-                           ? foresee_tried(setting_stats, &setting_stats->arms[i], budget_w)
-                           : foresee_untried(setting_stats, i, budget_w);
+    for (int i = 0; i < stats->count; i++)
+        prospects[i] = arm_is_tried(&stats->arms[i])
+                           ? estimate_tried(stats, &stats->arms[i], budget_w)
+                           : estimate_untried(stats, i, budget_w);
+}
+
+/*
+ * A linear programme with one constraint, whose answer lies on the upper hull of rate against risk.
+ * It is found by walking that hull from its safe end.
+ */
+
+/* Of settings that never break the budget the fastest is best; of those that do, the lowest. */
+static bool is_safer(const struct prospect *a, const struct prospect *b)
+{
+    if (a->risk != b->risk)
+        return a->risk < b->risk;
+    return a->risk == 0 ? a->rate > b->rate : a->power_w < b->power_w;
+}
+
+static int find_safest(const struct prospect *prospects, int count)
+{
+    int safest = -1;
+
+    for (int i = 0; i < count; i++)
+        if (!isnan(prospects[i].rate) &&
+            (safest < 0 || is_safer(&prospects[i], &prospects[safest])))
+            safest = i;
+    return safest;
+}
+
+/* A share of violations that buys less than the same share of tokens is better saved. */
+static struct blend find_edge(const struct prospect *prospects, int count, int from)
+{
+    struct blend edge = {from, from, 0, prospects[from].rate};
+
+    for (int i = 0; i < count; i++) {
+        double added = prospects[i].risk - prospects[from].risk;
+        if (added > 0 && prospects[i].rate - prospects[from].rate > edge.price * added)
+            edge = (struct blend){from, i, 0, (prospects[i].rate - prospects[from].rate) / added};
+    }
+    return edge;
+}
+
+struct blend blend_find(const struct prospect *prospects, int count, double risk)
+{
+    struct blend edge = find_edge(prospects, count, find_safest(prospects, count));
+
+    while (edge.bold != edge.safe && prospects[edge.bold].risk <= risk)
+        edge = find_edge(prospects, count, edge.bold);
+
+    double spare = risk - prospects[edge.safe].risk;
+    if (edge.bold != edge.safe && spare > 0)
+        edge.bold_share = spare / (prospects[edge.bold].risk - prospects[edge.safe].risk);
+    else
+        edge.bold = edge.safe;
+    return edge;
 }

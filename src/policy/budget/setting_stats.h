@@ -1,10 +1,47 @@
-/* What has been learned of all a lever's settings, kept true as the job drifts. */
+/* What has been learned of a lever's settings, kept up to date as the job drifts. */
 #pragma once
 
-#include "policy/budget/arm.h"
+#include "base/stats.h"
+#include "policy/budget/turn.h"
+
+/* An arm, as in a bandit problem, is what has been learned of one setting. It starts zeroed. */
+
+enum { ARM_LEVELS = 2048 };
+
+/* Shares of readings above a budget. */
+struct risk {
+    double seen;
+    double lower_bound; /* a lower confidence bound on that */
+};
+
+struct arm {
+    float levels_w[ARM_LEVELS]; /* a ring of the latest means over the window */
+    long levels;
+    struct tally mean_w; /* of each turn */
+    bool inherited;      /* both come from before a shift in the job's power, and are scaled */
+
+    double tokens, seconds, turns; /* sums in which old turns fade */
+    long latest_turn;
+    bool throttled; /* in that one */
+
+    double judged_w; /* the budget for which `risk` holds, or 0 */
+    struct risk risk;
+};
+
+struct risk arm_risk(struct arm *arm, double budget_w);
+
+static inline bool arm_is_tried(const struct arm *arm)
+{
+    return arm->levels > 0;
+}
+
+static inline double arm_rate(const struct arm *arm)
+{
+    return arm->tokens / arm->seconds;
+}
 
 /* One side of a cumulative-sum test for a shift in power. */
-struct suspicion {
+struct shift_test {
     double evidence;
     struct tally ratio; /* of power to what was expected, since the evidence began */
 };
@@ -15,13 +52,13 @@ struct setting_stats {
     struct arm arms[SETTINGS_MAX];
     long turns;
     double rate_noise; /* the mean square of a turn's relative error */
-    struct suspicion rise, fall;
+    struct shift_test rise, fall;
 };
 
-void setting_stats_learn(struct setting_stats *setting_stats, int setting, const struct turn *turn,
+void setting_stats_learn(struct setting_stats *stats, int setting, const struct turn *turn,
                          double window_s);
 
-/* What a setting may be worth, with the benefit of every doubt. */
+/* An optimistic estimate of a setting. */
 struct prospect {
     double rate; /* NAN for one that is too far from any that has been tried */
     double risk;
@@ -29,5 +66,16 @@ struct prospect {
 };
 
 /* Needs one turn at least. */
-void setting_stats_foresee(struct setting_stats *setting_stats, double budget_w,
-                           struct prospect *prospects);
+void setting_stats_estimate(struct setting_stats *stats, double budget_w,
+                            struct prospect *prospects);
+
+/* A blend is the fastest way to share time among settings, at a given mean risk. */
+
+struct blend {
+    int safe, bold;    /* which are the same if one setting takes all the time */
+    double bold_share; /* of the time */
+    double price;      /* the rate that a whole unit of risk buys there */
+};
+
+/* If every setting is riskier than `risk`, it is the least risky one. */
+struct blend blend_find(const struct prospect *prospects, int count, double risk);

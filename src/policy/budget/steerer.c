@@ -1,16 +1,89 @@
 /*
  * The default policy is an optimistic bandit under a constraint. Before each turn it works out the
  * share of readings that it can afford to have over budget, and shares its time between the two
- * settings that make the most tokens at that share. Settings get the benefit of the doubt, so they
- * are tried; what that costs comes out of the share for later turns.
+ * settings that make the most tokens at that share. Settings are estimated optimistically, so they
+ * get tried, and what that costs comes out of the share for later turns.
  */
 #include "policy/budget/steerer.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "policy/budget/blend.h"
+#include "base/text.h"
+#include "policy/budget/setting_stats.h"
 #include "policy/levers.h"
+
+enum { PROOF_TURNS = 2, PATIENT_TURNS = 4 };
+
+/* A setting fits if its risk under this budget may well be within this. */
+struct tolerance {
+    double budget_w, risk;
+};
+
+static bool arm_is_proven(const struct arm *arm)
+{
+    return !arm->inherited && arm->mean_w.count >= PROOF_TURNS;
+}
+
+static bool arm_may_fit(struct arm *arm, struct tolerance tolerance)
+{
+    return arm_is_tried(arm) && arm_risk(arm, tolerance.budget_w).lower_bound <= tolerance.risk;
+}
+
+const char *steering_state_name(enum steering_state state)
+{
+    static const char *const names[] = {
+        [STEERING] = "steering", [NOTHING_FITS] = "nothing-fits", [LEVER_DEAD] = "lever-dead"};
+
+    return names[state];
+}
+
+static bool may_any_fit(struct setting_stats *stats, struct tolerance tolerance)
+{
+    for (int i = 0; i < stats->count; i++)
+        if (arm_may_fit(&stats->arms[i], tolerance))
+            return true;
+    return stats->arms[0].mean_w.count < PROOF_TURNS;
+}
+
+static int find_overloaded(struct arm *arms, const struct menu *menu, int latest,
+                           struct tolerance tolerance)
+{
+    if (arms[latest].throttled && arms[max_int(latest - 1, 0)].throttled &&
+        arms[latest].mean_w.count >= PATIENT_TURNS &&
+        2 * menu->values[latest] <= menu->values[menu->count - 1])
+        return latest;
+    return menu->count > 1 && arm_is_tried(arms) && !arm_may_fit(arms, tolerance) ? 0 : -1;
+}
+
+static bool draw_the_same(const struct arm *low, const struct arm *high)
+{
+    return arm_is_proven(low) && arm_is_proven(high) &&
+           fabs(high->mean_w.mean - low->mean_w.mean) <= LEAST_AUTHORITY * high->mean_w.mean;
+}
+
+/* `latest` is the setting of the latest turn. */
+static void diagnose(struct setting_stats *stats, const struct menu *menu, int latest,
+                     struct tolerance tolerance, struct diagnosis *diagnosis)
+{
+    struct arm *arms = stats->arms;
+    int low = find_overloaded(arms, menu, latest, tolerance), last = menu->count - 1;
+
+    *diagnosis = (struct diagnosis){.fits = may_any_fit(stats, tolerance), .overloaded = low};
+    if (low >= 0 && draw_the_same(&arms[low], &arms[last])) {
+        diagnosis->state = LEVER_DEAD;
+        text_format(diagnosis->notice, sizeof diagnosis->notice,
+                    "the lever does not move power: the job draws %.0f W at %g and %.0f W at %g",
+                    arms[low].mean_w.mean, menu->values[low], arms[last].mean_w.mean,
+                    menu->values[last]);
+    } else if (!diagnosis->fits) {
+        diagnosis->state = NOTHING_FITS;
+        text_format(diagnosis->notice, sizeof diagnosis->notice,
+                    "no setting fits %g W: at the lowest, %g, %.3g%% of readings exceed it",
+                    tolerance.budget_w, menu->values[0],
+                    100 * arm_risk(arms, tolerance.budget_w).seen);
+    }
+}
 
 /* Nobody knows when the run will end, so what is saved is spent over a share of its length. */
 #define SPEND_OVER 0.3
@@ -18,11 +91,11 @@
 #define LEAST_SPEND_TURNS 30
 #define LEAST_REPAY_TURNS 15
 #define RESERVE 0.9 /* in roots of the violations allowed so far */
-#define GIVE 0.5
+#define RESERVE_SLACK 0.5
 #define KEPT_BACK 0.015 /* of them, for what optimism overspends */
 
-#define GOVERNED_RISK 0.1 /* up to which violations are the governor's to mend */
-#define WINDOW_GAIN 3     /* how boldly room in a long window is used */
+#define GOVERNED_RISK 0.1 /* up to which the governor is left to prevent violations */
+#define WINDOW_GAIN 3     /* how quickly room in a long window is used */
 
 enum { RETRY_TURNS = 64 };
 
@@ -50,11 +123,11 @@ static double find_room_w(const struct steerer *steerer)
 {
     const struct allowance *allowance = &steerer->allowance;
     double budget_w = allowance->terms.budget_w;
-    double before_s = lesser(allowance->terms.window_s - steerer->turn_s, allowance->trail.now_s);
+    double before_s = lesser(allowance->terms.window_s - steerer->turn_s, allowance->history.now_s);
 
     if (before_s <= 0)
         return budget_w;
-    double spare_w = budget_w - trail_mean_w(&allowance->trail, before_s);
+    double spare_w = budget_w - power_history_mean_w(&allowance->history, before_s);
     double turns = before_s / steerer->turn_s;
     return greater(budget_w + spare_w * (spare_w > 0 ? lesser(turns, WINDOW_GAIN) : turns), 1e-9);
 }
@@ -74,24 +147,24 @@ static double find_affordable_risk(const struct steerer *steerer, double reserve
 }
 
 /*
- * Savings buy few tokens at a bolder setting, and debts cost many at a safer one. So the reserve
- * gives a little either way, where that lets the job stay at one setting.
+ * Spare allowance buys few tokens at a riskier setting, and a debt costs many at a safer one. So
+ * the reserve may vary a little either way, where that lets the job stay at one setting.
  */
 static int choose_by_blend(struct steerer *steerer, const struct prospect *prospects)
 {
     struct blend blend =
         blend_find(prospects, steerer->menu.count, find_affordable_risk(steerer, RESERVE));
 
-    if (prospects[blend.bold].risk <= find_affordable_risk(steerer, RESERVE - GIVE))
+    if (prospects[blend.bold].risk <= find_affordable_risk(steerer, RESERVE - RESERVE_SLACK))
         blend = (struct blend){.safe = blend.bold, .bold = blend.bold};
-    else if (prospects[blend.safe].risk >= find_affordable_risk(steerer, RESERVE + GIVE))
+    else if (prospects[blend.safe].risk >= find_affordable_risk(steerer, RESERVE + RESERVE_SLACK))
         blend.bold_share = 0;
 
-    steerer->bold_lead_s += (steerer->bold - steerer->bold_share) * steerer->turn_s;
+    steerer->risky_lead_s += (steerer->bold - steerer->bold_share) * steerer->turn_s;
     if (blend.bold_share == 0)
-        steerer->bold_lead_s = 0;
+        steerer->risky_lead_s = 0;
     steerer->bold_share = blend.bold_share;
-    steerer->bold = steerer->bold_lead_s + (0.5 - blend.bold_share) * steerer->turn_s < 0;
+    steerer->bold = steerer->risky_lead_s + (0.5 - blend.bold_share) * steerer->turn_s < 0;
     return steerer->bold ? blend.bold : blend.safe;
 }
 
@@ -129,23 +202,23 @@ static int find_closest(struct steerer *steerer)
 /* Both ends of the lever are tried, to see whether it works at all. */
 static int choose_without_fit(struct steerer *steerer, const struct prospect *prospects)
 {
-    const struct setting_stats *setting_stats = &steerer->setting_stats;
-    const struct arm *lowest = setting_stats->arms,
-                     *highest = &setting_stats->arms[setting_stats->count - 1];
+    const struct setting_stats *stats = &steerer->setting_stats;
+    const struct arm *lowest = stats->arms, *highest = &stats->arms[stats->count - 1];
     bool may_match = !arm_is_tried(highest) || highest->inherited ||
                      highest->mean_w.mean < (1 + 2 * LEAST_AUTHORITY) * lowest->mean_w.mean;
 
     if (lowest->inherited || lowest->mean_w.count < PATIENT_TURNS ||
-        setting_stats->turns - lowest->latest_turn >= RETRY_TURNS)
+        stats->turns - lowest->latest_turn >= RETRY_TURNS)
         return 0;
     if (may_match && !arm_is_proven(highest))
-        return setting_stats->count - 1;
-    return steerer->diagnosis.state == LEVER_DEAD ? find_fastest(prospects, setting_stats->count)
+        return stats->count - 1;
+    return steerer->diagnosis.state == LEVER_DEAD ? find_fastest(prospects, stats->count)
                                                   : find_closest(steerer);
 }
 
-/* A setting gets the benefit of the doubt only while the allowance could pay for being wrong. */
-static void temper(struct steerer *steerer, int setting, double room_w, struct prospect *prospect)
+/* A setting is estimated optimistically only while the allowance could pay for being wrong. */
+static void limit_optimism(struct steerer *steerer, int setting, double room_w,
+                           struct prospect *prospect)
 {
     struct arm *arm = &steerer->setting_stats.arms[setting];
 
@@ -156,8 +229,9 @@ static void temper(struct steerer *steerer, int setting, double room_w, struct p
         prospect->risk = arm_risk(arm, room_w).seen;
 }
 
-/* An unlucky turn must not close the way down from a setting that runs up debt. */
-static void forgive(const struct steerer *steerer, int now, struct prospect *prospects)
+/* One unlucky turn must not rule out the setting below one that is overspending. */
+static void keep_lower_setting_open(const struct steerer *steerer, int now,
+                                    struct prospect *prospects)
 {
     if (now > 0 && allowance_left(&steerer->allowance) < 0 &&
         steerer->setting_stats.arms[now - 1].mean_w.count < PATIENT_TURNS)
@@ -173,15 +247,15 @@ static int choose(struct steerer *steerer, int latest)
 
     diagnose(&steerer->setting_stats, &steerer->menu, latest, find_tolerance(steerer),
              &steerer->diagnosis);
-    setting_stats_foresee(&steerer->setting_stats, room_w, prospects);
+    setting_stats_estimate(&steerer->setting_stats, room_w, prospects);
     if (!diagnosis->fits)
         return choose_without_fit(steerer, prospects);
-    if (steerer->governed && diagnosis->pressed >= 0 &&
+    if (steerer->governed && diagnosis->overloaded >= 0 &&
         !arm_is_proven(&steerer->setting_stats.arms[last]))
         return last;
     for (int i = 0; i <= last; i++)
-        temper(steerer, i, room_w, &prospects[i]);
-    forgive(steerer, latest, prospects);
+        limit_optimism(steerer, i, room_w, &prospects[i]);
+    keep_lower_setting_open(steerer, latest, prospects);
     return choose_by_blend(steerer, prospects);
 }
 
@@ -220,9 +294,9 @@ bool steerer_report(struct steerer *steerer, const struct turn *turn, double bud
     if (!steerer->policy)
         return true;
 
-    int wish = policy_choose(steerer->policy, turn, allowance);
-    if (steerer->diagnosis.state == STEERING && may_risk(steerer, wish))
-        steerer->setting = wish;
-    steerer->overridden += steerer->setting != wish;
+    int choice = policy_choose(steerer->policy, turn, allowance);
+    if (steerer->diagnosis.state == STEERING && may_risk(steerer, choice))
+        steerer->setting = choice;
+    steerer->overridden += steerer->setting != choice;
     return true;
 }

@@ -2,8 +2,24 @@
 #pragma once
 
 #include "policy/budget/allowance.h"
-#include "policy/budget/diagnosis.h"
 #include "policy/budget/policy.h"
+#include "policy/budget/setting_stats.h"
+
+/* The diagnosis tells when no setting fits the budget, and whether the lever has no effect. */
+enum steering_state {
+    STEERING,
+    NOTHING_FITS,
+    LEVER_DEAD, /* and the budget binds, so the fastest setting is as good as any */
+};
+
+const char *steering_state_name(enum steering_state state);
+
+struct diagnosis {
+    enum steering_state state;
+    char notice[MESSAGE_SIZE]; /* what that means for the user; empty while STEERING */
+    bool fits;                 /* some setting may */
+    int overloaded; /* a low setting that draws too much, or has to be throttled; else -1 */
+};
 
 struct steerer {
     struct menu menu;
@@ -17,7 +33,7 @@ struct steerer {
     long overridden; /* choices of the trained policy */
 
     double turn_s, turn_readings; /* of the latest */
-    double bold_share, bold_lead_s;
+    double bold_share, risky_lead_s;
     bool bold;
 };
 
@@ -25,7 +41,7 @@ struct steerer {
 bool steerer_open(struct steerer *steerer, const struct menu *menu, struct terms terms,
                   const struct policy *policy, struct error *error);
 
-/* Says that a governor is at work. It is then safe to start from the job's own `setting`. */
+/* Says that a governor holds the budget too. It is then safe to start from `setting`. */
 void steerer_back(struct steerer *steerer, int setting);
 
 /*

@@ -1,4 +1,4 @@
-/* A stretch of a job at one setting, such as a training step. */
+/* A turn is a stretch of a job at one setting, such as a training step. */
 #pragma once
 
 #include "base/error.h"

@@ -1,5 +1,7 @@
 #include "policy/energy/clock_plan.h"
 
+#include "plan/planner.h"
+
 double arrival_of(const struct graph *graph, const double *finish_s)
 {
     double arrival_s = 0;
@@ -10,8 +12,8 @@ double arrival_of(const struct graph *graph, const double *finish_s)
     return arrival_s;
 }
 
-bool clock_plan_lay(const struct pipeline *pipeline, const int *core_mhz, struct arena *arena,
-                    struct clock_plan *clock_plan, struct error *error)
+bool clock_plan_make(const struct pipeline *pipeline, const int *core_mhz, struct arena *arena,
+                     struct clock_plan *clock_plan, struct error *error)
 {
     SCRATCH(scratch);
     const struct graph *graph = pipeline->graph;
@@ -39,7 +41,7 @@ bool clock_plan_lay(const struct pipeline *pipeline, const int *core_mhz, struct
     return true;
 }
 
-/* No work slows by more than its clock does, so doubt ends there. */
+/* No work slows by more than its clock does, so that is the most that is added. */
 static void add_doubt(struct curve *curve, double doubt)
 {
     const struct point *top = curve->points;
@@ -69,4 +71,91 @@ bool plan_cautiously(const struct pipeline *pipeline, struct caution caution, do
            plan_pipeline(&cautious,
                          (struct goal){baseline.time_s * (1 + slowdown), held, caution.jitter},
                          arena, plan, error);
+}
+
+static double power_of(struct point point)
+{
+    return point.energy_j / point.time_s;
+}
+
+struct power_range profile_power_range(const struct profile *profile)
+{
+    struct power_range range = {0};
+
+    for (int stage = 0; stage < profile->stages; stage++)
+        for (int pass = 0; pass < PASS_COUNT; pass++) {
+            const struct curve *curve = &profile->curves[stage][pass];
+            if (curve->count == 0)
+                continue;
+            range.lowest_w = greater(range.lowest_w, power_of(curve->points[curve->count - 1]));
+            range.top_w = greater(range.top_w, power_of(curve->points[0]));
+        }
+    return range;
+}
+
+bool profile_under_limit(const struct profile *profile, double limit_w, struct arena *arena,
+                         struct profile *capped, struct error *error)
+{
+    if (!profile_copy(profile, arena, capped, error))
+        return false;
+    for (int stage = 0; stage < capped->stages; stage++)
+        for (int pass = 0; pass < PASS_COUNT; pass++) {
+            struct curve *curve = &capped->curves[stage][pass];
+            for (; curve->count > 1 && power_of(curve->points[0]) > limit_w; curve->count--)
+                curve->points++;
+        }
+    return true;
+}
+
+/* The GPU changes between those clocks by itself, so there is no switch time. */
+bool predict_under_limit(const struct pipeline *pipeline, double limit_w, struct cost *cost,
+                         struct error *error)
+{
+    SCRATCH(scratch);
+    struct profile profile;
+    struct pipeline capped = {.graph = pipeline->graph, .profile = &profile};
+
+    return profile_under_limit(pipeline->profile, limit_w, &scratch, &profile, error) &&
+           plan_baseline(&capped, cost, error);
+}
+
+enum { LEAST_MEASURED = 3 };
+
+#define EXTRA_SLOWDOWN 0.012 /* beyond what is allowed: room for one more clock step */
+#define MOST_SHARE 0.7       /* the guard watches the other steps */
+
+bool dither_open(struct dither *dither, const struct pipeline *pipeline, const struct plan *plan,
+                 double allowed, int *last_order, struct arena *arena, struct error *error)
+{
+    struct goal goal = {.deadline_s = plan->baseline.time_s * (1 + allowed + EXTRA_SLOWDOWN)};
+    struct clock_plan clock_plan;
+    struct plan slower;
+
+    *dither = (struct dither){0};
+    if (!plan_pipeline(pipeline, goal, arena, &slower, error) ||
+        !clock_plan_make(pipeline, slower.core_mhz, arena, &clock_plan, error))
+        return false;
+    if (clock_plan.cost.energy_j < plan->cost.energy_j &&
+        clock_plan.cost.time_s > plan->cost.time_s) {
+        dither->clock_plan = clock_plan;
+        dither->clock_plan.directive.id = ++*last_order;
+        dither->predicted_extra =
+            (clock_plan.cost.time_s - plan->cost.time_s) / plan->baseline.time_s;
+    }
+    return true;
+}
+
+bool dither_is_due(struct dither *dither, double unused)
+{
+    double extra = dither->predicted_extra;
+
+    if (!dither->clock_plan.directive.id)
+        return false;
+    if (dither->extra.count >= LEAST_MEASURED)
+        extra = greater(dither->extra.mean, extra / 2);
+    dither->credit += clamp(unused / extra, 0, MOST_SHARE);
+    if (dither->credit < 1)
+        return false;
+    dither->credit--;
+    return true;
 }

@@ -1,7 +1,12 @@
-/* A set of clocks as ranks are ordered to run it, and what its steps should look like. */
+/*
+ * A clock for each operation of a step, as ranks are ordered to run it, and how such plans are
+ * made: with caution, under a power limit, and in pairs that alternate.
+ */
 #pragma once
 
+#include "base/stats.h"
 #include "plan/planner.h"
+#include "plan/timeline.h"
 
 /* The clocks for one step of one replica. */
 struct directive {
@@ -18,14 +23,14 @@ struct clock_plan {
     double *busy_s; /* each rank's working time */
 };
 
-/* Leaves the directive's id to the caller. */
-bool clock_plan_lay(const struct pipeline *pipeline, const int *core_mhz, struct arena *arena,
-                    struct clock_plan *clock_plan, struct error *error);
+/* Predicts a step at these clocks. The caller sets the directive's id. */
+bool clock_plan_make(const struct pipeline *pipeline, const int *core_mhz, struct arena *arena,
+                     struct clock_plan *clock_plan, struct error *error);
 
-/* When a replica is ready to meet the others, which is before its optimizer runs. */
+/* When a replica is ready to synchronise with the others, which is before its optimizer runs. */
 double arrival_of(const struct graph *graph, const double *finish_s);
 
-/* How far a live plan keeps from what its profile promises. */
+/* How pessimistic a live plan is about its profile. */
 struct caution {
     double stretch; /* lower clocks are taken to add so much more time, as a share of theirs */
     double doubt;   /* and so much more as a share of the operation, up to the most they could */
@@ -35,3 +40,41 @@ struct caution {
 /* Plans for a step that is longer than the baseline's by the share `slowdown`. */
 bool plan_cautiously(const struct pipeline *pipeline, struct caution caution, double slowdown,
                      bool held, struct arena *arena, struct plan *plan, struct error *error);
+
+/* Under a power limit, each pass runs at the highest clock whose power fits. */
+
+/* The limits that a profile covers: the most that any pass draws at its lowest and top clocks. */
+struct power_range {
+    double lowest_w, top_w;
+};
+
+struct power_range profile_power_range(const struct profile *profile);
+
+/* Copies a profile without the points that draw more. Each curve keeps its lowest point. */
+bool profile_under_limit(const struct profile *profile, double limit_w, struct arena *arena,
+                         struct profile *capped, struct error *error);
+
+/* Predicts a step with no clock locked, under a limit on each rank. */
+bool predict_under_limit(const struct pipeline *pipeline, double limit_w, struct cost *cost,
+                         struct error *error);
+
+/*
+ * Dithering uses what a loop's plan leaves of the allowed slowdown. Clocks come in steps of about
+ * 1% and a profile is never exact, so a plan falls short. A share of the steps then runs under a
+ * slower plan, and that share follows what both plans are measured to take.
+ */
+
+/* A zeroed one never asks for a step. */
+struct dither {
+    struct clock_plan clock_plan;
+    double predicted_extra; /* slowdown, over the plan's */
+    struct tally extra;     /* the same, measured */
+    double credit;          /* in steps */
+};
+
+/* Makes the slower plan, with the next order id, if it would save more than `plan`. */
+bool dither_open(struct dither *dither, const struct pipeline *pipeline, const struct plan *plan,
+                 double allowed, int *last_order, struct arena *arena, struct error *error);
+
+/* Whether the next step should be a slower one, if the plan leaves `unused` of the slowdown. */
+bool dither_is_due(struct dither *dither, double unused);

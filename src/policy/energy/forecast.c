@@ -1,12 +1,15 @@
 /*
- * The job's own graph, times and power are measured. How a pass answers to a lower clock cannot be
- * without changing one, so that is assumed, and the result is planned as `run` would plan it.
+ * For a job that was only recorded, the graph, times and power are measured. How a pass responds to
+ * a lower clock cannot be measured without changing one, so a typical response is assumed, and the
+ * result is planned as `run` would plan it.
+ *
+ * For a job that has a plan, its profile is planned again for each other slowdown.
  */
 #include "policy/energy/forecast.h"
 
 #include <math.h>
 
-#include "policy/energy/safety_margin.h"
+#include "policy/job_model.h"
 
 /*
  * GPT-3's passes on an A100, as Perseus's authors measured them (Chung et al., SOSP 2024), summed
@@ -68,12 +71,12 @@ static bool assume_profile(const struct learning *learning, struct arena *arena,
                            struct profile *profile, struct error *error)
 {
     const struct graph *graph = learning->graph;
-    struct warnings unsaid = {0};
+    struct warnings ignored = {0};
 
     for (int rank = 0; rank < graph->ranks; rank++)
         if (!(working_w(&learning->baseline, rank) > 0))
             return fail(error, "the energy of its steps is unknown");
-    if (!learning_calibrate(learning, arena, profile, &unsaid, error))
+    if (!learning_calibrate(learning, arena, profile, &ignored, error))
         return false;
     for (int op = 0; op < graph->count; op++) {
         struct curve *curve = profile_curve(profile, graph->ops[op]);
@@ -90,18 +93,103 @@ bool forecast_saving(const struct learning *learning, double *saving, struct err
     SCRATCH(scratch);
     struct profile profile;
     struct pipeline pipeline = {learning->graph, &profile, ASSUMED_SWITCH_S, false};
-    struct safety_margin safety_margin =
+    struct safety_margin margin =
         safety_margin_for(learning, step_stats_steps(&learning->baseline), FORECAST_SLOWDOWN);
     struct clock_plan clock_plan;
     struct plan plan;
 
-    safety_margin.caution.jitter =
-        (struct luck){step_stats_jitter(&learning->baseline), SWITCH_JITTER};
+    margin.caution.jitter = (struct luck){step_stats_jitter(&learning->baseline), SWITCH_JITTER};
     if (!assume_profile(learning, &scratch, &profile, error) ||
-        !plan_cautiously(&pipeline, safety_margin.caution, safety_margin.aim, false, &scratch,
-                         &plan, error) ||
-        !clock_plan_lay(&pipeline, plan.core_mhz, &scratch, &clock_plan, error))
+        !plan_cautiously(&pipeline, margin.caution, margin.aim, false, &scratch, &plan, error) ||
+        !clock_plan_make(&pipeline, plan.core_mhz, &scratch, &clock_plan, error))
         return false;
     *saving = fmax(1 - clock_plan.cost.energy_j / plan.baseline.energy_j, 0);
     return true;
+}
+
+enum { ALTERNATIVE_OPS_MAX = 1 << 12 }; /* the job has ended, and its user is waiting */
+
+#define MOST_MARGIN 0.01
+
+static const double usual_slowdowns[OFFERS] = {0.02, 0.05, 0.1};
+
+/* The mean cost of steps that alternate with slower ones, so that on average they take `time_s`. */
+static struct cost dithered(struct cost cost, struct cost slower, double time_s)
+{
+    double share = clamp((time_s - cost.time_s) / (slower.time_s - cost.time_s), 0, 1);
+
+    return (struct cost){cost.time_s + share * (slower.time_s - cost.time_s),
+                         cost.energy_j + share * (slower.energy_j - cost.energy_j)};
+}
+
+static bool plan_busiest(const struct tuning *tuning, const struct pipeline *pipeline,
+                         double allowed, struct arena *arena, struct plan *plan,
+                         struct error *error)
+{
+    struct safety_margin margin =
+        safety_margin_for(&tuning->learning, tuning->probe_steps, allowed);
+    struct dither dither = {0};
+    struct clock_plan clock_plan;
+    int order = 0;
+
+    margin.caution.jitter = tuning->margin.caution.jitter;
+    if (!plan_cautiously(pipeline, margin.caution, margin.aim, false, arena, plan, error) ||
+        !clock_plan_make(pipeline, plan->core_mhz, arena, &clock_plan, error))
+        return false;
+    plan->cost = clock_plan.cost;
+    if (pipeline->cyclic && !dither_open(&dither, pipeline, plan, allowed, &order, arena, error))
+        return false;
+    if (dither.clock_plan.directive.id)
+        plan->cost =
+            dithered(plan->cost, dither.clock_plan.cost, plan->baseline.time_s * (1 + margin.aim));
+    return true;
+}
+
+/* A lightly loaded replica is modelled as a scaled-down busy one with a later deadline. */
+struct offer forecast_slowdown(const struct job_model *model, const struct profile *profile,
+                               double allowed)
+{
+    SCRATCH(scratch);
+    struct pipeline pipeline = model->tuning.pipeline;
+    double share = model->balance.light_share, load = model->balance.light_load;
+    struct plan busy, slowed = {0};
+    struct error unused;
+
+    pipeline.profile = profile;
+    if (!plan_busiest(&model->tuning, &pipeline, allowed, &scratch, &busy, &unused))
+        return (struct offer){0};
+    struct goal goal = {.deadline_s = busy.cost.time_s / load, .held = true};
+    if (share > 0 && !plan_pipeline(&pipeline, goal, &scratch, &slowed, &unused))
+        return (struct offer){0};
+
+    double idle_j = pipeline_idle_w(&pipeline) * busy.baseline.time_s;
+    double found_j =
+        busy.baseline.energy_j - share * (1 - load) * (busy.baseline.energy_j - idle_j);
+    double used_j = (1 - share) * busy.cost.energy_j + share * load * slowed.cost.energy_j;
+    return (struct offer){allowed, 1 - used_j / found_j,
+                          busy.cost.time_s / busy.baseline.time_s - 1};
+}
+
+/* The prediction's error at the slowdown that was run is taken to hold at the others too. */
+static double measure_error(const struct job_model *model)
+{
+    struct account account = ledger_headline(&model->history->ledger);
+    struct estimate saving = account_saving(&account);
+    struct offer present = forecast_slowdown(model, &model->tuning.profile, model->job.slowdown);
+
+    return present.allowed > 0 && saving.margin < MOST_MARGIN ? present.saving - saving.value : 0;
+}
+
+void forecast_alternatives(const struct job_model *model, struct offer offers[static OFFERS])
+{
+    if (model->job.graph->count > ALTERNATIVE_OPS_MAX)
+        return;
+
+    double error = measure_error(model);
+    for (int i = 0; i < OFFERS; i++) {
+        offers[i] = forecast_slowdown(model, &model->tuning.profile, usual_slowdowns[i]);
+        offers[i].saving -= error;
+        if (offers[i].saving < 0 || offers[i].slowdown < 0)
+            offers[i] = (struct offer){0};
+    }
 }

@@ -1,9 +1,22 @@
-/* What `run` would save on a pipeline that has been watched only at the clocks that it found. */
+/*
+ * Predicts savings that have not been measured: of `run` on a job that was only recorded, and of
+ * other slowdowns on a job that has a plan.
+ */
 #pragma once
 
 #include "policy/energy/learning.h"
+#include "policy/energy/outcome.h"
 
 #define FORECAST_SLOWDOWN 0.005
 
+struct job_model;
+
 /* Takes `learning` with only its baseline filled. `saving` is a share of the steps' energy. */
 bool forecast_saving(const struct learning *learning, double *saving, struct error *error);
+
+/* Predicts a slowdown from `profile`, which may differ from the model's. The job needs a plan. */
+struct offer forecast_slowdown(const struct job_model *model, const struct profile *profile,
+                               double allowed);
+
+/* Predicts the usual slowdowns, corrected by measurement. A very large job gets none. */
+void forecast_alternatives(const struct job_model *model, struct offer offers[static OFFERS]);

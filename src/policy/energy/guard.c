@@ -36,39 +36,39 @@ void guard_watch_new_plan(struct guard *guard)
     guard->excess = 0;
 }
 
-struct yardstick {
+struct reference {
     double span_s;
     double noise; /* the deviation of one step, as a slowdown */
     double steps;
 };
 
-static struct yardstick measure_baseline(const struct guard *guard)
+static struct reference measure_baseline(const struct guard *guard)
 {
     struct tally baseline = window_tally(&guard->baseline_s, guard->remembered);
 
-    return (struct yardstick){baseline.mean,
+    return (struct reference){baseline.mean,
                               fmax(tally_deviation(&baseline) / guard->step_s, LEAST_NOISE),
                               (double)baseline.count};
 }
 
-static double slowdown_of(const struct guard *guard, struct yardstick baseline, double span_s)
+static double slowdown_of(const struct guard *guard, struct reference baseline, double span_s)
 {
     return (span_s - baseline.span_s) / guard->step_s;
 }
 
 bool guard_see_baseline(struct guard *guard, double span_s)
 {
-    struct yardstick baseline = measure_baseline(guard);
+    struct reference baseline = measure_baseline(guard);
     double moved = baseline.steps > 0 ? slowdown_of(guard, baseline, span_s) : 0;
 
     window_add(&guard->baseline_s, span_s);
     guard->remembered += guard->remembered && guard->remembered < LEAST_REMEMBERED;
-    /* A slower baseline raises the alarm by itself, through the planned steps. A faster hides. */
+    /* A slower baseline shows in the planned steps too. A faster one would go unnoticed. */
     return -moved > greater(ALARM * baseline.noise, guard->allowed - guard_aim(guard->allowed));
 }
 
 /* Whether the mean of so many steps is too slow, by more than so many standard errors. */
-static bool exceeds(const struct guard *guard, struct yardstick baseline, double slowdown,
+static bool exceeds(const struct guard *guard, struct reference baseline, double slowdown,
                     long steps, double errors)
 {
     return steps >= 2 && slowdown > guard->allowed &&
@@ -78,7 +78,7 @@ static bool exceeds(const struct guard *guard, struct yardstick baseline, double
 
 bool guard_see_planned(struct guard *guard, double span_s)
 {
-    struct yardstick baseline = measure_baseline(guard);
+    struct reference baseline = measure_baseline(guard);
     double slowdown = slowdown_of(guard, baseline, span_s);
     double level =
         greater(guard->allowed, guard_aim(guard->allowed) + LEAST_DETECTED * baseline.noise) +
@@ -102,7 +102,7 @@ double guard_extra(const struct guard *guard, double span_s)
 
 double guard_unused(const struct guard *guard)
 {
-    struct yardstick baseline = measure_baseline(guard);
+    struct reference baseline = measure_baseline(guard);
     double steps = (double)guard->slowdowns.count;
 
     if (steps < LEAST_REMEMBERED)
@@ -119,7 +119,7 @@ static double steps_owed(const struct guard *guard, double slowdown, long steps)
 /* Only recent steps are held against the fresh baseline, since the GPUs may have drifted. */
 struct verdict guard_verdict(const struct guard *guard)
 {
-    struct yardstick baseline = measure_baseline(guard);
+    struct reference baseline = measure_baseline(guard);
     const struct tally recent[] = {guard->streak_s,
                                    window_tally(&guard->planned_s, 2 * guard->remembered)};
 
@@ -133,4 +133,74 @@ struct verdict guard_verdict(const struct guard *guard)
         return (struct verdict){true, slowdown, lround(owed)};
     }
     return (struct verdict){0};
+}
+
+/* A throttled GPU's baseline moves by whole clock steps as it warms and cools. */
+#define THROTTLED_MARGIN 0.003
+#define TYPICAL_SLACK 0.05
+#define DOUBTED_ERRORS 2
+#define STRETCH_MAX 100
+
+static double first_aim(const struct safety_margin *margin)
+{
+    double aim = guard_aim(margin->allowed);
+
+    return aim - lesser(aim / 2, margin->throttling);
+}
+
+/*
+ * A pipeline's plan uses slack, so noise in its profile does little harm. A loop's plan uses the
+ * allowed slowdown itself, on clocks that a few noisy probes may have made look too fast.
+ */
+struct safety_margin safety_margin_for(const struct learning *learning, long probe_steps,
+                                       double allowed)
+{
+    const struct step_stats *baseline = &learning->baseline;
+    struct safety_margin margin = {.allowed = allowed};
+    double error = step_stats_variation(baseline) *
+                   sqrt(1 / (double)step_stats_steps(baseline) + 1 / (double)probe_steps);
+
+    margin.throttling = learning_is_throttled(learning) ? THROTTLED_MARGIN : 0;
+    margin.aim = first_aim(&margin);
+    if (graph_is_loop(learning->graph))
+        margin.caution.doubt = greater(DOUBTED_ERRORS * error - (allowed - guard_aim(allowed)), 0);
+    return margin;
+}
+
+/* Aims lower by the excess, and leaves more slack unused, since either could be the cause. */
+void safety_margin_back_off(struct safety_margin *margin, double slowdown)
+{
+    double excess = slowdown - guard_aim(margin->allowed);
+    double growth = 1 + clamp(excess / TYPICAL_SLACK, 0.02, 1);
+
+    margin->aim = greater(margin->aim - excess, margin->aim / 2);
+    margin->caution.stretch = lesser((1 + margin->caution.stretch) * growth - 1, STRETCH_MAX);
+}
+
+bool safety_margin_relax(struct safety_margin *margin)
+{
+    double stretch = margin->caution.stretch;
+
+    if (stretch == 0)
+        return false;
+    margin->caution.stretch = stretch < 0.03 ? 0 : stretch / 2;
+    margin->aim = (margin->aim + first_aim(margin)) / 2;
+    return true;
+}
+
+/* A debt of one step, or this long, is tolerated: a recovery costs 2 or 3 times the delay. */
+#define TOLERATED_S 1.0
+
+/* A planned step repays from the gap between the plan's aim and the allowed slowdown. */
+void debt_add_step(struct debt *debt, double lost, bool unslowed, double allowed, double step_s)
+{
+    double tolerated = greater(1, TOLERATED_S / step_s);
+
+    debt->steps += lost;
+    if (unslowed)
+        debt->steps = greater(debt->steps - allowed, -tolerated);
+    else if (debt->steps > 0)
+        debt->steps = greater(debt->steps - (allowed - guard_aim(allowed)) / 2, 0);
+    debt->no_pacing = debt->steps > (debt->no_pacing ? 0.5 : 1) * tolerated;
+    debt->no_slowing = debt->steps > (debt->no_slowing ? 1.25 : 1.5) * tolerated;
 }

@@ -1,14 +1,18 @@
 /*
- * Watches whether planned steps are slower than allowed. It compares the span of a step's passes,
- * since clocks are left alone outside it, and data loading and logging there would only add noise.
- * (A loop keeps its clock, so its span is its step.) Slowdowns are shares of the whole baseline
- * step.
+ * Keeps a job's slowdown within what is allowed. The guard measures it, the safety margin keeps
+ * plans below it, and the debt counts what the guard cannot see.
+ *
+ * The guard compares the span of a step's passes, since clocks are left alone outside it, and data
+ * loading and logging there would only add noise. (A loop keeps its clock, so its span is its
+ * step.) Slowdowns are shares of the whole baseline step.
  */
 #pragma once
 
 #include <stdbool.h>
 
 #include "base/stats.h"
+#include "policy/energy/clock_plan.h"
+#include "policy/energy/learning.h"
 
 /* Start with `{.allowed = ...}`. */
 struct guard {
@@ -17,13 +21,13 @@ struct guard {
     struct window baseline_s;
     int remembered;
 
-    struct tally slowdowns; /* under the present plan, each against the baseline of its day */
+    struct tally slowdowns; /* under the present plan, each against the baseline of its time */
     struct window planned_s;
     struct tally streak_s; /* the latest spans, since `excess` was last zero */
     double excess;
 };
 
-/* What to plan for: enough below what is allowed that drift and the model's errors fit between. */
+/* The slowdown to plan for. It leaves room below what is allowed for drift and model error. */
 double guard_aim(double allowed);
 
 /* From now on compares with the latest `steps` baseline steps, which take `step_s` each. */
@@ -39,7 +43,7 @@ bool guard_see_planned(struct guard *guard, double span_s);
 /* How much slower than the plan's steps one with this span is. */
 double guard_extra(const struct guard *guard, double span_s);
 
-/* What the plan's steps leave of the allowance, less what drift and chance could hide. */
+/* How much of the allowed slowdown the plan leaves unused, less what drift and noise may hide. */
 double guard_unused(const struct guard *guard);
 
 struct verdict {
@@ -49,3 +53,41 @@ struct verdict {
 };
 
 struct verdict guard_verdict(const struct guard *guard);
+
+/* The safety margin is how far below the allowed slowdown a plan aims, and with what caution. */
+
+#define ASSUMED_SWITCH_S 0.01
+#define SWITCH_JITTER 0.45 /* of 18,950 calls on a V100, one in twenty took twice the median */
+
+struct safety_margin {
+    double allowed, aim;
+    double throttling; /* taken off the aim, since a throttled baseline may jump */
+    struct caution caution;
+};
+
+/* For a profile that is fresh from probes of so many steps each. Leaves the jitter at zero. */
+struct safety_margin safety_margin_for(const struct learning *learning, long probe_steps,
+                                       double allowed);
+
+/* Widens the margin after a plan was measured to have this slowdown, which is too much. */
+void safety_margin_back_off(struct safety_margin *margin, double slowdown);
+
+/* Takes back half of what back-offs have added. Returns false if there was nothing. */
+bool safety_margin_relax(struct safety_margin *margin);
+
+/*
+ * The debt is lost time that the guard cannot see: in the steps after a straggler recovers, and in
+ * an unusually long pass whose slack the plan has used.
+ */
+
+struct debt {
+    double steps;    /* in steps; negative for time in hand */
+    bool no_pacing;  /* no replica may be slowed to match another */
+    bool no_slowing; /* nothing may be slowed at all */
+};
+
+/*
+ * Adds a step that took the share `lost` longer than planned. An `unslowed` step ran at the speed
+ * of the GPUs as found, and so repays all of the `allowed` slowdown.
+ */
+void debt_add_step(struct debt *debt, double lost, bool unslowed, double allowed, double step_s);

@@ -78,7 +78,7 @@ void learning_choose_probes(struct learning *learning)
     }
 }
 
-/* A lock that succeeds does not promise the clock, so a probe counts at the one that it got. */
+/* A GPU may run below a clock that was locked with success, so the observed clock is used. */
 static int probed_mhz(const struct learning *learning, int probe, int rank,
                       struct warnings *warnings)
 {
@@ -93,10 +93,10 @@ static int probed_mhz(const struct learning *learning, int probe, int rank,
     return nearest_offered(learning->offered, observed_mhz);
 }
 
-static bool has_energy(const struct step_stats *step_stats)
+static bool has_energy(const struct step_stats *stats)
 {
-    for (int rank = 0; rank < step_stats->graph->ranks; rank++)
-        if (!(tally_mean(&step_stats->ranks[rank].energy_j) > 0))
+    for (int rank = 0; rank < stats->graph->ranks; rank++)
+        if (!(tally_mean(&stats->ranks[rank].energy_j) > 0))
             return false;
     return true;
 }
@@ -110,17 +110,15 @@ bool learning_has_enough(const struct learning *learning)
     return has_energy(&learning->baseline) && measured >= LEAST_PROBES;
 }
 
-static void fill_trial(const struct step_stats *step_stats, int rank, int core_mhz,
-                       struct trial *trial)
+static void fill_trial(const struct step_stats *stats, int rank, int core_mhz, struct trial *trial)
 {
-    for (int op = step_stats->graph->first[rank]; op < step_stats->graph->first[rank + 1]; op++) {
+    for (int op = stats->graph->first[rank]; op < stats->graph->first[rank + 1]; op++) {
         trial->core_mhz[op] = core_mhz;
-        trial->op_s[op] =
-            greater(step_stats->op_s[op].mean, 1e-7); /* an empty pass can time as zero */
+        trial->op_s[op] = greater(stats->op_s[op].mean, 1e-7); /* an empty pass can time as zero */
     }
-    trial->step_s[rank] = step_stats->ranks[rank].time_s.mean;
-    trial->energy_j[rank] = step_stats->ranks[rank].energy_j.mean;
-    trial->span_s = step_stats->span_s.mean;
+    trial->step_s[rank] = stats->ranks[rank].time_s.mean;
+    trial->energy_j[rank] = stats->ranks[rank].energy_j.mean;
+    trial->span_s = stats->span_s.mean;
 }
 
 bool learning_calibrate(const struct learning *learning, struct arena *arena,
@@ -134,15 +132,14 @@ bool learning_calibrate(const struct learning *learning, struct arena *arena,
     struct fit fit;
 
     for (int probe = -1; probe < PROBES; probe++) {
-        const struct step_stats *step_stats =
-            probe < 0 ? &learning->baseline : &learning->probes[probe];
-        if (!has_energy(step_stats))
+        const struct step_stats *stats = probe < 0 ? &learning->baseline : &learning->probes[probe];
+        if (!has_energy(stats))
             continue;
         struct trial *trial = &items[trials.count++];
         if (!trial_create(graph, &scratch, trial, error))
             return false;
         for (int rank = 0; rank < graph->ranks; rank++)
-            fill_trial(step_stats, rank,
+            fill_trial(stats, rank,
                        probe < 0 ? learning_baseline_mhz(learning, rank)
                                  : probed_mhz(learning, probe, rank, &slow_locks),
                        trial);
@@ -203,4 +200,42 @@ void learning_align(const struct learning *learning, struct profile *profile)
                 curve->points[i].energy_j *= ratio;
             }
         }
+}
+
+enum { NOISY_STEPS = 12 };
+
+#define PRECISION 0.005
+
+static const struct step_stats_length LEAST = {3, 1.5};
+
+long probing_steps_for(const struct step_stats *baseline)
+{
+    double for_noise = square(step_stats_variation(baseline) / PRECISION);
+
+    return lround(
+        greater((double)step_stats_steps_in(baseline, LEAST), lesser(for_noise, NOISY_STEPS)));
+}
+
+struct probing probing_start(struct learning *learning, int *last_order)
+{
+    struct probing probing = {*last_order + 1, probing_steps_for(&learning->baseline), 0, 0};
+
+    learning_choose_probes(learning);
+    *last_order += PROBES;
+    return probing;
+}
+
+int probing_find(const struct probing *probing, int order)
+{
+    int probe = order - probing->first_order;
+
+    return probing->first_order && probe >= 0 && probe < PROBES ? probe : -1;
+}
+
+struct directive probing_direct(struct probing *probing, const struct learning *learning, long step)
+{
+    int probe = (int)(probing->ordered++ / probing->steps);
+
+    probing->last_step = step;
+    return (struct directive){probing->first_order + probe, learning->probe_mhz[probe], NULL};
 }

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "plan/calibrate.h"
-#include "policy/energy/step_stats.h"
+#include "policy/energy/clock_plan.h"
+#include "policy/energy/step.h"
 
 enum { PROBES = 5 };
 
@@ -43,3 +44,31 @@ bool learning_confirms(const struct learning *learning, const struct profile *pr
 
 /* Scales each of a profile's curves so that its top clock takes what the baseline steps took. */
 void learning_align(const struct learning *learning, struct profile *profile);
+
+/* In a round of probes, each runs for a few steps in turn, under an order of its own. */
+
+/* A zeroed round has never been started, and owns no order. */
+struct probing {
+    int first_order;
+    long steps;     /* of each probe */
+    long ordered;   /* steps, over all probes */
+    long last_step; /* that was ordered */
+};
+
+/* How many steps a probe needs, which is more in a short or noisy step. */
+long probing_steps_for(const struct step_stats *baseline);
+
+/* Chooses the probes' clocks, and takes the next order ids. */
+struct probing probing_start(struct learning *learning, int *last_order);
+
+/* The probe that an order is of, or -1. */
+int probing_find(const struct probing *probing, int order);
+
+static inline bool probing_is_ordered(const struct probing *probing)
+{
+    return probing->ordered == PROBES * probing->steps;
+}
+
+/* The clocks for a coming step, until all are ordered. */
+struct directive probing_direct(struct probing *probing, const struct learning *learning,
+                                long step);

@@ -30,8 +30,8 @@ void ledger_settle(struct ledger *ledger)
     ledger->doubtful = (struct account){0};
 }
 
-void ledger_book(struct ledger *ledger, enum step_kind kind, bool doubtful, double time_s,
-                 double energy_j)
+void ledger_add(struct ledger *ledger, enum step_kind kind, bool doubtful, double time_s,
+                double energy_j)
 {
     struct account *account = doubtful ? &ledger->doubtful : &ledger->current;
     bool was_planned = ledger->current.tuned.time_s.count || ledger->doubtful.tuned.time_s.count;

@@ -1,4 +1,4 @@
-/* What a job's steps cost, against its own measured baseline steps. A zeroed ledger is empty. */
+/* What a job's steps cost, compared with its own baseline steps. A zeroed ledger is empty. */
 #pragma once
 
 #include <stdbool.h>
@@ -28,9 +28,9 @@ void step_tally_add(struct step_tally *tally, double time_s, double energy_j);
 
 enum step_kind { BASELINE_STEP, PROBE_STEP, PLANNED_STEP, OTHER_STEP };
 
-/* A step that is not `doubtful` settles those that were. */
-void ledger_book(struct ledger *ledger, enum step_kind kind, bool doubtful, double time_s,
-                 double energy_j);
+/* A step that is not `doubtful` confirms the earlier ones that were. */
+void ledger_add(struct ledger *ledger, enum step_kind kind, bool doubtful, double time_s,
+                double energy_j);
 
 /* The doubtful steps were the current workload's after all. */
 void ledger_settle(struct ledger *ledger);

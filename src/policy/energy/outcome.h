@@ -1,4 +1,4 @@
-/* What became of a job under `wattshed run`: all that its reports are made from. */
+/* The results of controlling a job's energy, from which its reports are made. */
 #pragma once
 
 #include "plan/planner.h"
@@ -11,7 +11,7 @@ struct straggling {
     double as_found_j; /* predicted */
 };
 
-/* What a site has made of the job. None of it is in the ledger. */
+/* How a site's power limits affected the job. These steps are not in the ledger. */
 struct rationing {
     struct step_tally steps; /* that its limit held back */
     int least_w;             /* the lowest limit on any GPU; 0 if none was lowered */
@@ -19,7 +19,7 @@ struct rationing {
     double paused_s;
 };
 
-/* What `--kernels` found at its latest look, and what has come of that. */
+/* What `--kernels` found when it last timed the kernels, and how regions have done since. */
 struct region_history {
     char obstacle[MESSAGE_SIZE];  /* why regions are not used; or empty */
     int launches;                 /* that were timed, over one of each kind of pass */
@@ -29,23 +29,27 @@ struct region_history {
     long played, departed;        /* passes */
 };
 
-/* What tuning has done so far. */
+/* What has been done to the job so far. Each part has one writer. */
 struct history {
+    /* The tuner's. */
     struct ledger ledger;
-    struct straggling straggling;
-    struct rationing rationing;
-    struct region_history regions;
-    double lost_s; /* predicted: beyond the plan, in steps whose work changed without warning */
     long first_planned_step; /* 0 until there is one */
     int probes, backoffs, recalibrations;
     bool reused_profile;
+
+    struct straggling straggling;  /* the straggler control's */
+    struct region_history regions; /* the region tuner's */
+    struct rationing rationing;    /* the arbiter counts its steps, and the session the rest */
+
+    /* The arbiter's. It is predicted, for steps whose work changed without warning. */
+    double lost_s;
 };
 
 enum { OFFERS = 3 };
 
 /* What another --slowdown is predicted to do, in shares of the baseline. */
 struct offer {
-    double allowed; /* 0 for no offer */
+    double allowed; /* 0 for no prediction */
     double saving, slowdown;
 };
 
@@ -65,7 +69,7 @@ struct outcome {
     struct offer offers[OFFERS];
 };
 
-/* Offers are put in kilowatt-hours and GPU-hours for so many GPU-hours of the job as found. */
+/* Alternatives are reported in kilowatt-hours and GPU-hours, for so many GPU-hours of the job. */
 #define OFFER_GPU_HOURS 1000
 
 static inline double offer_saved_kwh(const struct outcome *outcome, const struct offer *offer)

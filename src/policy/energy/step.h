@@ -1,6 +1,7 @@
-/* A measured step. */
+/* Measured steps: one step, the statistics of several, and a filter for outliers. */
 #pragma once
 
+#include "base/stats.h"
 #include "plan/graph.h"
 
 struct rank_step {
@@ -27,3 +28,71 @@ double step_busy_s(const struct graph *graph, const struct step *step, int rank)
 
 /* What all replicas used in one step; NAN if any of that is unknown. */
 double replicas_energy_j(const struct step *steps, int replicas);
+
+/* These are the statistics of several steps that ran under the same clocks. */
+
+struct rank_tally {
+    struct tally time_s, energy_j, core_mhz, busy_s;
+};
+
+struct step_stats {
+    const struct graph *graph;
+    struct tally *op_s;
+    struct rank_tally *ranks;
+    struct tally span_s;
+};
+
+bool step_stats_create(const struct graph *graph, struct arena *arena, struct step_stats *stats,
+                       struct error *error);
+void step_stats_clear(struct step_stats *stats);
+void step_stats_add(struct step_stats *stats, const struct step *step);
+
+static inline long step_stats_steps(const struct step_stats *stats)
+{
+    return stats->span_s.count;
+}
+
+static inline double step_stats_step_s(const struct step_stats *stats)
+{
+    return stats->ranks[0].time_s.mean;
+}
+
+/* How long to measure: so many steps, and long enough for the energy counter to resolve. */
+struct step_stats_length {
+    int steps;
+    double seconds;
+};
+
+/* How many steps like these that takes. */
+long step_stats_steps_in(const struct step_stats *stats, struct step_stats_length length);
+
+/* The typical relative deviation of one operation's time. */
+double step_stats_jitter(const struct step_stats *stats);
+
+/* The relative deviation of working time from step to step, on the rank where it is greatest. */
+double step_stats_variation(const struct step_stats *stats);
+
+/* How far a rank's working time can stray by chance, relative to it; at least `least`. */
+double step_stats_tolerance(const struct step_stats *stats, int rank, double least);
+
+/*
+ * Whether some rank worked for less time in `stats` than in `other`, beyond the noise of `usual`.
+ */
+bool step_stats_is_quicker(const struct step_stats *stats, const struct step_stats *other,
+                           const struct step_stats *usual, double least);
+
+/* Outliers are the steps that say nothing about clocks: warm-up, checkpoints and evaluation. */
+
+/* A zeroed outlier filter has seen nothing. */
+struct outlier_filter {
+    long seen;
+    struct window unexplained_s;
+    bool last_passed, disturbed;
+};
+
+/*
+ * Takes every step in turn. `clock_share` is the first operation's clock over the baseline's, and
+ * `scratch_s` has room for each of the graph's operations.
+ */
+bool outlier_filter_passes(struct outlier_filter *filter, const struct graph *graph,
+                           const struct step *step, double clock_share, double *scratch_s);

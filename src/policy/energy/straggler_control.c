@@ -1,14 +1,14 @@
 /*
- * A replica's load is when it arrived, over when its clocks should have brought it there. The pace
- * is the latest arrival, and each replica gets the slowest rung that its load lets it keep that
- * pace on. Moving down the ladder takes two steps of evidence, and moving back takes one.
+ * A replica's load is when it arrived, over when it should have at its clocks. The pace is the
+ * latest arrival, and each replica gets the slowest level at which its load still keeps that pace.
+ * Slowing a replica takes two steps of evidence, and speeding it up again takes one.
  *
- * Three things keep our own slowing from passing for a straggler:
+ * Three things keep our own slowing from being mistaken for a straggler:
  *
  * - A slowed replica never sets the pace.
  * - A straggler is suspected by the least that it could have taken on the GPUs as found, which
  *   needs no profile. It then runs on them as found, which confirms it and measures its pace.
- * - A pace that worsens while any replica is slowed is believed only after a trial (pace.h).
+ * - A pace that worsens while any replica is slowed is believed only after a trial (replica.h).
  */
 #include "policy/energy/straggler_control.h"
 
@@ -17,323 +17,300 @@
 
 enum {
     HIGH_WATER_STEPS = 8,
-    LASTING_STEPS = 20, /* a straggler of so many is followed whatever the debt */
-    LAGGING_MAX = 1000, /* after which it is how the job is, and the tuner learns it */
+    LASTING_STEPS = 20,     /* a straggler of so many is followed whatever the debt */
+    PERMANENT_STEPS = 1000, /* and after so many it is part of the job */
 };
 
-#define RUNG 1.005     /* the ratio between the paces of two rungs */
-#define OVERSTAYED 2.3 /* a loop's step that is so long has left its plan */
+#define LEVEL_RATIO 1.005 /* between the paces of two levels */
+#define OVERRUN 2.3       /* in a loop's step that is so long, the order has expired */
 
-bool straggler_control_open(struct straggler_control *straggler_control, struct tuner *tuner,
-                            int replicas, struct error *error)
+bool straggler_control_open(struct straggler_control *control, const struct job_model *model,
+                            struct replica_balance *balance, struct straggling *straggling,
+                            struct arena *arena, struct error *error)
 {
-    struct arena *arena = &tuner->arena;
+    const struct job_setup *job = &model->job;
 
-    *straggler_control = (struct straggler_control){
-        .tuner = tuner,
-        .runners = NEW(arena, struct runner, replicas),
-        .slowed = NEW(arena, bool, replicas),
-        .mark.pipeline = &tuner->pipeline,
-        .mark.op_s = NEW(arena, double, tuner->graph->count),
-        .mark.finish_s = NEW(arena, double, tuner->graph->count),
+    *control = (struct straggler_control){
+        .model = model,
+        .balance = balance,
+        .straggling = straggling,
+        .count = job->replicas,
+        .replicas = NEW(arena, struct replica, job->replicas),
+        .slowed = NEW(arena, bool, job->replicas),
+        .timer.pipeline = &model->tuning.pipeline,
+        .timer.op_s = NEW(arena, double, job->graph->count),
+        .timer.finish_s = NEW(arena, double, job->graph->count),
     };
-    return fold_create(tuner->graph, replicas, arena, &straggler_control->fold, error);
+    return merger_create(job->graph, job->replicas, arena, &control->merger, error);
 }
 
-void straggler_control_close(struct straggler_control *straggler_control)
+void straggler_control_close(struct straggler_control *control)
 {
-    arena_free(&straggler_control->arena);
+    arena_free(&control->arena);
 }
 
-static const struct clock_plan *find_rung(const struct straggler_control *straggler_control,
-                                          int order)
+static const struct clock_plan *find_level(const struct straggler_control *control, int order)
 {
-    for (int rung = 1; order > 0 && rung < RUNGS; rung++)
-        if (straggler_control->rungs[rung].directive.id == order)
-            return &straggler_control->rungs[rung];
+    for (int level = 1; order > 0 && level < PACE_LEVELS; level++)
+        if (control->levels[level].directive.id == order)
+            return &control->levels[level];
     return NULL;
 }
 
-static const struct clock_plan *find_clock_plan(const struct straggler_control *straggler_control,
-                                                int order)
+bool straggler_control_gave(const struct straggler_control *control, int order)
 {
-    if (order == ORDER_BASELINE)
-        return &straggler_control->mark.top;
-    const struct clock_plan *clock_plan = tuner_find_clock_plan(straggler_control->tuner, order);
-    return clock_plan ? clock_plan : find_rung(straggler_control, order);
+    return find_level(control, order);
 }
 
-/* The optimizer runs after the replicas have met, so it has no time to spare. */
-static bool lay_rung(struct straggler_control *straggler_control, int rung, struct error *error)
+static const struct clock_plan *find_plan(const struct straggler_control *control, int order)
+{
+    if (order == ORDER_BASELINE)
+        return &control->timer.top;
+    const struct clock_plan *plan = tuning_find_plan(&control->model->tuning, order);
+    return plan ? plan : find_level(control, order);
+}
+
+/* The optimizer runs after the replicas have synchronised, so it has no time to spare. */
+static bool plan_level(struct straggler_control *control, int level, struct error *error)
 {
     SCRATCH(scratch);
-    struct tuner *tuner = straggler_control->tuner;
-    double slowdown = (pow(RUNG, rung) - 1) * straggler_control->mark.top.arrival_s /
-                      straggler_control->mark.top.cost.time_s;
+    const struct job_setup *job = &control->model->job;
+    const struct tuning *tuning = &control->model->tuning;
+    const struct clock_plan *top = &control->timer.top;
+    double slowdown = (pow(LEVEL_RATIO, level) - 1) * top->arrival_s / top->cost.time_s;
     struct plan plan;
 
-    if (!plan_cautiously(&tuner->pipeline, tuner->safety_margin.caution, slowdown, true, &scratch,
-                         &plan, error))
+    if (!plan_cautiously(&tuning->pipeline, tuning->margin.caution, slowdown, true, &scratch, &plan,
+                         error))
         return false;
-    for (int op = 0; op < tuner->graph->count; op++)
-        if (tuner->graph->ops[op].pass == OPTIMIZER)
-            plan.core_mhz[op] = tuner->plan.core_mhz[op];
-    if (!clock_plan_lay(&tuner->pipeline, plan.core_mhz, &straggler_control->arena,
-                        &straggler_control->rungs[rung], error))
+    for (int op = 0; op < job->graph->count; op++)
+        if (job->graph->ops[op].pass == OPTIMIZER)
+            plan.core_mhz[op] = tuning->plan.core_mhz[op];
+    if (!clock_plan_make(&tuning->pipeline, plan.core_mhz, &control->arena, &control->levels[level],
+                         error))
         return false;
-    straggler_control->rungs[rung].directive.id = ++tuner->legacy.last_order;
+    control->levels[level].directive.id = ++*job->last_id;
     return true;
 }
 
-static bool follow_plan(struct straggler_control *straggler_control, struct error *error)
+static bool follow_plan(struct straggler_control *control, struct error *error)
 {
-    const struct pipeline *pipeline = &straggler_control->tuner->pipeline;
+    const struct tuning *tuning = &control->model->tuning;
 
-    if (straggler_control->plan_order == straggler_control->tuner->clock_plan.directive.id)
+    if (control->plan_order == tuning->clock_plan.directive.id)
         return true;
-    straggler_control->plan_order = straggler_control->tuner->clock_plan.directive.id;
-    arena_free(&straggler_control->arena);
-    memset(straggler_control->rungs, 0, sizeof straggler_control->rungs);
-    for (int i = 0; i < straggler_control->fold.replicas; i++)
-        straggler_control->runners[i].rung = 0;
+    control->plan_order = tuning->clock_plan.directive.id;
+    arena_free(&control->arena);
+    memset(control->levels, 0, sizeof control->levels);
+    for (int i = 0; i < control->count; i++)
+        control->replicas[i].level = 0;
 
-    const int *top_mhz = top_clocks(pipeline, &straggler_control->arena);
-    return top_mhz ? clock_plan_lay(pipeline, top_mhz, &straggler_control->arena,
-                                    &straggler_control->mark.top, error)
-                   : fail_memory(error);
+    const int *top_mhz = top_clocks(&tuning->pipeline, &control->arena);
+    if (!top_mhz)
+        return fail_memory(error);
+    return clock_plan_make(&tuning->pipeline, top_mhz, &control->arena, &control->timer.top, error);
 }
 
-/* Returns by how much our clocks held up the step beyond its plan, if that is more than chance. */
-static double time_runners(struct straggler_control *straggler_control, const struct step *steps)
+/* Returns by how much our clocks held up the step beyond its plan, if that is more than noise. */
+static double time_replicas(struct straggler_control *control, const struct step *steps)
 {
-    double planned = pace_of(&straggler_control->mark, &straggler_control->tuner->clock_plan);
+    const struct tuning *tuning = &control->model->tuning;
+    double planned = pace_of(&control->timer, &tuning->clock_plan);
     double ordered = 1, as_found = 0, last = 0;
 
-    for (int i = 0; i < straggler_control->fold.replicas; i++) {
-        const struct clock_plan *clock_plan = find_clock_plan(straggler_control, steps[i].order);
-        struct arrival_time timing = time_step(&straggler_control->mark, clock_plan, steps[i].op_s);
-        struct runner *runner = &straggler_control->runners[i];
+    for (int i = 0; i < control->count; i++) {
+        const struct clock_plan *plan = find_plan(control, steps[i].order);
+        struct arrival_time time = replica_time_step(&control->timer, plan, steps[i].op_s);
+        struct replica *replica = &control->replicas[i];
 
-        window_add(&runner->loads, timing.load);
-        window_add(&runner->least, timing.least);
-        window_add(&runner->unslowed, straggler_control->slowed[i] ? 0 : timing.load * planned);
-        ordered = greater(ordered, straggler_control->slowed[i]
-                                       ? planned
-                                       : pace_of(&straggler_control->mark, clock_plan));
-        as_found = greater(as_found, timing.as_found);
-        last = greater(last, timing.arrival);
+        window_add(&replica->loads, time.load);
+        window_add(&replica->least, time.least);
+        window_add(&replica->unslowed, control->slowed[i] ? 0 : time.load * planned);
+        ordered = greater(ordered, control->slowed[i] ? planned : pace_of(&control->timer, plan));
+        as_found = greater(as_found, time.as_found);
+        last = greater(last, time.arrival);
     }
     double lost = last - as_found * ordered;
-    bool overstayed = straggler_control->tuner->pipeline.cyclic && last > OVERSTAYED;
-    return lost > LEAST_TOLERANCE && !overstayed ? lost : 0;
+    bool overran = tuning->pipeline.cyclic && last > OVERRUN;
+    return lost > LEAST_TOLERANCE && !overran ? lost : 0;
 }
 
-/* If all replicas have turned slow, the work has changed, and that is the tuner's affair. */
-static void find_stragglers(struct straggler_control *straggler_control, const struct step *steps)
+/* If all replicas have become slow, the work has changed, and none is a straggler. */
+static void find_stragglers(struct straggler_control *control, const struct step *steps)
 {
-    double tolerance = fold_tolerance(&straggler_control->fold), lightest = INFINITY;
+    double tolerance = merger_tolerance(&control->merger), lightest = INFINITY;
 
-    for (int i = 0; i < straggler_control->fold.replicas; i++)
-        lightest =
-            lesser(lightest, window_most(&straggler_control->runners[i].loads, EVIDENCE_STEPS));
-    straggler_control->lagging = 0;
-    for (int i = 0; i < straggler_control->fold.replicas; i++) {
-        struct runner *runner = &straggler_control->runners[i];
-        double margin = runner->verdict == STRAGGLES ? tolerance / 2 : tolerance;
+    for (int i = 0; i < control->count; i++)
+        lightest = lesser(lightest, window_most(&control->replicas[i].loads, EVIDENCE_STEPS));
+    control->late = 0;
+    for (int i = 0; i < control->count; i++) {
+        struct replica *replica = &control->replicas[i];
+        double margin = replica->verdict == STRAGGLES ? tolerance / 2 : tolerance;
 
-        runner_judge(runner, greater(lightest, 1) * (1 + margin), &steps[i]);
-        straggler_control->lagging += runner_lags(runner);
+        replica_judge(replica, greater(lightest, 1) * (1 + margin), &steps[i]);
+        control->late += replica_is_late(replica);
     }
-    straggler_control->lagged = straggler_control->lagging ? straggler_control->lagged + 1 : 0;
+    control->late_steps = control->late ? control->late_steps + 1 : 0;
 }
 
-static double find_pace(const struct straggler_control *straggler_control)
+static double find_pace(const struct straggler_control *control)
 {
     double pace = 0;
 
-    for (int i = 0; i < straggler_control->fold.replicas; i++) {
-        const struct runner *runner = &straggler_control->runners[i];
-        const struct window *arrivals = runner_lags(runner) ? &runner->least : &runner->unslowed;
-        if (arrivals->added >= EVIDENCE_STEPS)
-            pace = greater(pace, window_least(arrivals, EVIDENCE_STEPS));
+    for (int i = 0; i < control->count; i++) {
+        const struct replica *replica = &control->replicas[i];
+        const struct window *times =
+            replica_is_late(replica) ? &replica->least : &replica->unslowed;
+        if (times->added >= EVIDENCE_STEPS)
+            pace = greater(pace, window_least(times, EVIDENCE_STEPS));
     }
     return pace;
 }
 
-static bool is_lasting(const struct straggler_control *straggler_control)
-{
-    return straggler_control->lagged >= LASTING_STEPS;
-}
-
 /* The noisier a job is, the further its replicas keep from the pace. */
-static bool choose_rungs(struct straggler_control *straggler_control, struct error *error)
+static bool choose_levels(struct straggler_control *control, struct error *error)
 {
-    double tolerance = fold_tolerance(&straggler_control->fold);
-    double pace = pace_believed(&straggler_control->pace) / (1 + (tolerance - LEAST_TOLERANCE) / 4);
-    double least = pace_of(&straggler_control->mark, &straggler_control->tuner->clock_plan) *
-                   (1 + LEAST_TOLERANCE);
-    bool resting = straggler_control->tuner->legacy.debt.resting && !is_lasting(straggler_control);
+    double tolerance = merger_tolerance(&control->merger);
+    double pace = pace_believed(&control->pace) / (1 + (tolerance - LEAST_TOLERANCE) / 4);
+    double least =
+        pace_of(&control->timer, &control->model->tuning.clock_plan) * (1 + LEAST_TOLERANCE);
+    bool in_debt = control->balance->debt.no_pacing && control->late_steps < LASTING_STEPS;
 
-    for (int i = 0; i < straggler_control->fold.replicas; i++) {
-        struct runner *runner = &straggler_control->runners[i];
-        double room = pace / window_most(&runner->loads, HIGH_WATER_STEPS);
+    for (int i = 0; i < control->count; i++) {
+        struct replica *replica = &control->replicas[i];
+        double room = pace / window_most(&replica->loads, HIGH_WATER_STEPS);
 
-        runner->rung = runner_lags(runner) || resting || !(room > least)
-                           ? 0
-                           : (int)clamp(log(room) / log(RUNG), 0, RUNGS - 1);
-        if (runner->rung && !straggler_control->rungs[runner->rung].directive.id &&
-            !lay_rung(straggler_control, runner->rung, error))
+        replica->level = replica_is_late(replica) || in_debt || !(room > least)
+                             ? 0
+                             : (int)clamp(log(room) / log(LEVEL_RATIO), 0, PACE_LEVELS - 1);
+        if (replica->level && !control->levels[replica->level].directive.id &&
+            !plan_level(control, replica->level, error))
             return false;
     }
     return true;
 }
 
 /* A replica that seems to have more work than the baseline's busiest is waiting inside a pass. */
-static void book_straggling(const struct straggler_control *straggler_control,
-                            const struct step *steps)
+static void record_straggling(const struct straggler_control *control, const struct step *steps)
 {
-    const struct tuner *tuner = straggler_control->tuner;
-    struct straggling *straggling = &tuner->history->straggling;
-    struct cost top = straggler_control->mark.top.cost;
-    double idle_w = pipeline_idle_w(&tuner->pipeline);
+    struct straggling *straggling = control->straggling;
+    struct cost top = control->timer.top.cost;
+    double idle_w = pipeline_idle_w(&control->model->tuning.pipeline);
 
-    for (int i = 0; i < straggler_control->fold.replicas; i++) {
-        double load = lesser(window_least(&straggler_control->runners[i].loads, 1), 1);
+    for (int i = 0; i < control->count; i++) {
+        double load = lesser(window_least(&control->replicas[i].loads, 1), 1);
         double found_j =
             load * top.energy_j + idle_w * (steps[i].ranks->time_s - load * top.time_s);
 
         if (isnan(steps[i].energy_j))
             continue;
         straggling->used_j += steps[i].energy_j;
-        straggling->as_found_j += steps[i].order == ORDER_BASELINE
-                                      ? steps[i].energy_j
-                                      : found_j / straggler_control->fold.replicas;
+        straggling->as_found_j +=
+            steps[i].order == ORDER_BASELINE ? steps[i].energy_j : found_j / control->count;
     }
     straggling->steps++;
 }
 
-static void book_loss(struct straggler_control *straggler_control, double lost, bool unslowed)
+static bool pace_replicas(struct straggler_control *control, const struct step *steps,
+                          struct job_step *job, struct error *error)
 {
-    struct tuner *tuner = straggler_control->tuner;
-    double step_s = straggler_control->mark.top.cost.time_s;
+    struct pace_sample sample = {steps->index, .tolerance = merger_tolerance(&control->merger)};
+    struct debt *debt = &control->balance->debt;
+    double step_s = control->timer.top.cost.time_s;
+    bool straggles = false, all_found = true;
 
-    tuner->history->lost_s += lost * step_s;
-    debt_settle(&tuner->legacy.debt, lost, unslowed, tuner->options.slowdown, step_s);
-    if (tuner->legacy.debt.resting)
-        warn(tuner->warnings, "slow steps come and go, and each costs time under a plan, so less "
-                              "is saved until that is made up");
-}
-
-static bool pace(struct straggler_control *straggler_control, const struct step *steps,
-                 struct error *error)
-{
-    struct pace_sample sample = {.step = steps->index,
-                                 .tolerance = fold_tolerance(&straggler_control->fold)};
-    bool behind = false, all_found = true;
-
-    for (int i = 0; i < straggler_control->fold.replicas; i++) {
-        if (!find_clock_plan(straggler_control, steps[i].order))
+    for (int i = 0; i < control->count; i++) {
+        if (!find_plan(control, steps[i].order))
             return true;
-        sample.any_slowed |= straggler_control->slowed[i];
+        sample.any_slowed |= control->slowed[i];
         all_found &= steps[i].order == ORDER_BASELINE;
     }
-    double lost = time_runners(straggler_control, steps);
-    find_stragglers(straggler_control, steps);
-    sample.pace = find_pace(straggler_control);
-    sample.any_lags = straggler_control->lagging;
-    lost += pace_observe(&straggler_control->pace, sample);
+    double lost = time_replicas(control, steps);
+    find_stragglers(control, steps);
+    sample.pace = find_pace(control);
+    sample.any_late = control->late;
+    lost += pace_observe(&control->pace, sample);
 
-    for (int i = 0; i < straggler_control->fold.replicas; i++)
-        behind |= straggler_control->runners[i].verdict == STRAGGLES;
-    if (behind)
-        book_straggling(straggler_control, steps);
-    book_loss(straggler_control, lost,
-              behind || (all_found && straggler_control->tuner->legacy.debt.paying));
-    if (straggler_control->lagged == LAGGING_MAX)
-        tuner_start_again(straggler_control->tuner);
-    return choose_rungs(straggler_control, error);
+    for (int i = 0; i < control->count; i++)
+        straggles |= control->replicas[i].verdict == STRAGGLES;
+    if (straggles)
+        record_straggling(control, steps);
+    debt_add_step(debt, lost, straggles || (all_found && debt->no_slowing),
+                  control->model->job.slowdown, step_s);
+    if (debt->no_pacing)
+        warn(control->model->job.warnings, "slow steps come and go, and each costs time under a "
+                                           "plan, so less is saved until that is made up");
+    job->lost_s = lost * step_s;
+    job->straggler_is_permanent = control->late_steps == PERMANENT_STEPS;
+    return choose_levels(control, error);
 }
 
-/* Loads are shares of a baseline, so they mean nothing once the tuner has set that aside. */
-static void forget_loads(struct straggler_control *straggler_control)
+/* Loads are shares of a baseline, so they mean nothing once that has been dropped. */
+static void forget_loads(struct straggler_control *control)
 {
-    memset(straggler_control->runners, 0,
-           (size_t)straggler_control->fold.replicas * sizeof *straggler_control->runners);
-    straggler_control->lagged = straggler_control->lagging = 0;
-    straggler_control->pace = (struct pace){0};
+    memset(control->replicas, 0, (size_t)control->count * sizeof *control->replicas);
+    control->late_steps = control->late = 0;
+    control->pace = (struct pace){0};
 }
 
-bool straggler_control_observe(struct straggler_control *straggler_control,
-                               const struct step *steps, struct error *error)
+static void find_light_replicas(const struct straggler_control *control)
 {
-    struct tuner *tuner = straggler_control->tuner;
+    double tolerance = merger_tolerance(&control->merger);
+    struct tally loads = {0};
 
-    for (int i = 0; i < straggler_control->fold.replicas; i++)
-        straggler_control->slowed[i] = find_rung(straggler_control, steps[i].order);
-    struct step step = fold_step(&straggler_control->fold, steps, straggler_control->slowed);
-
-    if (!tuner_has_plan(straggler_control->tuner)) {
-        forget_loads(straggler_control);
-    } else if (!follow_plan(straggler_control, error) || !pace(straggler_control, steps, error)) {
-        tuner_stand_aside(tuner);
-        return false;
+    for (int i = 0; i < control->count; i++) {
+        double load = window_median(&control->replicas[i].loads, HIGH_WATER_STEPS);
+        if (load * (1 + tolerance) < 1)
+            tally_add(&loads, load);
     }
-    if (!straggler_control->lagging && step.index > straggler_control->overlook_until)
-        return tuner_observe(tuner, &step, error);
-    tuner_overlook(tuner, step.index);
+    control->balance->light_share = (double)loads.count / control->count;
+    control->balance->light_load = loads.count ? loads.mean : 1;
+}
+
+bool straggler_control_observe(struct straggler_control *control, const struct step *steps,
+                               struct job_step *job, struct error *error)
+{
+    for (int i = 0; i < control->count; i++)
+        control->slowed[i] = find_level(control, steps[i].order);
+    *job = (struct job_step){.step = merger_merge(&control->merger, steps, control->slowed)};
+
+    if (!tuning_has_plan(&control->model->tuning))
+        forget_loads(control);
+    else if (!follow_plan(control, error) || !pace_replicas(control, steps, job, error))
+        return false;
+    find_light_replicas(control);
+    job->waited = control->late || steps->index <= control->claim_until;
     return true;
 }
 
-void straggler_control_prepare(struct straggler_control *straggler_control, long step)
+bool straggler_control_needs_time(const struct straggler_control *control)
 {
-    struct tuner *tuner = straggler_control->tuner;
-    const struct debt *debt = &tuner->legacy.debt;
-
-    straggler_control->directive =
-        tuner_direct(tuner, step, !straggler_control->lagging && debt->steps <= 0);
-    if (straggler_control->lagging)
-        straggler_control->overlook_until = step;
-    if (!tuner_has_plan(tuner))
-        return;
-    if (straggler_control->pace.wants_trial || (debt->paying && !is_lasting(straggler_control)))
-        straggler_control->directive = (struct directive){.id = ORDER_BASELINE};
-    if (straggler_control->pace.wants_trial)
-        straggler_control->pace.trial = step;
-    straggler_control->pace.wants_trial = false;
+    return control->late || !(control->balance->debt.steps <= 0);
 }
 
-struct directive straggler_control_direct(const struct straggler_control *straggler_control,
-                                          int replica)
+bool straggler_control_wants_baseline(struct straggler_control *control, long step)
 {
-    const struct runner *runner = &straggler_control->runners[replica];
+    if (control->late)
+        control->claim_until = step;
+    if (!tuning_has_plan(&control->model->tuning))
+        return false;
+    if (!control->pace.wants_trial)
+        return control->balance->debt.no_slowing && control->late_steps < LASTING_STEPS;
+    control->pace.trial = step;
+    control->pace.wants_trial = false;
+    return true;
+}
 
-    if (!tuner_has_plan(straggler_control->tuner) ||
-        straggler_control->plan_order != straggler_control->tuner->clock_plan.directive.id ||
-        !tuner_find_clock_plan(straggler_control->tuner, straggler_control->directive.id))
-        return straggler_control->directive;
-    if (runner_lags(runner))
+struct directive straggler_control_direct(const struct straggler_control *control, int replica,
+                                          struct directive planned)
+{
+    const struct tuning *tuning = &control->model->tuning;
+    int level = control->replicas[replica].level;
+
+    if (!tuning_has_plan(tuning) || control->plan_order != tuning->clock_plan.directive.id ||
+        !tuning_find_plan(tuning, planned.id))
+        return planned;
+    if (replica_is_late(&control->replicas[replica]))
         return (struct directive){.id = ORDER_BASELINE};
-    return runner->rung ? straggler_control->rungs[runner->rung].directive
-                        : straggler_control->directive;
-}
-
-struct light_replicas
-straggler_control_find_light(const struct straggler_control *straggler_control)
-{
-    struct tally loads = {0};
-
-    for (int i = 0; i < straggler_control->fold.replicas; i++) {
-        double load = window_median(&straggler_control->runners[i].loads, HIGH_WATER_STEPS);
-        if (load * (1 + fold_tolerance(&straggler_control->fold)) < 1)
-            tally_add(&loads, load);
-    }
-    return (struct light_replicas){(double)loads.count / straggler_control->fold.replicas,
-                                   loads.count ? loads.mean : 1};
-}
-
-const char *straggler_control_name_order(const struct straggler_control *straggler_control,
-                                         int order)
-{
-    return find_rung(straggler_control, order) ? "paced"
-                                               : tuner_name_order(straggler_control->tuner, order);
+    return level ? control->levels[level].directive : planned;
 }

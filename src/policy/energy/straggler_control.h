@@ -1,59 +1,62 @@
 /*
- * Paces a job's data-parallel replicas, which meet at the end of each step. One that would arrive
- * early is slowed to arrive with the last, whether it has less work or another has turned slow.
- *
- * The straggler control stands between the leader and the tuner, and is used in the same way.
+ * Paces a job's data-parallel replicas, which synchronise at the end of each step. One that would
+ * arrive early is slowed to arrive with the last, whether it has less work or another is slow.
  */
 #pragma once
 
-#include "policy/energy/fold.h"
-#include "policy/energy/pace.h"
 #include "policy/energy/replica.h"
-#include "policy/energy/tuner.h"
+#include "policy/job_model.h"
 
-enum { RUNGS = 140 };
+enum { PACE_LEVELS = 140 };
 
 struct straggler_control {
-    struct tuner *tuner;
-    struct fold fold;
-    struct runner *runners; /* one for each replica */
-    bool *slowed;
+    const struct job_model *model;
+    struct replica_balance *balance;
+    struct straggling *straggling;
 
-    /* Plans for ever slower paces, made when first needed. They last as long as the tuner's. */
+    int count;
+    struct replica *replicas;
+    bool *slowed;
+    struct merger merger;
+
+    /* Plans for ever slower paces, made when first needed. They last as long as the model's. */
     struct arena arena;
     int plan_order;
-    struct benchmark mark;
-    struct clock_plan rungs[RUNGS];
+    struct replica_timer timer;
+    struct clock_plan levels[PACE_LEVELS];
 
     struct pace pace;
-    int lagging;
-    long lagged; /* for how many steps in a row some replica has */
-    long overlook_until;
-    struct directive directive; /* the tuner's, for the step being ordered */
+    int late;        /* replicas */
+    long late_steps; /* in a row, in which some replica was */
+    long claim_until;
 };
 
-bool straggler_control_open(struct straggler_control *straggler_control, struct tuner *tuner,
-                            int replicas, struct error *error);
-void straggler_control_close(struct straggler_control *straggler_control);
+bool straggler_control_open(struct straggler_control *control, const struct job_model *model,
+                            struct replica_balance *balance, struct straggling *straggling,
+                            struct arena *arena, struct error *error);
+void straggler_control_close(struct straggler_control *control);
 
-/* Takes a step of each replica. On failure the tuner stands aside. */
-bool straggler_control_observe(struct straggler_control *straggler_control,
-                               const struct step *steps, struct error *error);
-
-/* Call the first for each coming step, and then the second for each replica. */
-void straggler_control_prepare(struct straggler_control *straggler_control, long step);
-struct directive straggler_control_direct(const struct straggler_control *straggler_control,
-                                          int replica);
-
-/* The replicas with less work than the baseline's busiest. */
-struct light_replicas {
-    double share; /* of all replicas */
-    double load;  /* their mean share of that work; 1 if there are none */
+/* What the replicas' steps amount to for the whole job. */
+struct job_step {
+    struct step step;
+    bool waited;                 /* for a straggler, or may have */
+    bool straggler_is_permanent; /* so the job should be learnt again with it */
+    double lost_s;               /* by our clocks, beyond the plan */
 };
 
-struct light_replicas
-straggler_control_find_light(const struct straggler_control *straggler_control);
+/* Takes a step of each replica. */
+bool straggler_control_observe(struct straggler_control *control, const struct step *steps,
+                               struct job_step *job, struct error *error);
 
-/* What kind of step an order makes: "paced", or as the tuner names it. */
-const char *straggler_control_name_order(const struct straggler_control *straggler_control,
-                                         int order);
+/* Whether a straggler or a debt needs all of the allowed slowdown that the plan leaves. */
+bool straggler_control_needs_time(const struct straggler_control *control);
+
+/* Call once for a coming step. Returns whether all replicas should run on the GPUs as found. */
+bool straggler_control_wants_baseline(struct straggler_control *control, long step);
+
+/* One replica's clocks, in a step whose clocks would otherwise be `planned`. */
+struct directive straggler_control_direct(const struct straggler_control *control, int replica,
+                                          struct directive planned);
+
+/* Whether an order is one of those that slow a replica. */
+bool straggler_control_gave(const struct straggler_control *control, int order);

@@ -11,57 +11,58 @@ enum { NAME_SHOWN_MAX = 200 };
  * As in "B2.17 gemm": the pass, the stage and the kind's number tell it from others of its name.
  * They also keep a spreadsheet from taking it for a formula.
  */
-static void print_name(FILE *file, const struct costing *costing, int kind)
+static void print_name(FILE *file, const struct pass_model *model, int kind)
 {
-    const char *name = costing->kinds[kind].name;
+    const char *name = model->kinds[kind].name;
 
-    fprintf(file, "%c%d.%d ", PASS_LETTERS[costing->op.pass], costing->op.stage, kind);
+    fprintf(file, "%c%d.%d ", PASS_LETTERS[model->op.pass], model->op.stage, kind);
     for (int i = 0; name[i] && i < NAME_SHOWN_MAX; i++)
         fputc(isalnum((unsigned char)name[i]) ? name[i] : '_', file);
 }
 
-static void print_row(FILE *file, const struct costing *costing, int kind, int core_mhz, int memory)
+static void print_row(FILE *file, const struct pass_model *model, int kind, int core_mhz,
+                      int memory)
 {
-    struct cost cost = costing_at(costing, kind, core_mhz, memory);
+    struct cost cost = pass_model_cost(model, kind, core_mhz, memory);
 
-    print_name(file, costing, kind);
-    fprintf(file, ",%d,%d,%.6g,%.6g,%d\n", core_mhz, max_int(costing->memory_mhz[memory], 1),
+    print_name(file, model, kind);
+    fprintf(file, ",%d,%d,%.6g,%.6g,%d\n", core_mhz, max_int(model->memory_mhz[memory], 1),
             cost.time_s, cost.energy_j, KERNEL_TABLE_VERSION);
 }
 
-bool book_write_table(const char *path, const struct book *book, struct error *error)
+bool book_write_table(const char *path, const struct book *set, struct error *error)
 {
     struct draft draft;
 
     if (!draft_open(&draft, path, error))
         return false;
     fputs("kernel,core_mhz,memory_mhz,time,energy,version\n", draft.file);
-    for (int i = 0; i < book->count; i++) {
-        const struct costing *costing = &book->chapters[i].costing;
+    for (int i = 0; i < set->count; i++) {
+        const struct pass_model *model = &set->passes[i].model;
 
-        for (int kind = 0; kind < costing->kind_count; kind++) {
-            for (int leg = TOP_LEG; leg < CORE_LEGS; leg++)
-                print_row(draft.file, costing, kind, costing->core_mhz[leg], 0);
-            for (int memory = 1; memory < costing->memories; memory++)
-                print_row(draft.file, costing, kind, costing->core_mhz[TOP_LEG], memory);
+        for (int kind = 0; kind < model->kind_count; kind++) {
+            for (int probe = TOP_PROBE; probe < CORE_PROBES; probe++)
+                print_row(draft.file, model, kind, model->core_mhz[probe], 0);
+            for (int memory = 1; memory < model->memories; memory++)
+                print_row(draft.file, model, kind, model->core_mhz[TOP_PROBE], memory);
         }
     }
     return draft_commit(&draft, error);
 }
 
-bool book_write_sequence(const char *path, const struct book *book, struct error *error)
+bool book_write_sequence(const char *path, const struct book *set, struct error *error)
 {
     struct draft draft;
 
     if (!draft_open(&draft, path, error))
         return false;
-    for (int i = 0; i < book->count; i++) {
-        const struct costing *costing = &book->chapters[i].costing;
+    for (int i = 0; i < set->count; i++) {
+        const struct pass_model *model = &set->passes[i].model;
 
-        if (costing->count)
-            fprintf(draft.file, "[%s %d]\n", pass_names[costing->op.pass], costing->op.stage);
-        for (int launch = 0; launch < costing->count; launch++) {
-            print_name(draft.file, costing, costing->launches[launch]);
+        if (model->count)
+            fprintf(draft.file, "[%s %d]\n", pass_names[model->op.pass], model->op.stage);
+        for (int launch = 0; launch < model->count; launch++) {
+            print_name(draft.file, model, model->launches[launch]);
             fputc('\n', draft.file);
         }
     }

@@ -1,10 +1,10 @@
 /*
- * What a leader and its ranks tell each other of kernels.
+ * What ranks and the region tuner tell each other about kernels.
  *
- * A rank reports the timing of a pass. The leader answers with region schedules: a region schedule
- * says when, during a pass, to ask for which clocks. It stands in for one clock of the pipeline
- * plan, takes no longer than that would, and starts and ends there. So that clock is always a safe
- * one to go back to.
+ * A rank reports the timing of a pass, and is answered with region schedules. A region schedule
+ * says when, during a pass, to ask for which clocks. It replaces one clock of the pipeline plan,
+ * takes no longer than that clock would, and starts and ends there. So it is always safe to go back
+ * to that clock.
  */
 #pragma once
 
@@ -46,7 +46,7 @@ struct region_schedule {
     struct signature signature;
     int cue_count;
     struct cue cues[CUES_MAX];
-    double release_s; /* from when the pipeline plan has the clocks again */
+    double release_s; /* when the pipeline plan takes over the clocks again */
 };
 
 static inline uint32_t fingerprint_add(uint32_t fingerprint, uint32_t identity)

@@ -2,294 +2,257 @@
 
 #include <math.h>
 
-#include "policy/energy/offer.h"
-#include "policy/kernels/contrast.h"
-#include "policy/kernels/lag.h"
+#include "policy/energy/forecast.h"
 
-enum { INTERRUPTIONS_MAX = 3 };
-
-enum { STRAYING_MAX = 30, ABANDONED_MAX = 3 };
+enum { INTERRUPTIONS_MAX = 3, DEPARTURES_MAX = 30, SETS_DROPPED_MAX = 3 };
 
 #define LEAST_GAIN 0.001 /* of the baseline's energy */
 
-static struct region_history *history_of(const struct region_tuner *region_tuner)
+void region_tuner_open(struct region_tuner *regions, const struct job_model *model,
+                       struct region_state *state, struct region_history *history)
 {
-    return &region_tuner->straggler_control->tuner->history->regions;
+    *regions = (struct region_tuner){.model = model, .state = state, .history = history};
+    *state = (struct region_state){.stage = REGIONS_WAITING, .schedules = &regions->set};
 }
 
-void region_tuner_open(struct region_tuner *region_tuner,
-                       struct straggler_control *straggler_control, bool wanted,
-                       struct clocks memory)
+void region_tuner_close(struct region_tuner *regions)
 {
-    *region_tuner = (struct region_tuner){.stage = wanted ? AWAITING_PLAN : RETIRED,
-                                          .straggler_control = straggler_control,
-                                          .memory = memory};
+    kernel_profiler_close(&regions->profiler);
+    *regions->state = (struct region_state){0};
 }
 
-void region_tuner_close(struct region_tuner *region_tuner)
+bool region_tuner_stop(struct region_tuner *regions)
 {
-    kernel_profiler_close(&region_tuner->kernel_profiler);
-    *region_tuner = (struct region_tuner){0};
+    const struct tuning *tuning = &regions->model->tuning;
+    bool in_use = regions->state->stage == REGIONS_IN_USE;
+
+    regions->state->stage = REGIONS_OFF;
+    return in_use && regions->profiles_learnt == tuning->profiles_learnt && tuning_has_plan(tuning);
 }
 
-static void withdraw_credit(const struct region_tuner *region_tuner)
+static void give_up(struct region_tuner *regions, const char *reason)
 {
-    struct tuner *tuner = region_tuner->straggler_control->tuner;
-
-    if (region_tuner->stage == ARRANGED &&
-        region_tuner->profiles_learnt == tuner->profiles_learnt && tuner_has_plan(tuner))
-        book_credit(&region_tuner->book, &tuner->profile, false);
+    regions->state->stage = REGIONS_OFF;
+    TEXT_COPY(regions->history->obstacle, reason);
 }
 
-void region_tuner_retire(struct region_tuner *region_tuner, const char *reason)
+void region_tuner_set_capped(struct region_tuner *regions, bool capped)
 {
-    if (region_tuner->stage == RETIRED)
+    regions->capped = capped;
+    if (!capped || regions->state->stage != REGIONS_TIMING)
         return;
-    withdraw_credit(region_tuner);
-    region_tuner->stage = RETIRED;
-    TEXT_COPY(history_of(region_tuner)->obstacle, reason);
+    regions->state->stage = REGIONS_WAITING;
+    if (++regions->interruptions == INTERRUPTIONS_MAX)
+        give_up(regions, "the site's power limit kept cutting their timing short");
 }
 
-void region_tuner_power_cap(struct region_tuner *region_tuner, bool rationed)
+bool region_tuner_gave(const struct region_tuner *regions, int order)
 {
-    region_tuner->rationed = rationed;
-    if (!rationed || region_tuner->stage != AUDITIONING)
-        return;
-    region_tuner->stage = AWAITING_PLAN;
-    if (++region_tuner->interruptions == INTERRUPTIONS_MAX)
-        region_tuner_retire(region_tuner, "the site's power limit kept cutting their timing short");
+    return kernel_profiler_find_probe(&regions->profiler, order) >= 0;
 }
 
-static bool start_kernel_profiler(struct region_tuner *region_tuner, struct error *error)
+bool region_tuner_observe(struct region_tuner *regions, const struct step *steps,
+                          struct region_stats stats)
 {
-    struct tuner *tuner = region_tuner->straggler_control->tuner;
-    struct kernel_profiler_terms terms = {region_tuner->memory, tuner->probe_steps,
-                                          &tuner->legacy.last_order};
-
-    region_tuner->stage = AUDITIONING;
-    region_tuner->profiles_learnt = tuner->profiles_learnt;
-    region_tuner->book = (struct book){0};
-    region_tuner->has_contrast = false;
-    region_tuner->straying = 0;
-    kernel_profiler_close(&region_tuner->kernel_profiler);
-    return kernel_profiler_open(&region_tuner->kernel_profiler, tuner->graph, &tuner->profile,
-                                terms, error);
+    regions->memory_switch_s = stats.memory_switch_s;
+    for (int i = 0; i < regions->model->job.replicas; i++)
+        if (region_tuner_gave(regions, steps[i].order)) {
+            kernel_profiler_take_step(&regions->profiler, steps);
+            return true;
+        }
+    regions->history->played += stats.played;
+    regions->history->departed += stats.departed;
+    if (stats.played)
+        regions->departures =
+            max_int(regions->departures + (2 * stats.departed > stats.played ? 1 : -1), 0);
+    return false;
 }
 
-static bool is_contrast_due(const struct region_tuner *region_tuner, long step)
+bool region_tuner_take_timing(struct region_tuner *regions, const struct timing *timing,
+                              struct error *error)
 {
-    const struct kernel_profiler *kernel_profiler = &region_tuner->kernel_profiler;
-
-    return !region_tuner->has_contrast && kernel_profiler->leg == REST_LEG &&
-           kernel_profiler->ordered && step >= kernel_profiler->legs[REST_LEG].first_step;
+    return kernel_profiler_take_timing(&regions->profiler, timing, error);
 }
 
-static bool prepare_contrast(struct region_tuner *region_tuner, struct error *error)
+static bool start_timing(struct region_tuner *regions, struct error *error)
 {
-    struct tuner *tuner = region_tuner->straggler_control->tuner;
-    double lag_s =
-        fmax(kernel_profiler_lag_s(&region_tuner->kernel_profiler), tuner->pipeline.switch_s);
-    struct book book;
+    const struct job_setup *job = &regions->model->job;
+    const struct tuning *tuning = &regions->model->tuning;
+    struct kernel_profiler_options options = {job->memory, tuning->probe_steps, job->last_id};
 
-    region_tuner->has_contrast = true;
-    region_tuner->contrast_lags = (struct lags){lag_s, lag_s};
-    return book_open(&book, &region_tuner->kernel_profiler, false, error) &&
-           contrast_prepare(&region_tuner->kernel_profiler, &book, region_tuner->contrast_lags,
-                            &tuner->legacy.last_order, error);
+    regions->state->stage = REGIONS_TIMING;
+    regions->profiles_learnt = tuning->profiles_learnt;
+    regions->set = (struct book){0};
+    regions->has_activity_probe = false;
+    regions->departures = 0;
+    kernel_profiler_close(&regions->profiler);
+    return kernel_profiler_open(&regions->profiler, job->graph, &tuning->profile, options, error);
 }
 
-static bool open_book(struct region_tuner *region_tuner, struct error *error)
+static bool is_activity_probe_due(const struct region_tuner *regions, long step)
 {
-    struct region_history *history = history_of(region_tuner);
-    struct tuner *tuner = region_tuner->straggler_control->tuner;
-    const struct book *book = &region_tuner->book;
+    const struct kernel_profiler *profiler = &regions->profiler;
 
-    if (!book_open(&region_tuner->book, &region_tuner->kernel_profiler,
-                   region_tuner->memory_switch_s > 0, error) ||
-        !contrast_weigh(&region_tuner->kernel_profiler, &region_tuner->book,
-                        region_tuner->contrast_lags, error))
+    return !regions->has_activity_probe && profiler->probe == REST_PROBE && profiler->ordered &&
+           step >= profiler->probes[REST_PROBE].first_step;
+}
+
+static bool prepare_activity_probe(struct region_tuner *regions, struct error *error)
+{
+    const struct job_model *model = regions->model;
+    double switch_s =
+        fmax(kernel_profiler_switch_s(&regions->profiler), model->tuning.pipeline.switch_s);
+    struct book set;
+
+    regions->has_activity_probe = true;
+    regions->activity_lags = (struct lags){switch_s, switch_s};
+    return schedule_set_open(&set, &regions->profiler, false, error) &&
+           activity_probe_prepare(&regions->profiler, &set, regions->activity_lags,
+                                  model->job.last_id, error);
+}
+
+static bool finish_timing(struct region_tuner *regions, struct error *error)
+{
+    const struct job_setup *job = &regions->model->job;
+    struct region_history *history = regions->history;
+    struct book *set = &regions->set;
+    bool with_memory = regions->memory_switch_s > 0;
+
+    if (!schedule_set_open(set, &regions->profiler, with_memory, error) ||
+        !activity_probe_apply(&regions->profiler, set, regions->activity_lags, error))
         return false;
-    book_credit(book, &tuner->profile, false);
-    if (region_tuner->kernel_profiler.legs[MEMORY_LEG].steps &&
-        !(region_tuner->memory_switch_s > 0))
-        warn(tuner->warnings, "the memory clock could not be locked, so only the core's changes");
-    *history =
-        (struct region_history){.switch_s = kernel_profiler_lag_s(&region_tuner->kernel_profiler),
-                                .played = history->played,
-                                .departed = history->departed};
-    for (int i = 0; i < book->count; i++)
-        history->launches += book->chapters[i].costing.count;
-    region_tuner->books_opened += history->launches > 0;
-    tuner->seen_switch_s = fmax(history->switch_s, 0);
+    if (regions->profiler.probes[MEMORY_PROBE].steps && !with_memory)
+        warn(job->warnings, "the memory clock could not be locked, so only the core's changes");
+    *history = (struct region_history){.switch_s = kernel_profiler_switch_s(&regions->profiler),
+                                       .played = history->played,
+                                       .departed = history->departed};
+    for (int i = 0; i < set->count; i++)
+        history->launches += set->passes[i].model.count;
+    regions->state->times_measured += history->launches > 0;
+    if (history->launches == 0)
+        give_up(regions, "no pass was seen to repeat its kernels on the marked stream");
+    else if (isnan(history->switch_s) && isnan(job->switch_s))
+        give_up(regions, "no clock change was seen to act within a pass");
     return true;
 }
 
-static int count_cues(const struct region_tuner *region_tuner, const struct clock_plan *clock_plan)
+bool region_tuner_advance(struct region_tuner *regions, long step, enum region_news *news,
+                          struct error *error)
 {
-    const struct graph *graph = region_tuner->straggler_control->tuner->graph;
-    int cues = 0;
+    const struct tuning *tuning = &regions->model->tuning;
+    struct region_state *state = regions->state;
 
-    for (int op = 0; clock_plan->directive.id && op < graph->count; op++) {
-        const struct region_schedule *region_schedule =
-            book_find(&region_tuner->book, graph->ops[op], clock_plan->directive.core_mhz[op]);
-        cues += region_schedule ? region_schedule->cue_count + 1 : 0;
+    *news = NO_REGION_NEWS;
+    if (state->stage == REGIONS_TIMING && is_activity_probe_due(regions, step))
+        return prepare_activity_probe(regions, error);
+    if (state->stage == REGIONS_TIMING && kernel_profiler_is_over(&regions->profiler, step))
+        state->stage = REGIONS_TIMED;
+    if (state->stage == REGIONS_OFF || state->stage == REGIONS_TIMING || tuning->phase != PLANNED)
+        return true;
+    if (regions->profiles_learnt != tuning->profiles_learnt)
+        state->stage = REGIONS_WAITING;
+    if (state->stage == REGIONS_WAITING)
+        return regions->capped || start_timing(regions, error);
+    if (state->stage == REGIONS_TIMED) {
+        *news = KERNELS_TIMED;
+        return finish_timing(regions, error);
     }
-    return cues;
+    /* The job may have other kernels that take so nearly as long that its steps look the same. */
+    if (regions->departures >= DEPARTURES_MAX) {
+        *news = KERNELS_CHANGED;
+        state->stage = REGIONS_WAITING;
+        if (++regions->sets_dropped == SETS_DROPPED_MAX)
+            give_up(regions, "the job's kernels keep changing");
+    }
+    return true;
+}
+
+bool region_tuner_price(const struct region_tuner *regions, struct arena *arena,
+                        struct profile *priced, struct error *error)
+{
+    if (!profile_copy(&regions->model->tuning.profile, arena, priced, error))
+        return false;
+    schedule_set_price(&regions->set, priced, regions->state->stage == REGIONS_IN_USE);
+    return true;
 }
 
 /* Both savings are predicted at the same speed, and with the switch time that was just seen. */
-static bool arrange(struct region_tuner *region_tuner, struct error *error)
+bool region_tuner_build(struct region_tuner *regions, struct error *error)
 {
-    struct region_history *history = history_of(region_tuner);
-    struct tuner *tuner = region_tuner->straggler_control->tuner;
-    double core_s = tuner->pipeline.switch_s;
-    struct lags lags = {core_s, greater(region_tuner->memory_switch_s, core_s)};
+    SCRATCH(scratch);
+    const struct job_model *model = regions->model;
+    struct region_history *history = regions->history;
+    double core_s = model->tuning.pipeline.switch_s, slowdown = model->job.slowdown;
+    struct lags lags = {core_s, greater(regions->memory_switch_s, core_s)};
+    struct profile priced;
 
-    if (!book_write(&region_tuner->book, &region_tuner->kernel_profiler, lags,
-                    &tuner->legacy.last_order, error))
+    if (!schedule_set_build(&regions->set, &regions->profiler, lags, model->job.last_id, error))
         return false;
-    history->coarse_saving =
-        offer_predict(region_tuner->straggler_control, tuner->options.slowdown).saving;
-    book_credit(&region_tuner->book, &tuner->profile, true);
-    history->saving =
-        offer_predict(region_tuner->straggler_control, tuner->options.slowdown).saving;
+    regions->state->stage = REGIONS_IN_USE;
+    if (!region_tuner_price(regions, &scratch, &priced, error))
+        return false;
+    history->coarse_saving = forecast_slowdown(model, &model->tuning.profile, slowdown).saving;
+    history->saving = forecast_slowdown(model, &priced, slowdown).saving;
     if (history->saving < history->coarse_saving + LEAST_GAIN) {
-        book_credit(&region_tuner->book, &tuner->profile, false);
         history->saving = history->coarse_saving;
-        region_tuner_retire(region_tuner, "they would not beat one clock for each pass");
-        return true;
+        give_up(regions, "they would not beat one clock for each pass");
     }
-    if (!tuner_replan(tuner, error))
-        return false;
-    history->changes = max_int(count_cues(region_tuner, &tuner->clock_plan),
-                               count_cues(region_tuner, &tuner->trim.clock_plan));
-    region_tuner->stage = ARRANGED;
     return true;
 }
 
-static bool conclude_kernel_profiler(struct region_tuner *region_tuner, struct error *error)
+static int count_requests(const struct region_tuner *regions, struct directive directive)
 {
-    const struct region_history *history = history_of(region_tuner);
-    struct tuner *tuner = region_tuner->straggler_control->tuner;
+    const struct graph *graph = regions->model->job.graph;
+    int changes = 0;
 
-    if (!open_book(region_tuner, error))
-        return false;
-    if (history->launches == 0)
-        region_tuner_retire(region_tuner,
-                            "no pass was seen to repeat its kernels on the marked stream");
-    else if (isnan(history->switch_s) && isnan(tuner->options.switch_s))
-        region_tuner_retire(region_tuner, "no clock change was seen to act within a pass");
-    return tuner_replan(tuner, error) &&
-           (region_tuner->stage == RETIRED || arrange(region_tuner, error));
-}
-
-/* The job has other kernels now, though they take too nearly as long for the tuner to notice. */
-static bool abandon_region_schedules(struct region_tuner *region_tuner, struct error *error)
-{
-    withdraw_credit(region_tuner);
-    region_tuner->stage = AWAITING_PLAN;
-    if (++region_tuner->books_abandoned == ABANDONED_MAX)
-        region_tuner_retire(region_tuner, "the job's kernels keep changing");
-    return tuner_replan(region_tuner->straggler_control->tuner, error);
-}
-
-static bool advance(struct region_tuner *region_tuner, long step, struct error *error)
-{
-    const struct tuner *tuner = region_tuner->straggler_control->tuner;
-
-    if (region_tuner->stage == AUDITIONING && is_contrast_due(region_tuner, step))
-        return prepare_contrast(region_tuner, error);
-    if (region_tuner->stage == AUDITIONING &&
-        kernel_profiler_is_over(&region_tuner->kernel_profiler, step))
-        region_tuner->stage = AUDITIONED;
-    if (region_tuner->stage == RETIRED || region_tuner->stage == AUDITIONING ||
-        tuner->phase != PLANNED)
-        return true;
-    if (region_tuner->profiles_learnt != tuner->profiles_learnt)
-        region_tuner->stage = AWAITING_PLAN;
-    if (region_tuner->stage == ARRANGED && region_tuner->straying >= STRAYING_MAX)
-        return abandon_region_schedules(region_tuner, error);
-    if (region_tuner->stage == AWAITING_PLAN)
-        return region_tuner->rationed || start_kernel_profiler(region_tuner, error);
-    return region_tuner->stage == ARRANGED || conclude_kernel_profiler(region_tuner, error);
-}
-
-/* An audition is paid for as probes are. */
-static bool claim_step(struct region_tuner *region_tuner, const struct step *steps)
-{
-    const struct straggler_control *straggler_control = region_tuner->straggler_control;
-    bool claimed = false;
-
-    for (int i = 0; i < straggler_control->fold.replicas; i++)
-        claimed |= kernel_profiler_find_leg(&region_tuner->kernel_profiler, steps[i].order) >= 0;
-    if (claimed) {
-        kernel_profiler_take_step(&region_tuner->kernel_profiler, steps);
-        step_tally_add(&straggler_control->tuner->history->ledger.current.probing,
-                       steps->ranks->time_s,
-                       replicas_energy_j(steps, straggler_control->fold.replicas));
+    for (int op = 0; directive.id && op < graph->count; op++) {
+        const struct region_schedule *schedule =
+            schedule_set_find(&regions->set, graph->ops[op], directive.core_mhz[op]);
+        changes += schedule ? schedule->cue_count + 1 : 0;
     }
-    return claimed;
+    return changes;
 }
 
-bool region_tuner_observe(struct region_tuner *region_tuner, const struct step *steps,
-                          struct region_stats region_stats, struct error *error)
+void region_tuner_count_changes(struct region_tuner *regions)
 {
-    if (!claim_step(region_tuner, steps)) {
-        history_of(region_tuner)->played += region_stats.played;
-        history_of(region_tuner)->departed += region_stats.departed;
-        if (region_stats.played)
-            region_tuner->straying = max_int(
-                region_tuner->straying + (2 * region_stats.departed > region_stats.played ? 1 : -1),
-                0);
-        if (!straggler_control_observe(region_tuner->straggler_control, steps, error))
-            return false;
-    }
-    region_tuner->memory_switch_s = region_stats.memory_switch_s;
-    return advance(region_tuner, steps->index, error);
+    const struct tuning *tuning = &regions->model->tuning;
+
+    regions->history->changes =
+        max_int(count_requests(regions, tuning->clock_plan.directive),
+                count_requests(regions, tuning->dither.clock_plan.directive));
 }
 
-struct arrangement region_tuner_direct(struct region_tuner *region_tuner, long step)
+struct timing_step region_tuner_direct(struct region_tuner *regions, long step)
 {
-    struct arrangement arrangement = {0};
+    struct timing_step timing = {0};
 
-    if (region_tuner->stage == AUDITIONING)
-        arrangement.leg =
-            kernel_profiler_direct(&region_tuner->kernel_profiler, step, &arrangement.timed);
-    return arrangement;
+    if (regions->state->stage == REGIONS_TIMING)
+        timing.probe = kernel_profiler_direct(&regions->profiler, step, &timing.timed);
+    return timing;
 }
 
-static const struct part *find_part(const struct kernel_profiler *kernel_profiler, int op)
+static const struct timed_pass *find_pass(const struct kernel_profiler *profiler, int op)
 {
-    return &kernel_profiler->parts[part_number(kernel_profiler->graph->ops[op])];
+    return &profiler->passes[pass_number(profiler->graph->ops[op])];
 }
 
-bool region_tuner_times(const struct region_tuner *region_tuner, struct arrangement arrangement,
-                        int op)
+bool region_tuner_times(const struct region_tuner *regions, struct timing_step step, int op)
 {
-    return arrangement.timed && find_part(&region_tuner->kernel_profiler, op)->op == op;
+    return step.timed && find_pass(&regions->profiler, op)->op == op;
 }
 
-/* The tuner's probes have clocks too, but only its plans have handovers. */
-const struct region_schedule *
-region_tuner_find_region_schedule(const struct region_tuner *region_tuner,
-                                  struct arrangement arrangement, struct directive directive,
-                                  int op)
+/* The probes that learn a profile have clocks too, but only plans have handovers. */
+const struct region_schedule *region_tuner_find_schedule(const struct region_tuner *regions,
+                                                         struct timing_step step,
+                                                         struct directive directive, int op)
 {
-    const struct kernel_profiler *kernel_profiler = &region_tuner->kernel_profiler;
+    const struct kernel_profiler *profiler = &regions->profiler;
 
-    if (arrangement.leg == &kernel_profiler->legs[SWITCH_LEG] &&
-        region_tuner_times(region_tuner, arrangement, op))
-        return find_part(kernel_profiler, op)->rise;
-    if (arrangement.leg == &kernel_profiler->legs[CONTRAST_LEG])
-        return find_part(kernel_profiler, op)->contrast;
-    if (region_tuner->stage != ARRANGED || !directive.handover_s)
+    if (step.probe == &profiler->probes[SWITCH_PROBE] && region_tuner_times(regions, step, op))
+        return find_pass(profiler, op)->rise;
+    if (step.probe == &profiler->probes[ACTIVITY_PROBE])
+        return find_pass(profiler, op)->selective;
+    if (regions->state->stage != REGIONS_IN_USE || !directive.handover_s)
         return NULL;
-    return book_find(&region_tuner->book, kernel_profiler->graph->ops[op], directive.core_mhz[op]);
-}
-
-const char *region_tuner_name_order(const struct region_tuner *region_tuner, int order)
-{
-    return kernel_profiler_find_leg(&region_tuner->kernel_profiler, order) >= 0
-               ? "probe"
-               : straggler_control_name_order(region_tuner->straggler_control, order);
+    return schedule_set_find(&regions->set, profiler->graph->ops[op], directive.core_mhz[op]);
 }

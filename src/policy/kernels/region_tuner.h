@@ -1,71 +1,81 @@
 /*
- * Takes a tuned job on to regions of kernels, under `run --kernels`.
+ * Finds clocks for regions of kernels within passes, under `run --kernels`.
  *
- *   AWAITING_PLAN -> AUDITIONING -> AUDITIONED -> ARRANGED
- *                         ^                          |
- *                         +--------------------------+  the profile or the kernels have changed
+ *   WAITING -> TIMING -> TIMED -> IN_USE
+ *      ^                             |
+ *      +-----------------------------+  the profile or the kernels have changed
  *
- * It borrows steps from the straggler control for an audition, writes the region schedules, and
- * credits their gains to the tuner's profile. The tuner then plans and guards as ever, knowing only
- * that some clocks have become cheaper. If that gains nothing, the region tuner has RETIRED.
+ * Once the job has a plan, it times the kernels and builds region schedules. It then prices the
+ * profile with what those save, so that the next plan uses them. If they save nothing, it is OFF.
  */
 #pragma once
 
-#include "policy/energy/straggler_control.h"
+#include "policy/job_model.h"
 #include "policy/kernels/schedule_set.h"
 
-enum arranging { RETIRED, AWAITING_PLAN, AUDITIONING, AUDITIONED, ARRANGED };
-
 struct region_tuner {
-    enum arranging stage;
-    struct straggler_control *straggler_control;
-    struct clocks memory;
-    int profiles_learnt;
+    const struct job_model *model;
+    struct region_state *state;
+    struct region_history *history;
+
+    int profiles_learnt; /* when the kernels were last timed */
+    struct kernel_profiler profiler;
+    struct book set;
     double memory_switch_s;
-    bool has_contrast;
-    struct lags contrast_lags;
-    struct kernel_profiler kernel_profiler;
-    struct book book;
-    int straying; /* steps in which most passes departed, less the others */
-    int books_opened, books_abandoned;
-    bool rationed;
-    int interruptions; /* of auditions, by that */
+    bool has_activity_probe;
+    struct lags activity_lags;
+
+    int departures; /* steps in which most passes departed from their schedules, less the others */
+    int sets_dropped;
+    bool capped;
+    int interruptions; /* of the timing, by a cap */
 };
 
-/* Unless it is `wanted` it starts retired. `memory` has the clocks to use, or only the top one. */
-void region_tuner_open(struct region_tuner *region_tuner,
-                       struct straggler_control *straggler_control, bool wanted,
-                       struct clocks memory);
-void region_tuner_close(struct region_tuner *region_tuner);
+void region_tuner_open(struct region_tuner *regions, const struct job_model *model,
+                       struct region_state *state, struct region_history *history);
+void region_tuner_close(struct region_tuner *regions);
 
-/* Leaves the job to the coarser plan, and keeps the reason in its history. */
-void region_tuner_retire(struct region_tuner *region_tuner, const char *reason);
+/* Turns regions off. Returns whether the profile is priced with them, and needs pricing again. */
+bool region_tuner_stop(struct region_tuner *regions);
 
-/* Says whether a site's limit holds the job back. No audition runs while it does. */
-void region_tuner_power_cap(struct region_tuner *region_tuner, bool rationed);
+/* Says whether a site's limit holds the job back. No kernels are timed while it does. */
+void region_tuner_set_capped(struct region_tuner *regions, bool capped);
 
-/* Takes a step of each replica, and passes on to the straggler control those that are not its own.
- */
-bool region_tuner_observe(struct region_tuner *region_tuner, const struct step *steps,
-                          struct region_stats region_stats, struct error *error);
+/* Takes a step of each replica. Returns whether it was one of those in which kernels are timed. */
+bool region_tuner_observe(struct region_tuner *regions, const struct step *steps,
+                          struct region_stats stats);
+bool region_tuner_take_timing(struct region_tuner *regions, const struct timing *timing,
+                              struct error *error);
 
-/* What the region tuner makes of a coming step. */
-struct arrangement {
-    const struct kernel_profiler_leg
-        *leg; /* NULL if the step is the straggler control's to direct */
+/* After either of the last two, the profile needs pricing again. */
+enum region_news { NO_REGION_NEWS, KERNELS_TIMED, KERNELS_CHANGED };
+
+/* Call after each step, once the model is up to date. */
+bool region_tuner_advance(struct region_tuner *regions, long step, enum region_news *news,
+                          struct error *error);
+
+/* Builds the schedules of kernels that are TIMED. Regions are then IN_USE or OFF. */
+bool region_tuner_build(struct region_tuner *regions, struct error *error);
+
+/* Copies the model's profile, with energies from the kernels' costs and any schedules in use. */
+bool region_tuner_price(const struct region_tuner *regions, struct arena *arena,
+                        struct profile *priced, struct error *error);
+
+/* Records how many clock changes the schedules make under the model's plan. */
+void region_tuner_count_changes(struct region_tuner *regions);
+
+struct timing_step {
+    const struct kernel_probe *probe; /* NULL unless the region tuner wants the step */
     bool timed;
 };
 
-struct arrangement region_tuner_direct(struct region_tuner *region_tuner, long step);
+struct timing_step region_tuner_direct(struct region_tuner *regions, long step);
 
-/* Whether an operation is timed in such a step, and its region schedule under a directive, or NULL.
- */
-bool region_tuner_times(const struct region_tuner *region_tuner, struct arrangement arrangement,
-                        int op);
-const struct region_schedule *
-region_tuner_find_region_schedule(const struct region_tuner *region_tuner,
-                                  struct arrangement arrangement, struct directive directive,
-                                  int op);
+/* Whether an operation is timed in such a step, and its schedule at these clocks, or NULL. */
+bool region_tuner_times(const struct region_tuner *regions, struct timing_step step, int op);
+const struct region_schedule *region_tuner_find_schedule(const struct region_tuner *regions,
+                                                         struct timing_step step,
+                                                         struct directive directive, int op);
 
-/* An audition's steps are probes. The straggler control names the others. */
-const char *region_tuner_name_order(const struct region_tuner *region_tuner, int order);
+/* Whether an order is one of those that time kernels. */
+bool region_tuner_gave(const struct region_tuner *regions, int order);

@@ -1,38 +1,49 @@
-/* A job's region schedules: one for each clock of each kind of pass, where regions beat that clock.
+/*
+ * A job's region schedules: one for each clock of each kind of pass, where regions use less energy
+ * than that clock.
  */
 #pragma once
 
-#include "policy/kernels/costing.h"
-#include "policy/kernels/playback.h"
+#include "policy/kernels/pass_model.h"
 
-/* A part's entries, one for each point of its curve. */
-struct chapter {
-    struct costing costing;
-    struct entry {
-        struct region_schedule *region_schedule; /* may be NULL */
+/* A pass's entries, one for each point of its curve. */
+struct pass_schedules {
+    struct pass_model model;
+    struct schedule_entry {
+        struct region_schedule *schedule; /* may be NULL */
         double gain_j;
     } *entries;
 };
 
-/* A zeroed book is empty. */
+/* A zeroed set is empty. */
 struct book {
     int count;
-    struct chapter *chapters; /* by part_number */
+    struct pass_schedules *passes; /* by pass_number */
 };
 
-/* Infers each part's costs. The book lasts no longer than the audition, whose memory it uses. */
-bool book_open(struct book *book, struct kernel_profiler *kernel_profiler, bool with_memory,
-               struct error *error);
+/* Infers each pass's costs. The set uses the profiler's memory, and lasts no longer than it. */
+bool schedule_set_open(struct book *set, struct kernel_profiler *profiler, bool with_memory,
+                       struct error *error);
 
-/* Shares out each rank's energy among its parts and their kernels; see costing_weigh. */
-void book_weigh(struct book *book, const struct kernel_profiler *kernel_profiler,
-                double least_activity);
+bool schedule_set_build(struct book *set, struct kernel_profiler *profiler, struct lags lags,
+                        int *last_id, struct error *error);
 
-bool book_write(struct book *book, struct kernel_profiler *kernel_profiler, struct lags lags,
-                int *last_id, struct error *error);
+/* Writes the set's energies into a profile. */
+void schedule_set_price(const struct book *set, struct profile *profile, bool with_schedules);
 
-/* Gives the profile the book's energies. Open another book before weighing after this. */
-void book_credit(const struct book *book, struct profile *profile, bool with_region_schedules);
+/* The region schedule that replaces an operation's clock, or NULL. */
+const struct region_schedule *schedule_set_find(const struct book *set, struct op op, int core_mhz);
 
-/* The region schedule that stands in for an operation's clock, or NULL. */
-const struct region_schedule *book_find(const struct book *book, struct op op, int core_mhz);
+/*
+ * The activity is the share of the cores' power that is drawn by kernels which a lower core clock
+ * does not slow. It decides what regions can save, and steps at one clock cannot show it. So one
+ * probe lowers the clock for only those kernels.
+ */
+
+/* Gives the timed passes their region schedules for that probe. */
+bool activity_probe_prepare(struct kernel_profiler *profiler, struct book *set, struct lags lags,
+                            int *last_id, struct error *error);
+
+/* Apportions energy by what that probe measured. `lags` must be those that it was prepared with. */
+bool activity_probe_apply(struct kernel_profiler *profiler, struct book *set, struct lags lags,
+                          struct error *error);

@@ -1,0 +1,101 @@
+/*
+ * What the energy policies know about a job. It is plain data that all of them may read. Each part
+ * has one writer, which is given a pointer to that part and sees the rest as const.
+ *
+ * The model describes one graph of passes, and starts again when the job's schedule changes.
+ */
+#pragma once
+
+#include "policy/energy/guard.h"
+#include "policy/energy/outcome.h"
+
+/* What a job is and what its user allows. It does not change. */
+struct job_setup {
+    const struct graph *graph;
+    int replicas, gpus;           /* of the whole job */
+    struct clocks core, memory;   /* those that may be used, from the top one */
+    const struct profile *stored; /* from an earlier run, or NULL */
+    double slowdown;
+    double switch_s; /* NAN to go by the measured changes */
+    bool by_region;  /* clocks may change within passes */
+    bool new_ranks;  /* so steps count from 0 again */
+
+    struct warnings *warnings; /* any policy may add one */
+    int *last_id;              /* and take the next id for an order or a region schedule */
+};
+
+/* The lowest power limit on any of the job's GPUs. A zeroed one is none. */
+struct job_cap {
+    int limit_w;
+    bool lowered; /* below what the GPU would have outside a site */
+};
+
+enum phase { MEASURING, PROBING, PLANNED, CHECKING, SAFE_CLOCK, STOPPED };
+
+/* The job's baseline, its profile and its current plan. */
+struct tuning {
+    enum phase phase;
+    struct learning learning;
+    long probe_steps; /* that a probe needs, or would if the profile were not a stored one */
+
+    struct profile profile;
+    bool probed;         /* the profile was learnt in this run, rather than stored */
+    bool first_workload; /* the job is still doing what it began with */
+    int profiles_learnt, plans_made;
+
+    struct pipeline pipeline;
+    struct safety_margin margin;
+    struct plan plan;
+    struct clock_plan clock_plan; /* the plan's, or at a SAFE_CLOCK only a directive */
+    struct dither dither;
+
+    /* These two carry over to the next graph. */
+    long probe_after;   /* no new round of probes starts before this step */
+    long probing_pause; /* how long the next round will put off the one after it */
+};
+
+/* How the job's data-parallel replicas compare. */
+struct replica_balance {
+    double light_share; /* of the replicas, which have less work than the baseline's busiest */
+    double light_load;  /* their mean share of that work; 1 if there are none */
+    struct debt debt;   /* which carries over to the next graph */
+};
+
+enum region_stage { REGIONS_OFF, REGIONS_WAITING, REGIONS_TIMING, REGIONS_TIMED, REGIONS_IN_USE };
+
+struct region_state {
+    enum region_stage stage;
+    const struct book *schedules; /* with the kernels' costs, as they were last timed */
+    int times_measured;
+};
+
+struct job_model {
+    struct job_setup job;           /* written by the arbiter */
+    struct job_cap cap;             /* by the arbiter */
+    struct tuning tuning;           /* by the tuner */
+    struct replica_balance balance; /* by the straggler control */
+    bool learnt_under_cap;          /* by the cap control: a site's limit slowed the probes */
+    struct region_state regions;    /* by the region tuner */
+    const struct history *history;  /* which lasts for the whole run, and names its own writers */
+};
+
+static inline bool tuning_has_plan(const struct tuning *tuning)
+{
+    return tuning->phase == PLANNED || tuning->phase == CHECKING;
+}
+
+/* The clocks of an order, if it is the current plan's or the slower one's; otherwise NULL. */
+static inline const struct clock_plan *tuning_find_plan(const struct tuning *tuning, int order)
+{
+    if (order == ORDER_BASELINE)
+        return NULL;
+    if (order == tuning->clock_plan.directive.id)
+        return &tuning->clock_plan;
+    return order == tuning->dither.clock_plan.directive.id ? &tuning->dither.clock_plan : NULL;
+}
+
+/* How many GPUs each of the profile's ranks stands for. */
+static inline double job_gpus_per_rank(const struct job_setup *job)
+{
+    return (double)job->gpus / job->graph->ranks;
+}

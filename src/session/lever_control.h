@@ -1,0 +1,47 @@
+/*
+ * Connects a budget or a sweep to a recorded job. It tells the policy what the recorder and the
+ * leases know, and carries out what the policy decides. Like the recorder, it is told the time.
+ */
+#pragma once
+
+#include "policy/budget/budget_policy.h"
+#include "policy/budget/sweep_policy.h"
+#include "session/lease_group.h"
+#include "session/recorder.h"
+
+struct lever_control_options {
+    const struct sweep_request *sweep; /* NULL to hold a budget */
+    double turn_s;                     /* the least that a turn of the sweep lasts */
+    struct budget_options budget;
+    bool knows_server; /* the GPUs of a program that serves the job's batches are recorded */
+};
+
+/* The caller sets `turns`, and adds the GPUs to `leases` and releases them. */
+struct lever_control {
+    struct lease_group leases;
+    FILE *turns; /* where they are recorded, or NULL */
+
+    struct recorder *recorder;
+    struct live_job job;
+    bool sweeps;
+    union {
+        struct budget_policy budget;
+        struct sweep_policy sweep;
+    };
+};
+
+void lever_control_open(struct lever_control *control, struct recorder *recorder,
+                        struct lever_control_options options);
+
+/* Takes the daemon's replies and sends the settings. Call it while waiting for the first leases. */
+void lever_control_poll(struct lever_control *control, double now_s);
+
+/* Call every LIVE_JOB_PERIOD_S. */
+void lever_control_tick(struct lever_control *control, double now_s);
+
+/* These two make a recorder's observer, whose `self` is the control. */
+void lever_control_event(void *self, const struct event *event);
+struct batch_answer lever_control_batch(void *self, const struct batch_call *call);
+
+/* Call when the job has ended. */
+void lever_control_finish(struct lever_control *control);
