@@ -96,5 +96,23 @@ TEST(a_rank_that_falls_silent_is_named_once_and_may_come_back)
     leader_free(&job.leader);
 }
 
-RUN_TESTS(T(a_rank_that_never_comes_is_given_its_time_however_quick_the_steps),
+TEST(the_outcome_can_be_read_while_the_job_runs_and_that_stops_nothing)
+{
+    struct job job;
+
+    open_job(&job, 2);
+    for (int step = 1; step <= 3; step++) {
+        for (int rank = 0; rank < 2; rank++)
+            train(&job, rank, 1, 1);
+        struct outcome outcome = leader_outcome(&job.leader);
+        assert_int_equal(outcome.steps, step);
+        assert_null(outcome.obstacle);
+    }
+    assert_string_equal(said, "");
+    assert_contains(leader_finish(&job.leader).obstacle, "ended after 3 steps");
+    leader_free(&job.leader);
+}
+
+RUN_TESTS(T(the_outcome_can_be_read_while_the_job_runs_and_that_stops_nothing),
+          T(a_rank_that_never_comes_is_given_its_time_however_quick_the_steps),
           T(a_rank_that_falls_silent_is_named_once_and_may_come_back))

@@ -16,7 +16,7 @@ static void draw_steps(struct random *random, struct experience *steps)
     for (int i = 0; i < STEPS; i++) {
         steps[i] = (struct experience){
             .action = random_below(random, ACTIONS),
-            .log_chance = log(1.0 / ACTIONS) + 0.4 * random_normal(random),
+            .log_probability = log(1.0 / ACTIONS) + 0.4 * random_normal(random),
             .value = random_normal(random),
             .reward = random_normal(random),
             .advantage = random_normal(random),

@@ -119,8 +119,10 @@ TEST(a_step_that_departs_runs_at_the_safe_clock_and_the_next_is_played_again)
     compare_safely(&scenario, SETTLED);
     assert_in_range(regions->departed, 12, (STEPS - FIRST_STRAY) / STRAY_EVERY);
     assert_in_range(regions->played, 100, STEPS);
-    /* The plan's boldest clock slows arithmetic by 4%, and the region schedule would slow the step
-     * by 10%. */
+    /*
+     * The plan's lowest clock slows arithmetic by 4%, and the region schedule would slow the step
+     * by 10%.
+     */
     for (int step = FIRST_STRAY; step < STEPS; step += STRAY_EVERY)
         assert_between(true_slowdown(&runs, step, step + 1), -0.01, 0.05);
 }

@@ -28,7 +28,7 @@ struct steerer {
     struct allowance allowance;
     struct setting_stats setting_stats;
 
-    int setting; /* for the next turn, as a place in the menu */
+    int setting; /* for the next turn, as an index into the settings */
     struct diagnosis diagnosis;
     long overridden; /* choices of the trained policy */
 

@@ -18,7 +18,8 @@ enum { LEAST_REMEMBERED = 8, MOST_OWED = 300 };
 #define MOST_PER_STEP 2.5
 #define LEAST_DETECTED 0.75
 
-double guard_aim(double allowed)
+/* The slowdown to plan for. It leaves room below what is allowed for drift and model error. */
+static double guard_aim(double allowed)
 {
     return allowed - lesser(0.5 * allowed, DRIFT + 0.06 * allowed);
 }

@@ -27,9 +27,6 @@ struct guard {
     double excess;
 };
 
-/* The slowdown to plan for. It leaves room below what is allowed for drift and model error. */
-double guard_aim(double allowed);
-
 /* From now on compares with the latest `steps` baseline steps, which take `step_s` each. */
 void guard_rebase(struct guard *guard, long steps, double step_s);
 void guard_watch_new_plan(struct guard *guard);

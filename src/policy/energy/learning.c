@@ -63,7 +63,8 @@ bool learning_choose_safe(const struct learning *learning, double slowdown, int 
     return lowered;
 }
 
-void learning_choose_probes(struct learning *learning)
+/* Spaces the probes below the clock that each rank's baseline ran at, and forgets earlier ones. */
+static void learning_choose_probes(struct learning *learning)
 {
     const struct graph *graph = learning->graph;
 

@@ -30,9 +30,6 @@ bool learning_choose_safe(const struct learning *learning, double slowdown, int 
 /* Whether any rank's baseline runs below the top clock, held back by power or heat. */
 bool learning_is_throttled(const struct learning *learning);
 
-/* Spaces the probes below the clock that each rank's baseline ran at, and forgets earlier ones. */
-void learning_choose_probes(struct learning *learning);
-
 /* Whether enough of the probes' steps ran undisturbed to calibrate from. */
 bool learning_has_enough(const struct learning *learning);
 

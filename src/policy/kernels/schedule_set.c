@@ -1,8 +1,220 @@
+/*
+ * The region planner assumes that a clock change stalls the GPU. A live one does not, since it is
+ * asked for early, but it acts only roughly when it should. So regions are planned for several
+ * assumed stalls, from few regions to many, and each plan is simulated to find what it would really
+ * cost. The simulated time then corrects the deadline for the next attempt.
+ */
 #include "policy/kernels/schedule_set.h"
 
 #include <math.h>
 
-#include "policy/kernels/schedule_builder.h"
+#include "plan/kernels/regions.h"
+
+enum { EVEN_BLOCKS = 120, BLOCKS_MAX = 2 * EVEN_BLOCKS + 1, TRIES = 4 };
+
+_Static_assert(2 * (BLOCKS_MAX + 1) <= CUES_MAX, "each boundary may need a rise and a fall");
+
+#define SHORTEST_BLOCK 0.25 /* these two are in switch times */
+#define SHORTEST_REGION 3
+#define INSENSITIVE 0.5
+#define LEAST_GAIN 0.001
+
+static const double stalls[] = {1.0 / 4, 1.0 / 16, 1.0 / 64};
+
+struct schedule_builder {
+    struct sequence blocks; /* of launches that are too short to change clocks for */
+    int *ends;
+    struct lags lags;
+};
+
+/* The sequence's table must have every core clock at each memory clock. */
+static bool schedule_builder_prepare(const struct sequence *sequence, struct lags lags,
+                                     struct arena *arena, struct schedule_builder *builder,
+                                     struct error *error)
+{
+    double least_s = greater(SHORTEST_BLOCK * lags.core_s,
+                             sequence_cost_at(sequence, TOP_SETTING).time_s / EVEN_BLOCKS);
+    int *ends = NEW(arena, int, BLOCKS_MAX), blocks = 0;
+    double block_s = 0;
+
+    if (!ends)
+        return fail_memory(error);
+    for (int i = 1; i < sequence->count && blocks < BLOCKS_MAX - 1; i++) {
+        block_s += launch_costs(sequence, i - 1)[TOP_SETTING].time_s;
+        if (block_s >= least_s || launch_costs(sequence, i)[TOP_SETTING].time_s >= least_s) {
+            ends[blocks++] = i;
+            block_s = 0;
+        }
+    }
+    ends[blocks++] = sequence->count;
+    *builder = (struct schedule_builder){.ends = ends, .lags = lags};
+    return sequence_coarsen(sequence, ends, blocks, arena, &builder->blocks, error);
+}
+
+struct attempt {
+    int count;
+    struct wish wishes[CUES_MAX];
+    int settings[BLOCKS_MAX];
+    struct cost cost;
+};
+
+static void add_request(struct attempt *attempt, double at_s, int setting)
+{
+    double earliest_s = attempt->count ? attempt->wishes[attempt->count - 1].at_s : 0;
+
+    attempt->wishes[attempt->count++] = (struct wish){greater(at_s, earliest_s), setting};
+}
+
+/* Whichever clocks rise are asked for first, so that a late change costs energy and not time. */
+static void cross_boundary(const struct schedule_builder *builder, struct attempt *attempt,
+                           int from, int to, double at_s)
+{
+    int cores = count_core_settings(builder->blocks.table);
+    int core = min_int(from % cores, to % cores), memory = min_int(from / cores, to / cores);
+    int higher = memory * cores + core;
+    struct lags lags = builder->lags;
+    double rise_s = (core != from % cores) * lags.core_s + (memory != from / cores) * lags.memory_s;
+    double fall_s = core != to % cores ? lags.core_s : lags.memory_s;
+
+    if (higher != from)
+        add_request(attempt, at_s - RISE_LEAD * rise_s, higher);
+    if (higher != to)
+        add_request(attempt, at_s - FALL_LEAD * fall_s, to);
+}
+
+static void simulate_attempt(const struct schedule_builder *builder, const int *settings, int home,
+                             struct attempt *attempt)
+{
+    const struct sequence *blocks = &builder->blocks;
+    double at_s = 0;
+    int setting = home;
+
+    attempt->count = 0;
+    for (int block = 0; block < blocks->count; block++) {
+        cross_boundary(builder, attempt, setting, settings[block], at_s);
+        setting = attempt->settings[block] = settings[block];
+        at_s += launch_costs(blocks, block)[setting].time_s;
+    }
+    cross_boundary(builder, attempt, setting, home, at_s);
+    attempt->cost = attempt->count
+                        ? play_back(blocks, builder->lags, attempt->wishes, attempt->count)
+                        : sequence_cost_at(blocks, home);
+}
+
+static bool try_stall(const struct schedule_builder *builder, const struct sequence *stalling,
+                      int home, struct attempt *best, struct error *error)
+{
+    SCRATCH(scratch);
+    double top_s = sequence_cost_at(stalling, TOP_SETTING).time_s;
+    double allowed_s = sequence_cost_at(stalling, home).time_s, deadline_s = allowed_s;
+    struct region_plan plan;
+    struct attempt attempt;
+
+    for (int try = 0; try < TRIES; try++) {
+        if (!sketch_regions(stalling, greater(deadline_s, top_s), &scratch, &plan, error))
+            return false;
+        simulate_attempt(builder, plan.settings, home, &attempt);
+        if (attempt.cost.time_s <= allowed_s && attempt.cost.energy_j < best->cost.energy_j)
+            *best = attempt;
+        deadline_s = plan.cost.time_s + allowed_s - attempt.cost.time_s;
+    }
+    return true;
+}
+
+static void write_schedule(const struct schedule_builder *builder, const struct attempt *attempt,
+                           struct region_schedule *schedule)
+{
+    const struct sequence *blocks = &builder->blocks;
+    const struct clock_pair *clocks = blocks->table->clocks, top = clocks[TOP_SETTING];
+    double ended_s = 0;
+
+    schedule->cue_count = attempt->count - 1;
+    schedule->release_s = attempt->wishes[schedule->cue_count].at_s;
+    for (int i = 0, ended = 0; i < schedule->cue_count; i++) {
+        struct wish wish = attempt->wishes[i];
+        struct clock_pair pair = clocks[wish.setting];
+
+        for (; ended < blocks->count; ended++) {
+            double block_s = launch_costs(blocks, ended)[attempt->settings[ended]].time_s;
+            if (ended_s + block_s > wish.at_s)
+                break;
+            ended_s += block_s;
+        }
+        schedule->cues[i] = (struct cue){
+            .at_s = wish.at_s,
+            .clocks = {pair.core_mhz == top.core_mhz ? 0 : pair.core_mhz,
+                       pair.memory_mhz == top.memory_mhz ? 0 : pair.memory_mhz},
+            .after = ended ? builder->ends[ended - 1] : 0,
+        };
+    }
+}
+
+static bool is_insensitive(const struct sequence *blocks, int block, int lowest)
+{
+    const struct clock_pair *clocks = blocks->table->clocks;
+    const struct cost *costs = launch_costs(blocks, block);
+
+    return costs[lowest].time_s / costs[TOP_SETTING].time_s - 1 <
+           INSENSITIVE * ((double)clocks[TOP_SETTING].core_mhz / clocks[lowest].core_mhz - 1);
+}
+
+/*
+ * Builds a schedule that runs insensitive blocks at the lowest core clock, and the rest at the top.
+ * Returns its cost less that of the top clock, which is 0 if there are no such blocks.
+ */
+static struct cost schedule_builder_selective(const struct schedule_builder *builder,
+                                              struct region_schedule *schedule)
+{
+    const struct sequence *blocks = &builder->blocks;
+    struct cost top = sequence_cost_at(blocks, TOP_SETTING);
+    int lowest = count_core_settings(blocks->table) - 1, settings[BLOCKS_MAX] = {0};
+    struct attempt attempt;
+
+    for (int first = 0, end = 0; first < blocks->count; first = ++end) {
+        double region_s = 0;
+
+        for (; end < blocks->count && is_insensitive(blocks, end, lowest); end++)
+            region_s += launch_costs(blocks, end)[TOP_SETTING].time_s;
+        for (; first < end && region_s >= SHORTEST_REGION * builder->lags.core_s; first++)
+            settings[first] = lowest;
+    }
+    simulate_attempt(builder, settings, TOP_SETTING, &attempt);
+    if (attempt.count)
+        write_schedule(builder, &attempt, schedule);
+    return (struct cost){attempt.cost.time_s - top.time_s, attempt.cost.energy_j - top.energy_j};
+}
+
+/*
+ * Builds a schedule that takes no longer than the core clock of setting `home` would, and gives how
+ * much less energy it needs. Where no schedule is worth having, that is 0.
+ */
+static bool schedule_builder_build(const struct schedule_builder *builder, int home,
+                                   struct region_schedule *schedule, double *gain_j,
+                                   struct error *error)
+{
+    struct sequence stalling = builder->blocks;
+    struct cost plain = sequence_cost_at(&stalling, home);
+    struct attempt best = {.cost.energy_j = (1 - LEAST_GAIN) * plain.energy_j};
+    int cores = count_core_settings(stalling.table);
+
+    *gain_j = 0;
+    if (plain.time_s < SHORTEST_REGION * builder->lags.core_s)
+        return true;
+    /* The memory clock may be too slow to be worth changing, which the planner cannot know. */
+    for (int with_memory = 0; with_memory <= (builder->blocks.settings > cores); with_memory++)
+        for (int i = 0; i < COUNT_OF(stalls); i++) {
+            stalling.settings = with_memory ? builder->blocks.settings : cores;
+            stalling.switch_s =
+                stalls[i] * (with_memory ? builder->lags.memory_s : builder->lags.core_s);
+            if (!try_stall(builder, &stalling, home, &best, error))
+                return false;
+        }
+    if (best.count) {
+        write_schedule(builder, &best, schedule);
+        *gain_j = plain.energy_j - best.cost.energy_j;
+    }
+    return true;
+}
 
 bool schedule_set_open(struct book *set, struct kernel_profiler *profiler, bool with_memory,
                        struct error *error)

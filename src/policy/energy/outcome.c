@@ -1,4 +1,4 @@
-#include "policy/energy/ledger.h"
+#include "policy/energy/outcome.h"
 
 #include <math.h>
 
