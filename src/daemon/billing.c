@@ -27,7 +27,7 @@ static struct bill *bring_forward(struct billing *billing, struct owner owner)
     return billing->bills;
 }
 
-void billing_charge(struct billing *billing, const struct owner *user, struct increment increment,
+void billing_charge(struct billing *billing, const struct owner *user, struct energy_update update,
                     double now_s)
 {
     if (billing->booked && user && user->slurm_id &&
@@ -36,8 +36,8 @@ void billing_charge(struct billing *billing, const struct owner *user, struct in
     if (billing->booked || user) {
         struct bill *bill = billing->booked ? billing->bills : bring_forward(billing, *user);
 
-        add_to(&bill->used_j, increment.added_j);
-        bill->whole &= !increment.has_gap;
+        add_to(&bill->used_j, update.added_j);
+        bill->whole &= !update.is_gap;
         bill->seen_s = now_s;
     }
     while (billing->count && now_s - billing->bills[billing->count - 1].seen_s > BILL_KEPT_S)

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "daemon/process.h"
-#include "daemon/readings.h"
+#include "gpu/energy_counter.h"
 
 /* How long a bill outlasts its job, so that its last figures are scraped. */
 #define BILL_KEPT_S 300
@@ -30,7 +30,7 @@ struct billing {
  * Charges the job that has booked the GPU, else `user` unless that is NULL. If that is another of
  * Slurm's jobs, the booking's epilog has been missed, and it ends.
  */
-void billing_charge(struct billing *billing, const struct owner *user, struct increment increment,
+void billing_charge(struct billing *billing, const struct owner *user, struct energy_update update,
                     double now_s);
 
 void billing_book(struct billing *billing, struct owner owner, double now_s);

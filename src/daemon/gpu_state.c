@@ -11,6 +11,30 @@
 #include "base/thread.h"
 
 #define MOMENT_S 0.1
+#define CAPPED_SHARE 0.95 /* of the limit, where the driver gives no reasons */
+
+static bool is_capped(const struct gpu_sample *sample)
+{
+    return isnan(sample->reasons) ? sample->power_w >= CAPPED_SHARE * sample->limit_w
+                                  : sample_reasons(sample) & THROTTLE_POWER_CAP;
+}
+
+/* Readings go stale as soon as the counter is stuck, or when no energy has been read for long. */
+struct energy_update readings_add(struct readings *readings, const struct gpu_sample *sample)
+{
+    struct energy_update update = energy_counter_add(&readings->counter, sample);
+
+    if (is_capped(sample))
+        readings->capped_s = sample->at_s;
+    if (update.state == COUNTER_STUCK) {
+        readings->stale_s = -INFINITY;
+    } else if (sample_has_energy(sample)) {
+        readings->stale_s = sample->at_s + SENSOR_STALE_S;
+        if (update.state != COUNTER_UNCHANGED)
+            readings->fresh_s = sample->at_s;
+    }
+    return update;
+}
 
 bool gpu_state_open(struct gpu_state *gpu_state, const struct daemon_context *daemon_context,
                     int index, double now_s, struct error *error)
@@ -22,7 +46,7 @@ bool gpu_state_open(struct gpu_state *gpu_state, const struct daemon_context *da
         .view = {.index = index, .work.posted_s = now_s},
     };
     thread_init_condition(&gpu_state->changed);
-    readings_open(&gpu_state->view.readings, now_s);
+    readings_open(&gpu_state->view.readings, daemon_context->config.interval_s, now_s);
     return gpu_state->bell >= 0 || fail(error, "cannot make an event: %s", strerror(errno));
 }
 
@@ -131,7 +155,8 @@ void gpu_state_turn_away(struct gpu_state *gpu_state, double now_s)
 
 enum refreshment gpu_state_refresh(struct gpu_state *gpu_state, double asked_s)
 {
-    const struct snapshot *latest = &gpu_state->view.readings.latest;
+    const struct readings *readings = &gpu_state->view.readings;
+    const struct gpu_sample *latest = &readings->counter.latest;
     double until_s = clock_now_s() + MOMENT_S;
 
     pthread_mutex_lock(&gpu_state->mutex);
@@ -140,8 +165,7 @@ enum refreshment gpu_state_refresh(struct gpu_state *gpu_state, double asked_s)
     while (!(latest->at_s >= asked_s) && !gpu_state->closing && clock_now_s() < until_s)
         thread_wait(&gpu_state->changed, &gpu_state->mutex, until_s);
     bool read = latest->at_s >= asked_s, awaited = !read && !gpu_state->closing;
-    bool fresh =
-        read && !*latest->fault.text && !readings_are_stale(&gpu_state->view.readings, asked_s);
+    bool fresh = read && !*readings->fault.text && !readings_are_stale(readings, asked_s);
     pthread_mutex_unlock(&gpu_state->mutex);
     return awaited ? READING_AWAITED : fresh ? READING_FRESH : READING_FAILED;
 }
@@ -175,8 +199,8 @@ bool view_check(const struct daemon_context *daemon_context, const struct gpu_vi
     if (daemon_context_is_capped(daemon_context) && view->cap.least_w > view->permit.safe_w)
         return fail(error, "its least power limit, %d W, is above its %d W of the safe share",
                     view->cap.least_w, view->permit.safe_w);
-    if (*readings->latest.fault.text)
-        return fail(error, "%s", readings->latest.fault.text);
+    if (*readings->fault.text)
+        return fail(error, "%s", readings->fault.text);
     return !readings_are_stale(readings, now_s) ||
            fail(error, "its readings stopped %.0f s ago", now_s - readings->fresh_s);
 }

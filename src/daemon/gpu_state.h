@@ -54,6 +54,29 @@ struct cap_view {
     struct error stuck; /* empty, or why the limit cannot be relied on to follow a grant */
 };
 
+/* The monitor's part: the GPU's sensors, and the energy since the daemon started. */
+struct readings {
+    struct energy_counter counter; /* which also has the latest sample */
+    struct error fault;            /* why that sample has no energy, or empty */
+    double fresh_s;                /* when the energy last moved */
+    double stale_s;                /* after which the readings must not be used */
+    double capped_s;               /* when the power limit last held the GPU back, or NAN */
+};
+
+static inline void readings_open(struct readings *readings, double period_s, double now_s)
+{
+    *readings =
+        (struct readings){.fresh_s = now_s, .stale_s = now_s + SENSOR_STALE_S, .capped_s = NAN};
+    energy_counter_init(&readings->counter, period_s, now_s);
+}
+
+struct energy_update readings_add(struct readings *readings, const struct gpu_sample *sample);
+
+static inline bool readings_are_stale(const struct readings *readings, double now_s)
+{
+    return now_s > readings->stale_s;
+}
+
 struct gpu_view {
     int index;
     struct worklog work;

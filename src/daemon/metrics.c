@@ -12,7 +12,7 @@ struct sheet {
     const char *family;
     const struct daemon_context *daemon_context;
     const struct gpu_view *view;
-    const struct snapshot *fresh; /* of NANs if the latest is stale */
+    const struct gpu_sample *fresh; /* empty if the latest is stale */
     double now_s;
 };
 
@@ -57,7 +57,7 @@ static const char *const clock_names[CLOCK_KINDS] = {"core", "memory"};
 
 static const char *energy_source(const struct sheet *sheet)
 {
-    return sheet->view->readings.latest.has_counter ? "counter" : "integrated";
+    return sheet->view->readings.counter.latest.lacks_counter ? "integrated" : "counter";
 }
 
 static void put_model(const struct sheet *sheet)
@@ -89,13 +89,16 @@ static void put_limit(const struct sheet *sheet)
 
 static void put_energy(const struct sheet *sheet)
 {
-    put_sample(sheet, sheet->view->readings.total_j, LABELS("source", energy_source(sheet)));
+    const struct energy_counter *counter = &sheet->view->readings.counter;
+
+    put_sample(sheet, counter->has_total ? counter->total_j : NAN,
+               LABELS("source", energy_source(sheet)));
 }
 
 static void put_clocks(const struct sheet *sheet)
 {
-    for (int kind = 0; kind < CLOCK_KINDS; kind++)
-        put_sample(sheet, 1e6 * sheet->fresh->mhz[kind], LABELS("clock", clock_names[kind]));
+    put_sample(sheet, 1e6 * sheet->fresh->core_mhz, LABELS("clock", clock_names[CORE_CLOCK]));
+    put_sample(sheet, 1e6 * sheet->fresh->memory_mhz, LABELS("clock", clock_names[MEMORY_CLOCK]));
 }
 
 static void put_throttling(const struct sheet *sheet)
@@ -104,15 +107,14 @@ static void put_throttling(const struct sheet *sheet)
         const char *name;
         unsigned bits;
     } reasons[] = {
-        {"power_limit", nvmlClocksEventReasonSwPowerCap},
-        {"heat",
-         nvmlClocksEventReasonSwThermalSlowdown | nvmlClocksThrottleReasonHwThermalSlowdown},
-        {"power_brake", nvmlClocksThrottleReasonHwPowerBrakeSlowdown},
-        {"hardware", nvmlClocksThrottleReasonHwSlowdown},
+        {"power_limit", THROTTLE_POWER_CAP},
+        {"heat", THROTTLE_HEAT},
+        {"power_brake", THROTTLE_POWER_BRAKE},
+        {"hardware", THROTTLE_HARDWARE},
     };
 
     for (int i = 0; i < COUNT_OF(reasons) && !isnan(sheet->fresh->reasons); i++)
-        put_sample(sheet, ((uint64_t)sheet->fresh->reasons & reasons[i].bits) != 0,
+        put_sample(sheet, (sample_reasons(sheet->fresh) & reasons[i].bits) != 0,
                    LABELS("reason", reasons[i].name));
 }
 
@@ -261,11 +263,10 @@ static void put_daemon(FILE *out, const struct lobby *lobby)
 bool metrics_write(FILE *out, const struct lobby *lobby, double now_s)
 {
     struct gpu_view *views = calloc((size_t)lobby->gpu_state_count + 1, sizeof *views);
-    struct readings unknown;
+    const struct gpu_sample unknown = sample_empty(now_s);
 
     if (!views)
         return false;
-    readings_open(&unknown, now_s);
     for (int i = 0; i < lobby->gpu_state_count; i++)
         gpu_state_look(&lobby->gpu_states[i], &views[i]);
 
@@ -273,11 +274,12 @@ bool metrics_write(FILE *out, const struct lobby *lobby, double now_s)
     for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
         put_heading(out, family->name, family->help);
         for (const struct gpu_view *view = views; view < views + lobby->gpu_state_count; view++) {
-            const struct readings *fresh =
-                readings_are_stale(&view->readings, now_s) ? &unknown : &view->readings;
+            const struct gpu_sample *fresh = readings_are_stale(&view->readings, now_s)
+                                                 ? &unknown
+                                                 : &view->readings.counter.latest;
 
-            family->put(&(struct sheet){out, family->name, lobby->daemon_context, view,
-                                        &fresh->latest, now_s});
+            family->put(
+                &(struct sheet){out, family->name, lobby->daemon_context, view, fresh, now_s});
         }
     }
     free(views);

@@ -14,8 +14,8 @@ struct monitor {
 
 static void store_booking(const struct monitor *monitor, const struct gpu_view *view)
 {
-    struct booking booking = {view->billing.bills[0], view->readings.counter_j,
-                              view->readings.counted_s};
+    struct booking booking = {view->billing.bills[0], view->readings.counter.value_j,
+                              view->readings.counter.changed_s};
     struct error error;
 
     if (!booking_store(&monitor->daemon_context->journal, monitor->device.uuid,
@@ -39,8 +39,8 @@ static void resume_booking(const struct monitor *monitor)
     pthread_mutex_lock(&gpu_state->mutex);
     if (lookup == FOUND_RECORD && view->billing.count == 0) {
         view->billing = (struct billing){1, {booking.bill}, true};
-        view->readings.counter_j = booking.counter_j;
-        view->readings.counted_s = booking.counted_s;
+        view->readings.counter.value_j = booking.counter_j;
+        view->readings.counter.changed_s = booking.counted_s;
     }
     pthread_mutex_unlock(&gpu_state->mutex);
 }
@@ -92,13 +92,16 @@ static void read_sensors(struct monitor *monitor)
 {
     struct gpu_state *gpu_state = monitor->gpu_state;
     struct gpu_view *view = &gpu_state->view, copy;
-    struct snapshot snapshot;
+    struct gpu_sample sample;
+    struct error error;
 
-    snapshot_take(&monitor->device, clock_now_s(), &snapshot);
+    device_sample(&monitor->device, SAMPLE_ALL & ~SAMPLE_UTILISATION, clock_now_s(), &sample,
+                  &error);
     pthread_mutex_lock(&gpu_state->mutex);
+    TEXT_COPY(view->readings.fault.text, sample_has_energy(&sample) ? "" : error.text);
     bool was_booked = view->billing.booked;
-    billing_charge(&view->billing, find_user(view), readings_add(&view->readings, &snapshot),
-                   snapshot.at_s);
+    billing_charge(&view->billing, find_user(view), readings_add(&view->readings, &sample),
+                   sample.at_s);
     bool rebooked = gpu_state->booking_changed || view->billing.booked != was_booked;
     gpu_state->booking_changed = false;
     copy = *view;

@@ -65,8 +65,8 @@ bool node_report_add(struct node_report *report, const char *node, const struct 
         .top_w = cap->top_w ? cap->top_w : UNKNOWN_GPU_W,
         .ceiling_w = max_int(cap->top_w ? cap->ceiling_w : UNKNOWN_GPU_W,
                              permit_limit_w(&view->permit, now_s)),
-        .power_w = fresh ? readings->latest.power_w : NAN,
-        .pressing = fresh && readings->pressed_s >= fmin(reported_s, readings->latest.at_s),
+        .power_w = fresh ? readings->counter.latest.power_w : NAN,
+        .pressing = fresh && readings->capped_s >= fmin(reported_s, readings->counter.latest.at_s),
         .stuck = !cap->top_w || *cap->stuck.text || view_is_stalled(view, now_s),
     };
     return true;

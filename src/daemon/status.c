@@ -25,14 +25,14 @@ static json_t *json_of_lease(const struct gpu_view *view, double now_s)
 
 static json_t *json_of_readings(const struct readings *readings, double now_s)
 {
-    const struct snapshot *latest = &readings->latest;
+    const struct gpu_sample *latest = &readings->counter.latest;
 
     return json_pack("{sf so? so? so? so?}",                         //
                      "age_s", greater(now_s - readings->fresh_s, 0), //
                      "power_w", json_real(latest->power_w),          //
                      "limit_w", json_real(latest->limit_w),          //
-                     "core_mhz", json_real(latest->mhz[CORE_CLOCK]), //
-                     "memory_mhz", json_real(latest->mhz[MEMORY_CLOCK]));
+                     "core_mhz", json_real(latest->core_mhz),        //
+                     "memory_mhz", json_real(latest->memory_mhz));
 }
 
 static json_t *json_of_grant(const struct gpu_view *view, double now_s)

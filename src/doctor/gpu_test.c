@@ -70,9 +70,12 @@ double gait_shows(const struct gait *gait, enum control control)
 
 static struct gait read_gait(const struct tape *tape, enum load_kind kind)
 {
-    return (struct gait){tape_kernel_s(tape, kind),  tape_level(tape, POWER_W),
-                         tape_level(tape, CORE_MHZ), tape_level(tape, MEMORY_MHZ),
-                         tape_level(tape, LIMIT_W),  tape->glances[tape->glance_count - 1].reasons};
+    return (struct gait){tape_kernel_s(tape, kind),
+                         tape_level(tape, SAMPLE_POWER),
+                         tape_level(tape, SAMPLE_CORE_CLOCK),
+                         tape_level(tape, SAMPLE_MEMORY_CLOCK),
+                         tape_level(tape, SAMPLE_LIMIT),
+                         sample_reasons(&tape->glances[tape->glance_count - 1])};
 }
 
 /* A load that has hung leaves an old tape, which must not pass for a GPU that does not change. */
@@ -205,8 +208,8 @@ static bool test_sensors(struct session *session)
     session->mill.belt->hurried = false;
     session->gpu_test->sensors = (struct sensor_test){
         .interval_s = tape_interval_s(tape, steady),
-        .counter_period_s = tape_period_s(tape, ENERGY_J, all),
-        .power_period_s = tape_period_s(tape, POWER_W, all),
+        .counter_period_s = tape_period_s(tape, SAMPLE_ENERGY, all),
+        .power_period_s = tape_period_s(tape, SAMPLE_POWER, all),
         .lag_s = tally_mean(&lag_s),
         .counter_ratio = tape_counter_ratio(tape, steady),
     };
@@ -385,7 +388,7 @@ static bool has_changed_pace(const struct gait *now, const struct gait *found)
     const struct gait *slower = now->kernel_s > found->kernel_s ? now : found;
 
     return differs(now->kernel_s, found->kernel_s, WARMING) &&
-           !(slower->reasons & nvmlClocksEventReasonSwPowerCap);
+           !(slower->reasons & THROTTLE_POWER_CAP);
 }
 
 static enum restoration compare(const struct gait *now, const struct gait *found, bool in_site,
@@ -407,7 +410,7 @@ static enum restoration compare(const struct gait *now, const struct gait *found
         error_set(doubt, false, "it ran the load at %.0f MHz and now runs it at %.0f MHz (%s)",
                   found->core_mhz, now->core_mhz,
                   now->kernel_s < found->kernel_s ? "if you had locked its clock, lock it again"
-                  : now->reasons & REASONS_OF_DISTRESS
+                  : now->reasons & THROTTLE_HEAT_OR_SUPPLY
                       ? "heat or a lack of power is holding it down"
                       : hint);
     else

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "doctor/checkup.h"
+#include "gpu/event_timer.h"
 
 #define PATIENCE_S 10
 
@@ -34,7 +35,7 @@ static void check_clocks(struct checkup *checkup, const char *subject,
                     strstr(capabilities->no_control_reason.text, "MIG") ? "give the job whole GPUs"
                                                                         : NULL,
                     "%s", capabilities->no_control_reason.text);
-    if (capabilities->reasons & REASONS_OF_DISTRESS)
+    if (capabilities->reasons & THROTTLE_HEAT_OR_SUPPLY)
         checkup_add(checkup, GRADE_NOTE, subject, "check its cooling and its power supply",
                     "heat or a lack of power is holding its clock down");
     if (capabilities->floor_w != 0) {
@@ -89,7 +90,7 @@ bool checkup_gpus(struct checkup *checkup, struct error *error)
         "Slurm, ask for GPUs; otherwise install or load NVIDIA's driver";
     struct visible_gpus visible_gpus;
     struct error fault;
-    struct cuda cuda;
+    struct event_timer timer = {0};
 
     if (!visible_gpus_take(PATIENCE_S, &visible_gpus, &fault)) {
         checkup_add(checkup, GRADE_NO_MEASURING, "Driver",
@@ -102,7 +103,7 @@ bool checkup_gpus(struct checkup *checkup, struct error *error)
     }
     if (!capabilities_take(&visible_gpus, PATIENCE_S, checkup->capabilities, error))
         return false;
-    if (!cuda_load(&cuda, &fault))
+    if (!event_timer_open(&timer, &fault))
         checkup_add(checkup, GRADE_NO_SAVING, "Driver",
                     "in a container, add compute to NVIDIA_DRIVER_CAPABILITIES",
                     "passes cannot be timed: %s", fault.text);

@@ -42,26 +42,20 @@ static bool check_alone(const struct device *device, int own, struct error *erro
 }
 
 /* A sensor that does not answer is a finding, and no reason to stop. */
-static struct glance take_glance(const struct device *device, bool hurried)
+static struct gpu_sample take_glance(const struct device *device, bool hurried)
 {
-    struct glance glance = {.values = {NAN, NAN, NAN, NAN, NAN}};
-    struct error unused = {.text = ""};
+    unsigned wanted =
+        hurried ? SAMPLE_ENERGY : SAMPLE_CORE_CLOCK | SAMPLE_MEMORY_CLOCK | SAMPLE_REASONS;
     struct power_limits limits;
-    struct reading reading;
-    int core_mhz;
+    struct gpu_sample sample;
+    struct error unused;
 
-    if (hurried && device_read_energy(device, &reading, &unused))
-        glance.values[ENERGY_J] = reading.energy_j;
-    device_read_power(device, &glance.values[POWER_W], &unused);
-    glance.at_s = clock_now_s();
-    if (hurried)
-        return glance;
-    if (device_read_clock(device, &core_mhz, &glance.reasons, &unused))
-        glance.values[CORE_MHZ] = core_mhz;
-    glance.values[MEMORY_MHZ] = device_read(device, SENSOR_MEMORY_MHZ, &unused);
-    if (device_read_limits(device, &limits, &unused))
-        glance.values[LIMIT_W] = limits.set_mw / 1e3;
-    return glance;
+    device_sample(device, wanted | SAMPLE_POWER, NAN, &sample, &unused);
+    sample.at_s = clock_now_s();
+    /* What must be restored is the limit that was set, and the enforced one may be lower. */
+    if (!hurried && device_read_limits(device, &limits, &unused))
+        sample.limit_w = limits.set_mw / 1e3;
+    return sample;
 }
 
 static void *read_sensors(void *argument)

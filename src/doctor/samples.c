@@ -47,14 +47,23 @@ double tape_kernel_s(const struct tape *tape, enum load_kind kind)
     return median_before(tape, tape->stride_count, kind);
 }
 
-double tape_level(const struct tape *tape, enum meter_kind meter)
+static double value_of(const struct gpu_sample *sample, unsigned sensor)
+{
+    return sensor == SAMPLE_ENERGY         ? sample->counter_j
+           : sensor == SAMPLE_POWER        ? sample->power_w
+           : sensor == SAMPLE_CORE_CLOCK   ? sample->core_mhz
+           : sensor == SAMPLE_MEMORY_CLOCK ? sample->memory_mhz
+                                           : sample->limit_w;
+}
+
+double tape_level(const struct tape *tape, unsigned sensor)
 {
     struct window latest = {0};
     int end = tape->glance_count;
 
     for (int i = max_int(end - LATEST_GLANCES, 0); i < end; i++)
-        if (!isnan(tape->glances[i].values[meter]))
-            window_add(&latest, tape->glances[i].values[meter]);
+        if (!isnan(value_of(&tape->glances[i], sensor)))
+            window_add(&latest, value_of(&tape->glances[i], sensor));
     return window_median(&latest, LATEST_GLANCES);
 }
 
@@ -87,7 +96,7 @@ struct shift tape_find_shift(const struct tape *tape, int first, enum load_kind 
 }
 
 struct glances {
-    const struct glance *first, *end;
+    const struct gpu_sample *first, *end;
 };
 
 /* Each of these has one before it. */
@@ -102,13 +111,13 @@ static struct glances glances_in(const struct tape *tape, struct spell spell)
     return in;
 }
 
-static bool is_update(const struct glance *glance, enum meter_kind meter)
+static bool is_update(const struct gpu_sample *glance, unsigned sensor)
 {
-    return fabs(glance->values[meter] - glance[-1].values[meter]) > 0;
+    return fabs(value_of(glance, sensor) - value_of(glance - 1, sensor)) > 0;
 }
 
 /* It came at some time since the glance before. */
-static double updated_s(const struct glance *glance)
+static double updated_s(const struct gpu_sample *glance)
 {
     return (glance[-1].at_s + glance->at_s) / 2;
 }
@@ -118,20 +127,21 @@ double tape_interval_s(const struct tape *tape, struct spell spell)
     struct glances in = glances_in(tape, spell);
     struct window latest = {0};
 
-    for (const struct glance *glance = in.first; glance < in.end; glance++)
+    for (const struct gpu_sample *glance = in.first; glance < in.end; glance++)
         window_add(&latest, glance->at_s - glance[-1].at_s);
     return window_median(&latest, WINDOW_SIZE);
 }
 
 /* An update that repeats a value cannot be seen, so each gap is taken as some whole periods. */
-double tape_period_s(const struct tape *tape, enum meter_kind meter, struct spell spell)
+double tape_period_s(const struct tape *tape, unsigned sensor, struct spell spell)
 {
     struct glances in = glances_in(tape, spell);
     double gaps_s[UPDATES_MAX], last_s = NAN, total_s = 0, periods = 0;
     int count = 0;
 
-    for (const struct glance *glance = in.first; glance < in.end && count < UPDATES_MAX; glance++) {
-        if (!is_update(glance, meter))
+    for (const struct gpu_sample *glance = in.first; glance < in.end && count < UPDATES_MAX;
+         glance++) {
+        if (!is_update(glance, sensor))
             continue;
         if (!isnan(last_s))
             gaps_s[count++] = updated_s(glance) - last_s;
@@ -157,11 +167,11 @@ double tape_lag_s(const struct tape *tape, struct spell spell)
 
     if (in.first == in.end)
         return NAN;
-    double before_w = in.first[-1].values[POWER_W];
-    double step_w = in.end[-1].values[POWER_W] - before_w;
+    double before_w = in.first[-1].power_w;
+    double step_w = in.end[-1].power_w - before_w;
     if (!(fabs(step_w) > LEAST_STEP * before_w))
         return NAN;
-    while (!((in.first->values[POWER_W] - before_w) / step_w >= 0.5))
+    while (!((in.first->power_w - before_w) / step_w >= 0.5))
         in.first++;
     return greater(updated_s(in.first) - spell.from_s, 0);
 }
@@ -171,19 +181,19 @@ double tape_counter_ratio(const struct tape *tape, struct spell spell)
 {
     struct glances in = glances_in(tape, spell);
     double late_s = LATE_GLANCE * tape_interval_s(tape, spell), integral_j = 0, ratio = NAN;
-    const struct glance *start = NULL;
+    const struct gpu_sample *start = NULL;
     int steps = 0;
 
-    for (const struct glance *glance = in.first; glance < in.end; glance++) {
+    for (const struct gpu_sample *glance = in.first; glance < in.end; glance++) {
         double elapsed_s = glance->at_s - glance[-1].at_s;
 
-        integral_j += start ? elapsed_s * glance[-1].values[POWER_W] : 0;
-        if (!is_update(glance, ENERGY_J) || elapsed_s > late_s)
+        integral_j += start ? elapsed_s * glance[-1].power_w : 0;
+        if (!is_update(glance, SAMPLE_ENERGY) || elapsed_s > late_s)
             continue;
         if (!start)
             start = glance;
         else if (++steps >= UPDATES_MIN)
-            ratio = (glance->values[ENERGY_J] - start->values[ENERGY_J]) / integral_j;
+            ratio = (glance->counter_j - start->counter_j) / integral_j;
     }
     return ratio;
 }

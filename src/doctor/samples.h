@@ -7,23 +7,15 @@
 #include <stdatomic.h>
 
 #include "gpu/load.h"
+#include "gpu/sensors.h"
 
 enum { STRIDES_MAX = 1 << 18, GLANCES_MAX = 1 << 15 };
-
-enum meter_kind { ENERGY_J, POWER_W, CORE_MHZ, MEMORY_MHZ, LIMIT_W, METER_KINDS };
-
-/* One look at the sensors. */
-struct glance {
-    double at_s;
-    double values[METER_KINDS]; /* NAN where one was not read, or did not answer */
-    unsigned reasons;
-};
 
 /* A count is raised only once its item is whole. */
 struct tape {
     atomic_int stride_count, glance_count;
     struct stride strides[STRIDES_MAX];
-    struct glance glances[GLANCES_MAX];
+    struct gpu_sample glances[GLANCES_MAX];
 };
 
 /* When a stride ended, by the host's clock. */
@@ -31,7 +23,7 @@ double tape_ended_s(const struct tape *tape, int stride);
 
 /* Medians of the latest few. The first is NAN unless nearly all of those are of this kind. */
 double tape_kernel_s(const struct tape *tape, enum load_kind kind);
-double tape_level(const struct tape *tape, enum meter_kind meter);
+double tape_level(const struct tape *tape, unsigned sensor);
 
 struct shift {
     double at_s;   /* from when kernels have run at their present pace; NAN if that is no new one */
@@ -51,7 +43,7 @@ struct spell {
 double tape_interval_s(const struct tape *tape, struct spell spell);
 
 /* Between a sensor's updates. */
-double tape_period_s(const struct tape *tape, enum meter_kind meter, struct spell spell);
+double tape_period_s(const struct tape *tape, unsigned sensor, struct spell spell);
 
 /* Until the power reading is half way through a step that truly came at the spell's start. */
 double tape_lag_s(const struct tape *tape, struct spell spell);

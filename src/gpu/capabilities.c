@@ -8,12 +8,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "gpu/sensors.h"
+#include "gpu/energy_counter.h"
 
 enum { COUNTER_STEPS = 4 };
 
 #define POLL_S 0.002
-#define WATCH_S 2.5
+#define TIMING_S 2.5
 
 /* One GPU's capability check. A call may never return, so its thread and the caller each hold a
  * share in it. */
@@ -23,24 +23,25 @@ struct sitting {
     struct capabilities capabilities;
 };
 
-static bool watch_counter(const struct device *device, struct capabilities *capabilities)
+static bool time_counter(const struct device *device, struct capabilities *capabilities)
 {
-    double start_s = clock_now_s(), first_s = NAN, last_s = NAN, last_j = NAN;
+    double start_s = clock_now_s(), first_s = NAN, last_s = NAN;
+    struct energy_counter counter;
     int steps = 0;
 
-    for (; steps < COUNTER_STEPS && clock_now_s() < start_s + WATCH_S; clock_sleep(POLL_S)) {
-        struct reading reading;
+    energy_counter_init(&counter, POLL_S, start_s);
+    for (; steps < COUNTER_STEPS && clock_now_s() < start_s + TIMING_S; clock_sleep(POLL_S)) {
+        struct gpu_sample sample;
 
-        if (!device_read_energy(device, &reading, &capabilities->fault))
+        if (!device_sample(device, SAMPLE_ENERGY, clock_now_s(), &sample, &capabilities->fault))
             return false;
-        capabilities->counts = !isnan(reading.energy_j);
+        capabilities->counts = !sample.lacks_counter;
         if (!capabilities->counts)
             break;
-        if (reading.energy_j > last_j) {
+        if (energy_counter_add(&counter, &sample).state == COUNTER_ROSE) {
             last_s = clock_now_s();
             first_s = steps++ ? first_s : last_s;
         }
-        last_j = reading.energy_j;
     }
     capabilities->period_s = steps > 1 ? (last_s - first_s) / (steps - 1) : NAN;
     return true;
@@ -70,11 +71,11 @@ bool count_processes(const struct device *device, int *count, struct error *erro
 
 static void examine(const char *name, struct capabilities *capabilities)
 {
+    struct gpu_sample sample;
     struct device device;
     struct error unused;
     struct nvml nvml;
     unsigned index = 0;
-    int core_mhz;
 
     capabilities->index = -1;
     if (!nvml_start(&nvml, &capabilities->fault))
@@ -87,15 +88,15 @@ static void examine(const char *name, struct capabilities *capabilities)
     if (NVML_CALL(&nvml, &unused, nvmlDeviceGetIndex, device.handle, &index))
         capabilities->index = (int)index;
     if (!device_describe(&device, &capabilities->facts, &capabilities->fault) ||
-        !watch_counter(&device, capabilities))
+        !time_counter(&device, capabilities))
         return;
     count_processes(&device, &capabilities->processes, &capabilities->doubt);
     if (device_check_controllable(&device, &capabilities->no_control_reason) &&
         capabilities->facts.clock_count < 2)
         error_set(&capabilities->no_control_reason, false, "the GPU offers no choice of clocks");
-    if (!device_read_power(&device, &capabilities->power_w, &unused))
-        capabilities->power_w = NAN;
-    device_read_clock(&device, &core_mhz, &capabilities->reasons, &unused);
+    device_sample(&device, SAMPLE_POWER | SAMPLE_REASONS, clock_now_s(), &sample, &unused);
+    capabilities->power_w = sample.power_w;
+    capabilities->reasons = sample_reasons(&sample);
     capabilities->instant = !isnan(device_read_field(&device, NVML_FI_DEV_POWER_INSTANT));
     if (device_read_field(&device, NVML_FI_PWR_SMOOTHING_ENABLED) > 0)
         capabilities->floor_w = device_read_field(&device, NVML_FI_PWR_SMOOTHING_APPLIED_TMP_FLOOR);

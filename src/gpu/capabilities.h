@@ -1,14 +1,8 @@
 /* Finds out what GPUs and their sensors can do, without changing anything. */
 #pragma once
 
+#include "gpu/sensors.h"
 #include "gpu/visible_gpus.h"
-
-/* NVML's clock-event bits for heat, and for a board that is short of power. */
-enum {
-    REASONS_OF_DISTRESS =
-        nvmlClocksThrottleReasonHwSlowdown | nvmlClocksEventReasonSwThermalSlowdown |
-        nvmlClocksThrottleReasonHwThermalSlowdown | nvmlClocksThrottleReasonHwPowerBrakeSlowdown
-};
 
 struct capabilities {
     struct error fault; /* why it cannot be read at all; empty if it can */

@@ -43,7 +43,7 @@ bool cuda_load(struct cuda *cuda, struct error *error)
     return !missing || fail(error, "the CUDA driver lacks %s (update it)", missing);
 }
 
-bool cuda_uuid(const struct cuda *cuda, CUdevice device, char text[static CUDA_UUID_SIZE])
+bool cuda_uuid(const struct cuda *cuda, CUdevice device, char text[static BARE_UUID_SIZE])
 {
     CUuuid uuid;
 
@@ -72,12 +72,4 @@ bool nvml_check(const struct nvml *nvml, const char *function, nvmlReturn_t code
                            "(after an update of the driver, reboot)");
     return fail(error, "%s failed: %s (NVML error %u)", function,
                 nvml->nvmlErrorString ? nvml->nvmlErrorString(code) : "no reason given", code);
-}
-
-bool cuda_current_uuid(const struct cuda *cuda, char text[static CUDA_UUID_SIZE])
-{
-    CUdevice device;
-
-    return cuda->cuCtxGetDevice && cuda->cuCtxGetDevice(&device) == CUDA_SUCCESS &&
-           cuda_uuid(cuda, device, text);
 }

@@ -25,13 +25,10 @@ struct cuda {
 bool nvml_load(struct nvml *nvml, struct error *error);
 bool cuda_load(struct cuda *cuda, struct error *error);
 
-enum { CUDA_UUID_SIZE = 37 };
+enum { BARE_UUID_SIZE = 37 };
 
 /* Writes a device's UUID as NVML does, but without its "GPU-" or "MIG-". */
-bool cuda_uuid(const struct cuda *cuda, CUdevice device, char text[static CUDA_UUID_SIZE]);
-
-/* The same for the device of this thread's context. */
-bool cuda_current_uuid(const struct cuda *cuda, char text[static CUDA_UUID_SIZE]);
+bool cuda_uuid(const struct cuda *cuda, CUdevice device, char text[static BARE_UUID_SIZE]);
 
 /* Loads and initialises NVML. */
 bool nvml_start(struct nvml *nvml, struct error *error);

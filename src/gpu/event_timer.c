@@ -16,6 +16,19 @@ static bool is_capturing(struct event_timer *watch, CUstream stream)
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
+bool event_timer_open(struct event_timer *timer, struct error *error)
+{
+    return cuda_load(&timer->cuda, error);
+}
+
+bool event_timer_find_gpu(const struct event_timer *timer, char uuid[static BARE_UUID_SIZE])
+{
+    CUdevice device;
+
+    return timer->cuda.cuCtxGetDevice && timer->cuda.cuCtxGetDevice(&device) == CUDA_SUCCESS &&
+           cuda_uuid(&timer->cuda, device, uuid);
+}
+
 bool event_timer_suits_thread(const struct event_timer *watch)
 {
     CUcontext context = NULL;

@@ -11,7 +11,6 @@
 /* Well over the thousand or so launches that CUDA lets a host run ahead. */
 enum { EVENT_TIMER_SLOTS = 4096 };
 
-/* A zeroed event timer with `cuda` loaded is ready for use. */
 struct event_timer {
     struct cuda cuda;
     CUcontext context;
@@ -20,6 +19,12 @@ struct event_timer {
     atomic_uint failure; /* of the dropping thread, for the other to report */
     bool adopted;
 };
+
+/* Loads the CUDA driver for a zeroed timer. It makes no call into the driver, so it cannot hang. */
+bool event_timer_open(struct event_timer *timer, struct error *error);
+
+/* Writes the UUID of this thread's GPU, without its "GPU-" or "MIG-". */
+bool event_timer_find_gpu(const struct event_timer *timer, char uuid[static BARE_UUID_SIZE]);
 
 /* Whether this thread has a context, and it is the first that the event timer met, if any. */
 bool event_timer_suits_thread(const struct event_timer *watch);

@@ -36,7 +36,7 @@ bool load_open(struct load *load, struct error *error)
     CUmodule module;
     CUdevice device;
 
-    bool opened = cuda_load(&load->watch.cuda, error) && CALL(load, error, cuInit, 0) &&
+    bool opened = event_timer_open(&load->watch, error) && CALL(load, error, cuInit, 0) &&
                   CALL(load, error, cuDeviceGet, &device, 0) &&
                   CALL(load, error, cuDeviceGetAttribute, &multiprocessors,
                        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device) &&

@@ -1,7 +1,5 @@
 #include "gpu/sensors.h"
 
-#include <math.h>
-
 /* No field's type is promised: each answer names its own. */
 double device_read_field(const struct device *device, unsigned id)
 {
@@ -31,93 +29,87 @@ double device_read_field(const struct device *device, unsigned id)
     }
 }
 
-/* The plain power call is a one-second mean on most GPUs, so it comes second. */
-bool device_read_power(const struct device *device, double *power_w, struct error *error)
+struct sampling {
+    const struct device *device;
+    struct error *error;
+    bool failed;
+};
+
+/* Returns whether the call succeeded. Only the first failure is reported. */
+static bool check_call(struct sampling *sampling, const char *function, nvmlReturn_t code)
 {
-    double instant_mw = device_read_field(device, NVML_FI_DEV_POWER_INSTANT);
-    unsigned plain_mw = 0;
-
-    if (isnan(instant_mw) &&
-        !NVML_CALL(device->nvml, error, nvmlDeviceGetPowerUsage, device->handle, &plain_mw))
-        return false;
-    *power_w = (isnan(instant_mw) ? plain_mw : instant_mw) / 1e3;
-    return true;
-}
-
-bool device_read_energy(const struct device *device, struct reading *reading, struct error *error)
-{
-    unsigned long long energy_mj = 0;
-    nvmlReturn_t code =
-        NVML_TRY(device->nvml, nvmlDeviceGetTotalEnergyConsumption, device->handle, &energy_mj);
-
-    *reading = (struct reading){NAN, NAN};
-    if (nvml_lacks(code))
-        return device_read_power(device, &reading->power_w, error);
-    reading->energy_j = (double)energy_mj / 1e3;
-    return nvml_check(device->nvml, "nvmlDeviceGetTotalEnergyConsumption", code, error);
-}
-
-/* Old drivers have only the second name, and CUDA 13 deprecates it. */
-static nvmlReturn_t ask_reasons(const struct device *device, unsigned long long *bits)
-{
-    const struct nvml *nvml = device->nvml;
-    nvmlReturn_t code =
-        NVML_TRY(nvml, nvmlDeviceGetCurrentClocksEventReasons, device->handle, bits);
-
-    return nvml_lacks(code)
-               ? NVML_TRY(nvml, nvmlDeviceGetCurrentClocksThrottleReasons, device->handle, bits)
-               : code;
-}
-
-static bool answered(const struct device *device, const char *function, nvmlReturn_t code,
-                     struct error *trouble)
-{
-    if (!nvml_lacks(code) && !*trouble->text)
-        nvml_check(device->nvml, function, code, trouble);
+    if (!sampling->failed)
+        sampling->failed = !nvml_check(sampling->device->nvml, function, code, sampling->error);
     return code == NVML_SUCCESS;
 }
 
-#define ASK(function, ...)                                                                     \
-    answered(device, #function, NVML_TRY(device->nvml, function, device->handle, __VA_ARGS__), \
-             trouble)
-
-double device_read(const struct device *device, enum sensor_kind sensor, struct error *trouble)
+static bool check_optional(struct sampling *sampling, const char *function, nvmlReturn_t code)
 {
-    nvmlUtilization_t rates = {0};
-    unsigned long long wide = 0;
-    unsigned value = 0;
-
-    switch (sensor) {
-    case SENSOR_ENERGY_J:
-        return ASK(nvmlDeviceGetTotalEnergyConsumption, &wide) ? (double)wide / 1e3 : NAN;
-    case SENSOR_LIMIT_W:
-        return ASK(nvmlDeviceGetEnforcedPowerLimit, &value) ? value / 1e3 : NAN;
-    case SENSOR_CORE_MHZ:
-        return ASK(nvmlDeviceGetClockInfo, NVML_CLOCK_SM, &value) ? (double)value : NAN;
-    case SENSOR_MEMORY_MHZ:
-        return ASK(nvmlDeviceGetClockInfo, NVML_CLOCK_MEM, &value) ? (double)value : NAN;
-    case SENSOR_UTILISATION:
-        return ASK(nvmlDeviceGetUtilizationRates, &rates) ? rates.gpu / 100.0 : NAN;
-    case SENSOR_REASONS:
-        return answered(device, "nvmlDeviceGetCurrentClocksEventReasons",
-                        ask_reasons(device, &wide), trouble)
-                   ? (double)wide
-                   : NAN;
-    }
-    return NAN;
+    return !nvml_lacks(code) && check_call(sampling, function, code);
 }
 
-bool device_read_clock(const struct device *device, int *core_mhz, unsigned *reasons,
-                       struct error *error)
-{
-    const struct nvml *nvml = device->nvml;
-    unsigned long long bits = 0;
-    unsigned mhz = 0;
+#define TRY(sampling, function, ...) \
+    NVML_TRY((sampling)->device->nvml, function, (sampling)->device->handle, __VA_ARGS__)
+#define READ(sampling, function, ...) \
+    check_optional(sampling, #function, TRY(sampling, function, __VA_ARGS__))
 
-    /* The reasons are only recorded, so a driver that does not give them costs nothing. */
-    (void)ask_reasons(device, &bits);
-    bool ok = NVML_CALL(nvml, error, nvmlDeviceGetClockInfo, device->handle, NVML_CLOCK_SM, &mhz);
-    *core_mhz = (int)mhz;
-    *reasons = (unsigned)bits;
-    return ok;
+static void read_counter(struct sampling *sampling, struct gpu_sample *sample)
+{
+    unsigned long long energy_mj = 0;
+    nvmlReturn_t code = TRY(sampling, nvmlDeviceGetTotalEnergyConsumption, &energy_mj);
+
+    sample->lacks_counter = nvml_lacks(code);
+    if (check_optional(sampling, "nvmlDeviceGetTotalEnergyConsumption", code))
+        sample->counter_j = (double)energy_mj / 1e3;
+}
+
+/* The plain power call is a one-second mean on most GPUs, so it comes second. */
+static double read_power_w(struct sampling *sampling)
+{
+    double instant_mw = device_read_field(sampling->device, NVML_FI_DEV_POWER_INSTANT);
+    unsigned plain_mw = 0;
+
+    if (!isnan(instant_mw))
+        return instant_mw / 1e3;
+    nvmlReturn_t code = TRY(sampling, nvmlDeviceGetPowerUsage, &plain_mw);
+    return check_call(sampling, "nvmlDeviceGetPowerUsage", code) ? plain_mw / 1e3 : NAN;
+}
+
+/* Old drivers have only the second name, and CUDA 13 deprecates it. */
+static double read_reasons(struct sampling *sampling)
+{
+    unsigned long long bits = 0;
+    nvmlReturn_t code = TRY(sampling, nvmlDeviceGetCurrentClocksEventReasons, &bits);
+
+    if (nvml_lacks(code))
+        code = TRY(sampling, nvmlDeviceGetCurrentClocksThrottleReasons, &bits);
+    return check_optional(sampling, "nvmlDeviceGetCurrentClocksEventReasons", code) ? (double)bits
+                                                                                    : NAN;
+}
+
+bool device_sample(const struct device *device, unsigned wanted, double now_s,
+                   struct gpu_sample *sample, struct error *error)
+{
+    struct sampling sampling = {device, error, false};
+    nvmlUtilization_t rates = {0};
+    unsigned value = 0;
+
+    *sample = sample_empty(now_s);
+    if (wanted & SAMPLE_ENERGY)
+        read_counter(&sampling, sample);
+    if (wanted & SAMPLE_POWER || sample->lacks_counter)
+        sample->power_w = read_power_w(&sampling);
+    if (wanted & SAMPLE_CORE_CLOCK &&
+        READ(&sampling, nvmlDeviceGetClockInfo, NVML_CLOCK_SM, &value))
+        sample->core_mhz = value;
+    if (wanted & SAMPLE_MEMORY_CLOCK &&
+        READ(&sampling, nvmlDeviceGetClockInfo, NVML_CLOCK_MEM, &value))
+        sample->memory_mhz = value;
+    if (wanted & SAMPLE_UTILISATION && READ(&sampling, nvmlDeviceGetUtilizationRates, &rates))
+        sample->utilisation = rates.gpu / 100.0;
+    if (wanted & SAMPLE_REASONS)
+        sample->reasons = read_reasons(&sampling);
+    if (wanted & SAMPLE_LIMIT && READ(&sampling, nvmlDeviceGetEnforcedPowerLimit, &value))
+        sample->limit_w = value / 1e3;
+    return !sampling.failed;
 }

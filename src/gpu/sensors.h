@@ -1,55 +1,67 @@
-/* A GPU's sensors. */
+/* Reads a GPU's sensors into a sample. Each sensor costs one call to the driver. */
 #pragma once
 
 #include <math.h>
 
 #include "gpu/device.h"
 
-/* One of NVML's fields, for the GPU alone and not its module. NAN if it does not answer. */
-double device_read_field(const struct device *device, unsigned id);
-
-struct reading {
-    double energy_j; /* the counter; NAN if the GPU has none */
-    double power_w;  /* read only in the counter's place; else NAN */
+/* Why the clock is not higher. These are the driver's own bits, and run folders store them. */
+enum {
+    THROTTLE_IDLE = nvmlClocksEventReasonGpuIdle,
+    THROTTLE_POWER_CAP = nvmlClocksEventReasonSwPowerCap,
+    THROTTLE_HARDWARE = nvmlClocksThrottleReasonHwSlowdown,
+    THROTTLE_POWER_BRAKE = nvmlClocksThrottleReasonHwPowerBrakeSlowdown,
+    THROTTLE_HEAT =
+        nvmlClocksEventReasonSwThermalSlowdown | nvmlClocksThrottleReasonHwThermalSlowdown,
+    THROTTLE_HEAT_OR_SUPPLY = THROTTLE_HEAT | THROTTLE_HARDWARE | THROTTLE_POWER_BRAKE,
 };
 
-bool device_read_energy(const struct device *device, struct reading *reading, struct error *error);
+/* The sensors that can be asked for, in the order in which they are read. */
+enum {
+    SAMPLE_ENERGY = 1 << 0, /* the energy counter, or the power if the GPU has no counter */
+    SAMPLE_POWER = 1 << 1,
+    SAMPLE_CORE_CLOCK = 1 << 2,
+    SAMPLE_MEMORY_CLOCK = 1 << 3,
+    SAMPLE_UTILISATION = 1 << 4,
+    SAMPLE_REASONS = 1 << 5,
+    SAMPLE_LIMIT = 1 << 6,
+    SAMPLE_ALL = (1 << 7) - 1,
+};
 
-bool device_read_power(const struct device *device, double *power_w, struct error *error);
+/* A figure is NAN if it was not asked for, if the GPU lacks it, or if reading it failed. */
+struct gpu_sample {
+    double at_s;
+    bool lacks_counter;
+    double counter_j, power_w;
+    double core_mhz, memory_mhz; /* that the GPU really runs at */
+    double utilisation;          /* as a share of the time */
+    double reasons;              /* THROTTLE_ bits */
+    double limit_w;              /* as enforced */
+};
 
-/* Whether a counter can have risen by so much in that time, without a reset or a jump. */
-static inline bool counter_is_sound(double added_j, double elapsed_s)
+static inline struct gpu_sample sample_empty(double at_s)
 {
-    const double impossible_w = 5000;
-
-    return added_j >= 0 && added_j <= impossible_w * (elapsed_s + 1);
+    return (struct gpu_sample){at_s, false, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
 }
 
-/* A counter that has stood still for so long is dead: even an idle GPU's moves. */
-#define SENSOR_STALE_S 3
+/* Whether the sample has what SAMPLE_ENERGY asks for. */
+static inline bool sample_has_energy(const struct gpu_sample *sample)
+{
+    return !isnan(sample->lacks_counter ? sample->power_w : sample->counter_j);
+}
+
+/* The THROTTLE_ bits that are known to be set. */
+static inline unsigned sample_reasons(const struct gpu_sample *sample)
+{
+    return isnan(sample->reasons) ? 0 : (unsigned)(unsigned long long)sample->reasons;
+}
 
 /*
- * Call after each reading, with `*still_s` NAN at first. A reading can come long after its `now_s`,
- * so the counter is known to have stood still only since the first one that found it unmoved.
+ * Reads every sensor in `wanted`, even after one has failed, and reports the first failure. Lacking
+ * a sensor is not a failure, unless that sensor is the power.
  */
-static inline bool counter_is_dead(double *still_s, bool moved, double now_s)
-{
-    *still_s = moved ? NAN : fmin(*still_s, now_s);
-    return now_s - *still_s >= SENSOR_STALE_S;
-}
+bool device_sample(const struct device *device, unsigned wanted, double now_s,
+                   struct gpu_sample *sample, struct error *error);
 
-enum sensor_kind {
-    SENSOR_ENERGY_J,
-    SENSOR_LIMIT_W, /* as enforced */
-    SENSOR_CORE_MHZ,
-    SENSOR_MEMORY_MHZ,
-    SENSOR_UTILISATION, /* a share of the time */
-    SENSOR_REASONS,     /* NVML's bits for why the clock is not higher */
-};
-
-/* NAN if it is unknown. A failure goes into `trouble` if that is empty; a lack is no failure. */
-double device_read(const struct device *device, enum sensor_kind sensor, struct error *trouble);
-
-/* The clock that the GPU really runs at, and the reasons for it. */
-bool device_read_clock(const struct device *device, int *core_mhz, unsigned *reasons,
-                       struct error *error);
+/* One of NVML's fields, for the GPU alone and not its module. NAN if it does not answer. */
+double device_read_field(const struct device *device, unsigned id);

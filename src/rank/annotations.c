@@ -22,7 +22,7 @@ void annotations_open(struct annotations *book, struct link recorder)
 
     book->recorder = recorder;
     book->token_j = NAN;
-    book->has_cuda = cuda_load(&book->watch.cuda, &unused);
+    book->has_timer = event_timer_open(&book->watch, &unused);
     book->spread = has_more_ranks("WORLD_SIZE", "LOCAL_WORLD_SIZE") ||
                    has_more_ranks("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE") ||
                    has_more_ranks("PMI_SIZE", "MPI_LOCALNRANKS") ||
@@ -32,10 +32,10 @@ void annotations_open(struct annotations *book, struct link recorder)
 /* Only the first context that is met is followed. */
 static void drop_event(struct annotations *book, void *stream)
 {
-    if (!book->has_cuda || !event_timer_suits_thread(&book->watch))
+    if (!book->has_timer || !event_timer_suits_thread(&book->watch))
         return;
     if (!*book->uuid)
-        cuda_current_uuid(&book->watch.cuda, book->uuid);
+        event_timer_find_gpu(&book->watch, book->uuid);
     if (event_timer_reserve(&book->watch, stream) >= 0)
         event_timer_drop(&book->watch, stream);
 }

@@ -30,9 +30,9 @@ struct annotations {
     long batches;               /* that have been announced */
     struct batch_answer answer; /* the latest */
 
-    bool has_cuda;
+    bool has_timer;
     struct event_timer watch;
-    char uuid[CUDA_UUID_SIZE];
+    char uuid[BARE_UUID_SIZE];
 
     struct open_phase open[OPEN_PHASES_MAX]; /* oldest first */
     int open_count;

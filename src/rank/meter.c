@@ -22,14 +22,16 @@ void meter_init(struct meter *meter, const char *uuid)
 
 static bool start(struct meter *meter, double now_s)
 {
+    struct gpu_sample sample;
+
     if (!nvml_start(&meter->nvml, &meter->error) ||
         !device_open(&meter->nvml, meter->uuid, &meter->device, &meter->error) ||
         !device_describe(&meter->device, &meter->facts, &meter->error) ||
-        !device_read_energy(&meter->device, &meter->reading, &meter->error))
+        !device_sample(&meter->device, SAMPLE_ENERGY, now_s, &sample, &meter->error))
         return false;
-    meter->integrated = isnan(meter->reading.energy_j);
-    meter->read_s = now_s;
-    meter->still_s = NAN;
+    energy_counter_init(&meter->counter, METER_PERIOD_S, now_s);
+    energy_counter_add(&meter->counter, &sample);
+    meter->integrated = sample.lacks_counter;
     meter->state = METER_RUNNING;
     return true;
 }
@@ -39,56 +41,51 @@ static struct energy_total *tick_before_last(struct meter *meter, long back)
     return &meter->ticks[(meter->tick_count - 1 - back) % METER_TICKS];
 }
 
-/* A counter that has been reset or has jumped leaves a gap, and never a spike. */
-static void add_tick(struct meter *meter, double at_s, double added_j)
+static void add_tick(struct meter *meter, double at_s)
 {
-    struct energy_total tick = {.at_s = at_s};
-
     pthread_mutex_lock(&meter->mutex);
-    if (meter->tick_count) {
-        const struct energy_total *last = tick_before_last(meter, 0);
-        bool sound = counter_is_sound(added_j, at_s - last->at_s);
-        tick.energy_j = last->energy_j + (sound ? added_j : 0);
-        tick.gaps = last->gaps + !sound;
-    }
-    meter->ticks[meter->tick_count++ % METER_TICKS] = tick;
+    meter->ticks[meter->tick_count++ % METER_TICKS] =
+        (struct energy_total){at_s, meter->counter.total_j, meter->counter.gaps};
     pthread_mutex_unlock(&meter->mutex);
 }
 
+/* No plan can be checked without energy, so every fault but a gap stops the meter. */
 static bool sample_energy(struct meter *meter, double now_s)
 {
-    struct reading last = meter->reading, *reading = &meter->reading;
+    double previous_s = meter->counter.latest.at_s;
+    struct gpu_sample sample;
 
-    if (!device_read_energy(&meter->device, reading, &meter->error))
+    if (!device_sample(&meter->device, SAMPLE_ENERGY, now_s, &sample, &meter->error))
         return false;
-    if (isnan(reading->energy_j) != meter->integrated)
+    if (sample.lacks_counter != meter->integrated)
         return fail(&meter->error, "the energy counter of %s has come or gone", meter->device.uuid);
 
-    if (meter->integrated)
-        add_tick(meter, now_s, last.power_w * (now_s - meter->read_s));
-    else if (reading->energy_j != last.energy_j)
-        add_tick(meter, (meter->read_s + now_s) / 2, reading->energy_j - last.energy_j);
-    meter->read_s = now_s;
-    /* Power can rightly stay the same for long, but a live counter cannot. */
-    return meter->integrated ||
-           !counter_is_dead(&meter->still_s, reading->energy_j != last.energy_j, now_s) ||
-           fail(&meter->error, "the energy counter of %s has been stuck for %d s",
-                meter->device.uuid, SENSOR_STALE_S);
+    enum counter_state state = energy_counter_add(&meter->counter, &sample).state;
+    if (state == COUNTER_STUCK)
+        return fail(&meter->error, "the energy counter of %s has been stuck for %d s",
+                    meter->device.uuid, SENSOR_STALE_S);
+    if (state != COUNTER_UNCHANGED)
+        add_tick(meter, state == COUNTER_ABSENT ? now_s : (previous_s + now_s) / 2);
+    return true;
 }
 
-static bool sample_clock(struct meter *meter)
+/* The reasons are only recorded, so a driver that does not give them stops nothing. */
+static bool sample_clock(struct meter *meter, double now_s)
 {
-    unsigned reasons;
-    int core_mhz;
+    struct gpu_sample sample;
+    struct error error;
 
     if (!meter->working)
         return true;
-    if (!device_read_clock(&meter->device, &core_mhz, &reasons, &meter->error))
-        return false;
+    bool answered =
+        device_sample(&meter->device, SAMPLE_CORE_CLOCK | SAMPLE_REASONS, now_s, &sample, &error);
+    if (isnan(sample.core_mhz))
+        return fail(&meter->error, "%s",
+                    answered ? "the driver does not report the GPU's clock" : error.text);
     pthread_mutex_lock(&meter->mutex);
-    meter->mhz_sum += core_mhz;
+    meter->mhz_sum += sample.core_mhz;
     meter->mhz_samples++;
-    meter->reasons |= reasons & ~(unsigned)nvmlClocksEventReasonGpuIdle;
+    meter->reasons |= sample_reasons(&sample) & ~(unsigned)THROTTLE_IDLE;
     pthread_mutex_unlock(&meter->mutex);
     return true;
 }
@@ -97,8 +94,9 @@ void meter_poll(struct meter *meter, double now_s)
 {
     if (meter->state == METER_FAILED)
         return;
-    if (meter->state == METER_STARTING ? !start(meter, now_s)
-                                       : !sample_energy(meter, now_s) || !sample_clock(meter))
+    if (meter->state == METER_STARTING
+            ? !start(meter, now_s)
+            : !sample_energy(meter, now_s) || !sample_clock(meter, now_s))
         meter->state = METER_FAILED;
 }
 

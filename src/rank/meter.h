@@ -1,13 +1,13 @@
 /*
- * Follows one GPU's energy and clock. NVML can stall, so `meter_poll` gets a thread of its own; the
- * other functions may be called from any thread and never wait for the driver.
+ * Follows one GPU's energy and clock. The driver can stall, so `meter_poll` gets a thread of its
+ * own; the other functions may be called from any thread and never wait for the driver.
  */
 #pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "gpu/sensors.h"
+#include "gpu/energy_counter.h"
 
 #define METER_PERIOD_S 0.02
 
@@ -33,8 +33,7 @@ struct meter {
 
     struct nvml nvml;
     struct device device;
-    struct reading reading;
-    double read_s, still_s;
+    struct energy_counter counter;
 
     pthread_mutex_t mutex; /* guards the rest */
     struct energy_total ticks[METER_TICKS];

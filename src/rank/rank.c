@@ -44,7 +44,7 @@ void rank_open(struct rank *rank, const struct rank_options *options, double now
     meter_init(&rank->meter, options->gpu_uuid);
     trace_reporter_open(&rank->trace_reporter);
 
-    rank->marking = rank->timing = options->gpu_uuid && cuda_load(&rank->watch.cuda, &error);
+    rank->marking = rank->timing = options->gpu_uuid && event_timer_open(&rank->watch, &error);
     if (options->gpu_uuid && !rank->marking)
         rank_give_up(rank, error.text);
 }

@@ -7,16 +7,16 @@
 
 enum { NAME_SIZE = PHASE_CELL_SIZE / 2 - 4 };
 
-void power_row_write(FILE *file, const char *uuid, const struct power_row *row)
+void power_row_write(FILE *file, const char *uuid, double epoch_s, const struct power_row *row)
 {
     flockfile(file);
-    fprintf(file, "%.3f,%s,", row->time_s, uuid);
-    write_cell(file, 2, row->power_w);
+    fprintf(file, "%.3f,%s,", row->sample.at_s + epoch_s, uuid);
+    write_cell(file, 2, row->sample.power_w);
     write_cell(file, 3, row->energy_j);
-    write_cell(file, 0, row->core_mhz);
-    write_cell(file, 0, row->memory_mhz);
-    write_cell(file, 2, row->utilisation);
-    write_cell(file, 0, row->reasons);
+    write_cell(file, 0, row->sample.core_mhz);
+    write_cell(file, 0, row->sample.memory_mhz);
+    write_cell(file, 2, row->sample.utilisation);
+    write_cell(file, 0, row->sample.reasons);
     write_cell(file, 2, row->age_s);
     fprintf(file, "%s\n", row->phase ? row->phase : "");
     funlockfile(file);

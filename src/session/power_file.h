@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "gpu/sensors.h"
+
 #define POWER_HEADING \
     "timestamp,gpu,power_w,energy_j,core_mhz,memory_mhz,utilisation,clock_reasons,age_s,phase\n"
 
@@ -10,15 +12,14 @@ enum { PHASE_CELL_SIZE = 272 };
 
 /* NAN makes an empty cell. */
 struct power_row {
-    double time_s;
-    double power_w, energy_j;
-    double core_mhz, memory_mhz, utilisation, reasons;
+    struct gpu_sample sample;
+    double energy_j; /* since the run began */
     double age_s;
     const char *phase; /* as a cell; NULL for none */
 };
 
-/* Several threads may write to one file. */
-void power_row_write(FILE *file, const char *uuid, const struct power_row *row);
+/* Several threads may write to one file. Adding `epoch_s` makes a time count from 1970. */
+void power_row_write(FILE *file, const char *uuid, double epoch_s, const struct power_row *row);
 
 /* Quotes a name so that no spreadsheet takes it for a formula, a number or two cells. */
 void phase_cell(const char *name, char cell[static PHASE_CELL_SIZE]);

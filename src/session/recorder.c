@@ -65,9 +65,14 @@ static int find_gpu(const struct recorder *recorder, const char *uuid)
 void recorder_open(struct recorder *recorder, const struct recorder_options *options,
                    const struct visible_gpus *visible_gpus, double now_s)
 {
-    recorder->interval_s = options->interval_s;
     recorder->rig = (struct rig){
-        .file = options->power, .epoch_s = options->epoch_s, .mutex = PTHREAD_MUTEX_INITIALIZER};
+        .file = options->power,
+        .epoch_s = options->epoch_s,
+        .poll_s = options->poll_s > 0 ? lesser(options->poll_s, options->interval_s)
+                                      : options->interval_s,
+        .interval_s = options->interval_s,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+    };
     recorder->events = options->events;
     recorder->say = options->say;
     recorder->now_s = now_s;
@@ -138,7 +143,7 @@ static const char *keep_phase(struct recorder *recorder, const char *name)
 
 static bool is_overdue(const struct recorder *recorder, double waited_s)
 {
-    return waited_s > recorder->interval_s + DRIVER_PATIENCE_S;
+    return waited_s > recorder->rig.poll_s + DRIVER_PATIENCE_S;
 }
 
 struct running_totals recorder_read_running_totals(const struct recorder *recorder)
@@ -179,7 +184,7 @@ struct total_power recorder_read_total(struct recorder *recorder, double now_s)
 /* Ranks count at almost one moment and in any order, so each one's rate is taken on its own. */
 static double find_token_j(const struct recorder *recorder, const struct token_rate *counted)
 {
-    double least_s = greater(LEAST_LIVE_SPAN_S, 4 * recorder->interval_s), tokens_per_s = 0;
+    double least_s = greater(LEAST_LIVE_SPAN_S, 4 * recorder->rig.poll_s), tokens_per_s = 0;
 
     if (counted->latest.at_s - counted->older.at_s < least_s ||
         !progress_owns_tokens(&recorder->progress))

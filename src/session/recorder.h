@@ -41,7 +41,6 @@ struct observer {
 };
 
 struct recorder {
-    double interval_s;
     struct rig rig;
     FILE *events;
     void (*say)(const char *warning);
@@ -65,7 +64,8 @@ struct recorder {
 };
 
 struct recorder_options {
-    double interval_s;
+    double interval_s;    /* between rows of power.csv */
+    double poll_s;        /* between readings, if they must be more frequent than that; or 0 */
     double epoch_s;       /* see struct rig */
     FILE *power, *events; /* which it takes over */
     void (*say)(const char *warning);

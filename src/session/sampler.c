@@ -13,8 +13,8 @@ enum { STOP_PATIENCE_S = 1 };
 /* All threads keep to one beat, so that the GPUs are read together. Returns whether to go on. */
 static bool await_beat(struct sampler *sampler)
 {
-    double beats = floor((clock_now_s() - sampler->first_s) / sampler->interval_s) + 1;
-    double due_s = sampler->first_s + beats * sampler->interval_s;
+    double beats = floor((clock_now_s() - sampler->first_s) / sampler->poll_s) + 1;
+    double due_s = sampler->first_s + beats * sampler->poll_s;
 
     pthread_mutex_lock(&sampler->mutex);
     while (!sampler->stopping && clock_now_s() < due_s)
@@ -51,7 +51,7 @@ void sampler_extend(struct sampler *sampler, struct recorder *recorder)
 
 void sampler_start(struct sampler *sampler, struct recorder *recorder)
 {
-    *sampler = (struct sampler){.interval_s = recorder->interval_s,
+    *sampler = (struct sampler){.poll_s = recorder->rig.poll_s,
                                 .first_s = clock_now_s(),
                                 .mutex = PTHREAD_MUTEX_INITIALIZER};
     thread_init_condition(&sampler->stopped);

@@ -11,7 +11,7 @@ struct sampling_thread {
 };
 
 struct sampler {
-    double interval_s, first_s;
+    double poll_s, first_s;
     pthread_mutex_t mutex;
     pthread_cond_t stopped;
     bool stopping;

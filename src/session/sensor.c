@@ -1,13 +1,18 @@
 /*
- * A counter that has not moved may be between two steps, or may be dead. So rows wait until it
- * moves. If it does not they are written without a count, and never as time that cost nothing.
+ * Each poll makes a row. A counter that has not moved may be between two steps, or may be stuck, so
+ * rows are held until it moves. If it does not they are released without a count, and never as time
+ * that cost nothing.
+ *
+ * Where polls are more frequent than the file's interval, released rows are thinned. Energy is a
+ * running total, so the rows that remain lose none of it. A reader holds each row's power until the
+ * next row, so a remaining row waits for the next and is given the mean between the two. The rows
+ * on both sides of a break in the readings always remain.
  */
 #include "session/sensor.h"
 
 #include <math.h>
 
 #include "base/text.h"
-#include "gpu/sensors.h"
 #include "gpu/visible_gpus.h"
 
 #define DERIVED_POWER_S 1 /* over less, the counter's steps would pass for swings in power */
@@ -33,8 +38,10 @@ void sensor_init(struct sensor *sensor, struct rig *rig, const char *name, doubl
     sensor->rig = rig;
     TEXT_COPY(sensor->name, name);
     sensor->own = (struct sensor_status){.read_s = now_s, .power_w = NAN};
-    sensor->counter_j = sensor->still_s = sensor->released.energy_j = NAN;
-    sensor->counted_s = sensor->power_changed_s = now_s;
+    energy_counter_init(&sensor->counter, rig->poll_s, now_s);
+    sensor->power_changed_s = now_s;
+    sensor->released.energy_j = NAN;
+    sensor->released.sample.at_s = sensor->kept.sample.at_s = -INFINITY;
     show_status(sensor);
 }
 
@@ -73,43 +80,45 @@ bool sensor_start(struct sensor *sensor)
     return own->state == SENSOR_RUNNING;
 }
 
-/* Leaves the counter's own reading in `energy_j`. */
-static struct power_row read_row(struct sensor *sensor, double now_s)
+static bool thins_rows(const struct rig *rig)
 {
-    struct power_row row = {.time_s = now_s + sensor->rig->epoch_s, .phase = sensor->phase};
-    const struct device *device = &sensor->device;
-    struct error error, *trouble = &sensor->own.trouble;
-
-    row.energy_j = device_read(device, SENSOR_ENERGY_J, trouble);
-    if (!device_read_power(device, &row.power_w, &error)) {
-        row.power_w = NAN;
-        note_trouble(sensor, error.text);
-    }
-    row.core_mhz = device_read(device, SENSOR_CORE_MHZ, trouble);
-    row.memory_mhz = device_read(device, SENSOR_MEMORY_MHZ, trouble);
-    row.utilisation = device_read(device, SENSOR_UTILISATION, trouble);
-    row.reasons = device_read(device, SENSOR_REASONS, trouble);
-    return row;
+    return rig->interval_s > rig->poll_s;
 }
 
-/* Turns the counter's reading into our own total. Returns whether the counter has moved. */
-static bool count(struct sensor *sensor, double now_s, struct power_row *row)
+static void write_row(const struct sensor *sensor, const struct power_row *row)
 {
-    double added_j = row->energy_j - sensor->counter_j;
-    bool first = isnan(sensor->counter_j);
-    bool sound = counter_is_sound(added_j, now_s - sensor->counted_s);
+    if (isfinite(row->sample.at_s))
+        power_row_write(sensor->rig->file, sensor->own.uuid, sensor->rig->epoch_s, row);
+}
 
-    if (isnan(row->energy_j))
-        return false;
-    sensor->counter_j = row->energy_j;
-    sensor->total_j += sound ? added_j : 0;
-    row->energy_j = sound || first ? sensor->total_j : NAN;
-    if (!sound && !first)
-        note_trouble(sensor, "its energy counter was reset or jumped, which leaves a gap in the "
-                             "count that power readings fill");
-    if (added_j != 0)
-        sensor->counted_s = now_s;
-    return added_j != 0 && !first;
+/* Writes the row that was kept before this one. */
+static void keep_row(struct sensor *sensor, const struct power_row *row)
+{
+    struct power_row *kept = &sensor->kept;
+    double span_s = row->sample.at_s - kept->sample.at_s;
+    double counted_w = (row->energy_j - kept->energy_j) / span_s;
+
+    if (span_s == 0)
+        return;
+    kept->sample.power_w =
+        span_s >= DERIVED_POWER_S && counted_w > 0 ? counted_w : tally_mean(&sensor->kept_power_w);
+    write_row(sensor, kept);
+    *kept = *row;
+    sensor->kept_power_w = (struct tally){0};
+}
+
+static void thin_row(struct sensor *sensor, const struct power_row *row)
+{
+    const struct power_row *previous = &sensor->released;
+    double due_s = sensor->kept.sample.at_s + sensor->rig->interval_s - sensor->rig->poll_s / 2;
+    bool is_break = isnan(row->energy_j) != isnan(previous->energy_j) ||
+                    isnan(row->sample.power_w) != isnan(previous->sample.power_w);
+
+    if (is_break)
+        keep_row(sensor, previous);
+    tally_add(&sensor->kept_power_w, previous->sample.power_w);
+    if (is_break || row->sample.at_s >= due_s)
+        keep_row(sensor, row);
 }
 
 /* Where there are no power readings, the counter's mean rate stands in. */
@@ -121,74 +130,102 @@ static void release_rows(struct sensor *sensor)
     const struct power_row *from =
         isnan(sensor->released.energy_j) ? sensor->held : &sensor->released;
     double rise_j = last->energy_j - from->energy_j;
-    double mean_w = rise_j > 0 ? rise_j / (last->time_s - from->time_s) : NAN;
+    double mean_w = rise_j > 0 ? rise_j / (last->sample.at_s - from->sample.at_s) : NAN;
 
     for (struct power_row *row = sensor->held; row <= last; row++) {
-        row->power_w = isnan(row->power_w) ? mean_w : row->power_w;
-        power_row_write(sensor->rig->file, sensor->own.uuid, row);
+        if (isnan(row->sample.power_w))
+            row->sample.power_w = mean_w;
+        if (thins_rows(sensor->rig))
+            thin_row(sensor, row);
+        else
+            write_row(sensor, row);
+        sensor->released = *row;
     }
-    sensor->released = *last;
     sensor->held_count = 0;
 }
 
-/* A power reading that has stood still along with the counter is no reading either. */
-static void distrust_rows(struct sensor *sensor)
+/* Empties the count since the counter last moved, and the power if that has stood still too. */
+static void empty_unconfirmed_rows(struct sensor *sensor)
 {
+    const struct energy_counter *counter = &sensor->counter;
+
     for (struct power_row *row = sensor->held; row < sensor->held + sensor->held_count; row++) {
-        if (row->energy_j != sensor->total_j ||
-            row->time_s <= sensor->counted_s + sensor->rig->epoch_s)
+        if (isnan(row->energy_j) || row->sample.at_s <= counter->changed_s)
             continue;
         row->energy_j = NAN;
-        if (sensor->power_changed_s <= sensor->counted_s)
-            row->power_w = NAN;
+        if (sensor->power_changed_s <= counter->changed_s)
+            row->sample.power_w = NAN;
     }
 }
 
-static void add_use(struct sensor *sensor, double now_s, double counted_j,
-                    const struct power_row *row)
+/* As in a summary of the file, power fills any interval that lacks a count at either end. */
+static void add_use(struct sensor *sensor, const struct power_row *row, struct energy_update update)
+{
+    bool counting = !isnan(row->energy_j);
+    double added_j = counting && sensor->counting ? fmax(update.added_j, 0)
+                     : isnan(row->sample.power_w) ? NAN
+                                                  : update.integrated_j;
+
+    sensor->own.used_j += isnan(added_j) ? 0 : added_j;
+    sensor->own.gaps += isnan(added_j);
+    sensor->counting = counting;
+}
+
+static void update_status(struct sensor *sensor, const struct gpu_sample *sample)
 {
     struct sensor_status *own = &sensor->own;
-    bool counting = !isnan(row->energy_j);
-    double added_j =
-        counting && sensor->counting ? counted_j : row->power_w * (now_s - own->read_s);
 
-    own->used_j += isnan(added_j) ? 0 : added_j;
-    own->gaps += isnan(added_j);
-    own->read_s = now_s;
-    sensor->counting = counting;
+    if (!isnan(sample->power_w) && sample->power_w != own->power_w)
+        sensor->power_changed_s = sample->at_s;
+    own->read_s = sample->at_s;
+    own->power_w = sample->power_w;
+    own->fresh_s = greater(sensor->counter.changed_s, sensor->power_changed_s);
+    own->capped = isnan(sample->reasons) || sample_reasons(sample) & THROTTLE_POWER_CAP;
 }
 
 void sensor_poll(struct sensor *sensor, double now_s)
 {
     struct power_row *row = &sensor->held[sensor->held_count++];
-    double before_j = sensor->total_j;
+    struct error error;
 
-    *row = read_row(sensor, now_s);
-    bool moved = count(sensor, now_s, row);
-    if (!isnan(row->power_w) && row->power_w != sensor->own.power_w)
-        sensor->power_changed_s = now_s;
-    sensor->own.power_w = row->power_w;
-    sensor->own.fresh_s = greater(sensor->counted_s, sensor->power_changed_s);
-    sensor->own.capped =
-        isnan(row->reasons) || (uint64_t)row->reasons & nvmlClocksEventReasonSwPowerCap;
+    row->phase = sensor->phase;
+    if (!device_sample(&sensor->device, SAMPLE_ALL & ~SAMPLE_LIMIT, now_s, &row->sample, &error))
+        note_trouble(sensor, error.text);
+    struct energy_update update = energy_counter_add(&sensor->counter, &row->sample);
+    bool has_count = !isnan(row->sample.counter_j) && update.state != COUNTER_JUMPED;
+
+    update_status(sensor, &row->sample);
+    row->energy_j = has_count ? sensor->counter.total_j : NAN;
     row->age_s = now_s - sensor->own.fresh_s;
-
-    if (counter_is_dead(&sensor->still_s, sensor->counted_s == now_s, now_s) &&
-        !isnan(row->energy_j)) {
+    if (update.state == COUNTER_JUMPED)
+        note_trouble(sensor, "its energy counter was reset or jumped, which leaves a gap in the "
+                             "count that power readings fill");
+    if (update.state == COUNTER_STUCK) {
         note_trouble(sensor,
                      "its energy counter is stuck, and readings that have stopped are left out");
-        distrust_rows(sensor);
+        empty_unconfirmed_rows(sensor);
     }
-    add_use(sensor, now_s, sensor->total_j - before_j, row);
+    add_use(sensor, row, update);
 
-    bool has_power = !isnan(row->power_w) || row->time_s - sensor->held->time_s >= DERIVED_POWER_S;
-    if (isnan(row->energy_j) || (moved && has_power) || sensor->held_count == HELD_ROWS_MAX)
+    bool has_power =
+        !isnan(row->sample.power_w) || now_s - sensor->held->sample.at_s >= DERIVED_POWER_S;
+    if (isnan(row->energy_j) || (update.state == COUNTER_ROSE && has_power) ||
+        sensor->held_count == HELD_ROWS_MAX)
         release_rows(sensor);
     show_status(sensor);
 }
 
+/* A thinned file ends at its last count, or closely spaced last rows would pass for its interval.
+ */
 void sensor_finish(struct sensor *sensor)
 {
-    distrust_rows(sensor);
+    while (thins_rows(sensor->rig) && sensor->held_count &&
+           sensor->held[sensor->held_count - 1].sample.at_s > sensor->counter.changed_s)
+        sensor->held_count--;
+    empty_unconfirmed_rows(sensor);
     release_rows(sensor);
+    if (thins_rows(sensor->rig)) {
+        keep_row(sensor, &sensor->released);
+        write_row(sensor, &sensor->kept);
+    }
 }

@@ -1,6 +1,6 @@
 /*
- * Reads one GPU into power.csv. NVML can stall, so `sensor_poll` gets a thread of its own, and
- * others see only the sensor's status. It makes no call that changes a GPU.
+ * Reads one GPU into power.csv. The driver can stall, so `sensor_poll` gets a thread of its own,
+ * and others see only the sensor's status. It makes no call that changes a GPU.
  */
 #pragma once
 
@@ -8,7 +8,8 @@
 #include <stdatomic.h>
 
 #include "base/names.h"
-#include "gpu/device.h"
+#include "base/stats.h"
+#include "gpu/energy_counter.h"
 #include "session/power_file.h"
 
 #define LEAST_INTERVAL_S 0.01
@@ -18,7 +19,8 @@ enum { HELD_ROWS_MAX = 512 };
 /* What a run's sensors share. */
 struct rig {
     FILE *file;
-    double epoch_s; /* to add to a time, for one that counts from 1970 */
+    double epoch_s;            /* to add to a time, for one that counts from 1970 */
+    double poll_s, interval_s; /* between polls, and between rows; never less than `poll_s` */
     pthread_mutex_t mutex;
     struct names boards; /* that have a sensor, under the mutex */
 };
@@ -49,14 +51,15 @@ struct sensor {
     struct nvml nvml;
     struct device device;
     struct sensor_status own;
-    double counter_j, total_j;         /* the latest reading, and all its sound rises */
-    double counted_s, power_changed_s; /* when each sensor last moved */
-    double still_s;                    /* see counter_is_dead() */
-    bool counting;                     /* the latest row had a count */
+    struct energy_counter counter;
+    double power_changed_s;
+    bool counting; /* the latest poll had a count */
 
     struct power_row held[HELD_ROWS_MAX]; /* until the counter shows that it is alive */
     int held_count;
     struct power_row released; /* the latest */
+    struct power_row kept;     /* the latest that thinning has kept, which is yet to be written */
+    struct tally kept_power_w; /* of that row and those after it */
 
     pthread_mutex_t mutex;
     struct sensor_status shown; /* under the mutex */

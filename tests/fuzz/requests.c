@@ -166,7 +166,7 @@ void fuzz_file(const char *path)
     if (!*folder.text)
         set_up();
     fuzz_require(gpu_state_open(&gpu_state, &daemon_context, 0, clock_now_s(), &error));
-    gpu_state.view.readings.latest.at_s = INFINITY; /* so that nothing waits for a monitor */
+    gpu_state.view.readings.counter.latest.at_s = INFINITY; /* so that nothing waits for a monitor */
     lobby = (struct lobby){&daemon_context, .gpu_states = &gpu_state, .gpu_state_count = 1};
     worker_open(&worker, &gpu_state);
     worker_turn(&worker);

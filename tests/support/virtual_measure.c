@@ -18,9 +18,15 @@ static void keep_quiet(const char *warning)
 
 struct take *take_start(struct sim_world *world, double interval_s)
 {
+    return take_start_polling(world, interval_s, 0);
+}
+
+struct take *take_start_polling(struct sim_world *world, double interval_s, double poll_s)
+{
     static struct take take;
     static struct visible_gpus visible_gpus;
-    struct recorder_options options = {interval_s, EPOCH_S, .say = keep_quiet};
+    struct recorder_options options = {
+        .interval_s = interval_s, .poll_s = poll_s, .epoch_s = EPOCH_S, .say = keep_quiet};
     struct run_folder folder;
     struct error error;
 
@@ -48,7 +54,7 @@ void take_poll(struct take *take)
     struct recorder *recorder = &take->recorder;
     double now_s = take->world->now_s;
 
-    if (now_s - take->sampled_s < 0.999 * recorder->interval_s)
+    if (now_s - take->sampled_s < 0.999 * recorder->rig.poll_s)
         return;
     for (; take->sensors_tried < recorder->gpu_count; take->sensors_tried++)
         take->opened[take->sensors_tried] =
@@ -76,7 +82,7 @@ void take_run_until(struct take *take, double time_s, bool busy)
 
     while (world->now_s < time_s) {
         double burst_s = (floor(world->now_s / (2 * BURST_S) + 1e-6) + 1) * 2 * BURST_S;
-        double next_s = lesser(take->sampled_s + take->recorder.interval_s, time_s);
+        double next_s = lesser(take->sampled_s + take->recorder.rig.poll_s, time_s);
 
         machine_run_until(world, busy ? lesser(next_s, burst_s) : next_s);
         if (busy && burst_s <= next_s + 1e-6)

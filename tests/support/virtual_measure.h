@@ -25,6 +25,9 @@ struct take {
 /* Starts on the GPUs that CUDA_VISIBLE_DEVICES allows. There is one take at a time. */
 struct take *take_start(struct sim_world *world, double interval_s);
 
+/* The same, but the GPUs are read every `poll_s`. */
+struct take *take_start_polling(struct sim_world *world, double interval_s, double poll_s);
+
 /* Reads the GPUs if that is due. */
 void take_poll(struct take *take);
 

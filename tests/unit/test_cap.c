@@ -501,7 +501,9 @@ TEST(a_job_is_named_by_slurm_or_its_run_or_its_pod_or_its_user)
 
 static void read_sensors(struct gpu_view *view, double at_s, double power_w, double reasons)
 {
-    readings_add(&view->readings, &(struct snapshot){at_s, power_w, 300, .reasons = reasons});
+    readings_add(&view->readings,
+                 &(struct gpu_sample){at_s, .lacks_counter = true, .power_w = power_w,
+                                      .limit_w = 300, .reasons = reasons});
 }
 
 static struct node_gpu report_between(struct gpu_view *view, double reported_s, double now_s)
@@ -515,8 +517,8 @@ TEST(pressing_is_kept_until_it_is_reported_and_stale_power_is_unknown)
 {
     struct gpu_view view = {.cap.settled = true};
 
-    readings_open(&view.readings, 0);
-    read_sensors(&view, 1, 200, nvmlClocksEventReasonSwPowerCap);
+    readings_open(&view.readings, 1, 0);
+    read_sensors(&view, 1, 200, THROTTLE_POWER_CAP);
     assert_true(report_between(&view, 1.5, 1.8).pressing);
     read_sensors(&view, 2, 299, 0);
     assert_true(report_between(&view, 0.5, 2.5).pressing);

@@ -37,14 +37,14 @@ TEST(a_field_is_read_as_the_type_that_it_names)
         {.valueType = NVML_VALUE_TYPE_SIGNED_INT, .value.ullVal = 1ULL << 40 | 65000},
         {.valueType = NVML_VALUE_TYPE_UNSIGNED_SHORT, .value.uiVal = 1U << 20 | 65000},
     };
-    double power_w;
+    struct gpu_sample sample;
 
     open_machine(1);
     nvml.nvmlDeviceGetFieldValues = give_answer;
     for (int i = 0; i < COUNT_OF(answers); i++) {
         answer = answers[i];
-        assert_ok(device_read_power(&device, &power_w, &error), &error);
-        assert_near(power_w, 65, 0);
+        assert_ok(device_sample(&device, SAMPLE_POWER, 0, &sample, &error), &error);
+        assert_near(sample.power_w, 65, 0);
     }
     answer.valueType = 99;
     assert_true(isnan(device_read_field(&device, NVML_FI_DEV_POWER_INSTANT)));
@@ -107,11 +107,12 @@ TEST(gpus_that_may_not_be_opened_are_not_a_jobs)
 TEST(a_deprecated_call_is_one_that_the_driver_lacks)
 {
     struct sim_world *world = open_machine(1);
-    struct reading reading;
+    struct gpu_sample sample;
 
     machine_add_fault(world, "nvmlDeviceGetTotalEnergyConsumption,code=26");
-    assert_ok(device_read_energy(&device, &reading, &error), &error);
-    assert_near(reading.power_w, 80, 1);
+    assert_ok(device_sample(&device, SAMPLE_ENERGY, 0, &sample, &error), &error);
+    assert_true(sample.lacks_counter);
+    assert_near(sample.power_w, 80, 1);
     machine_add_fault(world, "nvmlInit_v2,code=18");
     assert_false(nvml_start(&nvml, &error));
     assert_contains(error.text, "reboot");

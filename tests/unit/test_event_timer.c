@@ -10,7 +10,7 @@ static struct event_timer *new_watch(struct arena *arena)
     struct event_timer *watch = NEW(arena, struct event_timer, 1);
     struct error error;
 
-    assert_ok(cuda_load(&watch->cuda, &error), &error);
+    assert_ok(event_timer_open(watch, &error), &error);
     machine_use_gpu(0);
     return watch;
 }

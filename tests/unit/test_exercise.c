@@ -25,18 +25,15 @@ static struct error error;
 static void run(enum load_kind kind, double seconds)
 {
     for (double until_s = world->now_s + seconds; world->now_s < until_s;) {
-        struct glance *glance = &tape.glances[tape.glance_count++];
-        struct reading reading;
+        struct gpu_sample *glance = &tape.glances[tape.glance_count++];
 
         assert_ok(load_feed(&load, kind, &error), &error);
         machine_run_until(world, world->now_s + TURN_S);
         while (load_take(&load, &tape.strides[tape.stride_count], &error) == LAP_DONE)
             tape.strides[tape.stride_count++].seen_s = world->now_s;
-        assert_ok(device_read_energy(&device, &reading, &error) &&
-                      device_read_power(&device, &glance->values[POWER_W], &error),
-                  &error);
-        glance->values[ENERGY_J] = reading.energy_j;
-        glance->at_s = world->now_s;
+        assert_ok(
+            device_sample(&device, SAMPLE_ENERGY | SAMPLE_POWER, world->now_s, glance, &error),
+            &error);
     }
 }
 
@@ -153,7 +150,7 @@ TEST(periods_and_lag_are_the_sensors)
         struct spell spell = step_up(2);
 
         assert_near(tape_interval_s(&tape, spell), TURN_S, 1e-9);
-        assert_near(tape_period_s(&tape, ENERGY_J, spell), periods_s[i], 0.001);
+        assert_near(tape_period_s(&tape, SAMPLE_ENERGY, spell), periods_s[i], 0.001);
         assert_near(tape_lag_s(&tape, spell), lag_s, TURN_S);
         spell.from_s += 2 * periods_s[i];
         assert_near(tape_counter_ratio(&tape, spell), 1, 0.005);
@@ -169,7 +166,7 @@ TEST(a_mean_over_a_second_lags_by_half_of_it)
     run(LOAD_NONE, 1.2);
     struct spell spell = step_up(1.5);
     assert_between(tape_lag_s(&tape, spell), 0.5, 0.6);
-    assert_near(tape_period_s(&tape, POWER_W, spell), 0.1, 0.001);
+    assert_near(tape_period_s(&tape, SAMPLE_POWER, spell), 0.1, 0.001);
 }
 
 TEST(a_reading_that_often_repeats_keeps_its_period)
@@ -180,9 +177,9 @@ TEST(a_reading_that_often_repeats_keeps_its_period)
     for (tape.glance_count = 0; tape.glance_count < 3000; tape.glance_count++) {
         power_w += tape.glance_count % 50 == 0 && random_uniform(&random) < 0.45;
         tape.glances[tape.glance_count] =
-            (struct glance){.at_s = 0.002 * tape.glance_count, .values[POWER_W] = power_w};
+            (struct gpu_sample){.at_s = 0.002 * tape.glance_count, .power_w = power_w};
     }
-    assert_near(tape_period_s(&tape, POWER_W, (struct spell){0, 6}), 0.1, 1e-6);
+    assert_near(tape_period_s(&tape, SAMPLE_POWER, (struct spell){0, 6}), 0.1, 1e-6);
 }
 
 TEST(faulty_sensors_show)
@@ -195,7 +192,7 @@ TEST(faulty_sensors_show)
 
     start(machine_setup(1, 1), "stuck-sensor");
     spell = step_up(1);
-    assert_true(isnan(tape_period_s(&tape, ENERGY_J, spell)));
+    assert_true(isnan(tape_period_s(&tape, SAMPLE_ENERGY, spell)));
     assert_true(isnan(tape_lag_s(&tape, spell)));
     assert_true(isnan(tape_counter_ratio(&tape, spell)));
 }

@@ -105,12 +105,6 @@ TEST(a_slurm_job_is_known_by_a_control_group_that_slurm_made)
     assert_int_equal(slurm_id_in_cgroups("0::/user.slice/user@9.service/slurm/job_42\n"), 0);
 }
 
-static struct increment read_counter(struct readings *readings, double at_s, double counter_j)
-{
-    return readings_add(readings,
-                        &(struct snapshot){at_s, .counter_j = counter_j, .has_counter = true});
-}
-
 TEST(a_site_has_defaults_and_its_passwords_are_never_shown)
 {
     char text[1024];
@@ -156,21 +150,23 @@ TEST(a_counter_that_resets_or_jumps_leaves_a_gap_in_the_bill_and_no_spike)
 {
     static const double counter_j[] = {5000, 5100, NAN, 5300, 20, 120, 1e9, 1e9 + 100};
     struct billing billing = {0};
-    struct readings readings;
+    struct energy_counter counter;
 
-    readings_open(&readings, 0);
+    energy_counter_init(&counter, 1, 0);
     billing_book(&billing, (struct owner){1000, 42}, 0);
     for (int second = 0; second < COUNT_OF(counter_j); second++) {
-        billing_charge(&billing, NULL, read_counter(&readings, second, counter_j[second]), second);
+        struct gpu_sample sample = {second, .counter_j = counter_j[second]};
+
+        billing_charge(&billing, NULL, energy_counter_add(&counter, &sample), second);
         assert_int_equal(billing.bills[0].whole, second < 4);
     }
     assert_near(billing.bills[0].used_j, 500, 0);
-    assert_near(readings.total_j, 500, 0);
+    assert_near(counter.total_j, 500, 0);
 }
 
 TEST(bills_are_few_and_expire_and_a_missed_epilog_charges_nobody_for_the_next_job)
 {
-    const struct increment ten_j = {10, false};
+    const struct energy_update ten_j = {COUNTER_ROSE, .added_j = 10};
     struct billing billing = {0};
 
     billing_book(&billing, (struct owner){1000, 1}, 0);

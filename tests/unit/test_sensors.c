@@ -300,6 +300,68 @@ TEST(a_missing_symbol_empties_one_column)
     assert_int_equal(take->recorder.warnings.count, 0);
 }
 
+static struct table read_rows(const struct take *take, struct arena *arena)
+{
+    static const struct column columns[] = {{"timestamp", .dimension = NUMBER},
+                                            {"energy_j", .dimension = NUMBER, .optional = true}};
+    struct error error;
+    struct table table = {0};
+    struct path path;
+
+    assert_ok(path_join(&path, take->folder.text, POWER_FILE, &error) &&
+                  table_read(path.text, columns, 2, arena, &table, &error),
+              &error);
+    require(table.values);
+    return table;
+}
+
+TEST(a_long_interval_thins_the_rows_but_neither_the_readings_nor_the_energy)
+{
+    enum { POLLS_PER_ROW = 20 };
+    SCRATCH(arena);
+    struct table every = read_rows(record_with(1, NULL), &arena);
+    struct take *take = take_start_polling(machine_with(1, NULL), 0.1 * POLLS_PER_ROW, 0.1);
+
+    for (int poll = 1; poll < 10 * RUN_S; poll++) {
+        take_run_until(take, 0.06 + 0.1 * poll, true);
+        struct total_power total = recorder_read_total(&take->recorder, take->world->now_s);
+        assert_between(total.age_s, 0, 0.1);
+        assert_near(total.power_w, take->world->gpus->instant_w, 0.001);
+    }
+    struct table thinned = read_rows(record(take), &arena);
+    assert_int_equal(thinned.rows, every.rows / POLLS_PER_ROW + 1);
+    for (int row = 0; row < thinned.rows; row++)
+        for (int column = 0; column < 2; column++)
+            assert_near(table_value(&thinned, row, column),
+                        table_value(&every, min_int(row * POLLS_PER_ROW, every.rows - 1), column),
+                        0.002);
+    assert_near(share_of_truth(take, 0), 1, 0.006);
+    assert_int_equal(count_warnings(&take->warnings, "disagree"), 0);
+}
+
+TEST(a_run_that_is_shorter_than_its_interval_has_all_its_energy)
+{
+    struct take *take = record(take_start_polling(machine_with(1, NULL), 10 * RUN_S, 0.01));
+
+    assert_near(share_of_truth(take, 0), 1, 0.006);
+    assert_int_equal(count_warnings(&take->warnings, "disagree"), 0);
+}
+
+/* The interval is a whole number of the load's periods, so single readings would mislead. */
+TEST(thinned_rows_keep_the_energy_through_each_fault_of_the_counter)
+{
+    static const char *const faults[] = {"counter-reset,after=10s", "counter-jump,after=10s",
+                                         "stuck-sensor,after=10s",
+                                         "nvmlDeviceGetTotalEnergyConsumption,code=3"};
+
+    for (int i = 0; i < COUNT_OF(faults); i++) {
+        double every = share_of_truth(record_with(1, faults[i]), 0);
+        struct take *take = record(take_start_polling(machine_with(1, faults[i]), 2.3, 0.1));
+
+        assert_near(share_of_truth(take, 0), every, 1e-4);
+    }
+}
+
 static int count_entries(const char *path)
 {
     DIR *folder = opendir(path);
@@ -366,4 +428,7 @@ RUN_TESTS(T(healthy_gpus_are_counted_to_within_a_counter_step_and_never_set),
           T(a_lock_that_runs_slower_is_recorded_at_the_clock_that_it_gives),
           T(readings_that_stop_carry_their_age_and_count_as_unknown),
           T(a_missing_symbol_empties_one_column),
+          T(a_long_interval_thins_the_rows_but_neither_the_readings_nor_the_energy),
+          T(a_run_that_is_shorter_than_its_interval_has_all_its_energy),
+          T(thinned_rows_keep_the_energy_through_each_fault_of_the_counter),
           T(memory_threads_and_descriptors_stay_flat_for_days))
