@@ -107,19 +107,19 @@ static void add_answer(struct outcome_of_reset *outcome, int index, json_t *resu
 /* All are asked before any is waited for, so that one that hangs holds up no other. */
 static void reset_gpus(const bool *chosen, struct reset reset, struct outcome_of_reset *outcome)
 {
-    static struct daemon_query inquiries[VISIBLE_GPUS_MAX];
+    static struct daemon_query queries[VISIBLE_GPUS_MAX];
     struct error error;
     char name[16];
 
     reset.gpu = name;
     for (int i = 0; i < VISIBLE_GPUS_MAX; i++) {
         text_format(name, sizeof name, "%d", i);
-        if (chosen[i] && !daemon_query_start(&inquiries[i], message_reset(&reset), &error))
+        if (chosen[i] && !daemon_query_start(&queries[i], message_reset(&reset), &error))
             add_answer(outcome, i, NULL, &error);
     }
     for (int i = 0; i < VISIBLE_GPUS_MAX; i++)
-        if (inquiries[i].link.self)
-            add_answer(outcome, i, daemon_query_finish(&inquiries[i], &error), &error);
+        if (queries[i].link.self)
+            add_answer(outcome, i, daemon_query_finish(&queries[i], &error), &error);
 }
 
 static void print_text(const struct outcome_of_reset *outcome, long job, const char *basis)

@@ -9,7 +9,6 @@
 #include "cli/private_daemon.h"
 #include "gpu/launch_log.h"
 #include "sim/setup.h"
-#include "sim/totals.h"
 
 enum { DEFAULT_GPUS = 4 };
 

@@ -16,8 +16,8 @@
 #include "base/places.h"
 #include "base/text.h"
 #include "cli/program.h"
-#include "daemon/apply_fallback.h"
-#include "daemon/exporter.h"
+#include "daemon/fallback.h"
+#include "daemon/metrics.h"
 #include "daemon/recovery.h"
 #include "daemon/server.h"
 #include "daemon/uplink.h"
@@ -84,18 +84,18 @@ static void note_entry(const char *uuid, void *found)
 }
 
 /* With nothing to do the driver is left alone, since it may be what hung the last daemon. */
-static int restore_and_exit(struct daemon_context *daemon_context)
+static int restore_and_exit(struct daemon_context *context)
 {
-    bool found = false, caps = daemon_context_keeps_caps(daemon_context);
+    bool found = false, caps = daemon_keeps_caps(context);
     int restored, status = EXIT_DONE;
     struct error error;
 
-    journal_each(&daemon_context->journal, note_entry, &found);
-    if ((found || caps) && !nvml_start(&daemon_context->nvml, &error))
+    journal_each(&context->journal, note_entry, &found);
+    if ((found || caps) && !nvml_start(&context->nvml, &error))
         return complain(&error);
-    if (caps && !retreat(daemon_context, &error))
+    if (caps && !apply_fallbacks(context, &error))
         status = complain(&error);
-    if (found && !restore_orphans(daemon_context, HOLDER_PATIENCE_S, &restored, &error))
+    if (found && !restore_orphans(context, HANDOVER_PATIENCE_S, &restored, &error))
         status = complain(&error);
     return status;
 }
@@ -118,9 +118,9 @@ static bool listen_at(const char *path, struct server *server, struct error *err
 {
     unlink(path);
     mode_t mask = umask(0111);
-    server->listener = socket_listen(path, error);
+    server->descriptor = socket_listen(path, error);
     umask(mask);
-    return server->listener >= 0;
+    return server->descriptor >= 0;
 }
 
 /* Tells systemd, if it is listening, that the GPUs have been restored and can be leased. */
@@ -148,7 +148,7 @@ static int serve_until_stopped(struct server *server, const char *socket_path)
 
     server_run(server);
     unlink(socket_path);
-    close(server->listener);
+    close(server->descriptor);
     return server_close(server, &error) ? EXIT_DONE : complain(&error);
 }
 
@@ -165,20 +165,20 @@ static int serve_machine(struct server *server, const char *folder)
             error_set(&error, false, "another wattshedd is serving %s", folder);
         return complain(&error);
     }
-    if (!nvml_start(&server->daemon_context.nvml, &error))
+    if (!nvml_start(&server->context.nvml, &error))
         return complain(&error);
     server->stop_events[0] = watch_signals();
     if (!server_open(server, &error) || !listen_at(socket_path.text, server, &error))
         return complain(&error);
     say("serving %s", socket_path.text);
 
-    bool exports = server->daemon_context.config.listen.size;
-    struct exporter *exporter = exports ? exporter_start(&server->lobby, &error) : NULL;
+    bool exports = server->context.config.listen.size;
+    struct exporter *exporter = exports ? exporter_start(&server->listener, &error) : NULL;
     if (exports && !exporter)
         complain(&error);
 
-    bool joins = daemon_context_is_in_site(&server->daemon_context);
-    struct uplink *uplink = joins ? uplink_start(&server->lobby, &error) : NULL;
+    bool joins = daemon_is_in_site(&server->context);
+    struct uplink *uplink = joins ? uplink_start(&server->listener, &error) : NULL;
     if (joins && !uplink)
         complain(&error);
     announce_readiness();
@@ -188,8 +188,8 @@ static int serve_machine(struct server *server, const char *folder)
     return status;
 }
 
-/* Waits for the serving process, and kills it if it outstays the end of our input. */
-static bool outlive(pid_t child, int *status)
+/* Waits for the serving process, and kills it if it runs on for long after our input ends. */
+static bool supervise(pid_t child, int *status)
 {
     double until_s = INFINITY;
 
@@ -232,25 +232,25 @@ static int serve_one_job(struct server *server, const char *folder)
     }
     if (child == 0) {
         server->stop_events[1] = STDIN_FILENO;
-        bool started = nvml_start(&server->daemon_context.nvml, &fault);
+        bool started = nvml_start(&server->context.nvml, &fault);
         server->stop_events[0] = watch_signals();
         if (!started || !server_open(server, &fault))
             server_refuse_all(server, fault.text);
         return serve_until_stopped(server, socket_path.text);
     }
-    close(server->listener);
+    close(server->descriptor);
     close(watch_signals());
-    if (outlive(child, &status))
+    if (supervise(child, &status))
         return WEXITSTATUS(status);
     unlink(socket_path.text);
-    return restore_and_exit(&server->daemon_context);
+    return restore_and_exit(&server->context);
 }
 
 static int run(const void *untyped, char **operands)
 {
     /* A thread that hangs in the driver uses this until the process ends. */
     static struct server server;
-    struct daemon_context *daemon_context = &server.daemon_context;
+    struct daemon_context *context = &server.context;
     const struct settings *settings = untyped;
     const char *folder = settings->folder ? settings->folder : runtime_folder();
     struct error error;
@@ -260,28 +260,28 @@ static int run(const void *untyped, char **operands)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     server.stop_events[0] = server.stop_events[1] = -1;
-    daemon_context->log = say_line;
-    daemon_context->is_private = settings->private;
-    daemon_context->simulated = environment(ENV_SIMULATION);
+    context->log = say_line;
+    context->is_private = settings->private;
+    context->simulated = environment(ENV_SIMULATION);
 
     /* An entry holds all that undoing it takes, so a mistake in the settings never stops that. */
-    if (!configure(settings->config, folder, &daemon_context->config, &error) ||
-        !rename_node(settings->node, &daemon_context->config.site, &error)) {
+    if (!configure(settings->config, folder, &context->config, &error) ||
+        !rename_node(settings->node, &context->config.site, &error)) {
         int status = complain(&error);
         if (!settings->restore)
             return status;
     }
     if (settings->check) {
-        config_write(stdout, &daemon_context->config);
+        config_write(stdout, &context->config);
         return EXIT_DONE;
     }
     if (settings->private)
-        daemon_context->config.group.given = false;
-    if ((settings->user && !find_user(settings->user, &daemon_context->allowed_user, &error)) ||
-        !journal_open(folder, &daemon_context->journal, &error))
+        context->config.group.given = false;
+    if ((settings->user && !find_user(settings->user, &context->allowed_user, &error)) ||
+        !journal_open(folder, &context->journal, &error))
         return complain(&error);
     if (settings->restore)
-        return restore_and_exit(daemon_context);
+        return restore_and_exit(context);
     return settings->private ? serve_one_job(&server, folder) : serve_machine(&server, folder);
 }
 

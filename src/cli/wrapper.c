@@ -24,19 +24,19 @@ void name_run(char name[static RUN_NAME_SIZE])
 }
 
 /* Python finds the hooks by the sitecustomize in the boot folder. */
-bool hook_job(struct rank_server *board, struct error *error)
+bool hook_job(struct rank_server *server, struct error *error)
 {
     struct path boot, library;
-    struct nvml nvml;
+    struct driver driver;
 
-    board->listener = -1;
+    server->listener = -1;
     setenv(ENV_LEADER, "", 1); /* even with no socket, wattshed.auto must start no second run */
     unsetenv(ENV_NO_CONTROL_REASON);
-    if (!nvml_load(&nvml, error) || !installed_path(PYTHON_PACKAGE "/_boot", &boot, error) ||
-        !installed_path(LIBRARY_FILE, &library, error) || !rank_server_open(board, error) ||
+    if (!nvml_load(&driver, error) || !installed_path(PYTHON_PACKAGE "/_boot", &boot, error) ||
+        !installed_path(LIBRARY_FILE, &library, error) || !rank_server_open(server, error) ||
         !prepend_to_variable("PYTHONPATH", boot.text, error))
         return false;
     return (setenv(ENV_LIBRARY, library.text, 1) == 0 &&
-            setenv(ENV_LEADER, board->socket.text, 1) == 0) ||
+            setenv(ENV_LEADER, server->socket.text, 1) == 0) ||
            fail_memory(error);
 }

@@ -21,5 +21,5 @@ bool reserve_outputs(struct run_folder *folder, const char *output, const char *
 /* Makes up a name by which a site can tell the job from its user's others. */
 void name_run(char name[static RUN_NAME_SIZE]);
 
-/* Makes the job report to `board`, which can be closed even if this fails. */
-bool hook_job(struct rank_server *board, struct error *error);
+/* Makes the job report to `server`, which can be closed even if this fails. */
+bool hook_job(struct rank_server *server, struct error *error);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 static void add_to(double *total, double added)
 {
@@ -10,7 +11,7 @@ static void add_to(double *total, double added)
 }
 
 /* Moves an owner's bill to the front. A new one may push out the oldest. */
-static struct bill *bring_forward(struct billing *billing, struct owner owner)
+static struct bill *move_to_front(struct billing *billing, struct owner owner)
 {
     int at = 0;
 
@@ -30,11 +31,11 @@ static struct bill *bring_forward(struct billing *billing, struct owner owner)
 void billing_charge(struct billing *billing, const struct owner *user, struct energy_update update,
                     double now_s)
 {
-    if (billing->booked && user && user->slurm_id &&
+    if (billing->allocated && user && user->slurm_id &&
         user->slurm_id != billing->bills[0].owner.slurm_id)
-        billing->booked = billing->bills[0].whole = false;
-    if (billing->booked || user) {
-        struct bill *bill = billing->booked ? billing->bills : bring_forward(billing, *user);
+        billing->allocated = billing->bills[0].whole = false;
+    if (billing->allocated || user) {
+        struct bill *bill = billing->allocated ? billing->bills : move_to_front(billing, *user);
 
         add_to(&bill->used_j, update.added_j);
         bill->whole &= !update.is_gap;
@@ -45,17 +46,17 @@ void billing_charge(struct billing *billing, const struct owner *user, struct en
 }
 
 /* A job that Slurm requeues keeps its id, and starts a new bill. */
-void billing_book(struct billing *billing, struct owner owner, double now_s)
+void billing_begin_job(struct billing *billing, struct owner owner, double now_s)
 {
-    *bring_forward(billing, owner) = (struct bill){owner, NAN, NAN, true, now_s};
-    billing->booked = true;
+    *move_to_front(billing, owner) = (struct bill){owner, NAN, NAN, true, now_s};
+    billing->allocated = true;
 }
 
-struct bill *billing_settle(struct billing *billing, long slurm_id)
+struct bill *billing_end_job(struct billing *billing, long slurm_id)
 {
     for (int i = 0; i < billing->count; i++)
         if (billing->bills[i].owner.slurm_id == slurm_id) {
-            billing->booked &= i > 0;
+            billing->allocated &= i > 0;
             return &billing->bills[i];
         }
     return NULL;
@@ -79,4 +80,64 @@ json_t *json_of_bill(const struct bill *bill)
     return json_pack("{so? sI so? so? sb}", "slurm_job_id", id ? json_integer(id) : NULL, "user",
                      (json_int_t)bill->owner.user, "energy_j", json_real(bill->used_j), "saved_j",
                      json_real(bill->saved_j), "complete", bill->whole);
+}
+
+#define BILL_SUFFIX ".job"
+
+static double number_or_nan(const json_t *value)
+{
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+static bool parse_bill(json_t *record, struct stored_bill *stored)
+{
+    json_t *used, *saved, *counter;
+    json_int_t id, user;
+    int whole;
+
+    if (json_unpack(record, "{s{sI sI so so sb} so sF}", "bill", "slurm_job_id", &id, "user", &user,
+                    "energy_j", &used, "saved_j", &saved, "complete", &whole, "counter_j", &counter,
+                    "counted_s", &stored->counted_s) != 0)
+        return false;
+    stored->counter_j = number_or_nan(counter);
+    stored->bill = (struct bill){
+        .owner = {(uid_t)user, (long)id},
+        .used_j = number_or_nan(used),
+        .saved_j = number_or_nan(saved),
+        .whole = whole && json_is_number(counter),
+    };
+    return true;
+}
+
+enum lookup bill_load(const struct journal *journal, const char *uuid, struct stored_bill *stored,
+                      struct error *error)
+{
+    struct path path;
+    json_t *record;
+
+    if (!journal_path(journal, uuid, BILL_SUFFIX, &path, error))
+        return NOT_READ;
+
+    enum lookup lookup = journal_read(journal, path.text, &record, error);
+    if (lookup == FOUND_RECORD && !parse_bill(record, stored))
+        lookup = FOUND_DAMAGE;
+    json_decref(record);
+    return lookup;
+}
+
+bool bill_store(const struct journal *journal, const char *uuid, const struct stored_bill *stored,
+                struct error *error)
+{
+    struct path path;
+
+    if (!journal_path(journal, uuid, BILL_SUFFIX, &path, error))
+        return false;
+    if (!stored) {
+        unlink(path.text);
+        return true;
+    }
+    return journal_write(journal, path.text,
+                         json_pack("{so so? sf}", "bill", json_of_bill(&stored->bill), "counter_j",
+                                   json_real(stored->counter_j), "counted_s", stored->counted_s),
+                         error);
 }

@@ -7,9 +7,9 @@
 
 #define RAISE_STORED_S 10 /* a lower fallback on the disk is safe, so a higher one can wait */
 
-static void note(const struct cap *cap, struct error *kept, const struct error *trouble)
+static void set_error(const struct cap *cap, struct error *kept, const struct error *trouble)
 {
-    gpu_state_note(cap->gpu_state, kept, trouble);
+    gpu_state_set_error(cap->gpu, kept, trouble);
 }
 
 static int within_range(const struct cap *cap, int limit_w)
@@ -33,30 +33,29 @@ static int find_ceiling_w(const struct cap *cap)
 }
 
 /*
- * Takes the permit and posts the ceiling in one step. Otherwise the uplink could take a cut, and
- * report it as made, while we were about to act on the raise before it.
+ * Reads the permit and publishes the ceiling in one step. Otherwise the uplink could take a cut,
+ * and report it as made, while we were about to act on the raise before it.
  */
 static void exchange(struct cap *cap)
 {
-    struct gpu_state *gpu_state = cap->gpu_state;
+    struct gpu_state *gpu = cap->gpu;
     const struct error *trouble = *cap->unread.text  ? &cap->unread
                                   : *cap->unset.text ? &cap->unset
                                                      : &cap->unstored;
 
-    pthread_mutex_lock(&gpu_state->mutex);
+    pthread_mutex_lock(&gpu->mutex);
     double now_s = clock_now_s();
-    cap->permit = gpu_state->view.permit;
+    cap->permit = gpu->view.permit;
     cap->allowed_w = permit_limit_w(&cap->permit, now_s);
     cap->live = now_s < cap->permit.expires_s;
-    gpu_state->view.cap =
-        (struct cap_view){.least_w = cap->least_w,
-                          .top_w = cap->top_w,
-                          .ceiling_w = find_ceiling_w(cap),
-                          .limit_w = whole_watts(cap->limit_mw),
-                          .settled = cap->aimed_mw || trouble == &cap->unread ||
-                                     !daemon_context_is_capped(gpu_state->daemon_context),
-                          .stuck = *trouble};
-    pthread_mutex_unlock(&gpu_state->mutex);
+    gpu->view.cap = (struct cap_view){.least_w = cap->least_w,
+                                      .top_w = cap->top_w,
+                                      .ceiling_w = find_ceiling_w(cap),
+                                      .limit_w = whole_watts(cap->limit_mw),
+                                      .settled = cap->aimed_mw || trouble == &cap->unread ||
+                                                 !daemon_is_capped(gpu->context),
+                                      .stuck = *trouble};
+    pthread_mutex_unlock(&gpu->mutex);
 }
 
 /* A GPU that cannot be read is only ever lowered. */
@@ -76,7 +75,7 @@ static void set_limit(struct cap *cap, unsigned limit_mw)
     } else if (change == CHANGE_UNSURE && limit_mw > cap->unsure_mw) {
         cap->unsure_mw = limit_mw;
     }
-    note(cap, &cap->unset, change == CHANGE_MADE ? NULL : &error);
+    set_error(cap, &cap->unset, change == CHANGE_MADE ? NULL : &error);
 }
 
 static void enforce(struct cap *cap)
@@ -89,12 +88,12 @@ static void store(struct cap *cap)
 {
     struct fallback next = {permit_fallback_w(&cap->permit), cap->stored.found_mw};
     struct error error;
-    bool stored = fallback_store(cap->gpu_state->daemon_context, cap->device->uuid, next, &error);
+    bool stored = fallback_store(cap->gpu->context, cap->device->uuid, next, &error);
 
     cap->stored.limit_w = stored ? next.limit_w : max_int(next.limit_w, cap->stored.limit_w);
     cap->stored_s = clock_now_s();
     cap->must_store = !stored;
-    note(cap, &cap->unstored, stored ? NULL : &error);
+    set_error(cap, &cap->unstored, stored ? NULL : &error);
 }
 
 /* Returns the least limit that the GPU takes, or 0 if it cannot be read. */
@@ -104,7 +103,7 @@ static int read_limit(struct cap *cap)
     struct error error;
     bool read = device_read_limits(cap->device, &limits, &error);
 
-    note(cap, &cap->unread, read ? NULL : &error);
+    set_error(cap, &cap->unread, read ? NULL : &error);
     if (!read)
         return 0;
     cap->limit_mw = limits.set_mw;
@@ -114,8 +113,7 @@ static int read_limit(struct cap *cap)
 
 static void set_range(struct cap *cap, int least_w, unsigned found_mw)
 {
-    const struct ranges *ranges =
-        config_ranges(&cap->gpu_state->daemon_context->config, cap->device->uuid);
+    const struct ranges *ranges = config_ranges(&cap->gpu->context->config, cap->device->uuid);
 
     cap->top_w = max_int(at_most((int)(found_mw / 1000), ranges->max_limit_w), least_w);
     cap->least_w = min_int(max_int(least_w, ranges->min_limit_w), cap->top_w);
@@ -124,23 +122,22 @@ static void set_range(struct cap *cap, int least_w, unsigned found_mw)
 /* The limit that was found is stored before it is changed, or a crash would lose it. */
 static void resume(struct cap *cap, int least_w)
 {
-    struct gpu_state *gpu_state = cap->gpu_state;
+    struct gpu_state *gpu = cap->gpu;
     struct fallback *stored = &cap->stored;
     struct error error;
-    enum lookup lookup =
-        fallback_load(gpu_state->daemon_context, cap->device->uuid, stored, &error);
+    enum lookup lookup = fallback_load(gpu->context, cap->device->uuid, stored, &error);
 
     if (lookup == FOUND_DAMAGE || lookup == NOT_READ)
-        daemon_context_log(gpu_state->daemon_context, "GPU %d starts at its least power limit: %s",
-                           gpu_state->view.index, error.text);
+        daemon_log(gpu->context, "GPU %d starts at its least power limit: %s", gpu->view.index,
+                   error.text);
     if (lookup != FOUND_NOTHING)
-        gpu_state_resume(gpu_state, stored->limit_w);
+        gpu_state_resume(gpu, stored->limit_w);
     cap->must_store = !stored->found_mw;
     if (!stored->found_mw)
         stored->found_mw = cap->limit_mw;
     set_range(cap, least_w, stored->found_mw);
     if (lookup != FOUND_RECORD)
-        stored->limit_w = gpu_state->safe_w;
+        stored->limit_w = gpu->safe_w;
     cap->stored_s = -INFINITY;
     exchange(cap);
     if (cap->must_store)
@@ -153,15 +150,14 @@ static void check_stored(struct cap *cap)
     struct fallback found;
     struct error unused;
 
-    if (fallback_load(cap->gpu_state->daemon_context, cap->device->uuid, &found, &unused) ==
-            FOUND_RECORD &&
+    if (fallback_load(cap->gpu->context, cap->device->uuid, &found, &unused) == FOUND_RECORD &&
         found.limit_w == cap->stored.limit_w && found.found_mw == cap->stored.found_mw)
         return;
-    cap->stored.limit_w = max_int(cap->stored.limit_w, cap->gpu_state->safe_w);
+    cap->stored.limit_w = max_int(cap->stored.limit_w, cap->gpu->safe_w);
     cap->must_store = true;
 }
 
-static void tend(struct cap *cap, double raise_stored_s)
+static void check(struct cap *cap, double raise_stored_s)
 {
     int least_w = read_limit(cap);
 
@@ -182,14 +178,14 @@ static void tend(struct cap *cap, double raise_stored_s)
     }
 }
 
-void cap_tend(struct cap *cap)
+void cap_check(struct cap *cap)
 {
-    tend(cap, RAISE_STORED_S);
+    check(cap, RAISE_STORED_S);
 }
 
 void cap_close(struct cap *cap)
 {
-    tend(cap, 0);
+    check(cap, 0);
 }
 
 void cap_follow(struct cap *cap)

@@ -121,7 +121,7 @@ static bool is_text(enum value_kind kind)
     return kind >= URLS;
 }
 
-/* A relative path would be another to `--restore` than to the daemon. */
+/* A relative path could mean one file to the daemon and another to `--restore`. */
 static bool check_text(enum value_kind kind, const char *value, struct error *error)
 {
     if (kind == URLS)
@@ -230,7 +230,7 @@ static char *unquote(char *text)
     return text + 1;
 }
 
-static int hear_key(void *self, const char *section, const char *name, const char *value)
+static int on_key(void *self, const char *section, const char *name, const char *value)
 {
     struct reader *reader = self;
     char heading[LINE_SIZE], bare[LINE_SIZE];
@@ -242,7 +242,7 @@ static int hear_key(void *self, const char *section, const char *name, const cha
     return !reader->bad_line;
 }
 
-/* A mark within a word is part of it, as in a path or a password. */
+/* A ; or # within a word starts no comment, as in a path or a password. */
 static char *cut_comment(char *line)
 {
     for (char *at = line; *at; at++)
@@ -272,7 +272,7 @@ static bool copy_line(char *whole, size_t length, char *line, size_t size, struc
 }
 
 /* Counts lines, and ends at the first bad one. */
-static char *give_line(char *line, int size, void *self)
+static char *next_line(char *line, int size, void *self)
 {
     struct reader *reader = self;
     char *whole = NULL;
@@ -367,7 +367,7 @@ static bool parse(struct reader *reader, const char *path)
         return refuse(reader->error, "%s must be a file that only user %u can write to", path,
                       geteuid());
 
-    int first_bad = ini_parse_stream(give_line, reader, hear_key, reader);
+    int first_bad = ini_parse_stream(next_line, reader, on_key, reader);
     if (ferror(reader->file))
         return fail(reader->error, "cannot read %s", path);
     if (first_bad && first_bad != reader->bad_line)

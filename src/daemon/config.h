@@ -12,7 +12,7 @@
 
 struct clock_range {
     int min_mhz, max_mhz;
-    struct clock_lock resting; /* the operator's own lock, which NVML cannot read back */
+    struct clock_lock resting; /* the operator's own lock, which the driver cannot report */
 };
 
 /* What a lease may ask of a GPU. A zero leaves it to the GPU. */

@@ -24,10 +24,10 @@ static bool has_group(int descriptor, gid_t group)
     return found;
 }
 
-bool client_open(struct client *client, int descriptor, const struct daemon_context *daemon_context,
+bool client_open(struct client *client, int descriptor, const struct daemon_context *context,
                  struct error *error)
 {
-    struct group_choice group = daemon_context->config.group;
+    struct group_choice group = context->config.group;
     struct ucred peer;
     socklen_t size = sizeof peer;
 
@@ -37,7 +37,7 @@ bool client_open(struct client *client, int descriptor, const struct daemon_cont
     client->user = peer.uid;
     client->pid = peer.pid;
 
-    if (is_operator(peer.uid) || peer.uid == daemon_context->allowed_user)
+    if (is_operator(peer.uid) || peer.uid == context->allowed_user)
         return true;
     if (!group.given)
         return fail(error,
@@ -51,7 +51,7 @@ bool client_open(struct client *client, int descriptor, const struct daemon_cont
                 group.id);
 }
 
-void client_dismiss(struct client *client, json_t *message)
+void client_close(struct client *client, json_t *message)
 {
     if (client->channel.garbled && !message) {
         struct error error;
@@ -65,5 +65,5 @@ void client_dismiss(struct client *client, json_t *message)
     link_close(&client->link);
     json_decref(client->request);
     client->request = NULL;
-    client->where = NOWHERE;
+    client->where = DISCONNECTED;
 }

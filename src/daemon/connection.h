@@ -6,28 +6,28 @@
 #include "base/channel.h"
 #include "daemon/context.h"
 
-/* The lobby's thread has a client until it passes it to a GPU state, and then only that has. */
-enum whereabouts { NOWHERE, IN_LOBBY, AT_GPU_STATE };
+/* A client belongs to the listener's thread until that passes it to a GPU's worker. */
+enum client_place { DISCONNECTED, AT_LISTENER, AT_WORKER };
 
 struct client {
-    _Atomic(enum whereabouts) where;
+    _Atomic(enum client_place) where;
     uid_t user;
     pid_t pid; /* 0 if it is in a namespace that we cannot see into */
     struct channel channel;
     struct link link;
     json_t *request;     /* that is waiting to be served, or NULL */
     double since_s;      /* when it came, or last asked */
-    struct client *next; /* in a GPU state's queue */
+    struct client *next; /* in a worker's queue */
 };
 
-/* Takes over the descriptor, even if it fails: which it does for a user who is not served. */
-bool client_open(struct client *client, int descriptor, const struct daemon_context *daemon_context,
+/* Takes over the descriptor even on failure. It fails for a user who is not allowed. */
+bool client_open(struct client *client, int descriptor, const struct daemon_context *context,
                  struct error *error);
 
 /* Sends a last message, which may be NULL, and frees the client's place. */
-void client_dismiss(struct client *client, json_t *message);
+void client_close(struct client *client, json_t *message);
 
-/* Spaces events out to a rate, with a second's worth at once. A zeroed quota is unspent. */
+/* A rate limit, which allows a burst of one second's worth. A zeroed quota is unspent. */
 struct quota {
     double free_s; /* before which no more may be spent */
 };

@@ -5,18 +5,18 @@
 
 #include "base/text.h"
 
-void daemon_context_log(const struct daemon_context *daemon_context, const char *format, ...)
+void daemon_log(const struct daemon_context *context, const char *format, ...)
 {
     char line[2 * MESSAGE_SIZE];
     va_list arguments;
 
-    if (!daemon_context->log)
+    if (!context->log)
         return;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     text_make_printable(line);
-    daemon_context->log(line);
+    context->log(line);
 }
 
 bool is_operator(uid_t user)

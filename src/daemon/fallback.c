@@ -2,9 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "base/thread.h"
+#include "daemon/cap.h"
+#include "daemon/recovery.h"
 
 enum { FALLBACK_VERSION = 1 };
 
@@ -25,10 +30,10 @@ static bool parse(json_t *record, const char *this_boot, struct fallback *fallba
     return true;
 }
 
-enum lookup fallback_load(const struct daemon_context *daemon_context, const char *uuid,
+enum lookup fallback_load(const struct daemon_context *context, const char *uuid,
                           struct fallback *fallback, struct error *error)
 {
-    const char *folder = daemon_context->config.site.state;
+    const char *folder = context->config.site.state;
     struct path path;
 
     *fallback = (struct fallback){0};
@@ -41,7 +46,7 @@ enum lookup fallback_load(const struct daemon_context *daemon_context, const cha
 
     json_t *record = json_load_file(path.text, 0, NULL);
     bool newer = json_integer_value(json_object_get(record, "version")) > FALLBACK_VERSION;
-    bool sound = parse(record, daemon_context->journal.boot_id, fallback);
+    bool sound = parse(record, context->journal.boot_id, fallback);
 
     json_decref(record);
     if (sound)
@@ -63,15 +68,15 @@ static bool sync_folder(const char *folder, struct error *error)
     return synced;
 }
 
-bool fallback_store(const struct daemon_context *daemon_context, const char *uuid,
+bool fallback_store(const struct daemon_context *context, const char *uuid,
                     struct fallback fallback, struct error *error)
 {
-    const char *folder = daemon_context->config.site.state;
+    const char *folder = context->config.site.state;
     struct fallback old;
     struct draft draft;
     struct path path;
 
-    if (fallback_load(daemon_context, uuid, &old, error) == NOT_READ ||
+    if (fallback_load(context, uuid, &old, error) == NOT_READ ||
         !trusted_folder(folder, 0755, error) ||
         !gpu_file_path(folder, uuid, FALLBACK_SUFFIX, &path, error))
         return false;
@@ -80,6 +85,87 @@ bool fallback_store(const struct daemon_context *daemon_context, const char *uui
         return false;
     fprintf(draft.file,
             "{\"version\": %d, \"boot_id\": \"%s\", \"fallback_w\": %d, \"found_limit_mw\": %u}\n",
-            FALLBACK_VERSION, daemon_context->journal.boot_id, fallback.limit_w, fallback.found_mw);
+            FALLBACK_VERSION, context->journal.boot_id, fallback.limit_w, fallback.found_mw);
     return draft_commit(&draft, error) && sync_folder(folder, error);
+}
+
+struct lowering {
+    struct gpu_state gpu;
+    pthread_t thread;
+    bool started;
+    struct error fault; /* or empty */
+};
+
+int lock_caps(const struct daemon_context *context, double patience_s, bool *busy,
+              struct error *error)
+{
+    struct path path;
+
+    *busy = false;
+    return path_join(&path, context->journal.folder.text, "caps.lock", error)
+               ? lock_file(path.text, patience_s, busy, error)
+               : -1;
+}
+
+static void *lower_one(void *argument)
+{
+    struct lowering *lowering = argument;
+    struct gpu_state *gpu = &lowering->gpu;
+    struct device device;
+
+    if (device_open_index(&gpu->context->nvml, (unsigned)gpu->view.index, &device,
+                          &lowering->fault)) {
+        cap_close(&(struct cap){.gpu = gpu, .device = &device});
+        lowering->fault = gpu->view.cap.stuck;
+    }
+    return NULL;
+}
+
+/* Each GPU has a thread, so one that hangs keeps no other from being lowered. */
+static bool lower_all(const struct daemon_context *context, int count, struct error *error)
+{
+    struct lowering *lowerings = calloc((size_t)count + 1, sizeof *lowerings);
+    bool ok = true, hangs = false;
+
+    if (!lowerings)
+        return fail_memory(error);
+    for (int i = 0; i < count; i++) {
+        struct lowering *lowering = &lowerings[i];
+
+        if (!gpu_state_open(&lowering->gpu, context, i, clock_now_s(), &lowering->fault))
+            continue;
+        gpu_state_share(&lowering->gpu, count);
+        lowering->started = thread_start(&lowering->thread, lower_one, lowering, "fallback") ||
+                            fail(&lowering->fault, "cannot start a thread");
+    }
+
+    double until_s = clock_now_s() + STALL_S;
+    for (int i = 0; i < count; i++) {
+        struct lowering *lowering = &lowerings[i];
+        bool hung = lowering->started && !thread_join(lowering->thread, until_s);
+
+        if (hung || *lowering->fault.text)
+            ok = fail(error, "GPU %d may not keep to its fallback: %s", i,
+                      hung ? "the driver is not answering" : lowering->fault.text);
+        if (!hung)
+            gpu_state_free(&lowering->gpu);
+        hangs |= hung;
+    }
+    if (!hangs)
+        free(lowerings);
+    return ok; /* NOLINT(clang-analyzer-unix.Malloc): a thread that hangs keeps them */
+}
+
+bool apply_fallbacks(const struct daemon_context *context, struct error *error)
+{
+    int count;
+    bool busy;
+    int lock = lock_caps(context, HANDOVER_PATIENCE_S, &busy, error);
+
+    if (lock < 0)
+        return busy;
+
+    bool ok = device_count(&context->nvml, &count, error) && lower_all(context, count, error);
+    close(lock);
+    return ok;
 }

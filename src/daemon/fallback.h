@@ -1,4 +1,4 @@
-/* What a GPU in a site comes back with after any stop. Its file outlasts a reboot. */
+/* A fallback is the power limit of a GPU in a site after any stop. Its file outlasts a reboot. */
 #pragma once
 
 #include "daemon/context.h"
@@ -8,10 +8,26 @@ struct fallback {
     unsigned found_mw; /* the operator's limit, before we first changed it in this boot; or 0 */
 };
 
-/* Nothing is FOUND_STALE. Damage has its reason in the error, and a later version is NOT_READ. */
-enum lookup fallback_load(const struct daemon_context *daemon_context, const char *uuid,
+/*
+ * It never returns FOUND_STALE. Damage has its reason in the error, and a later version is
+ * NOT_READ.
+ */
+enum lookup fallback_load(const struct daemon_context *context, const char *uuid,
                           struct fallback *fallback, struct error *error);
 
 /* Never replaces a later version. After a failure the file may hold the old one or the new. */
-bool fallback_store(const struct daemon_context *daemon_context, const char *uuid,
+bool fallback_store(const struct daemon_context *context, const char *uuid,
                     struct fallback fallback, struct error *error);
+
+/*
+ * Takes the lock that allows capping the node's GPUs, for as long as the descriptor is open.
+ * Returns -1 with `*busy` set if another process keeps it.
+ */
+int lock_caps(const struct daemon_context *context, double patience_s, bool *busy,
+              struct error *error);
+
+/*
+ * Brings the GPUs to their stored fallbacks, unless a running daemon holds that lock. If a GPU
+ * hangs, a thread goes on using `context`.
+ */
+bool apply_fallbacks(const struct daemon_context *context, struct error *error);

@@ -2,10 +2,79 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "gpu/device.h"
+
+#define LOCK_PAUSE_S 0.01
+
+bool trusted_folder(const char *folder, mode_t mode, struct error *error)
+{
+    struct stat status;
+
+    if (!folder_make(folder, mode, error))
+        return false;
+    if (lstat(folder, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
+        status.st_mode & (S_IWGRP | S_IWOTH))
+        return fail(error, "%s must be a folder that only user %d can write to", folder,
+                    (int)geteuid());
+    return true;
+}
+
+static int try_lock(const char *path, bool *busy, struct error *error)
+{
+    int descriptor = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    bool locked = descriptor >= 0 && flock(descriptor, LOCK_EX | LOCK_NB) == 0;
+
+    *busy = !locked && errno == EWOULDBLOCK;
+    if (locked)
+        return descriptor;
+    error_set(error, false, "cannot lock %s: %s", path, strerror(errno));
+    if (descriptor >= 0)
+        close(descriptor);
+    return -1;
+}
+
+int lock_file(const char *path, double patience_s, bool *busy, struct error *error)
+{
+    double until_s = clock_now_s() + patience_s;
+    int descriptor;
+
+    while ((descriptor = try_lock(path, busy, error)) < 0 && *busy && clock_now_s() < until_s)
+        clock_sleep(LOCK_PAUSE_S);
+    return descriptor;
+}
+
+bool gpu_file_path(const char *folder, const char *uuid, const char *suffix, struct path *path,
+                   struct error *error)
+{
+    char name[2 * GPU_TEXT_SIZE];
+
+    if (!text_starts_with(uuid, "GPU-") || uuid[4 + strspn(uuid + 4, "0123456789abcdefABCDEF-")] ||
+        !text_format(name, sizeof name, "%s%s", uuid, suffix))
+        return fail(error, "\"%.80s\" is not a GPU's UUID", uuid);
+    return path_join(path, folder, name, error);
+}
+
+void remove_drafts(const char *path)
+{
+    struct path pattern;
+    glob_t found;
+
+    if (!text_format(pattern.text, sizeof pattern.text, "%s.*.part", path) ||
+        glob(pattern.text, GLOB_NOSORT | GLOB_NOESCAPE, NULL, &found) != 0)
+        return;
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        unlink(found.gl_pathv[i]);
+    globfree(&found);
+}
 
 enum { JOURNAL_VERSION = 1 };
 
@@ -95,13 +164,13 @@ enum lookup journal_read(const struct journal *journal, const char *path, json_t
     return lookup;
 }
 
-static bool read_change(json_t *entry, const char *name, struct changes *changes)
+static bool read_change(json_t *record, const char *name, struct changes *changes)
 {
-    json_int_t limit_mw = json_integer_value(json_object_get(entry, "found_limit_mw"));
+    json_int_t limit_mw = json_integer_value(json_object_get(record, "found_limit_mw"));
 
     for (int kind = 0; kind < CLOCK_KINDS; kind++) {
         struct clock_lock *lock = &changes->resting[kind];
-        json_t *resting = json_object_get(entry, name);
+        json_t *resting = json_object_get(record, name);
 
         if (strcmp(name, clock_names[kind]) != 0)
             continue;
@@ -113,27 +182,27 @@ static bool read_change(json_t *entry, const char *name, struct changes *changes
     return strcmp(name, "power_limit") == 0 && limit_mw > 0 && limit_mw <= UINT_MAX;
 }
 
-static enum lookup read_entry(const struct custody *custody, struct changes *changes,
+static enum lookup read_entry(const struct journal_entry *entry, struct changes *changes,
                               struct error *error)
 {
-    json_t *entry;
-    enum lookup lookup = journal_read(custody->journal, custody->entry.text, &entry, error);
-    const json_t *names = json_object_get(entry, "changes");
+    json_t *record;
+    enum lookup lookup = journal_read(entry->journal, entry->path.text, &record, error);
+    const json_t *names = json_object_get(record, "changes");
     bool sound = json_array_size(names) > 0;
 
     *changes = (struct changes){0};
     for (size_t i = 0; sound && i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
-        sound = name && read_change(entry, name, changes);
+        sound = name && read_change(record, name, changes);
     }
-    json_decref(entry);
+    json_decref(record);
     return lookup == FOUND_RECORD && !sound ? FOUND_DAMAGE : lookup;
 }
 
-static bool write_entry(const struct custody *custody, const struct changes *changes,
+static bool write_entry(const struct journal_entry *entry, const struct changes *changes,
                         struct error *error)
 {
-    json_t *names = json_array(), *entry = json_pack("{sO}", "changes", names);
+    json_t *names = json_array(), *record = json_pack("{sO}", "changes", names);
     int failed = 0;
 
     for (int kind = 0; kind < CLOCK_KINDS; kind++) {
@@ -142,42 +211,42 @@ static bool write_entry(const struct custody *custody, const struct changes *cha
         if (changes->locked[kind])
             failed |= json_array_append_new(names, json_string(clock_names[kind]));
         if (changes->locked[kind] && lock.top_mhz)
-            failed |= json_object_set_new(entry, clock_names[kind],
+            failed |= json_object_set_new(record, clock_names[kind],
                                           json_pack("[ii]", lock.floor_mhz, lock.top_mhz));
     }
     if (changes->found_limit_mw)
         failed |=
             json_array_append_new(names, json_string("power_limit")) |
-            json_object_set_new(entry, "found_limit_mw", json_integer(changes->found_limit_mw));
+            json_object_set_new(record, "found_limit_mw", json_integer(changes->found_limit_mw));
     json_decref(names);
     if (!failed)
-        return journal_write(custody->journal, custody->entry.text, entry, error);
-    json_decref(entry);
+        return journal_write(entry->journal, entry->path.text, record, error);
+    json_decref(record);
     return fail_memory(error);
 }
 
-bool custody_take(const struct journal *journal, const char *uuid, double patience_s,
-                  struct custody *custody, bool *busy, struct error *error)
+bool journal_lock(const struct journal *journal, const char *uuid, double patience_s,
+                  struct journal_entry *entry, bool *busy, struct error *error)
 {
     struct path lock;
 
-    *custody = (struct custody){.journal = journal, .lock = -1};
+    *entry = (struct journal_entry){.journal = journal, .lock = -1};
     *busy = false;
     if (!journal_path(journal, uuid, ".lock", &lock, error) ||
-        !journal_path(journal, uuid, ENTRY_SUFFIX, &custody->entry, error))
+        !journal_path(journal, uuid, ENTRY_SUFFIX, &entry->path, error))
         return false;
-    custody->lock = lock_file(lock.text, patience_s, busy, error);
-    if (custody->lock < 0)
+    entry->lock = lock_file(lock.text, patience_s, busy, error);
+    if (entry->lock < 0)
         return *busy ? fail(error, "another process already controls %s", uuid) : false;
-    remove_drafts(custody->entry.text);
+    remove_drafts(entry->path.text);
 
-    enum lookup lookup = read_entry(custody, &custody->changes, error);
-    custody->recorded = lookup != FOUND_NOTHING && lookup != NOT_READ;
-    custody->damaged = lookup == FOUND_DAMAGE;
+    enum lookup lookup = read_entry(entry, &entry->changes, error);
+    entry->recorded = lookup != FOUND_NOTHING && lookup != NOT_READ;
+    entry->damaged = lookup == FOUND_DAMAGE;
     if (lookup == FOUND_STALE)
-        custody_clear(custody);
+        journal_clear(entry);
     if (lookup == NOT_READ)
-        custody_release(custody);
+        journal_unlock(entry);
     return lookup != NOT_READ;
 }
 
@@ -191,9 +260,9 @@ static bool are_equal(const struct changes *a, const struct changes *b)
     return a->found_limit_mw == b->found_limit_mw;
 }
 
-bool custody_record(struct custody *custody, const struct changes *changes, struct error *error)
+bool journal_record(struct journal_entry *entry, const struct changes *changes, struct error *error)
 {
-    struct changes all = custody->changes;
+    struct changes all = entry->changes;
 
     for (int kind = 0; kind < CLOCK_KINDS; kind++)
         if (changes->locked[kind]) {
@@ -202,43 +271,43 @@ bool custody_record(struct custody *custody, const struct changes *changes, stru
         }
     if (changes->found_limit_mw)
         all.found_limit_mw = changes->found_limit_mw;
-    if (are_equal(&all, &custody->changes))
+    if (are_equal(&all, &entry->changes))
         return true;
-    if (!write_entry(custody, &all, error))
+    if (!write_entry(entry, &all, error))
         return false;
-    custody->recorded = true;
-    custody->changes = all;
+    entry->recorded = true;
+    entry->changes = all;
     return true;
 }
 
-bool custody_mend(struct custody *custody, struct error *error)
+bool journal_repair(struct journal_entry *entry, struct error *error)
 {
     struct changes listed;
 
-    return !custody->recorded ||
-           (read_entry(custody, &listed, error) == FOUND_RECORD &&
-            are_equal(&listed, &custody->changes)) ||
-           write_entry(custody, &custody->changes, error);
+    return !entry->recorded ||
+           (read_entry(entry, &listed, error) == FOUND_RECORD &&
+            are_equal(&listed, &entry->changes)) ||
+           write_entry(entry, &entry->changes, error);
 }
 
-void custody_clear(struct custody *custody)
+void journal_clear(struct journal_entry *entry)
 {
     struct path aside;
 
-    if (custody->damaged &&
-        text_format(aside.text, sizeof aside.text, "%s%s", custody->entry.text, SET_ASIDE))
-        rename(custody->entry.text, aside.text);
-    if (custody->recorded)
-        unlink(custody->entry.text);
-    custody->recorded = custody->damaged = false;
-    custody->changes = (struct changes){0};
+    if (entry->damaged &&
+        text_format(aside.text, sizeof aside.text, "%s%s", entry->path.text, SET_ASIDE))
+        rename(entry->path.text, aside.text);
+    if (entry->recorded)
+        unlink(entry->path.text);
+    entry->recorded = entry->damaged = false;
+    entry->changes = (struct changes){0};
 }
 
-void custody_release(struct custody *custody)
+void journal_unlock(struct journal_entry *entry)
 {
-    if (custody->lock >= 0)
-        close(custody->lock);
-    custody->lock = -1;
+    if (entry->lock >= 0)
+        close(entry->lock);
+    entry->lock = -1;
 }
 
 void journal_each(const struct journal *journal, void (*visit)(const char *uuid, void *context),

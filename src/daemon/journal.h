@@ -8,8 +8,24 @@
 
 #include <jansson.h>
 
-#include "daemon/files.h"
+#include "base/file.h"
 #include "gpu/device.h"
+
+/* Makes a folder if need be, and refuses one that anyone else could write to. */
+bool trusted_folder(const char *folder, mode_t mode, struct error *error);
+
+/*
+ * Locks a file for as long as the descriptor is open. Returns -1 on failure, with `*busy` set if
+ * that is because the lock stayed another's.
+ */
+int lock_file(const char *path, double patience_s, bool *busy, struct error *error);
+
+/* The path of one of a GPU's files. Only a well-formed UUID has one. */
+bool gpu_file_path(const char *folder, const char *uuid, const char *suffix, struct path *path,
+                   struct error *error);
+
+/* A daemon that was killed as it wrote a file has left its draft. */
+void remove_drafts(const char *path);
 
 struct journal {
     struct path folder;
@@ -43,29 +59,30 @@ struct changes {
     unsigned found_limit_mw; /* 0 if the limit has not been touched */
 };
 
-/* The right to change one GPU. */
-struct custody {
+/* A GPU's entry and its lock. Only the process that holds the lock may change the GPU. */
+struct journal_entry {
     const struct journal *journal;
-    struct path entry;
+    struct path path;
     int lock;
-    bool recorded; /* the entry exists: from us, or from a holder that died since the boot */
+    bool recorded; /* the entry exists: from us, or from a daemon that died since the boot */
     bool damaged;  /* and cannot be understood */
     struct changes changes; /* that it lists */
 };
 
 /* Sets `*busy` if it fails because the GPU is another's, and stays so for `patience_s`. */
-bool custody_take(const struct journal *journal, const char *uuid, double patience_s,
-                  struct custody *custody, bool *busy, struct error *error);
+bool journal_lock(const struct journal *journal, const char *uuid, double patience_s,
+                  struct journal_entry *entry, bool *busy, struct error *error);
 
-/* Call before a change. It adds to the entry, which is written only if that is news. */
-bool custody_record(struct custody *custody, const struct changes *changes, struct error *error);
+/* Call before a change. It adds to the entry, which is written only if it has changed. */
+bool journal_record(struct journal_entry *entry, const struct changes *changes,
+                    struct error *error);
 
 /* Writes the entry again if something has damaged or removed it. */
-bool custody_mend(struct custody *custody, struct error *error);
+bool journal_repair(struct journal_entry *entry, struct error *error);
 
 /* Call once the GPU is as it was. A damaged entry is set aside, for the operator to see. */
-void custody_clear(struct custody *custody);
-void custody_release(struct custody *custody);
+void journal_clear(struct journal_entry *entry);
+void journal_unlock(struct journal_entry *entry);
 
 #define ENTRY_SUFFIX ".lease"
 #define SET_ASIDE ".damaged"

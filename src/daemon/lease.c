@@ -10,7 +10,7 @@
 
 static bool record(struct lease *lease, const struct changes *changes, struct error *error)
 {
-    bool recorded = custody_record(&lease->custody, changes, error);
+    bool recorded = journal_record(&lease->entry, changes, error);
 
     lease->journal_failures += !recorded;
     return recorded;
@@ -29,7 +29,7 @@ static bool find_limit(struct lease *lease, struct error *error)
         lease->most_limit_w = lease->cap->top_w;
         return true;
     }
-    if (daemon_context_is_capped(lease->daemon_context))
+    if (daemon_is_capped(lease->daemon_context))
         return fail(error, "the node is in a site, so only the system's wattshedd sets its limits");
     if (!device_read_limits(&lease->device, &limits, error))
         return false;
@@ -59,7 +59,7 @@ static struct leased_clock offer_clock(const int *mhz, int count, const struct c
 
 static bool take(struct lease *lease, const char *uuid, struct error *error)
 {
-    const struct daemon_context *daemon_context = lease->daemon_context;
+    const struct daemon_context *context = lease->daemon_context;
     struct gpu_facts facts;
     bool busy;
 
@@ -69,14 +69,14 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
         return fail(error, "a lease needs the UUID of a GPU");
     /* A search by UUID can touch other GPUs, and so hang with one of them. */
     bool is_open = lease->device.handle && strcmp(uuid, lease->device.uuid) == 0;
-    if ((!is_open && !device_open(&daemon_context->nvml, uuid, &lease->device, error)) ||
+    if ((!is_open && !device_open(&context->nvml, uuid, &lease->device, error)) ||
         !device_check_controllable(&lease->device, error) ||
         !device_describe(&lease->device, &facts, error))
         return false;
     if (facts.clock_count == 0)
         return fail(error, "%s does not list its clocks, so none can be chosen", facts.name);
 
-    lease->ranges = config_ranges(&daemon_context->config, facts.uuid);
+    lease->ranges = config_ranges(&context->config, facts.uuid);
     lease->clocks[CORE_CLOCK] =
         offer_clock(facts.core_mhz, facts.clock_count, &lease->ranges->clocks[CORE_CLOCK]);
     lease->clocks[MEMORY_CLOCK] =
@@ -84,11 +84,11 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
     if (!lease->clocks[CORE_CLOCK].top_mhz)
         return fail(error, "%s has no clock within the operator's range", facts.name);
 
-    if (!custody_take(&daemon_context->journal, facts.uuid, HOLDER_PATIENCE_S, &lease->custody,
-                      &busy, error))
+    if (!journal_lock(&context->journal, facts.uuid, HANDOVER_PATIENCE_S, &lease->entry, &busy,
+                      error))
         return false;
-    if (!undo_inherited(daemon_context, &lease->device, &lease->custody, error)) {
-        custody_release(&lease->custody);
+    if (!undo_inherited(context, &lease->device, &lease->entry, error)) {
+        journal_unlock(&lease->entry);
         return false;
     }
     find_limit(lease, error); /* without one, the clock is still of use */
@@ -99,13 +99,12 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
 static json_t *describe(const struct lease *lease)
 {
     const struct leased_clock *core = &lease->clocks[CORE_CLOCK];
-    const struct daemon_context *daemon_context = lease->daemon_context;
+    const struct daemon_context *context = lease->daemon_context;
 
     return message_leased((struct setting_range){lease->least_limit_w, lease->most_limit_w,
                                                  core->low_mhz, core->top_mhz},
-                          (struct lease_terms){daemon_context->config.silence_s,
-                                               !daemon_context->is_private,
-                                               daemon_context_is_in_site(daemon_context)});
+                          (struct lease_terms){context->config.silence_s, !context->is_private,
+                                               daemon_is_in_site(context)});
 }
 
 static bool set_clock(struct lease *lease, enum clock_kind kind, int mhz, struct error *error)
@@ -150,7 +149,7 @@ static bool set_limit(struct lease *lease, int limit_w, struct error *error)
     unsigned limit_mw = 1000U * min_int(limit_w, lease->most_limit_w);
     bool lowers = limit_w && limit_mw < lease->found_limit_mw;
     if (!lowers && !lease->set_limit_mw && !lease->limit_unsure &&
-        !lease->custody.changes.found_limit_mw)
+        !lease->entry.changes.found_limit_mw)
         return true;
     if (!record(lease, &(struct changes){.found_limit_mw = lease->found_limit_mw}, error))
         return false;
@@ -165,14 +164,14 @@ static bool set_limit(struct lease *lease, int limit_w, struct error *error)
     return change == CHANGE_MADE;
 }
 
-static json_t *hear_claims(struct lease *lease, const json_t *request)
+static json_t *take_claims(struct lease *lease, const json_t *request)
 {
     struct job_claims claims;
     const char *run = read_claims_request(request, &claims);
 
     if (!lease->held)
         return message_trouble("claims need a lease");
-    if (!daemon_context_is_in_site(lease->daemon_context))
+    if (!daemon_is_in_site(lease->daemon_context))
         return message_trouble("this wattshedd is in no site");
     if (!run)
         return message_trouble("claims need a short name for the run, of letters and digits");
@@ -200,7 +199,7 @@ json_t *lease_answer(struct lease *lease, const json_t *request)
         done = set_clock(lease, MEMORY_CLOCK, read_memory(request), &error);
         break;
     case MESSAGE_CLAIMS:
-        return hear_claims(lease, request);
+        return take_claims(lease, request);
     case MESSAGE_STATUS:
     case MESSAGE_RESET:
     case MESSAGE_SAVING:
@@ -215,15 +214,15 @@ json_t *lease_answer(struct lease *lease, const json_t *request)
     return done ? message_of_type(MESSAGE_DONE) : message_trouble(error.text);
 }
 
-bool lease_tend(struct lease *lease, struct error *error)
+bool lease_check(struct lease *lease, struct error *error)
 {
-    if (lease->custody.changes.found_limit_mw && find_limit(lease, error) &&
+    if (lease->entry.changes.found_limit_mw && find_limit(lease, error) &&
         !record(lease, &(struct changes){.found_limit_mw = lease->found_limit_mw}, error))
         return false;
 
-    bool mended = custody_mend(&lease->custody, error);
-    lease->journal_failures += !mended;
-    return mended;
+    bool repaired = journal_repair(&lease->entry, error);
+    lease->journal_failures += !repaired;
+    return repaired;
 }
 
 bool lease_end(struct lease *lease, struct error *error)
@@ -243,12 +242,12 @@ bool lease_end(struct lease *lease, struct error *error)
         changes.resting[kind] = lease->clocks[kind].resting;
     }
 
-    bool restored = undo_changes(&lease->device, &changes, &lease->custody, error);
-    custody_release(&lease->custody);
+    bool restored = undo_changes(&lease->device, &changes, &lease->entry, error);
+    journal_unlock(&lease->entry);
     *lease = (struct lease){.daemon_context = lease->daemon_context,
                             .journal_failures = lease->journal_failures,
                             .device = lease->device,
                             .cap = lease->cap,
-                            .custody = lease->custody};
+                            .entry = lease->entry};
     return restored;
 }

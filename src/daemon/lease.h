@@ -1,4 +1,7 @@
-/* One client's hold on one GPU. Outside a site, nothing else changes a GPU except to undo that. */
+/*
+ * One client's right to change one GPU. Outside a site, nothing else changes a GPU except to undo
+ * that.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -17,13 +20,13 @@ struct leased_clock {
 /* Start with `{.daemon_context = ...}`. */
 struct lease {
     const struct daemon_context *daemon_context;
-    long journal_failures; /* in all its lives */
+    long journal_failures; /* over all leases of this GPU */
     struct device device;  /* which may have been opened already */
-    struct cap *cap;       /* that keeps the power limit in its stead, or NULL */
+    struct cap *cap;       /* that sets the power limit instead, or NULL */
 
     bool held;
     const struct ranges *ranges;
-    struct custody custody;
+    struct journal_entry entry;
     struct leased_clock clocks[CLOCK_KINDS];
 
     unsigned found_limit_mw;         /* the operator's */
@@ -38,8 +41,11 @@ struct lease {
 /* Carries out a lease, clock, memory, limit or claims request, and returns the reply. */
 json_t *lease_answer(struct lease *lease, const json_t *request);
 
-/* Keeps the entry true, and on the disk. If that fails, end the lease while it can be undone. */
-bool lease_tend(struct lease *lease, struct error *error);
+/*
+ * Keeps the journal's entry correct and on the disk. If that fails, end the lease while it can be
+ * undone.
+ */
+bool lease_check(struct lease *lease, struct error *error);
 
 /* Restores the GPU. If that fails the entry stays, to be restored as an orphan. */
 bool lease_end(struct lease *lease, struct error *error);

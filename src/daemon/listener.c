@@ -13,11 +13,12 @@ enum { OPERATORS_PLACES = 160, CALLS_PER_S = 100 };
 #define OPENING_S 25 /* that a request may wait for GPUs to be opened */
 
 /* A new user takes the place of the one who has been quiet for longest. */
-static struct quota *find_quota(struct lobby *lobby, uid_t user)
+static struct quota *find_quota(struct listener *listener, uid_t user)
 {
-    struct user_quota *quietest = lobby->quotas;
+    struct user_quota *quietest = listener->quotas;
 
-    for (struct user_quota *entry = lobby->quotas; entry < lobby->quotas + QUOTAS_MAX; entry++) {
+    for (struct user_quota *entry = listener->quotas; entry < listener->quotas + QUOTAS_MAX;
+         entry++) {
         if (entry->user == user)
             return &entry->quota;
         if (entry->quota.free_s < quietest->quota.free_s)
@@ -27,38 +28,38 @@ static struct quota *find_quota(struct lobby *lobby, uid_t user)
     return &quietest->quota;
 }
 
-static bool check_rate(struct lobby *lobby, uid_t user, double now_s, struct error *error)
+static bool check_rate(struct listener *listener, uid_t user, double now_s, struct error *error)
 {
-    if (daemon_context_trusts(lobby->daemon_context, user))
+    if (daemon_trusts(listener->context, user))
         return true;
 
-    struct quota *quota = find_quota(lobby, user);
+    struct quota *quota = find_quota(listener, user);
     if (quota->free_s > now_s) {
-        lobby->refusals[TOO_MANY_CALLS]++;
+        listener->refusals[TOO_MANY_CALLS]++;
         return fail(error, "wattshedd takes at most %d calls a second from one user", CALLS_PER_S);
     }
     quota_spend(quota, 1, CALLS_PER_S, now_s);
     return true;
 }
 
-int lobby_count_connections(const struct lobby *lobby)
+int listener_count_connections(const struct listener *listener)
 {
     int count = 0;
 
     for (int i = 0; i < CLIENTS_MAX; i++)
-        count += lobby->clients[i].where != NOWHERE;
+        count += listener->clients[i].where != DISCONNECTED;
     return count;
 }
 
 /* Users can never fill the places that root needs to reset every GPU. */
-static struct client *find_place(struct lobby *lobby, uid_t user, struct error *error)
+static struct client *find_place(struct listener *listener, uid_t user, struct error *error)
 {
-    int most = lobby->daemon_context->config.connections_per_user, own = 0, free_places = 0;
-    bool limited = !daemon_context_trusts(lobby->daemon_context, user);
+    int most = listener->context->config.connections_per_user, own = 0, free_places = 0;
+    bool limited = !daemon_trusts(listener->context, user);
     struct client *place = NULL;
 
-    for (struct client *client = lobby->clients + CLIENTS_MAX; client-- > lobby->clients;) {
-        bool is_free = client->where == NOWHERE;
+    for (struct client *client = listener->clients + CLIENTS_MAX; client-- > listener->clients;) {
+        bool is_free = client->where == DISCONNECTED;
 
         place = is_free ? client : place;
         free_places += is_free;
@@ -70,33 +71,33 @@ static struct client *find_place(struct lobby *lobby, uid_t user, struct error *
         error_set(error, false, "wattshedd has too many clients");
     else
         return place;
-    lobby->refusals[TOO_MANY_CONNECTIONS]++;
+    listener->refusals[TOO_MANY_CONNECTIONS]++;
     return NULL;
 }
 
-void lobby_admit(struct lobby *lobby, int descriptor, double now_s)
+void listener_accept(struct listener *listener, int descriptor, double now_s)
 {
-    struct client visitor = {0}, *client = NULL;
+    struct client incoming = {0}, *client = NULL;
     struct error error;
 
-    if (!client_open(&visitor, descriptor, lobby->daemon_context, &error))
-        lobby->refusals[NOT_SERVED]++;
-    else if (lobby->fault)
-        error_set(&error, false, "%s", lobby->fault);
-    else if (check_rate(lobby, visitor.user, now_s, &error))
-        client = find_place(lobby, visitor.user, &error);
+    if (!client_open(&incoming, descriptor, listener->context, &error))
+        listener->refusals[NOT_SERVED]++;
+    else if (listener->fault)
+        error_set(&error, false, "%s", listener->fault);
+    else if (check_rate(listener, incoming.user, now_s, &error))
+        client = find_place(listener, incoming.user, &error);
     if (!client) {
-        client_dismiss(&visitor, message_trouble(error.text));
+        client_close(&incoming, message_trouble(error.text));
         return;
     }
-    client->user = visitor.user;
-    client->pid = visitor.pid;
+    client->user = incoming.user;
+    client->pid = incoming.pid;
     client->link = channel_open(&client->channel, descriptor, DAEMON_MESSAGE_LIMIT);
     client->since_s = now_s;
-    client->where = IN_LOBBY;
+    client->where = AT_LISTENER;
 }
 
-/* CUDA leaves the "GPU-" out of a UUID. */
+/* A job's own runtime leaves the "GPU-" out of a UUID. */
 static bool is_named(const struct gpu_view *view, const char *name)
 {
     const char *uuid = view->work.uuid;
@@ -108,8 +109,8 @@ static bool is_named(const struct gpu_view *view, const char *name)
 }
 
 /* Sets `*opening` if it may yet turn out to be one that the driver has not answered for. */
-static struct gpu_state *find_gpu_state(struct lobby *lobby, const char *name, bool *opening,
-                                        struct error *error)
+static struct gpu_state *find_gpu(struct listener *listener, const char *name, bool *opening,
+                                  struct error *error)
 {
     *opening = false;
     if (!name) {
@@ -117,68 +118,67 @@ static struct gpu_state *find_gpu_state(struct lobby *lobby, const char *name, b
         return NULL;
     }
     error_set(error, false, "the driver knows no GPU \"%.80s\"", name);
-    for (int i = 0; i < lobby->gpu_state_count; i++) {
-        struct gpu_state *gpu_state = &lobby->gpu_states[i];
-        const struct worklog *work = &gpu_state->view.work;
+    for (int i = 0; i < listener->gpu_count; i++) {
+        struct gpu_state *gpu = &listener->gpus[i];
+        const struct worker_status *work = &gpu->view.work;
 
-        pthread_mutex_lock(&gpu_state->mutex);
-        bool named = is_named(&gpu_state->view, name);
+        pthread_mutex_lock(&gpu->mutex);
+        bool named = is_named(&gpu->view, name);
         *opening |= !*work->uuid && !*work->unopened.text;
         if (!*work->uuid)
             error_set(error, false, "no GPU that answers is \"%.80s\" (GPU %d: %s)", name, i,
                       *work->unopened.text ? work->unopened.text : "the driver is not answering");
-        pthread_mutex_unlock(&gpu_state->mutex);
+        pthread_mutex_unlock(&gpu->mutex);
         if (named)
-            return gpu_state;
+            return gpu;
     }
     if (text_starts_with(name, "MIG-"))
         error_set(error, false, "the GPU is split with MIG, and all its slices share one clock");
     return NULL;
 }
 
-static json_t *credit_saving(struct gpu_state *gpu_state, const struct client *client)
+static json_t *credit_saving(struct gpu_state *gpu, const struct client *client)
 {
     double added_j = read_saving(client->request);
 
     if (isnan(added_j))
         return message_trouble("a saving must be a number of joules");
-    pthread_mutex_lock(&gpu_state->mutex);
-    bool credited = billing_credit(&gpu_state->view.billing, client->user, added_j);
-    gpu_state->booking_changed |= credited && gpu_state->view.billing.booked;
-    pthread_mutex_unlock(&gpu_state->mutex);
+    pthread_mutex_lock(&gpu->mutex);
+    bool credited = billing_credit(&gpu->view.billing, client->user, added_j);
+    gpu->bill_changed |= credited && gpu->view.billing.allocated;
+    pthread_mutex_unlock(&gpu->mutex);
     return credited ? message_of_type(MESSAGE_DONE)
                     : message_trouble("you have no job on that GPU");
 }
 
-/* Returns whether it has been answered here. If not it waits, or its client has moved on. */
-static bool route(struct lobby *lobby, struct client *client, double now_s)
+/* Returns whether the request has been answered. If not, it waits or has gone to a worker. */
+static bool route(struct listener *listener, struct client *client, double now_s)
 {
     enum message_type type = message_type(client->request);
-    struct gpu_state *gpu_state;
+    struct gpu_state *gpu;
     struct error error;
     bool opening;
 
     if (type == MESSAGE_STATUS) {
-        link_send(&client->link, message_result(json_of_status(lobby, now_s)));
+        link_send(&client->link, message_result(json_of_status(listener, now_s)));
         return true;
     }
     if (type != MESSAGE_LEASE && type != MESSAGE_RESET && type != MESSAGE_SAVING) {
         link_send(&client->link, lease_answer(&(struct lease){0}, client->request));
         return true;
     }
-    gpu_state = find_gpu_state(lobby, read_gpu(client->request), &opening, &error);
-    if (!gpu_state && opening && now_s - client->since_s < OPENING_S)
+    gpu = find_gpu(listener, read_gpu(client->request), &opening, &error);
+    if (!gpu && opening && now_s - client->since_s < OPENING_S)
         return false;
-    if (gpu_state && type != MESSAGE_SAVING) {
-        gpu_state_admit(gpu_state, client);
+    if (gpu && type != MESSAGE_SAVING) {
+        gpu_state_enqueue(gpu, client);
         return false;
     }
-    link_send(&client->link,
-              gpu_state ? credit_saving(gpu_state, client) : message_trouble(error.text));
+    link_send(&client->link, gpu ? credit_saving(gpu, client) : message_trouble(error.text));
     return true;
 }
 
-void lobby_attend(struct lobby *lobby, struct client *client, double now_s)
+void listener_serve(struct listener *listener, struct client *client, double now_s)
 {
     enum arrival arrival = NOTHING_YET;
     struct error error;
@@ -187,25 +187,26 @@ void lobby_attend(struct lobby *lobby, struct client *client, double now_s)
            (arrival = link_receive(&client->link, &client->request)) == ARRIVED) {
         if (arrival == ARRIVED) {
             client->since_s = now_s;
-            if (!check_rate(lobby, client->user, now_s, &error)) {
-                client_dismiss(client, message_trouble(error.text));
+            if (!check_rate(listener, client->user, now_s, &error)) {
+                client_close(client, message_trouble(error.text));
                 return;
             }
         }
-        if (!route(lobby, client, now_s))
+        if (!route(listener, client, now_s))
             return;
         json_decref(client->request);
         client->request = NULL;
     }
     if (arrival == LINK_ENDED)
-        client_dismiss(client, NULL);
-    else if (now_s - client->since_s > IDLE_S && !lobby->daemon_context->is_private)
-        client_dismiss(client, message_trouble("the connection has been idle for too long"));
+        client_close(client, NULL);
+    else if (now_s - client->since_s > IDLE_S && !listener->context->is_private)
+        client_close(client, message_trouble("the connection has been idle for too long"));
 }
 
-void lobby_clear(struct lobby *lobby)
+void listener_close_all(struct listener *listener)
 {
-    for (struct client *client = lobby->clients; client < lobby->clients + CLIENTS_MAX; client++)
-        if (client->where == IN_LOBBY)
-            client_dismiss(client, NULL);
+    for (struct client *client = listener->clients; client < listener->clients + CLIENTS_MAX;
+         client++)
+        if (client->where == AT_LISTENER)
+            client_close(client, NULL);
 }

@@ -11,11 +11,11 @@ enum { CLIENTS_MAX = 512, QUOTAS_MAX = 256 };
 enum refusal { NOT_SERVED, TOO_MANY_CONNECTIONS, TOO_MANY_CALLS, REFUSALS };
 
 /* Start with the first four fields. */
-struct lobby {
-    const struct daemon_context *daemon_context;
+struct listener {
+    const struct daemon_context *context;
     const char *fault; /* if set, why nobody can be served */
-    struct gpu_state *gpu_states;
-    int gpu_state_count;
+    struct gpu_state *gpus;
+    int gpu_count;
 
     struct client clients[CLIENTS_MAX];
     struct user_quota {
@@ -27,13 +27,13 @@ struct lobby {
 };
 
 /* Takes over a new connection. */
-void lobby_admit(struct lobby *lobby, int descriptor, double now_s);
+void listener_accept(struct listener *listener, int descriptor, double now_s);
 
-/* Serves a client that is in the lobby, as far as it can be now. */
-void lobby_attend(struct lobby *lobby, struct client *client, double now_s);
+/* Serves a client that the listener has, as far as is possible without waiting. */
+void listener_serve(struct listener *listener, struct client *client, double now_s);
 
-/* Hangs up on all who are there. */
-void lobby_clear(struct lobby *lobby);
+/* Closes all the clients that the listener has. */
+void listener_close_all(struct listener *listener);
 
 /* Any thread may ask this. */
-int lobby_count_connections(const struct lobby *lobby);
+int listener_count_connections(const struct listener *listener);

@@ -1,16 +1,27 @@
 /* A figure that is unknown or stale has no sample, so that no sum or alert takes it for zero. */
 #include "daemon/metrics.h"
 
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/listener.h>
 #include <math.h>
+#include <netdb.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 /* One family's samples for one GPU. */
-struct sheet {
+struct family_output {
     FILE *out;
     const char *family;
-    const struct daemon_context *daemon_context;
+    const struct daemon_context *context;
     const struct gpu_view *view;
     const struct gpu_sample *fresh; /* empty if the latest is stale */
     double now_s;
@@ -28,21 +39,21 @@ static void put_label(FILE *out, const char *name, const char *value)
 }
 
 /* `labels` has names and values in turn, and ends at a NULL in either place. */
-static void put_sample(const struct sheet *sheet, double value, const char *const *labels)
+static void put_sample(const struct family_output *output, double value, const char *const *labels)
 {
     if (isnan(value))
         return;
-    fprintf(sheet->out, "wattshed_%s{gpu=\"%d\"", sheet->family, sheet->view->index);
-    put_label(sheet->out, "uuid", sheet->view->work.uuid);
-    put_label(sheet->out, "basis", daemon_context_basis(sheet->daemon_context));
+    fprintf(output->out, "wattshed_%s{gpu=\"%d\"", output->family, output->view->index);
+    put_label(output->out, "uuid", output->view->work.uuid);
+    put_label(output->out, "basis", daemon_basis(output->context));
     for (; labels && labels[0] && labels[1]; labels += 2)
-        put_label(sheet->out, labels[0], labels[1]);
-    fprintf(sheet->out, "} %.15g\n", value);
+        put_label(output->out, labels[0], labels[1]);
+    fprintf(output->out, "} %.15g\n", value);
 }
 
 #define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-static void put_owned(const struct sheet *sheet, double value, struct owner owner,
+static void put_owned(const struct family_output *output, double value, struct owner owner,
                       const char *source)
 {
     char user[16], job[24] = "";
@@ -50,58 +61,58 @@ static void put_owned(const struct sheet *sheet, double value, struct owner owne
     text_format(user, sizeof user, "%u", owner.user);
     if (owner.slurm_id)
         text_format(job, sizeof job, "%ld", owner.slurm_id);
-    put_sample(sheet, value, LABELS("user", user, "slurm_job_id", job, "source", source));
+    put_sample(output, value, LABELS("user", user, "slurm_job_id", job, "source", source));
 }
 
 static const char *const clock_names[CLOCK_KINDS] = {"core", "memory"};
 
-static const char *energy_source(const struct sheet *sheet)
+static const char *energy_source(const struct family_output *output)
 {
-    return sheet->view->readings.counter.latest.lacks_counter ? "integrated" : "counter";
+    return output->view->readings.counter.latest.lacks_counter ? "integrated" : "counter";
 }
 
-static void put_model(const struct sheet *sheet)
+static void put_model(const struct family_output *output)
 {
-    put_sample(sheet, 1, LABELS("model", sheet->view->model));
+    put_sample(output, 1, LABELS("model", output->view->model));
 }
 
-static void put_health(const struct sheet *sheet)
+static void put_health(const struct family_output *output)
 {
     struct error unused;
 
-    put_sample(sheet, view_check(sheet->daemon_context, sheet->view, sheet->now_s, &unused), NULL);
+    put_sample(output, view_check(output->context, output->view, output->now_s, &unused), NULL);
 }
 
-static void put_age(const struct sheet *sheet)
+static void put_age(const struct family_output *output)
 {
-    put_sample(sheet, greater(sheet->now_s - sheet->view->readings.fresh_s, 0), NULL);
+    put_sample(output, greater(output->now_s - output->view->readings.fresh_s, 0), NULL);
 }
 
-static void put_power(const struct sheet *sheet)
+static void put_power(const struct family_output *output)
 {
-    put_sample(sheet, sheet->fresh->power_w, NULL);
+    put_sample(output, output->fresh->power_w, NULL);
 }
 
-static void put_limit(const struct sheet *sheet)
+static void put_limit(const struct family_output *output)
 {
-    put_sample(sheet, sheet->fresh->limit_w, NULL);
+    put_sample(output, output->fresh->limit_w, NULL);
 }
 
-static void put_energy(const struct sheet *sheet)
+static void put_energy(const struct family_output *output)
 {
-    const struct energy_counter *counter = &sheet->view->readings.counter;
+    const struct energy_counter *counter = &output->view->readings.counter;
 
-    put_sample(sheet, counter->has_total ? counter->total_j : NAN,
-               LABELS("source", energy_source(sheet)));
+    put_sample(output, counter->has_total ? counter->total_j : NAN,
+               LABELS("source", energy_source(output)));
 }
 
-static void put_clocks(const struct sheet *sheet)
+static void put_clocks(const struct family_output *output)
 {
-    put_sample(sheet, 1e6 * sheet->fresh->core_mhz, LABELS("clock", clock_names[CORE_CLOCK]));
-    put_sample(sheet, 1e6 * sheet->fresh->memory_mhz, LABELS("clock", clock_names[MEMORY_CLOCK]));
+    put_sample(output, 1e6 * output->fresh->core_mhz, LABELS("clock", clock_names[CORE_CLOCK]));
+    put_sample(output, 1e6 * output->fresh->memory_mhz, LABELS("clock", clock_names[MEMORY_CLOCK]));
 }
 
-static void put_throttling(const struct sheet *sheet)
+static void put_throttling(const struct family_output *output)
 {
     static const struct {
         const char *name;
@@ -113,102 +124,103 @@ static void put_throttling(const struct sheet *sheet)
         {"hardware", THROTTLE_HARDWARE},
     };
 
-    for (int i = 0; i < COUNT_OF(reasons) && !isnan(sheet->fresh->reasons); i++)
-        put_sample(sheet, (sample_reasons(sheet->fresh) & reasons[i].bits) != 0,
+    for (int i = 0; i < COUNT_OF(reasons) && !isnan(output->fresh->reasons); i++)
+        put_sample(output, (sample_reasons(output->fresh) & reasons[i].bits) != 0,
                    LABELS("reason", reasons[i].name));
 }
 
-static void put_unrestored(const struct sheet *sheet)
+static void put_unrestored(const struct family_output *output)
 {
-    put_sample(sheet, *sheet->view->work.unrestored.text || sheet->view->work.damaged, NULL);
+    put_sample(output, *output->view->work.unrestored.text || output->view->work.damaged, NULL);
 }
 
-static void put_leased(const struct sheet *sheet)
+static void put_leased(const struct family_output *output)
 {
-    put_sample(sheet, sheet->view->work.tenure.held, NULL);
+    put_sample(output, output->view->work.lease.held, NULL);
 }
 
-static void put_lease_client(const struct sheet *sheet)
+static void put_lease_owner(const struct family_output *output)
 {
-    if (sheet->view->work.tenure.held)
-        put_owned(sheet, 1, view_lease_client(sheet->view), NULL);
+    if (output->view->work.lease.held)
+        put_owned(output, 1, view_lease_owner(output->view), NULL);
 }
 
-static void put_locks(const struct sheet *sheet)
+static void put_locks(const struct family_output *output)
 {
-    const int *mhz = sheet->view->work.tenure.mhz;
+    const int *mhz = output->view->work.lease.mhz;
 
     for (int kind = 0; kind < CLOCK_KINDS; kind++)
-        put_sample(sheet, mhz[kind] ? 1e6 * mhz[kind] : NAN, LABELS("clock", clock_names[kind]));
+        put_sample(output, mhz[kind] ? 1e6 * mhz[kind] : NAN, LABELS("clock", clock_names[kind]));
 }
 
-static void put_endings(const struct sheet *sheet)
+static void put_endings(const struct family_output *output)
 {
     static const char *const names[LEASE_ENDINGS] = {
-        [LET_GO] = "released", [FELL_SILENT] = "silent",   [CROWDED_OUT] = "other_user",
-        [WAS_RESET] = "reset", [UNJOURNALLED] = "journal", [SHUT_DOWN] = "shutdown",
+        [ENDED_BY_CLIENT] = "released",       [ENDED_BY_SILENCE] = "silent",
+        [ENDED_BY_OTHER_USER] = "other_user", [ENDED_BY_RESET] = "reset",
+        [ENDED_BY_JOURNAL] = "journal",       [ENDED_BY_SHUTDOWN] = "shutdown",
     };
 
     for (int i = 0; i < LEASE_ENDINGS; i++)
-        put_sample(sheet, (double)sheet->view->work.endings[i], LABELS("reason", names[i]));
+        put_sample(output, (double)output->view->work.endings[i], LABELS("reason", names[i]));
 }
 
-static void put_requests(const struct sheet *sheet)
+static void put_requests(const struct family_output *output)
 {
-    static const char *const names[REQUEST_FATES] = {[REQUEST_DONE] = "done",
-                                                     [REQUEST_REFUSED] = "refused",
-                                                     [REQUEST_SUPERSEDED] = "superseded"};
+    static const char *const names[REQUEST_OUTCOMES] = {[REQUEST_DONE] = "done",
+                                                        [REQUEST_REFUSED] = "refused",
+                                                        [REQUEST_SUPERSEDED] = "superseded"};
 
-    for (int i = 0; i < REQUEST_FATES; i++)
-        put_sample(sheet, (double)sheet->view->work.requests[i], LABELS("outcome", names[i]));
+    for (int i = 0; i < REQUEST_OUTCOMES; i++)
+        put_sample(output, (double)output->view->work.requests[i], LABELS("outcome", names[i]));
 }
 
-static void put_journal_failures(const struct sheet *sheet)
+static void put_journal_failures(const struct family_output *output)
 {
-    put_sample(sheet, (double)sheet->view->work.journal_failures, NULL);
+    put_sample(output, (double)output->view->work.journal_failures, NULL);
 }
 
-static void put_if_capped(const struct sheet *sheet, double value)
+static void put_if_capped(const struct family_output *output, double value)
 {
-    put_sample(sheet, daemon_context_keeps_caps(sheet->daemon_context) ? value : NAN, NULL);
+    put_sample(output, daemon_keeps_caps(output->context) ? value : NAN, NULL);
 }
 
-static void put_granted(const struct sheet *sheet)
+static void put_granted(const struct family_output *output)
 {
-    const struct gpu_view *view = sheet->view;
+    const struct gpu_view *view = output->view;
 
-    put_if_capped(sheet, view_clamp_w(view, permit_limit_w(&view->permit, sheet->now_s)));
+    put_if_capped(output, view_clamp_w(view, permit_limit_w(&view->permit, output->now_s)));
 }
 
-static void put_fallback(const struct sheet *sheet)
+static void put_fallback(const struct family_output *output)
 {
-    put_if_capped(sheet, view_clamp_w(sheet->view, permit_fallback_w(&sheet->view->permit)));
+    put_if_capped(output, view_clamp_w(output->view, permit_fallback_w(&output->view->permit)));
 }
 
-static void put_grant_live(const struct sheet *sheet)
+static void put_grant_live(const struct family_output *output)
 {
-    put_if_capped(sheet, sheet->now_s < sheet->view->permit.expires_s);
+    put_if_capped(output, output->now_s < output->view->permit.expires_s);
 }
 
-static void put_used(const struct sheet *sheet)
+static void put_used(const struct family_output *output)
 {
-    const struct billing *billing = &sheet->view->billing;
+    const struct billing *billing = &output->view->billing;
 
     for (const struct bill *bill = billing->bills; bill < billing->bills + billing->count; bill++)
-        put_owned(sheet, bill->used_j, bill->owner, energy_source(sheet));
+        put_owned(output, bill->used_j, bill->owner, energy_source(output));
 }
 
-static void put_saved(const struct sheet *sheet)
+static void put_saved(const struct family_output *output)
 {
-    const struct billing *billing = &sheet->view->billing;
+    const struct billing *billing = &output->view->billing;
 
     for (const struct bill *bill = billing->bills; bill < billing->bills + billing->count; bill++)
-        put_owned(sheet, bill->saved_j, bill->owner, "job_report");
+        put_owned(output, bill->saved_j, bill->owner, "job_report");
 }
 
 static const struct family {
     const char *name, *help;
-    void (*put)(const struct sheet *sheet);
+    void (*put)(const struct family_output *output);
 } families[] = {
     {"gpu_info", "The GPU's model", put_model},
     {"gpu_healthy", "Whether the GPU passes the health check", put_health},
@@ -223,7 +235,7 @@ static const struct family {
     {"gpu_granted_watts", "The power limit that the site allows now", put_granted},
     {"gpu_fallback_watts", "The power limit that is left when the grant expires", put_fallback},
     {"gpu_grant_live", "Whether the GPU has a grant that has not expired", put_grant_live},
-    {"lease_info", "Who holds the lease", put_lease_client},
+    {"lease_info", "Who holds the lease", put_lease_owner},
     {"lease_clock_hertz", "The clock that the lease has asked for", put_locks},
     {"leases_ended_total", "Leases that have ended, by reason", put_endings},
     {"requests_total", "Requests for the GPU, by outcome", put_requests},
@@ -239,64 +251,66 @@ static void put_heading(FILE *out, const char *name, const char *help)
             strstr(name, "_total") ? "counter" : "gauge");
 }
 
-static void put_daemon(FILE *out, const struct lobby *lobby)
+static void put_daemon(FILE *out, const struct listener *listener)
 {
     static const char *const names[REFUSALS] = {[NOT_SERVED] = "not_allowed",
                                                 [TOO_MANY_CONNECTIONS] = "connections",
                                                 [TOO_MANY_CALLS] = "rate"};
-    const struct site_config *site = &lobby->daemon_context->config.site;
+    const struct site_config *site = &listener->context->config.site;
 
     put_heading(out, "build_info", "The daemon's version");
     fputs("wattshed_build_info{version=\"" WATTSHED_VERSION "\"} 1\n", out);
     put_heading(out, "connections", "Clients that are connected");
-    fprintf(out, "wattshed_connections %d\n", lobby_count_connections(lobby));
+    fprintf(out, "wattshed_connections %d\n", listener_count_connections(listener));
     put_heading(out, "site_connected", "Whether the node has a connection to its site's broker");
-    if (daemon_context_is_in_site(lobby->daemon_context))
+    if (daemon_is_in_site(listener->context))
         fprintf(out, "wattshed_site_connected{site=\"%s\",node=\"%s\"} %d\n", site->name,
-                site->node, (bool)lobby->connected);
+                site->node, (bool)listener->connected);
     put_heading(out, "clients_refused_total", "Clients that were turned away, by reason");
     for (int i = 0; i < REFUSALS; i++)
         fprintf(out, "wattshed_clients_refused_total{reason=\"%s\"} %ld\n", names[i],
-                (long)lobby->refusals[i]);
+                (long)listener->refusals[i]);
 }
 
-bool metrics_write(FILE *out, const struct lobby *lobby, double now_s)
+/* Fails only without memory. */
+static bool metrics_write(FILE *out, const struct listener *listener, double now_s)
 {
-    struct gpu_view *views = calloc((size_t)lobby->gpu_state_count + 1, sizeof *views);
+    struct gpu_view *views = calloc((size_t)listener->gpu_count + 1, sizeof *views);
     const struct gpu_sample unknown = sample_empty(now_s);
 
     if (!views)
         return false;
-    for (int i = 0; i < lobby->gpu_state_count; i++)
-        gpu_state_look(&lobby->gpu_states[i], &views[i]);
+    for (int i = 0; i < listener->gpu_count; i++)
+        gpu_state_copy_view(&listener->gpus[i], &views[i]);
 
-    put_daemon(out, lobby);
+    put_daemon(out, listener);
     for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
         put_heading(out, family->name, family->help);
-        for (const struct gpu_view *view = views; view < views + lobby->gpu_state_count; view++) {
+        for (const struct gpu_view *view = views; view < views + listener->gpu_count; view++) {
             const struct gpu_sample *fresh = readings_are_stale(&view->readings, now_s)
                                                  ? &unknown
                                                  : &view->readings.counter.latest;
 
             family->put(
-                &(struct sheet){out, family->name, lobby->daemon_context, view, fresh, now_s});
+                &(struct family_output){out, family->name, listener->context, view, fresh, now_s});
         }
     }
     free(views);
     return true;
 }
 
-bool health_write(FILE *out, const struct lobby *lobby, double now_s)
+/* Writes "ok", or a line for each GPU that is not. Returns whether all are. */
+static bool health_write(FILE *out, const struct listener *listener, double now_s)
 {
-    bool healthy = lobby->gpu_state_count > 0;
+    bool healthy = listener->gpu_count > 0;
     struct gpu_view view;
     struct error trouble;
 
     if (!healthy)
         fputs("the driver lists no GPU\n", out);
-    for (int i = 0; i < lobby->gpu_state_count; i++) {
-        gpu_state_look(&lobby->gpu_states[i], &view);
-        if (!view_check(lobby->daemon_context, &view, now_s, &trouble)) {
+    for (int i = 0; i < listener->gpu_count; i++) {
+        gpu_state_copy_view(&listener->gpus[i], &view);
+        if (!view_check(listener->context, &view, now_s, &trouble)) {
             fprintf(out, "GPU %d: %s\n", i, trouble.text);
             healthy = false;
         }
@@ -304,4 +318,191 @@ bool health_write(FILE *out, const struct lobby *lobby, double now_s)
     if (healthy)
         fputs("ok\n", out);
     return healthy;
+}
+
+enum { CONNECTIONS_MAX = 64, HEADERS_MAX_BYTES = 8192, PATIENCE_S = 10, TICK_US = 250000 };
+
+struct exporter {
+    const struct listener *listener;
+    struct event_base *base;
+    struct evhttp *http;
+    struct evconnlistener *acceptor; /* NULL until the address is ours */
+    bool complained;
+    int stop;
+    struct event *stopper, *ticker;
+    pthread_t thread;
+};
+
+static void answer(struct evhttp_request *request, void *self)
+{
+    const struct listener *listener = ((const struct exporter *)self)->listener;
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    bool is_metrics = path && strcmp(path, "/metrics") == 0;
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    char *text = NULL;
+    size_t size = 0;
+
+    if (!is_metrics && !(path && strcmp(path, "/healthz") == 0)) {
+        evhttp_send_error(request, HTTP_NOTFOUND, NULL);
+        return;
+    }
+    FILE *out = open_memstream(&text, &size);
+    bool ok = out && (is_metrics ? metrics_write : health_write)(out, listener, clock_now_s());
+    ok = out && fclose(out) == 0 &&
+         evbuffer_add(evhttp_request_get_output_buffer(request), text, size) == 0 && ok;
+    free(text);
+    evhttp_add_header(headers, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+    evhttp_add_header(headers, "Connection", "close");
+    evhttp_send_reply(request, ok ? HTTP_OK : HTTP_SERVUNAVAIL, NULL, NULL);
+}
+
+/*
+ * Anyone can connect, and must not use up the descriptors that leases need. libevent 2.1 does not
+ * count its connections, but each adds at least two events: for its socket and its timeout.
+ */
+static bool is_full(const struct exporter *exporter)
+{
+    return event_base_get_num_events(exporter->base, EVENT_BASE_COUNT_ADDED) >= 2 * CONNECTIONS_MAX;
+}
+
+/*
+ * The socket is closed along with its events. evhttp would close it before it takes them back, when
+ * the number may be another thread's already.
+ */
+static struct bufferevent *note_connection(struct event_base *base, void *self)
+{
+    struct exporter *exporter = self;
+
+    if (is_full(exporter))
+        evconnlistener_disable(exporter->acceptor);
+    return bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+}
+
+/* When descriptors run out, libevent would try again at once, and print each failure. */
+static void pause_accepting(struct evconnlistener *acceptor, void *unused)
+{
+    (void)unused;
+    evconnlistener_disable(acceptor);
+}
+
+static void log_address(const struct exporter *exporter)
+{
+    const struct daemon_context *context = exporter->listener->context;
+    const char *wanted = context->config.listen.text;
+    struct sockaddr_storage address;
+    socklen_t size = sizeof address;
+    char port[NI_MAXSERV] = "?";
+
+    if (getsockname(evconnlistener_get_fd(exporter->acceptor), (struct sockaddr *)&address,
+                    &size) == 0)
+        getnameinfo((struct sockaddr *)&address, size, NULL, 0, port, sizeof port, NI_NUMERICSERV);
+    daemon_log(context, "metrics are at http://%.*s:%s/metrics",
+               (int)(strrchr(wanted, ':') - wanted), wanted, port);
+}
+
+static void try_to_listen(struct exporter *exporter)
+{
+    const struct daemon_context *context = exporter->listener->context;
+    const struct address *address = &context->config.listen;
+    unsigned flags = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE;
+
+    exporter->acceptor =
+        evconnlistener_new_bind(exporter->base, NULL, NULL, flags, -1,
+                                (const struct sockaddr *)&address->bytes, (int)address->size);
+    if (exporter->acceptor && evhttp_bind_listener(exporter->http, exporter->acceptor)) {
+        evconnlistener_set_error_cb(exporter->acceptor, pause_accepting);
+        log_address(exporter);
+        return;
+    }
+    if (!exporter->complained)
+        daemon_log(context, "there are no metrics until %s can be had: %s", address->text,
+                   strerror(errno));
+    exporter->complained = true;
+    if (exporter->acceptor)
+        evconnlistener_free(exporter->acceptor);
+    exporter->acceptor = NULL;
+}
+
+static void tick(evutil_socket_t unused, short events, void *self)
+{
+    struct exporter *exporter = self;
+
+    (void)unused, (void)events;
+    if (!exporter->acceptor)
+        try_to_listen(exporter);
+    else if (!is_full(exporter))
+        evconnlistener_enable(exporter->acceptor);
+}
+
+static void on_stop(evutil_socket_t unused, short events, void *base)
+{
+    (void)unused, (void)events;
+    event_base_loopbreak(base);
+}
+
+static void *run(void *base)
+{
+    event_base_dispatch(base);
+    return NULL;
+}
+
+static bool set_up(struct exporter *exporter)
+{
+    exporter->stop = eventfd(0, EFD_CLOEXEC);
+    exporter->base = event_base_new();
+    if (exporter->stop < 0 || !exporter->base)
+        return false;
+    exporter->http = evhttp_new(exporter->base);
+    exporter->stopper = event_new(exporter->base, exporter->stop, EV_READ, on_stop, exporter->base);
+    exporter->ticker = event_new(exporter->base, -1, EV_PERSIST, tick, exporter);
+    if (!exporter->http || !exporter->stopper || !exporter->ticker)
+        return false;
+
+    evhttp_set_allowed_methods(exporter->http, EVHTTP_REQ_GET);
+    evhttp_set_max_headers_size(exporter->http, HEADERS_MAX_BYTES);
+    evhttp_set_max_body_size(exporter->http, 0);
+    evhttp_set_timeout(exporter->http, PATIENCE_S);
+    evhttp_set_bevcb(exporter->http, note_connection, exporter);
+    evhttp_set_gencb(exporter->http, answer, exporter);
+    try_to_listen(exporter);
+    return event_add(exporter->stopper, NULL) == 0 &&
+           event_add(exporter->ticker, &(struct timeval){.tv_usec = TICK_US}) == 0;
+}
+
+static void free_exporter(struct exporter *exporter)
+{
+    if (exporter->ticker)
+        event_free(exporter->ticker);
+    if (exporter->stopper)
+        event_free(exporter->stopper);
+    if (exporter->http)
+        evhttp_free(exporter->http);
+    if (exporter->base)
+        event_base_free(exporter->base);
+    if (exporter->stop >= 0)
+        close(exporter->stop);
+    free(exporter);
+}
+
+struct exporter *exporter_start(const struct listener *listener, struct error *error)
+{
+    struct exporter *exporter = calloc(1, sizeof *exporter);
+
+    if (exporter) {
+        exporter->listener = listener;
+        if (set_up(exporter) && thread_start(&exporter->thread, run, exporter->base, "metrics"))
+            return exporter;
+        free_exporter(exporter);
+    }
+    error_set(error, false, "cannot start the server of metrics");
+    return NULL;
+}
+
+void exporter_stop(struct exporter *exporter)
+{
+    if (!exporter)
+        return;
+    eventfd_write(exporter->stop, 1);
+    pthread_join(exporter->thread, NULL);
+    free_exporter(exporter);
 }

@@ -1,12 +1,14 @@
-/* What Prometheus is told, in its text format, and the answer to a health check. */
+/* Serves /metrics, in Prometheus's text format, and /healthz. Its thread never calls the driver. */
 #pragma once
 
 #include <stdio.h>
 
 #include "daemon/listener.h"
 
-/* Fails only without memory. */
-bool metrics_write(FILE *out, const struct lobby *lobby, double now_s);
+struct exporter;
 
-/* Writes "ok", or a line for each GPU that is not. Returns whether all are. */
-bool health_write(FILE *out, const struct lobby *lobby, double now_s);
+/* An address that is taken does not stop the daemon: that is logged, and it keeps trying. */
+struct exporter *exporter_start(const struct listener *listener, struct error *error);
+
+/* Takes NULL too. */
+void exporter_stop(struct exporter *exporter);

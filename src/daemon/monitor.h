@@ -6,5 +6,5 @@
 
 #include "daemon/gpu_state.h"
 
-/* Returns once the GPU state is closing. */
-void monitor_run(struct gpu_state *gpu_state);
+/* Returns once the daemon is stopping. */
+void monitor_run(struct gpu_state *gpu);

@@ -27,7 +27,7 @@ static bool undo_lock(const struct device *device, enum clock_kind kind, struct 
 }
 
 bool undo_changes(const struct device *device, const struct changes *changes,
-                  struct custody *custody, struct error *error)
+                  struct journal_entry *entry, struct error *error)
 {
     static const char *const leftovers[CLOCK_KINDS] = {"be locked", "have its memory clock locked"};
     struct error fault;
@@ -40,140 +40,138 @@ bool undo_changes(const struct device *device, const struct changes *changes,
         if (changes->locked[kind] && !undo_lock(device, kind, changes->resting[kind], &fault))
             undone = fail(error, "%s may still %s: %s", device->uuid, leftovers[kind], fault.text);
     if (undone)
-        custody_clear(custody);
+        journal_clear(entry);
     return undone;
 }
 
 /* A damaged entry still says, by its name, which GPU to unlock. No limit is raised on a guess. */
-bool undo_inherited(const struct daemon_context *daemon_context, const struct device *device,
-                    struct custody *custody, struct error *error)
+bool undo_inherited(const struct daemon_context *context, const struct device *device,
+                    struct journal_entry *entry, struct error *error)
 {
-    const struct ranges *ranges = config_ranges(&daemon_context->config, device->uuid);
-    struct changes changes = custody->damaged ? (struct changes){0} : custody->changes;
-    bool damaged = custody->damaged;
+    const struct ranges *ranges = config_ranges(&context->config, device->uuid);
+    struct changes changes = entry->damaged ? (struct changes){0} : entry->changes;
+    bool damaged = entry->damaged;
 
     for (int kind = 0; damaged && kind < CLOCK_KINDS; kind++) {
         changes.locked[kind] = true;
         changes.resting[kind] = ranges->clocks[kind].resting;
     }
     /* Such an entry is from before the node had a safe share, which that limit may exceed. */
-    if (daemon_context_is_capped(daemon_context))
+    if (daemon_is_capped(context))
         changes.found_limit_mw = 0;
-    if (!undo_changes(device, &changes, custody, error))
+    if (!undo_changes(device, &changes, entry, error))
         return false;
     if (damaged)
-        daemon_context_log(daemon_context,
-                           "the entry of %s was damaged, so its power limit may still be lowered",
-                           device->uuid);
+        daemon_log(context, "the entry of %s was damaged, so its power limit may still be lowered",
+                   device->uuid);
     return true;
 }
 
-static bool reach(const struct daemon_context *daemon_context, struct device *device,
-                  struct error *error)
+static bool reach(const struct daemon_context *context, struct device *device, struct error *error)
 {
     struct device opened;
 
     if (device->handle)
         return true;
-    if (!device_open(&daemon_context->nvml, device->uuid, &opened, error))
+    if (!device_open(&context->nvml, device->uuid, &opened, error))
         return false;
     *device = opened;
     return true;
 }
 
-enum orphan restore_orphan(const struct daemon_context *daemon_context, struct device device,
+enum orphan restore_orphan(const struct daemon_context *context, struct device device,
                            double patience_s, struct error *error)
 {
     enum orphan orphan = ORPHAN_NONE;
     struct error unreached;
-    struct custody custody;
+    struct journal_entry entry;
     bool busy;
 
-    if (!journal_has(&daemon_context->journal, device.uuid, ENTRY_SUFFIX))
+    if (!journal_has(&context->journal, device.uuid, ENTRY_SUFFIX))
         return ORPHAN_NONE;
 
     /* This may hang with some other GPU, and must not have the entry's lock if it does. */
-    bool reached = reach(daemon_context, &device, &unreached);
-    if (!custody_take(&daemon_context->journal, device.uuid, patience_s, &custody, &busy, error))
+    bool reached = reach(context, &device, &unreached);
+    if (!journal_lock(&context->journal, device.uuid, patience_s, &entry, &busy, error))
         return busy ? ORPHAN_OWNED : ORPHAN_STUCK;
-    if (custody.recorded) {
+    if (entry.recorded) {
         bool undone = reached
-                          ? undo_inherited(daemon_context, &device, &custody, error)
+                          ? undo_inherited(context, &device, &entry, error)
                           : fail(error, "%s may still be changed: %s", device.uuid, unreached.text);
         orphan = undone ? ORPHAN_RESTORED : ORPHAN_STUCK;
     }
-    custody_release(&custody);
+    journal_unlock(&entry);
     return orphan;
 }
 
-/* One GPU's part in a sweep. */
-struct rescue {
-    const struct daemon_context *daemon_context;
+/* A thread that restores one GPU. */
+struct restorer {
+    const struct daemon_context *context;
     double patience_s;
     struct device device;
     pthread_t thread;
     enum orphan orphan;
     struct error error;
-    struct rescue *next;
+    struct restorer *next;
 };
 
-struct sweep {
-    struct rescue pattern;
-    struct rescue *rescues;
-    bool short_handed;
+struct restorers {
+    struct restorer pattern;
+    struct restorer *first;
+    bool start_failed;
 };
 
-static void *run_rescue(void *argument)
+static void *run_restorer(void *argument)
 {
-    struct rescue *rescue = argument;
+    struct restorer *restorer = argument;
 
-    rescue->orphan =
-        restore_orphan(rescue->daemon_context, rescue->device, rescue->patience_s, &rescue->error);
+    restorer->orphan =
+        restore_orphan(restorer->context, restorer->device, restorer->patience_s, &restorer->error);
     return NULL;
 }
 
-static void start_rescue(const char *uuid, void *context)
+static void start_restorer(const char *uuid, void *context)
 {
-    struct sweep *sweep = context;
-    struct rescue *rescue = malloc(sizeof *rescue);
+    struct restorers *restorers = context;
+    struct restorer *restorer = malloc(sizeof *restorer);
 
-    if (rescue) {
-        *rescue = sweep->pattern;
-        TEXT_COPY(rescue->device.uuid, uuid);
-        rescue->next = sweep->rescues;
+    if (restorer) {
+        *restorer = restorers->pattern;
+        TEXT_COPY(restorer->device.uuid, uuid);
+        restorer->next = restorers->first;
     }
-    if (rescue && thread_start(&rescue->thread, run_rescue, rescue, "restore")) {
-        sweep->rescues = rescue;
+    if (restorer && thread_start(&restorer->thread, run_restorer, restorer, "restore")) {
+        restorers->first = restorer;
     } else {
-        sweep->short_handed = true;
-        free(rescue);
+        restorers->start_failed = true;
+        free(restorer);
     }
 }
 
-bool restore_orphans(const struct daemon_context *daemon_context, double patience_s, int *restored,
+bool restore_orphans(const struct daemon_context *context, double patience_s, int *restored,
                      struct error *error)
 {
-    struct sweep sweep = {.pattern = {.daemon_context = daemon_context, .patience_s = patience_s}};
+    struct restorers restorers = {.pattern = {.context = context, .patience_s = patience_s}};
 
-    journal_each(&daemon_context->journal, start_rescue, &sweep);
+    journal_each(&context->journal, start_restorer, &restorers);
 
     double until_s = clock_now_s() + DRIVER_PATIENCE_S;
-    bool ok = !sweep.short_handed || fail(error, "cannot start a thread to restore a GPU");
+    bool ok = !restorers.start_failed || fail(error, "cannot start a thread to restore a GPU");
     *restored = 0;
-    for (struct rescue *rescue = sweep.rescues, *next; rescue; rescue = next) {
-        next = rescue->next;
-        if (!thread_join(rescue->thread, until_s)) {
+    for (struct restorer *restorer = restorers.first, *next; restorer; restorer = next) {
+        next = restorer->next;
+        if (!thread_join(restorer->thread, until_s)) {
             ok = fail(error, "%s may still be changed: the driver is not answering",
-                      rescue->device.uuid);
+                      restorer->device.uuid);
             continue;
         }
-        *restored += rescue->orphan == ORPHAN_RESTORED;
-        if (rescue->orphan == ORPHAN_STUCK)
-            ok = fail(error, "%s", rescue->error.text);
-        free(rescue);
+        *restored += restorer->orphan == ORPHAN_RESTORED;
+        if (restorer->orphan == ORPHAN_STUCK)
+            ok = fail(error, "%s", restorer->error.text);
+        free(restorer);
     }
     if (*restored)
-        daemon_context_log(daemon_context, "restored %d GPU%s that a dead daemon had left",
-                           *restored, *restored == 1 ? "" : "s");
+        daemon_log(context, "restored %d GPU%s that a dead daemon had left", *restored,
+                   *restored == 1 ? "" : "s");
     return ok;
 }

@@ -3,16 +3,16 @@
 
 #include "daemon/context.h"
 
-/* A holder may be restoring its GPU, or be dying with the lock still in its hand. */
-#define HOLDER_PATIENCE_S 0.5
+/* How long to wait for a GPU's previous owner, which may be restoring it or still exiting. */
+#define HANDOVER_PATIENCE_S 0.5
 
 /* Clears the entry, unless something fails. One failure does not stop the rest. */
 bool undo_changes(const struct device *device, const struct changes *changes,
-                  struct custody *custody, struct error *error);
+                  struct journal_entry *entry, struct error *error);
 
-/* Does that for all that the entry listed as custody was taken, if there was one. */
-bool undo_inherited(const struct daemon_context *daemon_context, const struct device *device,
-                    struct custody *custody, struct error *error);
+/* Does that for all that the entry listed when it was locked, if there was one. */
+bool undo_inherited(const struct daemon_context *context, const struct device *device,
+                    struct journal_entry *entry, struct error *error);
 
 enum orphan {
     ORPHAN_NONE,
@@ -22,12 +22,12 @@ enum orphan {
 };
 
 /* A device that has only its UUID is opened if need be. */
-enum orphan restore_orphan(const struct daemon_context *daemon_context, struct device device,
+enum orphan restore_orphan(const struct daemon_context *context, struct device device,
                            double patience_s, struct error *error);
 
 /*
  * Does that for every entry at once, and counts the GPUs restored. If one hangs this fails, and a
- * thread goes on using `daemon_context`.
+ * thread goes on using `context`.
  */
-bool restore_orphans(const struct daemon_context *daemon_context, double patience_s, int *restored,
+bool restore_orphans(const struct daemon_context *context, double patience_s, int *restored,
                      struct error *error);

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "daemon/apply_fallback.h"
+#include "daemon/fallback.h"
 #include "daemon/monitor.h"
 #include "daemon/recovery.h"
 #include "daemon/worker.h"
@@ -13,116 +13,117 @@
 
 enum { ROUND_MS = 500, WAITING_ROUND_MS = 5 };
 
-#define PARTING_S 0.5 /* for threads that have nothing to restore */
+#define EXIT_PATIENCE_S 0.5 /* for threads that have nothing to restore */
 
-struct shift {
+struct gpu_thread {
     struct server *server;
-    struct gpu_state *gpu_state;
-    void (*run)(struct gpu_state *gpu_state);
+    struct gpu_state *gpu;
+    void (*run)(struct gpu_state *gpu);
 };
 
-static void *run_shift(void *argument)
+static void *run_gpu_thread(void *argument)
 {
-    struct shift shift = *(struct shift *)argument;
+    struct gpu_thread task = *(struct gpu_thread *)argument;
 
     free(argument);
-    shift.run(shift.gpu_state);
-    shift.server->threads--;
+    task.run(task.gpu);
+    task.server->threads--;
     return NULL;
 }
 
-static bool start_shift(struct shift wanted, const char *name, struct error *error)
+static bool start_gpu_thread(struct gpu_thread wanted, const char *name, struct error *error)
 {
-    struct shift *shift = malloc(sizeof *shift);
+    struct gpu_thread *task = malloc(sizeof *task);
     pthread_t thread;
 
-    if (!shift)
+    if (!task)
         return fail_memory(error);
-    *shift = wanted;
+    *task = wanted;
     wanted.server->threads++;
-    if (thread_start(&thread, run_shift, shift, name))
+    if (thread_start(&thread, run_gpu_thread, task, name))
         return pthread_detach(thread) == 0;
     wanted.server->threads--;
-    free(shift);
+    free(task);
     return fail(error, "wattshedd cannot start a thread");
 }
 
-static void await_caps(struct lobby *lobby)
+static void await_caps(struct listener *listener)
 {
     struct gpu_view view;
 
-    for (int i = 0; i < lobby->gpu_state_count; i++)
-        while (gpu_state_look(&lobby->gpu_states[i], &view), view_awaits_cap(&view, clock_now_s()))
+    for (int i = 0; i < listener->gpu_count; i++)
+        while (gpu_state_copy_view(&listener->gpus[i], &view),
+               view_awaits_cap(&view, clock_now_s()))
             clock_sleep(0.001);
 }
 
 bool server_open(struct server *server, struct error *error)
 {
-    const struct daemon_context *daemon_context = &server->daemon_context;
-    struct lobby *lobby = &server->lobby;
+    const struct daemon_context *context = &server->context;
+    struct listener *listener = &server->listener;
     int count, restored;
     bool busy;
 
-    lobby->daemon_context = daemon_context;
-    if (daemon_context_keeps_caps(daemon_context) &&
-        lock_caps(daemon_context, STALL_S + 1, &busy, error) < 0)
+    listener->context = context;
+    if (daemon_keeps_caps(context) && lock_caps(context, STALL_S + 1, &busy, error) < 0)
         return false;
 
     /* A GPU that cannot be restored must not keep the others from being served. */
-    if (!restore_orphans(daemon_context, HOLDER_PATIENCE_S, &restored, error))
-        daemon_context_log(daemon_context, "%s", error->text);
+    if (!restore_orphans(context, HANDOVER_PATIENCE_S, &restored, error))
+        daemon_log(context, "%s", error->text);
 
-    if (!device_count(&daemon_context->nvml, &count, error))
+    if (!device_count(&context->nvml, &count, error))
         return false;
-    lobby->gpu_states = calloc(count + 1, sizeof *lobby->gpu_states);
-    if (!lobby->gpu_states)
+    listener->gpus = calloc(count + 1, sizeof *listener->gpus);
+    if (!listener->gpus)
         return fail_memory(error);
     for (int index = 0; index < min_int(count, VISIBLE_GPUS_MAX); index++) {
-        struct gpu_state *gpu_state = &lobby->gpu_states[index];
+        struct gpu_state *gpu = &listener->gpus[index];
 
-        if (!gpu_state_open(gpu_state, daemon_context, index, clock_now_s(), error))
+        if (!gpu_state_open(gpu, context, index, clock_now_s(), error))
             return false;
-        gpu_state_share(gpu_state, count);
-        lobby->gpu_state_count++;
-        if (!start_shift((struct shift){server, gpu_state, worker_run}, "worker", error) ||
-            !start_shift((struct shift){server, gpu_state, monitor_run}, "lookout", error))
+        gpu_state_share(gpu, count);
+        listener->gpu_count++;
+        if (!start_gpu_thread((struct gpu_thread){server, gpu, worker_run}, "worker", error) ||
+            !start_gpu_thread((struct gpu_thread){server, gpu, monitor_run}, "monitor", error))
             return false;
     }
-    if (daemon_context_keeps_caps(daemon_context))
-        await_caps(lobby);
+    if (daemon_keeps_caps(context))
+        await_caps(listener);
     return true;
 }
 
 void server_refuse_all(struct server *server, const char *fault)
 {
-    server->lobby.daemon_context = &server->daemon_context;
-    server->lobby.fault = fault;
+    server->listener.context = &server->context;
+    server->listener.fault = fault;
 }
 
 static void accept_client(struct server *server, double now_s)
 {
-    int descriptor = socket_accept(server->listener);
+    int descriptor = socket_accept(server->descriptor);
 
     if (descriptor >= 0)
-        lobby_admit(&server->lobby, descriptor, now_s);
+        listener_accept(&server->listener, descriptor, now_s);
     else
         clock_sleep(0.01); /* out of descriptors or memory: do not spin */
 }
 
 /* Waits for something to happen, and deals with it. Returns whether to go on. */
-static bool go_round(struct server *server, double *looked_s)
+static bool serve_once(struct server *server, double *looked_s)
 {
     enum { LISTENER, STOP, OTHER_STOP, FIRST_CLIENT };
-    struct lobby *lobby = &server->lobby;
+    struct listener *listener = &server->listener;
     struct pollfd waits[FIRST_CLIENT + CLIENTS_MAX];
     struct client *clients[FIRST_CLIENT + CLIENTS_MAX];
     int count = FIRST_CLIENT, patience_ms = ROUND_MS;
 
-    waits[LISTENER] = (struct pollfd){server->listener, POLLIN, 0};
+    waits[LISTENER] = (struct pollfd){server->descriptor, POLLIN, 0};
     waits[STOP] = (struct pollfd){server->stop_events[0], POLLIN, 0};
     waits[OTHER_STOP] = (struct pollfd){server->stop_events[1], POLLIN, 0};
-    for (struct client *client = lobby->clients; client < lobby->clients + CLIENTS_MAX; client++) {
-        if (client->where != IN_LOBBY)
+    for (struct client *client = listener->clients; client < listener->clients + CLIENTS_MAX;
+         client++) {
+        if (client->where != AT_LISTENER)
             continue;
         clients[count] = client;
         waits[count++] = (struct pollfd){client->request ? -1 : client->channel.descriptor,
@@ -135,9 +136,9 @@ static bool go_round(struct server *server, double *looked_s)
     bool look_at_all = now_s - *looked_s >= ROUND_MS / 1e3;
     for (int i = FIRST_CLIENT; i < count; i++)
         if (waits[i].revents || clients[i]->request || look_at_all)
-            lobby_attend(lobby, clients[i], now_s);
-    for (int i = 0; look_at_all && i < lobby->gpu_state_count; i++)
-        gpu_state_turn_away(&lobby->gpu_states[i], now_s);
+            listener_serve(listener, clients[i], now_s);
+    for (int i = 0; look_at_all && i < listener->gpu_count; i++)
+        gpu_state_refuse_if_stalled(&listener->gpus[i], now_s);
     *looked_s = look_at_all ? now_s : *looked_s;
     if (waits[LISTENER].revents)
         accept_client(server, now_s);
@@ -148,28 +149,28 @@ void server_run(struct server *server)
 {
     double looked_s = 0;
 
-    while (go_round(server, &looked_s))
+    while (serve_once(server, &looked_s))
         continue;
 }
 
-static bool is_any_engaged(struct lobby *lobby)
+static bool is_any_busy(struct listener *listener)
 {
-    bool engaged = false;
+    bool busy = false;
 
-    for (int i = 0; i < lobby->gpu_state_count; i++) {
-        pthread_mutex_lock(&lobby->gpu_states[i].mutex);
-        engaged |= lobby->gpu_states[i].engaged;
-        pthread_mutex_unlock(&lobby->gpu_states[i].mutex);
+    for (int i = 0; i < listener->gpu_count; i++) {
+        pthread_mutex_lock(&listener->gpus[i].mutex);
+        busy |= listener->gpus[i].busy;
+        pthread_mutex_unlock(&listener->gpus[i].mutex);
     }
-    return engaged;
+    return busy;
 }
 
-static bool check_caps(struct lobby *lobby, struct error *error)
+static bool check_caps(struct listener *listener, struct error *error)
 {
     struct gpu_view view;
 
-    for (int i = 0; i < lobby->gpu_state_count; i++) {
-        gpu_state_look(&lobby->gpu_states[i], &view);
+    for (int i = 0; i < listener->gpu_count; i++) {
+        gpu_state_copy_view(&listener->gpus[i], &view);
         if (*view.cap.stuck.text)
             return fail(error, "GPU %d may not keep to its fallback: %s", i, view.cap.stuck.text);
     }
@@ -178,22 +179,21 @@ static bool check_caps(struct lobby *lobby, struct error *error)
 
 bool server_close(struct server *server, struct error *error)
 {
-    struct lobby *lobby = &server->lobby;
+    struct listener *listener = &server->listener;
     double began_s = clock_now_s();
     int restored;
 
-    lobby_clear(lobby);
-    for (int i = 0; i < lobby->gpu_state_count; i++)
-        gpu_state_close(&lobby->gpu_states[i]);
+    listener_close_all(listener);
+    for (int i = 0; i < listener->gpu_count; i++)
+        gpu_state_close(&listener->gpus[i]);
     while (server->threads &&
-           clock_now_s() - began_s < (is_any_engaged(lobby) ? SERVER_STOP_S : PARTING_S))
+           clock_now_s() - began_s < (is_any_busy(listener) ? SERVER_STOP_S : EXIT_PATIENCE_S))
         clock_sleep(0.001);
-    if (is_any_engaged(lobby))
+    if (is_any_busy(listener))
         return fail(error, "the driver is not answering, so a GPU may still be %s",
-                    daemon_context_keeps_caps(&server->daemon_context)
-                        ? "locked, or above its fallback"
-                        : "locked");
-    return lobby->fault ||
-           (restore_orphans(&server->daemon_context, 0, &restored, error) &&
-            (!daemon_context_keeps_caps(&server->daemon_context) || check_caps(lobby, error)));
+                    daemon_keeps_caps(&server->context) ? "locked, or above its fallback"
+                                                        : "locked");
+    return listener->fault ||
+           (restore_orphans(&server->context, 0, &restored, error) &&
+            (!daemon_keeps_caps(&server->context) || check_caps(listener, error)));
 }

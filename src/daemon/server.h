@@ -1,5 +1,5 @@
 /*
- * The daemon's threads. The caller's runs the lobby, and each GPU has a worker and a monitor, so
+ * The daemon's threads. The caller's runs the listener, and each GPU has a worker and a monitor, so
  * one that hangs stalls nothing else.
  */
 #pragma once
@@ -10,11 +10,11 @@
 
 /* Start with the daemon context and the three descriptors. Threads that hang use it for ever. */
 struct server {
-    struct daemon_context daemon_context;
-    int listener;
+    struct daemon_context context;
+    int descriptor;     /* of the listening socket */
     int stop_events[2]; /* or -1: the server stops when one becomes readable */
 
-    struct lobby lobby;
+    struct listener listener;
     atomic_int threads;
 };
 

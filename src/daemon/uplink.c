@@ -7,25 +7,25 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "daemon/node_report.h"
+#include "daemon/status.h"
 #include "site/live/broker.h"
 #include "site/live/site_messages.h"
 
-#define GLANCE_S 0.02  /* between looks at the GPU states */
-#define SPACING_S 0.01 /* the least between reports, however often a job changes its mind */
+#define CHECK_PERIOD_S 0.02 /* between checks of the GPUs' state */
+#define SPACING_S 0.01      /* the least between reports, however often a job's claims change */
 #define REOPEN_S 1
 #define CONNECTING_S 2 /* after which a first connection is overdue */
 
-enum { INCARNATION_BITS = 53, PARTING_S = 2 };
+enum { INCARNATION_BITS = 53, EXIT_PATIENCE_S = 2 };
 
-/* What the coordinator must hear of at once when it changes. */
-struct gist {
+/* What the coordinator must be told of at once when it changes. */
+struct urgent_state {
     int ceiling_w, limit_w;
     bool stuck, paused;
 };
 
 struct uplink {
-    struct lobby *lobby;
+    struct listener *listener;
     const struct site_config *site;
     pthread_t thread;
     atomic_bool stopping;
@@ -39,7 +39,7 @@ struct uplink {
     struct permits permits;
     bool has_news;
     double reported_s;
-    struct gist reported[NODE_GPUS_MAX];
+    struct urgent_state reported[NODE_GPUS_MAX];
 };
 
 static const char *unless_empty(const char *text)
@@ -47,7 +47,7 @@ static const char *unless_empty(const char *text)
     return *text ? text : NULL;
 }
 
-static void hang_up(struct uplink *uplink)
+static void disconnect(struct uplink *uplink)
 {
     natsSubscription_Destroy(uplink->grants);
     uplink->grants = NULL;
@@ -66,7 +66,7 @@ static bool dial(struct uplink *uplink, struct error *error)
         .key = unless_empty(site->key),
     };
 
-    hang_up(uplink);
+    disconnect(uplink);
     if (broker_open(&uplink->broker, &options, error))
         uplink->grants = broker_listen(&uplink->broker, TOPIC_GRANT, site->node, error);
     uplink->opened_s = clock_now_s();
@@ -76,8 +76,8 @@ static bool dial(struct uplink *uplink, struct error *error)
 static void note_trouble(struct uplink *uplink, const struct error *trouble)
 {
     if (!uplink->troubled)
-        daemon_context_log(uplink->lobby->daemon_context, "cut off from site %s: %s",
-                           uplink->site->name, trouble->text);
+        daemon_log(uplink->listener->context, "cut off from site %s: %s", uplink->site->name,
+                   trouble->text);
     uplink->troubled = true;
 }
 
@@ -92,18 +92,18 @@ static void keep_connected(struct uplink *uplink, double now_s)
     bool connected = uplink->grants && broker_check(&uplink->broker, &error);
     if (uplink->grants && !connected && now_s >= uplink->quiet_until_s)
         note_trouble(uplink, &error);
-    if (connected && !uplink->lobby->connected) {
-        daemon_context_log(uplink->lobby->daemon_context, "connected to site %s as %s",
-                           uplink->site->name, uplink->site->node);
+    if (connected && !uplink->listener->connected) {
+        daemon_log(uplink->listener->context, "connected to site %s as %s", uplink->site->name,
+                   uplink->site->node);
         uplink->has_news = true;
         uplink->troubled = false;
         uplink->quiet_until_s = 0;
     }
-    uplink->lobby->connected = connected;
+    uplink->listener->connected = connected;
 
     bool refused = connected && !broker_check_permitted(&uplink->broker, &error);
     if (refused && !uplink->refused)
-        daemon_context_log(uplink->lobby->daemon_context, "%s", error.text);
+        daemon_log(uplink->listener->context, "%s", error.text);
     uplink->refused = refused;
 }
 
@@ -123,14 +123,14 @@ static void take_grant(struct uplink *uplink, const json_t *message)
     struct grant grant;
 
     if (message_is_newer(message) && !uplink->outdated)
-        daemon_context_log(uplink->lobby->daemon_context,
-                           "the site's grants are from a newer coordinator (update wattshedd)");
+        daemon_log(uplink->listener->context,
+                   "the site's grants are from a newer coordinator (update wattshedd)");
     uplink->outdated = message_is_newer(message);
     if (!uplink->site->safe_w || !read_grant(message, &grant) ||
         !permits_take(permits, &grant, now_s))
         return;
     for (int i = 0; i < permits->count; i++)
-        gpu_state_grant(&uplink->lobby->gpu_states[i], permits->items[i]);
+        gpu_state_grant(&uplink->listener->gpus[i], permits->items[i]);
     uplink->has_news |= !is_renewal(&before, permits, now_s);
 }
 
@@ -147,27 +147,28 @@ static void await_grant(struct uplink *uplink, double patience_s)
 }
 
 /* Fails until every GPU's ceiling is known. */
-static bool compose(const struct uplink *uplink, struct node_report *report, struct gist *gists)
+static bool compose(const struct uplink *uplink, struct node_report *report,
+                    struct urgent_state *states)
 {
-    const struct lobby *lobby = uplink->lobby;
+    const struct listener *listener = uplink->listener;
     struct gpu_view view;
 
     *report = (struct node_report){.incarnation = uplink->permits.incarnation,
                                    .sent_s = clock_now_s(),
                                    .taken = uplink->permits.taken,
                                    .safe_w = uplink->site->safe_w,
-                                   .simulated = lobby->daemon_context->simulated};
-    for (int i = 0; i < lobby->gpu_state_count; i++) {
-        gpu_state_look(&lobby->gpu_states[i], &view);
+                                   .simulated = listener->context->simulated};
+    for (int i = 0; i < listener->gpu_count; i++) {
+        gpu_state_copy_view(&listener->gpus[i], &view);
         if (!node_report_add(report, uplink->site->node, &view, uplink->reported_s))
             return false;
-        gists[i] = (struct gist){report->gpus[i].ceiling_w, view.cap.limit_w, report->gpus[i].stuck,
-                                 view.work.tenure.claims.paused};
+        states[i] = (struct urgent_state){report->gpus[i].ceiling_w, view.cap.limit_w,
+                                          report->gpus[i].stuck, view.work.lease.claims.paused};
     }
     return true;
 }
 
-static bool are_alike(const struct gist *a, const struct gist *b)
+static bool are_alike(const struct urgent_state *a, const struct urgent_state *b)
 {
     return a->ceiling_w == b->ceiling_w && a->limit_w == b->limit_w && a->stuck == b->stuck &&
            a->paused == b->paused;
@@ -175,19 +176,19 @@ static bool are_alike(const struct gist *a, const struct gist *b)
 
 static void report_if_due(struct uplink *uplink, bool is_last)
 {
-    struct gist gists[NODE_GPUS_MAX] = {0};
+    struct urgent_state states[NODE_GPUS_MAX] = {0};
     struct node_report report;
 
-    if (!uplink->lobby->connected || !compose(uplink, &report, gists))
+    if (!uplink->listener->connected || !compose(uplink, &report, states))
         return;
     for (int i = 0; i < report.gpu_count; i++)
-        uplink->has_news |= !are_alike(&gists[i], &uplink->reported[i]);
+        uplink->has_news |= !are_alike(&states[i], &uplink->reported[i]);
 
     double gap_s = uplink->has_news ? SPACING_S : report_period_s(uplink->permits.lifetime_s);
     if (!is_last && report.sent_s - uplink->reported_s < gap_s)
         return;
     broker_publish(&uplink->broker, TOPIC_REPORT, uplink->site->node, message_report(&report));
-    memcpy(uplink->reported, gists, sizeof gists);
+    memcpy(uplink->reported, states, sizeof states);
     uplink->reported_s = report.sent_s;
     uplink->has_news = false;
 }
@@ -199,16 +200,17 @@ static void *run_uplink(void *argument)
     while (!uplink->stopping) {
         keep_connected(uplink, clock_now_s());
         report_if_due(uplink, false);
-        await_grant(uplink, uplink->has_news && uplink->lobby->connected ? SPACING_S : GLANCE_S);
+        await_grant(uplink,
+                    uplink->has_news && uplink->listener->connected ? SPACING_S : CHECK_PERIOD_S);
     }
     report_if_due(uplink, true);
-    hang_up(uplink);
+    disconnect(uplink);
     return NULL;
 }
 
-struct uplink *uplink_start(struct lobby *lobby, struct error *error)
+struct uplink *uplink_start(struct listener *listener, struct error *error)
 {
-    int count = lobby->gpu_state_count;
+    int count = listener->gpu_count;
     uint64_t bits;
 
     if (count == 0 || count > NODE_GPUS_MAX) {
@@ -219,14 +221,14 @@ struct uplink *uplink_start(struct lobby *lobby, struct error *error)
     struct uplink *uplink = malloc(sizeof *uplink);
     if (uplink && getrandom(&bits, sizeof bits, 0) == sizeof bits) {
         *uplink = (struct uplink){
-            .lobby = lobby,
-            .site = &lobby->daemon_context->config.site,
+            .listener = listener,
+            .site = &listener->context->config.site,
             .opened_s = -INFINITY,
             .quiet_until_s = clock_now_s() + CONNECTING_S,
             .permits = {.incarnation = (long)(bits >> (64 - INCARNATION_BITS)), .count = count},
         };
         for (int i = 0; i < count; i++)
-            uplink->permits.items[i].safe_w = lobby->gpu_states[i].safe_w;
+            uplink->permits.items[i].safe_w = listener->gpus[i].safe_w;
         if (thread_start(&uplink->thread, run_uplink, uplink, "uplink"))
             return uplink;
     }
@@ -240,6 +242,6 @@ void uplink_stop(struct uplink *uplink)
     if (!uplink)
         return;
     uplink->stopping = true;
-    if (thread_join(uplink->thread, clock_now_s() + PARTING_S))
+    if (thread_join(uplink->thread, clock_now_s() + EXIT_PATIENCE_S))
         free(uplink);
 }

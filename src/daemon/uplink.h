@@ -1,6 +1,6 @@
 /*
- * The thread that joins a node to its site. It reports what the GPU states have, and hands them the
- * grants that it takes. It enforces nothing, so no limit depends on its coming round.
+ * The thread that joins a node to its site. It reports the state of the GPUs, and passes grants on
+ * to their workers. It enforces nothing, so no limit depends on this thread.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 struct uplink;
 
 /* Trouble with the broker does not stop the daemon: that is logged, and it keeps trying. */
-struct uplink *uplink_start(struct lobby *lobby, struct error *error);
+struct uplink *uplink_start(struct listener *listener, struct error *error);
 
-/* Sends a last report, so close the GPU states first. Takes NULL too. */
+/* Sends a last report, so call server_close() first. Takes NULL too. */
 void uplink_stop(struct uplink *uplink);

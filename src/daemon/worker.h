@@ -1,27 +1,36 @@
 /*
- * The thread that changes one GPU. It has the socket of the lease's holder, so a request goes from
+ * The thread that changes one GPU. It has the socket of the lease's client, so a request goes from
  * there to the driver without passing through another thread.
  */
 #pragma once
 
 #include "daemon/cap.h"
+#include "daemon/connection.h"
+#include "daemon/lease.h"
+
+struct lease_connection {
+    struct client *client; /* NULL if there is none */
+    double active_s;
+    struct quota quota;
+    bool has_more; /* requests than were read at once */
+};
 
 struct worker {
-    struct gpu_state *gpu_state;
-    const struct daemon_context *daemon_context;
+    struct gpu_state *gpu;
+    const struct daemon_context *context;
     int index;
     struct lease lease; /* which keeps the GPU's handle */
     struct cap cap;
-    struct holder holder;
-    struct worklog log; /* as it will next be posted */
-    double tended_s;
+    struct lease_connection connection;
+    struct worker_status status; /* as it will next be published */
+    double checked_s;
     bool finished;
 };
 
-void worker_open(struct worker *worker, struct gpu_state *gpu_state);
+void worker_open(struct worker *worker, struct gpu_state *gpu);
 
-/* Does all that is due. Returns false once the GPU state is closing, and the lease has ended. */
+/* Does all that is due. Returns false once the daemon is stopping, and the lease has ended. */
 bool worker_turn(struct worker *worker);
 
 /* Takes turns, and sleeps between them. */
-void worker_run(struct gpu_state *gpu_state);
+void worker_run(struct gpu_state *gpu);

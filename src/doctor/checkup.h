@@ -24,13 +24,13 @@ struct checkup {
     struct finding findings[FINDINGS_MAX];
 };
 
-/* `checkup` must be zeroed. No GPU is changed, and no lease is taken. */
-bool checkup_gpus(struct checkup *checkup, struct error *error);
-void checkup_privilege(struct checkup *checkup);
+/* `check` must be zeroed. No GPU is changed, and no lease is taken. */
+bool checkup_gpus(struct checkup *check, struct error *error);
+void checkup_privilege(struct checkup *check);
 
-void checkup_add(struct checkup *checkup, enum grade grade, const char *subject, const char *remedy,
+void checkup_add(struct checkup *check, enum grade grade, const char *subject, const char *remedy,
                  const char *format, ...) PRINTF_LIKE(5, 6);
 
 /* A GPU that cannot be read leaves the others to be measured, but stops a job from saving. */
-bool checkup_can_measure(const struct checkup *checkup);
-bool checkup_can_save(const struct checkup *checkup);
+bool checkup_can_measure(const struct checkup *check);
+bool checkup_can_save(const struct checkup *check);

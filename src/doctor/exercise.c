@@ -9,7 +9,9 @@
 
 #define PATIENCE_S 10
 
-/* NVML starts only in children, since each load needs a process in which no driver has run. */
+/*
+ * The driver starts only in children, since each load needs a process in which no driver has run.
+ */
 struct inspection {
     struct visible_gpus visible_gpus;
     struct capabilities capabilities[VISIBLE_GPUS_MAX];
@@ -25,21 +27,21 @@ static void inspect(void *shared)
                                           inspection->capabilities, &inspection->error);
 }
 
-static bool check_fit(const struct capabilities *capabilities, struct error *excuse)
+static bool check_fit(const struct capabilities *capabilities, struct error *reason)
 {
     if (*capabilities->fault.text)
-        return fail(excuse, "%s", capabilities->fault.text);
+        return fail(reason, "%s", capabilities->fault.text);
     if (*capabilities->no_control_reason.text)
-        return fail(excuse, "%s", capabilities->no_control_reason.text);
+        return fail(reason, "%s", capabilities->no_control_reason.text);
     if (environment("SLURM_GPU_FREQ"))
-        return fail(excuse, "Slurm's --gpu-freq is setting the clocks");
+        return fail(reason, "Slurm's --gpu-freq is setting the clocks");
     if (*capabilities->doubt.text)
-        return fail(excuse, "it may be in use, since %s", capabilities->doubt.text);
-    return capabilities->processes == 0 || fail(excuse, "another process is using it");
+        return fail(reason, "it may be in use, since %s", capabilities->doubt.text);
+    return capabilities->processes == 0 || fail(reason, "another process is using it");
 }
 
-static bool enrol(struct exercise *exercise, const struct inspection *inspection, bool named,
-                  struct error *error)
+static bool add_gpus(struct exercise *exercise, const struct inspection *inspection, bool named,
+                     struct error *error)
 {
     for (int i = 0; i < inspection->visible_gpus.count; i++) {
         const struct capabilities *capabilities = &inspection->capabilities[i];
@@ -76,14 +78,14 @@ bool exercise_choose(struct exercise *exercise, const struct visible_gpus *named
         (named->count || visible_gpus_take(PATIENCE_S, &inspection->visible_gpus, error)) &&
         subprocess_run(&subprocess, inspect, 2 * PATIENCE_S, error) &&
         (inspection->taken || fail(error, "%s", inspection->error.text)) &&
-        enrol(exercise, inspection, named->count, error);
+        add_gpus(exercise, inspection, named->count, error);
     subprocess_close(&subprocess);
     return chosen;
 }
 
 struct upshot exercise_sum_up(const struct exercise *exercise)
 {
-    struct upshot upshot = {.switch_s = NAN, .call_s = NAN, .period_s = NAN};
+    struct upshot summary = {.switch_s = NAN, .call_s = NAN, .period_s = NAN};
 
     for (int i = 0; i < exercise->count; i++) {
         const struct gpu_test *gpu_test = &exercise->gpu_tests[i];
@@ -91,19 +93,19 @@ struct upshot exercise_sum_up(const struct exercise *exercise)
 
         if (*gpu_test->excuse.text)
             continue;
-        upshot.chosen++;
-        upshot.finished += gpu_test->loaded && !*gpu_test->trouble.text;
-        upshot.unrestored += gpu_test->restoration != RESTORED;
+        summary.chosen++;
+        summary.finished += gpu_test->loaded && !*gpu_test->trouble.text;
+        summary.unrestored += gpu_test->restoration != RESTORED;
         for (int control = 0; control < CONTROLS; control++)
-            upshot.working[control] += gpu_test->controls[control].verdict == VERDICT_WORKS;
+            summary.working[control] += gpu_test->controls[control].verdict == VERDICT_WORKS;
         if (gpu_test->loaded)
-            upshot.period_s = fmax(upshot.period_s, gpu_test->sensors.power_period_s);
+            summary.period_s = fmax(summary.period_s, gpu_test->sensors.power_period_s);
         if (core->verdict != VERDICT_WORKS && core->verdict != VERDICT_INEXACT)
             continue;
-        for (int way = DOWN; way <= UP; way++)
-            upshot.switch_s =
-                fmax(upshot.switch_s, window_median(&core->delay_s[way], WINDOW_SIZE));
-        upshot.call_s = fmax(upshot.call_s, window_median(&core->call_s, WINDOW_SIZE));
+        for (int direction = DOWN; direction <= UP; direction++)
+            summary.switch_s =
+                fmax(summary.switch_s, window_median(&core->delay_s[direction], WINDOW_SIZE));
+        summary.call_s = fmax(summary.call_s, window_median(&core->call_s, WINDOW_SIZE));
     }
-    return upshot;
+    return summary;
 }

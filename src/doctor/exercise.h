@@ -1,4 +1,4 @@
-/* A GPU test for each of a machine's GPUs in turn, and what follows from them. */
+/* `doctor --exercise`: tests each of a machine's GPUs in turn, and sums up the results. */
 #pragma once
 
 #include "doctor/gpu_test.h"
@@ -13,19 +13,20 @@ struct exercise {
 };
 
 /*
- * Finds the GPUs, which are those that `named` has or else the visible ones, and excuses any that
+ * Finds the GPUs, which are those that `named` has or else the visible ones, and marks any that
  * must be left alone. `exercise` must be zeroed. No GPU is changed or loaded.
  */
 bool exercise_choose(struct exercise *exercise, const struct visible_gpus *named,
                      struct error *error);
 
 struct upshot {
-    int chosen;     /* GPUs without an excuse */
+    int chosen;     /* GPUs that are not left alone */
     int finished;   /* of those, the ones that nothing cut short */
     int unrestored; /* or not known to be */
     int working[CONTROLS];
-    double switch_s; /* of the core clock: the slower way's median on the slowest GPU, or NAN */
-    double call_s;   /* likewise */
+    double
+        switch_s;  /* of the core clock: the slower direction's median on the slowest GPU, or NAN */
+    double call_s; /* likewise */
     double period_s; /* of the slowest power reading, or NAN */
 };
 

@@ -37,23 +37,25 @@
 
 #define CLOCK_TOLERANCE 0.03
 #define POWER_TOLERANCE 0.1
-#define WARMING 0.12 /* by which a GPU's own pace may move, and well short of any lock of ours */
+#define WARMING                                                                      \
+    0.12 /* by which a GPU's own speed may drift, and well short of any lock of ours \
+          */
 
 static const struct method {
     enum load_kind load;
     int rounds;    /* of a change up and a change down */
-    double hold_s; /* for which a pace must last; a power limit's controller hunts for longer */
+    double hold_s; /* for which a speed must last; a power limit's controller hunts for longer */
 } methods[CONTROLS] = {
     [CONTROL_CORE] = {LOAD_ARITHMETIC, 5, 0.06},
     [CONTROL_MEMORY] = {LOAD_TRAFFIC, 3, 0.06},
     [CONTROL_LIMIT] = {LOAD_ARITHMETIC, 2, 0.3},
 };
 
-struct session {
+struct tester {
     struct gpu_test *gpu_test;
     const struct host *host;
-    struct load_runner mill;
-    const struct tape *tape;
+    struct load_runner runner;
+    const struct load_log *log;
     struct channel channel;
     struct lease_client lease_client;
     struct error refusal; /* the daemon's or the driver's, under this lease */
@@ -61,174 +63,173 @@ struct session {
     bool in_site;         /* where the power limit follows grants, and need not be as found */
 };
 
-double gait_shows(const struct gait *gait, enum control control)
+double gait_shows(const struct gait *point, enum control control)
 {
-    return control == CONTROL_CORE     ? gait->core_mhz
-           : control == CONTROL_MEMORY ? gait->memory_mhz
-                                       : gait->power_w;
+    return control == CONTROL_CORE     ? point->core_mhz
+           : control == CONTROL_MEMORY ? point->memory_mhz
+                                       : point->power_w;
 }
 
-static struct gait read_gait(const struct tape *tape, enum load_kind kind)
+static struct gait read_point(const struct load_log *log, enum load_kind kind)
 {
-    return (struct gait){tape_kernel_s(tape, kind),
-                         tape_level(tape, SAMPLE_POWER),
-                         tape_level(tape, SAMPLE_CORE_CLOCK),
-                         tape_level(tape, SAMPLE_MEMORY_CLOCK),
-                         tape_level(tape, SAMPLE_LIMIT),
-                         sample_reasons(&tape->glances[tape->glance_count - 1])};
+    return (struct gait){load_log_kernel_s(log, kind),
+                         load_log_level(log, SAMPLE_POWER),
+                         load_log_level(log, SAMPLE_CORE_CLOCK),
+                         load_log_level(log, SAMPLE_MEMORY_CLOCK),
+                         load_log_level(log, SAMPLE_LIMIT),
+                         sample_reasons(&log->samples[log->sample_count - 1])};
 }
 
-/* A load that has hung leaves an old tape, which must not pass for a GPU that does not change. */
-static bool reaches(const struct tape *tape, double time_s)
+/* A load that has hung leaves an old log, which must not pass for a GPU that does not change. */
+static bool reaches(const struct load_log *log, double time_s)
 {
-    return tape->stride_count > 0 && tape->strides[tape->stride_count - 1].seen_s >= time_s &&
-           tape->glances[tape->glance_count - 1].at_s >= time_s;
+    return log->kernel_count > 0 && log->kernels[log->kernel_count - 1].seen_s >= time_s &&
+           log->samples[log->sample_count - 1].at_s >= time_s;
 }
 
-static bool poll_lease_client(struct session *session)
+static bool poll_lease_client(struct tester *tester)
 {
-    struct lease_client *lease_client = &session->lease_client;
+    struct lease_client *lease_client = &tester->lease_client;
 
-    if (!lease_client_poll(lease_client, clock_now_s(), &session->refusal))
+    if (!lease_client_poll(lease_client, clock_now_s(), &tester->refusal))
         return false;
 
     const struct error *trouble = lease_client->away             ? &lease_client->absence
                                   : lease_client->memory_refused ? &lease_client->memory_trouble
                                                                  : &lease_client->limit_trouble;
-    return !*trouble->text || fail(&session->refusal, "%s", trouble->text);
+    return !*trouble->text || fail(&tester->refusal, "%s", trouble->text);
 }
 
 /* Lets a moment pass. Fails with the GPU test's trouble, or else with a refusal. */
-static bool tick(struct session *session)
+static bool tick(struct tester *tester)
 {
-    struct error *trouble = &session->gpu_test->trouble;
+    struct error *trouble = &tester->gpu_test->trouble;
 
-    clock_sleep(session->lease_client.waiting ? REPLY_POLL_S : POLL_S);
-    if (session->host->is_interrupted(session->host->self))
+    clock_sleep(tester->lease_client.waiting ? REPLY_POLL_S : POLL_S);
+    if (tester->host->is_interrupted(tester->host->self))
         return fail(trouble, "it was interrupted");
-    return (!session->mill.belt || load_runner_check(&session->mill, trouble)) &&
-           poll_lease_client(session);
+    return (!tester->runner.shared || load_runner_check(&tester->runner, trouble)) &&
+           poll_lease_client(tester);
 }
 
-static bool pass_time(struct session *session, double seconds)
+static bool pass_time(struct tester *tester, double seconds)
 {
     for (double until_s = clock_now_s() + seconds; clock_now_s() < until_s;)
-        if (!tick(session))
+        if (!tick(tester))
             return false;
     return true;
 }
 
-static bool await_answer(struct session *session)
+static bool await_answer(struct tester *tester)
 {
-    while (session->lease_client.waiting)
-        if (!tick(session))
+    while (tester->lease_client.waiting)
+        if (!tick(tester))
             return false;
     return true;
 }
 
-static bool ask_for_lease(struct session *session)
+static bool ask_for_lease(struct tester *tester)
 {
-    session->lease_client =
-        (struct lease_client){.daemon = channel_dial(&session->channel, session->host->socket,
-                                                     DAEMON_MESSAGE_LIMIT, &session->refusal)};
-    if (!session->lease_client.daemon.self)
-        return fail(&session->refusal, "wattshedd has stopped"); /* a report names no path */
-    lease_client_request_lease(&session->lease_client, session->gpu_test->capabilities.facts.uuid,
+    tester->lease_client =
+        (struct lease_client){.daemon = channel_dial(&tester->channel, tester->host->socket,
+                                                     DAEMON_MESSAGE_LIMIT, &tester->refusal)};
+    if (!tester->lease_client.daemon.self)
+        return fail(&tester->refusal, "wattshedd has stopped"); /* a report names no path */
+    lease_client_request_lease(&tester->lease_client, tester->gpu_test->capabilities.facts.uuid,
                                clock_now_s());
     return true;
 }
 
 /* Without a lease nothing can be tried. */
-static bool hold_lease(struct session *session)
+static bool hold_lease(struct tester *tester)
 {
-    struct error *trouble = &session->gpu_test->trouble;
+    struct error *trouble = &tester->gpu_test->trouble;
 
-    if (session->lease_client.leased || (ask_for_lease(session) && await_answer(session)))
+    if (tester->lease_client.leased || (ask_for_lease(tester) && await_answer(tester)))
         return true;
     if (!*trouble->text)
-        *trouble = session->refusal;
+        *trouble = tester->refusal;
     return false;
 }
 
-static void drop_lease(struct session *session)
+static void drop_lease(struct tester *tester)
 {
-    session->in_site |= session->lease_client.terms.in_site;
-    lease_client_release(&session->lease_client);
-    session->lease_client = (struct lease_client){0};
+    tester->in_site |= tester->lease_client.terms.in_site;
+    lease_client_release(&tester->lease_client);
+    tester->lease_client = (struct lease_client){0};
 }
 
-static bool start_load(struct session *session)
+static bool start_load(struct tester *tester)
 {
-    if (!load_runner_start(&session->mill, session->gpu_test->capabilities.facts.uuid,
-                           &session->gpu_test->trouble))
+    if (!load_runner_start(&tester->runner, tester->gpu_test->capabilities.facts.uuid,
+                           &tester->gpu_test->trouble))
         return false;
-    session->tape = &session->mill.belt->tape;
-    while (!load_runner_is_ready(&session->mill))
-        if (!tick(session))
+    tester->log = &tester->runner.shared->log;
+    while (!load_runner_is_ready(&tester->runner))
+        if (!tick(tester))
             return false;
     return true;
 }
 
-/* Turns the load on or off for a time, and gives the spell from when the GPU followed. */
-static bool run_phase(struct session *session, bool on, double seconds, struct spell *spell)
+/* Turns the load on or off for a time, and gives the time range from when the GPU followed. */
+static bool run_phase(struct tester *tester, bool on, double seconds, struct time_range *range)
 {
-    const struct tape *tape = session->tape;
-    int first = tape->stride_count;
+    const struct load_log *log = tester->log;
+    int first = log->kernel_count;
 
-    session->mill.belt->wanted = on ? LOAD_ARITHMETIC : LOAD_NONE;
-    if (!pass_time(session, seconds))
+    tester->runner.shared->wanted = on ? LOAD_ARITHMETIC : LOAD_NONE;
+    if (!pass_time(tester, seconds))
         return false;
-    int end = tape->stride_count;
-    spell->to_s = clock_now_s();
-    spell->from_s = end > first ? tape_ended_s(tape, on ? first : end - 1) : spell->to_s;
+    int end = log->kernel_count;
+    range->to_s = clock_now_s();
+    range->from_s = end > first ? load_log_ended_s(log, on ? first : end - 1) : range->to_s;
     return true;
 }
 
-static bool test_sensors(struct session *session)
+static bool test_sensors(struct tester *tester)
 {
-    const struct capabilities *capabilities = &session->gpu_test->capabilities;
-    const struct tape *tape = session->tape;
+    const struct capabilities *capabilities = &tester->gpu_test->capabilities;
+    const struct load_log *log = tester->log;
     double phase_s = fmin(fmax(PHASE_PERIODS * capabilities->period_s,
                                capabilities->instant ? LEAST_PHASE_S : AVERAGED_PHASE_S),
                           MOST_PHASE_S);
-    struct spell all = {clock_now_s(), INFINITY}, edge;
+    struct time_range all = {clock_now_s(), INFINITY}, edge;
     struct tally lag_s = {0};
 
-    session->mill.belt->hurried = true;
-    if (!run_phase(session, false, phase_s, &edge))
+    tester->runner.shared->samples_fast = true;
+    if (!run_phase(tester, false, phase_s, &edge))
         return false;
     for (int phase = 0; phase < 3; phase++) {
-        if (!run_phase(session, phase != 1, phase_s, &edge))
+        if (!run_phase(tester, phase != 1, phase_s, &edge))
             return false;
-        tally_add(&lag_s, tape_lag_s(tape, edge));
+        tally_add(&lag_s, load_log_lag_s(log, edge));
     }
-    if (!pass_time(session, STEADY_PHASES * phase_s))
+    if (!pass_time(tester, STEADY_PHASES * phase_s))
         return false;
-    struct spell steady = {edge.to_s, all.to_s = clock_now_s()};
-    session->mill.belt->hurried = false;
-    session->gpu_test->sensors = (struct sensor_test){
-        .interval_s = tape_interval_s(tape, steady),
-        .counter_period_s = tape_period_s(tape, SAMPLE_ENERGY, all),
-        .power_period_s = tape_period_s(tape, SAMPLE_POWER, all),
+    struct time_range steady = {edge.to_s, all.to_s = clock_now_s()};
+    tester->runner.shared->samples_fast = false;
+    tester->gpu_test->sensors = (struct sensor_test){
+        .interval_s = load_log_interval_s(log, steady),
+        .counter_period_s = load_log_period_s(log, SAMPLE_ENERGY, all),
+        .power_period_s = load_log_period_s(log, SAMPLE_POWER, all),
         .lag_s = tally_mean(&lag_s),
-        .counter_ratio = tape_counter_ratio(tape, steady),
+        .counter_ratio = load_log_counter_ratio(log, steady),
     };
     return true;
 }
 
 /* Waits until the latest kernels are of this kind, and the readings have caught up with them. */
-static bool settle(struct session *session, enum load_kind kind, struct gait *gait)
+static bool settle(struct tester *tester, enum load_kind kind, struct gait *point)
 {
-    double settled_s = clock_now_s() + SETTLE_S + fmax(2 * session->gpu_test->sensors.lag_s, 0);
+    double settled_s = clock_now_s() + SETTLE_S + fmax(2 * tester->gpu_test->sensors.lag_s, 0);
 
-    session->mill.belt->wanted = kind;
-    while (tick(session)) {
-        *gait = read_gait(session->tape, kind);
-        if (reaches(session->tape, settled_s) && !isnan(gait->kernel_s))
+    tester->runner.shared->wanted = kind;
+    while (tick(tester)) {
+        *point = read_point(tester->log, kind);
+        if (reaches(tester->log, settled_s) && !isnan(point->kernel_s))
             return true;
-        if (reaches(session->tape, settled_s + EFFECT_PATIENCE_S))
-            return fail(&session->gpu_test->trouble,
-                        "the load cannot be kept running without gaps");
+        if (reaches(tester->log, settled_s + EFFECT_PATIENCE_S))
+            return fail(&tester->gpu_test->trouble, "the load cannot be kept running without gaps");
     }
     return false;
 }
@@ -243,20 +244,21 @@ static int clock_at_most(const int *mhz, int count, double most_mhz)
     return mhz[at];
 }
 
-static bool choose_settings(const struct session *session, enum control control,
+static bool choose_settings(const struct tester *tester, enum control control,
                             struct control_test *test)
 {
-    const struct gpu_facts *facts = &session->gpu_test->capabilities.facts;
-    const struct gait *found = &session->gpu_test->found;
-    struct setting_range setting_range = session->lease_client.setting_range;
+    const struct gpu_facts *facts = &tester->gpu_test->capabilities.facts;
+    const struct gait *found = &tester->gpu_test->found;
+    struct setting_range setting_range = tester->lease_client.setting_range;
     double core_mhz = fmin(found->core_mhz, setting_range.top_mhz);
     int *asked = test->asked;
 
     if (control == CONTROL_CORE) {
-        for (int way = DOWN; way <= UP; way++)
-            asked[way] = max_int(clock_at_most(facts->core_mhz, facts->clock_count,
-                                               (way == UP ? HIGH_CORE : LOW_CORE) * core_mhz),
-                                 setting_range.low_mhz);
+        for (int direction = DOWN; direction <= UP; direction++)
+            asked[direction] =
+                max_int(clock_at_most(facts->core_mhz, facts->clock_count,
+                                      (direction == UP ? HIGH_CORE : LOW_CORE) * core_mhz),
+                        setting_range.low_mhz);
         return asked[DOWN] < VISIBLE * asked[UP] ||
                fail(&test->reason, "it runs too near the lowest clock that is allowed");
     }
@@ -279,47 +281,46 @@ struct effect {
     double call_s, delay_s;
 };
 
-static bool change(struct session *session, enum control control, int setting,
-                   struct effect *effect)
+static bool change(struct tester *tester, enum control control, int setting, struct effect *effect)
 {
-    struct lease_client *lease_client = &session->lease_client;
-    const struct tape *tape = session->tape;
-    double before_s = tape_kernel_s(tape, methods[control].load);
-    int first = tape->stride_count;
-    struct shift shift;
+    struct lease_client *lease_client = &tester->lease_client;
+    const struct load_log *log = tester->log;
+    double before_s = load_log_kernel_s(log, methods[control].load);
+    int first = log->kernel_count;
+    struct speed_change speed;
 
     *(control == CONTROL_CORE     ? &lease_client->wanted_mhz
       : control == CONTROL_MEMORY ? &lease_client->wanted_memory_mhz
                                   : &lease_client->wanted_w) = setting;
-    session->changed = true;
+    tester->changed = true;
     double asked_s = clock_now_s();
-    if (!poll_lease_client(session) || !await_answer(session))
+    if (!poll_lease_client(tester) || !await_answer(tester))
         return false;
     *effect = (struct effect){.call_s = clock_now_s() - asked_s, .delay_s = NAN};
     do {
-        if (!tick(session))
+        if (!tick(tester))
             return false;
-        shift = tape_find_shift(tape, first, methods[control].load, before_s);
-        if (shift.held_s >= methods[control].hold_s)
-            effect->delay_s = greater(shift.at_s - asked_s, 0);
-    } while (isnan(effect->delay_s) &&
-             !reaches(tape, asked_s + effect->call_s + EFFECT_PATIENCE_S));
-    effect->acted = !isnan(shift.at_s);
+        speed = load_log_find_change(log, first, methods[control].load, before_s);
+        if (speed.held_s >= methods[control].hold_s)
+            effect->delay_s = greater(speed.at_s - asked_s, 0);
+    } while (isnan(effect->delay_s) && !reaches(log, asked_s + effect->call_s + EFFECT_PATIENCE_S));
+    effect->acted = !isnan(speed.at_s);
     return true;
 }
 
-static bool is_as_asked(const struct control_test *test, enum control control, enum direction way)
+static bool is_as_asked(const struct control_test *test, enum control control,
+                        enum direction direction)
 {
-    double excess = gait_shows(&test->gaits[way], control) / test->asked[way] - 1;
+    double excess = gait_shows(&test->gaits[direction], control) / test->asked[direction] - 1;
 
     return !(control == CONTROL_LIMIT ? excess > POWER_TOLERANCE : fabs(excess) > CLOCK_TOLERANCE);
 }
 
-/* Kernels may keep their pace under a setting that the sensors show to be in force. */
-static enum verdict judge_stillness(const struct session *session, enum control control,
+/* Kernels may keep their speed under a setting that the sensors show to be in force. */
+static enum verdict judge_no_effect(const struct tester *tester, enum control control,
                                     const struct control_test *test)
 {
-    double found = gait_shows(&session->gpu_test->found, control);
+    double found = gait_shows(&tester->gpu_test->found, control);
 
     return test->asked[DOWN] > VISIBLE * found ||
                    gait_shows(&test->gaits[DOWN], control) < VISIBLE * found
@@ -329,28 +330,27 @@ static enum verdict judge_stillness(const struct session *session, enum control 
 
 /* The first change waits for the daemon's journal, and starts from another setting: it is untimed.
  */
-static bool move_to_and_fro(struct session *session, enum control control,
-                            struct control_test *test)
+static bool alternate(struct tester *tester, enum control control, struct control_test *test)
 {
     const struct method *method = &methods[control];
     struct effect effect = {.acted = true};
     int changes = 0;
 
     for (; effect.acted && changes <= DIRECTIONS * method->rounds; changes++) {
-        enum direction way = changes % DIRECTIONS;
+        enum direction direction = changes % DIRECTIONS;
 
-        if (!change(session, control, test->asked[way], &effect))
+        if (!change(tester, control, test->asked[direction], &effect))
             return false;
         if (changes > 0 || !effect.acted)
             window_add(&test->call_s, effect.call_s);
         if (changes > 0 && !isnan(effect.delay_s))
-            window_add(&test->delay_s[way], effect.delay_s);
-        if (!test->seen[way] && !settle(session, method->load, &test->gaits[way]))
+            window_add(&test->delay_s[direction], effect.delay_s);
+        if (!test->seen[direction] && !settle(tester, method->load, &test->gaits[direction]))
             return false;
-        test->seen[way] = true;
+        test->seen[direction] = true;
     }
     if (changes == 1) {
-        test->verdict = judge_stillness(session, control, test);
+        test->verdict = judge_no_effect(tester, control, test);
         return true;
     }
     bool exact = (effect.acted || fail(&test->reason, "change %d had no effect", changes)) &&
@@ -360,21 +360,21 @@ static bool move_to_and_fro(struct session *session, enum control control,
     return true;
 }
 
-static void test_control(struct session *session, enum control control)
+static void test_control(struct tester *tester, enum control control)
 {
-    struct control_test *test = &session->gpu_test->controls[control];
+    struct control_test *test = &tester->gpu_test->controls[control];
     enum load_kind kind = methods[control].load;
     struct gait unused;
 
     bool answered =
-        hold_lease(session) && (!choose_settings(session, control, test) ||
-                                ((kind == LOAD_ARITHMETIC || settle(session, kind, &unused)) &&
-                                 move_to_and_fro(session, control, test)));
+        hold_lease(tester) && (!choose_settings(tester, control, test) ||
+                               ((kind == LOAD_ARITHMETIC || settle(tester, kind, &unused)) &&
+                                alternate(tester, control, test)));
     if (answered)
         return;
-    bool cut_short = *session->gpu_test->trouble.text;
+    bool cut_short = *tester->gpu_test->trouble.text;
     test->verdict = cut_short ? VERDICT_UNTRIED : VERDICT_FAILED;
-    test->reason = cut_short ? session->gpu_test->trouble : session->refusal;
+    test->reason = cut_short ? tester->gpu_test->trouble : tester->refusal;
 }
 
 static bool differs(double now, double found, double tolerance)
@@ -382,8 +382,8 @@ static bool differs(double now, double found, double tolerance)
     return fabs(now / found - 1) > tolerance;
 }
 
-/* A GPU at its power limit finds its own pace, and is under no lock that matters. */
-static bool has_changed_pace(const struct gait *now, const struct gait *found)
+/* A GPU at its power limit finds its own speed, and is under no lock that matters. */
+static bool has_changed_speed(const struct gait *now, const struct gait *found)
 {
     const struct gait *slower = now->kernel_s > found->kernel_s ? now : found;
 
@@ -397,7 +397,7 @@ static enum restoration compare(const struct gait *now, const struct gait *found
     static const char hint[] = "run sudo wattshedd --restore";
 
     if (isnan(now->kernel_s) || (isnan(now->limit_w) && !isnan(found->limit_w))) {
-        error_set(doubt, false, "its pace or its power limit can no longer be read");
+        error_set(doubt, false, "its speed or its power limit can no longer be read");
         return UNCHECKED;
     }
     if (!in_site && differs(now->limit_w, found->limit_w, 0))
@@ -406,7 +406,7 @@ static enum restoration compare(const struct gait *now, const struct gait *found
     else if (differs(now->memory_mhz, found->memory_mhz, CLOCK_TOLERANCE))
         error_set(doubt, false, "its memory clock was %.0f MHz and is now %.0f MHz (%s)",
                   found->memory_mhz, now->memory_mhz, hint);
-    else if (has_changed_pace(now, found))
+    else if (has_changed_speed(now, found))
         error_set(doubt, false, "it ran the load at %.0f MHz and now runs it at %.0f MHz (%s)",
                   found->core_mhz, now->core_mhz,
                   now->kernel_s < found->kernel_s ? "if you had locked its clock, lock it again"
@@ -419,63 +419,62 @@ static enum restoration compare(const struct gait *now, const struct gait *found
 }
 
 /* A daemon grants a lease only when it has undone all that the one before did. */
-static void ask_daemon(struct session *session, struct error *doubt)
+static void ask_daemon(struct tester *tester, struct error *doubt)
 {
     double until_s = clock_now_s() + RESTORE_PATIENCE_S;
 
-    if (ask_for_lease(session)) {
-        error_set(&session->refusal, false, "wattshedd is not answering");
-        while (poll_lease_client(session) && session->lease_client.waiting &&
-               clock_now_s() < until_s)
+    if (ask_for_lease(tester)) {
+        error_set(&tester->refusal, false, "wattshedd is not answering");
+        while (poll_lease_client(tester) && tester->lease_client.waiting && clock_now_s() < until_s)
             clock_sleep(POLL_S);
     }
     error_set(doubt, false, "no load was left to check it with; %s",
-              session->lease_client.leased ? "wattshedd has undone its changes"
-                                           : session->refusal.text);
-    drop_lease(session);
+              tester->lease_client.leased ? "wattshedd has undone its changes"
+                                          : tester->refusal.text);
+    drop_lease(tester);
 }
 
 /* This goes on after an interruption. */
-static void restore(struct session *session)
+static void restore(struct tester *tester)
 {
-    struct gpu_test *gpu_test = session->gpu_test;
+    struct gpu_test *gpu_test = tester->gpu_test;
     double settled_s = clock_now_s() + SETTLE_S;
     struct error trouble;
 
-    drop_lease(session);
-    session->mill.belt->wanted = LOAD_ARITHMETIC;
-    for (; session->changed; clock_sleep(POLL_S)) {
-        session->host->is_interrupted(session->host->self);
-        if (!load_runner_check(&session->mill, &trouble)) {
+    drop_lease(tester);
+    tester->runner.shared->wanted = LOAD_ARITHMETIC;
+    for (; tester->changed; clock_sleep(POLL_S)) {
+        tester->host->is_interrupted(tester->host->self);
+        if (!load_runner_check(&tester->runner, &trouble)) {
             gpu_test->trouble = *gpu_test->trouble.text ? gpu_test->trouble : trouble;
             gpu_test->restoration = UNCHECKED;
-            ask_daemon(session, &gpu_test->doubt);
+            ask_daemon(tester, &gpu_test->doubt);
             return;
         }
-        if (!reaches(session->tape, settled_s))
+        if (!reaches(tester->log, settled_s))
             continue;
-        struct gait now = read_gait(session->tape, LOAD_ARITHMETIC);
-        gpu_test->restoration = compare(&now, &gpu_test->found, session->in_site, &gpu_test->doubt);
-        session->changed = gpu_test->restoration != RESTORED;
-        if (reaches(session->tape, settled_s + RESTORE_PATIENCE_S))
+        struct gait now = read_point(tester->log, LOAD_ARITHMETIC);
+        gpu_test->restoration = compare(&now, &gpu_test->found, tester->in_site, &gpu_test->doubt);
+        tester->changed = gpu_test->restoration != RESTORED;
+        if (reaches(tester->log, settled_s + RESTORE_PATIENCE_S))
             return;
     }
 }
 
 void gpu_test_run(struct gpu_test *gpu_test, const struct host *host)
 {
-    struct session session = {.gpu_test = gpu_test, .host = host};
+    struct tester tester = {.gpu_test = gpu_test, .host = host};
 
-    gpu_test->loaded = hold_lease(&session) && start_load(&session) && test_sensors(&session) &&
-                       settle(&session, LOAD_ARITHMETIC, &gpu_test->found);
+    gpu_test->loaded = hold_lease(&tester) && start_load(&tester) && test_sensors(&tester) &&
+                       settle(&tester, LOAD_ARITHMETIC, &gpu_test->found);
     if (!gpu_test->loaded && !*gpu_test->trouble.text)
-        gpu_test->trouble = session.refusal;
+        gpu_test->trouble = tester.refusal;
     for (enum control control = 0;
          control < CONTROLS && !*gpu_test->trouble.text && gpu_test->restoration == RESTORED;
          control++) {
-        test_control(&session, control);
-        restore(&session);
+        test_control(&tester, control);
+        restore(&tester);
     }
-    drop_lease(&session);
-    load_runner_stop(&session.mill);
+    drop_lease(&tester);
+    load_runner_stop(&tester.runner);
 }

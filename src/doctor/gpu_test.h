@@ -1,4 +1,4 @@
-/* Puts one GPU through its paces: times its sensors, tries each control, and checks it after. */
+/* Tests one GPU: times its sensors, tries each control, and checks it after. */
 #pragma once
 
 #include "base/stats.h"
@@ -23,15 +23,15 @@ enum verdict {
 
 enum direction { DOWN, UP, DIRECTIONS };
 
-/* A control is moved to and fro between two settings. */
+/* A control is switched back and forth between two settings. */
 struct control_test {
     enum verdict verdict;
     struct error reason;   /* why it is untried, failed or inexact */
     int asked[DIRECTIONS]; /* in MHz or watts */
-    bool seen[DIRECTIONS]; /* so it has a gait */
+    bool seen[DIRECTIONS]; /* so it has an operating point */
     struct gait gaits[DIRECTIONS];
     struct window call_s;              /* from a request to its answer */
-    struct window delay_s[DIRECTIONS]; /* from a request until kernels run at the new pace */
+    struct window delay_s[DIRECTIONS]; /* from a request until kernels run at the new speed */
 };
 
 struct sensor_test {
@@ -41,12 +41,12 @@ struct sensor_test {
 
 enum restoration { RESTORED, NOT_RESTORED, UNCHECKED };
 
-/* Start with one that is zeroed but for its capability check. */
+/* Start with one that is zeroed but for its `capabilities`. */
 struct gpu_test {
     struct capabilities capabilities;
     struct error excuse; /* why it is left alone; empty if it is not */
 
-    bool loaded;          /* so it has sensors' figures and a gait as found */
+    bool loaded;          /* so it has sensors' figures and an operating point as found */
     struct error trouble; /* what cut it short */
     struct sensor_test sensors;
     struct gait found;
@@ -59,10 +59,10 @@ struct gpu_test {
 struct host {
     const char *socket; /* the daemon's */
     void *self;
-    bool (*is_interrupted)(void *self); /* called every few milliseconds, so it may do chores */
+    bool (*is_interrupted)(void *self); /* called every few milliseconds, so it may do other work */
 };
 
 void gpu_test_run(struct gpu_test *gpu_test, const struct host *host);
 
-/* What a control sets, as a gait shows it. */
-double gait_shows(const struct gait *gait, enum control control);
+/* What a control sets, as an operating point shows it. */
+double gait_shows(const struct gait *point, enum control control);

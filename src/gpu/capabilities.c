@@ -15,10 +15,12 @@ enum { COUNTER_STEPS = 4 };
 #define POLL_S 0.002
 #define TIMING_S 2.5
 
-/* One GPU's capability check. A call may never return, so its thread and the caller each hold a
- * share in it. */
-struct sitting {
-    atomic_int holders;
+/*
+ * The inspection of one GPU. A call may never return, so both its thread and the caller hold a
+ * reference.
+ */
+struct inspection {
+    atomic_int references;
     char name[GPU_TEXT_SIZE];
     struct capabilities capabilities;
 };
@@ -47,13 +49,13 @@ static bool time_counter(const struct device *device, struct capabilities *capab
     return true;
 }
 
-static bool is_the_systems(pid_t pid)
+static bool is_system_process(pid_t pid)
 {
     struct stat status;
     char path[32];
 
     text_format(path, sizeof path, "/proc/%d", (int)pid);
-    return stat(path, &status) == 0 && status.st_uid < FIRST_PERSON;
+    return stat(path, &status) == 0 && status.st_uid < FIRST_REGULAR_UID;
 }
 
 bool count_processes(const struct device *device, int *count, struct error *error)
@@ -65,7 +67,7 @@ bool count_processes(const struct device *device, int *count, struct error *erro
         !device_list_processes(device, true, pids, &drawing, error))
         return false;
     for (int i = 0; i < drawing; i++)
-        *count += !is_the_systems(pids[i]);
+        *count += !is_system_process(pids[i]);
     return true;
 }
 
@@ -74,7 +76,7 @@ static void examine(const char *name, struct capabilities *capabilities)
     struct gpu_sample sample;
     struct device device;
     struct error unused;
-    struct nvml nvml;
+    struct driver nvml;
     unsigned index = 0;
 
     capabilities->index = -1;
@@ -102,58 +104,58 @@ static void examine(const char *name, struct capabilities *capabilities)
         capabilities->floor_w = device_read_field(&device, NVML_FI_PWR_SMOOTHING_APPLIED_TMP_FLOOR);
 }
 
-static void let_go(struct sitting *sitting)
+static void release(struct inspection *inspection)
 {
-    if (--sitting->holders == 0)
-        free(sitting);
+    if (--inspection->references == 0)
+        free(inspection);
 }
 
-static void *sit(void *argument)
+static void *run_inspection(void *argument)
 {
-    struct sitting *sitting = argument;
+    struct inspection *inspection = argument;
 
-    examine(sitting->name, &sitting->capabilities);
-    let_go(sitting);
+    examine(inspection->name, &inspection->capabilities);
+    release(inspection);
     return NULL;
 }
 
-static struct sitting *start_sitting(const char *name)
+static struct inspection *start_inspection(const char *name)
 {
-    struct sitting *sitting = calloc(1, sizeof *sitting);
+    struct inspection *inspection = calloc(1, sizeof *inspection);
     pthread_t thread;
 
-    if (!sitting)
+    if (!inspection)
         return NULL;
-    sitting->holders = 2;
-    TEXT_COPY(sitting->name, name);
-    if (!thread_start(&thread, sit, sitting, "exam")) {
-        free(sitting);
+    inspection->references = 2;
+    TEXT_COPY(inspection->name, name);
+    if (!thread_start(&thread, run_inspection, inspection, "inspect")) {
+        free(inspection);
         return NULL;
     }
     pthread_detach(thread);
-    return sitting;
+    return inspection;
 }
 
 bool capabilities_take(const struct visible_gpus *visible_gpus, double patience_s,
                        struct capabilities *capabilities, struct error *error)
 {
-    struct sitting *sittings[VISIBLE_GPUS_MAX];
+    struct inspection *inspections[VISIBLE_GPUS_MAX];
     double until_s = clock_now_s() + patience_s;
     int started = 0;
 
     for (; started < visible_gpus->count; started++) {
-        sittings[started] = start_sitting(visible_gpus->names[started]);
-        if (!sittings[started])
+        inspections[started] = start_inspection(visible_gpus->names[started]);
+        if (!inspections[started])
             break;
     }
     for (int i = 0; i < started; i++) {
-        while (sittings[i]->holders > 1 && clock_now_s() < until_s)
+        while (inspections[i]->references > 1 && clock_now_s() < until_s)
             clock_sleep(10 * POLL_S);
-        capabilities[i] = sittings[i]->holders == 1
-                              ? sittings[i]->capabilities
+        capabilities[i] = inspections[i]->references == 1
+                              ? inspections[i]->capabilities
                               : (struct capabilities){
                                     .fault.text = "the driver does not answer for it", .index = -1};
-        let_go(sittings[i]);
+        release(inspections[i]);
     }
     return started == visible_gpus->count || fail(error, "cannot start a thread");
 }

@@ -22,12 +22,11 @@ struct capabilities {
     double floor_w; /* that power smoothing holds it above; 0 if that is off, and NAN if unknown */
 };
 
-/* Fills a capability check for each GPU, all at once. One that takes over `patience_s` gets a
- * fault. */
+/* Inspects all the GPUs at once. One that takes over `patience_s` gets a fault. */
 bool capabilities_take(const struct visible_gpus *visible_gpus, double patience_s,
                        struct capabilities *capabilities, struct error *error);
 
-/* Whether an earlier capability check is of the same board, as those of several MIG slices are. */
+/* Whether an earlier GPU in the list is the same board, as it is for several MIG slices. */
 bool capabilities_is_repeat(const struct capabilities *capabilities, int at);
 
 /* Counts those that are using a GPU, apart from the system's display server. */

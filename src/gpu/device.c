@@ -7,7 +7,7 @@
 
 enum { LISTED_MAX = 2048 };
 
-bool device_count(const struct nvml *nvml, int *count, struct error *error)
+bool device_count(const struct driver *nvml, int *count, struct error *error)
 {
     unsigned listed = 0;
     bool known = NVML_CALL(nvml, error, nvmlDeviceGetCount_v2, &listed);
@@ -17,7 +17,7 @@ bool device_count(const struct nvml *nvml, int *count, struct error *error)
 }
 
 /* A search by UUID fails if any GPU has fallen off the bus, so then each is asked in turn. */
-static bool find_survivor(const struct nvml *nvml, const char *uuid, nvmlDevice_t *handle)
+static bool find_by_index(const struct driver *nvml, const char *uuid, nvmlDevice_t *handle)
 {
     struct device device;
     struct error unused;
@@ -33,7 +33,7 @@ static bool find_survivor(const struct nvml *nvml, const char *uuid, nvmlDevice_
     return false;
 }
 
-static nvmlReturn_t find_handle(const struct nvml *nvml, const char *prefix, const char *uuid,
+static nvmlReturn_t find_handle(const struct driver *nvml, const char *prefix, const char *uuid,
                                 nvmlDevice_t *handle)
 {
     char full[GPU_TEXT_SIZE];
@@ -41,12 +41,12 @@ static nvmlReturn_t find_handle(const struct nvml *nvml, const char *prefix, con
     if (!text_format(full, sizeof full, "%s%s", prefix, uuid))
         return NVML_ERROR_NOT_FOUND;
     nvmlReturn_t code = NVML_TRY(nvml, nvmlDeviceGetHandleByUUID, full, handle);
-    if (code == NVML_ERROR_GPU_IS_LOST && find_survivor(nvml, full, handle))
+    if (code == NVML_ERROR_GPU_IS_LOST && find_by_index(nvml, full, handle))
         return NVML_SUCCESS;
     return code == NVML_ERROR_INVALID_ARGUMENT ? NVML_ERROR_NOT_FOUND : code;
 }
 
-bool device_open(const struct nvml *nvml, const char *uuid, struct device *device,
+bool device_open(const struct driver *nvml, const char *uuid, struct device *device,
                  struct error *error)
 {
     bool bare = !text_starts_with(uuid, "GPU-") && !text_starts_with(uuid, "MIG-");
@@ -71,7 +71,7 @@ bool device_open(const struct nvml *nvml, const char *uuid, struct device *devic
                      sizeof device->uuid);
 }
 
-bool device_open_index(const struct nvml *nvml, unsigned index, struct device *device,
+bool device_open_index(const struct driver *nvml, unsigned index, struct device *device,
                        struct error *error)
 {
     *device = (struct device){.nvml = nvml};
@@ -102,7 +102,7 @@ static int keep_clocks(unsigned *listed, unsigned count, int *mhz, int most)
  */
 static bool list_clocks(const struct device *device, struct gpu_facts *facts, struct error *error)
 {
-    const struct nvml *nvml = device->nvml;
+    const struct driver *nvml = device->nvml;
     unsigned count = LISTED_MAX, listed[LISTED_MAX];
 
     nvmlReturn_t code =
@@ -130,7 +130,7 @@ bool device_read_model(const struct device *device, char model[static GPU_TEXT_S
 
 bool device_describe(const struct device *device, struct gpu_facts *facts, struct error *error)
 {
-    const struct nvml *nvml = device->nvml;
+    const struct driver *nvml = device->nvml;
     unsigned limit_mw = 0;
 
     *facts = (struct gpu_facts){0};
@@ -143,7 +143,7 @@ bool device_describe(const struct device *device, struct gpu_facts *facts, struc
 
 bool device_check_controllable(const struct device *device, struct error *error)
 {
-    const struct nvml *nvml = device->nvml;
+    const struct driver *nvml = device->nvml;
     unsigned mode = 0, pending;
 
     if (!nvml->nvmlDeviceSetGpuLockedClocks || !nvml->nvmlDeviceResetGpuLockedClocks)
@@ -171,7 +171,7 @@ bool device_list_processes(const struct device *device, bool graphics,
     return known;
 }
 
-static enum change judge_change(const struct nvml *nvml, const char *function, nvmlReturn_t code,
+static enum change judge_change(const struct driver *nvml, const char *function, nvmlReturn_t code,
                                 const char *what, struct error *error)
 {
     if (nvml_check(nvml, function, code, error))

@@ -23,18 +23,18 @@ struct gpu_facts {
 };
 
 struct device {
-    const struct nvml *nvml;
+    const struct driver *nvml;
     nvmlDevice_t handle;
     char uuid[GPU_TEXT_SIZE]; /* the board's, as NVML writes it */
 };
 
 /* Those that may not be opened count too. */
-bool device_count(const struct nvml *nvml, int *count, struct error *error);
+bool device_count(const struct driver *nvml, int *count, struct error *error);
 
 /* The UUID may lack its "GPU-" or "MIG-", as CUDA's does. A MIG slice resolves to its board. */
-bool device_open(const struct nvml *nvml, const char *uuid, struct device *device,
+bool device_open(const struct driver *nvml, const char *uuid, struct device *device,
                  struct error *error);
-bool device_open_index(const struct nvml *nvml, unsigned index, struct device *device,
+bool device_open_index(const struct driver *nvml, unsigned index, struct device *device,
                        struct error *error);
 bool device_read_model(const struct device *device, char model[static GPU_TEXT_SIZE],
                        struct error *error);
@@ -44,9 +44,11 @@ bool device_describe(const struct device *device, struct gpu_facts *facts, struc
 bool device_check_controllable(const struct device *device, struct error *error);
 
 /* Users below this are the system's. Its display server draws on every GPU, and is nobody's job. */
-enum { FIRST_PERSON = 1000 };
+enum { FIRST_REGULAR_UID = 1000 };
 
-/* Those that draw on the GPU, or else that compute on it. In a container, pids may be alien. */
+/*
+ * Those that draw on the GPU, or else that compute on it. In a container, pids may be the host's.
+ */
 bool device_list_processes(const struct device *device, bool graphics,
                            pid_t pids[static GPU_PROCESSES_MAX], int *count, struct error *error);
 

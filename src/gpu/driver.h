@@ -5,8 +5,11 @@
 #include "gpu/cuda_abi.h"
 #include "gpu/nvml_abi.h"
 
-/* A function that the driver lacks is NULL, which turns off only the features that need it. */
-struct nvml {
+/*
+ * The functions of NVML. One that the driver lacks is NULL, which turns off only the features that
+ * need it.
+ */
+struct driver {
 #define X(name, ...) nvmlReturn_t (*name)(__VA_ARGS__);
     NVML_FUNCTIONS(X)
 #undef X
@@ -22,7 +25,7 @@ struct cuda {
 };
 
 /* Loading makes no call into a library, so it cannot hang on a sick driver. */
-bool nvml_load(struct nvml *nvml, struct error *error);
+bool nvml_load(struct driver *nvml, struct error *error);
 bool cuda_load(struct cuda *cuda, struct error *error);
 
 enum { BARE_UUID_SIZE = 37 };
@@ -31,7 +34,7 @@ enum { BARE_UUID_SIZE = 37 };
 bool cuda_uuid(const struct cuda *cuda, CUdevice device, char text[static BARE_UUID_SIZE]);
 
 /* Loads and initialises NVML. */
-bool nvml_start(struct nvml *nvml, struct error *error);
+bool nvml_start(struct driver *nvml, struct error *error);
 
 /* Calls a function that may be missing, and gives its code. */
 #define NVML_TRY(nvml, function, ...) \
@@ -41,7 +44,7 @@ bool nvml_start(struct nvml *nvml, struct error *error);
 #define NVML_CALL(nvml, error, function, ...) \
     nvml_check(nvml, #function, NVML_TRY(nvml, function, __VA_ARGS__), error)
 
-bool nvml_check(const struct nvml *nvml, const char *function, nvmlReturn_t code,
+bool nvml_check(const struct driver *nvml, const char *function, nvmlReturn_t code,
                 struct error *error);
 
 /* Whether a code means that this GPU or driver does not have the feature at all. */

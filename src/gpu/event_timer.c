@@ -1,18 +1,18 @@
 #include "gpu/event_timer.h"
 
-static bool succeeded(struct event_timer *watch, CUresult code)
+static bool succeeded(struct event_timer *timer, CUresult code)
 {
     if (code != CUDA_SUCCESS)
-        watch->failure = code;
+        timer->failure = code;
     return code == CUDA_SUCCESS;
 }
 
-static bool is_capturing(struct event_timer *watch, CUstream stream)
+static bool is_capturing(struct event_timer *timer, CUstream stream)
 {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    CUresult code = watch->cuda.cuStreamIsCapturing(stream, &status);
+    CUresult code = timer->cuda.cuStreamIsCapturing(stream, &status);
 
-    return code == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || !succeeded(watch, code) ||
+    return code == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || !succeeded(timer, code) ||
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
@@ -29,91 +29,92 @@ bool event_timer_find_gpu(const struct event_timer *timer, char uuid[static BARE
            cuda_uuid(&timer->cuda, device, uuid);
 }
 
-bool event_timer_suits_thread(const struct event_timer *watch)
+bool event_timer_suits_thread(const struct event_timer *timer)
 {
     CUcontext context = NULL;
 
-    return watch->cuda.cuCtxGetCurrent(&context) == CUDA_SUCCESS && context &&
-           (!watch->context || watch->context == context);
+    return timer->cuda.cuCtxGetCurrent(&context) == CUDA_SUCCESS && context &&
+           (!timer->context || timer->context == context);
 }
 
-int event_timer_reserve(struct event_timer *watch, void *stream)
+int event_timer_reserve(struct event_timer *timer, void *stream)
 {
-    unsigned long dropped = watch->dropped;
-    int slot = (int)(dropped % EVENT_TIMER_SLOTS);
+    unsigned long recorded = timer->recorded;
+    int slot = (int)(recorded % EVENT_TIMER_SLOTS);
 
-    /* The last event picked is the start of the next lap, so its slot is not free yet. */
-    if (watch->failure || dropped - watch->picked >= EVENT_TIMER_SLOTS - 1 ||
-        is_capturing(watch, stream))
+    /* The last event collected starts the next interval, so its slot is not free yet. */
+    if (timer->failure || recorded - timer->completed >= EVENT_TIMER_SLOTS - 1 ||
+        is_capturing(timer, stream))
         return -1;
-    if (!watch->context && !succeeded(watch, watch->cuda.cuCtxGetCurrent(&watch->context)))
+    if (!timer->context && !succeeded(timer, timer->cuda.cuCtxGetCurrent(&timer->context)))
         return -1;
-    if (!watch->events[slot] &&
-        !succeeded(watch, watch->cuda.cuEventCreate(&watch->events[slot], CU_EVENT_DEFAULT)))
+    if (!timer->events[slot] &&
+        !succeeded(timer, timer->cuda.cuEventCreate(&timer->events[slot], CU_EVENT_DEFAULT)))
         return -1;
     return slot;
 }
 
-bool event_timer_drop(struct event_timer *watch, void *stream)
+bool event_timer_record(struct event_timer *timer, void *stream)
 {
-    CUevent event = watch->events[watch->dropped % EVENT_TIMER_SLOTS];
+    CUevent event = timer->events[timer->recorded % EVENT_TIMER_SLOTS];
 
-    if (!succeeded(watch, watch->cuda.cuEventRecord(event, stream)))
+    if (!succeeded(timer, timer->cuda.cuEventRecord(event, stream)))
         return false;
-    watch->dropped++;
+    timer->recorded++;
     return true;
 }
 
 /* Outside relaxed mode, a query from this thread would break a graph capture in any other. */
-static CUresult adopt_context(struct event_timer *watch)
+static CUresult adopt_context(struct event_timer *timer)
 {
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    CUresult code = watch->cuda.cuThreadExchangeStreamCaptureMode(&mode);
+    CUresult code = timer->cuda.cuThreadExchangeStreamCaptureMode(&mode);
 
     if (code == CUDA_SUCCESS)
-        code = watch->cuda.cuCtxSetCurrent(watch->context);
-    watch->adopted = code == CUDA_SUCCESS;
+        code = timer->cuda.cuCtxSetCurrent(timer->context);
+    timer->adopted = code == CUDA_SUCCESS;
     return code;
 }
 
-static CUresult time_lap(struct event_timer *watch, unsigned long lap, float *elapsed_ms)
+static CUresult time_event(struct event_timer *timer, unsigned long index, float *elapsed_ms)
 {
-    CUevent event = watch->events[lap % EVENT_TIMER_SLOTS];
-    CUresult code = watch->adopted ? CUDA_SUCCESS : adopt_context(watch);
+    CUevent event = timer->events[index % EVENT_TIMER_SLOTS];
+    CUresult code = timer->adopted ? CUDA_SUCCESS : adopt_context(timer);
 
     if (code == CUDA_SUCCESS)
-        code = watch->cuda.cuEventQuery(event);
-    if (code != CUDA_SUCCESS || lap == 0)
+        code = timer->cuda.cuEventQuery(event);
+    if (code != CUDA_SUCCESS || index == 0)
         return code;
-    return watch->cuda.cuEventElapsedTime(elapsed_ms, watch->events[(lap - 1) % EVENT_TIMER_SLOTS],
-                                          event);
+    return timer->cuda.cuEventElapsedTime(elapsed_ms,
+                                          timer->events[(index - 1) % EVENT_TIMER_SLOTS], event);
 }
 
-enum lap event_timer_pick(struct event_timer *watch, int *slot, double *since_last_s,
-                          struct error *error)
+enum timer_status event_timer_next(struct event_timer *timer, int *slot, double *since_last_s,
+                                   struct error *error)
 {
-    unsigned long lap = watch->picked;
-    CUresult code = watch->failure;
+    unsigned long index = timer->completed;
+    CUresult code = timer->failure;
     float elapsed_ms = 0;
 
     if (code == CUDA_SUCCESS)
-        code = lap == watch->dropped ? CUDA_ERROR_NOT_READY : time_lap(watch, lap, &elapsed_ms);
+        code =
+            index == timer->recorded ? CUDA_ERROR_NOT_READY : time_event(timer, index, &elapsed_ms);
     /* A process that exits without closing its job shuts the driver down under this thread. */
     if (code == CUDA_ERROR_NOT_READY || code == CUDA_ERROR_DEINITIALIZED)
-        return LAP_NOT_YET;
+        return TIMER_PENDING;
     if (code != CUDA_SUCCESS) {
-        watch->failure = code;
+        timer->failure = code;
         error_set(error, false, "the job's CUDA stream cannot be timed (CUDA error %u)", code);
-        return LAP_FAILED;
+        return TIMER_FAILED;
     }
-    *slot = (int)(lap % EVENT_TIMER_SLOTS);
+    *slot = (int)(index % EVENT_TIMER_SLOTS);
     *since_last_s = elapsed_ms / 1e3;
-    watch->picked++;
-    return LAP_DONE;
+    timer->completed++;
+    return TIMER_PASSED;
 }
 
-void event_timer_close(struct event_timer *watch)
+void event_timer_close(struct event_timer *timer)
 {
-    for (int slot = 0; slot < EVENT_TIMER_SLOTS && watch->events[slot]; slot++)
-        watch->cuda.cuEventDestroy_v2(watch->events[slot]);
+    for (int slot = 0; slot < EVENT_TIMER_SLOTS && timer->events[slot]; slot++)
+        timer->cuda.cuEventDestroy_v2(timer->events[slot]);
 }

@@ -1,6 +1,6 @@
 /*
- * Times a CUDA stream without ever waiting for it. One thread drops events into the stream, and
- * another picks each up once the GPU has passed it. The two share a ring and no lock.
+ * Times a CUDA stream without ever waiting for it. One thread records events in the stream, and
+ * another collects each once the GPU has passed it. The two share a ring and no lock.
  */
 #pragma once
 
@@ -15,8 +15,8 @@ struct event_timer {
     struct cuda cuda;
     CUcontext context;
     CUevent events[EVENT_TIMER_SLOTS];
-    atomic_ulong dropped, picked;
-    atomic_uint failure; /* of the dropping thread, for the other to report */
+    atomic_ulong recorded, completed;
+    atomic_uint failure; /* of the recording thread, for the other to report */
     bool adopted;
 };
 
@@ -27,22 +27,22 @@ bool event_timer_open(struct event_timer *timer, struct error *error);
 bool event_timer_find_gpu(const struct event_timer *timer, char uuid[static BARE_UUID_SIZE]);
 
 /* Whether this thread has a context, and it is the first that the event timer met, if any. */
-bool event_timer_suits_thread(const struct event_timer *watch);
+bool event_timer_suits_thread(const struct event_timer *timer);
 
 /*
  * Events are numbered by slot, so that the caller can keep its own notes beside them. Returns the
  * slot for the next event, or -1 if the ring is full, the stream is capturing or CUDA has failed.
  */
-int event_timer_reserve(struct event_timer *watch, void *stream);
+int event_timer_reserve(struct event_timer *timer, void *stream);
 
-/* Drops the event that was reserved, and hands the slot to the other thread. */
-bool event_timer_drop(struct event_timer *watch, void *stream);
+/* Records the event that was reserved, and hands the slot to the other thread. */
+bool event_timer_record(struct event_timer *timer, void *stream);
 
-enum lap { LAP_DONE, LAP_NOT_YET, LAP_FAILED };
+enum timer_status { TIMER_PASSED, TIMER_PENDING, TIMER_FAILED };
 
-/* Picks up the next event. Its slot stays the caller's until the next one is picked. */
-enum lap event_timer_pick(struct event_timer *watch, int *slot, double *since_last_s,
-                          struct error *error);
+/* Collects the next event. Its slot stays the caller's until the one after it is collected. */
+enum timer_status event_timer_next(struct event_timer *timer, int *slot, double *since_last_s,
+                                   struct error *error);
 
-/* Call from the picking thread, once the other has stopped. */
-void event_timer_close(struct event_timer *watch);
+/* Call from the collecting thread, once the other has stopped. */
+void event_timer_close(struct event_timer *timer);

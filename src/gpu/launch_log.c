@@ -20,14 +20,14 @@ struct launch_log *launch_log_find(struct error *error)
 }
 
 /* A launch counts as lost well before its slot is used again, so none is read as it changes. */
-const struct launch *launch_range_take(const struct launch_log *log,
-                                       struct launch_range *launch_range, bool *lost)
+const struct launch *launch_range_take(const struct launch_log *log, struct launch_range *range,
+                                       bool *lost)
 {
-    *lost = log->launched - launch_range->first > LAUNCH_SLOTS / 2;
-    while (!*lost && launch_range->first < launch_range->end) {
-        const struct launch *launch = &log->launches[launch_range->first++ % LAUNCH_SLOTS];
+    *lost = log->launched - range->first > LAUNCH_SLOTS / 2;
+    while (!*lost && range->first < range->end) {
+        const struct launch *launch = &log->launches[range->first++ % LAUNCH_SLOTS];
 
-        if (launch->context == launch_range->context && launch->stream == launch_range->stream)
+        if (launch->context == range->context && launch->stream == range->stream)
             return launch;
     }
     return NULL;

@@ -54,8 +54,8 @@ struct launch_range {
 };
 
 /* Takes the next of them off the launch range. Returns NULL after the last, or if it is `*lost`. */
-const struct launch *launch_range_take(const struct launch_log *log,
-                                       struct launch_range *launch_range, bool *lost);
+const struct launch *launch_range_take(const struct launch_log *log, struct launch_range *range,
+                                       bool *lost);
 
 /* Handle 1 is the legacy default stream and 2 the thread's own. NULL is either, by the call. */
 static inline const void *plain_stream(const void *stream)

@@ -24,8 +24,8 @@ static bool check(const char *function, CUresult code, struct error *error)
 }
 
 #define CALL(load, error, function, ...)                                     \
-    ((load)->watch.cuda.function                                             \
-         ? check(#function, (load)->watch.cuda.function(__VA_ARGS__), error) \
+    ((load)->timer.cuda.function                                             \
+         ? check(#function, (load)->timer.cuda.function(__VA_ARGS__), error) \
          : fail(error, "the CUDA driver lacks %s", #function))
 
 bool load_open(struct load *load, struct error *error)
@@ -36,7 +36,7 @@ bool load_open(struct load *load, struct error *error)
     CUmodule module;
     CUdevice device;
 
-    bool opened = event_timer_open(&load->watch, error) && CALL(load, error, cuInit, 0) &&
+    bool opened = event_timer_open(&load->timer, error) && CALL(load, error, cuInit, 0) &&
                   CALL(load, error, cuDeviceGet, &device, 0) &&
                   CALL(load, error, cuDeviceGetAttribute, &multiprocessors,
                        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device) &&
@@ -87,16 +87,16 @@ static bool enqueue(struct load *load, enum load_kind kind, struct error *error)
     if (kind != LOAD_NONE && !CALL(load, error, cuLaunchKernel, kernel->function, load->blocks, 1,
                                    1, BLOCK_THREADS, 1, 1, 0, NULL, arguments, NULL))
         return false;
-    int slot = event_timer_reserve(&load->watch, NULL);
-    if (slot < 0 || !event_timer_drop(&load->watch, NULL))
-        return fail(error, "an event failed with CUDA error %u", (unsigned)load->watch.failure);
+    int slot = event_timer_reserve(&load->timer, NULL);
+    if (slot < 0 || !event_timer_record(&load->timer, NULL))
+        return fail(error, "an event failed with CUDA error %u", (unsigned)load->timer.failure);
     load->kinds[slot] = kind;
     return true;
 }
 
 static double count_waiting(const struct load *load)
 {
-    return (double)(load->watch.dropped - load->watch.picked);
+    return (double)(load->timer.recorded - load->timer.completed);
 }
 
 bool load_feed(struct load *load, enum load_kind kind, struct error *error)
@@ -115,19 +115,20 @@ bool load_feed(struct load *load, enum load_kind kind, struct error *error)
     return true;
 }
 
-enum lap load_take(struct load *load, struct stride *stride, struct error *error)
+enum timer_status load_take(struct load *load, struct kernel_time *kernel, struct error *error)
 {
-    enum lap lap;
+    enum timer_status status;
     int slot;
 
-    while ((lap = event_timer_pick(&load->watch, &slot, &stride->seconds, error)) == LAP_DONE) {
-        stride->kind = load->kinds[slot];
-        stride->ended_s = load->timer_s += stride->seconds;
-        load->kernels[stride->kind].seconds = stride->seconds;
+    while ((status = event_timer_next(&load->timer, &slot, &kernel->seconds, error)) ==
+           TIMER_PASSED) {
+        kernel->kind = load->kinds[slot];
+        kernel->ended_s = load->timer_s += kernel->seconds;
+        load->kernels[kernel->kind].seconds = kernel->seconds;
         if (load_is_sized(load))
             break;
-        if (stride->kind != LOAD_NONE)
-            resize(&load->kernels[stride->kind]);
+        if (kernel->kind != LOAD_NONE)
+            resize(&load->kernels[kernel->kind]);
     }
-    return lap;
+    return status;
 }

@@ -8,8 +8,8 @@
 /* The time of one kind follows the core clock, and of the other the memory clock. */
 enum load_kind { LOAD_NONE, LOAD_ARITHMETIC, LOAD_TRAFFIC, LOAD_KINDS };
 
-/* A kernel that has ended, or a spell without one. */
-struct stride {
+/* A kernel that has ended, or an idle interval. */
+struct kernel_time {
     enum load_kind kind;
     double seconds;
     double ended_s; /* by the GPU's own timer */
@@ -24,7 +24,7 @@ struct load_kernel {
 };
 
 struct load {
-    struct event_timer watch;
+    struct event_timer timer;
     enum load_kind kinds[EVENT_TIMER_SLOTS]; /* of what each event ends */
     struct load_kernel kernels[LOAD_KINDS];
     CUdeviceptr buffer;
@@ -43,7 +43,7 @@ bool load_open(struct load *load, struct error *error);
 /* Keeps the GPU supplied, without waiting for it. Kernels are sized first, whatever `kind` is. */
 bool load_feed(struct load *load, enum load_kind kind, struct error *error);
 
-/* Takes the next stride that has ended. Those that sized the kernels are left out. */
-enum lap load_take(struct load *load, struct stride *stride, struct error *error);
+/* Takes the next kernel that has ended. Those that sized the kernels are left out. */
+enum timer_status load_take(struct load *load, struct kernel_time *kernel, struct error *error);
 
 bool load_is_sized(const struct load *load);

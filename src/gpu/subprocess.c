@@ -27,7 +27,7 @@ void *subprocess_open(struct subprocess *subprocess, size_t size, struct error *
 }
 
 /* A lease lasts, and a private daemon runs, for as long as any process holds its other end. */
-static void let_go_of_links(void)
+static void close_links(void)
 {
     struct stat status;
 
@@ -48,7 +48,7 @@ bool subprocess_start(struct subprocess *subprocess, void (*run)(void *shared), 
 
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        let_go_of_links();
+        close_links();
         if (getppid() == parent)
             run(subprocess->shared);
         subprocess_finish();

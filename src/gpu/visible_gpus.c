@@ -12,7 +12,7 @@
 #define VISIBLE "CUDA_VISIBLE_DEVICES"
 
 struct answer {
-    struct visible_gpus visible_gpus;
+    struct visible_gpus gpus;
     struct error error;
     bool found;
     bool barred[VISIBLE_GPUS_MAX];
@@ -24,9 +24,9 @@ struct answer {
  */
 static void list_all(struct answer *answer)
 {
-    struct visible_gpus *visible_gpus = &answer->visible_gpus;
+    struct visible_gpus *gpus = &answer->gpus;
     struct error *error = &answer->error;
-    struct nvml nvml;
+    struct driver nvml;
     nvmlDevice_t unused;
     int count;
 
@@ -34,27 +34,26 @@ static void list_all(struct answer *answer)
         return;
     if (count == 0)
         error_set(error, false, "this machine has no NVIDIA GPU");
-    visible_gpus->count = min_int(count, VISIBLE_GPUS_MAX);
-    for (int i = 0; i < visible_gpus->count; i++)
-        text_format(visible_gpus->names[i], GPU_TEXT_SIZE, "%d", i);
+    gpus->count = min_int(count, VISIBLE_GPUS_MAX);
+    for (int i = 0; i < gpus->count; i++)
+        text_format(gpus->names[i], GPU_TEXT_SIZE, "%d", i);
     answer->found = count > 0;
-    for (int i = 0; i < visible_gpus->count; i++)
+    for (int i = 0; i < gpus->count; i++)
         answer->barred[i] = NVML_TRY(&nvml, nvmlDeviceGetHandleByIndex_v2, (unsigned)i, &unused) ==
                             NVML_ERROR_NO_PERMISSION;
 }
 
-/* CUDA shows a process only one of several slices, but a launcher deals them out to its ranks. */
-static void list_slices(const char *list, struct visible_gpus *visible_gpus)
+/* CUDA shows a process only one of several slices, but a launcher hands them out to its ranks. */
+static void list_slices(const char *list, struct visible_gpus *gpus)
 {
-    char copy[sizeof visible_gpus->names], *rest = copy;
+    char copy[sizeof gpus->names], *rest = copy;
 
     TEXT_COPY(copy, list);
-    for (visible_gpus->count = 0; rest && *rest && visible_gpus->count < VISIBLE_GPUS_MAX;
-         visible_gpus->count++)
-        TEXT_COPY(visible_gpus->names[visible_gpus->count], strsep(&rest, ","));
+    for (gpus->count = 0; rest && *rest && gpus->count < VISIBLE_GPUS_MAX; gpus->count++)
+        TEXT_COPY(gpus->names[gpus->count], strsep(&rest, ","));
 }
 
-static bool list_visible(const char *list, struct visible_gpus *visible_gpus, struct error *error)
+static bool list_visible(const char *list, struct visible_gpus *gpus, struct error *error)
 {
     struct cuda cuda;
     int count = 0;
@@ -65,11 +64,11 @@ static bool list_visible(const char *list, struct visible_gpus *visible_gpus, st
         cuda.cuInit(0) != CUDA_SUCCESS || cuda.cuDeviceGetCount(&count) != CUDA_SUCCESS ||
         count < 1)
         return fail(error, "CUDA finds no GPU with " VISIBLE "=\"%.200s\"", list);
-    visible_gpus->count = min_int(count, VISIBLE_GPUS_MAX);
-    for (int i = 0; i < visible_gpus->count; i++) {
+    gpus->count = min_int(count, VISIBLE_GPUS_MAX);
+    for (int i = 0; i < gpus->count; i++) {
         CUdevice device;
         if (cuda.cuDeviceGet(&device, i) != CUDA_SUCCESS ||
-            !cuda_uuid(&cuda, device, visible_gpus->names[i]))
+            !cuda_uuid(&cuda, device, gpus->names[i]))
             return fail(error,
                         "CUDA does not say which GPUs " VISIBLE " names (update the driver)");
     }
@@ -84,28 +83,25 @@ static void list(void *shared)
     if (!visible) {
         list_all(answer);
     } else if (text_starts_with(visible, "MIG-")) {
-        list_slices(visible, &answer->visible_gpus);
+        list_slices(visible, &answer->gpus);
         answer->found = true;
     } else {
-        answer->found = list_visible(visible, &answer->visible_gpus, &answer->error);
+        answer->found = list_visible(visible, &answer->gpus, &answer->error);
     }
 }
 
-static bool take_answer(const struct answer *answer, struct visible_gpus *visible_gpus,
-                        struct error *error)
+static bool take_answer(const struct answer *answer, struct visible_gpus *gpus, struct error *error)
 {
     if (!answer->found)
         return fail(error, "%s", answer->error.text);
-    visible_gpus->count = 0;
-    for (int i = 0; i < answer->visible_gpus.count; i++)
+    gpus->count = 0;
+    for (int i = 0; i < answer->gpus.count; i++)
         if (!answer->barred[i])
-            memcpy(visible_gpus->names[visible_gpus->count++], answer->visible_gpus.names[i],
-                   GPU_TEXT_SIZE);
-    return visible_gpus->count > 0 ||
-           fail(error, "you may open none of this machine's NVIDIA GPUs");
+            memcpy(gpus->names[gpus->count++], answer->gpus.names[i], GPU_TEXT_SIZE);
+    return gpus->count > 0 || fail(error, "you may open none of this machine's NVIDIA GPUs");
 }
 
-bool visible_gpus_take(double patience_s, struct visible_gpus *visible_gpus, struct error *error)
+bool visible_gpus_take(double patience_s, struct visible_gpus *gpus, struct error *error)
 {
     struct subprocess subprocess;
     struct answer *answer = subprocess_open(&subprocess, sizeof *answer, error);
@@ -113,13 +109,13 @@ bool visible_gpus_take(double patience_s, struct visible_gpus *visible_gpus, str
     if (!answer)
         return false;
     error_set(&answer->error, false, "the NVIDIA driver is not answering");
-    bool found = subprocess_run(&subprocess, list, patience_s, error) &&
-                 take_answer(answer, visible_gpus, error);
+    bool found =
+        subprocess_run(&subprocess, list, patience_s, error) && take_answer(answer, gpus, error);
     subprocess_close(&subprocess);
     return found;
 }
 
-bool visible_gpus_open(const struct nvml *nvml, const char *name, struct device *device,
+bool visible_gpus_open(const struct driver *nvml, const char *name, struct device *device,
                        struct error *error)
 {
     char *rest;

@@ -20,7 +20,7 @@ struct open_phase {
 struct waiting_note {
     char phase[PHASE_SIZE];
     double tokens;
-    unsigned long events; /* that had been dropped, its own included */
+    unsigned long events; /* that had been recorded, its own included */
 };
 
 struct annotations {
@@ -37,30 +37,30 @@ struct annotations {
     struct open_phase open[OPEN_PHASES_MAX]; /* oldest first */
     int open_count;
 
-    struct waiting_note notes[NOTES_MAX]; /* a ring */
+    struct waiting_note ring[NOTES_MAX]; /* a ring */
     unsigned long written, sent;
     char sent_phase[PHASE_SIZE];
 };
 
-/* `book` must be zeroed. It takes over the link. */
-void annotations_open(struct annotations *book, struct link recorder);
+/* `notes` must be zeroed. It takes over the link. */
+void annotations_open(struct annotations *notes, struct link recorder);
 
 /* Fails if too many phases are open. Both act for the calling thread. */
-bool annotations_begin(struct annotations *book, void *stream, const char *name);
-void annotations_end(struct annotations *book, void *stream);
+bool annotations_begin(struct annotations *notes, void *stream, const char *name);
+void annotations_end(struct annotations *notes, void *stream);
 
-void annotations_count(struct annotations *book, void *stream, double tokens);
+void annotations_count(struct annotations *notes, void *stream, double tokens);
 
 /* Asks CUDA how far the stream has got, which can stall. Always call it from one thread. */
-void annotations_follow(struct annotations *book);
+void annotations_follow(struct annotations *notes);
 
-/* Sends what the stream has passed, and hears the recorder. */
-void annotations_poll(struct annotations *book);
+/* Sends what the stream has passed, and reads the recorder's messages. */
+void annotations_poll(struct annotations *notes);
 
 /* Sends all that waits, without touching CUDA. */
-void annotations_flush(struct annotations *book);
+void annotations_flush(struct annotations *notes);
 
-static inline bool annotations_is_waiting(const struct annotations *book)
+static inline bool annotations_is_waiting(const struct annotations *notes)
 {
-    return book->sent != book->written;
+    return notes->sent != notes->written;
 }

@@ -92,7 +92,7 @@ static void forget(const ws_job *job)
 static bool is_done(const ws_job *job)
 {
     double closed_for_s = clock_now_s() - job->closed_s;
-    bool knows_leader = !job->routed || job->route.way != WAY_UNKNOWN;
+    bool knows_leader = !job->routed || job->route.kind != ROUTE_UNKNOWN;
 
     return closed_for_s >= (knows_leader && rank_is_drained(&job->rank) ? 0 : DRAIN_S);
 }
@@ -103,7 +103,7 @@ static void *follow(void *argument)
 
     while (!is_done(job))
         clock_sleep(rank_poll(&job->rank, clock_now_s()));
-    if (!job->rank.greeted)
+    if (!job->rank.hello_sent)
         rank_give_up(&job->rank, "the job ended before the NVIDIA driver answered");
     if (job->rank.lease_client.away)
         rank_give_up(&job->rank, job->rank.lease_client.absence.text);
@@ -130,11 +130,11 @@ static void *gather(void *argument)
     while (next != NO_ROUND && clock_now_s() < job->closed_s + LAST_ROUND_S) {
         /* A rank that is stuck in the driver never closes its route. */
         bool overdue = clock_now_s() > job->closed_s + DRAIN_S + RELAY_PERIOD_S;
-        size_t size = relay_speak(relay, overdue, clock_now_s());
+        size_t size = relay_prepare(relay, overdue, clock_now_s());
 
-        if (job->all_gather(job->all_gather_context, &relay->part, relay->parts, size) != 0)
+        if (job->all_gather(job->all_gather_context, &relay->packet, relay->packets, size) != 0)
             break;
-        next = relay_listen(relay, clock_now_s());
+        next = relay_receive(relay, clock_now_s());
         if (next == ROUND_AFTER_PERIOD)
             clock_sleep(RELAY_PERIOD_S);
     }
@@ -169,14 +169,14 @@ static bool is_only_measured(void)
 static bool connect_job(ws_job *job, const ws_job_config *config, struct error *error)
 {
     const char *leader = environment(ENV_LEADER);
-    struct error unheard;
+    struct error unused;
 
     lock_jobs();
-    bool led = dial(&job->leader, leader, LEADER_MESSAGE_LIMIT, &unheard);
+    bool led = dial(&job->leader, leader, LEADER_MESSAGE_LIMIT, &unused);
     bool steered = led && !is_only_measured();
     job->routed = steered && job->all_gather;
-    dial(&job->mux, job->routed && config->rank < MUX_HOLDERS ? leader : NULL, LEADER_MESSAGE_LIMIT,
-         &unheard);
+    dial(&job->mux, job->routed && config->rank < MUX_CONNECTIONS ? leader : NULL,
+         LEADER_MESSAGE_LIMIT, &unused);
     dial(&job->daemon, steered ? environment(ENV_SOCKET) : NULL, DAEMON_MESSAGE_LIMIT, error);
     job->next = jobs;
     jobs = job;
@@ -279,19 +279,19 @@ static void mark(ws_job *job, enum mark_kind kind, struct op op, void *stream)
 }
 
 /* A signal ends the wait, since a handler such as Python's only runs once this has returned. */
-static void sit_out_pause(struct gate *gate)
+static void wait_out_pause(struct gate *gate)
 {
-    static const struct timespec nap = {.tv_nsec = PAUSE_POLL_NS};
+    static const struct timespec period = {.tv_nsec = PAUSE_POLL_NS};
     bool interrupted = false;
 
     while (gate_holds(gate, clock_now_s()) && !interrupted)
-        interrupted = nanosleep(&nap, NULL) != 0;
+        interrupted = nanosleep(&period, NULL) != 0;
 }
 
 void ws_step(ws_job *job, void *stream)
 {
     if (job && !job->forked)
-        sit_out_pause(&job->rank.site_client.gate);
+        wait_out_pause(&job->rank.site_client.gate);
     mark(job, MARK_STEP, (struct op){0}, stream);
 }
 

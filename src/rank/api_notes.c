@@ -14,20 +14,20 @@
 
 #define BUSY_POLL_S 0.005
 #define QUIET_POLL_S 0.25
-#define LAST_WORD_S 0.5
+#define FLUSH_PATIENCE_S 0.5
 #define ANSWER_PATIENCE_S 2
 #define ANSWER_POLL_S 0.0005
 #define TOKENS_MAX 1e12
 
-struct writer {
-    struct annotations book;
+struct notes_client {
+    struct annotations notes;
     struct channel channel;
     pthread_cond_t written;
 };
 
 /* The functions take no handle, so that they can be called from anywhere in a program. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct writer *writer;
+static struct notes_client *client;
 static bool tried;
 static _Thread_local int phases_left_out;
 
@@ -42,148 +42,148 @@ static void unlock(void)
 }
 
 /* A child has no thread, and starts again with a connection of its own if it marks anything. */
-static void start_afresh(void)
+static void reset_after_fork(void)
 {
-    if (writer)
-        channel_abandon(&writer->channel);
-    writer = NULL;
+    if (client)
+        channel_abandon(&client->channel);
+    client = NULL;
     tried = false;
     phases_left_out = 0;
     unlock();
 }
 
-static void say_last_word(void)
+static void flush_at_exit(void)
 {
     lock();
-    if (writer && writer->book.recorder.self) {
-        annotations_flush(&writer->book);
-        channel_drain(&writer->channel, LAST_WORD_S);
-        link_close(&writer->book.recorder);
+    if (client && client->notes.recorder.self) {
+        annotations_flush(&client->notes);
+        channel_drain(&client->channel, FLUSH_PATIENCE_S);
+        link_close(&client->notes.recorder);
     }
     unlock();
 }
 
 static void handle_forks_and_exit(void)
 {
-    pthread_atfork(lock, unlock, start_afresh);
-    atexit(say_last_word);
+    pthread_atfork(lock, unlock, reset_after_fork);
+    atexit(flush_at_exit);
 }
 
 static void *follow(void *argument)
 {
-    struct writer *own = argument;
+    struct notes_client *own = argument;
 
     for (bool connected = true; connected; clock_sleep(BUSY_POLL_S)) {
         lock();
-        if (!annotations_is_waiting(&own->book))
+        if (!annotations_is_waiting(&own->notes))
             thread_wait(&own->written, &mutex, clock_now_s() + QUIET_POLL_S);
         unlock();
-        annotations_follow(&own->book);
+        annotations_follow(&own->notes);
         lock();
-        annotations_poll(&own->book);
-        connected = own->book.recorder.self;
+        annotations_poll(&own->notes);
+        connected = own->notes.recorder.self;
         unlock();
     }
     return NULL;
 }
 
-static struct writer *open_writer(const char *socket_path)
+static struct notes_client *open_client(const char *socket_path)
 {
-    struct writer *own = calloc(1, sizeof *own);
+    struct notes_client *own = calloc(1, sizeof *own);
     struct error unused;
     pthread_t thread;
 
     if (!own)
         return NULL;
-    annotations_open(&own->book, channel_open(&own->channel, socket_connect(socket_path, &unused),
-                                              LEADER_MESSAGE_LIMIT));
+    annotations_open(&own->notes, channel_open(&own->channel, socket_connect(socket_path, &unused),
+                                               LEADER_MESSAGE_LIMIT));
     thread_init_condition(&own->written);
     if (thread_start(&thread, follow, own, "wattshed-notes"))
         pthread_detach(thread);
     else
-        link_close(&own->book.recorder);
+        link_close(&own->notes.recorder);
     return own;
 }
 
 /* Gives the annotations, locked, or NULL if nobody is recording. */
-static struct annotations *take_book(void)
+static struct annotations *lock_notes(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     pthread_once(&once, handle_forks_and_exit);
     lock();
     if (!tried && environment(ENV_RECORDER))
-        writer = open_writer(environment(ENV_RECORDER));
+        client = open_client(environment(ENV_RECORDER));
     tried = true;
-    if (writer && writer->book.recorder.self)
-        return &writer->book;
+    if (client && client->notes.recorder.self)
+        return &client->notes;
     unlock();
     return NULL;
 }
 
-static void return_book(void)
+static void unlock_notes(void)
 {
-    pthread_cond_signal(&writer->written);
+    pthread_cond_signal(&client->written);
     unlock();
 }
 
 void ws_phase_begin(void *stream, const char *name)
 {
-    struct annotations *book = take_book();
+    struct annotations *notes = lock_notes();
 
-    if (!book)
+    if (!notes)
         return;
-    if (phases_left_out || !annotations_begin(book, stream, name ? name : ""))
+    if (phases_left_out || !annotations_begin(notes, stream, name ? name : ""))
         phases_left_out++;
-    return_book();
+    unlock_notes();
 }
 
 void ws_phase_end(void *stream)
 {
-    struct annotations *book = take_book();
+    struct annotations *notes = lock_notes();
 
-    if (!book)
+    if (!notes)
         return;
     if (phases_left_out)
         phases_left_out--;
     else
-        annotations_end(book, stream);
-    return_book();
+        annotations_end(notes, stream);
+    unlock_notes();
 }
 
 void ws_tokens(void *stream, double count)
 {
-    struct annotations *book = count > 0 && count <= TOKENS_MAX ? take_book() : NULL;
+    struct annotations *notes = count > 0 && count <= TOKENS_MAX ? lock_notes() : NULL;
 
-    if (!book)
+    if (!notes)
         return;
-    annotations_count(book, stream, count);
-    return_book();
+    annotations_count(notes, stream, count);
+    unlock_notes();
 }
 
 void ws_label(const char *key, const char *value)
 {
-    struct annotations *book = key && value ? take_book() : NULL;
+    struct annotations *notes = key && value ? lock_notes() : NULL;
     char texts[2][MESSAGE_SIZE];
 
-    if (!book)
+    if (!notes)
         return;
     TEXT_COPY(texts[0], key);
     TEXT_COPY(texts[1], value);
     text_make_printable(texts[0]);
     text_make_printable(texts[1]);
-    link_send(&book->recorder, message_label(texts[0], texts[1]));
-    return_book();
+    link_send(&notes->recorder, message_label(texts[0], texts[1]));
+    unlock_notes();
 }
 
 double ws_joules_per_token(void)
 {
-    const struct annotations *book = take_book();
+    const struct annotations *notes = lock_notes();
 
-    if (!book)
+    if (!notes)
         return NAN;
-    double token_j = book->token_j;
-    return_book();
+    double token_j = notes->token_j;
+    unlock_notes();
     return token_j;
 }
 
@@ -196,12 +196,12 @@ static bool await_answer(long number, struct batch_answer *answer)
 {
     for (double until_s = clock_now_s() + ANSWER_PATIENCE_S; clock_now_s() < until_s;
          clock_sleep(ANSWER_POLL_S)) {
-        struct annotations *book = take_book();
-        if (!book)
+        struct annotations *notes = lock_notes();
+        if (!notes)
             return false;
-        annotations_poll(book);
-        *answer = book->answer;
-        return_book();
+        annotations_poll(notes);
+        *answer = notes->answer;
+        unlock_notes();
         if (answer->number == number)
             return true;
     }
@@ -217,22 +217,22 @@ static void take_figure(int *own, int given)
 
 static void ask_for_batch(ws_batch *batch)
 {
-    struct annotations *book = take_book();
+    struct annotations *notes = lock_notes();
     struct batch_answer answer;
 
-    if (!book)
+    if (!notes)
         return;
 
     struct batch_call call = {
-        .number = ++book->batches,
+        .number = ++notes->batches,
         .own = {in_range(batch->concurrency), in_range(batch->granule), in_range(batch->group_size),
                 in_range(batch->completion_length)},
         .last_concurrency = in_range(batch->last_concurrency),
         .served = batch->served,
     };
-    annotations_flush(book); /* so that the last batch is given its tokens */
-    link_send(&book->recorder, message_batch(&call));
-    return_book();
+    annotations_flush(notes); /* so that the last batch is given its tokens */
+    link_send(&notes->recorder, message_batch(&call));
+    unlock_notes();
     if (!await_answer(call.number, &answer))
         return;
     take_figure(&batch->concurrency, answer.shape.concurrency);

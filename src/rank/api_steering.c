@@ -1,4 +1,4 @@
-/* The public API around steer/steerer.c. */
+/* The public API around policy/budget/steerer.c. */
 #include <wattshed/wattshed.h>
 
 #include <math.h>

@@ -316,3 +316,191 @@ bool read_shape(const json_t *message, struct batch_answer *answer)
     };
     return answer->number > 0 && answer->pause_s >= 0 && take_shape(message, &answer->shape);
 }
+
+#define LAUNCH_MAX_NS 1000000000000
+
+struct key {
+    char text[12];
+};
+
+static struct key key_of(uint32_t identity)
+{
+    struct key key;
+
+    text_format(key.text, sizeof key.text, "%" PRIu32, identity);
+    return key;
+}
+
+/* Names can be long, so each is sent once. */
+static bool write_launch(const struct timed_launch *launch, json_t *names, json_t *rows)
+{
+    struct key key = key_of(launch->identity);
+    json_int_t time_ns = llround(clamp(1e9 * launch->time_s, 1, LAUNCH_MAX_NS));
+
+    return (json_object_get(names, key.text) ||
+            json_object_set_new(names, key.text, json_string(launch->name)) == 0) &&
+           json_array_append_new(rows, json_pack("[II]", (json_int_t)launch->identity, time_ns)) ==
+               0;
+}
+
+json_t *message_timing(const struct timing *timing)
+{
+    json_t *names = json_object(), *rows = json_array(), *message = NULL;
+    int written = 0;
+
+    while (written < timing->count && write_launch(&timing->launches[written], names, rows))
+        written++;
+    if (written == timing->count)
+        message =
+            seal(MESSAGE_KERNELS, json_pack("{s{si si si sO sO}}", "timing", "order", timing->order,
+                                            "stage", timing->op.stage, "pass", timing->op.pass,
+                                            "names", names, "launches", rows));
+    json_decref(names);
+    json_decref(rows);
+    return message;
+}
+
+static bool read_launch(const json_t *row, const json_t *names, struct timed_launch *launch)
+{
+    long identity = count_in(json_array_get(row, 0), UINT32_MAX);
+    long time_ns = count_in(json_array_get(row, 1), LAUNCH_MAX_NS);
+
+    *launch = (struct timed_launch){
+        .name = json_string_value(json_object_get(names, key_of((uint32_t)identity).text)),
+        .identity = (uint32_t)identity,
+        .time_s = (double)time_ns / 1e9,
+    };
+    return identity >= 0 && time_ns > 0 && launch->name;
+}
+
+bool read_timing(const json_t *message, struct arena *arena, struct timing *timing)
+{
+    const json_t *fields = json_object_get(message, "timing");
+    const json_t *rows = json_object_get(fields, "launches");
+    int pass = count_at(fields, "pass", PASS_COUNT - 1);
+    size_t count = json_array_size(rows);
+
+    if (pass < 0 || count == 0 || count > TIMED_LAUNCHES_MAX)
+        return false;
+    *timing = (struct timing){
+        .order = count_at(fields, "order", INT32_MAX),
+        .op = {count_at(fields, "stage", STAGES_MAX - 1), (enum pass)pass, 0},
+        .count = (int)count,
+        .launches = NEW(arena, struct timed_launch, count),
+    };
+    for (size_t i = 0; timing->launches && i < count; i++)
+        if (!read_launch(json_array_get(rows, i), json_object_get(fields, "names"),
+                         &timing->launches[i]))
+            return false;
+    return timing->launches && timing->order >= 0 && timing->op.stage >= 0;
+}
+
+json_t *message_untraced(const char *reason)
+{
+    return seal(MESSAGE_KERNELS, json_pack("{ss}", "untraced", reason));
+}
+
+const char *read_untraced(const json_t *message)
+{
+    return json_string_value(json_object_get(message, "untraced"));
+}
+
+static int count_checks(const struct signature *signature)
+{
+    return signature->launches ? signature_check_at(signature, signature->launches) + 1 : 0;
+}
+
+/* A row that memory cannot hold is left out, and the reader then finds too few. */
+json_t *message_region_schedule(const struct region_schedule *schedule)
+{
+    json_t *checks = json_array(), *cues = json_array();
+
+    for (int i = 0; i < count_checks(&schedule->signature); i++)
+        json_array_append_new(checks, json_integer(schedule->signature.checks[i]));
+    for (const struct cue *cue = schedule->cues; cue < schedule->cues + schedule->cue_count; cue++)
+        json_array_append_new(cues, json_pack("[fiii]", cue->at_s, cue->clocks.core_mhz,
+                                              cue->clocks.memory_mhz, cue->after));
+    return seal(MESSAGE_KERNELS, json_pack("{s{si si so si so sf}}", "score", "id", schedule->id,
+                                           "launches", schedule->signature.launches, "checks",
+                                           checks, "cue_count", schedule->cue_count, "cues", cues,
+                                           "release_s", lesser(schedule->release_s, TIME_MAX_S)));
+}
+
+static bool read_signature(const json_t *fields, struct signature *signature)
+{
+    signature->launches = count_at(fields, "launches", TIMED_LAUNCHES_MAX);
+    if (signature->launches < 0)
+        return false;
+    for (int i = 0; i < count_checks(signature); i++) {
+        long check = count_in(json_array_get(json_object_get(fields, "checks"), i), UINT32_MAX);
+        if (check < 0)
+            return false;
+        signature->checks[i] = (uint32_t)check;
+    }
+    return true;
+}
+
+static bool read_cue(const json_t *row, struct cue *cue)
+{
+    *cue = (struct cue){
+        .at_s = number_in(json_array_get(row, 0), 0, TIME_MAX_S),
+        .clocks = {(int)count_in(json_array_get(row, 1), CLOCK_MAX_MHZ),
+                   (int)count_in(json_array_get(row, 2), CLOCK_MAX_MHZ)},
+        .after = (int)count_in(json_array_get(row, 3), TIMED_LAUNCHES_MAX),
+    };
+    return cue->at_s >= 0 && cue->clocks.core_mhz >= 0 && cue->clocks.memory_mhz >= 0 &&
+           cue->after >= 0;
+}
+
+bool read_region_schedule(const json_t *message, struct region_schedule *schedule)
+{
+    const json_t *fields = json_object_get(message, "score");
+
+    schedule->id = count_at(fields, "id", INT32_MAX);
+    schedule->cue_count = count_at(fields, "cue_count", CUES_MAX);
+    schedule->release_s = measure_at(fields, "release_s");
+    for (int i = 0; i < schedule->cue_count; i++)
+        if (!read_cue(json_array_get(json_object_get(fields, "cues"), i), &schedule->cues[i]))
+            return false;
+    return schedule->id > 0 && schedule->cue_count > 0 && schedule->release_s >= 0 &&
+           read_signature(fields, &schedule->signature);
+}
+
+#define STEP_MAX (INT64_MAX / 2)
+
+json_t *message_cap_status(const struct cap_status *status)
+{
+    const struct power_cap *power_cap = &status->power_cap;
+
+    return seal(MESSAGE_CAP_STATUS,
+                json_pack("{sb si si sb sI sb}", "leased", status->leased, "limit_w",
+                          power_cap->limit_w, "top_w", power_cap->top_w, "pause", power_cap->pause,
+                          "next_step", (json_int_t)status->next_step, "waiting", status->waiting));
+}
+
+bool read_cap_status(const json_t *message, struct cap_status *status)
+{
+    *status = (struct cap_status){
+        .leased = json_is_true(json_object_get(message, "leased")),
+        .power_cap = read_power_cap(message),
+        .next_step = count_in(json_object_get(message, "next_step"), STEP_MAX),
+        .waiting = json_is_true(json_object_get(message, "waiting")),
+    };
+    return status->next_step >= 0;
+}
+
+json_t *message_site_order(const struct site_order *order)
+{
+    return seal(MESSAGE_SITE_ORDER,
+                json_pack("{ss so sI}", "run", order->run, "claims", json_of_claims(&order->claims),
+                          "pause_step", (json_int_t)order->pause_step));
+}
+
+bool read_site_order(const json_t *message, struct site_order *order)
+{
+    const char *run = read_claims_request(message, &order->claims);
+
+    TEXT_COPY(order->run, run ? run : "");
+    order->pause_step = count_in(json_object_get(message, "pause_step"), STEP_MAX);
+    return run && order->pause_step >= 0;
+}

@@ -3,7 +3,7 @@
  *
  *   rank to leader:  hello, then a step for each step; trouble at any time
  *   leader to rank:  an order for each step; stop
- *   either way:  those of kernel_messages.h and site_order_messages.h
+ *   either way:  those for kernels and for sites, below
  *   process to recorder:  note, label, batch
  *   recorder to process:  rate {token_j}; a shape for each batch
  *
@@ -17,6 +17,7 @@
 #include <stdint.h>
 
 #include "base/message.h"
+#include "daemon/client/claims.h"
 #include "gpu/device.h"
 #include "gpu/launch_log.h"
 #include "policy/batch.h"
@@ -45,7 +46,7 @@ struct op_entry {
 
     /* Only in orders. */
     int core_mhz;        /* 0 leaves the GPU unlocked */
-    int region_schedule; /* the id of one to play in place of that clock, or 0 */
+    int region_schedule; /* the id of one to follow in place of that clock, or 0 */
     bool timed;          /* its kernels' times are wanted */
 };
 
@@ -123,3 +124,46 @@ bool read_batch(const json_t *message, struct batch_call *call);
 
 json_t *message_shape(const struct batch_answer *answer);
 bool read_shape(const json_t *message, struct batch_answer *answer);
+
+/*
+ * The messages of `run --kernels`. They share one type, and have one of these keys:
+ *
+ *   rank to leader:  timing; untraced, with the reason
+ *   leader to rank:  region schedule, before the first order that names it
+ */
+json_t *message_timing(const struct timing *timing);
+
+/* The launches' names are the message's. */
+bool read_timing(const json_t *message, struct arena *arena, struct timing *timing);
+
+json_t *message_untraced(const char *reason);
+const char *read_untraced(const json_t *message);
+
+json_t *message_region_schedule(const struct region_schedule *schedule);
+bool read_region_schedule(const json_t *message, struct region_schedule *schedule);
+
+/*
+ * What ranks and their leader send once any of the job's GPUs is in a site. A rank sends its cap
+ * status whenever that changes. The leader sends a site order whenever that changes, and repeatedly
+ * while it names a pause.
+ */
+#define PAUSE_LIFE_S 5 /* from the last site order that named it */
+
+struct cap_status {
+    bool leased;
+    struct power_cap power_cap;
+    long next_step; /* that its host will launch; kept fresh only while a pause is asked for */
+    bool waiting;   /* before that step, with nothing left in its stream */
+};
+
+json_t *message_cap_status(const struct cap_status *status);
+bool read_cap_status(const json_t *message, struct cap_status *status);
+
+struct site_order {
+    char run[RUN_NAME_SIZE];
+    struct job_claims claims;
+    long pause_step; /* before which hosts are to wait; 0 for none */
+};
+
+json_t *message_site_order(const struct site_order *order);
+bool read_site_order(const json_t *message, struct site_order *order);

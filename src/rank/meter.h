@@ -31,7 +31,7 @@ struct meter {
     bool integrated;
     struct error error;
 
-    struct nvml nvml;
+    struct driver driver;
     struct device device;
     struct energy_counter counter;
 

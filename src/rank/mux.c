@@ -12,13 +12,13 @@ static void remember_ops(const json_t *message, json_t **last_ops)
 }
 
 /* A rank's messages must stay in order, so it joins only an envelope that follows its last. */
-static bool post(struct branch *branch, json_t *message, bool same_ops)
+static bool post(struct remote_rank *remote, json_t *message, bool same_ops)
 {
-    struct mux *mux = branch->mux;
-    json_int_t rank = branch - mux->branches;
+    struct mux *mux = remote->mux;
+    json_int_t rank = remote - mux->branches;
     struct envelope envelope;
 
-    while (read_envelope(json_array_get(mux->outbox, branch->last_envelope++), &envelope))
+    while (read_envelope(json_array_get(mux->outbox, remote->last_envelope++), &envelope))
         if (envelope.same_ops == same_ops && json_equal(envelope.message, message))
             return json_array_append_new(envelope.ranks, json_integer(rank)) == 0;
 
@@ -28,42 +28,42 @@ static bool post(struct branch *branch, json_t *message, bool same_ops)
     return posted;
 }
 
-static void branch_send(void *self, const json_t *message)
+static void remote_send(void *self, const json_t *message)
 {
-    struct branch *branch = self;
+    struct remote_rank *remote = self;
     json_t *copy = json_copy((json_t *)message);
-    bool same_ops = json_equal(json_object_get(message, "ops"), branch->last_ops);
+    bool same_ops = json_equal(json_object_get(message, "ops"), remote->last_ops);
 
     if (same_ops)
         json_object_del(copy, "ops");
     else
-        remember_ops(message, &branch->last_ops);
-    branch->mux->ended |= !post(branch, copy, same_ops);
+        remember_ops(message, &remote->last_ops);
+    remote->mux->ended |= !post(remote, copy, same_ops);
     json_decref(copy);
 }
 
-static enum arrival branch_receive(void *self, json_t **message)
+static enum arrival remote_receive(void *self, json_t **message)
 {
-    struct branch *branch = self;
+    struct remote_rank *remote = self;
 
-    *message = json_incref(json_array_get(branch->inbox, 0));
-    if (json_array_remove(branch->inbox, 0) == 0)
+    *message = json_incref(json_array_get(remote->inbox, 0));
+    if (json_array_remove(remote->inbox, 0) == 0)
         return ARRIVED;
-    return branch->mux->ended ? LINK_ENDED : NOTHING_YET;
+    return remote->mux->ended ? LINK_ENDED : NOTHING_YET;
 }
 
-static void branch_close(void *self)
+static void remote_close(void *self)
 {
-    struct branch *branch = self;
+    struct remote_rank *remote = self;
 
-    json_decref(branch->inbox);
-    json_decref(branch->last_ops);
-    *branch = (struct branch){0};
+    json_decref(remote->inbox);
+    json_decref(remote->last_ops);
+    *remote = (struct remote_rank){0};
 }
 
 void mux_take(struct mux *mux, const json_t *message)
 {
-    static const struct link_methods methods = {branch_send, branch_receive, branch_close};
+    static const struct link_methods methods = {remote_send, remote_receive, remote_close};
     struct envelope envelope;
     json_int_t rank = read_envelope(message, &envelope)
                           ? json_integer_value(json_array_get(envelope.ranks, 0))
@@ -72,13 +72,13 @@ void mux_take(struct mux *mux, const json_t *message)
     mux->ended |= rank < 0 || rank >= MUX_RANKS_MAX;
     if (mux->ended)
         return;
-    struct branch *branch = &mux->branches[rank];
-    if (!branch->link.self)
-        *branch = (struct branch){{branch, &methods}, .mux = mux, .inbox = json_array()};
+    struct remote_rank *remote = &mux->branches[rank];
+    if (!remote->link.self)
+        *remote = (struct remote_rank){{remote, &methods}, .mux = mux, .inbox = json_array()};
     if (!mux->outbox)
         mux->outbox = json_array();
     mux->branch_count = max_int(mux->branch_count, (int)rank + 1);
-    mux->ended = json_array_append(branch->inbox, envelope.message) < 0;
+    mux->ended = json_array_append(remote->inbox, envelope.message) < 0;
 }
 
 void mux_flush(struct mux *mux, const struct link *link)

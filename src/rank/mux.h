@@ -1,6 +1,6 @@
 /*
  * One connection that stands for many: rank 0 carries the messages of all ranks under other runs,
- * and the leader sees a branch for each. Every rank hears all that goes down the multiplexer, so a
+ * and the leader sees a link for each. Every rank receives all that goes down the multiplexer, so a
  * message for several goes once, and operations that a rank has had already do not go again.
  */
 #pragma once
@@ -10,8 +10,8 @@
 
 enum { MUX_RANKS_MAX = 1024 };
 
-struct branch {
-    struct link link; /* has no connection until its rank has spoken */
+struct remote_rank {
+    struct link link; /* has no connection until its rank has sent a message */
     struct mux *mux;
     json_t *inbox;
     json_t *last_ops;
@@ -20,16 +20,16 @@ struct branch {
 
 /* A zeroed multiplexer is ready for use. */
 struct mux {
-    struct branch branches[MUX_RANKS_MAX];
+    struct remote_rank branches[MUX_RANKS_MAX];
     int branch_count;
     json_t *outbox;
-    bool ended; /* set it, and each branch ends once it has been heard out */
+    bool ended; /* set it, and each link ends once its messages have been read */
 };
 
-/* Hands an envelope's message to its sender's branch. */
+/* Hands an envelope's message to its sender's link. */
 void mux_take(struct mux *mux, const json_t *message);
 
-/* Sends what the branches have been given since the last time. */
+/* Sends what the links have been given since the last time. */
 void mux_flush(struct mux *mux, const struct link *link);
 void mux_free(struct mux *mux);
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "rank/kernel_messages.h"
+#include "rank/messages.h"
 
 /* Orders are renewed every step, so one this old means that nobody is guarding the job. */
 enum { ORDER_LIFE_STEPS = 8 };
@@ -15,7 +15,7 @@ enum { ORDER_LIFE_STEPS = 8 };
 #define QUIET_AFTER_S 10
 #define DRIVER_START_PATIENCE_S 30
 #define DRIVER_PATIENCE_S 5
-#define LONGEST_BLINK_S 0.25
+#define LONGEST_POLL_GAP_S 0.25
 #define RAISE 1.02   /* of a power cap: a plan has room for less */
 #define OVERRUN 0.02 /* of a pass, by chance */
 
@@ -42,16 +42,16 @@ void rank_open(struct rank *rank, const struct rank_options *options, double now
     rank->order_count = 1;
     rank->report.step = -1;
     meter_init(&rank->meter, options->gpu_uuid);
-    trace_reporter_open(&rank->trace_reporter);
+    trace_reporter_open(&rank->reporter);
 
-    rank->marking = rank->timing = options->gpu_uuid && event_timer_open(&rank->watch, &error);
+    rank->marking = rank->timing = options->gpu_uuid && event_timer_open(&rank->timer, &error);
     if (options->gpu_uuid && !rank->marking)
         rank_give_up(rank, error.text);
 }
 
 static unsigned long count_launches(const struct rank *rank)
 {
-    return rank->trace_reporter.log ? rank->trace_reporter.log->launched : 0;
+    return rank->reporter.log ? rank->reporter.log->launched : 0;
 }
 
 void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *stream)
@@ -59,7 +59,7 @@ void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *strea
     if (!rank->marking)
         return;
 
-    int slot = event_timer_reserve(&rank->watch, stream);
+    int slot = event_timer_reserve(&rank->timer, stream);
     double paused_s = kind == MARK_STEP ? gate_pass(&rank->site_client.gate) : 0;
     if (slot >= 0)
         rank->marks[slot] = (struct mark){kind,
@@ -69,7 +69,7 @@ void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *strea
                                           plain_stream(stream),
                                           paused_s,
                                           count_launches(rank)};
-    rank->lost_mark = slot < 0 || !event_timer_drop(&rank->watch, stream);
+    rank->lost_mark = slot < 0 || !event_timer_record(&rank->timer, stream);
 }
 
 static void drop_first_order(struct rank *rank)
@@ -78,24 +78,24 @@ static void drop_first_order(struct rank *rank)
     memmove(rank->orders, rank->orders + 1, (size_t)--rank->order_count * sizeof *rank->orders);
 }
 
-static void learn_region_schedule(struct rank *rank, const json_t *message)
+static void add_region_schedule(struct rank *rank, const json_t *message)
 {
-    struct region_schedule region_schedule;
+    struct region_schedule schedule;
 
-    if (read_region_schedule(message, &region_schedule))
-        region_executor_learn(&rank->region_executor, &region_schedule);
+    if (read_region_schedule(message, &schedule))
+        region_executor_add(&rank->executor, &schedule);
 }
 
-static void hear_leader(struct rank *rank, double now_s)
+static void read_leader(struct rank *rank, double now_s)
 {
     enum arrival arrival;
     json_t *message;
 
     while ((arrival = link_receive(&rank->leader, &message)) == ARRIVED) {
         if (message_type(message) == MESSAGE_KERNELS)
-            learn_region_schedule(rank, message);
+            add_region_schedule(rank, message);
         else if (message_type(message) == MESSAGE_SITE_ORDER)
-            site_client_hear(&rank->site_client, message, now_s);
+            site_client_receive(&rank->site_client, message, now_s);
         else if (message_type(message) != MESSAGE_ORDER)
             lease_client_release(&rank->lease_client);
         else if (rank->order_count < RANK_BACKLOG)
@@ -108,13 +108,13 @@ static void hear_leader(struct rank *rank, double now_s)
     }
 }
 
-static void greet(struct rank *rank, double now_s)
+static void send_hello(struct rank *rank, double now_s)
 {
     enum meter_state state = rank->meter.state;
 
     if (state == METER_FAILED)
         rank_give_up(rank, rank->meter.error.text);
-    if (rank->greeted)
+    if (rank->hello_sent)
         return;
     if (state == METER_STARTING &&
         wait_timer_waited_s(&rank->wait_timer, rank->opened_s) < DRIVER_START_PATIENCE_S)
@@ -125,7 +125,7 @@ static void greet(struct rank *rank, double now_s)
         rank->hello.gpu = rank->meter.facts;
         rank->hello.integrated = rank->meter.integrated;
     }
-    rank->greeted = true;
+    rank->hello_sent = true;
     link_send(&rank->leader, message_hello(&rank->hello));
     lease_client_request_lease(&rank->lease_client, rank->hello.gpu.uuid, now_s);
 }
@@ -140,7 +140,7 @@ static void send_ended(struct rank *rank)
         ended->end.energy_j = NAN;
     ended->report.energy_j =
         ended->end.gaps == start->gaps ? ended->end.energy_j - start->energy_j : NAN;
-    if (ended->report.step >= 0 && rank->greeted)
+    if (ended->report.step >= 0 && rank->hello_sent)
         link_send(&rank->leader, message_step(&ended->report));
     rank->last_total = ended->end;
     op_list_free(&ended->report.ops);
@@ -151,7 +151,7 @@ static void send_ended(struct rank *rank)
 static void send_what_is_metered(struct rank *rank, double now_s)
 {
     while (rank->ended_count && rank->ended->end.at_s < now_s) {
-        if (!meter_total(&rank->meter, &rank->ended->end) && rank->greeted) {
+        if (!meter_total(&rank->meter, &rank->ended->end) && rank->hello_sent) {
             if (wait_timer_waited_s(&rank->wait_timer, rank->ended->end.at_s) < DRIVER_PATIENCE_S)
                 return;
             rank_give_up(rank, "the NVIDIA driver is not answering");
@@ -179,9 +179,9 @@ static void end_step(struct rank *rank, double now_s)
     report->switch_s = tally_mean(&rank->lease_client.switch_s);
     rank->lease_client.switch_s = (struct tally){0};
     report->region_stats = (struct region_stats){
-        rank->region_executor.played, rank->region_executor.departed,
+        rank->executor.played, rank->executor.departed,
         rank->lease_client.memory_refused ? 0 : rank->lease_client.memory_switch_s};
-    rank->region_executor.played = rank->region_executor.departed = 0;
+    rank->executor.played = rank->executor.departed = 0;
     /* A step during which the lease ended ran under no one order. */
     if (report->order != ORDER_BASELINE && !rank->lease_client.leased)
         report->ops.count = 0;
@@ -282,7 +282,7 @@ static struct clock_pair wanted_clocks(const struct rank *rank, double now_s)
         next++;
 
     struct clock_pair clocks = {mhz_of(order, next), order->memory_mhz};
-    region_executor_wish(&rank->region_executor, now_s, &clocks);
+    region_executor_override(&rank->executor, now_s, &clocks);
     return clocks;
 }
 
@@ -290,33 +290,33 @@ static struct clock_pair wanted_clocks(const struct rank *rank, double now_s)
 static void open_launch_range(struct rank *rank, const struct mark *mark, double now_s)
 {
     const struct order *order = &rank->orders[0];
-    struct launch_range launch_range = {rank->watch.context, mark->stream, mark->launched,
+    struct launch_range launch_range = {rank->timer.context, mark->stream, mark->launched,
                                         mark->launched};
 
-    if (!rank->on_plan || !rank->whole || rank->trace_reporter.level == TRACE_NOTHING ||
+    if (!rank->on_plan || !rank->whole || rank->reporter.level == TRACE_NOTHING ||
         mark->kind != (is_one_clock(&order->ops) ? MARK_STEP : MARK_BEGIN))
         return;
     const struct op_entry *entry = &order->ops.items[rank->report.ops.count];
-    region_executor_begin(&rank->region_executor, entry->region_schedule, launch_range, now_s);
-    rank->timed = (struct unwritten){entry->timed ? order->id : 0, entry->op, launch_range, 0};
+    region_executor_begin(&rank->executor, entry->region_schedule, launch_range, now_s);
+    rank->timed = (struct pending_pass){entry->timed ? order->id : 0, entry->op, launch_range, 0};
 }
 
 static void close_launch_range(struct rank *rank, const struct mark *mark, double now_s)
 {
-    region_executor_end(&rank->region_executor, rank->trace_reporter.log, mark->launched, now_s);
+    region_executor_end(&rank->executor, rank->reporter.log, mark->launched, now_s);
     rank->timed.launch_range.end = mark->launched;
     rank->timed.ended_s = now_s;
     if (rank->timed.order && rank->whole && mark->kind == (rank->in_pass ? MARK_END : MARK_STEP))
-        trace_reporter_add(&rank->trace_reporter, rank->timed);
+        trace_reporter_add(&rank->reporter, rank->timed);
     rank->timed.order = 0;
 }
 
 /* The log is read first, so that no launch that follows a mark is taken to come before it. */
 static unsigned long find_launch_range_end(const struct rank *rank)
 {
-    unsigned long launched = count_launches(rank), next = rank->watch.picked;
+    unsigned long launched = count_launches(rank), next = rank->timer.completed;
 
-    return next == rank->watch.dropped ? launched : rank->marks[next % EVENT_TIMER_SLOTS].launched;
+    return next == rank->timer.recorded ? launched : rank->marks[next % EVENT_TIMER_SLOTS].launched;
 }
 
 static void pass_mark(struct rank *rank, const struct mark *mark, double now_s)
@@ -354,23 +354,22 @@ static void follow_stream(struct rank *rank, double since_s, double now_s)
 {
     double step_s = rank->latest_step_s, elapsed_s;
     struct error error;
-    enum lap lap;
+    enum timer_status status;
     int slot;
 
-    while ((lap = event_timer_pick(&rank->watch, &slot, &elapsed_s, &error)) == LAP_DONE) {
+    while ((status = event_timer_next(&rank->timer, &slot, &elapsed_s, &error)) == TIMER_PASSED) {
         rank->report.time_s += greater(elapsed_s, 0);
         pass_mark(rank, &rank->marks[slot], now_s);
     }
-    if (now_s - since_s > greater(LONGEST_BLINK_S, lesser(step_s, rank->latest_step_s)))
+    if (now_s - since_s > greater(LONGEST_POLL_GAP_S, lesser(step_s, rank->latest_step_s)))
         miss_steps(rank, since_s);
-    region_executor_follow(&rank->region_executor, rank->trace_reporter.log,
-                           find_launch_range_end(rank), now_s);
+    region_executor_follow(&rank->executor, rank->reporter.log, find_launch_range_end(rank), now_s);
 
     struct clock_pair clocks = wanted_clocks(rank, now_s);
     rank->meter.working = rank->in_pass || rank->unmarked;
     rank->lease_client.wanted_mhz = clocks.core_mhz;
     rank->lease_client.wanted_memory_mhz = clocks.memory_mhz;
-    if (lap == LAP_FAILED) {
+    if (status == TIMER_FAILED) {
         rank->timing = false;
         rank_give_up(rank, error.text);
     }
@@ -387,16 +386,15 @@ static enum tracing wanted_tracing(const struct rank *rank)
 /* Between two leases the clock may be anything, so such a step is no baseline. */
 static void poll_lease_client(struct rank *rank, double now_s)
 {
-    struct lease_client *lease_client = &rank->lease_client;
-    bool had_lease = lease_client->leased;
+    struct lease_client *client = &rank->lease_client;
+    bool had_lease = client->leased;
     struct error error;
 
-    if (!lease_client_poll(lease_client, now_s, &error))
+    if (!lease_client_poll(client, now_s, &error))
         rank_give_up(rank, error.text);
-    if (lease_client->leased && !had_lease &&
-        lease_client_trim_clocks(lease_client, &rank->hello.gpu))
+    if (client->leased && !had_lease && lease_client_trim_clocks(client, &rank->hello.gpu))
         link_send(&rank->leader, message_hello(&rank->hello));
-    rank->whole &= !lease_client->away;
+    rank->whole &= !client->away;
 }
 
 double rank_poll(struct rank *rank, double now_s)
@@ -404,28 +402,28 @@ double rank_poll(struct rank *rank, double now_s)
     double since_s = rank->wait_timer.polled_s;
 
     wait_timer_keep(&rank->wait_timer, now_s);
-    greet(rank, now_s);
-    hear_leader(rank, now_s);
+    send_hello(rank, now_s);
+    read_leader(rank, now_s);
     if (rank->timing)
         follow_stream(rank, since_s, now_s);
     poll_lease_client(rank, now_s);
     site_client_poll(&rank->site_client, &rank->lease_client, &rank->leader,
-                     rank->watch.picked == rank->watch.dropped);
-    trace_reporter_poll(&rank->trace_reporter, wanted_tracing(rank), &rank->leader, now_s);
+                     rank->timer.completed == rank->timer.recorded);
+    trace_reporter_poll(&rank->reporter, wanted_tracing(rank), &rank->leader, now_s);
     send_what_is_metered(rank, now_s);
 
     bool expecting =
-        rank->watch.picked != rank->watch.dropped || now_s - rank->active_s < QUIET_AFTER_S;
+        rank->timer.completed != rank->timer.recorded || now_s - rank->active_s < QUIET_AFTER_S;
     if (!rank->timing || !rank->leader.self || !expecting)
         return QUIET_POLL_S;
-    return clamp(region_executor_due_s(&rank->region_executor, now_s) - now_s, SHORTEST_POLL_S,
+    return clamp(region_executor_due_s(&rank->executor, now_s) - now_s, SHORTEST_POLL_S,
                  BUSY_POLL_S);
 }
 
 bool rank_is_drained(const struct rank *rank)
 {
-    return !rank->leader.self || (rank->greeted && rank->ended_count == 0 &&
-                                  (!rank->timing || rank->watch.picked == rank->watch.dropped));
+    return !rank->leader.self || (rank->hello_sent && rank->ended_count == 0 &&
+                                  (!rank->timing || rank->timer.completed == rank->timer.recorded));
 }
 
 void rank_close(struct rank *rank)
@@ -433,9 +431,9 @@ void rank_close(struct rank *rank)
     gate_shut(&rank->site_client.gate, 0, 0);
     lease_client_release(&rank->lease_client);
     link_close(&rank->leader);
-    event_timer_close(&rank->watch);
-    trace_reporter_close(&rank->trace_reporter);
-    region_executor_close(&rank->region_executor);
+    event_timer_close(&rank->timer);
+    trace_reporter_close(&rank->reporter);
+    region_executor_close(&rank->executor);
     op_list_free(&rank->report.ops);
     for (int i = 0; i < rank->order_count; i++)
         op_list_free(&rank->orders[i].ops);

@@ -1,8 +1,8 @@
 /*
- * Wattshed inside one training process. The training thread only drops marks into its stream.
+ * Wattshed inside one training process. The training thread only records marks in its stream.
  * `rank_poll` follows the GPU through them: it asks for each pass's clock as the pass before nears
- * its end, and reports each step to the leader. Neither waits for anything, except at the gate
- * of a job that has offered to pause.
+ * its end, and reports each step to the leader. Neither waits for anything, except at the gate of a
+ * job that has offered to pause.
  */
 #pragma once
 
@@ -25,7 +25,7 @@ struct mark {
     bool after_loss; /* the mark before this one never reached the stream */
     const void *stream;
     double paused_s;        /* the host's wait before it */
-    unsigned long launched; /* the length of the launch log as it was dropped */
+    unsigned long launched; /* the length of the launch log when it was recorded */
 };
 
 /* A step that has ended, and waits for the energy counter to pass its end. */
@@ -37,7 +37,7 @@ struct ended_step {
 
 struct rank {
     struct hello hello;
-    struct event_timer watch;
+    struct event_timer timer;
     struct mark marks[EVENT_TIMER_SLOTS];
     struct meter meter;
     struct site_client site_client; /* the polling thread's, but for its gate */
@@ -52,7 +52,7 @@ struct rank {
     struct wait_timer wait_timer;
     double opened_s;
     double active_s; /* when the stream was last seen to pass a mark */
-    bool greeted, troubled, timing;
+    bool hello_sent, troubled, timing;
 
     struct order orders[RANK_BACKLOG]; /* the first is in force, and the rest are to come */
     int order_count;
@@ -64,9 +64,9 @@ struct rank {
     double first_begin_s, begin_s; /* into the step, by the stream's clock */
     double step_began_s, latest_step_s;
 
-    struct region_executor region_executor;
-    struct trace_reporter trace_reporter;
-    struct unwritten timed; /* the pass under way, if its order's id is set */
+    struct region_executor executor;
+    struct trace_reporter reporter;
+    struct pending_pass timed; /* the pass under way, if its order's id is set */
 
     struct ended_step ended[RANK_BACKLOG];
     int ended_count;

@@ -3,132 +3,127 @@
 #include <math.h>
 #include <stdlib.h>
 
-void region_executor_learn(struct region_executor *region_executor,
-                           const struct region_schedule *region_schedule)
+void region_executor_add(struct region_executor *executor, const struct region_schedule *schedule)
 {
-    struct region_schedule **slot =
-        &region_executor->region_schedules[region_schedule->id % REGION_SCHEDULE_SLOTS];
+    struct region_schedule **slot = &executor->schedules[schedule->id % REGION_SCHEDULE_SLOTS];
 
-    if (region_executor->region_schedule == *slot)
-        region_executor->region_schedule = NULL;
+    if (executor->schedule == *slot)
+        executor->schedule = NULL;
     if (!*slot)
         *slot = malloc(sizeof **slot);
     if (*slot)
-        **slot = *region_schedule;
+        **slot = *schedule;
 }
 
-void region_executor_close(struct region_executor *region_executor)
+void region_executor_close(struct region_executor *executor)
 {
     for (int slot = 0; slot < REGION_SCHEDULE_SLOTS; slot++)
-        free(region_executor->region_schedules[slot]);
+        free(executor->schedules[slot]);
 }
 
-void region_executor_begin(struct region_executor *region_executor, int id,
-                           struct launch_range launch_range, double now_s)
+void region_executor_begin(struct region_executor *executor, int id, struct launch_range launches,
+                           double now_s)
 {
-    const struct region_schedule *region_schedule =
-        region_executor->region_schedules[id % REGION_SCHEDULE_SLOTS];
+    const struct region_schedule *schedule = executor->schedules[id % REGION_SCHEDULE_SLOTS];
 
-    region_executor->region_schedule =
-        region_schedule && region_schedule->id == id ? region_schedule : NULL;
-    region_executor->played += region_executor->region_schedule != NULL;
-    region_executor->unheard = launch_range;
-    region_executor->heard = region_executor->cues_given = 0;
-    region_executor->fingerprint = 0;
-    region_executor->began_s = now_s;
+    executor->schedule = schedule && schedule->id == id ? schedule : NULL;
+    executor->played += executor->schedule != NULL;
+    executor->unseen = launches;
+    executor->seen = executor->changes_made = 0;
+    executor->fingerprint = 0;
+    executor->began_s = now_s;
 }
 
-static void depart(struct region_executor *region_executor)
+static void abandon(struct region_executor *executor)
 {
-    region_executor->departed++;
-    region_executor->region_schedule = NULL;
+    executor->departed++;
+    executor->schedule = NULL;
 }
 
 /* Returns whether the launches so far may still be the region schedule's. */
-static bool hear(struct region_executor *region_executor, const struct launch *launch)
+static bool match_launch(struct region_executor *executor, const struct launch *launch)
 {
-    const struct signature *signature = &region_executor->region_schedule->signature;
+    const struct signature *signature = &executor->schedule->signature;
 
-    region_executor->heard++;
-    region_executor->fingerprint = fingerprint_add(region_executor->fingerprint, launch->identity);
-    if (region_executor->heard > signature->launches)
+    executor->seen++;
+    executor->fingerprint = fingerprint_add(executor->fingerprint, launch->identity);
+    if (executor->seen > signature->launches)
         return signature->launches == 0;
 
-    int check = signature_check_at(signature, region_executor->heard);
-    return check < 0 || signature->checks[check] == region_executor->fingerprint;
+    int check = signature_check_at(signature, executor->seen);
+    return check < 0 || signature->checks[check] == executor->fingerprint;
 }
 
-static bool hear_all(struct region_executor *region_executor, const struct launch_log *log,
-                     unsigned long end)
+static bool match_launches(struct region_executor *executor, const struct launch_log *log,
+                           unsigned long end)
 {
     const struct launch *launch;
     bool lost;
 
-    region_executor->unheard.end = end;
-    while ((launch = launch_range_take(log, &region_executor->unheard, &lost)))
-        if (!hear(region_executor, launch))
+    executor->unseen.end = end;
+    while ((launch = launch_range_take(log, &executor->unseen, &lost)))
+        if (!match_launch(executor, launch))
             return false;
     return !lost;
 }
 
 /* If the host has yet to launch what should have ended, the GPU is somewhere else. */
-static bool give_cues(struct region_executor *region_executor, double now_s)
+static bool make_due_changes(struct region_executor *executor, double now_s)
 {
-    const struct region_schedule *region_schedule = region_executor->region_schedule;
+    const struct region_schedule *schedule = executor->schedule;
 
-    for (; region_executor->heard && region_executor->cues_given < region_schedule->cue_count;
-         region_executor->cues_given++) {
-        const struct cue *cue = &region_schedule->cues[region_executor->cues_given];
+    for (; executor->seen && executor->changes_made < schedule->cue_count;
+         executor->changes_made++) {
+        const struct cue *cue = &schedule->cues[executor->changes_made];
 
-        if (now_s < region_executor->began_s + cue->at_s)
+        if (now_s < executor->began_s + cue->at_s)
             break;
-        if (region_executor->heard < cue->after)
+        if (executor->seen < cue->after)
             return false;
     }
     return true;
 }
 
 /* A pass that waits for its data begins with its first launch. */
-void region_executor_follow(struct region_executor *region_executor, const struct launch_log *log,
+void region_executor_follow(struct region_executor *executor, const struct launch_log *log,
                             unsigned long end, double now_s)
 {
-    if (region_executor->heard == 0)
-        region_executor->began_s = now_s;
-    if (region_executor->region_schedule &&
-        !(hear_all(region_executor, log, end) && give_cues(region_executor, now_s)))
-        depart(region_executor);
+    if (executor->seen == 0)
+        executor->began_s = now_s;
+    if (executor->schedule &&
+        !(match_launches(executor, log, end) && make_due_changes(executor, now_s)))
+        abandon(executor);
 }
 
-void region_executor_end(struct region_executor *region_executor, const struct launch_log *log,
+void region_executor_end(struct region_executor *executor, const struct launch_log *log,
                          unsigned long end, double now_s)
 {
-    region_executor_follow(region_executor, log, end, now_s);
-    if (region_executor->region_schedule &&
-        region_executor->heard < region_executor->region_schedule->signature.launches)
-        depart(region_executor);
-    region_executor->region_schedule = NULL;
+    region_executor_follow(executor, log, end, now_s);
+    if (executor->schedule && executor->seen < executor->schedule->signature.launches)
+        abandon(executor);
+    executor->schedule = NULL;
 }
 
-static bool is_playing(const struct region_executor *region_executor, double now_s)
+static bool is_active(const struct region_executor *executor, double now_s)
 {
-    return region_executor->region_schedule && region_executor->heard &&
-           now_s < region_executor->began_s + region_executor->region_schedule->release_s;
+    return executor->schedule && executor->seen &&
+           now_s < executor->began_s + executor->schedule->release_s;
 }
 
-void region_executor_wish(const struct region_executor *region_executor, double now_s,
-                          struct clock_pair *clocks)
+void region_executor_override(const struct region_executor *executor, double now_s,
+                              struct clock_pair *clocks)
 {
-    if (is_playing(region_executor, now_s) && region_executor->cues_given)
-        *clocks = region_executor->region_schedule->cues[region_executor->cues_given - 1].clocks;
+    if (is_active(executor, now_s) && executor->changes_made)
+        *clocks = executor->schedule->cues[executor->changes_made - 1].clocks;
 }
 
-double region_executor_due_s(const struct region_executor *region_executor, double now_s)
+double region_executor_due_s(const struct region_executor *executor, double now_s)
 {
-    const struct region_schedule *region_schedule = region_executor->region_schedule;
+    const struct region_schedule *schedule = executor->schedule;
 
-    if (!is_playing(region_executor, now_s))
+    if (!is_active(executor, now_s))
         return INFINITY;
-    return region_executor->began_s + (region_executor->cues_given < region_schedule->cue_count
-                                           ? region_schedule->cues[region_executor->cues_given].at_s
-                                           : region_schedule->release_s);
+    return executor->began_s + (executor->changes_made < schedule->cue_count
+                                    ? schedule->cues[executor->changes_made].at_s
+                                    : schedule->release_s);
 }

@@ -1,8 +1,8 @@
 /*
- * Plays region schedules. CUPTI's callbacks may not put anything into a stream, so a pass's cues
- * are timed from when the GPU passed its mark. The host launches ahead of the GPU, which gives
- * warning of a pass that departs from its region schedule. That pass is left to the pipeline plan's
- * clock.
+ * Follows region schedules. CUPTI's callbacks may not put anything into a stream, so a pass's clock
+ * changes are timed from when the GPU passed its mark. The host launches ahead of the GPU, which
+ * gives warning of a pass whose kernels differ from its schedule's. Such a pass gets the pipeline
+ * plan's clock.
  */
 #pragma once
 
@@ -11,33 +11,32 @@
 
 /* A zeroed region executor knows no region schedules. */
 struct region_executor {
-    struct region_schedule *region_schedules[REGION_SCHEDULE_SLOTS]; /* by id, counting round */
+    struct region_schedule *schedules[REGION_SCHEDULE_SLOTS]; /* by id, modulo the size */
     int played, departed;
 
-    const struct region_schedule *region_schedule; /* being played, or NULL */
-    struct launch_range unheard;
-    int heard, cues_given;
+    const struct region_schedule *schedule; /* being followed, or NULL */
+    struct launch_range unseen;
+    int seen, changes_made;
     uint32_t fingerprint;
     double began_s;
 };
 
-void region_executor_learn(struct region_executor *region_executor,
-                           const struct region_schedule *region_schedule);
-void region_executor_close(struct region_executor *region_executor);
+void region_executor_add(struct region_executor *executor, const struct region_schedule *schedule);
+void region_executor_close(struct region_executor *executor);
 
 /* Does nothing for a region schedule that it does not know. */
-void region_executor_begin(struct region_executor *region_executor, int id,
-                           struct launch_range launch_range, double now_s);
+void region_executor_begin(struct region_executor *executor, int id, struct launch_range launches,
+                           double now_s);
 
 /* `end` is where the pass's launches end, so far or for good. */
-void region_executor_follow(struct region_executor *region_executor, const struct launch_log *log,
+void region_executor_follow(struct region_executor *executor, const struct launch_log *log,
                             unsigned long end, double now_s);
-void region_executor_end(struct region_executor *region_executor, const struct launch_log *log,
+void region_executor_end(struct region_executor *executor, const struct launch_log *log,
                          unsigned long end, double now_s);
 
-/* Overrides `clocks` while a cue is in force. */
-void region_executor_wish(const struct region_executor *region_executor, double now_s,
-                          struct clock_pair *clocks);
+/* Overrides `clocks` while one of the schedule's changes is in force. */
+void region_executor_override(const struct region_executor *executor, double now_s,
+                              struct clock_pair *clocks);
 
 /* When the clocks are next to change; INFINITY if not in this pass. */
-double region_executor_due_s(const struct region_executor *region_executor, double now_s);
+double region_executor_due_s(const struct region_executor *executor, double now_s);

@@ -1,29 +1,148 @@
 #include "rank/relay.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "rank/messages.h"
 #include "rank/mux.h"
 
-enum { GREETING_ROUNDS = 2 };
+static void post(struct route *route, json_t *message)
+{
+    struct envelope envelope = {.ranks = json_pack("[i]", route->rank), .message = message};
+    json_t *sealed = message_envelope(&envelope);
+
+    pthread_mutex_lock(&route->mutex);
+    if (route->outbox.size > LEADER_MESSAGE_LIMIT || !buffer_add_message(&route->outbox, sealed))
+        route->cut = true;
+    pthread_mutex_unlock(&route->mutex);
+    json_decref(sealed);
+    json_decref(envelope.ranks);
+}
+
+/* Whoever reads it is on another node, and needs to know which node to repair. */
+static void post_trouble(struct route *route, const char *text)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    struct error error;
+
+    gethostname(host, HOST_NAME_MAX);
+    error_set(&error, false, "rank %d, on %s: %s", route->rank, host, text);
+    json_t *message = message_trouble(error.text);
+    post(route, message);
+    json_decref(message);
+}
+
+/* Leaves the rank's own run as soon as that is known not to lead. */
+static enum route_kind update_route(struct route *route)
+{
+    enum route_kind kind = route->kind;
+
+    if (kind == ROUTE_RELAYED && route->direct.self) {
+        link_send(&route->direct, message_of_type(MESSAGE_MOVED));
+        link_close(&route->direct);
+    }
+    return kind;
+}
+
+static void route_send(void *self, const json_t *message)
+{
+    struct route *route = self;
+    enum route_kind kind = update_route(route);
+
+    link_send(&route->direct, json_incref((json_t *)message));
+    if (kind == ROUTE_DIRECT || route->cut)
+        return;
+    if (message_type(message) == MESSAGE_TROUBLE)
+        post_trouble(route, read_trouble(message));
+    else
+        post(route, (json_t *)message);
+}
+
+static enum arrival route_receive(void *self, json_t **message)
+{
+    struct route *route = self;
+    bool cut = route->cut;
+
+    if (update_route(route) != ROUTE_RELAYED)
+        return link_receive(&route->direct, message);
+    pthread_mutex_lock(&route->mutex);
+    *message = json_incref(json_array_get(route->inbox, 0));
+    json_array_remove(route->inbox, 0);
+    pthread_mutex_unlock(&route->mutex);
+    return *message ? ARRIVED : cut ? LINK_ENDED : NOTHING_YET;
+}
+
+static void route_close(void *self)
+{
+    struct route *route = self;
+
+    update_route(route);
+    link_close(&route->direct);
+    route->closed = true;
+}
+
+struct link route_open(struct route *route, int rank, struct link direct,
+                       const char *no_control_reason)
+{
+    static const struct link_methods methods = {route_send, route_receive, route_close};
+
+    *route = (struct route){
+        .rank = rank, .direct = direct, .mutex = PTHREAD_MUTEX_INITIALIZER, .inbox = json_array()};
+    if (no_control_reason)
+        post_trouble(route, no_control_reason);
+    return (struct link){route, &methods};
+}
+
+/* Takes up to `size` bytes of the envelopes that wait. */
+static size_t route_collect(struct route *route, char *bytes, size_t size)
+{
+    pthread_mutex_lock(&route->mutex);
+    if (size > route->outbox.size)
+        size = route->outbox.size;
+    if (size)
+        memcpy(bytes, route->outbox.bytes, size);
+    buffer_discard(&route->outbox, size);
+    pthread_mutex_unlock(&route->mutex);
+    return size;
+}
+
+/* Takes over `message`, which may be NULL. */
+static void route_deliver(struct route *route, json_t *message)
+{
+    pthread_mutex_lock(&route->mutex);
+    if (message && json_array_append_new(route->inbox, message) < 0)
+        route->cut = true;
+    pthread_mutex_unlock(&route->mutex);
+}
+
+void route_free(struct route *route)
+{
+    buffer_free(&route->outbox);
+    json_decref(route->inbox);
+}
+
+enum { HANDSHAKE_ROUNDS = 2 };
 
 enum {
-    PART_MORE = 1,    /* more is waiting; from rank 0, the next round follows at once */
-    PART_LEAVING = 2, /* the rank has said all that it will; from rank 0, this round is the last */
+    PACKET_MORE = 1, /* more is waiting; from rank 0, the next round follows at once */
+    PACKET_LEAVING =
+        2, /* the rank has sent all that it will; from rank 0, this round is the last */
 };
 
-static size_t part_size(const struct relay *relay)
+static size_t packet_size(const struct relay *relay)
 {
-    return relay->round < GREETING_ROUNDS ? sizeof(struct part_header) : sizeof(struct part);
+    return relay->round < HANDSHAKE_ROUNDS ? sizeof(struct packet_header) : sizeof(struct packet);
 }
 
-static const struct part_header *header_of(const struct relay *relay, int rank)
+static const struct packet_header *header_of(const struct relay *relay, int rank)
 {
-    return (const void *)(relay->parts + (size_t)rank * part_size(relay));
+    return (const void *)(relay->packets + (size_t)rank * packet_size(relay));
 }
 
-static int speakers(const struct relay *relay)
+static int sender_count(const struct relay *relay)
 {
     return relay->options.rank == 0 ? relay->options.ranks : 1;
 }
@@ -40,10 +159,10 @@ bool relay_open(struct relay *relay, const struct relay_options *options)
     size_t ranks = (size_t)options->ranks;
 
     *relay = (struct relay){.options = *options, .ends_s = INFINITY};
-    relay->parts =
-        calloc(ranks, ranks > MUX_RANKS_MAX ? sizeof(struct part_header) : sizeof(struct part));
-    relay->partial = calloc((size_t)speakers(relay), sizeof *relay->partial);
-    return relay->parts && relay->partial;
+    relay->packets =
+        calloc(ranks, ranks > MUX_RANKS_MAX ? sizeof(struct packet_header) : sizeof(struct packet));
+    relay->partial = calloc((size_t)sender_count(relay), sizeof *relay->partial);
+    return relay->packets && relay->partial;
 }
 
 void relay_close(struct relay *relay, const char *trouble)
@@ -55,60 +174,60 @@ void relay_close(struct relay *relay, const char *trouble)
         tell_leader(relay, trouble);
     link_close(&mux);
     if (route) {
-        if (route->way == WAY_UNKNOWN)
-            route->way = WAY_DIRECT;
+        if (route->kind == ROUTE_UNKNOWN)
+            route->kind = ROUTE_DIRECT;
         route->cut = true;
     }
-    for (int i = 0; relay->partial && i < speakers(relay); i++)
+    for (int i = 0; relay->partial && i < sender_count(relay); i++)
         buffer_free(&relay->partial[i]);
     free(relay->partial);
-    free(relay->parts);
+    free(relay->packets);
     json_decref(relay->last_ops);
 }
 
-static size_t fill_part(struct relay *relay)
+static size_t fill_packet(struct relay *relay)
 {
     const struct relay_options *options = &relay->options;
-    struct part *part = &relay->part;
+    struct packet *packet = &relay->packet;
 
-    if (relay->round < GREETING_ROUNDS)
+    if (relay->round < HANDSHAKE_ROUNDS)
         return 0;
     if (options->rank == 0)
-        return channel_read(options->mux, part->bytes, sizeof part->bytes);
-    if (options->route && options->route->way == WAY_RELAYED)
-        return route_collect(options->route, part->bytes, sizeof part->bytes);
+        return channel_read(options->mux, packet->bytes, sizeof packet->bytes);
+    if (options->route && options->route->kind == ROUTE_RELAYED)
+        return route_collect(options->route, packet->bytes, sizeof packet->bytes);
     return 0;
 }
 
-size_t relay_speak(struct relay *relay, bool leaving, double now_s)
+size_t relay_prepare(struct relay *relay, bool leaving, double now_s)
 {
     const struct relay_options *options = &relay->options;
 
     leaving = leaving || !options->route || options->route->closed;
-    memset(&relay->part, 0, sizeof relay->part);
-    size_t length = fill_part(relay);
-    bool more = length == sizeof relay->part.bytes, last = leaving && !more;
+    memset(&relay->packet, 0, sizeof relay->packet);
+    size_t length = fill_packet(relay);
+    bool more = length == sizeof relay->packet.bytes, last = leaving && !more;
 
     if (options->rank == 0) {
         relay->left = leaving;
-        more |= relay->hurry;
+        more |= relay->has_backlog;
         last = relay->round > 0 && (now_s >= relay->ends_s || options->mux->broken);
     }
-    relay->part.header = (struct part_header){
+    relay->packet.header = (struct packet_header){
         .version = WIRE_VERSION,
-        .flags = (more ? PART_MORE : 0) | (last ? PART_LEAVING : 0),
+        .flags = (more ? PACKET_MORE : 0) | (last ? PACKET_LEAVING : 0),
         .length = (uint16_t)length,
         .run = options->run,
     };
-    return part_size(relay);
+    return packet_size(relay);
 }
 
-static bool can_join(const struct part_header *header)
+static bool can_join(const struct packet_header *header)
 {
     return header->version == WIRE_VERSION && header->run;
 }
 
-static void name_absentee(const struct relay *relay, int rank)
+static void report_missing_rank(const struct relay *relay, int rank)
 {
     struct link mux = channel_link(relay->options.mux);
     struct error error;
@@ -121,14 +240,14 @@ static void name_absentee(const struct relay *relay, int rank)
 }
 
 /* Whether there is anything to relay: all ranks can be led, and some are under another run. */
-static bool call_roll(const struct relay *relay)
+static bool check_ranks(const struct relay *relay)
 {
     const struct relay_options *options = &relay->options;
     bool scattered = false;
 
     for (int rank = 1; rank < options->ranks; rank++) {
         if (!can_join(header_of(relay, rank))) {
-            name_absentee(relay, rank);
+            report_missing_rank(relay, rank);
             return false;
         }
         scattered |= header_of(relay, rank)->run != options->run;
@@ -136,21 +255,21 @@ static bool call_roll(const struct relay *relay)
     return scattered && options->ranks <= MUX_RANKS_MAX;
 }
 
-static void greet(struct relay *relay)
+static void read_handshake(struct relay *relay)
 {
     const struct relay_options *options = &relay->options;
-    const struct part_header *first = header_of(relay, 0);
+    const struct packet_header *first = header_of(relay, 0);
 
     if (options->route)
-        options->route->way =
-            can_join(first) && first->run != options->run ? WAY_RELAYED : WAY_DIRECT;
+        options->route->kind =
+            can_join(first) && first->run != options->run ? ROUTE_RELAYED : ROUTE_DIRECT;
     if (!can_join(first))
-        name_absentee(relay, 0);
-    else if (options->rank == 0 && !call_roll(relay))
+        report_missing_rank(relay, 0);
+    else if (options->rank == 0 && !check_ranks(relay))
         relay->ends_s = -INFINITY;
 }
 
-static void pass_line(struct relay *relay, const char *line, size_t length)
+static void forward_line(struct relay *relay, const char *line, size_t length)
 {
     const struct relay_options *options = &relay->options;
 
@@ -163,34 +282,34 @@ static void pass_line(struct relay *relay, const char *line, size_t length)
     json_decref(envelope);
 }
 
-static bool pass_part(struct relay *relay, int speaker)
+static bool forward_packet(struct relay *relay, int sender)
 {
-    const struct part *part = (const void *)header_of(relay, speaker);
-    struct buffer *partial = &relay->partial[speaker];
+    const struct packet *packet = (const void *)header_of(relay, sender);
+    struct buffer *partial = &relay->partial[sender];
     size_t taken = 0;
 
-    if (part->header.version != WIRE_VERSION || part->header.length > sizeof part->bytes ||
+    if (packet->header.version != WIRE_VERSION || packet->header.length > sizeof packet->bytes ||
         partial->size > LEADER_MESSAGE_LIMIT ||
-        !buffer_add(partial, part->bytes, part->header.length))
+        !buffer_add(partial, packet->bytes, packet->header.length))
         return false;
     for (size_t length; (length = buffer_line(partial, taken)); taken += length)
-        pass_line(relay, partial->bytes + taken, length);
+        forward_line(relay, partial->bytes + taken, length);
     buffer_discard(partial, taken);
     return true;
 }
 
-static void hear_ranks(struct relay *relay, double now_s)
+static void receive_from_ranks(struct relay *relay, double now_s)
 {
     int ranks = relay->options.ranks, left = relay->left;
     bool sound = true;
 
-    relay->hurry = false;
+    relay->has_backlog = false;
     for (int rank = 1; sound && rank < ranks; rank++) {
         unsigned flags = header_of(relay, rank)->flags;
 
-        relay->hurry |= (flags & PART_MORE) != 0;
-        left += (flags & PART_LEAVING) != 0;
-        sound = pass_part(relay, rank);
+        relay->has_backlog |= (flags & PACKET_MORE) != 0;
+        left += (flags & PACKET_LEAVING) != 0;
+        sound = forward_packet(relay, rank);
     }
     if (!sound)
         tell_leader(relay, "the job's all-gather garbles what it carries");
@@ -199,25 +318,25 @@ static void hear_ranks(struct relay *relay, double now_s)
     channel_drain(relay->options.mux, RELAY_PERIOD_S);
 }
 
-enum next_round relay_listen(struct relay *relay, double now_s)
+enum next_round relay_receive(struct relay *relay, double now_s)
 {
     struct route *route = relay->options.route;
     unsigned flags = header_of(relay, 0)->flags;
-    bool greeting = relay->round < GREETING_ROUNDS;
+    bool handshake = relay->round < HANDSHAKE_ROUNDS;
 
-    /* Going on without rank 0's word would mean calls of a size that the others may not make. */
+    /* Going on without rank 0's header would mean calls of a size that the others may not make. */
     if (relay->round > 0 && (!route || header_of(relay, 0)->version != WIRE_VERSION))
         return NO_ROUND;
     if (relay->round == 0)
-        greet(relay);
-    else if (!greeting && relay->options.rank == 0)
-        hear_ranks(relay, now_s);
-    else if (!greeting && route->way == WAY_RELAYED && !route->cut && !pass_part(relay, 0))
+        read_handshake(relay);
+    else if (!handshake && relay->options.rank == 0)
+        receive_from_ranks(relay, now_s);
+    else if (!handshake && route->kind == ROUTE_RELAYED && !route->cut && !forward_packet(relay, 0))
         route->cut = true;
 
-    if (relay->round++ > 0 && flags & PART_LEAVING)
+    if (relay->round++ > 0 && flags & PACKET_LEAVING)
         return NO_ROUND;
-    return greeting || flags & PART_MORE ? ROUND_AT_ONCE : ROUND_AFTER_PERIOD;
+    return handshake || flags & PACKET_MORE ? ROUND_AT_ONCE : ROUND_AFTER_PERIOD;
 }
 
 bool relay_is_needed(const struct relay *relay)

@@ -1,20 +1,50 @@
 /*
  * Carries messages between the leader and the ranks under other runs, in rounds of an all-gather.
- * Each rank's part holds the next bytes of what it has to say. Rank 0 passes the others' lines up
- * its multiplexer to the leader, and its own part holds what came down. Only that part is read by
- * all, so rank 0 sets the pace and names the last round, and every rank makes the same number of
+ * Each rank's packet holds the next bytes that it has to send. Rank 0 passes the others' lines up
+ * its multiplexer to the leader, and its own packet holds what came down. Only that packet is read
+ * by all, so rank 0 sets the pace and names the last round, and every rank makes the same number of
  * calls.
  *
  * The first two rounds are only headers: each rank names its run, and rank 0 then says whether
- * there is anything to relay. They must stay as they are, so that any two versions can part
+ * there is anything to relay. They must stay as they are, so that any two versions can stop
  * cleanly.
  */
 #pragma once
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
 
+#include "base/buffer.h"
 #include "base/channel.h"
-#include "rank/route.h"
+#include "base/link.h"
+
+/*
+ * A rank's link to a leader that may be under another `run`. Until the relay has found that out,
+ * messages go to the rank's own run, and copies wait in case they must go further.
+ *
+ * One thread uses the link, and the relay's thread the functions after it.
+ */
+enum route_kind { ROUTE_UNKNOWN, ROUTE_DIRECT, ROUTE_RELAYED };
+
+struct route {
+    int rank;
+    struct link direct; /* to the rank's own run */
+    _Atomic enum route_kind kind;
+    atomic_bool closed; /* by the rank */
+    atomic_bool cut;    /* nothing more will be relayed */
+
+    pthread_mutex_t mutex; /* for these two */
+    struct buffer outbox;
+    json_t *inbox;
+};
+
+/* Takes over `direct`. Another run's leader is told of `no_control_reason`, unless that is NULL. */
+struct link route_open(struct route *route, int rank, struct link direct,
+                       const char *no_control_reason);
+
+/* Call once both threads are done with it. */
+void route_free(struct route *route);
 
 #define RELAY_PERIOD_S 0.1
 
@@ -22,19 +52,19 @@
 #define RELAY_GRACE_S 0.5
 
 /* Rank 0 needs a multiplexer, and rank 1 a way to say that rank 0 has none. */
-enum { MUX_HOLDERS = 2 };
+enum { MUX_CONNECTIONS = 2 };
 
-enum { PART_SIZE = 8192 };
+enum { PACKET_SIZE = 8192 };
 
-struct part_header {
+struct packet_header {
     uint32_t version;
     uint16_t flags, length;
     uint64_t run;
 };
 
-struct part {
-    struct part_header header;
-    char bytes[PART_SIZE - sizeof(struct part_header)];
+struct packet {
+    struct packet_header header;
+    char bytes[PACKET_SIZE - sizeof(struct packet_header)];
 };
 
 struct relay_options {
@@ -47,26 +77,26 @@ struct relay_options {
 struct relay {
     struct relay_options options;
     long round;
-    struct part part;       /* this rank's */
-    char *parts;            /* every rank's */
+    struct packet packet;   /* this rank's */
+    char *packets;          /* every rank's */
     struct buffer *partial; /* lines that are not whole yet: each rank's, or only rank 0's */
     json_t *last_ops;
 
     /* Rank 0's. */
-    bool left;  /* its own rank has */
-    bool hurry; /* another rank has more to say */
+    bool left;        /* its own rank has left */
+    bool has_backlog; /* another rank has more to send */
     double ends_s;
 };
 
 /* Fails without memory, and must be closed even then. */
 bool relay_open(struct relay *relay, const struct relay_options *options);
 
-/* Fills in `part` and returns its size, for gathering into `parts`. */
-size_t relay_speak(struct relay *relay, bool leaving, double now_s);
+/* Fills in `packet` and returns its size, for gathering into `packets`. */
+size_t relay_prepare(struct relay *relay, bool leaving, double now_s);
 
-/* Reads `parts`, and says when the next round is due. */
+/* Reads `packets`, and says when the next round is due. */
 enum next_round { NO_ROUND, ROUND_AT_ONCE, ROUND_AFTER_PERIOD };
-enum next_round relay_listen(struct relay *relay, double now_s);
+enum next_round relay_receive(struct relay *relay, double now_s);
 
 /* Whether rank 0 knows of ranks that can reach their leader no other way. */
 bool relay_is_needed(const struct relay *relay);

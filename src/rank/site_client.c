@@ -1,45 +1,74 @@
 #include "rank/site_client.h"
 
-void site_client_hear(struct site_client *site_client, const json_t *message, double now_s)
+void gate_shut(struct gate *gate, long step, double until_s)
+{
+    gate->opens_s = until_s;
+    gate->shut_before = step;
+}
+
+/* A host that is past the step goes on, and the leader names another. */
+bool gate_holds(struct gate *gate, double now_s)
+{
+    bool holds = gate->next_step && gate->next_step == gate->shut_before && now_s < gate->opens_s;
+
+    if (gate->waiting) {
+        gate->waited_s = now_s - gate->since_s;
+    } else if (holds) {
+        gate->since_s = now_s;
+        gate->waiting = true;
+    }
+    return holds;
+}
+
+double gate_pass(struct gate *gate)
+{
+    double waited_s = gate->waited_s;
+
+    gate->waited_s = 0;
+    gate->waiting = false;
+    gate->next_step++;
+    return waited_s;
+}
+
+void site_client_receive(struct site_client *client, const json_t *message, double now_s)
 {
     struct site_order site_order;
 
     if (!read_site_order(message, &site_order))
         return;
-    site_client->site_order = site_order;
-    gate_shut(&site_client->gate, site_order.pause_step, now_s + PAUSE_LIFE_S);
+    client->site_order = site_order;
+    gate_shut(&client->gate, site_order.pause_step, now_s + PAUSE_LIFE_S);
 }
 
-static bool is_news(const struct site_client *site_client, const struct cap_status *now)
+static bool is_news(const struct site_client *client, const struct cap_status *now)
 {
-    const struct cap_status *told = &site_client->told;
-    bool is_pausing = now->power_cap.pause || site_client->site_order.pause_step;
+    const struct cap_status *told = &client->told;
+    bool is_pausing = now->power_cap.pause || client->site_order.pause_step;
 
-    return !site_client->has_told || now->leased != told->leased || now->waiting != told->waiting ||
+    return !client->has_told || now->leased != told->leased || now->waiting != told->waiting ||
            now->power_cap.limit_w != told->power_cap.limit_w ||
            now->power_cap.top_w != told->power_cap.top_w ||
            now->power_cap.pause != told->power_cap.pause ||
            (is_pausing && now->next_step != told->next_step);
 }
 
-void site_client_poll(struct site_client *site_client, struct lease_client *lease_client,
+void site_client_poll(struct site_client *client, struct lease_client *lease,
                       const struct link *leader, bool is_idle)
 {
-    if (!lease_client->terms.in_site && !*site_client->site_order.run)
+    if (!lease->terms.in_site && !*client->site_order.run)
         return;
-    if (!lease_client->leased)
-        gate_shut(&site_client->gate, 0, 0);
+    if (!lease->leased)
+        gate_shut(&client->gate, 0, 0);
 
-    struct cap_status cap_status = {lease_client->leased, lease_client->power_cap,
-                                    site_client->gate.next_step,
-                                    site_client->gate.waiting && is_idle};
-    struct job_claims claims = site_client->site_order.claims;
+    struct cap_status cap_status = {lease->leased, lease->power_cap, client->gate.next_step,
+                                    client->gate.waiting && is_idle};
+    struct job_claims claims = client->site_order.claims;
 
     claims.paused &= cap_status.waiting;
-    lease_client_claim(lease_client, site_client->site_order.run, &claims);
-    if (is_news(site_client, &cap_status)) {
+    lease_client_claim(lease, client->site_order.run, &claims);
+    if (is_news(client, &cap_status)) {
         link_send(leader, message_cap_status(&cap_status));
-        site_client->told = cap_status;
-        site_client->has_told = true;
+        client->told = cap_status;
+        client->has_told = true;
     }
 }

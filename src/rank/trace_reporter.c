@@ -2,40 +2,42 @@
 
 #include <limits.h>
 
-#include "rank/kernel_messages.h"
+#include "rank/messages.h"
 
 #define COLLECTING_PERIOD_S 0.02
 #define PATIENCE_S 3
 
-/* CUPTI hands over a buffer only when all its launches have ended, so one holds so long's worth. */
+/*
+ * CUPTI hands over a buffer only when all its launches have ended, so each holds about this long.
+ */
 #define BUFFER_S 0.1
 
-void trace_reporter_open(struct trace_reporter *trace_reporter)
+void trace_reporter_open(struct trace_reporter *reporter)
 {
-    trace_reporter->log = launch_log_find(&trace_reporter->trouble);
+    reporter->log = launch_log_find(&reporter->trouble);
 }
 
-void trace_reporter_close(struct trace_reporter *trace_reporter)
+void trace_reporter_close(struct trace_reporter *reporter)
 {
     struct error unused;
 
-    if (trace_reporter->log)
-        trace_reporter->log->ask(trace_reporter->level, TRACE_NOTHING, &unused);
-    trace_reporter->level = TRACE_NOTHING;
+    if (reporter->log)
+        reporter->log->ask(reporter->level, TRACE_NOTHING, &unused);
+    reporter->level = TRACE_NOTHING;
 }
 
-void trace_reporter_add(struct trace_reporter *trace_reporter, struct unwritten pass)
+void trace_reporter_add(struct trace_reporter *reporter, struct pending_pass pass)
 {
     unsigned long launches = pass.launch_range.end - pass.launch_range.first;
 
-    if (trace_reporter->level < TRACE_TIMES || trace_reporter->unwritten_count == UNWRITTEN_MAX ||
+    if (reporter->level < TRACE_TIMES || reporter->pending_count == PENDING_PASSES_MAX ||
         launches > TIMED_LAUNCHES_MAX)
         return;
-    trace_reporter->unwritten[trace_reporter->unwritten_count++] = pass;
+    reporter->pending[reporter->pending_count++] = pass;
 }
 
 /* Returns false if some of the times have yet to come. */
-static bool write_timing(const struct launch_log *log, struct unwritten pass,
+static bool write_timing(const struct launch_log *log, struct pending_pass pass,
                          const struct link *leader)
 {
     SCRATCH(scratch);
@@ -61,53 +63,51 @@ static bool write_timing(const struct launch_log *log, struct unwritten pass,
     return true;
 }
 
-static void collect(struct trace_reporter *trace_reporter, const struct link *leader, double now_s)
+static void collect(struct trace_reporter *reporter, const struct link *leader, double now_s)
 {
     int kept = 0;
 
-    trace_reporter->collected_s = now_s;
-    trace_reporter->log->collect();
-    for (int i = 0; i < trace_reporter->unwritten_count; i++) {
-        struct unwritten pass = trace_reporter->unwritten[i];
-        if (!write_timing(trace_reporter->log, pass, leader) && now_s - pass.ended_s < PATIENCE_S)
-            trace_reporter->unwritten[kept++] = pass;
+    reporter->collected_s = now_s;
+    reporter->log->collect();
+    for (int i = 0; i < reporter->pending_count; i++) {
+        struct pending_pass pass = reporter->pending[i];
+        if (!write_timing(reporter->log, pass, leader) && now_s - pass.ended_s < PATIENCE_S)
+            reporter->pending[kept++] = pass;
     }
-    trace_reporter->unwritten_count = kept;
+    reporter->pending_count = kept;
 }
 
-/* Goes by the job's pace since the level last changed. */
-static void size_buffers(struct trace_reporter *trace_reporter, double now_s)
+/* Goes by the job's rate of launches since the level last changed. */
+static void size_buffers(struct trace_reporter *reporter, double now_s)
 {
-    unsigned long launched = trace_reporter->log->launched;
-    double share = BUFFER_S / greater(now_s - trace_reporter->moved_s, BUFFER_S);
+    unsigned long launched = reporter->log->launched;
+    double share = BUFFER_S / greater(now_s - reporter->moved_s, BUFFER_S);
 
-    if (trace_reporter->level == TRACE_LAUNCHES)
-        trace_reporter->log->batch =
-            (int)lesser(share * (double)(launched - trace_reporter->launched), INT_MAX);
-    trace_reporter->launched = launched;
-    trace_reporter->moved_s = now_s;
+    if (reporter->level == TRACE_LAUNCHES)
+        reporter->log->batch =
+            (int)lesser(share * (double)(launched - reporter->launched), INT_MAX);
+    reporter->launched = launched;
+    reporter->moved_s = now_s;
 }
 
-static void move_to(struct trace_reporter *trace_reporter, enum tracing wanted,
-                    const struct link *leader, double now_s)
+static void move_to(struct trace_reporter *reporter, enum tracing wanted, const struct link *leader,
+                    double now_s)
 {
-    if (trace_reporter->log)
-        size_buffers(trace_reporter, now_s);
-    trace_reporter->has_failed =
-        !trace_reporter->log ||
-        !trace_reporter->log->ask(trace_reporter->level, wanted, &trace_reporter->trouble);
-    trace_reporter->level = trace_reporter->has_failed ? TRACE_NOTHING : wanted;
-    trace_reporter->unwritten_count = 0;
-    if (trace_reporter->has_failed)
-        link_send(leader, message_untraced(trace_reporter->trouble.text));
+    if (reporter->log)
+        size_buffers(reporter, now_s);
+    reporter->has_failed =
+        !reporter->log || !reporter->log->ask(reporter->level, wanted, &reporter->trouble);
+    reporter->level = reporter->has_failed ? TRACE_NOTHING : wanted;
+    reporter->pending_count = 0;
+    if (reporter->has_failed)
+        link_send(leader, message_untraced(reporter->trouble.text));
 }
 
-void trace_reporter_poll(struct trace_reporter *trace_reporter, enum tracing wanted,
+void trace_reporter_poll(struct trace_reporter *reporter, enum tracing wanted,
                          const struct link *leader, double now_s)
 {
-    if (wanted != trace_reporter->level && !trace_reporter->has_failed)
-        move_to(trace_reporter, wanted, leader, now_s);
-    if (trace_reporter->level == TRACE_TIMES &&
-        now_s - trace_reporter->collected_s >= COLLECTING_PERIOD_S)
-        collect(trace_reporter, leader, now_s);
+    if (wanted != reporter->level && !reporter->has_failed)
+        move_to(reporter, wanted, leader, now_s);
+    if (reporter->level == TRACE_TIMES && now_s - reporter->collected_s >= COLLECTING_PERIOD_S)
+        collect(reporter, leader, now_s);
 }

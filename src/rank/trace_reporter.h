@@ -5,10 +5,10 @@
 #include "gpu/launch_log.h"
 #include "policy/kernels/region_schedule.h"
 
-enum { UNWRITTEN_MAX = 64 };
+enum { PENDING_PASSES_MAX = 64 };
 
 /* A pass that has ended, and waits for CUPTI to hand over its kernels' times. */
-struct unwritten {
+struct pending_pass {
     int order;
     struct op op;
     struct launch_range launch_range;
@@ -23,14 +23,14 @@ struct trace_reporter {
     double moved_s;         /* to that level */
     unsigned long launched; /* by then */
     double collected_s;
-    struct unwritten unwritten[UNWRITTEN_MAX];
-    int unwritten_count;
+    struct pending_pass pending[PENDING_PASSES_MAX];
+    int pending_count;
 };
 
-/* `trace_reporter` must be zeroed. */
-void trace_reporter_open(struct trace_reporter *trace_reporter);
-void trace_reporter_close(struct trace_reporter *trace_reporter);
+/* `reporter` must be zeroed. */
+void trace_reporter_open(struct trace_reporter *reporter);
+void trace_reporter_close(struct trace_reporter *reporter);
 
-void trace_reporter_add(struct trace_reporter *trace_reporter, struct unwritten pass);
-void trace_reporter_poll(struct trace_reporter *trace_reporter, enum tracing wanted,
+void trace_reporter_add(struct trace_reporter *reporter, struct pending_pass pass);
+void trace_reporter_poll(struct trace_reporter *reporter, enum tracing wanted,
                          const struct link *leader, double now_s);

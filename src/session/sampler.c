@@ -10,11 +10,13 @@
 #define COUNTER_LAG_S 0.1
 enum { STOP_PATIENCE_S = 1 };
 
-/* All threads keep to one beat, so that the GPUs are read together. Returns whether to go on. */
-static bool await_beat(struct sampler *sampler)
+/*
+ * All threads poll at the same times, so that the GPUs are read together. Returns whether to go on.
+ */
+static bool await_next_poll(struct sampler *sampler)
 {
-    double beats = floor((clock_now_s() - sampler->first_s) / sampler->poll_s) + 1;
-    double due_s = sampler->first_s + beats * sampler->poll_s;
+    double polls = floor((clock_now_s() - sampler->first_s) / sampler->poll_s) + 1;
+    double due_s = sampler->first_s + polls * sampler->poll_s;
 
     pthread_mutex_lock(&sampler->mutex);
     while (!sampler->stopping && clock_now_s() < due_s)
@@ -32,7 +34,7 @@ static void *sample(void *argument)
         return NULL;
     do
         sensor_poll(thread->sensor, clock_now_s());
-    while (await_beat(thread->sampler));
+    while (await_next_poll(thread->sampler));
     sensor_poll(thread->sensor, clock_now_s());
     sensor_finish(thread->sensor);
     return NULL;

@@ -65,8 +65,8 @@ bool sensor_start(struct sensor *sensor)
     struct sensor_status *own = &sensor->own;
     struct error error;
 
-    if (nvml_start(&sensor->nvml, &error) &&
-        visible_gpus_open(&sensor->nvml, sensor->name, &sensor->device, &error)) {
+    if (nvml_start(&sensor->driver, &error) &&
+        visible_gpus_open(&sensor->driver, sensor->name, &sensor->device, &error)) {
         own->state = claim_board(sensor->rig, sensor->device.uuid) ? SENSOR_RUNNING : SENSOR_SPARE;
         TEXT_COPY(own->uuid, sensor->device.uuid);
         if (!device_read_model(&sensor->device, own->model, &error))

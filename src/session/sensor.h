@@ -48,7 +48,7 @@ struct sensor {
     char name[GPU_TEXT_SIZE];    /* as in a GPU list */
     _Atomic(const char *) phase; /* a cell that outlives the sensor, or NULL */
 
-    struct nvml nvml;
+    struct driver driver;
     struct device device;
     struct sensor_status own;
     struct energy_counter counter;

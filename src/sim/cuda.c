@@ -6,17 +6,28 @@
 #include <unistd.h>
 
 #include "base/library.h"
+#include "base/text.h"
 #include "gpu/launch_log.h"
-#include "sim/call.h"
+#include "sim/engine.h"
 #include "sim/models.h"
-#include "sim/ptx.h"
 #include "sim/stand_in.h"
-#include "sim/visible.h"
-#include "sim/watcher.h"
 
-#define LONGEST_NAP_S 0.002
+#define LONGEST_SLEEP_S 0.002
 
 enum { MULTIPROCESSORS = 108, BLOCK_THREADS_MAX = 1024, MEMORY_ADDRESS = 1 << 30 };
+
+enum { PTX_NAME_SIZE = 64, PTX_FUNCTIONS_MAX = 8 };
+
+struct CUfunc_st {
+    char name[PTX_NAME_SIZE];
+    double flops, bytes; /* of one thread's round */
+};
+
+struct CUmod_st {
+    struct CUmod_st *older; /* among those that the process has loaded */
+    int count;
+    struct CUfunc_st functions[PTX_FUNCTIONS_MAX];
+};
 
 struct CUctx_st {
     struct sim_gpu *gpu;
@@ -37,7 +48,7 @@ static struct {
 } capture;
 static bool initialised;
 static CUmodule modules;
-static void (*_Atomic watcher)(const struct sim_launch *);
+static void (*_Atomic launch_callback)(const struct sim_launch *);
 static _Thread_local CUcontext current;
 static _Thread_local CUstreamCaptureMode capture_mode;
 
@@ -214,7 +225,7 @@ static CUresult enqueue(struct call *call, struct sim_gpu *gpu, struct sim_item 
         return CUDA_SUCCESS;
     }
     while (!sim_enqueue(call->world, gpu, item))
-        if (!call_wait(call, LONGEST_NAP_S))
+        if (!call_wait(call, LONGEST_SLEEP_S))
             return CUDA_ERROR_OUT_OF_MEMORY;
     return CUDA_SUCCESS;
 }
@@ -223,7 +234,7 @@ static CUresult wait_for(struct call *call, struct sim_gpu *gpu, uint64_t retire
 {
     gpu->synchronisations++;
     while (gpu->retired < retired)
-        if (!call_wait(call, lesser(gpu->next_s - call->world->now_s, LONGEST_NAP_S)))
+        if (!call_wait(call, lesser(gpu->next_s - call->world->now_s, LONGEST_SLEEP_S)))
             return CUDA_ERROR_NOT_READY;
     return CUDA_SUCCESS;
 }
@@ -320,9 +331,9 @@ unsigned ws_sim_launch(void *stream, enum ws_sim_work work, double seconds)
     return ws_sim_launch_light(stream, work, seconds, 1);
 }
 
-void ws_sim_watch(void (*new_watcher)(const struct sim_launch *))
+void ws_sim_on_launch(void (*callback)(const struct sim_launch *))
 {
-    watcher = new_watcher;
+    launch_callback = callback;
 }
 
 static CUresult enqueue_kernels(struct sim_launch *launch, int count)
@@ -348,25 +359,25 @@ static CUresult enqueue_kernels(struct sim_launch *launch, int count)
     return code;
 }
 
-static CUresult launch_watched(struct sim_launch launch, int count)
+static CUresult launch_and_notify(struct sim_launch launch, int count)
 {
     CUresult code = enqueue_kernels(&launch, count);
-    void (*tell)(const struct sim_launch *) = watcher;
+    void (*notify)(const struct sim_launch *) = launch_callback;
 
     launch.context = current;
-    if (code == CUDA_SUCCESS && tell)
-        tell(&launch);
+    if (code == CUDA_SUCCESS && notify)
+        notify(&launch);
     return code;
 }
 
 unsigned ws_sim_launch_kernel(void *stream, const struct ws_sim_kernel *kernel)
 {
-    return launch_watched((struct sim_launch){.stream = stream, .kernels = kernel}, 1);
+    return launch_and_notify((struct sim_launch){.stream = stream, .kernels = kernel}, 1);
 }
 
 unsigned ws_sim_launch_graph(void *stream, const struct ws_sim_kernel *kernels, int count)
 {
-    return launch_watched(
+    return launch_and_notify(
         (struct sim_launch){.stream = stream, .kernels = kernels, .is_graph = true}, count);
 }
 
@@ -376,6 +387,41 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
     ENTER_STREAM(NULL);
     *address = MEMORY_ADDRESS;
     return size ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+#define ENTRY ".entry "
+
+static int count_before(const char *text, const char *end, const char *word)
+{
+    int count = 0;
+
+    for (; (text = strstr(text, word)) && text < end; text++)
+        count++;
+    return count;
+}
+
+/*
+ * Costs PTX without running it. A kernel is taken to be one loop, which each thread goes round as
+ * often as the second argument says. Only its fused multiply-adds and 16-byte loads count. Returns
+ * NULL if the text has no kernel.
+ */
+static struct CUmod_st *ptx_read(const char *text)
+{
+    const char *entry = strstr(text, ENTRY);
+    struct CUmod_st *module = entry ? calloc(1, sizeof *module) : NULL;
+
+    while (module && entry && module->count < PTX_FUNCTIONS_MAX) {
+        struct CUfunc_st *function = &module->functions[module->count++];
+        const char *name = entry + strlen(ENTRY);
+
+        entry = strstr(name, ENTRY);
+        const char *end = entry ? entry : name + strlen(name);
+        text_format(function->name, sizeof function->name, "%.*s", (int)strcspn(name, "( \n"),
+                    name);
+        function->flops = 2 * count_before(name, end, "fma.");
+        function->bytes = 16 * count_before(name, end, "ld.global.v4.");
+    }
+    return module;
 }
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image)

@@ -1,11 +1,11 @@
 /*
- * A pass reads the weights from memory while the cores work on its batch, and takes the root of
- * the two times' squares. Each of the two draws power for the share of the pass that it is busy.
- * So a larger batch costs little time and much power.
+ * A pass reads the weights from memory while the cores work on its batch, and takes the root of the
+ * two times' squares. Each of the two draws power for the share of the pass that it is busy. So a
+ * larger batch costs little time and much power.
  *
- * A sharded model's layers are dealt out among its GPUs, which take turns: one works while the
- * others wait. Its memory holds few sequences at once, so a larger group only makes more waves and
- * more microbatches of the same kind. On one GPU the whole batch fits, and the group sets its size.
+ * A sharded model's layers are divided among its GPUs, which take turns: one works while the others
+ * wait. Its memory holds few sequences at once, so a larger group only makes more waves and more
+ * microbatches of the same kind. On one GPU the whole batch fits, and the group sets its size.
  */
 #include "sim/grpo.h"
 

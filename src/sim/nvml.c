@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "sim/call.h"
+#include "sim/engine.h"
 #include "sim/stand_in.h"
 
 enum { ARCHITECTURE_AMPERE = 7, ARCHITECTURE_HOPPER = 9, CUDA_13 = 13000 };
@@ -319,11 +319,11 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
     return NVML_SUCCESS;
 }
 
-static nvmlReturn_t give_tenants(struct sim_gpu *gpu, bool draws, unsigned *count,
-                                 nvmlProcessInfo_v2_t *out)
+static nvmlReturn_t give_processes(struct sim_gpu *gpu, bool draws, unsigned *count,
+                                   nvmlProcessInfo_v2_t *out)
 {
-    pid_t pids[SIM_TENANTS_MAX];
-    unsigned listed = (unsigned)sim_tenants_list(&gpu->tenants, draws, pids);
+    pid_t pids[SIM_PROCESSES_MAX];
+    unsigned listed = (unsigned)sim_processes_list(&gpu->tenants, draws, pids);
     bool fits = listed <= (out ? *count : 0);
 
     *count = listed;
@@ -336,14 +336,14 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsign
                                                      nvmlProcessInfo_v2_t *processes)
 {
     ENTER_DEVICE(count);
-    return give_tenants(gpu, false, count, processes);
+    return give_processes(gpu, false, count, processes);
 }
 
 nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v2(nvmlDevice_t device, unsigned *count,
                                                       nvmlProcessInfo_v2_t *processes)
 {
     ENTER_DEVICE(count);
-    return give_tenants(gpu, true, count, processes);
+    return give_processes(gpu, true, count, processes);
 }
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count,

@@ -1,13 +1,17 @@
 #include "sim/setup.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/quantity.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "sim/engine.h"
 #include "sim/models.h"
+#include "sim/stand_in.h"
 
 #define COUNTER_AT_START_J 1e6
 
@@ -124,7 +128,7 @@ static const struct gpu_model *find_model(const char *key)
     return NULL;
 }
 
-static bool furnish(struct sim_world *world, const struct sim_setup *setup, struct error *error)
+static bool configure(struct sim_world *world, const struct sim_setup *setup, struct error *error)
 {
     const struct gpu_model *model = find_model(setup->model);
 
@@ -175,5 +179,110 @@ struct sim_world *sim_build(const char *path, const struct sim_setup *setup, str
     world->switch_s = setup->switch_s;
     world->settling_s = setup->settling_s;
     world->tick_period_s = setup->counter_period_s;
-    return furnish(world, setup, error) ? world : NULL;
+    return configure(world, setup, error) ? world : NULL;
+}
+
+static const char *const flaws[] = {SIM_COUNTER_RESET, SIM_COUNTER_JUMP, SIM_COUNTER_FAST,
+                                    SIM_STUCK_SENSOR,  SIM_SLOW_LOCK,    SIM_IGNORED_LOCK,
+                                    SIM_NO_ACCESS,     SIM_MIG,          SIM_SMOOTHING};
+
+static bool names_something(const char *pattern)
+{
+#define X(name, ...) #name,
+    /* clang-format off */
+    static const char *const functions[] = {
+        NVML_FUNCTIONS(X) SIM_NVML_FUNCTIONS(X)
+        CUDA_FUNCTIONS(X) CUDA_DEVICE_FUNCTIONS(X) CUDA_LOAD_FUNCTIONS(X)
+        "cuptiSubscribe", "cuptiActivityEnable",
+    };
+    /* clang-format on */
+#undef X
+
+    for (int i = 0; i < COUNT_OF(flaws); i++)
+        if (strcmp(pattern, flaws[i]) == 0)
+            return true;
+    for (int i = 0; i < COUNT_OF(functions); i++)
+        if (fnmatch(pattern, functions[i], 0) == 0)
+            return true;
+    return false;
+}
+
+static bool refuse_name(struct error *error)
+{
+    char list[MESSAGE_SIZE] = "";
+
+    for (int i = 0; i < COUNT_OF(flaws); i++)
+        TEXT_APPEND(list, "%s%s", i == 0 ? "" : i + 1 < COUNT_OF(flaws) ? ", " : " or ", flaws[i]);
+    return refuse(error, "no such fault (write a driver function, which may hold *, or %s)", list);
+}
+
+static bool read_option(const char *option, int gpus, struct sim_fault *fault, struct error *error)
+{
+    const char *value = option + strcspn(option, "=") + 1;
+    double number;
+
+    if (strcmp(option, "hang") == 0) {
+        fault->code = SIM_HANG;
+        return true;
+    }
+    if (text_starts_with(option, "after="))
+        return quantity_parse(value, SECONDS, &fault->after_s, error);
+    if (!text_starts_with(option, "code=") && !text_starts_with(option, "gpu="))
+        return refuse(error, "\"%s\" is not known (write code=N, hang, after=S or gpu=N)", option);
+    if (!quantity_parse(value, WHOLE, &number, error))
+        return false;
+    *(*option == 'c' ? &fault->code : &fault->gpu) = (int)number;
+    return fault->gpu < gpus || refuse(error, "there is no GPU %d", fault->gpu);
+}
+
+static bool read_fault(char *text, int gpus, struct sim_fault *fault, struct error *error)
+{
+    *fault = (struct sim_fault){.code = NVML_ERROR_UNKNOWN, .gpu = -1};
+    TEXT_COPY(fault->pattern, strsep(&text, ","));
+    if (!names_something(fault->pattern))
+        return refuse_name(error);
+    while (text)
+        if (!read_option(strsep(&text, ","), gpus, fault, error))
+            return false;
+    return true;
+}
+
+bool sim_add_fault(struct sim_world *world, const char *text, struct error *error)
+{
+    char copy[MESSAGE_SIZE];
+
+    if (world->fault_count == SIM_FAULTS_MAX)
+        return refuse(error, "there are over %d faults", SIM_FAULTS_MAX);
+    TEXT_COPY(copy, text);
+    if (!read_fault(copy, world->gpu_count, &world->faults[world->fault_count], error)) {
+        error_prefix(error, "fault \"%s\"", text);
+        return false;
+    }
+    world->fault_count++;
+    return true;
+}
+
+enum { TOTALS_VERSION = 1 };
+
+json_t *sim_totals(struct sim_world *world)
+{
+    json_t *gpus = json_array();
+
+    sim_lock(world);
+    double time_s = world->now_s;
+    for (struct sim_gpu *gpu = world->gpus; gpu < world->gpus + world->gpu_count; gpu++) {
+        sim_refresh(world, gpu);
+        json_array_append_new(gpus,
+                              json_pack("{ss sf sf sb sf sI sI}",                      //
+                                        "uuid", gpu->uuid,                             //
+                                        "energy_j", gpu->energy_j,                     //
+                                        "busy_s", gpu->busy_s,                         //
+                                        "locked", gpu->locked || gpu->memory_locked,   //
+                                        "limit_w", gpu->limit_w,                       //
+                                        "setter_calls", (json_int_t)gpu->setter_calls, //
+                                        "synchronisations", (json_int_t)gpu->synchronisations));
+    }
+    sim_unlock(world);
+    return json_pack("{si ss sf so s[]}", "version", TOTALS_VERSION, "basis", "simulated",
+                     "duration_s", time_s, "by_gpu", gpus, "warnings");
 }

@@ -1,6 +1,8 @@
 /* Builds a world: which GPUs it has, how they behave, and what is wrong with them. */
 #pragma once
 
+#include <jansson.h>
+
 #include "plan/profile.h"
 #include "sim/world.h"
 
@@ -22,3 +24,7 @@ struct sim_world *sim_build(const char *path, const struct sim_setup *setup, str
 
 /* Adds a fault written as NAME[,code=N|hang][,after=S][,gpu=N]. */
 bool sim_add_fault(struct sim_world *world, const char *text, struct error *error);
+
+/* The truth about a world's GPUs, against which Wattshed's own figures are judged. */
+/* Locks the world itself. Returns NULL without memory. */
+json_t *sim_totals(struct sim_world *world);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,6 +12,47 @@
 #include "base/clock.h"
 #include "base/environment.h"
 #include "sim/engine.h"
+
+static ino_t own_namespace(void)
+{
+    struct stat status;
+
+    return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
+static void drop_dead(struct sim_processes *processes, ino_t pid_namespace)
+{
+    for (int i = processes->count - 1; i >= 0; i--)
+        if (processes->items[i].pid_namespace == pid_namespace &&
+            kill(processes->items[i].pid, 0) < 0 && errno == ESRCH)
+            processes->items[i] = processes->items[--processes->count];
+}
+
+void sim_tenants_add(struct sim_processes *processes, pid_t pid, bool draws)
+{
+    ino_t pid_namespace = own_namespace();
+
+    drop_dead(processes, pid_namespace);
+    for (int i = 0; i < processes->count; i++)
+        if (processes->items[i].pid == pid && processes->items[i].pid_namespace == pid_namespace)
+            return;
+    if (processes->count < SIM_PROCESSES_MAX)
+        processes->items[processes->count++] = (struct sim_process){pid, pid_namespace, draws};
+}
+
+int sim_processes_list(struct sim_processes *processes, bool draws,
+                       pid_t pids[static SIM_PROCESSES_MAX])
+{
+    ino_t pid_namespace = processes->count ? own_namespace() : 0;
+    int listed = 0;
+
+    drop_dead(processes, pid_namespace);
+    for (int i = 0; i < processes->count; i++)
+        if (processes->items[i].pid_namespace == pid_namespace &&
+            processes->items[i].draws == draws)
+            pids[listed++] = processes->items[i].pid;
+    return listed;
+}
 
 #define LAYOUT \
     (UINT64_C(1) << 56 | (uint64_t)sizeof(struct sim_world) << 28 | sizeof(struct sim_gpu))
@@ -96,4 +138,76 @@ void sim_lock(struct sim_world *world)
 void sim_unlock(struct sim_world *world)
 {
     pthread_mutex_unlock(&world->mutex);
+}
+
+/* An entry is an index, or the start of exactly one GPU's UUID. */
+static int resolve(const struct sim_world *world, const char *entry, size_t length)
+{
+    int found = -1;
+
+    if (length > 0 && length < 8 && strspn(entry, "0123456789") == length) {
+        long index = strtol(entry, NULL, 10);
+        return index < world->gpu_count ? (int)index : -1;
+    }
+    for (int i = 0; length > strlen("GPU-") && i < world->gpu_count; i++)
+        if (strncmp(world->gpus[i].uuid, entry, length) == 0) {
+            if (found >= 0)
+                return -1;
+            found = i;
+        }
+    return found;
+}
+
+int sim_visible_gpus(const struct sim_world *world, const char *list, int indices[SIM_GPUS_MAX])
+{
+    bool seen[SIM_GPUS_MAX] = {0};
+    int count = 0;
+
+    for (; !list && count < world->gpu_count; count++)
+        indices[count] = count;
+    while (list && *list) {
+        size_t length = strcspn(list, ",");
+        int index = resolve(world, list, length);
+        if (index < 0)
+            break;
+        if (seen[index])
+            return 0;
+        seen[index] = true;
+        indices[count++] = index;
+        list += length + (list[length] == ',');
+    }
+    return count;
+}
+
+struct call call_enter(const char *function, const struct sim_gpu *gpu, unsigned absent)
+{
+    struct sim_world *world = sim_attach();
+
+    if (!world)
+        return (struct call){NULL, absent};
+    sim_lock(world);
+    int code = sim_fault(world, function, gpu);
+    if (!code)
+        return (struct call){world, 0};
+    sim_unlock(world);
+    if (code == SIM_HANG)
+        for (;;)
+            pause();
+    return (struct call){NULL, (unsigned)code};
+}
+
+void call_leave(struct call *call)
+{
+    if (call->world)
+        sim_unlock(call->world);
+}
+
+bool call_wait(struct call *call, double seconds)
+{
+    if (call->world->virtual_time)
+        return false;
+    sim_unlock(call->world);
+    clock_sleep(seconds);
+    sim_lock(call->world);
+    return true;
 }

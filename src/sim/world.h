@@ -7,10 +7,31 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/error.h"
-#include "sim/gpu_processes.h"
 #include "sim/workload.h"
+
+/* The processes that are using a simulated GPU. As with a driver, one leaves by ending. */
+enum { SIM_PROCESSES_MAX = 32 };
+
+struct sim_process {
+    pid_t pid;
+    ino_t pid_namespace; /* the namespace in which that is its number */
+    bool draws;          /* it has a graphics context rather than CUDA's */
+};
+
+struct sim_processes {
+    int count;
+    struct sim_process items[SIM_PROCESSES_MAX];
+};
+
+/* Adds a process of the caller's namespace, unless the list has it or is full. */
+void sim_tenants_add(struct sim_processes *processes, pid_t pid, bool draws);
+
+/* Gives the living ones of a kind that the caller's namespace has, and counts them. */
+int sim_processes_list(struct sim_processes *processes, bool draws,
+                       pid_t pids[static SIM_PROCESSES_MAX]);
 
 enum {
     SIM_GPUS_MAX = 128,
@@ -84,7 +105,7 @@ struct sim_gpu {
     double miscounted_j; /* what a faulty counter has added of its own */
     double ticked_busy_s, utilisation;
 
-    struct sim_tenants tenants;
+    struct sim_processes tenants;
 
     /* The truth. */
     double energy_j, busy_s;
@@ -138,3 +159,41 @@ struct sim_world *sim_attach(void);
 /* Everything else in this module is used between these two. Locking brings the world up to now. */
 void sim_lock(struct sim_world *world);
 void sim_unlock(struct sim_world *world);
+
+/*
+ * Reads a value of CUDA_VISIBLE_DEVICES (NULL if unset) into indices of the world's GPUs, and
+ * returns their count. The list ends at the first entry that names no GPU; a repeat empties it.
+ */
+int sim_visible_gpus(const struct sim_world *world, const char *list, int indices[SIM_GPUS_MAX]);
+
+/* What every call into a stand-in library does first and last. */
+struct call {
+    struct sim_world *world; /* locked, unless NULL */
+    unsigned code;           /* if not 0, the call fails with it */
+};
+
+/* Locks the world, or gives the code of a fault, or never returns. `absent` is for no world. */
+struct call call_enter(const char *function, const struct sim_gpu *gpu, unsigned absent);
+void call_leave(struct call *call);
+
+/* Lets real time pass with the world unlocked. In virtual time nothing can wait: returns false. */
+bool call_wait(struct call *call, double seconds);
+
+/* Starts a function's body: declares `call` and `world`, and unlocks on every way out. */
+#define ENTER(gpu, absent)                                                                     \
+    struct call call __attribute__((cleanup(call_leave))) = call_enter(__func__, gpu, absent); \
+    struct sim_world *world __attribute__((unused)) = call.world;                              \
+    if (!world)                                                                                \
+    return call.code
+
+/* How the stand-in for CUPTI learns of launches from the stand-in for the driver. */
+struct sim_launch {
+    void *context, *stream;
+    const struct ws_sim_kernel *kernels;
+    bool is_graph;
+    int gpu;
+    uint64_t first, end; /* in that GPU's queue; equal if the launch was captured */
+};
+
+/* `launch_callback` is called after each launch, with the world unlocked. */
+void ws_sim_on_launch(void (*launch_callback)(const struct sim_launch *launch));

@@ -1,6 +1,6 @@
 /* What a rank and its leader tell each other under `run --kernels`. */
 #include "fuzz/fuzz.h"
-#include "rank/kernel_messages.h"
+#include "rank/messages.h"
 
 static void check_region_schedule(const struct region_schedule *region_schedule)
 {

@@ -1,6 +1,7 @@
 /*
  * The daemon's socket. Each paragraph of the input is sent in turn by the operator and by a user,
- * to a lobby and a worker that take turns in this thread. The GPU itself checks what it is asked.
+ * to a listener and a worker that take turns in this thread. The GPU itself checks what it is
+ * asked.
  */
 #include <math.h>
 #include <unistd.h>
@@ -104,7 +105,7 @@ static void set_up(void)
 {
     struct error error;
 
-    daemon_context.nvml = (struct nvml){
+    daemon_context.nvml = (struct driver){
         .nvmlDeviceGetHandleByIndex_v2 = give_handle,
         .nvmlDeviceGetUUID = give_name,
         .nvmlDeviceGetName = give_name,
@@ -125,22 +126,22 @@ static void set_up(void)
                  journal_open(folder.text, &daemon_context.journal, &error));
 }
 
-static struct link dial(struct lobby *lobby, struct channel *channel)
+static struct link dial(struct listener *listener, struct channel *channel)
 {
     int ends[2];
 
     fuzz_require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    lobby_admit(lobby, ends[0], clock_now_s());
+    listener_accept(listener, ends[0], clock_now_s());
     return channel_open(channel, ends[1], STATUS_MESSAGE_LIMIT);
 }
 
-static void converse(struct lobby *lobby, struct worker *worker, const struct link *peer)
+static void converse(struct listener *listener, struct worker *worker, const struct link *peer)
 {
     json_t *reply;
 
     for (int i = 0; i < PEERS; i++)
-        if (lobby->clients[i].where == IN_LOBBY)
-            lobby_attend(lobby, &lobby->clients[i], clock_now_s());
+        if (listener->clients[i].where == AT_LISTENER)
+            listener_serve(listener, &listener->clients[i], clock_now_s());
     worker_turn(worker);
     worker_turn(worker);
     while (link_receive(peer, &reply) == ARRIVED) {
@@ -151,7 +152,7 @@ static void converse(struct lobby *lobby, struct worker *worker, const struct li
 
 void fuzz_file(const char *path)
 {
-    static struct lobby lobby;
+    static struct listener listener;
     static char input[4 * DAEMON_MESSAGE_LIMIT];
     struct channel channels[PEERS];
     struct gpu_state gpu_state;
@@ -166,28 +167,29 @@ void fuzz_file(const char *path)
     if (!*folder.text)
         set_up();
     fuzz_require(gpu_state_open(&gpu_state, &daemon_context, 0, clock_now_s(), &error));
-    gpu_state.view.readings.counter.latest.at_s = INFINITY; /* so that nothing waits for a monitor */
-    lobby = (struct lobby){&daemon_context, .gpu_states = &gpu_state, .gpu_state_count = 1};
+    gpu_state.view.readings.counter.latest.at_s =
+        INFINITY; /* so that nothing waits for a monitor */
+    listener = (struct listener){&daemon_context, .gpus = &gpu_state, .gpu_count = 1};
     worker_open(&worker, &gpu_state);
     worker_turn(&worker);
-    struct link peers[PEERS] = {dial(&lobby, &channels[0]), dial(&lobby, &channels[1])};
-    lobby.clients[1].user = USER;
+    struct link peers[PEERS] = {dial(&listener, &channels[0]), dial(&listener, &channels[1])};
+    listener.clients[1].user = USER;
 
     int turn = 0;
     for (const char *at = input; at < end; turn = (turn + 1) % PEERS) {
         const char *gap = memmem(at, (size_t)(end - at), "\n\n", 2);
 
         send(channels[turn].descriptor, at, (size_t)((gap ? gap + 1 : end) - at), MSG_NOSIGNAL);
-        converse(&lobby, &worker, &peers[turn]);
+        converse(&listener, &worker, &peers[turn]);
         at = gap ? gap + 2 : end;
     }
 
-    lobby_clear(&lobby);
+    listener_close_all(&listener);
     gpu_state_close(&gpu_state);
     worker_turn(&worker);
     gpu_state_free(&gpu_state);
     for (int i = 0; i < PEERS; i++)
         link_close(&peers[i]);
     fuzz_require(!the_gpu.locked && the_gpu.limit_mw == FOUND_MW && !is_journalled() &&
-                 lobby_count_connections(&lobby) == 0);
+                 listener_count_connections(&listener) == 0);
 }

@@ -15,21 +15,21 @@ static double waiting_since_s(const struct rank *rank)
 }
 
 /* When the plan may first ask for another clock. */
-static double next_wish_s(const struct rank *rank)
+static double next_change_s(const struct rank *rank)
 {
     const struct order *order = &rank->orders[0];
-    double wish_s = order->lasts_s > 0 ? rank->step_began_s + order->lasts_s : INFINITY;
+    double change_s = order->lasts_s > 0 ? rank->step_began_s + order->lasts_s : INFINITY;
     int pass = rank->report.ops.count;
 
     if (rank->in_pass && pass < order->ops.count)
-        wish_s = lesser(wish_s, rank->active_s + order->ops.items[pass].time_s);
-    return rank->on_plan ? wish_s : INFINITY;
+        change_s = lesser(change_s, rank->active_s + order->ops.items[pass].time_s);
+    return rank->on_plan ? change_s : INFINITY;
 }
 
 double rank_rests_until_s(const struct rank *rank)
 {
     const struct lease_client *lease_client = &rank->lease_client;
-    double due_s = lesser(waiting_since_s(rank) + LEAST_PATIENCE_S, next_wish_s(rank));
+    double due_s = lesser(waiting_since_s(rank) + LEAST_PATIENCE_S, next_change_s(rank));
 
     if (*lease_client->run && lease_client->leased && !lease_client->claiming &&
         !lease_client->waiting)

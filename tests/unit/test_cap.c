@@ -10,10 +10,10 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "daemon/apply_fallback.h"
 #include "daemon/client/requests.h"
-#include "daemon/node_report.h"
+#include "daemon/fallback.h"
 #include "daemon/recovery.h"
+#include "daemon/status.h"
 #include "daemon/worker.h"
 #include "site/live/site_messages.h"
 
@@ -27,24 +27,24 @@ static struct node_report report;
 
 #define assert_limit(expected_w) assert_near(world->gpus[0].limit_w, expected_w, 0)
 
-static void tend(void)
+static void check_cap(void)
 {
-    worker.tended_s = -INFINITY;
+    worker.checked_s = -INFINITY;
     worker_turn(&worker);
 }
 
-/* A turn in which no tending is due, however slow the machine. */
+/* A turn in which no periodic check is due, however slow the machine. */
 static void turn(void)
 {
-    worker.tended_s = INFINITY;
+    worker.checked_s = INFINITY;
     worker_turn(&worker);
 }
 
 static void die(void)
 {
     if (worker.lease.held)
-        custody_release(&worker.lease.custody);
-    if (gpu_state.daemon_context)
+        journal_unlock(&worker.lease.entry);
+    if (gpu_state.context)
         gpu_state_free(&gpu_state);
     worker = (struct worker){0};
     gpu_state = (struct gpu_state){0};
@@ -63,7 +63,7 @@ static void open_gpu_state(void)
 static void restart(void)
 {
     open_gpu_state();
-    tend();
+    check_cap();
 }
 
 static void build_node(void)
@@ -106,7 +106,7 @@ static void restore(void)
     struct error error;
 
     die();
-    assert_ok(retreat(&daemon_context, &error), &error);
+    assert_ok(apply_fallbacks(&daemon_context, &error), &error);
 }
 
 static void hand_over(int limit_w, double lasts_s)
@@ -209,7 +209,7 @@ TEST(a_limit_keeps_to_the_operators_range_and_is_put_back_if_it_is_moved)
     assert_limit(140);
     assert_int_equal(reported().ceiling_w, 140);
     world->gpus[0].limit_w = TOP_W;
-    tend();
+    check_cap();
     assert_limit(140);
 
     restart();
@@ -264,7 +264,7 @@ TEST(an_orphans_entry_lifts_nothing)
     struct lease lease = take_lease();
     want(&lease, 200);
     assert_string_equal(ask(&lease, message_clock(900)).text, "done");
-    custody_release(&lease.custody);
+    journal_unlock(&lease.entry);
 
     daemon_context.config.site.safe_w = SAFE_W;
     assert_ok(restore_orphans(&daemon_context, 0, &restored, &error), &error);
@@ -308,12 +308,12 @@ TEST(a_higher_fallback_is_stored_late_or_at_a_clean_stop)
     grant(150);
     worker.cap.stored_s = INFINITY;
     grant(200);
-    tend();
+    check_cap();
     restart();
     assert_limit(150);
 
     grant(200);
-    tend();
+    check_cap();
     restart();
     assert_limit(200);
 
@@ -354,14 +354,14 @@ TEST(a_newer_daemons_file_is_left_alone_and_nothing_is_promised_until_it_is_remo
     start();
     assert_int_equal(rename(scratch_text("newer", "{\"version\": 2}").text, state_file().text), 0);
     reboot();
-    tend();
+    check_cap();
     assert_limit(LEAST_W);
     assert_true(reported().stuck);
     assert_int_equal(reported().ceiling_w, SAFE_W);
     assert_contains(gpu_state.view.cap.stuck.text, "from a newer wattshedd");
 
     assert_int_equal(unlink(state_file().text), 0);
-    tend();
+    check_cap();
     assert_false(reported().stuck);
     assert_int_equal(reported().ceiling_w, LEAST_W);
 }
@@ -371,7 +371,7 @@ TEST(a_file_that_is_removed_is_written_again)
     start();
     grant(150);
     unlink(state_file().text);
-    tend();
+    check_cap();
     reboot();
     assert_limit(150);
 }
@@ -382,7 +382,7 @@ TEST(the_ceiling_rises_before_the_limit_and_falls_after_it)
     open_gpu_state();
     report = (struct node_report){.sent_s = gpu_state.view.work.posted_s};
     assert_false(node_report_add(&report, "node", &gpu_state.view, 0));
-    tend();
+    check_cap();
     hand_over(350, 1e6);
     assert_int_equal(reported().ceiling_w, 350);
     turn();
@@ -402,12 +402,12 @@ TEST(a_gpu_that_fails_is_stuck_at_the_highest_that_it_may_have)
     assert_true(reported().stuck);
     assert_int_equal(reported().ceiling_w, 350);
     world->fault_count = 0;
-    tend();
+    check_cap();
     assert_false(reported().stuck);
     assert_int_equal(reported().ceiling_w, 150);
 
     machine_add_fault(world, "nvmlDeviceGetPowerManagementLimit");
-    tend();
+    check_cap();
     grant(200);
     assert_limit(150);
     grant(120);
@@ -425,7 +425,7 @@ TEST(a_gpu_that_fails_is_stuck_at_the_highest_that_it_may_have)
     assert_true(read_report(message, &report));
     json_decref(message);
     world->fault_count = 0;
-    tend();
+    check_cap();
     assert_int_equal(reported().ceiling_w, 120);
 }
 
@@ -440,7 +440,7 @@ TEST(through_any_faults_a_node_stays_within_the_ceiling_that_it_reported)
         for (int step = 0; step < 40; step++) {
             int limit_w = LEAST_W + random_below(&random, TOP_W - LEAST_W),
                 event = random_below(&random, 8);
-            void (*const others[])(void) = {tend, restart, reboot};
+            void (*const others[])(void) = {check_cap, restart, reboot};
             bool disk_is_full = random_below(&random, 3) == 0;
 
             set_case("seed %d, step %d", (int)seed, step);
@@ -474,25 +474,25 @@ TEST(a_job_is_named_by_slurm_or_its_run_or_its_pod_or_its_user)
     char long_name[NODE_NAME_SIZE] = "";
 
     assert_string_equal(job_of(&view, "n1"), "none");
-    TEXT_COPY(view.tenants.doubt.text, "out of sight");
+    TEXT_COPY(view.processes.doubt.text, "out of sight");
     assert_string_equal(job_of(&view, "n1"), "n1:unknown");
-    view.tenants = (struct tenants){.count = 1, .first.user = 4000000000};
+    view.processes = (struct gpu_processes){.count = 1, .first.user = 4000000000};
     assert_string_equal(job_of(&view, "n1"), "n1:4000000000");
     memset(long_name, 'n', sizeof long_name - 1);
     assert_contains(job_of(&view, long_name), "n:4000000000");
-    TEXT_COPY(view.tenants.pod.uid, "0a1b");
+    TEXT_COPY(view.processes.pod.uid, "0a1b");
     assert_string_equal(job_of(&view, "n1"), "pod:0a1b");
-    view.work.tenure = (struct tenure){.held = true, .owner.user = 7, .run = "r"};
+    view.work.lease = (struct lease_status){.held = true, .owner.user = 7, .run = "r"};
     assert_string_equal(job_of(&view, "n1"), "run:7:r");
-    view.tenants.first.slurm_id = 41;
+    view.processes.first.slurm_id = 41;
     assert_string_equal(job_of(&view, "n1"), "slurm:41");
-    billing_book(&view.billing, (struct owner){7, 42}, 0);
+    billing_begin_job(&view.billing, (struct owner){7, 42}, 0);
     assert_string_equal(job_of(&view, "n1"), "slurm:42");
 
-    view.work.tenure.claims =
+    view.work.lease.claims =
         (struct job_claims){.pausable = true, .point_count = 1, .points = {{200, 1}}};
     assert_true(node_report_add(&report, "n1", &view, 0));
-    view.work.tenure.claims = (struct job_claims){.paused = true};
+    view.work.lease.claims = (struct job_claims){.paused = true};
     assert_true(node_report_add(&report, "n1", &view, 0));
     const struct job_claims *claims = &report.jobs[0].claims;
     assert_true(report.job_count == 1 && claims->pausable && claims->paused);

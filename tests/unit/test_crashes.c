@@ -18,7 +18,7 @@
 #include "daemon/client/lease_client.h"
 #include "daemon/server.h"
 
-enum { KILLS = 1000, GPUS = 2, WISHES = 6, POINTS_IN_A_ROUND = 70, POINTS_IN_A_RECOVERY = 30 };
+enum { KILLS = 1000, GPUS = 2, REQUESTS = 6, POINTS_IN_A_ROUND = 70, POINTS_IN_A_RECOVERY = 30 };
 enum { OPERATORS_CLOCK = 10 }; /* which GPU 1 is locked at */
 
 #define PATIENCE_S 300
@@ -97,7 +97,7 @@ static void set_stage(void)
 {
     struct sim_setup setup = machine_setup(GPUS, 1);
     struct gpu_section *locked = daemon_context.config.gpus;
-    struct nvml *nvml = &daemon_context.nvml;
+    struct driver *nvml = &daemon_context.nvml;
     struct error error;
 
     setup.model = "gddr";
@@ -178,7 +178,7 @@ static pid_t start_daemon(int countdown)
     return serves ? pid : 0;
 }
 
-static void make_wish(struct lease_client *lease_client, struct random *random)
+static void change_a_setting(struct lease_client *lease_client, struct random *random)
 {
     bool undoes = random_below(random, 4) == 0;
     int kind = random_below(random, 3);
@@ -216,10 +216,10 @@ static _Noreturn void be_client(struct random random)
         if (descriptor < 0 || !settle(&lease_clients[gpu], &channels[gpu]))
             _exit(stage->countdown > 0); /* which is a failure unless the daemon has died */
     }
-    for (int i = 0; i < GPUS * WISHES; i++) {
+    for (int i = 0; i < GPUS * REQUESTS; i++) {
         int gpu = random_below(&random, GPUS);
 
-        make_wish(&lease_clients[gpu], &random);
+        change_a_setting(&lease_clients[gpu], &random);
         if (!settle(&lease_clients[gpu], &channels[gpu]))
             _exit(stage->countdown > 0);
     }
@@ -237,7 +237,7 @@ static void await_quiet(pid_t daemon)
         poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, 1000 * PATIENCE_S);
     if (descriptor >= 0)
         close(descriptor);
-    while (lobby_count_connections(&stage->server.lobby) &&
+    while (listener_count_connections(&stage->server.listener) &&
            (stage->victim != daemon || stage->countdown > 0)) {
         require(clock_now_s() < until_s);
         clock_sleep(1e-4);

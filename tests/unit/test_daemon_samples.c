@@ -10,12 +10,10 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "daemon/booking.h"
+#include "daemon/billing.h"
 #include "daemon/client/requests.h"
 #include "daemon/fallback.h"
 #include "daemon/lease.h"
-#include "rank/cap_messages.h"
-#include "rank/kernel_messages.h"
 #include "rank/messages.h"
 #include "site/live/leader_record_json.h"
 #include "site/live/site_messages.h"
@@ -66,21 +64,21 @@ static void assert_refused_and_kept(struct path path)
 
 TEST(a_journal_entry_says_what_to_undo)
 {
-    struct custody custody;
-    const struct changes *changes = &custody.changes;
+    struct journal_entry entry;
+    const struct changes *changes = &entry.changes;
     bool busy;
 
     plant("daemon/gpu.lease", 1);
-    assert_ok(custody_take(&daemon_context.journal, UUID, 0, &custody, &busy, &error), &error);
-    custody_release(&custody);
-    assert_true(custody.recorded && !custody.damaged && changes->found_limit_mw == 380000);
+    assert_ok(journal_lock(&daemon_context.journal, UUID, 0, &entry, &busy, &error), &error);
+    journal_unlock(&entry);
+    assert_true(entry.recorded && !entry.damaged && changes->found_limit_mw == 380000);
     assert_true(changes->locked[CORE_CLOCK] && changes->locked[MEMORY_CLOCK]);
     assert_int_equal(changes->resting[CORE_CLOCK].floor_mhz, 900);
     assert_int_equal(changes->resting[CORE_CLOCK].top_mhz, 1275);
     assert_int_equal(changes->resting[MEMORY_CLOCK].top_mhz, 0);
 
     struct path newer = plant("daemon/gpu.lease", 2);
-    assert_false(custody_take(&daemon_context.journal, UUID, 0, &custody, &busy, &error));
+    assert_false(journal_lock(&daemon_context.journal, UUID, 0, &entry, &busy, &error));
     assert_refused_and_kept(newer);
 }
 
@@ -100,19 +98,19 @@ TEST(a_fallback_outlasts_its_boot_and_the_limit_that_was_found_does_not)
     assert_refused_and_kept(newer);
 }
 
-TEST(a_booking_has_its_bill_and_the_counter_to_go_on_from)
+TEST(a_stored_bill_has_the_counter_to_go_on_from)
 {
-    struct booking booking;
-    const struct bill *bill = &booking.bill;
+    struct stored_bill stored;
+    const struct bill *bill = &stored.bill;
 
     plant("daemon/gpu.job", 1);
-    assert_int_equal(booking_load(&daemon_context.journal, UUID, &booking, &error), FOUND_RECORD);
+    assert_int_equal(bill_load(&daemon_context.journal, UUID, &stored, &error), FOUND_RECORD);
     assert_true(bill->owner.slurm_id == 4711 && bill->owner.user == 1000 && bill->whole);
     assert_true(bill->used_j == 81250.5 && bill->saved_j == -12.25);
-    assert_true(booking.counter_j == 9000123.5 && booking.counted_s == 5321.75);
+    assert_true(stored.counter_j == 9000123.5 && stored.counted_s == 5321.75);
 
     struct path newer = plant("daemon/gpu.job", 2);
-    assert_int_equal(booking_load(&daemon_context.journal, UUID, &booking, &error), NOT_READ);
+    assert_int_equal(bill_load(&daemon_context.journal, UUID, &stored, &error), NOT_READ);
     assert_refused_and_kept(newer);
 }
 
@@ -364,8 +362,8 @@ TEST(reports_and_grants_are_read_whole)
 
 RUN_TESTS(T(a_journal_entry_says_what_to_undo),
           T(a_fallback_outlasts_its_boot_and_the_limit_that_was_found_does_not),
-          T(a_booking_has_its_bill_and_the_counter_to_go_on_from),
-          T(every_setting_is_understood_as_it_was), T(a_leader_record_has_every_nodes_bounds),
+          T(a_stored_bill_has_the_counter_to_go_on_from), T(every_setting_is_understood_as_it_was),
+          T(a_leader_record_has_every_nodes_bounds),
           T(a_jobs_requests_and_the_daemons_answers_are_read_whole),
           T(a_newer_job_is_told_to_have_the_daemon_updated),
           T(what_ranks_and_their_leader_say_is_read_whole), T(reports_and_grants_are_read_whole))

@@ -8,7 +8,7 @@
 
 enum { MANY_CLOCKS = 700 };
 
-static struct nvml nvml;
+static struct driver nvml;
 static struct device device;
 static struct error error;
 static nvmlFieldValue_t answer;

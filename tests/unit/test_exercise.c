@@ -1,4 +1,4 @@
-/* The built-in load on simulated GPUs in virtual time, and the figures read off its tape. */
+/* The built-in load on simulated GPUs in virtual time, and the figures read off its log. */
 #include "gpu/sensors.h"
 #include "support/machine.h"
 
@@ -9,30 +9,30 @@
 #include <unistd.h>
 
 #include "base/random.h"
-#include "doctor/samples.h"
+#include "doctor/load_log.h"
 #include "gpu/device.h"
 
 #define TURN_S 0.0021
 
 static struct sim_world *world;
-static struct nvml nvml;
+static struct driver nvml;
 static struct device device;
 static struct load load;
-static struct tape tape;
+static struct load_log load_log;
 static struct error error;
 
 /* What a load runner does, for so long. */
 static void run(enum load_kind kind, double seconds)
 {
     for (double until_s = world->now_s + seconds; world->now_s < until_s;) {
-        struct gpu_sample *glance = &tape.glances[tape.glance_count++];
+        struct gpu_sample *sample = &load_log.samples[load_log.sample_count++];
 
         assert_ok(load_feed(&load, kind, &error), &error);
         machine_run_until(world, world->now_s + TURN_S);
-        while (load_take(&load, &tape.strides[tape.stride_count], &error) == LAP_DONE)
-            tape.strides[tape.stride_count++].seen_s = world->now_s;
+        while (load_take(&load, &load_log.kernels[load_log.kernel_count], &error) == TIMER_PASSED)
+            load_log.kernels[load_log.kernel_count++].seen_s = world->now_s;
         assert_ok(
-            device_sample(&device, SAMPLE_ENERGY | SAMPLE_POWER, world->now_s, glance, &error),
+            device_sample(&device, SAMPLE_ENERGY | SAMPLE_POWER, world->now_s, sample, &error),
             &error);
     }
 }
@@ -42,9 +42,9 @@ static void start(struct sim_setup setup, const char *fault)
     world = machine_start(setup);
     if (fault)
         machine_add_fault(world, fault);
-    event_timer_close(&load.watch);
+    event_timer_close(&load.timer);
     load = (struct load){0};
-    tape.stride_count = tape.glance_count = 0;
+    load_log.kernel_count = load_log.sample_count = 0;
     assert_ok(nvml_start(&nvml, &error) && device_open_index(&nvml, 0, &device, &error) &&
                   load_open(&load, &error),
               &error);
@@ -52,20 +52,20 @@ static void start(struct sim_setup setup, const char *fault)
     assert_true(load_is_sized(&load));
 }
 
-/* Returns by how much the tape is wrong about when the change acted. */
+/* Returns by how much the log is wrong about when the change acted. */
 static double miss_s(enum clock_kind clock, int mhz, enum load_kind kind)
 {
-    double before_s = tape_kernel_s(&tape, kind);
-    int first = tape.stride_count;
+    double before_s = load_log_kernel_s(&load_log, kind);
+    int first = load_log.kernel_count;
 
     assert_int_equal(device_lock(&device, clock, (struct clock_lock){mhz, mhz}, &error),
                      CHANGE_MADE);
     double acts_s = world->gpus->changes[0].acts_s;
     run(kind, acts_s - world->now_s + 0.08);
 
-    struct shift shift = tape_find_shift(&tape, first, kind, before_s);
-    assert_near(shift.held_s, 0.08, 0.005);
-    return shift.at_s - acts_s;
+    struct speed_change speed = load_log_find_change(&load_log, first, kind, before_s);
+    assert_near(speed.held_s, 0.08, 0.005);
+    return speed.at_s - acts_s;
 }
 
 TEST(a_change_of_either_clock_is_placed_within_a_part_of_a_kernel)
@@ -84,56 +84,57 @@ TEST(a_change_of_either_clock_is_placed_within_a_part_of_a_kernel)
             enum load_kind kind = clock == CORE_CLOCK ? LOAD_ARITHMETIC : LOAD_TRAFFIC;
 
             run(kind, 0.2);
-            assert_near(tape_kernel_s(&tape, kind), LOAD_KERNEL_S, 0.1 * LOAD_KERNEL_S);
+            assert_near(load_log_kernel_s(&load_log, kind), LOAD_KERNEL_S, 0.1 * LOAD_KERNEL_S);
             for (int change = 0; change < 6; change++)
                 assert_near(miss_s(clock, mhz[clock][change % 2], kind), 0, 0.0004);
         }
     }
 }
 
-TEST(an_ignored_lock_is_no_shift)
+TEST(an_ignored_lock_is_no_change)
 {
     start(machine_setup(1, 1), "ignored-lock");
     run(LOAD_ARITHMETIC, 0.1);
-    double before_s = tape_kernel_s(&tape, LOAD_ARITHMETIC);
-    int first = tape.stride_count;
+    double before_s = load_log_kernel_s(&load_log, LOAD_ARITHMETIC);
+    int first = load_log.kernel_count;
 
     device_lock(&device, CORE_CLOCK, (struct clock_lock){705, 705}, &error);
     run(LOAD_ARITHMETIC, 0.5);
-    assert_true(isnan(tape_find_shift(&tape, first, LOAD_ARITHMETIC, before_s).at_s));
+    assert_true(isnan(load_log_find_change(&load_log, first, LOAD_ARITHMETIC, before_s).at_s));
 }
 
 /* What no simulated GPU does: it stalls, passes through other clocks, and its timer drifts. */
-TEST(a_shift_ends_after_its_ramp_whatever_strays_there_are)
+TEST(a_change_ends_after_its_ramp_despite_outliers)
 {
     for (uint64_t seed = 0; seed < 20; seed++) {
         struct random random = random_stream(seed, 0);
         double now_s = 100, arrived_s = 0;
 
         set_case("seed %d", (int)seed);
-        for (tape.stride_count = 0; tape.stride_count < 20200; tape.stride_count++) {
-            int at = tape.stride_count - 20100;
+        for (load_log.kernel_count = 0; load_log.kernel_count < 20200; load_log.kernel_count++) {
+            int at = load_log.kernel_count - 20100;
             double seconds = at < -10 ? 0.001 : at < -1 ? 0.0012 : at < 0 ? 0.004 : 0.0015;
 
             seconds *= 1 + 0.01 * random_normal(&random) + (at == -30 || at == 20 ? 0.5 : 0);
             now_s += seconds;
             arrived_s = at < 0 ? now_s : arrived_s;
-            tape.strides[tape.stride_count] = (struct stride){
+            load_log.kernels[load_log.kernel_count] = (struct kernel_time){
                 LOAD_ARITHMETIC, seconds, 1.0002 * now_s, now_s + 0.002 * random_uniform(&random)};
         }
-        assert_near(tape_find_shift(&tape, 20050, LOAD_ARITHMETIC, 0.001).at_s, arrived_s, 0.0002);
+        assert_near(load_log_find_change(&load_log, 20050, LOAD_ARITHMETIC, 0.001).at_s, arrived_s,
+                    0.0002);
     }
 }
 
-/* Starts the load, and gives the spell from its true start. */
-static struct spell step_up(double seconds)
+/* Starts the load, and gives the time range from its true start. */
+static struct time_range step_up(double seconds)
 {
-    int first = tape.stride_count;
+    int first = load_log.kernel_count;
     double began_s = world->now_s;
 
     run(LOAD_ARITHMETIC, seconds);
-    assert_near(tape_ended_s(&tape, first), began_s, 0.0002);
-    return (struct spell){began_s, world->now_s};
+    assert_near(load_log_ended_s(&load_log, first), began_s, 0.0002);
+    return (struct time_range){began_s, world->now_s};
 }
 
 TEST(periods_and_lag_are_the_sensors)
@@ -147,13 +148,13 @@ TEST(periods_and_lag_are_the_sensors)
         setup.counter_period_s = periods_s[i];
         start(setup, NULL);
         double lag_s = world->gpus->tick_s - world->now_s;
-        struct spell spell = step_up(2);
+        struct time_range range = step_up(2);
 
-        assert_near(tape_interval_s(&tape, spell), TURN_S, 1e-9);
-        assert_near(tape_period_s(&tape, SAMPLE_ENERGY, spell), periods_s[i], 0.001);
-        assert_near(tape_lag_s(&tape, spell), lag_s, TURN_S);
-        spell.from_s += 2 * periods_s[i];
-        assert_near(tape_counter_ratio(&tape, spell), 1, 0.005);
+        assert_near(load_log_interval_s(&load_log, range), TURN_S, 1e-9);
+        assert_near(load_log_period_s(&load_log, SAMPLE_ENERGY, range), periods_s[i], 0.001);
+        assert_near(load_log_lag_s(&load_log, range), lag_s, TURN_S);
+        range.from_s += 2 * periods_s[i];
+        assert_near(load_log_counter_ratio(&load_log, range), 1, 0.005);
     }
 }
 
@@ -164,9 +165,9 @@ TEST(a_mean_over_a_second_lags_by_half_of_it)
     setup.model = "h100";
     start(setup, "nvmlDeviceGetFieldValues,code=13");
     run(LOAD_NONE, 1.2);
-    struct spell spell = step_up(1.5);
-    assert_between(tape_lag_s(&tape, spell), 0.5, 0.6);
-    assert_near(tape_period_s(&tape, SAMPLE_POWER, spell), 0.1, 0.001);
+    struct time_range range = step_up(1.5);
+    assert_between(load_log_lag_s(&load_log, range), 0.5, 0.6);
+    assert_near(load_log_period_s(&load_log, SAMPLE_POWER, range), 0.1, 0.001);
 }
 
 TEST(a_reading_that_often_repeats_keeps_its_period)
@@ -174,27 +175,27 @@ TEST(a_reading_that_often_repeats_keeps_its_period)
     struct random random = random_stream(1, 0);
     double power_w = 300;
 
-    for (tape.glance_count = 0; tape.glance_count < 3000; tape.glance_count++) {
-        power_w += tape.glance_count % 50 == 0 && random_uniform(&random) < 0.45;
-        tape.glances[tape.glance_count] =
-            (struct gpu_sample){.at_s = 0.002 * tape.glance_count, .power_w = power_w};
+    for (load_log.sample_count = 0; load_log.sample_count < 3000; load_log.sample_count++) {
+        power_w += load_log.sample_count % 50 == 0 && random_uniform(&random) < 0.45;
+        load_log.samples[load_log.sample_count] =
+            (struct gpu_sample){.at_s = 0.002 * load_log.sample_count, .power_w = power_w};
     }
-    assert_near(tape_period_s(&tape, SAMPLE_POWER, (struct spell){0, 6}), 0.1, 1e-6);
+    assert_near(load_log_period_s(&load_log, SAMPLE_POWER, (struct time_range){0, 6}), 0.1, 1e-6);
 }
 
 TEST(faulty_sensors_show)
 {
     start(machine_setup(1, 1), "counter-fast");
     run(LOAD_ARITHMETIC, 0.3);
-    struct spell spell = {world->now_s, INFINITY};
+    struct time_range range = {world->now_s, INFINITY};
     run(LOAD_ARITHMETIC, 1);
-    assert_near(tape_counter_ratio(&tape, spell), 1.2, 0.005);
+    assert_near(load_log_counter_ratio(&load_log, range), 1.2, 0.005);
 
     start(machine_setup(1, 1), "stuck-sensor");
-    spell = step_up(1);
-    assert_true(isnan(tape_period_s(&tape, SAMPLE_ENERGY, spell)));
-    assert_true(isnan(tape_lag_s(&tape, spell)));
-    assert_true(isnan(tape_counter_ratio(&tape, spell)));
+    range = step_up(1);
+    assert_true(isnan(load_log_period_s(&load_log, SAMPLE_ENERGY, range)));
+    assert_true(isnan(load_log_lag_s(&load_log, range)));
+    assert_true(isnan(load_log_counter_ratio(&load_log, range)));
 }
 
 /* For the oldest GPUs that CUDA 13 has, and for later ones. */
@@ -220,7 +221,7 @@ TEST(nvidias_assembler_takes_the_load)
 }
 
 RUN_TESTS(T(a_change_of_either_clock_is_placed_within_a_part_of_a_kernel),
-          T(an_ignored_lock_is_no_shift), T(a_shift_ends_after_its_ramp_whatever_strays_there_are),
+          T(an_ignored_lock_is_no_change), T(a_change_ends_after_its_ramp_despite_outliers),
           T(periods_and_lag_are_the_sensors), T(a_mean_over_a_second_lags_by_half_of_it),
           T(a_reading_that_often_repeats_keeps_its_period), T(faulty_sensors_show),
           T(nvidias_assembler_takes_the_load))

@@ -44,13 +44,13 @@ static void lock_gpu(struct lease *lease, int gpu)
 
 static bool is_journalled(const struct lease *lease)
 {
-    return access(lease->custody.entry.text, F_OK) == 0;
+    return access(lease->entry.path.text, F_OK) == 0;
 }
 
 /* All that the kernel does for a daemon that is killed. */
 static void die(struct lease *lease)
 {
-    custody_release(&lease->custody);
+    journal_unlock(&lease->entry);
 }
 
 static int restore(void)
@@ -205,7 +205,7 @@ TEST(a_damaged_entry_is_restored_and_one_from_an_earlier_boot_is_dropped)
 
     lock_gpu(&lease, 0);
     die(&lease);
-    assert_int_equal(truncate(lease.custody.entry.text, 5), 0);
+    assert_int_equal(truncate(lease.entry.path.text, 5), 0);
     assert_int_equal(restore(), 1);
 
     lease = start();

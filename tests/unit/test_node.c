@@ -153,7 +153,7 @@ TEST(a_counter_that_resets_or_jumps_leaves_a_gap_in_the_bill_and_no_spike)
     struct energy_counter counter;
 
     energy_counter_init(&counter, 1, 0);
-    billing_book(&billing, (struct owner){1000, 42}, 0);
+    billing_begin_job(&billing, (struct owner){1000, 42}, 0);
     for (int second = 0; second < COUNT_OF(counter_j); second++) {
         struct gpu_sample sample = {second, .counter_j = counter_j[second]};
 
@@ -169,12 +169,12 @@ TEST(bills_are_few_and_expire_and_a_missed_epilog_charges_nobody_for_the_next_jo
     const struct energy_update ten_j = {COUNTER_ROSE, .added_j = 10};
     struct billing billing = {0};
 
-    billing_book(&billing, (struct owner){1000, 1}, 0);
+    billing_begin_job(&billing, (struct owner){1000, 1}, 0);
     billing_charge(&billing, &(struct owner){1000, 0}, ten_j, 1);
     billing_charge(&billing, &(struct owner){1001, 2}, ten_j, 2);
-    assert_near(billing_settle(&billing, 1)->used_j, 10, 0);
-    assert_false(billing_settle(&billing, 1)->whole);
-    assert_near(billing_settle(&billing, 2)->used_j, 10, 0);
+    assert_near(billing_end_job(&billing, 1)->used_j, 10, 0);
+    assert_false(billing_end_job(&billing, 1)->whole);
+    assert_near(billing_end_job(&billing, 2)->used_j, 10, 0);
 
     for (long job = 3; job < 100; job++)
         billing_charge(&billing, &(struct owner){1000, job}, ten_j, 3);

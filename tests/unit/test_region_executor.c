@@ -1,6 +1,6 @@
 /* Region schedules: on the wire, in playback, and as a rank plays them. */
 #include "policy/kernels/playback.h"
-#include "rank/kernel_messages.h"
+#include "rank/messages.h"
 #include "rank/region_executor.h"
 #include "support/support.h"
 
@@ -49,7 +49,7 @@ static void begin_pass(void)
     region_executor_close(&region_executor);
     region_executor = (struct region_executor){0};
     write_region_schedule();
-    region_executor_learn(&region_executor, &region_schedule);
+    region_executor_add(&region_executor, &region_schedule);
     region_executor_begin(&region_executor, ID,
                           (struct launch_range){NULL, &stream, launch_log.launched, 0}, 0);
 }
@@ -59,7 +59,7 @@ static int mhz_at(double now_s)
     struct clock_pair clocks = {PLAN_MHZ, 0};
 
     region_executor_follow(&region_executor, &launch_log, launch_log.launched, now_s);
-    region_executor_wish(&region_executor, now_s, &clocks);
+    region_executor_override(&region_executor, now_s, &clocks);
     return clocks.core_mhz;
 }
 
@@ -121,11 +121,11 @@ TEST(a_region_schedule_that_has_lost_its_slot_is_not_played)
     begin_pass();
     launch_range(0, LAUNCHES);
     region_schedule.id += REGION_SCHEDULE_SLOTS;
-    region_executor_learn(&region_executor, &region_schedule);
+    region_executor_add(&region_executor, &region_schedule);
     mhz_at(0);
     assert_int_equal(mhz_at(0.6), PLAN_MHZ);
     region_executor_begin(&region_executor, ID, (struct launch_range){0}, 1);
-    assert_null(region_executor.region_schedule);
+    assert_null(region_executor.schedule);
 }
 
 TEST(region_schedules_and_timings_cross_the_wire_whole)

@@ -22,7 +22,7 @@ struct cluster {
     struct link leader;
     struct mux mux;
 
-    void (*garble)(struct part_header *header); /* the last rank's */
+    void (*garble)(struct packet_header *header); /* the last rank's */
     double now_s;
     int rounds;
     bool ended;
@@ -52,7 +52,7 @@ static struct cluster *open_two_nodes(void)
     return open_cluster((const uint64_t[]){7, 7, 9, 9});
 }
 
-static void hear_mux(struct cluster *cluster)
+static void read_mux(struct cluster *cluster)
 {
     for (json_t *message; link_receive(&cluster->leader, &message) == ARRIVED; json_decref(message))
         if (message_type(message) == MESSAGE_ENVELOPE)
@@ -70,16 +70,16 @@ static void run_round(struct cluster *cluster)
 
     mux_flush(&cluster->mux, &cluster->leader);
     for (int i = 0; i < RANKS; i++)
-        sizes[i] = relay_speak(&relays[i], false, cluster->now_s);
+        sizes[i] = relay_prepare(&relays[i], false, cluster->now_s);
     if (cluster->garble)
-        cluster->garble(&relays[RANKS - 1].part.header);
-    cluster->bytes_down += relays[0].part.header.length;
+        cluster->garble(&relays[RANKS - 1].packet.header);
+    cluster->bytes_down += relays[0].packet.header.length;
 
     for (int i = 0; i < RANKS; i++) {
         assert_int_equal(sizes[i], sizes[0]);
         for (int from = 0; from < (i == 0 ? RANKS : 1); from++)
-            memcpy(relays[i].parts + from * sizes[0], &relays[from].part, sizes[0]);
-        next[i] = relay_listen(&relays[i], cluster->now_s);
+            memcpy(relays[i].packets + from * sizes[0], &relays[from].packet, sizes[0]);
+        next[i] = relay_receive(&relays[i], cluster->now_s);
         assert_int_equal(next[i], next[0]);
     }
     cluster->rounds++;
@@ -87,7 +87,7 @@ static void run_round(struct cluster *cluster)
     cluster->ended = next[0] == NO_ROUND;
     for (int i = 0; cluster->ended && i < RANKS; i++)
         relay_close(&relays[i], NULL);
-    hear_mux(cluster);
+    read_mux(cluster);
 }
 
 static void run_for(struct cluster *cluster, double seconds)
@@ -169,7 +169,7 @@ TEST(ranks_under_one_run_gather_only_twice)
     close_cluster(cluster);
 }
 
-TEST(long_reports_from_before_the_greeting_arrive_in_order_and_only_from_other_runs)
+TEST(long_reports_from_before_the_handshake_arrive_in_order_and_only_from_other_runs)
 {
     struct cluster *cluster = open_two_nodes();
 
@@ -238,20 +238,20 @@ TEST(when_the_leader_dies_ranks_on_other_nodes_learn_of_it)
     close_cluster(cluster);
 }
 
-static void raise_version(struct part_header *header)
+static void raise_version(struct packet_header *header)
 {
     header->version++;
 }
 
-static void overstate_length(struct part_header *header)
+static void overstate_length(struct packet_header *header)
 {
     header->length = UINT16_MAX;
 }
 
-TEST(a_part_that_makes_no_sense_ends_all_relays_together)
+TEST(a_packet_that_makes_no_sense_ends_all_relays_together)
 {
     static const struct {
-        void (*garble)(struct part_header *header);
+        void (*garble)(struct packet_header *header);
         const char *trouble;
     } cases[] = {{raise_version, "rank 3 has another version"}, {overstate_length, "garbles"}};
 
@@ -267,9 +267,9 @@ TEST(a_part_that_makes_no_sense_ends_all_relays_together)
 }
 
 /* Counts its calls, and waits as for a rank that never comes. */
-static int never_return(void *calls, const void *part, void *parts, size_t size)
+static int never_return(void *calls, const void *packet, void *packets, size_t size)
 {
-    (void)part, (void)parts, (void)size;
+    (void)packet, (void)packets, (void)size;
     ++*(atomic_int *)calls;
     return pause();
 }
@@ -311,9 +311,9 @@ TEST(a_config_is_not_read_past_its_size)
 }
 
 RUN_TESTS(T(ranks_under_one_run_gather_only_twice),
-          T(long_reports_from_before_the_greeting_arrive_in_order_and_only_from_other_runs),
+          T(long_reports_from_before_the_handshake_arrive_in_order_and_only_from_other_runs),
           T(each_rank_gets_its_own_orders_and_a_plan_travels_once),
           T(when_a_rank_leaves_the_others_last_reports_still_arrive),
           T(when_the_leader_dies_ranks_on_other_nodes_learn_of_it),
-          T(a_part_that_makes_no_sense_ends_all_relays_together),
+          T(a_packet_that_makes_no_sense_ends_all_relays_together),
           T(a_gather_that_never_returns_holds_up_no_call), T(a_config_is_not_read_past_its_size))

@@ -288,7 +288,7 @@ TEST(readings_that_stop_carry_their_age_and_count_as_unknown)
 TEST(a_missing_symbol_empties_one_column)
 {
     struct take *take = take_start(machine_with(1, NULL), 0.1);
-    struct nvml *nvml = &take->recorder.gpus[0].sensor->nvml;
+    struct driver *nvml = &take->recorder.gpus[0].sensor->driver;
 
     nvml->nvmlDeviceGetUtilizationRates = NULL;
     nvml->nvmlDeviceGetCurrentClocksEventReasons = NULL; /* these two have older stand-ins */

@@ -4,7 +4,7 @@
 
 #include "base/stats.h"
 #include "base/text.h"
-#include "sim/visible.h"
+#include "sim/world.h"
 
 static nvmlDevice_t handle_of(unsigned index)
 {

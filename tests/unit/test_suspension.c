@@ -63,7 +63,7 @@ TEST(a_clock_change_that_was_held_up_is_not_taken_for_a_usual_one)
     assert_saves_in_the_end(&scenario);
 }
 
-/* The first poll has looked at its watch before the stop, and reads the counter after it. */
+/* The first poll has read the time before the stop, and reads the counter after it. */
 TEST(a_meter_does_not_take_a_late_reading_for_an_old_one)
 {
     static struct meter meter;

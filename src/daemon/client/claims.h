@@ -13,7 +13,7 @@ enum { JOB_POINTS_MAX = 10, GPU_MAX_W = 100000 };
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 
-/* What a job under `run` says of itself. A zeroed one says nothing. */
+/* A job's claims are what it tells the site about itself. A zeroed one says nothing. */
 struct job_claims {
     bool pausable, paused;
     int point_count; /* of throughput, in any unit, against the limit of each of its GPUs */
@@ -22,7 +22,7 @@ struct job_claims {
 
 enum { RUN_NAME_SIZE = 24 };
 
-/* What such a job is told in return, of one GPU. The limits are 0 if there is none on it. */
+/* What the job is told in return about one GPU. The limits are 0 if the GPU is not capped. */
 struct power_cap {
     int limit_w, top_w;
     bool pause;

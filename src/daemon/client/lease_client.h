@@ -1,9 +1,9 @@
 /*
- * A client's end of its lease. One request is under way at a time, and the newest wish wins. It
- * keeps the lease alive, and takes a new one if the daemon restarts.
+ * A client's end of its lease. One request is under way at a time, and asks for the newest wanted
+ * setting. It keeps the lease alive, and takes a new one if the daemon restarts.
  *
- * In a site it also makes the job's claims, and keeps the power cap that answers them. A request
- * need not wait for that answer, which comes before its own.
+ * In a site it also sends the job's claims (see claims.h), and keeps the power cap that answers
+ * them. A request need not wait for that answer, which comes before its own.
  */
 #pragma once
 
@@ -47,20 +47,20 @@ struct lease_client {
     double left_s, dialled_s;
 };
 
-void lease_client_request_lease(struct lease_client *lease_client, const char *uuid, double now_s);
+void lease_client_request_lease(struct lease_client *client, const char *uuid, double now_s);
 
 /*
  * Takes the clocks that the lease does not allow out of a GPU's list, and returns whether there
  * were any. The top one stays, and stands for the GPU as it was found.
  */
-bool lease_client_trim_clocks(const struct lease_client *lease_client, struct gpu_facts *gpu);
+bool lease_client_trim_clocks(const struct lease_client *client, struct gpu_facts *gpu);
 
 /* Sets what is claimed from now on. */
-void lease_client_claim(struct lease_client *lease_client, const char *run,
+void lease_client_claim(struct lease_client *client, const char *run,
                         const struct job_claims *claims);
 
 /* Takes replies and sends what is wanted. On failure the lease has been given up. */
-bool lease_client_poll(struct lease_client *lease_client, double now_s, struct error *error);
+bool lease_client_poll(struct lease_client *client, double now_s, struct error *error);
 
 /* Ends the lease, at which the daemon restores the GPU. */
-void lease_client_release(struct lease_client *lease_client);
+void lease_client_release(struct lease_client *client);

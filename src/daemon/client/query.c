@@ -10,32 +10,31 @@
 #define NOTICE_PERIOD_S 5
 enum { POLL_MS = 100 };
 
-bool daemon_query_start(struct daemon_query *daemon_query, json_t *request, struct error *error)
+bool daemon_query_start(struct daemon_query *query, json_t *request, struct error *error)
 {
     struct path socket;
 
-    *daemon_query = (struct daemon_query){.asked_s = clock_now_s()};
+    *query = (struct daemon_query){.asked_s = clock_now_s()};
     if (!request)
         return refuse(error, "that cannot be asked of wattshedd");
     if (daemon_socket_path(&socket, error))
-        daemon_query->link =
-            channel_dial(&daemon_query->channel, socket.text, STATUS_MESSAGE_LIMIT, error);
-    link_send(&daemon_query->link, request);
-    if (!daemon_query->link.self)
+        query->link = channel_dial(&query->channel, socket.text, STATUS_MESSAGE_LIMIT, error);
+    link_send(&query->link, request);
+    if (!query->link.self)
         error_prefix(error, "no wattshedd is running");
-    return daemon_query->link.self;
+    return query->link.self;
 }
 
-json_t *daemon_query_finish(struct daemon_query *daemon_query, struct error *error)
+json_t *daemon_query_finish(struct daemon_query *query, struct error *error)
 {
-    struct channel *channel = &daemon_query->channel;
+    struct channel *channel = &query->channel;
     json_t *reply = NULL;
     enum arrival arrival;
 
-    while ((arrival = link_receive(&daemon_query->link, &reply)) == NOTHING_YET &&
-           clock_now_s() < daemon_query->asked_s + PATIENCE_S)
+    while ((arrival = link_receive(&query->link, &reply)) == NOTHING_YET &&
+           clock_now_s() < query->asked_s + PATIENCE_S)
         poll(&(struct pollfd){channel->descriptor, channel_events(channel), 0}, 1, POLL_MS);
-    link_close(&daemon_query->link);
+    link_close(&query->link);
 
     json_t *result = json_incref(read_result(reply));
     if (arrival != ARRIVED)
@@ -49,10 +48,10 @@ json_t *daemon_query_finish(struct daemon_query *daemon_query, struct error *err
 
 json_t *inquire_status(struct error *error)
 {
-    struct daemon_query daemon_query;
+    struct daemon_query query;
 
-    return daemon_query_start(&daemon_query, message_of_type(MESSAGE_STATUS), error)
-               ? daemon_query_finish(&daemon_query, error)
+    return daemon_query_start(&query, message_of_type(MESSAGE_STATUS), error)
+               ? daemon_query_finish(&query, error)
                : NULL;
 }
 
@@ -60,15 +59,14 @@ json_t *inquire_status(struct error *error)
 void saving_notice_send(struct saving_notice *notice, const char *uuid, double saved_j,
                         bool is_last)
 {
-    struct daemon_query daemon_query;
+    struct daemon_query query;
     struct error unused;
 
     if (isnan(saved_j) || (!is_last && clock_now_s() < notice->told_s + NOTICE_PERIOD_S))
         return;
     notice->told_s = clock_now_s();
-    if (daemon_query_start(&daemon_query, message_saving(uuid, saved_j - notice->told_j),
-                           &unused)) {
-        link_close(&daemon_query.link);
+    if (daemon_query_start(&query, message_saving(uuid, saved_j - notice->told_j), &unused)) {
+        link_close(&query.link);
         notice->told_j = saved_j;
     }
 }

@@ -11,10 +11,10 @@ struct daemon_query {
 };
 
 /* Takes over `request`. If it succeeds, finish the query. */
-bool daemon_query_start(struct daemon_query *daemon_query, json_t *request, struct error *error);
+bool daemon_query_start(struct daemon_query *query, json_t *request, struct error *error);
 
 /* Waits for the result, which is the caller's to free. */
-json_t *daemon_query_finish(struct daemon_query *daemon_query, struct error *error);
+json_t *daemon_query_finish(struct daemon_query *query, struct error *error);
 
 json_t *inquire_status(struct error *error);
 

@@ -4,7 +4,7 @@
  *   lease {gpu}            and then, on the same connection:
  *     clock {core_mhz}, memory {memory_mhz}, limit {limit_w}
  *     beat                 to show that the client is alive
- *     claims               in a site: see site_messages.h
+ *     claims               in a site: see claims.h
  *   status
  *   reset {gpu}            ends its lease, and may begin or end a Slurm job there
  *   saving {gpu, added_j}  what the caller's job has saved since it last said
@@ -27,10 +27,10 @@ const char *read_gpu(const json_t *message); /* of a lease, a reset or a saving 
 struct lease_terms {
     double silence_s; /* without a request or a beat, after which it ends */
     bool restarts;    /* if the daemon stops, another may take its place */
-    bool in_site;     /* so it takes the claims of site_messages.h */
+    bool in_site;     /* so it takes the claims of claims.h */
 };
 
-/* The done that answers a lease. What it does not say is read as 0. */
+/* The reply to a lease request. What it does not say is read as 0. */
 json_t *message_leased(struct setting_range setting_range, struct lease_terms terms);
 struct setting_range read_setting_range(const json_t *message);
 struct lease_terms read_lease_terms(const json_t *message);
@@ -44,7 +44,7 @@ int read_clock(const json_t *message);
 json_t *message_memory(int memory_mhz); /* 0 unlocks */
 int read_memory(const json_t *message);
 
-/* The done that answers a request whose place a newer one has taken. */
+/* The reply to a request that a newer one has replaced. */
 json_t *message_superseded(void);
 
 json_t *message_lease_ended(const char *text, bool may_ask_again);
@@ -62,6 +62,6 @@ bool read_reset(const json_t *message, struct reset *reset);
 json_t *message_saving(const char *uuid, double added_j);
 double read_saving(const json_t *message); /* NAN if malformed */
 
-/* The done that answers a status or a reset. It takes over `result`, which a reader borrows. */
+/* The reply to a status or a reset request. It takes over `result`, which a reader borrows. */
 json_t *message_result(json_t *result);
 json_t *read_result(const json_t *message);

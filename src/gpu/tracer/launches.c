@@ -24,8 +24,8 @@ struct function {
     uint64_t hash;
 };
 
-struct loan {
-    struct loan *next;
+struct record_buffer {
+    struct record_buffer *next;
     max_align_t bytes[];
 };
 
@@ -33,7 +33,7 @@ struct loan {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct function functions[FUNCTION_SLOTS];
 static struct names names;
-static struct loan *loans;
+static struct record_buffer *record_buffers;
 static const void *graphs[GRAPHS_MAX];
 static uint32_t slot_by_correlation[CORRELATION_SLOTS];
 
@@ -102,7 +102,7 @@ struct target {
         }                                                           \
     }
 
-/* A call for per-thread default streams has the arguments of its twin. */
+/* A call for per-thread default streams has the same arguments as the plain call. */
 static struct target read_target(CUpti_CallbackId id, const void *arguments)
 {
     const cuLaunchKernel_params *plain = arguments;
@@ -154,33 +154,33 @@ void CUPTIAPI note_launch(void *unused, CUpti_CallbackDomain domain, CUpti_Callb
 }
 
 /* Without a buffer, CUPTI drops records. */
-void CUPTIAPI lend_buffer(uint8_t **buffer, size_t *size, size_t *records)
+void CUPTIAPI allocate_buffer(uint8_t **buffer, size_t *size, size_t *records)
 {
     *records = (size_t)clamp(LAUNCH_LOG.batch, 1, BATCH_MAX);
     *size = (*records + 1) * RECORD_BYTES;
 
-    struct loan *loan = malloc(sizeof *loan + *size);
-    *buffer = loan ? (uint8_t *)loan->bytes : NULL;
-    if (!loan)
+    struct record_buffer *ours = malloc(sizeof *ours + *size);
+    *buffer = ours ? (uint8_t *)ours->bytes : NULL;
+    if (!ours)
         return;
     pthread_mutex_lock(&mutex);
-    loan->next = loans;
-    loans = loan;
+    ours->next = record_buffers;
+    record_buffers = ours;
     pthread_mutex_unlock(&mutex);
 }
 
 /* A profiler that was collecting before us may have left buffers, which are not ours to free. */
-static void end_loan(const uint8_t *buffer)
+static void free_buffer(const uint8_t *buffer)
 {
-    struct loan **at = &loans, *loan;
+    struct record_buffer **at = &record_buffers, *ours;
 
     pthread_mutex_lock(&mutex);
-    while ((loan = *at) && (const uint8_t *)loan->bytes != buffer)
-        at = &loan->next;
-    if (loan)
-        *at = loan->next;
+    while ((ours = *at) && (const uint8_t *)ours->bytes != buffer)
+        at = &ours->next;
+    if (ours)
+        *at = ours->next;
     pthread_mutex_unlock(&mutex);
-    free(loan);
+    free(ours);
 }
 
 static void note_time(uint32_t correlation, uint64_t start_ns, uint64_t end_ns)
@@ -211,5 +211,5 @@ void CUPTIAPI note_times(CUcontext context, uint32_t stream, uint8_t *buffer, si
         else if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && !kernel->graphId)
             note_time(kernel->correlationId, kernel->start, kernel->end);
     }
-    end_loan(buffer);
+    free_buffer(buffer);
 }

@@ -12,6 +12,6 @@ bool listen_for_launches(CUpti_SubscriberHandle subscriber, struct error *error)
 
 void CUPTIAPI note_launch(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                           const void *data);
-void CUPTIAPI lend_buffer(uint8_t **buffer, size_t *size, size_t *records);
+void CUPTIAPI allocate_buffer(uint8_t **buffer, size_t *size, size_t *records);
 void CUPTIAPI note_times(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
                          size_t filled);

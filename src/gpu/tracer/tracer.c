@@ -29,7 +29,7 @@ static bool start_listening(struct error *error)
 static bool start_timing(struct error *error)
 {
     level = TRACE_TIMES;
-    return CUPTI_CALL(&cupti, error, cuptiActivityRegisterCallbacks, lend_buffer, note_times) &&
+    return CUPTI_CALL(&cupti, error, cuptiActivityRegisterCallbacks, allocate_buffer, note_times) &&
            CUPTI_CALL(&cupti, error, cuptiActivityEnable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) &&
            CUPTI_CALL(&cupti, error, cuptiActivityEnable, CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
 }
@@ -94,7 +94,7 @@ static void note_exit(void)
 
 struct launch_log LAUNCH_LOG;
 
-/* Subscribing now lets CUPTI see graphs being made. On failure, a rank that asks hears why. */
+/* Subscribing now lets CUPTI see graphs being made. On failure, a rank that asks is told why. */
 int InitializeInjection(void)
 {
     struct error unused;

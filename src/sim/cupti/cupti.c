@@ -5,8 +5,7 @@
 #include <stdlib.h>
 
 #include "gpu/tracer/cupti_library.h"
-#include "sim/call.h"
-#include "sim/watcher.h"
+#include "sim/engine.h"
 
 enum { BUFFERS_MAX = 4096, BYTES_PER_BLOCK = 4096 };
 
@@ -27,11 +26,11 @@ struct buffer {
 struct CUpti_Subscriber_st {
     CUpti_CallbackFunc callback;
     void *context;
-    bool hears_kernels, hears_graphs;
+    bool wants_kernels, wants_graphs;
 };
 
 /* The world's lock guards all of this. */
-static struct CUpti_Subscriber_st holder;
+static struct CUpti_Subscriber_st subscription;
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
 static bool times_kernels, times_graphs;
@@ -131,20 +130,20 @@ static void call_back(const struct sim_launch *launch, uint32_t correlation)
 
     for (data.callbackSite = CUPTI_API_ENTER; data.callbackSite <= CUPTI_API_EXIT;
          data.callbackSite++)
-        holder.callback(holder.context, CUPTI_CB_DOMAIN_DRIVER_API,
-                        launch->is_graph ? CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch
-                                         : CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
-                        &data);
+        subscription.callback(subscription.context, CUPTI_CB_DOMAIN_DRIVER_API,
+                              launch->is_graph ? CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch
+                                               : CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
+                              &data);
 }
 
 /* Callbacks run with the world locked, so one that called CUDA would hang, as it may for real. */
-static void watch(const struct sim_launch *launch)
+static void on_launch(const struct sim_launch *launch)
 {
     struct sim_world *world = sim_attach();
 
     sim_lock(world);
     correlations++;
-    if (launch->is_graph ? holder.hears_graphs : holder.hears_kernels)
+    if (launch->is_graph ? subscription.wants_graphs : subscription.wants_kernels)
         call_back(launch, correlations);
     if ((launch->is_graph ? times_graphs : times_kernels) && launch->end > launch->first)
         add_record(launch, correlations);
@@ -155,11 +154,11 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFun
                            void *userdata)
 {
     ENTER_CUPTI();
-    if (holder.callback)
+    if (subscription.callback)
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-    holder = (struct CUpti_Subscriber_st){.callback = callback, .context = userdata};
-    *subscriber = &holder;
-    ws_sim_watch(watch);
+    subscription = (struct CUpti_Subscriber_st){.callback = callback, .context = userdata};
+    *subscriber = &subscription;
+    ws_sim_on_launch(on_launch);
     return CUPTI_SUCCESS;
 }
 
@@ -175,9 +174,9 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscrib
 {
     ENTER_CUPTI();
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API && cbid == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel)
-        subscriber->hears_kernels = enable;
+        subscriber->wants_kernels = enable;
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API && cbid == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch)
-        subscriber->hears_graphs = enable;
+        subscriber->wants_graphs = enable;
     return CUPTI_SUCCESS;
 }
 
