@@ -77,20 +77,16 @@ static bool rename_node(const char *name, struct site_config *site, struct error
            refuse(error, "--node \"%.70s\" cannot name a node (write a host's name)", name);
 }
 
-static void note_entry(const char *uuid, void *found)
-{
-    (void)uuid;
-    *(bool *)found = true;
-}
-
 /* With nothing to do the driver is left alone, since it may be what hung the last daemon. */
 static int restore_and_exit(struct daemon_context *context)
 {
-    bool found = false, caps = daemon_keeps_caps(context);
+    struct names uuids = {0};
+    bool found = !journal_list(&context->journal, &uuids) || uuids.count;
+    bool caps = daemon_keeps_caps(context);
     int restored, status = EXIT_DONE;
     struct error error;
 
-    journal_each(&context->journal, note_entry, &found);
+    names_free(&uuids);
     if ((found || caps) && !nvml_start(&context->nvml, &error))
         return complain(&error);
     if (caps && !apply_fallbacks(context, &error))

@@ -7,9 +7,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "daemon/cap.h"
 #include "daemon/recovery.h"
+#include "gpu/parallel.h"
 
 enum { FALLBACK_VERSION = 1 };
 
@@ -90,9 +90,8 @@ bool fallback_store(const struct daemon_context *context, const char *uuid,
 }
 
 struct lowering {
-    struct gpu_state gpu;
-    pthread_t thread;
-    bool started;
+    const struct daemon_context *context;
+    int index, gpu_count;
     struct error fault; /* or empty */
 };
 
@@ -107,53 +106,39 @@ int lock_caps(const struct daemon_context *context, double patience_s, bool *bus
                : -1;
 }
 
-static void *lower_one(void *argument)
+static void lower_one(void *task)
 {
-    struct lowering *lowering = argument;
-    struct gpu_state *gpu = &lowering->gpu;
+    struct lowering *lowering = task;
+    const struct daemon_context *context = lowering->context;
+    struct gpu_state gpu;
     struct device device;
 
-    if (device_open_index(&gpu->context->nvml, (unsigned)gpu->view.index, &device,
-                          &lowering->fault)) {
-        cap_close(&(struct cap){.gpu = gpu, .device = &device});
-        lowering->fault = gpu->view.cap.stuck;
+    if (gpu_state_open(&gpu, context, lowering->index, clock_now_s(), &lowering->fault) &&
+        device_open_index(&context->nvml, (unsigned)lowering->index, &device, &lowering->fault)) {
+        gpu_state_share(&gpu, lowering->gpu_count);
+        cap_close(&(struct cap){.gpu = &gpu, .device = &device});
+        lowering->fault = gpu.view.cap.stuck;
     }
-    return NULL;
+    gpu_state_free(&gpu);
 }
 
-/* Each GPU has a thread, so one that hangs keeps no other from being lowered. */
 static bool lower_all(const struct daemon_context *context, int count, struct error *error)
 {
     struct lowering *lowerings = calloc((size_t)count + 1, sizeof *lowerings);
-    bool ok = true, hangs = false;
 
     if (!lowerings)
         return fail_memory(error);
-    for (int i = 0; i < count; i++) {
-        struct lowering *lowering = &lowerings[i];
+    for (int i = 0; i < count; i++)
+        lowerings[i] =
+            (struct lowering){context, i, count, {.text = "the driver is not answering"}};
 
-        if (!gpu_state_open(&lowering->gpu, context, i, clock_now_s(), &lowering->fault))
-            continue;
-        gpu_state_share(&lowering->gpu, count);
-        lowering->started = thread_start(&lowering->thread, lower_one, lowering, "fallback") ||
-                            fail(&lowering->fault, "cannot start a thread");
-    }
-
-    double until_s = clock_now_s() + STALL_S;
-    for (int i = 0; i < count; i++) {
-        struct lowering *lowering = &lowerings[i];
-        bool hung = lowering->started && !thread_join(lowering->thread, until_s);
-
-        if (hung || *lowering->fault.text)
-            ok = fail(error, "GPU %d may not keep to its fallback: %s", i,
-                      hung ? "the driver is not answering" : lowering->fault.text);
-        if (!hung)
-            gpu_state_free(&lowering->gpu);
-        hangs |= hung;
-    }
-    if (!hangs)
-        free(lowerings);
-    return ok; /* NOLINT(clang-analyzer-unix.Malloc): a thread that hangs keeps them */
+    bool started = parallel_run(lower_one, lowerings, sizeof *lowerings, count, STALL_S, error);
+    bool ok = started;
+    for (int i = 0; started && i < count; i++)
+        if (*lowerings[i].fault.text)
+            ok = fail(error, "GPU %d may not keep to its fallback: %s", i, lowerings[i].fault.text);
+    free(lowerings);
+    return ok;
 }
 
 bool apply_fallbacks(const struct daemon_context *context, struct error *error)

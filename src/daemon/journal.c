@@ -310,20 +310,21 @@ void journal_unlock(struct journal_entry *entry)
     entry->lock = -1;
 }
 
-void journal_each(const struct journal *journal, void (*visit)(const char *uuid, void *context),
-                  void *context)
+bool journal_list(const struct journal *journal, struct names *uuids)
 {
     DIR *folder = opendir(journal->folder.text);
+    bool listed = true;
 
     if (!folder)
-        return;
+        return true;
     for (const struct dirent *file; (file = readdir(folder));) {
         const char *suffix = strchr(file->d_name, '.');
         char uuid[GPU_TEXT_SIZE];
 
         if (suffix && strcmp(suffix, ENTRY_SUFFIX) == 0 &&
             text_format(uuid, sizeof uuid, "%.*s", (int)(suffix - file->d_name), file->d_name))
-            visit(uuid, context);
+            listed &= names_add(uuids, uuid) >= 0;
     }
     closedir(folder);
+    return listed;
 }

@@ -9,6 +9,7 @@
 #include <jansson.h>
 
 #include "base/file.h"
+#include "base/names.h"
 #include "gpu/device.h"
 
 /* Makes a folder if need be, and refuses one that anyone else could write to. */
@@ -90,6 +91,5 @@ void journal_unlock(struct journal_entry *entry);
 
 bool journal_has(const struct journal *journal, const char *uuid, const char *suffix);
 
-/* Calls `visit` with the UUID of each GPU that has an entry. */
-void journal_each(const struct journal *journal, void (*visit)(const char *uuid, void *context),
-                  void *context);
+/* Adds the UUID of each GPU that has an entry. Fails only without memory. */
+bool journal_list(const struct journal *journal, struct names *uuids);

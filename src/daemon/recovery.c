@@ -2,9 +2,8 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/text.h"
-#include "base/thread.h"
+#include "gpu/parallel.h"
 
 enum { DRIVER_PATIENCE_S = 4 };
 
@@ -104,72 +103,48 @@ enum orphan restore_orphan(const struct daemon_context *context, struct device d
     return orphan;
 }
 
-/* A thread that restores one GPU. */
-struct restorer {
+struct restoration {
     const struct daemon_context *context;
     double patience_s;
     struct device device;
-    pthread_t thread;
     enum orphan orphan;
     struct error error;
-    struct restorer *next;
 };
 
-struct restorers {
-    struct restorer pattern;
-    struct restorer *first;
-    bool start_failed;
-};
-
-static void *run_restorer(void *argument)
+static void restore_one(void *task)
 {
-    struct restorer *restorer = argument;
+    struct restoration *gpu = task;
 
-    restorer->orphan =
-        restore_orphan(restorer->context, restorer->device, restorer->patience_s, &restorer->error);
-    return NULL;
-}
-
-static void start_restorer(const char *uuid, void *context)
-{
-    struct restorers *restorers = context;
-    struct restorer *restorer = malloc(sizeof *restorer);
-
-    if (restorer) {
-        *restorer = restorers->pattern;
-        TEXT_COPY(restorer->device.uuid, uuid);
-        restorer->next = restorers->first;
-    }
-    if (restorer && thread_start(&restorer->thread, run_restorer, restorer, "restore")) {
-        restorers->first = restorer;
-    } else {
-        restorers->start_failed = true;
-        free(restorer);
-    }
+    gpu->orphan = restore_orphan(gpu->context, gpu->device, gpu->patience_s, &gpu->error);
 }
 
 bool restore_orphans(const struct daemon_context *context, double patience_s, int *restored,
                      struct error *error)
 {
-    struct restorers restorers = {.pattern = {.context = context, .patience_s = patience_s}};
+    struct names uuids = {0};
+    bool listed = journal_list(&context->journal, &uuids);
+    int count = uuids.count;
+    struct restoration *gpus = calloc((size_t)count + 1, sizeof *gpus);
 
-    journal_each(&context->journal, start_restorer, &restorers);
-
-    double until_s = clock_now_s() + DRIVER_PATIENCE_S;
-    bool ok = !restorers.start_failed || fail(error, "cannot start a thread to restore a GPU");
-    *restored = 0;
-    for (struct restorer *restorer = restorers.first, *next; restorer; restorer = next) {
-        next = restorer->next;
-        if (!thread_join(restorer->thread, until_s)) {
-            ok = fail(error, "%s may still be changed: the driver is not answering",
-                      restorer->device.uuid);
-            continue;
-        }
-        *restored += restorer->orphan == ORPHAN_RESTORED;
-        if (restorer->orphan == ORPHAN_STUCK)
-            ok = fail(error, "%s", restorer->error.text);
-        free(restorer);
+    for (int i = 0; gpus && i < count; i++) {
+        gpus[i] = (struct restoration){context, patience_s, .orphan = ORPHAN_STUCK};
+        TEXT_COPY(gpus[i].device.uuid, uuids.items[i]);
+        error_set(&gpus[i].error, false, "%s may still be changed: the driver is not answering",
+                  uuids.items[i]);
     }
+    names_free(&uuids);
+    *restored = 0;
+    if (!gpus)
+        return fail_memory(error);
+
+    bool started = parallel_run(restore_one, gpus, sizeof *gpus, count, DRIVER_PATIENCE_S, error);
+    bool ok = started && (listed || fail_memory(error));
+    for (int i = 0; i < count; i++) {
+        *restored += gpus[i].orphan == ORPHAN_RESTORED;
+        if (started && gpus[i].orphan == ORPHAN_STUCK)
+            ok = fail(error, "%s", gpus[i].error.text);
+    }
+    free(gpus);
     if (*restored)
         daemon_log(context, "restored %d GPU%s that a dead daemon had left", *restored,
                    *restored == 1 ? "" : "s");

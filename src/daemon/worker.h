@@ -12,7 +12,7 @@ struct lease_connection {
     struct client *client; /* NULL if there is none */
     double active_s;
     struct quota quota;
-    bool has_more; /* requests than were read at once */
+    bool has_more; /* more requests are waiting than were read at once */
 };
 
 struct worker {

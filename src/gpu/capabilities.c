@@ -1,29 +1,17 @@
 #include "gpu/capabilities.h"
 
 #include <math.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "gpu/energy_counter.h"
+#include "gpu/parallel.h"
 
 enum { COUNTER_STEPS = 4 };
 
 #define POLL_S 0.002
 #define TIMING_S 2.5
-
-/*
- * The inspection of one GPU. A call may never return, so both its thread and the caller hold a
- * reference.
- */
-struct inspection {
-    atomic_int references;
-    char name[GPU_TEXT_SIZE];
-    struct capabilities capabilities;
-};
 
 static bool time_counter(const struct device *device, struct capabilities *capabilities)
 {
@@ -71,21 +59,22 @@ bool count_processes(const struct device *device, int *count, struct error *erro
     return true;
 }
 
-static void examine(const char *name, struct capabilities *capabilities)
+static void inspect(void *task)
 {
+    struct capabilities *capabilities = task;
     struct gpu_sample sample;
     struct device device;
     struct error unused;
     struct driver nvml;
     unsigned index = 0;
 
-    capabilities->index = -1;
+    *capabilities->fault.text = '\0';
     if (!nvml_start(&nvml, &capabilities->fault))
         return;
     (void)NVML_TRY(&nvml, nvmlSystemGetDriverVersion, capabilities->driver,
                    sizeof capabilities->driver);
     (void)NVML_TRY(&nvml, nvmlSystemGetCudaDriverVersion, &capabilities->cuda_version);
-    if (!visible_gpus_open(&nvml, name, &device, &capabilities->fault))
+    if (!visible_gpus_open(&nvml, capabilities->name, &device, &capabilities->fault))
         return;
     if (NVML_CALL(&nvml, &unused, nvmlDeviceGetIndex, device.handle, &index))
         capabilities->index = (int)index;
@@ -104,60 +93,16 @@ static void examine(const char *name, struct capabilities *capabilities)
         capabilities->floor_w = device_read_field(&device, NVML_FI_PWR_SMOOTHING_APPLIED_TMP_FLOOR);
 }
 
-static void release(struct inspection *inspection)
-{
-    if (--inspection->references == 0)
-        free(inspection);
-}
-
-static void *run_inspection(void *argument)
-{
-    struct inspection *inspection = argument;
-
-    examine(inspection->name, &inspection->capabilities);
-    release(inspection);
-    return NULL;
-}
-
-static struct inspection *start_inspection(const char *name)
-{
-    struct inspection *inspection = calloc(1, sizeof *inspection);
-    pthread_t thread;
-
-    if (!inspection)
-        return NULL;
-    inspection->references = 2;
-    TEXT_COPY(inspection->name, name);
-    if (!thread_start(&thread, run_inspection, inspection, "inspect")) {
-        free(inspection);
-        return NULL;
-    }
-    pthread_detach(thread);
-    return inspection;
-}
-
-bool capabilities_take(const struct visible_gpus *visible_gpus, double patience_s,
+bool capabilities_take(const struct visible_gpus *gpus, double patience_s,
                        struct capabilities *capabilities, struct error *error)
 {
-    struct inspection *inspections[VISIBLE_GPUS_MAX];
-    double until_s = clock_now_s() + patience_s;
-    int started = 0;
-
-    for (; started < visible_gpus->count; started++) {
-        inspections[started] = start_inspection(visible_gpus->names[started]);
-        if (!inspections[started])
-            break;
+    for (int i = 0; i < gpus->count; i++) {
+        capabilities[i] =
+            (struct capabilities){.fault.text = "the driver does not answer for it", .index = -1};
+        TEXT_COPY(capabilities[i].name, gpus->names[i]);
     }
-    for (int i = 0; i < started; i++) {
-        while (inspections[i]->references > 1 && clock_now_s() < until_s)
-            clock_sleep(10 * POLL_S);
-        capabilities[i] = inspections[i]->references == 1
-                              ? inspections[i]->capabilities
-                              : (struct capabilities){
-                                    .fault.text = "the driver does not answer for it", .index = -1};
-        release(inspections[i]);
-    }
-    return started == visible_gpus->count || fail(error, "cannot start a thread");
+    return parallel_run(inspect, capabilities, sizeof *capabilities, gpus->count, patience_s,
+                        error);
 }
 
 bool capabilities_is_repeat(const struct capabilities *capabilities, int at)

@@ -5,7 +5,8 @@
 #include "gpu/visible_gpus.h"
 
 struct capabilities {
-    struct error fault; /* why it cannot be read at all; empty if it can */
+    char name[GPU_TEXT_SIZE]; /* as in the list of visible GPUs */
+    struct error fault;       /* why it cannot be read at all; empty if it can */
     char driver[GPU_TEXT_SIZE];
     int cuda_version; /* the driver's, such as 12040; or 0 */
     int index;        /* as nvidia-smi numbers it, or -1 */
@@ -23,7 +24,7 @@ struct capabilities {
 };
 
 /* Inspects all the GPUs at once. One that takes over `patience_s` gets a fault. */
-bool capabilities_take(const struct visible_gpus *visible_gpus, double patience_s,
+bool capabilities_take(const struct visible_gpus *gpus, double patience_s,
                        struct capabilities *capabilities, struct error *error);
 
 /* Whether an earlier GPU in the list is the same board, as it is for several MIG slices. */

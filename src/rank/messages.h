@@ -18,8 +18,8 @@
 
 #include "base/message.h"
 #include "daemon/client/claims.h"
-#include "gpu/device.h"
 #include "gpu/launch_log.h"
+#include "gpu/sensors.h"
 #include "policy/batch.h"
 #include "policy/energy/step.h"
 #include "policy/kernels/region_schedule.h"

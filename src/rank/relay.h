@@ -23,7 +23,7 @@
  * A rank's link to a leader that may be under another `run`. Until the relay has found that out,
  * messages go to the rank's own run, and copies wait in case they must go further.
  *
- * One thread uses the link, and the relay's thread the functions after it.
+ * One thread uses the link, and the relay's thread carries its messages.
  */
 enum route_kind { ROUTE_UNKNOWN, ROUTE_DIRECT, ROUTE_RELAYED };
 

@@ -10,8 +10,8 @@
 /*
  * Where a training thread waits out a pause. The polling thread shuts the gate before one step, and
  * only for a while: the training thread keeps the time itself, so nobody can leave it waiting.
+ * A zeroed gate is open.
  */
-/* A zeroed gate is open. */
 struct gate {
     _Atomic long shut_before; /* a step, or 0 */
     _Atomic double opens_s;
