@@ -1,9 +1,10 @@
 #include "analysis/recording.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/stats.h"
+
+enum { GAP_INTERVALS = 10 };
 
 bool recording_gpu(struct recording *recording, const char *name, int *gpu, struct error *error)
 {
@@ -126,6 +127,11 @@ double track_interval_s(const struct track *track)
     return count ? intervals_s[(count - 1) / 2] : NAN;
 }
 
+double track_gap_s(const struct track *track)
+{
+    return fmax(LEAST_GAP_S, GAP_INTERVALS * track_interval_s(track));
+}
+
 void track_free(struct track *track)
 {
     free(track->samples);
@@ -142,4 +148,76 @@ void recording_free(struct recording *recording)
     names_free(&recording->gpus);
     names_free(&recording->phases);
     *recording = (struct recording){0};
+}
+
+struct integrator integrator_open(const struct track *track, double origin_s)
+{
+    return (struct integrator){
+        {.track = track}, origin_s, track ? track_gap_s(track) : 0, -INFINITY, -INFINITY};
+}
+
+void metered_add(struct metered *sum, struct metered more)
+{
+    sum->covered_s += more.covered_s;
+    sum->energy_j += more.energy_j;
+    sum->readings += more.readings;
+    sum->judged_s += more.judged_s;
+    sum->limited_s += more.limited_s;
+}
+
+/* Skips gaps, and after a step back in time skips all that has been covered already. */
+static bool take_reading(struct integrator *integrator)
+{
+    struct walk *walk = &integrator->walk;
+
+    while (walk->track && walk_next(walk)) {
+        double from_s = walk->reading.time_s - integrator->origin_s,
+               until_s = from_s + walk->holds_s;
+
+        if (walk->holds_s > 0 && walk->holds_s <= integrator->gap_s &&
+            until_s > integrator->until_s) {
+            integrator->from_s = greater(from_s, integrator->until_s);
+            integrator->until_s = until_s;
+            return true;
+        }
+    }
+    *integrator = integrator_open(NULL, 0);
+    return false;
+}
+
+static struct metered part_of_reading(const struct walk *walk, double time_s)
+{
+    const struct power_reading *reading = &walk->reading;
+    double share = time_s / walk->holds_s;
+
+    return (struct metered){
+        .covered_s = time_s,
+        .energy_j =
+            isnan(reading->counted_j) ? reading->power_w * time_s : reading->counted_j * share,
+        .readings = share,
+        .judged_s = reading->limit != LIMIT_UNKNOWN ? time_s : 0,
+        .limited_s = reading->limit == POWER_LIMITED ? time_s : 0,
+    };
+}
+
+struct metered integrator_read(struct integrator *integrator, double from_s, double until_s)
+{
+    struct metered sum = {0};
+
+    do {
+        double time_s = lesser(until_s, integrator->until_s) - greater(from_s, integrator->from_s);
+        if (time_s > 0)
+            metered_add(&sum, part_of_reading(&integrator->walk, time_s));
+    } while (integrator->until_s < until_s && take_reading(integrator));
+    return sum;
+}
+
+double metered_energy_j(struct metered metered)
+{
+    return metered.covered_s > 0 ? metered.energy_j : NAN;
+}
+
+double metered_limited_s(struct metered metered)
+{
+    return metered.judged_s > 0 ? metered.limited_s : NAN;
 }

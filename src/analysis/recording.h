@@ -16,6 +16,8 @@ enum { RECORDING_GPUS_MAX = 1 << 14, PHASES_MAX = 1000, READINGS_MAX = 1 << 30 }
 /* From here up a value is no reading: DCGM writes a huge number for none. */
 #define SENTINEL_W 1e9
 
+#define LEAST_GAP_S 5
+
 struct power_reading {
     double time_s;
     double power_w;
@@ -24,7 +26,7 @@ struct power_reading {
     enum { LIMIT_UNKNOWN, NOT_LIMITED, POWER_LIMITED } limit;
 };
 
-/* Each interval takes up the rounding of the one before, so their sum never drifts. */
+/* Each interval absorbs the rounding of the one before, so their sum never drifts. */
 struct sample {
     float holds_s;
     float power_w;
@@ -62,11 +64,14 @@ bool recording_phase(struct recording *recording, const char *name, int *phase,
 
 bool track_add(struct track *track, struct power_reading reading, struct error *error);
 
-/* The same for a reading of nothing but power, at speed. */
+/* A faster track_add for a reading that has only power. */
 bool track_add_power(struct track *track, double time_s, double power_w, struct error *error);
 
-/* The median time between readings, of a few thousand that are not at one moment; or NAN. */
+/* The median of a few thousand positive intervals between readings, or NAN. */
 double track_interval_s(const struct track *track);
+
+/* An interval counts unless it steps back in time, or is longer than this. */
+double track_gap_s(const struct track *track);
 
 void track_free(struct track *track);
 void recording_free(struct recording *recording);
@@ -98,3 +103,28 @@ static inline bool walk_next(struct walk *walk)
     walk->taken++;
     return true;
 }
+
+/* The part of an interval that the log covers, and what it shows for that part. */
+struct metered {
+    double covered_s;
+    double energy_j;
+    double readings;  /* a reading that holds partly within the time counts in part */
+    double judged_s;  /* the time for which the log says if the GPU was power-limited */
+    double limited_s; /* the time for which it was */
+};
+
+struct integrator {
+    struct walk walk;
+    double origin_s, gap_s;
+    double from_s, until_s; /* for which the walk's reading holds, after the origin */
+};
+
+/* Integrates a track over successive intervals, timed from `origin_s`. The track may be NULL. */
+struct integrator integrator_open(const struct track *track, double origin_s);
+struct metered integrator_read(struct integrator *integrator, double from_s, double until_s);
+
+void metered_add(struct metered *sum, struct metered more);
+
+/* Unknown is not zero: these are NAN where the log says nothing. */
+double metered_energy_j(struct metered metered);
+double metered_limited_s(struct metered metered);

@@ -1,10 +1,40 @@
-/* All that is reported of a recording. */
+/* The statistics of a recording: energy, levels, rolling means, ramps and oscillations. */
 #pragma once
 
-#include "analysis/spectrum.h"
 #include "analysis/tariff.h"
+#include "analysis/total.h"
 #include "analysis/usage.h"
-#include "analysis/windows.h"
+
+enum { OSCILLATIONS_MAX = 3 };
+
+struct oscillation {
+    double frequency_hz;
+    double amplitude_w; /* half the swing, from trough to crest */
+};
+
+/* A zeroed spectrum is that of a log that is too short for one. */
+struct spectrum {
+    int count;
+    double *frequency_hz, *amplitude_w;
+    int oscillation_count;
+    struct oscillation oscillations[OSCILLATIONS_MAX]; /* strongest first */
+};
+
+/* The rolling mean, over complete windows. Both figures are NAN if there is none. */
+struct rolling {
+    double window_s;
+    double peak_w;
+    double over_budget; /* the share of windows; NAN without a budget too */
+};
+
+struct rolling total_roll(const struct total *total, double window_s, double budget_w);
+
+/* The greatest changes from one moment to another `over_s` later; NAN if there is none. */
+struct ramp {
+    double over_s;
+    double rise_w, rise_at_s;
+    double fall_w, fall_at_s;
+};
 
 enum { SURVEY_WINDOWS_MAX = 16, RAMPS_MAX = 3 };
 enum percentile { P5, MEDIAN, P95, P99, PERCENTILES };
@@ -34,18 +64,18 @@ struct survey {
     struct spectrum spectrum;
 };
 
-/* The survey points into the recording, and into the arena. */
+/* The result points into the recording, and into the arena. */
 bool survey_make(const struct recording *recording, const struct survey_options *options,
-                 struct arena *arena, struct survey *survey, struct warnings *warnings,
+                 struct arena *arena, struct survey *stats, struct warnings *warnings,
                  struct error *error);
 
 /* Whether the readings come often enough for a window, give or take their jitter. */
-static inline bool survey_resolves(const struct survey *survey, double window_s)
+static inline bool survey_resolves(const struct survey *stats, double window_s)
 {
-    return 1.1 * window_s >= survey->resolution_s;
+    return 1.1 * window_s >= stats->resolution_s;
 }
 
-static inline const char *survey_basis(const struct survey *survey)
+static inline const char *survey_basis(const struct survey *stats)
 {
-    return survey->simulated ? "simulated" : "measured";
+    return stats->simulated ? "simulated" : "measured";
 }

@@ -1,8 +1,8 @@
 /*
  * Each GPU's readings fall into segments, between gaps and steps back. Segments that overlap are
- * laid side by side on one line of bins with the gaps squeezed out, so a month of silence costs
- * nothing. A reading is added as the two steps that begin and end it, and a running sum then turns
- * those into power.
+ * laid side by side on one line of bins with the gaps removed, so a month of silence costs nothing.
+ * A reading is added as the two steps that begin and end it, and a running sum then turns those
+ * into power.
  */
 #include "analysis/total.h"
 
@@ -11,8 +11,6 @@
 
 enum { BINS_IN_INTERVAL = 10, BINS_LEAST = 10000, BINS_FREE = 1 << 21 };
 
-#define GAP_S 5
-#define GAP_INTERVALS 10
 #define RESTART_S 1 /* going back over less than this is a clock being corrected */
 
 struct segment {
@@ -28,11 +26,6 @@ struct segments {
     long count, capacity;
     struct segment *items;
 };
-
-double track_gap_s(const struct track *track)
-{
-    return fmax(GAP_S, GAP_INTERVALS * track_interval_s(track));
-}
 
 /* What one GPU has covered in its present epoch. */
 struct cover {
@@ -103,7 +96,7 @@ static int by_reading(const void *a, const void *b)
                                      : COMPARE(first->first, second->first);
 }
 
-/* Gives sorted segments their places in bins of `bin_s`, and returns the time that they cover. */
+/* Places sorted segments in bins of `bin_s`, and returns the time that they cover. */
 static double lay_out(struct segments *list, double bin_s, long *bins)
 {
     double covered_s = 0, end_s = 0, origin_s = 0, zero_s = 0;
@@ -140,7 +133,8 @@ static void add_step(double *steps_w, double bin, double change_w)
 }
 
 /* `walk` goes on from the GPU's segment before. */
-static void pour(const struct segment *segment, struct walk *walk, double bin_s, double *steps_w)
+static void add_power(const struct segment *segment, struct walk *walk, double bin_s,
+                      double *steps_w)
 {
     double level_w = 0, per_s = 1 / bin_s;
 
@@ -218,7 +212,7 @@ static bool build(const struct recording *recording, double interval_s, double s
     if (list->count == 0)
         return true;
     qsort(list->items, (size_t)list->count, sizeof *list->items, by_start);
-    total->covered_s = lay_out(list, GAP_S, &bins);
+    total->covered_s = lay_out(list, LEAST_GAP_S, &bins);
     double wanted_s =
         clamp(shortest_s, interval_s / BINS_IN_INTERVAL, interval_s) / BINS_IN_INTERVAL;
     if (total->bin_s == 0)
@@ -233,33 +227,20 @@ static bool build(const struct recording *recording, double interval_s, double s
          segment++) {
         if (walk.track != &recording->tracks[segment->gpu])
             walk = (struct walk){.track = &recording->tracks[segment->gpu]};
-        pour(segment, &walk, total->bin_s, power_w);
+        add_power(segment, &walk, total->bin_s, power_w);
     }
     for (long bin = 1; bin < bins; bin++)
         power_w[bin] += power_w[bin - 1];
     return cut_spans(list, recording->gpus.count, interval_s, power_w, arena, total);
 }
 
-static bool build_and_tidy(const struct recording *recording, double interval_s, double shortest_s,
-                           struct arena *arena, struct total *total, struct error *error)
+bool total_build(const struct recording *recording, double interval_s, double shortest_s,
+                 double bin_s, struct arena *arena, struct total *total, struct error *error)
 {
     struct segments list = {0};
-    bool ok = build(recording, interval_s, shortest_s, &list, arena, total);
 
+    *total = (struct total){.bin_s = bin_s};
+    bool ok = build(recording, interval_s, shortest_s, &list, arena, total);
     free(list.items);
     return ok || fail_memory(error);
-}
-
-bool total_build(const struct recording *recording, double interval_s, double shortest_s,
-                 struct arena *arena, struct total *total, struct error *error)
-{
-    *total = (struct total){0};
-    return build_and_tidy(recording, interval_s, shortest_s, arena, total, error);
-}
-
-bool total_build_in_bins(const struct recording *recording, double interval_s, double bin_s,
-                         struct arena *arena, struct total *total, struct error *error)
-{
-    *total = (struct total){.bin_s = bin_s};
-    return build_and_tidy(recording, interval_s, bin_s, arena, total, error);
 }

@@ -20,13 +20,9 @@ struct total {
     double partial_s; /* in spans that lack some GPUs */
 };
 
-/* An interval counts unless it steps back in time, or is longer than this. */
-double track_gap_s(const struct track *track);
-
-/* `interval_s` is the usual time between readings, and `shortest_s` the shortest of interest. */
+/*
+ * `interval_s` is the usual time between readings. If `bin_s` is 0, the bins are chosen to resolve
+ * `shortest_s`. Otherwise the caller must keep their number reasonable.
+ */
 bool total_build(const struct recording *recording, double interval_s, double shortest_s,
-                 struct arena *arena, struct total *total, struct error *error);
-
-/* The same in bins of a given length. The caller sees to it that they are not too many. */
-bool total_build_in_bins(const struct recording *recording, double interval_s, double bin_s,
-                         struct arena *arena, struct total *total, struct error *error);
+                 double bin_s, struct arena *arena, struct total *total, struct error *error);

@@ -3,49 +3,48 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "analysis/total.h"
 #include "base/stats.h"
 
 enum { STUCK_READINGS = 30 };
 
 #define STUCK_S 60.0
-#define STUCK_WHOLE_S 600   /* a reading in whole watts can rest for longer */
-#define SENSOR_PERIOD_S 0.1 /* no sensor is slower, so a longer rest is the power's own */
+#define STUCK_WHOLE_S 600   /* a reading in whole watts can stay the same for longer */
+#define SENSOR_PERIOD_S 0.1 /* no sensor is slower, so a longer plateau is real */
 #define DISAGREEMENT 0.05
 #define COMPARABLE_S 10
 
 /* A run of equal readings. */
-struct rest {
+struct plateau {
     double power_w, length_s;
     long readings;
 };
 
-struct findings {
+struct checks {
     long gaps, steps_back;
     double gap_s;
     int stuck_gpus, stuck_gpu;
-    struct rest stuck;
+    struct plateau stuck;
     double counted_j, integrated_j, counted_s; /* where both are known */
-    struct window rests_s;
+    struct window plateaus_s;
     struct window counts_s; /* between the steps of a counter */
     double uncounted_s;
 };
 
 /* An idle GPU can sit at its lowest whole watt for hours. */
-static bool is_stuck(struct rest rest, double least_w, bool throughout)
+static bool is_stuck(struct plateau plateau, double least_w, bool throughout)
 {
-    bool whole = rest.power_w == floor(rest.power_w);
+    bool whole = plateau.power_w == floor(plateau.power_w);
 
-    if (rest.readings < (throughout ? STUCK_READINGS / 3 : STUCK_READINGS))
+    if (plateau.readings < (throughout ? STUCK_READINGS / 3 : STUCK_READINGS))
         return false;
     if (throughout)
-        return rest.length_s >= (whole ? STUCK_S : STUCK_S / 6);
-    return whole && rest.power_w > 0
-               ? rest.length_s >= STUCK_WHOLE_S && rest.power_w > 1.5 * least_w
-               : rest.length_s >= STUCK_S;
+        return plateau.length_s >= (whole ? STUCK_S : STUCK_S / 6);
+    return whole && plateau.power_w > 0
+               ? plateau.length_s >= STUCK_WHOLE_S && plateau.power_w > 1.5 * least_w
+               : plateau.length_s >= STUCK_S;
 }
 
-static void charge(struct usage *usage, const struct walk *walk, double energy_j)
+static void add_usage(struct usage *usage, const struct walk *walk, double energy_j)
 {
     usage->time_s += walk->holds_s;
     usage->energy_j += energy_j;
@@ -53,26 +52,26 @@ static void charge(struct usage *usage, const struct walk *walk, double energy_j
     usage->limited += walk->reading.limit == POWER_LIMITED ? walk->holds_s : 0;
 }
 
-static double energy_of(const struct walk *walk, struct findings *findings)
+static double energy_of(const struct walk *walk, struct checks *checks)
 {
     double integrated_j = walk->reading.power_w * walk->holds_s;
 
     if (isnan(walk->reading.counted_j))
         return integrated_j;
-    findings->counted_j += walk->reading.counted_j;
-    findings->integrated_j += integrated_j;
-    findings->counted_s += walk->holds_s;
-    findings->uncounted_s += walk->holds_s;
+    checks->counted_j += walk->reading.counted_j;
+    checks->integrated_j += integrated_j;
+    checks->counted_s += walk->holds_s;
+    checks->uncounted_s += walk->holds_s;
     if (walk->reading.counted_j > 0) {
-        window_add(&findings->counts_s, findings->uncounted_s);
-        findings->uncounted_s = 0;
+        window_add(&checks->counts_s, checks->uncounted_s);
+        checks->uncounted_s = 0;
     }
     return walk->reading.counted_j;
 }
 
 /*
  * A counter's first step holds energy from before the first reading. Where that would lift a GPU's
- * mean above its peak, so much of it is left out.
+ * mean above its peak, the excess is left out.
  */
 static void trim_first_step(struct usages *usages, struct usage *gpu, struct power_reading first)
 {
@@ -87,10 +86,10 @@ static void trim_first_step(struct usages *usages, struct usage *gpu, struct pow
 
 /* Returns whether the readings say when the power limit was reached. */
 static bool walk_track(const struct track *track, int gpu, struct usages *usages,
-                       struct findings *findings)
+                       struct checks *checks)
 {
     struct usage *usage = &usages->gpus[gpu];
-    struct rest rest = {.power_w = NAN}, stuck = {0};
+    struct plateau plateau = {.power_w = NAN}, stuck = {0};
     struct power_reading first_step = {0};
     double gap_s = track_gap_s(track), least_w = INFINITY;
     bool limits_known = false;
@@ -101,59 +100,58 @@ static bool walk_track(const struct track *track, int gpu, struct usages *usages
         usage->max_w = greater(usage->max_w, power_w);
         least_w = lesser(least_w, power_w);
         limits_known |= walk.reading.limit != LIMIT_UNKNOWN;
-        if (power_w != rest.power_w) {
-            if (rest.length_s > 0 && rest.length_s < 1.5 * SENSOR_PERIOD_S)
-                window_add(&findings->rests_s, rest.length_s);
-            stuck = is_stuck(rest, least_w, false) ? rest : stuck;
-            rest = (struct rest){.power_w = power_w};
+        if (power_w != plateau.power_w) {
+            if (plateau.length_s > 0 && plateau.length_s < 1.5 * SENSOR_PERIOD_S)
+                window_add(&checks->plateaus_s, plateau.length_s);
+            stuck = is_stuck(plateau, least_w, false) ? plateau : stuck;
+            plateau = (struct plateau){.power_w = power_w};
         }
         if (walk.holds_s < 0 || walk.holds_s > gap_s) {
-            *(walk.holds_s < 0 ? &findings->steps_back : &findings->gaps) += 1;
-            findings->gap_s = greater(findings->gap_s, walk.holds_s);
+            *(walk.holds_s < 0 ? &checks->steps_back : &checks->gaps) += 1;
+            checks->gap_s = greater(checks->gap_s, walk.holds_s);
             continue;
         }
-        rest.readings++;
-        rest.length_s += walk.holds_s;
+        plateau.readings++;
+        plateau.length_s += walk.holds_s;
 
         if (first_step.counted_j == 0 && walk.reading.counted_j > 0)
             first_step = walk.reading;
 
-        double energy_j = energy_of(&walk, findings);
-        charge(usage, &walk, energy_j);
+        double energy_j = energy_of(&walk, checks);
+        add_usage(usage, &walk, energy_j);
         if (usages->phase_count)
-            charge(&usages->phases[walk.reading.phase], &walk, energy_j);
+            add_usage(&usages->phases[walk.reading.phase], &walk, energy_j);
     }
     trim_first_step(usages, usage, first_step);
-    stuck = is_stuck(rest, least_w, least_w == usage->max_w) ? rest : stuck;
-    if (stuck.readings && findings->stuck_gpus++ == 0) {
-        findings->stuck = stuck;
-        findings->stuck_gpu = gpu;
+    stuck = is_stuck(plateau, least_w, least_w == usage->max_w) ? plateau : stuck;
+    if (stuck.readings && checks->stuck_gpus++ == 0) {
+        checks->stuck = stuck;
+        checks->stuck_gpu = gpu;
     }
     return limits_known;
 }
 
-static void warn_of(const struct findings *findings, const struct usages *usages,
+static void warn_of(const struct checks *checks, const struct usages *usages,
                     struct warnings *warnings)
 {
-    if (findings->gaps)
+    if (checks->gaps)
         warn(warnings, "%ld interval%s a gap (the longest is %.0f s), and left out of the energy",
-             findings->gaps, findings->gaps == 1 ? " is" : "s are", findings->gap_s);
-    if (findings->steps_back)
+             checks->gaps, checks->gaps == 1 ? " is" : "s are", checks->gap_s);
+    if (checks->steps_back)
         warn(warnings, "%ld interval%s back in time, and %s left out; the rows after %s count",
-             findings->steps_back, findings->steps_back == 1 ? " steps" : "s step",
-             findings->steps_back == 1 ? "is" : "are", findings->steps_back == 1 ? "it" : "them");
-    if (findings->stuck_gpus)
+             checks->steps_back, checks->steps_back == 1 ? " steps" : "s step",
+             checks->steps_back == 1 ? "is" : "are", checks->steps_back == 1 ? "it" : "them");
+    if (checks->stuck_gpus)
         warn(warnings, "%d sensor%s stuck: GPU \"%.60s\" reads exactly %g W for %.0f s",
-             findings->stuck_gpus, findings->stuck_gpus == 1 ? " seems" : "s seem",
-             usages->gpus[findings->stuck_gpu].name, findings->stuck.power_w,
-             findings->stuck.length_s);
-    if (findings->counted_s > COMPARABLE_S * usages->gpu_count &&
-        fabs(findings->counted_j - findings->integrated_j) > DISAGREEMENT * findings->counted_j)
+             checks->stuck_gpus, checks->stuck_gpus == 1 ? " seems" : "s seem",
+             usages->gpus[checks->stuck_gpu].name, checks->stuck.power_w, checks->stuck.length_s);
+    if (checks->counted_s > COMPARABLE_S * usages->gpu_count &&
+        fabs(checks->counted_j - checks->integrated_j) > DISAGREEMENT * checks->counted_j)
         warn(
             warnings,
             "the energy counters (%.0f J) and the power readings (%.0f J) disagree; energy is from "
             "the counters",
-            findings->counted_j, findings->integrated_j);
+            checks->counted_j, checks->integrated_j);
 }
 
 static int by_energy(const void *a, const void *b)
@@ -161,7 +159,7 @@ static int by_energy(const void *a, const void *b)
     return COMPARE(((const struct usage *)b)->energy_j, ((const struct usage *)a)->energy_j);
 }
 
-static void settle_phases(struct usages *usages, bool limits_known)
+static void finish_phases(struct usages *usages, bool limits_known)
 {
     int kept = 0;
 
@@ -178,7 +176,7 @@ static void settle_phases(struct usages *usages, bool limits_known)
 bool usages_find(const struct recording *recording, struct arena *arena, struct usages *usages,
                  struct warnings *warnings, struct error *error)
 {
-    struct findings findings = {0};
+    struct checks checks = {0};
     bool limits_known = true;
 
     *usages = (struct usages){
@@ -194,18 +192,18 @@ bool usages_find(const struct recording *recording, struct arena *arena, struct 
         usages->phases[i].name = recording->phases.items[i];
     for (int gpu = 0; gpu < usages->gpu_count; gpu++) {
         struct usage *usage = &usages->gpus[gpu];
-        bool known = walk_track(&recording->tracks[gpu], gpu, usages, &findings);
+        bool known = walk_track(&recording->tracks[gpu], gpu, usages, &checks);
 
         usage->name = recording->gpus.items[gpu];
         usage->limited = known ? usage->limited / usage->time_s : NAN;
         usages->interval_s = fmax(usages->interval_s, track_interval_s(&recording->tracks[gpu]));
         limits_known &= known;
     }
-    usages->counted = findings.counted_s > 0;
-    if (findings.rests_s.added >= WINDOW_SIZE)
-        usages->refresh_s = lesser(window_median(&findings.rests_s, WINDOW_SIZE), SENSOR_PERIOD_S);
-    usages->refresh_s = fmax(usages->refresh_s, window_median(&findings.counts_s, WINDOW_SIZE));
-    settle_phases(usages, limits_known);
-    warn_of(&findings, usages, warnings);
+    usages->counted = checks.counted_s > 0;
+    if (checks.plateaus_s.added >= WINDOW_SIZE)
+        usages->refresh_s = lesser(window_median(&checks.plateaus_s, WINDOW_SIZE), SENSOR_PERIOD_S);
+    usages->refresh_s = fmax(usages->refresh_s, window_median(&checks.counts_s, WINDOW_SIZE));
+    finish_phases(usages, limits_known);
+    warn_of(&checks, usages, warnings);
     return true;
 }

@@ -1,22 +1,38 @@
 /* A link over a Unix socket, with one message on each line. */
 #pragma once
 
+#include <jansson.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/un.h>
 
-#include "base/buffer.h"
 #include "base/error.h"
 #include "base/link.h"
 
+struct buffer {
+    char *bytes;
+    size_t size, capacity;
+};
+
+bool buffer_add(struct buffer *buffer, const char *bytes, size_t size);
+bool buffer_add_message(struct buffer *buffer, const json_t *message);
+
+/* The length of the line at `start`, with its newline, or 0 if it is not whole yet. */
+size_t buffer_line(const struct buffer *buffer, size_t start);
+
+/* Takes `count` bytes off the front. */
+void buffer_discard(struct buffer *buffer, size_t count);
+void buffer_free(struct buffer *buffer);
+
 struct channel {
     atomic_int descriptor; /* -1 once closed */
-    size_t limit;          /* on a message, and on what may wait to be sent */
+    size_t limit;          /* the most bytes in one message, or queued to be sent */
     struct buffer in, out;
     size_t taken; /* the bytes of `in` that have been handed out */
     bool broken;
-    bool garbled;               /* it broke over what came in, and could still carry a last word */
-    struct sockaddr_un dialled; /* empty unless it was */
+    bool garbled;               /* it broke on bad input, and can still send an error */
+    struct sockaddr_un dialled; /* empty unless channel_dial opened it */
 };
 
 /* These return a descriptor that does not block and is not inherited, or -1. */
@@ -28,20 +44,20 @@ int socket_connect(const char *path, struct error *error);
 struct link channel_open(struct channel *channel, int descriptor, size_t limit);
 struct link channel_link(struct channel *channel);
 
-/* Connects and opens. On failure the link is no connection. */
+/* Connects and opens. On failure the link's `self` is NULL. */
 struct link channel_dial(struct channel *channel, const char *path, size_t limit,
                          struct error *error);
 
-/* Connects afresh if the link is a channel that was dialled. It is broken until that succeeds. */
+/* Reconnects a link that channel_dial opened. It stays broken until that succeeds. */
 bool channel_can_redial(const struct link *link);
 bool channel_redial(const struct link *link);
 
-/* For one who passes messages on unread: queues whole lines, and reads what bytes have come. */
+/* For a relay that does not parse messages: queues whole lines, and reads what has arrived. */
 void channel_write(struct channel *channel, const char *lines, size_t size);
 size_t channel_read(struct channel *channel, char *bytes, size_t size);
 
 /* Waits until all that is queued has been sent. */
-void channel_drain(struct channel *channel, double patience_s);
+void channel_drain(struct channel *channel, double timeout_s);
 
 /* The poll(2) events to wait for. */
 short channel_events(const struct channel *channel);

@@ -1,7 +1,10 @@
-/* The process's environment. */
+/* The environment variables and paths by which Wattshed's processes find each other. */
 #pragma once
 
 #include <stdlib.h>
+
+#include "base/file.h"
+#include "base/text.h"
 
 #define ENV_SIMULATION "WATTSHED_SIMULATION" /* the file of the simulated GPUs */
 
@@ -11,4 +14,34 @@ static inline const char *environment(const char *name)
     const char *value = getenv(name);
 
     return value && *value ? value : NULL;
+}
+
+#define ENV_LEADER "WATTSHED_LEADER"     /* the socket of the `run` that launched a rank */
+#define ENV_RECORDER "WATTSHED_RECORDER" /* the socket of the launching `measure` */
+#define ENV_STEER "WATTSHED_STEER"       /* set if that recorder may cut batches into waves */
+#define ENV_NO_CONTROL_REASON "WATTSHED_HANDICAP" /* why that `run` cannot have clocks changed */
+#define ENV_SOCKET "WATTSHED_SOCKET"              /* the daemon's socket */
+#define ENV_RUNTIME_DIR "WATTSHED_RUNTIME_DIR"    /* sockets and journal */
+#define ENV_CACHE_DIR "WATTSHED_CACHE_DIR"        /* stored profiles */
+#define ENV_LIBRARY "WATTSHED_LIBRARY"            /* the library that goes with that `run` */
+
+#define MACHINE_FOLDER "/run/wattshed"
+#define DAEMON_SOCKET_NAME "wattshedd.sock"
+
+static inline const char *runtime_folder(void)
+{
+    const char *folder = environment(ENV_RUNTIME_DIR);
+
+    return folder ? folder : MACHINE_FOLDER;
+}
+
+/* Where a running daemon would listen. */
+static inline bool daemon_socket_path(struct path *path, struct error *error)
+{
+    const char *named = environment(ENV_SOCKET);
+
+    if (!named)
+        return path_join(path, runtime_folder(), DAEMON_SOCKET_NAME, error);
+    TEXT_COPY(path->text, named);
+    return true;
 }

@@ -25,6 +25,9 @@ void error_prefix(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3
 #define refuse(error, ...) (error_set(error, true, __VA_ARGS__), false)
 #define fail_memory(error) fail(error, "out of memory")
 
+/* `return fail_at(...)` passes on an error with a prefix that says where it happened. */
+#define fail_at(error, ...) (error_prefix(error, __VA_ARGS__), false)
+
 struct warnings {
     int count;
     char text[WARNINGS_MAX][MESSAGE_SIZE];

@@ -22,10 +22,10 @@ bool folder_make(const char *folder, mode_t mode, struct error *error);
 bool folder_make_temporary(struct path *folder, struct error *error);
 void folder_remove(const char *folder);
 
-/* For a file that will be written much later, when it would be too late to say that it cannot. */
+/* Checks now, so that a long run does not fail only when it comes to write the file. */
 bool file_check_writable(const char *path, struct error *error);
 
-/* A file being written. What was at its path before stays there until the commit. */
+/* An output file that replaces what is at its path only when it is committed. */
 struct draft {
     FILE *file;
     struct path path;

@@ -1,7 +1,5 @@
 #include "base/json.h"
 
-#include <math.h>
-
 #include "base/file.h"
 
 json_t *number_or_null(double value)

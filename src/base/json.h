@@ -1,7 +1,8 @@
-/* What every result's JSON is made of. All that return JSON return NULL without memory. */
+/* Helpers to build and read JSON. Those that return JSON return NULL if memory runs out. */
 #pragma once
 
 #include <jansson.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "base/error.h"
@@ -18,7 +19,23 @@ json_t *json_of_tally(const struct tally *tally); /* the estimate of its mean */
 /* Appends `item` to `array`, or frees both and returns NULL. */
 json_t *json_append(json_t *array, json_t *item);
 
-/* These take over `result`, which may be NULL. */
+/* These take ownership of `result`, which may be NULL. */
 json_t *json_with_warnings(json_t *result, const struct warnings *warnings);
 bool json_print(FILE *out, json_t *result);
 bool json_write(const char *path, json_t *result, struct error *error);
+
+/* The number under `key`, or NAN. */
+static inline double number_at(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+/* The string under `key`, or an empty one. */
+static inline const char *text_at(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+
+    return text ? text : "";
+}

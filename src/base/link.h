@@ -17,7 +17,7 @@ struct link_methods {
     void (*close)(void *self);
 };
 
-/* Takes over `message`, which may be NULL. */
+/* Takes ownership of `message`, which may be NULL. */
 static inline void link_send(const struct link *link, json_t *message)
 {
     if (link->self && message)

@@ -1,9 +1,10 @@
 /*
  * Every message between Wattshed's processes is an object with a version and a type, and readers
- * pass over keys that they do not know. requests.h has the daemon's, and messages.h the job's.
+ * skip keys that they do not know. requests.h has the daemon's, and messages.h the job's.
  *
  * So keys, types and items at the end of a row may be added freely. The version rises only if an
- * old reader would go wrong, and the text of a trouble must stay readable in every version.
+ * old reader would go wrong, and the text of a `trouble` message must stay readable in every
+ * version.
  */
 #pragma once
 
@@ -47,7 +48,7 @@ enum message_type {
 enum message_type message_type(const json_t *message);
 bool message_is_newer(const json_t *message);
 
-/* Writers return NULL without memory. Readers return false, NULL or -1 for a malformed message. */
+/* Writers return NULL if memory runs out. Readers return false, NULL or -1 if malformed. */
 json_t *message_of_type(enum message_type type); /* done, stop, moved, lead, beat or status */
 
 json_t *message_trouble(const char *text);

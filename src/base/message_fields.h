@@ -9,7 +9,7 @@ enum { CLOCK_MAX_MHZ = 100000 };
 
 #define TIME_MAX_S 1e6
 
-/* Takes over `body`, and adds the version and the type. */
+/* Takes ownership of `body`, and adds the version and the type. */
 json_t *seal(enum message_type type, json_t *body);
 
 /* A number within a range, or NAN. */

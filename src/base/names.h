@@ -11,10 +11,10 @@ struct names {
     int *slots;   /* twice `capacity`; each is an index plus one, or 0 */
 };
 
-/* Returns a name's place in the list, adding it if it is new; or -1 without memory. */
+/* Returns a name's index in the list, adding it if it is new; or -1 if memory runs out. */
 int names_add(struct names *names, const char *name);
 
-/* The place of a name as another list holds it, or -1. */
+/* The index of a name that is already printable and cut to length, or -1. */
 int names_find(const struct names *names, const char *name);
 
 void names_free(struct names *names);

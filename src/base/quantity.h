@@ -27,9 +27,9 @@ double unit_scale(const struct unit *unit);
 /* Forms to show someone who wrote something else, such as "0.05 or 50 ms". */
 const char *dimension_example(enum dimension dimension);
 
-/* What the place around a number says about how to read it. */
+/* How to read a number, as its column or option implies. */
 struct notation {
-    char decimal_mark;       /* settles "1,410": '.', ',' or 0 to refuse it as ambiguous */
+    char decimal_mark;       /* decides "1,410": '.', ',' or 0 to refuse it as ambiguous */
     const struct unit *unit; /* of a bare number; NULL for the base unit */
 };
 

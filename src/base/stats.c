@@ -118,9 +118,9 @@ struct tally window_tally(const struct window *window, int latest)
     for (int i = 0; i < count; i++)
         distances[i] = fabs(values[i] - median);
     /* Eight median distances are over five deviations of normal noise. */
-    double reach = 8 * sort_for_median(distances, count);
+    double cutoff = 8 * sort_for_median(distances, count);
     for (int i = 0; i < count; i++)
-        if (fabs(values[i] - median) <= reach)
+        if (fabs(values[i] - median) <= cutoff)
             tally_add(&tally, values[i]);
     return tally;
 }

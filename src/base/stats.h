@@ -8,7 +8,7 @@ struct tally {
     double squares; /* the sum of squared distances from the mean */
 };
 
-void tally_add(struct tally *tally, double value); /* passes over NAN */
+void tally_add(struct tally *tally, double value); /* skips NAN */
 void tally_merge(struct tally *into, const struct tally *from);
 double tally_mean(const struct tally *tally);      /* NAN without values */
 double tally_deviation(const struct tally *tally); /* NAN with fewer than two */
@@ -33,7 +33,7 @@ void window_add(struct window *window, double value);
 double window_median(const struct window *window, int latest);      /* NAN without values */
 double window_least(const struct window *window, int latest);       /* likewise */
 double window_most(const struct window *window, int latest);        /* likewise */
-struct tally window_tally(const struct window *window, int latest); /* leaves out stray values */
+struct tally window_tally(const struct window *window, int latest); /* leaves out outliers */
 
 /* A measured figure, and half the width of its 95% confidence interval. Either may be NAN. */
 struct estimate {

@@ -31,7 +31,7 @@ static inline bool is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
-/* Whether `list`, which has each of its words between blanks, holds `word`. */
+/* Whether `word` is in `list`, which has a blank before and after each word. */
 bool text_is_among(const char *word, const char *list, bool exact_case);
 
 /* The characters in UTF-8 text. */

@@ -1,16 +1,244 @@
 /*
  * Three fits, each on the measured operation times. An operation's time is a smoothing spline in
- * 1/clock, which follows a clock more closely the more samples it has. What the graph leaves of a
- * step is a delay for each transfer and one fixed overhead. Power comes from power_fit.c.
+ * 1/clock, which follows a clock more closely the more samples it has. The step time that the graph
+ * does not explain is fitted as a delay for each transfer and one fixed overhead. Power is inferred
+ * from whole steps, which is all that energy counters resolve.
  */
 #include "plan/calibrate.h"
 
 #include <math.h>
 
 #include "base/stats.h"
-#include "plan/least_squares.h"
-#include "plan/power_fit.h"
 #include "plan/timeline.h"
+
+enum { UNKNOWNS_MAX = 64 };
+
+/* Initialise with `{.unknowns = n}`. */
+struct least_squares {
+    int unknowns;
+    double normal[UNKNOWNS_MAX][UNKNOWNS_MAX];
+    double right[UNKNOWNS_MAX];
+};
+
+/* Adds the equation `row` . x = `value`, which is expected to hold within about `deviation`. */
+static void least_squares_add(struct least_squares *problem, const double *row, double value,
+                              double deviation)
+{
+    for (int i = 0; i < problem->unknowns; i++) {
+        if (row[i] == 0)
+            continue;
+        double weighted = row[i] / square(deviation);
+        for (int j = 0; j <= i; j++)
+            problem->normal[i][j] += weighted * row[j];
+        problem->right[i] += weighted * value;
+    }
+}
+
+/* Adds that the line through the points (`at[i]`, x[i]) changes slope by about `deviation`. */
+static void least_squares_smooth(struct least_squares *problem, const double *at, int count,
+                                 double deviation)
+{
+    for (int i = 1; i + 1 < count; i++) {
+        double row[UNKNOWNS_MAX] = {0};
+
+        row[i - 1] = 1 / (at[i] - at[i - 1]);
+        row[i + 1] = 1 / (at[i + 1] - at[i]);
+        row[i] = -row[i - 1] - row[i + 1];
+        least_squares_add(problem, row, 0, deviation);
+    }
+}
+
+/*
+ * Overwrites the problem. Returns false if the equations leave x undetermined. Cholesky's method,
+ * in the lower triangle.
+ */
+static bool least_squares_solve(struct least_squares *problem, double *x)
+{
+    int n = problem->unknowns;
+
+    if (n < 1 || n > UNKNOWNS_MAX)
+        return false;
+    for (int i = 0; i < n; i++) {
+        for (int j = 0; j <= i; j++) {
+            double sum = problem->normal[i][j];
+            for (int k = 0; k < j; k++)
+                sum -= problem->normal[i][k] * problem->normal[j][k];
+            if (i == j && !(sum > 0))
+                return false;
+            problem->normal[i][j] = i == j ? sqrt(sum) : sum / problem->normal[j][j];
+        }
+        x[i] = problem->right[i];
+        for (int k = 0; k < i; k++)
+            x[i] -= problem->normal[i][k] * x[k];
+        x[i] /= problem->normal[i][i];
+    }
+    for (int i = n - 1; i >= 0; i--) {
+        x[i] /= problem->normal[i][i];
+        for (int k = 0; k < i; k++)
+            x[k] -= problem->normal[i][k] * x[i];
+    }
+    return true;
+}
+
+/* Adds `weight` to `row`, shared between the knots on each side of `x`. Knots are ascending. */
+static void spread_over_knots(const double *knots, int count, double x, double weight, double *row)
+{
+    int left = 0;
+
+    if (count == 1) {
+        row[0] += weight;
+        return;
+    }
+    while (left + 2 < count && knots[left + 1] <= x)
+        left++;
+    double share = (x - knots[left]) / (knots[left + 1] - knots[left]);
+    row[left] += weight * (1 - share);
+    row[left + 1] += weight * share;
+}
+
+/* The value at `x` of the line through the points (`knots[i]`, `values[i]`). */
+static double read_between_knots(const double *knots, int count, double x, const double *values)
+{
+    double row[UNKNOWNS_MAX] = {0}, value = 0;
+
+    spread_over_knots(knots, count, x, 1, row);
+    for (int i = 0; i < count; i++)
+        value += row[i] * values[i];
+    return value;
+}
+
+/*
+ * The power fit takes a rank's energy in a step as its scale times the curve's power over each
+ * operation, plus idle power while it waits. That is linear in the curve and linear in the scales,
+ * so the two are fitted alternately. Waiting takes much the same share of every trial, which leaves
+ * idle power poorly determined; a weak prior holds it near the typical value.
+ */
+
+enum { POWER_KNOTS = 12 };
+
+/* One piecewise-linear curve of working power against clock, scaled for each rank. */
+struct power_fit {
+    int knots;
+    double top_mhz;
+    double knot_at[POWER_KNOTS]; /* as shares of the top clock */
+    double knot_w[POWER_KNOTS];
+    double *scale; /* of each rank */
+    double idle_w;
+};
+
+enum { ALTERNATIONS = 30 };
+
+/* Deviations: of a step's energy, relative to it; of the others, relative to working power. */
+#define ENERGY_DEVIATION 0.005
+#define IDLE_DEVIATION 0.05
+#define POWER_BEND_DEVIATION 0.5
+
+/* One rank in one trial. */
+struct sample {
+    int rank;
+    double working_s[POWER_KNOTS], waiting_s, energy_j;
+};
+
+static struct sample take_sample(const struct graph *graph, const struct trial *trial, int rank,
+                                 const struct power_fit *fit)
+{
+    struct sample sample = {rank, {0}, trial->step_s[rank], trial->energy_j[rank]};
+
+    for (int op = graph->first[rank]; op < graph->first[rank + 1]; op++) {
+        spread_over_knots(fit->knot_at, fit->knots, trial->core_mhz[op] / fit->top_mhz,
+                          trial->op_s[op], sample.working_s);
+        sample.waiting_s -= trial->op_s[op];
+    }
+    sample.waiting_s = greater(sample.waiting_s, 0);
+    return sample;
+}
+
+static bool fit_power_curve(const struct sample *samples, int count, struct power_fit *fit)
+{
+    struct least_squares problem = {.unknowns = fit->knots + 1};
+    int idle = fit->knots, top = fit->knots - 1;
+    double top_w = fit->knot_w[top], x[UNKNOWNS_MAX];
+
+    for (const struct sample *sample = samples; sample < samples + count; sample++) {
+        double row[UNKNOWNS_MAX];
+        for (int k = 0; k < fit->knots; k++)
+            row[k] = fit->scale[sample->rank] * sample->working_s[k];
+        row[idle] = sample->waiting_s;
+        least_squares_add(&problem, row, sample->energy_j, ENERGY_DEVIATION * sample->energy_j);
+    }
+    double typical[UNKNOWNS_MAX] = {0};
+    typical[idle] = 1;
+    typical[top] = -TYPICAL_IDLE_SHARE;
+    least_squares_add(&problem, typical, 0, IDLE_DEVIATION * top_w);
+    least_squares_smooth(&problem, fit->knot_at, fit->knots, POWER_BEND_DEVIATION * top_w);
+    if (!least_squares_solve(&problem, x))
+        return false;
+
+    for (int k = 0; k < fit->knots; k++) {
+        if (!(x[k] > 0))
+            return false;
+        fit->knot_w[k] = x[k];
+    }
+    fit->idle_w = greater(x[idle], 0);
+    return true;
+}
+
+static bool fit_scales(const struct sample *samples, int count, int ranks, struct power_fit *fit)
+{
+    double total = 0;
+
+    for (int rank = 0; rank < ranks; rank++) {
+        double measured_j = 0, modelled_j = 0;
+        for (int i = rank; i < count; i += ranks) {
+            measured_j += samples[i].energy_j - fit->idle_w * samples[i].waiting_s;
+            for (int k = 0; k < fit->knots; k++)
+                modelled_j += fit->knot_w[k] * samples[i].working_s[k];
+        }
+        if (!(measured_j > 0))
+            return false;
+        fit->scale[rank] = measured_j / modelled_j;
+        total += fit->scale[rank];
+    }
+    /* Only the products matter, so the scales are held to a mean of one. */
+    for (int rank = 0; rank < ranks; rank++)
+        fit->scale[rank] *= ranks / total;
+    for (int k = 0; k < fit->knots; k++)
+        fit->knot_w[k] *= total / ranks;
+    return true;
+}
+
+static bool power_fit(const struct trials *trials, int low_mhz, int top_mhz, struct arena *arena,
+                      struct power_fit *fit, struct error *error)
+{
+    SCRATCH(scratch);
+    int ranks = trials->graph->ranks, count = trials->count * ranks;
+    struct sample *samples = NEW(&scratch, struct sample, count);
+    double low = (double)low_mhz / top_mhz;
+
+    *fit = (struct power_fit){.knots = low < 1 ? POWER_KNOTS : 1, .top_mhz = top_mhz};
+    fit->scale = NEW(arena, double, ranks);
+    if (!samples || !fit->scale)
+        return fail_memory(error);
+    for (int k = 0; k < fit->knots; k++) {
+        fit->knot_at[k] = low + (1 - low) * k / (POWER_KNOTS - 1);
+        fit->knot_w[k] = trials->items[0].energy_j[0] / trials->items[0].step_s[0];
+    }
+    for (int i = 0; i < count; i++) {
+        samples[i] = take_sample(trials->graph, &trials->items[i / ranks], i % ranks, fit);
+        fit->scale[i % ranks] = 1;
+    }
+    for (int i = 0; i < ALTERNATIONS; i++)
+        if (!fit_power_curve(samples, count, fit) || !fit_scales(samples, count, ranks, fit))
+            return refuse(error, "no positive power fits the steps' energy (is it for one step of "
+                                 "each stage, in joules?)");
+    return true;
+}
+
+static double power_fit_at(const struct power_fit *fit, int rank, int core_mhz)
+{
+    return fit->scale[rank] *
+           read_between_knots(fit->knot_at, fit->knots, core_mhz / fit->top_mhz, fit->knot_w);
+}
 
 enum { CLOCK_STEP_MHZ = 15, CLOCK_LIMIT_MHZ = 10000, BISECTIONS = 30 };
 
@@ -236,8 +464,8 @@ static void fit_leftovers(const struct trials *trials, double *finish_s, struct 
     profile->overhead_s = greater(leftover_times(trials, profile->transfer_s, finish_s).mean, 0);
 }
 
-static struct fit judge(const struct trials *trials, const struct profile *profile,
-                        struct timeline *timeline)
+static struct fit measure_fit(const struct trials *trials, const struct profile *profile,
+                              struct timeline *timeline)
 {
     const struct pipeline pipeline = {.graph = trials->graph, .profile = profile};
     struct fit fit = {.explained = INFINITY};
@@ -285,7 +513,7 @@ bool calibrate(const struct trials *trials, struct clocks offered, struct arena 
         !fit_curves(trials, offered, arena, profile, warnings, error))
         return false;
     fit_leftovers(trials, timeline.finish_s, profile);
-    *fit = judge(trials, profile, &timeline);
+    *fit = measure_fit(trials, profile, &timeline);
     warn_of_fit(fit, warnings);
     return true;
 }

@@ -39,6 +39,6 @@ bool calibrate(const struct trials *trials, struct clocks offered, struct arena 
                struct profile *profile, struct fit *fit, struct warnings *warnings,
                struct error *error);
 
-/* For trials from elsewhere: the clocks that they used, and those between that must exist too. */
+/* For trials without a list of clocks: those that they used, and those that must lie between. */
 bool trials_guess_clocks(const struct trials *trials, struct arena *arena, struct clocks *clocks,
                          struct error *error);

@@ -1,44 +1,44 @@
 /*
- * A dynamic programme that follows the timeline's rules. A label is one way to arrive at an
- * operation: when, at what cost, and with which change still under way. Labels that want the same
- * clock are binned by when they would finish the operation, and the best of each bin goes on.
+ * A dynamic programme that follows the timeline's rules. A state is one way to arrive at an
+ * operation: when, at what cost, and with which change still under way. States that want the same
+ * clock are binned by when they would finish the operation, and the best of each bin is kept.
  *
- * No change is asked for until the one before has acted. Changes that queue up land wherever chance
- * puts them, and a plan cannot rest on that.
+ * No change is asked for until the one before has acted, since the timing of queued changes is too
+ * unpredictable to plan on.
  */
 #include "plan/chain.h"
 
 #include <math.h>
 
-struct step_back {
+struct back_link {
     int parent, core_mhz;
 };
 
-struct label {
-    struct step_back back;
+struct state {
+    struct back_link back;
     int first_mhz; /* to which a cyclic chain returns */
     int old_mhz;   /* in force until `acts_s` */
     double acts_s, start_s, cost_j;
-    double score; /* within its bin */
+    double key; /* the lowest wins its bin */
 };
 
 /* An operation under way. */
-struct progress {
+struct op_progress {
     double now_s, cost_j;
     double left; /* its share that is still to do */
 };
 
-/* A label on its way through its operation, as far as that is the same whatever follows. */
-struct passage {
-    const struct label *label;
+/* A state's progress through its operation, as far as that does not depend on the next clock. */
+struct entry {
+    const struct state *state;
     struct point own;
-    struct progress begun;
+    struct op_progress begun;
 };
 
-/* One bin more holds the soonest label that only an early rise could still bring in on time. */
-static int labels_per_link(const struct chain *chain)
+/* An extra bin holds the earliest state that only an early rise could still bring in on time. */
+static int states_per_op(const struct chain *chain)
 {
-    return OFFERS_MAX * (chain->bins + 1);
+    return OPTIONS_MAX * (chain->bins + 1);
 }
 
 bool chain_create(int longest, int bins, struct arena *arena, struct chain *chain,
@@ -46,10 +46,10 @@ bool chain_create(int longest, int bins, struct arena *arena, struct chain *chai
 {
     chain->bins = bins;
     chain->links = NEW(arena, struct chain_link, longest);
-    chain->labels[0] = NEW(arena, struct label, labels_per_link(chain));
-    chain->labels[1] = NEW(arena, struct label, labels_per_link(chain));
-    chain->passages = NEW(arena, struct passage, labels_per_link(chain));
-    chain->trail = NEW(arena, struct step_back, (size_t)longest * labels_per_link(chain));
+    chain->states[0] = NEW(arena, struct state, states_per_op(chain));
+    chain->states[1] = NEW(arena, struct state, states_per_op(chain));
+    chain->entries = NEW(arena, struct entry, states_per_op(chain));
+    chain->history = NEW(arena, struct back_link, (size_t)longest * states_per_op(chain));
     return !arena->failed || fail_memory(error);
 }
 
@@ -63,37 +63,37 @@ static struct point net_point(const struct chain *chain, const struct chain_link
     return point;
 }
 
-static struct progress work_until(struct progress at, struct point point, double until_s)
+static struct op_progress work_until(struct op_progress at, struct point point, double until_s)
 {
     if (until_s <= at.now_s)
         return at;
     double done = lesser((until_s - at.now_s) / point.time_s, at.left);
-    return (struct progress){at.now_s + done * point.time_s, at.cost_j + done * point.energy_j,
-                             at.left - done};
+    return (struct op_progress){at.now_s + done * point.time_s, at.cost_j + done * point.energy_j,
+                                at.left - done};
 }
 
-static struct progress finish(struct progress at, struct point point)
+static struct op_progress finish(struct op_progress at, struct point point)
 {
-    return (struct progress){at.now_s + at.left * point.time_s,
-                             at.cost_j + at.left * point.energy_j, 0};
+    return (struct op_progress){at.now_s + at.left * point.time_s,
+                                at.cost_j + at.left * point.energy_j, 0};
 }
 
-/* Runs a label's operation for as long as the old clock stays in force. */
-static struct progress begin(const struct chain *chain, const struct chain_link *link,
-                             const struct label *label)
+/* Runs a state's operation for as long as the old clock stays in force. */
+static struct op_progress begin(const struct chain *chain, const struct chain_link *link,
+                                const struct state *state)
 {
-    struct progress at = {label->start_s, label->cost_j, 1};
+    struct op_progress at = {state->start_s, state->cost_j, 1};
 
-    return label->acts_s <= at.now_s
+    return state->acts_s <= at.now_s
                ? at
-               : work_until(at, net_point(chain, link, label->old_mhz), label->acts_s);
+               : work_until(at, net_point(chain, link, state->old_mhz), state->acts_s);
 }
 
-static struct passage enter(const struct chain *chain, const struct chain_link *link,
-                            const struct label *label)
+static struct entry enter(const struct chain *chain, const struct chain_link *link,
+                          const struct state *state)
 {
-    return (struct passage){label, net_point(chain, link, label->back.core_mhz),
-                            begin(chain, link, label)};
+    return (struct entry){state, net_point(chain, link, state->back.core_mhz),
+                          begin(chain, link, state)};
 }
 
 static double acts_after_s(const struct chain *chain, int from_mhz, int to_mhz)
@@ -101,14 +101,14 @@ static double acts_after_s(const struct chain *chain, int from_mhz, int to_mhz)
     return to_mhz > from_mhz ? chain->rise_s : chain->fall_s;
 }
 
-/* Ends the operation and hands over to the clock of `next`, which is this operation's point. */
-static inline bool leave(const struct chain *chain, const struct passage *passage,
-                         struct point next, struct label *after)
+/* Ends the operation and changes clock. `next` is this operation's point at the next clock. */
+static inline bool leave(const struct chain *chain, const struct entry *entry, struct point next,
+                         struct state *after)
 {
-    struct point own = passage->own;
-    struct progress end = finish(passage->begun, own);
+    struct point own = entry->own;
+    struct op_progress end = finish(entry->begun, own);
 
-    *after = *passage->label;
+    *after = *entry->state;
     if (next.core_mhz != own.core_mhz) {
         double into_s =
             handover_within_s(chain->pipeline, own.time_s, next.core_mhz > own.core_mhz);
@@ -118,8 +118,8 @@ static inline bool leave(const struct chain *chain, const struct passage *passag
             return false;
         after->old_mhz = own.core_mhz;
         after->acts_s = ask_s + acts_after_s(chain, own.core_mhz, next.core_mhz);
-        end = finish(work_until(passage->begun, own, after->acts_s), next);
-        end.cost_j += chain->toll_j;
+        end = finish(work_until(entry->begun, own, after->acts_s), next);
+        end.cost_j += chain->penalty_j;
     }
     after->back.core_mhz = next.core_mhz;
     after->start_s = end.now_s;
@@ -127,104 +127,105 @@ static inline bool leave(const struct chain *chain, const struct passage *passag
     return true;
 }
 
-static int start(const struct chain *chain, struct label *labels)
+static int start(const struct chain *chain, struct state *states)
 {
     const struct chain_link *link = chain->links;
 
-    for (int i = 0; i < link->offer_count; i++) {
-        int mhz = link->offers_mhz[i];
+    for (int i = 0; i < link->option_count; i++) {
+        int mhz = link->options_mhz[i];
         int old_mhz = chain->pipeline->cyclic ? mhz : link->curve->points[0].core_mhz;
 
-        labels[i] = (struct label){{0, mhz}, mhz, old_mhz, .start_s = link->ready_s};
+        states[i] = (struct state){{0, mhz}, mhz, old_mhz, .start_s = link->ready_s};
         if (mhz != old_mhz) {
-            labels[i].acts_s = acts_after_s(chain, old_mhz, mhz);
-            labels[i].cost_j = chain->toll_j;
+            states[i].acts_s = acts_after_s(chain, old_mhz, mhz);
+            states[i].cost_j = chain->penalty_j;
         }
     }
-    return link->offer_count;
+    return link->option_count;
 }
 
-/* The bins of the labels that want one clock for the next operation. */
-struct shelf {
-    struct label *bins;
-    struct point before, own; /* that clock's, for this operation and the next */
+/* The bins of the states that want one clock for the next operation. */
+struct bin_row {
+    struct state *bins;
+    struct point before, own; /* that clock's points, for this operation and the next */
     double low_s, bins_per_s;
 };
 
-static void shelve(const struct chain *chain, const struct chain_link *link,
-                   const struct shelf *shelf, struct label *label, struct progress outlook)
+static void keep_in_bin(const struct chain *chain, const struct chain_link *link,
+                        const struct bin_row *row, struct state *state,
+                        struct op_progress projected)
 {
     int bin = chain->bins;
 
-    label->score = outlook.now_s;
-    if (outlook.now_s <= link->due_s) {
-        bin = (int)clamp((outlook.now_s - shelf->low_s) * shelf->bins_per_s, 0, bin - 1);
-        label->score = outlook.cost_j + link->price_w * outlook.now_s;
+    state->key = projected.now_s;
+    if (projected.now_s <= link->due_s) {
+        bin = (int)clamp((projected.now_s - row->low_s) * row->bins_per_s, 0, bin - 1);
+        state->key = projected.cost_j + link->price_w * projected.now_s;
     }
-    if (label->score < shelf->bins[bin].score)
-        shelf->bins[bin] = *label;
+    if (state->key < row->bins[bin].key)
+        row->bins[bin] = *state;
 }
 
-/* Takes the `count` labels of a link on to the next one. Returns how many labels that has. */
+/* Extends the `count` states of an operation to the next one. Returns how many states that has. */
 static int extend(const struct chain *chain, const struct chain_link *link,
-                  const struct label *labels, int count, struct label *bins)
+                  const struct state *states, int count, struct state *bins)
 {
     const struct chain_link *next = link + 1;
-    struct passage *passages = chain->passages;
-    struct shelf shelves[OFFERS_MAX];
+    struct entry *entries = chain->entries;
+    struct bin_row rows[OPTIONS_MAX];
     double low_s = INFINITY, high_s = 0;
-    int slots = next->offer_count * (chain->bins + 1), kept = 0;
+    int slots = next->option_count * (chain->bins + 1), kept = 0;
 
     for (int i = 0; i < count; i++) {
-        passages[i] = enter(chain, link, &labels[i]);
-        double end_s = lesser(finish(passages[i].begun, passages[i].own).now_s, link->due_s);
+        entries[i] = enter(chain, link, &states[i]);
+        double end_s = lesser(finish(entries[i].begun, entries[i].own).now_s, link->due_s);
         low_s = lesser(low_s, greater(end_s, next->ready_s));
         high_s = greater(high_s, end_s);
     }
-    for (int i = 0; i < next->offer_count; i++) {
-        struct point own = net_point(chain, next, next->offers_mhz[i]);
+    for (int i = 0; i < next->option_count; i++) {
+        struct point own = net_point(chain, next, next->options_mhz[i]);
         double range_s = lesser(high_s, next->due_s - own.time_s) - low_s;
 
-        shelves[i] = (struct shelf){&bins[(size_t)i * (chain->bins + 1)],
-                                    net_point(chain, link, own.core_mhz), own, low_s + own.time_s,
-                                    chain->bins / greater(range_s, 1e-5)};
+        rows[i] = (struct bin_row){&bins[(size_t)i * (chain->bins + 1)],
+                                   net_point(chain, link, own.core_mhz), own, low_s + own.time_s,
+                                   chain->bins / greater(range_s, 1e-5)};
     }
     for (int i = 0; i < slots; i++)
-        bins[i].score = INFINITY;
+        bins[i].key = INFINITY;
 
     for (int parent = 0; parent < count; parent++) {
-        const struct passage *passage = &passages[parent];
-        struct point kept_on = net_point(chain, next, passage->own.core_mhz);
+        const struct entry *entry = &entries[parent];
+        struct point kept_on = net_point(chain, next, entry->own.core_mhz);
 
-        for (const struct shelf *shelf = shelves; shelf < shelves + next->offer_count; shelf++) {
-            struct label label;
+        for (const struct bin_row *row = rows; row < rows + next->option_count; row++) {
+            struct state state;
 
-            if (!leave(chain, passage, shelf->before, &label) || label.start_s > link->due_s)
+            if (!leave(chain, entry, row->before, &state) || state.start_s > link->due_s)
                 continue;
-            label.back.parent = parent;
-            label.start_s = greater(label.start_s, next->ready_s);
+            state.back.parent = parent;
+            state.start_s = greater(state.start_s, next->ready_s);
 
-            struct progress at = {label.start_s, label.cost_j, 1};
-            at = label.old_mhz == kept_on.core_mhz ? work_until(at, kept_on, label.acts_s)
-                                                   : begin(chain, next, &label);
-            shelve(chain, next, shelf, &label, finish(at, shelf->own));
+            struct op_progress at = {state.start_s, state.cost_j, 1};
+            at = state.old_mhz == kept_on.core_mhz ? work_until(at, kept_on, state.acts_s)
+                                                   : begin(chain, next, &state);
+            keep_in_bin(chain, next, row, &state, finish(at, row->own));
         }
     }
     for (int i = 0; i < slots; i++)
-        if (isfinite(bins[i].score))
+        if (isfinite(bins[i].key))
             bins[kept++] = bins[i];
     return kept;
 }
 
-/* The whole cost of a chain that ends with `label`, or INFINITY. */
-static double conclude(const struct chain *chain, const struct label *label)
+/* The whole cost of a chain that ends with `state`, or INFINITY. */
+static double total_cost(const struct chain *chain, const struct state *state)
 {
     const struct chain_link *first = chain->links, *last = first + chain->count - 1;
-    struct passage passage = enter(chain, last, label);
-    int next_mhz = chain->pipeline->cyclic ? label->first_mhz : label->back.core_mhz;
-    struct label after;
+    struct entry entry = enter(chain, last, state);
+    int next_mhz = chain->pipeline->cyclic ? state->first_mhz : state->back.core_mhz;
+    struct state after;
 
-    if (!leave(chain, &passage, net_point(chain, last, next_mhz), &after))
+    if (!leave(chain, &entry, net_point(chain, last, next_mhz), &after))
         return INFINITY;
     double end_s = after.start_s, cost_j = after.cost_j;
 
@@ -233,7 +234,7 @@ static double conclude(const struct chain *chain, const struct label *label)
         struct point own = net_point(chain, first, next_mhz);
 
         after.start_s += chain->pipeline->profile->overhead_s + first->ready_s;
-        struct progress begun = begin(chain, first, &after), end = finish(begun, own);
+        struct op_progress begun = begin(chain, first, &after), end = finish(begun, own);
         if (begun.left == 0)
             return INFINITY;
         end_s += end.now_s - after.start_s - own.time_s;
@@ -242,52 +243,52 @@ static double conclude(const struct chain *chain, const struct label *label)
     return end_s <= last->due_s * (1 + 1e-14) ? cost_j + chain->end_price_w * end_s : INFINITY;
 }
 
-/* Sets the links' durations from their clocks. */
+/* Sets the operations' durations from their clocks. */
 static void replay(const struct chain *chain)
 {
     struct chain_link *links = chain->links;
-    struct label *label = chain->labels[0];
+    struct state *state = chain->states[0];
 
-    start(chain, label);
-    while (label->back.core_mhz != links->core_mhz)
-        label++;
+    start(chain, state);
+    while (state->back.core_mhz != links->core_mhz)
+        state++;
     for (int i = 0; i < chain->count; i++) {
-        struct label before = *label;
+        struct state before = *state;
         before.start_s = greater(before.start_s, links[i].ready_s);
-        struct passage passage = enter(chain, &links[i], &before);
+        struct entry entry = enter(chain, &links[i], &before);
         int next_mhz = links[min_int(i + 1, chain->count - 1)].core_mhz;
 
-        leave(chain, &passage, net_point(chain, &links[i], next_mhz), label);
-        links[i].op_s = label->start_s - before.start_s;
+        leave(chain, &entry, net_point(chain, &links[i], next_mhz), state);
+        links[i].op_s = state->start_s - before.start_s;
     }
 }
 
-double chain_solve(struct chain *chain, double rival_j)
+double chain_solve(struct chain *chain, double bound_j)
 {
-    size_t width = (size_t)labels_per_link(chain);
-    int count = start(chain, chain->labels[0]), last = chain->count - 1, best = -1;
+    size_t width = (size_t)states_per_op(chain);
+    int count = start(chain, chain->states[0]), last = chain->count - 1, best = -1;
 
     for (int i = 0; i <= last; i++) {
-        const struct label *labels = chain->labels[i % 2];
+        const struct state *states = chain->states[i % 2];
 
         for (int j = 0; j < count; j++)
-            chain->trail[i * width + j] = labels[j].back;
+            chain->history[i * width + j] = states[j].back;
         if (i < last)
-            count = extend(chain, &chain->links[i], labels, count, chain->labels[(i + 1) % 2]);
+            count = extend(chain, &chain->links[i], states, count, chain->states[(i + 1) % 2]);
     }
     for (int j = 0; j < count; j++) {
-        double cost_j = conclude(chain, &chain->labels[last % 2][j]);
-        if (cost_j < rival_j) {
-            rival_j = cost_j;
+        double cost_j = total_cost(chain, &chain->states[last % 2][j]);
+        if (cost_j < bound_j) {
+            bound_j = cost_j;
             best = j;
         }
     }
     if (best < 0)
-        return rival_j;
+        return bound_j;
     for (int i = last; i >= 0; i--) {
-        chain->links[i].core_mhz = chain->trail[i * width + best].core_mhz;
-        best = chain->trail[i * width + best].parent;
+        chain->links[i].core_mhz = chain->history[i * width + best].core_mhz;
+        best = chain->history[i * width + best].parent;
     }
     replay(chain);
-    return rival_j;
+    return bound_j;
 }

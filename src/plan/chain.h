@@ -3,14 +3,14 @@
 
 #include "plan/timeline.h"
 
-enum { OFFERS_MAX = 20 };
+enum { OPTIONS_MAX = 20 };
 
 /* One operation of the chain. */
 struct chain_link {
     const struct curve *curve;
     double ready_s, due_s;
-    double price_w; /* roughly what a second sooner is worth, to tell near-equals apart */
-    int offer_count, offers_mhz[OFFERS_MAX];
+    double price_w; /* roughly what a second sooner is worth, to break near ties */
+    int option_count, options_mhz[OPTIONS_MAX];
 
     int core_mhz; /* the result */
     double op_s;
@@ -18,25 +18,25 @@ struct chain_link {
 
 struct chain {
     const struct pipeline *pipeline;
-    double rise_s, fall_s; /* how long to reckon that a change takes */
-    double toll_j;         /* the least that a change must save */
+    double rise_s, fall_s; /* the assumed time of a change to a higher or a lower clock */
+    double penalty_j;      /* the least that a change must save */
     double end_price_w;    /* of each second until the last operation ends */
 
     struct chain_link *links;
     int count;
 
     int bins;
-    struct label *labels[2];
-    struct passage *passages;
-    struct step_back *trail;
+    struct state *states[2];
+    struct entry *entries;
+    struct back_link *history;
 };
 
-/* Makes room for `longest` links, and keeps `bins` ways to reach each of a link's offers. */
+/* Makes room for `longest` operations, with `bins` states for each of an operation's options. */
 bool chain_create(int longest, int bins, struct arena *arena, struct chain *chain,
                   struct error *error);
 
 /*
- * Looks for offers that keep to the links' windows and cost less than `rival_j`, in energy beyond
- * idle power plus tolls. Returns that cost and sets the links' results, or returns `rival_j`.
+ * Looks for clocks that keep to the operations' windows and cost less than `bound_j`, in energy
+ * above idle power plus penalties. Returns that cost and sets the results, or returns `bound_j`.
  */
-double chain_solve(struct chain *chain, double rival_j);
+double chain_solve(struct chain *chain, double bound_j);

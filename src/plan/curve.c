@@ -30,7 +30,7 @@ struct point curve_at_clock(const struct curve *curve, int core_mhz)
         double ratio = (double)slow->core_mhz / core_mhz;
         return (struct point){slow->time_s * ratio, slow->energy_j * ratio, core_mhz};
     }
-    /* Clocks are mostly evenly spaced, and mostly one of them is asked for. */
+    /* Clocks are usually evenly spaced, and usually one of the curve's own is asked for. */
     const struct point *guess =
         fast + (slow - fast) * (fast->core_mhz - core_mhz) / (fast->core_mhz - slow->core_mhz);
     if (guess->core_mhz == core_mhz)

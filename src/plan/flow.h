@@ -12,8 +12,8 @@
 #define FLOW_UNBOUNDED (INT64_MAX / 4)
 
 /*
- * An arc's length from the flow `from` up to the next piece's. Lengths never rise with flow.
- * A guard stands at each end of an arc's pieces, and the first real piece starts from zero.
+ * An arc's length from the flow `from` up to the next piece's. Lengths never rise with flow. Each
+ * end of an arc's pieces has a sentinel, and the first real piece starts from zero.
  */
 struct piece {
     int64_t from;
@@ -34,12 +34,12 @@ struct flow_network {
     struct arc *arcs;
     int64_t *time; /* of each node, after a solve; node 0 is at zero */
 
-    struct branch *tree;
-    struct leg *descents; /* from each node's parent */
+    struct tree_link *tree;
+    struct edge *descents; /* from each node's parent */
 
-    struct leg *legs;
-    struct stop *stops;
-    int *trails[2], *nominees;
+    struct edge *edges;
+    struct breakpoint *breakpoints;
+    int *paths[2], *candidates;
     unsigned stamp;
 };
 

@@ -85,13 +85,13 @@ static bool link_inputs(struct graph *graph, struct error *error)
     return true;
 }
 
-/* The operation at which the rank that owes `op` its input has stopped. */
+/* The operation at which the rank that produces the input of `op` has stopped. */
 static int blocker_of(const struct graph *graph, const int *next, int op)
 {
     return next[graph->rank[graph->input[op]]];
 }
 
-/* Names the ring of operations that wait for each other, of which `stuck` may only be a victim. */
+/* Names the cycle of operations that wait for each other. `stuck` may only be waiting for that. */
 static bool refuse_deadlock(const struct graph *graph, const int *next, int stuck,
                             struct error *error)
 {
@@ -107,7 +107,7 @@ static bool refuse_deadlock(const struct graph *graph, const int *next, int stuc
     int op = first;
     do {
         struct op waiting = graph->ops[op], needed = graph->ops[graph->input[op]];
-        TEXT_APPEND(ring, "%s rank %d stops at %d%c%d for want of %d%c%d", op == first ? ":" : ";",
+        TEXT_APPEND(ring, "%s rank %d stops at %d%c%d waiting for %d%c%d", op == first ? ":" : ";",
                     graph->rank[op], waiting.stage, PASS_LETTERS[waiting.pass], waiting.microbatch,
                     needed.stage, PASS_LETTERS[needed.pass], needed.microbatch);
         op = blocker_of(graph, next, op);

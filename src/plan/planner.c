@@ -1,7 +1,7 @@
 /*
  * The solver knows nothing of slow clock changes or of noise, and both lengthen a step that has no
- * slack left. So each of its plans goes before judge.c, which knows both, and the planner searches
- * for the least margin that meets the deadline there.
+ * slack left. So an evaluator runs each of its plans through the timeline with both, and the
+ * planner searches for the least margin that meets the deadline there.
  *
  * A margin first brings the solver's deadline forward. That ends at the baseline's time, and what
  * remains of it stretches the lower clocks' times instead, so that they take up less of the slack.
@@ -12,11 +12,218 @@
 #include "plan/planner.h"
 
 #include <math.h>
+#include <string.h>
 
-#include "plan/exact.h"
-#include "plan/pruning.h"
+#include "base/random.h"
 #include "plan/rounding.h"
 #include "plan/switching.h"
+
+struct evaluator {
+    const struct pipeline *pipeline;
+    struct goal goal;
+    struct cost baseline;
+    int *top_mhz;
+    int *candidate; /* for the caller to fill */
+    struct plan *best;
+
+    struct timeline timeline;
+    struct luck *noise; /* the draws of noise, one after another; NULL without jitter */
+    double noise_s;     /* what they add to the baseline's step */
+    long work;          /* the number of operations simulated so far */
+};
+
+enum { NOISE_DRAWS = 16 };
+
+#define TIME_TOLERANCE 5e-10
+
+/* Log-normal, with a mean of one. */
+static double draw_factor(double deviation, struct random *random)
+{
+    double variance = log1p(square(deviation));
+
+    return exp(sqrt(variance) * random_normal(random) - variance / 2);
+}
+
+static struct luck *draw_noise(int ops, struct luck jitter, struct arena *arena)
+{
+    struct luck *noise = NEW(arena, struct luck, ops * NOISE_DRAWS);
+    struct random random = {0};
+
+    for (int i = 0; noise && i < ops * NOISE_DRAWS; i++) {
+        noise[i].op = draw_factor(jitter.op, &random);
+        noise[i].change = draw_factor(jitter.change, &random);
+    }
+    return noise;
+}
+
+static double noisy_time_s(struct evaluator *evaluator, const int *core_mhz)
+{
+    const struct luck *noise = evaluator->noise;
+    double total_s = 0;
+
+    for (int draw = 0; draw < NOISE_DRAWS; draw++, noise += evaluator->pipeline->graph->count)
+        total_s += timeline_run(&evaluator->timeline, evaluator->pipeline, core_mhz, noise).time_s;
+    evaluator->work += (long)NOISE_DRAWS * evaluator->pipeline->graph->count;
+    return total_s / NOISE_DRAWS;
+}
+
+/* The energy that a held step of `time_s` uses while it waits for its deadline. */
+static double held_j(const struct evaluator *evaluator, double time_s)
+{
+    const struct goal *goal = &evaluator->goal;
+
+    return goal->held ? pipeline_idle_w(evaluator->pipeline) * greater(goal->deadline_s - time_s, 0)
+                      : 0;
+}
+
+/* Returns the lateness as a share of the deadline. */
+static double lateness(const struct evaluator *evaluator, double time_s)
+{
+    return time_s / evaluator->goal.deadline_s - 1 - TIME_TOLERANCE;
+}
+
+static bool evaluator_create(const struct pipeline *pipeline, struct goal goal, struct arena *arena,
+                             struct evaluator *evaluator, struct error *error)
+{
+    const struct graph *graph = pipeline->graph;
+
+    if (!profile_covers(pipeline->profile, graph, error))
+        return false;
+    *evaluator = (struct evaluator){
+        .pipeline = pipeline,
+        .goal = goal,
+        .top_mhz = top_clocks(pipeline, arena),
+        .candidate = NEW(arena, int, graph->count),
+    };
+    if (goal.jitter.op > 0 || goal.jitter.change > 0)
+        evaluator->noise = draw_noise(graph->count, goal.jitter, arena);
+    if (!timeline_create(graph, arena, &evaluator->timeline, error))
+        return false;
+
+    evaluator->baseline = timeline_run(&evaluator->timeline, pipeline, evaluator->top_mhz, NULL);
+    if (evaluator->noise)
+        evaluator->noise_s =
+            noisy_time_s(evaluator, evaluator->top_mhz) - evaluator->baseline.time_s;
+    return true;
+}
+
+/* Starts `best` at top clocks, for a new deadline. If those miss it, its energy is INFINITY. */
+static bool evaluator_start(struct evaluator *evaluator, double deadline_s, struct arena *arena,
+                            struct plan *best, struct error *error)
+{
+    struct cost baseline = evaluator->baseline;
+
+    evaluator->goal.deadline_s = deadline_s;
+    evaluator->best = best;
+
+    double held_baseline_j = baseline.energy_j + held_j(evaluator, baseline.time_s);
+    *best = (struct plan){
+        .core_mhz = CLONE(arena, evaluator->top_mhz, evaluator->pipeline->graph->count),
+        .baseline = baseline,
+        .cost = {baseline.time_s,
+                 lateness(evaluator, baseline.time_s) <= 0 ? held_baseline_j : INFINITY},
+        .held_baseline_j = held_baseline_j,
+    };
+    return best->core_mhz || fail_memory(error);
+}
+
+static struct cost run_candidate(struct evaluator *evaluator)
+{
+    struct cost cost =
+        timeline_run(&evaluator->timeline, evaluator->pipeline, evaluator->candidate, NULL);
+
+    evaluator->work += evaluator->pipeline->graph->count;
+    cost.energy_j += held_j(evaluator, cost.time_s);
+    return cost;
+}
+
+static double keep_if_best(struct evaluator *evaluator, struct cost cost)
+{
+    double late =
+        lateness(evaluator, evaluator->noise
+                                ? noisy_time_s(evaluator, evaluator->candidate) - evaluator->noise_s
+                                : cost.time_s);
+
+    if (late <= 0 && cost.energy_j < evaluator->best->cost.energy_j) {
+        evaluator->best->cost = cost;
+        memcpy(evaluator->best->core_mhz, evaluator->candidate,
+               (size_t)evaluator->pipeline->graph->count * sizeof *evaluator->candidate);
+    }
+    return late;
+}
+
+/* Keeps the candidate if it is on time and the cheapest yet. Returns by what share it is late. */
+static double evaluate(struct evaluator *evaluator)
+{
+    return keep_if_best(evaluator, run_candidate(evaluator));
+}
+
+/* Like evaluate(), but rejects early. Returns whether the candidate is kept. */
+static bool accept_if_better(struct evaluator *evaluator)
+{
+    struct cost cost = run_candidate(evaluator);
+
+    return cost.energy_j < evaluator->best->cost.energy_j &&
+           lateness(evaluator, cost.time_s) <= 0 && keep_if_best(evaluator, cost) <= 0;
+}
+
+/* Tries each clock of the first operation's curve for the whole step. */
+static void try_single_clocks(struct evaluator *evaluator)
+{
+    const struct graph *graph = evaluator->pipeline->graph;
+    const struct curve *curve = profile_curve(evaluator->pipeline->profile, graph->ops[0]);
+
+    for (int i = 0; i < curve->count; i++) {
+        hold_one_clock(evaluator->pipeline, curve->points[i].core_mhz, evaluator->candidate);
+        accept_if_better(evaluator);
+    }
+}
+
+/* Tries the best plan with the operations from `first` to `last` at the clock of `neighbour`. */
+static bool try_merging(struct evaluator *evaluator, int first, int last, int neighbour)
+{
+    const struct graph *graph = evaluator->pipeline->graph;
+    const int *core_mhz = evaluator->best->core_mhz;
+
+    memcpy(evaluator->candidate, core_mhz, (size_t)graph->count * sizeof *core_mhz);
+    for (int op = first; op <= last; op++) {
+        const struct curve *curve = profile_curve(evaluator->pipeline->profile, graph->ops[op]);
+
+        if (!curve_has_clock(curve, core_mhz[neighbour]))
+            return false;
+        evaluator->candidate[op] = core_mhz[neighbour];
+    }
+    return accept_if_better(evaluator);
+}
+
+static bool merge_runs(struct evaluator *evaluator, long work_limit)
+{
+    const struct graph *graph = evaluator->pipeline->graph;
+    const int *core_mhz = evaluator->best->core_mhz;
+    bool merged = false;
+
+    for (int first = 0, last = 0; first < graph->count && evaluator->work < work_limit;
+         first = ++last) {
+        while (!graph_is_last(graph, last) && core_mhz[last + 1] == core_mhz[first])
+            last++;
+        if ((graph_previous(graph, first) >= 0 && try_merging(evaluator, first, last, first - 1)) ||
+            (!graph_is_last(graph, last) && try_merging(evaluator, first, last, last + 1)))
+            merged = true;
+    }
+    return merged;
+}
+
+/*
+ * Gives each run of equal clocks in the best plan a neighbour's clock, until that saves no more.
+ * Each try simulates a whole step, so a large graph stops early, at `most_work`.
+ */
+static void drop_changes(struct evaluator *evaluator, long most_work)
+{
+    long work_limit = evaluator->work + most_work;
+
+    while (merge_runs(evaluator, work_limit)) {
+    }
+}
 
 enum { DOUBLINGS = 16, SMALL_GRAPH_OPS = 128, SPARE_POINTS = 100 };
 
@@ -25,7 +232,7 @@ enum { DOUBLINGS = 16, SMALL_GRAPH_OPS = 128, SPARE_POINTS = 100 };
 #define SLOW_CHANGE 0.1           /* of the time from one operation to the next */
 
 struct effort {
-    int dives;     /* in rounding */
+    int dives;     /* see round_relaxation */
     int halvings;  /* of the margin */
     double loss;   /* the share of energy above the bound from which plans are fitted */
     int exact_ops; /* the largest graph to search exactly */
@@ -39,10 +246,10 @@ static const struct effort thorough = {
     .exact_ops = EXACT_OPS_MAX,
     .pruning_work = 1000000,
 };
-static const struct effort brisk = {.halvings = 3, .loss = 0.01};
+static const struct effort quick = {.halvings = 3, .loss = 0.01};
 
 struct planner {
-    struct judge judge;
+    struct evaluator evaluator;
     struct effort effort;
     struct relaxation relaxation;
     bool fitting;
@@ -51,34 +258,35 @@ struct planner {
 static bool relax(const struct planner *planner, const struct profile *profile, struct arena *arena,
                   struct relaxation *relaxation, struct error *error)
 {
-    const struct judge *judge = &planner->judge;
-    double time_price_w = judge->goal.held ? 0 : pipeline_idle_w(judge->pipeline);
+    const struct evaluator *evaluator = &planner->evaluator;
+    double time_price_w = evaluator->goal.held ? 0 : pipeline_idle_w(evaluator->pipeline);
 
-    return relaxation_create(judge->pipeline->graph, profile, time_price_w, arena, relaxation,
+    return relaxation_create(evaluator->pipeline->graph, profile, time_price_w, arena, relaxation,
                              error);
 }
 
-/* Makes the trial plan from a solution within `limit_s`. */
-static bool make_trial(struct planner *planner, const struct profile *profile,
-                       struct relaxation *relaxation, double limit_s, struct error *error)
+/* Makes the candidate plan from a solution within `limit_s`. */
+static bool make_candidate(struct planner *planner, const struct profile *profile,
+                           struct relaxation *relaxation, double limit_s, struct error *error)
 {
-    struct pipeline pipeline = *planner->judge.pipeline;
+    struct pipeline pipeline = *planner->evaluator.pipeline;
 
     pipeline.profile = profile;
     relaxation_solve(relaxation, limit_s);
     if (!planner->fitting)
-        return round_relaxation(relaxation, planner->effort.dives, planner->judge.trial, error);
-    return fit_to_switching(&pipeline, relaxation, limit_s, planner->judge.goal.jitter.change,
-                            planner->judge.trial, error);
+        return round_relaxation(relaxation, planner->effort.dives, planner->evaluator.candidate,
+                                error);
+    return fit_to_switching(&pipeline, relaxation, limit_s, planner->evaluator.goal.jitter.change,
+                            planner->evaluator.candidate, error);
 }
 
 /* Solves with a margin, a share of the deadline, and considers the result. */
 static bool attempt(struct planner *planner, double margin, double *late, struct error *error)
 {
     SCRATCH(scratch);
-    const struct profile *profile = planner->judge.pipeline->profile;
-    double deadline_s = planner->judge.goal.deadline_s;
-    double advance = clamp(1 - planner->judge.baseline.time_s / deadline_s, 0, margin);
+    const struct profile *profile = planner->evaluator.pipeline->profile;
+    double deadline_s = planner->evaluator.goal.deadline_s;
+    double advance = clamp(1 - planner->evaluator.baseline.time_s / deadline_s, 0, margin);
     struct relaxation *relaxation = &planner->relaxation, stretched;
     struct profile copy;
 
@@ -90,10 +298,10 @@ static bool attempt(struct planner *planner, double margin, double *late, struct
         profile = &copy;
         relaxation = &stretched;
     }
-    if (!make_trial(planner, profile, relaxation, deadline_s * (1 - advance) - profile->overhead_s,
-                    error))
+    if (!make_candidate(planner, profile, relaxation,
+                        deadline_s * (1 - advance) - profile->overhead_s, error))
         return false;
-    *late = judge_trial(&planner->judge);
+    *late = evaluate(&planner->evaluator);
     return true;
 }
 
@@ -129,22 +337,22 @@ static bool search_margin(struct planner *planner, struct error *error)
 
 static void try_exact_plan(struct planner *planner)
 {
-    struct judge *judge = &planner->judge;
-    double limit_s = judge->goal.deadline_s - judge->pipeline->profile->overhead_s;
-    double gap_j = judge->best->cost.energy_j - judge->best->lower_bound_j;
+    struct evaluator *evaluator = &planner->evaluator;
+    double limit_s = evaluator->goal.deadline_s - evaluator->pipeline->profile->overhead_s;
+    double gap_j = evaluator->best->cost.energy_j - evaluator->best->lower_bound_j;
 
-    if (search_exactly(&planner->relaxation, limit_s, gap_j, judge->trial))
-        judge_trial(judge);
+    if (search_exactly(&planner->relaxation, limit_s, gap_j, evaluator->candidate))
+        evaluate(evaluator);
 }
 
-/* Quick changes leave fitting little to gain, which is worth having only where it comes cheap. */
+/* With quick changes, fitting gains little, so it is done only for small graphs. */
 static bool is_worth_fitting(const struct planner *planner)
 {
-    const struct pipeline *pipeline = planner->judge.pipeline;
-    const struct plan *best = planner->judge.best;
-    double beat_s = best->baseline.time_s / graph_longest_rank(pipeline->graph);
+    const struct pipeline *pipeline = planner->evaluator.pipeline;
+    const struct plan *best = planner->evaluator.best;
+    double op_s = best->baseline.time_s / graph_longest_rank(pipeline->graph);
     bool wasteful = best->cost.energy_j > (1 + planner->effort.loss) * best->lower_bound_j;
-    bool slow = pipeline->switch_s > SLOW_CHANGE * beat_s;
+    bool slow = pipeline->switch_s > SLOW_CHANGE * op_s;
 
     return pipeline->graph->ranks == 1 ||
            (wasteful && (slow || pipeline->graph->count <= SMALL_GRAPH_OPS));
@@ -155,16 +363,16 @@ static bool allow_for_switching(struct planner *planner, struct error *error)
     planner->fitting = is_worth_fitting(planner);
     if (planner->fitting && !search_margin(planner, error))
         return false;
-    drop_changes(&planner->judge, planner->effort.pruning_work);
+    drop_changes(&planner->evaluator, planner->effort.pruning_work);
     return true;
 }
 
 static bool search(struct planner *planner, struct error *error)
 {
-    const struct pipeline *pipeline = planner->judge.pipeline;
+    const struct pipeline *pipeline = planner->evaluator.pipeline;
 
     if (pipeline->graph->ranks == 1)
-        try_single_clocks(&planner->judge);
+        try_single_clocks(&planner->evaluator);
     planner->fitting = false;
     if (!search_margin(planner, error))
         return false;
@@ -199,7 +407,7 @@ struct planner *planner_create(const struct pipeline *pipeline, struct goal goal
         return NULL;
     }
     planner->effort = thorough;
-    return judge_create(pipeline, goal, arena, &planner->judge, error) &&
+    return evaluator_create(pipeline, goal, arena, &planner->evaluator, error) &&
                    relax(planner, pipeline->profile, arena, &planner->relaxation, error)
                ? planner
                : NULL;
@@ -207,19 +415,19 @@ struct planner *planner_create(const struct pipeline *pipeline, struct goal goal
 
 double planner_bound_j(struct planner *planner, double deadline_s)
 {
-    const struct judge *judge = &planner->judge;
-    double overhead_s = judge->pipeline->profile->overhead_s;
+    const struct evaluator *evaluator = &planner->evaluator;
+    double overhead_s = evaluator->pipeline->profile->overhead_s;
 
     return relaxation_solve(&planner->relaxation, deadline_s - overhead_s) +
-           pipeline_idle_w(judge->pipeline) * (judge->goal.held ? deadline_s : overhead_s);
+           pipeline_idle_w(evaluator->pipeline) * (evaluator->goal.held ? deadline_s : overhead_s);
 }
 
 bool planner_solve(struct planner *planner, double deadline_s, struct arena *arena,
                    struct plan *plan, struct error *error)
 {
-    double shortest_s = planner->relaxation.shortest_s + planner->relaxation.menus.overhead_s;
+    double shortest_s = planner->relaxation.shortest_s + planner->relaxation.pareto.overhead_s;
 
-    if (!judge_open(&planner->judge, deadline_s, arena, plan, error))
+    if (!evaluator_start(&planner->evaluator, deadline_s, arena, plan, error))
         return false;
     plan->lower_bound_j = planner_bound_j(planner, deadline_s);
     if (shortest_s <= deadline_s * (1 + 1e-9) && !search(planner, error))
@@ -261,12 +469,12 @@ bool plan_frontier(const struct pipeline *pipeline, int points, struct arena *ar
     *frontier = (struct curve){.points = NEW(arena, struct point, points)};
     if (!frontier->points)
         return fail_memory(error);
-    planner->effort = brisk;
+    planner->effort = quick;
     if (!add_point(planner, INFINITY, frontier, error))
         return false;
 
     /* The curve bends most near its fast end, so the points lie closer there. */
-    double fastest_s = planner->judge.baseline.time_s;
+    double fastest_s = planner->evaluator.baseline.time_s;
     double range_s = greater(frontier->points[0].time_s - fastest_s, 0);
     for (int i = points - 2; i >= 0; i--)
         if (!add_point(planner, fastest_s + range_s * square(i / (points - 1.0)), frontier, error))

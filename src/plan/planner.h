@@ -32,12 +32,12 @@ struct planner *planner_create(const struct pipeline *pipeline, struct goal goal
 bool planner_solve(struct planner *planner, double deadline_s, struct arena *arena,
                    struct plan *plan, struct error *error);
 
-/* The energy that no plan within the deadline can beat. */
+/* A lower bound on the energy of any plan within the deadline. */
 double planner_bound_j(struct planner *planner, double deadline_s);
 
 /*
- * The job's own curve: up to `points` plans, from no slowdown to the least energy. Each is searched
- * for less hard than a single plan would be.
+ * The job's own curve: up to `points` plans, from no slowdown to the least energy. Each gets less
+ * search effort than a single plan would.
  */
 bool plan_frontier(const struct pipeline *pipeline, int points, struct arena *arena,
                    struct curve *frontier, struct error *error);

@@ -32,11 +32,11 @@ bool profile_create(int stages, struct arena *arena, struct profile *profile, st
 /* Refuses a profile that lacks a curve for one of the graph's operations. */
 bool profile_covers(const struct profile *profile, const struct graph *graph, struct error *error);
 
-/* The same, once a backward pass that is profiled whole has been split, or the other way round. */
+/* Like profile_covers, but first splits or joins the backward pass's curves to suit the graph. */
 bool profile_adapt(struct profile *profile, const struct graph *graph, struct arena *arena,
                    struct warnings *warnings, struct error *error);
 
-/* Makes each rank stand for so many GPUs, which work and wait together. */
+/* Makes each rank stand for `gpus` GPUs, which work and wait together. */
 void profile_multiply(struct profile *profile, int gpus);
 
 /* The mean power of work at the top clocks. */

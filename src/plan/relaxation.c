@@ -37,7 +37,7 @@ static int64_t flow_of(double watts)
     return llround(lesser(watts, STEEPEST_W) * FLOW_PER_W);
 }
 
-/* Makes room for an arc's pieces between their guards. */
+/* Makes room for an arc's pieces between their sentinels. */
 static struct piece *pieces_create(int count, struct arena *arena)
 {
     struct piece *pieces = NEW(arena, struct piece, count + 2);
@@ -49,11 +49,12 @@ static struct piece *pieces_create(int count, struct arena *arena)
     return pieces + 1;
 }
 
-/* The pieces of a menu's hull. If `fastest_s` is below all of it, that comes last, at any price. */
-static struct piece *pieces_of_menu(const struct curve *menu, double fastest_s, struct arena *arena)
+/* The pieces of a curve's hull. A `fastest_s` below all of it comes last, at any price. */
+static struct piece *pieces_of_curve(const struct curve *curve, double fastest_s,
+                                     struct arena *arena)
 {
-    struct curve hull = {CLONE(arena, menu->points, menu->count), menu->count};
-    struct piece *pieces = pieces_create(menu->count + 2, arena); /* one spare, to split */
+    struct curve hull = {CLONE(arena, curve->points, curve->count), curve->count};
+    struct piece *pieces = pieces_create(curve->count + 2, arena); /* one spare, to split */
     int count = 0;
 
     if (arena->failed)
@@ -71,13 +72,13 @@ static struct piece *pieces_of_menu(const struct curve *menu, double fastest_s, 
         else
             pieces[count++] = piece;
     }
-    if (fastest_s < menu->points[0].time_s)
+    if (fastest_s < curve->points[0].time_s)
         pieces[count++] = (struct piece){flow_of(STEEPEST_W) + 1, ticks(fastest_s)};
     pieces[count] = PIECE_AFTER_LAST;
     return pieces;
 }
 
-static void make_menu(struct curve *curve, double idle_w)
+static void make_net_pareto(struct curve *curve, double idle_w)
 {
     for (int i = 0; i < curve->count; i++)
         curve->points[i].energy_j -= idle_w * curve->points[i].time_s;
@@ -121,17 +122,17 @@ static bool build_network(struct relaxation *relaxation, struct arena *arena, st
         return fail_memory(error);
     if (!flow_create(nodes, 3 * graph->count + graph->ranks + 1, arena, builder.network, error))
         return false;
-    travels->length = ticks(relaxation->menus.transfer_s);
+    travels->length = ticks(relaxation->pareto.transfer_s);
     for (int node = END; node < nodes; node++)
         builder.latest[node] = -1;
 
     for (int i = 0; i < graph->count; i++) {
         int op = graph->order[i], previous = graph_previous(graph, op);
-        const struct curve *menu = profile_curve(&relaxation->menus, graph->ops[op]);
+        const struct curve *curve = pareto_of(relaxation, op);
         struct piece **pieces = &known[graph->ops[op].stage * PASS_COUNT + graph->ops[op].pass];
 
         if (!*pieces)
-            *pieces = pieces_of_menu(menu, menu->points[0].time_s, arena);
+            *pieces = pieces_of_curve(curve, curve->points[0].time_s, arena);
         if (!*pieces)
             return fail_memory(error);
         connect(&builder, previous < 0 ? BEGINNING : finish_node(previous), start_node(op),
@@ -145,7 +146,7 @@ static bool build_network(struct relaxation *relaxation, struct arena *arena, st
         if (builder.latest[finish_node(op)] >= ticks(LONGEST_STEP_S))
             return refuse(error, "a step would take over %g s (are the times in seconds?)",
                           LONGEST_STEP_S);
-        relaxation->slowest_j += menu->points[menu->count - 1].energy_j;
+        relaxation->slowest_j += curve->points[curve->count - 1].energy_j;
     }
     relaxation->shortest = builder.earliest[END];
     relaxation->shortest_s = (double)relaxation->shortest / TICKS_PER_S;
@@ -157,15 +158,15 @@ bool relaxation_create(const struct graph *graph, const struct profile *profile,
                        struct error *error)
 {
     *relaxation = (struct relaxation){.graph = graph, .time_price_w = time_price_w};
-    if (!profile_copy(profile, arena, &relaxation->menus, error))
+    if (!profile_copy(profile, arena, &relaxation->pareto, error))
         return false;
     for (int stage = 0; stage < profile->stages; stage++)
         for (int pass = 0; pass < PASS_COUNT; pass++)
-            make_menu(&relaxation->menus.curves[stage][pass], profile->idle_w);
+            make_net_pareto(&relaxation->pareto.curves[stage][pass], profile->idle_w);
     if (!build_network(relaxation, arena, error))
         return false;
 
-    /* Flow up to time's price returns for nothing. Only the deadline can call for more. */
+    /* Flow up to the price of time returns at no cost. Only the deadline can call for more. */
     bool priced = flow_of(time_price_w) > 0;
     struct piece *returns = pieces_create(1 + priced, arena);
     if (!returns)
@@ -236,8 +237,8 @@ double relaxation_fractional_s(const struct relaxation *relaxation, int op)
 bool relaxation_narrow(struct relaxation *relaxation, int op, struct curve points,
                        struct arena *arena, struct error *error)
 {
-    const struct curve *menu = profile_curve(&relaxation->menus, relaxation->graph->ops[op]);
-    struct piece *piece = pieces_of_menu(&points, menu->points[0].time_s, arena);
+    const struct curve *curve = pareto_of(relaxation, op);
+    struct piece *piece = pieces_of_curve(&points, curve->points[0].time_s, arena);
     struct arc *arc = &relaxation->network.arcs[relaxation->op_arcs[op]];
 
     if (!piece)
@@ -277,7 +278,7 @@ bool relaxation_cap(struct relaxation *relaxation, int op, double most_s, struct
     return true;
 }
 
-void relaxation_settle(struct relaxation *relaxation)
+void relaxation_resolve(struct relaxation *relaxation)
 {
     flow_solve(&relaxation->network);
 }

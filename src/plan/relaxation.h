@@ -1,6 +1,6 @@
 /*
  * The planning problem with each operation free to take any point on the lower hull of its curve.
- * That is a linear programme, whose value no plan can beat.
+ * That is a linear programme, whose value is a lower bound for every plan.
  *
  * Energy here is net: what an operation uses beyond the idle power that its rank would draw anyway.
  * A step's energy is the net energy of its operations, plus idle power for all ranks throughout.
@@ -15,7 +15,7 @@
 
 struct relaxation {
     const struct graph *graph;
-    struct profile menus; /* each curve's Pareto points in net energy, fastest first */
+    struct profile pareto; /* each curve's Pareto points in net energy, fastest first */
     double time_price_w;
     double shortest_s; /* with every operation at its fastest */
 
@@ -25,6 +25,11 @@ struct relaxation {
     int64_t shortest;
     double slowest_j;
 };
+
+static inline const struct curve *pareto_of(const struct relaxation *relaxation, int op)
+{
+    return profile_curve(&relaxation->pareto, relaxation->graph->ops[op]);
+}
 
 /* `time_price_w` is the cost of each second until the last operation ends. */
 bool relaxation_create(const struct graph *graph, const struct profile *profile,
@@ -49,14 +54,14 @@ bool relaxation_fork(const struct relaxation *relaxation, struct arena *arena,
 double relaxation_fractional_s(const struct relaxation *relaxation, int op);
 
 /*
- * Confines a fractional operation to `points`, a stretch of its menu, from the next
- * `relaxation_settle` on. It can still run faster, at a price that only the deadline would pay.
+ * Confines a fractional operation to `points`, a part of its Pareto curve, from the next
+ * `relaxation_resolve` on. It can still run faster, at a price that only the deadline would pay.
  */
 bool relaxation_narrow(struct relaxation *relaxation, int op, struct curve points,
                        struct arena *arena, struct error *error);
 
-/* Keeps an operation from taking over `most_s`, from the next `relaxation_settle` on. */
+/* Keeps an operation from taking over `most_s`, from the next `relaxation_resolve` on. */
 bool relaxation_cap(struct relaxation *relaxation, int op, double most_s, struct arena *arena,
                     struct error *error);
 
-void relaxation_settle(struct relaxation *relaxation);
+void relaxation_resolve(struct relaxation *relaxation);

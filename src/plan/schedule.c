@@ -1,8 +1,8 @@
 /*
  * All three pipeline schedules have one shape: a rank runs some forward passes ahead, then
  * alternates, and then runs the backward passes that are left. Interleaving (Narayanan et al., SC
- * 2021) deals the stages out in turn, and takes the microbatches through a rank's stages a round at
- * a time.
+ * 2021) assigns the stages to the ranks in turn, and takes the microbatches through a rank's stages
+ * a round at a time.
  */
 #include "plan/schedule.h"
 
@@ -41,7 +41,8 @@ static bool lay_out(struct schedule schedule, struct layout *layout, struct erro
     if (!graph_check_size(schedule.stages, schedule.microbatches, error))
         return false;
     if (each < 1 || schedule.stages % each)
-        return refuse(error, "%d stages cannot be dealt out %d to a rank", schedule.stages, each);
+        return refuse(error, "%d stages cannot be divided into %d for each rank", schedule.stages,
+                      each);
 
     int ranks = schedule.stages / each;
     int rounds = interleaved ? max_int(schedule.microbatches / ranks, 1) : 1;

@@ -1,8 +1,8 @@
 /*
- * The instant plan has shared out the slack, which gives each rank its windows. chain.c then finds
- * the rank's best clocks within them: it drops the changes that do not pay, asks for a rise as many
- * passes early as it takes, and holds one clock where passes are too short for more. To keep that
- * quick, each operation is offered only a few clocks.
+ * The plan for instant changes has shared out the slack, which gives each rank its windows. chain.c
+ * then finds the rank's best clocks within them: it drops the changes that do not pay, asks for a
+ * rise as many passes early as it takes, and holds one clock where passes are too short for more.
+ * To keep that quick, each operation has only a few clocks as options.
  *
  * An operation that then runs faster than planned has slack that it cannot use. So it is capped in
  * the relaxation, which hands that slack to others, and all is done again.
@@ -12,21 +12,20 @@
 #include <math.h>
 
 #include "plan/chain.h"
-#include "plan/op_windows.h"
 #include "plan/rounding.h"
 
 enum {
     ROUNDS = 3,
     LONE_ROUNDS = 8,
     DIVES = 2,
-    REACH = 2,      /* clocks offered on each side of an operation's present one */
-    RUNGS = 10,     /* clocks offered to all operations alike */
-    BINS = 4,       /* for each offer */
-    LONE_BINS = 24, /* the same for a single rank, whose one window is the whole step */
+    NEIGHBOURS = 2,      /* clocks offered on each side of an operation's present one */
+    COMMON_OPTIONS = 10, /* clocks offered to all operations alike */
+    BINS = 4,            /* for each offer */
+    LONE_BINS = 24,      /* the same for a single rank, whose one window is the whole step */
 };
 
-#define TOLL 0.002        /* of the energy that a rank uses while a change takes place */
-#define UNUSED_SLACK 0.02 /* of an operation's time, from which it is capped */
+#define CHANGE_PENALTY 0.002 /* of the energy that a rank uses while a change takes place */
+#define UNUSED_SLACK 0.02    /* of an operation's time, from which it is capped */
 #define DUE_TOLERANCE 1e-13
 
 struct fitting {
@@ -37,62 +36,62 @@ struct fitting {
     int *instant_mhz, *core_mhz;
 };
 
-static void offer(struct chain_link *link, int core_mhz)
+static void add_option(struct chain_link *link, int core_mhz)
 {
     const struct point *points = link->curve->points;
 
     if (core_mhz > points[0].core_mhz || core_mhz < points[link->curve->count - 1].core_mhz)
         return;
-    for (int i = 0; i < link->offer_count; i++)
-        if (link->offers_mhz[i] == core_mhz)
+    for (int i = 0; i < link->option_count; i++)
+        if (link->options_mhz[i] == core_mhz)
             return;
-    if (link->offer_count < OFFERS_MAX)
-        link->offers_mhz[link->offer_count++] = core_mhz;
+    if (link->option_count < OPTIONS_MAX)
+        link->options_mhz[link->option_count++] = core_mhz;
 }
 
-/* The place of the lowest clock that is at least `core_mhz`. */
-static int place_of(const struct curve *curve, int core_mhz)
+/* The index of the lowest clock that is at least `core_mhz`. */
+static int index_of(const struct curve *curve, int core_mhz)
 {
-    int place = 0;
+    int index = 0;
 
-    while (place + 1 < curve->count && curve->points[place + 1].core_mhz >= core_mhz)
-        place++;
-    return place;
+    while (index + 1 < curve->count && curve->points[index + 1].core_mhz >= core_mhz)
+        index++;
+    return index;
 }
 
-static void offer_place(struct chain_link *link, int place)
+static void add_option_at(struct chain_link *link, int index)
 {
-    if (place >= 0 && place < link->curve->count)
-        offer(link, link->curve->points[place].core_mhz);
+    if (index >= 0 && index < link->curve->count)
+        add_option(link, link->curve->points[index].core_mhz);
 }
 
-static void offer_nearby(struct chain *chain)
+static void add_nearby_options(struct chain *chain)
 {
     for (int i = 0; i < chain->count; i++) {
         struct chain_link *link = &chain->links[i];
-        int place = place_of(link->curve, link->core_mhz);
+        int index = index_of(link->curve, link->core_mhz);
 
-        offer_place(link, 0);
-        for (int step = 1; step <= REACH; step++) {
-            offer_place(link, place - step);
-            offer_place(link, place + step);
+        add_option_at(link, 0);
+        for (int step = 1; step <= NEIGHBOURS; step++) {
+            add_option_at(link, index - step);
+            add_option_at(link, index + step);
         }
-        offer(link, chain->links[(i + 1) % chain->count].core_mhz);
-        offer(link, chain->links[(i + chain->count - 1) % chain->count].core_mhz);
+        add_option(link, chain->links[(i + 1) % chain->count].core_mhz);
+        add_option(link, chain->links[(i + chain->count - 1) % chain->count].core_mhz);
     }
 }
 
-/* The same few clocks for every operation, so that any stretch of them can hold one. */
-static void offer_ladder(struct chain *chain)
+/* The same few clocks for every operation, so that any run of them can hold one. */
+static void add_common_options(struct chain *chain)
 {
     const struct curve *curve = chain->links->curve;
     int lowest = 0;
 
     for (int i = 0; i < chain->count; i++)
-        lowest = max_int(lowest, place_of(curve, chain->links[i].core_mhz));
+        lowest = max_int(lowest, index_of(curve, chain->links[i].core_mhz));
     for (int i = 0; i < chain->count; i++)
-        for (int rung = 1; rung <= RUNGS; rung++)
-            offer(&chain->links[i], curve->points[rung * lowest / RUNGS].core_mhz);
+        for (int step = 1; step <= COMMON_OPTIONS; step++)
+            add_option(&chain->links[i], curve->points[step * lowest / COMMON_OPTIONS].core_mhz);
 }
 
 static double fastest_s(const struct curve *curve)
@@ -105,7 +104,7 @@ static double fastest_s(const struct curve *curve)
 }
 
 /* Leaves each operation time for the next. If `lenient`, no window is too short for top clocks. */
-static void settle_dues(struct chain *chain, const double *due_s, bool lenient)
+static void set_due_times(struct chain *chain, const double *due_s, bool lenient)
 {
     struct chain_link *links = chain->links;
     double finish_s = 0;
@@ -136,18 +135,18 @@ static bool fit_rank(struct fitting *fitting, int rank)
             .curve = profile_curve(fitting->pipeline->profile, graph->ops[op]),
             .ready_s = windows->ready_s[op],
             .price_w = relaxation_price_w(&fitting->relaxation, op),
-            .offer_count = 1,
-            .offers_mhz = {fitting->core_mhz[op]},
+            .option_count = 1,
+            .options_mhz = {fitting->core_mhz[op]},
             .core_mhz = fitting->core_mhz[op],
             .op_s = windows->op_s[op],
         };
-    settle_dues(chain, windows->due_s + first, false);
+    set_due_times(chain, windows->due_s + first, false);
 
     double present_j = chain_solve(chain, INFINITY);
-    offer_nearby(chain);
-    offer_ladder(chain);
+    add_nearby_options(chain);
+    add_common_options(chain);
     if (isinf(chain_solve(chain, present_j))) {
-        settle_dues(chain, windows->due_s + first, true);
+        set_due_times(chain, windows->due_s + first, true);
         chain_solve(chain, INFINITY);
     }
     for (int i = 0, op = first; i < chain->count; i++, op++) {
@@ -191,7 +190,7 @@ static bool pass_on_slack(struct fitting *fitting, struct arena *arena, struct e
             !relaxation_cap(&fitting->relaxation, op, (given_s + used_s) / 2, arena, error))
             return false;
     }
-    relaxation_settle(&fitting->relaxation);
+    relaxation_resolve(&fitting->relaxation);
     return true;
 }
 
@@ -234,7 +233,7 @@ bool fit_to_switching(const struct pipeline *pipeline, const struct relaxation *
         .chain = {.pipeline = pipeline,
                   .rise_s = pipeline->switch_s * (1 + jitter),
                   .fall_s = pipeline->switch_s / (1 + jitter),
-                  .toll_j = TOLL * profile_top_power_w(profile) * pipeline->switch_s},
+                  .penalty_j = CHANGE_PENALTY * profile_top_power_w(profile) * pipeline->switch_s},
     };
 
     fitting.core_mhz = core_mhz;

@@ -5,9 +5,9 @@
 enum { DRIFTING_STEPS = 24 };
 
 /* A rank's clock. */
-struct dial {
+struct clock_state {
     int in_force_mhz, asked_mhz, wanted_mhz;
-    double acts_s; /* when the one asked for does, or INFINITY */
+    double acts_s; /* when the clock asked for takes effect, or INFINITY */
     double wanted_takes_s;
 };
 
@@ -17,7 +17,7 @@ bool timeline_create(const struct graph *graph, struct arena *arena, struct time
     timeline->start_s = NEW(arena, double, graph->count);
     timeline->finish_s = NEW(arena, double, graph->count);
     timeline->energy_j = NEW(arena, double, graph->count);
-    timeline->dials = NEW(arena, struct dial, graph->ranks);
+    timeline->clocks = NEW(arena, struct clock_state, graph->ranks);
     return !arena->failed || fail_memory(error);
 }
 
@@ -43,17 +43,18 @@ double handover_s(const struct pipeline *pipeline, const int *core_mhz, int op)
     return handover_within_s(pipeline, op_s, core_mhz[next] > core_mhz[op]);
 }
 
-static void ask_for_wanted(struct dial *dial, double now_s)
+static void ask_for_wanted(struct clock_state *clock, double now_s)
 {
-    dial->asked_mhz = dial->wanted_mhz;
-    dial->acts_s = dial->asked_mhz == dial->in_force_mhz ? INFINITY : now_s + dial->wanted_takes_s;
+    clock->asked_mhz = clock->wanted_mhz;
+    clock->acts_s =
+        clock->asked_mhz == clock->in_force_mhz ? INFINITY : now_s + clock->wanted_takes_s;
 }
 
-static void turn_until(struct dial *dial, double now_s)
+static void advance_until(struct clock_state *clock, double now_s)
 {
-    while (dial->acts_s <= now_s) {
-        dial->in_force_mhz = dial->asked_mhz;
-        ask_for_wanted(dial, dial->acts_s);
+    while (clock->acts_s <= now_s) {
+        clock->in_force_mhz = clock->asked_mhz;
+        ask_for_wanted(clock, clock->acts_s);
     }
 }
 
@@ -61,18 +62,18 @@ struct run {
     struct timeline *timeline;
     const struct pipeline *pipeline;
     const int *core_mhz;
-    const struct luck *luck;
+    const struct luck *noise;
 };
 
 static void want_clock_of(const struct run *run, int op, double now_s)
 {
-    struct dial *dial = &run->timeline->dials[run->pipeline->graph->rank[op]];
+    struct clock_state *clock = &run->timeline->clocks[run->pipeline->graph->rank[op]];
 
-    turn_until(dial, now_s);
-    dial->wanted_mhz = run->core_mhz[op];
-    dial->wanted_takes_s = run->pipeline->switch_s * (run->luck ? run->luck[op].change : 1);
-    if (isinf(dial->acts_s))
-        ask_for_wanted(dial, now_s);
+    advance_until(clock, now_s);
+    clock->wanted_mhz = run->core_mhz[op];
+    clock->wanted_takes_s = run->pipeline->switch_s * (run->noise ? run->noise[op].change : 1);
+    if (isinf(clock->acts_s))
+        ask_for_wanted(clock, now_s);
 }
 
 /* Runs one operation through each clock that is in force while it lasts. Returns its energy. */
@@ -80,8 +81,8 @@ static double run_op(const struct run *run, int op)
 {
     const struct graph *graph = run->pipeline->graph;
     const struct curve *curve = profile_curve(run->pipeline->profile, graph->ops[op]);
-    struct dial *dial = &run->timeline->dials[graph->rank[op]];
-    double now_s = run->timeline->start_s[op], left = run->luck ? run->luck[op].op : 1,
+    struct clock_state *clock = &run->timeline->clocks[graph->rank[op]];
+    double now_s = run->timeline->start_s[op], left = run->noise ? run->noise[op].op : 1,
            energy_j = 0;
     double ask_s = now_s + handover_s(run->pipeline, run->core_mhz, op);
     int next = successor(run->pipeline, op);
@@ -91,10 +92,10 @@ static double run_op(const struct run *run, int op)
             want_clock_of(run, next, now_s);
             ask_s = INFINITY;
         }
-        turn_until(dial, now_s);
+        advance_until(clock, now_s);
 
-        struct point point = curve_at_clock(curve, dial->in_force_mhz);
-        double until_s = lesser(dial->acts_s, ask_s);
+        struct point point = curve_at_clock(curve, clock->in_force_mhz);
+        double until_s = lesser(clock->acts_s, ask_s);
         ends = now_s + left * point.time_s <= until_s;
         double done = ends ? left : (until_s - now_s) / point.time_s;
         now_s = ends ? now_s + left * point.time_s : until_s;
@@ -126,24 +127,24 @@ static struct cost run_step(const struct run *run)
     return (struct cost){end_s, energy_j + profile->idle_w * (graph->ranks * end_s - busy_s)};
 }
 
-/* Takes the dials into the next step. Returns whether any change is still under way there. */
-static bool carry_dials(const struct run *run, double step_s)
+/* Carries the ranks' clocks into the next step. Returns whether a change is still under way. */
+static bool carry_clocks(const struct run *run, double step_s)
 {
-    bool turning = false;
+    bool changing = false;
 
     for (int rank = 0; rank < run->pipeline->graph->ranks; rank++) {
-        struct dial *dial = &run->timeline->dials[rank];
+        struct clock_state *clock = &run->timeline->clocks[rank];
 
-        turn_until(dial, step_s);
-        dial->acts_s -= step_s;
-        turning |= isfinite(dial->acts_s);
+        advance_until(clock, step_s);
+        clock->acts_s -= step_s;
+        changing |= isfinite(clock->acts_s);
     }
-    return turning;
+    return changing;
 }
 
 /*
- * Mostly the second step is like all later ones. But changes that queue up can drift through the
- * passes from step to step, and then only a mean is fair.
+ * Usually the second step is like all later ones. But queued changes can drift through the passes
+ * from step to step, and then the mean is taken.
  */
 static struct cost run_later_steps(const struct run *run)
 {
@@ -152,7 +153,7 @@ static struct cost run_later_steps(const struct run *run)
     for (int steps = 1; steps < DRIFTING_STEPS; steps++) {
         struct cost before = step;
 
-        carry_dials(run, before.time_s);
+        carry_clocks(run, before.time_s);
         step = run_step(run);
         if (steps == 1 && fabs(step.energy_j - before.energy_j) <= 1e-12 * step.energy_j)
             return step;
@@ -163,20 +164,20 @@ static struct cost run_later_steps(const struct run *run)
 }
 
 struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipeline,
-                         const int *core_mhz, const struct luck *luck)
+                         const int *core_mhz, const struct luck *noise)
 {
     const struct graph *graph = pipeline->graph;
-    const struct run run = {timeline, pipeline, core_mhz, luck};
+    const struct run run = {timeline, pipeline, core_mhz, noise};
 
     for (int rank = 0; rank < graph->ranks; rank++) {
         int first = graph->first[rank];
         int mhz = pipeline->cyclic ? core_mhz[first]
                                    : profile_top(pipeline->profile, graph->ops[first]).core_mhz;
-        timeline->dials[rank] = (struct dial){mhz, mhz, mhz, INFINITY, 0};
+        timeline->clocks[rank] = (struct clock_state){mhz, mhz, mhz, INFINITY, 0};
         want_clock_of(&run, first, 0);
     }
     struct cost cost = run_step(&run);
-    return pipeline->cyclic && carry_dials(&run, cost.time_s) ? run_later_steps(&run) : cost;
+    return pipeline->cyclic && carry_clocks(&run, cost.time_s) ? run_later_steps(&run) : cost;
 }
 
 int *top_clocks(const struct pipeline *pipeline, struct arena *arena)

@@ -24,10 +24,10 @@ struct cost {
 
 struct timeline {
     double *start_s, *finish_s, *energy_j; /* of each operation */
-    struct dial *dials;
+    struct clock_state *clocks;
 };
 
-/* Chance in one operation: factors on its own time, and on the time of the change to its clock. */
+/* Noise in one operation: factors on its own time, and on the time of the change to its clock. */
 struct luck {
     double op, change;
 };
@@ -56,15 +56,15 @@ static inline double handover_within_s(const struct pipeline *pipeline, double o
 }
 
 /*
- * Runs each operation at its clock in `core_mhz`, with its `luck` unless that is NULL. A rank
+ * Runs each operation at its clock in `core_mhz`, with its `noise` unless that is NULL. A rank
  * starts the step at its top clock, or in a cyclic pipeline as a step before left it. After asking
  * for another it runs at the old one until the change acts. One change is under way at a time, and
- * then the newest wish follows.
+ * then the newest request follows.
  */
 struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipeline,
-                         const int *core_mhz, const struct luck *luck);
+                         const int *core_mhz, const struct luck *noise);
 
-/* The plan that runs everything at the top clock, or NULL without memory. */
+/* The plan that runs everything at the top clock, or NULL if memory runs out. */
 int *top_clocks(const struct pipeline *pipeline, struct arena *arena);
 
 /* Makes `plan_mhz` the plan that keeps as near to one clock as each operation's curve reaches. */

@@ -6,18 +6,18 @@
 struct allocation {
     double *power_w;   /* by job */
     double *loads_w;   /* by limit */
-    double throughput; /* the mean over GPUs of what each job keeps of its best */
-    double weighted;   /* the same by weight, which is what is maximised */
-    double bound;      /* that no shares can beat, by weight */
+    double throughput; /* the mean over GPUs of each job's throughput relative to its best */
+    double weighted;   /* the weighted mean, which is what is maximised */
+    double bound;      /* an upper bound on the weighted mean */
 };
 
 /*
- * Its work is bounded, so it can run every second, and it gives the same answer each time.
- * Both refuse a fleet whose jobs' least powers do not fit; see shortfall.h for what to do then.
+ * The work is bounded, so this can run every second, and the result is deterministic. It refuses a
+ * fleet whose jobs' lowest powers do not fit; shortfall_find says what to pause then.
  */
 bool fleet_allocate(const struct fleet *fleet, struct arena *arena, struct allocation *allocation,
                     struct error *error);
 
-/* For comparison: one power limit for every GPU, but where a floor or a full rack forbids it. */
+/* The baseline: the same power limit for every GPU, except where a floor or a full rack forbids. */
 bool fleet_limit_equally(const struct fleet *fleet, struct arena *arena,
                          struct allocation *allocation, struct error *error);

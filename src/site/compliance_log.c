@@ -4,7 +4,7 @@
 #include <string.h>
 
 #define FIRST_STRIDE_S 0.25
-#define GAP_S 5 /* in which nothing was watched, as on standby */
+#define GAP_S 5 /* a longer time between samples is not counted, as on standby */
 
 struct site_sample site_sample_of(const struct coordinator *coordinator, double now_s, double at_s)
 {
@@ -16,15 +16,16 @@ struct site_sample site_sample_of(const struct coordinator *coordinator, double 
                                  .shortfall_w = coordinator->shortage.shortfall_w};
 
     for (int node = 0; node < site->names.count; node++) {
-        const struct tab *tab = &coordinator->tabs[node];
-        int heard = tab_is_heard(tab, coordinator->lifetime_s, now_s) ? tab->report.gpu_count : 0;
+        const struct node_state *state = &coordinator->states[node];
+        int gpus =
+            node_is_reporting(state, coordinator->lifetime_s, now_s) ? state->report.gpu_count : 0;
 
         sample.measured_w += site->nodes[node].other_w;
-        sample.unmeasured_w += tab_bound_w(tab, site->nodes[node].safe_w);
-        for (int gpu = 0; gpu < heard; gpu++)
-            if (!isnan(tab->report.gpus[gpu].power_w)) {
-                sample.measured_w += tab->report.gpus[gpu].power_w;
-                sample.unmeasured_w -= tab->bounds.bound_w[gpu];
+        sample.unmeasured_w += node_bound_w(state, site->nodes[node].safe_w);
+        for (int gpu = 0; gpu < gpus; gpu++)
+            if (!isnan(state->report.gpus[gpu].power_w)) {
+                sample.measured_w += state->report.gpus[gpu].power_w;
+                sample.unmeasured_w -= state->bounds.bound_w[gpu];
             }
     }
     return sample;
@@ -41,8 +42,8 @@ static void close_window(struct compliance *compliance)
     compliance->open_s = compliance->excess_j = compliance->measured_j = 0;
 }
 
-static void judge(struct compliance *compliance, const struct site_sample *sample, double target_w,
-                  double seconds, double window_s)
+static void account(struct compliance *compliance, const struct site_sample *sample,
+                    double target_w, double seconds, double window_s)
 {
     compliance->unsecured_s += power_fits(sample->committed_w, target_w) ? 0 : seconds;
     compliance->worst_shortfall_w = greater(compliance->worst_shortfall_w, sample->shortfall_w);
@@ -59,66 +60,62 @@ static void judge(struct compliance *compliance, const struct site_sample *sampl
 }
 
 /* An event that is lengthened or cut short is still the same one. */
-static struct compliance *find_event(struct compliance_log *compliance_log,
-                                     const struct curtailment *event)
+static struct compliance *find_event(struct compliance_log *log, const struct curtailment *event)
 {
-    struct compliance *latest =
-        &compliance_log->events[max_int(compliance_log->event_count - 1, 0)];
+    struct compliance *latest = &log->events[max_int(log->event_count - 1, 0)];
 
-    if (!compliance_log->event_count || latest->event.start_s != event->start_s ||
+    if (!log->event_count || latest->event.start_s != event->start_s ||
         latest->event.limit_w != event->limit_w) {
-        if (compliance_log->event_count == LOGGED_EVENTS)
-            memmove(compliance_log->events, compliance_log->events + 1,
-                    --compliance_log->event_count * sizeof *compliance_log->events);
-        latest = &compliance_log->events[compliance_log->event_count++];
+        if (log->event_count == LOGGED_EVENTS)
+            memmove(log->events, log->events + 1, --log->event_count * sizeof *log->events);
+        latest = &log->events[log->event_count++];
         *latest = (struct compliance){0};
     }
     latest->event = *event;
     return latest;
 }
 
-static void fold(struct site_sample *into, const struct site_sample *later)
+static void merge_maximum(struct site_sample *into, const struct site_sample *later)
 {
     into->target_w = greater(into->target_w, later->target_w);
     into->committed_w = greater(into->committed_w, later->committed_w);
     into->measured_w = greater(into->measured_w, later->measured_w);
 }
 
-static void keep(struct compliance_log *compliance_log, const struct site_sample *sample)
+static void store_sample(struct compliance_log *log, const struct site_sample *sample)
 {
-    struct site_sample *samples = compliance_log->samples;
-    int count = compliance_log->sample_count;
+    struct site_sample *samples = log->samples;
+    int count = log->sample_count;
 
-    compliance_log->stride_s = greater(compliance_log->stride_s, FIRST_STRIDE_S);
-    if (count && sample->at_s - samples[count - 1].at_s < compliance_log->stride_s) {
-        fold(&samples[count - 1], sample);
+    log->stride_s = greater(log->stride_s, FIRST_STRIDE_S);
+    if (count && sample->at_s - samples[count - 1].at_s < log->stride_s) {
+        merge_maximum(&samples[count - 1], sample);
         return;
     }
     if (count == LOGGED_SAMPLES) {
         for (long i = 0; i < count / 2; i++) {
             samples[i] = samples[2 * i];
-            fold(&samples[i], &samples[2 * i + 1]);
+            merge_maximum(&samples[i], &samples[2 * i + 1]);
         }
-        compliance_log->sample_count /= 2;
-        compliance_log->stride_s *= 2;
+        log->sample_count /= 2;
+        log->stride_s *= 2;
     }
-    samples[compliance_log->sample_count++] = *sample;
+    samples[log->sample_count++] = *sample;
 }
 
-void compliance_log_add(struct compliance_log *compliance_log, struct site_sample sample,
+void compliance_log_add(struct compliance_log *log, struct site_sample sample,
                         const struct curtailments *curtailments)
 {
-    const struct site_sample *held = &compliance_log->latest;
+    const struct site_sample *held = &log->latest;
     const struct curtailment *event = curtailment_at(curtailments, held->at_s);
     double seconds = sample.at_s - held->at_s;
 
-    if (compliance_log->sample_count && seconds > 0 && seconds < GAP_S) {
-        judge(&compliance_log->whole, held, compliance_log->budget_w, seconds,
-              compliance_log->window_s);
+    if (log->sample_count && seconds > 0 && seconds < GAP_S) {
+        account(&log->whole, held, log->budget_w, seconds, log->window_s);
         if (event)
-            judge(find_event(compliance_log, event), held, event->limit_w,
-                  lesser(seconds, event->end_s - held->at_s), compliance_log->window_s);
+            account(find_event(log, event), held, event->limit_w,
+                    lesser(seconds, event->end_s - held->at_s), log->window_s);
     }
-    compliance_log->latest = sample;
-    keep(compliance_log, &sample);
+    log->latest = sample;
+    store_sample(log, &sample);
 }

@@ -2,64 +2,64 @@
  * Shares a live site's power among its jobs, and keeps the guarantee: the limits in force never add
  * up to more than the budget. It is told the time and the reports, and sends nothing itself.
  *
- * In each round: plan; write the record if that is needed or the leader record is due; and then
- * grant. Whatever is to rise is counted and recorded before any node hears of it, so a leader that
- * takes over knows the most that each node may hold, even one that it never hears from.
+ * In each round: plan; write the leader record if a bound has risen or its renewal is due; and then
+ * grant. Every increase is counted and recorded before it is sent to a node, so a leader that takes
+ * over knows the most that each node may hold, even one that it never gets a report from.
  */
 #pragma once
 
 #include "site/curtailment.h"
+#include "site/job_list.h"
 #include "site/sharing.h"
-#include "site/throughput_loss.h"
 
-enum office { STANDING_BY, LEADING, OBSERVING };
+enum coordinator_role { STANDING_BY, LEADING, OBSERVING };
 
-/* Start with the first five. */
+/* Initialise the first five fields, and zero the rest. */
 struct coordinator {
     const struct site *site;
     const struct job_terms *terms;
     double lifetime_s;   /* a grant's lifetime */
     double ramp_w_per_s; /* may be INFINITY */
-    enum office office;
+    enum coordinator_role role;
 
     struct arena arena;
-    struct tab *tabs; /* by node */
+    struct node_state *states; /* by node */
     bool *movable;
     double *limits_w, *loads_w; /* by limit; the first of these is the target */
-    long revision;              /* of the leader record, as this term began; 0 without one */
+    long revision;              /* of the leader record when it became leader; else 0 */
     double raises_from_s;
 
-    struct roll roll;
+    struct job_list list;
     struct shortage shortage;
     double shared_s;
-    struct departures departures;
+    struct ended_jobs ended;
 };
 
 /* Close it even if this fails. */
 bool coordinator_open(struct coordinator *coordinator, struct error *error);
 void coordinator_close(struct coordinator *coordinator);
 
-void coordinator_hear(struct coordinator *coordinator, int node, const struct node_report *report,
-                      double now_s);
+void coordinator_receive(struct coordinator *coordinator, int node,
+                         const struct node_report *report, double now_s);
 
-/* `records` are by node. Nothing rises for `wait_s`: the last leader's grant lifetime, or ours. */
-void coordinator_take_office(struct coordinator *coordinator, long revision,
-                             const struct bounds_record *records, double wait_s, double now_s);
+/* `bounds` are by node. No limit rises for `wait_s`, by when all earlier grants have expired. */
+void coordinator_lead(struct coordinator *coordinator, long revision,
+                      const struct bounds_record *bounds, double wait_s, double now_s);
 void coordinator_stand_by(struct coordinator *coordinator);
 
-/* Keeps a ramp from running on while nothing may rise, so that it starts where the site is. */
-void coordinator_restrain(const struct coordinator *coordinator, struct follower *follower,
-                          double now_s);
+/* Stops the target from ramping up while no limit may rise, so it later starts from the load. */
+void coordinator_hold_ramp(const struct coordinator *coordinator, struct target_ramp *ramp,
+                           double now_s);
 
 bool coordinator_plan(struct coordinator *coordinator, double target_w, double now_s,
                       struct error *error);
 
 bool coordinator_needs_record(const struct coordinator *coordinator);
 
-/* Call after each attempt to write the tabs' bounds, with nothing heard or planned in between. */
+/* Call after each attempt to write the nodes' bounds, with no report or plan in between. */
 void coordinator_note_record(struct coordinator *coordinator, bool written);
 
-/* Returns whether a node is due a grant. Ask only while the leader record is sure to be held. */
+/* Returns whether a node is due a grant. Call only while election_holds() is true. */
 bool coordinator_grant(struct coordinator *coordinator, int node, double now_s,
                        struct grant *grant);
 

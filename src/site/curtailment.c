@@ -1,11 +1,16 @@
+/*
+ * To resolve overlapping limits, their starts and ends cut time into slots. In order of precedence,
+ * each limit takes those of its slots that are still free. A taken slot points onward, and paths
+ * are halved as they are followed, so the work is O(n log n) however deeply the limits overlap.
+ */
 #include "site/curtailment.h"
 
 #include <math.h>
-#include <stddef.h>
+#include <stdlib.h>
 
-#include "base/util.h"
+#include "base/stats.h"
 
-#define LEAD_S 2 /* for limits to be set, and for readings to show it */
+#define LEAD_S 2 /* the time for limits to be set, and for readings to show it */
 
 const struct curtailment *curtailment_at(const struct curtailments *curtailments, double at_s)
 {
@@ -15,32 +20,140 @@ const struct curtailment *curtailment_at(const struct curtailments *curtailments
     return NULL;
 }
 
-/* The most from which every curtailment can still be met, or to which the last allows a return. */
-static double find_envelope_w(const struct follower *follower,
+/* The highest target that can ramp down to each later curtailment, and up from each earlier one. */
+static double find_envelope_w(const struct target_ramp *ramp,
                               const struct curtailments *curtailments, double now_s)
 {
-    double envelope_w = follower->budget_w;
+    double envelope_w = ramp->budget_w;
 
     for (int i = 0; i < curtailments->count; i++) {
         const struct curtailment *item = &curtailments->items[i];
         double away_s = greater(item->start_s - LEAD_S - now_s, now_s - item->end_s);
 
         envelope_w =
-            lesser(envelope_w, item->limit_w + (away_s > 0 ? away_s * follower->ramp_w_per_s : 0));
+            lesser(envelope_w, item->limit_w + (away_s > 0 ? away_s * ramp->ramp_w_per_s : 0));
     }
     return envelope_w;
 }
 
-double follow_curtailments(struct follower *follower, const struct curtailments *curtailments,
-                           double now_s)
+double target_ramp_step(struct target_ramp *ramp, const struct curtailments *curtailments,
+                        double now_s)
 {
-    double envelope_w = find_envelope_w(follower, curtailments, now_s);
-    double step_w = follower->at_s == 0 || isinf(follower->ramp_w_per_s)
+    double envelope_w = find_envelope_w(ramp, curtailments, now_s);
+    double step_w = ramp->at_s == 0 || isinf(ramp->ramp_w_per_s)
                         ? INFINITY
-                        : greater(now_s - follower->at_s, 0) * follower->ramp_w_per_s;
+                        : greater(now_s - ramp->at_s, 0) * ramp->ramp_w_per_s;
 
-    follower->at_s = now_s;
-    follower->target_w =
-        clamp(envelope_w, follower->target_w - step_w, follower->target_w + step_w);
-    return follower->target_w;
+    ramp->at_s = now_s;
+    ramp->target_w = clamp(envelope_w, ramp->target_w - step_w, ramp->target_w + step_w);
+    return ramp->target_w;
+}
+
+/* From one edge to the next. The last is never taken. */
+struct slot {
+    const struct grid_limit *winner;
+    int skip; /* to a later slot that may be free; 0 if this one is */
+};
+
+bool grid_limits_add(struct grid_limits *limits, struct grid_limit limit, struct error *error)
+{
+    if (limit.end_s <= limit.start_s)
+        return true;
+    if (limits->count == GRID_LIMITS_MAX)
+        return refuse(error,
+                      "there are more than %d limits (leave out the past and the far future)",
+                      GRID_LIMITS_MAX);
+
+    struct grid_limit *items =
+        arena_grow(limits->arena, limits->items, limits->count, &limits->capacity, sizeof *items);
+    if (!items)
+        return fail_memory(error);
+    limits->items = items;
+    limits->items[limits->count++] = limit;
+    return true;
+}
+
+static int by_precedence(const void *a, const void *b)
+{
+    const struct grid_limit *x = a, *y = b;
+
+    return x->priority != y->priority ? COMPARE(x->priority, y->priority)
+                                      : COMPARE(x->limit_w, y->limit_w);
+}
+
+/* Returns how many different edges there are. */
+static int list_edges(const struct grid_limits *limits, double *edges_s)
+{
+    int count = 0;
+
+    for (int i = 0; i < limits->count; i++) {
+        edges_s[i] = limits->items[i].start_s;
+        edges_s[limits->count + i] = limits->items[i].end_s;
+    }
+    sort_rising(edges_s, 2 * limits->count);
+    for (int i = 0; i < 2 * limits->count; i++)
+        if (count == 0 || edges_s[i] > edges_s[count - 1])
+            edges_s[count++] = edges_s[i];
+    return count;
+}
+
+static int find_edge(const double *edges_s, int count, double at_s)
+{
+    int low = 0, high = count - 1;
+
+    while (low < high) {
+        int middle = (low + high) / 2;
+        if (edges_s[middle] < at_s)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static int find_free(struct slot *slots, int at)
+{
+    for (; slots[at].skip; at += slots[at].skip)
+        slots[at].skip += slots[at + slots[at].skip].skip;
+    return at;
+}
+
+static void append(struct curtailments *curtailments, struct curtailment next)
+{
+    struct curtailment *last = &curtailments->items[max_int(curtailments->count - 1, 0)];
+
+    if (curtailments->count > 0 && last->end_s == next.start_s && last->limit_w == next.limit_w)
+        last->end_s = next.end_s;
+    else
+        curtailments->items[curtailments->count++] = next;
+}
+
+bool grid_limits_resolve(struct grid_limits *limits, struct arena *arena,
+                         struct curtailments *curtailments, struct error *error)
+{
+    SCRATCH(scratch);
+    double *edges_s = NEW(&scratch, double, 2 * limits->count);
+    struct slot *slots = NEW(&scratch, struct slot, 2 * limits->count);
+
+    *curtailments = (struct curtailments){0};
+    curtailments->items = NEW(arena, struct curtailment, 2 * limits->count);
+    if (scratch.failed || arena->failed)
+        return fail_memory(error);
+    if (limits->count == 0)
+        return true;
+
+    int edges = list_edges(limits, edges_s);
+    qsort(limits->items, (size_t)limits->count, sizeof *limits->items, by_precedence);
+    for (int i = 0; i < limits->count; i++) {
+        const struct grid_limit *limit = &limits->items[i];
+        int at = find_edge(edges_s, edges, limit->start_s);
+
+        for (at = find_free(slots, at); edges_s[at] < limit->end_s; at = find_free(slots, at))
+            slots[at] = (struct slot){limit, 1};
+    }
+    for (int at = 0; at + 1 < edges; at++)
+        if (slots[at].winner)
+            append(curtailments,
+                   (struct curtailment){edges_s[at], edges_s[at + 1], slots[at].winner->limit_w});
+    return true;
 }

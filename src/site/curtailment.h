@@ -1,7 +1,8 @@
 /* What the grid asks of a site, and the target that follows that within a ramp limit. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/arena.h"
+#include "base/error.h"
 
 /* Times are seconds since 1970. */
 struct curtailment {
@@ -18,15 +19,37 @@ struct curtailments {
 /* The one in force, or NULL. */
 const struct curtailment *curtailment_at(const struct curtailments *curtailments, double at_s);
 
-/* Start with the budget and the ramp, which may be INFINITY. */
-struct follower {
+/* Initialise the budget and the ramp rate, which may be INFINITY. */
+struct target_ramp {
     double budget_w, ramp_w_per_s;
     double target_w, at_s; /* 0 before the first step */
 };
 
 /*
- * Sets off early enough to be there as a curtailment starts. For one that it hears of later, the
- * ramp limit comes first.
+ * Returns the target. It ramps down early enough to meet a curtailment at its start. For one that
+ * is announced too late for that, the ramp limit takes precedence.
  */
-double follow_curtailments(struct follower *follower, const struct curtailments *curtailments,
-                           double now_s);
+double target_ramp_step(struct target_ramp *ramp, const struct curtailments *curtailments,
+                        double now_s);
+
+enum { GRID_LIMITS_MAX = 200000 };
+
+struct grid_limit {
+    double start_s, end_s; /* the end may be INFINITY */
+    double limit_w;
+    double priority; /* the lowest wins, and then the lowest limit */
+};
+
+/* The limits that grid events ask for, which may overlap. Initialise only the arena. */
+struct grid_limits {
+    struct arena *arena;
+    int count, capacity;
+    struct grid_limit *items;
+};
+
+/* Skips a limit that covers no time. */
+bool grid_limits_add(struct grid_limits *limits, struct grid_limit limit, struct error *error);
+
+/* Finds the limit that wins at each moment, and joins equal neighbours. Reorders `limits`. */
+bool grid_limits_resolve(struct grid_limits *limits, struct arena *arena,
+                         struct curtailments *curtailments, struct error *error);

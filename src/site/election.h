@@ -1,9 +1,10 @@
 /*
- * Runs a coordinator under its site's leader record: one record in a store that can compare and
- * swap. The leader writes it again and again, with every node's bounds. A standby that sees it stay
- * the same for as long as it says writes its own name there, and leads on from those bounds.
+ * Elects a site's leading coordinator through the leader record: one record in a store that can
+ * compare and swap. The leader keeps rewriting it, with every node's bounds. A standby that sees it
+ * unchanged for `holds_s` writes its own identity there, and leads from those bounds.
  *
- * Each goes by its own clock. The leader stops granting a little before any standby could start.
+ * Each coordinator uses its own clock. The leader stops granting a little before any standby could
+ * start.
  */
 #pragma once
 
@@ -11,36 +12,34 @@
 
 struct leader_record {
     long revision; /* in the store; 0 if there is no record */
-    long origin;   /* added to it for grants, so that a store made anew does not count backwards */
+    long origin;   /* added to the revision in grants, to outrank those of a lost store */
     long holder;
-    double holds_s;    /* 0 once it has been given up */
-    double lifetime_s; /* the longest that grants under it, or still out before it, last */
+    double holds_s;    /* how long the holder leads; 0 once it has resigned */
+    double lifetime_s; /* the longest lifetime of any grant that may still be in force */
     struct bounds_record *records; /* by node */
 };
 
-/* The store and the way to the nodes. Tests supply their own. */
-struct site_ports {
+/* Access to the clock, the store and the nodes. Tests supply their own. */
+struct election_io {
     void *self;
     double (*now_s)(void *self);
 
-    /* Fills the records only if they are wanted. */
-    bool (*read)(void *self, struct leader_record *leader_record, bool with_records,
-                 struct error *error);
+    /* Fills `record->bounds` only if `with_bounds` is set. */
+    bool (*read)(void *self, struct leader_record *record, bool with_bounds, struct error *error);
 
-    /* Succeeds only if the store still has `leader_record->revision`, which then becomes the new
-     * one. */
-    bool (*write)(void *self, struct leader_record *leader_record, struct error *error);
+    /* Succeeds only if the store still has `record->revision`, and then updates that field. */
+    bool (*write)(void *self, struct leader_record *record, struct error *error);
     void (*send)(void *self, int node, const struct grant *grant);
 };
 
-/* Start with the first three. */
+/* Initialise the first three fields, and zero the rest. */
 struct election {
     struct coordinator *coordinator;
-    struct site_ports ports;
+    struct election_io io;
     long self; /* random, and not 0 */
 
-    struct leader_record leader_record; /* as last read or written */
-    double seen_s, tried_s; /* when that revision was first seen, and the store last asked */
+    struct leader_record record; /* as last read or written */
+    double seen_s, tried_s;      /* when that revision was first seen, and the store last asked */
     double holds_until_s;
     bool in_doubt;        /* the latest write may or may not have taken effect */
     struct error trouble; /* with the store; empty if its latest answer was good */
@@ -48,7 +47,7 @@ struct election {
 
 bool election_open(struct election *election, struct error *error);
 
-/* Call several times a second. Trouble with the store is no failure. */
+/* Call several times a second. An error from the store only sets `trouble`. */
 bool election_round(struct election *election, double target_w, struct error *error);
 
 /* Whether it leads, and no other can. */

@@ -1,4 +1,4 @@
-/* A site's jobs, and the nested limits on their power. */
+/* A site's jobs, the nested limits on their power, and whether they fit. */
 #pragma once
 
 #include "plan/power_curve.h"
@@ -27,14 +27,14 @@ struct fleet {
     int job_count, limit_count;
 };
 
-/* A sum of powers is within a limit that it passes by no more than its own rounding. */
+/* Whether a sum of powers is within a limit, allowing for rounding. */
 static inline bool power_fits(double power_w, double limit_w)
 {
     return power_w <= limit_w * (1 + 1e-12);
 }
 
-/* What the job's best throughput counts for. */
-static inline double fleet_job_worth(const struct fleet_job *job)
+/* The job's weight in the objective. */
+static inline double fleet_job_weight(const struct fleet_job *job)
 {
     return job->weight * job->gpus;
 }
@@ -46,13 +46,25 @@ double fleet_job_least_w(const struct fleet_job *job);
 double fleet_job_keeps(const struct fleet_job *job, double power_w);
 
 /* Adds a change in a job's power to the load of every limit that holds the job. */
-void fleet_charge(const struct fleet *fleet, int job, double change_w, double *loads_w);
+void fleet_add_load(const struct fleet *fleet, int job, double change_w, double *loads_w);
 
 /* The jobs that a limit holds, at any depth. */
-struct members {
+struct job_set {
     int *jobs;
     int count;
 };
 
-/* One list for each limit, or NULL without memory. */
-struct members *fleet_members(const struct fleet *fleet, struct arena *arena);
+/* One list for each limit, or NULL if memory runs out. */
+struct job_set *fleet_job_sets(const struct fleet *fleet, struct arena *arena);
+
+struct shortfall {
+    double *needs_w; /* by limit: the sum of its jobs' lowest powers */
+    double short_w;  /* the least that must be shed for every limit to hold; 0 if they do */
+    bool *paused;    /* by job; resuming any one would break a limit */
+    int paused_count;
+    bool curable; /* pausing them is enough */
+};
+
+/* Pauses the jobs with the least weight for each watt freed. A paused GPU draws `idle_w`. */
+bool shortfall_find(const struct fleet *fleet, double idle_w, struct arena *arena,
+                    struct shortfall *shortfall, struct error *error);

@@ -1,5 +1,5 @@
 /*
- * What a node and its site's coordinator tell each other. Each watt here is one GPU's power limit,
+ * What a node and its site's coordinator tell each other. Each power here is one GPU's power limit,
  * unless it says otherwise.
  *
  * A grant answers one report, and its lifetime runs from when that was sent, by the node's own
@@ -16,7 +16,7 @@ enum { NODE_GPUS_MAX = 32, NODE_NAME_SIZE = 64, JOB_NAME_SIZE = 64 };
 #define LIFETIME_MIN_S 1
 #define LIFETIME_MAX_S 600
 
-/* Adds what another of the job's GPUs or nodes says. Any one's curve stands for all. */
+/* Merges in the claims from another of the job's GPUs or nodes. Any one curve serves for all. */
 void job_claims_merge(struct job_claims *all, const struct job_claims *more);
 
 struct node_job {
@@ -25,7 +25,7 @@ struct node_job {
 };
 
 struct node_gpu {
-    int job; /* among the report's; -1 for none */
+    int job; /* an index into the report's jobs; -1 for none */
     int least_w, top_w;
     int ceiling_w;  /* the most that its limit is, or can become without another grant */
     double power_w; /* drawn; NAN if that is unknown or stale */
@@ -33,7 +33,7 @@ struct node_gpu {
     bool stuck;     /* its limit cannot be changed */
 };
 
-/* Grants are ordered by their leader's leader record revision, and then by their number. */
+/* Grants are ordered by the revision at which their leader took over, and then by serial number. */
 struct grant_id {
     long revision, serial;
 };
@@ -51,7 +51,7 @@ struct node_report {
 
 struct grant {
     struct grant_id id;
-    long incarnation; /* these two are the report's */
+    long incarnation; /* these two are copied from the report */
     double sent_s;
     double lifetime_s;
     int gpu_count;
@@ -59,12 +59,48 @@ struct grant {
     bool pause[NODE_GPUS_MAX];
 };
 
-/* Whether a name may stand in a subject: letters, digits, - and _, and for a node inner dots. */
+/* Whether a name may be in a NATS subject: letters, digits, - and _, and for a node inner dots. */
 bool is_site_name(const char *name);
 bool is_node_name(const char *name);
 
-/* A node reports each second, and at least so often in a grant's lifetime. */
+/* A node reports every second, and at least five times in a grant's lifetime. */
 static inline double report_period_s(double lifetime_s)
 {
     return lifetime_s > 0 ? lesser(1, lifetime_s / 5) : 1;
 }
+
+/* The grant that one GPU holds. */
+struct permit {
+    int granted_w, safe_w;
+    double expires_s;
+    bool pause;
+};
+
+/* The GPU's limit once its grant expires, and after any restart of the daemon. */
+static inline int permit_fallback_w(const struct permit *permit)
+{
+    return min_int(permit->granted_w, permit->safe_w);
+}
+
+static inline int permit_limit_w(const struct permit *permit, double now_s)
+{
+    return now_s < permit->expires_s ? permit->granted_w : permit_fallback_w(permit);
+}
+
+/* A pause ends with its grant, so no job waits for a coordinator that has gone. */
+static inline bool permit_pauses(const struct permit *permit, double now_s)
+{
+    return permit->pause && now_s < permit->expires_s;
+}
+
+/* Initialise the incarnation, the count, and an expired grant at each GPU's stored fallback. */
+struct permits {
+    long incarnation;
+    struct grant_id taken;
+    double taken_s, lifetime_s;
+    int count;
+    struct permit items[NODE_GPUS_MAX];
+};
+
+/* Returns whether the grant was accepted. */
+bool permits_take(struct permits *permits, const struct grant *grant, double now_s);

@@ -4,58 +4,58 @@
 
 #include "base/text.h"
 
-struct caller {
-    struct roll *roll;
+struct builder {
+    struct job_list *list;
     const struct site *site;
-    struct seat *free_seat;
+    struct job_gpu *free_member;
 };
 
 /* `listed` is NULL for a node's idle GPUs. No daemon gives a job a name with a blank. */
-static struct site_job *find_job(struct caller *caller, int node, const struct node_job *listed)
+static struct site_job *find_job(struct builder *builder, int node, const struct node_job *listed)
 {
-    struct roll *roll = caller->roll;
+    struct job_list *list = builder->list;
     char idle_name[NODE_NAME_SIZE + 8];
 
     if (!listed)
-        text_format(idle_name, sizeof idle_name, "idle on %s", caller->site->names.items[node]);
-    int at = names_add(&roll->names, listed ? listed->name : idle_name);
+        text_format(idle_name, sizeof idle_name, "idle on %s", builder->site->names.items[node]);
+    int at = names_add(&list->names, listed ? listed->name : idle_name);
     if (at < 0)
         return NULL;
 
-    struct site_job *job = &roll->jobs[at];
+    struct site_job *job = &list->jobs[at];
     if (!job->name)
-        *job = (struct site_job){.name = roll->names.items[at],
+        *job = (struct site_job){.name = list->names.items[at],
                                  .idle = !listed,
-                                 .limit = caller->site->nodes[node].limit,
+                                 .limit = builder->site->nodes[node].limit,
                                  .top_w = GPU_MAX_W,
                                  .held_w = GPU_MAX_W};
     if (listed)
         job_claims_merge(&job->claims, &listed->claims);
-    job->limit = site_common_limit(caller->site, job->limit, caller->site->nodes[node].limit);
+    job->limit = site_common_limit(builder->site, job->limit, builder->site->nodes[node].limit);
     return job;
 }
 
-static void seat_gpu(struct caller *caller, struct site_job *job, const struct tab *tab, int node,
-                     int gpu)
+static void add_gpu(struct builder *builder, struct site_job *job, const struct node_state *state,
+                    int node, int gpu)
 {
-    const struct node_gpu *reported = &tab->report.gpus[gpu];
+    const struct node_gpu *reported = &state->report.gpus[gpu];
 
-    *caller->free_seat = (struct seat){node, gpu, job->seats};
-    job->seats = caller->free_seat++;
+    *builder->free_member = (struct job_gpu){node, gpu, job->members};
+    job->members = builder->free_member++;
     job->gpus++;
     job->least_w = max_int(job->least_w, reported->least_w);
     job->top_w = min_int(job->top_w, reported->top_w);
-    job->held_w = min_int(job->held_w, tab->gpus[gpu].granted_w);
-    job->demand_w = max_int(job->demand_w, tab->gpus[gpu].demand.limit_w);
+    job->held_w = min_int(job->held_w, state->gpus[gpu].granted_w);
+    job->demand_w = max_int(job->demand_w, state->gpus[gpu].demand.limit_w);
     job->power_w += (reported->power_w - job->power_w) / job->gpus;
 }
 
-/* Returns the part of the node's bound that has found a seat, or NAN without memory. */
-static double seat_node(struct caller *caller, const struct tab *tab, int node)
+/* Returns the sum of the bounds of the GPUs that it lists, or NAN if memory runs out. */
+static double add_node(struct builder *builder, const struct node_state *state, int node)
 {
-    const struct node_report *report = &tab->report;
+    const struct node_report *report = &state->report;
     struct site_job *jobs[1 + NODE_GPUS_MAX] = {0};
-    double seated_w = 0;
+    double listed_w = 0;
 
     for (int gpu = 0; gpu < report->gpu_count; gpu++) {
         int listed = report->gpus[gpu].job;
@@ -64,42 +64,42 @@ static double seat_node(struct caller *caller, const struct tab *tab, int node)
         if (report->gpus[gpu].stuck)
             continue;
         if (!*job)
-            *job = find_job(caller, node, listed < 0 ? NULL : &report->jobs[listed]);
+            *job = find_job(builder, node, listed < 0 ? NULL : &report->jobs[listed]);
         if (!*job)
             return NAN;
-        seat_gpu(caller, *job, tab, node, gpu);
-        seated_w += tab->bounds.bound_w[gpu];
+        add_gpu(builder, *job, state, node, gpu);
+        listed_w += state->bounds.bound_w[gpu];
     }
-    return seated_w;
+    return listed_w;
 }
 
-bool roll_call(struct roll *roll, const struct site *site, const struct tab *tabs,
-               const bool *movable, const struct job_terms *terms, struct error *error)
+bool job_list_build(struct job_list *list, const struct site *site, const struct node_state *states,
+                    const bool *movable, const struct job_terms *terms, struct error *error)
 {
-    size_t most_jobs = 0, most_seats = 0;
+    size_t most_jobs = 0, most_gpus = 0;
 
     for (int node = 0; node < site->names.count; node++) {
-        most_jobs += movable[node] ? tabs[node].report.job_count + 1 : 0;
-        most_seats += movable[node] ? tabs[node].report.gpu_count : 0;
+        most_jobs += movable[node] ? states[node].report.job_count + 1 : 0;
+        most_gpus += movable[node] ? states[node].report.gpu_count : 0;
     }
-    *roll = (struct roll){0};
-    roll->jobs = NEW(&roll->arena, struct site_job, most_jobs);
-    roll->fixed_w = NEW(&roll->arena, double, site->limit_count);
-    struct caller caller = {roll, site, NEW(&roll->arena, struct seat, most_seats)};
-    if (roll->arena.failed)
+    *list = (struct job_list){0};
+    list->jobs = NEW(&list->arena, struct site_job, most_jobs);
+    list->fixed_w = NEW(&list->arena, double, site->limit_count);
+    struct builder builder = {list, site, NEW(&list->arena, struct job_gpu, most_gpus)};
+    if (list->arena.failed)
         return fail_memory(error);
 
-    roll->fixed_w[SITE] = site->other_w;
+    list->fixed_w[SITE] = site->other_w;
     for (int node = 0; node < site->names.count; node++) {
-        double seated_w = movable[node] ? seat_node(&caller, &tabs[node], node) : 0;
-        double bound_w = tab_bound_w(&tabs[node], site->nodes[node].safe_w);
+        double listed_w = movable[node] ? add_node(&builder, &states[node], node) : 0;
+        double bound_w = node_bound_w(&states[node], site->nodes[node].safe_w);
 
-        if (isnan(seated_w))
+        if (isnan(listed_w))
             return fail_memory(error);
         FOR_LIMITS_OF_NODE(site, node, i)
-            roll->fixed_w[i] += site->nodes[node].other_w + bound_w - seated_w;
+            list->fixed_w[i] += site->nodes[node].other_w + bound_w - listed_w;
     }
-    for (struct site_job *job = roll->jobs; job < roll->jobs + roll->names.count; job++) {
+    for (struct site_job *job = list->jobs; job < list->jobs + list->names.count; job++) {
         job->top_w = max_int(job->top_w, job->least_w);
         job->demand_w = (int)clamp(job->demand_w, job->least_w, job->top_w);
         job->held_w = (int)clamp(job->held_w, job->least_w, job->top_w);
@@ -109,26 +109,96 @@ bool roll_call(struct roll *roll, const struct site *site, const struct tab *tab
     return true;
 }
 
-void roll_free(struct roll *roll)
+void job_list_free(struct job_list *list)
 {
-    arena_free(&roll->arena);
-    names_free(&roll->names);
-    *roll = (struct roll){0};
+    arena_free(&list->arena);
+    names_free(&list->names);
+    *list = (struct job_list){0};
 }
 
-void job_charge(const struct site_job *job, const struct site *site, double each_w, double *loads_w)
+void job_add_load(const struct site_job *job, const struct site *site, double each_w,
+                  double *loads_w)
 {
-    for (const struct seat *seat = job->seats; seat; seat = seat->next)
-        FOR_LIMITS_OF_NODE(site, seat->node, i)
+    for (const struct job_gpu *member = job->members; member; member = member->next)
+        FOR_LIMITS_OF_NODE(site, member->node, i)
             loads_w[i] += each_w;
 }
 
 bool job_fits(const struct site_job *job, const struct site *site, const double *loads_w,
               const double *limits_w)
 {
-    for (const struct seat *seat = job->seats; seat; seat = seat->next)
-        FOR_LIMITS_OF_NODE(site, seat->node, i)
+    for (const struct job_gpu *member = job->members; member; member = member->next)
+        FOR_LIMITS_OF_NODE(site, member->node, i)
             if (!power_fits(loads_w[i], limits_w[i]))
                 return false;
     return true;
+}
+
+static double lost_gpu_s(const struct ended_job *job)
+{
+    return job->gpus * job->loss.lost_s;
+}
+
+static void add_ended(struct ended_jobs *ended, const struct site_job *job)
+{
+    struct ended_job leaving = {"", job->gpus, !job->claims.point_count, job->loss};
+    struct ended_job *least = ended->items;
+
+    TEXT_COPY(leaving.name, job->name);
+    if (ended->count < ENDED_JOBS_MAX) {
+        ended->items[ended->count++] = leaving;
+        return;
+    }
+    for (int i = 1; i < ENDED_JOBS_MAX; i++)
+        if (lost_gpu_s(&ended->items[i]) < lost_gpu_s(least))
+            least = &ended->items[i];
+    if (lost_gpu_s(least) < lost_gpu_s(&leaving))
+        *least = leaving;
+}
+
+void throughput_loss_carry(const struct job_list *from, struct job_list *to,
+                           struct ended_jobs *ended)
+{
+    for (int i = ended->count - 1; i >= 0; i--) {
+        int at = names_find(&to->names, ended->items[i].name);
+
+        if (at >= 0) {
+            to->jobs[at].loss = ended->items[i].loss;
+            ended->items[i] = ended->items[--ended->count];
+        }
+    }
+    for (int i = 0; i < from->names.count; i++) {
+        const struct site_job *job = &from->jobs[i];
+        int at = names_find(&to->names, job->name);
+
+        if (at >= 0)
+            to->jobs[at].loss = job->loss;
+        else if (!job->idle && job->loss.lost_s > 0)
+            add_ended(ended, job);
+    }
+}
+
+double job_limit_w(const struct site_job *job, const struct node_state *states, bool observing)
+{
+    int limit_w = observing ? job->share_w : job->top_w;
+
+    for (const struct job_gpu *member = job->members; member && !observing; member = member->next)
+        limit_w = min_int(limit_w, states[member->node].report.gpus[member->gpu].ceiling_w);
+    return limit_w;
+}
+
+void throughput_loss_add(struct job_list *list, const struct node_state *states, bool observing,
+                         bool curtailed, double seconds)
+{
+    for (struct site_job *job = list->jobs; job < list->jobs + list->names.count; job++) {
+        struct throughput_loss *loss = &job->loss;
+        bool paused = observing ? job->pause : job->claims.paused;
+        double lost = paused ? 1 : 1 - job_throughput(job, job_limit_w(job, states, observing));
+
+        loss->seen_s += seconds;
+        loss->lost_s += lost * seconds;
+        loss->event_s += curtailed ? lost * seconds : 0;
+        if (observing)
+            loss->excess_j += job->gpus * fmax(job->power_w - job->share_w, 0) * seconds;
+    }
 }

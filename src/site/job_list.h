@@ -1,30 +1,30 @@
-/* The jobs on a live site at one moment, gathered from its nodes' reports. */
+/* A live site's jobs, gathered from its nodes' reports, and the throughput that each has lost. */
 #pragma once
 
 #include "site/node_state.h"
 #include "site/site.h"
 
 /* One of a job's GPUs. */
-struct seat {
+struct job_gpu {
     int node, gpu;
-    struct seat *next;
+    struct job_gpu *next;
 };
 
 /* What a job has given up since it was first seen. */
 struct throughput_loss {
     double seen_s;
-    double lost_s;   /* of work at its best speed, predicted from its curve */
-    double event_s;  /* the part of that while the target was below the budget */
-    double excess_j; /* drawn above its share: what only observing has not capped */
+    double lost_s;   /* seconds of work at its best speed, predicted from its curve */
+    double event_s;  /* the part of `lost_s` while the target was below the budget */
+    double excess_j; /* drawn above its share, while the coordinator only observes */
 };
 
-/* Watts are those of each of its GPUs, which all move together. */
+/* Powers are per GPU. All of a job's GPUs have the same limit. */
 struct site_job {
     const char *name;
     bool idle; /* a node's GPUs that have no job */
     struct job_term term;
     struct job_claims claims;
-    struct seat *seats;
+    struct job_gpu *members;
     int gpus, limit;
     int least_w, top_w, demand_w;
     int held_w;     /* the lowest of its grants */
@@ -32,33 +32,55 @@ struct site_job {
 
     struct power_curve curve;
     struct power_point points[DEMAND_POINTS_MAX];
-    int share_w, goal_w; /* what it gets, and what it is on its way to */
+    int share_w, goal_w; /* its share now, and the share that it is moving towards */
     bool pause;
-    struct throughput_loss throughput_loss;
+    struct throughput_loss loss;
 };
 
-/* A zeroed roll is empty. */
-struct roll {
+/* A zeroed list is empty. */
+struct job_list {
     struct arena arena;
     struct names names;
     struct site_job *jobs; /* one for each name */
-    double *fixed_w;       /* by limit: all that is no seat of a job's */
+    double *fixed_w;       /* by limit: the load that belongs to no listed GPU */
 };
 
-/* Only the GPUs of the nodes that are `movable` get seats, unless they are stuck. */
-bool roll_call(struct roll *roll, const struct site *site, const struct tab *tabs,
-               const bool *movable, const struct job_terms *terms, struct error *error);
-void roll_free(struct roll *roll);
+/* Lists only the GPUs that are on `movable` nodes and are not stuck. */
+bool job_list_build(struct job_list *list, const struct site *site, const struct node_state *states,
+                    const bool *movable, const struct job_terms *terms, struct error *error);
+void job_list_free(struct job_list *list);
 
-/* Adds so much for each of a job's GPUs to the limits that hold it. */
-void job_charge(const struct site_job *job, const struct site *site, double each_w,
-                double *loads_w);
+/* Adds `each_w` for each of a job's GPUs to the loads of the limits that hold it. */
+void job_add_load(const struct site_job *job, const struct site *site, double each_w,
+                  double *loads_w);
 
 /* Whether none of those limits is below its load. */
 bool job_fits(const struct site_job *job, const struct site *site, const double *loads_w,
               const double *limits_w);
 
-static inline double job_keeps(const struct site_job *job, double limit_w)
+static inline double job_throughput(const struct site_job *job, double limit_w)
 {
     return power_curve_at(&job->curve, limit_w) / power_curve_best(&job->curve).throughput;
 }
+
+enum { ENDED_JOBS_MAX = 64 };
+
+/* The ended jobs that lost most. A job that returns continues from its entry here. */
+struct ended_jobs {
+    int count;
+    struct ended_job {
+        char name[JOB_NAME_SIZE];
+        int gpus;
+        bool assumed;
+        struct throughput_loss loss;
+    } items[ENDED_JOBS_MAX];
+};
+
+void throughput_loss_carry(const struct job_list *from, struct job_list *to,
+                           struct ended_jobs *ended);
+
+/* A job's speed follows its lowest GPU limit. An observer uses the share that it would grant. */
+double job_limit_w(const struct site_job *job, const struct node_state *states, bool observing);
+
+void throughput_loss_add(struct job_list *list, const struct node_state *states, bool observing,
+                         bool curtailed, double seconds);

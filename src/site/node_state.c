@@ -1,161 +1,238 @@
 #include "site/node_state.h"
 
+#include <math.h>
 #include <stddef.h>
 #include <string.h>
 
-enum { SILENT_PERIODS = 3, UNTAKEN_MAX = 5, TWINS_RETURNS = 3 };
+#define PEAK_DECAY_S 30 /* the time constant with which a peak decays */
+#define LIMITED_S 10    /* a GPU that has hit its limit asks for its maximum for this long */
+#define HEADROOM 1.15
+#define HYSTERESIS 0.1 /* a smaller fall in demand is ignored, to avoid reallocating */
 
-#define TWINS_S 3
-#define ANSWER_S 1 /* a change that takes longer is planned around */
+enum { STEP_W = 10 };
 
-/* Most of a report's room is empty, and a large site's stays untouched. */
+/*
+ * Throughput against limit, as shares of their values at the highest: the mean of eight training
+ * and inference jobs on A100s (Emerald AI's demonstration of May 2025).
+ */
+static const struct power_point usual_points[] = {
+    {0.15, 0.01}, {0.25, 0.21}, {0.5, 0.73}, {0.625, 0.84}, {0.75, 0.91}, {0.875, 0.96}, {1, 1}};
+
+static int round_up(double power_w)
+{
+    return STEP_W * (int)ceil(power_w / STEP_W);
+}
+
+/* Without a reading, a GPU asks for no more than it has. */
+static void demand_observe(struct demand *demand, const struct node_gpu *gpu, double now_s)
+{
+    if (isnan(gpu->power_w)) {
+        demand->limit_w =
+            demand->limit_w ? min_int(demand->limit_w, gpu->ceiling_w) : gpu->ceiling_w;
+        return;
+    }
+    demand->peak_w = greater(
+        gpu->power_w, demand->peak_w * exp(lesser(demand->seen_s - now_s, 0) / PEAK_DECAY_S));
+    demand->seen_s = now_s;
+    if (gpu->pressing)
+        demand->limited_until_s = now_s + LIMITED_S;
+
+    int wanted_w =
+        now_s < demand->limited_until_s ? gpu->top_w : round_up(HEADROOM * demand->peak_w);
+    if (wanted_w > demand->limit_w || wanted_w < (1 - HYSTERESIS) * demand->limit_w)
+        demand->limit_w = wanted_w;
+}
+
+/* Below a job's lowest point, its throughput is taken to fall as the usual one does. */
+static double shape_at(const struct power_curve *shape, double limit_w)
+{
+    /* A curve's points can be written to, but reading one leaves them alone. */
+    const struct power_curve usual = {(struct power_point *)usual_points, COUNT_OF(usual_points)};
+    double best_w = power_curve_best(shape).power_w, lowest_w = shape->points->power_w;
+
+    return power_curve_at(shape, limit_w) * lesser(power_curve_at(&usual, limit_w / best_w) /
+                                                       power_curve_at(&usual, lowest_w / best_w),
+                                                   1);
+}
+
+/* A job that draws less than its curve says is doing something else, and loses nothing by it. */
+struct power_curve demand_curve(const struct job_claims *claims, int least_w, int demand_w,
+                                struct power_point points[static DEMAND_POINTS_MAX])
+{
+    struct power_point shape_points[JOB_POINTS_MAX] = {0};
+    struct power_curve shape = {shape_points, claims->point_count}, curve = {points, 0};
+
+    for (int i = 0; i < claims->point_count; i++)
+        shape_points[i] = claims->points[i];
+    for (; !claims->point_count && shape.count < COUNT_OF(usual_points); shape.count++)
+        shape_points[shape.count] = (struct power_point){
+            demand_w * usual_points[shape.count].power_w, usual_points[shape.count].throughput};
+    if (least_w < demand_w)
+        points[curve.count++] = (struct power_point){least_w, shape_at(&shape, least_w)};
+    for (int i = 0; i < shape.count; i++)
+        if (shape_points[i].power_w > least_w && shape_points[i].power_w < demand_w)
+            points[curve.count++] = shape_points[i];
+    points[curve.count++] =
+        (struct power_point){max_int(least_w, demand_w), power_curve_best(&shape).throughput};
+    return curve;
+}
+
+enum { SILENT_PERIODS = 3, UNACKED_MAX = 5, DUPLICATE_RETURNS = 3 };
+
+#define DUPLICATE_S 3
+#define ANSWER_S 1 /* a node that takes longer to acknowledge is treated as fixed load */
+
+/* Copies only the part in use, so that a large site does not touch the memory of the rest. */
 static void copy_report(struct node_report *to, const struct node_report *from)
 {
     memcpy(to, from, offsetof(struct node_report, gpus) + from->gpu_count * sizeof *from->gpus);
     memcpy(to->jobs, from->jobs, from->job_count * sizeof *from->jobs);
 }
 
-static void unsettle(struct tab *tab, double now_s)
+static void await_ack(struct node_state *state, double now_s)
 {
-    if (tab->settled)
-        tab->unsettled_s = now_s;
-    tab->settled = false;
+    if (state->acked)
+        state->unacked_s = now_s;
+    state->acked = false;
 }
 
-static bool has_taken_latest(const struct tab *tab, struct grant_id taken, long revision)
+static bool has_acked_latest(const struct node_state *state, struct grant_id taken, long revision)
 {
-    return tab->serial > 0 && taken.revision == revision && taken.serial <= tab->serial &&
-           taken.serial >= tab->changed_serial && taken.serial > tab->serial - UNTAKEN_MAX;
+    return state->serial > 0 && taken.revision == revision && taken.serial <= state->serial &&
+           taken.serial >= state->changed_serial && taken.serial > state->serial - UNACKED_MAX;
 }
 
-/* A daemon that has been replaced may still have a report on its way, but not one after another. */
-static void look_for_twin(struct tab *tab, const struct node_report *report, double now_s)
+/* A replaced daemon may have one report still in flight. More mean that two share a name. */
+static void look_for_duplicate(struct node_state *state, const struct node_report *report,
+                               double now_s)
 {
-    struct former_incarnation *former = &tab->former;
+    struct former_incarnation *former = &state->former;
 
-    if (now_s - former->returned_s > TWINS_S)
+    if (now_s - former->returned_s > DUPLICATE_S)
         former->returns = 0;
     if (report->incarnation == former->incarnation && report->sent_s > former->sent_s) {
-        former->returns = min_int(former->returns + 1, TWINS_RETURNS);
+        former->returns = min_int(former->returns + 1, DUPLICATE_RETURNS);
         former->returned_s = now_s;
     }
-    if (report->incarnation != tab->report.incarnation) {
-        former->incarnation = tab->report.incarnation;
-        former->sent_s = tab->report.sent_s;
+    if (report->incarnation != state->report.incarnation) {
+        former->incarnation = state->report.incarnation;
+        former->sent_s = state->report.sent_s;
     }
-    tab->twinned = former->returns == TWINS_RETURNS;
+    state->duplicated = former->returns == DUPLICATE_RETURNS;
 }
 
-/* However old a report is, a node that had taken the present limits can come to no more. */
-void tab_hear(struct tab *tab, const struct node_report *report, long revision, double now_s)
+/* Even an old report is safe to use: a node that accepted the current limits cannot exceed them. */
+void node_receive(struct node_state *state, const struct node_report *report, long revision,
+                  double now_s)
 {
-    bool known = tab->report.gpu_count, only_reports = report->safe_w == 0;
+    bool known = state->report.gpu_count, only_reports = report->safe_w == 0;
 
-    if (known && report->incarnation == tab->report.incarnation &&
-        report->sent_s <= tab->report.sent_s)
+    if (known && report->incarnation == state->report.incarnation &&
+        report->sent_s <= state->report.sent_s)
         return;
     if (known)
-        look_for_twin(tab, report, now_s);
+        look_for_duplicate(state, report, now_s);
 
-    bool settles =
-        !tab->twinned && (only_reports || has_taken_latest(tab, report->taken, revision));
-    if (!known || report->incarnation != tab->report.incarnation)
-        tab->unsettled_s = now_s;
+    bool acks =
+        !state->duplicated && (only_reports || has_acked_latest(state, report->taken, revision));
+    if (!known || report->incarnation != state->report.incarnation)
+        state->unacked_s = now_s;
     for (int i = 0; i < report->gpu_count; i++) {
-        struct gpu_tab *gpu = &tab->gpus[i];
-        int ceiling_w = report->gpus[i].ceiling_w, *bound_w = &tab->bounds.bound_w[i];
+        struct node_gpu_state *gpu = &state->gpus[i];
+        int ceiling_w = report->gpus[i].ceiling_w, *bound_w = &state->bounds.bound_w[i];
 
-        if (i >= tab->bounds.count || only_reports)
+        if (i >= state->bounds.count || only_reports)
             gpu->granted_w = *bound_w = ceiling_w;
-        *bound_w = max_int(ceiling_w, settles ? gpu->granted_w : *bound_w);
+        *bound_w = max_int(ceiling_w, acks ? gpu->granted_w : *bound_w);
         demand_observe(&gpu->demand, &report->gpus[i], now_s);
     }
-    tab->bounds.count = max_int(report->gpu_count, settles ? 0 : tab->bounds.count);
-    unsettle(tab, now_s);
-    tab->settled = settles;
-    tab->answered = false;
-    tab->heard_s = now_s;
-    copy_report(&tab->report, report);
+    state->bounds.count = max_int(report->gpu_count, acks ? 0 : state->bounds.count);
+    await_ack(state, now_s);
+    state->acked = acks;
+    state->answered = false;
+    state->reported_s = now_s;
+    copy_report(&state->report, report);
 }
 
-void tab_inherit(struct tab *tab, const struct bounds_record *record, double now_s)
+void node_inherit(struct node_state *state, const struct bounds_record *record, double now_s)
 {
-    tab->recorded = *record;
-    tab->bounds.count = max_int(tab->bounds.count, record->count);
+    state->recorded = *record;
+    state->bounds.count = max_int(state->bounds.count, record->count);
     for (int i = 0; i < record->count; i++)
-        tab->gpus[i].granted_w = tab->bounds.bound_w[i] = record->bound_w[i];
-    tab->serial = 0;
-    tab->settled = tab->answered = false;
-    tab->unsettled_s = now_s;
+        state->gpus[i].granted_w = state->bounds.bound_w[i] = record->bound_w[i];
+    state->serial = 0;
+    state->acked = state->answered = false;
+    state->unacked_s = now_s;
 }
 
-double tab_bound_w(const struct tab *tab, double safe_w)
+double node_bound_w(const struct node_state *state, double safe_w)
 {
     int sum_w = 0;
 
-    for (int i = 0; i < tab->bounds.count; i++)
-        sum_w += tab->bounds.bound_w[i];
-    return tab->bounds.count ? sum_w * (1 + tab->twinned) : safe_w;
+    for (int i = 0; i < state->bounds.count; i++)
+        sum_w += state->bounds.bound_w[i];
+    return state->bounds.count ? sum_w * (1 + state->duplicated) : safe_w;
 }
 
-bool tab_is_heard(const struct tab *tab, double lifetime_s, double now_s)
+bool node_is_reporting(const struct node_state *state, double lifetime_s, double now_s)
 {
-    double period_s = report_period_s(tab->report.taken.serial ? lifetime_s : 0);
+    double period_s = report_period_s(state->report.taken.serial ? lifetime_s : 0);
 
-    return tab->report.gpu_count && now_s - tab->heard_s < SILENT_PERIODS * period_s;
+    return state->report.gpu_count && now_s - state->reported_s < SILENT_PERIODS * period_s;
 }
 
-bool tab_is_responsive(const struct tab *tab, double lifetime_s, double now_s)
+bool node_is_responsive(const struct node_state *state, double lifetime_s, double now_s)
 {
-    return tab_is_heard(tab, lifetime_s, now_s) && tab->report.safe_w > 0 && !tab->twinned &&
-           (tab->settled || now_s - tab->unsettled_s < ANSWER_S);
+    return node_is_reporting(state, lifetime_s, now_s) && state->report.safe_w > 0 &&
+           !state->duplicated && (state->acked || now_s - state->unacked_s < ANSWER_S);
 }
 
-bool tab_is_recorded(const struct tab *tab)
+bool node_is_recorded(const struct node_state *state)
 {
-    for (int i = 0; i < tab->bounds.count; i++)
-        if (i >= tab->recorded.count || tab->bounds.bound_w[i] > tab->recorded.bound_w[i])
+    for (int i = 0; i < state->bounds.count; i++)
+        if (i >= state->recorded.count || state->bounds.bound_w[i] > state->recorded.bound_w[i])
             return false;
     return true;
 }
 
-/* A term's first grant lifts no GPU above where it stands, though its bound may be higher. */
-static int choose_limit_w(const struct tab *tab, int i)
+/* A leader's first grant raises no GPU's limit, even if its bound is higher. */
+static int choose_limit_w(const struct node_state *state, int i)
 {
-    const struct gpu_tab *gpu = &tab->gpus[i];
-    int limit_w = min_int(gpu->next_w, max_int(gpu->granted_w, tab->recorded.bound_w[i]));
+    const struct node_gpu_state *gpu = &state->gpus[i];
+    int limit_w = min_int(gpu->next_w, max_int(gpu->granted_w, state->recorded.bound_w[i]));
 
-    return tab->serial ? limit_w : min_int(limit_w, tab->report.gpus[i].ceiling_w);
+    return state->serial ? limit_w : min_int(limit_w, state->report.gpus[i].ceiling_w);
 }
 
-bool tab_grant(struct tab *tab, long revision, double lifetime_s, double now_s, struct grant *grant)
+bool node_grant(struct node_state *state, long revision, double lifetime_s, double now_s,
+                struct grant *grant)
 {
-    const struct node_report *report = &tab->report;
-    bool changed = tab->serial == 0;
+    const struct node_report *report = &state->report;
+    bool changed = state->serial == 0;
 
-    if (!tab_is_heard(tab, lifetime_s, now_s) || report->safe_w == 0 || tab->twinned ||
-        tab->recorded.count < report->gpu_count)
+    if (!node_is_reporting(state, lifetime_s, now_s) || report->safe_w == 0 || state->duplicated ||
+        state->recorded.count < report->gpu_count)
         return false;
     *grant = (struct grant){.incarnation = report->incarnation,
                             .sent_s = report->sent_s,
                             .lifetime_s = lifetime_s,
                             .gpu_count = report->gpu_count};
     for (int i = 0; i < report->gpu_count; i++) {
-        struct gpu_tab *gpu = &tab->gpus[i];
+        struct node_gpu_state *gpu = &state->gpus[i];
 
-        grant->limit_w[i] = choose_limit_w(tab, i);
+        grant->limit_w[i] = choose_limit_w(state, i);
         grant->pause[i] = gpu->wants_pause;
         changed |= grant->limit_w[i] != gpu->granted_w || grant->pause[i] != gpu->pause;
         gpu->granted_w = grant->limit_w[i];
         gpu->pause = grant->pause[i];
     }
-    if (!changed && tab->answered)
+    if (!changed && state->answered)
         return false;
-    grant->id = (struct grant_id){revision, ++tab->serial};
-    tab->answered = true;
+    grant->id = (struct grant_id){revision, ++state->serial};
+    state->answered = true;
     if (changed) {
-        tab->changed_serial = tab->serial;
-        unsettle(tab, now_s);
+        state->changed_serial = state->serial;
+        await_ack(state, now_s);
     }
     return true;
 }

@@ -1,11 +1,26 @@
 /*
- * What a coordinator counts one node at. Each GPU has a bound, which is the most that its limit is
- * or may become by any grant that has been sent. A bound rises before such a grant leaves, and
- * falls only when the node says that it has taken a lower one, and has acted on it.
+ * A coordinator's view of one node. Each GPU has a bound: the highest that its limit is, or may
+ * become under any grant that has been sent. A bound rises before such a grant is sent, and falls
+ * only when the node reports that it has accepted a lower grant and applied it.
  */
 #pragma once
 
-#include "site/demand.h"
+#include "site/grant.h"
+
+/* The highest power limit that a GPU can use, from its readings. It starts zeroed. */
+struct demand {
+    int limit_w;
+    double peak_w, seen_s, limited_until_s;
+};
+
+enum { DEMAND_POINTS_MAX = JOB_POINTS_MAX + 2 };
+
+/*
+ * A job's throughput against the limit of each of its GPUs, from `least_w` to `demand_w`. It has
+ * the job's own shape if that claims one, and otherwise an assumed one.
+ */
+struct power_curve demand_curve(const struct job_claims *claims, int least_w, int demand_w,
+                                struct power_point points[static DEMAND_POINTS_MAX]);
 
 /* The bounds of a node's GPUs, as one leader leaves them to the next. */
 struct bounds_record {
@@ -13,47 +28,48 @@ struct bounds_record {
     int bound_w[NODE_GPUS_MAX];
 };
 
-struct gpu_tab {
+struct node_gpu_state {
     int granted_w;
     int next_w; /* for the coming grant; never above the bound */
     bool pause, wants_pause;
     struct demand demand;
 };
 
-/* A zeroed tab is of a node that nobody has heard from. */
-struct tab {
+/* A zeroed state is that of a node that has never reported. */
+struct node_state {
     struct bounds_record bounds, recorded;
-    struct gpu_tab gpus[NODE_GPUS_MAX];
-    long serial, changed_serial; /* of the latest grant, and the first to have its limits */
-    bool settled;                /* the node has taken one of those */
+    struct node_gpu_state gpus[NODE_GPUS_MAX];
+    long serial, changed_serial; /* of the latest grant, and of the first with its limits */
+    bool acked;                  /* the node has acknowledged a grant with those limits */
     bool answered;               /* the latest report has had a grant */
-    double heard_s, unsettled_s;
+    double reported_s, unacked_s;
     struct former_incarnation {
         long incarnation;
         double sent_s;
-        int returns; /* from the dead, each soon after the one before */
+        int returns; /* how often it has reappeared in quick succession */
         double returned_s;
     } former;
-    bool twinned; /* two daemons have its name, so it gets no grants and counts twice */
+    bool duplicated; /* two daemons have its name, so it gets no grants and counts twice */
     struct node_report report; /* the latest; it has no GPUs until there is one */
 };
 
 /* `revision` is the coordinator's, or 0 while it does not lead. */
-void tab_hear(struct tab *tab, const struct node_report *report, long revision, double now_s);
+void node_receive(struct node_state *state, const struct node_report *report, long revision,
+                  double now_s);
 
-/* Starts a term of office. A record without GPUs leaves the bounds as they are known. */
-void tab_inherit(struct tab *tab, const struct bounds_record *record, double now_s);
+/* Starts from the last leader's bounds. If those have no GPUs, the known bounds stay. */
+void node_inherit(struct node_state *state, const struct bounds_record *record, double now_s);
 
-/* Of all its GPUs. Until anything is known of them, that is the safe share. */
-double tab_bound_w(const struct tab *tab, double safe_w);
+/* The sum of its GPUs' bounds, or `safe_w` while they are unknown. */
+double node_bound_w(const struct node_state *state, double safe_w);
 
-bool tab_is_heard(const struct tab *tab, double lifetime_s, double now_s);
+bool node_is_reporting(const struct node_state *state, double lifetime_s, double now_s);
 
 /* Whether it can be relied on to follow a change of its limits. */
-bool tab_is_responsive(const struct tab *tab, double lifetime_s, double now_s);
+bool node_is_responsive(const struct node_state *state, double lifetime_s, double now_s);
 
-bool tab_is_recorded(const struct tab *tab);
+bool node_is_recorded(const struct node_state *state);
 
 /* Returns whether a grant is due. It raises nothing beyond what is recorded. */
-bool tab_grant(struct tab *tab, long revision, double lifetime_s, double now_s,
-               struct grant *grant);
+bool node_grant(struct node_state *state, long revision, double lifetime_s, double now_s,
+                struct grant *grant);

@@ -1,7 +1,7 @@
 /*
- * The allocator knows a job by the one limit that holds all of it, so a job on several racks may
- * overfill one. The jobs there then give up the same part of what they have above their least.
- * What nobody has use for is handed out as well, so that a job that wakes is not held back.
+ * The allocator knows only the one limit that holds all of a job, so a job on several racks may
+ * overfill one of them. The jobs there then give up the same fraction of their power above their
+ * minimum. Surplus power is handed out too, so that a job whose demand rises is not held back.
  */
 #include "site/sharing.h"
 
@@ -13,14 +13,14 @@
 
 enum { SURPLUS_ROUNDS = 3 };
 
-#define PAUSED_SHARE 0.7 /* of its least limit, that a GPU is taken to draw until it has paused */
+#define PAUSED_SHARE 0.7 /* of its lowest limit: what a GPU is expected to draw when paused */
 
 struct sharer {
     struct site_job *jobs;
     int count;
     const struct site *site;
     const double *limits_w;
-    double *least_w, *loads_w; /* by limit, with all that is fixed */
+    double *least_w, *loads_w; /* by limit, fixed loads included */
 };
 
 static int by_weight(const void *a, const void *b)
@@ -31,21 +31,21 @@ static int by_weight(const void *a, const void *b)
                                             : strcmp(x->name, y->name);
 }
 
-/* Whether a job pauses depends only on those before it, so no choice undoes itself. */
+/* Pauses the lowest weights first. Each choice depends only on earlier ones, so none oscillates. */
 static bool pause_jobs(const struct sharer *sharer, double *shortfall_w, struct error *error)
 {
     SCRATCH(scratch);
-    struct site_job **willing = NEW(&scratch, struct site_job *, sharer->count);
+    struct site_job **pausable = NEW(&scratch, struct site_job *, sharer->count);
     int count = 0;
 
-    if (!willing)
+    if (!pausable)
         return fail_memory(error);
     for (struct site_job *job = sharer->jobs; job < sharer->jobs + sharer->count; job++)
         if (job->claims.pausable)
-            willing[count++] = job;
-    qsort((void *)willing, count, sizeof *willing, by_weight);
+            pausable[count++] = job;
+    qsort((void *)pausable, count, sizeof *pausable, by_weight);
     for (int i = 0; i < count && *shortfall_w > 0; i++) {
-        struct site_job *job = willing[i];
+        struct site_job *job = pausable[i];
         bool measured = job->claims.paused && !isnan(job->power_w);
         double idle_w = measured ? lesser(job->power_w, job->least_w) : PAUSED_SHARE * job->least_w;
 
@@ -65,19 +65,19 @@ static void describe_job(const struct site_job *job, struct power_point *points,
                                     job->term.weight, job->term.floor, job->limit};
 }
 
-/* Widens each limit to what its jobs need at the least, and returns whether none had to be. */
+/* Raises each limit to its jobs' minimum need, and returns whether none had to be raised. */
 static bool make_room(struct fleet *fleet, const double *free_w, double *needs_w)
 {
-    bool roomy = true;
+    bool fits = true;
 
     memset(needs_w, 0, fleet->limit_count * sizeof *needs_w);
     for (int job = 0; job < fleet->job_count; job++)
-        fleet_charge(fleet, job, fleet_job_least_w(&fleet->jobs[job]), needs_w);
+        fleet_add_load(fleet, job, fleet_job_least_w(&fleet->jobs[job]), needs_w);
     for (int i = 0; i < fleet->limit_count; i++) {
         fleet->limits[i].power_w = greater(free_w[i], needs_w[i]);
-        roomy &= needs_w[i] <= greater(free_w[i], 0);
+        fits &= needs_w[i] <= greater(free_w[i], 0);
     }
-    return roomy;
+    return fits;
 }
 
 static bool allocate(const struct sharer *sharer, const double *fixed_w, struct error *error)
@@ -117,7 +117,7 @@ static void load_shares(const struct sharer *sharer)
 {
     memcpy(sharer->loads_w, sharer->least_w, sharer->site->limit_count * sizeof *sharer->loads_w);
     for (const struct site_job *job = sharer->jobs; job < sharer->jobs + sharer->count; job++)
-        job_charge(job, sharer->site, job->share_w - job->least_w, sharer->loads_w);
+        job_add_load(job, sharer->site, job->share_w - job->least_w, sharer->loads_w);
 }
 
 static void trim_to_racks(const struct sharer *sharer)
@@ -128,8 +128,8 @@ static void trim_to_racks(const struct sharer *sharer)
     for (struct site_job *job = sharer->jobs; job < sharer->jobs + sharer->count; job++) {
         double kept = 1;
 
-        for (const struct seat *seat = job->seats; seat; seat = seat->next)
-            FOR_LIMITS_OF_NODE(site, seat->node, i)
+        for (const struct job_gpu *member = job->members; member; member = member->next)
+            FOR_LIMITS_OF_NODE(site, member->node, i)
                 if (sharer->loads_w[i] > greater(sharer->limits_w[i], sharer->least_w[i]))
                     kept = lesser(kept, greater(sharer->limits_w[i] - sharer->least_w[i], 0) /
                                             (sharer->loads_w[i] - sharer->least_w[i]));
@@ -137,23 +137,23 @@ static void trim_to_racks(const struct sharer *sharer)
     }
 }
 
-static void offer(const struct sharer *sharer, struct site_job *job, int more_w)
+static void try_raise(const struct sharer *sharer, struct site_job *job, int more_w)
 {
-    job_charge(job, sharer->site, more_w, sharer->loads_w);
+    job_add_load(job, sharer->site, more_w, sharer->loads_w);
     if (job_fits(job, sharer->site, sharer->loads_w, sharer->limits_w))
         job->share_w += more_w;
     else
-        job_charge(job, sharer->site, -more_w, sharer->loads_w);
+        job_add_load(job, sharer->site, -more_w, sharer->loads_w);
 }
 
-static void offer_up_to(const struct sharer *sharer, struct site_job *job, int goal_w)
+static void raise_up_to(const struct sharer *sharer, struct site_job *job, int goal_w)
 {
     for (int more_w = goal_w - job->share_w; more_w > 0 && job->share_w < goal_w; more_w /= 2)
-        offer(sharer, job, min_int(more_w, goal_w - job->share_w));
+        try_raise(sharer, job, min_int(more_w, goal_w - job->share_w));
 }
 
-/* All get the same part of what they lack of their goal. One whose rack is full gives that up. */
-static void hand_round(const struct sharer *sharer)
+/* Each job gets the same fraction of what it lacks of its goal, unless its rack is full. */
+static void share_surplus(const struct sharer *sharer)
 {
     struct site_job *end = sharer->jobs + sharer->count;
     double lacking_w = 0;
@@ -166,7 +166,7 @@ static void hand_round(const struct sharer *sharer)
     for (struct site_job *job = sharer->jobs; job < end; job++) {
         int due_w = job->share_w + (int)(part * (job->goal_w - job->share_w));
 
-        offer_up_to(sharer, job, due_w);
+        raise_up_to(sharer, job, due_w);
         if (job->share_w < due_w)
             job->goal_w = job->share_w;
     }
@@ -178,39 +178,40 @@ static void hand_out_surplus(const struct sharer *sharer)
     load_shares(sharer);
     for (struct site_job *job = sharer->jobs; job < sharer->jobs + sharer->count; job++) {
         job->goal_w = job->top_w;
-        if (job_keeps(job, job->share_w) < job->term.floor)
-            offer(sharer, job, 1);
+        if (job_throughput(job, job->share_w) < job->term.floor)
+            try_raise(sharer, job, 1);
     }
     for (int round = 0; round < SURPLUS_ROUNDS; round++)
-        hand_round(sharer);
+        share_surplus(sharer);
 }
 
-/* The share of what is to be taken from jobs that must go now, for every limit to hold. */
-static double find_urgency(const struct sharer *sharer, double *taken_w)
+/* The fraction of the planned reductions that must happen now for every limit to hold. */
+static double find_required_cut(const struct sharer *sharer, double *taken_w)
 {
     const struct site *site = sharer->site;
-    double urgency = 0;
+    double required = 0;
 
     memcpy(sharer->loads_w, sharer->least_w, site->limit_count * sizeof *sharer->loads_w);
     for (const struct site_job *job = sharer->jobs; job < sharer->jobs + sharer->count; job++) {
-        job_charge(job, site, job->held_w - job->least_w, sharer->loads_w);
-        job_charge(job, site, max_int(job->held_w - job->share_w, 0), taken_w);
+        job_add_load(job, site, job->held_w - job->least_w, sharer->loads_w);
+        job_add_load(job, site, max_int(job->held_w - job->share_w, 0), taken_w);
     }
     for (int i = 0; i < site->limit_count; i++)
         if (taken_w[i] > 0)
-            urgency = greater(urgency, (sharer->loads_w[i] - sharer->limits_w[i]) / taken_w[i]);
-    return urgency;
+            required = greater(required, (sharer->loads_w[i] - sharer->limits_w[i]) / taken_w[i]);
+    return required;
 }
 
 /*
- * Power is taken before it is given, so a large swap shows at the meter as a dip. Only a little is
- * therefore taken beyond what must be, and whatever room there is goes to those who are short.
+ * Limits are lowered before others are raised, so moving much power at once shows at the meter as a
+ * dip. So only `swap_w` is taken beyond what the limits require, and any spare power goes to the
+ * jobs that are below their goals.
  */
-static void ease(const struct sharer *sharer, double swap_w, double *taken_w)
+static void limit_swap(const struct sharer *sharer, double swap_w, double *taken_w)
 {
     struct site_job *end = sharer->jobs + sharer->count;
-    double urgency = find_urgency(sharer, taken_w);
-    double taken = lesser(urgency + swap_w / greater(taken_w[SITE], swap_w), 1);
+    double required = find_required_cut(sharer, taken_w);
+    double taken = lesser(required + swap_w / greater(taken_w[SITE], swap_w), 1);
 
     for (struct site_job *job = sharer->jobs; job < end; job++) {
         job->goal_w = job->share_w;
@@ -218,18 +219,18 @@ static void ease(const struct sharer *sharer, double swap_w, double *taken_w)
     }
     load_shares(sharer);
     for (struct site_job *job = sharer->jobs; job < end; job++)
-        offer_up_to(sharer, job, job->goal_w);
+        raise_up_to(sharer, job, job->goal_w);
 }
 
-bool share_out(struct roll *roll, const struct site *site, const double *limits_w, double swap_w,
-               struct shortage *shortage, struct error *error)
+bool share_out(struct job_list *list, const struct site *site, const double *limits_w,
+               double swap_w, struct shortage *shortage, struct error *error)
 {
     SCRATCH(scratch);
-    struct sharer sharer = {roll->jobs,
-                            roll->names.count,
+    struct sharer sharer = {list->jobs,
+                            list->names.count,
                             site,
                             limits_w,
-                            CLONE(&scratch, roll->fixed_w, site->limit_count),
+                            CLONE(&scratch, list->fixed_w, site->limit_count),
                             NEW(&scratch, double, site->limit_count)};
     struct site_job *end = sharer.jobs + sharer.count;
     double *spare_w = NEW(&scratch, double, site->limit_count);
@@ -238,21 +239,21 @@ bool share_out(struct roll *roll, const struct site *site, const double *limits_
         return fail_memory(error);
     for (struct site_job *job = sharer.jobs; job < end; job++) {
         job->share_w = job->least_w;
-        job_charge(job, site, job->least_w, sharer.least_w);
+        job_add_load(job, site, job->least_w, sharer.least_w);
     }
     double beyond_w = greater(sharer.least_w[SITE] - limits_w[SITE], 0);
     *shortage = (struct shortage){beyond_w, beyond_w, false};
     if (beyond_w > 0 && !pause_jobs(&sharer, &shortage->shortfall_w, error))
         return false;
     if (beyond_w == 0 && sharer.count > 0) {
-        if (!allocate(&sharer, roll->fixed_w, error))
+        if (!allocate(&sharer, list->fixed_w, error))
             return false;
         trim_to_racks(&sharer);
         hand_out_surplus(&sharer);
         if (isfinite(swap_w))
-            ease(&sharer, swap_w, spare_w);
+            limit_swap(&sharer, swap_w, spare_w);
     }
     for (const struct site_job *job = sharer.jobs; job < end; job++)
-        shortage->broke_floors |= job_keeps(job, job->share_w + 1) < job->term.floor;
+        shortage->broke_floors |= job_throughput(job, job->share_w + 1) < job->term.floor;
     return true;
 }

@@ -6,7 +6,7 @@
 
 struct site_node {
     double safe_w;  /* for all its GPUs together */
-    double other_w; /* all the rest of it */
+    double other_w; /* all of its other load */
     int limit;      /* the innermost that holds it */
 };
 
@@ -21,7 +21,7 @@ struct site {
     int limit_count;
     struct names names; /* of the nodes */
     struct site_node *nodes;
-    double other_w; /* that is in no node, such as cooling */
+    double other_w; /* load outside the nodes, such as cooling */
 };
 
 /* Goes through the limits around a node, outwards. */
@@ -34,7 +34,7 @@ bool site_check(const struct site *site, struct error *error);
 /* The innermost limit that holds both of these. */
 int site_common_limit(const struct site *site, int a, int b);
 
-/* What the operator says of some jobs. A zeroed list has none. */
+/* The weights and floors that the operator has set for some jobs. A zeroed list has none. */
 struct job_terms {
     struct names names;
     struct job_term {

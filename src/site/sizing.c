@@ -2,25 +2,25 @@
 
 #include "base/random.h"
 #include "base/stats.h"
-#include "site/series.h"
-#include "site/stagger.h"
+#include "site/sizing/mix.h"
+#include "site/sizing/stagger.h"
 
 enum { HORIZON_TICKS_MAX = 1 << 25, STARTS_LEAST = 20, LEVELS = 1 << 16, HALVINGS = 40 };
 
-/* The windows that the random starts must be expected to put above capacity. */
+/* A capacity is read from the random starts only if this many windows are expected above it. */
 enum { TAIL_LEAST = 10 };
 
 #define JOB_TICKS_MAX 2e10
-#define STARTS_WORK 6e9 /* in items of series */
+#define STARTS_WORK 6e9 /* in array elements processed */
 #define WINDOW_WORK 12
-#define DEEPEST_CUT 0.25 /* beyond this, a power limit may cost more work than it sheds power */
+#define CUT_MAX 0.25 /* beyond this, a power limit may cost more work than it sheds power */
 
-struct workshop {
+struct workspace {
     struct sizing *sizing;
     long horizon, windows[SIZING_WINDOWS_MAX]; /* in ticks */
     double *power_w, *levels_w;
     int *delays_s;
-    double *counts; /* of the random starts' windows, by level */
+    double *counts; /* a histogram of the power in the random starts' windows */
 };
 
 bool sizing_terms_check(const struct sizing_terms *terms, struct error *error)
@@ -38,8 +38,8 @@ bool sizing_terms_check(const struct sizing_terms *terms, struct error *error)
     if (!(terms->risk > 0 && terms->risk <= RISK_MAX))
         return refuse(error, "the risk must be above zero and at most %g%% (write 0.1%%)",
                       100 * RISK_MAX);
-    return terms->slowdown <= DEEPEST_CUT ||
-           refuse(error, "the slowdown may be at most %g%%", 100 * DEEPEST_CUT);
+    return terms->slowdown <= CUT_MAX ||
+           refuse(error, "the slowdown may be at most %g%%", 100 * CUT_MAX);
 }
 
 static double rated_w(const struct job_trace *trace)
@@ -48,27 +48,27 @@ static double rated_w(const struct job_trace *trace)
 }
 
 /* Finds all that does not depend on when the jobs start. */
-static void weigh_traces(struct workshop *shop)
+static void measure_traces(struct workspace *space)
 {
-    struct sizing *sizing = shop->sizing;
+    struct sizing *sizing = space->sizing;
     double shares[SIZING_WINDOWS_MAX] = {0};
 
     for (int i = 0; i < sizing->mix.trace_count; i++) {
         const struct job_trace *trace = &sizing->mix.traces[i];
-        struct evidence evidence = evidence_weigh(trace, shop->windows[0], shop->levels_w);
+        struct evidence stats = job_trace_stats(trace, space->windows[0], space->levels_w);
 
-        sizing->evidence[i] = evidence;
+        sizing->evidence[i] = stats;
         sizing->gpus += (double)trace->copies * trace->gpus;
         sizing->nameplate_w += trace->copies * rated_w(trace);
-        sizing->mean_w += trace->copies * evidence.mean_w;
-        sizing->coincident_w += trace->copies * evidence.peak_w;
-        if (evidence.least_risk > sizing->least_risk) {
-            sizing->least_risk = evidence.least_risk;
+        sizing->mean_w += trace->copies * stats.mean_w;
+        sizing->coincident_w += trace->copies * stats.peak_w;
+        if (stats.least_risk > sizing->least_risk) {
+            sizing->least_risk = stats.least_risk;
             sizing->thinnest = i;
         }
         for (int w = 0; w < sizing->terms.window_count; w++) {
-            job_trace_levels(trace, shop->windows[w], 0, trace->ticks, shop->levels_w);
-            double share = series_max(shop->levels_w, trace->ticks) / rated_w(trace);
+            job_trace_levels(trace, space->windows[w], 0, trace->ticks, space->levels_w);
+            double share = series_max(space->levels_w, trace->ticks) / rated_w(trace);
             sizing->busiest = w == 0 && share > shares[0] ? i : sizing->busiest;
             shares[w] = greater(shares[w], share);
         }
@@ -78,50 +78,51 @@ static void weigh_traces(struct workshop *shop)
         sizing->scenarios[SYNCHRONOUS].peaks_w[w] = shares[w] * sizing->nameplate_w;
 }
 
-static void compose(struct workshop *shop, const int *delays_s)
+static void compose(struct workspace *space, const int *delays_s)
 {
-    mix_compose(&shop->sizing->mix, delays_s, shop->horizon, shop->power_w, shop->levels_w);
+    mix_compose(&space->sizing->mix, delays_s, space->horizon, space->power_w, space->levels_w);
 }
 
-static long find_peak(struct workshop *shop, int window, double *peaks_w)
+static long find_peak(struct workspace *space, int window, double *peaks_w)
 {
-    long count = series_roll(shop->power_w, shop->horizon, shop->windows[window], shop->levels_w);
+    long count =
+        series_roll(space->power_w, space->horizon, space->windows[window], space->levels_w);
 
-    peaks_w[window] = series_max(shop->levels_w, count);
+    peaks_w[window] = series_max(space->levels_w, count);
     return count;
 }
 
-/* Leaves the levels over the first window in the workshop, and returns how many there are. */
-static long find_peaks(struct workshop *shop, double *peaks_w)
+/* Leaves the levels over the first window in `levels_w`, and returns how many there are. */
+static long find_peaks(struct workspace *space, double *peaks_w)
 {
-    for (int w = 1; w < shop->sizing->terms.window_count; w++)
-        find_peak(shop, w, peaks_w);
-    return find_peak(shop, 0, peaks_w);
+    for (int w = 1; w < space->sizing->terms.window_count; w++)
+        find_peak(space, w, peaks_w);
+    return find_peak(space, 0, peaks_w);
 }
 
-static void arrange(struct workshop *shop, enum arrangement arrangement, const int *delays_s,
-                    struct sketch *sketch)
+static void arrange(struct workspace *space, enum arrangement arrangement, const int *delays_s,
+                    struct sketch *band)
 {
-    compose(shop, delays_s);
-    long count = find_peaks(shop, shop->sizing->scenarios[arrangement].peaks_w);
+    compose(space, delays_s);
+    long count = find_peaks(space, space->sizing->scenarios[arrangement].peaks_w);
 
-    sketch->count = count < SKETCH_COLUMNS ? (int)count : SKETCH_COLUMNS;
-    for (int i = 0; i < sketch->count; i++) {
-        long first = i * count / sketch->count, end = (i + 1) * count / sketch->count;
+    band->count = count < SKETCH_COLUMNS ? (int)count : SKETCH_COLUMNS;
+    for (int i = 0; i < band->count; i++) {
+        long first = i * count / band->count, end = (i + 1) * count / band->count;
 
-        sketch->at_s[i] = (double)first / shop->sizing->mix.rate;
-        sketch->mean_w[i] = series_mean(shop->levels_w + first, end - first);
-        sketch->low_w[i] = sketch->high_w[i] = series_max(shop->levels_w + first, end - first);
+        band->at_s[i] = (double)first / space->sizing->mix.rate;
+        band->mean_w[i] = series_mean(space->levels_w + first, end - first);
+        band->low_w[i] = band->high_w[i] = series_max(space->levels_w + first, end - first);
         for (long at = first; at < end; at++)
-            sketch->low_w[i] = lesser(sketch->low_w[i], shop->levels_w[at]);
+            band->low_w[i] = lesser(band->low_w[i], space->levels_w[at]);
     }
 }
 
-static int count_starts(const struct workshop *shop)
+static int count_starts(const struct workspace *space)
 {
-    const struct mix *mix = &shop->sizing->mix;
-    double horizon = (double)shop->horizon;
-    double work = horizon * (mix->trace_count + WINDOW_WORK * shop->sizing->terms.window_count);
+    const struct mix *mix = &space->sizing->mix;
+    double horizon = (double)space->horizon;
+    double work = horizon * (mix->trace_count + WINDOW_WORK * space->sizing->terms.window_count);
 
     for (int i = 0; i < mix->trace_count; i++)
         work += mix->traces[i].copies * lesser((double)mix->traces[i].ticks, horizon);
@@ -129,35 +130,35 @@ static int count_starts(const struct workshop *shop)
 }
 
 /* Starts each job at any second of its trace, and returns the number of windows seen. */
-static long start_at_random(struct workshop *shop, int start, double *peaks_w)
+static long start_at_random(struct workspace *space, int start, double *peaks_w)
 {
-    const struct sizing *sizing = shop->sizing;
+    const struct sizing *sizing = space->sizing;
     struct random random = random_stream(sizing->terms.seed, 1 + (uint64_t)start);
     double scale = LEVELS / greater(sizing->coincident_w, 1e-9);
-    int *delay_s = shop->delays_s;
+    int *delay_s = space->delays_s;
 
     for (int i = 0; i < sizing->mix.trace_count; i++) {
         const struct job_trace *trace = &sizing->mix.traces[i];
         for (int copy = 0; copy < trace->copies; copy++)
             *delay_s++ = random_below(&random, job_trace_phases(trace));
     }
-    compose(shop, shop->delays_s);
-    long count = find_peaks(shop, peaks_w);
+    compose(space, space->delays_s);
+    long count = find_peaks(space, peaks_w);
     for (long i = 0; i < count; i++)
-        shop->counts[(int)clamp(shop->levels_w[i] * scale, 0, LEVELS - 1)]++;
+        space->counts[(int)clamp(space->levels_w[i] * scale, 0, LEVELS - 1)]++;
     return count;
 }
 
-static void try_random_starts(struct workshop *shop)
+static void try_random_starts(struct workspace *space)
 {
-    struct sizing *sizing = shop->sizing;
+    struct sizing *sizing = space->sizing;
     struct scenario *scenario = &sizing->scenarios[AT_RANDOM];
     double peaks_w[STARTS_MAX][SIZING_WINDOWS_MAX] = {0}, tail = 0;
     int level = LEVELS - 1;
 
-    sizing->starts = count_starts(shop);
+    sizing->starts = count_starts(space);
     for (int start = 0; start < sizing->starts; start++)
-        tail += sizing->terms.risk * (double)start_at_random(shop, start, peaks_w[start]);
+        tail += sizing->terms.risk * (double)start_at_random(space, start, peaks_w[start]);
     for (int w = 0; w < sizing->terms.window_count; w++) {
         double other_w[STARTS_MAX], *sorted_w = w == 0 ? sizing->random_peaks_w : other_w;
 
@@ -168,37 +169,37 @@ static void try_random_starts(struct workshop *shop)
     }
 
     /* With too few windows to place so small a tail, only the worst case is safe. */
-    for (double above = shop->counts[level]; tail >= TAIL_LEAST && level > 0 && above <= tail;)
-        above += shop->counts[--level];
+    for (double above = space->counts[level]; tail >= TAIL_LEAST && level > 0 && above <= tail;)
+        above += space->counts[--level];
     scenario->capacity_w = sizing->coincident_w * (level + 1) / LEVELS;
 }
 
-static double share_above(const struct workshop *shop, double limit_w)
+static double share_above(const struct workspace *space, double limit_w)
 {
     double all_w = 0, above_w = 0;
 
-    for (long i = 0; i < shop->horizon; i++) {
-        all_w += shop->power_w[i];
-        above_w += greater(shop->power_w[i] - limit_w, 0);
+    for (long i = 0; i < space->horizon; i++) {
+        all_w += space->power_w[i];
+        above_w += greater(space->power_w[i] - limit_w, 0);
     }
     return all_w > 0 ? above_w / all_w : 0;
 }
 
-/* Clips the power in the workshop as low as is allowed. Work is lost as fast as power is shed. */
-static void control(struct workshop *shop)
+/* Clips `power_w` as low as the slowdown allows. Work is lost in proportion to the energy cut. */
+static void control(struct workspace *space)
 {
-    struct sizing *sizing = shop->sizing;
-    double high_w = series_max(shop->power_w, shop->horizon), low_w = high_w * (1 - DEEPEST_CUT);
+    struct sizing *sizing = space->sizing;
+    double high_w = series_max(space->power_w, space->horizon), low_w = high_w * (1 - CUT_MAX);
 
     for (int halving = 0; halving < HALVINGS; halving++) {
         double limit_w = (low_w + high_w) / 2;
-        *(share_above(shop, limit_w) <= sizing->terms.slowdown ? &high_w : &low_w) = limit_w;
+        *(share_above(space, limit_w) <= sizing->terms.slowdown ? &high_w : &low_w) = limit_w;
     }
     sizing->control_limit_w = high_w;
-    sizing->control_loss = share_above(shop, high_w);
-    for (long i = 0; i < shop->horizon; i++)
-        shop->power_w[i] = lesser(shop->power_w[i], high_w);
-    find_peaks(shop, sizing->scenarios[CONTROLLED].peaks_w);
+    sizing->control_loss = share_above(space, high_w);
+    for (long i = 0; i < space->horizon; i++)
+        space->power_w[i] = lesser(space->power_w[i], high_w);
+    find_peaks(space, sizing->scenarios[CONTROLLED].peaks_w);
 }
 
 /* More jobs smooth each other at least as well as these do. Fewer may not do so at all. */
@@ -211,7 +212,7 @@ static double gpus_within(const struct sizing *sizing, double capacity_w)
     return floor(sizing->gpus * budget_w / capacity_w);
 }
 
-static void appraise(struct sizing *sizing, struct warnings *warnings)
+static void find_savings(struct sizing *sizing, struct warnings *warnings)
 {
     const struct job_trace *thinnest = &sizing->mix.traces[sizing->thinnest];
     double length_s = (double)thinnest->ticks / sizing->mix.rate;
@@ -222,8 +223,8 @@ static void appraise(struct sizing *sizing, struct warnings *warnings)
 
         if (each != AT_RANDOM)
             scenario->capacity_w = scenario->peaks_w[0];
-        double spared_mw = (sizing->nameplate_w - scenario->capacity_w) / 1e6;
-        scenario->capital = supported ? spared_mw * sizing->terms.capital_per_mw : NAN;
+        double saved_mw = (sizing->nameplate_w - scenario->capacity_w) / 1e6;
+        scenario->capital = supported ? saved_mw * sizing->terms.capital_per_mw : NAN;
         scenario->gpus = supported ? gpus_within(sizing, scenario->capacity_w) : NAN;
     }
     if (supported)
@@ -242,41 +243,41 @@ bool sizing_make(const struct mix *mix, const struct sizing_terms *terms, struct
     SCRATCH(scratch);
     double horizon = floor(terms->horizon_s * mix->rate + 1e-3);
     const struct job_trace *longest = mix->traces;
-    struct workshop shop = {.sizing = sizing};
+    struct workspace space = {.sizing = sizing};
 
     if (horizon > HORIZON_TICKS_MAX || horizon * mix->copies > JOB_TICKS_MAX)
         return refuse(error, "%d jobs over %g s are too many to compose (shorten the horizon)",
                       mix->copies, terms->horizon_s);
-    shop.horizon = (long)horizon;
+    space.horizon = (long)horizon;
     for (int w = 0; w < terms->window_count; w++)
-        shop.windows[w] = lround(clamp(terms->windows_s[w] * mix->rate, 1, horizon));
+        space.windows[w] = lround(clamp(terms->windows_s[w] * mix->rate, 1, horizon));
     for (int i = 0; i < mix->trace_count; i++)
         longest = mix->traces[i].ticks > longest->ticks ? &mix->traces[i] : longest;
 
     *sizing =
         (struct sizing){*mix, *terms, .evidence = NEW(arena, struct evidence, mix->trace_count),
                         .delays_s = NEW(arena, int, mix->copies)};
-    shop.power_w = NEW(&scratch, double, shop.horizon);
-    shop.levels_w = NEW(&scratch, double, greater(horizon, (double)longest->ticks));
-    shop.delays_s = NEW(&scratch, int, mix->copies);
-    shop.counts = NEW(&scratch, double, LEVELS);
+    space.power_w = NEW(&scratch, double, space.horizon);
+    space.levels_w = NEW(&scratch, double, greater(horizon, (double)longest->ticks));
+    space.delays_s = NEW(&scratch, int, mix->copies);
+    space.counts = NEW(&scratch, double, LEVELS);
     if (scratch.failed || arena->failed)
         return fail_memory(error);
 
-    weigh_traces(&shop);
+    measure_traces(&space);
     if (sizing->mean_w <= 0)
         return refuse(error, "the traces show no power at all");
-    arrange(&shop, ALIGNED, shop.delays_s, &sizing->aligned);
-    try_random_starts(&shop);
+    arrange(&space, ALIGNED, space.delays_s, &sizing->aligned);
+    try_random_starts(&space);
 
-    struct stagger_goal goal = {shop.windows[0], shop.horizon, (int)lesser(terms->max_delay_s, 1e9),
-                                terms->seed};
+    struct stagger_goal goal = {space.windows[0], space.horizon,
+                                (int)lesser(terms->max_delay_s, 1e9), terms->seed};
     if (!stagger(mix, goal, sizing->delays_s, error))
         return false;
-    arrange(&shop, STAGGERED, sizing->delays_s, &sizing->staggered);
-    control(&shop);
-    appraise(sizing, warnings);
-    if (longest->ticks > shop.horizon)
+    arrange(&space, STAGGERED, sizing->delays_s, &sizing->staggered);
+    control(&space);
+    find_savings(sizing, warnings);
+    if (longest->ticks > space.horizon)
         warn(warnings,
              "the horizon is shorter than %.200s, so the aligned and staggered peaks miss part of "
              "it",

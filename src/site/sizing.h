@@ -4,17 +4,17 @@
 #include <stdint.h>
 
 #include "analysis/tariff.h"
-#include "site/evidence.h"
+#include "site/sizing/mix.h"
 
 enum { SIZING_WINDOWS_MAX = 8, STARTS_MAX = 400, SKETCH_COLUMNS = 440 };
 
 #define RISK_MAX 0.1
 
-/* What a busy job can draw of its GPUs' rating, whatever these traces show. */
+/* The share of its GPUs' rating that a busy job can draw, whatever these traces show. */
 #define BUSY_SHARE 0.9
 
 struct sizing_terms {
-    double windows_s[SIZING_WINDOWS_MAX]; /* capacity is judged over the first */
+    double windows_s[SIZING_WINDOWS_MAX]; /* the first one defines capacity */
     int window_count;
     double horizon_s, max_delay_s;
     double risk;     /* the chance that any one window is above the capacity */
@@ -36,14 +36,14 @@ enum arrangement {
 
 struct scenario {
     double peaks_w[SIZING_WINDOWS_MAX]; /* at random, the median over the starts */
-    double capacity_w;                  /* the first of those; at random, that for the risk */
+    double capacity_w;                  /* the first peak; at random, the level for the risk */
 
     /* NAN if they are withheld. */
     double capital; /* avoided, against the nameplate */
-    double gpus;    /* of the same mix that fit the budget; NAN without one too */
+    double gpus;    /* how many of this mix fit the budget; NAN without a budget */
 };
 
-/* The mean power over the first window, in equal parts of the horizon. */
+/* For charts: the range of the first window's rolling mean in each equal part of the horizon. */
 struct sketch {
     int count;
     double at_s[SKETCH_COLUMNS];
@@ -57,8 +57,8 @@ struct sizing {
     double coincident_w;       /* with every job at its own peak at once */
     double mean_w, energy_j;   /* over the horizon, on average over all starts */
     struct evidence *evidence; /* by trace */
-    int busiest, thinnest;     /* of the traces: by share of rating, and by evidence */
-    double least_risk;         /* that the traces can speak for */
+    int busiest, thinnest;     /* the traces with the highest share of rating, and least_risk */
+    double least_risk;         /* the smallest risk that the traces are long enough for */
 
     struct scenario scenarios[ARRANGEMENTS];
     int starts;
@@ -68,7 +68,7 @@ struct sizing {
     struct sketch aligned, staggered;
 };
 
-/* Refuses terms that no mix could be sized on. */
+/* Refuses options that are invalid for any mix. */
 bool sizing_terms_check(const struct sizing_terms *terms, struct error *error);
 
 bool sizing_make(const struct mix *mix, const struct sizing_terms *terms, struct arena *arena,

@@ -41,7 +41,7 @@ bool json_cursor_more(struct json_cursor *cursor, bool *more, struct error *erro
     return true;
 }
 
-/* How far the search for a value's end has come. It can go on when more text is in hand. */
+/* How far the search for a value's end has come. It can go on when more text has been read. */
 struct scan {
     size_t size;
     int depth;

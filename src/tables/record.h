@@ -19,11 +19,11 @@ struct record {
     bool too_wide;
 };
 
-/* Reads the next row, passing over empty ones and # comments. Returns false at the end. */
+/* Reads the next row, skipping empty ones and # comments. Returns false at the end. */
 bool record_next(struct splitter *splitter, struct record *record);
 
 /*
- * Splits only the first `most` cells of a line, at speed. The line must be no comment and hold no
+ * Splits only the first `most` cells of a line, quickly. The line must be no comment and hold no
  * quote, and the delimiter must be no blank.
  */
 void record_split_plain(char *line, char delimiter, int most, struct record *record);

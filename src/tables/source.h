@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/error.h"
 #include "tables/stream.h"
 
 /* Refuses a file that is damaged, or larger than 1 GiB. */
@@ -17,3 +18,11 @@ bool source_drain(struct stream *stream, int most_mib, struct arena *arena, char
 
 /* One more than there are line ends. */
 size_t source_count_lines(const char *text);
+
+/* Refuses a file's version if it is later than `known`. NAN passes, since it may have none. */
+static inline bool version_check(double version, int known, struct error *error)
+{
+    return !(version > known) ||
+           refuse(error, "version %g comes from a later Wattshed (this one reads up to %d)",
+                  version, known);
+}

@@ -10,7 +10,7 @@
 
 enum { CHUNK = STREAM_LINE_MAX, SNIFFED = 1024 };
 
-/* Logs and traces shrink 10 to 40 times. Only a bomb, or one repeated line, comes near this. */
+/* Logs and traces shrink 10 to 40 times. Only a zip bomb, or one repeated line, comes near this. */
 #define RATIO_MAX 200
 #define RATIO_FREE_BYTES 64e6
 #define TOTAL_MAX_BYTES 64e9
@@ -159,10 +159,7 @@ bool stream_fill(struct stream *stream, struct error *error)
 
     stream->at = memmove(stream->decoder->text, stream->at, left + 1);
     stream->end = stream->at + left;
-    if (stream->ended || read_chunk(stream, error))
-        return true;
-    error_prefix(error, "%s", stream->path);
-    return false;
+    return stream->ended || read_chunk(stream, error) || fail_at(error, "%s", stream->path);
 }
 
 bool stream_open(struct stream *stream, const char *path, struct error *error)

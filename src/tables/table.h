@@ -7,12 +7,13 @@
 
 #include "base/arena.h"
 #include "base/quantity.h"
+#include "tables/record.h"
 
 enum { COLUMNS_MAX = 16 };
 
 struct column {
     const char *name;
-    const char *aliases; /* other names, each between blanks; may be NULL */
+    const char *aliases; /* other names, each with a blank on both sides; may be NULL */
     enum dimension dimension;
     const char *const *words; /* if set, a cell is one of these (NULL ends them): read its index */
     bool optional;            /* the column or any of its cells may be missing: read NAN */
@@ -36,7 +37,7 @@ struct table {
 bool table_read(const char *path, const struct column *columns, int count, struct arena *arena,
                 struct table *table, struct error *error);
 
-/* For a file's text that is in hand, and may have no rows. It is cut up into the table's texts. */
+/* For text that is already in memory, and may have no rows. The table's texts point into it. */
 bool table_parse(const char *path, char *text, const struct column *columns, int count,
                  struct arena *arena, struct table *table, struct error *error);
 
@@ -57,14 +58,39 @@ static inline const char *table_text(const struct table *table, int row, int col
 }
 
 /* Puts a row's file and line before the error, and returns false. */
-static inline bool table_blame(const struct table *table, int row, struct error *error)
+static inline bool table_prefix_error(const struct table *table, int row, struct error *error)
 {
-    error_prefix(error, "%s:%d", table->path, table->lines[row]);
-    return false;
+    return fail_at(error, "%s:%d", table->path, table->lines[row]);
 }
 
 #define table_refuse(table, row, error, ...) \
-    (error_set(error, true, __VA_ARGS__), table_blame(table, row, error))
+    (error_set(error, true, __VA_ARGS__), table_prefix_error(table, row, error))
 
 /* Refuses a table whose optional version column names a format later than `known`. */
 bool table_check_version(const struct table *table, int column, int known, struct error *error);
+
+/* The rest is for readers that take a table one row at a time. */
+
+struct header {
+    int width;                            /* cells up to the last named one */
+    int position[COLUMNS_MAX];            /* of each wanted column, or -1 */
+    const struct unit *unit[COLUMNS_MAX]; /* that its heading names, or NULL */
+};
+
+/* On success `splitter` stands after the header and has its delimiter. Errors lack the path. */
+bool header_find(struct splitter *splitter, const struct column *columns, int count,
+                 struct header *header, struct error *error);
+
+/* Whether a later row is the header again. A unit that has changed makes it no repeat. */
+bool header_is_repeated(const struct header *header, const struct column *columns, int count,
+                        const struct record *record);
+
+/* If a row holds nothing but units, gives them to the header and returns true. */
+bool header_take_units(struct header *header, const struct column *columns, int count,
+                       const struct record *record);
+
+/* Whether two names are equal but for letter case, blanks, hyphens and underscores. */
+bool names_match(const char *a, const char *b);
+
+/* Whether a name is that of a spreadsheet's last row, such as "Total". */
+bool name_is_total(const char *name);

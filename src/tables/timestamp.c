@@ -48,7 +48,7 @@ static double days_since_1970(int year, int month, int day)
     return days + day - 719469;
 }
 
-/* Takes a word whose first three letters are among `names`, and returns its place from 1, or 0. */
+/* Takes a word whose first three letters are among `names`, and returns its number from 1, or 0. */
 static int take_name(const char **text, const char *names)
 {
     for (int i = 0; isalpha((unsigned char)**text) && *names; names += 3, i++)

@@ -8,7 +8,7 @@
 
 #define DAY_S 86400.0
 
-/* What one log's earlier timestamps have settled. A zeroed calendar has seen none. */
+/* What one log's earlier timestamps have shown. A zeroed calendar has seen none. */
 struct calendar {
     bool undated; /* one had no date, or one whose day cannot be told from its month */
     bool local;   /* one did not say how far it is from UTC */
@@ -17,7 +17,7 @@ struct calendar {
     double first_days[2]; /* of the first, read with the day first and with the month first */
     double last_s, wrapped_s;
 
-    /* The latest up to its whole seconds, if only a fraction came after. The next is often so. */
+    /* The latest timestamp without its fraction, as a cache: the next often starts the same. */
     char second[32];
     size_t second_length;
     double second_s;

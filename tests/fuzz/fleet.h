@@ -4,7 +4,7 @@
 #include "fuzz/fuzz.h"
 #include "site/allocation.h"
 #include "site/files/fleet_files.h"
-#include "site/shortfall.h"
+#include "site/fleet.h"
 
 /* Whatever is read is either refused with its shortfall, or split within its limits and floors. */
 static inline void fuzz_fleet(const char *curves, const char *terms, const char *limits)

@@ -3,9 +3,9 @@
 #include "fuzz/fuzz.h"
 #include "report/site_report.h"
 #include "site/coordinator.h"
+#include "site/grant.h"
 #include "site/live/leader_record_json.h"
 #include "site/live/site_messages.h"
-#include "site/permit.h"
 
 enum { BUDGET_W = 900 };
 
@@ -13,17 +13,17 @@ enum { BUDGET_W = 900 };
 static void coordinate(const struct site *site, struct node_report *report)
 {
     static const struct job_terms terms;
-    struct coordinator coordinator = {site, &terms, 10, 50, .office = STANDING_BY};
+    struct coordinator coordinator = {site, &terms, 10, 50, .role = STANDING_BY};
     struct grant grant = {0};
     struct error error;
 
     fuzz_require(coordinator_open(&coordinator, &error));
-    coordinator_take_office(&coordinator, 1, &(struct bounds_record){0}, 0, 0);
+    coordinator_lead(&coordinator, 1, &(struct bounds_record){0}, 0, 0);
     for (int second = 0; second < 3; second++, report->sent_s++) {
         double held_w = 0, granted_w = 0;
 
         report->taken = grant.id;
-        coordinator_hear(&coordinator, 0, report, second);
+        coordinator_receive(&coordinator, 0, report, second);
         fuzz_require(coordinator_plan(&coordinator, BUDGET_W, second, &error));
         coordinator_note_record(&coordinator, true);
         if (!coordinator_grant(&coordinator, 0, second, &grant))

@@ -5,18 +5,18 @@
 /* Passes differ in how much of their time a lower clock stretches. */
 static const struct {
     double top_s, compute_bound;
-} habits[PASS_COUNT] = {
+} pass_models[PASS_COUNT] = {
     [FORWARD] = {0.05, 1},           [BACKWARD] = {0.1, 1},     [BACKWARD_INPUT] = {0.06, 1},
     [BACKWARD_WEIGHT] = {0.05, 0.8}, [OPTIMIZER] = {0.05, 0.1}, [WHOLE_STEP] = {0.2, 0.8},
 };
 
 static void draw_curve(struct curve *curve, enum pass pass, double roughness, struct random *random)
 {
-    double top_s = habits[pass].top_s * (1 + 10 * roughness * random_uniform(random));
+    double top_s = pass_models[pass].top_s * (1 + 10 * roughness * random_uniform(random));
 
     for (int i = 0; i < curve->count; i++) {
         int mhz = 1400 - 500 * i / curve->count;
-        double time_s = top_s * (1 + habits[pass].compute_bound * (1400.0 / mhz - 1)) *
+        double time_s = top_s * (1 + pass_models[pass].compute_bound * (1400.0 / mhz - 1)) *
                         (1 + roughness * random_normal(random));
         double power_w =
             (120 + 300 * pow(mhz / 1400.0, 3)) * (1 + roughness * random_normal(random));
@@ -33,8 +33,8 @@ static bool runs(const struct graph *graph, int stage, enum pass pass)
     return false;
 }
 
-void toy_furnish(struct toy *toy, int clocks, double roughness, struct random *random,
-                 struct arena *arena)
+void toy_draw_profile(struct toy *toy, int clocks, double roughness, struct random *random,
+                      struct arena *arena)
 {
     struct error error;
 
@@ -65,7 +65,7 @@ void toy_make_1f1b(struct toy *toy, int stages, int microbatches, int clocks, do
                    struct random *random, struct arena *arena)
 {
     toy->graph = toy_graph(stages, microbatches, arena);
-    toy_furnish(toy, clocks, roughness, random, arena);
+    toy_draw_profile(toy, clocks, roughness, random, arena);
 }
 
 struct cost toy_baseline(const struct toy *toy)

@@ -1,4 +1,4 @@
-/* Made-up jobs for the planners, and the planners' plain twin. */
+/* Made-up jobs for the planners, and a brute-force planner to check them against. */
 #pragma once
 
 #include "support/support.h"
@@ -17,11 +17,11 @@ struct toy {
 struct graph toy_graph(int stages, int microbatches, struct arena *arena); /* 1F1B */
 
 /*
- * Makes the rest of a toy whose graph is built: curves of so many `clocks`, for passes of 50 ms and
- * more. `roughness` makes them neither convex nor even monotonic, as measured ones are.
+ * Makes the rest of a toy whose graph is built: curves with `clocks` points, for passes of 50 ms
+ * and more. `roughness` makes them neither convex nor even monotonic, as measured ones are.
  */
-void toy_furnish(struct toy *toy, int clocks, double roughness, struct random *random,
-                 struct arena *arena);
+void toy_draw_profile(struct toy *toy, int clocks, double roughness, struct random *random,
+                      struct arena *arena);
 
 void toy_make_1f1b(struct toy *toy, int stages, int microbatches, int clocks, double roughness,
                    struct random *random, struct arena *arena);

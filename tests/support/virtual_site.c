@@ -2,9 +2,152 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
-#include "support/virtual_post.h"
+
+struct packet {
+    double due_s;
+    int node, coordinator; /* `coordinator` is -1 for a grant to the node */
+    struct node_report *report;
+    struct grant grant;
+};
+
+#define LONGEST_DELAY 3 /* lifetimes */
+
+static bool draw_fault(struct virtual_site *site)
+{
+    return site->fault_rate > 0 && random_uniform(&site->random) < site->fault_rate;
+}
+
+/* Returns the queued packet, or NULL if it is lost. A delay can also reorder packets. */
+static struct packet *queue_packet(struct virtual_site *site, int node, int coordinator)
+{
+    if (site->broker_down || site->packet_count == PACKETS_MAX || draw_fault(site))
+        return NULL;
+    double delay_s = draw_fault(site)
+                         ? LONGEST_DELAY * site->lifetime_s * square(random_uniform(&site->random))
+                         : 0;
+    struct packet *packet = &site->packets[site->packet_count++];
+
+    packet->due_s = site->now_s + delay_s;
+    packet->node = node;
+    packet->coordinator = coordinator;
+    packet->report = NULL;
+    return packet;
+}
+
+static void network_send_report(struct virtual_site *site, int node, int coordinator,
+                                const struct node_report *report)
+{
+    size_t size = offsetof(struct node_report, jobs) + report->job_count * sizeof *report->jobs;
+
+    for (int copies = 1 + draw_fault(site); copies > 0; copies--) {
+        struct packet *packet = site->coordinators[coordinator].health == DOWN
+                                    ? NULL
+                                    : queue_packet(site, node, coordinator);
+
+        if (!packet)
+            continue;
+        packet->report = malloc(sizeof *report);
+        require(packet->report);
+        memcpy(packet->report, report, size);
+    }
+}
+
+static void network_send_grant(struct virtual_site *site, int node, const struct grant *grant)
+{
+    for (int copies = 1 + draw_fault(site); copies > 0; copies--) {
+        struct packet *packet = queue_packet(site, node, -1);
+
+        if (packet)
+            packet->grant = *grant;
+    }
+}
+
+/* Offers each packet that is due, and keeps those for which `deliver` returns false. */
+static void network_deliver(struct virtual_site *site,
+                            bool (*deliver)(struct virtual_site *, const struct packet *))
+{
+    int kept = 0;
+
+    for (int i = 0; i < site->packet_count; i++) {
+        const struct packet *packet = &site->packets[i];
+
+        if (packet->due_s <= site->now_s && deliver(site, packet))
+            free(packet->report);
+        else if (kept++ != i)
+            site->packets[kept - 1] = *packet;
+    }
+    site->packet_count = kept;
+}
+
+static void network_clear(struct virtual_site *site)
+{
+    while (site->packet_count)
+        free(site->packets[--site->packet_count].report);
+}
+
+static void copy_leader_record(const struct virtual_site *site, struct leader_record *to,
+                               const struct leader_record *from, struct bounds_record *records)
+{
+    if (records)
+        memcpy(records, from->records, site->site.names.count * sizeof *records);
+    records = records ? records : to->records;
+    *to = *from;
+    to->records = records;
+}
+
+static bool swap(struct virtual_site *site, const struct leader_record *record)
+{
+    if (record->revision != site->stored.record.revision)
+        return false;
+    copy_leader_record(site, &site->stored.record, record, site->stored.records);
+    site->stored.record.revision++;
+    return true;
+}
+
+/* A write that was held up lands as the store is next asked. */
+static bool reach_store(struct virtual_coordinator *asker, struct error *error)
+{
+    struct virtual_site *site = asker->site;
+
+    if (site->broker_down || asker->cut_off || draw_fault(site))
+        return fail(error, "the store is away");
+    if (site->delayed.record.holder && draw_fault(site)) {
+        swap(site, &site->delayed.record);
+        site->delayed.record.holder = 0;
+    }
+    return true;
+}
+
+/* Reads the leader record for a virtual coordinator. */
+static bool store_read(void *self, struct leader_record *record, bool with_bounds,
+                       struct error *error)
+{
+    struct virtual_site *site = ((struct virtual_coordinator *)self)->site;
+
+    if (!reach_store(self, error))
+        return false;
+    copy_leader_record(site, record, &site->stored.record, with_bounds ? record->records : NULL);
+    return true;
+}
+
+static bool store_write(void *self, struct leader_record *record, struct error *error)
+{
+    struct virtual_site *site = ((struct virtual_coordinator *)self)->site;
+
+    if (!reach_store(self, error))
+        return false;
+    if (draw_fault(site)) {
+        copy_leader_record(site, &site->delayed.record, record, site->delayed.records);
+        return fail(error, "the write is on its way");
+    }
+    if (!swap(site, record) || draw_fault(site))
+        return fail(error, "the write was refused, or its answer lost");
+    record->revision++;
+    return true;
+}
 
 #define SETTING_S 0.15 /* at most, for a power limit to act */
 
@@ -25,7 +168,7 @@ struct virtual_site *virtual_site_create(int nodes, int gpus, double safe_w, dou
     struct virtual_site *site = calloc(1, sizeof *site);
 
     require(site && nodes <= VIRTUAL_NODES_MAX);
-    site->letters = malloc(LETTERS_MAX * sizeof *site->letters);
+    site->packets = malloc(PACKETS_MAX * sizeof *site->packets);
     site->site = (struct site){site->limits, 1, .nodes = site->listed};
     site->limits[SITE] = (struct fleet_limit){"the site", budget_w, NO_LIMIT};
     site->lifetime_s = 10;
@@ -51,7 +194,7 @@ void virtual_site_open(struct virtual_site *site)
     struct error error;
 
     assert_ok(site_check(&site->site, &error), &error);
-    site->stored.leader_record.records = site->stored.records;
+    site->stored.record.records = site->stored.records;
     for (int node = 0; node < site->site.names.count; node++)
         node_start(site, node);
     site->coordinators[1].health = DOWN;
@@ -64,8 +207,8 @@ void virtual_site_free(struct virtual_site *site)
         coordinator_kill(site, which);
     names_free(&site->site.names);
     names_free(&site->terms.names);
-    post_clear(site);
-    free(site->letters);
+    network_clear(site);
+    free(site->packets);
     free(site);
 }
 
@@ -149,11 +292,11 @@ static void send_report(struct virtual_site *site, int number)
         describe_gpu(site, node, i, &report);
     node->report_due_s = site->now_s + report_period_s(node->permits.lifetime_s);
     for (int which = 0; which < COORDINATORS && !node->mute; which++)
-        post_report(site, number, which, &report);
+        network_send_report(site, number, which, &report);
 }
 
 /* Returns whether there is news to report. */
-static bool follow_permit(struct virtual_site *site, struct virtual_node *node, int i)
+static bool follow_grant(struct virtual_site *site, struct virtual_node *node, int i)
 {
     struct virtual_gpu *gpu = &node->gpus[i];
     const struct permit *permit = &node->permits.items[i];
@@ -218,35 +361,35 @@ static void run_node(struct virtual_site *site, int number)
     bool has_news = false;
 
     for (int i = 0; i < node->gpu_count; i++)
-        has_news |= follow_permit(site, node, i);
+        has_news |= follow_grant(site, node, i);
     if (has_news || site->now_s >= node->report_due_s - 1e-9)
         send_report(site, number);
 }
 
-static double tell_time(void *self)
+static double own_time_s(void *self)
 {
     const struct virtual_coordinator *coordinator = self;
 
     return clock_reads(coordinator->site, coordinator->clock);
 }
 
-/* Only one may grant at a time, and in its first lifetime nothing above what it was left. */
+/* Only one may grant at a time, and for its first lifetime no limit above those that it found. */
 static void send_grant(void *self, int node, const struct grant *grant)
 {
     struct virtual_coordinator *sender = self;
     struct virtual_site *site = sender->site;
-    const struct tab *tab = &sender->coordinator.tabs[node];
+    const struct node_state *state = &sender->coordinator.states[node];
 
-    assert_int_equal(site->stored.leader_record.holder, sender->election.self);
+    assert_int_equal(site->stored.record.holder, sender->election.self);
     for (int i = 0; i < grant->gpu_count; i++) {
         assert_in_range(grant->limit_w[i], LEAST_W, site->stored.records[node].bound_w[i]);
         if (grant->id.serial == 1)
-            sender->ceilings_w[node][i] = tab->report.gpus[i].ceiling_w;
+            sender->ceilings_w[node][i] = state->report.gpus[i].ceiling_w;
         if (site->now_s - sender->term_began_s < 0.98 * site->lifetime_s)
             assert_in_range(grant->limit_w[i], LEAST_W, sender->ceilings_w[node][i]);
     }
     if (!sender->cut_off)
-        post_grant(site, node, grant);
+        network_send_grant(site, node, grant);
 }
 
 void coordinator_start(struct virtual_site *site, int which)
@@ -259,12 +402,12 @@ void coordinator_start(struct virtual_site *site, int which)
         .site = site,
         .clock = draw_clock(site),
         .coordinator = {&site->site, &site->terms, site->lifetime_s, site->ramp_w_per_s,
-                        .office = site->observes ? OBSERVING : STANDING_BY},
+                        .role = site->observes ? OBSERVING : STANDING_BY},
         .election = {&it->coordinator,
-                     {it, tell_time, store_read, store_write, send_grant},
+                     {it, own_time_s, store_read, store_write, send_grant},
                      .self = 1 + random_below(&site->random, INT32_MAX - 1)},
-        .follower = {site->limits[SITE].power_w, .ramp_w_per_s = site->ramp_w_per_s},
-        .compliance_log = {site->limits[SITE].power_w, .window_s = 1},
+        .ramp = {site->limits[SITE].power_w, .ramp_w_per_s = site->ramp_w_per_s},
+        .log = {site->limits[SITE].power_w, .window_s = 1},
     };
     assert_ok(coordinator_open(&it->coordinator, &error) && election_open(&it->election, &error),
               &error);
@@ -287,36 +430,35 @@ struct virtual_coordinator *virtual_leader(struct virtual_site *site)
 
 static void run_coordinator(struct virtual_site *site, struct virtual_coordinator *it)
 {
-    coordinator_restrain(&it->coordinator, &it->follower, tell_time(it));
+    coordinator_hold_ramp(&it->coordinator, &it->ramp, own_time_s(it));
 
     double at_s = VIRTUAL_EPOCH_S + site->now_s;
-    double target_w = follow_curtailments(&it->follower, &site->curtailments, at_s);
+    double target_w = target_ramp_step(&it->ramp, &site->curtailments, at_s);
     struct error error;
 
-    if (it->coordinator.office != LEADING)
+    if (it->coordinator.role != LEADING)
         it->term_began_s = site->now_s;
     assert_ok(election_round(&it->election, target_w, &error), &error);
     site->takeovers += it->coordinator.revision > it->term;
     it->term = it->coordinator.revision;
-    if (it->coordinator.office != STANDING_BY)
-        compliance_log_add(&it->compliance_log,
-                           site_sample_of(&it->coordinator, tell_time(it), at_s),
+    if (it->coordinator.role != STANDING_BY)
+        compliance_log_add(&it->log, site_sample_of(&it->coordinator, own_time_s(it), at_s),
                            &site->curtailments);
 }
 
-/* What is for a frozen party waits for it. Returns whether the letter is done with. */
-static bool deliver(struct virtual_site *site, const struct letter *letter)
+/* A packet for a frozen party stays queued. Returns whether the packet was consumed. */
+static bool deliver(struct virtual_site *site, const struct packet *packet)
 {
-    if (letter->coordinator < 0) {
-        const struct virtual_node *node = &site->nodes[letter->node];
+    if (packet->coordinator < 0) {
+        const struct virtual_node *node = &site->nodes[packet->node];
 
         if (node->health == UP && !node->deaf)
-            take_grant(site, letter->node, &letter->grant);
+            take_grant(site, packet->node, &packet->grant);
         return node->health != FROZEN;
     }
-    struct virtual_coordinator *it = &site->coordinators[letter->coordinator];
+    struct virtual_coordinator *it = &site->coordinators[packet->coordinator];
     if (it->health == UP && !it->cut_off)
-        coordinator_hear(&it->coordinator, letter->node, letter->report, tell_time(it));
+        coordinator_receive(&it->coordinator, packet->node, packet->report, own_time_s(it));
     return it->health != FROZEN;
 }
 
@@ -363,11 +505,11 @@ void virtual_site_run(struct virtual_site *site, double seconds)
 {
     for (long ticks = lround(seconds / site->tick_s); ticks > 0; ticks--) {
         site->now_s += site->tick_s;
-        post_deliver(site, deliver);
+        network_deliver(site, deliver);
         for (int node = 0; node < site->site.names.count; node++)
             if (site->nodes[node].health == UP)
                 run_node(site, node);
-        post_deliver(site, deliver);
+        network_deliver(site, deliver);
         for (int which = 0; which < COORDINATORS; which++)
             if (site->coordinators[which].health == UP)
                 run_coordinator(site, &site->coordinators[which]);

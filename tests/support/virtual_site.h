@@ -1,6 +1,6 @@
 /*
- * A live site in virtual time: the real coordinators and permits, on a network, a store and nodes
- * that fail on demand. Each party has a clock of its own.
+ * A live site in virtual time: the real coordinators and nodes' grants, on a network, a store and
+ * nodes that fail on demand. Each party has a clock of its own.
  */
 #pragma once
 
@@ -9,9 +9,9 @@
 #include "base/random.h"
 #include "site/compliance_log.h"
 #include "site/election.h"
-#include "site/permit.h"
+#include "site/grant.h"
 
-enum { VIRTUAL_NODES_MAX = 48, VIRTUAL_JOBS_MAX = 8, COORDINATORS = 2, LETTERS_MAX = 2048 };
+enum { VIRTUAL_NODES_MAX = 48, VIRTUAL_JOBS_MAX = 8, COORDINATORS = 2, PACKETS_MAX = 2048 };
 enum { LEAST_W = 100, TOP_W = 400, IDLE_W = 60 };
 
 #define VIRTUAL_EPOCH_S 1.8e9
@@ -54,8 +54,8 @@ struct virtual_coordinator {
     struct own_clock clock;
     struct coordinator coordinator;
     struct election election;
-    struct follower follower;
-    struct compliance_log compliance_log;
+    struct target_ramp ramp;
+    struct compliance_log log;
     long term;
     double term_began_s;
     int ceilings_w[VIRTUAL_NODES_MAX][NODE_GPUS_MAX]; /* as it first found them in this term */
@@ -72,7 +72,7 @@ struct virtual_site {
     struct virtual_node nodes[VIRTUAL_NODES_MAX];
     struct random random;
 
-    double mishaps; /* the chance that a message or a write goes wrong in some way */
+    double fault_rate; /* the chance that a message or a write goes wrong in some way */
     bool broker_down;
 
     double now_s;
@@ -80,15 +80,15 @@ struct virtual_site {
     struct site_node listed[VIRTUAL_NODES_MAX];
     struct virtual_coordinator coordinators[COORDINATORS];
     struct stored_leader_record {
-        struct leader_record leader_record;
+        struct leader_record record;
         struct bounds_record records[VIRTUAL_NODES_MAX];
     } stored, delayed;
-    struct letter *letters;
-    int letter_count;
+    struct packet *packets;
+    int packet_count;
     long takeovers, raises, stale_grants;
 };
 
-/* Every node has so many idle GPUs. Only the first coordinator is started. */
+/* Every node has `gpus` idle GPUs. Only the first coordinator is started. */
 struct virtual_site *virtual_site_create(int nodes, int gpus, double safe_w, double other_w,
                                          double budget_w, uint64_t seed);
 void virtual_site_open(struct virtual_site *site);

@@ -5,7 +5,7 @@
 
 #include "base/random.h"
 #include "site/allocation.h"
-#include "site/shortfall.h"
+#include "site/fleet.h"
 
 enum { JOBS_MAX = 5, POINTS_MAX = 5, LIMITS_MAX = 4, CASES = 1000 };
 
@@ -55,7 +55,7 @@ static void draw_fleet(int seed, int least_spare_w, struct small_fleet *small)
         small->limits[i] = (struct fleet_limit){"", 0, i ? random_below(&random, i) : NO_LIMIT};
     for (int job = 0; job < fleet->job_count; job++) {
         draw_job(&random, small, job);
-        fleet_charge(fleet, job, small->least_w[job], needs_w);
+        fleet_add_load(fleet, job, small->least_w[job], needs_w);
     }
     for (int i = 0; i < fleet->limit_count; i++)
         small->limits[i].power_w =

@@ -12,8 +12,9 @@ static struct warnings warnings;
 static void add(struct trace *trace, const char *kernel, const char *group, double start_s,
                 double duration_s)
 {
-    assert_ok(trace_add(trace, (struct sighting){kernel, "0", group, start_s, duration_s}, &error),
-              &error);
+    assert_ok(
+        trace_add(trace, (struct raw_activity){kernel, "0", group, start_s, duration_s}, &error),
+        &error);
 }
 
 static struct breakdown explain(struct trace *traces, int count, const struct power_source *power,
@@ -213,8 +214,8 @@ TEST(a_gauge_leaves_out_gaps_and_repeated_time)
                                         .limit = i ? NOT_LIMITED : POWER_LIMITED};
         assert_ok(track_add(&track, reading, &error), &error);
     }
-    struct gauge gauge = gauge_open(&track, 0.25);
-    struct metered metered = gauge_read(&gauge, 0, 200);
+    struct integrator integrator = integrator_open(&track, 0.25);
+    struct metered metered = integrator_read(&integrator, 0, 200);
     assert_near(metered.covered_s, 6.75, 1e-9);
     assert_near(metered.energy_j, 675, 1e-9);
     assert_near(metered.limited_s, 0.75, 1e-9);

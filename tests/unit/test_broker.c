@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "site/live/broker.h"
-#include "site/live/urls.h"
 
 static _Thread_local time_t ahead_s;
 

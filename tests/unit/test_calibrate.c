@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "plan/calibrate.h"
-#include "plan/files/profile_file.h"
+#include "plan/files/pipeline_files.h"
 #include "support/toy_job.h"
 
 enum { STAGES = 3, RUNS = 5 };

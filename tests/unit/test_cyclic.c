@@ -20,7 +20,7 @@ static void make_loop(struct toy *job, int microbatches, int clocks, double roug
     assert_ok(
         graph_loop(&(struct profile){.curves = &passes}, microbatches, arena, &job->graph, &error),
         &error);
-    toy_furnish(job, clocks, roughness, random, arena);
+    toy_draw_profile(job, clocks, roughness, random, arena);
     job->pipeline.cyclic = true;
 }
 

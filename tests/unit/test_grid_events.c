@@ -6,9 +6,9 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "site/curtailment.h"
 #include "site/files/curtailment_file.h"
-#include "site/files/grid_limits.h"
-#include "tables/duration.h"
+#include "site/files/grid_time.h"
 
 #define NOW_S 1782900000.0 /* 2026-07-01T10:00:00Z */
 #define HOUR_S 3600.0
@@ -285,28 +285,28 @@ TEST(durations_follow_the_calendar)
     }
 }
 
-/* The brute-force twin of `claims_settle`, for one moment. -1 is no limit. */
-static double winning_limit_w(const struct claim *claims, int count, double at_s)
+/* The brute-force twin of `grid_limits_resolve`, for one moment. -1 is no limit. */
+static double winning_limit_w(const struct grid_limit *limits, int count, double at_s)
 {
-    struct claim best = {.limit_w = -1};
+    struct grid_limit best = {.limit_w = -1};
 
-    for (const struct claim *claim = claims; claim < claims + count; claim++)
-        if (claim->start_s <= at_s && at_s < claim->end_s &&
-            (best.limit_w < 0 || claim->priority < best.priority ||
-             (claim->priority == best.priority && claim->limit_w < best.limit_w)))
-            best = *claim;
+    for (const struct grid_limit *limit = limits; limit < limits + count; limit++)
+        if (limit->start_s <= at_s && at_s < limit->end_s &&
+            (best.limit_w < 0 || limit->priority < best.priority ||
+             (limit->priority == best.priority && limit->limit_w < best.limit_w)))
+            best = *limit;
     return best.limit_w;
 }
 
-static struct claim random_claim(struct random *random)
+static struct grid_limit random_limit(struct random *random)
 {
     static const double priorities[] = {0, 1, INFINITY};
-    struct claim claim = {.start_s = random_below(random, 50)};
+    struct grid_limit limit = {.start_s = random_below(random, 50)};
 
-    claim.end_s = random_below(random, 12) ? claim.start_s + random_below(random, 20) : INFINITY;
-    claim.limit_w = random_below(random, 5);
-    claim.priority = priorities[random_below(random, COUNT_OF(priorities))];
-    return claim;
+    limit.end_s = random_below(random, 12) ? limit.start_s + random_below(random, 20) : INFINITY;
+    limit.limit_w = random_below(random, 5);
+    limit.priority = priorities[random_below(random, COUNT_OF(priorities))];
+    return limit;
 }
 
 TEST(overlaps_are_settled_as_by_brute_force)
@@ -314,24 +314,24 @@ TEST(overlaps_are_settled_as_by_brute_force)
     for (int seed = 0; seed < 2000; seed++) {
         SCRATCH(arena);
         struct random random = random_stream(seed, 0);
-        struct claims claims = {.arena = &arena};
-        struct claim asked[40];
-        struct curtailments settled;
+        struct grid_limits limits = {.arena = &arena};
+        struct grid_limit asked[40];
+        struct curtailments resolved;
         struct error error;
         int count = random_below(&random, COUNT_OF(asked));
 
         set_case("seed %d", seed);
         for (int i = 0; i < count; i++) {
-            asked[i] = random_claim(&random);
-            assert_ok(claims_add(&claims, asked[i], &error), &error);
+            asked[i] = random_limit(&random);
+            assert_ok(grid_limits_add(&limits, asked[i], &error), &error);
         }
-        assert_ok(claims_settle(&claims, &arena, &settled, &error), &error);
+        assert_ok(grid_limits_resolve(&limits, &arena, &resolved, &error), &error);
         for (int at_s = -1; at_s < 75; at_s++) {
-            const struct curtailment *item = curtailment_at(&settled, at_s);
+            const struct curtailment *item = curtailment_at(&resolved, at_s);
             assert_near(item ? item->limit_w : -1, winning_limit_w(asked, count, at_s), 0);
         }
-        for (int i = 1; i < settled.count; i++) {
-            struct curtailment last = settled.items[i - 1], next = settled.items[i];
+        for (int i = 1; i < resolved.count; i++) {
+            struct curtailment last = resolved.items[i - 1], next = resolved.items[i];
             assert_true(last.end_s < next.start_s ||
                         (last.end_s == next.start_s && last.limit_w != next.limit_w));
         }
@@ -341,16 +341,17 @@ TEST(overlaps_are_settled_as_by_brute_force)
 TEST(the_most_claims_are_settled_when_all_nest_and_one_more_is_refused)
 {
     SCRATCH(arena);
-    struct claims claims = {.arena = &arena};
-    struct curtailments settled;
+    struct grid_limits limits = {.arena = &arena};
+    struct curtailments resolved;
     struct error error;
 
-    for (int i = 1; i <= CLAIMS_MAX; i++)
-        assert_ok(claims_add(&claims, (struct claim){-i, i, .limit_w = i}, &error), &error);
-    assert_false(claims_add(&claims, (struct claim){.end_s = 1}, &error));
+    for (int i = 1; i <= GRID_LIMITS_MAX; i++)
+        assert_ok(grid_limits_add(&limits, (struct grid_limit){-i, i, .limit_w = i}, &error),
+                  &error);
+    assert_false(grid_limits_add(&limits, (struct grid_limit){.end_s = 1}, &error));
     assert_contains(error.text, "more than 200000 limits");
-    assert_ok(claims_settle(&claims, &arena, &settled, &error), &error);
-    assert_int_equal(settled.count, 2 * CLAIMS_MAX - 1);
+    assert_ok(grid_limits_resolve(&limits, &arena, &resolved, &error), &error);
+    assert_int_equal(resolved.count, 2 * GRID_LIMITS_MAX - 1);
 }
 
 RUN_TESTS(T(tables_give_events_or_steps), T(a_time_without_a_zone_is_local_and_warned_of),

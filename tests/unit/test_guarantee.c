@@ -109,7 +109,7 @@ static void upset(struct virtual_site *site, struct curtailment *event)
     } else if (kind < 12 || site->broker_down) {
         site->broker_down ^= true;
     } else if (kind < 14) {
-        site->mishaps = pick(site, 2) * between(site, 0, 0.3);
+        site->fault_rate = pick(site, 2) * between(site, 0, 0.3);
     } else if (kind < 16) {
         *event = (struct curtailment){0, VIRTUAL_EPOCH_S + site->now_s + between(site, 1, 8),
                                       between(site, 0.5, 1) * site->limits[SITE].power_w};
@@ -123,7 +123,7 @@ static void upset(struct virtual_site *site, struct curtailment *event)
 static void mend(struct virtual_site *site)
 {
     site->broker_down = false;
-    site->mishaps = 0;
+    site->fault_rate = 0;
     site->curtailments.count = 0;
     for (int which = 0; which < COORDINATORS; which++) {
         site->coordinators[which].cut_off = false;
@@ -148,11 +148,11 @@ static int count_at_their_shares(struct virtual_site *site)
     const struct virtual_coordinator *leader = virtual_leader(site);
     int count = 0;
 
-    for (int i = 0; leader && i < leader->coordinator.roll.names.count; i++) {
-        const struct site_job *job = &leader->coordinator.roll.jobs[i];
+    for (int i = 0; leader && i < leader->coordinator.list.names.count; i++) {
+        const struct site_job *job = &leader->coordinator.list.jobs[i];
 
-        for (const struct seat *seat = job->seats; seat; seat = seat->next)
-            count += site->nodes[seat->node].gpus[seat->gpu].limit_w == job->share_w;
+        for (const struct job_gpu *member = job->members; member; member = member->next)
+            count += site->nodes[member->node].gpus[member->gpu].limit_w == job->share_w;
     }
     return count;
 }

@@ -32,7 +32,7 @@ static void make_shape(struct toy *job, const struct shape *shape, struct random
     }
     assert_ok(schedule_load(choice, shape->stages, shape->microbatches, arena, &job->graph, &error),
               &error);
-    toy_furnish(job, shape->clocks, 0.03, random, arena);
+    toy_draw_profile(job, shape->clocks, 0.03, random, arena);
 }
 
 TEST(a_balanced_pipeline_takes_its_textbook_time)
@@ -198,13 +198,13 @@ TEST(the_curve_runs_from_the_baselines_time_to_the_least_energy)
 }
 
 /* The least energy on a menu's hull within `time_s`, from every pair of its points. */
-static double hull_energy_j(const struct curve *menu, double time_s)
+static double hull_energy_j(const struct curve *curve, double time_s)
 {
     double least_j = INFINITY;
 
-    for (const struct point *a = menu->points; a < menu->points + menu->count; a++)
+    for (const struct point *a = curve->points; a < curve->points + curve->count; a++)
         for (const struct point *b = a;
-             b < menu->points + menu->count && a->time_s <= time_s + 1e-11; b++) {
+             b < curve->points + curve->count && a->time_s <= time_s + 1e-11; b++) {
             double share = a == b ? 0 : clamp((time_s - a->time_s) / (b->time_s - a->time_s), 0, 1);
             least_j = lesser(least_j, a->energy_j + share * (b->energy_j - a->energy_j));
         }
@@ -238,7 +238,7 @@ TEST(the_relaxations_own_schedule_attains_its_bound)
             for (int op = 0; op < job.graph.count; op++) {
                 double start_s = graph_ready_s(&job.graph, op, job.profile.transfer_s, finish_s);
                 assert_between(finish_s[op], 0, limit_s + 1e-11);
-                energy_j += hull_energy_j(profile_curve(&relaxation.menus, job.graph.ops[op]),
+                energy_j += hull_energy_j(profile_curve(&relaxation.pareto, job.graph.ops[op]),
                                           finish_s[op] - start_s);
             }
             assert_near(energy_j, bound_j, 1e-7 * bound_j);

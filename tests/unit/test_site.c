@@ -52,8 +52,7 @@ static json_t *describe(const struct virtual_site *site)
 {
     const struct virtual_coordinator *it = site->coordinators;
 
-    return json_of_site("s", &it->coordinator, &it->compliance_log,
-                        it->election.ports.now_s((void *)it));
+    return json_of_site("s", &it->coordinator, &it->log, it->election.io.now_s((void *)it));
 }
 
 static void give_term(struct virtual_site *site, const char *job, double weight, double floor)
@@ -179,7 +178,7 @@ TEST(a_cut_that_cannot_reach_a_silent_node_is_reported_as_a_shortfall)
 TEST(below_what_limits_can_reach_the_least_weighty_of_the_willing_pause)
 {
     struct virtual_site *site = small_site(4, (double[]){450, 450, 450, 450});
-    const struct compliance *event = site->coordinators->compliance_log.events;
+    const struct compliance *event = site->coordinators->log.events;
 
     for (int job = 0; job < 3; job++)
         site->jobs[job].claims.pausable = true;
@@ -263,7 +262,7 @@ TEST(a_restart_ramps_up_from_where_the_site_is)
 
 TEST(two_daemons_of_one_name_count_twice_until_one_stops)
 {
-    static struct tab tab;
+    static struct node_state node;
     static struct node_report report = {
         .safe_w = 200, .gpu_count = 1, .gpus = {{-1, 100, 400, 200, 60, false, false}}};
     struct grant grant;
@@ -271,11 +270,11 @@ TEST(two_daemons_of_one_name_count_twice_until_one_stops)
     for (int second = 0; second < 12; second++) {
         report.sent_s = second;
         for (report.incarnation = 1; report.incarnation <= 1 + (second < 6); report.incarnation++)
-            tab_hear(&tab, &report, 1, second);
-        tab.recorded = tab.bounds;
+            node_receive(&node, &report, 1, second);
+        node.recorded = node.bounds;
         if (second == 5 || second == 11) {
-            assert_near(tab_bound_w(&tab, 0), second == 5 ? 400 : 200, 0);
-            assert_int_equal(tab_grant(&tab, 1, 10, second, &grant), second == 11);
+            assert_near(node_bound_w(&node, 0), second == 5 ? 400 : 200, 0);
+            assert_int_equal(node_grant(&node, 1, 10, second, &grant), second == 11);
         }
     }
 }
@@ -304,7 +303,7 @@ TEST(an_observer_changes_nothing_and_says_what_would_have_been_capped)
     settle(site);
     virtual_site_run(site, 75);
     assert_int_equal(limit_of(site, 0), TOP_W);
-    assert_int_equal(site->stored.leader_record.revision, 0);
+    assert_int_equal(site->stored.record.revision, 0);
 
     json_t *status = describe(site), *compliance = json_object_get(status, "compliance");
     const json_t *job = json_array_get(json_object_get(status, "jobs"), 0);
@@ -321,13 +320,13 @@ TEST(the_target_keeps_to_its_ramp_even_for_an_event_that_is_sprung_or_cancelled)
 {
     struct curtailment event = {100, 200, 400};
     struct curtailments events = {1, &event, false}, none = {0};
-    struct follower follower = {1000, 10, 0, 0};
+    struct target_ramp ramp = {1000, 10, 0, 0};
     double last_w = 1000;
 
     for (int second = 1; second < 500; second++) {
         if (second == 300)
             event = (struct curtailment){290, INFINITY, 700};
-        double target_w = follow_curtailments(&follower, second < 400 ? &events : &none, second);
+        double target_w = target_ramp_step(&ramp, second < 400 ? &events : &none, second);
 
         assert_between(fabs(target_w - last_w), 0, 10);
         if (second < 38 || (second > 260 && second < 300) || second > 430)
@@ -409,7 +408,7 @@ TEST(measured_jobs_follow_a_cut_of_a_quarter_for_three_hours)
     assert_ok(fleet_read(&sources, &arena, &fleet, &simulated, &(struct warnings){0}, &error),
               &error);
     struct virtual_site *site = measured_site(&fleet, &arena);
-    const struct compliance_log *compliance_log = &site->coordinators->compliance_log;
+    const struct compliance_log *log = &site->coordinators->log;
     double budget_w = site->limits[SITE].power_w, target_w = 93000;
     double draws_w[120], steepest_w = 0;
 
@@ -439,9 +438,8 @@ TEST(measured_jobs_follow_a_cut_of_a_quarter_for_three_hours)
     assert_between(steepest_w, 0, 1.2 * 60 * site->ramp_w_per_s);
     assert_between(throughput.mean, equal + 0.001, equal + 0.01);
     assert_near(virtual_draw_w(site), 124000, 500);
-    assert_true(compliance_log->events->windows >= EVENT_S - 1 &&
-                compliance_log->whole.windows_over == 0);
-    assert_int_equal(compliance_log->events->windows_over, 0);
+    assert_true(log->events->windows >= EVENT_S - 1 && log->whole.windows_over == 0);
+    assert_int_equal(log->events->windows_over, 0);
     virtual_site_free(site);
 }
 
@@ -460,7 +458,7 @@ TEST(reports_grants_and_the_leader_record_cross_the_wire_whole)
                               heard;
     struct grant grant = {{3, 5}, 9, 12.5, 10, 2, {200, 400}, {true, false}}, taken;
     struct bounds_record records[2] = {{2, {250, 400}}, {0}}, found[2] = {{1, {1}}, {1, {1}}};
-    struct leader_record leader_record = {.records = found};
+    struct leader_record record = {.records = found};
     struct names nodes = {0};
     struct error error;
 
@@ -481,14 +479,13 @@ TEST(reports_grants_and_the_leader_record_cross_the_wire_whole)
     names_add(&nodes, "b");
     message =
         json_of_leader_record_record(&(struct leader_record){0, 0, 81, 5, 10, records}, &nodes);
-    assert_ok(read_leader_record_record(message, 6, &nodes, &leader_record, &error), &error);
-    assert_true(leader_record.revision == 6 && leader_record.holder == 81 &&
-                found[0].bound_w[1] == 400);
+    assert_ok(read_leader_record_record(message, 6, &nodes, &record, &error), &error);
+    assert_true(record.revision == 6 && record.holder == 81 && found[0].bound_w[1] == 400);
     assert_int_equal(found[1].count, 0);
-    assert_false(read_leader_record_record(message, 6, &(struct names){0}, &leader_record, &error));
+    assert_false(read_leader_record_record(message, 6, &(struct names){0}, &record, &error));
     assert_contains(error.text, "a holds power, and is not in its table");
     json_object_del(message, "nodes");
-    assert_false(read_leader_record_record(message, 7, &nodes, &leader_record, &error));
+    assert_false(read_leader_record_record(message, 7, &nodes, &record, &error));
     assert_contains(error.text, "damaged");
     json_decref(message);
     names_free(&nodes);

@@ -3,7 +3,7 @@
 
 #include "base/random.h"
 #include "site/sizing.h"
-#include "site/stagger.h"
+#include "site/sizing/stagger.h"
 
 enum { TRACES_MAX = 3, COPIES_MAX = 6, TICKS_MAX = 24, HORIZON_MAX = 40 };
 
@@ -170,7 +170,7 @@ TEST(slow_swings_are_less_evidence_than_quick_ones)
     for (int tick = 0; tick < LONG_TICKS; tick++)
         power_w[tick] = 400 + 200 * sin(2 * M_PI * tick / 400);
     double lag = 400 * acos(1 / M_E) / (2 * M_PI);
-    assert_between(evidence_weigh(&trace, 1, spare).least_risk * LONG_TICKS / 3, lag, 1.15 * lag);
+    assert_between(job_trace_stats(&trace, 1, spare).least_risk * LONG_TICKS / 3, lag, 1.15 * lag);
 }
 
 RUN_TESTS(T(small_mixes_get_the_best_stagger), T(the_capacity_for_a_risk_follows_the_binomial_law),

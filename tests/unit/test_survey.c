@@ -240,12 +240,12 @@ TEST(a_week_of_readings_keeps_its_times_and_its_one_peak)
 
 TEST(rows_without_an_index_are_dealt_by_their_bursts)
 {
-    static struct power_reading held[DEALER_ROWS];
+    static struct power_reading held[SPLITTER_ROWS];
     struct error error;
 
     for (int gpus = 1; gpus <= 16; gpus++) {
         struct random random = random_stream(2, (uint64_t)gpus);
-        struct dealer dealer = {.held = held};
+        struct gpu_splitter splitter = {.held = held};
         double time_s = START_S;
 
         set_case("%d GPUs", gpus);
@@ -257,10 +257,10 @@ TEST(rows_without_an_index_are_dealt_by_their_bursts)
                 struct power_reading row = {.time_s = time_s += 0.004 * random_uniform(&random),
                                             .power_w = gpu,
                                             .counted_j = NAN};
-                assert_ok(dealer_add(&dealer, &recording, row, &error), &error);
+                assert_ok(gpu_splitter_add(&splitter, &recording, row, &error), &error);
             }
         }
-        assert_ok(dealer_finish(&dealer, &recording, &error), &error);
+        assert_ok(gpu_splitter_finish(&splitter, &recording, &error), &error);
         assert_int_equal(recording.gpus.count, gpus);
         for (struct walk walk = {.track = &recording.tracks[gpus - 1]}; walk_next(&walk);)
             assert_near(walk.reading.power_w, gpus - 1, 0);

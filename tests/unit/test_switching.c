@@ -15,7 +15,7 @@ static struct goal make_job(struct toy *job, int seed, struct arena *arena)
     struct error error;
 
     assert_ok(schedule_build(schedule, arena, &job->graph, &error), &error);
-    toy_furnish(job, 20, 0.01, &random, arena);
+    toy_draw_profile(job, 20, 0.01, &random, arena);
     return (struct goal){.deadline_s = toy_baseline(job).time_s * (seed % 2 ? 1.005 : 1.05)};
 }
 

@@ -1,7 +1,204 @@
+/*
+ * To find pairs, for each factor the configurations are sorted so that those which agree in
+ * everything else stand together. Within such a group each has one partner at most, so pairs never
+ * outnumber runs by more than the number of factors.
+ */
 #include "analysis/compare/comparison.h"
 
 #include <math.h>
 #include <stdlib.h>
+
+/* A dense model and a mixture of experts are alike if their sizes are within this ratio. */
+#define SIZE_RATIO_MAX 1.5
+
+/* All the runs of one configuration. */
+struct setup {
+    const struct candidate *run;
+    int runs;
+    double tokens_per_s, power_w; /* sums */
+};
+
+struct search {
+    struct setup *setups;
+    int count;
+    struct pairing *pairing;
+    struct warnings *warnings;
+};
+
+static int order_setups(const void *left, const void *right, void *leading_traits)
+{
+    const struct candidate *a = ((const struct setup *)left)->run;
+    const struct candidate *b = ((const struct setup *)right)->run;
+    unsigned leading = *(const unsigned *)leading_traits;
+    int order = candidate_order(a, b, leading);
+
+    order = order ? order : candidate_order(a, b, ~leading);
+    return order ? order : COMPARE(a, b);
+}
+
+static void sort_setups(struct search *search, unsigned leading_traits)
+{
+    qsort_r(search->setups, (size_t)search->count, sizeof *search->setups, order_setups,
+            &leading_traits);
+}
+
+static void merge_repeats(struct search *search)
+{
+    struct setup *last = search->setups;
+
+    sort_setups(search, ALL_TRAITS);
+    for (const struct setup *next = last + 1; next < search->setups + search->count; next++)
+        if (candidate_order(last->run, next->run, ALL_TRAITS)) {
+            *++last = *next;
+        } else {
+            last->runs++;
+            last->tokens_per_s += next->tokens_per_s;
+            last->power_w += next->power_w;
+        }
+    search->count = (int)(last + 1 - search->setups);
+}
+
+static double number_of(const struct setup *setup, enum trait_name trait)
+{
+    return setup->run->traits[trait].number;
+}
+
+static void add_pair(struct search *search, enum trait_name factor, const struct setup *from,
+                     const struct setup *to)
+{
+    double energy = (to->power_w / to->tokens_per_s) / (from->power_w / from->tokens_per_s);
+    double throughput = (to->tokens_per_s / to->runs) / (from->tokens_per_s / from->runs);
+
+    search->pairing->pairs[search->pairing->pair_count++] =
+        (struct pair){factor, from->run, to->run, energy - 1, throughput - 1};
+    if (from->runs > 1 || to->runs > 1)
+        warn(search->warnings, "some runs repeat a configuration, so pairs use their mean (if they "
+                               "differ in some other way, give them different names)");
+    if (factor != ARCHITECTURE && !*candidate_label(to->run, MODEL))
+        warn(search->warnings, "runs without a name are taken to be of the same model");
+}
+
+/* Each precision against the one of lowest rank, and each batch against the next smaller. */
+static void pair_settings(struct search *search, enum trait_name factor, const struct setup *group,
+                          const struct setup *end)
+{
+    group += number_of(group, factor) == 0;
+    for (const struct setup *to = group + 1; to < end; to++)
+        add_pair(search, factor, factor == BATCH ? to - 1 : group, to);
+}
+
+static const struct setup *find_dense(const struct setup *at, const struct setup *end)
+{
+    while (at < end && number_of(at, ARCHITECTURE) != DENSE)
+        at++;
+    return at;
+}
+
+/* How many times larger one model is than the other; INFINITY if that is unknown. */
+static double size_ratio(const struct setup *dense, const struct setup *other)
+{
+    if (!dense)
+        return INFINITY;
+    if (!candidate_order(dense->run, other->run, TRAIT(MODEL)))
+        return 1;
+    double a = number_of(dense, MODEL), b = number_of(other, MODEL);
+    return a > 0 && b > 0 ? greater(a / b, b / a) : INFINITY;
+}
+
+/*
+ * Each mixture of experts against the dense model that is nearest in size; the group is in order of
+ * size. Where the names give no sizes, there must be only one dense model to choose.
+ */
+static void pair_architectures(struct search *search, const struct setup *group,
+                               const struct setup *end)
+{
+    const struct setup *below = NULL, *above = find_dense(group, end);
+    const struct setup *only = above < end && find_dense(above + 1, end) == end ? above : NULL;
+
+    for (const struct setup *to = group; to < end; to++) {
+        if (to == above) {
+            below = above;
+            above = find_dense(above + 1, end);
+        }
+        if (number_of(to, ARCHITECTURE) != MIXTURE_OF_EXPERTS)
+            continue;
+        bool upward = above < end && size_ratio(above, to) < size_ratio(below, to);
+        const struct setup *nearest = upward ? above : below;
+        if (nearest && size_ratio(nearest, to) <= SIZE_RATIO_MAX)
+            add_pair(search, ARCHITECTURE, nearest, to);
+        else if (only && number_of(only, MODEL) == 0 && number_of(to, MODEL) == 0)
+            add_pair(search, ARCHITECTURE, only, to);
+    }
+}
+
+static int order_contrasts(const struct pair *a, const struct pair *b)
+{
+    int order = candidate_order(a->to, b->to, ~TRAIT(BATCH));
+
+    return order ? order : candidate_order(a->from, b->from, ~TRAIT(BATCH));
+}
+
+static int order_pairs(const void *left, const void *right)
+{
+    const struct pair *a = left, *b = right;
+    int order = order_contrasts(a, b);
+
+    return order ? order : candidate_order(a->to, b->to, TRAIT(BATCH));
+}
+
+static void gather_contrasts(struct pairing *pairing, int first)
+{
+    struct pair *start = pairing->pairs + first, *end = pairing->pairs + pairing->pair_count;
+
+    qsort(start, (size_t)(end - start), sizeof *start, order_pairs);
+    for (const struct pair *pair = start; pair < end; pair++) {
+        if (pair == start || order_contrasts(pair - 1, pair))
+            pairing->contrasts[pairing->contrast_count++] =
+                (struct contrast){pair->factor, 0, pair};
+        pairing->contrasts[pairing->contrast_count - 1].count++;
+    }
+}
+
+static void pair_by(struct search *search, enum trait_name factor)
+{
+    unsigned alike = ~(TRAIT(factor) | (factor == ARCHITECTURE ? TRAIT(MODEL) : 0));
+    const struct setup *end = search->setups + search->count;
+    int first = search->pairing->pair_count;
+
+    sort_setups(search, alike);
+    for (const struct setup *group = search->setups, *next = group; group < end; group = next) {
+        while (next < end && !candidate_order(group->run, next->run, alike))
+            next++;
+        if (factor == ARCHITECTURE)
+            pair_architectures(search, group, next);
+        else
+            pair_settings(search, factor, group, next);
+    }
+    gather_contrasts(search->pairing, first);
+}
+
+static bool pairs_find(const struct candidates *runs, struct arena *arena, struct pairing *pairing,
+                       struct warnings *warnings, struct error *error)
+{
+    static const enum trait_name factors[] = {PRECISION, ARCHITECTURE, BATCH};
+    SCRATCH(scratch);
+    struct search search = {NEW(&scratch, struct setup, runs->count), runs->count, pairing,
+                            warnings};
+    size_t most = (size_t)runs->count * COUNT_OF(factors);
+
+    *pairing = (struct pairing){.pairs = NEW(arena, struct pair, most),
+                                .contrasts = NEW(arena, struct contrast, most)};
+    if (scratch.failed || arena->failed)
+        return fail_memory(error);
+    for (int i = 0; i < runs->count; i++) {
+        const struct candidate *run = &runs->items[i];
+        search.setups[i] = (struct setup){run, 1, run->tokens_per_s, run->power_w};
+    }
+    merge_repeats(&search);
+    for (int i = 0; i < COUNT_OF(factors); i++)
+        pair_by(&search, factors[i]);
+    return true;
+}
 
 /* So that a run which is exactly at a limit is not lost to rounding. */
 #define TOLERANCE 1e-9
@@ -29,7 +226,7 @@ static int order_by_model(const void *left, const void *right)
     return order ? order : order_by_energy(left, right);
 }
 
-static void admit(struct comparison *comparison, struct warnings *warnings)
+static void mark_eligible(struct comparison *comparison, struct warnings *warnings)
 {
     const struct candidates *runs = comparison->runs;
     int simulated = 0;
@@ -49,16 +246,16 @@ static void admit(struct comparison *comparison, struct warnings *warnings)
              simulated, runs->count);
 }
 
-/* Judges by loss or by score, whichever more runs carry. Returns how many runs lack it. */
-static int judge_quality(struct comparison *comparison)
+/* Measures quality by loss or by score, whichever more runs carry. Returns how many lack it. */
+static int measure_quality(struct comparison *comparison)
 {
     struct standing *start = comparison->standings, *end = start + comparison->runs->count;
     double least_loss = NAN, best_score = NAN;
-    int losses = 0, scores = 0, rivals = 0;
+    int losses = 0, scores = 0, eligible = 0;
 
     for (const struct standing *at = start; at < end; at++)
         if (at->competes) {
-            rivals++;
+            eligible++;
             losses += !isnan(at->run->loss);
             scores += !isnan(at->run->score);
             least_loss = fmin(least_loss, at->run->loss);
@@ -72,26 +269,26 @@ static int judge_quality(struct comparison *comparison)
             at->quality_loss = gap == 0 ? 0 : gap / fabs(best);
         }
     comparison->quality = by_loss ? "loss" : scores ? "score" : NULL;
-    return rivals - max_int(losses, scores);
+    return eligible - max_int(losses, scores);
 }
 
-static void settle_quality(struct comparison *comparison, struct warnings *warnings)
+static void check_quality(struct comparison *comparison, struct warnings *warnings)
 {
-    int unjudged = judge_quality(comparison);
+    int unknown = measure_quality(comparison);
 
-    if (isnan(comparison->demands.quality_loss) || !unjudged)
+    if (isnan(comparison->demands.quality_loss) || !unknown)
         return;
     if (comparison->quality) {
         warn(warnings, "runs without a %s (%d of them) cannot be shown to meet --max-quality-loss",
-             comparison->quality, unjudged);
+             comparison->quality, unknown);
     } else {
         warn(warnings, "no run carries a loss or a score, so --max-quality-loss is not applied");
         comparison->demands.quality_loss = NAN;
     }
 }
 
-/* Going from the most frugal run to the least, the Pareto set is those that set a speed record. */
-static void mark_standings(struct comparison *comparison)
+/* In order of energy per token, the Pareto set is the runs that are faster than all before them. */
+static void mark_pareto(struct comparison *comparison)
 {
     struct demands demands = comparison->demands;
     const struct candidate *record = NULL;
@@ -146,10 +343,10 @@ bool comparison_make(const struct candidates *runs, struct demands demands, stru
     if (arena->failed)
         return fail_memory(error);
 
-    admit(comparison, warnings);
-    settle_quality(comparison, warnings);
+    mark_eligible(comparison, warnings);
+    check_quality(comparison, warnings);
     qsort(comparison->ranked, (size_t)runs->count, sizeof(struct standing *), order_by_energy);
-    mark_standings(comparison);
+    mark_pareto(comparison);
     choose(comparison);
     if (comparison->model_count > 1 && isnan(comparison->demands.quality_loss))
         warn(warnings,

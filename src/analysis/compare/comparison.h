@@ -1,8 +1,32 @@
 /* Which of several runs makes a token with the least energy, within the user's limits. */
 #pragma once
 
-#include "analysis/compare/pairs.h"
+#include "analysis/compare/result.h"
 #include "analysis/tariff.h"
+
+/*
+ * Two configurations that differ in one trait. Each side is the first run of its configuration, and
+ * stands for the mean of all of them.
+ */
+struct pair {
+    enum trait_name factor; /* PRECISION, ARCHITECTURE or BATCH */
+    const struct candidate *from, *to;
+    double energy_change; /* for each token, as a share of `from`'s */
+    double throughput_change;
+};
+
+/* One comparison at successive batch sizes, such as FP8 against BF16 for a model on some GPUs. */
+struct contrast {
+    enum trait_name factor;
+    int count;
+    const struct pair *pairs;
+};
+
+struct pairing {
+    int pair_count, contrast_count;
+    struct pair *pairs;
+    struct contrast *contrasts; /* by precision, then architecture, then batch */
+};
 
 /* Either may be NAN, for no limit. */
 struct demands {
@@ -13,24 +37,25 @@ struct demands {
 struct standing {
     const struct candidate *run;
     double quality_loss; /* how far behind the best run, as a share of that one's; NAN if unknown */
-    bool competes;       /* a simulated run does not, beside measured ones */
-    bool pareto;         /* no other is both as fast and as frugal, and better at one */
-    bool meets;          /* it competes, and meets the demands */
+    bool competes;       /* false for a simulated run if there are measured ones */
+    bool pareto;         /* no other is as fast and as efficient, and better at one */
+    bool meets;          /* it is eligible, and meets the constraints */
 };
 
 struct comparison {
     const struct candidates *runs;
     struct tariff tariff;
     struct demands demands; /* those that could be applied */
-    const char *quality;    /* "loss" or "score", whichever runs are judged by; or NULL */
+    const char *quality;    /* "loss" or "score", whichever quality is measured by; or NULL */
     bool simulated;         /* some run is */
 
     struct standing *standings;         /* in the order of the runs */
     const struct standing **ranked;     /* all of them, least energy for each token first */
-    const struct standing *recommended; /* NULL if none meets the demands */
-    const struct standing *fastest;     /* of those that compete and are good enough; or NULL */
+    const struct standing *recommended; /* NULL if none meets the constraints */
+    const struct standing *fastest;     /* of the eligible runs that are good enough; or NULL */
     int model_count;
-    const struct standing **model_bests; /* each model's cheapest that meets the demands, ranked */
+    const struct standing *
+        *model_bests; /* each model's cheapest that meets the constraints, ranked */
     struct pairing pairing;
 };
 

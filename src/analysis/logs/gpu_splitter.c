@@ -50,61 +50,62 @@ static double mean_pause_s(const struct power_reading *rows, int count, double m
 }
 
 /* Pauses within a burst are below the mean and those between are above it, but gaps skew it. */
-static void count_gpus(struct dealer *dealer)
+static void count_gpus(struct gpu_splitter *splitter)
 {
     static const double factors[] = {1, 1.5, 2.5, 4};
-    const double means_s[] = {mean_pause_s(dealer->held, dealer->held_count, PAUSE_S),
-                              mean_pause_s(dealer->held, dealer->held_count, 120 * PAUSE_S)};
+    const double means_s[] = {mean_pause_s(splitter->held, splitter->held_count, PAUSE_S),
+                              mean_pause_s(splitter->held, splitter->held_count, 120 * PAUSE_S)};
     struct bursts best = {1, 0};
 
     for (int i = 0; i < COUNT_OF(means_s) * COUNT_OF(factors); i++) {
         double within_s = means_s[i % COUNT_OF(means_s)] * factors[i / COUNT_OF(means_s)];
-        struct bursts bursts = find_commonest(dealer->held, dealer->held_count, within_s);
+        struct bursts bursts = find_commonest(splitter->held, splitter->held_count, within_s);
         if (bursts.rows > best.rows) {
             best = bursts;
-            dealer->within_s = within_s;
+            splitter->within_s = within_s;
         }
     }
-    dealer->gpus = best.rows >= AGREEMENT * dealer->held_count ? best.length : 1;
+    splitter->gpus = best.rows >= AGREEMENT * splitter->held_count ? best.length : 1;
 }
 
 /* A burst that a restart has cut short must not shift every later row to another GPU. */
-static bool deal(struct dealer *dealer, struct recording *recording, struct power_reading reading,
-                 struct error *error)
+static bool assign(struct gpu_splitter *splitter, struct recording *recording,
+                   struct power_reading reading, struct error *error)
 {
-    if (!in_one_burst(dealer->last_s, reading.time_s, greater(dealer->within_s, PAUSE_S)) ||
-        reading.time_s < dealer->last_s - dealer->within_s)
-        dealer->turn = 0;
+    if (!in_one_burst(splitter->last_s, reading.time_s, greater(splitter->within_s, PAUSE_S)) ||
+        reading.time_s < splitter->last_s - splitter->within_s)
+        splitter->turn = 0;
 
-    struct track *track = &recording->tracks[dealer->turn];
-    dealer->turn = dealer->turn + 1 < dealer->gpus ? dealer->turn + 1 : 0;
-    dealer->last_s = reading.time_s;
+    struct track *track = &recording->tracks[splitter->turn];
+    splitter->turn = splitter->turn + 1 < splitter->gpus ? splitter->turn + 1 : 0;
+    splitter->last_s = reading.time_s;
     return isnan(reading.power_w) || track_add(track, reading, error);
 }
 
-bool dealer_finish(struct dealer *dealer, struct recording *recording, struct error *error)
+bool gpu_splitter_finish(struct gpu_splitter *splitter, struct recording *recording,
+                         struct error *error)
 {
     char name[16];
 
-    if (dealer->gpus || dealer->held_count == 0)
+    if (splitter->gpus || splitter->held_count == 0)
         return true;
-    count_gpus(dealer);
-    for (int i = 0, gpu; i < dealer->gpus; i++) {
+    count_gpus(splitter);
+    for (int i = 0, gpu; i < splitter->gpus; i++) {
         text_format(name, sizeof name, "%d", i);
         if (!recording_gpu(recording, name, &gpu, error))
             return false;
     }
-    for (int i = 0; i < dealer->held_count; i++)
-        if (!deal(dealer, recording, dealer->held[i], error))
+    for (int i = 0; i < splitter->held_count; i++)
+        if (!assign(splitter, recording, splitter->held[i], error))
             return false;
     return true;
 }
 
-bool dealer_add(struct dealer *dealer, struct recording *recording, struct power_reading reading,
-                struct error *error)
+bool gpu_splitter_add(struct gpu_splitter *splitter, struct recording *recording,
+                      struct power_reading reading, struct error *error)
 {
-    if (dealer->gpus)
-        return deal(dealer, recording, reading, error);
-    dealer->held[dealer->held_count++] = reading;
-    return dealer->held_count < DEALER_ROWS || dealer_finish(dealer, recording, error);
+    if (splitter->gpus)
+        return assign(splitter, recording, reading, error);
+    splitter->held[splitter->held_count++] = reading;
+    return splitter->held_count < SPLITTER_ROWS || gpu_splitter_finish(splitter, recording, error);
 }

@@ -1,15 +1,15 @@
 /*
- * Deals out the rows of a log that has no GPU index. They come in bursts of one for each GPU: if
- * nine in ten of the first rows lie in bursts of one length, that is the count, and otherwise 1.
+ * Assigns to GPUs the rows of a log that has no GPU index. They come in bursts of one for each GPU:
+ * if nine in ten of the first rows lie in bursts of one length, that is the count, and otherwise 1.
  */
 #pragma once
 
 #include "analysis/recording.h"
 
-enum { DEALER_ROWS = 1 << 16 };
+enum { SPLITTER_ROWS = 1 << 16 };
 
-struct dealer {
-    struct power_reading *held; /* room for DEALER_ROWS; the rest starts zeroed */
+struct gpu_splitter {
+    struct power_reading *held; /* room for SPLITTER_ROWS; the rest starts zeroed */
     int held_count;
     int gpus; /* 0 until they are counted */
     int turn;
@@ -18,7 +18,8 @@ struct dealer {
 };
 
 /* A row whose power is NAN still takes its turn. */
-bool dealer_add(struct dealer *dealer, struct recording *recording, struct power_reading reading,
-                struct error *error);
+bool gpu_splitter_add(struct gpu_splitter *splitter, struct recording *recording,
+                      struct power_reading reading, struct error *error);
 
-bool dealer_finish(struct dealer *dealer, struct recording *recording, struct error *error);
+bool gpu_splitter_finish(struct gpu_splitter *splitter, struct recording *recording,
+                         struct error *error);

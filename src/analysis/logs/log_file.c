@@ -8,8 +8,8 @@ enum { EXAMINED_GPUS = 8 };
 
 #define SLOWEST_INTERVAL_S 60
 
-bool log_hand_over(const char *path, struct recording *part, struct warnings *notes,
-                   struct recording *recording, struct warnings *warnings, struct error *error)
+bool log_merge(const char *path, struct recording *part, struct warnings *notes,
+               struct recording *recording, struct warnings *warnings, struct error *error)
 {
     if (!recording_tidy(part, notes, error))
         return false;
@@ -48,7 +48,7 @@ bool log_read(struct stream *stream, const struct log_options *options, struct r
     warn_of_misreading(&part, options, &notes);
     if (stream->flaw)
         warn(&notes, "%s", stream->flaw);
-    ok = ok && log_hand_over(stream->path, &part, &notes, recording, warnings, error);
+    ok = ok && log_merge(stream->path, &part, &notes, recording, warnings, error);
     recording_free(&part);
     return ok;
 }

@@ -14,6 +14,6 @@ bool log_read(struct stream *stream, const struct log_options *options, struct r
 bool log_read_file(const char *path, const struct log_options *options, struct recording *recording,
                    struct warnings *warnings, struct error *error);
 
-/* Their last step, for readings of any other origin. It empties `part`, and passes on `notes`. */
-bool log_hand_over(const char *path, struct recording *part, struct warnings *notes,
-                   struct recording *recording, struct warnings *warnings, struct error *error);
+/* The last step of log_read, for other sources. It empties `part`, and passes on `notes`. */
+bool log_merge(const char *path, struct recording *part, struct warnings *notes,
+               struct recording *recording, struct warnings *warnings, struct error *error);

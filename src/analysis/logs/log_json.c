@@ -6,8 +6,8 @@
 
 #include "analysis/logs/log_heading.h"
 #include "analysis/logs/merging.h"
+#include "base/json.h"
 #include "base/text.h"
-#include "tables/json_fields.h"
 #include "tables/source.h"
 #include "tables/timestamp.h"
 
@@ -248,10 +248,8 @@ bool log_json_read(struct stream *stream, const struct log_options *options,
     if (!source_drain(stream, DOCUMENT_MAX_MIB, &scratch, &text, error))
         return false;
     replace_nan(text);
-    if (!read_documents(&reader, text, error)) {
-        error_prefix(error, "%s", stream->path);
-        return false;
-    }
+    if (!read_documents(&reader, text, error))
+        return fail_at(error, "%s", stream->path);
     recording->dated = !reader.calendar.undated;
     recording->local = reader.calendar.local;
     return true;

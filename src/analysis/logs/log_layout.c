@@ -1,7 +1,7 @@
 /*
  * Each line near the top is tried as the header at each delimiter, and counts as one if it names a
- * column of power that the rows below fill with numbers. A log with no such line is read by the
- * look of its values, as nvidia-smi writes them.
+ * column of power that the rows below fill with numbers. A log with no such line is read from the
+ * form of its values, as nvidia-smi writes them.
  */
 #include "analysis/logs/log_layout.h"
 

@@ -22,7 +22,7 @@ struct layout {
     int width;         /* up to the last column that is read */
     bool time_in_days; /* as a spreadsheet counts them */
     bool gpu_is_number;
-    int spare_column; /* of power, for rows in which a long table's own has none; or -1 */
+    int spare_column; /* a second power column, for rows that lack the first; or -1 */
     bool limit_bits, averaged;
     int series_count; /* a wide table has one for each GPU */
     struct series series[CELLS_MAX];

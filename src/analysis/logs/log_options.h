@@ -1,4 +1,4 @@
-/* What a user can say about a power log that guessing gets wrong. Zeroed, they say nothing. */
+/* The user's overrides of the guesses about a power log. Zeroed options override nothing. */
 #pragma once
 
 #include "base/quantity.h"

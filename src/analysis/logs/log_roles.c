@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "tables/header.h"
+#include "tables/table.h"
 
 static const char *heading_of(const struct guess *guess, int column)
 {
@@ -23,7 +23,7 @@ static bool is_named(const struct guess *guess, int column, const char *name)
 }
 
 /* Gives a role to the column that an option names, above any that only its heading suggests. */
-static bool appoint(struct guess *guess, const char *name, enum role role, struct error *error)
+static bool assign_role(struct guess *guess, const char *name, enum role role, struct error *error)
 {
     for (int column = 0; name && column < guess->width; column++)
         if (is_named(guess, column, name)) {
@@ -40,16 +40,16 @@ static bool obey_options(struct guess *guess, struct error *error)
     const struct log_options *options = guess->options;
 
     for (int i = 0; i < options->power_column_count; i++)
-        if (!appoint(guess, options->power_columns[i], ROLE_POWER, error))
+        if (!assign_role(guess, options->power_columns[i], ROLE_POWER, error))
             return false;
-    return appoint(guess, options->time_column, ROLE_TIME, error) &&
-           appoint(guess, options->gpu_column, ROLE_GPU, error) &&
-           appoint(guess, options->phase_column, ROLE_PHASE, error) &&
-           appoint(guess, options->counter_column, ROLE_COUNTER, error);
+    return assign_role(guess, options->time_column, ROLE_TIME, error) &&
+           assign_role(guess, options->gpu_column, ROLE_GPU, error) &&
+           assign_role(guess, options->phase_column, ROLE_PHASE, error) &&
+           assign_role(guess, options->counter_column, ROLE_COUNTER, error);
 }
 
 /* What a column is by its values, where its heading says nothing. */
-static struct heading judge_values(const struct guess *guess, int column)
+static struct heading role_from_values(const struct guess *guess, int column)
 {
     const struct column_traits *traits = &guess->traits[column];
     int most = guess->sample.rows / 2;
@@ -104,10 +104,10 @@ static bool can_fill(const struct guess *guess, int column, enum role role)
 }
 
 /* Values outweigh a heading: a time that moves more, a GPU that changes, power that is there. */
-static bool is_better(const struct guess *guess, int column, int rival)
+static bool is_better(const struct guess *guess, int column, int other)
 {
-    const struct heading *ours = &guess->headings[column], *theirs = &guess->headings[rival];
-    const struct column_traits *a = &guess->traits[column], *b = &guess->traits[rival];
+    const struct heading *ours = &guess->headings[column], *theirs = &guess->headings[other];
+    const struct column_traits *a = &guess->traits[column], *b = &guess->traits[other];
     int order = 0;
 
     if (ours->role == ROLE_TIME &&
@@ -243,7 +243,7 @@ static bool choose_series(struct guess *guess, struct error *error)
            refuse(error, "a table with a GPU column can have only one --power-column");
 }
 
-/* As in any table: the numbers settle it, and otherwise semicolons leave it open. */
+/* As in any table: the numbers decide it, and otherwise semicolons leave it open. */
 static char choose_decimal_mark(const struct guess *guess)
 {
     bool point = false, comma = false;
@@ -271,7 +271,7 @@ bool roles_assign(struct guess *guess, struct error *error)
         if (heading->role == ROLE_DATE && guess->traits[column].timestamps)
             heading->role = ROLE_TIME;
         if (heading->role == ROLE_NONE)
-            *heading = judge_values(guess, column);
+            *heading = role_from_values(guess, column);
     }
     if (!obey_options(guess, error))
         return false;

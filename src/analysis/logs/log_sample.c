@@ -104,7 +104,7 @@ static bool names_gpu(const char *cell)
 }
 
 /* Whether the cells are 0 to n, or any other rising indices, again and again from anywhere. */
-static bool goes_round(const struct log_sample *sample, int column)
+static bool cycles(const struct log_sample *sample, int column)
 {
     const char *first = sample_cell(sample, 0, column);
     int period = 1, falls = 0;
@@ -164,7 +164,7 @@ struct column_traits sample_traits(const struct log_sample *sample, int column)
     }
     traits.rises = traits.changes && !traits.falls;
     traits.serial_days &= traits.changes && traits.point;
-    traits.names_gpus = sample->rows > 0 &&
-                        (names_gpu(sample_cell(sample, 0, column)) || goes_round(sample, column));
+    traits.names_gpus =
+        sample->rows > 0 && (names_gpu(sample_cell(sample, 0, column)) || cycles(sample, column));
     return traits;
 }

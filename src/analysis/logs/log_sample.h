@@ -14,7 +14,7 @@ struct log_sample {
 /* Splits a line in place. Where blanks delimit, "GPU 0" and "250 W" stay whole, as dates can. */
 bool log_split(char *line, char delimiter, bool joins_dates, struct record *record);
 
-/* A copy of the line at `text`, without its end; or NULL without memory. */
+/* A copy of the line at `text`, without its end; or NULL if memory runs out. */
 char *log_copy_line(const char *text, struct arena *arena);
 
 /* Takes the rows that hold a number, from the whole lines of `text`. */
@@ -38,7 +38,7 @@ struct column_traits {
     int changes, falls; /* from one row to the next */
     double most;
     bool rises;        /* changes, and never falls */
-    bool names_gpus;   /* UUIDs, bus ids, or indices that go round */
+    bool names_gpus;   /* UUIDs, bus ids, or indices that cycle */
     bool serial_days;  /* as days from 1900, they lie in this century and under 90 s apart */
     bool repeats;      /* some value comes again */
     bool point, comma; /* proven as the decimal mark */

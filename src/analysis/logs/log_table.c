@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "analysis/logs/gpu_splitter.h"
+#include "analysis/logs/log_fast_path.h"
 #include "analysis/logs/log_sample.h"
-#include "analysis/logs/log_skim.h"
 #include "base/arena.h"
 #include "base/text.h"
 
@@ -22,18 +22,18 @@ struct reader {
     struct layout layout;
     struct record record;
     struct calendar calendar;
-    struct dealer dealer;
+    struct gpu_splitter splitter;
 
     double series_scale[CELLS_MAX];
     int last_gpu;
-    long *rows_of_gpu; /* for want of timestamps */
+    long *rows_of_gpu; /* the rows so far, to time a log without timestamps */
     double *counter_j; /* each GPU's latest; 0 before its first */
     char *header;      /* its line as written, or NULL */
     char *copy;        /* room for a line */
     long rows, bad_lines;
     struct error first_fault;
 
-    /* The row before, by which to know one that is cut short. */
+    /* The shape of the previous row, to recognise one that is cut short. */
     int last_count;
     char last_ending;
 };
@@ -61,7 +61,7 @@ static bool read_time_as_number(const struct layout *layout, const char *cell, d
     struct notation notation = {layout->decimal_mark, NULL};
     struct error unused;
     double number;
-    const char *rest = skim_number(cell, layout->decimal_mark, &number);
+    const char *rest = fast_number(cell, layout->decimal_mark, &number);
 
     if ((!rest || *rest) && !quantity_read(cell, NUMBER, notation, &number, &unused))
         return quantity_read(cell, SECONDS, notation, time_s, &unused);
@@ -98,7 +98,7 @@ static bool read_power(const struct reader *reader, int series, double *power_w,
     const char *cell = cell_at(reader, layout->series[series].column);
     if (layout->spare_column >= 0 && *cell == '[')
         cell = cell_at(reader, layout->spare_column);
-    const char *rest = skim_number(cell, layout->decimal_mark, power_w);
+    const char *rest = fast_number(cell, layout->decimal_mark, power_w);
     struct notation notation = {layout->decimal_mark, layout->series[series].unit};
 
     if (rest && !*rest)
@@ -108,7 +108,7 @@ static bool read_power(const struct reader *reader, int series, double *power_w,
     else if (cell_is_missing(cell))
         *power_w = NAN;
     else if (!quantity_read(cell, WATTS, notation, power_w, fault))
-        return error_prefix(fault, "power"), false;
+        return fail_at(fault, "power");
     *power_w = *power_w < SENTINEL_W ? *power_w : NAN;
     return true;
 }
@@ -129,14 +129,14 @@ static void read_limit(const struct reader *reader, struct power_reading *readin
 static double read_counter(struct reader *reader, int gpu)
 {
     double before_j = reader->counter_j[gpu] - 1, total_j;
-    const char *rest = skim_number(cell_of(reader, ROLE_COUNTER), '.', &total_j);
+    const char *rest = fast_number(cell_of(reader, ROLE_COUNTER), '.', &total_j);
 
     reader->counter_j[gpu] = rest && !*rest ? total_j + 1 : 0;
     return reader->counter_j[gpu] > 0 && before_j >= 0 && total_j >= before_j ? total_j - before_j
                                                                               : NAN;
 }
 
-/* GPUs mostly come in turn. */
+/* GPUs usually come in turn. */
 static int likely_gpu(const struct reader *reader)
 {
     return reader->last_gpu + 1 < reader->recording->gpus.count ? reader->last_gpu + 1 : 0;
@@ -177,7 +177,7 @@ static bool add_reading(struct reader *reader, int series, struct power_reading 
     int gpu;
 
     if (timed && !has_index(layout))
-        return dealer_add(&reader->dealer, reader->recording, reading, error);
+        return gpu_splitter_add(&reader->splitter, reader->recording, reading, error);
     if (!find_gpu(reader, series, &gpu, error))
         return false;
     if (!timed)
@@ -256,8 +256,8 @@ static bool has_digit(const struct record *record)
     return false;
 }
 
-/* The header again, a row of units and a rule are no fault, and they hold no number. */
-static bool pass_over(struct reader *reader, const struct error *fault, struct error *error)
+/* A repeated header, a row of units and a line of dashes hold no number, and are no fault. */
+static bool skip_row(struct reader *reader, const struct error *fault, struct error *error)
 {
     const struct stream *stream = reader->stream;
 
@@ -283,7 +283,7 @@ static bool take_row(struct reader *reader, struct error *error)
     if (is_other_entity(reader) || is_only_a_time(reader))
         return true;
     if (is_cut_short(reader) || !parse_row(reader, &reading, powers_w, &fault))
-        return pass_over(reader, &fault, error);
+        return skip_row(reader, &fault, error);
 
     const char *phase = cell_of(reader, ROLE_PHASE);
     phase += layout->column[ROLE_COUNTER] >= 0 && *phase == '\''; /* our guard for spreadsheets */
@@ -302,10 +302,8 @@ static bool take_row(struct reader *reader, struct error *error)
 
 static bool adopt_layout(struct reader *reader, const char *head, struct error *error)
 {
-    if (!layout_find(head, reader->options, &reader->layout, reader->warnings, error)) {
-        error_prefix(error, "%s", reader->stream->path);
-        return false;
-    }
+    if (!layout_find(head, reader->options, &reader->layout, reader->warnings, error))
+        return fail_at(error, "%s", reader->stream->path);
     for (int i = 0; i < reader->layout.series_count; i++)
         reader->series_scale[i] = unit_scale(reader->layout.series[i].unit);
     if (reader->layout.column[ROLE_TIME] < 0 && !(reader->options->interval_s > 0))
@@ -331,8 +329,8 @@ static bool is_other_header(const struct reader *reader, const char *line)
            strcmp(line, header) != 0 && *header != *delimiter;
 }
 
-/* The last piece of a file is not skimmed, since its rows show whether the last is cut short. */
-static bool skim_rows(struct reader *reader, struct error *error)
+/* The last piece of a file takes the general path, whose rows show if the last one is cut short. */
+static bool read_fast_rows(struct reader *reader, struct error *error)
 {
     struct stream *stream = reader->stream;
     struct recording *recording = reader->recording;
@@ -340,17 +338,17 @@ static bool skim_rows(struct reader *reader, struct error *error)
 
     while (reader->rows > 0 && !stream->ended) {
         int gpu = likely_gpu(reader);
-        struct skimmed row;
+        struct fast_reading row;
         const char *next =
-            skim_row(&reader->layout, &reader->calendar,
+            fast_row(&reader->layout, &reader->calendar,
                      indexed ? recording->gpus.items[gpu] : NULL, stream->at, stream->end, &row);
         if (!next || row.power_w >= SENTINEL_W)
             break;
 
         if (indexed ? !track_add_power(&recording->tracks[gpu], row.time_s, row.power_w, error)
-                    : !dealer_add(&reader->dealer, recording,
-                                  (struct power_reading){row.time_s, row.power_w, .counted_j = NAN},
-                                  error))
+                    : !gpu_splitter_add(
+                          &reader->splitter, recording,
+                          (struct power_reading){row.time_s, row.power_w, .counted_j = NAN}, error))
             return false;
         stream->at += next - stream->at;
         stream->line++;
@@ -363,10 +361,10 @@ static bool skim_rows(struct reader *reader, struct error *error)
 static bool read_rows(struct reader *reader, struct error *error)
 {
     struct stream *stream = reader->stream;
-    bool skims = skim_suits(&reader->layout);
+    bool fast = fast_path_suits(&reader->layout);
     char *line;
 
-    while ((!skims || skim_rows(reader, error)) && stream_line(stream, &line, error)) {
+    while ((!fast || read_fast_rows(reader, error)) && stream_line(stream, &line, error)) {
         if (!line)
             return true;
         if (stream->line <= reader->layout.header_line) {
@@ -388,17 +386,17 @@ static bool finish(struct reader *reader, struct error *error)
 {
     const char *path = reader->stream->path;
 
-    if (!dealer_finish(&reader->dealer, reader->recording, error))
+    if (!gpu_splitter_finish(&reader->splitter, reader->recording, error))
         return false;
     if (reader->bad_lines > reader->rows)
         return refuse(error, "%s:%s", path, reader->first_fault.text);
     if (reader->bad_lines)
         warn(reader->warnings, "%ld unreadable line%s left out; line %s", reader->bad_lines,
              reader->bad_lines == 1 ? " is" : "s are", reader->first_fault.text);
-    if (reader->dealer.gpus > 1)
+    if (reader->splitter.gpus > 1)
         warn(reader->warnings,
              "there is no GPU index, so the bursts of %d rows are taken as %d GPUs",
-             reader->dealer.gpus, reader->dealer.gpus);
+             reader->splitter.gpus, reader->splitter.gpus);
     reader->recording->dated = reader->layout.column[ROLE_TIME] >= 0 && !reader->calendar.undated;
     reader->recording->local = reader->calendar.local;
     reader->recording->averaged = reader->layout.averaged;
@@ -420,7 +418,7 @@ bool log_table_read(struct stream *stream, const struct log_options *options,
     reader->rows_of_gpu = NEW(&scratch, long, RECORDING_GPUS_MAX);
     reader->counter_j = NEW(&scratch, double, RECORDING_GPUS_MAX);
     reader->copy = NEW(&scratch, char, STREAM_LINE_MAX + 1);
-    reader->dealer.held = NEW(&scratch, struct power_reading, DEALER_ROWS);
+    reader->splitter.held = NEW(&scratch, struct power_reading, SPLITTER_ROWS);
     if (scratch.failed)
         return fail_memory(error);
     return adopt_layout(reader, stream->at, error) && read_rows(reader, error) &&

@@ -43,9 +43,9 @@ bool recording_tidy(struct recording *recording, struct warnings *warnings, stru
 
     for (int gpu = 0; gpu < recording->gpus.count; gpu++) {
         struct track track = recording->tracks[gpu];
-        int place = track.count ? names_add(&kept, recording->gpus.items[gpu]) : 0;
+        int index = track.count ? names_add(&kept, recording->gpus.items[gpu]) : 0;
 
-        if (place < 0) {
+        if (index < 0) {
             names_free(&kept);
             return fail_memory(error);
         }
@@ -54,7 +54,7 @@ bool recording_tidy(struct recording *recording, struct warnings *warnings, stru
             continue;
         }
         recording->tracks[gpu] = (struct track){0};
-        recording->tracks[place] = track;
+        recording->tracks[index] = track;
     }
     names_free(&recording->gpus);
     recording->gpus = kept;
@@ -107,7 +107,7 @@ static bool append(struct recording *whole, struct track *into, const struct rec
 }
 
 /* Whether a GPU's name is `name`, with or without a label before it. */
-static bool answers_to(const char *full, const char *name)
+static bool has_name(const char *full, const char *name)
 {
     size_t length = strlen(full), wanted = strlen(name);
 
@@ -115,8 +115,8 @@ static bool answers_to(const char *full, const char *name)
            (length == wanted || full[length - wanted - 1] == ' ');
 }
 
-static bool find_place(struct recording *whole, const char *name, const struct track *track,
-                       const char *label, int *gpu, struct error *error)
+static bool find_gpu(struct recording *whole, const char *name, const struct track *track,
+                     const char *label, int *gpu, struct error *error)
 {
     char labelled[NAME_MAX_BYTES];
 
@@ -125,7 +125,7 @@ static bool find_place(struct recording *whole, const char *name, const struct t
     if (is_uuid(name))
         return true;
     for (; *gpu < whole->gpus.count; ++*gpu)
-        if (!overlap(&whole->tracks[*gpu], track) && answers_to(whole->gpus.items[*gpu], name))
+        if (!overlap(&whole->tracks[*gpu], track) && has_name(whole->gpus.items[*gpu], name))
             return true;
     text_format(labelled, sizeof labelled, "%s %s", label, name);
     return recording_gpu(whole, labelled, gpu, error);
@@ -144,7 +144,7 @@ bool recording_merge(struct recording *whole, struct recording *part, const char
     whole->local |= part->local;
     whole->averaged |= part->averaged;
     for (int i = 0, gpu; i < part->gpus.count; i++) {
-        if (!find_place(whole, part->gpus.items[i], &part->tracks[i], label, &gpu, error) ||
+        if (!find_gpu(whole, part->gpus.items[i], &part->tracks[i], label, &gpu, error) ||
             !append(whole, &whole->tracks[gpu], part, &part->tracks[i], error))
             return false;
         track_free(&part->tracks[i]);

@@ -41,7 +41,7 @@ void event_write(FILE *file, const struct event *event)
     json_decref(line);
 }
 
-/* These two pass over a field that the form lacks. */
+/* These two skip a field that the form lacks. */
 static bool take_number(const json_t *line, const char *key, double most, double *number)
 {
     const json_t *value = key ? json_object_get(line, key) : NULL;
@@ -59,8 +59,8 @@ static bool take_text(const json_t *line, const char *key, char text[static MESS
     return value;
 }
 
-/* An event of a later Wattshed's is passed over. */
-static bool take_line(const json_t *line, struct progress *progress, struct warnings *warnings)
+/* An event of a kind that this version does not know is skipped. */
+static bool take_line(const json_t *line, struct progress *totals, struct warnings *warnings)
 {
     char name[MESSAGE_SIZE], key[MESSAGE_SIZE], text[MESSAGE_SIZE];
     struct event event = {.key = key, .text = text};
@@ -80,13 +80,13 @@ static bool take_line(const json_t *line, struct progress *progress, struct warn
         !take_text(line, form->key, key) || !take_text(line, form->text, text))
         return false;
     event.source = (int)source;
-    progress_add(progress, &event);
+    progress_add(totals, &event);
     if (event.kind == EVENT_WARNING)
         warn(warnings, "%s", text);
     return true;
 }
 
-static bool read_lines(struct stream *stream, struct progress *progress, struct warnings *warnings,
+static bool read_lines(struct stream *stream, struct progress *totals, struct warnings *warnings,
                        struct error *error)
 {
     char *text;
@@ -95,7 +95,7 @@ static bool read_lines(struct stream *stream, struct progress *progress, struct 
         if (!text)
             return true;
         json_t *line = json_loads(text, JSON_DECODE_INT_AS_REAL, NULL);
-        bool ok = !*text || take_line(line, progress, warnings);
+        bool ok = !*text || take_line(line, totals, warnings);
         json_decref(line);
         if (!ok && !stream->cut)
             return stream_refuse(stream, error, "this is not an event (remove the line)");
@@ -105,7 +105,7 @@ static bool read_lines(struct stream *stream, struct progress *progress, struct 
     return false;
 }
 
-bool events_read(const char *folder, struct progress *progress, struct warnings *warnings,
+bool events_read(const char *folder, struct progress *totals, struct warnings *warnings,
                  struct error *error)
 {
     struct stream stream;
@@ -114,7 +114,7 @@ bool events_read(const char *folder, struct progress *progress, struct warnings 
     if (!path_join(&path, folder, EVENTS_FILE, error))
         return false;
     bool ok =
-        stream_open(&stream, path.text, error) && read_lines(&stream, progress, warnings, error);
+        stream_open(&stream, path.text, error) && read_lines(&stream, totals, warnings, error);
     stream_close(&stream);
     return ok;
 }

@@ -3,10 +3,10 @@
 
 #include <stdio.h>
 
-#include "analysis/runs/progress.h"
+#include "analysis/runs/job_figures.h"
 
 void event_write(FILE *file, const struct event *event);
 
-/* Adds a run folder's events to `progress`, and the warnings that it recorded to `warnings`. */
-bool events_read(const char *folder, struct progress *progress, struct warnings *warnings,
+/* Adds a run folder's events to `totals`, and the warnings that it recorded to `warnings`. */
+bool events_read(const char *folder, struct progress *totals, struct warnings *warnings,
                  struct error *error);

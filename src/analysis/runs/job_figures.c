@@ -3,7 +3,123 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "analysis/gauge.h"
+#include "analysis/recording.h"
+#include "base/text.h"
+
+/* Returns whether the source is new. */
+static bool source_set_add(struct source_set *set, int source)
+{
+    int at = 0;
+
+    while (at < set->count && set->sources[at] != source)
+        at++;
+    if (at < set->count || at == SOURCES_MAX)
+        return false;
+    set->sources[at] = source;
+    set->count++;
+    return true;
+}
+
+static void add_gpu(struct progress *totals, const char *model)
+{
+    totals->gpus++;
+    if (*model && !strstr(totals->gpu, model))
+        TEXT_APPEND(totals->gpu, "%s%s", *totals->gpu ? " + " : "", model);
+}
+
+static void add_step(struct count_span *steps, const struct event *event)
+{
+    if (steps->count == 0)
+        steps->from_s = event->time_s - event->number;
+    steps->count++;
+    steps->to_s = event->time_s;
+}
+
+/*
+ * A count is for work that came before it. So the steady part leaves out the first count of every
+ * process, up to the moment that one of them counts again.
+ */
+static void add_tokens(struct progress *totals, const struct event *event)
+{
+    struct count_span *steady = &totals->steady;
+
+    if (totals->first_counts.count == 0)
+        steady->from_s = event->time_s;
+    totals->tokens += event->number;
+    steady->to_s = event->time_s;
+    if (steady->count > 0 || !source_set_add(&totals->first_counts, event->source))
+        steady->count += event->number;
+}
+
+static int find_label(const struct progress *totals, const char *key)
+{
+    int at = 0;
+
+    while (at < totals->label_count && strcmp(totals->labels[at].key, key) != 0)
+        at++;
+    return at;
+}
+
+static bool add_label(struct progress *totals, const struct event *event)
+{
+    int at = find_label(totals, event->key);
+
+    if (at == LABELS_MAX || strlen(event->key) >= LABEL_KEY_SIZE)
+        return false;
+    struct label *label = &totals->labels[at];
+    if (event->source != 0 && (label->fixed || strcmp(label->value, event->text) == 0))
+        return false;
+    TEXT_COPY(label->key, event->key);
+    TEXT_COPY(label->value, event->text);
+    text_make_printable(label->value); /* it may have been cut within a character */
+    label->fixed = event->source == 0;
+    totals->label_count = max_int(totals->label_count, at + 1);
+    return true;
+}
+
+bool progress_add(struct progress *totals, const struct event *event)
+{
+    switch (event->kind) {
+    case EVENT_GPU:
+        add_gpu(totals, event->text);
+        return true;
+    case EVENT_RANK:
+        totals->ranks = max_int(totals->ranks, (int)lesser(event->number, 1e9));
+        source_set_add(&totals->local_ranks, event->source);
+        return true;
+    case EVENT_SPREAD:
+        totals->spread = true;
+        return true;
+    case EVENT_STEP:
+        add_step(&totals->steps, event);
+        return true;
+    case EVENT_TOKENS:
+        add_tokens(totals, event);
+        return true;
+    case EVENT_LABEL:
+        return add_label(totals, event);
+    case EVENT_FORECAST:
+        totals->has_forecast = true;
+        totals->saving = event->number;
+        return true;
+    default:
+        return true;
+    }
+}
+
+const char *progress_label(const struct progress *totals, const char *key)
+{
+    int at = find_label(totals, key);
+
+    return at < totals->label_count ? totals->labels[at].value : "";
+}
+
+bool progress_owns_tokens(const struct progress *totals)
+{
+    return !progress_is_partial(totals) ||
+           (strcmp(progress_label(totals, "tokens"), "local") == 0 &&
+            !progress_has_spare_gpus(totals));
+}
 
 /* Readings may fall short of a span by this much, as a killed run's end before its events. */
 #define MISSING_S 1
@@ -13,8 +129,8 @@ enum { RESOLVED_READINGS = 10 };
 
 static double track_energy_j(const struct track *track, double from_s, double to_s)
 {
-    struct gauge gauge = gauge_open(track, 0);
-    struct metered metered = gauge_read(&gauge, from_s, to_s);
+    struct integrator integrator = integrator_open(track, 0);
+    struct metered metered = integrator_read(&integrator, from_s, to_s);
     double span_s = to_s - from_s;
     double allowed_s = MISSING_S + track_interval_s(track) + MISSING_SHARE * span_s;
 
@@ -24,26 +140,26 @@ static double track_energy_j(const struct track *track, double from_s, double to
 }
 
 /* NAN unless all the job's GPUs have readings for that time. */
-static double energy_between_j(const struct progress *progress, const struct recording *recording,
+static double energy_between_j(const struct progress *totals, const struct recording *recording,
                                double from_s, double to_s)
 {
-    double energy_j = recording->gpus.count < progress->gpus ? NAN : 0;
+    double energy_j = recording->gpus.count < totals->gpus ? NAN : 0;
 
     for (int gpu = 0; gpu < recording->gpus.count; gpu++)
         energy_j += track_energy_j(&recording->tracks[gpu], from_s, to_s);
     return energy_j;
 }
 
-static struct stretch price_haul(const struct progress *progress, const struct recording *recording,
-                                 struct haul haul)
+static struct stretch measure_span(const struct progress *totals, const struct recording *recording,
+                                   struct count_span span)
 {
-    if (!(haul.count > 0 && haul.to_s > haul.from_s))
+    if (!(span.count > 0 && span.to_s > span.from_s))
         return (struct stretch){NAN, NAN, NAN};
-    return (struct stretch){haul.count, haul.to_s - haul.from_s,
-                            energy_between_j(progress, recording, haul.from_s, haul.to_s)};
+    return (struct stretch){span.count, span.to_s - span.from_s,
+                            energy_between_j(totals, recording, span.from_s, span.to_s)};
 }
 
-static bool is_complete(const struct progress *progress, const struct recording *recording)
+static bool is_complete(const struct progress *totals, const struct recording *recording)
 {
     double from_s = INFINITY, to_s = -INFINITY;
 
@@ -51,7 +167,7 @@ static bool is_complete(const struct progress *progress, const struct recording 
         from_s = lesser(from_s, recording->tracks[gpu].earliest_s);
         to_s = greater(to_s, recording->tracks[gpu].latest_s);
     }
-    return !isnan(energy_between_j(progress, recording, from_s, to_s));
+    return !isnan(energy_between_j(totals, recording, from_s, to_s));
 }
 
 double label_number(const char *value)
@@ -62,45 +178,46 @@ double label_number(const char *value)
     return *value && !*rest && isfinite(number) ? number : NAN;
 }
 
-static void warn_of(const struct job_figures *job, const struct survey *survey,
+static void warn_of(const struct job_figures *job, const struct survey *stats,
                     struct warnings *warnings)
 {
-    const struct progress *progress = job->progress;
-    int ranks = progress->local_ranks.count;
+    const struct progress *totals = job->progress;
+    int ranks = totals->local_ranks.count;
 
-    if (progress->tokens > 0 && !progress_owns_tokens(progress))
+    if (totals->tokens > 0 && !progress_owns_tokens(totals))
         warn(warnings, "the job has ranks on other nodes or under another measure, so its tokens "
                        "are left out (if each measure has just its own GPUs and tokens, add "
                        "--label tokens=local)");
-    if (progress_has_spare_gpus(progress))
+    if (progress_has_spare_gpus(totals))
         warn(warnings,
              "%d GPUs are counted for %d rank%s (if the others are not the job's, leave them out "
              "of CUDA_VISIBLE_DEVICES)",
-             progress->gpus, ranks, ranks == 1 ? "" : "s");
-    if (fmin(job->steps.time_s, job->steady.time_s) < RESOLVED_READINGS * survey->resolution_s)
+             totals->gpus, ranks, ranks == 1 ? "" : "s");
+    if (fmin(job->steps.time_s, job->steady.time_s) < RESOLVED_READINGS * stats->resolution_s)
         warn(warnings,
              "the steps or tokens span only %.2g s, which is near the readings' "
              "resolution, so the energy of each is rough",
              fmin(job->steps.time_s, job->steady.time_s));
 }
 
-struct job_figures job_figures_find(const struct progress *progress,
-                                    const struct recording *recording, const struct survey *survey,
+struct job_figures job_figures_find(const struct progress *totals,
+                                    const struct recording *recording, const struct survey *stats,
                                     struct warnings *warnings)
 {
-    bool has_tokens = progress->tokens > 0 && progress_owns_tokens(progress);
-    bool complete = is_complete(progress, recording);
+    bool has_tokens = totals->tokens > 0 && progress_owns_tokens(totals);
+    bool complete = is_complete(totals, recording);
     struct job_figures job = {
-        .progress = progress,
+        .progress = totals,
         .complete = complete,
-        .steps = price_haul(progress, recording, progress->steps),
-        .whole = {has_tokens ? progress->tokens : NAN, survey->total.covered_s,
-                  complete ? survey->energy_j : NAN},
-        .steady = price_haul(progress, recording, has_tokens ? progress->steady : (struct haul){0}),
-        .loss = label_number(progress_label(progress, "loss")),
-        .score = label_number(progress_label(progress, "score")),
+        .steps = measure_span(totals, recording, totals->steps),
+        .whole = {has_tokens ? totals->tokens : NAN, stats->total.covered_s,
+                  complete ? stats->energy_j : NAN},
+        .steady =
+            measure_span(totals, recording, has_tokens ? totals->steady : (struct count_span){0}),
+        .loss = label_number(progress_label(totals, "loss")),
+        .score = label_number(progress_label(totals, "score")),
     };
 
-    warn_of(&job, survey, warnings);
+    warn_of(&job, stats, warnings);
     return job;
 }

@@ -1,8 +1,9 @@
-/* The files of a run folder, and the two that describe the run. */
+/* The files of a run folder: its description, its GPUs' readings and its job's events. */
 #pragma once
 
 #include <jansson.h>
 
+#include "analysis/runs/job_figures.h"
 #include "base/error.h"
 
 enum { RUN_VERSION = 1 }; /* of the whole folder */
@@ -25,3 +26,12 @@ bool run_is_simulated(const json_t *object);
 
 /* Refuses the folder of a later Wattshed. One without RUN_FILE passes. */
 bool run_check_version(const char *folder, struct error *error);
+
+/* Adds its GPUs' readings to `recording`, as `log_read` does. */
+bool run_read_power(const char *folder, struct recording *recording, struct warnings *warnings,
+                    struct error *error);
+
+/* Computes the readings' statistics and the job's figures. The results point into the arena. */
+bool run_read_job(const char *folder, const struct recording *recording,
+                  const struct survey_options *options, struct arena *arena, struct survey *stats,
+                  struct job_figures *job, struct warnings *warnings, struct error *error);

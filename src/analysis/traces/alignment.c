@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "analysis/traces/breakdown.h"
 
@@ -119,9 +118,9 @@ static bool match_numbers(struct breakdown *breakdown, const struct recording *r
 }
 
 /* For a log that names its GPUs in some other way. */
-static bool match_places(struct breakdown *breakdown, const struct recording *recording)
+static bool match_indices(struct breakdown *breakdown, const struct recording *recording)
 {
-    struct names places = {0};
+    struct names seen = {0};
     bool all = true;
 
     for (int i = 0; all && i < breakdown->rank_count; i++) {
@@ -131,11 +130,11 @@ static bool match_places(struct breakdown *breakdown, const struct recording *re
         long gpu = strtol(number, &end, 10);
 
         all = end > number && !*end && gpu >= 0 && gpu < recording->gpus.count &&
-              names_add(&places, number) == i;
+              names_add(&seen, number) == i;
         if (all)
             give_track(rank, recording, (int)gpu);
     }
-    names_free(&places);
+    names_free(&seen);
     return all;
 }
 
@@ -149,7 +148,7 @@ static bool match_gpus(struct breakdown *breakdown, const struct recording *reco
     if (count == recording->gpus.count) {
         for (int i = 0; i < count; i++)
             give_track(&breakdown->ranks[i], recording, i);
-    } else if (!match_places(breakdown, recording)) {
+    } else if (!match_indices(breakdown, recording)) {
         return refuse(error,
                       "cannot tell which of the power log's %d GPUs are the traces' %d (give one "
                       "machine's traces with its log)",
@@ -166,7 +165,7 @@ bool alignment_find(struct breakdown *breakdown, const struct power_source *powe
 {
     if (breakdown->summary)
         return refuse(error,
-                      "%s is a summary, with no times to lay over a power log (use the "
+                      "%s is a summary, with no times to match with a power log (use the "
                       "cuda_gpu_trace report)",
                       breakdown->ranks->trace->path);
     return align_times(breakdown, power, warnings, error) &&

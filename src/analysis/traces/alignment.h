@@ -1,4 +1,4 @@
-/* Lays traces over a power log: which moment is which, and which GPU is which. */
+/* Aligns traces with a power log: matches their times and their GPUs. */
 #pragma once
 
 #include "analysis/recording.h"
@@ -24,6 +24,6 @@ struct alignment {
 bool alignment_find(struct breakdown *breakdown, const struct power_source *power,
                     struct warnings *warnings, struct error *error);
 
-/* Once energy has been added up: refuses a log that covers nothing, and warns of a thin one. */
+/* Once energy has been added up: refuses a log that covers nothing, and warns of a sparse one. */
 bool alignment_check(const struct breakdown *breakdown, struct warnings *warnings,
                      struct error *error);

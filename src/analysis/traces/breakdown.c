@@ -1,11 +1,238 @@
+/*
+ * To apportion time and energy, a scan visits every start and end in order of time. Each interval
+ * between two of them goes to the first class with anything running, in equal parts to that class's
+ * kernels. A running sum for each class holds one such part's total so far, so a kernel's own share
+ * is the sum at its end less the sum at its start.
+ */
 #include "analysis/traces/breakdown.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "analysis/traces/apportioning.h"
-#include "analysis/traces/waiting.h"
 #include "base/text.h"
+
+struct ending {
+    double at_s;
+    int kernel;
+};
+
+struct scan {
+    struct breakdown *breakdown;
+    struct rank_account *rank;
+    struct kernel_account *const *accounts;
+    struct integrator integrator;
+
+    double now_s;
+    int slice;
+    long running[TIME_CLASSES];
+    struct outlay part[TIME_CLASSES];
+};
+
+static void spend(struct scan *scan, enum time_class class, double until_s)
+{
+    struct slice *slice = &scan->breakdown->slices[scan->slice];
+    struct metered metered = integrator_read(&scan->integrator, scan->now_s, until_s);
+    double time_s = until_s - scan->now_s, parts = greater((double)scan->running[class], 1);
+
+    scan->rank->spent[class].time_s += time_s;
+    scan->rank->spent[class].energy_j += metered.energy_j;
+    scan->part[class].time_s += time_s / parts;
+    scan->part[class].energy_j += metered.energy_j / parts;
+    slice->time_s[class] += time_s;
+    metered_add(&slice->metered, metered);
+    metered_add(&scan->rank->metered, metered);
+    scan->now_s = until_s;
+}
+
+static void advance(struct scan *scan, double until_s)
+{
+    double width_s = scan->breakdown->span_s / SLICES;
+    enum time_class class = COMPUTE;
+
+    while (class < IDLE && !scan->running[class])
+        class++;
+    for (; scan->slice + 1 < SLICES && (scan->slice + 1) * width_s < until_s; scan->slice++)
+        spend(scan, class, (scan->slice + 1) * width_s);
+    spend(scan, class, until_s);
+}
+
+/* `change` is 1 at a start and -1 at an end. */
+static void visit(struct scan *scan, double at_s, int kernel, int change)
+{
+    advance(scan, at_s);
+    if (kernel == COPY) {
+        scan->running[COPYING] += change;
+        return;
+    }
+    struct kernel_account *account = scan->accounts[kernel];
+    scan->running[account->class] += change;
+    account->own.time_s -= change * scan->part[account->class].time_s;
+    account->own.energy_j -= change * scan->part[account->class].energy_j;
+    scan->rank->kernels += change > 0;
+}
+
+static int compare_endings(const void *left, const void *right)
+{
+    const struct ending *a = left, *b = right;
+
+    return COMPARE(a->at_s, b->at_s);
+}
+
+/* Divides one GPU's time among its activities. `accounts` is indexed by the trace's kernels. */
+static bool apportion_rank(struct breakdown *breakdown, struct rank_account *rank,
+                           struct kernel_account *const *accounts, struct error *error)
+{
+    SCRATCH(scratch);
+    const struct trace *trace = rank->trace;
+    const struct activity *first = trace->activities, *end = first + trace->count;
+    struct scan scan = {
+        breakdown, rank, accounts,
+        .integrator = integrator_open(rank->track, trace->origin_s + breakdown->alignment.shift_s)};
+    struct ending *endings = NEW(&scratch, struct ending, trace->count);
+    long count = 0, ended = 0;
+
+    if (!endings)
+        return fail_memory(error);
+    for (const struct activity *activity = first; activity < end; activity++)
+        if (activity->gpu == rank->gpu)
+            endings[count++] = (struct ending){activity->end_s, activity->kernel};
+    qsort(endings, (size_t)count, sizeof *endings, compare_endings);
+
+    for (const struct activity *activity = first; activity < end; activity++) {
+        if (activity->gpu != rank->gpu)
+            continue;
+        for (; endings[ended].at_s < activity->start_s; ended++)
+            visit(&scan, endings[ended].at_s, endings[ended].kernel, -1);
+        visit(&scan, activity->start_s, activity->kernel, 1);
+    }
+    for (; ended < count; ended++)
+        visit(&scan, endings[ended].at_s, endings[ended].kernel, -1);
+    advance(&scan, trace->span_s);
+    return true;
+}
+
+/*
+ * To find stragglers: a collective's kernel starts when its own rank is ready, and ends when the
+ * last rank has joined and the data has moved. So in each group the rank with the least time in
+ * communication comes last, and what the others spend beyond that is their wait for it. Comparing
+ * durations needs neither synchronised clocks nor kernels matched across ranks.
+ */
+
+/* Waits below this share of the time are noise; traces further apart in length do not compare. */
+#define WAIT_LEAST 0.01
+#define SPANS_APART_MOST 0.1
+
+struct membership {
+    const char *group;
+    struct rank_account *rank;
+    double time_s;
+};
+
+/* Adds the groups in which a rank communicates, and returns the new end of the list. */
+static struct membership *list_groups(struct rank_account *rank, bool *communicates,
+                                      struct membership *list)
+{
+    const struct trace *trace = rank->trace;
+    double time_s[TRACE_GROUPS_MAX] = {0};
+
+    for (int i = 0; i < trace->kernels.count; i++) {
+        communicates[i] = class_from_name(trace->kernels.items[i]) == COMMUNICATION;
+        if (communicates[i] && trace_is_summary(trace))
+            time_s[0] += trace->totals[i].time_s;
+    }
+    for (long i = 0; i < trace->count; i++) {
+        const struct activity *activity = &trace->activities[i];
+        if (activity->gpu == rank->gpu && activity->kernel != COPY &&
+            communicates[activity->kernel])
+            time_s[activity->group] += activity->end_s - activity->start_s;
+    }
+    for (int i = 0; i < TRACE_GROUPS_MAX; i++)
+        if (time_s[i] > 0)
+            *list++ = (struct membership){trace->groups.count ? trace->groups.items[i] : "", rank,
+                                          time_s[i]};
+    return list;
+}
+
+static int compare_memberships(const void *left, const void *right)
+{
+    const struct membership *a = left, *b = right;
+    int order = strcmp(a->group, b->group);
+
+    return order ? order : COMPARE(a->time_s, b->time_s);
+}
+
+static void add_waits(struct membership *list, const struct membership *end)
+{
+    const struct membership *latest = list;
+
+    qsort(list, (size_t)(end - list), sizeof *list, compare_memberships);
+    for (const struct membership *member = list; member < end; member++) {
+        if (strcmp(member->group, latest->group) != 0)
+            latest = member;
+        member->rank->waited_s += member->time_s - latest->time_s;
+        latest->rank->caused_s += member->time_s - latest->time_s;
+    }
+}
+
+static bool can_compare(const struct breakdown *breakdown, struct warnings *warnings)
+{
+    const struct rank_account *ranks = breakdown->ranks;
+
+    for (int i = 0; i < breakdown->rank_count; i++) {
+        const struct trace *trace = ranks[i].trace, *before = ranks[max_int(i - 1, 0)].trace;
+
+        if (trace != before && trace->rank >= 0 && trace->rank == before->rank) {
+            warn(warnings,
+                 "%s and %s are both rank %d, so waits are unknown (if they were taken at two "
+                 "clocks, set --clocks)",
+                 before->path, trace->path, trace->rank);
+            return false;
+        }
+        if (trace->span_s < (1 - SPANS_APART_MOST) * breakdown->span_s) {
+            warn(warnings, "%s covers %.3g s and another trace %.3g s, so waits are unknown",
+                 trace->path, trace->span_s, breakdown->span_s);
+            return false;
+        }
+    }
+    return breakdown->rank_count > 1;
+}
+
+/* Sets each rank's `waited_s` and `caused_s`, and the straggler if there is one. */
+static bool waiting_find(struct breakdown *breakdown, struct warnings *warnings,
+                         struct error *error)
+{
+    SCRATCH(scratch);
+    struct rank_account *ranks = breakdown->ranks, *worst = ranks;
+    int count = breakdown->rank_count, world_size = ranks->trace->world_size;
+    bool known = can_compare(breakdown, warnings);
+    long most = 0;
+
+    for (int i = 0; i < count; i++) {
+        ranks[i].waited_s = ranks[i].caused_s = known ? 0 : NAN;
+        most += ranks[i].trace->groups.count + 1;
+    }
+    if (!known)
+        return true;
+    if (count < world_size)
+        warn(warnings, "only %d of the job's %d ranks are here, and they may all wait for another",
+             count, world_size);
+
+    struct membership *list = NEW(&scratch, struct membership, most), *end = list;
+    bool *communicates = NEW(&scratch, bool, TRACE_KERNELS_MAX);
+    if (scratch.failed)
+        return fail_memory(error);
+    for (int i = 0; i < count; i++)
+        end = list_groups(&ranks[i], communicates, end);
+    add_waits(list, end);
+
+    for (int i = 0; i < count; i++)
+        if (ranks[i].caused_s > worst->caused_s)
+            worst = &ranks[i];
+    if (worst->caused_s > WAIT_LEAST * outlay_total(worst->spent).time_s * (count - 1))
+        breakdown->straggler = worst;
+    return true;
+}
 
 /* Closer clocks change a kernel's time by too little to tell from noise. */
 #define CLOCK_RATIO_LEAST 1.1
@@ -137,7 +364,7 @@ static bool list_kernels(struct work *work, struct error *error)
     return true;
 }
 
-/* Communication stays so, since its time is mostly that of waiting for other ranks. */
+/* Communication keeps its class, since its time is mostly that of waiting for other ranks. */
 static bool class_by_clocks(const struct work *work, struct warnings *warnings, struct error *error)
 {
     SCRATCH(scratch);
@@ -149,9 +376,9 @@ static bool class_by_clocks(const struct work *work, struct warnings *warnings, 
         return fail_memory(error);
     for (const struct trace *trace = work->traces; trace < work->end; trace++)
         for (int i = 0; trace->core_mhz == breakdown->low_mhz && i < trace->kernels.count; i++) {
-            int place = names_find(&work->kernels, trace->kernels.items[i]);
-            if (place >= 0)
-                add_total(&slowed[place], trace->totals[i]);
+            int index = names_find(&work->kernels, trace->kernels.items[i]);
+            if (index >= 0)
+                add_total(&slowed[index], trace->totals[i]);
         }
 
     for (int i = 0; i < breakdown->kernel_count; i++) {

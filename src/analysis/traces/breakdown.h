@@ -1,9 +1,8 @@
 /* Where the time and the energy of some traces go: by class, by kernel and by rank. */
 #pragma once
 
-#include "analysis/gauge.h"
+#include "analysis/recording.h"
 #include "analysis/traces/alignment.h"
-#include "analysis/traces/kernel_class.h"
 #include "analysis/traces/trace.h"
 #include "base/arena.h"
 
@@ -15,8 +14,8 @@ struct kernel_account {
     const char *name;
     enum time_class class;
     double sensitivity;        /* to the core clock; NAN where the class comes from the name */
-    struct kernel_total total; /* whatever ran beside it */
-    struct outlay own;         /* its part of its class's outlay */
+    struct kernel_total total; /* in full, even where other kernels overlapped it */
+    struct outlay own;         /* its share of its class's time and energy */
 };
 
 /* One GPU of one trace. */
@@ -36,7 +35,7 @@ struct rank_account {
 
 enum { SLICES = 220 };
 
-/* One of equal stretches of time, added up over the ranks. Each trace counts from its own start. */
+/* One of SLICES equal intervals, added up over the ranks. Each trace counts from its own start. */
 struct slice {
     double time_s[TIME_CLASSES];
     struct metered metered;

@@ -1,9 +1,13 @@
-#include "analysis/traces/nsys_table.h"
+/*
+ * The CSV of `nsys stats`: cuda_gpu_trace (once gputrace), which lists every kernel and copy, or
+ * cuda_gpu_kern_sum (once gpukernsum), which has only totals.
+ */
+#include "analysis/traces/trace_file.h"
 
 #include <strings.h>
 
 #include "base/text.h"
-#include "tables/header.h"
+#include "tables/table.h"
 
 #define HOW_TO_EXPORT "nsys stats --report cuda_gpu_trace --format csv"
 
@@ -110,9 +114,9 @@ static bool read_row(const struct layout *layout, const struct record *record, s
         return copy || trace_add_total(trace, name, (struct kernel_total){other, time_s}, error);
 
     char *device = cell(layout, record, DEVICE);
-    struct sighting sighting = {copy ? NULL : name, device ? device_number(device) : "", "", other,
-                                time_s};
-    return trace_add(trace, sighting, error);
+    struct raw_activity found = {copy ? NULL : name, device ? device_number(device) : "", "", other,
+                                 time_s};
+    return trace_add(trace, found, error);
 }
 
 /* Reports that were printed together follow one another, each under a line of this kind. */

@@ -1,12 +1,13 @@
-#include "analysis/traces/torch_trace.h"
+/* The Chrome trace that the PyTorch profiler exports. */
+#include "analysis/traces/trace_file.h"
 
 #include <jansson.h>
 #include <math.h>
 #include <strings.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "tables/json_cursor.h"
-#include "tables/json_fields.h"
 
 #define YEAR_2000_S 946684800.0
 
@@ -105,12 +106,10 @@ static bool add_event(struct reader *reader, const json_t *event, long line, str
     TEXT_APPEND(group, "%s%s", text_at(args, "Process Group Name"),
                 text_at(args, "Process Group Ranks"));
 
-    struct sighting sighting = {category == GPU_KERNEL ? name : NULL, gpu, group,
-                                (start_us - reader->first_us) / 1e6, duration_us / 1e6};
-    if (trace_add(reader->trace, sighting, error))
-        return true;
-    error_prefix(error, "%s:%ld", reader->trace->path, line);
-    return false;
+    struct raw_activity found = {category == GPU_KERNEL ? name : NULL, gpu, group,
+                                 (start_us - reader->first_us) / 1e6, duration_us / 1e6};
+    return trace_add(reader->trace, found, error) ||
+           fail_at(error, "%s:%ld", reader->trace->path, line);
 }
 
 static bool read_event(struct reader *reader, struct error *error)
@@ -131,7 +130,7 @@ static bool read_event(struct reader *reader, struct error *error)
     return ok;
 }
 
-/* Calls `read_item` for all that the next value holds, or passes over a value of another kind. */
+/* Calls `read_item` for all that the next value holds, or skips a value of another kind. */
 static bool read_each(struct reader *reader, char bracket,
                       bool (*read_item)(struct reader *, struct error *), struct error *error)
 {

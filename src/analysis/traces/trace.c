@@ -1,7 +1,11 @@
 #include "analysis/traces/trace.h"
 
 #include <math.h>
+#include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
 
 /* Far beyond any real trace, and low enough that no sum overflows. */
 #define TIME_MAX_S 1e11
@@ -12,13 +16,13 @@ struct trace trace_empty(const char *path)
     return (struct trace){.path = path, .rank = -1, .core_mhz = NAN};
 }
 
-static bool find(struct names *names, const char *name, int most, const char *what, int *place,
+static bool find(struct names *names, const char *name, int most, const char *what, int *index,
                  struct error *error)
 {
-    *place = names_add(names, name);
-    if (*place < 0)
+    *index = names_add(names, name);
+    if (*index < 0)
         return fail_memory(error);
-    return *place < most || refuse(error, "there are over %d %s", most, what);
+    return *index < most || refuse(error, "there are over %d %s", most, what);
 }
 
 static bool add_total(struct trace *trace, const char *name, struct kernel_total total, int *kernel,
@@ -38,12 +42,12 @@ static bool add_total(struct trace *trace, const char *name, struct kernel_total
 bool trace_add_total(struct trace *trace, const char *kernel, struct kernel_total total,
                      struct error *error)
 {
-    int place;
+    int index;
 
     if (!(total.calls >= 1 && total.calls <= CALLS_MAX && total.time_s <= TIME_MAX_S))
         return refuse(error, "%g calls in %g s cannot be right", total.calls, total.time_s);
-    return find(&trace->gpus, "", 1, "GPUs", &place, error) &&
-           add_total(trace, kernel, total, &place, error);
+    return find(&trace->gpus, "", 1, "GPUs", &index, error) &&
+           add_total(trace, kernel, total, &index, error);
 }
 
 static bool make_room(struct trace *trace, struct error *error)
@@ -59,23 +63,23 @@ static bool make_room(struct trace *trace, struct error *error)
     return true;
 }
 
-bool trace_add(struct trace *trace, struct sighting sighting, struct error *error)
+bool trace_add(struct trace *trace, struct raw_activity found, struct error *error)
 {
-    struct kernel_total total = {1, sighting.duration_s};
+    struct kernel_total total = {1, found.duration_s};
     int kernel = COPY, gpu, group;
 
-    if (!(fabs(sighting.start_s) <= TIME_MAX_S && total.time_s >= 0 && total.time_s <= TIME_MAX_S))
+    if (!(fabs(found.start_s) <= TIME_MAX_S && total.time_s >= 0 && total.time_s <= TIME_MAX_S))
         return refuse(error, "a start at %g s with a duration of %g s cannot be right",
-                      sighting.start_s, sighting.duration_s);
+                      found.start_s, found.duration_s);
     if (trace->count == ACTIVITIES_MAX)
         return refuse(error, "there are over %d kernels and copies", ACTIVITIES_MAX);
     if ((trace->count == trace->capacity && !make_room(trace, error)) ||
-        !find(&trace->gpus, sighting.gpu, TRACE_GPUS_MAX, "GPUs", &gpu, error) ||
-        !find(&trace->groups, sighting.group, TRACE_GROUPS_MAX, "process groups", &group, error) ||
-        (sighting.kernel && !add_total(trace, sighting.kernel, total, &kernel, error)))
+        !find(&trace->gpus, found.gpu, TRACE_GPUS_MAX, "GPUs", &gpu, error) ||
+        !find(&trace->groups, found.group, TRACE_GROUPS_MAX, "process groups", &group, error) ||
+        (found.kernel && !add_total(trace, found.kernel, total, &kernel, error)))
         return false;
     trace->activities[trace->count++] =
-        (struct activity){sighting.start_s, sighting.start_s + total.time_s, (uint16_t)kernel,
+        (struct activity){found.start_s, found.start_s + total.time_s, (uint16_t)kernel,
                           (uint8_t)gpu, (uint8_t)group};
     return true;
 }
@@ -134,4 +138,54 @@ double trace_busy_s(const struct trace *trace)
         }
     }
     return busy_s;
+}
+
+/* The first rule with a word that the name holds decides. */
+static const struct rule {
+    enum time_class class;
+    const char *words[24];
+} rules[] = {
+    /* torch.compile names a pointwise or reducing kernel after its neighbours too. */
+    {MEMORY, {"triton_poi_", "triton_red_", "triton_per_"}},
+    {COMMUNICATION,
+     {"nccl", "rccl", "msccl", "nvshmem", "deep_ep", "cross_device_reduce", "allreduce",
+      "all_reduce", "allgather", "all_gather", "reducescatter", "reduce_scatter", "alltoall",
+      "all_to_all"}},
+    /* Helpers of matrix products and of attention, which only move data. */
+    {MEMORY,
+     {"gemv", "splitKreduce", "ToNhwc", "ToNchw", "depthwise", "flash_bwd_dot", "flash_bwd_convert",
+      "splitkv_combine", "elementwise", "norm_kernel"}},
+    {COMPUTE,
+     {"gemm",      "matmul",    "cutlass", "xmma",  "nvjet", "Cijk_",     "triton_tem_", "marlin",
+      "convol",    "conv2d",    "conv3d",  "fprop", "dgrad", "wgrad",     "winograd",    "scudnn",
+      "flash_fwd", "flash_bwd", "fmha",    "sdpa",  "attn",  "attention", "fused_moe"}},
+};
+
+/* The library FBGEMM is mostly embeddings, but its name is in all its kernels and their types. */
+static bool holds(const char *kernel, const char *word)
+{
+    for (const char *at = kernel; (at = strcasestr(at, word)); at++)
+        if (at - kernel < 2 || strncmp(at - 2, "fbgemm", strlen("fbgemm")) != 0)
+            return true;
+    return false;
+}
+
+/* Nearly all other kernels do a few operations on each element that they read. */
+enum time_class class_from_name(const char *kernel)
+{
+    for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)
+        for (const char *const *word = rule->words; *word; word++)
+            if (holds(kernel, *word))
+                return rule->class;
+    return MEMORY;
+}
+
+double clock_sensitivity(struct timing high, struct timing low)
+{
+    return (low.time_s / high.time_s - 1) / (high.core_mhz / low.core_mhz - 1);
+}
+
+enum time_class class_from_sensitivity(double sensitivity)
+{
+    return sensitivity >= 0.5 ? COMPUTE : MEMORY;
 }

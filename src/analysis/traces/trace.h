@@ -16,7 +16,7 @@ enum {
 
 struct activity {
     double start_s, end_s; /* after the trace's origin */
-    uint16_t kernel;       /* these three are places in the trace's lists */
+    uint16_t kernel;       /* these three are indices into the trace's lists */
     uint8_t gpu, group;
 };
 
@@ -43,14 +43,14 @@ struct trace {
 };
 
 /* An activity as a reader finds it. */
-struct sighting {
+struct raw_activity {
     const char *kernel; /* NULL for a copy or a memset */
     const char *gpu, *group;
     double start_s, duration_s;
 };
 
 struct trace trace_empty(const char *path);
-bool trace_add(struct trace *trace, struct sighting sighting, struct error *error);
+bool trace_add(struct trace *trace, struct raw_activity found, struct error *error);
 bool trace_add_total(struct trace *trace, const char *kernel, struct kernel_total total,
                      struct error *error);
 
@@ -65,3 +65,18 @@ static inline bool trace_is_summary(const struct trace *trace)
 {
     return trace->count == 0;
 }
+
+/* A kernel is one of the first three. Where activities overlap, the earliest class has the time. */
+enum time_class { COMPUTE, MEMORY, COMMUNICATION, COPYING, IDLE, TIME_CLASSES };
+
+enum time_class class_from_name(const char *kernel);
+
+/* A kernel's mean time at one core clock. */
+struct timing {
+    double core_mhz, time_s;
+};
+
+/* The share of the time at the `high` clock that goes as 1/clock. Noise can take it past 0 or 1. */
+double clock_sensitivity(struct timing high, struct timing low);
+
+enum time_class class_from_sensitivity(double sensitivity);

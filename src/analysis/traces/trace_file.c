@@ -1,8 +1,5 @@
 #include "analysis/traces/trace_file.h"
 
-#include "analysis/traces/nsys_table.h"
-#include "analysis/traces/torch_trace.h"
-
 bool trace_recognise(const struct stream *stream)
 {
     return torch_trace_recognise(stream) || nsys_table_recognise(stream);

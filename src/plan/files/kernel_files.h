@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/names.h"
-#include "plan/kernels/appraisal.h"
+#include "plan/kernels/regions.h"
 
 enum { KERNEL_TABLE_VERSION = 1 };
 

@@ -1,6 +1,6 @@
 /*
  * A file has a row for each rank, and a cell such as 2F0 for each action. Only the order of a
- * rank's passes matters, so cells need no columns: whatever could part two of them does. That also
+ * rank's passes matters, so cells need no columns: any likely separator ends a cell. That also
  * unpacks (0F3;3B1)OVERLAP_F_B into two passes in a row, which is how PyTorch runs it.
  */
 #include "plan/files/schedule_file.h"
@@ -30,7 +30,7 @@ static const struct {
 };
 
 /* The actions that compute nothing. */
-static const char *const subprocess[] = {
+static const char *const other_actions[] = {
     "SEND_F",      "SEND_B",  "RECV_F",  "RECV_B",      "WAIT_SEND_F",
     "WAIT_SEND_B", "UNSHARD", "RESHARD", "REDUCE_GRAD", "WAIT_REDUCE_GRAD",
 };
@@ -48,10 +48,11 @@ static int take_number(char **at)
     return isdigit((unsigned char)**at) ? (int)lesser((double)strtol(*at, at, 10), OPS_MAX) : -1;
 }
 
-static bool is_subprocess(const char *action, size_t length)
+static bool is_other_action(const char *action, size_t length)
 {
-    for (int i = 0; i < COUNT_OF(subprocess); i++)
-        if (strlen(subprocess[i]) == length && strncasecmp(action, subprocess[i], length) == 0)
+    for (int i = 0; i < COUNT_OF(other_actions); i++)
+        if (strlen(other_actions[i]) == length &&
+            strncasecmp(action, other_actions[i], length) == 0)
             return true;
     return false;
 }
@@ -83,7 +84,7 @@ static bool read_cell(struct reader *reader, char *cell, struct error *error)
     const char *letter = length == 1 ? strchr(PASS_LETTERS, toupper((unsigned char)*action)) : NULL;
     enum pass pass = letter ? (enum pass)(letter - PASS_LETTERS) : PASS_COUNT;
 
-    if (stage >= 0 && !*end && is_subprocess(action, length))
+    if (stage >= 0 && !*end && is_other_action(action, length))
         return true;
     if (stage >= 0 && !*end && pass < OPTIMIZER && microbatch >= 0)
         return add_op(reader, (struct op){stage, pass, microbatch}, error);
@@ -129,18 +130,14 @@ static bool schedule_read(const char *path, struct arena *arena, struct graph *g
         return fail_memory(error);
 
     for (int line = 1; text; line++)
-        if (!read_row(&reader, strsep(&text, "\n"), error)) {
-            error_prefix(error, "%s:%d", path, line);
-            return false;
-        }
+        if (!read_row(&reader, strsep(&text, "\n"), error))
+            return fail_at(error, "%s:%d", path, line);
     if (reader.count == 0)
         return refuse(error, "%s: there are no passes (write a row such as 0F0,0B0 for each rank)",
                       path);
-    if (graph_build(reader.ops, reader.first, reader.ranks, arena, graph, error) &&
-        graph_check_complete(graph, error))
-        return true;
-    error_prefix(error, "%s", path);
-    return false;
+    return (graph_build(reader.ops, reader.first, reader.ranks, arena, graph, error) &&
+            graph_check_complete(graph, error)) ||
+           fail_at(error, "%s", path);
 }
 
 /* The index of a name, or -1. */

@@ -2,14 +2,14 @@
  * The relaxation gives two plans, one too slow and one too fast. Splicing them comes within a few
  * changes and one kernel of its bound, which is all that a long sequence of many regions needs.
  *
- * Where changes are dear or launches few, that gap matters, and whole regions have to move. A short
- * sequence is then searched as it is, and a long one in blocks that keep the regions found so far.
+ * Where changes are costly or launches few, that gap matters, and whole regions have to move. A
+ * short sequence is then searched as it is, and a long one in blocks that keep the regions found so
+ * far.
  */
 #include "plan/kernels/regions.h"
 
 #include <math.h>
 
-#include "plan/kernels/fronts.h"
 #include "plan/kernels/pricing.h"
 
 #define CLOSE_ENOUGH 1e-4 /* to the bound, for a sequence that is too long to search whole */
@@ -50,7 +50,7 @@ static bool try_singles(struct solver *solver, struct error *error)
     return true;
 }
 
-/* Tries each place at which to go over from one plan to the other. */
+/* Tries each launch at which to switch from one plan to the other. */
 static void try_splices(struct solver *solver, const int *head, const int *tail)
 {
     const struct sequence *sequence = solver->sequence;
@@ -81,8 +81,8 @@ static void try_splices(struct solver *solver, const int *head, const int *tail)
 }
 
 /*
- * Cuts where the best plan or the relaxation's change, and besides so that no block is long.
- * Returns 0 if that makes over `most` blocks.
+ * Cuts wherever the best plan or one of the relaxation's changes its setting, and so that no block
+ * is long. Returns 0 if that makes over `most` blocks.
  */
 static int cut_blocks(const struct solver *solver, int most, int *ends)
 {
@@ -196,8 +196,10 @@ bool sketch_regions(const struct sequence *sequence, double deadline_s, struct a
     return solve(sequence, deadline_s, NULL, false, arena, plan, error);
 }
 
-bool plan_blocks(const struct sequence *sequence, const int *ends, int blocks, double deadline_s,
-                 struct arena *arena, struct region_plan *plan, struct error *error)
+/* A plan with one setting for each block. Its bound holds only for such plans. */
+static bool plan_blocks(const struct sequence *sequence, const int *ends, int blocks,
+                        double deadline_s, struct arena *arena, struct region_plan *plan,
+                        struct error *error)
 {
     SCRATCH(scratch);
     int *settings = NEW(arena, int, sequence->count);
@@ -210,5 +212,58 @@ bool plan_blocks(const struct sequence *sequence, const int *ends, int blocks, d
         return false;
     spread_blocks(ends, blocks, plan->settings, settings);
     plan->settings = settings;
+    return true;
+}
+
+static double find_deadline_s(const struct appraisal *appraisal)
+{
+    return appraisal->baseline.time_s * (1 + appraisal->slowdown);
+}
+
+bool appraise(const struct sequence *sequence, struct pass_marks passes, double slowdown,
+              struct arena *arena, struct appraisal *appraisal, struct error *error)
+{
+    struct region_plan *plans = appraisal->plans;
+    struct sequence instant = *sequence;
+
+    *appraisal = (struct appraisal){.sequence = *sequence,
+                                    .passes = passes,
+                                    .slowdown = slowdown,
+                                    .baseline = sequence_cost_at(sequence, TOP_SETTING)};
+    instant.switch_s = 0;
+
+    double deadline_s = find_deadline_s(appraisal);
+    if (!plan_blocks(sequence, &sequence->count, 1, deadline_s, arena, &plans[ONE_CLOCK], error) ||
+        !plan_blocks(sequence, passes.ends, passes.count, deadline_s, arena, &plans[BY_PASS],
+                     error) ||
+        !plan_regions(sequence, deadline_s, plans[BY_PASS].settings, arena, &plans[BY_REGION],
+                      error))
+        return false;
+    plans[FREE_SWITCHING] = plans[BY_REGION];
+    if (sequence->switch_s > 0 && !plan_regions(&instant, deadline_s, plans[BY_REGION].settings,
+                                                arena, &plans[FREE_SWITCHING], error))
+        return false;
+    plans[BY_REGION].lower_bound_j =
+        greater(plans[BY_REGION].lower_bound_j, plans[FREE_SWITCHING].lower_bound_j);
+    return true;
+}
+
+/* Starts at the longest switch time. Each plan is a hint for the next, so energy never rises. */
+bool appraise_switch_times(struct appraisal *appraisal, struct error *error)
+{
+    SCRATCH(arena);
+    static const double times_s[SWITCH_TIMES] = {1e-5, 2e-5, 5e-5, 1e-4, 2e-4, 5e-4,
+                                                 1e-3, 2e-3, 5e-3, 1e-2, 2e-2, 5e-2};
+    struct sequence sequence = appraisal->sequence;
+    struct region_plan plan = appraisal->plans[BY_PASS];
+
+    for (int i = SWITCH_TIMES - 1; i >= 0; i--) {
+        sequence.switch_s = appraisal->switch_s[i] = times_s[i];
+        if (!plan_regions(&sequence, find_deadline_s(appraisal), plan.settings, &arena, &plan,
+                          error))
+            return false;
+        appraisal->energy_j[i] = plan.cost.energy_j;
+    }
+    appraisal->charted = SWITCH_TIMES;
     return true;
 }

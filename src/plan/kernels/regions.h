@@ -1,4 +1,4 @@
-/* Chooses clocks for regions of kernels: least energy within a deadline, changes included. */
+/* Chooses clocks for regions of kernels: least energy within a deadline, clock changes included. */
 #pragma once
 
 #include "plan/kernels/sequence.h"
@@ -17,6 +17,30 @@ bool plan_regions(const struct sequence *sequence, double deadline_s, const int 
 bool sketch_regions(const struct sequence *sequence, double deadline_s, struct arena *arena,
                     struct region_plan *plan, struct error *error);
 
-/* A plan with one setting for each block. Its bound holds only for such plans. */
-bool plan_blocks(const struct sequence *sequence, const int *ends, int blocks, double deadline_s,
-                 struct arena *arena, struct region_plan *plan, struct error *error);
+/* The passes of a sequence, in order. One that marks none is a single pass. */
+struct pass_marks {
+    int count;
+    int *ends;
+    struct op *ops; /* without microbatches */
+};
+
+enum grain { ONE_CLOCK, BY_PASS, BY_REGION, FREE_SWITCHING, GRAINS };
+
+enum { SWITCH_TIMES = 12 };
+
+struct appraisal {
+    struct sequence sequence;
+    struct pass_marks passes;
+    double slowdown;
+    struct cost baseline;
+    struct region_plan plans[GRAINS]; /* each uses no more energy than the one before */
+
+    int charted; /* how many of the next two arrays' items are set */
+    double switch_s[SWITCH_TIMES], energy_j[SWITCH_TIMES];
+};
+
+bool appraise(const struct sequence *sequence, struct pass_marks passes, double slowdown,
+              struct arena *arena, struct appraisal *appraisal, struct error *error);
+
+/* Adds the energy by region at switch times from 10 microseconds to 50 ms. */
+bool appraise_switch_times(struct appraisal *appraisal, struct error *error);

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#define SENSED_CLOCK 0.75 /* of the top one */
+#define REFERENCE_CLOCK 0.75 /* of the top one */
 
 bool kernel_table_create(int kernels, const struct clock_pair *clocks, int settings,
                          struct arena *arena, struct kernel_table *table, struct error *error)
@@ -89,8 +89,9 @@ void spread_blocks(const int *ends, int blocks, const int *block_settings, int *
             settings[launch] = block_settings[block];
 }
 
-/* Between the top setting and the one nearest SENSED_CLOCK in which only that clock is lower. */
-static double sense(const struct kernel_table *table, const struct cost *costs, bool of_memory)
+/* Between the top setting and the one nearest REFERENCE_CLOCK in which only that clock is lower. */
+static double find_sensitivity(const struct kernel_table *table, const struct cost *costs,
+                               bool of_memory)
 {
     struct clock_pair top = table->clocks[TOP_SETTING];
     double nearest = INFINITY, sensitivity = NAN;
@@ -100,9 +101,9 @@ static double sense(const struct kernel_table *table, const struct cost *costs, 
         double memory = (double)table->clocks[s].memory_mhz / top.memory_mhz;
         double moved = of_memory ? memory : core, kept = of_memory ? core : memory;
 
-        if (kept != 1 || isinf(costs[s].time_s) || fabs(moved - SENSED_CLOCK) >= nearest)
+        if (kept != 1 || isinf(costs[s].time_s) || fabs(moved - REFERENCE_CLOCK) >= nearest)
             continue;
-        nearest = fabs(moved - SENSED_CLOCK);
+        nearest = fabs(moved - REFERENCE_CLOCK);
         sensitivity = (costs[s].time_s / costs[TOP_SETTING].time_s - 1) / (1 / moved - 1);
     }
     return sensitivity;
@@ -112,5 +113,6 @@ struct sensitivity kernel_sensitivity(const struct kernel_table *table, int kern
 {
     const struct cost *costs = kernel_costs(table, kernel);
 
-    return (struct sensitivity){sense(table, costs, false), sense(table, costs, true)};
+    return (struct sensitivity){find_sensitivity(table, costs, false),
+                                find_sensitivity(table, costs, true)};
 }

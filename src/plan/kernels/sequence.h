@@ -29,10 +29,10 @@ static inline struct cost *kernel_costs(const struct kernel_table *table, int ke
 /* How many of the first settings have the top memory clock. */
 int count_core_settings(const struct kernel_table *table);
 
-/* It repeats, and every kernel in it has a cost at TOP_SETTING. */
+/* A step's launches, which repeat. Every kernel among them has a cost at TOP_SETTING. */
 struct sequence {
     const struct kernel_table *table;
-    int settings; /* the first so many of the table's may be used */
+    int settings; /* only this many of the table's settings may be used */
     const int *kernels;
     int count;
 

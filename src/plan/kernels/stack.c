@@ -3,7 +3,7 @@
  * getting there. One that is left at the top then costs nothing, and the rest pay from their slack.
  *
  * The pipeline planner names a curve's points by their clocks. Here they are only numbered, falling
- * as clocks would; with no switch time of its own to plan for, it makes nothing more of them.
+ * as clocks would; with no switch time of its own to plan for, it uses them only as names.
  */
 #include "plan/kernels/stack.h"
 
@@ -13,7 +13,7 @@
 
 enum { DEADLINES = 24, POINTS_MAX = DEADLINES + 1 };
 
-struct stacker {
+struct builder {
     const struct sequence *sequence;
     struct pass_marks passes;
     const struct graph *graph;
@@ -22,17 +22,17 @@ struct stacker {
     struct op_recipe (*recipes)[POINTS_MAX]; /* of each pass, for each point of its curve */
 };
 
-static struct sequence cut_pass(const struct stacker *stacker, int pass)
+static struct sequence cut_pass(const struct builder *builder, int pass)
 {
-    struct sequence part = *stacker->sequence;
-    int first = pass ? stacker->passes.ends[pass - 1] : 0;
+    struct sequence part = *builder->sequence;
+    int first = pass ? builder->passes.ends[pass - 1] : 0;
 
     part.kernels += first;
-    part.count = stacker->passes.ends[pass] - first;
+    part.count = builder->passes.ends[pass] - first;
     return part;
 }
 
-static bool draw_clock_curve(const struct sequence *part, struct arena *arena, struct curve *curve,
+static bool make_clock_curve(const struct sequence *part, struct arena *arena, struct curve *curve,
                              struct error *error)
 {
     const struct clock_pair *clocks = part->table->clocks;
@@ -66,19 +66,19 @@ static bool anchor(const struct sequence *part, struct arena *arena, struct sequ
     return true;
 }
 
-/* Its first point is the top clocks. Deadlines crowd towards that, where the curve is steepest. */
-static bool draw_region_curve(const struct stacker *stacker, int pass, struct curve *curve,
+/* Its first point is the top clocks. Deadlines lie closer there, where the curve is steepest. */
+static bool make_region_curve(const struct builder *builder, int pass, struct curve *curve,
                               struct error *error)
 {
     SCRATCH(scratch);
-    struct sequence part = cut_pass(stacker, pass), anchored;
-    struct region_plan plan = {NEW(stacker->arena, int, part.count + 1),
+    struct sequence part = cut_pass(builder, pass), anchored;
+    struct region_plan plan = {NEW(builder->arena, int, part.count + 1),
                                sequence_cost_at(&part, TOP_SETTING), 0},
                        slowest;
     double top_s = plan.cost.time_s;
 
-    *curve = (struct curve){.points = NEW(stacker->arena, struct point, POINTS_MAX)};
-    if (stacker->arena->failed)
+    *curve = (struct curve){.points = NEW(builder->arena, struct point, POINTS_MAX)};
+    if (builder->arena->failed)
         return fail_memory(error);
     if (!anchor(&part, &scratch, &anchored, error) ||
         !plan_regions(&anchored, MOST_STRETCH * top_s, NULL, &scratch, &slowest, error))
@@ -88,12 +88,12 @@ static bool draw_region_curve(const struct stacker *stacker, int pass, struct cu
         double deadline_s =
             top_s + greater(slowest.cost.time_s - top_s, 0) * square((i - 1.0) / (DEADLINES - 1));
         if (i > 0 &&
-            !plan_regions(&anchored, deadline_s, plan.settings, stacker->arena, &plan, error))
+            !plan_regions(&anchored, deadline_s, plan.settings, builder->arena, &plan, error))
             return false;
         if (i > 0 && plan.cost.energy_j >= curve->points[curve->count - 1].energy_j)
             continue;
-        stacker->recipes[pass][curve->count] = (struct op_recipe){
-            (int)(part.kernels - stacker->sequence->kernels), part.count, plan.settings, plan.cost};
+        builder->recipes[pass][curve->count] = (struct op_recipe){
+            (int)(part.kernels - builder->sequence->kernels), part.count, plan.settings, plan.cost};
         curve->points[curve->count] =
             (struct point){plan.cost.time_s, plan.cost.energy_j, POINTS_MAX - curve->count};
         curve->count++;
@@ -101,29 +101,29 @@ static bool draw_region_curve(const struct stacker *stacker, int pass, struct cu
     return true;
 }
 
-static bool draw_profiles(struct stacker *stacker, struct error *error)
+static bool make_profiles(struct builder *builder, struct error *error)
 {
-    int stages = stacker->graph->stages;
+    int stages = builder->graph->stages;
 
-    if (!profile_create(stages, stacker->arena, &stacker->by_pass, error) ||
-        !profile_create(stages, stacker->arena, &stacker->by_region, error))
+    if (!profile_create(stages, builder->arena, &builder->by_pass, error) ||
+        !profile_create(stages, builder->arena, &builder->by_region, error))
         return false;
-    stacker->by_pass.idle_w = stacker->by_region.idle_w = stacker->sequence->idle_w;
-    for (int pass = 0; pass < stacker->passes.count; pass++) {
-        struct op op = stacker->passes.ops[pass];
-        struct sequence part = cut_pass(stacker, pass);
+    builder->by_pass.idle_w = builder->by_region.idle_w = builder->sequence->idle_w;
+    for (int pass = 0; pass < builder->passes.count; pass++) {
+        struct op op = builder->passes.ops[pass];
+        struct sequence part = cut_pass(builder, pass);
 
         if (op.stage >= stages)
             return refuse(error, "the schedule has no stage %d", op.stage);
-        if (profile_curve(&stacker->by_pass, op)->count)
+        if (profile_curve(&builder->by_pass, op)->count)
             return refuse(error,
                           "the sequence has the %s pass of stage %d twice (give one microbatch)",
                           pass_names[op.pass], op.stage);
-        if (!draw_clock_curve(&part, stacker->arena, profile_curve(&stacker->by_pass, op), error) ||
-            !draw_region_curve(stacker, pass, profile_curve(&stacker->by_region, op), error))
+        if (!make_clock_curve(&part, builder->arena, profile_curve(&builder->by_pass, op), error) ||
+            !make_region_curve(builder, pass, profile_curve(&builder->by_region, op), error))
             return false;
     }
-    return profile_covers(&stacker->by_pass, stacker->graph, error);
+    return profile_covers(&builder->by_pass, builder->graph, error);
 }
 
 static int find_pass(struct pass_marks passes, struct op op)
@@ -135,38 +135,38 @@ static int find_pass(struct pass_marks passes, struct op op)
     return pass;
 }
 
-static struct op_recipe write_clock_recipe(const struct stacker *stacker, int pass, int core_mhz)
+static struct op_recipe plan_at_clock(const struct builder *builder, int pass, int core_mhz)
 {
-    struct sequence part = cut_pass(stacker, pass);
-    struct op_recipe recipe = stacker->recipes[pass][0];
-    int setting = TOP_SETTING, *settings = NEW(stacker->arena, int, part.count);
+    struct sequence part = cut_pass(builder, pass);
+    struct op_recipe op_plan = builder->recipes[pass][0];
+    int setting = TOP_SETTING, *settings = NEW(builder->arena, int, part.count);
 
     while (part.table->clocks[setting].core_mhz != core_mhz)
         setting++;
     for (int i = 0; settings && i < part.count; i++)
         settings[i] = setting;
-    recipe.settings = settings;
-    recipe.cost = sequence_cost_at(&part, setting);
-    return recipe;
+    op_plan.settings = settings;
+    op_plan.cost = sequence_cost_at(&part, setting);
+    return op_plan;
 }
 
 bool stack_plan(const struct sequence *sequence, struct pass_marks passes,
                 const struct graph *graph, double slowdown, struct arena *arena,
                 struct stack *stack, struct error *error)
 {
-    struct stacker stacker = {.sequence = sequence,
+    struct builder builder = {.sequence = sequence,
                               .passes = passes,
                               .graph = graph,
                               .arena = arena,
-                              .recipes = arena_alloc(arena, passes.count, sizeof *stacker.recipes)};
-    struct pipeline coarse = {graph, &stacker.by_pass, sequence->switch_s, false};
-    struct pipeline fine = {graph, &stacker.by_region, 0, false};
+                              .recipes = arena_alloc(arena, passes.count, sizeof *builder.recipes)};
+    struct pipeline coarse = {graph, &builder.by_pass, sequence->switch_s, false};
+    struct pipeline fine = {graph, &builder.by_region, 0, false};
     struct plan by_pass, by_region;
 
     *stack = (struct stack){.graph = graph, .recipes = NEW(arena, struct op_recipe, graph->count)};
     if (arena->failed)
         return fail_memory(error);
-    if (!draw_profiles(&stacker, error) || !plan_baseline(&coarse, &stack->baseline, error))
+    if (!make_profiles(&builder, error) || !plan_baseline(&coarse, &stack->baseline, error))
         return false;
 
     struct goal goal = {.deadline_s = stack->baseline.time_s * (1 + slowdown)};
@@ -179,8 +179,8 @@ bool stack_plan(const struct sequence *sequence, struct pass_marks passes,
     for (int op = 0; op < graph->count; op++) {
         int pass = find_pass(passes, graph->ops[op]);
         stack->recipes[op] = stack->uses_regions
-                                 ? stacker.recipes[pass][POINTS_MAX - by_region.core_mhz[op]]
-                                 : write_clock_recipe(&stacker, pass, by_pass.core_mhz[op]);
+                                 ? builder.recipes[pass][POINTS_MAX - by_region.core_mhz[op]]
+                                 : plan_at_clock(&builder, pass, by_pass.core_mhz[op]);
     }
     return !arena->failed || fail_memory(error);
 }

@@ -1,7 +1,7 @@
 /* One plan at two scales: the pipeline planner chooses from each pass's curve of kernel plans. */
 #pragma once
 
-#include "plan/kernels/appraisal.h"
+#include "plan/kernels/regions.h"
 #include "plan/planner.h"
 
 /* How to run one operation. */
@@ -17,7 +17,7 @@ struct stack {
     struct cost by_pass;   /* with one core clock for each operation */
     struct cost by_region; /* with regions within each */
 
-    bool uses_regions;         /* since they beat the coarser plan */
+    bool uses_regions;         /* true if they beat the coarser plan */
     struct op_recipe *recipes; /* of each operation, in whichever plan is better */
 };
 

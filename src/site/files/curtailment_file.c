@@ -1,11 +1,123 @@
 #include "site/files/curtailment_file.h"
 
+#include <math.h>
 #include <string.h>
 
-#include "site/files/grid_table.h"
+#include "base/text.h"
+#include "site/files/grid_time.h"
 #include "site/files/openadr.h"
 #include "tables/record.h"
 #include "tables/source.h"
+#include "tables/table.h"
+
+enum { START, END, DURATION, LIMIT, TIMESTAMP, GRID_COLUMNS };
+
+/* Only a schedule's times are found as both START and TIMESTAMP. */
+static const struct column columns[GRID_COLUMNS] = {
+    [START] = {"start", " start_time starts begin from timestamp time datetime ", .text = true},
+    [END] = {"end", " end_time ends stop finish until to ", .text = true, .optional = true},
+    [DURATION] = {"duration", " length ", SECONDS, .optional = true, .positive = true},
+    [LIMIT] = {"limit", " power_limit target cap power total ", WATTS, .sparse = true},
+    [TIMESTAMP] = {"timestamp", " time datetime ", .text = true, .optional = true},
+};
+
+struct reader {
+    struct table table;
+    struct grid_clock *clock;
+    struct grid_limits *limits;
+};
+
+static bool read_time(struct reader *reader, int row, int column, double *time_s,
+                      struct error *error)
+{
+    struct error fault;
+
+    return grid_time_read(table_text(&reader->table, row, column), reader->clock, time_s, &fault) ||
+           table_refuse(&reader->table, row, error, "%s %s", columns[column].name, fault.text);
+}
+
+static bool add_limit(struct reader *reader, int row, struct grid_limit limit, struct error *error)
+{
+    return grid_limits_add(reader->limits, limit, error) ||
+           table_prefix_error(&reader->table, row, error);
+}
+
+static bool read_event(struct reader *reader, int row, struct error *error)
+{
+    const struct table *table = &reader->table;
+    const char *end = table_text(table, row, END);
+    double duration_s = table_value(table, row, DURATION);
+    struct grid_limit limit = {.end_s = INFINITY, .limit_w = table_value(table, row, LIMIT)};
+
+    if (!read_time(reader, row, START, &limit.start_s, error) ||
+        (*end && !read_time(reader, row, END, &limit.end_s, error)))
+        return false;
+    if (isnan(limit.limit_w))
+        return table_refuse(table, row, error, "limit is missing (write 93000 or 93 kW)");
+    if (limit.end_s <= limit.start_s)
+        return table_refuse(table, row, error,
+                            "end \"%.60s\" is not after start \"%.60s\" (write a later time, or "
+                            "nothing for until further notice)",
+                            end, table_text(table, row, START));
+    if (*end && fabs(limit.start_s + duration_s - limit.end_s) >= 1)
+        return table_refuse(table, row, error,
+                            "end \"%.60s\" does not agree with a duration of %g s (keep one)", end,
+                            duration_s);
+    if (!*end && !isnan(duration_s))
+        limit.end_s = limit.start_s + duration_s;
+    return add_limit(reader, row, limit, error);
+}
+
+static bool read_steps(struct reader *reader, struct warnings *warnings, struct error *error)
+{
+    const struct table *table = &reader->table;
+    struct grid_limit step = {.start_s = -INFINITY, .limit_w = NAN};
+
+    for (int row = 0; row < table->rows; row++) {
+        if (!read_time(reader, row, TIMESTAMP, &step.end_s, error))
+            return false;
+        if (step.end_s <= step.start_s)
+            return table_refuse(table, row, error,
+                                "timestamp \"%.60s\" is not after the one above (put the rows in "
+                                "order, one for each time)",
+                                table_text(table, row, TIMESTAMP));
+        if (!isnan(step.limit_w) && !add_limit(reader, row, step, error))
+            return false;
+        step = (struct grid_limit){step.end_s, INFINITY, .limit_w = table_value(table, row, LIMIT)};
+    }
+    if (isnan(step.limit_w))
+        return true;
+    warn(warnings, "%s: its last limit holds until further notice (end it with an empty limit)",
+         table->path);
+    return add_limit(reader, table->rows - 1, step, error);
+}
+
+/* Reads a table with a row for each event, or for each step of a schedule. Modifies the text. */
+static bool parse_table(const char *path, char *text, struct grid_clock *clock,
+                        struct grid_limits *limits, struct warnings *warnings, struct error *error)
+{
+    SCRATCH(scratch);
+    struct reader reader = {.clock = clock, .limits = limits};
+    const bool *has = reader.table.has;
+
+    if (!table_parse(path, text, columns, GRID_COLUMNS, &scratch, &reader.table, error)) {
+        if (!has[START])
+            TEXT_APPEND(error->text, ", with end or duration too");
+        return false;
+    }
+    if (has[END] || has[DURATION]) {
+        for (int row = 0; row < reader.table.rows; row++)
+            if (!read_event(&reader, row, error))
+                return false;
+        return true;
+    }
+    if (has[TIMESTAMP])
+        return read_steps(&reader, warnings, error);
+    return refuse(error,
+                  "%s: there is no end or duration column (the header should be start,end,limit or "
+                  "start,duration,limit; or timestamp,limit if each row holds until the next)",
+                  path);
+}
 
 enum { FILE_MAX_MIB = 8 };
 
@@ -21,7 +133,7 @@ static bool is_blank(const char *text)
     return !*text;
 }
 
-/* A table's title may be in brackets too. Events under a stray line get JSON's error. */
+/* A table's title may be in brackets too. Events after a stray line are reported as bad JSON. */
 static bool is_json(const char *text)
 {
     text = skip_space(text);
@@ -34,7 +146,7 @@ bool curtailments_read(const char *path, double now_s, struct arena *arena,
                        struct error *error)
 {
     SCRATCH(scratch);
-    struct claims claims = {.arena = &scratch};
+    struct grid_limits limits = {.arena = &scratch};
     struct grid_clock clock = {.now_s = now_s};
     char *text;
 
@@ -47,10 +159,9 @@ bool curtailments_read(const char *path, double now_s, struct arena *arena,
              path);
 
     bool openadr = is_json(text);
-    bool ok =
-        openadr ? openadr_parse(path, text, &clock, &claims, warnings, error)
-                : is_blank(text) || grid_table_parse(path, text, &clock, &claims, warnings, error);
-    if (!ok || !claims_settle(&claims, arena, curtailments, error))
+    bool ok = openadr ? openadr_parse(path, text, &clock, &limits, warnings, error)
+                      : is_blank(text) || parse_table(path, text, &clock, &limits, warnings, error);
+    if (!ok || !grid_limits_resolve(&limits, arena, curtailments, error))
         return false;
     curtailments->of_whole_site = openadr && curtailments->count > 0;
 

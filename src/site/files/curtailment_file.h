@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "site/curtailment.h"
 
-/* `now_s` is what the file means by now. */
+/* `now_s` is the time that "now" and offsets such as "+30s" refer to. */
 bool curtailments_read(const char *path, double now_s, struct arena *arena,
                        struct curtailments *curtailments, struct warnings *warnings,
                        struct error *error);

@@ -5,12 +5,9 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "site/files/limits_file.h"
 #include "site/files/run_curve.h"
-#include "tables/header.h"
+#include "site/files/site_file.h"
 #include "tables/table.h"
-
-#define LEAST_WEIGHT 1e-9
 
 /* A table of terms has the columns before GPUS. */
 enum { JOB, WEIGHT, FLOOR, RACK, ROW, GPUS, POWER, THROUGHPUT };
@@ -33,7 +30,7 @@ struct listing {
     int capacity; /* of its curve */
 };
 
-struct roster {
+struct fleet_reader {
     struct arena *arena;
     struct warnings *warnings;
     struct limit_list limits;
@@ -43,31 +40,31 @@ struct roster {
     bool simulated;
 };
 
-static struct listing *list_job(struct roster *roster, const char *name, int gpus)
+static struct listing *list_job(struct fleet_reader *reader, const char *name, int gpus)
 {
-    int known = roster->names.count, at = names_add(&roster->names, name);
+    int known = reader->names.count, at = names_add(&reader->names, name);
 
     if (at < known)
-        return at < 0 ? NULL : &roster->listings[at];
-    roster->listings = arena_grow(roster->arena, roster->listings, known, &roster->capacity,
-                                  sizeof *roster->listings);
-    name = roster->names.items[at];
-    name = CLONE(roster->arena, name, strlen(name) + 1);
-    if (roster->arena->failed)
+        return at < 0 ? NULL : &reader->listings[at];
+    reader->listings = arena_grow(reader->arena, reader->listings, known, &reader->capacity,
+                                  sizeof *reader->listings);
+    name = reader->names.items[at];
+    name = CLONE(reader->arena, name, strlen(name) + 1);
+    if (reader->arena->failed)
         return NULL;
-    roster->listings[at].job = (struct fleet_job){name, gpus, {0}, NAN, NAN, SITE};
-    return &roster->listings[at];
+    reader->listings[at].job = (struct fleet_job){name, gpus, {0}, NAN, NAN, SITE};
+    return &reader->listings[at];
 }
 
 /* Returns the job, or NULL. */
-static struct fleet_job *add_point(struct roster *roster, const char *name, int gpus,
+static struct fleet_job *add_point(struct fleet_reader *reader, const char *name, int gpus,
                                    struct power_point point, struct error *error)
 {
-    struct listing *listing = list_job(roster, name, gpus);
+    struct listing *listing = list_job(reader, name, gpus);
     struct power_curve *curve = listing ? &listing->job.curve : NULL;
 
     if (curve)
-        curve->points = arena_grow(roster->arena, curve->points, curve->count, &listing->capacity,
+        curve->points = arena_grow(reader->arena, curve->points, curve->count, &listing->capacity,
                                    sizeof point);
     if (!curve || !curve->points) {
         error_set(error, false, "out of memory");
@@ -81,61 +78,52 @@ static struct fleet_job *add_point(struct roster *roster, const char *name, int 
     return NULL;
 }
 
-static bool state(double *term, double value)
+static bool set_once(double *term, double value)
 {
     if (isnan(*term))
         *term = value;
     return isnan(value) || *term == value;
 }
 
-static bool take_place(struct roster *roster, const struct table *table, int row,
-                       struct fleet_job *job, struct error *error)
+static bool take_rack(struct fleet_reader *reader, const struct table *table, int row,
+                      struct fleet_job *job, struct error *error)
 {
     const char *rack = table_text(table, row, RACK), *row_name = table_text(table, row, ROW);
     int limit;
 
     if (!*rack && !*row_name)
         return true;
-    if (!roster->limits.path) {
-        warn(roster->warnings, "%s names racks or rows, which have no limits (set --limits)",
+    if (!reader->limits.path) {
+        warn(reader->warnings, "%s names racks or rows, which have no limits (set --limits)",
              table->path);
         return true;
     }
-    if (!limits_place(&roster->limits, rack, row_name, &limit, error))
+    if (!limits_place(&reader->limits, rack, row_name, &limit, error))
         return false;
     if (job->limit != SITE && job->limit != limit)
         return refuse(error, "\"%.60s\" is in \"%.60s\" already (name one limit that holds it all)",
-                      job->name, roster->limits.items[job->limit].name);
+                      job->name, reader->limits.items[job->limit].name);
     job->limit = limit;
     return true;
 }
 
-bool check_job_terms(double weight, double floor, struct error *error)
-{
-    if (floor > 1)
-        return refuse(error, "floor %g%% is more than the job's best (write 0%% to 100%%)",
-                      100 * floor);
-    return !(weight < LEAST_WEIGHT) ||
-           refuse(error, "weight %g is too small (write %g or more)", weight, LEAST_WEIGHT);
-}
-
-static bool take_terms(struct roster *roster, const struct table *table, int row,
+static bool take_terms(struct fleet_reader *reader, const struct table *table, int row,
                        struct fleet_job *job, struct error *error)
 {
     double weight = table_value(table, row, WEIGHT), floor = table_value(table, row, FLOOR);
 
     if (!check_job_terms(weight, floor, error))
         return false;
-    if (!state(&job->weight, weight))
+    if (!set_once(&job->weight, weight))
         return refuse(error, "\"%.60s\" has the weight %g here and %g before (keep one)", job->name,
                       weight, job->weight);
-    if (!state(&job->floor, floor))
+    if (!set_once(&job->floor, floor))
         return refuse(error, "\"%.60s\" has the floor %g%% here and %g%% before (keep one)",
                       job->name, 100 * floor, 100 * job->floor);
-    return take_place(roster, table, row, job, error);
+    return take_rack(reader, table, row, job, error);
 }
 
-static bool read_curves(struct roster *roster, const char *path, struct error *error)
+static bool read_curves(struct fleet_reader *reader, const char *path, struct error *error)
 {
     SCRATCH(scratch);
     struct table table;
@@ -147,29 +135,27 @@ static bool read_curves(struct roster *roster, const char *path, struct error *e
                                     table_value(&table, row, THROUGHPUT)};
         const char *name = table_text(&table, row, JOB);
 
-        if (name_sums_up(name))
+        if (name_is_total(name))
             return table_refuse(&table, row, error, "\"%.60s\" is not a job (remove the row)",
                                 name);
-        struct fleet_job *job = add_point(roster, name, table_int(&table, row, GPUS), point, error);
-        if (!job || !take_terms(roster, &table, row, job, error))
-            return table_blame(&table, row, error);
+        struct fleet_job *job = add_point(reader, name, table_int(&table, row, GPUS), point, error);
+        if (!job || !take_terms(reader, &table, row, job, error))
+            return table_prefix_error(&table, row, error);
     }
     return true;
 }
 
-static bool read_folder(struct roster *roster, const char *folder, struct error *error)
+static bool read_folder(struct fleet_reader *reader, const char *folder, struct error *error)
 {
     SCRATCH(scratch);
     struct run_curve run;
 
-    if (!run_curve_read(folder, &scratch, &run, roster->warnings, error))
+    if (!run_curve_read(folder, &scratch, &run, reader->warnings, error))
         return false;
-    roster->simulated |= run.simulated;
+    reader->simulated |= run.simulated;
     for (int i = 0; i < run.curve.count; i++)
-        if (!add_point(roster, run.name, run.gpus, run.curve.points[i], error)) {
-            error_prefix(error, "%s", folder);
-            return false;
-        }
+        if (!add_point(reader, run.name, run.gpus, run.curve.points[i], error))
+            return fail_at(error, "%s", folder);
     return true;
 }
 
@@ -182,7 +168,7 @@ static bool states_terms(const struct table *table)
     return false;
 }
 
-static bool read_terms(struct roster *roster, const char *path, struct error *error)
+static bool read_terms(struct fleet_reader *reader, const char *path, struct error *error)
 {
     SCRATCH(scratch);
     struct table table;
@@ -193,17 +179,17 @@ static bool read_terms(struct roster *roster, const char *path, struct error *er
         return refuse(error, "%s: no job has a weight, floor, rack or row (check the header)",
                       path);
     for (int row = 0; row < table.rows; row++) {
-        int known = roster->names.count;
-        int at = names_add(&roster->names, table_text(&table, row, JOB));
+        int known = reader->names.count;
+        int at = names_add(&reader->names, table_text(&table, row, JOB));
 
         if (at < 0)
             return fail_memory(error);
         if (at == known)
             return table_refuse(&table, row, error,
                                 "\"%.60s\" has no curve (name a job such as \"%.60s\")",
-                                roster->names.items[at], roster->names.items[0]);
-        if (!take_terms(roster, &table, row, &roster->listings[at].job, error))
-            return table_blame(&table, row, error);
+                                reader->names.items[at], reader->names.items[0]);
+        if (!take_terms(reader, &table, row, &reader->listings[at].job, error))
+            return table_prefix_error(&table, row, error);
     }
     return true;
 }
@@ -231,47 +217,65 @@ static bool finish_curve(struct fleet_job *job, struct error *error)
            refuse(error, "\"%.60s\" has no throughput at any power", job->name);
 }
 
-static bool finish_jobs(const struct roster *roster, double floor, struct fleet *fleet,
+static bool finish_jobs(const struct fleet_reader *reader, double floor, struct fleet *fleet,
                         struct error *error)
 {
     const char *fixed = NULL;
     int fixed_count = 0;
 
-    fleet->job_count = roster->names.count;
-    fleet->jobs = NEW(roster->arena, struct fleet_job, fleet->job_count);
+    fleet->job_count = reader->names.count;
+    fleet->jobs = NEW(reader->arena, struct fleet_job, fleet->job_count);
     if (!fleet->jobs)
         return fail_memory(error);
     for (int i = 0; i < fleet->job_count; i++) {
         struct fleet_job *job = &fleet->jobs[i];
 
-        *job = roster->listings[i].job;
-        state(&job->weight, 1);
-        state(&job->floor, floor);
+        *job = reader->listings[i].job;
+        set_once(&job->weight, 1);
+        set_once(&job->floor, floor);
         if (!finish_curve(job, error))
             return false;
         if (job->curve.count == 1 && fixed_count++ == 0)
             fixed = job->name;
     }
     if (fixed)
-        warn(roster->warnings, "\"%.60s\" has only one point, so its power is fixed%s", fixed,
+        warn(reader->warnings, "\"%.60s\" has only one point, so its power is fixed%s", fixed,
              fixed_count > 1 ? ", and so is that of others" : "");
     return true;
+}
+
+static void give_limits(const struct limit_list *limits, struct fleet *fleet,
+                        struct warnings *warnings)
+{
+    int unplaced = 0;
+
+    fleet->limits = limits->sorted;
+    fleet->limit_count = limits->names.count;
+    for (struct fleet_job *job = fleet->jobs; job < fleet->jobs + fleet->job_count; job++) {
+        job->limit = limits->sorted_index[job->limit];
+        unplaced += job->limit == SITE;
+    }
+    if (limits->path && unplaced)
+        warn(warnings, "%d of the %d jobs name no rack or row, so only the budget holds them",
+             unplaced, fleet->job_count);
 }
 
 bool fleet_read(const struct fleet_sources *sources, struct arena *arena, struct fleet *fleet,
                 bool *simulated, struct warnings *warnings, struct error *error)
 {
-    struct roster roster = {.arena = arena, .warnings = warnings};
-    bool ok = limits_read(sources->limits, sources->budget_w, arena, &roster.limits, error);
+    struct fleet_reader reader = {.arena = arena, .warnings = warnings};
+    bool ok = limits_read(sources->limits, sources->budget_w, arena, &reader.limits, error);
 
     for (const char *const *path = sources->curves; ok && *path; path++)
-        ok = folder_has(*path, ".") ? read_folder(&roster, *path, error)
-                                    : read_curves(&roster, *path, error);
-    ok = ok && (!sources->terms || read_terms(&roster, sources->terms, error)) &&
-         finish_jobs(&roster, sources->floor, fleet, error) &&
-         limits_finish(&roster.limits, arena, fleet, warnings, error);
-    *simulated = roster.simulated;
-    names_free(&roster.names);
-    names_free(&roster.limits.names);
+        ok = folder_has(*path, ".") ? read_folder(&reader, *path, error)
+                                    : read_curves(&reader, *path, error);
+    ok = ok && (!sources->terms || read_terms(&reader, sources->terms, error)) &&
+         finish_jobs(&reader, sources->floor, fleet, error) &&
+         limits_sort(&reader.limits, arena, error);
+    if (ok)
+        give_limits(&reader.limits, fleet, warnings);
+    *simulated = reader.simulated;
+    names_free(&reader.names);
+    names_free(&reader.limits.names);
     return ok;
 }

@@ -3,19 +3,9 @@
 
 #include "site/fleet.h"
 
-/* clang-format off */
-#define COLUMNS_OF_TERMS \
-    {.name = "job", .aliases = " name job_name job_id ", .text = true}, \
-    {.name = "weight", .dimension = NUMBER, .optional = true, .positive = true}, \
-    {.name = "floor", .dimension = SHARE, .optional = true}
-/* clang-format on */
-
-/* Either may be NAN. */
-bool check_job_terms(double weight, double floor, struct error *error);
-
 struct fleet_sources {
     const char *const *curves; /* tables and run folders, ended by NULL */
-    const char *terms;         /* a table of jobs' weights, floors and places; or NULL */
+    const char *terms;         /* a table of jobs' weights, floors, racks and rows; or NULL */
     const char *limits;        /* or NULL */
     double budget_w;
     double floor; /* of each job that states none */

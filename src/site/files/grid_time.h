@@ -1,5 +1,7 @@
-/* Times in a file of grid events. Unlike a log's, each must name one moment by itself. */
+/* Times and durations in grid events. Unlike a log's, each time must be unambiguous by itself. */
 #pragma once
+
+#include <stdbool.h>
 
 #include "base/error.h"
 
@@ -14,7 +16,7 @@ struct grid_clock {
 bool grid_date_read(const char *text, struct grid_clock *clock, double *time_s,
                     struct error *error);
 
-/* That, or a count since 1970, "now", or an offset from now such as "+30s". */
+/* A date and time, a count since 1970, "now", or an offset from now such as "+30s". */
 bool grid_time_read(const char *text, struct grid_clock *clock, double *time_s,
                     struct error *error);
 
@@ -24,3 +26,13 @@ struct date_text {
 
 /* In ISO 8601 and UTC, for messages. */
 struct date_text grid_date_text(double time_s);
+
+/* An ISO 8601 duration, such as "PT1H30M". Months are kept apart, since their lengths vary. */
+struct duration {
+    double months, seconds;
+};
+
+bool duration_parse(const char *text, struct duration *duration);
+
+/* By the calendar of UTC. Whatever lies beyond the year 9999 is INFINITY. */
+double duration_end_s(struct duration duration, double start_s);

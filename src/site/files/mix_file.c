@@ -1,7 +1,7 @@
 #include "site/files/mix_file.h"
 
 #include "analysis/logs/log_file.h"
-#include "analysis/runs/run_records.h"
+#include "analysis/runs/run_files.h"
 #include "base/text.h"
 #include "tables/table.h"
 
@@ -54,7 +54,7 @@ static bool read_log(const char *path, double interval_s, struct recording *reco
                                  : log_read_file(path, &options, recording, warnings, error);
 }
 
-/* From here on the trace's name is for people, and may no longer be its path. */
+/* Makes the trace's name printable, so it may no longer be its path. */
 static bool take_trace(const struct recording *recording, const struct sizing_terms *terms,
                        int copies, struct arena *arena, struct job_trace *trace,
                        struct warnings *warnings, struct error *error)
@@ -69,10 +69,8 @@ static bool take_trace(const struct recording *recording, const struct sizing_te
     trace->name = name;
     trace->rate = mix_choose_rate(recording, terms->windows_s, terms->window_count,
                                   copies * terms->horizon_s);
-    if (!job_trace_take(recording, arena, trace, &notes, error)) {
-        error_prefix(error, "%s", name);
-        return false;
-    }
+    if (!job_trace_take(recording, arena, trace, &notes, error))
+        return fail_at(error, "%s", name);
     if (interval_s > 1.1 * window_s)
         warn(&notes,
              "sampling every %.4g s is too slow for a window of %g s: the true peak may be "

@@ -4,19 +4,156 @@
  */
 #include "site/files/openadr.h"
 
-#include "base/text.h"
-#include "site/files/openadr_fields.h"
-#include "tables/json_fields.h"
+#include <jansson.h>
+#include <stdlib.h>
 
-enum { REPEATED_MAX = 10000 }; /* claims for one event: over a year of hourly limits */
+#include "base/json.h"
+#include "base/quantity.h"
+#include "base/text.h"
+
+#define OPENADR_LIMIT "IMPORT_CAPACITY_LIMIT"
+#define LIMIT_MAX_W 1e15
+
+/* An intervalPeriod. */
+struct period {
+    double start_s;           /* NAN if absent, and -INFINITY for the year 0001 */
+    struct duration duration; /* its seconds are NAN if it is absent */
+    bool randomized;
+};
+
+/* A member that is null counts as absent, since servers write it so. */
+static const json_t *non_null(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+
+    return json_is_null(value) ? NULL : value;
+}
+
+static void describe_value(const char *name, const json_t *value, const char *fault,
+                           struct error *error)
+{
+    char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+
+    error_set(error, true, "%s %.60s %s", name, text ? text : "", fault);
+    free(text);
+}
+
+#define refuse_value(name, value, fault, error) (describe_value(name, value, fault, error), false)
+
+/* Refuses a value that is not an object. `what` is like "the event". */
+static bool check_object(const json_t *value, const char *what, struct error *error)
+{
+    return json_is_object(value) ||
+           refuse_value(what, value, "is not an object (write it in { })", error);
+}
+
+/* Gives NULL, which jansson takes as empty, for an array that is absent. */
+static bool read_array(const json_t *object, const char *key, const json_t **array,
+                       struct error *error)
+{
+    *array = non_null(object, key);
+    return !*array || json_is_array(*array) ||
+           refuse_value(key, *array, "is not an array (write it in [ ])", error);
+}
+
+/* The seconds are NAN if the object has none. */
+static bool read_duration(const json_t *object, struct duration *duration, struct error *error)
+{
+    const json_t *value = non_null(object, "duration");
+
+    *duration = (struct duration){.seconds = NAN};
+    return !value || duration_parse(text_at(object, "duration"), duration) ||
+           refuse_value("duration", value,
+                        "is not an ISO 8601 duration (write \"PT1H30M\", \"P1D\", or \"P9999Y\" "
+                        "for ever)",
+                        error);
+}
+
+static bool read_start(const json_t *object, struct grid_clock *clock, double *start_s,
+                       struct error *error)
+{
+    const json_t *value = non_null(object, "start");
+    const char *text = text_at(object, "start");
+    struct error fault;
+
+    *start_s = value ? -INFINITY : NAN;
+    if (!value || text_starts_with(text, "0001-"))
+        return true;
+    if (!json_is_string(value))
+        return refuse_value("start", value, "is not a string (write \"2026-07-01T14:00:00Z\")",
+                            error);
+    return grid_date_read(text, clock, start_s, &fault) || refuse(error, "start %s", fault.text);
+}
+
+static bool read_period(const json_t *object, struct grid_clock *clock, struct period *period,
+                        struct error *error)
+{
+    const json_t *value = non_null(object, "intervalPeriod");
+
+    if (value && !check_object(value, "intervalPeriod", error))
+        return false;
+    period->randomized = strpbrk(text_at(value, "randomizeStart"), "123456789") != NULL;
+    return (read_start(value, clock, &period->start_s, error) &&
+            read_duration(value, &period->duration, error)) ||
+           fail_at(error, "intervalPeriod");
+}
+
+/* INFINITY if the event has none. */
+static bool read_priority(const json_t *event, double *priority, struct error *error)
+{
+    const json_t *value = non_null(event, "priority");
+
+    *priority = value ? number_at(event, "priority") : INFINITY;
+    return (*priority >= 0 && *priority == floor(*priority)) ||
+           refuse_value("priority", value, "is not a whole number (write 0 or more)", error);
+}
+
+/* What one of the event's limits is in watts, or NAN if it does not say. */
+static bool read_unit(const json_t *event, double *unit_w, struct error *error)
+{
+    const json_t *descriptors;
+
+    *unit_w = NAN;
+    if (!read_array(event, "payloadDescriptors", &descriptors, error))
+        return false;
+    for (size_t i = 0; i < json_array_size(descriptors); i++) {
+        const json_t *descriptor = json_array_get(descriptors, i);
+        const json_t *units = non_null(descriptor, "units");
+        const struct unit *unit = unit_find(WATTS, text_at(descriptor, "units"));
+
+        if (!units || strcmp(text_at(descriptor, "payloadType"), OPENADR_LIMIT) != 0)
+            continue;
+        if (!unit)
+            return refuse_value("payloadDescriptors: units", units,
+                                "cannot be converted to watts (write \"KW\", \"W\" or \"MW\")",
+                                error);
+        if (!isnan(*unit_w) && *unit_w != unit_scale(unit))
+            return refuse_value("payloadDescriptors: units", units,
+                                "are the second for " OPENADR_LIMIT " (keep one)", error);
+        *unit_w = unit_scale(unit);
+    }
+    return true;
+}
+
+static bool read_limit(const json_t *value, double unit_w, double *limit_w, struct error *error)
+{
+    *limit_w = json_number_value(value) * unit_w;
+    if (!json_is_number(value) || *limit_w < 0)
+        return refuse_value("the limit", value, "is not a number from 0 up (write 93 or 92.5)",
+                            error);
+    return *limit_w <= LIMIT_MAX_W ||
+           refuse_value("the limit", value, "is too large (write 93 or 92.5)", error);
+}
+
+enum { REPEATED_MAX = 10000 }; /* limits for one event: over a year of hourly ones */
 
 struct reader {
     const char *path;
     struct grid_clock *clock;
-    struct claims *claims;
+    struct grid_limits *limits;
     struct warnings *warnings;
     bool understood;   /* an event has had a limit, or been cancelled */
-    char ignored[200]; /* types of payload, each between blanks */
+    char ignored[200]; /* the skipped types of payload, separated by blanks */
 };
 
 struct event {
@@ -25,7 +162,7 @@ struct event {
     struct duration duration;
     double priority, unit_w;
 
-    struct claims cycle;
+    struct grid_limits cycle;
     double start_s, end_s; /* of the cycle, with its intervals that hold no limit */
     double next_s;         /* where an interval without a start of its own goes */
 };
@@ -43,19 +180,19 @@ static bool is_limit(const json_t *payload)
 }
 
 /* Checks an interval's shape, and notes what its payloads are. */
-static bool survey_interval(struct reader *reader, const json_t *interval, bool *has_limit,
-                            struct error *error)
+static bool check_interval(struct reader *reader, const json_t *interval, bool *has_limit,
+                           struct error *error)
 {
     const json_t *payloads;
 
-    if (!openadr_check_object(interval, "the interval", error) ||
-        !openadr_array(interval, "payloads", &payloads, error))
+    if (!check_object(interval, "the interval", error) ||
+        !read_array(interval, "payloads", &payloads, error))
         return false;
     for (size_t i = 0; i < json_array_size(payloads); i++) {
         const json_t *payload = json_array_get(payloads, i);
         const char *type = text_at(payload, "type");
 
-        if (!openadr_check_object(payload, "the payload", error))
+        if (!check_object(payload, "the payload", error))
             return false;
         if (!*type)
             return refuse(error, "a payload has no type (write \"type\": \"" OPENADR_LIMIT "\")");
@@ -72,10 +209,10 @@ static bool survey_interval(struct reader *reader, const json_t *interval, bool 
 static bool read_limits(struct event *event, const json_t *payload, double start_s, double end_s,
                         struct error *error)
 {
-    struct claim claim = {.end_s = start_s, .priority = event->priority};
+    struct grid_limit limit = {.end_s = start_s, .priority = event->priority};
     const json_t *values;
 
-    if (!openadr_array(payload, "values", &values, error))
+    if (!read_array(payload, "values", &values, error))
         return false;
 
     size_t count = json_array_size(values);
@@ -84,10 +221,10 @@ static bool read_limits(struct event *event, const json_t *payload, double start
     if (count > 1 && isinf(end_s))
         return refuse(error, "%zu values cannot divide an endless interval (write one)", count);
     for (size_t i = 1; i <= count; i++) {
-        claim.start_s = claim.end_s;
-        claim.end_s = i == count ? end_s : start_s + (end_s - start_s) * (double)i / (double)count;
-        if (!openadr_limit(json_array_get(values, i - 1), event->unit_w, &claim.limit_w, error) ||
-            !claims_add(&event->cycle, claim, error))
+        limit.start_s = limit.end_s;
+        limit.end_s = i == count ? end_s : start_s + (end_s - start_s) * (double)i / (double)count;
+        if (!read_limit(json_array_get(values, i - 1), event->unit_w, &limit.limit_w, error) ||
+            !grid_limits_add(&event->cycle, limit, error))
             return false;
     }
     return true;
@@ -120,11 +257,11 @@ static bool read_interval(struct reader *reader, struct event *event, const json
     const json_t *payloads = json_object_get(interval, "payloads");
     struct period period;
 
-    if (!openadr_period(interval, reader->clock, &period, error) ||
+    if (!read_period(interval, reader->clock, &period, error) ||
         !complete_period(event, reader->clock->now_s, &period, error))
         return false;
     if (period.randomized || event->period.randomized)
-        warn_of(reader, "randomizeStart is passed over, so limits start at the times given");
+        warn_of(reader, "randomizeStart is ignored, so limits start at the times given");
     if (is_zero(period.duration))
         warn_of(reader, "an interval whose duration is zero is taken as cancelled");
 
@@ -144,11 +281,11 @@ static bool add_cycle(struct reader *reader, const struct event *event, double s
                       double end_s, struct error *error)
 {
     for (int i = 0; i < event->cycle.count; i++) {
-        struct claim claim = event->cycle.items[i];
+        struct grid_limit limit = event->cycle.items[i];
 
-        claim.start_s += shift_s;
-        claim.end_s = lesser(claim.end_s + shift_s, end_s);
-        if (!claims_add(reader->claims, claim, error))
+        limit.start_s += shift_s;
+        limit.end_s = lesser(limit.end_s + shift_s, end_s);
+        if (!grid_limits_add(reader->limits, limit, error))
             return false;
     }
     return true;
@@ -157,7 +294,7 @@ static bool add_cycle(struct reader *reader, const struct event *event, double s
 /* Whether repeating the cycle only makes one limit last longer. */
 static bool is_steady(const struct event *event)
 {
-    const struct claim *first = &event->cycle.items[0];
+    const struct grid_limit *first = &event->cycle.items[0];
 
     return event->cycle.count == 1 && first->start_s == event->start_s &&
            first->end_s == event->end_s;
@@ -167,7 +304,7 @@ static bool is_steady(const struct event *event)
 static bool add_remainder(struct reader *reader, const struct event *event, double start_s,
                           double end_s, struct error *error)
 {
-    struct claim rest = {start_s, end_s, INFINITY, event->priority};
+    struct grid_limit rest = {start_s, end_s, INFINITY, event->priority};
 
     if (start_s >= end_s)
         return true;
@@ -177,10 +314,10 @@ static bool add_remainder(struct reader *reader, const struct event *event, doub
          "%s: an event's repeats are followed until %s, and then its lowest limit holds (write the "
          "file again before that)",
          reader->path, grid_date_text(start_s).text);
-    return claims_add(reader->claims, rest, error);
+    return grid_limits_add(reader->limits, rest, error);
 }
 
-/* Repeats that are over are left out, but for the one before now: a site may be ramping up. */
+/* Past repeats are left out, except the latest, from which the site may still be ramping up. */
 static bool add_event(struct reader *reader, const struct event *event, struct error *error)
 {
     if (event->cycle.count == 0)
@@ -191,10 +328,10 @@ static bool add_event(struct reader *reader, const struct event *event, struct e
     if (end_s <= event->end_s)
         return add_cycle(reader, event, 0, end_s, error);
     if (is_steady(event))
-        return claims_add(
-            reader->claims,
-            (struct claim){event->start_s, end_s, event->cycle.items[0].limit_w, event->priority},
-            error);
+        return grid_limits_add(reader->limits,
+                               (struct grid_limit){event->start_s, end_s,
+                                                   event->cycle.items[0].limit_w, event->priority},
+                               error);
 
     double cycle_s = event->end_s - event->start_s;
     double past = floor((lesser(reader->clock->now_s, end_s) - event->start_s) / cycle_s);
@@ -209,29 +346,23 @@ static bool add_event(struct reader *reader, const struct event *event, struct e
     return add_remainder(reader, event, event->start_s + shift_s, end_s, error);
 }
 
-static bool blame_interval(size_t index, struct error *error)
-{
-    error_prefix(error, "interval %zu", index + 1);
-    return false;
-}
-
 static bool follow_event(struct reader *reader, const json_t *object, struct event *event,
                          struct error *error)
 {
-    if (!openadr_priority(object, &event->priority, error) ||
-        !openadr_unit(object, &event->unit_w, error))
+    if (!read_priority(object, &event->priority, error) ||
+        !read_unit(object, &event->unit_w, error))
         return false;
     if (isnan(event->unit_w)) {
         warn_of(reader, "limits without units are taken as KW (give them in payloadDescriptors)");
         event->unit_w = 1000;
     }
     if (json_array_size(json_object_get(object, "targets")) > 0)
-        warn_of(reader, "targets are passed over, so every event is taken as for this site");
+        warn_of(reader, "targets are ignored, so every event is taken as for this site");
 
     event->next_s = event->period.start_s;
     for (size_t i = 0; i < json_array_size(event->intervals); i++)
         if (!read_interval(reader, event, json_array_get(event->intervals, i), error))
-            return blame_interval(i, error);
+            return fail_at(error, "interval %zu", i + 1);
     return add_event(reader, event, error);
 }
 
@@ -241,14 +372,14 @@ static bool read_event(struct reader *reader, const json_t *object, struct error
     struct event event = {.cycle.arena = &scratch, .start_s = INFINITY, .end_s = -INFINITY};
     bool has_limit = false;
 
-    if (!openadr_check_object(object, "the event", error) ||
-        !openadr_array(object, "intervals", &event.intervals, error) ||
-        !openadr_period(object, reader->clock, &event.period, error) ||
-        !openadr_duration(object, &event.duration, error))
+    if (!check_object(object, "the event", error) ||
+        !read_array(object, "intervals", &event.intervals, error) ||
+        !read_period(object, reader->clock, &event.period, error) ||
+        !read_duration(object, &event.duration, error))
         return false;
     for (size_t i = 0; i < json_array_size(event.intervals); i++)
-        if (!survey_interval(reader, json_array_get(event.intervals, i), &has_limit, error))
-            return blame_interval(i, error);
+        if (!check_interval(reader, json_array_get(event.intervals, i), &has_limit, error))
+            return fail_at(error, "interval %zu", i + 1);
 
     bool cancelled = is_zero(event.duration) ||
                      (is_zero(event.period.duration) && json_array_size(event.intervals) == 0);
@@ -263,10 +394,8 @@ static bool read_events(struct reader *reader, const json_t *root, struct error 
     size_t count = json_is_array(root) ? json_array_size(root) : 1;
 
     for (size_t i = 0; i < count; i++)
-        if (!read_event(reader, json_is_array(root) ? json_array_get(root, i) : root, error)) {
-            error_prefix(error, "%s: event %zu", reader->path, i + 1);
-            return false;
-        }
+        if (!read_event(reader, json_is_array(root) ? json_array_get(root, i) : root, error))
+            return fail_at(error, "%s: event %zu", reader->path, i + 1);
 
     const char *ignored = text_trim(reader->ignored);
     if (count > 0 && !reader->understood)
@@ -275,15 +404,14 @@ static bool read_events(struct reader *reader, const json_t *root, struct error 
                       "type can be followed; write [] for no events)",
                       reader->path, *ignored ? ", only " : "", ignored);
     if (*ignored)
-        warn(reader->warnings, "%s: these types of payload are passed over: %s", reader->path,
-             ignored);
+        warn(reader->warnings, "%s: these types of payload are ignored: %s", reader->path, ignored);
     return true;
 }
 
 bool openadr_parse(const char *path, const char *text, struct grid_clock *clock,
-                   struct claims *claims, struct warnings *warnings, struct error *error)
+                   struct grid_limits *limits, struct warnings *warnings, struct error *error)
 {
-    struct reader reader = {path, clock, claims, warnings, .ignored = " "};
+    struct reader reader = {path, clock, limits, warnings, .ignored = " "};
     json_error_t fault;
     json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &fault);
     bool ok =

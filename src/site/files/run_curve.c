@@ -3,14 +3,12 @@
 #include <math.h>
 
 #include "analysis/runs/run_files.h"
-#include "analysis/runs/run_records.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "plan/files/plan_file.h"
-#include "plan/files/profile_file.h"
+#include "plan/files/pipeline_files.h"
 #include "policy/files/turn_file.h"
 
-/* Of the others, a pause leaves the peak as it is, and the rest change what the job learns. */
+/* Pausing does not lower the peak, and the other levers change what the job learns. */
 static const enum lever_kind levers[] = {LEVER_POWER_LIMIT, LEVER_CLOCK, LEVER_CONCURRENCY};
 
 static bool find_latest(const char *folder, const char *stem, struct path *path,
@@ -60,7 +58,7 @@ static bool predict_curve(const char *folder, struct arena *arena, struct run_cu
     return true;
 }
 
-/* Adds a point for each setting. Turns that clocks held to a budget belong to none. */
+/* Adds a point for each setting. Turns in which a budget lowered the clocks are left out. */
 static void add_settings(struct turn_list turns, struct power_curve *curve)
 {
     struct {
@@ -105,26 +103,26 @@ static bool read_turns(const char *folder, struct arena *arena, struct run_curve
     }
     power_curve_keep_pareto(&run->curve);
     if (!any)
-        error_prefix(error, "no curve of power limits, clocks or concurrency");
-    return any && (run->curve.count > 0 ||
-                   refuse(error,
-                          "%s: a budget throttled every turn, so its curve is unknown "
-                          "(record one with control sweep)",
-                          folder));
+        return fail_at(error, "no curve of power limits, clocks or concurrency");
+    return run->curve.count > 0 ||
+           refuse(error,
+                  "%s: a budget throttled every turn, so its curve is unknown "
+                  "(record one with control sweep)",
+                  folder);
 }
 
 static bool read_point(const char *folder, const struct recording *recording, struct arena *arena,
                        struct run_curve *run, struct error *error)
 {
     const struct survey_options options = {.budget_w = NAN, .tariff = {NAN, NAN}};
-    struct warnings unsaid = {0};
-    struct survey survey;
+    struct warnings ignored = {0};
+    struct survey stats;
     struct job_figures job;
 
     run->curve = (struct power_curve){NEW(arena, struct power_point, 1), 1};
     if (arena->failed)
         return fail_memory(error);
-    if (!run_read_job(folder, recording, &options, arena, &survey, &job, &unsaid, error))
+    if (!run_read_job(folder, recording, &options, arena, &stats, &job, &ignored, error))
         return false;
 
     struct stretch work = job.steady.count > 0 ? job.steady : job.steps;
@@ -146,13 +144,13 @@ bool run_curve_read(const char *folder, struct arena *arena, struct run_curve *r
     size_t length = strlen(folder);
     char *name = CLONE(arena, folder, length + 1);
     struct recording recording = {0};
-    struct warnings unsaid = {0};
+    struct warnings ignored = {0};
 
     if (!name)
         return fail_memory(error);
     while (length > 1 && name[length - 1] == '/')
         name[--length] = '\0';
-    bool ok = run_read_power(folder, &recording, &unsaid, error);
+    bool ok = run_read_power(folder, &recording, &ignored, error);
     *run = (struct run_curve){name, recording.gpus.count, recording.simulated, {0}};
     if (ok && folder_has(folder, TURNS_FILE))
         ok = read_turns(folder, arena, run, warnings, error);

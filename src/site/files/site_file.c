@@ -2,11 +2,112 @@
 
 #include <math.h>
 
-#include "site/files/fleet_files.h"
-#include "site/files/limits_file.h"
+#include "base/text.h"
 #include "site/grant.h"
-#include "tables/header.h"
 #include "tables/table.h"
+
+enum { NAME, POWER, WITHIN };
+
+static const struct column limit_columns[] = {
+    {.name = "name", .aliases = " rack ", .text = true},
+    {.name = "power", .aliases = " limit budget ", .dimension = WATTS, .positive = true},
+    {.name = "within", .aliases = " parent row ", .text = true, .optional = true},
+};
+
+static bool find_limit(const struct limit_list *list, const char *name, int *limit,
+                       struct error *error)
+{
+    char printable[NAME_MAX_BYTES + 1];
+
+    TEXT_COPY(printable, name);
+    text_make_printable(printable);
+    *limit = names_find(&list->names, printable);
+    return *limit >= 0 || refuse(error, "\"%.60s\" is not among the limits in %s (add its power)",
+                                 printable, list->path);
+}
+
+bool limits_read(const char *path, double budget_w, struct arena *arena, struct limit_list *list,
+                 struct error *error)
+{
+    SCRATCH(scratch);
+    struct table table = {0};
+
+    *list = (struct limit_list){.path = path};
+    if (path && !table_read(path, limit_columns, COUNT_OF(limit_columns), &scratch, &table, error))
+        return false;
+    list->items = NEW(arena, struct fleet_limit, table.rows + 1);
+    if (!list->items || names_add(&list->names, "") != SITE)
+        return fail_memory(error);
+    list->items[SITE] = (struct fleet_limit){"the site", budget_w, NO_LIMIT};
+
+    for (int row = 0; row < table.rows; row++) {
+        int limit = names_add(&list->names, table_text(&table, row, NAME));
+        if (limit < 0)
+            return fail_memory(error);
+        const char *name = list->names.items[limit];
+        if (limit <= row)
+            return table_refuse(&table, row, error, "\"%.60s\" is listed twice (keep one row)",
+                                name);
+        list->items[limit] = (struct fleet_limit){CLONE(arena, name, strlen(name) + 1),
+                                                  table_value(&table, row, POWER), SITE};
+    }
+    for (int row = 0; row < table.rows; row++)
+        if (!find_limit(list, table_text(&table, row, WITHIN), &list->items[row + 1].parent, error))
+            return table_prefix_error(&table, row, error);
+    return !arena->failed || fail_memory(error);
+}
+
+bool limits_place(struct limit_list *list, const char *rack, const char *row, int *limit,
+                  struct error *error)
+{
+    int outer;
+
+    if (!find_limit(list, *rack ? rack : row, limit, error) ||
+        !find_limit(list, row, &outer, error))
+        return false;
+    if (outer == SITE || outer == *limit)
+        return true;
+
+    struct fleet_limit *inner = &list->items[*limit];
+    if (inner->parent != SITE && inner->parent != outer)
+        return refuse(error, "\"%.60s\" is within \"%.60s\", and cannot be within \"%.60s\" too",
+                      inner->name, list->items[inner->parent].name, list->items[outer].name);
+    inner->parent = outer;
+    return true;
+}
+
+/* Returns at most NESTING_MAX, also for a cycle. */
+static int depth_of(const struct limit_list *list, int limit)
+{
+    int depth = 0;
+
+    for (; limit != SITE && depth < NESTING_MAX; limit = list->items[limit].parent)
+        depth++;
+    return depth;
+}
+
+bool limits_sort(struct limit_list *list, struct arena *arena, struct error *error)
+{
+    int count = list->names.count, sorted = 1;
+
+    list->sorted = CLONE(arena, list->items, count);
+    list->sorted_index = NEW(arena, int, count);
+    if (arena->failed)
+        return fail_memory(error);
+    for (int depth = 1; depth <= NESTING_MAX; depth++)
+        for (int i = SITE + 1; i < count; i++) {
+            struct fleet_limit limit = list->items[i];
+            if (depth_of(list, i) != depth)
+                continue;
+            if (depth == NESTING_MAX)
+                return refuse(error, "%s: \"%.60s\" is within a cycle of limits, or over %d deep",
+                              list->path, limit.name, NESTING_MAX - 1);
+            limit.parent = list->sorted_index[limit.parent];
+            list->sorted_index[i] = sorted;
+            list->sorted[sorted++] = limit;
+        }
+    return true;
+}
 
 enum { NODE, SAFE_SHARE, OTHER_LOAD, RACK, ROW };
 
@@ -17,6 +118,8 @@ static const struct column node_columns[] = {
     {.name = "rack", .text = true, .optional = true},
     {.name = "row", .text = true, .optional = true},
 };
+
+#define LEAST_WEIGHT 1e-9
 
 enum { JOB, WEIGHT, FLOOR };
 
@@ -40,7 +143,7 @@ static bool take_node(const struct table *table, int row, struct limit_list *lim
 
     if (!add_once(&site->names, table_text(table, row, NODE), error))
         return false;
-    if (name_sums_up(table_text(table, row, NODE)))
+    if (name_is_total(table_text(table, row, NODE)))
         return refuse(error, "\"%.70s\" looks like a sum of the nodes (remove the row)",
                       site->names.items[row]);
     if (!is_node_name(table_text(table, row, NODE)))
@@ -54,28 +157,16 @@ static bool take_node(const struct table *table, int row, struct limit_list *lim
                         : refuse(error, "racks and rows need their limits (set --limits)");
 }
 
-/* Limits are put in order for a fleet's jobs, so each node stands in as one. */
-static bool order_limits(const struct limit_list *limits, struct arena *arena, struct site *site,
-                         struct warnings *warnings, struct error *error)
+static void give_limits(const struct limit_list *limits, struct site *site,
+                        struct warnings *warnings)
 {
-    SCRATCH(scratch);
-    struct fleet fleet = {NEW(&scratch, struct fleet_job, site->names.count),
-                          .job_count = site->names.count};
-    struct warnings of_jobs = {0};
-
-    if (!fleet.jobs)
-        return fail_memory(error);
-    for (int node = 0; node < fleet.job_count; node++)
-        fleet.jobs[node].limit = site->nodes[node].limit;
-    if (!limits_finish(limits, arena, &fleet, &of_jobs, error))
-        return false;
-    for (int node = 0; node < fleet.job_count; node++)
-        site->nodes[node].limit = fleet.jobs[node].limit;
-    site->limits = fleet.limits;
-    site->limit_count = fleet.limit_count;
-    if (of_jobs.count)
-        warn(warnings, "some nodes name no rack or row, so only the budget holds them");
-    return true;
+    site->limits = limits->sorted;
+    site->limit_count = limits->names.count;
+    for (struct site_node *node = site->nodes; node < site->nodes + site->names.count; node++) {
+        node->limit = limits->sorted_index[node->limit];
+        if (limits->path && node->limit == SITE)
+            warn(warnings, "some nodes name no rack or row, so only the budget holds them");
+    }
 }
 
 static bool read_nodes(const char *path, struct limit_list *limits, struct arena *arena,
@@ -91,7 +182,7 @@ static bool read_nodes(const char *path, struct limit_list *limits, struct arena
         return fail_memory(error);
     for (int row = 0; row < table.rows; row++)
         if (!take_node(&table, row, limits, site, error))
-            return table_blame(&table, row, error);
+            return table_prefix_error(&table, row, error);
     return true;
 }
 
@@ -103,9 +194,20 @@ bool site_read(const struct site_sources *sources, struct arena *arena, struct s
     *site = (struct site){.other_w = sources->other_w};
     bool ok = limits_read(sources->limits, sources->budget_w, arena, &limits, error) &&
               read_nodes(sources->nodes, &limits, arena, site, error) &&
-              order_limits(&limits, arena, site, warnings, error) && site_check(site, error);
+              limits_sort(&limits, arena, error);
+    if (ok)
+        give_limits(&limits, site, warnings);
     names_free(&limits.names);
-    return ok;
+    return ok && site_check(site, error);
+}
+
+bool check_job_terms(double weight, double floor, struct error *error)
+{
+    if (floor > 1)
+        return refuse(error, "floor %g%% is more than the job's best (write 0%% to 100%%)",
+                      100 * floor);
+    return !(weight < LEAST_WEIGHT) ||
+           refuse(error, "weight %g is too small (write %g or more)", weight, LEAST_WEIGHT);
 }
 
 bool job_terms_read(const char *path, struct arena *arena, struct job_terms *terms,
@@ -125,7 +227,7 @@ bool job_terms_read(const char *path, struct arena *arena, struct job_terms *ter
 
         if (!check_job_terms(weight, floor, error) ||
             !add_once(&terms->names, table_text(&table, row, JOB), error))
-            return table_blame(&table, row, error);
+            return table_prefix_error(&table, row, error);
         terms->items[row] = (struct job_term){isnan(weight) ? 1 : weight, fmax(floor, 0)};
     }
     return true;

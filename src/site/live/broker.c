@@ -3,20 +3,103 @@
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/client/requests.h"
 #include "site/grant.h"
 #include "site/live/site_messages.h"
-#include "site/live/urls.h"
+
+#define HOST_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+
+/* [SCHEME://][SECRET@]HOST[:PORT] */
+struct url {
+    const char *scheme; /* with its ://, or empty */
+    bool has_secret;
+    const char *address;
+};
+
+static struct url split_url(char *text)
+{
+    static const char *const schemes[] = {"nats://", "tls://"};
+    struct url url = {.scheme = "", .address = text_trim(text)};
+
+    for (int i = 0; i < COUNT_OF(schemes); i++)
+        if (strncasecmp(url.address, schemes[i], strlen(schemes[i])) == 0)
+            url.scheme = schemes[i];
+    url.address += strlen(url.scheme);
+
+    const char *at = strrchr(url.address, '@');
+    url.has_secret = at;
+    url.address = at ? at + 1 : url.address;
+    return url;
+}
+
+static bool is_address(const char *text)
+{
+    size_t length = strspn(text, HOST_LETTERS);
+    char *rest;
+
+    if (*text == '[') {
+        length = 1 + strspn(text + 1, "0123456789abcdefABCDEF:.");
+        if (text[length++] != ']')
+            return false;
+    }
+    if (length == 0 || text[length] != ':')
+        return length > 0 && !text[length];
+
+    unsigned long port = strtoul(text + length + 1, &rest, 10);
+    return is_digit(text[length + 1]) && !*rest && port > 0 && port <= UINT16_MAX;
+}
+
+/*
+ * A bad URL is not quoted, since there is no telling which part of it is the password. Some
+ * versions of libnats decode a % in that, and none escapes it for the JSON that it is sent in.
+ */
+bool urls_read(const char *list, struct urls *urls, struct error *error)
+{
+    *urls = (struct urls){0};
+    if (!TEXT_COPY(urls->text, list))
+        return refuse(error, "is too long");
+    for (char *rest = urls->text; rest;) {
+        if (urls->count == URLS_MAX)
+            return refuse(error, "has over %d servers (name a few)", URLS_MAX);
+        char *item = text_trim(strsep(&rest, ","));
+        struct url url = split_url(item);
+
+        urls->items[urls->count++] = item;
+        urls->ask_for_tls |= strcmp(url.scheme, "tls://") == 0;
+        if (!is_address(url.address) || strpbrk(item, "%\"\\"))
+            return refuse(error,
+                          "has a bad URL, number %d (write nats://HOST:4222, with commas between "
+                          "servers, and put a password in the credentials file)",
+                          urls->count);
+    }
+    return true;
+}
+
+struct shown_urls urls_without_secrets(const char *list)
+{
+    char copy[MESSAGE_SIZE], *rest = copy;
+    struct shown_urls shown = {""};
+
+    TEXT_COPY(copy, list);
+    while (rest) {
+        struct url url = split_url(strsep(&rest, ","));
+
+        TEXT_APPEND(shown.text, "%s%s%s%s", url.scheme, url.has_secret ? "***@" : "", url.address,
+                    rest ? ", " : "");
+    }
+    return shown;
+}
 
 #define POLL_S 0.01
 
 enum {
     RETRY_MS = 250,
-    PATIENCE_MS = 2000,
-    PARTING_MS = 300,
+    TIMEOUT_MS = 2000,
+    FLUSH_MS = 300,
     PINGS_MAX = 2,
 };
 
@@ -49,7 +132,7 @@ static bool set_credentials(natsOptions *nats, const char *path, struct error *e
     if (text_starts_with(user, "---"))
         return succeeded(natsOptions_SetUserCredentialsFromFiles(nats, path, NULL), path, error);
     if (!password)
-        return refuse(error, "%s is no credentials (give a .creds file, or write USER:PASSWORD)",
+        return refuse(error, "%s holds no credentials (give a .creds file, or write USER:PASSWORD)",
                       path);
     if (strpbrk(user, "\"\\\t"))
         return refuse(
@@ -59,8 +142,7 @@ static bool set_credentials(natsOptions *nats, const char *path, struct error *e
     return succeeded(natsOptions_SetUserInfo(nats, user, password), path, error);
 }
 
-/* libnats makes nothing of tls:// itself, and would send the password to any server in the clear.
- */
+/* libnats ignores tls://, and would send the password to any server in the clear. */
 static bool set_tls(natsOptions *nats, const struct broker_options *options,
                     const struct urls *urls, struct error *error)
 {
@@ -76,37 +158,37 @@ static bool set_tls(natsOptions *nats, const struct broker_options *options,
                       options->certificate, error));
 }
 
-/* Having this is what keeps libnats from waiting for the first connection. */
+/* With this callback set, libnats does not wait for the first connection. */
 static void note_connection(natsConnection *connection, void *unused)
 {
     (void)connection, (void)unused;
 }
 
-/* And this from printing. Both may be called after the broker has been closed. */
+/* With this one set, libnats prints no errors. Both may be called after the broker is closed. */
 static void note_error(natsConnection *connection, natsSubscription *subscription,
                        natsStatus status, void *unused)
 {
     (void)connection, (void)subscription, (void)status, (void)unused;
 }
 
-static bool set_persistence(natsOptions *nats, struct error *error)
+static bool set_retries(natsOptions *nats, struct error *error)
 {
     return !(natsOptions_SetErrorHandler(nats, note_error, NULL) ||
              natsOptions_SetMaxReconnect(nats, -1) ||
              natsOptions_SetReconnectWait(nats, RETRY_MS) ||
-             natsOptions_SetTimeout(nats, PATIENCE_MS) ||
-             natsOptions_SetWriteDeadline(nats, PATIENCE_MS) ||
-             natsOptions_SetPingInterval(nats, PATIENCE_MS) ||
+             natsOptions_SetTimeout(nats, TIMEOUT_MS) ||
+             natsOptions_SetWriteDeadline(nats, TIMEOUT_MS) ||
+             natsOptions_SetPingInterval(nats, TIMEOUT_MS) ||
              natsOptions_SetMaxPingsOut(nats, PINGS_MAX) ||
              natsOptions_SetFailRequestsOnDisconnect(nats, true)) ||
            fail(error, "libnats refuses its options");
 }
 
-/* Attempts in the background do not say why they fail, so the first is made apart. */
-static natsStatus connect_somehow(struct broker *broker, natsOptions *nats)
+/* Attempts in the background do not say why they fail, so the first is made in the foreground. */
+static natsStatus connect_with_retry(struct broker *broker, natsOptions *nats)
 {
-    broker->first_answer = natsConnection_Connect(&broker->connection, nats);
-    if (broker->first_answer == NATS_OK)
+    broker->first_status = natsConnection_Connect(&broker->connection, nats);
+    if (broker->first_status == NATS_OK)
         return NATS_OK;
     natsOptions_SetRetryOnFailedConnect(nats, true, note_connection, NULL);
     return natsConnection_Connect(&broker->connection, nats);
@@ -128,10 +210,10 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
         return fail_memory(error);
 
     bool ok = succeeded(natsOptions_SetServers(nats, urls.items, urls.count), "NATS", error) &&
-              set_persistence(nats, error) &&
+              set_retries(nats, error) &&
               (!options->credentials || set_credentials(nats, options->credentials, error)) &&
               set_tls(nats, options, &urls, error);
-    natsStatus status = ok ? connect_somehow(broker, nats) : NATS_OK;
+    natsStatus status = ok ? connect_with_retry(broker, nats) : NATS_OK;
     natsOptions_Destroy(nats);
     return ok && (status == NATS_NOT_YET_CONNECTED || succeeded(status, "NATS", error));
 }
@@ -148,7 +230,7 @@ static bool is_connected(const struct broker *broker)
 void broker_close(struct broker *broker)
 {
     if (broker->connection && is_connected(broker))
-        natsConnection_FlushTimeout(broker->connection, PARTING_MS);
+        natsConnection_FlushTimeout(broker->connection, FLUSH_MS);
     natsConnection_Destroy(broker->connection);
     broker->connection = NULL;
 }
@@ -168,8 +250,8 @@ static const char *explain(natsStatus status)
 bool broker_check(struct broker *broker, struct error *error)
 {
     if (!is_connected(broker))
-        return fail(error, "there is no connection to NATS: %s", explain(broker->first_answer));
-    broker->first_answer = NATS_OK;
+        return fail(error, "there is no connection to NATS: %s", explain(broker->first_status));
+    broker->first_status = NATS_OK;
     return true;
 }
 
@@ -178,8 +260,8 @@ bool broker_check_permitted(const struct broker *broker, struct error *error)
     const char *unused; /* which another thread may be writing */
 
     return natsConnection_GetLastError(broker->connection, &unused) != NATS_NOT_PERMITTED ||
-           fail(error,
-                "NATS has refused us a subject (its log says which; permit that, and restart)");
+           fail(error, "NATS has refused access to a subject (its log says which; permit that, and "
+                       "restart)");
 }
 
 bool broker_has_given_up(const struct broker *broker)
@@ -212,7 +294,7 @@ natsSubscription *broker_listen(struct broker *broker, const char *topic, const 
     return subscription;
 }
 
-/* What waited for a connection would be stale, and would hold up what is fresh. */
+/* Messages are not queued for a connection: they would be stale, and would delay fresh ones. */
 static natsStatus publish(struct broker *broker, const char *subject, json_t *message)
 {
     char *text = message && is_connected(broker) ? json_dumps(message, JSON_COMPACT) : NULL;
@@ -242,9 +324,9 @@ static json_t *parse(const natsMsg *message)
 }
 
 /* libnats would wait by the wall clock, and so for an hour if that were set back by one. */
-static natsMsg *await_message(natsSubscription *subscription, double patience_s)
+static natsMsg *await_message(natsSubscription *subscription, double timeout_s)
 {
-    double until_s = clock_now_s() + patience_s;
+    double until_s = clock_now_s() + timeout_s;
     natsMsg *message = NULL;
 
     while (natsSubscription_NextMsg(&message, subscription, 0) != NATS_OK) {
@@ -257,10 +339,10 @@ static natsMsg *await_message(natsSubscription *subscription, double patience_s)
     return message;
 }
 
-bool broker_receive(const struct broker *broker, natsSubscription *subscription, double patience_s,
+bool broker_receive(const struct broker *broker, natsSubscription *subscription, double timeout_s,
                     struct delivery *delivery)
 {
-    natsMsg *message = await_message(subscription, patience_s);
+    natsMsg *message = await_message(subscription, timeout_s);
 
     if (!message)
         return false;
@@ -273,7 +355,7 @@ bool broker_receive(const struct broker *broker, natsSubscription *subscription,
     return true;
 }
 
-static json_t *ask(struct broker *broker, const char *topic, json_t *request, double patience_s)
+static json_t *ask(struct broker *broker, const char *topic, json_t *request, double timeout_s)
 {
     char *text = json_dumps(request, JSON_COMPACT);
     natsMsg *reply = NULL;
@@ -281,7 +363,7 @@ static json_t *ask(struct broker *broker, const char *topic, json_t *request, do
     if (text)
         natsConnection_RequestString(&reply, broker->connection,
                                      subject_of(broker, topic, NULL).text, text,
-                                     llround(1e3 * patience_s));
+                                     llround(1e3 * timeout_s));
     json_t *answer = reply ? parse(reply) : NULL;
 
     natsMsg_Destroy(reply);
@@ -290,16 +372,16 @@ static json_t *ask(struct broker *broker, const char *topic, json_t *request, do
     return answer;
 }
 
-json_t *broker_ask_status(struct broker *broker, double patience_s, struct error *error)
+json_t *broker_ask_status(struct broker *broker, double timeout_s, struct error *error)
 {
-    double until_s = clock_now_s() + patience_s;
+    double until_s = clock_now_s() + timeout_s;
 
     while (!broker_check(broker, error)) {
         if (clock_now_s() >= until_s)
             return NULL;
         clock_sleep(POLL_S);
     }
-    json_t *answer = ask(broker, TOPIC_STATUS, message_of_type(MESSAGE_STATUS), patience_s);
+    json_t *answer = ask(broker, TOPIC_STATUS, message_of_type(MESSAGE_STATUS), timeout_s);
     json_t *result = json_incref(read_result(answer));
 
     if (answer && !result)

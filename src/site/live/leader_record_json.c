@@ -2,48 +2,44 @@
 
 #include <stdint.h>
 
+#include "base/json.h"
 #include "base/message_fields.h"
 
 enum { RECORD_VERSION = 1 };
 
-static json_t *write_bounds(const struct bounds_record *record)
+static json_t *write_bounds(const struct bounds_record *node)
 {
     json_t *bounds = json_array();
 
-    for (int gpu = 0; gpu < record->count; gpu++)
-        if (json_array_append_new(bounds, json_integer(record->bound_w[gpu])) < 0) {
-            json_decref(bounds);
-            return NULL;
-        }
+    for (int gpu = 0; gpu < node->count; gpu++)
+        bounds = json_append(bounds, json_integer(node->bound_w[gpu]));
     return bounds;
 }
 
-json_t *json_of_leader_record_record(const struct leader_record *leader_record,
-                                     const struct names *nodes)
+json_t *json_of_leader_record_record(const struct leader_record *record, const struct names *nodes)
 {
     json_t *bounds = json_object();
 
     for (int node = 0; node < nodes->count; node++)
-        if (leader_record->records[node].count &&
-            json_object_set_new(bounds, nodes->items[node],
-                                write_bounds(&leader_record->records[node])) < 0) {
+        if (record->records[node].count &&
+            json_object_set_new(bounds, nodes->items[node], write_bounds(&record->records[node])) <
+                0) {
             json_decref(bounds);
             return NULL;
         }
     return json_pack("{si sI sI sf sf so}", "version", RECORD_VERSION, "origin",
-                     (json_int_t)leader_record->origin, "holder", (json_int_t)leader_record->holder,
-                     "holds_s", leader_record->holds_s, "lifetime_s", leader_record->lifetime_s,
-                     "nodes", bounds);
+                     (json_int_t)record->origin, "holder", (json_int_t)record->holder, "holds_s",
+                     record->holds_s, "lifetime_s", record->lifetime_s, "nodes", bounds);
 }
 
-static bool read_bounds(const json_t *bounds, struct bounds_record *record)
+static bool read_bounds(const json_t *bounds, struct bounds_record *node)
 {
     if (json_array_size(bounds) > NODE_GPUS_MAX || (bounds && !json_is_array(bounds)))
         return false;
-    record->count = (int)json_array_size(bounds);
-    for (int gpu = 0; gpu < record->count; gpu++) {
-        record->bound_w[gpu] = (int)count_in(json_array_get(bounds, gpu), GPU_MAX_W);
-        if (record->bound_w[gpu] < 0)
+    node->count = (int)json_array_size(bounds);
+    for (int gpu = 0; gpu < node->count; gpu++) {
+        node->bound_w[gpu] = (int)count_in(json_array_get(bounds, gpu), GPU_MAX_W);
+        if (node->bound_w[gpu] < 0)
             return false;
     }
     return true;
@@ -64,34 +60,31 @@ static bool check_listed(json_t *bounds, const struct names *nodes, struct error
     return true;
 }
 
-bool read_leader_record_record(const json_t *record, long revision, const struct names *nodes,
-                               struct leader_record *leader_record, struct error *error)
+bool read_leader_record_record(const json_t *json, long revision, const struct names *nodes,
+                               struct leader_record *record, struct error *error)
 {
-    json_t *bounds = json_object_get(record, "nodes");
-    int version = count_at(record, "version", INT32_MAX);
+    json_t *bounds = json_object_get(json, "nodes");
+    int version = count_at(json, "version", INT32_MAX);
     struct leader_record found = {
         .revision = revision,
-        .origin = count_in(json_object_get(record, "origin"), INT64_MAX / 4),
-        .holder = count_in(json_object_get(record, "holder"), INT64_MAX),
-        .holds_s = number_in(json_object_get(record, "holds_s"), 0, LIFETIME_MAX_S),
-        .lifetime_s = number_in(json_object_get(record, "lifetime_s"), 0, LIFETIME_MAX_S),
-        .records = leader_record->records,
+        .origin = count_in(json_object_get(json, "origin"), INT64_MAX / 4),
+        .holder = count_in(json_object_get(json, "holder"), INT64_MAX),
+        .holds_s = number_in(json_object_get(json, "holds_s"), 0, LIFETIME_MAX_S),
+        .lifetime_s = number_in(json_object_get(json, "lifetime_s"), 0, LIFETIME_MAX_S),
+        .records = record->records,
     };
     bool sound =
         revision == 0 || (version == RECORD_VERSION && found.origin >= 0 && found.holder > 0 &&
                           found.holds_s >= 0 && found.lifetime_s >= 0 && json_is_object(bounds));
 
     if (version > RECORD_VERSION)
-        return fail(error, "the mandate is a newer coordinator's (update this one)");
+        return fail(error, "the leader record is from a newer coordinator (update this one)");
     if (nodes && !check_listed(bounds, nodes, error))
         return false;
     for (int node = 0; sound && nodes && node < nodes->count; node++)
-        sound =
-            read_bounds(json_object_get(bounds, nodes->items[node]), &leader_record->records[node]);
+        sound = read_bounds(json_object_get(bounds, nodes->items[node]), &record->records[node]);
     if (sound)
-        *leader_record =
-            revision ? found : (struct leader_record){.records = leader_record->records};
-    return sound ||
-           fail(error, "the mandate is damaged (once every node is back at its safe share, "
-                       "delete the bucket)");
+        *record = revision ? found : (struct leader_record){.records = record->records};
+    return sound || fail(error, "the leader record is damaged (once every node is back at its safe "
+                                "share, delete the bucket)");
 }

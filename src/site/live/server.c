@@ -1,235 +1,326 @@
 #include "site/live/server.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/phrase.h"
+#include "base/text.h"
 #include "daemon/client/requests.h"
+#include "site/live/leader_record_json.h"
 #include "site/live/site_messages.h"
 #include "site/live/status.h"
 
-#define TURN_S 0.1
-#define REDIAL_S 2
-#define STORE_PATIENCE 0.1 /* of a grant's lifetime */
+#define ROUND_S 0.1
+#define RECONNECT_S 2
+#define STORE_TIMEOUT 0.1   /* of a grant's lifetime */
+#define KEY "mandate"       /* of the leader record, in its JetStream bucket */
+#define REVISIONS_PER_S 100 /* far more than any leader writes */
 
-enum { INQUIRIES_PER_TURN = 4, BACKLOG_MAX = 1 << 17 };
+enum { MOST_REPLICAS = 3, REQUESTS_PER_ROUND = 4, BACKLOG_MAX = 1 << 17 };
 
-static double tell_time(void *self)
+static void close_bucket(struct dispatch *server)
+{
+    kvStore_Destroy(server->bucket);
+    jsCtx_Destroy(server->stream);
+    server->bucket = NULL;
+    server->stream = NULL;
+}
+
+/* The bucket may have been removed, so it is looked up again after any failure. */
+static bool succeeded(struct dispatch *server, natsStatus status, struct error *error)
+{
+    if (status == NATS_OK)
+        return true;
+    close_bucket(server);
+    return fail(error, "cannot reach the leader record in JetStream: %s",
+                status == NATS_NO_RESPONDERS ? "it is not enabled, or has no leader"
+                : status == NATS_MAX_PAYLOAD ? "it is too large (raise the max_payload of NATS)"
+                : status == NATS_ERR         ? "it was refused"
+                                             : natsStatus_GetText(status));
+}
+
+/* Only a cluster takes replicas, and nothing but trying tells one from a single server. */
+static natsStatus make_bucket(struct dispatch *server, const char *name)
+{
+    kvConfig config;
+
+    kvConfig_Init(&config);
+    config.Bucket = name;
+    config.Replicas = MOST_REPLICAS;
+    natsStatus status = js_CreateKeyValue(&server->bucket, server->stream, &config);
+    config.Replicas = 1;
+    return status == NATS_ERR ? js_CreateKeyValue(&server->bucket, server->stream, &config)
+                              : status;
+}
+
+static bool open_bucket(struct dispatch *server, struct error *error)
+{
+    char name[SUBJECT_SIZE];
+    jsOptions options;
+
+    if (!broker_check(&server->broker, error))
+        return false;
+    if (server->bucket)
+        return true;
+    text_format(name, sizeof name, "wattshed-%s", server->options.broker.site);
+    jsOptions_Init(&options);
+    options.Wait = llround(1e3 * (STORE_TIMEOUT * server->options.lifetime_s));
+
+    natsStatus status =
+        natsConnection_JetStream(&server->stream, server->broker.connection, &options);
+    if (status == NATS_OK)
+        status = js_KeyValue(&server->bucket, server->stream, name);
+    return succeeded(server, status == NATS_NOT_FOUND ? make_bucket(server, name) : status, error);
+}
+
+/* A replica may answer with an old revision. That is safe, since no write succeeds from one. */
+static bool load_record(void *self, struct leader_record *record, bool with_bounds,
+                        struct error *error)
+{
+    struct dispatch *server = self;
+    kvEntry *entry = NULL;
+
+    if (!open_bucket(server, error))
+        return false;
+    natsStatus status = kvStore_Get(&entry, server->bucket, KEY);
+    if (status != NATS_NOT_FOUND && !succeeded(server, status, error))
+        return false;
+
+    json_t *json =
+        entry ? json_loadb(kvEntry_Value(entry), (size_t)kvEntry_ValueLen(entry), 0, NULL) : NULL;
+    bool ok =
+        read_leader_record_record(json, entry ? (long)kvEntry_Revision(entry) : 0,
+                                  with_bounds ? &server->options.site->names : NULL, record, error);
+    if (!entry)
+        record->origin = llround(REVISIONS_PER_S * clock_epoch_s());
+    json_decref(json);
+    kvEntry_Destroy(entry);
+    return ok;
+}
+
+static bool store_record(void *self, struct leader_record *record, struct error *error)
+{
+    struct dispatch *server = self;
+    uint64_t revision = 0;
+
+    if (!open_bucket(server, error))
+        return false;
+    json_t *json = json_of_leader_record_record(record, &server->options.site->names);
+    char *text = json_dumps(json, JSON_COMPACT);
+    json_decref(json);
+    if (!text)
+        return fail_memory(error);
+
+    natsStatus status =
+        record->revision
+            ? kvStore_UpdateString(&revision, server->bucket, KEY, text, (uint64_t)record->revision)
+            : kvStore_CreateString(&revision, server->bucket, KEY, text);
+    free(text);
+    record->revision = (long)revision;
+    return succeeded(server, status, error);
+}
+
+static double own_time_s(void *self)
 {
     (void)self;
     return clock_now_s();
 }
 
-static bool read_leader_record(void *self, struct leader_record *leader_record, bool with_records,
-                               struct error *error)
-{
-    return leader_record_store_read(&((struct dispatch *)self)->store, leader_record, with_records,
-                                    error);
-}
-
-static bool write_leader_record(void *self, struct leader_record *leader_record,
-                                struct error *error)
-{
-    return leader_record_store_write(&((struct dispatch *)self)->store, leader_record, error);
-}
-
 static void send_grant(void *self, int node, const struct grant *grant)
 {
-    struct dispatch *dispatch = self;
+    struct dispatch *server = self;
 
-    broker_publish(&dispatch->broker, TOPIC_GRANT, dispatch->options.site->names.items[node],
+    broker_publish(&server->broker, TOPIC_GRANT, server->options.site->names.items[node],
                    message_grant(grant));
 }
 
-static bool dial(struct dispatch *dispatch, struct error *error)
+static bool connect_broker(struct dispatch *server, struct error *error)
 {
-    if (!broker_open(&dispatch->broker, &dispatch->options.broker, error))
+    if (!broker_open(&server->broker, &server->options.broker, error))
         return false;
-    dispatch->reports = broker_listen(&dispatch->broker, TOPIC_REPORT, ">", error);
-    dispatch->inquiries = broker_listen(&dispatch->broker, TOPIC_STATUS, NULL, error);
-    return dispatch->reports && dispatch->inquiries;
+    server->reports = broker_listen(&server->broker, TOPIC_REPORT, ">", error);
+    server->requests = broker_listen(&server->broker, TOPIC_STATUS, NULL, error);
+    return server->reports && server->requests;
 }
 
-static void hang_up(struct dispatch *dispatch)
+static void disconnect_broker(struct dispatch *server)
 {
-    leader_record_store_close(&dispatch->store);
-    natsSubscription_Destroy(dispatch->reports);
-    natsSubscription_Destroy(dispatch->inquiries);
-    dispatch->reports = dispatch->inquiries = NULL;
-    broker_close(&dispatch->broker);
+    close_bucket(server);
+    natsSubscription_Destroy(server->reports);
+    natsSubscription_Destroy(server->requests);
+    server->reports = server->requests = NULL;
+    broker_close(&server->broker);
 }
 
-bool dispatch_open(struct dispatch *dispatch, const struct dispatch_options *options,
+bool dispatch_open(struct dispatch *server, const struct dispatch_options *options,
                    struct error *error)
 {
     uint32_t name;
 
     if (getrandom(&name, sizeof name, 0) != sizeof name)
-        return fail(error, "there is no randomness to name this coordinator by");
-    *dispatch = (struct dispatch){
+        return fail(error, "cannot get a random identifier for this coordinator");
+    *server = (struct dispatch){
         .options = *options,
-        .store = {&dispatch->broker, options->site, options->broker.site,
-                  .patience_s = STORE_PATIENCE * options->lifetime_s},
         .coordinator = {options->site, options->terms, options->lifetime_s, options->ramp_w_per_s,
-                        .office = options->observes ? OBSERVING : STANDING_BY},
-        .election = {&dispatch->coordinator,
-                     {dispatch, tell_time, read_leader_record, write_leader_record, send_grant},
+                        .role = options->observes ? OBSERVING : STANDING_BY},
+        .election = {&server->coordinator,
+                     {server, own_time_s, load_record, store_record, send_grant},
                      .self = 1 + (long)name},
-        .follower = {options->site->limits[SITE].power_w, .ramp_w_per_s = options->ramp_w_per_s},
+        .ramp = {options->site->limits[SITE].power_w, .ramp_w_per_s = options->ramp_w_per_s},
         .compliance_log = {options->site->limits[SITE].power_w, .window_s = options->window_s},
     };
-    dispatch->office = dispatch->coordinator.office;
-    return coordinator_open(&dispatch->coordinator, error) &&
-           election_open(&dispatch->election, error) && dial(dispatch, error);
+    server->role = server->coordinator.role;
+    return coordinator_open(&server->coordinator, error) &&
+           election_open(&server->election, error) && connect_broker(server, error);
 }
 
-void dispatch_close(struct dispatch *dispatch)
+void dispatch_close(struct dispatch *server)
 {
-    if (dispatch->election.leader_record.records && dispatch->broker.connection)
-        election_end(&dispatch->election);
-    hang_up(dispatch);
-    coordinator_close(&dispatch->coordinator);
+    if (server->election.record.records && server->broker.connection)
+        election_end(&server->election);
+    disconnect_broker(server);
+    coordinator_close(&server->coordinator);
 }
 
-/* Says it once, and keeps it for those who ask. */
-static void complain(struct dispatch *dispatch, const struct error *fault)
+/* Logs a warning once, and keeps it for status requests. */
+static void warn_once(struct dispatch *server, const struct error *fault)
 {
-    struct warnings *warnings = &dispatch->warnings;
+    struct warnings *warnings = &server->warnings;
     int said = warnings->count;
 
     warn(warnings, "%s", fault->text);
     if (warnings->count > said)
-        dispatch->options.say(warnings->text[said]);
+        server->options.say(warnings->text[said]);
 }
 
-static void complain_of_node(struct dispatch *dispatch, const char *node, const char *fault)
+static void warn_of_node(struct dispatch *server, const char *node, const char *fault)
 {
     struct error whole;
 
     error_set(&whole, false, "%.70s %s", node, fault);
-    complain(dispatch, &whole);
+    warn_once(server, &whole);
 }
 
 /* A report's node is the one in its subject, which the broker's permissions can vouch for. */
-static void hear_report(struct dispatch *dispatch, struct delivery *delivery)
+static void receive_report(struct dispatch *server, struct delivery *delivery)
 {
-    int node = names_find(&dispatch->options.site->names, delivery->node);
+    int node = names_find(&server->options.site->names, delivery->node);
     struct node_report report;
 
-    if (node < 0 || node_is_retired(&dispatch->options.site->nodes[node]))
-        complain_of_node(
-            dispatch, delivery->node,
-            "has no share in the table of nodes, so it is neither counted nor granted");
+    if (node < 0 || node_is_retired(&server->options.site->nodes[node]))
+        warn_of_node(server, delivery->node,
+                     "has no share in the table of nodes, so it is neither counted nor granted");
     else if (message_is_newer(delivery->message))
-        complain_of_node(dispatch, delivery->node,
-                         "has a newer wattshedd (update this coordinator)");
+        warn_of_node(server, delivery->node, "has a newer wattshedd (update this coordinator)");
     else if (!read_report(delivery->message, &report))
-        complain_of_node(dispatch, delivery->node, "sends reports that make no sense");
+        warn_of_node(server, delivery->node, "sends malformed reports");
     else
-        coordinator_hear(&dispatch->coordinator, node, &report, clock_now_s());
+        coordinator_receive(&server->coordinator, node, &report, clock_now_s());
     json_decref(delivery->message);
 }
 
-/* What piled up during a long round is taken as well, or it would only grow staler. */
-static void hear_reports(struct dispatch *dispatch)
+/* Also takes the backlog from a long round, which would otherwise only grow staler. */
+static void receive_reports(struct dispatch *server)
 {
-    double until_s = clock_now_s() + TURN_S;
+    double until_s = clock_now_s() + ROUND_S;
     struct delivery delivery;
 
-    for (int heard = 0; heard < BACKLOG_MAX && broker_receive(&dispatch->broker, dispatch->reports,
-                                                              until_s - clock_now_s(), &delivery);
-         heard++)
-        hear_report(dispatch, &delivery);
+    for (int received = 0;
+         received < BACKLOG_MAX &&
+         broker_receive(&server->broker, server->reports, until_s - clock_now_s(), &delivery);
+         received++)
+        receive_report(server, &delivery);
 }
 
-json_t *dispatch_describe(const struct dispatch *dispatch)
+json_t *dispatch_describe(const struct dispatch *server)
 {
-    return json_of_site(dispatch->options.broker.site, &dispatch->coordinator,
-                        &dispatch->compliance_log, clock_now_s());
+    return json_of_site(server->options.broker.site, &server->coordinator, &server->compliance_log,
+                        clock_now_s());
 }
 
-struct warnings dispatch_warnings(const struct dispatch *dispatch)
+struct warnings dispatch_warnings(const struct dispatch *server)
 {
-    struct warnings all = dispatch->of_files;
+    struct warnings all = server->of_files;
 
-    warnings_add(&all, &dispatch->warnings);
+    warnings_add(&all, &server->warnings);
     return all;
 }
 
-static json_t *answer(const struct dispatch *dispatch, const json_t *request)
+static json_t *answer(const struct dispatch *server, const json_t *request)
 {
-    struct warnings warnings = dispatch_warnings(dispatch);
+    struct warnings warnings = dispatch_warnings(server);
 
     if (message_type(request) != MESSAGE_STATUS)
         return message_trouble("the coordinator does not know that request (update it)");
-    return message_result(json_with_warnings(dispatch_describe(dispatch), &warnings));
+    return message_result(json_with_warnings(dispatch_describe(server), &warnings));
 }
 
-static void answer_inquiries(struct dispatch *dispatch)
+static void answer_requests(struct dispatch *server)
 {
-    bool speaks = dispatch->options.observes || election_holds(&dispatch->election);
-    struct delivery daemon_query;
+    bool answers = server->options.observes || election_holds(&server->election);
+    struct delivery request;
 
-    for (int i = 0; i < INQUIRIES_PER_TURN &&
-                    broker_receive(&dispatch->broker, dispatch->inquiries, 0, &daemon_query);
+    for (int i = 0;
+         i < REQUESTS_PER_ROUND && broker_receive(&server->broker, server->requests, 0, &request);
          i++) {
-        if (speaks && *daemon_query.reply_to)
-            broker_reply(&dispatch->broker, &daemon_query, answer(dispatch, daemon_query.message));
-        json_decref(daemon_query.message);
+        if (answers && *request.reply_to)
+            broker_reply(&server->broker, &request, answer(server, request.message));
+        json_decref(request.message);
     }
 }
 
-static void announce(struct dispatch *dispatch)
+static void log_changes(struct dispatch *server)
 {
-    const struct coordinator *coordinator = &dispatch->coordinator;
-    double shortfall_w = coordinator->office == LEADING ? coordinator->shortage.shortfall_w : 0;
-    struct error line = dispatch->election.trouble, refusal;
+    const struct coordinator *coordinator = &server->coordinator;
+    double shortfall_w = coordinator->role == LEADING ? coordinator->shortage.shortfall_w : 0;
+    struct error line = server->election.trouble, refusal;
 
-    if (!broker_check_permitted(&dispatch->broker, &refusal))
-        complain(dispatch, &refusal);
-    broker_check(&dispatch->broker, &line);
-    if (strcmp(line.text, dispatch->trouble.text) != 0)
-        dispatch->options.say(*line.text ? line.text : "NATS is answering");
-    dispatch->trouble = line;
+    if (!broker_check_permitted(&server->broker, &refusal))
+        warn_once(server, &refusal);
+    broker_check(&server->broker, &line);
+    if (strcmp(line.text, server->trouble.text) != 0)
+        server->options.say(*line.text ? line.text : "NATS is answering");
+    server->trouble = line;
 
     error_set(&line, false, "leading, with a budget of %s",
-              phrase_of(dispatch->compliance_log.budget_w, "W").text);
-    if (coordinator->office != dispatch->office)
-        dispatch->options.say(coordinator->office == LEADING ? line.text : "standing by");
-    dispatch->office = coordinator->office;
+              phrase_of(server->compliance_log.budget_w, "W").text);
+    if (coordinator->role != server->role)
+        server->options.say(coordinator->role == LEADING ? line.text : "standing by");
+    server->role = coordinator->role;
 
     error_set(&line, false, "the target is missed by %s, which no limit or pause can shed",
               phrase_of(shortfall_w, "W").text);
-    if ((shortfall_w > 0) != dispatch->was_short)
-        dispatch->options.say(shortfall_w > 0 ? line.text : "the shortfall has ended");
-    dispatch->was_short = shortfall_w > 0;
+    if ((shortfall_w > 0) != server->was_short)
+        server->options.say(shortfall_w > 0 ? line.text : "the shortfall has ended");
+    server->was_short = shortfall_w > 0;
 }
 
-bool dispatch_turn(struct dispatch *dispatch, struct error *error)
+bool dispatch_turn(struct dispatch *server, struct error *error)
 {
-    const struct curtailments *curtailments = dispatch->options.curtailments;
+    const struct curtailments *curtailments = server->options.curtailments;
 
-    if (broker_has_given_up(&dispatch->broker)) {
-        hang_up(dispatch);
-        clock_sleep(REDIAL_S);
-        if (!dial(dispatch, error))
+    if (broker_has_given_up(&server->broker)) {
+        disconnect_broker(server);
+        clock_sleep(RECONNECT_S);
+        if (!connect_broker(server, error))
             return false;
     }
-    hear_reports(dispatch);
+    receive_reports(server);
 
-    coordinator_restrain(&dispatch->coordinator, &dispatch->follower, clock_now_s());
+    coordinator_hold_ramp(&server->coordinator, &server->ramp, clock_now_s());
 
     double at_s = clock_epoch_s();
-    double target_w = follow_curtailments(&dispatch->follower, curtailments, at_s);
-    if (!election_round(&dispatch->election, target_w, error))
+    double target_w = target_ramp_step(&server->ramp, curtailments, at_s);
+    if (!election_round(&server->election, target_w, error))
         return false;
-    if (dispatch->coordinator.office != STANDING_BY)
-        compliance_log_add(&dispatch->compliance_log,
-                           site_sample_of(&dispatch->coordinator, clock_now_s(), at_s),
-                           curtailments);
-    announce(dispatch);
-    answer_inquiries(dispatch);
+    if (server->coordinator.role != STANDING_BY)
+        compliance_log_add(&server->compliance_log,
+                           site_sample_of(&server->coordinator, clock_now_s(), at_s), curtailments);
+    log_changes(server);
+    answer_requests(server);
     return true;
 }

@@ -1,13 +1,14 @@
-/* A coordinator on a live broker: it hears the nodes, takes its rounds and answers for the site. */
+/* A coordinator on NATS: it receives reports, sends grants and answers status requests. */
 #pragma once
 
 #include "site/compliance_log.h"
-#include "site/live/leader_store.h"
+#include "site/election.h"
+#include "site/live/broker.h"
 
 struct dispatch_options {
     struct broker_options broker;
     const struct site *site;
-    const struct job_terms *terms; /* these two may change between turns */
+    const struct job_terms *terms; /* these two may change between rounds */
     const struct curtailments *curtailments;
     double lifetime_s, ramp_w_per_s, window_s;
     bool observes;
@@ -17,31 +18,32 @@ struct dispatch_options {
 struct dispatch {
     struct dispatch_options options;
     struct broker broker;
-    natsSubscription *reports, *inquiries;
-    struct leader_record_store store;
+    natsSubscription *reports, *requests;
+    jsCtx *stream;
+    kvStore *bucket; /* holds the leader record; NULL until it has been looked up */
     struct coordinator coordinator;
     struct election election;
-    struct follower follower;
+    struct target_ramp ramp;
     struct compliance_log compliance_log;
-    struct warnings warnings; /* each has been said */
+    struct warnings warnings; /* each has been logged */
     struct warnings of_files; /* the caller's, about the site's files as they now are */
 
-    /* What was last said. */
-    enum office office;
+    /* The state that was last logged. */
+    enum coordinator_role role;
     struct error trouble;
     bool was_short;
 };
 
 /* Close it even if this fails. It must not move while it is open. */
-bool dispatch_open(struct dispatch *dispatch, const struct dispatch_options *options,
+bool dispatch_open(struct dispatch *server, const struct dispatch_options *options,
                    struct error *error);
 
-/* Listens for a tenth of a second, and then acts. */
-bool dispatch_turn(struct dispatch *dispatch, struct error *error);
+/* Receives reports for a tenth of a second, and then runs one round. */
+bool dispatch_turn(struct dispatch *server, struct error *error);
 
 /* See report/site_report.h. */
-json_t *dispatch_describe(const struct dispatch *dispatch);
+json_t *dispatch_describe(const struct dispatch *server);
 
-struct warnings dispatch_warnings(const struct dispatch *dispatch);
+struct warnings dispatch_warnings(const struct dispatch *server);
 
-void dispatch_close(struct dispatch *dispatch);
+void dispatch_close(struct dispatch *server);

@@ -1,5 +1,7 @@
 #include "site/live/site_messages.h"
 
+#include "base/json.h"
+#include "base/message.h"
 #include "base/message_fields.h"
 #include "base/text.h"
 
@@ -19,31 +21,26 @@ static json_t *write_job(const struct node_job *job)
                      claims ? json_of_claims(&job->claims) : NULL);
 }
 
-/* A report that had lost a GPU for want of memory would understate its node. */
+/* A report that lacked a GPU because memory ran out would understate its node, so none is sent. */
 json_t *message_report(const struct node_report *report)
 {
     json_t *gpus = json_array(), *jobs = json_array();
-    int failed = 0;
 
     for (int i = 0; i < report->gpu_count; i++)
-        failed |= json_array_append_new(gpus, write_gpu(&report->gpus[i]));
+        gpus = json_append(gpus, write_gpu(&report->gpus[i]));
     for (int i = 0; i < report->job_count; i++)
-        failed |= json_array_append_new(jobs, write_job(&report->jobs[i]));
-    json_t *message =
-        seal(MESSAGE_REPORT,
-             json_pack("{sI sf sI sI sf sb so so}", "incarnation", (json_int_t)report->incarnation,
-                       "sent_s", report->sent_s, "revision", (json_int_t)report->taken.revision,
-                       "serial", (json_int_t)report->taken.serial, "safe_share_w", report->safe_w,
-                       "simulated", report->simulated, "gpus", gpus, "jobs", jobs));
-    if (!failed)
-        return message;
-    json_decref(message);
-    return NULL;
+        jobs = json_append(jobs, write_job(&report->jobs[i]));
+    return seal(MESSAGE_REPORT,
+                json_pack("{sI sf sI sI sf sb so so}", "incarnation",
+                          (json_int_t)report->incarnation, "sent_s", report->sent_s, "revision",
+                          (json_int_t)report->taken.revision, "serial",
+                          (json_int_t)report->taken.serial, "safe_share_w", report->safe_w,
+                          "simulated", report->simulated, "gpus", gpus, "jobs", jobs));
 }
 
-static int watts_in(const json_t *row, size_t place)
+static int watts_in(const json_t *row, size_t index)
 {
-    return (int)count_in(json_array_get(row, place), GPU_MAX_W);
+    return (int)count_in(json_array_get(row, index), GPU_MAX_W);
 }
 
 static bool read_node_gpu(const json_t *row, int jobs, struct node_gpu *gpu)

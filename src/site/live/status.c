@@ -8,38 +8,38 @@ enum { JOBS_LISTED = 500, NODES_LISTED = 200, LIMITS_LISTED = 200 };
 
 static json_t *json_of_compliance(const struct compliance *compliance)
 {
-    bool judged = compliance->windows > 0;
+    bool any = compliance->windows > 0;
 
-    return json_pack("{sI sI so so sf sf}",                                                       //
-                     "window_count", (json_int_t)compliance->windows,                             //
-                     "windows_over", (json_int_t)compliance->windows_over,                        //
-                     "worst_excess_w", number_or_null(judged ? compliance->worst_excess_w : NAN), //
-                     "peak_w", number_or_null(judged ? compliance->peak_w : NAN),                 //
-                     "unsecured_s", compliance->unsecured_s,                                      //
+    return json_pack("{sI sI so so sf sf}",                                                    //
+                     "window_count", (json_int_t)compliance->windows,                          //
+                     "windows_over", (json_int_t)compliance->windows_over,                     //
+                     "worst_excess_w", number_or_null(any ? compliance->worst_excess_w : NAN), //
+                     "peak_w", number_or_null(any ? compliance->peak_w : NAN),                 //
+                     "unsecured_s", compliance->unsecured_s,                                   //
                      "worst_shortfall_w", compliance->worst_shortfall_w);
 }
 
-static json_t *json_of_events(const struct compliance_log *compliance_log)
+static json_t *json_of_events(const struct compliance_log *log)
 {
     json_t *events = json_array();
 
-    for (int i = 0; i < compliance_log->event_count; i++) {
-        struct curtailment event = compliance_log->events[i].event;
+    for (int i = 0; i < log->event_count; i++) {
+        struct curtailment event = log->events[i].event;
 
-        events = json_append(events, json_pack("{sf so sf so}", "start_s", event.start_s, "end_s",
-                                               number_or_null(event.end_s), "limit_w",
-                                               event.limit_w, "compliance",
-                                               json_of_compliance(&compliance_log->events[i])));
+        events =
+            json_append(events, json_pack("{sf so sf so}", "start_s", event.start_s, "end_s",
+                                          number_or_null(event.end_s), "limit_w", event.limit_w,
+                                          "compliance", json_of_compliance(&log->events[i])));
     }
     return events;
 }
 
-static json_t *json_of_history(const struct compliance_log *compliance_log)
+static json_t *json_of_history(const struct compliance_log *log)
 {
     json_t *rows = json_array();
 
-    for (const struct site_sample *sample = compliance_log->samples;
-         sample < compliance_log->samples + compliance_log->sample_count; sample++)
+    for (const struct site_sample *sample = log->samples; sample < log->samples + log->sample_count;
+         sample++)
         rows = json_append(rows, json_pack("{sf sf sf sf}", "timestamp", sample->at_s, "target_w",
                                            round(sample->target_w), "committed_w",
                                            sample->committed_w, "measured_w", sample->measured_w));
@@ -47,24 +47,23 @@ static json_t *json_of_history(const struct compliance_log *compliance_log)
 }
 
 static json_t *json_of_throughput_loss(const char *name, int gpus, bool assumed,
-                                       struct throughput_loss throughput_loss)
+                                       struct throughput_loss loss)
 {
     return json_pack("{ss si ss sf sf sf sf}", "job", name, "gpus", gpus, "curve",
-                     assumed ? "assumed" : "own", "seen_s", throughput_loss.seen_s, "lost_s",
-                     throughput_loss.lost_s, "lost_in_events_s", throughput_loss.event_s,
-                     "excess_j", throughput_loss.excess_j);
+                     assumed ? "assumed" : "own", "seen_s", loss.seen_s, "lost_s", loss.lost_s,
+                     "lost_in_events_s", loss.event_s, "excess_j", loss.excess_j);
 }
 
 static json_t *json_of_job(const struct coordinator *coordinator, const struct site_job *job)
 {
-    bool observing = coordinator->office == OBSERVING;
+    bool observing = coordinator->role == OBSERVING;
     bool paused = observing ? job->pause : job->claims.paused;
-    double limit_w = job_limit_w(job, coordinator->tabs, observing);
-    json_t *fields = json_of_throughput_loss(job->name, job->gpus, !job->claims.point_count,
-                                             job->throughput_loss);
+    double limit_w = job_limit_w(job, coordinator->states, observing);
+    json_t *fields =
+        json_of_throughput_loss(job->name, job->gpus, !job->claims.point_count, job->loss);
     json_t *now = json_pack("{sf sf so sf sb}", "weight", job->term.weight, "limit_w", limit_w,
                             "power_w", number_or_null(job->power_w), "throughput",
-                            paused ? 0 : job_keeps(job, limit_w), "paused", paused);
+                            paused ? 0 : job_throughput(job, limit_w), "paused", paused);
 
     json_object_set_new(fields, "now", now);
     return fields;
@@ -74,7 +73,7 @@ static int by_loss_then_size(const void *a, const void *b)
 {
     const struct site_job *x = *(const struct site_job *const *)a;
     const struct site_job *y = *(const struct site_job *const *)b;
-    double x_s = x->gpus * x->throughput_loss.lost_s, y_s = y->gpus * y->throughput_loss.lost_s;
+    double x_s = x->gpus * x->loss.lost_s, y_s = y->gpus * y->loss.lost_s;
 
     return x_s != y_s ? COMPARE(y_s, x_s) : COMPARE(y->gpus, x->gpus);
 }
@@ -82,41 +81,41 @@ static int by_loss_then_size(const void *a, const void *b)
 static json_t *json_of_jobs(const struct coordinator *coordinator, int *count)
 {
     SCRATCH(scratch);
-    const struct roll *roll = &coordinator->roll;
-    const struct departures *ended = &coordinator->departures;
-    const struct site_job **jobs = NEW(&scratch, const struct site_job *, roll->names.count);
+    const struct job_list *list = &coordinator->list;
+    const struct ended_jobs *ended = &coordinator->ended;
+    const struct site_job **jobs = NEW(&scratch, const struct site_job *, list->names.count);
     json_t *rows = jobs ? json_array() : NULL;
 
-    for (int i = 0; jobs && i < roll->names.count; i++)
-        if (!roll->jobs[i].idle)
-            jobs[(*count)++] = &roll->jobs[i];
+    for (int i = 0; jobs && i < list->names.count; i++)
+        if (!list->jobs[i].idle)
+            jobs[(*count)++] = &list->jobs[i];
     if (*count)
         qsort((void *)jobs, *count, sizeof *jobs, by_loss_then_size);
     for (int i = 0; i < min_int(*count, JOBS_LISTED); i++)
         rows = json_append(rows, json_of_job(coordinator, jobs[i]));
-    for (const struct departure *job = ended->items; job < ended->items + ended->count; job++)
-        rows = json_append(rows, json_of_throughput_loss(job->name, job->gpus, job->assumed,
-                                                         job->throughput_loss));
+    for (const struct ended_job *job = ended->items; job < ended->items + ended->count; job++)
+        rows = json_append(rows,
+                           json_of_throughput_loss(job->name, job->gpus, job->assumed, job->loss));
     return rows;
 }
 
-/* NULL for a node that is as it should be. */
+/* Returns NULL for a healthy node. */
 static const char *find_trouble(const struct coordinator *coordinator, int node, double now_s)
 {
-    const struct tab *tab = &coordinator->tabs[node];
-    const struct node_report *report = &tab->report;
+    const struct node_state *state = &coordinator->states[node];
+    const struct node_report *report = &state->report;
 
     if (node_is_retired(&coordinator->site->nodes[node]))
         return NULL;
-    if (tab->twinned)
+    if (state->duplicated)
         return "twinned";
-    if (!tab_is_heard(tab, coordinator->lifetime_s, now_s))
-        return tab->bounds.count ? "silent" : "absent";
-    if (coordinator->office == OBSERVING)
+    if (!node_is_reporting(state, coordinator->lifetime_s, now_s))
+        return state->bounds.count ? "silent" : "absent";
+    if (coordinator->role == OBSERVING)
         return report->safe_w > 0 ? "capped" : NULL;
     if (report->safe_w == 0)
         return "uncapped";
-    if (coordinator->office == LEADING && !coordinator->movable[node])
+    if (coordinator->role == LEADING && !coordinator->movable[node])
         return "unanswering";
     for (int gpu = 0; gpu < report->gpu_count; gpu++)
         if (report->gpus[gpu].stuck)
@@ -133,10 +132,10 @@ static json_t *json_of_troubles(const struct coordinator *coordinator, double no
         const char *trouble = find_trouble(coordinator, node, now_s);
 
         if (trouble && ++*count <= NODES_LISTED)
-            rows = json_append(
-                rows, json_pack("{ss ss sf}", "node", site->names.items[node], "state", trouble,
-                                "counted_w",
-                                tab_bound_w(&coordinator->tabs[node], site->nodes[node].safe_w)));
+            rows = json_append(rows, json_pack("{ss ss sf}", "node", site->names.items[node],
+                                               "state", trouble, "counted_w",
+                                               node_bound_w(&coordinator->states[node],
+                                                            site->nodes[node].safe_w)));
     }
     return rows;
 }
@@ -156,16 +155,16 @@ static json_t *json_of_limits(const struct coordinator *coordinator)
 static bool is_simulated(const struct coordinator *coordinator)
 {
     for (int node = 0; node < coordinator->site->names.count; node++)
-        if (coordinator->tabs[node].report.simulated)
+        if (coordinator->states[node].report.simulated)
             return true;
     return false;
 }
 
 json_t *json_of_site(const char *name, const struct coordinator *coordinator,
-                     const struct compliance_log *compliance_log, double now_s)
+                     const struct compliance_log *log, double now_s)
 {
-    static const char *const offices[] = {"standby", "leader", "observer"};
-    const struct site_sample *latest = &compliance_log->latest;
+    static const char *const roles[] = {"standby", "leader", "observer"};
+    const struct site_sample *latest = &log->latest;
     int job_count = 0, trouble_count = 0;
     json_t *jobs = json_of_jobs(coordinator, &job_count);
     json_t *troubles = json_of_troubles(coordinator, now_s, &trouble_count);
@@ -174,7 +173,7 @@ json_t *json_of_site(const char *name, const struct coordinator *coordinator,
                      "version", RESULT_VERSION,                                                //
                      "basis", is_simulated(coordinator) ? "simulated" : "measured",            //
                      "site", name,                                                             //
-                     "role", offices[coordinator->office],                                     //
+                     "role", roles[coordinator->role],                                         //
                      "revision", (json_int_t)coordinator->revision,                            //
                      "budget_w", coordinator->site->limits[SITE].power_w,                      //
                      "target_w", latest->target_w,                                             //
@@ -184,14 +183,14 @@ json_t *json_of_site(const char *name, const struct coordinator *coordinator,
                      "beyond_limits_w", coordinator->shortage.beyond_limits_w,                 //
                      "shortfall_w", latest->shortfall_w,                                       //
                      "floors_broken", coordinator->shortage.broke_floors,                      //
-                     "window_s", compliance_log->window_s,                                     //
-                     "compliance", json_of_compliance(&compliance_log->whole),                 //
-                     "events", json_of_events(compliance_log),                                 //
+                     "window_s", log->window_s,                                                //
+                     "compliance", json_of_compliance(&log->whole),                            //
+                     "events", json_of_events(log),                                            //
                      "limits", json_of_limits(coordinator),                                    //
                      "job_count", job_count,                                                   //
                      "jobs", jobs,                                                             //
                      "nodes", coordinator->site->names.count,                                  //
                      "trouble_count", trouble_count,                                           //
                      "troubles", troubles,                                                     //
-                     "history", json_of_history(compliance_log));
+                     "history", json_of_history(log));
 }

@@ -1,0 +1,235 @@
+#include "analysis/compare/result.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/text.h"
+
+#define SEPARATORS " -_/,:()[]"
+
+/* In order of rank, from 1. Each alias is a key, with a blank on both sides. */
+static const struct {
+    const char *label, *aliases;
+} precisions[] = {
+    {"BF16", " bf16 bfloat16 "},
+    {"FP16", " fp16 f16 float16 half "},
+    {"FP32", " fp32 f32 float32 float single "},
+    {"TF32", " tf32 tensorfloat32 "},
+    {"FP8", " fp8 f8 float8 mxfp8 e4m3 e4m3fn e5m2 fp8e4m3 fp8e4m3fn fp8e5m2 float8e4m3 "
+            "float8e4m3fn float8e4m3fnuz float8e5m2 "},
+    {"INT8", " int8 "},
+    {"FP4", " fp4 f4 float4 nvfp4 mxfp4 e2m1 fp4e2m1 float4e2m1 float4e2m1fn float4e2m1fnx2 "},
+    {"INT4", " int4 "},
+};
+
+/* Lower case without separators, except between digits: "Qwen 3 8B" is not "Qwen 38B". */
+static const char *key_of(const char *text, struct arena *arena)
+{
+    char *key = NEW(arena, char, strlen(text) + 1), *end = key;
+
+    if (!key)
+        return "";
+    while (*text) {
+        size_t gap = strspn(text, SEPARATORS);
+        if (!gap)
+            *end++ = (char)tolower((unsigned char)*text++);
+        else if (end > key && is_digit(end[-1]) && is_digit(text[gap]))
+            *end++ = ' ';
+        text += gap;
+    }
+    return key;
+}
+
+/* The rank of the precision that the first `length` bytes of `word` spell, or 0. */
+static int rank_of(const char *word, size_t length)
+{
+    char padded[24];
+
+    if (length == 0 || length >= sizeof padded ||
+        !text_format(padded, sizeof padded, " %.*s ", (int)length, word))
+        return 0;
+    for (int i = 0; i < COUNT_OF(precisions); i++)
+        if (strcasestr(precisions[i].aliases, padded))
+            return i + 1;
+    return 0;
+}
+
+/* In a name, words such as "half" and "single" may mean anything. */
+static int rank_in_name(const char *word, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (is_digit(word[i]))
+            return rank_of(word, length);
+    return 0;
+}
+
+/* Moves to the start of the next word, and returns its length. */
+static size_t find_word(const char **at)
+{
+    *at += strspn(*at, SEPARATORS);
+    return strcspn(*at, SEPARATORS);
+}
+
+/* If `text` is empty, a word of the run's name may give it. Pairs start from the lowest rank. */
+static struct trait parse_precision(const char *text, const char *name, struct arena *arena)
+{
+    const char *key = key_of(text, arena);
+    const char *bare = text_starts_with(key, "torch.") ? key + strlen("torch.") : key;
+    size_t length = strlen(bare), suffix = strlen("mixed");
+
+    if (length > suffix && strcmp(bare + length - suffix, "mixed") == 0)
+        length -= suffix;
+    int rank = rank_of(bare, length);
+    for (; !*key && !rank && (length = find_word(&name)); name += length)
+        rank = rank_in_name(name, length);
+    if (rank)
+        return (struct trait){rank, "", precisions[rank - 1].label};
+    return (struct trait){*key ? COUNT_OF(precisions) + 1 : 0, key, text};
+}
+
+/* The parameters that a word such as "1.5B", "350M" or "8x7B" counts, or 0. */
+static double size_of(const char *word, size_t length)
+{
+    const char *unit = word + strspn(word, "0123456789.");
+    double experts = 1;
+
+    if (tolower((unsigned char)*unit) == 'x' && is_digit(*word)) {
+        experts = strtod(word, NULL);
+        length -= (size_t)(unit + 1 - word);
+        word = unit + 1;
+        unit = word + strspn(word, "0123456789.");
+    }
+    if (!is_digit(*word) || unit + 1 != word + length || length > 16 || experts > 1e6)
+        return 0;
+    int letter = tolower((unsigned char)*unit);
+    return experts * strtod(word, NULL) *
+           (letter == 'm'   ? 1e6
+            : letter == 'b' ? 1e9
+            : letter == 't' ? 1e12
+                            : 0);
+}
+
+/* A model is a run's name without the words for its precision, so "Llama-8B-FP8" is "Llama 8B". */
+static struct trait parse_model(const char *name, struct trait precision, struct arena *arena)
+{
+    char *label = NEW(arena, char, strlen(name) + 1), *end = label;
+    double size = 0;
+
+    if (!label)
+        return (struct trait){0, "", ""};
+    for (const char *word = name; *name; name = word) {
+        size_t length = find_word(&word);
+        int rank = rank_in_name(word, length);
+
+        size = size > 0 ? size : size_of(word, length);
+        word += length;
+        if (rank && rank == precision.number)
+            word += strspn(word, ")]");
+        else
+            end = mempcpy(end, name, (size_t)(word - name));
+    }
+    return (struct trait){size, key_of(label, arena), label + strspn(label, " -_/,:")};
+}
+
+static struct trait parse_architecture(const char *text, struct arena *arena)
+{
+    const char *key = key_of(text, arena);
+
+    if (text_starts_with(key, "dense"))
+        return (struct trait){DENSE, "", "dense"};
+    if (strstr(key, "moe") || strstr(key, "mixtureofexperts"))
+        return (struct trait){MIXTURE_OF_EXPERTS, "", "MoE"};
+    return (struct trait){0, key, text};
+}
+
+/* Only the maker's name is dropped: an H100 PCIe is no H100 SXM. */
+static struct trait parse_gpu(const char *text, struct arena *arena)
+{
+    static const char *const makers[] = {"NVIDIA", "GeForce", "Tesla", "AMD", "Instinct"};
+
+    for (int i = 0; i < COUNT_OF(makers); i++) {
+        const char *rest = text + strnlen(text, strlen(makers[i]));
+        if (strncasecmp(text, makers[i], strlen(makers[i])) == 0 && find_word(&rest))
+            text = rest;
+    }
+    return (struct trait){0, key_of(text, arena), text};
+}
+
+static bool is_plausible(double value)
+{
+    return value >= 1e-6 && value <= 1e15;
+}
+
+/* Every kind of white space becomes a blank. */
+static char *printable_copy(const char *text, struct arena *arena)
+{
+    char *copy = NEW(arena, char, strlen(text) + 1);
+
+    if (!copy)
+        return NULL;
+    for (char *end = copy; *text; text += max_int(text_space_length(text), 1))
+        *end++ = (char)(text_space_length(text) ? ' ' : *text);
+    text_make_printable(copy);
+    return copy;
+}
+
+static struct trait trait_of_count(int count, struct arena *arena)
+{
+    char digits[16];
+
+    text_format(digits, sizeof digits, "%.0d", count);
+    return (struct trait){count, "", printable_copy(digits, arena)};
+}
+
+bool candidates_add(struct candidates *list, const struct description *run, struct arena *arena,
+                    struct error *error)
+{
+    if (!is_plausible(run->tokens_per_s) || !is_plausible(run->power_w))
+        return refuse(error, "%s: %g tokens/s at %g W cannot be right", run->source,
+                      run->tokens_per_s, run->power_w);
+    struct candidate *items =
+        arena_grow(arena, list->items, list->count, &list->capacity, sizeof *items);
+
+    if (!items)
+        return fail_memory(error);
+    list->items = items;
+
+    const char *source = printable_copy(run->source, arena);
+    const char *name = printable_copy(run->name, arena);
+    const char *architecture = printable_copy(run->architecture, arena);
+    const char *written_precision = printable_copy(run->precision, arena);
+    const char *gpu = printable_copy(run->gpu, arena);
+    if (arena->failed)
+        return fail_memory(error);
+
+    struct trait precision = parse_precision(written_precision, name, arena);
+    list->items[list->count++] = (struct candidate){
+        .name = *name ? name : source,
+        .source = source,
+        .traits[BASIS] = {run->simulated, "", run->simulated ? "simulated" : "measured"},
+        .traits[MODEL] = parse_model(name, precision, arena),
+        .traits[ARCHITECTURE] = parse_architecture(architecture, arena),
+        .traits[PRECISION] = precision,
+        .traits[GPU] = parse_gpu(gpu, arena),
+        .traits[GPUS] = trait_of_count(run->gpus, arena),
+        .traits[BATCH] = trait_of_count(run->batch, arena),
+        .tokens_per_s = run->tokens_per_s,
+        .power_w = run->power_w,
+        .loss = run->loss,
+        .score = run->score,
+    };
+    return !arena->failed || fail_memory(error);
+}
+
+int candidate_order(const struct candidate *a, const struct candidate *b, unsigned traits)
+{
+    int order = 0;
+
+    for (int i = 0; !order && i < TRAITS; i++)
+        if (traits & TRAIT(i)) {
+            order = COMPARE(a->traits[i].number, b->traits[i].number);
+            order = order ? order : strcmp(a->traits[i].key, b->traits[i].key);
+        }
+    return order;
+}
