@@ -107,7 +107,7 @@ static bool refuse_deadlock(const struct graph *graph, const int *next, int stuc
     int op = first;
     do {
         struct op waiting = graph->ops[op], needed = graph->ops[graph->input[op]];
-        TEXT_APPEND(ring, "%s rank %d stops at %d%c%d waiting for %d%c%d", op == first ? ":" : ";",
+        TEXT_APPEND(ring, "%s rank %d stops at %d%c%d for want of %d%c%d", op == first ? ":" : ";",
                     graph->rank[op], waiting.stage, PASS_LETTERS[waiting.pass], waiting.microbatch,
                     needed.stage, PASS_LETTERS[needed.pass], needed.microbatch);
         op = blocker_of(graph, next, op);

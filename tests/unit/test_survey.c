@@ -238,7 +238,7 @@ TEST(a_week_of_readings_keeps_its_times_and_its_one_peak)
     assert_near(survey.peak_w, 700, 0.01);
 }
 
-TEST(rows_without_an_index_are_dealt_by_their_bursts)
+TEST(rows_without_an_index_are_split_by_their_bursts)
 {
     static struct power_reading held[SPLITTER_ROWS];
     struct error error;
@@ -278,4 +278,4 @@ RUN_TESTS(T(windows_agree_with_adding_up_every_millisecond),
           T(a_counter_gives_the_energy_and_is_checked_against_power),
           T(a_counters_first_step_lifts_no_mean_above_the_peak),
           T(a_week_of_readings_keeps_its_times_and_its_one_peak),
-          T(rows_without_an_index_are_dealt_by_their_bursts))
+          T(rows_without_an_index_are_split_by_their_bursts))

@@ -260,7 +260,7 @@ bool broker_check_permitted(const struct broker *broker, struct error *error)
     const char *unused; /* which another thread may be writing */
 
     return natsConnection_GetLastError(broker->connection, &unused) != NATS_NOT_PERMITTED ||
-           fail(error, "NATS has refused access to a subject (its log says which; permit that, and "
+           fail(error, "NATS has refused us a subject (its log says which; permit that, and "
                        "restart)");
 }
 

@@ -78,7 +78,7 @@ bool read_leader_record_record(const json_t *json, long revision, const struct n
                           found.holds_s >= 0 && found.lifetime_s >= 0 && json_is_object(bounds));
 
     if (version > RECORD_VERSION)
-        return fail(error, "the leader record is from a newer coordinator (update this one)");
+        return fail(error, "the leader record is a newer coordinator's (update this one)");
     if (nodes && !check_listed(bounds, nodes, error))
         return false;
     for (int node = 0; sound && nodes && node < nodes->count; node++)
