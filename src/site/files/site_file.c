@@ -100,7 +100,7 @@ bool limits_sort(struct limit_list *list, struct arena *arena, struct error *err
             if (depth_of(list, i) != depth)
                 continue;
             if (depth == NESTING_MAX)
-                return refuse(error, "%s: \"%.60s\" is within a cycle of limits, or over %d deep",
+                return refuse(error, "%s: \"%.60s\" is within a circle of limits, or over %d deep",
                               list->path, limit.name, NESTING_MAX - 1);
             limit.parent = list->sorted_index[limit.parent];
             list->sorted_index[i] = sorted;
