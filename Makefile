@@ -87,8 +87,11 @@ demo-site: programs
 	@scripts/need.sh nats
 	@examples/site.sh $(BUILD)
 
+# Most tests sleep, so each core has many slots. tests/CMakeLists.txt says how many a test takes.
+CTEST = ctest --output-on-failure --no-tests=error --parallel $$((16 * $(JOBS)))
+
 test: tests
-	cd $(BUILD) && ctest --output-on-failure --parallel $(JOBS) $(CTEST_FLAGS)
+	cd $(BUILD) && $(CTEST) $(CTEST_FLAGS)
 
 test-sanitized:
 	@$(MAKE) --no-print-directory test BUILD=build-asan CTEST_FLAGS="-LE cli" \
@@ -108,11 +111,22 @@ fuzz:
 test-packages: tests deb wheel aarch64 $(FRAMEWORKS)/ready
 	cd tests && WATTSHED_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m unittest discover -v -t . -s packages
 
+# The files whose jobs mostly sleep run beside the others, which import PyTorch once for all.
+FRAMEWORK_FILES = $(basename $(notdir $(wildcard tests/frameworks/$(FRAMEWORK_TESTS))))
+FRAMEWORK_GROUPS = frameworks-live frameworks-torchrun frameworks-rest
+frameworks-live: FILES = $(filter test_live,$(FRAMEWORK_FILES))
+frameworks-torchrun: FILES = $(filter test_1f1b test_nodes,$(FRAMEWORK_FILES))
+frameworks-rest: FILES = $(filter-out test_live test_1f1b test_nodes,$(FRAMEWORK_FILES))
+
 test-frameworks: $(FRAMEWORKS)/ready
 	@scripts/need.sh build slurm
 	$(FRAMEWORKS)/bin/pip install --quiet --force-reinstall --no-deps $(PACKAGE)
-	cd tests && PYTHONDONTWRITEBYTECODE= ../$(FRAMEWORKS)/bin/python -m unittest discover -v -t . \
-		-s frameworks -p '$(FRAMEWORK_TESTS)'
+	@$(MAKE) --no-print-directory --jobs --keep-going --output-sync $(FRAMEWORK_GROUPS)
+
+.PHONY: $(FRAMEWORK_GROUPS)
+$(FRAMEWORK_GROUPS):
+	$(if $(FILES),cd tests && PYTHONDONTWRITEBYTECODE= ../$(FRAMEWORKS)/bin/python -m unittest -v \
+		$(addprefix frameworks.,$(FILES)))
 
 test-docs: tests
 	@scripts/need.sh cluster
@@ -123,7 +137,7 @@ test-cluster: tests
 	cd tests && WATTSHED_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m unittest discover -v -t . -s cluster
 
 # The daemon, the ranks and the recorder under ThreadSanitizer, whose reports go to files.
-THREADED_TESTS = cli.test_access cli.test_outages cli.test_metrics cli.test_caps
+THREADED_TESTS = ^cli_test_(access|outages|metrics|caps)$$
 
 tsan:
 	@scripts/need.sh build test nats
@@ -134,9 +148,8 @@ tsan:
 
 test-threads: tsan
 	@rm -f build-tsan/race.*
-	cd tests && WATTSHED_BUILD=$(abspath build-tsan) TSAN_OPTIONS=log_path=$(abspath build-tsan)/race \
-		$(PYTHON) -B -m unittest -v $(THREADED_TESTS); \
-		status=$$?; ! cat ../build-tsan/race.* 2>/dev/null && exit $$status
+	cd build-tsan && TSAN_OPTIONS=log_path=$(abspath build-tsan)/race $(CTEST) -R '$(THREADED_TESTS)'; \
+		status=$$?; ! cat race.* 2>/dev/null && exit $$status
 
 test-bounds: programs $(TOOLS)/ready
 	cd tests && WATTSHED_BUILD=$(abspath $(BUILD)) ../$(TOOLS)/bin/python -B -m unittest discover -v -t . -s oracle

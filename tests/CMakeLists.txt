@@ -15,13 +15,24 @@ if(TARGET tracer)
 endif()
 target_link_options(support PUBLIC -Wl,--no-as-needed -Wl,--disable-new-dtags)
 
+# `make test` gives ctest 16 slots for each core. A test in real time mostly sleeps, so it takes one
+# slot and starts first. A test that computes takes eight, and yields the processor to the others.
+function(add_sleeping_test name label)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 900 COST 1000)
+endfunction()
+
+function(add_computing_test name label)
+  add_test(NAME ${name} COMMAND nice ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 2400 PROCESSORS 8)
+endfunction()
+
 file(GLOB sources CONFIGURE_DEPENDS unit/test_*.c)
 foreach(source IN LISTS sources)
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} support library)
-  add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES LABELS c TIMEOUT 2400)
+  add_computing_test(${name} c $<TARGET_FILE:${name}>)
 endforeach()
 
 target_compile_definitions(test_daemon_samples PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/compatibility")
@@ -53,8 +64,8 @@ target_link_libraries(show-clocks sim_nvml)
 add_executable(meddle cli/meddle.c)
 target_link_libraries(meddle ws_sim)
 
-add_executable(witness cli/witness.c)
-target_link_libraries(witness ws_sim)
+add_executable(watch-limits cli/watch_limits.c)
+target_link_libraries(watch-limits ws_sim)
 
 add_executable(bench-nodes ../bench/nodes.c)
 target_link_libraries(bench-nodes ws_site)
@@ -65,29 +76,31 @@ target_link_libraries(bench-requests ws_sim ws_daemon_client)
 add_executable(bench-marks ../bench/marks.c)
 target_link_libraries(bench-marks support library)
 
-# These run the programs in real time, so each has the machine to itself.
+set(unittest env --chdir=${CMAKE_CURRENT_SOURCE_DIR} WATTSHED_BUILD=${PROJECT_BINARY_DIR}
+    ${Python3_EXECUTABLE} -B -m unittest -v)
+
+# The tests in one file run in turn, so the longest file sets the time that all take.
 file(GLOB sources CONFIGURE_DEPENDS cli/test_*.py)
 foreach(source IN LISTS sources)
   get_filename_component(name ${source} NAME_WE)
-  add_test(NAME cli_${name} COMMAND Python3::Interpreter -B -m unittest -v cli.${name}
-           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(cli_${name} PROPERTIES LABELS cli TIMEOUT 600 RUN_SERIAL ON
-                       ENVIRONMENT WATTSHED_BUILD=${PROJECT_BINARY_DIR})
+  if(name MATCHES "^test_(analyze|api|compare|control|fleet|help|json|kernels|planning|traces)$")
+    add_computing_test(cli_${name} cli ${unittest} cli.${name})
+  else()
+    add_sleeping_test(cli_${name} cli ${unittest} cli.${name})
+  endif()
 endforeach()
 
 # Sanitizers add calls and variables of their own to every object.
 if(NOT WATTSHED_SANITIZE)
-  add_test(NAME layers COMMAND Python3::Interpreter -B -m unittest -v layers.test_layers
-           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(layers PROPERTIES LABELS layers ENVIRONMENT WATTSHED_BUILD=${PROJECT_BINARY_DIR})
+  add_computing_test(layers layers ${unittest} layers.test_layers)
 endif()
 
 foreach(suite pipeline hardware logs steering kernels fleet)
-  add_test(NAME accept_${suite} COMMAND Python3::Interpreter ${shared}/accept/accept ${suite} --binary $<TARGET_FILE:wattshed>)
+  add_computing_test(accept_${suite} accept
+                     ${Python3_EXECUTABLE} ${shared}/accept/accept ${suite} --binary $<TARGET_FILE:wattshed>)
   if(NOT EXISTS ${shared}/accept/accept)
     set_tests_properties(accept_${suite} PROPERTIES DISABLED ON)
   endif()
-  set_tests_properties(accept_${suite} PROPERTIES LABELS accept)
 endforeach()
 
 # Every build compiles the fuzz targets, and one with libFuzzer makes programs of them.

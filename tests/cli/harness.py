@@ -1,9 +1,15 @@
-"""What the tests of the programs share. Every job here runs on simulated GPUs."""
+"""What the tests of the programs share. Every job here runs on simulated GPUs.
+
+These tests run in real time and side by side. Each has its own folder, machine and ports, and waits
+for conditions rather than for a number of steps. How much a job saves or slows depends on how soon
+the host changes its clocks, so that is judged in virtual time, by tests/unit.
+"""
 
 import csv
 import json
 import os
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -16,8 +22,10 @@ from . import reference
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WATTSHED_BUILD", ROOT / "build"))
 WATTSHED, WATTSHEDD = BUILD / "wattshed", BUILD / "wattshedd"
-EXAMPLE = BUILD / "example-pipeline"
+EXAMPLE, MEDDLE = BUILD / "example-pipeline", BUILD / "tests/meddle"
 TOP_MHZ = 1410
+FOR_EVER = 10**6  # steps, for a job that the test ends
+LEARNING_PATIENCE_S = 400
 
 
 def words(command):
@@ -74,15 +82,55 @@ class Case(unittest.TestCase):
             self.assert_documented(value)
         return value
 
-    def read_steps(self, rank):
-        with (self.folder / "run/steps.csv").open() as file:
-            return [row for row in csv.DictReader(file) if int(row["rank"]) == rank]
+    def read_rows(self, name):
+        """The whole rows so far of a table that a program may still be writing."""
+        path = self.folder / name
+        text = path.read_text() if path.exists() else ""
+        return list(csv.DictReader(text.split("\n")[:-1]))
+
+    def read_steps(self, rank, run="run"):
+        return [row for row in self.read_rows(f"{run}/steps.csv") if int(row["rank"]) == rank]
+
+    def count_lowered(self, rank, *kinds, run="run"):
+        """How many steps of these kinds were seen to run below the top clock."""
+        rows = (row for row in self.read_steps(rank, run) if row["kind"] in kinds)
+        return sum(int(row["core_mhz"] or TOP_MHZ) < TOP_MHZ for row in rows)
+
+    def reserve_port(self):
+        """A loopback port that the kernel gives to no other test, though a server may bind it."""
+        holder = socket.socket()
+        self.addCleanup(holder.close)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return holder.getsockname()[1]
 
     def wait_until(self, what, condition, seconds=40):
         deadline = time.monotonic() + seconds
         while not condition():
             self.assertLess(time.monotonic(), deadline, f"timed out waiting until {what}")
             time.sleep(0.02)
+
+    def await_progress(self, job, what, condition):
+        """Waits for a job to get somewhere, and fails with its messages if it ends first."""
+        self.wait_until(what, lambda: job.poll() is not None or condition(), LEARNING_PATIENCE_S)
+        if job.returncode is not None:
+            self.fail(f"the job ended before {what}:\n{job.stderr.read()}")
+
+    def run_until(self, what, condition, *command, **options):
+        """Runs an endless job until the condition holds. Returns its output and its messages."""
+        job = self.start(*command, **options)
+        self.await_progress(job, what, condition)
+        job.terminate()
+        return job.communicate(timeout=60)
+
+    def assert_saving_follows_from_steps(self, summary):
+        """Whatever the host has made of the saving and the slowdown, the summary is consistent."""
+        energy, time_taken = (
+            summary["tuned"][key]["value"] / summary["baseline"][key]["value"]
+            for key in ("energy_j", "time_s")
+        )
+        self.assertAlmostEqual(summary["saving"]["value"], 1 - energy, places=5)
+        self.assertAlmostEqual(summary["slowdown"]["value"], time_taken - 1, places=5)
 
     def assert_one_reason(self, stderr, reason):
         """One message says why nothing was saved, and no other complains."""

@@ -9,7 +9,7 @@ import unittest
 import urllib.error
 import urllib.request
 
-from .harness import BUILD, ROOT, WATTSHED, WATTSHEDD, Case, Machine
+from .harness import MEDDLE, ROOT, WATTSHED, WATTSHEDD, Case, Machine
 
 PACKAGING = ROOT / "packaging"
 GROUP = 61000
@@ -72,7 +72,7 @@ class Node(Case):
         self.folder.chmod(0o755)
         self.machine.runtime.chmod(0o755)
         (self.machine.runtime / "gpus").chmod(0o666)
-        for program in (WATTSHED, BUILD / "tests/meddle"):
+        for program in (WATTSHED, MEDDLE):
             shutil.copy(program, self.folder)
         self.uuids = [gpu["uuid"] for gpu in self.gpus()]
 

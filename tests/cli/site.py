@@ -6,7 +6,7 @@ import socket
 import threading
 from contextlib import suppress
 
-from .harness import BUILD, EXAMPLE, WATTSHED, WATTSHEDD, Case, Machine
+from .harness import BUILD, EXAMPLE, FOR_EVER, WATTSHED, WATTSHEDD, Case, Machine
 
 NATS_SERVER = "/usr/sbin/nats-server"
 GPUS = 2
@@ -22,7 +22,7 @@ def certify(case, name, *options):
 
 class Broker:
     def __init__(self, case, settings="", jetstream=True):
-        self.case, self.port = case, -1
+        self.case, self.port = case, case.reserve_port()
         store = "jetstream { store_dir: store }" if jetstream else ""
         (case.folder / "nats.conf").write_text(f"{store}\n{settings}")
         self.start()
@@ -33,7 +33,6 @@ class Broker:
         self.process = self.case.start(NATS_SERVER, *options, "-l", "nats.log")
         ports = self.case.folder / f"nats-server_{self.process.pid}.ports"
         self.case.wait_until("NATS listens", lambda: ports.exists() and ports.stat().st_size)
-        self.port = int(json.loads(ports.read_text())["nats"][0].rpartition(":")[2])
 
     def kill(self):
         self.process.kill()
@@ -41,7 +40,7 @@ class Broker:
 
 
 class Peer:
-    """A client of the broker, which hears one subject and says whatever a test likes."""
+    """A client of the broker, which subscribes to one subject and publishes what a test asks."""
 
     def __init__(self, case, broker, subject):
         self.socket = socket.create_connection(("127.0.0.1", broker.port))
@@ -74,20 +73,20 @@ class Peer:
         self.socket.sendall(f"PUB {subject} {reply_to} {len(text)}\r\n{text}\r\n".encode())
 
 
-class Cable:
-    """A way to the broker that can be cut. Then it swallows everything, as a dead switch does."""
+class Proxy:
+    """A route to the broker that can be cut. It then drops everything, as a dead switch does."""
 
     def __init__(self, case, port):
-        self.port, self.whole, self.ends = port, True, []
+        self.port, self.connected, self.ends = port, True, []
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"nats://127.0.0.1:{self.listener.getsockname()[1]}"
         case.addCleanup(self._close, self.ends)
         case.addCleanup(self._close, [self.listener])
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def mend(self):
+    def reconnect(self):
         self._close(self.ends)
-        self.whole = True
+        self.connected = True
 
     @staticmethod
     def _close(sockets):
@@ -102,12 +101,12 @@ class Cable:
                 self.ends += [near, far]
                 far.connect_ex(("127.0.0.1", self.port))
                 for pair in ((near, far), (far, near)):
-                    threading.Thread(target=self._carry, args=pair, daemon=True).start()
+                    threading.Thread(target=self._forward, args=pair, daemon=True).start()
 
-    def _carry(self, source, sink):
+    def _forward(self, source, sink):
         with suppress(OSError):
             while data := source.recv(1 << 16):
-                if self.whole:
+                if self.connected:
                     sink.sendall(data)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)
@@ -147,7 +146,7 @@ class Site(Case):
         self.daemons[node] = self.logged(f"n{node}", *command, env=self.machines[node].env)
 
     def load(self, node):
-        return self.start(EXAMPLE, 10**6, 16, env=self.machines[node].env)
+        return self.start(EXAMPLE, FOR_EVER, 16, env=self.machines[node].env)
 
     def serve(self, name, budget_w, *options):
         site = ("nodes.csv", "--budget", budget_w, "--nats", self.url, "--events", "events.csv")
@@ -168,12 +167,12 @@ class Site(Case):
     def watch(self):
         """From now on `moments` gets the time and each machine's limits, whenever those change."""
         worlds = (machine.env["WATTSHED_SIMULATION"] for machine in self.machines)
-        witness = self.start(BUILD / "tests/witness", *worlds)
-        self.moments = [json.loads(witness.stdout.readline())]
+        watcher = self.start(BUILD / "tests/watch-limits", *worlds)
+        self.moments = [json.loads(watcher.stdout.readline())]
 
         def follow():
             with suppress(ValueError):
-                for line in witness.stdout:
+                for line in watcher.stdout:
                     self.moments.append(json.loads(line))
 
         threading.Thread(target=follow, daemon=True).start()

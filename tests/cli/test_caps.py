@@ -199,8 +199,8 @@ class Grants(SiteNode):
 
         claims = {"pausable": True, "paused": True, "curve": [[200, 1], [400, 2]]}
         self.assertEqual(holder.ask("claims", run="r7", claims=claims), "done")
-        ration = [holder.reply[key] for key in ("limit_w", "top_w", "pause")]
-        self.assertEqual(ration, [350, 400, True])
+        power_cap = [holder.reply[key] for key in ("limit_w", "top_w", "pause")]
+        self.assertEqual(power_cap, [350, 400, True])
         report = self.coordinator.await_report(lambda report: "run:" in str(report["jobs"]))
         self.assertRegex(report["jobs"][0]["name"], r"^run:\d+:r7$")
         self.assertEqual(report["jobs"][0]["claims"], claims)

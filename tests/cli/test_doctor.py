@@ -21,7 +21,7 @@ class Doctor(Case):
         self.assertIn(text, f"{found[0]['text']} {found[0]['remedy']}")
         self.assertEqual(reply["can_save"], grade == "note")
 
-    def test_a_sound_machine(self):
+    def test_a_healthy_machine(self):
         reply = self.examine("--power-limit=300", "--counter-period=250ms")
         self.assertEqual((reply["can_measure"], reply["can_save"]), (True, True))
         self.assertEqual((reply["basis"], reply["warnings"]), ("simulated", []))

@@ -19,7 +19,7 @@ class Reference(Case):
         self.assertRaises(AssertionError, self.assert_documented, result)
 
     def test_every_listed_key_is_in_the_source(self):
-        source = "".join(path.read_text() for path in (ROOT / "src").glob("*/*.c"))
+        source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.c"))
         first_cells = re.findall(r"^\| (`.*?) \|", reference.PAGE.read_text(), flags=re.MULTILINE)
         keys = reference.quoted(" ".join(first_cells))
         self.assertGreater(len(keys), 200)

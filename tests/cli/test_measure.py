@@ -1,12 +1,11 @@
 """`wattshed measure` as a user meets it. Faults are in tests/unit/test_sensors.c."""
 
-import csv
 import json
 import os
 import signal
 import sys
 
-from cli.harness import EXAMPLE, ROOT, WATTSHED, Case, children_of, said
+from cli.harness import EXAMPLE, ROOT, WATTSHED, Case, Machine, children_of, said
 
 ENV = {**os.environ, "PYTHONPATH": str(ROOT / "python"), "PYTHONDONTWRITEBYTECODE": "1"}
 MEASURE = (WATTSHED, "measure", "-o", "run")
@@ -52,8 +51,7 @@ class Measure(Case):
         return self.call(*simulate, *command, env=env, **options)
 
     def rows(self):
-        with (self.folder / "run/power.csv").open() as file:
-            return list(csv.DictReader(file))
+        return self.read_rows("run/power.csv")
 
     def test_a_pipeline_gets_its_steps_a_forecast_and_a_page_and_no_gpu_is_set(self):
         options = ("--price", 0.2, "--budget", "1kW", "--html", "run/page.html")
@@ -131,8 +129,10 @@ class Measure(Case):
         self.assertIn(hung, self.read_json("run/summary.json")["warnings"][0])
 
     def test_a_signal_reaches_the_job_and_the_summary_is_still_written(self):
-        job = ("sh", "-c", "sleep 0.3; kill -TERM $PPID; exec sleep 60")
-        self.simulate(*MEASURE, "--", *job, status=128 + signal.SIGTERM)
+        run = self.start(*MEASURE, "--", "sleep", 600, env=Machine(self, "--gpus", 1).env)
+        self.await_progress(run, "power is recorded", lambda: len(self.rows()) > 2)
+        run.terminate()
+        self.assertEqual(run.wait(30), 128 + signal.SIGTERM)
         self.assertGreater(self.read_json("run/summary.json")["energy_j"], 0)
 
     def test_the_job_runs_whatever_is_wrong_with_the_gpus(self):

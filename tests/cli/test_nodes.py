@@ -5,7 +5,7 @@ import signal
 import sys
 import unittest
 
-from .harness import BUILD, EXAMPLE, ROOT, WATTSHED, Case, Machine, children_of, said
+from .harness import BUILD, EXAMPLE, FOR_EVER, ROOT, WATTSHED, Case, Machine, children_of, said
 
 MPI_EXAMPLE = BUILD / "example-mpi"
 RUN = (WATTSHED, "run", "-o", "run", "--")
@@ -79,7 +79,7 @@ class Container(Case):
         container += ("--bind", machine.runtime / "wattshedd.sock", "/run/wattshed/wattshedd.sock")
         container += ("--unsetenv", "WATTSHED_RUNTIME_DIR")
 
-        job = self.start(*container, *RUN, EXAMPLE, 1000, 2, env=machine.env)
+        job = self.start(*container, *RUN, EXAMPLE, FOR_EVER, 2, env=machine.env)
         self.wait_until("the host's daemon locks a clock", machine.is_locked)
         self.assertTrue(machine.journal())
         job.kill()

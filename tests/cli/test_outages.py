@@ -5,22 +5,20 @@ import signal
 import subprocess
 from pathlib import Path
 
-from .harness import EXAMPLE, WATTSHED, children_of
+from .harness import EXAMPLE, FOR_EVER, WATTSHED, children_of
 from .node import Node
-
-FOR_EVER = 10000  # steps
 
 
 class Gpus(Node):
     def test_one_that_hangs_or_is_lost_stalls_no_other(self):
         self.start_daemon()
-        hung, lost, sound = (self.lease(gpu) for gpu in range(3))
+        hung, lost, healthy = (self.lease(gpu) for gpu in range(3))
         self.meddle("fault", "nvmlDevice*,hang,gpu=0")
         self.meddle("fault", "nvmlDevice*,code=15,gpu=1")
         hung.send("clock", core_mhz=600)
         self.assertIn("GPU is lost", lost.ask("clock", core_mhz=600))
         lost.close()
-        self.assertEqual(sound.ask("clock", core_mhz=600), "done")
+        self.assertEqual(healthy.ask("clock", core_mhz=600), "done")
         self.lease(3)
 
         self.await_health(503, "GPU 0: the driver has not answered")

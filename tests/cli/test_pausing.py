@@ -2,22 +2,22 @@
 
 import signal
 
-from .harness import BUILD, EXAMPLE, WATTSHED
+from .harness import BUILD, EXAMPLE, FOR_EVER, LEARNING_PATIENCE_S, WATTSHED
 from .site import GPUS, LIFETIME, OTHER_W, SAFE_W, Broker, Site
 
 # It waits for each step. The example pipeline queues dozens of them, which no pause can recall.
-LOOP = (BUILD / "example-mpi", 10**6)
+LOOP = (BUILD / "example-mpi", FOR_EVER)
 RUN = (WATTSHED, "run", "--pausable", "-o", "run", "--html", "run.html", "--")
 NODES, TOP_W, LEAST_W = 3, GPUS * 400, GPUS * 100
 
 
 class Pausing(Site):
-    def await_job(self, **wanted):
+    def await_job(self, seconds=40, **wanted):
         def is_so():
             jobs = ({**job, **job["now"]} for job in self.status().get("jobs", []) if "now" in job)
             return any(wanted.items() <= job.items() for job in jobs)
 
-        self.wait_until(f"a job has {wanted}", is_so)
+        self.wait_until(f"a job has {wanted}", is_so, seconds)
 
     def await_power(self, limits_w):
         self.wait_until(f"all have {limits_w} W", lambda: set(self.moments[-1][1:]) == {limits_w})
@@ -42,14 +42,14 @@ class Pausing(Site):
         return self.read_json(f"{name}/summary.json")
 
     def claim_a_curve(self):
-        run = self.logged("pipeline", *RUN, EXAMPLE, 10**6, 3, env=self.machines[2].env)
-        self.await_job(curve="own")
+        run = self.logged("pipeline", *RUN, EXAMPLE, FOR_EVER, 3, env=self.machines[2].env)
+        self.await_job(LEARNING_PATIENCE_S, curve="own")
         self.assertIsNotNone(self.finish(run, "pipeline")["predicted"])
 
     def pause_until_a_signal(self):
-        deaf = ("sh", "-c", 'trap "" USR2; exec "$@"', "sh")
-        run = self.logged("loop", *RUN, *deaf, *LOOP, env=self.machines[0].env)
-        self.wait_until("it trains", (self.folder / "run/steps.csv").exists)
+        ignoring = ("sh", "-c", 'trap "" USR2; exec "$@"', "sh")
+        run = self.logged("loop", *RUN, *ignoring, *LOOP, env=self.machines[0].env)
+        self.wait_until("it trains", lambda: self.read_steps(0))
         seen = self.pause()
         run.send_signal(signal.SIGUSR2)
         self.wait_until("it goes on", lambda: len(self.read_steps(0)) > seen + 6)
@@ -68,14 +68,14 @@ class Pausing(Site):
             command += ["-n", 1, "env", *(f"{name}={machine.env[name]}" for name in own)]
             command += [*RUN, *LOOP, ":"]
         self.logged("nodes", *command[:-1])
-        self.wait_until("it trains", (self.folder / "run/steps.csv").exists)
+        self.wait_until("it trains", lambda: self.read_steps(0))
         seen = self.pause()
         self.await_job(paused=True, gpus=2)
         self.announce("")
         self.await_steps(seen, "paused", "baseline")
         self.assertEqual(self.log("nodes").count("paused before step"), 1)
 
-    def test_jobs_claim_their_curves_and_sit_out_what_limits_cannot_reach(self):
+    def test_jobs_claim_their_curves_and_pause_when_the_lowest_limits_are_too_high(self):
         self.build(NODES, Broker(self).url)
         self.watch()
         for node in range(NODES):

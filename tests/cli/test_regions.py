@@ -1,48 +1,42 @@
-"""`run --kernels` around the C example, in real time."""
+"""`run --kernels` around the C example, in real time. tests/unit judges what it saves."""
 
 import os
-import re
 import unittest
+from itertools import takewhile
 
-from .harness import BUILD, WATTSHED, Case
+from .harness import BUILD, FOR_EVER, WATTSHED, Case
 
 EXAMPLE = BUILD / "example-kernels"
 SIMULATE = (WATTSHED, "simulate", "--gpus", 1, "--model", "gddr", "--switch-time", "1ms")
 # A busy machine blurs when a coarse counter steps. The C tests have the usual one.
 FINE_COUNTER = ("--counter-period", "2ms")
 RUN = (WATTSHED, "run", "-o", "run", "--kernels")
-STEPS, FEW_STEPS = 240, 40
-
-
-def step_energy(output):
-    return float(re.search(r"and (\S+) J each", output)[1])
 
 
 @unittest.skipUnless(
     (BUILD / "libwattshed-tracer.so").exists(), "no tracer without CUPTI's headers"
 )
 class Traced(Case):
-    def test_the_example_is_traced_planned_and_saves_what_was_predicted(self):
-        plain = self.start(*SIMULATE, "--", EXAMPLE, STEPS)
+    def count_steps_under_regions(self):
+        """The steps that time the kernels count as probes, and regions follow the last of them."""
+        if not (self.folder / "run/kernels-1.csv").exists():
+            return 0
+        latest = takewhile(lambda row: row["kind"] != "probe", reversed(self.read_steps(0)))
+        return sum(row["kind"] == "plan" for row in latest)
+
+    def test_the_example_is_traced_and_follows_a_plan_of_regions(self):
         options = ("--memory-clock", "--slowdown", "2%", "--html", "run.html")
-        done = self.call(
-            *SIMULATE,
-            *FINE_COUNTER,
-            "--totals",
-            "totals.json",
-            "--",
-            *RUN,
-            *options,
-            "--",
-            EXAMPLE,
-            STEPS,
+        _, stderr = self.run_until(
+            "it has run under regions",
+            lambda: self.count_steps_under_regions() > 40,
+            *(*SIMULATE, *FINE_COUNTER, "--totals", "totals.json", "--"),
+            *(*RUN, *options, "--", EXAMPLE, FOR_EVER),
         )
-        saving = 1 - step_energy(done.stdout) / step_energy(plain.communicate(timeout=60)[0])
         kernels = self.read_json("run/summary.json")["kernel_tuning"]
 
-        self.assertEqual((kernels["launches"], kernels["obstacle"]), (657, None), done.stderr)
-        self.assertGreater(kernels["passes"] - kernels["departures"], 40, done.stderr)
-        self.assertAlmostEqual(kernels["predicted_saving"], saving, delta=0.01, msg=done.stderr)
+        self.assertEqual((kernels["launches"], kernels["obstacle"]), (657, None), stderr)
+        self.assertGreater(kernels["passes"], kernels["departures"], stderr)
+        self.assertGreater(kernels["changes"], 0, stderr)
         self.assertFalse(self.read_json("totals.json")["by_gpu"][0]["locked"])
         self.assertIn("657 launches timed", (self.folder / "run.html").read_text())
 
@@ -52,7 +46,7 @@ class Traced(Case):
 
     def test_another_profiler_is_named_and_left_alone(self):
         held = ("--fault", "cuptiSubscribe,code=39")
-        done = self.call(*SIMULATE, *held, "--", *RUN, "--", EXAMPLE, FEW_STEPS)
+        done = self.call(*SIMULATE, *held, "--", *RUN, "--", EXAMPLE, 40)
         self.assertEqual(done.stderr.count("warning: carrying on without --kernels"), 1)
         obstacle = self.read_json("run/summary.json")["kernel_tuning"]["obstacle"]
         self.assertEqual(obstacle, "another profiler holds CUPTI")

@@ -1,29 +1,34 @@
-"""`run` around the C example, in real time and with loose bounds."""
+"""`run` around the C example, in real time. What it saves is in tests/unit/test_saving.c."""
 
 import os
 import signal
 import sys
 import unittest
 
-from .harness import EXAMPLE, WATTSHED, Case, Machine
+from .harness import EXAMPLE, FOR_EVER, WATTSHED, Case, Machine
 
 RUN = (WATTSHED, "run", "-o", "run")
 SHORT_JOB = (EXAMPLE, 6, 2)
 
 
-class Saving(Case):
-    def test_the_example_saves_energy_and_starts_planned_the_second_time(self):
+class Tuning(Case):
+    def run_until_planned(self, folder, *options):
+        def is_planned():
+            return self.count_lowered(0, "plan", run=folder) >= 8
+
         simulate = (WATTSHED, "simulate", "--cache", "cache", "--totals", "totals.json", "--")
-        done = self.call(*simulate, *RUN, "--html", "run.html", "--", EXAMPLE, 60, 6, "<b>&")
-        summary, totals = self.read_json("run/summary.json"), self.read_json("totals.json")
-        self.assertEqual(done.stdout, "trained 60 steps on 4 stages\n")
-        self.assertRegex(done.stderr, r"baseline .* ± .* J and .* ± .* s a step")
+        command = (*simulate, WATTSHED, "run", "-o", folder, *options)
+        _, stderr = self.run_until("a plan has lowered the clocks", is_planned, *command)
+        return self.read_json(f"{folder}/summary.json"), stderr
+
+    def test_the_example_follows_a_plan_and_starts_planned_the_second_time(self):
+        job = ("--", EXAMPLE, FOR_EVER, 6, "<b>&")
+        summary, stderr = self.run_until_planned("run", "--html", "run.html", *job)
+        self.assertRegex(stderr, r"baseline .* ± .* J and .* ± .* s a step")
         self.assertEqual((summary["basis"], summary["obstacle"]), ("simulated", None))
-        self.assertGreater(summary["saving"]["value"], 0.04)
-        self.assertLess(summary["slowdown"]["value"], 0.03)
-        for gpu in totals["by_gpu"]:
-            self.assertFalse(gpu["locked"])
-            self.assertEqual(gpu["synchronisations"], 1)  # the example's own, as it ends
+        self.assert_saving_follows_from_steps(summary)
+        for gpu in self.read_json("totals.json")["by_gpu"]:
+            self.assertEqual((gpu["locked"], gpu["synchronisations"]), (False, 0))
 
         kinds = {row["kind"] for row in self.read_steps(rank=0)}
         self.assertLessEqual({"baseline", "probe", "plan"}, kinds)
@@ -32,15 +37,24 @@ class Saving(Case):
         self.assertEqual(page.count("<svg"), 3)
         self.assertIn("&#60;b&#62;&#38;", page)
 
-        self.call(*simulate, WATTSHED, "run", "-o", "again", "--", EXAMPLE, 32)
-        tuning = self.read_json("again/summary.json")["tuning"]
-        self.assertEqual((tuning["reused_profile"], tuning["probes"]), (True, 0))
+        self.assertTrue(self.run_until_planned("again", *job)[0]["tuning"]["reused_profile"])
+        kinds = [row["kind"] for row in self.read_steps(0, run="again")]
+        self.assertNotIn("probe", kinds[: kinds.index("plan")])
 
     def test_only_the_jobs_own_gpus_are_touched(self):
         simulate = (WATTSHED, "simulate", "--totals", "totals.json", "--")
-        self.call(*simulate, "env", "CUDA_VISIBLE_DEVICES=3,1", *RUN, "--", EXAMPLE, 20)
+        job = ("env", "CUDA_VISIBLE_DEVICES=3,1", *RUN, "--", EXAMPLE, FOR_EVER)
+        self.run_until("it is probed", lambda: self.count_lowered(0, "probe"), *simulate, *job)
         touched = [gpu["setter_calls"] > 0 for gpu in self.read_json("totals.json")["by_gpu"]]
         self.assertEqual(touched, [False, True, False, True])
+
+    def test_a_job_that_ends_by_itself_keeps_its_output_and_is_never_made_to_wait(self):
+        simulate = (WATTSHED, "simulate", "--totals", "totals.json", "--")
+        done = self.call(*simulate, *RUN, "--", EXAMPLE, 16)
+        self.assertEqual(done.stdout, "trained 16 steps on 4 stages\n")
+        for gpu in self.read_json("totals.json")["by_gpu"]:
+            self.assertFalse(gpu["locked"])
+            self.assertEqual(gpu["synchronisations"], 1)  # the example's own, as it ends
 
 
 class StandingAside(Case):

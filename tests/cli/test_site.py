@@ -5,7 +5,7 @@ import shutil
 import signal
 
 from .harness import WATTSHED, Case
-from .site import GPUS, LIFETIME, OTHER_W, SAFE_W, Broker, Cable, Site, certify
+from .site import GPUS, LIFETIME, OTHER_W, SAFE_W, Broker, Proxy, Site, certify
 
 NODES, BUSY = 8, 3
 BUDGET_W = NODES * (SAFE_W + OTHER_W) + 200
@@ -25,9 +25,9 @@ class Guarantee(Site):
 
     def start_site(self):
         self.broker = Broker(self)
-        self.cable = Cable(self, self.broker.port)
+        self.proxy = Proxy(self, self.broker.port)
         self.build(NODES, self.broker.url)
-        self.configure(1, self.cable.url)
+        self.configure(1, self.proxy.url)
         self.watch()
         for node in range(NODES):
             self.start_daemon(node)
@@ -59,14 +59,14 @@ class Guarantee(Site):
         self.start_daemon(0)
         self.wait_until("all is well", lambda: not self.troubles())
 
-    def cut_a_node_off_and_the_site_down(self):
+    def disconnect_a_node_and_lower_the_limit(self):
         self.await_raised(1)
-        self.cable.whole = False
+        self.proxy.connected = False
         self.wait_until("its grant expires", lambda: self.limits_w(1) == SAFE_W)
         target_w = NODES * (LEAST_W + OTHER_W) + 100
         self.announce(f"now,,{target_w}\n")
         self.wait_until("there is a shortfall", lambda: self.status().get("shortfall_w", 0) > 100)
-        self.cable.mend()
+        self.proxy.reconnect()
         self.wait_until("the cut holds", lambda: self.total_w() <= target_w)
 
         self.daemons[2].kill()
@@ -98,11 +98,11 @@ class Guarantee(Site):
         )
         self.wait_until("all is well", lambda: not self.troubles())
 
-    def test_it_holds_as_leaders_nodes_a_cable_and_the_broker_fail(self):
+    def test_it_holds_as_leaders_nodes_a_link_and_the_broker_fail(self):
         self.start_site()
         self.lose_the_leader()
         self.lose_a_node_and_then_the_leader()
-        self.cut_a_node_off_and_the_site_down()
+        self.disconnect_a_node_and_lower_the_limit()
         self.lose_the_broker()
         self.lose_the_store()
 
@@ -117,7 +117,7 @@ class Guarantee(Site):
         self.assertGreater(max(job["lost_in_events_s"] for job in summary["jobs"]), 0)
 
 
-class Bulletins(Site):
+class Warnings(Site):
     def test_a_warning_about_a_file_lasts_until_the_file_is_mended(self):
         self.build(1, Broker(self).url)
         self.serve("leader", 1000)
@@ -125,11 +125,11 @@ class Bulletins(Site):
         self.announce("soon,later,1kW\n")
         self.wait_until("it warns", lambda: "still holds" in str(self.status().get("warnings")))
         self.announce("now,+1h,900W\n")
-        self.wait_until("it is content", lambda: self.status().get("warnings") == [])
+        self.wait_until("the warning has gone", lambda: self.status().get("warnings") == [])
         self.assertEqual(self.log("leader").count("still holds"), 1)
 
 
-class Pilot(Site):
+class Observing(Site):
     def test_an_observer_changes_nothing_and_reports_the_peak(self):
         self.build(1, Broker(self).url)
         self.configure(0, more="")
@@ -178,16 +178,16 @@ class Security(Site):
         self.serve("leader", 700, *LIFETIME)
 
         status = (WATTSHED, "fleet", "status", "--nats", self.url)
-        intruders = [
+        outsiders = [
             self.start(*status, *options(credentials="wrong")),
             self.start(*status, *options(**{"tls-ca": "stranger.pem"})),
         ]
         self.wait_until("it is granted the budget", lambda: self.total_w() == 700)
-        for intruder, reason in zip(
-            intruders, ("credentials were refused", "TLS failed"), strict=True
+        for outsider, reason in zip(
+            outsiders, ("credentials were refused", "TLS failed"), strict=True
         ):
-            self.assertIn(reason, intruder.communicate()[1])
-            self.assertEqual(intruder.returncode, 1)
+            self.assertIn(reason, outsider.communicate()[1])
+            self.assertEqual(outsider.returncode, 1)
 
 
 class Refusals(Case):

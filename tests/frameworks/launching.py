@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from cli.harness import ROOT, Case
+from cli.harness import ROOT
 
 BIN = Path(sys.executable).parent
 WATTSHED = BIN / "wattshed"
@@ -12,13 +12,3 @@ TORCHRUN = (BIN / "torchrun", "--rdzv-backend", "c10d", "--rdzv-endpoint", "127.
 TORCHRUN += ("--local-addr", "127.0.0.1", "--nproc-per-node", 2)
 ENV = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
 TRAIN = ROOT / "examples/train.py"
-
-
-class Simulated(Case):
-    def simulate(self, *command, gpus=2, totals="totals.json"):
-        done = self.call(
-            WATTSHED, "simulate", "--gpus", gpus, "--totals", totals, "--", *command, env=ENV
-        )
-        gpus = self.read_json(totals)["by_gpu"]
-        self.assertFalse(any(gpu["locked"] for gpu in gpus))
-        return done, sum(gpu["energy_j"] for gpu in gpus)

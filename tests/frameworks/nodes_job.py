@@ -1,4 +1,7 @@
-"""A DDP job on simulated GPUs, which prints its losses: nodes_job.py STEPS [auto|accelerate]"""
+"""A DDP job on simulated GPUs, which prints its losses: nodes_job.py STEPS [auto|accelerate]
+
+It ends early if a file named "stop" appears.
+"""
 
 import os
 import sys
@@ -13,6 +16,12 @@ from torch import nn
 from wattshed import sim
 
 FORWARD_S = 0.03
+
+
+def is_told_to_stop():
+    told = torch.tensor(int(os.path.exists("stop")))
+    dist.all_reduce(told)
+    return bool(told)
 
 
 def train(steps, accelerator=None):
@@ -35,6 +44,8 @@ def train(steps, accelerator=None):
         backward(loss)
         optimizer.step()
         losses.append(loss.item())
+        if is_told_to_stop():
+            break
     return losses
 
 

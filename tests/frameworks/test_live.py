@@ -3,11 +3,10 @@
 Learning takes longer on a busy host, so the test says when to stop.
 """
 
-import csv
 import sys
 from statistics import median
 
-from cli.harness import ROOT, TOP_MHZ, Case
+from cli.harness import ROOT, Case
 from frameworks.jobs import train_for
 from frameworks.launching import ENV, WATTSHED
 from frameworks.recorder import record_ranks
@@ -18,19 +17,22 @@ ENOUGH_STEPS = 5
 class Live(Case):
     def clocks(self, rank, *kinds):
         """The clock of each step so far that is of one of these kinds."""
-        rows = self.read_steps(rank) if (self.folder / "run/steps.csv").exists() else []
+        rows = self.read_steps(rank)
         return [float(row["core_mhz"]) for row in rows if row["kind"] in kinds and row["core_mhz"]]
 
     def is_slowed(self):
-        return sum(mhz < TOP_MHZ for mhz in self.clocks(0, "probe", "plan")) >= ENOUGH_STEPS
+        return self.count_lowered(0, "probe", "plan") >= ENOUGH_STEPS
 
     def is_planned(self):
         has_plan = (self.folder / "run/plan-1.csv").exists()
         return has_plan and len(self.clocks(0, "plan")) >= ENOUGH_STEPS
 
+    def is_second_rank_slower(self):
+        bound_mhz = 0.85 * median(self.clocks(0, "plan") or [0])
+        return sum(mhz < bound_mhz for mhz in self.clocks(1, "paced")) >= ENOUGH_STEPS
+
     def planned_passes(self):
-        with (self.folder / "run/plan-1.csv").open() as file:
-            return {row["instruction"] for row in csv.DictReader(file)}
+        return {row["instruction"] for row in self.read_rows("run/plan-1.csv")}
 
     def train(self, name, until, ranks=2):
         """Checks that the job gets that far, with the same losses bit for bit."""
@@ -40,11 +42,10 @@ class Live(Case):
             *(sys.executable, "-m", "frameworks.jobs", name, ranks),
             env={**ENV, "PYTHONPATH": str(ROOT / "tests"), "HF_HUB_OFFLINE": "1"},
         )
-        self.wait_until("the job is far enough", lambda: process.poll() is not None or until(), 150)
+        self.await_progress(process, "it is far enough", until)
         (self.folder / "stop").touch()
         _, stderr = process.communicate(timeout=60)
         self.assertEqual(process.returncode, 0, stderr)
-        self.assertTrue(until(), stderr)
         self.assertNotRegex(stderr, "stopped saving|stands aside|cannot be hooked")
         self.assertFalse(any(gpu["locked"] for gpu in self.read_json("totals.json")["by_gpu"]))
 
@@ -54,9 +55,8 @@ class Live(Case):
         self.assertLess(losses[-1][-1], 0.75 * losses[-1][0])
 
     def test_ddp_slows_the_rank_with_less_work(self):
-        self.train("ddp", until=lambda: len(self.clocks(1, "paced")) >= ENOUGH_STEPS)
+        self.train("ddp", until=self.is_second_rank_slower)
         self.assertEqual(self.planned_passes(), {"forward", "backward", "optimizer"})
-        self.assertLess(median(self.clocks(1, "paced")), 0.85 * median(self.clocks(0, "plan")))
 
     def test_fsdp(self):
         self.train("fsdp", until=self.is_slowed)

@@ -29,8 +29,9 @@ def compiled(x):
 assert compiled(torch.zeros(1)) == 1
 """
 
-# Zeus's window lies inside the run, so the two are compared over the time between two counts.
-# The GPU is idle at both ends, where each reader can be off by a step of the counter.
+# The run's steady part lies between two counts of tokens. One of Zeus's windows lies inside it and
+# another around it, however long the host takes between the calls. The GPU is idle at both ends,
+# where each reader can be off by a step of the counter.
 ZEUS = """
 import time, wattshed
 from wattshed import sim
@@ -39,15 +40,18 @@ from zeus.monitor import ZeusMonitor
 monitor = ZeusMonitor(gpu_indices=[0], cpu_indices=[])
 sim.charge("forward", 0.01)
 time.sleep(0.3)
+monitor.begin_window("outer", sync_execution=False)
 wattshed.tokens(1)
-monitor.begin_window("job", sync_execution=False)
+monitor.begin_window("inner", sync_execution=False)
 time.sleep(0.3)
 for _ in range(10):
     sim.charge("backward", 0.55)
     time.sleep(0.05)
 time.sleep(0.3)
-print(monitor.end_window("job", sync_execution=False).total_energy)
+inner = monitor.end_window("inner", sync_execution=False)
 wattshed.tokens(1)
+outer = monitor.end_window("outer", sync_execution=False)
+print([inner.total_energy, outer.total_energy])
 """
 
 
@@ -96,6 +100,8 @@ class Measure(Case):
         self.assertEqual(call.call_args.args, ("ws_tokens", 4))
 
     def test_zeus_agrees_within_one_percent(self):
-        zeus_j, job = self.measure(ZEUS, "--gpus", 1)
-        print(f"\nsimulated: Zeus {zeus_j:.1f} J, measure {job['steady']['energy_j']:.1f} J")
-        self.assertAlmostEqual(job["steady"]["energy_j"] / zeus_j, 1, delta=0.01)
+        (inner_j, outer_j), job = self.measure(ZEUS, "--gpus", 1)
+        energy_j = job["steady"]["energy_j"]
+        print(f"\nsimulated: Zeus {inner_j:.1f} J to {outer_j:.1f} J, measure {energy_j:.1f} J")
+        self.assertGreater(energy_j, 0.99 * inner_j)
+        self.assertLess(energy_j, 1.01 * outer_j)

@@ -1,10 +1,12 @@
-"""Real DDP jobs that span two simulated machines, under each launcher."""
+"""Real DDP jobs that span two simulated machines, under each launcher.
 
-import socket
+What such a job saves is in tests/unit/test_saving.c.
+"""
+
 import sys
 from pathlib import Path
 
-from cli.harness import Case, said
+from cli.harness import FOR_EVER, Case, said
 
 from . import nodes_job
 from .launching import BIN, ENV, WATTSHED
@@ -12,11 +14,6 @@ from .recorder import record_ranks
 
 JOB = nodes_job.__file__
 RUN = (WATTSHED, "run", "--slowdown", "10%", "-o", "run", "--")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def machine(node, gpus=1):
@@ -28,12 +25,15 @@ def machine(node, gpus=1):
 class Nodes(Case):
     def setUp(self):
         super().setUp()
-        self.port = free_port()
+        self.port = self.reserve_port()
         self.env = {**ENV, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(self.port)}
 
-    def together(self, *commands):
+    def together(self, *commands, until=None):
         """Runs a command for each node, and gives the first one's output and all their errors."""
         nodes = [self.start(*command, env=self.env) for command in commands]
+        if until:
+            self.await_progress(nodes[0], "it is far enough", until)
+            (self.folder / "stop").touch()
         outputs, errors = zip(*(node.communicate(timeout=200) for node in nodes))
         self.assertEqual([node.returncode for node in nodes], [0] * len(nodes), errors)
         return outputs[0], errors
@@ -60,25 +60,23 @@ class Nodes(Case):
         self.assertNotRegex(stderr, r"\[rank\d+\].*TCPStore")
         return summary
 
-    def test_torchrun_saves_energy_on_both_and_the_losses_are_bit_for_bit_the_same(self):
-        jobs = [(*self.torchrun(node, ranks), JOB, 200) for node, ranks in enumerate((2, 1))]
+    def test_torchrun_follows_one_plan_on_both_and_the_losses_are_bit_for_bit_the_same(self):
+        def is_planned():
+            return all(self.count_lowered(rank, "plan") >= 30 for rank in range(3))
+
+        jobs = [(*self.torchrun(node, ranks), JOB, FOR_EVER) for node, ranks in enumerate((2, 1))]
         tuned, errors = self.together(
-            (*machine(0, gpus=2), *RUN, *jobs[0]), (*machine(1), *RUN, *jobs[1])
+            (*machine(0, gpus=2), *RUN, *jobs[0]), (*machine(1), *RUN, *jobs[1]), until=is_planned
         )
 
         losses = [float(line) for line in tuned.splitlines()]
-        self.assertEqual(len(losses), 200)
         self.assertLess(losses[-1], losses[0] / 2)
-        self.assertEqual(losses, record_ranks(3, nodes_job.train, 200, hooked=False)[0].result)
+        plain = record_ranks(3, nodes_job.train, len(losses), hooked=False)
+        self.assertEqual(losses, plain[0].result)
 
-        summary = self.assert_one_report(errors[0], 200)
-        print(f"\nsimulated: saving {summary['saving']}, slowdown {summary['slowdown']}")
+        summary = self.assert_one_report(errors[0], len(losses))
         self.assertEqual(said(errors[1]), [])
         self.assertIsNone(summary["obstacle"])
-        self.assertGreater(summary["saving"]["value"], 0.02)
-        for rank in range(3):
-            planned = [row for row in self.read_steps(rank) if row["kind"] == "plan"]
-            self.assertLess(min(int(row["core_mhz"] or 1410) for row in planned), 1410)
 
     def test_srun_starts_a_run_on_each(self):
         on_machine = (

@@ -3,13 +3,21 @@
 import sys
 from pathlib import Path
 
-from .launching import TORCHRUN, TRAIN, WATTSHED, Simulated
+from cli.harness import Case
+
+from .launching import ENV, TORCHRUN, TRAIN, WATTSHED
 
 
-class PyTorch(Simulated):
+class PyTorch(Case):
+    def simulate(self, *command, gpus=2):
+        simulate = (WATTSHED, "simulate", "--gpus", gpus, "--totals", "totals.json", "--")
+        done = self.call(*simulate, *command, env=ENV)
+        self.assertFalse(any(gpu["locked"] for gpu in self.read_json("totals.json")["by_gpu"]))
+        return done
+
     def test_evaluation_forked_loaders_and_a_heavy_loss_are_seen_for_what_they_are(self):
         job = (*TORCHRUN, Path(__file__).with_name("busy_job.py"))
-        done, _ = self.simulate(WATTSHED, "run", "-o", "run", "--", *job)
+        done = self.simulate(WATTSHED, "run", "-o", "run", "--", *job)
         self.assert_one_reason(done.stderr, "before it was learnt")
         last_stage = self.read_steps(rank=1)
         self.assertEqual([row["kind"] for row in last_stage], ["baseline"] * 3)
@@ -20,13 +28,13 @@ class PyTorch(Simulated):
             self.assertEqual(row["core_mhz"], "1410")
 
     def test_without_a_gpu_the_job_finishes_and_one_message_says_so(self):
-        done, _ = self.simulate(WATTSHED, "run", "--", *TORCHRUN, TRAIN, "--steps", 5, gpus=0)
+        done = self.simulate(WATTSHED, "run", "--", *TORCHRUN, TRAIN, "--steps", 5, gpus=0)
         self.assertEqual(len(done.stdout.splitlines()), 5)
         self.assert_one_reason(done.stderr, "not running on an NVIDIA GPU")
 
     def test_two_ranks_on_one_gpu_count_it_once_and_change_nothing(self):
         job = (*TORCHRUN, TRAIN, "--steps", 8)
-        done, _ = self.simulate(WATTSHED, "run", "-o", "run", "--", *job, gpus=1)
+        done = self.simulate(WATTSHED, "run", "-o", "run", "--", *job, gpus=1)
         self.assert_one_reason(done.stderr, "several ranks share")
         summary = self.read_json("run/summary.json")
         baseline = summary["baseline"]
@@ -48,7 +56,7 @@ print(n.nvmlDeviceGetCount(), n.nvmlDeviceGetName(gpu), locked, clocks[0], clock
       n.nvmlDeviceGetTotalEnergyConsumption(gpu) > 0, n.nvmlDeviceGetUtilizationRates(gpu).gpu)
 n.nvmlShutdown()
 """
-        done, _ = self.simulate(sys.executable, "-c", script)
+        done = self.simulate(sys.executable, "-c", script)
         self.assertEqual(
             done.stdout, "2 Simulated A100 900 1410 210 [100000, 400000] True True 0\n"
         )

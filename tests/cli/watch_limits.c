@@ -1,8 +1,8 @@
 /*
- * witness WORLD...   watches the power limits of several simulated machines.
+ * watch-limits WORLD...   watches the power limits of several simulated machines.
  *
- * Whenever they change it prints the time and each machine's sum, as a line of JSON. It holds all
- * the machines still as it looks, so each line is of one moment.
+ * Whenever they change it prints the time and each machine's sum, as a line of JSON. It locks all
+ * the machines while it reads them, so each line is of one moment.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@ enum { WORLDS_MAX = 64 };
 
 #define PERIOD_S 0.004
 
-static void look(struct sim_world *const *worlds, int count, int *sums_w)
+static void read_limits(struct sim_world *const *worlds, int count, int *sums_w)
 {
     for (int i = 0; i < count; i++) {
         sim_lock(worlds[i]);
@@ -38,7 +38,7 @@ int main(int argc, char **argv)
             return fprintf(stderr, "%s is no simulated machine\n", argv[i + 1]), EXIT_FAILURE;
     }
     for (; !ferror(stdout); clock_sleep(PERIOD_S)) {
-        look(worlds, count, sums_w);
+        read_limits(worlds, count, sums_w);
         if (memcmp(sums_w, last_w, sizeof sums_w) == 0)
             continue;
         memcpy(last_w, sums_w, sizeof sums_w);
