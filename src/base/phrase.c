@@ -1,9 +1,23 @@
 #include "base/phrase.h"
 
+#include <ctype.h>
 #include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <time.h>
 
 #include "base/text.h"
+
+struct phrase phrase_format(const char *format, ...)
+{
+    struct phrase phrase;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(phrase.text, sizeof phrase.text, format, arguments);
+    va_end(arguments);
+    return phrase;
+}
 
 /* What rounds to nothing must not come out as "-0.0". */
 static double shown(double value, int decimals)
@@ -74,15 +88,14 @@ struct phrase phrase_of_percent(double share)
     return with_unit(100 * share, fabs(share) < 0.01 ? 2 : 3, "%");
 }
 
-struct phrase phrase_of_tally(const struct tally *tally, double scale, int decimals)
+struct phrase phrase_of_estimate(struct estimate estimate, double scale, int decimals)
 {
-    struct phrase phrase = {"unknown"};
+    if (isnan(estimate.value))
+        return (struct phrase){"unknown"};
 
-    if (tally->count > 0)
-        text_format(phrase.text, sizeof phrase.text, "%.*f", decimals,
-                    shown(scale * tally->mean, decimals));
-    if (tally->count > 1)
-        TEXT_APPEND(phrase.text, " \u00b1 %.*f", decimals, fabs(scale) * tally_margin(tally));
+    struct phrase phrase = phrase_format("%.*f", decimals, shown(scale * estimate.value, decimals));
+    if (!isnan(estimate.margin))
+        TEXT_APPEND(phrase.text, " \u00b1 %.*f", decimals, fabs(scale) * estimate.margin);
     return phrase;
 }
 
@@ -96,8 +109,37 @@ struct phrase phrase_of_date(double time_s)
     return phrase;
 }
 
-void text_print_rest(FILE *out, int count)
+struct phrase phrase_of_kernel(const char *name)
 {
-    if (count > 0)
-        fprintf(out, "  and %d more, which --json lists\n", count);
+    static const char unnamed[] = "(anonymous namespace)";
+    struct phrase phrase = {""};
+    char *out = phrase.text;
+    int depth = 0;
+
+    name += text_starts_with(name, "void ") ? strlen("void ") : 0;
+    while (*name && out < phrase.text + sizeof phrase.text - 1) {
+        if (text_starts_with(name, unnamed)) {
+            name += strlen(unnamed);
+        } else if (text_starts_with(name, "::") && (out == phrase.text || out[-1] != '>')) {
+            while (out > phrase.text && (isalnum((unsigned char)out[-1]) || out[-1] == '_'))
+                out--;
+            name += 2;
+        } else if (*name == '(' && depth == 0 && out > phrase.text) {
+            break;
+        } else {
+            depth += (*name == '<') - (*name == '>');
+            *out++ = *name++;
+        }
+    }
+    *out = '\0';
+    return phrase;
+}
+
+int fitting_length(const char *text, int width)
+{
+    int length = 0;
+
+    while (text[length] && ((text[length] & 0xc0) == 0x80 || width-- > 0))
+        length++;
+    return length;
 }

@@ -1,9 +1,8 @@
 /* Figures in words, for terminals and pages alike. Each is "unknown" for NAN. */
 #pragma once
 
-#include <stdio.h>
-
 #include "base/stats.h"
+#include "base/util.h"
 
 struct phrase {
     char text[160];
@@ -12,6 +11,9 @@ struct phrase {
 struct sentence {
     char text[1024];
 };
+
+/* As much of the text as fits. */
+struct phrase phrase_format(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Three or four digits, with a prefix where one helps: phrase_of(4598, "W") is "4.598 kW". */
 struct phrase phrase_of(double value, const char *unit);
@@ -28,11 +30,20 @@ struct phrase phrase_of_percent(double share);
 /* Four digits and never an exponent: "0.05078" or "12346". */
 struct phrase phrase_of_number(double value);
 
-/* A mean and the margin of its 95% interval, both times `scale`: "12.3 ± 0.4". */
-struct phrase phrase_of_tally(const struct tally *tally, double scale, int decimals);
+/* A value and the margin of its 95% interval, both times `scale`: "12.3 ± 0.4". */
+struct phrase phrase_of_estimate(struct estimate estimate, double scale, int decimals);
 
 /* "2026-07-01 14:00:00" in UTC, from seconds since 1970. */
 struct phrase phrase_of_date(double time_s);
 
-/* Ends a list on a terminal that leaves out `count` items, if that is any. */
-void text_print_rest(FILE *out, int count);
+/* A C++ kernel's name without its return type, namespaces and parameters. */
+struct phrase phrase_of_kernel(const char *name);
+
+/* The bytes in the first `width` characters of UTF-8 text. */
+int fitting_length(const char *text, int width);
+
+/* The ending of an English noun, for so many of it. */
+static inline const char *plural(double count)
+{
+    return count == 1 ? "" : "s";
+}

@@ -1,15 +1,20 @@
 #include <math.h>
-#include <string.h>
+#include <stdlib.h>
+#include <strings.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "analysis/logs/log_file.h"
 #include "analysis/runs/run_files.h"
 #include "analysis/runs/run_records.h"
 #include "analysis/traces/trace_file.h"
 #include "base/file.h"
-#include "cli/analyze_traces.h"
+#include "base/text.h"
 #include "cli/surveying.h"
 #include "report/job_report.h"
+#include "report/trace_report.h"
+
+enum { TRACED_CLOCKS_MAX = 1024 };
 
 struct settings {
     double budget_w;
@@ -18,7 +23,8 @@ struct settings {
     struct log_options log;
     struct text_list power_columns;
     const char *time_unit, *power_unit;
-    struct trace_options traces;
+    const char *clocks, *log_zone;
+    double first_kernel_s;
     const char *html;
     bool json;
 };
@@ -38,7 +44,13 @@ static const struct option options[] = {
     {OPTION("power-unit", "UNIT", TEXT, power_unit,
             "of readings that are bare numbers, such as mW"),
      .choices = "W,mW,kW"},
-    OPTIONS_TRACES,
+    {OPTION("clocks", "MHZ,...", TEXT, clocks,
+            "each trace's core clock, to class kernels by how they scale")},
+    {OPTION("log-zone", "ZONE", TEXT, log_zone,
+            "of a power log beside traces, such as +02:00 or UTC")},
+    {OPTION("first-kernel", "S", QUANTITY, first_kernel_s,
+            "how long after that log's first reading it ran"),
+     .dimension = SECONDS},
     OPTION_HTML,
     OPTION_JSON,
     {0},
@@ -47,7 +59,8 @@ static const struct option options[] = {
 /* What the operands hold. */
 struct inputs {
     struct recording recording;
-    struct trace_list traces;
+    struct trace *traces;
+    int trace_count;
     struct warnings warnings;
 };
 
@@ -68,6 +81,17 @@ static bool read_log_options(const struct settings *settings, struct log_options
     return log->interval_s != 0 || refuse(error, "--interval must be above zero");
 }
 
+static bool read_trace(struct stream *stream, struct inputs *inputs, struct error *error)
+{
+    struct trace *traces =
+        reallocarray(inputs->traces, (size_t)inputs->trace_count + 1, sizeof *traces);
+
+    if (!traces)
+        return fail_memory(error);
+    inputs->traces = traces;
+    return trace_read(stream, &traces[inputs->trace_count++], &inputs->warnings, error);
+}
+
 static bool read_input(const char *path, const struct log_options *log, struct inputs *inputs,
                        struct error *error)
 {
@@ -79,7 +103,7 @@ static bool read_input(const char *path, const struct log_options *log, struct i
 
     bool ok = stream_open(&stream, path, error) &&
               (trace_recognise(&stream)
-                   ? trace_list_read(&inputs->traces, &stream, &inputs->warnings, error)
+                   ? read_trace(&stream, inputs, error)
                    : log_read(&stream, log, &inputs->recording, &inputs->warnings, error));
     stream_close(&stream);
     return ok;
@@ -94,31 +118,85 @@ static bool report_power(const struct settings *settings, const struct survey_op
     struct measurement found;
 
     if (!measurement_make(&inputs->recording, one_run ? *paths : NULL, wanted, &arena, &found,
-                          warnings, error) ||
-        (settings->html && !html_write_measurement(settings->html, &found, paths, warnings, error)))
+                          warnings, error))
         return false;
-    print_warnings(warnings);
-    if (settings->json)
-        return print_json(json_of_measurement(&found), warnings, error);
-    text_print_measurement(stdout, &found);
+
+    DOCUMENT(document, settings->html, warnings);
+    document_code(&document, paths);
+    describe_measurement(&document, &found);
+    return EMIT_RESULT(&document, settings->json, json_of_measurement(&found), error);
+}
+
+/* Each clock goes to an equal part of the traces, so that two are enough for any number of ranks.
+ */
+static bool assign_clocks(const char *clocks, struct inputs *inputs, struct error *error)
+{
+    double core_mhz[TRACED_CLOCKS_MAX];
+    int count;
+
+    if (!parse_list("clocks", clocks, MEGAHERTZ, core_mhz, TRACED_CLOCKS_MAX, &count, error))
+        return false;
+    if (count < 2 || inputs->trace_count % count != 0)
+        return refuse(error,
+                      "--clocks \"%.60s\" does not fit %d trace%s (write 1410,1005, and give as "
+                      "many traces at each clock, in that order)",
+                      clocks, inputs->trace_count, plural(inputs->trace_count));
+    for (int i = 0; i < inputs->trace_count; i++) {
+        inputs->traces[i].core_mhz = core_mhz[i / (inputs->trace_count / count)];
+        if (inputs->traces[i].core_mhz == 0)
+            return refuse(error, "--clocks must each be above zero (write 1410,1005)");
+    }
     return true;
+}
+
+/* Reads "UTC", "+2", "UTC-7", "+0530" or "+05:30". */
+static bool parse_zone(const char *text, double *zone_s, struct error *error)
+{
+    const char *offset = strncasecmp(text, "UTC", 3) == 0 ? text + 3 : text;
+    bool one_digit = strlen(offset) == 2;
+    struct tm date = {0};
+    char padded[16];
+
+    text_format(padded, sizeof padded, "%.1s%s%s", offset, one_digit ? "0" : "",
+                offset + (*offset != '\0'));
+    const char *end = *text && !*offset ? "" : strptime(padded, "%z", &date);
+    *zone_s = (double)date.tm_gmtoff;
+    return (end && !*end && fabs(*zone_s) <= 14 * 3600) ||
+           refuse(error, "--log-zone \"%.60s\" is not a zone (write UTC, +02:00 or -7)", text);
+}
+
+static double local_zone_s(const struct trace *trace)
+{
+    time_t when = trace->dated ? (time_t)lesser(trace->origin_s, 1e11) : 0;
+    struct tm date;
+
+    tzset();
+    return localtime_r(&when, &date) ? (double)date.tm_gmtoff : 0;
 }
 
 static bool report_traces(const struct settings *settings, char **paths, struct inputs *inputs,
                           struct error *error)
 {
-    struct trace_request request = {
-        .options = settings->traces,
-        .recording = inputs->recording.gpus.count ? &inputs->recording : NULL,
-        .tariff = settings->tariff,
-        .json = settings->json,
-        .html = settings->html,
-        .operands = paths,
-    };
+    SCRATCH(arena);
+    struct power_source power = {&inputs->recording, NAN, local_zone_s(inputs->traces),
+                                 settings->first_kernel_s};
+    bool has_log = inputs->recording.gpus.count;
+    struct breakdown breakdown;
+    struct trace_result result = {&breakdown, settings->tariff, paths};
 
     if (!isnan(settings->budget_w))
         return refuse(error, "--budget is for a power log alone (leave out the traces)");
-    return analyze_traces(&inputs->traces, &request, &inputs->warnings, error);
+    if (!has_log && (settings->log_zone || !isnan(settings->first_kernel_s)))
+        return refuse(error, "--log-zone and --first-kernel need a power log beside the traces");
+    if ((settings->clocks && !assign_clocks(settings->clocks, inputs, error)) ||
+        (settings->log_zone && !parse_zone(settings->log_zone, &power.zone_s, error)) ||
+        !breakdown_make(inputs->traces, inputs->trace_count, has_log ? &power : NULL, &arena,
+                        &breakdown, &inputs->warnings, error))
+        return false;
+
+    DOCUMENT(document, settings->html, &inputs->warnings);
+    describe_traces(&document, &result);
+    return EMIT_RESULT(&document, settings->json, json_of_traces(&result), error);
 }
 
 static bool analyze(const struct settings *settings, char **paths, struct inputs *inputs,
@@ -138,10 +216,9 @@ static bool analyze(const struct settings *settings, char **paths, struct inputs
         if (!read_input(*path, &log, inputs, error))
             return false;
     }
-    if (inputs->traces.count)
+    if (inputs->trace_count)
         return report_traces(settings, paths, inputs, error);
-    if (settings->traces.clocks || settings->traces.log_zone ||
-        !isnan(settings->traces.first_kernel_s))
+    if (settings->clocks || settings->log_zone || !isnan(settings->first_kernel_s))
         return refuse(error, "--clocks, --log-zone and --first-kernel need a profiler trace");
     return report_power(settings, &wanted, paths, inputs, error);
 }
@@ -153,7 +230,9 @@ static int run(const void *settings, char **operands)
     bool ok = analyze(settings, operands, &inputs, &error);
 
     recording_free(&inputs.recording);
-    trace_list_free(&inputs.traces);
+    for (int i = 0; i < inputs.trace_count; i++)
+        trace_free(&inputs.traces[i]);
+    free(inputs.traces);
     return ok ? EXIT_DONE : complain(&error);
 }
 

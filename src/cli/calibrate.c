@@ -39,11 +39,10 @@ static bool fit_and_report(const struct settings *settings, char **operands, str
     if (clocks.count == 1)
         warn(&warnings, "every run is at %d MHz, so the profile offers no other clock",
              clocks.mhz[0]);
-    print_warnings(&warnings);
-    if (settings->json)
-        return print_json(json_of_fit(&trials, &profile, &fit), &warnings, error);
-    text_print_fit(stdout, &trials, &profile, &fit);
-    return true;
+
+    DOCUMENT(document, NULL, &warnings);
+    describe_fit(&document, &trials, &profile, &fit);
+    return EMIT_RESULT(&document, settings->json, json_of_fit(&trials, &profile, &fit), error);
 }
 
 static int run(const void *settings, char **operands)

@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "plan/files/profile_file.h"
+#include "policy/files/policy_file.h"
 
 bool check_microbatches_given(struct schedule_choice schedule, int microbatches,
                               struct error *error)
@@ -34,6 +35,28 @@ bool load_profile(const char *path, double idle_w, struct arena *arena, struct p
              profile->idle_w);
     }
     return true;
+}
+
+bool check_terms(struct terms terms, struct error *error)
+{
+    if (isnan(terms.budget_w))
+        return refuse(error, "--budget is missing (write --budget 690W)");
+    return terms_check(terms, error);
+}
+
+bool parse_lever(const char *option, const char *name, enum lever_kind *lever, struct error *error)
+{
+    return lever_find(name, lever) ||
+           refuse(error, "--%s \"%.60s\" is not a lever (there are " LEVER_NAMES ")", option, name);
+}
+
+bool load_policy(const char *path, struct arena *arena, const struct policy **policy,
+                 struct error *error)
+{
+    struct policy *read = path ? NEW(arena, struct policy, 1) : NULL;
+
+    *policy = read;
+    return !path || (read ? policy_read(path, read, error) : fail_memory(error));
 }
 
 bool check_not_same(const char *output, const char *input, struct error *error)
@@ -79,4 +102,20 @@ void print_warnings(const struct warnings *warnings)
 bool print_json(json_t *result, const struct warnings *warnings, struct error *error)
 {
     return json_print(stdout, json_with_warnings(result, warnings)) || fail_memory(error);
+}
+
+bool print_result(const struct document *document, bool as_json, json_t *json, struct error *error)
+{
+    return as_json ? print_json(json, document->warnings, error)
+                   : document_print(stdout, document, error);
+}
+
+bool emit_result(const struct document *document, bool as_json, json_t *json, struct error *error)
+{
+    if (!document_write_page(document, error)) {
+        json_decref(json);
+        return false;
+    }
+    print_warnings(document->warnings);
+    return print_result(document, as_json, json, error);
 }

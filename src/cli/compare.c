@@ -47,14 +47,10 @@ static bool compare_and_report(const struct settings *settings, char **operands,
     if (!comparison_make(&runs, settings->demands, settings->tariff, &arena, &comparison, &warnings,
                          error))
         return false;
-    if (settings->html && !html_write_comparison(settings->html, &comparison, &warnings, error))
-        return false;
 
-    print_warnings(&warnings);
-    if (settings->json)
-        return print_json(json_of_comparison(&comparison), &warnings, error);
-    text_print_comparison(stdout, &comparison);
-    return true;
+    DOCUMENT(document, settings->html, &warnings);
+    describe_comparison(&document, &comparison);
+    return EMIT_RESULT(&document, settings->json, json_of_comparison(&comparison), error);
 }
 
 static int run(const void *settings, char **operands)

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "cli/controlling.h"
+#include "cli/commands.h"
 #include "cli/surveying.h"
 #include "sim/evaluation/evaluation_report.h"
 
@@ -112,13 +112,10 @@ static bool evaluate(const struct settings *settings, struct error *error)
             !evaluation_make(&experiments[i], &evaluations[i], error))
             return false;
     }
-    if (settings->html &&
-        !html_write_evaluations(settings->html, evaluations, count, &warnings, error))
-        return false;
-    if (settings->json)
-        return print_json(json_of_evaluations(evaluations, count), &warnings, error);
-    text_print_evaluations(stdout, evaluations, count);
-    return true;
+
+    DOCUMENT(document, settings->html, &warnings);
+    describe_evaluations(&document, evaluations, count);
+    return EMIT_RESULT(&document, settings->json, json_of_evaluations(evaluations, count), error);
 }
 
 static int run(const void *settings, char **operands __attribute__((unused)))

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "cli/controlling.h"
+#include "cli/commands.h"
 #include "policy/budget/steerer.h"
 #include "policy/files/turn_file.h"
 
@@ -91,11 +91,11 @@ static int run(const void *settings, char **operands __attribute__((unused)))
     if (!steerer || !open_steerer(settings, &arena, steerer, &error))
         return complain(&error);
 
-    bool heard = reply(steerer, NULL);
-    for (ssize_t size; heard && (size = getline(&text, &room, stdin)) >= 0;)
-        heard = reply(steerer, take_report(steerer, text, size, &error) ? NULL : error.text);
+    bool written = reply(steerer, NULL);
+    for (ssize_t size; written && (size = getline(&text, &room, stdin)) >= 0;)
+        written = reply(steerer, take_report(steerer, text, size, &error) ? NULL : error.text);
     free(text);
-    return heard && !ferror(stdin) ? EXIT_DONE : EXIT_FAILED;
+    return written && !ferror(stdin) ? EXIT_DONE : EXIT_FAILED;
 }
 
 const struct command control_steer_command = {

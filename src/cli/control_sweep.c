@@ -153,13 +153,19 @@ static bool sweep_simulated(const struct settings *settings, const struct sweep_
     struct swept_job swept = {&sweep, "tokens", true};
 
     if (!job || (settings->output && !run_folder_reserve(&folder, settings->output, error)) ||
-        !sweep_and_record(job, request, settings->output, &sweep, error) ||
-        (settings->html && !html_write_sweep(settings->html, swept, error)))
+        !sweep_and_record(job, request, settings->output, &sweep, error))
         return false;
-    if (settings->json)
-        return print_json(json_of_sweep(swept), &warnings, error);
-    text_print_sweep(stdout, swept);
-    return true;
+
+    DOCUMENT(document, settings->html, &warnings);
+    json_t *result = json_of_sweep(swept);
+
+    document.title = "What moves a job's power";
+    describe_sweep(&document, result);
+
+    bool ok = result ? EMIT_RESULT(&document, settings->json, json_incref(result), error)
+                     : fail_memory(error);
+    json_decref(result);
+    return ok;
 }
 
 static int run(const void *given, char **operands)

@@ -1,6 +1,6 @@
 #include "analysis/runs/run_files.h"
 #include "base/json.h"
-#include "cli/controlling.h"
+#include "cli/commands.h"
 #include "policy/budget/replay.h"
 #include "policy/files/policy_file.h"
 #include "policy/files/turn_file.h"
@@ -38,46 +38,47 @@ static bool check_output(const char *output, const char *input, struct error *er
            check_not_same(output, turns.text, error) && file_check_writable(output, error);
 }
 
-static void review_turns(const struct replay *replay, struct turn_list turns,
-                         struct warnings *warnings)
+static void warn_of_turns(const struct replay *replay, struct turn_list turns,
+                          struct warnings *warnings)
 {
-    int thinnest = 0;
+    int rarest = 0;
 
     for (int i = 0; i < replay->menu.count; i++)
-        if (replay->settings[i].count < replay->settings[thinnest].count)
-            thinnest = i;
-    if (replay->settings[thinnest].count < FEW_TURNS)
+        if (replay->settings[i].count < replay->settings[rarest].count)
+            rarest = i;
+    if (replay->settings[rarest].count < FEW_TURNS)
         warn(warnings, "the setting %g has only %d of the turns, so its peaks may be missing",
-             replay->menu.values[thinnest], replay->settings[thinnest].count);
+             replay->menu.values[rarest], replay->settings[rarest].count);
     for (int i = 0; i < turns.count; i++)
         if (turns.items[i].throttled)
             warn(warnings, "clocks or limits were holding the recorded job, so without them it "
                            "will draw more than the policy expects");
 }
 
-static bool report(const struct settings *settings, const struct menu *menu, int turns,
-                   struct schooling schooling, const struct warnings *warnings, struct error *error)
+static json_t *json_of_training(const struct menu *menu, int turns, struct schooling schooling)
 {
     json_t *values = json_array();
 
     for (int i = 0; i < menu->count; i++)
         values = json_append(values, json_real(menu->values[i]));
+    return json_pack("{si ss so si sI sf sf}", "version", RESULT_VERSION, "basis", "predicted",
+                     "settings", values, "turns", turns, "steps", (json_int_t)schooling.steps,
+                     "first_reward", schooling.first_reward, "last_reward", schooling.last_reward);
+}
 
-    json_t *result =
-        json_pack("{si ss so si sI sf sf}", "version", RESULT_VERSION, "basis", "predicted",
-                  "settings", values, "turns", turns, "steps", (json_int_t)schooling.steps,
-                  "first_reward", schooling.first_reward, "last_reward", schooling.last_reward);
-    print_warnings(warnings);
-    if (settings->json)
-        return print_json(result, warnings, error);
-    json_decref(result);
-    printf(
-        "Trained for %ld steps on a model of %d turns at %d settings.\n"
-        "A turn's predicted reward went from %.3f to %.3f, where 1 is the fastest setting with no "
-        "violation.\nThe policy is in %s\n",
-        schooling.steps, turns, menu->count, schooling.first_reward, schooling.last_reward,
-        settings->output);
-    return true;
+static bool report(const struct settings *settings, const struct menu *menu, int turns,
+                   struct schooling schooling, const struct warnings *warnings, struct error *error)
+{
+    DOCUMENT(document, NULL, warnings);
+
+    document_answer(&document, "Trained for %ld steps on a model of %d turns at %d settings.",
+                    schooling.steps, turns, menu->count);
+    document_paragraph(&document,
+                       "A turn's predicted reward went from %.3f to %.3f, where 1 is the fastest "
+                       "setting with no violation.",
+                       schooling.first_reward, schooling.last_reward);
+    document_paragraph(&document, "The policy is in %s", settings->output);
+    return EMIT_RESULT(&document, settings->json, json_of_training(menu, turns, schooling), error);
 }
 
 static bool train(const struct settings *settings, const char *path, struct error *error)
@@ -102,7 +103,7 @@ static bool train(const struct settings *settings, const char *path, struct erro
         error_prefix(error, "%s", path);
         return false;
     }
-    review_turns(replay, turns, &warnings);
+    warn_of_turns(replay, turns, &warnings);
     return replay_train(replay, settings->steps, seed, policy, &schooling, error) &&
            policy_write(settings->output, policy, error) &&
            report(settings, &policy->menu, turns.count, schooling, &warnings, error);

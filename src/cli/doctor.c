@@ -1,8 +1,21 @@
+#include <strings.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/json.h"
 #include "base/places.h"
+#include "base/text.h"
+#include "cli/child.h"
 #include "cli/commands.h"
-#include "cli/doctor_exercise.h"
 #include "cli/install.h"
-#include "doctor/report.h"
+#include "cli/overseeing.h"
+#include "doctor/checkup_report.h"
+#include "doctor/exercise_report.h"
+
+struct settings {
+    const char *html, *gpus, *output;
+    bool json, exercise, yes, sudo;
+};
 
 static const struct option options[] = {
     {OPTION("exercise", NULL, FLAG, exercise, "load the GPUs, try each control, and restore them")},
@@ -28,20 +41,10 @@ static void check_installation(struct checkup *checkup)
             checkup_add(checkup, GRADE_NO_SAVING, "Wattshed", "install it again", "%s", fault.text);
 }
 
-static bool report(const struct settings *settings, const struct checkup *checkup,
-                   struct error *error)
-{
-    if (settings->html && !html_write_checkup(settings->html, checkup, error))
-        return false;
-    if (settings->json)
-        return print_json(json_of_checkup(checkup), &(struct warnings){0}, error);
-    text_print_checkup(stdout, checkup);
-    return true;
-}
-
 static int run_checkup(const struct settings *settings)
 {
     SCRATCH(arena);
+    DOCUMENT(document, settings->html, &(struct warnings){0});
     struct checkup *checkup = NEW(&arena, struct checkup, 1);
     struct error error = {.text = "out of memory"};
 
@@ -51,9 +54,158 @@ static int run_checkup(const struct settings *settings)
     if (checkup->gpus)
         checkup_privilege(checkup);
     check_installation(checkup);
-    if (!report(settings, checkup, &error))
+    describe_checkup(&document, checkup);
+    if (!EMIT_RESULT(&document, settings->json, json_of_checkup(checkup), &error))
         return complain(&error);
     return checkup_can_measure(checkup) ? EXIT_DONE : EXIT_FAILED;
+}
+
+/* What --exercise holds while it runs. */
+struct exercise_run {
+    struct exercise exercise;
+    struct visible_gpus named;
+    struct path output;
+    bool was_root;
+    struct private_daemon daemon;
+    struct warnings warnings;
+};
+
+static void name_report(struct path *path, const char *given)
+{
+    time_t now = time(NULL);
+    struct tm local;
+
+    if (given)
+        TEXT_COPY(path->text, given);
+    else
+        strftime(path->text, sizeof path->text, "wattshed-exercise-%Y%m%d-%H%M%S.json",
+                 localtime_r(&now, &local));
+}
+
+/* Whatever can be refused is refused here, before a GPU is touched. */
+static bool prepare_exercise(const struct settings *settings, struct exercise_run *state,
+                             struct error *error)
+{
+    if (!settings->yes && !isatty(STDIN_FILENO))
+        return refuse(error, "--exercise changes GPUs, and there is no terminal to ask at "
+                             "(add --yes)");
+    name_report(&state->output, settings->output);
+    if (settings->html && strcmp(settings->html, state->output.text) == 0)
+        return refuse(error, "the report and the page need a file each");
+    state->exercise.simulated = environment(ENV_SIMULATION);
+    return (!settings->gpus || parse_gpus(settings->gpus, &state->named, error)) &&
+           become_sudo_user(&state->was_root, error) &&
+           file_check_writable(state->output.text, error) &&
+           (!settings->html || file_check_writable(settings->html, error)) &&
+           exercise_choose(&state->exercise, &state->named, error);
+}
+
+static void announce(const struct exercise *exercise, int chosen)
+{
+    fprintf(stderr,
+            "This will run each GPU below at full load, lower its clocks and its power limit, and\n"
+            "put them back. It takes them one at a time, for about %d s in all.\n\n",
+            chosen * GPU_TEST_S);
+    for (int i = 0; i < exercise->count; i++) {
+        const struct gpu_test *gpu_test = &exercise->gpu_tests[i];
+
+        fprintf(stderr, "  %s%s%s\n", phrase_of_gpu(&gpu_test->capabilities).text,
+                *gpu_test->excuse.text ? " will be left alone: " : "", gpu_test->excuse.text);
+    }
+    fputs("\nA clock that was locked by hand (nvidia-smi -lgc or -lmc) cannot be read back, and\n"
+          "will be left unlocked.\n\n",
+          stderr);
+}
+
+static bool confirm(struct error *error)
+{
+    char line[64] = "";
+
+    fputs("Go on? [y/N] ", stderr);
+    if (fgets(line, sizeof line, stdin))
+        line[strcspn(line, "\n")] = '\0';
+    const char *answer = text_trim(line);
+    return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0 ||
+           fail(error, "nothing was changed");
+}
+
+/* If a private daemon has died, its GPUs are restored at once, so that the test can check them. */
+static bool is_interrupted(void *self)
+{
+    struct exercise_run *state = self;
+    struct error error;
+
+    if (!private_daemon_check(&state->daemon, &error))
+        warn(&state->warnings, "%s", error.text);
+    return is_signal_pending();
+}
+
+static bool test_gpus(const struct settings *settings, struct exercise_run *state,
+                      struct error *error)
+{
+    struct exercise *exercise = &state->exercise;
+    struct path socket;
+    struct host host = {socket.text, state, is_interrupted};
+
+    if (!find_daemon(&state->daemon, state->was_root, settings->sudo, &socket, error))
+        return false;
+    block_signals();
+    for (int i = 0; i < exercise->count; i++) {
+        struct gpu_test *gpu_test = &exercise->gpu_tests[i];
+
+        if (!*gpu_test->excuse.text && is_signal_pending())
+            error_set(&gpu_test->excuse, false, "the exercise was interrupted");
+        if (*gpu_test->excuse.text)
+            continue;
+        say("exercising %s", phrase_of_gpu(&gpu_test->capabilities).text);
+        gpu_test_run(gpu_test, &host);
+    }
+    if (!private_daemon_stop(&state->daemon, error))
+        warn(&state->warnings, "%s", error->text);
+    return true;
+}
+
+/* The terminal comes first, so that a file that cannot be written loses nothing. */
+static bool report_exercise(const struct settings *settings, struct exercise_run *state,
+                            struct error *error)
+{
+    const struct exercise *exercise = &state->exercise;
+    struct warnings *warnings = &state->warnings;
+    DOCUMENT(document, settings->html, warnings);
+
+    exercise_warn(exercise, warnings);
+    describe_exercise(&document, exercise);
+    print_warnings(warnings);
+    if (!print_result(&document, settings->json, settings->json ? json_of_exercise(exercise) : NULL,
+                      error))
+        return false;
+    fflush(stdout);
+    if (!json_write(state->output.text, json_with_warnings(json_of_exercise(exercise), warnings),
+                    error))
+        return false;
+    say("the report is in %s, which can be attached to a bug", state->output.text);
+    return document_write_page(&document, error);
+}
+
+static int run_exercise(const struct settings *settings)
+{
+    SCRATCH(arena);
+    struct exercise_run *state = NEW(&arena, struct exercise_run, 1);
+    struct error error = {.text = "out of memory"};
+
+    if (!state || !prepare_exercise(settings, state, &error))
+        return complain(&error);
+    int chosen = exercise_sum_up(&state->exercise).chosen;
+    if (chosen) {
+        announce(&state->exercise, chosen);
+        if ((!settings->yes && !confirm(&error)) || !test_gpus(settings, state, &error))
+            return complain(&error);
+    }
+    if (!report_exercise(settings, state, &error))
+        return complain(&error);
+
+    struct upshot upshot = exercise_sum_up(&state->exercise);
+    return chosen && upshot.finished == chosen && !upshot.unrestored ? EXIT_DONE : EXIT_FAILED;
 }
 
 static int run(const void *untyped, char **operands)

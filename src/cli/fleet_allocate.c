@@ -44,34 +44,31 @@ static bool check_settings(const struct settings *settings, char **operands, str
 static int refuse_budget(const struct settings *settings, const struct fleet *fleet,
                          const struct shortfall *shortfall, struct warnings *warnings)
 {
+    DOCUMENT(document, NULL, warnings);
     struct error error;
 
     if (isnan(settings->idle_w))
         warn(warnings, "paused jobs are taken to draw nothing (set --idle-power)");
     print_warnings(warnings);
-    say("%s", say_shortfall(fleet, shortfall).text);
-    text_print_shortfall(stderr, fleet, shortfall);
-    if (settings->json && !print_json(json_of_shortfall(fleet, shortfall), warnings, &error))
+    describe_shortfall(&document, fleet, shortfall);
+    if (!document_print(stderr, &document, &error) ||
+        (settings->json && !print_json(json_of_shortfall(fleet, shortfall), warnings, &error)))
         return complain(&error);
     return EXIT_BAD_INPUT;
 }
 
-static bool allocate_and_report(const struct settings *settings, char **operands,
-                                struct allocation_result *result, const struct warnings *warnings,
-                                struct error *error)
+static bool allocate_and_report(const struct settings *settings, struct allocation_result *result,
+                                const struct warnings *warnings, struct error *error)
 {
     SCRATCH(arena);
 
     if (!fleet_allocate(&result->fleet, &arena, &result->chosen, error) ||
-        !fleet_limit_equally(&result->fleet, &arena, &result->equal, error) ||
-        (settings->html &&
-         !html_write_allocation(settings->html, result, operands, warnings, error)))
+        !fleet_limit_equally(&result->fleet, &arena, &result->equal, error))
         return false;
-    print_warnings(warnings);
-    if (settings->json)
-        return print_json(json_of_allocation(result), warnings, error);
-    text_print_allocation(stdout, result);
-    return true;
+
+    DOCUMENT(document, settings->html, warnings);
+    describe_allocation(&document, result);
+    return EMIT_RESULT(&document, settings->json, json_of_allocation(result), error);
 }
 
 static int run(const void *given, char **operands)
@@ -79,7 +76,7 @@ static int run(const void *given, char **operands)
     SCRATCH(arena);
     const struct settings *settings = given;
     struct fleet_sources sources = settings->sources;
-    struct allocation_result result;
+    struct allocation_result result = {.files = operands};
     struct warnings warnings = {0};
     struct shortfall shortfall;
     struct error error;
@@ -91,8 +88,7 @@ static int run(const void *given, char **operands)
         return complain(&error);
     if (shortfall.short_w > 0)
         return refuse_budget(settings, &result.fleet, &shortfall, &warnings);
-    return allocate_and_report(settings, operands, &result, &warnings, &error) ? EXIT_DONE
-                                                                               : complain(&error);
+    return allocate_and_report(settings, &result, &warnings, &error) ? EXIT_DONE : complain(&error);
 }
 
 const struct command fleet_allocate_command = {

@@ -1,10 +1,12 @@
 #include <math.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "cli/bulletin.h"
-#include "cli/site_options.h"
+#include "cli/commands.h"
+#include "report/site_report.h"
+#include "site/files/curtailment_file.h"
 #include "site/files/site_file.h"
 #include "site/live/server.h"
 
@@ -62,8 +64,109 @@ static bool check_settings(const struct settings *settings, char **operands, str
             file_check_writable(html, error));
 }
 
+/* A file that the operator may change while the coordinator runs. */
+struct watched_file {
+    const char *path; /* may be NULL */
+    struct stat seen;
+    struct arena arena;       /* holds what was last read from it */
+    struct warnings warnings; /* about the file as it now is */
+};
+
+struct site_files {
+    struct watched_file events, jobs;
+    bool knows_other_load;
+    struct curtailments curtailments;
+    struct job_terms terms;
+};
+
+/* A new mode is a change too. So is going missing, once, so that reading says why. */
+static bool has_changed(struct watched_file *file)
+{
+    struct stat now = {.st_size = -1}, seen = file->seen;
+
+    if (!file->path)
+        return false;
+    stat(file->path, &now);
+    file->seen = now;
+    return now.st_ino != seen.st_ino || now.st_size != seen.st_size ||
+           now.st_ctim.tv_sec != seen.st_ctim.tv_sec || now.st_ctim.tv_nsec != seen.st_ctim.tv_nsec;
+}
+
+/* Leaves the file's old memory in `fresh`, to be freed. */
+static void swap_memory(struct watched_file *file, struct arena *fresh)
+{
+    struct arena old = file->arena;
+
+    file->arena = *fresh;
+    *fresh = old;
+}
+
+/* "Now" is when the file was written, on which a standby and a restart agree. */
+static bool read_events(struct site_files *files, struct error *error)
+{
+    SCRATCH(fresh);
+    struct watched_file *file = &files->events;
+    double written_s = (double)file->seen.st_mtim.tv_sec + (double)file->seen.st_mtim.tv_nsec / 1e9;
+    struct curtailments curtailments;
+
+    if (!curtailments_read(file->path, written_s, &fresh, &curtailments, &file->warnings, error))
+        return false;
+    if (curtailments.of_whole_site && !files->knows_other_load)
+        return refuse(error,
+                      "%s limits the whole site, so say what it draws besides its nodes (write "
+                      "--other-load 200kW, or 0)",
+                      file->path);
+    files->curtailments = curtailments;
+    swap_memory(file, &fresh);
+    return true;
+}
+
+static bool read_jobs(struct site_files *files, struct error *error)
+{
+    SCRATCH(fresh);
+    struct job_terms terms;
+    bool ok = job_terms_read(files->jobs.path, &fresh, &terms, error);
+
+    names_free(ok ? &files->terms.names : &terms.names);
+    if (ok) {
+        files->terms = terms;
+        swap_memory(&files->jobs, &fresh);
+    }
+    return ok;
+}
+
+static bool open_files(struct site_files *files, struct error *error)
+{
+    bool ok = (!has_changed(&files->events) || read_events(files, error)) &&
+              (!has_changed(&files->jobs) || read_jobs(files, error));
+
+    print_warnings(&files->events.warnings);
+    return ok;
+}
+
+/* If the file cannot be read again, what it last said still holds. */
+static void refresh(struct site_files *files, struct watched_file *file,
+                    bool (*read)(struct site_files *, struct error *))
+{
+    struct error error;
+
+    if (!has_changed(file))
+        return;
+    file->warnings.count = 0;
+    if (!read(files, &error))
+        warn(&file->warnings, "%s; what it said before still holds", error.text);
+    print_warnings(&file->warnings);
+}
+
+static void close_files(struct site_files *files)
+{
+    names_free(&files->terms.names);
+    arena_free(&files->events.arena);
+    arena_free(&files->jobs.arena);
+}
+
 /* Threads that libnats starts later inherit this. */
-static sigset_t block_stops(void)
+static sigset_t block_stop_signals(void)
 {
     sigset_t stops;
 
@@ -74,15 +177,31 @@ static sigset_t block_stops(void)
     return stops;
 }
 
-static int serve(const struct settings *settings, const struct site *site,
-                 struct bulletin *bulletin, const struct warnings *warnings)
+/* It takes over `site`. The terminal comes first, so that a page that fails loses nothing. */
+static int report(const struct settings *settings, json_t *site, const struct warnings *warnings)
+{
+    DOCUMENT(document, settings->html, warnings);
+    struct error error = {.text = "out of memory"};
+
+    describe_site(&document, site);
+
+    bool ok = site &&
+              print_result(&document, settings->json, settings->json ? json_incref(site) : NULL,
+                           &error) &&
+              document_write_page(&document, &error);
+    json_decref(site);
+    return ok ? EXIT_DONE : complain(&error);
+}
+
+static int serve(const struct settings *settings, const struct site *site, struct site_files *files,
+                 const struct warnings *warnings)
 {
     static struct dispatch dispatch;
     const struct dispatch_options wanted = {
         .broker = settings->broker,
         .site = site,
-        .terms = &bulletin->terms,
-        .curtailments = &bulletin->curtailments,
+        .terms = &files->terms,
+        .curtailments = &files->curtailments,
         .lifetime_s = settings->lifetime_s,
         .ramp_w_per_s = isnan(settings->ramp_w) ? INFINITY : settings->ramp_w / 60,
         .window_s = settings->window_s,
@@ -90,14 +209,16 @@ static int serve(const struct settings *settings, const struct site *site,
         .say = say_line,
     };
     double until_s = clock_now_s() + fmin(settings->duration_s, INFINITY);
-    sigset_t stops = block_stops();
+    sigset_t stops = block_stop_signals();
     struct error error;
     bool ok = dispatch_open(&dispatch, &wanted, &error);
 
     while (ok && clock_now_s() < until_s && sigtimedwait(&stops, NULL, &(struct timespec){0}) < 0) {
-        bulletin_refresh(bulletin);
+        refresh(files, &files->events, read_events);
+        refresh(files, &files->jobs, read_jobs);
         dispatch.of_files = *warnings;
-        bulletin_add_warnings(bulletin, &dispatch.of_files);
+        warnings_add(&dispatch.of_files, &files->events.warnings);
+        warnings_add(&dispatch.of_files, &files->jobs.warnings);
         ok = dispatch_turn(&dispatch, &error);
     }
     bool served = ok && dispatch.compliance_log.sample_count;
@@ -110,8 +231,7 @@ static int serve(const struct settings *settings, const struct site *site,
         say("this coordinator never led");
     if (!ok)
         return complain(&error);
-    return served || settings->json ? report_site(state, settings->json, settings->html, &last)
-                                    : EXIT_DONE;
+    return served || settings->json ? report(settings, state, &last) : EXIT_DONE;
 }
 
 static int run(const void *untyped, char **operands)
@@ -119,9 +239,9 @@ static int run(const void *untyped, char **operands)
     SCRATCH(arena);
     const struct settings *settings = untyped;
     struct site_sources sources = settings->sources;
-    struct bulletin bulletin = {.events.path = settings->events,
-                                .jobs.path = settings->jobs,
-                                .knows_other_load = !isnan(sources.other_w)};
+    struct site_files files = {.events.path = settings->events,
+                               .jobs.path = settings->jobs,
+                               .knows_other_load = !isnan(sources.other_w)};
     struct warnings warnings = {0};
     struct site site = {0};
     struct error error;
@@ -131,10 +251,10 @@ static int run(const void *untyped, char **operands)
     bool ok = check_settings(settings, operands, &error) &&
               site_read(&sources, &arena, &site, &warnings, &error);
     print_warnings(&warnings);
-    ok = ok && bulletin_open(&bulletin, &error);
+    ok = ok && open_files(&files, &error);
 
-    int status = ok ? serve(settings, &site, &bulletin, &warnings) : complain(&error);
-    bulletin_close(&bulletin);
+    int status = ok ? serve(settings, &site, &files, &warnings) : complain(&error);
+    close_files(&files);
     names_free(&site.names);
     return status;
 }

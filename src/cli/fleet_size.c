@@ -87,15 +87,12 @@ static bool size_and_report(const struct settings *settings, const char *path, s
     if (!read_terms(settings, &terms, error) || !mix_read(path, &arena, &mix, error) ||
         (settings->html && !check_page(settings->html, path, &mix, error)) ||
         !mix_read_traces(path, settings->interval_s, &terms, &arena, &mix, &warnings, error) ||
-        !sizing_make(&mix, &terms, &arena, &sizing, &warnings, error) ||
-        (settings->html && !html_write_sizing(settings->html, &sizing, &warnings, error)))
+        !sizing_make(&mix, &terms, &arena, &sizing, &warnings, error))
         return false;
 
-    print_warnings(&warnings);
-    if (settings->json)
-        return print_json(json_of_sizing(&sizing), &warnings, error);
-    text_print_sizing(stdout, &sizing);
-    return true;
+    DOCUMENT(document, settings->html, &warnings);
+    describe_sizing(&document, &sizing);
+    return EMIT_RESULT(&document, settings->json, json_of_sizing(&sizing), error);
 }
 
 static int run(const void *settings, char **operands)

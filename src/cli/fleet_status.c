@@ -1,9 +1,10 @@
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/site_options.h"
+#include "cli/commands.h"
 #include "report/site_report.h"
+#include "site/live/broker.h"
 
-#define PATIENCE_S 3
+#define TIMEOUT_S 3
 
 struct settings {
     struct broker_options broker;
@@ -12,19 +13,6 @@ struct settings {
 };
 
 static const struct option options[] = {OPTIONS_BROKER, OPTION_HTML, OPTION_JSON, {0}};
-
-int report_site(json_t *site, bool json, const char *html, const struct warnings *warnings)
-{
-    struct error error = {.text = "out of memory"};
-    bool ok = site && (!html || html_write_site(html, site, warnings, &error));
-
-    if (site && !json)
-        text_print_site(stdout, site);
-    if (site && json)
-        ok &= print_json(json_incref(site), warnings, &error);
-    json_decref(site);
-    return ok ? EXIT_DONE : complain(&error);
-}
 
 static void take_warnings(const json_t *site, struct warnings *warnings)
 {
@@ -41,6 +29,7 @@ static int run(const void *untyped, char **operands)
 {
     const struct settings *settings = untyped;
     struct warnings warnings = {0};
+    DOCUMENT(document, settings->html, &warnings);
     struct broker broker;
     struct error error;
 
@@ -49,13 +38,16 @@ static int run(const void *untyped, char **operands)
         !broker_open(&broker, &settings->broker, &error))
         return complain(&error);
 
-    json_t *site = broker_ask_status(&broker, PATIENCE_S, &error);
+    json_t *site = broker_ask_status(&broker, TIMEOUT_S, &error);
     broker_close(&broker);
     if (!site)
         return complain(&error);
     take_warnings(site, &warnings);
-    print_warnings(&warnings);
-    return report_site(site, settings->json, settings->html, &warnings);
+    describe_site(&document, site);
+
+    bool ok = EMIT_RESULT(&document, settings->json, json_incref(site), &error);
+    json_decref(site);
+    return ok ? EXIT_DONE : complain(&error);
 }
 
 const struct command fleet_status_command = {

@@ -112,15 +112,12 @@ static bool plan_and_report(const struct settings *settings, const char *path,
         !kernel_result_rank(&result, &arena, error) ||
         (wants_pipeline(settings) && !plan_stack(settings, &arena, &result, error)))
         return false;
-    if (settings->html && !(appraise_switch_times(&result.appraisal, error) &&
-                            html_write_kernels(settings->html, &result, &warnings, error)))
+    if (settings->html && !appraise_switch_times(&result.appraisal, error))
         return false;
 
-    print_warnings(&warnings);
-    if (settings->json)
-        return print_json(json_of_kernels(&result), &warnings, error);
-    text_print_kernels(stdout, &result);
-    return true;
+    DOCUMENT(document, settings->html, &warnings);
+    describe_kernels(&document, &result);
+    return EMIT_RESULT(&document, settings->json, json_of_kernels(&result), error);
 }
 
 static int run(const void *settings, char **operands)

@@ -138,16 +138,15 @@ static bool find_plan(const struct settings *settings, struct arena *arena,
            plan_pipeline(pipeline, choose_goal(settings, plan->baseline), arena, plan, error);
 }
 
-static bool write_files(const struct settings *settings, const struct plan_result *result,
-                        const struct warnings *warnings, struct error *error)
+static bool write_tables(const struct settings *settings, const struct plan_result *result,
+                         struct error *error)
 {
     const struct plan *plan = &result->plan;
 
     return (!settings->output ||
             plan_write(settings->output, result->pipeline->graph, plan->core_mhz, error)) &&
            (!settings->frontier ||
-            frontier_write(settings->frontier, &result->frontier, plan->baseline, error)) &&
-           (!settings->html || html_write_plan(settings->html, result, warnings, error));
+            frontier_write(settings->frontier, &result->frontier, plan->baseline, error));
 }
 
 static bool plan_and_report(const struct settings *settings, char **operands, struct error *error)
@@ -168,14 +167,13 @@ static bool plan_and_report(const struct settings *settings, char **operands, st
     if (!find_plan(settings, &arena, &result, error) ||
         (settings->frontier &&
          !plan_frontier(&pipeline, points, &arena, &result.frontier, error)) ||
-        !write_files(settings, &result, &warnings, error))
+        !write_tables(settings, &result, error))
         return false;
 
-    print_warnings(&warnings);
-    if (settings->json)
-        return print_json(json_of_plan(&result), &warnings, error);
-    text_print_plan(stdout, &result);
-    return true;
+    DOCUMENT(document, settings->html, &warnings);
+    describe_plan(&document, &result);
+    return describe_plan_charts(&document, &pipeline, &result.plan, result.frontier, error) &&
+           EMIT_RESULT(&document, settings->json, json_of_plan(&result), error);
 }
 
 static int run(const void *settings, char **operands)

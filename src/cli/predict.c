@@ -33,11 +33,10 @@ static bool predict_and_report(const struct settings *settings, char **operands,
     profile_multiply(&profile, settings->gpus_per_rank);
     struct pipeline pipeline = {&graph, &profile, settings->switch_s, graph_is_loop(&graph)};
     struct cost cost = timeline_run(&timeline, &pipeline, core_mhz, NULL);
-    print_warnings(&warnings);
-    if (settings->json)
-        return print_json(json_of_prediction(cost), &warnings, error);
-    text_print_prediction(stdout, cost);
-    return true;
+
+    DOCUMENT(document, NULL, &warnings);
+    describe_prediction(&document, cost);
+    return EMIT_RESULT(&document, settings->json, json_of_prediction(cost), error);
 }
 
 static int run(const void *settings, char **operands)

@@ -15,6 +15,7 @@
 #include "cli/wrapper.h"
 #include "daemon/client/query.h"
 #include "report/outcome_report.h"
+#include "report/plan_report.h"
 #include "session/launcher.h"
 #include "session/site_link.h"
 
@@ -240,17 +241,26 @@ static void report(struct run *run)
     struct path path;
 
     outcome.simulated = environment(ENV_SIMULATION);
-    if (!settings->json)
-        text_print_outcome(stderr, &outcome);
+
+    DOCUMENT(document, settings->html, warnings);
+    json_t *result = json_with_warnings(json_of_outcome(&outcome), warnings);
+
+    document.title = "Wattshed run";
+    document_code(&document, run->command);
+    describe_saving(&document, result);
+    if (!settings->json && !document_print(stderr, &document, &error))
+        complain(&error);
     if (run->folder.steps) {
         if (!path_join(&path, folder, SUMMARY_FILE, &error) ||
-            !json_write(path.text, json_with_warnings(json_of_outcome(&outcome), warnings), &error))
+            !json_write(path.text, json_incref(result), &error))
             complain(&error);
         else if (outcome.steps)
             say("the run's files are in %s", folder);
     }
-    if (settings->html &&
-        !html_write_outcome(settings->html, &outcome, run->command, warnings, &error))
+    json_decref(result);
+    if ((outcome.plan && !describe_plan_charts(&document, outcome.pipeline, outcome.plan,
+                                               (struct curve){0}, &error)) ||
+        !document_write_page(&document, &error))
         complain(&error);
     else if (settings->html)
         say("the report is in %s", settings->html);

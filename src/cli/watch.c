@@ -155,14 +155,24 @@ static bool report(struct watch *watch, struct recording *recording, struct erro
         say_warning(warnings.text[i]);
     if (watch->overseer.self)
         watch->overseer.describe(watch->overseer.self, &found);
-    if (!watch->json)
-        text_print_measurement(stderr, &found);
-    if (!path_join(&summary, folder, SUMMARY_FILE, error) ||
-        !json_write(summary.text, json_with_warnings(json_of_measurement(&found), &warnings),
-                    error))
+
+    DOCUMENT(document, *page ? page : NULL, &warnings);
+    json_t *result = json_with_warnings(json_of_measurement(&found), &warnings);
+
+    found.held_to_budget = found.budget_result;
+    document_code(&document, watch->command);
+    describe_budget(&document, result);
+    describe_sweep(&document, result);
+    describe_measurement(&document, &found);
+    if ((!watch->json && !document_print(stderr, &document, error)) ||
+        !path_join(&summary, folder, SUMMARY_FILE, error)) {
+        json_decref(result);
+        return false;
+    }
+    if (!json_write(summary.text, result, error))
         return false;
     say("the run's files are in %s", folder);
-    if (*page && !html_write_measurement(page, &found, watch->command, &warnings, error))
+    if (!document_write_page(&document, error))
         return false;
     if (*page)
         say("the report is in %s", page);

@@ -2,16 +2,13 @@
 
 #include <math.h>
 
-#include "base/file.h"
+#include "base/json.h"
 #include "base/text.h"
-#include "report/page.h"
 
 #define DISAGREEMENT 0.1 /* over little more than a second */
 #define LATE 1.3         /* times the length of its call, beyond which a change acts late */
 
-enum { ROWS_MAX = 16 };
-
-const char *const verdict_names[] = {
+static const char *const verdict_names[] = {
     [VERDICT_UNTRIED] = "untried",   [VERDICT_FAILED] = "failed",   [VERDICT_IGNORED] = "ignored",
     [VERDICT_ACCEPTED] = "accepted", [VERDICT_INEXACT] = "inexact", [VERDICT_WORKS] = "works",
 };
@@ -23,19 +20,6 @@ static const struct {
     [CONTROL_MEMORY] = {"Memory clock", "memory clock", "MHz"},
     [CONTROL_LIMIT] = {"Power limit", "power limit", "W"},
 };
-
-/* Lines of words, which the terminal and the page both show. */
-struct rows {
-    int count;
-    struct {
-        const char *heading;
-        struct sentence words;
-    } items[ROWS_MAX];
-};
-
-#define ADD_ROW(rows, heading_, ...)                    \
-    ((rows)->items[(rows)->count].heading = (heading_), \
-     text_format((rows)->items[(rows)->count++].words.text, sizeof(struct sentence), __VA_ARGS__))
 
 struct phrase phrase_of_gpu(const struct capabilities *capabilities)
 {
@@ -50,11 +34,7 @@ struct phrase phrase_of_gpu(const struct capabilities *capabilities)
 
 static struct phrase phrase_of_whole(double value, const char *unit)
 {
-    struct phrase phrase = {"unknown"};
-
-    if (!isnan(value))
-        text_format(phrase.text, sizeof phrase.text, "%.0f %s", value, unit);
-    return phrase;
+    return isnan(value) ? (struct phrase){"unknown"} : phrase_format("%.0f %s", value, unit);
 }
 
 static struct phrase phrase_of_median(const struct window *times_s)
@@ -62,7 +42,7 @@ static struct phrase phrase_of_median(const struct window *times_s)
     return phrase_of_time(window_median(times_s, WINDOW_SIZE));
 }
 
-static struct sentence describe_verdict(const struct control_test *test)
+static struct sentence verdict_of(const struct control_test *test)
 {
     const char *detail =
         test->verdict == VERDICT_IGNORED    ? "the driver accepted it, and nothing changed"
@@ -75,102 +55,118 @@ static struct sentence describe_verdict(const struct control_test *test)
     return words;
 }
 
-static void add_control(struct rows *rows, const struct control_test *test, enum control control)
+static void add_control(struct document *document, const struct control_test *test,
+                        enum control control)
 {
     const struct window *delay_s = test->delay_s;
     const char *unit = controls[control].unit;
     struct sentence seen = {""};
 
-    ADD_ROW(rows, controls[control].heading, "%s", describe_verdict(test).text);
+    document_fact(document, controls[control].heading, "%s", verdict_of(test).text);
     for (int way = DOWN; way <= UP && test->seen[way]; way++)
         TEXT_APPEND(seen.text, "%s%d %s gave %s", way ? ", and " : "", test->asked[way], unit,
                     phrase_of_whole(gait_shows(&test->gaits[way], control), unit).text);
     if (test->call_s.added)
-        ADD_ROW(rows, "", "%s; a call takes %s", seen.text, phrase_of_median(&test->call_s).text);
+        document_fact(document, "", "%s; a call takes %s", seen.text,
+                      phrase_of_median(&test->call_s).text);
     if (delay_s[DOWN].added + delay_s[UP].added)
-        ADD_ROW(rows, "", "acts in %s down and %s up, and in %s at worst",
-                phrase_of_median(&delay_s[DOWN]).text, phrase_of_median(&delay_s[UP]).text,
-                phrase_of_time(fmax(window_most(&delay_s[DOWN], WINDOW_SIZE),
-                                    window_most(&delay_s[UP], WINDOW_SIZE)))
-                    .text);
+        document_fact(document, "", "acts in %s down and %s up, and in %s at worst",
+                      phrase_of_median(&delay_s[DOWN]).text, phrase_of_median(&delay_s[UP]).text,
+                      phrase_of_time(fmax(window_most(&delay_s[DOWN], WINDOW_SIZE),
+                                          window_most(&delay_s[UP], WINDOW_SIZE)))
+                          .text);
 }
 
-static void add_sensors(struct rows *rows, const struct gpu_test *gpu_test)
+static void add_sensors(struct document *document, const struct gpu_test *gpu_test)
 {
     const struct sensor_test *sensors = &gpu_test->sensors;
 
-    ADD_ROW(rows, "Power", "%s reading; period %s, lag %s",
-            gpu_test->capabilities.instant ? "an instant" : "the plain",
-            phrase_of_time(sensors->power_period_s).text, phrase_of_time(sensors->lag_s).text);
+    document_fact(document, "Power", "%s reading; period %s, lag %s",
+                  gpu_test->capabilities.instant ? "an instant" : "the plain",
+                  phrase_of_time(sensors->power_period_s).text,
+                  phrase_of_time(sensors->lag_s).text);
     if (gpu_test->capabilities.counts)
-        ADD_ROW(rows, "Energy", "a counter; period %s, ratio to integrated power %s",
-                phrase_of_time(sensors->counter_period_s).text,
-                phrase_of_number(sensors->counter_ratio).text);
+        document_fact(document, "Energy", "a counter; period %s, ratio to integrated power %s",
+                      phrase_of_time(sensors->counter_period_s).text,
+                      phrase_of_number(sensors->counter_ratio).text);
     else
-        ADD_ROW(rows, "Energy", "no counter");
+        document_fact(document, "Energy", "no counter");
 }
 
-static void describe_gpu_test(const struct gpu_test *gpu_test, struct rows *rows)
+static void add_gpu_test(struct document *document, const struct gpu_test *gpu_test)
 {
     const struct gait *found = &gpu_test->found;
 
-    rows->count = 0;
+    document_heading(document, "%s", phrase_of_gpu(&gpu_test->capabilities).text);
     if (*gpu_test->excuse.text) {
-        ADD_ROW(rows, "Left alone", "%s", gpu_test->excuse.text);
+        document_fact(document, "Left alone", "%s", gpu_test->excuse.text);
         return;
     }
     if (gpu_test->loaded) {
-        ADD_ROW(rows, "As found", "ran the load at %s and %s, under a limit of %s",
-                phrase_of_whole(found->core_mhz, "MHz").text,
-                phrase_of_whole(found->power_w, "W").text,
-                phrase_of_whole(found->limit_w, "W").text);
-        add_sensors(rows, gpu_test);
+        document_fact(document, "As found", "ran the load at %s and %s, under a limit of %s",
+                      phrase_of_whole(found->core_mhz, "MHz").text,
+                      phrase_of_whole(found->power_w, "W").text,
+                      phrase_of_whole(found->limit_w, "W").text);
+        add_sensors(document, gpu_test);
         for (enum control control = 0; control < CONTROLS; control++)
-            add_control(rows, &gpu_test->controls[control], control);
+            add_control(document, &gpu_test->controls[control], control);
     }
     if (*gpu_test->trouble.text)
-        ADD_ROW(rows, "Cut short", "%s", gpu_test->trouble.text);
-    ADD_ROW(rows, "Afterwards", "%s",
-            gpu_test->restoration == RESTORED ? "as it was found" : gpu_test->doubt.text);
+        document_fact(document, "Cut short", "%s", gpu_test->trouble.text);
+    document_fact(document, "Afterwards", "%s",
+                  gpu_test->restoration == RESTORED ? "as it was found" : gpu_test->doubt.text);
 }
 
-static void advise(const struct exercise *exercise, struct rows *rows)
+static void add_advice(struct document *document, const struct exercise *exercise)
 {
     struct upshot upshot = exercise_sum_up(exercise);
     double switch_ms = round(1e4 * upshot.switch_s) / 10;
+    bool memory_works =
+        upshot.working[CONTROL_MEMORY] && upshot.working[CONTROL_MEMORY] == upshot.chosen;
 
-    rows->count = 0;
+    if (!isnan(upshot.switch_s) || memory_works || !isnan(upshot.period_s))
+        document_heading(document, "What to pass");
     if (upshot.switch_s > LATE * upshot.call_s)
-        ADD_ROW(rows, "run", "--switch-time %gms, since changes act after their calls return",
-                switch_ms);
+        document_fact(document, "run",
+                      "--switch-time %gms, since changes act after their calls return", switch_ms);
     else if (!isnan(upshot.switch_s))
-        ADD_ROW(rows, "run", "nothing, since changes act as their calls return");
+        document_fact(document, "run", "nothing, since changes act as their calls return");
     if (!isnan(upshot.switch_s))
-        ADD_ROW(rows, "plan, predict", "--switch-time %gms", switch_ms);
-    if (upshot.working[CONTROL_MEMORY] && upshot.working[CONTROL_MEMORY] == upshot.chosen)
-        ADD_ROW(rows, "run --kernels", "--memory-clock, if you wish");
+        document_fact(document, "plan, predict", "--switch-time %gms", switch_ms);
+    if (memory_works)
+        document_fact(document, "run --kernels", "--memory-clock, if you wish");
     if (!isnan(upshot.period_s))
-        ADD_ROW(rows, "measure", "--interval %.0fms or longer", 1e3 * upshot.period_s);
+        document_fact(document, "measure", "--interval %.0fms or longer", 1e3 * upshot.period_s);
 }
 
-static struct sentence answer_of(const struct exercise *exercise)
+static void add_answer(struct document *document, const struct exercise *exercise)
 {
     struct upshot upshot = exercise_sum_up(exercise);
-    struct sentence answer = {"No GPU could be exercised, and none was changed."};
 
-    if (upshot.chosen == 0)
-        return answer;
-    text_format(answer.text, sizeof answer.text,
-                "Of %d %sGPU%s tried, the core clock works on %d, the memory clock on %d and the "
-                "power limit on %d. ",
-                upshot.chosen, exercise->simulated ? "simulated " : "",
-                upshot.chosen == 1 ? "" : "s", upshot.working[CONTROL_CORE],
-                upshot.working[CONTROL_MEMORY], upshot.working[CONTROL_LIMIT]);
+    if (upshot.chosen == 0) {
+        document_answer(document, "No GPU could be exercised, and none was changed.");
+        return;
+    }
+    document_answer(
+        document,
+        "Of %d %sGPU%s tried, the core clock works on %d, the memory clock on %d and the "
+        "power limit on %d. ",
+        upshot.chosen, exercise->simulated ? "simulated " : "", plural(upshot.chosen),
+        upshot.working[CONTROL_CORE], upshot.working[CONTROL_MEMORY],
+        upshot.working[CONTROL_LIMIT]);
     if (upshot.unrestored)
-        TEXT_APPEND(answer.text, "%d may not be as found.", upshot.unrestored);
+        document_append(document, "%d may not be as found.", upshot.unrestored);
     else
-        TEXT_APPEND(answer.text, "All is as it was found.");
-    return answer;
+        document_append(document, "All is as it was found.");
+}
+
+void describe_exercise(struct document *document, const struct exercise *exercise)
+{
+    document->title = "What these GPUs did when tried";
+    add_answer(document, exercise);
+    for (int i = 0; i < exercise->count; i++)
+        add_gpu_test(document, &exercise->gpu_tests[i]);
+    add_advice(document, exercise);
 }
 
 static void warn_of_findings(const struct gpu_test *gpu_test, const char *gpu,
@@ -183,7 +179,7 @@ static void warn_of_findings(const struct gpu_test *gpu_test, const char *gpu,
 
         if (test->verdict == VERDICT_FAILED || test->verdict == VERDICT_IGNORED ||
             test->verdict == VERDICT_INEXACT)
-            warn(warnings, "%s: %s %s", gpu, controls[control].name, describe_verdict(test).text);
+            warn(warnings, "%s: %s %s", gpu, controls[control].name, verdict_of(test).text);
     }
     if (gpu_test->capabilities.counts && isnan(sensors->counter_period_s))
         warn(warnings, "%s: its energy counter is stuck, or very slow", gpu);
@@ -214,57 +210,113 @@ void exercise_warn(const struct exercise *exercise, struct warnings *warnings)
     }
 }
 
-typedef void print_section(FILE *out, const char *title, const struct rows *rows);
-
-static void print_sections(FILE *out, const struct exercise *exercise, print_section *print)
+static const char *text_or_null(const char *text)
 {
-    struct rows rows;
-
-    for (int i = 0; i < exercise->count; i++) {
-        describe_gpu_test(&exercise->gpu_tests[i], &rows);
-        print(out, phrase_of_gpu(&exercise->gpu_tests[i].capabilities).text, &rows);
-    }
-    advise(exercise, &rows);
-    if (rows.count)
-        print(out, "What to pass", &rows);
+    return *text ? text : NULL;
 }
 
-static void print_text_section(FILE *out, const char *title, const struct rows *rows)
+static json_t *json_of_gait(const struct gait *gait)
 {
-    fprintf(out, "\n%s\n", title);
-    for (int i = 0; i < rows->count; i++)
-        fprintf(out, "  %-15s%s\n", rows->items[i].heading, rows->items[i].words.text);
+    return json_pack("{so so so so so sI}",                          //
+                     "kernel_s", number_or_null(gait->kernel_s),     //
+                     "power_w", number_or_null(gait->power_w),       //
+                     "core_mhz", number_or_null(gait->core_mhz),     //
+                     "memory_mhz", number_or_null(gait->memory_mhz), //
+                     "limit_w", number_or_null(gait->limit_w),       //
+                     "clock_reasons", (json_int_t)gait->reasons);
 }
 
-void text_print_exercise(FILE *out, const struct exercise *exercise)
+static json_t *json_of_times(const struct window *times_s)
 {
-    fprintf(out, "%s\n", answer_of(exercise).text);
-    print_sections(out, exercise, print_text_section);
+    return json_pack("{si so so}", "count", (int)times_s->added,                      //
+                     "median_s", number_or_null(window_median(times_s, WINDOW_SIZE)), //
+                     "max_s", number_or_null(window_most(times_s, WINDOW_SIZE)));
 }
 
-static void print_html_section(FILE *out, const char *title, const struct rows *rows)
+static json_t *json_of_way(const struct control_test *test, enum direction way)
 {
-    fputs("<h2>", out);
-    page_text(out, title);
-    fputs("</h2>\n<table class='prose'>\n", out);
-    for (int i = 0; i < rows->count; i++) {
-        fprintf(out, "<tr><th>%s<td>", rows->items[i].heading);
-        page_text(out, rows->items[i].words.text);
-        fputc('\n', out);
-    }
-    fputs("</table>\n", out);
+    if (!test->seen[way])
+        return json_null();
+    return json_pack("{si so so}", "asked", test->asked[way],     //
+                     "observed", json_of_gait(&test->gaits[way]), //
+                     "switch", json_of_times(&test->delay_s[way]));
 }
 
-bool html_write_exercise(const char *path, const struct exercise *exercise,
-                         const struct warnings *warnings, struct error *error)
+static json_t *json_of_control(const struct control_test *test)
 {
-    struct draft page;
+    return json_pack("{ss ss? so so so}",                       //
+                     "verdict", verdict_names[test->verdict],   //
+                     "reason", text_or_null(test->reason.text), //
+                     "call", json_of_times(&test->call_s),      //
+                     "down", json_of_way(test, DOWN),           //
+                     "up", json_of_way(test, UP));
+}
 
-    if (!draft_open(&page, path, error))
-        return false;
-    page_open(page.file, "What these GPUs did when tried");
-    page_answer(page.file, answer_of(exercise).text);
-    page_warnings(page.file, warnings);
-    print_sections(page.file, exercise, print_html_section);
-    return draft_commit(&page, error);
+static json_t *json_of_sensors(const struct gpu_test *gpu_test)
+{
+    const struct sensor_test *sensors = &gpu_test->sensors;
+
+    return json_pack("{sb so so so so so so}",                                            //
+                     "instant_power", gpu_test->capabilities.instant,                     //
+                     "smoothing_floor_w", number_or_null(gpu_test->capabilities.floor_w), //
+                     "interval_s", number_or_null(sensors->interval_s),                   //
+                     "counter_period_s", number_or_null(sensors->counter_period_s),       //
+                     "power_period_s", number_or_null(sensors->power_period_s),           //
+                     "power_lag_s", number_or_null(sensors->lag_s),                       //
+                     "counter_ratio", number_or_null(sensors->counter_ratio));
+}
+
+static json_t *json_of_gpu_test(const struct gpu_test *gpu_test)
+{
+    const struct control_test *tests = gpu_test->controls;
+    const struct capabilities *capabilities = &gpu_test->capabilities;
+    bool loaded = gpu_test->loaded;
+
+    return json_pack(
+        "{so ss? ss? ss? ss? so so so so so so ss?}",                                       //
+        "index", capabilities->index < 0 ? json_null() : json_integer(capabilities->index), //
+        "uuid", text_or_null(capabilities->facts.uuid),                                     //
+        "model", text_or_null(capabilities->facts.name),                                    //
+        "left_alone", text_or_null(gpu_test->excuse.text),                                  //
+        "trouble", text_or_null(gpu_test->trouble.text),                                    //
+        "found", loaded ? json_of_gait(&gpu_test->found) : json_null(),                     //
+        "sensors", loaded ? json_of_sensors(gpu_test) : json_null(),                        //
+        "core_clock", loaded ? json_of_control(&tests[CONTROL_CORE]) : json_null(),         //
+        "memory_clock", loaded ? json_of_control(&tests[CONTROL_MEMORY]) : json_null(),     //
+        "power_limit", loaded ? json_of_control(&tests[CONTROL_LIMIT]) : json_null(),       //
+        "restored",
+        gpu_test->restoration == UNCHECKED ? json_null()
+                                           : json_boolean(gpu_test->restoration == RESTORED), //
+        "doubt", gpu_test->restoration == RESTORED ? NULL : gpu_test->doubt.text);
+}
+
+/* The driver is the same for all, but a GPU that cannot be read does not give it. */
+static json_t *json_of_versions(const struct exercise *exercise)
+{
+    const struct capabilities *capabilities = &exercise->gpu_tests->capabilities;
+    char cuda[32] = "";
+
+    for (int i = 0; i < exercise->count && !*capabilities->driver; i++)
+        capabilities = &exercise->gpu_tests[i].capabilities;
+    if (capabilities->cuda_version)
+        text_format(cuda, sizeof cuda, "%d.%d", capabilities->cuda_version / 1000,
+                    capabilities->cuda_version % 1000 / 10);
+    return json_pack("{ss ss? ss? ss?}", "wattshed", WATTSHED_VERSION, //
+                     "driver", text_or_null(capabilities->driver),     //
+                     "cuda", text_or_null(cuda),                       //
+                     "system", text_or_null(exercise->system));
+}
+
+json_t *json_of_exercise(const struct exercise *exercise)
+{
+    json_t *gpus = json_array();
+
+    for (int i = 0; gpus && i < exercise->count; i++)
+        gpus = json_append(gpus, json_of_gpu_test(&exercise->gpu_tests[i]));
+    return json_pack("{si ss so so so}",                                                  //
+                     "version", RESULT_VERSION,                                           //
+                     "basis", exercise->simulated ? "simulated" : "measured",             //
+                     "versions", json_of_versions(exercise),                              //
+                     "switch_time_s", number_or_null(exercise_sum_up(exercise).switch_s), //
+                     "by_gpu", gpus);
 }

@@ -1,95 +1,115 @@
 #include "report/budget_report.h"
 
-#include <math.h>
-
 #include "base/json.h"
-#include "base/phrase.h"
-#include "base/text.h"
-#include "report/page.h"
+#include "report/result_fields.h"
 
-static struct sentence say_budget(const struct budget_result *budget_result, const char *basis)
+static struct phrase percent_at(const json_t *budget, const char *key)
 {
-    struct terms terms = budget_result->terms;
-    struct sentence text;
+    return phrase_of_percent(number_at(budget, key));
+}
 
-    text_format(text.text, sizeof text.text, "The budget %s %s",
-                budget_result->budget_changed ? "ended at" : "was",
-                phrase_of(terms.budget_w, "W").text);
-    if (budget_result->node_share < 1)
-        TEXT_APPEND(text.text, ", of which these GPUs had %s",
-                    phrase_of_percent(budget_result->node_share).text);
-    if (budget_result->rationed_share > 0)
-        TEXT_APPEND(text.text, ", or for %s of the time the site's lower grant, down to %s",
-                    phrase_of_percent(budget_result->rationed_share).text,
-                    phrase_of(budget_result->least_grant_w, "W").text);
-    if (isnan(budget_result->over)) {
-        TEXT_APPEND(text.text, ", and no whole window was read.");
-        return text;
+static void add_terms(struct document *document, const json_t *budget)
+{
+    document_answer(document, "The budget %s %s",
+                    is_true_at(budget, "changed") ? "ended at" : "was",
+                    phrase_of(number_at(budget, "budget_w"), "W").text);
+    if (number_at(budget, "node_share") < 1)
+        document_append(document, ", of which these GPUs had %s",
+                        percent_at(budget, "node_share").text);
+    if (number_at(budget, "rationed_share") > 0)
+        document_append(document, ", or for %s of the time the site's lower grant, down to %s",
+                        percent_at(budget, "rationed_share").text,
+                        phrase_of(number_at(budget, "least_grant_w"), "W").text);
+}
+
+static void append_violations(struct document *document, const json_t *budget, const char *basis)
+{
+    double window_s = number_at(budget, "window_s"), over = number_at(budget, "over_budget");
+    double over_uncontrolled = number_at(budget, "over_budget_uncontrolled");
+
+    if (isnan(over)) {
+        document_append(document, ", and no whole window was read.");
+        return;
     }
-    TEXT_APPEND(text.text, ". Over %s, power broke it %s of the time (%s; %s allowed)",
-                terms.window_s > 0 ? phrase_of_time(terms.window_s).text : "single readings",
-                phrase_of_percent(budget_result->over).text, basis,
-                phrase_of_percent(terms.violations).text);
-    if (budget_result->over_in_look > 0)
-        TEXT_APPEND(text.text, ": %s to measure the uncontrolled job, and %s otherwise",
-                    phrase_of_percent(budget_result->over_in_look).text,
-                    phrase_of_percent(budget_result->over - budget_result->over_in_look).text);
-    TEXT_APPEND(text.text, ".");
-    if (budget_result->unread_share > 0)
-        TEXT_APPEND(text.text, " That leaves out %s of the run, which could not be read.",
-                    phrase_of_percent(budget_result->unread_share).text);
-    return text;
+    document_append(document, ". Over %s, power broke it %s of the time (%s; %s allowed)",
+                    window_s > 0 ? phrase_of_time(window_s).text : "single readings",
+                    phrase_of_percent(over).text, basis, percent_at(budget, "violations").text);
+    if (over_uncontrolled > 0)
+        document_append(document, ": %s to measure the uncontrolled job, and %s otherwise",
+                        phrase_of_percent(over_uncontrolled).text,
+                        phrase_of_percent(over - over_uncontrolled).text);
+    document_append(document, ".");
+    if (number_at(budget, "unread_share") > 0)
+        document_append(document, " That leaves out %s of the run, which could not be read.",
+                        percent_at(budget, "unread_share").text);
 }
 
-static struct sentence say_means(const struct budget_result *budget_result)
+static void add_levers(struct document *document, const json_t *budget)
 {
-    struct sentence text = {"Clocks and power limits could not be changed."};
+    double concurrency = count_at(budget, "concurrency"),
+           batch_size = count_at(budget, "batch_size");
 
-    if (!isnan(budget_result->throttled_share))
-        text_format(text.text, sizeof text.text,
-                    "Clocks and power limits held the job back %s of the time.",
-                    phrase_of_percent(budget_result->throttled_share).text);
-    if (budget_result->concurrency && budget_result->concurrency < budget_result->batch_size)
-        TEXT_APPEND(text.text, " Batches of %d ended in waves of %d.", budget_result->batch_size,
-                    budget_result->concurrency);
-    else if (budget_result->concurrency)
-        TEXT_APPEND(text.text, " Batches of %d ended whole.", budget_result->batch_size);
-    return text;
-}
-
-static struct sentence say_cost(const struct budget_result *budget_result)
-{
-    struct yield run = budget_result->run, alone = budget_result->uncontrolled;
-    struct sentence text = {"The job marked no steps or tokens, so its cost in speed is unknown."};
-
-    if (isnan(run.per_s))
-        return text;
-    text_format(text.text, sizeof text.text, "It made %s %s a joule and %s a second",
-                phrase_of_number(run.per_j).text, budget_result->unit,
-                phrase_of_number(run.per_s).text);
-    if (budget_result->never_held)
-        TEXT_APPEND(text.text, ", the same as uncontrolled: nothing held it back.");
-    else if (isnan(alone.per_j) || isnan(run.per_j))
-        TEXT_APPEND(text.text, ". It never ran uncontrolled for long enough to compare.");
+    if (isnan(number_at(budget, "throttled_share")))
+        document_paragraph(document, "Clocks and power limits could not be changed.");
     else
-        TEXT_APPEND(text.text, ": %+.1f%% and %+.1f%% against uncontrolled, which drew %s for %s.",
-                    100 * (run.per_j / alone.per_j - 1), 100 * (run.per_s / alone.per_s - 1),
-                    phrase_of(alone.power_w, "W").text, phrase_of_time(alone.seconds).text);
-    return text;
+        document_paragraph(document, "Clocks and power limits held the job back %s of the time.",
+                           percent_at(budget, "throttled_share").text);
+    if (concurrency == 0)
+        return;
+    if (batch_size == 0)
+        document_append(document, " Batches ended in waves of %.0f.", concurrency);
+    else if (concurrency < batch_size)
+        document_append(document, " Batches of %.0f ended in waves of %.0f.", batch_size,
+                        concurrency);
+    else
+        document_append(document, " Batches of %.0f ended whole.", batch_size);
 }
 
-void text_print_budget_result(FILE *out, const struct budget_result *budget_result,
-                              const char *basis)
+static struct yield yield_at(const json_t *budget, const char *key)
 {
-    fprintf(out, "%s\n%s\n%s\n", say_budget(budget_result, basis).text,
-            say_means(budget_result).text, say_cost(budget_result).text);
+    const json_t *yield = json_object_get(budget, key);
+
+    return (struct yield){
+        .seconds = number_at(yield, "time_s"),
+        .per_s = number_at(yield, "work_per_s"),
+        .per_j = number_at(yield, "work_per_j"),
+        .power_w = number_at(yield, "power_w"),
+    };
 }
 
-void page_budget_result(FILE *out, const struct budget_result *budget_result, const char *basis)
+static void add_cost(struct document *document, const json_t *budget)
 {
-    page_answer(out, say_budget(budget_result, basis).text);
-    page_answer(out, say_means(budget_result).text);
-    page_answer(out, say_cost(budget_result).text);
+    struct yield run = yield_at(budget, "run"), uncontrolled = yield_at(budget, "uncontrolled");
+
+    if (isnan(run.per_s)) {
+        document_paragraph(document,
+                           "The job marked no steps or tokens, so its cost in speed is unknown.");
+        return;
+    }
+    document_paragraph(document, "It made %s %s a joule and %s a second",
+                       phrase_of_number(run.per_j).text, text_at(budget, "work_unit"),
+                       phrase_of_number(run.per_s).text);
+    if (is_true_at(budget, "never_held"))
+        document_append(document, ", the same as uncontrolled: nothing held it back.");
+    else if (isnan(uncontrolled.per_j) || isnan(run.per_j))
+        document_append(document, ". It never ran uncontrolled for long enough to compare.");
+    else
+        document_append(
+            document, ": %+.1f%% and %+.1f%% against uncontrolled, which drew %s for %s.",
+            100 * (run.per_j / uncontrolled.per_j - 1), 100 * (run.per_s / uncontrolled.per_s - 1),
+            phrase_of(uncontrolled.power_w, "W").text, phrase_of_time(uncontrolled.seconds).text);
+}
+
+void describe_budget(struct document *document, const json_t *summary)
+{
+    const json_t *budget = json_object_get(summary, "budget");
+
+    if (!json_is_object(budget))
+        return;
+    add_terms(document, budget);
+    append_violations(document, budget, text_at(summary, "basis"));
+    add_levers(document, budget);
+    add_cost(document, budget);
 }
 
 static json_t *json_of_yield(struct yield yield)
@@ -99,24 +119,26 @@ static json_t *json_of_yield(struct yield yield)
                      "power_w", number_or_null(yield.power_w));
 }
 
-json_t *json_of_budget_result(const struct budget_result *budget_result)
+json_t *json_of_budget_result(const struct budget_result *result)
 {
-    return json_pack("{sf sb sf so so sf sf so so so so so so sb ss so so}",                  //
-                     "budget_w", budget_result->terms.budget_w,                               //
-                     "changed", budget_result->budget_changed,                                //
-                     "node_share", budget_result->node_share,                                 //
-                     "rationed_share", number_or_null(budget_result->rationed_share),         //
-                     "least_grant_w", number_or_null(budget_result->least_grant_w),           //
-                     "window_s", budget_result->terms.window_s,                               //
-                     "violations", budget_result->terms.violations,                           //
-                     "over_budget", number_or_null(budget_result->over),                      //
-                     "over_budget_uncontrolled", number_or_null(budget_result->over_in_look), //
-                     "unread_share", number_or_null(budget_result->unread_share),             //
-                     "peak_w", number_or_null(budget_result->peak_w),                         //
-                     "throttled_share", number_or_null(budget_result->throttled_share),       //
-                     "concurrency", count_or_null(budget_result->concurrency),                //
-                     "update_breaks_budget", budget_result->update_breaks,                    //
-                     "work_unit", budget_result->unit,                                        //
-                     "run", json_of_yield(budget_result->run),                                //
-                     "uncontrolled", json_of_yield(budget_result->uncontrolled));
+    return json_pack("{sf sb sf so so sf sf so so so so so so so sb sb ss so so}",     //
+                     "budget_w", result->terms.budget_w,                               //
+                     "changed", result->budget_changed,                                //
+                     "node_share", result->node_share,                                 //
+                     "rationed_share", number_or_null(result->rationed_share),         //
+                     "least_grant_w", number_or_null(result->least_grant_w),           //
+                     "window_s", result->terms.window_s,                               //
+                     "violations", result->terms.violations,                           //
+                     "over_budget", number_or_null(result->over),                      //
+                     "over_budget_uncontrolled", number_or_null(result->over_in_look), //
+                     "unread_share", number_or_null(result->unread_share),             //
+                     "peak_w", number_or_null(result->peak_w),                         //
+                     "throttled_share", number_or_null(result->throttled_share),       //
+                     "concurrency", count_or_null(result->concurrency),                //
+                     "batch_size", count_or_null(result->batch_size),                  //
+                     "never_held", result->never_held,                                 //
+                     "update_breaks_budget", result->update_breaks,                    //
+                     "work_unit", result->unit,                                        //
+                     "run", json_of_yield(result->run),                                //
+                     "uncontrolled", json_of_yield(result->uncontrolled));
 }

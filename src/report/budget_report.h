@@ -1,12 +1,12 @@
-/* How a job was held to its budget, as text, as JSON and as part of a page. */
+/* The report of how a job was held to its budget. */
 #pragma once
 
 #include <jansson.h>
-#include <stdio.h>
 
 #include "policy/budget/budget_result.h"
+#include "report/document.h"
 
-void text_print_budget_result(FILE *out, const struct budget_result *budget_result,
-                              const char *basis);
-json_t *json_of_budget_result(const struct budget_result *budget_result);
-void page_budget_result(FILE *out, const struct budget_result *budget_result, const char *basis);
+/* From the `budget` and the `basis` of a run's summary. It adds nothing if there is no `budget`. */
+void describe_budget(struct document *document, const json_t *summary);
+
+json_t *json_of_budget_result(const struct budget_result *result);

@@ -1,14 +1,10 @@
-/* A comparison of runs as text, as JSON and as a page. */
+/* The report of a comparison of runs. Its page has a bounded size, however many runs there are. */
 #pragma once
 
 #include <jansson.h>
-#include <stdio.h>
 
 #include "analysis/compare/comparison.h"
+#include "report/document.h"
 
-void text_print_comparison(FILE *out, const struct comparison *comparison);
-
+void describe_comparison(struct document *document, const struct comparison *comparison);
 json_t *json_of_comparison(const struct comparison *comparison);
-
-bool html_write_comparison(const char *path, const struct comparison *comparison,
-                           const struct warnings *warnings, struct error *error);

@@ -1,4 +1,4 @@
-/* A survey of power together with its job's own figures, as text, as JSON and as a page. */
+/* The report of a power log together with its job's own figures. */
 #pragma once
 
 #include "analysis/runs/job_figures.h"
@@ -6,19 +6,16 @@
 #include "report/survey_report.h"
 #include "report/sweep_report.h"
 
-/* Without a job, each of these is the survey's own report. */
+/* Without a job, its report is the survey's own. */
 struct measurement {
     struct survey survey;
     struct job_figures job;
     const struct budget_result *budget_result; /* of a job under a budget; else NULL */
     const struct swept_job *swept;             /* likewise, of one that was swept */
+    bool held_to_budget; /* so describe_budget gives the verdict, and the survey gives none */
 };
 
-void text_print_measurement(FILE *out, const struct measurement *measurement);
+/* This leaves the budget and the sweep to describe_budget and describe_sweep. */
+void describe_measurement(struct document *document, const struct measurement *measurement);
 
 json_t *json_of_measurement(const struct measurement *measurement);
-
-/* `words` are the command or the paths that were read, and end with NULL. */
-bool html_write_measurement(const char *path, const struct measurement *measurement,
-                            char *const *words, const struct warnings *warnings,
-                            struct error *error);

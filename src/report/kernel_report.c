@@ -3,17 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/file.h"
-#include "base/phrase.h"
-#include "base/text.h"
-#include "report/grid.h"
-#include "report/page.h"
-#include "report/plot.h"
+#include "base/json.h"
+#include "report/plan_report.h"
 
-enum { PRINTED_KERNELS = 15, PAGE_KERNELS = 300, NAME_WIDTH = 120, CHARTED_REGIONS = 2000 };
-
-static const char *const grain_names[GRAINS] = {"Best single clock", "One clock a pass",
-                                                "This plan", "Free switching"};
+enum { TERMINAL_KERNELS = 15, PAGE_KERNELS = 300, CHARTED_REGIONS = 2000 };
 
 static int longest_first(const void *a, const void *b)
 {
@@ -52,188 +45,239 @@ static double percent_saved(struct cost baseline, double energy_j)
     return percent_of(baseline.energy_j - energy_j, baseline.energy_j);
 }
 
-static struct sentence say_answer(const struct kernel_result *result)
+static void add_answer(struct document *document, const struct kernel_result *result)
 {
     const struct appraisal *appraisal = &result->appraisal;
     const struct region_plan *plan = &appraisal->plans[BY_REGION];
-    struct sentence text;
 
-    text_format(
-        text.text, sizeof text.text,
+    document_answer(
+        document,
         "With changes of %s, clocks for %d launches are predicted to save %.2f%% of their energy "
         "within %g%% more time. No plan can save over %.2f%%.",
         phrase_of_time(appraisal->sequence.switch_s).text, appraisal->sequence.count,
         percent_saved(appraisal->baseline, plan->cost.energy_j), 100 * appraisal->slowdown,
         percent_saved(appraisal->baseline, plan->lower_bound_j));
     if (!appraisal->passes.ops)
-        TEXT_APPEND(text.text, " The sequence marks no passes, so it counts as one.");
-    return text;
+        document_append(document, " The sequence marks no passes, so it counts as one.");
 }
 
-static void start_costs(struct grid *grid, const char *title, struct cost baseline,
-                        bool counts_changes)
+static void add_cost(struct document *document, const char *title, const char *name,
+                     struct cost baseline, struct cost cost)
 {
-    static const char *const headings[] = {"Time", "Energy", "Saving", "Slowdown"};
-
-    *grid = (struct grid){0};
-    grid_row(grid, "%s", title);
-    for (int i = 0; i < COUNT_OF(headings); i++)
-        grid_cell(grid, "%s", headings[i]);
-    if (counts_changes)
-        grid_cell(grid, "Changes");
-    grid_row(grid, "Top clocks");
-    grid_cell(grid, "%s", phrase_of(baseline.time_s, "s").text);
-    grid_cell(grid, "%s", phrase_of(baseline.energy_j, "J").text);
+    document_row(document);
+    document_name(document, title, name);
+    document_cell(document, "Time", "%s", phrase_of(cost.time_s, "s").text);
+    document_cell(document, "Energy", "%s", phrase_of(cost.energy_j, "J").text);
+    document_cell(document, "Saving", "%.2f%%", percent_saved(baseline, cost.energy_j));
+    document_cell(document, "Slowdown", "%.2f%%",
+                  percent_of(cost.time_s - baseline.time_s, baseline.time_s));
 }
 
-static void add_cost(struct grid *grid, const char *name, struct cost baseline, struct cost cost)
+static void add_plans(struct document *document, const struct appraisal *appraisal)
 {
-    grid_row(grid, "%s", name);
-    grid_cell(grid, "%s", phrase_of(cost.time_s, "s").text);
-    grid_cell(grid, "%s", phrase_of(cost.energy_j, "J").text);
-    grid_cell(grid, "%.2f%%", percent_saved(baseline, cost.energy_j));
-    grid_cell(grid, "%.2f%%", percent_of(cost.time_s - baseline.time_s, baseline.time_s));
-}
+    static const char *const names[GRAINS] = {"Best single clock", "One clock a pass", "This plan",
+                                              "Free switching"};
 
-static void fill_grains(struct grid *grid, const struct appraisal *appraisal)
-{
-    start_costs(grid, "Predicted", appraisal->baseline, true);
+    add_cost(document, "Predicted", "Top clocks", appraisal->baseline, appraisal->baseline);
+    document_cell(document, "Changes", "0");
     for (enum grain grain = 0; grain < GRAINS; grain++) {
-        int changes = count_changes(&appraisal->sequence, appraisal->plans[grain].settings);
-        add_cost(grid, grain_names[grain], appraisal->baseline, appraisal->plans[grain].cost);
-        grid_cell(grid, "%d", changes);
+        const struct region_plan *plan = &appraisal->plans[grain];
+
+        add_cost(document, "Predicted", names[grain], appraisal->baseline, plan->cost);
+        document_cell(document, "Changes", "%d",
+                      count_changes(&appraisal->sequence, plan->settings));
     }
 }
 
-static void fill_stack(struct grid *grid, const struct stack *stack)
+static void add_pipeline(struct document *document, const struct stack *stack)
 {
-    start_costs(grid, "The whole pipeline, predicted", stack->baseline, false);
-    add_cost(grid, stack->uses_regions ? "One clock a pass" : "One clock a pass (chosen)",
+    const char *title = "The whole pipeline, predicted";
+
+    document_table(document, 0);
+    add_cost(document, title, "Top clocks", stack->baseline, stack->baseline);
+    add_cost(document, title,
+             stack->uses_regions ? "One clock a pass" : "One clock a pass (chosen)",
              stack->baseline, stack->by_pass);
-    add_cost(grid, stack->uses_regions ? "Regions in each pass (chosen)" : "Regions in each pass",
+    add_cost(document, title,
+             stack->uses_regions ? "Regions in each pass (chosen)" : "Regions in each pass",
              stack->baseline, stack->by_region);
 }
 
-static struct phrase say_sensitivity(double sensitivity)
+static void add_switch_times(struct document *document, const struct appraisal *appraisal)
 {
-    struct phrase phrase = {"-"};
+    double free_j = appraisal->plans[FREE_SWITCHING].cost.energy_j;
 
-    if (!isnan(sensitivity))
-        text_format(phrase.text, sizeof phrase.text, "%.2f", sensitivity);
-    return phrase;
-}
+    document_heading(document, "What faster changes would give")->only = PAGE;
 
-/* The name is left to the caller. */
-static void print_share(FILE *out, const struct kernel_result *result, int rank, bool as_html)
-{
-    const struct kernel_share *share = &result->shares[rank];
-    struct sensitivity found = kernel_sensitivity(result->appraisal.sequence.table, share->kernel);
-
-    fprintf(out, as_html ? "<td>%.1f%%<td>%d<td>%s<td>%s" : "  %5.1f%%  %8d  %5s  %6s  ",
-            100 * share->time_s / result->appraisal.baseline.time_s, share->launches,
-            say_sensitivity(found.core).text, say_sensitivity(found.memory).text);
-}
-
-static const char sensitivity_key[] = "1 is a kernel whose time grows in proportion as that clock "
-                                      "falls, and 0 one that does not slow";
-
-void text_print_kernels(FILE *out, const struct kernel_result *result)
-{
-    struct grid grid;
-
-    fprintf(out, "%s\n\n", say_answer(result).text);
-    fill_grains(&grid, &result->appraisal);
-    grid_print(out, &grid);
-    if (result->stack) {
-        fputc('\n', out);
-        fill_stack(&grid, result->stack);
-        grid_print(out, &grid);
-    }
-    fprintf(out, "\nSensitivity: %s\n    Time  Launches   Core  Memory  Kernel\n", sensitivity_key);
-    for (int i = 0; i < min_int(result->share_count, PRINTED_KERNELS); i++) {
-        char name[NAME_WIDTH];
-        TEXT_COPY(name, result->names->items[result->shares[i].kernel]);
-        text_make_printable(name);
-        print_share(out, result, i, false);
-        fprintf(out, "%s\n", name);
-    }
-    text_print_rest(out, result->share_count - PRINTED_KERNELS);
-}
-
-static void page_switch_times(FILE *out, const struct appraisal *appraisal)
-{
-    double switch_ms[SWITCH_TIMES], saved[SWITCH_TIMES];
-
-    for (int i = 0; i < appraisal->charted; i++) {
-        switch_ms[i] = 1e3 * appraisal->switch_s[i];
-        saved[i] = percent_saved(appraisal->baseline, appraisal->energy_j[i]);
-    }
-    fputs("<h2>What faster changes would give</h2>\n", out);
-    plot_line(out,
-              (struct plot){"Saving against switch time", "Switch time (ms)",
-                            "Predicted saving (%)", true, "Free switching",
-                            percent_saved(appraisal->baseline,
-                                          appraisal->plans[FREE_SWITCHING].cost.energy_j)},
-              &(struct plot_line){appraisal->charted, switch_ms, saved, NULL, NULL});
+    struct chart *chart =
+        document_chart(document, (struct chart){
+                                     .label = "Saving against switch time",
+                                     .x = {.title = "Switch time (ms)", .scale = AXIS_LOGARITHMIC},
+                                     .y.title = "Predicted saving (%)",
+                                     .y.limit_name = "Free switching",
+                                     .y.limit = percent_saved(appraisal->baseline, free_j),
+                                 });
+    for (int i = 0; chart && i < appraisal->charted; i++)
+        chart_add_xy(chart, 1e3 * appraisal->switch_s[i],
+                     percent_saved(appraisal->baseline, appraisal->energy_j[i]));
 }
 
 /* As a staircase, over as much of the step as a chart can hold. */
-static void page_clocks(FILE *out, const struct appraisal *appraisal)
+static void add_clocks(struct document *document, const struct appraisal *appraisal)
 {
     const struct sequence *sequence = &appraisal->sequence;
     const int *settings = appraisal->plans[BY_REGION].settings;
-    double times_ms[2 * CHARTED_REGIONS], core_mhz[2 * CHARTED_REGIONS], now_ms = 0;
-    int count = 0;
+    double now_ms = 0;
 
-    for (int i = 0; i < sequence->count && count < COUNT_OF(times_ms); count += 2) {
-        int setting = settings[i];
-        times_ms[count] = now_ms;
+    document_heading(document, "The plan's core clock")->only = PAGE;
+
+    struct chart *chart = document_chart(document, (struct chart){
+                                                       .label = "Core clock against time",
+                                                       .x.title = "Time in the step (ms)",
+                                                       .y.title = "Core clock (MHz)",
+                                                   });
+    for (int i = 0, regions = 0; i < sequence->count && regions < CHARTED_REGIONS; regions++) {
+        int setting = settings[i], core_mhz = sequence->table->clocks[setting].core_mhz;
+
+        chart_add_xy(chart, now_ms, core_mhz);
         for (; i < sequence->count && settings[i] == setting; i++)
             now_ms += 1e3 * launch_costs(sequence, i)[setting].time_s;
-        times_ms[count + 1] = now_ms;
-        core_mhz[count] = core_mhz[count + 1] = sequence->table->clocks[setting].core_mhz;
+        chart_add_xy(chart, now_ms, core_mhz);
         now_ms += 1e3 * sequence->switch_s;
     }
-    fputs("<h2>The plan's core clock</h2>\n", out);
-    plot_line(out,
-              (struct plot){.label = "Core clock against time",
-                            .x_title = "Time in the step (ms)",
-                            .y_title = "Core clock (MHz)"},
-              &(struct plot_line){count, times_ms, core_mhz, NULL, NULL});
 }
 
-bool html_write_kernels(const char *path, const struct kernel_result *result,
-                        const struct warnings *warnings, struct error *error)
+static struct phrase phrase_of_sensitivity(double sensitivity)
 {
-    struct draft page;
-    struct grid grid;
+    return isnan(sensitivity) ? (struct phrase){"-"} : phrase_format("%.2f", sensitivity);
+}
 
-    if (!draft_open(&page, path, error))
-        return false;
-    FILE *out = page.file;
-    page_open(out, "Clocks for kernels");
-    page_answer(out, say_answer(result).text);
-    page_warnings(out, warnings);
-    fill_grains(&grid, &result->appraisal);
-    grid_print_html(out, &grid);
-    if (result->stack) {
-        fill_stack(&grid, result->stack);
-        grid_print_html(out, &grid);
-    }
-    page_switch_times(out, &result->appraisal);
-    page_clocks(out, &result->appraisal);
-
-    fprintf(out,
-            "<h2>Sensitivity</h2>\n<p>%s.</p>\n<table>\n"
-            "<tr><th>Kernel<th>Time<th>Launches<th>Core<th>Memory\n",
-            sensitivity_key);
+static void add_sensitivities(struct document *document, const struct kernel_result *result)
+{
+    document_heading(document, "Sensitivity");
+    document_paragraph(document, "1 is a kernel whose time grows in proportion as that clock "
+                                 "falls, and 0 one that does not slow.");
+    document_table(document, result->share_count);
     for (int i = 0; i < min_int(result->share_count, PAGE_KERNELS); i++) {
-        fputs("<tr><td class='name'>", out);
-        page_name(out, result->names->items[result->shares[i].kernel], NAME_WIDTH);
-        print_share(out, result, i, true);
-        fputc('\n', out);
+        const struct kernel_share *share = &result->shares[i];
+        struct sensitivity found =
+            kernel_sensitivity(result->appraisal.sequence.table, share->kernel);
+
+        document_row(document)->only = i < TERMINAL_KERNELS ? EVERYWHERE : PAGE;
+        document_name(document, "Kernel", result->names->items[share->kernel]);
+        document_cell(document, "Time", "%.1f%%",
+                      100 * share->time_s / result->appraisal.baseline.time_s);
+        document_cell(document, "Launches", "%d", share->launches);
+        document_cell(document, "Core", "%s", phrase_of_sensitivity(found.core).text);
+        document_cell(document, "Memory", "%s", phrase_of_sensitivity(found.memory).text);
     }
-    fputs("</table>\n", out);
-    page_rest(out, result->share_count - PAGE_KERNELS);
-    return draft_commit(&page, error);
+}
+
+void describe_kernels(struct document *document, const struct kernel_result *result)
+{
+    document->title = "Clocks for kernels";
+    add_answer(document, result);
+    add_plans(document, &result->appraisal);
+    if (result->stack)
+        add_pipeline(document, result->stack);
+    add_switch_times(document, &result->appraisal);
+    add_clocks(document, &result->appraisal);
+    add_sensitivities(document, result);
+}
+
+static json_t *json_of_launches(const struct kernel_result *result)
+{
+    const struct sequence *sequence = &result->appraisal.sequence;
+    const int *settings = result->appraisal.plans[BY_REGION].settings;
+    json_t *list = json_array();
+
+    for (int i = 0; list && i < sequence->count; i++) {
+        struct clock_pair clocks = sequence->table->clocks[settings[i]];
+        list = json_append(list, json_pack("{ss si si}", "kernel",
+                                           result->names->items[sequence->kernels[i]], "core_mhz",
+                                           clocks.core_mhz, "memory_mhz", clocks.memory_mhz));
+    }
+    return list;
+}
+
+static json_t *json_of_sensitivities(const struct kernel_result *result)
+{
+    json_t *list = json_array();
+
+    for (const struct kernel_share *share = result->shares;
+         share < result->shares + result->share_count; share++) {
+        struct sensitivity found =
+            kernel_sensitivity(result->appraisal.sequence.table, share->kernel);
+        list = json_append(list, json_pack("{ss si sf so so}",                             //
+                                           "kernel", result->names->items[share->kernel],  //
+                                           "launches", share->launches,                    //
+                                           "time_s", share->time_s,                        //
+                                           "core_sensitivity", number_or_null(found.core), //
+                                           "memory_sensitivity", number_or_null(found.memory)));
+    }
+    return list;
+}
+
+static json_t *json_of_grain(const struct appraisal *appraisal, enum grain grain)
+{
+    const struct region_plan *plan = &appraisal->plans[grain];
+
+    return json_pack("{sf sf si}", "time_s", plan->cost.time_s, "energy_j", plan->cost.energy_j,
+                     "changes", count_changes(&appraisal->sequence, plan->settings));
+}
+
+static json_t *json_of_regions(const struct kernel_table *table, struct op_recipe recipe)
+{
+    json_t *list = json_array();
+
+    for (int from = 0, to = 0; from < recipe.count; from = to) {
+        struct clock_pair clocks = table->clocks[recipe.settings[from]];
+        while (to < recipe.count && recipe.settings[to] == recipe.settings[from])
+            to++;
+        list = json_append(list, json_pack("{si si si}", "launches", to - from, "core_mhz",
+                                           clocks.core_mhz, "memory_mhz", clocks.memory_mhz));
+    }
+    return list;
+}
+
+static json_t *json_of_stack(const struct kernel_table *table, const struct stack *stack)
+{
+    const struct graph *graph = stack->graph;
+    json_t *ops = json_array();
+
+    for (int i = 0; i < graph->count; i++)
+        ops = json_append(ops, json_pack("{si si ss si so}",                            //
+                                         "rank", graph->rank[i],                        //
+                                         "stage", graph->ops[i].stage,                  //
+                                         "instruction", pass_names[graph->ops[i].pass], //
+                                         "microbatch", graph->ops[i].microbatch,        //
+                                         "regions", json_of_regions(table, stack->recipes[i])));
+    return json_pack("{so so so so so}",                          //
+                     "baseline", json_of_cost(stack->baseline),   //
+                     "by_pass", json_of_cost(stack->by_pass),     //
+                     "by_region", json_of_cost(stack->by_region), //
+                     "plan", json_of_cost(stack_cost(stack)),     //
+                     "ops", ops);
+}
+
+json_t *json_of_kernels(const struct kernel_result *result)
+{
+    const struct appraisal *appraisal = &result->appraisal;
+    const struct sequence *sequence = &appraisal->sequence;
+
+    return json_pack("{si ss so so sf so so so sf sf so so so}",                 //
+                     "version", RESULT_VERSION,                                  //
+                     "basis", "predicted",                                       //
+                     "baseline", json_of_cost(appraisal->baseline),              //
+                     "plan", json_of_grain(appraisal, BY_REGION),                //
+                     "lower_bound_j", appraisal->plans[BY_REGION].lower_bound_j, //
+                     "single_clock", json_of_grain(appraisal, ONE_CLOCK),        //
+                     "by_pass", json_of_grain(appraisal, BY_PASS),               //
+                     "free_switching", json_of_grain(appraisal, FREE_SWITCHING), //
+                     "idle_power_w", sequence->idle_w,                           //
+                     "switch_time_s", sequence->switch_s,                        //
+                     "pipeline",
+                     result->stack ? json_of_stack(sequence->table, result->stack) : json_null(), //
+                     "by_kernel", json_of_sensitivities(result),                                  //
+                     "kernels", json_of_launches(result));
 }

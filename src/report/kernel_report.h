@@ -1,11 +1,11 @@
-/* A plan for kernels as text, as JSON and as a page. */
+/* The report of a plan for kernels. */
 #pragma once
 
 #include <jansson.h>
-#include <stdio.h>
 
 #include "base/names.h"
 #include "plan/kernels/stack.h"
+#include "report/document.h"
 
 /* One kernel's part in the step. */
 struct kernel_share {
@@ -25,7 +25,5 @@ struct kernel_result {
 /* Sets `shares`. */
 bool kernel_result_rank(struct kernel_result *result, struct arena *arena, struct error *error);
 
-void text_print_kernels(FILE *out, const struct kernel_result *result);
+void describe_kernels(struct document *document, const struct kernel_result *result);
 json_t *json_of_kernels(const struct kernel_result *result);
-bool html_write_kernels(const char *path, const struct kernel_result *result,
-                        const struct warnings *warnings, struct error *error);

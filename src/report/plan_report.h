@@ -1,12 +1,11 @@
-/* What `plan pipeline`, `predict` and `calibrate` found, as text and JSON, and a plan's page. */
+/* The reports of `plan pipeline`, `predict` and `calibrate`. */
 #pragma once
 
 #include <jansson.h>
-#include <stdio.h>
 
-#include "base/phrase.h"
 #include "plan/budget.h"
 #include "plan/calibrate.h"
+#include "report/document.h"
 
 struct plan_result {
     const struct pipeline *pipeline;
@@ -16,20 +15,22 @@ struct plan_result {
     double power_w;        /* of the plan, as the budget judges it */
 };
 
-void text_print_plan(FILE *out, const struct plan_result *result);
+void describe_plan(struct document *document, const struct plan_result *result);
 json_t *json_of_plan(const struct plan_result *result);
-bool html_write_plan(const char *path, const struct plan_result *result,
-                     const struct warnings *warnings, struct error *error);
 
-void text_print_prediction(FILE *out, struct cost cost);
+/*
+ * Charts energy against step time, and then one step by clock, before and after. It works out the
+ * curve if `frontier` is empty, and does nothing if the document is to have no page.
+ */
+bool describe_plan_charts(struct document *document, const struct pipeline *pipeline,
+                          const struct plan *plan, struct curve frontier, struct error *error);
+
+void describe_prediction(struct document *document, struct cost cost);
 json_t *json_of_prediction(struct cost cost);
 
-void text_print_fit(FILE *out, const struct trials *trials, const struct profile *profile,
-                    const struct fit *fit);
+void describe_fit(struct document *document, const struct trials *trials,
+                  const struct profile *profile, const struct fit *fit);
 json_t *json_of_fit(const struct trials *trials, const struct profile *profile,
                     const struct fit *fit);
-
-/* The power that a plan draws, beside its budget. */
-struct phrase phrase_of_budget(const struct plan_result *result);
 
 json_t *json_of_cost(struct cost cost);

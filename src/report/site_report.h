@@ -1,11 +1,12 @@
-/* A live site's state. `fleet status` has only the JSON, so text and pages are made from that. */
+/* The reports of `fleet status` and of `status`, from JSON that another process has sent. */
 #pragma once
 
 #include <jansson.h>
-#include <stdio.h>
 
-#include "site/compliance_log.h"
+#include "report/document.h"
 
-void text_print_site(FILE *out, const json_t *site);
-bool html_write_site(const char *path, const json_t *site, const struct warnings *warnings,
-                     struct error *error);
+/* A live site, as its coordinator sees it. */
+void describe_site(struct document *document, const json_t *site);
+
+/* One node's GPUs, as its daemon sees them. */
+void describe_node(struct document *document, const json_t *status);

@@ -1,179 +1,156 @@
 #include "report/sweep_report.h"
 
-#include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "report/grid.h"
-#include "report/page.h"
-#include "report/plot.h"
+#include "report/result_fields.h"
 
 static const char *const verdicts[] = {
-    [UNCLEAR] = "unclear", [NO_AUTHORITY] = "no", [AUTHORITY] = "yes"};
-
-static const char *const units[LEVERS] = {[LEVER_CLOCK] = " MHz", [LEVER_POWER_LIMIT] = " W"};
+    [NOT_SWEPT] = "", [UNCLEAR] = "unclear", [NO_AUTHORITY] = "no", [AUTHORITY] = "yes"};
 
 static const char *basis_of(struct swept_job job)
 {
     return job.simulated ? "simulated" : "measured";
 }
 
-static struct phrase say_setting(enum lever_kind kind, double value)
+static bool is_lever(const json_t *lever, enum lever_kind kind)
 {
-    struct phrase phrase;
+    return text_at_is(lever, "lever", lever_name(kind));
+}
 
-    if (kind == LEVER_PAUSE)
-        text_format(phrase.text, sizeof phrase.text, "%g%%", 100 * value);
-    else
-        text_format(phrase.text, sizeof phrase.text, "%g%s", value, units[kind] ? units[kind] : "");
-    return phrase;
+static struct phrase phrase_of_setting(const json_t *lever, size_t index)
+{
+    double value = number_at(json_array_get(json_object_get(lever, "settings"), index), "setting");
+
+    if (is_lever(lever, LEVER_PAUSE))
+        return phrase_format("%g%%", 100 * value);
+    if (is_lever(lever, LEVER_CLOCK))
+        return phrase_format("%g MHz", value);
+    return phrase_format("%g%s", value, is_lever(lever, LEVER_POWER_LIMIT) ? " W" : "");
 }
 
 /* From the end that should draw most power to the other. */
-static struct phrase say_range(enum lever_kind kind, const struct menu *menu)
+static struct phrase phrase_of_range(const json_t *lever)
 {
-    int from = kind == LEVER_PAUSE ? 0 : menu->count - 1;
-    struct phrase phrase = say_setting(kind, menu->values[from]);
+    size_t last = json_array_size(json_object_get(lever, "settings")) - 1;
+    size_t from = is_lever(lever, LEVER_PAUSE) ? 0 : last;
 
-    TEXT_APPEND(phrase.text, " to %s",
-                say_setting(kind, menu->values[menu->count - 1 - from]).text);
-    return phrase;
+    return phrase_format("%s to %s", phrase_of_setting(lever, from).text,
+                         phrase_of_setting(lever, last - from).text);
 }
 
-struct sentence say_authority(enum lever_kind kind, const struct swept_lever *lever)
+/* A drop, as a change in percent. */
+static struct phrase change_at(const json_t *lever, const char *key)
 {
-    static const char *const findings[] = {[UNCLEAR] = "may or may not have authority",
-                                           [NO_AUTHORITY] = "has no authority",
-                                           [AUTHORITY] = "has authority"};
-    struct sentence sentence;
-
-    text_format(sentence.text, sizeof sentence.text,
-                "The lever %s %s: from %s, peak power changes by %s%% and throughput by %s%%.",
-                lever_name(kind), findings[lever_authority(lever)],
-                say_range(kind, &lever->menu).text,
-                phrase_of_tally(&lever->drops[PEAK_W], -100, 1).text,
-                phrase_of_tally(&lever->drops[RATE], -100, 1).text);
-    return sentence;
+    return phrase_of_estimate(estimate_at(lever, key), -100, 1);
 }
 
-static struct sentence say_answer(struct swept_job job)
+void describe_swept_lever(struct document *document, const json_t *lever)
+{
+    const char *finding = text_at_is(lever, "authority", verdicts[AUTHORITY]) ? "has authority"
+                          : text_at_is(lever, "authority", verdicts[NO_AUTHORITY])
+                              ? "has no authority"
+                              : "may or may not have authority";
+
+    document_answer(document,
+                    "The lever %s %s: from %s, peak power changes by %s%% and throughput by %s%%.",
+                    text_at(lever, "lever"), finding, phrase_of_range(lever).text,
+                    change_at(lever, "peak_drop").text, change_at(lever, "throughput_drop").text);
+}
+
+/* NULL for a lever that was not swept. */
+static const json_t *find_lever(const json_t *levers, enum lever_kind kind)
+{
+    for (size_t i = 0; i < json_array_size(levers); i++)
+        if (is_lever(json_array_get(levers, i), kind))
+            return json_array_get(levers, i);
+    return NULL;
+}
+
+static void add_answer(struct document *document, const json_t *sweep, const json_t *levers)
 {
     static const char *const openings[] = {[AUTHORITY] = "Levers with authority over peak power",
                                            [NO_AUTHORITY] = "Without",
                                            [UNCLEAR] = "Needing more rounds",
                                            [NOT_SWEPT] = "Not swept"};
-    struct sentence answer = {""};
 
+    document_answer(document, "%s", "");
     for (int verdict = AUTHORITY; verdict >= NOT_SWEPT; verdict--) {
         struct phrase list = {""};
+
         for (enum lever_kind kind = 0; kind < LEVERS; kind++)
-            if ((int)lever_authority(&job.sweep->levers[kind]) == verdict)
+            if (text_at_is(find_lever(levers, kind), "authority", verdicts[verdict]))
                 TEXT_APPEND(list.text, "%s%s", *list.text ? ", " : "", lever_name(kind));
         if (*list.text || verdict == AUTHORITY)
-            TEXT_APPEND(answer.text, "%s: %s. ", openings[verdict],
-                        *list.text ? list.text : "none");
+            document_append(document, "%s: %s. ", openings[verdict],
+                            *list.text ? list.text : "none");
     }
-    TEXT_APPEND(answer.text, "(%s; %d whole rounds, 95%% intervals)", basis_of(job),
-                max_int(job.sweep->round - 1, 0));
-    return answer;
+    document_append(document, "(%s; %.0f whole rounds, 95%% intervals)", text_at(sweep, "basis"),
+                    count_at(sweep, "rounds"));
 }
 
-static void fill_levers(struct grid *grid, struct swept_job job)
+static void add_lever(struct document *document, const json_t *lever)
 {
-    static const char *const headings[] = {"Range", "Peak power, %", "Mean power, %",
-                                           "Throughput, %", "Authority"};
-
-    *grid = (struct grid){0};
-    grid_row(grid, "Lever");
-    for (int i = 0; i < COUNT_OF(headings); i++)
-        grid_cell(grid, "%s", headings[i]);
-    for (enum lever_kind kind = 0; kind < LEVERS; kind++) {
-        const struct swept_lever *lever = &job.sweep->levers[kind];
-        if (lever_authority(lever) == NOT_SWEPT)
-            continue;
-        grid_row(grid, "%s", lever_name(kind));
-        grid_cell(grid, "%s", say_range(kind, &lever->menu).text);
-        for (int gauge = 0; gauge < GAUGES; gauge++)
-            grid_cell(grid, "%s", phrase_of_tally(&lever->drops[gauge], -100, 1).text);
-        grid_cell(grid, "%s", verdicts[lever_authority(lever)]);
-    }
+    document_row(document);
+    document_name(document, "Lever", text_at(lever, "lever"));
+    document_cell(document, "Range", "%s", phrase_of_range(lever).text);
+    document_cell(document, "Peak power, %", "%s", change_at(lever, "peak_drop").text);
+    document_cell(document, "Mean power, %", "%s", change_at(lever, "mean_drop").text);
+    document_cell(document, "Throughput, %", "%s", change_at(lever, "throughput_drop").text);
+    document_cell(document, "Authority", "%s", text_at(lever, "authority"));
 }
 
-static void fill_settings(struct grid *grid, struct swept_job job)
+static void add_drops(struct document *document, const json_t *levers, const char *key,
+                      const char *title)
 {
-    *grid = (struct grid){0};
-    grid_row(grid, "Setting");
-    grid_cell(grid, "Peak power, W");
-    grid_cell(grid, "Mean power, W");
-    grid_cell(grid, "Throughput, %s/s", job.unit);
-    for (enum lever_kind kind = 0; kind < LEVERS; kind++) {
-        const struct swept_lever *lever = &job.sweep->levers[kind];
-        for (int i = 0; i < lever->menu.count; i++) {
-            const struct tally *gauges = lever->settings[i].gauges;
-            grid_row(grid, "%s %s", lever_name(kind),
-                     say_setting(kind, lever->menu.values[i]).text);
-            for (int gauge = 0; gauge < GAUGES; gauge++)
-                grid_cell(grid, "%s",
-                          phrase_of_tally(&gauges[gauge], 1, gauges[gauge].mean < 10 ? 3 : 1).text);
-        }
+    struct chart *chart = document_chart(document, (struct chart){title, .x.title = title});
+
+    for (size_t i = 0; i < json_array_size(levers); i++) {
+        const json_t *lever = json_array_get(levers, i);
+
+        chart_add_bar(chart, text_at(lever, "lever"), 100 * estimate_at(lever, key).value);
     }
 }
 
-void text_print_sweep(FILE *out, struct swept_job job)
+static void add_mean(struct document *document, const char *column, struct estimate mean)
 {
-    struct grid grid;
+    document_cell(document, column, "%s",
+                  phrase_of_estimate(mean, 1, mean.value < 10 ? 3 : 1).text);
+}
 
-    fprintf(out, "%s\n", say_answer(job).text);
-    if (job.sweep->trial_count == 0)
+static void add_settings(struct document *document, const json_t *lever, const char *unit)
+{
+    const json_t *settings = json_object_get(lever, "settings");
+
+    for (size_t i = 0; i < json_array_size(settings); i++) {
+        const json_t *setting = json_array_get(settings, i);
+
+        document_row(document);
+        document_words(document, "Setting", "%s %s", text_at(lever, "lever"),
+                       phrase_of_setting(lever, i).text);
+        add_mean(document, "Peak power, W", estimate_at(setting, "peak_w"));
+        add_mean(document, "Mean power, W", estimate_at(setting, "mean_w"));
+        add_mean(document, phrase_format("Throughput, %s/s", unit).text,
+                 estimate_at(setting, "work_per_s"));
+    }
+}
+
+void describe_sweep(struct document *document, const json_t *result)
+{
+    const json_t *within = json_object_get(result, "sweep"), *sweep = within ? within : result;
+    const json_t *levers = json_object_get(sweep, "levers");
+
+    if (json_is_array(levers))
+        add_answer(document, sweep, levers);
+    if (json_array_size(levers) == 0)
         return;
-    fputc('\n', out);
-    fill_levers(&grid, job);
-    grid_print(out, &grid);
-    fputc('\n', out);
-    fill_settings(&grid, job);
-    grid_print(out, &grid);
-}
-
-static void page_drops(FILE *out, struct swept_job job, enum gauge_kind gauge, const char *title)
-{
-    const char *names[LEVERS];
-    double values[LEVERS];
-    struct bars bars = {
-        .label = title, .x_title = title, .parts = 1, .row_names = names, .values = values};
-
-    for (enum lever_kind kind = 0; kind < LEVERS; kind++) {
-        names[bars.rows] = lever_name(kind);
-        values[bars.rows] = 100 * job.sweep->levers[kind].drops[gauge].mean;
-        bars.rows += job.sweep->levers[kind].menu.count > 0;
-    }
-    plot_bars(out, bars);
-}
-
-void page_sweep(FILE *out, struct swept_job job)
-{
-    struct grid grid;
-
-    page_answer(out, say_answer(job).text);
-    if (job.sweep->trial_count == 0)
-        return;
-    fputs("<h2>Each lever, from end to end</h2>\n", out);
-    fill_levers(&grid, job);
-    grid_print_html(out, &grid);
-    page_drops(out, job, PEAK_W, "Peak power shed (%)");
-    page_drops(out, job, RATE, "Throughput lost (%)");
-    fputs("<h2>Each setting</h2>\n", out);
-    fill_settings(&grid, job);
-    grid_print_html(out, &grid);
-}
-
-bool html_write_sweep(const char *path, struct swept_job job, struct error *error)
-{
-    struct draft page;
-
-    if (!draft_open(&page, path, error))
-        return false;
-    page_open(page.file, "What moves a job's power");
-    page_sweep(page.file, job);
-    return draft_commit(&page, error);
+    document_heading(document, "Each lever, from end to end")->only = PAGE;
+    for (size_t i = 0; i < json_array_size(levers); i++)
+        add_lever(document, json_array_get(levers, i));
+    add_drops(document, levers, "peak_drop", "Peak power shed (%)");
+    add_drops(document, levers, "throughput_drop", "Throughput lost (%)");
+    document_heading(document, "Each setting")->only = PAGE;
+    for (size_t i = 0; i < json_array_size(levers); i++)
+        add_settings(document, json_array_get(levers, i), text_at(sweep, "work_unit"));
 }
 
 json_t *json_of_swept_lever(enum lever_kind kind, const struct swept_lever *lever)

@@ -1,11 +1,10 @@
-/* A sweep of levers as text, as JSON and as a page or part of one. */
+/* The report of a sweep of levers. */
 #pragma once
 
 #include <jansson.h>
-#include <stdio.h>
 
-#include "base/phrase.h"
 #include "policy/budget/lever_sweep.h"
+#include "report/document.h"
 
 struct swept_job {
     const struct lever_sweep *sweep;
@@ -13,11 +12,10 @@ struct swept_job {
     bool simulated;
 };
 
-void text_print_sweep(FILE *out, struct swept_job job);
+/* From a sweep's JSON, or from a run's summary that has a `sweep`. It adds nothing for others. */
+void describe_sweep(struct document *document, const json_t *result);
 json_t *json_of_sweep(struct swept_job job);
-void page_sweep(FILE *out, struct swept_job job);
-bool html_write_sweep(const char *path, struct swept_job job, struct error *error);
 
-/* One lever's finding. */
-struct sentence say_authority(enum lever_kind kind, const struct swept_lever *lever);
+/* Adds an answer with the finding for one lever, from that lever's JSON. */
+void describe_swept_lever(struct document *document, const json_t *lever);
 json_t *json_of_swept_lever(enum lever_kind kind, const struct swept_lever *lever);

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "analysis/logs/log_file.h"
-#include "fuzz/fuzz.h"
+#include "fuzz/report.h"
 #include "report/survey_report.h"
 
 static void report(const struct recording *recording, struct warnings *warnings)
@@ -15,13 +15,14 @@ static void report(const struct recording *recording, struct warnings *warnings)
     if (!survey_make(recording, &options, &arena, &survey, warnings, &error))
         return;
     json_t *result = json_of_survey(&survey);
-    FILE *nowhere = fopen("/dev/null", "w");
-    if (!result || !nowhere)
-        abort();
-    text_print_survey(nowhere, &survey);
-    page_survey_details(nowhere, &survey);
-    fclose(nowhere);
+    fuzz_require(result);
     json_decref(result);
+
+    DOCUMENT(document, NOWHERE, warnings);
+    describe_survey_summary(&document, &survey);
+    describe_survey_facts(&document, &survey);
+    describe_survey_details(&document, &survey);
+    fuzz_render(&document);
 }
 
 void fuzz_file(const char *path)

@@ -1,6 +1,6 @@
 /* Whatever table of runs is read must compare, and report in every form. */
 #include "analysis/compare/candidate_files.h"
-#include "fuzz/fuzz.h"
+#include "fuzz/report.h"
 #include "report/comparison_report.h"
 
 void fuzz_file(const char *path)
@@ -17,10 +17,10 @@ void fuzz_file(const char *path)
                                  &arena, &comparison, &warnings, &error));
 
     json_t *result = json_of_comparison(&comparison);
-    FILE *nowhere = fopen("/dev/null", "w");
-    fuzz_require(result && nowhere);
+    fuzz_require(result);
     json_decref(result);
-    text_print_comparison(nowhere, &comparison);
-    fclose(nowhere);
-    fuzz_require(html_write_comparison("/dev/null", &comparison, &warnings, &error));
+
+    DOCUMENT(document, NOWHERE, &warnings);
+    describe_comparison(&document, &comparison);
+    fuzz_render(&document);
 }

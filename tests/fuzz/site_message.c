@@ -1,6 +1,6 @@
 /* What comes over a site's broker: reports, grants, the leader record, and a coordinator's status.
  */
-#include "fuzz/fuzz.h"
+#include "fuzz/report.h"
 #include "report/site_report.h"
 #include "site/coordinator.h"
 #include "site/grant.h"
@@ -44,19 +44,19 @@ void fuzz_file(const char *path)
                         .nodes = &(struct site_node){400, 0, SITE}};
     struct leader_record leader_record = {.records = &(struct bounds_record){0}};
     static struct node_report report;
-    FILE *nowhere = fopen("/dev/null", "we");
+    DOCUMENT(document, NOWHERE, NULL);
     struct grant grant;
     struct error error;
 
-    fuzz_require(nowhere && names_add(&site.names, "a") == 0);
+    fuzz_require(names_add(&site.names, "a") == 0);
     if (read_report(message, &report))
         coordinate(&site, &report);
     if (read_grant(message, &grant))
         permits_take(&(struct permits){.incarnation = grant.incarnation, .count = grant.gpu_count},
                      &grant, grant.sent_s);
     read_leader_record_record(message, 1, &site.names, &leader_record, &error);
-    text_print_site(nowhere, message);
-    fclose(nowhere);
+    describe_site(&document, message);
+    fuzz_render(&document);
     names_free(&site.names);
     json_decref(message);
 }

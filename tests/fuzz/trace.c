@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/traces/trace_file.h"
-#include "fuzz/fuzz.h"
+#include "fuzz/report.h"
 #include "report/trace_report.h"
 
 static void report(const struct trace *trace, const struct power_source *power)
@@ -17,12 +17,12 @@ static void report(const struct trace *trace, const struct power_source *power)
     if (!breakdown_make(trace, 1, power, &arena, &breakdown, &warnings, &error))
         return;
     json_t *json = json_of_traces(&result);
-    FILE *nowhere = fopen("/dev/null", "w");
-    if (!json || !nowhere || !html_write_traces("/dev/null", &result, &warnings, &error))
-        abort();
-    text_print_traces(nowhere, &result);
-    fclose(nowhere);
+    fuzz_require(json);
     json_decref(json);
+
+    DOCUMENT(document, NOWHERE, &warnings);
+    describe_traces(&document, &result);
+    fuzz_render(&document);
 }
 
 static void report_with_power(const struct trace *trace)

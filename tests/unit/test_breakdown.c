@@ -1,9 +1,9 @@
 #include <math.h>
 
 #include "analysis/traces/breakdown.h"
+#include "base/phrase.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "report/trace_words.h"
 #include "support/support.h"
 
 static struct error error;

@@ -3,15 +3,29 @@
 #include <string.h>
 
 #include "base/stats.h"
+#include "report/render.h"
 #include "report/site_report.h"
-#include "report/site_words.h"
 #include "site/files/fleet_files.h"
 #include "site/live/leader_record_json.h"
 #include "site/live/site_messages.h"
 #include "site/live/status.h"
 #include "support/virtual_site.h"
+#include "tables/json_fields.h"
 
 enum { GPUS = 4, SAFE_W = GPUS * 200, SETTLING_S = 25 };
+
+static void assert_report_says(const json_t *status, const char *part)
+{
+    DOCUMENT(document, NULL, NULL);
+    char text[4096] = "";
+    FILE *out = fmemopen(text, sizeof text, "w");
+    struct error error;
+
+    describe_site(&document, status);
+    assert_true(document_print(out, &document, &error));
+    fclose(out);
+    assert_contains(text, part);
+}
 
 /* Node n runs job n, and the budget is 250 W a GPU. */
 static struct virtual_site *small_site(int nodes, const double *demands_w)
@@ -168,9 +182,8 @@ TEST(a_cut_that_cannot_reach_a_silent_node_is_reported_as_a_shortfall)
 
     json_t *status = describe(site);
     assert_near(number_at(status, "shortfall_w"), GPUS * (250 + LEAST_W) - 1200, 0);
-    assert_contains(say_site_state(status).text, "a shortfall of 200 W");
-    assert_contains(say_site_trouble(json_array_get(json_object_get(status, "troubles"), 0)).text,
-                    "n1 has stopped reporting. Its GPUs count as 1 kW");
+    assert_report_says(status, "a shortfall of 200 W");
+    assert_report_says(status, "n1 has stopped reporting. Its GPUs count as 1 kW");
     json_decref(status);
     virtual_site_free(site);
 }
@@ -228,8 +241,7 @@ TEST(a_node_that_missed_a_cut_is_not_raised_to_its_old_grant)
     virtual_site_run(site, 8);
 
     json_t *status = describe(site);
-    assert_contains(say_site_trouble(json_array_get(json_object_get(status, "troubles"), 0)).text,
-                    "takes no grants");
+    assert_report_says(status, "takes no grants");
     json_decref(status);
     curtail(site, 0, 1000, GPUS * (200 + LEAST_W));
     virtual_site_run(site, 60);

@@ -2,12 +2,7 @@
 
 #include <math.h>
 
-#include "base/file.h"
 #include "base/json.h"
-#include "base/text.h"
-#include "report/grid.h"
-#include "report/page.h"
-#include "report/plot.h"
 #include "report/sweep_report.h"
 
 #define JOULES_IN_MWH 3.6e9
@@ -25,175 +20,130 @@ static const struct {
     [WITH_CLOCKS] = {"default_with_clocks", "Default with clocks"},
 };
 
-static struct phrase say_title(const struct experiment *experiment)
-{
-    struct phrase title;
-
-    text_format(title.text, sizeof title.text, "The %s job, steered by %s", experiment->job->name,
-                lever_name(experiment->lever));
-    return title;
-}
-
-static struct sentence say_terms(const struct experiment *experiment)
-{
-    struct terms terms = experiment->terms;
-    struct sentence sentence;
-
-    text_format(sentence.text, sizeof sentence.text,
-                "Simulated: %d seed%s of %s, with 95%% intervals. The budget is %g W over %s, and "
-                "%g%% of readings may exceed it.",
-                experiment->seeds, experiment->seeds == 1 ? "" : "s",
-                phrase_of_time(experiment->duration_s).text, terms.budget_w,
-                phrase_of_time(greater(terms.window_s, GRPO_READING_S)).text,
-                100 * terms.violations);
-    return sentence;
-}
-
-static struct sentence say_finding(const struct evaluation *evaluation)
+static void add_answer(struct document *document, const struct evaluation *evaluation)
 {
     const struct showing *showings = evaluation->showings, *steered = &showings[DEFAULT_POLICY];
-    struct sentence finding = say_authority(evaluation->experiment.lever, &evaluation->swept);
+    json_t *lever = json_of_swept_lever(evaluation->experiment.lever, &evaluation->swept);
 
-    TEXT_APPEND(
-        finding.text,
+    describe_swept_lever(document, lever);
+    json_decref(lever);
+    document_append(
+        document,
         " The default policy takes violations from %.3g%% to %.3g%% with %+.1f%% tokens, and "
         "with clocks too to %.3g%% with %+.1f%%.",
         100 * showings[UNCONTROLLED].over.mean, 100 * steered->over.mean,
         100 * steered->gain_on_uncontrolled.mean, 100 * showings[WITH_CLOCKS].over.mean,
         100 * showings[WITH_CLOCKS].gain_on_uncontrolled.mean);
     if (steered->dead_seeds)
-        TEXT_APPEND(finding.text, " It found the lever dead in %d of the seeds.",
-                    steered->dead_seeds);
-    TEXT_APPEND(finding.text, " The guard overrode %.0f%% of PPO's choices.",
-                100 * showings[TRAINED_POLICY].overridden.mean);
-    return finding;
+        document_append(document, " It found the lever dead in %d of the seeds.",
+                        steered->dead_seeds);
+    document_append(document, " The guard overrode %.0f%% of PPO's choices.",
+                    100 * showings[TRAINED_POLICY].overridden.mean);
 }
 
-static void start_row(struct grid *grid, enum contender who, const struct showing *showing)
+static void add_terms(struct document *document, const struct experiment *experiment)
 {
-    if (isnan(showing->setting))
-        grid_row(grid, "%s", contenders[who].name);
-    else
-        grid_row(grid, "%s (%g%s)", contenders[who].name, showing->setting,
-                 who == HARDWARE_CAP ? " W" : "");
+    struct terms terms = experiment->terms;
+
+    document_paragraph(
+        document,
+        "Simulated: %d seed%s of %s, with 95%% intervals. The budget is %g W over %s, and "
+        "%g%% of readings may exceed it.",
+        experiment->seeds, plural(experiment->seeds), phrase_of_time(experiment->duration_s).text,
+        terms.budget_w, phrase_of_time(greater(terms.window_s, GRPO_READING_S)).text,
+        100 * terms.violations);
 }
 
-static void fill_tokens(struct grid *grid, const struct evaluation *evaluation)
+static void start_row(struct document *document, const char *column, enum contender who,
+                      const struct showing *showing)
 {
-    static const char *const headings[] = {"Thousands", "On uncontrolled, %", "On safe static, %",
-                                           "Millions a MWh"};
+    document_row(document);
+    document_name(document, column, contenders[who].name);
+    if (!isnan(showing->setting))
+        document_append(document, " (%g%s)", showing->setting, who == HARDWARE_CAP ? " W" : "");
+}
 
-    *grid = (struct grid){0};
-    grid_row(grid, "Tokens");
-    for (int i = 0; i < COUNT_OF(headings); i++)
-        grid_cell(grid, "%s", headings[i]);
+static void add_mean(struct document *document, const char *column, const struct tally *tally,
+                     double scale, int decimals)
+{
+    document_cell(document, column, "%s",
+                  phrase_of_estimate(estimate_mean(tally), scale, decimals).text);
+}
+
+static void add_tokens(struct document *document, const struct evaluation *evaluation)
+{
+    const char *title = "Tokens (thousands)";
+    struct chart *chart = document_chart(document, (struct chart){title, .x.title = title});
+
+    document_table(document, 0);
     for (enum contender who = 0; who < CONTENDERS; who++) {
         const struct showing *showing = &evaluation->showings[who];
-        start_row(grid, who, showing);
-        grid_cell(grid, "%s", phrase_of_tally(&showing->tokens, 1e-3, 1).text);
-        grid_cell(grid, "%s", phrase_of_tally(&showing->gain_on_uncontrolled, 100, 1).text);
-        grid_cell(grid, "%s", phrase_of_tally(&showing->gain_on_safe, 100, 1).text);
-        grid_cell(grid, "%s", phrase_of_tally(&showing->tokens_per_j, JOULES_IN_MWH / 1e6, 0).text);
+
+        chart_add_bar(chart, contenders[who].name, showing->tokens.mean / 1e3);
+        start_row(document, "Tokens", who, showing);
+        add_mean(document, "Thousands", &showing->tokens, 1e-3, 1);
+        add_mean(document, "On uncontrolled, %", &showing->gain_on_uncontrolled, 100, 1);
+        add_mean(document, "On safe static, %", &showing->gain_on_safe, 100, 1);
+        add_mean(document, "Millions a MWh", &showing->tokens_per_j, JOULES_IN_MWH / 1e6, 0);
     }
 }
 
-static void fill_violations(struct grid *grid, const struct evaluation *evaluation)
+static void add_violations(struct document *document, const struct evaluation *evaluation)
 {
     const struct experiment *experiment = &evaluation->experiment;
+    const char *title = "Readings over budget (%)";
+    struct chart *chart = document_chart(document, (struct chart){title, .x.title = title});
 
-    *grid = (struct grid){0};
-    grid_row(grid, "Violations, %%");
-    grid_cell(grid, "As judged");
-    grid_cell(grid, "Worst seed");
-    for (int w = 0; w < experiment->window_count; w++)
-        grid_cell(grid, "Over %s", phrase_of_time(experiment->windows_s[w]).text);
+    document_table(document, 0);
     for (enum contender who = 0; who < CONTENDERS; who++) {
         const struct showing *showing = &evaluation->showings[who];
-        start_row(grid, who, showing);
-        grid_cell(grid, "%s", phrase_of_tally(&showing->over, 100, 3).text);
-        grid_cell(grid, "%.3f", 100 * showing->worst_over);
+
+        chart_add_bar(chart, contenders[who].name, 100 * showing->over.mean);
+        start_row(document, "Violations, %", who, showing);
+        add_mean(document, "As judged", &showing->over, 100, 3);
+        document_cell(document, "Worst seed", "%.3f", 100 * showing->worst_over);
         for (int w = 0; w < experiment->window_count; w++)
-            grid_cell(grid, "%s", phrase_of_tally(&showing->over_window[w], 100, 3).text);
+            add_mean(document,
+                     phrase_format("Over %s", phrase_of_time(experiment->windows_s[w]).text).text,
+                     &showing->over_window[w], 100, 3);
     }
 }
 
-void text_print_evaluations(FILE *out, const struct evaluation *evaluations, int count)
-{
-    struct grid grid;
-
-    for (const struct evaluation *at = evaluations; at < evaluations + count; at++) {
-        fprintf(out, "%s%s\n%s\n%s\n\n", at == evaluations ? "" : "\n",
-                say_title(&at->experiment).text, say_terms(&at->experiment).text,
-                say_finding(at).text);
-        fill_tokens(&grid, at);
-        grid_print(out, &grid);
-        fputc('\n', out);
-        fill_violations(&grid, at);
-        grid_print(out, &grid);
-    }
-}
-
-static void page_bars(FILE *out, const struct evaluation *evaluation, bool of_tokens)
-{
-    const char *title = of_tokens ? "Tokens (thousands)" : "Readings over budget (%)";
-    const char *names[CONTENDERS];
-    double values[CONTENDERS];
-
-    for (enum contender who = 0; who < CONTENDERS; who++) {
-        const struct showing *showing = &evaluation->showings[who];
-        names[who] = contenders[who].name;
-        values[who] = of_tokens ? showing->tokens.mean / 1e3 : 100 * showing->over.mean;
-    }
-    plot_bars(out, (struct bars){title, title, CONTENDERS, 1, names, NULL, values});
-}
-
-static void page_power(FILE *out, const struct evaluation *evaluation, enum contender who)
+static void add_power(struct document *document, const struct evaluation *evaluation,
+                      enum contender who)
 {
     const struct showing *showing = &evaluation->showings[who];
-    double minutes[SHOWN_READINGS], power_w[SHOWN_READINGS];
-    struct plot_line line = {(int)lesser((double)showing->readings, SHOWN_READINGS), minutes,
-                             power_w, NULL, NULL};
+    long first = showing->readings > SHOWN_READINGS ? showing->readings - SHOWN_READINGS : 0;
 
-    for (int i = 0; i < line.count; i++) {
-        long reading = showing->readings - line.count + i;
-        minutes[i] = (double)reading * GRPO_READING_S / 60;
-        power_w[i] = showing->shown_w[reading % SHOWN_READINGS];
-    }
-    fprintf(out, "<h3>%s: power at the end of the first seed</h3>\n", contenders[who].name);
-    plot_line(out,
-              (struct plot){.label = "Power against time",
-                            .x_title = "Time (min)",
-                            .y_title = "Power (W)",
-                            .limit_name = "Budget",
-                            .limit = evaluation->experiment.terms.budget_w},
-              &line);
+    document_subheading(document, "%s: power at the end of the first seed", contenders[who].name)
+        ->only = PAGE;
+
+    struct chart *chart =
+        document_chart(document, (struct chart){
+                                     .label = "Power against time",
+                                     .x = {.title = "Time (min)", .scale = AXIS_FITTED},
+                                     .y.title = "Power (W)",
+                                     .y.limit_name = "Budget",
+                                     .y.limit = evaluation->experiment.terms.budget_w,
+                                 });
+    for (long i = first; i < showing->readings; i++)
+        chart_add_xy(chart, (double)i * GRPO_READING_S / 60, showing->shown_w[i % SHOWN_READINGS]);
 }
 
-bool html_write_evaluations(const char *path, const struct evaluation *evaluations, int count,
-                            const struct warnings *warnings, struct error *error)
+void describe_evaluations(struct document *document, const struct evaluation *evaluations,
+                          int count)
 {
-    struct draft page;
-    struct grid grid;
-
-    if (!draft_open(&page, path, error))
-        return false;
-    FILE *out = page.file;
-    page_open(out, "Holding a power budget on a simulated GRPO job");
-    page_warnings(out, warnings);
+    document->title = "Holding a power budget on a simulated GRPO job";
     for (const struct evaluation *at = evaluations; at < evaluations + count; at++) {
-        fprintf(out, "<h2>%s</h2>\n", say_title(&at->experiment).text);
-        page_answer(out, say_finding(at).text);
-        fprintf(out, "<p>%s</p>\n", say_terms(&at->experiment).text);
-        fill_tokens(&grid, at);
-        grid_print_html(out, &grid);
-        page_bars(out, at, true);
-        fill_violations(&grid, at);
-        grid_print_html(out, &grid);
-        page_bars(out, at, false);
-        page_power(out, at, UNCONTROLLED);
-        page_power(out, at, DEFAULT_POLICY);
+        document_heading(document, "The %s job, steered by %s", at->experiment.job->name,
+                         lever_name(at->experiment.lever));
+        add_answer(document, at);
+        add_terms(document, &at->experiment);
+        add_tokens(document, at);
+        add_violations(document, at);
+        add_power(document, at, UNCONTROLLED);
+        add_power(document, at, DEFAULT_POLICY);
     }
-    return draft_commit(&page, error);
 }
 
 static json_t *json_of_showing(const struct evaluation *evaluation, enum contender who)

@@ -1,0 +1,532 @@
+#include "report/comparison_report.h"
+
+#include <math.h>
+
+#include "base/json.h"
+#include "base/text.h"
+
+enum { TERMINAL_ROWS = 20, PAGE_MODELS = 30, PAGE_CONTRASTS = 40, PAGE_RUNS = 200 };
+enum { LABEL_MAX = 36, STRETCHES_MAX = 4, DOTS_MAX = 400, LINE_POINTS_MAX = 100 };
+
+static const struct factor {
+    enum trait_name trait;
+    const char *heading, *change, *rule;
+} factors[] = {
+    {PRECISION, "Precision", "Changing the precision", "the same model, GPUs and batch"},
+    {ARCHITECTURE, "Architecture", "MoE",
+     "models of like size, and the same precision, GPUs and batch"},
+    {BATCH, "Batch size", "The next larger batch", "the same model, precision and GPUs"},
+};
+
+/* Long names tend to differ at their ends, so it is the middle that is left out. */
+static struct phrase label_of(const struct candidate *run, enum trait_name trait)
+{
+    const char *label =
+        trait == MODEL && !*candidate_label(run, trait) ? run->name : candidate_label(run, trait);
+    int width = text_width(label);
+
+    if (width <= LABEL_MAX)
+        return phrase_format("%s", label);
+    return phrase_format("%.*s\u2026%s", fitting_length(label, LABEL_MAX / 2), label,
+                         label + fitting_length(label, width - LABEL_MAX / 2));
+}
+
+static struct phrase phrase_of_gpus(const struct candidate *run)
+{
+    const char *count = candidate_label(run, GPUS);
+
+    if (!*count)
+        return label_of(run, GPU);
+    return phrase_format("%s \u00d7 %s", count,
+                         *candidate_label(run, GPU) ? label_of(run, GPU).text : "GPU");
+}
+
+static void add_part(struct sentence *list, const char *prefix, const char *part)
+{
+    if (*part)
+        TEXT_APPEND(list->text, "%s%s%s", *list->text ? ", " : "", prefix, part);
+}
+
+/* "Llama 8B, FP8, 2 × H100, batch 64": those of `traits` that are known, and if it is simulated. */
+static struct sentence run_name(const struct candidate *run, unsigned traits)
+{
+    struct sentence name = {""};
+
+    if (traits & TRAIT(MODEL))
+        add_part(&name, "", label_of(run, MODEL).text);
+    if (traits & TRAIT(PRECISION))
+        add_part(&name, "", label_of(run, PRECISION).text);
+    if (traits & TRAIT(GPU))
+        add_part(&name, "", phrase_of_gpus(run).text);
+    if (traits & TRAIT(BATCH))
+        add_part(&name, "batch ", candidate_label(run, BATCH));
+    if ((traits & TRAIT(BASIS)) && candidate_is_simulated(run))
+        add_part(&name, "", "simulated");
+    return name;
+}
+
+/* The recommendation, or why there is none. */
+static void add_answer(struct document *document, const struct comparison *comparison)
+{
+    const struct standing *chosen = comparison->recommended;
+    const struct candidate *run = (chosen ? chosen : comparison->fastest)->run;
+    struct demands demands = comparison->demands;
+    struct phrase needs = {""};
+
+    if (!isnan(demands.tokens_per_s))
+        TEXT_APPEND(needs.text, "reaches %.10g tokens/s", demands.tokens_per_s);
+    if (!isnan(demands.quality_loss))
+        TEXT_APPEND(needs.text, "%sis within %g%% of the best %s", *needs.text ? " and " : "",
+                    100 * demands.quality_loss, comparison->quality);
+    if (chosen)
+        document_answer(document, "The cheapest run%s%s", *needs.text ? " that " : "", needs.text);
+    else
+        document_answer(document, "No run %s. The fastest%s", needs.text,
+                        isnan(demands.quality_loss) ? "" : " that is good enough");
+    document_append(document, " is %s: %s tokens/J at %s tokens/s (%s).",
+                    run_name(run, ~TRAIT(BASIS)).text,
+                    phrase_of_number(1 / candidate_token_j(run)).text,
+                    phrase_of_number(run->tokens_per_s).text, candidate_label(run, BASIS));
+}
+
+static void add_figures(struct document *document, const struct candidate *run,
+                        struct tariff tariff)
+{
+    const char *basis = candidate_label(run, BASIS);
+    double energy_j = million_tokens_j(run);
+
+    document_figure(document, "Energy per 1M tokens", phrase_of(energy_j / 3600, "Wh").text, basis);
+    document_figure(document, "Tokens/s per megawatt",
+                    phrase_of(megawatt_tokens_per_s(run), "").text, basis);
+    if (!isnan(tariff.price))
+        document_figure(document, "Cost per 1M tokens",
+                        phrase_of_number(tariff_cost(tariff, energy_j)).text, basis);
+    if (!isnan(tariff.carbon_g))
+        document_figure(document, "CO2 per 1M tokens",
+                        phrase_of(tariff_carbon_g(tariff, energy_j), "g").text, basis);
+}
+
+static void add_assumptions(struct document *document, const struct comparison *comparison)
+{
+    document_paragraph(document,
+                       "%d run%s. Power, cost and carbon are those of the GPUs' electricity alone.",
+                       comparison->runs->count, plural(comparison->runs->count))
+        ->only = PAGE;
+    if (!isnan(comparison->tariff.price))
+        document_append(document, " A kWh costs %g.", comparison->tariff.price);
+    if (!isnan(comparison->tariff.carbon_g))
+        document_append(document, " A kWh emits %g g of CO2.", comparison->tariff.carbon_g);
+}
+
+/* The models that have a colour of their own: the cheapest. All others share the last. */
+struct palette {
+    int count;
+    const struct candidate *models[SERIES_COLOURS - 1];
+    bool has_others;
+};
+
+/* Gives the run's model a colour if it is new, and adds that to the chart's legend. */
+static enum colour colour_of(struct chart *chart, struct palette *palette,
+                             const struct candidate *run)
+{
+    const char *name = *candidate_label(run, MODEL) ? candidate_label(run, MODEL) : "unnamed";
+    int index = 0;
+
+    while (index < palette->count && candidate_order(palette->models[index], run, TRAIT(MODEL)))
+        index++;
+    if (index < palette->count || palette->has_others)
+        return COLOUR_BLUE + index;
+    palette->has_others = index == COUNT_OF(palette->models);
+    if (!palette->has_others)
+        palette->models[palette->count++] = run;
+    chart_add_series(chart, SERIES_DOTS, COLOUR_BLUE + index,
+                     palette->has_others ? "other models" : name);
+    return COLOUR_BLUE + index;
+}
+
+static void add_dot(struct chart *chart, enum series_style style, enum colour colour,
+                    const struct standing *standing)
+{
+    const struct candidate *run = standing->run;
+
+    chart_add_series(chart, style, colour, NULL);
+    chart_add_point(chart, (struct chart_point){
+                               .x = run->tokens_per_s,
+                               .y = 1 / candidate_token_j(run),
+                               .tip = run_name(run, ALL_TRAITS).text,
+                               .note = style == SERIES_RINGS ? "recommended" : NULL,
+                               .faint = !standing->meets,
+                           });
+}
+
+/* Of many runs, an even sample is drawn from the Pareto set, and another from the rest. */
+static void add_scatter(struct document *document, const struct comparison *comparison)
+{
+    const struct standing *const *ranked = comparison->ranked;
+    int count = comparison->runs->count, totals[2] = {0}, seen[2] = {0};
+    struct palette palette = {0};
+
+    document_heading(document, "Speed and efficiency")->only = PAGE;
+    document_paragraph(
+        document, "Up and to the right is better. Outlined runs are the Pareto set: no other run "
+                  "beats them on one count without losing on the other. Pale runs do not qualify.")
+        ->only = PAGE;
+    for (int i = 0; i < count; i++)
+        totals[ranked[i]->pareto]++;
+    if (max_int(totals[false], totals[true]) >= DOTS_MAX)
+        document_append(document, " There are too many runs to draw, so this is an even sample.");
+
+    struct chart *chart = document_chart(
+        document,
+        (struct chart){
+            .label = "Efficiency against throughput, for each run",
+            .x.title = "Throughput (tokens/s)",
+            .x.limit_name = comparison->demands.tokens_per_s > 0 ? "least throughput" : NULL,
+            .x.limit = comparison->demands.tokens_per_s,
+            .y.title = "Efficiency (tokens/J)",
+        });
+    chart_add_series(chart, SERIES_LINE, COLOUR_NONE, NULL);
+    for (int i = 0, passed = 0; i < count; i++)
+        if (ranked[i]->pareto && passed++ % (totals[true] / DOTS_MAX + 1) == 0)
+            chart_add_xy(chart, ranked[i]->run->tokens_per_s,
+                         1 / candidate_token_j(ranked[i]->run));
+    for (int i = 0; i < count; i++) {
+        const struct standing *at = ranked[i];
+        enum colour colour = colour_of(chart, &palette, at->run);
+
+        if (seen[at->pareto]++ % (totals[at->pareto] / DOTS_MAX + 1) == 0 ||
+            at == comparison->recommended || at == comparison->fastest)
+            add_dot(chart, at->pareto ? SERIES_LARGE_DOTS : SERIES_DOTS, colour, at);
+    }
+    if (comparison->recommended)
+        add_dot(chart, SERIES_RINGS, COLOUR_NONE, comparison->recommended);
+}
+
+static bool look_alike(const struct candidate *one, const struct candidate *other)
+{
+    for (enum trait_name trait = 0; trait < TRAITS; trait++)
+        if (strcmp(label_of(one, trait).text, label_of(other, trait).text) != 0)
+            return false;
+    return true;
+}
+
+/* Whether some of the cheapest runs can be told apart only by where they came from. */
+static bool has_lookalikes(const struct comparison *comparison)
+{
+    enum { EXAMINED_MAX = 8 };
+
+    for (int i = 1; i < min_int(comparison->runs->count, EXAMINED_MAX); i++)
+        for (int j = 0; j < i; j++)
+            if (look_alike(comparison->ranked[i]->run, comparison->ranked[j]->run))
+                return true;
+    return false;
+}
+
+static void add_number(struct document *document, const char *column, double value)
+{
+    document_cell(document, column, "%s", phrase_of_number(value).text);
+}
+
+static void add_run(struct document *document, const struct comparison *comparison,
+                    const struct standing *standing, enum medium medium)
+{
+    const struct candidate *run = standing->run;
+    struct tariff tariff = comparison->tariff;
+    struct block *row = document_row(document);
+
+    row->only = medium;
+    row->highlighted = standing == comparison->recommended;
+    document_name(document, "", standing->pareto ? "*" : "");
+    document_name(document, "Model", label_of(run, MODEL).text);
+    document_name(document, "Kind", label_of(run, ARCHITECTURE).text);
+    document_name(document, "Precision", label_of(run, PRECISION).text);
+    document_name(document, "GPUs", phrase_of_gpus(run).text);
+    document_cell(document, "Batch", "%s", label_of(run, BATCH).text);
+    add_number(document, "Tokens/s", run->tokens_per_s);
+    add_number(document, "W", run->power_w);
+    add_number(document, "Tokens/J", 1 / candidate_token_j(run));
+    add_number(document, "Tokens/s per MW", megawatt_tokens_per_s(run));
+    if (!isnan(tariff.price))
+        add_number(document, "Cost per 1M", tariff_cost(tariff, million_tokens_j(run)));
+    if (!isnan(tariff.carbon_g))
+        add_number(document, "g CO2 per 1M", tariff_carbon_g(tariff, million_tokens_j(run)));
+    if (comparison->quality)
+        document_cell(document, "Quality loss", "%s",
+                      phrase_of_percent(standing->quality_loss).text);
+    if (comparison->simulated)
+        document_cell(document, "Basis", "%s", candidate_label(run, BASIS));
+    if (has_lookalikes(comparison))
+        document_words(document, "Run", "%s", run->source);
+}
+
+static void add_models(struct document *document, const struct comparison *comparison)
+{
+    document_heading(document, "Each model's cheapest run that qualifies");
+    document_table(document, comparison->model_count);
+    for (int i = 0; i < min_int(comparison->model_count, PAGE_MODELS); i++)
+        add_run(document, comparison, comparison->model_bests[i],
+                i < TERMINAL_ROWS ? EVERYWHERE : PAGE);
+}
+
+/* A terminal shows the cheapest runs, and after them up to as many more of the Pareto set. */
+static void add_runs(struct document *document, const struct comparison *comparison)
+{
+    document_heading(document,
+                     "Runs, cheapest first (* marks the Pareto set of tokens/s and tokens/J)");
+    document_table(document, comparison->runs->count);
+    for (int i = 0, printed = 0; i < comparison->runs->count; i++) {
+        const struct standing *standing = comparison->ranked[i];
+        bool prints = (i < TERMINAL_ROWS || standing->pareto) && printed++ < 2 * TERMINAL_ROWS;
+
+        if (i < PAGE_RUNS)
+            add_run(document, comparison, standing, prints ? EVERYWHERE : PAGE);
+        else if (prints)
+            add_run(document, comparison, standing, TERMINAL);
+    }
+}
+
+/* How the pairs of one factor came out on the whole. */
+static void add_tally(struct document *document, const struct pairing *pairing,
+                      const struct factor *factor)
+{
+    const struct pair *first = NULL;
+    int count = 0, dearer = 0, cheaper = 0;
+    bool uniform = factor->trait == PRECISION, simulated = false;
+
+    for (const struct pair *at = pairing->pairs; at < pairing->pairs + pairing->pair_count; at++)
+        if (at->factor == factor->trait) {
+            first = first ? first : at;
+            uniform &= !candidate_order(first->to, at->to, TRAIT(PRECISION));
+            simulated |= candidate_is_simulated(at->to);
+            count++;
+            dearer += at->energy_change > 0;
+            cheaper += at->energy_change < 0;
+        }
+    if (first)
+        document_paragraph(document,
+                           "%s takes less energy per token in %d of %d pair%s, and more in %d%s.",
+                           uniform ? label_of(first->to, PRECISION).text : factor->change, cheaper,
+                           count, plural(count), dearer, simulated ? " (with simulated runs)" : "");
+    else
+        document_paragraph(document, "No two runs differ in this alone.");
+    document_append(document, " A pair has %s.", factor->rule);
+}
+
+/* What a contrast compares. */
+static struct sentence contrast_name(const struct contrast *contrast)
+{
+    const struct candidate *from = contrast->pairs->from, *to = contrast->pairs->to;
+    enum trait_name changed = contrast->factor == PRECISION ? PRECISION : MODEL;
+    struct sentence name = {""};
+
+    if (contrast->factor == BATCH)
+        return run_name(to, ~TRAIT(BATCH));
+    TEXT_APPEND(name.text, "%s against %s", label_of(to, changed).text,
+                label_of(from, changed).text);
+    add_part(&name, "", run_name(to, ~(TRAIT(changed) | TRAIT(BATCH))).text);
+    return name;
+}
+
+/* Successive pairs whose energy moves the same way. */
+static void add_stretch(struct sentence *finding, const struct pair *first, const struct pair *last)
+{
+    const char *to_batch = candidate_label(last->to, BATCH);
+    double low = INFINITY, high = -INFINITY, compound = 1;
+
+    for (const struct pair *pair = first; pair <= last; pair++) {
+        low = lesser(low, pair->energy_change);
+        high = greater(high, pair->energy_change);
+        compound *= 1 + pair->energy_change;
+    }
+    TEXT_APPEND(finding->text, "%s energy", high > 0 ? "more" : high < 0 ? "less" : "the same");
+    if (first->factor == BATCH)
+        TEXT_APPEND(finding->text, " from batch %s to %s (%+.1f%%)",
+                    candidate_label(first->from, BATCH), to_batch, 100 * (compound - 1));
+    else if (first == last)
+        TEXT_APPEND(finding->text, "%s%s (%+.1f%%)", *to_batch ? " at batch " : "", to_batch,
+                    100 * high);
+    else
+        TEXT_APPEND(finding->text, " at batch %s to %s (%+.1f%% to %+.1f%%)",
+                    first->to->traits[BATCH].number > 0 ? candidate_label(first->to, BATCH) : "?",
+                    to_batch, 100 * low, 100 * high);
+}
+
+static struct sentence finding_of(const struct contrast *contrast)
+{
+    const struct pair *first = contrast->pairs, *end = first + contrast->count;
+    struct sentence finding = {""};
+
+    for (int stretches = 0; first < end && stretches < STRETCHES_MAX; stretches++) {
+        const struct pair *last = first;
+        while (last + 1 < end &&
+               COMPARE(last[1].energy_change, 0) == COMPARE(first->energy_change, 0))
+            last++;
+        add_stretch(&finding, first, last);
+        first = last + 1;
+        TEXT_APPEND(finding.text, "%s", first < end ? "; " : "");
+    }
+    if (first < end)
+        TEXT_APPEND(finding.text, "and %d more pairs", (int)(end - first));
+    return finding;
+}
+
+/* A contrast of batch sizes is drawn as energies, so it has a point more than it has pairs. */
+static void add_contrast_line(struct chart *chart, const struct contrast *contrast,
+                              enum series_style style, enum colour colour)
+{
+    bool absolute = contrast->factor == BATCH;
+    int count = contrast->count + absolute, drawn = min_int(count, LINE_POINTS_MAX);
+
+    chart_add_series(chart, style, colour, NULL);
+    for (int i = 0; i < drawn; i++) {
+        int index = (int)((long)i * (count - 1) / max_int(drawn - 1, 1));
+        const struct pair *pair = &contrast->pairs[min_int(index, contrast->count - 1)];
+        const struct candidate *run = index < contrast->count ? pair->from : pair->to;
+
+        chart_add_xy(chart, run->traits[BATCH].number,
+                     absolute ? candidate_token_j(run) : 100 * pair->energy_change);
+    }
+}
+
+/* Draws an even sample of those contrasts that have batch sizes, and gives each its colour. */
+static void add_contrast_chart(struct document *document, const struct contrast *contrasts,
+                               int count, enum colour *colours)
+{
+    static const struct axis energy = {.title = "Energy (J/token)", .scale = AXIS_LOGARITHMIC};
+    static const struct axis change = {.title = "Change in energy per token (%)",
+                                       .limit_name = "the same energy"};
+    int drawable[PAGE_CONTRASTS], total = 0;
+
+    for (int i = 0; i < count; i++)
+        if (contrasts[i].pairs->from->traits[BATCH].number > 0)
+            drawable[total++] = i;
+    if (total == 0)
+        return;
+
+    struct chart *chart =
+        document_chart(document, (struct chart){
+                                     .label = "Energy for each token against batch size",
+                                     .x = {.title = "Batch size", .scale = AXIS_LOGARITHMIC},
+                                     .y = contrasts->factor == BATCH ? energy : change,
+                                 });
+    for (int i = 0, drawn = min_int(total, SERIES_COLOURS); i < drawn; i++) {
+        int chosen = drawable[i * (total - 1) / max_int(drawn - 1, 1)];
+
+        colours[chosen] = COLOUR_BLUE + i;
+        add_contrast_line(chart, &contrasts[chosen], SERIES_LINE, colours[chosen]);
+        add_contrast_line(chart, &contrasts[chosen], SERIES_DOTS, colours[chosen]);
+    }
+}
+
+static void add_factor(struct document *document, const struct pairing *pairing,
+                       const struct factor *factor)
+{
+    const struct contrast *contrasts = NULL; /* those of one factor stand together */
+    enum colour colours[PAGE_CONTRASTS] = {0};
+    int all = 0;
+
+    for (int i = 0; i < pairing->contrast_count; i++)
+        if (pairing->contrasts[i].factor == factor->trait && all++ == 0)
+            contrasts = &pairing->contrasts[i];
+    document_heading(document, "%s", factor->heading);
+    add_tally(document, pairing, factor);
+    if (!contrasts)
+        return;
+    add_contrast_chart(document, contrasts, min_int(all, PAGE_CONTRASTS), colours);
+    document_list(document, all);
+    for (int i = 0; i < min_int(all, PAGE_CONTRASTS); i++) {
+        struct block *item = document_item(document, "%s:", contrast_name(&contrasts[i]).text);
+
+        item->only = i < TERMINAL_ROWS ? EVERYWHERE : PAGE;
+        item->colour = colours[i];
+        document_detail(document, "%s", finding_of(&contrasts[i]).text);
+    }
+}
+
+void describe_comparison(struct document *document, const struct comparison *comparison)
+{
+    document->title = "Wattshed comparison";
+    add_answer(document, comparison);
+    if (comparison->recommended)
+        add_figures(document, comparison->recommended->run, comparison->tariff);
+    add_assumptions(document, comparison);
+    add_scatter(document, comparison);
+    if (comparison->model_count > 1)
+        add_models(document, comparison);
+    for (int i = 0; i < COUNT_OF(factors); i++)
+        add_factor(document, &comparison->pairing, &factors[i]);
+    add_runs(document, comparison);
+}
+
+static json_t *label_or_null(const struct candidate *run, enum trait_name trait)
+{
+    return *candidate_label(run, trait) ? json_string(candidate_label(run, trait)) : json_null();
+}
+
+static json_t *json_of_run(const struct standing *standing, struct tariff tariff)
+{
+    const struct candidate *run = standing->run;
+    double energy_j = million_tokens_j(run);
+
+    return json_pack("{ss ss ss so so so so so so sf sf sf so so so so so sb sb}", //
+                     "name", run->name,                                            //
+                     "source", run->source,                                        //
+                     "basis", candidate_label(run, BASIS),                         //
+                     "model", label_or_null(run, MODEL),                           //
+                     "architecture", label_or_null(run, ARCHITECTURE),             //
+                     "precision", label_or_null(run, PRECISION),                   //
+                     "gpu_model", label_or_null(run, GPU),                         //
+                     "gpus", count_or_null((long)run->traits[GPUS].number),        //
+                     "batch", count_or_null((long)run->traits[BATCH].number),      //
+                     "power_w", run->power_w,                                      //
+                     "tokens_per_s", run->tokens_per_s,                            //
+                     "tokens_per_j", 1 / candidate_token_j(run),                   //
+
+                     "cost_per_million_tokens", number_or_null(tariff_cost(tariff, energy_j)), //
+                     "carbon_g_per_million_tokens",
+                     number_or_null(tariff_carbon_g(tariff, energy_j)),      //
+                     "loss", number_or_null(run->loss),                      //
+                     "score", number_or_null(run->score),                    //
+                     "quality_loss", number_or_null(standing->quality_loss), //
+                     "pareto", standing->pareto,                             //
+                     "meets_limits", standing->meets);
+}
+
+static json_t *index_of(const struct comparison *comparison, const struct candidate *run)
+{
+    return json_integer(run - comparison->runs->items);
+}
+
+static json_t *json_of_pair(const struct comparison *comparison, const struct pair *pair)
+{
+    static const char *const keys[TRAITS] = {
+        [PRECISION] = "precision", [ARCHITECTURE] = "architecture", [BATCH] = "batch"};
+
+    return json_pack("{ss so so sf sf}",                       //
+                     "differs_in", keys[pair->factor],         //
+                     "from", index_of(comparison, pair->from), //
+                     "to", index_of(comparison, pair->to),     //
+                     "energy_change", pair->energy_change,     //
+                     "throughput_change", pair->throughput_change);
+}
+
+json_t *json_of_comparison(const struct comparison *comparison)
+{
+    const struct standing *chosen = comparison->recommended;
+    json_t *runs = json_array(), *bests = json_array(), *pairs = json_array();
+
+    for (int i = 0; runs && i < comparison->runs->count; i++)
+        runs = json_append(runs, json_of_run(&comparison->standings[i], comparison->tariff));
+    for (int i = 0; bests && i < comparison->model_count; i++)
+        bests = json_append(bests, index_of(comparison, comparison->model_bests[i]->run));
+    for (int i = 0; pairs && i < comparison->pairing.pair_count; i++)
+        pairs = json_append(pairs, json_of_pair(comparison, &comparison->pairing.pairs[i]));
+    return json_pack("{si ss so so ss? so so}",                                               //
+                     "version", RESULT_VERSION,                                               //
+                     "basis", comparison->simulated ? "simulated" : "measured",               //
+                     "recommended", chosen ? index_of(comparison, chosen->run) : json_null(), //
+                     "cheapest_by_model", bests,                                              //
+                     "quality", comparison->quality,                                          //
+                     "runs", runs,                                                            //
+                     "pairs", pairs);
+}

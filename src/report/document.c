@@ -1,0 +1,187 @@
+#include "report/document.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/text.h"
+
+enum { NAME_WIDTH = 120, CODE_WORDS_MAX = 64, CODE_WORD_WIDTH = 300 };
+
+void document_free(struct document *document)
+{
+    arena_free(&document->arena);
+}
+
+static struct block *add_to(struct document *document, struct block *parent, enum block_kind kind)
+{
+    struct block *block = NEW(&document->arena, struct block, 1);
+
+    if (document->arena.failed)
+        return &document->spare;
+    *block = (struct block){.kind = kind, .name = "", .text = ""};
+    *(parent->last ? &parent->last->next : &parent->first) = block;
+    parent->last = block;
+    return block;
+}
+
+/* The last block within `parent` if it is of this kind, and else a new one. */
+static struct block *continue_group(struct document *document, struct block *parent,
+                                    enum block_kind kind)
+{
+    return parent->last && parent->last->kind == kind ? parent->last
+                                                      : add_to(document, parent, kind);
+}
+
+static struct block *parent_for(struct document *document, enum block_kind kind)
+{
+    struct block *body = &document->body;
+
+    switch (kind) {
+    case BLOCK_FIGURE:
+        return continue_group(document, body, BLOCK_FIGURES);
+    case BLOCK_FACT:
+        return continue_group(document, body, BLOCK_FACTS);
+    case BLOCK_ITEM:
+        return continue_group(document, body, BLOCK_LIST);
+    case BLOCK_NUMBER:
+    case BLOCK_WORDS:
+        return continue_group(document, continue_group(document, body, BLOCK_TABLE), BLOCK_ROW);
+    case BLOCK_DETAIL:
+        return document->latest;
+    default:
+        return body;
+    }
+}
+
+static void extend(struct document *document, struct block *block, const char *format,
+                   va_list arguments) PRINTF_LIKE(3, 0);
+
+static void extend(struct document *document, struct block *block, const char *format,
+                   va_list arguments)
+{
+    va_list again;
+
+    if (document->arena.failed)
+        return;
+    va_copy(again, arguments);
+    size_t kept = strlen(block->text), more = (size_t)vsnprintf(NULL, 0, format, again) + 1;
+    va_end(again);
+
+    char *text = NEW(&document->arena, char, kept + more);
+    if (!text)
+        return;
+    vsnprintf(mempcpy(text, block->text, kept), more, format, arguments);
+    block->text = text;
+}
+
+struct block *document_add(struct document *document, enum block_kind kind, const char *name,
+                           const char *format, ...)
+{
+    struct block *block = add_to(document, parent_for(document, kind), kind);
+    va_list arguments;
+
+    block->name = CLONE(&document->arena, name, strlen(name) + 1);
+    va_start(arguments, format);
+    extend(document, block, format, arguments);
+    va_end(arguments);
+    if (kind != BLOCK_DETAIL)
+        document->latest = block;
+    return block;
+}
+
+void document_append(struct document *document, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    extend(document, document->latest, format, arguments);
+    va_end(arguments);
+}
+
+struct block *document_list(struct document *document, int total)
+{
+    struct block *list = add_to(document, &document->body, BLOCK_LIST);
+
+    list->total = total;
+    return list;
+}
+
+struct block *document_table(struct document *document, int total)
+{
+    struct block *table = add_to(document, &document->body, BLOCK_TABLE);
+
+    table->total = total;
+    return table;
+}
+
+struct block *document_row(struct document *document)
+{
+    return add_to(document, continue_group(document, &document->body, BLOCK_TABLE), BLOCK_ROW);
+}
+
+static void append_cut(struct document *document, const char *text, int width)
+{
+    int length = fitting_length(text, width);
+
+    document_append(document, "%.*s%s", length, text, text[length] ? "\u2026" : "");
+}
+
+struct block *document_name(struct document *document, const char *column, const char *name)
+{
+    struct block *cell = document_words(document, column, "%s", "");
+
+    append_cut(document, name, NAME_WIDTH);
+    return cell;
+}
+
+void document_figure(struct document *document, const char *name, const char *value,
+                     const char *basis)
+{
+    continue_group(document, &document->body, BLOCK_FIGURES)->only = PAGE;
+    document_add(document, BLOCK_FIGURE, name, "%s", value);
+    document_detail(document, "%s", basis);
+}
+
+void document_code(struct document *document, char *const *words)
+{
+    document_add(document, BLOCK_CODE, "", "%s", "")->only = PAGE;
+    for (int i = 0; words[i] && i <= CODE_WORDS_MAX; i++) {
+        append_cut(document, words[i], i < CODE_WORDS_MAX ? CODE_WORD_WIDTH : 0);
+        document_append(document, " ");
+    }
+}
+
+struct chart *document_chart(struct document *document, struct chart chart)
+{
+    if (!document->page_path)
+        return NULL;
+
+    struct block *block = add_to(document, &document->body, BLOCK_CHART);
+    struct chart *added = chart_create(&document->arena, chart);
+    block->only = PAGE;
+    block->chart = added;
+    return added;
+}
+
+static bool is_shown(const struct block *block, enum medium medium)
+{
+    bool is_empty = (block->kind == BLOCK_LIST || block->kind == BLOCK_TABLE) && !block->first;
+
+    return !is_empty && (block->only == EVERYWHERE || block->only == medium);
+}
+
+const struct block *block_shown(const struct block *block, enum medium medium)
+{
+    while (block && !is_shown(block, medium))
+        block = block->next;
+    return block;
+}
+
+int block_count_shown(const struct block *parent, enum medium medium)
+{
+    int count = 0;
+
+    for (const struct block *block = parent->first; block; block = block->next)
+        count += is_shown(block, medium);
+    return count;
+}

@@ -1,0 +1,116 @@
+/*
+ * A report as a tree of blocks, which says what there is to show and nothing of how. Each report
+ * adds its blocks once, and render.h shows them on a terminal or as a page. All text is plain, and
+ * may come from a user: only the renderers escape it.
+ *
+ * Adding a block cannot fail. A document that ran out of memory is refused when it is rendered.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/phrase.h"
+#include "report/chart.h"
+
+enum medium { EVERYWHERE, TERMINAL, PAGE };
+
+enum block_kind {
+    BLOCK_HEADING,
+    BLOCK_SUBHEADING,
+    BLOCK_ANSWER, /* what was found, in a sentence or two */
+    BLOCK_PARAGRAPH,
+    BLOCK_NOTICE, /* a caveat that must not be missed */
+    BLOCK_CODE,
+    BLOCK_CHART,
+
+    /* Four groups, each followed by the kind of block that it holds. */
+    BLOCK_FIGURES,
+    BLOCK_FIGURE, /* a headline figure, with a name, and its basis as a detail */
+    BLOCK_FACTS,
+    BLOCK_FACT, /* a name and its value */
+    BLOCK_LIST,
+    BLOCK_ITEM,
+    BLOCK_TABLE,
+    BLOCK_ROW,
+
+    BLOCK_NUMBER, /* a cell of a row, set to the right */
+    BLOCK_WORDS,  /* a cell of a row, set to the left */
+    BLOCK_DETAIL, /* a line beneath a figure, an item, or the last cell of a row */
+};
+
+struct block {
+    enum block_kind kind;
+    const char *name, *text;
+    struct block *next, *first, *last; /* the block after it, and those within it */
+    const struct chart *chart;
+
+    /* A report may set these on a block that it has just added. */
+    enum medium only;
+    const char *prefix; /* of an answer, on a terminal */
+    const char *tip;    /* of a cell: what a page shows under the pointer. It is not copied */
+    enum colour colour; /* of an item's key to a chart, or of a cell's bar */
+    double bar;         /* of a cell: the length of a bar beneath it, from 0 to 1 */
+    bool highlighted;   /* of a row */
+    int total;          /* of a list or table: all its entries, of which it may show only some */
+    bool compact;       /* of a table: a terminal gives it no margins, and steady columns */
+};
+
+struct document {
+    const char *title;     /* of the page */
+    const char *page_path; /* NULL if no page is wanted, so that charts need not be worked out */
+    const struct warnings *warnings;
+
+    struct arena arena;
+    struct block body;
+    struct block *latest; /* that has text */
+    struct block spare;   /* stands in for each block that there is no memory for */
+};
+
+/* An empty document that is freed when it goes out of scope. */
+#define DOCUMENT(name, page_path_, warnings_)                                                  \
+    struct document name __attribute__((cleanup(document_free))) = {.page_path = (page_path_), \
+                                                                    .warnings = (warnings_)}
+
+void document_free(struct document *document);
+
+/* Adds a block where its kind belongs. Successive figures, facts or items form one group. */
+struct block *document_add(struct document *document, enum block_kind kind, const char *name,
+                           const char *format, ...) PRINTF_LIKE(4, 5);
+
+/* Each of these takes a format and its arguments last. */
+#define document_heading(document, ...) document_add(document, BLOCK_HEADING, "", __VA_ARGS__)
+#define document_subheading(document, ...) document_add(document, BLOCK_SUBHEADING, "", __VA_ARGS__)
+#define document_answer(document, ...) document_add(document, BLOCK_ANSWER, "", __VA_ARGS__)
+#define document_paragraph(document, ...) document_add(document, BLOCK_PARAGRAPH, "", __VA_ARGS__)
+#define document_notice(document, ...) document_add(document, BLOCK_NOTICE, "", __VA_ARGS__)
+#define document_fact(document, name, ...) document_add(document, BLOCK_FACT, name, __VA_ARGS__)
+#define document_item(document, ...) document_add(document, BLOCK_ITEM, "", __VA_ARGS__)
+#define document_detail(document, ...) document_add(document, BLOCK_DETAIL, "", __VA_ARGS__)
+
+/* Continues the text of the latest block. */
+void document_append(struct document *document, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* These start a list or a table. If it shows fewer than `total` entries, it ends by saying so. */
+struct block *document_list(struct document *document, int total);
+struct block *document_table(struct document *document, int total);
+struct block *document_row(struct document *document);
+
+/* Each cell names its column, and the first row's cells give the headings. */
+#define document_cell(document, column, ...) \
+    document_add(document, BLOCK_NUMBER, column, __VA_ARGS__)
+#define document_words(document, column, ...) \
+    document_add(document, BLOCK_WORDS, column, __VA_ARGS__)
+
+/* A cell with a user's name for something, which is cut short if it is very long. */
+struct block *document_name(struct document *document, const char *column, const char *name);
+
+/* Only pages show these three. `words` are a command or a list of files, and end with NULL. */
+void document_figure(struct document *document, const char *name, const char *value,
+                     const char *basis);
+void document_code(struct document *document, char *const *words);
+
+/* Returns the chart to add series to; or NULL, which chart.h accepts, if it will not be shown. */
+struct chart *document_chart(struct document *document, struct chart chart);
+
+/* For renderers: the first block from this one on that a medium shows, or NULL. */
+const struct block *block_shown(const struct block *block, enum medium medium);
+int block_count_shown(const struct block *parent, enum medium medium);

@@ -1,0 +1,326 @@
+#include "report/outcome_report.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "report/plan_report.h"
+#include "report/result_fields.h"
+
+#define NOTABLE_LOSS_S 0.05
+
+enum { GPU_HOURS = 1000 }; /* of the job as it was found, for which predictions are given */
+
+/* The decimals that show `value` to so many digits. */
+static int decimals_for(double value, int digits)
+{
+    return (int)clamp(digits - 1 - floor(log10(greater(fabs(value), 1e-9))), 0, 6);
+}
+
+/* "7339 ± 12 J", to as many digits as mean something. */
+static struct phrase phrase_with_unit(struct estimate estimate, double scale, const char *unit)
+{
+    if (isnan(estimate.value))
+        return (struct phrase){"unknown"};
+
+    int decimals = decimals_for(scale * estimate.value, 4);
+    if (!isnan(estimate.margin))
+        decimals = min_int(decimals_for(scale * estimate.margin, 2), decimals + 1);
+    return phrase_format("%s%s", phrase_of_estimate(estimate, scale, decimals).text, unit);
+}
+
+static double steps_at(const json_t *object, const char *key)
+{
+    return count_at(json_object_get(object, key), "steps");
+}
+
+static void add_steps(struct document *document, const json_t *summary, const char *key)
+{
+    const json_t *steps = json_object_get(summary, key);
+
+    document_fact(document, key, "%s and %s a step, over %.0f steps",
+                  phrase_with_unit(estimate_at(steps, "energy_j"), 1, " J").text,
+                  phrase_with_unit(estimate_at(steps, "time_s"), 1, " s").text,
+                  count_at(steps, "steps"));
+}
+
+static void append_count(struct document *document, double count, const char *noun)
+{
+    if (count > 0)
+        document_append(document, "; %.0f %s%s", count, noun, plural(count));
+}
+
+/* How the plan was learnt, and what the guard did. */
+static void append_tuning(struct document *document, const json_t *tuning)
+{
+    document_append(document, "; planned from step %.0f%s", count_at(tuning, "first_planned_step"),
+                    is_true_at(tuning, "reused_profile") ? ", with a stored profile" : "");
+    append_count(document, count_at(tuning, "probes"), "probe");
+    append_count(document, count_at(tuning, "backoffs"), "back-off");
+    append_count(document, count_at(tuning, "recalibrations"), "recalibration");
+}
+
+static void add_comparison(struct document *document, const json_t *summary)
+{
+    const char *basis = text_at(summary, "basis");
+    struct estimate saved_j = {number_at(summary, "saved_j"), NAN};
+    struct phrase saving = phrase_with_unit(estimate_at(summary, "saving"), 100, "%");
+    struct phrase slowdown = phrase_with_unit(estimate_at(summary, "slowdown"), 100, "%");
+    struct phrase saved = phrase_with_unit(saved_j, 1e-3, " kJ");
+
+    document_figure(document, "Energy saved a step", saving.text, basis);
+    document_figure(document, "Slowdown", slowdown.text, basis);
+    document_figure(document, "Saved in all, after probing", saved.text, basis);
+    if (steps_at(summary, "baseline") > 0)
+        add_steps(document, summary, "baseline");
+    add_steps(document, summary, "tuned");
+    document_fact(document, "saving", "%s of the energy", saving.text);
+    document_fact(document, "slowdown", "%s, of %g%% allowed", slowdown.text,
+                  100 * number_at(summary, "allowed_slowdown"));
+    document_fact(document, "in all", "%s saved", saved.text);
+    append_tuning(document, json_object_get(summary, "tuning"));
+}
+
+static struct sentence sentence_of_kernel_tuning(const json_t *kernels)
+{
+    const char *obstacle = text_at(kernels, "obstacle");
+    double launches = count_at(kernels, "launches");
+    struct sentence sentence = {""};
+
+    if (launches > 0)
+        TEXT_APPEND(sentence.text, "%.0f launches timed; ", launches);
+    if (number_at(kernels, "switch_time_s") > 0)
+        TEXT_APPEND(sentence.text, "a change acts in %.2g ms; ",
+                    1e3 * number_at(kernels, "switch_time_s"));
+    if (*obstacle || launches == 0)
+        TEXT_APPEND(sentence.text, "no regions, as %s",
+                    *obstacle ? obstacle : "the job's kernels were not yet timed");
+    else
+        TEXT_APPEND(sentence.text, "regions raise the predicted saving from %.2f%% to %.2f%%",
+                    100 * count_at(kernels, "predicted_saving_by_pass"),
+                    100 * count_at(kernels, "predicted_saving"));
+    if (count_at(kernels, "passes") > 0)
+        TEXT_APPEND(sentence.text, "; %.0f of %.0f passes departed from them",
+                    count_at(kernels, "departures"), count_at(kernels, "passes"));
+    return sentence;
+}
+
+static void add_straggling(struct document *document, const json_t *straggling)
+{
+    double steps = count_at(straggling, "steps"), used_j = number_at(straggling, "energy_j");
+    double baseline_j = number_at(straggling, "predicted_baseline_j");
+
+    if (steps == 0)
+        return;
+    document_fact(document, "besides", "%.0f more step%s waited for a straggler", steps,
+                  plural(steps));
+    if (baseline_j > 0)
+        document_append(document, ", and saved %.4g kJ (%.1f%%) of their predicted baseline",
+                        (baseline_j - used_j) / 1e3, 100 * (1 - used_j / baseline_j));
+}
+
+static bool site_held_back(const json_t *site)
+{
+    return steps_at(site, "rationed") > 0 || count_at(site, "pauses") > 0;
+}
+
+static void add_site_limits(struct document *document, const json_t *site)
+{
+    const json_t *limited = json_object_get(site, "rationed");
+    double steps = count_at(limited, "steps"), pauses = count_at(site, "pauses");
+
+    document_fact(document, "site", "%s", "");
+    if (steps > 0)
+        document_append(document,
+                        "%.0f more step%s ran under limits down to %.0f W, at %s and %s a step",
+                        steps, plural(steps), count_at(site, "least_limit_w"),
+                        phrase_of(estimate_at(limited, "energy_j").value, "J").text,
+                        phrase_of_time(estimate_at(limited, "time_s").value).text);
+    if (pauses > 0)
+        document_append(document, "%s%.0f pause%s took %s", steps > 0 ? "; " : "", pauses,
+                        plural(pauses), phrase_of_time(number_at(site, "paused_s")).text);
+}
+
+/* What a larger --slowdown would do. In a terminal each is a sentence, and on a page a row. */
+static void add_offer(struct document *document, const json_t *offer, double gpu_w,
+                      enum medium medium)
+{
+    double allowed = 100 * number_at(offer, "allowed_slowdown"),
+           saving = number_at(offer, "saving");
+    double saved_kwh = saving * gpu_w * GPU_HOURS / 1e3,
+           added_hours = number_at(offer, "slowdown") * GPU_HOURS;
+
+    if (medium == TERMINAL) {
+        document_detail(document,
+                        "--slowdown %2g%%  saves %4.1f%% (%3.0f kWh) and adds %2.0f GPU-hours",
+                        allowed, 100 * saving, saved_kwh, added_hours);
+        return;
+    }
+    document_row(document);
+    document_words(document, "Option", "--slowdown %g%%", allowed);
+    document_cell(document, "Saving", "%.1f%%", 100 * saving);
+    document_cell(document, "Energy saved", "%.0f kWh", saved_kwh);
+    document_cell(document, "Extra GPU-hours", "%.0f", added_hours);
+}
+
+static void add_predictions(struct document *document, const json_t *summary)
+{
+    const json_t *offers = json_object_get(json_object_get(summary, "predicted"), "offers");
+    const json_t *baseline = json_object_get(summary, "baseline");
+    double gpu_w = estimate_at(baseline, "energy_j").value / estimate_at(baseline, "time_s").value /
+                   number_at(summary, "gpus");
+    struct phrase caption =
+        phrase_format("Predicted, for each %d GPU-hours of this job:", GPU_HOURS);
+
+    if (json_array_size(offers) == 0)
+        return;
+    document_list(document, 0)->only = TERMINAL;
+    document_item(document, "%s", caption.text);
+    for (size_t i = 0; i < json_array_size(offers); i++)
+        add_offer(document, json_array_get(offers, i), gpu_w, TERMINAL);
+    document_heading(document, "With more time")->only = PAGE;
+    document_paragraph(document, "%s", caption.text)->only = PAGE;
+    document_table(document, 0)->only = PAGE;
+    for (size_t i = 0; i < json_array_size(offers); i++)
+        add_offer(document, json_array_get(offers, i), gpu_w, PAGE);
+}
+
+void describe_saving(struct document *document, const json_t *summary)
+{
+    const json_t *site = json_object_get(summary, "site"),
+                 *kernels = json_object_get(summary, "kernel_tuning");
+    const char *gpu = text_at(summary, "gpu_model");
+    double lost_s = number_at(json_object_get(summary, "tuning"), "predicted_lost_s");
+
+    if (!json_object_get(summary, "baseline"))
+        return;
+
+    struct block *answer = document_answer(
+        document, "%.0f steps on %.0f x %s (%s%s; \u00b1 is a 95%% interval)",
+        count_at(summary, "steps"), count_at(summary, "gpus"), *gpu ? gpu : "unknown GPU",
+        text_at(summary, "basis"),
+        text_at_is(summary, "energy_source", "integrated") ? ", energy integrated from power" : "");
+    answer->prefix = "wattshed: "; /* since it follows the job's own output */
+    if (*text_at(summary, "obstacle"))
+        document_notice(document, "%s", text_at(summary, "obstacle"))->only = PAGE;
+    if (steps_at(summary, "tuned") > 0)
+        add_comparison(document, summary);
+    else if (steps_at(summary, "baseline") > 0)
+        add_steps(document, summary, "baseline");
+    if (json_is_object(kernels))
+        document_fact(document, "kernels", "%s", sentence_of_kernel_tuning(kernels).text);
+    add_straggling(document, json_object_get(summary, "straggling"));
+    if (site_held_back(site))
+        add_site_limits(document, site);
+    if (lost_s >= NOTABLE_LOSS_S)
+        document_fact(document, "lost",
+                      "%.1f s more (predicted), in steps whose work changed without warning",
+                      lost_s);
+    if (steps_at(summary, "tuned") > 0)
+        document_paragraph(
+            document, "Tuned steps are all those from the first plan on, baseline checks included.")
+            ->only = PAGE;
+    add_predictions(document, summary);
+    if (steps_at(summary, "baseline") == 0 && !site_held_back(site))
+        for (struct block *block = answer; block; block = block->next)
+            block->only = PAGE;
+}
+
+static json_t *json_of_steps(const struct step_tally *steps)
+{
+    return json_pack("{sI so so}", "steps", (json_int_t)steps->time_s.count, "time_s",
+                     json_of_estimate(estimate_mean(&steps->time_s)), "energy_j",
+                     json_of_estimate(estimate_mean(&steps->energy_j)));
+}
+
+static json_t *json_of_history(const struct history *history)
+{
+    return json_pack("{so sb si si sf si}",                                            //
+                     "first_planned_step", count_or_null(history->first_planned_step), //
+                     "reused_profile", history->reused_profile,                        //
+                     "probes", history->probes,                                        //
+                     "backoffs", history->backoffs,                                    //
+                     "predicted_lost_s", history->lost_s,                              //
+                     "recalibrations", history->recalibrations);
+}
+
+static json_t *json_of_straggling(const struct straggling *straggling)
+{
+    return json_pack("{sI sf sf}", "steps", (json_int_t)straggling->steps, "energy_j",
+                     straggling->used_j, "predicted_baseline_j", straggling->as_found_j);
+}
+
+static json_t *json_of_rationing(const struct rationing *rationing)
+{
+    return json_pack("{so so si sf}", "rationed", json_of_steps(&rationing->steps), "least_limit_w",
+                     count_or_null(rationing->least_w), "pauses", rationing->pauses, "paused_s",
+                     rationing->paused_s);
+}
+
+static json_t *json_of_offers(const struct offer offers[static OFFERS])
+{
+    json_t *list = json_array();
+
+    for (const struct offer *offer = offers; list && offer < offers + OFFERS; offer++)
+        if (offer->allowed > 0)
+            list =
+                json_append(list, json_pack("{sf sf sf}", "allowed_slowdown", offer->allowed,
+                                            "saving", offer->saving, "slowdown", offer->slowdown));
+    return list;
+}
+
+static json_t *json_of_regions(const struct region_history *regions)
+{
+    bool predicted = regions->saving != 0;
+
+    return json_pack("{si so so so si sI sI ss?}",  //
+                     "launches", regions->launches, //
+                     "switch_time_s",
+                     number_or_null(regions->switch_s > 0 ? regions->switch_s : NAN),       //
+                     "predicted_saving", number_or_null(predicted ? regions->saving : NAN), //
+                     "predicted_saving_by_pass",
+                     number_or_null(predicted ? regions->coarse_saving : NAN), //
+                     "changes", regions->changes,                              //
+                     "passes", (json_int_t)regions->played,                    //
+                     "departures", (json_int_t)regions->departed,              //
+                     "obstacle", *regions->obstacle ? regions->obstacle : NULL);
+}
+
+struct sentence say_regions(const struct region_history *regions)
+{
+    json_t *kernels = json_of_regions(regions);
+    struct sentence sentence = sentence_of_kernel_tuning(kernels);
+
+    json_decref(kernels);
+    return sentence;
+}
+
+json_t *json_of_outcome(const struct outcome *outcome)
+{
+    const struct ledger *ledger = &outcome->history.ledger;
+    const struct account account = ledger_headline(ledger);
+    json_t *predicted = json_null();
+    json_t *regions = outcome->by_region ? json_of_regions(&outcome->history.regions) : NULL;
+
+    if (outcome->plan)
+        predicted =
+            json_pack("{so so so}", "baseline", json_of_cost(outcome->plan->baseline), "plan",
+                      json_of_cost(outcome->plan->cost), "offers", json_of_offers(outcome->offers));
+    return json_pack("{si ss ss si ss sI sf so so so so so so so so so* so ss?}",     //
+                     "version", RESULT_VERSION,                                       //
+                     "basis", outcome_basis(outcome),                                 //
+                     "gpu_model", outcome->gpu_name,                                  //
+                     "gpus", outcome->gpus,                                           //
+                     "energy_source", outcome->integrated ? "integrated" : "counter", //
+                     "steps", (json_int_t)outcome->steps,                             //
+                     "allowed_slowdown", outcome->allowed_slowdown,                   //
+                     "baseline", json_of_steps(&account.baseline),                    //
+                     "tuned", json_of_steps(&account.tuned),                          //
+                     "saving", json_of_estimate(account_saving(&account)),            //
+                     "slowdown", json_of_estimate(account_slowdown(&account)),        //
+                     "saved_j", number_or_null(ledger_saved_j(ledger)),               //
+                     "tuning", json_of_history(&outcome->history),                    //
+                     "straggling", json_of_straggling(&outcome->history.straggling),  //
+                     "site", json_of_rationing(&outcome->history.rationing),          //
+                     "kernel_tuning", regions,                                        //
+                     "predicted", predicted,                                          //
+                     "obstacle", outcome->obstacle);
+}

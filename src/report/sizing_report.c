@@ -1,0 +1,413 @@
+#include "report/sizing_report.h"
+
+#include "base/json.h"
+
+#define DAY_S 86400.0
+#define YEAR_S (365.25 * DAY_S)
+
+enum { TERMINAL_TRACES = 20, PAGE_TRACES = 100, DELAYS_SHOWN = 16 };
+
+static const char *const arrangement_names[ARRANGEMENTS] = {
+    [SYNCHRONOUS] = "One synchronous job",   [ALIGNED] = "Aligned",
+    [AT_RANDOM] = "Started at random",       [STAGGERED] = "Staggered",
+    [CONTROLLED] = "Staggered with control",
+};
+
+static const char *const pilot_checks[] = {
+    "Meter the real site at its breakers for weeks, over their own trip times. These figures leave "
+    "out processors, fans, networks and cooling, and anything quicker than the logs' readings.",
+    "See whether jobs move together. Here they are independent, but a restart after an outage, "
+    "shared storage or one scheduler's tick can align them.",
+    "Run the largest synchronous job that the site will ever take, and the busiest.",
+    "See how long a stagger lasts. Here each job repeats its trace exactly, and real ones drift.",
+    "Show that power limits hold the site when a node or its controller fails, and what they cost "
+    "in throughput, before any figure below the aligned peak is relied on.",
+};
+
+static const char *sizing_basis(const struct sizing *sizing)
+{
+    return sizing->mix.simulated ? "simulated" : "predicted";
+}
+
+static struct phrase with_share(const struct sizing *sizing, double power_w)
+{
+    return phrase_format("%s (%.1f%%)", phrase_of(power_w, "W").text,
+                         100 * power_w / sizing->nameplate_w);
+}
+
+/* The currency is that of the user's own figures, and is never named. */
+static struct phrase money(double amount)
+{
+    static const char *const suffixes[] = {"", " thousand", " million"};
+    int thousands = fabs(amount) >= 1e6 ? 2 : fabs(amount) >= 1e4;
+
+    return phrase_format("%s%s", phrase_of_number(amount / pow(1000, thousands)).text,
+                         suffixes[thousands]);
+}
+
+static void add_worst_cases(struct document *document, const struct sizing *sizing)
+{
+    double synchronous_w = sizing->scenarios[SYNCHRONOUS].capacity_w;
+
+    document_answer(
+        document,
+        "These %.0f GPUs are rated %s. Over %s, their jobs peak at %s when aligned, and "
+        "one synchronous job filling the site would draw %s.",
+        sizing->gpus, phrase_of(sizing->nameplate_w, "W").text,
+        phrase_of_time(sizing->terms.windows_s[0]).text,
+        with_share(sizing, sizing->scenarios[ALIGNED].capacity_w).text,
+        with_share(sizing, synchronous_w).text);
+    if (synchronous_w < BUSY_SHARE * sizing->nameplate_w)
+        document_append(document, " A busier job than any traced can draw %s.",
+                        with_share(sizing, BUSY_SHARE * sizing->nameplate_w).text);
+}
+
+static void add_figures(struct document *document, const struct sizing *sizing)
+{
+    static const char *const names[ARRANGEMENTS] = {[SYNCHRONOUS] = "Synchronous peak",
+                                                    [ALIGNED] = "Aligned peak",
+                                                    [AT_RANDOM] = "Needed at the risk",
+                                                    [STAGGERED] = "Staggered peak"};
+
+    document_figure(document, "Rating", phrase_of(sizing->nameplate_w, "W").text, "as given");
+    for (enum arrangement each = 0; each < ARRANGEMENTS; each++)
+        if (names[each])
+            document_figure(document, names[each],
+                            phrase_of(sizing->scenarios[each].capacity_w, "W").text,
+                            sizing_basis(sizing));
+}
+
+static void add_peaks(struct document *document, const struct sizing *sizing)
+{
+    document_heading(document, "Peaks")->only = PAGE;
+    for (enum arrangement each = 0; each < ARRANGEMENTS; each++) {
+        document_row(document);
+        document_words(document, "Peak (share of rating)", "%s%s", arrangement_names[each],
+                       each == AT_RANDOM ? ", median" : "");
+        for (int w = 0; w < sizing->terms.window_count; w++)
+            document_cell(
+                document,
+                phrase_format("Over %s", phrase_of_time(sizing->terms.windows_s[w]).text).text,
+                "%s", with_share(sizing, sizing->scenarios[each].peaks_w[w]).text);
+    }
+}
+
+static void add_capacity(struct document *document, const struct sizing *sizing)
+{
+    document_paragraph(
+        document,
+        "Started at random, they need %s for a risk of %g%% that any one window is above "
+        "it (%s a day)%s. The peaks of %d such starts, each over %s, ran from %s to %s. With every "
+        "job at its own peak at once they would draw %s.",
+        with_share(sizing, sizing->scenarios[AT_RANDOM].capacity_w).text, 100 * sizing->terms.risk,
+        phrase_of_time(sizing->terms.risk * DAY_S).text,
+        sizing_is_supported(sizing) ? "" : ", if they do nothing that their traces miss",
+        sizing->starts, phrase_of_time(sizing->terms.horizon_s).text,
+        phrase_of(sizing_random_peak_w(sizing, 0), "W").text,
+        phrase_of(sizing_random_peak_w(sizing, 1), "W").text,
+        with_share(sizing, sizing->coincident_w).text);
+}
+
+static void add_capacity_chart(struct document *document, const struct sizing *sizing)
+{
+    struct chart *chart =
+        document_chart(document, (struct chart){"Capacity needed", .x.title = "Capacity (kW)"});
+
+    chart_add_bar(chart, "Rating", sizing->nameplate_w / 1e3);
+    for (enum arrangement each = 0; each < ARRANGEMENTS; each++)
+        chart_add_bar(chart, arrangement_names[each], sizing->scenarios[each].capacity_w / 1e3);
+}
+
+static void add_withheld_savings(struct document *document, const struct sizing *sizing)
+{
+    document_paragraph(document, "Savings are withheld, since the traces are too short for ");
+    if (sizing->least_risk > RISK_MAX)
+        document_append(document, "any risk worth taking.");
+    else
+        document_append(document, "any risk below %.2g%%.", 100 * sizing->least_risk);
+}
+
+static void add_savings(struct document *document, const struct sizing *sizing)
+{
+    const struct scenario *random = &sizing->scenarios[AT_RANDOM];
+    bool budgeted = !isnan(sizing->terms.budget_w);
+
+    document_paragraph(document,
+                       "At %s a MW, building for that rather than the rating avoids %s of capital.",
+                       money(sizing->terms.capital_per_mw).text, money(random->capital).text);
+    if (budgeted)
+        document_append(
+            document,
+            " A budget of %s holds %.0f GPUs of this mix, which is %.0f %s than now; by "
+            "their rating it holds %.0f.",
+            phrase_of(sizing->terms.budget_w, "W").text, random->gpus,
+            fabs(random->gpus - sizing->gpus), random->gpus < sizing->gpus ? "fewer" : "more",
+            sizing_gpus_at_nameplate(sizing));
+    for (enum arrangement each = 0; each < ARRANGEMENTS; each++) {
+        const struct scenario *scenario = &sizing->scenarios[each];
+
+        document_row(document);
+        document_words(document, "Building for", "%s%s", arrangement_names[each],
+                       each == AT_RANDOM ? ", at the risk" : "");
+        document_cell(document, "Capacity", "%s", phrase_of(scenario->capacity_w, "W").text);
+        document_cell(document, "Capital avoided", "%s", money(scenario->capital).text);
+        if (budgeted)
+            document_cell(document, "GPUs within the budget", "%.0f (%+.0f)", scenario->gpus,
+                          scenario->gpus - sizing->gpus);
+    }
+}
+
+static void add_energy(struct document *document, const struct sizing *sizing)
+{
+    struct tariff tariff = sizing->terms.tariff;
+    double year_j = sizing->mean_w * YEAR_S;
+
+    document_paragraph(document, "Their mean is %s, which is %s over the horizon and %s a year.",
+                       with_share(sizing, sizing->mean_w).text,
+                       phrase_of(sizing->energy_j / 3600, "Wh").text,
+                       phrase_of(year_j / 3600, "Wh").text);
+    if (!isnan(tariff.price))
+        document_append(document, " Those cost %s and %s.",
+                        money(tariff_cost(tariff, sizing->energy_j)).text,
+                        money(tariff_cost(tariff, year_j)).text);
+    if (!isnan(tariff.carbon_g))
+        document_append(document, " They emit %s kg and %s tonnes of CO2.",
+                        phrase_of_number(tariff_carbon_g(tariff, sizing->energy_j) / 1e3).text,
+                        phrase_of_number(tariff_carbon_g(tariff, year_j) / 1e6).text);
+}
+
+static struct chart *add_power_chart(struct document *document, const struct sizing *sizing,
+                                     const char *label, const char *x_title)
+{
+    bool budgeted = !isnan(sizing->terms.budget_w);
+
+    return document_chart(
+        document, (struct chart){
+                      .label = label,
+                      .x.title = x_title,
+                      .y.title = "Power (kW)",
+                      .y.limit_name = budgeted ? "Budget" : "Rating",
+                      .y.limit = (budgeted ? sizing->terms.budget_w : sizing->nameplate_w) / 1e3,
+                  });
+}
+
+static void add_random_starts(struct document *document, const struct sizing *sizing)
+{
+    document_subheading(document, "The peaks of the random starts, from lowest to highest")->only =
+        PAGE;
+
+    struct chart *chart = add_power_chart(document, sizing, "Peaks of random starts",
+                                          "Starts that peak no higher (%)");
+    for (int i = 0; i < sizing->starts; i++)
+        chart_add_xy(chart, 100.0 * (i + 1) / sizing->starts, sizing->random_peaks_w[i] / 1e3);
+}
+
+static void add_pilot_checks(struct document *document)
+{
+    document_heading(document, "What a pilot must verify")->only = PAGE;
+    document_list(document, 0)->only = PAGE;
+    for (int i = 0; i < COUNT_OF(pilot_checks); i++)
+        document_item(document, "%s", pilot_checks[i]);
+}
+
+static void add_staggering(struct document *document, const struct sizing *sizing)
+{
+    document_paragraph(
+        document,
+        "Delays of up to %s bring the peak to %s, for as long as each job keeps to its "
+        "trace. Control that then clips every moment at %s is predicted to cost %.2f%% of the "
+        "work.",
+        phrase_of_time(floor(sizing->terms.max_delay_s)).text,
+        with_share(sizing, sizing->scenarios[STAGGERED].capacity_w).text,
+        with_share(sizing, sizing->control_limit_w).text, 100 * sizing->control_loss);
+}
+
+static void add_timeline(struct document *document, const struct sizing *sizing, const char *name,
+                         const struct sketch *sketch)
+{
+    struct time_unit unit = time_unit_for(sizing->terms.horizon_s);
+
+    document_subheading(document, "%s", name)->only = PAGE;
+
+    struct chart *chart = add_power_chart(document, sizing, "Power against time", unit.title);
+    chart_add_series(chart, SERIES_BAND, COLOUR_BLUE, NULL);
+    for (int i = 0; i < sketch->count; i++)
+        chart_add_point(chart, (struct chart_point){
+                                   sketch->at_s[i] / unit.seconds, sketch->mean_w[i] / 1e3,
+                                   .low = sketch->low_w[i] / 1e3, .high = sketch->high_w[i] / 1e3});
+}
+
+static void add_traces(struct document *document, const struct sizing *sizing)
+{
+    const struct mix *mix = &sizing->mix;
+    const int *delays_s = sizing->delays_s;
+
+    document_heading(document, "Traces")->only = PAGE;
+    document_table(document, mix->trace_count);
+    for (int i = 0; i < min_int(mix->trace_count, PAGE_TRACES);
+         delays_s += mix->traces[i++].copies) {
+        const struct job_trace *trace = &mix->traces[i];
+        const struct evidence *evidence = &sizing->evidence[i];
+
+        document_row(document)->only = i < TERMINAL_TRACES ? EVERYWHERE : PAGE;
+        document_name(document, "Trace", trace->name);
+        document_cell(document, "Copies", "%d", trace->copies);
+        document_cell(document, "GPUs", "%d", trace->gpus)->only = PAGE;
+        document_cell(document, "Length", "%s",
+                      phrase_of_time((double)trace->ticks / mix->rate).text)
+            ->only = PAGE;
+        document_cell(document, "Peak, of rating", "%.1f%%",
+                      100 * evidence->peak_w / (trace->gpus * trace->gpu_rating_w))
+            ->only = PAGE;
+        document_cell(document, "Least risk", "%s",
+                      phrase_of_percent(lesser(evidence->least_risk, 1)).text)
+            ->only = PAGE;
+        document_words(document, "Delays (s; --json has them all)", "%s", "");
+        for (int copy = 0; copy < min_int(trace->copies, DELAYS_SHOWN); copy++)
+            document_append(document, "%s%d", copy ? " " : "", delays_s[copy]);
+        if (trace->copies > DELAYS_SHOWN)
+            document_append(document, " \u2026");
+    }
+}
+
+void describe_sizing(struct document *document, const struct sizing *sizing)
+{
+    document->title = "The power that a site needs";
+    add_worst_cases(document, sizing);
+    document_paragraph(document,
+                       "All of this is predicted by composing %s traces, and is for GPUs alone.",
+                       sizing->mix.simulated ? "simulated" : "measured");
+    document_notice(
+        document,
+        "This is composed from traces of single jobs, %s, and no site was "
+        "measured. Oversubscribing on thin evidence trips breakers: see what a pilot must "
+        "verify, below.",
+        sizing->mix.simulated ? "on simulated GPUs" : "each repeated")
+        ->only = PAGE;
+    add_figures(document, sizing);
+    add_peaks(document, sizing);
+
+    document_heading(document, "Capacity, and what it saves")->only = PAGE;
+    add_capacity(document, sizing);
+    add_capacity_chart(document, sizing);
+    if (sizing_is_supported(sizing))
+        add_savings(document, sizing);
+    else
+        add_withheld_savings(document, sizing);
+    add_energy(document, sizing);
+    add_random_starts(document, sizing);
+    add_pilot_checks(document);
+
+    document_heading(document, "Staggering");
+    add_staggering(document, sizing);
+    document_paragraph(document,
+                       "The line is the mean, and the band reaches the lowest and highest window.")
+        ->only = PAGE;
+    add_timeline(document, sizing, arrangement_names[ALIGNED], &sizing->aligned);
+    add_timeline(document, sizing, arrangement_names[STAGGERED], &sizing->staggered);
+    add_traces(document, sizing);
+}
+
+static json_t *whole_or_null(double count)
+{
+    return fabs(count) < 1e15 ? json_integer((json_int_t)count) : json_null();
+}
+
+/* Takes over `more`, which holds the keys that only this arrangement has. */
+static json_t *json_of_scenario(const struct sizing *sizing, enum arrangement arrangement,
+                                json_t *more)
+{
+    const struct scenario *scenario = &sizing->scenarios[arrangement];
+    json_t *windows = json_array();
+
+    for (int w = 0; w < sizing->terms.window_count; w++)
+        windows = json_append(windows, json_pack("{sf sf}", "window_s", sizing->terms.windows_s[w],
+                                                 "peak_w", scenario->peaks_w[w]));
+    json_t *result = json_pack("{sf so sf so so so}",                                //
+                               "peak_w", scenario->peaks_w[0],                       //
+                               "windows", windows,                                   //
+                               "capacity_w", scenario->capacity_w,                   //
+                               "capital_avoided", number_or_null(scenario->capital), //
+                               "gpus", whole_or_null(scenario->gpus),                //
+                               "more_gpus", whole_or_null(scenario->gpus - sizing->gpus));
+    if (json_object_update(result, more) < 0) {
+        json_decref(result);
+        result = NULL;
+    }
+    json_decref(more);
+    return result;
+}
+
+static json_t *json_of_starts(const struct sizing *sizing)
+{
+    return json_pack("{si s{sf sf sf sf sf}}", "starts", sizing->starts, "peaks_w", //
+                     "min", sizing_random_peak_w(sizing, 0),                        //
+                     "p5", sizing_random_peak_w(sizing, 0.05),                      //
+                     "p50", sizing_random_peak_w(sizing, 0.5),                      //
+                     "p95", sizing_random_peak_w(sizing, 0.95),                     //
+                     "max", sizing_random_peak_w(sizing, 1));
+}
+
+static json_t *json_of_delays(const struct sizing *sizing)
+{
+    json_t *delays = json_array();
+
+    for (int i = 0; delays && i < sizing->mix.copies; i++)
+        delays = json_append(delays, json_integer(sizing->delays_s[i]));
+    return json_pack("{so}", "delays_s", delays);
+}
+
+static json_t *json_of_traces(const struct sizing *sizing)
+{
+    json_t *traces = json_array();
+
+    for (int i = 0; traces && i < sizing->mix.trace_count; i++) {
+        const struct job_trace *trace = &sizing->mix.traces[i];
+        const struct evidence *evidence = &sizing->evidence[i];
+
+        traces =
+            json_append(traces, json_pack("{ss si si sf sf sf sf}",                              //
+                                          "trace", trace->name,                                  //
+                                          "copies", trace->copies,                               //
+                                          "gpus", trace->gpus,                                   //
+                                          "duration_s", (double)trace->ticks / sizing->mix.rate, //
+                                          "mean_w", evidence->mean_w,                            //
+                                          "peak_w", evidence->peak_w,                            //
+                                          "least_risk", lesser(evidence->least_risk, 1)));
+    }
+    return traces;
+}
+
+json_t *json_of_sizing(const struct sizing *sizing)
+{
+    const struct sizing_terms *terms = &sizing->terms;
+    json_t *busiest = json_pack("{ss}", "trace", sizing->mix.traces[sizing->busiest].name);
+    json_t *control =
+        json_pack("{sf sf}", "limit_w", sizing->control_limit_w, "slowdown", sizing->control_loss);
+
+    return json_pack("{si ss so sf sf sf sf sf sf sb so so sf so so so so so sf sf so so so}", //
+                     "version", RESULT_VERSION,                                                //
+                     "basis", sizing_basis(sizing),                                            //
+                     "gpus", whole_or_null(sizing->gpus),                                      //
+                     "nameplate_w", sizing->nameplate_w,                                       //
+                     "window_s", terms->windows_s[0],                                          //
+                     "horizon_s", terms->horizon_s,                                            //
+                     "tick_s", 1.0 / sizing->mix.rate,                                         //
+                     "risk", terms->risk,                                                      //
+                     "least_risk", lesser(sizing->least_risk, 1),                              //
+                     "savings_withheld", !sizing_is_supported(sizing),                         //
+                     "budget_w", number_or_null(terms->budget_w),                              //
+                     "gpus_at_nameplate", whole_or_null(sizing_gpus_at_nameplate(sizing)),     //
+                     "coincident_w", sizing->coincident_w,                                     //
+                     "synchronous", json_of_scenario(sizing, SYNCHRONOUS, busiest),            //
+                     "aligned", json_of_scenario(sizing, ALIGNED, json_object()),              //
+                     "random", json_of_scenario(sizing, AT_RANDOM, json_of_starts(sizing)),    //
+                     "staggered", json_of_scenario(sizing, STAGGERED, json_of_delays(sizing)), //
+                     "controlled", json_of_scenario(sizing, CONTROLLED, control),              //
+                     "mean_w", sizing->mean_w,                                                 //
+                     "energy_j", sizing->energy_j,                                             //
+                     "cost", number_or_null(tariff_cost(terms->tariff, sizing->energy_j)),     //
+                     "carbon_g",
+                     number_or_null(tariff_carbon_g(terms->tariff, sizing->energy_j)), //
+                     "traces", json_of_traces(sizing));
+}

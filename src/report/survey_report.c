@@ -1,0 +1,435 @@
+#include "report/survey_report.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/json.h"
+
+enum { COLUMNS = 872, WINDOW_POINTS = 24, LISTED_MAX = 32 };
+
+static void append_verdict(struct document *document, const struct survey *survey)
+{
+    const struct rolling *worst = NULL, *kept = NULL;
+
+    for (int i = 0; i < survey->options.window_count; i++) {
+        const struct rolling *window = &survey->windows[i];
+        if (window->over_budget > 0 && (!worst || window->over_budget > worst->over_budget))
+            worst = window;
+        if (window->over_budget == 0 && (!kept || window->window_s < kept->window_s))
+            kept = window;
+    }
+    if (!worst && !kept)
+        return;
+    document_append(document, " The budget of %s was ",
+                    phrase_of(survey->options.budget_w, "W").text);
+    if (worst)
+        document_append(document, "exceeded in %s of %s windows",
+                        phrase_of_percent(worst->over_budget).text,
+                        phrase_of_time(worst->window_s).text);
+    if (kept)
+        document_append(document, "%s in every %s window", worst ? ", and kept" : "kept",
+                        phrase_of_time(kept->window_s).text);
+    document_append(document, ".");
+}
+
+void describe_survey_summary(struct document *document, const struct survey *survey)
+{
+    const char *basis = survey_basis(survey);
+    struct tariff tariff = survey->options.tariff;
+    struct phrase carbon = phrase_of_number(tariff_carbon_g(tariff, survey->energy_j) / 1e3);
+    int gpus = survey->usages.gpu_count;
+
+    document_answer(document, "%d GPU%s used %s in %s, at a mean of %s and a peak of %s.", gpus,
+                    plural(gpus), phrase_of_energy(survey->energy_j).text,
+                    phrase_of_time(survey->total.covered_s).text,
+                    phrase_of(survey->mean_w, "W").text, phrase_of(survey->peak_w, "W").text);
+    append_verdict(document, survey);
+    document_figure(document, "Energy", phrase_of(survey->energy_j / 3600, "Wh").text, basis);
+    document_figure(document, "Mean power", phrase_of(survey->mean_w, "W").text, basis);
+    document_figure(document, "Peak power", phrase_of(survey->peak_w, "W").text, basis);
+    if (!isnan(tariff.price))
+        document_figure(document, "Cost",
+                        phrase_of_number(tariff_cost(tariff, survey->energy_j)).text,
+                        "at the price given");
+    if (!isnan(tariff.carbon_g))
+        document_figure(document, "Emissions of CO\u2082", phrase_format("%s kg", carbon.text).text,
+                        "at the intensity given");
+}
+
+void describe_survey_facts(struct document *document, const struct survey *survey)
+{
+    const double *levels_w = survey->percentiles_w;
+    struct tariff tariff = survey->options.tariff;
+
+    document_fact(document, "basis", "%s; readings every %s; energy %s", survey_basis(survey),
+                  phrase_of_time(survey->usages.interval_s).text,
+                  survey->usages.counted ? "from the GPUs' counters" : "integrated from power");
+    document_fact(document, "power", "5%% under %s, median %s, 95%% under %s, 99%% under %s",
+                  phrase_of(levels_w[P5], "W").text, phrase_of(levels_w[MEDIAN], "W").text,
+                  phrase_of(levels_w[P95], "W").text, phrase_of(levels_w[P99], "W").text);
+    if (!isnan(tariff.price))
+        document_fact(document, "cost", "%s, at %g a kWh",
+                      phrase_of_number(tariff_cost(tariff, survey->energy_j)).text, tariff.price);
+    if (!isnan(tariff.carbon_g))
+        document_fact(document, "emissions", "%s kg of CO2, at %g g a kWh",
+                      phrase_of_number(tariff_carbon_g(tariff, survey->energy_j) / 1e3).text,
+                      tariff.carbon_g);
+    if (!isnan(survey->imbalance))
+        document_fact(document, "imbalance",
+                      "%s, from the GPU that drew least to the one that drew most",
+                      phrase_of_percent(survey->imbalance).text);
+}
+
+/* A column of pixels in a chart. It keeps its lowest and highest bin, so no peak is lost. */
+struct pixel_column {
+    double bins, sum_w, low_w, high_w;
+};
+
+static void fill_columns(const struct total *total, double column_s,
+                         struct pixel_column columns[static COLUMNS])
+{
+    for (const struct span *span = total->spans; span < total->spans + total->span_count; span++)
+        for (long bin = 0; bin < span->bins; bin++) {
+            double power_w = span->power_w[bin], at_s = span->at_s + (double)bin * total->bin_s;
+            int first = (int)clamp(at_s / column_s, 0, COLUMNS - 1);
+            int last = (int)clamp((at_s + total->bin_s) / column_s, 0, COLUMNS - 1);
+
+            for (struct pixel_column *column = &columns[first]; column <= &columns[last];
+                 column++) {
+                column->low_w = column->bins > 0 ? lesser(column->low_w, power_w) : power_w;
+                column->high_w = greater(column->high_w, power_w);
+                column->sum_w += power_w;
+                column->bins++;
+            }
+        }
+}
+
+/* With the budget ruled across it, if there is one. */
+static struct chart *add_power_chart(struct document *document, const struct survey *survey,
+                                     struct chart chart)
+{
+    double budget_w = survey->options.budget_w;
+    struct phrase name = phrase_format("Budget: %s", phrase_of(budget_w, "W").text);
+
+    chart.y.limit_name = isnan(budget_w) ? NULL : name.text;
+    chart.y.limit = budget_w;
+    return document_chart(document, chart);
+}
+
+static void add_timeline(struct document *document, const struct survey *survey)
+{
+    const struct total *total = &survey->total;
+    const struct span *last = &total->spans[total->span_count - 1];
+    double end_s = last->at_s + (double)last->bins * total->bin_s;
+    struct time_unit unit = time_unit_for(end_s);
+    struct pixel_column columns[COLUMNS] = {0};
+
+    document_heading(document, "Power over time")->only = PAGE;
+    document_paragraph(document,
+                       "All GPUs together, read every %s. The line is the "
+                       "mean, and the band reaches the lowest and highest moment.",
+                       phrase_of_time(survey->usages.interval_s).text)
+        ->only = PAGE;
+    if (survey->start_s > 0)
+        document_append(document, " It starts at %s, in UTC or the log's own zone.",
+                        phrase_of_date(survey->start_s).text);
+
+    struct chart *chart = add_power_chart(document, survey,
+                                          (struct chart){
+                                              .label = "Total power over time",
+                                              .x.title = unit.title,
+                                              .y.title = "Power (W)",
+                                          });
+    if (!chart)
+        return;
+    fill_columns(total, end_s / COLUMNS, columns);
+    chart_add_series(chart, SERIES_BAND, COLOUR_BLUE, NULL);
+    for (int i = 0; i < COLUMNS; i++)
+        chart_add_point(chart,
+                        (struct chart_point){
+                            .x = (i + 0.5) * end_s / COLUMNS / unit.seconds,
+                            .y = columns[i].bins > 0 ? columns[i].sum_w / columns[i].bins : NAN,
+                            .low = columns[i].low_w,
+                            .high = columns[i].high_w,
+                        });
+}
+
+static void add_peak_curve(struct document *document, const struct survey *survey)
+{
+    double growth =
+        pow(survey->total.covered_s / 2 / survey->resolution_s, 1.0 / (WINDOW_POINTS - 1));
+
+    if (!(growth > 1.05))
+        return;
+
+    struct chart *chart =
+        add_power_chart(document, survey,
+                        (struct chart){
+                            .label = "Peak power against the length of the window",
+                            .x = {.title = "Window (s)", .scale = AXIS_LOGARITHMIC},
+                            .y.title = "Peak power (W)",
+                        });
+    for (int i = 0; chart && i < WINDOW_POINTS; i++) {
+        double window_s = survey->resolution_s * pow(growth, i);
+
+        chart_add_xy(chart, window_s, total_roll(&survey->total, window_s, NAN).peak_w);
+    }
+}
+
+static bool judges_budget(const struct survey *survey)
+{
+    for (int i = 0; i < survey->options.window_count; i++)
+        if (!isnan(survey->windows[i].over_budget))
+            return true;
+    return false;
+}
+
+static void add_windows(struct document *document, const struct survey *survey)
+{
+    document_heading(document, "Peaks")->only = PAGE;
+    document_paragraph(
+        document,
+        "A limit is judged over some window of time, and the longer that is, the lower the peak.")
+        ->only = PAGE;
+    for (int i = 0; i < survey->options.window_count; i++) {
+        const struct rolling *window = &survey->windows[i];
+        bool fits = !isnan(window->peak_w);
+
+        document_row(document);
+        document_words(document, "Window", "%s%s", phrase_of_time(window->window_s).text,
+                       survey_resolves(survey, window->window_s) ? "" : " (below resolution)");
+        document_cell(document, "Peak", "%s",
+                      fits ? phrase_of(window->peak_w, "W").text : "longer than the log");
+        if (judges_budget(survey))
+            document_cell(document, "Over budget", "%s",
+                          fits ? phrase_of_percent(window->over_budget).text : "");
+    }
+    add_peak_curve(document, survey);
+}
+
+static void add_change(struct document *document, const char *column, double change_w,
+                       double over_s, double at_s)
+{
+    document_cell(document, column, "%s", phrase_of(change_w, "W").text);
+    document_cell(document, "Rate", "%s", phrase_of(change_w / over_s, "W/s").text)->only = PAGE;
+    document_cell(document, "At", "%s", phrase_of_time(at_s).text)->only = PAGE;
+}
+
+static void add_ramps(struct document *document, const struct survey *survey)
+{
+    document_heading(document, "Ramps")->only = PAGE;
+    for (const struct ramp *ramp = survey->ramps; ramp < survey->ramps + survey->ramp_count;
+         ramp++) {
+        document_row(document);
+        document_words(document, "Steepest ramp", "over %s", phrase_of_time(ramp->over_s).text);
+        add_change(document, "Up", ramp->rise_w, ramp->over_s, ramp->rise_at_s);
+        add_change(document, "Down", ramp->fall_w, ramp->over_s, ramp->fall_at_s);
+    }
+}
+
+static void add_spectrum(struct document *document, const struct spectrum *spectrum)
+{
+    document_heading(document, "Oscillations")->only = PAGE;
+    if (spectrum->oscillation_count)
+        document_paragraph(document, "The total swings up and down by each amplitude.")->only =
+            PAGE;
+    else
+        document_paragraph(document, "No oscillation stands out.");
+    for (int i = 0; i < spectrum->oscillation_count; i++) {
+        struct oscillation found = spectrum->oscillations[i];
+
+        document_row(document);
+        document_words(document, "Oscillation", "%.3g Hz", found.frequency_hz);
+        document_cell(document, "Period", "%s", phrase_of_time(1 / found.frequency_hz).text);
+        document_cell(document, "Amplitude", "%s", phrase_of(found.amplitude_w, "W").text);
+    }
+
+    struct chart *chart =
+        document_chart(document, (struct chart){
+                                     .label = "Amplitude of the swings at each frequency",
+                                     .x = {.title = "Frequency (Hz)", .scale = AXIS_LOGARITHMIC},
+                                     .y.title = "Amplitude (W)",
+                                 });
+    for (int i = 0; i < spectrum->count; i++)
+        chart_add_xy(chart, spectrum->frequency_hz[i], spectrum->amplitude_w[i]);
+}
+
+static const char *name_of(const struct usage *usage)
+{
+    return *usage->name ? usage->name : "(none)";
+}
+
+static void add_usage(struct document *document, const char *column, const struct usage *usage,
+                      double energy_j, bool shows_limit)
+{
+    document_row(document);
+    document_name(document, column, name_of(usage));
+    document_cell(document, "Energy", "%s", phrase_of(usage->energy_j, "J").text);
+    document_cell(document, "Share", "%s", phrase_of_percent(usage->energy_j / energy_j).text);
+    document_cell(document, "Mean for a GPU", "%s",
+                  phrase_of(usage->energy_j / usage->time_s, "W").text);
+    document_cell(document, "Highest reading", "%s", phrase_of(usage->max_w, "W").text);
+    if (shows_limit)
+        document_cell(document, "At the power limit", "%s", phrase_of_percent(usage->limited).text);
+}
+
+static void add_phases(struct document *document, const struct survey *survey)
+{
+    const struct usage *phases = survey->usages.phases;
+    int all = survey->usages.phase_count, count = min_int(all, LISTED_MAX);
+
+    document_heading(document, "Energy by phase")->only = PAGE;
+    if (count < all)
+        document_paragraph(document, "These are the %d of %d phases that used most.", count, all);
+
+    struct chart *chart =
+        document_chart(document, (struct chart){"Energy by phase", .x.title = "Energy (kJ)"});
+    document_table(document, all);
+    for (int i = 0; i < count; i++) {
+        chart_add_bar(chart, name_of(&phases[i]), phases[i].energy_j / 1e3);
+        add_usage(document, "Phase", &phases[i], survey->energy_j, !isnan(phases->limited));
+    }
+}
+
+static double mean_w_of(const struct usage *usage)
+{
+    return usage->time_s > 0 ? usage->energy_j / usage->time_s : 0;
+}
+
+static int by_mean_power(const void *a, const void *b)
+{
+    return COMPARE(mean_w_of(*(const struct usage *const *)b),
+                   mean_w_of(*(const struct usage *const *)a));
+}
+
+/* Of many GPUs, those at both extremes are shown. */
+static void add_gpus(struct document *document, const struct survey *survey)
+{
+    int all = survey->usages.gpu_count, count = min_int(all, LISTED_MAX);
+    const struct usage *gpus[RECORDING_GPUS_MAX];
+    struct chart *chart = NULL;
+
+    for (int i = 0; i < all; i++)
+        gpus[i] = &survey->usages.gpus[i];
+    if (all > count)
+        qsort(gpus, (size_t)all, sizeof(struct usage *), by_mean_power);
+    document_heading(document, "%s", all > 1 ? "Balance between GPUs" : "The GPU")->only = PAGE;
+    if (all > count)
+        document_paragraph(document, "These GPUs drew the most and the least.");
+    if (all > 1)
+        chart = document_chart(
+            document, (struct chart){"Mean power of each GPU", .x.title = "Mean power (W)"});
+    document_table(document, all);
+    for (int i = 0; i < count; i++) {
+        const struct usage *gpu = gpus[i < count / 2 ? i : all - count + i];
+
+        chart_add_bar(chart, name_of(gpu), mean_w_of(gpu));
+        add_usage(document, "GPU", gpu, survey->energy_j, !isnan(survey->usages.gpus->limited));
+    }
+}
+
+void describe_survey_details(struct document *document, const struct survey *survey)
+{
+    if (survey->total.span_count)
+        add_timeline(document, survey);
+    add_windows(document, survey);
+    if (survey->ramp_count)
+        add_ramps(document, survey);
+    if (survey->spectrum.count)
+        add_spectrum(document, &survey->spectrum);
+    if (survey->usages.phase_count > 0)
+        add_phases(document, survey);
+    if (survey->usages.gpu_count > 1 || !isnan(survey->usages.gpus->limited))
+        add_gpus(document, survey);
+}
+
+static json_t *json_of_windows(const struct survey *survey)
+{
+    json_t *list = json_array();
+
+    for (int i = 0; list && i < survey->options.window_count; i++) {
+        const struct rolling *window = &survey->windows[i];
+        list = json_append(list, json_pack("{sf so so sb}",                                    //
+                                           "window_s", window->window_s,                       //
+                                           "peak_w", number_or_null(window->peak_w),           //
+                                           "over_budget", number_or_null(window->over_budget), //
+                                           "resolved", survey_resolves(survey, window->window_s)));
+    }
+    return list;
+}
+
+static json_t *json_of_ramps(const struct survey *survey)
+{
+    json_t *list = json_array();
+
+    for (const struct ramp *ramp = survey->ramps; list && ramp < survey->ramps + survey->ramp_count;
+         ramp++)
+        list = json_append(list, json_pack("{sf sf sf sf sf}", "over_s", ramp->over_s,           //
+                                           "rise_w", ramp->rise_w, "rise_at_s", ramp->rise_at_s, //
+                                           "fall_w", ramp->fall_w, "fall_at_s", ramp->fall_at_s));
+    return list;
+}
+
+static json_t *json_of_oscillations(const struct spectrum *spectrum)
+{
+    json_t *list = json_array();
+
+    for (int i = 0; list && i < spectrum->oscillation_count; i++)
+        list =
+            json_append(list, json_pack("{sf sf}",                                              //
+                                        "frequency_hz", spectrum->oscillations[i].frequency_hz, //
+                                        "amplitude_w", spectrum->oscillations[i].amplitude_w));
+    return list;
+}
+
+static json_t *json_of_usages(const struct usage *usages, int count)
+{
+    json_t *list = json_array();
+
+    for (const struct usage *usage = usages; list && usage < usages + count; usage++)
+        list = json_append(list,
+                           json_pack("{ss sf sf so sf so}",                                     //
+                                     "name", usage->name,                                       //
+                                     "gpu_time_s", usage->time_s,                               //
+                                     "energy_j", usage->energy_j,                               //
+                                     "mean_w", number_or_null(usage->energy_j / usage->time_s), //
+                                     "max_reading_w", usage->max_w,                             //
+                                     "power_limited_share", number_or_null(usage->limited)));
+    return list;
+}
+
+static json_t *json_of_percentiles(const double power_w[static PERCENTILES])
+{
+    return json_pack("{so so so so}", "p5", number_or_null(power_w[P5]), "p50",
+                     number_or_null(power_w[MEDIAN]), "p95", number_or_null(power_w[P95]), "p99",
+                     number_or_null(power_w[P99]));
+}
+
+json_t *json_of_survey(const struct survey *survey)
+{
+    const struct usages *usages = &survey->usages;
+    struct tariff tariff = survey->options.tariff;
+
+    return json_pack("{si ss si so sf sf sf ss so so sf so sf so so so so so so so so}",    //
+                     "version", RESULT_VERSION,                                             //
+                     "basis", survey_basis(survey),                                         //
+                     "gpus", usages->gpu_count,                                             //
+                     "start_s", number_or_null(survey->start_s),                            //
+                     "duration_s", survey->total.covered_s,                                 //
+                     "interval_s", usages->interval_s,                                      //
+                     "energy_j", survey->energy_j,                                          //
+                     "energy_source", usages->counted ? "counter" : "integrated",           //
+                     "cost", number_or_null(tariff_cost(tariff, survey->energy_j)),         //
+                     "carbon_g", number_or_null(tariff_carbon_g(tariff, survey->energy_j)), //
+                     "mean_w", survey->mean_w,                                              //
+                     "peak_w", number_or_null(survey->peak_w),                              //
+                     "max_reading_w", survey->max_reading_w,                                //
+                     "percentiles_w", json_of_percentiles(survey->percentiles_w),           //
+                     "imbalance", number_or_null(survey->imbalance),                        //
+                     "budget_w", number_or_null(survey->options.budget_w),                  //
+                     "windows", json_of_windows(survey),                                    //
+                     "ramps", json_of_ramps(survey),                                        //
+                     "oscillations", json_of_oscillations(&survey->spectrum),               //
+                     "phases", json_of_usages(usages->phases, usages->phase_count),         //
+                     "by_gpu", json_of_usages(usages->gpus, usages->gpu_count));
+}

@@ -1,0 +1,351 @@
+#include "report/svg.h"
+
+#include <math.h>
+
+#include "base/phrase.h"
+#include "base/text.h"
+
+/* In pixels. */
+enum { WIDTH = 960, LEFT = 72, RIGHT = WIDTH - 16, TOP = 12, BOTTOM = 290, AXIS_HEIGHT = 44 };
+enum { ROW_HEIGHT = 24, BAR_HEIGHT = 19, NARROWEST_NOTED_BAR = 11 };
+#define ROW_LETTER_WIDTH 7.4
+
+/* In characters. */
+enum { ROW_NAME_MAX = 29, LEGEND_NAME_MAX = 60, TEXT_MAX = 200 };
+
+enum { TICKS_MAX = 32 };
+
+void print_escaped(FILE *out, const char *text, int width)
+{
+    const char *end = text + fitting_length(text, width);
+
+    for (; text < end; text++)
+        if ((unsigned char)*text < ' ')
+            fputc(' ', out);
+        else if (strchr("<>&\"'", *text))
+            fprintf(out, "&#%d;", *text);
+        else
+            fputc(*text, out);
+    if (*end)
+        fputs("\u2026", out);
+}
+
+/* Ends an element whose opening tag has been printed. */
+static void finish_element(FILE *out, const char *text, int width, const char *tag)
+{
+    print_escaped(out, text, width);
+    fprintf(out, "</%s>", tag);
+}
+
+/* Maps an axis's values to pixels. */
+struct scale {
+    double low, high;
+    double from, to;
+    bool logarithmic;
+};
+
+struct frame {
+    struct scale x, y;
+};
+
+static double place(const struct scale *scale, double value)
+{
+    double share = scale->logarithmic ? log(value / scale->low) / log(scale->high / scale->low)
+                                      : (value - scale->low) / (scale->high - scale->low);
+
+    return scale->from + share * (scale->to - scale->from);
+}
+
+static void include(struct scale *scale, double value)
+{
+    scale->low = fmin(scale->low, value);
+    scale->high = fmax(scale->high, value);
+}
+
+/* Adds what the axis asks for to the range, and a share of room at each end, so it is not empty. */
+static void settle(struct scale *scale, const struct axis *axis, double share)
+{
+    include(scale, axis->limit_name ? axis->limit : NAN);
+    include(scale, axis->reaches > 0 ? axis->reaches : NAN);
+    scale->logarithmic =
+        axis->scale == AXIS_LOGARITHMIC && scale->low > 0 && scale->high >= 5 * scale->low;
+    if (scale->logarithmic) {
+        double factor = pow(scale->high / scale->low, share);
+
+        scale->low /= factor;
+        scale->high *= factor;
+        return;
+    }
+    if (axis->scale != AXIS_FITTED || isnan(scale->low))
+        include(scale, 0);
+
+    double room = share * greater(scale->high - scale->low, 0.02 * fabs(scale->high));
+    if (scale->low != 0 || (axis->limit_name && axis->limit == 0))
+        scale->low -= room;
+    scale->high += room > 0 ? room : 1;
+}
+
+static struct frame fit_frame(const struct chart *chart)
+{
+    struct frame frame = {{NAN, NAN, LEFT, RIGHT, false}, {NAN, NAN, BOTTOM, TOP, false}};
+
+    for (const struct chart_series *series = chart->first; series; series = series->next)
+        for (int i = 0; i < series->count; i++) {
+            struct chart_point point = series->points[i];
+            bool has_height = series->style == SERIES_BAND || series->style == SERIES_COLUMNS;
+
+            include(&frame.x, series->style == SERIES_BARS ? point.high : point.x);
+            include(&frame.y, has_height ? point.high : point.y);
+        }
+    for (int row = 0; row < chart->rows.count; row++) {
+        int letters = min_int(text_width(chart->rows.points[row].note), ROW_NAME_MAX + 1);
+
+        frame.x.from = greater(frame.x.from, 8 + ROW_LETTER_WIDTH * letters);
+        frame.y.from = TOP + ROW_HEIGHT * (row + 1);
+    }
+    settle(&frame.x, &chart->x, 0.02);
+    settle(&frame.y, &chart->y, 0.08);
+    return frame;
+}
+
+/* The nearest of 1, 2 and 5 times a power of ten. */
+static double round_step(double rough)
+{
+    double power = pow(10, floor(log10(rough))), digit = rough / power;
+
+    return power * (digit < 1.5 ? 1 : digit < 3.5 ? 2 : digit < 7.5 ? 5 : 10);
+}
+
+/* Finds round values in the range, about six of them, and returns how many. */
+static int find_ticks(const struct scale *scale, double ticks[static TICKS_MAX])
+{
+    double step = round_step((scale->high - scale->low) / 6);
+    double growth = scale->high > 1000 * scale->low ? 10 : 2.2;
+    double value = scale->logarithmic ? pow(10, floor(log10(scale->low))) : 0;
+    int count = 0;
+
+    for (int i = 0; i < TICKS_MAX; i++) {
+        if (!scale->logarithmic)
+            value = (ceil(scale->low / step) + i) * step;
+        else if (i > 0)
+            value = round_step(value * growth);
+        if (value >= scale->low && value <= scale->high)
+            ticks[count++] = value;
+    }
+    return count;
+}
+
+static void draw_x_axis(FILE *out, const struct frame *frame, const char *title)
+{
+    double ticks[TICKS_MAX], bottom = frame->y.from;
+
+    for (int i = 0, count = find_ticks(&frame->x, ticks); i < count; i++) {
+        double at = place(&frame->x, ticks[i]);
+
+        fprintf(out, "<path class='grid' d='M%.1f %dV%.1f'/>", at, TOP, bottom + 4);
+        fprintf(out, "<text x='%.1f' y='%.1f' text-anchor='middle'>%.7g</text>\n", at, bottom + 18,
+                ticks[i]);
+    }
+    fprintf(out, "<text class='axis' x='%.0f' y='%.1f' text-anchor='middle'>",
+            (frame->x.from + frame->x.to) / 2, bottom + 38);
+    finish_element(out, title, TEXT_MAX, "text");
+}
+
+static void draw_y_axis(FILE *out, const struct scale *y, const char *title)
+{
+    double ticks[TICKS_MAX];
+
+    for (int i = 0, count = find_ticks(y, ticks); i < count; i++) {
+        double at = place(y, ticks[i]);
+
+        fprintf(out, "<path class='grid' d='M%d %.1fH%d'/>", LEFT - 4, at, RIGHT);
+        fprintf(out, "<text x='%d' y='%.1f' text-anchor='end'>%.7g</text>\n", LEFT - 8, at + 4,
+                ticks[i]);
+    }
+    fprintf(out,
+            "<text class='axis' transform='translate(12 %.1f) rotate(-90)' text-anchor='middle'>",
+            (y->from + y->to) / 2);
+    finish_element(out, title, TEXT_MAX, "text");
+}
+
+static void draw_row_names(FILE *out, const struct frame *frame, const struct chart_series *rows)
+{
+    for (int row = 0; row < rows->count; row++) {
+        fprintf(out, "<text class='row' x='%.1f' y='%d' text-anchor='end'>", frame->x.from - 8,
+                TOP + ROW_HEIGHT * row + 14);
+        finish_element(out, rows->points[row].note, ROW_NAME_MAX, "text");
+    }
+}
+
+/* Beside a point, on the side where there is room. */
+static void draw_note(FILE *out, double x, double y, const char *text)
+{
+    bool leftward = x > WIDTH / 2.0;
+
+    fprintf(out, "<text class='note' x='%.1f' y='%.1f' text-anchor='%s'>",
+            x + (leftward ? -14 : 14), y - 6, leftward ? "end" : "start");
+    finish_element(out, text, TEXT_MAX, "text");
+}
+
+static void draw_limits(FILE *out, const struct frame *frame, const struct chart *chart)
+{
+    if (chart->x.limit_name) {
+        double at = place(&frame->x, chart->x.limit);
+
+        fprintf(out, "<path class='limit' d='M%.1f %dV%.1f'/>", at, TOP, frame->y.from);
+        draw_note(out, at, frame->y.from, chart->x.limit_name);
+    }
+    if (chart->y.limit_name) {
+        double at = place(&frame->y, chart->y.limit);
+
+        fprintf(out, "<path class='limit' d='M%d %.1fH%d'/>", LEFT, at, RIGHT);
+        draw_note(out, RIGHT, at, chart->y.limit_name);
+    }
+}
+
+static void draw_line(FILE *out, const struct frame *frame, const struct chart_series *series)
+{
+    bool joined = false;
+
+    fputs("<path class='line' d='", out);
+    for (int i = 0; i < series->count; i++) {
+        struct chart_point point = series->points[i];
+
+        if (!isnan(point.y))
+            fprintf(out, "%c%.1f %.1f%s", joined ? 'L' : 'M', place(&frame->x, point.x),
+                    place(&frame->y, point.y), joined ? "" : "h0");
+        joined = !isnan(point.y);
+    }
+    fputs("'/>", out);
+}
+
+/* Each point's range is a stroke of its own, so that a peak of one point is as plain as any. */
+static void draw_ranges(FILE *out, const struct frame *frame, const struct chart_series *series)
+{
+    const struct chart_point *points = series->points;
+    double spacing =
+        series->count > 1 ? place(&frame->x, points[1].x) - place(&frame->x, points[0].x) : 1;
+
+    if (series->style == SERIES_BAND)
+        fprintf(out, "<path class='band' stroke-width='%.2f' d='", clamp(spacing, 1, 8));
+    else
+        fprintf(out, "<path class='columns' stroke-width='%.2f' d='", spacing + 0.02);
+    for (int i = 0; i < series->count; i++)
+        if (points[i].high > points[i].low)
+            fprintf(out, "M%.2f %.1fV%.1f", place(&frame->x, points[i].x),
+                    place(&frame->y, points[i].low), place(&frame->y, points[i].high));
+    fputs("'/>", out);
+}
+
+/* From blue at 0, through a pale colour, to orange at 1. */
+static unsigned heat_colour(double heat)
+{
+    static const double stops[][3] = {{74, 144, 217}, {232, 228, 205}, {240, 138, 60}};
+    int from = heat > 0.5;
+    unsigned colour = 0;
+
+    for (int i = 0; i < 3; i++) {
+        double level = stops[from][i] + (2 * heat - from) * (stops[from + 1][i] - stops[from][i]);
+
+        colour = colour << 8 | (unsigned)lround(level);
+    }
+    return colour;
+}
+
+/* Ends a shape whose attributes have been printed. */
+static void finish_shape(FILE *out, struct chart_point point, const char *tag)
+{
+    fputs(point.faint ? " fill-opacity='.35'>" : ">", out);
+    if (point.tip) {
+        fputs("<title>", out);
+        finish_element(out, point.tip, TEXT_MAX, "title");
+    }
+    fprintf(out, "</%s>\n", tag);
+}
+
+static void draw_bar(FILE *out, const struct frame *frame, struct chart_point bar, bool by_heat)
+{
+    double left = place(&frame->x, bar.low), width = place(&frame->x, bar.high) - left;
+    double top = TOP + ROW_HEIGHT * bar.y;
+
+    if (!(width > 0))
+        return;
+    if (by_heat) /* neighbours may have one colour, so a gap tells them apart */
+        width -= lesser(1, width / 8);
+    fprintf(out, "<rect x='%.2f' y='%.0f' width='%.2f' height='%d'", left, top, width, BAR_HEIGHT);
+    if (by_heat)
+        fprintf(out, " fill='#%06x'", heat_colour(bar.heat));
+    finish_shape(out, bar, "rect");
+    if (bar.note && width >= NARROWEST_NOTED_BAR) {
+        fprintf(out, "<text class='on-bar' x='%.1f' y='%.0f'>", left + width / 2, top + 14);
+        finish_element(out, bar.note, TEXT_MAX, "text");
+    }
+}
+
+static void draw_dot(FILE *out, const struct frame *frame, struct chart_point dot,
+                     enum series_style style)
+{
+    static const char *const attributes[] = {[SERIES_DOTS] = "class='dot' r='3.5'",
+                                             [SERIES_LARGE_DOTS] = "class='large' r='6'",
+                                             [SERIES_RINGS] = "class='line' r='11'"};
+    double x = place(&frame->x, dot.x), y = place(&frame->y, dot.y);
+
+    fprintf(out, "<circle %s cx='%.1f' cy='%.1f'", attributes[style], x, y);
+    finish_shape(out, dot, "circle");
+    if (dot.note)
+        draw_note(out, x, y, dot.note);
+}
+
+static void draw_series(FILE *out, const struct frame *frame, const struct chart_series *series)
+{
+    enum series_style style = series->style;
+
+    fprintf(out, "<g class='c%d'>", (int)series->colour);
+    if (style == SERIES_BAND || style == SERIES_COLUMNS)
+        draw_ranges(out, frame, series);
+    if (style == SERIES_LINE || style == SERIES_BAND)
+        draw_line(out, frame, series);
+    for (int i = 0; i < series->count; i++)
+        if (style == SERIES_BARS)
+            draw_bar(out, frame, series->points[i], series->colour == COLOUR_BY_HEAT);
+        else if (style >= SERIES_DOTS)
+            draw_dot(out, frame, series->points[i], style);
+    fputs("</g>\n", out);
+}
+
+static void print_legend(FILE *out, const struct chart *chart)
+{
+    fputs("<p class='legend'>", out);
+    for (const struct chart_series *series = chart->first; series; series = series->next)
+        if (series->name) {
+            fprintf(out, "<span><i class='c%d'></i>", (int)series->colour);
+            finish_element(out, series->name, LEGEND_NAME_MAX, "span");
+        }
+    if (chart->coldest) {
+        print_escaped(out, chart->coldest, LEGEND_NAME_MAX);
+        fprintf(out,
+                " <i class='heat' style='background:linear-gradient(90deg,#%06x,#%06x,#%06x)'></i>",
+                heat_colour(0), heat_colour(0.5), heat_colour(1));
+        print_escaped(out, chart->hottest, LEGEND_NAME_MAX);
+    }
+    fputs("</p>\n", out);
+}
+
+void svg_print_chart(FILE *out, const struct chart *chart)
+{
+    struct frame frame = fit_frame(chart);
+
+    print_legend(out, chart);
+    fprintf(out, "<svg viewBox='0 0 %d %.0f' role='img' aria-label='", WIDTH,
+            frame.y.from + AXIS_HEIGHT);
+    print_escaped(out, chart->label, TEXT_MAX);
+    fputs("'>\n", out);
+    draw_x_axis(out, &frame, chart->x.title);
+    if (chart->y.title)
+        draw_y_axis(out, &frame.y, chart->y.title);
+    draw_row_names(out, &frame, &chart->rows);
+    for (const struct chart_series *series = chart->first; series; series = series->next)
+        draw_series(out, &frame, series);
+    draw_limits(out, &frame, chart);
+    fputs("</svg>\n", out);
+}
