@@ -1,8 +1,11 @@
 #include "report/chart.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/phrase.h"
+
+enum { TIP_NAME_WIDTH = 120 };
 
 static const char *copy_text(struct arena *arena, const char *text)
 {
@@ -62,12 +65,14 @@ void chart_add_point(struct chart *chart, struct chart_point point)
 
 void chart_add_bar(struct chart *chart, const char *name, double value)
 {
-    struct phrase tip = phrase_format("%.*s: %.4g", fitting_length(name, 120), name, value);
+    struct phrase tip =
+        phrase_format("%.*s: %.4g", fitting_length(name, TIP_NAME_WIDTH), name, value);
 
     chart_add_row(chart, name);
     if (chart)
-        chart_add_point(chart, (struct chart_point){
-                                   .y = chart->rows.count - 1, .high = value, .tip = tip.text});
+        chart_add_point(chart, (struct chart_point){.y = chart->rows.count - 1,
+                                                    .high = fmax(value, 0),
+                                                    .tip = tip.text});
 }
 
 struct time_unit time_unit_for(double span_s)

@@ -84,10 +84,10 @@ static void add_rank_clocks(struct document *document, const struct graph *graph
         high = max_int(high, core_mhz[op]);
         changes += core_mhz[op] != core_mhz[op - 1];
     }
-    document_fact(
-        document,
-        phrase_format("%s %d", graph->ranks == graph->stages ? "stage" : "rank", rank).text,
-        "%d to %d MHz, %d changes", low, high, changes);
+    document_row(document);
+    document_cell(document, graph->ranks == graph->stages ? "Stage" : "Rank", "%d", rank);
+    document_cell(document, "Clocks", "%d to %d MHz", low, high);
+    document_cell(document, "Changes", "%d", changes);
 }
 
 void describe_plan(struct document *document, const struct plan_result *result)
@@ -103,7 +103,7 @@ void describe_plan(struct document *document, const struct plan_result *result)
         add_budget(document, result);
     if (result->frontier.count)
         add_frontier(document, &result->frontier, result->plan.baseline);
-    document_heading(document, "Clocks");
+    document_table(document, 0)->only = TERMINAL;
     for (int rank = 0; rank < graph->ranks; rank++)
         add_rank_clocks(document, graph, result->plan.core_mhz, rank);
 }

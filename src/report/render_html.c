@@ -3,9 +3,10 @@
 #include <limits.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "report/svg.h"
 
-enum { TIP_WIDTH = 1000, WIDE_TABLE_COLUMNS = 7 };
+enum { TIP_WIDTH = 1000, UNWRAPPED_WIDTH = 40, WIDE_TABLE_COLUMNS = 7 };
 
 static const char style[] =
     ":root{color-scheme:light dark;--ink:#1c2430;--soft:#5b6675;--line:#dfe3e8;--card:#f5f7f9}"
@@ -28,7 +29,8 @@ static const char style[] =
     "th,td{text-align:right;vertical-align:top;padding:.3rem .6rem;"
     "border-bottom:1px solid var(--line)}"
     "th{vertical-align:bottom;overflow-wrap:normal}td{white-space:nowrap}"
-    ".words{text-align:left;white-space:normal}.highlighted{font-weight:600}"
+    ".words{text-align:left}.long{white-space:normal}:not(.words)+.words{padding-left:1.5rem}"
+    ".highlighted{font-weight:600}"
     ".facts th{text-align:left;vertical-align:top;white-space:nowrap;width:8rem}"
     ".table{overflow-x:auto}.wide{font-size:13px}.wide td{white-space:nowrap}"
     ".wide th,.wide td{padding:.3rem .4rem}"
@@ -61,7 +63,7 @@ static const char *const tags[][2] = {
     [BLOCK_NOTICE] = {"<p class='notice'>", "</p>\n"},
     [BLOCK_CODE] = {"<p><code>", "</code></p>\n"},
     [BLOCK_FIGURE] = {"<b>", "</b>"},
-    [BLOCK_FACT] = {"<td class='words'>", "\n"},
+    [BLOCK_FACT] = {"<td class='words long'>", "\n"},
     [BLOCK_ITEM] = {"", ""},
     [BLOCK_NUMBER] = {"", ""},
     [BLOCK_WORDS] = {"", ""},
@@ -133,7 +135,9 @@ static void print_list(FILE *out, const struct block *list)
 
 static void print_cell(FILE *out, const struct block *cell)
 {
-    fputs(cell->kind == BLOCK_WORDS ? "<td class='words'" : "<td", out);
+    fputs("<td", out);
+    if (cell->kind == BLOCK_WORDS)
+        fprintf(out, " class='words%s'", text_width(cell->text) > UNWRAPPED_WIDTH ? " long" : "");
     if (cell->tip) {
         fputs(" title='", out);
         print_escaped(out, cell->tip, TIP_WIDTH);
