@@ -31,10 +31,9 @@ void describe_checkup(struct document *document, const struct checkup *checkup)
         if (finding->remedy)
             document_detail(document, "To fix: %s", finding->remedy);
     }
-    document_paragraph(document,
-                       "No GPU was changed, so whether its driver accepts a clock is untried: "
-                       "wattshed doctor --exercise tries it.")
-        ->only = PAGE;
+    document_caption(document,
+                     "No GPU was changed, so whether its driver accepts a clock is untried: "
+                     "wattshed doctor --exercise tries it.");
 }
 
 static json_t *json_of_capabilities(const struct capabilities *capabilities)

@@ -55,13 +55,12 @@ static void add_figures(struct document *document, const struct allocation_resul
 
     for (int job = 0; job < fleet->job_count; job++)
         uncapped_w += power_curve_best(&fleet->jobs[job].curve).power_w;
-    document_figure(document, "Throughput kept", phrase_of_percent(result->chosen.throughput).text,
+    document_figure(document, "Throughput kept", phrase_of_percent(result->chosen.throughput),
                     basis);
-    document_figure(document, "With equal limits", phrase_of_percent(result->equal.throughput).text,
+    document_figure(document, "With equal limits", phrase_of_percent(result->equal.throughput),
                     basis);
-    document_figure(document, "Power given", phrase_of(result->chosen.loads_w[SITE], "W").text,
-                    basis);
-    document_figure(document, "Power at best", phrase_of(uncapped_w, "W").text, basis);
+    document_figure(document, "Power given", phrase_of(result->chosen.loads_w[SITE], "W"), basis);
+    document_figure(document, "Power at best", phrase_of(uncapped_w, "W"), basis);
 }
 
 static void add_curve(struct chart *chart, const struct fleet_job *job, double power_w,
@@ -104,17 +103,15 @@ static void add_curves(struct document *document, const struct allocation_result
     const struct fleet *fleet = &result->fleet;
     int largest[SERIES_COLOURS + 1], count = find_largest(fleet, largest);
 
-    document_heading(document, "Curves")->only = PAGE;
-    document_paragraph(document, "A dot marks each job's share.")->only = PAGE;
+    document_section(document, "Curves");
+    document_caption(document, "A dot marks each job's share.");
     if (count < fleet->job_count)
         document_append(document, " Only the largest jobs are drawn.");
 
     struct chart *chart =
-        document_chart(document, (struct chart){
-                                     .label = "Throughput against power",
-                                     .x = {.title = "Power of each GPU (W)", .scale = AXIS_FITTED},
-                                     .y.title = "Throughput (% of the job's best)",
-                                 });
+        document_chart(document, .label = "Throughput against power",
+                       .x = {.title = "Power of each GPU (W)", .scale = AXIS_FITTED},
+                       .y.title = "Throughput (% of the job's best)");
     for (int i = 0; i < count; i++)
         add_curve(chart, &fleet->jobs[largest[i]], result->chosen.power_w[largest[i]],
                   COLOUR_BLUE + i);
@@ -124,7 +121,7 @@ static void add_jobs(struct document *document, const struct allocation_result *
 {
     const struct fleet *fleet = &result->fleet;
 
-    document_heading(document, "Jobs")->only = PAGE;
+    document_section(document, "Jobs");
     document_table(document, fleet->job_count);
     for (int i = 0; i < fleet->job_count; i++) {
         const struct fleet_job *job = &fleet->jobs[i];
@@ -135,8 +132,8 @@ static void add_jobs(struct document *document, const struct allocation_result *
         document_cell(document, "GPUs", "%d", job->gpus);
         document_cell(document, "Weight", "%g", job->weight)->only = PAGE;
         document_cell(document, "Floor", "%g%%", 100 * job->floor)->only = PAGE;
-        document_cell(document, "Power", "%s", phrase_of(power_w, "W").text);
-        document_cell(document, "Each GPU", "%s", phrase_of(power_w / job->gpus, "W").text);
+        document_value(document, "Power", phrase_of(power_w, "W"));
+        document_value(document, "Each GPU", phrase_of(power_w / job->gpus, "W"));
         document_cell(document, "Keeps", "%.1f%%", 100 * fleet_job_keeps(job, power_w));
         document_cell(document, "With equal limits", "%.1f%%",
                       100 * fleet_job_keeps(job, result->equal.power_w[i]));
@@ -148,7 +145,7 @@ static void add_limits(struct document *document, const struct allocation_result
 {
     const struct fleet *fleet = &result->fleet;
 
-    document_heading(document, "Racks and rows")->only = PAGE;
+    document_section(document, "Racks and rows");
     document_table(document, fleet->limit_count - 1);
     for (int i = SITE + 1; i < fleet->limit_count; i++) {
         const struct fleet_limit *limit = &fleet->limits[i];
@@ -156,8 +153,8 @@ static void add_limits(struct document *document, const struct allocation_result
 
         document_row(document)->only = i <= PAGE_ROWS ? EVERYWHERE : TERMINAL;
         document_name(document, "Limit", limit->name);
-        document_cell(document, "Given", "%s", phrase_of(load_w, "W").text);
-        document_cell(document, "Allowed", "%s", phrase_of(limit->power_w, "W").text);
+        document_value(document, "Given", phrase_of(load_w, "W"));
+        document_value(document, "Allowed", phrase_of(limit->power_w, "W"));
         document_cell(document, "Full", "%.1f%%", 100 * load_w / limit->power_w)->only = PAGE;
         document_name(document, "Within", fleet->limits[limit->parent].name)->only = PAGE;
     }
@@ -173,7 +170,7 @@ void describe_allocation(struct document *document, const struct allocation_resu
     add_jobs(document, result);
     if (result->fleet.limit_count > 1)
         add_limits(document, result);
-    document_heading(document, "Sources")->only = PAGE;
+    document_section(document, "Sources");
     document_code(document, result->files);
 }
 

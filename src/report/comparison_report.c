@@ -95,23 +95,22 @@ static void add_figures(struct document *document, const struct candidate *run,
     const char *basis = candidate_label(run, BASIS);
     double energy_j = million_tokens_j(run);
 
-    document_figure(document, "Energy per 1M tokens", phrase_of(energy_j / 3600, "Wh").text, basis);
-    document_figure(document, "Tokens/s per megawatt",
-                    phrase_of(megawatt_tokens_per_s(run), "").text, basis);
+    document_figure(document, "Energy per 1M tokens", phrase_of(energy_j / 3600, "Wh"), basis);
+    document_figure(document, "Tokens/s per megawatt", phrase_of(megawatt_tokens_per_s(run), ""),
+                    basis);
     if (!isnan(tariff.price))
         document_figure(document, "Cost per 1M tokens",
-                        phrase_of_number(tariff_cost(tariff, energy_j)).text, basis);
+                        phrase_of_number(tariff_cost(tariff, energy_j)), basis);
     if (!isnan(tariff.carbon_g))
         document_figure(document, "CO2 per 1M tokens",
-                        phrase_of(tariff_carbon_g(tariff, energy_j), "g").text, basis);
+                        phrase_of(tariff_carbon_g(tariff, energy_j), "g"), basis);
 }
 
 static void add_assumptions(struct document *document, const struct comparison *comparison)
 {
-    document_paragraph(document,
-                       "%d run%s. Power, cost and carbon are those of the GPUs' electricity alone.",
-                       comparison->runs->count, plural(comparison->runs->count))
-        ->only = PAGE;
+    document_caption(document,
+                     "%d run%s. Power, cost and carbon are those of the GPUs' electricity alone.",
+                     comparison->runs->count, plural(comparison->runs->count));
     if (!isnan(comparison->tariff.price))
         document_append(document, " A kWh costs %g.", comparison->tariff.price);
     if (!isnan(comparison->tariff.carbon_g))
@@ -166,25 +165,20 @@ static void add_scatter(struct document *document, const struct comparison *comp
     int count = comparison->runs->count, totals[2] = {0}, seen[2] = {0};
     struct palette palette = {0};
 
-    document_heading(document, "Speed and efficiency")->only = PAGE;
-    document_paragraph(
+    document_section(document, "Speed and efficiency");
+    document_caption(
         document, "Up and to the right is better. Outlined runs are the Pareto set: no other run "
-                  "beats them on one count without losing on the other. Pale runs do not qualify.")
-        ->only = PAGE;
+                  "beats them on one count without losing on the other. Pale runs do not qualify.");
     for (int i = 0; i < count; i++)
         totals[ranked[i]->pareto]++;
     if (max_int(totals[false], totals[true]) >= DOTS_MAX)
         document_append(document, " There are too many runs to draw, so this is an even sample.");
 
     struct chart *chart = document_chart(
-        document,
-        (struct chart){
-            .label = "Efficiency against throughput, for each run",
-            .x.title = "Throughput (tokens/s)",
-            .x.limit_name = comparison->demands.tokens_per_s > 0 ? "least throughput" : NULL,
-            .x.limit = comparison->demands.tokens_per_s,
-            .y.title = "Efficiency (tokens/J)",
-        });
+        document, .label = "Efficiency against throughput, for each run",
+        .x.title = "Throughput (tokens/s)",
+        .x.limit_name = comparison->demands.tokens_per_s > 0 ? "least throughput" : NULL,
+        .x.limit = comparison->demands.tokens_per_s, .y.title = "Efficiency (tokens/J)");
     chart_add_series(chart, SERIES_LINE, COLOUR_NONE, NULL);
     for (int i = 0, passed = 0; i < count; i++)
         if (ranked[i]->pareto && passed++ % (totals[true] / DOTS_MAX + 1) == 0)
@@ -222,11 +216,6 @@ static bool has_lookalikes(const struct comparison *comparison)
     return false;
 }
 
-static void add_number(struct document *document, const char *column, double value)
-{
-    document_cell(document, column, "%s", phrase_of_number(value).text);
-}
-
 static void add_run(struct document *document, const struct comparison *comparison,
                     const struct standing *standing, enum medium medium)
 {
@@ -241,18 +230,19 @@ static void add_run(struct document *document, const struct comparison *comparis
     document_name(document, "Kind", label_of(run, ARCHITECTURE).text);
     document_name(document, "Precision", label_of(run, PRECISION).text);
     document_name(document, "GPUs", phrase_of_gpus(run).text);
-    document_cell(document, "Batch", "%s", label_of(run, BATCH).text);
-    add_number(document, "Tokens/s", run->tokens_per_s);
-    add_number(document, "W", run->power_w);
-    add_number(document, "Tokens/J", 1 / candidate_token_j(run));
-    add_number(document, "Tokens/s per MW", megawatt_tokens_per_s(run));
+    document_value(document, "Batch", label_of(run, BATCH));
+    document_value(document, "Tokens/s", phrase_of_number(run->tokens_per_s));
+    document_value(document, "W", phrase_of_number(run->power_w));
+    document_value(document, "Tokens/J", phrase_of_number(1 / candidate_token_j(run)));
+    document_value(document, "Tokens/s per MW", phrase_of_number(megawatt_tokens_per_s(run)));
     if (!isnan(tariff.price))
-        add_number(document, "Cost per 1M", tariff_cost(tariff, million_tokens_j(run)));
+        document_value(document, "Cost per 1M",
+                       phrase_of_number(tariff_cost(tariff, million_tokens_j(run))));
     if (!isnan(tariff.carbon_g))
-        add_number(document, "g CO2 per 1M", tariff_carbon_g(tariff, million_tokens_j(run)));
+        document_value(document, "g CO2 per 1M",
+                       phrase_of_number(tariff_carbon_g(tariff, million_tokens_j(run))));
     if (comparison->quality)
-        document_cell(document, "Quality loss", "%s",
-                      phrase_of_percent(standing->quality_loss).text);
+        document_value(document, "Quality loss", phrase_of_percent(standing->quality_loss));
     if (comparison->simulated)
         document_cell(document, "Basis", "%s", candidate_label(run, BASIS));
     if (has_lookalikes(comparison))
@@ -404,11 +394,9 @@ static void add_contrast_chart(struct document *document, const struct contrast 
         return;
 
     struct chart *chart =
-        document_chart(document, (struct chart){
-                                     .label = "Energy for each token against batch size",
-                                     .x = {.title = "Batch size", .scale = AXIS_LOGARITHMIC},
-                                     .y = contrasts->factor == BATCH ? energy : change,
-                                 });
+        document_chart(document, .label = "Energy for each token against batch size",
+                       .x = {.title = "Batch size", .scale = AXIS_LOGARITHMIC},
+                       .y = contrasts->factor == BATCH ? energy : change);
     for (int i = 0, drawn = min_int(total, SERIES_COLOURS); i < drawn; i++) {
         int chosen = drawable[i * (total - 1) / max_int(drawn - 1, 1)];
 

@@ -19,6 +19,8 @@ static struct block *add_to(struct document *document, struct block *parent, enu
     if (document->arena.failed)
         return &document->spare;
     *block = (struct block){.kind = kind, .name = "", .text = ""};
+    if (kind >= BLOCK_SECTION && kind <= BLOCK_FIGURES)
+        block->only = PAGE;
     *(parent->last ? &parent->last->next : &parent->first) = block;
     parent->last = block;
     return block;
@@ -134,31 +136,29 @@ struct block *document_name(struct document *document, const char *column, const
     return cell;
 }
 
-void document_figure(struct document *document, const char *name, const char *value,
+void document_figure(struct document *document, const char *name, struct phrase value,
                      const char *basis)
 {
-    continue_group(document, &document->body, BLOCK_FIGURES)->only = PAGE;
-    document_add(document, BLOCK_FIGURE, name, "%s", value);
+    document_add(document, BLOCK_FIGURE, name, "%s", value.text);
     document_detail(document, "%s", basis);
 }
 
 void document_code(struct document *document, char *const *words)
 {
-    document_add(document, BLOCK_CODE, "", "%s", "")->only = PAGE;
+    document_add(document, BLOCK_CODE, "", "%s", "");
     for (int i = 0; words[i] && i <= CODE_WORDS_MAX; i++) {
         append_cut(document, words[i], i < CODE_WORDS_MAX ? CODE_WORD_WIDTH : 0);
         document_append(document, " ");
     }
 }
 
-struct chart *document_chart(struct document *document, struct chart chart)
+struct chart *document_add_chart(struct document *document, struct chart chart)
 {
     if (!document->page_path)
         return NULL;
 
     struct block *block = add_to(document, &document->body, BLOCK_CHART);
     struct chart *added = chart_create(&document->arena, chart);
-    block->only = PAGE;
     block->chart = added;
     return added;
 }

@@ -15,16 +15,20 @@ enum medium { EVERYWHERE, TERMINAL, PAGE };
 
 enum block_kind {
     BLOCK_HEADING,
-    BLOCK_SUBHEADING,
     BLOCK_ANSWER, /* what was found, in a sentence or two */
     BLOCK_PARAGRAPH,
     BLOCK_NOTICE, /* a caveat that must not be missed */
+
+    /* Only pages show these. */
+    BLOCK_SECTION, /* a heading, for what needs none in a terminal */
+    BLOCK_SUBSECTION,
+    BLOCK_CAPTION, /* a paragraph that explains a chart or a table */
     BLOCK_CODE,
     BLOCK_CHART,
 
     /* Four groups, each followed by the kind of block that it holds. */
     BLOCK_FIGURES,
-    BLOCK_FIGURE, /* a headline figure, with a name, and its basis as a detail */
+    BLOCK_FIGURE, /* on pages only: a headline figure, with its basis as a detail */
     BLOCK_FACTS,
     BLOCK_FACT, /* a name and its value */
     BLOCK_LIST,
@@ -78,10 +82,12 @@ struct block *document_add(struct document *document, enum block_kind kind, cons
 
 /* Each of these takes a format and its arguments last. */
 #define document_heading(document, ...) document_add(document, BLOCK_HEADING, "", __VA_ARGS__)
-#define document_subheading(document, ...) document_add(document, BLOCK_SUBHEADING, "", __VA_ARGS__)
 #define document_answer(document, ...) document_add(document, BLOCK_ANSWER, "", __VA_ARGS__)
 #define document_paragraph(document, ...) document_add(document, BLOCK_PARAGRAPH, "", __VA_ARGS__)
 #define document_notice(document, ...) document_add(document, BLOCK_NOTICE, "", __VA_ARGS__)
+#define document_section(document, ...) document_add(document, BLOCK_SECTION, "", __VA_ARGS__)
+#define document_subsection(document, ...) document_add(document, BLOCK_SUBSECTION, "", __VA_ARGS__)
+#define document_caption(document, ...) document_add(document, BLOCK_CAPTION, "", __VA_ARGS__)
 #define document_fact(document, name, ...) document_add(document, BLOCK_FACT, name, __VA_ARGS__)
 #define document_item(document, ...) document_add(document, BLOCK_ITEM, "", __VA_ARGS__)
 #define document_detail(document, ...) document_add(document, BLOCK_DETAIL, "", __VA_ARGS__)
@@ -99,17 +105,20 @@ struct block *document_row(struct document *document);
     document_add(document, BLOCK_NUMBER, column, __VA_ARGS__)
 #define document_words(document, column, ...) \
     document_add(document, BLOCK_WORDS, column, __VA_ARGS__)
+#define document_value(document, column, phrase) \
+    document_cell(document, column, "%s", (phrase).text)
 
 /* A cell with a user's name for something, which is cut short if it is very long. */
 struct block *document_name(struct document *document, const char *column, const char *name);
 
 /* Only pages show these three. `words` are a command or a list of files, and end with NULL. */
-void document_figure(struct document *document, const char *name, const char *value,
+void document_figure(struct document *document, const char *name, struct phrase value,
                      const char *basis);
 void document_code(struct document *document, char *const *words);
 
 /* Returns the chart to add series to; or NULL, which chart.h accepts, if it will not be shown. */
-struct chart *document_chart(struct document *document, struct chart chart);
+struct chart *document_add_chart(struct document *document, struct chart chart);
+#define document_chart(document, ...) document_add_chart(document, (struct chart){__VA_ARGS__})
 
 /* For renderers: the first block from this one on that a medium shows, or NULL. */
 const struct block *block_shown(const struct block *block, enum medium medium);

@@ -16,14 +16,12 @@ static double each_j(struct stretch stretch)
 static void add_figures(struct document *document, const struct job_figures *job, const char *basis)
 {
     if (job->steps.count > 0)
-        document_figure(document, "Energy a step", phrase_of(each_j(job->steps), "J").text, basis);
+        document_figure(document, "Energy a step", phrase_of(each_j(job->steps), "J"), basis);
     if (job->whole.count > 0)
-        document_figure(document, "Energy a token", phrase_of(each_j(job_tokens(job)), "J").text,
-                        basis);
+        document_figure(document, "Energy a token", phrase_of(each_j(job_tokens(job)), "J"), basis);
     if (job->progress->has_forecast)
         document_figure(document, "Could be saved",
-                        phrase_format("about %.0f%%", 100 * job->progress->saving).text,
-                        "predicted");
+                        phrase_format("about %.0f%%", 100 * job->progress->saving), "predicted");
 }
 
 static void add_job(struct document *document, const struct job_figures *job, const char *basis)

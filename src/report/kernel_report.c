@@ -66,8 +66,8 @@ static void add_cost(struct document *document, const char *title, const char *n
 {
     document_row(document);
     document_name(document, title, name);
-    document_cell(document, "Time", "%s", phrase_of(cost.time_s, "s").text);
-    document_cell(document, "Energy", "%s", phrase_of(cost.energy_j, "J").text);
+    document_value(document, "Time", phrase_of(cost.time_s, "s"));
+    document_value(document, "Energy", phrase_of(cost.energy_j, "J"));
     document_cell(document, "Saving", "%.2f%%", percent_saved(baseline, cost.energy_j));
     document_cell(document, "Slowdown", "%.2f%%",
                   percent_of(cost.time_s - baseline.time_s, baseline.time_s));
@@ -107,16 +107,13 @@ static void add_switch_times(struct document *document, const struct appraisal *
 {
     double free_j = appraisal->plans[FREE_SWITCHING].cost.energy_j;
 
-    document_heading(document, "What faster changes would give")->only = PAGE;
+    document_section(document, "What faster changes would give");
 
     struct chart *chart =
-        document_chart(document, (struct chart){
-                                     .label = "Saving against switch time",
-                                     .x = {.title = "Switch time (ms)", .scale = AXIS_LOGARITHMIC},
-                                     .y.title = "Predicted saving (%)",
-                                     .y.limit_name = "Free switching",
-                                     .y.limit = percent_saved(appraisal->baseline, free_j),
-                                 });
+        document_chart(document, .label = "Saving against switch time",
+                       .x = {.title = "Switch time (ms)", .scale = AXIS_LOGARITHMIC},
+                       .y.title = "Predicted saving (%)", .y.limit_name = "Free switching",
+                       .y.limit = percent_saved(appraisal->baseline, free_j));
     for (int i = 0; chart && i < appraisal->charted; i++)
         chart_add_xy(chart, 1e3 * appraisal->switch_s[i],
                      percent_saved(appraisal->baseline, appraisal->energy_j[i]));
@@ -129,13 +126,11 @@ static void add_clocks(struct document *document, const struct appraisal *apprai
     const int *settings = appraisal->plans[BY_REGION].settings;
     double now_ms = 0;
 
-    document_heading(document, "The plan's core clock")->only = PAGE;
+    document_section(document, "The plan's core clock");
 
-    struct chart *chart = document_chart(document, (struct chart){
-                                                       .label = "Core clock against time",
-                                                       .x.title = "Time in the step (ms)",
-                                                       .y.title = "Core clock (MHz)",
-                                                   });
+    struct chart *chart =
+        document_chart(document, .label = "Core clock against time",
+                       .x.title = "Time in the step (ms)", .y.title = "Core clock (MHz)");
     for (int i = 0, regions = 0; i < sequence->count && regions < CHARTED_REGIONS; regions++) {
         int setting = settings[i], core_mhz = sequence->table->clocks[setting].core_mhz;
 
@@ -168,8 +163,8 @@ static void add_sensitivities(struct document *document, const struct kernel_res
         document_cell(document, "Time", "%.1f%%",
                       100 * share->time_s / result->appraisal.baseline.time_s);
         document_cell(document, "Launches", "%d", share->launches);
-        document_cell(document, "Core", "%s", phrase_of_sensitivity(found.core).text);
-        document_cell(document, "Memory", "%s", phrase_of_sensitivity(found.memory).text);
+        document_value(document, "Core", phrase_of_sensitivity(found.core));
+        document_value(document, "Memory", phrase_of_sensitivity(found.memory));
     }
 }
 

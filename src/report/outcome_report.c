@@ -66,9 +66,9 @@ static void add_comparison(struct document *document, const json_t *summary)
     struct phrase slowdown = phrase_with_unit(estimate_at(summary, "slowdown"), 100, "%");
     struct phrase saved = phrase_with_unit(saved_j, 1e-3, " kJ");
 
-    document_figure(document, "Energy saved a step", saving.text, basis);
-    document_figure(document, "Slowdown", slowdown.text, basis);
-    document_figure(document, "Saved in all, after probing", saved.text, basis);
+    document_figure(document, "Energy saved a step", saving, basis);
+    document_figure(document, "Slowdown", slowdown, basis);
+    document_figure(document, "Saved in all, after probing", saved, basis);
     if (steps_at(summary, "baseline") > 0)
         add_steps(document, summary, "baseline");
     add_steps(document, summary, "tuned");
@@ -176,8 +176,8 @@ static void add_predictions(struct document *document, const json_t *summary)
     document_item(document, "%s", caption.text);
     for (size_t i = 0; i < json_array_size(offers); i++)
         add_offer(document, json_array_get(offers, i), gpu_w, TERMINAL);
-    document_heading(document, "With more time")->only = PAGE;
-    document_paragraph(document, "%s", caption.text)->only = PAGE;
+    document_section(document, "With more time");
+    document_caption(document, "%s", caption.text);
     document_table(document, 0)->only = PAGE;
     for (size_t i = 0; i < json_array_size(offers); i++)
         add_offer(document, json_array_get(offers, i), gpu_w, PAGE);
@@ -215,9 +215,9 @@ void describe_saving(struct document *document, const json_t *summary)
                       "%.1f s more (predicted), in steps whose work changed without warning",
                       lost_s);
     if (steps_at(summary, "tuned") > 0)
-        document_paragraph(
-            document, "Tuned steps are all those from the first plan on, baseline checks included.")
-            ->only = PAGE;
+        document_caption(
+            document,
+            "Tuned steps are all those from the first plan on, baseline checks included.");
     add_predictions(document, summary);
     if (steps_at(summary, "baseline") == 0 && !site_held_back(site))
         for (struct block *block = answer; block; block = block->next)

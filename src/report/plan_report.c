@@ -32,11 +32,11 @@ static void add_costs(struct document *document, const struct plan *plan)
     const struct cost costs[] = {base, plan->cost, {NAN, plan->lower_bound_j}};
 
     document_figure(document, "Energy saved",
-                    phrase_of_percent(1 - plan->cost.energy_j / base.energy_j).text, "predicted");
-    document_figure(document, "Slowdown",
-                    phrase_of_percent(plan->cost.time_s / base.time_s - 1).text, "predicted");
+                    phrase_of_percent(1 - plan->cost.energy_j / base.energy_j), "predicted");
+    document_figure(document, "Slowdown", phrase_of_percent(plan->cost.time_s / base.time_s - 1),
+                    "predicted");
     document_figure(document, "Most that any plan could save",
-                    phrase_of_percent(1 - plan->lower_bound_j / base.energy_j).text, "predicted");
+                    phrase_of_percent(1 - plan->lower_bound_j / base.energy_j), "predicted");
     for (int i = 0; i < COUNT_OF(costs); i++) {
         document_row(document);
         document_name(document, "", names[i]);
@@ -121,15 +121,13 @@ static void add_curve(struct document *document, const struct curve *frontier,
 {
     const struct point *end = frontier->points + frontier->count;
 
-    document_heading(document, "Time against energy")->only = PAGE;
-    document_paragraph(document, "Predicted: the least energy for each step time.")->only = PAGE;
+    document_section(document, "Time against energy");
+    document_caption(document, "Predicted: the least energy for each step time.");
 
     struct chart *chart =
-        document_chart(document, (struct chart){
-                                     .label = "Energy against time of a step",
-                                     .x = {.title = "Time of a step (s)", .scale = AXIS_FITTED},
-                                     .y = {.title = "Energy of a step (J)", .scale = AXIS_FITTED},
-                                 });
+        document_chart(document, .label = "Energy against time of a step",
+                       .x = {.title = "Time of a step (s)", .scale = AXIS_FITTED},
+                       .y = {.title = "Energy of a step (J)", .scale = AXIS_FITTED});
     chart_add_series(chart, SERIES_LINE, COLOUR_NONE, NULL);
     for (const struct point *point = frontier->points; point < end; point++)
         chart_add_xy(chart, point->time_s, point->energy_j);
@@ -159,12 +157,10 @@ static void add_step(struct document *document, const struct pipeline *pipeline,
     const struct graph *graph = pipeline->graph;
     double range_mhz = max_int(scale.top_mhz - scale.low_mhz, 1);
     struct chart *chart =
-        document_chart(document, (struct chart){
-                                     .label = "Passes on each rank, coloured by clock",
-                                     .x = {.title = "Time (s)", .reaches = scale.end_s},
-                                     .coldest = phrase_format("%d MHz", scale.low_mhz).text,
-                                     .hottest = phrase_format("%d MHz", scale.top_mhz).text,
-                                 });
+        document_chart(document, .label = "Passes on each rank, coloured by clock",
+                       .x = {.title = "Time (s)", .reaches = scale.end_s},
+                       .coldest = phrase_format("%d MHz", scale.low_mhz).text,
+                       .hottest = phrase_format("%d MHz", scale.top_mhz).text);
 
     timeline_run(timeline, pipeline, core_mhz, NULL);
     for (int rank = 0; rank < graph->ranks; rank++)
@@ -206,13 +202,12 @@ bool describe_plan_charts(struct document *document, const struct pipeline *pipe
         scale.top_mhz = max_int(scale.top_mhz, top_mhz[op]);
     }
     add_curve(document, &frontier, plan);
-    document_heading(document, "One step, by clock")->only = PAGE;
-    document_paragraph(document, "Predicted. F is a forward pass and B a backward pass. "
-                                 "Passes with time to spare run slower, and wait less.")
-        ->only = PAGE;
-    document_subheading(document, "Before")->only = PAGE;
+    document_section(document, "One step, by clock");
+    document_caption(document, "Predicted. F is a forward pass and B a backward pass. "
+                               "Passes with time to spare run slower, and wait less.");
+    document_subsection(document, "Before");
     add_step(document, pipeline, &timeline, top_mhz, scale);
-    document_subheading(document, "After")->only = PAGE;
+    document_subsection(document, "After");
     add_step(document, pipeline, &timeline, plan->core_mhz, scale);
     return true;
 }

@@ -57,9 +57,11 @@ static const char style[] =
 /* What stands before and after the text of each kind of block. */
 static const char *const tags[][2] = {
     [BLOCK_HEADING] = {"<h2>", "</h2>\n"},
-    [BLOCK_SUBHEADING] = {"<h3>", "</h3>\n"},
+    [BLOCK_SECTION] = {"<h2>", "</h2>\n"},
+    [BLOCK_SUBSECTION] = {"<h3>", "</h3>\n"},
     [BLOCK_ANSWER] = {"<p class='answer'>", "</p>\n"},
     [BLOCK_PARAGRAPH] = {"<p>", "</p>\n"},
+    [BLOCK_CAPTION] = {"<p>", "</p>\n"},
     [BLOCK_NOTICE] = {"<p class='notice'>", "</p>\n"},
     [BLOCK_CODE] = {"<p><code>", "</code></p>\n"},
     [BLOCK_FIGURE] = {"<b>", "</b>"},
@@ -188,8 +190,8 @@ static void print_block(FILE *out, const struct block *block)
 
 static bool ends_summary(const struct block *block)
 {
-    return block->kind == BLOCK_HEADING || block->kind == BLOCK_FACTS ||
-           block->kind == BLOCK_TABLE || block->kind == BLOCK_CHART;
+    return block->kind == BLOCK_HEADING || block->kind == BLOCK_SECTION ||
+           block->kind == BLOCK_FACTS || block->kind == BLOCK_TABLE || block->kind == BLOCK_CHART;
 }
 
 /* The warnings follow the sentences and figures with which the page opens. */

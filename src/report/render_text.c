@@ -136,11 +136,6 @@ static void print_table(FILE *out, const struct block *table)
     print_rest(out, table);
 }
 
-static bool is_heading(const struct block *block)
-{
-    return block->kind == BLOCK_HEADING || block->kind == BLOCK_SUBHEADING;
-}
-
 static bool is_indented(const struct block *block)
 {
     return block->kind == BLOCK_FACTS || block->kind == BLOCK_LIST;
@@ -148,10 +143,11 @@ static bool is_indented(const struct block *block)
 
 static bool needs_blank_line(const struct block *before, const struct block *block)
 {
-    if (is_heading(before) || before->compact || block->compact)
+    if (before->kind == BLOCK_HEADING || before->compact || block->compact)
         return false;
-    return is_heading(block) || block->kind == BLOCK_ANSWER || block->kind == BLOCK_TABLE ||
-           before->kind == BLOCK_TABLE || (is_indented(before) && !is_indented(block));
+    return block->kind == BLOCK_HEADING || block->kind == BLOCK_ANSWER ||
+           block->kind == BLOCK_TABLE || before->kind == BLOCK_TABLE ||
+           (is_indented(before) && !is_indented(block));
 }
 
 static void print_block(FILE *out, const struct block *block)

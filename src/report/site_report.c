@@ -58,11 +58,8 @@ static void add_history(struct document *document, const json_t *history)
     double first_s = number_at(json_array_get(history, 0), "timestamp");
     struct time_unit unit =
         time_unit_for(number_at(json_array_get(history, count - 1), "timestamp") - first_s);
-    struct chart *chart = document_chart(document, (struct chart){
-                                                       .label = "The site's power against time",
-                                                       .x.title = unit.title,
-                                                       .y.title = "Power (kW)",
-                                                   });
+    struct chart *chart = document_chart(document, .label = "The site's power against time",
+                                         .x.title = unit.title, .y.title = "Power (kW)");
     for (int line = 0; line < COUNT_OF(keys); line++) {
         chart_add_series(chart, SERIES_LINE, COLOUR_BLUE + line, names[line]);
         for (int i = 0; i < count; i++) {
@@ -72,7 +69,7 @@ static void add_history(struct document *document, const json_t *history)
                          number_at(sample, keys[line]) / 1e3);
         }
     }
-    document_paragraph(document, "Each point is the highest of its time.")->only = PAGE;
+    document_caption(document, "Each point is the highest of its time.");
 }
 
 static void append_compliance(struct document *document, const json_t *site,
@@ -144,15 +141,14 @@ static void add_jobs(struct document *document, const json_t *site)
         document_cell(document, observing ? "Share" : "Limit", "%s",
                       now ? watts(now, "limit_w").text : "");
         document_cell(document, "Power", "%s", now ? watts(now, "power_w").text : "");
-        document_cell(document, "Speed", "%s", phrase_of_speed(now).text);
-        document_cell(document, observing ? "Would lose" : "Lost", "%s",
-                      phrase_of_time(number_at(job, "lost_s")).text);
+        document_value(document, "Speed", phrase_of_speed(now));
+        document_value(document, observing ? "Would lose" : "Lost",
+                       phrase_of_time(number_at(job, "lost_s")));
         if (observing)
-            document_cell(document, "Over share", "%s",
-                          phrase_of(number_at(job, "excess_j"), "J").text);
+            document_value(document, "Over share", phrase_of(number_at(job, "excess_j"), "J"));
         else
-            document_cell(document, "In events", "%s",
-                          phrase_of_time(number_at(job, "lost_in_events_s")).text);
+            document_value(document, "In events",
+                           phrase_of_time(number_at(job, "lost_in_events_s")));
     }
 }
 
@@ -259,14 +255,14 @@ static void add_gpu(struct document *document, const json_t *gpu, bool capped)
                  *grant = json_object_get(gpu, "grant");
 
     document_row(document);
-    document_cell(document, "GPU", "%s", whole_at(gpu, "index", "").text);
-    document_cell(document, "Power", "%s", whole_at(readings, "power_w", " W").text);
-    document_cell(document, "Limit", "%s", whole_at(readings, "limit_w", " W").text);
-    document_cell(document, "Clock", "%s", whole_at(readings, "core_mhz", " MHz").text);
+    document_value(document, "GPU", whole_at(gpu, "index", ""));
+    document_value(document, "Power", whole_at(readings, "power_w", " W"));
+    document_value(document, "Limit", whole_at(readings, "limit_w", " W"));
+    document_value(document, "Clock", whole_at(readings, "core_mhz", " MHz"));
     if (capped) {
         document_cell(document, "Grant", "%s",
                       is_true_at(grant, "live") ? whole_at(grant, "limit_w", " W").text : "none");
-        document_cell(document, "Fallback", "%s", whole_at(grant, "fallback_w", " W").text);
+        document_value(document, "Fallback", whole_at(grant, "fallback_w", " W"));
     }
     add_lease(document, json_object_get(gpu, "lease"));
     if (*text_at(gpu, "trouble"))

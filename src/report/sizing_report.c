@@ -69,26 +69,26 @@ static void add_figures(struct document *document, const struct sizing *sizing)
                                                     [AT_RANDOM] = "Needed at the risk",
                                                     [STAGGERED] = "Staggered peak"};
 
-    document_figure(document, "Rating", phrase_of(sizing->nameplate_w, "W").text, "as given");
+    document_figure(document, "Rating", phrase_of(sizing->nameplate_w, "W"), "as given");
     for (enum arrangement each = 0; each < ARRANGEMENTS; each++)
         if (names[each])
             document_figure(document, names[each],
-                            phrase_of(sizing->scenarios[each].capacity_w, "W").text,
+                            phrase_of(sizing->scenarios[each].capacity_w, "W"),
                             sizing_basis(sizing));
 }
 
 static void add_peaks(struct document *document, const struct sizing *sizing)
 {
-    document_heading(document, "Peaks")->only = PAGE;
+    document_section(document, "Peaks");
     for (enum arrangement each = 0; each < ARRANGEMENTS; each++) {
         document_row(document);
         document_words(document, "Peak (share of rating)", "%s%s", arrangement_names[each],
                        each == AT_RANDOM ? ", median" : "");
         for (int w = 0; w < sizing->terms.window_count; w++)
-            document_cell(
+            document_value(
                 document,
                 phrase_format("Over %s", phrase_of_time(sizing->terms.windows_s[w]).text).text,
-                "%s", with_share(sizing, sizing->scenarios[each].peaks_w[w]).text);
+                with_share(sizing, sizing->scenarios[each].peaks_w[w]));
     }
 }
 
@@ -111,7 +111,7 @@ static void add_capacity(struct document *document, const struct sizing *sizing)
 static void add_capacity_chart(struct document *document, const struct sizing *sizing)
 {
     struct chart *chart =
-        document_chart(document, (struct chart){"Capacity needed", .x.title = "Capacity (kW)"});
+        document_chart(document, .label = "Capacity needed", .x.title = "Capacity (kW)");
 
     chart_add_bar(chart, "Rating", sizing->nameplate_w / 1e3);
     for (enum arrangement each = 0; each < ARRANGEMENTS; each++)
@@ -149,8 +149,8 @@ static void add_savings(struct document *document, const struct sizing *sizing)
         document_row(document);
         document_words(document, "Building for", "%s%s", arrangement_names[each],
                        each == AT_RANDOM ? ", at the risk" : "");
-        document_cell(document, "Capacity", "%s", phrase_of(scenario->capacity_w, "W").text);
-        document_cell(document, "Capital avoided", "%s", money(scenario->capital).text);
+        document_value(document, "Capacity", phrase_of(scenario->capacity_w, "W"));
+        document_value(document, "Capital avoided", money(scenario->capital));
         if (budgeted)
             document_cell(document, "GPUs within the budget", "%.0f (%+.0f)", scenario->gpus,
                           scenario->gpus - sizing->gpus);
@@ -181,20 +181,15 @@ static struct chart *add_power_chart(struct document *document, const struct siz
 {
     bool budgeted = !isnan(sizing->terms.budget_w);
 
-    return document_chart(
-        document, (struct chart){
-                      .label = label,
-                      .x.title = x_title,
-                      .y.title = "Power (kW)",
-                      .y.limit_name = budgeted ? "Budget" : "Rating",
-                      .y.limit = (budgeted ? sizing->terms.budget_w : sizing->nameplate_w) / 1e3,
-                  });
+    return document_chart(document, .label = label, .x.title = x_title, .y.title = "Power (kW)",
+                          .y.limit_name = budgeted ? "Budget" : "Rating",
+                          .y.limit =
+                              (budgeted ? sizing->terms.budget_w : sizing->nameplate_w) / 1e3);
 }
 
 static void add_random_starts(struct document *document, const struct sizing *sizing)
 {
-    document_subheading(document, "The peaks of the random starts, from lowest to highest")->only =
-        PAGE;
+    document_subsection(document, "The peaks of the random starts, from lowest to highest");
 
     struct chart *chart = add_power_chart(document, sizing, "Peaks of random starts",
                                           "Starts that peak no higher (%)");
@@ -204,7 +199,7 @@ static void add_random_starts(struct document *document, const struct sizing *si
 
 static void add_pilot_checks(struct document *document)
 {
-    document_heading(document, "What a pilot must verify")->only = PAGE;
+    document_section(document, "What a pilot must verify");
     document_list(document, 0)->only = PAGE;
     for (int i = 0; i < COUNT_OF(pilot_checks); i++)
         document_item(document, "%s", pilot_checks[i]);
@@ -227,7 +222,7 @@ static void add_timeline(struct document *document, const struct sizing *sizing,
 {
     struct time_unit unit = time_unit_for(sizing->terms.horizon_s);
 
-    document_subheading(document, "%s", name)->only = PAGE;
+    document_subsection(document, "%s", name);
 
     struct chart *chart = add_power_chart(document, sizing, "Power against time", unit.title);
     chart_add_series(chart, SERIES_BAND, COLOUR_BLUE, NULL);
@@ -242,7 +237,7 @@ static void add_traces(struct document *document, const struct sizing *sizing)
     const struct mix *mix = &sizing->mix;
     const int *delays_s = sizing->delays_s;
 
-    document_heading(document, "Traces")->only = PAGE;
+    document_section(document, "Traces");
     document_table(document, mix->trace_count);
     for (int i = 0; i < min_int(mix->trace_count, PAGE_TRACES);
          delays_s += mix->traces[i++].copies) {
@@ -253,14 +248,12 @@ static void add_traces(struct document *document, const struct sizing *sizing)
         document_name(document, "Trace", trace->name);
         document_cell(document, "Copies", "%d", trace->copies);
         document_cell(document, "GPUs", "%d", trace->gpus)->only = PAGE;
-        document_cell(document, "Length", "%s",
-                      phrase_of_time((double)trace->ticks / mix->rate).text)
-            ->only = PAGE;
+        document_value(document, "Length", phrase_of_time((double)trace->ticks / mix->rate))->only =
+            PAGE;
         document_cell(document, "Peak, of rating", "%.1f%%",
                       100 * evidence->peak_w / (trace->gpus * trace->gpu_rating_w))
             ->only = PAGE;
-        document_cell(document, "Least risk", "%s",
-                      phrase_of_percent(lesser(evidence->least_risk, 1)).text)
+        document_value(document, "Least risk", phrase_of_percent(lesser(evidence->least_risk, 1)))
             ->only = PAGE;
         document_words(document, "Delays (s; --json has them all)", "%s", "");
         for (int copy = 0; copy < min_int(trace->copies, DELAYS_SHOWN); copy++)
@@ -287,7 +280,7 @@ void describe_sizing(struct document *document, const struct sizing *sizing)
     add_figures(document, sizing);
     add_peaks(document, sizing);
 
-    document_heading(document, "Capacity, and what it saves")->only = PAGE;
+    document_section(document, "Capacity, and what it saves");
     add_capacity(document, sizing);
     add_capacity_chart(document, sizing);
     if (sizing_is_supported(sizing))
@@ -300,9 +293,8 @@ void describe_sizing(struct document *document, const struct sizing *sizing)
 
     document_heading(document, "Staggering");
     add_staggering(document, sizing);
-    document_paragraph(document,
-                       "The line is the mean, and the band reaches the lowest and highest window.")
-        ->only = PAGE;
+    document_caption(document,
+                     "The line is the mean, and the band reaches the lowest and highest window.");
     add_timeline(document, sizing, arrangement_names[ALIGNED], &sizing->aligned);
     add_timeline(document, sizing, arrangement_names[STAGGERED], &sizing->staggered);
     add_traces(document, sizing);

@@ -44,15 +44,14 @@ void describe_survey_summary(struct document *document, const struct survey *sur
                     phrase_of_time(survey->total.covered_s).text,
                     phrase_of(survey->mean_w, "W").text, phrase_of(survey->peak_w, "W").text);
     append_verdict(document, survey);
-    document_figure(document, "Energy", phrase_of(survey->energy_j / 3600, "Wh").text, basis);
-    document_figure(document, "Mean power", phrase_of(survey->mean_w, "W").text, basis);
-    document_figure(document, "Peak power", phrase_of(survey->peak_w, "W").text, basis);
+    document_figure(document, "Energy", phrase_of(survey->energy_j / 3600, "Wh"), basis);
+    document_figure(document, "Mean power", phrase_of(survey->mean_w, "W"), basis);
+    document_figure(document, "Peak power", phrase_of(survey->peak_w, "W"), basis);
     if (!isnan(tariff.price))
-        document_figure(document, "Cost",
-                        phrase_of_number(tariff_cost(tariff, survey->energy_j)).text,
+        document_figure(document, "Cost", phrase_of_number(tariff_cost(tariff, survey->energy_j)),
                         "at the price given");
     if (!isnan(tariff.carbon_g))
-        document_figure(document, "Emissions of CO\u2082", phrase_format("%s kg", carbon.text).text,
+        document_figure(document, "Emissions of CO\u2082", phrase_format("%s kg", carbon.text),
                         "at the intensity given");
 }
 
@@ -113,7 +112,7 @@ static struct chart *add_power_chart(struct document *document, const struct sur
 
     chart.y.limit_name = isnan(budget_w) ? NULL : name.text;
     chart.y.limit = budget_w;
-    return document_chart(document, chart);
+    return document_add_chart(document, chart);
 }
 
 static void add_timeline(struct document *document, const struct survey *survey)
@@ -124,22 +123,19 @@ static void add_timeline(struct document *document, const struct survey *survey)
     struct time_unit unit = time_unit_for(end_s);
     struct pixel_column columns[COLUMNS] = {0};
 
-    document_heading(document, "Power over time")->only = PAGE;
-    document_paragraph(document,
-                       "All GPUs together, read every %s. The line is the "
-                       "mean, and the band reaches the lowest and highest moment.",
-                       phrase_of_time(survey->usages.interval_s).text)
-        ->only = PAGE;
+    document_section(document, "Power over time");
+    document_caption(document,
+                     "All GPUs together, read every %s. The line is the "
+                     "mean, and the band reaches the lowest and highest moment.",
+                     phrase_of_time(survey->usages.interval_s).text);
     if (survey->start_s > 0)
         document_append(document, " It starts at %s, in UTC or the log's own zone.",
                         phrase_of_date(survey->start_s).text);
 
     struct chart *chart = add_power_chart(document, survey,
-                                          (struct chart){
-                                              .label = "Total power over time",
-                                              .x.title = unit.title,
-                                              .y.title = "Power (W)",
-                                          });
+                                          (struct chart){.label = "Total power over time",
+                                                         .x.title = unit.title,
+                                                         .y.title = "Power (W)"});
     if (!chart)
         return;
     fill_columns(total, end_s / COLUMNS, columns);
@@ -164,11 +160,9 @@ static void add_peak_curve(struct document *document, const struct survey *surve
 
     struct chart *chart =
         add_power_chart(document, survey,
-                        (struct chart){
-                            .label = "Peak power against the length of the window",
-                            .x = {.title = "Window (s)", .scale = AXIS_LOGARITHMIC},
-                            .y.title = "Peak power (W)",
-                        });
+                        (struct chart){.label = "Peak power against the length of the window",
+                                       .x = {.title = "Window (s)", .scale = AXIS_LOGARITHMIC},
+                                       .y.title = "Peak power (W)"});
     for (int i = 0; chart && i < WINDOW_POINTS; i++) {
         double window_s = survey->resolution_s * pow(growth, i);
 
@@ -186,11 +180,10 @@ static bool judges_budget(const struct survey *survey)
 
 static void add_windows(struct document *document, const struct survey *survey)
 {
-    document_heading(document, "Peaks")->only = PAGE;
-    document_paragraph(
+    document_section(document, "Peaks");
+    document_caption(
         document,
-        "A limit is judged over some window of time, and the longer that is, the lower the peak.")
-        ->only = PAGE;
+        "A limit is judged over some window of time, and the longer that is, the lower the peak.");
     for (int i = 0; i < survey->options.window_count; i++) {
         const struct rolling *window = &survey->windows[i];
         bool fits = !isnan(window->peak_w);
@@ -210,14 +203,14 @@ static void add_windows(struct document *document, const struct survey *survey)
 static void add_change(struct document *document, const char *column, double change_w,
                        double over_s, double at_s)
 {
-    document_cell(document, column, "%s", phrase_of(change_w, "W").text);
-    document_cell(document, "Rate", "%s", phrase_of(change_w / over_s, "W/s").text)->only = PAGE;
-    document_cell(document, "At", "%s", phrase_of_time(at_s).text)->only = PAGE;
+    document_value(document, column, phrase_of(change_w, "W"));
+    document_value(document, "Rate", phrase_of(change_w / over_s, "W/s"))->only = PAGE;
+    document_value(document, "At", phrase_of_time(at_s))->only = PAGE;
 }
 
 static void add_ramps(struct document *document, const struct survey *survey)
 {
-    document_heading(document, "Ramps")->only = PAGE;
+    document_section(document, "Ramps");
     for (const struct ramp *ramp = survey->ramps; ramp < survey->ramps + survey->ramp_count;
          ramp++) {
         document_row(document);
@@ -229,7 +222,7 @@ static void add_ramps(struct document *document, const struct survey *survey)
 
 static void add_spectrum(struct document *document, const struct spectrum *spectrum)
 {
-    document_heading(document, "Oscillations")->only = PAGE;
+    document_section(document, "Oscillations");
     if (spectrum->oscillation_count)
         document_paragraph(document, "The total swings up and down by each amplitude.")->only =
             PAGE;
@@ -240,16 +233,13 @@ static void add_spectrum(struct document *document, const struct spectrum *spect
 
         document_row(document);
         document_words(document, "Oscillation", "%.3g Hz", found.frequency_hz);
-        document_cell(document, "Period", "%s", phrase_of_time(1 / found.frequency_hz).text);
-        document_cell(document, "Amplitude", "%s", phrase_of(found.amplitude_w, "W").text);
+        document_value(document, "Period", phrase_of_time(1 / found.frequency_hz));
+        document_value(document, "Amplitude", phrase_of(found.amplitude_w, "W"));
     }
 
-    struct chart *chart =
-        document_chart(document, (struct chart){
-                                     .label = "Amplitude of the swings at each frequency",
-                                     .x = {.title = "Frequency (Hz)", .scale = AXIS_LOGARITHMIC},
-                                     .y.title = "Amplitude (W)",
-                                 });
+    struct chart *chart = document_chart(
+        document, .label = "Amplitude of the swings at each frequency",
+        .x = {.title = "Frequency (Hz)", .scale = AXIS_LOGARITHMIC}, .y.title = "Amplitude (W)");
     for (int i = 0; i < spectrum->count; i++)
         chart_add_xy(chart, spectrum->frequency_hz[i], spectrum->amplitude_w[i]);
 }
@@ -264,13 +254,12 @@ static void add_usage(struct document *document, const char *column, const struc
 {
     document_row(document);
     document_name(document, column, name_of(usage));
-    document_cell(document, "Energy", "%s", phrase_of(usage->energy_j, "J").text);
-    document_cell(document, "Share", "%s", phrase_of_percent(usage->energy_j / energy_j).text);
-    document_cell(document, "Mean for a GPU", "%s",
-                  phrase_of(usage->energy_j / usage->time_s, "W").text);
-    document_cell(document, "Highest reading", "%s", phrase_of(usage->max_w, "W").text);
+    document_value(document, "Energy", phrase_of(usage->energy_j, "J"));
+    document_value(document, "Share", phrase_of_percent(usage->energy_j / energy_j));
+    document_value(document, "Mean for a GPU", phrase_of(usage->energy_j / usage->time_s, "W"));
+    document_value(document, "Highest reading", phrase_of(usage->max_w, "W"));
     if (shows_limit)
-        document_cell(document, "At the power limit", "%s", phrase_of_percent(usage->limited).text);
+        document_value(document, "At the power limit", phrase_of_percent(usage->limited));
 }
 
 static void add_phases(struct document *document, const struct survey *survey)
@@ -278,12 +267,12 @@ static void add_phases(struct document *document, const struct survey *survey)
     const struct usage *phases = survey->usages.phases;
     int all = survey->usages.phase_count, count = min_int(all, LISTED_MAX);
 
-    document_heading(document, "Energy by phase")->only = PAGE;
+    document_section(document, "Energy by phase");
     if (count < all)
         document_paragraph(document, "These are the %d of %d phases that used most.", count, all);
 
     struct chart *chart =
-        document_chart(document, (struct chart){"Energy by phase", .x.title = "Energy (kJ)"});
+        document_chart(document, .label = "Energy by phase", .x.title = "Energy (kJ)");
     document_table(document, all);
     for (int i = 0; i < count; i++) {
         chart_add_bar(chart, name_of(&phases[i]), phases[i].energy_j / 1e3);
@@ -313,12 +302,12 @@ static void add_gpus(struct document *document, const struct survey *survey)
         gpus[i] = &survey->usages.gpus[i];
     if (all > count)
         qsort(gpus, (size_t)all, sizeof(struct usage *), by_mean_power);
-    document_heading(document, "%s", all > 1 ? "Balance between GPUs" : "The GPU")->only = PAGE;
+    document_section(document, "%s", all > 1 ? "Balance between GPUs" : "The GPU");
     if (all > count)
         document_paragraph(document, "These GPUs drew the most and the least.");
     if (all > 1)
-        chart = document_chart(
-            document, (struct chart){"Mean power of each GPU", .x.title = "Mean power (W)"});
+        chart = document_chart(document, .label = "Mean power of each GPU",
+                               .x.title = "Mean power (W)");
     document_table(document, all);
     for (int i = 0; i < count; i++) {
         const struct usage *gpu = gpus[i < count / 2 ? i : all - count + i];

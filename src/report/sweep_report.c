@@ -92,17 +92,17 @@ static void add_lever(struct document *document, const json_t *lever)
 {
     document_row(document);
     document_name(document, "Lever", text_at(lever, "lever"));
-    document_cell(document, "Range", "%s", phrase_of_range(lever).text);
-    document_cell(document, "Peak power, %", "%s", change_at(lever, "peak_drop").text);
-    document_cell(document, "Mean power, %", "%s", change_at(lever, "mean_drop").text);
-    document_cell(document, "Throughput, %", "%s", change_at(lever, "throughput_drop").text);
+    document_value(document, "Range", phrase_of_range(lever));
+    document_value(document, "Peak power, %", change_at(lever, "peak_drop"));
+    document_value(document, "Mean power, %", change_at(lever, "mean_drop"));
+    document_value(document, "Throughput, %", change_at(lever, "throughput_drop"));
     document_cell(document, "Authority", "%s", text_at(lever, "authority"));
 }
 
 static void add_drops(struct document *document, const json_t *levers, const char *key,
                       const char *title)
 {
-    struct chart *chart = document_chart(document, (struct chart){title, .x.title = title});
+    struct chart *chart = document_chart(document, .label = title, .x.title = title);
 
     for (size_t i = 0; i < json_array_size(levers); i++) {
         const json_t *lever = json_array_get(levers, i);
@@ -113,8 +113,7 @@ static void add_drops(struct document *document, const json_t *levers, const cha
 
 static void add_mean(struct document *document, const char *column, struct estimate mean)
 {
-    document_cell(document, column, "%s",
-                  phrase_of_estimate(mean, 1, mean.value < 10 ? 3 : 1).text);
+    document_value(document, column, phrase_of_estimate(mean, 1, mean.value < 10 ? 3 : 1));
 }
 
 static void add_settings(struct document *document, const json_t *lever, const char *unit)
@@ -143,12 +142,12 @@ void describe_sweep(struct document *document, const json_t *result)
         add_answer(document, sweep, levers);
     if (json_array_size(levers) == 0)
         return;
-    document_heading(document, "Each lever, from end to end")->only = PAGE;
+    document_section(document, "Each lever, from end to end");
     for (size_t i = 0; i < json_array_size(levers); i++)
         add_lever(document, json_array_get(levers, i));
     add_drops(document, levers, "peak_drop", "Peak power shed (%)");
     add_drops(document, levers, "throughput_drop", "Throughput lost (%)");
-    document_heading(document, "Each setting")->only = PAGE;
+    document_section(document, "Each setting");
     for (size_t i = 0; i < json_array_size(levers); i++)
         add_settings(document, json_array_get(levers, i), text_at(sweep, "work_unit"));
 }

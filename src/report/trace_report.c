@@ -115,18 +115,17 @@ static void add_figures(struct document *document, const struct breakdown *break
 
         *name.text = (char)toupper(*name.text);
         if (i != COPYING)
-            document_figure(document, name.text, phrase_of_part(breakdown, time_s).text,
-                            basis.text);
+            document_figure(document, name.text, phrase_of_part(breakdown, time_s), basis.text);
     }
 }
 
 static void add_time_cells(struct document *document, const struct breakdown *breakdown,
                            struct outlay outlay)
 {
-    document_cell(document, "Time", "%s", phrase_of_time(outlay.time_s).text);
-    document_cell(document, "Share", "%s", phrase_of_part(breakdown, outlay.time_s).text);
+    document_value(document, "Time", phrase_of_time(outlay.time_s));
+    document_value(document, "Share", phrase_of_part(breakdown, outlay.time_s));
     if (has_energy(breakdown))
-        document_cell(document, "Energy", "%s", phrase_of(outlay.energy_j, "J").text);
+        document_value(document, "Energy", phrase_of(outlay.energy_j, "J"));
 }
 
 /* A page has these as figures and charts. */
@@ -153,8 +152,8 @@ static const struct rank_account *rank_in_row(const struct breakdown *breakdown,
 static void add_rank_chart(struct document *document, const struct breakdown *breakdown, int count)
 {
     struct time_unit unit = time_unit_for(outlay_total(breakdown->ranks->spent).time_s);
-    struct chart *chart = document_chart(
-        document, (struct chart){"Each rank's time by class", .x.title = unit.title});
+    struct chart *chart =
+        document_chart(document, .label = "Each rank's time by class", .x.title = unit.title);
     double ends[PAGE_RANKS] = {0};
 
     for (int row = 0; row < count; row++)
@@ -178,20 +177,17 @@ static void add_rank(struct document *document, const struct breakdown *breakdow
 {
     document_name(document, "Rank", rank->name);
     for (int i = 0; i < known_classes(breakdown); i++)
-        document_cell(document, classes[i].heading, "%s",
-                      phrase_of_time(rank->spent[i].time_s).text)
-            ->only = TERMINAL;
+        document_value(document, classes[i].heading, phrase_of_time(rank->spent[i].time_s))->only =
+            TERMINAL;
     document_cell(document, "Kernels", "%.0f", rank->kernels)->only = PAGE;
-    document_cell(document, "Waited for others", "%s", phrase_of_time(rank->waited_s).text);
-    document_cell(document, "Kept others waiting", "%s", phrase_of_time(rank->caused_s).text)
-        ->only = PAGE;
+    document_value(document, "Waited for others", phrase_of_time(rank->waited_s));
+    document_value(document, "Kept others waiting", phrase_of_time(rank->caused_s))->only = PAGE;
     if (!has_energy(breakdown))
         return;
     document_name(document, "GPU in the log", rank->track_name ? rank->track_name : "")->only =
         PAGE;
-    document_cell(document, "Energy", "%s", phrase_of(metered_energy_j(rank->metered), "J").text);
-    document_cell(document, "Power-limited", "%s",
-                  phrase_of_time(metered_limited_s(rank->metered)).text)
+    document_value(document, "Energy", phrase_of(metered_energy_j(rank->metered), "J"));
+    document_value(document, "Power-limited", phrase_of_time(metered_limited_s(rank->metered)))
         ->only = PAGE;
 }
 
@@ -199,8 +195,8 @@ static void add_ranks(struct document *document, const struct breakdown *breakdo
 {
     int all = breakdown->rank_count, count = min_int(all, PAGE_RANKS);
 
-    document_heading(document, "Time by rank")->only = PAGE;
-    document_paragraph(document, "Measured.")->only = PAGE;
+    document_section(document, "Time by rank");
+    document_caption(document, "Measured.");
     if (!breakdown->summary)
         document_append(document,
                         " Communication is exposed while no other kernel runs beside it.");
@@ -233,18 +229,14 @@ static void add_timeline(struct document *document, const struct breakdown *brea
 {
     double full_s = breakdown->rank_count * breakdown->span_s / SLICES, tops[SLICES] = {0};
 
-    document_heading(document, "Over time")->only = PAGE;
-    document_paragraph(document, "Measured: what the GPUs did in each %s since the first kernel.%s",
-                       phrase_of_time(breakdown->span_s / SLICES).text,
-                       breakdown->rank_count > 1 ? " Each trace counts from its own start." : "")
-        ->only = PAGE;
+    document_section(document, "Over time");
+    document_caption(document, "Measured: what the GPUs did in each %s since the first kernel.%s",
+                     phrase_of_time(breakdown->span_s / SLICES).text,
+                     breakdown->rank_count > 1 ? " Each trace counts from its own start." : "");
 
-    struct chart *chart =
-        document_chart(document, (struct chart){
-                                     .label = "The share of each class over time",
-                                     .x.title = time_unit_for(breakdown->span_s).title,
-                                     .y = {.title = "Share of GPU time (%)", .reaches = 100},
-                                 });
+    struct chart *chart = document_chart(document, .label = "The share of each class over time",
+                                         .x.title = time_unit_for(breakdown->span_s).title,
+                                         .y = {.title = "Share of GPU time (%)", .reaches = 100});
     for (int class = 0; class < TIME_CLASSES; class++) {
         chart_add_series(chart, SERIES_COLUMNS, classes[class].colour, classes[class].name);
         for (int i = 0; i < SLICES; i++) {
@@ -284,22 +276,19 @@ static void add_alignment(struct document *document, const struct breakdown *bre
 
 static void add_energy(struct document *document, const struct breakdown *breakdown)
 {
-    document_heading(document, "Power and energy, %s", energy_basis(breakdown))->only = PAGE;
+    document_section(document, "Power and energy, %s", energy_basis(breakdown));
     add_alignment(document, breakdown);
 
-    struct chart *chart =
-        document_chart(document, (struct chart){
-                                     .label = "Power over time",
-                                     .x.title = time_unit_for(breakdown->span_s).title,
-                                     .y.title = "Mean power of a GPU (W)",
-                                 });
+    struct chart *chart = document_chart(document, .label = "Power over time",
+                                         .x.title = time_unit_for(breakdown->span_s).title,
+                                         .y.title = "Mean power of a GPU (W)");
     for (int i = 0; i < SLICES; i++) {
         struct metered metered = breakdown->slices[i].metered;
 
         chart_add_xy(chart, slice_time(breakdown, i),
                      metered_energy_j(metered) / metered.covered_s);
     }
-    chart = document_chart(document, (struct chart){"Energy by class", .x.title = "Energy (J)"});
+    chart = document_chart(document, .label = "Energy by class", .x.title = "Energy (J)");
     for (int i = 0; i < TIME_CLASSES; i++) {
         chart_add_series(chart, SERIES_BARS, classes[i].colour, NULL);
         chart_add_bar(chart, classes[i].name, breakdown->spent[i].energy_j);
@@ -346,10 +335,9 @@ static void add_classing(struct document *document, const struct breakdown *brea
 
 static void add_kernels(struct document *document, const struct breakdown *breakdown)
 {
-    document_heading(document, "Time by kernel")->only = PAGE;
-    document_paragraph(document, "Measured.%s",
-                       breakdown->summary ? "" : " Where kernels overlap, the time counts once.")
-        ->only = PAGE;
+    document_section(document, "Time by kernel");
+    document_caption(document, "Measured.%s",
+                     breakdown->summary ? "" : " Where kernels overlap, the time counts once.");
     document_table(document, breakdown->kernel_count);
     for (int i = 0; i < min_int(breakdown->kernel_count, PAGE_KERNELS); i++) {
         document_row(document)->only = i < TERMINAL_KERNELS ? EVERYWHERE : PAGE;
@@ -375,7 +363,7 @@ void describe_traces(struct document *document, const struct trace_result *resul
     if (has_energy(breakdown))
         add_energy(document, breakdown);
     add_kernels(document, breakdown);
-    document_heading(document, "Files")->only = PAGE;
+    document_section(document, "Files");
     document_code(document, result->files);
 }
 

@@ -1,7 +1,6 @@
 /* Documents in both forms, and the sections that are described from a stored summary. */
 #include <string.h>
 
-#include "base/file.h"
 #include "report/budget_report.h"
 #include "report/outcome_report.h"
 #include "report/render.h"
@@ -26,19 +25,16 @@ static const char *as_text(const struct document *document)
 /* Without the head, whose style sheet would match too much. */
 static const char *as_page(struct document *document)
 {
-    struct path folder, path;
+    struct path path = scratch_path("page.html");
 
-    assert_true(folder_make_temporary(&folder, &error) &&
-                path_join(&path, folder.text, "page.html", &error));
     document->page_path = path.text;
-    assert_true(document_write_page(document, &error));
+    assert_ok(document_write_page(document, &error), &error);
     document->page_path = NULL;
 
     FILE *page = fopen(path.text, "r");
-    assert_non_null(page);
+    require(page);
     shown[fread(shown, 1, sizeof shown - 1, page)] = '\0';
     fclose(page);
-    folder_remove(folder.text);
     return strstr(shown, "</style>");
 }
 
@@ -91,15 +87,15 @@ TEST(no_text_of_any_block_can_reach_a_terminal_or_a_browser_as_code)
     document.title = HOSTILE;
     for (enum block_kind kind = 0; kind <= BLOCK_CODE; kind++)
         document_add(&document, kind, "", HOSTILE);
-    document_figure(&document, HOSTILE, HOSTILE, HOSTILE);
+    document_figure(&document, HOSTILE, phrase_format(HOSTILE), HOSTILE);
     document_fact(&document, HOSTILE, HOSTILE);
     document_item(&document, HOSTILE);
     document_detail(&document, HOSTILE);
     document_name(&document, HOSTILE, HOSTILE)->tip = HOSTILE;
 
     struct axis axis = {.title = HOSTILE, .limit_name = HOSTILE};
-    struct chart *chart =
-        document_chart(&document, (struct chart){HOSTILE, axis, axis, HOSTILE, .hottest = HOSTILE});
+    struct chart *chart = document_chart(&document, .label = HOSTILE, .x = axis, .y = axis,
+                                         .coldest = HOSTILE, .hottest = HOSTILE);
     chart_add_bar(chart, HOSTILE, 1);
     chart_add_series(chart, SERIES_DOTS, COLOUR_RED, HOSTILE);
     chart_add_point(chart, (struct chart_point){.tip = HOSTILE, .note = HOSTILE});

@@ -66,14 +66,13 @@ static void start_row(struct document *document, const char *column, enum conten
 static void add_mean(struct document *document, const char *column, const struct tally *tally,
                      double scale, int decimals)
 {
-    document_cell(document, column, "%s",
-                  phrase_of_estimate(estimate_mean(tally), scale, decimals).text);
+    document_value(document, column, phrase_of_estimate(estimate_mean(tally), scale, decimals));
 }
 
 static void add_tokens(struct document *document, const struct evaluation *evaluation)
 {
     const char *title = "Tokens (thousands)";
-    struct chart *chart = document_chart(document, (struct chart){title, .x.title = title});
+    struct chart *chart = document_chart(document, .label = title, .x.title = title);
 
     document_table(document, 0);
     for (enum contender who = 0; who < CONTENDERS; who++) {
@@ -92,7 +91,7 @@ static void add_violations(struct document *document, const struct evaluation *e
 {
     const struct experiment *experiment = &evaluation->experiment;
     const char *title = "Readings over budget (%)";
-    struct chart *chart = document_chart(document, (struct chart){title, .x.title = title});
+    struct chart *chart = document_chart(document, .label = title, .x.title = title);
 
     document_table(document, 0);
     for (enum contender who = 0; who < CONTENDERS; who++) {
@@ -115,17 +114,12 @@ static void add_power(struct document *document, const struct evaluation *evalua
     const struct showing *showing = &evaluation->showings[who];
     long first = showing->readings > SHOWN_READINGS ? showing->readings - SHOWN_READINGS : 0;
 
-    document_subheading(document, "%s: power at the end of the first seed", contenders[who].name)
-        ->only = PAGE;
+    document_subsection(document, "%s: power at the end of the first seed", contenders[who].name);
 
     struct chart *chart =
-        document_chart(document, (struct chart){
-                                     .label = "Power against time",
-                                     .x = {.title = "Time (min)", .scale = AXIS_FITTED},
-                                     .y.title = "Power (W)",
-                                     .y.limit_name = "Budget",
-                                     .y.limit = evaluation->experiment.terms.budget_w,
-                                 });
+        document_chart(document, .label = "Power against time",
+                       .x = {.title = "Time (min)", .scale = AXIS_FITTED}, .y.title = "Power (W)",
+                       .y.limit_name = "Budget", .y.limit = evaluation->experiment.terms.budget_w);
     for (long i = first; i < showing->readings; i++)
         chart_add_xy(chart, (double)i * GRPO_READING_S / 60, showing->shown_w[i % SHOWN_READINGS]);
 }
