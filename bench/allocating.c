@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/quantity.h"
-#include "site/allocation.h"
+#include "site/allocation/allocation.h"
 #include "site/files/fleet_files.h"
 
 enum { REPEATS = 9 };

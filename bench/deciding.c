@@ -28,9 +28,9 @@ static double time_decisions(struct load load)
 
     policy = (struct policy){.terms = terms};
     for (int i = 1; i <= load.settings; i++)
-        menu_add(&policy.menu, i);
+        choices_add(&policy.choices, i);
     network_start(&policy.network, load.settings, 1, &random);
-    if (!steerer_open(&steerer, &policy.menu, terms, load.trained ? &policy : NULL, &error))
+    if (!steerer_open(&steerer, &policy.choices, terms, load.trained ? &policy : NULL, &error))
         return NAN;
 
     for (int t = 0; t < TURNS; t++) {
@@ -45,7 +45,7 @@ static double time_decisions(struct load load)
             return NAN;
         times_us[t] = 1e6 * (clock_now_s() - began_s);
     }
-    sort_rising(times_us, TURNS);
+    sort_ascending(times_us, TURNS);
     printf("  %-52s %6.1f %6.1f\n", load.name, times_us[TURNS / 2], times_us[TURNS - TURNS / 100]);
     return times_us[TURNS - TURNS / 100];
 }

@@ -39,7 +39,7 @@ static void call_driver_alike(CUevent event)
 
 static void show(const char *name, double step_s[static STEPS])
 {
-    sort_rising(step_s, STEPS);
+    sort_ascending(step_s, STEPS);
     printf("%-32s %5.2f us a pass (quartiles %.2f and %.2f)\n", name,
            1e6 * step_s[STEPS / 2] / PASSES, 1e6 * step_s[STEPS / 4] / PASSES,
            1e6 * step_s[3 * STEPS / 4] / PASSES);

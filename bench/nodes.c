@@ -11,14 +11,14 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "site/grant.h"
 #include "site/live/broker.h"
 #include "site/live/site_messages.h"
-#include "site/permit.h"
 
 enum { GPUS = 8, LEAST_W = 100, SAFE_W = 200, TOP_W = 400, NODES_PER_JOB = 2, PHASE_S = 30 };
 
 struct node {
-    struct permits permits;
+    struct held_grants held_grants;
     double waiting_since_s; /* for a grant; 0 if it is not */
 };
 
@@ -41,16 +41,16 @@ static void report(struct crowd *crowd, int number, double now_s)
 {
     static struct node_report report = {
         .safe_w = GPUS * SAFE_W, .simulated = true, .gpu_count = GPUS, .job_count = 1};
-    const struct permits *permits = &crowd->nodes[number].permits;
+    const struct held_grants *held_grants = &crowd->nodes[number].held_grants;
     double demand_w = find_demand_w(number / NODES_PER_JOB, now_s);
     char name[16];
 
-    report.incarnation = permits->incarnation;
+    report.incarnation = held_grants->incarnation;
     report.sent_s = now_s;
-    report.taken = permits->taken;
+    report.taken = held_grants->taken;
     text_format(report.jobs->name, JOB_NAME_SIZE, "slurm:%d", number / NODES_PER_JOB);
     for (int gpu = 0; gpu < GPUS; gpu++) {
-        int limit_w = permit_limit_w(&permits->items[gpu], now_s);
+        int limit_w = held_limit_w(&held_grants->items[gpu], now_s);
 
         report.gpus[gpu] = (struct node_gpu){
             0, LEAST_W, TOP_W, limit_w, lesser(demand_w, limit_w), demand_w > limit_w, false};
@@ -66,7 +66,7 @@ static void report_in_turn(struct crowd *crowd, int number, double now_s)
     if (now_s >= crowd->judged_from_s) {
         crowd->reports++;
         crowd->late += node->waiting_since_s > 0;
-        crowd->expired += now_s >= node->permits.items->expires_s;
+        crowd->expired += now_s >= node->held_grants.items->expires_s;
     }
     node->waiting_since_s = now_s;
     report(crowd, number, now_s);
@@ -76,11 +76,12 @@ static void hear(struct crowd *crowd, const struct delivery *delivery, double no
 {
     int number = (int)strtol(delivery->node + 1, NULL, 10);
     struct node *node = &crowd->nodes[number];
-    struct grant_id taken = node->permits.taken;
-    int granted_w = node->permits.items->granted_w;
+    struct grant_id taken = node->held_grants.taken;
+    int granted_w = node->held_grants.items->granted_w;
     struct grant grant;
 
-    if (read_grant(delivery->message, &grant) && permits_take(&node->permits, &grant, now_s)) {
+    if (read_grant(delivery->message, &grant) &&
+        held_grants_accept(&node->held_grants, &grant, now_s)) {
         if (grant.sent_s >= node->waiting_since_s)
             node->waiting_since_s = 0;
         if (grant.limit_w[0] != granted_w || grant.id.revision != taken.revision)
@@ -127,9 +128,9 @@ int main(int argc, char **argv)
         return fprintf(stderr, "%s\n", error.text), EXIT_FAILURE;
 
     for (struct node *node = crowd.nodes; node < crowd.nodes + crowd.count; node++) {
-        node->permits = (struct permits){.incarnation = 1, .count = GPUS};
+        node->held_grants = (struct held_grants){.incarnation = 1, .count = GPUS};
         for (int gpu = 0; gpu < GPUS; gpu++)
-            node->permits.items[gpu] = (struct permit){SAFE_W, SAFE_W, 0, false};
+            node->held_grants.items[gpu] = (struct held_grant){SAFE_W, SAFE_W, 0, false};
     }
     run(&crowd, grants, strtod(argv[3], NULL));
     natsSubscription_Destroy(grants);

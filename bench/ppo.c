@@ -27,7 +27,7 @@ bool bench_open(const char *path, double budget_w)
 
 int bench_actions(void)
 {
-    return replay.menu.count;
+    return replay.choices.count;
 }
 
 void bench_seed(uint64_t seed)

@@ -17,7 +17,7 @@
 
 #include "base/channel.h"
 #include "base/clock.h"
-#include "base/places.h"
+#include "base/environment.h"
 #include "base/stats.h"
 #include "base/thread.h"
 #include "daemon/client/requests.h"
@@ -136,7 +136,7 @@ static struct delay time_clients(void *(*run)(void *), int requests)
     for (int i = 0; i < CLIENTS; i++)
         pthread_join(clients[i].thread, NULL);
     double per_s = requests / (clock_now_s() - began_s);
-    sort_rising(delays_us, requests);
+    sort_ascending(delays_us, requests);
     return (struct delay){delays_us[requests / 2], delays_us[requests - requests / 100], per_s};
 }
 

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "plan/files/schedule_file.h"
-#include "plan/kernels/stack.h"
+#include "plan/kernels/nested_plan.h"
 #include "support/tabled_transformer.h"
 
 enum { STAGES = 4, MICROBATCHES = 8 };
@@ -18,30 +18,31 @@ static bool show(double switch_s, struct error *error)
 {
     SCRATCH(arena);
     struct transformer alone, staged;
-    struct appraisal both, core;
+    struct kernel_plans both, core;
     struct graph graph;
-    struct stack stack;
+    struct nested_plan nested_plan;
 
     if (!transformer_build(1, &arena, &alone, error) ||
         !transformer_build(STAGES, &arena, &staged, error) ||
         !schedule_load((struct schedule_choice){0}, STAGES, MICROBATCHES, &arena, &graph, error))
         return false;
     alone.sequence.switch_s = staged.sequence.switch_s = switch_s;
-    if (!appraise(&alone.sequence, alone.passes, SLOWDOWN, &arena, &both, error) ||
-        !stack_plan(&staged.sequence, staged.passes, &graph, SLOWDOWN, &arena, &stack, error))
+    if (!plan_granularities(&alone.sequence, alone.passes, SLOWDOWN, &arena, &both, error) ||
+        !plan_nested(&staged.sequence, staged.passes, &graph, SLOWDOWN, &arena, &nested_plan,
+                     error))
         return false;
     alone.sequence.settings = count_core_settings(&alone.table);
-    if (!appraise(&alone.sequence, alone.passes, SLOWDOWN, &arena, &core, error))
+    if (!plan_granularities(&alone.sequence, alone.passes, SLOWDOWN, &arena, &core, error))
         return false;
 
     printf("  %5g ms", 1e3 * switch_s);
-    for (enum grain grain = ONE_CLOCK; grain <= BY_REGION; grain++)
-        printf(" %8.2f%%", percent_saved(both.baseline, both.plans[grain].cost.energy_j));
+    for (enum granularity granularity = ONE_CLOCK; granularity <= BY_REGION; granularity++)
+        printf(" %8.2f%%", percent_saved(both.baseline, both.plans[granularity].cost.energy_j));
     printf(" %8.2f%% %8.2f%%    %8.2f%% %8.2f%%\n",
            percent_saved(both.baseline, both.plans[BY_REGION].lower_bound_j),
            percent_saved(core.baseline, core.plans[BY_REGION].cost.energy_j),
-           percent_saved(stack.baseline, stack.by_pass.energy_j),
-           percent_saved(stack.baseline, stack.by_region.energy_j));
+           percent_saved(nested_plan.baseline, nested_plan.by_pass.energy_j),
+           percent_saved(nested_plan.baseline, nested_plan.by_region.energy_j));
     return true;
 }
 

@@ -123,7 +123,7 @@ double track_interval_s(const struct track *track)
         if (track->samples[at].holds_s > 0)
             intervals_s[count++] = track->samples[at].holds_s;
     }
-    sort_rising(intervals_s, count);
+    sort_ascending(intervals_s, count);
     return count ? intervals_s[(count - 1) / 2] : NAN;
 }
 
@@ -161,7 +161,7 @@ void metered_add(struct metered *sum, struct metered more)
     sum->covered_s += more.covered_s;
     sum->energy_j += more.energy_j;
     sum->readings += more.readings;
-    sum->judged_s += more.judged_s;
+    sum->limit_known_s += more.limit_known_s;
     sum->limited_s += more.limited_s;
 }
 
@@ -195,7 +195,7 @@ static struct metered part_of_reading(const struct walk *walk, double time_s)
         .energy_j =
             isnan(reading->counted_j) ? reading->power_w * time_s : reading->counted_j * share,
         .readings = share,
-        .judged_s = reading->limit != LIMIT_UNKNOWN ? time_s : 0,
+        .limit_known_s = reading->limit != LIMIT_UNKNOWN ? time_s : 0,
         .limited_s = reading->limit == POWER_LIMITED ? time_s : 0,
     };
 }
@@ -219,5 +219,5 @@ double metered_energy_j(struct metered metered)
 
 double metered_limited_s(struct metered metered)
 {
-    return metered.judged_s > 0 ? metered.limited_s : NAN;
+    return metered.limit_known_s > 0 ? metered.limited_s : NAN;
 }

@@ -108,9 +108,9 @@ static inline bool walk_next(struct walk *walk)
 struct metered {
     double covered_s;
     double energy_j;
-    double readings;  /* a reading that holds partly within the time counts in part */
-    double judged_s;  /* the time for which the log says if the GPU was power-limited */
-    double limited_s; /* the time for which it was */
+    double readings;      /* a reading that holds partly within the time counts in part */
+    double limit_known_s; /* the time for which the log says if the GPU was power-limited */
+    double limited_s;     /* the time for which it was */
 };
 
 struct integrator {

@@ -18,7 +18,7 @@ struct wait_timer {
 };
 
 /* Call at the start of every poll. */
-static inline void wait_timer_keep(struct wait_timer *wait_timer, double now_s)
+static inline void wait_timer_tick(struct wait_timer *wait_timer, double now_s)
 {
     if (now_s - wait_timer->polled_s > POLL_GAP_MAX_S)
         wait_timer->woke_s = now_s;

@@ -81,53 +81,53 @@ bool file_check_writable(const char *path, struct error *error)
            refuse(error, "cannot write %s: %s", path, strerror(errno));
 }
 
-static int open_temporary(struct draft *draft, const struct stat *replaced)
+static int open_temporary(struct outfile *outfile, const struct stat *replaced)
 {
-    if (!text_format(draft->temporary.text, PATH_MAX, "%s.%d-%.0f.part", draft->path.text,
+    if (!text_format(outfile->temporary.text, PATH_MAX, "%s.%d-%.0f.part", outfile->path.text,
                      (int)getpid(), 1e6 * clock_now_s())) {
         errno = ENAMETOOLONG;
         return -1;
     }
-    return open(draft->temporary.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+    return open(outfile->temporary.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                 replaced ? replaced->st_mode & 0777 : 0666);
 }
 
-bool draft_open(struct draft *draft, const char *path, struct error *error)
+bool outfile_open(struct outfile *outfile, const char *path, struct error *error)
 {
     struct stat status;
     bool exists = stat(path, &status) == 0;
     int descriptor;
 
-    *draft = (struct draft){0};
+    *outfile = (struct outfile){0};
     /* Resolving the path replaces the target of a link rather than the link. */
-    if (!exists || !realpath(path, draft->path.text))
-        TEXT_COPY(draft->path.text, path);
+    if (!exists || !realpath(path, outfile->path.text))
+        TEXT_COPY(outfile->path.text, path);
     if (exists && !S_ISREG(status.st_mode))
         descriptor = open(path, O_WRONLY | O_CLOEXEC);
     else
-        descriptor = open_temporary(draft, exists ? &status : NULL);
+        descriptor = open_temporary(outfile, exists ? &status : NULL);
     if (descriptor < 0)
         return fail(error, "cannot write %s: %s", path, strerror(errno));
 
-    draft->file = fdopen(descriptor, "w");
-    if (draft->file)
+    outfile->file = fdopen(descriptor, "w");
+    if (outfile->file)
         return true;
     close(descriptor);
-    unlink(draft->temporary.text);
+    unlink(outfile->temporary.text);
     return fail_memory(error);
 }
 
-bool draft_commit(struct draft *draft, struct error *error)
+bool outfile_commit(struct outfile *outfile, struct error *error)
 {
-    bool direct = !*draft->temporary.text;
-    bool written = fflush(draft->file) == 0 && !ferror(draft->file) &&
-                   (direct || fsync(fileno(draft->file)) == 0);
+    bool direct = !*outfile->temporary.text;
+    bool written = fflush(outfile->file) == 0 && !ferror(outfile->file) &&
+                   (direct || fsync(fileno(outfile->file)) == 0);
 
-    written &= fclose(draft->file) == 0;
-    if (written && (direct || rename(draft->temporary.text, draft->path.text) == 0))
+    written &= fclose(outfile->file) == 0;
+    if (written && (direct || rename(outfile->temporary.text, outfile->path.text) == 0))
         return true;
-    error_set(error, false, "cannot write %s: %s", draft->path.text, strerror(errno));
+    error_set(error, false, "cannot write %s: %s", outfile->path.text, strerror(errno));
     if (!direct)
-        unlink(draft->temporary.text);
+        unlink(outfile->temporary.text);
     return false;
 }

@@ -26,13 +26,13 @@ void folder_remove(const char *folder);
 bool file_check_writable(const char *path, struct error *error);
 
 /* An output file that replaces what is at its path only when it is committed. */
-struct draft {
+struct outfile {
     FILE *file;
     struct path path;
     struct path temporary; /* empty for a device or pipe, which is written directly */
 };
 
-bool draft_open(struct draft *draft, const char *path, struct error *error);
+bool outfile_open(struct outfile *outfile, const char *path, struct error *error);
 
 /* Closes the file, and puts it in place only if every write succeeded. */
-bool draft_commit(struct draft *draft, struct error *error);
+bool outfile_commit(struct outfile *outfile, struct error *error);

@@ -55,14 +55,14 @@ bool json_print(FILE *out, json_t *result)
 
 bool json_write(const char *path, json_t *result, struct error *error)
 {
-    struct draft draft;
+    struct outfile outfile;
 
     if (!result)
         return fail_memory(error);
-    if (!draft_open(&draft, path, error)) {
+    if (!outfile_open(&outfile, path, error)) {
         json_decref(result);
         return false;
     }
-    json_print(draft.file, result);
-    return draft_commit(&draft, error);
+    json_print(outfile.file, result);
+    return outfile_commit(&outfile, error);
 }

@@ -39,7 +39,7 @@ bool message_is_newer(const json_t *message)
     return json_integer_value(json_object_get(message, "version")) > WIRE_VERSION;
 }
 
-json_t *seal(enum message_type type, json_t *body)
+json_t *message_make(enum message_type type, json_t *body)
 {
     if (json_object_set_new(body, "version", json_integer(WIRE_VERSION)) == 0 &&
         json_object_set_new(body, "type", json_string(type_names[type])) == 0)
@@ -50,7 +50,7 @@ json_t *seal(enum message_type type, json_t *body)
 
 json_t *message_of_type(enum message_type type)
 {
-    return seal(type, json_object());
+    return message_make(type, json_object());
 }
 
 json_t *message_trouble(const char *text)
@@ -58,7 +58,7 @@ json_t *message_trouble(const char *text)
     struct error printable; /* a quotation that was cut short may end in half a character */
 
     error_set(&printable, false, "%s", text);
-    return seal(MESSAGE_TROUBLE, json_pack("{ss}", "text", printable.text));
+    return message_make(MESSAGE_TROUBLE, json_pack("{ss}", "text", printable.text));
 }
 
 const char *read_trouble(const json_t *message)

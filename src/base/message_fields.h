@@ -10,7 +10,7 @@ enum { CLOCK_MAX_MHZ = 100000 };
 #define TIME_MAX_S 1e6
 
 /* Takes ownership of `body`, and adds the version and the type. */
-json_t *seal(enum message_type type, json_t *body);
+json_t *message_make(enum message_type type, json_t *body);
 
 /* A number within a range, or NAN. */
 static inline double number_in(const json_t *value, double least, double most)
@@ -20,7 +20,7 @@ static inline double number_in(const json_t *value, double least, double most)
     return json_is_number(value) && number >= least && number <= most ? number : NAN;
 }
 
-static inline double measure_at(const json_t *message, const char *key)
+static inline double amount_at(const json_t *message, const char *key)
 {
     return number_in(json_object_get(message, key), 0, 1e15);
 }

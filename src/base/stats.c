@@ -69,7 +69,7 @@ static int by_value(const void *a, const void *b)
     return COMPARE(*(const double *)a, *(const double *)b);
 }
 
-void sort_rising(double *values, int count)
+void sort_ascending(double *values, int count)
 {
     qsort(values, (size_t)count, sizeof *values, by_value);
 }
@@ -78,7 +78,7 @@ double sort_for_median(double *values, int count)
 {
     if (count <= 0)
         return NAN;
-    sort_rising(values, count);
+    sort_ascending(values, count);
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 

@@ -16,7 +16,7 @@ double tally_deviation(const struct tally *tally); /* NAN with fewer than two */
 /* Half the width of the mean's 95% confidence interval; NAN with fewer than two values. */
 double tally_margin(const struct tally *tally);
 
-void sort_rising(double *values, int count);
+void sort_ascending(double *values, int count);
 double sort_for_median(double *values, int count); /* NAN without values */
 
 enum { WINDOW_SIZE = 32 };

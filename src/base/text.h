@@ -21,7 +21,7 @@ bool text_format(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3
 bool text_starts_with(const char *text, const char *prefix);
 
 /* The bytes of UTF-8's byte-order mark at the start of `text`, or 0. */
-static inline size_t text_mark_length(const char *text)
+static inline size_t text_bom_length(const char *text)
 {
     return text_starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
 }

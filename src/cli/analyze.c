@@ -6,7 +6,6 @@
 
 #include "analysis/logs/log_file.h"
 #include "analysis/runs/run_files.h"
-#include "analysis/runs/run_records.h"
 #include "analysis/traces/trace_file.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -109,7 +108,7 @@ static bool read_input(const char *path, const struct log_options *log, struct i
     return ok;
 }
 
-static bool report_power(const struct settings *settings, const struct survey_options *wanted,
+static bool report_power(const struct settings *settings, const struct power_stats_options *wanted,
                          char **paths, struct inputs *inputs, struct error *error)
 {
     SCRATCH(arena);
@@ -202,7 +201,7 @@ static bool report_traces(const struct settings *settings, char **paths, struct 
 static bool analyze(const struct settings *settings, char **paths, struct inputs *inputs,
                     struct error *error)
 {
-    struct survey_options wanted;
+    struct power_stats_options wanted;
     struct log_options log;
 
     if (!read_survey_options(settings->budget_w, settings->windows, settings->tariff, &wanted,

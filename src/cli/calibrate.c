@@ -1,6 +1,5 @@
 #include "cli/commands.h"
-#include "plan/files/profile_file.h"
-#include "plan/files/trial_files.h"
+#include "plan/files/pipeline_files.h"
 #include "report/plan_report.h"
 
 struct settings {

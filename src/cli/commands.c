@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/json.h"
-#include "plan/files/profile_file.h"
+#include "plan/files/pipeline_files.h"
 #include "policy/files/policy_file.h"
 
 bool check_microbatches_given(struct schedule_choice schedule, int microbatches,

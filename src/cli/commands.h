@@ -7,7 +7,7 @@
 #include "cli/command.h"
 #include "plan/files/schedule_file.h"
 #include "plan/profile.h"
-#include "policy/budget/policy.h"
+#include "policy/budget/trained_policy.h"
 #include "policy/levers.h"
 #include "report/render.h"
 

@@ -1,21 +1,21 @@
-#include "analysis/compare/candidate_files.h"
+#include "analysis/compare/result_files.h"
 #include "analysis/runs/run_files.h"
 #include "base/file.h"
 #include "cli/commands.h"
 #include "report/comparison_report.h"
 
 struct settings {
-    struct demands demands;
+    struct constraints constraints;
     struct tariff tariff;
     const char *html;
     bool json;
 };
 
 static const struct option options[] = {
-    {OPTION("min-throughput", "N", QUANTITY, demands.tokens_per_s,
+    {OPTION("min-throughput", "N", QUANTITY, constraints.tokens_per_s,
             "tokens a second that the recommended run must reach"),
      .dimension = NUMBER},
-    {OPTION("max-quality-loss", "P%", QUANTITY, demands.quality_loss,
+    {OPTION("max-quality-loss", "P%", QUANTITY, constraints.quality_loss,
             "how far its loss or score may fall behind the best"),
      .dimension = SHARE},
     OPTIONS_TARIFF,
@@ -37,15 +37,15 @@ static bool compare_and_report(const struct settings *settings, char **operands,
 {
     SCRATCH(arena);
     struct warnings warnings = {0};
-    struct candidates runs = {0};
+    struct run_results runs = {0};
     struct comparison comparison;
 
     for (char **path = operands; *path; path++)
-        if (!candidates_read(*path, &arena, &runs, &warnings, error) ||
+        if (!run_results_read(*path, &arena, &runs, &warnings, error) ||
             !check_html_not_input(settings->html, *path, error))
             return false;
-    if (!comparison_make(&runs, settings->demands, settings->tariff, &arena, &comparison, &warnings,
-                         error))
+    if (!comparison_make(&runs, settings->constraints, settings->tariff, &arena, &comparison,
+                         &warnings, error))
         return false;
 
     DOCUMENT(document, settings->html, &warnings);

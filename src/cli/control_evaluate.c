@@ -7,7 +7,7 @@
 #define MOST_DURATION_S (7 * 86400)
 enum { SEEDS_MAX = 1000, EXPERIMENTS_MAX = 3 };
 
-_Static_assert((int)JUDGED_WINDOWS_MAX == SURVEY_WINDOWS_MAX, "--windows is read in one way");
+_Static_assert((int)JUDGED_WINDOWS_MAX == STATS_WINDOWS_MAX, "--windows is read in one way");
 
 struct settings {
     const char *job, *lever, *windows, *policy, *html;
@@ -72,12 +72,12 @@ static void override(double *value, double given)
 static bool adjust(const struct settings *settings, struct experiment *experiment,
                    struct error *error)
 {
-    struct survey_options survey;
+    struct power_stats_options power_stats;
 
-    if (!read_survey_options(NAN, settings->windows, (struct tariff){0}, &survey, error))
+    if (!read_survey_options(NAN, settings->windows, (struct tariff){0}, &power_stats, error))
         return false;
-    for (int w = 0; w < survey.window_count; w++)
-        experiment->windows_s[experiment->window_count++] = survey.windows_s[w];
+    for (int w = 0; w < power_stats.window_count; w++)
+        experiment->windows_s[experiment->window_count++] = power_stats.windows_s[w];
     override(&experiment->terms.budget_w, settings->terms.budget_w);
     override(&experiment->terms.violations, settings->terms.violations);
     override(&experiment->duration_s, settings->duration_s);

@@ -25,7 +25,7 @@ static bool open_steerer(const struct settings *settings, struct arena *arena,
 {
     const struct policy *policy;
     double values[SETTINGS_MAX];
-    struct menu menu;
+    struct choices choices;
     int count;
 
     if (!check_terms(settings->terms, error) ||
@@ -34,12 +34,12 @@ static bool open_steerer(const struct settings *settings, struct arena *arena,
     if (!settings->values && !policy)
         return refuse(error, "--settings is missing (write --settings 8,16,32)");
     if (!settings->values)
-        menu = policy->menu;
+        choices = policy->choices;
     else if (!parse_list("settings", settings->values, NUMBER, values, SETTINGS_MAX, &count,
                          error) ||
-             !menu_make(values, count, &menu, error))
+             !choices_make(values, count, &choices, error))
         return false;
-    return steerer_open(steerer, &menu, settings->terms, policy, error);
+    return steerer_open(steerer, &choices, settings->terms, policy, error);
 }
 
 /* A whole setting is written as one, for languages that tell 8 from 8.0. */
@@ -64,7 +64,7 @@ static bool reply(const struct steerer *steerer, const char *trouble)
 static bool take_report(struct steerer *steerer, const char *text, size_t size, struct error *error)
 {
     SCRATCH(arena);
-    size_t skipped = text_mark_length(text);
+    size_t skipped = text_bom_length(text);
     enum steering_state before = steerer->diagnosis.state;
     struct turn_line line;
 

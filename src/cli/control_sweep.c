@@ -1,8 +1,8 @@
 #include <math.h>
 
 #include "analysis/runs/run_files.h"
+#include "base/environment.h"
 #include "base/json.h"
-#include "base/places.h"
 #include "cli/overseeing.h"
 #include "policy/files/turn_file.h"
 #include "report/sweep_report.h"
@@ -95,7 +95,7 @@ static void describe(void *self, struct measurement *measurement)
 
     live->swept = (struct swept_job){&live->oversight.control.sweep.sweep,
                                      live_job_unit(&live->oversight.control.job),
-                                     measurement->survey.simulated};
+                                     measurement->power_stats.simulated};
     measurement->swept = &live->swept;
 }
 
@@ -133,14 +133,14 @@ static void record_turn(void *file, enum lever_kind lever, const struct turn *tu
 static bool sweep_and_record(const struct grpo_job *job, const struct sweep_request *request,
                              const char *output, struct lever_sweep *sweep, struct error *error)
 {
-    struct draft turns = {0};
+    struct outfile turns = {0};
     struct path path;
 
     if (output &&
-        !(path_join(&path, output, TURNS_FILE, error) && draft_open(&turns, path.text, error)))
+        !(path_join(&path, output, TURNS_FILE, error) && outfile_open(&turns, path.text, error)))
         return false;
     simulated_job_sweep(job, request, (struct turn_sink){turns.file, record_turn}, sweep);
-    return !output || draft_commit(&turns, error);
+    return !output || outfile_commit(&turns, error);
 }
 
 static bool sweep_simulated(const struct settings *settings, const struct sweep_request *request,

@@ -43,42 +43,46 @@ static void warn_of_turns(const struct replay *replay, struct turn_list turns,
 {
     int rarest = 0;
 
-    for (int i = 0; i < replay->menu.count; i++)
+    for (int i = 0; i < replay->choices.count; i++)
         if (replay->settings[i].count < replay->settings[rarest].count)
             rarest = i;
     if (replay->settings[rarest].count < FEW_TURNS)
         warn(warnings, "the setting %g has only %d of the turns, so its peaks may be missing",
-             replay->menu.values[rarest], replay->settings[rarest].count);
+             replay->choices.values[rarest], replay->settings[rarest].count);
     for (int i = 0; i < turns.count; i++)
         if (turns.items[i].throttled)
             warn(warnings, "clocks or limits were holding the recorded job, so without them it "
                            "will draw more than the policy expects");
 }
 
-static json_t *json_of_training(const struct menu *menu, int turns, struct schooling schooling)
+static json_t *json_of_training(const struct choices *choices, int turns,
+                                struct training_stats training_stats)
 {
     json_t *values = json_array();
 
-    for (int i = 0; i < menu->count; i++)
-        values = json_append(values, json_real(menu->values[i]));
+    for (int i = 0; i < choices->count; i++)
+        values = json_append(values, json_real(choices->values[i]));
     return json_pack("{si ss so si sI sf sf}", "version", RESULT_VERSION, "basis", "predicted",
-                     "settings", values, "turns", turns, "steps", (json_int_t)schooling.steps,
-                     "first_reward", schooling.first_reward, "last_reward", schooling.last_reward);
+                     "settings", values, "turns", turns, "steps", (json_int_t)training_stats.steps,
+                     "first_reward", training_stats.first_reward, "last_reward",
+                     training_stats.last_reward);
 }
 
-static bool report(const struct settings *settings, const struct menu *menu, int turns,
-                   struct schooling schooling, const struct warnings *warnings, struct error *error)
+static bool report(const struct settings *settings, const struct choices *choices, int turns,
+                   struct training_stats training_stats, const struct warnings *warnings,
+                   struct error *error)
 {
     DOCUMENT(document, NULL, warnings);
 
     document_answer(&document, "Trained for %ld steps on a model of %d turns at %d settings.",
-                    schooling.steps, turns, menu->count);
+                    training_stats.steps, turns, choices->count);
     document_paragraph(&document,
                        "A turn's predicted reward went from %.3f to %.3f, where 1 is the fastest "
                        "setting with no violation.",
-                       schooling.first_reward, schooling.last_reward);
+                       training_stats.first_reward, training_stats.last_reward);
     document_paragraph(&document, "The policy is in %s", settings->output);
-    return EMIT_RESULT(&document, settings->json, json_of_training(menu, turns, schooling), error);
+    return EMIT_RESULT(&document, settings->json, json_of_training(choices, turns, training_stats),
+                       error);
 }
 
 static bool train(const struct settings *settings, const char *path, struct error *error)
@@ -88,7 +92,7 @@ static bool train(const struct settings *settings, const char *path, struct erro
     struct policy *policy = NEW(&arena, struct policy, 1);
     uint64_t seed = (uint64_t)settings->seed;
     struct warnings warnings = {0};
-    struct schooling schooling;
+    struct training_stats training_stats;
     struct turn_list turns;
     enum lever_kind lever;
 
@@ -104,9 +108,9 @@ static bool train(const struct settings *settings, const char *path, struct erro
         return false;
     }
     warn_of_turns(replay, turns, &warnings);
-    return replay_train(replay, settings->steps, seed, policy, &schooling, error) &&
+    return replay_train(replay, settings->steps, seed, policy, &training_stats, error) &&
            policy_write(settings->output, policy, error) &&
-           report(settings, &policy->menu, turns.count, schooling, &warnings, error);
+           report(settings, &policy->choices, turns.count, training_stats, &warnings, error);
 }
 
 static int run(const void *settings, char **operands)

@@ -2,8 +2,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/environment.h"
 #include "base/json.h"
-#include "base/places.h"
 #include "base/text.h"
 #include "cli/child.h"
 #include "cli/commands.h"
@@ -30,7 +30,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void check_installation(struct checkup *checkup)
+static void check_installation(struct machine_check *machine_check)
 {
     static const char *const parts[] = {"wattshedd", LIBRARY_FILE, PYTHON_PACKAGE "/_boot"};
     struct error fault;
@@ -38,26 +38,27 @@ static void check_installation(struct checkup *checkup)
 
     for (int i = 0; i < COUNT_OF(parts); i++)
         if (!installed_path(parts[i], &path, &fault))
-            checkup_add(checkup, GRADE_NO_SAVING, "Wattshed", "install it again", "%s", fault.text);
+            machine_check_add(machine_check, GRADE_NO_SAVING, "Wattshed", "install it again", "%s",
+                              fault.text);
 }
 
 static int run_checkup(const struct settings *settings)
 {
     SCRATCH(arena);
     DOCUMENT(document, settings->html, &(struct warnings){0});
-    struct checkup *checkup = NEW(&arena, struct checkup, 1);
+    struct machine_check *machine_check = NEW(&arena, struct machine_check, 1);
     struct error error = {.text = "out of memory"};
 
-    if (!checkup || !checkup_gpus(checkup, &error))
+    if (!machine_check || !machine_check_gpus(machine_check, &error))
         return complain(&error);
-    checkup->simulated = environment(ENV_SIMULATION);
-    if (checkup->gpus)
-        checkup_privilege(checkup);
-    check_installation(checkup);
-    describe_checkup(&document, checkup);
-    if (!EMIT_RESULT(&document, settings->json, json_of_checkup(checkup), &error))
+    machine_check->simulated = environment(ENV_SIMULATION);
+    if (machine_check->gpus)
+        machine_check_privilege(machine_check);
+    check_installation(machine_check);
+    describe_checkup(&document, machine_check);
+    if (!EMIT_RESULT(&document, settings->json, json_of_checkup(machine_check), &error))
         return complain(&error);
-    return checkup_can_measure(checkup) ? EXIT_DONE : EXIT_FAILED;
+    return machine_check_can_measure(machine_check) ? EXIT_DONE : EXIT_FAILED;
 }
 
 /* What --exercise holds while it runs. */
@@ -110,7 +111,8 @@ static void announce(const struct exercise *exercise, int chosen)
         const struct gpu_test *gpu_test = &exercise->gpu_tests[i];
 
         fprintf(stderr, "  %s%s%s\n", phrase_of_gpu(&gpu_test->capabilities).text,
-                *gpu_test->excuse.text ? " will be left alone: " : "", gpu_test->excuse.text);
+                *gpu_test->skip_reason.text ? " will be left alone: " : "",
+                gpu_test->skip_reason.text);
     }
     fputs("\nA clock that was locked by hand (nvidia-smi -lgc or -lmc) cannot be read back, and\n"
           "will be left unlocked.\n\n",
@@ -153,9 +155,9 @@ static bool test_gpus(const struct settings *settings, struct exercise_run *stat
     for (int i = 0; i < exercise->count; i++) {
         struct gpu_test *gpu_test = &exercise->gpu_tests[i];
 
-        if (!*gpu_test->excuse.text && is_signal_pending())
-            error_set(&gpu_test->excuse, false, "the exercise was interrupted");
-        if (*gpu_test->excuse.text)
+        if (!*gpu_test->skip_reason.text && is_signal_pending())
+            error_set(&gpu_test->skip_reason, false, "the exercise was interrupted");
+        if (*gpu_test->skip_reason.text)
             continue;
         say("exercising %s", phrase_of_gpu(&gpu_test->capabilities).text);
         gpu_test_run(gpu_test, &host);
@@ -204,8 +206,10 @@ static int run_exercise(const struct settings *settings)
     if (!report_exercise(settings, state, &error))
         return complain(&error);
 
-    struct upshot upshot = exercise_sum_up(&state->exercise);
-    return chosen && upshot.finished == chosen && !upshot.unrestored ? EXIT_DONE : EXIT_FAILED;
+    struct exercise_summary exercise_summary = exercise_sum_up(&state->exercise);
+    return chosen && exercise_summary.finished == chosen && !exercise_summary.unrestored
+               ? EXIT_DONE
+               : EXIT_FAILED;
 }
 
 static int run(const void *untyped, char **operands)

@@ -196,8 +196,8 @@ static int report(const struct settings *settings, json_t *site, const struct wa
 static int serve(const struct settings *settings, const struct site *site, struct site_files *files,
                  const struct warnings *warnings)
 {
-    static struct dispatch dispatch;
-    const struct dispatch_options wanted = {
+    static struct site_server site_server;
+    const struct site_server_options wanted = {
         .broker = settings->broker,
         .site = site,
         .terms = &files->terms,
@@ -211,22 +211,22 @@ static int serve(const struct settings *settings, const struct site *site, struc
     double until_s = clock_now_s() + fmin(settings->duration_s, INFINITY);
     sigset_t stops = block_stop_signals();
     struct error error;
-    bool ok = dispatch_open(&dispatch, &wanted, &error);
+    bool ok = site_server_open(&site_server, &wanted, &error);
 
     while (ok && clock_now_s() < until_s && sigtimedwait(&stops, NULL, &(struct timespec){0}) < 0) {
         refresh(files, &files->events, read_events);
         refresh(files, &files->jobs, read_jobs);
-        dispatch.of_files = *warnings;
-        warnings_add(&dispatch.of_files, &files->events.warnings);
-        warnings_add(&dispatch.of_files, &files->jobs.warnings);
-        ok = dispatch_turn(&dispatch, &error);
+        site_server.of_files = *warnings;
+        warnings_add(&site_server.of_files, &files->events.warnings);
+        warnings_add(&site_server.of_files, &files->jobs.warnings);
+        ok = site_server_round(&site_server, &error);
     }
-    bool served = ok && dispatch.compliance_log.sample_count;
-    json_t *state = served || (ok && settings->json) ? dispatch_describe(&dispatch) : NULL;
+    bool served = ok && site_server.compliance_log.sample_count;
+    json_t *state = served || (ok && settings->json) ? site_server_status(&site_server) : NULL;
 
-    struct warnings last = dispatch_warnings(&dispatch);
+    struct warnings last = site_server_warnings(&site_server);
 
-    dispatch_close(&dispatch);
+    site_server_close(&site_server);
     if (ok && !served)
         say("this coordinator never led");
     if (!ok)

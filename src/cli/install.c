@@ -4,7 +4,7 @@
 #include <libgen.h>
 #include <string.h>
 
-#include "base/places.h"
+#include "base/environment.h"
 
 bool installed_path(const char *name, struct path *path, struct error *error)
 {

@@ -1,4 +1,4 @@
-#include "base/places.h"
+#include "base/environment.h"
 #include "cli/commands.h"
 #include "cli/program.h"
 #include "gpu/launch_log.h"

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <time.h>
 
+#include "base/environment.h"
 #include "base/file.h"
-#include "base/places.h"
 #include "base/text.h"
 #include "cli/help.h"
 
@@ -108,22 +108,22 @@ static bool write_page(const struct program *program, const struct command *comm
                        const char *folder, struct error *error)
 {
     struct help_text name = page_name(program, command);
-    struct draft draft;
+    struct outfile outfile;
     struct path path;
 
     TEXT_APPEND(name.text, ".%d", program->section);
-    if (!path_join(&path, folder, name.text, error) || !draft_open(&draft, path.text, error))
+    if (!path_join(&path, folder, name.text, error) || !outfile_open(&outfile, path.text, error))
         return false;
-    put_opening(draft.file, program, command);
+    put_opening(outfile.file, program, command);
     if (command->options)
-        put_options(draft.file, command);
+        put_options(outfile.file, command);
     else
-        put_commands(draft.file, program);
+        put_commands(outfile.file, program);
     if (*command->name)
-        fprintf(draft.file, ".SH SEE ALSO\n.BR %s (%d)\n", program->name, program->section);
+        fprintf(outfile.file, ".SH SEE ALSO\n.BR %s (%d)\n", program->name, program->section);
     else
-        put_closing(draft.file, program);
-    return draft_commit(&draft, error);
+        put_closing(outfile.file, program);
+    return outfile_commit(&outfile, error);
 }
 
 bool manual_write(const struct program *program, const char *root, struct error *error)

@@ -4,7 +4,7 @@
 
 #include "analysis/runs/run_files.h"
 #include "base/clock.h"
-#include "base/places.h"
+#include "base/environment.h"
 #include "cli/wrapper.h"
 #include "daemon/client/requests.h"
 
@@ -32,12 +32,12 @@ bool oversight_prepare(struct oversight *oversight, struct oversight_options opt
 {
     static const double long_windows_s[] = {30, 300};
     struct watch *watch = oversight->watch;
-    struct survey_options *wanted = &watch->wanted;
+    struct power_stats_options *wanted = &watch->wanted;
     bool was_root;
 
     watch->interval_s = LIVE_JOB_PERIOD_S;
-    *wanted =
-        (struct survey_options){NAN, 1, {greater(options.window_s, LIVE_JOB_PERIOD_S)}, {NAN, NAN}};
+    *wanted = (struct power_stats_options){
+        NAN, 1, {greater(options.window_s, LIVE_JOB_PERIOD_S)}, {NAN, NAN}};
     for (int i = 0; i < COUNT_OF(long_windows_s); i++)
         if (long_windows_s[i] > options.window_s)
             wanted->windows_s[wanted->window_count++] = long_windows_s[i];

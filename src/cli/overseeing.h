@@ -1,7 +1,7 @@
 /* What `run --budget` and `control sweep` both do to get hold of a job's GPUs. */
 #pragma once
 
-#include "cli/controlling.h"
+#include "cli/commands.h"
 #include "cli/private_daemon.h"
 #include "cli/watch.h"
 #include "session/lever_control.h"

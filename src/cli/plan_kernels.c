@@ -70,9 +70,9 @@ static void set_terms(const struct settings *settings, struct sequence *sequence
 static bool plan_stack(const struct settings *settings, struct arena *arena,
                        struct kernel_result *result, struct error *error)
 {
-    struct pass_marks passes = result->appraisal.passes;
+    struct pass_marks passes = result->kernel_plans.passes;
     struct graph *graph = NEW(arena, struct graph, 1);
-    struct stack *stack = NEW(arena, struct stack, 1);
+    struct nested_plan *nested_plan = NEW(arena, struct nested_plan, 1);
     int stages = 0;
 
     if (arena->failed)
@@ -83,12 +83,12 @@ static bool plan_stack(const struct settings *settings, struct arena *arena,
                       settings->sequence);
     for (int i = 0; i < passes.count; i++)
         stages = max_int(stages, passes.ops[i].stage + 1);
-    result->stack = stack;
+    result->nested_plan = nested_plan;
     if (!schedule_load(settings->schedule, stages, settings->microbatches, arena, graph, error) ||
         !check_microbatches_agree(settings->schedule, settings->microbatches, graph, error))
         return false;
-    if (stack_plan(&result->appraisal.sequence, passes, graph, settings->slowdown, arena, stack,
-                   error))
+    if (plan_nested(&result->kernel_plans.sequence, passes, graph, settings->slowdown, arena,
+                    nested_plan, error))
         return true;
     error_prefix(error, "%s", settings->sequence);
     return false;
@@ -108,11 +108,12 @@ static bool plan_and_report(const struct settings *settings, const char *path,
         !sequence_read(settings->sequence, catalogue, &arena, &sequence, &passes, &warnings, error))
         return false;
     set_terms(settings, &sequence, &warnings);
-    if (!appraise(&sequence, passes, settings->slowdown, &arena, &result.appraisal, error) ||
+    if (!plan_granularities(&sequence, passes, settings->slowdown, &arena, &result.kernel_plans,
+                            error) ||
         !kernel_result_rank(&result, &arena, error) ||
         (wants_pipeline(settings) && !plan_stack(settings, &arena, &result, error)))
         return false;
-    if (settings->html && !appraise_switch_times(&result.appraisal, error))
+    if (settings->html && !plan_switch_times(&result.kernel_plans, error))
         return false;
 
     DOCUMENT(document, settings->html, &warnings);

@@ -3,8 +3,7 @@
 
 #include "base/file.h"
 #include "cli/commands.h"
-#include "plan/files/frontier_file.h"
-#include "plan/files/plan_file.h"
+#include "plan/files/pipeline_files.h"
 #include "plan/schedule.h"
 #include "report/plan_report.h"
 

@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "plan/files/plan_file.h"
+#include "plan/files/pipeline_files.h"
 #include "report/plan_report.h"
 
 struct settings {

@@ -12,7 +12,7 @@
 
 #include "base/channel.h"
 #include "base/clock.h"
-#include "base/places.h"
+#include "base/environment.h"
 #include "base/text.h"
 #include "cli/child.h"
 #include "cli/command.h"

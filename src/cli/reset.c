@@ -179,7 +179,7 @@ static int run(const void *settings, char **operands)
 {
     struct reset reset = {0};
     struct error error;
-    json_t *status = parse_jobs(settings, &reset, &error) ? inquire_status(&error) : NULL;
+    json_t *status = parse_jobs(settings, &reset, &error) ? daemon_query_status(&error) : NULL;
 
     (void)operands;
     if (!status)

@@ -3,8 +3,8 @@
 
 #include "analysis/runs/run_files.h"
 #include "base/clock.h"
+#include "base/environment.h"
 #include "base/json.h"
-#include "base/places.h"
 #include "base/text.h"
 #include "cli/child.h"
 #include "cli/install.h"
@@ -57,7 +57,7 @@ static const struct option options[] = {
 struct run {
     const struct settings *settings;
     char **command;
-    struct leader leader;
+    struct energy_control energy_control;
     struct run_folder folder;
     struct rank_server board;
     struct private_daemon daemon;
@@ -112,7 +112,7 @@ static bool inject_tracer(struct error *error)
 static bool prepare(struct run *run, struct error *error)
 {
     const struct settings *settings = run->settings;
-    struct leader *leader = &run->leader;
+    struct energy_control *energy_control = &run->energy_control;
     bool was_root;
 
     if (!become_sudo_user(&was_root, error) ||
@@ -121,7 +121,7 @@ static bool prepare(struct run *run, struct error *error)
     if (was_root)
         say_who_runs_job(SUDO_OPTION_ADVICE);
 
-    leader->options = (struct leader_options){
+    energy_control->options = (struct energy_control_options){
         .slowdown = isnan(settings->slowdown) ? DEFAULT_SLOWDOWN : settings->slowdown,
         .switch_s = settings->switch_s,
         .by_region = settings->kernels,
@@ -131,14 +131,14 @@ static bool prepare(struct run *run, struct error *error)
         .folder = &run->folder,
         .say = say_line,
     };
-    name_run(leader->options.run);
+    name_run(energy_control->options.run);
     if (!hook_job(&run->board, error)) {
-        leader_stand_aside(leader, error->text);
+        energy_control_stop(energy_control, error->text);
     } else if (!show_daemon(run, was_root, &run->no_control_reason)) {
-        leader->options.no_control_reason = run->no_control_reason.text;
+        energy_control->options.no_control_reason = run->no_control_reason.text;
         setenv(ENV_NO_CONTROL_REASON, run->no_control_reason.text, 1);
     } else if (settings->kernels && !inject_tracer(error)) {
-        leader_forgo_regions(leader, error->text);
+        energy_control_stop_regions(energy_control, error->text);
     }
     return true;
 }
@@ -149,11 +149,11 @@ static bool may_speak(const struct run *run)
     return run->board.leads || (!run->board.moved && launcher_is_first());
 }
 
-static void speak_up(struct leader *leader)
+static void speak_up(struct energy_control *energy_control)
 {
-    if (leader->options.say != say_line && *leader->obstacle)
-        say_line(leader->obstacle);
-    leader->options.say = say_line;
+    if (energy_control->options.say != say_line && *energy_control->stop_reason)
+        say_line(energy_control->stop_reason);
+    energy_control->options.say = say_line;
 }
 
 static void take_lead(struct run *run)
@@ -161,20 +161,20 @@ static void take_lead(struct run *run)
     struct error error;
 
     run->reports = true;
-    speak_up(&run->leader);
+    speak_up(&run->energy_control);
     if (!run_folder_open(&run->folder, run->command, &error) ||
         !run_folder_start_steps(&run->folder, &error))
-        warn(&run->leader.warnings, "there is no run folder: %s", error.text);
+        warn(&run->energy_control.warnings, "there is no run folder: %s", error.text);
 }
 
 static void give_notice(struct run *run)
 {
-    struct leader *leader = &run->leader;
+    struct energy_control *energy_control = &run->energy_control;
 
     if (!may_speak(run))
         return;
-    speak_up(leader);
-    if (leader->steps == 0 && !*leader->obstacle)
+    speak_up(energy_control);
+    if (energy_control->steps == 0 && !*energy_control->stop_reason)
         say("no training steps seen in the first %d seconds, which is normal while a job loads or "
             "compiles (if it is training already, it must use " STEP_SOURCES ")",
             NOTICE_S);
@@ -183,21 +183,22 @@ static void give_notice(struct run *run)
 /* The daemon shows the whole job's saving with the GPU of its first rank. */
 static void tell_saving(struct run *run, bool is_last)
 {
-    const struct leader *leader = &run->leader;
+    const struct energy_control *energy_control = &run->energy_control;
 
-    if (run->reports && leader->rank_table.size && !leader->options.no_control_reason)
-        saving_notice_send(&run->notice, leader->rank_table.members[0].hello.gpu.uuid,
-                           ledger_saved_j(&leader->history.ledger), is_last);
+    if (run->reports && energy_control->rank_table.size &&
+        !energy_control->options.no_control_reason)
+        saving_notice_send(&run->notice, energy_control->rank_table.members[0].hello.gpu.uuid,
+                           ledger_saved_j(&energy_control->history.ledger), is_last);
 }
 
-static bool hear(void *leader, struct link *link)
+static bool hear(void *energy_control, struct link *link)
 {
-    return leader_hear(leader, link);
+    return energy_control_receive(energy_control, link);
 }
 
 static int attend_job(struct run *run)
 {
-    struct leader *leader = &run->leader;
+    struct energy_control *energy_control = &run->energy_control;
     double notice_s = clock_now_s() + NOTICE_S, site_link_s = INFINITY;
     bool sidecar = run->settings->sidecar;
     struct child job = {.signals = STDIN_FILENO};
@@ -205,23 +206,23 @@ static int attend_job(struct run *run)
     bool running = sidecar ? sidecar_start(&error) : child_start(&job, run->command, &error);
 
     if (!running)
-        leader_stand_aside(leader, error.text);
-    if (!*leader->obstacle)
-        leader->options.say = say_warnings;
+        energy_control_stop(energy_control, error.text);
+    if (!*energy_control->stop_reason)
+        energy_control->options.say = say_warnings;
     while (running) {
         rank_server_wait(&run->board, job.signals, lesser(notice_s, site_link_s) - clock_now_s());
         running = sidecar ? sidecar_check() : child_check(&job);
         if (!private_daemon_check(&run->daemon, &error))
-            warn(&leader->warnings, "%s", error.text);
-        rank_server_hear(&run->board, (struct audience){leader, hear});
-        leader->detour_s = run->board.relays ? DETOUR_S : 0;
+            warn(&energy_control->warnings, "%s", error.text);
+        rank_server_hear(&run->board, (struct audience){energy_control, hear});
+        energy_control->relay_delay_s = run->board.relays ? DETOUR_S : 0;
         if (run->board.leads && !run->reports)
             take_lead(run);
-        leader_think(leader);
+        energy_control_update(energy_control);
         /* A job that is told to stop, or to save its work, has to be running for that. */
-        if (leader->options.pausable && (job.signalled || is_signal_pending()))
-            leader->options.pausable = false;
-        site_link_s = site_link_poll(leader, clock_now_s());
+        if (energy_control->options.pausable && (job.signalled || is_signal_pending()))
+            energy_control->options.pausable = false;
+        site_link_s = site_link_poll(energy_control, clock_now_s());
         tell_saving(run, false);
         if (clock_now_s() >= notice_s) {
             give_notice(run);
@@ -234,8 +235,8 @@ static int attend_job(struct run *run)
 static void report(struct run *run)
 {
     const struct settings *settings = run->settings;
-    const struct warnings *warnings = &run->leader.warnings;
-    struct outcome outcome = leader_finish(&run->leader);
+    const struct warnings *warnings = &run->energy_control.warnings;
+    struct outcome outcome = energy_control_finish(&run->energy_control);
     const char *folder = run->folder.path.text;
     struct error error;
     struct path path;
@@ -270,12 +271,12 @@ static void conclude(struct run *run)
 {
     if (!run->reports && !run->board.greeted && may_speak(run))
         take_lead(run);
-    leader_think(&run->leader);
+    energy_control_update(&run->energy_control);
     if (run->reports) {
         report(run);
     } else if (may_speak(run)) {
-        speak_up(&run->leader);
-        leader_finish(&run->leader);
+        speak_up(&run->energy_control);
+        energy_control_finish(&run->energy_control);
     }
 }
 
@@ -296,12 +297,12 @@ static int run_for_energy(const struct settings *settings, char **operands)
 
     int status = attend_job(run);
     if (!private_daemon_stop(&run->daemon, &error))
-        warn(&run->leader.warnings, "%s", error.text);
+        warn(&run->energy_control.warnings, "%s", error.text);
     conclude(run);
     tell_saving(run, true);
 
     rank_server_close(&run->board);
-    leader_free(&run->leader);
+    energy_control_free(&run->energy_control);
     run_folder_close(&run->folder);
     return status;
 }

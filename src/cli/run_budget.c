@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "base/places.h"
+#include "base/environment.h"
 #include "cli/overseeing.h"
 #include "policy/files/budget_file.h"
 #include "session/launcher.h"

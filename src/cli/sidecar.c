@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "base/places.h"
+#include "base/environment.h"
 #include "cli/child.h"
 #include "rank/messages.h"
 

@@ -1,8 +1,8 @@
 #include <math.h>
 #include <poll.h>
 
+#include "base/environment.h"
 #include "base/json.h"
-#include "base/places.h"
 #include "cli/child.h"
 #include "cli/commands.h"
 #include "cli/install.h"

@@ -17,7 +17,7 @@ static int run(const void *untyped, char **operands)
     const struct settings *settings = untyped;
     DOCUMENT(document, NULL, &(struct warnings){0});
     struct error error;
-    json_t *status = inquire_status(&error);
+    json_t *status = daemon_query_status(&error);
 
     (void)operands;
     if (!status)

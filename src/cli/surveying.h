@@ -15,10 +15,10 @@
 /* clang-format on */
 
 bool read_survey_options(double budget_w, const char *windows, struct tariff tariff,
-                         struct survey_options *options, struct error *error);
+                         struct power_stats_options *options, struct error *error);
 
 /* Surveys a recording, and adds the job's figures from the run folder that it came from, if any. */
 bool measurement_make(const struct recording *recording, const char *folder,
-                      const struct survey_options *options, struct arena *arena,
+                      const struct power_stats_options *options, struct arena *arena,
                       struct measurement *measurement, struct warnings *warnings,
                       struct error *error);

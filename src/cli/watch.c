@@ -5,10 +5,9 @@
 #include <unistd.h>
 
 #include "analysis/runs/run_files.h"
-#include "analysis/runs/run_records.h"
 #include "base/clock.h"
+#include "base/environment.h"
 #include "base/json.h"
-#include "base/places.h"
 #include "base/text.h"
 #include "cli/child.h"
 #include "cli/sidecar.h"

@@ -1,7 +1,7 @@
 /* Runs a job under a recorder, as `measure`, `run --budget` and `control sweep` do. */
 #pragma once
 
-#include "analysis/runs/progress.h"
+#include "analysis/runs/job_figures.h"
 #include "cli/wrapper.h"
 #include "report/job_report.h"
 #include "session/sampler.h"
@@ -20,7 +20,7 @@ struct watch {
     /* To be set first. */
     char **command;
     double interval_s;
-    struct survey_options wanted;
+    struct power_stats_options wanted;
     struct label labels[REPEATS_MAX];
     int label_count;
     struct visible_gpus more_gpus; /* than those that the job can see */

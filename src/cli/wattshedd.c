@@ -13,7 +13,7 @@
 
 #include "base/channel.h"
 #include "base/clock.h"
-#include "base/places.h"
+#include "base/environment.h"
 #include "base/text.h"
 #include "cli/program.h"
 #include "daemon/fallback.h"
@@ -87,7 +87,7 @@ static int restore_and_exit(struct daemon_context *context)
     struct error error;
 
     names_free(&uuids);
-    if ((found || caps) && !nvml_start(&context->nvml, &error))
+    if ((found || caps) && !driver_start(&context->driver, &error))
         return complain(&error);
     if (caps && !apply_fallbacks(context, &error))
         status = complain(&error);
@@ -161,7 +161,7 @@ static int serve_machine(struct server *server, const char *folder)
             error_set(&error, false, "another wattshedd is serving %s", folder);
         return complain(&error);
     }
-    if (!nvml_start(&server->context.nvml, &error))
+    if (!driver_start(&server->context.driver, &error))
         return complain(&error);
     server->stop_events[0] = watch_signals();
     if (!server_open(server, &error) || !listen_at(socket_path.text, server, &error))
@@ -228,7 +228,7 @@ static int serve_one_job(struct server *server, const char *folder)
     }
     if (child == 0) {
         server->stop_events[1] = STDIN_FILENO;
-        bool started = nvml_start(&server->context.nvml, &fault);
+        bool started = driver_start(&server->context.driver, &fault);
         server->stop_events[0] = watch_signals();
         if (!started || !server_open(server, &fault))
             server_refuse_all(server, fault.text);

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/places.h"
+#include "base/environment.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "cli/install.h"
@@ -32,7 +32,7 @@ bool hook_job(struct rank_server *server, struct error *error)
     server->listener = -1;
     setenv(ENV_LEADER, "", 1); /* even with no socket, wattshed.auto must start no second run */
     unsetenv(ENV_NO_CONTROL_REASON);
-    if (!nvml_load(&driver, error) || !installed_path(PYTHON_PACKAGE "/_boot", &boot, error) ||
+    if (!driver_load(&driver, error) || !installed_path(PYTHON_PACKAGE "/_boot", &boot, error) ||
         !installed_path(LIBRARY_FILE, &library, error) || !rank_server_open(server, error) ||
         !prepend_to_variable("PYTHONPATH", boot.text, error))
         return false;

@@ -45,9 +45,9 @@ static void exchange(struct cap *cap)
 
     pthread_mutex_lock(&gpu->mutex);
     double now_s = clock_now_s();
-    cap->permit = gpu->view.permit;
-    cap->allowed_w = permit_limit_w(&cap->permit, now_s);
-    cap->live = now_s < cap->permit.expires_s;
+    cap->held_grant = gpu->view.held_grant;
+    cap->allowed_w = held_limit_w(&cap->held_grant, now_s);
+    cap->live = now_s < cap->held_grant.expires_s;
     gpu->view.cap = (struct cap_view){.least_w = cap->least_w,
                                       .top_w = cap->top_w,
                                       .ceiling_w = find_ceiling_w(cap),
@@ -86,7 +86,7 @@ static void enforce(struct cap *cap)
 
 static void store(struct cap *cap)
 {
-    struct fallback next = {permit_fallback_w(&cap->permit), cap->stored.found_mw};
+    struct fallback next = {held_fallback_w(&cap->held_grant), cap->stored.found_mw};
     struct error error;
     bool stored = fallback_store(cap->gpu->context, cap->device->uuid, next, &error);
 
@@ -170,7 +170,7 @@ static void check(struct cap *cap, double raise_stored_s)
     enforce(cap);
     check_stored(cap);
 
-    int rise_w = permit_fallback_w(&cap->permit) - cap->stored.limit_w;
+    int rise_w = held_fallback_w(&cap->held_grant) - cap->stored.limit_w;
     if (cap->must_store || rise_w < 0 ||
         (rise_w > 0 && clock_now_s() - cap->stored_s >= raise_stored_s)) {
         store(cap);
@@ -193,7 +193,7 @@ void cap_follow(struct cap *cap)
     if (!cap->top_w)
         return;
     enforce(cap);
-    while (!cap->must_store && permit_fallback_w(&cap->permit) < cap->stored.limit_w) {
+    while (!cap->must_store && held_fallback_w(&cap->held_grant) < cap->stored.limit_w) {
         store(cap);
         enforce(cap);
     }
@@ -201,7 +201,7 @@ void cap_follow(struct cap *cap)
 
 double cap_due_s(const struct cap *cap)
 {
-    return cap->top_w && cap->live ? cap->permit.expires_s : INFINITY;
+    return cap->top_w && cap->live ? cap->held_grant.expires_s : INFINITY;
 }
 
 bool cap_want(struct cap *cap, int limit_w, struct error *error)
@@ -219,7 +219,7 @@ struct power_cap cap_power_cap(struct cap *cap)
         return (struct power_cap){0};
     enforce(cap);
     return (struct power_cap){within_range(cap, cap->allowed_w), cap->top_w,
-                              cap->live && cap->permit.pause};
+                              cap->live && cap->held_grant.pause};
 }
 
 void cap_observe(struct cap *cap, unsigned found_mw)

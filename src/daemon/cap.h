@@ -18,7 +18,7 @@ struct cap {
 
     int least_w, top_w; /* 0 until the GPU has been read */
     int most_w;         /* that the driver would accept */
-    struct permit permit;
+    struct held_grant held_grant;
     int allowed_w; /* by that permit, when it was taken */
     bool live;     /* it had not expired then */
     int wanted_w;  /* by the lease, or 0 */

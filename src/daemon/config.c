@@ -15,7 +15,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "site/live/broker.h"
-#include "site/live/urls.h"
 
 #define USUAL_ADDRESS "127.0.0.1:9747"
 #define USUAL_STATE "/var/lib/wattshed"
@@ -265,7 +264,7 @@ static bool copy_line(char *whole, size_t length, char *line, size_t size, struc
         return refuse(error, "this is not UTF-8 text");
     if (end[strspn(end, "\r\n")])
         return refuse(error, "lines end in a carriage return alone (save it with Unix's endings)");
-    whole += text_mark_length(whole);
+    whole += text_bom_length(whole);
     whole[strcspn(whole, "\r\n")] = '\0';
     return text_format(line, size, "%s\n", cut_comment(text_trim(whole))) ||
            refuse(error, "the line is over %zu bytes long", size - 2);

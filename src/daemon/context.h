@@ -5,7 +5,7 @@
 #include "daemon/journal.h"
 
 struct daemon_context {
-    struct driver nvml;
+    struct driver driver;
     struct journal journal;
     struct config config;
     uid_t allowed_user; /* besides the group, root and the daemon's own */

@@ -73,7 +73,7 @@ bool fallback_store(const struct daemon_context *context, const char *uuid,
 {
     const char *folder = context->config.site.state;
     struct fallback old;
-    struct draft draft;
+    struct outfile outfile;
     struct path path;
 
     if (fallback_load(context, uuid, &old, error) == NOT_READ ||
@@ -81,12 +81,12 @@ bool fallback_store(const struct daemon_context *context, const char *uuid,
         !gpu_file_path(folder, uuid, FALLBACK_SUFFIX, &path, error))
         return false;
     remove_drafts(path.text);
-    if (!draft_open(&draft, path.text, error))
+    if (!outfile_open(&outfile, path.text, error))
         return false;
-    fprintf(draft.file,
+    fprintf(outfile.file,
             "{\"version\": %d, \"boot_id\": \"%s\", \"fallback_w\": %d, \"found_limit_mw\": %u}\n",
             FALLBACK_VERSION, context->journal.boot_id, fallback.limit_w, fallback.found_mw);
-    return draft_commit(&draft, error) && sync_folder(folder, error);
+    return outfile_commit(&outfile, error) && sync_folder(folder, error);
 }
 
 struct lowering {
@@ -114,7 +114,7 @@ static void lower_one(void *task)
     struct device device;
 
     if (gpu_state_open(&gpu, context, lowering->index, clock_now_s(), &lowering->fault) &&
-        device_open_index(&context->nvml, (unsigned)lowering->index, &device, &lowering->fault)) {
+        device_open_index(&context->driver, (unsigned)lowering->index, &device, &lowering->fault)) {
         gpu_state_share(&gpu, lowering->gpu_count);
         cap_close(&(struct cap){.gpu = &gpu, .device = &device});
         lowering->fault = gpu.view.cap.stuck;
@@ -150,7 +150,7 @@ bool apply_fallbacks(const struct daemon_context *context, struct error *error)
     if (lock < 0)
         return busy;
 
-    bool ok = device_count(&context->nvml, &count, error) && lower_all(context, count, error);
+    bool ok = device_count(&context->driver, &count, error) && lower_all(context, count, error);
     close(lock);
     return ok;
 }

@@ -53,22 +53,22 @@ bool gpu_state_open(struct gpu_state *gpu, const struct daemon_context *context,
 void gpu_state_share(struct gpu_state *gpu, int gpu_count)
 {
     gpu->safe_w = gpu->context->config.site.safe_w / gpu_count;
-    gpu->view.permit = (struct permit){.granted_w = gpu->safe_w, .safe_w = gpu->safe_w};
+    gpu->view.held_grant = (struct held_grant){.granted_w = gpu->safe_w, .safe_w = gpu->safe_w};
 }
 
 void gpu_state_resume(struct gpu_state *gpu, int fallback_w)
 {
     pthread_mutex_lock(&gpu->mutex);
     if (!gpu->granted)
-        gpu->view.permit.granted_w = min_int(fallback_w, gpu->safe_w);
+        gpu->view.held_grant.granted_w = min_int(fallback_w, gpu->safe_w);
     pthread_mutex_unlock(&gpu->mutex);
 }
 
-void gpu_state_grant(struct gpu_state *gpu, struct permit permit)
+void gpu_state_grant(struct gpu_state *gpu, struct held_grant held_grant)
 {
     pthread_mutex_lock(&gpu->mutex);
     if (!gpu->closing) {
-        gpu->view.permit = permit;
+        gpu->view.held_grant = held_grant;
         gpu->granted = true;
     }
     pthread_mutex_unlock(&gpu->mutex);
@@ -92,7 +92,7 @@ void gpu_state_close(struct gpu_state *gpu)
 {
     pthread_mutex_lock(&gpu->mutex);
     gpu->closing = true;
-    gpu->view.permit.expires_s = 0;
+    gpu->view.held_grant.expires_s = 0;
     pthread_cond_broadcast(&gpu->changed);
     pthread_mutex_unlock(&gpu->mutex);
     gpu_state_wake(gpu);
@@ -193,9 +193,9 @@ bool view_check(const struct daemon_context *context, const struct gpu_view *vie
         return true;
     if (daemon_is_capped(context) && *view->cap.stuck.text)
         return fail(error, "it cannot follow its site: %s", view->cap.stuck.text);
-    if (daemon_is_capped(context) && view->cap.least_w > view->permit.safe_w)
+    if (daemon_is_capped(context) && view->cap.least_w > view->held_grant.safe_w)
         return fail(error, "its least power limit, %d W, is above its %d W of the safe share",
-                    view->cap.least_w, view->permit.safe_w);
+                    view->cap.least_w, view->held_grant.safe_w);
     if (*readings->fault.text)
         return fail(error, "%s", readings->fault.text);
     return !readings_are_stale(readings, now_s) ||

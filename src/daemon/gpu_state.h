@@ -11,7 +11,7 @@
 #include "daemon/connection.h"
 #include "daemon/lease.h"
 #include "daemon/processes.h"
-#include "site/permit.h"
+#include "site/grant.h"
 
 /* A worker that has published nothing for this long is taken to be stuck in the driver. */
 #define STALL_S 4
@@ -83,7 +83,7 @@ static inline bool readings_are_stale(const struct readings *readings, double no
 struct gpu_view {
     int index;
     struct worker_status work;
-    struct permit permit;
+    struct held_grant held_grant;
     struct cap_view cap;
     char model[GPU_TEXT_SIZE];
     struct readings readings;
@@ -117,7 +117,7 @@ void gpu_state_share(struct gpu_state *gpu, int gpu_count);
 void gpu_state_resume(struct gpu_state *gpu, int fallback_w);
 
 /* Replaces the permit, unless the daemon is stopping. */
-void gpu_state_grant(struct gpu_state *gpu, struct permit permit);
+void gpu_state_grant(struct gpu_state *gpu, struct held_grant held_grant);
 
 /* Stores an error in `kept`, or clears it with NULL. An error is logged only when it begins. */
 void gpu_state_set_error(const struct gpu_state *gpu, struct error *kept,

@@ -116,14 +116,14 @@ bool journal_write(const struct journal *journal, const char *path, json_t *reco
     bool whole = json_object_set_new(record, "version", json_integer(JOURNAL_VERSION)) == 0 &&
                  json_object_set_new(record, "boot_id", json_string(journal->boot_id)) == 0;
     char *text = whole ? json_dumps(record, 0) : NULL;
-    struct draft draft;
+    struct outfile outfile;
 
     json_decref(record);
-    bool opened = text ? draft_open(&draft, path, error) : fail_memory(error);
+    bool opened = text ? outfile_open(&outfile, path, error) : fail_memory(error);
     if (opened)
-        fprintf(draft.file, "%s\n", text);
+        fprintf(outfile.file, "%s\n", text);
     free(text);
-    return opened && draft_commit(&draft, error);
+    return opened && outfile_commit(&outfile, error);
 }
 
 static enum lookup judge_record(const struct journal *journal, const json_t *record)

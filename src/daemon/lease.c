@@ -69,7 +69,7 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
         return fail(error, "a lease needs the UUID of a GPU");
     /* A search by UUID can touch other GPUs, and so hang with one of them. */
     bool is_open = lease->device.handle && strcmp(uuid, lease->device.uuid) == 0;
-    if ((!is_open && !device_open(&context->nvml, uuid, &lease->device, error)) ||
+    if ((!is_open && !device_open(&context->driver, uuid, &lease->device, error)) ||
         !device_check_controllable(&lease->device, error) ||
         !device_describe(&lease->device, &facts, error))
         return false;

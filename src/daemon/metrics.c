@@ -189,17 +189,17 @@ static void put_granted(const struct family_output *output)
 {
     const struct gpu_view *view = output->view;
 
-    put_if_capped(output, view_clamp_w(view, permit_limit_w(&view->permit, output->now_s)));
+    put_if_capped(output, view_clamp_w(view, held_limit_w(&view->held_grant, output->now_s)));
 }
 
 static void put_fallback(const struct family_output *output)
 {
-    put_if_capped(output, view_clamp_w(output->view, permit_fallback_w(&output->view->permit)));
+    put_if_capped(output, view_clamp_w(output->view, held_fallback_w(&output->view->held_grant)));
 }
 
 static void put_grant_live(const struct family_output *output)
 {
-    put_if_capped(output, output->now_s < output->view->permit.expires_s);
+    put_if_capped(output, output->now_s < output->view->held_grant.expires_s);
 }
 
 static void put_used(const struct family_output *output)

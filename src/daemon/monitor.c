@@ -51,7 +51,7 @@ static bool open_gpu(struct monitor *monitor, int index)
     char model[GPU_TEXT_SIZE];
     struct error unused; /* the worker meets the same, and reports it */
 
-    if (!device_open_index(&context->nvml, (unsigned)index, device, &unused))
+    if (!device_open_index(&context->driver, (unsigned)index, device, &unused))
         return false;
     if (!context->is_private)
         resume_bill(monitor);

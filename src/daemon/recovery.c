@@ -72,7 +72,7 @@ static bool reach(const struct daemon_context *context, struct device *device, s
 
     if (device->handle)
         return true;
-    if (!device_open(&context->nvml, device->uuid, &opened, error))
+    if (!device_open(&context->driver, device->uuid, &opened, error))
         return false;
     *device = opened;
     return true;

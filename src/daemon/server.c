@@ -72,7 +72,7 @@ bool server_open(struct server *server, struct error *error)
     if (!restore_orphans(context, HANDOVER_PATIENCE_S, &restored, error))
         daemon_log(context, "%s", error->text);
 
-    if (!device_count(&context->nvml, &count, error))
+    if (!device_count(&context->driver, &count, error))
         return false;
     listener->gpus = calloc(count + 1, sizeof *listener->gpus);
     if (!listener->gpus)

@@ -41,14 +41,14 @@ static json_t *json_of_readings(const struct readings *readings, double now_s)
 
 static json_t *json_of_grant(const struct gpu_view *view, double now_s)
 {
-    const struct permit *permit = &view->permit;
+    const struct held_grant *held_grant = &view->held_grant;
 
-    return json_pack("{sb si si so? sb}",                                          //
-                     "live", now_s < permit->expires_s,                            //
-                     "limit_w", view_clamp_w(view, permit_limit_w(permit, now_s)), //
-                     "fallback_w", view_clamp_w(view, permit_fallback_w(permit)),  //
-                     "top_w", unless_zero(view->cap.top_w),                        //
-                     "pause", permit_pauses(permit, now_s));
+    return json_pack("{sb si si so? sb}",                                            //
+                     "live", now_s < held_grant->expires_s,                          //
+                     "limit_w", view_clamp_w(view, held_limit_w(held_grant, now_s)), //
+                     "fallback_w", view_clamp_w(view, held_fallback_w(held_grant)),  //
+                     "top_w", unless_zero(view->cap.top_w),                          //
+                     "pause", held_grant_pauses(held_grant, now_s));
 }
 
 static json_t *json_of_membership(const struct listener *listener)
@@ -159,9 +159,9 @@ bool node_report_add(struct node_report *report, const char *node, const struct 
         .least_w = cap->least_w,
         .top_w = cap->top_w ? cap->top_w : UNKNOWN_GPU_W,
         .ceiling_w = max_int(cap->top_w ? cap->ceiling_w : UNKNOWN_GPU_W,
-                             permit_limit_w(&view->permit, now_s)),
+                             held_limit_w(&view->held_grant, now_s)),
         .power_w = fresh ? readings->counter.latest.power_w : NAN,
-        .pressing = fresh && readings->capped_s >= fmin(reported_s, readings->counter.latest.at_s),
+        .at_limit = fresh && readings->capped_s >= fmin(reported_s, readings->counter.latest.at_s),
         .stuck = !cap->top_w || *cap->stuck.text || view_is_stalled(view, now_s),
     };
     return true;

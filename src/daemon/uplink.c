@@ -36,7 +36,7 @@ struct uplink {
     bool troubled;
     bool refused, outdated; /* each has been logged */
 
-    struct permits permits;
+    struct held_grants held_grants;
     bool has_news;
     double reported_s;
     struct urgent_state reported[NODE_GPUS_MAX];
@@ -107,7 +107,7 @@ static void keep_connected(struct uplink *uplink, double now_s)
     uplink->refused = refused;
 }
 
-static bool is_renewal(const struct permits *old, const struct permits *new, double now_s)
+static bool is_renewal(const struct held_grants *old, const struct held_grants *new, double now_s)
 {
     for (int i = 0; i < new->count; i++)
         if (old->items[i].granted_w != new->items[i].granted_w ||
@@ -118,7 +118,7 @@ static bool is_renewal(const struct permits *old, const struct permits *new, dou
 
 static void take_grant(struct uplink *uplink, const json_t *message)
 {
-    struct permits *permits = &uplink->permits, before = *permits;
+    struct held_grants *held_grants = &uplink->held_grants, before = *held_grants;
     double now_s = clock_now_s();
     struct grant grant;
 
@@ -127,11 +127,11 @@ static void take_grant(struct uplink *uplink, const json_t *message)
                    "the site's grants are from a newer coordinator (update wattshedd)");
     uplink->outdated = message_is_newer(message);
     if (!uplink->site->safe_w || !read_grant(message, &grant) ||
-        !permits_take(permits, &grant, now_s))
+        !held_grants_accept(held_grants, &grant, now_s))
         return;
-    for (int i = 0; i < permits->count; i++)
-        gpu_state_grant(&uplink->listener->gpus[i], permits->items[i]);
-    uplink->has_news |= !is_renewal(&before, permits, now_s);
+    for (int i = 0; i < held_grants->count; i++)
+        gpu_state_grant(&uplink->listener->gpus[i], held_grants->items[i]);
+    uplink->has_news |= !is_renewal(&before, held_grants, now_s);
 }
 
 static void await_grant(struct uplink *uplink, double patience_s)
@@ -153,9 +153,9 @@ static bool compose(const struct uplink *uplink, struct node_report *report,
     const struct listener *listener = uplink->listener;
     struct gpu_view view;
 
-    *report = (struct node_report){.incarnation = uplink->permits.incarnation,
+    *report = (struct node_report){.incarnation = uplink->held_grants.incarnation,
                                    .sent_s = clock_now_s(),
-                                   .taken = uplink->permits.taken,
+                                   .taken = uplink->held_grants.taken,
                                    .safe_w = uplink->site->safe_w,
                                    .simulated = listener->context->simulated};
     for (int i = 0; i < listener->gpu_count; i++) {
@@ -184,7 +184,7 @@ static void report_if_due(struct uplink *uplink, bool is_last)
     for (int i = 0; i < report.gpu_count; i++)
         uplink->has_news |= !are_alike(&states[i], &uplink->reported[i]);
 
-    double gap_s = uplink->has_news ? SPACING_S : report_period_s(uplink->permits.lifetime_s);
+    double gap_s = uplink->has_news ? SPACING_S : report_period_s(uplink->held_grants.lifetime_s);
     if (!is_last && report.sent_s - uplink->reported_s < gap_s)
         return;
     broker_publish(&uplink->broker, TOPIC_REPORT, uplink->site->node, message_report(&report));
@@ -225,10 +225,10 @@ struct uplink *uplink_start(struct listener *listener, struct error *error)
             .site = &listener->context->config.site,
             .opened_s = -INFINITY,
             .quiet_until_s = clock_now_s() + CONNECTING_S,
-            .permits = {.incarnation = (long)(bits >> (64 - INCARNATION_BITS)), .count = count},
+            .held_grants = {.incarnation = (long)(bits >> (64 - INCARNATION_BITS)), .count = count},
         };
         for (int i = 0; i < count; i++)
-            uplink->permits.items[i].safe_w = listener->gpus[i].safe_w;
+            uplink->held_grants.items[i].safe_w = listener->gpus[i].safe_w;
         if (thread_start(&uplink->thread, run_uplink, uplink, "uplink"))
             return uplink;
     }

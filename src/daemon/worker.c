@@ -184,7 +184,8 @@ static bool check_open(struct worker *worker, struct error *error)
     if (*status->uuid)
         return true;
     struct device *device = &worker->lease.device;
-    bool opened = device_open_index(&worker->context->nvml, (unsigned)worker->index, device, error);
+    bool opened =
+        device_open_index(&worker->context->driver, (unsigned)worker->index, device, error);
     gpu_state_set_error(worker->gpu, &status->unopened, opened ? NULL : error);
     TEXT_COPY(status->uuid, opened ? device->uuid : "");
     post(worker);

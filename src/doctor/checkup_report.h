@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "doctor/checkup.h"
+#include "doctor/machine_check.h"
 #include "report/document.h"
 
-void describe_checkup(struct document *document, const struct checkup *checkup);
-json_t *json_of_checkup(const struct checkup *checkup);
+void describe_checkup(struct document *document, const struct machine_check *machine_check);
+json_t *json_of_checkup(const struct machine_check *machine_check);

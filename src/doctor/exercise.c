@@ -3,7 +3,7 @@
 #include <math.h>
 #include <sys/utsname.h>
 
-#include "base/places.h"
+#include "base/environment.h"
 #include "base/text.h"
 #include "gpu/subprocess.h"
 
@@ -53,7 +53,7 @@ static bool add_gpus(struct exercise *exercise, const struct inspection *inspect
         if (capabilities_is_repeat(inspection->capabilities, i))
             continue;
         gpu_test->capabilities = *capabilities;
-        check_fit(capabilities, &gpu_test->excuse);
+        check_fit(capabilities, &gpu_test->skip_reason);
         exercise->count++;
     }
     return true;
@@ -83,15 +83,15 @@ bool exercise_choose(struct exercise *exercise, const struct visible_gpus *named
     return chosen;
 }
 
-struct upshot exercise_sum_up(const struct exercise *exercise)
+struct exercise_summary exercise_sum_up(const struct exercise *exercise)
 {
-    struct upshot summary = {.switch_s = NAN, .call_s = NAN, .period_s = NAN};
+    struct exercise_summary summary = {.switch_s = NAN, .call_s = NAN, .period_s = NAN};
 
     for (int i = 0; i < exercise->count; i++) {
         const struct gpu_test *gpu_test = &exercise->gpu_tests[i];
         const struct control_test *core = &gpu_test->controls[CONTROL_CORE];
 
-        if (*gpu_test->excuse.text)
+        if (*gpu_test->skip_reason.text)
             continue;
         summary.chosen++;
         summary.finished += gpu_test->loaded && !*gpu_test->trouble.text;

@@ -19,7 +19,7 @@ struct exercise {
 bool exercise_choose(struct exercise *exercise, const struct visible_gpus *named,
                      struct error *error);
 
-struct upshot {
+struct exercise_summary {
     int chosen;     /* GPUs that are not left alone */
     int finished;   /* of those, the ones that nothing cut short */
     int unrestored; /* or not known to be */
@@ -30,4 +30,4 @@ struct upshot {
     double period_s; /* of the slowest power reading, or NAN */
 };
 
-struct upshot exercise_sum_up(const struct exercise *exercise);
+struct exercise_summary exercise_sum_up(const struct exercise *exercise);

@@ -63,9 +63,10 @@ static void add_control(struct document *document, const struct control_test *te
     struct sentence seen = {""};
 
     document_fact(document, controls[control].heading, "%s", verdict_of(test).text);
-    for (int way = DOWN; way <= UP && test->seen[way]; way++)
-        TEXT_APPEND(seen.text, "%s%d %s gave %s", way ? ", and " : "", test->asked[way], unit,
-                    phrase_of_whole(gait_shows(&test->gaits[way], control), unit).text);
+    for (int direction = DOWN; direction <= UP && test->seen[direction]; direction++)
+        TEXT_APPEND(seen.text, "%s%d %s gave %s", direction ? ", and " : "", test->asked[direction],
+                    unit,
+                    phrase_of_whole(point_value(&test->points[direction], control), unit).text);
     if (test->call_s.added)
         document_fact(document, "", "%s; a call takes %s", seen.text,
                       phrase_of_median(&test->call_s).text);
@@ -95,11 +96,11 @@ static void add_sensors(struct document *document, const struct gpu_test *gpu_te
 
 static void add_gpu_test(struct document *document, const struct gpu_test *gpu_test)
 {
-    const struct gait *found = &gpu_test->found;
+    const struct operating_point *found = &gpu_test->found;
 
     document_heading(document, "%s", phrase_of_gpu(&gpu_test->capabilities).text);
-    if (*gpu_test->excuse.text) {
-        document_fact(document, "Left alone", "%s", gpu_test->excuse.text);
+    if (*gpu_test->skip_reason.text) {
+        document_fact(document, "Left alone", "%s", gpu_test->skip_reason.text);
         return;
     }
     if (gpu_test->loaded) {
@@ -119,31 +120,32 @@ static void add_gpu_test(struct document *document, const struct gpu_test *gpu_t
 
 static void add_advice(struct document *document, const struct exercise *exercise)
 {
-    struct upshot upshot = exercise_sum_up(exercise);
-    double switch_ms = round(1e4 * upshot.switch_s) / 10;
-    bool memory_works =
-        upshot.working[CONTROL_MEMORY] && upshot.working[CONTROL_MEMORY] == upshot.chosen;
+    struct exercise_summary exercise_summary = exercise_sum_up(exercise);
+    double switch_ms = round(1e4 * exercise_summary.switch_s) / 10;
+    bool memory_works = exercise_summary.working[CONTROL_MEMORY] &&
+                        exercise_summary.working[CONTROL_MEMORY] == exercise_summary.chosen;
 
-    if (!isnan(upshot.switch_s) || memory_works || !isnan(upshot.period_s))
+    if (!isnan(exercise_summary.switch_s) || memory_works || !isnan(exercise_summary.period_s))
         document_heading(document, "What to pass");
-    if (upshot.switch_s > LATE * upshot.call_s)
+    if (exercise_summary.switch_s > LATE * exercise_summary.call_s)
         document_fact(document, "run",
                       "--switch-time %gms, since changes act after their calls return", switch_ms);
-    else if (!isnan(upshot.switch_s))
+    else if (!isnan(exercise_summary.switch_s))
         document_fact(document, "run", "nothing, since changes act as their calls return");
-    if (!isnan(upshot.switch_s))
+    if (!isnan(exercise_summary.switch_s))
         document_fact(document, "plan, predict", "--switch-time %gms", switch_ms);
     if (memory_works)
         document_fact(document, "run --kernels", "--memory-clock, if you wish");
-    if (!isnan(upshot.period_s))
-        document_fact(document, "measure", "--interval %.0fms or longer", 1e3 * upshot.period_s);
+    if (!isnan(exercise_summary.period_s))
+        document_fact(document, "measure", "--interval %.0fms or longer",
+                      1e3 * exercise_summary.period_s);
 }
 
 static void add_answer(struct document *document, const struct exercise *exercise)
 {
-    struct upshot upshot = exercise_sum_up(exercise);
+    struct exercise_summary exercise_summary = exercise_sum_up(exercise);
 
-    if (upshot.chosen == 0) {
+    if (exercise_summary.chosen == 0) {
         document_answer(document, "No GPU could be exercised, and none was changed.");
         return;
     }
@@ -151,11 +153,11 @@ static void add_answer(struct document *document, const struct exercise *exercis
         document,
         "Of %d %sGPU%s tried, the core clock works on %d, the memory clock on %d and the "
         "power limit on %d. ",
-        upshot.chosen, exercise->simulated ? "simulated " : "", plural(upshot.chosen),
-        upshot.working[CONTROL_CORE], upshot.working[CONTROL_MEMORY],
-        upshot.working[CONTROL_LIMIT]);
-    if (upshot.unrestored)
-        document_append(document, "%d may not be as found.", upshot.unrestored);
+        exercise_summary.chosen, exercise->simulated ? "simulated " : "",
+        plural(exercise_summary.chosen), exercise_summary.working[CONTROL_CORE],
+        exercise_summary.working[CONTROL_MEMORY], exercise_summary.working[CONTROL_LIMIT]);
+    if (exercise_summary.unrestored)
+        document_append(document, "%d may not be as found.", exercise_summary.unrestored);
     else
         document_append(document, "All is as it was found.");
 }
@@ -201,8 +203,8 @@ void exercise_warn(const struct exercise *exercise, struct warnings *warnings)
     for (const struct gpu_test *gpu_test = exercise->gpu_tests; gpu_test < end; gpu_test++) {
         struct phrase gpu = phrase_of_gpu(&gpu_test->capabilities);
 
-        if (*gpu_test->excuse.text)
-            warn(warnings, "%s was left alone: %s", gpu.text, gpu_test->excuse.text);
+        if (*gpu_test->skip_reason.text)
+            warn(warnings, "%s was left alone: %s", gpu.text, gpu_test->skip_reason.text);
         if (*gpu_test->trouble.text)
             warn(warnings, "%s was cut short: %s", gpu.text, gpu_test->trouble.text);
         if (gpu_test->loaded)
@@ -215,15 +217,15 @@ static const char *text_or_null(const char *text)
     return *text ? text : NULL;
 }
 
-static json_t *json_of_gait(const struct gait *gait)
+static json_t *json_of_point(const struct operating_point *operating_point)
 {
-    return json_pack("{so so so so so sI}",                          //
-                     "kernel_s", number_or_null(gait->kernel_s),     //
-                     "power_w", number_or_null(gait->power_w),       //
-                     "core_mhz", number_or_null(gait->core_mhz),     //
-                     "memory_mhz", number_or_null(gait->memory_mhz), //
-                     "limit_w", number_or_null(gait->limit_w),       //
-                     "clock_reasons", (json_int_t)gait->reasons);
+    return json_pack("{so so so so so sI}",                                     //
+                     "kernel_s", number_or_null(operating_point->kernel_s),     //
+                     "power_w", number_or_null(operating_point->power_w),       //
+                     "core_mhz", number_or_null(operating_point->core_mhz),     //
+                     "memory_mhz", number_or_null(operating_point->memory_mhz), //
+                     "limit_w", number_or_null(operating_point->limit_w),       //
+                     "clock_reasons", (json_int_t)operating_point->reasons);
 }
 
 static json_t *json_of_times(const struct window *times_s)
@@ -233,13 +235,13 @@ static json_t *json_of_times(const struct window *times_s)
                      "max_s", number_or_null(window_most(times_s, WINDOW_SIZE)));
 }
 
-static json_t *json_of_way(const struct control_test *test, enum direction way)
+static json_t *json_of_direction(const struct control_test *test, enum direction direction)
 {
-    if (!test->seen[way])
+    if (!test->seen[direction])
         return json_null();
-    return json_pack("{si so so}", "asked", test->asked[way],     //
-                     "observed", json_of_gait(&test->gaits[way]), //
-                     "switch", json_of_times(&test->delay_s[way]));
+    return json_pack("{si so so}", "asked", test->asked[direction],       //
+                     "observed", json_of_point(&test->points[direction]), //
+                     "switch", json_of_times(&test->delay_s[direction]));
 }
 
 static json_t *json_of_control(const struct control_test *test)
@@ -248,8 +250,8 @@ static json_t *json_of_control(const struct control_test *test)
                      "verdict", verdict_names[test->verdict],   //
                      "reason", text_or_null(test->reason.text), //
                      "call", json_of_times(&test->call_s),      //
-                     "down", json_of_way(test, DOWN),           //
-                     "up", json_of_way(test, UP));
+                     "down", json_of_direction(test, DOWN),     //
+                     "up", json_of_direction(test, UP));
 }
 
 static json_t *json_of_sensors(const struct gpu_test *gpu_test)
@@ -277,9 +279,9 @@ static json_t *json_of_gpu_test(const struct gpu_test *gpu_test)
         "index", capabilities->index < 0 ? json_null() : json_integer(capabilities->index), //
         "uuid", text_or_null(capabilities->facts.uuid),                                     //
         "model", text_or_null(capabilities->facts.name),                                    //
-        "left_alone", text_or_null(gpu_test->excuse.text),                                  //
+        "left_alone", text_or_null(gpu_test->skip_reason.text),                             //
         "trouble", text_or_null(gpu_test->trouble.text),                                    //
-        "found", loaded ? json_of_gait(&gpu_test->found) : json_null(),                     //
+        "found", loaded ? json_of_point(&gpu_test->found) : json_null(),                    //
         "sensors", loaded ? json_of_sensors(gpu_test) : json_null(),                        //
         "core_clock", loaded ? json_of_control(&tests[CONTROL_CORE]) : json_null(),         //
         "memory_clock", loaded ? json_of_control(&tests[CONTROL_MEMORY]) : json_null(),     //
@@ -294,16 +296,16 @@ static json_t *json_of_gpu_test(const struct gpu_test *gpu_test)
 static json_t *json_of_versions(const struct exercise *exercise)
 {
     const struct capabilities *capabilities = &exercise->gpu_tests->capabilities;
-    char cuda[32] = "";
+    char api[32] = "";
 
     for (int i = 0; i < exercise->count && !*capabilities->driver; i++)
         capabilities = &exercise->gpu_tests[i].capabilities;
-    if (capabilities->cuda_version)
-        text_format(cuda, sizeof cuda, "%d.%d", capabilities->cuda_version / 1000,
-                    capabilities->cuda_version % 1000 / 10);
+    if (capabilities->api_version)
+        text_format(api, sizeof api, "%d.%d", capabilities->api_version / 1000,
+                    capabilities->api_version % 1000 / 10);
     return json_pack("{ss ss? ss? ss?}", "wattshed", WATTSHED_VERSION, //
                      "driver", text_or_null(capabilities->driver),     //
-                     "cuda", text_or_null(cuda),                       //
+                     "cuda", text_or_null(api),                        //
                      "system", text_or_null(exercise->system));
 }
 

@@ -63,21 +63,21 @@ struct tester {
     bool in_site;         /* where the power limit follows grants, and need not be as found */
 };
 
-double gait_shows(const struct gait *point, enum control control)
+double point_value(const struct operating_point *point, enum control control)
 {
     return control == CONTROL_CORE     ? point->core_mhz
            : control == CONTROL_MEMORY ? point->memory_mhz
                                        : point->power_w;
 }
 
-static struct gait read_point(const struct load_log *log, enum load_kind kind)
+static struct operating_point read_point(const struct load_log *log, enum load_kind kind)
 {
-    return (struct gait){load_log_kernel_s(log, kind),
-                         load_log_level(log, SAMPLE_POWER),
-                         load_log_level(log, SAMPLE_CORE_CLOCK),
-                         load_log_level(log, SAMPLE_MEMORY_CLOCK),
-                         load_log_level(log, SAMPLE_LIMIT),
-                         sample_reasons(&log->samples[log->sample_count - 1])};
+    return (struct operating_point){load_log_kernel_s(log, kind),
+                                    load_log_level(log, SAMPLE_POWER),
+                                    load_log_level(log, SAMPLE_CORE_CLOCK),
+                                    load_log_level(log, SAMPLE_MEMORY_CLOCK),
+                                    load_log_level(log, SAMPLE_LIMIT),
+                                    sample_reasons(&log->samples[log->sample_count - 1])};
 }
 
 /* A load that has hung leaves an old log, which must not pass for a GPU that does not change. */
@@ -219,7 +219,7 @@ static bool test_sensors(struct tester *tester)
 }
 
 /* Waits until the latest kernels are of this kind, and the readings have caught up with them. */
-static bool settle(struct tester *tester, enum load_kind kind, struct gait *point)
+static bool settle(struct tester *tester, enum load_kind kind, struct operating_point *point)
 {
     double settled_s = clock_now_s() + SETTLE_S + fmax(2 * tester->gpu_test->sensors.lag_s, 0);
 
@@ -248,7 +248,7 @@ static bool choose_settings(const struct tester *tester, enum control control,
                             struct control_test *test)
 {
     const struct gpu_facts *facts = &tester->gpu_test->capabilities.facts;
-    const struct gait *found = &tester->gpu_test->found;
+    const struct operating_point *found = &tester->gpu_test->found;
     struct setting_range setting_range = tester->lease_client.setting_range;
     double core_mhz = fmin(found->core_mhz, setting_range.top_mhz);
     int *asked = test->asked;
@@ -311,7 +311,7 @@ static bool change(struct tester *tester, enum control control, int setting, str
 static bool is_as_asked(const struct control_test *test, enum control control,
                         enum direction direction)
 {
-    double excess = gait_shows(&test->gaits[direction], control) / test->asked[direction] - 1;
+    double excess = point_value(&test->points[direction], control) / test->asked[direction] - 1;
 
     return !(control == CONTROL_LIMIT ? excess > POWER_TOLERANCE : fabs(excess) > CLOCK_TOLERANCE);
 }
@@ -320,10 +320,10 @@ static bool is_as_asked(const struct control_test *test, enum control control,
 static enum verdict judge_no_effect(const struct tester *tester, enum control control,
                                     const struct control_test *test)
 {
-    double found = gait_shows(&tester->gpu_test->found, control);
+    double found = point_value(&tester->gpu_test->found, control);
 
     return test->asked[DOWN] > VISIBLE * found ||
-                   gait_shows(&test->gaits[DOWN], control) < VISIBLE * found
+                   point_value(&test->points[DOWN], control) < VISIBLE * found
                ? VERDICT_ACCEPTED
                : VERDICT_IGNORED;
 }
@@ -345,7 +345,7 @@ static bool alternate(struct tester *tester, enum control control, struct contro
             window_add(&test->call_s, effect.call_s);
         if (changes > 0 && !isnan(effect.delay_s))
             window_add(&test->delay_s[direction], effect.delay_s);
-        if (!test->seen[direction] && !settle(tester, method->load, &test->gaits[direction]))
+        if (!test->seen[direction] && !settle(tester, method->load, &test->points[direction]))
             return false;
         test->seen[direction] = true;
     }
@@ -364,7 +364,7 @@ static void test_control(struct tester *tester, enum control control)
 {
     struct control_test *test = &tester->gpu_test->controls[control];
     enum load_kind kind = methods[control].load;
-    struct gait unused;
+    struct operating_point unused;
 
     bool answered =
         hold_lease(tester) && (!choose_settings(tester, control, test) ||
@@ -383,15 +383,17 @@ static bool differs(double now, double found, double tolerance)
 }
 
 /* A GPU at its power limit finds its own speed, and is under no lock that matters. */
-static bool has_changed_speed(const struct gait *now, const struct gait *found)
+static bool has_changed_speed(const struct operating_point *now,
+                              const struct operating_point *found)
 {
-    const struct gait *slower = now->kernel_s > found->kernel_s ? now : found;
+    const struct operating_point *slower = now->kernel_s > found->kernel_s ? now : found;
 
     return differs(now->kernel_s, found->kernel_s, WARMING) &&
            !(slower->reasons & THROTTLE_POWER_CAP);
 }
 
-static enum restoration compare(const struct gait *now, const struct gait *found, bool in_site,
+static enum restoration compare(const struct operating_point *now,
+                                const struct operating_point *found, bool in_site,
                                 struct error *doubt)
 {
     static const char hint[] = "run sudo wattshedd --restore";
@@ -453,7 +455,7 @@ static void restore(struct tester *tester)
         }
         if (!reaches(tester->log, settled_s))
             continue;
-        struct gait now = read_point(tester->log, LOAD_ARITHMETIC);
+        struct operating_point now = read_point(tester->log, LOAD_ARITHMETIC);
         gpu_test->restoration = compare(&now, &gpu_test->found, tester->in_site, &gpu_test->doubt);
         tester->changed = gpu_test->restoration != RESTORED;
         if (reaches(tester->log, settled_s + RESTORE_PATIENCE_S))

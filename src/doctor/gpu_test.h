@@ -5,7 +5,7 @@
 #include "gpu/capabilities.h"
 
 /* What a GPU does under the load. Whatever is unknown is NAN. */
-struct gait {
+struct operating_point {
     double kernel_s, power_w, core_mhz, memory_mhz, limit_w;
     unsigned reasons;
 };
@@ -29,7 +29,7 @@ struct control_test {
     struct error reason;   /* why it is untried, failed or inexact */
     int asked[DIRECTIONS]; /* in MHz or watts */
     bool seen[DIRECTIONS]; /* so it has an operating point */
-    struct gait gaits[DIRECTIONS];
+    struct operating_point points[DIRECTIONS];
     struct window call_s;              /* from a request to its answer */
     struct window delay_s[DIRECTIONS]; /* from a request until kernels run at the new speed */
 };
@@ -44,12 +44,12 @@ enum restoration { RESTORED, NOT_RESTORED, UNCHECKED };
 /* Start with one that is zeroed but for its `capabilities`. */
 struct gpu_test {
     struct capabilities capabilities;
-    struct error excuse; /* why it is left alone; empty if it is not */
+    struct error skip_reason; /* why it is left alone; empty if it is not */
 
     bool loaded;          /* so it has sensors' figures and an operating point as found */
     struct error trouble; /* what cut it short */
     struct sensor_test sensors;
-    struct gait found;
+    struct operating_point found;
     struct control_test controls[CONTROLS];
     enum restoration restoration;
     struct error doubt; /* unless it is restored */
@@ -65,4 +65,4 @@ struct host {
 void gpu_test_run(struct gpu_test *gpu_test, const struct host *host);
 
 /* What a control sets, as an operating point shows it. */
-double gait_shows(const struct gait *point, enum control control);
+double point_value(const struct operating_point *point, enum control control);

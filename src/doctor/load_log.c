@@ -151,7 +151,7 @@ double load_log_period_s(const struct load_log *log, unsigned sensor, struct tim
     }
     if (count < UPDATES_MIN)
         return NAN;
-    sort_rising(gaps_s, count);
+    sort_ascending(gaps_s, count);
     for (int i = 0; i < count; i++) {
         double whole = round(gaps_s[i] / gaps_s[count / 4]);
 

@@ -110,7 +110,8 @@ static void run(void *memory)
 
     setenv("CUDA_VISIBLE_DEVICES", shared->uuid, 1);
     unsetenv("CUDA_LAUNCH_BLOCKING");
-    if (nvml_start(&driver, &error) && device_open(&driver, shared->uuid, &reader.device, &error) &&
+    if (driver_start(&driver, &error) &&
+        device_open(&driver, shared->uuid, &reader.device, &error) &&
         check_alone(&reader.device, 0, &error) && load_open(&load, &error) &&
         (thread_start(&thread, read_sensors, &reader, "sensors") ||
          fail(&error, "cannot start a thread")))

@@ -69,11 +69,11 @@ static void inspect(void *task)
     unsigned index = 0;
 
     *capabilities->fault.text = '\0';
-    if (!nvml_start(&nvml, &capabilities->fault))
+    if (!driver_start(&nvml, &capabilities->fault))
         return;
     (void)NVML_TRY(&nvml, nvmlSystemGetDriverVersion, capabilities->driver,
                    sizeof capabilities->driver);
-    (void)NVML_TRY(&nvml, nvmlSystemGetCudaDriverVersion, &capabilities->cuda_version);
+    (void)NVML_TRY(&nvml, nvmlSystemGetCudaDriverVersion, &capabilities->api_version);
     if (!visible_gpus_open(&nvml, capabilities->name, &device, &capabilities->fault))
         return;
     if (NVML_CALL(&nvml, &unused, nvmlDeviceGetIndex, device.handle, &index))

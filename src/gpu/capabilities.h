@@ -8,8 +8,8 @@ struct capabilities {
     char name[GPU_TEXT_SIZE]; /* as in the list of visible GPUs */
     struct error fault;       /* why it cannot be read at all; empty if it can */
     char driver[GPU_TEXT_SIZE];
-    int cuda_version; /* the driver's, such as 12040; or 0 */
-    int index;        /* as nvidia-smi numbers it, or -1 */
+    int api_version; /* the driver's, such as 12040; or 0 */
+    int index;       /* as nvidia-smi numbers it, or -1 */
     struct gpu_facts facts;
     struct error no_control_reason; /* why its clocks cannot be changed; empty if they can */
     int processes;

@@ -13,7 +13,7 @@ static void *open_library(const char *name, struct error *error)
     return library;
 }
 
-bool nvml_load(struct driver *nvml, struct error *error)
+bool driver_load(struct driver *nvml, struct error *error)
 {
     void *library = open_library("libnvidia-ml.so.1", error);
 
@@ -55,9 +55,9 @@ bool cuda_uuid(const struct cuda *cuda, CUdevice device, char text[static BARE_U
     return true;
 }
 
-bool nvml_start(struct driver *nvml, struct error *error)
+bool driver_start(struct driver *nvml, struct error *error)
 {
-    return nvml_load(nvml, error) && NVML_CALL(nvml, error, nvmlInit_v2, );
+    return driver_load(nvml, error) && NVML_CALL(nvml, error, nvmlInit_v2, );
 }
 
 bool nvml_check(const struct driver *nvml, const char *function, nvmlReturn_t code,

@@ -25,7 +25,7 @@ struct cuda {
 };
 
 /* Loading makes no call into a library, so it cannot hang on a sick driver. */
-bool nvml_load(struct driver *nvml, struct error *error);
+bool driver_load(struct driver *nvml, struct error *error);
 bool cuda_load(struct cuda *cuda, struct error *error);
 
 enum { BARE_UUID_SIZE = 37 };
@@ -34,7 +34,7 @@ enum { BARE_UUID_SIZE = 37 };
 bool cuda_uuid(const struct cuda *cuda, CUdevice device, char text[static BARE_UUID_SIZE]);
 
 /* Loads and initialises NVML. */
-bool nvml_start(struct driver *nvml, struct error *error);
+bool driver_start(struct driver *nvml, struct error *error);
 
 /* Calls a function that may be missing, and gives its code. */
 #define NVML_TRY(nvml, function, ...) \

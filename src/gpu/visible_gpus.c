@@ -30,7 +30,7 @@ static void list_all(struct answer *answer)
     nvmlDevice_t unused;
     int count;
 
-    if (!nvml_start(&nvml, error) || !device_count(&nvml, &count, error))
+    if (!driver_start(&nvml, error) || !device_count(&nvml, &count, error))
         return;
     if (count == 0)
         error_set(error, false, "this machine has no NVIDIA GPU");

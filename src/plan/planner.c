@@ -27,9 +27,9 @@ struct evaluator {
     struct plan *best;
 
     struct timeline timeline;
-    struct luck *noise; /* the draws of noise, one after another; NULL without jitter */
-    double noise_s;     /* what they add to the baseline's step */
-    long work;          /* the number of operations simulated so far */
+    struct op_noise *noise; /* the draws of noise, one after another; NULL without jitter */
+    double noise_s;         /* what they add to the baseline's step */
+    long work;              /* the number of operations simulated so far */
 };
 
 enum { NOISE_DRAWS = 16 };
@@ -44,9 +44,9 @@ static double draw_factor(double deviation, struct random *random)
     return exp(sqrt(variance) * random_normal(random) - variance / 2);
 }
 
-static struct luck *draw_noise(int ops, struct luck jitter, struct arena *arena)
+static struct op_noise *draw_noise(int ops, struct op_noise jitter, struct arena *arena)
 {
-    struct luck *noise = NEW(arena, struct luck, ops * NOISE_DRAWS);
+    struct op_noise *noise = NEW(arena, struct op_noise, ops * NOISE_DRAWS);
     struct random random = {0};
 
     for (int i = 0; noise && i < ops * NOISE_DRAWS; i++) {
@@ -58,7 +58,7 @@ static struct luck *draw_noise(int ops, struct luck jitter, struct arena *arena)
 
 static double noisy_time_s(struct evaluator *evaluator, const int *core_mhz)
 {
-    const struct luck *noise = evaluator->noise;
+    const struct op_noise *noise = evaluator->noise;
     double total_s = 0;
 
     for (int draw = 0; draw < NOISE_DRAWS; draw++, noise += evaluator->pipeline->graph->count)

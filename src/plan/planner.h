@@ -6,7 +6,7 @@
 struct goal {
     double deadline_s;
     bool held; /* the step lasts until the deadline whatever the plan, as behind a straggler */
-    struct luck jitter; /* the relative deviations to expect, from step to step */
+    struct op_noise jitter; /* the relative deviations to expect, from step to step */
 };
 
 struct plan {

@@ -62,7 +62,7 @@ struct run {
     struct timeline *timeline;
     const struct pipeline *pipeline;
     const int *core_mhz;
-    const struct luck *noise;
+    const struct op_noise *noise;
 };
 
 static void want_clock_of(const struct run *run, int op, double now_s)
@@ -164,7 +164,7 @@ static struct cost run_later_steps(const struct run *run)
 }
 
 struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipeline,
-                         const int *core_mhz, const struct luck *noise)
+                         const int *core_mhz, const struct op_noise *noise)
 {
     const struct graph *graph = pipeline->graph;
     const struct run run = {timeline, pipeline, core_mhz, noise};

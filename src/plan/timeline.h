@@ -28,7 +28,7 @@ struct timeline {
 };
 
 /* Noise in one operation: factors on its own time, and on the time of the change to its clock. */
-struct luck {
+struct op_noise {
     double op, change;
 };
 
@@ -62,7 +62,7 @@ static inline double handover_within_s(const struct pipeline *pipeline, double o
  * then the newest request follows.
  */
 struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipeline,
-                         const int *core_mhz, const struct luck *noise);
+                         const int *core_mhz, const struct op_noise *noise);
 
 /* The plan that runs everything at the top clock, or NULL if memory runs out. */
 int *top_clocks(const struct pipeline *pipeline, struct arena *arena);

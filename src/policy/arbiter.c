@@ -187,7 +187,7 @@ bool arbiter_observe(struct arbiter *arbiter, struct finished_step step, bool *c
 
     *capped = observe_cap(arbiter, step);
     if (*capped) {
-        step_tally_add(&policies->history->rationing.steps, cost.time_s, cost.energy_j);
+        step_tally_add(&policies->history->cap_history.steps, cost.time_s, cost.energy_j);
         return true;
     }
     if (policies->regions &&

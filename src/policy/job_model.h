@@ -65,7 +65,7 @@ enum region_stage { REGIONS_OFF, REGIONS_WAITING, REGIONS_TIMING, REGIONS_TIMED,
 
 struct region_state {
     enum region_stage stage;
-    const struct book *schedules; /* with the kernels' costs, as they were last timed */
+    const struct schedule_set *schedules; /* with the kernels' costs, as they were last timed */
     int times_measured;
 };
 

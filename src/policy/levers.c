@@ -7,36 +7,36 @@ enum { GPU_SETTINGS = 4 };
 
 #define LOWEST_CLOCK 0.55 /* of the top one */
 
-static struct menu scale_own(int own, const double shares[static 3], int least)
+static struct choices scale_own(int own, const double shares[static 3], int least)
 {
-    struct menu menu = {0};
+    struct choices choices = {0};
 
     for (int i = 0; own && i < 3; i++)
-        menu_add(&menu, greater(round(shares[i] * own), least));
-    return menu;
+        choices_add(&choices, greater(round(shares[i] * own), least));
+    return choices;
 }
 
-static struct menu space_evenly(double low, double high)
+static struct choices space_evenly(double low, double high)
 {
-    struct menu menu = {0};
+    struct choices choices = {0};
 
     for (int i = 0; i < GPU_SETTINGS; i++)
-        menu_add(&menu, round(low + (high - low) * i / (GPU_SETTINGS - 1)));
-    return menu;
+        choices_add(&choices, round(low + (high - low) * i / (GPU_SETTINGS - 1)));
+    return choices;
 }
 
 /* The concurrencies that cut the batch into 1, 2, 3, 4, 6 and 8 waves, as far as they differ. */
-static struct menu list_concurrency(struct batch_shape own, struct setting_range range)
+static struct choices list_concurrency(struct batch_shape own, struct setting_range range)
 {
     static const int waves[] = {8, 6, 4, 3, 2, 1};
     int granule = max_int(own.granule, 1), granules = own.concurrency / granule;
-    struct menu menu = {0};
+    struct choices choices = {0};
 
     (void)range;
     for (int i = 0; i < COUNT_OF(waves); i++)
-        menu_add(&menu,
-                 waves[i] == 1 ? own.concurrency : (granules + waves[i] - 1) / waves[i] * granule);
-    return menu;
+        choices_add(&choices, waves[i] == 1 ? own.concurrency
+                                            : (granules + waves[i] - 1) / waves[i] * granule);
+    return choices;
 }
 
 static void apply_concurrency(struct lever_settings *settings, double value)
@@ -44,7 +44,7 @@ static void apply_concurrency(struct lever_settings *settings, double value)
     settings->batch.concurrency = min_int(settings->batch.concurrency, (int)value);
 }
 
-static struct menu list_group_size(struct batch_shape own, struct setting_range range)
+static struct choices list_group_size(struct batch_shape own, struct setting_range range)
 {
     (void)range;
     return scale_own(own.group_size, (double[]){0.5, 1, 2}, 2);
@@ -62,7 +62,7 @@ static void apply_group_size(struct lever_settings *settings, double value)
     batch->group_size = (int)value;
 }
 
-static struct menu list_length(struct batch_shape own, struct setting_range range)
+static struct choices list_length(struct batch_shape own, struct setting_range range)
 {
     (void)range;
     return scale_own(own.completion_length, (double[]){0.25, 0.5, 1}, 1);
@@ -73,10 +73,10 @@ static void apply_length(struct lever_settings *settings, double value)
     settings->batch.completion_length = min_int(settings->batch.completion_length, (int)value);
 }
 
-static struct menu list_pause(struct batch_shape own, struct setting_range range)
+static struct choices list_pause(struct batch_shape own, struct setting_range range)
 {
     (void)range;
-    return (struct menu){own.concurrency ? 3 : 0, {0, 0.25, 0.5}};
+    return (struct choices){own.concurrency ? 3 : 0, {0, 0.25, 0.5}};
 }
 
 static void apply_pause(struct lever_settings *settings, double value)
@@ -84,7 +84,7 @@ static void apply_pause(struct lever_settings *settings, double value)
     settings->pause = value;
 }
 
-static struct menu list_clock(struct batch_shape own, struct setting_range range)
+static struct choices list_clock(struct batch_shape own, struct setting_range range)
 {
     (void)own;
     return space_evenly(greater(range.low_mhz, LOWEST_CLOCK * range.top_mhz), range.top_mhz);
@@ -100,7 +100,7 @@ static void restore_clock(struct lever_settings *settings)
     settings->gpu.core_mhz = 0;
 }
 
-static struct menu list_limit(struct batch_shape own, struct setting_range range)
+static struct choices list_limit(struct batch_shape own, struct setting_range range)
 {
     (void)own;
     return space_evenly(range.least_limit_w, range.found_limit_w);

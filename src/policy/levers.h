@@ -56,7 +56,7 @@ struct lever {
     bool adds_idle_time; /* and leaves the work alone, so a higher setting draws less power */
 
     /* The settings to try on a job and its GPUs. Either of those may be all zeros. */
-    struct menu (*list)(struct batch_shape own, struct setting_range range);
+    struct choices (*list)(struct batch_shape own, struct setting_range range);
 
     void (*apply)(struct lever_settings *settings, double value);
     void (*restore)(struct lever_settings *settings); /* NULL if a setting lasts only one batch */

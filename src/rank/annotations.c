@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/places.h"
+#include "base/environment.h"
 #include "base/text.h"
 #include "rank/messages.h"
 
@@ -22,7 +22,7 @@ void annotations_open(struct annotations *notes, struct link recorder)
 
     notes->recorder = recorder;
     notes->token_j = NAN;
-    notes->has_timer = event_timer_open(&notes->watch, &unused);
+    notes->has_timer = event_timer_open(&notes->timer, &unused);
     notes->spread = has_more_ranks("WORLD_SIZE", "LOCAL_WORLD_SIZE") ||
                     has_more_ranks("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE") ||
                     has_more_ranks("PMI_SIZE", "MPI_LOCALNRANKS") ||
@@ -32,12 +32,12 @@ void annotations_open(struct annotations *notes, struct link recorder)
 /* Only the first context that is met is followed. */
 static void record_event(struct annotations *notes, void *stream)
 {
-    if (!notes->has_timer || !event_timer_suits_thread(&notes->watch))
+    if (!notes->has_timer || !event_timer_suits_thread(&notes->timer))
         return;
     if (!*notes->uuid)
-        event_timer_find_gpu(&notes->watch, notes->uuid);
-    if (event_timer_reserve(&notes->watch, stream) >= 0)
-        event_timer_record(&notes->watch, stream);
+        event_timer_find_gpu(&notes->timer, notes->uuid);
+    if (event_timer_reserve(&notes->timer, stream) >= 0)
+        event_timer_record(&notes->timer, stream);
 }
 
 /* In a full ring the last note takes in the new one, so no count and no last phase is lost. */
@@ -46,7 +46,7 @@ static void write_note(struct annotations *notes, void *stream, double tokens)
     if (notes->written - notes->sent < NOTES_MAX) {
         record_event(notes, stream);
         notes->ring[notes->written++ % NOTES_MAX] =
-            (struct waiting_note){.events = notes->watch.recorded};
+            (struct waiting_note){.events = notes->timer.recorded};
     }
 
     struct waiting_note *note = &notes->ring[(notes->written - 1) % NOTES_MAX];
@@ -102,14 +102,14 @@ void annotations_follow(struct annotations *notes)
     double elapsed_s;
     int slot;
 
-    while (event_timer_next(&notes->watch, &slot, &elapsed_s, &unused) == TIMER_PASSED)
+    while (event_timer_next(&notes->timer, &slot, &elapsed_s, &unused) == TIMER_PASSED)
         continue;
 }
 
 /* A stream that cannot be timed holds nothing back. */
 static bool is_passed(const struct annotations *notes, const struct waiting_note *note)
 {
-    return notes->watch.completed >= note->events || notes->watch.failure;
+    return notes->timer.completed >= note->events || notes->timer.failure;
 }
 
 /* All that is ready at one time makes one message. */

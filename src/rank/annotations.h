@@ -8,7 +8,7 @@
 
 #include "base/link.h"
 #include "gpu/event_timer.h"
-#include "policy/batch.h"
+#include "policy/levers.h"
 
 enum { PHASE_SIZE = 128, OPEN_PHASES_MAX = 64, NOTES_MAX = 1024 };
 
@@ -31,7 +31,7 @@ struct annotations {
     struct batch_answer answer; /* the latest */
 
     bool has_timer;
-    struct event_timer watch;
+    struct event_timer timer;
     char uuid[BARE_UUID_SIZE];
 
     struct open_phase open[OPEN_PHASES_MAX]; /* oldest first */

@@ -10,7 +10,7 @@
 
 #include "base/channel.h"
 #include "base/clock.h"
-#include "base/places.h"
+#include "base/environment.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "daemon/client/requests.h"
@@ -33,7 +33,7 @@ _Static_assert((int)WS_PASS_FORWARD == FORWARD && (int)WS_PASS_BACKWARD == BACKW
 
 struct ws_job {
     struct rank rank;
-    struct channel leader, daemon, mux;
+    struct channel energy_control, daemon, mux;
     struct route route;
     struct relay relay;
     ws_all_gather *all_gather; /* NULL without a relay */
@@ -66,7 +66,7 @@ static void abandon_jobs(void)
 {
     for (; jobs; jobs = jobs->next) {
         jobs->forked = true;
-        channel_abandon(&jobs->leader);
+        channel_abandon(&jobs->energy_control);
         channel_abandon(&jobs->daemon);
         channel_abandon(&jobs->mux);
     }
@@ -160,22 +160,22 @@ static bool dial(struct channel *channel, const char *path, size_t limit, struct
 /* Each node's `measure` keeps its own ranks' steps, and has no use for a daemon or a relay. */
 static bool is_only_measured(void)
 {
-    const char *leader = environment(ENV_LEADER), *recorder = environment(ENV_RECORDER);
+    const char *energy_control = environment(ENV_LEADER), *recorder = environment(ENV_RECORDER);
 
-    return leader && recorder && strcmp(leader, recorder) == 0;
+    return energy_control && recorder && strcmp(energy_control, recorder) == 0;
 }
 
 /* Returns whether there is a run above this rank. If the daemon fails it, `error` says why. */
 static bool connect_job(ws_job *job, const ws_job_config *config, struct error *error)
 {
-    const char *leader = environment(ENV_LEADER);
+    const char *energy_control = environment(ENV_LEADER);
     struct error unused;
 
     lock_jobs();
-    bool led = dial(&job->leader, leader, LEADER_MESSAGE_LIMIT, &unused);
+    bool led = dial(&job->energy_control, energy_control, LEADER_MESSAGE_LIMIT, &unused);
     bool steered = led && !is_only_measured();
     job->routed = steered && job->all_gather;
-    dial(&job->mux, job->routed && config->rank < MUX_CONNECTIONS ? leader : NULL,
+    dial(&job->mux, job->routed && config->rank < MUX_CONNECTIONS ? energy_control : NULL,
          LEADER_MESSAGE_LIMIT, &unused);
     dial(&job->daemon, steered ? environment(ENV_SOCKET) : NULL, DAEMON_MESSAGE_LIMIT, error);
     job->next = jobs;
@@ -186,15 +186,15 @@ static bool connect_job(ws_job *job, const ws_job_config *config, struct error *
 
 static void start_rank(ws_job *job, const ws_job_config *config, const char *trouble)
 {
-    struct link leader = channel_link(&job->leader);
+    struct link energy_control = channel_link(&job->energy_control);
     struct rank_options options = {
         .rank = config->rank,
         .ranks = config->ranks,
         .gpu_uuid = config->gpu_uuid,
         .workload = config->workload,
-        .leader = job->routed ? route_open(&job->route, config->rank, leader,
-                                           environment(ENV_NO_CONTROL_REASON))
-                              : leader,
+        .energy_control = job->routed ? route_open(&job->route, config->rank, energy_control,
+                                                   environment(ENV_NO_CONTROL_REASON))
+                                      : energy_control,
         .daemon = channel_link(&job->daemon),
     };
 

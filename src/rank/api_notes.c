@@ -5,7 +5,7 @@
 
 #include "base/channel.h"
 #include "base/clock.h"
-#include "base/places.h"
+#include "base/environment.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "rank/annotations.h"

@@ -23,13 +23,13 @@ static bool open_steering(ws_steering *steering, const ws_steering_config *given
 {
     struct error *error = &steering->error;
     ws_steering_config config;
-    struct menu menu;
+    struct choices choices;
 
     if (!sized_read(&config, sizeof config, given))
         return refuse(error, "size must be sizeof(ws_steering_config)");
-    return menu_make(config.settings, config.setting_count, &menu, error) &&
+    return choices_make(config.settings, config.setting_count, &choices, error) &&
            (!config.policy || policy_read(config.policy, &steering->policy, error)) &&
-           steerer_open(&steering->steerer, &menu,
+           steerer_open(&steering->steerer, &choices,
                         (struct terms){config.budget_w, config.violations, config.window_s},
                         config.policy ? &steering->policy : NULL, error);
 }

@@ -36,13 +36,13 @@ json_t *message_hello(const struct hello *hello)
     char workload[24];
 
     text_format(workload, sizeof workload, "%" PRIx64, hello->workload);
-    return seal(MESSAGE_HELLO,
-                json_pack("{si si ss ss ss si so so sb}", "rank", hello->rank, "ranks",
-                          hello->ranks, "workload", workload, "gpu", gpu->uuid, "name", gpu->name,
-                          "limit_w", gpu->limit_w, "core_mhz",
-                          write_clocks(gpu->core_mhz, gpu->clock_count), "memory_mhz",
-                          write_clocks(gpu->memory_mhz, gpu->memory_count), "integrated",
-                          hello->integrated));
+    return message_make(MESSAGE_HELLO,
+                        json_pack("{si si ss ss ss si so so sb}", "rank", hello->rank, "ranks",
+                                  hello->ranks, "workload", workload, "gpu", gpu->uuid, "name",
+                                  gpu->name, "limit_w", gpu->limit_w, "core_mhz",
+                                  write_clocks(gpu->core_mhz, gpu->clock_count), "memory_mhz",
+                                  write_clocks(gpu->memory_mhz, gpu->memory_count), "integrated",
+                                  hello->integrated));
 }
 
 static void copy_printable(char text[static GPU_TEXT_SIZE], const json_t *value)
@@ -148,7 +148,7 @@ static struct region_stats read_region_stats(const json_t *fields)
 {
     return (struct region_stats){max_int(count_at(fields, "played", OPS_MAX), 0),
                                  max_int(count_at(fields, "departed", OPS_MAX), 0),
-                                 fmax(measure_at(fields, "memory_switch_s"), 0)};
+                                 fmax(amount_at(fields, "memory_switch_s"), 0)};
 }
 
 /*
@@ -157,7 +157,7 @@ static struct region_stats read_region_stats(const json_t *fields)
  */
 json_t *message_step(const struct step_report *report)
 {
-    return seal(
+    return message_make(
         MESSAGE_STEP,
         json_pack("{sI si sf sI sf so* so? so? so? sI so* so}", "step", (json_int_t)report->step,
                   "order", report->order, "time_s", report->time_s, "ended_ns",
@@ -173,13 +173,13 @@ bool read_step(const json_t *message, struct step_report *report)
     *report = (struct step_report){
         .step = count_in(json_object_get(message, "step"), INT64_MAX / 2),
         .order = count_at(message, "order", INT32_MAX),
-        .time_s = measure_at(message, "time_s"),
+        .time_s = amount_at(message, "time_s"),
         .ended_s = number_in(json_object_get(message, "ended_ns"), 0, 1e19) / 1e9,
-        .span_s = measure_at(message, "span_s"),
-        .paused_s = fmax(measure_at(message, "paused_s"), 0),
-        .energy_j = measure_at(message, "energy_j"),
-        .core_mhz = measure_at(message, "core_mhz"),
-        .switch_s = measure_at(message, "switch_s"),
+        .span_s = amount_at(message, "span_s"),
+        .paused_s = fmax(amount_at(message, "paused_s"), 0),
+        .energy_j = amount_at(message, "energy_j"),
+        .core_mhz = amount_at(message, "core_mhz"),
+        .switch_s = amount_at(message, "switch_s"),
         .reasons = (unsigned)max_int(count_at(message, "reasons", INT32_MAX), 0),
         .region_stats = read_region_stats(json_object_get(message, "recital")),
     };
@@ -189,10 +189,11 @@ bool read_step(const json_t *message, struct step_report *report)
 
 json_t *message_order(const struct order *order)
 {
-    return seal(MESSAGE_ORDER, json_pack("{sI si sf si si si so}", "step", (json_int_t)order->step,
-                                         "id", order->id, "lasts_s", order->lasts_s, "memory_mhz",
-                                         order->memory_mhz, "limit_w", order->limit_w, "tracing",
-                                         order->tracing, "ops", write_ops(&order->ops)));
+    return message_make(MESSAGE_ORDER,
+                        json_pack("{sI si sf si si si so}", "step", (json_int_t)order->step, "id",
+                                  order->id, "lasts_s", order->lasts_s, "memory_mhz",
+                                  order->memory_mhz, "limit_w", order->limit_w, "tracing",
+                                  order->tracing, "ops", write_ops(&order->ops)));
 }
 
 bool read_order(const json_t *message, struct order *order)
@@ -200,7 +201,7 @@ bool read_order(const json_t *message, struct order *order)
     *order = (struct order){
         .step = count_in(json_object_get(message, "step"), INT64_MAX / 2),
         .id = count_at(message, "id", INT32_MAX),
-        .lasts_s = fmax(measure_at(message, "lasts_s"), 0),
+        .lasts_s = fmax(amount_at(message, "lasts_s"), 0),
         .memory_mhz = max_int(count_at(message, "memory_mhz", CLOCK_MAX_MHZ), 0),
         .limit_w = max_int(count_at(message, "limit_w", INT32_MAX), 0),
         .tracing = (enum tracing)max_int(count_at(message, "tracing", TRACE_TIMES), TRACE_NOTHING),
@@ -210,8 +211,9 @@ bool read_order(const json_t *message, struct order *order)
 
 json_t *message_envelope(const struct envelope *envelope)
 {
-    return seal(MESSAGE_ENVELOPE, json_pack("{sO sO sb}", "ranks", envelope->ranks, "message",
-                                            envelope->message, "same_ops", envelope->same_ops));
+    return message_make(MESSAGE_ENVELOPE,
+                        json_pack("{sO sO sb}", "ranks", envelope->ranks, "message",
+                                  envelope->message, "same_ops", envelope->same_ops));
 }
 
 bool read_envelope(const json_t *message, struct envelope *envelope)
@@ -227,8 +229,9 @@ bool read_envelope(const json_t *message, struct envelope *envelope)
 
 json_t *message_note(const struct note *note)
 {
-    return seal(MESSAGE_NOTE, json_pack("{ss ss sf sb}", "gpu", note->gpu, "phase", note->phase,
-                                        "tokens", note->tokens, "spread", note->spread));
+    return message_make(MESSAGE_NOTE,
+                        json_pack("{ss ss sf sb}", "gpu", note->gpu, "phase", note->phase, "tokens",
+                                  note->tokens, "spread", note->spread));
 }
 
 bool read_note(const json_t *message, struct note *note)
@@ -236,7 +239,7 @@ bool read_note(const json_t *message, struct note *note)
     *note = (struct note){
         .gpu = json_string_value(json_object_get(message, "gpu")),
         .phase = json_string_value(json_object_get(message, "phase")),
-        .tokens = measure_at(message, "tokens"),
+        .tokens = amount_at(message, "tokens"),
         .spread = json_is_true(json_object_get(message, "spread")),
     };
     return note->gpu && note->phase && note->tokens >= 0;
@@ -244,7 +247,7 @@ bool read_note(const json_t *message, struct note *note)
 
 json_t *message_label(const char *key, const char *value)
 {
-    return seal(MESSAGE_LABEL, json_pack("{ss ss}", "key", key, "value", value));
+    return message_make(MESSAGE_LABEL, json_pack("{ss ss}", "key", key, "value", value));
 }
 
 bool read_label(const json_t *message, const char **key, const char **value)
@@ -256,12 +259,12 @@ bool read_label(const json_t *message, const char **key, const char **value)
 
 json_t *message_rate(double token_j)
 {
-    return seal(MESSAGE_RATE, json_pack("{so?}", "token_j", json_real(token_j)));
+    return message_make(MESSAGE_RATE, json_pack("{so?}", "token_j", json_real(token_j)));
 }
 
 double read_rate(const json_t *message)
 {
-    return measure_at(message, "token_j");
+    return amount_at(message, "token_j");
 }
 
 static json_t *write_shape(struct batch_shape shape)
@@ -286,9 +289,10 @@ static bool take_shape(const json_t *message, struct batch_shape *shape)
 
 json_t *message_batch(const struct batch_call *call)
 {
-    return seal(MESSAGE_BATCH, json_pack("{sI so si sb}", "number", (json_int_t)call->number,
-                                         "shape", write_shape(call->own), "last_concurrency",
-                                         call->last_concurrency, "served", call->served));
+    return message_make(MESSAGE_BATCH,
+                        json_pack("{sI so si sb}", "number", (json_int_t)call->number, "shape",
+                                  write_shape(call->own), "last_concurrency",
+                                  call->last_concurrency, "served", call->served));
 }
 
 bool read_batch(const json_t *message, struct batch_call *call)
@@ -303,9 +307,9 @@ bool read_batch(const json_t *message, struct batch_call *call)
 
 json_t *message_shape(const struct batch_answer *answer)
 {
-    return seal(MESSAGE_SHAPE,
-                json_pack("{sI so sf}", "number", (json_int_t)answer->number, "shape",
-                          write_shape(answer->shape), "pause_s", answer->pause_s));
+    return message_make(MESSAGE_SHAPE,
+                        json_pack("{sI so sf}", "number", (json_int_t)answer->number, "shape",
+                                  write_shape(answer->shape), "pause_s", answer->pause_s));
 }
 
 bool read_shape(const json_t *message, struct batch_answer *answer)
@@ -351,10 +355,10 @@ json_t *message_timing(const struct timing *timing)
     while (written < timing->count && write_launch(&timing->launches[written], names, rows))
         written++;
     if (written == timing->count)
-        message =
-            seal(MESSAGE_KERNELS, json_pack("{s{si si si sO sO}}", "timing", "order", timing->order,
-                                            "stage", timing->op.stage, "pass", timing->op.pass,
-                                            "names", names, "launches", rows));
+        message = message_make(MESSAGE_KERNELS,
+                               json_pack("{s{si si si sO sO}}", "timing", "order", timing->order,
+                                         "stage", timing->op.stage, "pass", timing->op.pass,
+                                         "names", names, "launches", rows));
     json_decref(names);
     json_decref(rows);
     return message;
@@ -397,7 +401,7 @@ bool read_timing(const json_t *message, struct arena *arena, struct timing *timi
 
 json_t *message_untraced(const char *reason)
 {
-    return seal(MESSAGE_KERNELS, json_pack("{ss}", "untraced", reason));
+    return message_make(MESSAGE_KERNELS, json_pack("{ss}", "untraced", reason));
 }
 
 const char *read_untraced(const json_t *message)
@@ -413,17 +417,20 @@ static int count_checks(const struct signature *signature)
 /* A row that memory cannot hold is left out, and the reader then finds too few. */
 json_t *message_region_schedule(const struct region_schedule *schedule)
 {
-    json_t *checks = json_array(), *cues = json_array();
+    json_t *checks = json_array(), *requests = json_array();
 
     for (int i = 0; i < count_checks(&schedule->signature); i++)
         json_array_append_new(checks, json_integer(schedule->signature.checks[i]));
-    for (const struct cue *cue = schedule->cues; cue < schedule->cues + schedule->cue_count; cue++)
-        json_array_append_new(cues, json_pack("[fiii]", cue->at_s, cue->clocks.core_mhz,
-                                              cue->clocks.memory_mhz, cue->after));
-    return seal(MESSAGE_KERNELS, json_pack("{s{si si so si so sf}}", "score", "id", schedule->id,
-                                           "launches", schedule->signature.launches, "checks",
-                                           checks, "cue_count", schedule->cue_count, "cues", cues,
-                                           "release_s", lesser(schedule->release_s, TIME_MAX_S)));
+    for (const struct clock_request *clock_request = schedule->requests;
+         clock_request < schedule->requests + schedule->request_count; clock_request++)
+        json_array_append_new(
+            requests, json_pack("[fiii]", clock_request->at_s, clock_request->clocks.core_mhz,
+                                clock_request->clocks.memory_mhz, clock_request->after));
+    return message_make(MESSAGE_KERNELS,
+                        json_pack("{s{si si so si so sf}}", "score", "id", schedule->id, "launches",
+                                  schedule->signature.launches, "checks", checks, "cue_count",
+                                  schedule->request_count, "cues", requests, "release_s",
+                                  lesser(schedule->release_s, TIME_MAX_S)));
 }
 
 static bool read_signature(const json_t *fields, struct signature *signature)
@@ -440,16 +447,16 @@ static bool read_signature(const json_t *fields, struct signature *signature)
     return true;
 }
 
-static bool read_cue(const json_t *row, struct cue *cue)
+static bool read_cue(const json_t *row, struct clock_request *clock_request)
 {
-    *cue = (struct cue){
+    *clock_request = (struct clock_request){
         .at_s = number_in(json_array_get(row, 0), 0, TIME_MAX_S),
         .clocks = {(int)count_in(json_array_get(row, 1), CLOCK_MAX_MHZ),
                    (int)count_in(json_array_get(row, 2), CLOCK_MAX_MHZ)},
         .after = (int)count_in(json_array_get(row, 3), TIMED_LAUNCHES_MAX),
     };
-    return cue->at_s >= 0 && cue->clocks.core_mhz >= 0 && cue->clocks.memory_mhz >= 0 &&
-           cue->after >= 0;
+    return clock_request->at_s >= 0 && clock_request->clocks.core_mhz >= 0 &&
+           clock_request->clocks.memory_mhz >= 0 && clock_request->after >= 0;
 }
 
 bool read_region_schedule(const json_t *message, struct region_schedule *schedule)
@@ -457,12 +464,12 @@ bool read_region_schedule(const json_t *message, struct region_schedule *schedul
     const json_t *fields = json_object_get(message, "score");
 
     schedule->id = count_at(fields, "id", INT32_MAX);
-    schedule->cue_count = count_at(fields, "cue_count", CUES_MAX);
-    schedule->release_s = measure_at(fields, "release_s");
-    for (int i = 0; i < schedule->cue_count; i++)
-        if (!read_cue(json_array_get(json_object_get(fields, "cues"), i), &schedule->cues[i]))
+    schedule->request_count = count_at(fields, "cue_count", CLOCK_REQUESTS_MAX);
+    schedule->release_s = amount_at(fields, "release_s");
+    for (int i = 0; i < schedule->request_count; i++)
+        if (!read_cue(json_array_get(json_object_get(fields, "cues"), i), &schedule->requests[i]))
             return false;
-    return schedule->id > 0 && schedule->cue_count > 0 && schedule->release_s >= 0 &&
+    return schedule->id > 0 && schedule->request_count > 0 && schedule->release_s >= 0 &&
            read_signature(fields, &schedule->signature);
 }
 
@@ -472,10 +479,11 @@ json_t *message_cap_status(const struct cap_status *status)
 {
     const struct power_cap *power_cap = &status->power_cap;
 
-    return seal(MESSAGE_CAP_STATUS,
-                json_pack("{sb si si sb sI sb}", "leased", status->leased, "limit_w",
-                          power_cap->limit_w, "top_w", power_cap->top_w, "pause", power_cap->pause,
-                          "next_step", (json_int_t)status->next_step, "waiting", status->waiting));
+    return message_make(MESSAGE_CAP_STATUS,
+                        json_pack("{sb si si sb sI sb}", "leased", status->leased, "limit_w",
+                                  power_cap->limit_w, "top_w", power_cap->top_w, "pause",
+                                  power_cap->pause, "next_step", (json_int_t)status->next_step,
+                                  "waiting", status->waiting));
 }
 
 bool read_cap_status(const json_t *message, struct cap_status *status)
@@ -491,9 +499,9 @@ bool read_cap_status(const json_t *message, struct cap_status *status)
 
 json_t *message_site_order(const struct site_order *order)
 {
-    return seal(MESSAGE_SITE_ORDER,
-                json_pack("{ss so sI}", "run", order->run, "claims", json_of_claims(&order->claims),
-                          "pause_step", (json_int_t)order->pause_step));
+    return message_make(MESSAGE_SITE_ORDER, json_pack("{ss so sI}", "run", order->run, "claims",
+                                                      json_of_claims(&order->claims), "pause_step",
+                                                      (json_int_t)order->pause_step));
 }
 
 bool read_site_order(const json_t *message, struct site_order *order)

@@ -20,9 +20,9 @@
 #include "daemon/client/claims.h"
 #include "gpu/launch_log.h"
 #include "gpu/sensors.h"
-#include "policy/batch.h"
 #include "policy/energy/step.h"
 #include "policy/kernels/region_schedule.h"
+#include "policy/levers.h"
 
 enum { LEADER_MESSAGE_LIMIT = 1 << 24 };
 

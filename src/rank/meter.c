@@ -24,7 +24,7 @@ static bool start(struct meter *meter, double now_s)
 {
     struct gpu_sample sample;
 
-    if (!nvml_start(&meter->driver, &meter->error) ||
+    if (!driver_start(&meter->driver, &meter->error) ||
         !device_open(&meter->driver, meter->uuid, &meter->device, &meter->error) ||
         !device_describe(&meter->device, &meter->facts, &meter->error) ||
         !device_sample(&meter->device, SAMPLE_ENERGY, now_s, &sample, &meter->error))

@@ -15,7 +15,7 @@ static void remember_ops(const json_t *message, json_t **last_ops)
 static bool post(struct remote_rank *remote, json_t *message, bool same_ops)
 {
     struct mux *mux = remote->mux;
-    json_int_t rank = remote - mux->branches;
+    json_int_t rank = remote - mux->remotes;
     struct envelope envelope;
 
     while (read_envelope(json_array_get(mux->outbox, remote->last_envelope++), &envelope))
@@ -72,12 +72,12 @@ void mux_take(struct mux *mux, const json_t *message)
     mux->ended |= rank < 0 || rank >= MUX_RANKS_MAX;
     if (mux->ended)
         return;
-    struct remote_rank *remote = &mux->branches[rank];
+    struct remote_rank *remote = &mux->remotes[rank];
     if (!remote->link.self)
         *remote = (struct remote_rank){{remote, &methods}, .mux = mux, .inbox = json_array()};
     if (!mux->outbox)
         mux->outbox = json_array();
-    mux->branch_count = max_int(mux->branch_count, (int)rank + 1);
+    mux->remote_count = max_int(mux->remote_count, (int)rank + 1);
     mux->ended = json_array_append(remote->inbox, envelope.message) < 0;
 }
 
@@ -86,14 +86,14 @@ void mux_flush(struct mux *mux, const struct link *link)
     for (size_t i = 0; i < json_array_size(mux->outbox); i++)
         link_send(link, json_incref(json_array_get(mux->outbox, i)));
     json_array_clear(mux->outbox);
-    for (int i = 0; i < mux->branch_count; i++)
-        mux->branches[i].last_envelope = 0;
+    for (int i = 0; i < mux->remote_count; i++)
+        mux->remotes[i].last_envelope = 0;
 }
 
 void mux_free(struct mux *mux)
 {
-    for (int i = 0; i < mux->branch_count; i++)
-        link_close(&mux->branches[i].link);
+    for (int i = 0; i < mux->remote_count; i++)
+        link_close(&mux->remotes[i].link);
     json_decref(mux->outbox);
 }
 

@@ -20,8 +20,8 @@ struct remote_rank {
 
 /* A zeroed multiplexer is ready for use. */
 struct mux {
-    struct remote_rank branches[MUX_RANKS_MAX];
-    int branch_count;
+    struct remote_rank remotes[MUX_RANKS_MAX];
+    int remote_count;
     json_t *outbox;
     bool ended; /* set it, and each link ends once its messages have been read */
 };

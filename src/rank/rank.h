@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/wait_timer.h"
+#include "base/clock.h"
 #include "gpu/event_timer.h"
 #include "rank/messages.h"
 #include "rank/meter.h"
@@ -47,7 +47,7 @@ struct rank {
     bool lost_mark;
 
     /* The polling thread's. */
-    struct link leader;
+    struct link energy_control;
     struct lease_client lease_client;
     struct wait_timer wait_timer;
     double opened_s;
@@ -77,7 +77,7 @@ struct rank_options {
     int rank, ranks;
     const char *gpu_uuid; /* NULL without a GPU */
     const char *workload; /* may be NULL */
-    struct link leader, daemon;
+    struct link energy_control, daemon;
 };
 
 /* `rank` must be zeroed. It takes over the links. */

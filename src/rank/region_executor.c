@@ -72,13 +72,13 @@ static bool make_due_changes(struct region_executor *executor, double now_s)
 {
     const struct region_schedule *schedule = executor->schedule;
 
-    for (; executor->seen && executor->changes_made < schedule->cue_count;
+    for (; executor->seen && executor->changes_made < schedule->request_count;
          executor->changes_made++) {
-        const struct cue *cue = &schedule->cues[executor->changes_made];
+        const struct clock_request *clock_request = &schedule->requests[executor->changes_made];
 
-        if (now_s < executor->began_s + cue->at_s)
+        if (now_s < executor->began_s + clock_request->at_s)
             break;
-        if (executor->seen < cue->after)
+        if (executor->seen < clock_request->after)
             return false;
     }
     return true;
@@ -114,7 +114,7 @@ void region_executor_override(const struct region_executor *executor, double now
                               struct clock_pair *clocks)
 {
     if (is_active(executor, now_s) && executor->changes_made)
-        *clocks = executor->schedule->cues[executor->changes_made - 1].clocks;
+        *clocks = executor->schedule->requests[executor->changes_made - 1].clocks;
 }
 
 double region_executor_due_s(const struct region_executor *executor, double now_s)
@@ -123,7 +123,7 @@ double region_executor_due_s(const struct region_executor *executor, double now_
 
     if (!is_active(executor, now_s))
         return INFINITY;
-    return executor->began_s + (executor->changes_made < schedule->cue_count
-                                    ? schedule->cues[executor->changes_made].at_s
+    return executor->began_s + (executor->changes_made < schedule->request_count
+                                    ? schedule->requests[executor->changes_made].at_s
                                     : schedule->release_s);
 }

@@ -15,7 +15,6 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "base/buffer.h"
 #include "base/channel.h"
 #include "base/link.h"
 

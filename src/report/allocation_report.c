@@ -77,9 +77,9 @@ static void add_curve(struct chart *chart, const struct fleet_job *job, double p
         chart_add_xy(chart, point.power_w / job->gpus, 100 * point.throughput / best);
     }
     chart_add_series(chart, SERIES_LARGE_DOTS, colour, NULL);
-    chart_add_point(chart,
-                    (struct chart_point){power_w / job->gpus, 100 * fleet_job_keeps(job, power_w),
-                                         .tip = job->name});
+    chart_add_point(chart, (struct chart_point){power_w / job->gpus,
+                                                100 * fleet_job_throughput(job, power_w),
+                                                .tip = job->name});
 }
 
 /* Finds the jobs with most GPUs, as many as there are colours, and returns how many. */
@@ -134,9 +134,9 @@ static void add_jobs(struct document *document, const struct allocation_result *
         document_cell(document, "Floor", "%g%%", 100 * job->floor)->only = PAGE;
         document_value(document, "Power", phrase_of(power_w, "W"));
         document_value(document, "Each GPU", phrase_of(power_w / job->gpus, "W"));
-        document_cell(document, "Keeps", "%.1f%%", 100 * fleet_job_keeps(job, power_w));
+        document_cell(document, "Keeps", "%.1f%%", 100 * fleet_job_throughput(job, power_w));
         document_cell(document, "With equal limits", "%.1f%%",
-                      100 * fleet_job_keeps(job, result->equal.power_w[i]));
+                      100 * fleet_job_throughput(job, result->equal.power_w[i]));
         document_name(document, "Within", fleet->limits[job->limit].name)->only = PAGE;
     }
 }
@@ -208,13 +208,13 @@ static json_t *json_of_jobs(const struct fleet *fleet, const double *power_w)
 
     for (int i = 0; jobs && i < fleet->job_count; i++) {
         const struct fleet_job *job = &fleet->jobs[i];
-        jobs = json_append(jobs, json_pack("{ss si sf sf sf sf ss?}",                      //
-                                           "job", job->name,                               //
-                                           "gpus", job->gpus,                              //
-                                           "power_w", power_w[i],                          //
-                                           "throughput", fleet_job_keeps(job, power_w[i]), //
-                                           "weight", job->weight,                          //
-                                           "floor", job->floor,                            //
+        jobs = json_append(jobs, json_pack("{ss si sf sf sf sf ss?}",                           //
+                                           "job", job->name,                                    //
+                                           "gpus", job->gpus,                                   //
+                                           "power_w", power_w[i],                               //
+                                           "throughput", fleet_job_throughput(job, power_w[i]), //
+                                           "weight", job->weight,                               //
+                                           "floor", job->floor,                                 //
                                            "within", limit_name(fleet, job->limit)));
     }
     return jobs;

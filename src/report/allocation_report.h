@@ -4,8 +4,8 @@
 #include <jansson.h>
 
 #include "report/document.h"
-#include "site/allocation.h"
-#include "site/shortfall.h"
+#include "site/allocation/allocation.h"
+#include "site/allocation/fleet.h"
 
 struct allocation_result {
     struct fleet fleet;

@@ -65,21 +65,22 @@ static void add_levers(struct document *document, const json_t *budget)
         document_append(document, " Batches of %.0f ended whole.", batch_size);
 }
 
-static struct yield yield_at(const json_t *budget, const char *key)
+static struct work_rates yield_at(const json_t *budget, const char *key)
 {
-    const json_t *yield = json_object_get(budget, key);
+    const json_t *work_rates = json_object_get(budget, key);
 
-    return (struct yield){
-        .seconds = number_at(yield, "time_s"),
-        .per_s = number_at(yield, "work_per_s"),
-        .per_j = number_at(yield, "work_per_j"),
-        .power_w = number_at(yield, "power_w"),
+    return (struct work_rates){
+        .seconds = number_at(work_rates, "time_s"),
+        .per_s = number_at(work_rates, "work_per_s"),
+        .per_j = number_at(work_rates, "work_per_j"),
+        .power_w = number_at(work_rates, "power_w"),
     };
 }
 
 static void add_cost(struct document *document, const json_t *budget)
 {
-    struct yield run = yield_at(budget, "run"), uncontrolled = yield_at(budget, "uncontrolled");
+    struct work_rates run = yield_at(budget, "run"),
+                      uncontrolled = yield_at(budget, "uncontrolled");
 
     if (isnan(run.per_s)) {
         document_paragraph(document,
@@ -112,33 +113,34 @@ void describe_budget(struct document *document, const json_t *summary)
     add_cost(document, budget);
 }
 
-static json_t *json_of_yield(struct yield yield)
+static json_t *json_of_yield(struct work_rates work_rates)
 {
-    return json_pack("{sf so so so}", "time_s", yield.seconds, "work_per_s",
-                     number_or_null(yield.per_s), "work_per_j", number_or_null(yield.per_j),
-                     "power_w", number_or_null(yield.power_w));
+    return json_pack("{sf so so so}", "time_s", work_rates.seconds, "work_per_s",
+                     number_or_null(work_rates.per_s), "work_per_j",
+                     number_or_null(work_rates.per_j), "power_w",
+                     number_or_null(work_rates.power_w));
 }
 
 json_t *json_of_budget_result(const struct budget_result *result)
 {
-    return json_pack("{sf sb sf so so sf sf so so so so so so so sb sb ss so so}",     //
-                     "budget_w", result->terms.budget_w,                               //
-                     "changed", result->budget_changed,                                //
-                     "node_share", result->node_share,                                 //
-                     "rationed_share", number_or_null(result->rationed_share),         //
-                     "least_grant_w", number_or_null(result->least_grant_w),           //
-                     "window_s", result->terms.window_s,                               //
-                     "violations", result->terms.violations,                           //
-                     "over_budget", number_or_null(result->over),                      //
-                     "over_budget_uncontrolled", number_or_null(result->over_in_look), //
-                     "unread_share", number_or_null(result->unread_share),             //
-                     "peak_w", number_or_null(result->peak_w),                         //
-                     "throttled_share", number_or_null(result->throttled_share),       //
-                     "concurrency", count_or_null(result->concurrency),                //
-                     "batch_size", count_or_null(result->batch_size),                  //
-                     "never_held", result->never_held,                                 //
-                     "update_breaks_budget", result->update_breaks,                    //
-                     "work_unit", result->unit,                                        //
-                     "run", json_of_yield(result->run),                                //
+    return json_pack("{sf sb sf so so sf sf so so so so so so so sb sb ss so so}",               //
+                     "budget_w", result->terms.budget_w,                                         //
+                     "changed", result->budget_changed,                                          //
+                     "node_share", result->node_share,                                           //
+                     "rationed_share", number_or_null(result->site_limited_share),               //
+                     "least_grant_w", number_or_null(result->least_grant_w),                     //
+                     "window_s", result->terms.window_s,                                         //
+                     "violations", result->terms.violations,                                     //
+                     "over_budget", number_or_null(result->over),                                //
+                     "over_budget_uncontrolled", number_or_null(result->over_in_baseline_trial), //
+                     "unread_share", number_or_null(result->unread_share),                       //
+                     "peak_w", number_or_null(result->peak_w),                                   //
+                     "throttled_share", number_or_null(result->throttled_share),                 //
+                     "concurrency", count_or_null(result->concurrency),                          //
+                     "batch_size", count_or_null(result->batch_size),                            //
+                     "never_held", result->never_held,                                           //
+                     "update_breaks_budget", result->update_breaks,                              //
+                     "work_unit", result->unit,                                                  //
+                     "run", json_of_yield(result->run),                                          //
                      "uncontrolled", json_of_yield(result->uncontrolled));
 }

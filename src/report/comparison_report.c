@@ -19,10 +19,10 @@ static const struct factor {
 };
 
 /* Long names tend to differ at their ends, so it is the middle that is left out. */
-static struct phrase label_of(const struct candidate *run, enum trait_name trait)
+static struct phrase label_of(const struct run_result *run, enum trait_name trait)
 {
     const char *label =
-        trait == MODEL && !*candidate_label(run, trait) ? run->name : candidate_label(run, trait);
+        trait == MODEL && !*run_trait_label(run, trait) ? run->name : run_trait_label(run, trait);
     int width = text_width(label);
 
     if (width <= LABEL_MAX)
@@ -31,14 +31,14 @@ static struct phrase label_of(const struct candidate *run, enum trait_name trait
                          label + fitting_length(label, width - LABEL_MAX / 2));
 }
 
-static struct phrase phrase_of_gpus(const struct candidate *run)
+static struct phrase phrase_of_gpus(const struct run_result *run)
 {
-    const char *count = candidate_label(run, GPUS);
+    const char *count = run_trait_label(run, GPUS);
 
     if (!*count)
         return label_of(run, GPU);
     return phrase_format("%s \u00d7 %s", count,
-                         *candidate_label(run, GPU) ? label_of(run, GPU).text : "GPU");
+                         *run_trait_label(run, GPU) ? label_of(run, GPU).text : "GPU");
 }
 
 static void add_part(struct sentence *list, const char *prefix, const char *part)
@@ -48,7 +48,7 @@ static void add_part(struct sentence *list, const char *prefix, const char *part
 }
 
 /* "Llama 8B, FP8, 2 × H100, batch 64": those of `traits` that are known, and if it is simulated. */
-static struct sentence run_name(const struct candidate *run, unsigned traits)
+static struct sentence run_name(const struct run_result *run, unsigned traits)
 {
     struct sentence name = {""};
 
@@ -59,8 +59,8 @@ static struct sentence run_name(const struct candidate *run, unsigned traits)
     if (traits & TRAIT(GPU))
         add_part(&name, "", phrase_of_gpus(run).text);
     if (traits & TRAIT(BATCH))
-        add_part(&name, "batch ", candidate_label(run, BATCH));
-    if ((traits & TRAIT(BASIS)) && candidate_is_simulated(run))
+        add_part(&name, "batch ", run_trait_label(run, BATCH));
+    if ((traits & TRAIT(BASIS)) && run_result_is_simulated(run))
         add_part(&name, "", "simulated");
     return name;
 }
@@ -68,31 +68,30 @@ static struct sentence run_name(const struct candidate *run, unsigned traits)
 /* The recommendation, or why there is none. */
 static void add_answer(struct document *document, const struct comparison *comparison)
 {
-    const struct standing *chosen = comparison->recommended;
-    const struct candidate *run = (chosen ? chosen : comparison->fastest)->run;
-    struct demands demands = comparison->demands;
+    const struct assessment *chosen = comparison->recommended;
+    const struct run_result *run = (chosen ? chosen : comparison->fastest)->run;
+    struct constraints constraints = comparison->constraints;
     struct phrase needs = {""};
 
-    if (!isnan(demands.tokens_per_s))
-        TEXT_APPEND(needs.text, "reaches %.10g tokens/s", demands.tokens_per_s);
-    if (!isnan(demands.quality_loss))
+    if (!isnan(constraints.tokens_per_s))
+        TEXT_APPEND(needs.text, "reaches %.10g tokens/s", constraints.tokens_per_s);
+    if (!isnan(constraints.quality_loss))
         TEXT_APPEND(needs.text, "%sis within %g%% of the best %s", *needs.text ? " and " : "",
-                    100 * demands.quality_loss, comparison->quality);
+                    100 * constraints.quality_loss, comparison->quality);
     if (chosen)
         document_answer(document, "The cheapest run%s%s", *needs.text ? " that " : "", needs.text);
     else
         document_answer(document, "No run %s. The fastest%s", needs.text,
-                        isnan(demands.quality_loss) ? "" : " that is good enough");
+                        isnan(constraints.quality_loss) ? "" : " that is good enough");
     document_append(document, " is %s: %s tokens/J at %s tokens/s (%s).",
-                    run_name(run, ~TRAIT(BASIS)).text,
-                    phrase_of_number(1 / candidate_token_j(run)).text,
-                    phrase_of_number(run->tokens_per_s).text, candidate_label(run, BASIS));
+                    run_name(run, ~TRAIT(BASIS)).text, phrase_of_number(1 / run_token_j(run)).text,
+                    phrase_of_number(run->tokens_per_s).text, run_trait_label(run, BASIS));
 }
 
-static void add_figures(struct document *document, const struct candidate *run,
+static void add_figures(struct document *document, const struct run_result *run,
                         struct tariff tariff)
 {
-    const char *basis = candidate_label(run, BASIS);
+    const char *basis = run_trait_label(run, BASIS);
     double energy_j = million_tokens_j(run);
 
     document_figure(document, "Energy per 1M tokens", phrase_of(energy_j / 3600, "Wh"), basis);
@@ -120,18 +119,18 @@ static void add_assumptions(struct document *document, const struct comparison *
 /* The models that have a colour of their own: the cheapest. All others share the last. */
 struct palette {
     int count;
-    const struct candidate *models[SERIES_COLOURS - 1];
+    const struct run_result *models[SERIES_COLOURS - 1];
     bool has_others;
 };
 
 /* Gives the run's model a colour if it is new, and adds that to the chart's legend. */
 static enum colour colour_of(struct chart *chart, struct palette *palette,
-                             const struct candidate *run)
+                             const struct run_result *run)
 {
-    const char *name = *candidate_label(run, MODEL) ? candidate_label(run, MODEL) : "unnamed";
+    const char *name = *run_trait_label(run, MODEL) ? run_trait_label(run, MODEL) : "unnamed";
     int index = 0;
 
-    while (index < palette->count && candidate_order(palette->models[index], run, TRAIT(MODEL)))
+    while (index < palette->count && run_result_order(palette->models[index], run, TRAIT(MODEL)))
         index++;
     if (index < palette->count || palette->has_others)
         return COLOUR_BLUE + index;
@@ -144,24 +143,24 @@ static enum colour colour_of(struct chart *chart, struct palette *palette,
 }
 
 static void add_dot(struct chart *chart, enum series_style style, enum colour colour,
-                    const struct standing *standing)
+                    const struct assessment *assessment)
 {
-    const struct candidate *run = standing->run;
+    const struct run_result *run = assessment->run;
 
     chart_add_series(chart, style, colour, NULL);
     chart_add_point(chart, (struct chart_point){
                                .x = run->tokens_per_s,
-                               .y = 1 / candidate_token_j(run),
+                               .y = 1 / run_token_j(run),
                                .tip = run_name(run, ALL_TRAITS).text,
                                .note = style == SERIES_RINGS ? "recommended" : NULL,
-                               .faint = !standing->meets,
+                               .faint = !assessment->meets,
                            });
 }
 
 /* Of many runs, an even sample is drawn from the Pareto set, and another from the rest. */
 static void add_scatter(struct document *document, const struct comparison *comparison)
 {
-    const struct standing *const *ranked = comparison->ranked;
+    const struct assessment *const *ranked = comparison->ranked;
     int count = comparison->runs->count, totals[2] = {0}, seen[2] = {0};
     struct palette palette = {0};
 
@@ -177,15 +176,14 @@ static void add_scatter(struct document *document, const struct comparison *comp
     struct chart *chart = document_chart(
         document, .label = "Efficiency against throughput, for each run",
         .x.title = "Throughput (tokens/s)",
-        .x.limit_name = comparison->demands.tokens_per_s > 0 ? "least throughput" : NULL,
-        .x.limit = comparison->demands.tokens_per_s, .y.title = "Efficiency (tokens/J)");
+        .x.limit_name = comparison->constraints.tokens_per_s > 0 ? "least throughput" : NULL,
+        .x.limit = comparison->constraints.tokens_per_s, .y.title = "Efficiency (tokens/J)");
     chart_add_series(chart, SERIES_LINE, COLOUR_NONE, NULL);
     for (int i = 0, passed = 0; i < count; i++)
         if (ranked[i]->pareto && passed++ % (totals[true] / DOTS_MAX + 1) == 0)
-            chart_add_xy(chart, ranked[i]->run->tokens_per_s,
-                         1 / candidate_token_j(ranked[i]->run));
+            chart_add_xy(chart, ranked[i]->run->tokens_per_s, 1 / run_token_j(ranked[i]->run));
     for (int i = 0; i < count; i++) {
-        const struct standing *at = ranked[i];
+        const struct assessment *at = ranked[i];
         enum colour colour = colour_of(chart, &palette, at->run);
 
         if (seen[at->pareto]++ % (totals[at->pareto] / DOTS_MAX + 1) == 0 ||
@@ -196,7 +194,7 @@ static void add_scatter(struct document *document, const struct comparison *comp
         add_dot(chart, SERIES_RINGS, COLOUR_NONE, comparison->recommended);
 }
 
-static bool look_alike(const struct candidate *one, const struct candidate *other)
+static bool look_alike(const struct run_result *one, const struct run_result *other)
 {
     for (enum trait_name trait = 0; trait < TRAITS; trait++)
         if (strcmp(label_of(one, trait).text, label_of(other, trait).text) != 0)
@@ -217,15 +215,15 @@ static bool has_lookalikes(const struct comparison *comparison)
 }
 
 static void add_run(struct document *document, const struct comparison *comparison,
-                    const struct standing *standing, enum medium medium)
+                    const struct assessment *assessment, enum medium medium)
 {
-    const struct candidate *run = standing->run;
+    const struct run_result *run = assessment->run;
     struct tariff tariff = comparison->tariff;
     struct block *row = document_row(document);
 
     row->only = medium;
-    row->highlighted = standing == comparison->recommended;
-    document_name(document, "", standing->pareto ? "*" : "");
+    row->highlighted = assessment == comparison->recommended;
+    document_name(document, "", assessment->pareto ? "*" : "");
     document_name(document, "Model", label_of(run, MODEL).text);
     document_name(document, "Kind", label_of(run, ARCHITECTURE).text);
     document_name(document, "Precision", label_of(run, PRECISION).text);
@@ -233,7 +231,7 @@ static void add_run(struct document *document, const struct comparison *comparis
     document_value(document, "Batch", label_of(run, BATCH));
     document_value(document, "Tokens/s", phrase_of_number(run->tokens_per_s));
     document_value(document, "W", phrase_of_number(run->power_w));
-    document_value(document, "Tokens/J", phrase_of_number(1 / candidate_token_j(run)));
+    document_value(document, "Tokens/J", phrase_of_number(1 / run_token_j(run)));
     document_value(document, "Tokens/s per MW", phrase_of_number(megawatt_tokens_per_s(run)));
     if (!isnan(tariff.price))
         document_value(document, "Cost per 1M",
@@ -242,9 +240,9 @@ static void add_run(struct document *document, const struct comparison *comparis
         document_value(document, "g CO2 per 1M",
                        phrase_of_number(tariff_carbon_g(tariff, million_tokens_j(run))));
     if (comparison->quality)
-        document_value(document, "Quality loss", phrase_of_percent(standing->quality_loss));
+        document_value(document, "Quality loss", phrase_of_percent(assessment->quality_loss));
     if (comparison->simulated)
-        document_cell(document, "Basis", "%s", candidate_label(run, BASIS));
+        document_cell(document, "Basis", "%s", run_trait_label(run, BASIS));
     if (has_lookalikes(comparison))
         document_words(document, "Run", "%s", run->source);
 }
@@ -265,13 +263,13 @@ static void add_runs(struct document *document, const struct comparison *compari
                      "Runs, cheapest first (* marks the Pareto set of tokens/s and tokens/J)");
     document_table(document, comparison->runs->count);
     for (int i = 0, printed = 0; i < comparison->runs->count; i++) {
-        const struct standing *standing = comparison->ranked[i];
-        bool prints = (i < TERMINAL_ROWS || standing->pareto) && printed++ < 2 * TERMINAL_ROWS;
+        const struct assessment *assessment = comparison->ranked[i];
+        bool prints = (i < TERMINAL_ROWS || assessment->pareto) && printed++ < 2 * TERMINAL_ROWS;
 
         if (i < PAGE_RUNS)
-            add_run(document, comparison, standing, prints ? EVERYWHERE : PAGE);
+            add_run(document, comparison, assessment, prints ? EVERYWHERE : PAGE);
         else if (prints)
-            add_run(document, comparison, standing, TERMINAL);
+            add_run(document, comparison, assessment, TERMINAL);
     }
 }
 
@@ -286,8 +284,8 @@ static void add_tally(struct document *document, const struct pairing *pairing,
     for (const struct pair *at = pairing->pairs; at < pairing->pairs + pairing->pair_count; at++)
         if (at->factor == factor->trait) {
             first = first ? first : at;
-            uniform &= !candidate_order(first->to, at->to, TRAIT(PRECISION));
-            simulated |= candidate_is_simulated(at->to);
+            uniform &= !run_result_order(first->to, at->to, TRAIT(PRECISION));
+            simulated |= run_result_is_simulated(at->to);
             count++;
             dearer += at->energy_change > 0;
             cheaper += at->energy_change < 0;
@@ -305,7 +303,7 @@ static void add_tally(struct document *document, const struct pairing *pairing,
 /* What a contrast compares. */
 static struct sentence contrast_name(const struct contrast *contrast)
 {
-    const struct candidate *from = contrast->pairs->from, *to = contrast->pairs->to;
+    const struct run_result *from = contrast->pairs->from, *to = contrast->pairs->to;
     enum trait_name changed = contrast->factor == PRECISION ? PRECISION : MODEL;
     struct sentence name = {""};
 
@@ -320,7 +318,7 @@ static struct sentence contrast_name(const struct contrast *contrast)
 /* Successive pairs whose energy moves the same way. */
 static void add_stretch(struct sentence *finding, const struct pair *first, const struct pair *last)
 {
-    const char *to_batch = candidate_label(last->to, BATCH);
+    const char *to_batch = run_trait_label(last->to, BATCH);
     double low = INFINITY, high = -INFINITY, compound = 1;
 
     for (const struct pair *pair = first; pair <= last; pair++) {
@@ -331,13 +329,13 @@ static void add_stretch(struct sentence *finding, const struct pair *first, cons
     TEXT_APPEND(finding->text, "%s energy", high > 0 ? "more" : high < 0 ? "less" : "the same");
     if (first->factor == BATCH)
         TEXT_APPEND(finding->text, " from batch %s to %s (%+.1f%%)",
-                    candidate_label(first->from, BATCH), to_batch, 100 * (compound - 1));
+                    run_trait_label(first->from, BATCH), to_batch, 100 * (compound - 1));
     else if (first == last)
         TEXT_APPEND(finding->text, "%s%s (%+.1f%%)", *to_batch ? " at batch " : "", to_batch,
                     100 * high);
     else
         TEXT_APPEND(finding->text, " at batch %s to %s (%+.1f%% to %+.1f%%)",
-                    first->to->traits[BATCH].number > 0 ? candidate_label(first->to, BATCH) : "?",
+                    first->to->traits[BATCH].number > 0 ? run_trait_label(first->to, BATCH) : "?",
                     to_batch, 100 * low, 100 * high);
 }
 
@@ -371,10 +369,10 @@ static void add_contrast_line(struct chart *chart, const struct contrast *contra
     for (int i = 0; i < drawn; i++) {
         int index = (int)((long)i * (count - 1) / max_int(drawn - 1, 1));
         const struct pair *pair = &contrast->pairs[min_int(index, contrast->count - 1)];
-        const struct candidate *run = index < contrast->count ? pair->from : pair->to;
+        const struct run_result *run = index < contrast->count ? pair->from : pair->to;
 
         chart_add_xy(chart, run->traits[BATCH].number,
-                     absolute ? candidate_token_j(run) : 100 * pair->energy_change);
+                     absolute ? run_token_j(run) : 100 * pair->energy_change);
     }
 }
 
@@ -446,20 +444,20 @@ void describe_comparison(struct document *document, const struct comparison *com
     add_runs(document, comparison);
 }
 
-static json_t *label_or_null(const struct candidate *run, enum trait_name trait)
+static json_t *label_or_null(const struct run_result *run, enum trait_name trait)
 {
-    return *candidate_label(run, trait) ? json_string(candidate_label(run, trait)) : json_null();
+    return *run_trait_label(run, trait) ? json_string(run_trait_label(run, trait)) : json_null();
 }
 
-static json_t *json_of_run(const struct standing *standing, struct tariff tariff)
+static json_t *json_of_run(const struct assessment *assessment, struct tariff tariff)
 {
-    const struct candidate *run = standing->run;
+    const struct run_result *run = assessment->run;
     double energy_j = million_tokens_j(run);
 
     return json_pack("{ss ss ss so so so so so so sf sf sf so so so so so sb sb}", //
                      "name", run->name,                                            //
                      "source", run->source,                                        //
-                     "basis", candidate_label(run, BASIS),                         //
+                     "basis", run_trait_label(run, BASIS),                         //
                      "model", label_or_null(run, MODEL),                           //
                      "architecture", label_or_null(run, ARCHITECTURE),             //
                      "precision", label_or_null(run, PRECISION),                   //
@@ -468,19 +466,19 @@ static json_t *json_of_run(const struct standing *standing, struct tariff tariff
                      "batch", count_or_null((long)run->traits[BATCH].number),      //
                      "power_w", run->power_w,                                      //
                      "tokens_per_s", run->tokens_per_s,                            //
-                     "tokens_per_j", 1 / candidate_token_j(run),                   //
+                     "tokens_per_j", 1 / run_token_j(run),                         //
 
                      "cost_per_million_tokens", number_or_null(tariff_cost(tariff, energy_j)), //
                      "carbon_g_per_million_tokens",
-                     number_or_null(tariff_carbon_g(tariff, energy_j)),      //
-                     "loss", number_or_null(run->loss),                      //
-                     "score", number_or_null(run->score),                    //
-                     "quality_loss", number_or_null(standing->quality_loss), //
-                     "pareto", standing->pareto,                             //
-                     "meets_limits", standing->meets);
+                     number_or_null(tariff_carbon_g(tariff, energy_j)),        //
+                     "loss", number_or_null(run->loss),                        //
+                     "score", number_or_null(run->score),                      //
+                     "quality_loss", number_or_null(assessment->quality_loss), //
+                     "pareto", assessment->pareto,                             //
+                     "meets_limits", assessment->meets);
 }
 
-static json_t *index_of(const struct comparison *comparison, const struct candidate *run)
+static json_t *index_of(const struct comparison *comparison, const struct run_result *run)
 {
     return json_integer(run - comparison->runs->items);
 }
@@ -500,11 +498,11 @@ static json_t *json_of_pair(const struct comparison *comparison, const struct pa
 
 json_t *json_of_comparison(const struct comparison *comparison)
 {
-    const struct standing *chosen = comparison->recommended;
+    const struct assessment *chosen = comparison->recommended;
     json_t *runs = json_array(), *bests = json_array(), *pairs = json_array();
 
     for (int i = 0; runs && i < comparison->runs->count; i++)
-        runs = json_append(runs, json_of_run(&comparison->standings[i], comparison->tariff));
+        runs = json_append(runs, json_of_run(&comparison->assessments[i], comparison->tariff));
     for (int i = 0; bests && i < comparison->model_count; i++)
         bests = json_append(bests, index_of(comparison, comparison->model_bests[i]->run));
     for (int i = 0; pairs && i < comparison->pairing.pair_count; i++)

@@ -8,7 +8,7 @@
 
 /* Without a job, its report is the survey's own. */
 struct measurement {
-    struct survey survey;
+    struct power_stats power_stats;
     struct job_figures job;
     const struct budget_result *budget_result; /* of a job under a budget; else NULL */
     const struct swept_job *swept;             /* likewise, of one that was swept */

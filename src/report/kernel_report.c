@@ -17,7 +17,7 @@ static int longest_first(const void *a, const void *b)
 
 bool kernel_result_rank(struct kernel_result *result, struct arena *arena, struct error *error)
 {
-    const struct sequence *sequence = &result->appraisal.sequence;
+    const struct sequence *sequence = &result->kernel_plans.sequence;
     struct kernel_share *shares = NEW(arena, struct kernel_share, sequence->table->kernels);
 
     if (!shares)
@@ -47,17 +47,17 @@ static double percent_saved(struct cost baseline, double energy_j)
 
 static void add_answer(struct document *document, const struct kernel_result *result)
 {
-    const struct appraisal *appraisal = &result->appraisal;
-    const struct region_plan *plan = &appraisal->plans[BY_REGION];
+    const struct kernel_plans *kernel_plans = &result->kernel_plans;
+    const struct region_plan *plan = &kernel_plans->plans[BY_REGION];
 
     document_answer(
         document,
         "With changes of %s, clocks for %d launches are predicted to save %.2f%% of their energy "
         "within %g%% more time. No plan can save over %.2f%%.",
-        phrase_of_time(appraisal->sequence.switch_s).text, appraisal->sequence.count,
-        percent_saved(appraisal->baseline, plan->cost.energy_j), 100 * appraisal->slowdown,
-        percent_saved(appraisal->baseline, plan->lower_bound_j));
-    if (!appraisal->passes.ops)
+        phrase_of_time(kernel_plans->sequence.switch_s).text, kernel_plans->sequence.count,
+        percent_saved(kernel_plans->baseline, plan->cost.energy_j), 100 * kernel_plans->slowdown,
+        percent_saved(kernel_plans->baseline, plan->lower_bound_j));
+    if (!kernel_plans->passes.ops)
         document_append(document, " The sequence marks no passes, so it counts as one.");
 }
 
@@ -73,39 +73,39 @@ static void add_cost(struct document *document, const char *title, const char *n
                   percent_of(cost.time_s - baseline.time_s, baseline.time_s));
 }
 
-static void add_plans(struct document *document, const struct appraisal *appraisal)
+static void add_plans(struct document *document, const struct kernel_plans *kernel_plans)
 {
-    static const char *const names[GRAINS] = {"Best single clock", "One clock a pass", "This plan",
-                                              "Free switching"};
+    static const char *const names[GRANULARITIES] = {"Best single clock", "One clock a pass",
+                                                     "This plan", "Free switching"};
 
-    add_cost(document, "Predicted", "Top clocks", appraisal->baseline, appraisal->baseline);
+    add_cost(document, "Predicted", "Top clocks", kernel_plans->baseline, kernel_plans->baseline);
     document_cell(document, "Changes", "0");
-    for (enum grain grain = 0; grain < GRAINS; grain++) {
-        const struct region_plan *plan = &appraisal->plans[grain];
+    for (enum granularity granularity = 0; granularity < GRANULARITIES; granularity++) {
+        const struct region_plan *plan = &kernel_plans->plans[granularity];
 
-        add_cost(document, "Predicted", names[grain], appraisal->baseline, plan->cost);
+        add_cost(document, "Predicted", names[granularity], kernel_plans->baseline, plan->cost);
         document_cell(document, "Changes", "%d",
-                      count_changes(&appraisal->sequence, plan->settings));
+                      count_changes(&kernel_plans->sequence, plan->settings));
     }
 }
 
-static void add_pipeline(struct document *document, const struct stack *stack)
+static void add_pipeline(struct document *document, const struct nested_plan *nested_plan)
 {
     const char *title = "The whole pipeline, predicted";
 
     document_table(document, 0);
-    add_cost(document, title, "Top clocks", stack->baseline, stack->baseline);
+    add_cost(document, title, "Top clocks", nested_plan->baseline, nested_plan->baseline);
     add_cost(document, title,
-             stack->uses_regions ? "One clock a pass" : "One clock a pass (chosen)",
-             stack->baseline, stack->by_pass);
+             nested_plan->uses_regions ? "One clock a pass" : "One clock a pass (chosen)",
+             nested_plan->baseline, nested_plan->by_pass);
     add_cost(document, title,
-             stack->uses_regions ? "Regions in each pass (chosen)" : "Regions in each pass",
-             stack->baseline, stack->by_region);
+             nested_plan->uses_regions ? "Regions in each pass (chosen)" : "Regions in each pass",
+             nested_plan->baseline, nested_plan->by_region);
 }
 
-static void add_switch_times(struct document *document, const struct appraisal *appraisal)
+static void add_switch_times(struct document *document, const struct kernel_plans *kernel_plans)
 {
-    double free_j = appraisal->plans[FREE_SWITCHING].cost.energy_j;
+    double free_j = kernel_plans->plans[FREE_SWITCHING].cost.energy_j;
 
     document_section(document, "What faster changes would give");
 
@@ -113,17 +113,17 @@ static void add_switch_times(struct document *document, const struct appraisal *
         document_chart(document, .label = "Saving against switch time",
                        .x = {.title = "Switch time (ms)", .scale = AXIS_LOGARITHMIC},
                        .y.title = "Predicted saving (%)", .y.limit_name = "Free switching",
-                       .y.limit = percent_saved(appraisal->baseline, free_j));
-    for (int i = 0; chart && i < appraisal->charted; i++)
-        chart_add_xy(chart, 1e3 * appraisal->switch_s[i],
-                     percent_saved(appraisal->baseline, appraisal->energy_j[i]));
+                       .y.limit = percent_saved(kernel_plans->baseline, free_j));
+    for (int i = 0; chart && i < kernel_plans->charted; i++)
+        chart_add_xy(chart, 1e3 * kernel_plans->switch_s[i],
+                     percent_saved(kernel_plans->baseline, kernel_plans->energy_j[i]));
 }
 
 /* As a staircase, over as much of the step as a chart can hold. */
-static void add_clocks(struct document *document, const struct appraisal *appraisal)
+static void add_clocks(struct document *document, const struct kernel_plans *kernel_plans)
 {
-    const struct sequence *sequence = &appraisal->sequence;
-    const int *settings = appraisal->plans[BY_REGION].settings;
+    const struct sequence *sequence = &kernel_plans->sequence;
+    const int *settings = kernel_plans->plans[BY_REGION].settings;
     double now_ms = 0;
 
     document_section(document, "The plan's core clock");
@@ -156,12 +156,12 @@ static void add_sensitivities(struct document *document, const struct kernel_res
     for (int i = 0; i < min_int(result->share_count, PAGE_KERNELS); i++) {
         const struct kernel_share *share = &result->shares[i];
         struct sensitivity found =
-            kernel_sensitivity(result->appraisal.sequence.table, share->kernel);
+            kernel_sensitivity(result->kernel_plans.sequence.table, share->kernel);
 
         document_row(document)->only = i < TERMINAL_KERNELS ? EVERYWHERE : PAGE;
         document_name(document, "Kernel", result->names->items[share->kernel]);
         document_cell(document, "Time", "%.1f%%",
-                      100 * share->time_s / result->appraisal.baseline.time_s);
+                      100 * share->time_s / result->kernel_plans.baseline.time_s);
         document_cell(document, "Launches", "%d", share->launches);
         document_value(document, "Core", phrase_of_sensitivity(found.core));
         document_value(document, "Memory", phrase_of_sensitivity(found.memory));
@@ -172,18 +172,18 @@ void describe_kernels(struct document *document, const struct kernel_result *res
 {
     document->title = "Clocks for kernels";
     add_answer(document, result);
-    add_plans(document, &result->appraisal);
-    if (result->stack)
-        add_pipeline(document, result->stack);
-    add_switch_times(document, &result->appraisal);
-    add_clocks(document, &result->appraisal);
+    add_plans(document, &result->kernel_plans);
+    if (result->nested_plan)
+        add_pipeline(document, result->nested_plan);
+    add_switch_times(document, &result->kernel_plans);
+    add_clocks(document, &result->kernel_plans);
     add_sensitivities(document, result);
 }
 
 static json_t *json_of_launches(const struct kernel_result *result)
 {
-    const struct sequence *sequence = &result->appraisal.sequence;
-    const int *settings = result->appraisal.plans[BY_REGION].settings;
+    const struct sequence *sequence = &result->kernel_plans.sequence;
+    const int *settings = result->kernel_plans.plans[BY_REGION].settings;
     json_t *list = json_array();
 
     for (int i = 0; list && i < sequence->count; i++) {
@@ -202,7 +202,7 @@ static json_t *json_of_sensitivities(const struct kernel_result *result)
     for (const struct kernel_share *share = result->shares;
          share < result->shares + result->share_count; share++) {
         struct sensitivity found =
-            kernel_sensitivity(result->appraisal.sequence.table, share->kernel);
+            kernel_sensitivity(result->kernel_plans.sequence.table, share->kernel);
         list = json_append(list, json_pack("{ss si sf so so}",                             //
                                            "kernel", result->names->items[share->kernel],  //
                                            "launches", share->launches,                    //
@@ -213,21 +213,21 @@ static json_t *json_of_sensitivities(const struct kernel_result *result)
     return list;
 }
 
-static json_t *json_of_grain(const struct appraisal *appraisal, enum grain grain)
+static json_t *json_of_grain(const struct kernel_plans *kernel_plans, enum granularity granularity)
 {
-    const struct region_plan *plan = &appraisal->plans[grain];
+    const struct region_plan *plan = &kernel_plans->plans[granularity];
 
     return json_pack("{sf sf si}", "time_s", plan->cost.time_s, "energy_j", plan->cost.energy_j,
-                     "changes", count_changes(&appraisal->sequence, plan->settings));
+                     "changes", count_changes(&kernel_plans->sequence, plan->settings));
 }
 
-static json_t *json_of_regions(const struct kernel_table *table, struct op_recipe recipe)
+static json_t *json_of_regions(const struct kernel_table *table, struct op_plan op_plan)
 {
     json_t *list = json_array();
 
-    for (int from = 0, to = 0; from < recipe.count; from = to) {
-        struct clock_pair clocks = table->clocks[recipe.settings[from]];
-        while (to < recipe.count && recipe.settings[to] == recipe.settings[from])
+    for (int from = 0, to = 0; from < op_plan.count; from = to) {
+        struct clock_pair clocks = table->clocks[op_plan.settings[from]];
+        while (to < op_plan.count && op_plan.settings[to] == op_plan.settings[from])
             to++;
         list = json_append(list, json_pack("{si si si}", "launches", to - from, "core_mhz",
                                            clocks.core_mhz, "memory_mhz", clocks.memory_mhz));
@@ -235,44 +235,47 @@ static json_t *json_of_regions(const struct kernel_table *table, struct op_recip
     return list;
 }
 
-static json_t *json_of_stack(const struct kernel_table *table, const struct stack *stack)
+static json_t *json_of_stack(const struct kernel_table *table,
+                             const struct nested_plan *nested_plan)
 {
-    const struct graph *graph = stack->graph;
+    const struct graph *graph = nested_plan->graph;
     json_t *ops = json_array();
 
     for (int i = 0; i < graph->count; i++)
-        ops = json_append(ops, json_pack("{si si ss si so}",                            //
-                                         "rank", graph->rank[i],                        //
-                                         "stage", graph->ops[i].stage,                  //
-                                         "instruction", pass_names[graph->ops[i].pass], //
-                                         "microbatch", graph->ops[i].microbatch,        //
-                                         "regions", json_of_regions(table, stack->recipes[i])));
-    return json_pack("{so so so so so}",                          //
-                     "baseline", json_of_cost(stack->baseline),   //
-                     "by_pass", json_of_cost(stack->by_pass),     //
-                     "by_region", json_of_cost(stack->by_region), //
-                     "plan", json_of_cost(stack_cost(stack)),     //
+        ops = json_append(ops,
+                          json_pack("{si si ss si so}",                            //
+                                    "rank", graph->rank[i],                        //
+                                    "stage", graph->ops[i].stage,                  //
+                                    "instruction", pass_names[graph->ops[i].pass], //
+                                    "microbatch", graph->ops[i].microbatch,        //
+                                    "regions", json_of_regions(table, nested_plan->op_plans[i])));
+    return json_pack("{so so so so so}",                                  //
+                     "baseline", json_of_cost(nested_plan->baseline),     //
+                     "by_pass", json_of_cost(nested_plan->by_pass),       //
+                     "by_region", json_of_cost(nested_plan->by_region),   //
+                     "plan", json_of_cost(nested_plan_cost(nested_plan)), //
                      "ops", ops);
 }
 
 json_t *json_of_kernels(const struct kernel_result *result)
 {
-    const struct appraisal *appraisal = &result->appraisal;
-    const struct sequence *sequence = &appraisal->sequence;
+    const struct kernel_plans *kernel_plans = &result->kernel_plans;
+    const struct sequence *sequence = &kernel_plans->sequence;
 
-    return json_pack("{si ss so so sf so so so sf sf so so so}",                 //
-                     "version", RESULT_VERSION,                                  //
-                     "basis", "predicted",                                       //
-                     "baseline", json_of_cost(appraisal->baseline),              //
-                     "plan", json_of_grain(appraisal, BY_REGION),                //
-                     "lower_bound_j", appraisal->plans[BY_REGION].lower_bound_j, //
-                     "single_clock", json_of_grain(appraisal, ONE_CLOCK),        //
-                     "by_pass", json_of_grain(appraisal, BY_PASS),               //
-                     "free_switching", json_of_grain(appraisal, FREE_SWITCHING), //
-                     "idle_power_w", sequence->idle_w,                           //
-                     "switch_time_s", sequence->switch_s,                        //
+    return json_pack("{si ss so so sf so so so sf sf so so so}",                    //
+                     "version", RESULT_VERSION,                                     //
+                     "basis", "predicted",                                          //
+                     "baseline", json_of_cost(kernel_plans->baseline),              //
+                     "plan", json_of_grain(kernel_plans, BY_REGION),                //
+                     "lower_bound_j", kernel_plans->plans[BY_REGION].lower_bound_j, //
+                     "single_clock", json_of_grain(kernel_plans, ONE_CLOCK),        //
+                     "by_pass", json_of_grain(kernel_plans, BY_PASS),               //
+                     "free_switching", json_of_grain(kernel_plans, FREE_SWITCHING), //
+                     "idle_power_w", sequence->idle_w,                              //
+                     "switch_time_s", sequence->switch_s,                           //
                      "pipeline",
-                     result->stack ? json_of_stack(sequence->table, result->stack) : json_null(), //
-                     "by_kernel", json_of_sensitivities(result),                                  //
+                     result->nested_plan ? json_of_stack(sequence->table, result->nested_plan)
+                                         : json_null(),          //
+                     "by_kernel", json_of_sensitivities(result), //
                      "kernels", json_of_launches(result));
 }

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "base/names.h"
-#include "plan/kernels/stack.h"
+#include "plan/kernels/nested_plan.h"
 #include "report/document.h"
 
 /* One kernel's part in the step. */
@@ -15,8 +15,8 @@ struct kernel_share {
 
 struct kernel_result {
     const struct names *names;
-    struct appraisal appraisal;
-    const struct stack *stack; /* NULL unless it is a pipeline's */
+    struct kernel_plans kernel_plans;
+    const struct nested_plan *nested_plan; /* NULL unless it is a pipeline's */
 
     struct kernel_share *shares; /* longest first */
     int share_count;

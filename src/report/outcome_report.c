@@ -81,7 +81,7 @@ static void add_comparison(struct document *document, const json_t *summary)
 
 static struct sentence sentence_of_kernel_tuning(const json_t *kernels)
 {
-    const char *obstacle = text_at(kernels, "obstacle");
+    const char *stop_reason = text_at(kernels, "obstacle");
     double launches = count_at(kernels, "launches");
     struct sentence sentence = {""};
 
@@ -90,9 +90,9 @@ static struct sentence sentence_of_kernel_tuning(const json_t *kernels)
     if (number_at(kernels, "switch_time_s") > 0)
         TEXT_APPEND(sentence.text, "a change acts in %.2g ms; ",
                     1e3 * number_at(kernels, "switch_time_s"));
-    if (*obstacle || launches == 0)
+    if (*stop_reason || launches == 0)
         TEXT_APPEND(sentence.text, "no regions, as %s",
-                    *obstacle ? obstacle : "the job's kernels were not yet timed");
+                    *stop_reason ? stop_reason : "the job's kernels were not yet timed");
     else
         TEXT_APPEND(sentence.text, "regions raise the predicted saving from %.2f%% to %.2f%%",
                     100 * count_at(kernels, "predicted_saving_by_pass"),
@@ -140,13 +140,13 @@ static void add_site_limits(struct document *document, const json_t *site)
 }
 
 /* What a larger --slowdown would do. In a terminal each is a sentence, and on a page a row. */
-static void add_offer(struct document *document, const json_t *offer, double gpu_w,
+static void add_offer(struct document *document, const json_t *alternative, double gpu_w,
                       enum medium medium)
 {
-    double allowed = 100 * number_at(offer, "allowed_slowdown"),
-           saving = number_at(offer, "saving");
+    double allowed = 100 * number_at(alternative, "allowed_slowdown"),
+           saving = number_at(alternative, "saving");
     double saved_kwh = saving * gpu_w * GPU_HOURS / 1e3,
-           added_hours = number_at(offer, "slowdown") * GPU_HOURS;
+           added_hours = number_at(alternative, "slowdown") * GPU_HOURS;
 
     if (medium == TERMINAL) {
         document_detail(document,
@@ -163,24 +163,24 @@ static void add_offer(struct document *document, const json_t *offer, double gpu
 
 static void add_predictions(struct document *document, const json_t *summary)
 {
-    const json_t *offers = json_object_get(json_object_get(summary, "predicted"), "offers");
+    const json_t *alternatives = json_object_get(json_object_get(summary, "predicted"), "offers");
     const json_t *baseline = json_object_get(summary, "baseline");
     double gpu_w = estimate_at(baseline, "energy_j").value / estimate_at(baseline, "time_s").value /
                    number_at(summary, "gpus");
     struct phrase caption =
         phrase_format("Predicted, for each %d GPU-hours of this job:", GPU_HOURS);
 
-    if (json_array_size(offers) == 0)
+    if (json_array_size(alternatives) == 0)
         return;
     document_list(document, 0)->only = TERMINAL;
     document_item(document, "%s", caption.text);
-    for (size_t i = 0; i < json_array_size(offers); i++)
-        add_offer(document, json_array_get(offers, i), gpu_w, TERMINAL);
+    for (size_t i = 0; i < json_array_size(alternatives); i++)
+        add_offer(document, json_array_get(alternatives, i), gpu_w, TERMINAL);
     document_section(document, "With more time");
     document_caption(document, "%s", caption.text);
     document_table(document, 0)->only = PAGE;
-    for (size_t i = 0; i < json_array_size(offers); i++)
-        add_offer(document, json_array_get(offers, i), gpu_w, PAGE);
+    for (size_t i = 0; i < json_array_size(alternatives); i++)
+        add_offer(document, json_array_get(alternatives, i), gpu_w, PAGE);
 }
 
 void describe_saving(struct document *document, const json_t *summary)
@@ -248,22 +248,23 @@ static json_t *json_of_straggling(const struct straggling *straggling)
                      straggling->used_j, "predicted_baseline_j", straggling->as_found_j);
 }
 
-static json_t *json_of_rationing(const struct rationing *rationing)
+static json_t *json_of_rationing(const struct cap_history *cap_history)
 {
-    return json_pack("{so so si sf}", "rationed", json_of_steps(&rationing->steps), "least_limit_w",
-                     count_or_null(rationing->least_w), "pauses", rationing->pauses, "paused_s",
-                     rationing->paused_s);
+    return json_pack("{so so si sf}", "rationed", json_of_steps(&cap_history->steps),
+                     "least_limit_w", count_or_null(cap_history->least_w), "pauses",
+                     cap_history->pauses, "paused_s", cap_history->paused_s);
 }
 
-static json_t *json_of_offers(const struct offer offers[static OFFERS])
+static json_t *json_of_offers(const struct alternative alternatives[static ALTERNATIVES])
 {
     json_t *list = json_array();
 
-    for (const struct offer *offer = offers; list && offer < offers + OFFERS; offer++)
-        if (offer->allowed > 0)
-            list =
-                json_append(list, json_pack("{sf sf sf}", "allowed_slowdown", offer->allowed,
-                                            "saving", offer->saving, "slowdown", offer->slowdown));
+    for (const struct alternative *alternative = alternatives;
+         list && alternative < alternatives + ALTERNATIVES; alternative++)
+        if (alternative->allowed > 0)
+            list = json_append(list, json_pack("{sf sf sf}", "allowed_slowdown",
+                                               alternative->allowed, "saving", alternative->saving,
+                                               "slowdown", alternative->slowdown));
     return list;
 }
 
@@ -281,10 +282,10 @@ static json_t *json_of_regions(const struct region_history *regions)
                      "changes", regions->changes,                              //
                      "passes", (json_int_t)regions->played,                    //
                      "departures", (json_int_t)regions->departed,              //
-                     "obstacle", *regions->obstacle ? regions->obstacle : NULL);
+                     "obstacle", *regions->stop_reason ? regions->stop_reason : NULL);
 }
 
-struct sentence say_regions(const struct region_history *regions)
+struct sentence sentence_of_regions(const struct region_history *regions)
 {
     json_t *kernels = json_of_regions(regions);
     struct sentence sentence = sentence_of_kernel_tuning(kernels);
@@ -301,9 +302,9 @@ json_t *json_of_outcome(const struct outcome *outcome)
     json_t *regions = outcome->by_region ? json_of_regions(&outcome->history.regions) : NULL;
 
     if (outcome->plan)
-        predicted =
-            json_pack("{so so so}", "baseline", json_of_cost(outcome->plan->baseline), "plan",
-                      json_of_cost(outcome->plan->cost), "offers", json_of_offers(outcome->offers));
+        predicted = json_pack("{so so so}", "baseline", json_of_cost(outcome->plan->baseline),
+                              "plan", json_of_cost(outcome->plan->cost), "offers",
+                              json_of_offers(outcome->alternatives));
     return json_pack("{si ss ss si ss sI sf so so so so so so so so so* so ss?}",     //
                      "version", RESULT_VERSION,                                       //
                      "basis", outcome_basis(outcome),                                 //
@@ -319,8 +320,8 @@ json_t *json_of_outcome(const struct outcome *outcome)
                      "saved_j", number_or_null(ledger_saved_j(ledger)),               //
                      "tuning", json_of_history(&outcome->history),                    //
                      "straggling", json_of_straggling(&outcome->history.straggling),  //
-                     "site", json_of_rationing(&outcome->history.rationing),          //
+                     "site", json_of_rationing(&outcome->history.cap_history),        //
                      "kernel_tuning", regions,                                        //
                      "predicted", predicted,                                          //
-                     "obstacle", outcome->obstacle);
+                     "obstacle", outcome->stop_reason);
 }

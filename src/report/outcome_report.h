@@ -15,4 +15,4 @@ void describe_saving(struct document *document, const json_t *summary);
 json_t *json_of_outcome(const struct outcome *outcome);
 
 /* What `--kernels` has found, in the words of the report, for a notice while the job runs. */
-struct sentence say_regions(const struct region_history *regions);
+struct sentence sentence_of_regions(const struct region_history *regions);

@@ -218,14 +218,14 @@ static void print_page(FILE *out, const struct document *document)
 
 bool document_write_page(const struct document *document, struct error *error)
 {
-    struct draft page;
+    struct outfile page;
 
     if (!document->page_path)
         return true;
     if (document->arena.failed)
         return fail_memory(error);
-    if (!draft_open(&page, document->page_path, error))
+    if (!outfile_open(&page, document->page_path, error))
         return false;
     print_page(page.file, document);
-    return draft_commit(&page, error);
+    return outfile_commit(&page, error);
 }

@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/stats.h"
-#include "tables/json_fields.h"
 
 /* The number under `key`, or 0. */
 static inline double count_at(const json_t *object, const char *key)

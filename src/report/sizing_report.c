@@ -218,7 +218,7 @@ static void add_staggering(struct document *document, const struct sizing *sizin
 }
 
 static void add_timeline(struct document *document, const struct sizing *sizing, const char *name,
-                         const struct sketch *sketch)
+                         const struct band *band)
 {
     struct time_unit unit = time_unit_for(sizing->terms.horizon_s);
 
@@ -226,10 +226,10 @@ static void add_timeline(struct document *document, const struct sizing *sizing,
 
     struct chart *chart = add_power_chart(document, sizing, "Power against time", unit.title);
     chart_add_series(chart, SERIES_BAND, COLOUR_BLUE, NULL);
-    for (int i = 0; i < sketch->count; i++)
+    for (int i = 0; i < band->count; i++)
         chart_add_point(chart, (struct chart_point){
-                                   sketch->at_s[i] / unit.seconds, sketch->mean_w[i] / 1e3,
-                                   .low = sketch->low_w[i] / 1e3, .high = sketch->high_w[i] / 1e3});
+                                   band->at_s[i] / unit.seconds, band->mean_w[i] / 1e3,
+                                   .low = band->low_w[i] / 1e3, .high = band->high_w[i] / 1e3});
 }
 
 static void add_traces(struct document *document, const struct sizing *sizing)
@@ -242,7 +242,7 @@ static void add_traces(struct document *document, const struct sizing *sizing)
     for (int i = 0; i < min_int(mix->trace_count, PAGE_TRACES);
          delays_s += mix->traces[i++].copies) {
         const struct job_trace *trace = &mix->traces[i];
-        const struct evidence *evidence = &sizing->evidence[i];
+        const struct trace_stats *trace_stats = &sizing->trace_stats[i];
 
         document_row(document)->only = i < TERMINAL_TRACES ? EVERYWHERE : PAGE;
         document_name(document, "Trace", trace->name);
@@ -251,9 +251,10 @@ static void add_traces(struct document *document, const struct sizing *sizing)
         document_value(document, "Length", phrase_of_time((double)trace->ticks / mix->rate))->only =
             PAGE;
         document_cell(document, "Peak, of rating", "%.1f%%",
-                      100 * evidence->peak_w / (trace->gpus * trace->gpu_rating_w))
+                      100 * trace_stats->peak_w / (trace->gpus * trace->gpu_rating_w))
             ->only = PAGE;
-        document_value(document, "Least risk", phrase_of_percent(lesser(evidence->least_risk, 1)))
+        document_value(document, "Least risk",
+                       phrase_of_percent(lesser(trace_stats->least_risk, 1)))
             ->only = PAGE;
         document_words(document, "Delays (s; --json has them all)", "%s", "");
         for (int copy = 0; copy < min_int(trace->copies, DELAYS_SHOWN); copy++)
@@ -355,7 +356,7 @@ static json_t *json_of_traces(const struct sizing *sizing)
 
     for (int i = 0; traces && i < sizing->mix.trace_count; i++) {
         const struct job_trace *trace = &sizing->mix.traces[i];
-        const struct evidence *evidence = &sizing->evidence[i];
+        const struct trace_stats *trace_stats = &sizing->trace_stats[i];
 
         traces =
             json_append(traces, json_pack("{ss si si sf sf sf sf}",                              //
@@ -363,9 +364,9 @@ static json_t *json_of_traces(const struct sizing *sizing)
                                           "copies", trace->copies,                               //
                                           "gpus", trace->gpus,                                   //
                                           "duration_s", (double)trace->ticks / sizing->mix.rate, //
-                                          "mean_w", evidence->mean_w,                            //
-                                          "peak_w", evidence->peak_w,                            //
-                                          "least_risk", lesser(evidence->least_risk, 1)));
+                                          "mean_w", trace_stats->mean_w,                         //
+                                          "peak_w", trace_stats->peak_w,                         //
+                                          "least_risk", lesser(trace_stats->least_risk, 1)));
     }
     return traces;
 }

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "report/document.h"
-#include "site/sizing.h"
+#include "site/sizing/sizing.h"
 
 void describe_sizing(struct document *document, const struct sizing *sizing);
 json_t *json_of_sizing(const struct sizing *sizing);

@@ -156,14 +156,14 @@ json_t *json_of_swept_lever(enum lever_kind kind, const struct swept_lever *leve
 {
     json_t *settings = json_array();
 
-    for (int i = 0; i < lever->menu.count; i++) {
-        const struct tally *gauges = lever->settings[i].gauges;
-        settings = json_append(settings, json_pack("{sf sI so so so}",                       //
-                                                   "setting", lever->menu.values[i],         //
-                                                   "turns", (json_int_t)gauges[RATE].count,  //
-                                                   "peak_w", json_of_tally(&gauges[PEAK_W]), //
-                                                   "mean_w", json_of_tally(&gauges[MEAN_W]), //
-                                                   "work_per_s", json_of_tally(&gauges[RATE])));
+    for (int i = 0; i < lever->choices.count; i++) {
+        const struct tally *metrics = lever->settings[i].metrics;
+        settings = json_append(settings, json_pack("{sf sI so so so}",                        //
+                                                   "setting", lever->choices.values[i],       //
+                                                   "turns", (json_int_t)metrics[RATE].count,  //
+                                                   "peak_w", json_of_tally(&metrics[PEAK_W]), //
+                                                   "mean_w", json_of_tally(&metrics[MEAN_W]), //
+                                                   "work_per_s", json_of_tally(&metrics[RATE])));
     }
     return json_pack("{ss ss so so so so}",                                 //
                      "lever", lever_name(kind),                             //
@@ -179,7 +179,7 @@ json_t *json_of_sweep(struct swept_job job)
     json_t *levers = json_array();
 
     for (enum lever_kind kind = 0; kind < LEVERS; kind++)
-        if (job.sweep->levers[kind].menu.count)
+        if (job.sweep->levers[kind].choices.count)
             levers = json_append(levers, json_of_swept_lever(kind, &job.sweep->levers[kind]));
     return json_pack("{si ss ss si sf so}", "version", RESULT_VERSION, "basis", basis_of(job),
                      "work_unit", job.unit, "rounds", max_int(job.sweep->round - 1, 0), "window_s",

@@ -45,12 +45,12 @@ static const char *energy_basis(const struct breakdown *breakdown)
 /* As a share of the time of all ranks together. */
 static struct phrase phrase_of_part(const struct breakdown *breakdown, double time_s)
 {
-    return phrase_of_percent(time_s / outlay_total(breakdown->spent).time_s);
+    return phrase_of_percent(time_s / consumption_total(breakdown->spent).time_s);
 }
 
 static void add_answer(struct document *document, const struct breakdown *breakdown)
 {
-    const struct outlay *spent = breakdown->spent;
+    const struct consumption *spent = breakdown->spent;
     int gpus = breakdown->rank_count;
 
     document_answer(document,
@@ -78,9 +78,10 @@ static void append_waiting(struct document *document, const struct breakdown *br
 
     if (straggler) {
         double each_s = straggler->caused_s / (breakdown->rank_count - 1);
-        document_append(document, " The others wait for %s: %s each on average, or %s of the time.",
-                        straggler->name, phrase_of_time(each_s).text,
-                        phrase_of_percent(each_s / outlay_total(straggler->spent).time_s).text);
+        document_append(
+            document, " The others wait for %s: %s each on average, or %s of the time.",
+            straggler->name, phrase_of_time(each_s).text,
+            phrase_of_percent(each_s / consumption_total(straggler->spent).time_s).text);
     } else if (!isnan(breakdown->ranks->waited_s) && breakdown->spent[COMMUNICATION].time_s > 0) {
         document_append(document, " No one rank keeps the others waiting.");
     }
@@ -92,9 +93,9 @@ static void append_energy(struct document *document, const struct trace_result *
 
     document_append(document, " That took %s, at %s a GPU", phrase_of_energy(metered.energy_j).text,
                     phrase_of(metered.energy_j / metered.covered_s, "W").text);
-    if (metered.judged_s > 0)
+    if (metered.limit_known_s > 0)
         document_append(document, ", power-limited for %s of the time",
-                        phrase_of_percent(metered.limited_s / metered.judged_s).text);
+                        phrase_of_percent(metered.limited_s / metered.limit_known_s).text);
     document_append(document, " (%s).", energy_basis(result->breakdown));
     if (!isnan(result->tariff.price))
         document_append(document, " It cost %s.",
@@ -120,12 +121,12 @@ static void add_figures(struct document *document, const struct breakdown *break
 }
 
 static void add_time_cells(struct document *document, const struct breakdown *breakdown,
-                           struct outlay outlay)
+                           struct consumption consumption)
 {
-    document_value(document, "Time", phrase_of_time(outlay.time_s));
-    document_value(document, "Share", phrase_of_part(breakdown, outlay.time_s));
+    document_value(document, "Time", phrase_of_time(consumption.time_s));
+    document_value(document, "Share", phrase_of_part(breakdown, consumption.time_s));
     if (has_energy(breakdown))
-        document_value(document, "Energy", phrase_of(outlay.energy_j, "J"));
+        document_value(document, "Energy", phrase_of(consumption.energy_j, "J"));
 }
 
 /* A page has these as figures and charts. */
@@ -151,7 +152,7 @@ static const struct rank_account *rank_in_row(const struct breakdown *breakdown,
 
 static void add_rank_chart(struct document *document, const struct breakdown *breakdown, int count)
 {
-    struct time_unit unit = time_unit_for(outlay_total(breakdown->ranks->spent).time_s);
+    struct time_unit unit = time_unit_for(consumption_total(breakdown->ranks->spent).time_s);
     struct chart *chart =
         document_chart(document, .label = "Each rank's time by class", .x.title = unit.title);
     double ends[PAGE_RANKS] = {0};
@@ -367,7 +368,7 @@ void describe_traces(struct document *document, const struct trace_result *resul
     document_code(document, result->files);
 }
 
-static json_t *json_of_split(const struct breakdown *breakdown, const struct outlay *spent,
+static json_t *json_of_split(const struct breakdown *breakdown, const struct consumption *spent,
                              struct metered metered)
 {
     json_t *split = json_object();
@@ -375,10 +376,10 @@ static json_t *json_of_split(const struct breakdown *breakdown, const struct out
     for (int i = 0; i < TIME_CLASSES; i++) {
         double time_s = i < known_classes(breakdown) ? spent[i].time_s : NAN;
         double energy_j = metered.covered_s > 0 ? spent[i].energy_j : NAN;
-        json_t *outlay = json_pack("{so so}", "time_s", number_or_null(time_s), "energy_j",
-                                   number_or_null(energy_j));
+        json_t *consumption = json_pack("{so so}", "time_s", number_or_null(time_s), "energy_j",
+                                        number_or_null(energy_j));
 
-        if (json_object_set_new(split, classes[i].key, outlay) < 0) {
+        if (json_object_set_new(split, classes[i].key, consumption) < 0) {
             json_decref(split);
             return NULL;
         }

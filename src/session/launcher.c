@@ -1,6 +1,6 @@
 #include "session/launcher.h"
 
-#include "base/places.h"
+#include "base/environment.h"
 
 /* The variables that give a task's number, and how many there are. */
 struct numbering {

@@ -77,17 +77,17 @@ void lever_control_tick(struct lever_control *control, double now_s)
 static struct job_totals read_totals(const struct recorder *recorder)
 {
     struct running_totals totals = recorder_read_running_totals(recorder);
-    const struct progress *progress = &recorder->progress;
+    const struct event_totals *event_totals = &recorder->event_totals;
 
     return (struct job_totals){totals.at_s, totals.used_j, totals.gaps,
-                               (double)progress->local_ranks.count / progress->ranks};
+                               (double)event_totals->local_ranks.count / event_totals->ranks};
 }
 
 void lever_control_event(void *self, const struct event *event)
 {
     struct lever_control *control = self;
     struct job_totals totals = read_totals(control->recorder);
-    double at_s = event->time_s - control->recorder->rig.epoch_s;
+    double at_s = event->time_s - control->recorder->sensor_group.epoch_s;
 
     if (control->sweeps)
         sweep_policy_event(&control->sweep, event, at_s, totals);

@@ -124,8 +124,8 @@ static void connect_line(struct rank_server *board, int descriptor)
 
 static void hear_branches(struct mux *mux, struct audience audience)
 {
-    for (int i = 0; i < mux->branch_count; i++) {
-        struct link *link = &mux->branches[i].link;
+    for (int i = 0; i < mux->remote_count; i++) {
+        struct link *link = &mux->remotes[i].link;
         if (link->self && !audience.hear(audience.self, link))
             link_close(link);
     }

@@ -216,7 +216,7 @@ bool rank_table_step_paused(const struct rank_table *table)
 bool rank_table_step_throttled(const struct rank_table *table)
 {
     for (int i = 0; i < table->size; i++)
-        if (table->members[i].reports[0].reasons & nvmlClocksEventReasonSwPowerCap)
+        if (table->members[i].reports[0].reasons & THROTTLE_POWER_CAP)
             return true;
     return false;
 }

@@ -3,7 +3,6 @@
 
 #include "base/link.h"
 #include "base/stats.h"
-#include "rank/cap_messages.h"
 #include "rank/messages.h"
 
 enum { RANK_TABLE_MAX = 1024, REPORTS_MAX = 256 };

@@ -15,8 +15,8 @@
 
 static void record_at(struct recorder *recorder, double at_s, struct event event)
 {
-    event.time_s = at_s + recorder->rig.epoch_s;
-    if (progress_add(&recorder->progress, &event))
+    event.time_s = at_s + recorder->sensor_group.epoch_s;
+    if (event_totals_add(&recorder->event_totals, &event))
         event_write(recorder->events, &event);
     if (recorder->observer.self)
         recorder->observer.hear_event(recorder->observer.self, &event);
@@ -47,7 +47,7 @@ static void add_gpu(struct recorder *recorder, const char *name)
 
     if (!sensor)
         return;
-    sensor_init(sensor, &recorder->rig, name, recorder->now_s);
+    sensor_init(sensor, &recorder->sensor_group, name, recorder->now_s);
     recorder->gpus[recorder->gpu_count++].sensor = sensor;
 }
 
@@ -65,7 +65,7 @@ static int find_gpu(const struct recorder *recorder, const char *uuid)
 void recorder_open(struct recorder *recorder, const struct recorder_options *options,
                    const struct visible_gpus *visible_gpus, double now_s)
 {
-    recorder->rig = (struct rig){
+    recorder->sensor_group = (struct sensor_group){
         .file = options->power,
         .epoch_s = options->epoch_s,
         .poll_s = options->poll_s > 0 ? lesser(options->poll_s, options->interval_s)
@@ -92,7 +92,7 @@ static void record_label(struct recorder *recorder, int process, const char *key
     text_make_printable(texts[1]);
     record(recorder,
            (struct event){EVENT_LABEL, .source = process, .key = texts[0], .text = texts[1]});
-    if (*value && !*progress_label(&recorder->progress, texts[0]))
+    if (*value && !*job_label(&recorder->event_totals, texts[0]))
         recorder_warn(recorder, "a label is left out",
                       "there are too many, or its key is too long");
 }
@@ -143,7 +143,7 @@ static const char *keep_phase(struct recorder *recorder, const char *name)
 
 static bool is_overdue(const struct recorder *recorder, double waited_s)
 {
-    return waited_s > recorder->rig.poll_s + DRIVER_PATIENCE_S;
+    return waited_s > recorder->sensor_group.poll_s + DRIVER_PATIENCE_S;
 }
 
 struct running_totals recorder_read_running_totals(const struct recorder *recorder)
@@ -184,10 +184,11 @@ struct total_power recorder_read_total(struct recorder *recorder, double now_s)
 /* Ranks count at almost one moment and in any order, so each one's rate is taken on its own. */
 static double find_token_j(const struct recorder *recorder, const struct token_rate *counted)
 {
-    double least_s = greater(LEAST_LIVE_SPAN_S, 4 * recorder->rig.poll_s), tokens_per_s = 0;
+    double least_s = greater(LEAST_LIVE_SPAN_S, 4 * recorder->sensor_group.poll_s),
+           tokens_per_s = 0;
 
     if (counted->latest.at_s - counted->older.at_s < least_s ||
-        !progress_owns_tokens(&recorder->progress))
+        !job_owns_tokens(&recorder->event_totals))
         return NAN;
     for (int i = 0; i < recorder->caller_count; i++) {
         const struct token_rate *token_rate = &recorder->callers[i].token_rate;
@@ -222,8 +223,8 @@ static void take_note(struct recorder *recorder, struct caller *caller, const st
         caller->phase_turn = ++recorder->phase_turns;
         deal_phases(recorder);
     }
-    if (note->spread && !recorder->progress.spread)
-        record(recorder, (struct event){.kind = EVENT_SPREAD});
+    if (note->spread && !recorder->event_totals.spread)
+        record(recorder, (struct event){.kind = EVENT_OTHER_NODES});
     if (note->tokens > 0)
         take_tokens(recorder, caller, note->tokens);
 }
@@ -388,12 +389,12 @@ static void forecast(struct recorder *recorder)
 void recorder_tend(struct recorder *recorder, double now_s)
 {
     recorder->now_s = now_s;
-    wait_timer_keep(&recorder->wait_timer, now_s);
+    wait_timer_tick(&recorder->wait_timer, now_s);
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++)
         check_gpu(recorder, &recorder->gpus[gpu], false);
     if (forecaster_has_enough(&recorder->forecaster))
         forecast(recorder);
-    if (fflush(recorder->rig.file) != 0 || fflush(recorder->events) != 0)
+    if (fflush(recorder->sensor_group.file) != 0 || fflush(recorder->events) != 0)
         recorder_warn(recorder, "the run folder cannot be written", strerror(errno));
 }
 
@@ -412,7 +413,7 @@ void recorder_free(struct recorder *recorder)
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++)
         free(recorder->gpus[gpu].sensor);
     names_free(&recorder->phases);
-    names_free(&recorder->rig.boards);
-    fclose(recorder->rig.file);
+    names_free(&recorder->sensor_group.boards);
+    fclose(recorder->sensor_group.file);
     fclose(recorder->events);
 }

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "analysis/runs/progress.h"
-#include "base/wait_timer.h"
+#include "analysis/runs/job_figures.h"
+#include "base/clock.h"
 #include "gpu/visible_gpus.h"
 #include "session/forecaster.h"
 #include "session/sensor.h"
@@ -41,7 +41,7 @@ struct observer {
 };
 
 struct recorder {
-    struct rig rig;
+    struct sensor_group sensor_group;
     FILE *events;
     void (*say)(const char *warning);
     struct observer observer;
@@ -53,7 +53,7 @@ struct recorder {
     double now_s;
     struct wait_timer wait_timer;
 
-    struct progress progress;
+    struct event_totals event_totals;
     struct forecaster forecaster;
     struct names phases;
     long phase_turns;

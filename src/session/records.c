@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "plan/files/profile_file.h"
+#include "plan/files/pipeline_files.h"
 #include "report/outcome_report.h"
 
 /* A profile is stored under a hash of the job's GPU models, power limits, schedule and shapes. */
@@ -25,7 +25,8 @@ static uint64_t hash_job(const struct rank_table *table, const struct graph *gra
 }
 
 /* A file that cannot be read counts as none, since the profile can be learnt again. */
-bool find_stored_profile(struct leader *control, const struct profile **stored, struct error *error)
+bool find_stored_profile(struct energy_control *control, const struct profile **stored,
+                         struct error *error)
 {
     struct path *path = &control->records.cache_file;
     struct error unused;
@@ -45,7 +46,7 @@ bool find_stored_profile(struct leader *control, const struct profile **stored, 
     return true;
 }
 
-static void store_profile(struct leader *control)
+static void store_profile(struct energy_control *control)
 {
     const struct job_model *model = &control->arbiter.model;
     const char *cache = control->options.cache_folder;
@@ -58,7 +59,7 @@ static void store_profile(struct leader *control)
         warn(&control->warnings, "the profile is not kept: %s", error.text);
 }
 
-static void announce_plan(const struct leader *control)
+static void announce_plan(const struct energy_control *control)
 {
     const struct tuning *tuning = &control->arbiter.model.tuning;
     char text[MESSAGE_SIZE];
@@ -73,7 +74,7 @@ static void announce_plan(const struct leader *control)
                                  : "the job's passes are hidden, so each step runs at one clock");
 }
 
-static void announce_regions(struct leader *control)
+static void announce_regions(struct energy_control *control)
 {
     enum region_stage stage = control->arbiter.model.regions.stage;
 
@@ -83,10 +84,10 @@ static void announce_regions(struct leader *control)
     if (stage == REGIONS_TIMING)
         control->options.say("timing the job's kernels, which is experimental");
     else if ((stage == REGIONS_IN_USE || stage == REGIONS_OFF) && !*control->no_regions_reason)
-        control->options.say(say_regions(&control->history.regions).text);
+        control->options.say(sentence_of_regions(&control->history.regions).text);
 }
 
-void keep_records(struct leader *control)
+void keep_records(struct energy_control *control)
 {
     const struct tuning *tuning = &control->arbiter.model.tuning;
     const struct region_state *regions = &control->arbiter.model.regions;

@@ -7,11 +7,10 @@
 #include <unistd.h>
 
 #include "analysis/runs/run_files.h"
+#include "base/environment.h"
 #include "base/json.h"
-#include "base/places.h"
 #include "base/text.h"
-#include "plan/files/plan_file.h"
-#include "plan/files/profile_file.h"
+#include "plan/files/pipeline_files.h"
 #include "policy/files/kernel_profile_files.h"
 
 static bool check_empty(const char *path, struct error *error)
@@ -161,16 +160,17 @@ bool run_folder_add_profile(struct run_folder *folder, const struct profile *pro
             profile_write(path.text, profile, error));
 }
 
-bool run_folder_add_kernels(struct run_folder *folder, const struct book *book, struct error *error)
+bool run_folder_add_kernels(struct run_folder *folder, const struct schedule_set *schedule_set,
+                            struct error *error)
 {
     struct path table, sequence;
 
-    folder->books++;
+    folder->kernel_tables++;
     return !folder->steps ||
-           (name_numbered(folder, "kernels", folder->books, "csv", &table, error) &&
-            name_numbered(folder, "sequence", folder->books, "txt", &sequence, error) &&
-            book_write_table(table.text, book, error) &&
-            book_write_sequence(sequence.text, book, error));
+           (name_numbered(folder, "kernels", folder->kernel_tables, "csv", &table, error) &&
+            name_numbered(folder, "sequence", folder->kernel_tables, "txt", &sequence, error) &&
+            schedule_set_write_table(table.text, schedule_set, error) &&
+            schedule_set_write_sequence(sequence.text, schedule_set, error));
 }
 
 bool run_folder_add_plan(struct run_folder *folder, const struct graph *graph, const int *core_mhz,

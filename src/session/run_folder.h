@@ -14,7 +14,7 @@ struct run_folder {
     struct tm started;
     bool made; /* by reserving it */
     FILE *steps;
-    int profiles, plans, books;
+    int profiles, plans, kernel_tables;
 };
 
 /*
@@ -38,7 +38,7 @@ bool run_folder_add_step(struct run_folder *folder, const struct rank_table *ran
                          struct error *error);
 bool run_folder_add_profile(struct run_folder *folder, const struct profile *profile,
                             struct error *error);
-bool run_folder_add_kernels(struct run_folder *folder, const struct book *book,
+bool run_folder_add_kernels(struct run_folder *folder, const struct schedule_set *schedule_set,
                             struct error *error);
 bool run_folder_add_plan(struct run_folder *folder, const struct graph *graph, const int *core_mhz,
                          struct error *error);

@@ -53,7 +53,7 @@ void sampler_extend(struct sampler *sampler, struct recorder *recorder)
 
 void sampler_start(struct sampler *sampler, struct recorder *recorder)
 {
-    *sampler = (struct sampler){.poll_s = recorder->rig.poll_s,
+    *sampler = (struct sampler){.poll_s = recorder->sensor_group.poll_s,
                                 .first_s = clock_now_s(),
                                 .mutex = PTHREAD_MUTEX_INITIALIZER};
     thread_init_condition(&sampler->stopped);

@@ -32,13 +32,14 @@ struct sensor_status sensor_status(struct sensor *sensor)
     return status;
 }
 
-void sensor_init(struct sensor *sensor, struct rig *rig, const char *name, double now_s)
+void sensor_init(struct sensor *sensor, struct sensor_group *sensor_group, const char *name,
+                 double now_s)
 {
     pthread_mutex_init(&sensor->mutex, NULL);
-    sensor->rig = rig;
+    sensor->sensor_group = sensor_group;
     TEXT_COPY(sensor->name, name);
     sensor->own = (struct sensor_status){.read_s = now_s, .power_w = NAN};
-    energy_counter_init(&sensor->counter, rig->poll_s, now_s);
+    energy_counter_init(&sensor->counter, sensor_group->poll_s, now_s);
     sensor->power_changed_s = now_s;
     sensor->released.energy_j = NAN;
     sensor->released.sample.at_s = sensor->kept.sample.at_s = -INFINITY;
@@ -51,12 +52,12 @@ static void note_trouble(struct sensor *sensor, const char *text)
         error_set(&sensor->own.trouble, false, "%s", text);
 }
 
-static bool claim_board(struct rig *rig, const char *uuid)
+static bool claim_board(struct sensor_group *sensor_group, const char *uuid)
 {
-    pthread_mutex_lock(&rig->mutex);
-    bool is_new = names_find(&rig->boards, uuid) < 0;
-    names_add(&rig->boards, uuid);
-    pthread_mutex_unlock(&rig->mutex);
+    pthread_mutex_lock(&sensor_group->mutex);
+    bool is_new = names_find(&sensor_group->boards, uuid) < 0;
+    names_add(&sensor_group->boards, uuid);
+    pthread_mutex_unlock(&sensor_group->mutex);
     return is_new;
 }
 
@@ -65,9 +66,10 @@ bool sensor_start(struct sensor *sensor)
     struct sensor_status *own = &sensor->own;
     struct error error;
 
-    if (nvml_start(&sensor->driver, &error) &&
+    if (driver_start(&sensor->driver, &error) &&
         visible_gpus_open(&sensor->driver, sensor->name, &sensor->device, &error)) {
-        own->state = claim_board(sensor->rig, sensor->device.uuid) ? SENSOR_RUNNING : SENSOR_SPARE;
+        own->state =
+            claim_board(sensor->sensor_group, sensor->device.uuid) ? SENSOR_RUNNING : SENSOR_SPARE;
         TEXT_COPY(own->uuid, sensor->device.uuid);
         if (!device_read_model(&sensor->device, own->model, &error))
             *own->model = '\0';
@@ -80,15 +82,16 @@ bool sensor_start(struct sensor *sensor)
     return own->state == SENSOR_RUNNING;
 }
 
-static bool thins_rows(const struct rig *rig)
+static bool thins_rows(const struct sensor_group *sensor_group)
 {
-    return rig->interval_s > rig->poll_s;
+    return sensor_group->interval_s > sensor_group->poll_s;
 }
 
 static void write_row(const struct sensor *sensor, const struct power_row *row)
 {
     if (isfinite(row->sample.at_s))
-        power_row_write(sensor->rig->file, sensor->own.uuid, sensor->rig->epoch_s, row);
+        power_row_write(sensor->sensor_group->file, sensor->own.uuid, sensor->sensor_group->epoch_s,
+                        row);
 }
 
 /* Writes the row that was kept before this one. */
@@ -110,7 +113,8 @@ static void keep_row(struct sensor *sensor, const struct power_row *row)
 static void thin_row(struct sensor *sensor, const struct power_row *row)
 {
     const struct power_row *previous = &sensor->released;
-    double due_s = sensor->kept.sample.at_s + sensor->rig->interval_s - sensor->rig->poll_s / 2;
+    double due_s = sensor->kept.sample.at_s + sensor->sensor_group->interval_s -
+                   sensor->sensor_group->poll_s / 2;
     bool is_break = isnan(row->energy_j) != isnan(previous->energy_j) ||
                     isnan(row->sample.power_w) != isnan(previous->sample.power_w);
 
@@ -135,7 +139,7 @@ static void release_rows(struct sensor *sensor)
     for (struct power_row *row = sensor->held; row <= last; row++) {
         if (isnan(row->sample.power_w))
             row->sample.power_w = mean_w;
-        if (thins_rows(sensor->rig))
+        if (thins_rows(sensor->sensor_group))
             thin_row(sensor, row);
         else
             write_row(sensor, row);
@@ -219,12 +223,12 @@ void sensor_poll(struct sensor *sensor, double now_s)
  */
 void sensor_finish(struct sensor *sensor)
 {
-    while (thins_rows(sensor->rig) && sensor->held_count &&
+    while (thins_rows(sensor->sensor_group) && sensor->held_count &&
            sensor->held[sensor->held_count - 1].sample.at_s > sensor->counter.changed_s)
         sensor->held_count--;
     empty_unconfirmed_rows(sensor);
     release_rows(sensor);
-    if (thins_rows(sensor->rig)) {
+    if (thins_rows(sensor->sensor_group)) {
         keep_row(sensor, &sensor->released);
         write_row(sensor, &sensor->kept);
     }

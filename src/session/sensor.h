@@ -17,7 +17,7 @@
 enum { HELD_ROWS_MAX = 512 };
 
 /* What a run's sensors share. */
-struct rig {
+struct sensor_group {
     FILE *file;
     double epoch_s;            /* to add to a time, for one that counts from 1970 */
     double poll_s, interval_s; /* between polls, and between rows; never less than `poll_s` */
@@ -44,7 +44,7 @@ struct sensor_status {
 };
 
 struct sensor {
-    struct rig *rig;
+    struct sensor_group *sensor_group;
     char name[GPU_TEXT_SIZE];    /* as in a GPU list */
     _Atomic(const char *) phase; /* a cell that outlives the sensor, or NULL */
 
@@ -66,7 +66,8 @@ struct sensor {
 };
 
 /* `sensor` must be zeroed. */
-void sensor_init(struct sensor *sensor, struct rig *rig, const char *name, double now_s);
+void sensor_init(struct sensor *sensor, struct sensor_group *sensor_group, const char *name,
+                 double now_s);
 
 /* Opens the GPU. Returns whether there is anything to poll. */
 bool sensor_start(struct sensor *sensor);

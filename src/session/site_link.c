@@ -21,9 +21,9 @@ static struct job_cap find_cap(const struct rank_table *table)
     return cap;
 }
 
-void site_link_hear(struct leader *control, struct member *member, const json_t *message)
+void site_link_hear(struct energy_control *control, struct member *member, const json_t *message)
 {
-    struct rationing *rationing = &control->history.rationing;
+    struct cap_history *cap_history = &control->history.cap_history;
     struct cap_status cap_status;
 
     if (!read_cap_status(message, &cap_status))
@@ -35,8 +35,8 @@ void site_link_hear(struct leader *control, struct member *member, const json_t 
 
     struct job_cap cap = find_cap(&control->rank_table);
     control->site_link.in_site = true;
-    if (cap.lowered && (!rationing->least_w || cap.limit_w < rationing->least_w))
-        rationing->least_w = cap.limit_w;
+    if (cap.lowered && (!cap_history->least_w || cap.limit_w < cap_history->least_w))
+        cap_history->least_w = cap.limit_w;
     arbiter_set_cap(&control->arbiter, cap);
 }
 
@@ -62,7 +62,7 @@ static int predict_curve(const struct job_model *model, struct power_point *poin
 }
 
 /* Only a profile that no cap held back gives a curve. Returns whether the claims changed. */
-static bool claim_curve(struct leader *control)
+static bool claim_curve(struct energy_control *control)
 {
     struct site_link *site = &control->site_link;
     struct job_claims *claims = &site->site_order.claims;
@@ -127,11 +127,11 @@ static void advance_barrier(struct pause_barrier *barrier, const struct rank_tab
 }
 
 /* Returns whether the site order changed. */
-static bool claim_pause(struct leader *control, double now_s)
+static bool claim_pause(struct energy_control *control, double now_s)
 {
     struct pause_barrier *barrier = &control->site_link.pause_barrier;
     struct site_order *order = &control->site_link.site_order;
-    bool willing = control->options.pausable && !*control->obstacle;
+    bool willing = control->options.pausable && !*control->stop_reason;
 
     if (willing && is_pause_due(&control->rank_table))
         advance_barrier(barrier, &control->rank_table, usual_step_s(control), round_trip_s(control),
@@ -147,15 +147,15 @@ static bool claim_pause(struct leader *control, double now_s)
     return changed;
 }
 
-static void record_pause(struct leader *control, bool was_paused, double now_s)
+static void record_pause(struct energy_control *control, bool was_paused, double now_s)
 {
     struct site_link *site = &control->site_link;
-    struct rationing *rationing = &control->history.rationing;
+    struct cap_history *cap_history = &control->history.cap_history;
     char text[MESSAGE_SIZE];
 
     if (was_paused) {
-        rationing->paused_s += lesser(now_s - site->polled_s, PAUSE_LIFE_S);
-    } else if (site->pause_barrier.taken && rationing->pauses++ == 0) {
+        cap_history->paused_s += lesser(now_s - site->polled_s, PAUSE_LIFE_S);
+    } else if (site->pause_barrier.taken && cap_history->pauses++ == 0) {
         text_format(text, sizeof text, "paused before step %ld, until the site has power again",
                     site->pause_barrier.step);
         control->options.say(text);
@@ -163,7 +163,7 @@ static void record_pause(struct leader *control, bool was_paused, double now_s)
     site->polled_s = now_s;
 }
 
-double site_link_poll(struct leader *control, double now_s)
+double site_link_poll(struct energy_control *control, double now_s)
 {
     struct site_link *site = &control->site_link;
     struct rank_table *table = &control->rank_table;

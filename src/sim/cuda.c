@@ -152,7 +152,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
     if (index < 0)
         return CUDA_ERROR_INVALID_DEVICE;
     contexts[index].gpu = &world->gpus[index];
-    sim_tenants_add(&world->gpus[index].tenants, getpid(), false);
+    sim_processes_add(&world->gpus[index].processes, getpid(), false);
     *context = &contexts[index];
     return CUDA_SUCCESS;
 }

@@ -71,7 +71,7 @@ static void add_stretch(struct grpo_run *run, struct grpo_stretch stretch)
 /* A completion that has ended leaves the batch. */
 static void add_wave(struct grpo_run *run, double *lengths, int count)
 {
-    sort_rising(lengths, count);
+    sort_ascending(lengths, count);
     for (int ended = 0; ended < count; ended++)
         add_stretch(run, (struct grpo_stretch){
                              .passes = lengths[ended] - (ended ? lengths[ended - 1] : 0),

@@ -323,7 +323,7 @@ static nvmlReturn_t give_processes(struct sim_gpu *gpu, bool draws, unsigned *co
                                    nvmlProcessInfo_v2_t *out)
 {
     pid_t pids[SIM_PROCESSES_MAX];
-    unsigned listed = (unsigned)sim_processes_list(&gpu->tenants, draws, pids);
+    unsigned listed = (unsigned)sim_processes_list(&gpu->processes, draws, pids);
     bool fits = listed <= (out ? *count : 0);
 
     *count = listed;

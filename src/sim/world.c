@@ -28,7 +28,7 @@ static void drop_dead(struct sim_processes *processes, ino_t pid_namespace)
             processes->items[i] = processes->items[--processes->count];
 }
 
-void sim_tenants_add(struct sim_processes *processes, pid_t pid, bool draws)
+void sim_processes_add(struct sim_processes *processes, pid_t pid, bool draws)
 {
     ino_t pid_namespace = own_namespace();
 

@@ -27,7 +27,7 @@ struct sim_processes {
 };
 
 /* Adds a process of the caller's namespace, unless the list has it or is full. */
-void sim_tenants_add(struct sim_processes *processes, pid_t pid, bool draws);
+void sim_processes_add(struct sim_processes *processes, pid_t pid, bool draws);
 
 /* Gives the living ones of a kind that the caller's namespace has, and counts them. */
 int sim_processes_list(struct sim_processes *processes, bool draws,
@@ -105,7 +105,7 @@ struct sim_gpu {
     double miscounted_j; /* what a faulty counter has added of its own */
     double ticked_busy_s, utilisation;
 
-    struct sim_processes tenants;
+    struct sim_processes processes;
 
     /* The truth. */
     double energy_j, busy_s;

@@ -35,7 +35,7 @@ void coordinator_receive(struct coordinator *coordinator, int node,
 }
 
 void coordinator_lead(struct coordinator *coordinator, long revision,
-                      const struct bounds_record *bounds, double wait_s, double now_s)
+                      const struct node_bounds *bounds, double wait_s, double now_s)
 {
     for (int node = 0; node < coordinator->site->names.count; node++)
         if (!node_is_retired(&coordinator->site->nodes[node]))
@@ -221,7 +221,7 @@ void coordinator_note_record(struct coordinator *coordinator, bool written)
 {
     for (int node = 0; node < coordinator->site->names.count; node++) {
         struct node_state *state = &coordinator->states[node];
-        struct bounds_record *recorded = &state->recorded;
+        struct node_bounds *recorded = &state->recorded;
 
         recorded->count =
             written ? state->bounds.count : min_int(recorded->count, state->bounds.count);

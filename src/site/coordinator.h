@@ -44,7 +44,7 @@ void coordinator_receive(struct coordinator *coordinator, int node,
 
 /* `bounds` are by node. No limit rises for `wait_s`, by when all earlier grants have expired. */
 void coordinator_lead(struct coordinator *coordinator, long revision,
-                      const struct bounds_record *bounds, double wait_s, double now_s);
+                      const struct node_bounds *bounds, double wait_s, double now_s);
 void coordinator_stand_by(struct coordinator *coordinator);
 
 /* Stops the target from ramping up while no limit may rise, so it later starts from the load. */

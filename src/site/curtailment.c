@@ -90,7 +90,7 @@ static int list_edges(const struct grid_limits *limits, double *edges_s)
         edges_s[i] = limits->items[i].start_s;
         edges_s[limits->count + i] = limits->items[i].end_s;
     }
-    sort_rising(edges_s, 2 * limits->count);
+    sort_ascending(edges_s, 2 * limits->count);
     for (int i = 0; i < 2 * limits->count; i++)
         if (count == 0 || edges_s[i] > edges_s[count - 1])
             edges_s[count++] = edges_s[i];

@@ -24,9 +24,9 @@ bool election_open(struct election *election, struct error *error)
     struct coordinator *coordinator = election->coordinator;
 
     election->tried_s = election->holds_until_s = -INFINITY;
-    election->record.records =
-        NEW(&coordinator->arena, struct bounds_record, coordinator->site->names.count);
-    return election->record.records || fail_memory(error);
+    election->record.bounds =
+        NEW(&coordinator->arena, struct node_bounds, coordinator->site->names.count);
+    return election->record.bounds || fail_memory(error);
 }
 
 bool election_holds(const struct election *election)
@@ -82,7 +82,7 @@ static void try_to_lead(struct election *election)
         return;
     record->lifetime_s = greater(record->lifetime_s, coordinator->lifetime_s);
     if (store_record(election, holds_s_of(election)))
-        coordinator_lead(coordinator, record->origin + record->revision, record->records,
+        coordinator_lead(coordinator, record->origin + record->revision, record->bounds,
                          record->lifetime_s, now_of(election));
 }
 
@@ -93,7 +93,7 @@ static void renew(struct election *election, double holds_s)
     if ((election->in_doubt && !load_record(election, false)) || coordinator->role != LEADING)
         return;
     for (int node = 0; node < coordinator->site->names.count; node++)
-        election->record.records[node] = coordinator->states[node].bounds;
+        election->record.bounds[node] = coordinator->states[node].bounds;
     if (now_of(election) >= coordinator->raises_from_s)
         election->record.lifetime_s = coordinator->lifetime_s;
     coordinator_note_record(coordinator, store_record(election, holds_s));

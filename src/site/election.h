@@ -14,9 +14,9 @@ struct leader_record {
     long revision; /* in the store; 0 if there is no record */
     long origin;   /* added to the revision in grants, to outrank those of a lost store */
     long holder;
-    double holds_s;    /* how long the holder leads; 0 once it has resigned */
-    double lifetime_s; /* the longest lifetime of any grant that may still be in force */
-    struct bounds_record *records; /* by node */
+    double holds_s;             /* how long the holder leads; 0 once it has resigned */
+    double lifetime_s;          /* the longest lifetime of any grant that may still be in force */
+    struct node_bounds *bounds; /* by node */
 };
 
 /* Access to the clock, the store and the nodes. Tests supply their own. */

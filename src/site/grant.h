@@ -29,7 +29,7 @@ struct node_gpu {
     int least_w, top_w;
     int ceiling_w;  /* the most that its limit is, or can become without another grant */
     double power_w; /* drawn; NAN if that is unknown or stale */
-    bool pressing;  /* its limit has held it back since the last report */
+    bool at_limit;  /* its limit has held it back since the last report */
     bool stuck;     /* its limit cannot be changed */
 };
 
@@ -70,37 +70,37 @@ static inline double report_period_s(double lifetime_s)
 }
 
 /* The grant that one GPU holds. */
-struct permit {
+struct held_grant {
     int granted_w, safe_w;
     double expires_s;
     bool pause;
 };
 
 /* The GPU's limit once its grant expires, and after any restart of the daemon. */
-static inline int permit_fallback_w(const struct permit *permit)
+static inline int held_fallback_w(const struct held_grant *held_grant)
 {
-    return min_int(permit->granted_w, permit->safe_w);
+    return min_int(held_grant->granted_w, held_grant->safe_w);
 }
 
-static inline int permit_limit_w(const struct permit *permit, double now_s)
+static inline int held_limit_w(const struct held_grant *held_grant, double now_s)
 {
-    return now_s < permit->expires_s ? permit->granted_w : permit_fallback_w(permit);
+    return now_s < held_grant->expires_s ? held_grant->granted_w : held_fallback_w(held_grant);
 }
 
 /* A pause ends with its grant, so no job waits for a coordinator that has gone. */
-static inline bool permit_pauses(const struct permit *permit, double now_s)
+static inline bool held_grant_pauses(const struct held_grant *held_grant, double now_s)
 {
-    return permit->pause && now_s < permit->expires_s;
+    return held_grant->pause && now_s < held_grant->expires_s;
 }
 
 /* Initialise the incarnation, the count, and an expired grant at each GPU's stored fallback. */
-struct permits {
+struct held_grants {
     long incarnation;
     struct grant_id taken;
     double taken_s, lifetime_s;
     int count;
-    struct permit items[NODE_GPUS_MAX];
+    struct held_grant items[NODE_GPUS_MAX];
 };
 
 /* Returns whether the grant was accepted. */
-bool permits_take(struct permits *permits, const struct grant *grant, double now_s);
+bool held_grants_accept(struct held_grants *held_grants, const struct grant *grant, double now_s);

@@ -34,7 +34,7 @@ static void demand_observe(struct demand *demand, const struct node_gpu *gpu, do
     demand->peak_w = greater(
         gpu->power_w, demand->peak_w * exp(lesser(demand->seen_s - now_s, 0) / PEAK_DECAY_S));
     demand->seen_s = now_s;
-    if (gpu->pressing)
+    if (gpu->at_limit)
         demand->limited_until_s = now_s + LIMITED_S;
 
     int wanted_w =
@@ -154,7 +154,7 @@ void node_receive(struct node_state *state, const struct node_report *report, lo
     copy_report(&state->report, report);
 }
 
-void node_inherit(struct node_state *state, const struct bounds_record *record, double now_s)
+void node_inherit(struct node_state *state, const struct node_bounds *record, double now_s)
 {
     state->recorded = *record;
     state->bounds.count = max_int(state->bounds.count, record->count);

@@ -23,7 +23,7 @@ struct power_curve demand_curve(const struct job_claims *claims, int least_w, in
                                 struct power_point points[static DEMAND_POINTS_MAX]);
 
 /* The bounds of a node's GPUs, as one leader leaves them to the next. */
-struct bounds_record {
+struct node_bounds {
     int count;
     int bound_w[NODE_GPUS_MAX];
 };
@@ -37,7 +37,7 @@ struct node_gpu_state {
 
 /* A zeroed state is that of a node that has never reported. */
 struct node_state {
-    struct bounds_record bounds, recorded;
+    struct node_bounds bounds, recorded;
     struct node_gpu_state gpus[NODE_GPUS_MAX];
     long serial, changed_serial; /* of the latest grant, and of the first with its limits */
     bool acked;                  /* the node has acknowledged a grant with those limits */
@@ -58,7 +58,7 @@ void node_receive(struct node_state *state, const struct node_report *report, lo
                   double now_s);
 
 /* Starts from the last leader's bounds. If those have no GPUs, the known bounds stay. */
-void node_inherit(struct node_state *state, const struct bounds_record *record, double now_s);
+void node_inherit(struct node_state *state, const struct node_bounds *record, double now_s);
 
 /* The sum of its GPUs' bounds, or `safe_w` while they are unknown. */
 double node_bound_w(const struct node_state *state, double safe_w);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "site/allocation.h"
+#include "site/allocation/allocation.h"
 
 enum { SURPLUS_ROUNDS = 3 };
 

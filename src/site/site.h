@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/names.h"
-#include "site/fleet.h"
+#include "site/allocation/fleet.h"
 
 struct site_node {
     double safe_w;  /* for all its GPUs together */

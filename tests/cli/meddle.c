@@ -38,7 +38,7 @@ int main(int argc, char **argv)
 
     sim_lock(world);
     if (stays)
-        sim_tenants_add(&gpu->tenants, getpid(), draws);
+        sim_processes_add(&gpu->processes, getpid(), draws);
     else if (strcmp(verb, "limit") == 0 && argc > 3)
         gpu->limit_w = strtod(argv[3], NULL);
     else if (strcmp(verb, "mend") == 0)

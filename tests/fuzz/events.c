@@ -9,7 +9,7 @@
 
 void fuzz_file(const char *path)
 {
-    struct progress progress = {0};
+    struct event_totals event_totals = {0};
     struct warnings warnings = {0};
     struct path folder, events;
     struct error error;
@@ -17,7 +17,8 @@ void fuzz_file(const char *path)
     fuzz_require(folder_make_temporary(&folder, &error) &&
                  path_join(&events, folder.text, EVENTS_FILE, &error) &&
                  symlink(path, events.text) == 0);
-    if (events_read(folder.text, &progress, &warnings, &error))
-        fuzz_require(isfinite(progress.tokens) && progress.steady.count <= progress.tokens);
+    if (events_read(folder.text, &event_totals, &warnings, &error))
+        fuzz_require(isfinite(event_totals.tokens) &&
+                     event_totals.steady.count <= event_totals.tokens);
     folder_remove(folder.text);
 }

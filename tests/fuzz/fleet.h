@@ -2,9 +2,9 @@
 #pragma once
 
 #include "fuzz/fuzz.h"
-#include "site/allocation.h"
+#include "site/allocation/allocation.h"
+#include "site/allocation/fleet.h"
 #include "site/files/fleet_files.h"
-#include "site/fleet.h"
 
 /* Whatever is read is either refused with its shortfall, or split within its limits and floors. */
 static inline void fuzz_fleet(const char *curves, const char *terms, const char *limits)

@@ -8,7 +8,7 @@ static void check_region_schedule(const struct region_schedule *region_schedule)
     json_t *message = message_region_schedule(region_schedule);
 
     fuzz_require(read_region_schedule(message, &again) &&
-                 again.cue_count == region_schedule->cue_count);
+                 again.request_count == region_schedule->request_count);
     json_decref(message);
 }
 

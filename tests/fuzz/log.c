@@ -8,20 +8,20 @@
 static void report(const struct recording *recording, struct warnings *warnings)
 {
     SCRATCH(arena);
-    const struct survey_options options = {500, 2, {0.5, 30}, {0.1, 400}};
-    struct survey survey;
+    const struct power_stats_options options = {500, 2, {0.5, 30}, {0.1, 400}};
+    struct power_stats power_stats;
     struct error error;
 
-    if (!survey_make(recording, &options, &arena, &survey, warnings, &error))
+    if (!power_stats_make(recording, &options, &arena, &power_stats, warnings, &error))
         return;
-    json_t *result = json_of_survey(&survey);
+    json_t *result = json_of_survey(&power_stats);
     fuzz_require(result);
     json_decref(result);
 
     DOCUMENT(document, NOWHERE, warnings);
-    describe_survey_summary(&document, &survey);
-    describe_survey_facts(&document, &survey);
-    describe_survey_details(&document, &survey);
+    describe_survey_summary(&document, &power_stats);
+    describe_survey_facts(&document, &power_stats);
+    describe_survey_details(&document, &power_stats);
     fuzz_render(&document);
 }
 

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "fuzz/fuzz.h"
-#include "plan/files/plan_file.h"
+#include "plan/files/pipeline_files.h"
 #include "plan/timeline.h"
 
 void fuzz_file(const char *path)

@@ -12,7 +12,7 @@ void fuzz_file(const char *path)
     if (!policy_read(path, &policy, &error))
         return;
 
-    struct turn turn = {policy.menu.values[0], 1, 1, (double[]){500}, 1, false};
-    fuzz_require(steerer_open(&steerer, &policy.menu, policy.terms, &policy, &error) &&
+    struct turn turn = {policy.choices.values[0], 1, 1, (double[]){500}, 1, false};
+    fuzz_require(steerer_open(&steerer, &policy.choices, policy.terms, &policy, &error) &&
                  steerer_report(&steerer, &turn, 600, &error));
 }

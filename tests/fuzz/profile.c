@@ -1,6 +1,6 @@
 /* Every point of a profile that is read must be usable, and in order of clock. */
 #include "fuzz/fuzz.h"
-#include "plan/files/profile_file.h"
+#include "plan/files/pipeline_files.h"
 
 static void check_curve(const struct curve *curve)
 {

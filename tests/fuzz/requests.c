@@ -105,7 +105,7 @@ static void set_up(void)
 {
     struct error error;
 
-    daemon_context.nvml = (struct driver){
+    daemon_context.driver = (struct driver){
         .nvmlDeviceGetHandleByIndex_v2 = give_handle,
         .nvmlDeviceGetUUID = give_name,
         .nvmlDeviceGetName = give_name,

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "analysis/compare/candidate_files.h"
+#include "analysis/compare/result_files.h"
 #include "base/file.h"
 #include "fuzz/fuzz.h"
 
@@ -10,14 +10,14 @@ void fuzz_file(const char *path)
 {
     SCRATCH(arena);
     struct warnings warnings = {0};
-    struct candidates runs = {0};
+    struct run_results runs = {0};
     struct path folder, summary;
     struct error error;
 
     fuzz_require(folder_make_temporary(&folder, &error) &&
                  path_join(&summary, folder.text, "summary.json", &error) &&
                  symlink(path, summary.text) == 0);
-    if (candidates_read(folder.text, &arena, &runs, &warnings, &error))
-        fuzz_require(runs.count == 1 && isnormal(candidate_token_j(runs.items)));
+    if (run_results_read(folder.text, &arena, &runs, &warnings, &error))
+        fuzz_require(runs.count == 1 && isnormal(run_token_j(runs.items)));
     folder_remove(folder.text);
 }

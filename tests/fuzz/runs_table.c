@@ -1,5 +1,5 @@
 /* Whatever table of runs is read must compare, and report in every form. */
-#include "analysis/compare/candidate_files.h"
+#include "analysis/compare/result_files.h"
 #include "fuzz/report.h"
 #include "report/comparison_report.h"
 
@@ -7,13 +7,13 @@ void fuzz_file(const char *path)
 {
     SCRATCH(arena);
     struct warnings warnings = {0};
-    struct candidates runs = {0};
+    struct run_results runs = {0};
     struct comparison comparison;
     struct error error;
 
-    if (!candidates_read(path, &arena, &runs, &warnings, &error))
+    if (!run_results_read(path, &arena, &runs, &warnings, &error))
         return;
-    fuzz_require(comparison_make(&runs, (struct demands){1000, 0.01}, (struct tariff){0.1, 400},
+    fuzz_require(comparison_make(&runs, (struct constraints){1000, 0.01}, (struct tariff){0.1, 400},
                                  &arena, &comparison, &warnings, &error));
 
     json_t *result = json_of_comparison(&comparison);

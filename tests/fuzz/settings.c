@@ -4,7 +4,7 @@
 
 #include "daemon/config.h"
 #include "fuzz/fuzz.h"
-#include "site/live/urls.h"
+#include "site/live/broker.h"
 
 void fuzz_file(const char *path)
 {

@@ -18,7 +18,7 @@ static void coordinate(const struct site *site, struct node_report *report)
     struct error error;
 
     fuzz_require(coordinator_open(&coordinator, &error));
-    coordinator_lead(&coordinator, 1, &(struct bounds_record){0}, 0, 0);
+    coordinator_lead(&coordinator, 1, &(struct node_bounds){0}, 0, 0);
     for (int second = 0; second < 3; second++, report->sent_s++) {
         double held_w = 0, granted_w = 0;
 
@@ -42,7 +42,7 @@ void fuzz_file(const char *path)
     json_t *message = json_load_file(path, 0, NULL);
     struct site site = {&(struct fleet_limit){"site", BUDGET_W, NO_LIMIT}, 1,
                         .nodes = &(struct site_node){400, 0, SITE}};
-    struct leader_record leader_record = {.records = &(struct bounds_record){0}};
+    struct leader_record leader_record = {.bounds = &(struct node_bounds){0}};
     static struct node_report report;
     DOCUMENT(document, NOWHERE, NULL);
     struct grant grant;
@@ -52,9 +52,10 @@ void fuzz_file(const char *path)
     if (read_report(message, &report))
         coordinate(&site, &report);
     if (read_grant(message, &grant))
-        permits_take(&(struct permits){.incarnation = grant.incarnation, .count = grant.gpu_count},
-                     &grant, grant.sent_s);
-    read_leader_record_record(message, 1, &site.names, &leader_record, &error);
+        held_grants_accept(
+            &(struct held_grants){.incarnation = grant.incarnation, .count = grant.gpu_count},
+            &grant, grant.sent_s);
+    read_leader_record(message, 1, &site.names, &leader_record, &error);
     describe_site(&document, message);
     fuzz_render(&document);
     names_free(&site.names);

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "fuzz/fuzz.h"
-#include "plan/files/trial_files.h"
+#include "plan/files/pipeline_files.h"
 #include "tables/source.h"
 
 static struct path write_table(const char *folder, const char *name, const char *text)

@@ -59,7 +59,7 @@ IN_LIBRARY = """
 # Public for tests, benchmarks or examples alone. Each is a way into its module, and not a part.
 ENTRY_POINTS = """
     worker_open worker_turn replay_environment sim_open transformer_launch
-    ppo_loss ppo_estimate_advantages leader_outcome
+    ppo_loss ppo_estimate_advantages energy_control_outcome
 """
 
 # The policies that decide a job's clocks. Only the arbiter knows them.

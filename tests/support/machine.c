@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/places.h"
+#include "base/environment.h"
 
 /* Retaining one takes system calls, and a virtual host changes GPU at every pass. */
 static CUcontext contexts[SIM_GPUS_MAX];

@@ -1,7 +1,7 @@
 /* The simulated transformer as a planner is given it: a table of costs, and a sequence. */
 #pragma once
 
-#include "plan/kernels/appraisal.h"
+#include "plan/kernels/regions.h"
 
 /* What a step of 8 sequences costs on the GPU model that has memory clocks. */
 struct transformer {

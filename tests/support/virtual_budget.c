@@ -42,7 +42,7 @@ struct stage *stage_start(struct sim_world *world, bool privileged,
         (struct observer){&stage.control, lever_control_event, lever_control_batch};
     TEXT_COPY(stage.control.leases.run, "virtual");
     folder_remove(runtime.text);
-    assert_ok(nvml_start(&stage.daemon_context.nvml, &error) &&
+    assert_ok(driver_start(&stage.daemon_context.driver, &error) &&
                   journal_open(runtime.text, &stage.daemon_context.journal, &error),
               &error);
     ports_join(&stage.job_end, &stage.recorder_end);

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "daemon/lease.h"
-#include "plan/files/profile_file.h"
+#include "plan/files/pipeline_files.h"
 #include "session/site_link.h"
 #include "site/live/site_messages.h"
 #include "support/port.h"
@@ -104,7 +104,7 @@ struct job {
     struct sim_world *world;
     struct daemon_context daemon_context;
     struct run_folder no_folder;
-    struct leader control;
+    struct energy_control control;
     struct power_cap power_cap;
     double capped_s;   /* when that was last set */
     struct take *take; /* under `measure`, where it receives the ranks' reports */
@@ -141,7 +141,7 @@ static void start_process(struct job *job, int gpu)
                   .ranks = job->world->gpu_count,
                   .gpu_uuid = job->world->gpus[gpu].uuid + strlen("GPU-"),
                   .workload = job->scenario->workload,
-                  .leader = port_link(&process->port),
+                  .energy_control = port_link(&process->port),
                   .daemon = {job->take ? NULL : &process->daemon_link, &daemon_link_methods},
               },
               0);
@@ -153,9 +153,9 @@ static void start_wattshed(struct job *job)
     struct error error;
 
     folder_remove(runtime.text);
-    assert_ok(nvml_load(&job->daemon_context.nvml, &error), &error);
+    assert_ok(driver_load(&job->daemon_context.driver, &error), &error);
     assert_ok(journal_open(runtime.text, &job->daemon_context.journal, &error), &error);
-    job->control.options = (struct leader_options){
+    job->control.options = (struct energy_control_options){
         .slowdown = job->scenario->slowdown,
         .switch_s = job->scenario->ignores_switching ? 0 : NAN,
         .by_region = job->scenario->by_region,
@@ -223,7 +223,7 @@ static bool is_stopped(const struct job *job, int who)
 
 static void run_control(struct job *job)
 {
-    leader_think(&job->control);
+    energy_control_update(&job->control);
     site_link_poll(&job->control, job->world->now_s);
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++)
         if (port_has_news(&job->processes[gpu].port))
@@ -234,7 +234,7 @@ static void run_control(struct job *job)
 static double poll_wattshed(struct job *job, bool metering)
 {
     double now_s = job->world->now_s, pause_s = METER_PERIOD_S;
-    bool leading = metering && !is_stopped(job, THE_LEADER);
+    bool leading = metering && !is_stopped(job, ENERGY_CONTROL);
 
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
         struct process *process = &job->processes[gpu];
@@ -248,7 +248,7 @@ static double poll_wattshed(struct job *job, bool metering)
         if (metering && job->take)
             recorder_hear(&job->take->recorder, &process->control_link, now_s);
         else if (leading)
-            leader_hear(&job->control, &process->control_link);
+            energy_control_receive(&job->control, &process->control_link);
     }
     if (job->take)
         take_poll(job->take);
@@ -272,14 +272,14 @@ static double job_rests_until_s(const struct job *job)
 static void stop_wattshed(struct job *job)
 {
     struct job_result *result = job->result;
-    struct outcome outcome = leader_finish(&job->control);
+    struct outcome outcome = energy_control_finish(&job->control);
 
     result->history = outcome.history;
     result->steps = outcome.steps;
     result->claims = job->processes[0].daemon_link.claims;
-    memcpy(result->offers, outcome.offers, sizeof result->offers);
+    memcpy(result->alternatives, outcome.alternatives, sizeof result->alternatives);
     result->integrated = outcome.integrated;
-    leader_free(&job->control);
+    energy_control_free(&job->control);
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
         rank_close(&job->processes[gpu].rank);
         ports_free(&job->processes[gpu].port, &job->processes[gpu].control_port);

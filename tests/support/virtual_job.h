@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "session/leader.h"
+#include "session/energy_control.h"
 #include "support/machine.h"
 
-enum { JOB_GPUS_MAX = SIM_GPUS_MAX, JOB_STEPS_MAX = 2000, THE_LEADER = -1 };
+enum { JOB_GPUS_MAX = SIM_GPUS_MAX, JOB_STEPS_MAX = 2000, ENERGY_CONTROL = -1 };
 
 /* What the job's hosts launch. A scenario may change it from step to step. */
 struct work {
@@ -41,14 +41,14 @@ struct scenario {
     /* If set, the GPUs are in a site. The limit acts on them with Wattshed or without. */
     struct power_cap (*power_cap)(long step, double now_s);
     bool pausable;
-    bool (*is_stopped)(int who, double now_s); /* a rank's polling thread, or THE_LEADER */
+    bool (*is_stopped)(int who, double now_s); /* a rank's polling thread, or ENERGY_CONTROL */
     bool (*is_suspended)(double now_s);        /* every process; the meters wake last */
 };
 
 struct job_result {
     struct cost truth[JOB_STEPS_MAX]; /* the simulator's totals, as stage 0 finishes each step */
     struct history history;
-    struct offer offers[OFFERS];
+    struct alternative alternatives[ALTERNATIVES];
     long steps;
     bool integrated;
     int locked_gpus;

@@ -4,7 +4,6 @@
 
 #include "analysis/runs/event_file.h"
 #include "analysis/runs/run_files.h"
-#include "analysis/runs/run_records.h"
 #include "base/text.h"
 #include "session/run_folder.h"
 
@@ -54,7 +53,7 @@ void take_poll(struct take *take)
     struct recorder *recorder = &take->recorder;
     double now_s = take->world->now_s;
 
-    if (now_s - take->sampled_s < 0.999 * recorder->rig.poll_s)
+    if (now_s - take->sampled_s < 0.999 * recorder->sensor_group.poll_s)
         return;
     for (; take->sensors_tried < recorder->gpu_count; take->sensors_tried++)
         take->opened[take->sensors_tried] =
@@ -82,7 +81,7 @@ void take_run_until(struct take *take, double time_s, bool busy)
 
     while (world->now_s < time_s) {
         double burst_s = (floor(world->now_s / (2 * BURST_S) + 1e-6) + 1) * 2 * BURST_S;
-        double next_s = lesser(take->sampled_s + take->recorder.rig.poll_s, time_s);
+        double next_s = lesser(take->sampled_s + take->recorder.sensor_group.poll_s, time_s);
 
         machine_run_until(world, busy ? lesser(next_s, burst_s) : next_s);
         if (busy && burst_s <= next_s + 1e-6)
@@ -93,7 +92,7 @@ void take_run_until(struct take *take, double time_s, bool busy)
 
 bool take_finish(struct take *take)
 {
-    const struct survey_options options = {NAN, 2, {0.05, 1}, {NAN, NAN}};
+    const struct power_stats_options options = {NAN, 2, {0.05, 1}, {NAN, NAN}};
     struct recorder *recorder = &take->recorder;
     struct error error;
 
@@ -104,12 +103,13 @@ bool take_finish(struct take *take)
     for (int gpu = 0; gpu < take->world->gpu_count; gpu++)
         assert_int_equal(take->world->gpus[gpu].synchronisations, 0);
 
-    assert_ok(events_read(take->folder.text, &take->progress, &take->warnings, &error), &error);
+    assert_ok(events_read(take->folder.text, &take->event_totals, &take->warnings, &error), &error);
     if (!run_read_power(take->folder.text, &take->recording, &take->warnings, &error) ||
-        !survey_make(&take->recording, &options, &take->arena, &take->survey, &take->warnings,
-                     &error))
+        !power_stats_make(&take->recording, &options, &take->arena, &take->power_stats,
+                          &take->warnings, &error))
         return false;
-    take->job = job_figures_find(&take->progress, &take->recording, &take->survey, &take->warnings);
+    take->job = job_figures_find(&take->event_totals, &take->recording, &take->power_stats,
+                                 &take->warnings);
     return true;
 }
 

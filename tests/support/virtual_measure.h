@@ -16,8 +16,8 @@ struct take {
     /* What `take_finish` reads back from the folder. */
     struct arena arena;
     struct recording recording;
-    struct progress progress;
-    struct survey survey;
+    struct event_totals event_totals;
+    struct power_stats power_stats;
     struct job_figures job;
     struct warnings warnings;
 };

@@ -89,20 +89,20 @@ static void network_clear(struct virtual_site *site)
 }
 
 static void copy_leader_record(const struct virtual_site *site, struct leader_record *to,
-                               const struct leader_record *from, struct bounds_record *records)
+                               const struct leader_record *from, struct node_bounds *bounds)
 {
-    if (records)
-        memcpy(records, from->records, site->site.names.count * sizeof *records);
-    records = records ? records : to->records;
+    if (bounds)
+        memcpy(bounds, from->bounds, site->site.names.count * sizeof *bounds);
+    bounds = bounds ? bounds : to->bounds;
     *to = *from;
-    to->records = records;
+    to->bounds = bounds;
 }
 
 static bool swap(struct virtual_site *site, const struct leader_record *record)
 {
     if (record->revision != site->stored.record.revision)
         return false;
-    copy_leader_record(site, &site->stored.record, record, site->stored.records);
+    copy_leader_record(site, &site->stored.record, record, site->stored.bounds);
     site->stored.record.revision++;
     return true;
 }
@@ -129,7 +129,7 @@ static bool store_read(void *self, struct leader_record *record, bool with_bound
 
     if (!reach_store(self, error))
         return false;
-    copy_leader_record(site, record, &site->stored.record, with_bounds ? record->records : NULL);
+    copy_leader_record(site, record, &site->stored.record, with_bounds ? record->bounds : NULL);
     return true;
 }
 
@@ -140,7 +140,7 @@ static bool store_write(void *self, struct leader_record *record, struct error *
     if (!reach_store(self, error))
         return false;
     if (draw_fault(site)) {
-        copy_leader_record(site, &site->delayed.record, record, site->delayed.records);
+        copy_leader_record(site, &site->delayed.record, record, site->delayed.bounds);
         return fail(error, "the write is on its way");
     }
     if (!swap(site, record) || draw_fault(site))
@@ -194,7 +194,7 @@ void virtual_site_open(struct virtual_site *site)
     struct error error;
 
     assert_ok(site_check(&site->site, &error), &error);
-    site->stored.record.records = site->stored.records;
+    site->stored.record.bounds = site->stored.bounds;
     for (int node = 0; node < site->site.names.count; node++)
         node_start(site, node);
     site->coordinators[1].health = DOWN;
@@ -221,13 +221,13 @@ void node_start(struct virtual_site *site, int number)
     node->health = UP;
     node->clock = draw_clock(site);
     node->report_due_s = 0;
-    node->permits = (struct permits){.incarnation = 1 + random_below(&site->random, INT32_MAX - 1),
-                                     .count = node->gpu_count};
+    node->held_grants = (struct held_grants){
+        .incarnation = 1 + random_below(&site->random, INT32_MAX - 1), .count = node->gpu_count};
     for (int i = 0; i < node->gpu_count && !node->only_reports; i++) {
         struct virtual_gpu *gpu = &node->gpus[i];
 
-        node->permits.items[i] = (struct permit){gpu->stored_w, safe_w, 0, false};
-        gpu->stored_w = permit_fallback_w(&node->permits.items[i]);
+        node->held_grants.items[i] = (struct held_grant){gpu->stored_w, safe_w, 0, false};
+        gpu->stored_w = held_fallback_w(&node->held_grants.items[i]);
         gpu->limit_w = gpu->hung ? gpu->limit_w : gpu->stored_w;
         gpu->setting_w = 0;
     }
@@ -255,7 +255,7 @@ static void describe_gpu(const struct virtual_site *site, const struct virtual_n
                          struct node_report *report)
 {
     const struct virtual_gpu *gpu = &node->gpus[i];
-    int allowed_w = permit_limit_w(&node->permits.items[i], report->sent_s);
+    int allowed_w = held_limit_w(&node->held_grants.items[i], report->sent_s);
     bool listed = i > 0 && node->gpus[i - 1].job == gpu->job;
 
     if (gpu->job >= 0 && !listed) {
@@ -272,7 +272,7 @@ static void describe_gpu(const struct virtual_site *site, const struct virtual_n
         .ceiling_w =
             max_int(max_int(gpu->limit_w, gpu->setting_w), max_int(allowed_w, gpu->stored_w)),
         .power_w = gpu->hung ? NAN : draw_w(site, gpu),
-        .pressing = is_pressing(site, gpu),
+        .at_limit = is_pressing(site, gpu),
         .stuck = gpu->hung,
     };
 }
@@ -282,15 +282,15 @@ static void send_report(struct virtual_site *site, int number)
     struct virtual_node *node = &site->nodes[number];
     static struct node_report report;
 
-    report.incarnation = node->permits.incarnation;
+    report.incarnation = node->held_grants.incarnation;
     report.sent_s = clock_reads(site, node->clock);
-    report.taken = node->permits.taken;
+    report.taken = node->held_grants.taken;
     report.safe_w = node->only_reports ? 0 : site->listed[number].safe_w;
     report.gpu_count = node->gpu_count;
     report.job_count = 0;
     for (int i = 0; i < node->gpu_count; i++)
         describe_gpu(site, node, i, &report);
-    node->report_due_s = site->now_s + report_period_s(node->permits.lifetime_s);
+    node->report_due_s = site->now_s + report_period_s(node->held_grants.lifetime_s);
     for (int which = 0; which < COORDINATORS && !node->mute; which++)
         network_send_report(site, number, which, &report);
 }
@@ -299,7 +299,7 @@ static void send_report(struct virtual_site *site, int number)
 static bool follow_grant(struct virtual_site *site, struct virtual_node *node, int i)
 {
     struct virtual_gpu *gpu = &node->gpus[i];
-    const struct permit *permit = &node->permits.items[i];
+    const struct held_grant *held_grant = &node->held_grants.items[i];
     double now_s = clock_reads(site, node->clock);
     bool was_paused = gpu->paused, acts = gpu->setting_w && site->now_s >= gpu->acts_s;
 
@@ -310,14 +310,14 @@ static bool follow_grant(struct virtual_site *site, struct virtual_node *node, i
         gpu->limit_w = gpu->setting_w;
         gpu->setting_w = 0;
     }
-    if (!gpu->setting_w && gpu->limit_w != permit_limit_w(permit, now_s)) {
-        gpu->setting_w = permit_limit_w(permit, now_s);
+    if (!gpu->setting_w && gpu->limit_w != held_limit_w(held_grant, now_s)) {
+        gpu->setting_w = held_limit_w(held_grant, now_s);
         gpu->acts_s = site->now_s + SETTING_S * random_uniform(&site->random);
     } else if (!gpu->setting_w) {
-        gpu->stored_w = permit_fallback_w(permit);
+        gpu->stored_w = held_fallback_w(held_grant);
     }
-    gpu->paused =
-        gpu->job >= 0 && site->jobs[gpu->job].claims.pausable && permit_pauses(permit, now_s);
+    gpu->paused = gpu->job >= 0 && site->jobs[gpu->job].claims.pausable &&
+                  held_grant_pauses(held_grant, now_s);
     return acts || gpu->paused != was_paused;
 }
 
@@ -328,9 +328,9 @@ void node_stop(struct virtual_site *site, int number)
     for (int i = 0; i < node->gpu_count && node->health == UP; i++) {
         struct virtual_gpu *gpu = &node->gpus[i];
 
-        node->permits.items[i].expires_s = 0;
+        node->held_grants.items[i].expires_s = 0;
         if (!gpu->hung)
-            gpu->limit_w = gpu->stored_w = permit_fallback_w(&node->permits.items[i]);
+            gpu->limit_w = gpu->stored_w = held_fallback_w(&node->held_grants.items[i]);
         gpu->setting_w = 0;
     }
     if (node->health == UP)
@@ -341,9 +341,9 @@ void node_stop(struct virtual_site *site, int number)
 static void take_grant(struct virtual_site *site, int number, const struct grant *grant)
 {
     struct virtual_node *node = &site->nodes[number];
-    struct permits before = node->permits;
+    struct held_grants before = node->held_grants;
 
-    if (!permits_take(&node->permits, grant, clock_reads(site, node->clock))) {
+    if (!held_grants_accept(&node->held_grants, grant, clock_reads(site, node->clock))) {
         site->stale_grants++;
         return;
     }
@@ -382,7 +382,7 @@ static void send_grant(void *self, int node, const struct grant *grant)
 
     assert_int_equal(site->stored.record.holder, sender->election.self);
     for (int i = 0; i < grant->gpu_count; i++) {
-        assert_in_range(grant->limit_w[i], LEAST_W, site->stored.records[node].bound_w[i]);
+        assert_in_range(grant->limit_w[i], LEAST_W, site->stored.bounds[node].bound_w[i]);
         if (grant->id.serial == 1)
             sender->ceilings_w[node][i] = state->report.gpus[i].ceiling_w;
         if (site->now_s - sender->term_began_s < 0.98 * site->lifetime_s)

@@ -43,7 +43,7 @@ struct virtual_node {
     struct own_clock clock;
     int gpu_count;
     struct virtual_gpu gpus[NODE_GPUS_MAX];
-    struct permits permits;
+    struct held_grants held_grants;
     double report_due_s;
 };
 
@@ -81,7 +81,7 @@ struct virtual_site {
     struct virtual_coordinator coordinators[COORDINATORS];
     struct stored_leader_record {
         struct leader_record record;
-        struct bounds_record records[VIRTUAL_NODES_MAX];
+        struct node_bounds bounds[VIRTUAL_NODES_MAX];
     } stored, delayed;
     struct packet *packets;
     int packet_count;

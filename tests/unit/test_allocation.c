@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "site/allocation.h"
-#include "site/fleet.h"
+#include "site/allocation/allocation.h"
+#include "site/allocation/fleet.h"
 
 enum { JOBS_MAX = 5, POINTS_MAX = 5, LIMITS_MAX = 4, CASES = 1000 };
 

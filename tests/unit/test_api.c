@@ -13,7 +13,7 @@
 #include <wattshed/wattshed.h>
 
 #include "base/channel.h"
-#include "base/places.h"
+#include "base/environment.h"
 #include "rank/messages.h"
 
 #define IS(value, type) __builtin_types_compatible_p(__typeof__(value), type)
@@ -130,8 +130,8 @@ static int count_sockets(void)
 
 TEST(a_forked_worker_keeps_none_of_the_jobs_sockets)
 {
-    int leader = listen_as(ENV_LEADER), daemon = listen_as(ENV_SOCKET), before = count_sockets(),
-        status;
+    int energy_control = listen_as(ENV_LEADER), daemon = listen_as(ENV_SOCKET),
+        before = count_sockets(), status;
     ws_job *job = ws_job_open(
         &(ws_job_config){.size = sizeof(ws_job_config), .ranks = 1, .gpu_uuid = "GPU-0"});
 
@@ -147,7 +147,7 @@ TEST(a_forked_worker_keeps_none_of_the_jobs_sockets)
     assert_int_equal(status, 0);
     ws_job_close(job);
     assert_int_equal(count_sockets(), before);
-    close(leader);
+    close(energy_control);
     close(daemon);
 }
 

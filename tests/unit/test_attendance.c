@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "session/leader.h"
+#include "session/energy_control.h"
 
 static char said[4 * MESSAGE_SIZE];
 
@@ -31,7 +31,7 @@ static void ignore_message(void *self, const json_t *message)
 }
 
 struct job {
-    struct leader leader;
+    struct energy_control energy_control;
     struct run_folder folder;
     struct link links[2];
     json_t *waiting[2];
@@ -41,8 +41,8 @@ struct job {
 static void tell(struct job *job, int rank, json_t *message)
 {
     job->waiting[rank] = message;
-    leader_hear(&job->leader, &job->links[rank]);
-    leader_think(&job->leader);
+    energy_control_receive(&job->energy_control, &job->links[rank]);
+    energy_control_update(&job->energy_control);
 }
 
 static void open_job(struct job *job, int ranks_that_come)
@@ -50,7 +50,7 @@ static void open_job(struct job *job, int ranks_that_come)
     static const struct link_methods methods = {ignore_message, take_message, NULL};
 
     *said = '\0';
-    *job = (struct job){.leader.options = {.folder = &job->folder, .say = hear}};
+    *job = (struct job){.energy_control.options = {.folder = &job->folder, .say = hear}};
     for (int rank = 0; rank < ranks_that_come; rank++) {
         struct hello hello = {rank, 2, .gpu = {.clock_count = 2, .core_mhz = {1410, 705}}};
 
@@ -75,7 +75,7 @@ TEST(a_rank_that_never_comes_is_given_its_time_however_quick_the_steps)
     assert_string_equal(said, "");
     train(&job, 0, 200, 0.01);
     assert_contains(said, "saving nothing: only 1 of the job's 2 ranks have reported");
-    leader_free(&job.leader);
+    energy_control_free(&job.energy_control);
 }
 
 TEST(a_rank_that_falls_silent_is_named_once_and_may_come_back)
@@ -92,8 +92,8 @@ TEST(a_rank_that_falls_silent_is_named_once_and_may_come_back)
     train(&job, 1, 10, 60);
     assert_string_equal(said,
                         "warning: rank 1 has stopped reporting, and nothing is saved without it\n");
-    assert_int_equal(job.leader.steps, 20);
-    leader_free(&job.leader);
+    assert_int_equal(job.energy_control.steps, 20);
+    energy_control_free(&job.energy_control);
 }
 
 TEST(the_outcome_can_be_read_while_the_job_runs_and_that_stops_nothing)
@@ -104,13 +104,13 @@ TEST(the_outcome_can_be_read_while_the_job_runs_and_that_stops_nothing)
     for (int step = 1; step <= 3; step++) {
         for (int rank = 0; rank < 2; rank++)
             train(&job, rank, 1, 1);
-        struct outcome outcome = leader_outcome(&job.leader);
+        struct outcome outcome = energy_control_outcome(&job.energy_control);
         assert_int_equal(outcome.steps, step);
-        assert_null(outcome.obstacle);
+        assert_null(outcome.stop_reason);
     }
     assert_string_equal(said, "");
-    assert_contains(leader_finish(&job.leader).obstacle, "ended after 3 steps");
-    leader_free(&job.leader);
+    assert_contains(energy_control_finish(&job.energy_control).stop_reason, "ended after 3 steps");
+    energy_control_free(&job.energy_control);
 }
 
 RUN_TESTS(T(the_outcome_can_be_read_while_the_job_runs_and_that_stops_nothing),

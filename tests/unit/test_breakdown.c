@@ -44,8 +44,8 @@ static const enum time_class classes[KINDS] = {COMPUTE, COMPUTE,       MEMORY,
                                                MEMORY,  COMMUNICATION, COPYING};
 
 /* The sweep's plain twin, which looks at every tick. */
-static void share_out(const int running[KINDS], double power_w, struct outlay *spent,
-                      struct outlay *own)
+static void share_out(const int running[KINDS], double power_w, struct consumption *spent,
+                      struct consumption *own)
 {
     enum time_class first = IDLE;
     double parts = 0;
@@ -68,7 +68,7 @@ static void compare_with_twin(struct random *random)
     SCRATCH(arena);
     struct trace trace = trace_empty("random");
     struct recording recording = {0};
-    struct outlay spent[TIME_CLASSES] = {0}, own[KINDS] = {0};
+    struct consumption spent[TIME_CLASSES] = {0}, own[KINDS] = {0};
     int running[TICKS][KINDS] = {0}, gpu;
     double power_w = 0;
 

@@ -76,7 +76,7 @@ TEST(a_busy_job_uses_its_budget_and_learns_what_that_costs)
 
     assert_between(held.mean_w, 960, 1000);
     assert_between(result.over, 0, 0.01);
-    assert_between(result.over - result.over_in_look, 0, 0.003);
+    assert_between(result.over - result.over_in_baseline_trial, 0, 0.003);
     assert_string_equal(result.unit, "tokens");
     assert_near(result.run.per_j / (1000 * held.steps_per_s / held.mean_w), 1, 0.005);
     assert_near(result.uncontrolled.per_s / (1000 * alone.steps_per_s), 1, 0.02);
@@ -99,7 +99,7 @@ TEST(a_sites_grant_is_the_budget_while_it_is_the_lower)
     assert_between(run_for(29, step_together).mean_w, 1100, 1200);
     struct budget_result result = finish();
 
-    assert_near(result.rationed_share, 1.0 / 3, 0.02);
+    assert_near(result.site_limited_share, 1.0 / 3, 0.02);
     assert_near(result.least_grant_w, 800, 0);
     assert_false(result.budget_changed);
 }
@@ -121,7 +121,7 @@ TEST(gpus_that_take_turns_get_more_than_an_even_share)
     assert_between(run_for(200, step_in_turn).mean_w, 540, 600);
     assert_between(stage->world->gpus[0].limit_w, 300, 400);
     struct budget_result result = finish();
-    assert_between(result.over - result.over_in_look, 0, 0.01);
+    assert_between(result.over - result.over_in_baseline_trial, 0, 0.01);
 }
 
 TEST(a_job_with_light_and_heavy_phases_stays_within_the_allowance)
@@ -215,7 +215,7 @@ TEST(after_a_cut_no_baseline_trial_runs_and_earlier_steps_are_the_baseline)
     assert_between(run_for(60, step_together).mean_w, 180, 200);
 
     struct budget_result result = finish();
-    assert_near(result.over_in_look, 0, 0);
+    assert_near(result.over_in_baseline_trial, 0, 0);
     assert_near(result.uncontrolled.power_w, 385, 15);
 }
 
@@ -329,7 +329,7 @@ TEST(when_waves_stop_moving_power_it_says_so_and_clocks_take_over)
     assert_int_equal(stage_count_warnings(stage, "does not move power"), 1);
     assert_int_equal(stage_count_warnings(stage, "falling back to clocks"), 1);
     struct budget_result result = finish();
-    assert_between(result.over - result.over_in_look, 0, 0.01);
+    assert_between(result.over - result.over_in_baseline_trial, 0, 0.01);
 }
 
 TEST(an_update_phase_that_alone_breaks_the_budget_is_named)
@@ -411,14 +411,14 @@ TEST(a_lever_changes_a_gpu_just_if_it_needs_a_lease_and_restores_it)
 
     for (enum lever_kind kind = 0; kind < LEVERS; kind++) {
         const struct lever *lever = &lever_table[kind];
-        struct menu menu = lever->list(own, (struct setting_range){100, 400, 210, 1410});
+        struct choices choices = lever->list(own, (struct setting_range){100, 400, 210, 1410});
         struct lever_settings settings = {.batch = own};
         bool wanted[LEVERS] = {0};
 
         wanted[kind] = true;
         assert_contains(LEVER_NAMES, lever->name);
-        assert_true(menu.count >= 2);
-        lever->apply(&settings, menu.values[1]);
+        assert_true(choices.count >= 2);
+        lever->apply(&settings, choices.values[1]);
         assert_int_equal(settings.gpu.core_mhz || settings.gpu.limit_w, levers_need_lease(wanted));
         if (lever->restore)
             lever->restore(&settings);

@@ -78,7 +78,7 @@ static void build_node(void)
     daemon_context.is_private = false;
     daemon_context.config = (struct config){.site = {.servers = "none", .safe_w = SAFE_W}};
     TEXT_COPY(daemon_context.config.site.state, state.text);
-    assert_ok(nvml_start(&daemon_context.nvml, &error), &error);
+    assert_ok(driver_start(&daemon_context.driver, &error), &error);
     assert_ok(journal_open(runtime.text, &daemon_context.journal, &error), &error);
 }
 
@@ -111,7 +111,8 @@ static void restore(void)
 
 static void hand_over(int limit_w, double lasts_s)
 {
-    gpu_state_grant(&gpu_state, (struct permit){limit_w, SAFE_W, clock_now_s() + lasts_s, false});
+    gpu_state_grant(&gpu_state,
+                    (struct held_grant){limit_w, SAFE_W, clock_now_s() + lasts_s, false});
 }
 
 static void grant(int limit_w)
@@ -187,7 +188,7 @@ TEST(a_grant_expires_to_the_lesser_of_itself_and_the_safe_share)
     assert_limit(SAFE_W);
     grant(350);
     assert_limit(350);
-    assert_near(cap_due_s(&worker.cap), gpu_state.view.permit.expires_s, 0);
+    assert_near(cap_due_s(&worker.cap), gpu_state.view.held_grant.expires_s, 0);
     hand_over(350, -1);
     turn();
     assert_limit(SAFE_W);
@@ -519,16 +520,16 @@ TEST(pressing_is_kept_until_it_is_reported_and_stale_power_is_unknown)
 
     readings_open(&view.readings, 1, 0);
     read_sensors(&view, 1, 200, THROTTLE_POWER_CAP);
-    assert_true(report_between(&view, 1.5, 1.8).pressing);
+    assert_true(report_between(&view, 1.5, 1.8).at_limit);
     read_sensors(&view, 2, 299, 0);
-    assert_true(report_between(&view, 0.5, 2.5).pressing);
-    assert_false(report_between(&view, 2.5, 2.8).pressing);
+    assert_true(report_between(&view, 0.5, 2.5).at_limit);
+    assert_false(report_between(&view, 2.5, 2.8).at_limit);
     read_sensors(&view, 3, 280, NAN);
-    assert_false(report_between(&view, 2.8, 3.5).pressing);
+    assert_false(report_between(&view, 2.8, 3.5).at_limit);
     read_sensors(&view, 4, 290, NAN);
-    assert_true(report_between(&view, 3.5, 4.5).pressing);
+    assert_true(report_between(&view, 3.5, 4.5).at_limit);
     assert_near(report.gpus[0].power_w, 290, 0);
-    assert_true(isnan(report_between(&view, 8, 9).power_w) && !report.gpus[0].pressing);
+    assert_true(isnan(report_between(&view, 8, 9).power_w) && !report.gpus[0].at_limit);
 }
 
 RUN_TESTS(T(a_grant_expires_to_the_lesser_of_itself_and_the_safe_share),

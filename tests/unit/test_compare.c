@@ -3,16 +3,16 @@
 #include <math.h>
 #include <string.h>
 
-#include "analysis/compare/candidate_files.h"
 #include "analysis/compare/comparison.h"
+#include "analysis/compare/result_files.h"
 #include "base/random.h"
 #include "base/text.h"
 
-static const struct demands no_demands = {NAN, NAN};
+static const struct constraints no_demands = {NAN, NAN};
 
 struct trial {
     struct arena arena;
-    struct candidates runs;
+    struct run_results runs;
     struct comparison result;
     struct warnings warnings;
 };
@@ -24,22 +24,22 @@ static void trial_free(struct trial *trial)
 
 #define TRIAL(name) struct trial name __attribute__((cleanup(trial_free))) = {0}
 
-static void compare(struct trial *trial, struct demands demands)
+static void compare(struct trial *trial, struct constraints constraints)
 {
     struct error error;
 
-    require(comparison_make(&trial->runs, demands, (struct tariff){NAN, NAN}, &trial->arena,
+    require(comparison_make(&trial->runs, constraints, (struct tariff){NAN, NAN}, &trial->arena,
                             &trial->result, &trial->warnings, &error));
 }
 
-static void compare_table(struct trial *trial, const char *text, struct demands demands)
+static void compare_table(struct trial *trial, const char *text, struct constraints constraints)
 {
     struct error error;
 
-    assert_ok(candidates_read(scratch_text("runs.csv", text).text, &trial->arena, &trial->runs,
-                              &trial->warnings, &error),
+    assert_ok(run_results_read(scratch_text("runs.csv", text).text, &trial->arena, &trial->runs,
+                               &trial->warnings, &error),
               &error);
-    compare(trial, demands);
+    compare(trial, constraints);
 }
 
 /* The pairs of one factor as "from>to", by row. */
@@ -75,13 +75,13 @@ static void add_random_runs(struct trial *trial, struct random *random)
         run.tokens_per_s = 100 * (1 + pick(random, 8));
         run.power_w = 100 * (1 + pick(random, 8));
         run.loss = 2 + 0.1 * pick(random, 4);
-        require(candidates_add(&trial->runs, &run, &trial->arena, &error));
+        require(run_results_add(&trial->runs, &run, &trial->arena, &error));
     }
 }
 
-static bool is_beaten(const struct candidates *runs, const struct candidate *run)
+static bool is_beaten(const struct run_results *runs, const struct run_result *run)
 {
-    for (const struct candidate *other = runs->items; other < runs->items + runs->count; other++) {
+    for (const struct run_result *other = runs->items; other < runs->items + runs->count; other++) {
         double speed = other->tokens_per_s - run->tokens_per_s;
         double thrift = other->tokens_per_s * run->power_w - run->tokens_per_s * other->power_w;
         if (speed >= 0 && thrift >= 0 && speed + thrift > 0)
@@ -95,22 +95,22 @@ TEST(the_pareto_set_and_the_recommendation_agree_with_brute_force)
     for (int seed = 0; seed < 500; seed++) {
         TRIAL(trial);
         struct random random = random_stream((uint64_t)seed, 0);
-        struct demands demands = {100 * pick(&random, 10), 0.07};
+        struct constraints constraints = {100 * pick(&random, 10), 0.07};
         double best_loss = INFINITY, least_j = INFINITY;
 
         set_case("seed %d", seed);
         add_random_runs(&trial, &random);
-        compare(&trial, demands);
+        compare(&trial, constraints);
         for (int i = 0; i < trial.runs.count; i++)
             best_loss = fmin(best_loss, trial.runs.items[i].loss);
         for (int i = 0; i < trial.runs.count; i++) {
-            const struct candidate *run = &trial.runs.items[i];
-            assert_int_equal(trial.result.standings[i].pareto, !is_beaten(&trial.runs, run));
-            if (run->tokens_per_s >= demands.tokens_per_s && run->loss <= 1.07 * best_loss)
+            const struct run_result *run = &trial.runs.items[i];
+            assert_int_equal(trial.result.assessments[i].pareto, !is_beaten(&trial.runs, run));
+            if (run->tokens_per_s >= constraints.tokens_per_s && run->loss <= 1.07 * best_loss)
                 least_j = fmin(least_j, run->power_w / run->tokens_per_s);
         }
-        const struct standing *chosen = trial.result.recommended;
-        assert_true(least_j == (chosen ? candidate_token_j(chosen->run) : INFINITY));
+        const struct assessment *chosen = trial.result.recommended;
+        assert_true(least_j == (chosen ? run_token_j(chosen->run) : INFINITY));
     }
 }
 
@@ -129,8 +129,8 @@ TEST(a_pair_differs_in_its_factor_and_in_nothing_else)
             const struct pair *pair = &trial.result.pairing.pairs[i];
             for (enum trait_name trait = 0; trait < TRAITS; trait++)
                 assert_int_equal(trait == pair->factor,
-                                 strcmp(candidate_label(pair->from, trait),
-                                        candidate_label(pair->to, trait)) != 0);
+                                 strcmp(run_trait_label(pair->from, trait),
+                                        run_trait_label(pair->to, trait)) != 0);
         }
     }
     assert_true(pairs > 1000);
@@ -154,7 +154,7 @@ TEST(precisions_are_known_under_their_usual_spellings)
         text_format(table, sizeof table, "name,dtype,tok/s,power\n%s,%s,1,1\n", cases[i][0],
                     cases[i][1]);
         compare_table(&trial, table, no_demands);
-        assert_string_equal(candidate_label(trial.runs.items, PRECISION), cases[i][2]);
+        assert_string_equal(run_trait_label(trial.runs.items, PRECISION), cases[i][2]);
     }
 }
 
@@ -212,10 +212,10 @@ TEST(a_score_may_be_negative_and_a_run_without_one_does_not_qualify)
 
     compare_table(&trial,
                   "name,tokens_per_s,power_w,score\na,1,9,-2\nb,1,8,-2.2\nc,1,7,-2.3\nd,1,6,\n",
-                  (struct demands){NAN, 0.1});
+                  (struct constraints){NAN, 0.1});
     require(trial.result.recommended);
     assert_string_equal(trial.result.recommended->run->name, "b");
-    assert_near(trial.result.standings[2].quality_loss, 0.15, 1e-12);
+    assert_near(trial.result.assessments[2].quality_loss, 0.15, 1e-12);
     assert_contains(trial.warnings.text[0], "without a score");
 }
 

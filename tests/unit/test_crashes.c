@@ -97,19 +97,19 @@ static void set_stage(void)
 {
     struct sim_setup setup = machine_setup(GPUS, 1);
     struct gpu_section *locked = daemon_context.config.gpus;
-    struct driver *nvml = &daemon_context.nvml;
+    struct driver *driver = &daemon_context.driver;
     struct error error;
 
     setup.model = "gddr";
     world = machine_start(setup);
     socket_path = scratch_path("socket");
-    assert_ok(nvml_start(nvml, &error), &error);
+    assert_ok(driver_start(driver, &error), &error);
     assert_ok(journal_open(scratch_path("runtime").text, &daemon_context.journal, &error), &error);
-    nvml->nvmlDeviceSetGpuLockedClocks = lock_core;
-    nvml->nvmlDeviceSetMemoryLockedClocks = lock_memory;
-    nvml->nvmlDeviceResetGpuLockedClocks = unlock_core;
-    nvml->nvmlDeviceResetMemoryLockedClocks = unlock_memory;
-    nvml->nvmlDeviceSetPowerManagementLimit = set_limit;
+    driver->nvmlDeviceSetGpuLockedClocks = lock_core;
+    driver->nvmlDeviceSetMemoryLockedClocks = lock_memory;
+    driver->nvmlDeviceResetGpuLockedClocks = unlock_core;
+    driver->nvmlDeviceResetMemoryLockedClocks = unlock_memory;
+    driver->nvmlDeviceSetPowerManagementLimit = set_limit;
 
     int mhz = world->core_mhz[OPERATORS_CLOCK];
     config_set_defaults(&daemon_context.config);

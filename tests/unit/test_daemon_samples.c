@@ -159,24 +159,24 @@ static bool holds_all(json_t *written, json_t *sample) /* NOLINT(misc-no-recursi
 
 TEST(a_leader_record_has_every_nodes_bounds)
 {
-    struct bounds_record records[3];
-    struct leader_record leader_record = {.records = records};
+    struct node_bounds bounds[3];
+    struct leader_record leader_record = {.bounds = bounds};
     json_t *sample = load("site/mandate.json");
     struct names nodes = {0};
 
     require(names_add(&nodes, "gpu001") == 0 && names_add(&nodes, "gpu002.hall") == 1 &&
             names_add(&nodes, "absent") == 2);
-    assert_ok(read_leader_record_record(sample, 6, &nodes, &leader_record, &error), &error);
+    assert_ok(read_leader_record(sample, 6, &nodes, &leader_record, &error), &error);
     assert_true(leader_record.origin == 179000000000 && leader_record.holder == 81);
     assert_true(leader_record.holds_s == 5 && leader_record.lifetime_s == 10);
-    assert_true(records[0].count == 2 && records[0].bound_w[1] == 400 && records[2].count == 0);
-    json_t *written = json_of_leader_record_record(&leader_record, &nodes);
+    assert_true(bounds[0].count == 2 && bounds[0].bound_w[1] == 400 && bounds[2].count == 0);
+    json_t *written = json_of_leader_record(&leader_record, &nodes);
     assert_true(holds_all(written, sample));
 
     json_object_set_new(sample, "version", json_integer(2));
-    assert_false(read_leader_record_record(sample, 7, &nodes, &leader_record, &error));
+    assert_false(read_leader_record(sample, 7, &nodes, &leader_record, &error));
     assert_contains(error.text, "a newer coordinator's");
-    assert_true(leader_record.revision == 6 && records[0].bound_w[1] == 400);
+    assert_true(leader_record.revision == 6 && bounds[0].bound_w[1] == 400);
     json_decref(written);
     json_decref(sample);
     names_free(&nodes);
@@ -295,9 +295,9 @@ static void check_kernels(void)
     assert_whole(message_timing(&timing));
     assert_whole(message_untraced(read_untraced(take("untraced"))));
     assert_true(read_region_schedule(take("score"), &region_schedule) &&
-                region_schedule.cues[1].at_s == 0.125);
-    assert_true(region_schedule.cues[1].clocks.core_mhz == 900 &&
-                region_schedule.cues[1].after == 1);
+                region_schedule.requests[1].at_s == 0.125);
+    assert_true(region_schedule.requests[1].clocks.core_mhz == 900 &&
+                region_schedule.requests[1].after == 1);
     assert_whole(message_region_schedule(&region_schedule));
 }
 
@@ -351,7 +351,7 @@ TEST(reports_and_grants_are_read_whole)
     untaken = load("messages/site.json");
     assert_true(read_report(take("report"), &report) && report.incarnation == 9007199254740991);
     assert_true(gpu->job == 0 && gpu->least_w == 100 && gpu->top_w == 400 && gpu->ceiling_w == 250);
-    assert_true(gpu->power_w == 231 && gpu->pressing && !gpu->stuck);
+    assert_true(gpu->power_w == 231 && gpu->at_limit && !gpu->stuck);
     assert_true(gpu[1].job == -1 && isnan(gpu[1].power_w) && gpu[1].stuck);
     assert_whole(message_report(&report));
     assert_true(read_grant(take("grant"), &grant) && grant.limit_w[0] == 200 && grant.pause[0]);

@@ -8,7 +8,7 @@
 
 enum { MANY_CLOCKS = 700 };
 
-static struct driver nvml;
+static struct driver driver;
 static struct device device;
 static struct error error;
 static nvmlFieldValue_t answer;
@@ -17,7 +17,8 @@ static struct sim_world *open_machine(int gpus)
 {
     struct sim_world *world = machine_start(machine_setup(gpus, 1));
 
-    assert_ok(nvml_start(&nvml, &error) && device_open_index(&nvml, 0, &device, &error), &error);
+    assert_ok(driver_start(&driver, &error) && device_open_index(&driver, 0, &device, &error),
+              &error);
     return world;
 }
 
@@ -40,7 +41,7 @@ TEST(a_field_is_read_as_the_type_that_it_names)
     struct gpu_sample sample;
 
     open_machine(1);
-    nvml.nvmlDeviceGetFieldValues = give_answer;
+    driver.nvmlDeviceGetFieldValues = give_answer;
     for (int i = 0; i < COUNT_OF(answers); i++) {
         answer = answers[i];
         assert_ok(device_sample(&device, SAMPLE_POWER, 0, &sample, &error), &error);
@@ -67,7 +68,7 @@ TEST(a_long_rising_list_of_clocks_keeps_its_ends)
     static struct gpu_facts facts;
 
     open_machine(1);
-    nvml.nvmlDeviceGetSupportedGraphicsClocks = give_many_clocks;
+    driver.nvmlDeviceGetSupportedGraphicsClocks = give_many_clocks;
     assert_ok(device_describe(&device, &facts, &error), &error);
     assert_int_equal(facts.clock_count, GPU_CLOCKS_MAX);
     assert_int_equal(facts.core_mhz[0], 200 + 5 * (MANY_CLOCKS - 1));
@@ -84,9 +85,9 @@ TEST(a_gpu_is_found_by_its_uuid_though_another_is_lost)
 
     machine_add_fault(world, "nvmlDevice*,code=15,gpu=1");
     assert_int_equal(nvmlDeviceGetHandleByUUID(uuid, &handle), NVML_ERROR_GPU_IS_LOST);
-    assert_ok(device_open(&nvml, uuid + 4, &device, &error), &error);
+    assert_ok(device_open(&driver, uuid + 4, &device, &error), &error);
     assert_string_equal(device.uuid, uuid);
-    assert_false(device_open(&nvml, world->gpus[1].uuid, &device, &error));
+    assert_false(device_open(&driver, world->gpus[1].uuid, &device, &error));
     assert_contains(error.text, "GPU is lost");
 }
 
@@ -114,7 +115,7 @@ TEST(a_deprecated_call_is_one_that_the_driver_lacks)
     assert_true(sample.lacks_counter);
     assert_near(sample.power_w, 80, 1);
     machine_add_fault(world, "nvmlInit_v2,code=18");
-    assert_false(nvml_start(&nvml, &error));
+    assert_false(driver_start(&driver, &error));
     assert_contains(error.text, "reboot");
 }
 

@@ -15,7 +15,7 @@
 #define TURN_S 0.0021
 
 static struct sim_world *world;
-static struct driver nvml;
+static struct driver driver;
 static struct device device;
 static struct load load;
 static struct load_log load_log;
@@ -45,7 +45,7 @@ static void start(struct sim_setup setup, const char *fault)
     event_timer_close(&load.timer);
     load = (struct load){0};
     load_log.kernel_count = load_log.sample_count = 0;
-    assert_ok(nvml_start(&nvml, &error) && device_open_index(&nvml, 0, &device, &error) &&
+    assert_ok(driver_start(&driver, &error) && device_open_index(&driver, 0, &device, &error) &&
                   load_open(&load, &error),
               &error);
     run(LOAD_NONE, 0.3);

@@ -1,7 +1,7 @@
 /* Holds the simulated GRPO jobs to the published figures that they were fitted to. */
 #include "support/support.h"
 
-#include "policy/budget/blend.h"
+#include "policy/budget/setting_stats.h"
 #include "sim/grpo.h"
 
 #define LONG_S 200000
@@ -65,16 +65,16 @@ TEST(sharded_matches_the_published_static_runs)
 /* Any policy's tokens are those of some blend of settings. */
 TEST(concurrency_alone_can_gain_28_percent_on_the_safe_setting_within_the_allowance)
 {
-    struct prospect all[8];
+    struct setting_estimate all[8];
 
     for (int i = 0; i < COUNT_OF(all); i++) {
         struct figures found = run_with(&grpo_sharded, i + 1, 4);
-        all[i] = (struct prospect){found.tokens_per_s, found.over, found.mean_w};
+        all[i] = (struct setting_estimate){found.tokens_per_s, found.over, found.mean_w};
     }
 
     struct blend best = blend_find(all, COUNT_OF(all), 0.01);
     double rate =
-        all[best.safe].rate + best.bold_share * (all[best.bold].rate - all[best.safe].rate);
+        all[best.safe].rate + best.risky_share * (all[best.risky].rate - all[best.safe].rate);
     assert_near(rate / all[3].rate - 1, 0.28, 0.005);
 }
 

@@ -193,44 +193,47 @@ TEST(it_holds_through_a_thousand_schedules_of_faults)
     assert_true(takeovers > SCHEDULES && raises > 10L * SCHEDULES && stale_grants > SCHEDULES);
 }
 
-static struct permits some_permits(void)
+static struct held_grants some_permits(void)
 {
-    return (struct permits){.incarnation = 7, .count = 1, .items = {{150, 200, 0, false}}};
+    return (struct held_grants){.incarnation = 7, .count = 1, .items = {{150, 200, 0, false}}};
 }
 
-static bool take(struct permits *permits, long revision, long serial, int limit_w, double now_s)
+static bool take(struct held_grants *held_grants, long revision, long serial, int limit_w,
+                 double now_s)
 {
-    return permits_take(
-        permits, &(struct grant){{revision, serial}, 7, now_s, 10, 1, {limit_w}, {true}}, now_s);
+    return held_grants_accept(
+        held_grants, &(struct grant){{revision, serial}, 7, now_s, 10, 1, {limit_w}, {true}},
+        now_s);
 }
 
 TEST(an_expired_grant_leaves_the_lesser_of_itself_and_the_safe_share)
 {
-    struct permits permits = some_permits();
+    struct held_grants held_grants = some_permits();
 
-    assert_int_equal(permit_limit_w(permits.items, 100), 150);
-    assert_true(take(&permits, 3, 1, 350, 100));
-    assert_int_equal(permit_limit_w(permits.items, 109.9), 350);
-    assert_int_equal(permit_limit_w(permits.items, 110), 200);
-    assert_true(permit_pauses(permits.items, 109.9) && !permit_pauses(permits.items, 110));
-    assert_true(take(&permits, 3, 2, 120, 101));
-    assert_int_equal(permit_limit_w(permits.items, 500), 120);
+    assert_int_equal(held_limit_w(held_grants.items, 100), 150);
+    assert_true(take(&held_grants, 3, 1, 350, 100));
+    assert_int_equal(held_limit_w(held_grants.items, 109.9), 350);
+    assert_int_equal(held_limit_w(held_grants.items, 110), 200);
+    assert_true(held_grant_pauses(held_grants.items, 109.9) &&
+                !held_grant_pauses(held_grants.items, 110));
+    assert_true(take(&held_grants, 3, 2, 120, 101));
+    assert_int_equal(held_limit_w(held_grants.items, 500), 120);
 }
 
 TEST(a_node_refuses_older_grants_and_those_for_another_incarnation)
 {
-    struct permits permits = some_permits();
+    struct held_grants held_grants = some_permits();
     struct grant late = {{9, 1}, 7, 100, 10, 1, {400}, {false}}, others = late;
 
-    assert_true(take(&permits, 5, 4, 300, 100));
-    assert_false(take(&permits, 4, 9, 400, 101));
-    assert_false(take(&permits, 5, 4, 400, 101));
-    assert_false(take(&permits, 4, 9, 400, 150));
-    assert_false(permits_take(&permits, &late, 110));
+    assert_true(take(&held_grants, 5, 4, 300, 100));
+    assert_false(take(&held_grants, 4, 9, 400, 101));
+    assert_false(take(&held_grants, 5, 4, 400, 101));
+    assert_false(take(&held_grants, 4, 9, 400, 150));
+    assert_false(held_grants_accept(&held_grants, &late, 110));
     others.incarnation++;
-    assert_false(permits_take(&permits, &others, 101));
-    assert_int_equal(permits.items->granted_w, 300);
-    assert_true(take(&permits, 1, 1, 250, 201)); /* the store has been made anew */
+    assert_false(held_grants_accept(&held_grants, &others, 101));
+    assert_int_equal(held_grants.items->granted_w, 300);
+    assert_true(take(&held_grants, 1, 1, 250, 201)); /* the store has been made anew */
 }
 
 RUN_TESTS(T(it_holds_through_a_thousand_schedules_of_faults),

@@ -3,7 +3,7 @@
 
 #include <glob.h>
 
-#include "plan/files/profile_file.h"
+#include "plan/files/pipeline_files.h"
 
 static struct comparison runs;
 static const struct history *const history = &runs.tuned.history;

@@ -18,7 +18,7 @@ static struct lease start(void)
 
     world = machine_start(machine_setup(2, 1));
     folder_remove(runtime.text);
-    assert_ok(nvml_start(&daemon_context.nvml, &error), &error);
+    assert_ok(driver_start(&daemon_context.driver, &error), &error);
     assert_ok(journal_open(runtime.text, &daemon_context.journal, &error), &error);
     return (struct lease){.daemon_context = &daemon_context};
 }
@@ -271,7 +271,7 @@ TEST(a_driver_that_could_not_unlock_is_never_locked)
 {
     struct lease lease = start();
 
-    daemon_context.nvml.nvmlDeviceResetGpuLockedClocks = NULL;
+    daemon_context.driver.nvmlDeviceResetGpuLockedClocks = NULL;
     assert_contains(ask(&lease, message_lease(world->gpus[0].uuid)).text, "too old");
 }
 

@@ -109,14 +109,15 @@ static void assert_offers_hold(struct scenario scenario, double tolerance)
     static struct job_result first;
 
     job_run(&scenario, &first);
-    for (const struct offer *offer = first.offers; offer < first.offers + OFFERS; offer++) {
-        scenario.slowdown = offer->allowed;
-        assert_near(offer->saving, run_within_slowdown(&scenario), tolerance);
-        assert_near(offer->slowdown, true_slowdown(&runs, 100, scenario.steps), 0.01);
+    for (const struct alternative *alternative = first.alternatives;
+         alternative < first.alternatives + ALTERNATIVES; alternative++) {
+        scenario.slowdown = alternative->allowed;
+        assert_near(alternative->saving, run_within_slowdown(&scenario), tolerance);
+        assert_near(alternative->slowdown, true_slowdown(&runs, 100, scenario.steps), 0.01);
     }
 }
 
-TEST(the_offers_are_near_what_those_slowdowns_then_save)
+TEST(the_alternatives_are_near_what_those_slowdowns_then_save)
 {
     struct scenario scenario = scenario_loop(3);
 
@@ -207,7 +208,7 @@ RUN_TESTS(T(a_balanced_job_ends_within_a_point_of_the_best_fixed_clock),
           T(so_does_one_on_the_measured_a100), T(hidden_passes_get_one_clock_and_the_user_is_told),
           T(a_long_optimizer_gets_a_clock_of_its_own),
           T(one_too_short_for_a_clock_change_costs_nothing),
-          T(the_offers_are_near_what_those_slowdowns_then_save),
+          T(the_alternatives_are_near_what_those_slowdowns_then_save),
           T(ranks_with_less_work_slow_down_to_arrive_with_the_busiest),
           T(compilation_evaluation_and_checkpoints_do_not_mislead),
           T(an_epochs_short_last_step_does_not_mislead),

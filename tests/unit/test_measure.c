@@ -5,7 +5,7 @@
 #include "analysis/runs/event_file.h"
 #include "analysis/runs/run_files.h"
 #include "base/text.h"
-#include "plan/files/profile_file.h"
+#include "plan/files/pipeline_files.h"
 #include "rank/annotations.h"
 #include "support/port.h"
 #include "support/virtual_job.h"
@@ -60,16 +60,16 @@ static void finish_job(struct take *take)
 {
     assert_true(take_finish(take));
     for (struct process *each = processes; each < processes + process_count; each++) {
-        event_timer_close(&each->book.watch);
+        event_timer_close(&each->book.timer);
         ports_free(&each->port, &each->recorder_port);
     }
 }
 
 static struct usage phase_named(const struct take *take, const char *name)
 {
-    for (int i = 0; i < take->survey.usages.phase_count; i++)
-        if (strcmp(take->survey.usages.phases[i].name, name) == 0)
-            return take->survey.usages.phases[i];
+    for (int i = 0; i < take->power_stats.usages.phase_count; i++)
+        if (strcmp(take->power_stats.usages.phases[i].name, name) == 0)
+            return take->power_stats.usages.phases[i];
     return (struct usage){0};
 }
 
@@ -212,26 +212,26 @@ TEST(the_command_lines_label_wins_and_otherwise_the_latest)
     link_send(&processes[0].book.recorder, message_label("loss", "2.5"));
     run_for(take, 1);
     finish_job(take);
-    assert_string_equal(progress_label(&take->progress, "name"), "mine");
+    assert_string_equal(job_label(&take->event_totals, "name"), "mine");
     assert_near(take->job.loss, 2.5, 0);
     assert_true(isnan(take->job.score));
 }
 
 TEST(events_survive_a_cut_and_a_later_version_but_not_damage)
 {
-    static struct progress progress;
+    static struct event_totals event_totals;
     struct warnings warnings = {0};
     struct path folder = scratch_path(".");
     struct error error;
 
     scratch_text(EVENTS_FILE, "{\"timestamp\":1,\"type\":\"tokens\",\"process\":1,\"count\":7}\n"
                               "{\"type\":\"unheard of\"}\n{\"timestamp\":2,\"ty");
-    assert_ok(events_read(folder.text, &progress, &warnings, &error), &error);
-    assert_near(progress.tokens, 7, 0);
+    assert_ok(events_read(folder.text, &event_totals, &warnings, &error), &error);
+    assert_near(event_totals.tokens, 7, 0);
     assert_int_equal(count_warnings(&warnings, "truncated"), 1);
 
     scratch_text(EVENTS_FILE, "{\"timestamp\":1,\"type\":\"tokens\",\"process\":1,\"count\":-7}\n");
-    assert_false(events_read(folder.text, &progress, &warnings, &error));
+    assert_false(events_read(folder.text, &event_totals, &warnings, &error));
     assert_contains(error.text, EVENTS_FILE ":1: this is not an event");
 }
 
@@ -245,10 +245,10 @@ static void check_forecast(const char *name, struct scenario scenario, double to
 
     scenario.steps = 16;
     const struct take *take = job_measure(&scenario, &runs.tuned);
-    print_message("%s: %.1f%% predicted, %.1f%% simulated\n", name, 100 * take->progress.saving,
+    print_message("%s: %.1f%% predicted, %.1f%% simulated\n", name, 100 * take->event_totals.saving,
                   100 * saved);
-    assert_true(take->progress.has_forecast);
-    assert_near(take->progress.saving, saved, tolerance);
+    assert_true(take->event_totals.has_forecast);
+    assert_near(take->event_totals.saving, saved, tolerance);
     assert_int_equal(runs.tuned.setter_calls + take->recorder.warnings.count, 0);
 
     double step_j = (runs.plain.truth[15].energy_j - runs.plain.truth[1].energy_j) / 14;
@@ -289,7 +289,7 @@ TEST(a_loop_has_steps_but_no_forecast)
     scenario.steps = 20;
     const struct take *take = job_measure(&scenario, &runs.tuned);
     assert_in_range(take->job.steps.count, 18, 20);
-    assert_false(take->progress.has_forecast);
+    assert_false(take->event_totals.has_forecast);
     assert_int_equal(take->recorder.warnings.count, 0);
 }
 

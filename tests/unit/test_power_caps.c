@@ -80,9 +80,9 @@ TEST(under_a_limit_slack_still_saves_energy_and_afterwards_the_plan_returns)
         assert_learnt_once();
         check_curve();
 
-        assert_in_range(history->rationing.steps.time_s.count, LIFT_STEP - CUT_STEP,
+        assert_in_range(history->cap_history.steps.time_s.count, LIFT_STEP - CUT_STEP,
                         LIFT_STEP - CUT_STEP + 2 * SETTLING_STEPS);
-        assert_int_equal(history->rationing.least_w, cut_w);
+        assert_int_equal(history->cap_history.least_w, cut_w);
         assert_between(measured_slowdown(), 0, scenario.slowdown);
     }
 }
@@ -257,8 +257,8 @@ static void check_pause(const struct scenario *scenario, double stopping_s)
     assert_between(runs.tuned.paused_s, asked_s - stopping_s, asked_s);
     assert_between(runs.tuned.paused_work_s, 0, 0.1); /* an optimizer, after the last mark */
     assert_between(longest_step_s(scenario), asked_s - stopping_s, asked_s + 2);
-    assert_near(history->rationing.paused_s, runs.tuned.paused_s, 0.3);
-    assert_int_equal(history->rationing.pauses, 1);
+    assert_near(history->cap_history.paused_s, runs.tuned.paused_s, 0.3);
+    assert_int_equal(history->cap_history.pauses, 1);
     assert_contains(runs.tuned.said, "paused before step");
     assert_null(strstr(runs.tuned.said, "warning"));
     assert_true(runs.tuned.claims.pausable && !runs.tuned.claims.paused);
@@ -299,16 +299,16 @@ TEST(a_rank_that_is_past_the_step_gets_the_others_back_until_a_later_one)
     assert_between(runs.tuned.paused_s, 0, PAUSE_UNTIL_S - PAUSE_FROM_S - 3);
 }
 
-static bool leader_hangs(int who, double now_s)
+static bool energy_control_hangs(int who, double now_s)
 {
-    return who == THE_LEADER && now_s > PAUSE_FROM_S + 10;
+    return who == ENERGY_CONTROL && now_s > PAUSE_FROM_S + 10;
 }
 
-TEST(a_pause_ends_when_its_leader_falls_silent)
+TEST(a_pause_ends_when_energy_control_falls_silent)
 {
     struct scenario scenario = pausable(scenario_loop(1), 300);
 
-    scenario.is_stopped = leader_hangs;
+    scenario.is_stopped = energy_control_hangs;
     job_run(&scenario, &runs.tuned);
     assert_between(longest_step_s(&scenario), 8, 10 + PAUSE_LIFE_S);
     assert_between(runs.tuned.truth[scenario.steps - 1].time_s, 0, PAUSE_UNTIL_S);
@@ -326,4 +326,4 @@ RUN_TESTS(T(under_a_limit_slack_still_saves_energy_and_afterwards_the_plan_retur
           T(a_willing_job_pauses_between_steps_and_nothing_takes_that_for_slowness),
           T(a_job_that_did_not_offer_to_pause_runs_on),
           T(a_rank_that_is_past_the_step_gets_the_others_back_until_a_later_one),
-          T(a_pause_ends_when_its_leader_falls_silent))
+          T(a_pause_ends_when_energy_control_falls_silent))

@@ -30,7 +30,7 @@ static void draw_steps(struct random *random, struct experience *steps)
 static void check_gradient(struct network *network, const struct network *gradient,
                            const struct experience *steps)
 {
-    static struct pupil unused;
+    static struct actor_critic unused;
     const double nudge = 1e-6;
     double size = 0;
 
@@ -38,7 +38,7 @@ static void check_gradient(struct network *network, const struct network *gradie
         double weight = network->weights[i], losses[2];
         for (int side = 0; side < 2; side++) {
             network->weights[i] = weight + (side ? nudge : -nudge);
-            losses[side] = ppo_loss(&ppo.pupil, steps, STEPS, &unused);
+            losses[side] = ppo_loss(&ppo.actor_critic, steps, STEPS, &unused);
         }
         network->weights[i] = weight;
         set_case("weight %d of a network with %d outputs", i, network->outputs);
@@ -53,12 +53,12 @@ TEST(every_gradient_matches_a_numerical_one)
     struct random random = random_stream(1, 0);
     struct experience steps[STEPS];
 
-    network_start(&ppo.pupil.actor, ACTIONS, 0.5, &random);
-    network_start(&ppo.pupil.critic, 1, 1, &random);
+    network_start(&ppo.actor_critic.actor, ACTIONS, 0.5, &random);
+    network_start(&ppo.actor_critic.critic, 1, 1, &random);
     draw_steps(&random, steps);
-    ppo_loss(&ppo.pupil, steps, STEPS, &ppo.gradient);
-    check_gradient(&ppo.pupil.actor, &ppo.gradient.actor, steps);
-    check_gradient(&ppo.pupil.critic, &ppo.gradient.critic, steps);
+    ppo_loss(&ppo.actor_critic, steps, STEPS, &ppo.gradient);
+    check_gradient(&ppo.actor_critic.actor, &ppo.gradient.actor, steps);
+    check_gradient(&ppo.actor_critic.critic, &ppo.gradient.critic, steps);
 }
 
 TEST(advantages_are_the_discounted_sums_of_surprises_within_an_episode)
@@ -113,13 +113,13 @@ static void train(uint64_t seed, struct policy *policy)
     static struct replay replay;
     static const double low_w[] = {400, 410}, high_w[] = {590, 610};
     const struct turn turns[] = {{4, 1, 100, low_w, 2, false}, {8, 1, 200, high_w, 2, false}};
-    struct schooling schooling = {0};
+    struct training_stats training_stats = {0};
     struct error error;
 
     assert_ok(replay_fit(&replay, turns, 2, (struct terms){600, 0.01, 0}, seed, &arena, &error) &&
-                  replay_train(&replay, 1, seed, policy, &schooling, &error),
+                  replay_train(&replay, 1, seed, policy, &training_stats, &error),
               &error);
-    assert_int_equal(schooling.steps, ROLLOUT);
+    assert_int_equal(training_stats.steps, ROLLOUT);
 }
 
 TEST(a_seed_fixes_a_policy_and_its_file_keeps_every_bit)
@@ -137,7 +137,7 @@ TEST(a_seed_fixes_a_policy_and_its_file_keeps_every_bit)
     assert_ok(policy_write(path.text, &first, &error) && policy_read(path.text, &read, &error),
               &error);
     assert_memory_equal(first.network.weights, read.network.weights, sizeof first.network.weights);
-    assert_ok(policy_check(&read, &first.menu, &error), &error);
+    assert_ok(policy_check(&read, &first.choices, &error), &error);
     assert_near(read.terms.violations, 0.01, 0);
 }
 

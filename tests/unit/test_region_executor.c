@@ -1,5 +1,5 @@
 /* Region schedules: on the wire, in playback, and as a rank plays them. */
-#include "policy/kernels/playback.h"
+#include "policy/kernels/pass_model.h"
 #include "rank/messages.h"
 #include "rank/region_executor.h"
 #include "support/support.h"
@@ -32,8 +32,8 @@ static void write_region_schedule(void)
 
     region_schedule = (struct region_schedule){.id = ID,
                                                .signature.launches = LAUNCHES,
-                                               .cue_count = 1,
-                                               .cues = {{0.5, {LOW_MHZ, 5001}, LAUNCHES / 2}},
+                                               .request_count = 1,
+                                               .requests = {{0.5, {LOW_MHZ, 5001}, LAUNCHES / 2}},
                                                .release_s = 0.9};
     for (int i = 0; i < LAUNCHES; i++) {
         int check = signature_check_at(&region_schedule.signature, i + 1);
@@ -141,7 +141,7 @@ TEST(region_schedules_and_timings_cross_the_wire_whole)
     assert_true(read_region_schedule(message, &heard));
     assert_memory_equal(&heard.signature, &region_schedule.signature,
                         sizeof region_schedule.signature);
-    assert_int_equal(heard.cues->clocks.memory_mhz, 5001);
+    assert_int_equal(heard.requests->clocks.memory_mhz, 5001);
     assert_false(read_timing(message, &arena, &timing));
     json_array_remove(json_object_get(json_object_get(message, "score"), "checks"), 0);
     assert_false(read_region_schedule(message, &heard));
@@ -160,23 +160,24 @@ TEST(region_schedules_and_timings_cross_the_wire_whole)
 }
 
 /* One kernel of a second, which takes two at the lower core clock and three at the lower memory. */
-static struct cost play_one_kernel(struct lags lags, int setting, double from_s, double to_s)
+static struct cost play_one_kernel(struct switch_times switch_times, int setting, double from_s,
+                                   double to_s)
 {
     struct clock_pair clocks[] = {{2, 2}, {1, 2}, {2, 1}, {1, 1}};
     struct cost costs[] = {{1, 100}, {2, 60}, {3, 90}, {3, 50}};
     struct kernel_table table = {1, COUNT_OF(clocks), clocks, costs};
     struct sequence sequence = {&table, table.settings, &(int){0}, 1, 0, 0};
-    struct wish wishes[] = {{from_s, setting}, {to_s, TOP_SETTING}};
+    struct setting_request requests[] = {{from_s, setting}, {to_s, TOP_SETTING}};
 
-    return play_back(&sequence, lags, wishes, COUNT_OF(wishes));
+    return pass_model_simulate(&sequence, switch_times, requests, COUNT_OF(requests));
 }
 
 TEST(playback_runs_at_the_old_clock_until_a_change_acts)
 {
-    struct cost instant = play_one_kernel((struct lags){0, 0}, 1, 0.2, 0.6);
-    struct cost lagging = play_one_kernel((struct lags){0.05, 0}, 1, 0.2, 0.6);
-    struct cost queued = play_one_kernel((struct lags){0.1, 0}, 1, 0.2, 0.201);
-    struct cost both = play_one_kernel((struct lags){0, 0.05}, 3, 0.2, 0.5);
+    struct cost instant = play_one_kernel((struct switch_times){0, 0}, 1, 0.2, 0.6);
+    struct cost lagging = play_one_kernel((struct switch_times){0.05, 0}, 1, 0.2, 0.6);
+    struct cost queued = play_one_kernel((struct switch_times){0.1, 0}, 1, 0.2, 0.201);
+    struct cost both = play_one_kernel((struct switch_times){0, 0.05}, 3, 0.2, 0.5);
 
     assert_near(instant.time_s, 1.2, 1e-9);
     assert_near(instant.energy_j, 0.8 * 100 + 0.2 * 60, 1e-9);

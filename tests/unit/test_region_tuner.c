@@ -86,7 +86,7 @@ TEST(the_coarser_plan_stays_where_changes_are_too_slow)
     scenario.setup.switch_s = 0.001;
     scenario.setup.settling_s = 0.3;
     job_run(&scenario, &runs.tuned);
-    assert_contains(regions->obstacle, "no clock change was seen");
+    assert_contains(regions->stop_reason, "no clock change was seen");
     assert_int_equal(regions->played, 0);
 }
 
@@ -177,7 +177,7 @@ TEST(a_job_whose_kernels_cannot_be_seen_keeps_its_plan)
     scenario.launch_kernels = NULL;
     scenario.forward_s = 0.06;
     compare_safely(&scenario, SETTLED);
-    assert_contains(regions->obstacle, "no pass was seen to repeat its kernels");
+    assert_contains(regions->stop_reason, "no pass was seen to repeat its kernels");
     assert_between(true_saving(&runs, SETTLED, STEPS), 0.01, 1);
 }
 

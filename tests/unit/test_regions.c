@@ -6,8 +6,8 @@
 
 #include "base/random.h"
 #include "plan/files/schedule_file.h"
-#include "plan/kernels/pricing.h"
-#include "plan/kernels/stack.h"
+#include "plan/kernels/nested_plan.h"
+#include "plan/kernels/solvers.h"
 #include "support/tabled_transformer.h"
 
 enum { SHORT_MAX = 7, SETTINGS_MOST = 4 };
@@ -139,18 +139,18 @@ TEST(finer_plans_save_more_and_slower_changes_less)
 {
     SCRATCH(arena);
     struct transformer step;
-    struct appraisal found;
+    struct kernel_plans found;
     struct error error;
 
     require(transformer_build(1, &arena, &step, &error));
     step.sequence.switch_s = 1e-4;
-    require(appraise(&step.sequence, step.passes, 0.006, &arena, &found, &error) &&
-            appraise_switch_times(&found, &error));
+    require(plan_granularities(&step.sequence, step.passes, 0.006, &arena, &found, &error) &&
+            plan_switch_times(&found, &error));
     assert_int_equal(count_changes(&step.sequence, found.plans[ONE_CLOCK].settings), 0);
     assert_between(count_changes(&step.sequence, found.plans[BY_PASS].settings), 2, 3);
-    for (enum grain grain = BY_PASS; grain < GRAINS; grain++)
-        assert_between(found.plans[grain].cost.energy_j, 0,
-                       0.999 * found.plans[grain - 1].cost.energy_j);
+    for (enum granularity granularity = BY_PASS; granularity < GRANULARITIES; granularity++)
+        assert_between(found.plans[granularity].cost.energy_j, 0,
+                       0.999 * found.plans[granularity - 1].cost.energy_j);
     for (int i = 1; i < SWITCH_TIMES; i++)
         assert_between(found.energy_j[i], found.energy_j[i - 1], found.baseline.energy_j);
     assert_near(found.energy_j[3] / found.plans[BY_REGION].cost.energy_j, 1, 5e-4);
@@ -177,21 +177,22 @@ TEST(a_product_follows_the_core_and_a_copy_the_memory)
 }
 
 /* Plays the recipes out, with each pass going from the top clocks and back. */
-static struct cost replay(const struct sequence *sequence, const struct stack *stack,
+static struct cost replay(const struct sequence *sequence, const struct nested_plan *nested_plan,
                           struct arena *arena)
 {
-    const struct graph *graph = stack->graph;
+    const struct graph *graph = nested_plan->graph;
     double *op_s = NEW(arena, double, graph->count), *finish_s = NEW(arena, double, graph->count);
     double above_idle_j = 0;
 
     require(op_s && finish_s);
     for (int op = 0; op < graph->count; op++) {
-        struct op_recipe recipe = stack->recipes[op];
-        struct cost cost = switch_cost(sequence, recipe.settings[recipe.count - 1] != TOP_SETTING);
-        for (int i = 0; i < recipe.count; i++) {
-            int before = i ? recipe.settings[i - 1] : TOP_SETTING;
-            cost = cost_add(cost, switch_cost(sequence, recipe.settings[i] != before));
-            cost = cost_add(cost, launch_costs(sequence, recipe.first + i)[recipe.settings[i]]);
+        struct op_plan op_plan = nested_plan->op_plans[op];
+        struct cost cost =
+            switch_cost(sequence, op_plan.settings[op_plan.count - 1] != TOP_SETTING);
+        for (int i = 0; i < op_plan.count; i++) {
+            int before = i ? op_plan.settings[i - 1] : TOP_SETTING;
+            cost = cost_add(cost, switch_cost(sequence, op_plan.settings[i] != before));
+            cost = cost_add(cost, launch_costs(sequence, op_plan.first + i)[op_plan.settings[i]]);
         }
         op_s[op] = cost.time_s;
         above_idle_j += cost.energy_j - sequence->idle_w * cost.time_s;
@@ -206,26 +207,26 @@ TEST(a_stacked_plan_is_what_it_predicts_and_gives_way_to_a_better_coarse_one)
     SCRATCH(arena);
     struct transformer step;
     struct graph graph;
-    struct stack stack;
+    struct nested_plan nested_plan;
     struct error error;
 
     require(transformer_build(4, &arena, &step, &error) &&
             schedule_load((struct schedule_choice){0}, 4, 6, &arena, &graph, &error));
     step.sequence.switch_s = 1e-4;
-    assert_ok(stack_plan(&step.sequence, step.passes, &graph, 0.006, &arena, &stack, &error),
+    assert_ok(plan_nested(&step.sequence, step.passes, &graph, 0.006, &arena, &nested_plan, &error),
               &error);
-    assert_true(stack.uses_regions);
+    assert_true(nested_plan.uses_regions);
 
-    struct cost played = replay(&step.sequence, &stack, &arena);
-    assert_near(played.energy_j / stack_cost(&stack).energy_j, 1, 1e-9);
-    assert_between(played.time_s / stack.baseline.time_s, 1, 1.006 + 1e-9);
-    assert_between(played.energy_j / stack.by_pass.energy_j, 0.8, 0.99);
+    struct cost played = replay(&step.sequence, &nested_plan, &arena);
+    assert_near(played.energy_j / nested_plan_cost(&nested_plan).energy_j, 1, 1e-9);
+    assert_between(played.time_s / nested_plan.baseline.time_s, 1, 1.006 + 1e-9);
+    assert_between(played.energy_j / nested_plan.by_pass.energy_j, 0.8, 0.99);
 
     step.sequence.switch_s = 0.03;
-    assert_ok(stack_plan(&step.sequence, step.passes, &graph, 0.006, &arena, &stack, &error),
+    assert_ok(plan_nested(&step.sequence, step.passes, &graph, 0.006, &arena, &nested_plan, &error),
               &error);
-    assert_false(stack.uses_regions);
-    assert_between(stack_cost(&stack).energy_j, 0, stack.by_region.energy_j);
+    assert_false(nested_plan.uses_regions);
+    assert_between(nested_plan_cost(&nested_plan).energy_j, 0, nested_plan.by_region.energy_j);
 }
 
 RUN_TESTS(T(short_sequences_get_the_best_plan_and_the_relaxation_is_a_bound),

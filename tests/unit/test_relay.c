@@ -8,7 +8,7 @@
 
 #include <wattshed/wattshed.h>
 
-#include "base/places.h"
+#include "base/environment.h"
 #include "rank/mux.h"
 #include "rank/relay.h"
 
@@ -19,7 +19,7 @@ struct cluster {
     struct route routes[RANKS];
     struct link links[RANKS];
     struct channel muxs[RANKS], far_end;
-    struct link leader;
+    struct link energy_control;
     struct mux mux;
 
     void (*garble)(struct packet_header *header); /* the last rank's */
@@ -36,7 +36,7 @@ static struct cluster *open_cluster(const uint64_t runs[static RANKS])
     int ends[2];
 
     require(cluster && socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    cluster->leader = channel_open(&cluster->far_end, ends[1], LEADER_MESSAGE_LIMIT);
+    cluster->energy_control = channel_open(&cluster->far_end, ends[1], LEADER_MESSAGE_LIMIT);
     for (int i = 0; i < RANKS; i++) {
         struct relay_options options = {i, RANKS, runs[i], &cluster->routes[i], &cluster->muxs[i]};
 
@@ -54,7 +54,8 @@ static struct cluster *open_two_nodes(void)
 
 static void read_mux(struct cluster *cluster)
 {
-    for (json_t *message; link_receive(&cluster->leader, &message) == ARRIVED; json_decref(message))
+    for (json_t *message; link_receive(&cluster->energy_control, &message) == ARRIVED;
+         json_decref(message))
         if (message_type(message) == MESSAGE_ENVELOPE)
             mux_take(&cluster->mux, message);
         else if (message_type(message) == MESSAGE_TROUBLE)
@@ -68,7 +69,7 @@ static void run_round(struct cluster *cluster)
     size_t sizes[RANKS];
     enum next_round next[RANKS];
 
-    mux_flush(&cluster->mux, &cluster->leader);
+    mux_flush(&cluster->mux, &cluster->energy_control);
     for (int i = 0; i < RANKS; i++)
         sizes[i] = relay_prepare(&relays[i], false, cluster->now_s);
     if (cluster->garble)
@@ -105,7 +106,7 @@ static void close_cluster(struct cluster *cluster)
             relay_close(&cluster->relays[i], NULL);
         route_free(&cluster->routes[i]);
     }
-    link_close(&cluster->leader);
+    link_close(&cluster->energy_control);
     mux_free(&cluster->mux);
     free(cluster);
 }
@@ -178,10 +179,10 @@ TEST(long_reports_from_before_the_handshake_arrive_in_order_and_only_from_other_
             link_send(&cluster->links[i], long_report(10 * i + step));
     run_for(cluster, 2 * RELAY_PERIOD_S);
 
-    assert_null(cluster->mux.branches[1].link.self);
+    assert_null(cluster->mux.remotes[1].link.self);
     for (int i = 2; i < RANKS; i++)
         for (int step = 0; step < 2; step++)
-            expect_message(&cluster->mux.branches[i].link, long_report(10 * i + step));
+            expect_message(&cluster->mux.remotes[i].link, long_report(10 * i + step));
     close_cluster(cluster);
 }
 
@@ -197,7 +198,7 @@ TEST(each_rank_gets_its_own_orders_and_a_plan_travels_once)
     run_for(cluster, 2 * RELAY_PERIOD_S);
     for (int step = 0; step < COUNT_OF(core_mhz); step++)
         for (int i = 0; i < 2; i++)
-            link_send(&cluster->mux.branches[2 + i].link, long_order(step, core_mhz[step][i]));
+            link_send(&cluster->mux.remotes[2 + i].link, long_order(step, core_mhz[step][i]));
     run_for(cluster, RELAY_PERIOD_S);
 
     for (int i = 0; i < 2; i++) {
@@ -221,7 +222,7 @@ TEST(when_a_rank_leaves_the_others_last_reports_still_arrive)
     run_for(cluster, 2 * RELAY_GRACE_S);
 
     assert_true(cluster->ended);
-    expect_message(&cluster->mux.branches[3].link, long_report(5));
+    expect_message(&cluster->mux.remotes[3].link, long_report(5));
     assert_int_equal(next_arrival(&cluster->links[3]), LINK_ENDED);
     close_cluster(cluster);
 }
@@ -232,7 +233,7 @@ TEST(when_the_leader_dies_ranks_on_other_nodes_learn_of_it)
 
     run_for(cluster, 1);
     assert_int_equal(next_arrival(&cluster->links[2]), NOTHING_YET);
-    link_close(&cluster->leader);
+    link_close(&cluster->energy_control);
     run_for(cluster, RELAY_PERIOD_S);
     assert_int_equal(next_arrival(&cluster->links[2]), LINK_ENDED);
     close_cluster(cluster);

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "analysis/runs/run_files.h"
-#include "analysis/runs/run_records.h"
 #include "base/text.h"
 #include "support/port.h"
 #include "support/virtual_measure.h"
@@ -39,7 +38,7 @@ static struct take *record_with(int gpus, const char *fault)
 
 static const struct usage *usage_of(const struct take *take, int gpu)
 {
-    const struct usages *usages = &take->survey.usages;
+    const struct usages *usages = &take->power_stats.usages;
 
     for (int i = 0; i < usages->gpu_count; i++)
         if (strcmp(usages->gpus[i].name, take->world->gpus[gpu].uuid) == 0)
@@ -80,10 +79,11 @@ TEST(healthy_gpus_are_counted_to_within_a_counter_step_and_never_set)
         assert_near(share_of_truth(take, gpu), 1, 0.006);
         assert_int_equal(take->world->gpus[gpu].setter_calls, 0);
     }
-    assert_true(take->survey.usages.counted && take->survey.simulated && take->job.complete);
+    assert_true(take->power_stats.usages.counted && take->power_stats.simulated &&
+                take->job.complete);
     assert_int_equal(take->recorder.warnings.count + count_warnings(&take->warnings, "disagree"),
                      0);
-    assert_string_equal(take->progress.gpu, "Simulated A100");
+    assert_string_equal(take->event_totals.gpu, "Simulated A100");
 }
 
 TEST(only_the_visible_gpus_are_read)
@@ -126,7 +126,7 @@ TEST(mig_slices_count_once_as_their_board)
     text_format(list, sizeof list, "MIG-%s,MIG-%s", uuid, uuid);
     setenv("CUDA_VISIBLE_DEVICES", list, 1);
     struct take *take = record(take_start(world, 0.1));
-    assert_int_equal(take->survey.usages.gpu_count, 1);
+    assert_int_equal(take->power_stats.usages.gpu_count, 1);
     assert_near(share_of_truth(take, 1), 1, 0.006);
     assert_true(take->job.complete);
 }
@@ -134,15 +134,15 @@ TEST(mig_slices_count_once_as_their_board)
 TEST(eight_folders_of_one_node_count_each_gpu_once)
 {
     struct take *take = record_with(8, NULL);
-    double once_j = take->survey.energy_j;
-    struct survey all;
+    double once_j = take->power_stats.energy_j;
+    struct power_stats all;
     struct error error;
 
     for (int rank = 1; rank < 8; rank++)
         assert_ok(run_read_power(take->folder.text, &take->recording, &take->warnings, &error),
                   &error);
-    assert_ok(survey_make(&take->recording, &take->survey.options, &take->arena, &all,
-                          &take->warnings, &error),
+    assert_ok(power_stats_make(&take->recording, &take->power_stats.options, &take->arena, &all,
+                               &take->warnings, &error),
               &error);
     assert_int_equal(all.usages.gpu_count, 8);
     assert_near(all.energy_j / once_j, 1, 0.004);
@@ -152,7 +152,7 @@ TEST(without_a_counter_power_is_integrated_and_labelled_so)
 {
     struct take *take = record_with(1, "nvmlDeviceGetTotalEnergyConsumption,code=3");
 
-    assert_false(take->survey.usages.counted);
+    assert_false(take->power_stats.usages.counted);
     assert_near(share_of_truth(take, 0), 1, 0.03);
     assert_true(isnan(last_cell(take, "energy_j")));
     assert_int_equal(take->recorder.warnings.count, 0);
@@ -165,7 +165,7 @@ TEST(without_power_readings_the_counter_gives_the_power)
     machine_add_fault(world, "nvmlDeviceGetPowerUsage,code=3");
     struct take *take = record(take_start(world, 0.1));
     assert_near(share_of_truth(take, 0), 1, 0.006);
-    assert_between(take->survey.max_reading_w, 200, 400);
+    assert_between(take->power_stats.max_reading_w, 200, 400);
 }
 
 TEST(a_counter_that_resets_or_jumps_leaves_a_recorded_gap_and_no_spike)
@@ -188,14 +188,14 @@ TEST(a_window_below_the_counters_period_is_flagged)
 {
     struct take *take = record(take_start(machine_with(1, NULL), 0.01));
 
-    assert_near(take->survey.resolution_s, 0.1, 0.011);
+    assert_near(take->power_stats.resolution_s, 0.1, 0.011);
     assert_int_equal(count_warnings(&take->warnings, "window of 0.05 s, which is below"), 1);
-    assert_true(survey_resolves(&take->survey, 1));
+    assert_true(power_stats_resolve(&take->power_stats, 1));
 
     struct sim_setup slow = machine_setup(1, 1);
     slow.counter_period_s = 2;
     take = record(take_start(machine_start(slow), 0.1));
-    assert_false(survey_resolves(&take->survey, 1));
+    assert_false(power_stats_resolve(&take->power_stats, 1));
 }
 
 TEST(a_counter_that_disagrees_with_the_power_is_a_warning)
@@ -280,19 +280,19 @@ TEST(readings_that_stop_carry_their_age_and_count_as_unknown)
 
     assert_near(last_cell(take, "age_s"), RUN_S - 10, 0.3);
     assert_true(isnan(last_cell(take, "power_w")) && isnan(last_cell(take, "energy_j")));
-    assert_near(take->survey.total.covered_s, 10, 0.3);
-    assert_near(take->survey.mean_w / (take->world->gpus[0].energy_j / RUN_S), 1, 0.05);
+    assert_near(take->power_stats.total.covered_s, 10, 0.3);
+    assert_near(take->power_stats.mean_w / (take->world->gpus[0].energy_j / RUN_S), 1, 0.05);
     assert_int_equal(count_warnings(&take->warnings, "stuck"), 1);
 }
 
 TEST(a_missing_symbol_empties_one_column)
 {
     struct take *take = take_start(machine_with(1, NULL), 0.1);
-    struct driver *nvml = &take->recorder.gpus[0].sensor->driver;
+    struct driver *driver = &take->recorder.gpus[0].sensor->driver;
 
-    nvml->nvmlDeviceGetUtilizationRates = NULL;
-    nvml->nvmlDeviceGetCurrentClocksEventReasons = NULL; /* these two have older stand-ins */
-    nvml->nvmlDeviceGetFieldValues = NULL;
+    driver->nvmlDeviceGetUtilizationRates = NULL;
+    driver->nvmlDeviceGetCurrentClocksEventReasons = NULL; /* these two have older stand-ins */
+    driver->nvmlDeviceGetFieldValues = NULL;
     record(take);
     assert_true(isnan(last_cell(take, "utilisation")));
     assert_false(isnan(last_cell(take, "clock_reasons")));

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/stats.h"
 #include "report/render.h"
 #include "report/site_report.h"
@@ -10,7 +11,6 @@
 #include "site/live/site_messages.h"
 #include "site/live/status.h"
 #include "support/virtual_site.h"
-#include "tables/json_fields.h"
 
 enum { GPUS = 4, SAFE_W = GPUS * 200, SETTLING_S = 25 };
 
@@ -213,20 +213,20 @@ TEST(below_what_limits_can_reach_the_least_weighty_of_the_willing_pause)
 TEST(a_pause_ends_with_its_event_even_for_a_stuck_gpu_and_under_a_new_leader)
 {
     struct virtual_site *site = small_site(2, (double[]){450, 450});
-    const struct permit *permits = site->nodes[0].permits.items;
+    const struct held_grant *held_grants = site->nodes[0].held_grants.items;
 
     site->jobs[0].claims.pausable = true;
     settle(site);
     curtail(site, 0, 12, 2 * GPUS * LEAST_W - 100);
     virtual_site_run(site, 4);
-    assert_true(permits[0].pause && permits[1].pause);
+    assert_true(held_grants[0].pause && held_grants[1].pause);
     site->nodes[0].gpus[0].hung = true;
     election_end(&site->coordinators->election);
     coordinator_start(site, 0);
     virtual_site_run(site, 5);
-    assert_true(permits[1].pause);
+    assert_true(held_grants[1].pause);
     virtual_site_run(site, 4);
-    assert_false(permits[0].pause || permits[1].pause);
+    assert_false(held_grants[0].pause || held_grants[1].pause);
     virtual_site_free(site);
 }
 
@@ -303,7 +303,7 @@ TEST(a_retired_node_frees_what_it_held)
     coordinator_start(site, 0);
     virtual_site_run(site, SETTLING_S);
     assert_int_equal(limit_of(site, 0), TOP_W);
-    assert_int_equal(site->stored.records[1].count, 0);
+    assert_int_equal(site->stored.bounds[1].count, 0);
     virtual_site_free(site);
 }
 
@@ -469,15 +469,15 @@ TEST(reports_grants_and_the_leader_record_cross_the_wire_whole)
                                         {{"slurm:7", {true, false, 2, {{100, 1}, {300, 2.5}}}}}},
                               heard;
     struct grant grant = {{3, 5}, 9, 12.5, 10, 2, {200, 400}, {true, false}}, taken;
-    struct bounds_record records[2] = {{2, {250, 400}}, {0}}, found[2] = {{1, {1}}, {1, {1}}};
-    struct leader_record record = {.records = found};
+    struct node_bounds bounds[2] = {{2, {250, 400}}, {0}}, found[2] = {{1, {1}}, {1, {1}}};
+    struct leader_record record = {.bounds = found};
     struct names nodes = {0};
     struct error error;
 
     json_t *message = message_report(&report), *again;
     assert_true(read_report(message, &heard) && !read_grant(message, &taken));
     assert_true(json_equal(message, again = message_report(&heard)));
-    assert_true(heard.gpus[1].job == -1 && isnan(heard.gpus[1].power_w) && heard.gpus[0].pressing);
+    assert_true(heard.gpus[1].job == -1 && isnan(heard.gpus[1].power_w) && heard.gpus[0].at_limit);
     assert_near(heard.jobs->claims.points[1].throughput, 2.5, 0);
     json_decref(message);
     json_decref(again);
@@ -489,15 +489,14 @@ TEST(reports_grants_and_the_leader_record_cross_the_wire_whole)
 
     names_add(&nodes, "a");
     names_add(&nodes, "b");
-    message =
-        json_of_leader_record_record(&(struct leader_record){0, 0, 81, 5, 10, records}, &nodes);
-    assert_ok(read_leader_record_record(message, 6, &nodes, &record, &error), &error);
+    message = json_of_leader_record(&(struct leader_record){0, 0, 81, 5, 10, bounds}, &nodes);
+    assert_ok(read_leader_record(message, 6, &nodes, &record, &error), &error);
     assert_true(record.revision == 6 && record.holder == 81 && found[0].bound_w[1] == 400);
     assert_int_equal(found[1].count, 0);
-    assert_false(read_leader_record_record(message, 6, &(struct names){0}, &record, &error));
+    assert_false(read_leader_record(message, 6, &(struct names){0}, &record, &error));
     assert_contains(error.text, "a holds power, and is not in its table");
     json_object_del(message, "nodes");
-    assert_false(read_leader_record_record(message, 7, &nodes, &record, &error));
+    assert_false(read_leader_record(message, 7, &nodes, &record, &error));
     assert_contains(error.text, "damaged");
     json_decref(message);
     names_free(&nodes);

@@ -2,7 +2,7 @@
 #include "support/support.h"
 
 #include "base/random.h"
-#include "site/sizing.h"
+#include "site/sizing/sizing.h"
 #include "site/sizing/stagger.h"
 
 enum { TRACES_MAX = 3, COPIES_MAX = 6, TICKS_MAX = 24, HORIZON_MAX = 40 };

@@ -14,7 +14,7 @@ struct plant {
     double noise_w;
 };
 
-static const struct menu menu = {SETTINGS, {1, 2, 4, 8, 16, 32}};
+static const struct choices choices = {SETTINGS, {1, 2, 4, 8, 16, 32}};
 static const struct plant usual = {
     {400, 440, 480, 520, 560, 600}, {100, 190, 340, 560, 800, 1000}, 15};
 
@@ -27,7 +27,7 @@ static void start(struct terms terms, const struct policy *policy, uint64_t seed
 
     set_case("seed %d", (int)seed);
     dice = random_stream(seed, 0);
-    assert_ok(steerer_open(&steerer, &menu, terms, policy, &error), &error);
+    assert_ok(steerer_open(&steerer, &choices, terms, policy, &error), &error);
 }
 
 struct tour {
@@ -43,8 +43,8 @@ static struct tour run(const struct plant *plant, int turns, double budget_w)
 
     for (int t = 0; t < turns; t++) {
         int at = steerer.setting;
-        struct turn turn = {menu.values[at], TURN_S,   TURN_S * plant->rate[at],
-                            power_w,         READINGS, false};
+        struct turn turn = {choices.values[at], TURN_S, TURN_S * plant->rate[at], power_w,
+                            READINGS,           false};
 
         for (int i = 0; i < READINGS; i++)
             power_w[i] = plant->power_w[at] + plant->noise_w * random_normal(&dice);
@@ -60,12 +60,13 @@ static struct tour run(const struct plant *plant, int turns, double budget_w)
 }
 
 /* Tries every pair. */
-static double best_rate(const struct prospect *prospects, int count, double risk)
+static double best_rate(const struct setting_estimate *estimates, int count, double risk)
 {
     double best = 0;
 
-    for (const struct prospect *a = prospects; a < prospects + count; a++)
-        for (const struct prospect *b = prospects; b < prospects + count && a->risk <= risk; b++) {
+    for (const struct setting_estimate *a = estimates; a < estimates + count; a++)
+        for (const struct setting_estimate *b = estimates; b < estimates + count && a->risk <= risk;
+             b++) {
             double share = b->risk > risk ? (risk - a->risk) / (b->risk - a->risk) : 1;
             best = greater(best, a->rate + share * (b->rate - a->rate));
         }
@@ -74,10 +75,10 @@ static double best_rate(const struct prospect *prospects, int count, double risk
 
 static double oracle_rate(const struct plant *plant, double budget_w)
 {
-    struct prospect truth[SETTINGS];
+    struct setting_estimate truth[SETTINGS];
 
     for (int i = 0; i < SETTINGS; i++)
-        truth[i] = (struct prospect){
+        truth[i] = (struct setting_estimate){
             plant->rate[i], erfc((budget_w - plant->power_w[i]) / plant->noise_w / M_SQRT2) / 2, 0};
     return best_rate(truth, SETTINGS, 0.01);
 }
@@ -86,19 +87,19 @@ TEST(a_blend_is_as_good_as_the_best_pair)
 {
     for (int seed = 0; seed < 2000; seed++) {
         struct random random = random_stream(seed, 0);
-        struct prospect prospects[8];
+        struct setting_estimate estimates[8];
         double risk = 0.01 * random_uniform(&random);
 
         set_case("seed %d", seed);
-        for (int i = 0; i < COUNT_OF(prospects); i++)
-            prospects[i] = (struct prospect){random_below(&random, 20) + 1,
-                                             i ? random_below(&random, 10) / 500.0 : 0, i};
+        for (int i = 0; i < COUNT_OF(estimates); i++)
+            estimates[i] = (struct setting_estimate){random_below(&random, 20) + 1,
+                                                     i ? random_below(&random, 10) / 500.0 : 0, i};
 
-        struct blend blend = blend_find(prospects, COUNT_OF(prospects), risk);
-        struct prospect safe = prospects[blend.safe], bold = prospects[blend.bold];
-        assert_between(safe.risk + blend.bold_share * (bold.risk - safe.risk), 0, risk + 1e-12);
-        assert_near(safe.rate + blend.bold_share * (bold.rate - safe.rate),
-                    best_rate(prospects, COUNT_OF(prospects), risk), 1e-9);
+        struct blend blend = blend_find(estimates, COUNT_OF(estimates), risk);
+        struct setting_estimate safe = estimates[blend.safe], risky = estimates[blend.risky];
+        assert_between(safe.risk + blend.risky_share * (risky.risk - safe.risk), 0, risk + 1e-12);
+        assert_near(safe.rate + blend.risky_share * (risky.rate - safe.rate),
+                    best_rate(estimates, COUNT_OF(estimates), risk), 1e-9);
     }
 }
 
@@ -211,7 +212,8 @@ TEST(windows_agree_with_a_plain_rolling_mean)
             if (i + 1 < spans[s])
                 assert_true(isnan(level_w));
             else
-                assert_near(level_w, sum_w / spans[s], spans[s] > TRAIL_POINTS / 2 ? 1 : 1e-5);
+                assert_near(level_w, sum_w / spans[s],
+                            spans[s] > POWER_HISTORY_POINTS / 2 ? 1 : 1e-5);
         }
     }
 }
@@ -261,7 +263,7 @@ TEST(the_guard_stops_a_reckless_policy_before_the_allowance_is_spent)
 {
     static struct policy policy;
 
-    policy = (struct policy){menu, {560, 0.01, 0}, {.outputs = SETTINGS}};
+    policy = (struct policy){choices, {560, 0.01, 0}, {.outputs = SETTINGS}};
     policy.network.heads[SETTINGS - 1][HIDDEN] = 1;
     for (int seed = 0; seed < SEEDS; seed++) {
         start(policy.terms, &policy, seed);

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "analysis/logs/gpu_splitter.h"
-#include "analysis/survey.h"
+#include "analysis/power_stats.h"
 #include "base/random.h"
 #include "base/text.h"
 
@@ -13,7 +13,7 @@
 static struct arena arena;
 static struct recording recording;
 static struct warnings warnings;
-static struct survey survey;
+static struct power_stats power_stats;
 static char said[WARNINGS_MAX * MESSAGE_SIZE];
 
 static void clear(void)
@@ -42,10 +42,11 @@ static void add(int gpu, double time_s, double power_w)
 
 static void make_survey(double window_s, double budget_w)
 {
-    struct survey_options options = {budget_w, 1, {window_s}, {NAN, NAN}};
+    struct power_stats_options options = {budget_w, 1, {window_s}, {NAN, NAN}};
     struct error error;
 
-    assert_ok(survey_make(&recording, &options, &arena, &survey, &warnings, &error), &error);
+    assert_ok(power_stats_make(&recording, &options, &arena, &power_stats, &warnings, &error),
+              &error);
     *said = '\0';
     for (int i = 0; i < warnings.count; i++)
         TEXT_APPEND(said, "%s\n", warnings.text[i]);
@@ -88,9 +89,10 @@ TEST(windows_agree_with_adding_up_every_millisecond)
             over += at >= window - 1 && sum / window > budget_w;
         }
         make_survey(window / 1e3, budget_w);
-        assert_near(survey.energy_j, energy_j, 1e-5 * energy_j);
-        assert_near(survey.windows[0].peak_w, peak_w, 0.003 * peak_w);
-        assert_near(survey.windows[0].over_budget, over / (MILLISECONDS - window + 1.0), 0.005);
+        assert_near(power_stats.energy_j, energy_j, 1e-5 * energy_j);
+        assert_near(power_stats.windows[0].peak_w, peak_w, 0.003 * peak_w);
+        assert_near(power_stats.windows[0].over_budget, over / (MILLISECONDS - window + 1.0),
+                    0.005);
     }
 }
 
@@ -110,19 +112,19 @@ TEST(a_limit_that_short_windows_break_may_hold_over_long_ones)
         record_level(20 * cycle + 5, 15, 300);
     }
     make_survey(0.5, 1000);
-    assert_near(survey.windows[0].over_budget, 0.25, 0.002);
-    assert_near(survey.percentiles_w[MEDIAN], 600, 0.1);
-    assert_near(survey.percentiles_w[P95], 1400, 0.1);
-    assert_near(survey.ramps[0].rise_w, 800, 1e-3);
-    assert_near(survey.ramps[0].fall_w, 800, 1e-3);
-    assert_near(survey.spectrum.oscillations[0].frequency_hz, 0.05, 0.001);
+    assert_near(power_stats.windows[0].over_budget, 0.25, 0.002);
+    assert_near(power_stats.percentiles_w[MEDIAN], 600, 0.1);
+    assert_near(power_stats.percentiles_w[P95], 1400, 0.1);
+    assert_near(power_stats.ramps[0].rise_w, 800, 1e-3);
+    assert_near(power_stats.ramps[0].fall_w, 800, 1e-3);
+    assert_near(power_stats.spectrum.oscillations[0].frequency_hz, 0.05, 0.001);
     make_survey(300, 1000);
-    assert_near(survey.windows[0].peak_w, 800, 0.1);
-    assert_near(survey.windows[0].over_budget, 0, 0);
+    assert_near(power_stats.windows[0].peak_w, 800, 0.1);
+    assert_near(power_stats.windows[0].over_budget, 0, 0);
     make_survey(0.5, 1400);
-    assert_near(survey.windows[0].over_budget, 0, 0);
+    assert_near(power_stats.windows[0].over_budget, 0, 0);
     make_survey(1000, 1000);
-    assert_true(isnan(survey.windows[0].peak_w));
+    assert_true(isnan(power_stats.windows[0].peak_w));
 }
 
 TEST(gaps_and_restarts_add_no_energy_no_ramp_and_no_peak)
@@ -135,9 +137,9 @@ TEST(gaps_and_restarts_add_no_energy_no_ramp_and_no_peak)
         record_level(0, 10.1, 300);
         record_level(second_starts_s[i], 10.1, 400);
         make_survey(0.5, NAN);
-        assert_near(survey.energy_j, 2 * (3000 + 4000), 0.1);
-        assert_near(survey.peak_w, 800, 1e-3);
-        assert_between(survey.ramps[0].fall_w, 0, 1e-3);
+        assert_near(power_stats.energy_j, 2 * (3000 + 4000), 0.1);
+        assert_near(power_stats.peak_w, 800, 1e-3);
+        assert_between(power_stats.ramps[0].fall_w, 0, 1e-3);
         assert_contains(said, i ? "back" : "gap");
         assert_null(strstr(said, "no readings for"));
     }
@@ -149,8 +151,8 @@ TEST(a_slow_log_has_no_gaps_and_says_what_it_cannot_see)
     for (int i = 0; i <= 100; i++)
         add(0, 15 * i + (i > 50 ? 100 : 0), 200 + i % 7);
     make_survey(0.5, NAN);
-    assert_near(survey.total.covered_s, 1600, 1e-3);
-    assert_false(survey_resolves(&survey, 0.5));
+    assert_near(power_stats.total.covered_s, 1600, 1e-3);
+    assert_false(power_stats_resolve(&power_stats, 0.5));
     assert_contains(said, "too slow for a window of 0.5 s");
     assert_contains(said, "oscillations above 0.0333 Hz");
 }
@@ -162,7 +164,7 @@ TEST(a_gpu_that_stops_reporting_is_no_ramp)
     for (int i = 100; i <= 200; i++)
         add(0, i / 10.0, 300);
     make_survey(1, NAN);
-    assert_between(survey.ramps[0].fall_w, 0, 1e-3);
+    assert_between(power_stats.ramps[0].fall_w, 0, 1e-3);
     assert_contains(said, "some GPUs have no readings for 50% of the time");
 }
 
@@ -182,10 +184,10 @@ TEST(oscillations_are_found_in_noise_and_noise_alone_has_none)
                     30 * random_normal(&random));
         }
         make_survey(0.5, NAN);
-        assert_int_equal(survey.spectrum.oscillation_count, seed % 2);
+        assert_int_equal(power_stats.spectrum.oscillation_count, seed % 2);
         if (seed % 2) {
-            assert_near(survey.spectrum.oscillations[0].frequency_hz, hz, 0.01);
-            assert_near(survey.spectrum.oscillations[0].amplitude_w, amplitude_w, 5);
+            assert_near(power_stats.spectrum.oscillations[0].frequency_hz, hz, 0.01);
+            assert_near(power_stats.spectrum.oscillations[0].amplitude_w, amplitude_w, 5);
         }
     }
 }
@@ -208,7 +210,7 @@ TEST(a_counter_gives_the_energy_and_is_checked_against_power)
     for (int i = 0; i <= 300; i++)
         add_counted(0, i / 10.0, 300 + i % 2, i == 0 || i == 150 ? NAN : 36);
     make_survey(1, NAN);
-    assert_near(survey.energy_j, 299 * 36 + 30.1, 0.01);
+    assert_near(power_stats.energy_j, 299 * 36 + 30.1, 0.01);
     assert_contains(said, "disagree");
 }
 
@@ -218,8 +220,8 @@ TEST(a_counters_first_step_lifts_no_mean_above_the_peak)
     for (int i = 0; i <= 12; i++)
         add_counted(0, i / 100.0, 80, i == 0 ? NAN : i % 10 == 1 ? 8 : 0);
     make_survey(1, NAN);
-    assert_near(survey.mean_w, 80, 1e-3);
-    assert_near(survey.energy_j, 80 * 0.12, 1e-3);
+    assert_near(power_stats.mean_w, 80, 1e-3);
+    assert_near(power_stats.energy_j, 80 * 0.12, 1e-3);
 }
 
 TEST(a_week_of_readings_keeps_its_times_and_its_one_peak)
@@ -234,8 +236,8 @@ TEST(a_week_of_readings_keeps_its_times_and_its_one_peak)
         require(track_add(recording.tracks, reading, &(struct error){0}));
     }
     make_survey(0.5, NAN);
-    assert_near(survey.total.covered_s, READINGS / 10.0, 1e-5);
-    assert_near(survey.peak_w, 700, 0.01);
+    assert_near(power_stats.total.covered_s, READINGS / 10.0, 1e-5);
+    assert_near(power_stats.peak_w, 700, 0.01);
 }
 
 TEST(rows_without_an_index_are_split_by_their_bursts)

@@ -13,7 +13,7 @@
 
 /* All the runs of one configuration. */
 struct setup {
-    const struct candidate *run;
+    const struct run_result *run;
     int runs;
     double tokens_per_s, power_w; /* sums */
 };
@@ -27,12 +27,12 @@ struct search {
 
 static int order_setups(const void *left, const void *right, void *leading_traits)
 {
-    const struct candidate *a = ((const struct setup *)left)->run;
-    const struct candidate *b = ((const struct setup *)right)->run;
+    const struct run_result *a = ((const struct setup *)left)->run;
+    const struct run_result *b = ((const struct setup *)right)->run;
     unsigned leading = *(const unsigned *)leading_traits;
-    int order = candidate_order(a, b, leading);
+    int order = run_result_order(a, b, leading);
 
-    order = order ? order : candidate_order(a, b, ~leading);
+    order = order ? order : run_result_order(a, b, ~leading);
     return order ? order : COMPARE(a, b);
 }
 
@@ -48,7 +48,7 @@ static void merge_repeats(struct search *search)
 
     sort_setups(search, ALL_TRAITS);
     for (const struct setup *next = last + 1; next < search->setups + search->count; next++)
-        if (candidate_order(last->run, next->run, ALL_TRAITS)) {
+        if (run_result_order(last->run, next->run, ALL_TRAITS)) {
             *++last = *next;
         } else {
             last->runs++;
@@ -74,7 +74,7 @@ static void add_pair(struct search *search, enum trait_name factor, const struct
     if (from->runs > 1 || to->runs > 1)
         warn(search->warnings, "some runs repeat a configuration, so pairs use their mean (if they "
                                "differ in some other way, give them different names)");
-    if (factor != ARCHITECTURE && !*candidate_label(to->run, MODEL))
+    if (factor != ARCHITECTURE && !*run_trait_label(to->run, MODEL))
         warn(search->warnings, "runs without a name are taken to be of the same model");
 }
 
@@ -99,7 +99,7 @@ static double size_ratio(const struct setup *dense, const struct setup *other)
 {
     if (!dense)
         return INFINITY;
-    if (!candidate_order(dense->run, other->run, TRAIT(MODEL)))
+    if (!run_result_order(dense->run, other->run, TRAIT(MODEL)))
         return 1;
     double a = number_of(dense, MODEL), b = number_of(other, MODEL);
     return a > 0 && b > 0 ? greater(a / b, b / a) : INFINITY;
@@ -133,9 +133,9 @@ static void pair_architectures(struct search *search, const struct setup *group,
 
 static int order_contrasts(const struct pair *a, const struct pair *b)
 {
-    int order = candidate_order(a->to, b->to, ~TRAIT(BATCH));
+    int order = run_result_order(a->to, b->to, ~TRAIT(BATCH));
 
-    return order ? order : candidate_order(a->from, b->from, ~TRAIT(BATCH));
+    return order ? order : run_result_order(a->from, b->from, ~TRAIT(BATCH));
 }
 
 static int order_pairs(const void *left, const void *right)
@@ -143,7 +143,7 @@ static int order_pairs(const void *left, const void *right)
     const struct pair *a = left, *b = right;
     int order = order_contrasts(a, b);
 
-    return order ? order : candidate_order(a->to, b->to, TRAIT(BATCH));
+    return order ? order : run_result_order(a->to, b->to, TRAIT(BATCH));
 }
 
 static void gather_contrasts(struct pairing *pairing, int first)
@@ -167,7 +167,7 @@ static void pair_by(struct search *search, enum trait_name factor)
 
     sort_setups(search, alike);
     for (const struct setup *group = search->setups, *next = group; group < end; group = next) {
-        while (next < end && !candidate_order(group->run, next->run, alike))
+        while (next < end && !run_result_order(group->run, next->run, alike))
             next++;
         if (factor == ARCHITECTURE)
             pair_architectures(search, group, next);
@@ -177,7 +177,7 @@ static void pair_by(struct search *search, enum trait_name factor)
     gather_contrasts(search->pairing, first);
 }
 
-static bool pairs_find(const struct candidates *runs, struct arena *arena, struct pairing *pairing,
+static bool pairs_find(const struct run_results *runs, struct arena *arena, struct pairing *pairing,
                        struct warnings *warnings, struct error *error)
 {
     static const enum trait_name factors[] = {PRECISION, ARCHITECTURE, BATCH};
@@ -191,7 +191,7 @@ static bool pairs_find(const struct candidates *runs, struct arena *arena, struc
     if (scratch.failed || arena->failed)
         return fail_memory(error);
     for (int i = 0; i < runs->count; i++) {
-        const struct candidate *run = &runs->items[i];
+        const struct run_result *run = &runs->items[i];
         search.setups[i] = (struct setup){run, 1, run->tokens_per_s, run->power_w};
     }
     merge_repeats(&search);
@@ -205,38 +205,39 @@ static bool pairs_find(const struct candidates *runs, struct arena *arena, struc
 
 static int order_by_energy(const void *left, const void *right)
 {
-    const struct candidate *a = (*(const struct standing *const *)left)->run;
-    const struct candidate *b = (*(const struct standing *const *)right)->run;
-    int order = COMPARE(candidate_token_j(a), candidate_token_j(b));
+    const struct run_result *a = (*(const struct assessment *const *)left)->run;
+    const struct run_result *b = (*(const struct assessment *const *)right)->run;
+    int order = COMPARE(run_token_j(a), run_token_j(b));
 
     order = order ? order : COMPARE(b->tokens_per_s, a->tokens_per_s);
     return order ? order : COMPARE(a, b);
 }
 
-static int order_models(const struct standing *a, const struct standing *b)
+static int order_models(const struct assessment *a, const struct assessment *b)
 {
-    return candidate_order(a->run, b->run, TRAIT(MODEL) | TRAIT(ARCHITECTURE));
+    return run_result_order(a->run, b->run, TRAIT(MODEL) | TRAIT(ARCHITECTURE));
 }
 
 static int order_by_model(const void *left, const void *right)
 {
-    int order =
-        order_models(*(const struct standing *const *)left, *(const struct standing *const *)right);
+    int order = order_models(*(const struct assessment *const *)left,
+                             *(const struct assessment *const *)right);
 
     return order ? order : order_by_energy(left, right);
 }
 
 static void mark_eligible(struct comparison *comparison, struct warnings *warnings)
 {
-    const struct candidates *runs = comparison->runs;
+    const struct run_results *runs = comparison->runs;
     int simulated = 0;
 
     for (int i = 0; i < runs->count; i++)
-        simulated += candidate_is_simulated(&runs->items[i]);
+        simulated += run_result_is_simulated(&runs->items[i]);
     for (int i = 0; i < runs->count; i++) {
-        bool competes = simulated == runs->count || !candidate_is_simulated(&runs->items[i]);
-        comparison->standings[i] = (struct standing){&runs->items[i], NAN, .competes = competes};
-        comparison->ranked[i] = &comparison->standings[i];
+        bool eligible = simulated == runs->count || !run_result_is_simulated(&runs->items[i]);
+        comparison->assessments[i] =
+            (struct assessment){&runs->items[i], NAN, .eligible = eligible};
+        comparison->ranked[i] = &comparison->assessments[i];
     }
     comparison->simulated = simulated > 0;
     if (simulated > 0 && simulated < runs->count)
@@ -249,12 +250,12 @@ static void mark_eligible(struct comparison *comparison, struct warnings *warnin
 /* Measures quality by loss or by score, whichever more runs carry. Returns how many lack it. */
 static int measure_quality(struct comparison *comparison)
 {
-    struct standing *start = comparison->standings, *end = start + comparison->runs->count;
+    struct assessment *start = comparison->assessments, *end = start + comparison->runs->count;
     double least_loss = NAN, best_score = NAN;
     int losses = 0, scores = 0, eligible = 0;
 
-    for (const struct standing *at = start; at < end; at++)
-        if (at->competes) {
+    for (const struct assessment *at = start; at < end; at++)
+        if (at->eligible) {
             eligible++;
             losses += !isnan(at->run->loss);
             scores += !isnan(at->run->score);
@@ -263,8 +264,8 @@ static int measure_quality(struct comparison *comparison)
         }
     bool by_loss = losses > scores;
     double best = by_loss ? least_loss : best_score;
-    for (struct standing *at = start; at < end; at++)
-        if (at->competes) {
+    for (struct assessment *at = start; at < end; at++)
+        if (at->eligible) {
             double gap = by_loss ? at->run->loss - best : best - at->run->score;
             at->quality_loss = gap == 0 ? 0 : gap / fabs(best);
         }
@@ -276,79 +277,81 @@ static void check_quality(struct comparison *comparison, struct warnings *warnin
 {
     int unknown = measure_quality(comparison);
 
-    if (isnan(comparison->demands.quality_loss) || !unknown)
+    if (isnan(comparison->constraints.quality_loss) || !unknown)
         return;
     if (comparison->quality) {
         warn(warnings, "runs without a %s (%d of them) cannot be shown to meet --max-quality-loss",
              comparison->quality, unknown);
     } else {
         warn(warnings, "no run carries a loss or a score, so --max-quality-loss is not applied");
-        comparison->demands.quality_loss = NAN;
+        comparison->constraints.quality_loss = NAN;
     }
 }
 
 /* In order of energy per token, the Pareto set is the runs that are faster than all before them. */
 static void mark_pareto(struct comparison *comparison)
 {
-    struct demands demands = comparison->demands;
-    const struct candidate *record = NULL;
+    struct constraints constraints = comparison->constraints;
+    const struct run_result *record = NULL;
 
     for (int i = 0; i < comparison->runs->count; i++) {
-        struct standing *at = &comparison->standings[comparison->ranked[i] - comparison->standings];
-        const struct candidate *run = at->run;
+        struct assessment *at =
+            &comparison->assessments[comparison->ranked[i] - comparison->assessments];
+        const struct run_result *run = at->run;
 
-        if (!at->competes)
+        if (!at->eligible)
             continue;
         if (!record || run->tokens_per_s > record->tokens_per_s)
             record = run;
-        at->pareto = run->tokens_per_s == record->tokens_per_s &&
-                     candidate_token_j(run) == candidate_token_j(record);
-        if (!isnan(demands.quality_loss) && !(at->quality_loss <= demands.quality_loss + TOLERANCE))
+        at->pareto =
+            run->tokens_per_s == record->tokens_per_s && run_token_j(run) == run_token_j(record);
+        if (!isnan(constraints.quality_loss) &&
+            !(at->quality_loss <= constraints.quality_loss + TOLERANCE))
             continue;
         if (!comparison->fastest || run->tokens_per_s > comparison->fastest->run->tokens_per_s)
             comparison->fastest = at;
-        at->meets = !(run->tokens_per_s < demands.tokens_per_s * (1 - TOLERANCE));
+        at->meets = !(run->tokens_per_s < constraints.tokens_per_s * (1 - TOLERANCE));
     }
 }
 
 static void choose(struct comparison *comparison)
 {
-    const struct standing **bests = comparison->model_bests;
+    const struct assessment **bests = comparison->model_bests;
     int count = 0, models = 0;
 
     for (int i = 0; i < comparison->runs->count; i++)
-        if (comparison->standings[i].meets)
-            bests[count++] = &comparison->standings[i];
-    qsort(bests, (size_t)count, sizeof(struct standing *), order_by_model);
+        if (comparison->assessments[i].meets)
+            bests[count++] = &comparison->assessments[i];
+    qsort(bests, (size_t)count, sizeof(struct assessment *), order_by_model);
     for (int i = 0; i < count; i++)
         if (i == 0 || order_models(bests[models - 1], bests[i]))
             bests[models++] = bests[i];
-    qsort(bests, (size_t)models, sizeof(struct standing *), order_by_energy);
+    qsort(bests, (size_t)models, sizeof(struct assessment *), order_by_energy);
     comparison->model_count = models;
     comparison->recommended = models ? bests[0] : NULL;
 }
 
-bool comparison_make(const struct candidates *runs, struct demands demands, struct tariff tariff,
-                     struct arena *arena, struct comparison *comparison, struct warnings *warnings,
-                     struct error *error)
+bool comparison_make(const struct run_results *runs, struct constraints constraints,
+                     struct tariff tariff, struct arena *arena, struct comparison *comparison,
+                     struct warnings *warnings, struct error *error)
 {
     *comparison = (struct comparison){
         .runs = runs,
         .tariff = tariff,
-        .demands = demands,
-        .standings = NEW(arena, struct standing, runs->count),
-        .ranked = NEW(arena, const struct standing *, runs->count),
-        .model_bests = NEW(arena, const struct standing *, runs->count),
+        .constraints = constraints,
+        .assessments = NEW(arena, struct assessment, runs->count),
+        .ranked = NEW(arena, const struct assessment *, runs->count),
+        .model_bests = NEW(arena, const struct assessment *, runs->count),
     };
     if (arena->failed)
         return fail_memory(error);
 
     mark_eligible(comparison, warnings);
     check_quality(comparison, warnings);
-    qsort(comparison->ranked, (size_t)runs->count, sizeof(struct standing *), order_by_energy);
+    qsort(comparison->ranked, (size_t)runs->count, sizeof(struct assessment *), order_by_energy);
     mark_pareto(comparison);
     choose(comparison);
-    if (comparison->model_count > 1 && isnan(comparison->demands.quality_loss))
+    if (comparison->model_count > 1 && isnan(comparison->constraints.quality_loss))
         warn(warnings,
              "the recommendation is among different models, and ignores how good each is "
              "(%sset --max-quality-loss)",

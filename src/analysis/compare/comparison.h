@@ -10,7 +10,7 @@
  */
 struct pair {
     enum trait_name factor; /* PRECISION, ARCHITECTURE or BATCH */
-    const struct candidate *from, *to;
+    const struct run_result *from, *to;
     double energy_change; /* for each token, as a share of `from`'s */
     double throughput_change;
 };
@@ -29,48 +29,48 @@ struct pairing {
 };
 
 /* Either may be NAN, for no limit. */
-struct demands {
+struct constraints {
     double tokens_per_s;
     double quality_loss;
 };
 
-struct standing {
-    const struct candidate *run;
+struct assessment {
+    const struct run_result *run;
     double quality_loss; /* how far behind the best run, as a share of that one's; NAN if unknown */
-    bool competes;       /* false for a simulated run if there are measured ones */
+    bool eligible;       /* false for a simulated run if there are measured ones */
     bool pareto;         /* no other is as fast and as efficient, and better at one */
     bool meets;          /* it is eligible, and meets the constraints */
 };
 
 struct comparison {
-    const struct candidates *runs;
+    const struct run_results *runs;
     struct tariff tariff;
-    struct demands demands; /* those that could be applied */
-    const char *quality;    /* "loss" or "score", whichever quality is measured by; or NULL */
-    bool simulated;         /* some run is */
+    struct constraints constraints; /* those that could be applied */
+    const char *quality; /* "loss" or "score", whichever quality is measured by; or NULL */
+    bool simulated;      /* some run is */
 
-    struct standing *standings;         /* in the order of the runs */
-    const struct standing **ranked;     /* all of them, least energy for each token first */
-    const struct standing *recommended; /* NULL if none meets the constraints */
-    const struct standing *fastest;     /* of the eligible runs that are good enough; or NULL */
+    struct assessment *assessments;       /* in the order of the runs */
+    const struct assessment **ranked;     /* all of them, least energy for each token first */
+    const struct assessment *recommended; /* NULL if none meets the constraints */
+    const struct assessment *fastest;     /* of the eligible runs that are good enough; or NULL */
     int model_count;
-    const struct standing *
+    const struct assessment *
         *model_bests; /* each model's cheapest that meets the constraints, ranked */
     struct pairing pairing;
 };
 
 /* There must be at least one run. */
-bool comparison_make(const struct candidates *runs, struct demands demands, struct tariff tariff,
-                     struct arena *arena, struct comparison *comparison, struct warnings *warnings,
-                     struct error *error);
+bool comparison_make(const struct run_results *runs, struct constraints constraints,
+                     struct tariff tariff, struct arena *arena, struct comparison *comparison,
+                     struct warnings *warnings, struct error *error);
 
-static inline double million_tokens_j(const struct candidate *run)
+static inline double million_tokens_j(const struct run_result *run)
 {
-    return 1e6 * candidate_token_j(run);
+    return 1e6 * run_token_j(run);
 }
 
 /* The throughput of as many copies of the run as a megawatt would feed. */
-static inline double megawatt_tokens_per_s(const struct candidate *run)
+static inline double megawatt_tokens_per_s(const struct run_result *run)
 {
-    return 1e6 / candidate_token_j(run);
+    return 1e6 / run_token_j(run);
 }

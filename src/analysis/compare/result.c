@@ -182,13 +182,13 @@ static struct trait trait_of_count(int count, struct arena *arena)
     return (struct trait){count, "", printable_copy(digits, arena)};
 }
 
-bool candidates_add(struct candidates *list, const struct description *run, struct arena *arena,
-                    struct error *error)
+bool run_results_add(struct run_results *list, const struct description *run, struct arena *arena,
+                     struct error *error)
 {
     if (!is_plausible(run->tokens_per_s) || !is_plausible(run->power_w))
         return refuse(error, "%s: %g tokens/s at %g W cannot be right", run->source,
                       run->tokens_per_s, run->power_w);
-    struct candidate *items =
+    struct run_result *items =
         arena_grow(arena, list->items, list->count, &list->capacity, sizeof *items);
 
     if (!items)
@@ -204,7 +204,7 @@ bool candidates_add(struct candidates *list, const struct description *run, stru
         return fail_memory(error);
 
     struct trait precision = parse_precision(written_precision, name, arena);
-    list->items[list->count++] = (struct candidate){
+    list->items[list->count++] = (struct run_result){
         .name = *name ? name : source,
         .source = source,
         .traits[BASIS] = {run->simulated, "", run->simulated ? "simulated" : "measured"},
@@ -222,7 +222,7 @@ bool candidates_add(struct candidates *list, const struct description *run, stru
     return !arena->failed || fail_memory(error);
 }
 
-int candidate_order(const struct candidate *a, const struct candidate *b, unsigned traits)
+int run_result_order(const struct run_result *a, const struct run_result *b, unsigned traits)
 {
     int order = 0;
 

@@ -16,7 +16,7 @@ struct trait {
 /* The numbers of the two architectures that are known. */
 enum { DENSE = 1, MIXTURE_OF_EXPERTS };
 
-struct candidate {
+struct run_result {
     const char *name;   /* printable, like `source` */
     const char *source; /* a folder, or a table's path and line */
     struct trait traits[TRAITS];
@@ -24,9 +24,9 @@ struct candidate {
     double loss, score;           /* NAN if unknown */
 };
 
-struct candidates {
+struct run_results {
     int count, capacity;
-    struct candidate *items;
+    struct run_result *items;
 };
 
 /* A run as its owner describes it. Unknown text is "", and an unknown count is 0. */
@@ -38,27 +38,27 @@ struct description {
 };
 
 /* Copies what it needs. A zeroed list is empty. */
-bool candidates_add(struct candidates *list, const struct description *run, struct arena *arena,
-                    struct error *error);
+bool run_results_add(struct run_results *list, const struct description *run, struct arena *arena,
+                     struct error *error);
 
 /* Sets of traits are bit masks. */
 #define TRAIT(name) (1U << (name))
 #define ALL_TRAITS (TRAIT(TRAITS) - 1)
 
 /* Orders two runs by these traits alone, as for qsort. */
-int candidate_order(const struct candidate *a, const struct candidate *b, unsigned traits);
+int run_result_order(const struct run_result *a, const struct run_result *b, unsigned traits);
 
-static inline const char *candidate_label(const struct candidate *run, enum trait_name trait)
+static inline const char *run_trait_label(const struct run_result *run, enum trait_name trait)
 {
     return run->traits[trait].label;
 }
 
-static inline bool candidate_is_simulated(const struct candidate *run)
+static inline bool run_result_is_simulated(const struct run_result *run)
 {
     return run->traits[BASIS].number > 0;
 }
 
-static inline double candidate_token_j(const struct candidate *run)
+static inline double run_token_j(const struct run_result *run)
 {
     return run->power_w / run->tokens_per_s;
 }

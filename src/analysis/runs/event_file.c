@@ -15,7 +15,7 @@ static const struct form {
 } forms[EVENT_KINDS] = {
     [EVENT_GPU] = {"gpu", .text = "model"},
     [EVENT_RANK] = {"rank", .source = "rank", .number = "ranks"},
-    [EVENT_SPREAD] = {.name = "other_nodes"},
+    [EVENT_OTHER_NODES] = {.name = "other_nodes"},
     [EVENT_STEP] = {"step", .number = "time_s"},
     [EVENT_TOKENS] = {"tokens", .source = "process", .number = "count"},
     [EVENT_LABEL] = {"label", .source = "process", .key = "key", .text = "value"},
@@ -60,7 +60,7 @@ static bool take_text(const json_t *line, const char *key, char text[static MESS
 }
 
 /* An event of a kind that this version does not know is skipped. */
-static bool take_line(const json_t *line, struct progress *totals, struct warnings *warnings)
+static bool take_line(const json_t *line, struct event_totals *totals, struct warnings *warnings)
 {
     char name[MESSAGE_SIZE], key[MESSAGE_SIZE], text[MESSAGE_SIZE];
     struct event event = {.key = key, .text = text};
@@ -80,14 +80,14 @@ static bool take_line(const json_t *line, struct progress *totals, struct warnin
         !take_text(line, form->key, key) || !take_text(line, form->text, text))
         return false;
     event.source = (int)source;
-    progress_add(totals, &event);
+    event_totals_add(totals, &event);
     if (event.kind == EVENT_WARNING)
         warn(warnings, "%s", text);
     return true;
 }
 
-static bool read_lines(struct stream *stream, struct progress *totals, struct warnings *warnings,
-                       struct error *error)
+static bool read_lines(struct stream *stream, struct event_totals *totals,
+                       struct warnings *warnings, struct error *error)
 {
     char *text;
 
@@ -105,7 +105,7 @@ static bool read_lines(struct stream *stream, struct progress *totals, struct wa
     return false;
 }
 
-bool events_read(const char *folder, struct progress *totals, struct warnings *warnings,
+bool events_read(const char *folder, struct event_totals *totals, struct warnings *warnings,
                  struct error *error)
 {
     struct stream stream;

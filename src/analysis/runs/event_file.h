@@ -8,5 +8,5 @@
 void event_write(FILE *file, const struct event *event);
 
 /* Adds a run folder's events to `totals`, and the warnings that it recorded to `warnings`. */
-bool events_read(const char *folder, struct progress *totals, struct warnings *warnings,
+bool events_read(const char *folder, struct event_totals *totals, struct warnings *warnings,
                  struct error *error);

@@ -20,7 +20,7 @@ static bool source_set_add(struct source_set *set, int source)
     return true;
 }
 
-static void add_gpu(struct progress *totals, const char *model)
+static void add_gpu(struct event_totals *totals, const char *model)
 {
     totals->gpus++;
     if (*model && !strstr(totals->gpu, model))
@@ -39,7 +39,7 @@ static void add_step(struct count_span *steps, const struct event *event)
  * A count is for work that came before it. So the steady part leaves out the first count of every
  * process, up to the moment that one of them counts again.
  */
-static void add_tokens(struct progress *totals, const struct event *event)
+static void add_tokens(struct event_totals *totals, const struct event *event)
 {
     struct count_span *steady = &totals->steady;
 
@@ -51,7 +51,7 @@ static void add_tokens(struct progress *totals, const struct event *event)
         steady->count += event->number;
 }
 
-static int find_label(const struct progress *totals, const char *key)
+static int find_label(const struct event_totals *totals, const char *key)
 {
     int at = 0;
 
@@ -60,7 +60,7 @@ static int find_label(const struct progress *totals, const char *key)
     return at;
 }
 
-static bool add_label(struct progress *totals, const struct event *event)
+static bool add_label(struct event_totals *totals, const struct event *event)
 {
     int at = find_label(totals, event->key);
 
@@ -77,7 +77,7 @@ static bool add_label(struct progress *totals, const struct event *event)
     return true;
 }
 
-bool progress_add(struct progress *totals, const struct event *event)
+bool event_totals_add(struct event_totals *totals, const struct event *event)
 {
     switch (event->kind) {
     case EVENT_GPU:
@@ -87,7 +87,7 @@ bool progress_add(struct progress *totals, const struct event *event)
         totals->ranks = max_int(totals->ranks, (int)lesser(event->number, 1e9));
         source_set_add(&totals->local_ranks, event->source);
         return true;
-    case EVENT_SPREAD:
+    case EVENT_OTHER_NODES:
         totals->spread = true;
         return true;
     case EVENT_STEP:
@@ -107,18 +107,17 @@ bool progress_add(struct progress *totals, const struct event *event)
     }
 }
 
-const char *progress_label(const struct progress *totals, const char *key)
+const char *job_label(const struct event_totals *totals, const char *key)
 {
     int at = find_label(totals, key);
 
     return at < totals->label_count ? totals->labels[at].value : "";
 }
 
-bool progress_owns_tokens(const struct progress *totals)
+bool job_owns_tokens(const struct event_totals *totals)
 {
-    return !progress_is_partial(totals) ||
-           (strcmp(progress_label(totals, "tokens"), "local") == 0 &&
-            !progress_has_spare_gpus(totals));
+    return !job_is_partial(totals) ||
+           (strcmp(job_label(totals, "tokens"), "local") == 0 && !job_has_spare_gpus(totals));
 }
 
 /* Readings may fall short of a span by this much, as a killed run's end before its events. */
@@ -140,7 +139,7 @@ static double track_energy_j(const struct track *track, double from_s, double to
 }
 
 /* NAN unless all the job's GPUs have readings for that time. */
-static double energy_between_j(const struct progress *totals, const struct recording *recording,
+static double energy_between_j(const struct event_totals *totals, const struct recording *recording,
                                double from_s, double to_s)
 {
     double energy_j = recording->gpus.count < totals->gpus ? NAN : 0;
@@ -150,16 +149,16 @@ static double energy_between_j(const struct progress *totals, const struct recor
     return energy_j;
 }
 
-static struct stretch measure_span(const struct progress *totals, const struct recording *recording,
-                                   struct count_span span)
+static struct work_span measure_span(const struct event_totals *totals,
+                                     const struct recording *recording, struct count_span span)
 {
     if (!(span.count > 0 && span.to_s > span.from_s))
-        return (struct stretch){NAN, NAN, NAN};
-    return (struct stretch){span.count, span.to_s - span.from_s,
-                            energy_between_j(totals, recording, span.from_s, span.to_s)};
+        return (struct work_span){NAN, NAN, NAN};
+    return (struct work_span){span.count, span.to_s - span.from_s,
+                              energy_between_j(totals, recording, span.from_s, span.to_s)};
 }
 
-static bool is_complete(const struct progress *totals, const struct recording *recording)
+static bool is_complete(const struct event_totals *totals, const struct recording *recording)
 {
     double from_s = INFINITY, to_s = -INFINITY;
 
@@ -178,17 +177,17 @@ double label_number(const char *value)
     return *value && !*rest && isfinite(number) ? number : NAN;
 }
 
-static void warn_of(const struct job_figures *job, const struct survey *stats,
+static void warn_of(const struct job_figures *job, const struct power_stats *stats,
                     struct warnings *warnings)
 {
-    const struct progress *totals = job->progress;
+    const struct event_totals *totals = job->event_totals;
     int ranks = totals->local_ranks.count;
 
-    if (totals->tokens > 0 && !progress_owns_tokens(totals))
+    if (totals->tokens > 0 && !job_owns_tokens(totals))
         warn(warnings, "the job has ranks on other nodes or under another measure, so its tokens "
                        "are left out (if each measure has just its own GPUs and tokens, add "
                        "--label tokens=local)");
-    if (progress_has_spare_gpus(totals))
+    if (job_has_spare_gpus(totals))
         warn(warnings,
              "%d GPUs are counted for %d rank%s (if the others are not the job's, leave them out "
              "of CUDA_VISIBLE_DEVICES)",
@@ -200,22 +199,22 @@ static void warn_of(const struct job_figures *job, const struct survey *stats,
              fmin(job->steps.time_s, job->steady.time_s));
 }
 
-struct job_figures job_figures_find(const struct progress *totals,
-                                    const struct recording *recording, const struct survey *stats,
-                                    struct warnings *warnings)
+struct job_figures job_figures_find(const struct event_totals *totals,
+                                    const struct recording *recording,
+                                    const struct power_stats *stats, struct warnings *warnings)
 {
-    bool has_tokens = totals->tokens > 0 && progress_owns_tokens(totals);
+    bool has_tokens = totals->tokens > 0 && job_owns_tokens(totals);
     bool complete = is_complete(totals, recording);
     struct job_figures job = {
-        .progress = totals,
+        .event_totals = totals,
         .complete = complete,
         .steps = measure_span(totals, recording, totals->steps),
         .whole = {has_tokens ? totals->tokens : NAN, stats->total.covered_s,
                   complete ? stats->energy_j : NAN},
         .steady =
             measure_span(totals, recording, has_tokens ? totals->steady : (struct count_span){0}),
-        .loss = label_number(progress_label(totals, "loss")),
-        .score = label_number(progress_label(totals, "score")),
+        .loss = label_number(job_label(totals, "loss")),
+        .score = label_number(job_label(totals, "score")),
     };
 
     warn_of(&job, stats, warnings);

@@ -133,15 +133,16 @@ bool run_read_power(const char *folder, struct recording *recording, struct warn
 }
 
 bool run_read_job(const char *folder, const struct recording *recording,
-                  const struct survey_options *options, struct arena *arena, struct survey *stats,
-                  struct job_figures *job, struct warnings *warnings, struct error *error)
+                  const struct power_stats_options *options, struct arena *arena,
+                  struct power_stats *stats, struct job_figures *job, struct warnings *warnings,
+                  struct error *error)
 {
-    struct progress *totals = NEW(arena, struct progress, 1);
+    struct event_totals *totals = NEW(arena, struct event_totals, 1);
 
     if (!totals)
         return fail_memory(error);
     if (!events_read(folder, totals, warnings, error) ||
-        !survey_make(recording, options, arena, stats, warnings, error))
+        !power_stats_make(recording, options, arena, stats, warnings, error))
         return false;
     *job = job_figures_find(totals, recording, stats, warnings);
     return true;

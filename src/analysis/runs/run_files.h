@@ -33,5 +33,6 @@ bool run_read_power(const char *folder, struct recording *recording, struct warn
 
 /* Computes the readings' statistics and the job's figures. The results point into the arena. */
 bool run_read_job(const char *folder, const struct recording *recording,
-                  const struct survey_options *options, struct arena *arena, struct survey *stats,
-                  struct job_figures *job, struct warnings *warnings, struct error *error);
+                  const struct power_stats_options *options, struct arena *arena,
+                  struct power_stats *stats, struct job_figures *job, struct warnings *warnings,
+                  struct error *error);

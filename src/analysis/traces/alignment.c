@@ -176,7 +176,7 @@ bool alignment_check(const struct breakdown *breakdown, struct warnings *warning
                      struct error *error)
 {
     struct metered metered = breakdown->metered;
-    double covered = metered.covered_s / outlay_total(breakdown->spent).time_s;
+    double covered = metered.covered_s / consumption_total(breakdown->spent).time_s;
     double first_s = breakdown->alignment.first_kernel_s;
 
     if (metered.covered_s == 0)

@@ -26,7 +26,7 @@ struct scan {
     double now_s;
     int slice;
     long running[TIME_CLASSES];
-    struct outlay part[TIME_CLASSES];
+    struct consumption part[TIME_CLASSES];
 };
 
 static void spend(struct scan *scan, enum time_class class, double until_s)
@@ -229,7 +229,7 @@ static bool waiting_find(struct breakdown *breakdown, struct warnings *warnings,
     for (int i = 0; i < count; i++)
         if (ranks[i].caused_s > worst->caused_s)
             worst = &ranks[i];
-    if (worst->caused_s > WAIT_LEAST * outlay_total(worst->spent).time_s * (count - 1))
+    if (worst->caused_s > WAIT_LEAST * consumption_total(worst->spent).time_s * (count - 1))
         breakdown->straggler = worst;
     return true;
 }
@@ -244,12 +244,13 @@ struct work {
     struct names kernels; /* of the explained traces, as in `by_kernel` until that is sorted */
 };
 
-struct outlay outlay_total(const struct outlay spent[static TIME_CLASSES])
+struct consumption consumption_total(const struct consumption spent[static TIME_CLASSES])
 {
-    struct outlay total = {0};
+    struct consumption total = {0};
 
     for (int i = 0; i < TIME_CLASSES; i++)
-        total = (struct outlay){total.time_s + spent[i].time_s, total.energy_j + spent[i].energy_j};
+        total = (struct consumption){total.time_s + spent[i].time_s,
+                                     total.energy_j + spent[i].energy_j};
     return total;
 }
 

@@ -6,7 +6,7 @@
 #include "analysis/traces/trace.h"
 #include "base/arena.h"
 
-struct outlay {
+struct consumption {
     double time_s, energy_j;
 };
 
@@ -15,7 +15,7 @@ struct kernel_account {
     enum time_class class;
     double sensitivity;        /* to the core clock; NAN where the class comes from the name */
     struct kernel_total total; /* in full, even where other kernels overlapped it */
-    struct outlay own;         /* its share of its class's time and energy */
+    struct consumption own;    /* its share of its class's time and energy */
 };
 
 /* One GPU of one trace. */
@@ -24,7 +24,7 @@ struct rank_account {
     int gpu;       /* in the trace's list */
     char name[96]; /* "rank 3", or else from the file's name */
     double kernels;
-    struct outlay spent[TIME_CLASSES];
+    struct consumption spent[TIME_CLASSES];
     double waited_s; /* in communication, for later ranks */
     double caused_s; /* what other ranks waited for this one, added up */
 
@@ -47,7 +47,7 @@ struct breakdown {
     double kernels;
     double busy_s; /* with any of a file's kernels running, added up over the files */
     double span_s; /* of the longest trace */
-    struct outlay spent[TIME_CLASSES];
+    struct consumption spent[TIME_CLASSES];
 
     double high_mhz, low_mhz; /* NAN unless there are traces at two clocks */
     double guessed_s;         /* of compute and memory time, classed only by name */
@@ -70,4 +70,4 @@ bool breakdown_make(const struct trace *traces, int count, const struct power_so
                     struct arena *arena, struct breakdown *breakdown, struct warnings *warnings,
                     struct error *error);
 
-struct outlay outlay_total(const struct outlay spent[static TIME_CLASSES]);
+struct consumption consumption_total(const struct consumption spent[static TIME_CLASSES]);

@@ -37,7 +37,8 @@ void read_claims(const json_t *fields, struct job_claims *claims)
 
 json_t *message_claims(const char *run, const struct job_claims *claims)
 {
-    return seal(MESSAGE_CLAIMS, json_pack("{ss so}", "run", run, "claims", json_of_claims(claims)));
+    return message_make(MESSAGE_CLAIMS,
+                        json_pack("{ss so}", "run", run, "claims", json_of_claims(claims)));
 }
 
 const char *read_claims_request(const json_t *message, struct job_claims *claims)
@@ -51,8 +52,8 @@ const char *read_claims_request(const json_t *message, struct job_claims *claims
 
 json_t *message_power_cap(struct power_cap power_cap)
 {
-    return seal(MESSAGE_DONE, json_pack("{si si sb}", "limit_w", power_cap.limit_w, "top_w",
-                                        power_cap.top_w, "pause", power_cap.pause));
+    return message_make(MESSAGE_DONE, json_pack("{si si sb}", "limit_w", power_cap.limit_w, "top_w",
+                                                power_cap.top_w, "pause", power_cap.pause));
 }
 
 struct power_cap read_power_cap(const json_t *message)

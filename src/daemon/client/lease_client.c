@@ -232,7 +232,7 @@ bool lease_client_poll(struct lease_client *client, double now_s, struct error *
 {
     if (!client->daemon.self)
         return true;
-    wait_timer_keep(&client->wait_timer, now_s);
+    wait_timer_tick(&client->wait_timer, now_s);
 
     bool is_cut_off = client->away && !client->waiting;
     if (!(is_cut_off ? try_to_reconnect(client, now_s, error) : take_reply(client, now_s, error))) {

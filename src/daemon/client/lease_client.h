@@ -7,10 +7,10 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/link.h"
 #include "base/stats.h"
-#include "base/wait_timer.h"
 #include "daemon/client/claims.h"
 #include "daemon/client/requests.h"
 #include "gpu/device.h"

@@ -4,7 +4,7 @@
 #include <poll.h>
 
 #include "base/clock.h"
-#include "base/places.h"
+#include "base/environment.h"
 
 #define PATIENCE_S 15
 #define NOTICE_PERIOD_S 5
@@ -46,7 +46,7 @@ json_t *daemon_query_finish(struct daemon_query *query, struct error *error)
     return result;
 }
 
-json_t *inquire_status(struct error *error)
+json_t *daemon_query_status(struct error *error)
 {
     struct daemon_query query;
 

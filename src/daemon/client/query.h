@@ -16,7 +16,7 @@ bool daemon_query_start(struct daemon_query *query, json_t *request, struct erro
 /* Waits for the result, which is the caller's to free. */
 json_t *daemon_query_finish(struct daemon_query *query, struct error *error);
 
-json_t *inquire_status(struct error *error);
+json_t *daemon_query_status(struct error *error);
 
 /* What a run has told the daemon of its job's saving. A zeroed one has told nothing. */
 struct saving_notice {

@@ -10,7 +10,7 @@ enum { LIMIT_MAX_W = 100000 };
 
 json_t *message_lease(const char *uuid)
 {
-    return seal(MESSAGE_LEASE, json_pack("{ss}", "gpu", uuid));
+    return message_make(MESSAGE_LEASE, json_pack("{ss}", "gpu", uuid));
 }
 
 const char *read_gpu(const json_t *message)
@@ -20,11 +20,12 @@ const char *read_gpu(const json_t *message)
 
 json_t *message_leased(struct setting_range setting_range, struct lease_terms terms)
 {
-    return seal(MESSAGE_DONE,
-                json_pack("{si si si si sf sb sb}", "least_limit_w", setting_range.least_limit_w,
-                          "most_limit_w", setting_range.found_limit_w, "low_mhz",
-                          setting_range.low_mhz, "top_mhz", setting_range.top_mhz, "silence_s",
-                          terms.silence_s, "restarts", terms.restarts, "in_site", terms.in_site));
+    return message_make(MESSAGE_DONE,
+                        json_pack("{si si si si sf sb sb}", "least_limit_w",
+                                  setting_range.least_limit_w, "most_limit_w",
+                                  setting_range.found_limit_w, "low_mhz", setting_range.low_mhz,
+                                  "top_mhz", setting_range.top_mhz, "silence_s", terms.silence_s,
+                                  "restarts", terms.restarts, "in_site", terms.in_site));
 }
 
 struct setting_range read_setting_range(const json_t *message)
@@ -39,14 +40,14 @@ struct setting_range read_setting_range(const json_t *message)
 
 struct lease_terms read_lease_terms(const json_t *message)
 {
-    return (struct lease_terms){fmax(measure_at(message, "silence_s"), 0),
+    return (struct lease_terms){fmax(amount_at(message, "silence_s"), 0),
                                 json_is_true(json_object_get(message, "restarts")),
                                 json_is_true(json_object_get(message, "in_site"))};
 }
 
 json_t *message_limit(int limit_w)
 {
-    return seal(MESSAGE_LIMIT, json_pack("{si}", "limit_w", limit_w));
+    return message_make(MESSAGE_LIMIT, json_pack("{si}", "limit_w", limit_w));
 }
 
 int read_limit(const json_t *message)
@@ -56,7 +57,7 @@ int read_limit(const json_t *message)
 
 json_t *message_clock(int core_mhz)
 {
-    return seal(MESSAGE_CLOCK, json_pack("{si}", "core_mhz", core_mhz));
+    return message_make(MESSAGE_CLOCK, json_pack("{si}", "core_mhz", core_mhz));
 }
 
 int read_clock(const json_t *message)
@@ -66,7 +67,7 @@ int read_clock(const json_t *message)
 
 json_t *message_memory(int memory_mhz)
 {
-    return seal(MESSAGE_MEMORY, json_pack("{si}", "memory_mhz", memory_mhz));
+    return message_make(MESSAGE_MEMORY, json_pack("{si}", "memory_mhz", memory_mhz));
 }
 
 int read_memory(const json_t *message)
@@ -76,7 +77,7 @@ int read_memory(const json_t *message)
 
 json_t *message_superseded(void)
 {
-    return seal(MESSAGE_DONE, json_pack("{sb}", "superseded", true));
+    return message_make(MESSAGE_DONE, json_pack("{sb}", "superseded", true));
 }
 
 json_t *message_lease_ended(const char *text, bool may_ask_again)
@@ -97,10 +98,10 @@ bool read_lease_ended(const json_t *message, bool *may_ask_again)
 
 json_t *message_reset(const struct reset *reset)
 {
-    return seal(MESSAGE_RESET,
-                json_pack("{ss sI sI sI}", "gpu", reset->gpu, "ended_job",
-                          (json_int_t)reset->ended_job, "next_job", (json_int_t)reset->next_job,
-                          "next_user", (json_int_t)reset->next_user));
+    return message_make(MESSAGE_RESET, json_pack("{ss sI sI sI}", "gpu", reset->gpu, "ended_job",
+                                                 (json_int_t)reset->ended_job, "next_job",
+                                                 (json_int_t)reset->next_job, "next_user",
+                                                 (json_int_t)reset->next_user));
 }
 
 /* 0 if it is left out. */
@@ -120,7 +121,7 @@ bool read_reset(const json_t *message, struct reset *reset)
 
 json_t *message_saving(const char *uuid, double added_j)
 {
-    return seal(MESSAGE_SAVING, json_pack("{ss sf}", "gpu", uuid, "added_j", added_j));
+    return message_make(MESSAGE_SAVING, json_pack("{ss sf}", "gpu", uuid, "added_j", added_j));
 }
 
 double read_saving(const json_t *message)
@@ -130,7 +131,7 @@ double read_saving(const json_t *message)
 
 json_t *message_result(json_t *result)
 {
-    return seal(MESSAGE_DONE, json_pack("{so}", "result", result));
+    return message_make(MESSAGE_DONE, json_pack("{so}", "result", result));
 }
 
 json_t *read_result(const json_t *message)

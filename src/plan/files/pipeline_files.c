@@ -111,21 +111,21 @@ bool profile_read(const char *path, struct arena *arena, struct profile *profile
 
 bool profile_write(const char *path, const struct profile *profile, struct error *error)
 {
-    struct draft draft;
+    struct outfile outfile;
 
-    if (!draft_open(&draft, path, error))
+    if (!outfile_open(&outfile, path, error))
         return false;
     fputs("stage,instruction,frequency,time,energy,idle_power,transfer,overhead,version\n",
-          draft.file);
+          outfile.file);
     for (int stage = 0; stage < profile->stages; stage++)
         for (int pass = 0; pass < PASS_COUNT; pass++) {
             const struct curve *curve = &profile->curves[stage][pass];
             for (const struct point *p = curve->points; p < curve->points + curve->count; p++)
-                fprintf(draft.file, "%d,%s,%d,%.9g,%.9g,%.6g,%.6g,%.6g,%d\n", stage,
+                fprintf(outfile.file, "%d,%s,%d,%.9g,%.9g,%.6g,%.6g,%.6g,%d\n", stage,
                         pass_names[pass], p->core_mhz, p->time_s, p->energy_j, profile->idle_w,
                         profile->transfer_s, profile->overhead_s, PROFILE_VERSION);
         }
-    return draft_commit(&draft, error);
+    return outfile_commit(&outfile, error);
 }
 
 /* A table that lists operations starts with these columns. */
@@ -309,20 +309,20 @@ bool plan_write(const char *path, const struct graph *graph, const int *core_mhz
                 struct error *error)
 {
     bool listed = !graph_is_1f1b(graph);
-    struct draft draft;
+    struct outfile outfile;
 
-    if (!draft_open(&draft, path, error))
+    if (!outfile_open(&outfile, path, error))
         return false;
-    fprintf(draft.file, "stage,instruction,microbatch,frequency,%sversion\n",
+    fprintf(outfile.file, "stage,instruction,microbatch,frequency,%sversion\n",
             listed ? "pipeline_rank,pipeline_order," : "");
     for (int i = 0; i < graph->count; i++) {
-        fprintf(draft.file, "%d,%s,%d,%d,", graph->ops[i].stage, pass_names[graph->ops[i].pass],
+        fprintf(outfile.file, "%d,%s,%d,%d,", graph->ops[i].stage, pass_names[graph->ops[i].pass],
                 graph->ops[i].microbatch, core_mhz[i]);
         if (listed)
-            fprintf(draft.file, "%d,%d,", graph->rank[i], i - graph->first[graph->rank[i]]);
-        fprintf(draft.file, "%d\n", PLAN_VERSION);
+            fprintf(outfile.file, "%d,%d,", graph->rank[i], i - graph->first[graph->rank[i]]);
+        fprintf(outfile.file, "%d\n", PLAN_VERSION);
     }
-    return draft_commit(&draft, error);
+    return outfile_commit(&outfile, error);
 }
 
 enum { RUNS_MAX = 1000 };
@@ -448,14 +448,14 @@ enum { FRONTIER_VERSION = 1 };
 bool frontier_write(const char *path, const struct curve *frontier, struct cost baseline,
                     struct error *error)
 {
-    struct draft draft;
+    struct outfile outfile;
 
-    if (!draft_open(&draft, path, error))
+    if (!outfile_open(&outfile, path, error))
         return false;
-    fputs("time_s,energy_j,power_w,slowdown,saving,version\n", draft.file);
+    fputs("time_s,energy_j,power_w,slowdown,saving,version\n", outfile.file);
     for (const struct point *p = frontier->points; p < frontier->points + frontier->count; p++)
-        fprintf(draft.file, "%.12g,%.12g,%.7g,%.6f,%.6f,%d\n", p->time_s, p->energy_j,
+        fprintf(outfile.file, "%.12g,%.12g,%.7g,%.6f,%.6f,%d\n", p->time_s, p->energy_j,
                 p->energy_j / p->time_s, p->time_s / baseline.time_s - 1,
                 1 - p->energy_j / baseline.energy_j, FRONTIER_VERSION);
-    return draft_commit(&draft, error);
+    return outfile_commit(&outfile, error);
 }

@@ -10,7 +10,7 @@
 
 #include <math.h>
 
-#include "plan/kernels/pricing.h"
+#include "plan/kernels/solvers.h"
 
 #define CLOSE_ENOUGH 1e-4 /* to the bound, for a sequence that is too long to search whole */
 
@@ -190,8 +190,8 @@ bool plan_regions(const struct sequence *sequence, double deadline_s, const int 
     return solve(sequence, deadline_s, hint, true, arena, plan, error);
 }
 
-bool sketch_regions(const struct sequence *sequence, double deadline_s, struct arena *arena,
-                    struct region_plan *plan, struct error *error)
+bool plan_regions_quickly(const struct sequence *sequence, double deadline_s, struct arena *arena,
+                          struct region_plan *plan, struct error *error)
 {
     return solve(sequence, deadline_s, NULL, false, arena, plan, error);
 }
@@ -215,24 +215,24 @@ static bool plan_blocks(const struct sequence *sequence, const int *ends, int bl
     return true;
 }
 
-static double find_deadline_s(const struct appraisal *appraisal)
+static double find_deadline_s(const struct kernel_plans *kernel_plans)
 {
-    return appraisal->baseline.time_s * (1 + appraisal->slowdown);
+    return kernel_plans->baseline.time_s * (1 + kernel_plans->slowdown);
 }
 
-bool appraise(const struct sequence *sequence, struct pass_marks passes, double slowdown,
-              struct arena *arena, struct appraisal *appraisal, struct error *error)
+bool plan_granularities(const struct sequence *sequence, struct pass_marks passes, double slowdown,
+                        struct arena *arena, struct kernel_plans *kernel_plans, struct error *error)
 {
-    struct region_plan *plans = appraisal->plans;
+    struct region_plan *plans = kernel_plans->plans;
     struct sequence instant = *sequence;
 
-    *appraisal = (struct appraisal){.sequence = *sequence,
-                                    .passes = passes,
-                                    .slowdown = slowdown,
-                                    .baseline = sequence_cost_at(sequence, TOP_SETTING)};
+    *kernel_plans = (struct kernel_plans){.sequence = *sequence,
+                                          .passes = passes,
+                                          .slowdown = slowdown,
+                                          .baseline = sequence_cost_at(sequence, TOP_SETTING)};
     instant.switch_s = 0;
 
-    double deadline_s = find_deadline_s(appraisal);
+    double deadline_s = find_deadline_s(kernel_plans);
     if (!plan_blocks(sequence, &sequence->count, 1, deadline_s, arena, &plans[ONE_CLOCK], error) ||
         !plan_blocks(sequence, passes.ends, passes.count, deadline_s, arena, &plans[BY_PASS],
                      error) ||
@@ -249,21 +249,21 @@ bool appraise(const struct sequence *sequence, struct pass_marks passes, double 
 }
 
 /* Starts at the longest switch time. Each plan is a hint for the next, so energy never rises. */
-bool appraise_switch_times(struct appraisal *appraisal, struct error *error)
+bool plan_switch_times(struct kernel_plans *kernel_plans, struct error *error)
 {
     SCRATCH(arena);
     static const double times_s[SWITCH_TIMES] = {1e-5, 2e-5, 5e-5, 1e-4, 2e-4, 5e-4,
                                                  1e-3, 2e-3, 5e-3, 1e-2, 2e-2, 5e-2};
-    struct sequence sequence = appraisal->sequence;
-    struct region_plan plan = appraisal->plans[BY_PASS];
+    struct sequence sequence = kernel_plans->sequence;
+    struct region_plan plan = kernel_plans->plans[BY_PASS];
 
     for (int i = SWITCH_TIMES - 1; i >= 0; i--) {
-        sequence.switch_s = appraisal->switch_s[i] = times_s[i];
-        if (!plan_regions(&sequence, find_deadline_s(appraisal), plan.settings, &arena, &plan,
+        sequence.switch_s = kernel_plans->switch_s[i] = times_s[i];
+        if (!plan_regions(&sequence, find_deadline_s(kernel_plans), plan.settings, &arena, &plan,
                           error))
             return false;
-        appraisal->energy_j[i] = plan.cost.energy_j;
+        kernel_plans->energy_j[i] = plan.cost.energy_j;
     }
-    appraisal->charted = SWITCH_TIMES;
+    kernel_plans->charted = SWITCH_TIMES;
     return true;
 }

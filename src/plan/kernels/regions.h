@@ -14,8 +14,8 @@ bool plan_regions(const struct sequence *sequence, double deadline_s, const int 
                   struct arena *arena, struct region_plan *plan, struct error *error);
 
 /* A quick plan, from the relaxation alone. */
-bool sketch_regions(const struct sequence *sequence, double deadline_s, struct arena *arena,
-                    struct region_plan *plan, struct error *error);
+bool plan_regions_quickly(const struct sequence *sequence, double deadline_s, struct arena *arena,
+                          struct region_plan *plan, struct error *error);
 
 /* The passes of a sequence, in order. One that marks none is a single pass. */
 struct pass_marks {
@@ -24,23 +24,24 @@ struct pass_marks {
     struct op *ops; /* without microbatches */
 };
 
-enum grain { ONE_CLOCK, BY_PASS, BY_REGION, FREE_SWITCHING, GRAINS };
+enum granularity { ONE_CLOCK, BY_PASS, BY_REGION, FREE_SWITCHING, GRANULARITIES };
 
 enum { SWITCH_TIMES = 12 };
 
-struct appraisal {
+struct kernel_plans {
     struct sequence sequence;
     struct pass_marks passes;
     double slowdown;
     struct cost baseline;
-    struct region_plan plans[GRAINS]; /* each uses no more energy than the one before */
+    struct region_plan plans[GRANULARITIES]; /* each uses no more energy than the one before */
 
     int charted; /* how many of the next two arrays' items are set */
     double switch_s[SWITCH_TIMES], energy_j[SWITCH_TIMES];
 };
 
-bool appraise(const struct sequence *sequence, struct pass_marks passes, double slowdown,
-              struct arena *arena, struct appraisal *appraisal, struct error *error);
+bool plan_granularities(const struct sequence *sequence, struct pass_marks passes, double slowdown,
+                        struct arena *arena, struct kernel_plans *kernel_plans,
+                        struct error *error);
 
 /* Adds the energy by region at switch times from 10 microseconds to 50 ms. */
-bool appraise_switch_times(struct appraisal *appraisal, struct error *error);
+bool plan_switch_times(struct kernel_plans *kernel_plans, struct error *error);

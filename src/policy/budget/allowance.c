@@ -10,13 +10,13 @@ static struct energy_point point_at(const struct power_history *history, long nu
 {
     if (number == history->points)
         return (struct energy_point){history->now_s, history->used_j};
-    return history->ring[number % TRAIL_POINTS];
+    return history->ring[number % POWER_HISTORY_POINTS];
 }
 
 double power_history_mean_w(const struct power_history *history, double span_s)
 {
     double from_s = greater(history->now_s - span_s, 0);
-    long low = history->points > TRAIL_POINTS ? history->points - TRAIL_POINTS : 0;
+    long low = history->points > POWER_HISTORY_POINTS ? history->points - POWER_HISTORY_POINTS : 0;
     long high = history->points;
 
     while (high - low > 1) {
@@ -34,8 +34,8 @@ double power_history_mean_w(const struct power_history *history, double span_s)
 static double power_history_add(struct power_history *history, double seconds, double power_w)
 {
     if (history->points == 0 || history->now_s - point_at(history, history->points - 1).at_s >=
-                                    2 * history->window_s / TRAIL_POINTS)
-        history->ring[history->points++ % TRAIL_POINTS] =
+                                    2 * history->window_s / POWER_HISTORY_POINTS)
+        history->ring[history->points++ % POWER_HISTORY_POINTS] =
             (struct energy_point){history->now_s, history->used_j};
     history->now_s += seconds;
     history->used_j += seconds * power_w;

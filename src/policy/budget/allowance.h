@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-enum { TRAIL_POINTS = 1024 };
+enum { POWER_HISTORY_POINTS = 1024 };
 
 /* The energy used up to each of the recent readings. */
 struct power_history {
@@ -12,7 +12,7 @@ struct power_history {
     long points;
     struct energy_point {
         double at_s, used_j;
-    } ring[TRAIL_POINTS];
+    } ring[POWER_HISTORY_POINTS];
 };
 
 /* The mean over the latest `span_s`, which is within the window, or over as much as there is. */

@@ -219,20 +219,20 @@ static void start_waves(struct budget_policy *policy, const struct batch_call *c
     struct live_job *job = policy->job;
     struct waves *waves = &policy->waves;
     struct terms terms = policy->allowance.terms;
-    struct menu menu =
+    struct choices choices =
         lever_table[LEVER_CONCURRENCY].list(live_job_steerable(job, call), job->leases.range);
     struct error error;
 
-    if (menu.count == 0)
+    if (choices.count == 0)
         return;
-    if (!steerer_open(&waves->steerer, &menu, terms, policy->options.policy, &error)) {
+    if (!steerer_open(&waves->steerer, &choices, terms, policy->options.policy, &error)) {
         live_job_warn(job, "batches are not steered", error.text);
         return;
     }
     waves->steering = true;
     allowance_open(&waves->update, terms);
     if (job->leases.range.top_mhz)
-        steerer_back(&waves->steerer, menu.count - 1);
+        steerer_set_governed(&waves->steerer, choices.count - 1);
 }
 
 static void warn_once(struct budget_policy *policy, bool *warned, const char *trouble)
@@ -262,7 +262,7 @@ static void steer_waves(struct budget_policy *policy, int size)
         return;
     steerer->governed = job->leases.range.top_mhz > 0;
 
-    double setting = lesser(size, steerer->menu.values[steerer->menu.count - 1]);
+    double setting = lesser(size, steerer->choices.values[steerer->choices.count - 1]);
     const struct turn *turn = live_job_finish_turn(job, LEVER_CONCURRENCY, setting);
     if (turn)
         steerer_report(steerer, turn, waves->update.terms.budget_w, &unused);
@@ -298,7 +298,7 @@ static void begin_batch(struct budget_policy *policy, const struct batch_call *c
         start_waves(policy, call);
     policy->options.steers = false;
 
-    bool is_whole = policy->baseline.in_trial || steerer->setting >= steerer->menu.count - 1;
+    bool is_whole = policy->baseline.in_trial || steerer->setting >= steerer->choices.count - 1;
     policy->waves.own = call->own.concurrency;
     policy->waves.given = is_whole ? BATCH_FIGURE_MAX : (int)steerer_setting(steerer);
 }
@@ -337,10 +337,10 @@ struct budget_result budget_policy_result(const struct budget_policy *policy)
         .terms = policy->options.terms,
         .budget_changed = policy->budget_changed,
         .node_share = policy->node_share,
-        .rationed_share = policy->site_limited_s / all_s,
+        .site_limited_share = policy->site_limited_s / all_s,
         .least_grant_w = policy->least_grant_w,
         .over = allowance_share_over(allowance),
-        .over_in_look = allowance->excused / allowance->judged,
+        .over_in_baseline_trial = allowance->excused / allowance->judged,
         .peak_w = policy->peak_w,
         .unread_share = policy->unread_s / all_s,
         .throttled_share = ever_governed ? policy->throttled_s / read_s : NAN,

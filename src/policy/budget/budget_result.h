@@ -3,7 +3,7 @@
 
 #include "policy/budget/allowance.h"
 
-struct yield {
+struct work_rates {
     double seconds; /* that it was measured over */
     double per_s, per_j;
     double power_w;
@@ -14,11 +14,11 @@ struct budget_result {
     bool budget_changed;
     double node_share; /* of that, which these GPUs were given */
 
-    double rationed_share; /* of the time, in which a site's grant was the lower budget */
-    double least_grant_w;  /* for these GPUs together, in that time */
+    double site_limited_share; /* of the time, in which a site's grant was the lower budget */
+    double least_grant_w;      /* for these GPUs together, in that time */
 
-    double over;         /* the share of windows above the budget */
-    double over_in_look; /* the part of that caused by measuring the uncontrolled job */
+    double over;                   /* the share of windows above the budget */
+    double over_in_baseline_trial; /* the part of that caused by measuring the uncontrolled job */
     double peak_w;
     double unread_share; /* of the time, which those leave out */
 
@@ -27,6 +27,6 @@ struct budget_result {
     bool update_breaks;          /* the budget, outside generation */
 
     const char *unit;
-    struct yield run, uncontrolled;
+    struct work_rates run, uncontrolled;
     bool never_held; /* so the two are the same */
 };

@@ -20,11 +20,11 @@ void lever_sweep_open(struct lever_sweep *sweep, const struct sweep_request *req
                                   .rounds = request->rounds,
                                   .random = random_stream(request->seed, 2)};
     for (enum lever_kind lever = 0; lever < LEVERS; lever++) {
-        struct menu menu = lever_table[lever].list(shape, range);
-        if (!request->wanted[lever] || menu.count < 2)
+        struct choices choices = lever_table[lever].list(shape, range);
+        if (!request->wanted[lever] || choices.count < 2)
             continue;
-        sweep->levers[lever].menu = menu;
-        for (int i = 0; i < menu.count; i++)
+        sweep->levers[lever].choices = choices;
+        for (int i = 0; i < choices.count; i++)
             sweep->order[sweep->trial_count++] = (struct lever_trial){lever, i};
     }
     start_round(sweep);
@@ -35,7 +35,7 @@ bool lever_sweep_next(const struct lever_sweep *sweep, enum lever_kind *lever, d
     struct lever_trial trial = sweep->order[sweep->at];
 
     *lever = trial.lever;
-    *setting = sweep->levers[trial.lever].menu.values[trial.setting];
+    *setting = sweep->levers[trial.lever].choices.values[trial.setting];
     return sweep->trial_count && sweep->round <= sweep->rounds;
 }
 
@@ -47,18 +47,18 @@ static double find_peak_w(const struct turn *turn, double window_s)
 
     for (int i = 0; i < count; i++)
         sorted_w[i] = levels_w[i];
-    sort_rising(sorted_w, count);
+    sort_ascending(sorted_w, count);
     return sorted_w[(int)(PEAK_SHARE * count)];
 }
 
 /* The ends are fixed beforehand: choosing the two settings that differ most would count noise. */
 static void compare_ends(struct swept_lever *lever, bool more_is_less)
 {
-    const struct swept_setting *first = lever->settings, *last = first + lever->menu.count - 1;
+    const struct swept_setting *first = lever->settings, *last = first + lever->choices.count - 1;
     const struct swept_setting *high = more_is_less ? first : last;
     const struct swept_setting *low = more_is_less ? last : first;
 
-    for (int metric = 0; metric < GAUGES; metric++)
+    for (int metric = 0; metric < SWEEP_METRICS; metric++)
         if (high->latest[metric] > 0)
             tally_add(&lever->drops[metric], 1 - low->latest[metric] / high->latest[metric]);
 }
@@ -68,14 +68,14 @@ static void take_turn(struct lever_sweep *sweep, const struct turn *turn)
     struct lever_trial trial = sweep->order[sweep->at];
     struct swept_lever *lever = &sweep->levers[trial.lever];
     struct swept_setting *setting = &lever->settings[trial.setting];
-    int last = lever->menu.count - 1;
+    int last = lever->choices.count - 1;
 
     setting->latest[PEAK_W] = find_peak_w(turn, sweep->window_s);
     setting->latest[MEAN_W] = turn_mean_w(turn);
     setting->latest[RATE] = turn->tokens / turn->seconds;
     setting->latest_round = sweep->round;
-    for (int metric = 0; metric < GAUGES; metric++)
-        tally_add(&setting->gauges[metric], setting->latest[metric]);
+    for (int metric = 0; metric < SWEEP_METRICS; metric++)
+        tally_add(&setting->metrics[metric], setting->latest[metric]);
     if ((trial.setting == 0 || trial.setting == last) &&
         lever->settings[0].latest_round == lever->settings[last].latest_round)
         compare_ends(lever, lever_table[trial.lever].adds_idle_time);
@@ -93,7 +93,7 @@ enum authority lever_authority(const struct swept_lever *lever)
 {
     double drop = fabs(lever->drops[PEAK_W].mean), margin = tally_margin(&lever->drops[PEAK_W]);
 
-    if (lever->menu.count == 0)
+    if (lever->choices.count == 0)
         return NOT_SWEPT;
     if (drop - margin > LEAST_AUTHORITY)
         return AUTHORITY;

@@ -10,25 +10,25 @@
 
 enum { SWEPT_MAX = 8 };
 
-enum gauge_kind {
+enum sweep_metric {
     PEAK_W, /* the 95th percentile of a turn's levels */
     MEAN_W,
     RATE,
-    GAUGES,
+    SWEEP_METRICS,
 };
 
 struct swept_setting {
-    struct tally gauges[GAUGES];
-    double latest[GAUGES];
+    struct tally metrics[SWEEP_METRICS];
+    double latest[SWEEP_METRICS];
     int latest_round;
 };
 
 struct swept_lever {
-    struct menu menu; /* with fewer than two settings, it is not swept */
+    struct choices choices; /* with fewer than two settings, it is not swept */
     struct swept_setting settings[SWEPT_MAX];
 
     /* The share that is lost from its most powerful end to its least, in each round. */
-    struct tally drops[GAUGES];
+    struct tally drops[SWEEP_METRICS];
 };
 
 struct lever_trial {

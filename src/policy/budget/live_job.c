@@ -113,12 +113,12 @@ static double count_in_units(const struct iterations *iterations, struct work_do
     return work.tokens * iterations->tokens / iterations->first_tokens;
 }
 
-struct yield live_job_rates(const struct live_job *job, struct work_done work)
+struct work_rates live_job_rates(const struct live_job *job, struct work_done work)
 {
     double per_s = work.seconds > 0 ? count_in_units(&job->iterations, work) / work.seconds : NAN;
     double power_w = work.energy_j > 0 ? work.energy_j / work.energy_s : NAN;
 
-    return (struct yield){work.seconds, per_s, per_s / power_w, power_w};
+    return (struct work_rates){work.seconds, per_s, per_s / power_w, power_w};
 }
 
 static void clear_trial(struct live_trial *trial)

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "analysis/runs/progress.h"
+#include "analysis/runs/job_figures.h"
 #include "policy/budget/budget_result.h"
 #include "policy/levers.h"
 
@@ -144,4 +144,4 @@ void work_done_add(struct work_done *sum, struct work_done more);
 
 /* What the job's work is counted in, and the rates of some of that work. */
 const char *live_job_unit(const struct live_job *job);
-struct yield live_job_rates(const struct live_job *job, struct work_done work);
+struct work_rates live_job_rates(const struct live_job *job, struct work_done work);

@@ -1,13 +1,13 @@
 /* Proximal policy optimisation (Schulman et al., 2017), for a choice among a few actions. */
 #pragma once
 
-#include "policy/budget/policy.h"
+#include "policy/budget/trained_policy.h"
 
 #define DISCOUNT 0.8
 #define TRACE_DECAY 0.8
 
 /* The actor scores the actions, and the critic values the state. */
-struct pupil {
+struct actor_critic {
     struct network actor, critic;
 };
 
@@ -24,8 +24,8 @@ struct experience {
 void ppo_estimate_advantages(struct experience *steps, int count, double next_value);
 
 /* Gives the clipped loss of a minibatch, and writes its gradient. */
-double ppo_loss(const struct pupil *pupil, const struct experience *steps, int count,
-                struct pupil *gradient);
+double ppo_loss(const struct actor_critic *actor_critic, const struct experience *steps, int count,
+                struct actor_critic *gradient);
 
 struct environment {
     void *self;
@@ -41,8 +41,8 @@ enum { ROLLOUT = 2048 };
 struct ppo {
     struct environment environment;
     struct random random;
-    struct pupil pupil, gradient;
-    struct pupil mean, mean_square; /* Adam's, of the gradient */
+    struct actor_critic actor_critic, gradient;
+    struct actor_critic mean, mean_square; /* Adam's, of the gradient */
     long updates;
     double inputs[INPUTS];
     struct experience rollout[ROLLOUT];

@@ -25,13 +25,13 @@ static double budget_at(const struct replay *replay, int level)
     return replay->terms.budget_w * (1 + LEVEL_STEP * (level - MIDDLE_LEVEL));
 }
 
-static bool list_settings(const struct turn *turns, int count, struct menu *menu,
+static bool list_settings(const struct turn *turns, int count, struct choices *choices,
                           struct error *error)
 {
-    struct menu seen = {0};
+    struct choices seen = {0};
 
     for (int i = 0; i < count; i++) {
-        if (menu_find(&seen, turns[i].setting) >= 0)
+        if (choices_find(&seen, turns[i].setting) >= 0)
             continue;
         if (seen.count == SETTINGS_MAX)
             return refuse(error, "the turns are at over %d settings", SETTINGS_MAX);
@@ -39,7 +39,7 @@ static bool list_settings(const struct turn *turns, int count, struct menu *menu
     }
     if (seen.count < 2)
         return refuse(error, "training needs turns at two settings or more (record a sweep)");
-    return menu_make(seen.values, seen.count, menu, error);
+    return choices_make(seen.values, seen.count, choices, error);
 }
 
 static void fit_setting(struct replayed_setting *setting, double value, const struct turn *turns,
@@ -64,10 +64,10 @@ static void fit_setting(struct replayed_setting *setting, double value, const st
 
 static double find_price(const struct replay *replay, double budget_w)
 {
-    struct prospect prospects[SETTINGS_MAX];
+    struct setting_estimate estimates[SETTINGS_MAX];
     float levels_w[LEVELS_MAX];
 
-    for (int s = 0; s < replay->menu.count; s++) {
+    for (int s = 0; s < replay->choices.count; s++) {
         const struct replayed_setting *setting = &replay->settings[s];
         double over = 0, all = 0;
         for (int t = 0; t < setting->count; t++) {
@@ -77,9 +77,10 @@ static double find_price(const struct replay *replay, double budget_w)
             for (int i = 0; i < count; i++)
                 over += levels_w[i] > budget_w;
         }
-        prospects[s] = (struct prospect){setting->rate, over / all, replay->menu.values[s]};
+        estimates[s] =
+            (struct setting_estimate){setting->rate, over / all, replay->choices.values[s]};
     }
-    return blend_find(prospects, replay->menu.count, replay->terms.violations).price;
+    return blend_find(estimates, replay->choices.count, replay->terms.violations).price;
 }
 
 bool replay_fit(struct replay *replay, const struct turn *turns, int count, struct terms terms,
@@ -92,15 +93,15 @@ bool replay_fit(struct replay *replay, const struct turn *turns, int count, stru
         readings = max_int(readings, turns[i].readings);
     *replay = (struct replay){
         .terms = terms, .random = random_stream(seed, 1), .power_w = NEW(arena, double, readings)};
-    if (!terms_check(terms, error) || !list_settings(turns, count, &replay->menu, error))
+    if (!terms_check(terms, error) || !list_settings(turns, count, &replay->choices, error))
         return false;
     if (arena->failed)
         return fail_memory(error);
 
-    for (int s = 0; s < replay->menu.count; s++) {
+    for (int s = 0; s < replay->choices.count; s++) {
         struct replayed_setting *setting = &replay->settings[s];
         setting->turns = sorted;
-        fit_setting(setting, replay->menu.values[s], turns, count);
+        fit_setting(setting, replay->choices.values[s], turns, count);
         sorted += setting->count;
         replay->top_rate = greater(replay->top_rate, setting->rate);
     }
@@ -139,7 +140,7 @@ static bool step(void *self, int action, double *reward, double inputs[static IN
     *reward = greater(worth / replay->top_rate, LEAST_REWARD);
     if (random_uniform(&replay->random) < CHANGE_CHANCE)
         draw_budget(replay);
-    policy_observe(&replay->menu, replay->terms.budget_w, &turn, allowance, inputs);
+    policy_observe(&replay->choices, replay->terms.budget_w, &turn, allowance, inputs);
     return ++replay->turns <= EPISODE_TURNS;
 }
 
@@ -149,7 +150,7 @@ static void reset(void *self, double inputs[static INPUTS])
     struct replay *replay = self;
     double unused;
 
-    for (int s = 0; s < replay->menu.count; s++)
+    for (int s = 0; s < replay->choices.count; s++)
         replay->settings[s].factor =
             1 + replay->settings[s].uncertainty * random_normal(&replay->random);
     allowance_open(&replay->allowance, replay->terms);
@@ -160,11 +161,11 @@ static void reset(void *self, double inputs[static INPUTS])
 
 struct environment replay_environment(struct replay *replay)
 {
-    return (struct environment){replay, replay->menu.count, reset, step};
+    return (struct environment){replay, replay->choices.count, reset, step};
 }
 
 bool replay_train(struct replay *replay, long steps, uint64_t seed, struct policy *policy,
-                  struct schooling *schooling, struct error *error)
+                  struct training_stats *training_stats, struct error *error)
 {
     SCRATCH(arena);
     struct ppo *ppo = NEW(&arena, struct ppo, 1);
@@ -172,12 +173,12 @@ bool replay_train(struct replay *replay, long steps, uint64_t seed, struct polic
     if (!ppo)
         return fail_memory(error);
     ppo_start(ppo, replay_environment(replay), seed);
-    for (*schooling = (struct schooling){0}; schooling->steps < steps;
-         schooling->steps += ROLLOUT) {
-        schooling->last_reward = ppo_iterate(ppo);
-        if (schooling->steps == 0)
-            schooling->first_reward = schooling->last_reward;
+    for (*training_stats = (struct training_stats){0}; training_stats->steps < steps;
+         training_stats->steps += ROLLOUT) {
+        training_stats->last_reward = ppo_iterate(ppo);
+        if (training_stats->steps == 0)
+            training_stats->first_reward = training_stats->last_reward;
     }
-    *policy = (struct policy){replay->menu, replay->terms, ppo->pupil.actor};
+    *policy = (struct policy){replay->choices, replay->terms, ppo->actor_critic.actor};
     return true;
 }

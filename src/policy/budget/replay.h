@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/arena.h"
-#include "policy/budget/policy.h"
 #include "policy/budget/ppo.h"
+#include "policy/budget/trained_policy.h"
 
 enum { BUDGET_LEVELS = 9 };
 
@@ -16,7 +16,7 @@ struct replayed_setting {
 };
 
 struct replay {
-    struct menu menu;
+    struct choices choices;
     struct terms terms;
     struct replayed_setting settings[SETTINGS_MAX];
     double top_rate;
@@ -35,11 +35,11 @@ bool replay_fit(struct replay *replay, const struct turn *turns, int count, stru
 struct environment replay_environment(struct replay *replay);
 
 /* The results of training. Rewards are means for a turn; 1 is the fastest setting's tokens. */
-struct schooling {
+struct training_stats {
     long steps;
     double first_reward, last_reward;
 };
 
 /* Trains for `steps` turns, rounded up to whole rollouts. */
 bool replay_train(struct replay *replay, long steps, uint64_t seed, struct policy *policy,
-                  struct schooling *schooling, struct error *error);
+                  struct training_stats *training_stats, struct error *error);

@@ -164,17 +164,19 @@ static double find_growth(const struct setting_stats *stats, int low, int high)
         MOST_GROWTH);
 }
 
-static struct prospect estimate_tried(struct setting_stats *stats, struct arm *arm, double budget_w)
+static struct setting_estimate estimate_tried(struct setting_stats *stats, struct arm *arm,
+                                              double budget_w)
 {
     double uncertainty = sqrt(stats->rate_noise / arm->turns) +
                          expm1(DRIFT_PER_TURN * (double)(stats->turns - arm->latest_turn));
 
-    return (struct prospect){arm_rate(arm) * (1 + uncertainty), arm_risk(arm, budget_w).lower_bound,
-                             arm->mean_w.mean};
+    return (struct setting_estimate){arm_rate(arm) * (1 + uncertainty),
+                                     arm_risk(arm, budget_w).lower_bound, arm->mean_w.mean};
 }
 
 /* An untried setting is estimated from a tried neighbour, with its power scaled. */
-static struct prospect estimate_untried(struct setting_stats *stats, int setting, double budget_w)
+static struct setting_estimate estimate_untried(struct setting_stats *stats, int setting,
+                                                double budget_w)
 {
     int low = find_tried(stats, setting, -1), high = find_tried(stats, setting, 1);
     int like = low >= 0 && (high < 0 || setting - low <= high - setting) ? low : max_int(high, 0);
@@ -183,23 +185,23 @@ static struct prospect estimate_untried(struct setting_stats *stats, int setting
                               : find_growth(stats, low, high);
     double factor = pow(growth, setting - like);
     struct arm *arm = &stats->arms[like];
-    struct prospect prospect = {.risk = arm_risk(arm, budget_w / factor).seen,
-                                .power_w = factor * arm->mean_w.mean};
+    struct setting_estimate setting_estimate = {.risk = arm_risk(arm, budget_w / factor).seen,
+                                                .power_w = factor * arm->mean_w.mean};
 
     if (high >= 0)
-        prospect.rate = arm_rate(&stats->arms[high]) * OPTIMISTIC_GAIN *
-                        pow(OPTIMISTIC_SPEEDUP, setting + 1 - high);
+        setting_estimate.rate = arm_rate(&stats->arms[high]) * OPTIMISTIC_GAIN *
+                                pow(OPTIMISTIC_SPEEDUP, setting + 1 - high);
     else
-        prospect.rate =
+        setting_estimate.rate =
             setting - low > REACH ? NAN : arm_rate(arm) * pow(OPTIMISTIC_SPEEDUP, setting - low);
-    return prospect;
+    return setting_estimate;
 }
 
 void setting_stats_estimate(struct setting_stats *stats, double budget_w,
-                            struct prospect *prospects)
+                            struct setting_estimate *estimates)
 {
     for (int i = 0; i < stats->count; i++)
-        prospects[i] = arm_is_tried(&stats->arms[i])
+        estimates[i] = arm_is_tried(&stats->arms[i])
                            ? estimate_tried(stats, &stats->arms[i], budget_w)
                            : estimate_untried(stats, i, budget_w);
 }
@@ -210,48 +212,48 @@ void setting_stats_estimate(struct setting_stats *stats, double budget_w,
  */
 
 /* Of settings that never break the budget the fastest is best; of those that do, the lowest. */
-static bool is_safer(const struct prospect *a, const struct prospect *b)
+static bool is_safer(const struct setting_estimate *a, const struct setting_estimate *b)
 {
     if (a->risk != b->risk)
         return a->risk < b->risk;
     return a->risk == 0 ? a->rate > b->rate : a->power_w < b->power_w;
 }
 
-static int find_safest(const struct prospect *prospects, int count)
+static int find_safest(const struct setting_estimate *estimates, int count)
 {
     int safest = -1;
 
     for (int i = 0; i < count; i++)
-        if (!isnan(prospects[i].rate) &&
-            (safest < 0 || is_safer(&prospects[i], &prospects[safest])))
+        if (!isnan(estimates[i].rate) &&
+            (safest < 0 || is_safer(&estimates[i], &estimates[safest])))
             safest = i;
     return safest;
 }
 
 /* A share of violations that buys less than the same share of tokens is better saved. */
-static struct blend find_edge(const struct prospect *prospects, int count, int from)
+static struct blend find_edge(const struct setting_estimate *estimates, int count, int from)
 {
-    struct blend edge = {from, from, 0, prospects[from].rate};
+    struct blend edge = {from, from, 0, estimates[from].rate};
 
     for (int i = 0; i < count; i++) {
-        double added = prospects[i].risk - prospects[from].risk;
-        if (added > 0 && prospects[i].rate - prospects[from].rate > edge.price * added)
-            edge = (struct blend){from, i, 0, (prospects[i].rate - prospects[from].rate) / added};
+        double added = estimates[i].risk - estimates[from].risk;
+        if (added > 0 && estimates[i].rate - estimates[from].rate > edge.price * added)
+            edge = (struct blend){from, i, 0, (estimates[i].rate - estimates[from].rate) / added};
     }
     return edge;
 }
 
-struct blend blend_find(const struct prospect *prospects, int count, double risk)
+struct blend blend_find(const struct setting_estimate *estimates, int count, double risk)
 {
-    struct blend edge = find_edge(prospects, count, find_safest(prospects, count));
+    struct blend edge = find_edge(estimates, count, find_safest(estimates, count));
 
-    while (edge.bold != edge.safe && prospects[edge.bold].risk <= risk)
-        edge = find_edge(prospects, count, edge.bold);
+    while (edge.risky != edge.safe && estimates[edge.risky].risk <= risk)
+        edge = find_edge(estimates, count, edge.risky);
 
-    double spare = risk - prospects[edge.safe].risk;
-    if (edge.bold != edge.safe && spare > 0)
-        edge.bold_share = spare / (prospects[edge.bold].risk - prospects[edge.safe].risk);
+    double spare = risk - estimates[edge.safe].risk;
+    if (edge.risky != edge.safe && spare > 0)
+        edge.risky_share = spare / (estimates[edge.risky].risk - estimates[edge.safe].risk);
     else
-        edge.bold = edge.safe;
+        edge.risky = edge.safe;
     return edge;
 }

@@ -59,7 +59,7 @@ void setting_stats_learn(struct setting_stats *stats, int setting, const struct 
                          double window_s);
 
 /* An optimistic estimate of a setting. */
-struct prospect {
+struct setting_estimate {
     double rate; /* NAN for one that is too far from any that has been tried */
     double risk;
     double power_w;
@@ -67,15 +67,15 @@ struct prospect {
 
 /* Needs one turn at least. */
 void setting_stats_estimate(struct setting_stats *stats, double budget_w,
-                            struct prospect *prospects);
+                            struct setting_estimate *estimates);
 
 /* A blend is the fastest way to share time among settings, at a given mean risk. */
 
 struct blend {
-    int safe, bold;    /* which are the same if one setting takes all the time */
-    double bold_share; /* of the time */
-    double price;      /* the rate that a whole unit of risk buys there */
+    int safe, risky;    /* which are the same if one setting takes all the time */
+    double risky_share; /* of the time */
+    double price;       /* the rate that a whole unit of risk buys there */
 };
 
 /* If every setting is riskier than `risk`, it is the least risky one. */
-struct blend blend_find(const struct prospect *prospects, int count, double risk);
+struct blend blend_find(const struct setting_estimate *estimates, int count, double risk);

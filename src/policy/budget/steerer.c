@@ -46,14 +46,14 @@ static bool may_any_fit(struct setting_stats *stats, struct tolerance tolerance)
     return stats->arms[0].mean_w.count < PROOF_TURNS;
 }
 
-static int find_overloaded(struct arm *arms, const struct menu *menu, int latest,
+static int find_overloaded(struct arm *arms, const struct choices *choices, int latest,
                            struct tolerance tolerance)
 {
     if (arms[latest].throttled && arms[max_int(latest - 1, 0)].throttled &&
         arms[latest].mean_w.count >= PATIENT_TURNS &&
-        2 * menu->values[latest] <= menu->values[menu->count - 1])
+        2 * choices->values[latest] <= choices->values[choices->count - 1])
         return latest;
-    return menu->count > 1 && arm_is_tried(arms) && !arm_may_fit(arms, tolerance) ? 0 : -1;
+    return choices->count > 1 && arm_is_tried(arms) && !arm_may_fit(arms, tolerance) ? 0 : -1;
 }
 
 static bool draw_the_same(const struct arm *low, const struct arm *high)
@@ -63,24 +63,24 @@ static bool draw_the_same(const struct arm *low, const struct arm *high)
 }
 
 /* `latest` is the setting of the latest turn. */
-static void diagnose(struct setting_stats *stats, const struct menu *menu, int latest,
+static void diagnose(struct setting_stats *stats, const struct choices *choices, int latest,
                      struct tolerance tolerance, struct diagnosis *diagnosis)
 {
     struct arm *arms = stats->arms;
-    int low = find_overloaded(arms, menu, latest, tolerance), last = menu->count - 1;
+    int low = find_overloaded(arms, choices, latest, tolerance), last = choices->count - 1;
 
     *diagnosis = (struct diagnosis){.fits = may_any_fit(stats, tolerance), .overloaded = low};
     if (low >= 0 && draw_the_same(&arms[low], &arms[last])) {
         diagnosis->state = LEVER_DEAD;
         text_format(diagnosis->notice, sizeof diagnosis->notice,
                     "the lever does not move power: the job draws %.0f W at %g and %.0f W at %g",
-                    arms[low].mean_w.mean, menu->values[low], arms[last].mean_w.mean,
-                    menu->values[last]);
+                    arms[low].mean_w.mean, choices->values[low], arms[last].mean_w.mean,
+                    choices->values[last]);
     } else if (!diagnosis->fits) {
         diagnosis->state = NOTHING_FITS;
         text_format(diagnosis->notice, sizeof diagnosis->notice,
                     "no setting fits %g W: at the lowest, %g, %.3g%% of readings exceed it",
-                    tolerance.budget_w, menu->values[0],
+                    tolerance.budget_w, choices->values[0],
                     100 * arm_risk(arms, tolerance.budget_w).seen);
     }
 }
@@ -99,20 +99,20 @@ static void diagnose(struct setting_stats *stats, const struct menu *menu, int l
 
 enum { RETRY_TURNS = 64 };
 
-bool steerer_open(struct steerer *steerer, const struct menu *menu, struct terms terms,
+bool steerer_open(struct steerer *steerer, const struct choices *choices, struct terms terms,
                   const struct policy *policy, struct error *error)
 {
-    if (!terms_check(terms, error) || (policy && !policy_check(policy, menu, error)))
+    if (!terms_check(terms, error) || (policy && !policy_check(policy, choices, error)))
         return false;
     memset(steerer, 0, sizeof *steerer);
-    steerer->menu = *menu;
+    steerer->choices = *choices;
     steerer->policy = policy;
-    steerer->setting_stats.count = menu->count;
+    steerer->setting_stats.count = choices->count;
     allowance_open(&steerer->allowance, terms);
     return true;
 }
 
-void steerer_back(struct steerer *steerer, int setting)
+void steerer_set_governed(struct steerer *steerer, int setting)
 {
     steerer->governed = true;
     steerer->setting = setting;
@@ -150,22 +150,22 @@ static double find_affordable_risk(const struct steerer *steerer, double reserve
  * Spare allowance buys few tokens at a riskier setting, and a debt costs many at a safer one. So
  * the reserve may vary a little either way, where that lets the job stay at one setting.
  */
-static int choose_by_blend(struct steerer *steerer, const struct prospect *prospects)
+static int choose_by_blend(struct steerer *steerer, const struct setting_estimate *estimates)
 {
     struct blend blend =
-        blend_find(prospects, steerer->menu.count, find_affordable_risk(steerer, RESERVE));
+        blend_find(estimates, steerer->choices.count, find_affordable_risk(steerer, RESERVE));
 
-    if (prospects[blend.bold].risk <= find_affordable_risk(steerer, RESERVE - RESERVE_SLACK))
-        blend = (struct blend){.safe = blend.bold, .bold = blend.bold};
-    else if (prospects[blend.safe].risk >= find_affordable_risk(steerer, RESERVE + RESERVE_SLACK))
-        blend.bold_share = 0;
+    if (estimates[blend.risky].risk <= find_affordable_risk(steerer, RESERVE - RESERVE_SLACK))
+        blend = (struct blend){.safe = blend.risky, .risky = blend.risky};
+    else if (estimates[blend.safe].risk >= find_affordable_risk(steerer, RESERVE + RESERVE_SLACK))
+        blend.risky_share = 0;
 
-    steerer->risky_lead_s += (steerer->bold - steerer->bold_share) * steerer->turn_s;
-    if (blend.bold_share == 0)
+    steerer->risky_lead_s += (steerer->risky - steerer->risky_share) * steerer->turn_s;
+    if (blend.risky_share == 0)
         steerer->risky_lead_s = 0;
-    steerer->bold_share = blend.bold_share;
-    steerer->bold = steerer->risky_lead_s + (0.5 - blend.bold_share) * steerer->turn_s < 0;
-    return steerer->bold ? blend.bold : blend.safe;
+    steerer->risky_share = blend.risky_share;
+    steerer->risky = steerer->risky_lead_s + (0.5 - blend.risky_share) * steerer->turn_s < 0;
+    return steerer->risky ? blend.risky : blend.safe;
 }
 
 static struct tolerance find_tolerance(const struct steerer *steerer)
@@ -176,12 +176,12 @@ static struct tolerance find_tolerance(const struct steerer *steerer)
                               greater(terms.violations, steerer->governed ? GOVERNED_RISK : 0)};
 }
 
-static int find_fastest(const struct prospect *prospects, int count)
+static int find_fastest(const struct setting_estimate *estimates, int count)
 {
     int fastest = count - 1;
 
     for (int i = 0; i < count; i++)
-        if (prospects[i].rate > prospects[fastest].rate)
+        if (estimates[i].rate > estimates[fastest].rate)
             fastest = i;
     return fastest;
 }
@@ -192,7 +192,7 @@ static int find_closest(struct steerer *steerer)
     struct arm *arms = steerer->setting_stats.arms;
     int closest = 0;
 
-    for (int i = 1; i < steerer->menu.count; i++)
+    for (int i = 1; i < steerer->choices.count; i++)
         if (arm_is_proven(&arms[i]) && arms[i].mean_w.mean < arms[closest].mean_w.mean &&
             arm_risk(&arms[i], budget_w).seen <= arm_risk(&arms[closest], budget_w).seen)
             closest = i;
@@ -200,7 +200,7 @@ static int find_closest(struct steerer *steerer)
 }
 
 /* Both ends of the lever are tried, to see whether it works at all. */
-static int choose_without_fit(struct steerer *steerer, const struct prospect *prospects)
+static int choose_without_fit(struct steerer *steerer, const struct setting_estimate *estimates)
 {
     const struct setting_stats *stats = &steerer->setting_stats;
     const struct arm *lowest = stats->arms, *highest = &stats->arms[stats->count - 1];
@@ -212,51 +212,51 @@ static int choose_without_fit(struct steerer *steerer, const struct prospect *pr
         return 0;
     if (may_match && !arm_is_proven(highest))
         return stats->count - 1;
-    return steerer->diagnosis.state == LEVER_DEAD ? find_fastest(prospects, stats->count)
+    return steerer->diagnosis.state == LEVER_DEAD ? find_fastest(estimates, stats->count)
                                                   : find_closest(steerer);
 }
 
 /* A setting is estimated optimistically only while the allowance could pay for being wrong. */
 static void limit_optimism(struct steerer *steerer, int setting, double room_w,
-                           struct prospect *prospect)
+                           struct setting_estimate *setting_estimate)
 {
     struct arm *arm = &steerer->setting_stats.arms[setting];
 
     if (steerer->governed && (!arm_is_tried(arm) || arm_may_fit(arm, find_tolerance(steerer))))
-        prospect->risk = 0;
+        setting_estimate->risk = 0;
     else if (arm_is_tried(arm) && arm_risk(arm, room_w).seen * steerer->turn_readings >
                                       allowance_left(&steerer->allowance))
-        prospect->risk = arm_risk(arm, room_w).seen;
+        setting_estimate->risk = arm_risk(arm, room_w).seen;
 }
 
 /* One unlucky turn must not rule out the setting below one that is overspending. */
 static void keep_lower_setting_open(const struct steerer *steerer, int now,
-                                    struct prospect *prospects)
+                                    struct setting_estimate *estimates)
 {
     if (now > 0 && allowance_left(&steerer->allowance) < 0 &&
         steerer->setting_stats.arms[now - 1].mean_w.count < PATIENT_TURNS)
-        prospects[now - 1].risk = lesser(prospects[now - 1].risk, prospects[now].risk / 2);
+        estimates[now - 1].risk = lesser(estimates[now - 1].risk, estimates[now].risk / 2);
 }
 
 static int choose(struct steerer *steerer, int latest)
 {
-    struct prospect prospects[SETTINGS_MAX];
+    struct setting_estimate estimates[SETTINGS_MAX];
     double room_w = find_room_w(steerer);
     const struct diagnosis *diagnosis = &steerer->diagnosis;
-    int last = steerer->menu.count - 1;
+    int last = steerer->choices.count - 1;
 
-    diagnose(&steerer->setting_stats, &steerer->menu, latest, find_tolerance(steerer),
+    diagnose(&steerer->setting_stats, &steerer->choices, latest, find_tolerance(steerer),
              &steerer->diagnosis);
-    setting_stats_estimate(&steerer->setting_stats, room_w, prospects);
+    setting_stats_estimate(&steerer->setting_stats, room_w, estimates);
     if (!diagnosis->fits)
-        return choose_without_fit(steerer, prospects);
+        return choose_without_fit(steerer, estimates);
     if (steerer->governed && diagnosis->overloaded >= 0 &&
         !arm_is_proven(&steerer->setting_stats.arms[last]))
         return last;
     for (int i = 0; i <= last; i++)
-        limit_optimism(steerer, i, room_w, &prospects[i]);
-    keep_lower_setting_open(steerer, latest, prospects);
-    return choose_by_blend(steerer, prospects);
+        limit_optimism(steerer, i, room_w, &estimates[i]);
+    keep_lower_setting_open(steerer, latest, estimates);
+    return choose_by_blend(steerer, estimates);
 }
 
 /* A trained policy's choice stands only if what is left of the allowance would cover it. */
@@ -275,7 +275,7 @@ bool steerer_report(struct steerer *steerer, const struct turn *turn, double bud
 {
     struct allowance *allowance = &steerer->allowance;
     struct terms terms = allowance->terms;
-    int setting = menu_find(&steerer->menu, turn->setting);
+    int setting = choices_find(&steerer->choices, turn->setting);
 
     if (!isnan(budget_w))
         terms.budget_w = budget_w;

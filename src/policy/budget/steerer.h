@@ -2,8 +2,8 @@
 #pragma once
 
 #include "policy/budget/allowance.h"
-#include "policy/budget/policy.h"
 #include "policy/budget/setting_stats.h"
+#include "policy/budget/trained_policy.h"
 
 /* The diagnosis tells when no setting fits the budget, and whether the lever has no effect. */
 enum steering_state {
@@ -22,7 +22,7 @@ struct diagnosis {
 };
 
 struct steerer {
-    struct menu menu;
+    struct choices choices;
     const struct policy *policy; /* NULL for the default one */
     bool governed;               /* clocks and limits will hold the budget wherever they can */
     struct allowance allowance;
@@ -33,16 +33,16 @@ struct steerer {
     long overridden; /* choices of the trained policy */
 
     double turn_s, turn_readings; /* of the latest */
-    double bold_share, risky_lead_s;
-    bool bold;
+    double risky_share, risky_lead_s;
+    bool risky;
 };
 
 /* The first setting is the lowest. A policy must outlive the steerer. */
-bool steerer_open(struct steerer *steerer, const struct menu *menu, struct terms terms,
+bool steerer_open(struct steerer *steerer, const struct choices *choices, struct terms terms,
                   const struct policy *policy, struct error *error);
 
 /* Says that a governor holds the budget too. It is then safe to start from `setting`. */
-void steerer_back(struct steerer *steerer, int setting);
+void steerer_set_governed(struct steerer *steerer, int setting);
 
 /*
  * Learns from a turn, and chooses the next one's setting under `budget_w`, which is NAN if it has
@@ -53,5 +53,5 @@ bool steerer_report(struct steerer *steerer, const struct turn *turn, double bud
 
 static inline double steerer_setting(const struct steerer *steerer)
 {
-    return steerer->menu.values[steerer->setting];
+    return steerer->choices.values[steerer->setting];
 }

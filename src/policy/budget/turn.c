@@ -52,33 +52,34 @@ int turn_levels(const struct turn *turn, double window_s, float *levels_w, int m
     return count;
 }
 
-bool menu_make(const double *values, int count, struct menu *menu, struct error *error)
+bool choices_make(const double *values, int count, struct choices *choices, struct error *error)
 {
     if (count < 1 || count > SETTINGS_MAX || !values)
         return refuse(error, "there must be from 1 to %d settings", SETTINGS_MAX);
-    *menu = (struct menu){.count = count};
+    *choices = (struct choices){.count = count};
     for (int i = 0; i < count; i++) {
         if (!is_amount(values[i]))
             return refuse(error, "a setting must be from 0 to %g", MOST_AMOUNT);
-        menu->values[i] = values[i];
+        choices->values[i] = values[i];
     }
-    sort_rising(menu->values, count);
+    sort_ascending(choices->values, count);
     for (int i = 1; i < count; i++)
-        if (menu->values[i] == menu->values[i - 1])
-            return refuse(error, "the setting %g is given twice", menu->values[i]);
+        if (choices->values[i] == choices->values[i - 1])
+            return refuse(error, "the setting %g is given twice", choices->values[i]);
     return true;
 }
 
-int menu_find(const struct menu *menu, double value)
+int choices_find(const struct choices *choices, double value)
 {
-    for (int i = 0; i < menu->count; i++)
-        if (menu->values[i] == value)
+    for (int i = 0; i < choices->count; i++)
+        if (choices->values[i] == value)
             return i;
     return -1;
 }
 
-void menu_add(struct menu *menu, double value)
+void choices_add(struct choices *choices, double value)
 {
-    if (value > (menu->count ? menu->values[menu->count - 1] : 0) && menu->count < SETTINGS_MAX)
-        menu->values[menu->count++] = value;
+    if (value > (choices->count ? choices->values[choices->count - 1] : 0) &&
+        choices->count < SETTINGS_MAX)
+        choices->values[choices->count++] = value;
 }

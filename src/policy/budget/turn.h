@@ -24,16 +24,16 @@ double turn_mean_w(const struct turn *turn);
 int turn_levels(const struct turn *turn, double window_s, float *levels_w, int most);
 
 /* The values that a lever can take. More is expected to draw more power, but need not. */
-struct menu {
+struct choices {
     int count;
     double values[SETTINGS_MAX]; /* rising */
 };
 
 /* Sorts the values, and refuses none, too many, and any that is repeated or below zero. */
-bool menu_make(const double *values, int count, struct menu *menu, struct error *error);
+bool choices_make(const double *values, int count, struct choices *choices, struct error *error);
 
 /* A value's place, or -1. */
-int menu_find(const struct menu *menu, double value);
+int choices_find(const struct choices *choices, double value);
 
 /* Adds a value that is above zero and all the others, and passes over any other. */
-void menu_add(struct menu *menu, double value);
+void choices_add(struct choices *choices, double value);

@@ -34,7 +34,7 @@ double arrival_of(const struct graph *graph, const double *finish_s);
 struct caution {
     double stretch; /* lower clocks are taken to add so much more time, as a share of theirs */
     double doubt;   /* and so much more as a share of the operation, up to the most they could */
-    struct luck jitter;
+    struct op_noise jitter;
 };
 
 /* Plans for a step that is longer than the baseline's by the share `slowdown`. */

@@ -98,7 +98,8 @@ bool forecast_saving(const struct learning *learning, double *saving, struct err
     struct clock_plan clock_plan;
     struct plan plan;
 
-    margin.caution.jitter = (struct luck){step_stats_jitter(&learning->baseline), SWITCH_JITTER};
+    margin.caution.jitter =
+        (struct op_noise){step_stats_jitter(&learning->baseline), SWITCH_JITTER};
     if (!assume_profile(learning, &scratch, &profile, error) ||
         !plan_cautiously(&pipeline, margin.caution, margin.aim, false, &scratch, &plan, error) ||
         !clock_plan_make(&pipeline, plan.core_mhz, &scratch, &clock_plan, error))
@@ -111,7 +112,7 @@ enum { ALTERNATIVE_OPS_MAX = 1 << 12 }; /* the job has ended, and its user is wa
 
 #define MOST_MARGIN 0.01
 
-static const double usual_slowdowns[OFFERS] = {0.02, 0.05, 0.1};
+static const double usual_slowdowns[ALTERNATIVES] = {0.02, 0.05, 0.1};
 
 /* The mean cost of steps that alternate with slower ones, so that on average they take `time_s`. */
 static struct cost dithered(struct cost cost, struct cost slower, double time_s)
@@ -146,8 +147,8 @@ static bool plan_busiest(const struct tuning *tuning, const struct pipeline *pip
 }
 
 /* A lightly loaded replica is modelled as a scaled-down busy one with a later deadline. */
-struct offer forecast_slowdown(const struct job_model *model, const struct profile *profile,
-                               double allowed)
+struct alternative forecast_slowdown(const struct job_model *model, const struct profile *profile,
+                                     double allowed)
 {
     SCRATCH(scratch);
     struct pipeline pipeline = model->tuning.pipeline;
@@ -157,17 +158,17 @@ struct offer forecast_slowdown(const struct job_model *model, const struct profi
 
     pipeline.profile = profile;
     if (!plan_busiest(&model->tuning, &pipeline, allowed, &scratch, &busy, &unused))
-        return (struct offer){0};
+        return (struct alternative){0};
     struct goal goal = {.deadline_s = busy.cost.time_s / load, .held = true};
     if (share > 0 && !plan_pipeline(&pipeline, goal, &scratch, &slowed, &unused))
-        return (struct offer){0};
+        return (struct alternative){0};
 
     double idle_j = pipeline_idle_w(&pipeline) * busy.baseline.time_s;
     double found_j =
         busy.baseline.energy_j - share * (1 - load) * (busy.baseline.energy_j - idle_j);
     double used_j = (1 - share) * busy.cost.energy_j + share * load * slowed.cost.energy_j;
-    return (struct offer){allowed, 1 - used_j / found_j,
-                          busy.cost.time_s / busy.baseline.time_s - 1};
+    return (struct alternative){allowed, 1 - used_j / found_j,
+                                busy.cost.time_s / busy.baseline.time_s - 1};
 }
 
 /* The prediction's error at the slowdown that was run is taken to hold at the others too. */
@@ -175,21 +176,23 @@ static double measure_error(const struct job_model *model)
 {
     struct account account = ledger_headline(&model->history->ledger);
     struct estimate saving = account_saving(&account);
-    struct offer present = forecast_slowdown(model, &model->tuning.profile, model->job.slowdown);
+    struct alternative present =
+        forecast_slowdown(model, &model->tuning.profile, model->job.slowdown);
 
     return present.allowed > 0 && saving.margin < MOST_MARGIN ? present.saving - saving.value : 0;
 }
 
-void forecast_alternatives(const struct job_model *model, struct offer offers[static OFFERS])
+void forecast_alternatives(const struct job_model *model,
+                           struct alternative alternatives[static ALTERNATIVES])
 {
     if (model->job.graph->count > ALTERNATIVE_OPS_MAX)
         return;
 
     double error = measure_error(model);
-    for (int i = 0; i < OFFERS; i++) {
-        offers[i] = forecast_slowdown(model, &model->tuning.profile, usual_slowdowns[i]);
-        offers[i].saving -= error;
-        if (offers[i].saving < 0 || offers[i].slowdown < 0)
-            offers[i] = (struct offer){0};
+    for (int i = 0; i < ALTERNATIVES; i++) {
+        alternatives[i] = forecast_slowdown(model, &model->tuning.profile, usual_slowdowns[i]);
+        alternatives[i].saving -= error;
+        if (alternatives[i].saving < 0 || alternatives[i].slowdown < 0)
+            alternatives[i] = (struct alternative){0};
     }
 }

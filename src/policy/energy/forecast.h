@@ -15,8 +15,9 @@ struct job_model;
 bool forecast_saving(const struct learning *learning, double *saving, struct error *error);
 
 /* Predicts a slowdown from `profile`, which may differ from the model's. The job needs a plan. */
-struct offer forecast_slowdown(const struct job_model *model, const struct profile *profile,
-                               double allowed);
+struct alternative forecast_slowdown(const struct job_model *model, const struct profile *profile,
+                                     double allowed);
 
 /* Predicts the usual slowdowns, corrected by measurement. A very large job gets none. */
-void forecast_alternatives(const struct job_model *model, struct offer offers[static OFFERS]);
+void forecast_alternatives(const struct job_model *model,
+                           struct alternative alternatives[static ALTERNATIVES]);

@@ -59,7 +59,7 @@ struct straggling {
 };
 
 /* How a site's power limits affected the job. These steps are not in the ledger. */
-struct rationing {
+struct cap_history {
     struct step_tally steps; /* that its limit held back */
     int least_w;             /* the lowest limit on any GPU; 0 if none was lowered */
     int pauses;
@@ -68,12 +68,12 @@ struct rationing {
 
 /* What `--kernels` found when it last timed the kernels, and how regions have done since. */
 struct region_history {
-    char obstacle[MESSAGE_SIZE];  /* why regions are not used; or empty */
-    int launches;                 /* that were timed, over one of each kind of pass */
-    double switch_s;              /* until kernels showed a change; NAN or 0 if they did not */
-    double saving, coarse_saving; /* predicted, with regions and without */
-    int changes;                  /* within passes, in a step of one replica */
-    long played, departed;        /* passes */
+    char stop_reason[MESSAGE_SIZE]; /* why regions are not used; or empty */
+    int launches;                   /* that were timed, over one of each kind of pass */
+    double switch_s;                /* until kernels showed a change; NAN or 0 if they did not */
+    double saving, coarse_saving;   /* predicted, with regions and without */
+    int changes;                    /* within passes, in a step of one replica */
+    long played, departed;          /* passes */
 };
 
 /* What has been done to the job so far. Each part has one writer. */
@@ -84,18 +84,18 @@ struct history {
     int probes, backoffs, recalibrations;
     bool reused_profile;
 
-    struct straggling straggling;  /* the straggler control's */
-    struct region_history regions; /* the region tuner's */
-    struct rationing rationing;    /* the arbiter counts its steps, and the session the rest */
+    struct straggling straggling;   /* the straggler control's */
+    struct region_history regions;  /* the region tuner's */
+    struct cap_history cap_history; /* the arbiter counts its steps, and the session the rest */
 
     /* The arbiter's. It is predicted, for steps whose work changed without warning. */
     double lost_s;
 };
 
-enum { OFFERS = 3 };
+enum { ALTERNATIVES = 3 };
 
 /* What another --slowdown is predicted to do, in shares of the baseline. */
-struct offer {
+struct alternative {
     double allowed; /* 0 for no prediction */
     double saving, slowdown;
 };
@@ -109,22 +109,24 @@ struct outcome {
     long steps;
     double allowed_slowdown;
     struct history history;
-    const char *obstacle; /* why clocks were left alone, from the start or from then on; or NULL */
+    const char
+        *stop_reason; /* why clocks were left alone, from the start or from then on; or NULL */
 
     const struct pipeline *pipeline; /* of the latest plan; both NULL if there was none */
     const struct plan *plan;
-    struct offer offers[OFFERS];
+    struct alternative alternatives[ALTERNATIVES];
 };
 
 /* Alternatives are reported in kilowatt-hours and GPU-hours, for so many GPU-hours of the job. */
-#define OFFER_GPU_HOURS 1000
+#define ALTERNATIVE_GPU_HOURS 1000
 
-static inline double offer_saved_kwh(const struct outcome *outcome, const struct offer *offer)
+static inline double alternative_saved_kwh(const struct outcome *outcome,
+                                           const struct alternative *alternative)
 {
     struct step_tally steps = ledger_headline(&outcome->history.ledger).baseline;
     double gpu_w = tally_mean(&steps.energy_j) / tally_mean(&steps.time_s) / outcome->gpus;
 
-    return offer->saving * gpu_w * OFFER_GPU_HOURS / 1e3;
+    return alternative->saving * gpu_w * ALTERNATIVE_GPU_HOURS / 1e3;
 }
 
 /* The label on each figure that comes from the GPUs. */

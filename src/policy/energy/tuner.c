@@ -138,7 +138,7 @@ bool tuner_replan(struct tuner *tuner, struct error *error)
         .cyclic = graph_is_loop(tuner->job->graph),
     };
     margin->caution.jitter =
-        (struct luck){step_stats_jitter(&tuning->learning.baseline), SWITCH_JITTER};
+        (struct op_noise){step_stats_jitter(&tuning->learning.baseline), SWITCH_JITTER};
     if (!plan_cautiously(&tuning->pipeline, margin->caution, margin->aim, false, arena,
                          &tuning->plan, error) ||
         !clock_plan_make(&tuning->pipeline, tuning->plan.core_mhz, arena, &tuning->clock_plan,

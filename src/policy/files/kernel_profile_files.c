@@ -30,41 +30,42 @@ static void print_row(FILE *file, const struct pass_model *model, int kind, int 
             cost.time_s, cost.energy_j, KERNEL_TABLE_VERSION);
 }
 
-bool book_write_table(const char *path, const struct book *set, struct error *error)
+bool schedule_set_write_table(const char *path, const struct schedule_set *set, struct error *error)
 {
-    struct draft draft;
+    struct outfile outfile;
 
-    if (!draft_open(&draft, path, error))
+    if (!outfile_open(&outfile, path, error))
         return false;
-    fputs("kernel,core_mhz,memory_mhz,time,energy,version\n", draft.file);
+    fputs("kernel,core_mhz,memory_mhz,time,energy,version\n", outfile.file);
     for (int i = 0; i < set->count; i++) {
         const struct pass_model *model = &set->passes[i].model;
 
         for (int kind = 0; kind < model->kind_count; kind++) {
             for (int probe = TOP_PROBE; probe < CORE_PROBES; probe++)
-                print_row(draft.file, model, kind, model->core_mhz[probe], 0);
+                print_row(outfile.file, model, kind, model->core_mhz[probe], 0);
             for (int memory = 1; memory < model->memories; memory++)
-                print_row(draft.file, model, kind, model->core_mhz[TOP_PROBE], memory);
+                print_row(outfile.file, model, kind, model->core_mhz[TOP_PROBE], memory);
         }
     }
-    return draft_commit(&draft, error);
+    return outfile_commit(&outfile, error);
 }
 
-bool book_write_sequence(const char *path, const struct book *set, struct error *error)
+bool schedule_set_write_sequence(const char *path, const struct schedule_set *set,
+                                 struct error *error)
 {
-    struct draft draft;
+    struct outfile outfile;
 
-    if (!draft_open(&draft, path, error))
+    if (!outfile_open(&outfile, path, error))
         return false;
     for (int i = 0; i < set->count; i++) {
         const struct pass_model *model = &set->passes[i].model;
 
         if (model->count)
-            fprintf(draft.file, "[%s %d]\n", pass_names[model->op.pass], model->op.stage);
+            fprintf(outfile.file, "[%s %d]\n", pass_names[model->op.pass], model->op.stage);
         for (int launch = 0; launch < model->count; launch++) {
-            print_name(draft.file, model, model->launches[launch]);
-            fputc('\n', draft.file);
+            print_name(outfile.file, model, model->launches[launch]);
+            fputc('\n', outfile.file);
         }
     }
-    return draft_commit(&draft, error);
+    return outfile_commit(&outfile, error);
 }

@@ -3,5 +3,7 @@
 
 #include "policy/kernels/schedule_set.h"
 
-bool book_write_table(const char *path, const struct book *set, struct error *error);
-bool book_write_sequence(const char *path, const struct book *set, struct error *error);
+bool schedule_set_write_table(const char *path, const struct schedule_set *set,
+                              struct error *error);
+bool schedule_set_write_sequence(const char *path, const struct schedule_set *set,
+                                 struct error *error);

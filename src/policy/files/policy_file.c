@@ -3,10 +3,9 @@
 #include <math.h>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "base/text.h"
-#include "tables/json_fields.h"
 #include "tables/source.h"
-#include "tables/version.h"
 
 enum { POLICY_VERSION = 1 };
 
@@ -44,10 +43,10 @@ static bool take_policy(const json_t *object, struct policy *policy, struct erro
         !take_numbers(json_object_get(object, "weights"), WEIGHT_MAX, policy->network.weights,
                       network_size(&policy->network)))
         return refuse(error, "its settings or weights are damaged (train it again)");
-    if (!menu_make(values, count, &policy->menu, error) || !terms_check(policy->terms, error))
+    if (!choices_make(values, count, &policy->choices, error) || !terms_check(policy->terms, error))
         return false;
     for (int i = 0; i < count; i++)
-        if (values[i] != policy->menu.values[i])
+        if (values[i] != policy->choices.values[i])
             return refuse(error, "its settings are out of order (train it again)");
     return true;
 }
@@ -80,18 +79,18 @@ static void print_numbers(FILE *file, const double *numbers, int count)
 
 bool policy_write(const char *path, const struct policy *policy, struct error *error)
 {
-    struct draft draft;
+    struct outfile outfile;
 
-    if (!draft_open(&draft, path, error))
+    if (!outfile_open(&outfile, path, error))
         return false;
-    fprintf(draft.file,
+    fprintf(outfile.file,
             "{\n  \"format\": \"" POLICY_FORMAT "\",\n  \"version\": %d,\n  \"budget_w\": %.15g,\n"
             "  \"violations\": %.15g,\n  \"window_s\": %.15g,\n  \"settings\": [",
             POLICY_VERSION, policy->terms.budget_w, policy->terms.violations,
             policy->terms.window_s);
-    print_numbers(draft.file, policy->menu.values, policy->menu.count);
-    fputs("],\n  \"weights\": [\n    ", draft.file);
-    print_numbers(draft.file, policy->network.weights, network_size(&policy->network));
-    fputs("\n  ]\n}\n", draft.file);
-    return draft_commit(&draft, error);
+    print_numbers(outfile.file, policy->choices.values, policy->choices.count);
+    fputs("],\n  \"weights\": [\n    ", outfile.file);
+    print_numbers(outfile.file, policy->network.weights, network_size(&policy->network));
+    fputs("\n  ]\n}\n", outfile.file);
+    return outfile_commit(&outfile, error);
 }

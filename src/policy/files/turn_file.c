@@ -5,10 +5,9 @@
 
 #include "analysis/runs/run_files.h"
 #include "base/file.h"
+#include "base/json.h"
 #include "base/text.h"
-#include "tables/json_fields.h"
 #include "tables/source.h"
-#include "tables/version.h"
 
 enum { TURNS_VERSION = 1 };
 

@@ -52,8 +52,8 @@ static void write_rise(struct kernel_profiler *profiler, int rank, int id)
             longest = op;
     if (!rise)
         return;
-    *rise = (struct region_schedule){.id = id, .cue_count = 1, .release_s = INFINITY};
-    rise->cues->at_s = RISE_AT * point_of(curve_of(profiler, longest), SWITCH_PROBE).time_s;
+    *rise = (struct region_schedule){.id = id, .request_count = 1, .release_s = INFINITY};
+    rise->requests->at_s = RISE_AT * point_of(curve_of(profiler, longest), SWITCH_PROBE).time_s;
     profiler->passes[pass_number(graph->ops[longest])].rise = rise;
 }
 
@@ -323,7 +323,7 @@ static double find_delay(const struct timed_pass *pass)
     /* A change that comes too late for its pass leaves only noise to explain. */
     if (sum.slow_s - sum.seen_s < LEAST_SLOWING * sum.fast_s)
         return NAN;
-    return fit_delay(launches, pass->count, pass->rise->cues->at_s, sum.seen_s);
+    return fit_delay(launches, pass->count, pass->rise->requests->at_s, sum.seen_s);
 }
 
 double kernel_profiler_switch_s(const struct kernel_profiler *profiler)

@@ -220,7 +220,7 @@ static const struct variation {
 
 /* As in a rank, one change is under way at a time, and the core clock's goes first. */
 struct clock_state {
-    struct lags lags;
+    struct switch_times switch_times;
     int cores;
     int in_force, asked, wanted;
     double acts_s;
@@ -231,9 +231,10 @@ static void ask_for_wanted(struct clock_state *state, double now_s)
     int core_steps = state->wanted % state->cores - state->in_force % state->cores;
 
     state->asked = core_steps ? state->in_force + core_steps : state->wanted;
-    state->acts_s = state->asked == state->in_force
-                        ? INFINITY
-                        : now_s + (core_steps ? state->lags.core_s : state->lags.memory_s);
+    state->acts_s =
+        state->asked == state->in_force
+            ? INFINITY
+            : now_s + (core_steps ? state->switch_times.core_s : state->switch_times.memory_s);
 }
 
 static void want(struct clock_state *state, int setting, double now_s)
@@ -244,7 +245,7 @@ static void want(struct clock_state *state, int setting, double now_s)
 }
 
 static struct cost simulate_once(const struct sequence *sequence, struct clock_state *state,
-                                 double scale, const struct wish *wishes, int count)
+                                 double scale, const struct setting_request *requests, int count)
 {
     struct cost sum = {0};
     int next = 0;
@@ -252,36 +253,37 @@ static struct cost simulate_once(const struct sequence *sequence, struct clock_s
     for (int launch = 0; launch < sequence->count; launch++)
         for (double left = 1; left > 0;) {
             struct cost cost = launch_costs(sequence, launch)[state->in_force];
-            double due_s = next < count ? scale * wishes[next].at_s : INFINITY;
+            double due_s = next < count ? scale * requests[next].at_s : INFINITY;
             double done = clamp((lesser(due_s, state->acts_s) - sum.time_s) / cost.time_s, 0, left);
 
             sum = cost_add(sum, (struct cost){done * cost.time_s, done * cost.energy_j});
             left -= done;
             if (left > 0 && due_s < state->acts_s) {
-                want(state, wishes[next++].setting, sum.time_s);
+                want(state, requests[next++].setting, sum.time_s);
             } else if (left > 0) {
                 state->in_force = state->asked;
                 ask_for_wanted(state, sum.time_s);
             }
         }
-    want(state, wishes[count - 1].setting, sum.time_s);
+    want(state, requests[count - 1].setting, sum.time_s);
     state->acts_s -= sum.time_s;
     return sum;
 }
 
-struct cost play_back(const struct sequence *sequence, struct lags lags, const struct wish *wishes,
-                      int count)
+struct cost pass_model_simulate(const struct sequence *sequence, struct switch_times switch_times,
+                                const struct setting_request *requests, int count)
 {
-    int home = wishes[count - 1].setting, cores = count_core_settings(sequence->table);
+    int home = requests[count - 1].setting, cores = count_core_settings(sequence->table);
     struct cost mean = {0};
 
     for (const struct variation *variation = variations;
          variation < variations + COUNT_OF(variations); variation++) {
-        struct lags varied = {variation->delay * lags.core_s, variation->delay * lags.memory_s};
+        struct switch_times varied = {variation->delay * switch_times.core_s,
+                                      variation->delay * switch_times.memory_s};
         struct clock_state state = {varied, cores, home, home, home, INFINITY};
 
-        simulate_once(sequence, &state, variation->scale, wishes, count);
-        struct cost cost = simulate_once(sequence, &state, variation->scale, wishes, count);
+        simulate_once(sequence, &state, variation->scale, requests, count);
+        struct cost cost = simulate_once(sequence, &state, variation->scale, requests, count);
         mean.time_s += cost.time_s / COUNT_OF(variations);
         mean.energy_j += cost.energy_j / COUNT_OF(variations);
     }

@@ -54,11 +54,11 @@ bool pass_model_tabulate(const struct pass_model *model, struct arena *arena,
  */
 
 /* From asking for a clock until it acts, at the median. */
-struct lags {
+struct switch_times {
     double core_s, memory_s;
 };
 
-struct wish {
+struct setting_request {
     double at_s;
     int setting;
 };
@@ -67,5 +67,5 @@ struct wish {
  * The mean cost, over slow and quick changes, of a pass that follows another like it. The table
  * must have every core clock at each memory clock. The last request is for the starting setting.
  */
-struct cost play_back(const struct sequence *sequence, struct lags lags, const struct wish *wishes,
-                      int count);
+struct cost pass_model_simulate(const struct sequence *sequence, struct switch_times switch_times,
+                                const struct setting_request *requests, int count);

@@ -27,9 +27,9 @@ struct timing {
     struct timed_launch *launches;
 };
 
-enum { CUES_MAX = 512, CHECKS_MAX = 256, REGION_SCHEDULE_SLOTS = 512 };
+enum { CLOCK_REQUESTS_MAX = 512, CHECKS_MAX = 256, REGION_SCHEDULE_SLOTS = 512 };
 
-struct cue {
+struct clock_request {
     double at_s;              /* into the pass */
     struct clock_pair clocks; /* 0 for unlocked */
     int after;                /* so many launches should have ended by then */
@@ -44,8 +44,8 @@ struct signature {
 struct region_schedule {
     int id; /* from 1 */
     struct signature signature;
-    int cue_count;
-    struct cue cues[CUES_MAX];
+    int request_count;
+    struct clock_request requests[CLOCK_REQUESTS_MAX];
     double release_s; /* when the pipeline plan takes over the clocks again */
 };
 

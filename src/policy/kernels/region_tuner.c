@@ -33,7 +33,7 @@ bool region_tuner_stop(struct region_tuner *regions)
 static void give_up(struct region_tuner *regions, const char *reason)
 {
     regions->state->stage = REGIONS_OFF;
-    TEXT_COPY(regions->history->obstacle, reason);
+    TEXT_COPY(regions->history->stop_reason, reason);
 }
 
 void region_tuner_set_capped(struct region_tuner *regions, bool capped)
@@ -82,7 +82,7 @@ static bool start_timing(struct region_tuner *regions, struct error *error)
 
     regions->state->stage = REGIONS_TIMING;
     regions->profiles_learnt = tuning->profiles_learnt;
-    regions->set = (struct book){0};
+    regions->set = (struct schedule_set){0};
     regions->has_activity_probe = false;
     regions->departures = 0;
     kernel_profiler_close(&regions->profiler);
@@ -102,12 +102,12 @@ static bool prepare_activity_probe(struct region_tuner *regions, struct error *e
     const struct job_model *model = regions->model;
     double switch_s =
         fmax(kernel_profiler_switch_s(&regions->profiler), model->tuning.pipeline.switch_s);
-    struct book set;
+    struct schedule_set set;
 
     regions->has_activity_probe = true;
-    regions->activity_lags = (struct lags){switch_s, switch_s};
+    regions->activity_switch_times = (struct switch_times){switch_s, switch_s};
     return schedule_set_open(&set, &regions->profiler, false, error) &&
-           activity_probe_prepare(&regions->profiler, &set, regions->activity_lags,
+           activity_probe_prepare(&regions->profiler, &set, regions->activity_switch_times,
                                   model->job.last_id, error);
 }
 
@@ -115,11 +115,11 @@ static bool finish_timing(struct region_tuner *regions, struct error *error)
 {
     const struct job_setup *job = &regions->model->job;
     struct region_history *history = regions->history;
-    struct book *set = &regions->set;
+    struct schedule_set *set = &regions->set;
     bool with_memory = regions->memory_switch_s > 0;
 
     if (!schedule_set_open(set, &regions->profiler, with_memory, error) ||
-        !activity_probe_apply(&regions->profiler, set, regions->activity_lags, error))
+        !activity_probe_apply(&regions->profiler, set, regions->activity_switch_times, error))
         return false;
     if (regions->profiler.probes[MEMORY_PROBE].steps && !with_memory)
         warn(job->warnings, "the memory clock could not be locked, so only the core's changes");
@@ -183,10 +183,11 @@ bool region_tuner_build(struct region_tuner *regions, struct error *error)
     const struct job_model *model = regions->model;
     struct region_history *history = regions->history;
     double core_s = model->tuning.pipeline.switch_s, slowdown = model->job.slowdown;
-    struct lags lags = {core_s, greater(regions->memory_switch_s, core_s)};
+    struct switch_times switch_times = {core_s, greater(regions->memory_switch_s, core_s)};
     struct profile priced;
 
-    if (!schedule_set_build(&regions->set, &regions->profiler, lags, model->job.last_id, error))
+    if (!schedule_set_build(&regions->set, &regions->profiler, switch_times, model->job.last_id,
+                            error))
         return false;
     regions->state->stage = REGIONS_IN_USE;
     if (!region_tuner_price(regions, &scratch, &priced, error))
@@ -208,7 +209,7 @@ static int count_requests(const struct region_tuner *regions, struct directive d
     for (int op = 0; directive.id && op < graph->count; op++) {
         const struct region_schedule *schedule =
             schedule_set_find(&regions->set, graph->ops[op], directive.core_mhz[op]);
-        changes += schedule ? schedule->cue_count + 1 : 0;
+        changes += schedule ? schedule->request_count + 1 : 0;
     }
     return changes;
 }

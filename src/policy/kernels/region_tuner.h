@@ -20,10 +20,10 @@ struct region_tuner {
 
     int profiles_learnt; /* when the kernels were last timed */
     struct kernel_profiler profiler;
-    struct book set;
+    struct schedule_set set;
     double memory_switch_s;
     bool has_activity_probe;
-    struct lags activity_lags;
+    struct switch_times activity_switch_times;
 
     int departures; /* steps in which most passes departed from their schedules, less the others */
     int sets_dropped;

@@ -12,7 +12,8 @@
 
 enum { EVEN_BLOCKS = 120, BLOCKS_MAX = 2 * EVEN_BLOCKS + 1, TRIES = 4 };
 
-_Static_assert(2 * (BLOCKS_MAX + 1) <= CUES_MAX, "each boundary may need a rise and a fall");
+_Static_assert(2 * (BLOCKS_MAX + 1) <= CLOCK_REQUESTS_MAX,
+               "each boundary may need a rise and a fall");
 
 #define SHORTEST_BLOCK 0.25 /* these two are in switch times */
 #define SHORTEST_REGION 3
@@ -24,15 +25,15 @@ static const double stalls[] = {1.0 / 4, 1.0 / 16, 1.0 / 64};
 struct schedule_builder {
     struct sequence blocks; /* of launches that are too short to change clocks for */
     int *ends;
-    struct lags lags;
+    struct switch_times switch_times;
 };
 
 /* The sequence's table must have every core clock at each memory clock. */
-static bool schedule_builder_prepare(const struct sequence *sequence, struct lags lags,
-                                     struct arena *arena, struct schedule_builder *builder,
-                                     struct error *error)
+static bool schedule_builder_prepare(const struct sequence *sequence,
+                                     struct switch_times switch_times, struct arena *arena,
+                                     struct schedule_builder *builder, struct error *error)
 {
-    double least_s = greater(SHORTEST_BLOCK * lags.core_s,
+    double least_s = greater(SHORTEST_BLOCK * switch_times.core_s,
                              sequence_cost_at(sequence, TOP_SETTING).time_s / EVEN_BLOCKS);
     int *ends = NEW(arena, int, BLOCKS_MAX), blocks = 0;
     double block_s = 0;
@@ -47,22 +48,23 @@ static bool schedule_builder_prepare(const struct sequence *sequence, struct lag
         }
     }
     ends[blocks++] = sequence->count;
-    *builder = (struct schedule_builder){.ends = ends, .lags = lags};
+    *builder = (struct schedule_builder){.ends = ends, .switch_times = switch_times};
     return sequence_coarsen(sequence, ends, blocks, arena, &builder->blocks, error);
 }
 
 struct attempt {
     int count;
-    struct wish wishes[CUES_MAX];
+    struct setting_request requests[CLOCK_REQUESTS_MAX];
     int settings[BLOCKS_MAX];
     struct cost cost;
 };
 
 static void add_request(struct attempt *attempt, double at_s, int setting)
 {
-    double earliest_s = attempt->count ? attempt->wishes[attempt->count - 1].at_s : 0;
+    double earliest_s = attempt->count ? attempt->requests[attempt->count - 1].at_s : 0;
 
-    attempt->wishes[attempt->count++] = (struct wish){greater(at_s, earliest_s), setting};
+    attempt->requests[attempt->count++] =
+        (struct setting_request){greater(at_s, earliest_s), setting};
 }
 
 /* Whichever clocks rise are asked for first, so that a late change costs energy and not time. */
@@ -72,9 +74,10 @@ static void cross_boundary(const struct schedule_builder *builder, struct attemp
     int cores = count_core_settings(builder->blocks.table);
     int core = min_int(from % cores, to % cores), memory = min_int(from / cores, to / cores);
     int higher = memory * cores + core;
-    struct lags lags = builder->lags;
-    double rise_s = (core != from % cores) * lags.core_s + (memory != from / cores) * lags.memory_s;
-    double fall_s = core != to % cores ? lags.core_s : lags.memory_s;
+    struct switch_times switch_times = builder->switch_times;
+    double rise_s = (core != from % cores) * switch_times.core_s +
+                    (memory != from / cores) * switch_times.memory_s;
+    double fall_s = core != to % cores ? switch_times.core_s : switch_times.memory_s;
 
     if (higher != from)
         add_request(attempt, at_s - RISE_LEAD * rise_s, higher);
@@ -96,9 +99,9 @@ static void simulate_attempt(const struct schedule_builder *builder, const int *
         at_s += launch_costs(blocks, block)[setting].time_s;
     }
     cross_boundary(builder, attempt, setting, home, at_s);
-    attempt->cost = attempt->count
-                        ? play_back(blocks, builder->lags, attempt->wishes, attempt->count)
-                        : sequence_cost_at(blocks, home);
+    attempt->cost = attempt->count ? pass_model_simulate(blocks, builder->switch_times,
+                                                         attempt->requests, attempt->count)
+                                   : sequence_cost_at(blocks, home);
 }
 
 static bool try_stall(const struct schedule_builder *builder, const struct sequence *stalling,
@@ -111,7 +114,7 @@ static bool try_stall(const struct schedule_builder *builder, const struct seque
     struct attempt attempt;
 
     for (int try = 0; try < TRIES; try++) {
-        if (!sketch_regions(stalling, greater(deadline_s, top_s), &scratch, &plan, error))
+        if (!plan_regions_quickly(stalling, greater(deadline_s, top_s), &scratch, &plan, error))
             return false;
         simulate_attempt(builder, plan.settings, home, &attempt);
         if (attempt.cost.time_s <= allowed_s && attempt.cost.energy_j < best->cost.energy_j)
@@ -128,20 +131,20 @@ static void write_schedule(const struct schedule_builder *builder, const struct 
     const struct clock_pair *clocks = blocks->table->clocks, top = clocks[TOP_SETTING];
     double ended_s = 0;
 
-    schedule->cue_count = attempt->count - 1;
-    schedule->release_s = attempt->wishes[schedule->cue_count].at_s;
-    for (int i = 0, ended = 0; i < schedule->cue_count; i++) {
-        struct wish wish = attempt->wishes[i];
-        struct clock_pair pair = clocks[wish.setting];
+    schedule->request_count = attempt->count - 1;
+    schedule->release_s = attempt->requests[schedule->request_count].at_s;
+    for (int i = 0, ended = 0; i < schedule->request_count; i++) {
+        struct setting_request setting_request = attempt->requests[i];
+        struct clock_pair pair = clocks[setting_request.setting];
 
         for (; ended < blocks->count; ended++) {
             double block_s = launch_costs(blocks, ended)[attempt->settings[ended]].time_s;
-            if (ended_s + block_s > wish.at_s)
+            if (ended_s + block_s > setting_request.at_s)
                 break;
             ended_s += block_s;
         }
-        schedule->cues[i] = (struct cue){
-            .at_s = wish.at_s,
+        schedule->requests[i] = (struct clock_request){
+            .at_s = setting_request.at_s,
             .clocks = {pair.core_mhz == top.core_mhz ? 0 : pair.core_mhz,
                        pair.memory_mhz == top.memory_mhz ? 0 : pair.memory_mhz},
             .after = ended ? builder->ends[ended - 1] : 0,
@@ -175,7 +178,7 @@ static struct cost schedule_builder_selective(const struct schedule_builder *bui
 
         for (; end < blocks->count && is_insensitive(blocks, end, lowest); end++)
             region_s += launch_costs(blocks, end)[TOP_SETTING].time_s;
-        for (; first < end && region_s >= SHORTEST_REGION * builder->lags.core_s; first++)
+        for (; first < end && region_s >= SHORTEST_REGION * builder->switch_times.core_s; first++)
             settings[first] = lowest;
     }
     simulate_attempt(builder, settings, TOP_SETTING, &attempt);
@@ -198,14 +201,14 @@ static bool schedule_builder_build(const struct schedule_builder *builder, int h
     int cores = count_core_settings(stalling.table);
 
     *gain_j = 0;
-    if (plain.time_s < SHORTEST_REGION * builder->lags.core_s)
+    if (plain.time_s < SHORTEST_REGION * builder->switch_times.core_s)
         return true;
     /* The memory clock may be too slow to be worth changing, which the planner cannot know. */
     for (int with_memory = 0; with_memory <= (builder->blocks.settings > cores); with_memory++)
         for (int i = 0; i < COUNT_OF(stalls); i++) {
             stalling.settings = with_memory ? builder->blocks.settings : cores;
-            stalling.switch_s =
-                stalls[i] * (with_memory ? builder->lags.memory_s : builder->lags.core_s);
+            stalling.switch_s = stalls[i] * (with_memory ? builder->switch_times.memory_s
+                                                         : builder->switch_times.core_s);
             if (!try_stall(builder, &stalling, home, &best, error))
                 return false;
         }
@@ -216,13 +219,13 @@ static bool schedule_builder_build(const struct schedule_builder *builder, int h
     return true;
 }
 
-bool schedule_set_open(struct book *set, struct kernel_profiler *profiler, bool with_memory,
+bool schedule_set_open(struct schedule_set *set, struct kernel_profiler *profiler, bool with_memory,
                        struct error *error)
 {
     struct arena *arena = &profiler->arena;
     int count = profiler->graph->stages * PASS_COUNT;
 
-    *set = (struct book){.passes = NEW(arena, struct pass_schedules, count)};
+    *set = (struct schedule_set){.passes = NEW(arena, struct pass_schedules, count)};
     if (!set->passes)
         return fail_memory(error);
     for (int i = 0; i < count; i++) {
@@ -238,7 +241,7 @@ bool schedule_set_open(struct book *set, struct kernel_profiler *profiler, bool 
 }
 
 /* A rank's working energy in a step at one clock, for each second of its kernels' work. */
-static double find_working_w(const struct book *set, const struct kernel_profiler *profiler,
+static double find_working_w(const struct schedule_set *set, const struct kernel_profiler *profiler,
                              int rank, int core_mhz)
 {
     double working_j = 0, active_s = 0;
@@ -260,7 +263,7 @@ static double find_working_w(const struct book *set, const struct kernel_profile
  * Shares out each rank's energy among its passes and their kernels, at some activity. Calibration
  * gives all of a rank's passes one power, which overrates a lower clock for Adam.
  */
-static void apportion_energy(struct book *set, const struct kernel_profiler *profiler,
+static void apportion_energy(struct schedule_set *set, const struct kernel_profiler *profiler,
                              double least_activity)
 {
     for (int i = 0; i < set->count; i++)
@@ -281,8 +284,8 @@ static void apportion_energy(struct book *set, const struct kernel_profiler *pro
 
 /* The top clock has no slack, and so no region schedule. */
 static bool build_pass_schedules(struct pass_schedules *schedules, const struct timed_pass *pass,
-                                 struct lags lags, int *last_id, struct arena *arena,
-                                 struct error *error)
+                                 struct switch_times switch_times, int *last_id,
+                                 struct arena *arena, struct error *error)
 {
     SCRATCH(scratch);
     struct sequence sequence;
@@ -290,7 +293,7 @@ static bool build_pass_schedules(struct pass_schedules *schedules, const struct 
     struct region_schedule schedule = {0};
 
     if (!pass_model_tabulate(&schedules->model, &scratch, &sequence, error) ||
-        !schedule_builder_prepare(&sequence, lags, &scratch, &builder, error))
+        !schedule_builder_prepare(&sequence, switch_times, &scratch, &builder, error))
         return false;
     timed_pass_signature(pass, &schedule.signature);
     for (int home = TOP_SETTING + 1; home < schedules->model.curve.count; home++) {
@@ -304,18 +307,19 @@ static bool build_pass_schedules(struct pass_schedules *schedules, const struct 
     return !arena->failed || fail_memory(error);
 }
 
-bool schedule_set_build(struct book *set, struct kernel_profiler *profiler, struct lags lags,
-                        int *last_id, struct error *error)
+bool schedule_set_build(struct schedule_set *set, struct kernel_profiler *profiler,
+                        struct switch_times switch_times, int *last_id, struct error *error)
 {
     for (int i = 0; i < set->count; i++)
         if (set->passes[i].model.count &&
-            !build_pass_schedules(&set->passes[i], &profiler->passes[i], lags, last_id,
+            !build_pass_schedules(&set->passes[i], &profiler->passes[i], switch_times, last_id,
                                   &profiler->arena, error))
             return false;
     return true;
 }
 
-void schedule_set_price(const struct book *set, struct profile *profile, bool with_schedules)
+void schedule_set_price(const struct schedule_set *set, struct profile *profile,
+                        bool with_schedules)
 {
     for (const struct pass_schedules *schedules = set->passes; schedules < set->passes + set->count;
          schedules++)
@@ -325,7 +329,8 @@ void schedule_set_price(const struct book *set, struct profile *profile, bool wi
                 with_schedules * schedules->entries[i].gain_j;
 }
 
-const struct region_schedule *schedule_set_find(const struct book *set, struct op op, int core_mhz)
+const struct region_schedule *schedule_set_find(const struct schedule_set *set, struct op op,
+                                                int core_mhz)
 {
     const struct pass_schedules *schedules = set->count ? &set->passes[pass_number(op)] : NULL;
 
@@ -342,7 +347,7 @@ const struct region_schedule *schedule_set_find(const struct book *set, struct o
 
 #define LEAST_ACTIVITY 0.05
 
-static bool build_selective(const struct pass_model *model, struct lags lags,
+static bool build_selective(const struct pass_model *model, struct switch_times switch_times,
                             struct region_schedule *schedule, struct cost *excess,
                             struct error *error)
 {
@@ -351,14 +356,14 @@ static bool build_selective(const struct pass_model *model, struct lags lags,
     struct schedule_builder builder;
 
     if (!pass_model_tabulate(model, &scratch, &sequence, error) ||
-        !schedule_builder_prepare(&sequence, lags, &scratch, &builder, error))
+        !schedule_builder_prepare(&sequence, switch_times, &scratch, &builder, error))
         return false;
     *excess = schedule_builder_selective(&builder, schedule);
     return true;
 }
 
-bool activity_probe_prepare(struct kernel_profiler *profiler, struct book *set, struct lags lags,
-                            int *last_id, struct error *error)
+bool activity_probe_prepare(struct kernel_profiler *profiler, struct schedule_set *set,
+                            struct switch_times switch_times, int *last_id, struct error *error)
 {
     apportion_energy(set, profiler, USUAL_ACTIVITY);
     for (int i = 0; i < set->count; i++) {
@@ -366,9 +371,9 @@ bool activity_probe_prepare(struct kernel_profiler *profiler, struct book *set, 
         struct cost unused;
 
         if (set->passes[i].model.count &&
-            !build_selective(&set->passes[i].model, lags, &schedule, &unused, error))
+            !build_selective(&set->passes[i].model, switch_times, &schedule, &unused, error))
             return false;
-        if (schedule.cue_count == 0)
+        if (schedule.request_count == 0)
             continue;
         schedule.id = ++*last_id;
         timed_pass_signature(&profiler->passes[i], &schedule.signature);
@@ -378,8 +383,9 @@ bool activity_probe_prepare(struct kernel_profiler *profiler, struct book *set, 
 }
 
 /* What the activity probe should add to a step's energy above idle power, at some activity. */
-static bool predict(const struct kernel_profiler *profiler, struct book *set, struct lags lags,
-                    double activity, double *excess_j, struct error *error)
+static bool predict(const struct kernel_profiler *profiler, struct schedule_set *set,
+                    struct switch_times switch_times, double activity, double *excess_j,
+                    struct error *error)
 {
     apportion_energy(set, profiler, activity);
     *excess_j = 0;
@@ -389,7 +395,7 @@ static bool predict(const struct kernel_profiler *profiler, struct book *set, st
         struct region_schedule unused;
 
         if (model->count && profiler->passes[i].selective &&
-            !build_selective(model, lags, &unused, &excess, error))
+            !build_selective(model, switch_times, &unused, &excess, error))
             return false;
         *excess_j +=
             profiler->passes[i].repeats * (excess.energy_j - model->idle_w * excess.time_s);
@@ -398,8 +404,8 @@ static bool predict(const struct kernel_profiler *profiler, struct book *set, st
 }
 
 /* The prediction is nearly linear in the activity, so one Bayesian update is enough. */
-bool activity_probe_apply(struct kernel_profiler *profiler, struct book *set, struct lags lags,
-                          struct error *error)
+bool activity_probe_apply(struct kernel_profiler *profiler, struct schedule_set *set,
+                          struct switch_times switch_times, struct error *error)
 {
     double measured_j = 0, step_j = 0, usual_j, lower_j;
 
@@ -410,8 +416,8 @@ bool activity_probe_apply(struct kernel_profiler *profiler, struct book *set, st
         measured_j += excess.energy_j - profiler->profile->idle_w * excess.time_s;
         step_j += profiler->probes[REST_PROBE].stats.ranks[rank].energy_j.mean;
     }
-    if (!predict(profiler, set, lags, USUAL_ACTIVITY, &usual_j, error) ||
-        !predict(profiler, set, lags, USUAL_ACTIVITY - ACTIVITY_DEVIATION, &lower_j, error))
+    if (!predict(profiler, set, switch_times, USUAL_ACTIVITY, &usual_j, error) ||
+        !predict(profiler, set, switch_times, USUAL_ACTIVITY - ACTIVITY_DEVIATION, &lower_j, error))
         return false;
 
     double doubt_j = usual_j - lower_j;

@@ -16,23 +16,25 @@ struct pass_schedules {
 };
 
 /* A zeroed set is empty. */
-struct book {
+struct schedule_set {
     int count;
     struct pass_schedules *passes; /* by pass_number */
 };
 
 /* Infers each pass's costs. The set uses the profiler's memory, and lasts no longer than it. */
-bool schedule_set_open(struct book *set, struct kernel_profiler *profiler, bool with_memory,
+bool schedule_set_open(struct schedule_set *set, struct kernel_profiler *profiler, bool with_memory,
                        struct error *error);
 
-bool schedule_set_build(struct book *set, struct kernel_profiler *profiler, struct lags lags,
-                        int *last_id, struct error *error);
+bool schedule_set_build(struct schedule_set *set, struct kernel_profiler *profiler,
+                        struct switch_times switch_times, int *last_id, struct error *error);
 
 /* Writes the set's energies into a profile. */
-void schedule_set_price(const struct book *set, struct profile *profile, bool with_schedules);
+void schedule_set_price(const struct schedule_set *set, struct profile *profile,
+                        bool with_schedules);
 
 /* The region schedule that replaces an operation's clock, or NULL. */
-const struct region_schedule *schedule_set_find(const struct book *set, struct op op, int core_mhz);
+const struct region_schedule *schedule_set_find(const struct schedule_set *set, struct op op,
+                                                int core_mhz);
 
 /*
  * The activity is the share of the cores' power that is drawn by kernels which a lower core clock
@@ -41,9 +43,10 @@ const struct region_schedule *schedule_set_find(const struct book *set, struct o
  */
 
 /* Gives the timed passes their region schedules for that probe. */
-bool activity_probe_prepare(struct kernel_profiler *profiler, struct book *set, struct lags lags,
-                            int *last_id, struct error *error);
+bool activity_probe_prepare(struct kernel_profiler *profiler, struct schedule_set *set,
+                            struct switch_times switch_times, int *last_id, struct error *error);
 
-/* Apportions energy by what that probe measured. `lags` must be those that it was prepared with. */
-bool activity_probe_apply(struct kernel_profiler *profiler, struct book *set, struct lags lags,
-                          struct error *error);
+/* Apportions energy by what that probe measured. `switch_times` must be those that it was prepared
+ * with. */
+bool activity_probe_apply(struct kernel_profiler *profiler, struct schedule_set *set,
+                          struct switch_times switch_times, struct error *error);

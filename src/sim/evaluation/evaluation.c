@@ -32,7 +32,7 @@ struct experiment experiment_as_published(const struct grpo_job *job, enum lever
 
 struct contest {
     const struct experiment *experiment;
-    struct menu menu;
+    struct choices choices;
     int own; /* the job's setting, in the menu */
     struct policy trained;
     const struct policy *policy;
@@ -49,10 +49,10 @@ static void choose_menu(struct contest *contest)
     bool by_group = contest->experiment->lever == LEVER_GROUP_SIZE;
 
     for (int i = 0; by_group && i < COUNT_OF(group_shares); i++)
-        menu_add(&contest->menu, round(group_shares[i] * shape.group_size));
+        choices_add(&contest->choices, round(group_shares[i] * shape.group_size));
     for (int eighths = 1; !by_group && eighths <= 8; eighths++)
-        menu_add(&contest->menu, round(eighths * shape.concurrency / 8.0));
-    contest->own = menu_find(&contest->menu, by_group ? shape.group_size : shape.concurrency);
+        choices_add(&contest->choices, round(eighths * shape.concurrency / 8.0));
+    contest->own = choices_find(&contest->choices, by_group ? shape.group_size : shape.concurrency);
 }
 
 /* As a user would: on a recording of each setting. */
@@ -60,31 +60,31 @@ static bool train(struct contest *contest, struct error *error)
 {
     SCRATCH(arena);
     const struct experiment *experiment = contest->experiment;
-    int count = RECORDED_TURNS * contest->menu.count;
+    int count = RECORDED_TURNS * contest->choices.count;
     struct turn *turns = NEW(&arena, struct turn, count);
     struct replay *replay = NEW(&arena, struct replay, 1);
-    struct schooling schooling;
+    struct training_stats training_stats;
 
     simulated_job_start(&contest->simulated_job, experiment->job, TRAINING_SEED);
     for (int i = 0; i < count && !arena.failed; i++) {
         turns[i] = simulated_job_step(&contest->simulated_job, experiment->lever,
-                                      contest->menu.values[i % contest->menu.count]);
+                                      contest->choices.values[i % contest->choices.count]);
         turns[i].power_w = CLONE(&arena, turns[i].power_w, turns[i].readings);
     }
     if (arena.failed)
         return fail_memory(error);
     contest->policy = &contest->trained;
     return replay_fit(replay, turns, count, experiment->terms, TRAINING_SEED, &arena, error) &&
-           replay_train(replay, TRAINING_STEPS, TRAINING_SEED, &contest->trained, &schooling,
+           replay_train(replay, TRAINING_STEPS, TRAINING_SEED, &contest->trained, &training_stats,
                         error);
 }
 
 /* A policy from a sweep has fewer settings than the other controllers, and keeps to its own. */
-static bool check_settings(const struct menu *given, const struct menu *offered,
+static bool check_settings(const struct choices *given, const struct choices *offered,
                            struct error *error)
 {
     for (int i = 0; i < given->count; i++)
-        if (menu_find(offered, given->values[i]) < 0)
+        if (choices_find(offered, given->values[i]) < 0)
             return refuse(error, "the policy has the setting %g, which this job lacks",
                           given->values[i]);
     return true;
@@ -109,14 +109,14 @@ static double start_run(struct contest *contest, enum contender contender, uint6
         allowance_open(&contest->window_judges[w],
                        (struct terms){terms.budget_w, 0, experiment->windows_s[w]});
     if (!is_steered(contender))
-        return contest->menu.values[contest->own];
+        return contest->choices.values[contest->own];
 
     const struct policy *policy = contender == TRAINED_POLICY ? contest->policy : NULL;
-    if (!steerer_open(steerer, policy ? &policy->menu : &contest->menu, terms, policy, error))
+    if (!steerer_open(steerer, policy ? &policy->choices : &contest->choices, terms, policy, error))
         return NAN;
     if (contender == WITH_CLOCKS) {
         simulated_job_govern(&contest->simulated_job, terms);
-        steerer_back(steerer, contest->own);
+        steerer_set_governed(steerer, contest->own);
     }
     return steerer_setting(steerer);
 }
@@ -124,11 +124,11 @@ static double start_run(struct contest *contest, enum contender contender, uint6
 static double follow_rule(const struct contest *contest, const struct turn *turn)
 {
     double load = turn_mean_w(turn) / contest->experiment->terms.budget_w;
-    int at = menu_find(&contest->menu, turn->setting);
+    int at = choices_find(&contest->choices, turn->setting);
 
-    at +=
-        (load < STEP_UP_BELOW && at + 1 < contest->menu.count) - (load > STEP_DOWN_ABOVE && at > 0);
-    return contest->menu.values[at];
+    at += (load < STEP_UP_BELOW && at + 1 < contest->choices.count) -
+          (load > STEP_DOWN_ABOVE && at > 0);
+    return contest->choices.values[at];
 }
 
 static void judge_turn(struct contest *contest, const struct turn *turn, struct showing *shown)
@@ -194,8 +194,8 @@ static bool find_best_static(struct contest *contest, double *best, struct error
 {
     double allowed = contest->experiment->terms.violations, least_over = INFINITY, most_tokens = 0;
 
-    for (int i = 0; i < contest->menu.count; i++) {
-        struct showing showing = {.setting = contest->menu.values[i]};
+    for (int i = 0; i < contest->choices.count; i++) {
+        struct showing showing = {.setting = contest->choices.values[i]};
         double tokens;
         for (int seed = 1; seed <= contest->experiment->seeds; seed++)
             if (!run_once(contest, BEST_STATIC, seed, &showing, &tokens, error))
@@ -251,15 +251,15 @@ bool evaluation_make(const struct experiment *experiment, struct evaluation *eva
     contest->policy = experiment->policy;
     choose_menu(contest);
     if (!terms_check(experiment->terms, error) ||
-        !(contest->policy ? check_settings(&contest->policy->menu, &contest->menu, error)
+        !(contest->policy ? check_settings(&contest->policy->choices, &contest->choices, error)
                           : train(contest, error)))
         return false;
 
     *evaluation = (struct evaluation){
-        .experiment = *experiment, .menu = contest->menu, .swept = sweep_lever(experiment)};
+        .experiment = *experiment, .choices = contest->choices, .swept = sweep_lever(experiment)};
     for (enum contender who = 0; who < CONTENDERS; who++)
         showings[who].setting = NAN;
-    showings[UNCONTROLLED].setting = contest->menu.values[contest->own];
+    showings[UNCONTROLLED].setting = contest->choices.values[contest->own];
     showings[SAFE_STATIC].setting = showings[UNCONTROLLED].setting / 2;
     showings[HARDWARE_CAP].setting = floor(clamp(share_w, GRPO_LEAST_LIMIT_W, GRPO_MOST_LIMIT_W));
     if (!find_best_static(contest, &showings[BEST_STATIC].setting, error))

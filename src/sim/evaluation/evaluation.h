@@ -49,7 +49,7 @@ struct showing {
 
 struct evaluation {
     struct experiment experiment;
-    struct menu menu;
+    struct choices choices;
     struct swept_lever swept;
     struct showing showings[CONTENDERS];
 };

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "site/fleet.h"
+#include "site/allocation/fleet.h"
 
 /* The vertices from `low` to `high`, both included. */
 struct range {

@@ -1,7 +1,7 @@
 /* The jobs that `fleet allocate` splits a budget between, from tables and run folders. */
 #pragma once
 
-#include "site/fleet.h"
+#include "site/allocation/fleet.h"
 
 struct fleet_sources {
     const char *const *curves; /* tables and run folders, ended by NULL */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/file.h"
-#include "site/sizing.h"
+#include "site/sizing/sizing.h"
 
 /* Reads the table alone. Each trace's name is its path as written. */
 bool mix_read(const char *path, struct arena *arena, struct mix *mix, struct error *error);

@@ -114,9 +114,9 @@ static bool read_turns(const char *folder, struct arena *arena, struct run_curve
 static bool read_point(const char *folder, const struct recording *recording, struct arena *arena,
                        struct run_curve *run, struct error *error)
 {
-    const struct survey_options options = {.budget_w = NAN, .tariff = {NAN, NAN}};
+    const struct power_stats_options options = {.budget_w = NAN, .tariff = {NAN, NAN}};
     struct warnings ignored = {0};
-    struct survey stats;
+    struct power_stats stats;
     struct job_figures job;
 
     run->curve = (struct power_curve){NEW(arena, struct power_point, 1), 1};
@@ -125,7 +125,7 @@ static bool read_point(const char *folder, const struct recording *recording, st
     if (!run_read_job(folder, recording, &options, arena, &stats, &job, &ignored, error))
         return false;
 
-    struct stretch work = job.steady.count > 0 ? job.steady : job.steps;
+    struct work_span work = job.steady.count > 0 ? job.steady : job.steps;
     if (!(work.count > 0 && work.time_s > 0 && work.energy_j > 0))
         return refuse(error,
                       "%s has no steps or tokens of known energy, so its throughput is "
@@ -133,8 +133,8 @@ static bool read_point(const char *folder, const struct recording *recording, st
                       folder);
     *run->curve.points =
         (struct power_point){work.energy_j / work.time_s, work.count / work.time_s};
-    if (*progress_label(job.progress, "name"))
-        run->name = progress_label(job.progress, "name");
+    if (*job_label(job.event_totals, "name"))
+        run->name = job_label(job.event_totals, "name");
     return true;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/names.h"
-#include "site/fleet.h"
+#include "site/allocation/fleet.h"
 #include "site/site.h"
 
 /* The site, and then a table of `name,power,within`, in which a parent may come last. */

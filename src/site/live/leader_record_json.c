@@ -7,7 +7,7 @@
 
 enum { RECORD_VERSION = 1 };
 
-static json_t *write_bounds(const struct bounds_record *node)
+static json_t *write_bounds(const struct node_bounds *node)
 {
     json_t *bounds = json_array();
 
@@ -16,13 +16,13 @@ static json_t *write_bounds(const struct bounds_record *node)
     return bounds;
 }
 
-json_t *json_of_leader_record_record(const struct leader_record *record, const struct names *nodes)
+json_t *json_of_leader_record(const struct leader_record *record, const struct names *nodes)
 {
     json_t *bounds = json_object();
 
     for (int node = 0; node < nodes->count; node++)
-        if (record->records[node].count &&
-            json_object_set_new(bounds, nodes->items[node], write_bounds(&record->records[node])) <
+        if (record->bounds[node].count &&
+            json_object_set_new(bounds, nodes->items[node], write_bounds(&record->bounds[node])) <
                 0) {
             json_decref(bounds);
             return NULL;
@@ -32,7 +32,7 @@ json_t *json_of_leader_record_record(const struct leader_record *record, const s
                      record->holds_s, "lifetime_s", record->lifetime_s, "nodes", bounds);
 }
 
-static bool read_bounds(const json_t *bounds, struct bounds_record *node)
+static bool read_bounds(const json_t *bounds, struct node_bounds *node)
 {
     if (json_array_size(bounds) > NODE_GPUS_MAX || (bounds && !json_is_array(bounds)))
         return false;
@@ -60,8 +60,8 @@ static bool check_listed(json_t *bounds, const struct names *nodes, struct error
     return true;
 }
 
-bool read_leader_record_record(const json_t *json, long revision, const struct names *nodes,
-                               struct leader_record *record, struct error *error)
+bool read_leader_record(const json_t *json, long revision, const struct names *nodes,
+                        struct leader_record *record, struct error *error)
 {
     json_t *bounds = json_object_get(json, "nodes");
     int version = count_at(json, "version", INT32_MAX);
@@ -71,7 +71,7 @@ bool read_leader_record_record(const json_t *json, long revision, const struct n
         .holder = count_in(json_object_get(json, "holder"), INT64_MAX),
         .holds_s = number_in(json_object_get(json, "holds_s"), 0, LIFETIME_MAX_S),
         .lifetime_s = number_in(json_object_get(json, "lifetime_s"), 0, LIFETIME_MAX_S),
-        .records = record->records,
+        .bounds = record->bounds,
     };
     bool sound =
         revision == 0 || (version == RECORD_VERSION && found.origin >= 0 && found.holder > 0 &&
@@ -82,9 +82,9 @@ bool read_leader_record_record(const json_t *json, long revision, const struct n
     if (nodes && !check_listed(bounds, nodes, error))
         return false;
     for (int node = 0; sound && nodes && node < nodes->count; node++)
-        sound = read_bounds(json_object_get(bounds, nodes->items[node]), &record->records[node]);
+        sound = read_bounds(json_object_get(bounds, nodes->items[node]), &record->bounds[node]);
     if (sound)
-        *record = revision ? found : (struct leader_record){.records = record->records};
+        *record = revision ? found : (struct leader_record){.bounds = record->bounds};
     return sound || fail(error, "the leader record is damaged (once every node is back at its safe "
                                 "share, delete the bucket)");
 }

@@ -10,11 +10,11 @@
 
 #include "site/election.h"
 
-json_t *json_of_leader_record_record(const struct leader_record *record, const struct names *nodes);
+json_t *json_of_leader_record(const struct leader_record *record, const struct names *nodes);
 
 /*
  * A revision of 0 means that there is no record. The bounds are read only if `nodes` is set. A
  * damaged record is refused, since nodes may still hold the power that it listed.
  */
-bool read_leader_record_record(const json_t *json, long revision, const struct names *nodes,
-                               struct leader_record *record, struct error *error);
+bool read_leader_record(const json_t *json, long revision, const struct names *nodes,
+                        struct leader_record *record, struct error *error);

@@ -22,7 +22,7 @@
 
 enum { MOST_REPLICAS = 3, REQUESTS_PER_ROUND = 4, BACKLOG_MAX = 1 << 17 };
 
-static void close_bucket(struct dispatch *server)
+static void close_bucket(struct site_server *server)
 {
     kvStore_Destroy(server->bucket);
     jsCtx_Destroy(server->stream);
@@ -31,7 +31,7 @@ static void close_bucket(struct dispatch *server)
 }
 
 /* The bucket may have been removed, so it is looked up again after any failure. */
-static bool succeeded(struct dispatch *server, natsStatus status, struct error *error)
+static bool succeeded(struct site_server *server, natsStatus status, struct error *error)
 {
     if (status == NATS_OK)
         return true;
@@ -44,7 +44,7 @@ static bool succeeded(struct dispatch *server, natsStatus status, struct error *
 }
 
 /* Only a cluster takes replicas, and nothing but trying tells one from a single server. */
-static natsStatus make_bucket(struct dispatch *server, const char *name)
+static natsStatus make_bucket(struct site_server *server, const char *name)
 {
     kvConfig config;
 
@@ -57,7 +57,7 @@ static natsStatus make_bucket(struct dispatch *server, const char *name)
                               : status;
 }
 
-static bool open_bucket(struct dispatch *server, struct error *error)
+static bool open_bucket(struct site_server *server, struct error *error)
 {
     char name[SUBJECT_SIZE];
     jsOptions options;
@@ -81,7 +81,7 @@ static bool open_bucket(struct dispatch *server, struct error *error)
 static bool load_record(void *self, struct leader_record *record, bool with_bounds,
                         struct error *error)
 {
-    struct dispatch *server = self;
+    struct site_server *server = self;
     kvEntry *entry = NULL;
 
     if (!open_bucket(server, error))
@@ -92,9 +92,8 @@ static bool load_record(void *self, struct leader_record *record, bool with_boun
 
     json_t *json =
         entry ? json_loadb(kvEntry_Value(entry), (size_t)kvEntry_ValueLen(entry), 0, NULL) : NULL;
-    bool ok =
-        read_leader_record_record(json, entry ? (long)kvEntry_Revision(entry) : 0,
-                                  with_bounds ? &server->options.site->names : NULL, record, error);
+    bool ok = read_leader_record(json, entry ? (long)kvEntry_Revision(entry) : 0,
+                                 with_bounds ? &server->options.site->names : NULL, record, error);
     if (!entry)
         record->origin = llround(REVISIONS_PER_S * clock_epoch_s());
     json_decref(json);
@@ -104,12 +103,12 @@ static bool load_record(void *self, struct leader_record *record, bool with_boun
 
 static bool store_record(void *self, struct leader_record *record, struct error *error)
 {
-    struct dispatch *server = self;
+    struct site_server *server = self;
     uint64_t revision = 0;
 
     if (!open_bucket(server, error))
         return false;
-    json_t *json = json_of_leader_record_record(record, &server->options.site->names);
+    json_t *json = json_of_leader_record(record, &server->options.site->names);
     char *text = json_dumps(json, JSON_COMPACT);
     json_decref(json);
     if (!text)
@@ -132,13 +131,13 @@ static double own_time_s(void *self)
 
 static void send_grant(void *self, int node, const struct grant *grant)
 {
-    struct dispatch *server = self;
+    struct site_server *server = self;
 
     broker_publish(&server->broker, TOPIC_GRANT, server->options.site->names.items[node],
                    message_grant(grant));
 }
 
-static bool connect_broker(struct dispatch *server, struct error *error)
+static bool connect_broker(struct site_server *server, struct error *error)
 {
     if (!broker_open(&server->broker, &server->options.broker, error))
         return false;
@@ -147,7 +146,7 @@ static bool connect_broker(struct dispatch *server, struct error *error)
     return server->reports && server->requests;
 }
 
-static void disconnect_broker(struct dispatch *server)
+static void disconnect_broker(struct site_server *server)
 {
     close_bucket(server);
     natsSubscription_Destroy(server->reports);
@@ -156,14 +155,14 @@ static void disconnect_broker(struct dispatch *server)
     broker_close(&server->broker);
 }
 
-bool dispatch_open(struct dispatch *server, const struct dispatch_options *options,
-                   struct error *error)
+bool site_server_open(struct site_server *server, const struct site_server_options *options,
+                      struct error *error)
 {
     uint32_t name;
 
     if (getrandom(&name, sizeof name, 0) != sizeof name)
         return fail(error, "cannot get a random identifier for this coordinator");
-    *server = (struct dispatch){
+    *server = (struct site_server){
         .options = *options,
         .coordinator = {options->site, options->terms, options->lifetime_s, options->ramp_w_per_s,
                         .role = options->observes ? OBSERVING : STANDING_BY},
@@ -178,16 +177,16 @@ bool dispatch_open(struct dispatch *server, const struct dispatch_options *optio
            election_open(&server->election, error) && connect_broker(server, error);
 }
 
-void dispatch_close(struct dispatch *server)
+void site_server_close(struct site_server *server)
 {
-    if (server->election.record.records && server->broker.connection)
+    if (server->election.record.bounds && server->broker.connection)
         election_end(&server->election);
     disconnect_broker(server);
     coordinator_close(&server->coordinator);
 }
 
 /* Logs a warning once, and keeps it for status requests. */
-static void warn_once(struct dispatch *server, const struct error *fault)
+static void warn_once(struct site_server *server, const struct error *fault)
 {
     struct warnings *warnings = &server->warnings;
     int said = warnings->count;
@@ -197,7 +196,7 @@ static void warn_once(struct dispatch *server, const struct error *fault)
         server->options.say(warnings->text[said]);
 }
 
-static void warn_of_node(struct dispatch *server, const char *node, const char *fault)
+static void warn_of_node(struct site_server *server, const char *node, const char *fault)
 {
     struct error whole;
 
@@ -206,7 +205,7 @@ static void warn_of_node(struct dispatch *server, const char *node, const char *
 }
 
 /* A report's node is the one in its subject, which the broker's permissions can vouch for. */
-static void receive_report(struct dispatch *server, struct delivery *delivery)
+static void receive_report(struct site_server *server, struct delivery *delivery)
 {
     int node = names_find(&server->options.site->names, delivery->node);
     struct node_report report;
@@ -224,7 +223,7 @@ static void receive_report(struct dispatch *server, struct delivery *delivery)
 }
 
 /* Also takes the backlog from a long round, which would otherwise only grow staler. */
-static void receive_reports(struct dispatch *server)
+static void receive_reports(struct site_server *server)
 {
     double until_s = clock_now_s() + ROUND_S;
     struct delivery delivery;
@@ -236,13 +235,13 @@ static void receive_reports(struct dispatch *server)
         receive_report(server, &delivery);
 }
 
-json_t *dispatch_describe(const struct dispatch *server)
+json_t *site_server_status(const struct site_server *server)
 {
     return json_of_site(server->options.broker.site, &server->coordinator, &server->compliance_log,
                         clock_now_s());
 }
 
-struct warnings dispatch_warnings(const struct dispatch *server)
+struct warnings site_server_warnings(const struct site_server *server)
 {
     struct warnings all = server->of_files;
 
@@ -250,16 +249,16 @@ struct warnings dispatch_warnings(const struct dispatch *server)
     return all;
 }
 
-static json_t *answer(const struct dispatch *server, const json_t *request)
+static json_t *answer(const struct site_server *server, const json_t *request)
 {
-    struct warnings warnings = dispatch_warnings(server);
+    struct warnings warnings = site_server_warnings(server);
 
     if (message_type(request) != MESSAGE_STATUS)
         return message_trouble("the coordinator does not know that request (update it)");
-    return message_result(json_with_warnings(dispatch_describe(server), &warnings));
+    return message_result(json_with_warnings(site_server_status(server), &warnings));
 }
 
-static void answer_requests(struct dispatch *server)
+static void answer_requests(struct site_server *server)
 {
     bool answers = server->options.observes || election_holds(&server->election);
     struct delivery request;
@@ -273,7 +272,7 @@ static void answer_requests(struct dispatch *server)
     }
 }
 
-static void log_changes(struct dispatch *server)
+static void log_changes(struct site_server *server)
 {
     const struct coordinator *coordinator = &server->coordinator;
     double shortfall_w = coordinator->role == LEADING ? coordinator->shortage.shortfall_w : 0;
@@ -299,7 +298,7 @@ static void log_changes(struct dispatch *server)
     server->was_short = shortfall_w > 0;
 }
 
-bool dispatch_turn(struct dispatch *server, struct error *error)
+bool site_server_round(struct site_server *server, struct error *error)
 {
     const struct curtailments *curtailments = server->options.curtailments;
 

@@ -5,7 +5,7 @@
 #include "site/election.h"
 #include "site/live/broker.h"
 
-struct dispatch_options {
+struct site_server_options {
     struct broker_options broker;
     const struct site *site;
     const struct job_terms *terms; /* these two may change between rounds */
@@ -15,8 +15,8 @@ struct dispatch_options {
     void (*say)(const char *text);
 };
 
-struct dispatch {
-    struct dispatch_options options;
+struct site_server {
+    struct site_server_options options;
     struct broker broker;
     natsSubscription *reports, *requests;
     jsCtx *stream;
@@ -35,15 +35,15 @@ struct dispatch {
 };
 
 /* Close it even if this fails. It must not move while it is open. */
-bool dispatch_open(struct dispatch *server, const struct dispatch_options *options,
-                   struct error *error);
+bool site_server_open(struct site_server *server, const struct site_server_options *options,
+                      struct error *error);
 
 /* Receives reports for a tenth of a second, and then runs one round. */
-bool dispatch_turn(struct dispatch *server, struct error *error);
+bool site_server_round(struct site_server *server, struct error *error);
 
 /* See report/site_report.h. */
-json_t *dispatch_describe(const struct dispatch *server);
+json_t *site_server_status(const struct site_server *server);
 
-struct warnings dispatch_warnings(const struct dispatch *server);
+struct warnings site_server_warnings(const struct site_server *server);
 
-void dispatch_close(struct dispatch *server);
+void site_server_close(struct site_server *server);

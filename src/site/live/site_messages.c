@@ -10,7 +10,7 @@
 static json_t *write_gpu(const struct node_gpu *gpu)
 {
     return json_pack("[iiiio?bb]", gpu->job + 1, gpu->least_w, gpu->top_w, gpu->ceiling_w,
-                     json_real(round(gpu->power_w)), gpu->pressing, gpu->stuck);
+                     json_real(round(gpu->power_w)), gpu->at_limit, gpu->stuck);
 }
 
 static json_t *write_job(const struct node_job *job)
@@ -30,12 +30,12 @@ json_t *message_report(const struct node_report *report)
         gpus = json_append(gpus, write_gpu(&report->gpus[i]));
     for (int i = 0; i < report->job_count; i++)
         jobs = json_append(jobs, write_job(&report->jobs[i]));
-    return seal(MESSAGE_REPORT,
-                json_pack("{sI sf sI sI sf sb so so}", "incarnation",
-                          (json_int_t)report->incarnation, "sent_s", report->sent_s, "revision",
-                          (json_int_t)report->taken.revision, "serial",
-                          (json_int_t)report->taken.serial, "safe_share_w", report->safe_w,
-                          "simulated", report->simulated, "gpus", gpus, "jobs", jobs));
+    return message_make(MESSAGE_REPORT,
+                        json_pack("{sI sf sI sI sf sb so so}", "incarnation",
+                                  (json_int_t)report->incarnation, "sent_s", report->sent_s,
+                                  "revision", (json_int_t)report->taken.revision, "serial",
+                                  (json_int_t)report->taken.serial, "safe_share_w", report->safe_w,
+                                  "simulated", report->simulated, "gpus", gpus, "jobs", jobs));
 }
 
 static int watts_in(const json_t *row, size_t index)
@@ -51,7 +51,7 @@ static bool read_node_gpu(const json_t *row, int jobs, struct node_gpu *gpu)
         .top_w = watts_in(row, 2),
         .ceiling_w = watts_in(row, 3),
         .power_w = number_in(json_array_get(row, 4), 0, GPU_MAX_W),
-        .pressing = json_is_true(json_array_get(row, 5)),
+        .at_limit = json_is_true(json_array_get(row, 5)),
         .stuck = json_is_true(json_array_get(row, 6)),
     };
     return gpu->job >= -1 && gpu->ceiling_w >= 0 && gpu->top_w >= gpu->least_w &&
@@ -82,9 +82,9 @@ bool read_report(const json_t *message, struct node_report *report)
         json_array_size(jobs) > json_array_size(gpus))
         return false;
     report->incarnation = count_in(json_object_get(message, "incarnation"), NUMBER_MAX);
-    report->sent_s = measure_at(message, "sent_s");
+    report->sent_s = amount_at(message, "sent_s");
     report->taken = read_id(message);
-    report->safe_w = measure_at(message, "safe_share_w");
+    report->safe_w = amount_at(message, "safe_share_w");
     report->simulated = json_is_true(json_object_get(message, "simulated"));
     report->gpu_count = (int)json_array_size(gpus);
     report->job_count = (int)json_array_size(jobs);
@@ -104,11 +104,11 @@ json_t *message_grant(const struct grant *grant)
 
     for (int i = 0; i < grant->gpu_count; i++)
         json_array_append_new(gpus, json_pack("[ib]", grant->limit_w[i], grant->pause[i]));
-    return seal(MESSAGE_GRANT,
-                json_pack("{sI sI sI sf sf so}", "revision", (json_int_t)grant->id.revision,
-                          "serial", (json_int_t)grant->id.serial, "incarnation",
-                          (json_int_t)grant->incarnation, "sent_s", grant->sent_s, "lifetime_s",
-                          grant->lifetime_s, "gpus", gpus));
+    return message_make(MESSAGE_GRANT,
+                        json_pack("{sI sI sI sf sf so}", "revision", (json_int_t)grant->id.revision,
+                                  "serial", (json_int_t)grant->id.serial, "incarnation",
+                                  (json_int_t)grant->incarnation, "sent_s", grant->sent_s,
+                                  "lifetime_s", grant->lifetime_s, "gpus", gpus));
 }
 
 bool read_grant(const json_t *message, struct grant *grant)
@@ -120,7 +120,7 @@ bool read_grant(const json_t *message, struct grant *grant)
     *grant = (struct grant){
         .id = read_id(message),
         .incarnation = count_in(json_object_get(message, "incarnation"), NUMBER_MAX),
-        .sent_s = measure_at(message, "sent_s"),
+        .sent_s = amount_at(message, "sent_s"),
         .lifetime_s =
             number_in(json_object_get(message, "lifetime_s"), LIFETIME_MIN_S, LIFETIME_MAX_S),
         .gpu_count = (int)json_array_size(gpus),

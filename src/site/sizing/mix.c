@@ -292,7 +292,7 @@ static double covariance(const double *swings_w, long count, long lag)
            series_dot(swings_w + count - lag, swings_w, lag);
 }
 
-struct evidence job_trace_stats(const struct job_trace *trace, long window, double *spare)
+struct trace_stats job_trace_stats(const struct job_trace *trace, long window, double *spare)
 {
     long count = trace->ticks, lag = window;
 
@@ -305,5 +305,5 @@ struct evidence job_trace_stats(const struct job_trace *trace, long window, doub
     double unrelated = covariance(spare, count, 0) / M_E;
     while (!steady && lag < count / 2 && covariance(spare, count, lag) > unrelated)
         lag += 1 + lag / 8;
-    return (struct evidence){mean_w, peak_w, 3 * (double)lag / (double)count};
+    return (struct trace_stats){mean_w, peak_w, 3 * (double)lag / (double)count};
 }

@@ -70,10 +70,10 @@ static inline int job_trace_phases(const struct job_trace *trace)
 void mix_compose(const struct mix *mix, const int *delays_s, long ticks, double *power_w,
                  double *spare);
 
-struct evidence {
+struct trace_stats {
     double mean_w, peak_w;
     double least_risk; /* the share of windows that may exceed the peak, at 95% confidence */
 };
 
 /* `spare` has room for the trace. */
-struct evidence job_trace_stats(const struct job_trace *trace, long window, double *spare);
+struct trace_stats job_trace_stats(const struct job_trace *trace, long window, double *spare);

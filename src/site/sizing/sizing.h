@@ -6,7 +6,7 @@
 #include "analysis/tariff.h"
 #include "site/sizing/mix.h"
 
-enum { SIZING_WINDOWS_MAX = 8, STARTS_MAX = 400, SKETCH_COLUMNS = 440 };
+enum { SIZING_WINDOWS_MAX = 8, STARTS_MAX = 400, BAND_COLUMNS = 440 };
 
 #define RISK_MAX 0.1
 
@@ -44,28 +44,28 @@ struct scenario {
 };
 
 /* For charts: the range of the first window's rolling mean in each equal part of the horizon. */
-struct sketch {
+struct band {
     int count;
-    double at_s[SKETCH_COLUMNS];
-    double low_w[SKETCH_COLUMNS], mean_w[SKETCH_COLUMNS], high_w[SKETCH_COLUMNS];
+    double at_s[BAND_COLUMNS];
+    double low_w[BAND_COLUMNS], mean_w[BAND_COLUMNS], high_w[BAND_COLUMNS];
 };
 
 struct sizing {
     struct mix mix;
     struct sizing_terms terms;
     double gpus, nameplate_w;
-    double coincident_w;       /* with every job at its own peak at once */
-    double mean_w, energy_j;   /* over the horizon, on average over all starts */
-    struct evidence *evidence; /* by trace */
-    int busiest, thinnest;     /* the traces with the highest share of rating, and least_risk */
-    double least_risk;         /* the smallest risk that the traces are long enough for */
+    double coincident_w;             /* with every job at its own peak at once */
+    double mean_w, energy_j;         /* over the horizon, on average over all starts */
+    struct trace_stats *trace_stats; /* by trace */
+    int busiest, least_certain; /* the traces with the highest share of rating, and least_risk */
+    double least_risk;          /* the smallest risk that the traces are long enough for */
 
     struct scenario scenarios[ARRANGEMENTS];
     int starts;
     double random_peaks_w[STARTS_MAX]; /* rising */
     int *delays_s;                     /* by copy */
     double control_limit_w, control_loss;
-    struct sketch aligned, staggered;
+    struct band aligned, staggered;
 };
 
 /* Refuses options that are invalid for any mix. */

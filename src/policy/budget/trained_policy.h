@@ -43,16 +43,16 @@ void network_backpropagate(const struct network *network, const double inputs[st
                            struct network *gradient);
 
 struct policy {
-    struct menu menu;
+    struct choices choices;
     struct terms terms; /* that it was trained for */
     struct network network;
 };
 
 /* Refuses a policy that was trained for other settings. */
-bool policy_check(const struct policy *policy, const struct menu *menu, struct error *error);
+bool policy_check(const struct policy *policy, const struct choices *choices, struct error *error);
 
 /* The network's inputs, once `allowance` has judged the turn and holds the next one's budget. */
-void policy_observe(const struct menu *menu, double trained_w, const struct turn *turn,
+void policy_observe(const struct choices *choices, double trained_w, const struct turn *turn,
                     const struct allowance *allowance, double inputs[static INPUTS]);
 
 /* What is left of the allowance, from -1 to 1, as the policy sees it. */

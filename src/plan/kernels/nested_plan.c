@@ -5,7 +5,7 @@
  * The pipeline planner names a curve's points by their clocks. Here they are only numbered, falling
  * as clocks would; with no switch time of its own to plan for, it uses them only as names.
  */
-#include "plan/kernels/stack.h"
+#include "plan/kernels/nested_plan.h"
 
 #include <math.h>
 
@@ -19,7 +19,7 @@ struct builder {
     const struct graph *graph;
     struct arena *arena;
     struct profile by_pass, by_region;
-    struct op_recipe (*recipes)[POINTS_MAX]; /* of each pass, for each point of its curve */
+    struct op_plan (*op_plans)[POINTS_MAX]; /* of each pass, for each point of its curve */
 };
 
 static struct sequence cut_pass(const struct builder *builder, int pass)
@@ -92,7 +92,7 @@ static bool make_region_curve(const struct builder *builder, int pass, struct cu
             return false;
         if (i > 0 && plan.cost.energy_j >= curve->points[curve->count - 1].energy_j)
             continue;
-        builder->recipes[pass][curve->count] = (struct op_recipe){
+        builder->op_plans[pass][curve->count] = (struct op_plan){
             (int)(part.kernels - builder->sequence->kernels), part.count, plan.settings, plan.cost};
         curve->points[curve->count] =
             (struct point){plan.cost.time_s, plan.cost.energy_j, POINTS_MAX - curve->count};
@@ -135,10 +135,10 @@ static int find_pass(struct pass_marks passes, struct op op)
     return pass;
 }
 
-static struct op_recipe plan_at_clock(const struct builder *builder, int pass, int core_mhz)
+static struct op_plan plan_at_clock(const struct builder *builder, int pass, int core_mhz)
 {
     struct sequence part = cut_pass(builder, pass);
-    struct op_recipe op_plan = builder->recipes[pass][0];
+    struct op_plan op_plan = builder->op_plans[pass][0];
     int setting = TOP_SETTING, *settings = NEW(builder->arena, int, part.count);
 
     while (part.table->clocks[setting].core_mhz != core_mhz)
@@ -150,37 +150,39 @@ static struct op_recipe plan_at_clock(const struct builder *builder, int pass, i
     return op_plan;
 }
 
-bool stack_plan(const struct sequence *sequence, struct pass_marks passes,
-                const struct graph *graph, double slowdown, struct arena *arena,
-                struct stack *stack, struct error *error)
+bool plan_nested(const struct sequence *sequence, struct pass_marks passes,
+                 const struct graph *graph, double slowdown, struct arena *arena,
+                 struct nested_plan *nested_plan, struct error *error)
 {
     struct builder builder = {.sequence = sequence,
                               .passes = passes,
                               .graph = graph,
                               .arena = arena,
-                              .recipes = arena_alloc(arena, passes.count, sizeof *builder.recipes)};
+                              .op_plans =
+                                  arena_alloc(arena, passes.count, sizeof *builder.op_plans)};
     struct pipeline coarse = {graph, &builder.by_pass, sequence->switch_s, false};
     struct pipeline fine = {graph, &builder.by_region, 0, false};
     struct plan by_pass, by_region;
 
-    *stack = (struct stack){.graph = graph, .recipes = NEW(arena, struct op_recipe, graph->count)};
+    *nested_plan =
+        (struct nested_plan){.graph = graph, .op_plans = NEW(arena, struct op_plan, graph->count)};
     if (arena->failed)
         return fail_memory(error);
-    if (!make_profiles(&builder, error) || !plan_baseline(&coarse, &stack->baseline, error))
+    if (!make_profiles(&builder, error) || !plan_baseline(&coarse, &nested_plan->baseline, error))
         return false;
 
-    struct goal goal = {.deadline_s = stack->baseline.time_s * (1 + slowdown)};
+    struct goal goal = {.deadline_s = nested_plan->baseline.time_s * (1 + slowdown)};
     if (!plan_pipeline(&coarse, goal, arena, &by_pass, error) ||
         !plan_pipeline(&fine, goal, arena, &by_region, error))
         return false;
-    stack->by_pass = by_pass.cost;
-    stack->by_region = by_region.cost;
-    stack->uses_regions = by_region.cost.energy_j < by_pass.cost.energy_j;
+    nested_plan->by_pass = by_pass.cost;
+    nested_plan->by_region = by_region.cost;
+    nested_plan->uses_regions = by_region.cost.energy_j < by_pass.cost.energy_j;
     for (int op = 0; op < graph->count; op++) {
         int pass = find_pass(passes, graph->ops[op]);
-        stack->recipes[op] = stack->uses_regions
-                                 ? builder.recipes[pass][POINTS_MAX - by_region.core_mhz[op]]
-                                 : plan_at_clock(&builder, pass, by_pass.core_mhz[op]);
+        nested_plan->op_plans[op] =
+            nested_plan->uses_regions ? builder.op_plans[pass][POINTS_MAX - by_region.core_mhz[op]]
+                                      : plan_at_clock(&builder, pass, by_pass.core_mhz[op]);
     }
     return !arena->failed || fail_memory(error);
 }

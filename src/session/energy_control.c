@@ -1,11 +1,11 @@
-#include "session/leader.h"
+#include "session/energy_control.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "policy/energy/forecast.h"
-#include "rank/kernel_messages.h"
+#include "rank/messages.h"
 #include "session/records.h"
 #include "session/site_link.h"
 
@@ -27,22 +27,22 @@ enum { USUAL_STEPS = 5 };
 
 #define ROUND_TRIP_S 0.3 /* mostly the energy counter */
 
-void leader_stand_aside(struct leader *control, const char *reason)
+void energy_control_stop(struct energy_control *control, const char *reason)
 {
-    if (*control->obstacle)
+    if (*control->stop_reason)
         return;
-    text_format(control->obstacle, sizeof control->obstacle, "%s: %s",
+    text_format(control->stop_reason, sizeof control->stop_reason, "%s: %s",
                 control->history.first_planned_step ? "stopped saving energy" : "saving nothing",
                 reason);
-    text_make_printable(control->obstacle);
-    control->options.say(control->obstacle);
+    text_make_printable(control->stop_reason);
+    control->options.say(control->stop_reason);
     arbiter_stop(&control->arbiter);
     for (int i = 0; i < control->rank_table.size; i++)
         if (control->rank_table.members[i].link)
             link_send(control->rank_table.members[i].link, message_of_type(MESSAGE_STOP));
 }
 
-void leader_forgo_regions(struct leader *control, const char *reason)
+void energy_control_stop_regions(struct energy_control *control, const char *reason)
 {
     if (*control->no_regions_reason)
         return;
@@ -52,7 +52,7 @@ void leader_forgo_regions(struct leader *control, const char *reason)
     warn(&control->warnings, "carrying on without --kernels: %s", control->no_regions_reason);
 }
 
-static bool check_gpus(const struct leader *control, struct error *error)
+static bool check_gpus(const struct energy_control *control, struct error *error)
 {
     const struct rank_table *table = &control->rank_table;
     const struct gpu_facts *first = &table->members[0].hello.gpu;
@@ -71,36 +71,37 @@ static bool check_gpus(const struct leader *control, struct error *error)
     return first->clock_count > 1 || fail(error, "%s offers no choice of clocks", first->name);
 }
 
-static void add_rank(struct leader *control, struct link *link, const json_t *message)
+static void add_rank(struct energy_control *control, struct link *link, const json_t *message)
 {
     struct error error = {.text = "a rank's greeting makes no sense"};
     struct hello hello;
 
-    if (*control->obstacle)
+    if (*control->stop_reason)
         link_send(link, message_of_type(MESSAGE_STOP));
     bool joined =
         read_hello(message, &hello) && rank_table_join(&control->rank_table, link, &hello, &error);
     control->new_ranks |= joined;
     if (!joined ||
         (control->rank_table.present == control->rank_table.size && !check_gpus(control, &error)))
-        leader_stand_aside(control, error.text);
+        energy_control_stop(control, error.text);
 }
 
-static void take_kernels(struct leader *control, const json_t *message)
+static void take_kernels(struct energy_control *control, const json_t *message)
 {
     SCRATCH(scratch);
     struct timing timing;
     struct error error;
 
     if (read_untraced(message))
-        leader_forgo_regions(control, read_untraced(message));
+        energy_control_stop_regions(control, read_untraced(message));
     else if (read_timing(message, &scratch, &timing) &&
              !arbiter_take_timing(&control->arbiter, &timing, &error))
-        leader_forgo_regions(control, error.text);
+        energy_control_stop_regions(control, error.text);
 }
 
 /* A rank says hello again if its lease allows fewer clocks than its GPU has. */
-static void narrow_clocks(struct leader *control, struct member *member, const json_t *message)
+static void narrow_clocks(struct energy_control *control, struct member *member,
+                          const json_t *message)
 {
     struct hello hello;
 
@@ -108,11 +109,11 @@ static void narrow_clocks(struct leader *control, struct member *member, const j
         member->hello.gpu = hello.gpu;
         control->new_ranks = true;
     } else {
-        leader_stand_aside(control, "the operator's range leaves no choice of clocks");
+        energy_control_stop(control, "the operator's range leaves no choice of clocks");
     }
 }
 
-static void take_message(struct leader *control, struct link *link, const json_t *message)
+static void take_message(struct energy_control *control, struct link *link, const json_t *message)
 {
     struct member *member = rank_table_find(&control->rank_table, link);
     struct step_report report;
@@ -128,8 +129,8 @@ static void take_message(struct leader *control, struct link *link, const json_t
         if (member && read_step(message, &report))
             member_add_report(member, &report);
         else
-            leader_stand_aside(control,
-                               "a rank marks a pass, stage or microbatch that cannot exist");
+            energy_control_stop(control,
+                                "a rank marks a pass, stage or microbatch that cannot exist");
         break;
     case MESSAGE_KERNELS:
         take_kernels(control, message);
@@ -139,11 +140,11 @@ static void take_message(struct leader *control, struct link *link, const json_t
             site_link_hear(control, member, message);
         break;
     default:
-        leader_stand_aside(control, read_trouble(message));
+        energy_control_stop(control, read_trouble(message));
     }
 }
 
-bool leader_hear(struct leader *control, struct link *link)
+bool energy_control_receive(struct energy_control *control, struct link *link)
 {
     enum arrival arrival;
     json_t *message;
@@ -159,7 +160,7 @@ bool leader_hear(struct leader *control, struct link *link)
     return arrival != LINK_ENDED;
 }
 
-static void drop_graph(struct leader *control)
+static void drop_graph(struct energy_control *control)
 {
     arbiter_end(&control->arbiter);
     arena_free(&control->arena);
@@ -169,9 +170,9 @@ static void drop_graph(struct leader *control)
     control->next_order = 0;
 }
 
-static bool adopt_graph(struct leader *control, struct error *error)
+static bool adopt_graph(struct energy_control *control, struct error *error)
 {
-    const struct leader_options *options = &control->options;
+    const struct energy_control_options *options = &control->options;
     struct rank_table *table = &control->rank_table;
     struct arena *arena = &control->arena;
     struct gpu_facts *gpu = &control->gpu;
@@ -203,7 +204,7 @@ static bool adopt_graph(struct leader *control, struct error *error)
     if (arena->failed)
         return fail_memory(error);
     control->has_graph = arbiter_start(&control->arbiter, job, &control->history, error);
-    if (*control->obstacle)
+    if (*control->stop_reason)
         arbiter_stop(&control->arbiter);
     return control->has_graph;
 }
@@ -214,7 +215,7 @@ static void name_step(struct rank_table *table, const char *kind)
         table->members[i].kind = kind;
 }
 
-static bool observe_step(struct leader *control, struct error *error)
+static bool observe_step(struct energy_control *control, struct error *error)
 {
     const struct graph *graph = &control->graph;
 
@@ -233,7 +234,7 @@ static bool observe_step(struct leader *control, struct error *error)
 }
 
 /* Finds whether this step follows the graph, which is built again if the schedule has changed. */
-static bool match_step(struct leader *control, bool *follows, struct error *error)
+static bool match_step(struct energy_control *control, bool *follows, struct error *error)
 {
     struct rank_table *table = &control->rank_table;
     enum shape shape = rank_table_step_shape(table);
@@ -258,7 +259,7 @@ static bool match_step(struct leader *control, bool *follows, struct error *erro
     return *follows || (shape == SHAPE_LOOP && !control->arena.failed);
 }
 
-static void take_step(struct leader *control)
+static void take_step(struct energy_control *control)
 {
     struct rank_table *table = &control->rank_table;
     struct error error;
@@ -277,7 +278,7 @@ static void take_step(struct leader *control)
     else if (control->has_graph)
         ok = arbiter_observe_other(&control->arbiter, table->members[0].reports[0].step, &error);
     if (!ok)
-        leader_stand_aside(control, error.text);
+        energy_control_stop(control, error.text);
     keep_records(control);
 }
 
@@ -302,7 +303,7 @@ static bool has_waited_long(const struct member *member)
 }
 
 /* A rank that has joined may only be cut off for a while, and orders expire without it. */
-static void report_missing_ranks(struct leader *control)
+static void report_missing_ranks(struct energy_control *control)
 {
     const struct rank_table *table = &control->rank_table;
     struct error error;
@@ -314,17 +315,17 @@ static void report_missing_ranks(struct leader *control)
         warn(&control->warnings, "rank %d has stopped reporting, and nothing is saved without it",
              silent);
     else
-        leader_stand_aside(control, error.text);
+        energy_control_stop(control, error.text);
 }
 
-double usual_step_s(const struct leader *control)
+double usual_step_s(const struct energy_control *control)
 {
     return window_median(&control->step_s, USUAL_STEPS);
 }
 
-double round_trip_s(const struct leader *control)
+double round_trip_s(const struct energy_control *control)
 {
-    return ROUND_TRIP_S + control->detour_s;
+    return ROUND_TRIP_S + control->relay_delay_s;
 }
 
 /* Sends a schedule that the rank does not have yet. Returns its id, or 0 for none. */
@@ -339,7 +340,8 @@ static int send_schedule(struct member *member, const struct region_schedule *sc
     return *sent = schedule->id;
 }
 
-static void send_order(const struct leader *control, struct member *member, struct order order)
+static void send_order(const struct energy_control *control, struct member *member,
+                       struct order order)
 {
     struct replica_directive directive = arbiter_direct(&control->arbiter, member->replica);
     struct directive clocks = directive.clocks;
@@ -369,7 +371,7 @@ static void send_order(const struct leader *control, struct member *member, stru
 }
 
 /* The step after the one just reported is already running, so orders are for later ones. */
-static void send_orders(struct leader *control, long reported)
+static void send_orders(struct energy_control *control, long reported)
 {
     double step_s = fmax(usual_step_s(control), round_trip_s(control) / LEAD_STEPS_MAX);
     long last = reported + 2 + (long)(round_trip_s(control) / step_s);
@@ -387,7 +389,7 @@ static void send_orders(struct leader *control, long reported)
     }
 }
 
-void leader_think(struct leader *control)
+void energy_control_update(struct energy_control *control)
 {
     struct rank_table *table = &control->rank_table;
     long reported = -1;
@@ -396,9 +398,9 @@ void leader_think(struct leader *control)
         reported = table->members[0].reports[0].step;
         take_step(control);
     }
-    if (reported >= 0 && control->has_graph && !control->new_ranks && !*control->obstacle)
+    if (reported >= 0 && control->has_graph && !control->new_ranks && !*control->stop_reason)
         send_orders(control, reported);
-    for (int i = 0; i < table->size && !*control->obstacle; i++)
+    for (int i = 0; i < table->size && !*control->stop_reason; i++)
         if (has_waited_long(&table->members[i]))
             report_missing_ranks(control);
 
@@ -410,7 +412,7 @@ void leader_think(struct leader *control)
     }
 }
 
-static void explain_no_saving(struct leader *control)
+static void explain_no_saving(struct energy_control *control)
 {
     struct error error;
 
@@ -419,10 +421,10 @@ static void explain_no_saving(struct leader *control)
     else if (check_all_ranks_joined(&control->rank_table, &error))
         error_set(&error, false, "the job ended after %ld steps, before it was learnt",
                   control->steps);
-    leader_stand_aside(control, error.text);
+    energy_control_stop(control, error.text);
 }
 
-struct outcome leader_outcome(const struct leader *control)
+struct outcome energy_control_outcome(const struct energy_control *control)
 {
     const struct rank_table *table = &control->rank_table;
     const struct tuning *tuning = &control->arbiter.model.tuning;
@@ -432,13 +434,13 @@ struct outcome leader_outcome(const struct leader *control)
         .steps = control->steps,
         .allowed_slowdown = control->options.slowdown,
         .history = control->history,
-        .obstacle = *control->obstacle ? control->obstacle : NULL,
+        .stop_reason = *control->stop_reason ? control->stop_reason : NULL,
         .pipeline = tuning->plan.core_mhz ? &tuning->pipeline : NULL,
         .plan = tuning->plan.core_mhz ? &tuning->plan : NULL,
     };
 
     if (*control->no_regions_reason)
-        TEXT_COPY(outcome.history.regions.obstacle, control->no_regions_reason);
+        TEXT_COPY(outcome.history.regions.stop_reason, control->no_regions_reason);
     for (const struct member *member = table->members; member < table->members + table->size;
          member++) {
         if (!*member->hello.gpu.uuid || rank_table_shares_gpu(table, member))
@@ -450,18 +452,18 @@ struct outcome leader_outcome(const struct leader *control)
     return outcome;
 }
 
-struct outcome leader_finish(struct leader *control)
+struct outcome energy_control_finish(struct energy_control *control)
 {
     if (!control->history.first_planned_step)
         explain_no_saving(control);
 
-    struct outcome outcome = leader_outcome(control);
+    struct outcome outcome = energy_control_outcome(control);
     if (outcome.plan)
-        forecast_alternatives(&control->arbiter.model, outcome.offers);
+        forecast_alternatives(&control->arbiter.model, outcome.alternatives);
     return outcome;
 }
 
-void leader_free(struct leader *control)
+void energy_control_free(struct energy_control *control)
 {
     drop_graph(control);
     rank_table_free(&control->rank_table);

@@ -1,4 +1,4 @@
-#include "site/sizing.h"
+#include "site/sizing/sizing.h"
 
 #include "base/random.h"
 #include "base/stats.h"
@@ -55,16 +55,16 @@ static void measure_traces(struct workspace *space)
 
     for (int i = 0; i < sizing->mix.trace_count; i++) {
         const struct job_trace *trace = &sizing->mix.traces[i];
-        struct evidence stats = job_trace_stats(trace, space->windows[0], space->levels_w);
+        struct trace_stats stats = job_trace_stats(trace, space->windows[0], space->levels_w);
 
-        sizing->evidence[i] = stats;
+        sizing->trace_stats[i] = stats;
         sizing->gpus += (double)trace->copies * trace->gpus;
         sizing->nameplate_w += trace->copies * rated_w(trace);
         sizing->mean_w += trace->copies * stats.mean_w;
         sizing->coincident_w += trace->copies * stats.peak_w;
         if (stats.least_risk > sizing->least_risk) {
             sizing->least_risk = stats.least_risk;
-            sizing->thinnest = i;
+            sizing->least_certain = i;
         }
         for (int w = 0; w < sizing->terms.window_count; w++) {
             job_trace_levels(trace, space->windows[w], 0, trace->ticks, space->levels_w);
@@ -101,12 +101,12 @@ static long find_peaks(struct workspace *space, double *peaks_w)
 }
 
 static void arrange(struct workspace *space, enum arrangement arrangement, const int *delays_s,
-                    struct sketch *band)
+                    struct band *band)
 {
     compose(space, delays_s);
     long count = find_peaks(space, space->sizing->scenarios[arrangement].peaks_w);
 
-    band->count = count < SKETCH_COLUMNS ? (int)count : SKETCH_COLUMNS;
+    band->count = count < BAND_COLUMNS ? (int)count : BAND_COLUMNS;
     for (int i = 0; i < band->count; i++) {
         long first = i * count / band->count, end = (i + 1) * count / band->count;
 
@@ -164,7 +164,7 @@ static void try_random_starts(struct workspace *space)
 
         for (int start = 0; start < sizing->starts; start++)
             sorted_w[start] = peaks_w[start][w];
-        sort_rising(sorted_w, sizing->starts);
+        sort_ascending(sorted_w, sizing->starts);
         scenario->peaks_w[w] = sorted_w[sizing->starts / 2];
     }
 
@@ -214,8 +214,8 @@ static double gpus_within(const struct sizing *sizing, double capacity_w)
 
 static void find_savings(struct sizing *sizing, struct warnings *warnings)
 {
-    const struct job_trace *thinnest = &sizing->mix.traces[sizing->thinnest];
-    double length_s = (double)thinnest->ticks / sizing->mix.rate;
+    const struct job_trace *least_certain = &sizing->mix.traces[sizing->least_certain];
+    double length_s = (double)least_certain->ticks / sizing->mix.rate;
     bool supported = sizing_is_supported(sizing);
 
     for (enum arrangement each = 0; each < ARRANGEMENTS; each++) {
@@ -233,7 +233,7 @@ static void find_savings(struct sizing *sizing, struct warnings *warnings)
     warn(warnings,
          "the traces are too short for a risk of %g%%, so savings are withheld: %.200s has "
          "%.0f s, and would need about %.0f s",
-         100 * sizing->terms.risk, thinnest->name, length_s,
+         100 * sizing->terms.risk, least_certain->name, length_s,
          length_s * sizing->least_risk / sizing->terms.risk);
 }
 
@@ -254,9 +254,9 @@ bool sizing_make(const struct mix *mix, const struct sizing_terms *terms, struct
     for (int i = 0; i < mix->trace_count; i++)
         longest = mix->traces[i].ticks > longest->ticks ? &mix->traces[i] : longest;
 
-    *sizing =
-        (struct sizing){*mix, *terms, .evidence = NEW(arena, struct evidence, mix->trace_count),
-                        .delays_s = NEW(arena, int, mix->copies)};
+    *sizing = (struct sizing){*mix, *terms,
+                              .trace_stats = NEW(arena, struct trace_stats, mix->trace_count),
+                              .delays_s = NEW(arena, int, mix->copies)};
     space.power_w = NEW(&scratch, double, space.horizon);
     space.levels_w = NEW(&scratch, double, greater(horizon, (double)longest->ticks));
     space.delays_s = NEW(&scratch, int, mix->copies);

@@ -16,7 +16,7 @@ struct finding {
 
 enum { FINDINGS_MAX = 8 * VISIBLE_GPUS_MAX };
 
-struct checkup {
+struct machine_check {
     bool simulated;
     int gpus, readable_gpus;
     struct capabilities capabilities[VISIBLE_GPUS_MAX];
@@ -25,12 +25,12 @@ struct checkup {
 };
 
 /* `check` must be zeroed. No GPU is changed, and no lease is taken. */
-bool checkup_gpus(struct checkup *check, struct error *error);
-void checkup_privilege(struct checkup *check);
+bool machine_check_gpus(struct machine_check *check, struct error *error);
+void machine_check_privilege(struct machine_check *check);
 
-void checkup_add(struct checkup *check, enum grade grade, const char *subject, const char *remedy,
-                 const char *format, ...) PRINTF_LIKE(5, 6);
+void machine_check_add(struct machine_check *check, enum grade grade, const char *subject,
+                       const char *remedy, const char *format, ...) PRINTF_LIKE(5, 6);
 
 /* A GPU that cannot be read leaves the others to be measured, but stops a job from saving. */
-bool checkup_can_measure(const struct checkup *check);
-bool checkup_can_save(const struct checkup *check);
+bool machine_check_can_measure(const struct machine_check *check);
+bool machine_check_can_save(const struct machine_check *check);

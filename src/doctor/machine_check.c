@@ -1,4 +1,4 @@
-#include "doctor/checkup.h"
+#include "doctor/machine_check.h"
 
 #include <linux/capability.h>
 #include <math.h>
@@ -9,14 +9,14 @@
 
 #include "base/channel.h"
 #include "base/clock.h"
+#include "base/environment.h"
 #include "base/file.h"
-#include "base/places.h"
 #include "base/text.h"
 #include "daemon/client/requests.h"
 #include "gpu/event_timer.h"
 
-void checkup_add(struct checkup *check, enum grade grade, const char *subject, const char *remedy,
-                 const char *format, ...)
+void machine_check_add(struct machine_check *check, enum grade grade, const char *subject,
+                       const char *remedy, const char *format, ...)
 {
     va_list arguments;
 
@@ -31,17 +31,17 @@ void checkup_add(struct checkup *check, enum grade grade, const char *subject, c
     text_make_printable(finding->text);
 }
 
-bool checkup_can_measure(const struct checkup *check)
+bool machine_check_can_measure(const struct machine_check *check)
 {
     return check->readable_gpus > 0;
 }
 
-bool checkup_can_save(const struct checkup *check)
+bool machine_check_can_save(const struct machine_check *check)
 {
     for (int i = 0; i < check->count; i++)
         if (check->findings[i].grade >= GRADE_NO_SAVING)
             return false;
-    return checkup_can_measure(check);
+    return machine_check_can_measure(check);
 }
 
 #define DRIVER_PATIENCE_S 10
@@ -50,45 +50,51 @@ static const char driver_remedy[] =
     "see whether nvidia-smi works, and look for Xid errors in dmesg";
 
 /* Returns whether the GPU's energy can be known. */
-static bool check_sensors(struct checkup *check, const char *subject,
+static bool check_sensors(struct machine_check *check, const char *subject,
                           const struct capabilities *gpu)
 {
     bool stuck = gpu->counts && isnan(gpu->period_s);
 
     if (stuck)
-        checkup_add(check, GRADE_NO_MEASURING, subject, driver_remedy,
-                    "its energy counter is stuck");
+        machine_check_add(check, GRADE_NO_MEASURING, subject, driver_remedy,
+                          "its energy counter is stuck");
     else if (!gpu->counts)
-        checkup_add(check, GRADE_NOTE, subject, NULL,
-                    "it has no energy counter, so energy is integrated from power");
+        machine_check_add(check, GRADE_NOTE, subject, NULL,
+                          "it has no energy counter, so energy is integrated from power");
     if (isnan(gpu->power_w))
-        checkup_add(check, GRADE_NO_MEASURING, subject, driver_remedy, "it gives no power reading");
+        machine_check_add(check, GRADE_NO_MEASURING, subject, driver_remedy,
+                          "it gives no power reading");
     else if (!gpu->instant)
-        checkup_add(check, GRADE_NOTE, subject, "update the NVIDIA driver",
-                    "it gives no instant power, and a mean over a second would hide short peaks");
+        machine_check_add(
+            check, GRADE_NOTE, subject, "update the NVIDIA driver",
+            "it gives no instant power, and a mean over a second would hide short peaks");
     return !stuck && !isnan(gpu->power_w);
 }
 
-static void check_clocks(struct checkup *check, const char *subject, const struct capabilities *gpu)
+static void check_clocks(struct machine_check *check, const char *subject,
+                         const struct capabilities *gpu)
 {
     if (*gpu->no_control_reason.text)
-        checkup_add(check, GRADE_NO_SAVING, subject,
-                    strstr(gpu->no_control_reason.text, "MIG") ? "give the job whole GPUs" : NULL,
-                    "%s", gpu->no_control_reason.text);
+        machine_check_add(check, GRADE_NO_SAVING, subject,
+                          strstr(gpu->no_control_reason.text, "MIG") ? "give the job whole GPUs"
+                                                                     : NULL,
+                          "%s", gpu->no_control_reason.text);
     if (gpu->reasons & THROTTLE_HEAT_OR_SUPPLY)
-        checkup_add(check, GRADE_NOTE, subject, "check its cooling and its power supply",
-                    "heat or a lack of power is holding its clock down");
+        machine_check_add(check, GRADE_NOTE, subject, "check its cooling and its power supply",
+                          "heat or a lack of power is holding its clock down");
     if (gpu->floor_w != 0) {
         char floor[32] = "a floor";
         if (gpu->floor_w > 0)
             text_format(floor, sizeof floor, "%.0f W", gpu->floor_w);
-        checkup_add(check, GRADE_NOTE, subject,
-                    "ask an administrator whether the site needs it (nvidia-smi power-smoothing)",
-                    "power smoothing holds it above %s, which can cancel savings", floor);
+        machine_check_add(
+            check, GRADE_NOTE, subject,
+            "ask an administrator whether the site needs it (nvidia-smi power-smoothing)",
+            "power smoothing holds it above %s, which can cancel savings", floor);
     }
 }
 
-static void describe(struct checkup *check, const char *subject, const struct capabilities *gpu)
+static void describe(struct machine_check *check, const char *subject,
+                     const struct capabilities *gpu)
 {
     const struct gpu_facts *facts = &gpu->facts;
     char text[MESSAGE_SIZE];
@@ -101,28 +107,29 @@ static void describe(struct checkup *check, const char *subject, const struct ca
         TEXT_APPEND(text, ", limit %d W", facts->limit_w);
     if (!isnan(gpu->period_s))
         TEXT_APPEND(text, ", counter steps every %.0f ms", 1e3 * gpu->period_s);
-    checkup_add(check, GRADE_OK, subject, NULL, "%s", text);
+    machine_check_add(check, GRADE_OK, subject, NULL, "%s", text);
 }
 
-static void check_gpu(struct checkup *check, const struct capabilities *gpu)
+static void check_gpu(struct machine_check *check, const struct capabilities *gpu)
 {
     const struct capabilities *first = check->capabilities;
     char subject[32];
 
     text_format(subject, sizeof subject, "GPU %d", (int)(gpu - first));
     if (*gpu->fault.text) {
-        checkup_add(check, GRADE_NO_MEASURING, subject, driver_remedy, "%s", gpu->fault.text);
+        machine_check_add(check, GRADE_NO_MEASURING, subject, driver_remedy, "%s", gpu->fault.text);
         return;
     }
     describe(check, subject, gpu);
     check->readable_gpus += check_sensors(check, subject, gpu);
     check_clocks(check, subject, gpu);
     if (*first->facts.name && strcmp(gpu->facts.name, first->facts.name) != 0)
-        checkup_add(check, GRADE_NOTE, subject, "choose one model with CUDA_VISIBLE_DEVICES",
-                    "it is not the model of GPU 0, and a job that uses both is only measured");
+        machine_check_add(
+            check, GRADE_NOTE, subject, "choose one model with CUDA_VISIBLE_DEVICES",
+            "it is not the model of GPU 0, and a job that uses both is only measured");
 }
 
-bool checkup_gpus(struct checkup *check, struct error *error)
+bool machine_check_gpus(struct machine_check *check, struct error *error)
 {
     static const char share[] =
         "in a container, add --gpus all (Docker) or --nv (Apptainer); under "
@@ -132,22 +139,23 @@ bool checkup_gpus(struct checkup *check, struct error *error)
     struct event_timer timer = {0};
 
     if (!visible_gpus_take(DRIVER_PATIENCE_S, &visible_gpus, &fault)) {
-        checkup_add(check, GRADE_NO_MEASURING, "Driver",
-                    strstr(fault.text, "answering")      ? driver_remedy
-                    : strstr(fault.text, "reboot")       ? NULL
-                    : strstr(fault.text, "CUDA_VISIBLE") ? "correct or unset that variable"
-                                                         : share,
-                    "%s", fault.text);
+        machine_check_add(check, GRADE_NO_MEASURING, "Driver",
+                          strstr(fault.text, "answering")      ? driver_remedy
+                          : strstr(fault.text, "reboot")       ? NULL
+                          : strstr(fault.text, "CUDA_VISIBLE") ? "correct or unset that variable"
+                                                               : share,
+                          "%s", fault.text);
         return true;
     }
     if (!capabilities_take(&visible_gpus, DRIVER_PATIENCE_S, check->capabilities, error))
         return false;
     if (!event_timer_open(&timer, &fault))
-        checkup_add(check, GRADE_NO_SAVING, "Driver",
-                    "in a container, add compute to NVIDIA_DRIVER_CAPABILITIES",
-                    "passes cannot be timed: %s", fault.text);
+        machine_check_add(check, GRADE_NO_SAVING, "Driver",
+                          "in a container, add compute to NVIDIA_DRIVER_CAPABILITIES",
+                          "passes cannot be timed: %s", fault.text);
     else if (*check->capabilities->driver)
-        checkup_add(check, GRADE_OK, "Driver", NULL, "version %s", check->capabilities->driver);
+        machine_check_add(check, GRADE_OK, "Driver", NULL, "version %s",
+                          check->capabilities->driver);
 
     for (int i = 0; i < visible_gpus.count; i++)
         if (!capabilities_is_repeat(check->capabilities, i)) {
@@ -162,7 +170,7 @@ bool checkup_gpus(struct checkup *check, struct error *error)
 static const char privilege[] = "Privilege";
 
 /* A daemon answers each request that it does not know, but says only once why it will not serve. */
-static void ask_daemon(struct checkup *check, int descriptor, const char *path)
+static void ask_daemon(struct machine_check *check, int descriptor, const char *path)
 {
     struct channel channel;
     struct link link = channel_open(&channel, descriptor, DAEMON_MESSAGE_LIMIT);
@@ -188,12 +196,12 @@ static void ask_daemon(struct checkup *check, int descriptor, const char *path)
     link_close(&link);
 
     if (answers == 2)
-        checkup_add(check, GRADE_OK, privilege, NULL, "wattshedd serves you at %s", path);
+        machine_check_add(check, GRADE_OK, privilege, NULL, "wattshedd serves you at %s", path);
     else if (arrival == LINK_ENDED)
-        checkup_add(check, GRADE_NO_SAVING, privilege, NULL, "%s", refusal.text);
+        machine_check_add(check, GRADE_NO_SAVING, privilege, NULL, "%s", refusal.text);
     else
-        checkup_add(check, GRADE_NO_SAVING, privilege, "ask an administrator to restart it",
-                    "wattshedd does not answer at %s", path);
+        machine_check_add(check, GRADE_NO_SAVING, privilege, "ask an administrator to restart it",
+                          "wattshedd does not answer at %s", path);
 }
 
 /* The driver asks for the capability on the host, which root in a user namespace never has. */
@@ -212,27 +220,29 @@ static bool is_administrator(void)
 }
 
 /* Whether `run` could have clocks changed. The cases follow its own search for a daemon. */
-void checkup_privilege(struct checkup *check)
+void machine_check_privilege(struct machine_check *check)
 {
     struct error unused;
     struct path path;
 
     if (environment("SLURM_GPU_FREQ"))
-        checkup_add(check, GRADE_NO_SAVING, "Slurm", "leave that option out",
-                    "--gpu-freq is setting the clocks");
+        machine_check_add(check, GRADE_NO_SAVING, "Slurm", "leave that option out",
+                          "--gpu-freq is setting the clocks");
 
     int descriptor = daemon_socket_path(&path, &unused) ? socket_connect(path.text, &unused) : -1;
     if (descriptor >= 0)
         ask_daemon(check, descriptor, path.text);
     else if (geteuid() != 0)
-        checkup_add(check, GRADE_NO_SAVING, privilege, NULL,
-                    "no wattshedd is running (give run --sudo, or ask an administrator to run "
-                    "wattshedd --allow-user %d)",
-                    (int)getuid());
+        machine_check_add(
+            check, GRADE_NO_SAVING, privilege, NULL,
+            "no wattshedd is running (give run --sudo, or ask an administrator to run "
+            "wattshedd --allow-user %d)",
+            (int)getuid());
     else if (is_administrator())
-        checkup_add(check, GRADE_OK, privilege, NULL, "you are root, so run starts its own daemon");
+        machine_check_add(check, GRADE_OK, privilege, NULL,
+                          "you are root, so run starts its own daemon");
     else
-        checkup_add(
+        machine_check_add(
             check, GRADE_NO_SAVING, privilege,
             "add that capability to the container, or mount the socket of the host's wattshedd",
             "you are root, but without the host's CAP_SYS_ADMIN");

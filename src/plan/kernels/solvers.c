@@ -4,7 +4,7 @@
  * to one skip launches and settings. The price comes from cutting planes: the next to try is the
  * one at which the plans on either side of the deadline cost the same.
  */
-#include "plan/kernels/pricing.h"
+#include "plan/kernels/solvers.h"
 
 #include <math.h>
 #include <stdlib.h>

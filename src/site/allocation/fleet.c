@@ -1,4 +1,4 @@
-#include "site/fleet.h"
+#include "site/allocation/fleet.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@ double fleet_job_least_w(const struct fleet_job *job)
     return power_curve_power_for(&job->curve, job->floor * best);
 }
 
-double fleet_job_keeps(const struct fleet_job *job, double power_w)
+double fleet_job_throughput(const struct fleet_job *job, double power_w)
 {
     return power_curve_at(&job->curve, power_w) / power_curve_best(&job->curve).throughput;
 }

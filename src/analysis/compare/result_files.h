@@ -4,5 +4,5 @@
 #include "analysis/compare/result.h"
 
 /* Adds the runs at `path` to the list. */
-bool candidates_read(const char *path, struct arena *arena, struct candidates *runs,
-                     struct warnings *warnings, struct error *error);
+bool run_results_read(const char *path, struct arena *arena, struct run_results *runs,
+                      struct warnings *warnings, struct error *error);

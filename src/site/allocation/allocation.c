@@ -3,7 +3,7 @@
  * a first rough split each limit is searched alone, from the inside out, with the power that it has
  * or can still get. The site's own search comes last, and finds the optimum for a small fleet.
  */
-#include "site/allocation.h"
+#include "site/allocation/allocation.h"
 
 #include <math.h>
 
@@ -47,7 +47,7 @@ static void finish(const struct fleet *fleet, struct allocation *allocation)
         double useful_w = power_curve_useful_w(&job->curve, allocation->power_w[i]);
 
         set_power(fleet, i, greater(useful_w, fleet_job_least_w(job)), allocation);
-        double throughput = fleet_job_keeps(job, allocation->power_w[i]);
+        double throughput = fleet_job_throughput(job, allocation->power_w[i]);
         gpus += job->gpus;
         kept_gpus += throughput * job->gpus;
         weight += fleet_job_weight(job);

@@ -43,7 +43,7 @@ static inline double fleet_job_weight(const struct fleet_job *job)
 double fleet_job_least_w(const struct fleet_job *job);
 
 /* Its throughput as a share of its best. */
-double fleet_job_keeps(const struct fleet_job *job, double power_w);
+double fleet_job_throughput(const struct fleet_job *job, double power_w);
 
 /* Adds a change in a job's power to the load of every limit that holds the job. */
 void fleet_add_load(const struct fleet *fleet, int job, double change_w, double *loads_w);

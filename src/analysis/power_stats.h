@@ -27,7 +27,7 @@ struct rolling {
     double over_budget; /* the share of windows; NAN without a budget too */
 };
 
-struct rolling total_roll(const struct total *total, double window_s, double budget_w);
+struct rolling total_rolling_mean(const struct total *total, double window_s, double budget_w);
 
 /* The greatest changes from one moment to another `over_s` later; NAN if there is none. */
 struct ramp {
@@ -36,18 +36,18 @@ struct ramp {
     double fall_w, fall_at_s;
 };
 
-enum { SURVEY_WINDOWS_MAX = 16, RAMPS_MAX = 3 };
+enum { STATS_WINDOWS_MAX = 16, RAMPS_MAX = 3 };
 enum percentile { P5, MEDIAN, P95, P99, PERCENTILES };
 
-struct survey_options {
+struct power_stats_options {
     double budget_w; /* may be NAN */
     int window_count;
-    double windows_s[SURVEY_WINDOWS_MAX];
+    double windows_s[STATS_WINDOWS_MAX];
     struct tariff tariff;
 };
 
-struct survey {
-    struct survey_options options;
+struct power_stats {
+    struct power_stats_options options;
     bool simulated;
     double start_s; /* since 1970; NAN if the log has no dates */
     struct usages usages;
@@ -58,24 +58,24 @@ struct survey {
     double imbalance;    /* the range of the GPUs' mean powers, over their mean */
     double resolution_s; /* nothing quicker can be seen */
 
-    struct rolling windows[SURVEY_WINDOWS_MAX];
+    struct rolling windows[STATS_WINDOWS_MAX];
     int ramp_count;
     struct ramp ramps[RAMPS_MAX];
     struct spectrum spectrum;
 };
 
 /* The result points into the recording, and into the arena. */
-bool survey_make(const struct recording *recording, const struct survey_options *options,
-                 struct arena *arena, struct survey *stats, struct warnings *warnings,
-                 struct error *error);
+bool power_stats_make(const struct recording *recording, const struct power_stats_options *options,
+                      struct arena *arena, struct power_stats *stats, struct warnings *warnings,
+                      struct error *error);
 
 /* Whether the readings come often enough for a window, give or take their jitter. */
-static inline bool survey_resolves(const struct survey *stats, double window_s)
+static inline bool power_stats_resolve(const struct power_stats *stats, double window_s)
 {
     return 1.1 * window_s >= stats->resolution_s;
 }
 
-static inline const char *survey_basis(const struct survey *stats)
+static inline const char *power_stats_basis(const struct power_stats *stats)
 {
     return stats->simulated ? "simulated" : "measured";
 }

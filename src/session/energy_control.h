@@ -15,7 +15,7 @@
 /* Once a loop's passes have changed this much, each of its steps is taken as one operation. */
 enum { LOOP_CHANGES_MAX = 60 };
 
-struct leader_options {
+struct energy_control_options {
     double slowdown;
     double switch_s; /* NAN to go by the measured changes */
     bool by_region, memory_clock;
@@ -52,18 +52,18 @@ struct records {
 };
 
 /* Start with `{.options = ...}`. */
-struct leader {
-    struct leader_options options;
+struct energy_control {
+    struct energy_control_options options;
     struct rank_table rank_table;
     struct arbiter arbiter;
     struct history history;
     struct warnings warnings;
     int warnings_said;
-    char obstacle[2 * MESSAGE_SIZE]; /* why clocks are no longer changed; empty while they are */
+    char stop_reason[2 * MESSAGE_SIZE]; /* why clocks are no longer changed; empty while they are */
     char no_regions_reason[MESSAGE_SIZE]; /* why kernels cannot be traced; or empty */
     long steps;
-    double detour_s;  /* what relaying adds to a message's round trip */
-    int loop_changes; /* grows while a loop's passes keep changing */
+    double relay_delay_s; /* what relaying adds to a message's round trip */
+    int loop_changes;     /* grows while a loop's passes keep changing */
     struct site_link site_link;
     bool resuming; /* from a pause, which ranks leave at different times */
 
@@ -83,29 +83,29 @@ struct leader {
 };
 
 /* Takes what a rank has sent. Returns false once its link has ended and can be closed. */
-bool leader_hear(struct leader *control, struct link *link);
+bool energy_control_receive(struct energy_control *control, struct link *link);
 
 /* Acts on every step that all ranks have now reported. */
-void leader_think(struct leader *control);
+void energy_control_update(struct energy_control *control);
 
 /* Stops changing clocks for good, and says why unless a reason has been given already. */
-void leader_stand_aside(struct leader *control, const char *reason);
+void energy_control_stop(struct energy_control *control, const char *reason);
 
 /* Stops using regions for good, and warns of why. */
-void leader_forgo_regions(struct leader *control, const char *reason);
+void energy_control_stop_regions(struct energy_control *control, const char *reason);
 
 /* NAN until a step has been seen. */
-double usual_step_s(const struct leader *control);
+double usual_step_s(const struct energy_control *control);
 
 /* From a step's end until orders that take it into account reach the ranks. */
-double round_trip_s(const struct leader *control);
+double round_trip_s(const struct energy_control *control);
 
 /*
  * The results so far, without predictions for other slowdowns. It is cheap and changes nothing. The
  * outcome points into `control`, and lasts until that is next called.
  */
-struct outcome leader_outcome(const struct leader *control);
+struct outcome energy_control_outcome(const struct energy_control *control);
 
 /* Call when the job has ended. It adds those predictions, and explains a job that saved nothing. */
-struct outcome leader_finish(struct leader *control);
-void leader_free(struct leader *control);
+struct outcome energy_control_finish(struct energy_control *control);
+void energy_control_free(struct energy_control *control);

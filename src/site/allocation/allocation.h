@@ -1,7 +1,7 @@
 /* Splits a site's budget between its jobs, for the most throughput. */
 #pragma once
 
-#include "site/fleet.h"
+#include "site/allocation/fleet.h"
 
 struct allocation {
     double *power_w;   /* by job */

@@ -1,5 +1,5 @@
 /* A stored policy depends on these inputs, so a change to them needs a new version of its file. */
-#include "policy/budget/policy.h"
+#include "policy/budget/trained_policy.h"
 
 #include <math.h>
 
@@ -91,14 +91,14 @@ void network_backpropagate(const struct network *network, const double inputs[st
 #define INPUT_MAX 4
 #define ALLOWANCE_TURNS 30
 
-bool policy_check(const struct policy *policy, const struct menu *menu, struct error *error)
+bool policy_check(const struct policy *policy, const struct choices *choices, struct error *error)
 {
-    bool same = policy->menu.count == menu->count;
+    bool same = policy->choices.count == choices->count;
     char list[MESSAGE_SIZE / 2] = "";
 
-    for (int i = 0; i < policy->menu.count; i++) {
-        same = same && policy->menu.values[i] == menu->values[i];
-        TEXT_APPEND(list, "%s%g", i ? "," : "", policy->menu.values[i]);
+    for (int i = 0; i < policy->choices.count; i++) {
+        same = same && policy->choices.values[i] == choices->values[i];
+        TEXT_APPEND(list, "%s%g", i ? "," : "", policy->choices.values[i]);
     }
     return same || refuse(error, "the policy was trained for other settings: %s", list);
 }
@@ -114,7 +114,7 @@ double policy_scale_allowance(const struct allowance *allowance, int turn_readin
                 (1 + ALLOWANCE_TURNS * turn_readings * allowance->terms.violations));
 }
 
-void policy_observe(const struct menu *menu, double trained_w, const struct turn *turn,
+void policy_observe(const struct choices *choices, double trained_w, const struct turn *turn,
                     const struct allowance *allowance, double inputs[static INPUTS])
 {
     double budget_w = allowance->terms.budget_w, peak_w = 0, over = 0;
@@ -123,7 +123,7 @@ void policy_observe(const struct menu *menu, double trained_w, const struct turn
         peak_w = greater(peak_w, turn->power_w[i]);
         over += turn->power_w[i] > budget_w;
     }
-    inputs[0] = 2.0 * menu_find(menu, turn->setting) / max_int(menu->count - 1, 1) - 1;
+    inputs[0] = 2.0 * choices_find(choices, turn->setting) / max_int(choices->count - 1, 1) - 1;
     inputs[1] = scale_power(turn_mean_w(turn), budget_w);
     inputs[2] = scale_power(peak_w, budget_w);
     inputs[3] = sqrt(over / turn->readings);
@@ -138,9 +138,9 @@ int policy_choose(const struct policy *policy, const struct turn *turn,
     double inputs[INPUTS];
     int best = 0;
 
-    policy_observe(&policy->menu, policy->terms.budget_w, turn, allowance, inputs);
+    policy_observe(&policy->choices, policy->terms.budget_w, turn, allowance, inputs);
     network_run(&policy->network, inputs, &found);
-    for (int i = 1; i < policy->menu.count; i++)
+    for (int i = 1; i < policy->choices.count; i++)
         if (found.outputs[i] > found.outputs[best])
             best = i;
     return best;

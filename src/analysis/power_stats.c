@@ -3,7 +3,7 @@
  * each under a Hann window. An oscillation is a peak that stands well out of the frequencies around
  * it, so noise and single steps, which are broad, make none.
  */
-#include "analysis/survey.h"
+#include "analysis/power_stats.h"
 
 #include <kiss_fftr.h>
 #include <math.h>
@@ -108,7 +108,7 @@ static bool stands_out(const struct spectrum *spectrum, int at)
         radius = at;
     for (int k = max_int(at - radius, 0); k <= at + radius && k < spectrum->count; k++)
         around_w[count++] = spectrum->amplitude_w[k];
-    sort_rising(around_w, count);
+    sort_ascending(around_w, count);
     return square(spectrum->amplitude_w[at]) > PROMINENCE * square(around_w[count / 2]);
 }
 
@@ -180,7 +180,7 @@ static bool spectrum_find(const struct total *total, double interval_s, struct a
 
 enum { LEVELS = 10000 };
 
-struct rolling total_roll(const struct total *total, double window_s, double budget_w)
+struct rolling total_rolling_mean(const struct total *total, double window_s, double budget_w)
 {
     struct rolling rolling = {window_s, NAN, NAN};
     double width = greater(window_s / total->bin_s, 1), peak = 0;
@@ -261,7 +261,7 @@ static const double ramp_times_s[RAMPS_MAX] = {1, 10, 60};
 #define MOST_GPU_W 5000
 #define MOST_PARTIAL 0.01
 
-static void sum_gpus(struct survey *stats)
+static void sum_gpus(struct power_stats *stats)
 {
     double least_w = NAN, most_w = NAN, sum_w = 0;
     int count = 0;
@@ -281,11 +281,11 @@ static void sum_gpus(struct survey *stats)
     stats->mean_w = stats->energy_j / stats->total.covered_s;
 }
 
-static void find_ramps(struct survey *stats)
+static void find_ramps(struct power_stats *stats)
 {
     for (int i = 0; i < RAMPS_MAX; i++) {
         bool last = i + 1 == RAMPS_MAX;
-        if (!survey_resolves(stats, ramp_times_s[i]) && !last)
+        if (!power_stats_resolve(stats, ramp_times_s[i]) && !last)
             continue;
         struct ramp ramp =
             total_ramp(&stats->total, greater(ramp_times_s[i], last ? stats->resolution_s : 0));
@@ -294,7 +294,8 @@ static void find_ramps(struct survey *stats)
     }
 }
 
-static void warn_of_limits(const struct survey *stats, bool averaged, struct warnings *warnings)
+static void warn_of_limits(const struct power_stats *stats, bool averaged,
+                           struct warnings *warnings)
 {
     const struct total *total = &stats->total;
     double resolution_s = stats->resolution_s;
@@ -308,7 +309,7 @@ static void warn_of_limits(const struct survey *stats, bool averaged, struct war
              100 * total->partial_s / total->covered_s);
     for (int i = 0; i < stats->options.window_count; i++) {
         double window_s = stats->options.windows_s[i];
-        if (!survey_resolves(stats, window_s))
+        if (!power_stats_resolve(stats, window_s))
             warn(warnings,
                  "sampling every %.4g s is too slow for a window of %g s, which is below its "
                  "resolution: the true peak may be higher",
@@ -326,15 +327,15 @@ static void warn_of_limits(const struct survey *stats, bool averaged, struct war
              resolution_s, 0.5 / resolution_s);
 }
 
-bool survey_make(const struct recording *recording, const struct survey_options *options,
-                 struct arena *arena, struct survey *stats, struct warnings *warnings,
-                 struct error *error)
+bool power_stats_make(const struct recording *recording, const struct power_stats_options *options,
+                      struct arena *arena, struct power_stats *stats, struct warnings *warnings,
+                      struct error *error)
 {
     const struct total *total = &stats->total;
     double shortest_s = INFINITY;
 
-    *stats =
-        (struct survey){.options = *options, .simulated = recording->simulated, .start_s = NAN};
+    *stats = (struct power_stats){
+        .options = *options, .simulated = recording->simulated, .start_s = NAN};
     for (int i = 0; i < options->window_count; i++)
         shortest_s = lesser(shortest_s, options->windows_s[i]);
     for (int gpu = 0; recording->dated && gpu < recording->gpus.count; gpu++)
@@ -349,10 +350,10 @@ bool survey_make(const struct recording *recording, const struct survey_options 
 
     stats->resolution_s = greater(stats->usages.interval_s, stats->usages.refresh_s);
     sum_gpus(stats);
-    stats->peak_w = total_roll(total, 0, NAN).peak_w;
+    stats->peak_w = total_rolling_mean(total, 0, NAN).peak_w;
     total_percentiles(total, stats->peak_w, shares, PERCENTILES, stats->percentiles_w);
     for (int i = 0; i < options->window_count; i++)
-        stats->windows[i] = total_roll(total, options->windows_s[i], options->budget_w);
+        stats->windows[i] = total_rolling_mean(total, options->windows_s[i], options->budget_w);
     find_ramps(stats);
     warn_of_limits(stats, recording->averaged, warnings);
     return spectrum_find(total, stats->resolution_s, arena, &stats->spectrum, error);

@@ -1,4 +1,4 @@
-#include "analysis/compare/candidate_files.h"
+#include "analysis/compare/result_files.h"
 
 #include <math.h>
 
@@ -12,7 +12,7 @@
 enum { SUMMARY_VERSION = 1 };
 
 /* Takes the rates over the steady part of the job, or failing that over all of it. */
-static bool take_rates(struct stretch steady, struct stretch whole, struct description *run,
+static bool take_rates(struct work_span steady, struct work_span whole, struct description *run,
                        struct warnings *warnings, struct error *error)
 {
     if (!(steady.count > 0 && steady.time_s > 0 && steady.energy_j > 0)) {
@@ -36,10 +36,10 @@ static bool take_summary_rates(const json_t *summary, struct description *run,
 {
     const json_t *job = json_object_get(summary, "job"), *part = json_object_get(job, "steady");
     bool partial = json_is_false(json_object_get(job, "complete"));
-    struct stretch steady = {number_at(part, "tokens"), number_at(part, "time_s"),
-                             number_at(part, "energy_j")};
-    struct stretch whole = {number_at(job, "tokens"), number_at(summary, "duration_s"),
-                            partial ? NAN : number_at(summary, "energy_j")};
+    struct work_span steady = {number_at(part, "tokens"), number_at(part, "time_s"),
+                               number_at(part, "energy_j")};
+    struct work_span whole = {number_at(job, "tokens"), number_at(summary, "duration_s"),
+                              partial ? NAN : number_at(summary, "energy_j")};
 
     return take_rates(steady, whole, run, warnings, error);
 }
@@ -78,17 +78,17 @@ static bool describe(const json_t *summary, struct description *run, struct warn
 }
 
 static bool add_summary(const char *folder, const json_t *summary, struct arena *arena,
-                        struct candidates *runs, struct warnings *warnings, struct error *error)
+                        struct run_results *runs, struct warnings *warnings, struct error *error)
 {
     struct description run;
 
     if (!describe(summary, &run, warnings, error))
         return fail_at(error, "%s", folder);
     run.source = folder;
-    return candidates_add(runs, &run, arena, error);
+    return run_results_add(runs, &run, arena, error);
 }
 
-static bool read_summary(const char *folder, struct arena *arena, struct candidates *runs,
+static bool read_summary(const char *folder, struct arena *arena, struct run_results *runs,
                          struct warnings *warnings, struct error *error)
 {
     json_t *summary = NULL;
@@ -105,34 +105,34 @@ static bool read_summary(const char *folder, struct arena *arena, struct candida
     return ok;
 }
 
-static bool describe_job(const struct survey *stats, const struct job_figures *job,
+static bool describe_job(const struct power_stats *stats, const struct job_figures *job,
                          struct description *run, struct warnings *warnings, struct error *error)
 {
-    const struct progress *totals = job->progress;
+    const struct event_totals *totals = job->event_totals;
 
     *run = (struct description){
-        .name = progress_label(totals, "name"),
-        .architecture = progress_label(totals, "architecture"),
-        .precision = progress_label(totals, "precision"),
+        .name = job_label(totals, "name"),
+        .architecture = job_label(totals, "architecture"),
+        .precision = job_label(totals, "precision"),
         .gpu = totals->gpu,
         .gpus = stats->usages.gpu_count,
         .simulated = stats->simulated,
         .loss = job->loss,
         .score = job->score,
     };
-    return read_batch(progress_label(totals, "batch"), &run->batch, error) &&
+    return read_batch(job_label(totals, "batch"), &run->batch, error) &&
            take_rates(job->steady, job->whole, run, warnings, error);
 }
 
 /* A run that was killed, or is still going, has no summary yet. */
 static bool read_records(const char *folder, struct recording *recording, struct arena *arena,
-                         struct candidates *runs, struct warnings *warnings, struct error *error)
+                         struct run_results *runs, struct warnings *warnings, struct error *error)
 {
     SCRATCH(scratch);
-    const struct survey_options options = {.budget_w = NAN, .tariff = {NAN, NAN}};
+    const struct power_stats_options options = {.budget_w = NAN, .tariff = {NAN, NAN}};
     struct warnings ignored = {0};
     struct description run;
-    struct survey stats;
+    struct power_stats stats;
     struct job_figures job;
 
     if (!run_read_power(folder, recording, &ignored, error) ||
@@ -144,10 +144,10 @@ static bool read_records(const char *folder, struct recording *recording, struct
         error_prefix(error, "%s", folder);
     warn(warnings, "%s did not finish, and counts as far as it got", folder);
     run.source = folder;
-    return ok && candidates_add(runs, &run, arena, error);
+    return ok && run_results_add(runs, &run, arena, error);
 }
 
-static bool read_folder(const char *folder, struct arena *arena, struct candidates *runs,
+static bool read_folder(const char *folder, struct arena *arena, struct run_results *runs,
                         struct warnings *warnings, struct error *error)
 {
     struct recording recording = {0};
@@ -213,7 +213,7 @@ static bool check_rows(const struct table *table, struct error *error)
     return true;
 }
 
-static bool read_table(const char *path, struct arena *arena, struct candidates *runs,
+static bool read_table(const char *path, struct arena *arena, struct run_results *runs,
                        struct error *error)
 {
     SCRATCH(scratch);
@@ -241,14 +241,14 @@ static bool read_table(const char *path, struct arena *arena, struct candidates 
             .loss = table_value(&table, row, RUN_LOSS),
             .score = table_value(&table, row, RUN_SCORE),
         };
-        if (!candidates_add(runs, &run, arena, error))
+        if (!run_results_add(runs, &run, arena, error))
             return false;
     }
     return true;
 }
 
-bool candidates_read(const char *path, struct arena *arena, struct candidates *runs,
-                     struct warnings *warnings, struct error *error)
+bool run_results_read(const char *path, struct arena *arena, struct run_results *runs,
+                      struct warnings *warnings, struct error *error)
 {
     return folder_has(path, ".") ? read_folder(path, arena, runs, warnings, error)
                                  : read_table(path, arena, runs, error);

@@ -1,1 +1,0 @@
-#include "analysis/runs/job_figures.h"

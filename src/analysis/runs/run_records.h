@@ -1,1 +1,0 @@
-#include "analysis/runs/run_files.h"

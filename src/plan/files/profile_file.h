@@ -1,1 +1,0 @@
-#include "plan/files/pipeline_files.h"

@@ -1,1 +1,0 @@
-#include "policy/levers.h"

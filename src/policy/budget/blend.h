@@ -1,1 +1,0 @@
-#include "policy/budget/setting_stats.h"

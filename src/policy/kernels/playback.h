@@ -1,1 +1,0 @@
-#include "policy/kernels/pass_model.h"

@@ -1,1 +1,0 @@
-#include "tables/source.h"
