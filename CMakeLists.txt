@@ -97,10 +97,10 @@ include(cmake/install.cmake)
 
 # `wattshed` finds the Python package, like all its other parts, relative to itself.
 if(SKBUILD)
-  target_compile_definitions(ws_cli PRIVATE PYTHON_PACKAGE="..")
+  target_compile_definitions(ws_session PUBLIC PYTHON_PACKAGE="..")
   return()
 endif()
-target_compile_definitions(ws_cli PRIVATE PYTHON_PACKAGE="python/wattshed")
+target_compile_definitions(ws_session PUBLIC PYTHON_PACKAGE="python/wattshed")
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python SYMBOLIC)
 
 add_executable(example-pipeline examples/pipeline.c)

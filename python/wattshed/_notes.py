@@ -1,4 +1,4 @@
-"""Phases, tokens, labels and batches, for `measure`, `run --budget` and `control sweep`."""
+"""Phases, tokens, labels and batches, which a session records."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from ._job import stand_aside
 
 
 class Notes:
-    """What this process knows of its recorder."""
+    """What this process knows of its session."""
 
-    wanted: ClassVar[bool] = bool(os.environ.get("WATTSHED_RECORDER"))
+    wanted: ClassVar[bool] = bool(os.environ.get("WATTSHED_SESSION"))
     counted_by_script: ClassVar[bool] = False
 
 

@@ -61,7 +61,7 @@ def _start() -> dict[str, str | None]:
 
 def _enter_run() -> None:
     # Whatever happens next, the processes that this one starts are not to try again.
-    os.environ["WATTSHED_LEADER"] = ""
+    os.environ["WATTSHED_SESSION"] = ""
     try:
         variables = _start()
     except Exception as error:
@@ -74,9 +74,9 @@ def _enter_run() -> None:
             os.environ[name] = value
 
 
-if "WATTSHED_LEADER" not in os.environ:
+if "WATTSHED_SESSION" not in os.environ:
     _enter_run()
-    # The package was imported before there was a recorder to find.
-    Notes.wanted = bool(os.environ.get("WATTSHED_RECORDER"))
-if os.environ["WATTSHED_LEADER"]:
+    # The package was imported before there was a session to find.
+    Notes.wanted = bool(os.environ.get("WATTSHED_SESSION"))
+if os.environ["WATTSHED_SESSION"]:
     watch()

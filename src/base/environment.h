@@ -16,14 +16,13 @@ static inline const char *environment(const char *name)
     return value && *value ? value : NULL;
 }
 
-#define ENV_LEADER "WATTSHED_LEADER"     /* the socket of the `run` that launched a rank */
-#define ENV_RECORDER "WATTSHED_RECORDER" /* the socket of the launching `measure` */
-#define ENV_STEER "WATTSHED_STEER"       /* set if that recorder may cut batches into waves */
-#define ENV_NO_CONTROL_REASON "WATTSHED_HANDICAP" /* why that `run` cannot have clocks changed */
-#define ENV_SOCKET "WATTSHED_SOCKET"              /* the daemon's socket */
-#define ENV_RUNTIME_DIR "WATTSHED_RUNTIME_DIR"    /* sockets and journal */
-#define ENV_CACHE_DIR "WATTSHED_CACHE_DIR"        /* stored profiles */
-#define ENV_LIBRARY "WATTSHED_LIBRARY"            /* the library that goes with that `run` */
+#define ENV_SESSION "WATTSHED_SESSION"         /* the socket of the session that launched a job */
+#define ENV_STEER "WATTSHED_STEER"             /* set if that session may cut batches into waves */
+#define ENV_NO_CONTROL "WATTSHED_NO_CONTROL"   /* why it cannot have clocks changed, if it would */
+#define ENV_SOCKET "WATTSHED_SOCKET"           /* the daemon's socket */
+#define ENV_RUNTIME_DIR "WATTSHED_RUNTIME_DIR" /* sockets and journal */
+#define ENV_CACHE_DIR "WATTSHED_CACHE_DIR"     /* stored profiles */
+#define ENV_LIBRARY "WATTSHED_LIBRARY"         /* the library that goes with that `run` */
 
 #define MACHINE_FOLDER "/run/wattshed"
 #define DAEMON_SOCKET_NAME "wattshedd.sock"

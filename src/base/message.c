@@ -10,7 +10,7 @@ static const char *const type_names[] = {
     [MESSAGE_DONE] = "done",           [MESSAGE_HELLO] = "hello",
     [MESSAGE_TROUBLE] = "trouble",     [MESSAGE_STEP] = "step",
     [MESSAGE_ORDER] = "order",         [MESSAGE_STOP] = "stop",
-    [MESSAGE_MOVED] = "moved",         [MESSAGE_LEAD] = "lead",
+    [MESSAGE_MOVED] = "moved",         [MESSAGE_BE_MAIN] = "lead",
     [MESSAGE_ENVELOPE] = "envelope",   [MESSAGE_NOTE] = "note",
     [MESSAGE_LABEL] = "label",         [MESSAGE_RATE] = "rate",
     [MESSAGE_LIMIT] = "limit",         [MESSAGE_BATCH] = "batch",

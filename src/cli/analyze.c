@@ -9,8 +9,8 @@
 #include "analysis/traces/trace_file.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/surveying.h"
-#include "report/job_report.h"
+#include "cli/commands.h"
+#include "report/summary.h"
 #include "report/trace_report.h"
 
 enum { TRACED_CLOCKS_MAX = 1024 };
@@ -29,7 +29,9 @@ struct settings {
 };
 
 static const struct option options[] = {
-    OPTIONS_SURVEY,
+    OPTION_OBSERVED_BUDGET,
+    OPTION_WINDOWS(windows),
+    OPTIONS_TARIFF,
     {OPTION("interval", "S", QUANTITY, log.interval_s, "between readings, without timestamps"),
      .dimension = SECONDS},
     {OPTION("time-column", "NAME", TEXT, log.time_column,
@@ -57,7 +59,7 @@ static const struct option options[] = {
 
 /* What the operands hold. */
 struct inputs {
-    struct recording recording;
+    struct summary summary; /* with the readings of all the power logs */
     struct trace *traces;
     int trace_count;
     struct warnings warnings;
@@ -91,39 +93,50 @@ static bool read_trace(struct stream *stream, struct inputs *inputs, struct erro
     return trace_read(stream, &traces[inputs->trace_count++], &inputs->warnings, error);
 }
 
+static bool is_folder(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool is_one_run(char **paths)
+{
+    return !paths[1] && is_folder(*paths);
+}
+
 static bool read_input(const char *path, const struct log_options *log, struct inputs *inputs,
                        struct error *error)
 {
     struct stream stream;
-    struct stat status;
 
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        return run_read_power(path, &inputs->recording, &inputs->warnings, error);
+    if (is_folder(path))
+        return run_read_power(path, &inputs->summary.recording, &inputs->warnings, error);
 
     bool ok = stream_open(&stream, path, error) &&
               (trace_recognise(&stream)
                    ? read_trace(&stream, inputs, error)
-                   : log_read(&stream, log, &inputs->recording, &inputs->warnings, error));
+                   : log_read(&stream, log, &inputs->summary.recording, &inputs->warnings, error));
     stream_close(&stream);
     return ok;
 }
 
-static bool report_power(const struct settings *settings, const struct power_stats_options *wanted,
+/* A run that is given alone has its job's figures too. */
+static bool report_power(const struct settings *settings, struct power_stats_options wanted,
                          char **paths, struct inputs *inputs, struct error *error)
 {
-    SCRATCH(arena);
-    struct warnings *warnings = &inputs->warnings;
-    bool one_run = !paths[1] && folder_has(*paths, EVENTS_FILE);
-    struct measurement found;
+    struct summary *summary = &inputs->summary;
+    DOCUMENT(document, settings->html, &inputs->warnings);
+    struct path folder;
 
-    if (!measurement_make(&inputs->recording, one_run ? *paths : NULL, wanted, &arena, &found,
-                          warnings, error))
+    run_locate(*paths, &folder);
+    if (!(is_one_run(paths)
+              ? summary_of_folder(summary, folder.text, wanted, NULL, &inputs->warnings, error)
+              : summary_of_recording(summary, wanted, &inputs->warnings, error)))
         return false;
-
-    DOCUMENT(document, settings->html, warnings);
     document_code(&document, paths);
-    describe_measurement(&document, &found);
-    return EMIT_RESULT(&document, settings->json, json_of_measurement(&found), error);
+    describe_summary(&document, summary);
+    return EMIT_RESULT(&document, settings->json, json_incref(summary->json), error);
 }
 
 /* Each clock goes to an equal part of the traces, so that two are enough for any number of ranks.
@@ -177,9 +190,9 @@ static bool report_traces(const struct settings *settings, char **paths, struct 
                           struct error *error)
 {
     SCRATCH(arena);
-    struct power_source power = {&inputs->recording, NAN, local_zone_s(inputs->traces),
+    struct power_source power = {&inputs->summary.recording, NAN, local_zone_s(inputs->traces),
                                  settings->first_kernel_s};
-    bool has_log = inputs->recording.gpus.count;
+    bool has_log = inputs->summary.recording.gpus.count;
     struct breakdown breakdown;
     struct trace_result result = {&breakdown, settings->tariff, paths};
 
@@ -201,14 +214,14 @@ static bool report_traces(const struct settings *settings, char **paths, struct 
 static bool analyze(const struct settings *settings, char **paths, struct inputs *inputs,
                     struct error *error)
 {
-    struct power_stats_options wanted;
+    struct power_stats_options wanted = {.budget_w = settings->budget_w,
+                                         .tariff = settings->tariff};
     struct log_options log;
 
-    if (!read_survey_options(settings->budget_w, settings->windows, settings->tariff, &wanted,
-                             error) ||
+    if (!parse_windows(settings->windows, &wanted, error) ||
         !read_log_options(settings, &log, error) || !check_not_input(settings->html, paths, error))
         return false;
-    for (char **path = paths; *path; path++) {
+    for (char **path = paths; *path && !is_one_run(paths); path++) {
         for (char **earlier = paths; earlier < path; earlier++)
             if (!check_not_same(*path, *earlier, error) || strcmp(*path, *earlier) == 0)
                 return refuse(error, "%s is given twice", *path);
@@ -219,7 +232,7 @@ static bool analyze(const struct settings *settings, char **paths, struct inputs
         return report_traces(settings, paths, inputs, error);
     if (settings->clocks || settings->log_zone || !isnan(settings->first_kernel_s))
         return refuse(error, "--clocks, --log-zone and --first-kernel need a profiler trace");
-    return report_power(settings, &wanted, paths, inputs, error);
+    return report_power(settings, wanted, paths, inputs, error);
 }
 
 static int run(const void *settings, char **operands)
@@ -228,7 +241,7 @@ static int run(const void *settings, char **operands)
     struct error error;
     bool ok = analyze(settings, operands, &inputs, &error);
 
-    recording_free(&inputs.recording);
+    summary_free(&inputs.summary);
     for (int i = 0; i < inputs.trace_count; i++)
         trace_free(&inputs.traces[i]);
     free(inputs.traces);

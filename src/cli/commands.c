@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "plan/files/pipeline_files.h"
 #include "policy/files/policy_file.h"
 
@@ -90,6 +91,32 @@ bool parse_list(const char *option, const char *text, enum dimension dimension, 
         if (!quantity_parse(item.text, dimension, &values[*count], &fault))
             return refuse(error, "--%s %s", option, fault.text);
     }
+    return true;
+}
+
+bool parse_gpus(const char *list, struct visible_gpus *gpus, struct error *error)
+{
+    for (struct item gpu; list_next(&list, &gpu);) {
+        bool is_number = *gpu.text && !gpu.text[strspn(gpu.text, "0123456789")];
+
+        if (gpus->count == VISIBLE_GPUS_MAX || !(is_number || text_starts_with(gpu.text, "GPU-")) ||
+            !TEXT_COPY(gpus->names[gpus->count], gpu.text))
+            return refuse(error,
+                          "--gpus \"%s\" is no GPU (write 2,3 or UUIDs, as nvidia-smi -L does)",
+                          gpu.text);
+        gpus->count++;
+    }
+    return true;
+}
+
+bool parse_windows(const char *text, struct power_stats_options *options, struct error *error)
+{
+    if (text && !parse_list("windows", text, SECONDS, options->windows_s, STATS_WINDOWS_MAX,
+                            &options->window_count, error))
+        return false;
+    for (int i = 0; i < options->window_count; i++)
+        if (options->windows_s[i] == 0)
+            return refuse(error, "--windows must each be above zero (write 0.5,30,5min)");
     return true;
 }
 

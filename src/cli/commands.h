@@ -3,8 +3,10 @@
 
 #include <jansson.h>
 
+#include "analysis/power_stats.h"
 #include "base/file.h"
 #include "cli/command.h"
+#include "gpu/visible_gpus.h"
 #include "plan/files/schedule_file.h"
 #include "plan/profile.h"
 #include "policy/budget/trained_policy.h"
@@ -26,10 +28,16 @@ extern const struct command run_command, measure_command, simulate_command, plan
 #define OPTION_SWITCH_TIME(fallback_) \
     {OPTION("switch-time", "S", QUANTITY, switch_s, "how long a clock change takes to act"), \
      .dimension = SECONDS, .fallback = (fallback_)}
-#define OPTIONS_TARIFF \
-    {OPTION("price", "P", QUANTITY, tariff.price, "of a kWh, to add the cost"), .dimension = PRICE}, \
-    {OPTION("carbon", "G", QUANTITY, tariff.carbon_g, "grams of CO2 a kWh, to add the emissions"), \
+#define OPTIONS_TARIFF_IN(tariff_) \
+    {OPTION("price", "P", QUANTITY, tariff_.price, "of a kWh, to add the cost"), .dimension = PRICE}, \
+    {OPTION("carbon", "G", QUANTITY, tariff_.carbon_g, "grams of CO2 a kWh, to add the emissions"), \
      .dimension = CARBON}
+#define OPTIONS_TARIFF OPTIONS_TARIFF_IN(tariff)
+#define OPTION_OBSERVED_BUDGET \
+    {OPTION("budget", "W", QUANTITY, budget_w, "for all the GPUs together, to see how often it breaks"), \
+     .dimension = WATTS}
+#define OPTION_WINDOWS(field) \
+    {OPTION("windows", "S,...", TEXT, field, "over which the summary gives peaks (default 0.5,30,300)")}
 #define OPTION_GPUS_PER_RANK \
     {OPTION("gpus-per-rank", "N", COUNT, gpus_per_rank, "tensor-parallel GPUs, each as profiled"), \
      .fallback = "1"}
@@ -88,6 +96,12 @@ bool check_not_input(const char *output, char **inputs, struct error *error);
 /* Reads an option's quantities, which have commas between them. */
 bool parse_list(const char *option, const char *text, enum dimension dimension, double *values,
                 int most, int *count, struct error *error);
+
+/* Adds the GPUs that --gpus names. */
+bool parse_gpus(const char *list, struct visible_gpus *gpus, struct error *error);
+
+/* Reads --windows. With NULL it gives none, which stands for the default. */
+bool parse_windows(const char *text, struct power_stats_options *options, struct error *error);
 
 void print_warnings(const struct warnings *warnings);
 

@@ -1,7 +1,6 @@
 #include <math.h>
 
 #include "cli/commands.h"
-#include "cli/surveying.h"
 #include "sim/evaluation/evaluation_report.h"
 
 #define MOST_DURATION_S (7 * 86400)
@@ -72,9 +71,9 @@ static void override(double *value, double given)
 static bool adjust(const struct settings *settings, struct experiment *experiment,
                    struct error *error)
 {
-    struct power_stats_options power_stats;
+    struct power_stats_options power_stats = {0};
 
-    if (!read_survey_options(NAN, settings->windows, (struct tariff){0}, &power_stats, error))
+    if (!parse_windows(settings->windows, &power_stats, error))
         return false;
     for (int w = 0; w < power_stats.window_count; w++)
         experiment->windows_s[experiment->window_count++] = power_stats.windows_s[w];

@@ -3,7 +3,7 @@
 #include "analysis/runs/run_files.h"
 #include "base/environment.h"
 #include "base/json.h"
-#include "cli/overseeing.h"
+#include "cli/job.h"
 #include "policy/files/turn_file.h"
 #include "report/sweep_report.h"
 #include "sim/evaluation/simulated_job.h"
@@ -11,16 +11,15 @@
 enum { ROUNDS_MAX = 10000 };
 
 struct settings {
-    const char *job, *levers, *gpus;
+    const char *simulated, *levers;
     int rounds;
     struct terms terms;
     double turn_s, seed;
-    const char *output, *html;
-    bool sudo, json;
+    struct job_settings job;
 };
 
 static const struct option options[] = {
-    {OPTION("job", "NAME", TEXT, job,
+    {OPTION("job", "NAME", TEXT, simulated,
             "a simulated GRPO job in place of COMMAND: one-gpu or sharded"),
      .choices = JOB_CHOICES},
     {OPTION("levers", "NAME,...", TEXT, levers, "which to sweep (default: all that the job has)"),
@@ -30,9 +29,8 @@ static const struct option options[] = {
      .dimension = SECONDS, .fallback = "3s"},
     OPTION_WINDOW("0"),
     OPTION_SEED,
-    OPTION_GPUS,
-    OPTION_SUDO,
-    OPTIONS_WRAPPER,
+    OPTIONS_CONTROL,
+    OPTIONS_OUTPUT,
     {0},
 };
 
@@ -57,70 +55,19 @@ static bool parse_request(const struct settings *settings, struct sweep_request 
            refuse(error, "--rounds must be from 2 to %d", ROUNDS_MAX);
 }
 
-struct live {
-    struct sweep_request request;
-    double turn_s;
-    struct oversight oversight;
-    struct swept_job swept;
-};
-
-static void start(void *self)
-{
-    struct live *live = self;
-
-    oversight_start(&live->oversight,
-                    (struct lever_control_options){&live->request, .turn_s = live->turn_s});
-}
-
-static void tick(void *self, double now_s)
-{
-    struct live *live = self;
-
-    oversight_check(&live->oversight);
-    lever_control_tick(&live->oversight.control, now_s);
-}
-
-static void stop(void *self)
-{
-    struct live *live = self;
-
-    if (live->oversight.watch->recording && live->oversight.watch->started)
-        lever_control_finish(&live->oversight.control);
-    oversight_stop(&live->oversight);
-}
-
-static void describe(void *self, struct measurement *measurement)
-{
-    struct live *live = self;
-
-    live->swept = (struct swept_job){&live->oversight.control.sweep.sweep,
-                                     live_job_unit(&live->oversight.control.job),
-                                     measurement->power_stats.simulated};
-    measurement->swept = &live->swept;
-}
-
 static int sweep_live(const struct settings *settings, const struct sweep_request *request,
                       char **command)
 {
-    SCRATCH(arena);
-    struct live *live = NEW(&arena, struct live, 1);
-    struct watch *watch = watch_get();
-    struct error error = {.text = "out of memory"};
-    struct oversight_options wanted = {settings->gpus, settings->output,
-                                       settings->html, request->window_s,
-                                       settings->sudo, levers_need_lease(request->wanted)};
+    struct job_settings job = settings->job;
+    struct lever_options levers = {
+        .sweep = request,
+        .turn_s = greater(greater(settings->turn_s, request->window_s), 3 * LIVE_JOB_PERIOD_S),
+    };
+    struct session_options session = {.command = command, .stats.budget_w = NAN, .levers = &levers};
 
-    if (!live)
-        return complain(&error);
-    live->request = *request;
-    live->turn_s = greater(greater(settings->turn_s, request->window_s), 3 * LIVE_JOB_PERIOD_S);
-    live->oversight.watch = watch;
-    watch->command = command;
-    watch->json = settings->json;
-    watch->steers = true;
-    watch->overseer = (struct overseer){live, LIVE_JOB_PERIOD_S, start, tick, stop, describe};
-    return oversight_prepare(&live->oversight, wanted, &error) ? watch_job(watch)
-                                                               : complain(&error);
+    job.interval_s = LIVE_JOB_PERIOD_S;
+    job.tariff = (struct tariff){NAN, NAN};
+    return run_job(&job, &session, request->window_s);
 }
 
 static void record_turn(void *file, enum lever_kind lever, const struct turn *turn)
@@ -146,23 +93,24 @@ static bool sweep_and_record(const struct grpo_job *job, const struct sweep_requ
 static bool sweep_simulated(const struct settings *settings, const struct sweep_request *request,
                             struct error *error)
 {
-    const struct grpo_job *job = simulated_job_find_job(settings->job, error);
+    const struct grpo_job *job = simulated_job_find_job(settings->simulated, error);
     struct warnings warnings = {0};
     struct run_folder folder;
     struct lever_sweep sweep;
     struct swept_job swept = {&sweep, "tokens", true};
 
-    if (!job || (settings->output && !run_folder_reserve(&folder, settings->output, error)) ||
-        !sweep_and_record(job, request, settings->output, &sweep, error))
+    if (!job ||
+        (settings->job.output && !run_folder_reserve(&folder, settings->job.output, error)) ||
+        !sweep_and_record(job, request, settings->job.output, &sweep, error))
         return false;
 
-    DOCUMENT(document, settings->html, &warnings);
+    DOCUMENT(document, settings->job.html, &warnings);
     json_t *result = json_of_sweep(swept);
 
     document.title = "What moves a job's power";
     describe_sweep(&document, result);
 
-    bool ok = result ? EMIT_RESULT(&document, settings->json, json_incref(result), error)
+    bool ok = result ? EMIT_RESULT(&document, settings->job.json, json_incref(result), error)
                      : fail_memory(error);
     json_decref(result);
     return ok;
@@ -174,7 +122,7 @@ static int run(const void *given, char **operands)
     struct sweep_request request;
     struct error error;
 
-    if (!*operands == !settings->job) {
+    if (!*operands == !settings->simulated) {
         error_set(&error, true, "give either a command or --job (see --help)");
         return complain(&error);
     }

@@ -5,12 +5,12 @@
 #include "base/environment.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/child.h"
 #include "cli/commands.h"
-#include "cli/install.h"
-#include "cli/overseeing.h"
 #include "doctor/checkup_report.h"
 #include "doctor/exercise_report.h"
+#include "session/child.h"
+#include "session/install.h"
+#include "session/private_daemon.h"
 
 struct settings {
     const char *html, *gpus, *output;

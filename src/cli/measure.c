@@ -1,86 +1,25 @@
 #include <math.h>
-#include <unistd.h>
 
-#include "base/text.h"
-#include "cli/private_daemon.h"
-#include "cli/surveying.h"
-#include "cli/watch.h"
-
-#define MOST_INTERVAL_S 60
+#include "cli/job.h"
 
 struct settings {
-    double interval_s, budget_w;
-    const char *windows;
-    struct tariff tariff;
-    struct text_list labels;
-    const char *output, *html;
-    bool json;
+    double budget_w;
+    struct job_settings job;
 };
 
 static const struct option options[] = {
-    {OPTION("interval", "S", QUANTITY, interval_s, "between readings, from 10 ms to 60 s"),
-     .dimension = SECONDS, .fallback = "100ms"},
-    {OPTION("label", "KEY=VALUE", TEXTS, labels,
-            "for compare: name, architecture, precision, batch, loss or score; may be repeated")},
-    OPTIONS_SURVEY,
-    OPTIONS_WRAPPER,
+    OPTION_OBSERVED_BUDGET,
+    OPTIONS_RECORDING,
+    OPTIONS_OUTPUT,
     {0},
 };
 
-static bool parse_label(const char *text, struct label *label, struct error *error)
+static int run(const void *given, char **operands)
 {
-    int length = (int)strcspn(text, "=");
-    struct error fault;
-    double batch;
+    const struct settings *settings = given;
+    struct session_options session = {.command = operands, .stats.budget_w = settings->budget_w};
 
-    if (length == 0 || !text[length] || !text[length + 1])
-        return refuse(error, "--label \"%.60s\" is not KEY=VALUE (write precision=bf16)", text);
-    if (!text_format(label->key, sizeof label->key, "%.*s", length, text) ||
-        !TEXT_COPY(label->value, text + length + 1))
-        return refuse(error,
-                      "--label \"%.60s\" is too long (a key may have %d bytes, and a value %d)",
-                      text, LABEL_KEY_SIZE - 1, MESSAGE_SIZE - 1);
-    if (strcmp(label->key, "batch") == 0 && !quantity_parse(label->value, WHOLE, &batch, &fault))
-        return refuse(error, "--label batch %s", fault.text);
-    if ((strcmp(label->key, "loss") == 0 || strcmp(label->key, "score") == 0) &&
-        isnan(label_number(label->value)))
-        return refuse(error, "--label %s \"%.60s\" is not a number (write 2.31)", label->key,
-                      label->value);
-    return true;
-}
-
-/* Only a mistake on the command line stops the job from being run. */
-static bool prepare(const struct settings *settings, struct watch *watch, struct error *error)
-{
-    bool was_root;
-
-    if (settings->interval_s < LEAST_INTERVAL_S || settings->interval_s > MOST_INTERVAL_S)
-        return refuse(error, "--interval must be from %g ms to %d s", 1e3 * LEAST_INTERVAL_S,
-                      MOST_INTERVAL_S);
-    for (int i = 0; i < settings->labels.count; i++)
-        if (!parse_label(settings->labels.items[i], &watch->labels[i], error))
-            return false;
-    if (!read_survey_options(settings->budget_w, settings->windows, settings->tariff,
-                             &watch->wanted, error) ||
-        !become_sudo_user(&was_root, error))
-        return false;
-    if (was_root && setresuid(getuid(), getuid(), getuid()) < 0)
-        return fail(error, "cannot give up root (measure needs no sudo)");
-    if (was_root)
-        say_who_runs_job("measure needs no sudo");
-    watch->interval_s = settings->interval_s;
-    watch->label_count = settings->labels.count;
-    watch->json = settings->json;
-    return watch_reserve(watch, settings->output, settings->html, error);
-}
-
-static int run(const void *settings, char **operands)
-{
-    struct watch *watch = watch_get();
-    struct error error;
-
-    watch->command = operands;
-    return prepare(settings, watch, &error) ? watch_job(watch) : complain(&error);
+    return run_job(&settings->job, &session, NAN);
 }
 
 const struct command measure_command = {

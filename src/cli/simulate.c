@@ -3,11 +3,11 @@
 
 #include "base/environment.h"
 #include "base/json.h"
-#include "cli/child.h"
 #include "cli/commands.h"
-#include "cli/install.h"
-#include "cli/private_daemon.h"
 #include "gpu/launch_log.h"
+#include "session/child.h"
+#include "session/install.h"
+#include "session/private_daemon.h"
 #include "sim/setup.h"
 
 enum { DEFAULT_GPUS = 4 };
@@ -85,7 +85,7 @@ static bool enter_machine(const struct settings *settings, const char *folder, c
         !prepend_to_variable("LD_LIBRARY_PATH", stand_ins.text, error))
         return false;
     unsetenv(ENV_SOCKET);
-    unsetenv(ENV_LEADER);
+    unsetenv(ENV_SESSION);
     unsetenv("CUDA_VISIBLE_DEVICES");
     return (setenv(ENV_SIMULATION, world, 1) == 0 && setenv(ENV_RUNTIME_DIR, folder, 1) == 0 &&
             setenv(ENV_CUPTI, SIM_CUPTI_FILE, 1) == 0 &&

@@ -33,7 +33,7 @@ _Static_assert((int)WS_PASS_FORWARD == FORWARD && (int)WS_PASS_BACKWARD == BACKW
 
 struct ws_job {
     struct rank rank;
-    struct channel energy_control, daemon, mux;
+    struct channel session, daemon, mux;
     struct route route;
     struct relay relay;
     ws_all_gather *all_gather; /* NULL without a relay */
@@ -66,7 +66,7 @@ static void abandon_jobs(void)
 {
     for (; jobs; jobs = jobs->next) {
         jobs->forked = true;
-        channel_abandon(&jobs->energy_control);
+        channel_abandon(&jobs->session);
         channel_abandon(&jobs->daemon);
         channel_abandon(&jobs->mux);
     }
@@ -157,44 +157,41 @@ static bool dial(struct channel *channel, const char *path, size_t limit, struct
         .self;
 }
 
-/* Each node's `measure` keeps its own ranks' steps, and has no use for a daemon or a relay. */
-static bool is_only_measured(void)
+/* Only a session that saves energy says where clocks can be had, or why they cannot. */
+static bool saves_energy(void)
 {
-    const char *energy_control = environment(ENV_LEADER), *recorder = environment(ENV_RECORDER);
-
-    return energy_control && recorder && strcmp(energy_control, recorder) == 0;
+    return environment(ENV_SOCKET) || environment(ENV_NO_CONTROL);
 }
 
-/* Returns whether there is a run above this rank. If the daemon fails it, `error` says why. */
+/* Returns whether there is a session above this rank. If the daemon fails it, `error` says why. */
 static bool connect_job(ws_job *job, const ws_job_config *config, struct error *error)
 {
-    const char *energy_control = environment(ENV_LEADER);
+    const char *session = environment(ENV_SESSION);
     struct error unused;
 
     lock_jobs();
-    bool led = dial(&job->energy_control, energy_control, LEADER_MESSAGE_LIMIT, &unused);
-    bool steered = led && !is_only_measured();
-    job->routed = steered && job->all_gather;
-    dial(&job->mux, job->routed && config->rank < MUX_CONNECTIONS ? energy_control : NULL,
-         LEADER_MESSAGE_LIMIT, &unused);
-    dial(&job->daemon, steered ? environment(ENV_SOCKET) : NULL, DAEMON_MESSAGE_LIMIT, error);
+    bool connected = dial(&job->session, session, SESSION_MESSAGE_LIMIT, &unused);
+    job->routed = connected && saves_energy() && job->all_gather;
+    dial(&job->mux, job->routed && config->rank < MUX_CONNECTIONS ? session : NULL,
+         SESSION_MESSAGE_LIMIT, &unused);
+    dial(&job->daemon, connected ? environment(ENV_SOCKET) : NULL, DAEMON_MESSAGE_LIMIT, error);
     job->next = jobs;
     jobs = job;
     unlock_jobs();
-    return led;
+    return connected;
 }
 
 static void start_rank(ws_job *job, const ws_job_config *config, const char *trouble)
 {
-    struct link energy_control = channel_link(&job->energy_control);
+    struct link session = channel_link(&job->session);
     struct rank_options options = {
         .rank = config->rank,
         .ranks = config->ranks,
         .gpu_uuid = config->gpu_uuid,
         .workload = config->workload,
-        .energy_control = job->routed ? route_open(&job->route, config->rank, energy_control,
-                                                   environment(ENV_NO_CONTROL_REASON))
-                                      : energy_control,
+        .session = job->routed
+                       ? route_open(&job->route, config->rank, session, environment(ENV_NO_CONTROL))
+                       : session,
         .daemon = channel_link(&job->daemon),
     };
 
@@ -213,7 +210,7 @@ static void start_rank(ws_job *job, const ws_job_config *config, const char *tro
 /* A run's socket has a random name, which no other on its host has. */
 static uint64_t identify_run(void)
 {
-    const char *socket = environment(ENV_LEADER);
+    const char *socket = environment(ENV_SESSION);
     char host[HOST_NAME_MAX + 1] = "";
 
     gethostname(host, HOST_NAME_MAX);
@@ -241,7 +238,7 @@ static ws_job *open_job(const ws_job_config *config, bool sized)
     bool numbered = config->rank >= 0 && config->rank < config->ranks;
     bool gathers = config->all_gather && numbered && config->ranks > 1;
 
-    ws_job *job = gathers || environment(ENV_LEADER) ? calloc(1, sizeof *job) : NULL;
+    ws_job *job = gathers || environment(ENV_SESSION) ? calloc(1, sizeof *job) : NULL;
     if (!job)
         return NULL;
     job->all_gather = gathers ? config->all_gather : NULL;
@@ -249,12 +246,12 @@ static ws_job *open_job(const ws_job_config *config, bool sized)
     job->closed_s = INFINITY;
     pthread_once(&once, handle_forks);
 
-    bool led = connect_job(job, config, &trouble);
+    bool connected = connect_job(job, config, &trouble);
     if (!sized)
         error_set(&trouble, false, "the job's config must have size = sizeof(ws_job_config)");
     else if (!numbered)
         error_set(&trouble, false, "the job's rank must be from 0 to one less than its ranks");
-    if (led)
+    if (connected)
         start_rank(job, config, trouble.text);
     if (gathers)
         start_relay(job, config);

@@ -96,7 +96,7 @@ static struct notes_client *open_client(const char *socket_path)
     if (!own)
         return NULL;
     annotations_open(&own->notes, channel_open(&own->channel, socket_connect(socket_path, &unused),
-                                               LEADER_MESSAGE_LIMIT));
+                                               SESSION_MESSAGE_LIMIT));
     thread_init_condition(&own->written);
     if (thread_start(&thread, follow, own, "wattshed-notes"))
         pthread_detach(thread);
@@ -112,8 +112,8 @@ static struct annotations *lock_notes(void)
 
     pthread_once(&once, handle_forks_and_exit);
     lock();
-    if (!tried && environment(ENV_RECORDER))
-        client = open_client(environment(ENV_RECORDER));
+    if (!tried && environment(ENV_SESSION))
+        client = open_client(environment(ENV_SESSION));
     tried = true;
     if (client && client->notes.recorder.self)
         return &client->notes;

@@ -24,7 +24,7 @@
 #include "policy/kernels/region_schedule.h"
 #include "policy/levers.h"
 
-enum { LEADER_MESSAGE_LIMIT = 1 << 24 };
+enum { SESSION_MESSAGE_LIMIT = 1 << 24 };
 
 struct hello {
     int rank, ranks;

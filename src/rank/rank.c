@@ -22,7 +22,7 @@ enum { ORDER_LIFE_STEPS = 8 };
 void rank_give_up(struct rank *rank, const char *reason)
 {
     if (!rank->troubled)
-        link_send(&rank->energy_control, message_trouble(reason));
+        link_send(&rank->session, message_trouble(reason));
     rank->troubled = true;
     lease_client_release(&rank->lease_client);
 }
@@ -35,7 +35,7 @@ void rank_open(struct rank *rank, const struct rank_options *options, double now
     rank->hello.rank = options->rank;
     rank->hello.ranks = options->ranks;
     rank->hello.workload = text_hash(TEXT_HASH_START, workload, strlen(workload));
-    rank->energy_control = options->energy_control;
+    rank->session = options->session;
     rank->lease_client.daemon = options->daemon;
     rank->opened_s = rank->active_s = now_s;
     rank->latest_step_s = INFINITY;
@@ -91,7 +91,7 @@ static void read_leader(struct rank *rank, double now_s)
     enum arrival arrival;
     json_t *message;
 
-    while ((arrival = link_receive(&rank->energy_control, &message)) == ARRIVED) {
+    while ((arrival = link_receive(&rank->session, &message)) == ARRIVED) {
         if (message_type(message) == MESSAGE_KERNELS)
             add_region_schedule(rank, message);
         else if (message_type(message) == MESSAGE_SITE_ORDER)
@@ -103,7 +103,7 @@ static void read_leader(struct rank *rank, double now_s)
         json_decref(message);
     }
     if (arrival == LINK_ENDED) {
-        link_close(&rank->energy_control);
+        link_close(&rank->session);
         lease_client_release(&rank->lease_client);
     }
 }
@@ -126,7 +126,7 @@ static void send_hello(struct rank *rank, double now_s)
         rank->hello.integrated = rank->meter.integrated;
     }
     rank->hello_sent = true;
-    link_send(&rank->energy_control, message_hello(&rank->hello));
+    link_send(&rank->session, message_hello(&rank->hello));
     lease_client_request_lease(&rank->lease_client, rank->hello.gpu.uuid, now_s);
 }
 
@@ -141,7 +141,7 @@ static void send_ended(struct rank *rank)
     ended->report.energy_j =
         ended->end.gaps == start->gaps ? ended->end.energy_j - start->energy_j : NAN;
     if (ended->report.step >= 0 && rank->hello_sent)
-        link_send(&rank->energy_control, message_step(&ended->report));
+        link_send(&rank->session, message_step(&ended->report));
     rank->last_total = ended->end;
     op_list_free(&ended->report.ops);
     memmove(ended, ended + 1, (size_t)--rank->ended_count * sizeof *ended);
@@ -393,7 +393,7 @@ static void poll_lease_client(struct rank *rank, double now_s)
     if (!lease_client_poll(client, now_s, &error))
         rank_give_up(rank, error.text);
     if (client->leased && !had_lease && lease_client_trim_clocks(client, &rank->hello.gpu))
-        link_send(&rank->energy_control, message_hello(&rank->hello));
+        link_send(&rank->session, message_hello(&rank->hello));
     rank->whole &= !client->away;
 }
 
@@ -407,14 +407,14 @@ double rank_poll(struct rank *rank, double now_s)
     if (rank->timing)
         follow_stream(rank, since_s, now_s);
     poll_lease_client(rank, now_s);
-    site_client_poll(&rank->site_client, &rank->lease_client, &rank->energy_control,
+    site_client_poll(&rank->site_client, &rank->lease_client, &rank->session,
                      rank->timer.completed == rank->timer.recorded);
-    trace_reporter_poll(&rank->reporter, wanted_tracing(rank), &rank->energy_control, now_s);
+    trace_reporter_poll(&rank->reporter, wanted_tracing(rank), &rank->session, now_s);
     send_what_is_metered(rank, now_s);
 
     bool expecting =
         rank->timer.completed != rank->timer.recorded || now_s - rank->active_s < QUIET_AFTER_S;
-    if (!rank->timing || !rank->energy_control.self || !expecting)
+    if (!rank->timing || !rank->session.self || !expecting)
         return QUIET_POLL_S;
     return clamp(region_executor_due_s(&rank->executor, now_s) - now_s, SHORTEST_POLL_S,
                  BUSY_POLL_S);
@@ -422,7 +422,7 @@ double rank_poll(struct rank *rank, double now_s)
 
 bool rank_is_drained(const struct rank *rank)
 {
-    return !rank->energy_control.self ||
+    return !rank->session.self ||
            (rank->hello_sent && rank->ended_count == 0 &&
             (!rank->timing || rank->timer.completed == rank->timer.recorded));
 }
@@ -431,7 +431,7 @@ void rank_close(struct rank *rank)
 {
     gate_shut(&rank->site_client.gate, 0, 0);
     lease_client_release(&rank->lease_client);
-    link_close(&rank->energy_control);
+    link_close(&rank->session);
     event_timer_close(&rank->timer);
     trace_reporter_close(&rank->reporter);
     region_executor_close(&rank->executor);

@@ -47,7 +47,7 @@ struct rank {
     bool lost_mark;
 
     /* The polling thread's. */
-    struct link energy_control;
+    struct link session;
     struct lease_client lease_client;
     struct wait_timer wait_timer;
     double opened_s;
@@ -77,7 +77,7 @@ struct rank_options {
     int rank, ranks;
     const char *gpu_uuid; /* NULL without a GPU */
     const char *workload; /* may be NULL */
-    struct link energy_control, daemon;
+    struct link session, daemon;
 };
 
 /* `rank` must be zeroed. It takes over the links. */

@@ -15,7 +15,7 @@ static void post(struct route *route, json_t *message)
     json_t *sealed = message_envelope(&envelope);
 
     pthread_mutex_lock(&route->mutex);
-    if (route->outbox.size > LEADER_MESSAGE_LIMIT || !buffer_add_message(&route->outbox, sealed))
+    if (route->outbox.size > SESSION_MESSAGE_LIMIT || !buffer_add_message(&route->outbox, sealed))
         route->cut = true;
     pthread_mutex_unlock(&route->mutex);
     json_decref(sealed);
@@ -235,7 +235,7 @@ static void report_missing_rank(const struct relay *relay, int rank)
     error_set(&error, false, "rank %d %s", rank,
               header_of(relay, rank)->version == WIRE_VERSION ? "is not under wattshed run"
                                                               : "has another version of Wattshed");
-    link_send(&mux, message_of_type(MESSAGE_LEAD));
+    link_send(&mux, message_of_type(MESSAGE_BE_MAIN));
     tell_leader(relay, error.text);
 }
 
@@ -289,7 +289,7 @@ static bool forward_packet(struct relay *relay, int sender)
     size_t taken = 0;
 
     if (packet->header.version != WIRE_VERSION || packet->header.length > sizeof packet->bytes ||
-        partial->size > LEADER_MESSAGE_LIMIT ||
+        partial->size > SESSION_MESSAGE_LIMIT ||
         !buffer_add(partial, packet->bytes, packet->header.length))
         return false;
     for (size_t length; (length = buffer_line(partial, taken)); taken += length)

@@ -53,7 +53,7 @@ static bool is_news(const struct site_client *client, const struct cap_status *n
 }
 
 void site_client_poll(struct site_client *client, struct lease_client *lease,
-                      const struct link *energy_control, bool is_idle)
+                      const struct link *session, bool is_idle)
 {
     if (!lease->terms.in_site && !*client->site_order.run)
         return;
@@ -67,7 +67,7 @@ void site_client_poll(struct site_client *client, struct lease_client *lease,
     claims.paused &= cap_status.waiting;
     lease_client_claim(lease, client->site_order.run, &claims);
     if (is_news(client, &cap_status)) {
-        link_send(energy_control, message_cap_status(&cap_status));
+        link_send(session, message_cap_status(&cap_status));
         client->told = cap_status;
         client->has_told = true;
     }

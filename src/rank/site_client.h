@@ -43,4 +43,4 @@ void site_client_receive(struct site_client *client, const json_t *message, doub
 
 /* `is_idle` says that the stream has passed all its marks. */
 void site_client_poll(struct site_client *client, struct lease_client *lease,
-                      const struct link *energy_control, bool is_idle);
+                      const struct link *session, bool is_idle);

@@ -38,7 +38,7 @@ void trace_reporter_add(struct trace_reporter *reporter, struct pending_pass pas
 
 /* Returns false if some of the times have yet to come. */
 static bool write_timing(const struct launch_log *log, struct pending_pass pass,
-                         const struct link *energy_control)
+                         const struct link *session)
 {
     SCRATCH(scratch);
     struct timing timing = {
@@ -59,12 +59,11 @@ static bool write_timing(const struct launch_log *log, struct pending_pass pass,
             launch->name, launch->identity, (double)(reached_ns - from_ns) / 1e9};
     }
     if (!lost && timing.count)
-        link_send(energy_control, message_timing(&timing));
+        link_send(session, message_timing(&timing));
     return true;
 }
 
-static void collect(struct trace_reporter *reporter, const struct link *energy_control,
-                    double now_s)
+static void collect(struct trace_reporter *reporter, const struct link *session, double now_s)
 {
     int kept = 0;
 
@@ -72,7 +71,7 @@ static void collect(struct trace_reporter *reporter, const struct link *energy_c
     reporter->log->collect();
     for (int i = 0; i < reporter->pending_count; i++) {
         struct pending_pass pass = reporter->pending[i];
-        if (!write_timing(reporter->log, pass, energy_control) && now_s - pass.ended_s < PATIENCE_S)
+        if (!write_timing(reporter->log, pass, session) && now_s - pass.ended_s < PATIENCE_S)
             reporter->pending[kept++] = pass;
     }
     reporter->pending_count = kept;
@@ -92,7 +91,7 @@ static void size_buffers(struct trace_reporter *reporter, double now_s)
 }
 
 static void move_to(struct trace_reporter *reporter, enum tracing wanted,
-                    const struct link *energy_control, double now_s)
+                    const struct link *session, double now_s)
 {
     if (reporter->log)
         size_buffers(reporter, now_s);
@@ -101,14 +100,14 @@ static void move_to(struct trace_reporter *reporter, enum tracing wanted,
     reporter->level = reporter->has_failed ? TRACE_NOTHING : wanted;
     reporter->pending_count = 0;
     if (reporter->has_failed)
-        link_send(energy_control, message_untraced(reporter->trouble.text));
+        link_send(session, message_untraced(reporter->trouble.text));
 }
 
 void trace_reporter_poll(struct trace_reporter *reporter, enum tracing wanted,
-                         const struct link *energy_control, double now_s)
+                         const struct link *session, double now_s)
 {
     if (wanted != reporter->level && !reporter->has_failed)
-        move_to(reporter, wanted, energy_control, now_s);
+        move_to(reporter, wanted, session, now_s);
     if (reporter->level == TRACE_TIMES && now_s - reporter->collected_s >= COLLECTING_PERIOD_S)
-        collect(reporter, energy_control, now_s);
+        collect(reporter, session, now_s);
 }

@@ -33,4 +33,4 @@ void trace_reporter_close(struct trace_reporter *reporter);
 
 void trace_reporter_add(struct trace_reporter *reporter, struct pending_pass pass);
 void trace_reporter_poll(struct trace_reporter *reporter, enum tracing wanted,
-                         const struct link *energy_control, double now_s);
+                         const struct link *session, double now_s);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/environment.h"
 #include "base/text.h"
 #include "policy/energy/forecast.h"
 #include "rank/messages.h"
@@ -27,19 +28,44 @@ enum { USUAL_STEPS = 5 };
 
 #define ROUND_TRIP_S 0.3 /* mostly the energy counter */
 
+void energy_control_open(struct energy_control *control, const struct energy_options *options,
+                         struct rank_table *ranks, struct run_folder *folder, const char *name,
+                         void (*say)(const char *text))
+{
+    control->options = *options;
+    control->rank_table = ranks;
+    control->folder = folder;
+    control->say = say;
+    TEXT_COPY(control->site_link.site_order.run, name);
+}
+
+void energy_control_say(const struct energy_control *control, const char *text)
+{
+    if (!control->quiet)
+        control->say(text);
+}
+
+void energy_control_speak(struct energy_control *control)
+{
+    if (control->quiet && *control->stop_reason)
+        control->say(control->stop_reason);
+    control->quiet = false;
+}
+
 void energy_control_stop(struct energy_control *control, const char *reason)
 {
     if (*control->stop_reason)
         return;
     text_format(control->stop_reason, sizeof control->stop_reason, "%s: %s",
-                control->history.first_planned_step ? "stopped saving energy" : "saving nothing",
+                control->history.first_planned_step && !control->dry_run ? "stopped saving energy"
+                                                                         : "saving nothing",
                 reason);
     text_make_printable(control->stop_reason);
-    control->options.say(control->stop_reason);
+    energy_control_say(control, control->stop_reason);
     arbiter_stop(&control->arbiter);
-    for (int i = 0; i < control->rank_table.size; i++)
-        if (control->rank_table.members[i].link)
-            link_send(control->rank_table.members[i].link, message_of_type(MESSAGE_STOP));
+    for (int i = 0; i < control->rank_table->size; i++)
+        if (control->rank_table->members[i].link)
+            link_send(control->rank_table->members[i].link, message_of_type(MESSAGE_STOP));
 }
 
 void energy_control_stop_regions(struct energy_control *control, const char *reason)
@@ -54,11 +80,11 @@ void energy_control_stop_regions(struct energy_control *control, const char *rea
 
 static bool check_gpus(const struct energy_control *control, struct error *error)
 {
-    const struct rank_table *table = &control->rank_table;
+    const struct rank_table *table = control->rank_table;
     const struct gpu_facts *first = &table->members[0].hello.gpu;
 
-    if (control->options.no_control_reason)
-        return fail(error, "%s", control->options.no_control_reason);
+    if (control->no_control_reason)
+        return fail(error, "%s", control->no_control_reason);
     for (const struct member *member = table->members; member < table->members + table->size;
          member++) {
         if (rank_table_shares_gpu(table, member))
@@ -71,22 +97,21 @@ static bool check_gpus(const struct energy_control *control, struct error *error
     return first->clock_count > 1 || fail(error, "%s offers no choice of clocks", first->name);
 }
 
-static void add_rank(struct energy_control *control, struct link *link, const json_t *message)
+void energy_control_welcome(struct energy_control *control, struct link *link, const char *refusal)
 {
-    struct error error = {.text = "a rank's greeting makes no sense"};
-    struct hello hello;
+    struct error error;
 
     if (*control->stop_reason)
         link_send(link, message_of_type(MESSAGE_STOP));
-    bool joined =
-        read_hello(message, &hello) && rank_table_join(&control->rank_table, link, &hello, &error);
-    control->new_ranks |= joined;
-    if (!joined ||
-        (control->rank_table.present == control->rank_table.size && !check_gpus(control, &error)))
+    control->new_ranks |= !refusal;
+    if (refusal)
+        energy_control_stop(control, refusal);
+    else if (control->rank_table->present == control->rank_table->size &&
+             !check_gpus(control, &error))
         energy_control_stop(control, error.text);
 }
 
-static void take_kernels(struct energy_control *control, const json_t *message)
+void energy_control_take_kernels(struct energy_control *control, const json_t *message)
 {
     SCRATCH(scratch);
     struct timing timing;
@@ -99,65 +124,15 @@ static void take_kernels(struct energy_control *control, const json_t *message)
         energy_control_stop_regions(control, error.text);
 }
 
-/* A rank says hello again if its lease allows fewer clocks than its GPU has. */
-static void narrow_clocks(struct energy_control *control, struct member *member,
-                          const json_t *message)
+void energy_control_narrow_clocks(struct energy_control *control, struct member *member,
+                                  const struct gpu_facts *gpu)
 {
-    struct hello hello;
-
-    if (read_hello(message, &hello) && hello.gpu.clock_count > 1) {
-        member->hello.gpu = hello.gpu;
+    if (gpu->clock_count > 1) {
+        member->hello.gpu = *gpu;
         control->new_ranks = true;
     } else {
         energy_control_stop(control, "the operator's range leaves no choice of clocks");
     }
-}
-
-static void take_message(struct energy_control *control, struct link *link, const json_t *message)
-{
-    struct member *member = rank_table_find(&control->rank_table, link);
-    struct step_report report;
-
-    switch (message_type(message)) {
-    case MESSAGE_HELLO:
-        if (member)
-            narrow_clocks(control, member, message);
-        else
-            add_rank(control, link, message);
-        break;
-    case MESSAGE_STEP:
-        if (member && read_step(message, &report))
-            member_add_report(member, &report);
-        else
-            energy_control_stop(control,
-                                "a rank marks a pass, stage or microbatch that cannot exist");
-        break;
-    case MESSAGE_KERNELS:
-        take_kernels(control, message);
-        break;
-    case MESSAGE_CAP_STATUS:
-        if (member)
-            site_link_hear(control, member, message);
-        break;
-    default:
-        energy_control_stop(control, read_trouble(message));
-    }
-}
-
-bool energy_control_receive(struct energy_control *control, struct link *link)
-{
-    enum arrival arrival;
-    json_t *message;
-
-    while ((arrival = link_receive(link, &message)) == ARRIVED) {
-        take_message(control, link, message);
-        json_decref(message);
-    }
-    struct member *member =
-        arrival == LINK_ENDED ? rank_table_find(&control->rank_table, link) : NULL;
-    if (member)
-        rank_table_leave(&control->rank_table, member);
-    return arrival != LINK_ENDED;
 }
 
 static void drop_graph(struct energy_control *control)
@@ -172,8 +147,8 @@ static void drop_graph(struct energy_control *control)
 
 static bool adopt_graph(struct energy_control *control, struct error *error)
 {
-    const struct energy_control_options *options = &control->options;
-    struct rank_table *table = &control->rank_table;
+    const struct energy_options *options = &control->options;
+    struct rank_table *table = control->rank_table;
     struct arena *arena = &control->arena;
     struct gpu_facts *gpu = &control->gpu;
     struct job_setup job = {
@@ -219,24 +194,24 @@ static bool observe_step(struct energy_control *control, struct error *error)
 {
     const struct graph *graph = &control->graph;
 
-    for (long i = 0; i < control->rank_table.replicas; i++)
-        control->replicas[i] = rank_table_read_step(&control->rank_table, graph, (int)i,
+    for (long i = 0; i < control->rank_table->replicas; i++)
+        control->replicas[i] = rank_table_read_step(control->rank_table, graph, (int)i,
                                                     control->op_s + i * graph->count,
                                                     control->ranks + i * graph->ranks);
     window_add(&control->step_s, control->ranks[0].time_s);
 
-    struct finished_step step = {control->replicas, rank_table_step_throttled(&control->rank_table),
-                                 rank_table_read_region_stats(&control->rank_table)};
+    struct finished_step step = {control->replicas, rank_table_step_throttled(control->rank_table),
+                                 rank_table_read_region_stats(control->rank_table)};
     bool capped, ok = arbiter_observe(&control->arbiter, step, &capped, error);
     if (capped)
-        name_step(&control->rank_table, "rationed");
+        name_step(control->rank_table, "rationed");
     return ok;
 }
 
 /* Finds whether this step follows the graph, which is built again if the schedule has changed. */
 static bool match_step(struct energy_control *control, bool *follows, struct error *error)
 {
-    struct rank_table *table = &control->rank_table;
+    struct rank_table *table = control->rank_table;
     enum shape shape = rank_table_step_shape(table);
     bool known = control->has_graph && !control->new_ranks;
     bool loop = shape == SHAPE_LOOP || shape == SHAPE_UNMARKED;
@@ -261,7 +236,7 @@ static bool match_step(struct energy_control *control, bool *follows, struct err
 
 static void take_step(struct energy_control *control)
 {
-    struct rank_table *table = &control->rank_table;
+    struct rank_table *table = control->rank_table;
     struct error error;
     bool paused = rank_table_step_paused(table), follows = false;
     bool ok = paused || control->resuming || match_step(control, &follows, &error);
@@ -305,7 +280,7 @@ static bool has_waited_long(const struct member *member)
 /* A rank that has joined may only be cut off for a while, and orders expire without it. */
 static void report_missing_ranks(struct energy_control *control)
 {
-    const struct rank_table *table = &control->rank_table;
+    const struct rank_table *table = control->rank_table;
     struct error error;
     int silent = 0;
 
@@ -383,15 +358,15 @@ static void send_orders(struct energy_control *control, long reported)
     while (control->next_order <= last) {
         order.step = control->next_order++;
         arbiter_decide(&control->arbiter, order.step);
-        for (int i = 0; i < control->rank_table.size; i++)
-            if (control->rank_table.members[i].link)
-                send_order(control, &control->rank_table.members[i], order);
+        for (int i = 0; i < control->rank_table->size; i++)
+            if (control->rank_table->members[i].link)
+                send_order(control, &control->rank_table->members[i], order);
     }
 }
 
 void energy_control_update(struct energy_control *control)
 {
-    struct rank_table *table = &control->rank_table;
+    struct rank_table *table = control->rank_table;
     long reported = -1;
 
     for (; rank_table_has_step(table); rank_table_drop_step(table)) {
@@ -403,33 +378,41 @@ void energy_control_update(struct energy_control *control)
     for (int i = 0; i < table->size && !*control->stop_reason; i++)
         if (has_waited_long(&table->members[i]))
             report_missing_ranks(control);
-
-    while (control->warnings_said < control->warnings.count) {
-        char text[2 * MESSAGE_SIZE];
-        text_format(text, sizeof text, "warning: %s",
-                    control->warnings.text[control->warnings_said++]);
-        control->options.say(text);
-    }
 }
 
 static void explain_no_saving(struct energy_control *control)
 {
     struct error error;
 
-    if (control->rank_table.size == 0)
+    if (control->rank_table->size == 0)
         error_set(&error, false, "no training steps were seen (the job must use " STEP_SOURCES ")");
-    else if (check_all_ranks_joined(&control->rank_table, &error))
+    else if (check_all_ranks_joined(control->rank_table, &error))
         error_set(&error, false, "the job ended after %ld steps, before it was learnt",
                   control->steps);
     energy_control_stop(control, error.text);
 }
 
+/* In a dry run every step ran as the GPUs were found, so only the baseline means anything. */
+static void drop_claims(struct outcome *outcome)
+{
+    struct history *history = &outcome->history;
+
+    history->ledger =
+        (struct ledger){.current.baseline = ledger_headline(&history->ledger).baseline};
+    history->straggling = (struct straggling){0};
+    history->cap_history = (struct cap_history){0};
+    history->regions.saving = history->lost_s = 0;
+    outcome->pipeline = NULL;
+    outcome->plan = NULL;
+}
+
 struct outcome energy_control_outcome(const struct energy_control *control)
 {
-    const struct rank_table *table = &control->rank_table;
+    const struct rank_table *table = control->rank_table;
     const struct tuning *tuning = &control->arbiter.model.tuning;
     struct outcome outcome = {
         .gpu_name = "",
+        .simulated = environment(ENV_SIMULATION),
         .by_region = control->options.by_region,
         .steps = control->steps,
         .allowed_slowdown = control->options.slowdown,
@@ -439,6 +422,8 @@ struct outcome energy_control_outcome(const struct energy_control *control)
         .plan = tuning->plan.core_mhz ? &tuning->plan : NULL,
     };
 
+    if (control->dry_run)
+        drop_claims(&outcome);
     if (*control->no_regions_reason)
         TEXT_COPY(outcome.history.regions.stop_reason, control->no_regions_reason);
     for (const struct member *member = table->members; member < table->members + table->size;
@@ -466,5 +451,4 @@ struct outcome energy_control_finish(struct energy_control *control)
 void energy_control_free(struct energy_control *control)
 {
     drop_graph(control);
-    rank_table_free(&control->rank_table);
 }

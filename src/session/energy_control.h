@@ -1,7 +1,6 @@
 /*
- * Saves one job's energy: it gathers the ranks' reports into steps, shows those to the arbiter, and
- * sends the ranks the arbiter's directives as orders. It is given links and never opens one, so the
- * same code runs over sockets and in virtual time.
+ * Saves one job's energy: it shows the arbiter each step that all ranks have reported, and sends
+ * the ranks the arbiter's directives as orders.
  */
 #pragma once
 
@@ -15,16 +14,12 @@
 /* Once a loop's passes have changed this much, each of its steps is taken as one operation. */
 enum { LOOP_CHANGES_MAX = 60 };
 
-struct energy_control_options {
+struct energy_options {
     double slowdown;
     double switch_s; /* NAN to go by the measured changes */
     bool by_region, memory_clock;
-    bool pausable;                 /* may be withdrawn at any time */
-    char run[RUN_NAME_SIZE];       /* the job's name in a site */
-    const char *cache_folder;      /* may be NULL */
-    const char *no_control_reason; /* if set, why the ranks cannot change clocks */
-    struct run_folder *folder;
-    void (*say)(const char *text);
+    bool pausable;            /* may be withdrawn at any time */
+    const char *cache_folder; /* may be NULL */
 };
 
 /* A zeroed barrier asks for no pause. */
@@ -51,14 +46,19 @@ struct records {
     enum region_stage announced;
 };
 
-/* Start with `{.options = ...}`. */
 struct energy_control {
-    struct energy_control_options options;
-    struct rank_table rank_table;
+    struct energy_options options;
+    struct rank_table *rank_table;
+    struct run_folder *folder;
+    const char *no_control_reason; /* if set, why the ranks cannot change clocks */
+    void (*say)(const char *text);
+    bool under_budget; /* which may hold clocks down, so that no profile is stored */
+    bool dry_run;      /* no clock changes, so nothing that is learnt is true */
+    bool quiet;        /* while another session may be the one to speak for the job */
+
     struct arbiter arbiter;
     struct history history;
     struct warnings warnings;
-    int warnings_said;
     char stop_reason[2 * MESSAGE_SIZE]; /* why clocks are no longer changed; empty while they are */
     char no_regions_reason[MESSAGE_SIZE]; /* why kernels cannot be traced; or empty */
     long steps;
@@ -82,8 +82,23 @@ struct energy_control {
     long next_order;
 };
 
-/* Takes what a rank has sent. Returns false once its link has ended and can be closed. */
-bool energy_control_receive(struct energy_control *control, struct link *link);
+/* `control` must be zeroed. `name` is the job's in a site. */
+void energy_control_open(struct energy_control *control, const struct energy_options *options,
+                         struct rank_table *ranks, struct run_folder *folder, const char *name,
+                         void (*say)(const char *text));
+
+/* Tells the user, unless the control is quiet. Speaking ends that, and says why it has stopped. */
+void energy_control_say(const struct energy_control *control, const char *text);
+void energy_control_speak(struct energy_control *control);
+
+/* Takes a rank that has said hello. `refusal` is why it could not join the table, or NULL. */
+void energy_control_welcome(struct energy_control *control, struct link *link, const char *refusal);
+
+/* Takes the fewer clocks that a rank's lease allows. */
+void energy_control_narrow_clocks(struct energy_control *control, struct member *member,
+                                  const struct gpu_facts *gpu);
+
+void energy_control_take_kernels(struct energy_control *control, const json_t *message);
 
 /* Acts on every step that all ranks have now reported. */
 void energy_control_update(struct energy_control *control);

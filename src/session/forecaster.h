@@ -6,7 +6,6 @@
 
 /* A zeroed one is ready for use. */
 struct forecaster {
-    struct rank_table rank_table;
     long steps;
     bool done;
 
@@ -19,17 +18,15 @@ struct forecaster {
     struct rank_step *ranks;
 };
 
-void forecaster_join(struct forecaster *forecaster, struct link *link, const struct hello *hello);
-void forecaster_leave(struct forecaster *forecaster, const struct link *link);
+/* Call when a new set of ranks starts. */
+void forecaster_restart(struct forecaster *forecaster);
 
-/* Takes over the report's memory. */
-void forecaster_add(struct forecaster *forecaster, const struct link *link,
-                    struct step_report *report);
-
-bool forecaster_has_enough(const struct forecaster *forecaster);
+/* Takes every step that all ranks have now reported. Returns whether it has enough. */
+bool forecaster_update(struct forecaster *forecaster, struct rank_table *ranks);
 
 /*
  * Frees all that it holds, and takes no more steps. Gives NAN for a job that is no pipeline, and
  * fails for one that cannot be forecast.
  */
-bool forecaster_finish(struct forecaster *forecaster, double *saving, struct error *error);
+bool forecaster_finish(struct forecaster *forecaster, const struct rank_table *ranks,
+                       double *saving, struct error *error);

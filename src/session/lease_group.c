@@ -3,13 +3,65 @@
 #include <limits.h>
 #include <math.h>
 
+#include "base/text.h"
+
+void lease_group_open(struct lease_group *group, const char *name, FILE *dry_run, double epoch_s)
+{
+    group->mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    TEXT_COPY(group->name, name);
+    group->dry_run = dry_run;
+    group->epoch_s = epoch_s;
+}
+
 void lease_group_add(struct lease_group *group, struct link daemon, const char *uuid, double now_s)
 {
     struct lease_client *client = &group->clients[group->count++];
 
     *client = (struct lease_client){.daemon = daemon};
-    lease_client_claim(client, group->run, &(struct job_claims){0});
+    lease_client_claim(client, group->name, &(struct job_claims){0});
     lease_client_request_lease(client, uuid, now_s);
+}
+
+void lease_group_add_dry(struct lease_group *group, const char *uuid, struct setting_range range)
+{
+    struct lease_client *client = &group->clients[group->count++];
+
+    *client = (struct lease_client){.leased = true, .setting_range = range};
+    TEXT_COPY(client->uuid, uuid);
+}
+
+/* An empty value restores the setting. */
+static void write_request(struct lease_group *group, const char *uuid, const char *setting,
+                          int wanted, int *asked)
+{
+    if (wanted == *asked)
+        return;
+    fprintf(group->dry_run, "%.4f,%s,%s,%.0d\n", group->now_s + group->epoch_s, uuid, setting,
+            wanted);
+    fflush(group->dry_run);
+    group->requests++;
+    *asked = wanted;
+}
+
+static void write_requests(struct lease_group *group, struct lease_client *client)
+{
+    write_request(group, client->uuid, "limit_w", client->wanted_w, &client->asked_w);
+    write_request(group, client->uuid, "core_mhz", client->wanted_mhz, &client->asked_mhz);
+    write_request(group, client->uuid, "memory_mhz", client->wanted_memory_mhz,
+                  &client->asked_memory_mhz);
+}
+
+/* A rank that has fallen silent loses its clocks, as it would lose a lease of its own. */
+static void choose_settings(const struct lease_group *group, struct lease_client *client)
+{
+    struct rank_request rank = group->ranks[client - group->clients];
+    double silence_s = client->terms.silence_s;
+
+    if (silence_s > 0 && group->now_s - rank.heard_s > silence_s)
+        rank = (struct rank_request){0};
+    client->wanted_w = group->settings.limit_w;
+    client->wanted_mhz = lower_setting(group->settings.core_mhz, rank.core_mhz);
+    client->wanted_memory_mhz = rank.memory_mhz;
 }
 
 static bool check_lease(const struct lease_client *client, struct error *error)
@@ -18,19 +70,21 @@ static bool check_lease(const struct lease_client *client, struct error *error)
            fail(error, "wattshedd does not say what the GPUs allow (update it)");
 }
 
-bool lease_group_poll(struct lease_group *group, struct gpu_settings gpu_settings, double now_s,
-                      struct error *error)
+void lease_group_poll(struct lease_group *group, double now_s)
 {
-    for (struct lease_client *client = group->clients; client < group->clients + group->count;
-         client++) {
-        client->wanted_mhz = gpu_settings.core_mhz;
-        client->wanted_w = gpu_settings.limit_w;
-        if (!lease_client_poll(client, now_s, error) || !check_lease(client, error)) {
+    group->now_s = now_s;
+    for (int gpu = 0; gpu < group->count; gpu++) {
+        struct lease_client *client = &group->clients[gpu];
+        struct error error;
+
+        choose_settings(group, client);
+        if (group->dry_run) {
+            write_requests(group, client);
+        } else if (!lease_client_poll(client, now_s, &error) || !check_lease(client, &error)) {
+            group->failure = error;
             lease_group_release(group);
-            return false;
         }
     }
-    return true;
 }
 
 bool lease_group_is_waiting(const struct lease_group *group)

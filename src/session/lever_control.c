@@ -1,26 +1,33 @@
 #include "session/lever_control.h"
 
+#include "policy/files/budget_file.h"
 #include "policy/files/turn_file.h"
 
-void lever_control_open(struct lever_control *control, struct recorder *recorder,
-                        struct lever_control_options options)
+#define REREAD_S 0.25
+
+void lever_control_open(struct lever_control *control, const struct lever_options *options,
+                        struct recorder *recorder, struct lease_group *leases, FILE *turns)
 {
+    control->options = options;
     control->recorder = recorder;
-    control->sweeps = options.sweep;
-    live_job_open(&control->job, options.knows_server);
-    if (control->sweeps)
-        sweep_policy_open(&control->sweep, &control->job, options.sweep, options.turn_s);
+    control->leases = leases;
+    control->turns = turns;
+    live_job_open(&control->job);
+    if (options->sweep)
+        sweep_policy_open(&control->sweep, &control->job, options->sweep, options->turn_s);
     else
-        budget_policy_open(&control->budget, &control->job, options.budget);
+        budget_policy_open(&control->budget, &control->job, options->budget);
 }
 
 static void send_settings(struct lever_control *control, double now_s)
 {
-    struct lease_group *leases = &control->leases;
-    struct error error;
+    struct lease_group *leases = control->leases;
 
-    if (!lease_group_poll(leases, control->job.gpu_settings, now_s, &error))
-        recorder_warn(control->recorder, "clocks and power limits are left alone", error.text);
+    leases->settings = control->job.gpu_settings;
+    lease_group_poll(leases, now_s);
+    if (*leases->failure.text)
+        recorder_warn(control->recorder, "clocks and power limits are left alone",
+                      leases->failure.text);
     live_job_set_leases(&control->job, lease_group_state(leases));
     for (int i = 0; i < leases->count; i++) {
         const struct lease_client *client = &leases->clients[i];
@@ -45,63 +52,73 @@ static struct batch_answer carry_out(struct lever_control *control, double now_s
         turn_write(control->turns, decision.lever, &decision.turn);
         fflush(control->turns);
     }
-    for (int i = 0; i < decision.warning_count; i++)
+    /* GPUs that ignore every setting would only give false alarms. */
+    for (int i = 0; i < decision.warning_count && !control->leases->dry_run; i++)
         recorder_warn(control->recorder, decision.warnings[i].subject, decision.warnings[i].text);
+    pthread_mutex_lock(&control->leases->mutex);
     if (decision.release)
-        lease_group_release(&control->leases);
+        lease_group_release(control->leases);
     if (decision.send)
         send_settings(control, now_s);
+    pthread_mutex_unlock(&control->leases->mutex);
     return decision.answer;
 }
 
 void lever_control_poll(struct lever_control *control, double now_s)
 {
-    if (!control->sweeps)
+    if (!control->options->sweep)
         budget_policy_set_gpus(&control->budget);
     control->job.decision.send = true;
     carry_out(control, now_s);
 }
 
+/* One failure is no news: the file may have been caught while it was being written. */
+static void reread_budget(struct lever_control *control)
+{
+    struct error error;
+    double budget_w;
+
+    if (budget_read(control->options->budget_file, &budget_w, &error)) {
+        control->failed_reads = 0;
+        budget_policy_set_budget(&control->budget, budget_w);
+    } else if (++control->failed_reads == 2) {
+        recorder_warn(control->recorder, "the budget stays as it was", error.text);
+    }
+}
+
 void lever_control_tick(struct lever_control *control, double now_s)
 {
-    struct total_power total = recorder_read_total(control->recorder, now_s);
-    struct job_power power = {now_s, total.power_w, total.age_s, total.capped, total.generating};
+    struct job_power power = recorder_read_power(control->recorder, now_s);
 
-    if (control->sweeps)
+    if (control->options->budget_file && now_s >= control->reread_s) {
+        reread_budget(control);
+        control->reread_s = now_s + REREAD_S;
+    }
+    if (control->options->sweep)
         sweep_policy_tick(&control->sweep, power);
     else
         budget_policy_tick(&control->budget, power);
     carry_out(control, now_s);
 }
 
-static struct job_totals read_totals(const struct recorder *recorder)
+void lever_control_event(struct lever_control *control, const struct event *event)
 {
-    struct running_totals totals = recorder_read_running_totals(recorder);
-    const struct event_totals *event_totals = &recorder->event_totals;
-
-    return (struct job_totals){totals.at_s, totals.used_j, totals.gaps,
-                               (double)event_totals->local_ranks.count / event_totals->ranks};
-}
-
-void lever_control_event(void *self, const struct event *event)
-{
-    struct lever_control *control = self;
-    struct job_totals totals = read_totals(control->recorder);
+    struct job_totals totals = recorder_read_totals(control->recorder);
     double at_s = event->time_s - control->recorder->sensor_group.epoch_s;
 
-    if (control->sweeps)
+    if (control->options->sweep)
         sweep_policy_event(&control->sweep, event, at_s, totals);
     else
         budget_policy_event(&control->budget, event, at_s, totals);
     carry_out(control, totals.now_s);
 }
 
-struct batch_answer lever_control_batch(void *self, const struct batch_call *call)
+struct batch_answer lever_control_batch(struct lever_control *control,
+                                        const struct batch_call *call)
 {
-    struct lever_control *control = self;
-    struct job_totals totals = read_totals(control->recorder);
+    struct job_totals totals = recorder_read_totals(control->recorder);
 
-    if (control->sweeps)
+    if (control->options->sweep)
         sweep_policy_batch(&control->sweep, call, totals);
     else
         budget_policy_batch(&control->budget, call, totals);
@@ -110,7 +127,7 @@ struct batch_answer lever_control_batch(void *self, const struct batch_call *cal
 
 void lever_control_finish(struct lever_control *control)
 {
-    if (control->sweeps)
+    if (control->options->sweep)
         sweep_policy_finish(&control->sweep);
     else
         budget_policy_finish(&control->budget);

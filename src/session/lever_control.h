@@ -9,29 +9,30 @@
 #include "session/lease_group.h"
 #include "session/recorder.h"
 
-struct lever_control_options {
+struct lever_options {
     const struct sweep_request *sweep; /* NULL to hold a budget */
     double turn_s;                     /* the least that a turn of the sweep lasts */
     struct budget_options budget;
-    bool knows_server; /* the GPUs of a program that serves the job's batches are recorded */
+    const char *budget_file; /* from which the budget is read again and again; or NULL */
 };
 
-/* The caller sets `turns`, and adds the GPUs to `leases` and releases them. */
 struct lever_control {
-    struct lease_group leases;
+    const struct lever_options *options;
+    struct recorder *recorder;
+    struct lease_group *leases;
     FILE *turns; /* where they are recorded, or NULL */
 
-    struct recorder *recorder;
     struct live_job job;
-    bool sweeps;
     union {
         struct budget_policy budget;
         struct sweep_policy sweep;
     };
+    double reread_s;
+    int failed_reads;
 };
 
-void lever_control_open(struct lever_control *control, struct recorder *recorder,
-                        struct lever_control_options options);
+void lever_control_open(struct lever_control *control, const struct lever_options *options,
+                        struct recorder *recorder, struct lease_group *leases, FILE *turns);
 
 /* Takes the daemon's replies and sends the settings. Call it while waiting for the first leases. */
 void lever_control_poll(struct lever_control *control, double now_s);
@@ -39,9 +40,9 @@ void lever_control_poll(struct lever_control *control, double now_s);
 /* Call every LIVE_JOB_PERIOD_S. */
 void lever_control_tick(struct lever_control *control, double now_s);
 
-/* These two make a recorder's observer, whose `self` is the control. */
-void lever_control_event(void *self, const struct event *event);
-struct batch_answer lever_control_batch(void *self, const struct batch_call *call);
+void lever_control_event(struct lever_control *control, const struct event *event);
+struct batch_answer lever_control_batch(struct lever_control *control,
+                                        const struct batch_call *call);
 
 /* Call when the job has ended. */
 void lever_control_finish(struct lever_control *control);

@@ -1,11 +1,18 @@
 #include "session/power_file.h"
 
 #include <ctype.h>
+#include <math.h>
 
 #include "base/text.h"
-#include "session/run_folder.h"
 
 enum { NAME_SIZE = PHASE_CELL_SIZE / 2 - 4 };
+
+void write_cell(FILE *file, int decimals, double value)
+{
+    if (!isnan(value))
+        fprintf(file, "%.*f", decimals, value);
+    fputc(',', file);
+}
 
 void power_row_write(FILE *file, const char *uuid, double epoch_s, const struct power_row *row)
 {

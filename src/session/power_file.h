@@ -23,3 +23,6 @@ void power_row_write(FILE *file, const char *uuid, double epoch_s, const struct 
 
 /* Quotes a name so that no spreadsheet takes it for a formula, a number or two cells. */
 void phase_cell(const char *name, char cell[static PHASE_CELL_SIZE]);
+
+/* Writes a number, or nothing for NAN, and the comma after it. */
+void write_cell(FILE *file, int decimals, double value);

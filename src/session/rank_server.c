@@ -5,151 +5,131 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-_Static_assert((int)MUX_RANKS_MAX == RANK_TABLE_MAX, "a trunk can carry any team");
+_Static_assert((int)MUX_RANKS_MAX == RANK_TABLE_MAX, "the relay can carry every rank");
 
-bool rank_server_open(struct rank_server *board, struct error *error)
+bool rank_server_open(struct rank_server *server, struct error *error)
 {
-    board->listener = -1;
-    if (!folder_make_temporary(&board->folder, error))
+    server->listener = -1;
+    if (!folder_make_temporary(&server->folder, error))
         return false;
-    if (path_join(&board->socket, board->folder.text, "leader.sock", error))
-        board->listener = socket_listen(board->socket.text, error);
-    if (board->listener < 0)
-        folder_remove(board->folder.text);
-    return board->listener >= 0;
+    if (path_join(&server->socket, server->folder.text, "session.sock", error))
+        server->listener = socket_listen(server->socket.text, error);
+    if (server->listener < 0)
+        folder_remove(server->folder.text);
+    return server->listener >= 0;
 }
 
-void rank_server_close(struct rank_server *board)
+void rank_server_close(struct rank_server *server)
 {
-    for (int i = 0; i < board->line_count; i++)
-        link_close(&board->lines[i].link);
-    if (board->listener < 0)
+    for (int i = 0; i < server->count; i++)
+        link_close(&server->connections[i].link);
+    if (server->listener < 0)
         return;
-    close(board->listener);
-    folder_remove(board->folder.text);
+    close(server->listener);
+    folder_remove(server->folder.text);
 }
 
-void rank_server_wait(struct rank_server *board, int other, double patience_s)
+bool rank_server_wait(struct rank_server *server, int other, double patience_s)
 {
-    struct pollfd waits[LINES_MAX + 2] = {{other, POLLIN, 0}, {board->listener, POLLIN, 0}};
+    struct pollfd waits[CONNECTIONS_MAX + 2] = {{other, POLLIN, 0}, {server->listener, POLLIN, 0}};
+    double seconds = greater(patience_s, 0);
     nfds_t count = 2;
 
-    for (struct line *line = board->lines; line < board->lines + board->line_count; line++) {
-        if (line->mux)
-            mux_flush(line->mux, &line->link);
-        if (line->link.self)
-            waits[count++] =
-                (struct pollfd){line->channel.descriptor, channel_events(&line->channel), 0};
+    for (int i = 0; i < server->count; i++) {
+        struct rank_connection *connection = &server->connections[i];
+        const struct channel *channel = &connection->channel;
+
+        if (connection->mux)
+            mux_flush(connection->mux, &connection->link);
+        if (connection->link.self)
+            waits[count++] = (struct pollfd){channel->descriptor, channel_events(channel), 0};
     }
-    poll(waits, count, isinf(patience_s) ? -1 : (int)ceil(1000 * greater(patience_s, 0)));
+    ppoll(waits, count,
+          isinf(seconds) ? NULL
+                         : &(struct timespec){(time_t)seconds, (long)(1e9 * fmod(seconds, 1))},
+          NULL);
+    return waits[0].revents;
 }
 
-/* Notes what a message says of this run's part in the job. Returns whether it is the leader's. */
-static bool sort_message(struct line *line, const json_t *message)
+static void connection_send(void *self, const json_t *message)
 {
-    struct rank_server *board = line->board;
-    struct hello hello;
-
-    switch (message_type(message)) {
-    case MESSAGE_HELLO:
-        if (read_hello(message, &hello)) {
-            board->greeted = true;
-            board->leads |= hello.rank == 0;
-        }
-        return true;
-    case MESSAGE_MOVED:
-        board->moved = true;
-        return false;
-    case MESSAGE_LEAD:
-        board->leads = true;
-        return false;
-    case MESSAGE_ENVELOPE:
-        if (!line->mux)
-            line->mux = calloc(1, sizeof *line->mux);
-        if (line->mux)
-            mux_take(line->mux, message);
-        return false;
-    default:
-        return true;
-    }
-}
-
-static void line_send(void *self, const json_t *message)
-{
-    struct line *line = self;
-    struct link socket = channel_link(&line->channel);
+    struct rank_connection *connection = self;
+    struct link socket = channel_link(&connection->channel);
 
     link_send(&socket, json_incref((json_t *)message));
 }
 
-static enum arrival line_receive(void *self, json_t **message)
+/* Envelopes hold the messages of remote ranks, which come out on links of their own. */
+static enum arrival connection_receive(void *self, json_t **message)
 {
-    struct line *line = self;
-    struct link socket = channel_link(&line->channel);
+    struct rank_connection *connection = self;
+    struct link socket = channel_link(&connection->channel);
     enum arrival arrival;
 
-    while ((arrival = link_receive(&socket, message)) == ARRIVED && !sort_message(line, *message))
+    while ((arrival = link_receive(&socket, message)) == ARRIVED &&
+           message_type(*message) == MESSAGE_ENVELOPE) {
+        if (!connection->mux)
+            connection->mux = calloc(1, sizeof *connection->mux);
+        if (connection->mux)
+            mux_take(connection->mux, *message);
         json_decref(*message);
+    }
     return arrival;
 }
 
-static void line_close(void *self)
+static void connection_close(void *self)
 {
-    struct line *line = self;
-    struct link socket = channel_link(&line->channel);
+    struct rank_connection *connection = self;
+    struct link socket = channel_link(&connection->channel);
 
     link_close(&socket);
-    if (line->mux)
-        mux_free(line->mux);
-    free(line->mux);
-    line->mux = NULL;
+    if (connection->mux)
+        mux_free(connection->mux);
+    free(connection->mux);
+    connection->mux = NULL;
 }
 
-static void connect_line(struct rank_server *board, int descriptor)
+static void add_connection(struct rank_server *server, int descriptor)
 {
-    static const struct link_methods methods = {line_send, line_receive, line_close};
+    static const struct link_methods methods = {connection_send, connection_receive,
+                                                connection_close};
     int free = 0;
 
-    while (free < board->line_count && board->lines[free].link.self)
+    while (free < server->count && server->connections[free].link.self)
         free++;
-    if (free == LINES_MAX) {
+    if (free == CONNECTIONS_MAX) {
         close(descriptor);
         return;
     }
-    struct line *line = &board->lines[free];
-    *line = (struct line){.link = {line, &methods}, .board = board};
-    channel_open(&line->channel, descriptor, LEADER_MESSAGE_LIMIT);
-    board->line_count = max_int(board->line_count, free + 1);
+    struct rank_connection *connection = &server->connections[free];
+    *connection = (struct rank_connection){.link = {connection, &methods}};
+    channel_open(&connection->channel, descriptor, SESSION_MESSAGE_LIMIT);
+    server->count = max_int(server->count, free + 1);
 }
 
-static void hear_branches(struct mux *mux, struct audience audience)
+static void hear_connection(struct rank_connection *connection, link_handler *hear, void *self)
 {
-    for (int i = 0; i < mux->remote_count; i++) {
+    bool connected = hear(self, &connection->link, false);
+    struct mux *mux = connection->mux;
+
+    if (mux) {
+        mux->ended |= !connected;
+        connected = !mux->ended;
+    }
+    for (int i = 0; mux && i < mux->remote_count; i++) {
         struct link *link = &mux->remotes[i].link;
-        if (link->self && !audience.hear(audience.self, link))
+        if (link->self && !hear(self, link, true))
             link_close(link);
     }
-}
-
-static void hear_line(struct line *line, struct audience audience)
-{
-    bool connected = audience.hear(audience.self, &line->link);
-
-    if (line->mux) {
-        line->mux->ended |= !connected;
-        connected = !line->mux->ended;
-        hear_branches(line->mux, audience);
-        line->board->relays = true;
-    }
     if (!connected)
-        link_close(&line->link);
+        link_close(&connection->link);
 }
 
-void rank_server_hear(struct rank_server *board, struct audience audience)
+void rank_server_hear(struct rank_server *server, link_handler *hear, void *self)
 {
-    for (int descriptor; (descriptor = socket_accept(board->listener)) >= 0;)
-        connect_line(board, descriptor);
-    for (struct line *line = board->lines; line < board->lines + board->line_count; line++)
-        if (line->link.self)
-            hear_line(line, audience);
+    for (int descriptor; (descriptor = socket_accept(server->listener)) >= 0;)
+        add_connection(server, descriptor);
+    for (int i = 0; i < server->count; i++)
+        if (server->connections[i].link.self)
+            hear_connection(&server->connections[i], hear, self);
 }

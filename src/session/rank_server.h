@@ -1,4 +1,5 @@
-/* The socket at which a job's ranks reach their run, and rank 0 brings those under other runs. */
+/* A socket at which a job's processes reach their session. Rank 0 also brings other nodes' ranks.
+ */
 #pragma once
 
 #include "base/channel.h"
@@ -6,41 +7,31 @@
 #include "rank/mux.h"
 #include "session/rank_table.h"
 
-enum { LINES_MAX = RANK_TABLE_MAX + 1 };
-
-/* What the relay adds to the leader's round trip: a period each way, and time for long messages. */
-#define DETOUR_S 0.5
-
-/* A leader or a recorder. `hear` takes what has come, and returns false once the link has ended. */
-struct audience {
-    void *self;
-    bool (*hear)(void *self, struct link *link);
-};
-
-struct line {
-    struct link link; /* the audience's; free while it has no connection */
+struct rank_connection {
+    struct link link; /* free while it has no `self` */
     struct channel channel;
     struct mux *mux; /* once an envelope has come */
-    struct rank_server *board;
 };
 
+/* One with a `listener` of -1 has no socket, and can be waited on and closed all the same. */
 struct rank_server {
     struct path folder, socket;
     int listener;
-    struct line lines[LINES_MAX];
-    int line_count;
-
-    bool greeted; /* by any rank */
-    bool leads;   /* it has rank 0, or has been asked to */
-    bool moved;   /* a rank has found its leader under another run */
-    bool relays;  /* for ranks under other runs */
+    struct rank_connection connections[CONNECTIONS_MAX];
+    int count;
 };
 
-bool rank_server_open(struct rank_server *board, struct error *error);
-void rank_server_close(struct rank_server *board);
+bool rank_server_open(struct rank_server *server, struct error *error);
+void rank_server_close(struct rank_server *server);
 
-/* Sends what is due, and waits until a rank or the descriptor `other` has something. */
-void rank_server_wait(struct rank_server *board, int other, double patience_s);
+/*
+ * Sends what is due, and waits until a process or the descriptor `other` has something. Returns
+ * whether `other` has.
+ */
+bool rank_server_wait(struct rank_server *server, int other, double patience_s);
 
-/* Lets the audience hear all that has come. */
-void rank_server_hear(struct rank_server *board, struct audience audience);
+/* Takes what has come on a link, and returns false once that has ended. */
+typedef bool link_handler(void *self, struct link *link, bool remote);
+
+/* Accepts new connections, and calls `hear` for every link. */
+void rank_server_hear(struct rank_server *server, link_handler *hear, void *self);

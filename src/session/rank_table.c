@@ -55,8 +55,12 @@ bool rank_table_join(struct rank_table *table, struct link *link, const struct h
 }
 
 /* Its reports stay, since slower ranks have yet to report the same steps. */
-void rank_table_leave(struct rank_table *table, struct member *member)
+void rank_table_leave(struct rank_table *table, const struct link *link)
 {
+    struct member *member = rank_table_find(table, link);
+
+    if (!member)
+        return;
     member->link = NULL;
     table->present--;
 }

@@ -7,6 +7,9 @@
 
 enum { RANK_TABLE_MAX = 1024, REPORTS_MAX = 256 };
 
+/* Each rank on a node has one for its steps and one for its notes, and rank 0 one for the relay. */
+enum { CONNECTIONS_MAX = 2 * RANK_TABLE_MAX + 1 };
+
 /* However short the steps are, ranks are given no orders further ahead than this. */
 enum { LEAD_STEPS_MAX = 128 };
 
@@ -34,7 +37,7 @@ struct rank_table {
 /* Adds a rank. Once all ranks have left, the next to join may be of a job of another size. */
 bool rank_table_join(struct rank_table *table, struct link *link, const struct hello *hello,
                      struct error *error);
-void rank_table_leave(struct rank_table *table, struct member *member);
+void rank_table_leave(struct rank_table *table, const struct link *link); /* if it is a member's */
 struct member *rank_table_find(const struct rank_table *table, const struct link *link);
 void rank_table_free(struct rank_table *table);
 

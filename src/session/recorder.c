@@ -18,8 +18,7 @@ static void record_at(struct recorder *recorder, double at_s, struct event event
     event.time_s = at_s + recorder->sensor_group.epoch_s;
     if (event_totals_add(&recorder->event_totals, &event))
         event_write(recorder->events, &event);
-    if (recorder->observer.self)
-        recorder->observer.hear_event(recorder->observer.self, &event);
+    recorder->observer.hear_event(recorder->observer.self, &event);
 }
 
 static void record(struct recorder *recorder, struct event event)
@@ -31,13 +30,15 @@ void recorder_warn(struct recorder *recorder, const char *subject, const char *t
 {
     struct warnings *warnings = &recorder->warnings;
     int count = warnings->count;
+    char line[2 * MESSAGE_SIZE];
 
-    warn(warnings, "%s: %s", subject, text);
+    warn(warnings, "%s%s%s", subject ? subject : "", subject ? ": " : "", text);
     if (warnings->count == count)
         return;
     text_make_printable(warnings->text[count]);
     record(recorder, (struct event){EVENT_WARNING, .text = warnings->text[count]});
-    recorder->say(warnings->text[count]);
+    text_format(line, sizeof line, "warning: %s", warnings->text[count]);
+    recorder->say(line);
 }
 
 static void add_gpu(struct recorder *recorder, const char *name)
@@ -63,7 +64,7 @@ static int find_gpu(const struct recorder *recorder, const char *uuid)
 }
 
 void recorder_open(struct recorder *recorder, const struct recorder_options *options,
-                   const struct visible_gpus *visible_gpus, double now_s)
+                   const struct visible_gpus *gpus, double now_s)
 {
     recorder->sensor_group = (struct sensor_group){
         .file = options->power,
@@ -71,21 +72,51 @@ void recorder_open(struct recorder *recorder, const struct recorder_options *opt
         .poll_s = options->poll_s > 0 ? lesser(options->poll_s, options->interval_s)
                                       : options->interval_s,
         .interval_s = options->interval_s,
+        .reads_ranges = options->reads_ranges,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
     };
     recorder->events = options->events;
     recorder->say = options->say;
+    recorder->observer = options->observer;
     recorder->now_s = now_s;
     recorder->stepping_rank = -1;
-    recorder->forecaster.done = options->changes_job;
-    for (int i = 0; i < visible_gpus->count; i++)
-        add_gpu(recorder, visible_gpus->names[i]);
+    for (int i = 0; i < gpus->count; i++)
+        add_gpu(recorder, gpus->names[i]);
 }
 
-static void record_label(struct recorder *recorder, int process, const char *key, const char *value)
+static struct caller *find_caller(struct recorder *recorder, const struct link *link)
 {
+    for (int i = 0; i < recorder->caller_count; i++)
+        if (recorder->callers[i].link == link)
+            return &recorder->callers[i];
+    return NULL;
+}
+
+/* Adds a caller that is new. Returns NULL if there is no room. */
+static struct caller *get_caller(struct recorder *recorder, const struct link *link)
+{
+    struct caller *caller = find_caller(recorder, link);
+
+    if (caller)
+        return caller;
+    caller = find_caller(recorder, NULL);
+    if (!caller && recorder->caller_count < CONNECTIONS_MAX)
+        caller = &recorder->callers[recorder->caller_count++];
+    if (caller)
+        *caller =
+            (struct caller){.link = link, .process = ++recorder->processes, .rank = -1, .gpu = -1};
+    return caller;
+}
+
+void recorder_label(struct recorder *recorder, const struct link *link, const char *key,
+                    const char *value)
+{
+    const struct caller *caller = link ? get_caller(recorder, link) : NULL;
+    int process = caller ? caller->process : 0;
     char texts[2][MESSAGE_SIZE];
 
+    if (link && !caller)
+        return;
     TEXT_COPY(texts[0], key);
     TEXT_COPY(texts[1], value);
     text_make_printable(texts[0]);
@@ -95,11 +126,6 @@ static void record_label(struct recorder *recorder, int process, const char *key
     if (*value && !*job_label(&recorder->event_totals, texts[0]))
         recorder_warn(recorder, "a label is left out",
                       "there are too many, or its key is too long");
-}
-
-void recorder_label(struct recorder *recorder, const char *key, const char *value)
-{
-    record_label(recorder, 0, key, value);
 }
 
 /* A GPU is in the latest open phase of its own processes; or if none marks any, of all others. */
@@ -146,25 +172,27 @@ static bool is_overdue(const struct recorder *recorder, double waited_s)
     return waited_s > recorder->sensor_group.poll_s + DRIVER_PATIENCE_S;
 }
 
-struct running_totals recorder_read_running_totals(const struct recorder *recorder)
+struct job_totals recorder_read_totals(const struct recorder *recorder)
 {
-    struct running_totals now = {.at_s = recorder->now_s};
+    const struct event_totals *events = &recorder->event_totals;
+    struct job_totals now = {.now_s = recorder->now_s,
+                             .rank_share = (double)events->local_ranks.count / events->ranks};
 
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++) {
         struct sensor_status status = sensor_status(recorder->gpus[gpu].sensor);
         if (status.state == SENSOR_SPARE)
             continue;
-        now.used_j += status.used_j + fmax(status.power_w, 0) * (now.at_s - status.read_s);
+        now.used_j += status.used_j + fmax(status.power_w, 0) * (now.now_s - status.read_s);
         now.gaps += status.gaps;
-        if (status.state != SENSOR_RUNNING || is_overdue(recorder, now.at_s - status.read_s))
+        if (status.state != SENSOR_RUNNING || is_overdue(recorder, now.now_s - status.read_s))
             now.used_j = NAN;
     }
     return now;
 }
 
-struct total_power recorder_read_total(struct recorder *recorder, double now_s)
+struct job_power recorder_read_power(struct recorder *recorder, double now_s)
 {
-    struct total_power total = {0};
+    struct job_power total = {.now_s = now_s};
 
     recorder->now_s = now_s;
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++) {
@@ -187,12 +215,12 @@ static double find_token_j(const struct recorder *recorder, const struct token_r
     double least_s = greater(LEAST_LIVE_SPAN_S, 4 * recorder->sensor_group.poll_s),
            tokens_per_s = 0;
 
-    if (counted->latest.at_s - counted->older.at_s < least_s ||
-        !job_owns_tokens(&recorder->event_totals))
+    if (token_rate_span_s(counted) < least_s || !job_owns_tokens(&recorder->event_totals))
         return NAN;
     for (int i = 0; i < recorder->caller_count; i++) {
         const struct token_rate *token_rate = &recorder->callers[i].token_rate;
-        if (token_rate->latest.tokens > 0 && token_rate->latest.at_s > counted->older.at_s)
+        if (token_rate->latest.tokens > 0 &&
+            token_rate->latest.totals.now_s > counted->older.totals.now_s)
             tokens_per_s += token_rate_tokens_per_s(token_rate);
     }
     return token_rate_power_w(counted) / tokens_per_s;
@@ -202,7 +230,7 @@ static double find_token_j(const struct recorder *recorder, const struct token_r
 static void take_tokens(struct recorder *recorder, struct caller *caller, double tokens)
 {
     record(recorder, (struct event){EVENT_TOKENS, .source = caller->process, .number = tokens});
-    token_rate_add(&caller->token_rate, recorder_read_running_totals(recorder), tokens);
+    token_rate_add(&caller->token_rate, recorder_read_totals(recorder), tokens);
 
     double token_j = find_token_j(recorder, &caller->token_rate);
     for (const struct caller *other = recorder->callers;
@@ -212,10 +240,13 @@ static void take_tokens(struct recorder *recorder, struct caller *caller, double
             link_send(other->link, message_rate(token_j));
 }
 
-static void take_note(struct recorder *recorder, struct caller *caller, const struct note *note)
+void recorder_note(struct recorder *recorder, const struct link *link, const struct note *note)
 {
+    struct caller *caller = get_caller(recorder, link);
     const char *phase = *note->phase ? keep_phase(recorder, note->phase) : NULL;
 
+    if (!caller)
+        return;
     if (caller->gpu < 0)
         caller->gpu = find_gpu(recorder, note->gpu);
     if (phase != caller->phase) {
@@ -238,106 +269,47 @@ static bool has_ranks(const struct recorder *recorder)
 }
 
 /* A script may have chosen a GPU of its own, outside those that it was started with. */
-static void welcome(struct recorder *recorder, struct caller *caller, const struct hello *hello)
+void recorder_rank(struct recorder *recorder, const struct link *link, const struct hello *hello)
 {
+    struct caller *caller = get_caller(recorder, link);
+
+    if (!caller || caller->rank >= 0)
+        return;
     if (!has_ranks(recorder))
         recorder->stepping_rank = -1;
     caller->rank = hello->rank;
     record(recorder, (struct event){EVENT_RANK, .source = hello->rank, .number = hello->ranks});
-    forecaster_join(&recorder->forecaster, caller->link, hello);
     if (*hello->gpu.uuid && find_gpu(recorder, hello->gpu.uuid) < 0)
         add_gpu(recorder, hello->gpu.uuid);
 }
 
-static void take_step(struct recorder *recorder, const struct caller *caller,
-                      struct step_report *report)
+void recorder_step(struct recorder *recorder, const struct link *link,
+                   const struct step_report *report)
 {
+    const struct caller *caller = find_caller(recorder, link);
+
+    if (!caller || caller->rank < 0)
+        return;
     if (recorder->stepping_rank < 0)
         recorder->stepping_rank = caller->rank;
     if (recorder->stepping_rank == caller->rank)
         record_at(recorder, fmin(report->ended_s, recorder->now_s),
                   (struct event){EVENT_STEP, .number = report->time_s});
-    forecaster_add(&recorder->forecaster, caller->link, report);
 }
 
-static void take_batch(struct recorder *recorder, const struct caller *caller,
-                       const struct batch_call *call)
+void recorder_rank_trouble(struct recorder *recorder, const char *text)
 {
-    struct observer observer = recorder->observer;
-    struct batch_answer answer = {call->number, call->own, 0};
-
-    if (observer.self)
-        answer = observer.hear_batch(observer.self, call);
-    link_send(caller->link, message_shape(&answer));
+    if (!*recorder->rank_trouble.text)
+        error_set(&recorder->rank_trouble, false, "%s", text);
 }
 
-static void take_message(struct recorder *recorder, struct caller *caller, const json_t *message)
-{
-    enum message_type type = message_type(message);
-    struct step_report report;
-    const char *key, *value;
-    struct batch_call call;
-    struct hello hello;
-    struct note note;
-
-    if (type == MESSAGE_NOTE && read_note(message, &note))
-        take_note(recorder, caller, &note);
-    else if (type == MESSAGE_LABEL && read_label(message, &key, &value))
-        record_label(recorder, caller->process, key, value);
-    else if (type == MESSAGE_HELLO && caller->rank < 0 && read_hello(message, &hello))
-        welcome(recorder, caller, &hello);
-    else if (type == MESSAGE_STEP && caller->rank >= 0 && read_step(message, &report))
-        take_step(recorder, caller, &report);
-    else if (type == MESSAGE_BATCH && read_batch(message, &call))
-        take_batch(recorder, caller, &call);
-    else if (!*recorder->rank_trouble.text)
-        error_set(&recorder->rank_trouble, false, "%s", read_trouble(message));
-}
-
-static struct caller *find_caller(struct recorder *recorder, const struct link *link)
-{
-    for (int i = 0; i < recorder->caller_count; i++)
-        if (recorder->callers[i].link == link)
-            return &recorder->callers[i];
-    return NULL;
-}
-
-static struct caller *add_caller(struct recorder *recorder, struct link *link)
-{
-    struct caller *caller = find_caller(recorder, NULL);
-
-    if (!caller && recorder->caller_count < CALLERS_MAX)
-        caller = &recorder->callers[recorder->caller_count++];
-    if (caller)
-        *caller =
-            (struct caller){.link = link, .process = ++recorder->processes, .rank = -1, .gpu = -1};
-    return caller;
-}
-
-static void drop_caller(struct recorder *recorder, struct caller *caller)
-{
-    forecaster_leave(&recorder->forecaster, caller->link);
-    *caller = (struct caller){0};
-    deal_phases(recorder);
-}
-
-bool recorder_hear(struct recorder *recorder, struct link *link, double now_s)
+void recorder_leave(struct recorder *recorder, const struct link *link)
 {
     struct caller *caller = find_caller(recorder, link);
-    enum arrival arrival;
-    json_t *message;
 
-    recorder->now_s = now_s;
-    caller = caller ? caller : add_caller(recorder, link);
-    if (!caller)
-        return false;
-    while ((arrival = link_receive(link, &message)) == ARRIVED) {
-        take_message(recorder, caller, message);
-        json_decref(message);
-    }
-    if (arrival == LINK_ENDED)
-        drop_caller(recorder, caller);
-    return arrival != LINK_ENDED;
+    if (caller)
+        *caller = (struct caller){0};
+    deal_phases(recorder);
 }
 
 /* A fault of the driver's befalls every GPU alike, and is one warning. */
@@ -373,17 +345,10 @@ void recorder_give_up(struct recorder *recorder, int gpu, double now_s)
     check_gpu(recorder, &recorder->gpus[gpu], true);
 }
 
-static void forecast(struct recorder *recorder)
+void recorder_forecast(struct recorder *recorder, double saving)
 {
-    struct error error;
-    double saving;
-
-    if (forecaster_finish(&recorder->forecaster, &saving, &error)) {
-        if (!isnan(saving))
-            record(recorder, (struct event){EVENT_FORECAST, .number = saving});
-    } else if (recorder->troubles.count == 0) {
-        recorder_warn(recorder, "there is no estimate of what this job could save", error.text);
-    }
+    if (!isnan(saving))
+        record(recorder, (struct event){EVENT_FORECAST, .number = saving});
 }
 
 void recorder_tend(struct recorder *recorder, double now_s)
@@ -392,8 +357,6 @@ void recorder_tend(struct recorder *recorder, double now_s)
     wait_timer_tick(&recorder->wait_timer, now_s);
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++)
         check_gpu(recorder, &recorder->gpus[gpu], false);
-    if (forecaster_has_enough(&recorder->forecaster))
-        forecast(recorder);
     if (fflush(recorder->sensor_group.file) != 0 || fflush(recorder->events) != 0)
         recorder_warn(recorder, "the run folder cannot be written", strerror(errno));
 }
@@ -401,8 +364,6 @@ void recorder_tend(struct recorder *recorder, double now_s)
 /* A rank meets the same faults as a sensor, so its word counts only if no sensor has had one. */
 void recorder_finish(struct recorder *recorder, double now_s)
 {
-    recorder_tend(recorder, now_s);
-    forecast(recorder);
     if (*recorder->rank_trouble.text && recorder->troubles.count == 0)
         recorder_warn(recorder, "steps may be missing", recorder->rank_trouble.text);
     recorder_tend(recorder, now_s);
@@ -414,6 +375,4 @@ void recorder_free(struct recorder *recorder)
         free(recorder->gpus[gpu].sensor);
     names_free(&recorder->phases);
     names_free(&recorder->sensor_group.boards);
-    fclose(recorder->sensor_group.file);
-    fclose(recorder->events);
 }

@@ -1,18 +1,15 @@
 /*
- * Keeps the record of a job under `measure`: hears its processes, tells each GPU's sensor the
- * phase, and writes the events. It is given links and the time, and polls no sensor itself, so the
- * same code runs live and in virtual time.
+ * Keeps a job's record: it tells each GPU's sensor the phase, and writes the events. It polls no
+ * sensor itself. A process is known by its link, and each call is at the time `now_s`.
  */
 #pragma once
 
 #include "analysis/runs/job_figures.h"
 #include "base/clock.h"
 #include "gpu/visible_gpus.h"
-#include "session/forecaster.h"
+#include "session/rank_table.h"
 #include "session/sensor.h"
 #include "session/token_rate.h"
-
-enum { CALLERS_MAX = RANK_TABLE_MAX + 1 };
 
 #define RECORDER_PERIOD_S 0.5
 #define ROLLOUT_PHASE "rollout"
@@ -22,39 +19,37 @@ struct recorded_gpu {
     bool announced, troubled;
 };
 
-/* One connection from a process: a rank's, or the one for its notes. */
+/* One connection from a process on this node: a rank's, or the one for its notes. */
 struct caller {
-    struct link *link; /* NULL while the place is free */
-    int process;       /* from 1, and never used again */
-    int rank;          /* -1 unless it is one */
-    int gpu;           /* -1 if unknown */
-    const char *phase; /* as a cell, or NULL */
-    long phase_turn;   /* 0 until it marks one; later marks have higher turns */
+    const struct link *link; /* NULL while the place is free */
+    int process;             /* from 1, and never used again */
+    int rank;                /* -1 unless it is one */
+    int gpu;                 /* -1 if unknown */
+    const char *phase;       /* as a cell, or NULL */
+    long phase_turn;         /* 0 until it marks one; later marks have higher turns */
     struct token_rate token_rate;
 };
 
-/* One who changes the job, and so follows what the recorder hears. */
+/* It is shown each event. */
 struct observer {
-    void *self; /* NULL for none */
+    void *self;
     void (*hear_event)(void *self, const struct event *event);
-    struct batch_answer (*hear_batch)(void *self, const struct batch_call *call);
 };
 
 struct recorder {
     struct sensor_group sensor_group;
     FILE *events;
-    void (*say)(const char *warning);
+    void (*say)(const char *text);
     struct observer observer;
 
     struct recorded_gpu gpus[VISIBLE_GPUS_MAX];
     int gpu_count;
-    struct caller callers[CALLERS_MAX];
+    struct caller callers[CONNECTIONS_MAX];
     int caller_count, processes;
     double now_s;
     struct wait_timer wait_timer;
 
     struct event_totals event_totals;
-    struct forecaster forecaster;
     struct names phases;
     long phase_turns;
     int stepping_rank; /* whose steps are the job's, or -1 */
@@ -64,38 +59,38 @@ struct recorder {
 };
 
 struct recorder_options {
-    double interval_s;    /* between rows of power.csv */
-    double poll_s;        /* between readings, if they must be more frequent than that; or 0 */
-    double epoch_s;       /* see struct rig */
-    FILE *power, *events; /* which it takes over */
-    void (*say)(const char *warning);
-    bool changes_job; /* so that nothing can be forecast from its steps */
+    double interval_s; /* between rows of power.csv */
+    double poll_s;     /* between readings, if they must be more frequent than that; or 0 */
+    double epoch_s;    /* see struct sensor_group, for this and the next */
+    bool reads_ranges;
+    FILE *power, *events;
+    void (*say)(const char *text);
+    struct observer observer;
 };
 
 /* `recorder` must be zeroed. */
 void recorder_open(struct recorder *recorder, const struct recorder_options *options,
-                   const struct visible_gpus *visible_gpus, double now_s);
+                   const struct visible_gpus *gpus, double now_s);
 
-/* A label from the command line, which the job cannot change. */
-void recorder_label(struct recorder *recorder, const char *key, const char *value);
+/* These take what a process says. A label with no link is the user's, which no process changes. */
+void recorder_rank(struct recorder *recorder, const struct link *link, const struct hello *hello);
+void recorder_step(struct recorder *recorder, const struct link *link,
+                   const struct step_report *report);
+void recorder_note(struct recorder *recorder, const struct link *link, const struct note *note);
+void recorder_label(struct recorder *recorder, const struct link *link, const char *key,
+                    const char *value);
+void recorder_rank_trouble(struct recorder *recorder, const char *text);
+void recorder_leave(struct recorder *recorder, const struct link *link);
 
-/* Takes what a process has sent. Returns false once its link has ended and can be closed. */
-bool recorder_hear(struct recorder *recorder, struct link *link, double now_s);
+/* The share that `run` is predicted to save, or NAN. */
+void recorder_forecast(struct recorder *recorder, double saving);
 
-/* Each warning is said once, and stays in the folder. */
+/* Each warning is said once, and stays in the folder. `subject` may be NULL. */
 void recorder_warn(struct recorder *recorder, const char *subject, const char *text);
 
-/* The energy that all the GPUs have used, as of the latest call that was told the time. */
-struct running_totals recorder_read_running_totals(const struct recorder *recorder);
-
-struct total_power {
-    double power_w;  /* NAN if any GPU's reading is missing or stale */
-    double age_s;    /* of the oldest */
-    bool capped;     /* any GPU is at its power limit */
-    bool generating; /* any is in the phase ROLLOUT_PHASE */
-};
-
-struct total_power recorder_read_total(struct recorder *recorder, double now_s);
+/* All the GPUs together: the energy that they have used, and their latest readings. */
+struct job_totals recorder_read_totals(const struct recorder *recorder);
+struct job_power recorder_read_power(struct recorder *recorder, double now_s);
 
 /* Checks on the GPUs and flushes the files. Call every RECORDER_PERIOD_S. */
 void recorder_tend(struct recorder *recorder, double now_s);

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "plan/files/pipeline_files.h"
-#include "report/outcome_report.h"
+#include "report/saving_report.h"
 
 /* A profile is stored under a hash of the job's GPU models, power limits, schedule and shapes. */
 static uint64_t hash_job(const struct rank_table *table, const struct graph *graph)
@@ -36,7 +36,7 @@ bool find_stored_profile(struct energy_control *control, const struct profile **
     if (!control->options.cache_folder)
         return true;
     text_format(name, sizeof name, "%016" PRIx64 ".csv",
-                hash_job(&control->rank_table, &control->graph));
+                hash_job(control->rank_table, &control->graph));
     if (!path_join(path, control->options.cache_folder, name, error))
         return false;
 
@@ -52,7 +52,7 @@ static void store_profile(struct energy_control *control)
     const char *cache = control->options.cache_folder;
     struct error error;
 
-    if (!cache || !model->tuning.first_workload || model->learnt_under_cap)
+    if (!cache || control->under_budget || !model->tuning.first_workload || model->learnt_under_cap)
         return;
     if (!folder_make(cache, 0700, &error) ||
         !profile_write(control->records.cache_file.text, &model->tuning.profile, &error))
@@ -67,24 +67,25 @@ static void announce_plan(const struct energy_control *control)
     text_format(text, sizeof text, "planned after %ld steps%s: %.1f%% less energy predicted",
                 control->steps, tuning->probed ? "" : " with a stored profile",
                 100 * (1 - tuning->plan.cost.energy_j / tuning->plan.baseline.energy_j));
-    control->options.say(text);
+    energy_control_say(control, text);
     if (control->graph.ops[0].pass == WHOLE_STEP)
-        control->options.say(control->loop_changes == LOOP_CHANGES_MAX
-                                 ? "the job's passes keep changing, so each step runs at one clock"
-                                 : "the job's passes are hidden, so each step runs at one clock");
+        energy_control_say(control,
+                           control->loop_changes == LOOP_CHANGES_MAX
+                               ? "the job's passes keep changing, so each step runs at one clock"
+                               : "the job's passes are hidden, so each step runs at one clock");
 }
 
 static void announce_regions(struct energy_control *control)
 {
     enum region_stage stage = control->arbiter.model.regions.stage;
 
-    if (stage == control->records.announced)
+    if (stage == control->records.announced || control->dry_run)
         return;
     control->records.announced = stage;
     if (stage == REGIONS_TIMING)
-        control->options.say("timing the job's kernels, which is experimental");
+        energy_control_say(control, "timing the job's kernels, which is experimental");
     else if ((stage == REGIONS_IN_USE || stage == REGIONS_OFF) && !*control->no_regions_reason)
-        control->options.say(sentence_of_regions(&control->history.regions).text);
+        energy_control_say(control, sentence_of_regions(&control->history.regions).text);
 }
 
 void keep_records(struct energy_control *control)
@@ -92,20 +93,23 @@ void keep_records(struct energy_control *control)
     const struct tuning *tuning = &control->arbiter.model.tuning;
     const struct region_state *regions = &control->arbiter.model.regions;
     struct records *kept = &control->records;
-    struct run_folder *folder = control->options.folder;
+    struct run_folder *folder = control->folder;
     bool new_plan = tuning->plan.core_mhz && tuning->plans_made != kept->plans;
     bool learnt = new_plan && tuning->profiles_learnt != kept->profiles;
     bool new_profile = learnt || (new_plan && kept->plans == 0);
     bool new_kernels = regions->times_measured != kept->kernel_tables;
     struct error error;
 
-    if (!run_folder_add_step(folder, &control->rank_table, &error) ||
-        (new_profile && !run_folder_add_profile(folder, &tuning->profile, &error)) ||
-        (new_kernels && !run_folder_add_kernels(folder, regions->schedules, &error)) ||
-        (new_plan &&
-         !run_folder_add_plan(folder, &control->graph, tuning->plan.core_mhz, &error))) {
+    if (control->dry_run)
+        learnt = new_profile = new_plan = new_kernels = false;
+    if (!folder->failed &&
+        (!run_folder_add_step(folder, control->rank_table, &error) ||
+         (new_profile && !run_folder_add_profile(folder, &tuning->profile, &error)) ||
+         (new_kernels && !run_folder_add_kernels(folder, regions->schedules, &error)) ||
+         (new_plan &&
+          !run_folder_add_plan(folder, &control->graph, tuning->plan.core_mhz, &error)))) {
         warn(&control->warnings, "%s", error.text);
-        run_folder_close(folder);
+        folder->failed = true;
     }
     if (learnt)
         store_profile(control);

@@ -61,6 +61,24 @@ static bool claim_board(struct sensor_group *sensor_group, const char *uuid)
     return is_new;
 }
 
+/* What a daemon would allow, if its operator had set no bounds. */
+static struct setting_range read_range(const struct device *device)
+{
+    struct setting_range range = {0};
+    struct power_limits limits;
+    struct gpu_facts facts;
+    struct error unused;
+
+    if (device_read_limits(device, &limits, &unused))
+        range = (struct setting_range){.least_limit_w = whole_watts(limits.least_mw),
+                                       .found_limit_w = whole_watts(limits.set_mw)};
+    if (device_describe(device, &facts, &unused) && facts.clock_count) {
+        range.low_mhz = facts.core_mhz[facts.clock_count - 1];
+        range.top_mhz = facts.core_mhz[0];
+    }
+    return range;
+}
+
 bool sensor_start(struct sensor *sensor)
 {
     struct sensor_status *own = &sensor->own;
@@ -73,6 +91,8 @@ bool sensor_start(struct sensor *sensor)
         TEXT_COPY(own->uuid, sensor->device.uuid);
         if (!device_read_model(&sensor->device, own->model, &error))
             *own->model = '\0';
+        if (sensor->sensor_group->reads_ranges)
+            own->range = read_range(&sensor->device);
     } else {
         own->state = SENSOR_FAILED;
         note_trouble(sensor, error.text);

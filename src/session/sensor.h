@@ -10,6 +10,7 @@
 #include "base/names.h"
 #include "base/stats.h"
 #include "gpu/energy_counter.h"
+#include "policy/gpu_settings.h"
 #include "session/power_file.h"
 
 #define LEAST_INTERVAL_S 0.01
@@ -21,6 +22,7 @@ struct sensor_group {
     FILE *file;
     double epoch_s;            /* to add to a time, for one that counts from 1970 */
     double poll_s, interval_s; /* between polls, and between rows; never less than `poll_s` */
+    bool reads_ranges;         /* of clocks and limits */
     pthread_mutex_t mutex;
     struct names boards; /* that have a sensor, under the mutex */
 };
@@ -35,6 +37,7 @@ enum sensor_state {
 struct sensor_status {
     enum sensor_state state;
     char uuid[GPU_TEXT_SIZE], model[GPU_TEXT_SIZE];
+    struct setting_range range; /* if the group reads those */
     double read_s, power_w;
     double fresh_s; /* when its readings last moved */
     bool capped;    /* at its power limit, or the driver does not say */

@@ -26,14 +26,14 @@ void site_link_hear(struct energy_control *control, struct member *member, const
     struct cap_history *cap_history = &control->history.cap_history;
     struct cap_status cap_status;
 
-    if (!read_cap_status(message, &cap_status))
+    if (!member || !read_cap_status(message, &cap_status))
         return;
     member->cap_status = cap_status;
     /* Profiles are stored under the GPU's own limit, rather than the grant of the moment. */
     if (cap_status.power_cap.top_w)
         member->hello.gpu.limit_w = cap_status.power_cap.top_w;
 
-    struct job_cap cap = find_cap(&control->rank_table);
+    struct job_cap cap = find_cap(control->rank_table);
     control->site_link.in_site = true;
     if (cap.lowered && (!cap_history->least_w || cap.limit_w < cap_history->least_w))
         cap_history->least_w = cap.limit_w;
@@ -133,8 +133,8 @@ static bool claim_pause(struct energy_control *control, double now_s)
     struct site_order *order = &control->site_link.site_order;
     bool willing = control->options.pausable && !*control->stop_reason;
 
-    if (willing && is_pause_due(&control->rank_table))
-        advance_barrier(barrier, &control->rank_table, usual_step_s(control), round_trip_s(control),
+    if (willing && is_pause_due(control->rank_table))
+        advance_barrier(barrier, control->rank_table, usual_step_s(control), round_trip_s(control),
                         now_s);
     else
         *barrier = (struct pause_barrier){0};
@@ -158,7 +158,7 @@ static void record_pause(struct energy_control *control, bool was_paused, double
     } else if (site->pause_barrier.taken && cap_history->pauses++ == 0) {
         text_format(text, sizeof text, "paused before step %ld, until the site has power again",
                     site->pause_barrier.step);
-        control->options.say(text);
+        energy_control_say(control, text);
     }
     site->polled_s = now_s;
 }
@@ -166,12 +166,11 @@ static void record_pause(struct energy_control *control, bool was_paused, double
 double site_link_poll(struct energy_control *control, double now_s)
 {
     struct site_link *site = &control->site_link;
-    struct rank_table *table = &control->rank_table;
+    struct rank_table *table = control->rank_table;
     bool was_paused = site->pause_barrier.taken;
 
     if (!site->in_site)
         return INFINITY;
-    TEXT_COPY(site->site_order.run, control->options.run);
     bool is_due = now_s >= site->renews_s;
     is_due |= claim_curve(control);
     is_due |= claim_pause(control, now_s);

@@ -3,7 +3,7 @@
 
 #include "session/energy_control.h"
 
-/* Takes a rank's report of its power cap, and of whether it is paused. */
+/* Takes a rank's report of its power cap, and of whether it is paused. `member` may be NULL. */
 void site_link_hear(struct energy_control *control, struct member *member, const json_t *message);
 
 /* Starts or ends a pause, and tells the ranks. Returns when it is next due, or INFINITY. */

@@ -4,33 +4,32 @@
 
 #define SPAN_S 10
 
-void token_rate_add(struct token_rate *token_rate, struct running_totals now, double tokens)
+void token_rate_add(struct token_rate *rate, struct job_totals totals, double tokens)
 {
-    now.tokens = token_rate->latest.tokens + tokens;
-    if (token_rate->latest.tokens == 0)
-        token_rate->older = token_rate->newer = now;
-    if (now.at_s - token_rate->newer.at_s >= SPAN_S) {
-        token_rate->older = token_rate->newer;
-        token_rate->newer = now;
+    struct token_count now = {rate->latest.tokens + tokens, totals};
+
+    if (rate->latest.tokens == 0)
+        rate->older = rate->newer = now;
+    if (totals.now_s - rate->newer.totals.now_s >= SPAN_S) {
+        rate->older = rate->newer;
+        rate->newer = now;
     }
-    token_rate->latest = now;
+    rate->latest = now;
 }
 
-static double per_second(const struct token_rate *token_rate, double amount)
+static double per_second(const struct token_rate *rate, double amount)
 {
-    double span_s = token_rate->latest.at_s - token_rate->older.at_s;
-
-    return span_s > 0 ? amount / span_s : NAN;
+    return token_rate_span_s(rate) > 0 ? amount / token_rate_span_s(rate) : NAN;
 }
 
-double token_rate_tokens_per_s(const struct token_rate *token_rate)
+double token_rate_tokens_per_s(const struct token_rate *rate)
 {
-    return per_second(token_rate, token_rate->latest.tokens - token_rate->older.tokens);
+    return per_second(rate, rate->latest.tokens - rate->older.tokens);
 }
 
-double token_rate_power_w(const struct token_rate *token_rate)
+double token_rate_power_w(const struct token_rate *rate)
 {
-    if (token_rate->latest.gaps != token_rate->older.gaps)
-        return NAN;
-    return per_second(token_rate, token_rate->latest.used_j - token_rate->older.used_j);
+    const struct job_totals *from = &rate->older.totals, *to = &rate->latest.totals;
+
+    return from->gaps == to->gaps ? per_second(rate, to->used_j - from->used_j) : NAN;
 }

@@ -3,7 +3,7 @@
 
 #include "analysis/logs/log_file.h"
 #include "fuzz/report.h"
-#include "report/survey_report.h"
+#include "report/power_report.h"
 
 static void report(const struct recording *recording, struct warnings *warnings)
 {
@@ -14,14 +14,14 @@ static void report(const struct recording *recording, struct warnings *warnings)
 
     if (!power_stats_make(recording, &options, &arena, &power_stats, warnings, &error))
         return;
-    json_t *result = json_of_survey(&power_stats);
+    json_t *result = json_of_power_stats(&power_stats);
     fuzz_require(result);
     json_decref(result);
 
     DOCUMENT(document, NOWHERE, warnings);
-    describe_survey_summary(&document, &power_stats);
-    describe_survey_facts(&document, &power_stats);
-    describe_survey_details(&document, &power_stats);
+    describe_power_summary(&document, &power_stats);
+    describe_power_facts(&document, &power_stats);
+    describe_power_details(&document, &power_stats);
     fuzz_render(&document);
 }
 

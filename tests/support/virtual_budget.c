@@ -8,97 +8,92 @@
 
 #define SLICE_S 0.005
 
-static void serve(struct stage *stage)
+static void serve(struct budget_job *job)
 {
-    for (int gpu = 0; gpu < stage->world->gpu_count; gpu++) {
-        struct link client = port_link(&stage->daemon_ends[gpu]);
+    for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
+        struct link client = port_link(&job->daemon_ends[gpu]);
         enum arrival arrival;
         struct error error;
         json_t *request;
 
         while ((arrival = link_receive(&client, &request)) == ARRIVED) {
             link_send(&client, message_type(request) == MESSAGE_CLAIMS
-                                   ? message_power_cap(stage->power_cap)
-                                   : lease_answer(&stage->leases[gpu], request));
+                                   ? message_power_cap(job->power_cap)
+                                   : lease_answer(&job->leases[gpu], request));
             json_decref(request);
         }
         if (arrival == LINK_ENDED)
-            assert_ok(lease_end(&stage->leases[gpu], &error), &error);
+            assert_ok(lease_end(&job->leases[gpu], &error), &error);
     }
 }
 
-struct stage *stage_start(struct sim_world *world, bool privileged,
-                          struct lever_control_options options)
+struct budget_job *budget_job_start(struct sim_world *world, bool privileged,
+                                    struct lever_options options)
 {
-    static struct stage stage;
+    static struct budget_job job;
     struct path runtime = scratch_path("runtime");
     struct error error;
 
-    memset(&stage, 0, sizeof stage);
-    stage.world = world;
-    stage.take = take_start(world, LIVE_JOB_PERIOD_S);
-    lever_control_open(&stage.control, &stage.take->recorder, options);
-    stage.take->recorder.observer =
-        (struct observer){&stage.control, lever_control_event, lever_control_batch};
-    TEXT_COPY(stage.control.leases.run, "virtual");
+    memset(&job, 0, sizeof job);
+    job.world = world;
+    job.options = options;
+    job.virtual = virtual_open(
+        world, (struct session_options){.interval_s = LIVE_JOB_PERIOD_S, .levers = &job.options});
+    job.control = &job.virtual->session.levers;
     folder_remove(runtime.text);
-    assert_ok(driver_start(&stage.daemon_context.driver, &error) &&
-                  journal_open(runtime.text, &stage.daemon_context.journal, &error),
+    assert_ok(driver_start(&job.daemon_context.driver, &error) &&
+                  journal_open(runtime.text, &job.daemon_context.journal, &error),
               &error);
-    ports_join(&stage.job_end, &stage.recorder_end);
-    stage.job = port_link(&stage.recorder_end);
+    ports_join(&job.job_end, &job.session_end);
+    job.link = port_link(&job.session_end);
     for (int gpu = 0; gpu < world->gpu_count; gpu++) {
-        stage.leases[gpu].daemon_context = &stage.daemon_context;
-        ports_join(&stage.daemon_ends[gpu], &stage.client_ends[gpu]);
+        job.leases[gpu].daemon_context = &job.daemon_context;
+        ports_join(&job.daemon_ends[gpu], &job.client_ends[gpu]);
         if (privileged)
-            lease_group_add(&stage.control.leases, port_link(&stage.client_ends[gpu]),
+            lease_group_add(job.control->leases, port_link(&job.client_ends[gpu]),
                             world->gpus[gpu].uuid, world->now_s);
     }
-    serve(&stage);
-    lever_control_poll(&stage.control, world->now_s);
-    return &stage;
+    serve(&job);
+    lever_control_poll(job.control, world->now_s);
+    return &job;
 }
 
-void stage_grant(struct stage *stage, int limit_w)
+void budget_job_grant(struct budget_job *job, int limit_w)
 {
-    stage->power_cap = (struct power_cap){limit_w, (int)stage->world->most_limit_w, false};
-    for (int gpu = 0; gpu < stage->control.leases.count; gpu++)
-        stage->control.leases.clients[gpu].terms.in_site = true;
+    job->power_cap = (struct power_cap){limit_w, (int)job->world->most_limit_w, false};
+    for (int gpu = 0; gpu < job->control->leases->count; gpu++)
+        job->control->leases->clients[gpu].terms.in_site = true;
 }
 
-void stage_finish(struct stage *stage, double limit_w)
+void budget_job_finish(struct budget_job *job, double limit_w)
 {
-    lease_group_release(&stage->control.leases);
-    serve(stage);
-    for (int gpu = 0; gpu < stage->world->gpu_count; gpu++) {
-        assert_false(stage->world->gpus[gpu].locked);
-        assert_near(stage->world->gpus[gpu].limit_w, limit_w, 0);
-        ports_free(&stage->daemon_ends[gpu], &stage->client_ends[gpu]);
+    lease_group_release(job->control->leases);
+    serve(job);
+    for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
+        assert_false(job->world->gpus[gpu].locked);
+        assert_near(job->world->gpus[gpu].limit_w, limit_w, 0);
+        ports_free(&job->daemon_ends[gpu], &job->client_ends[gpu]);
     }
-    ports_free(&stage->job_end, &stage->recorder_end);
-    take_finish(stage->take);
+    ports_free(&job->job_end, &job->session_end);
+    virtual_summarise(job->virtual);
 }
 
-static void pass_slice(struct stage *stage)
+static void pass_slice(struct budget_job *job)
 {
-    double sampled_s = stage->take->sampled_s;
-
-    machine_run_until(stage->world, stage->world->now_s + SLICE_S);
-    take_poll(stage->take);
-    if (stage->take->sampled_s > sampled_s)
-        lever_control_tick(&stage->control, stage->world->now_s);
-    serve(stage);
+    machine_run_until(job->world, job->world->now_s + SLICE_S);
+    virtual_poll(job->virtual);
+    serve(job);
 }
 
-void stage_idle(struct stage *stage, double seconds)
+void budget_job_idle(struct budget_job *job, double seconds)
 {
-    for (double until_s = stage->world->now_s + seconds; stage->world->now_s < until_s;)
-        pass_slice(stage);
+    for (double until_s = job->world->now_s + seconds; job->world->now_s < until_s;)
+        pass_slice(job);
 }
 
-void stage_work(struct stage *stage, int gpu, double seconds, double load)
+void budget_job_work(struct budget_job *job, int gpu, double seconds, double load)
 {
-    struct sim_world *world = stage->world;
+    struct sim_world *world = job->world;
     struct sim_item item = {SIM_WORK, WS_SIM_BACKWARD, .seconds = seconds, .unfilled = 1 - load};
 
     sim_lock(world);
@@ -108,61 +103,62 @@ void stage_work(struct stage *stage, int gpu, double seconds, double load)
     sim_unlock(world);
     for (int i = 0; i < world->gpu_count; i++)
         while (world->gpus[i].retired < world->gpus[i].enqueued)
-            pass_slice(stage);
+            pass_slice(job);
 }
 
-static void tell(struct stage *stage, json_t *message)
+static void tell(struct budget_job *job, json_t *message)
 {
-    struct link recorder = port_link(&stage->job_end);
+    struct link session = port_link(&job->job_end);
 
-    link_send(&recorder, message);
-    assert_true(recorder_hear(stage->control.recorder, &stage->job, stage->world->now_s));
-    serve(stage);
+    link_send(&session, message);
+    assert_true(virtual_hear(job->virtual, &job->link));
+    serve(job);
 }
 
-void stage_restart_job(struct stage *stage)
+void budget_job_restart(struct budget_job *job)
 {
-    struct link recorder = port_link(&stage->job_end);
+    struct link session = port_link(&job->job_end);
 
-    link_close(&recorder);
-    assert_false(recorder_hear(stage->control.recorder, &stage->job, stage->world->now_s));
-    ports_free(&stage->job_end, &stage->recorder_end);
-    ports_join(&stage->job_end, &stage->recorder_end);
+    link_close(&session);
+    assert_false(virtual_hear(job->virtual, &job->link));
+    ports_free(&job->job_end, &job->session_end);
+    ports_join(&job->job_end, &job->session_end);
 }
 
-void stage_note(struct stage *stage, const char *phase, double tokens)
+void budget_job_note(struct budget_job *job, const char *phase, double tokens)
 {
-    tell(stage, message_note(&(struct note){.gpu = "", .phase = phase, .tokens = tokens}));
+    tell(job, message_note(&(struct note){.gpu = "", .phase = phase, .tokens = tokens}));
 }
 
-struct batch_answer stage_begin_batch(struct stage *stage, struct batch_shape own, bool served)
+struct batch_answer budget_job_begin_batch(struct budget_job *job, struct batch_shape own,
+                                           bool served)
 {
-    struct link recorder = port_link(&stage->job_end);
+    struct link session = port_link(&job->job_end);
     struct batch_answer answer = {0};
 
-    tell(stage, message_batch(&(struct batch_call){++stage->batches, own, 0, served}));
-    for (json_t *message; link_receive(&recorder, &message) == ARRIVED; json_decref(message))
+    tell(job, message_batch(&(struct batch_call){++job->batches, own, 0, served}));
+    for (json_t *message; link_receive(&session, &message) == ARRIVED; json_decref(message))
         if (message_type(message) == MESSAGE_SHAPE)
             assert_true(read_shape(message, &answer));
-    assert_int_equal(answer.number, stage->batches);
-    stage_idle(stage, answer.pause_s);
+    assert_int_equal(answer.number, job->batches);
+    budget_job_idle(job, answer.pause_s);
     return answer;
 }
 
-double stage_energy_j(struct stage *stage)
+double budget_job_energy_j(struct budget_job *job)
 {
     double energy_j = 0;
 
-    sim_lock(stage->world);
-    for (int gpu = 0; gpu < stage->world->gpu_count; gpu++) {
-        sim_refresh(stage->world, &stage->world->gpus[gpu]);
-        energy_j += stage->world->gpus[gpu].energy_j;
+    sim_lock(job->world);
+    for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
+        sim_refresh(job->world, &job->world->gpus[gpu]);
+        energy_j += job->world->gpus[gpu].energy_j;
     }
-    sim_unlock(stage->world);
+    sim_unlock(job->world);
     return energy_j;
 }
 
-int stage_count_warnings(const struct stage *stage, const char *part)
+int budget_job_count_warnings(const struct budget_job *job, const char *part)
 {
-    return count_warnings(&stage->control.recorder->warnings, part);
+    return count_warnings(&job->control->recorder->warnings, part);
 }

@@ -1,46 +1,47 @@
-/* A job under a budget or a sweep, in virtual time: the real recorder, policy and leases. */
+/* A job under a budget or a sweep, in virtual time: the real session and leases. */
 #pragma once
 
 #include "daemon/lease.h"
-#include "session/lever_control.h"
 #include "support/port.h"
-#include "support/virtual_measure.h"
+#include "support/virtual_session.h"
 
-enum { STAGE_GPUS_MAX = 4, ALL_GPUS = -1 };
+enum { BUDGET_JOB_GPUS_MAX = 4, ALL_GPUS = -1 };
 
-struct stage {
+struct budget_job {
     struct sim_world *world;
-    struct take *take;
-    struct lever_control control;
+    struct virtual_session *virtual;
+    struct lever_options options;
+    struct lever_control *control; /* the session's */
 
     struct daemon_context daemon_context;
-    struct lease leases[STAGE_GPUS_MAX];
-    struct port daemon_ends[STAGE_GPUS_MAX], client_ends[STAGE_GPUS_MAX];
-    struct port job_end, recorder_end;
-    struct link job;
+    struct lease leases[BUDGET_JOB_GPUS_MAX];
+    struct port daemon_ends[BUDGET_JOB_GPUS_MAX], client_ends[BUDGET_JOB_GPUS_MAX];
+    struct port job_end, session_end;
+    struct link link;
     long batches;
-    struct power_cap power_cap; /* of each GPU, once the stage has joined a site */
+    struct power_cap power_cap; /* of each GPU, once the job has joined a site */
 };
 
-/* There is one stage at a time. */
-struct stage *stage_start(struct sim_world *world, bool privileged,
-                          struct lever_control_options options);
+/* There is one job at a time. */
+struct budget_job *budget_job_start(struct sim_world *world, bool privileged,
+                                    struct lever_options options);
 
 /* Puts the GPUs in a site that grants each so much. That does not bound the leases' own limits. */
-void stage_grant(struct stage *stage, int limit_w);
+void budget_job_grant(struct budget_job *job, int limit_w);
 
 /* Ends the leases, and checks that the GPUs are unlocked and have their `limit_w`. */
-void stage_finish(struct stage *stage, double limit_w);
+void budget_job_finish(struct budget_job *job, double limit_w);
 
 /* Each of these lets the time pass that it takes. */
-void stage_idle(struct stage *stage, double seconds);
-void stage_work(struct stage *stage, int gpu, double seconds, double load);
+void budget_job_idle(struct budget_job *job, double seconds);
+void budget_job_work(struct budget_job *job, int gpu, double seconds, double load);
 
-void stage_restart_job(struct stage *stage);
-void stage_note(struct stage *stage, const char *phase, double tokens);
-struct batch_answer stage_begin_batch(struct stage *stage, struct batch_shape own, bool served);
+void budget_job_restart(struct budget_job *job);
+void budget_job_note(struct budget_job *job, const char *phase, double tokens);
+struct batch_answer budget_job_begin_batch(struct budget_job *job, struct batch_shape own,
+                                           bool served);
 
 /* The simulator's own count, for all the GPUs. */
-double stage_energy_j(struct stage *stage);
+double budget_job_energy_j(struct budget_job *job);
 
-int stage_count_warnings(const struct stage *stage, const char *part);
+int budget_job_count_warnings(const struct budget_job *job, const char *part);

@@ -4,16 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "daemon/lease.h"
 #include "plan/files/pipeline_files.h"
-#include "session/site_link.h"
+#include "session/lease_proxy.h"
 #include "site/live/site_messages.h"
 #include "support/port.h"
 #include "support/virtual_host.h"
-#include "support/virtual_measure.h"
 #include "support/virtual_rest.h"
 
+#define RUN_INTERVAL_S 1 /* which keeps long jobs' folders small */
 #define UNTUNED_TICK_S 0.0005
 
 /* A link to the daemon. Its reply comes when the driver's call would have returned. */
@@ -89,6 +90,8 @@ struct process {
     struct rank rank;
     struct port port, control_port;
     struct link control_link;
+    struct port lease_port, proxy_port; /* for a rank whose session holds its lease */
+    struct link proxy_link;
     struct daemon_link daemon_link;
     struct host host;
 
@@ -103,11 +106,11 @@ struct job {
     bool tuned;
     struct sim_world *world;
     struct daemon_context daemon_context;
-    struct run_folder no_folder;
-    struct energy_control control;
+    struct energy_options energy;
+    struct lever_options levers;
     struct power_cap power_cap;
-    double capped_s;   /* when that was last set */
-    struct take *take; /* under `measure`, where it receives the ranks' reports */
+    double capped_s;                 /* when that was last set */
+    struct virtual_session *virtual; /* NULL without Wattshed */
     struct process processes[];
 };
 
@@ -121,6 +124,32 @@ static void record_message(const char *text)
     text_format(current_result->said + length, sizeof current_result->said - length, "%s\n", text);
     current_result->obstacles +=
         text_starts_with(text, "saving nothing") || text_starts_with(text, "stopped saving");
+}
+
+static bool is_proxied(const struct job *job)
+{
+    return session_holds_leases(&job->virtual->session.options);
+}
+
+/* Returns the rank's link for clocks. */
+static struct link connect_daemon(struct job *job, int gpu)
+{
+    struct session *session = &job->virtual->session;
+    struct process *process = &job->processes[gpu];
+    struct link daemon = {session->options.energy || is_proxied(job) ? &process->daemon_link : NULL,
+                          &daemon_link_methods};
+    const char *uuid = job->world->gpus[gpu].uuid;
+
+    ports_join(&process->lease_port, &process->proxy_port);
+    process->proxy_link = port_link(&process->proxy_port);
+    if (!is_proxied(job))
+        return daemon;
+    if (session->options.dry_run)
+        lease_group_add_dry(&session->leases, uuid,
+                            sensor_status(session->recorder.gpus[gpu].sensor).range);
+    else
+        lease_group_add(&session->leases, daemon, uuid, job->world->now_s);
+    return session->options.energy ? port_link(&process->lease_port) : (struct link){0};
 }
 
 static void start_process(struct job *job, int gpu)
@@ -141,33 +170,42 @@ static void start_process(struct job *job, int gpu)
                   .ranks = job->world->gpu_count,
                   .gpu_uuid = job->world->gpus[gpu].uuid + strlen("GPU-"),
                   .workload = job->scenario->workload,
-                  .energy_control = port_link(&process->port),
-                  .daemon = {job->take ? NULL : &process->daemon_link, &daemon_link_methods},
+                  .session = port_link(&process->port),
+                  .daemon = connect_daemon(job, gpu),
               },
               0);
 }
 
-static void start_wattshed(struct job *job)
+static void start_wattshed(struct job *job, bool saves)
 {
+    const struct scenario *scenario = job->scenario;
     struct path runtime = scratch_path("runtime");
     struct error error;
 
     folder_remove(runtime.text);
     assert_ok(driver_load(&job->daemon_context.driver, &error), &error);
     assert_ok(journal_open(runtime.text, &job->daemon_context.journal, &error), &error);
-    job->control.options = (struct energy_control_options){
-        .slowdown = job->scenario->slowdown,
-        .switch_s = job->scenario->ignores_switching ? 0 : NAN,
-        .by_region = job->scenario->by_region,
-        .memory_clock = job->scenario->memory_clock,
-        .pausable = job->scenario->pausable,
-        .run = "virtual",
-        .cache_folder = job->scenario->cache_folder,
-        .folder = &job->no_folder,
-        .say = record_message,
+    job->energy = (struct energy_options){
+        .slowdown = scenario->slowdown,
+        .switch_s = scenario->ignores_switching ? 0 : NAN,
+        .by_region = scenario->by_region,
+        .memory_clock = scenario->memory_clock,
+        .pausable = scenario->pausable,
+        .cache_folder = scenario->cache_folder,
     };
+    job->levers.budget = (struct budget_options){{scenario->budget_w, 0.01, 1}, .node_share = 1};
+    job->virtual =
+        virtual_open(job->world, (struct session_options){
+                                     .interval_s = saves ? RUN_INTERVAL_S : 0.1,
+                                     .energy = saves ? &job->energy : NULL,
+                                     .levers = scenario->budget_w > 0 ? &job->levers : NULL,
+                                     .dry_run = scenario->dry_run,
+                                     .say = record_message,
+                                 });
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++)
         start_process(job, gpu);
+    for (int i = 0; i < 2 && scenario->budget_w > 0; i++) /* for the leases, and then the limits */
+        lever_control_poll(&job->virtual->session.levers, job->world->now_s);
 }
 
 static uint64_t stream_moves(const struct process *process)
@@ -180,10 +218,11 @@ static bool is_resting(const struct process *process, double now_s)
     return now_s < process->rests_until_s && stream_moves(process) == process->stream_moves;
 }
 
-/* `measure` and region schedules keep times of their own. */
+/* Region schedules and the lease proxy keep times of their own. */
 static bool may_rest(const struct job *job)
 {
-    return !job->scenario->restless && !job->take && !job->scenario->by_region;
+    return !job->scenario->restless && !job->scenario->by_region &&
+           !(job->virtual && is_proxied(job));
 }
 
 /* A rank meets a fault at its first poll after that begins. */
@@ -223,8 +262,7 @@ static bool is_stopped(const struct job *job, int who)
 
 static void run_control(struct job *job)
 {
-    energy_control_update(&job->control);
-    site_link_poll(&job->control, job->world->now_s);
+    virtual_poll(job->virtual);
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++)
         if (port_has_news(&job->processes[gpu].port))
             job->processes[gpu].rests_until_s = job->world->now_s;
@@ -245,13 +283,13 @@ static double poll_wattshed(struct job *job, bool metering)
         else if (metering || !is_resting(process, now_s))
             poll_rank(job, process);
         pause_s = lesser(pause_s, process->pause_s);
-        if (metering && job->take)
-            recorder_hear(&job->take->recorder, &process->control_link, now_s);
-        else if (leading)
-            energy_control_receive(&job->control, &process->control_link);
+        if (is_proxied(job))
+            lease_proxy_hear(&job->virtual->session.leases, &process->proxy_link, now_s);
+        if (leading)
+            virtual_hear(job->virtual, &process->control_link);
     }
-    if (job->take)
-        take_poll(job->take);
+    if (is_proxied(job))
+        lease_proxy_poll(&job->virtual->session.leases, now_s);
     if (leading)
         run_control(job);
     return pause_s;
@@ -269,20 +307,38 @@ static double job_rests_until_s(const struct job *job)
     return until_s;
 }
 
+static void read_alternatives(const json_t *summary, struct alternative *alternatives)
+{
+    const json_t *offers = json_object_get(json_object_get(summary, "predicted"), "offers"), *offer;
+    size_t i;
+
+    json_array_foreach(offers, i, offer)
+        alternatives[i] =
+            (struct alternative){number_at(offer, "allowed_slowdown"), number_at(offer, "saving"),
+                                 number_at(offer, "slowdown")};
+}
+
 static void stop_wattshed(struct job *job)
 {
     struct job_result *result = job->result;
-    struct outcome outcome = energy_control_finish(&job->control);
+    struct session *session = &job->virtual->session;
+
+    if (!job->scenario->killed)
+        virtual_end(job->virtual);
+
+    struct outcome outcome =
+        session->options.energy ? energy_control_outcome(&session->energy) : (struct outcome){0};
 
     result->history = outcome.history;
     result->steps = outcome.steps;
     result->claims = job->processes[0].daemon_link.claims;
-    memcpy(result->alternatives, outcome.alternatives, sizeof result->alternatives);
     result->integrated = outcome.integrated;
-    energy_control_free(&job->control);
+    virtual_summarise(job->virtual);
+    read_alternatives(job->virtual->summary.json, result->alternatives);
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
         rank_close(&job->processes[gpu].rank);
         ports_free(&job->processes[gpu].port, &job->processes[gpu].control_port);
+        ports_free(&job->processes[gpu].lease_port, &job->processes[gpu].proxy_port);
         result->locked_gpus += job->world->gpus[gpu].locked || job->world->gpus[gpu].memory_locked;
         result->setter_calls += job->world->gpus[gpu].setter_calls;
         result->synchronisations += job->world->gpus[gpu].synchronisations;
@@ -361,8 +417,8 @@ static void train(struct job *job)
 
 enum wrapper { UNWRAPPED, UNDER_RUN, UNDER_MEASURE };
 
-static struct take *run(const struct scenario *scenario, enum wrapper wrapper,
-                        struct job_result *result)
+static struct virtual_session *run(const struct scenario *scenario, enum wrapper wrapper,
+                                   struct job_result *result)
 {
     bool tuned = wrapper != UNWRAPPED;
     int gpus = scenario->setup.gpus;
@@ -388,17 +444,17 @@ static struct take *run(const struct scenario *scenario, enum wrapper wrapper,
 
     for (int gpu = 0; !tuned && gpu < gpus; gpu++)
         job->world->gpus[gpu].clock = scenario->fixed_clock;
-    struct take *take = job->take = wrapper == UNDER_MEASURE ? take_start(job->world, 0.1) : NULL;
     if (tuned)
-        start_wattshed(job);
+        start_wattshed(job, wrapper == UNDER_RUN);
     train(job);
-    assert_true(!take || take_finish(take));
     if (tuned)
         stop_wattshed(job);
     for (int gpu = 0; gpu < gpus; gpu++)
         host_close(&job->processes[gpu].host);
+
+    struct virtual_session *session = job->virtual;
     free(job);
-    return take;
+    return session;
 }
 
 struct scenario scenario_default(uint64_t seed)
@@ -465,17 +521,17 @@ void read_gpt3_profile(struct arena *arena, struct profile *profile)
     profile->idle_w = 83.64;
 }
 
-static void job_run_plain(const struct scenario *scenario, struct job_result *result)
+void job_run_plain(const struct scenario *scenario, struct job_result *result)
 {
     run(scenario, UNWRAPPED, result);
 }
 
-void job_run(const struct scenario *scenario, struct job_result *result)
+struct virtual_session *job_run(const struct scenario *scenario, struct job_result *result)
 {
-    run(scenario, UNDER_RUN, result);
+    return run(scenario, UNDER_RUN, result);
 }
 
-struct take *job_measure(const struct scenario *scenario, struct job_result *result)
+struct virtual_session *job_measure(const struct scenario *scenario, struct job_result *result)
 {
     return run(scenario, UNDER_MEASURE, result);
 }

@@ -1,11 +1,10 @@
 /*
- * A whole job under `run`, in one thread and in virtual time: the real ranks, leases and energy
- * control, joined by links that are queues in memory.
+ * A whole job under `run` or `measure`, in one thread and in virtual time: the real ranks, leases
+ * and session, joined by links that are queues in memory.
  */
 #pragma once
 
-#include "session/energy_control.h"
-#include "support/machine.h"
+#include "support/virtual_session.h"
 
 enum { JOB_GPUS_MAX = SIM_GPUS_MAX, JOB_STEPS_MAX = 2000, ENERGY_CONTROL = -1 };
 
@@ -32,6 +31,9 @@ struct scenario {
     const char *cache_folder, *workload;
     const char *faults[3];
     bool by_region, memory_clock;
+    double budget_w; /* 0 for none */
+    bool dry_run;
+    bool killed;   /* the session never hears that the job has ended */
     bool restless; /* polls at every tick, even where nothing can happen */
 
     void (*shape_work)(int step, struct work *work);
@@ -83,8 +85,11 @@ struct comparison {
     struct job_result tuned, plain;
 };
 
-void job_run(const struct scenario *scenario, struct job_result *result);
-struct take *job_measure(const struct scenario *scenario, struct job_result *result);
+/* The session that these return has its summary, and lasts until the next job. */
+struct virtual_session *job_run(const struct scenario *scenario, struct job_result *result);
+/* With a `budget_w`, this is `run --budget` alone. */
+struct virtual_session *job_measure(const struct scenario *scenario, struct job_result *result);
+void job_run_plain(const struct scenario *scenario, struct job_result *result);
 void job_compare(const struct scenario *scenario, struct comparison *comparison);
 
 /* By the simulator's totals, over the steps from `first` up to but not including `end`. */

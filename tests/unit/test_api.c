@@ -109,7 +109,7 @@ static int listen_as(const char *variable)
 
 TEST(outside_run_the_api_does_nothing)
 {
-    unsetenv(ENV_LEADER);
+    unsetenv(ENV_SESSION);
     ws_job *job = ws_job_open(&(ws_job_config){.size = sizeof(ws_job_config), .ranks = 1});
 
     assert_null(job);
@@ -130,8 +130,8 @@ static int count_sockets(void)
 
 TEST(a_forked_worker_keeps_none_of_the_jobs_sockets)
 {
-    int energy_control = listen_as(ENV_LEADER), daemon = listen_as(ENV_SOCKET),
-        before = count_sockets(), status;
+    int session = listen_as(ENV_SESSION), daemon = listen_as(ENV_SOCKET), before = count_sockets(),
+        status;
     ws_job *job = ws_job_open(
         &(ws_job_config){.size = sizeof(ws_job_config), .ranks = 1, .gpu_uuid = "GPU-0"});
 
@@ -147,7 +147,7 @@ TEST(a_forked_worker_keeps_none_of_the_jobs_sockets)
     assert_int_equal(status, 0);
     ws_job_close(job);
     assert_int_equal(count_sockets(), before);
-    close(energy_control);
+    close(session);
     close(daemon);
 }
 
@@ -193,12 +193,12 @@ TEST(steering_without_a_size_or_a_handle_says_so)
 
 TEST(a_job_without_a_size_tells_its_run)
 {
-    int listener = listen_as(ENV_LEADER);
+    int listener = listen_as(ENV_SESSION);
     struct channel channel;
     json_t *message;
 
     ws_job_close(ws_job_open(&(ws_job_config){.ranks = 1}));
-    struct link rank = channel_open(&channel, socket_accept(listener), LEADER_MESSAGE_LIMIT);
+    struct link rank = channel_open(&channel, socket_accept(listener), SESSION_MESSAGE_LIMIT);
     require(link_receive(&rank, &message) == ARRIVED);
     assert_contains(read_trouble(message), "sizeof(ws_job_config)");
     json_decref(message);
@@ -208,7 +208,7 @@ TEST(a_job_without_a_size_tells_its_run)
 
 TEST(a_batch_is_written_only_where_both_sides_know_it)
 {
-    int listener = listen_as(ENV_RECORDER);
+    int listener = listen_as(ENV_SESSION);
     struct channel channel;
     struct {
         ws_batch known;
@@ -216,7 +216,7 @@ TEST(a_batch_is_written_only_where_both_sides_know_it)
     } batch = {{offsetof(ws_batch, group_size), .concurrency = 16, .group_size = 8}, 1};
 
     ws_label("this", "connects");
-    struct link trainer = channel_open(&channel, socket_accept(listener), LEADER_MESSAGE_LIMIT);
+    struct link trainer = channel_open(&channel, socket_accept(listener), SESSION_MESSAGE_LIMIT);
     link_send(&trainer, message_shape(&(struct batch_answer){1, {4, 1, 2, 0}, 0}));
     ws_batch_begin(&batch.known);
     assert_int_equal(batch.known.concurrency, 4);

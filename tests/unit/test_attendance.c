@@ -1,10 +1,9 @@
 /* What energy control does about ranks that it does not hear from. */
-#include "support/support.h"
+#include "support/virtual_session.h"
 
 #include <string.h>
 
 #include "base/text.h"
-#include "session/energy_control.h"
 
 static char said[4 * MESSAGE_SIZE];
 
@@ -31,8 +30,7 @@ static void ignore_message(void *self, const json_t *message)
 }
 
 struct job {
-    struct energy_control energy_control;
-    struct run_folder folder;
+    struct virtual_session *run;
     struct link links[2];
     json_t *waiting[2];
     long steps[2];
@@ -41,16 +39,19 @@ struct job {
 static void tell(struct job *job, int rank, json_t *message)
 {
     job->waiting[rank] = message;
-    energy_control_receive(&job->energy_control, &job->links[rank]);
-    energy_control_update(&job->energy_control);
+    virtual_hear(job->run, &job->links[rank]);
+    virtual_poll(job->run);
 }
 
 static void open_job(struct job *job, int ranks_that_come)
 {
     static const struct link_methods methods = {ignore_message, take_message, NULL};
+    static const struct energy_options energy = {.slowdown = 0.005};
 
     *said = '\0';
-    *job = (struct job){.energy_control.options = {.folder = &job->folder, .say = hear}};
+    *job = (struct job){.run = virtual_open(machine_start(machine_setup(2, 1)),
+                                            (struct session_options){
+                                                .interval_s = 1, .energy = &energy, .say = hear})};
     for (int rank = 0; rank < ranks_that_come; rank++) {
         struct hello hello = {rank, 2, .gpu = {.clock_count = 2, .core_mhz = {1410, 705}}};
 
@@ -75,7 +76,7 @@ TEST(a_rank_that_never_comes_is_given_its_time_however_quick_the_steps)
     assert_string_equal(said, "");
     train(&job, 0, 200, 0.01);
     assert_contains(said, "saving nothing: only 1 of the job's 2 ranks have reported");
-    energy_control_free(&job.energy_control);
+    session_free(&job.run->session);
 }
 
 TEST(a_rank_that_falls_silent_is_named_once_and_may_come_back)
@@ -92,8 +93,8 @@ TEST(a_rank_that_falls_silent_is_named_once_and_may_come_back)
     train(&job, 1, 10, 60);
     assert_string_equal(said,
                         "warning: rank 1 has stopped reporting, and nothing is saved without it\n");
-    assert_int_equal(job.energy_control.steps, 20);
-    energy_control_free(&job.energy_control);
+    assert_int_equal(job.run->session.energy.steps, 20);
+    session_free(&job.run->session);
 }
 
 TEST(the_outcome_can_be_read_while_the_job_runs_and_that_stops_nothing)
@@ -104,13 +105,14 @@ TEST(the_outcome_can_be_read_while_the_job_runs_and_that_stops_nothing)
     for (int step = 1; step <= 3; step++) {
         for (int rank = 0; rank < 2; rank++)
             train(&job, rank, 1, 1);
-        struct outcome outcome = energy_control_outcome(&job.energy_control);
+        struct outcome outcome = energy_control_outcome(&job.run->session.energy);
         assert_int_equal(outcome.steps, step);
         assert_null(outcome.stop_reason);
     }
     assert_string_equal(said, "");
-    assert_contains(energy_control_finish(&job.energy_control).stop_reason, "ended after 3 steps");
-    energy_control_free(&job.energy_control);
+    assert_contains(energy_control_finish(&job.run->session.energy).stop_reason,
+                    "ended after 3 steps");
+    session_free(&job.run->session);
 }
 
 RUN_TESTS(T(the_outcome_can_be_read_while_the_job_runs_and_that_stops_nothing),

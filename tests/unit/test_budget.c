@@ -5,13 +5,13 @@
 
 enum { BATCH = 16 };
 
-static struct stage *stage;
+static struct budget_job *job;
 
 static void start_on(struct sim_world *world, struct terms terms, bool privileged, bool steers)
 {
-    stage = stage_start(world, privileged,
-                        (struct lever_control_options){.budget = {terms, 1, steers, NULL}});
-    stage_idle(stage, 0.3);
+    job = budget_job_start(world, privileged,
+                           (struct lever_options){.budget = {terms, 1, steers, NULL}});
+    budget_job_idle(job, 0.3);
 }
 
 static void start(int gpus, double budget_w, bool privileged, bool steers)
@@ -22,10 +22,10 @@ static void start(int gpus, double budget_w, bool privileged, bool steers)
 
 static struct budget_result finish(void)
 {
-    lever_control_finish(&stage->control);
+    virtual_end(job->virtual);
 
-    struct budget_result result = budget_policy_result(&stage->control.budget);
-    stage_finish(stage, 400);
+    struct budget_result result = budget_policy_result(&job->control->budget);
+    budget_job_finish(job, 400);
     return result;
 }
 
@@ -35,25 +35,25 @@ struct stretch_figures {
 
 static struct stretch_figures run_for(double seconds, void (*step)(void))
 {
-    double from_s = stage->world->now_s, from_j = stage_energy_j(stage), steps = 0;
+    double from_s = job->world->now_s, from_j = budget_job_energy_j(job), steps = 0;
 
-    for (; stage->world->now_s < from_s + seconds; steps++)
+    for (; job->world->now_s < from_s + seconds; steps++)
         step();
-    seconds = stage->world->now_s - from_s;
-    return (struct stretch_figures){(stage_energy_j(stage) - from_j) / seconds, steps / seconds};
+    seconds = job->world->now_s - from_s;
+    return (struct stretch_figures){(budget_job_energy_j(job) - from_j) / seconds, steps / seconds};
 }
 
 static void step_together(void)
 {
-    stage_work(stage, ALL_GPUS, 0.5, 1);
-    stage_note(stage, "", 1000);
+    budget_job_work(job, ALL_GPUS, 0.5, 1);
+    budget_job_note(job, "", 1000);
 }
 
 static void step_in_turn(void)
 {
-    for (int gpu = 0; gpu < stage->world->gpu_count; gpu++)
-        stage_work(stage, gpu, 0.1, 1);
-    stage_note(stage, "", 1000);
+    for (int gpu = 0; gpu < job->world->gpu_count; gpu++)
+        budget_job_work(job, gpu, 0.1, 1);
+    budget_job_note(job, "", 1000);
 }
 
 static void step_in_phases(void)
@@ -86,15 +86,15 @@ TEST(a_busy_job_uses_its_budget_and_learns_what_that_costs)
 TEST(a_sites_grant_is_the_budget_while_it_is_the_lower)
 {
     start(4, 1200, true, false);
-    stage_grant(stage, 350);
+    budget_job_grant(job, 350);
     run_for(10, step_together);
     assert_between(run_for(20, step_together).mean_w, 1100, 1200);
 
-    stage_grant(stage, 200);
+    budget_job_grant(job, 200);
     run_for(1, step_together);
     assert_between(run_for(29, step_together).mean_w, 730, 800);
 
-    stage_grant(stage, 400);
+    budget_job_grant(job, 400);
     run_for(1, step_together);
     assert_between(run_for(29, step_together).mean_w, 1100, 1200);
     struct budget_result result = finish();
@@ -119,7 +119,7 @@ TEST(gpus_that_take_turns_get_more_than_an_even_share)
     start(4, 600, true, false);
     run_for(150, step_in_turn); /* until a mistake has been saved for */
     assert_between(run_for(200, step_in_turn).mean_w, 540, 600);
-    assert_between(stage->world->gpus[0].limit_w, 300, 400);
+    assert_between(job->world->gpus[0].limit_w, 300, 400);
     struct budget_result result = finish();
     assert_between(result.over - result.over_in_baseline_trial, 0, 0.01);
 }
@@ -140,13 +140,13 @@ TEST(clocks_go_where_the_limit_cannot_and_a_budget_beyond_both_is_named)
     run_for(20, step_together);
     assert_between(run_for(60, step_together).mean_w, 290, 320);
     assert_true(world->gpus[0].locked);
-    assert_int_equal(stage_count_warnings(stage, ""), 0);
+    assert_int_equal(budget_job_count_warnings(job, ""), 0);
 
-    budget_policy_set_budget(&stage->control.budget, 100);
+    budget_policy_set_budget(&job->control->budget, 100);
     run_for(20, step_together);
-    assert_int_equal(stage_count_warnings(stage, "cannot be held"), 1);
+    assert_int_equal(budget_job_count_warnings(job, "cannot be held"), 1);
 
-    budget_policy_set_budget(&stage->control.budget, 900);
+    budget_policy_set_budget(&job->control->budget, 900);
     run_for(2, step_together);
     assert_between(run_for(10, step_together).mean_w, 730, 800);
     finish();
@@ -160,7 +160,7 @@ TEST(a_gpu_that_takes_no_limit_is_held_by_its_clock)
     start_on(world, (struct terms){500, 0, 1}, true, false);
     run_for(20, step_together);
     assert_between(run_for(60, step_together).mean_w, 460, 500);
-    assert_int_equal(stage_count_warnings(stage, "a power limit cannot be changed"), 1);
+    assert_int_equal(budget_job_count_warnings(job, "a power limit cannot be changed"), 1);
     finish();
 }
 
@@ -171,11 +171,11 @@ TEST(a_cut_takes_hold_at_once_and_the_operators_limit_is_never_exceeded)
     setup.limit_w = 300;
     start_on(machine_start(setup), (struct terms){2000, 0.01, 1}, true, false);
     assert_between(run_for(20, step_together).mean_w, 570, 600);
-    assert_int_equal(stage->world->gpus[0].setter_calls, 0);
-    budget_policy_set_budget(&stage->control.budget, 300);
-    stage_idle(stage, 0.2);
+    assert_int_equal(job->world->gpus[0].setter_calls, 0);
+    budget_policy_set_budget(&job->control->budget, 300);
+    budget_job_idle(job, 0.2);
     assert_between(run_for(1, step_together).mean_w, 270, 300);
-    stage_finish(stage, 300);
+    budget_job_finish(job, 300);
 }
 
 TEST(stale_readings_never_raise_power)
@@ -198,10 +198,10 @@ TEST(a_lost_gpu_frees_no_other_and_the_report_says_what_was_not_read)
     machine_add_fault(world, "nvml*,code=15,after=1,gpu=1");
     start_on(world, (struct terms){400, 0.01, 1}, true, false);
     run_for(5, step_together);
-    budget_policy_set_budget(&stage->control.budget, 300);
+    budget_policy_set_budget(&job->control->budget, 300);
     run_for(20, step_together);
     assert_between(world->gpus[0].limit_w, 100, 150);
-    assert_int_equal(stage_count_warnings(stage, "not always checked"), 1);
+    assert_int_equal(budget_job_count_warnings(job, "not always checked"), 1);
     world->fault_count = 0;
     assert_between(finish().unread_share, 0.9, 1);
 }
@@ -210,8 +210,8 @@ TEST(after_a_cut_no_baseline_trial_runs_and_earlier_steps_are_the_baseline)
 {
     start(1, 1000, true, false);
     run_for(5, step_together);
-    budget_policy_set_budget(&stage->control.budget, 200);
-    stage_idle(stage, 1);
+    budget_policy_set_budget(&job->control->budget, 200);
+    budget_job_idle(job, 1);
     assert_between(run_for(60, step_together).mean_w, 180, 200);
 
     struct budget_result result = finish();
@@ -223,7 +223,7 @@ TEST(a_job_that_restarts_is_not_counted_twice)
 {
     start(1, 1000, true, false);
     run_for(10, step_together);
-    stage_restart_job(stage);
+    budget_job_restart(job);
     run_for(50, step_together);
     assert_near(finish().run.per_s, 2000, 40);
 }
@@ -252,15 +252,15 @@ static void start_grpo(double budget_w, bool privileged)
 
 static void generate_and_update(void)
 {
-    grpo.shape = stage_begin_batch(stage, grpo.own, grpo.served).shape;
+    grpo.shape = budget_job_begin_batch(job, grpo.own, grpo.served).shape;
 
     int waves = (BATCH + grpo.shape.concurrency - 1) / grpo.shape.concurrency;
     double fill = lesser((double)grpo.shape.concurrency / BATCH, 1);
-    stage_note(stage, ROLLOUT_PHASE, 0);
-    stage_work(stage, 0, waves * grpo.wave_s + grpo.batch_s,
-               grpo.least_load + (1 - grpo.least_load) * fill);
-    stage_note(stage, "", 1000);
-    stage_work(stage, 0, 2, grpo.update_load);
+    budget_job_note(job, ROLLOUT_PHASE, 0);
+    budget_job_work(job, 0, waves * grpo.wave_s + grpo.batch_s,
+                    grpo.least_load + (1 - grpo.least_load) * fill);
+    budget_job_note(job, "", 1000);
+    budget_job_work(job, 0, 2, grpo.update_load);
 }
 
 TEST(without_privilege_waves_follow_the_budget)
@@ -268,14 +268,14 @@ TEST(without_privilege_waves_follow_the_budget)
     start_grpo(280, false);
     run_for(300, generate_and_update);
     assert_int_equal(grpo.shape.concurrency, 8);
-    budget_policy_set_budget(&stage->control.budget, 210);
+    budget_policy_set_budget(&job->control->budget, 210);
     run_for(20, generate_and_update);
     assert_int_equal(grpo.shape.concurrency, 4);
-    budget_policy_set_budget(&stage->control.budget, 420);
+    budget_policy_set_budget(&job->control->budget, 420);
     run_for(20, generate_and_update);
     assert_int_equal(grpo.shape.concurrency, BATCH);
-    assert_int_equal(stage_count_warnings(stage, ""), 0);
-    assert_int_equal(stage->world->gpus[0].setter_calls, 0);
+    assert_int_equal(budget_job_count_warnings(job, ""), 0);
+    assert_int_equal(job->world->gpus[0].setter_calls, 0);
 
     struct budget_result result = finish();
     assert_near(result.uncontrolled.per_s, 1000 / 3.0, 10);
@@ -287,14 +287,14 @@ TEST(a_batch_that_changes_its_size_is_still_steered)
     start_grpo(420, false);
     run_for(60, generate_and_update);
     grpo.own.concurrency = BATCH - 1;
-    budget_policy_set_budget(&stage->control.budget, 210);
+    budget_policy_set_budget(&job->control->budget, 210);
     run_for(60, generate_and_update);
     assert_int_equal(grpo.shape.concurrency, 4);
 
     /* Another rank's, in the same batch. */
-    stage->batches--;
+    job->batches--;
     struct batch_shape other =
-        stage_begin_batch(stage, (struct batch_shape){3, 1, 2, 64}, false).shape;
+        budget_job_begin_batch(job, (struct batch_shape){3, 1, 2, 64}, false).shape;
     assert_int_equal(other.concurrency, 3);
     assert_int_equal(other.completion_length, 64);
     finish();
@@ -322,12 +322,12 @@ TEST(when_waves_stop_moving_power_it_says_so_and_clocks_take_over)
     grpo.wave_s = 0.01;
     grpo.batch_s = 3;
     run_for(200, generate_and_update);
-    assert_int_equal(stage_count_warnings(stage, ""), 0);
+    assert_int_equal(budget_job_count_warnings(job, ""), 0);
 
     grpo.least_load = 1;
     assert_between(run_for(400, generate_and_update).mean_w, 150, 200);
-    assert_int_equal(stage_count_warnings(stage, "does not move power"), 1);
-    assert_int_equal(stage_count_warnings(stage, "falling back to clocks"), 1);
+    assert_int_equal(budget_job_count_warnings(job, "does not move power"), 1);
+    assert_int_equal(budget_job_count_warnings(job, "falling back to clocks"), 1);
     struct budget_result result = finish();
     assert_between(result.over - result.over_in_baseline_trial, 0, 0.01);
 }
@@ -337,8 +337,8 @@ TEST(an_update_phase_that_alone_breaks_the_budget_is_named)
     start_grpo(280, false);
     grpo.update_load = 1;
     run_for(100, generate_and_update);
-    assert_int_equal(stage_count_warnings(stage, "update phase alone"), 1);
-    assert_int_equal(stage_count_warnings(stage, "no setting fits"), 1);
+    assert_int_equal(budget_job_count_warnings(job, "update phase alone"), 1);
+    assert_int_equal(budget_job_count_warnings(job, "no setting fits"), 1);
     assert_true(finish().update_breaks);
 }
 
@@ -349,11 +349,11 @@ TEST(a_servers_batches_are_steered_only_if_its_gpus_are_named)
     grpo.own.granule = 4;
     run_for(30, generate_and_update);
     assert_int_equal(grpo.shape.concurrency, BATCH);
-    assert_int_equal(stage_count_warnings(stage, "--gpus"), 1);
+    assert_int_equal(budget_job_count_warnings(job, "--gpus"), 1);
     finish();
 
     start_grpo(280, false);
-    stage->control.job.knows_server = grpo.served = true;
+    job->control->job.knows_server = grpo.served = true;
     grpo.own.granule = 4;
     for (int batch = 0; batch < 40; batch++) {
         generate_and_update();
@@ -370,14 +370,14 @@ TEST(a_live_sweep_tells_the_levers_that_work_and_then_leaves_the_job_alone)
     for (int lever = 0; lever < LEVERS; lever++)
         request.wanted[lever] = true;
     reset_grpo();
-    stage = stage_start(machine_start(machine_setup(1, 1)), true,
-                        (struct lever_control_options){&request, .turn_s = 3});
+    job = budget_job_start(machine_start(machine_setup(1, 1)), true,
+                           (struct lever_options){&request, .turn_s = 3});
     grpo.own.completion_length = 256; /* which this job offers, and ignores */
     run_for(900, generate_and_update);
-    lever_control_finish(&stage->control);
+    virtual_end(job->virtual);
 
-    const struct swept_lever *levers = stage->control.sweep.sweep.levers;
-    assert_int_equal(stage_count_warnings(stage, ""), 0);
+    const struct swept_lever *levers = job->control->sweep.sweep.levers;
+    assert_int_equal(budget_job_count_warnings(job, ""), 0);
     assert_int_equal(lever_authority(&levers[LEVER_CONCURRENCY]), AUTHORITY);
     assert_int_equal(lever_authority(&levers[LEVER_CLOCK]), AUTHORITY);
     assert_int_equal(lever_authority(&levers[LEVER_POWER_LIMIT]), AUTHORITY);
@@ -387,15 +387,15 @@ TEST(a_live_sweep_tells_the_levers_that_work_and_then_leaves_the_job_alone)
     assert_near(levers[LEVER_CONCURRENCY].drops[RATE].mean, 1 - 3.0 / 10, 0.01);
     assert_near(levers[LEVER_PAUSE].drops[RATE].mean, 1 - 1 / 1.5, 0.02);
     assert_int_equal(grpo.shape.concurrency, BATCH);
-    assert_near(stage->world->gpus[0].limit_w, 400, 0);
-    stage_finish(stage, 400);
+    assert_near(job->world->gpus[0].limit_w, 400, 0);
+    budget_job_finish(job, 400);
 }
 
 TEST(the_result_can_be_read_while_the_job_runs)
 {
     start(4, 1000, true, false);
     run_for(30, step_together);
-    struct budget_result early = budget_policy_result(&stage->control.budget);
+    struct budget_result early = budget_policy_result(&job->control->budget);
     run_for(30, step_together);
     struct budget_result last = finish();
 

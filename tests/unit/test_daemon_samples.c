@@ -338,7 +338,7 @@ TEST(what_ranks_and_their_leader_say_is_read_whole)
     assert_whole(message_site_order(&site_order));
     check_bare("stop", MESSAGE_STOP);
     check_bare("moved", MESSAGE_MOVED);
-    check_bare("lead", MESSAGE_LEAD);
+    check_bare("lead", MESSAGE_BE_MAIN);
     assert_all_taken();
 }
 

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "report/budget_report.h"
-#include "report/outcome_report.h"
 #include "report/render.h"
+#include "report/saving_report.h"
 #include "report/sweep_report.h"
 #include "support/support.h"
 

@@ -1,7 +1,7 @@
 /* The one treatment of an energy counter's faults, and that all who read a counter share it. */
 #include "daemon/gpu_state.h"
 #include "rank/meter.h"
-#include "support/virtual_measure.h"
+#include "support/virtual_session.h"
 
 struct row {
     double at_s, counter_j;
@@ -83,7 +83,7 @@ TEST(a_counter_that_goes_and_comes_back_counts_nothing_twice)
 }
 
 /* What one of the counter's users has made of a run, going by what it shows to others. */
-struct verdict {
+struct finding {
     double energy_j;
     bool has_gap;
     double stuck_s; /* when it first said so, or 0 */
@@ -91,14 +91,14 @@ struct verdict {
 
 enum { RANK, SESSION, DAEMON, USERS };
 
-static void note_stuck(struct verdict *verdict, bool is_stuck, double now_s)
+static void note_stuck(struct finding *verdict, bool is_stuck, double now_s)
 {
     if (is_stuck && verdict->stuck_s == 0)
         verdict->stuck_s = now_s;
 }
 
 /* All three read one idle GPU for 20 s, apart from a time for which they are stopped. */
-static void run_users(const char *fault, double stopped_s, struct verdict verdicts[static USERS])
+static void run_users(const char *fault, double stopped_s, struct finding verdicts[static USERS])
 {
     static struct meter meter;
     struct sim_world *world = machine_start(machine_setup(1, 1));
@@ -109,13 +109,13 @@ static void run_users(const char *fault, double stopped_s, struct verdict verdic
 
     if (fault)
         machine_add_fault(world, fault);
-    struct take *take = take_start(world, METER_PERIOD_S);
-    struct sensor *sensor = take->recorder.gpus->sensor;
+    struct virtual_session *run = virtual_measure(world, METER_PERIOD_S);
+    struct sensor *sensor = run->session.recorder.gpus->sensor;
     meter_init(&meter, world->gpus->uuid);
     readings_open(&readings, METER_PERIOD_S, 0);
     for (int poll = 0; world->now_s < 20; poll++) {
         meter_poll(&meter, world->now_s);
-        take_poll(take);
+        virtual_poll(run);
         assert_ok(device_sample(&meter.device, SAMPLE_ALL, world->now_s, &sample, &error), &error);
         billing_charge(&billing, NULL, readings_add(&readings, &sample), world->now_s);
         if (poll == 0)
@@ -136,7 +136,7 @@ static void run_users(const char *fault, double stopped_s, struct verdict verdic
                                 (status.gaps > 1 && verdicts[SESSION].stuck_s == 0);
     verdicts[DAEMON].energy_j = billing.bills[0].used_j;
     verdicts[DAEMON].has_gap = !billing.bills[0].whole;
-    recorder_free(&take->recorder);
+    session_free(&run->session);
 }
 
 TEST(a_rank_a_session_and_the_daemon_agree_on_each_fault)
@@ -159,7 +159,7 @@ TEST(a_rank_a_session_and_the_daemon_agree_on_each_fault)
     };
 
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        struct verdict verdicts[USERS] = {0};
+        struct finding verdicts[USERS] = {0};
 
         run_users(cases[i].fault, cases[i].stopped_s, verdicts);
         for (int user = 0; user < USERS; user++) {

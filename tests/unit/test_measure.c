@@ -9,7 +9,7 @@
 #include "rank/annotations.h"
 #include "support/port.h"
 #include "support/virtual_job.h"
-#include "support/virtual_measure.h"
+#include "support/virtual_session.h"
 
 enum { PROCESSES_MAX = 8 };
 
@@ -23,7 +23,7 @@ static struct process processes[PROCESSES_MAX];
 static int process_count;
 
 /* A process on each of so many GPUs. */
-static struct take *start_job(int gpus)
+static struct virtual_session *start_job(int gpus)
 {
     struct sim_world *world = machine_start(machine_setup(gpus, 1));
 
@@ -35,7 +35,7 @@ static struct take *start_job(int gpus)
         process->line = port_link(&process->recorder_port);
         annotations_open(&process->book, port_link(&process->port));
     }
-    return take_start(world, 0.1);
+    return virtual_measure(world, 0.1);
 }
 
 static struct annotations *book_on(int gpu)
@@ -44,32 +44,32 @@ static struct annotations *book_on(int gpu)
     return &processes[gpu].book;
 }
 
-static void run_for(struct take *take, double seconds)
+static void run_for(struct virtual_session *run, double seconds)
 {
-    for (double end_s = take->world->now_s + seconds; take->world->now_s < end_s;) {
+    for (double end_s = run->world->now_s + seconds; run->world->now_s < end_s;) {
         for (struct process *each = processes; each < processes + process_count; each++) {
             annotations_follow(&each->book);
             annotations_poll(&each->book);
-            recorder_hear(&take->recorder, &each->line, take->world->now_s);
+            virtual_hear(run, &each->line);
         }
-        take_run_until(take, take->world->now_s + 0.005, false);
+        virtual_run_until(run, run->world->now_s + 0.005, false);
     }
 }
 
-static void finish_job(struct take *take)
+static void finish_job(struct virtual_session *run)
 {
-    assert_true(take_finish(take));
+    assert_true(virtual_finish(run));
     for (struct process *each = processes; each < processes + process_count; each++) {
         event_timer_close(&each->book.timer);
         ports_free(&each->port, &each->recorder_port);
     }
 }
 
-static struct usage phase_named(const struct take *take, const char *name)
+static struct usage phase_named(const struct virtual_session *run, const char *name)
 {
-    for (int i = 0; i < take->power_stats.usages.phase_count; i++)
-        if (strcmp(take->power_stats.usages.phases[i].name, name) == 0)
-            return take->power_stats.usages.phases[i];
+    for (int i = 0; i < run->summary.power_stats.usages.phase_count; i++)
+        if (strcmp(run->summary.power_stats.usages.phases[i].name, name) == 0)
+            return run->summary.power_stats.usages.phases[i];
     return (struct usage){0};
 }
 
@@ -83,7 +83,7 @@ static void work_in_phase(struct annotations *book, const char *name, enum ws_si
 
 TEST(phases_nest_and_follow_the_stream_while_the_host_is_far_ahead)
 {
-    struct take *take = start_job(1);
+    struct virtual_session *run = start_job(1);
     struct annotations *book = book_on(0);
 
     work_in_phase(book, "rollout", WS_SIM_OPTIMIZER, 6);
@@ -92,66 +92,66 @@ TEST(phases_nest_and_follow_the_stream_while_the_host_is_far_ahead)
     ws_sim_launch(NULL, WS_SIM_BACKWARD, 2);
     annotations_end(book, NULL);
     annotations_end(book, NULL); /* one too many */
-    run_for(take, 12);
-    finish_job(take);
+    run_for(run, 12);
+    finish_job(run);
 
-    assert_near(phase_named(take, "rollout").time_s, 6, 0.15);
-    assert_near(phase_named(take, "rollout").energy_j / 6, 266, 10);
-    assert_near(phase_named(take, "train/forward").time_s, 3, 0.15);
-    assert_near(phase_named(take, "train/forward").energy_j / 3, 384, 20);
-    assert_near(phase_named(take, "train").time_s, 2, 0.15);
-    assert_near(phase_named(take, "").time_s, 1, 0.25);
+    assert_near(phase_named(run, "rollout").time_s, 6, 0.15);
+    assert_near(phase_named(run, "rollout").energy_j / 6, 266, 10);
+    assert_near(phase_named(run, "train/forward").time_s, 3, 0.15);
+    assert_near(phase_named(run, "train/forward").energy_j / 3, 384, 20);
+    assert_near(phase_named(run, "train").time_s, 2, 0.15);
+    assert_near(phase_named(run, "").time_s, 1, 0.25);
 }
 
 TEST(a_gpu_is_in_its_own_processes_phase_or_else_in_the_latest_of_any)
 {
-    struct take *take = start_job(3);
+    struct virtual_session *run = start_job(3);
 
     work_in_phase(book_on(0), "generate", WS_SIM_FORWARD, 5);
-    run_for(take, 1);
+    run_for(run, 1);
     work_in_phase(book_on(1), "learn", WS_SIM_FORWARD, 2);
-    run_for(take, 5);
-    finish_job(take);
-    assert_near(phase_named(take, "learn").time_s, 2 + 2, 0.3);
-    assert_near(phase_named(take, "generate").time_s, 5 + 1 + 3, 0.4);
+    run_for(run, 5);
+    finish_job(run);
+    assert_near(phase_named(run, "learn").time_s, 2 + 2, 0.3);
+    assert_near(phase_named(run, "generate").time_s, 5 + 1 + 3, 0.4);
 }
 
 TEST(a_phase_name_stays_text_in_a_spreadsheet_and_is_read_back_as_it_was)
 {
     static const char *const names[] = {"=1+1", "@x", "-2", "1e5", "'", "a,\"b\"", "#N/A", "é"};
-    struct take *take = start_job(1);
+    struct virtual_session *run = start_job(1);
     char cell[PHASE_CELL_SIZE];
 
     for (int i = 0; i < COUNT_OF(names); i++)
         work_in_phase(book_on(0), names[i], WS_SIM_FORWARD, 1);
-    run_for(take, 9);
-    finish_job(take);
+    run_for(run, 9);
+    finish_job(run);
     for (int i = 0; i < COUNT_OF(names); i++) {
         set_case("%s", names[i]);
-        assert_near(phase_named(take, names[i]).time_s, 1, 0.15);
+        assert_near(phase_named(run, names[i]).time_s, 1, 0.15);
     }
     phase_cell("=A1;=B1\n\"", cell);
     assert_string_equal(cell, "\"'=A1,=B1?\"\"\"");
 }
 
 /* After 5 s of start-up, each GPU makes 1,000 tokens in each of 12 steps of a second. */
-static struct take *count_steps(struct take *take)
+static struct virtual_session *count_steps(struct virtual_session *run)
 {
-    run_for(take, 5);
+    run_for(run, 5);
     for (int gpu = 0; gpu < process_count; gpu++)
         for (int step = 0; step < 12; step++) {
             struct annotations *book = book_on(gpu);
             ws_sim_launch(NULL, WS_SIM_BACKWARD, 1);
             annotations_count(book, NULL, 1000);
         }
-    run_for(take, 12.3);
-    finish_job(take);
-    return take;
+    run_for(run, 12.3);
+    finish_job(run);
+    return run;
 }
 
 TEST(eight_ranks_tokens_add_up_and_the_steady_part_leaves_out_start_up)
 {
-    const struct job_figures *job = &count_steps(start_job(8))->job;
+    const struct job_figures *job = &count_steps(start_job(8))->summary.job;
 
     assert_near(job->whole.count, 8 * 12000, 0);
     assert_near(job->steady.count, 8 * 11000, 0);
@@ -164,57 +164,58 @@ TEST(one_nodes_energy_is_divided_only_by_tokens_that_are_known_to_be_its_own)
 {
     setenv("WORLD_SIZE", "4", 1);
     setenv("LOCAL_WORLD_SIZE", "2", 1);
-    struct take *take = count_steps(start_job(2));
-    assert_true(isnan(take->job.whole.count) && isnan(take->job.steady.count));
+    struct virtual_session *run = count_steps(start_job(2));
+    assert_true(isnan(run->summary.job.whole.count) && isnan(run->summary.job.steady.count));
     assert_true(isnan(processes[0].book.token_j));
-    assert_int_equal(count_warnings(&take->warnings, "other nodes"), 1);
+    assert_int_equal(count_warnings(&run->warnings, "other nodes"), 1);
 
-    take = start_job(2);
-    recorder_label(&take->recorder, "tokens", "local");
-    assert_near(count_steps(take)->job.steady.count, 2 * 11000, 0);
+    run = start_job(2);
+    recorder_label(&run->session.recorder, NULL, "tokens", "local");
+    assert_near(count_steps(run)->summary.job.steady.count, 2 * 11000, 0);
     unsetenv("WORLD_SIZE");
 
-    take = start_job(2);
+    run = start_job(2);
     link_send(&processes[0].book.recorder, message_hello(&(struct hello){.rank = 0, .ranks = 4}));
-    recorder_label(&take->recorder, "tokens", "local"); /* but the second GPU is another rank's */
-    assert_true(isnan(count_steps(take)->job.whole.count));
+    recorder_label(&run->session.recorder, NULL, "tokens",
+                   "local"); /* but the second GPU is another rank's */
+    assert_true(isnan(count_steps(run)->summary.job.whole.count));
 }
 
 TEST(tokens_have_no_energy_once_a_gpu_is_lost)
 {
-    struct take *take = start_job(2);
+    struct virtual_session *run = start_job(2);
 
-    machine_add_fault(take->world, "nvmlDevice*,code=15,after=10s,gpu=1");
-    assert_true(isnan(count_steps(take)->job.steady.energy_j));
+    machine_add_fault(run->world, "nvmlDevice*,code=15,after=10s,gpu=1");
+    assert_true(isnan(count_steps(run)->summary.job.steady.energy_j));
     assert_true(isnan(processes[0].book.token_j));
 }
 
 TEST(no_count_is_lost_to_a_full_ring_or_a_failing_stream)
 {
-    struct take *take = start_job(2);
+    struct virtual_session *run = start_job(2);
 
-    machine_add_fault(take->world, "cuEventRecord,gpu=1");
+    machine_add_fault(run->world, "cuEventRecord,gpu=1");
     for (int gpu = 0; gpu < 2; gpu++)
         for (int i = 0; i < 3 * NOTES_MAX; i++)
             annotations_count(book_on(gpu), NULL, 1);
-    run_for(take, 1);
-    finish_job(take);
-    assert_near(take->job.whole.count, 6 * NOTES_MAX, 0);
+    run_for(run, 1);
+    finish_job(run);
+    assert_near(run->summary.job.whole.count, 6 * NOTES_MAX, 0);
 }
 
 TEST(the_command_lines_label_wins_and_otherwise_the_latest)
 {
-    struct take *take = start_job(1);
+    struct virtual_session *run = start_job(1);
 
-    recorder_label(&take->recorder, "name", "mine");
+    recorder_label(&run->session.recorder, NULL, "name", "mine");
     link_send(&processes[0].book.recorder, message_label("name", "gpt2"));
     link_send(&processes[0].book.recorder, message_label("loss", "3"));
     link_send(&processes[0].book.recorder, message_label("loss", "2.5"));
-    run_for(take, 1);
-    finish_job(take);
-    assert_string_equal(job_label(&take->event_totals, "name"), "mine");
-    assert_near(take->job.loss, 2.5, 0);
-    assert_true(isnan(take->job.score));
+    run_for(run, 1);
+    finish_job(run);
+    assert_string_equal(job_label(run->summary.job.event_totals, "name"), "mine");
+    assert_near(run->summary.job.loss, 2.5, 0);
+    assert_true(isnan(run->summary.job.score));
 }
 
 TEST(events_survive_a_cut_and_a_later_version_but_not_damage)
@@ -244,16 +245,16 @@ static void check_forecast(const char *name, struct scenario scenario, double to
     double saved = true_saving(&runs, 45, 70);
 
     scenario.steps = 16;
-    const struct take *take = job_measure(&scenario, &runs.tuned);
-    print_message("%s: %.1f%% predicted, %.1f%% simulated\n", name, 100 * take->event_totals.saving,
-                  100 * saved);
-    assert_true(take->event_totals.has_forecast);
-    assert_near(take->event_totals.saving, saved, tolerance);
-    assert_int_equal(runs.tuned.setter_calls + take->recorder.warnings.count, 0);
+    const struct virtual_session *run = job_measure(&scenario, &runs.tuned);
+    print_message("%s: %.1f%% predicted, %.1f%% simulated\n", name,
+                  100 * run->summary.job.event_totals->saving, 100 * saved);
+    assert_true(run->summary.job.event_totals->has_forecast);
+    assert_near(run->summary.job.event_totals->saving, saved, tolerance);
+    assert_int_equal(runs.tuned.setter_calls + run->session.recorder.warnings.count, 0);
 
     double step_j = (runs.plain.truth[15].energy_j - runs.plain.truth[1].energy_j) / 14;
-    assert_in_range(take->job.steps.count, 14, 16);
-    assert_near(take->job.steps.energy_j / take->job.steps.count / step_j, 1, 0.02);
+    assert_in_range(run->summary.job.steps.count, 14, 16);
+    assert_near(run->summary.job.steps.energy_j / run->summary.job.steps.count / step_j, 1, 0.02);
 }
 
 TEST(the_forecast_is_near_what_run_then_saves)
@@ -287,10 +288,10 @@ TEST(a_loop_has_steps_but_no_forecast)
     struct scenario scenario = scenario_loop(1);
 
     scenario.steps = 20;
-    const struct take *take = job_measure(&scenario, &runs.tuned);
-    assert_in_range(take->job.steps.count, 18, 20);
-    assert_false(take->event_totals.has_forecast);
-    assert_int_equal(take->recorder.warnings.count, 0);
+    const struct virtual_session *run = job_measure(&scenario, &runs.tuned);
+    assert_in_range(run->summary.job.steps.count, 18, 20);
+    assert_false(run->summary.job.event_totals->has_forecast);
+    assert_int_equal(run->session.recorder.warnings.count, 0);
 }
 
 RUN_TESTS(T(phases_nest_and_follow_the_stream_while_the_host_is_far_ahead),

@@ -137,26 +137,26 @@ TEST(a_pipeline_with_kernel_regions)
     assert_job(scenario, "432 e2d1df3d0b70ed46");
 }
 
-static struct stage *stage;
+static struct budget_job *job;
 
 static void start_budget(int gpus, double budget_w, bool privileged, bool steers)
 {
     start_pinning();
-    stage = stage_start(
-        machine_start(machine_setup(gpus, 8)), privileged,
-        (struct lever_control_options){.budget = {{budget_w, 0.01, 1}, 1, steers, NULL}});
+    job =
+        budget_job_start(machine_start(machine_setup(gpus, 8)), privileged,
+                         (struct lever_options){.budget = {{budget_w, 0.01, 1}, 1, steers, NULL}});
 }
 
 static void generate_and_update(void)
 {
-    int size =
-        stage_begin_batch(stage, (struct batch_shape){.concurrency = 16}, false).shape.concurrency;
+    int size = budget_job_begin_batch(job, (struct batch_shape){.concurrency = 16}, false)
+                   .shape.concurrency;
     int waves = (16 + size - 1) / size;
 
-    stage_note(stage, ROLLOUT_PHASE, 0);
-    stage_work(stage, 0, waves, 0.2 + 0.05 * size);
-    stage_note(stage, "", 1000);
-    stage_work(stage, 0, 2, 0.2);
+    budget_job_note(job, ROLLOUT_PHASE, 0);
+    budget_job_work(job, 0, waves, 0.2 + 0.05 * size);
+    budget_job_note(job, "", 1000);
+    budget_job_work(job, 0, 2, 0.2);
 }
 
 TEST(a_budget_that_is_cut)
@@ -164,11 +164,11 @@ TEST(a_budget_that_is_cut)
     start_budget(4, 1000, true, false);
     for (int step = 0; step < 200; step++) {
         if (step == 120)
-            budget_policy_set_budget(&stage->control.budget, 500);
-        stage_work(stage, ALL_GPUS, 0.5, 1);
-        stage_note(stage, "", 1000);
+            budget_policy_set_budget(&job->control->budget, 500);
+        budget_job_work(job, ALL_GPUS, 0.5, 1);
+        budget_job_note(job, "", 1000);
     }
-    stage_finish(stage, 400);
+    budget_job_finish(job, 400);
     assert_orders("16 938fb88ef1db0985");
 }
 
@@ -177,7 +177,7 @@ TEST(waves_without_privilege)
     start_budget(1, 250, false, true);
     for (int batch = 0; batch < 60; batch++)
         generate_and_update();
-    stage_finish(stage, 400);
+    budget_job_finish(job, 400);
     assert_orders("60 20ac5b1d64c33a9e");
 }
 
@@ -188,11 +188,11 @@ TEST(a_sweep)
     for (int lever = 0; lever < LEVERS; lever++)
         request.wanted[lever] = true;
     start_pinning();
-    stage = stage_start(machine_start(machine_setup(1, 9)), true,
-                        (struct lever_control_options){&request, .turn_s = 3});
+    job = budget_job_start(machine_start(machine_setup(1, 9)), true,
+                           (struct lever_options){&request, .turn_s = 3});
     for (int batch = 0; batch < 60; batch++)
         generate_and_update();
-    stage_finish(stage, 400);
+    budget_job_finish(job, 400);
     assert_orders("89 7089319512960d0b");
 }
 

@@ -19,7 +19,7 @@ struct cluster {
     struct route routes[RANKS];
     struct link links[RANKS];
     struct channel muxs[RANKS], far_end;
-    struct link energy_control;
+    struct link session;
     struct mux mux;
 
     void (*garble)(struct packet_header *header); /* the last rank's */
@@ -36,11 +36,11 @@ static struct cluster *open_cluster(const uint64_t runs[static RANKS])
     int ends[2];
 
     require(cluster && socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    cluster->energy_control = channel_open(&cluster->far_end, ends[1], LEADER_MESSAGE_LIMIT);
+    cluster->session = channel_open(&cluster->far_end, ends[1], SESSION_MESSAGE_LIMIT);
     for (int i = 0; i < RANKS; i++) {
         struct relay_options options = {i, RANKS, runs[i], &cluster->routes[i], &cluster->muxs[i]};
 
-        channel_open(options.mux, i == 0 ? ends[0] : -1, LEADER_MESSAGE_LIMIT);
+        channel_open(options.mux, i == 0 ? ends[0] : -1, SESSION_MESSAGE_LIMIT);
         cluster->links[i] = route_open(options.route, i, (struct link){0}, NULL);
         assert_true(relay_open(&cluster->relays[i], &options));
     }
@@ -54,7 +54,7 @@ static struct cluster *open_two_nodes(void)
 
 static void read_mux(struct cluster *cluster)
 {
-    for (json_t *message; link_receive(&cluster->energy_control, &message) == ARRIVED;
+    for (json_t *message; link_receive(&cluster->session, &message) == ARRIVED;
          json_decref(message))
         if (message_type(message) == MESSAGE_ENVELOPE)
             mux_take(&cluster->mux, message);
@@ -69,7 +69,7 @@ static void run_round(struct cluster *cluster)
     size_t sizes[RANKS];
     enum next_round next[RANKS];
 
-    mux_flush(&cluster->mux, &cluster->energy_control);
+    mux_flush(&cluster->mux, &cluster->session);
     for (int i = 0; i < RANKS; i++)
         sizes[i] = relay_prepare(&relays[i], false, cluster->now_s);
     if (cluster->garble)
@@ -106,7 +106,7 @@ static void close_cluster(struct cluster *cluster)
             relay_close(&cluster->relays[i], NULL);
         route_free(&cluster->routes[i]);
     }
-    link_close(&cluster->energy_control);
+    link_close(&cluster->session);
     mux_free(&cluster->mux);
     free(cluster);
 }
@@ -233,7 +233,7 @@ TEST(when_the_leader_dies_ranks_on_other_nodes_learn_of_it)
 
     run_for(cluster, 1);
     assert_int_equal(next_arrival(&cluster->links[2]), NOTHING_YET);
-    link_close(&cluster->energy_control);
+    link_close(&cluster->session);
     run_for(cluster, RELAY_PERIOD_S);
     assert_int_equal(next_arrival(&cluster->links[2]), LINK_ENDED);
     close_cluster(cluster);
@@ -284,7 +284,7 @@ static ws_job *open_stuck_job(size_t config_size, atomic_int *calls)
     int listener = socket_listen(path.text, &error);
 
     assert_ok(listener >= 0, &error);
-    setenv(ENV_LEADER, path.text, 1);
+    setenv(ENV_SESSION, path.text, 1);
     unsetenv(ENV_SOCKET);
     ws_job *job = ws_job_open(&(ws_job_config){
         .size = config_size, .ranks = 2, .all_gather = never_return, .all_gather_context = calls});

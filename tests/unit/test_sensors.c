@@ -7,7 +7,7 @@
 #include "analysis/runs/run_files.h"
 #include "base/text.h"
 #include "support/port.h"
-#include "support/virtual_measure.h"
+#include "support/virtual_session.h"
 #include "tables/table.h"
 
 #define RUN_S 30
@@ -24,38 +24,38 @@ static struct sim_world *machine_with(int gpus, const char *fault)
     return world;
 }
 
-static struct take *record(struct take *take)
+static struct virtual_session *record(struct virtual_session *run)
 {
-    take_run_until(take, RUN_S, true);
-    assert_true(take_finish(take));
-    return take;
+    virtual_run_until(run, RUN_S, true);
+    assert_true(virtual_finish(run));
+    return run;
 }
 
-static struct take *record_with(int gpus, const char *fault)
+static struct virtual_session *record_with(int gpus, const char *fault)
 {
-    return record(take_start(machine_with(gpus, fault), 0.1));
+    return record(virtual_measure(machine_with(gpus, fault), 0.1));
 }
 
-static const struct usage *usage_of(const struct take *take, int gpu)
+static const struct usage *usage_of(const struct virtual_session *run, int gpu)
 {
-    const struct usages *usages = &take->power_stats.usages;
+    const struct usages *usages = &run->summary.power_stats.usages;
 
     for (int i = 0; i < usages->gpu_count; i++)
-        if (strcmp(usages->gpus[i].name, take->world->gpus[gpu].uuid) == 0)
+        if (strcmp(usages->gpus[i].name, run->world->gpus[gpu].uuid) == 0)
             return &usages->gpus[i];
     return NULL;
 }
 
-static double share_of_truth(const struct take *take, int gpu)
+static double share_of_truth(const struct virtual_session *run, int gpu)
 {
-    const struct usage *usage = usage_of(take, gpu);
+    const struct usage *usage = usage_of(run, gpu);
 
     require(usage);
-    return usage->energy_j / take->world->gpus[gpu].energy_j;
+    return usage->energy_j / run->world->gpus[gpu].energy_j;
 }
 
 /* A cell of the last row of power.csv; NAN if it is empty. */
-static double last_cell(const struct take *take, const char *heading)
+static double last_cell(const struct virtual_session *run, const char *heading)
 {
     SCRATCH(arena);
     const struct column columns[] = {{"timestamp", .dimension = NUMBER},
@@ -64,7 +64,7 @@ static double last_cell(const struct take *take, const char *heading)
     struct table table = {0};
     struct path path;
 
-    assert_ok(path_join(&path, take->folder.text, POWER_FILE, &error) &&
+    assert_ok(path_join(&path, run->folder.text, POWER_FILE, &error) &&
                   table_read(path.text, columns, 2, &arena, &table, &error),
               &error);
     require(table.values);
@@ -73,17 +73,17 @@ static double last_cell(const struct take *take, const char *heading)
 
 TEST(healthy_gpus_are_counted_to_within_a_counter_step_and_never_set)
 {
-    struct take *take = record_with(2, NULL);
+    struct virtual_session *run = record_with(2, NULL);
 
     for (int gpu = 0; gpu < 2; gpu++) {
-        assert_near(share_of_truth(take, gpu), 1, 0.006);
-        assert_int_equal(take->world->gpus[gpu].setter_calls, 0);
+        assert_near(share_of_truth(run, gpu), 1, 0.006);
+        assert_int_equal(run->world->gpus[gpu].setter_calls, 0);
     }
-    assert_true(take->power_stats.usages.counted && take->power_stats.simulated &&
-                take->job.complete);
-    assert_int_equal(take->recorder.warnings.count + count_warnings(&take->warnings, "disagree"),
-                     0);
-    assert_string_equal(take->event_totals.gpu, "Simulated A100");
+    assert_true(run->summary.power_stats.usages.counted && run->summary.power_stats.simulated &&
+                run->summary.job.complete);
+    assert_int_equal(
+        run->session.recorder.warnings.count + count_warnings(&run->warnings, "disagree"), 0);
+    assert_string_equal(run->summary.job.event_totals->gpu, "Simulated A100");
 }
 
 TEST(only_the_visible_gpus_are_read)
@@ -111,9 +111,9 @@ TEST(only_the_visible_gpus_are_read)
             assert_contains(error.text, "no GPU with CUDA_VISIBLE_DEVICES");
             continue;
         }
-        struct take *take = record(take_start(world, 0.1));
+        struct virtual_session *run = record(virtual_measure(world, 0.1));
         for (int gpu = 0; gpu < 4; gpu++)
-            assert_int_equal(usage_of(take, gpu) != NULL, cases[i].gpus >> gpu & 1);
+            assert_int_equal(usage_of(run, gpu) != NULL, cases[i].gpus >> gpu & 1);
     }
 }
 
@@ -125,24 +125,24 @@ TEST(mig_slices_count_once_as_their_board)
 
     text_format(list, sizeof list, "MIG-%s,MIG-%s", uuid, uuid);
     setenv("CUDA_VISIBLE_DEVICES", list, 1);
-    struct take *take = record(take_start(world, 0.1));
-    assert_int_equal(take->power_stats.usages.gpu_count, 1);
-    assert_near(share_of_truth(take, 1), 1, 0.006);
-    assert_true(take->job.complete);
+    struct virtual_session *run = record(virtual_measure(world, 0.1));
+    assert_int_equal(run->summary.power_stats.usages.gpu_count, 1);
+    assert_near(share_of_truth(run, 1), 1, 0.006);
+    assert_true(run->summary.job.complete);
 }
 
 TEST(eight_folders_of_one_node_count_each_gpu_once)
 {
-    struct take *take = record_with(8, NULL);
-    double once_j = take->power_stats.energy_j;
+    struct virtual_session *run = record_with(8, NULL);
+    double once_j = run->summary.power_stats.energy_j;
     struct power_stats all;
     struct error error;
 
     for (int rank = 1; rank < 8; rank++)
-        assert_ok(run_read_power(take->folder.text, &take->recording, &take->warnings, &error),
+        assert_ok(run_read_power(run->folder.text, &run->summary.recording, &run->warnings, &error),
                   &error);
-    assert_ok(power_stats_make(&take->recording, &take->power_stats.options, &take->arena, &all,
-                               &take->warnings, &error),
+    assert_ok(power_stats_make(&run->summary.recording, &run->summary.power_stats.options,
+                               &run->summary.arena, &all, &run->warnings, &error),
               &error);
     assert_int_equal(all.usages.gpu_count, 8);
     assert_near(all.energy_j / once_j, 1, 0.004);
@@ -150,12 +150,12 @@ TEST(eight_folders_of_one_node_count_each_gpu_once)
 
 TEST(without_a_counter_power_is_integrated_and_labelled_so)
 {
-    struct take *take = record_with(1, "nvmlDeviceGetTotalEnergyConsumption,code=3");
+    struct virtual_session *run = record_with(1, "nvmlDeviceGetTotalEnergyConsumption,code=3");
 
-    assert_false(take->power_stats.usages.counted);
-    assert_near(share_of_truth(take, 0), 1, 0.03);
-    assert_true(isnan(last_cell(take, "energy_j")));
-    assert_int_equal(take->recorder.warnings.count, 0);
+    assert_false(run->summary.power_stats.usages.counted);
+    assert_near(share_of_truth(run, 0), 1, 0.03);
+    assert_true(isnan(last_cell(run, "energy_j")));
+    assert_int_equal(run->session.recorder.warnings.count, 0);
 }
 
 TEST(without_power_readings_the_counter_gives_the_power)
@@ -163,9 +163,9 @@ TEST(without_power_readings_the_counter_gives_the_power)
     struct sim_world *world = machine_with(1, "nvmlDeviceGetFieldValues,code=3");
 
     machine_add_fault(world, "nvmlDeviceGetPowerUsage,code=3");
-    struct take *take = record(take_start(world, 0.1));
-    assert_near(share_of_truth(take, 0), 1, 0.006);
-    assert_between(take->power_stats.max_reading_w, 200, 400);
+    struct virtual_session *run = record(virtual_measure(world, 0.1));
+    assert_near(share_of_truth(run, 0), 1, 0.006);
+    assert_between(run->summary.power_stats.max_reading_w, 200, 400);
 }
 
 TEST(a_counter_that_resets_or_jumps_leaves_a_recorded_gap_and_no_spike)
@@ -173,29 +173,29 @@ TEST(a_counter_that_resets_or_jumps_leaves_a_recorded_gap_and_no_spike)
     static const char *const faults[] = {"counter-reset,after=10s", "counter-jump,after=10s"};
 
     for (int i = 0; i < COUNT_OF(faults); i++) {
-        struct take *take = record_with(1, faults[i]);
+        struct virtual_session *run = record_with(1, faults[i]);
         int breaks = 0;
 
-        for (struct walk walk = {.track = take->recording.tracks}; walk_next(&walk);)
+        for (struct walk walk = {.track = run->summary.recording.tracks}; walk_next(&walk);)
             breaks += walk.holds_s > 0 && isnan(walk.reading.counted_j);
         assert_in_range(breaks, 1, 2);
-        assert_near(share_of_truth(take, 0), 1, 0.015);
-        assert_int_equal(count_warnings(&take->warnings, "reset or jumped"), 1);
+        assert_near(share_of_truth(run, 0), 1, 0.015);
+        assert_int_equal(count_warnings(&run->warnings, "reset or jumped"), 1);
     }
 }
 
 TEST(a_window_below_the_counters_period_is_flagged)
 {
-    struct take *take = record(take_start(machine_with(1, NULL), 0.01));
+    struct virtual_session *run = record(virtual_measure(machine_with(1, NULL), 0.01));
 
-    assert_near(take->power_stats.resolution_s, 0.1, 0.011);
-    assert_int_equal(count_warnings(&take->warnings, "window of 0.05 s, which is below"), 1);
-    assert_true(power_stats_resolve(&take->power_stats, 1));
+    assert_near(run->summary.power_stats.resolution_s, 0.1, 0.011);
+    assert_int_equal(count_warnings(&run->warnings, "window of 0.05 s, which is below"), 1);
+    assert_true(power_stats_resolve(&run->summary.power_stats, 1));
 
     struct sim_setup slow = machine_setup(1, 1);
     slow.counter_period_s = 2;
-    take = record(take_start(machine_start(slow), 0.1));
-    assert_false(power_stats_resolve(&take->power_stats, 1));
+    run = record(virtual_measure(machine_start(slow), 0.1));
+    assert_false(power_stats_resolve(&run->summary.power_stats, 1));
 }
 
 TEST(a_counter_that_disagrees_with_the_power_is_a_warning)
@@ -217,13 +217,13 @@ static void check_failure(const char *function, int code, double after_s)
         assert_true(*error.text);
         return;
     }
-    struct take *take = take_start(world, 0.1);
-    take_run_until(take, 5, true);
-    if (take_finish(take))
-        assert_near(share_of_truth(take, 0), 1, 0.12);
+    struct virtual_session *run = virtual_measure(world, 0.1);
+    virtual_run_until(run, 5, true);
+    if (virtual_finish(run))
+        assert_near(share_of_truth(run, 0), 1, 0.12);
     else
-        assert_int_equal(take->recorder.warnings.count, 1);
-    assert_in_range(take->recorder.warnings.count, 0, 1);
+        assert_int_equal(run->session.recorder.warnings.count, 1);
+    assert_in_range(run->session.recorder.warnings.count, 0, 1);
     assert_int_equal(world->gpus[0].setter_calls + world->gpus[1].setter_calls, 0);
 }
 
@@ -243,23 +243,23 @@ TEST(any_call_may_fail_with_any_code_for_one_warning_at_most)
 
 TEST(the_others_carry_on_when_one_gpu_is_lost)
 {
-    struct take *take = record_with(3, "nvmlDevice*,code=15,after=10s,gpu=1");
+    struct virtual_session *run = record_with(3, "nvmlDevice*,code=15,after=10s,gpu=1");
 
-    assert_near(share_of_truth(take, 0), 1, 0.006);
-    assert_near(share_of_truth(take, 2), 1, 0.006);
-    assert_near(share_of_truth(take, 1), 10.0 / RUN_S, 0.02);
-    assert_int_equal(take->recorder.warnings.count, 1);
-    assert_contains(take->recorder.warnings.text[0], take->world->gpus[1].uuid);
-    assert_false(take->job.complete);
-    assert_true(isnan(take->job.whole.energy_j));
+    assert_near(share_of_truth(run, 0), 1, 0.006);
+    assert_near(share_of_truth(run, 2), 1, 0.006);
+    assert_near(share_of_truth(run, 1), 10.0 / RUN_S, 0.02);
+    assert_int_equal(run->session.recorder.warnings.count, 1);
+    assert_contains(run->session.recorder.warnings.text[0], run->world->gpus[1].uuid);
+    assert_false(run->summary.job.complete);
+    assert_true(isnan(run->summary.job.whole.energy_j));
 }
 
 TEST(a_gpu_that_never_opens_makes_the_total_unknown)
 {
-    struct take *take = record_with(2, "nvmlDeviceGetUUID,code=15,gpu=0");
+    struct virtual_session *run = record_with(2, "nvmlDeviceGetUUID,code=15,gpu=0");
 
-    assert_near(share_of_truth(take, 1), 1, 0.006);
-    assert_false(take->job.complete);
+    assert_near(share_of_truth(run, 1), 1, 0.006);
+    assert_false(run->summary.job.complete);
 }
 
 TEST(a_lock_that_runs_slower_is_recorded_at_the_clock_that_it_gives)
@@ -269,38 +269,38 @@ TEST(a_lock_that_runs_slower_is_recorded_at_the_clock_that_it_gives)
 
     assert_int_equal(nvmlDeviceGetHandleByIndex_v2(0, &device), NVML_SUCCESS);
     assert_int_equal(nvmlDeviceSetGpuLockedClocks(device, 1200, 1200), NVML_SUCCESS);
-    assert_near(last_cell(record(take_start(world, 0.1)), "core_mhz"), 1110, 0);
+    assert_near(last_cell(record(virtual_measure(world, 0.1)), "core_mhz"), 1110, 0);
     assert_true(world->gpus[0].locked);
     assert_int_equal(world->gpus[0].setter_calls, 1);
 }
 
 TEST(readings_that_stop_carry_their_age_and_count_as_unknown)
 {
-    struct take *take = record_with(1, "stuck-sensor,after=10s");
+    struct virtual_session *run = record_with(1, "stuck-sensor,after=10s");
 
-    assert_near(last_cell(take, "age_s"), RUN_S - 10, 0.3);
-    assert_true(isnan(last_cell(take, "power_w")) && isnan(last_cell(take, "energy_j")));
-    assert_near(take->power_stats.total.covered_s, 10, 0.3);
-    assert_near(take->power_stats.mean_w / (take->world->gpus[0].energy_j / RUN_S), 1, 0.05);
-    assert_int_equal(count_warnings(&take->warnings, "stuck"), 1);
+    assert_near(last_cell(run, "age_s"), RUN_S - 10, 0.3);
+    assert_true(isnan(last_cell(run, "power_w")) && isnan(last_cell(run, "energy_j")));
+    assert_near(run->summary.power_stats.total.covered_s, 10, 0.3);
+    assert_near(run->summary.power_stats.mean_w / (run->world->gpus[0].energy_j / RUN_S), 1, 0.05);
+    assert_int_equal(count_warnings(&run->warnings, "stuck"), 1);
 }
 
 TEST(a_missing_symbol_empties_one_column)
 {
-    struct take *take = take_start(machine_with(1, NULL), 0.1);
-    struct driver *driver = &take->recorder.gpus[0].sensor->driver;
+    struct virtual_session *run = virtual_measure(machine_with(1, NULL), 0.1);
+    struct driver *driver = &run->session.recorder.gpus[0].sensor->driver;
 
     driver->nvmlDeviceGetUtilizationRates = NULL;
     driver->nvmlDeviceGetCurrentClocksEventReasons = NULL; /* these two have older stand-ins */
     driver->nvmlDeviceGetFieldValues = NULL;
-    record(take);
-    assert_true(isnan(last_cell(take, "utilisation")));
-    assert_false(isnan(last_cell(take, "clock_reasons")));
-    assert_near(share_of_truth(take, 0), 1, 0.006);
-    assert_int_equal(take->recorder.warnings.count, 0);
+    record(run);
+    assert_true(isnan(last_cell(run, "utilisation")));
+    assert_false(isnan(last_cell(run, "clock_reasons")));
+    assert_near(share_of_truth(run, 0), 1, 0.006);
+    assert_int_equal(run->session.recorder.warnings.count, 0);
 }
 
-static struct table read_rows(const struct take *take, struct arena *arena)
+static struct table read_rows(const struct virtual_session *run, struct arena *arena)
 {
     static const struct column columns[] = {{"timestamp", .dimension = NUMBER},
                                             {"energy_j", .dimension = NUMBER, .optional = true}};
@@ -308,11 +308,20 @@ static struct table read_rows(const struct take *take, struct arena *arena)
     struct table table = {0};
     struct path path;
 
-    assert_ok(path_join(&path, take->folder.text, POWER_FILE, &error) &&
+    assert_ok(path_join(&path, run->folder.text, POWER_FILE, &error) &&
                   table_read(path.text, columns, 2, arena, &table, &error),
               &error);
     require(table.values);
     return table;
+}
+
+/* A budget has the GPUs read ten times a second, however seldom they are recorded. */
+static struct virtual_session *start_under_budget(struct sim_world *world, double interval_s)
+{
+    static const struct lever_options levers = {.budget = {{1e6, 0.01, 1}, .node_share = 1}};
+
+    return virtual_open(world,
+                        (struct session_options){.interval_s = interval_s, .levers = &levers});
 }
 
 TEST(a_long_interval_thins_the_rows_but_neither_the_readings_nor_the_energy)
@@ -320,31 +329,31 @@ TEST(a_long_interval_thins_the_rows_but_neither_the_readings_nor_the_energy)
     enum { POLLS_PER_ROW = 20 };
     SCRATCH(arena);
     struct table every = read_rows(record_with(1, NULL), &arena);
-    struct take *take = take_start_polling(machine_with(1, NULL), 0.1 * POLLS_PER_ROW, 0.1);
+    struct virtual_session *run = start_under_budget(machine_with(1, NULL), 0.1 * POLLS_PER_ROW);
 
     for (int poll = 1; poll < 10 * RUN_S; poll++) {
-        take_run_until(take, 0.06 + 0.1 * poll, true);
-        struct total_power total = recorder_read_total(&take->recorder, take->world->now_s);
+        virtual_run_until(run, 0.06 + 0.1 * poll, true);
+        struct job_power total = recorder_read_power(&run->session.recorder, run->world->now_s);
         assert_between(total.age_s, 0, 0.1);
-        assert_near(total.power_w, take->world->gpus->instant_w, 0.001);
+        assert_near(total.power_w, run->world->gpus->instant_w, 0.001);
     }
-    struct table thinned = read_rows(record(take), &arena);
+    struct table thinned = read_rows(record(run), &arena);
     assert_int_equal(thinned.rows, every.rows / POLLS_PER_ROW + 1);
     for (int row = 0; row < thinned.rows; row++)
         for (int column = 0; column < 2; column++)
             assert_near(table_value(&thinned, row, column),
                         table_value(&every, min_int(row * POLLS_PER_ROW, every.rows - 1), column),
                         0.002);
-    assert_near(share_of_truth(take, 0), 1, 0.006);
-    assert_int_equal(count_warnings(&take->warnings, "disagree"), 0);
+    assert_near(share_of_truth(run, 0), 1, 0.006);
+    assert_int_equal(count_warnings(&run->warnings, "disagree"), 0);
 }
 
 TEST(a_run_that_is_shorter_than_its_interval_has_all_its_energy)
 {
-    struct take *take = record(take_start_polling(machine_with(1, NULL), 10 * RUN_S, 0.01));
+    struct virtual_session *run = record(start_under_budget(machine_with(1, NULL), 10 * RUN_S));
 
-    assert_near(share_of_truth(take, 0), 1, 0.006);
-    assert_int_equal(count_warnings(&take->warnings, "disagree"), 0);
+    assert_near(share_of_truth(run, 0), 1, 0.006);
+    assert_int_equal(count_warnings(&run->warnings, "disagree"), 0);
 }
 
 /* The interval is a whole number of the load's periods, so single readings would mislead. */
@@ -356,9 +365,9 @@ TEST(thinned_rows_keep_the_energy_through_each_fault_of_the_counter)
 
     for (int i = 0; i < COUNT_OF(faults); i++) {
         double every = share_of_truth(record_with(1, faults[i]), 0);
-        struct take *take = record(take_start_polling(machine_with(1, faults[i]), 2.3, 0.1));
+        struct virtual_session *run = record(start_under_budget(machine_with(1, faults[i]), 2.3));
 
-        assert_near(share_of_truth(take, 0), every, 1e-4);
+        assert_near(share_of_truth(run, 0), every, 1e-4);
     }
 }
 
@@ -375,7 +384,7 @@ static int count_entries(const char *path)
 }
 
 /* Each minute a new process comes, marks a phase of its own, counts tokens and goes. */
-static void run_hours(struct take *take, int hours)
+static void run_hours(struct virtual_session *run, int hours)
 {
     for (int minute = 0; minute < 60 * hours; minute++) {
         struct port process, line;
@@ -383,13 +392,13 @@ static void run_hours(struct take *take, int hours)
 
         ports_join(&process, &line);
         struct link out = port_link(&process), in = port_link(&line);
-        text_format(phase, sizeof phase, "at %.0f", take->world->now_s);
+        text_format(phase, sizeof phase, "at %.0f", run->world->now_s);
         link_send(&out, message_note(&(struct note){"", phase, 100, false}));
         link_send(&out, message_label("loss", phase));
-        recorder_hear(&take->recorder, &in, take->world->now_s);
-        take_run_until(take, take->world->now_s + 60, false);
+        virtual_hear(run, &in);
+        virtual_run_until(run, run->world->now_s + 60, false);
         link_close(&out);
-        assert_false(recorder_hear(&take->recorder, &in, take->world->now_s));
+        assert_false(virtual_hear(run, &in));
         ports_free(&process, &line);
     }
 }
@@ -399,19 +408,19 @@ TEST(memory_threads_and_descriptors_stay_flat_for_days)
     struct sim_setup setup = machine_setup(2, 1);
 
     setup.counter_period_s = 1;
-    struct take *take = take_start(machine_start(setup), 2);
-    run_hours(take, 24);
+    struct virtual_session *run = virtual_measure(machine_start(setup), 2);
+    run_hours(run, 24);
     size_t bytes = mallinfo2().uordblks;
     int threads = count_entries("/proc/self/task"), descriptors = count_entries("/proc/self/fd");
 
-    run_hours(take, 48);
+    run_hours(run, 48);
     assert_near((double)mallinfo2().uordblks, (double)bytes, 4096);
     assert_int_equal(count_entries("/proc/self/task"), threads);
     assert_int_equal(count_entries("/proc/self/fd"), descriptors);
-    assert_true(take_finish(take));
-    assert_near(share_of_truth(take, 0), 1, 1e-4);
-    assert_near(take->job.whole.count, 72 * 60 * 100, 0);
-    assert_int_equal(count_warnings(&take->warnings, "too many phases"), 1);
+    assert_true(virtual_finish(run));
+    assert_near(share_of_truth(run, 0), 1, 1e-4);
+    assert_near(run->summary.job.whole.count, 72 * 60 * 100, 0);
+    assert_int_equal(count_warnings(&run->warnings, "too many phases"), 1);
 }
 
 RUN_TESTS(T(healthy_gpus_are_counted_to_within_a_counter_step_and_never_set),

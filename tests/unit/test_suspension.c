@@ -3,7 +3,7 @@
 #include "rank/meter.h"
 #include "support/port.h"
 #include "support/virtual_job.h"
-#include "support/virtual_measure.h"
+#include "support/virtual_session.h"
 
 #define STOPPED_S 60
 
@@ -80,29 +80,29 @@ TEST(a_meter_does_not_take_a_late_reading_for_an_old_one)
 TEST(nor_does_a_sensor)
 {
     struct sim_world *world = machine_start(machine_setup(1, 1));
-    struct take *take = take_start(world, 0.02);
-    struct sensor *sensor = take->recorder.gpus->sensor;
+    struct virtual_session *run = virtual_measure(world, 0.02);
+    struct sensor *sensor = run->session.recorder.gpus->sensor;
 
     machine_run_until(world, SENSOR_STALE_S + 1.05);
     sensor_poll(sensor, 0.02);
     sensor_poll(sensor, world->now_s);
     assert_string_equal(sensor->own.trouble.text, "");
-    recorder_free(&take->recorder);
+    session_free(&run->session);
 }
 
 TEST(a_recorder_that_wakes_before_its_sensors_gives_them_their_time)
 {
     struct sim_world *world = machine_start(machine_setup(1, 1));
-    struct take *take = take_start(world, 0.1);
-    struct recorder *recorder = &take->recorder;
+    struct virtual_session *run = virtual_measure(world, 0.1);
+    struct recorder *recorder = &run->session.recorder;
 
-    take_run_until(take, 5, false);
+    virtual_run_until(run, 5, false);
     for (int round = 0; round < 14; round++) {
         assert_int_equal(recorder->warnings.count, round > 11);
         recorder_tend(recorder, STOPPED_S + round * RECORDER_PERIOD_S);
     }
     assert_contains(recorder->warnings.text[0], "driver is not answering");
-    recorder_free(recorder);
+    session_free(&run->session);
 }
 
 TEST(a_daemon_that_was_stopped_too_gets_its_time_to_answer)

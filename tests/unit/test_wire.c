@@ -37,7 +37,7 @@ TEST(a_report_larger_than_the_socket_arrives_whole_without_blocking)
     struct pair pair;
 
     sent.ended_s = 200 * 86400 + 0.123456;
-    open_pair(&pair, LEADER_MESSAGE_LIMIT);
+    open_pair(&pair, SESSION_MESSAGE_LIMIT);
     for (int i = 0; i < 30000; i++)
         assert_true(op_list_add(&sent.ops, (struct op_entry){{2, BACKWARD, i}, .time_s = 0.125}));
     link_send(&pair.near, message_step(&sent));

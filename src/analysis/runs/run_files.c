@@ -1,5 +1,6 @@
 #include "analysis/runs/run_files.h"
 
+#include <dirent.h>
 #include <string.h>
 
 #include "analysis/logs/log_file.h"
@@ -40,7 +41,7 @@ bool run_load(const char *folder, const char *name, int known, json_t **object, 
     if (!path_join(&path, folder, name, error) ||
         !source_read_small(path.text, OBJECT_MAX_MIB, &scratch, &text, error))
         return false;
-    *object = json_loads(text, JSON_DECODE_INT_AS_REAL, &fault);
+    *object = json_loads(text, 0, &fault);
     if (!*object)
         return refuse(error, "%s:%d: %s", path.text, fault.line, fault.text);
     return check_object(*object, known, error) || fail_at(error, "%s", path.text);
@@ -53,6 +54,103 @@ bool run_check_version(const char *folder, struct error *error)
 
     json_decref(run);
     return ok;
+}
+
+void run_locate(const char *folder, struct path *found)
+{
+    DIR *listing = folder_has(folder, RUN_FILE) ? NULL : opendir(folder);
+    struct error unused;
+    int count = 0;
+
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        count += text_starts_with(entry->d_name, UNCLAIMED_PREFIX) &&
+                 path_join(found, folder, entry->d_name, &unused);
+    if (listing)
+        closedir(listing);
+    if (count != 1)
+        TEXT_COPY(found->text, folder);
+}
+
+json_t *json_of_stats_options(const struct power_stats_options *options)
+{
+    json_t *windows = json_array();
+
+    for (int i = 0; i < options->window_count; i++)
+        windows = json_append(windows, json_real(options->windows_s[i]));
+    return json_pack("{so so so so}", "windows_s", windows, "budget_w",
+                     number_or_null(options->budget_w), "price",
+                     number_or_null(options->tariff.price), "carbon_g",
+                     number_or_null(options->tariff.carbon_g));
+}
+
+static void take_option(const json_t *stored, const char *key, double *option)
+{
+    if (isnan(*option) && number_at(stored, key) >= 0)
+        *option = number_at(stored, key);
+}
+
+void run_read_options(const char *folder, struct power_stats_options *options)
+{
+    struct error unused; /* since reading the power reports the same */
+    json_t *run;
+
+    run_load(folder, RUN_FILE, RUN_VERSION, &run, &unused);
+
+    const json_t *stored = json_object_get(run, "options");
+    const json_t *windows = options->window_count ? NULL : json_object_get(stored, "windows_s");
+    for (size_t i = 0; i < json_array_size(windows) && i < STATS_WINDOWS_MAX; i++)
+        if (json_number_value(json_array_get(windows, i)) > 0)
+            options->windows_s[options->window_count++] =
+                json_number_value(json_array_get(windows, i));
+    take_option(stored, "budget_w", &options->budget_w);
+    take_option(stored, "price", &options->tariff.price);
+    take_option(stored, "carbon_g", &options->tariff.carbon_g);
+    json_decref(run);
+}
+
+/* A line that a kill or a full disk has cut short is passed over. */
+static bool read_last_result(const char *path, json_t **result, struct error *error)
+{
+    struct stream stream;
+    bool ok = stream_open(&stream, path, error);
+
+    for (char *line; ok && (ok = stream_line(&stream, &line, error)) && line;) {
+        json_t *next = json_loads(line, 0, NULL);
+
+        json_decref(json_is_object(next) ? *result : next);
+        *result = json_is_object(next) ? next : *result;
+    }
+    stream_close(&stream);
+    return ok;
+}
+
+/* A folder without RESULTS_FILE has its result in its summary alone. */
+json_t *run_read_result(const char *folder, struct warnings *warnings)
+{
+    static const char *const keys[] = {
+        "gpu_model", "steps",         "allowed_slowdown", "baseline",   "tuned", "saving",
+        "slowdown",  "saved_j",       "tuning",           "straggling", "site",  "predicted",
+        "obstacle",  "kernel_tuning", "budget",           "sweep",      "gpus",  "energy_source"};
+    json_t *result = NULL, *summary = NULL;
+    struct error error;
+    struct path path;
+    bool ok = true;
+
+    if (folder_has(folder, RESULTS_FILE))
+        ok = path_join(&path, folder, RESULTS_FILE, &error) &&
+             read_last_result(path.text, &result, &error);
+    else if (folder_has(folder, SUMMARY_FILE))
+        ok = run_load(folder, SUMMARY_FILE, RESULT_VERSION, &summary, &error);
+    if (!ok)
+        warn(warnings, "any saving, budget or sweep is left out: %s", error.text);
+    if (ok && (json_object_get(summary, "baseline") || json_object_get(summary, "budget") ||
+               json_object_get(summary, "sweep"))) {
+        result = json_object();
+        for (int i = 0; i < COUNT_OF(keys); i++)
+            json_object_set(result, keys[i], json_object_get(summary, keys[i]));
+    }
+    json_decref(summary);
+    return result;
 }
 
 enum { RANK, KIND, TIME, ENERGY };
@@ -105,17 +203,16 @@ static bool read_steps_file(const char *path, struct recording *recording,
     bool ok = table_read(path, step_columns, COUNT_OF(step_columns), &scratch, &steps, error);
     for (int row = 0; ok && row < steps.rows; row++)
         ok = add_step(&steps, row, clocks_s, &part, error);
-    warn(&notes, "only each step's mean power is known (wattshed measure records more)");
+    warn(&notes, "only each step's mean power is known");
     ok = ok && log_merge(path, &part, &notes, recording, warnings, error);
     recording_free(&part);
     return ok;
 }
 
-bool run_read_power(const char *folder, struct recording *recording, struct warnings *warnings,
-                    struct error *error)
+static bool read_readings(const char *folder, bool sampled, struct recording *recording,
+                          struct warnings *warnings, struct error *error)
 {
     const struct log_options options = {.counter_column = "energy_j"};
-    bool sampled = folder_has(folder, POWER_FILE);
     struct path path;
     json_t *run;
 
@@ -130,6 +227,18 @@ bool run_read_power(const char *folder, struct recording *recording, struct warn
     recording->simulated |= run_is_simulated(run);
     json_decref(run);
     return ok;
+}
+
+bool run_read_power(const char *folder, struct recording *recording, struct warnings *warnings,
+                    struct error *error)
+{
+    return read_readings(folder, folder_has(folder, POWER_FILE), recording, warnings, error);
+}
+
+bool run_read_steps(const char *folder, struct recording *recording, struct warnings *warnings,
+                    struct error *error)
+{
+    return read_readings(folder, false, recording, warnings, error);
 }
 
 bool run_read_job(const char *folder, const struct recording *recording,

@@ -24,5 +24,5 @@ struct saving_notice {
 };
 
 /* Tells it the total so far, which may be NAN: every few seconds, and always if it is the last. */
-void saving_notice_send(struct saving_notice *notice, const char *uuid, double saved_j,
-                        bool is_last);
+void saving_notice_send(struct saving_notice *notice, const char *socket, const char *uuid,
+                        double saved_j, bool is_last);

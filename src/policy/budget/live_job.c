@@ -10,10 +10,9 @@
 #define SETTLE_S 0.15
 #define FRESH_ENOUGH_S 0.5
 
-void live_job_open(struct live_job *job, bool knows_server)
+void live_job_open(struct live_job *job)
 {
     memset(job, 0, sizeof *job);
-    job->knows_server = knows_server;
     job->leases.grant_w = INFINITY;
 }
 
@@ -46,7 +45,7 @@ void work_done_add(struct work_done *sum, struct work_done more)
 }
 
 /* Returns whether the mark ends an iteration. The first of a better kind starts a new segment. */
-static bool add_mark(struct iterations *iterations, enum mark_kind kind, double at_s,
+static bool add_mark(struct iterations *iterations, enum iteration_kind kind, double at_s,
                      struct job_totals now, struct work_done *iteration)
 {
     struct job_totals before = iterations->mark;
@@ -158,7 +157,7 @@ struct job_sample live_job_read(struct live_job *job, struct job_power power)
 }
 
 /* Returns whether an iteration has ended and belongs to the trial, which otherwise starts again. */
-static bool mark_trial(struct live_job *job, enum mark_kind kind, double at_s,
+static bool mark_trial(struct live_job *job, enum iteration_kind kind, double at_s,
                        struct job_totals totals, struct work_done *iteration)
 {
     if (kind < job->iterations.kind)

@@ -63,10 +63,10 @@ struct work_done {
     double energy_j, energy_s; /* a step is reported late, so energy has a span of its own */
 };
 
-enum mark_kind { NO_MARKS, STEP_MARKS, TOKEN_MARKS, BATCH_MARKS };
+enum iteration_kind { NO_MARKS, STEP_MARKS, TOKEN_MARKS, BATCH_MARKS };
 
 struct iterations {
-    enum mark_kind kind;
+    enum iteration_kind kind;
     int segment;          /* changes with the kind, and when the job restarts */
     struct work_done all; /* of this segment */
 
@@ -106,7 +106,7 @@ struct live_job {
     struct decision decision;         /* until the session takes it */
 };
 
-void live_job_open(struct live_job *job, bool knows_server);
+void live_job_open(struct live_job *job);
 void live_job_set_leases(struct live_job *job, struct lease_state leases);
 
 struct job_sample {

@@ -104,7 +104,7 @@ struct outcome {
     const char *gpu_name; /* empty if no rank reported one */
     int gpus;
     bool simulated;
-    bool integrated; /* energy is from power readings, for want of a counter */
+    bool integrated; /* energy is from power readings, since there is no counter */
     bool by_region;  /* regions were asked for */
     long steps;
     double allowed_slowdown;
@@ -116,18 +116,6 @@ struct outcome {
     const struct plan *plan;
     struct alternative alternatives[ALTERNATIVES];
 };
-
-/* Alternatives are reported in kilowatt-hours and GPU-hours, for so many GPU-hours of the job. */
-#define ALTERNATIVE_GPU_HOURS 1000
-
-static inline double alternative_saved_kwh(const struct outcome *outcome,
-                                           const struct alternative *alternative)
-{
-    struct step_tally steps = ledger_headline(&outcome->history.ledger).baseline;
-    double gpu_w = tally_mean(&steps.energy_j) / tally_mean(&steps.time_s) / outcome->gpus;
-
-    return alternative->saving * gpu_w * ALTERNATIVE_GPU_HOURS / 1e3;
-}
 
 /* The label on each figure that comes from the GPUs. */
 static inline const char *outcome_basis(const struct outcome *outcome)

@@ -150,11 +150,14 @@ bool run_curve_read(const char *folder, struct arena *arena, struct run_curve *r
         return fail_memory(error);
     while (length > 1 && name[length - 1] == '/')
         name[--length] = '\0';
-    bool ok = run_read_power(folder, &recording, &ignored, error);
+
+    /* A profile is of the whole job, whose GPUs the steps count wherever they were. */
+    bool profiled = folder_has(folder, "profile-1.csv") && !folder_has(folder, TURNS_FILE);
+    bool ok = (profiled ? run_read_steps : run_read_power)(folder, &recording, &ignored, error);
     *run = (struct run_curve){name, recording.gpus.count, recording.simulated, {0}};
     if (ok && folder_has(folder, TURNS_FILE))
         ok = read_turns(folder, arena, run, warnings, error);
-    else if (ok && folder_has(folder, EVENTS_FILE))
+    else if (ok && !profiled && folder_has(folder, EVENTS_FILE))
         ok = read_point(folder, &recording, arena, run, error);
     else if (ok)
         ok = predict_curve(folder, arena, run, warnings, error);

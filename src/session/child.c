@@ -1,4 +1,4 @@
-#include "cli/child.h"
+#include "session/child.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "report/outcome_report.h"
+#include "report/saving_report.h"
 
 #include "base/json.h"
 #include "base/text.h"
@@ -122,12 +122,12 @@ static bool site_held_back(const json_t *site)
     return steps_at(site, "rationed") > 0 || count_at(site, "pauses") > 0;
 }
 
-static void add_site_limits(struct document *document, const json_t *site)
+static void add_site_limits(struct document *document, const char *name, const json_t *site)
 {
     const json_t *limited = json_object_get(site, "rationed");
     double steps = count_at(limited, "steps"), pauses = count_at(site, "pauses");
 
-    document_fact(document, "site", "%s", "");
+    document_fact(document, name, "%s", "");
     if (steps > 0)
         document_append(document,
                         "%.0f more step%s ran under limits down to %.0f W, at %s and %s a step",
@@ -209,7 +209,7 @@ void describe_saving(struct document *document, const json_t *summary)
         document_fact(document, "kernels", "%s", sentence_of_kernel_tuning(kernels).text);
     add_straggling(document, json_object_get(summary, "straggling"));
     if (site_held_back(site))
-        add_site_limits(document, site);
+        add_site_limits(document, json_object_get(summary, "budget") ? "limits" : "site", site);
     if (lost_s >= NOTABLE_LOSS_S)
         document_fact(document, "lost",
                       "%.1f s more (predicted), in steps whose work changed without warning",

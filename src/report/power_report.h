@@ -7,12 +7,12 @@
 #include "report/document.h"
 
 /* What the GPUs used and whether they kept to the budget, ending with the headline figures. */
-void describe_survey_summary(struct document *document, const struct power_stats *power_stats);
+void describe_power_summary(struct document *document, const struct power_stats *power_stats);
 
 /* How it was measured, in a list of facts. */
-void describe_survey_facts(struct document *document, const struct power_stats *power_stats);
+void describe_power_facts(struct document *document, const struct power_stats *power_stats);
 
 /* Peaks, ramps, oscillations, phases and GPUs. */
-void describe_survey_details(struct document *document, const struct power_stats *power_stats);
+void describe_power_details(struct document *document, const struct power_stats *power_stats);
 
-json_t *json_of_survey(const struct power_stats *power_stats);
+json_t *json_of_power_stats(const struct power_stats *power_stats);

@@ -1,4 +1,4 @@
-#include "cli/private_daemon.h"
+#include "session/private_daemon.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,9 +14,8 @@
 #include "base/clock.h"
 #include "base/environment.h"
 #include "base/text.h"
-#include "cli/child.h"
-#include "cli/command.h"
-#include "cli/install.h"
+#include "session/child.h"
+#include "session/install.h"
 
 #define PATIENCE_S 8
 
@@ -39,11 +38,6 @@ bool become_sudo_user(bool *became, struct error *error)
     setenv("USER", user->pw_name, 1);
     setenv("LOGNAME", user->pw_name, 1);
     return true;
-}
-
-void say_who_runs_job(const char *advice)
-{
-    say("the job runs as %s, with the environment that sudo left (%s)", getenv("USER"), advice);
 }
 
 /* Starts `wattshedd MODE`. sudo may ask for a password only if `interactive`. */
@@ -114,7 +108,7 @@ static bool await_socket(struct private_daemon *daemon, int output, struct error
     daemon->pid = 0;
     /* Ctrl-C at its prompt reaches sudo alone, which ends as it does after a wrong password. */
     if (asked && strncmp(last.text, "sudo:", strlen("sudo:")) == 0) {
-        say("%s", last.text);
+        dprintf(STDERR_FILENO, "wattshed: %s\n", last.text);
         raise(SIGINT);
     }
     if (daemon->privilege == THROUGH_SUDO && environment(ENV_SIMULATION))

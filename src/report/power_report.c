@@ -1,4 +1,4 @@
-#include "report/survey_report.h"
+#include "report/power_report.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -32,7 +32,7 @@ static void append_verdict(struct document *document, const struct power_stats *
     document_append(document, ".");
 }
 
-void describe_survey_summary(struct document *document, const struct power_stats *power_stats)
+void describe_power_summary(struct document *document, const struct power_stats *power_stats)
 {
     const char *basis = power_stats_basis(power_stats);
     struct tariff tariff = power_stats->options.tariff;
@@ -57,7 +57,7 @@ void describe_survey_summary(struct document *document, const struct power_stats
                         "at the intensity given");
 }
 
-void describe_survey_facts(struct document *document, const struct power_stats *power_stats)
+void describe_power_facts(struct document *document, const struct power_stats *power_stats)
 {
     const double *levels_w = power_stats->percentiles_w;
     struct tariff tariff = power_stats->options.tariff;
@@ -324,7 +324,7 @@ static void add_gpus(struct document *document, const struct power_stats *power_
     }
 }
 
-void describe_survey_details(struct document *document, const struct power_stats *power_stats)
+void describe_power_details(struct document *document, const struct power_stats *power_stats)
 {
     if (power_stats->total.span_count)
         add_timeline(document, power_stats);
@@ -402,7 +402,7 @@ static json_t *json_of_percentiles(const double power_w[static PERCENTILES])
                      number_or_null(power_w[P99]));
 }
 
-json_t *json_of_survey(const struct power_stats *power_stats)
+json_t *json_of_power_stats(const struct power_stats *power_stats)
 {
     const struct usages *usages = &power_stats->usages;
     struct tariff tariff = power_stats->options.tariff;

@@ -21,10 +21,6 @@ struct private_daemon {
 /* If we are root through sudo, becomes the user who ran it, for all but starting the daemon. */
 bool become_sudo_user(bool *became, struct error *error);
 
-/* Tells that user so, who may miss their PATH, and how to do better. */
-void say_who_runs_job(const char *advice);
-#define SUDO_OPTION_ADVICE "--sudo would keep yours"
-
 bool private_daemon_start(struct private_daemon *daemon, enum privilege privilege,
                           struct error *error);
 

@@ -1,4 +1,4 @@
-#include "cli/install.h"
+#include "session/install.h"
 
 #include <errno.h>
 #include <libgen.h>

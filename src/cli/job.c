@@ -1,0 +1,162 @@
+#include "cli/job.h"
+
+#include <math.h>
+#include <unistd.h>
+
+#include "analysis/runs/run_files.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "report/plan_report.h"
+#include "report/summary.h"
+#include "session/private_daemon.h"
+
+#define MOST_INTERVAL_S 60
+
+_Static_assert((int)REPEATS_MAX <= LABELS_MAX, "a session takes every --label");
+
+static bool parse_label(const char *text, struct label *label, struct error *error)
+{
+    int length = (int)strcspn(text, "=");
+    struct error fault;
+    double batch;
+
+    if (length == 0 || !text[length] || !text[length + 1])
+        return refuse(error, "--label \"%.60s\" is not KEY=VALUE (write precision=bf16)", text);
+    if (!text_format(label->key, sizeof label->key, "%.*s", length, text) ||
+        !TEXT_COPY(label->value, text + length + 1))
+        return refuse(error,
+                      "--label \"%.60s\" is too long (a key may have %d bytes, and a value %d)",
+                      text, LABEL_KEY_SIZE - 1, MESSAGE_SIZE - 1);
+    if (strcmp(label->key, "batch") == 0 && !quantity_parse(label->value, WHOLE, &batch, &fault))
+        return refuse(error, "--label batch %s", fault.text);
+    if ((strcmp(label->key, "loss") == 0 || strcmp(label->key, "score") == 0) &&
+        isnan(label_number(label->value)))
+        return refuse(error, "--label %s \"%.60s\" is not a number (write 2.31)", label->key,
+                      label->value);
+    return true;
+}
+
+/* A budget's own window comes first in the summary, unless --windows says otherwise. */
+static void choose_windows(struct power_stats_options *stats, double window_s)
+{
+    static const double long_windows_s[] = {30, 300};
+
+    if (stats->window_count || isnan(window_s))
+        return;
+    stats->windows_s[stats->window_count++] = greater(window_s, LIVE_JOB_PERIOD_S);
+    for (int i = 0; i < COUNT_OF(long_windows_s); i++)
+        if (long_windows_s[i] > window_s)
+            stats->windows_s[stats->window_count++] = long_windows_s[i];
+}
+
+static bool parse_recording(const struct job_settings *settings, struct session_options *session,
+                            struct error *error)
+{
+    if (settings->interval_s < LEAST_INTERVAL_S || settings->interval_s > MOST_INTERVAL_S)
+        return refuse(error, "--interval must be from %g ms to %d s", 1e3 * LEAST_INTERVAL_S,
+                      MOST_INTERVAL_S);
+    session->interval_s = settings->interval_s;
+    for (; session->label_count < settings->labels.count; session->label_count++)
+        if (!parse_label(settings->labels.items[session->label_count],
+                         &session->labels[session->label_count], error))
+            return false;
+    session->stats.tariff = settings->tariff;
+    return parse_windows(settings->windows, &session->stats, error);
+}
+
+/* Under sudo the job runs as the user who typed that. Root is kept only for starting a daemon. */
+static bool become_user(const struct session_options *session, bool *was_root, struct error *error)
+{
+    bool changes_gpus = (session->energy || session->levers) && !session->dry_run;
+    const char *advice = changes_gpus       ? "--sudo would keep yours"
+                         : session->dry_run ? "a dry run needs no sudo"
+                                            : "measure needs no sudo";
+
+    if (!become_sudo_user(was_root, error))
+        return false;
+    if (*was_root && !changes_gpus && setresuid(getuid(), getuid(), getuid()) < 0)
+        return fail(error, "cannot give up root (%s)", advice);
+    if (*was_root)
+        say("the job runs as %s, with the environment that sudo left (%s)", getenv("USER"), advice);
+    return true;
+}
+
+static bool write_summary(const char *folder, const struct summary *summary,
+                          const struct warnings *warnings, struct error *error)
+{
+    struct path path;
+
+    if (!path_join(&path, folder, SUMMARY_FILE, error) ||
+        !json_write(path.text, json_with_warnings(json_copy(summary->json), warnings), error))
+        return false;
+    if (summary->has_power)
+        say("the run's files are in %s", folder);
+    return true;
+}
+
+static bool write_page(struct document *document, const struct session *session,
+                       struct error *error)
+{
+    struct outcome outcome = {0};
+
+    if (session->options.energy)
+        outcome = energy_control_outcome(&session->energy);
+    if ((outcome.plan && !describe_plan_charts(document, outcome.pipeline, outcome.plan,
+                                               (struct curve){0}, error)) ||
+        !document_write_page(document, error))
+        return false;
+    say("the report is in %s", document->page_path);
+    return true;
+}
+
+static void report(const struct launch_result *job, bool as_json)
+{
+    const struct session *session = job->session;
+    const char *folder = session->folder.at.text;
+    struct warnings warnings = session->recorder.warnings;
+    struct summary summary = {0};
+    struct error error;
+    DOCUMENT(document, job->html, &warnings);
+
+    if (!summary_of_folder(&summary, folder, session->options.stats, session->unsaved_result,
+                           &warnings, &error)) {
+        say("there is no summary: %s", error.text);
+        summary_free(&summary);
+        return;
+    }
+    for (int i = session->recorder.warnings.count; i < warnings.count; i++)
+        say("warning: %s", warnings.text[i]);
+    document_code(&document, session->options.command);
+    describe_summary(&document, &summary);
+    if (!as_json && !document_print(stderr, &document, &error))
+        complain(&error);
+    if (*folder && !write_summary(folder, &summary, &warnings, &error))
+        complain(&error);
+    if (job->html && !write_page(&document, session, &error))
+        complain(&error);
+    summary_free(&summary);
+}
+
+/* Only a mistake on the command line stops the job from being run. */
+int run_job(const struct job_settings *settings, struct session_options *session, double window_s)
+{
+    struct launch_options launch = {.output = settings->output,
+                                    .html = settings->html,
+                                    .sudo = settings->sudo,
+                                    .sidecar = settings->sidecar};
+    struct launch_result job;
+    struct error error;
+
+    session->say = say_line;
+    if (!parse_recording(settings, session, &error) ||
+        !parse_gpus(settings->gpus, &launch.more_gpus, &error) ||
+        !become_user(session, &launch.was_root, &error) ||
+        !check_not_input(settings->html, session->command, &error))
+        return complain(&error);
+    choose_windows(&session->stats, window_s);
+    if (!launch_job(session, &launch, &job, &error))
+        return complain(&error);
+    if (job.session)
+        report(&job, settings->json);
+    return job.status;
+}

@@ -1,0 +1,255 @@
+#include "report/summary.h"
+
+#include "analysis/runs/run_files.h"
+#include "base/json.h"
+#include "policy/energy/forecast.h"
+#include "report/budget_report.h"
+#include "report/power_report.h"
+#include "report/result_fields.h"
+#include "report/saving_report.h"
+#include "report/sweep_report.h"
+
+#define ASSUMPTION                                                                              \
+    "No clock was changed, so this assumes that a lower one slows the job's passes and cuts "   \
+    "their power as it does GPT-3's on an A100, that a waiting GPU draws a fifth as much as a " \
+    "working one, and that a change takes 10 ms."
+
+static double each_j(struct work_span work_span)
+{
+    return work_span.energy_j / work_span.count;
+}
+
+static void add_figures(struct document *document, const struct job_figures *job, const char *basis)
+{
+    if (job->steps.count > 0)
+        document_figure(document, "Energy a step", phrase_of(each_j(job->steps), "J"), basis);
+    if (job->whole.count > 0)
+        document_figure(document, "Energy a token", phrase_of(each_j(job_tokens(job)), "J"), basis);
+    if (job->event_totals->has_forecast)
+        document_figure(document, "Could be saved",
+                        phrase_format("about %.0f%%", 100 * job->event_totals->saving),
+                        "predicted");
+}
+
+static void add_job(struct document *document, const struct job_figures *job, const char *basis)
+{
+    const struct event_totals *event_totals = job->event_totals;
+    struct work_span tokens = job_tokens(job);
+
+    if (*event_totals->gpu || job->steps.count > 0 || job->whole.count > 0 ||
+        event_totals->label_count)
+        document_heading(document, "The job (%s)", basis);
+    if (*event_totals->gpu)
+        document_fact(document, "GPU", "%s%s", event_totals->gpu,
+                      job_is_partial(event_totals) ? "; this node's part of a larger job" : "");
+    if (job->steps.count > 0)
+        document_fact(document, "steps", "%.0f, at %s and %s each", job->steps.count,
+                      phrase_of(each_j(job->steps), "J").text,
+                      phrase_of_time(job->steps.time_s / job->steps.count).text);
+    if (job->whole.count > 0)
+        document_fact(document, "tokens", "%.0f, at %s each and %s a second, %s", job->whole.count,
+                      phrase_of(each_j(tokens), "J").text,
+                      phrase_of_number(tokens.count / tokens.time_s).text,
+                      job->steady.count > 0 ? "from the first count to the last"
+                                            : "start-up included");
+    for (const struct label *label = event_totals->labels;
+         label < event_totals->labels + event_totals->label_count; label++)
+        if (*label->value)
+            document_fact(document, "label", "%s=%s", label->key, label->value);
+    if (event_totals->has_forecast)
+        document_notice(
+            document,
+            "wattshed run is predicted to save about %.0f%% of each step's energy, within a "
+            "slowdown of %g%%. " ASSUMPTION,
+            100 * event_totals->saving, 100 * FORECAST_SLOWDOWN);
+}
+
+/* The recorded GPUs' part of a budget that was held and never changed; or NAN. */
+static double held_budget_w(const json_t *result)
+{
+    const json_t *budget = json_object_get(result, "budget");
+
+    if (is_true_at(budget, "changed"))
+        return NAN;
+    return number_at(budget, "node_share") * number_at(budget, "budget_w");
+}
+
+static void add_measurement(struct document *document, const struct summary *summary)
+{
+    const struct job_figures *job = &summary->job;
+    struct power_stats stats = summary->power_stats;
+
+    /* The budget's own section has judged it already. */
+    for (int i = 0;
+         stats.options.budget_w == held_budget_w(summary->json) && i < stats.options.window_count;
+         i++)
+        stats.windows[i].over_budget = NAN;
+    describe_power_summary(document, &stats);
+    if (job->event_totals)
+        add_figures(document, job, power_stats_basis(&stats));
+    describe_power_facts(document, &stats);
+    if (job->event_totals)
+        add_job(document, job, power_stats_basis(&stats));
+    describe_power_details(document, &stats);
+}
+
+void describe_summary(struct document *document, const struct summary *summary)
+{
+    const json_t *dry_run = json_object_get(summary->json, "dry_run");
+    double requests = count_at(dry_run, "requests");
+
+    document->title = json_object_get(summary->json, "baseline") ? "Wattshed run"
+                      : summary->job.event_totals                ? "A job's energy"
+                                                                 : "GPU power";
+    if (dry_run)
+        document_answer(document,
+                        "This was a dry run, so no GPU was changed and nothing was saved. It would "
+                        "have made %.0f request%s, listed in " REQUESTS_FILE ".",
+                        requests, plural(requests));
+    describe_budget(document, summary->json);
+    describe_sweep(document, summary->json);
+    if (!dry_run)
+        describe_saving(document, summary->json);
+    if (summary->has_power)
+        add_measurement(document, summary);
+}
+
+static json_t *json_of_labels(const struct event_totals *event_totals)
+{
+    json_t *labels = json_object();
+
+    for (const struct label *label = event_totals->labels;
+         label < event_totals->labels + event_totals->label_count; label++)
+        if (*label->value)
+            json_object_set_new(labels, label->key, json_string(label->value));
+    return labels;
+}
+
+static json_t *json_of_steady(struct work_span steady)
+{
+    if (!(steady.count > 0))
+        return json_null();
+    return json_pack("{sf sf so}", "tokens", steady.count, "time_s", steady.time_s, "energy_j",
+                     number_or_null(steady.energy_j));
+}
+
+static json_t *json_of_forecast(const struct event_totals *event_totals)
+{
+    if (!event_totals->has_forecast)
+        return json_null();
+    return json_pack("{ss sf sf ss}", "basis", "predicted", "saving", event_totals->saving,
+                     "allowed_slowdown", FORECAST_SLOWDOWN, "assumption", ASSUMPTION);
+}
+
+static json_t *json_of_job(const struct job_figures *job)
+{
+    const struct event_totals *event_totals = job->event_totals;
+
+    return json_pack("{so? sb sb so so so so so so so so so so}",                             //
+                     "gpu_model", *event_totals->gpu ? json_string(event_totals->gpu) : NULL, //
+                     "complete", job->complete,                                               //
+                     "other_nodes", job_is_partial(event_totals),                             //
+                     "steps", count_or_null((long)event_totals->steps.count),                 //
+                     "step_time_s", number_or_null(job->steps.time_s / job->steps.count),     //
+                     "step_energy_j", number_or_null(each_j(job->steps)),                     //
+                     "tokens", number_or_null(job->whole.count),                              //
+                     "tokens_per_j", number_or_null(1 / each_j(job_tokens(job))),             //
+                     "steady", json_of_steady(job->steady),                                   //
+                     "loss", number_or_null(job->loss),                                       //
+                     "score", number_or_null(job->score),                                     //
+                     "labels", json_of_labels(event_totals),                                  //
+                     "predicted", json_of_forecast(event_totals));
+}
+
+static bool make_json(struct summary *summary, struct error *error)
+{
+    summary->has_power = true;
+    summary->json = json_of_power_stats(&summary->power_stats);
+    return (summary->json &&
+            (!summary->job.event_totals ||
+             json_object_set_new(summary->json, "job", json_of_job(&summary->job)) == 0)) ||
+           fail_memory(error);
+}
+
+static void default_windows(struct power_stats_options *options)
+{
+    static const double windows_s[] = {0.5, 30, 300};
+
+    if (options->window_count)
+        return;
+    options->window_count = COUNT_OF(windows_s);
+    memcpy(options->windows_s, windows_s, sizeof windows_s);
+}
+
+bool summary_of_recording(struct summary *summary, struct power_stats_options options,
+                          struct warnings *warnings, struct error *error)
+{
+    default_windows(&options);
+    return power_stats_make(&summary->recording, &options, &summary->arena, &summary->power_stats,
+                            warnings, error) &&
+           make_json(summary, error);
+}
+
+static bool read_power(struct summary *summary, const char *folder,
+                       struct power_stats_options options, struct warnings *warnings,
+                       struct error *error)
+{
+    if (!run_read_power(folder, &summary->recording, warnings, error))
+        return false;
+    if (!folder_has(folder, EVENTS_FILE))
+        return summary_of_recording(summary, options, warnings, error);
+    default_windows(&options);
+    return run_read_job(folder, &summary->recording, &options, &summary->arena,
+                        &summary->power_stats, &summary->job, warnings, error) &&
+           make_json(summary, error);
+}
+
+/* `gpus` becomes the job's. Energy counts as integrated if either the steps' or the total is. */
+static void add_result(json_t *json, json_t *result)
+{
+    bool integrated = text_at_is(json, "energy_source", "integrated");
+
+    json_object_set_new(json, "recorded_gpus", json_integer((long)count_at(json, "gpus")));
+    json_object_update(json, result);
+    if (integrated && json_object_get(json, "job"))
+        json_object_set_new(json, "energy_source", json_string("integrated"));
+}
+
+/* A job whose GPUs could not be read still has the reason why it saved nothing. */
+static bool leave_power_out(struct summary *summary, const json_t *result,
+                            struct warnings *warnings, struct error *error)
+{
+    if (!json_object_get(result, "baseline"))
+        return false;
+    if (count_at(json_object_get(result, "baseline"), "steps") > 0)
+        warn(warnings, "the run's total energy is unknown: %s", error->text);
+    summary->json =
+        json_pack("{si ss}", "version", RESULT_VERSION, "basis", text_at(result, "basis"));
+    return summary->json || fail_memory(error);
+}
+
+bool summary_of_folder(struct summary *summary, const char *folder,
+                       struct power_stats_options options, json_t *result,
+                       struct warnings *warnings, struct error *error)
+{
+    if (!result && !run_check_version(folder, error))
+        return false;
+    result = result ? json_incref(result) : run_read_result(folder, warnings);
+    run_read_options(folder, &options);
+    if (isnan(options.budget_w))
+        options.budget_w = held_budget_w(result);
+
+    bool ok = read_power(summary, folder, options, warnings, error) ||
+              leave_power_out(summary, result, warnings, error);
+    if (ok && result)
+        add_result(summary->json, result);
+    json_decref(result);
+    return ok;
+}
+
+void summary_free(struct summary *summary)
+{
+    json_decref(summary->json);
+    recording_free(&summary->recording);
+    arena_free(&summary->arena);
+}

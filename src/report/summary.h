@@ -1,0 +1,36 @@
+/*
+ * The summary of a run or of a power log. A run's is made from its folder alone, so that `analyze`
+ * gives the same as the command that wrote the folder, even if that was killed.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "analysis/runs/job_figures.h"
+#include "report/document.h"
+
+/* Start with a zeroed one, and free it even after a failure. */
+struct summary {
+    json_t *json; /* without the warnings */
+
+    struct arena arena;
+    struct recording recording;
+    bool has_power;
+    struct power_stats power_stats;
+    struct job_figures job;
+};
+
+/* Of the readings that the caller has put in `summary->recording`. */
+bool summary_of_recording(struct summary *summary, struct power_stats_options options,
+                          struct warnings *warnings, struct error *error);
+
+/*
+ * Options that are not set are taken from the folder. `result` stands in for the one that is stored
+ * there, and is NULL unless the folder could not be written.
+ */
+bool summary_of_folder(struct summary *summary, const char *folder,
+                       struct power_stats_options options, json_t *result,
+                       struct warnings *warnings, struct error *error);
+
+void describe_summary(struct document *document, const struct summary *summary);
+void summary_free(struct summary *summary);

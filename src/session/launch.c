@@ -1,0 +1,426 @@
+#include "session/launch.h"
+
+#include <math.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/environment.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "daemon/client/query.h"
+#include "session/child.h"
+#include "session/install.h"
+#include "session/launcher.h"
+#include "session/lease_proxy.h"
+#include "session/private_daemon.h"
+#include "session/rank_server.h"
+#include "session/sampler.h"
+
+#define GPU_LIST_PATIENCE_S 20
+#define RESTORE_PATIENCE_S 2
+#define REPLY_POLL_S 0.0002
+#define PROXY_IDLE_S 0.1
+
+struct live_session {
+    const struct launch_options *options;
+    struct session session;
+    struct sampler sampler;
+    struct rank_server server;
+
+    struct private_daemon daemon;
+    struct path daemon_socket; /* empty for none */
+    struct error no_control;   /* why GPUs cannot be changed; or empty */
+    struct saving_notice notice;
+
+    /* Only while the session holds the leases. */
+    struct channel channels[VISIBLE_GPUS_MAX];
+    struct rank_server proxy;
+    pthread_t proxy_thread;
+    int proxy_stop; /* an event, or -1 without a thread */
+};
+
+static void tell(const struct live_session *launch, const char *subject, const char *text)
+{
+    char line[2 * MESSAGE_SIZE];
+
+    text_format(line, sizeof line, "%s%s", subject, text);
+    launch->session.options.say(line);
+}
+
+/* Tasks that each keep a folder, and were all given the same one, get one each within it. */
+static bool reserve_outputs(struct live_session *launch, const char **html, struct error *error)
+{
+    const char *output = launch->options->output;
+    struct task task = launcher_task();
+    struct path own;
+
+    *html = launch->options->html;
+    if (!session_shares_folder(&launch->session.options) && task.count > 1) {
+        text_format(own.text, sizeof own.text, "%s/task-%ld", output ? output : "", task.number);
+        output = output ? own.text : NULL;
+        *html = task.number == 0 ? *html : NULL;
+    }
+    /* The page may be meant for the run folder, so that comes first. */
+    if (run_folder_reserve(&launch->session.folder, output, error) &&
+        (!*html || file_check_writable(*html, error)))
+        return true;
+    run_folder_discard(&launch->session.folder);
+    return false;
+}
+
+static bool needs_daemon(const struct session_options *options)
+{
+    const struct sweep_request *sweep = options->levers ? options->levers->sweep : NULL;
+
+    if (options->dry_run)
+        return false;
+    return sweep ? levers_need_lease(sweep->wanted) : options->energy || options->levers;
+}
+
+static bool list_gpus(const struct live_session *launch, struct visible_gpus *gpus,
+                      struct error *error)
+{
+    const struct session_options *options = &launch->session.options;
+    const struct visible_gpus *more = &launch->options->more_gpus;
+
+    if (!visible_gpus_take(GPU_LIST_PATIENCE_S, gpus, error)) {
+        gpus->count = 0;
+        return session_shares_folder(options); /* whose ranks will name theirs, or say why not */
+    }
+    if (options->energy || options->levers)
+        launcher_keep_own_gpus(gpus);
+    if (gpus->count + more->count > VISIBLE_GPUS_MAX)
+        return fail(error, "with those in --gpus there are over %d GPUs", VISIBLE_GPUS_MAX);
+    for (int i = 0; i < more->count; i++)
+        TEXT_COPY(gpus->names[gpus->count++], more->names[i]);
+    return true;
+}
+
+/* The GPUs of --gpus come last. If the job sees all of them anyway, they are spares. */
+static bool can_read_more_gpus(const struct live_session *launch)
+{
+    const struct recorder *recorder = &launch->session.recorder;
+    int named = launch->options->more_gpus.count;
+
+    for (int gpu = max_int(recorder->gpu_count - named, 0); gpu < recorder->gpu_count; gpu++)
+        if (sensor_status(recorder->gpus[gpu].sensor).state == SENSOR_FAILED)
+            return false;
+    return named > 0;
+}
+
+static bool lease_gpus(struct live_session *launch, struct error *error)
+{
+    const struct recorder *recorder = &launch->session.recorder;
+    struct lease_group *leases = &launch->session.leases;
+
+    for (int gpu = 0; gpu < recorder->gpu_count; gpu++) {
+        struct sensor_status status = sensor_status(recorder->gpus[gpu].sensor);
+        if (status.state == SENSOR_SPARE)
+            continue;
+        if (status.state != SENSOR_RUNNING)
+            return fail(error, "GPU %s cannot be read", recorder->gpus[gpu].sensor->name);
+        if (leases->dry_run) {
+            lease_group_add_dry(leases, status.uuid, status.range);
+            continue;
+        }
+
+        struct link daemon = channel_dial(&launch->channels[leases->count],
+                                          launch->daemon_socket.text, DAEMON_MESSAGE_LIMIT, error);
+        if (!daemon.self)
+            return false;
+        lease_group_add(leases, daemon, status.uuid, clock_now_s());
+    }
+    return true;
+}
+
+static void await_daemon(struct session *session)
+{
+    do {
+        clock_sleep(REPLY_POLL_S);
+        lever_control_poll(&session->levers, clock_now_s());
+    } while (lease_group_is_waiting(&session->leases));
+}
+
+/* A budget is in force before the job starts. */
+static void hold_leases(struct live_session *launch)
+{
+    struct session *session = &launch->session;
+
+    if ((session->options.dry_run || *launch->daemon_socket.text) &&
+        !lease_gpus(launch, &launch->no_control))
+        lease_group_release(&session->leases);
+    if (!session->options.levers)
+        return;
+    session->levers.job.knows_server = can_read_more_gpus(launch);
+    if (*launch->no_control.text)
+        recorder_warn(&session->recorder, "clocks and power limits are left alone",
+                      launch->no_control.text);
+    await_daemon(session); /* for the leases */
+    await_daemon(session); /* and for the settings that follow from their ranges */
+}
+
+/* Closing a lease restores its GPU, but the next command should find that done already. */
+static void restore_gpus(struct lease_group *leases)
+{
+    double until_s = clock_now_s() + RESTORE_PATIENCE_S;
+
+    leases->settings = (struct gpu_settings){0};
+    memset(leases->ranks, 0, sizeof leases->ranks);
+    while (lease_proxy_poll(leases, clock_now_s()) && clock_now_s() < until_s)
+        clock_sleep(REPLY_POLL_S);
+    lease_group_release(leases);
+}
+
+static bool hear_request(void *leases, struct link *link, bool remote)
+{
+    return !remote && lease_proxy_hear(leases, link, clock_now_s());
+}
+
+/* Planning can take seconds, and a rank's next clock cannot wait for that. */
+static void *serve_leases(void *argument)
+{
+    struct live_session *launch = argument;
+    struct lease_group *leases = &launch->session.leases;
+    bool waiting = false;
+
+    while (!rank_server_wait(&launch->proxy, launch->proxy_stop,
+                             waiting ? REPLY_POLL_S : PROXY_IDLE_S)) {
+        rank_server_hear(&launch->proxy, hear_request, leases);
+        waiting = lease_proxy_poll(leases, clock_now_s());
+    }
+    return NULL;
+}
+
+static bool start_proxy(struct live_session *launch, struct error *error)
+{
+    if (!rank_server_open(&launch->proxy, error))
+        return false;
+    launch->proxy_stop = eventfd(0, EFD_CLOEXEC);
+    if (launch->proxy_stop >= 0 &&
+        thread_start(&launch->proxy_thread, serve_leases, launch, "wattshed-proxy"))
+        return true;
+    launch->proxy_stop = -1;
+    return fail(error, "there is no thread to spare");
+}
+
+static void stop_proxy(struct live_session *launch)
+{
+    if (launch->proxy_stop >= 0 && eventfd_write(launch->proxy_stop, 1) == 0)
+        pthread_join(launch->proxy_thread, NULL);
+    rank_server_close(&launch->proxy);
+}
+
+static bool export(const char *variable, const char *value, struct error *error)
+{
+    return setenv(variable, value, 1) == 0 || fail_memory(error);
+}
+
+/* Python finds the hooks by the sitecustomize in the boot folder. */
+static bool hook_job(struct live_session *launch, struct error *error)
+{
+    const struct lever_options *levers = launch->session.options.levers;
+    struct path boot, library;
+    struct driver driver;
+
+    return driver_load(&driver, error) && installed_path(PYTHON_PACKAGE "/_boot", &boot, error) &&
+           installed_path(LIBRARY_FILE, &library, error) &&
+           rank_server_open(&launch->server, error) &&
+           prepend_to_variable("PYTHONPATH", boot.text, error) &&
+           export(ENV_LIBRARY, library.text, error) &&
+           export(ENV_SESSION, launch->server.socket.text, error) &&
+           (!levers || !(levers->sweep || levers->budget.steers) || export(ENV_STEER, "1", error));
+}
+
+/* The driver injects one library only, and a profiler's comes first. */
+static bool inject_tracer(struct error *error)
+{
+    struct path tracer;
+
+    if (environment(ENV_INJECTION))
+        return fail(error, "another profiler has set " ENV_INJECTION);
+    if (!installed_path(TRACER_FILE, &tracer, error) || access(tracer.text, R_OK) != 0)
+        return fail(error, "this Wattshed has no kernel tracer (build it with CUPTI's headers)");
+    return export(ENV_INJECTION, tracer.text, error);
+}
+
+/* Tells the ranks where to ask for clocks, or why they cannot. */
+static void offer_clocks(struct live_session *launch)
+{
+    struct session *session = &launch->session;
+    bool proxied = session_holds_leases(&session->options);
+    struct error error;
+
+    if (*launch->no_control.text || (proxied && !start_proxy(launch, &launch->no_control))) {
+        session->energy.no_control_reason = launch->no_control.text;
+        export(ENV_NO_CONTROL, launch->no_control.text, &error);
+        return;
+    }
+    export(ENV_SOCKET, proxied ? launch->proxy.socket.text : launch->daemon_socket.text, &error);
+    if (session->options.energy->by_region && !inject_tracer(&error))
+        energy_control_stop_regions(&session->energy, error.text);
+}
+
+/* Returns whether there is a session. */
+static bool prepare(struct live_session *launch)
+{
+    struct session *session = &launch->session;
+    const struct launch_options *options = launch->options;
+    struct visible_gpus gpus;
+    struct error error;
+
+    if (needs_daemon(&session->options) &&
+        !find_daemon(&launch->daemon, options->was_root, options->sudo, &launch->daemon_socket,
+                     &launch->no_control))
+        *launch->daemon_socket.text = '\0';
+    setenv(ENV_SESSION, "", 1); /* even with no socket, wattshed.auto must start no second run */
+    unsetenv(ENV_SOCKET);
+    unsetenv(ENV_NO_CONTROL);
+    unsetenv(ENV_STEER);
+    if (!list_gpus(launch, &gpus, &error) ||
+        !session_open(session, &gpus, clock_epoch_s() - clock_now_s(), clock_now_s(), &error)) {
+        tell(launch, "measuring nothing: ", error.text);
+        return false;
+    }
+    sampler_start(&launch->sampler, &session->recorder);
+    if (session_holds_leases(&session->options))
+        hold_leases(launch);
+
+    bool hooked = hook_job(launch, &error);
+    if (hooked && session->options.energy)
+        offer_clocks(launch);
+    else if (session->options.energy)
+        energy_control_stop(&session->energy, error.text);
+    else if (!hooked)
+        recorder_warn(&session->recorder, "steps, phases and tokens will not be seen", error.text);
+    return true;
+}
+
+/* A sidecar prints the variables that its process must set, as one line of JSON. */
+static bool start_sidecar(struct error *error)
+{
+    static const char *const names[] = {ENV_SESSION, ENV_NO_CONTROL, ENV_SOCKET,
+                                        ENV_LIBRARY, ENV_STEER,      "PYTHONPATH"};
+    json_t *variables = json_object();
+
+    /* A scheduler signals all of a job's processes, and this one must stay for the report. */
+    block_signals();
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        const char *value = getenv(names[i]);
+        json_object_set_new(variables, names[i], value ? json_string(value) : json_null());
+    }
+    json_t *line = json_pack("{si so}", "version", WIRE_VERSION, "environment", variables);
+    bool written = json_dumpfd(line, STDOUT_FILENO, 0) == 0 && write(STDOUT_FILENO, "\n", 1) == 1;
+    json_decref(line);
+    return written || fail(error, "the job is not listening to its sidecar");
+}
+
+static bool hear_process(void *session, struct link *link, bool remote)
+{
+    return session_hear(session, link, remote, clock_now_s());
+}
+
+/* The daemon shows the whole job's saving with the GPU of its first rank. */
+static void tell_saving(struct live_session *launch, bool is_last)
+{
+    const struct session *session = &launch->session;
+
+    if (session->role.main && session->ranks.size && *launch->daemon_socket.text)
+        saving_notice_send(&launch->notice, launch->daemon_socket.text,
+                           session->ranks.members[0].hello.gpu.uuid,
+                           ledger_saved_j(&session->energy.history.ledger), is_last);
+}
+
+/* Returns when the session is next due. */
+static double serve_session(struct live_session *launch, const struct child *job)
+{
+    struct session *session = &launch->session;
+    struct error error;
+
+    if (!private_daemon_check(&launch->daemon, &error))
+        recorder_warn(&session->recorder, "wattshedd has died", error.text);
+    rank_server_hear(&launch->server, hear_process, session);
+    sampler_extend(&launch->sampler, &session->recorder);
+    /* A job that is told to stop, or to save its work, has to be running for that. */
+    if (session->energy.options.pausable && (job->signalled || is_signal_pending()))
+        session->energy.options.pausable = false;
+
+    double due_s = session_poll(session, clock_now_s());
+    tell_saving(launch, false);
+    return due_s;
+}
+
+/* Returns whether the job started. A sidecar's process ends it by its standard input. */
+static bool attend_job(struct live_session *launch, bool has_session, int *status)
+{
+    bool sidecar = launch->options->sidecar;
+    struct child job = {.signals = STDIN_FILENO};
+    double due_s = has_session ? 0 : INFINITY;
+    struct error error;
+    bool started = sidecar ? start_sidecar(&error)
+                           : child_start(&job, launch->session.options.command, &error);
+
+    if (!started)
+        tell(launch, "", error.text);
+    if (has_session)
+        session_start(&launch->session, clock_now_s());
+    for (bool running = started; running;) {
+        bool signalled = rank_server_wait(&launch->server, job.signals, due_s - clock_now_s());
+
+        running = sidecar ? !signalled : child_check(&job);
+        if (has_session)
+            due_s = serve_session(launch, &job);
+    }
+    *status = job.status;
+    return started;
+}
+
+/* Returns whether there is anything to report. */
+static bool conclude(struct live_session *launch, bool has_session, bool started)
+{
+    struct session *session = &launch->session;
+    struct error error;
+
+    if (has_session) {
+        stop_proxy(launch);
+        restore_gpus(&session->leases);
+        tell_saving(launch, true);
+    } else if (started && session->options.levers && !session->options.levers->sweep) {
+        tell(launch, "warning: ", "the budget was not held, since nothing could be measured");
+    }
+
+    bool restored = private_daemon_stop(&launch->daemon, &error);
+    if (!restored && has_session)
+        recorder_warn(&session->recorder, NULL, error.text);
+    else if (!restored)
+        tell(launch, "warning: ", error.text);
+    if (has_session)
+        sampler_stop(&launch->sampler, &session->recorder);
+
+    bool reports = has_session && started && session_finish(session, clock_now_s());
+    rank_server_close(&launch->server);
+    if (!reports) /* so that the same folder will do once the command has been put right */
+        run_folder_discard(&session->folder);
+    return reports;
+}
+
+bool launch_job(const struct session_options *session, const struct launch_options *options,
+                struct launch_result *result, struct error *error)
+{
+    static struct live_session launch;
+    struct random random = random_stream((uint64_t)(1e9 * clock_epoch_s()), (uint64_t)getpid());
+
+    launch.options = options;
+    launch.server.listener = launch.proxy.listener = launch.proxy_stop = -1;
+    launch.session.options = *session;
+    launch.session.role.first = launcher_is_first();
+    text_format(launch.session.options.name, RUN_NAME_SIZE, "%08x", (unsigned)random_bits(&random));
+    if (!reserve_outputs(&launch, &result->html, error))
+        return false;
+
+    bool has_session = prepare(&launch),
+         started = attend_job(&launch, has_session, &result->status);
+    result->session = conclude(&launch, has_session, started) ? &launch.session : NULL;
+    return true;
+}

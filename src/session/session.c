@@ -1,0 +1,364 @@
+#include "session/session.h"
+
+#include <math.h>
+
+#include "analysis/runs/run_files.h"
+#include "base/environment.h"
+#include "base/text.h"
+#include "report/budget_report.h"
+#include "report/saving_report.h"
+#include "report/sweep_report.h"
+#include "session/site_link.h"
+
+#define NOTICE_S 30       /* without a step, after which that is mentioned */
+#define RELAY_DELAY_S 0.5 /* a period of the relay each way, and time for long messages */
+#define TICK_EARLY 0.001  /* of a period, so that rounding cannot put a tick off */
+
+/* Results are stored each second, or each hundredth of the run so far if that is longer. */
+#define RESULT_PERIOD_S 1
+#define RESULT_PERIOD_SHARE 0.01
+
+static void pass_event(void *self, const struct event *event)
+{
+    struct session *session = self;
+
+    if (session->options.levers)
+        lever_control_event(&session->levers, event);
+}
+
+static void open_recorder(struct session *session, const struct visible_gpus *gpus, double epoch_s,
+                          double now_s)
+{
+    const struct session_options *options = &session->options;
+    struct recorder_options recording = {
+        .interval_s = options->interval_s,
+        .poll_s = options->levers ? LIVE_JOB_PERIOD_S : 0,
+        .epoch_s = epoch_s,
+        .reads_ranges = options->dry_run,
+        .power = session->folder.files[POWER_LOG],
+        .events = session->folder.files[EVENT_LOG],
+        .say = options->say,
+        .observer = {session, pass_event},
+    };
+
+    recorder_open(&session->recorder, &recording, gpus, now_s);
+}
+
+static bool open_folder(struct session *session, struct error *error)
+{
+    const struct session_options *options = &session->options;
+    const struct lever_options *levers = options->levers;
+    struct folder_contents contents = {
+        .command = options->command,
+        .stats = &options->stats,
+        .shared = session_shares_folder(options),
+        .logs = {[POWER_LOG] = true,
+                 [EVENT_LOG] = true,
+                 [RESULT_LOG] = options->energy || levers,
+                 [STEP_LOG] = options->energy,
+                 [TURN_LOG] = levers && (levers->sweep || levers->budget.steers),
+                 [REQUEST_LOG] = options->dry_run},
+    };
+
+    return run_folder_open(&session->folder, &contents, error);
+}
+
+bool session_open(struct session *session, const struct visible_gpus *gpus, double epoch_s,
+                  double now_s, struct error *error)
+{
+    const struct session_options *options = &session->options;
+    bool controls = options->energy || options->levers, has_folder = open_folder(session, error);
+
+    if (!has_folder && !(controls && run_folder_open_nowhere(&session->folder)))
+        return false;
+    open_recorder(session, gpus, epoch_s, now_s);
+    lease_group_open(&session->leases, options->name, session->folder.files[REQUEST_LOG], epoch_s);
+    if (options->levers)
+        lever_control_open(&session->levers, options->levers, &session->recorder, &session->leases,
+                           session->folder.files[TURN_LOG]);
+    if (options->energy)
+        energy_control_open(&session->energy, options->energy, &session->ranks, &session->folder,
+                            options->name, options->say);
+    session->energy.under_budget = options->levers;
+    session->energy.dry_run = options->dry_run;
+    session->forecaster.done = controls; /* since it needs the clocks as they were found */
+    for (int i = 0; i < options->label_count; i++)
+        recorder_label(&session->recorder, NULL, options->labels[i].key, options->labels[i].value);
+    if (!has_folder)
+        recorder_warn(&session->recorder, "there is no run folder", error->text);
+    return true;
+}
+
+static double next_tick_s(double now_s)
+{
+    return (floor(now_s / LIVE_JOB_PERIOD_S + TICK_EARLY) + 1 - TICK_EARLY) * LIVE_JOB_PERIOD_S;
+}
+
+void session_start(struct session *session, double now_s)
+{
+    session->opened_s = now_s;
+    session->tick_s = session->options.levers ? next_tick_s(now_s) : INFINITY;
+    session->notice_s = session->options.energy ? now_s + NOTICE_S : INFINITY;
+    session->energy.quiet = !*session->energy.stop_reason;
+}
+
+/* The main session speaks for the job. While none is known to be the main one, the first does. */
+static bool may_speak(const struct session *session)
+{
+    return session->role.main || (!session->role.moved && session->role.first);
+}
+
+static void become_main(struct session *session)
+{
+    struct error error;
+
+    if (session->role.main || !session->options.energy)
+        return;
+    session->role.main = true;
+    energy_control_speak(&session->energy);
+    if (!run_folder_claim(&session->folder, &error))
+        recorder_warn(&session->recorder, "the run's files stay in a subfolder", error.text);
+}
+
+/* A rank says hello again if its lease allows fewer clocks than its GPU has. */
+static void take_hello(struct session *session, struct link *link, const struct hello *hello,
+                       bool remote)
+{
+    struct member *member = rank_table_find(&session->ranks, link);
+    struct error error;
+
+    if (member) {
+        if (session->options.energy)
+            energy_control_narrow_clocks(&session->energy, member, &hello->gpu);
+        return;
+    }
+    session->role.greeted = true;
+    if (hello->rank == 0)
+        become_main(session);
+    if (!remote)
+        recorder_rank(&session->recorder, link, hello);
+    if (session->ranks.present == 0)
+        forecaster_restart(&session->forecaster);
+
+    bool joined = rank_table_join(&session->ranks, link, hello, &error);
+    if (session->options.energy)
+        energy_control_welcome(&session->energy, link, joined ? NULL : error.text);
+}
+
+static void take_step(struct session *session, struct link *link, struct step_report *report)
+{
+    struct member *member = rank_table_find(&session->ranks, link);
+
+    recorder_step(&session->recorder, link, report);
+    if (member && (session->options.energy || !session->forecaster.done))
+        member_add_report(member, report);
+    else
+        op_list_free(&report->ops);
+}
+
+static void take_batch(struct session *session, struct link *link, const struct batch_call *call)
+{
+    struct batch_answer answer = {call->number, call->own, 0};
+
+    if (session->options.levers)
+        answer = lever_control_batch(&session->levers, call);
+    link_send(link, message_shape(&answer));
+}
+
+static void take_trouble(struct session *session, const json_t *message)
+{
+    const char *text = message_type(message) == MESSAGE_STEP
+                           ? "a rank marks a pass, stage or microbatch that cannot exist"
+                           : read_trouble(message);
+
+    if (session->options.energy)
+        energy_control_stop(&session->energy, text);
+    else
+        recorder_rank_trouble(&session->recorder, text);
+}
+
+static void take_message(struct session *session, struct link *link, const json_t *message,
+                         bool remote)
+{
+    enum message_type type = message_type(message);
+    struct step_report report;
+    const char *key, *value;
+    struct batch_call call;
+    struct hello hello;
+    struct note note;
+
+    if (type == MESSAGE_STEP && read_step(message, &report))
+        take_step(session, link, &report);
+    else if (type == MESSAGE_NOTE && read_note(message, &note))
+        recorder_note(&session->recorder, link, &note);
+    else if (type == MESSAGE_LABEL && read_label(message, &key, &value))
+        recorder_label(&session->recorder, link, key, value);
+    else if (type == MESSAGE_BATCH && read_batch(message, &call))
+        take_batch(session, link, &call);
+    else if (type == MESSAGE_HELLO && read_hello(message, &hello))
+        take_hello(session, link, &hello, remote);
+    else if (type == MESSAGE_KERNELS && session->options.energy)
+        energy_control_take_kernels(&session->energy, message);
+    else if (type == MESSAGE_CAP_STATUS && session->options.energy)
+        site_link_hear(&session->energy, rank_table_find(&session->ranks, link), message);
+    else if (type == MESSAGE_BE_MAIN)
+        become_main(session);
+    else if (type == MESSAGE_MOVED)
+        session->role.moved = true;
+    else
+        take_trouble(session, message);
+}
+
+bool session_hear(struct session *session, struct link *link, bool remote, double now_s)
+{
+    enum arrival arrival;
+    json_t *message;
+
+    session->recorder.now_s = now_s;
+    if (remote)
+        session->energy.relay_delay_s = RELAY_DELAY_S;
+    while ((arrival = link_receive(link, &message)) == ARRIVED) {
+        take_message(session, link, message, remote);
+        json_decref(message);
+    }
+    if (arrival != LINK_ENDED)
+        return true;
+    recorder_leave(&session->recorder, link);
+    rank_table_leave(&session->ranks, link);
+    return false;
+}
+
+static void forecast(struct session *session)
+{
+    struct error error;
+    double saving;
+
+    if (forecaster_finish(&session->forecaster, &session->ranks, &saving, &error))
+        recorder_forecast(&session->recorder, saving);
+    else if (session->recorder.troubles.count == 0)
+        recorder_warn(&session->recorder, "there is no estimate of what this job could save",
+                      error.text);
+}
+
+static void take_whole_steps(struct session *session)
+{
+    struct energy_control *energy = &session->energy;
+
+    if (session->options.energy)
+        energy_control_update(energy);
+    else if (forecaster_update(&session->forecaster, &session->ranks))
+        forecast(session);
+    while (session->energy_warnings < energy->warnings.count)
+        recorder_warn(&session->recorder, NULL, energy->warnings.text[session->energy_warnings++]);
+}
+
+static void give_notice(struct session *session)
+{
+    char text[2 * MESSAGE_SIZE];
+
+    session->notice_s = INFINITY;
+    if (!may_speak(session))
+        return;
+    energy_control_speak(&session->energy);
+    text_format(text, sizeof text,
+                "no training steps seen in the first %d seconds, which is normal while a job loads "
+                "or compiles (if it is training already, it must use " STEP_SOURCES ")",
+                NOTICE_S);
+    if (session->energy.steps == 0 && !*session->energy.stop_reason)
+        session->options.say(text);
+}
+
+/* The keys of the summary that the readings and the events cannot give. */
+static json_t *json_of_result(const struct session *session, const struct outcome *outcome)
+{
+    const struct lever_control *levers = &session->levers;
+    const struct lever_options *asked = session->options.levers;
+    bool has_saving = session->options.energy && (session->role.main || !session->role.moved);
+    json_t *result = has_saving ? json_of_outcome(outcome) : json_object();
+
+    if (session->options.dry_run) {
+        if (has_saving)
+            json_object_set_new(result, "saved_j", json_null());
+        json_object_set_new(result, "dry_run",
+                            json_pack("{sI}", "requests", (json_int_t)session->leases.requests));
+    } else if (asked && asked->sweep) {
+        struct swept_job swept = {&levers->sweep.sweep, live_job_unit(&levers->job),
+                                  environment(ENV_SIMULATION)};
+        json_object_set_new(result, "sweep", json_of_sweep(swept));
+    } else if (asked) {
+        struct budget_result budget = budget_policy_result(&levers->budget);
+        json_object_set_new(result, "budget", json_of_budget_result(&budget));
+    }
+    return result;
+}
+
+static void store_result(struct session *session, bool is_last)
+{
+    struct energy_control *energy = &session->energy;
+    struct outcome outcome = {0};
+
+    if (session->options.energy)
+        outcome = is_last && may_speak(session) ? energy_control_finish(energy)
+                                                : energy_control_outcome(energy);
+    json_t *result = json_of_result(session, &outcome);
+
+    json_decref(session->unsaved_result);
+    session->unsaved_result = run_folder_add_result(&session->folder, result) ? NULL : result;
+    if (!session->unsaved_result)
+        json_decref(result);
+}
+
+double session_poll(struct session *session, double now_s)
+{
+    const struct session_options *options = &session->options;
+
+    session->recorder.now_s = now_s;
+    if (now_s >= session->tick_s) {
+        lever_control_tick(&session->levers, now_s);
+        session->tick_s = next_tick_s(now_s);
+    }
+    take_whole_steps(session);
+
+    double site_s = options->energy ? site_link_poll(&session->energy, now_s) : INFINITY;
+    if (now_s >= session->notice_s)
+        give_notice(session);
+    if (now_s >= session->tend_s) {
+        recorder_tend(&session->recorder, now_s);
+        session->tend_s = now_s + RECORDER_PERIOD_S;
+    }
+    if (now_s >= session->result_s && (options->energy || options->levers)) {
+        store_result(session, false);
+        session->result_s =
+            now_s + greater(RESULT_PERIOD_S, RESULT_PERIOD_SHARE * (now_s - session->opened_s));
+    }
+    return lesser(lesser(session->tick_s, session->tend_s), site_s);
+}
+
+bool session_finish(struct session *session, double now_s)
+{
+    const struct session_options *options = &session->options;
+
+    recorder_tend(&session->recorder, now_s);
+    if (!session->role.greeted && may_speak(session))
+        become_main(session);
+    if (options->energy && may_speak(session))
+        energy_control_speak(&session->energy);
+    take_whole_steps(session);
+    forecast(session);
+    if (options->levers)
+        lever_control_finish(&session->levers);
+    if (options->energy || options->levers)
+        store_result(session, true);
+    recorder_finish(&session->recorder, now_s);
+    return session->role.main || !session_shares_folder(options);
+}
+
+void session_free(struct session *session)
+{
+    lease_group_release(&session->leases);
+    energy_control_free(&session->energy);
+    rank_table_free(&session->ranks);
+    recorder_free(&session->recorder);
+    run_folder_close(&session->folder);
+    json_decref(session->unsaved_result);
+}
