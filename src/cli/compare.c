@@ -15,6 +15,9 @@ static const struct option options[] = {
     {OPTION("min-throughput", "N", QUANTITY, constraints.tokens_per_s,
             "tokens a second that the recommended run must reach"),
      .dimension = NUMBER},
+    {OPTION("max-step-time", "S", QUANTITY, constraints.step_time_s,
+            "the longest that its step may take, without tokens"),
+     .dimension = SECONDS},
     {OPTION("max-quality-loss", "P%", QUANTITY, constraints.quality_loss,
             "how far its loss or score may fall behind the best"),
      .dimension = SHARE},
@@ -26,10 +29,14 @@ static const struct option options[] = {
 
 static bool check_html_not_input(const char *html, const char *input, struct error *error)
 {
-    struct path summary;
+    static const char *const files[] = {RUN_FILE, STEPS_FILE, POWER_FILE, EVENTS_FILE,
+                                        SUMMARY_FILE};
+    struct path path;
 
-    return check_not_same(html, input, error) && path_join(&summary, input, SUMMARY_FILE, error) &&
-           check_not_same(html, summary.text, error);
+    for (int i = 0; i < COUNT_OF(files); i++)
+        if (!path_join(&path, input, files[i], error) || !check_not_same(html, path.text, error))
+            return false;
+    return check_not_same(html, input, error);
 }
 
 static bool compare_and_report(const struct settings *settings, char **operands,
@@ -63,9 +70,10 @@ static int run(const void *settings, char **operands)
 const struct command compare_command = {
     .name = "compare",
     .operands = "RUN...",
-    .summary = "Compare runs by their tokens per joule",
-    .details = "Each RUN is a folder from measure that counted tokens, or a table with a row for "
-               "each run. It recommends the cheapest that meets your demands.",
+    .summary = "Compare runs by their energy for a token or a step",
+    .details = "Each RUN is a run folder, or a table with a row for each run. It recommends the "
+               "cheapest within your limits. If any run counted no tokens, all are compared by "
+               "the step.",
     .example = "wattshed compare runs.csv --max-quality-loss 1% --price 0.12",
     .options = options,
     .operand_count = ONE_OR_MORE,

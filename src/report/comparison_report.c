@@ -18,6 +18,32 @@ static const struct factor {
     {BATCH, "Batch size", "The next larger batch", "the same model, precision and GPUs"},
 };
 
+/* How figures are given in each unit of work. */
+static const struct wording {
+    const char *unit, *efficiency, *better; /* the last is a direction on the chart */
+    const char *throughput_column, *efficiency_column, *throughput_axis, *efficiency_axis,
+        *energy_axis, *change_axis;
+    const char *lot; /* the amount of work that costs are given for */
+    double lot_size;
+} wordings[WORK_UNITS] = {
+    [BY_TOKEN] = {"token", "tokens/J", "Up", "Tokens/s", "Tokens/J", "Throughput (tokens/s)",
+                  "Efficiency (tokens/J)", "Energy (J/token)", "Change in energy per token (%)",
+                  "1M", 1e6},
+    [BY_STEP] = {"step", "J/step", "Down", "Steps/s", "J/step", "Throughput (steps/s)",
+                 "Energy (J/step)", "Energy (J/step)", "Change in energy per step (%)", "1000",
+                 1e3},
+};
+
+static const struct wording *wording_of(const struct run_result *run)
+{
+    return &wordings[run->unit];
+}
+
+static double efficiency_of(const struct run_result *run)
+{
+    return run->unit == BY_STEP ? run_unit_j(run) : 1 / run_unit_j(run);
+}
+
 /* Long names tend to differ at their ends, so it is the middle that is left out. */
 static struct phrase label_of(const struct run_result *run, enum trait_name trait)
 {
@@ -37,8 +63,9 @@ static struct phrase phrase_of_gpus(const struct run_result *run)
 
     if (!*count)
         return label_of(run, GPU);
-    return phrase_format("%s \u00d7 %s", count,
-                         *run_trait_label(run, GPU) ? label_of(run, GPU).text : "GPU");
+    return phrase_format("%s \u00d7 %s%s", count,
+                         *run_trait_label(run, GPU) ? label_of(run, GPU).text : "GPU",
+                         run->performance.partial ? " (one node)" : "");
 }
 
 static void add_part(struct sentence *list, const char *prefix, const char *part)
@@ -75,6 +102,8 @@ static void add_answer(struct document *document, const struct comparison *compa
 
     if (!isnan(constraints.tokens_per_s))
         TEXT_APPEND(needs.text, "reaches %.10g tokens/s", constraints.tokens_per_s);
+    if (!isnan(constraints.step_time_s))
+        TEXT_APPEND(needs.text, "takes at most %.10g s a step", constraints.step_time_s);
     if (!isnan(constraints.quality_loss))
         TEXT_APPEND(needs.text, "%sis within %g%% of the best %s", *needs.text ? " and " : "",
                     100 * constraints.quality_loss, comparison->quality);
@@ -83,25 +112,47 @@ static void add_answer(struct document *document, const struct comparison *compa
     else
         document_answer(document, "No run %s. The fastest%s", needs.text,
                         isnan(constraints.quality_loss) ? "" : " that is good enough");
-    document_append(document, " is %s: %s tokens/J at %s tokens/s (%s).",
-                    run_name(run, ~TRAIT(BASIS)).text, phrase_of_number(1 / run_token_j(run)).text,
-                    phrase_of_number(run->tokens_per_s).text, run_trait_label(run, BASIS));
+    document_append(document, " is %s: %s %s at %s %ss/s (%s).",
+                    comparison->alike ? run->source : run_name(run, ~TRAIT(BASIS)).text,
+                    phrase_of_number(efficiency_of(run)).text, wording_of(run)->efficiency,
+                    phrase_of_number(run_throughput(run)).text, wording_of(run)->unit,
+                    run_trait_label(run, BASIS));
+}
+
+/* How the later runs differ from the first. */
+static void add_changes(struct document *document, const struct run_results *runs)
+{
+    const struct run_result *first = runs->items;
+
+    for (const struct run_result *run = first + 1; run < first + runs->count; run++) {
+        double energy = run_unit_j(run) / run_unit_j(first) - 1;
+        double speed = run_throughput(run) / run_throughput(first) - 1;
+
+        document_paragraph(document, "%s uses %s %s energy per %s than %s, and is %s %s.",
+                           run->source, phrase_of_percent(fabs(energy)).text,
+                           energy > 0 ? "more" : "less", wording_of(run)->unit, first->source,
+                           phrase_of_percent(fabs(speed)).text, speed < 0 ? "slower" : "faster");
+    }
 }
 
 static void add_figures(struct document *document, const struct run_result *run,
                         struct tariff tariff)
 {
     const char *basis = run_trait_label(run, BASIS);
-    double energy_j = million_tokens_j(run);
+    const struct wording *words = wording_of(run);
+    struct phrase lot = phrase_format("per %s %ss", words->lot, words->unit);
+    double energy_j = words->lot_size * run_unit_j(run);
 
-    document_figure(document, "Energy per 1M tokens", phrase_of(energy_j / 3600, "Wh"), basis);
-    document_figure(document, "Tokens/s per megawatt", phrase_of(megawatt_tokens_per_s(run), ""),
-                    basis);
+    document_figure(document, phrase_format("Energy %s", lot.text).text,
+                    phrase_of(energy_j / 3600, "Wh"), basis);
+    if (run->unit == BY_TOKEN)
+        document_figure(document, "Tokens/s per megawatt", phrase_of(1e6 / run_unit_j(run), ""),
+                        basis);
     if (!isnan(tariff.price))
-        document_figure(document, "Cost per 1M tokens",
+        document_figure(document, phrase_format("Cost %s", lot.text).text,
                         phrase_of_number(tariff_cost(tariff, energy_j)), basis);
     if (!isnan(tariff.carbon_g))
-        document_figure(document, "CO2 per 1M tokens",
+        document_figure(document, phrase_format("CO2 %s", lot.text).text,
                         phrase_of(tariff_carbon_g(tariff, energy_j), "g"), basis);
 }
 
@@ -149,8 +200,8 @@ static void add_dot(struct chart *chart, enum series_style style, enum colour co
 
     chart_add_series(chart, style, colour, NULL);
     chart_add_point(chart, (struct chart_point){
-                               .x = run->tokens_per_s,
-                               .y = 1 / run_token_j(run),
+                               .x = run_throughput(run),
+                               .y = efficiency_of(run),
                                .tip = run_name(run, ALL_TRAITS).text,
                                .note = style == SERIES_RINGS ? "recommended" : NULL,
                                .faint = !assessment->meets,
@@ -162,26 +213,29 @@ static void add_scatter(struct document *document, const struct comparison *comp
 {
     const struct assessment *const *ranked = comparison->ranked;
     int count = comparison->runs->count, totals[2] = {0}, seen[2] = {0};
+    const struct wording *words = wording_of(ranked[0]->run);
     struct palette palette = {0};
 
     document_section(document, "Speed and efficiency");
     document_caption(
-        document, "Up and to the right is better. Outlined runs are the Pareto set: no other run "
-                  "beats them on one count without losing on the other. Pale runs do not qualify.");
+        document,
+        "%s and to the right is better. Outlined runs are the Pareto set: no other run "
+        "beats them on one count without losing on the other. Pale runs do not qualify.",
+        words->better);
     for (int i = 0; i < count; i++)
         totals[ranked[i]->pareto]++;
     if (max_int(totals[false], totals[true]) >= DOTS_MAX)
         document_append(document, " There are too many runs to draw, so this is an even sample.");
 
-    struct chart *chart = document_chart(
-        document, .label = "Efficiency against throughput, for each run",
-        .x.title = "Throughput (tokens/s)",
-        .x.limit_name = comparison->constraints.tokens_per_s > 0 ? "least throughput" : NULL,
-        .x.limit = comparison->constraints.tokens_per_s, .y.title = "Efficiency (tokens/J)");
+    struct chart *chart =
+        document_chart(document, .label = "Efficiency against throughput, for each run",
+                       .x.title = words->throughput_axis,
+                       .x.limit_name = comparison->least_throughput > 0 ? "least throughput" : NULL,
+                       .x.limit = comparison->least_throughput, .y.title = words->efficiency_axis);
     chart_add_series(chart, SERIES_LINE, COLOUR_NONE, NULL);
     for (int i = 0, passed = 0; i < count; i++)
         if (ranked[i]->pareto && passed++ % (totals[true] / DOTS_MAX + 1) == 0)
-            chart_add_xy(chart, ranked[i]->run->tokens_per_s, 1 / run_token_j(ranked[i]->run));
+            chart_add_xy(chart, run_throughput(ranked[i]->run), efficiency_of(ranked[i]->run));
     for (int i = 0; i < count; i++) {
         const struct assessment *at = ranked[i];
         enum colour colour = colour_of(chart, &palette, at->run);
@@ -218,32 +272,39 @@ static void add_run(struct document *document, const struct comparison *comparis
                     const struct assessment *assessment, enum medium medium)
 {
     const struct run_result *run = assessment->run;
+    const struct wording *words = wording_of(run);
     struct tariff tariff = comparison->tariff;
+    double lot_j = words->lot_size * run_unit_j(run);
+    unsigned known = comparison->known_traits;
     struct block *row = document_row(document);
 
     row->only = medium;
     row->highlighted = assessment == comparison->recommended;
     document_name(document, "", assessment->pareto ? "*" : "");
-    document_name(document, "Model", label_of(run, MODEL).text);
-    document_name(document, "Kind", label_of(run, ARCHITECTURE).text);
-    document_name(document, "Precision", label_of(run, PRECISION).text);
+    document_name(document, known & TRAIT(MODEL) ? "Model" : "Run", label_of(run, MODEL).text);
+    if (known & TRAIT(ARCHITECTURE))
+        document_name(document, "Kind", label_of(run, ARCHITECTURE).text);
+    if (known & TRAIT(PRECISION))
+        document_name(document, "Precision", label_of(run, PRECISION).text);
     document_name(document, "GPUs", phrase_of_gpus(run).text);
-    document_value(document, "Batch", label_of(run, BATCH));
-    document_value(document, "Tokens/s", phrase_of_number(run->tokens_per_s));
-    document_value(document, "W", phrase_of_number(run->power_w));
-    document_value(document, "Tokens/J", phrase_of_number(1 / run_token_j(run)));
-    document_value(document, "Tokens/s per MW", phrase_of_number(megawatt_tokens_per_s(run)));
+    if (known & TRAIT(BATCH))
+        document_value(document, "Batch", label_of(run, BATCH));
+    document_value(document, words->throughput_column, phrase_of_number(run_throughput(run)));
+    document_value(document, "W", phrase_of_number(run_power_w(run)));
+    document_value(document, words->efficiency_column, phrase_of_number(efficiency_of(run)));
+    if (run->unit == BY_TOKEN)
+        document_value(document, "Tokens/s per MW", phrase_of_number(1e6 / run_unit_j(run)));
     if (!isnan(tariff.price))
-        document_value(document, "Cost per 1M",
-                       phrase_of_number(tariff_cost(tariff, million_tokens_j(run))));
+        document_value(document, phrase_format("Cost per %s", words->lot).text,
+                       phrase_of_number(tariff_cost(tariff, lot_j)));
     if (!isnan(tariff.carbon_g))
-        document_value(document, "g CO2 per 1M",
-                       phrase_of_number(tariff_carbon_g(tariff, million_tokens_j(run))));
+        document_value(document, phrase_format("g CO2 per %s", words->lot).text,
+                       phrase_of_number(tariff_carbon_g(tariff, lot_j)));
     if (comparison->quality)
         document_value(document, "Quality loss", phrase_of_percent(assessment->quality_loss));
     if (comparison->simulated)
         document_cell(document, "Basis", "%s", run_trait_label(run, BASIS));
-    if (has_lookalikes(comparison))
+    if (has_lookalikes(comparison) || (comparison->alike && known & TRAIT(MODEL)))
         document_words(document, "Run", "%s", run->source);
 }
 
@@ -259,8 +320,10 @@ static void add_models(struct document *document, const struct comparison *compa
 /* A terminal shows the cheapest runs, and after them up to as many more of the Pareto set. */
 static void add_runs(struct document *document, const struct comparison *comparison)
 {
-    document_heading(document,
-                     "Runs, cheapest first (* marks the Pareto set of tokens/s and tokens/J)");
+    const struct wording *words = wording_of(comparison->runs->items);
+
+    document_heading(document, "Runs, cheapest first (* marks the Pareto set of %ss/s and %s)",
+                     words->unit, words->efficiency);
     document_table(document, comparison->runs->count);
     for (int i = 0, printed = 0; i < comparison->runs->count; i++) {
         const struct assessment *assessment = comparison->ranked[i];
@@ -278,7 +341,7 @@ static void add_tally(struct document *document, const struct pairing *pairing,
                       const struct factor *factor)
 {
     const struct pair *first = NULL;
-    int count = 0, dearer = 0, cheaper = 0;
+    int count = 0, costlier = 0, cheaper = 0;
     bool uniform = factor->trait == PRECISION, simulated = false;
 
     for (const struct pair *at = pairing->pairs; at < pairing->pairs + pairing->pair_count; at++)
@@ -287,14 +350,15 @@ static void add_tally(struct document *document, const struct pairing *pairing,
             uniform &= !run_result_order(first->to, at->to, TRAIT(PRECISION));
             simulated |= run_result_is_simulated(at->to);
             count++;
-            dearer += at->energy_change > 0;
+            costlier += at->energy_change > 0;
             cheaper += at->energy_change < 0;
         }
     if (first)
         document_paragraph(document,
-                           "%s takes less energy per token in %d of %d pair%s, and more in %d%s.",
-                           uniform ? label_of(first->to, PRECISION).text : factor->change, cheaper,
-                           count, plural(count), dearer, simulated ? " (with simulated runs)" : "");
+                           "%s takes less energy per %s in %d of %d pair%s, and more in %d%s.",
+                           uniform ? label_of(first->to, PRECISION).text : factor->change,
+                           wording_of(first->to)->unit, cheaper, count, plural(count), costlier,
+                           simulated ? " (with simulated runs)" : "");
     else
         document_paragraph(document, "No two runs differ in this alone.");
     document_append(document, " A pair has %s.", factor->rule);
@@ -372,7 +436,7 @@ static void add_contrast_line(struct chart *chart, const struct contrast *contra
         const struct run_result *run = index < contrast->count ? pair->from : pair->to;
 
         chart_add_xy(chart, run->traits[BATCH].number,
-                     absolute ? run_token_j(run) : 100 * pair->energy_change);
+                     absolute ? run_unit_j(run) : 100 * pair->energy_change);
     }
 }
 
@@ -380,9 +444,9 @@ static void add_contrast_line(struct chart *chart, const struct contrast *contra
 static void add_contrast_chart(struct document *document, const struct contrast *contrasts,
                                int count, enum colour *colours)
 {
-    static const struct axis energy = {.title = "Energy (J/token)", .scale = AXIS_LOGARITHMIC};
-    static const struct axis change = {.title = "Change in energy per token (%)",
-                                       .limit_name = "the same energy"};
+    const struct wording *words = wording_of(contrasts->pairs->from);
+    const struct axis energy = {.title = words->energy_axis, .scale = AXIS_LOGARITHMIC};
+    const struct axis change = {.title = words->change_axis, .limit_name = "the same energy"};
     int drawable[PAGE_CONTRASTS], total = 0;
 
     for (int i = 0; i < count; i++)
@@ -391,10 +455,9 @@ static void add_contrast_chart(struct document *document, const struct contrast 
     if (total == 0)
         return;
 
-    struct chart *chart =
-        document_chart(document, .label = "Energy for each token against batch size",
-                       .x = {.title = "Batch size", .scale = AXIS_LOGARITHMIC},
-                       .y = contrasts->factor == BATCH ? energy : change);
+    struct chart *chart = document_chart(document, .label = "Energy against batch size",
+                                         .x = {.title = "Batch size", .scale = AXIS_LOGARITHMIC},
+                                         .y = contrasts->factor == BATCH ? energy : change);
     for (int i = 0, drawn = min_int(total, SERIES_COLOURS); i < drawn; i++) {
         int chosen = drawable[i * (total - 1) / max_int(drawn - 1, 1)];
 
@@ -433,13 +496,20 @@ void describe_comparison(struct document *document, const struct comparison *com
 {
     document->title = "Wattshed comparison";
     add_answer(document, comparison);
+    if (comparison->alike && comparison->runs->count <= TERMINAL_ROWS)
+        add_changes(document, comparison->runs);
+    if (comparison->without_tokens)
+        document_notice(document,
+                        "%s has no token count, so the comparison is by the step. It assumes that "
+                        "a step is the same work in each run.",
+                        comparison->without_tokens->source);
     if (comparison->recommended)
         add_figures(document, comparison->recommended->run, comparison->tariff);
     add_assumptions(document, comparison);
     add_scatter(document, comparison);
     if (comparison->model_count > 1)
         add_models(document, comparison);
-    for (int i = 0; i < COUNT_OF(factors); i++)
+    for (int i = 0; !comparison->alike && i < COUNT_OF(factors); i++)
         add_factor(document, &comparison->pairing, &factors[i]);
     add_runs(document, comparison);
 }
@@ -452,27 +522,31 @@ static json_t *label_or_null(const struct run_result *run, enum trait_name trait
 static json_t *json_of_run(const struct assessment *assessment, struct tariff tariff)
 {
     const struct run_result *run = assessment->run;
-    double energy_j = million_tokens_j(run);
+    struct work_rate tokens = run->performance.rates[BY_TOKEN];
+    struct work_rate steps = run->performance.rates[BY_STEP];
+    double energy_j = 1e6 * tokens.power_w / tokens.per_s;
 
-    return json_pack("{ss ss ss so so so so so so sf sf sf so so so so so sb sb}", //
-                     "name", run->name,                                            //
-                     "source", run->source,                                        //
-                     "basis", run_trait_label(run, BASIS),                         //
-                     "model", label_or_null(run, MODEL),                           //
-                     "architecture", label_or_null(run, ARCHITECTURE),             //
-                     "precision", label_or_null(run, PRECISION),                   //
-                     "gpu_model", label_or_null(run, GPU),                         //
-                     "gpus", count_or_null((long)run->traits[GPUS].number),        //
-                     "batch", count_or_null((long)run->traits[BATCH].number),      //
-                     "power_w", run->power_w,                                      //
-                     "tokens_per_s", run->tokens_per_s,                            //
-                     "tokens_per_j", 1 / run_token_j(run),                         //
+    return json_pack("{ss ss ss so so so so so so sf so so so so so so so so so sb sb}", //
+                     "name", run->name,                                                  //
+                     "source", run->source,                                              //
+                     "basis", run_trait_label(run, BASIS),                               //
+                     "model", label_or_null(run, MODEL),                                 //
+                     "architecture", label_or_null(run, ARCHITECTURE),                   //
+                     "precision", label_or_null(run, PRECISION),                         //
+                     "gpu_model", label_or_null(run, GPU),                               //
+                     "gpus", count_or_null((long)run->traits[GPUS].number),              //
+                     "batch", count_or_null((long)run->traits[BATCH].number),            //
+                     "power_w", run_power_w(run),                                        //
+                     "tokens_per_s", number_or_null(tokens.per_s),                       //
+                     "tokens_per_j", number_or_null(tokens.per_s / tokens.power_w),      //
+                     "step_energy_j", number_or_null(steps.power_w / steps.per_s),       //
+                     "step_time_s", number_or_null(1 / steps.per_s),                     //
 
                      "cost_per_million_tokens", number_or_null(tariff_cost(tariff, energy_j)), //
                      "carbon_g_per_million_tokens",
                      number_or_null(tariff_carbon_g(tariff, energy_j)),        //
-                     "loss", number_or_null(run->loss),                        //
-                     "score", number_or_null(run->score),                      //
+                     "loss", number_or_null(run->performance.loss),            //
+                     "score", number_or_null(run->performance.score),          //
                      "quality_loss", number_or_null(assessment->quality_loss), //
                      "pareto", assessment->pareto,                             //
                      "meets_limits", assessment->meets);
@@ -507,9 +581,10 @@ json_t *json_of_comparison(const struct comparison *comparison)
         bests = json_append(bests, index_of(comparison, comparison->model_bests[i]->run));
     for (int i = 0; pairs && i < comparison->pairing.pair_count; i++)
         pairs = json_append(pairs, json_of_pair(comparison, &comparison->pairing.pairs[i]));
-    return json_pack("{si ss so so ss? so so}",                                               //
+    return json_pack("{si ss ss so so ss? so so}",                                            //
                      "version", RESULT_VERSION,                                               //
                      "basis", comparison->simulated ? "simulated" : "measured",               //
+                     "work_unit", comparison->without_tokens ? "steps" : "tokens",            //
                      "recommended", chosen ? index_of(comparison, chosen->run) : json_null(), //
                      "cheapest_by_model", bests,                                              //
                      "quality", comparison->quality,                                          //

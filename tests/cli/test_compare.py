@@ -4,11 +4,14 @@ import csv
 import itertools
 import json
 import re
+import shutil
 from html.parser import HTMLParser
 
+from .harness import EXAMPLE as PIPELINE
 from .harness import ROOT, WATTSHED, Case
 
 EXAMPLE = ROOT / "examples/runs.csv"
+SAMPLES = ROOT / "tests/compatibility"
 QWEN = ROOT.parent / "shared/data/efficiency/qwen3.csv"
 HEADER = "name,architecture,precision,gpu,gpus,batch,tokens_per_s,power_w"
 
@@ -27,7 +30,7 @@ class Page(HTMLParser):
         self.text += data
 
 
-class Comparing(Case):
+class CompareCase(Case):
     def compare(self, *arguments, status=0):
         return self.call(WATTSHED, "compare", *arguments, status=status)
 
@@ -53,6 +56,8 @@ class Comparing(Case):
         (self.folder / name / "summary.json").write_text(json.dumps(summary | (top or {})))
         return name
 
+
+class Comparing(CompareCase):
     def test_runs_that_look_alike_are_named(self):
         printed = self.compare(self.run_folder("free"), self.run_folder("held")).stdout
         self.assertRegex(printed, r"Run\n.* free\n.* held\n")
@@ -61,6 +66,7 @@ class Comparing(Case):
     def test_a_folder_gives_its_steady_figures_with_cost_and_carbon(self):
         reply = self.json(self.run_folder("a"), "--price", "0.18", "--carbon", "360")
         self.assertEqual((reply["version"], reply["basis"], reply["warnings"]), (1, "measured", []))
+        self.assertEqual((reply["work_unit"], reply["runs"][0]["step_time_s"]), ("tokens", None))
         expected = {
             "tokens_per_s": 1000,
             "power_w": 500,
@@ -151,6 +157,7 @@ class Comparing(Case):
         for run, output in (
             (self.table("a,,,,,,1,1"), "runs.csv"),
             (self.run_folder("a"), "a/summary.json"),
+            (shutil.copytree(SAMPLES / "run", self.folder / "b"), "b/steps.csv"),
         ):
             self.assertIn("is an input", self.compare(run, "--html", output, status=2).stderr)
 
@@ -219,3 +226,212 @@ class Comparing(Case):
         page = Page(self.folder / "page.html").text
         for part in (*findings.values(), "Throughput (tokens/s)", "Energy (J/token)"):
             self.assertIn(part, page)
+
+
+class Folders(CompareCase):
+    def start_folder(self, name, summary):
+        folder = self.folder / name
+        folder.mkdir()
+        about = {"version": 1, "basis": "measured"}
+        (folder / "run.json").write_text(json.dumps(about))
+        if summary is not None:
+            (folder / "summary.json").write_text(json.dumps(about | summary))
+        return folder
+
+    def recorded(self, name, /, step_s=1, gpu_w=200, *, steps=10, tokens=0, ranks=2, **labels):
+        """Two GPUs idle for 2 s and then work. The summary has no figures, so none come from it."""
+        folder = self.start_folder(name, {})
+        events = [{"type": "gpu", "model": "NVIDIA H100"}] * 2
+        events += [{"type": "rank", "rank": rank, "ranks": ranks} for rank in (0, 1)]
+        events += [{"type": "label", "process": 0, "key": k, "value": v} for k, v in labels.items()]
+        for step in range(1, 11):
+            end = {"timestamp": 1.8e9 + 2 + step * step_s}
+            events += [end | {"type": "step", "time_s": step_s}] * (step <= steps)
+            events += [end | {"type": "tokens", "process": 1, "count": tokens}] * (tokens > 0)
+        lines = [json.dumps({"timestamp": 1.8e9} | event) + "\n" for event in events]
+        (folder / "events.jsonl").write_text("".join(lines))
+        rows = [
+            f"{1.8e9 + tick / 8},GPU-{gpu},{gpu_w if tick >= 16 else 50},\n"
+            for tick in range(int(8 * (3 + 10 * step_s)))
+            for gpu in (0, 1)
+        ]
+        (folder / "power.csv").write_text("timestamp,gpu,power_w,energy_j\n" + "".join(rows))
+        return name
+
+    def released(self, name, *ranks_j, gpus=2):
+        """As version 0.1 of run wrote it: steps of 2 s, 1 s and 1 s, and each rank's energies."""
+        folder = self.start_folder(name, {"gpus": gpus, "gpu_model": "NVIDIA H100"})
+        rows = [
+            f"{step},{rank},{kind},{time_s},{energies_j[step]}\n"
+            for step, (kind, time_s) in enumerate((("baseline", 2), ("probe", 1), ("plan", 1)))
+            for rank, energies_j in enumerate(ranks_j)
+        ]
+        (folder / "steps.csv").write_text("step,rank,kind,time_s,energy_j\n" + "".join(rows))
+        return name
+
+    def assert_values(self, found, **expected):
+        for key, value in expected.items():
+            self.assertAlmostEqual(found[key], value, places=3, msg=key)
+
+    def test_the_same_script_twice_is_shown_side_by_side_by_the_step(self):
+        runs = self.recorded("plain"), self.recorded("tuned", 1.25, 120)
+        done = self.compare(*runs, "--price", 0.36, "--html", "page.html")
+        lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
+        self.assertEqual(
+            lines,
+            [
+                "The cheapest run is tuned: 300 J/step at 0.8 steps/s (measured).",
+                "tuned uses 25% less energy per step than plain, and is 20% slower.",
+                "plain has no token count, so the comparison is by the step. "
+                "It assumes that a step is the same work in each run.",
+                "",
+                "Runs, cheapest first (* marks the Pareto set of steps/s and J/step)",
+                "Run GPUs Steps/s W J/step Cost per 1000",
+                "* tuned 2 \u00d7 H100 0.8 240 300 0.03",
+                "* plain 2 \u00d7 H100 1 400 400 0.04",
+            ],
+        )
+        self.assertNotIn("warning", done.stderr)
+        page = Page(self.folder / "page.html").text
+        for part in (*lines[:3], "Energy per 1000 steps", "83.33 Wh", "Throughput (steps/s)"):
+            self.assertIn(part, page)
+        self.assertEqual(page.lower().count("token"), 1)
+
+        reply = self.json(*runs, "--price", 0.36)
+        self.assertEqual((reply["work_unit"], reply["recommended"]), ("steps", 1))
+        self.assert_values(reply["runs"][1], step_energy_j=300, step_time_s=1.25, power_w=240)
+        for key in "tokens_per_s", "tokens_per_j", "cost_per_million_tokens":
+            self.assertIsNone(reply["runs"][1][key])
+
+    def test_the_same_script_twice_is_shown_side_by_side_by_the_token(self):
+        runs = self.recorded("tuned", 1.25, 120, tokens=600), self.recorded("plain", tokens=600)
+        done = self.compare(*runs)
+        self.assertIn("run is tuned: 2 tokens/J at 480 tokens/s", done.stdout)
+        self.assertIn(
+            "plain uses 33.3% more energy per token than tuned, and is 25% faster.", done.stdout
+        )
+        self.assertNotIn("step", done.stdout)
+        self.assertEqual(done.stderr, "")
+        self.assert_values(self.json(*runs)["runs"][0], tokens_per_j=2, step_energy_j=300)
+
+    def test_real_folders_agree_with_their_summaries(self):
+        for command in "measure", "run":
+            job = (WATTSHED, command, "-o", command, "--", PIPELINE, 6, 4)
+            self.call(WATTSHED, "simulate", "--gpus", 2, "--", *job)
+        reply = self.json("measure", "run")
+        self.assertEqual((reply["work_unit"], reply["warnings"]), ("steps", []))
+        job = self.read_json("measure/summary.json")["job"]
+        self.assert_values(
+            reply["runs"][0], step_energy_j=job["step_energy_j"], step_time_s=job["step_time_s"]
+        )
+        self.assertRegex(self.compare("measure", "run").stdout, "run uses .* than measure, and is")
+
+    def test_a_released_folder_counts_every_step_of_every_rank(self):
+        name = self.released("old", ("", 90, 110), ("", 200, 200))
+        (run,) = self.json(name)["runs"]
+        self.assert_values(run, step_time_s=4 / 3, step_energy_j=400, gpus=2, gpu_model="H100")
+
+        (self.folder / "old/summary.json").unlink()
+        reply = self.json(name)
+        self.assert_values(reply["runs"][0], step_energy_j=400, gpus=2, gpu_model=None)
+        self.assertEqual(reply["warnings"], ["old did not finish, and counts as far as it got"])
+
+    def test_a_rank_without_energy_must_share_a_gpu(self):
+        ranks_j = ("", 90, 110), ("", "", "")
+        (run,) = self.json(self.released("shared", *ranks_j, gpus=1))["runs"]
+        self.assert_values(run, step_energy_j=400 / 3, gpus=1)
+        for name in (
+            self.released("unread", *ranks_j),
+            self.released("lost", (1, 1, 1), (1, "", "")),
+        ):
+            self.assertIn(f"{name}: its energy", self.compare(name, status=2).stderr)
+
+    def test_the_released_samples_give_their_own_figures(self):
+        names = "run", "run-kernels", "run-budget"
+        *tuned, held = self.json(*(SAMPLES / name for name in names))["runs"]
+        job = json.loads((SAMPLES / "run-budget/summary.json").read_text())["job"]
+        self.assert_values(held, step_energy_j=job["step_energy_j"], step_time_s=job["step_time_s"])
+        for name, run in zip(names[:2], tuned, strict=True):
+            rows = self.read_rows(SAMPLES / name / "steps.csv")
+            summary = json.loads((SAMPLES / name / "summary.json").read_text())
+            mean_j = sum(float(row["energy_j"] or 0) for row in rows) / (summary["steps"] - 1)
+            self.assertAlmostEqual(run["step_energy_j"], mean_j, delta=0.003 * mean_j)
+            self.assert_values(run, gpu_model=summary["gpu_model"], gpus=summary["gpus"])
+        self.assertEqual(self.json(SAMPLES / "measure", SAMPLES / "sweep")["work_unit"], "tokens")
+
+    def test_one_run_without_tokens_or_labels_puts_all_on_steps(self):
+        labelled = self.recorded("new", 2, tokens=600, name="Wren")
+        runs = labelled, self.released("old", ("", 90, 110), ("", 200, 200))
+        reply = self.json(*runs)
+        self.assertEqual((reply["work_unit"], reply["warnings"]), ("steps", []))
+        self.assert_values(reply["runs"][0], model="Wren", tokens_per_j=0.75, step_energy_j=800)
+        self.assertIn(
+            "old uses 50% less energy per step than new, and is 50% faster.",
+            self.compare(*runs).stdout,
+        )
+
+    def test_pairs_and_limits_go_by_the_step(self):
+        runs = (
+            self.recorded("a", precision="bf16"),
+            self.recorded("b", 1.25, 120, precision="fp8"),
+            self.recorded("c", 2, 200, precision="fp4"),
+        )
+        reply = self.json(*runs)
+        self.assertEqual([run["pareto"] for run in reply["runs"]], [True, True, False])
+        self.assert_values(reply["pairs"][0], to=1, energy_change=-0.25, throughput_change=-0.2)
+        for limit, choice in ("1.25", 1), ("1100ms", 0), ("0.5", None):
+            self.assertEqual(self.json(*runs, "--max-step-time", limit)["recommended"], choice)
+        printed = self.compare(*runs, "--max-step-time", 0.5).stdout
+        self.assertIn("No run takes at most 0.5 s a step. The fastest is a, BF16", printed)
+        self.assertIn("less energy per step in 1 of 2 pairs", printed)
+
+    def test_a_limit_in_the_other_unit_is_refused(self):
+        done = self.compare(self.recorded("a"), "--min-throughput", 1, status=2)
+        self.assertIn("but a has none (use --max-step-time)", done.stderr)
+        done = self.compare(self.recorded("b", tokens=5), "--max-step-time", 1, status=2)
+        self.assertIn("use --min-throughput", done.stderr)
+
+    def test_steps_that_are_not_the_same_work_are_warned_of(self):
+        runs = (
+            self.recorded("a", tokens=600, batch="8"),
+            self.recorded("b", 2, tokens=600, batch="8"),
+            self.recorded("c", tokens=1200),
+            self.recorded("d", batch="16"),
+            self.released("e", ("", 90, 110), gpus=1),
+        )
+        self.assertEqual(
+            re.findall(r"warning: (.*), so a step may not be the same", self.compare(*runs).stderr),
+            [
+                "a and c differ in tokens a step (600 and 1200)",
+                "a and d differ in batch size (8 and 16)",
+                "a and e differ in the job's GPUs (2 and 1)",
+            ],
+        )
+        self.assertEqual(self.json(*runs[:3])["warnings"], [])
+
+    def test_one_node_is_not_set_against_a_whole_job_in_silence(self):
+        node, other = self.recorded("node", ranks=4), self.recorded("other", ranks=4)
+        whole = self.released("whole", *[("", 200, 200)] * 4, gpus=4)
+        done = self.compare(node, whole)
+        self.assertEqual(len(done.stderr.splitlines()), 1)
+        self.assertIn("node covers only one node of its job and whole covers a whole", done.stderr)
+        self.assertIn("2 \u00d7 H100 (one node)", done.stdout)
+        self.assertNotIn("less energy", done.stdout)
+        self.assertEqual(self.json(node, other)["warnings"], [])
+
+    def test_runs_with_no_unit_in_common_are_refused_with_the_fix(self):
+        steps = self.recorded("steps")
+        for other in self.recorded("tokens", steps=0, tokens=5), self.table("a,,,,,,1,1"):
+            self.assertRegex(
+                self.compare(other, steps, status=2).stderr,
+                f"steps has only steps and {other}.* has only tokens.*count tokens in the first",
+            )
+        for name in self.recorded("idle", steps=0), self.released("unmarked", gpus=0):
+            stderr = self.compare(steps, name, status=2).stderr
+            self.assertRegex(stderr, f"{name}: no steps were marked.*api.md")
+
+    def test_a_lone_summary_gives_its_steps_and_its_recorded_gpus(self):
+        steps = {"steps": 30, "step_time_s": 0.5, "step_energy_j": 250}
+        top = {"gpus": 4, "recorded_gpus": 2}
+        (run,) = self.json(self.run_folder("a", top, tokens=None, steady=None, **steps))["runs"]
+        self.assert_values(run, gpus=2, power_w=500, step_time_s=0.5, step_energy_j=250)

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "analysis/compare/comparison.h"
 #include "analysis/compare/result_files.h"
 #include "base/file.h"
 #include "fuzz/fuzz.h"
@@ -11,6 +12,7 @@ void fuzz_file(const char *path)
     SCRATCH(arena);
     struct warnings warnings = {0};
     struct run_results runs = {0};
+    struct comparison comparison;
     struct path folder, summary;
     struct error error;
 
@@ -18,6 +20,10 @@ void fuzz_file(const char *path)
                  path_join(&summary, folder.text, "summary.json", &error) &&
                  symlink(path, summary.text) == 0);
     if (run_results_read(folder.text, &arena, &runs, &warnings, &error))
-        fuzz_require(runs.count == 1 && isnormal(run_token_j(runs.items)));
+        fuzz_require(runs.count == 1 &&
+                     comparison_make(&runs, (struct constraints){NAN, NAN, NAN},
+                                     (struct tariff){NAN, NAN}, &arena, &comparison, &warnings,
+                                     &error) &&
+                     isnormal(run_unit_j(runs.items)));
     folder_remove(folder.text);
 }

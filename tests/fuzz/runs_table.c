@@ -1,4 +1,6 @@
 /* Whatever table of runs is read must compare, and report in every form. */
+#include <math.h>
+
 #include "analysis/compare/result_files.h"
 #include "fuzz/report.h"
 #include "report/comparison_report.h"
@@ -13,8 +15,9 @@ void fuzz_file(const char *path)
 
     if (!run_results_read(path, &arena, &runs, &warnings, &error))
         return;
-    fuzz_require(comparison_make(&runs, (struct constraints){1000, 0.01}, (struct tariff){0.1, 400},
-                                 &arena, &comparison, &warnings, &error));
+    fuzz_require(comparison_make(&runs, (struct constraints){1000, NAN, 0.01},
+                                 (struct tariff){0.1, 400}, &arena, &comparison, &warnings,
+                                 &error));
 
     json_t *result = json_of_comparison(&comparison);
     fuzz_require(result);

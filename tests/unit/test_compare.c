@@ -8,7 +8,7 @@
 #include "base/random.h"
 #include "base/text.h"
 
-static const struct constraints no_demands = {NAN, NAN};
+static const struct constraints no_limits = {NAN, NAN, NAN};
 
 struct trial {
     struct arena arena;
@@ -61,20 +61,21 @@ static int pick(struct random *random, int count)
 }
 
 /* Few distinct values, so that ties and repeats are common. */
-static void add_random_runs(struct trial *trial, struct random *random)
+static void add_random_runs(struct trial *trial, enum work_unit unit, struct random *random)
 {
     static const char *const names[] = {"a", "b"}, *const precisions[] = {"bf16", "fp8", "fp4"};
     struct error error;
 
     for (int left = 1 + pick(random, 60); left > 0; left--) {
-        struct description run = {"", .architecture = "", .gpu = "", .score = NAN};
+        struct description run = {"", .architecture = "", .gpu = "",
+                                  .performance = {.rates = {{NAN, NAN}, {NAN, NAN}}, .score = NAN}};
         run.name = names[pick(random, 2)];
         run.precision = precisions[pick(random, 3)];
         run.gpus = 1 + pick(random, 2);
         run.batch = 8 << pick(random, 4);
-        run.tokens_per_s = 100 * (1 + pick(random, 8));
-        run.power_w = 100 * (1 + pick(random, 8));
-        run.loss = 2 + 0.1 * pick(random, 4);
+        run.performance.rates[unit].per_s = 100 * (1 + pick(random, 8));
+        run.performance.rates[unit].power_w = 100 * (1 + pick(random, 8));
+        run.performance.loss = 2 + 0.1 * pick(random, 4);
         require(run_results_add(&trial->runs, &run, &trial->arena, &error));
     }
 }
@@ -82,9 +83,10 @@ static void add_random_runs(struct trial *trial, struct random *random)
 static bool is_beaten(const struct run_results *runs, const struct run_result *run)
 {
     for (const struct run_result *other = runs->items; other < runs->items + runs->count; other++) {
-        double speed = other->tokens_per_s - run->tokens_per_s;
-        double thrift = other->tokens_per_s * run->power_w - run->tokens_per_s * other->power_w;
-        if (speed >= 0 && thrift >= 0 && speed + thrift > 0)
+        double speed = run_throughput(other) - run_throughput(run);
+        double efficiency =
+            run_throughput(other) * run_power_w(run) - run_throughput(run) * run_power_w(other);
+        if (speed >= 0 && efficiency >= 0 && speed + efficiency > 0)
             return true;
     }
     return false;
@@ -95,22 +97,25 @@ TEST(the_pareto_set_and_the_recommendation_agree_with_brute_force)
     for (int seed = 0; seed < 500; seed++) {
         TRIAL(trial);
         struct random random = random_stream((uint64_t)seed, 0);
-        struct constraints constraints = {100 * pick(&random, 10), 0.07};
+        double least_per_s = 100 * pick(&random, 10);
+        struct constraints constraints = seed % WORK_UNITS == BY_STEP
+                                             ? (struct constraints){NAN, 1 / least_per_s, 0.07}
+                                             : (struct constraints){least_per_s, NAN, 0.07};
         double best_loss = INFINITY, least_j = INFINITY;
 
         set_case("seed %d", seed);
-        add_random_runs(&trial, &random);
+        add_random_runs(&trial, seed % WORK_UNITS, &random);
         compare(&trial, constraints);
         for (int i = 0; i < trial.runs.count; i++)
-            best_loss = fmin(best_loss, trial.runs.items[i].loss);
+            best_loss = fmin(best_loss, trial.runs.items[i].performance.loss);
         for (int i = 0; i < trial.runs.count; i++) {
             const struct run_result *run = &trial.runs.items[i];
             assert_int_equal(trial.result.assessments[i].pareto, !is_beaten(&trial.runs, run));
-            if (run->tokens_per_s >= constraints.tokens_per_s && run->loss <= 1.07 * best_loss)
-                least_j = fmin(least_j, run->power_w / run->tokens_per_s);
+            if (run_throughput(run) >= least_per_s && run->performance.loss <= 1.07 * best_loss)
+                least_j = fmin(least_j, run_power_w(run) / run_throughput(run));
         }
         const struct assessment *chosen = trial.result.recommended;
-        assert_true(least_j == (chosen ? run_token_j(chosen->run) : INFINITY));
+        assert_true(least_j == (chosen ? run_unit_j(chosen->run) : INFINITY));
     }
 }
 
@@ -123,8 +128,8 @@ TEST(a_pair_differs_in_its_factor_and_in_nothing_else)
         struct random random = random_stream((uint64_t)seed, 1);
 
         set_case("seed %d", seed);
-        add_random_runs(&trial, &random);
-        compare(&trial, no_demands);
+        add_random_runs(&trial, seed % WORK_UNITS, &random);
+        compare(&trial, no_limits);
         for (int i = 0; i < trial.result.pairing.pair_count; i++, pairs++) {
             const struct pair *pair = &trial.result.pairing.pairs[i];
             for (enum trait_name trait = 0; trait < TRAITS; trait++)
@@ -153,12 +158,12 @@ TEST(precisions_are_known_under_their_usual_spellings)
 
         text_format(table, sizeof table, "name,dtype,tok/s,power\n%s,%s,1,1\n", cases[i][0],
                     cases[i][1]);
-        compare_table(&trial, table, no_demands);
+        compare_table(&trial, table, no_limits);
         assert_string_equal(run_trait_label(trial.runs.items, PRECISION), cases[i][2]);
     }
 }
 
-TEST(spelling_does_not_part_a_pair_but_any_real_difference_does)
+TEST(spelling_does_not_prevent_a_pair_but_any_real_difference_does)
 {
     TRIAL(trial);
 
@@ -172,14 +177,14 @@ TEST(spelling_does_not_part_a_pair_but_any_real_difference_does)
                   "Qwen 3 8B,fp4,H100,2,16,100,400,measured\n"
                   "Qwen 3 8B,fp4,H100,2,8,100,400,simulated\n"
                   "Qwen 3 8B,,H100,2,8,100,400,measured\n",
-                  no_demands);
+                  no_limits);
     assert_pairs(&trial, PRECISION, "0>1");
     assert_pairs(&trial, BATCH, "");
     assert_near(trial.result.pairing.pairs->energy_change, -0.25, 1e-12);
     assert_near(trial.result.pairing.pairs->throughput_change, 1, 1e-12);
 }
 
-TEST(a_mixture_of_experts_meets_the_dense_model_nearest_in_size)
+TEST(a_mixture_of_experts_pairs_with_the_dense_model_nearest_in_size)
 {
     TRIAL(trial);
 
@@ -189,17 +194,17 @@ TEST(a_mixture_of_experts_meets_the_dense_model_nearest_in_size)
                   "e 30B A3B,MoE,1,1,1\ne 8x7B,mixture of experts,1,1,1\ne 235B,moe,1,1,1\n"
                   "plain,dense,2,1,1\nsparse,moe,2,1,1\n"
                   "plain,dense,3,1,1\nother,dense,3,1,1\nsparse,moe,3,1,1\n",
-                  no_demands);
+                  no_limits);
     assert_pairs(&trial, ARCHITECTURE, "6>7 1>3 2>4");
 }
 
-TEST(repeats_are_paired_by_their_mean_aloud)
+TEST(repeats_are_paired_by_their_mean_with_a_warning)
 {
     TRIAL(trial);
 
     compare_table(&trial,
                   "name,batch,tokens_per_s,power_w\nm,8,90,100\nm,16,400,100\nm,8,110,300\n",
-                  no_demands);
+                  no_limits);
     assert_pairs(&trial, BATCH, "0>1");
     assert_near(trial.result.pairing.pairs->energy_change, 0.25 / 2 - 1, 1e-12);
     assert_near(trial.result.pairing.pairs->throughput_change, 3, 1e-12);
@@ -212,7 +217,7 @@ TEST(a_score_may_be_negative_and_a_run_without_one_does_not_qualify)
 
     compare_table(&trial,
                   "name,tokens_per_s,power_w,score\na,1,9,-2\nb,1,8,-2.2\nc,1,7,-2.3\nd,1,6,\n",
-                  (struct constraints){NAN, 0.1});
+                  (struct constraints){NAN, NAN, 0.1});
     require(trial.result.recommended);
     assert_string_equal(trial.result.recommended->run->name, "b");
     assert_near(trial.result.assessments[2].quality_loss, 0.15, 1e-12);
@@ -223,15 +228,15 @@ TEST(numbers_in_names_do_not_settle_the_decimal_mark)
 {
     TRIAL(trial);
 
-    compare_table(&trial, "name;tokens_per_s;power_w\n1.5B;1.200;300,5\n", no_demands);
-    assert_near(trial.runs.items->tokens_per_s, 1200, 0);
+    compare_table(&trial, "name;tokens_per_s;power_w\n1.5B;1.200;300,5\n", no_limits);
+    assert_near(run_throughput(trial.runs.items), 1200, 0);
 }
 
 RUN_TESTS(T(the_pareto_set_and_the_recommendation_agree_with_brute_force),
           T(a_pair_differs_in_its_factor_and_in_nothing_else),
           T(precisions_are_known_under_their_usual_spellings),
-          T(spelling_does_not_part_a_pair_but_any_real_difference_does),
-          T(a_mixture_of_experts_meets_the_dense_model_nearest_in_size),
-          T(repeats_are_paired_by_their_mean_aloud),
+          T(spelling_does_not_prevent_a_pair_but_any_real_difference_does),
+          T(a_mixture_of_experts_pairs_with_the_dense_model_nearest_in_size),
+          T(repeats_are_paired_by_their_mean_with_a_warning),
           T(a_score_may_be_negative_and_a_run_without_one_does_not_qualify),
           T(numbers_in_names_do_not_settle_the_decimal_mark))

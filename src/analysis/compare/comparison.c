@@ -1,4 +1,6 @@
 /*
+ * Runs are compared by the token if all of them counted tokens, and otherwise by the step.
+ *
  * To find pairs, for each factor the configurations are sorted so that those which agree in
  * everything else stand together. Within such a group each has one partner at most, so pairs never
  * outnumber runs by more than the number of factors.
@@ -15,7 +17,7 @@
 struct setup {
     const struct run_result *run;
     int runs;
-    double tokens_per_s, power_w; /* sums */
+    double throughput, power_w; /* sums */
 };
 
 struct search {
@@ -52,7 +54,7 @@ static void merge_repeats(struct search *search)
             *++last = *next;
         } else {
             last->runs++;
-            last->tokens_per_s += next->tokens_per_s;
+            last->throughput += next->throughput;
             last->power_w += next->power_w;
         }
     search->count = (int)(last + 1 - search->setups);
@@ -66,8 +68,8 @@ static double number_of(const struct setup *setup, enum trait_name trait)
 static void add_pair(struct search *search, enum trait_name factor, const struct setup *from,
                      const struct setup *to)
 {
-    double energy = (to->power_w / to->tokens_per_s) / (from->power_w / from->tokens_per_s);
-    double throughput = (to->tokens_per_s / to->runs) / (from->tokens_per_s / from->runs);
+    double energy = (to->power_w / to->throughput) / (from->power_w / from->throughput);
+    double throughput = (to->throughput / to->runs) / (from->throughput / from->runs);
 
     search->pairing->pairs[search->pairing->pair_count++] =
         (struct pair){factor, from->run, to->run, energy - 1, throughput - 1};
@@ -177,7 +179,7 @@ static void pair_by(struct search *search, enum trait_name factor)
     gather_contrasts(search->pairing, first);
 }
 
-static bool pairs_find(const struct run_results *runs, struct arena *arena, struct pairing *pairing,
+static bool find_pairs(const struct run_results *runs, struct arena *arena, struct pairing *pairing,
                        struct warnings *warnings, struct error *error)
 {
     static const enum trait_name factors[] = {PRECISION, ARCHITECTURE, BATCH};
@@ -192,7 +194,7 @@ static bool pairs_find(const struct run_results *runs, struct arena *arena, stru
         return fail_memory(error);
     for (int i = 0; i < runs->count; i++) {
         const struct run_result *run = &runs->items[i];
-        search.setups[i] = (struct setup){run, 1, run->tokens_per_s, run->power_w};
+        search.setups[i] = (struct setup){run, 1, run_throughput(run), run_power_w(run)};
     }
     merge_repeats(&search);
     for (int i = 0; i < COUNT_OF(factors); i++)
@@ -207,9 +209,9 @@ static int order_by_energy(const void *left, const void *right)
 {
     const struct run_result *a = (*(const struct assessment *const *)left)->run;
     const struct run_result *b = (*(const struct assessment *const *)right)->run;
-    int order = COMPARE(run_token_j(a), run_token_j(b));
+    int order = COMPARE(run_unit_j(a), run_unit_j(b));
 
-    order = order ? order : COMPARE(b->tokens_per_s, a->tokens_per_s);
+    order = order ? order : COMPARE(run_throughput(b), run_throughput(a));
     return order ? order : COMPARE(a, b);
 }
 
@@ -257,16 +259,17 @@ static int measure_quality(struct comparison *comparison)
     for (const struct assessment *at = start; at < end; at++)
         if (at->eligible) {
             eligible++;
-            losses += !isnan(at->run->loss);
-            scores += !isnan(at->run->score);
-            least_loss = fmin(least_loss, at->run->loss);
-            best_score = fmax(best_score, at->run->score);
+            losses += !isnan(at->run->performance.loss);
+            scores += !isnan(at->run->performance.score);
+            least_loss = fmin(least_loss, at->run->performance.loss);
+            best_score = fmax(best_score, at->run->performance.score);
         }
     bool by_loss = losses > scores;
     double best = by_loss ? least_loss : best_score;
     for (struct assessment *at = start; at < end; at++)
         if (at->eligible) {
-            double gap = by_loss ? at->run->loss - best : best - at->run->score;
+            double gap =
+                by_loss ? at->run->performance.loss - best : best - at->run->performance.score;
             at->quality_loss = gap == 0 ? 0 : gap / fabs(best);
         }
     comparison->quality = by_loss ? "loss" : scores ? "score" : NULL;
@@ -288,11 +291,11 @@ static void check_quality(struct comparison *comparison, struct warnings *warnin
     }
 }
 
-/* In order of energy per token, the Pareto set is the runs that are faster than all before them. */
+/* In order of energy, the Pareto set is the runs that are faster than all before them. */
 static void mark_pareto(struct comparison *comparison)
 {
     struct constraints constraints = comparison->constraints;
-    const struct run_result *record = NULL;
+    const struct run_result *fastest = NULL;
 
     for (int i = 0; i < comparison->runs->count; i++) {
         struct assessment *at =
@@ -301,20 +304,21 @@ static void mark_pareto(struct comparison *comparison)
 
         if (!at->eligible)
             continue;
-        if (!record || run->tokens_per_s > record->tokens_per_s)
-            record = run;
-        at->pareto =
-            run->tokens_per_s == record->tokens_per_s && run_token_j(run) == run_token_j(record);
+        if (!fastest || run_throughput(run) > run_throughput(fastest))
+            fastest = run;
+        at->pareto = run_throughput(run) == run_throughput(fastest) &&
+                     run_unit_j(run) == run_unit_j(fastest);
         if (!isnan(constraints.quality_loss) &&
             !(at->quality_loss <= constraints.quality_loss + TOLERANCE))
             continue;
-        if (!comparison->fastest || run->tokens_per_s > comparison->fastest->run->tokens_per_s)
+        if (!comparison->fastest || run_throughput(run) > run_throughput(comparison->fastest->run))
             comparison->fastest = at;
-        at->meets = !(run->tokens_per_s < constraints.tokens_per_s * (1 - TOLERANCE));
+        at->meets = !(run_throughput(run) < comparison->least_throughput * (1 - TOLERANCE));
     }
 }
 
-static void choose(struct comparison *comparison)
+/* Runs that are alike are of one model, even if only some of them name it. */
+static void recommend(struct comparison *comparison)
 {
     const struct assessment **bests = comparison->model_bests;
     int count = 0, models = 0;
@@ -327,13 +331,116 @@ static void choose(struct comparison *comparison)
         if (i == 0 || order_models(bests[models - 1], bests[i]))
             bests[models++] = bests[i];
     qsort(bests, (size_t)models, sizeof(struct assessment *), order_by_energy);
-    comparison->model_count = models;
+    comparison->model_count = comparison->alike ? min_int(models, 1) : models;
     comparison->recommended = models ? bests[0] : NULL;
 }
 
-bool comparison_make(const struct run_results *runs, struct constraints constraints,
-                     struct tariff tariff, struct arena *arena, struct comparison *comparison,
-                     struct warnings *warnings, struct error *error)
+static const struct run_result *first_without(const struct run_results *runs, enum work_unit unit)
+{
+    for (const struct run_result *run = runs->items; run < runs->items + runs->count; run++)
+        if (isnan(run->performance.rates[unit].per_s))
+            return run;
+    return NULL;
+}
+
+static bool choose_unit(struct run_results *runs, struct comparison *comparison,
+                        struct error *error)
+{
+    const struct run_result *no_tokens = first_without(runs, BY_TOKEN);
+    const struct run_result *no_steps = first_without(runs, BY_STEP);
+    struct constraints limits = comparison->constraints;
+
+    if (no_tokens && no_steps)
+        return refuse(error,
+                      "%s has only steps and %s has only tokens, so they cannot be compared (count "
+                      "tokens in the first, as in docs/reference/api.md, and run it again)",
+                      no_tokens->source, no_steps->source);
+    if (no_tokens && !isnan(limits.tokens_per_s))
+        return refuse(error, "--min-throughput is in tokens, but %s has none (use --max-step-time)",
+                      no_tokens->source);
+    if (!no_tokens && !isnan(limits.step_time_s))
+        return refuse(error, "--max-step-time is for steps, but these runs are compared by their "
+                             "tokens (use --min-throughput)");
+    for (int i = 0; i < runs->count; i++)
+        runs->items[i].unit = no_tokens ? BY_STEP : BY_TOKEN;
+    comparison->without_tokens = no_tokens;
+    comparison->least_throughput = no_tokens ? 1 / limits.step_time_s : limits.tokens_per_s;
+    return true;
+}
+
+/* Tokens and steps are counted over slightly different times, so their ratio is rough. */
+#define STEP_TOKENS_TOLERANCE 0.1
+
+/* Warns if a run's own facts show that its step is not the same work as an earlier run's. */
+static void check_steps(const struct run_results *runs, struct warnings *warnings)
+{
+    struct {
+        const char *name;
+        double tolerance;
+        const char *source; /* the first run that has the fact, and its value */
+        double value;
+    } facts[] = {{.name = "batch size"},
+                 {.name = "the job's GPUs"},
+                 {.name = "tokens a step", .tolerance = STEP_TOKENS_TOLERANCE}};
+
+    for (const struct run_result *run = runs->items; run < runs->items + runs->count; run++) {
+        struct performance known = run->performance;
+        double tokens =
+            known.includes_startup ? NAN : known.rates[BY_TOKEN].per_s / run_throughput(run);
+        const double values[COUNT_OF(facts)] = {run->traits[BATCH].number, known.job_gpus, tokens};
+
+        for (int i = 0; i < COUNT_OF(facts); i++)
+            if (!facts[i].source && values[i] > 0) {
+                facts[i].source = run->source;
+                facts[i].value = values[i];
+            } else if (values[i] > 0 && fabs(values[i] / facts[i].value - 1) > facts[i].tolerance) {
+                warn(warnings,
+                     "%s and %s differ in %s (%.0f and %.0f), so a step may not be the same work "
+                     "in each (count tokens in every run to compare by those)",
+                     facts[i].source, run->source, facts[i].name, facts[i].value, values[i]);
+            }
+    }
+}
+
+/* Warns of figures that cover more time, or fewer GPUs, than the others'. */
+static void check_coverage(const struct run_results *runs, struct warnings *warnings)
+{
+    const struct run_result *partial = NULL, *whole = NULL;
+
+    for (const struct run_result *run = runs->items; run < runs->items + runs->count; run++) {
+        if (run->performance.partial)
+            partial = run;
+        else
+            whole = run;
+        if (run->unit == BY_TOKEN && run->performance.includes_startup)
+            warn(warnings, "some runs include their start-up, which makes them look less "
+                           "efficient (count tokens at every step, so that it can be left out)");
+    }
+    if (partial && whole)
+        warn(warnings,
+             "%s covers only one node of its job and %s covers a whole job, so their "
+             "figures are not for the same thing",
+             partial->source, whole->source);
+}
+
+static void compare_traits(struct comparison *comparison)
+{
+    const struct run_results *runs = comparison->runs;
+    const struct run_result *first[TRAITS] = {0};
+
+    comparison->alike = runs->count > 1;
+    for (const struct run_result *run = runs->items; run < runs->items + runs->count; run++)
+        for (enum trait_name trait = 0; trait < TRAITS; trait++)
+            if (*run_trait_label(run, trait)) {
+                first[trait] = first[trait] ? first[trait] : run;
+                comparison->known_traits |= TRAIT(trait);
+                comparison->alike &= !run_result_order(first[trait], run, TRAIT(trait));
+            }
+}
+
+bool comparison_make(struct run_results *runs, struct constraints constraints, struct tariff tariff,
+                     struct arena *arena, struct comparison *comparison, struct warnings *warnings,
+                     struct error *error)
 {
     *comparison = (struct comparison){
         .runs = runs,
@@ -345,16 +452,22 @@ bool comparison_make(const struct run_results *runs, struct constraints constrai
     };
     if (arena->failed)
         return fail_memory(error);
+    if (!choose_unit(runs, comparison, error))
+        return false;
 
+    check_coverage(runs, warnings);
+    if (comparison->without_tokens)
+        check_steps(runs, warnings);
+    compare_traits(comparison);
     mark_eligible(comparison, warnings);
     check_quality(comparison, warnings);
     qsort(comparison->ranked, (size_t)runs->count, sizeof(struct assessment *), order_by_energy);
     mark_pareto(comparison);
-    choose(comparison);
+    recommend(comparison);
     if (comparison->model_count > 1 && isnan(comparison->constraints.quality_loss))
         warn(warnings,
              "the recommendation is among different models, and ignores how good each is "
              "(%sset --max-quality-loss)",
              comparison->quality ? "" : "give the runs a loss or a score, and ");
-    return pairs_find(runs, arena, &comparison->pairing, warnings, error);
+    return find_pairs(runs, arena, &comparison->pairing, warnings, error);
 }

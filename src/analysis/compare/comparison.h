@@ -1,4 +1,4 @@
-/* Which of several runs makes a token with the least energy, within the user's limits. */
+/* Which of several runs does a token or a step with the least energy, within the user's limits. */
 #pragma once
 
 #include "analysis/compare/result.h"
@@ -11,7 +11,7 @@
 struct pair {
     enum trait_name factor; /* PRECISION, ARCHITECTURE or BATCH */
     const struct run_result *from, *to;
-    double energy_change; /* for each token, as a share of `from`'s */
+    double energy_change; /* for each token or step, as a share of `from`'s */
     double throughput_change;
 };
 
@@ -28,9 +28,10 @@ struct pairing {
     struct contrast *contrasts; /* by precision, then architecture, then batch */
 };
 
-/* Either may be NAN, for no limit. */
+/* Each may be NAN, for no limit. */
 struct constraints {
     double tokens_per_s;
+    double step_time_s;
     double quality_loss;
 };
 
@@ -45,32 +46,24 @@ struct assessment {
 struct comparison {
     const struct run_results *runs;
     struct tariff tariff;
-    struct constraints constraints; /* those that could be applied */
+    struct constraints constraints;          /* those that could be applied */
+    double least_throughput;                 /* that they allow, in the runs' unit; or NAN */
+    const struct run_result *without_tokens; /* the first such run; NULL unless compared by step */
+    unsigned known_traits;                   /* that some run has */
+    bool alike;          /* there are several runs, and no known trait tells them apart */
     const char *quality; /* "loss" or "score", whichever quality is measured by; or NULL */
     bool simulated;      /* some run is */
 
     struct assessment *assessments;       /* in the order of the runs */
-    const struct assessment **ranked;     /* all of them, least energy for each token first */
+    const struct assessment **ranked;     /* all of them, least energy for the same work first */
     const struct assessment *recommended; /* NULL if none meets the constraints */
     const struct assessment *fastest;     /* of the eligible runs that are good enough; or NULL */
     int model_count;
-    const struct assessment *
-        *model_bests; /* each model's cheapest that meets the constraints, ranked */
+    const struct assessment **model_bests; /* each model's cheapest that qualifies, ranked */
     struct pairing pairing;
 };
 
-/* There must be at least one run. */
-bool comparison_make(const struct run_results *runs, struct constraints constraints,
-                     struct tariff tariff, struct arena *arena, struct comparison *comparison,
-                     struct warnings *warnings, struct error *error);
-
-static inline double million_tokens_j(const struct run_result *run)
-{
-    return 1e6 * run_token_j(run);
-}
-
-/* The throughput of as many copies of the run as a megawatt would feed. */
-static inline double megawatt_tokens_per_s(const struct run_result *run)
-{
-    return 1e6 / run_token_j(run);
-}
+/* Sets the unit of the runs, of which there must be at least one. */
+bool comparison_make(struct run_results *runs, struct constraints constraints, struct tariff tariff,
+                     struct arena *arena, struct comparison *comparison, struct warnings *warnings,
+                     struct error *error);

@@ -1,6 +1,7 @@
 #include "analysis/compare/result.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -185,9 +186,12 @@ static struct trait trait_of_count(int count, struct arena *arena)
 bool run_results_add(struct run_results *list, const struct description *run, struct arena *arena,
                      struct error *error)
 {
-    if (!is_plausible(run->tokens_per_s) || !is_plausible(run->power_w))
-        return refuse(error, "%s: %g tokens/s at %g W cannot be right", run->source,
-                      run->tokens_per_s, run->power_w);
+    for (enum work_unit unit = 0; unit < WORK_UNITS; unit++) {
+        struct work_rate rate = run->performance.rates[unit];
+        if (!isnan(rate.per_s) && !(is_plausible(rate.per_s) && is_plausible(rate.power_w)))
+            return refuse(error, "%s: %g %s/s at %g W cannot be right", run->source, rate.per_s,
+                          unit == BY_STEP ? "steps" : "tokens", rate.power_w);
+    }
     struct run_result *items =
         arena_grow(arena, list->items, list->count, &list->capacity, sizeof *items);
 
@@ -214,10 +218,7 @@ bool run_results_add(struct run_results *list, const struct description *run, st
         .traits[GPU] = parse_gpu(gpu, arena),
         .traits[GPUS] = trait_of_count(run->gpus, arena),
         .traits[BATCH] = trait_of_count(run->batch, arena),
-        .tokens_per_s = run->tokens_per_s,
-        .power_w = run->power_w,
-        .loss = run->loss,
-        .score = run->score,
+        .performance = run->performance,
     };
     return !arena->failed || fail_memory(error);
 }

@@ -16,12 +16,28 @@ struct trait {
 /* The numbers of the two architectures that are known. */
 enum { DENSE = 1, MIXTURE_OF_EXPERTS };
 
+enum work_unit { BY_TOKEN, BY_STEP, WORK_UNITS };
+
+/* Tokens or steps a second, and the power of all the GPUs meanwhile. Both are NAN if unknown. */
+struct work_rate {
+    double per_s, power_w;
+};
+
+/* What is known of how a run did. */
+struct performance {
+    struct work_rate rates[WORK_UNITS]; /* at least one is known */
+    double loss, score;                 /* NAN if unknown */
+    bool includes_startup;              /* in its rate of tokens */
+    bool partial;                       /* its job also had GPUs that were not recorded */
+    int job_gpus;                       /* with those; 0 if unknown */
+};
+
 struct run_result {
     const char *name;   /* printable, like `source` */
     const char *source; /* a folder, or a table's path and line */
     struct trait traits[TRAITS];
-    double tokens_per_s, power_w; /* of all its GPUs together */
-    double loss, score;           /* NAN if unknown */
+    struct performance performance;
+    enum work_unit unit; /* by which it is compared; the same for all the runs of a list */
 };
 
 struct run_results {
@@ -34,7 +50,7 @@ struct description {
     const char *source, *name, *architecture, *precision, *gpu;
     int gpus, batch;
     bool simulated;
-    double tokens_per_s, power_w, loss, score;
+    struct performance performance;
 };
 
 /* Copies what it needs. A zeroed list is empty. */
@@ -58,7 +74,18 @@ static inline bool run_result_is_simulated(const struct run_result *run)
     return run->traits[BASIS].number > 0;
 }
 
-static inline double run_token_j(const struct run_result *run)
+static inline double run_throughput(const struct run_result *run)
 {
-    return run->power_w / run->tokens_per_s;
+    return run->performance.rates[run->unit].per_s;
+}
+
+static inline double run_power_w(const struct run_result *run)
+{
+    return run->performance.rates[run->unit].power_w;
+}
+
+/* The energy of one token or step. */
+static inline double run_unit_j(const struct run_result *run)
+{
+    return run_power_w(run) / run_throughput(run);
 }

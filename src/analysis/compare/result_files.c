@@ -1,3 +1,7 @@
+/*
+ * A folder is described by its events and power readings. Version 0.1 of `run` recorded only its
+ * steps, so those come next. A summary serves where it is all that was kept.
+ */
 #include "analysis/compare/result_files.h"
 
 #include <math.h>
@@ -7,41 +11,37 @@
 #include "base/json.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "tables/source.h"
 #include "tables/table.h"
 
 enum { SUMMARY_VERSION = 1 };
 
-/* Takes the rates over the steady part of the job, or failing that over all of it. */
-static bool take_rates(struct work_span steady, struct work_span whole, struct description *run,
-                       struct warnings *warnings, struct error *error)
+static struct work_rate rate_of(struct work_span span)
 {
-    if (!(steady.count > 0 && steady.time_s > 0 && steady.energy_j > 0)) {
-        steady = whole;
-        warn(warnings, "some runs include their start-up, which makes them look less "
-                       "efficient (count tokens at every step, so that it can be left out)");
-    }
-    if (!(steady.count > 0))
-        return refuse(error, "no tokens were counted (under wattshed measure the Hugging Face "
-                             "Trainer counts them by itself; any other job reports them at each "
-                             "step through the C or Python API, as in docs/reference/api.md)");
-    if (!(steady.time_s > 0 && steady.energy_j > 0))
-        return refuse(error, "its energy or its duration is unknown");
-    run->tokens_per_s = steady.count / steady.time_s;
-    run->power_w = steady.energy_j / steady.time_s;
-    return true;
+    if (!(span.count > 0 && span.time_s > 0 && span.energy_j > 0))
+        return (struct work_rate){NAN, NAN};
+    return (struct work_rate){span.count / span.time_s, span.energy_j / span.time_s};
 }
 
-static bool take_summary_rates(const json_t *summary, struct description *run,
-                               struct warnings *warnings, struct error *error)
+/* Tokens are taken over the steady part of the job, or failing that over all of it. */
+static bool take_figures(const struct job_figures *job, struct performance *performance,
+                         struct error *error)
 {
-    const json_t *job = json_object_get(summary, "job"), *part = json_object_get(job, "steady");
-    bool partial = json_is_false(json_object_get(job, "complete"));
-    struct work_span steady = {number_at(part, "tokens"), number_at(part, "time_s"),
-                               number_at(part, "energy_j")};
-    struct work_span whole = {number_at(job, "tokens"), number_at(summary, "duration_s"),
-                              partial ? NAN : number_at(summary, "energy_j")};
+    bool steady = !isnan(rate_of(job->steady).per_s), has_tokens = steady || job->whole.count > 0;
 
-    return take_rates(steady, whole, run, warnings, error);
+    performance->rates[BY_TOKEN] = rate_of(steady ? job->steady : job->whole);
+    performance->rates[BY_STEP] = rate_of(job->steps);
+    performance->includes_startup = has_tokens && !steady;
+    performance->loss = job->loss;
+    performance->score = job->score;
+    if (!has_tokens && !(job->steps.count > 0))
+        return refuse(error,
+                      "no steps were marked and no tokens were counted (report either through the "
+                      "C or Python API, as in docs/reference/api.md%s)",
+                      performance->partial ? "; on several nodes, tokens need --label tokens=local"
+                                           : "");
+    return !isnan(performance->rates[has_tokens ? BY_TOKEN : BY_STEP].per_s) ||
+           refuse(error, "its energy or its duration is unknown");
 }
 
 static bool read_batch(const char *label, int *batch, struct error *error)
@@ -55,107 +55,161 @@ static bool read_batch(const char *label, int *batch, struct error *error)
     return true;
 }
 
-static bool describe(const json_t *summary, struct description *run, struct warnings *warnings,
-                     struct error *error)
+static bool describe_by_events(const char *folder, struct recording *recording, struct arena *arena,
+                               struct description *run, struct error *error)
 {
-    const json_t *job = json_object_get(summary, "job"), *labels = json_object_get(job, "labels");
-    double gpus = number_at(summary, "gpus");
-
-    if (!(gpus >= 1 && gpus <= INT_MAX))
-        return refuse(error, "its " SUMMARY_FILE " lacks a count of GPUs");
-    *run = (struct description){
-        .name = text_at(labels, "name"),
-        .architecture = text_at(labels, "architecture"),
-        .precision = text_at(labels, "precision"),
-        .gpu = text_at(job, "gpu_model"),
-        .gpus = (int)gpus,
-        .simulated = run_is_simulated(summary),
-        .loss = number_at(job, "loss"),
-        .score = number_at(job, "score"),
-    };
-    return read_batch(text_at(labels, "batch"), &run->batch, error) &&
-           take_summary_rates(summary, run, warnings, error);
-}
-
-static bool add_summary(const char *folder, const json_t *summary, struct arena *arena,
-                        struct run_results *runs, struct warnings *warnings, struct error *error)
-{
-    struct description run;
-
-    if (!describe(summary, &run, warnings, error))
-        return fail_at(error, "%s", folder);
-    run.source = folder;
-    return run_results_add(runs, &run, arena, error);
-}
-
-static bool read_summary(const char *folder, struct arena *arena, struct run_results *runs,
-                         struct warnings *warnings, struct error *error)
-{
-    json_t *summary = NULL;
-
-    if (!folder_has(folder, SUMMARY_FILE))
-        return refuse(error,
-                      "%s: has no " SUMMARY_FILE " (name a folder that wattshed measure wrote)",
-                      folder);
-
-    bool ok = run_check_version(folder, error) &&
-              run_load(folder, SUMMARY_FILE, SUMMARY_VERSION, &summary, error) &&
-              add_summary(folder, summary, arena, runs, warnings, error);
-    json_decref(summary);
-    return ok;
-}
-
-static bool describe_job(const struct power_stats *stats, const struct job_figures *job,
-                         struct description *run, struct warnings *warnings, struct error *error)
-{
-    const struct event_totals *totals = job->event_totals;
-
-    *run = (struct description){
-        .name = job_label(totals, "name"),
-        .architecture = job_label(totals, "architecture"),
-        .precision = job_label(totals, "precision"),
-        .gpu = totals->gpu,
-        .gpus = stats->usages.gpu_count,
-        .simulated = stats->simulated,
-        .loss = job->loss,
-        .score = job->score,
-    };
-    return read_batch(job_label(totals, "batch"), &run->batch, error) &&
-           take_rates(job->steady, job->whole, run, warnings, error);
-}
-
-/* A run that was killed, or is still going, has no summary yet. */
-static bool read_records(const char *folder, struct recording *recording, struct arena *arena,
-                         struct run_results *runs, struct warnings *warnings, struct error *error)
-{
-    SCRATCH(scratch);
     const struct power_stats_options options = {.budget_w = NAN, .tariff = {NAN, NAN}};
     struct warnings ignored = {0};
-    struct description run;
     struct power_stats stats;
     struct job_figures job;
 
     if (!run_read_power(folder, recording, &ignored, error) ||
-        !run_read_job(folder, recording, &options, &scratch, &stats, &job, &ignored, error))
+        !run_read_job(folder, recording, &options, arena, &stats, &job, &ignored, error))
         return false;
 
-    bool ok = describe_job(&stats, &job, &run, warnings, error);
-    if (!ok)
-        error_prefix(error, "%s", folder);
-    warn(warnings, "%s did not finish, and counts as far as it got", folder);
-    run.source = folder;
+    const struct event_totals *totals = job.event_totals;
+    run->name = job_label(totals, "name");
+    run->architecture = job_label(totals, "architecture");
+    run->precision = job_label(totals, "precision");
+    run->gpu = totals->gpu;
+    run->gpus = stats.usages.gpu_count;
+    run->simulated |= stats.simulated;
+    run->performance.partial = job_is_partial(totals);
+    run->performance.job_gpus = job_is_partial(totals) ? totals->ranks : run->gpus;
+    return (read_batch(job_label(totals, "batch"), &run->batch, error) &&
+            take_figures(&job, &run->performance, error)) ||
+           fail_at(error, "%s", folder);
+}
+
+enum { STEP_RANK, STEP_TIME, STEP_ENERGY };
+
+static const struct column step_columns[] = {
+    [STEP_RANK] = {"rank", .dimension = WHOLE},
+    [STEP_TIME] = {"time_s", .dimension = SECONDS},
+    [STEP_ENERGY] = {"energy_j", .dimension = JOULES, .sparse = true},
+};
+
+/*
+ * Rank 0 gives the steps and their time. A step without energy, such as the first, counts at its
+ * rank's mean power. A rank that never has any shares another's GPU, if the summary agrees.
+ */
+static bool describe_by_steps(const char *folder, struct arena *arena, struct description *run,
+                              struct error *error)
+{
+    struct work_span *metered = NEW(arena, struct work_span, RECORDING_GPUS_MAX); /* by rank */
+    struct job_figures job = {.loss = NAN, .score = NAN};
+    struct table table;
+    struct path path;
+    char *text;
+    int gpus = 0;
+
+    if (!metered)
+        return fail_memory(error);
+    if (!path_join(&path, folder, STEPS_FILE, error) ||
+        !source_read(path.text, arena, &text, error) ||
+        !table_parse(path.text, text, step_columns, COUNT_OF(step_columns), arena, &table, error))
+        return false;
+    for (int row = 0; row < table.rows; row++) {
+        int rank = table_int(&table, row, STEP_RANK);
+        double time_s = table_value(&table, row, STEP_TIME);
+        double energy_j = table_value(&table, row, STEP_ENERGY);
+
+        if (rank >= RECORDING_GPUS_MAX)
+            return table_refuse(&table, row, error, "there are over %d ranks", RECORDING_GPUS_MAX);
+        job.steps.count += rank == 0;
+        job.steps.time_s += rank == 0 ? time_s : 0;
+        if (isnan(energy_j))
+            continue;
+        gpus += metered[rank].count++ == 0;
+        metered[rank].time_s += time_s;
+        metered[rank].energy_j += energy_j;
+    }
+    for (const struct work_span *rank = metered; rank < metered + RECORDING_GPUS_MAX; rank++)
+        if (rank->count > 0)
+            job.steps.energy_j += gpus < run->gpus || rank->count < job.steps.count / 2
+                                      ? NAN
+                                      : rate_of(*rank).power_w * job.steps.time_s;
+    run->performance.job_gpus = run->gpus = gpus;
+    return take_figures(&job, &run->performance, error) || fail_at(error, "%s", folder);
+}
+
+static bool describe_by_summary(const json_t *summary, struct description *run, struct error *error)
+{
+    const json_t *job = json_object_get(summary, "job"), *steady = json_object_get(job, "steady");
+    const json_t *labels = json_object_get(job, "labels");
+    bool incomplete = json_is_false(json_object_get(job, "complete"));
+    double steps = number_at(job, "steps");
+    const struct job_figures figures = {
+        .steps = {steps, steps * number_at(job, "step_time_s"),
+                  steps * number_at(job, "step_energy_j")},
+        .whole = {number_at(job, "tokens"), number_at(summary, "duration_s"),
+                  incomplete ? NAN : number_at(summary, "energy_j")},
+        .steady = {number_at(steady, "tokens"), number_at(steady, "time_s"),
+                   number_at(steady, "energy_j")},
+        .loss = number_at(job, "loss"),
+        .score = number_at(job, "score"),
+    };
+
+    run->name = text_at(labels, "name");
+    run->architecture = text_at(labels, "architecture");
+    run->precision = text_at(labels, "precision");
+    run->gpu = text_at(job, "gpu_model");
+    run->performance.partial = json_is_true(json_object_get(job, "other_nodes"));
+    run->performance.job_gpus = run->performance.partial ? 0 : run->gpus;
+    return read_batch(text_at(labels, "batch"), &run->batch, error) &&
+           take_figures(&figures, &run->performance, error) &&
+           (run->gpus > 0 || refuse(error, "its " SUMMARY_FILE " lacks a count of GPUs"));
+}
+
+/* `about` is the folder's RUN_FILE. Either that or `summary` may be NULL. */
+static bool add_folder(const char *folder, const json_t *about, const json_t *summary,
+                       struct arena *arena, struct run_results *runs, struct error *error)
+{
+    SCRATCH(scratch);
+    struct recording recording __attribute__((cleanup(recording_free))) = {0};
+    double recorded_gpus = number_at(summary, "recorded_gpus");
+    double gpus = isnan(recorded_gpus) ? number_at(summary, "gpus") : recorded_gpus;
+    struct description run = {
+        .source = folder,
+        .name = "",
+        .architecture = "",
+        .precision = "",
+        .gpu = text_at(summary, "gpu_model"),
+        .gpus = gpus >= 1 && gpus <= INT_MAX ? (int)gpus : 0,
+        .simulated = run_is_simulated(about) || run_is_simulated(summary),
+    };
+    bool ok;
+
+    if (about && folder_has(folder, EVENTS_FILE) && folder_has(folder, POWER_FILE))
+        ok = describe_by_events(folder, &recording, &scratch, &run, error);
+    else if (folder_has(folder, STEPS_FILE) && !json_object_get(summary, "job"))
+        ok = describe_by_steps(folder, &scratch, &run, error);
+    else if (summary)
+        ok = describe_by_summary(summary, &run, error) || fail_at(error, "%s", folder);
+    else
+        ok = refuse(error, "%s: has no records and no " SUMMARY_FILE, folder);
     return ok && run_results_add(runs, &run, arena, error);
 }
 
 static bool read_folder(const char *folder, struct arena *arena, struct run_results *runs,
                         struct warnings *warnings, struct error *error)
 {
-    struct recording recording = {0};
-    bool ok = folder_has(folder, EVENTS_FILE) && !folder_has(folder, SUMMARY_FILE)
-                  ? read_records(folder, &recording, arena, runs, warnings, error)
-                  : read_summary(folder, arena, runs, warnings, error);
+    bool started = folder_has(folder, RUN_FILE), finished = folder_has(folder, SUMMARY_FILE);
+    json_t *about = NULL, *summary = NULL;
 
-    recording_free(&recording);
+    if (!started && !finished)
+        return refuse(error,
+                      "%s: has no " RUN_FILE " and no " SUMMARY_FILE
+                      " (name a folder that wattshed measure or run wrote)",
+                      folder);
+    if (!finished)
+        warn(warnings, "%s did not finish, and counts as far as it got", folder);
+
+    bool ok = (!started || run_load(folder, RUN_FILE, RUN_VERSION, &about, error)) &&
+              (!finished || run_load(folder, SUMMARY_FILE, SUMMARY_VERSION, &summary, error)) &&
+              add_folder(folder, about, summary, arena, runs, error);
+    json_decref(about);
+    json_decref(summary);
     return ok;
 }
 
@@ -236,10 +290,11 @@ static bool read_table(const char *path, struct arena *arena, struct run_results
             .gpus = (int)fmax(table_value(&table, row, RUN_GPUS), 0),
             .batch = (int)fmax(table_value(&table, row, RUN_BATCH), 0),
             .simulated = table_value(&table, row, RUN_BASIS) > 0,
-            .tokens_per_s = table_value(&table, row, RUN_THROUGHPUT),
-            .power_w = table_value(&table, row, RUN_POWER),
-            .loss = table_value(&table, row, RUN_LOSS),
-            .score = table_value(&table, row, RUN_SCORE),
+            .performance.rates[BY_TOKEN] = {table_value(&table, row, RUN_THROUGHPUT),
+                                            table_value(&table, row, RUN_POWER)},
+            .performance.rates[BY_STEP] = {NAN, NAN},
+            .performance.loss = table_value(&table, row, RUN_LOSS),
+            .performance.score = table_value(&table, row, RUN_SCORE),
         };
         if (!run_results_add(runs, &run, arena, error))
             return false;

@@ -1,4 +1,4 @@
-/* The runs that `compare` reads: the rows of a table, or a folder that `measure` wrote. */
+/* The runs that `compare` reads: the rows of a table, or a run folder. */
 #pragma once
 
 #include "analysis/compare/result.h"
