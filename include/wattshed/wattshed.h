@@ -86,7 +86,7 @@ void ws_pass_end(ws_job *job, void *stream);
 void ws_job_close(ws_job *job);
 
 /*
- * The next functions are for `wattshed measure`, `run --budget` and `control sweep`, and do nothing
+ * The next functions are for `wattshed run`, `measure` and `control sweep`, and do nothing
  * anywhere else. They need no job, and any thread may call them. A phase or a count takes effect
  * when `stream` gets there, or at once in a thread that has no CUDA context.
  */

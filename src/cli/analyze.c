@@ -135,8 +135,8 @@ static bool report_power(const struct settings *settings, struct power_stats_opt
               : summary_of_recording(summary, wanted, &inputs->warnings, error)))
         return false;
     document_code(&document, paths);
-    describe_summary(&document, summary);
-    return EMIT_RESULT(&document, settings->json, json_incref(summary->json), error);
+    return describe_summary(&document, summary, error) &&
+           EMIT_RESULT(&document, settings->json, json_incref(summary->json), error);
 }
 
 /* Each clock goes to an equal part of the traces, so that two are enough for any number of ranks.

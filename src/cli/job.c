@@ -6,7 +6,6 @@
 #include "analysis/runs/run_files.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "report/plan_report.h"
 #include "report/summary.h"
 #include "session/private_daemon.h"
 
@@ -94,19 +93,17 @@ static bool write_summary(const char *folder, const struct summary *summary,
     return true;
 }
 
-static bool write_page(struct document *document, const struct session *session,
-                       struct error *error)
+/* Plain `run` has one line for whatever went wrong, so there the summary carries its own caveats.
+ */
+static void add_warnings(struct document *document, const struct session *session)
 {
-    struct outcome outcome = {0};
+    const struct warnings *warnings = document->warnings;
 
-    if (session->options.energy)
-        outcome = energy_control_outcome(&session->energy);
-    if ((outcome.plan && !describe_plan_charts(document, outcome.pipeline, outcome.plan,
-                                               (struct curve){0}, error)) ||
-        !document_write_page(document, error))
-        return false;
-    say("the report is in %s", document->page_path);
-    return true;
+    for (int i = session->recorder.warnings.count; i < warnings->count; i++)
+        if (session_only_saves(&session->options))
+            document_notice(document, "Note: %s.", warnings->text[i])->only = TERMINAL;
+        else
+            say("warning: %s", warnings->text[i]);
 }
 
 static void report(const struct launch_result *job, bool as_json)
@@ -124,16 +121,23 @@ static void report(const struct launch_result *job, bool as_json)
         summary_free(&summary);
         return;
     }
-    for (int i = session->recorder.warnings.count; i < warnings.count; i++)
-        say("warning: %s", warnings.text[i]);
+    if (session->options.energy) {
+        struct outcome outcome = energy_control_outcome(&session->energy);
+        summary.pipeline = outcome.pipeline;
+        summary.plan = outcome.plan;
+    }
     document_code(&document, session->options.command);
-    describe_summary(&document, &summary);
+    if (!describe_summary(&document, &summary, &error))
+        complain(&error);
+    add_warnings(&document, session);
     if (!as_json && !document_print(stderr, &document, &error))
         complain(&error);
     if (*folder && !write_summary(folder, &summary, &warnings, &error))
         complain(&error);
-    if (job->html && !write_page(&document, session, &error))
+    if (!document_write_page(&document, &error))
         complain(&error);
+    else if (job->html)
+        say("the report is in %s", job->html);
     summary_free(&summary);
 }
 

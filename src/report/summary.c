@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "policy/energy/forecast.h"
 #include "report/budget_report.h"
+#include "report/plan_report.h"
 #include "report/power_report.h"
 #include "report/result_fields.h"
 #include "report/saving_report.h"
@@ -93,7 +94,7 @@ static void add_measurement(struct document *document, const struct summary *sum
     describe_power_details(document, &stats);
 }
 
-void describe_summary(struct document *document, const struct summary *summary)
+bool describe_summary(struct document *document, const struct summary *summary, struct error *error)
 {
     const json_t *dry_run = json_object_get(summary->json, "dry_run");
     double requests = count_at(dry_run, "requests");
@@ -110,8 +111,12 @@ void describe_summary(struct document *document, const struct summary *summary)
     describe_sweep(document, summary->json);
     if (!dry_run)
         describe_saving(document, summary->json);
+
+    bool charted = !summary->plan || describe_plan_charts(document, summary->pipeline,
+                                                          summary->plan, (struct curve){0}, error);
     if (summary->has_power)
         add_measurement(document, summary);
+    return charted;
 }
 
 static json_t *json_of_labels(const struct event_totals *event_totals)

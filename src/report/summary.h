@@ -7,6 +7,7 @@
 #include <jansson.h>
 
 #include "analysis/runs/job_figures.h"
+#include "plan/planner.h"
 #include "report/document.h"
 
 /* Start with a zeroed one, and free it even after a failure. */
@@ -18,6 +19,10 @@ struct summary {
     bool has_power;
     struct power_stats power_stats;
     struct job_figures job;
+
+    /* A caller that has a live job's latest plan may set these, for its charts. */
+    const struct pipeline *pipeline;
+    const struct plan *plan;
 };
 
 /* Of the readings that the caller has put in `summary->recording`. */
@@ -32,5 +37,7 @@ bool summary_of_folder(struct summary *summary, const char *folder,
                        struct power_stats_options options, json_t *result,
                        struct warnings *warnings, struct error *error);
 
-void describe_summary(struct document *document, const struct summary *summary);
+/* Fails only if the plan cannot be charted, and adds all the rest even then. */
+bool describe_summary(struct document *document, const struct summary *summary,
+                      struct error *error);
 void summary_free(struct summary *summary);

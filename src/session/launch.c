@@ -57,7 +57,7 @@ static bool reserve_outputs(struct live_session *launch, const char **html, stru
     struct path own;
 
     *html = launch->options->html;
-    if (!session_shares_folder(&launch->session.options) && task.count > 1) {
+    if (!session_only_saves(&launch->session.options) && task.count > 1) {
         text_format(own.text, sizeof own.text, "%s/task-%ld", output ? output : "", task.number);
         output = output ? own.text : NULL;
         *html = task.number == 0 ? *html : NULL;
@@ -87,7 +87,7 @@ static bool list_gpus(const struct live_session *launch, struct visible_gpus *gp
 
     if (!visible_gpus_take(GPU_LIST_PATIENCE_S, gpus, error)) {
         gpus->count = 0;
-        return session_shares_folder(options); /* whose ranks will name theirs, or say why not */
+        return session_only_saves(options); /* whose ranks will name theirs, or say why not */
     }
     if (options->energy || options->levers)
         launcher_keep_own_gpus(gpus);

@@ -77,6 +77,7 @@ void recorder_open(struct recorder *recorder, const struct recorder_options *opt
     };
     recorder->events = options->events;
     recorder->say = options->say;
+    recorder->quiet = options->quiet;
     recorder->observer = options->observer;
     recorder->now_s = now_s;
     recorder->stepping_rank = -1;
@@ -318,7 +319,7 @@ static void check_gpu(struct recorder *recorder, struct recorded_gpu *gpu, bool 
     struct sensor_status status = sensor_status(gpu->sensor);
     bool polled = status.state == SENSOR_STARTING || status.state == SENSOR_RUNNING;
     int known = recorder->troubles.count;
-    char name[2 * GPU_TEXT_SIZE];
+    char text[MESSAGE_SIZE];
 
     if (polled &&
         (silent || is_overdue(recorder, wait_timer_waited_s(&recorder->wait_timer, status.read_s))))
@@ -333,10 +334,15 @@ static void check_gpu(struct recorder *recorder, struct recorded_gpu *gpu, bool 
         return;
     gpu->troubled = true;
     warn(&recorder->troubles, "%s", status.trouble.text);
-    text_format(name, sizeof name, "%s%s", *status.uuid ? "" : "GPU ",
-                *status.uuid ? status.uuid : gpu->sensor->name);
-    if (recorder->troubles.count > known)
-        recorder_warn(recorder, name, status.trouble.text);
+    if (recorder->troubles.count == known)
+        return;
+    text_format(text, sizeof text, "%s%s: %s", *status.uuid ? "" : "GPU ",
+                *status.uuid ? status.uuid : gpu->sensor->name, status.trouble.text);
+    text_make_printable(text);
+    if (recorder->quiet)
+        record(recorder, (struct event){EVENT_WARNING, .text = text});
+    else
+        recorder_warn(recorder, NULL, text);
 }
 
 void recorder_give_up(struct recorder *recorder, int gpu, double now_s)

@@ -40,6 +40,7 @@ struct recorder {
     struct sensor_group sensor_group;
     FILE *events;
     void (*say)(const char *text);
+    bool quiet;
     struct observer observer;
 
     struct recorded_gpu gpus[VISIBLE_GPUS_MAX];
@@ -63,6 +64,7 @@ struct recorder_options {
     double poll_s;     /* between readings, if they must be more frequent than that; or 0 */
     double epoch_s;    /* see struct sensor_group, for this and the next */
     bool reads_ranges;
+    bool quiet; /* a GPU's troubles are only recorded, since its rank will tell of them */
     FILE *power, *events;
     void (*say)(const char *text);
     struct observer observer;

@@ -35,6 +35,7 @@ static void open_recorder(struct session *session, const struct visible_gpus *gp
         .poll_s = options->levers ? LIVE_JOB_PERIOD_S : 0,
         .epoch_s = epoch_s,
         .reads_ranges = options->dry_run,
+        .quiet = session_only_saves(options),
         .power = session->folder.files[POWER_LOG],
         .events = session->folder.files[EVENT_LOG],
         .say = options->say,
@@ -51,7 +52,7 @@ static bool open_folder(struct session *session, struct error *error)
     struct folder_contents contents = {
         .command = options->command,
         .stats = &options->stats,
-        .shared = session_shares_folder(options),
+        .shared = session_only_saves(options),
         .logs = {[POWER_LOG] = true,
                  [EVENT_LOG] = true,
                  [RESULT_LOG] = options->energy || levers,
@@ -350,7 +351,7 @@ bool session_finish(struct session *session, double now_s)
     if (options->energy || options->levers)
         store_result(session, true);
     recorder_finish(&session->recorder, now_s);
-    return session->role.main || !session_shares_folder(options);
+    return session->role.main || !session_only_saves(options);
 }
 
 void session_free(struct session *session)

@@ -60,8 +60,9 @@ static inline bool session_holds_leases(const struct session_options *options)
     return options->levers || options->dry_run;
 }
 
-/* Whether all the job's sessions have one folder between them, which the main one writes. */
-static inline bool session_shares_folder(const struct session_options *options)
+/* Whether it is plain `run`. All the job's sessions then have one folder, which the main one keeps.
+ */
+static inline bool session_only_saves(const struct session_options *options)
 {
     return options->energy && !options->levers;
 }

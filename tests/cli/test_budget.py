@@ -151,8 +151,8 @@ class Budget(Case):
     def test_mistakes_stop_it_before_the_job(self):
         for options, reason in (
             ("--steer concurrency", "need --budget"),
-            ("--budget 1 --slowdown 1%", "do not go with a budget"),
-            ("--budget 1 --pausable", "does not go with a budget"),
+            ("--budget 1 --steer concurrency --dry-run", "does not go with --dry-run"),
+            ("--budget 1 --interval 1ms", "--interval must be"),
             ("--budget 0", "above 0 W"),
             ("--budget 1 --steer group-size", "change what is learned"),
             ("--budget 1 --gpus 1,,2", "is no GPU"),

@@ -91,9 +91,20 @@ class Measure(Case):
         script = (sys.executable, "-c", MARKED.replace("0.5)", "0.01)"))
         done = self.call(*script, env=ENV)
         self.assertEqual((done.stdout, done.stderr), ("done\n", ""))
-        done = self.simulate(WATTSHED, "run", "--", *script)
-        self.assertEqual(done.stdout, "done\n")
+
+    def test_run_records_the_marks_too(self):
+        results = []
+        for command in ("measure", "run"):
+            done = self.simulate(
+                WATTSHED, command, "-o", command, "--", sys.executable, "-c", MARKED
+            )
+            self.assertEqual(done.stdout, "done\n")
+            summary = self.read_json(f"{command}/summary.json")
+            phases = {phase["name"] for phase in summary["phases"] if phase["name"]}
+            results.append((summary["job"]["tokens"], summary["job"]["labels"], phases))
         self.assert_one_reason(done.stderr, "no training steps")
+        self.assertEqual(results[0], results[1])
+        self.assertGreater(results[0][0], 0)
 
     def test_a_killed_run_can_be_analyzed_and_compared(self):
         labels = ("--label", "precision=bf16", "--label", "batch=8")

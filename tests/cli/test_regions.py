@@ -62,9 +62,5 @@ class Refusing(Case):
         self.assertIn("another profiler has set CUDA_INJECTION64_PATH", done.stderr)
 
     def test_options_that_do_not_go_together(self):
-        for options, reason in [
-            (("--memory-clock",), "needs --kernels"),
-            (("--kernels", "--budget", "500"), "does not go with a budget"),
-        ]:
-            done = self.call(*SIMULATE, "--", WATTSHED, "run", *options, "--", "true", status=2)
-            self.assertIn(reason, done.stderr)
+        done = self.call(*SIMULATE, "--", WATTSHED, "run", "--memory-clock", "--", "true", status=2)
+        self.assertIn("needs --kernels", done.stderr)

@@ -34,7 +34,7 @@ class Tuning(Case):
         self.assertLessEqual({"baseline", "probe", "plan"}, kinds)
         self.call(WATTSHED, "predict", "run/profile-1.csv", "run/plan-1.csv")
         page = (self.folder / "run.html").read_text()
-        self.assertEqual(page.count("<svg"), 3)
+        self.assertGreater(page.count("<svg"), 3)  # the plan's, and those of its power
         self.assertIn("&#60;b&#62;&#38;", page)
 
         self.assertTrue(self.run_until_planned("again", *job)[0]["tuning"]["reused_profile"])
@@ -57,7 +57,7 @@ class Tuning(Case):
             self.assertEqual(gpu["synchronisations"], 1)  # the example's own, as it ends
 
 
-class StandingAside(Case):
+class SavingNothing(Case):
     """Whatever is wrong, the job finishes and one message says why nothing was saved."""
 
     def run_job(self, *options, job=SHORT_JOB, env=()):

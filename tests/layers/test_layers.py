@@ -36,6 +36,11 @@ PURE_IMPORTS = """
 
 PRINTING = "stdout stderr printf vprintf puts putchar perror psignal error warnx vwarn*"
 EXITING = "exit _exit _Exit quick_exit abort err errx verr* __assert_fail"
+MAY_PRINT_OR_EXIT = {
+    "sim/cupti/cupti.c": "abort",  # a simulated CUPTI that has been given no buffer
+    "session/launch.c": "STDOUT_FILENO",  # a sidecar's pipe to its job
+    "session/private_daemon.c": "abort STDERR_FILENO",  # rather than run a job as root, or unasked
+}
 
 SIMULATING = "sim/* cli/simulate.c cli/control_sweep.c cli/control_evaluate.c"
 
@@ -44,7 +49,9 @@ PROGRAMS = {"cli/wattshedd.c": {"daemon"}}
 
 # The simulator and the tracer stand in for NVIDIA's libraries, or are loaded by them.
 NVIDIA_SIDE = "gpu/* sim/*"
-NVIDIA_CALL = re.compile(r"\bNVML_(?:CALL|TRY)\b|(?:\.|->)(?:nvml|cu|cupti)[A-Z]\w*")
+NVIDIA_NAME = re.compile(
+    r"\b(?:nvml\w*|NVML_\w*|cuda(?:_\w*)?|cupti\w*|cu[A-Z]\w*|CU(?:DA_|PTI|_|[a-z])\w*)\b"
+)
 NVIDIA_SETTER = re.compile(r"\bnvml\w*(?:Set|Reset|Clear)[A-Z]\w*")
 
 # The simulator is handed a profile, and names its passes as a graph does.
@@ -59,7 +66,7 @@ IN_LIBRARY = """
 # Public for tests, benchmarks or examples alone. Each is a way into its module, and not a part.
 ENTRY_POINTS = """
     worker_open worker_turn replay_environment sim_open transformer_launch
-    ppo_loss ppo_estimate_advantages energy_control_outcome
+    ppo_loss ppo_estimate_advantages session_free
 """
 
 # The policies that decide a job's clocks. Only the arbiter knows them.
@@ -150,21 +157,20 @@ class Layers(unittest.TestCase):
     def test_only_the_programs_print_or_exit(self):
         for file in self.outside("cli/*"):
             excused = {"_exit"} if "fork" in file.imports else set()  # which ends its own child
-            if file.name == "sim/cupti/cupti.c":
-                excused.add("abort")  # a simulated CUPTI that has been given no buffer
+            excused |= set(MAY_PRINT_OR_EXIT.get(file.name, "").split())
             for symbol in file.imports - excused:
                 if among(symbol, f"{PRINTING} {EXITING}"):
                     yield f"{file.name} uses {symbol}"
-            for name in re.findall(r"\bSTD(?:OUT|ERR)_FILENO\b", file.code):
+            for name in set(re.findall(r"\bSTD(?:OUT|ERR)_FILENO\b", file.code)) - excused:
                 yield f"{file.name} uses {name}"
 
     @rule
-    def test_only_gpu_loads_or_calls_nvidias_libraries(self):
+    def test_only_gpu_and_sim_name_nvidias_libraries(self):
         for file in self.outside(NVIDIA_SIDE):
             for symbol in file.imports:
                 if among(symbol, "dlopen dlmopen dlsym dlvsym nvml[A-Z]* cu[A-Z]* cupti*"):
                     yield f"{file.name} uses {symbol}"
-            for call in NVIDIA_CALL.findall(file.code):
+            for call in NVIDIA_NAME.findall(file.code):
                 yield f"{file.name} uses {call}"
 
     @rule

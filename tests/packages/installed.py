@@ -51,7 +51,7 @@ class Installed(Case):
             self.assertEqual(process.returncode, 0, stderr)
             summary = self.read_json(f"{name}/summary.json")
             self.assertIsNone(summary["obstacle"], stderr)
-            self.assertGreater(summary["saving"]["value"], 0.03, stderr)
+            self.assertGreater(self.count_lowered(0, "probe", "plan", run=name), 0, stderr)
             gpus = self.read_json(f"{name}.json")["by_gpu"]
             self.assertTrue(any(gpu["setter_calls"] for gpu in gpus))
             self.assertFalse(any(gpu["locked"] for gpu in gpus))

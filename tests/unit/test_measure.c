@@ -167,7 +167,7 @@ TEST(one_nodes_energy_is_divided_only_by_tokens_that_are_known_to_be_its_own)
     struct virtual_session *run = count_steps(start_job(2));
     assert_true(isnan(run->summary.job.whole.count) && isnan(run->summary.job.steady.count));
     assert_true(isnan(processes[0].book.token_j));
-    assert_int_equal(count_warnings(&run->warnings, "other nodes"), 1);
+    assert_int_equal(count_warnings(&run->warnings, "were not recorded here"), 1);
 
     run = start_job(2);
     recorder_label(&run->session.recorder, NULL, "tokens", "local");

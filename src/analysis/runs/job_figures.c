@@ -184,9 +184,10 @@ static void warn_of(const struct job_figures *job, const struct power_stats *sta
     int ranks = totals->local_ranks.count;
 
     if (totals->tokens > 0 && !job_owns_tokens(totals))
-        warn(warnings, "the job has ranks on other nodes or under another measure, so its tokens "
-                       "are left out (if each measure has just its own GPUs and tokens, add "
-                       "--label tokens=local)");
+        warn(warnings,
+             "the job has ranks whose GPUs were not recorded here, so its tokens are left "
+             "out (if each node counts only its own GPUs' tokens, add "
+             "--label tokens=local)");
     if (job_has_spare_gpus(totals))
         warn(warnings,
              "%d GPUs are counted for %d rank%s (if the others are not the job's, leave them out "
