@@ -136,6 +136,7 @@ struct lease_state lease_group_state(const struct lease_group *group)
 
     for (int i = 0; i < group->count; i++) {
         state.stuck |= group->clients[i].has_limited && *group->clients[i].limit_trouble.text;
+        state.saving |= group->ranks[i].core_mhz > 0;
         state.away |= group->clients[i].away;
     }
     return state;

@@ -88,28 +88,40 @@ static void assert_held(const json_t *summary, const struct scenario *scenario, 
     assert_int_equal(runs.tuned.locked_gpus, 0);
 }
 
+#define PROBING_COST 0.01 /* of the time: two more rounds, which are outside the allowance */
+
 /* Compares the job's later steps with those of the same job under the budget alone. */
-static void check_plan_beneath_budget(struct scenario scenario, double budget_w, int first,
+static void check_plan_beneath_budget(struct scenario scenario, double budget_w,
                                       double least_saving)
 {
-    set_case("%g W", budget_w);
+    enum { SETTLED = 100 };
+
+    set_case("%g W and %d steps", budget_w, scenario.steps);
     scenario.budget_w = budget_w;
-    assert_held(job_run(&scenario, &runs.tuned)->summary.json, &scenario, first);
+    scenario.slowdown = 0.05;
+
+    const json_t *summary = job_run(&scenario, &runs.tuned)->summary.json;
+    assert_held(summary, &scenario, SETTLED);
+    assert_in_range(runs.tuned.history.first_planned_step, 1, 60);
+    assert_between(value_at(summary, "slowdown", "value"), 0, scenario.slowdown);
     job_measure(&scenario, &runs.plain);
-    assert_between(true_saving(&runs, first, scenario.steps), least_saving, 1);
-    assert_between(true_slowdown(&runs, first, scenario.steps), 0, scenario.slowdown);
+    assert_between(true_saving(&runs, SETTLED, scenario.steps), least_saving, 1);
+    assert_between(true_slowdown(&runs, SETTLED, scenario.steps), 0,
+                   scenario.slowdown + PROBING_COST);
 }
 
 TEST(each_pass_is_planned_beneath_a_budget)
 {
-    struct scenario pipeline = scenario_default(3), loop = scenario_loop(3);
+    struct scenario pipeline = scenario_default(3), quick = pipeline, loop = scenario_loop(3);
 
-    pipeline.slowdown = loop.slowdown = 0.05;
     pipeline.steps = 300;
-    loop.steps = 1400;
-    check_plan_beneath_budget(pipeline, 2000, 100, 0.14);
-    check_plan_beneath_budget(pipeline, 1060, 100, 0.04);
-    check_plan_beneath_budget(loop, 1060, 400, 0.03);
+    quick.forward_s = 0.015; /* so that probes would make room for the limit to be raised */
+    quick.microbatches = 6;
+    quick.steps = loop.steps = 1000;
+    check_plan_beneath_budget(pipeline, 2000, 0.14);
+    check_plan_beneath_budget(pipeline, 1060, 0.05);
+    check_plan_beneath_budget(quick, 1100, 0.08);
+    check_plan_beneath_budget(loop, 1060, 0.04);
 }
 
 static struct power_cap pause_for_a_while(long step, double now_s)

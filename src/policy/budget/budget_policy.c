@@ -144,6 +144,7 @@ static void follow_grant(struct budget_policy *policy, double seconds)
 
 static void judge_reading(struct budget_policy *policy, struct job_sample sample)
 {
+    struct work_done all = policy->job->iterations.all;
     struct allowance *allowance = &policy->allowance;
     struct waves *waves = &policy->waves;
     double over_before = allowance->over;
@@ -158,6 +159,8 @@ static void judge_reading(struct budget_policy *policy, struct job_sample sample
     if (waves->steering)
         allowance_judge(&waves->update, sample.seconds,
                         sample.power.generating ? 0 : sample.power.power_w);
+    policy->governor.step_s = all.seconds / greater(all.iterations, 1);
+    policy->governor.saving |= policy->job->leases.saving;
     if (policy->governor.gpus)
         governor_hear(&policy->governor, allowance, is_usable ? sample.seconds : 0, level_w,
                       sample.power.capped);

@@ -6,6 +6,10 @@
  *
  * Cuts are immediate. A raise waits for a quiet period, which doubles whenever a raise has to be
  * undone, until it spans the job's slowest cycle of phases.
+ *
+ * Ranks that lower their own clocks to save energy make room, but that is gone at their next
+ * baseline check, and a new limit spoils their profile. So while they do, a raise goes by the peak
+ * that the job last had without them, and waits for longer than a profile takes to learn.
  */
 #include "policy/budget/governor.h"
 
@@ -24,6 +28,7 @@
 #define PATIENCE_KEPT 0.8 /* after a raise that has held */
 #define LARGE_EXCESS 1.1
 #define MOST_RAISE 1.15
+#define PROFILE_STEPS 60
 
 static double find_even_share_w(const struct governor *governor)
 {
@@ -47,7 +52,7 @@ static void set_clock(struct governor *governor, double mhz)
 static void restart_observation(struct governor *governor)
 {
     governor->quiet_s = governor->peak_w = 0;
-    governor->throttled = false;
+    governor->throttled = governor->saving = false;
 }
 
 static void note_change(struct governor *governor, bool raised)
@@ -171,9 +176,16 @@ void governor_hear(struct governor *governor, const struct allowance *allowance,
     double recent_w = power_history_mean_w(&allowance->history, span_s);
     double known_w = isnan(level_w) ? recent_w : lesser(level_w, recent_w);
 
+    double limit_w = max_int(governor->gpu_settings.limit_w, 1);
+
     governor->peak_w = greater(governor->peak_w, known_w);
+    if (governor->saving)
+        governor->peak_w = greater(governor->peak_w, governor->peak_ratio * limit_w);
+    else if (governor->since_s >= SETTLE_S + terms.window_s)
+        governor->peak_ratio = governor->peak_w / limit_w;
     if (known_w > CUT_ABOVE * terms.budget_w)
         cut(governor, known_w, must_be_careful(allowance));
-    else if (governor->quiet_s >= governor->patience_s)
+    else if (governor->quiet_s >=
+             greater(governor->patience_s, governor->saving ? PROFILE_STEPS * governor->step_s : 0))
         try_raise(governor, allowance, seconds);
 }

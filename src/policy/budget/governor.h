@@ -14,10 +14,15 @@ struct governor {
     double since_s;  /* the latest change */
     bool raised;     /* by that */
 
-    double quiet_s; /* for which a raise has been considered */
-    double peak_w;  /* in that time */
-    bool throttled; /* the GPU settings have held the job back in it */
+    double quiet_s;    /* for which a raise has been considered */
+    double peak_w;     /* in that time */
+    bool throttled;    /* the GPU settings have held the job back in it */
+    double peak_ratio; /* to the limit, of the latest peak while no rank was saving */
     double patience_s;
+
+    /* The caller sets these two. */
+    bool saving;   /* a rank has lowered its own clock in that time */
+    double step_s; /* the job's mean */
 };
 
 void governor_open(struct governor *governor, int gpus, struct setting_range range,

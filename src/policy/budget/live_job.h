@@ -39,6 +39,7 @@ struct lease_state {
     double grant_w;             /* the sum of a site's limits if it has lowered any, or INFINITY */
     bool stuck;                 /* some GPU has a limit of ours that can no longer be changed */
     bool away;                  /* some GPU is between two leases, with unknown settings */
+    bool saving;                /* some rank has asked for a lower clock, to save energy */
 };
 
 struct decision {
