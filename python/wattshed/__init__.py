@@ -2,12 +2,12 @@
 
 Most jobs need nothing from this package: `wattshed run` hooks PyTorch and Megatron-LM by itself.
 `Job` is for another framework, or a pipeline with a schedule of its own. `phase`, `tokens` and
-`label` tell `wattshed measure` what the energy went on. `batch_begin` lets `run --budget` steer a
-trainer of your own, and `Steering` is for one that reads its own power.
+`label` tell `run` and `measure` what the energy was spent on. `batch_begin` lets `run --budget`
+steer a trainer of your own, and `Steering` is for one that reads its own power.
 """
 
+from ._annotations import Batch, batch_begin, joules_per_token, label, phase, tokens
 from ._job import Job
-from ._notes import Batch, batch_begin, joules_per_token, label, phase, tokens
 from ._steering import Steering
 
 __all__ = [

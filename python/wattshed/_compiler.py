@@ -1,4 +1,4 @@
-"""Keeps hooks out of torch.compile's way, without importing it, which takes seconds."""
+"""Hides the hooks from torch.compile without importing it, which takes seconds."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _frames = torch._C._dynamo.eval_frame
 
-# Takes the compiler that sees every call on this thread, or None, and gives the one before.
+# Sets the compiler that sees every call on this thread, or None, and returns the previous one.
 swap_compiler: Callable[[Any], Any] = _frames.set_eval_frame
 
 

@@ -1,4 +1,4 @@
-"""Follows CUDA graphs, whose capture runs every hook and no work, and whose replay the reverse."""
+"""Hooks for CUDA graphs. A capture runs every hook but no work, and a replay the reverse."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ import torch
 
 from ._compiler import uncompiled
 from ._loop import Loop
-from ._marker import Marker
-from ._wrapping import wrap_all
+from ._marking import StepMarker, wrap_all
 
 
 def _optimizers_in(graph: Any) -> list[Any]:
@@ -24,7 +23,7 @@ class Graphs:
         self._loop = loop
         self._captured: list[Any] = []
 
-    def note_optimizer(self, optimizer: Any) -> None:
+    def add_optimizer(self, optimizer: Any) -> None:
         if optimizer not in self._captured:
             self._captured.append(optimizer)
 
@@ -36,7 +35,7 @@ class Graphs:
         for optimizer in _optimizers_in(args[0]):
             self._loop.after_optimizer(optimizer)
 
-    def _follow(self, graph: Any) -> None:
+    def _hook(self, graph: Any) -> None:
         # Where it exists, this is what ends a capture, and all that ends one that has failed.
         ending = "capture_end_pre" if hasattr(graph, "capture_end_pre") else "capture_end"
         begin, end = graph.capture_begin, getattr(graph, ending)
@@ -45,12 +44,12 @@ class Graphs:
         @functools.wraps(begin)
         def begin_capture(*args: Any, **kwargs: Any) -> None:
             begin(*args, **kwargs)
-            Marker.capturing = True
+            StepMarker.capturing = True
 
         @uncompiled
         @functools.wraps(end)
         def end_capture(*args: Any, **kwargs: Any) -> None:
-            Marker.capturing = False
+            StepMarker.capturing = False
             args[0]._wattshed_optimizers, self._captured = self._captured, []
             end(*args, **kwargs)
 
@@ -59,6 +58,6 @@ class Graphs:
         setattr(graph, ending, end_capture)
 
     def install(self) -> None:
-        self._follow(torch.cuda.CUDAGraph)
+        self._hook(torch.cuda.CUDAGraph)
         if hasattr(getattr(torch, "accelerator", None), "Graph"):
-            self._follow(torch.accelerator.Graph)
+            self._hook(torch.accelerator.Graph)

@@ -1,4 +1,4 @@
-"""The Python face of the C API."""
+"""The Python binding of the C API for steps and passes."""
 
 from __future__ import annotations
 
@@ -12,15 +12,15 @@ from ._watcher import say
 Pass = Literal["forward", "backward", "backward_input", "backward_weight", "optimizer"]
 
 
-def stand_aside(error: Exception) -> None:
-    say(f"this rank stands aside: {error!r}")
+def warn_disabled(feature: str, error: Exception) -> None:
+    say(f"{feature} is disabled in this process after an error: {error!r}")
 
 
 class Job:
     """Marks one process's steps and passes in its CUDA stream.
 
-    Outside `wattshed run` it does nothing. No method waits for the GPU, and trouble with the GPU or
-    with Wattshed never raises.
+    Outside `wattshed run` and `measure` it does nothing. No method waits for the GPU, and none
+    raises because of an error in the GPU or in Wattshed.
 
     `workload` is any text that changes with the model and its shapes. `device` is a torch device,
     by default the current one. A process has one job at a time, so a new one closes the last.
@@ -38,7 +38,7 @@ class Job:
         try:
             self._open(rank, ranks, workload, device)
         except Exception as error:
-            stand_aside(error)
+            warn_disabled("marking steps", error)
 
     def _open(self, rank: int, ranks: int, workload: str, device: Any) -> None:
         library = _library.load_from_run()
@@ -66,7 +66,7 @@ class Job:
                 getattr(self._library, function)(self._handle, stream, *arguments)
         except Exception as error:
             self.close()
-            stand_aside(error)
+            warn_disabled("marking steps", error)
 
     def step(self) -> None:
         """Marks the start of a step. Every rank marks every step."""
@@ -83,10 +83,10 @@ class Job:
         self._mark("ws_pass_end")
 
     def close(self) -> None:
-        """Gives the GPU back. This also happens when the interpreter exits."""
+        """Restores the GPU's settings. This also happens when the interpreter exits."""
         handle, self._handle = self._handle, None
         if handle is not None:
             atexit.unregister(self.close)
             if self._gather is not None:
-                self._gather.leave()
+                self._gather.start_closing()
             self._library.ws_job_close(handle)

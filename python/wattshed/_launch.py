@@ -1,4 +1,4 @@
-"""The commands that pip puts on the PATH. Each becomes the C program of the same name."""
+"""The commands that pip puts on the PATH. Each executes the C program of the same name."""
 
 import os
 import signal
@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 
-def _become(name: str) -> None:
+def _execute(name: str) -> None:
     # Python ignores these two, and the wrapped job would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
@@ -14,8 +14,8 @@ def _become(name: str) -> None:
 
 
 def wattshed() -> None:
-    _become("wattshed")
+    _execute("wattshed")
 
 
 def wattshedd() -> None:
-    _become("wattshedd")
+    _execute("wattshedd")

@@ -82,7 +82,7 @@ FUNCTIONS = {
 
 
 def find() -> str:
-    """The library for what needs no `wattshed` above it: the package's own, where it has one."""
+    """The library's path for calls that need no session. The package's own copy is preferred."""
     name, package = "libwattshed.so.1", Path(__file__).absolute().parent
     for own in package / "_native" / name, package.parent.parent / name:  # by pip, or by CMake
         if own.exists():
@@ -100,6 +100,6 @@ def load(path: str) -> ctypes.CDLL:
 
 
 def load_from_run() -> ctypes.CDLL | None:
-    """The library that belongs to the `wattshed run` or `measure` above this process, if any."""
+    """The library of the `wattshed run` or `measure` that started this process, if any."""
     path = os.environ.get("WATTSHED_LIBRARY")
     return load(path) if path else None

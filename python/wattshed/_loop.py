@@ -8,40 +8,80 @@ waiting for other ranks' gradients lies in no pass; which is the last is learnt 
 from __future__ import annotations
 
 from typing import Any
+from weakref import WeakSet
 
 from . import _provider
-from ._cycle import MOST_TURNS, Cycle
-from ._marker import Marker, shapes
+from ._marking import StepMarker, shapes
 
-# These show what the workload is, and marks begin after them.
+# The first steps identify the workload, and marks begin after them.
 UNMARKED_STEPS = 2
 
-# So many backward passes without an optimizer mean that it is hidden from the hooks.
-PATIENCE = 128
+# After this many backward passes without an optimizer, the hooks assume that they cannot see it.
+MAX_BACKWARDS = 128
+
+# The most times that one optimizer may be called within a training step.
+MAX_OPTIMIZER_CALLS = 10
 
 
-class Loop(Marker):
+class OptimizerOrder:
+    """Tells which of a job's optimizers ends a training step.
+
+    It is the one that appeared last: the second of two that step together, a GAN's generator after
+    several updates of its critic, or that of a new model. It is replaced by an optimizer that is
+    called straight after it, or by one of the others if it is no longer called.
+    """
+
+    def __init__(self) -> None:
+        self.optimizers: WeakSet[Any] = WeakSet()
+        self._last = self._previous = 0
+        self._since_backward: set[int] = set()
+        self._calls: dict[int, int] = {}
+
+    def before_backward(self) -> None:
+        self._since_backward.clear()
+
+    def ends_step(self, optimizer: Any) -> bool:
+        """Call when an optimizer has stepped."""
+        key = id(optimizer)
+        follows_last = self._last in self._since_backward and key not in self._since_backward
+        calls = self._calls[key] = self._calls.get(key, 0) + 1
+        if follows_last or optimizer not in self.optimizers:
+            self._last = key
+            self.optimizers.add(optimizer)
+        elif calls > MAX_OPTIMIZER_CALLS:
+            self._last = self._previous
+            self._calls.clear()
+        self._previous = key
+        self._since_backward.add(key)
+        if key != self._last:
+            return False
+        self._calls.clear()
+        # The one that it follows has ended this step already.
+        return not follows_last
+
+
+class Loop(StepMarker):
     def __init__(self) -> None:
         super().__init__()
-        self.stepped_unseen = False  # set by compiled code that holds an optimizer
-        self._cycle = Cycle()
+        self.compiled_optimizer_ran = False  # set by compiled code that holds an optimizer
+        self._order = OptimizerOrder()
         self._steps = 0
         self._backwards = 0  # in this step so far
         self._last_backwards = 0  # in the step before
-        self._patience = PATIENCE
+        self._max_backwards = MAX_BACKWARDS
         self._microbatches = 0  # backward passes in a usual step; none if they are hidden
-        self._idle_turns = 0  # of the last optimizer, with no backward pass before them
+        self._extra_calls = 0  # of the last optimizer, with no backward pass before them
         self._optimizer_depth = 0
         self._has_closure = False
         self._device: Any = None
 
     def _marks_passes(self) -> bool:
-        return self._microbatches > 0 and self._backwards < self._patience
+        return self._microbatches > 0 and self._backwards < self._max_backwards
 
     def _workload(self) -> list[str]:
         return sorted(
             repr((type(each).__name__, shapes([group["params"] for group in each.param_groups])))
-            for each in self._cycle.optimizers
+            for each in self._order.optimizers
         )
 
     def _begin_step(self) -> None:
@@ -54,15 +94,15 @@ class Loop(Marker):
         if self._marks_passes() and self._backwards >= self._microbatches and not self.current:
             self.begin("optimizer", 0, 0)
 
-    def _end_step(self, *, on_time: bool) -> None:
+    def _end_step(self, *, at_optimizer: bool) -> None:
         # A step that is cut short must still end as one that trained, or it would not be counted.
         if self.current == "forward" and self._backwards:
             self.begin("optimizer", 0, 0)
         # One odd step, such as an epoch's last or the one after an overflow, changes nothing.
         if self._steps == 0 or self._backwards == self._last_backwards:
-            self._microbatches = self._backwards if on_time else 0
+            self._microbatches = self._backwards if at_optimizer else 0
         self._last_backwards, self._backwards = self._backwards, 0
-        self._patience = max(PATIENCE, 4 * self._last_backwards)
+        self._max_backwards = max(MAX_BACKWARDS, 4 * self._last_backwards)
         self._steps += 1
         if self._steps >= UNMARKED_STEPS:
             self._begin_step()
@@ -72,14 +112,14 @@ class Loop(Marker):
     def before_backward(self, root: Any) -> None:
         if self.job is None:
             self._device = getattr(root, "device", None)
-        self._cycle.note_backward()
-        if self.stepped_unseen and self._backwards:
-            self._end_step(on_time=False)
-        self.stepped_unseen = False
-        self._idle_turns = 0
+        self._order.before_backward()
+        if self.compiled_optimizer_ran and self._backwards:
+            self._end_step(at_optimizer=False)
+        self.compiled_optimizer_ran = False
+        self._extra_calls = 0
         if not self._has_closure:
             self._optimizer_depth = 0  # an optimizer that raised never said that it was done
-        if self._backwards >= self._patience:
+        if self._backwards >= self._max_backwards:
             self._begin_step()
         elif self._marks_passes():
             if self.current != "forward":
@@ -107,12 +147,12 @@ class Loop(Marker):
 
     def after_optimizer(self, optimizer: Any) -> None:
         self._optimizer_depth = max(self._optimizer_depth - 1, 0)
-        if self._optimizer_depth or not self._cycle.ends_step(optimizer):
+        if self._optimizer_depth or not self._order.ends_step(optimizer):
             return
-        # A sharded optimizer may update each shard in a turn of its own. The first ends the step.
-        self._idle_turns += self._backwards == 0
-        if self._backwards or not self._microbatches or self._idle_turns > MOST_TURNS:
-            self._end_step(on_time=True)
+        # A sharded optimizer may update each shard in a call of its own. The first ends the step.
+        self._extra_calls += self._backwards == 0
+        if self._backwards or not self._microbatches or self._extra_calls > MAX_OPTIMIZER_CALLS:
+            self._end_step(at_optimizer=True)
 
 
 def _device_of(optimizer: Any) -> Any:

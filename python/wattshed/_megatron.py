@@ -9,17 +9,16 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from ._marker import Marker, shapes
+from ._marking import StepMarker, argument, shapes, wrap_all
 from ._torch import as_backward
-from ._wrapping import argument, wrap_all
 
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-class Megatron(Marker):
-    """The first training step only shows what the workload is. Marks begin with the second."""
+class Megatron(StepMarker):
+    """The first training step only identifies the workload. Marks begin with the second."""
 
     def __init__(self, schedules: Any) -> None:
         super().__init__()
@@ -37,14 +36,14 @@ class Megatron(Marker):
         communicator = options.get("p2p_communicator")
         if communicator is None:
             group = self._schedules.parallel_state.get_pipeline_model_parallel_group()
-        else:  # a pipeline of several modules is no single line of stages, and marks only steps
+        else:  # a pipeline of several modules has no single order of stages, so it gets only steps
             group = getattr(communicator, "pp_group", None)
         for index, chunk in enumerate([] if group is None else _listed(options["model"])):
             self._stages[id(chunk)] = index * group.size() + group.rank()
         self._begin_step(options)
 
     def begin_loop(self, _: Any, options: dict[str, Any]) -> None:
-        """MoE overlap weaves forward and backward passes together, so only its steps are marked."""
+        """MoE overlap interleaves forward and backward passes, so only its steps are marked."""
         self._stages.clear()
         config = self._schedules.get_model_config(_listed(options["model"])[0])
         overlaps = getattr(config, "overlap_moe_expert_parallel_comm", False)
@@ -52,7 +51,7 @@ class Megatron(Marker):
             self._begin_step(options)
 
     def _begin_step(self, options: dict[str, Any]) -> None:
-        self.take_over()
+        self.disable_other_markers()
         self._forwards.clear()
         self._outputs.clear()
         if self._workload is None:
@@ -93,7 +92,7 @@ def install(schedules: Any) -> None:
     def backward(args: Any, kwargs: Any) -> None:
         megatron.begin_backward(output(args, kwargs))
 
-    # This calls the engine directly, past the wrapper that a loop's backward passes go through.
+    # This calls the engine directly, so it bypasses the wrapper of a loop's backward passes.
     schedules.custom_backward = as_backward(schedules.custom_backward)
     wrap_all(
         megatron,

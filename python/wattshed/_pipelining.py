@@ -10,12 +10,11 @@ from __future__ import annotations
 from typing import Any
 
 from ._job import Pass
-from ._marker import Marker, shapes
-from ._wrapping import argument, wrap_all
+from ._marking import StepMarker, argument, shapes, wrap_all
 
 
-class Pipeline(Marker):
-    """The first training step only shows what the workload is. Marks begin with the second."""
+class Pipeline(StepMarker):
+    """The first training step only identifies the workload. Marks begin with the second."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -23,10 +22,10 @@ class Pipeline(Marker):
         self._device: Any = None
 
     def begin_step(self, schedule: Any) -> None:
-        # An evaluation is no step: it runs between two, on the GPU as it was found.
+        # An evaluation is not a step. It runs between two steps, with the GPU's own settings.
         if not schedule._has_backward:
             return
-        self.take_over()
+        self.disable_other_markers()
         if self.job is None and self._workload:
             self.open(sorted(self._workload.items()), self._device)
         self.step()

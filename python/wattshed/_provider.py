@@ -9,18 +9,18 @@ from typing import Any, Protocol
 
 
 class Provider(Protocol):
-    """Entered for every mark, so it must be quick."""
+    """Provides a GPU and its stream. It is entered for every mark, so it must be quick."""
 
     uuid: str
 
     def __enter__(self) -> int:
-        """Makes the GPU current, and gives the handle of its current stream."""
+        """Makes the GPU current, and returns the handle of its current stream."""
 
     def __exit__(self, *error: object) -> None: ...
 
 
 def _stream_of(native: Any, index: int) -> int:
-    """What compiled kernels call, since torch.cuda.current_stream builds an object each time."""
+    """Avoids torch.cuda.current_stream, which builds an object each time."""
     stream: int = native._cuda_getCurrentRawStream(index)
     return stream
 
@@ -36,7 +36,7 @@ class TorchCuda:
 
     def __enter__(self) -> int:
         self._device.__enter__()
-        # A thread that has yet to use CUDA counts as on device 0, so that gave it no context.
+        # A thread that has not used CUDA counts as on device 0, and still needs a context there.
         self._native._cuda_setDevice(self._index)
         return _stream_of(self._native, self._index)
 
@@ -64,7 +64,7 @@ def find(device: Any) -> Provider | None:
 
 
 def current_stream() -> int:
-    """Of this thread, or else the default one. It neither starts CUDA nor makes a context.
+    """Returns this thread's stream or the default one, without starting CUDA or making a context.
 
     A script that names its GPU in every call is still on device 0, which it may never have used.
     """

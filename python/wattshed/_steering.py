@@ -1,4 +1,4 @@
-"""The Python face of the C API's steering."""
+"""The Python binding of the C API for steering."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class Steering(Generic[Setting]):
 
     @property
     def setting(self) -> Setting:
-        """For the next turn."""
+        """The setting for the next turn."""
         return self._settings[self._library.ws_steering_setting(self._handle)]
 
     @property

@@ -15,13 +15,13 @@ from typing import Any, ClassVar
 
 from . import _library
 
-# A job that turns out to be under one `wattshed run` makes only so many calls.
-GREETING_CALLS = 2
+# A job that turns out to be under one `wattshed run` makes only this many calls.
+HANDSHAKE_CALLS = 2
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.005, 0.2
 
 # How long a closing job waits for the other ranks, within the two seconds that the library allows.
-LEAVING_S = 1.5
+CLOSE_TIMEOUT_S = 1.5
 
 
 class StoreGather:
@@ -43,10 +43,10 @@ class StoreGather:
         self._callbacks.append(self.callback)
 
     def is_in_use(self) -> bool:
-        return self._calls != GREETING_CALLS
+        return self._calls != HANDSHAKE_CALLS
 
-    def leave(self) -> None:
-        self._deadline = time.monotonic() + LEAVING_S
+    def start_closing(self) -> None:
+        self._deadline = time.monotonic() + CLOSE_TIMEOUT_S
 
     def _connect(self) -> None:
         # A blocked call would hold up the job's own use of the connection.

@@ -1,7 +1,7 @@
 """Hooks for PyTorch itself, which serve every job without a pipeline.
 
-They are the global optimizer hooks, and a wrapper at the door of the autograd engine. Nothing
-touches a module, and torch.compile either traces a hook to nothing or is told to pass it by.
+They are the global optimizer hooks, and a wrapper around the call into the autograd engine. Nothing
+touches a module, and torch.compile either traces a hook to nothing or is told to skip it.
 """
 
 from __future__ import annotations
@@ -26,34 +26,34 @@ _graphs = Graphs(_loop)
 
 # Held through the outermost backward pass, since checkpointing runs others within it, on any
 # thread. Nobody waits for it: what happens while it is held is simply not marked.
-_marking = threading.Lock()
+_backward_lock = threading.Lock()
 
 
 @uncompiled
-def _mark_alone(*call: Any) -> None:
-    if _marking.acquire(blocking=False):
+def _mark_outside_backward(*call: Any) -> None:
+    if _backward_lock.acquire(blocking=False):
         try:
             _loop.guarded(*call)
         finally:
-            _marking.release()
+            _backward_lock.release()
 
 
 @uncompiled
 def _before_optimizer(optimizer: Any, args: Any, kwargs: Any) -> None:
     if not is_traced():
         has_closure = callable(args[1] if len(args) > 1 else kwargs.get("closure"))
-        _mark_alone(_loop.before_optimizer, optimizer, has_closure)
+        _mark_outside_backward(_loop.before_optimizer, optimizer, has_closure)
 
 
 @uncompiled
 def _after_optimizer(optimizer: Any, args: Any, kwargs: Any) -> None:
     if is_traced():
         # The compiler repeats an assignment each time that its graph has run.
-        _loop.stepped_unseen = True
+        _loop.compiled_optimizer_ran = True
     elif _loop.capturing:
-        _graphs.note_optimizer(optimizer)
+        _graphs.add_optimizer(optimizer)
     else:
-        _mark_alone(_loop.after_optimizer, optimizer)
+        _mark_outside_backward(_loop.after_optimizer, optimizer)
 
 
 @uncompiled
@@ -97,7 +97,7 @@ def as_backward(function: Any) -> Any:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         # torch.autograd.grad comes this way too, as part of a loss.
         is_pass = kwargs.get("accumulate_grad", True) and not is_traced()
-        if not (is_pass and _marking.acquire(blocking=False)):
+        if not (is_pass and _backward_lock.acquire(blocking=False)):
             return function(*args, **kwargs)
         handles: list[Any] = []
         try:
@@ -105,14 +105,14 @@ def as_backward(function: Any) -> Any:
             return function(*args, **kwargs)
         finally:
             _loop.guarded(_end_backward, handles)
-            _marking.release()
+            _backward_lock.release()
 
     return wrapper
 
 
 def install(_: Any) -> None:
     uncompiled(Watcher.find_spec)  # compiled code may import something after a graph break
-    # Below torch.autograd.backward, which torch.compile knows by its identity.
+    # torch.autograd.backward cannot be wrapped, since torch.compile knows it by its identity.
     engine = as_backward(torch.autograd._engine_run_backward)
     _graphs.install()
     torch.autograd._engine_run_backward = torch.autograd.graph._engine_run_backward = engine

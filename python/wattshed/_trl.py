@@ -1,7 +1,8 @@
 """Hooks for TRL's GRPOTrainer: marks its rollouts, and under `--steer` generates them in waves.
 
-TRL builds the batch and group sizes into its sampler and its rewards, so those are never touched.
-Only the call that turns a list of prompts into a list of completions is cut up.
+A wave is one part of a batch. Generating the parts one after another draws less power than
+generating them all at once. TRL builds the batch and group sizes into its sampler and its rewards,
+so those never change. Only the call that turns prompts into completions is split.
 """
 
 from __future__ import annotations
@@ -13,28 +14,28 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import _notes, _waves
-from ._job import stand_aside
+from . import _annotations, _waves
+from ._job import warn_disabled
 
 _PARAMETERS = ["self", "prompt_ids", "images", "multimodal_fields"]
 
 
-# Each of these three calls `generate` with one part of the batch that is in its own arguments.
-def _ask_model(
+# Each of these three calls `generate` with one part of the batch, in its backend's form.
+def _call_model(
     generate: Any, part: slice, prompts: Any, images: Any, fields: Any, *more: Any, **options: Any
 ) -> Any:
     fields = {name: values[part] for name, values in fields.items()}
     return generate(prompts[part], images, fields, *more, **options)
 
 
-def _ask_server(generate: Any, part: slice, prompts: Any, **options: Any) -> Any:
-    """A server is sent each prompt once for all its group, so any cut is between groups."""
+def _call_server(generate: Any, part: slice, prompts: Any, **options: Any) -> Any:
+    """A server is sent each prompt once for all its group, so no group can be split."""
     if options.get("features"):
         options["features"] = options["features"][part]
     return generate(prompts=prompts[part], **options)
 
 
-def _ask_engine(generate: Any, part: slice, prompts: Any, **options: Any) -> Any:
+def _call_engine(generate: Any, part: slice, prompts: Any, **options: Any) -> Any:
     return generate(prompts[part], **options)
 
 
@@ -58,12 +59,12 @@ def _is_served(trainer: Any) -> bool:
 def _find_backend(trainer: Any) -> tuple[Any, Callable[..., Any]]:
     """With a server, only the main process has a client."""
     if _is_served(trainer):
-        return getattr(trainer.vllm_generation, "vllm_client", None), _ask_server
-    return trainer.vllm_generation.llm, _ask_engine
+        return getattr(trainer.vllm_generation, "vllm_client", None), _call_server
+    return trainer.vllm_generation.llm, _call_engine
 
 
 def _is_only_text(arguments: Any) -> bool:
-    """The processor of a model that can see gives text fields too, with a row for each prompt."""
+    """The processor of a vision model returns text fields too, with a row for each prompt."""
     count = len(arguments["prompt_ids"])
     return not arguments["images"] and all(
         isinstance(rows, list) and len(rows) == count
@@ -79,33 +80,33 @@ class _Hooks:
         self._failed = False
         self.batch_is_new = False
 
-    def give_up(self, error: Exception) -> None:
+    def disable(self, error: Exception) -> None:
         if not self._failed:
-            stand_aside(error)
+            warn_disabled("generating in waves and counting completions", error)
         self._failed = True
 
     def _propose(self, trainer: Any, arguments: Any) -> tuple[int, int]:
-        """Gives the size of a wave and of the batch. An evaluation keeps the size that it finds."""
+        """Returns the sizes of a wave and of the batch. An evaluation reuses the last wave size."""
         served = _is_served(trainer)
         sequences = len(arguments["prompt_ids"]) * (
             trainer.accelerator.num_processes if served else 1
         )
         size = self._size
         if trainer.model.training:
-            size = _notes.batch_begin(
+            size = _annotations.batch_begin(
                 sequences,
                 granule=trainer.num_generations if served else 1,
                 last_concurrency=self._size,
                 served=served,
             ).concurrency
         if self._steers and not trainer.use_vllm and not _is_only_text(arguments):
-            raise NotImplementedError("a batch with images can be cut only under vLLM")
+            raise NotImplementedError("a batch with images can be split only under vLLM")
         if trainer.use_vllm:
-            _find_backend(trainer)  # so that one which is missing shows before the ranks agree
+            _find_backend(trainer)  # raises now if it is missing, before the ranks agree
         return size, sequences
 
     def choose_waves(self, trainer: Any, arguments: Any) -> int:
-        """Later turns of a conversation stay whole: ranks do not all take the same number."""
+        """Only a conversation's first turn is split, since ranks differ in how many follow."""
         if not self.batch_is_new:
             return 1
         self.batch_is_new = False
@@ -113,7 +114,7 @@ class _Hooks:
         try:
             size, sequences = self._propose(trainer, arguments)
         except Exception as error:
-            self.give_up(error)
+            self.disable(error)
         if not self._steers:
             return 1
         size, waves = self._agreement.reach(_waves.WHOLE if self._failed else size, sequences)
@@ -121,38 +122,43 @@ class _Hooks:
             self._size = size
         return waves
 
-    def _in_waves(self, waves: int, ask: Any, prompts: Any, *more: Any, **options: Any) -> Any:
-        parts = [ask(part, prompts, *more, **options) for part in _waves.cut(len(prompts), waves)]
+    def _in_waves(
+        self, waves: int, generate_part: Any, prompts: Any, *more: Any, **options: Any
+    ) -> Any:
+        parts = [
+            generate_part(part, prompts, *more, **options)
+            for part in _waves.split(len(prompts), waves)
+        ]
         try:
             return _waves.join(parts)
-        except TypeError as error:  # which all ranks meet alike, so they stay in step
-            self.give_up(error)
-        return ask(slice(None), prompts, *more, **options)
+        except TypeError as error:  # every rank gets this error, so they stay in step
+            self.disable(error)
+        return generate_part(slice(None), prompts, *more, **options)
 
     def generate(self, waves: int, turn: Callable[..., Any], call: inspect.BoundArguments) -> Any:
         trainer, *arguments = call.args
         if not trainer.use_vllm:
-            ask = functools.partial(_ask_model, functools.partial(turn, trainer))
-            return self._in_waves(waves, ask, *arguments, **call.kwargs)
-        # Below TRL's wrapper of vLLM, which wakes the engine and gathers from ranks only once.
-        backend, ask_backend = _find_backend(trainer)
+            generate_part = functools.partial(_call_model, functools.partial(turn, trainer))
+            return self._in_waves(waves, generate_part, *arguments, **call.kwargs)
+        # Splitting below TRL's wrapper of vLLM lets it wake the engine and gather only once.
+        backend, call_backend = _find_backend(trainer)
         if backend is None:
             return turn(*call.args, **call.kwargs)
-        ask = functools.partial(ask_backend, backend.generate)
-        with _replacing(backend, functools.partial(self._in_waves, waves, ask)):
+        generate_part = functools.partial(call_backend, backend.generate)
+        with _replacing(backend, functools.partial(self._in_waves, waves, generate_part)):
             return turn(*call.args, **call.kwargs)
 
     def count(self, trainer: Any, result: Any) -> None:
         try:
-            if trainer.model.training and not _notes.Notes.counted_by_script:
-                _notes.label("tokens", "local")
-                _notes.count_tokens(sum(map(len, result[0])))
+            if trainer.model.training and not _annotations.Session.script_counts_tokens:
+                _annotations.label("tokens", "local")
+                _annotations.count_tokens(sum(map(len, result[0])))
         except Exception as error:
-            self.give_up(error)
+            self.disable(error)
 
 
 def install(module: Any) -> None:
-    if not _notes.Notes.wanted:
+    if not _annotations.Session.active:
         return
     hooks, trainer_class = _Hooks(), module.GRPOTrainer
     generate_batch, generate_turn = trainer_class._generate, trainer_class._generate_single_turn
@@ -163,7 +169,7 @@ def install(module: Any) -> None:
     @functools.wraps(generate_batch)
     def mark_batch(trainer: Any, *args: Any, **kwargs: Any) -> Any:
         hooks.batch_is_new = getattr(trainer, "rollout_func", None) is None
-        with _notes.phase("rollout"):
+        with _annotations.phase("rollout"):
             return generate_batch(trainer, *args, **kwargs)
 
     @functools.wraps(generate_turn)

@@ -2,7 +2,8 @@
 
 Every Python process under a job comes through here, whatever its version, so this file stays small
 and plain. It runs before the package around it is loaded, and can import nothing from it.
-The package that the job imports may be of another version, and needs `say`, `watch` and `Watcher`.
+The package that the job imports may be of another version. So this file's name, `say`, `watch`,
+`Watcher` and the modules in HOOKS must keep their names.
 """
 
 import importlib
@@ -48,7 +49,7 @@ class Watcher:
 
     def __init__(self) -> None:
         self._unhooked = dict(HOOKS)
-        self._asking = False
+        self._searching = False
 
     def hook(self, name: str) -> None:
         hooks = self._unhooked.pop(name, None)
@@ -63,13 +64,13 @@ class Watcher:
                 say(f"this {name} cannot be hooked: {error!r}")
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
-        if name not in self._unhooked or self._asking:
+        if name not in self._unhooked or self._searching:
             return None
-        self._asking = True
+        self._searching = True
         try:
             spec: Any = importlib.util.find_spec(name)
         finally:
-            self._asking = False
+            self._searching = False
         if spec is None or spec.loader is None:
             return spec
         execute = spec.loader.exec_module

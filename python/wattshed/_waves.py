@@ -1,4 +1,4 @@
-"""Cuts a batch into waves and joins their results in order, with all ranks in step."""
+"""Splits a batch into waves and joins their results in order. All ranks use the same waves."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from typing import Any
 
 from ._watcher import say
 
-WHOLE = 0  # as a proposal: this rank cannot cut the batch
+WHOLE = 0  # the wave size that a rank proposes if it cannot split the batch
 
-_MEETING_S, _POLL_S = 20, 0.01
+_JOIN_TIMEOUT_S, _POLL_S = 20, 0.01
 
 
-def cut(count: int, waves: int) -> list[slice]:
+def split(count: int, waves: int) -> list[slice]:
     """Slices that are as even as can be, and none of them empty."""
     waves = max(min(waves, count), 1)
     return [slice(wave * count // waves, (wave + 1) * count // waves) for wave in range(waves)]
@@ -36,14 +36,14 @@ def join(results: Sequence[Any]) -> Any:
     raise TypeError(f"waves that give {type(first).__name__} cannot be joined")
 
 
-def _meet(c10d: Any) -> bool:
+def _all_ranks_join(c10d: Any) -> bool:
     """Whether every rank will take part. One that is not hooked would leave a collective hanging.
 
     The first rank to have an answer sets it for all, so a late one cannot make them differ.
     """
     store = c10d._get_default_store()
     key = f"wattshed/waves/{store.add(f'wattshed/meetings/{c10d.get_rank()}', 1)}"
-    deadline = time.monotonic() + _MEETING_S
+    deadline = time.monotonic() + _JOIN_TIMEOUT_S
     present = store.add(key, 1)
     while present < c10d.get_world_size() and time.monotonic() < deadline:
         time.sleep(_POLL_S)
@@ -57,7 +57,7 @@ class Agreement:
         self._all_present: bool | None = None
 
     def reach(self, size: int, sequences: int) -> tuple[int, int]:
-        """Gives the wave size and the number of waves, which are the same on every rank.
+        """Returns the wave size and the number of waves, which are the same on every rank.
 
         This rank proposes waves of `size` for a batch of `sequences`.
         """
@@ -65,7 +65,7 @@ class Agreement:
         c10d = sys.modules.get("torch.distributed.distributed_c10d")
         if c10d is not None and c10d.is_initialized() and c10d.get_world_size() > 1:
             if self._all_present is None:
-                self._all_present = _meet(c10d)
+                self._all_present = _all_ranks_join(c10d)
                 if not self._all_present:
                     say("batches stay whole, since not every rank is under --steer")
             if not self._all_present:

@@ -1,7 +1,7 @@
 """Importing this does what `wattshed run` would, for a launcher that cannot be wrapped.
 
-It starts `wattshed run` beside this process, with the options in WATTSHED_OPTIONS, unless there is
-one above it already. Trouble never raises.
+Unless the process is already under `wattshed run`, the import starts one as a sidecar process, with
+the options in WATTSHED_OPTIONS. If that fails, it prints a warning and does not raise.
 """
 
 from __future__ import annotations
@@ -16,15 +16,15 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from ._notes import Notes
+from ._annotations import Session
 from ._watcher import say, watch
 
 __all__: list[str] = []
 
 _VERSION = 1
 
-# For the sidecar to start, and for it to write its report.
-_PATIENCE_S = 30
+# How long the sidecar may take to start, and to write its report.
+_TIMEOUT_S = 30
 
 
 def _program() -> str:
@@ -36,11 +36,11 @@ def _stop(sidecar: subprocess.Popen[bytes], owner: int) -> None:
     """Closing its input is not enough, since a forked worker may have that open too."""
     if os.getpid() == owner:
         with suppress(OSError, subprocess.TimeoutExpired):
-            sidecar.communicate(b"\n", _PATIENCE_S)
+            sidecar.communicate(b"\n", _TIMEOUT_S)
 
 
 def _start() -> dict[str, str | None]:
-    """Starts the sidecar, and gives the variables that lead to it."""
+    """Starts the sidecar, and returns the environment variables that connect a job to it."""
     options = shlex.split(os.environ.get("WATTSHED_OPTIONS", ""))
     command = [_program(), "run", "--sidecar", *options, "--", sys.executable, *sys.argv]
     sidecar = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -50,13 +50,13 @@ def _start() -> dict[str, str | None]:
     assert sidecar.stdout is not None
     output = select.poll()
     output.register(sidecar.stdout, select.POLLIN)
-    line = sidecar.stdout.readline() if output.poll(1000 * _PATIENCE_S) else b""
+    line = sidecar.stdout.readline() if output.poll(1000 * _TIMEOUT_S) else b""
     if not line.startswith(b"{"):
         raise RuntimeError("wattshed run did not start")
-    greeting = json.loads(line)
-    if greeting["version"] != _VERSION:
+    reply = json.loads(line)
+    if reply["version"] != _VERSION:
         raise RuntimeError(f"{command[0]} is of another version than this package")
-    return dict(greeting["environment"])
+    return dict(reply["environment"])
 
 
 def _enter_run() -> None:
@@ -77,6 +77,6 @@ def _enter_run() -> None:
 if "WATTSHED_SESSION" not in os.environ:
     _enter_run()
     # The package was imported before there was a session to find.
-    Notes.wanted = bool(os.environ.get("WATTSHED_SESSION"))
+    Session.active = bool(os.environ.get("WATTSHED_SESSION"))
 if os.environ["WATTSHED_SESSION"]:
     watch()

@@ -46,7 +46,7 @@ def _gpu() -> _Gpu | None:
 def charge(
     work: Literal["forward", "backward", "optimizer"], seconds: float, load: float = 1
 ) -> None:
-    """Runs work that takes `seconds` at the top clock, and waits for it.
+    """Runs work that takes `seconds` at the highest clock, and waits for it.
 
     `load` is how much of the GPU it fills, which scales the power that it adds to idle.
     Without a simulated GPU it returns at once.

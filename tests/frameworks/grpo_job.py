@@ -22,7 +22,7 @@ from trl import GRPOConfig, GRPOTrainer
 from wattshed import sim
 
 WORDS = ["<pad>", "<eos>", *(f"w{number}" for number in range(200))]
-BATCH, GROUP, MOST_STEPS, SETTLED_BATCHES = 16, 4, 60, 2
+BATCH, GROUP, MAX_STEPS, SETTLED_BATCHES = 16, 4, 60, 2
 WAVE_S = 0.15
 EVALUATED_PROMPTS = 5
 
@@ -37,7 +37,7 @@ def make_tokenizer():
     )
 
 
-class Parrot(transformers.LlamaForCausalLM):
+class EchoModel(transformers.LlamaForCausalLM):
     """Generates its prompt's last word again and again, and stops by chance."""
 
     waves = None
@@ -53,7 +53,7 @@ class Parrot(transformers.LlamaForCausalLM):
         return super().generate(input_ids, logits_processor=[repeat], **options)
 
 
-class Script(transformers.TrainerCallback):
+class FollowPlan(transformers.TrainerCallback):
     def __init__(self, plan, batches):
         self.plan, self.batches, self.settled = plan, batches, 0
 
@@ -76,7 +76,7 @@ class Script(transformers.TrainerCallback):
 
 def make_trainer(batches, callbacks=(), **settings):
     torch.manual_seed(0)
-    model = Parrot(
+    model = EchoModel(
         transformers.LlamaConfig(
             vocab_size=len(WORDS),
             hidden_size=8,
@@ -108,7 +108,7 @@ def make_trainer(batches, callbacks=(), **settings):
         num_generations=GROUP,
         max_completion_length=4,
         learning_rate=0.01,
-        max_steps=MOST_STEPS,
+        max_steps=MAX_STEPS,
         save_strategy="no",
         logging_strategy="no",
         disable_tqdm=True,
@@ -134,7 +134,7 @@ def run_rank(rank, ranks, plan):
             os.environ[name] = str(ranks)
         dist.init_process_group("gloo", f"file://{Path.cwd()}/store", rank=rank, world_size=ranks)
     batches = []
-    trainer = make_trainer(batches, [Script(plan, batches)])
+    trainer = make_trainer(batches, [FollowPlan(plan, batches)])
     before = trainer.model.lm_head.weight.detach().clone()
     trainer.train()
     seen = {

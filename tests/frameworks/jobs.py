@@ -3,7 +3,7 @@
     python -m frameworks.jobs NAME RANKS
 
 trains until a file named "stop" appears, and saves the losses.
-The jobs know nothing of Wattshed, but for `take_time`, which stands in for real kernels.
+The jobs know nothing of Wattshed, but for `add_gpu_time`, which stands in for real kernels.
 """
 
 import json
@@ -20,7 +20,7 @@ from torch import nn
 from wattshed import sim
 
 WIDTH = 8
-LEAST_STEPS = 23  # from here on every job's loss is well below its first
+MIN_STEPS = 23  # from here on every job's loss is well below its first
 
 
 class GpuTime(torch.autograd.Function):
@@ -36,7 +36,7 @@ class GpuTime(torch.autograd.Function):
         return gradient, None
 
 
-def take_time(module, seconds):
+def add_gpu_time(module, seconds):
     module.register_forward_hook(lambda _, inputs, output: GpuTime.apply(output, seconds))
     return module
 
@@ -48,7 +48,7 @@ class Adam(torch.optim.Adam):
 
 
 def layers(seconds):
-    return nn.Sequential(take_time(nn.Linear(WIDTH, WIDTH), seconds), nn.Tanh())
+    return nn.Sequential(add_gpu_time(nn.Linear(WIDTH, WIDTH), seconds), nn.Tanh())
 
 
 def batches(seed):
@@ -139,10 +139,10 @@ def train_for(name, steps):
 
 
 def is_told_to_stop(step):
-    told = torch.tensor(int(step >= LEAST_STEPS and Path("stop").exists()))
+    stop = torch.tensor(int(step >= MIN_STEPS and Path("stop").exists()))
     if dist.is_initialized():
-        dist.all_reduce(told)
-    return bool(told)
+        dist.all_reduce(stop)
+    return bool(stop)
 
 
 def run_rank(rank, ranks, name):

@@ -1,6 +1,6 @@
 """A tiny GPT that is Megatron's own in its model, schedules, transfers, gradients and optimizer.
 
-Megatron names the GPU outright in many places, so `pretend_gpu` sends those to the CPU.
+Megatron names the GPU outright in many places, so `redirect_cuda_to_cpu` sends those to the CPU.
 """
 
 import warnings
@@ -9,7 +9,7 @@ from contextlib import nullcontext
 import torch
 from torch.overrides import TorchFunctionMode
 
-from frameworks.jobs import take_time
+from frameworks.jobs import add_gpu_time
 
 VOCABULARY, LENGTH, MICROBATCHES = 16, 8, 2
 
@@ -26,7 +26,7 @@ class OnCpu(TorchFunctionMode):
         return function(*args, **kwargs)
 
 
-def pretend_gpu():
+def redirect_cuda_to_cpu():
     warnings.simplefilter("ignore")
     torch.jit.script = lambda function: (
         function
@@ -57,7 +57,7 @@ def make_chunk(config, chunk):
         post_process=last,
         vp_stage=chunk,
     )
-    take_time(model, 0.05 if last else 0.035)
+    add_gpu_time(model, 0.05 if last else 0.035)
     return DistributedDataParallel(config, DistributedDataParallelConfig(), model)
 
 
@@ -70,7 +70,7 @@ def forward(_, model):
 
 
 def train(stages, chunks=None, evaluates=False):
-    pretend_gpu()
+    redirect_cuda_to_cpu()
     from megatron.core import parallel_state
     from megatron.core.distributed import finalize_model_grads
     from megatron.core.optimizer import OptimizerConfig, get_megatron_optimizer

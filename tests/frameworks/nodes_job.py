@@ -19,9 +19,9 @@ FORWARD_S = 0.03
 
 
 def is_told_to_stop():
-    told = torch.tensor(int(os.path.exists("stop")))
-    dist.all_reduce(told)
-    return bool(told)
+    stop = torch.tensor(int(os.path.exists("stop")))
+    dist.all_reduce(stop)
+    return bool(stop)
 
 
 def train(steps, accelerator=None):

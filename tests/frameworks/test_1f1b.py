@@ -4,7 +4,7 @@ from cli.harness import FOR_EVER, Case
 
 from .launching import ENV, TORCHRUN, TRAIN, WATTSHED
 
-LEAST_STEPS = 130  # by which the loss has halved
+MIN_STEPS = 130  # by which the loss has halved
 
 
 class Example(Case):
@@ -23,7 +23,7 @@ class Example(Case):
 
         tuned = stdout.split("\n")[:-1]
         self.assertGreaterEqual(len(tuned), len(self.read_steps(0)))
-        steps = max(len(tuned), LEAST_STEPS)
+        steps = max(len(tuned), MIN_STEPS)
         plain = self.call(*TORCHRUN, TRAIN, "--steps", steps, env=ENV).stdout.splitlines()
         self.assertEqual(tuned, plain[: len(tuned)])
 

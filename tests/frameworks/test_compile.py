@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch._dynamo.utils import counters, guard_failures
 
-from frameworks.recorder import record_ranks
+from frameworks.mark_log import record_ranks
 
 STEP = "F0[] B0[] O[]"
 # The compiler takes the hook before an optimizer into its graph, and leaves the one after.

@@ -1,13 +1,13 @@
-"""CUDA graphs need a GPU, so here a class with the same methods only notes its replays."""
+"""CUDA graphs need a GPU, so here a class with the same methods only logs its replays."""
 
 import unittest
 from contextlib import contextmanager
 
 import torch
 
-from frameworks.recorder import note, record
+from frameworks.mark_log import log, record
 from frameworks.test_loop_marks import PLAIN, Model, Optimizer, accumulate
-from wattshed._cycle import MOST_TURNS
+from wattshed._loop import MAX_OPTIMIZER_CALLS
 from wattshed._watcher import watch
 
 
@@ -22,7 +22,7 @@ class Graph:
         self.capture_end_pre()
 
     def replay(self):
-        note("replay")
+        log("replay")
 
 
 def hook_stand_in():
@@ -64,20 +64,20 @@ def fail_to_capture():
 
 class Graphs(unittest.TestCase):
     def steps_of(self, *graphed):
-        run = record(train, graphed, MOST_TURNS + 6, hooked=False)
+        run = record(train, graphed, MAX_OPTIMIZER_CALLS + 6, hooked=False)
         self.assertEqual((run.steps[0], run.stderr), (PLAIN, ""))
         return run.steps
 
     def test_a_graph_of_the_whole_step_gives_steps_without_passes(self):
         self.assertEqual(self.steps_of("passes", "update")[-4:], ["replay"] * 3 + [""])
 
-    def test_so_does_a_graph_of_the_passes(self):
+    def test_a_graph_of_the_passes_gives_steps_without_passes(self):
         self.assertEqual(self.steps_of("passes")[-4:], ["replay update"] * 3 + [""])
 
     def test_a_graph_of_the_optimizer_is_its_pass_and_its_capture_is_no_step(self):
         usual = "F0[model] B0[] O[replay]"
         first = usual.replace("F0[", "F0[update ")
-        self.assertEqual(self.steps_of("update")[1:], [first] + [usual] * (MOST_TURNS + 5))
+        self.assertEqual(self.steps_of("update")[1:], [first] + [usual] * (MAX_OPTIMIZER_CALLS + 5))
 
     def test_marks_go_on_after_a_capture_that_fails(self):
         self.assertEqual(record(fail_to_capture, hooked=False).steps, [PLAIN] * 2)

@@ -8,8 +8,8 @@ from statistics import median
 
 from cli.harness import ROOT, Case
 from frameworks.jobs import train_for
-from frameworks.launching import ENV, WATTSHED
-from frameworks.recorder import record_ranks
+from frameworks.launching import ENV, FAILURES, WATTSHED
+from frameworks.mark_log import record_ranks
 
 ENOUGH_STEPS = 5
 
@@ -46,7 +46,7 @@ class Live(Case):
         (self.folder / "stop").touch()
         _, stderr = process.communicate(timeout=60)
         self.assertEqual(process.returncode, 0, stderr)
-        self.assertNotRegex(stderr, "stopped saving|stands aside|cannot be hooked")
+        self.assertNotRegex(stderr, FAILURES)
         self.assertFalse(any(gpu["locked"] for gpu in self.read_json("totals.json")["by_gpu"]))
 
         losses = [self.read_json(f"losses-{rank}.json") for rank in range(ranks)]
@@ -65,6 +65,8 @@ class Live(Case):
         self.train("trainer", until=self.is_slowed, ranks=1)
         self.assertTrue(list(self.folder.glob("checkpoints/checkpoint-*")))
         self.assertNotIn("other", [row["kind"] for row in self.read_steps(0)])
+        tokens = self.read_json("run/summary.json")["job"]["tokens"]
+        self.assertEqual(tokens, len(self.read_json("losses-0.json")) * 2 * 2 * 8)
 
     def test_interleaved_1f1b(self):
         self.train("interleaved", until=self.is_slowed)

@@ -13,8 +13,8 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import wattshed
-from frameworks.recorder import note, record, record_ranks
-from wattshed._loop import PATIENCE
+from frameworks.mark_log import log, record, record_ranks
+from wattshed._loop import MAX_BACKWARDS
 
 PLAIN = "F0[model] B0[] O[update]"
 
@@ -24,7 +24,7 @@ class Model(nn.Linear):
         super().__init__(4, width, **options)
 
     def forward(self, scale=1.0):
-        note("model")
+        log("model")
         return super().forward(self.weight.new_ones(4)).sum() * scale
 
 
@@ -36,7 +36,7 @@ class Optimizer(torch.optim.SGD):
     def step(self, closure=None):
         if closure:
             closure()
-        note(self.word)
+        log(self.word)
         super().step()
         self.zero_grad()
 
@@ -50,21 +50,21 @@ def accumulate(counts, model=None):
         optimizer.step()
 
 
-def with_chores():
+def with_clipping_and_saving():
     model = Model()
     optimizer = Optimizer(model)
     for step in range(5):
         model().backward()
-        note("clip")
+        log("clip")
         optimizer.step()
         if step == 2:
             with torch.no_grad():
                 model()
             torch.save(optimizer.state_dict(), "checkpoint")
-            note("save")
+            log("save")
 
 
-def take_turns(script):
+def call_optimizers(script):
     """A dot is a forward and a backward pass, and a letter is the step of one optimizer."""
     torch.optim.SGD(Model().parameters())  # so that a step of its subclass calls the hooks twice
     model = Model()
@@ -161,7 +161,9 @@ class Loops(unittest.TestCase):
 
     def test_clipping_is_in_no_pass_and_evaluation_and_saving_are_in_the_first_forward(self):
         usual = "F0[model] B0[] clip O[update]"
-        self.assert_steps([usual, usual.replace("F0[", "F0[model save "), usual], with_chores)
+        self.assert_steps(
+            [usual, usual.replace("F0[", "F0[model save "), usual], with_clipping_and_saving
+        )
 
     def test_accumulation_is_followed_once_a_count_has_been_seen_twice(self):
         two = "F0[model] B0[] F1[model] B1[] O[update]"
@@ -173,20 +175,20 @@ class Loops(unittest.TestCase):
         self.assert_steps([PLAIN, "F0[model] B0[] model F1[] B1[] O[update]", PLAIN], overflow)
 
     def test_several_optimizers_make_one_pass_whichever_is_seen_first(self):
-        self.assert_steps(["F0[model] B0[] O[a b c]"] * 2, take_turns, ".abc" * 4)
-        steps = record(take_turns, ".b" + ".ab" * 5).steps
+        self.assert_steps(["F0[model] B0[] O[a b c]"] * 2, call_optimizers, ".abc" * 4)
+        steps = record(call_optimizers, ".b" + ".ab" * 5).steps
         self.assertEqual(steps[1:], ["F0[model] B0[] O[a b]"] * 3)
 
-    def test_a_gans_step_holds_all_its_critics_turns(self):
-        steps = record(take_turns, ".d .d .g" * 6).steps
+    def test_a_gans_step_holds_all_its_critics_updates(self):
+        steps = record(call_optimizers, ".d .d .g" * 6).steps
         self.assertEqual(steps[-2:], ["F0[model] B0[] F1[d model] B1[] F2[d model] B2[] O[g]"] * 2)
 
     def test_steps_go_on_after_an_optimizer_that_runs_only_once(self):
-        steps = record(take_turns, ".ab" * 3 + ".z" + ".ab" * 16).steps
+        steps = record(call_optimizers, ".ab" * 3 + ".z" + ".ab" * 16).steps
         self.assertEqual(steps[-3:], ["F0[model] B0[] O[a b]"] * 3)
 
-    def test_an_optimizer_that_takes_a_turn_for_each_shard_ends_the_step_once(self):
-        steps = record(take_turns, ".aaa" * 5).steps
+    def test_an_optimizer_that_is_called_for_each_shard_ends_the_step_once(self):
+        steps = record(call_optimizers, ".aaa" * 5).steps
         self.assertEqual(steps[:-1], ["F0[a a model] B0[] O[a]"] * 3)
 
     def test_a_closures_passes_are_not_the_optimizers(self):
@@ -203,7 +205,7 @@ class Loops(unittest.TestCase):
 
     def test_without_an_optimizer_backward_passes_come_to_count_as_steps(self):
         steps = ["update model", "update model", "update"]
-        self.assert_steps(steps, with_optimizer_in_backward, PATIENCE + 3)
+        self.assert_steps(steps, with_optimizer_in_backward, MAX_BACKWARDS + 3)
 
     def test_the_workload_changes_with_the_models_shapes(self):
         small, same, large = (record(accumulate, [1] * 3, Model(width)).jobs for width in (4, 4, 5))
@@ -215,7 +217,7 @@ class Loops(unittest.TestCase):
         devices = [job[3].type for job in record(on_cpu_then_elsewhere).jobs]
         self.assertEqual(devices, ["meta"])
 
-    def test_the_hooks_fall_silent_for_a_scripts_own_job(self):
+    def test_the_hooks_mark_nothing_beside_a_scripts_own_job(self):
         run = record(with_own_job)
         self.assertEqual(run.steps, [PLAIN, "model update model update model update"])
         self.assertEqual(len(run.jobs), 2)
@@ -223,14 +225,14 @@ class Loops(unittest.TestCase):
     def test_a_hook_that_fails_says_so_once_and_training_goes_on(self):
         run = record(with_broken_hook)
         self.assertEqual(run.result, "trained")
-        self.assertRegex(run.stderr, r"\Awattshed: this rank stands aside: TypeError.*\n\Z")
+        self.assertRegex(run.stderr, r"\Awattshed: marking steps is disabled .*: TypeError.*\n\Z")
         self.assertEqual(record(with_broken_hook_and_no_stderr).result, "trained")
 
 
 def slow_all_reduce(_, bucket):
     def finish():
         time.sleep(0.1)
-        note("reduced")
+        log("reduced")
         future.set_result(bucket.buffer())
 
     future = torch.futures.Future()

@@ -8,8 +8,8 @@ from unittest import mock
 import torch
 
 from cli.harness import ROOT, Case
-from frameworks.launching import ENV, WATTSHED
-from wattshed import _notes, _trainer
+from frameworks.launching import ENV, FAILURES, WATTSHED
+from wattshed import _annotations, _trainer
 
 TRAINER = """
 import json, torch, transformers, wattshed
@@ -60,10 +60,10 @@ class Measure(Case):
         measure = (WATTSHED, "measure", "-o", "run", "--", sys.executable, "-c", script)
         env = {**ENV, "PYTHONPATH": str(ROOT / "tests")}
         done = self.call(WATTSHED, "simulate", *machine, "--", *measure, env=env)
-        self.assertNotIn("stands aside", done.stderr)
+        self.assertNotRegex(done.stderr, FAILURES)
         return json.loads(done.stdout.splitlines()[-1]), self.read_json("run/summary.json")["job"]
 
-    def test_the_trainer_gives_tokens_labels_and_loss_and_its_logger_gets_joules_a_token(self):
+    def test_the_trainer_gives_tokens_labels_and_loss_and_its_logger_gets_joules_per_token(self):
         logged, job = self.measure(TRAINER, "--gpus", 1)
         self.assertEqual(job["tokens"], 12 * 2 * 2 * 8)
         self.assertEqual(job["steps"], 10)
@@ -80,7 +80,7 @@ class Measure(Case):
         self.assertGreater(min(*live, 1 / job["tokens_per_j"]), 0.8 * 0.18 * 390 / 16)
         self.assertAlmostEqual(live[-1] * job["tokens_per_j"], 1, delta=0.3)
 
-    def test_a_batch_that_context_parallelism_cuts_in_place_is_shared_out_only_once(self):
+    def test_a_batch_that_context_parallelism_shrinks_in_place_is_divided_only_once(self):
         class Trainer:
             log = None
 
@@ -91,13 +91,36 @@ class Measure(Case):
                 inputs["input_ids"].resize_(2, 2)
 
         with (
-            mock.patch.object(_notes.Notes, "wanted", True),
-            mock.patch.object(_notes, "_call") as call,
+            mock.patch.object(_annotations.Session, "active", True),
+            mock.patch.object(_annotations, "_call") as call,
             mock.patch.object(_trainer, "_describe", return_value={}),
         ):
             _trainer.install(types.SimpleNamespace(Trainer=Trainer))
             Trainer().training_step(None, {"input_ids": torch.zeros(2, 8)})
         self.assertEqual(call.call_args.args, ("ws_tokens", 4))
+
+    def test_the_trainers_hooks_read_no_tensor_and_so_never_wait_for_the_gpu(self):
+        """Reading a tensor on the meta device raises, which would disable the hooks."""
+        loss = torch.zeros((), device="meta")
+
+        class Trainer:
+            def training_step(self, model, inputs):
+                return loss
+
+            def log(self, logs):
+                return logs
+
+        with (
+            mock.patch.object(_annotations.Session, "active", True),
+            mock.patch.object(_annotations, "_call", return_value=2.5) as call,
+            mock.patch.object(_trainer, "_describe", return_value={}),
+        ):
+            _trainer.install(types.SimpleNamespace(Trainer=Trainer))
+            inputs = {"input_ids": torch.zeros(2, 8, device="meta")}
+            self.assertIs(Trainer().training_step(None, inputs), loss)
+            logs = Trainer().log({"loss": loss})
+        call.assert_any_call("ws_tokens", 16, in_stream=True)
+        self.assertEqual(logs.get("joules_per_token"), 2.5)
 
     def test_zeus_agrees_within_one_percent(self):
         (inner_j, outer_j), job = self.measure(ZEUS, "--gpus", 1)

@@ -6,7 +6,7 @@ from itertools import islice
 import torch
 
 from frameworks import jobs
-from frameworks.recorder import record_ranks
+from frameworks.mark_log import record_ranks
 from frameworks.test_graph_marks import captured, hook_stand_in
 
 

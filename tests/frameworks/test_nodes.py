@@ -10,7 +10,7 @@ from cli.harness import FOR_EVER, Case, said
 
 from . import nodes_job
 from .launching import BIN, ENV, WATTSHED
-from .recorder import record_ranks
+from .mark_log import record_ranks
 
 JOB = nodes_job.__file__
 RUN = (WATTSHED, "run", "--slowdown", "10%", "-o", "run", "--")
@@ -52,7 +52,7 @@ class Nodes(Case):
         return gpus
 
     def assert_one_report(self, stderr, steps):
-        """Marks begin after two steps, and the mark that ends the last is the job's last act."""
+        """Marks begin after two steps, and the job exits right after its last mark."""
         summary = self.read_json("run/summary.json")
         self.assertEqual((summary["gpus"], summary["steps"]), (len(self.gpus()), steps - 2), stderr)
         self.assertEqual(stderr.count(" steps on "), 1, stderr)

@@ -41,7 +41,7 @@ class Runtime:
 
 
 class Provider(unittest.TestCase):
-    def pretend(self, *contexts, initialized=True):
+    def fake_cuda(self, *contexts, initialized=True):
         """Patching fails for a name that this PyTorch lacks."""
         runtime = Runtime(contexts)
         cuda = mock.patch.multiple(
@@ -65,22 +65,22 @@ class Provider(unittest.TestCase):
         return runtime
 
     def test_a_mark_from_a_new_thread_has_a_context_on_device_0(self):
-        runtime = self.pretend(0)
+        runtime = self.fake_cuda(0)
         with _provider.find("cuda:0") as stream:
             self.assertEqual((runtime.current, stream), (0, 100))
 
-    def test_neither_a_mark_nor_a_note_touches_a_gpu_that_the_script_does_not_use(self):
-        runtime = self.pretend(1)
+    def test_neither_a_mark_nor_an_annotation_touches_a_gpu_that_the_script_does_not_use(self):
+        runtime = self.fake_cuda(1)
         gpu = _provider.find("cuda:1")
         with gpu as stream:
             self.assertEqual((gpu.uuid, runtime.current, stream), ("gpu 1", 1, 101))
         self.assertEqual((runtime.device(), _provider.current_stream()), (0, 0))
         self.assertEqual(runtime.contexts, {1})
 
-    def test_a_note_goes_to_the_current_stream(self):
-        self.pretend().set_device(1)
+    def test_an_annotation_goes_to_the_current_stream(self):
+        self.fake_cuda().set_device(1)
         self.assertEqual(_provider.current_stream(), 101)
 
-    def test_a_note_does_not_start_cuda(self):
-        self.pretend(initialized=False)
+    def test_an_annotation_does_not_start_cuda(self):
+        self.fake_cuda(initialized=False)
         self.assertEqual(_provider.current_stream(), 0)

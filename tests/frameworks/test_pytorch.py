@@ -15,7 +15,7 @@ class PyTorch(Case):
         self.assertFalse(any(gpu["locked"] for gpu in self.read_json("totals.json")["by_gpu"]))
         return done
 
-    def test_evaluation_forked_loaders_and_a_heavy_loss_are_seen_for_what_they_are(self):
+    def test_evaluation_forked_loaders_and_a_heavy_loss_are_each_accounted_correctly(self):
         job = (*TORCHRUN, Path(__file__).with_name("busy_job.py"))
         done = self.simulate(WATTSHED, "run", "-o", "run", "--", *job)
         self.assert_one_reason(done.stderr, "before it was learnt")

@@ -15,7 +15,7 @@ from cli.harness import ROOT, Case
 from frameworks import grpo_job
 from frameworks.grpo_job import BATCH, GROUP
 from frameworks.launching import ENV, WATTSHED
-from wattshed import _notes, _trl, _waves
+from wattshed import _annotations, _trl, _waves
 
 # Under Slurm's --gpu-freq nothing may change a GPU, as for a user with no privilege.
 UNPRIVILEGED = {**ENV, "PYTHONPATH": str(ROOT / "tests"), "SLURM_GPU_FREQ": "high"}
@@ -33,7 +33,7 @@ class Live(Case):
         (self.folder / "budget").write_text(str(plan[0][0]))
         options = ("--budget-file", "budget", "--steer", "concurrency", "--window", 0)
         seen = self.train(ranks, plan, *options)
-        self.assertLess(seen[0]["steps"], grpo_job.MOST_STEPS, "the waves never settled")
+        self.assertLess(seen[0]["steps"], grpo_job.MAX_STEPS, "the waves never settled")
 
         for rank in seen:
             batches = rank["batches"]
@@ -63,7 +63,7 @@ class Live(Case):
         [steered] = self.follow_budget(1)
         alone = []
         with mock.patch.dict("os.environ", {"HF_HOME": str(self.folder)}):
-            trainer = grpo_job.make_trainer(alone, [grpo_job.Script(steered["steps"], alone)])
+            trainer = grpo_job.make_trainer(alone, [grpo_job.FollowPlan(steered["steps"], alone)])
             trainer.args.output_dir = str(self.folder)
             trainer.train()
         self.assertEqual({tuple(batch["waves"]) for batch in alone}, {(BATCH,)})
@@ -133,14 +133,16 @@ def hook(trainer):
     trainer.__class__ = type("Hooked", (type(trainer),), {})
     with (
         mock.patch.dict("os.environ", WATTSHED_STEER="1"),
-        mock.patch.object(_notes.Notes, "wanted", True),
+        mock.patch.object(_annotations.Session, "active", True),
     ):
         _trl.install(types.SimpleNamespace(GRPOTrainer=type(trainer)))
     return trainer
 
 
 def waves_of(size):
-    return mock.patch.object(_notes, "batch_begin", return_value=_notes.Batch(size, 0, 0))
+    return mock.patch.object(
+        _annotations, "batch_begin", return_value=_annotations.Batch(size, 0, 0)
+    )
 
 
 class Evaluation(Case):
@@ -148,7 +150,7 @@ class Evaluation(Case):
         batches = []
         trainer = grpo_job.make_trainer(
             batches,
-            [grpo_job.Script(2, batches)],
+            [grpo_job.FollowPlan(2, batches)],
             eval_strategy="steps",
             eval_steps=1,
             eval_on_start=True,
@@ -157,7 +159,7 @@ class Evaluation(Case):
         )
         trainer.args.output_dir = str(self.folder)
         trainer.remove_callback(transformers.PrinterCallback)
-        with waves_of(4) as ask, mock.patch.object(_notes, "count_tokens") as count:
+        with waves_of(4) as ask, mock.patch.object(_annotations, "count_tokens") as count:
             hook(trainer).train()
 
         self.assertEqual(
@@ -204,7 +206,7 @@ class Backends(unittest.TestCase):
         self.assertEqual([completion[:1] for completion in completions], prompts)
         return ask.call_args.kwargs
 
-    def test_a_servers_batch_is_cut_between_groups(self):
+    def test_a_servers_batch_is_split_between_groups(self):
         client = Client()
         asked = self.generate(8, mode="server", vllm_client=client)
         self.assertEqual((asked["served"], asked["granule"]), (True, GROUP))
@@ -213,33 +215,33 @@ class Backends(unittest.TestCase):
 
     def test_waves_that_cannot_be_joined_are_generated_again_whole(self):
         client = Client(seconds=1.5)
-        with mock.patch.object(_trl, "stand_aside") as told:
+        with mock.patch.object(_trl, "warn_disabled") as warned:
             self.generate(8, mode="server", vllm_client=client)
         self.assertEqual(client.calls, [8, 8, 16])
-        self.assertIn("cannot be joined", str(told.call_args))
+        self.assertIn("cannot be joined", str(warned.call_args))
 
     def test_a_sleeping_engine_wakes_once_for_all_the_waves(self):
         engine = Engine()
         self.assertFalse(self.generate(6, mode="colocate", llm=engine)["served"])
         self.assertEqual(engine.calls, ["wake", 5, 5, 6, "sleep"])
 
-    def test_the_fields_of_a_batch_without_images_are_cut_with_it(self):
-        generate, seen = grpo_job.Parrot.generate, []
+    def test_the_fields_of_a_batch_without_images_are_split_with_it(self):
+        generate, seen = grpo_job.EchoModel.generate, []
 
-        def note_types(model, token_type_ids, **options):
+        def record_types(model, token_type_ids, **options):
             seen.append(token_type_ids.flatten().tolist())
             return generate(model, **options)
 
         fields = {"token_type_ids": [[at] for at in range(BATCH)]}
-        with mock.patch.object(grpo_job.Parrot, "generate", note_types):
+        with mock.patch.object(grpo_job.EchoModel, "generate", record_types):
             self.generate(8, fields=fields, use_vllm=False)
         self.assertEqual(seen, [list(range(8)), list(range(8, 16))])
 
     def test_a_batch_with_images_stays_whole(self):
-        with mock.patch.object(_trl, "stand_aside") as told:
+        with mock.patch.object(_trl, "warn_disabled") as warned:
             self.generate(4, images=[[object()]] * BATCH, use_vllm=False)
         self.assertEqual(self.trainer.model.waves, [BATCH])
-        self.assertIn("images", str(told.call_args))
+        self.assertIn("images", str(warned.call_args))
 
 
 AGREEMENT = """
@@ -247,7 +249,7 @@ import pathlib, torch, torch.distributed as dist
 from wattshed import _waves
 
 def run(rank):
-    _waves._MEETING_S = 1
+    _waves._JOIN_TIMEOUT_S = 1
     dist.init_process_group("gloo", f"file://{pathlib.Path.cwd()}/store", rank=rank, world_size=2)
     together = _waves.Agreement()
     found = [together.reach(size, 16) for size in [(8, 4), (4, _waves.WHOLE)][rank]]
@@ -264,7 +266,7 @@ torch.multiprocessing.start_processes(run, nprocs=2, start_method="fork")
 
 
 class Ranks(Case):
-    def test_the_smallest_wave_wins_and_one_that_stands_aside_or_is_missing_stops_all(self):
+    def test_the_smallest_wave_wins_and_a_rank_that_fails_or_is_missing_keeps_batches_whole(self):
         done = self.call(sys.executable, "-c", AGREEMENT, env=ENV)
         for rank in range(2):
             self.assertEqual(
@@ -275,7 +277,7 @@ class Ranks(Case):
     def test_waves_cover_a_batch_once_and_in_order(self):
         for count in range(1, 40):
             for waves in range(1, 45):
-                parts = [list(range(count))[part] for part in _waves.cut(count, waves)]
+                parts = [list(range(count))[part] for part in _waves.split(count, waves)]
                 self.assertEqual(_waves.join(parts), list(range(count)))
                 self.assertEqual(len(parts), min(waves, count))
                 self.assertLessEqual(max(map(len, parts)) - min(map(len, parts)), 1)

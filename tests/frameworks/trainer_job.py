@@ -3,12 +3,12 @@
 import torch
 import transformers
 
-from frameworks.jobs import take_time
+from frameworks.jobs import add_gpu_time
 
 EVALUATE_EVERY = 11
 
 
-class Watch(transformers.TrainerCallback):
+class StopWhen(transformers.TrainerCallback):
     def __init__(self, stops):
         self.stops = stops
 
@@ -21,7 +21,7 @@ def train(stops):
         vocab_size=16, n_positions=8, n_embd=8, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0
     )
     model = transformers.GPT2LMHeadModel(config)
-    take_time(model.lm_head, 0.06)
+    add_gpu_time(model.lm_head, 0.06)
     rows = [(torch.arange(8) + start) % 16 for start in range(4000)]
     rows = [{"input_ids": row, "labels": row} for row in rows]
     options = transformers.TrainingArguments(
@@ -38,7 +38,7 @@ def train(stops):
         disable_tqdm=True,
     )
     trainer = transformers.Trainer(
-        model, options, train_dataset=rows, eval_dataset=rows[:32], callbacks=[Watch(stops)]
+        model, options, train_dataset=rows, eval_dataset=rows[:32], callbacks=[StopWhen(stops)]
     )
     trainer.remove_callback(transformers.PrinterCallback)
     trainer.train()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _watch_imports() -> None:
-    """Loads the watcher alone, under the name by which its package will find it."""
+    """Loads _watcher.py without its package, under the name that the package will import."""
     location = os.path.join(os.path.dirname(HERE), "_watcher.py")
     spec: Any = importlib.util.spec_from_file_location("wattshed._watcher", location)
     watcher: Any = importlib.util.module_from_spec(spec)
@@ -26,7 +26,7 @@ def _watch_imports() -> None:
     watcher.watch()
 
 
-def _run_hidden_sitecustomize() -> None:
+def _run_shadowed_sitecustomize() -> None:
     """Imports the sitecustomize that Python would have found without this one."""
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != HERE]
     this = sys.modules.pop("sitecustomize")
@@ -40,4 +40,4 @@ def _run_hidden_sitecustomize() -> None:
 
 
 _watch_imports()
-_run_hidden_sitecustomize()
+_run_shadowed_sitecustomize()

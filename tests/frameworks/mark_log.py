@@ -1,7 +1,7 @@
-"""Runs a function in fresh processes, and writes down the marks that the hooks make in them.
+"""Runs a function in fresh processes, and logs the marks that the hooks make in them.
 
 A step reads like "F0[model] B0[] clip O[update]": each pass with its microbatch, after its stage if
-that is not 0, and whatever the job noted inside or between the passes.
+that is not 0, and whatever the job logged inside or between the passes.
 """
 
 import multiprocessing
@@ -43,12 +43,12 @@ class Record(NamedTuple):
     stderr: str
 
 
-def note(word):
+def log(word):
     _words.append(word)
 
 
 def _pass_begin(job, kind, stage, microbatch):
-    note("O[" if kind == "optimizer" else f"{stage or ''}{LETTERS[kind]}{microbatch}[")
+    log("O[" if kind == "optimizer" else f"{stage or ''}{LETTERS[kind]}{microbatch}[")
 
 
 def _run(function, arguments, hooked, rank, ranks, folder):
@@ -60,9 +60,9 @@ def _run(function, arguments, hooked, rank, ranks, folder):
     torch.set_num_threads(1)
     torch.manual_seed(0)
     Job._open = lambda job, *arguments: _jobs.append(arguments[:4])
-    Job.step = lambda job: note("|")
+    Job.step = lambda job: log("|")
     Job.pass_begin = _pass_begin
-    Job.pass_end = lambda job: note("]")
+    Job.pass_end = lambda job: log("]")
     if ranks > 1:
         dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=ranks)
     with redirect_stderr(StringIO()) as stderr:

@@ -11,31 +11,31 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from . import _library, _provider
-from ._job import stand_aside
+from ._job import warn_disabled
 
 
-class Notes:
-    """What this process knows of its session."""
+class Session:
+    """What this process knows about the `run` or `measure` that is recording it."""
 
-    wanted: ClassVar[bool] = bool(os.environ.get("WATTSHED_SESSION"))
-    counted_by_script: ClassVar[bool] = False
+    active: ClassVar[bool] = bool(os.environ.get("WATTSHED_SESSION"))
+    script_counts_tokens: ClassVar[bool] = False
 
 
-def _is_compiled() -> bool:
+def _is_being_compiled() -> bool:
     """Whether torch.compile is tracing the caller, whose graph a foreign call would break."""
     torch = sys.modules.get("torch")
     return torch is not None and hasattr(torch, "compiler") and torch.compiler.is_compiling()
 
 
 def _call(function: str, *arguments: Any, in_stream: bool = False) -> Any:
-    if not Notes.wanted or _is_compiled():
+    if not Session.active or _is_being_compiled():
         return None
     try:
         call = getattr(_library.load_from_run(), function)
         return call(_provider.current_stream(), *arguments) if in_stream else call(*arguments)
     except Exception as error:
-        Notes.wanted = False
-        stand_aside(error)
+        Session.active = False
+        warn_disabled("recording phases, tokens and labels", error)
         return None
 
 
@@ -50,7 +50,7 @@ class phase(ContextDecorator):
         self._name = name
 
     def __enter__(self) -> None:
-        if Notes.wanted and not _is_compiled():
+        if Session.active and not _is_being_compiled():
             _call("ws_phase_begin", _encode(self._name), in_stream=True)
 
     def __exit__(self, *error: object) -> None:
@@ -66,20 +66,20 @@ def tokens(count: float) -> None:
 
     `count` is a plain number. Reading one from a tensor on the GPU would wait for the GPU.
     """
-    if Notes.wanted and not _is_compiled():
-        Notes.counted_by_script = True
+    if Session.active and not _is_being_compiled():
+        Session.script_counts_tokens = True
         count_tokens(count)
 
 
 def label(key: str, value: object) -> None:
-    """Describes the run, as `measure --label` does. A key's latest value stands."""
-    if Notes.wanted and not _is_compiled():
+    """Describes the run, as `--label` does. A new value for a key replaces the old one."""
+    if Session.active and not _is_being_compiled():
         _call("ws_label", _encode(key), _encode(value))
 
 
 @dataclass(frozen=True)
 class Batch:
-    """The figures to generate a batch with. One that was not offered is 0."""
+    """The settings to generate a batch with. A setting that the job did not pass is 0."""
 
     concurrency: int
     group_size: int
@@ -95,17 +95,17 @@ def batch_begin(
     last_concurrency: int = 0,
     served: bool = False,
 ) -> Batch:
-    """Takes the job's own figures for a batch that it will generate, and gives those to use.
+    """Takes the job's own settings for a batch that it will generate, and returns those to use.
 
     Every rank calls it before each batch. The arguments are the fields of the C API's `ws_batch`.
     """
-    figures = (concurrency, granule, group_size, completion_length, last_concurrency, served)
-    batch = _library.Batch(ctypes.sizeof(_library.Batch), *figures)
+    settings = (concurrency, granule, group_size, completion_length, last_concurrency, served)
+    batch = _library.Batch(ctypes.sizeof(_library.Batch), *settings)
     _call("ws_batch_begin", batch)
     return Batch(batch.concurrency, batch.group_size, batch.completion_length)
 
 
 def joules_per_token() -> float | None:
-    """Of this node's GPUs over the last 10 to 20 seconds of counts; None while unknown."""
-    figure = _call("ws_joules_per_token")
-    return None if figure is None or math.isnan(figure) else float(figure)
+    """The energy of this node's GPUs per token over the last 10 to 20 seconds, or None."""
+    joules = _call("ws_joules_per_token")
+    return None if joules is None or math.isnan(joules) else float(joules)
