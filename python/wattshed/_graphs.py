@@ -35,7 +35,7 @@ class Graphs:
         for optimizer in _optimizers_in(args[0]):
             self._loop.after_optimizer(optimizer)
 
-    def _hook(self, graph: Any) -> None:
+    def _follow(self, graph: Any) -> None:
         # Where it exists, this is what ends a capture, and all that ends one that has failed.
         ending = "capture_end_pre" if hasattr(graph, "capture_end_pre") else "capture_end"
         begin, end = graph.capture_begin, getattr(graph, ending)
@@ -58,6 +58,6 @@ class Graphs:
         setattr(graph, ending, end_capture)
 
     def install(self) -> None:
-        self._hook(torch.cuda.CUDAGraph)
+        self._follow(torch.cuda.CUDAGraph)
         if hasattr(getattr(torch, "accelerator", None), "Graph"):
-            self._hook(torch.accelerator.Graph)
+            self._follow(torch.accelerator.Graph)
