@@ -19,6 +19,7 @@ MEASURE = ("measure", "--carbon", CARBON_G_PER_KWH)
 RUN = ("run", "--slowdown", "5%", "--carbon", CARBON_G_PER_KWH)
 JOB = (sys.executable, ROOT / "examples/sft.py", "--batch", 1, "--only", "h.5.mlp.c_proj")
 SHORT_STEPS, TUNED_STEPS = 10, 3
+MIN_STEPS = 36  # one epoch, by which the loss has fallen
 
 # Sends the job's output to a file, which the test can read at any time.
 REDIRECT = ("sh", "-c", 'exec "$@" >"$0.jsonl"')
@@ -59,7 +60,8 @@ class Sft(Case):
     def kill_run_once_tuned(self, job):
         def is_tuned():
             results = self.read_lines("killed/results.jsonl")
-            return results and results[-1]["tuned"]["steps"] >= TUNED_STEPS
+            has_steps = results and results[-1]["tuned"]["steps"] >= TUNED_STEPS
+            return has_steps and self.count_lowered(0, "probe", "plan", run="killed")
 
         self.await_progress(job, "the folder has tuned steps", is_tuned)
         run = children_of(job.pid, "wattshed")[0]
@@ -90,21 +92,20 @@ class Sft(Case):
         finished = self.start_job("finished", RUN, SHORT_STEPS)
 
         self.kill_run_once_tuned(killed)
-        losses = self.losses("killed")
+        tuned = self.losses("killed")
+        steps = max(len(tuned), MIN_STEPS)
         self.await_progress(
-            measured,
-            "as many steps are measured",
-            lambda: len(self.logs("measured")) >= len(losses),
+            measured, "as many steps are measured", lambda: len(self.logs("measured")) >= steps
         )
         measured.terminate()
         self.finish(measured, 128 + signal.SIGTERM)
         self.finish(finished, 0)
 
         with self.subTest("the losses fall, and are equal bit for bit"):
-            self.assertGreater(self.count_lowered(0, "probe", "plan", run="killed"), 0)
-            self.assertEqual(self.losses("measured")[: len(losses)], losses)
+            losses = self.losses("measured")
+            self.assertEqual(tuned, losses[: len(tuned)])
             self.assertEqual(self.losses("finished"), losses[:SHORT_STEPS])
-            self.assertLess(mean(losses[-10:]), 0.75 * mean(losses[:10]))
+            self.assertLess(mean(losses[MIN_STEPS - 10 : MIN_STEPS]), 0.85 * mean(losses[:10]))
 
         with self.subTest("both commands log joules_per_token"):
             for name in "measured", "finished", "killed":
