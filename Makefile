@@ -8,6 +8,8 @@ FUZZ_SECONDS ?= 60
 PREFIX ?= /usr/local
 PACKAGE ?= .
 FRAMEWORK_TESTS ?= test_*.py
+WATTSHED ?=
+GPU_FLAGS ?=
 
 FRAMEWORKS = .venv
 TOOLS = .venv-tools
@@ -18,7 +20,7 @@ C_SOURCES = $(shell find src include examples tests bench packaging -name '*.[ch
 
 .PHONY: all programs tests install deb wheel aarch64 tsan demo demo-site lint format fuzz clean
 .PHONY: test test-abi test-bounds test-cluster test-docs test-frameworks test-packages test-pages \
-	test-sanitized test-threads
+	test-sanitized test-threads test-gpu test-gpu-simulated
 .PHONY: bench bench-daemon bench-fleet bench-kernels bench-marks bench-sampling bench-steering
 
 all: programs
@@ -127,6 +129,14 @@ test-frameworks: $(FRAMEWORKS)/ready
 $(FRAMEWORK_GROUPS):
 	$(if $(FILES),cd tests && PYTHONDONTWRITEBYTECODE= ../$(FRAMEWORKS)/bin/python -m unittest -v \
 		$(addprefix frameworks.,$(FILES)))
+
+# It has no prerequisites, since it must install nothing, and build nothing where there is no GPU.
+test-gpu:
+	@WATTSHED_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/gpu $(addprefix --wattshed ,$(WATTSHED)) $(GPU_FLAGS)
+
+test-gpu-simulated: $(FRAMEWORKS)/ready $(if $(WATTSHED),,programs)
+	cd tests && WATTSHED_TESTED=$(abspath $(or $(wildcard $(WATTSHED)),$(WATTSHED),$(BUILD)/wattshed)) \
+		../$(FRAMEWORKS)/bin/python -B -m unittest -v gpu.test_simulated
 
 test-docs: tests
 	@scripts/need.sh cluster
