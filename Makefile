@@ -132,7 +132,7 @@ $(FRAMEWORK_GROUPS):
 
 # It has no prerequisites, since it must install nothing, and build nothing where there is no GPU.
 test-gpu:
-	@WATTSHED_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/gpu $(addprefix --wattshed ,$(WATTSHED)) $(GPU_FLAGS)
+	@WATTSHED_BUILD=$(abspath $(BUILD)) $(PYTHON) -B tests/gpu $(addprefix --wattshed ,$(WATTSHED)) $(GPU_FLAGS)
 
 test-gpu-simulated: $(FRAMEWORKS)/ready $(if $(WATTSHED),,programs)
 	cd tests && WATTSHED_TESTED=$(abspath $(or $(wildcard $(WATTSHED)),$(WATTSHED),$(BUILD)/wattshed)) \

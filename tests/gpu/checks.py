@@ -47,7 +47,7 @@ MOST_COST_RATIO = 2
 
 PYTHON_ERROR = re.compile(r"(?m)\b(?:\w*(?:Error|Exception): |Fatal Python error: |Timeout \().*")
 STOOD_ASIDE = re.compile(r"wattshed: .*(stands aside|cannot be hooked).*")
-NO_TRACER = re.compile(r"no kernel tracer|cannot be loaded|another profiler")
+NO_TRACER = re.compile(r"no kernel tracer|cannot be loaded|another profiler has set")
 
 
 def require(condition, complaint):

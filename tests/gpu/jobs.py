@@ -54,11 +54,25 @@ def read_rows(folder, name):
     return list(csv.DictReader(read_lines(folder, name)))
 
 
-def await_row(folder, name, matches):
+def await_record(is_recorded):
     """Gives Wattshed time to record something. If it never does, the check says what is missing."""
     deadline = time.monotonic() + RECORDING_PATIENCE_S
-    while not any(map(matches, read_rows(folder, name))) and time.monotonic() < deadline:
+    while is_under_wattshed() and not is_recorded() and time.monotonic() < deadline:
         time.sleep(0.1)
+
+
+def await_row(folder, name, matches):
+    await_record(lambda: any(map(matches, read_rows(folder, name))))
+
+
+def await_rank(folder):
+    """A rank reports no steps until it has opened NVML, which can take a real driver a while."""
+
+    def is_recorded():
+        events = map(json.loads, read_lines(folder, "events.jsonl"))
+        return int(os.environ["LOCAL_RANK"]) in (event.get("rank") for event in events)
+
+    await_record(is_recorded)
 
 
 def run_ahead(job, folder):
@@ -69,6 +83,7 @@ def run_ahead(job, folder):
     host would be over before the first step began.
     """
     gpu = job.gpu
+    await_rank(folder)
     for attempt, head_start_s in enumerate(HEAD_STARTS_S):
         gpu.work(head_start_s)
         start, phase = gpu.event(), f"attempt-{attempt}"

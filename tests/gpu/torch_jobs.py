@@ -15,7 +15,7 @@ from ctypes import byref, c_void_p
 import torch
 import torch.distributed as dist
 from driver import SIMULATED, Gpu
-from jobs import DISTRIBUTED, await_row, is_under_wattshed, read_lines, run_ahead
+from jobs import DISTRIBUTED, await_rank, await_row, is_under_wattshed, read_lines, run_ahead
 from torch import nn
 
 WIDTH = 64
@@ -195,13 +195,13 @@ def time_host(trainer, folder):
     Other processes can only slow it down, so the figure is the tenth percentile.
     """
     trainer.warm_up()
+    await_rank(folder)
     times_s = []
     for _ in range(COST_STEPS):
         start = time.perf_counter()
         trainer.step()
         times_s.append(time.perf_counter() - start)
-    if is_under_wattshed():
-        await_row(folder, "steps.csv", lambda row: int(row["step"]) >= COST_STEPS)
+    await_row(folder, "steps.csv", lambda row: int(row["step"]) >= COST_STEPS)
     return {"step_s": statistics.quantiles(times_s, n=10)[0]}
 
 
