@@ -37,6 +37,12 @@ class Manual(unittest.TestCase):
     def test_the_readme_leads_to_every_page(self):
         self.assertLessEqual(set(PAGES[1:]), {target for target, _ in links_of(PAGES[0])})
 
+    def test_every_file_that_the_architecture_names_exists(self):
+        paths = re.findall(r"`(\w+/[\w./]*)`", prose_of(ROOT / "docs/architecture.md"))
+        self.assertGreater(len(paths), 50)
+        for path in set(paths) - {"build/"}:
+            self.assertTrue((ROOT / "src" / path).exists() or (ROOT / path).exists(), path)
+
     def test_no_example_escapes_the_tests_by_being_indented(self):
         for page in PAGES:
             self.assertNotRegex(prose_of(page), r"\n\n {4,}\S", page.name)
