@@ -46,7 +46,7 @@ MOST_ENERGY_ERROR = 0.02
 MOST_COST_RATIO = 2
 
 PYTHON_ERROR = re.compile(r"(?m)\b(?:\w*(?:Error|Exception): |Fatal Python error: |Timeout \().*")
-STOOD_ASIDE = re.compile(r"wattshed: .*(stands aside|cannot be hooked).*")
+HOOK_FAILURE = re.compile(r"wattshed: .*(is disabled in this process|cannot be hooked).*")
 NO_TRACER = re.compile(r"no kernel tracer|cannot be loaded|another profiler has set")
 
 
@@ -147,7 +147,7 @@ class Checks:
         command = [program, *wrapper, "--json", "-o", folder / "run", "--", *job]
         status = self.machine.call(folder / "job", command, self._limit_s([name]), gpus)
         require(status == 0, f"the job failed: {last_error(folder / 'job.err')}")
-        if trouble := STOOD_ASIDE.search((folder / "job.err").read_text(errors="replace")):
+        if trouble := HOOK_FAILURE.search((folder / "job.err").read_text(errors="replace")):
             raise Failed(trouble[0])
         require((folder / "run/summary.json").exists(), last_line(folder / "job.err"))
         summary = json.loads((folder / "run/summary.json").read_text())
