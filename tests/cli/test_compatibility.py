@@ -1,4 +1,4 @@
-"""Files that the first release wrote, on simulated GPUs. Add samples, and never change these."""
+"""Files that each release wrote, on simulated GPUs. Add samples, and never change these."""
 
 import csv
 import json
@@ -10,6 +10,7 @@ from .harness import EXAMPLE, ROOT, WATTSHED, Case
 SAMPLES = ROOT / "tests/compatibility"
 CACHED = "cache/4a059a48bd111c6c.csv"
 MEASURED, TUNED = ("measure", "run-budget", "sweep"), ("run", "run-kernels")
+WITH_RESULTS = ("run-recorded", "run-dry")
 
 PLAN_KERNELS = "plan kernels run-kernels/kernels-1.csv --sequence run-kernels/sequence-1.txt"
 TRAIN = "control train sweep --lever clock --budget 300 --steps 1 -o new.json"
@@ -143,8 +144,34 @@ class Stored(Case):
             self.assert_near(job, {"job": folder, "gpus": gpus, "power_w": budget_w})
             self.assertTrue(0.9 < job["throughput"] < 1, job)
 
+    def test_a_folder_with_results_gives_its_summary_from_its_records(self):
+        for folder in WITH_RESULTS:
+            summary = self.read_json(f"{folder}/summary.json")
+            del summary["warnings"]
+            (self.folder / folder / "summary.json").unlink()
+            self.assert_near(self.result(f"analyze {folder}"), summary, folder)
+            (run,) = self.result(f"compare {folder}")["runs"]
+            self.assert_near(run["step_energy_j"], summary["job"]["step_energy_j"])
+
+    def test_a_recorded_run_gives_the_curve_that_its_steps_and_profile_do(self):
+        plan = self.read_json("run-recorded/summary.json")["predicted"]["plan"]
+        allocate = f"fleet allocate run-recorded --budget {0.9 * plan['energy_j'] / plan['time_s']}"
+        (job,) = self.result(allocate)["jobs"]
+        self.assertTrue(job["gpus"] == 2 and 0.9 < job["throughput"] < 1, job)
+        for name in "power.csv", "events.jsonl", "results.jsonl":
+            (self.folder / "run-recorded" / name).unlink()
+        self.assertEqual(self.result(allocate)["jobs"], [job])
+
+    def test_a_dry_run_counts_the_requests_that_it_lists(self):
+        requests = self.rows("run-dry/requests.csv")
+        self.assertEqual(list(requests[0]), ["timestamp", "gpu", "setting", "value"])
+        self.assertEqual(self.result("analyze run-dry")["dry_run"], {"requests": len(requests)})
+
     def test_a_later_version_is_refused_by_name(self):
-        folders = [(f"{folder}/run.json", f"analyze {folder}") for folder in MEASURED + TUNED]
+        folders = [
+            (f"{folder}/run.json", f"analyze {folder}")
+            for folder in MEASURED + TUNED + WITH_RESULTS
+        ]
         for name, command in (
             ("profile.csv", "predict profile.csv plan.csv"),
             ("plan.csv", "predict profile.csv plan.csv"),
