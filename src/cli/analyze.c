@@ -1,13 +1,12 @@
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/stat.h>
 #include <time.h>
 
 #include "analysis/logs/log_file.h"
 #include "analysis/runs/run_files.h"
 #include "analysis/traces/trace_file.h"
-#include "base/file.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "report/summary.h"
@@ -93,25 +92,20 @@ static bool read_trace(struct stream *stream, struct inputs *inputs, struct erro
     return trace_read(stream, &traces[inputs->trace_count++], &inputs->warnings, error);
 }
 
-static bool is_folder(const char *path)
-{
-    struct stat status;
-
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
 static bool is_one_run(char **paths)
 {
-    return !paths[1] && is_folder(*paths);
+    return !paths[1] && folder_has(*paths, ".");
 }
 
 static bool read_input(const char *path, const struct log_options *log, struct inputs *inputs,
                        struct error *error)
 {
     struct stream stream;
+    struct path folder;
 
-    if (is_folder(path))
-        return run_read_power(path, &inputs->summary.recording, &inputs->warnings, error);
+    if (folder_has(path, "."))
+        return run_read_power(run_locate(path, &folder), &inputs->summary.recording,
+                              &inputs->warnings, error);
 
     bool ok = stream_open(&stream, path, error) &&
               (trace_recognise(&stream)
@@ -129,18 +123,18 @@ static bool report_power(const struct settings *settings, struct power_stats_opt
     DOCUMENT(document, settings->html, &inputs->warnings);
     struct path folder;
 
-    run_locate(*paths, &folder);
-    if (!(is_one_run(paths)
-              ? summary_of_folder(summary, folder.text, wanted, NULL, &inputs->warnings, error)
-              : summary_of_recording(summary, wanted, &inputs->warnings, error)))
+    if (!(is_one_run(paths) ? summary_of_folder(summary, run_locate(*paths, &folder), wanted, NULL,
+                                                &inputs->warnings, error)
+                            : summary_of_recording(summary, wanted, &inputs->warnings, error)))
         return false;
     document_code(&document, paths);
+    if (*text_at(summary->json, "obstacle")) /* which `run` itself says when it happens */
+        document_notice(&document, "%s", text_at(summary->json, "obstacle"))->only = TERMINAL;
     return describe_summary(&document, summary, error) &&
            EMIT_RESULT(&document, settings->json, json_incref(summary->json), error);
 }
 
-/* Each clock goes to an equal part of the traces, so that two are enough for any number of ranks.
- */
+/* Each clock goes to an equal part of the traces, so two are enough for any number of ranks. */
 static bool assign_clocks(const char *clocks, struct inputs *inputs, struct error *error)
 {
     double core_mhz[TRACED_CLOCKS_MAX];

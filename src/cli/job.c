@@ -66,7 +66,7 @@ static bool parse_recording(const struct job_settings *settings, struct session_
 /* Under sudo the job runs as the user who typed that. Root is kept only for starting a daemon. */
 static bool become_user(const struct session_options *session, bool *was_root, struct error *error)
 {
-    bool changes_gpus = (session->energy || session->levers) && !session->dry_run;
+    bool changes_gpus = session_controls(session) && !session->dry_run;
     const char *advice = changes_gpus       ? "--sudo would keep yours"
                          : session->dry_run ? "a dry run needs no sudo"
                                             : "measure needs no sudo";
@@ -93,8 +93,7 @@ static bool write_summary(const char *folder, const struct summary *summary,
     return true;
 }
 
-/* Plain `run` has one line for whatever went wrong, so there the summary carries its own caveats.
- */
+/* Plain `run` gives one line for whatever went wrong, so other warnings go in its summary. */
 static void add_warnings(struct document *document, const struct session *session)
 {
     const struct warnings *warnings = document->warnings;
@@ -115,8 +114,8 @@ static void report(const struct launch_result *job, bool as_json)
     struct error error;
     DOCUMENT(document, job->html, &warnings);
 
-    if (!summary_of_folder(&summary, folder, session->options.stats, session->unsaved_result,
-                           &warnings, &error)) {
+    if (!summary_of_folder(&summary, folder, session->options.stats, session->result, &warnings,
+                           &error)) {
         say("there is no summary: %s", error.text);
         summary_free(&summary);
         return;

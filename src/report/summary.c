@@ -199,6 +199,8 @@ static bool read_power(struct summary *summary, const char *folder,
                        struct power_stats_options options, struct warnings *warnings,
                        struct error *error)
 {
+    if (!*folder)
+        return fail(error, "there is no run folder");
     if (!run_read_power(folder, &summary->recording, warnings, error))
         return false;
     if (!folder_has(folder, EVENTS_FILE))
@@ -212,21 +214,29 @@ static bool read_power(struct summary *summary, const char *folder,
 /* `gpus` becomes the job's. Energy counts as integrated if either the steps' or the total is. */
 static void add_result(json_t *json, json_t *result)
 {
-    bool integrated = text_at_is(json, "energy_source", "integrated");
+    static const char *const keys[] = {
+        "gpu_model", "steps",    "allowed_slowdown", "baseline",   "tuned",   "saving",
+        "slowdown",  "saved_j",  "tuning",           "straggling", "site",    "kernel_tuning",
+        "predicted", "obstacle", "budget",           "sweep",      "dry_run", "gpus"};
 
     json_object_set_new(json, "recorded_gpus", json_integer((long)count_at(json, "gpus")));
-    json_object_update(json, result);
-    if (integrated && json_object_get(json, "job"))
-        json_object_set_new(json, "energy_source", json_string("integrated"));
+    for (int i = 0; i < COUNT_OF(keys); i++)
+        json_object_set(json, keys[i], json_object_get(result, keys[i]));
+    if (!json_object_get(json, "job") || !text_at_is(json, "energy_source", "integrated"))
+        json_object_set(json, "energy_source", json_object_get(result, "energy_source"));
+    if (run_is_simulated(result))
+        json_object_set(json, "basis", json_object_get(result, "basis"));
 }
 
-/* A job whose GPUs could not be read still has the reason why it saved nothing. */
-static bool leave_power_out(struct summary *summary, const json_t *result,
+/* Without its readings a run still has its result. A live one has said why it saw no steps. */
+static bool leave_power_out(struct summary *summary, const json_t *result, bool is_live,
                             struct warnings *warnings, struct error *error)
 {
-    if (!json_object_get(result, "baseline"))
+    const json_t *baseline = json_object_get(result, "baseline");
+
+    if (!is_live && !baseline)
         return false;
-    if (count_at(json_object_get(result, "baseline"), "steps") > 0)
+    if (!is_live || !baseline || count_at(baseline, "steps") > 0)
         warn(warnings, "the run's total energy is unknown: %s", error->text);
     summary->json =
         json_pack("{si ss}", "version", RESULT_VERSION, "basis", text_at(result, "basis"));
@@ -234,18 +244,19 @@ static bool leave_power_out(struct summary *summary, const json_t *result,
 }
 
 bool summary_of_folder(struct summary *summary, const char *folder,
-                       struct power_stats_options options, json_t *result,
+                       struct power_stats_options options, json_t *live_result,
                        struct warnings *warnings, struct error *error)
 {
-    if (!result && !run_check_version(folder, error))
+    if (!live_result && !run_check_version(folder, error))
         return false;
-    result = result ? json_incref(result) : run_read_result(folder, warnings);
+
+    json_t *result = live_result ? json_incref(live_result) : run_read_result(folder, warnings);
     run_read_options(folder, &options);
     if (isnan(options.budget_w))
         options.budget_w = held_budget_w(result);
 
     bool ok = read_power(summary, folder, options, warnings, error) ||
-              leave_power_out(summary, result, warnings, error);
+              leave_power_out(summary, result, live_result, warnings, error);
     if (ok && result)
         add_result(summary->json, result);
     json_decref(result);

@@ -30,11 +30,11 @@ bool summary_of_recording(struct summary *summary, struct power_stats_options op
                           struct warnings *warnings, struct error *error);
 
 /*
- * Options that are not set are taken from the folder. `result` stands in for the one that is stored
- * there, and is NULL unless the folder could not be written.
+ * Options that are not set are taken from the folder. A session gives the result that it stored
+ * last, which a full disk or a lost folder cannot take from it. Others give NULL.
  */
 bool summary_of_folder(struct summary *summary, const char *folder,
-                       struct power_stats_options options, json_t *result,
+                       struct power_stats_options options, json_t *live_result,
                        struct warnings *warnings, struct error *error);
 
 /* Fails only if the plan cannot be charted, and adds all the rest even then. */

@@ -75,11 +75,12 @@ bool lend_terminal_until_output(pid_t pid, int output)
 }
 
 static const int handled[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
-                              SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE};
+                              SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE, SIGXFSZ};
 
+/* A closed pipe or a limit on the size of files must fail a write, and not end the session. */
 static bool is_meant_for_job(int number)
 {
-    return number != SIGCHLD && number != SIGPIPE;
+    return number != SIGCHLD && number != SIGPIPE && number != SIGXFSZ;
 }
 
 bool is_signal_pending(void)

@@ -3,12 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/environment.h"
-#include "base/text.h"
 #include "policy/energy/forecast.h"
-#include "rank/messages.h"
-#include "session/records.h"
-#include "session/site_link.h"
 
 /*
  * A step that leaves the graph is not guarded. Each adds to a count and each other step takes one
@@ -28,28 +23,17 @@ enum { USUAL_STEPS = 5 };
 
 #define ROUND_TRIP_S 0.3 /* mostly the energy counter */
 
-void energy_control_open(struct energy_control *control, const struct energy_options *options,
-                         struct rank_table *ranks, struct run_folder *folder, const char *name,
-                         void (*say)(const char *text))
-{
-    control->options = *options;
-    control->rank_table = ranks;
-    control->folder = folder;
-    control->say = say;
-    TEXT_COPY(control->site_link.site_order.run, name);
-}
-
 void energy_control_say(const struct energy_control *control, const char *text)
 {
-    if (!control->quiet)
+    if (!control->muted)
         control->say(text);
 }
 
-void energy_control_speak(struct energy_control *control)
+void energy_control_unmute(struct energy_control *control)
 {
-    if (control->quiet && *control->stop_reason)
+    if (control->muted && *control->stop_reason)
         control->say(control->stop_reason);
-    control->quiet = false;
+    control->muted = false;
 }
 
 void energy_control_stop(struct energy_control *control, const char *reason)
@@ -63,9 +47,9 @@ void energy_control_stop(struct energy_control *control, const char *reason)
     text_make_printable(control->stop_reason);
     energy_control_say(control, control->stop_reason);
     arbiter_stop(&control->arbiter);
-    for (int i = 0; i < control->rank_table->size; i++)
-        if (control->rank_table->members[i].link)
-            link_send(control->rank_table->members[i].link, message_of_type(MESSAGE_STOP));
+    for (int i = 0; i < control->table->size; i++)
+        if (control->table->ranks[i].link)
+            link_send(control->table->ranks[i].link, message_of_type(MESSAGE_STOP));
 }
 
 void energy_control_stop_regions(struct energy_control *control, const char *reason)
@@ -80,24 +64,23 @@ void energy_control_stop_regions(struct energy_control *control, const char *rea
 
 static bool check_gpus(const struct energy_control *control, struct error *error)
 {
-    const struct rank_table *table = control->rank_table;
-    const struct gpu_facts *first = &table->members[0].hello.gpu;
+    const struct rank_table *table = control->table;
+    const struct gpu_facts *first = &table->ranks[0].hello.gpu;
 
     if (control->no_control_reason)
         return fail(error, "%s", control->no_control_reason);
-    for (const struct member *member = table->members; member < table->members + table->size;
-         member++) {
-        if (rank_table_shares_gpu(table, member))
+    for (const struct job_rank *rank = table->ranks; rank < table->ranks + table->size; rank++) {
+        if (rank_table_shares_gpu(table, rank))
             return fail(error, "several ranks share %s, and would pull its clock both ways",
-                        member->hello.gpu.uuid);
-        if (strcmp(member->hello.gpu.name, first->name) != 0)
+                        rank->hello.gpu.uuid);
+        if (strcmp(rank->hello.gpu.name, first->name) != 0)
             return fail(error, "the job mixes GPU models (%s and %s)", first->name,
-                        member->hello.gpu.name);
+                        rank->hello.gpu.name);
     }
     return first->clock_count > 1 || fail(error, "%s offers no choice of clocks", first->name);
 }
 
-void energy_control_welcome(struct energy_control *control, struct link *link, const char *refusal)
+void energy_control_add_rank(struct energy_control *control, struct link *link, const char *refusal)
 {
     struct error error;
 
@@ -106,8 +89,7 @@ void energy_control_welcome(struct energy_control *control, struct link *link, c
     control->new_ranks |= !refusal;
     if (refusal)
         energy_control_stop(control, refusal);
-    else if (control->rank_table->present == control->rank_table->size &&
-             !check_gpus(control, &error))
+    else if (control->table->present == control->table->size && !check_gpus(control, &error))
         energy_control_stop(control, error.text);
 }
 
@@ -124,11 +106,11 @@ void energy_control_take_kernels(struct energy_control *control, const json_t *m
         energy_control_stop_regions(control, error.text);
 }
 
-void energy_control_narrow_clocks(struct energy_control *control, struct member *member,
+void energy_control_narrow_clocks(struct energy_control *control, struct job_rank *rank,
                                   const struct gpu_facts *gpu)
 {
     if (gpu->clock_count > 1) {
-        member->hello.gpu = *gpu;
+        rank->hello.gpu = *gpu;
         control->new_ranks = true;
     } else {
         energy_control_stop(control, "the operator's range leaves no choice of clocks");
@@ -141,14 +123,14 @@ static void drop_graph(struct energy_control *control)
     arena_free(&control->arena);
     control->has_graph = control->new_ranks = false;
     control->mismatches = 0;
-    control->records = (struct records){0};
+    control->recorded = (struct recorded){0};
     control->next_order = 0;
 }
 
 static bool adopt_graph(struct energy_control *control, struct error *error)
 {
     const struct energy_options *options = &control->options;
-    struct rank_table *table = control->rank_table;
+    struct rank_table *table = control->table;
     struct arena *arena = &control->arena;
     struct gpu_facts *gpu = &control->gpu;
     struct job_setup job = {
@@ -166,9 +148,9 @@ static bool adopt_graph(struct energy_control *control, struct error *error)
         error_prefix(error, "the job's passes do not form a pipeline");
         return false;
     }
-    if (!find_stored_profile(control, &job.stored, error))
+    if (!records_find_profile(control, &job.stored, error))
         return false;
-    *gpu = table->members[0].hello.gpu;
+    *gpu = table->ranks[0].hello.gpu;
     job.replicas = table->replicas;
     job.core = (struct clocks){gpu->clock_count, gpu->core_mhz};
     job.memory = (struct clocks){
@@ -187,31 +169,31 @@ static bool adopt_graph(struct energy_control *control, struct error *error)
 static void name_step(struct rank_table *table, const char *kind)
 {
     for (int i = 0; i < table->size; i++)
-        table->members[i].kind = kind;
+        table->ranks[i].kind = kind;
 }
 
 static bool observe_step(struct energy_control *control, struct error *error)
 {
     const struct graph *graph = &control->graph;
 
-    for (long i = 0; i < control->rank_table->replicas; i++)
-        control->replicas[i] = rank_table_read_step(control->rank_table, graph, (int)i,
-                                                    control->op_s + i * graph->count,
-                                                    control->ranks + i * graph->ranks);
+    for (long i = 0; i < control->table->replicas; i++)
+        control->replicas[i] =
+            rank_table_read_step(control->table, graph, (int)i, control->op_s + i * graph->count,
+                                 control->ranks + i * graph->ranks);
     window_add(&control->step_s, control->ranks[0].time_s);
 
-    struct finished_step step = {control->replicas, rank_table_step_throttled(control->rank_table),
-                                 rank_table_read_region_stats(control->rank_table)};
+    struct finished_step step = {control->replicas, rank_table_step_throttled(control->table),
+                                 rank_table_read_region_stats(control->table)};
     bool capped, ok = arbiter_observe(&control->arbiter, step, &capped, error);
     if (capped)
-        name_step(control->rank_table, "rationed");
+        name_step(control->table, "rationed");
     return ok;
 }
 
 /* Finds whether this step follows the graph, which is built again if the schedule has changed. */
 static bool match_step(struct energy_control *control, bool *follows, struct error *error)
 {
-    struct rank_table *table = control->rank_table;
+    struct rank_table *table = control->table;
     enum shape shape = rank_table_step_shape(table);
     bool known = control->has_graph && !control->new_ranks;
     bool loop = shape == SHAPE_LOOP || shape == SHAPE_UNMARKED;
@@ -236,25 +218,25 @@ static bool match_step(struct energy_control *control, bool *follows, struct err
 
 static void take_step(struct energy_control *control)
 {
-    struct rank_table *table = control->rank_table;
+    struct rank_table *table = control->table;
     struct error error;
     bool paused = rank_table_step_paused(table), follows = false;
     bool ok = paused || control->resuming || match_step(control, &follows, &error);
 
     control->resuming = paused;
     control->steps++;
-    for (struct member *member = table->members; member < table->members + table->size; member++)
-        member->kind =
-            follows ? arbiter_name_order(&control->arbiter, member->reports[0].order) : "other";
+    for (struct job_rank *rank = table->ranks; rank < table->ranks + table->size; rank++)
+        rank->kind =
+            follows ? arbiter_name_order(&control->arbiter, rank->reports[0].order) : "other";
     if (paused)
         name_step(table, "paused");
     if (follows)
         ok = observe_step(control, &error);
     else if (control->has_graph)
-        ok = arbiter_observe_other(&control->arbiter, table->members[0].reports[0].step, &error);
+        ok = arbiter_observe_other(&control->arbiter, table->ranks[0].reports[0].step, &error);
     if (!ok)
         energy_control_stop(control, error.text);
-    keep_records(control);
+    records_add_step(control);
 }
 
 static bool check_all_ranks_joined(const struct rank_table *table, struct error *error)
@@ -262,7 +244,7 @@ static bool check_all_ranks_joined(const struct rank_table *table, struct error 
     int joined = 0;
 
     for (int i = 0; i < table->size; i++)
-        joined += table->members[i].hello.ranks > 0;
+        joined += table->ranks[i].hello.ranks > 0;
     return joined == table->size ||
            fail(error,
                 "only %d of the job's %d ranks have reported (every node needs "
@@ -270,9 +252,9 @@ static bool check_all_ranks_joined(const struct rank_table *table, struct error 
                 joined, table->size);
 }
 
-static bool has_waited_long(const struct member *member)
+static bool has_waited_long(const struct job_rank *rank)
 {
-    const struct tally *ahead_s = &member->ahead_s;
+    const struct tally *ahead_s = &rank->ahead_s;
 
     return ahead_s->count >= MISSING_STEPS && ahead_s->mean * (double)ahead_s->count > MISSING_S;
 }
@@ -280,11 +262,11 @@ static bool has_waited_long(const struct member *member)
 /* A rank that has joined may only be cut off for a while, and orders expire without it. */
 static void report_missing_ranks(struct energy_control *control)
 {
-    const struct rank_table *table = control->rank_table;
+    const struct rank_table *table = control->table;
     struct error error;
     int silent = 0;
 
-    while (silent + 1 < table->size && table->members[silent].report_count)
+    while (silent + 1 < table->size && table->ranks[silent].report_count)
         silent++;
     if (check_all_ranks_joined(table, &error))
         warn(&control->warnings, "rank %d has stopped reporting, and nothing is saved without it",
@@ -304,28 +286,28 @@ double round_trip_s(const struct energy_control *control)
 }
 
 /* Sends a schedule that the rank does not have yet. Returns its id, or 0 for none. */
-static int send_schedule(struct member *member, const struct region_schedule *schedule)
+static int send_schedule(struct job_rank *rank, const struct region_schedule *schedule)
 {
     if (!schedule)
         return 0;
 
-    int *sent = &member->region_schedules[schedule->id % REGION_SCHEDULE_SLOTS];
+    int *sent = &rank->region_schedules[schedule->id % REGION_SCHEDULE_SLOTS];
     if (*sent != schedule->id)
-        link_send(member->link, message_region_schedule(schedule));
+        link_send(rank->link, message_region_schedule(schedule));
     return *sent = schedule->id;
 }
 
-static void send_order(const struct energy_control *control, struct member *member,
+static void send_order(const struct energy_control *control, struct job_rank *rank,
                        struct order order)
 {
-    struct replica_directive directive = arbiter_direct(&control->arbiter, member->replica);
+    struct replica_directive directive = arbiter_direct(&control->arbiter, rank->replica);
     struct directive clocks = directive.clocks;
-    const int *first = &control->graph.first[member->role];
+    const int *first = &control->graph.first[rank->role];
     bool listed = true;
 
     order.id = clocks.id;
     order.memory_mhz = directive.memory_mhz;
-    order.limit_w = directive.capped ? member->cap_status.power_cap.limit_w : 0;
+    order.limit_w = directive.capped ? rank->cap_status.power_cap.limit_w : 0;
     order.tracing = !directive.traced ? TRACE_NOTHING
                     : directive.timed ? TRACE_TIMES
                                       : TRACE_LAUNCHES;
@@ -335,13 +317,13 @@ static void send_order(const struct energy_control *control, struct member *memb
             .op = control->graph.ops[op],
             .time_s = clocks.handover_s ? clocks.handover_s[op] : INFINITY,
             .core_mhz = clocks.core_mhz[op],
-            .region_schedule = send_schedule(member, kernels.schedule),
+            .region_schedule = send_schedule(rank, kernels.schedule),
             .timed = kernels.timed,
         };
         listed = op_list_add(&order.ops, entry);
     }
     if (listed)
-        link_send(member->link, message_order(&order));
+        link_send(rank->link, message_order(&order));
     op_list_free(&order.ops);
 }
 
@@ -358,25 +340,25 @@ static void send_orders(struct energy_control *control, long reported)
     while (control->next_order <= last) {
         order.step = control->next_order++;
         arbiter_decide(&control->arbiter, order.step);
-        for (int i = 0; i < control->rank_table->size; i++)
-            if (control->rank_table->members[i].link)
-                send_order(control, &control->rank_table->members[i], order);
+        for (int i = 0; i < control->table->size; i++)
+            if (control->table->ranks[i].link)
+                send_order(control, &control->table->ranks[i], order);
     }
 }
 
 void energy_control_update(struct energy_control *control)
 {
-    struct rank_table *table = control->rank_table;
+    struct rank_table *table = control->table;
     long reported = -1;
 
     for (; rank_table_has_step(table); rank_table_drop_step(table)) {
-        reported = table->members[0].reports[0].step;
+        reported = table->ranks[0].reports[0].step;
         take_step(control);
     }
     if (reported >= 0 && control->has_graph && !control->new_ranks && !*control->stop_reason)
         send_orders(control, reported);
     for (int i = 0; i < table->size && !*control->stop_reason; i++)
-        if (has_waited_long(&table->members[i]))
+        if (has_waited_long(&table->ranks[i]))
             report_missing_ranks(control);
 }
 
@@ -384,9 +366,9 @@ static void explain_no_saving(struct energy_control *control)
 {
     struct error error;
 
-    if (control->rank_table->size == 0)
+    if (control->table->size == 0)
         error_set(&error, false, "no training steps were seen (the job must use " STEP_SOURCES ")");
-    else if (check_all_ranks_joined(control->rank_table, &error))
+    else if (check_all_ranks_joined(control->table, &error))
         error_set(&error, false, "the job ended after %ld steps, before it was learnt",
                   control->steps);
     energy_control_stop(control, error.text);
@@ -408,7 +390,7 @@ static void drop_claims(struct outcome *outcome)
 
 struct outcome energy_control_outcome(const struct energy_control *control)
 {
-    const struct rank_table *table = control->rank_table;
+    const struct rank_table *table = control->table;
     const struct tuning *tuning = &control->arbiter.model.tuning;
     struct outcome outcome = {
         .gpu_name = "",
@@ -421,18 +403,21 @@ struct outcome energy_control_outcome(const struct energy_control *control)
         .pipeline = tuning->plan.core_mhz ? &tuning->pipeline : NULL,
         .plan = tuning->plan.core_mhz ? &tuning->plan : NULL,
     };
+    struct region_history *regions = &outcome.history.regions;
 
     if (control->dry_run)
         drop_claims(&outcome);
     if (*control->no_regions_reason)
-        TEXT_COPY(outcome.history.regions.stop_reason, control->no_regions_reason);
-    for (const struct member *member = table->members; member < table->members + table->size;
-         member++) {
-        if (!*member->hello.gpu.uuid || rank_table_shares_gpu(table, member))
+        TEXT_COPY(regions->stop_reason, control->no_regions_reason);
+    else if (control->arbiter.model.learnt_under_cap && !*regions->stop_reason &&
+             !regions->launches)
+        TEXT_COPY(regions->stop_reason, "a power limit held the job back while it was profiled");
+    for (const struct job_rank *rank = table->ranks; rank < table->ranks + table->size; rank++) {
+        if (!*rank->hello.gpu.uuid || rank_table_shares_gpu(table, rank))
             continue;
         outcome.gpus++;
-        outcome.gpu_name = member->hello.gpu.name;
-        outcome.integrated |= member->hello.integrated;
+        outcome.gpu_name = rank->hello.gpu.name;
+        outcome.integrated |= rank->hello.integrated;
     }
     return outcome;
 }

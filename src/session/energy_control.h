@@ -34,28 +34,30 @@ struct pause_barrier {
 struct site_link {
     bool in_site;
     struct site_order site_order;
-    int curve_order; /* the plan whose curve that claims, or 0 */
+    int curve_order; /* the plan whose curve is claimed, or 0 */
     struct pause_barrier pause_barrier;
     double polled_s, renews_s;
 };
 
-/* What records.c keeps: how much of the model it has recorded. */
-struct records {
+/* How much of the model has been written to disk, and told to the user. */
+struct recorded {
     struct path cache_file;
     int profiles, plans, kernel_tables;
     enum region_stage announced;
 };
 
+/* Zero it, and set the first group of fields. */
 struct energy_control {
     struct energy_options options;
-    struct rank_table *rank_table;
+    struct rank_table *table;
     struct run_folder *folder;
-    const char *no_control_reason; /* if set, why the ranks cannot change clocks */
+    const char *name; /* the job's in a site */
     void (*say)(const char *text);
     bool under_budget; /* which may hold clocks down, so that no profile is stored */
     bool dry_run;      /* no clock changes, so nothing that is learnt is true */
-    bool quiet;        /* while another session may be the one to speak for the job */
 
+    const char *no_control_reason; /* if set, why the ranks cannot change clocks */
+    bool muted;                    /* while another session may be the one to report on the job */
     struct arbiter arbiter;
     struct history history;
     struct warnings warnings;
@@ -78,24 +80,20 @@ struct energy_control {
     struct window step_s;
     int mismatches; /* grows while steps do not follow the graph */
     bool new_ranks;
-    struct records records;
+    struct recorded recorded;
     long next_order;
 };
 
-/* `control` must be zeroed. `name` is the job's in a site. */
-void energy_control_open(struct energy_control *control, const struct energy_options *options,
-                         struct rank_table *ranks, struct run_folder *folder, const char *name,
-                         void (*say)(const char *text));
-
-/* Tells the user, unless the control is quiet. Speaking ends that, and says why it has stopped. */
+/* Tells the user, unless the control is muted. Unmuting says why it has stopped, if it has. */
 void energy_control_say(const struct energy_control *control, const char *text);
-void energy_control_speak(struct energy_control *control);
+void energy_control_unmute(struct energy_control *control);
 
 /* Takes a rank that has said hello. `refusal` is why it could not join the table, or NULL. */
-void energy_control_welcome(struct energy_control *control, struct link *link, const char *refusal);
+void energy_control_add_rank(struct energy_control *control, struct link *link,
+                             const char *refusal);
 
 /* Takes the fewer clocks that a rank's lease allows. */
-void energy_control_narrow_clocks(struct energy_control *control, struct member *member,
+void energy_control_narrow_clocks(struct energy_control *control, struct job_rank *rank,
                                   const struct gpu_facts *gpu);
 
 void energy_control_take_kernels(struct energy_control *control, const json_t *message);
@@ -124,3 +122,17 @@ struct outcome energy_control_outcome(const struct energy_control *control);
 /* Call when the job has ended. It adds those predictions, and explains a job that saved nothing. */
 struct outcome energy_control_finish(struct energy_control *control);
 void energy_control_free(struct energy_control *control);
+
+/* In records.c. Finds the profile that an earlier run stored for the graph, or else gives NULL. */
+bool records_find_profile(struct energy_control *control, const struct profile **stored,
+                          struct error *error);
+
+/* Writes a step, and any profile or plan that came of it. A failure only gives a warning. */
+void records_add_step(struct energy_control *control);
+
+/* In site_link.c. Takes the power cap and the pause that a rank reports. `rank` may be NULL. */
+void site_link_receive(struct energy_control *control, struct job_rank *rank,
+                       const json_t *message);
+
+/* Starts or ends a pause, and tells the ranks. Returns when it is next due, or INFINITY. */
+double site_link_poll(struct energy_control *control, double now_s);

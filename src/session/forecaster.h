@@ -22,11 +22,11 @@ struct forecaster {
 void forecaster_restart(struct forecaster *forecaster);
 
 /* Takes every step that all ranks have now reported. Returns whether it has enough. */
-bool forecaster_update(struct forecaster *forecaster, struct rank_table *ranks);
+bool forecaster_update(struct forecaster *forecaster, struct rank_table *table);
 
 /*
  * Frees all that it holds, and takes no more steps. Gives NAN for a job that is no pipeline, and
  * fails for one that cannot be forecast.
  */
-bool forecaster_finish(struct forecaster *forecaster, const struct rank_table *ranks,
+bool forecaster_finish(struct forecaster *forecaster, const struct rank_table *table,
                        double *saving, struct error *error);

@@ -1,7 +1,6 @@
 #include "session/launch.h"
 
 #include <math.h>
-#include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -13,20 +12,29 @@
 #include "session/child.h"
 #include "session/install.h"
 #include "session/launcher.h"
-#include "session/lease_proxy.h"
 #include "session/private_daemon.h"
 #include "session/rank_server.h"
-#include "session/sampler.h"
 
 #define GPU_LIST_PATIENCE_S 20
+#define FIRST_READING_PATIENCE_S 5
+#define FIRST_READING_POLL_S 0.002
+#define LAST_READING_PATIENCE_S 1
+#define COUNTER_LAG_S 0.1
 #define RESTORE_PATIENCE_S 2
 #define REPLY_POLL_S 0.0002
 #define PROXY_IDLE_S 0.1
 
+/* A C job may be linked with the library of version 0.1, which finds its session by these. */
+#define ENV_SESSION_0_1 "WATTSHED_LEADER"
+#define ENV_RECORDER_0_1 "WATTSHED_RECORDER"
+
 struct live_session {
     const struct launch_options *options;
     struct session session;
-    struct sampler sampler;
+    bool has_session; /* without one, the job only runs */
+    pthread_t sensor_threads[VISIBLE_GPUS_MAX];
+    bool sensor_started[VISIBLE_GPUS_MAX];
+    int sensors_tried;
     struct rank_server server;
 
     struct private_daemon daemon;
@@ -41,7 +49,7 @@ struct live_session {
     int proxy_stop; /* an event, or -1 without a thread */
 };
 
-static void tell(const struct live_session *launch, const char *subject, const char *text)
+static void say_about(const struct live_session *launch, const char *subject, const char *text)
 {
     char line[2 * MESSAGE_SIZE];
 
@@ -76,7 +84,7 @@ static bool needs_daemon(const struct session_options *options)
 
     if (options->dry_run)
         return false;
-    return sweep ? levers_need_lease(sweep->wanted) : options->energy || options->levers;
+    return sweep ? levers_need_lease(sweep->wanted) : session_controls(options);
 }
 
 static bool list_gpus(const struct live_session *launch, struct visible_gpus *gpus,
@@ -89,13 +97,79 @@ static bool list_gpus(const struct live_session *launch, struct visible_gpus *gp
         gpus->count = 0;
         return session_only_saves(options); /* whose ranks will name theirs, or say why not */
     }
-    if (options->energy || options->levers)
+    if (session_controls(options))
         launcher_keep_own_gpus(gpus);
     if (gpus->count + more->count > VISIBLE_GPUS_MAX)
         return fail(error, "with those in --gpus there are over %d GPUs", VISIBLE_GPUS_MAX);
     for (int i = 0; i < more->count; i++)
-        TEXT_COPY(gpus->names[gpus->count++], more->names[i]);
+        TEXT_COPY(gpus->names[gpus->count + i], more->names[i]);
+    gpus->count += more->count;
     return true;
+}
+
+/* All sensors poll at the same times, to read the GPUs together. Returns whether to go on. */
+static bool await_next_poll(struct sensor_group *group)
+{
+    double polls = floor((clock_now_s() - group->opened_s) / group->poll_s) + 1;
+    double due_s = group->opened_s + polls * group->poll_s;
+
+    pthread_mutex_lock(&group->mutex);
+    while (!group->stopping && clock_now_s() < due_s)
+        thread_wait(&group->stopped, &group->mutex, due_s);
+    bool stopping = group->stopping;
+    pthread_mutex_unlock(&group->mutex);
+    return !stopping;
+}
+
+static void *read_gpu_until_stopped(void *argument)
+{
+    struct sensor *sensor = argument;
+
+    if (!sensor_start(sensor))
+        return NULL;
+    do
+        sensor_poll(sensor, clock_now_s());
+    while (await_next_poll(sensor->group));
+    sensor_poll(sensor, clock_now_s());
+    sensor_finish(sensor);
+    return NULL;
+}
+
+/* Each sensor has a thread, so that a GPU that hangs holds up no other. */
+static void start_new_sensors(struct live_session *launch)
+{
+    const struct recorder *recorder = &launch->session.recorder;
+
+    for (int gpu = launch->sensors_tried; gpu < recorder->gpu_count; gpu++)
+        launch->sensor_started[gpu] =
+            thread_start(&launch->sensor_threads[gpu], read_gpu_until_stopped,
+                         recorder->gpus[gpu].sensor, "wattshed-gpu");
+    launch->sensors_tried = recorder->gpu_count;
+}
+
+static void await_first_readings(const struct recorder *recorder)
+{
+    for (int gpu = 0; gpu < recorder->gpu_count; gpu++)
+        while (sensor_status(recorder->gpus[gpu].sensor).state == SENSOR_STARTING &&
+               clock_now_s() < recorder->sensors.opened_s + FIRST_READING_PATIENCE_S)
+            clock_sleep(FIRST_READING_POLL_S);
+}
+
+/* A thread may stay stuck in the driver, so nothing that it uses may be freed or closed. */
+static void stop_sensors(struct live_session *launch)
+{
+    struct recorder *recorder = &launch->session.recorder;
+
+    clock_sleep(COUNTER_LAG_S);
+    pthread_mutex_lock(&recorder->sensors.mutex);
+    recorder->sensors.stopping = true;
+    pthread_cond_broadcast(&recorder->sensors.stopped);
+    pthread_mutex_unlock(&recorder->sensors.mutex);
+
+    double until_s = clock_now_s() + LAST_READING_PATIENCE_S;
+    for (int gpu = 0; gpu < launch->sensors_tried; gpu++)
+        if (!launch->sensor_started[gpu] || !thread_join(launch->sensor_threads[gpu], until_s))
+            recorder_note_stuck(recorder, gpu, clock_now_s());
 }
 
 /* The GPUs of --gpus come last. If the job sees all of them anyway, they are spares. */
@@ -135,12 +209,12 @@ static bool lease_gpus(struct live_session *launch, struct error *error)
     return true;
 }
 
-static void await_daemon(struct session *session)
+static void await_daemon(struct lease_group *leases, double patience_s)
 {
-    do {
+    double until_s = clock_now_s() + patience_s;
+
+    while (lease_group_poll(leases, clock_now_s()) && clock_now_s() < until_s)
         clock_sleep(REPLY_POLL_S);
-        lever_control_poll(&session->levers, clock_now_s());
-    } while (lease_group_is_waiting(&session->leases));
 }
 
 /* A budget is in force before the job starts. */
@@ -155,27 +229,25 @@ static void hold_leases(struct live_session *launch)
         return;
     session->levers.job.knows_server = can_read_more_gpus(launch);
     if (*launch->no_control.text)
-        recorder_warn(&session->recorder, "clocks and power limits are left alone",
-                      launch->no_control.text);
-    await_daemon(session); /* for the leases */
-    await_daemon(session); /* and for the settings that follow from their ranges */
+        recorder_warn(&session->recorder, LEFT_ALONE, launch->no_control.text);
+    await_daemon(&session->leases, INFINITY);
+    lever_control_poll(&session->levers, clock_now_s()); /* takes the leases' ranges */
+    lever_control_poll(&session->levers, clock_now_s()); /* sends the settings that follow */
+    await_daemon(&session->leases, INFINITY);
 }
 
 /* Closing a lease restores its GPU, but the next command should find that done already. */
 static void restore_gpus(struct lease_group *leases)
 {
-    double until_s = clock_now_s() + RESTORE_PATIENCE_S;
-
     leases->settings = (struct gpu_settings){0};
     memset(leases->ranks, 0, sizeof leases->ranks);
-    while (lease_proxy_poll(leases, clock_now_s()) && clock_now_s() < until_s)
-        clock_sleep(REPLY_POLL_S);
+    await_daemon(leases, RESTORE_PATIENCE_S);
     lease_group_release(leases);
 }
 
-static bool hear_request(void *leases, struct link *link, bool remote)
+static bool receive_request(void *leases, struct link *link, bool remote)
 {
-    return !remote && lease_proxy_hear(leases, link, clock_now_s());
+    return !remote && lease_group_receive(leases, link, clock_now_s());
 }
 
 /* Planning can take seconds, and a rank's next clock cannot wait for that. */
@@ -187,8 +259,8 @@ static void *serve_leases(void *argument)
 
     while (!rank_server_wait(&launch->proxy, launch->proxy_stop,
                              waiting ? REPLY_POLL_S : PROXY_IDLE_S)) {
-        rank_server_hear(&launch->proxy, hear_request, leases);
-        waiting = lease_proxy_poll(leases, clock_now_s());
+        rank_server_receive(&launch->proxy, receive_request, leases);
+        waiting = lease_group_poll(leases, clock_now_s());
     }
     return NULL;
 }
@@ -220,7 +292,8 @@ static bool export(const char *variable, const char *value, struct error *error)
 /* Python finds the hooks by the sitecustomize in the boot folder. */
 static bool hook_job(struct live_session *launch, struct error *error)
 {
-    const struct lever_options *levers = launch->session.options.levers;
+    const struct session_options *options = &launch->session.options;
+    const char *socket = launch->server.socket.text;
     struct path boot, library;
     struct driver driver;
 
@@ -228,9 +301,10 @@ static bool hook_job(struct live_session *launch, struct error *error)
            installed_path(LIBRARY_FILE, &library, error) &&
            rank_server_open(&launch->server, error) &&
            prepend_to_variable("PYTHONPATH", boot.text, error) &&
-           export(ENV_LIBRARY, library.text, error) &&
-           export(ENV_SESSION, launch->server.socket.text, error) &&
-           (!levers || !(levers->sweep || levers->budget.steers) || export(ENV_STEER, "1", error));
+           export(ENV_LIBRARY, library.text, error) && export(ENV_SESSION, socket, error) &&
+           export(ENV_SESSION_0_1, socket, error) &&
+           export(ENV_RECORDER_0_1, options->energy ? "" : socket, error) &&
+           (!session_steers(options) || export(ENV_STEER, "1", error));
 }
 
 /* The driver injects one library only, and a profiler's comes first. */
@@ -280,10 +354,11 @@ static bool prepare(struct live_session *launch)
     unsetenv(ENV_STEER);
     if (!list_gpus(launch, &gpus, &error) ||
         !session_open(session, &gpus, clock_epoch_s() - clock_now_s(), clock_now_s(), &error)) {
-        tell(launch, "measuring nothing: ", error.text);
+        say_about(launch, "measuring nothing: ", error.text);
         return false;
     }
-    sampler_start(&launch->sampler, &session->recorder);
+    start_new_sensors(launch);
+    await_first_readings(&session->recorder);
     if (session_holds_leases(&session->options))
         hold_leases(launch);
 
@@ -316,19 +391,19 @@ static bool start_sidecar(struct error *error)
     return written || fail(error, "the job is not listening to its sidecar");
 }
 
-static bool hear_process(void *session, struct link *link, bool remote)
+static bool receive_message(void *session, struct link *link, bool remote)
 {
-    return session_hear(session, link, remote, clock_now_s());
+    return session_receive(session, link, remote, clock_now_s());
 }
 
 /* The daemon shows the whole job's saving with the GPU of its first rank. */
-static void tell_saving(struct live_session *launch, bool is_last)
+static void send_saving(struct live_session *launch, bool is_last)
 {
     const struct session *session = &launch->session;
 
-    if (session->role.main && session->ranks.size && *launch->daemon_socket.text)
+    if (session->role.main && session->rank_table.size && *launch->daemon_socket.text)
         saving_notice_send(&launch->notice, launch->daemon_socket.text,
-                           session->ranks.members[0].hello.gpu.uuid,
+                           session->rank_table.ranks[0].hello.gpu.uuid,
                            ledger_saved_j(&session->energy.history.ledger), is_last);
 }
 
@@ -340,36 +415,36 @@ static double serve_session(struct live_session *launch, const struct child *job
 
     if (!private_daemon_check(&launch->daemon, &error))
         recorder_warn(&session->recorder, "wattshedd has died", error.text);
-    rank_server_hear(&launch->server, hear_process, session);
-    sampler_extend(&launch->sampler, &session->recorder);
+    rank_server_receive(&launch->server, receive_message, session);
+    start_new_sensors(launch);
     /* A job that is told to stop, or to save its work, has to be running for that. */
     if (session->energy.options.pausable && (job->signalled || is_signal_pending()))
         session->energy.options.pausable = false;
 
     double due_s = session_poll(session, clock_now_s());
-    tell_saving(launch, false);
+    send_saving(launch, false);
     return due_s;
 }
 
-/* Returns whether the job started. A sidecar's process ends it by its standard input. */
-static bool attend_job(struct live_session *launch, bool has_session, int *status)
+/* Returns whether the job started. A sidecar's job has ended when its standard input closes. */
+static bool supervise_job(struct live_session *launch, int *status)
 {
     bool sidecar = launch->options->sidecar;
     struct child job = {.signals = STDIN_FILENO};
-    double due_s = has_session ? 0 : INFINITY;
+    double due_s = launch->has_session ? 0 : INFINITY;
     struct error error;
     bool started = sidecar ? start_sidecar(&error)
                            : child_start(&job, launch->session.options.command, &error);
 
     if (!started)
-        tell(launch, "", error.text);
-    if (has_session)
+        say_about(launch, "", error.text);
+    if (launch->has_session)
         session_start(&launch->session, clock_now_s());
     for (bool running = started; running;) {
         bool signalled = rank_server_wait(&launch->server, job.signals, due_s - clock_now_s());
 
         running = sidecar ? !signalled : child_check(&job);
-        if (has_session)
+        if (launch->has_session)
             due_s = serve_session(launch, &job);
     }
     *status = job.status;
@@ -377,32 +452,32 @@ static bool attend_job(struct live_session *launch, bool has_session, int *statu
 }
 
 /* Returns whether there is anything to report. */
-static bool conclude(struct live_session *launch, bool has_session, bool started)
+static bool end_session(struct live_session *launch, bool started)
 {
     struct session *session = &launch->session;
     struct error error;
 
-    if (has_session) {
-        stop_proxy(launch);
-        restore_gpus(&session->leases);
-        tell_saving(launch, true);
-    } else if (started && session->options.levers && !session->options.levers->sweep) {
-        tell(launch, "warning: ", "the budget was not held, since nothing could be measured");
-    }
-
-    bool restored = private_daemon_stop(&launch->daemon, &error);
-    if (!restored && has_session)
+    stop_proxy(launch);
+    restore_gpus(&session->leases);
+    send_saving(launch, true);
+    if (!private_daemon_stop(&launch->daemon, &error))
         recorder_warn(&session->recorder, NULL, error.text);
-    else if (!restored)
-        tell(launch, "warning: ", error.text);
-    if (has_session)
-        sampler_stop(&launch->sampler, &session->recorder);
+    stop_sensors(launch);
 
-    bool reports = has_session && started && session_finish(session, clock_now_s());
+    bool reports = started && session_finish(session, clock_now_s());
     rank_server_close(&launch->server);
-    if (!reports) /* so that the same folder will do once the command has been put right */
-        run_folder_discard(&session->folder);
     return reports;
+}
+
+static void end_without_session(struct live_session *launch, bool started)
+{
+    const struct lever_options *levers = launch->session.options.levers;
+    struct error error;
+
+    if (started && levers && !levers->sweep)
+        say_about(launch, "warning: ", "the budget was not held, since nothing could be measured");
+    if (!private_daemon_stop(&launch->daemon, &error))
+        say_about(launch, "warning: ", error.text);
 }
 
 bool launch_job(const struct session_options *session, const struct launch_options *options,
@@ -418,9 +493,13 @@ bool launch_job(const struct session_options *session, const struct launch_optio
     text_format(launch.session.options.name, RUN_NAME_SIZE, "%08x", (unsigned)random_bits(&random));
     if (!reserve_outputs(&launch, &result->html, error))
         return false;
+    launch.has_session = prepare(&launch);
 
-    bool has_session = prepare(&launch),
-         started = attend_job(&launch, has_session, &result->status);
-    result->session = conclude(&launch, has_session, started) ? &launch.session : NULL;
+    bool started = supervise_job(&launch, &result->status);
+    if (!launch.has_session)
+        end_without_session(&launch, started);
+    result->session = launch.has_session && end_session(&launch, started) ? &launch.session : NULL;
+    if (!result->session) /* so that the same folder will do once the command has been put right */
+        run_folder_discard(&launch.session.folder);
     return true;
 }

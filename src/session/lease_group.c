@@ -5,14 +5,6 @@
 
 #include "base/text.h"
 
-void lease_group_open(struct lease_group *group, const char *name, FILE *dry_run, double epoch_s)
-{
-    group->mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    TEXT_COPY(group->name, name);
-    group->dry_run = dry_run;
-    group->epoch_s = epoch_s;
-}
-
 void lease_group_add(struct lease_group *group, struct link daemon, const char *uuid, double now_s)
 {
     struct lease_client *client = &group->clients[group->count++];
@@ -51,13 +43,19 @@ static void write_requests(struct lease_group *group, struct lease_client *clien
                   &client->asked_memory_mhz);
 }
 
+/* The lower of two clocks or limits, of which 0 means none. */
+static int lower_setting(int a, int b)
+{
+    return a && b ? min_int(a, b) : max_int(a, b);
+}
+
 /* A rank that has fallen silent loses its clocks, as it would lose a lease of its own. */
 static void choose_settings(const struct lease_group *group, struct lease_client *client)
 {
     struct rank_request rank = group->ranks[client - group->clients];
     double silence_s = client->terms.silence_s;
 
-    if (silence_s > 0 && group->now_s - rank.heard_s > silence_s)
+    if (silence_s > 0 && group->now_s - rank.asked_s > silence_s)
         rank = (struct rank_request){0};
     client->wanted_w = group->settings.limit_w;
     client->wanted_mhz = lower_setting(group->settings.core_mhz, rank.core_mhz);
@@ -70,7 +68,14 @@ static bool check_lease(const struct lease_client *client, struct error *error)
            fail(error, "wattshedd does not say what the GPUs allow (update it)");
 }
 
-void lease_group_poll(struct lease_group *group, double now_s)
+static void release_leases(struct lease_group *group)
+{
+    for (int i = 0; i < group->count; i++)
+        lease_client_release(&group->clients[i]);
+    group->count = 0;
+}
+
+static void poll_leases(struct lease_group *group, double now_s)
 {
     group->now_s = now_s;
     for (int gpu = 0; gpu < group->count; gpu++) {
@@ -82,17 +87,9 @@ void lease_group_poll(struct lease_group *group, double now_s)
             write_requests(group, client);
         } else if (!lease_client_poll(client, now_s, &error) || !check_lease(client, &error)) {
             group->failure = error;
-            lease_group_release(group);
+            release_leases(group);
         }
     }
-}
-
-bool lease_group_is_waiting(const struct lease_group *group)
-{
-    for (int i = 0; i < group->count; i++)
-        if (group->clients[i].waiting)
-            return true;
-    return false;
 }
 
 /*
@@ -130,21 +127,169 @@ static double find_grant_w(const struct lease_group *group)
     return lowered ? sum_w : INFINITY;
 }
 
-struct lease_state lease_group_state(const struct lease_group *group)
+struct lease_state lease_group_set(struct lease_group *group, struct gpu_settings settings,
+                                   double now_s, struct warnings *warnings)
 {
-    struct lease_state state = {group->count, find_range(group), .grant_w = find_grant_w(group)};
+    pthread_mutex_lock(&group->mutex);
+    group->settings = settings;
+    poll_leases(group, now_s);
+    if (*group->failure.text)
+        warn(warnings, LEFT_ALONE ": %s", group->failure.text);
 
+    struct lease_state state = {group->count, find_range(group), .grant_w = find_grant_w(group)};
     for (int i = 0; i < group->count; i++) {
-        state.stuck |= group->clients[i].has_limited && *group->clients[i].limit_trouble.text;
+        const struct lease_client *client = &group->clients[i];
+
+        state.stuck |= client->has_limited && *client->limit_trouble.text;
         state.saving |= group->ranks[i].core_mhz > 0;
-        state.away |= group->clients[i].away;
+        state.away |= client->away;
+        if (*client->limit_trouble.text)
+            warn(warnings, "a power limit cannot be changed: %s", client->limit_trouble.text);
+        if (client->away)
+            warn(warnings, LEFT_ALONE " until there is a new lease: %s", client->absence.text);
     }
+    pthread_mutex_unlock(&group->mutex);
     return state;
+}
+
+static int find_rank(const struct lease_group *group, const struct link *link)
+{
+    for (int gpu = 0; gpu < VISIBLE_GPUS_MAX; gpu++)
+        if (group->ranks[gpu].link == link)
+            return gpu;
+    return -1;
+}
+
+/* Why a GPU has no lease. A rank may ask again if the session is waiting for a new one. */
+static json_t *explain_no_lease(const struct lease_group *group, int gpu)
+{
+    if (gpu < group->count)
+        return message_lease_ended(group->clients[gpu].absence.text, true);
+    return message_lease_ended(*group->failure.text ? group->failure.text
+                                                    : "the rank's GPU is not one of this run's",
+                               false);
+}
+
+static json_t *answer_lease(struct lease_group *group, struct link *link, const char *uuid)
+{
+    int gpu = 0;
+
+    while (gpu < group->count && strcmp(group->clients[gpu].uuid, uuid) != 0)
+        gpu++;
+    if (gpu == group->count || !group->clients[gpu].leased)
+        return explain_no_lease(group, gpu);
+    if (group->ranks[gpu].link)
+        return message_trouble("several ranks share a GPU, and would pull its clock both ways");
+
+    struct lease_terms terms = group->clients[gpu].terms;
+    terms.in_site = true; /* so that it asks for its power cap */
+    terms.restarts = false;
+    group->ranks[gpu] = (struct rank_request){.link = link, .asked_s = group->now_s};
+    return message_leased(group->clients[gpu].setting_range, terms);
+}
+
+static json_t *answer_claims(struct lease_group *group, int gpu, const json_t *request)
+{
+    struct lease_client *client = &group->clients[gpu];
+    struct power_cap cap = client->power_cap;
+    struct job_claims claims;
+    const char *run = read_claims_request(request, &claims);
+
+    if (run)
+        lease_client_claim(client, run, &claims);
+    if (!cap.top_w)
+        cap.limit_w = cap.top_w = client->setting_range.found_limit_w;
+    cap.limit_w = lower_setting(cap.limit_w, group->settings.limit_w);
+    return message_power_cap(cap);
+}
+
+/* Returns the answer, or NULL if there is none yet. */
+static json_t *take_request(struct lease_group *group, struct link *link, const json_t *request)
+{
+    enum message_type type = message_type(request);
+    int gpu = find_rank(group, link);
+
+    if (gpu < 0)
+        return type == MESSAGE_LEASE && read_gpu(request)
+                   ? answer_lease(group, link, read_gpu(request))
+                   : message_trouble("this socket serves only the ranks of one wattshed run");
+
+    struct rank_request *rank = &group->ranks[gpu];
+    rank->asked_s = group->now_s;
+    if (type == MESSAGE_CLAIMS)
+        return answer_claims(group, gpu, request);
+    if (type == MESSAGE_BEAT)
+        return NULL;
+    if (type == MESSAGE_CLOCK && read_clock(request) >= 0)
+        rank->core_mhz = read_clock(request);
+    else if (type == MESSAGE_MEMORY && read_memory(request) >= 0)
+        rank->memory_mhz = read_memory(request);
+    else
+        return message_trouble("a rank may only ask for clocks");
+    rank->unanswered = true;
+    rank->for_memory = type == MESSAGE_MEMORY;
+    return NULL;
+}
+
+static void forget_rank(struct lease_group *group, int gpu)
+{
+    group->ranks[gpu] = (struct rank_request){0};
+    lease_client_claim(&group->clients[gpu], group->name, &(struct job_claims){0});
+}
+
+bool lease_group_receive(struct lease_group *group, struct link *link, double now_s)
+{
+    enum arrival arrival;
+    json_t *request;
+
+    pthread_mutex_lock(&group->mutex);
+    group->now_s = now_s;
+    while ((arrival = link_receive(link, &request)) == ARRIVED) {
+        link_send(link, take_request(group, link, request));
+        json_decref(request);
+    }
+
+    int gpu = arrival == LINK_ENDED ? find_rank(group, link) : -1;
+    if (gpu >= 0)
+        forget_rank(group, gpu);
+    pthread_mutex_unlock(&group->mutex);
+    return arrival != LINK_ENDED;
+}
+
+static void answer_rank(struct lease_group *group, int gpu)
+{
+    const struct lease_client *client = &group->clients[gpu];
+    struct rank_request *rank = &group->ranks[gpu];
+
+    if (gpu >= group->count || !client->leased) {
+        link_send(rank->link, explain_no_lease(group, gpu));
+        forget_rank(group, gpu);
+    } else if (rank->unanswered && !client->waiting) {
+        link_send(rank->link, rank->for_memory && client->memory_refused
+                                  ? message_trouble(client->memory_trouble.text)
+                                  : message_of_type(MESSAGE_DONE));
+        rank->unanswered = false;
+    }
+}
+
+bool lease_group_poll(struct lease_group *group, double now_s)
+{
+    bool waiting = false;
+
+    pthread_mutex_lock(&group->mutex);
+    poll_leases(group, now_s);
+    for (int gpu = 0; gpu < VISIBLE_GPUS_MAX; gpu++) {
+        if (group->ranks[gpu].link)
+            answer_rank(group, gpu);
+        waiting |= gpu < group->count && group->clients[gpu].waiting;
+    }
+    pthread_mutex_unlock(&group->mutex);
+    return waiting;
 }
 
 void lease_group_release(struct lease_group *group)
 {
-    for (int i = 0; i < group->count; i++)
-        lease_client_release(&group->clients[i]);
-    group->count = 0;
+    pthread_mutex_lock(&group->mutex);
+    release_leases(group);
+    pthread_mutex_unlock(&group->mutex);
 }

@@ -1,9 +1,11 @@
 /*
  * The leases of all a job's GPUs, when the session holds them. They all get the settings of the
- * budget or the sweep, and each may get a lower clock from its rank (see lease_proxy.h). In a dry
- * run there is no daemon, and each request is written down instead.
+ * budget or the sweep. In a dry run there is no daemon, and each request is written down instead.
  *
- * The proxy has a thread of its own, so lock the group around any use of it once the job runs.
+ * The group is also a proxy of the daemon for the job's ranks. A rank asks for clocks as it always
+ * does, and gets each or the budget's, whichever is lower. It is told of the budget's power limit
+ * as it would be of a site's, so the job is planned beneath that. Since the leases are the
+ * session's, no rank can lift the budget, whether by asking or by dying.
  */
 #pragma once
 
@@ -14,17 +16,23 @@
 #include "gpu/visible_gpus.h"
 #include "policy/budget/live_job.h"
 
+#define LEFT_ALONE "clocks and power limits are left alone"
+
 /* What a rank has asked of its GPU. A zeroed one asks for nothing. */
 struct rank_request {
     struct link *link; /* NULL without a rank */
     int core_mhz, memory_mhz;
     bool unanswered, for_memory;
-    double heard_s;
+    double asked_s;
 };
 
+/* Zero it, and set the first group of fields. */
 struct lease_group {
-    pthread_mutex_t mutex; /* recursive */
-    char name[RUN_NAME_SIZE];
+    pthread_mutex_t mutex;
+    const char *name; /* the job's in a site */
+    FILE *dry_run;    /* where requests are written, or NULL */
+    double epoch_s;   /* to add to their times */
+
     struct gpu_settings settings;
     struct error failure; /* for which all the leases were given up; or empty */
     double now_s;
@@ -32,14 +40,8 @@ struct lease_group {
     int count;
     struct lease_client clients[VISIBLE_GPUS_MAX];
     struct rank_request ranks[VISIBLE_GPUS_MAX];
-
-    FILE *dry_run; /* where requests are written, or NULL */
-    double epoch_s;
-    _Atomic long requests;
+    _Atomic long requests; /* that a dry run has written */
 };
-
-/* `group` must be zeroed. `name` is the job's in a site. */
-void lease_group_open(struct lease_group *group, const char *name, FILE *dry_run, double epoch_s);
 
 /* Takes over the link to the daemon, and asks for a lease. */
 void lease_group_add(struct lease_group *group, struct link daemon, const char *uuid, double now_s);
@@ -47,17 +49,17 @@ void lease_group_add(struct lease_group *group, struct link daemon, const char *
 /* Adds a GPU to a dry run, as if it had been leased. */
 void lease_group_add_dry(struct lease_group *group, const char *uuid, struct setting_range range);
 
-/* Takes the daemon's replies, and sends what is wanted. */
-void lease_group_poll(struct lease_group *group, double now_s);
+/* The proxy may have a thread of its own, so the functions from here on lock the group. */
 
-bool lease_group_is_waiting(const struct lease_group *group);
-struct lease_state lease_group_state(const struct lease_group *group);
+/* Takes the daemon's replies, and sends the settings. It warns of any that cannot be made. */
+struct lease_state lease_group_set(struct lease_group *group, struct gpu_settings settings,
+                                   double now_s, struct warnings *warnings);
+
+/* Takes a rank's requests. Returns false once its link has ended and can be closed. */
+bool lease_group_receive(struct lease_group *group, struct link *link, double now_s);
+
+/* Passes requests on, and answers those that are done. Returns whether any is still under way. */
+bool lease_group_poll(struct lease_group *group, double now_s);
 
 /* Ends the leases, at which the daemon restores the GPUs. */
 void lease_group_release(struct lease_group *group);
-
-/* The lower of two clocks or limits, of which 0 means none. */
-static inline int lower_setting(int a, int b)
-{
-    return a && b ? min_int(a, b) : max_int(a, b);
-}

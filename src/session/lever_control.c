@@ -5,13 +5,10 @@
 
 #define REREAD_S 0.25
 
-void lever_control_open(struct lever_control *control, const struct lever_options *options,
-                        struct recorder *recorder, struct lease_group *leases, FILE *turns)
+void lever_control_open(struct lever_control *control)
 {
-    control->options = options;
-    control->recorder = recorder;
-    control->leases = leases;
-    control->turns = turns;
+    const struct lever_options *options = control->options;
+
     live_job_open(&control->job);
     if (options->sweep)
         sweep_policy_open(&control->sweep, &control->job, options->sweep, options->turn_s);
@@ -21,29 +18,15 @@ void lever_control_open(struct lever_control *control, const struct lever_option
 
 static void send_settings(struct lever_control *control, double now_s)
 {
-    struct lease_group *leases = control->leases;
+    struct warnings warnings = {0};
 
-    leases->settings = control->job.gpu_settings;
-    lease_group_poll(leases, now_s);
-    if (*leases->failure.text)
-        recorder_warn(control->recorder, "clocks and power limits are left alone",
-                      leases->failure.text);
-    live_job_set_leases(&control->job, lease_group_state(leases));
-    for (int i = 0; i < leases->count; i++) {
-        const struct lease_client *client = &leases->clients[i];
-
-        if (*client->limit_trouble.text)
-            recorder_warn(control->recorder, "a power limit cannot be changed",
-                          client->limit_trouble.text);
-        if (client->away)
-            recorder_warn(control->recorder,
-                          "clocks and power limits are left alone until there is a new lease",
-                          client->absence.text);
-    }
+    live_job_set_leases(&control->job, lease_group_set(control->leases, control->job.gpu_settings,
+                                                       now_s, &warnings));
+    for (int i = 0; i < warnings.count; i++)
+        recorder_warn(control->recorder, NULL, warnings.text[i]);
 }
 
-/* A warning comes back as an event, so the decision is taken out of the job first. */
-static struct batch_answer carry_out(struct lever_control *control, double now_s)
+static struct batch_answer apply_decision(struct lever_control *control, double now_s)
 {
     struct decision decision = control->job.decision;
 
@@ -55,12 +38,10 @@ static struct batch_answer carry_out(struct lever_control *control, double now_s
     /* GPUs that ignore every setting would only give false alarms. */
     for (int i = 0; i < decision.warning_count && !control->leases->dry_run; i++)
         recorder_warn(control->recorder, decision.warnings[i].subject, decision.warnings[i].text);
-    pthread_mutex_lock(&control->leases->mutex);
     if (decision.release)
         lease_group_release(control->leases);
     if (decision.send)
         send_settings(control, now_s);
-    pthread_mutex_unlock(&control->leases->mutex);
     return decision.answer;
 }
 
@@ -69,10 +50,10 @@ void lever_control_poll(struct lever_control *control, double now_s)
     if (!control->options->sweep)
         budget_policy_set_gpus(&control->budget);
     control->job.decision.send = true;
-    carry_out(control, now_s);
+    apply_decision(control, now_s);
 }
 
-/* One failure is no news: the file may have been caught while it was being written. */
+/* One failure needs no warning, since the file may have been caught while it was being written. */
 static void reread_budget(struct lever_control *control)
 {
     struct error error;
@@ -98,19 +79,20 @@ void lever_control_tick(struct lever_control *control, double now_s)
         sweep_policy_tick(&control->sweep, power);
     else
         budget_policy_tick(&control->budget, power);
-    carry_out(control, now_s);
+    apply_decision(control, now_s);
 }
 
-void lever_control_event(struct lever_control *control, const struct event *event)
+void lever_control_event(void *context, const struct event *event)
 {
+    struct lever_control *control = context;
     struct job_totals totals = recorder_read_totals(control->recorder);
-    double at_s = event->time_s - control->recorder->sensor_group.epoch_s;
+    double at_s = event->time_s - control->recorder->sensors.epoch_s;
 
     if (control->options->sweep)
         sweep_policy_event(&control->sweep, event, at_s, totals);
     else
         budget_policy_event(&control->budget, event, at_s, totals);
-    carry_out(control, totals.now_s);
+    apply_decision(control, totals.now_s);
 }
 
 struct batch_answer lever_control_batch(struct lever_control *control,
@@ -122,7 +104,7 @@ struct batch_answer lever_control_batch(struct lever_control *control,
         sweep_policy_batch(&control->sweep, call, totals);
     else
         budget_policy_batch(&control->budget, call, totals);
-    return carry_out(control, totals.now_s);
+    return apply_decision(control, totals.now_s);
 }
 
 void lever_control_finish(struct lever_control *control)
@@ -131,5 +113,5 @@ void lever_control_finish(struct lever_control *control)
         sweep_policy_finish(&control->sweep);
     else
         budget_policy_finish(&control->budget);
-    carry_out(control, control->job.now_s);
+    apply_decision(control, control->job.now_s);
 }

@@ -16,6 +16,7 @@ struct lever_options {
     const char *budget_file; /* from which the budget is read again and again; or NULL */
 };
 
+/* Zero it, and set the first group of fields before opening it. */
 struct lever_control {
     const struct lever_options *options;
     struct recorder *recorder;
@@ -31,8 +32,7 @@ struct lever_control {
     int failed_reads;
 };
 
-void lever_control_open(struct lever_control *control, const struct lever_options *options,
-                        struct recorder *recorder, struct lease_group *leases, FILE *turns);
+void lever_control_open(struct lever_control *control);
 
 /* Takes the daemon's replies and sends the settings. Call it while waiting for the first leases. */
 void lever_control_poll(struct lever_control *control, double now_s);
@@ -40,7 +40,8 @@ void lever_control_poll(struct lever_control *control, double now_s);
 /* Call every LIVE_JOB_PERIOD_S. */
 void lever_control_tick(struct lever_control *control, double now_s);
 
-void lever_control_event(struct lever_control *control, const struct event *event);
+/* This is the recorder's `on_event`, with the control as its context. */
+void lever_control_event(void *context, const struct event *event);
 struct batch_answer lever_control_batch(struct lever_control *control,
                                         const struct batch_call *call);
 

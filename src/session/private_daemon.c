@@ -75,7 +75,7 @@ static pid_t start_daemon(enum privilege privilege, char *mode, bool interactive
 }
 
 /* The daemon's first line is its socket's path, or else what stopped it. */
-static bool read_greeting(int descriptor, struct path *line)
+static bool read_line(int descriptor, struct path *line)
 {
     size_t length = 0;
 
@@ -96,14 +96,14 @@ static bool await_socket(struct private_daemon *daemon, int output, struct error
 
         if (daemon->privilege == THROUGH_SUDO)
             asked |= lend_terminal_until_output(daemon->pid, output);
-        if (!read_greeting(output, &line))
+        if (!read_line(output, &line))
             break;
         if (stat(line.text, &status) == 0 && S_ISSOCK(status.st_mode)) {
             daemon->socket = line;
             return true;
         }
     }
-    close(daemon->lifeline);
+    close(daemon->input);
     waitpid(daemon->pid, NULL, 0);
     daemon->pid = 0;
     /* Ctrl-C at its prompt reaches sudo alone, which ends as it does after a wrong password. */
@@ -130,8 +130,8 @@ bool private_daemon_start(struct private_daemon *daemon, enum privilege privileg
     close(input[0]);
     close(output[1]);
 
-    *daemon = (struct private_daemon){
-        .pid = max_int(pid, 0), .lifeline = input[1], .privilege = privilege};
+    *daemon =
+        (struct private_daemon){.pid = max_int(pid, 0), .input = input[1], .privilege = privilege};
     bool started = pid > 0 && await_socket(daemon, output[0], error);
     if (pid < 0)
         close(input[1]);
@@ -167,15 +167,15 @@ static bool replay_journal(enum privilege privilege, struct error *error)
 }
 
 /* Its serving process is no child of ours, and holds its GPUs for as long as it holds the pipe. */
-static bool await_last_word(int output)
+static bool await_output_closed(int output)
 {
     return poll(&(struct pollfd){.fd = output}, 1, 1000 * PATIENCE_S) > 0;
 }
 
-static bool wind_up(struct private_daemon *daemon, enum ending ending, struct error *error)
+static bool clean_up(struct private_daemon *daemon, enum ending ending, struct error *error)
 {
     bool restored =
-        ending == ENDED_WELL || (ending == ENDED_BADLY && await_last_word(daemon->output) &&
+        ending == ENDED_WELL || (ending == ENDED_BADLY && await_output_closed(daemon->output) &&
                                  replay_journal(daemon->privilege, error));
 
     close(daemon->output);
@@ -190,16 +190,16 @@ bool private_daemon_check(struct private_daemon *daemon, struct error *error)
 
     if (ending == STILL_RUNNING)
         return true;
-    close(daemon->lifeline);
-    return wind_up(daemon, ending, error);
+    close(daemon->input);
+    return clean_up(daemon, ending, error);
 }
 
 bool private_daemon_stop(struct private_daemon *daemon, struct error *error)
 {
     if (!daemon->pid)
         return true;
-    close(daemon->lifeline);
-    return wind_up(daemon, await_end(daemon->pid, PATIENCE_S), error);
+    close(daemon->input);
+    return clean_up(daemon, await_end(daemon->pid, PATIENCE_S), error);
 }
 
 static bool is_served(const char *socket_path)

@@ -12,7 +12,7 @@ enum privilege {
 /* A zeroed one is not running. */
 struct private_daemon {
     pid_t pid;
-    int lifeline; /* its standard input */
+    int input; /* its standard input */
     int output;
     enum privilege privilege;
     struct path socket;

@@ -107,9 +107,9 @@ static void add_connection(struct rank_server *server, int descriptor)
     server->count = max_int(server->count, free + 1);
 }
 
-static void hear_connection(struct rank_connection *connection, link_handler *hear, void *self)
+static void read_connection(struct rank_connection *connection, link_handler *receive, void *self)
 {
-    bool connected = hear(self, &connection->link, false);
+    bool connected = receive(self, &connection->link, false);
     struct mux *mux = connection->mux;
 
     if (mux) {
@@ -118,18 +118,18 @@ static void hear_connection(struct rank_connection *connection, link_handler *he
     }
     for (int i = 0; mux && i < mux->remote_count; i++) {
         struct link *link = &mux->remotes[i].link;
-        if (link->self && !hear(self, link, true))
+        if (link->self && !receive(self, link, true))
             link_close(link);
     }
     if (!connected)
         link_close(&connection->link);
 }
 
-void rank_server_hear(struct rank_server *server, link_handler *hear, void *self)
+void rank_server_receive(struct rank_server *server, link_handler *receive, void *self)
 {
     for (int descriptor; (descriptor = socket_accept(server->listener)) >= 0;)
         add_connection(server, descriptor);
     for (int i = 0; i < server->count; i++)
         if (server->connections[i].link.self)
-            hear_connection(&server->connections[i], hear, self);
+            read_connection(&server->connections[i], receive, self);
 }

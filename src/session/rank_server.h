@@ -1,5 +1,4 @@
-/* A socket at which a job's processes reach their session. Rank 0 also brings other nodes' ranks.
- */
+/* A socket at which a job's processes reach their session. Rank 0 relays for other nodes. */
 #pragma once
 
 #include "base/channel.h"
@@ -33,5 +32,5 @@ bool rank_server_wait(struct rank_server *server, int other, double patience_s);
 /* Takes what has come on a link, and returns false once that has ended. */
 typedef bool link_handler(void *self, struct link *link, bool remote);
 
-/* Accepts new connections, and calls `hear` for every link. */
-void rank_server_hear(struct rank_server *server, link_handler *hear, void *self);
+/* Accepts new connections, and calls `receive` for every link. */
+void rank_server_receive(struct rank_server *server, link_handler *receive, void *self);

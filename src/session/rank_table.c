@@ -4,25 +4,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void drop_first_report(struct member *member)
+static void drop_first_report(struct job_rank *rank)
 {
-    op_list_free(&member->reports[0].ops);
-    memmove(member->reports, member->reports + 1,
-            (size_t)--member->report_count * sizeof *member->reports);
+    op_list_free(&rank->reports[0].ops);
+    memmove(rank->reports, rank->reports + 1, (size_t)--rank->report_count * sizeof *rank->reports);
 }
 
-static void drop_reports(struct member *member)
+static void drop_reports(struct job_rank *rank)
 {
-    while (member->report_count)
-        drop_first_report(member);
-    member->ahead_s = (struct tally){0};
+    while (rank->report_count)
+        drop_first_report(rank);
+    rank->ahead_s = (struct tally){0};
 }
 
 void rank_table_free(struct rank_table *table)
 {
     for (int i = 0; i < table->size; i++)
-        drop_reports(&table->members[i]);
-    free(table->members);
+        drop_reports(&table->ranks[i]);
+    free(table->ranks);
     *table = (struct rank_table){0};
 }
 
@@ -34,22 +33,22 @@ bool rank_table_join(struct rank_table *table, struct link *link, const struct h
                     RANK_TABLE_MAX);
     if (table->present == 0 && table->size != hello->ranks) {
         rank_table_free(table);
-        table->members = calloc((size_t)hello->ranks, sizeof *table->members);
-        if (!table->members)
+        table->ranks = calloc((size_t)hello->ranks, sizeof *table->ranks);
+        if (!table->ranks)
             return fail_memory(error);
         table->size = hello->ranks;
     }
-    if (hello->ranks != table->size || table->members[hello->rank].link)
+    if (hello->ranks != table->size || table->ranks[hello->rank].link)
         return fail(error,
                     "the command runs more than one job at once (give each its own wattshed run)");
 
-    struct member *member = &table->members[hello->rank];
-    drop_reports(member);
-    memset(member->region_schedules, 0, sizeof member->region_schedules);
-    member->link = link;
-    member->hello = *hello;
-    member->cap_status = (struct cap_status){0};
-    member->has_site_order = false;
+    struct job_rank *rank = &table->ranks[hello->rank];
+    drop_reports(rank);
+    memset(rank->region_schedules, 0, sizeof rank->region_schedules);
+    rank->link = link;
+    rank->hello = *hello;
+    rank->cap_status = (struct cap_status){0};
+    rank->has_site_order = false;
     table->present++;
     return true;
 }
@@ -57,28 +56,28 @@ bool rank_table_join(struct rank_table *table, struct link *link, const struct h
 /* Its reports stay, since slower ranks have yet to report the same steps. */
 void rank_table_leave(struct rank_table *table, const struct link *link)
 {
-    struct member *member = rank_table_find(table, link);
+    struct job_rank *rank = rank_table_find(table, link);
 
-    if (!member)
+    if (!rank)
         return;
-    member->link = NULL;
+    rank->link = NULL;
     table->present--;
 }
 
-struct member *rank_table_find(const struct rank_table *table, const struct link *link)
+struct job_rank *rank_table_find(const struct rank_table *table, const struct link *link)
 {
     for (int i = 0; i < table->size; i++)
-        if (table->members[i].link == link)
-            return &table->members[i];
+        if (table->ranks[i].link == link)
+            return &table->ranks[i];
     return NULL;
 }
 
-void member_add_report(struct member *member, struct step_report *report)
+void job_rank_add_report(struct job_rank *rank, struct step_report *report)
 {
-    if (member->report_count == REPORTS_MAX)
-        drop_first_report(member);
-    member->reports[member->report_count++] = *report;
-    tally_add(&member->ahead_s, greater(report->time_s - report->paused_s, 0));
+    if (rank->report_count == REPORTS_MAX)
+        drop_first_report(rank);
+    rank->reports[rank->report_count++] = *report;
+    tally_add(&rank->ahead_s, greater(report->time_s - report->paused_s, 0));
 }
 
 bool rank_table_has_step(struct rank_table *table)
@@ -86,13 +85,13 @@ bool rank_table_has_step(struct rank_table *table)
     long step = 0;
 
     for (int agreed = 0, i = 0; agreed < table->size; i = (i + 1) % table->size) {
-        struct member *member = &table->members[i];
-        while (member->report_count && member->reports[0].step < step)
-            drop_first_report(member);
-        if (member->report_count == 0)
+        struct job_rank *rank = &table->ranks[i];
+        while (rank->report_count && rank->reports[0].step < step)
+            drop_first_report(rank);
+        if (rank->report_count == 0)
             return false;
-        agreed = member->reports[0].step == step ? agreed + 1 : 1;
-        step = member->reports[0].step;
+        agreed = rank->reports[0].step == step ? agreed + 1 : 1;
+        step = rank->reports[0].step;
     }
     return table->size > 0;
 }
@@ -100,14 +99,14 @@ bool rank_table_has_step(struct rank_table *table)
 void rank_table_drop_step(struct rank_table *table)
 {
     for (int i = 0; i < table->size; i++) {
-        drop_first_report(&table->members[i]);
-        table->members[i].ahead_s = (struct tally){0};
+        drop_first_report(&table->ranks[i]);
+        table->ranks[i].ahead_s = (struct tally){0};
     }
 }
 
-static const struct op_list *ops_of(const struct rank_table *table, int member)
+static const struct op_list *ops_of(const struct rank_table *table, int rank)
 {
-    return &table->members[member].reports[0].ops;
+    return &table->ranks[rank].reports[0].ops;
 }
 
 enum shape rank_table_step_shape(const struct rank_table *table)
@@ -132,7 +131,7 @@ enum shape rank_table_step_shape(const struct rank_table *table)
 void rank_table_flatten_step(struct rank_table *table)
 {
     for (int i = 0; i < table->size; i++) {
-        struct op_list *list = &table->members[i].reports[0].ops;
+        struct op_list *list = &table->ranks[i].reports[0].ops;
 
         list->items[0].op = (struct op){0, WHOLE_STEP, 0};
         while (list->count > 1)
@@ -151,7 +150,7 @@ static bool runs_ops(const struct op_list *list, const struct op *ops, int count
 bool rank_table_step_follows(const struct rank_table *table, const struct graph *graph)
 {
     for (int i = 0; i < table->size; i++) {
-        const int *first = &graph->first[table->members[i].role];
+        const int *first = &graph->first[table->ranks[i].role];
         if (!runs_ops(ops_of(table, i), graph->ops + first[0], first[1] - first[0]))
             return false;
     }
@@ -159,7 +158,7 @@ bool rank_table_step_follows(const struct rank_table *table, const struct graph 
 }
 
 /*
- * Frameworks lay their ranks out as a grid, so the nth members of all roles make one replica. With
+ * Frameworks lay their ranks out as a grid, so the nth ranks of all roles make one replica. With
  * no such grid there is no telling who works with whom, and all count as one.
  */
 static void assign_replicas(struct rank_table *table, int roles)
@@ -168,12 +167,12 @@ static void assign_replicas(struct rank_table *table, int roles)
 
     table->replicas = table->size / roles;
     for (int i = 0; i < table->size; i++)
-        table->members[i].replica = assigned[table->members[i].role]++;
+        table->ranks[i].replica = assigned[table->ranks[i].role]++;
     for (int role = 0; role < roles; role++)
         if (assigned[role] * roles != table->size)
             table->replicas = 1;
     for (int i = 0; table->replicas == 1 && i < table->size; i++)
-        table->members[i].replica = 0;
+        table->ranks[i].replica = 0;
 }
 
 bool rank_table_build_graph(struct rank_table *table, struct arena *arena, struct graph *graph,
@@ -190,13 +189,13 @@ bool rank_table_build_graph(struct rank_table *table, struct arena *arena, struc
     if (scratch.failed)
         return fail_memory(error);
 
-    /* Ranks are in the order of their first stages. Members that start alike are replicas. */
+    /* Roles are in the order of their first stages. Ranks that start alike are replicas. */
     for (int stage = 0; stage < STAGES_MAX; stage++)
         for (int i = 0, role = ranks; i < table->size; i++) {
             const struct op_list *list = ops_of(table, i);
             if (list->items[0].op.stage != stage)
                 continue;
-            table->members[i].role = role;
+            table->ranks[i].role = role;
             if (role == ranks) {
                 for (int k = 0; k < list->count; k++)
                     ops[first[role] + k] = list->items[k].op;
@@ -212,7 +211,7 @@ bool rank_table_build_graph(struct rank_table *table, struct arena *arena, struc
 bool rank_table_step_paused(const struct rank_table *table)
 {
     for (int i = 0; i < table->size; i++)
-        if (table->members[i].reports[0].paused_s > 0)
+        if (table->ranks[i].reports[0].paused_s > 0)
             return true;
     return false;
 }
@@ -220,20 +219,20 @@ bool rank_table_step_paused(const struct rank_table *table)
 bool rank_table_step_throttled(const struct rank_table *table)
 {
     for (int i = 0; i < table->size; i++)
-        if (table->members[i].reports[0].reasons & THROTTLE_POWER_CAP)
+        if (table->ranks[i].reports[0].reasons & THROTTLE_POWER_CAP)
             return true;
     return false;
 }
 
-bool rank_table_shares_gpu(const struct rank_table *table, const struct member *member)
+bool rank_table_shares_gpu(const struct rank_table *table, const struct job_rank *rank)
 {
-    for (const struct member *other = table->members; other < member; other++)
-        if (*member->hello.gpu.uuid && strcmp(other->hello.gpu.uuid, member->hello.gpu.uuid) == 0)
+    for (const struct job_rank *other = table->ranks; other < rank; other++)
+        if (*rank->hello.gpu.uuid && strcmp(other->hello.gpu.uuid, rank->hello.gpu.uuid) == 0)
             return true;
     return false;
 }
 
-/* Averages the times of the members that have one role in a replica, and adds up their energy. */
+/* Averages the times of the ranks that have one role in a replica, and adds up their energy. */
 static struct rank_step read_role(const struct rank_table *table, const struct graph *graph,
                                   int replica, int role, double *op_s, double *span_s)
 {
@@ -241,15 +240,14 @@ static struct rank_step read_role(const struct rank_table *table, const struct g
     int first = graph->first[role], count = graph->first[role + 1] - first;
     double energy_j = 0;
 
-    for (const struct member *member = table->members; member < table->members + table->size;
-         member++) {
-        const struct step_report *report = &member->reports[0];
-        if (member->role != role || member->replica != replica)
+    for (const struct job_rank *rank = table->ranks; rank < table->ranks + table->size; rank++) {
+        const struct step_report *report = &rank->reports[0];
+        if (rank->role != role || rank->replica != replica)
             continue;
         tally_add(&time_s, report->time_s);
         tally_add(&spans_s, graph_is_loop(graph) ? report->time_s : report->span_s);
         tally_add(&core_mhz, report->core_mhz);
-        energy_j += rank_table_shares_gpu(table, member) ? 0 : report->energy_j;
+        energy_j += rank_table_shares_gpu(table, rank) ? 0 : report->energy_j;
         for (int i = 0; i < count; i++)
             op_s[first + i] +=
                 (report->ops.items[i].time_s - op_s[first + i]) / (double)time_s.count;
@@ -261,21 +259,20 @@ static struct rank_step read_role(const struct rank_table *table, const struct g
 struct step rank_table_read_step(const struct rank_table *table, const struct graph *graph,
                                  int replica, double *op_s, struct rank_step *ranks)
 {
-    struct step step = {.index = table->members[0].reports[0].step, .op_s = op_s, .ranks = ranks};
+    struct step step = {.index = table->ranks[0].reports[0].step, .op_s = op_s, .ranks = ranks};
     struct tally switch_s = {0};
-    int heard = 0;
+    int seen = 0;
 
     for (int role = graph->ranks - 1; role >= 0; role--) {
         ranks[role] = read_role(table, graph, replica, role, op_s, &step.span_s);
         step.energy_j += ranks[role].energy_j;
     }
-    for (const struct member *member = table->members; member < table->members + table->size;
-         member++) {
-        const struct step_report *report = &member->reports[0];
-        if (member->replica != replica)
+    for (const struct job_rank *rank = table->ranks; rank < table->ranks + table->size; rank++) {
+        const struct step_report *report = &rank->reports[0];
+        if (rank->replica != replica)
             continue;
         tally_add(&switch_s, report->switch_s);
-        step.order = heard++ && step.order != report->order ? ORDER_MIXED : report->order;
+        step.order = seen++ && step.order != report->order ? ORDER_MIXED : report->order;
     }
     step.switch_s = tally_mean(&switch_s);
     return step;
@@ -287,7 +284,7 @@ struct region_stats rank_table_read_region_stats(const struct rank_table *table)
     bool all_changed = true;
 
     for (int i = 0; i < table->size; i++) {
-        const struct region_stats *region_stats = &table->members[i].reports[0].region_stats;
+        const struct region_stats *region_stats = &table->ranks[i].reports[0].region_stats;
 
         sum.played += region_stats->played;
         sum.departed += region_stats->departed;

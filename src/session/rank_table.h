@@ -13,10 +13,10 @@ enum { CONNECTIONS_MAX = 2 * RANK_TABLE_MAX + 1 };
 /* However short the steps are, ranks are given no orders further ahead than this. */
 enum { LEAD_STEPS_MAX = 128 };
 
-struct member {
+struct job_rank {
     struct link *link; /* NULL while absent */
     struct hello hello;
-    int role; /* its rank in the graph; data-parallel replicas share one */
+    int role; /* its place in the graph; data-parallel replicas share one */
     int replica;
     const char *kind; /* of the step that its first report is of, for the record */
     struct step_report reports[REPORTS_MAX];
@@ -31,24 +31,24 @@ struct member {
 struct rank_table {
     int size, present;
     int replicas;
-    struct member *members;
+    struct job_rank *ranks;
 };
 
 /* Adds a rank. Once all ranks have left, the next to join may be of a job of another size. */
 bool rank_table_join(struct rank_table *table, struct link *link, const struct hello *hello,
                      struct error *error);
-void rank_table_leave(struct rank_table *table, const struct link *link); /* if it is a member's */
-struct member *rank_table_find(const struct rank_table *table, const struct link *link);
+void rank_table_leave(struct rank_table *table, const struct link *link); /* or any other link */
+struct job_rank *rank_table_find(const struct rank_table *table, const struct link *link);
 void rank_table_free(struct rank_table *table);
 
 /* Takes over the report's memory. */
-void member_add_report(struct member *member, struct step_report *report);
+void job_rank_add_report(struct job_rank *rank, struct step_report *report);
 
-/* Whether every member's first report is now of the same step. Drops those that cannot be. */
+/* Whether every rank's first report is now of the same step. Drops those that cannot be. */
 bool rank_table_has_step(struct rank_table *table);
 void rank_table_drop_step(struct rank_table *table);
 
-/* Builds the graph that this step followed, and gives each member its role and its replica. */
+/* Builds the graph that this step followed, and gives each rank its role and its replica. */
 bool rank_table_build_graph(struct rank_table *table, struct arena *arena, struct graph *graph,
                             struct error *error);
 
@@ -73,9 +73,9 @@ struct step rank_table_read_step(const struct rank_table *table, const struct gr
 /* All ranks' region statistics in this step, with the slowest memory clock change. */
 struct region_stats rank_table_read_region_stats(const struct rank_table *table);
 
-/* Whether, in this step, any member's host paused; and any member's GPU throttled for power. */
+/* Whether, in this step, any rank's host paused; and any rank's GPU throttled for power. */
 bool rank_table_step_paused(const struct rank_table *table);
 bool rank_table_step_throttled(const struct rank_table *table);
 
-/* Whether an earlier member has the same GPU, so that its energy is counted already. */
-bool rank_table_shares_gpu(const struct rank_table *table, const struct member *member);
+/* Whether an earlier rank has the same GPU, so that its energy is counted already. */
+bool rank_table_shares_gpu(const struct rank_table *table, const struct job_rank *rank);

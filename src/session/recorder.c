@@ -4,21 +4,23 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "analysis/recording.h"
-#include "analysis/runs/event_file.h"
+#include "analysis/runs/run_files.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 #define DRIVER_PATIENCE_S 5
 #define LEAST_LIVE_SPAN_S 1
+#define LIVE_SPAN_S 10
 #define FRESH_S 1.5
 #define OTHER_PHASES "(other)"
 
 static void record_at(struct recorder *recorder, double at_s, struct event event)
 {
-    event.time_s = at_s + recorder->sensor_group.epoch_s;
+    event.time_s = at_s + recorder->sensors.epoch_s;
     if (event_totals_add(&recorder->event_totals, &event))
         event_write(recorder->events, &event);
-    recorder->observer.hear_event(recorder->observer.self, &event);
+    if (recorder->on_event && event.kind != EVENT_WARNING)
+        recorder->on_event(recorder->context, &event);
 }
 
 static void record(struct recorder *recorder, struct event event)
@@ -48,7 +50,7 @@ static void add_gpu(struct recorder *recorder, const char *name)
 
     if (!sensor)
         return;
-    sensor_init(sensor, &recorder->sensor_group, name, recorder->now_s);
+    sensor_init(sensor, &recorder->sensors, name, recorder->now_s);
     recorder->gpus[recorder->gpu_count++].sensor = sensor;
 }
 
@@ -63,60 +65,48 @@ static int find_gpu(const struct recorder *recorder, const char *uuid)
     return -1;
 }
 
-void recorder_open(struct recorder *recorder, const struct recorder_options *options,
-                   const struct visible_gpus *gpus, double now_s)
+void recorder_open(struct recorder *recorder, const struct visible_gpus *gpus, double now_s)
 {
-    recorder->sensor_group = (struct sensor_group){
-        .file = options->power,
-        .epoch_s = options->epoch_s,
-        .poll_s = options->poll_s > 0 ? lesser(options->poll_s, options->interval_s)
-                                      : options->interval_s,
-        .interval_s = options->interval_s,
-        .reads_ranges = options->reads_ranges,
-        .mutex = PTHREAD_MUTEX_INITIALIZER,
-    };
-    recorder->events = options->events;
-    recorder->say = options->say;
-    recorder->quiet = options->quiet;
-    recorder->observer = options->observer;
-    recorder->now_s = now_s;
+    pthread_mutex_init(&recorder->sensors.mutex, NULL);
+    thread_init_condition(&recorder->sensors.stopped);
+    recorder->now_s = recorder->sensors.opened_s = now_s;
     recorder->stepping_rank = -1;
     for (int i = 0; i < gpus->count; i++)
         add_gpu(recorder, gpus->names[i]);
 }
 
-static struct caller *find_caller(struct recorder *recorder, const struct link *link)
+static struct sender *find_sender(struct recorder *recorder, const struct link *link)
 {
-    for (int i = 0; i < recorder->caller_count; i++)
-        if (recorder->callers[i].link == link)
-            return &recorder->callers[i];
+    for (int i = 0; i < recorder->sender_count; i++)
+        if (recorder->senders[i].link == link)
+            return &recorder->senders[i];
     return NULL;
 }
 
-/* Adds a caller that is new. Returns NULL if there is no room. */
-static struct caller *get_caller(struct recorder *recorder, const struct link *link)
+/* Adds a sender that is new. Returns NULL if there is no room. */
+static struct sender *get_sender(struct recorder *recorder, const struct link *link)
 {
-    struct caller *caller = find_caller(recorder, link);
+    struct sender *sender = find_sender(recorder, link);
 
-    if (caller)
-        return caller;
-    caller = find_caller(recorder, NULL);
-    if (!caller && recorder->caller_count < CONNECTIONS_MAX)
-        caller = &recorder->callers[recorder->caller_count++];
-    if (caller)
-        *caller =
-            (struct caller){.link = link, .process = ++recorder->processes, .rank = -1, .gpu = -1};
-    return caller;
+    if (sender)
+        return sender;
+    sender = find_sender(recorder, NULL);
+    if (!sender && recorder->sender_count < CONNECTIONS_MAX)
+        sender = &recorder->senders[recorder->sender_count++];
+    if (sender)
+        *sender =
+            (struct sender){.link = link, .process = ++recorder->processes, .rank = -1, .gpu = -1};
+    return sender;
 }
 
 void recorder_label(struct recorder *recorder, const struct link *link, const char *key,
                     const char *value)
 {
-    const struct caller *caller = link ? get_caller(recorder, link) : NULL;
-    int process = caller ? caller->process : 0;
+    const struct sender *sender = link ? get_sender(recorder, link) : NULL;
+    int process = sender ? sender->process : 0;
     char texts[2][MESSAGE_SIZE];
 
-    if (link && !caller)
+    if (link && !sender)
         return;
     TEXT_COPY(texts[0], key);
     TEXT_COPY(texts[1], value);
@@ -132,28 +122,28 @@ void recorder_label(struct recorder *recorder, const struct link *link, const ch
 /* A GPU is in the latest open phase of its own processes; or if none marks any, of all others. */
 static const char *phase_of(const struct recorder *recorder, int gpu)
 {
-    const struct caller *own = NULL, *any = NULL;
+    const struct sender *own = NULL, *any = NULL;
     bool marked = false;
 
-    for (const struct caller *caller = recorder->callers;
-         caller < recorder->callers + recorder->caller_count; caller++) {
-        marked |= caller->phase_turn && caller->gpu == gpu;
-        if (caller->phase && (!any || caller->phase_turn > any->phase_turn))
-            any = caller;
-        if (caller->phase && caller->gpu == gpu && (!own || caller->phase_turn > own->phase_turn))
-            own = caller;
+    for (int i = 0; i < recorder->sender_count; i++) {
+        const struct sender *sender = &recorder->senders[i];
+        marked |= sender->phase_mark && sender->gpu == gpu;
+        if (sender->phase && (!any || sender->phase_mark > any->phase_mark))
+            any = sender;
+        if (sender->phase && sender->gpu == gpu && (!own || sender->phase_mark > own->phase_mark))
+            own = sender;
     }
-    const struct caller *chosen = marked ? own : any;
+    const struct sender *chosen = marked ? own : any;
     return chosen ? chosen->phase : NULL;
 }
 
-static void deal_phases(struct recorder *recorder)
+static void update_phases(struct recorder *recorder)
 {
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++)
         recorder->gpus[gpu].sensor->phase = phase_of(recorder, gpu);
 }
 
-static const char *keep_phase(struct recorder *recorder, const char *name)
+static const char *add_phase(struct recorder *recorder, const char *name)
 {
     struct names *phases = &recorder->phases;
     char cell[PHASE_CELL_SIZE];
@@ -170,7 +160,7 @@ static const char *keep_phase(struct recorder *recorder, const char *name)
 
 static bool is_overdue(const struct recorder *recorder, double waited_s)
 {
-    return waited_s > recorder->sensor_group.poll_s + DRIVER_PATIENCE_S;
+    return waited_s > recorder->sensors.poll_s + DRIVER_PATIENCE_S;
 }
 
 struct job_totals recorder_read_totals(const struct recorder *recorder)
@@ -210,61 +200,82 @@ struct job_power recorder_read_power(struct recorder *recorder, double now_s)
     return total;
 }
 
-/* Ranks count at almost one moment and in any order, so each one's rate is taken on its own. */
-static double find_token_j(const struct recorder *recorder, const struct token_rate *counted)
+static void count_tokens(struct sender *sender, struct job_totals totals, double tokens)
 {
-    double least_s = greater(LEAST_LIVE_SPAN_S, 4 * recorder->sensor_group.poll_s),
-           tokens_per_s = 0;
+    struct token_count now = {sender->latest.tokens + tokens, totals};
 
-    if (token_rate_span_s(counted) < least_s || !job_owns_tokens(&recorder->event_totals))
-        return NAN;
-    for (int i = 0; i < recorder->caller_count; i++) {
-        const struct token_rate *token_rate = &recorder->callers[i].token_rate;
-        if (token_rate->latest.tokens > 0 &&
-            token_rate->latest.totals.now_s > counted->older.totals.now_s)
-            tokens_per_s += token_rate_tokens_per_s(token_rate);
+    if (sender->latest.tokens == 0)
+        sender->older = sender->newer = now;
+    if (totals.now_s - sender->newer.totals.now_s >= LIVE_SPAN_S) {
+        sender->older = sender->newer;
+        sender->newer = now;
     }
-    return token_rate_power_w(counted) / tokens_per_s;
+    sender->latest = now;
 }
 
-/* The live figure goes to the process that counted, and to any that never does. */
-static void take_tokens(struct recorder *recorder, struct caller *caller, double tokens)
+/* NAN after only one count. */
+static double find_tokens_per_s(const struct sender *sender)
 {
-    record(recorder, (struct event){EVENT_TOKENS, .source = caller->process, .number = tokens});
-    token_rate_add(&caller->token_rate, recorder_read_totals(recorder), tokens);
+    double span_s = sender->latest.totals.now_s - sender->older.totals.now_s;
 
-    double token_j = find_token_j(recorder, &caller->token_rate);
-    for (const struct caller *other = recorder->callers;
-         other < recorder->callers + recorder->caller_count; other++)
-        if (other == caller ||
-            (other->link && other->rank < 0 && other->token_rate.latest.tokens == 0))
+    return span_s > 0 ? (sender->latest.tokens - sender->older.tokens) / span_s : NAN;
+}
+
+/* Ranks count at almost one moment and in any order, so each one's rate is taken on its own. */
+static double find_token_j(const struct recorder *recorder, const struct sender *counter)
+{
+    struct job_totals from = counter->older.totals, to = counter->latest.totals;
+    double span_s = to.now_s - from.now_s, tokens_per_s = 0;
+
+    if (span_s < greater(LEAST_LIVE_SPAN_S, 4 * recorder->sensors.poll_s) || from.gaps != to.gaps ||
+        !job_owns_tokens(&recorder->event_totals))
+        return NAN;
+    for (int i = 0; i < recorder->sender_count; i++) {
+        const struct sender *sender = &recorder->senders[i];
+        if (sender->latest.tokens > 0 && sender->latest.totals.now_s > from.now_s)
+            tokens_per_s += find_tokens_per_s(sender);
+    }
+    return (to.used_j - from.used_j) / span_s / tokens_per_s;
+}
+
+/* The live joules per token go to the process that counted, and to any that never does. */
+static void take_tokens(struct recorder *recorder, struct sender *sender, double tokens)
+{
+    record(recorder, (struct event){EVENT_TOKENS, .source = sender->process, .number = tokens});
+    count_tokens(sender, recorder_read_totals(recorder), tokens);
+
+    double token_j = find_token_j(recorder, sender);
+    for (int i = 0; i < recorder->sender_count; i++) {
+        const struct sender *other = &recorder->senders[i];
+        if (other == sender || (other->link && other->rank < 0 && other->latest.tokens == 0))
             link_send(other->link, message_rate(token_j));
+    }
 }
 
 void recorder_note(struct recorder *recorder, const struct link *link, const struct note *note)
 {
-    struct caller *caller = get_caller(recorder, link);
-    const char *phase = *note->phase ? keep_phase(recorder, note->phase) : NULL;
+    struct sender *sender = get_sender(recorder, link);
+    const char *phase = *note->phase ? add_phase(recorder, note->phase) : NULL;
 
-    if (!caller)
+    if (!sender)
         return;
-    if (caller->gpu < 0)
-        caller->gpu = find_gpu(recorder, note->gpu);
-    if (phase != caller->phase) {
-        caller->phase = phase;
-        caller->phase_turn = ++recorder->phase_turns;
-        deal_phases(recorder);
+    if (sender->gpu < 0)
+        sender->gpu = find_gpu(recorder, note->gpu);
+    if (phase != sender->phase) {
+        sender->phase = phase;
+        sender->phase_mark = ++recorder->phase_marks;
+        update_phases(recorder);
     }
     if (note->spread && !recorder->event_totals.spread)
         record(recorder, (struct event){.kind = EVENT_OTHER_NODES});
     if (note->tokens > 0)
-        take_tokens(recorder, caller, note->tokens);
+        take_tokens(recorder, sender, note->tokens);
 }
 
 static bool has_ranks(const struct recorder *recorder)
 {
-    for (int i = 0; i < recorder->caller_count; i++)
-        if (recorder->callers[i].link && recorder->callers[i].rank >= 0)
+    for (int i = 0; i < recorder->sender_count; i++)
+        if (recorder->senders[i].link && recorder->senders[i].rank >= 0)
             return true;
     return false;
 }
@@ -272,13 +283,13 @@ static bool has_ranks(const struct recorder *recorder)
 /* A script may have chosen a GPU of its own, outside those that it was started with. */
 void recorder_rank(struct recorder *recorder, const struct link *link, const struct hello *hello)
 {
-    struct caller *caller = get_caller(recorder, link);
+    struct sender *sender = get_sender(recorder, link);
 
-    if (!caller || caller->rank >= 0)
+    if (!sender || sender->rank >= 0)
         return;
     if (!has_ranks(recorder))
         recorder->stepping_rank = -1;
-    caller->rank = hello->rank;
+    sender->rank = hello->rank;
     record(recorder, (struct event){EVENT_RANK, .source = hello->rank, .number = hello->ranks});
     if (*hello->gpu.uuid && find_gpu(recorder, hello->gpu.uuid) < 0)
         add_gpu(recorder, hello->gpu.uuid);
@@ -287,33 +298,27 @@ void recorder_rank(struct recorder *recorder, const struct link *link, const str
 void recorder_step(struct recorder *recorder, const struct link *link,
                    const struct step_report *report)
 {
-    const struct caller *caller = find_caller(recorder, link);
+    const struct sender *sender = find_sender(recorder, link);
 
-    if (!caller || caller->rank < 0)
+    if (!sender || sender->rank < 0)
         return;
     if (recorder->stepping_rank < 0)
-        recorder->stepping_rank = caller->rank;
-    if (recorder->stepping_rank == caller->rank)
+        recorder->stepping_rank = sender->rank;
+    if (recorder->stepping_rank == sender->rank)
         record_at(recorder, fmin(report->ended_s, recorder->now_s),
                   (struct event){EVENT_STEP, .number = report->time_s});
 }
 
-void recorder_rank_trouble(struct recorder *recorder, const char *text)
-{
-    if (!*recorder->rank_trouble.text)
-        error_set(&recorder->rank_trouble, false, "%s", text);
-}
-
 void recorder_leave(struct recorder *recorder, const struct link *link)
 {
-    struct caller *caller = find_caller(recorder, link);
+    struct sender *sender = find_sender(recorder, link);
 
-    if (caller)
-        *caller = (struct caller){0};
-    deal_phases(recorder);
+    if (sender)
+        *sender = (struct sender){0};
+    update_phases(recorder);
 }
 
-/* A fault of the driver's befalls every GPU alike, and is one warning. */
+/* A fault of the driver affects every GPU alike, and gives one warning. */
 static void check_gpu(struct recorder *recorder, struct recorded_gpu *gpu, bool silent)
 {
     struct sensor_status status = sensor_status(gpu->sensor);
@@ -345,7 +350,7 @@ static void check_gpu(struct recorder *recorder, struct recorded_gpu *gpu, bool 
         recorder_warn(recorder, NULL, text);
 }
 
-void recorder_give_up(struct recorder *recorder, int gpu, double now_s)
+void recorder_note_stuck(struct recorder *recorder, int gpu, double now_s)
 {
     recorder->now_s = now_s;
     check_gpu(recorder, &recorder->gpus[gpu], true);
@@ -363,16 +368,8 @@ void recorder_tend(struct recorder *recorder, double now_s)
     wait_timer_tick(&recorder->wait_timer, now_s);
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++)
         check_gpu(recorder, &recorder->gpus[gpu], false);
-    if (fflush(recorder->sensor_group.file) != 0 || fflush(recorder->events) != 0)
+    if (fflush(recorder->sensors.file) != 0 || fflush(recorder->events) != 0)
         recorder_warn(recorder, "the run folder cannot be written", strerror(errno));
-}
-
-/* A rank meets the same faults as a sensor, so its word counts only if no sensor has had one. */
-void recorder_finish(struct recorder *recorder, double now_s)
-{
-    if (*recorder->rank_trouble.text && recorder->troubles.count == 0)
-        recorder_warn(recorder, "steps may be missing", recorder->rank_trouble.text);
-    recorder_tend(recorder, now_s);
 }
 
 void recorder_free(struct recorder *recorder)
@@ -380,5 +377,5 @@ void recorder_free(struct recorder *recorder)
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++)
         free(recorder->gpus[gpu].sensor);
     names_free(&recorder->phases);
-    names_free(&recorder->sensor_group.boards);
+    names_free(&recorder->sensors.boards);
 }

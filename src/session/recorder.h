@@ -7,9 +7,8 @@
 #include "analysis/runs/job_figures.h"
 #include "base/clock.h"
 #include "gpu/visible_gpus.h"
-#include "session/rank_table.h"
+#include "policy/budget/live_job.h"
 #include "session/sensor.h"
-#include "session/token_rate.h"
 
 #define RECORDER_PERIOD_S 0.5
 #define ROLLOUT_PHASE "rollout"
@@ -19,60 +18,48 @@ struct recorded_gpu {
     bool announced, troubled;
 };
 
+/* At one count of tokens: the process's tokens so far, and the job's totals. */
+struct token_count {
+    double tokens;
+    struct job_totals totals;
+};
+
 /* One connection from a process on this node: a rank's, or the one for its notes. */
-struct caller {
+struct sender {
     const struct link *link; /* NULL while the place is free */
     int process;             /* from 1, and never used again */
     int rank;                /* -1 unless it is one */
     int gpu;                 /* -1 if unknown */
     const char *phase;       /* as a cell, or NULL */
-    long phase_turn;         /* 0 until it marks one; later marks have higher turns */
-    struct token_rate token_rate;
+    long phase_mark;         /* 0 until it marks one; later marks have higher numbers */
+    struct token_count older, newer, latest; /* the oldest is 10 to 20 s before the latest */
 };
 
-/* It is shown each event. */
-struct observer {
-    void *self;
-    void (*hear_event)(void *self, const struct event *event);
-};
-
+/* Zero it, and set the first group of fields before opening it. */
 struct recorder {
-    struct sensor_group sensor_group;
+    struct sensor_group sensors;
     FILE *events;
     void (*say)(const char *text);
-    bool quiet;
-    struct observer observer;
+    bool quiet; /* a GPU's troubles are only recorded, since its rank will report them */
+    void (*on_event)(void *context, const struct event *event); /* but not a warning; or NULL */
+    void *context;
 
     struct recorded_gpu gpus[VISIBLE_GPUS_MAX];
     int gpu_count;
-    struct caller callers[CONNECTIONS_MAX];
-    int caller_count, processes;
+    struct sender senders[CONNECTIONS_MAX];
+    int sender_count, processes;
     double now_s;
     struct wait_timer wait_timer;
 
     struct event_totals event_totals;
     struct names phases;
-    long phase_turns;
+    long phase_marks;
     int stepping_rank; /* whose steps are the job's, or -1 */
 
     struct warnings warnings, troubles; /* the second without the names of GPUs */
-    struct error rank_trouble;
 };
 
-struct recorder_options {
-    double interval_s; /* between rows of power.csv */
-    double poll_s;     /* between readings, if they must be more frequent than that; or 0 */
-    double epoch_s;    /* see struct sensor_group, for this and the next */
-    bool reads_ranges;
-    bool quiet; /* a GPU's troubles are only recorded, since its rank will tell of them */
-    FILE *power, *events;
-    void (*say)(const char *text);
-    struct observer observer;
-};
-
-/* `recorder` must be zeroed. */
-void recorder_open(struct recorder *recorder, const struct recorder_options *options,
-                   const struct visible_gpus *gpus, double now_s);
+void recorder_open(struct recorder *recorder, const struct visible_gpus *gpus, double now_s);
 
 /* These take what a process says. A label with no link is the user's, which no process changes. */
 void recorder_rank(struct recorder *recorder, const struct link *link, const struct hello *hello);
@@ -81,7 +68,6 @@ void recorder_step(struct recorder *recorder, const struct link *link,
 void recorder_note(struct recorder *recorder, const struct link *link, const struct note *note);
 void recorder_label(struct recorder *recorder, const struct link *link, const char *key,
                     const char *value);
-void recorder_rank_trouble(struct recorder *recorder, const char *text);
 void recorder_leave(struct recorder *recorder, const struct link *link);
 
 /* The share that `run` is predicted to save, or NAN. */
@@ -97,9 +83,7 @@ struct job_power recorder_read_power(struct recorder *recorder, double now_s);
 /* Checks on the GPUs and flushes the files. Call every RECORDER_PERIOD_S. */
 void recorder_tend(struct recorder *recorder, double now_s);
 
-/* Records that a GPU's sensor is not answering. */
-void recorder_give_up(struct recorder *recorder, int gpu, double now_s);
+/* Records that a GPU's sensor is stuck in the driver. */
+void recorder_note_stuck(struct recorder *recorder, int gpu, double now_s);
 
-/* Call when the job has ended and the sensors have finished. */
-void recorder_finish(struct recorder *recorder, double now_s);
 void recorder_free(struct recorder *recorder);

@@ -1,11 +1,10 @@
-#include "session/records.h"
-
+/* What is written to disk and told to the user while a job's energy is controlled. */
 #include <inttypes.h>
-#include <string.h>
 
-#include "base/text.h"
 #include "plan/files/pipeline_files.h"
+#include "policy/files/kernel_profile_files.h"
 #include "report/saving_report.h"
+#include "session/energy_control.h"
 
 /* A profile is stored under a hash of the job's GPU models, power limits, schedule and shapes. */
 static uint64_t hash_job(const struct rank_table *table, const struct graph *graph)
@@ -13,10 +12,9 @@ static uint64_t hash_job(const struct rank_table *table, const struct graph *gra
     uint64_t key =
         text_hash(TEXT_HASH_START, graph->ops, (size_t)graph->count * sizeof *graph->ops);
 
-    for (const struct member *member = table->members; member < table->members + table->size;
-         member++) {
-        const struct hello *hello = &member->hello;
-        key = text_hash(key, &member->role, sizeof member->role);
+    for (const struct job_rank *rank = table->ranks; rank < table->ranks + table->size; rank++) {
+        const struct hello *hello = &rank->hello;
+        key = text_hash(key, &rank->role, sizeof rank->role);
         key = text_hash(key, hello->gpu.name, strlen(hello->gpu.name));
         key = text_hash(key, &hello->gpu.limit_w, sizeof hello->gpu.limit_w);
         key = text_hash(key, &hello->workload, sizeof hello->workload);
@@ -25,18 +23,17 @@ static uint64_t hash_job(const struct rank_table *table, const struct graph *gra
 }
 
 /* A file that cannot be read counts as none, since the profile can be learnt again. */
-bool find_stored_profile(struct energy_control *control, const struct profile **stored,
-                         struct error *error)
+bool records_find_profile(struct energy_control *control, const struct profile **stored,
+                          struct error *error)
 {
-    struct path *path = &control->records.cache_file;
+    struct path *path = &control->recorded.cache_file;
     struct error unused;
     char name[32];
 
     *stored = NULL;
     if (!control->options.cache_folder)
         return true;
-    text_format(name, sizeof name, "%016" PRIx64 ".csv",
-                hash_job(control->rank_table, &control->graph));
+    text_format(name, sizeof name, "%016" PRIx64 ".csv", hash_job(control->table, &control->graph));
     if (!path_join(path, control->options.cache_folder, name, error))
         return false;
 
@@ -55,7 +52,7 @@ static void store_profile(struct energy_control *control)
     if (!cache || control->under_budget || !model->tuning.first_workload || model->learnt_under_cap)
         return;
     if (!folder_make(cache, 0700, &error) ||
-        !profile_write(control->records.cache_file.text, &model->tuning.profile, &error))
+        !profile_write(control->recorded.cache_file.text, &model->tuning.profile, &error))
         warn(&control->warnings, "the profile is not kept: %s", error.text);
 }
 
@@ -79,35 +76,67 @@ static void announce_regions(struct energy_control *control)
 {
     enum region_stage stage = control->arbiter.model.regions.stage;
 
-    if (stage == control->records.announced || control->dry_run)
+    if (stage == control->recorded.announced || control->dry_run)
         return;
-    control->records.announced = stage;
+    control->recorded.announced = stage;
     if (stage == REGIONS_TIMING)
         energy_control_say(control, "timing the job's kernels, which is experimental");
     else if ((stage == REGIONS_IN_USE || stage == REGIONS_OFF) && !*control->no_regions_reason)
         energy_control_say(control, sentence_of_regions(&control->history.regions).text);
 }
 
-void keep_records(struct energy_control *control)
+/* Gives the path of a file such as plan-2.csv. */
+static bool name_file(const struct run_folder *folder, const char *stem, int number,
+                      const char *type, struct path *path, struct error *error)
+{
+    char name[32];
+
+    text_format(name, sizeof name, "%s-%d.%s", stem, number, type);
+    return path_join(path, folder->at.text, name, error);
+}
+
+static bool write_kernels(struct run_folder *folder, const struct schedule_set *schedules,
+                          struct error *error)
+{
+    struct path path;
+
+    folder->kernel_tables++;
+    return name_file(folder, "kernels", folder->kernel_tables, "csv", &path, error) &&
+           schedule_set_write_table(path.text, schedules, error) &&
+           name_file(folder, "sequence", folder->kernel_tables, "txt", &path, error) &&
+           schedule_set_write_sequence(path.text, schedules, error);
+}
+
+static bool write_plan(struct energy_control *control, bool with_profile, struct error *error)
+{
+    const struct tuning *tuning = &control->arbiter.model.tuning;
+    struct run_folder *folder = control->folder;
+    struct path path;
+
+    if (with_profile && !(name_file(folder, "profile", ++folder->profiles, "csv", &path, error) &&
+                          profile_write(path.text, &tuning->profile, error)))
+        return false;
+    return name_file(folder, "plan", ++folder->plans, "csv", &path, error) &&
+           plan_write(path.text, &control->graph, tuning->plan.core_mhz, error);
+}
+
+void records_add_step(struct energy_control *control)
 {
     const struct tuning *tuning = &control->arbiter.model.tuning;
     const struct region_state *regions = &control->arbiter.model.regions;
-    struct records *kept = &control->records;
+    struct recorded *recorded = &control->recorded;
     struct run_folder *folder = control->folder;
-    bool new_plan = tuning->plan.core_mhz && tuning->plans_made != kept->plans;
-    bool learnt = new_plan && tuning->profiles_learnt != kept->profiles;
-    bool new_profile = learnt || (new_plan && kept->plans == 0);
-    bool new_kernels = regions->times_measured != kept->kernel_tables;
+    bool new_plan = tuning->plan.core_mhz && tuning->plans_made != recorded->plans;
+    bool learnt = new_plan && tuning->profiles_learnt != recorded->profiles;
+    bool new_profile = learnt || (new_plan && recorded->plans == 0);
+    bool new_kernels = regions->times_measured != recorded->kernel_tables;
     struct error error;
 
     if (control->dry_run)
         learnt = new_profile = new_plan = new_kernels = false;
-    if (!folder->failed &&
-        (!run_folder_add_step(folder, control->rank_table, &error) ||
-         (new_profile && !run_folder_add_profile(folder, &tuning->profile, &error)) ||
-         (new_kernels && !run_folder_add_kernels(folder, regions->schedules, &error)) ||
-         (new_plan &&
-          !run_folder_add_plan(folder, &control->graph, tuning->plan.core_mhz, &error)))) {
+    if (!folder->failed && (!run_folder_add_step(folder, control->table, &error) ||
+                            (new_kernels && !write_kernels(folder, regions->schedules, &error)) ||
+                            (new_plan && !write_plan(control, new_profile, &error)))) {
         warn(&control->warnings, "%s", error.text);
         folder->failed = true;
     }
@@ -116,9 +145,9 @@ void keep_records(struct energy_control *control)
     if (new_profile)
         announce_plan(control);
     announce_regions(control);
-    kept->kernel_tables = regions->times_measured;
+    recorded->kernel_tables = regions->times_measured;
     if (new_plan) {
-        kept->plans = tuning->plans_made;
-        kept->profiles = tuning->profiles_learnt;
+        recorded->plans = tuning->plans_made;
+        recorded->profiles = tuning->profiles_learnt;
     }
 }

@@ -1,5 +1,6 @@
 #include "session/run_folder.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <math.h>
@@ -7,19 +8,17 @@
 #include <unistd.h>
 
 #include "analysis/runs/run_files.h"
-#include "base/environment.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "plan/files/pipeline_files.h"
-#include "policy/files/kernel_profile_files.h"
-#include "session/power_file.h"
 
 #define DEFAULT_PARENT "wattshed-runs"
+#define NOWHERE "/dev/null"
 
 static const struct {
     const char *name, *heading;
 } logs[RUN_LOGS] = {
-    [POWER_LOG] = {POWER_FILE, POWER_HEADING},
+    [POWER_LOG] = {POWER_FILE, "timestamp,gpu,power_w,energy_j,core_mhz,memory_mhz,utilisation,"
+                               "clock_reasons,age_s,phase\n"},
     [EVENT_LOG] = {EVENTS_FILE, ""},
     [RESULT_LOG] = {RESULTS_FILE, ""},
     [STEP_LOG] = {STEPS_FILE, "step,rank,kind,time_s,span_s,energy_j,core_mhz,clock_reasons\n"},
@@ -62,9 +61,9 @@ static json_t *describe(const struct folder_contents *contents, const struct tm 
     }
     strftime(started, sizeof started, "%FT%T%z", start);
     return json_pack("{si ss ss ss so so sb}", "version", RUN_VERSION, "wattshed", WATTSHED_VERSION,
-                     "basis", environment(ENV_SIMULATION) ? "simulated" : "measured", "started",
-                     started, "command", words, "options", json_of_stats_options(contents->stats),
-                     "dry_run", contents->logs[REQUEST_LOG]);
+                     "basis", run_basis(), "started", started, "command", words, "options",
+                     json_of_stats_options(contents->stats), "dry_run",
+                     contents->logs[REQUEST_LOG]);
 }
 
 bool run_folder_reserve(struct run_folder *folder, const char *path, struct error *error)
@@ -85,12 +84,13 @@ bool run_folder_reserve(struct run_folder *folder, const char *path, struct erro
            check_writable(path, error);
 }
 
-static bool open_logs(struct run_folder *folder, struct error *error)
+/* Of two runs that race for one folder, the one that creates the first log has it. */
+static bool open_logs(struct run_folder *folder, const bool *wanted, struct error *error)
 {
-    struct path path = {"/dev/null"};
+    struct path path = {NOWHERE};
 
     for (int log = 0; log < RUN_LOGS; log++) {
-        if (!folder->wanted[log])
+        if (!wanted[log] || folder->files[log])
             continue;
         if (*folder->at.text && !path_join(&path, folder->at.text, logs[log].name, error))
             return false;
@@ -109,25 +109,23 @@ bool run_folder_open(struct run_folder *folder, const struct folder_contents *co
     struct path at = folder->path, file;
     char name[HOST_NAME_MAX + 32] = UNCLAIMED_PREFIX;
 
-    memcpy(folder->wanted, contents->logs, sizeof folder->wanted);
     gethostname(name + strlen(name), HOST_NAME_MAX);
     TEXT_APPEND(name, "-%d", (int)getpid());
     if ((contents->shared && folder->named && !path_join(&at, folder->path.text, name, error)) ||
         !check_empty(at.text, error) || !folder_make(at.text, 0777, error))
         return false;
     folder->at = at;
-    return path_join(&file, at.text, RUN_FILE, error) &&
-           json_write(file.text, describe(contents, &folder->started), error) &&
-           open_logs(folder, error);
+    return open_logs(folder, contents->logs, error) && path_join(&file, at.text, RUN_FILE, error) &&
+           json_write(file.text, describe(contents, &folder->started), error);
 }
 
-bool run_folder_open_nowhere(struct run_folder *folder)
+bool run_folder_open_nowhere(struct run_folder *folder, const struct folder_contents *contents)
 {
     struct error unused;
 
     run_folder_discard(folder);
     folder->failed = true;
-    return open_logs(folder, &unused);
+    return open_logs(folder, contents->logs, &unused);
 }
 
 /* Moves the description and the logs to another folder, or with NULL removes them. */
@@ -163,21 +161,16 @@ bool run_folder_claim(struct run_folder *folder, struct error *error)
     return true;
 }
 
-void run_folder_close(struct run_folder *folder)
-{
-    for (int log = 0; log < RUN_LOGS; log++)
-        if (folder->files[log])
-            fclose(folder->files[log]);
-    memset(folder->files, 0, sizeof folder->files);
-}
-
 /* Each rmdir fails if another run has put something there. */
 void run_folder_discard(struct run_folder *folder)
 {
+    bool has_files = *folder->at.text && folder->files[POWER_LOG];
     struct error unused;
 
-    run_folder_close(folder);
-    if (*folder->at.text && move_files(folder, NULL, &unused) &&
+    for (int log = 0; log < RUN_LOGS; log++)
+        if (folder->files[log])
+            folder->files[log] = freopen(NOWHERE, "we", folder->files[log]);
+    if (has_files && move_files(folder, NULL, &unused) &&
         (is_in_subfolder(folder) || !folder->named))
         rmdir(folder->at.text);
     if (folder->made || (!folder->named && *folder->at.text))
@@ -185,8 +178,50 @@ void run_folder_discard(struct run_folder *folder)
     *folder->at.text = '\0';
 }
 
+/* Writes a number, or nothing for NAN, and the comma after it. */
+static void write_cell(FILE *file, int decimals, double value)
+{
+    if (!isnan(value))
+        fprintf(file, "%.*f", decimals, value);
+    fputc(',', file);
+}
+
+void power_row_write(FILE *file, const char *uuid, double epoch_s, const struct power_row *row)
+{
+    flockfile(file);
+    fprintf(file, "%.3f,%s,", row->sample.at_s + epoch_s, uuid);
+    write_cell(file, 2, row->sample.power_w);
+    write_cell(file, 3, row->energy_j);
+    write_cell(file, 0, row->sample.core_mhz);
+    write_cell(file, 0, row->sample.memory_mhz);
+    write_cell(file, 2, row->sample.utilisation);
+    write_cell(file, 0, row->sample.reasons);
+    write_cell(file, 2, row->age_s);
+    fprintf(file, "%s\n", row->phase ? row->phase : "");
+    funlockfile(file);
+}
+
+/* Where a spreadsheet splits at semicolons, it ignores quotes that start within a line. */
+void phase_cell(const char *name, char cell[static PHASE_CELL_SIZE])
+{
+    char text[PHASE_CELL_SIZE / 2 - 4]; /* leaves room to double every quote */
+
+    TEXT_COPY(text, name);
+    text_make_printable(text);
+    *cell++ = '"';
+    if (!isalpha((unsigned char)*text))
+        *cell++ = '\'';
+    for (const char *at = text; *at; at++) {
+        if (*at == '"')
+            *cell++ = '"';
+        *cell++ = (char)(*at == ';' ? ',' : *at);
+    }
+    *cell++ = '"';
+    *cell = '\0';
+}
+
 /* A line that a full disk has cut short must not spoil the next, so each starts afresh. */
-bool run_folder_add_result(struct run_folder *folder, const json_t *result)
+void run_folder_add_result(struct run_folder *folder, const json_t *result)
 {
     FILE *file = folder->files[RESULT_LOG];
 
@@ -195,63 +230,24 @@ bool run_folder_add_result(struct run_folder *folder, const json_t *result)
     clearerr(file);
     json_dumpf(result, file, JSON_COMPACT | JSON_REAL_PRECISION(12));
     fputc('\n', file);
-    return fflush(file) == 0 && !ferror(file) && *folder->at.text;
+    fflush(file);
 }
 
-bool run_folder_add_step(struct run_folder *folder, const struct rank_table *ranks,
+bool run_folder_add_step(struct run_folder *folder, const struct rank_table *table,
                          struct error *error)
 {
     FILE *file = folder->files[STEP_LOG];
 
-    for (int rank = 0; rank < ranks->size; rank++) {
-        const struct member *member = &ranks->members[rank];
-        const struct step_report *report = &member->reports[0];
+    for (int i = 0; i < table->size; i++) {
+        const struct job_rank *rank = &table->ranks[i];
+        const struct step_report *report = &rank->reports[0];
 
-        fprintf(file, "%ld,%d,%s,%.6f,%.6f,", report->step, rank, member->kind, report->time_s,
+        fprintf(file, "%ld,%d,%s,%.6f,%.6f,", report->step, i, rank->kind, report->time_s,
                 report->span_s);
-        write_cell(file, 3, rank_table_shares_gpu(ranks, member) ? NAN : report->energy_j);
+        write_cell(file, 3, rank_table_shares_gpu(table, rank) ? NAN : report->energy_j);
         write_cell(file, 0, report->core_mhz);
         fprintf(file, "%u\n", report->reasons);
     }
     return fflush(file) == 0 ||
            fail(error, "cannot write %s/" STEPS_FILE ": %s", folder->at.text, strerror(errno));
-}
-
-static bool name_numbered(const struct run_folder *folder, const char *stem, int number,
-                          const char *type, struct path *path, struct error *error)
-{
-    char name[32];
-
-    text_format(name, sizeof name, "%s-%d.%s", stem, number, type);
-    return path_join(path, folder->at.text, name, error);
-}
-
-bool run_folder_add_profile(struct run_folder *folder, const struct profile *profile,
-                            struct error *error)
-{
-    struct path path;
-
-    return name_numbered(folder, "profile", ++folder->profiles, "csv", &path, error) &&
-           profile_write(path.text, profile, error);
-}
-
-bool run_folder_add_kernels(struct run_folder *folder, const struct schedule_set *schedules,
-                            struct error *error)
-{
-    struct path table, sequence;
-
-    folder->kernel_tables++;
-    return name_numbered(folder, "kernels", folder->kernel_tables, "csv", &table, error) &&
-           name_numbered(folder, "sequence", folder->kernel_tables, "txt", &sequence, error) &&
-           schedule_set_write_table(table.text, schedules, error) &&
-           schedule_set_write_sequence(sequence.text, schedules, error);
-}
-
-bool run_folder_add_plan(struct run_folder *folder, const struct graph *graph, const int *core_mhz,
-                         struct error *error)
-{
-    struct path path;
-
-    return name_numbered(folder, "plan", ++folder->plans, "csv", &path, error) &&
-           plan_write(path.text, graph, core_mhz, error);
 }

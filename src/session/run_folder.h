@@ -4,9 +4,8 @@
 #include <time.h>
 
 #include "analysis/power_stats.h"
-#include "base/file.h"
-#include "plan/profile.h"
-#include "policy/kernels/schedule_set.h"
+#include "base/environment.h"
+#include "gpu/sensors.h"
 #include "session/rank_table.h"
 
 /* The files that grow while the job runs. */
@@ -23,12 +22,26 @@ struct run_folder {
     struct path path; /* that was asked for */
     struct path at;   /* where the files are; empty for nowhere */
     struct tm started;
-    bool named, made; /* by the user, and by us */
-    bool wanted[RUN_LOGS];
-    FILE *files[RUN_LOGS]; /* NULL for those that are not wanted */
-    bool failed;           /* so no more steps, profiles or plans are added */
-    int profiles, plans, kernel_tables;
+    bool named, made;                   /* by the user, and by us */
+    FILE *files[RUN_LOGS];              /* NULL for those that are not wanted */
+    bool failed;                        /* so no more steps, profiles or plans are added */
+    int profiles, plans, kernel_tables; /* the numbers of the latest files */
 };
+
+enum { PHASE_CELL_SIZE = 272 };
+
+/* A row of power.csv. NAN makes an empty cell. */
+struct power_row {
+    struct gpu_sample sample;
+    double energy_j; /* since the run began */
+    double age_s;
+    const char *phase; /* as a cell; NULL for none */
+};
+
+static inline const char *run_basis(void)
+{
+    return environment(ENV_SIMULATION) ? "simulated" : "measured";
+}
 
 /* Chooses `path`, which must be empty or new; or with NULL, a new folder under ./wattshed-runs. */
 bool run_folder_reserve(struct run_folder *folder, const char *path, struct error *error);
@@ -43,22 +56,20 @@ bool run_folder_open(struct run_folder *folder, const struct folder_contents *co
 bool run_folder_claim(struct run_folder *folder, struct error *error);
 
 /* After a folder has failed to open, gives logs that keep nothing. */
-bool run_folder_open_nowhere(struct run_folder *folder);
+bool run_folder_open_nowhere(struct run_folder *folder, const struct folder_contents *contents);
 
-void run_folder_close(struct run_folder *folder);
-
-/* Closes the folder, and removes what it made. Only a folder without profiles is left empty. */
+/* Removes the description and the logs. Those stay open, for a sensor that is stuck in the driver.
+ */
 void run_folder_discard(struct run_folder *folder);
 
-/* Returns whether the result is on disk. */
-bool run_folder_add_result(struct run_folder *folder, const json_t *result);
+/* Several threads may write to one file. Adding `epoch_s` makes a time count from 1970. */
+void power_row_write(FILE *file, const char *uuid, double epoch_s, const struct power_row *row);
+
+/* Quotes a name so that no spreadsheet takes it for a formula, a number or two cells. */
+void phase_cell(const char *name, char cell[static PHASE_CELL_SIZE]);
+
+void run_folder_add_result(struct run_folder *folder, const json_t *result);
 
 /* Adds a row for each rank's first report. */
-bool run_folder_add_step(struct run_folder *folder, const struct rank_table *ranks,
-                         struct error *error);
-bool run_folder_add_profile(struct run_folder *folder, const struct profile *profile,
-                            struct error *error);
-bool run_folder_add_kernels(struct run_folder *folder, const struct schedule_set *schedules,
-                            struct error *error);
-bool run_folder_add_plan(struct run_folder *folder, const struct graph *graph, const int *core_mhz,
+bool run_folder_add_step(struct run_folder *folder, const struct rank_table *table,
                          struct error *error);

@@ -6,44 +6,46 @@
  * Where polls are more frequent than the file's interval, released rows are thinned. Energy is a
  * running total, so the rows that remain lose none of it. A reader holds each row's power until the
  * next row, so a remaining row waits for the next and is given the mean between the two. The rows
- * on both sides of a break in the readings always remain.
+ * on both sides of a break in the readings always remain. Rows start a few seconds apart, and their
+ * spacing doubles up to the interval, since a reader takes a lone long interval for a gap.
  */
 #include "session/sensor.h"
 
 #include <math.h>
 
+#include "analysis/recording.h"
 #include "base/text.h"
 #include "gpu/visible_gpus.h"
 
 #define DERIVED_POWER_S 1 /* over less, the counter's steps would pass for swings in power */
+#define FIRST_SPACING_S (LEAST_GAP_S - 1)
 
-static void show_status(struct sensor *sensor)
+static void publish_status(struct sensor *sensor)
 {
     pthread_mutex_lock(&sensor->mutex);
-    sensor->shown = sensor->own;
+    sensor->published = sensor->own;
     pthread_mutex_unlock(&sensor->mutex);
 }
 
 struct sensor_status sensor_status(struct sensor *sensor)
 {
     pthread_mutex_lock(&sensor->mutex);
-    struct sensor_status status = sensor->shown;
+    struct sensor_status status = sensor->published;
     pthread_mutex_unlock(&sensor->mutex);
     return status;
 }
 
-void sensor_init(struct sensor *sensor, struct sensor_group *sensor_group, const char *name,
-                 double now_s)
+void sensor_init(struct sensor *sensor, struct sensor_group *group, const char *name, double now_s)
 {
     pthread_mutex_init(&sensor->mutex, NULL);
-    sensor->sensor_group = sensor_group;
+    sensor->group = group;
     TEXT_COPY(sensor->name, name);
     sensor->own = (struct sensor_status){.read_s = now_s, .power_w = NAN};
-    energy_counter_init(&sensor->counter, sensor_group->poll_s, now_s);
-    sensor->power_changed_s = now_s;
+    energy_counter_init(&sensor->counter, group->poll_s, now_s);
+    sensor->opened_s = sensor->power_changed_s = now_s;
     sensor->released.energy_j = NAN;
     sensor->released.sample.at_s = sensor->kept.sample.at_s = -INFINITY;
-    show_status(sensor);
+    publish_status(sensor);
 }
 
 static void note_trouble(struct sensor *sensor, const char *text)
@@ -52,12 +54,12 @@ static void note_trouble(struct sensor *sensor, const char *text)
         error_set(&sensor->own.trouble, false, "%s", text);
 }
 
-static bool claim_board(struct sensor_group *sensor_group, const char *uuid)
+static bool claim_board(struct sensor_group *group, const char *uuid)
 {
-    pthread_mutex_lock(&sensor_group->mutex);
-    bool is_new = names_find(&sensor_group->boards, uuid) < 0;
-    names_add(&sensor_group->boards, uuid);
-    pthread_mutex_unlock(&sensor_group->mutex);
+    pthread_mutex_lock(&group->mutex);
+    bool is_new = names_find(&group->boards, uuid) < 0;
+    names_add(&group->boards, uuid);
+    pthread_mutex_unlock(&group->mutex);
     return is_new;
 }
 
@@ -87,31 +89,30 @@ bool sensor_start(struct sensor *sensor)
     if (driver_start(&sensor->driver, &error) &&
         visible_gpus_open(&sensor->driver, sensor->name, &sensor->device, &error)) {
         own->state =
-            claim_board(sensor->sensor_group, sensor->device.uuid) ? SENSOR_RUNNING : SENSOR_SPARE;
+            claim_board(sensor->group, sensor->device.uuid) ? SENSOR_RUNNING : SENSOR_SPARE;
         TEXT_COPY(own->uuid, sensor->device.uuid);
         if (!device_read_model(&sensor->device, own->model, &error))
             *own->model = '\0';
-        if (sensor->sensor_group->reads_ranges)
+        if (sensor->group->reads_ranges)
             own->range = read_range(&sensor->device);
     } else {
         own->state = SENSOR_FAILED;
         note_trouble(sensor, error.text);
     }
     if (own->state != SENSOR_RUNNING)
-        show_status(sensor); /* one that runs shows itself with its first reading */
+        publish_status(sensor); /* one that runs is published with its first reading */
     return own->state == SENSOR_RUNNING;
 }
 
-static bool thins_rows(const struct sensor_group *sensor_group)
+static bool thins_rows(const struct sensor_group *group)
 {
-    return sensor_group->interval_s > sensor_group->poll_s;
+    return group->interval_s > group->poll_s;
 }
 
 static void write_row(const struct sensor *sensor, const struct power_row *row)
 {
     if (isfinite(row->sample.at_s))
-        power_row_write(sensor->sensor_group->file, sensor->own.uuid, sensor->sensor_group->epoch_s,
-                        row);
+        power_row_write(sensor->group->file, sensor->own.uuid, sensor->group->epoch_s, row);
 }
 
 /* Writes the row that was kept before this one. */
@@ -133,8 +134,10 @@ static void keep_row(struct sensor *sensor, const struct power_row *row)
 static void thin_row(struct sensor *sensor, const struct power_row *row)
 {
     const struct power_row *previous = &sensor->released;
-    double due_s = sensor->kept.sample.at_s + sensor->sensor_group->interval_s -
-                   sensor->sensor_group->poll_s / 2;
+    double kept_s = sensor->kept.sample.at_s;
+    double spacing_s =
+        lesser(sensor->group->interval_s, greater(FIRST_SPACING_S, kept_s - sensor->opened_s));
+    double due_s = kept_s + spacing_s - sensor->group->poll_s / 2;
     bool is_break = isnan(row->energy_j) != isnan(previous->energy_j) ||
                     isnan(row->sample.power_w) != isnan(previous->sample.power_w);
 
@@ -159,7 +162,7 @@ static void release_rows(struct sensor *sensor)
     for (struct power_row *row = sensor->held; row <= last; row++) {
         if (isnan(row->sample.power_w))
             row->sample.power_w = mean_w;
-        if (thins_rows(sensor->sensor_group))
+        if (thins_rows(sensor->group))
             thin_row(sensor, row);
         else
             write_row(sensor, row);
@@ -236,19 +239,18 @@ void sensor_poll(struct sensor *sensor, double now_s)
     if (isnan(row->energy_j) || (update.state == COUNTER_ROSE && has_power) ||
         sensor->held_count == HELD_ROWS_MAX)
         release_rows(sensor);
-    show_status(sensor);
+    publish_status(sensor);
 }
 
-/* A thinned file ends at its last count, or closely spaced last rows would pass for its interval.
- */
+/* A thinned file ends at its last count, or its close last rows would pass for its interval. */
 void sensor_finish(struct sensor *sensor)
 {
-    while (thins_rows(sensor->sensor_group) && sensor->held_count &&
+    while (thins_rows(sensor->group) && sensor->held_count &&
            sensor->held[sensor->held_count - 1].sample.at_s > sensor->counter.changed_s)
         sensor->held_count--;
     empty_unconfirmed_rows(sensor);
     release_rows(sensor);
-    if (thins_rows(sensor->sensor_group)) {
+    if (thins_rows(sensor->group)) {
         keep_row(sensor, &sensor->released);
         write_row(sensor, &sensor->kept);
     }

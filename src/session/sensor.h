@@ -1,5 +1,5 @@
 /*
- * Reads one GPU into power.csv. The driver can stall, so `sensor_poll` gets a thread of its own,
+ * Reads one GPU into power.csv. The driver can stall, so each sensor gets a thread of its own,
  * and others see only the sensor's status. It makes no call that changes a GPU.
  */
 #pragma once
@@ -11,7 +11,7 @@
 #include "base/stats.h"
 #include "gpu/energy_counter.h"
 #include "policy/gpu_settings.h"
-#include "session/power_file.h"
+#include "session/run_folder.h"
 
 #define LEAST_INTERVAL_S 0.01
 
@@ -21,10 +21,14 @@ enum { HELD_ROWS_MAX = 512 };
 struct sensor_group {
     FILE *file;
     double epoch_s;            /* to add to a time, for one that counts from 1970 */
-    double poll_s, interval_s; /* between polls, and between rows; never less than `poll_s` */
+    double poll_s, interval_s; /* between polls, and between rows, which is no less */
     bool reads_ranges;         /* of clocks and limits */
-    pthread_mutex_t mutex;
-    struct names boards; /* that have a sensor, under the mutex */
+    double opened_s;
+
+    pthread_mutex_t mutex; /* for the rest */
+    pthread_cond_t stopped;
+    bool stopping;
+    struct names boards; /* that have a sensor */
 };
 
 enum sensor_state {
@@ -47,7 +51,7 @@ struct sensor_status {
 };
 
 struct sensor {
-    struct sensor_group *sensor_group;
+    struct sensor_group *group;
     char name[GPU_TEXT_SIZE];    /* as in a GPU list */
     _Atomic(const char *) phase; /* a cell that outlives the sensor, or NULL */
 
@@ -55,7 +59,7 @@ struct sensor {
     struct device device;
     struct sensor_status own;
     struct energy_counter counter;
-    double power_changed_s;
+    double opened_s, power_changed_s;
     bool counting; /* the latest poll had a count */
 
     struct power_row held[HELD_ROWS_MAX]; /* until the counter shows that it is alive */
@@ -65,12 +69,11 @@ struct sensor {
     struct tally kept_power_w; /* of that row and those after it */
 
     pthread_mutex_t mutex;
-    struct sensor_status shown; /* under the mutex */
+    struct sensor_status published; /* under the mutex */
 };
 
 /* `sensor` must be zeroed. */
-void sensor_init(struct sensor *sensor, struct sensor_group *sensor_group, const char *name,
-                 double now_s);
+void sensor_init(struct sensor *sensor, struct sensor_group *group, const char *name, double now_s);
 
 /* Opens the GPU. Returns whether there is anything to poll. */
 bool sensor_start(struct sensor *sensor);

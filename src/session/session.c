@@ -2,87 +2,90 @@
 
 #include <math.h>
 
-#include "analysis/runs/run_files.h"
-#include "base/environment.h"
-#include "base/text.h"
+#include "base/json.h"
 #include "report/budget_report.h"
 #include "report/saving_report.h"
 #include "report/sweep_report.h"
-#include "session/site_link.h"
 
 #define NOTICE_S 30       /* without a step, after which that is mentioned */
 #define RELAY_DELAY_S 0.5 /* a period of the relay each way, and time for long messages */
-#define TICK_EARLY 0.001  /* of a period, so that rounding cannot put a tick off */
+#define ROUNDING 0.001    /* of a period, so that rounding cannot put a tick or a poll off */
+#define MOST_POLL_S 1
 
 /* Results are stored each second, or each hundredth of the run so far if that is longer. */
 #define RESULT_PERIOD_S 1
 #define RESULT_PERIOD_SHARE 0.01
 
-static void pass_event(void *self, const struct event *event)
+/*
+ * However long the interval, readings come often enough for a budget, and for each row to hold a
+ * true mean. A whole number of them fit between two rows.
+ */
+static double choose_poll_s(const struct session_options *options)
 {
-    struct session *session = self;
+    double most_s = options->levers ? LIVE_JOB_PERIOD_S : MOST_POLL_S;
 
-    if (session->options.levers)
-        lever_control_event(&session->levers, event);
+    return options->interval_s / ceil(options->interval_s / most_s - ROUNDING);
 }
 
 static void open_recorder(struct session *session, const struct visible_gpus *gpus, double epoch_s,
                           double now_s)
 {
     const struct session_options *options = &session->options;
-    struct recorder_options recording = {
-        .interval_s = options->interval_s,
-        .poll_s = options->levers ? LIVE_JOB_PERIOD_S : 0,
+    struct recorder *recorder = &session->recorder;
+
+    recorder->sensors = (struct sensor_group){
+        .file = session->folder.files[POWER_LOG],
         .epoch_s = epoch_s,
+        .poll_s = choose_poll_s(options),
+        .interval_s = options->interval_s,
         .reads_ranges = options->dry_run,
-        .quiet = session_only_saves(options),
-        .power = session->folder.files[POWER_LOG],
-        .events = session->folder.files[EVENT_LOG],
-        .say = options->say,
-        .observer = {session, pass_event},
     };
-
-    recorder_open(&session->recorder, &recording, gpus, now_s);
-}
-
-static bool open_folder(struct session *session, struct error *error)
-{
-    const struct session_options *options = &session->options;
-    const struct lever_options *levers = options->levers;
-    struct folder_contents contents = {
-        .command = options->command,
-        .stats = &options->stats,
-        .shared = session_only_saves(options),
-        .logs = {[POWER_LOG] = true,
-                 [EVENT_LOG] = true,
-                 [RESULT_LOG] = options->energy || levers,
-                 [STEP_LOG] = options->energy,
-                 [TURN_LOG] = levers && (levers->sweep || levers->budget.steers),
-                 [REQUEST_LOG] = options->dry_run},
-    };
-
-    return run_folder_open(&session->folder, &contents, error);
+    recorder->events = session->folder.files[EVENT_LOG];
+    recorder->say = options->say;
+    recorder->quiet = session_only_saves(options);
+    recorder->on_event = options->levers ? lever_control_event : NULL;
+    recorder->context = &session->levers;
+    recorder_open(recorder, gpus, now_s);
 }
 
 bool session_open(struct session *session, const struct visible_gpus *gpus, double epoch_s,
                   double now_s, struct error *error)
 {
     const struct session_options *options = &session->options;
-    bool controls = options->energy || options->levers, has_folder = open_folder(session, error);
+    const struct lever_options *levers = options->levers;
+    struct run_folder *folder = &session->folder;
+    struct folder_contents contents = {
+        .command = options->command,
+        .stats = &options->stats,
+        .shared = session_only_saves(options),
+        .logs = {[POWER_LOG] = true,
+                 [EVENT_LOG] = true,
+                 [RESULT_LOG] = session_controls(options),
+                 [STEP_LOG] = options->energy,
+                 [TURN_LOG] = session_steers(options),
+                 [REQUEST_LOG] = options->dry_run},
+    };
+    bool has_folder = run_folder_open(folder, &contents, error);
 
-    if (!has_folder && !(controls && run_folder_open_nowhere(&session->folder)))
+    if (!has_folder && !(session_controls(options) && run_folder_open_nowhere(folder, &contents)))
         return false;
     open_recorder(session, gpus, epoch_s, now_s);
-    lease_group_open(&session->leases, options->name, session->folder.files[REQUEST_LOG], epoch_s);
-    if (options->levers)
-        lever_control_open(&session->levers, options->levers, &session->recorder, &session->leases,
-                           session->folder.files[TURN_LOG]);
+    session->leases =
+        (struct lease_group){PTHREAD_MUTEX_INITIALIZER, options->name,
+                             .dry_run = folder->files[REQUEST_LOG], .epoch_s = epoch_s};
+    session->levers = (struct lever_control){levers, &session->recorder, &session->leases,
+                                             .turns = folder->files[TURN_LOG]};
+    if (levers)
+        lever_control_open(&session->levers);
     if (options->energy)
-        energy_control_open(&session->energy, options->energy, &session->ranks, &session->folder,
-                            options->name, options->say);
-    session->energy.under_budget = options->levers;
-    session->energy.dry_run = options->dry_run;
-    session->forecaster.done = controls; /* since it needs the clocks as they were found */
+        session->energy = (struct energy_control){.options = *options->energy,
+                                                  .table = &session->rank_table,
+                                                  .folder = folder,
+                                                  .name = options->name,
+                                                  .say = options->say,
+                                                  .under_budget = levers,
+                                                  .dry_run = options->dry_run};
+    session->forecaster.done = session_controls(options); /* it needs the clocks as found */
     for (int i = 0; i < options->label_count; i++)
         recorder_label(&session->recorder, NULL, options->labels[i].key, options->labels[i].value);
     if (!has_folder)
@@ -92,19 +95,18 @@ bool session_open(struct session *session, const struct visible_gpus *gpus, doub
 
 static double next_tick_s(double now_s)
 {
-    return (floor(now_s / LIVE_JOB_PERIOD_S + TICK_EARLY) + 1 - TICK_EARLY) * LIVE_JOB_PERIOD_S;
+    return (floor(now_s / LIVE_JOB_PERIOD_S + ROUNDING) + 1 - ROUNDING) * LIVE_JOB_PERIOD_S;
 }
 
 void session_start(struct session *session, double now_s)
 {
-    session->opened_s = now_s;
     session->tick_s = session->options.levers ? next_tick_s(now_s) : INFINITY;
     session->notice_s = session->options.energy ? now_s + NOTICE_S : INFINITY;
-    session->energy.quiet = !*session->energy.stop_reason;
+    session->energy.muted = !*session->energy.stop_reason;
 }
 
-/* The main session speaks for the job. While none is known to be the main one, the first does. */
-static bool may_speak(const struct session *session)
+/* The main session reports on the job. While none is known to be that one, the first does. */
+static bool reports_on_job(const struct session *session)
 {
     return session->role.main || (!session->role.moved && session->role.first);
 }
@@ -116,7 +118,7 @@ static void become_main(struct session *session)
     if (session->role.main || !session->options.energy)
         return;
     session->role.main = true;
-    energy_control_speak(&session->energy);
+    energy_control_unmute(&session->energy);
     if (!run_folder_claim(&session->folder, &error))
         recorder_warn(&session->recorder, "the run's files stay in a subfolder", error.text);
 }
@@ -125,34 +127,34 @@ static void become_main(struct session *session)
 static void take_hello(struct session *session, struct link *link, const struct hello *hello,
                        bool remote)
 {
-    struct member *member = rank_table_find(&session->ranks, link);
+    struct job_rank *rank = rank_table_find(&session->rank_table, link);
     struct error error;
 
-    if (member) {
+    if (rank) {
         if (session->options.energy)
-            energy_control_narrow_clocks(&session->energy, member, &hello->gpu);
+            energy_control_narrow_clocks(&session->energy, rank, &hello->gpu);
         return;
     }
-    session->role.greeted = true;
+    session->role.has_ranks = true;
     if (hello->rank == 0)
         become_main(session);
     if (!remote)
         recorder_rank(&session->recorder, link, hello);
-    if (session->ranks.present == 0)
+    if (session->rank_table.present == 0)
         forecaster_restart(&session->forecaster);
 
-    bool joined = rank_table_join(&session->ranks, link, hello, &error);
+    bool joined = rank_table_join(&session->rank_table, link, hello, &error);
     if (session->options.energy)
-        energy_control_welcome(&session->energy, link, joined ? NULL : error.text);
+        energy_control_add_rank(&session->energy, link, joined ? NULL : error.text);
 }
 
 static void take_step(struct session *session, struct link *link, struct step_report *report)
 {
-    struct member *member = rank_table_find(&session->ranks, link);
+    struct job_rank *rank = rank_table_find(&session->rank_table, link);
 
     recorder_step(&session->recorder, link, report);
-    if (member && (session->options.energy || !session->forecaster.done))
-        member_add_report(member, report);
+    if (rank && (session->options.energy || !session->forecaster.done))
+        job_rank_add_report(rank, report);
     else
         op_list_free(&report->ops);
 }
@@ -174,8 +176,8 @@ static void take_trouble(struct session *session, const json_t *message)
 
     if (session->options.energy)
         energy_control_stop(&session->energy, text);
-    else
-        recorder_rank_trouble(&session->recorder, text);
+    else if (!*session->rank_trouble.text)
+        error_set(&session->rank_trouble, false, "%s", text);
 }
 
 static void take_message(struct session *session, struct link *link, const json_t *message,
@@ -201,7 +203,7 @@ static void take_message(struct session *session, struct link *link, const json_
     else if (type == MESSAGE_KERNELS && session->options.energy)
         energy_control_take_kernels(&session->energy, message);
     else if (type == MESSAGE_CAP_STATUS && session->options.energy)
-        site_link_hear(&session->energy, rank_table_find(&session->ranks, link), message);
+        site_link_receive(&session->energy, rank_table_find(&session->rank_table, link), message);
     else if (type == MESSAGE_BE_MAIN)
         become_main(session);
     else if (type == MESSAGE_MOVED)
@@ -210,7 +212,7 @@ static void take_message(struct session *session, struct link *link, const json_
         take_trouble(session, message);
 }
 
-bool session_hear(struct session *session, struct link *link, bool remote, double now_s)
+bool session_receive(struct session *session, struct link *link, bool remote, double now_s)
 {
     enum arrival arrival;
     json_t *message;
@@ -225,7 +227,7 @@ bool session_hear(struct session *session, struct link *link, bool remote, doubl
     if (arrival != LINK_ENDED)
         return true;
     recorder_leave(&session->recorder, link);
-    rank_table_leave(&session->ranks, link);
+    rank_table_leave(&session->rank_table, link);
     return false;
 }
 
@@ -234,7 +236,7 @@ static void forecast(struct session *session)
     struct error error;
     double saving;
 
-    if (forecaster_finish(&session->forecaster, &session->ranks, &saving, &error))
+    if (forecaster_finish(&session->forecaster, &session->rank_table, &saving, &error))
         recorder_forecast(&session->recorder, saving);
     else if (session->recorder.troubles.count == 0)
         recorder_warn(&session->recorder, "there is no estimate of what this job could save",
@@ -247,20 +249,20 @@ static void take_whole_steps(struct session *session)
 
     if (session->options.energy)
         energy_control_update(energy);
-    else if (forecaster_update(&session->forecaster, &session->ranks))
+    else if (forecaster_update(&session->forecaster, &session->rank_table))
         forecast(session);
     while (session->energy_warnings < energy->warnings.count)
         recorder_warn(&session->recorder, NULL, energy->warnings.text[session->energy_warnings++]);
 }
 
-static void give_notice(struct session *session)
+static void mention_no_steps(struct session *session)
 {
     char text[2 * MESSAGE_SIZE];
 
     session->notice_s = INFINITY;
-    if (!may_speak(session))
+    if (!reports_on_job(session))
         return;
-    energy_control_speak(&session->energy);
+    energy_control_unmute(&session->energy);
     text_format(text, sizeof text,
                 "no training steps seen in the first %d seconds, which is normal while a job loads "
                 "or compiles (if it is training already, it must use " STEP_SOURCES ")",
@@ -275,7 +277,9 @@ static json_t *json_of_result(const struct session *session, const struct outcom
     const struct lever_control *levers = &session->levers;
     const struct lever_options *asked = session->options.levers;
     bool has_saving = session->options.energy && (session->role.main || !session->role.moved);
-    json_t *result = has_saving ? json_of_outcome(outcome) : json_object();
+    json_t *result = has_saving
+                         ? json_of_outcome(outcome)
+                         : json_pack("{si ss}", "version", RESULT_VERSION, "basis", run_basis());
 
     if (session->options.dry_run) {
         if (has_saving)
@@ -299,14 +303,11 @@ static void store_result(struct session *session, bool is_last)
     struct outcome outcome = {0};
 
     if (session->options.energy)
-        outcome = is_last && may_speak(session) ? energy_control_finish(energy)
-                                                : energy_control_outcome(energy);
-    json_t *result = json_of_result(session, &outcome);
-
-    json_decref(session->unsaved_result);
-    session->unsaved_result = run_folder_add_result(&session->folder, result) ? NULL : result;
-    if (!session->unsaved_result)
-        json_decref(result);
+        outcome = is_last && reports_on_job(session) ? energy_control_finish(energy)
+                                                     : energy_control_outcome(energy);
+    json_decref(session->result);
+    session->result = json_of_result(session, &outcome);
+    run_folder_add_result(&session->folder, session->result);
 }
 
 double session_poll(struct session *session, double now_s)
@@ -322,17 +323,18 @@ double session_poll(struct session *session, double now_s)
 
     double site_s = options->energy ? site_link_poll(&session->energy, now_s) : INFINITY;
     if (now_s >= session->notice_s)
-        give_notice(session);
-    if (now_s >= session->tend_s) {
+        mention_no_steps(session);
+    if (now_s >= session->check_s) {
         recorder_tend(&session->recorder, now_s);
-        session->tend_s = now_s + RECORDER_PERIOD_S;
+        session->check_s = now_s + RECORDER_PERIOD_S;
     }
-    if (now_s >= session->result_s && (options->energy || options->levers)) {
+    if (now_s >= session->result_s && session_controls(options)) {
+        double run_s = now_s - session->recorder.sensors.opened_s;
+
         store_result(session, false);
-        session->result_s =
-            now_s + greater(RESULT_PERIOD_S, RESULT_PERIOD_SHARE * (now_s - session->opened_s));
+        session->result_s = now_s + greater(RESULT_PERIOD_S, RESULT_PERIOD_SHARE * run_s);
     }
-    return lesser(lesser(session->tick_s, session->tend_s), site_s);
+    return lesser(lesser(session->tick_s, session->check_s), site_s);
 }
 
 bool session_finish(struct session *session, double now_s)
@@ -340,17 +342,20 @@ bool session_finish(struct session *session, double now_s)
     const struct session_options *options = &session->options;
 
     recorder_tend(&session->recorder, now_s);
-    if (!session->role.greeted && may_speak(session))
+    if (!session->role.has_ranks && reports_on_job(session))
         become_main(session);
-    if (options->energy && may_speak(session))
-        energy_control_speak(&session->energy);
+    if (options->energy && reports_on_job(session))
+        energy_control_unmute(&session->energy);
     take_whole_steps(session);
     forecast(session);
     if (options->levers)
         lever_control_finish(&session->levers);
-    if (options->energy || options->levers)
+    if (session_controls(options))
         store_result(session, true);
-    recorder_finish(&session->recorder, now_s);
+    /* A rank meets the same faults as a sensor, so its report counts only if no sensor had one. */
+    if (*session->rank_trouble.text && session->recorder.troubles.count == 0)
+        recorder_warn(&session->recorder, "steps may be missing", session->rank_trouble.text);
+    recorder_tend(&session->recorder, now_s);
     return session->role.main || !session_only_saves(options);
 }
 
@@ -358,8 +363,10 @@ void session_free(struct session *session)
 {
     lease_group_release(&session->leases);
     energy_control_free(&session->energy);
-    rank_table_free(&session->ranks);
+    rank_table_free(&session->rank_table);
     recorder_free(&session->recorder);
-    run_folder_close(&session->folder);
-    json_decref(session->unsaved_result);
+    for (int log = 0; log < RUN_LOGS; log++)
+        if (session->folder.files[log])
+            fclose(session->folder.files[log]);
+    json_decref(session->result);
 }

@@ -5,7 +5,7 @@
  *
  * It is given links and the time, and starts no thread or process, so the same code runs live
  * (launch.c) and in the tests' virtual time. Whoever drives it polls the recorder's sensors, calls
- * `session_hear` for each link that has messages, and calls `session_poll` when that is due.
+ * `session_receive` for each link that has messages, and calls `session_poll` when that is due.
  */
 #pragma once
 
@@ -30,8 +30,8 @@ struct session_options {
 
 /* A job on several nodes has a session on each. The one that has rank 0 is its main session. */
 struct job_role {
-    bool first;   /* no launcher says that this is a task other than the first */
-    bool greeted; /* by any rank */
+    bool first;     /* no launcher says that this is a task other than the first */
+    bool has_ranks; /* any has said hello */
     bool main;
     bool moved; /* a rank has found the main session on another node */
 };
@@ -43,16 +43,28 @@ struct session {
     struct job_role role;
 
     struct recorder recorder;
-    struct rank_table ranks;
+    struct rank_table rank_table;
     struct lease_group leases;
     struct forecaster forecaster;
     struct energy_control energy;
     struct lever_control levers;
 
-    int energy_warnings; /* that have been recorded */
-    double opened_s, tick_s, tend_s, result_s, notice_s;
-    json_t *unsaved_result; /* the latest, if the folder could not take it */
+    struct error rank_trouble; /* the first, when there is no energy control to stop */
+    int energy_warnings;       /* that have been recorded */
+    double tick_s, check_s, result_s, notice_s;
+    json_t *result; /* the latest that was stored, or NULL */
 };
+
+static inline bool session_controls(const struct session_options *options)
+{
+    return options->energy || options->levers;
+}
+
+/* Whether it may change the job's batches. */
+static inline bool session_steers(const struct session_options *options)
+{
+    return options->levers && (options->levers->sweep || options->levers->budget.steers);
+}
 
 /* Whether the session holds the GPUs' leases. Otherwise each rank holds its own, or nobody does. */
 static inline bool session_holds_leases(const struct session_options *options)
@@ -60,8 +72,7 @@ static inline bool session_holds_leases(const struct session_options *options)
     return options->levers || options->dry_run;
 }
 
-/* Whether it is plain `run`. All the job's sessions then have one folder, which the main one keeps.
- */
+/* Whether it is plain `run`. The job's sessions then share a folder, which the main one keeps. */
 static inline bool session_only_saves(const struct session_options *options)
 {
     return options->energy && !options->levers;
@@ -81,7 +92,7 @@ void session_start(struct session *session, double now_s);
  * Takes what a process has sent, which is `remote` if it is on another node. Returns false once the
  * link has ended and can be closed.
  */
-bool session_hear(struct session *session, struct link *link, bool remote, double now_s);
+bool session_receive(struct session *session, struct link *link, bool remote, double now_s);
 
 /* Decides, gives orders and keeps the records. Returns when it is next due. */
 double session_poll(struct session *session, double now_s);

@@ -1,8 +1,7 @@
-#include "session/site_link.h"
-
+/* A job's link to its site, through its ranks: power caps come in, and claims go out. */
 #include <math.h>
 
-#include "base/text.h"
+#include "session/energy_control.h"
 
 enum { DOUBLINGS_MAX = 6, GATHER_STEPS = 2 };
 
@@ -14,27 +13,28 @@ static struct job_cap find_cap(const struct rank_table *table)
     struct job_cap cap = {0};
 
     for (int i = 0; i < table->size; i++) {
-        struct power_cap power_cap = table->members[i].cap_status.power_cap;
+        struct power_cap power_cap = table->ranks[i].cap_status.power_cap;
         if (power_cap.limit_w && (!cap.limit_w || power_cap.limit_w < cap.limit_w))
             cap = (struct job_cap){power_cap.limit_w, power_cap.limit_w < power_cap.top_w};
     }
     return cap;
 }
 
-void site_link_hear(struct energy_control *control, struct member *member, const json_t *message)
+void site_link_receive(struct energy_control *control, struct job_rank *rank, const json_t *message)
 {
     struct cap_history *cap_history = &control->history.cap_history;
     struct cap_status cap_status;
 
-    if (!member || !read_cap_status(message, &cap_status))
+    if (!rank || !read_cap_status(message, &cap_status))
         return;
-    member->cap_status = cap_status;
+    rank->cap_status = cap_status;
     /* Profiles are stored under the GPU's own limit, rather than the grant of the moment. */
     if (cap_status.power_cap.top_w)
-        member->hello.gpu.limit_w = cap_status.power_cap.top_w;
+        rank->hello.gpu.limit_w = cap_status.power_cap.top_w;
 
-    struct job_cap cap = find_cap(control->rank_table);
+    struct job_cap cap = find_cap(control->table);
     control->site_link.in_site = true;
+    TEXT_COPY(control->site_link.site_order.run, control->name);
     if (cap.lowered && (!cap_history->least_w || cap.limit_w < cap_history->least_w))
         cap_history->least_w = cap.limit_w;
     arbiter_set_cap(&control->arbiter, cap);
@@ -82,11 +82,10 @@ static bool is_pause_due(const struct rank_table *table)
 {
     bool asked = false;
 
-    for (const struct member *member = table->members; member < table->members + table->size;
-         member++) {
-        if (!member->link || !member->cap_status.leased)
+    for (const struct job_rank *rank = table->ranks; rank < table->ranks + table->size; rank++) {
+        if (!rank->link || !rank->cap_status.leased)
             return false;
-        asked |= member->cap_status.power_cap.pause;
+        asked |= rank->cap_status.power_cap.pause;
     }
     return asked;
 }
@@ -103,7 +102,7 @@ static void advance_barrier(struct pause_barrier *barrier, const struct rank_tab
     int waiting = 0;
 
     for (int i = 0; i < table->size; i++) {
-        const struct cap_status *cap_status = &table->members[i].cap_status;
+        const struct cap_status *cap_status = &table->ranks[i].cap_status;
 
         furthest = cap_status->next_step > furthest ? cap_status->next_step : furthest;
         waiting += cap_status->waiting && cap_status->next_step == barrier->step;
@@ -133,8 +132,8 @@ static bool claim_pause(struct energy_control *control, double now_s)
     struct site_order *order = &control->site_link.site_order;
     bool willing = control->options.pausable && !*control->stop_reason;
 
-    if (willing && is_pause_due(control->rank_table))
-        advance_barrier(barrier, control->rank_table, usual_step_s(control), round_trip_s(control),
+    if (willing && is_pause_due(control->table))
+        advance_barrier(barrier, control->table, usual_step_s(control), round_trip_s(control),
                         now_s);
     else
         *barrier = (struct pause_barrier){0};
@@ -166,7 +165,7 @@ static void record_pause(struct energy_control *control, bool was_paused, double
 double site_link_poll(struct energy_control *control, double now_s)
 {
     struct site_link *site = &control->site_link;
-    struct rank_table *table = control->rank_table;
+    struct rank_table *table = control->table;
     bool was_paused = site->pause_barrier.taken;
 
     if (!site->in_site)
@@ -176,10 +175,10 @@ double site_link_poll(struct energy_control *control, double now_s)
     is_due |= claim_pause(control, now_s);
     record_pause(control, was_paused, now_s);
 
-    for (struct member *member = table->members; member < table->members + table->size; member++)
-        if (member->link && (is_due || !member->has_site_order)) {
-            link_send(member->link, message_site_order(&site->site_order));
-            member->has_site_order = true;
+    for (struct job_rank *rank = table->ranks; rank < table->ranks + table->size; rank++)
+        if (rank->link && (is_due || !rank->has_site_order)) {
+            link_send(rank->link, message_site_order(&site->site_order));
+            rank->has_site_order = true;
         }
     if (is_due)
         site->renews_s = site->pause_barrier.step ? now_s + RENEWAL_S : INFINITY;

@@ -3,9 +3,10 @@
 import json
 import os
 import shutil
+import signal
 import socket
 
-from .harness import EXAMPLE, FOR_EVER, ROOT, WATTSHED, Case, Machine
+from .harness import EXAMPLE, FOR_EVER, ROOT, WATTSHED, Case, Machine, children_of
 
 SIMULATE = (WATTSHED, "simulate", "--cache", "cache", "--totals", "totals.json", "--")
 RUN = (WATTSHED, "run", "-o", "run")
@@ -78,11 +79,26 @@ class Accounting(SessionCase):
         run.kill()
         run.wait()
         self.assertGreater(self.analyze("run")["energy_j"], 0)
+        self.assertEqual(self.analyze("run", SAMPLES / "run")["gpus"], 4 + 2)
 
     def test_the_jobs_gpus_are_told_from_those_that_were_recorded(self):
         self.call(*SIMULATE, *RUN, "--", "true")
         summary = self.read_json("run/summary.json")
         self.assertEqual((summary["gpus"], summary["recorded_gpus"]), (0, 4))
+        self.assertIn("no training steps were seen", self.call(WATTSHED, "analyze", "run").stdout)
+
+    def test_a_folder_that_is_removed_does_not_take_the_result_with_it(self):
+        script = f"{EXAMPLE} 8 2 && rm -r run"
+        for options, line in (((), " steps on 4 x "), (("--budget", 600), "The budget was 600 W")):
+            self.assertIn(
+                line, self.call(*SIMULATE, *RUN, *options, "--", "sh", "-c", script).stderr
+            )
+
+    def test_the_library_of_the_first_release_is_told_of_the_session(self):
+        show = ("--", "sh", "-c", "echo $WATTSHED_SESSION,$WATTSHED_LEADER,$WATTSHED_RECORDER")
+        for command, only_records in (("run", False), ("measure", True)):
+            session, *old = self.call(*SIMULATE, WATTSHED, command, *show).stdout.strip().split(",")
+            self.assertEqual(old, [session, session if only_records else ""])
 
     def test_a_command_that_cannot_start_leaves_the_folder_for_the_next_try(self):
         self.call(*SIMULATE, *RUN, "--", "no-such-job", status=127)
@@ -109,7 +125,80 @@ class Accounting(SessionCase):
         self.assertIn("summary.json", " ".join(result["warnings"]))
 
 
+class StoredResults(SessionCase):
+    def setUp(self):
+        super().setUp()
+        shutil.copytree(SAMPLES / "run-recorded", self.folder / "run")
+        self.results = self.folder / "run/results.jsonl"
+        self.lines = self.results.read_text()
+        self.last = json.loads(self.lines.splitlines()[-1])
+        self.sound = self.analyze("run")
+
+    def test_a_bad_last_line_is_named_and_the_one_before_it_counts(self):
+        number = self.lines.count("\n") + 1
+        for line, reason in (
+            ('{"version":1,"tuned":{"st', "is cut short or damaged"),
+            ("[1]", "lacks a run's version"),
+            ('{"version":1,"basis":"simulated","loss":2}', "is not a run's result"),
+            (json.dumps(self.last | {"version": 2, "steps": 1}), "version 2 comes from a later"),
+            (json.dumps(self.last | {"gpus": "two"}), "is not a run's result"),
+            (json.dumps(self.last | {"tuned": {"steps": []}}), "is not a run's result"),
+            (json.dumps(self.last | {"budget": {"budget_w": "1"}}), "is not a run's result"),
+        ):
+            self.results.write_text(self.lines + line)
+            result = self.analyze("run")
+            self.assertIn(f"results.jsonl:{number}: {reason}", result["warnings"].pop(0))
+            self.assertEqual(result, self.sound)
+
+    def test_an_empty_file_costs_only_the_saving(self):
+        self.results.write_text("")
+        result = self.analyze("run")
+        self.assertEqual((result["energy_j"], "saving" in result), (self.sound["energy_j"], False))
+        self.assertIn("results.jsonl: is empty", result["warnings"][0])
+
+    def test_a_line_cannot_replace_what_was_recorded(self):
+        foreign = {"energy_j": 1, "job": 2, "basis": "measured", "recorded_gpus": 9, "gpus": 2.0}
+        self.results.write_text(json.dumps(self.last | foreign))
+        self.assertEqual(self.analyze("run"), self.sound)
+
+    def test_only_a_profile_that_no_budget_held_back_gives_a_curve(self):
+        allocate = (WATTSHED, "fleet", "allocate", "run", "--budget", "1kW")
+        self.assertNotIn("only one point", self.call(*allocate).stderr)
+
+        budget = json.loads((SAMPLES / "run-budget/summary.json").read_text())["budget"]
+        self.results.write_text(json.dumps(self.last | {"budget": budget}))
+        self.assertIn("only one point", self.call(*allocate).stderr)
+
+        self.results.write_text(self.lines)
+        (self.folder / "run/profile-1.csv").unlink()
+        self.assertIn("has no profile", self.call(*allocate, status=2).stderr)
+
+
 class BeneathABudget(SessionCase):
+    def test_a_limit_on_the_size_of_files_does_not_lift_the_budget(self):
+        limited = ("sh", "-c", 'ulimit -f 1; exec "$@"', "sh", *RUN, "--budget", 600)
+        job = ("--", "sh", "-c", f"{EXAMPLE} 12 2")
+        self.assertIn("The budget was 600 W", self.call(*SIMULATE, *limited, *job).stderr)
+
+    def test_the_limit_outlasts_the_ranks_and_their_clocks_do_not(self):
+        machine = Machine(self)
+        options = ("--budget", 1500, "--slowdown", "5%", "--violations", "0%")
+        script = f"{EXAMPLE} {FOR_EVER} 6; touch ended; exec cat"
+        run = self.start(*RUN, *options, "--", "sh", "-c", script, env=machine.env)
+
+        def leases():
+            status = self.call(WATTSHED, "status", "--json", env=machine.env).stdout
+            return [gpu["lease"] or {} for gpu in json.loads(status)["by_gpu"]]
+
+        def has_clocks():
+            return any(lease.get("core_mhz") for lease in leases())
+
+        self.await_progress(run, "a rank has a clock", has_clocks)
+        os.kill(children_of(run.pid, EXAMPLE.name)[0], signal.SIGKILL)
+        self.wait_until("the job has ended", (self.folder / "ended").exists)
+        self.wait_until("its clocks are unlocked", lambda: not has_clocks())
+        self.assertEqual([lease["limit_w"] < 1500 / 4 for lease in leases()], [True] * 4)
+
     def test_passes_get_clocks_of_their_own_while_the_limit_stands(self):
         options = ("--budget", 1500, "--slowdown", "5%", "--pausable", "--interval", "2s")
         command = (*SIMULATE, *RUN, *options, "--violations", "0%", *ENDLESS)

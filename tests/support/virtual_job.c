@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "daemon/lease.h"
 #include "plan/files/pipeline_files.h"
-#include "session/lease_proxy.h"
 #include "site/live/site_messages.h"
 #include "support/port.h"
 #include "support/virtual_host.h"
@@ -284,12 +283,12 @@ static double poll_wattshed(struct job *job, bool metering)
             poll_rank(job, process);
         pause_s = lesser(pause_s, process->pause_s);
         if (is_proxied(job))
-            lease_proxy_hear(&job->virtual->session.leases, &process->proxy_link, now_s);
+            lease_group_receive(&job->virtual->session.leases, &process->proxy_link, now_s);
         if (leading)
             virtual_hear(job->virtual, &process->control_link);
     }
     if (is_proxied(job))
-        lease_proxy_poll(&job->virtual->session.leases, now_s);
+        lease_group_poll(&job->virtual->session.leases, now_s);
     if (leading)
         run_control(job);
     return pause_s;

@@ -53,7 +53,7 @@ void virtual_poll(struct virtual_session *run)
     struct recorder *recorder = &run->session.recorder;
     double now_s = run->world->now_s;
 
-    if (now_s - run->sampled_s >= 0.999 * recorder->sensor_group.poll_s) {
+    if (now_s - run->sampled_s >= 0.999 * recorder->sensors.poll_s) {
         for (; run->sensors_tried < recorder->gpu_count; run->sensors_tried++)
             run->opened[run->sensors_tried] =
                 sensor_start(recorder->gpus[run->sensors_tried].sensor);
@@ -67,7 +67,7 @@ void virtual_poll(struct virtual_session *run)
 
 bool virtual_hear(struct virtual_session *run, struct link *link)
 {
-    return session_hear(&run->session, link, false, run->world->now_s);
+    return session_receive(&run->session, link, false, run->world->now_s);
 }
 
 static void launch_bursts(struct sim_world *world)
@@ -85,7 +85,7 @@ void virtual_run_until(struct virtual_session *run, double time_s, bool busy)
 
     while (world->now_s < time_s) {
         double burst_s = (floor(world->now_s / (2 * BURST_S) + 1e-6) + 1) * 2 * BURST_S;
-        double next_s = lesser(run->sampled_s + run->session.recorder.sensor_group.poll_s, time_s);
+        double next_s = lesser(run->sampled_s + run->session.recorder.sensors.poll_s, time_s);
 
         machine_run_until(world, busy ? lesser(next_s, burst_s) : next_s);
         if (busy && burst_s <= next_s + 1e-6)

@@ -2,7 +2,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "analysis/runs/event_file.h"
 #include "analysis/runs/run_files.h"
 #include "base/text.h"
 #include "plan/files/pipeline_files.h"
@@ -218,21 +217,34 @@ TEST(the_command_lines_label_wins_and_otherwise_the_latest)
     assert_true(isnan(run->summary.job.score));
 }
 
+/* Replaces the events of a run that has ended. */
+static bool read_with_events(struct virtual_session *run, const char *text, struct error *error)
+{
+    struct summary *summary = &run->summary;
+    struct power_stats_options options = summary->power_stats.options;
+
+    scratch_text("session/" EVENTS_FILE, text);
+    return run_read_job(run->folder.text, &summary->recording, &options, &summary->arena,
+                        &summary->power_stats, &summary->job, &run->warnings, error);
+}
+
 TEST(events_survive_a_cut_and_a_later_version_but_not_damage)
 {
-    static struct event_totals event_totals;
-    struct warnings warnings = {0};
-    struct path folder = scratch_path(".");
+    struct virtual_session *run = virtual_measure(machine_start(machine_setup(1, 1)), 0.1);
     struct error error;
 
-    scratch_text(EVENTS_FILE, "{\"timestamp\":1,\"type\":\"tokens\",\"process\":1,\"count\":7}\n"
-                              "{\"type\":\"unheard of\"}\n{\"timestamp\":2,\"ty");
-    assert_ok(events_read(folder.text, &event_totals, &warnings, &error), &error);
-    assert_near(event_totals.tokens, 7, 0);
-    assert_int_equal(count_warnings(&warnings, "truncated"), 1);
+    virtual_run_until(run, 1, true);
+    assert_true(virtual_finish(run));
+    assert_ok(read_with_events(run,
+                               "{\"timestamp\":1,\"type\":\"tokens\",\"process\":1,\"count\":7}\n"
+                               "{\"type\":\"unheard of\"}\n{\"timestamp\":2,\"ty",
+                               &error),
+              &error);
+    assert_near(run->summary.job.event_totals->tokens, 7, 0);
+    assert_int_equal(count_warnings(&run->warnings, "truncated"), 1);
 
-    scratch_text(EVENTS_FILE, "{\"timestamp\":1,\"type\":\"tokens\",\"process\":1,\"count\":-7}\n");
-    assert_false(events_read(folder.text, &event_totals, &warnings, &error));
+    assert_false(read_with_events(
+        run, "{\"timestamp\":1,\"type\":\"tokens\",\"process\":1,\"count\":-7}\n", &error));
     assert_contains(error.text, EVENTS_FILE ":1: this is not an event");
 }
 

@@ -200,7 +200,52 @@ TEST(a_dry_run_writes_down_its_requests_and_changes_and_claims_nothing)
     }
 }
 
-RUN_TESTS(T(a_run_accounts_for_the_job_whose_energy_it_saves),
+/* A run may end just after a row, or long before its first interval has. */
+TEST(a_long_interval_loses_no_energy_however_long_the_run)
+{
+    static const struct lever_options levers = {.budget = {{1e6, 0.01, 1}, .node_share = 1}};
+    static const double lengths_s[] = {3, 4.6, 9, 34, 61, 66, 126, 190};
+
+    for (int i = 0; i < 2 * COUNT_OF(lengths_s); i++) {
+        struct sim_world *world = machine_start(machine_setup(1, 7));
+        struct session_options options = {.interval_s = 60, .levers = i % 2 ? &levers : NULL};
+        struct virtual_session *run = virtual_open(world, options);
+
+        set_case("%g s %s a budget", lengths_s[i / 2], i % 2 ? "under" : "without");
+        virtual_run_until(run, lengths_s[i / 2] - 1.5, true);
+        virtual_run_until(run, lengths_s[i / 2], false);
+        sensor_poll(run->session.recorder.gpus->sensor, world->now_s);
+        assert_true(virtual_finish(run));
+        assert_near(number_at(run->summary.json, "energy_j"), world->gpus->energy_j, 10);
+        assert_int_equal(count_warnings(&run->warnings, "gap"), 0);
+    }
+}
+
+TEST(a_sensor_may_still_write_after_its_folder_is_discarded)
+{
+    struct virtual_session *run = virtual_measure(machine_start(machine_setup(1, 8)), 0.1);
+
+    run_folder_discard(&run->session.folder);
+    virtual_run_until(run, 2, true);
+    assert_int_equal(run->session.recorder.warnings.count, 0);
+    assert_false(folder_has(run->folder.text, "."));
+    session_free(&run->session);
+}
+
+TEST(kernels_are_not_timed_beneath_a_budget_that_binds_and_the_summary_says_why)
+{
+    struct scenario scenario = scenario_transformer(1, 1, 5);
+
+    scenario.budget_w = 220;
+    job_run(&scenario, &runs.tuned);
+    assert_int_equal(runs.tuned.history.regions.launches, 0);
+    assert_contains(runs.tuned.history.regions.stop_reason, "a power limit held the job back");
+}
+
+RUN_TESTS(T(a_long_interval_loses_no_energy_however_long_the_run),
+          T(a_sensor_may_still_write_after_its_folder_is_discarded),
+          T(kernels_are_not_timed_beneath_a_budget_that_binds_and_the_summary_says_why),
+          T(a_run_accounts_for_the_job_whose_energy_it_saves),
           T(a_killed_run_gives_the_saving_that_a_finished_one_would),
           T(each_pass_is_planned_beneath_a_budget),
           T(a_job_under_a_budget_can_be_paused_by_its_site),

@@ -11,7 +11,6 @@
 #include "base/json.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "tables/source.h"
 #include "tables/table.h"
 
 enum { SUMMARY_VERSION = 1 };
@@ -81,14 +80,6 @@ static bool describe_by_events(const char *folder, struct recording *recording, 
            fail_at(error, "%s", folder);
 }
 
-enum { STEP_RANK, STEP_TIME, STEP_ENERGY };
-
-static const struct column step_columns[] = {
-    [STEP_RANK] = {"rank", .dimension = WHOLE},
-    [STEP_TIME] = {"time_s", .dimension = SECONDS},
-    [STEP_ENERGY] = {"energy_j", .dimension = JOULES, .sparse = true},
-};
-
 /*
  * Rank 0 gives the steps and their time. A step without energy, such as the first, counts at its
  * rank's mean power. A rank that never has any shares another's GPU, if the summary agrees.
@@ -100,14 +91,12 @@ static bool describe_by_steps(const char *folder, struct arena *arena, struct de
     struct job_figures job = {.loss = NAN, .score = NAN};
     struct table table;
     struct path path;
-    char *text;
     int gpus = 0;
 
     if (!metered)
         return fail_memory(error);
     if (!path_join(&path, folder, STEPS_FILE, error) ||
-        !source_read(path.text, arena, &text, error) ||
-        !table_parse(path.text, text, step_columns, COUNT_OF(step_columns), arena, &table, error))
+        !run_read_step_table(&path, arena, &table, error))
         return false;
     for (int row = 0; row < table.rows; row++) {
         int rank = table_int(&table, row, STEP_RANK);

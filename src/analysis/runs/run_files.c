@@ -4,12 +4,10 @@
 #include <string.h>
 
 #include "analysis/logs/log_file.h"
-#include "analysis/runs/event_file.h"
-#include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "tables/source.h"
-#include "tables/table.h"
+#include "tables/stream.h"
 
 enum { OBJECT_MAX_MIB = 16 };
 
@@ -56,7 +54,7 @@ bool run_check_version(const char *folder, struct error *error)
     return ok;
 }
 
-void run_locate(const char *folder, struct path *found)
+const char *run_locate(const char *folder, struct path *found)
 {
     DIR *listing = folder_has(folder, RUN_FILE) ? NULL : opendir(folder);
     struct error unused;
@@ -67,8 +65,7 @@ void run_locate(const char *folder, struct path *found)
                  path_join(found, folder, entry->d_name, &unused);
     if (listing)
         closedir(listing);
-    if (count != 1)
-        TEXT_COPY(found->text, folder);
+    return count == 1 ? found->text : folder;
 }
 
 json_t *json_of_stats_options(const struct power_stats_options *options)
@@ -108,76 +105,107 @@ void run_read_options(const char *folder, struct power_stats_options *options)
     json_decref(run);
 }
 
-/* A line that a kill or a full disk has cut short is passed over. */
+static bool has_result(const json_t *object)
+{
+    return json_object_get(object, "baseline") || json_object_get(object, "budget") ||
+           json_object_get(object, "sweep") || json_object_get(object, "dry_run");
+}
+
+/* Checks the counts and terms, for which a wrong type would read as 0. Others read as unknown. */
+static bool check_result(json_t *result, struct error *error)
+{
+    json_error_t fault;
+
+    return check_object(result, RESULT_VERSION, error) &&
+           (has_result(result) || refuse(error, "is not a run's result")) &&
+           (json_unpack_ex(result, &fault, JSON_VALIDATE_ONLY,
+                           "{s?s s?s s?F s?F s?F s?{sF} s?{sF} s?{} s?{} s?{sF sF sF} s?{sF} "
+                           "s?{sF} s?{sF} s?{sF sF sF sF} s?{sF s[]} s?{sF}}",                   //
+                           "gpu_model", "energy_source", "gpus", "steps", "allowed_slowdown",    //
+                           "baseline", "steps", "tuned", "steps", "saving", "slowdown",          //
+                           "tuning", "probes", "backoffs", "recalibrations",                     //
+                           "straggling", "steps", "site", "pauses", "kernel_tuning", "launches", //
+                           "budget", "budget_w", "node_share", "window_s", "violations",         //
+                           "sweep", "rounds", "levers", "dry_run", "requests") == 0 ||
+            refuse(error, "is not a run's result (%s)", fault.text));
+}
+
+/* Gives the last sound line, and fails if that is not the last of all. */
 static bool read_last_result(const char *path, json_t **result, struct error *error)
 {
     struct stream stream;
-    bool ok = stream_open(&stream, path, error);
+    bool ok = stream_open(&stream, path, error), sound = true;
 
     for (char *line; ok && (ok = stream_line(&stream, &line, error)) && line;) {
-        json_t *next = json_loads(line, 0, NULL);
+        if (!*line)
+            continue;
 
-        json_decref(json_is_object(next) ? *result : next);
-        *result = json_is_object(next) ? next : *result;
+        json_t *next = json_loads(line, 0, NULL);
+        sound = (next ? check_result(next, error) : refuse(error, "is cut short or damaged")) ||
+                fail_at(error, "%s:%ld", path, stream.line);
+        json_decref(sound ? *result : next);
+        *result = sound ? next : *result;
     }
     stream_close(&stream);
-    return ok;
+    return ok && sound && (*result || refuse(error, "%s: is empty", path));
 }
 
-/* A folder without RESULTS_FILE has its result in its summary alone. */
+/* Version 0.1 wrote no RESULTS_FILE, and has its result in its summary alone. */
 json_t *run_read_result(const char *folder, struct warnings *warnings)
 {
-    static const char *const keys[] = {
-        "gpu_model", "steps",         "allowed_slowdown", "baseline",   "tuned", "saving",
-        "slowdown",  "saved_j",       "tuning",           "straggling", "site",  "predicted",
-        "obstacle",  "kernel_tuning", "budget",           "sweep",      "gpus",  "energy_source"};
-    json_t *result = NULL, *summary = NULL;
+    json_t *result = NULL;
     struct error error;
     struct path path;
     bool ok = true;
 
-    if (folder_has(folder, RESULTS_FILE))
+    if (folder_has(folder, RESULTS_FILE)) {
         ok = path_join(&path, folder, RESULTS_FILE, &error) &&
              read_last_result(path.text, &result, &error);
-    else if (folder_has(folder, SUMMARY_FILE))
-        ok = run_load(folder, SUMMARY_FILE, RESULT_VERSION, &summary, &error);
-    if (!ok)
-        warn(warnings, "any saving, budget or sweep is left out: %s", error.text);
-    if (ok && (json_object_get(summary, "baseline") || json_object_get(summary, "budget") ||
-               json_object_get(summary, "sweep"))) {
-        result = json_object();
-        for (int i = 0; i < COUNT_OF(keys); i++)
-            json_object_set(result, keys[i], json_object_get(summary, keys[i]));
+    } else if (folder_has(folder, SUMMARY_FILE)) {
+        ok = run_load(folder, SUMMARY_FILE, RESULT_VERSION, &result, &error);
+        if (!ok || !has_result(result)) {
+            json_decref(result);
+            result = NULL;
+        }
     }
-    json_decref(summary);
+    if (!ok)
+        warn(warnings, "any saving, budget or sweep is %s: %s",
+             result ? "as it stood earlier in the run" : "left out", error.text);
     return result;
 }
-
-enum { RANK, KIND, TIME, ENERGY };
 
 static const char *const kinds[] = {"baseline", "probe",  "plan",  "paced",
                                     "rationed", "paused", "other", NULL};
 
 static const struct column step_columns[] = {
-    [RANK] = {"rank", .dimension = WHOLE},
-    [KIND] = {"kind", .words = kinds},
-    [TIME] = {"time_s", .dimension = SECONDS},
-    [ENERGY] = {"energy_j", .dimension = JOULES, .optional = true},
+    [STEP_RANK] = {"rank", .dimension = WHOLE},
+    [STEP_KIND] = {"kind", .words = kinds},
+    [STEP_TIME] = {"time_s", .dimension = SECONDS},
+    [STEP_ENERGY] = {"energy_j", .dimension = JOULES, .sparse = true},
 };
+
+bool run_read_step_table(const struct path *path, struct arena *arena, struct table *steps,
+                         struct error *error)
+{
+    char *text;
+
+    return source_read(path->text, arena, &text, error) &&
+           table_parse(path->text, text, step_columns, COUNT_OF(step_columns), arena, steps, error);
+}
 
 /* A step is a reading of its mean power, and a second one ends it in case no other follows. */
 static bool add_step(const struct table *steps, int row, double *clocks_s, struct recording *part,
                      struct error *error)
 {
-    double time_s = table_value(steps, row, TIME);
-    struct power_reading reading = {.power_w = table_value(steps, row, ENERGY) / time_s,
+    double time_s = table_value(steps, row, STEP_TIME);
+    struct power_reading reading = {.power_w = table_value(steps, row, STEP_ENERGY) / time_s,
                                     .counted_j = NAN};
     char name[32];
     int gpu;
 
-    text_format(name, sizeof name, "rank %d", table_int(steps, row, RANK));
+    text_format(name, sizeof name, "rank %d", table_int(steps, row, STEP_RANK));
     if (!recording_gpu(part, name, &gpu, error) ||
-        !recording_phase(part, kinds[table_int(steps, row, KIND)], &reading.phase, error))
+        !recording_phase(part, kinds[table_int(steps, row, STEP_KIND)], &reading.phase, error))
         return false;
     reading.time_s = clocks_s[gpu];
     clocks_s[gpu] += time_s;
@@ -189,7 +217,7 @@ static bool add_step(const struct table *steps, int row, double *clocks_s, struc
     return track_add(&part->tracks[gpu], reading, error);
 }
 
-static bool read_steps_file(const char *path, struct recording *recording,
+static bool read_steps_file(const struct path *path, struct recording *recording,
                             struct warnings *warnings, struct error *error)
 {
     SCRATCH(scratch);
@@ -200,11 +228,11 @@ static bool read_steps_file(const char *path, struct recording *recording,
 
     if (!clocks_s)
         return fail_memory(error);
-    bool ok = table_read(path, step_columns, COUNT_OF(step_columns), &scratch, &steps, error);
+    bool ok = run_read_step_table(path, &scratch, &steps, error);
     for (int row = 0; ok && row < steps.rows; row++)
         ok = add_step(&steps, row, clocks_s, &part, error);
     warn(&notes, "only each step's mean power is known");
-    ok = ok && log_merge(path, &part, &notes, recording, warnings, error);
+    ok = ok && log_merge(path->text, &part, &notes, recording, warnings, error);
     recording_free(&part);
     return ok;
 }
@@ -223,7 +251,7 @@ static bool read_readings(const char *folder, bool sampled, struct recording *re
     bool ok = run_load(folder, RUN_FILE, RUN_VERSION, &run, error) &&
               path_join(&path, folder, sampled ? POWER_FILE : STEPS_FILE, error) &&
               (sampled ? log_read_file(path.text, &options, recording, warnings, error)
-                       : read_steps_file(path.text, recording, warnings, error));
+                       : read_steps_file(&path, recording, warnings, error));
     recording->simulated |= run_is_simulated(run);
     json_decref(run);
     return ok;
@@ -241,17 +269,122 @@ bool run_read_steps(const char *folder, struct recording *recording, struct warn
     return read_readings(folder, false, recording, warnings, error);
 }
 
+#define EVENT_NUMBER_MAX 1e15
+
+/* Each kind's name, and the key of each field that it has. */
+static const struct form {
+    const char *name, *source, *number, *key, *text;
+} forms[EVENT_KINDS] = {
+    [EVENT_GPU] = {"gpu", .text = "model"},
+    [EVENT_RANK] = {"rank", .source = "rank", .number = "ranks"},
+    [EVENT_OTHER_NODES] = {.name = "other_nodes"},
+    [EVENT_STEP] = {"step", .number = "time_s"},
+    [EVENT_TOKENS] = {"tokens", .source = "process", .number = "count"},
+    [EVENT_LABEL] = {"label", .source = "process", .key = "key", .text = "value"},
+    [EVENT_FORECAST] = {"forecast", .number = "saving"},
+    [EVENT_WARNING] = {"warning", .text = "text"},
+};
+
+void event_write(FILE *file, const struct event *event)
+{
+    const struct form *form = &forms[event->kind];
+    json_t *line = json_pack("{sf ss}", "timestamp", event->time_s, "type", form->name);
+
+    if (form->source)
+        json_object_set_new(line, form->source, json_integer(event->source));
+    if (form->number)
+        json_object_set_new(line, form->number, json_real(event->number));
+    if (form->key)
+        json_object_set_new(line, form->key, json_string(event->key));
+    if (form->text)
+        json_object_set_new(line, form->text, json_string(event->text));
+    if (json_dumpf(line, file, JSON_COMPACT | JSON_REAL_PRECISION(14)) == 0)
+        fputc('\n', file);
+    json_decref(line);
+}
+
+/* These two skip a field that the form lacks. */
+static bool take_number(const json_t *line, const char *key, double most, double *number)
+{
+    const json_t *value = key ? json_object_get(line, key) : NULL;
+
+    *number = json_number_value(value);
+    return !key || (json_is_number(value) && *number >= 0 && *number <= most);
+}
+
+static bool take_text(const json_t *line, const char *key, char text[static MESSAGE_SIZE])
+{
+    const char *value = key ? json_string_value(json_object_get(line, key)) : "";
+
+    text_format(text, MESSAGE_SIZE, "%s", value ? value : "");
+    text_make_printable(text);
+    return value;
+}
+
+/* An event of a kind that this version does not know is skipped. */
+static bool take_event(const json_t *line, struct event_totals *totals, struct warnings *warnings)
+{
+    char name[MESSAGE_SIZE], key[MESSAGE_SIZE], text[MESSAGE_SIZE];
+    struct event event = {.key = key, .text = text};
+    double source;
+
+    if (!take_text(line, "type", name))
+        return false;
+    while (event.kind < EVENT_KINDS && strcmp(name, forms[event.kind].name) != 0)
+        event.kind++;
+    if (event.kind == EVENT_KINDS)
+        return true;
+
+    const struct form *form = &forms[event.kind];
+    if (!take_number(line, "timestamp", EVENT_NUMBER_MAX, &event.time_s) ||
+        !take_number(line, form->source, INT_MAX, &source) ||
+        !take_number(line, form->number, EVENT_NUMBER_MAX, &event.number) ||
+        !take_text(line, form->key, key) || !take_text(line, form->text, text))
+        return false;
+    event.source = (int)source;
+    event_totals_add(totals, &event);
+    if (event.kind == EVENT_WARNING)
+        warn(warnings, "%s", text);
+    return true;
+}
+
+static bool read_events(struct stream *stream, struct event_totals *totals,
+                        struct warnings *warnings, struct error *error)
+{
+    char *text;
+
+    while (stream_line(stream, &text, error)) {
+        if (!text)
+            return true;
+        json_t *line = json_loads(text, JSON_DECODE_INT_AS_REAL, NULL);
+        bool ok = !*text || take_event(line, totals, warnings);
+        json_decref(line);
+        if (!ok && !stream->cut)
+            return stream_refuse(stream, error, "this is not an event (remove the line)");
+        if (!ok)
+            warn(warnings, "%s: the last line is truncated, and is left out", stream->path);
+    }
+    return false;
+}
+
 bool run_read_job(const char *folder, const struct recording *recording,
                   const struct power_stats_options *options, struct arena *arena,
                   struct power_stats *stats, struct job_figures *job, struct warnings *warnings,
                   struct error *error)
 {
     struct event_totals *totals = NEW(arena, struct event_totals, 1);
+    struct stream stream;
+    struct path path;
 
     if (!totals)
         return fail_memory(error);
-    if (!events_read(folder, totals, warnings, error) ||
-        !power_stats_make(recording, options, arena, stats, warnings, error))
+    if (!path_join(&path, folder, EVENTS_FILE, error))
+        return false;
+
+    bool ok =
+        stream_open(&stream, path.text, error) && read_events(&stream, totals, warnings, error);
+    stream_close(&stream);
+    if (!ok || !power_stats_make(recording, options, arena, stats, warnings, error))
         return false;
     *job = job_figures_find(totals, recording, stats, warnings);
     return true;

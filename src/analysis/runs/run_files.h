@@ -1,10 +1,11 @@
-/* The files of a run folder: its description, its GPUs' readings and its job's events. */
+/* The files of a run folder: its description, its results, its readings and its job's events. */
 #pragma once
 
 #include <jansson.h>
 
 #include "analysis/runs/job_figures.h"
 #include "base/file.h"
+#include "tables/table.h"
 
 enum { RUN_VERSION = 1 }; /* of the whole folder */
 
@@ -17,11 +18,11 @@ enum { RUN_VERSION = 1 }; /* of the whole folder */
 #define REQUESTS_FILE "requests.csv"
 #define SUMMARY_FILE "summary.json"
 
-/* Starts the name of a subfolder that holds a run's files until the job's first rank is heard. */
+/* Starts the name of a subfolder that holds a run's files until the job's first rank starts. */
 #define UNCLAIMED_PREFIX "starting-"
 
 /* Gives the folder itself, or the one such subfolder that a killed run has left in it. */
-void run_locate(const char *folder, struct path *found);
+const char *run_locate(const char *folder, struct path *found);
 
 /* How a run's summary is to be made, for its description. Reading fills in what is not yet set. */
 json_t *json_of_stats_options(const struct power_stats_options *options);
@@ -46,11 +47,20 @@ bool run_check_version(const char *folder, struct error *error);
 bool run_read_power(const char *folder, struct recording *recording, struct warnings *warnings,
                     struct error *error);
 
-/* The same, but with each step of each of the job's ranks as a reading of its mean power. */
+enum { STEP_RANK, STEP_KIND, STEP_TIME, STEP_ENERGY };
+
+/* Reads those columns of STEPS_FILE, which may have no rows. */
+bool run_read_step_table(const struct path *path, struct arena *arena, struct table *steps,
+                         struct error *error);
+
+/* Like `run_read_power`, but each step of each rank is a reading of its mean power. */
 bool run_read_steps(const char *folder, struct recording *recording, struct warnings *warnings,
                     struct error *error);
 
-/* Computes the readings' statistics and the job's figures. The results point into the arena. */
+/* EVENTS_FILE has a line of JSON for each event. */
+void event_write(FILE *file, const struct event *event);
+
+/* Reads the events, and gives the readings' statistics and the job's figures, in the arena. */
 bool run_read_job(const char *folder, const struct recording *recording,
                   const struct power_stats_options *options, struct arena *arena,
                   struct power_stats *stats, struct job_figures *job, struct warnings *warnings,

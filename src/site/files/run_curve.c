@@ -138,6 +138,17 @@ static bool read_point(const char *folder, const struct recording *recording, st
     return true;
 }
 
+/* A profile that was learnt beneath a budget says nothing of the job at more power. */
+static bool is_profiled(const char *folder)
+{
+    struct warnings ignored = {0};
+    json_t *result = run_read_result(folder, &ignored);
+    bool has_budget = json_object_get(result, "budget");
+
+    json_decref(result);
+    return folder_has(folder, STEPS_FILE) && !has_budget;
+}
+
 bool run_curve_read(const char *folder, struct arena *arena, struct run_curve *run,
                     struct warnings *warnings, struct error *error)
 {
@@ -152,15 +163,15 @@ bool run_curve_read(const char *folder, struct arena *arena, struct run_curve *r
         name[--length] = '\0';
 
     /* A profile is of the whole job, whose GPUs the steps count wherever they were. */
-    bool profiled = folder_has(folder, "profile-1.csv") && !folder_has(folder, TURNS_FILE);
+    bool profiled = is_profiled(folder);
     bool ok = (profiled ? run_read_steps : run_read_power)(folder, &recording, &ignored, error);
     *run = (struct run_curve){name, recording.gpus.count, recording.simulated, {0}};
-    if (ok && folder_has(folder, TURNS_FILE))
-        ok = read_turns(folder, arena, run, warnings, error);
-    else if (ok && !profiled && folder_has(folder, EVENTS_FILE))
-        ok = read_point(folder, &recording, arena, run, error);
-    else if (ok)
+    if (ok && profiled)
         ok = predict_curve(folder, arena, run, warnings, error);
+    else if (ok && folder_has(folder, TURNS_FILE))
+        ok = read_turns(folder, arena, run, warnings, error);
+    else if (ok)
+        ok = read_point(folder, &recording, arena, run, error);
     recording_free(&recording);
     return ok;
 }
