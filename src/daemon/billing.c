@@ -1,5 +1,7 @@
 #include "daemon/billing.h"
 
+#include "base/json.h"
+
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
@@ -75,36 +77,30 @@ bool billing_credit(struct billing *billing, uid_t user, double added_j)
 /* json_real gives NULL for NAN, and "o?" turns that into null. */
 json_t *json_of_bill(const struct bill *bill)
 {
-    long id = bill->owner.slurm_id;
 
-    return json_pack("{so? sI so? so? sb}", "slurm_job_id", id ? json_integer(id) : NULL, "user",
-                     (json_int_t)bill->owner.user, "energy_j", json_real(bill->used_j), "saved_j",
-                     json_real(bill->saved_j), "complete", bill->whole);
+    return json_pack("{so? sI so? so? sb}", "slurm_job_id", count_or_null(bill->owner.slurm_id),
+                     "user", (json_int_t)bill->owner.user, "energy_j", json_real(bill->used_j),
+                     "saved_j", json_real(bill->saved_j), "complete", bill->whole);
 }
 
 #define BILL_SUFFIX ".job"
 
-static double number_or_nan(const json_t *value)
-{
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
 static bool parse_bill(json_t *record, struct stored_bill *stored)
 {
-    json_t *used, *saved, *counter;
+    const json_t *bill = json_object_get(record, "bill"), *unused;
     json_int_t id, user;
     int whole;
 
     if (json_unpack(record, "{s{sI sI so so sb} so sF}", "bill", "slurm_job_id", &id, "user", &user,
-                    "energy_j", &used, "saved_j", &saved, "complete", &whole, "counter_j", &counter,
-                    "counted_s", &stored->counted_s) != 0)
+                    "energy_j", &unused, "saved_j", &unused, "complete", &whole, "counter_j",
+                    &unused, "counted_s", &stored->counted_s) != 0)
         return false;
-    stored->counter_j = number_or_nan(counter);
+    stored->counter_j = number_at(record, "counter_j");
     stored->bill = (struct bill){
         .owner = {(uid_t)user, (long)id},
-        .used_j = number_or_nan(used),
-        .saved_j = number_or_nan(saved),
-        .whole = whole && json_is_number(counter),
+        .used_j = number_at(bill, "energy_j"),
+        .saved_j = number_at(bill, "saved_j"),
+        .whole = whole && !isnan(stored->counter_j),
     };
     return true;
 }

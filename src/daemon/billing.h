@@ -1,8 +1,6 @@
 /* What the latest jobs on one GPU have used and saved. It is told the time. */
 #pragma once
 
-#include <jansson.h>
-
 #include "daemon/journal.h"
 #include "daemon/processes.h"
 #include "gpu/energy_counter.h"

@@ -3,14 +3,8 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 
 #define RAISE_STORED_S 10 /* a lower fallback on the disk is safe, so a higher one can wait */
-
-static void set_error(const struct cap *cap, struct error *kept, const struct error *trouble)
-{
-    gpu_state_set_error(cap->gpu, kept, trouble);
-}
 
 static int within_range(const struct cap *cap, int limit_w)
 {
@@ -33,8 +27,8 @@ static int find_ceiling_w(const struct cap *cap)
 }
 
 /*
- * Reads the permit and publishes the ceiling in one step. Otherwise the uplink could take a cut,
- * and report it as made, while we were about to act on the raise before it.
+ * Reads the held grant and publishes the ceiling in one step. Otherwise the uplink could take a
+ * cut, and report it as made, while we were about to act on the raise before it.
  */
 static void exchange(struct cap *cap)
 {
@@ -67,15 +61,15 @@ static void set_limit(struct cap *cap, unsigned limit_mw)
     if (*cap->unread.text && limit_mw > cap->limit_mw)
         return;
 
-    bool is_so = limit_mw == cap->limit_mw && !cap->unsure_mw;
-    enum change change = is_so ? CHANGE_MADE : device_set_limit(cap->device, limit_mw, &error);
+    bool is_set = limit_mw == cap->limit_mw && !cap->unsure_mw;
+    enum change change = is_set ? CHANGE_MADE : device_set_limit(cap->device, limit_mw, &error);
     if (change == CHANGE_MADE) {
         cap->limit_mw = limit_mw;
         cap->unsure_mw = 0;
     } else if (change == CHANGE_UNSURE && limit_mw > cap->unsure_mw) {
         cap->unsure_mw = limit_mw;
     }
-    set_error(cap, &cap->unset, change == CHANGE_MADE ? NULL : &error);
+    gpu_state_set_error(cap->gpu, &cap->unset, change == CHANGE_MADE ? NULL : &error);
 }
 
 static void enforce(struct cap *cap)
@@ -93,17 +87,17 @@ static void store(struct cap *cap)
     cap->stored.limit_w = stored ? next.limit_w : max_int(next.limit_w, cap->stored.limit_w);
     cap->stored_s = clock_now_s();
     cap->must_store = !stored;
-    set_error(cap, &cap->unstored, stored ? NULL : &error);
+    gpu_state_set_error(cap->gpu, &cap->unstored, stored ? NULL : &error);
 }
 
 /* Returns the least limit that the GPU takes, or 0 if it cannot be read. */
-static int read_limit(struct cap *cap)
+static int read_gpu_limit(struct cap *cap)
 {
     struct power_limits limits;
     struct error error;
     bool read = device_read_limits(cap->device, &limits, &error);
 
-    set_error(cap, &cap->unread, read ? NULL : &error);
+    gpu_state_set_error(cap->gpu, &cap->unread, read ? NULL : &error);
     if (!read)
         return 0;
     cap->limit_mw = limits.set_mw;
@@ -159,7 +153,7 @@ static void check_stored(struct cap *cap)
 
 static void check(struct cap *cap, double raise_stored_s)
 {
-    int least_w = read_limit(cap);
+    int least_w = read_gpu_limit(cap);
 
     if (!cap->top_w && least_w)
         resume(cap, least_w);
@@ -224,7 +218,7 @@ struct power_cap cap_power_cap(struct cap *cap)
 
 void cap_observe(struct cap *cap, unsigned found_mw)
 {
-    int least_w = read_limit(cap);
+    int least_w = read_gpu_limit(cap);
 
     if (least_w) {
         cap->limit_mw = found_mw > cap->limit_mw ? found_mw : cap->limit_mw;

@@ -1,7 +1,7 @@
 /*
  * The power limit of a GPU in a site. On a node with a safe share nothing else sets one, and this
- * reads the permit again before each change. So no lease, reset or stop can lift a limit above the
- * permit, and a grant expires whatever has become of the link to the site.
+ * reads the held grant again before each change. So no lease, reset or stop can lift a limit above
+ * what that allows, and a grant expires whatever has become of the link to the site.
  *
  * The ceiling that it publishes rises before anything is done, and falls only once the limit has
  * been set and the fallback is on the disk.
@@ -19,7 +19,7 @@ struct cap {
     int least_w, top_w; /* 0 until the GPU has been read */
     int most_w;         /* that the driver would accept */
     struct held_grant held_grant;
-    int allowed_w; /* by that permit, when it was taken */
+    int allowed_w; /* by that grant, when it was taken */
     bool live;     /* it had not expired then */
     int wanted_w;  /* by the lease, or 0 */
 
@@ -34,10 +34,10 @@ struct cap {
     struct error unread, unset, unstored; /* each is empty, or says why */
 };
 
-/* Reads the limit and the stored fallback, and puts right what is wrong with them. */
+/* Reads the limit and the stored fallback, and corrects them. */
 void cap_check(struct cap *cap);
 
-/* Acts on a permit that has changed or expired. Otherwise it costs no call to the driver. */
+/* Acts on a grant that has changed or expired. Otherwise it costs no call to the driver. */
 void cap_follow(struct cap *cap);
 
 /* When that is next due, unless the worker is woken sooner. */

@@ -1,4 +1,4 @@
-/* inih cuts the file into keys. Whatever is unknown or repeated is refused, never passed over. */
+/* inih cuts the file into keys. Whatever is unknown or repeated is refused, never ignored. */
 #include "daemon/config.h"
 
 #include <errno.h>
@@ -6,7 +6,6 @@
 #include <ini.h>
 #include <math.h>
 #include <netdb.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -79,7 +78,8 @@ static bool read_group(const char *value, struct group_choice *group, struct err
 
     *group = (struct group_choice){true, entry ? entry->gr_gid : (gid_t)number};
     return entry || (is_digit(*value) && !*rest && number < (gid_t)-1) ||
-           refuse(error, "\"%s\" is no group on this machine (add it, or write a number)", value);
+           refuse(error, "\"%s\" is not a group on this machine (add it, or write a number)",
+                  value);
 }
 
 static bool read_address(const char *value, struct address *address, struct error *error)
@@ -98,7 +98,7 @@ static bool read_address(const char *value, struct address *address, struct erro
         !text_format(host, sizeof host, "%.*s", (int)(port - value) - 2 * brackets,
                      value + brackets) ||
         getaddrinfo(host, port + 1, &hints, &found) != 0)
-        return refuse(error, "\"%s\" is no address (write " USUAL_ADDRESS ", [::]:9747 or off)",
+        return refuse(error, "\"%s\" is not an address (write " USUAL_ADDRESS ", [::]:9747 or off)",
                       value);
     address->size = found->ai_addrlen;
     memcpy(&address->bytes, found->ai_addr, found->ai_addrlen);
@@ -126,10 +126,11 @@ static bool check_text(enum value_kind kind, const char *value, struct error *er
     if (kind == URLS)
         return urls_read(value, &(struct urls){0}, error);
     if (kind == PATH)
-        return *value == '/' || refuse(error, "\"%s\" is no whole path (begin it with /)", value);
+        return *value == '/' ||
+               refuse(error, "\"%s\" is not an absolute path (begin it with /)", value);
     return (kind == SITE_NAME ? is_site_name : is_node_name)(value) ||
-           refuse(error, "\"%s\" is no name (write up to %d letters, digits, %s- and _)", value,
-                  NODE_NAME_SIZE - 1, kind == NODE_NAME ? "inner dots, " : "");
+           refuse(error, "\"%s\" is not a valid name (write up to %d letters, digits, %s- and _)",
+                  value, NODE_NAME_SIZE - 1, kind == NODE_NAME ? "inner dots, " : "");
 }
 
 static bool read_value(const struct key *key, const char *value, void *field, struct error *error)
@@ -347,10 +348,8 @@ static bool settle(struct reader *reader)
             if (strcmp(keys[i].section, "gpu") == 0 && !reader->given[1 + gpu][i])
                 memcpy((char *)own + keys[i].offset, (char *)&config->ranges + keys[i].offset,
                        sizeof(int));
-        if (!settle_ranges(own, reader->error)) {
-            error_prefix(reader->error, "[%s]", config->gpus[gpu].uuid);
-            return false;
-        }
+        if (!settle_ranges(own, reader->error))
+            return fail_at(reader->error, "[%s]", config->gpus[gpu].uuid);
     }
     return settle_ranges(&config->ranges, reader->error) &&
            settle_site(&config->site, reader->error);
@@ -372,12 +371,8 @@ static bool parse(struct reader *reader, const char *path)
     if (first_bad && first_bad != reader->bad_line)
         return refuse(reader->error, "%s:%d: expected [section] or key = value", path, first_bad);
     if (reader->bad_line)
-        error_prefix(reader->error, "%s:%d", path, reader->bad_line);
-    else if (settle(reader))
-        return true;
-    else
-        error_prefix(reader->error, "%s", path);
-    return false;
+        return fail_at(reader->error, "%s:%d", path, reader->bad_line);
+    return settle(reader) || fail_at(reader->error, "%s", path);
 }
 
 bool config_read(const char *path, struct config *config, struct error *error)

@@ -5,8 +5,6 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "daemon/client/requests.h"
-
 /* These are the groups that the peer had as it connected, so no user database is asked. */
 static bool has_group(int descriptor, gid_t group)
 {

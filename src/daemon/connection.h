@@ -24,7 +24,7 @@ struct client {
 bool client_open(struct client *client, int descriptor, const struct daemon_context *context,
                  struct error *error);
 
-/* Sends a last message, which may be NULL, and frees the client's place. */
+/* Sends a last message, which may be NULL, and frees the client's slot. */
 void client_close(struct client *client, json_t *message);
 
 /* A rate limit, which allows a burst of one second's worth. A zeroed quota is unspent. */

@@ -2,11 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "daemon/cap.h"
 #include "daemon/recovery.h"
 #include "gpu/parallel.h"
@@ -15,7 +14,7 @@ enum { FALLBACK_VERSION = 1 };
 
 #define FALLBACK_SUFFIX ".fallback"
 
-static bool parse(json_t *record, const char *this_boot, struct fallback *fallback)
+static bool parse_fallback(json_t *record, const char *this_boot, struct fallback *fallback)
 {
     json_int_t version, limit_w, found_mw;
     const char *boot_id;
@@ -46,7 +45,7 @@ enum lookup fallback_load(const struct daemon_context *context, const char *uuid
 
     json_t *record = json_load_file(path.text, 0, NULL);
     bool newer = json_integer_value(json_object_get(record, "version")) > FALLBACK_VERSION;
-    bool sound = parse(record, context->journal.boot_id, fallback);
+    bool sound = parse_fallback(record, context->journal.boot_id, fallback);
 
     json_decref(record);
     if (sound)
@@ -89,22 +88,22 @@ bool fallback_store(const struct daemon_context *context, const char *uuid,
     return outfile_commit(&outfile, error) && sync_folder(folder, error);
 }
 
-struct lowering {
-    const struct daemon_context *context;
-    int index, gpu_count;
-    struct error fault; /* or empty */
-};
-
-int lock_caps(const struct daemon_context *context, double patience_s, bool *busy,
+int lock_caps(const struct daemon_context *context, double timeout_s, bool *busy,
               struct error *error)
 {
     struct path path;
 
     *busy = false;
     return path_join(&path, context->journal.folder.text, "caps.lock", error)
-               ? lock_file(path.text, patience_s, busy, error)
+               ? lock_file(path.text, timeout_s, busy, error)
                : -1;
 }
+
+struct lowering {
+    const struct daemon_context *context;
+    int index, gpu_count;
+    struct error fault; /* or empty */
+};
 
 static void lower_one(void *task)
 {
@@ -113,9 +112,9 @@ static void lower_one(void *task)
     struct gpu_state gpu;
     struct device device;
 
-    if (gpu_state_open(&gpu, context, lowering->index, clock_now_s(), &lowering->fault) &&
+    if (gpu_state_open(&gpu, context, lowering->index, lowering->gpu_count, clock_now_s(),
+                       &lowering->fault) &&
         device_open_index(&context->driver, (unsigned)lowering->index, &device, &lowering->fault)) {
-        gpu_state_share(&gpu, lowering->gpu_count);
         cap_close(&(struct cap){.gpu = &gpu, .device = &device});
         lowering->fault = gpu.view.cap.stuck;
     }
@@ -124,20 +123,20 @@ static void lower_one(void *task)
 
 static bool lower_all(const struct daemon_context *context, int count, struct error *error)
 {
-    struct lowering *lowerings = calloc((size_t)count + 1, sizeof *lowerings);
+    SCRATCH(scratch);
+    struct lowering *lowerings = NEW(&scratch, struct lowering, count);
+    bool ok = true;
 
     if (!lowerings)
         return fail_memory(error);
     for (int i = 0; i < count; i++)
         lowerings[i] =
             (struct lowering){context, i, count, {.text = "the driver is not answering"}};
-
-    bool started = parallel_run(lower_one, lowerings, sizeof *lowerings, count, STALL_S, error);
-    bool ok = started;
-    for (int i = 0; started && i < count; i++)
+    if (!parallel_run(lower_one, lowerings, sizeof *lowerings, count, STALL_S, error))
+        return false;
+    for (int i = 0; i < count; i++)
         if (*lowerings[i].fault.text)
             ok = fail(error, "GPU %d may not keep to its fallback: %s", i, lowerings[i].fault.text);
-    free(lowerings);
     return ok;
 }
 
@@ -149,8 +148,8 @@ bool apply_fallbacks(const struct daemon_context *context, struct error *error)
 
     if (lock < 0)
         return busy;
-
     bool ok = device_count(&context->driver, &count, error) && lower_all(context, count, error);
+
     close(lock);
     return ok;
 }

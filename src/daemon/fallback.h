@@ -1,4 +1,7 @@
-/* A fallback is the power limit of a GPU in a site after any stop. Its file outlasts a reboot. */
+/*
+ * A fallback is the power limit of a GPU in a site after any stop. Its file outlasts a reboot. A
+ * lower one is stored before the cut is reported, and a higher one at most every 10 s.
+ */
 #pragma once
 
 #include "daemon/context.h"
@@ -8,10 +11,7 @@ struct fallback {
     unsigned found_mw; /* the operator's limit, before we first changed it in this boot; or 0 */
 };
 
-/*
- * It never returns FOUND_STALE. Damage has its reason in the error, and a later version is
- * NOT_READ.
- */
+/* Never returns FOUND_STALE. Damage has its reason in the error. A later version is NOT_READ. */
 enum lookup fallback_load(const struct daemon_context *context, const char *uuid,
                           struct fallback *fallback, struct error *error);
 
@@ -23,7 +23,7 @@ bool fallback_store(const struct daemon_context *context, const char *uuid,
  * Takes the lock that allows capping the node's GPUs, for as long as the descriptor is open.
  * Returns -1 with `*busy` set if another process keeps it.
  */
-int lock_caps(const struct daemon_context *context, double patience_s, bool *busy,
+int lock_caps(const struct daemon_context *context, double timeout_s, bool *busy,
               struct error *error);
 
 /*

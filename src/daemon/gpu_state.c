@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/message.h"
 #include "base/text.h"
 #include "base/thread.h"
 
@@ -37,23 +36,22 @@ struct energy_update readings_add(struct readings *readings, const struct gpu_sa
 }
 
 bool gpu_state_open(struct gpu_state *gpu, const struct daemon_context *context, int index,
-                    double now_s, struct error *error)
+                    int gpu_count, double now_s, struct error *error)
 {
+    int safe_w = context->config.site.safe_w / gpu_count;
+
     *gpu = (struct gpu_state){
         .context = context,
         .wake_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .safe_w = safe_w,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
-        .view = {.index = index, .work.posted_s = now_s},
+        .view = {.index = index,
+                 .work.posted_s = now_s,
+                 .held_grant = {.granted_w = safe_w, .safe_w = safe_w}},
     };
     thread_init_condition(&gpu->changed);
     readings_open(&gpu->view.readings, context->config.interval_s, now_s);
     return gpu->wake_event >= 0 || fail(error, "cannot make an event: %s", strerror(errno));
-}
-
-void gpu_state_share(struct gpu_state *gpu, int gpu_count)
-{
-    gpu->safe_w = gpu->context->config.site.safe_w / gpu_count;
-    gpu->view.held_grant = (struct held_grant){.granted_w = gpu->safe_w, .safe_w = gpu->safe_w};
 }
 
 void gpu_state_resume(struct gpu_state *gpu, int fallback_w)
@@ -127,7 +125,7 @@ void gpu_state_enqueue(struct gpu_state *gpu, struct client *client)
     gpu_state_wake(gpu);
 }
 
-bool view_is_stalled(const struct gpu_view *view, double now_s)
+static bool view_is_stalled(const struct gpu_view *view, double now_s)
 {
     return now_s - view->work.posted_s > STALL_S;
 }
@@ -209,4 +207,72 @@ struct owner view_lease_owner(const struct gpu_view *view)
     return view->billing.allocated && allocated_to.user == owner.user && !owner.slurm_id
                ? allocated_to
                : owner;
+}
+
+/* What a GPU counts for if the driver has never said what it can take. */
+enum { UNKNOWN_GPU_W = 1500 };
+
+/* Fails if there is none. Of jobs that share a GPU, the first stands for all. */
+static bool name_job(const struct gpu_view *view, const char *node, char name[static JOB_NAME_SIZE])
+{
+    enum { NODE_ROOM = JOB_NAME_SIZE - sizeof ":4294967295" };
+    const struct lease_status *lease = &view->work.lease;
+    const struct gpu_processes *processes = &view->processes;
+    struct owner owner = processes->count ? processes->first : lease->owner;
+    bool is_seen = processes->count || lease->held;
+
+    if (!is_seen && !*processes->doubt.text)
+        return false;
+    if (view->billing.allocated)
+        text_format(name, JOB_NAME_SIZE, "slurm:%ld", view->billing.bills[0].owner.slurm_id);
+    else if (!is_seen)
+        text_format(name, JOB_NAME_SIZE, "%.*s:unknown", NODE_ROOM, node);
+    else if (owner.slurm_id)
+        text_format(name, JOB_NAME_SIZE, "slurm:%ld", owner.slurm_id);
+    else if (*lease->run)
+        text_format(name, JOB_NAME_SIZE, "run:%u:%s", lease->owner.user, lease->run);
+    else if (*processes->pod.uid)
+        text_format(name, JOB_NAME_SIZE, "pod:%s", processes->pod.uid);
+    else
+        text_format(name, JOB_NAME_SIZE, "%.*s:%u", NODE_ROOM, node, owner.user);
+    return true;
+}
+
+static int add_job(struct node_report *report, const char *node, const struct gpu_view *view)
+{
+    struct node_job job = {0};
+    int at = 0;
+
+    if (!name_job(view, node, job.name))
+        return -1;
+    while (at < report->job_count && strcmp(report->jobs[at].name, job.name) != 0)
+        at++;
+    if (at == report->job_count)
+        report->jobs[report->job_count++] = job;
+    job_claims_merge(&report->jobs[at].claims, &view->work.lease.claims);
+    return at;
+}
+
+/* The held grant counts too, since the worker may not have seen it yet. */
+bool node_report_add(struct node_report *report, const char *node, const struct gpu_view *view,
+                     double reported_s)
+{
+    const struct readings *readings = &view->readings;
+    const struct cap_view *cap = &view->cap;
+    double now_s = report->sent_s;
+    bool fresh = !readings_are_stale(readings, now_s);
+
+    if (view_awaits_cap(view, now_s))
+        return false;
+    report->gpus[report->gpu_count++] = (struct node_gpu){
+        .job = add_job(report, node, view),
+        .least_w = cap->least_w,
+        .top_w = cap->top_w ? cap->top_w : UNKNOWN_GPU_W,
+        .ceiling_w = max_int(cap->top_w ? cap->ceiling_w : UNKNOWN_GPU_W,
+                             held_limit_w(&view->held_grant, now_s)),
+        .power_w = fresh ? readings->counter.latest.power_w : NAN,
+        .at_limit = fresh && readings->capped_s >= fmin(reported_s, readings->counter.latest.at_s),
+        .stuck = !cap->top_w || *cap->stuck.text || view_is_stalled(view, now_s),
+    };
+    return true;
 }

@@ -10,8 +10,6 @@
 #include "daemon/billing.h"
 #include "daemon/connection.h"
 #include "daemon/lease.h"
-#include "daemon/processes.h"
-#include "site/grant.h"
 
 /* A worker that has published nothing for this long is taken to be stuck in the driver. */
 #define STALL_S 4
@@ -102,21 +100,19 @@ struct gpu_state {
     struct client *queue; /* for the worker, oldest first */
     bool closing;
     bool busy;           /* the worker has a client or a cap, and so may have to change the GPU */
-    bool granted;        /* the permit is from a grant */
+    bool granted;        /* the held grant came from the site, and not from the disk */
     bool reading_wanted; /* before the monitor's next is due */
     bool bill_changed;   /* since the monitor stored it */
 };
 
+/* The node's safe share is divided evenly among its `gpu_count` GPUs. */
 bool gpu_state_open(struct gpu_state *gpu, const struct daemon_context *context, int index,
-                    double now_s, struct error *error);
+                    int gpu_count, double now_s, struct error *error);
 
-/* Before its threads start, sets its part of the safe share of a node with so many GPUs. */
-void gpu_state_share(struct gpu_state *gpu, int gpu_count);
-
-/* Lowers the permit to what was stored, unless a grant has come first. */
+/* Lowers the held grant to what was stored, unless the site has sent one first. */
 void gpu_state_resume(struct gpu_state *gpu, int fallback_w);
 
-/* Replaces the permit, unless the daemon is stopping. */
+/* Replaces the held grant, unless the daemon is stopping. */
 void gpu_state_grant(struct gpu_state *gpu, struct held_grant held_grant);
 
 /* Stores an error in `kept`, or clears it with NULL. An error is logged only when it begins. */
@@ -144,9 +140,7 @@ enum refresh_result gpu_state_refresh(struct gpu_state *gpu, double asked_s);
 bool check_restored(const struct daemon_context *context, const struct worker_status *work,
                     struct error *error);
 
-bool view_is_stalled(const struct gpu_view *view, double now_s);
-
-/* Whether a GPU in a site has yet to be capped, or to be found beyond reach. */
+/* Whether a GPU in a site has yet to be capped, or to be found unreachable. */
 bool view_awaits_cap(const struct gpu_view *view, double now_s);
 
 /* A limit as the GPU would have it: within its range, where that is known. */
@@ -161,3 +155,10 @@ bool view_check(const struct daemon_context *context, const struct gpu_view *vie
 
 /* The job that a lease belongs to. Without control groups, only the prolog gives its Slurm id. */
 struct owner view_lease_owner(const struct gpu_view *view);
+
+/*
+ * Adds a GPU to a report. Fails while the GPU's ceiling is still to be found. `reported_s` is when
+ * the report before this one was sent.
+ */
+bool node_report_add(struct node_report *report, const char *node, const struct gpu_view *view,
+                     double reported_s);

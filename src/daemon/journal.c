@@ -11,7 +11,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "gpu/device.h"
 
 #define LOCK_PAUSE_S 0.01
 
@@ -42,9 +41,9 @@ static int try_lock(const char *path, bool *busy, struct error *error)
     return -1;
 }
 
-int lock_file(const char *path, double patience_s, bool *busy, struct error *error)
+int lock_file(const char *path, double timeout_s, bool *busy, struct error *error)
 {
-    double until_s = clock_now_s() + patience_s;
+    double until_s = clock_now_s() + timeout_s;
     int descriptor;
 
     while ((descriptor = try_lock(path, busy, error)) < 0 && *busy && clock_now_s() < until_s)
@@ -225,7 +224,7 @@ static bool write_entry(const struct journal_entry *entry, const struct changes 
     return fail_memory(error);
 }
 
-bool journal_lock(const struct journal *journal, const char *uuid, double patience_s,
+bool journal_lock(const struct journal *journal, const char *uuid, double timeout_s,
                   struct journal_entry *entry, bool *busy, struct error *error)
 {
     struct path lock;
@@ -235,7 +234,7 @@ bool journal_lock(const struct journal *journal, const char *uuid, double patien
     if (!journal_path(journal, uuid, ".lock", &lock, error) ||
         !journal_path(journal, uuid, ENTRY_SUFFIX, &entry->path, error))
         return false;
-    entry->lock = lock_file(lock.text, patience_s, busy, error);
+    entry->lock = lock_file(lock.text, timeout_s, busy, error);
     if (entry->lock < 0)
         return *busy ? fail(error, "another process already controls %s", uuid) : false;
     remove_drafts(entry->path.text);

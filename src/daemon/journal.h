@@ -19,13 +19,13 @@ bool trusted_folder(const char *folder, mode_t mode, struct error *error);
  * Locks a file for as long as the descriptor is open. Returns -1 on failure, with `*busy` set if
  * that is because the lock stayed another's.
  */
-int lock_file(const char *path, double patience_s, bool *busy, struct error *error);
+int lock_file(const char *path, double timeout_s, bool *busy, struct error *error);
 
 /* The path of one of a GPU's files. Only a well-formed UUID has one. */
 bool gpu_file_path(const char *folder, const char *uuid, const char *suffix, struct path *path,
                    struct error *error);
 
-/* A daemon that was killed as it wrote a file has left its draft. */
+/* A daemon that was killed as it wrote a file has left a temporary one, which this removes. */
 void remove_drafts(const char *path);
 
 struct journal {
@@ -70,8 +70,8 @@ struct journal_entry {
     struct changes changes; /* that it lists */
 };
 
-/* Sets `*busy` if it fails because the GPU is another's, and stays so for `patience_s`. */
-bool journal_lock(const struct journal *journal, const char *uuid, double patience_s,
+/* Sets `*busy` if it fails because the GPU is another's, and stays so for `timeout_s`. */
+bool journal_lock(const struct journal *journal, const char *uuid, double timeout_s,
                   struct journal_entry *entry, bool *busy, struct error *error);
 
 /* Call before a change. It adds to the entry, which is written only if it has changed. */

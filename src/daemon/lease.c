@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "daemon/cap.h"
-#include "daemon/client/requests.h"
 #include "daemon/recovery.h"
 #include "site/live/site_messages.h"
 

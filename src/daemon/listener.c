@@ -3,11 +3,10 @@
 #include <math.h>
 #include <strings.h>
 
+#include "base/json.h"
 #include "base/text.h"
-#include "daemon/client/requests.h"
-#include "daemon/status.h"
 
-enum { OPERATORS_PLACES = 160, CALLS_PER_S = 100 };
+enum { RESERVED_SLOTS = 160, CALLS_PER_S = 100 };
 
 #define IDLE_S 60
 #define OPENING_S 25 /* that a request may wait for GPUs to be opened */
@@ -51,26 +50,26 @@ int listener_count_connections(const struct listener *listener)
     return count;
 }
 
-/* Users can never fill the places that root needs to reset every GPU. */
-static struct client *find_place(struct listener *listener, uid_t user, struct error *error)
+/* Users can never fill the slots that root needs to reset every GPU. */
+static struct client *find_slot(struct listener *listener, uid_t user, struct error *error)
 {
-    int most = listener->context->config.connections_per_user, own = 0, free_places = 0;
+    int most = listener->context->config.connections_per_user, own = 0, free_slots = 0;
     bool limited = !daemon_trusts(listener->context, user);
-    struct client *place = NULL;
+    struct client *slot = NULL;
 
     for (struct client *client = listener->clients + CLIENTS_MAX; client-- > listener->clients;) {
         bool is_free = client->where == DISCONNECTED;
 
-        place = is_free ? client : place;
-        free_places += is_free;
+        slot = is_free ? client : slot;
+        free_slots += is_free;
         own += !is_free && client->user == user;
     }
     if (limited && own >= most)
         error_set(error, false, "wattshedd takes at most %d connections from one user", most);
-    else if (free_places <= (limited ? OPERATORS_PLACES : 0))
+    else if (free_slots <= (limited ? RESERVED_SLOTS : 0))
         error_set(error, false, "wattshedd has too many clients");
     else
-        return place;
+        return slot;
     listener->refusals[TOO_MANY_CONNECTIONS]++;
     return NULL;
 }
@@ -85,7 +84,7 @@ void listener_accept(struct listener *listener, int descriptor, double now_s)
     else if (listener->fault)
         error_set(&error, false, "%s", listener->fault);
     else if (check_rate(listener, incoming.user, now_s, &error))
-        client = find_place(listener, incoming.user, &error);
+        client = find_slot(listener, incoming.user, &error);
     if (!client) {
         client_close(&incoming, message_trouble(error.text));
         return;
@@ -149,6 +148,96 @@ static json_t *credit_saving(struct gpu_state *gpu, const struct client *client)
     pthread_mutex_unlock(&gpu->mutex);
     return credited ? message_of_type(MESSAGE_DONE)
                     : message_trouble("you have no job on that GPU");
+}
+
+/* In the status, json_real gives NULL for NAN, and "o?" turns that into null. */
+static json_t *json_of_lease(const struct gpu_view *view, double now_s)
+{
+    const struct lease_status *lease = &view->work.lease;
+    struct owner owner = view_lease_owner(view);
+
+    if (!lease->held)
+        return NULL;
+    return json_pack("{sI so? so? sf so? so? so?}",                         //
+                     "user", (json_int_t)owner.user,                        //
+                     "pid", count_or_null(lease->pid),                      //
+                     "slurm_job_id", count_or_null(owner.slurm_id),         //
+                     "age_s", greater(now_s - lease->since_s, 0),           //
+                     "core_mhz", count_or_null(lease->mhz[CORE_CLOCK]),     //
+                     "memory_mhz", count_or_null(lease->mhz[MEMORY_CLOCK]), //
+                     "limit_w", count_or_null(lease->limit_w));
+}
+
+static json_t *json_of_readings(const struct readings *readings, double now_s)
+{
+    const struct gpu_sample *latest = &readings->counter.latest;
+
+    return json_pack("{sf so? so? so? so?}",                         //
+                     "age_s", greater(now_s - readings->fresh_s, 0), //
+                     "power_w", json_real(latest->power_w),          //
+                     "limit_w", json_real(latest->limit_w),          //
+                     "core_mhz", json_real(latest->core_mhz),        //
+                     "memory_mhz", json_real(latest->memory_mhz));
+}
+
+static json_t *json_of_grant(const struct gpu_view *view, double now_s)
+{
+    const struct held_grant *grant = &view->held_grant;
+
+    return json_pack("{sb si si so? sb}",                                       //
+                     "live", now_s < grant->expires_s,                          //
+                     "limit_w", view_clamp_w(view, held_limit_w(grant, now_s)), //
+                     "fallback_w", view_clamp_w(view, held_fallback_w(grant)),  //
+                     "top_w", count_or_null(view->cap.top_w),                   //
+                     "pause", held_grant_pauses(grant, now_s));
+}
+
+static json_t *json_of_membership(const struct listener *listener)
+{
+    const struct site_config *site = &listener->context->config.site;
+
+    if (!daemon_is_in_site(listener->context))
+        return NULL;
+    return json_pack("{ss ss so? sb}",                            //
+                     "name", site->name,                          //
+                     "node", site->node,                          //
+                     "safe_share_w", count_or_null(site->safe_w), //
+                     "connected", (bool)listener->connected);
+}
+
+static json_t *json_of_gpu(const struct daemon_context *context, const struct gpu_view *view,
+                           double now_s)
+{
+    json_t *readings = context->is_private ? NULL : json_of_readings(&view->readings, now_s);
+    json_t *grant = daemon_keeps_caps(context) ? json_of_grant(view, now_s) : NULL;
+    json_t *jobs = json_array();
+    struct error trouble = {0};
+    bool healthy = view_check(context, view, now_s, &trouble);
+
+    for (int i = 0; i < view->billing.count; i++)
+        json_array_append_new(jobs, json_of_bill(&view->billing.bills[i]));
+    return json_pack("{si ss? ss? ss? so? so? so? so}",                 //
+                     "index", view->index,                              //
+                     "uuid", *view->work.uuid ? view->work.uuid : NULL, //
+                     "model", *view->model ? view->model : NULL,        //
+                     "trouble", healthy ? NULL : trouble.text,          //
+                     "readings", readings,                              //
+                     "lease", json_of_lease(view, now_s),               //
+                     "grant", grant,                                    //
+                     "jobs", jobs);
+}
+
+static json_t *json_of_status(const struct listener *listener, double now_s)
+{
+    json_t *gpus = json_array();
+    struct gpu_view view;
+
+    for (int i = 0; i < listener->gpu_count; i++) {
+        gpu_state_copy_view(&listener->gpus[i], &view);
+        json_array_append_new(gpus, json_of_gpu(listener->context, &view, now_s));
+    }
+    return json_pack("{ss so? so}", "basis", daemon_basis(listener->context), "site",
+                     json_of_membership(listener), "by_gpu", gpus);
 }
 
 /* Returns whether the request has been answered. If not, it waits or has gone to a worker. */

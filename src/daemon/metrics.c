@@ -23,7 +23,6 @@ struct family_output {
     const char *family;
     const struct daemon_context *context;
     const struct gpu_view *view;
-    const struct gpu_sample *fresh; /* empty if the latest is stale */
     double now_s;
 };
 
@@ -38,12 +37,16 @@ static void put_label(FILE *out, const char *name, const char *value)
     fputc('"', out);
 }
 
-/* `labels` has names and values in turn, and ends at a NULL in either place. */
-static void put_sample(const struct family_output *output, double value, const char *const *labels)
+/*
+ * Writes a sample if it is of the family that is being written. `labels` has names and values in
+ * turn, and ends at a NULL in either place.
+ */
+static void put(const struct family_output *output, const char *family, double value,
+                const char *const *labels)
 {
-    if (isnan(value))
+    if (isnan(value) || strcmp(family, output->family) != 0)
         return;
-    fprintf(output->out, "wattshed_%s{gpu=\"%d\"", output->family, output->view->index);
+    fprintf(output->out, "wattshed_%s{gpu=\"%d\"", family, output->view->index);
     put_label(output->out, "uuid", output->view->work.uuid);
     put_label(output->out, "basis", daemon_basis(output->context));
     for (; labels && labels[0] && labels[1]; labels += 2)
@@ -53,66 +56,18 @@ static void put_sample(const struct family_output *output, double value, const c
 
 #define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-static void put_owned(const struct family_output *output, double value, struct owner owner,
-                      const char *source)
+static void put_owned(const struct family_output *output, const char *family, double value,
+                      struct owner owner, const char *source)
 {
     char user[16], job[24] = "";
 
     text_format(user, sizeof user, "%u", owner.user);
     if (owner.slurm_id)
         text_format(job, sizeof job, "%ld", owner.slurm_id);
-    put_sample(output, value, LABELS("user", user, "slurm_job_id", job, "source", source));
+    put(output, family, value, LABELS("user", user, "slurm_job_id", job, "source", source));
 }
 
-static const char *const clock_names[CLOCK_KINDS] = {"core", "memory"};
-
-static const char *energy_source(const struct family_output *output)
-{
-    return output->view->readings.counter.latest.lacks_counter ? "integrated" : "counter";
-}
-
-static void put_model(const struct family_output *output)
-{
-    put_sample(output, 1, LABELS("model", output->view->model));
-}
-
-static void put_health(const struct family_output *output)
-{
-    struct error unused;
-
-    put_sample(output, view_check(output->context, output->view, output->now_s, &unused), NULL);
-}
-
-static void put_age(const struct family_output *output)
-{
-    put_sample(output, greater(output->now_s - output->view->readings.fresh_s, 0), NULL);
-}
-
-static void put_power(const struct family_output *output)
-{
-    put_sample(output, output->fresh->power_w, NULL);
-}
-
-static void put_limit(const struct family_output *output)
-{
-    put_sample(output, output->fresh->limit_w, NULL);
-}
-
-static void put_energy(const struct family_output *output)
-{
-    const struct energy_counter *counter = &output->view->readings.counter;
-
-    put_sample(output, counter->has_total ? counter->total_j : NAN,
-               LABELS("source", energy_source(output)));
-}
-
-static void put_clocks(const struct family_output *output)
-{
-    put_sample(output, 1e6 * output->fresh->core_mhz, LABELS("clock", clock_names[CORE_CLOCK]));
-    put_sample(output, 1e6 * output->fresh->memory_mhz, LABELS("clock", clock_names[MEMORY_CLOCK]));
-}
-
-static void put_throttling(const struct family_output *output)
+static void put_readings(const struct family_output *output)
 {
     static const struct {
         const char *name;
@@ -123,126 +78,98 @@ static void put_throttling(const struct family_output *output)
         {"power_brake", THROTTLE_POWER_BRAKE},
         {"hardware", THROTTLE_HARDWARE},
     };
+    const struct readings *readings = &output->view->readings;
+    double now_s = output->now_s;
+    struct gpu_sample fresh =
+        readings_are_stale(readings, now_s) ? sample_empty(now_s) : readings->counter.latest;
+    struct error unused;
 
-    for (int i = 0; i < COUNT_OF(reasons) && !isnan(output->fresh->reasons); i++)
-        put_sample(output, (sample_reasons(output->fresh) & reasons[i].bits) != 0,
-                   LABELS("reason", reasons[i].name));
+    put(output, "gpu_info", 1, LABELS("model", output->view->model));
+    put(output, "gpu_healthy", view_check(output->context, output->view, now_s, &unused), NULL);
+    put(output, "gpu_reading_age_seconds", greater(now_s - readings->fresh_s, 0), NULL);
+    put(output, "gpu_power_watts", fresh.power_w, NULL);
+    put(output, "gpu_power_limit_watts", fresh.limit_w, NULL);
+    put(output, "gpu_clock_hertz", 1e6 * fresh.core_mhz, LABELS("clock", "core"));
+    put(output, "gpu_clock_hertz", 1e6 * fresh.memory_mhz, LABELS("clock", "memory"));
+    for (int i = 0; i < COUNT_OF(reasons) && !isnan(fresh.reasons); i++)
+        put(output, "gpu_throttled", (sample_reasons(&fresh) & reasons[i].bits) != 0,
+            LABELS("reason", reasons[i].name));
 }
 
-static void put_unrestored(const struct family_output *output)
+static void put_energy(const struct family_output *output)
 {
-    put_sample(output, *output->view->work.unrestored.text || output->view->work.damaged, NULL);
+    const struct energy_counter *counter = &output->view->readings.counter;
+    const struct billing *billing = &output->view->billing;
+    const char *source = counter->latest.lacks_counter ? "integrated" : "counter";
+
+    if (counter->has_total)
+        put(output, "gpu_energy_joules_total", counter->total_j, LABELS("source", source));
+    for (const struct bill *bill = billing->bills; bill < billing->bills + billing->count; bill++) {
+        put_owned(output, "job_energy_joules_total", bill->used_j, bill->owner, source);
+        put_owned(output, "job_saved_joules", bill->saved_j, bill->owner, "job_report");
+    }
 }
 
-static void put_leased(const struct family_output *output)
+static void put_leases(const struct family_output *output)
 {
-    put_sample(output, output->view->work.lease.held, NULL);
-}
-
-static void put_lease_owner(const struct family_output *output)
-{
-    if (output->view->work.lease.held)
-        put_owned(output, 1, view_lease_owner(output->view), NULL);
-}
-
-static void put_locks(const struct family_output *output)
-{
-    const int *mhz = output->view->work.lease.mhz;
-
-    for (int kind = 0; kind < CLOCK_KINDS; kind++)
-        put_sample(output, mhz[kind] ? 1e6 * mhz[kind] : NAN, LABELS("clock", clock_names[kind]));
-}
-
-static void put_endings(const struct family_output *output)
-{
-    static const char *const names[LEASE_ENDINGS] = {
+    static const char *const clocks[CLOCK_KINDS] = {"core", "memory"};
+    static const char *const endings[LEASE_ENDINGS] = {
         [ENDED_BY_CLIENT] = "released",       [ENDED_BY_SILENCE] = "silent",
         [ENDED_BY_OTHER_USER] = "other_user", [ENDED_BY_RESET] = "reset",
         [ENDED_BY_JOURNAL] = "journal",       [ENDED_BY_SHUTDOWN] = "shutdown",
     };
+    static const char *const outcomes[REQUEST_OUTCOMES] = {[REQUEST_DONE] = "done",
+                                                           [REQUEST_REFUSED] = "refused",
+                                                           [REQUEST_SUPERSEDED] = "superseded"};
+    const struct worker_status *work = &output->view->work;
 
+    put(output, "gpu_unrestored", *work->unrestored.text || work->damaged, NULL);
+    put(output, "gpu_leased", work->lease.held, NULL);
+    if (work->lease.held)
+        put_owned(output, "lease_info", 1, view_lease_owner(output->view), NULL);
+    for (int i = 0; i < CLOCK_KINDS; i++)
+        if (work->lease.mhz[i])
+            put(output, "lease_clock_hertz", 1e6 * work->lease.mhz[i], LABELS("clock", clocks[i]));
     for (int i = 0; i < LEASE_ENDINGS; i++)
-        put_sample(output, (double)output->view->work.endings[i], LABELS("reason", names[i]));
-}
-
-static void put_requests(const struct family_output *output)
-{
-    static const char *const names[REQUEST_OUTCOMES] = {[REQUEST_DONE] = "done",
-                                                        [REQUEST_REFUSED] = "refused",
-                                                        [REQUEST_SUPERSEDED] = "superseded"};
-
+        put(output, "leases_ended_total", (double)work->endings[i], LABELS("reason", endings[i]));
     for (int i = 0; i < REQUEST_OUTCOMES; i++)
-        put_sample(output, (double)output->view->work.requests[i], LABELS("outcome", names[i]));
+        put(output, "requests_total", (double)work->requests[i], LABELS("outcome", outcomes[i]));
+    put(output, "journal_failures_total", (double)work->journal_failures, NULL);
 }
 
-static void put_journal_failures(const struct family_output *output)
-{
-    put_sample(output, (double)output->view->work.journal_failures, NULL);
-}
-
-static void put_if_capped(const struct family_output *output, double value)
-{
-    put_sample(output, daemon_keeps_caps(output->context) ? value : NAN, NULL);
-}
-
-static void put_granted(const struct family_output *output)
+static void put_grant(const struct family_output *output)
 {
     const struct gpu_view *view = output->view;
+    const struct held_grant *grant = &view->held_grant;
 
-    put_if_capped(output, view_clamp_w(view, held_limit_w(&view->held_grant, output->now_s)));
-}
-
-static void put_fallback(const struct family_output *output)
-{
-    put_if_capped(output, view_clamp_w(output->view, held_fallback_w(&output->view->held_grant)));
-}
-
-static void put_grant_live(const struct family_output *output)
-{
-    put_if_capped(output, output->now_s < output->view->held_grant.expires_s);
-}
-
-static void put_used(const struct family_output *output)
-{
-    const struct billing *billing = &output->view->billing;
-
-    for (const struct bill *bill = billing->bills; bill < billing->bills + billing->count; bill++)
-        put_owned(output, bill->used_j, bill->owner, energy_source(output));
-}
-
-static void put_saved(const struct family_output *output)
-{
-    const struct billing *billing = &output->view->billing;
-
-    for (const struct bill *bill = billing->bills; bill < billing->bills + billing->count; bill++)
-        put_owned(output, bill->saved_j, bill->owner, "job_report");
+    put(output, "gpu_granted_watts", view_clamp_w(view, held_limit_w(grant, output->now_s)), NULL);
+    put(output, "gpu_fallback_watts", view_clamp_w(view, held_fallback_w(grant)), NULL);
+    put(output, "gpu_grant_live", output->now_s < grant->expires_s, NULL);
 }
 
 static const struct family {
     const char *name, *help;
-    void (*put)(const struct family_output *output);
 } families[] = {
-    {"gpu_info", "The GPU's model", put_model},
-    {"gpu_healthy", "Whether the GPU passes the health check", put_health},
-    {"gpu_reading_age_seconds", "Time since the GPU's readings last showed life", put_age},
-    {"gpu_power_watts", "Power drawn", put_power},
-    {"gpu_power_limit_watts", "The power limit that is enforced", put_limit},
-    {"gpu_energy_joules_total", "Energy used", put_energy},
-    {"gpu_clock_hertz", "The clock that the GPU runs at", put_clocks},
-    {"gpu_throttled", "Whether the clock is held down, by reason", put_throttling},
-    {"gpu_unrestored", "Whether a lease that has ended may have left a change", put_unrestored},
-    {"gpu_leased", "Whether the GPU has a lease", put_leased},
-    {"gpu_granted_watts", "The power limit that the site allows now", put_granted},
-    {"gpu_fallback_watts", "The power limit that is left when the grant expires", put_fallback},
-    {"gpu_grant_live", "Whether the GPU has a grant that has not expired", put_grant_live},
-    {"lease_info", "Who holds the lease", put_lease_owner},
-    {"lease_clock_hertz", "The clock that the lease has asked for", put_locks},
-    {"leases_ended_total", "Leases that have ended, by reason", put_endings},
-    {"requests_total", "Requests for the GPU, by outcome", put_requests},
-    {"journal_failures_total", "Writes to the journal that have failed", put_journal_failures},
-    {"job_energy_joules_total", "Energy that a job has used on the GPU", put_used},
-    {"job_saved_joules", "Energy that a whole job reports as saved against its own baseline",
-     put_saved},
+    {"gpu_info", "The GPU's model"},
+    {"gpu_healthy", "Whether the GPU passes the health check"},
+    {"gpu_reading_age_seconds", "Time since the GPU's readings last changed"},
+    {"gpu_power_watts", "Power drawn"},
+    {"gpu_power_limit_watts", "The power limit that is enforced"},
+    {"gpu_energy_joules_total", "Energy used"},
+    {"gpu_clock_hertz", "The clock that the GPU runs at"},
+    {"gpu_throttled", "Whether the clock is held down, by reason"},
+    {"gpu_unrestored", "Whether a lease that has ended may have left a change"},
+    {"gpu_leased", "Whether the GPU has a lease"},
+    {"gpu_granted_watts", "The power limit that the site allows now"},
+    {"gpu_fallback_watts", "The power limit that is left when the grant expires"},
+    {"gpu_grant_live", "Whether the GPU has a grant that has not expired"},
+    {"lease_info", "Who holds the lease"},
+    {"lease_clock_hertz", "The clock that the lease has asked for"},
+    {"leases_ended_total", "Leases that have ended, by reason"},
+    {"requests_total", "Requests for the GPU, by outcome"},
+    {"journal_failures_total", "Writes to the journal that have failed"},
+    {"job_energy_joules_total", "Energy that a job has used on the GPU"},
+    {"job_saved_joules", "Energy that a whole job reports as saved against its own baseline"},
 };
 
 static void put_heading(FILE *out, const char *name, const char *help)
@@ -272,11 +199,10 @@ static void put_daemon(FILE *out, const struct listener *listener)
                 (long)listener->refusals[i]);
 }
 
-/* Fails only without memory. */
+/* Prometheus wants each family's samples together. Fails only without memory. */
 static bool metrics_write(FILE *out, const struct listener *listener, double now_s)
 {
     struct gpu_view *views = calloc((size_t)listener->gpu_count + 1, sizeof *views);
-    const struct gpu_sample unknown = sample_empty(now_s);
 
     if (!views)
         return false;
@@ -287,12 +213,13 @@ static bool metrics_write(FILE *out, const struct listener *listener, double now
     for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
         put_heading(out, family->name, family->help);
         for (const struct gpu_view *view = views; view < views + listener->gpu_count; view++) {
-            const struct gpu_sample *fresh = readings_are_stale(&view->readings, now_s)
-                                                 ? &unknown
-                                                 : &view->readings.counter.latest;
+            struct family_output output = {out, family->name, listener->context, view, now_s};
 
-            family->put(
-                &(struct family_output){out, family->name, listener->context, view, fresh, now_s});
+            put_readings(&output);
+            put_energy(&output);
+            put_leases(&output);
+            if (daemon_keeps_caps(listener->context))
+                put_grant(&output);
         }
     }
     free(views);
@@ -320,7 +247,7 @@ static bool health_write(FILE *out, const struct listener *listener, double now_
     return healthy;
 }
 
-enum { CONNECTIONS_MAX = 64, HEADERS_MAX_BYTES = 8192, PATIENCE_S = 10, TICK_US = 250000 };
+enum { CONNECTIONS_MAX = 64, HEADERS_MAX_BYTES = 8192, TIMEOUT_S = 10, TICK_US = 250000 };
 
 struct exporter {
     const struct listener *listener;
@@ -415,7 +342,7 @@ static void try_to_listen(struct exporter *exporter)
         return;
     }
     if (!exporter->complained)
-        daemon_log(context, "there are no metrics until %s can be had: %s", address->text,
+        daemon_log(context, "there are no metrics until %s is available: %s", address->text,
                    strerror(errno));
     exporter->complained = true;
     if (exporter->acceptor)
@@ -461,7 +388,7 @@ static bool set_up(struct exporter *exporter)
     evhttp_set_allowed_methods(exporter->http, EVHTTP_REQ_GET);
     evhttp_set_max_headers_size(exporter->http, HEADERS_MAX_BYTES);
     evhttp_set_max_body_size(exporter->http, 0);
-    evhttp_set_timeout(exporter->http, PATIENCE_S);
+    evhttp_set_timeout(exporter->http, TIMEOUT_S);
     evhttp_set_bevcb(exporter->http, note_connection, exporter);
     evhttp_set_gencb(exporter->http, answer, exporter);
     try_to_listen(exporter);
@@ -494,7 +421,7 @@ struct exporter *exporter_start(const struct listener *listener, struct error *e
             return exporter;
         free_exporter(exporter);
     }
-    error_set(error, false, "cannot start the server of metrics");
+    error_set(error, false, "cannot start the metrics server");
     return NULL;
 }
 

@@ -1,8 +1,6 @@
 /* Serves /metrics, in Prometheus's text format, and /healthz. Its thread never calls the driver. */
 #pragma once
 
-#include <stdio.h>
-
 #include "daemon/listener.h"
 
 struct exporter;

@@ -6,5 +6,5 @@
 
 #include "daemon/gpu_state.h"
 
-/* Returns once the daemon is stopping. */
-void monitor_run(struct gpu_state *gpu);
+/* The thread's function, for a `struct gpu_state`. It returns once the daemon is stopping. */
+void *monitor_run(void *state);

@@ -1,6 +1,6 @@
 /*
  * Only `status` and `cgroup` are read. A process writes its own environment, and reading that waits
- * for its memory map, which a sick GPU can hold for ever.
+ * for its memory map, which a hung GPU can hold for ever.
  */
 #include "daemon/processes.h"
 
@@ -46,24 +46,18 @@ long process_slurm_id(pid_t pid)
     return slurm_id_in_cgroups(cgroups);
 }
 
-/* Likewise the Kubernetes pod. */
-static struct pod process_pod(pid_t pid)
-{
-    char cgroups[PAGE_BYTES];
-
-    read_proc(pid, "cgroup", cgroups);
-    return pod_in_cgroups(cgroups);
-}
-
 enum { TRIES_MAX = 3 };
 
 static void add_process(struct gpu_processes *processes, pid_t pid, uid_t user)
 {
-    struct owner owner = {user, process_slurm_id(pid)};
+    char cgroups[PAGE_BYTES];
+
+    read_proc(pid, "cgroup", cgroups);
+    struct owner owner = {user, slurm_id_in_cgroups(cgroups)};
 
     if (processes->count++ == 0) {
         processes->first = owner;
-        processes->pod = process_pod(pid);
+        processes->pod = pod_in_cgroups(cgroups);
     }
     processes->several_owners |= !owner_equal(owner, processes->first);
     processes->several_users |= owner.user != processes->first.user;
@@ -83,17 +77,14 @@ static void add_processes(const struct device *device, bool graphics,
 
         if (!process_find_user(pid, &user))
             error_set(doubt, false,
-                      "process %d is out of sight (wattshedd must see the host's processes)",
+                      "process %d cannot be seen (wattshedd must see the host's processes)",
                       (int)pid);
         else if (!graphics || user >= FIRST_REGULAR_UID)
             add_process(processes, pid, user);
     }
 }
 
-/*
- * A process that ends between the driver's list and our reading of /proc is gone from the next
- * list.
- */
+/* A process may end before /proc is read. It is then gone from the next list, so this retries. */
 void processes_find(const struct device *device, double now_s, struct gpu_processes *processes)
 {
     int tries = 0;

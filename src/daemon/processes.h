@@ -1,7 +1,6 @@
 /* Whose processes are running on a GPU, as the driver and the kernel tell it. */
 #pragma once
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 #include "daemon/cgroups.h"
@@ -18,7 +17,7 @@ static inline bool owner_equal(struct owner a, struct owner b)
     return a.user == b.user && a.slurm_id == b.slurm_id;
 }
 
-/* The job whose control group holds the process, or 0. */
+/* The Slurm job whose control group holds the process, or 0. */
 long process_slurm_id(pid_t pid);
 
 struct gpu_processes {

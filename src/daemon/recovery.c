@@ -1,11 +1,10 @@
 #include "daemon/recovery.h"
 
-#include <stdlib.h>
-
+#include "base/phrase.h"
 #include "base/text.h"
 #include "gpu/parallel.h"
 
-enum { DRIVER_PATIENCE_S = 4 };
+enum { DRIVER_TIMEOUT_S = 4 };
 
 /* A lease only ever lowers a limit, so a higher one is the operator's. */
 static bool undo_limit(const struct device *device, unsigned found_mw, struct error *error)
@@ -66,7 +65,8 @@ bool undo_inherited(const struct daemon_context *context, const struct device *d
     return true;
 }
 
-static bool reach(const struct daemon_context *context, struct device *device, struct error *error)
+static bool open_if_needed(const struct daemon_context *context, struct device *device,
+                           struct error *error)
 {
     struct device opened;
 
@@ -79,10 +79,10 @@ static bool reach(const struct daemon_context *context, struct device *device, s
 }
 
 enum orphan restore_orphan(const struct daemon_context *context, struct device device,
-                           double patience_s, struct error *error)
+                           double timeout_s, struct error *error)
 {
     enum orphan orphan = ORPHAN_NONE;
-    struct error unreached;
+    struct error unopened;
     struct journal_entry entry;
     bool busy;
 
@@ -90,13 +90,13 @@ enum orphan restore_orphan(const struct daemon_context *context, struct device d
         return ORPHAN_NONE;
 
     /* This may hang with some other GPU, and must not have the entry's lock if it does. */
-    bool reached = reach(context, &device, &unreached);
-    if (!journal_lock(&context->journal, device.uuid, patience_s, &entry, &busy, error))
+    bool opened = open_if_needed(context, &device, &unopened);
+    if (!journal_lock(&context->journal, device.uuid, timeout_s, &entry, &busy, error))
         return busy ? ORPHAN_OWNED : ORPHAN_STUCK;
     if (entry.recorded) {
-        bool undone = reached
+        bool undone = opened
                           ? undo_inherited(context, &device, &entry, error)
-                          : fail(error, "%s may still be changed: %s", device.uuid, unreached.text);
+                          : fail(error, "%s may still be changed: %s", device.uuid, unopened.text);
         orphan = undone ? ORPHAN_RESTORED : ORPHAN_STUCK;
     }
     journal_unlock(&entry);
@@ -105,7 +105,7 @@ enum orphan restore_orphan(const struct daemon_context *context, struct device d
 
 struct restoration {
     const struct daemon_context *context;
-    double patience_s;
+    double timeout_s;
     struct device device;
     enum orphan orphan;
     struct error error;
@@ -115,19 +115,20 @@ static void restore_one(void *task)
 {
     struct restoration *gpu = task;
 
-    gpu->orphan = restore_orphan(gpu->context, gpu->device, gpu->patience_s, &gpu->error);
+    gpu->orphan = restore_orphan(gpu->context, gpu->device, gpu->timeout_s, &gpu->error);
 }
 
-bool restore_orphans(const struct daemon_context *context, double patience_s, int *restored,
+bool restore_orphans(const struct daemon_context *context, double timeout_s, int *restored,
                      struct error *error)
 {
+    SCRATCH(scratch);
     struct names uuids = {0};
     bool listed = journal_list(&context->journal, &uuids);
     int count = uuids.count;
-    struct restoration *gpus = calloc((size_t)count + 1, sizeof *gpus);
+    struct restoration *gpus = NEW(&scratch, struct restoration, count);
 
     for (int i = 0; gpus && i < count; i++) {
-        gpus[i] = (struct restoration){context, patience_s, .orphan = ORPHAN_STUCK};
+        gpus[i] = (struct restoration){context, timeout_s, .orphan = ORPHAN_STUCK};
         TEXT_COPY(gpus[i].device.uuid, uuids.items[i]);
         error_set(&gpus[i].error, false, "%s may still be changed: the driver is not answering",
                   uuids.items[i]);
@@ -137,16 +138,15 @@ bool restore_orphans(const struct daemon_context *context, double patience_s, in
     if (!gpus)
         return fail_memory(error);
 
-    bool started = parallel_run(restore_one, gpus, sizeof *gpus, count, DRIVER_PATIENCE_S, error);
+    bool started = parallel_run(restore_one, gpus, sizeof *gpus, count, DRIVER_TIMEOUT_S, error);
     bool ok = started && (listed || fail_memory(error));
     for (int i = 0; i < count; i++) {
         *restored += gpus[i].orphan == ORPHAN_RESTORED;
         if (started && gpus[i].orphan == ORPHAN_STUCK)
             ok = fail(error, "%s", gpus[i].error.text);
     }
-    free(gpus);
     if (*restored)
         daemon_log(context, "restored %d GPU%s that a dead daemon had left", *restored,
-                   *restored == 1 ? "" : "s");
+                   plural(*restored));
     return ok;
 }

@@ -23,11 +23,11 @@ enum orphan {
 
 /* A device that has only its UUID is opened if need be. */
 enum orphan restore_orphan(const struct daemon_context *context, struct device device,
-                           double patience_s, struct error *error);
+                           double timeout_s, struct error *error);
 
 /*
  * Does that for every entry at once, and counts the GPUs restored. If one hangs this fails, and a
  * thread goes on using `context`.
  */
-bool restore_orphans(const struct daemon_context *context, double patience_s, int *restored,
+bool restore_orphans(const struct daemon_context *context, double timeout_s, int *restored,
                      struct error *error);

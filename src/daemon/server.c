@@ -9,42 +9,18 @@
 #include "daemon/monitor.h"
 #include "daemon/recovery.h"
 #include "daemon/worker.h"
-#include "gpu/visible_gpus.h"
 
 enum { ROUND_MS = 500, WAITING_ROUND_MS = 5 };
 
-#define EXIT_PATIENCE_S 0.5 /* for threads that have nothing to restore */
+#define EXIT_TIMEOUT_S 0.5 /* for threads that have nothing to restore */
 
-struct gpu_thread {
-    struct server *server;
-    struct gpu_state *gpu;
-    void (*run)(struct gpu_state *gpu);
-};
-
-static void *run_gpu_thread(void *argument)
+static bool start_thread(struct server *server, void *(*run)(void *), struct gpu_state *gpu,
+                         const char *name, struct error *error)
 {
-    struct gpu_thread task = *(struct gpu_thread *)argument;
+    bool started = thread_start(&server->threads[server->thread_count], run, gpu, name);
 
-    free(argument);
-    task.run(task.gpu);
-    task.server->threads--;
-    return NULL;
-}
-
-static bool start_gpu_thread(struct gpu_thread wanted, const char *name, struct error *error)
-{
-    struct gpu_thread *task = malloc(sizeof *task);
-    pthread_t thread;
-
-    if (!task)
-        return fail_memory(error);
-    *task = wanted;
-    wanted.server->threads++;
-    if (thread_start(&thread, run_gpu_thread, task, name))
-        return pthread_detach(thread) == 0;
-    wanted.server->threads--;
-    free(task);
-    return fail(error, "wattshedd cannot start a thread");
+    server->thread_count += started;
+    return started || fail(error, "wattshedd cannot start a thread");
 }
 
 static void await_caps(struct listener *listener)
@@ -80,12 +56,11 @@ bool server_open(struct server *server, struct error *error)
     for (int index = 0; index < min_int(count, VISIBLE_GPUS_MAX); index++) {
         struct gpu_state *gpu = &listener->gpus[index];
 
-        if (!gpu_state_open(gpu, context, index, clock_now_s(), error))
+        if (!gpu_state_open(gpu, context, index, count, clock_now_s(), error))
             return false;
-        gpu_state_share(gpu, count);
         listener->gpu_count++;
-        if (!start_gpu_thread((struct gpu_thread){server, gpu, worker_run}, "worker", error) ||
-            !start_gpu_thread((struct gpu_thread){server, gpu, monitor_run}, "monitor", error))
+        if (!start_thread(server, worker_run, gpu, "worker", error) ||
+            !start_thread(server, monitor_run, gpu, "monitor", error))
             return false;
     }
     if (daemon_keeps_caps(context))
@@ -110,13 +85,13 @@ static void accept_client(struct server *server, double now_s)
 }
 
 /* Waits for something to happen, and deals with it. Returns whether to go on. */
-static bool serve_once(struct server *server, double *looked_s)
+static bool serve_once(struct server *server, double *checked_s)
 {
     enum { LISTENER, STOP, OTHER_STOP, FIRST_CLIENT };
     struct listener *listener = &server->listener;
     struct pollfd waits[FIRST_CLIENT + CLIENTS_MAX];
     struct client *clients[FIRST_CLIENT + CLIENTS_MAX];
-    int count = FIRST_CLIENT, patience_ms = ROUND_MS;
+    int count = FIRST_CLIENT, timeout_ms = ROUND_MS;
 
     waits[LISTENER] = (struct pollfd){server->descriptor, POLLIN, 0};
     waits[STOP] = (struct pollfd){server->stop_events[0], POLLIN, 0};
@@ -128,18 +103,18 @@ static bool serve_once(struct server *server, double *looked_s)
         clients[count] = client;
         waits[count++] = (struct pollfd){client->request ? -1 : client->channel.descriptor,
                                          channel_events(&client->channel), 0};
-        patience_ms = client->request ? WAITING_ROUND_MS : patience_ms;
+        timeout_ms = client->request ? WAITING_ROUND_MS : timeout_ms;
     }
-    poll(waits, (nfds_t)count, patience_ms);
+    poll(waits, (nfds_t)count, timeout_ms);
 
     double now_s = clock_now_s();
-    bool look_at_all = now_s - *looked_s >= ROUND_MS / 1e3;
+    bool check_all = now_s - *checked_s >= ROUND_MS / 1e3;
     for (int i = FIRST_CLIENT; i < count; i++)
-        if (waits[i].revents || clients[i]->request || look_at_all)
+        if (waits[i].revents || clients[i]->request || check_all)
             listener_serve(listener, clients[i], now_s);
-    for (int i = 0; look_at_all && i < listener->gpu_count; i++)
+    for (int i = 0; check_all && i < listener->gpu_count; i++)
         gpu_state_refuse_if_stalled(&listener->gpus[i], now_s);
-    *looked_s = look_at_all ? now_s : *looked_s;
+    *checked_s = check_all ? now_s : *checked_s;
     if (waits[LISTENER].revents)
         accept_client(server, now_s);
     return !waits[STOP].revents && !waits[OTHER_STOP].revents;
@@ -147,9 +122,9 @@ static bool serve_once(struct server *server, double *looked_s)
 
 void server_run(struct server *server)
 {
-    double looked_s = 0;
+    double checked_s = 0;
 
-    while (serve_once(server, &looked_s))
+    while (serve_once(server, &checked_s))
         continue;
 }
 
@@ -186,8 +161,9 @@ bool server_close(struct server *server, struct error *error)
     listener_close_all(listener);
     for (int i = 0; i < listener->gpu_count; i++)
         gpu_state_close(&listener->gpus[i]);
-    while (server->threads &&
-           clock_now_s() - began_s < (is_any_busy(listener) ? SERVER_STOP_S : EXIT_PATIENCE_S))
+    while (server->thread_count)
+        thread_join(server->threads[--server->thread_count], began_s + EXIT_TIMEOUT_S);
+    while (is_any_busy(listener) && clock_now_s() < began_s + SERVER_STOP_S)
         clock_sleep(0.001);
     if (is_any_busy(listener))
         return fail(error, "the driver is not answering, so a GPU may still be %s",

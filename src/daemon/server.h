@@ -5,17 +5,19 @@
 #pragma once
 
 #include "daemon/listener.h"
+#include "gpu/visible_gpus.h"
 
 #define SERVER_STOP_S 5 /* how long a stopping server waits for the driver */
 
-/* Start with the daemon context and the three descriptors. Threads that hang use it for ever. */
+/* Start with the context and the three descriptors. Threads that hang use it for ever. */
 struct server {
     struct daemon_context context;
     int descriptor;     /* of the listening socket */
     int stop_events[2]; /* or -1: the server stops when one becomes readable */
 
     struct listener listener;
-    atomic_int threads;
+    pthread_t threads[2 * VISIBLE_GPUS_MAX];
+    int thread_count;
 };
 
 /* Restores what dead daemons have left, starts the GPUs' threads, and in a site caps them. */

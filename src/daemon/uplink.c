@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "daemon/status.h"
 #include "site/live/broker.h"
 #include "site/live/site_messages.h"
 
@@ -16,7 +15,7 @@
 #define REOPEN_S 1
 #define CONNECTING_S 2 /* after which a first connection is overdue */
 
-enum { INCARNATION_BITS = 53, EXIT_PATIENCE_S = 2 };
+enum { INCARNATION_BITS = 53, EXIT_TIMEOUT_S = 2 };
 
 /* What the coordinator must be told of at once when it changes. */
 struct urgent_state {
@@ -32,12 +31,12 @@ struct uplink {
 
     struct broker broker;
     natsSubscription *grants; /* NULL while the broker is not open */
-    double opened_s, quiet_until_s;
+    double opened_s, overdue_s;
     bool troubled;
     bool refused, outdated; /* each has been logged */
 
-    struct held_grants held_grants;
-    bool has_news;
+    struct held_grants held;
+    bool must_report;
     double reported_s;
     struct urgent_state reported[NODE_GPUS_MAX];
 };
@@ -90,14 +89,14 @@ static void keep_connected(struct uplink *uplink, double now_s)
         note_trouble(uplink, &error);
 
     bool connected = uplink->grants && broker_check(&uplink->broker, &error);
-    if (uplink->grants && !connected && now_s >= uplink->quiet_until_s)
+    if (uplink->grants && !connected && now_s >= uplink->overdue_s)
         note_trouble(uplink, &error);
     if (connected && !uplink->listener->connected) {
         daemon_log(uplink->listener->context, "connected to site %s as %s", uplink->site->name,
                    uplink->site->node);
-        uplink->has_news = true;
+        uplink->must_report = true;
         uplink->troubled = false;
-        uplink->quiet_until_s = 0;
+        uplink->overdue_s = 0;
     }
     uplink->listener->connected = connected;
 
@@ -118,7 +117,7 @@ static bool is_renewal(const struct held_grants *old, const struct held_grants *
 
 static void take_grant(struct uplink *uplink, const json_t *message)
 {
-    struct held_grants *held_grants = &uplink->held_grants, before = *held_grants;
+    struct held_grants *held = &uplink->held, before = *held;
     double now_s = clock_now_s();
     struct grant grant;
 
@@ -127,20 +126,20 @@ static void take_grant(struct uplink *uplink, const json_t *message)
                    "the site's grants are from a newer coordinator (update wattshedd)");
     uplink->outdated = message_is_newer(message);
     if (!uplink->site->safe_w || !read_grant(message, &grant) ||
-        !held_grants_accept(held_grants, &grant, now_s))
+        !held_grants_accept(held, &grant, now_s))
         return;
-    for (int i = 0; i < held_grants->count; i++)
-        gpu_state_grant(&uplink->listener->gpus[i], held_grants->items[i]);
-    uplink->has_news |= !is_renewal(&before, held_grants, now_s);
+    for (int i = 0; i < held->count; i++)
+        gpu_state_grant(&uplink->listener->gpus[i], held->items[i]);
+    uplink->must_report |= !is_renewal(&before, held, now_s);
 }
 
-static void await_grant(struct uplink *uplink, double patience_s)
+static void await_grant(struct uplink *uplink, double timeout_s)
 {
     struct delivery delivery;
 
     if (!uplink->grants) {
-        clock_sleep(patience_s);
-    } else if (broker_receive(&uplink->broker, uplink->grants, patience_s, &delivery)) {
+        clock_sleep(timeout_s);
+    } else if (broker_receive(&uplink->broker, uplink->grants, timeout_s, &delivery)) {
         take_grant(uplink, delivery.message);
         json_decref(delivery.message);
     }
@@ -153,9 +152,9 @@ static bool compose(const struct uplink *uplink, struct node_report *report,
     const struct listener *listener = uplink->listener;
     struct gpu_view view;
 
-    *report = (struct node_report){.incarnation = uplink->held_grants.incarnation,
+    *report = (struct node_report){.incarnation = uplink->held.incarnation,
                                    .sent_s = clock_now_s(),
-                                   .taken = uplink->held_grants.taken,
+                                   .taken = uplink->held.taken,
                                    .safe_w = uplink->site->safe_w,
                                    .simulated = listener->context->simulated};
     for (int i = 0; i < listener->gpu_count; i++) {
@@ -182,15 +181,15 @@ static void report_if_due(struct uplink *uplink, bool is_last)
     if (!uplink->listener->connected || !compose(uplink, &report, states))
         return;
     for (int i = 0; i < report.gpu_count; i++)
-        uplink->has_news |= !are_alike(&states[i], &uplink->reported[i]);
+        uplink->must_report |= !are_alike(&states[i], &uplink->reported[i]);
 
-    double gap_s = uplink->has_news ? SPACING_S : report_period_s(uplink->held_grants.lifetime_s);
+    double gap_s = uplink->must_report ? SPACING_S : report_period_s(uplink->held.lifetime_s);
     if (!is_last && report.sent_s - uplink->reported_s < gap_s)
         return;
     broker_publish(&uplink->broker, TOPIC_REPORT, uplink->site->node, message_report(&report));
     memcpy(uplink->reported, states, sizeof states);
     uplink->reported_s = report.sent_s;
-    uplink->has_news = false;
+    uplink->must_report = false;
 }
 
 static void *run_uplink(void *argument)
@@ -200,8 +199,8 @@ static void *run_uplink(void *argument)
     while (!uplink->stopping) {
         keep_connected(uplink, clock_now_s());
         report_if_due(uplink, false);
-        await_grant(uplink,
-                    uplink->has_news && uplink->listener->connected ? SPACING_S : CHECK_PERIOD_S);
+        await_grant(uplink, uplink->must_report && uplink->listener->connected ? SPACING_S
+                                                                               : CHECK_PERIOD_S);
     }
     report_if_due(uplink, true);
     disconnect(uplink);
@@ -224,11 +223,11 @@ struct uplink *uplink_start(struct listener *listener, struct error *error)
             .listener = listener,
             .site = &listener->context->config.site,
             .opened_s = -INFINITY,
-            .quiet_until_s = clock_now_s() + CONNECTING_S,
-            .held_grants = {.incarnation = (long)(bits >> (64 - INCARNATION_BITS)), .count = count},
+            .overdue_s = clock_now_s() + CONNECTING_S,
+            .held = {.incarnation = (long)(bits >> (64 - INCARNATION_BITS)), .count = count},
         };
         for (int i = 0; i < count; i++)
-            uplink->held_grants.items[i].safe_w = listener->gpus[i].safe_w;
+            uplink->held.items[i].safe_w = listener->gpus[i].safe_w;
         if (thread_start(&uplink->thread, run_uplink, uplink, "uplink"))
             return uplink;
     }
@@ -242,6 +241,6 @@ void uplink_stop(struct uplink *uplink)
     if (!uplink)
         return;
     uplink->stopping = true;
-    if (thread_join(uplink->thread, clock_now_s() + EXIT_PATIENCE_S))
+    if (thread_join(uplink->thread, clock_now_s() + EXIT_TIMEOUT_S))
         free(uplink);
 }

@@ -5,8 +5,8 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "base/phrase.h"
 #include "base/text.h"
-#include "daemon/client/requests.h"
 #include "daemon/recovery.h"
 
 enum { BATCH_MAX = 256 };
@@ -78,14 +78,13 @@ static bool answer_requests(struct lease_connection *connection, struct lease *l
 
 #define CHECK_PERIOD_S 1
 #define QUEUE_POLL_S 0.05
-#define REFRESH_PATIENCE_S 2
+#define REFRESH_TIMEOUT_S 2
 #define UNCHECKED_S 10 /* for so long a lease goes on without a list of its GPU's processes */
 
 void worker_open(struct worker *worker, struct gpu_state *gpu)
 {
     *worker = (struct worker){.gpu = gpu,
                               .context = gpu->context,
-                              .index = gpu->view.index,
                               .lease.daemon_context = gpu->context,
                               .cap = {.gpu = gpu, .device = &worker->lease.device},
                               .checked_s = -INFINITY};
@@ -93,7 +92,7 @@ void worker_open(struct worker *worker, struct gpu_state *gpu)
         worker->lease.cap = &worker->cap;
 }
 
-static void post(struct worker *worker)
+static void publish(struct worker *worker)
 {
     const struct lease *lease = &worker->lease;
     struct gpu_state *gpu = worker->gpu;
@@ -113,15 +112,15 @@ static void post(struct worker *worker)
     pthread_mutex_unlock(&gpu->mutex);
 }
 
-/* Nobody reads a private daemon's log, so that has only troubles. */
+/* Nobody reads a private daemon's log, so only errors go there. */
 static void log_lease(const struct worker *worker, const char *event, const char *detail)
 {
     const struct lease_status *lease = &worker->status.lease;
 
     if (!worker->context->is_private)
         daemon_log(worker->context, "GPU %d: the lease of user %u, process %d, has %s%s%s",
-                   worker->index, lease->owner.user, (int)lease->pid, event, *detail ? ": " : "",
-                   detail);
+                   worker->gpu->view.index, lease->owner.user, (int)lease->pid, event,
+                   *detail ? ": " : "", detail);
 }
 
 static void end_lease(struct worker *worker, enum lease_ending ending, const char *reason)
@@ -133,7 +132,7 @@ static void end_lease(struct worker *worker, enum lease_ending ending, const cha
     gpu_state_set_error(worker->gpu, &worker->status.unrestored,
                         lease_end(&worker->lease, &error) ? NULL : &error);
     worker->status.endings[ending]++;
-    post(worker);
+    publish(worker);
     error_set(&error, false, "%s%s",
               ending == ENDED_BY_SHUTDOWN ? "" : "the lease has ended: ", reason);
     client_close(worker->connection.client,
@@ -157,22 +156,16 @@ static bool check_processes(const struct worker *worker, double now_s, struct er
                        fail(error, "the driver has stopped saying who is using the GPU"));
 }
 
-static bool check_alive(const struct worker *worker, double now_s, struct error *error)
-{
-    double silence_s = worker->context->config.silence_s;
-
-    return now_s - worker->connection.active_s <= silence_s ||
-           fail(error, "the job was stopped or silent for %g s", silence_s);
-}
-
 static void serve_connection(struct worker *worker, double now_s)
 {
+    double silence_s = worker->context->config.silence_s;
     struct error error;
 
     if (!answer_requests(&worker->connection, &worker->lease, now_s, worker->status.requests))
         end_lease(worker, ENDED_BY_CLIENT, "");
-    else if (!check_alive(worker, now_s, &error))
-        end_lease(worker, ENDED_BY_SILENCE, error.text);
+    else if (now_s - worker->connection.active_s > silence_s)
+        end_lease(worker, ENDED_BY_SILENCE,
+                  phrase_format("the job was stopped or silent for %g s", silence_s).text);
     else if (!check_processes(worker, now_s, &error))
         end_lease(worker, ENDED_BY_OTHER_USER, error.text);
 }
@@ -184,23 +177,23 @@ static bool check_open(struct worker *worker, struct error *error)
     if (*status->uuid)
         return true;
     struct device *device = &worker->lease.device;
-    bool opened =
-        device_open_index(&worker->context->driver, (unsigned)worker->index, device, error);
+    bool opened = device_open_index(&worker->context->driver, (unsigned)worker->gpu->view.index,
+                                    device, error);
     gpu_state_set_error(worker->gpu, &status->unopened, opened ? NULL : error);
     TEXT_COPY(status->uuid, opened ? device->uuid : "");
-    post(worker);
+    publish(worker);
     return opened;
 }
 
 /* A restore can fail, and another daemon can die, so this is done all the time. */
-static enum orphan restore_leftovers(struct worker *worker, double patience_s, struct error *error)
+static enum orphan restore_leftovers(struct worker *worker, double timeout_s, struct error *error)
 {
     struct worker_status *status = &worker->status;
-    enum orphan orphan = restore_orphan(worker->context, worker->lease.device, patience_s, error);
+    enum orphan orphan = restore_orphan(worker->context, worker->lease.device, timeout_s, error);
 
     if (orphan == ORPHAN_RESTORED)
         daemon_log(worker->context, "GPU %d: restored what an earlier lease had left",
-                   worker->index);
+                   worker->gpu->view.index);
     gpu_state_set_error(worker->gpu, &status->unrestored, orphan == ORPHAN_STUCK ? error : NULL);
     return orphan;
 }
@@ -270,7 +263,7 @@ static bool refresh(struct worker *worker)
     enum refresh_result outcome;
 
     while ((outcome = gpu_state_refresh(worker->gpu, asked_s)) == READING_AWAITED &&
-           clock_now_s() - asked_s < REFRESH_PATIENCE_S)
+           clock_now_s() - asked_s < REFRESH_TIMEOUT_S)
         if (worker->lease.cap)
             cap_follow(&worker->cap);
     return outcome == READING_FRESH;
@@ -307,7 +300,7 @@ static bool check_reset(const struct worker *worker, const struct client *client
 
     bool of_jobs = reset->ended_job || reset->next_job;
     if (of_jobs && worker->context->is_private)
-        return fail(error, "a private wattshedd keeps no account of jobs");
+        return fail(error, "a private wattshedd does not track jobs' energy");
     if (is_operator(client->user))
         return true;
     if (of_jobs)
@@ -336,7 +329,7 @@ static json_t *serve_reset(struct worker *worker, const struct client *client)
                  (!worker->lease.cap || cap_want(&worker->cap, 0, &error));
     json_t *bill = reset.ended_job || reset.next_job ? change_jobs(worker, &reset) : NULL;
 
-    return message_result(json_pack("{si ss sb ss? so?}", "index", worker->index, "uuid",
+    return message_result(json_pack("{si ss sb ss? so?}", "index", worker->gpu->view.index, "uuid",
                                     worker->status.uuid, "ended_lease", had_lease, "trouble",
                                     clean ? NULL : error.text, "job", bill));
 }
@@ -347,7 +340,7 @@ static void serve(struct worker *worker, struct client *client)
     json_t *reply = is_lease ? serve_lease(worker, client) : serve_reset(worker, client);
 
     worker->status.requests[message_type(reply) == MESSAGE_DONE ? REQUEST_DONE : REQUEST_REFUSED]++;
-    post(worker);
+    publish(worker);
     if (client == worker->connection.client)
         link_send(&client->link, reply);
     else
@@ -403,7 +396,7 @@ bool worker_turn(struct worker *worker)
     if (closing && worker->lease.cap && *worker->status.uuid)
         cap_close(&worker->cap);
     worker->finished = closing;
-    post(worker);
+    publish(worker);
     return !closing;
 }
 
@@ -444,11 +437,12 @@ static void sleep_between_turns(struct worker *worker)
         end_lease(worker, ENDED_BY_CLIENT, "");
 }
 
-void worker_run(struct gpu_state *gpu)
+void *worker_run(void *gpu)
 {
     struct worker worker;
 
     worker_open(&worker, gpu);
     while (worker_turn(&worker))
         sleep_between_turns(&worker);
+    return NULL;
 }

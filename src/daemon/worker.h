@@ -5,8 +5,6 @@
 #pragma once
 
 #include "daemon/cap.h"
-#include "daemon/connection.h"
-#include "daemon/lease.h"
 
 struct lease_connection {
     struct client *client; /* NULL if there is none */
@@ -18,7 +16,6 @@ struct lease_connection {
 struct worker {
     struct gpu_state *gpu;
     const struct daemon_context *context;
-    int index;
     struct lease lease; /* which keeps the GPU's handle */
     struct cap cap;
     struct lease_connection connection;
@@ -32,5 +29,5 @@ void worker_open(struct worker *worker, struct gpu_state *gpu);
 /* Does all that is due. Returns false once the daemon is stopping, and the lease has ended. */
 bool worker_turn(struct worker *worker);
 
-/* Takes turns, and sleeps between them. */
-void worker_run(struct gpu_state *gpu);
+/* The thread's function, for a `struct gpu_state`. It takes turns, and sleeps between them. */
+void *worker_run(void *gpu);

@@ -93,7 +93,7 @@ static void inspect(void *task)
         capabilities->floor_w = device_read_field(&device, NVML_FI_PWR_SMOOTHING_APPLIED_TMP_FLOOR);
 }
 
-bool capabilities_take(const struct visible_gpus *gpus, double patience_s,
+bool capabilities_take(const struct visible_gpus *gpus, double timeout_s,
                        struct capabilities *capabilities, struct error *error)
 {
     for (int i = 0; i < gpus->count; i++) {
@@ -101,8 +101,7 @@ bool capabilities_take(const struct visible_gpus *gpus, double patience_s,
             (struct capabilities){.fault.text = "the driver does not answer for it", .index = -1};
         TEXT_COPY(capabilities[i].name, gpus->names[i]);
     }
-    return parallel_run(inspect, capabilities, sizeof *capabilities, gpus->count, patience_s,
-                        error);
+    return parallel_run(inspect, capabilities, sizeof *capabilities, gpus->count, timeout_s, error);
 }
 
 bool capabilities_is_repeat(const struct capabilities *capabilities, int at)

@@ -23,8 +23,8 @@ struct capabilities {
     double floor_w; /* that power smoothing holds it above; 0 if that is off, and NAN if unknown */
 };
 
-/* Inspects all the GPUs at once. One that takes over `patience_s` gets a fault. */
-bool capabilities_take(const struct visible_gpus *gpus, double patience_s,
+/* Inspects all the GPUs at once. One that takes over `timeout_s` gets a fault. */
+bool capabilities_take(const struct visible_gpus *gpus, double timeout_s,
                        struct capabilities *capabilities, struct error *error);
 
 /* Whether an earlier GPU in the list is the same board, as it is for several MIG slices. */

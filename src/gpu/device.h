@@ -43,12 +43,10 @@ bool device_describe(const struct device *device, struct gpu_facts *facts, struc
 /* Fails, with the reason, if this GPU's clocks are not ours to change and change back. */
 bool device_check_controllable(const struct device *device, struct error *error);
 
-/* Users below this are the system's. Its display server draws on every GPU, and is nobody's job. */
+/* Users below this are the system's. Its display server uses every GPU, and is not a job. */
 enum { FIRST_REGULAR_UID = 1000 };
 
-/*
- * Those that draw on the GPU, or else that compute on it. In a container, pids may be the host's.
- */
+/* Lists graphics or else compute processes. In a container, pids may be the host's. */
 bool device_list_processes(const struct device *device, bool graphics,
                            pid_t pids[static GPU_PROCESSES_MAX], int *count, struct error *error);
 

@@ -24,7 +24,7 @@ struct cuda {
 #undef X
 };
 
-/* Loading makes no call into a library, so it cannot hang on a sick driver. */
+/* Loading makes no call into a library, so it cannot hang on a faulty driver. */
 bool driver_load(struct driver *nvml, struct error *error);
 bool cuda_load(struct cuda *cuda, struct error *error);
 

@@ -26,7 +26,7 @@ bool event_timer_open(struct event_timer *timer, struct error *error);
 /* Writes the UUID of this thread's GPU, without its "GPU-" or "MIG-". */
 bool event_timer_find_gpu(const struct event_timer *timer, char uuid[static BARE_UUID_SIZE]);
 
-/* Whether this thread has a context, and it is the first that the event timer met, if any. */
+/* Whether this thread has a context, and it is the first that the timer has seen, if any. */
 bool event_timer_suits_thread(const struct event_timer *timer);
 
 /*

@@ -53,7 +53,7 @@ struct launch_range {
     unsigned long first, end;
 };
 
-/* Takes the next of them off the launch range. Returns NULL after the last, or if it is `*lost`. */
+/* Takes the next of them off the range. Returns NULL after the last, or if it is `*lost`. */
 const struct launch *launch_range_take(const struct launch_log *log, struct launch_range *range,
                                        bool *lost);
 

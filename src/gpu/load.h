@@ -1,4 +1,8 @@
-/* A load of Wattshed's own: a stream of short, equal kernels, each of them timed. */
+/*
+ * A load of Wattshed's own: a stream of short, equal kernels, each of them timed. One kind does
+ * arithmetic and the other reads memory. The driver compiles them from PTX, so no toolkit is
+ * needed.
+ */
 #pragma once
 
 #include "gpu/event_timer.h"

@@ -24,7 +24,7 @@
     "    and.b32 cell, cell, last;\n"                                                      \
     "    mad.wide.u32 own, cell, 16, base;\n"
 
-#define STIR                          \
+#define MULTIPLY_ADD                  \
     "    fma.rn.f32 a, a, a, -1.9;\n" \
     "    fma.rn.f32 b, b, b, -1.9;\n" \
     "    fma.rn.f32 c, c, c, -1.9;\n" \
@@ -48,7 +48,7 @@ const char load_ptx[] =
     "    mul.f32 d, a, 0.003;\n"
     "    mul.f32 a, a, 0.005;\n"
     "round:\n"
-    STIR STIR REPEAT
+    MULTIPLY_ADD MULTIPLY_ADD REPEAT
     "    st.global.v4.f32 [own], {a, b, c, d};\n"
     "    ret;\n"
     "}\n"

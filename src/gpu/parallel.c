@@ -22,7 +22,7 @@ static void *run_task(void *argument)
     return NULL;
 }
 
-bool parallel_run(void (*run)(void *task), void *tasks, size_t size, int count, double patience_s,
+bool parallel_run(void (*run)(void *task), void *tasks, size_t size, int count, double timeout_s,
                   struct error *error)
 {
     struct task_thread *started = NULL;
@@ -44,7 +44,7 @@ bool parallel_run(void (*run)(void *task), void *tasks, size_t size, int count, 
         }
     }
 
-    double until_s = clock_now_s() + patience_s;
+    double until_s = clock_now_s() + timeout_s;
     for (struct task_thread *thread = started, *next; thread; thread = next) {
         next = thread->next;
         if (!thread_join(thread->id, until_s))

@@ -7,7 +7,7 @@
 
 /*
  * Each thread works on a copy of its task, which is copied back only if the thread ends within
- * `patience_s`. It fails only if a thread cannot be started, and even then runs the other tasks.
+ * `timeout_s`. It fails only if a thread cannot be started, and even then runs the other tasks.
  */
-bool parallel_run(void (*run)(void *task), void *tasks, size_t size, int count, double patience_s,
+bool parallel_run(void (*run)(void *task), void *tasks, size_t size, int count, double timeout_s,
                   struct error *error);

@@ -64,9 +64,9 @@ bool subprocess_has_ended(struct subprocess *subprocess)
     return !subprocess->child;
 }
 
-static void await_end(struct subprocess *subprocess, double patience_s)
+static void await_end(struct subprocess *subprocess, double timeout_s)
 {
-    double until_s = clock_now_s() + patience_s;
+    double until_s = clock_now_s() + timeout_s;
 
     while (!subprocess_has_ended(subprocess) && clock_now_s() < until_s)
         clock_sleep(POLL_S);
@@ -80,12 +80,12 @@ static void stop(struct subprocess *subprocess)
     subprocess->child = 0;
 }
 
-bool subprocess_run(struct subprocess *subprocess, void (*run)(void *shared), double patience_s,
+bool subprocess_run(struct subprocess *subprocess, void (*run)(void *shared), double timeout_s,
                     struct error *error)
 {
     if (!subprocess_start(subprocess, run, error))
         return false;
-    await_end(subprocess, patience_s);
+    await_end(subprocess, timeout_s);
     stop(subprocess);
     return true;
 }

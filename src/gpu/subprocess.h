@@ -27,8 +27,8 @@ _Noreturn void subprocess_finish(void);
 
 bool subprocess_has_ended(struct subprocess *subprocess);
 
-/* Starts the child, and kills it if it takes over `patience_s`. Fails only if it cannot start. */
-bool subprocess_run(struct subprocess *subprocess, void (*run)(void *shared), double patience_s,
+/* Starts the child, and kills it if it takes over `timeout_s`. Fails only if it cannot start. */
+bool subprocess_run(struct subprocess *subprocess, void (*run)(void *shared), double timeout_s,
                     struct error *error);
 
 /* Kills the child if it is running, and frees the memory. */

@@ -19,7 +19,7 @@ struct answer {
 };
 
 /*
- * NVML also counts the GPUs that this process may not open. The list stands before they are
+ * NVML also counts the GPUs that this process may not open. The list is complete before they are
  * looked for, so a GPU that hangs there costs time and nothing else.
  */
 static void list_all(struct answer *answer)
@@ -101,7 +101,7 @@ static bool take_answer(const struct answer *answer, struct visible_gpus *gpus, 
     return gpus->count > 0 || fail(error, "you may open none of this machine's NVIDIA GPUs");
 }
 
-bool visible_gpus_take(double patience_s, struct visible_gpus *gpus, struct error *error)
+bool visible_gpus_take(double timeout_s, struct visible_gpus *gpus, struct error *error)
 {
     struct subprocess subprocess;
     struct answer *answer = subprocess_open(&subprocess, sizeof *answer, error);
@@ -110,7 +110,7 @@ bool visible_gpus_take(double patience_s, struct visible_gpus *gpus, struct erro
         return false;
     error_set(&answer->error, false, "the NVIDIA driver is not answering");
     bool found =
-        subprocess_run(&subprocess, list, patience_s, error) && take_answer(answer, gpus, error);
+        subprocess_run(&subprocess, list, timeout_s, error) && take_answer(answer, gpus, error);
     subprocess_close(&subprocess);
     return found;
 }

@@ -11,10 +11,10 @@ struct visible_gpus {
 };
 
 /*
- * Fails if there are none. It forks, so that a driver that hangs costs only `patience_s`, and so
+ * Fails if there are none. It forks, so that a driver that hangs costs only `timeout_s`, and so
  * that CUDA never starts in the caller.
  */
-bool visible_gpus_take(double patience_s, struct visible_gpus *gpus, struct error *error);
+bool visible_gpus_take(double timeout_s, struct visible_gpus *gpus, struct error *error);
 
 /* Opens the GPU of one of those names. Several MIG slices may lead to one board. */
 bool visible_gpus_open(const struct driver *nvml, const char *name, struct device *device,

@@ -95,7 +95,7 @@ static int blocker_of(const struct graph *graph, const int *next, int op)
 static bool refuse_deadlock(const struct graph *graph, const int *next, int stuck,
                             struct error *error)
 {
-    char ring[MESSAGE_SIZE] = "would wait for ever";
+    char fault[MESSAGE_SIZE] = "would wait for ever";
     int first;
 
     for (int i = 0; i < graph->ranks; i++)
@@ -107,12 +107,12 @@ static bool refuse_deadlock(const struct graph *graph, const int *next, int stuc
     int op = first;
     do {
         struct op waiting = graph->ops[op], needed = graph->ops[graph->input[op]];
-        TEXT_APPEND(ring, "%s rank %d stops at %d%c%d for want of %d%c%d", op == first ? ":" : ";",
+        TEXT_APPEND(fault, "%s rank %d stops at %d%c%d waiting for %d%c%d", op == first ? ":" : ";",
                     graph->rank[op], waiting.stage, PASS_LETTERS[waiting.pass], waiting.microbatch,
                     needed.stage, PASS_LETTERS[needed.pass], needed.microbatch);
         op = blocker_of(graph, next, op);
     } while (op != first);
-    return refuse_op(graph->ops[first], ring, error);
+    return refuse_op(graph->ops[first], fault, error);
 }
 
 /* Lets the ranks take turns, each running until it needs a result that is not there yet. */

@@ -196,32 +196,28 @@ static bool try_merging(struct evaluator *evaluator, int first, int last, int ne
     return accept_if_better(evaluator);
 }
 
-static bool merge_runs(struct evaluator *evaluator, long work_limit)
-{
-    const struct graph *graph = evaluator->pipeline->graph;
-    const int *core_mhz = evaluator->best->core_mhz;
-    bool merged = false;
-
-    for (int first = 0, last = 0; first < graph->count && evaluator->work < work_limit;
-         first = ++last) {
-        while (!graph_is_last(graph, last) && core_mhz[last + 1] == core_mhz[first])
-            last++;
-        if ((graph_previous(graph, first) >= 0 && try_merging(evaluator, first, last, first - 1)) ||
-            (!graph_is_last(graph, last) && try_merging(evaluator, first, last, last + 1)))
-            merged = true;
-    }
-    return merged;
-}
-
 /*
  * Gives each run of equal clocks in the best plan a neighbour's clock, until that saves no more.
- * Each try simulates a whole step, so a large graph stops early, at `most_work`.
+ * Each try simulates a whole step, so in a graph of more than a few hundred operations `most_work`
+ * leaves some changes untried.
  */
 static void drop_changes(struct evaluator *evaluator, long most_work)
 {
+    const struct graph *graph = evaluator->pipeline->graph;
+    const int *core_mhz = evaluator->best->core_mhz;
     long work_limit = evaluator->work + most_work;
 
-    while (merge_runs(evaluator, work_limit)) {
+    for (bool merged = true; merged;) {
+        merged = false;
+        for (int first = 0, last = 0; first < graph->count && evaluator->work < work_limit;
+             first = ++last) {
+            while (!graph_is_last(graph, last) && core_mhz[last + 1] == core_mhz[first])
+                last++;
+            merged |=
+                (graph_previous(graph, first) >= 0 &&
+                 try_merging(evaluator, first, last, first - 1)) ||
+                (!graph_is_last(graph, last) && try_merging(evaluator, first, last, last + 1));
+        }
     }
 }
 
@@ -265,43 +261,33 @@ static bool relax(const struct planner *planner, const struct profile *profile, 
                              error);
 }
 
-/* Makes the candidate plan from a solution within `limit_s`. */
-static bool make_candidate(struct planner *planner, const struct profile *profile,
-                           struct relaxation *relaxation, double limit_s, struct error *error)
-{
-    struct pipeline pipeline = *planner->evaluator.pipeline;
-
-    pipeline.profile = profile;
-    relaxation_solve(relaxation, limit_s);
-    if (!planner->fitting)
-        return round_relaxation(relaxation, planner->effort.dives, planner->evaluator.candidate,
-                                error);
-    return fit_to_switching(&pipeline, relaxation, limit_s, planner->evaluator.goal.jitter.change,
-                            planner->evaluator.candidate, error);
-}
-
 /* Solves with a margin, a share of the deadline, and considers the result. */
 static bool attempt(struct planner *planner, double margin, double *late, struct error *error)
 {
     SCRATCH(scratch);
-    const struct profile *profile = planner->evaluator.pipeline->profile;
-    double deadline_s = planner->evaluator.goal.deadline_s;
-    double advance = clamp(1 - planner->evaluator.baseline.time_s / deadline_s, 0, margin);
+    struct evaluator *evaluator = &planner->evaluator;
+    struct pipeline pipeline = *evaluator->pipeline;
+    double deadline_s = evaluator->goal.deadline_s;
+    double advance = clamp(1 - evaluator->baseline.time_s / deadline_s, 0, margin);
+    double limit_s = deadline_s * (1 - advance) - pipeline.profile->overhead_s;
     struct relaxation *relaxation = &planner->relaxation, stretched;
     struct profile copy;
 
     if (margin > advance) {
-        if (!profile_stretch(profile, STRETCH_PER_MARGIN * (margin - advance), &scratch, &copy,
-                             error) ||
+        if (!profile_stretch(pipeline.profile, STRETCH_PER_MARGIN * (margin - advance), &scratch,
+                             &copy, error) ||
             !relax(planner, &copy, &scratch, &stretched, error))
             return false;
-        profile = &copy;
+        pipeline.profile = &copy;
         relaxation = &stretched;
     }
-    if (!make_candidate(planner, profile, relaxation,
-                        deadline_s * (1 - advance) - profile->overhead_s, error))
+    relaxation_solve(relaxation, limit_s);
+    if (planner->fitting
+            ? !fit_to_switching(&pipeline, relaxation, limit_s, evaluator->goal.jitter.change,
+                                evaluator->candidate, error)
+            : !round_relaxation(relaxation, planner->effort.dives, evaluator->candidate, error))
         return false;
-    *late = evaluate(&planner->evaluator);
+    *late = evaluate(evaluator);
     return true;
 }
 
@@ -358,15 +344,6 @@ static bool is_worth_fitting(const struct planner *planner)
            (wasteful && (slow || pipeline->graph->count <= SMALL_GRAPH_OPS));
 }
 
-static bool allow_for_switching(struct planner *planner, struct error *error)
-{
-    planner->fitting = is_worth_fitting(planner);
-    if (planner->fitting && !search_margin(planner, error))
-        return false;
-    drop_changes(&planner->evaluator, planner->effort.pruning_work);
-    return true;
-}
-
 static bool search(struct planner *planner, struct error *error)
 {
     const struct pipeline *pipeline = planner->evaluator.pipeline;
@@ -376,10 +353,14 @@ static bool search(struct planner *planner, struct error *error)
     planner->fitting = false;
     if (!search_margin(planner, error))
         return false;
-    if (pipeline->switch_s > 0)
-        return allow_for_switching(planner, error);
-    if (pipeline->graph->count <= planner->effort.exact_ops)
+    if (pipeline->switch_s > 0) {
+        planner->fitting = is_worth_fitting(planner);
+        if (planner->fitting && !search_margin(planner, error))
+            return false;
+        drop_changes(&planner->evaluator, planner->effort.pruning_work);
+    } else if (pipeline->graph->count <= planner->effort.exact_ops) {
         try_exact_plan(planner);
+    }
     return true;
 }
 

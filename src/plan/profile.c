@@ -60,23 +60,19 @@ bool profile_adapt(struct profile *profile, const struct graph *graph, struct ar
 void profile_multiply(struct profile *profile, int gpus)
 {
     profile->idle_w *= gpus;
-    for (int stage = 0; stage < profile->stages; stage++)
-        for (int pass = 0; pass < PASS_COUNT; pass++)
-            for (int i = 0; i < profile->curves[stage][pass].count; i++)
-                profile->curves[stage][pass].points[i].energy_j *= gpus;
+    FOR_CURVES(profile, curve)
+        for (int i = 0; i < curve->count; i++)
+            curve->points[i].energy_j *= gpus;
 }
 
 double profile_top_power_w(const struct profile *profile)
 {
     double time_s = 0, energy_j = 0;
 
-    for (int stage = 0; stage < profile->stages; stage++)
-        for (int pass = 0; pass < PASS_COUNT; pass++) {
-            const struct curve *curve = &profile->curves[stage][pass];
-            if (curve->count) {
-                time_s += curve->points[0].time_s;
-                energy_j += curve->points[0].energy_j;
-            }
+    FOR_CURVES(profile, curve)
+        if (curve->count) {
+            time_s += curve->points[0].time_s;
+            energy_j += curve->points[0].energy_j;
         }
     return energy_j / time_s;
 }
@@ -89,14 +85,9 @@ bool profile_copy(const struct profile *profile, struct arena *arena, struct pro
     if (!copy->curves)
         return fail_memory(error);
 
-    for (int stage = 0; stage < copy->stages; stage++)
-        for (int pass = 0; pass < PASS_COUNT; pass++) {
-            struct curve *curve = &copy->curves[stage][pass];
-            curve->points = CLONE(arena, curve->points, curve->count);
-            if (!curve->points)
-                return fail_memory(error);
-        }
-    return true;
+    FOR_CURVES(copy, curve)
+        curve->points = CLONE(arena, curve->points, curve->count);
+    return !arena->failed || fail_memory(error);
 }
 
 bool profile_stretch(const struct profile *profile, double stretch, struct arena *arena,
@@ -105,15 +96,13 @@ bool profile_stretch(const struct profile *profile, double stretch, struct arena
     if (!profile_copy(profile, arena, copy, error))
         return false;
 
-    for (int stage = 0; stage < copy->stages; stage++)
-        for (int pass = 0; pass < PASS_COUNT; pass++) {
-            const struct curve *curve = &copy->curves[stage][pass];
-            struct point *points = curve->points;
-            for (int i = 1; i < curve->count; i++) {
-                double added_s = stretch * fabs(points[i].time_s - points[0].time_s);
-                points[i].time_s += added_s;
-                points[i].energy_j += added_s * profile->idle_w;
-            }
+    FOR_CURVES(copy, curve) {
+        struct point *points = curve->points;
+        for (int i = 1; i < curve->count; i++) {
+            double added_s = stretch * fabs(points[i].time_s - points[0].time_s);
+            points[i].time_s += added_s;
+            points[i].energy_j += added_s * profile->idle_w;
         }
+    }
     return true;
 }

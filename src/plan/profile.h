@@ -20,6 +20,11 @@ static inline struct curve *profile_curve(const struct profile *profile, struct 
     return &profile->curves[op.stage][op.pass];
 }
 
+/* Goes through the curves of all stages and passes, including the empty ones. */
+#define FOR_CURVES(profile, each)                                   \
+    for (struct curve * (each) = (struct curve *)(profile)->curves; \
+         (each) < (struct curve *)((profile)->curves + (profile)->stages); (each)++)
+
 /* An operation at its top clock. */
 static inline struct point profile_top(const struct profile *profile, struct op op)
 {

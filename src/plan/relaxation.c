@@ -78,13 +78,6 @@ static struct piece *pieces_of_curve(const struct curve *curve, double fastest_s
     return pieces;
 }
 
-static void make_net_pareto(struct curve *curve, double idle_w)
-{
-    for (int i = 0; i < curve->count; i++)
-        curve->points[i].energy_j -= idle_w * curve->points[i].time_s;
-    curve_keep_pareto(curve);
-}
-
 struct builder {
     struct flow_network *network;
     int64_t *latest;   /* each node's time with everything at its slowest, or -1 */
@@ -160,9 +153,11 @@ bool relaxation_create(const struct graph *graph, const struct profile *profile,
     *relaxation = (struct relaxation){.graph = graph, .time_price_w = time_price_w};
     if (!profile_copy(profile, arena, &relaxation->pareto, error))
         return false;
-    for (int stage = 0; stage < profile->stages; stage++)
-        for (int pass = 0; pass < PASS_COUNT; pass++)
-            make_net_pareto(&relaxation->pareto.curves[stage][pass], profile->idle_w);
+    FOR_CURVES(&relaxation->pareto, curve) {
+        for (int i = 0; i < curve->count; i++)
+            curve->points[i].energy_j -= profile->idle_w * curve->points[i].time_s;
+        curve_keep_pareto(curve);
+    }
     if (!build_network(relaxation, arena, error))
         return false;
 

@@ -67,44 +67,47 @@ struct state {
     int parent, choice;
 };
 
-struct search {
-    const struct relaxation *relaxation;
-    int *choice; /* each operation's index on its Pareto curve */
+struct rounding {
+    struct relaxation relaxation;
+    struct curve *allowed; /* the part of its Pareto curve that each operation has left */
+    int *choice;           /* each operation's index on its Pareto curve */
     struct op_windows windows;
     struct state (*states)[STATES]; /* for each operation of one rank */
+    double best_j;
 };
 
-static void choose(struct search *search, int op, int choice)
+static void choose(struct rounding *rounding, int op, int choice)
 {
-    search->choice[op] = choice;
-    search->windows.op_s[op] = pareto_of(search->relaxation, op)->points[choice].time_s;
+    rounding->choice[op] = choice;
+    rounding->windows.op_s[op] = pareto_of(&rounding->relaxation, op)->points[choice].time_s;
 }
 
-static int fastest_neighbour(const struct search *search, int op)
+static int fastest_neighbour(const struct rounding *rounding, int op)
 {
-    return max_int(search->choice[op] - NEIGHBOURS, 0);
+    return max_int(rounding->choice[op] - NEIGHBOURS, 0);
 }
 
 /* Each operation must also leave time for the rank's next one. */
-static void tighten_due_times(struct search *search, int first, int end)
+static void tighten_due_times(struct rounding *rounding, int first, int end)
 {
-    double *due_s = search->windows.due_s;
+    double *due_s = rounding->windows.due_s;
 
     for (int op = end - 1; op > first; op--) {
         double least_s =
-            pareto_of(search->relaxation, op)->points[fastest_neighbour(search, op)].time_s;
+            pareto_of(&rounding->relaxation, op)->points[fastest_neighbour(rounding, op)].time_s;
         due_s[op - 1] = lesser(due_s[op - 1], due_s[op] - least_s);
     }
 }
 
 /* Makes a state for every way to run `op` after one of `parents`. Returns how many are kept. */
-static int extend(const struct search *search, int op, const struct state *parents, int count,
+static int extend(const struct rounding *rounding, int op, const struct state *parents, int count,
                   struct state *states)
 {
-    const struct curve *curve = pareto_of(search->relaxation, op);
-    int fastest = fastest_neighbour(search, op), kept = 0;
-    int slowest = min_int(search->choice[op] + NEIGHBOURS, curve->count - 1);
-    double ready_s = search->windows.ready_s[op], due_s = search->windows.due_s[op] * (1 + 1e-14);
+    const struct curve *curve = pareto_of(&rounding->relaxation, op);
+    int fastest = fastest_neighbour(rounding, op), kept = 0;
+    int slowest = min_int(rounding->choice[op] + NEIGHBOURS, curve->count - 1);
+    double ready_s = rounding->windows.ready_s[op],
+           due_s = rounding->windows.due_s[op] * (1 + 1e-14);
     double low_s = greater(ready_s, parents[0].finish_s) + curve->points[fastest].time_s;
     double high_s = greater(ready_s, parents[count - 1].finish_s) + curve->points[slowest].time_s;
     double bins_per_s = (STATES - 1) / greater(lesser(high_s, due_s) - low_s, 1e-12);
@@ -130,64 +133,31 @@ static int extend(const struct search *search, int op, const struct state *paren
     return kept;
 }
 
-static void improve_rank(struct search *search, int rank)
+static void improve_rank(struct rounding *rounding, int rank)
 {
     static const struct state origin;
-    int first = search->windows.graph->first[rank], end = search->windows.graph->first[rank + 1],
-        count = 1;
+    int first = rounding->windows.graph->first[rank],
+        end = rounding->windows.graph->first[rank + 1], count = 1;
     const struct state *parents = &origin;
     double energy_j = 0;
 
-    tighten_due_times(search, first, end);
+    tighten_due_times(rounding, first, end);
     for (int op = first; op < end && count > 0; op++) {
-        energy_j += pareto_of(search->relaxation, op)->points[search->choice[op]].energy_j;
-        count = extend(search, op, parents, count, search->states[op - first]);
-        parents = search->states[op - first];
+        energy_j += pareto_of(&rounding->relaxation, op)->points[rounding->choice[op]].energy_j;
+        count = extend(rounding, op, parents, count, rounding->states[op - first]);
+        parents = rounding->states[op - first];
     }
     if (count == 0 || parents[count - 1].energy_j >= energy_j)
         return;
     for (int op = end - 1, at = count - 1; op >= first; op--) {
-        const struct state *state = &search->states[op - first][at];
-        choose(search, op, state->choice);
+        const struct state *state = &rounding->states[op - first][at];
+        choose(rounding, op, state->choice);
         at = state->parent;
     }
 }
 
-/* Improves `choice`, each operation's index on its Pareto curve, within `limit_s`. */
-static bool search_locally(const struct relaxation *relaxation, double limit_s, int *choice,
-                           struct error *error)
-{
-    SCRATCH(scratch);
-    const struct graph *graph = relaxation->graph;
-    struct search search = {
-        .relaxation = relaxation,
-        .states = arena_alloc(&scratch, (size_t)graph_longest_rank(graph), sizeof *search.states),
-    };
-    if (!op_windows_create(graph, relaxation->pareto.transfer_s, limit_s, &scratch, &search.windows,
-                           error))
-        return false;
-
-    search.choice = choice;
-    for (int op = 0; op < graph->count; op++)
-        choose(&search, op, choice[op]);
-    for (int round = 0; round < ROUNDS; round++)
-        for (int rank = 0; rank < graph->ranks; rank++) {
-            op_windows_open(&search.windows, rank, round % 2 ? PIN_EARLY : PIN_LATE);
-            improve_rank(&search, rank);
-        }
-    return true;
-}
-
 /* Taking the slower side costs others time, so it is only for operations that are nearly there. */
 #define NEARLY_SLOWER 0.7
-
-struct rounding {
-    struct relaxation relaxation;
-    struct curve *allowed; /* the part of its Pareto curve that each operation has left */
-    int *choice;
-    double *finish_s;
-    double best_j;
-};
 
 /* The slowest point that takes no longer than `room_s`, or else the fastest. */
 static int slowest_within(const struct curve *curve, double room_s)
@@ -199,24 +169,27 @@ static int slowest_within(const struct curve *curve, double room_s)
     return choice;
 }
 
-static bool round_and_improve(struct rounding *rounding, struct error *error)
+static void round_and_improve(struct rounding *rounding)
 {
     const struct relaxation *relaxation = &rounding->relaxation;
     const struct graph *graph = relaxation->graph;
+    struct op_windows *windows = &rounding->windows;
     double tolerance_s = RELAXATION_TOLERANCE * relaxation_end_s(relaxation);
 
     for (int i = 0; i < graph->count; i++) {
         int op = graph->order[i];
-        const struct curve *curve = pareto_of(&rounding->relaxation, op);
-        double start_s =
-            graph_ready_s(graph, op, relaxation->pareto.transfer_s, rounding->finish_s);
+        double start_s = graph_ready_s(graph, op, windows->transfer_s, windows->finish_s);
+        double room_s = relaxation_finish_s(relaxation, op) + tolerance_s - start_s;
 
-        rounding->choice[op] =
-            slowest_within(curve, relaxation_finish_s(relaxation, op) + tolerance_s - start_s);
-        rounding->finish_s[op] = start_s + curve->points[rounding->choice[op]].time_s;
+        choose(rounding, op, slowest_within(pareto_of(relaxation, op), room_s));
+        windows->finish_s[op] = start_s + windows->op_s[op];
     }
-    return search_locally(relaxation, relaxation_end_s(relaxation) + tolerance_s, rounding->choice,
-                          error);
+    windows->limit_s = relaxation_end_s(relaxation) + tolerance_s;
+    for (int round = 0; round < ROUNDS; round++)
+        for (int rank = 0; rank < graph->ranks; rank++) {
+            op_windows_open(windows, rank, round % 2 ? PIN_EARLY : PIN_LATE);
+            improve_rank(rounding, rank);
+        }
 }
 
 static void keep_if_best(struct rounding *rounding, int *core_mhz)
@@ -266,21 +239,22 @@ bool round_relaxation(const struct relaxation *relaxation, int dives, int *core_
                       struct error *error)
 {
     SCRATCH(scratch);
-    int count = relaxation->graph->count;
+    const struct graph *graph = relaxation->graph;
     struct rounding rounding = {
-        .allowed = NEW(&scratch, struct curve, count),
-        .choice = NEW(&scratch, int, count),
-        .finish_s = NEW(&scratch, double, count),
+        .allowed = NEW(&scratch, struct curve, graph->count),
+        .choice = NEW(&scratch, int, graph->count),
+        .states = arena_alloc(&scratch, (size_t)graph_longest_rank(graph), sizeof *rounding.states),
         .best_j = INFINITY,
     };
 
-    if (scratch.failed)
-        return fail_memory(error);
-    if (!relaxation_fork(relaxation, &scratch, &rounding.relaxation, error))
+    if (!relaxation_fork(relaxation, &scratch, &rounding.relaxation, error) ||
+        !op_windows_create(graph, relaxation->pareto.transfer_s, 0, &scratch, &rounding.windows,
+                           error))
         return false;
     for (int i = 0; i <= dives; i++) {
-        if ((i && !dive(&rounding, &scratch, error)) || !round_and_improve(&rounding, error))
+        if (i && !dive(&rounding, &scratch, error))
             return false;
+        round_and_improve(&rounding);
         keep_if_best(&rounding, core_mhz);
     }
     return true;

@@ -1,7 +1,6 @@
 /* Turns a solved relaxation into real clocks. */
 #pragma once
 
-#include "plan/graph.h"
 #include "plan/relaxation.h"
 
 struct op_windows {

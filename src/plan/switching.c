@@ -20,7 +20,7 @@ enum {
     DIVES = 2,
     NEIGHBOURS = 2,      /* clocks offered on each side of an operation's present one */
     COMMON_OPTIONS = 10, /* clocks offered to all operations alike */
-    BINS = 4,            /* for each offer */
+    BINS = 4,            /* for each option */
     LONE_BINS = 24,      /* the same for a single rank, whose one window is the whole step */
 };
 

@@ -2,7 +2,7 @@
  * Four policies decide a job's clocks. They share the model and know nothing of each other, and
  * this file alone says which prevails. From the highest precedence to the lowest:
  *
- * 1. The cap control has the steps that a site's power limit holds back.
+ * 1. The cap control has the steps that a power cap holds back, whether a site's or a budget's.
  * 2. The region tuner, under `--kernels` only, has the steps in which it times kernels.
  * 3. The straggler control slows replicas that would arrive early, and has the steps that wait for
  *    a straggler.
@@ -88,7 +88,7 @@ void arbiter_stop(struct arbiter *arbiter)
         tuner_stop(&arbiter->policies->tuner);
 }
 
-/* The tuner plans for regions unawares: it sees only that some clocks have become cheaper. */
+/* The tuner knows nothing of regions. It sees only that some clocks have become cheaper. */
 static bool reprice(struct policies *policies, struct error *error)
 {
     SCRATCH(scratch);
@@ -135,13 +135,13 @@ static bool adopt_regions(struct arbiter *arbiter, struct error *error)
 
 static bool advance_regions(struct arbiter *arbiter, long step, struct error *error)
 {
-    enum region_news news;
+    enum region_change change;
 
-    if (!region_tuner_advance(arbiter->policies->regions, step, &news, error))
+    if (!region_tuner_advance(arbiter->policies->regions, step, &change, error))
         return false;
-    if (news == KERNELS_TIMED)
+    if (change == KERNELS_TIMED)
         return adopt_regions(arbiter, error);
-    return news != KERNELS_CHANGED || reprice_and_plan(arbiter->policies, error);
+    return change != KERNELS_CHANGED || reprice_and_plan(arbiter->policies, error);
 }
 
 static bool observe_cap(struct arbiter *arbiter, struct finished_step step)

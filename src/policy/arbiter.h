@@ -38,7 +38,7 @@ struct finished_step {
     struct region_stats region_stats;
 };
 
-/* Sets `capped` if a site's limit held the step back. After a failure, call `arbiter_stop`. */
+/* Sets `capped` if a power cap held the step back. After a failure, call `arbiter_stop`. */
 bool arbiter_observe(struct arbiter *arbiter, struct finished_step step, bool *capped,
                      struct error *error);
 

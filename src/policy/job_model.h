@@ -27,7 +27,7 @@ struct job_setup {
 /* The lowest power limit on any of the job's GPUs. A zeroed one is none. */
 struct job_cap {
     int limit_w;
-    bool lowered; /* below what the GPU would have outside a site */
+    bool lowered; /* below what the GPU would have without a site or a budget */
 };
 
 enum phase { MEASURING, PROBING, PLANNED, CHECKING, SAFE_CLOCK, STOPPED };
@@ -74,7 +74,7 @@ struct job_model {
     struct job_cap cap;             /* by the arbiter */
     struct tuning tuning;           /* by the tuner */
     struct replica_balance balance; /* by the straggler control */
-    bool learnt_under_cap;          /* by the cap control: a site's limit slowed the probes */
+    bool learnt_under_cap;          /* by the cap control: a power cap slowed the probes */
     struct region_state regions;    /* by the region tuner */
     const struct history *history;  /* which lasts for the whole run, and names its own writers */
 };

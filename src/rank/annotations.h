@@ -1,6 +1,6 @@
 /*
  * One process's phases and token counts. Each waits behind an event in the stream, and goes to the
- * recorder once the GPU has passed that. Hold one lock around all but `annotations_follow`.
+ * session once the GPU has passed that. Hold one lock around all but `annotations_follow`.
  */
 #pragma once
 
@@ -37,7 +37,7 @@ struct annotations {
     struct open_phase open[OPEN_PHASES_MAX]; /* oldest first */
     int open_count;
 
-    struct waiting_note ring[NOTES_MAX]; /* a ring */
+    struct waiting_note ring[NOTES_MAX];
     unsigned long written, sent;
     char sent_phase[PHASE_SIZE];
 };
@@ -54,7 +54,7 @@ void annotations_count(struct annotations *notes, void *stream, double tokens);
 /* Asks CUDA how far the stream has got, which can stall. Always call it from one thread. */
 void annotations_follow(struct annotations *notes);
 
-/* Sends what the stream has passed, and reads the recorder's messages. */
+/* Sends what the stream has passed, and reads the session's messages. */
 void annotations_poll(struct annotations *notes);
 
 /* Sends all that waits, without touching CUDA. */

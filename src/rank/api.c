@@ -18,7 +18,7 @@
 #include "rank/relay.h"
 #include "rank/sized.h"
 
-/* From the start of closing: until a rank gives up its last reports, and the relay its rounds. */
+/* How long closing waits for a rank's last reports, and for the relay's last round. */
 #define DRAIN_S 0.5
 #define LAST_ROUND_S 1.8
 enum { JOIN_S = 2 };
@@ -38,7 +38,7 @@ struct ws_job {
     struct relay relay;
     ws_all_gather *all_gather; /* NULL without a relay */
     void *all_gather_context;
-    bool routed; /* the rank's leader may be under another run */
+    bool routed; /* the main session may not be this rank's own */
     pthread_t threads[3];
     int thread_count;
     _Atomic double closed_s; /* INFINITY until it is closed */
@@ -92,9 +92,9 @@ static void forget(const ws_job *job)
 static bool is_done(const ws_job *job)
 {
     double closed_for_s = clock_now_s() - job->closed_s;
-    bool knows_leader = !job->routed || job->route.kind != ROUTE_UNKNOWN;
+    bool knows_route = !job->routed || job->route.kind != ROUTE_UNKNOWN;
 
-    return closed_for_s >= (knows_leader && rank_is_drained(&job->rank) ? 0 : DRAIN_S);
+    return closed_for_s >= (knows_route && rank_is_drained(&job->rank) ? 0 : DRAIN_S);
 }
 
 static void *follow(void *argument)
@@ -139,7 +139,7 @@ static void *gather(void *argument)
             clock_sleep(RELAY_PERIOD_S);
     }
     bool lost = next != NO_ROUND && relay_is_needed(relay) && isinf(job->closed_s);
-    relay_close(relay, lost ? "the job's nodes have lost touch with each other" : NULL);
+    relay_close(relay, lost ? "the job's nodes have lost their connection to each other" : NULL);
     return NULL;
 }
 
@@ -157,13 +157,13 @@ static bool dial(struct channel *channel, const char *path, size_t limit, struct
         .self;
 }
 
-/* Only a session that saves energy says where clocks can be had, or why they cannot. */
+/* Only a session that saves energy names the daemon's socket, or says why there is none. */
 static bool saves_energy(void)
 {
     return environment(ENV_SOCKET) || environment(ENV_NO_CONTROL);
 }
 
-/* Returns whether there is a session above this rank. If the daemon fails it, `error` says why. */
+/* Returns whether this rank has a session. If the daemon cannot be reached, `error` says why. */
 static bool connect_job(ws_job *job, const ws_job_config *config, struct error *error)
 {
     const char *session = environment(ENV_SESSION);
@@ -202,13 +202,13 @@ static void start_rank(ws_job *job, const ws_job_config *config, const char *tro
         start_thread(job, meter, "wattshed-meter");
         return;
     }
-    rank_give_up(&job->rank, "the job has no thread to spare");
+    rank_give_up(&job->rank, "the job cannot start another thread");
     rank_close(&job->rank);
     job->rank.marking = false;
 }
 
-/* A run's socket has a random name, which no other on its host has. */
-static uint64_t identify_run(void)
+/* A session's socket has a random name, which no other on its host has. */
+static uint64_t identify_session(void)
 {
     const char *socket = environment(ENV_SESSION);
     char host[HOST_NAME_MAX + 1] = "";
@@ -222,7 +222,7 @@ static void start_relay(ws_job *job, const ws_job_config *config)
     struct relay_options options = {
         .rank = config->rank,
         .ranks = config->ranks,
-        .run = job->routed ? identify_run() : 0,
+        .session_id = job->routed ? identify_session() : 0,
         .route = job->routed ? &job->route : NULL,
         .mux = &job->mux,
     };
@@ -231,9 +231,11 @@ static void start_relay(ws_job *job, const ws_job_config *config)
         relay_close(&job->relay, NULL);
 }
 
-static ws_job *open_job(const ws_job_config *config, bool sized)
+ws_job *ws_job_open(const ws_job_config *given)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    ws_job_config own, *config = &own;
+    bool sized = sized_read(&own, sizeof own, given);
     struct error trouble = {0};
     bool numbered = config->rank >= 0 && config->rank < config->ranks;
     bool gathers = config->all_gather && numbered && config->ranks > 1;
@@ -259,14 +261,6 @@ static ws_job *open_job(const ws_job_config *config, bool sized)
         return job;
     ws_job_close(job);
     return NULL;
-}
-
-ws_job *ws_job_open(const ws_job_config *config)
-{
-    ws_job_config own;
-    bool sized = sized_read(&own, sizeof own, config);
-
-    return open_job(&own, sized);
 }
 
 static void mark(ws_job *job, enum mark_kind kind, struct op op, void *stream)

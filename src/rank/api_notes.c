@@ -14,8 +14,8 @@
 
 #define BUSY_POLL_S 0.005
 #define QUIET_POLL_S 0.25
-#define FLUSH_PATIENCE_S 0.5
-#define ANSWER_PATIENCE_S 2
+#define FLUSH_TIMEOUT_S 0.5
+#define ANSWER_TIMEOUT_S 2
 #define ANSWER_POLL_S 0.0005
 #define TOKENS_MAX 1e12
 
@@ -57,7 +57,7 @@ static void flush_at_exit(void)
     lock();
     if (client && client->notes.recorder.self) {
         annotations_flush(&client->notes);
-        channel_drain(&client->channel, FLUSH_PATIENCE_S);
+        channel_drain(&client->channel, FLUSH_TIMEOUT_S);
         link_close(&client->notes.recorder);
     }
     unlock();
@@ -194,7 +194,7 @@ static int in_range(int figure)
 
 static bool await_answer(long number, struct batch_answer *answer)
 {
-    for (double until_s = clock_now_s() + ANSWER_PATIENCE_S; clock_now_s() < until_s;
+    for (double until_s = clock_now_s() + ANSWER_TIMEOUT_S; clock_now_s() < until_s;
          clock_sleep(ANSWER_POLL_S)) {
         struct annotations *notes = lock_notes();
         if (!notes)

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/message_fields.h"
 #include "base/text.h"
@@ -421,11 +420,10 @@ json_t *message_region_schedule(const struct region_schedule *schedule)
 
     for (int i = 0; i < count_checks(&schedule->signature); i++)
         json_array_append_new(checks, json_integer(schedule->signature.checks[i]));
-    for (const struct clock_request *clock_request = schedule->requests;
-         clock_request < schedule->requests + schedule->request_count; clock_request++)
-        json_array_append_new(
-            requests, json_pack("[fiii]", clock_request->at_s, clock_request->clocks.core_mhz,
-                                clock_request->clocks.memory_mhz, clock_request->after));
+    for (const struct clock_request *request = schedule->requests;
+         request < schedule->requests + schedule->request_count; request++)
+        json_array_append_new(requests, json_pack("[fiii]", request->at_s, request->clocks.core_mhz,
+                                                  request->clocks.memory_mhz, request->after));
     return message_make(MESSAGE_KERNELS,
                         json_pack("{s{si si so si so sf}}", "score", "id", schedule->id, "launches",
                                   schedule->signature.launches, "checks", checks, "cue_count",
@@ -447,16 +445,16 @@ static bool read_signature(const json_t *fields, struct signature *signature)
     return true;
 }
 
-static bool read_cue(const json_t *row, struct clock_request *clock_request)
+static bool read_clock_request(const json_t *row, struct clock_request *request)
 {
-    *clock_request = (struct clock_request){
+    *request = (struct clock_request){
         .at_s = number_in(json_array_get(row, 0), 0, TIME_MAX_S),
         .clocks = {(int)count_in(json_array_get(row, 1), CLOCK_MAX_MHZ),
                    (int)count_in(json_array_get(row, 2), CLOCK_MAX_MHZ)},
         .after = (int)count_in(json_array_get(row, 3), TIMED_LAUNCHES_MAX),
     };
-    return clock_request->at_s >= 0 && clock_request->clocks.core_mhz >= 0 &&
-           clock_request->clocks.memory_mhz >= 0 && clock_request->after >= 0;
+    return request->at_s >= 0 && request->clocks.core_mhz >= 0 && request->clocks.memory_mhz >= 0 &&
+           request->after >= 0;
 }
 
 bool read_region_schedule(const json_t *message, struct region_schedule *schedule)
@@ -467,7 +465,8 @@ bool read_region_schedule(const json_t *message, struct region_schedule *schedul
     schedule->request_count = count_at(fields, "cue_count", CLOCK_REQUESTS_MAX);
     schedule->release_s = amount_at(fields, "release_s");
     for (int i = 0; i < schedule->request_count; i++)
-        if (!read_cue(json_array_get(json_object_get(fields, "cues"), i), &schedule->requests[i]))
+        if (!read_clock_request(json_array_get(json_object_get(fields, "cues"), i),
+                                &schedule->requests[i]))
             return false;
     return schedule->id > 0 && schedule->request_count > 0 && schedule->release_s >= 0 &&
            read_signature(fields, &schedule->signature);

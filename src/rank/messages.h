@@ -1,23 +1,21 @@
 /*
- * The messages between a job's processes and the commands above them.
+ * The messages between a job's processes and their sessions.
  *
- *   rank to leader:  hello, then a step for each step; trouble at any time
- *   leader to rank:  an order for each step; stop
- *   either way:  those for kernels and for sites, below
- *   process to recorder:  note, label, batch
- *   recorder to process:  rate {token_j}; a shape for each batch
+ *   rank to main session:  hello, then a step for each step; trouble at any time
+ *   main session to rank:  an order for each step; stop
+ *   either way:            those for kernels and for power caps, below
+ *   process to session:    note, label, batch
+ *   session to process:    rate {token_j}; a shape for each batch
  *
- * Under `measure` a recorder takes the leader's place, and sends no orders.
+ * A session that saves no energy sends no orders.
  *
- * A rank whose `run` does not lead tells it that it has moved. Its messages, and the leader's to
- * it, then travel through rank 0 in envelopes. If rank 0 has no `run`, rank 1 asks its own to lead.
+ * A rank whose own session is not the main one tells it that it has moved. Its messages, and the
+ * main session's to it, then travel through rank 0 in envelopes. If rank 0 has no session, rank 1
+ * asks its own to be the main one.
  */
 #pragma once
 
-#include <stdint.h>
-
-#include "base/message.h"
-#include "daemon/client/claims.h"
+#include "daemon/client/requests.h"
 #include "gpu/launch_log.h"
 #include "gpu/sensors.h"
 #include "policy/energy/step.h"
@@ -128,8 +126,8 @@ bool read_shape(const json_t *message, struct batch_answer *answer);
 /*
  * The messages of `run --kernels`. They share one type, and have one of these keys:
  *
- *   rank to leader:  timing; untraced, with the reason
- *   leader to rank:  region schedule, before the first order that names it
+ *   rank to main session:  timing; untraced, with the reason
+ *   main session to rank:  region schedule, before the first order that names it
  */
 json_t *message_timing(const struct timing *timing);
 
@@ -143,9 +141,9 @@ json_t *message_region_schedule(const struct region_schedule *schedule);
 bool read_region_schedule(const json_t *message, struct region_schedule *schedule);
 
 /*
- * What ranks and their leader send once any of the job's GPUs is in a site. A rank sends its cap
- * status whenever that changes. The leader sends a site order whenever that changes, and repeatedly
- * while it names a pause.
+ * What ranks and the main session send once any of the job's GPUs has a power cap, from a site or a
+ * budget. A rank sends its cap status whenever that changes. The main session sends a site order
+ * whenever that changes, and repeatedly while it names a pause.
  */
 #define PAUSE_LIFE_S 5 /* from the last site order that named it */
 

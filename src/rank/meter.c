@@ -1,7 +1,7 @@
 /*
  * The energy counter moves in steps of about 100 ms. The meter notes when each step appears, and
  * the energy at any moment lies on the line between the two steps around it. That error does not
- * add up: what one training step is overcharged, the next is undercharged.
+ * add up: energy that is wrongly given to one training step is taken from the next.
  */
 #include "rank/meter.h"
 

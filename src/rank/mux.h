@@ -1,7 +1,7 @@
 /*
- * One connection that stands for many: rank 0 carries the messages of all ranks under other runs,
- * and the leader sees a link for each. Every rank receives all that goes down the multiplexer, so a
- * message for several goes once, and operations that a rank has had already do not go again.
+ * Multiplexes one connection: rank 0 carries the messages of all ranks under other sessions, and
+ * the main session sees a link for each. Every rank receives all that goes down the multiplexer, so
+ * a message for several goes once, and operations that a rank has had already do not go again.
  */
 #pragma once
 

@@ -1,22 +1,21 @@
 #include "rank/rank.h"
 
+#include "base/text.h"
+
 #include <math.h>
 #include <string.h>
 
-#include "base/text.h"
-#include "rank/messages.h"
-
-/* Orders are renewed every step, so one this old means that nobody is guarding the job. */
+/* Orders are renewed every step, so one this old means that the session is not responding. */
 enum { ORDER_LIFE_STEPS = 8 };
 
 #define SHORTEST_POLL_S 0.00002
 #define BUSY_POLL_S 0.0005
 #define QUIET_POLL_S 0.02
 #define QUIET_AFTER_S 10
-#define DRIVER_START_PATIENCE_S 30
-#define DRIVER_PATIENCE_S 5
+#define DRIVER_START_TIMEOUT_S 30
+#define DRIVER_TIMEOUT_S 5
 #define LONGEST_POLL_GAP_S 0.25
-#define RAISE 1.02   /* of a power cap: a plan has room for less */
+#define RAISE 1.02   /* a rise in the power cap that outdates an order */
 #define OVERRUN 0.02 /* of a pass, by chance */
 
 void rank_give_up(struct rank *rank, const char *reason)
@@ -42,7 +41,7 @@ void rank_open(struct rank *rank, const struct rank_options *options, double now
     rank->order_count = 1;
     rank->report.step = -1;
     meter_init(&rank->meter, options->gpu_uuid);
-    trace_reporter_open(&rank->reporter);
+    rank->reporter.log = launch_log_find(&rank->reporter.trouble);
 
     rank->marking = rank->timing = options->gpu_uuid && event_timer_open(&rank->timer, &error);
     if (options->gpu_uuid && !rank->marking)
@@ -86,7 +85,7 @@ static void add_region_schedule(struct rank *rank, const json_t *message)
         region_executor_add(&rank->executor, &schedule);
 }
 
-static void read_leader(struct rank *rank, double now_s)
+static void read_session(struct rank *rank, double now_s)
 {
     enum arrival arrival;
     json_t *message;
@@ -117,7 +116,7 @@ static void send_hello(struct rank *rank, double now_s)
     if (rank->hello_sent)
         return;
     if (state == METER_STARTING &&
-        wait_timer_waited_s(&rank->wait_timer, rank->opened_s) < DRIVER_START_PATIENCE_S)
+        wait_timer_waited_s(&rank->wait_timer, rank->opened_s) < DRIVER_START_TIMEOUT_S)
         return;
     if (state == METER_STARTING) {
         rank_give_up(rank, "the NVIDIA driver is not answering");
@@ -152,7 +151,7 @@ static void send_what_is_metered(struct rank *rank, double now_s)
 {
     while (rank->ended_count && rank->ended->end.at_s < now_s) {
         if (!meter_total(&rank->meter, &rank->ended->end) && rank->hello_sent) {
-            if (wait_timer_waited_s(&rank->wait_timer, rank->ended->end.at_s) < DRIVER_PATIENCE_S)
+            if (wait_timer_waited_s(&rank->wait_timer, rank->ended->end.at_s) < DRIVER_TIMEOUT_S)
                 return;
             rank_give_up(rank, "the NVIDIA driver is not answering");
         }
@@ -337,8 +336,8 @@ static void pass_mark(struct rank *rank, const struct mark *mark, double now_s)
 }
 
 /*
- * The GPU works on while this thread is stopped, at whatever clock it had. Nothing tells when those
- * steps ended, and so what energy was theirs.
+ * The GPU works on while this thread is stopped, at whatever clock it had. It is unknown when those
+ * steps ended, and so what energy they used.
  */
 static void miss_steps(struct rank *rank, double since_s)
 {
@@ -403,7 +402,7 @@ double rank_poll(struct rank *rank, double now_s)
 
     wait_timer_tick(&rank->wait_timer, now_s);
     send_hello(rank, now_s);
-    read_leader(rank, now_s);
+    read_session(rank, now_s);
     if (rank->timing)
         follow_stream(rank, since_s, now_s);
     poll_lease_client(rank, now_s);

@@ -1,14 +1,12 @@
 /*
  * Wattshed inside one training process. The training thread only records marks in its stream.
  * `rank_poll` follows the GPU through them: it asks for each pass's clock as the pass before nears
- * its end, and reports each step to the leader. Neither waits for anything, except at the gate of a
- * job that has offered to pause.
+ * its end, and reports each step to the main session. Neither waits for anything, except at the
+ * gate of a job that has offered to pause.
  */
 #pragma once
 
-#include "base/clock.h"
 #include "gpu/event_timer.h"
-#include "rank/messages.h"
 #include "rank/meter.h"
 #include "rank/region_executor.h"
 #include "rank/site_client.h"
@@ -89,7 +87,7 @@ void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *strea
 /* Returns how long it is until the next poll is due. Poll `rank->meter` too. */
 double rank_poll(struct rank *rank, double now_s);
 
-/* Tells the leader why this rank can do no more, once, and gives up the lease. */
+/* Tells the main session why this rank can do no more, once, and gives up the lease. */
 void rank_give_up(struct rank *rank, const char *reason);
 
 /* Whether all that has been marked has been reported. */

@@ -74,11 +74,11 @@ static bool make_due_changes(struct region_executor *executor, double now_s)
 
     for (; executor->seen && executor->changes_made < schedule->request_count;
          executor->changes_made++) {
-        const struct clock_request *clock_request = &schedule->requests[executor->changes_made];
+        const struct clock_request *request = &schedule->requests[executor->changes_made];
 
-        if (now_s < executor->began_s + clock_request->at_s)
+        if (now_s < executor->began_s + request->at_s)
             break;
-        if (executor->seen < clock_request->after)
+        if (executor->seen < request->after)
             return false;
     }
     return true;

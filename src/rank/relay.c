@@ -12,17 +12,17 @@
 static void post(struct route *route, json_t *message)
 {
     struct envelope envelope = {.ranks = json_pack("[i]", route->rank), .message = message};
-    json_t *sealed = message_envelope(&envelope);
+    json_t *wrapped = message_envelope(&envelope);
 
     pthread_mutex_lock(&route->mutex);
-    if (route->outbox.size > SESSION_MESSAGE_LIMIT || !buffer_add_message(&route->outbox, sealed))
+    if (route->outbox.size > SESSION_MESSAGE_LIMIT || !buffer_add_message(&route->outbox, wrapped))
         route->cut = true;
     pthread_mutex_unlock(&route->mutex);
-    json_decref(sealed);
+    json_decref(wrapped);
     json_decref(envelope.ranks);
 }
 
-/* Whoever reads it is on another node, and needs to know which node to repair. */
+/* The user reads it on another node, and needs to know which node to repair. */
 static void post_trouble(struct route *route, const char *text)
 {
     char host[HOST_NAME_MAX + 1] = "";
@@ -35,7 +35,7 @@ static void post_trouble(struct route *route, const char *text)
     json_decref(message);
 }
 
-/* Leaves the rank's own run as soon as that is known not to lead. */
+/* Leaves the rank's own session as soon as that is known not to be the main one. */
 static enum route_kind update_route(struct route *route)
 {
     enum route_kind kind = route->kind;
@@ -147,7 +147,7 @@ static int sender_count(const struct relay *relay)
     return relay->options.rank == 0 ? relay->options.ranks : 1;
 }
 
-static void tell_leader(const struct relay *relay, const char *trouble)
+static void report_trouble(const struct relay *relay, const char *trouble)
 {
     struct link mux = channel_link(relay->options.mux);
 
@@ -171,7 +171,7 @@ void relay_close(struct relay *relay, const char *trouble)
     struct link mux = channel_link(relay->options.mux);
 
     if (trouble)
-        tell_leader(relay, trouble);
+        report_trouble(relay, trouble);
     link_close(&mux);
     if (route) {
         if (route->kind == ROUTE_UNKNOWN)
@@ -217,14 +217,14 @@ size_t relay_prepare(struct relay *relay, bool leaving, double now_s)
         .version = WIRE_VERSION,
         .flags = (more ? PACKET_MORE : 0) | (last ? PACKET_LEAVING : 0),
         .length = (uint16_t)length,
-        .run = options->run,
+        .session_id = options->session_id,
     };
     return packet_size(relay);
 }
 
 static bool can_join(const struct packet_header *header)
 {
-    return header->version == WIRE_VERSION && header->run;
+    return header->version == WIRE_VERSION && header->session_id;
 }
 
 static void report_missing_rank(const struct relay *relay, int rank)
@@ -236,23 +236,23 @@ static void report_missing_rank(const struct relay *relay, int rank)
               header_of(relay, rank)->version == WIRE_VERSION ? "is not under wattshed run"
                                                               : "has another version of Wattshed");
     link_send(&mux, message_of_type(MESSAGE_BE_MAIN));
-    tell_leader(relay, error.text);
+    report_trouble(relay, error.text);
 }
 
-/* Whether there is anything to relay: all ranks can be led, and some are under another run. */
+/* Whether there is anything to relay: all ranks have a session, and not all the same one. */
 static bool check_ranks(const struct relay *relay)
 {
     const struct relay_options *options = &relay->options;
-    bool scattered = false;
+    bool has_remote = false;
 
     for (int rank = 1; rank < options->ranks; rank++) {
         if (!can_join(header_of(relay, rank))) {
             report_missing_rank(relay, rank);
             return false;
         }
-        scattered |= header_of(relay, rank)->run != options->run;
+        has_remote |= header_of(relay, rank)->session_id != options->session_id;
     }
-    return scattered && options->ranks <= MUX_RANKS_MAX;
+    return has_remote && options->ranks <= MUX_RANKS_MAX;
 }
 
 static void read_handshake(struct relay *relay)
@@ -261,8 +261,9 @@ static void read_handshake(struct relay *relay)
     const struct packet_header *first = header_of(relay, 0);
 
     if (options->route)
-        options->route->kind =
-            can_join(first) && first->run != options->run ? ROUTE_RELAYED : ROUTE_DIRECT;
+        options->route->kind = can_join(first) && first->session_id != options->session_id
+                                   ? ROUTE_RELAYED
+                                   : ROUTE_DIRECT;
     if (!can_join(first))
         report_missing_rank(relay, 0);
     else if (options->rank == 0 && !check_ranks(relay))
@@ -312,7 +313,7 @@ static void receive_from_ranks(struct relay *relay, double now_s)
         sound = forward_packet(relay, rank);
     }
     if (!sound)
-        tell_leader(relay, "the job's all-gather garbles what it carries");
+        report_trouble(relay, "the job's all-gather corrupts its data");
     if (left || !sound)
         relay->ends_s = lesser(relay->ends_s, now_s + (sound && left < ranks ? RELAY_GRACE_S : 0));
     channel_drain(relay->options.mux, RELAY_PERIOD_S);

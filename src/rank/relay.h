@@ -1,11 +1,11 @@
 /*
- * Carries messages between the leader and the ranks under other runs, in rounds of an all-gather.
- * Each rank's packet holds the next bytes that it has to send. Rank 0 passes the others' lines up
- * its multiplexer to the leader, and its own packet holds what came down. Only that packet is read
- * by all, so rank 0 sets the pace and names the last round, and every rank makes the same number of
- * calls.
+ * Carries messages between the main session and the ranks under other sessions, in rounds of an
+ * all-gather. Each rank's packet holds the next bytes that it has to send. Rank 0 passes the
+ * others' lines up its multiplexer to the main session, and its own packet holds what came down.
+ * Only that packet is read by all, so rank 0 sets the pace and names the last round, and every rank
+ * makes the same number of calls.
  *
- * The first two rounds are only headers: each rank names its run, and rank 0 then says whether
+ * The first two rounds are only headers: each rank names its session, and rank 0 then says whether
  * there is anything to relay. They must stay as they are, so that any two versions can stop
  * cleanly.
  */
@@ -16,11 +16,10 @@
 #include <stdint.h>
 
 #include "base/channel.h"
-#include "base/link.h"
 
 /*
- * A rank's link to a leader that may be under another `run`. Until the relay has found that out,
- * messages go to the rank's own run, and copies wait in case they must go further.
+ * A rank's link to the main session, which may not be its own. Until the relay has found that out,
+ * messages go to the rank's own session, and copies wait in case they must go further.
  *
  * One thread uses the link, and the relay's thread carries its messages.
  */
@@ -28,7 +27,7 @@ enum route_kind { ROUTE_UNKNOWN, ROUTE_DIRECT, ROUTE_RELAYED };
 
 struct route {
     int rank;
-    struct link direct; /* to the rank's own run */
+    struct link direct; /* to the rank's own session */
     _Atomic enum route_kind kind;
     atomic_bool closed; /* by the rank */
     atomic_bool cut;    /* nothing more will be relayed */
@@ -38,7 +37,7 @@ struct route {
     json_t *inbox;
 };
 
-/* Takes over `direct`. Another run's leader is told of `no_control_reason`, unless that is NULL. */
+/* Takes over `direct`. A remote main session is told of any `no_control_reason`. */
 struct link route_open(struct route *route, int rank, struct link direct,
                        const char *no_control_reason);
 
@@ -58,7 +57,7 @@ enum { PACKET_SIZE = 8192 };
 struct packet_header {
     uint32_t version;
     uint16_t flags, length;
-    uint64_t run;
+    uint64_t session_id;
 };
 
 struct packet {
@@ -68,9 +67,9 @@ struct packet {
 
 struct relay_options {
     int rank, ranks;
-    uint64_t run;        /* tells this rank's run from all others; 0 outside any */
-    struct route *route; /* NULL outside a run */
-    struct channel *mux; /* a second connection to the run, open only on the first ranks */
+    uint64_t session_id; /* tells this rank's session from all others; 0 without one */
+    struct route *route; /* NULL without a session */
+    struct channel *mux; /* a second connection to it, open only on the first ranks */
 };
 
 struct relay {
@@ -97,8 +96,8 @@ size_t relay_prepare(struct relay *relay, bool leaving, double now_s);
 enum next_round { NO_ROUND, ROUND_AT_ONCE, ROUND_AFTER_PERIOD };
 enum next_round relay_receive(struct relay *relay, double now_s);
 
-/* Whether rank 0 knows of ranks that can reach their leader no other way. */
+/* Whether rank 0 knows of ranks that can reach the main session no other way. */
 bool relay_is_needed(const struct relay *relay);
 
-/* Ends all that was relayed. The leader is told of `trouble`, unless that is NULL. */
+/* Ends all that was relayed. The main session is told of `trouble`, unless that is NULL. */
 void relay_close(struct relay *relay, const char *trouble);

@@ -6,7 +6,7 @@ void gate_shut(struct gate *gate, long step, double until_s)
     gate->shut_before = step;
 }
 
-/* A host that is past the step goes on, and the leader names another. */
+/* A host that is past the step goes on, and the main session names another. */
 bool gate_holds(struct gate *gate, double now_s)
 {
     bool holds = gate->next_step && gate->next_step == gate->shut_before && now_s < gate->opens_s;
@@ -40,16 +40,16 @@ void site_client_receive(struct site_client *client, const json_t *message, doub
     gate_shut(&client->gate, site_order.pause_step, now_s + PAUSE_LIFE_S);
 }
 
-static bool is_news(const struct site_client *client, const struct cap_status *now)
+static bool has_changed(const struct site_client *client, const struct cap_status *now)
 {
-    const struct cap_status *told = &client->told;
+    const struct cap_status *sent = &client->sent;
     bool is_pausing = now->power_cap.pause || client->site_order.pause_step;
 
-    return !client->has_told || now->leased != told->leased || now->waiting != told->waiting ||
-           now->power_cap.limit_w != told->power_cap.limit_w ||
-           now->power_cap.top_w != told->power_cap.top_w ||
-           now->power_cap.pause != told->power_cap.pause ||
-           (is_pausing && now->next_step != told->next_step);
+    return !client->has_sent || now->leased != sent->leased || now->waiting != sent->waiting ||
+           now->power_cap.limit_w != sent->power_cap.limit_w ||
+           now->power_cap.top_w != sent->power_cap.top_w ||
+           now->power_cap.pause != sent->power_cap.pause ||
+           (is_pausing && now->next_step != sent->next_step);
 }
 
 void site_client_poll(struct site_client *client, struct lease_client *lease,
@@ -66,9 +66,9 @@ void site_client_poll(struct site_client *client, struct lease_client *lease,
 
     claims.paused &= cap_status.waiting;
     lease_client_claim(lease, client->site_order.run, &claims);
-    if (is_news(client, &cap_status)) {
+    if (has_changed(client, &cap_status)) {
         link_send(session, message_cap_status(&cap_status));
-        client->told = cap_status;
-        client->has_told = true;
+        client->sent = cap_status;
+        client->has_sent = true;
     }
 }

@@ -1,8 +1,7 @@
-/* A rank in a site: claims go from its leader to its lease, and power caps the other way. */
+/* Passes claims from the main session to a rank's lease, and its power cap the other way. */
 #pragma once
 
 #include <stdatomic.h>
-#include <stdbool.h>
 
 #include "daemon/client/lease_client.h"
 #include "rank/messages.h"
@@ -31,12 +30,12 @@ bool gate_holds(struct gate *gate, double now_s);
 /* Counts a step as launched, and returns how long it had waited. */
 double gate_pass(struct gate *gate);
 
-/* A zeroed site client says nothing until its lease is in a site, or it gets a site order. */
+/* A zeroed site client says nothing until its lease has a power cap, or it gets a site order. */
 struct site_client {
     struct gate gate;
     struct site_order site_order;
-    bool has_told;
-    struct cap_status told;
+    bool has_sent;
+    struct cap_status sent;
 };
 
 void site_client_receive(struct site_client *client, const json_t *message, double now_s);

@@ -5,17 +5,10 @@
 #include "rank/messages.h"
 
 #define COLLECTING_PERIOD_S 0.02
-#define PATIENCE_S 3
+#define TIMEOUT_S 3
 
-/*
- * CUPTI hands over a buffer only when all its launches have ended, so each holds about this long.
- */
+/* CUPTI returns a buffer only when all its launches have ended, so each spans about this long. */
 #define BUFFER_S 0.1
-
-void trace_reporter_open(struct trace_reporter *reporter)
-{
-    reporter->log = launch_log_find(&reporter->trouble);
-}
 
 void trace_reporter_close(struct trace_reporter *reporter)
 {
@@ -71,7 +64,7 @@ static void collect(struct trace_reporter *reporter, const struct link *session,
     reporter->log->collect();
     for (int i = 0; i < reporter->pending_count; i++) {
         struct pending_pass pass = reporter->pending[i];
-        if (!write_timing(reporter->log, pass, session) && now_s - pass.ended_s < PATIENCE_S)
+        if (!write_timing(reporter->log, pass, session) && now_s - pass.ended_s < TIMEOUT_S)
             reporter->pending[kept++] = pass;
     }
     reporter->pending_count = kept;

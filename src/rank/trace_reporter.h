@@ -1,4 +1,4 @@
-/* Keeps the kernel tracer at the level that the leader wants, and reports its timings. */
+/* Keeps the kernel tracer at the level that the main session wants, and reports its timings. */
 #pragma once
 
 #include "base/link.h"
@@ -15,6 +15,7 @@ struct pending_pass {
     double ended_s;
 };
 
+/* Start zeroed, and set `log` from `launch_log_find`, with any error in `trouble`. */
 struct trace_reporter {
     struct launch_log *log; /* NULL without a tracer; set before any other thread starts */
     struct error trouble;
@@ -27,8 +28,6 @@ struct trace_reporter {
     int pending_count;
 };
 
-/* `reporter` must be zeroed. */
-void trace_reporter_open(struct trace_reporter *reporter);
 void trace_reporter_close(struct trace_reporter *reporter);
 
 void trace_reporter_add(struct trace_reporter *reporter, struct pending_pass pass);

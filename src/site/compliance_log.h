@@ -2,7 +2,6 @@
 #pragma once
 
 #include "site/coordinator.h"
-#include "site/curtailment.h"
 
 /* All but the time include the other loads. */
 struct site_sample {

@@ -9,7 +9,6 @@
 #pragma once
 
 #include "site/curtailment.h"
-#include "site/job_list.h"
 #include "site/sharing.h"
 
 enum coordinator_role { STANDING_BY, LEADING, OBSERVING };

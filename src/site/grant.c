@@ -30,26 +30,26 @@ void job_claims_merge(struct job_claims *all, const struct job_claims *more)
  */
 enum { REVISION_LIFETIMES = 10 };
 
-static bool is_newer(const struct held_grants *held_grants, struct grant_id id, double now_s)
+static bool is_newer(const struct held_grants *held, struct grant_id id, double now_s)
 {
-    if (now_s - held_grants->taken_s > REVISION_LIFETIMES * held_grants->lifetime_s)
+    if (now_s - held->taken_s > REVISION_LIFETIMES * held->lifetime_s)
         return true;
-    return id.revision == held_grants->taken.revision ? id.serial > held_grants->taken.serial
-                                                      : id.revision > held_grants->taken.revision;
+    return id.revision == held->taken.revision ? id.serial > held->taken.serial
+                                               : id.revision > held->taken.revision;
 }
 
-bool held_grants_accept(struct held_grants *held_grants, const struct grant *grant, double now_s)
+bool held_grants_accept(struct held_grants *held, const struct grant *grant, double now_s)
 {
     double expires_s = grant->sent_s + grant->lifetime_s;
 
-    if (grant->incarnation != held_grants->incarnation || grant->gpu_count != held_grants->count ||
-        grant->sent_s > now_s || expires_s <= now_s || !is_newer(held_grants, grant->id, now_s))
+    if (grant->incarnation != held->incarnation || grant->gpu_count != held->count ||
+        grant->sent_s > now_s || expires_s <= now_s || !is_newer(held, grant->id, now_s))
         return false;
-    for (int gpu = 0; gpu < held_grants->count; gpu++)
-        held_grants->items[gpu] = (struct held_grant){
-            grant->limit_w[gpu], held_grants->items[gpu].safe_w, expires_s, grant->pause[gpu]};
-    held_grants->taken = grant->id;
-    held_grants->taken_s = now_s;
-    held_grants->lifetime_s = grant->lifetime_s;
+    for (int gpu = 0; gpu < held->count; gpu++)
+        held->items[gpu] = (struct held_grant){grant->limit_w[gpu], held->items[gpu].safe_w,
+                                               expires_s, grant->pause[gpu]};
+    held->taken = grant->id;
+    held->taken_s = now_s;
+    held->lifetime_s = grant->lifetime_s;
     return true;
 }

@@ -7,9 +7,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
-
-#include "daemon/client/claims.h"
+#include "daemon/client/requests.h"
 
 enum { NODE_GPUS_MAX = 32, NODE_NAME_SIZE = 64, JOB_NAME_SIZE = 64 };
 
@@ -77,20 +75,20 @@ struct held_grant {
 };
 
 /* The GPU's limit once its grant expires, and after any restart of the daemon. */
-static inline int held_fallback_w(const struct held_grant *held_grant)
+static inline int held_fallback_w(const struct held_grant *grant)
 {
-    return min_int(held_grant->granted_w, held_grant->safe_w);
+    return min_int(grant->granted_w, grant->safe_w);
 }
 
-static inline int held_limit_w(const struct held_grant *held_grant, double now_s)
+static inline int held_limit_w(const struct held_grant *grant, double now_s)
 {
-    return now_s < held_grant->expires_s ? held_grant->granted_w : held_fallback_w(held_grant);
+    return now_s < grant->expires_s ? grant->granted_w : held_fallback_w(grant);
 }
 
 /* A pause ends with its grant, so no job waits for a coordinator that has gone. */
-static inline bool held_grant_pauses(const struct held_grant *held_grant, double now_s)
+static inline bool held_grant_pauses(const struct held_grant *grant, double now_s)
 {
-    return held_grant->pause && now_s < held_grant->expires_s;
+    return grant->pause && now_s < grant->expires_s;
 }
 
 /* Initialise the incarnation, the count, and an expired grant at each GPU's stored fallback. */
@@ -103,4 +101,4 @@ struct held_grants {
 };
 
 /* Returns whether the grant was accepted. */
-bool held_grants_accept(struct held_grants *held_grants, const struct grant *grant, double now_s);
+bool held_grants_accept(struct held_grants *held, const struct grant *grant, double now_s);

@@ -10,6 +10,17 @@ struct builder {
     struct job_gpu *free_member;
 };
 
+/* The innermost limit that holds both of these. A limit comes after all those that hold it. */
+static int find_common_limit(const struct site *site, int a, int b)
+{
+    while (a != b)
+        if (a > b)
+            a = site->limits[a].parent;
+        else
+            b = site->limits[b].parent;
+    return a;
+}
+
 /* `listed` is NULL for a node's idle GPUs. No daemon gives a job a name with a blank. */
 static struct site_job *find_job(struct builder *builder, int node, const struct node_job *listed)
 {
@@ -31,7 +42,7 @@ static struct site_job *find_job(struct builder *builder, int node, const struct
                                  .held_w = GPU_MAX_W};
     if (listed)
         job_claims_merge(&job->claims, &listed->claims);
-    job->limit = site_common_limit(builder->site, job->limit, builder->site->nodes[node].limit);
+    job->limit = find_common_limit(builder->site, job->limit, builder->site->nodes[node].limit);
     return job;
 }
 
@@ -100,10 +111,12 @@ bool job_list_build(struct job_list *list, const struct site *site, const struct
             list->fixed_w[i] += site->nodes[node].other_w + bound_w - listed_w;
     }
     for (struct site_job *job = list->jobs; job < list->jobs + list->names.count; job++) {
+        int term = names_find(&terms->names, job->name);
+
         job->top_w = max_int(job->top_w, job->least_w);
         job->demand_w = (int)clamp(job->demand_w, job->least_w, job->top_w);
         job->held_w = (int)clamp(job->held_w, job->least_w, job->top_w);
-        job->term = job_terms_find(terms, job->name);
+        job->term = term < 0 ? (struct job_term){.weight = 1} : terms->items[term];
         job->curve = demand_curve(&job->claims, job->least_w, job->demand_w, job->points);
     }
     return true;

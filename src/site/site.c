@@ -19,21 +19,3 @@ bool site_check(const struct site *site, struct error *error)
                           site->limits[i].name, loads_w[i], site->limits[i].power_w);
     return true;
 }
-
-/* A limit comes after all those that hold it. */
-int site_common_limit(const struct site *site, int a, int b)
-{
-    while (a != b)
-        if (a > b)
-            a = site->limits[a].parent;
-        else
-            b = site->limits[b].parent;
-    return a;
-}
-
-struct job_term job_terms_find(const struct job_terms *terms, const char *name)
-{
-    int at = names_find(&terms->names, name);
-
-    return at < 0 ? (struct job_term){.weight = 1} : terms->items[at];
-}

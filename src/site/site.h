@@ -31,9 +31,6 @@ struct site {
 /* Refuses safe shares that, with the other loads, would break a limit. */
 bool site_check(const struct site *site, struct error *error);
 
-/* The innermost limit that holds both of these. */
-int site_common_limit(const struct site *site, int a, int b);
-
 /* The weights and floors that the operator has set for some jobs. A zeroed list has none. */
 struct job_terms {
     struct names names;
@@ -41,5 +38,3 @@ struct job_terms {
         double weight, floor;
     } *items;
 };
-
-struct job_term job_terms_find(const struct job_terms *terms, const char *name);

@@ -34,10 +34,10 @@ class Refusals(Site):
         self.build(1, broker.url.replace("//", "//a:b@"))
         self.start_daemon(0)
         self.serve("leader", 700, *LIFETIME)
-        self.assert_fails(self.ask(self.url), "NATS has refused us a subject")
+        self.assert_fails(self.ask(self.url), "NATS has denied access to a subject")
         for name in ("n0", "leader"):
-            self.await_log(name, "NATS has refused us a subject")
-            self.assertEqual(self.log(name).count("refused us"), 1)
+            self.await_log(name, "NATS has denied access to a subject")
+            self.assertEqual(self.log(name).count("denied access"), 1)
 
     def test_a_status_that_is_too_large_says_so(self):
         self.build(0, Broker(self, "max_payload: 400").url)

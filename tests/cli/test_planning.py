@@ -128,10 +128,10 @@ class Planning(Case):
         for rows, message in (
             (
                 "0F0,0B0,0F1,0B1\n1F0,1F1,1B0,1B1",
-                "would wait for ever: rank 0 stops at 0B0 for want of 1B0; "
-                "rank 1 stops at 1F1 for want of 0F1",
+                "would wait for ever: rank 0 stops at 0B0 waiting for 1B0; "
+                "rank 1 stops at 1F1 waiting for 0F1",
             ),
-            ("0F0,0W0,0I0\n1F0,1B0", "rank 0 stops at 0W0 for want of 0I0"),
+            ("0F0,0W0,0I0\n1F0,1B0", "rank 0 stops at 0W0 waiting for 0I0"),
             ("0F0,0I0\n1F0,1B0", "the backward_weight of microbatch 0 on stage 0 is missing"),
             ("0F0,0B0,0B0\n1F0,1B0", "the backward of microbatch 0 on stage 0 runs twice"),
             ("0F0,1F0\n1B0,0B0", "schedule.csv:2: stage 1 is on rank 0 already"),

@@ -166,7 +166,7 @@ void fuzz_file(const char *path)
 
     if (!*folder.text)
         set_up();
-    fuzz_require(gpu_state_open(&gpu_state, &daemon_context, 0, clock_now_s(), &error));
+    fuzz_require(gpu_state_open(&gpu_state, &daemon_context, 0, 1, clock_now_s(), &error));
     gpu_state.view.readings.counter.latest.at_s =
         INFINITY; /* so that nothing waits for a monitor */
     listener = (struct listener){&daemon_context, .gpus = &gpu_state, .gpu_count = 1};

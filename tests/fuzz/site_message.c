@@ -4,7 +4,6 @@
 #include "report/site_report.h"
 #include "site/coordinator.h"
 #include "site/grant.h"
-#include "site/live/leader_record_json.h"
 #include "site/live/site_messages.h"
 
 enum { BUDGET_W = 900 };

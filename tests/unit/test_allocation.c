@@ -92,7 +92,7 @@ static double keeps(const struct fleet_job *job, double power_w)
 /* By weight; or -1 if a limit or a floor is broken. */
 static double judge(const struct fleet *fleet, const double *power_w)
 {
-    double kept = 0, worth = 0;
+    double kept = 0, weight_sum = 0;
 
     if (!fits(fleet, power_w))
         return -1;
@@ -103,9 +103,9 @@ static double judge(const struct fleet *fleet, const double *power_w)
         if (share < job->floor - 1e-9 || power_w[i] < job->curve.points->power_w)
             return -1;
         kept += job->weight * job->gpus * share;
-        worth += job->weight * job->gpus;
+        weight_sum += job->weight * job->gpus;
     }
-    return kept / worth;
+    return kept / weight_sum;
 }
 
 static double try_every_split(const struct small_fleet *small)
@@ -155,18 +155,18 @@ TEST(small_fleets_get_the_best_split_and_no_power_that_does_nothing)
     assert_between(beats_equal, CASES / 5.0, CASES);
 }
 
-/* The worth that is paused, or INFINITY if the rest do not fit. */
+/* The weight that is paused, or INFINITY if the rest do not fit. */
 static double judge_pause(const struct small_fleet *small, unsigned paused, double idle_w)
 {
-    double power_w[JOBS_MAX], worth = 0;
+    double power_w[JOBS_MAX], weight_sum = 0;
 
     for (int i = 0; i < small->fleet.job_count; i++) {
         const struct fleet_job *job = &small->jobs[i];
 
         power_w[i] = paused >> i & 1 ? idle_w * job->gpus : small->least_w[i];
-        worth += paused >> i & 1 ? job->weight * job->gpus : 0;
+        weight_sum += paused >> i & 1 ? job->weight * job->gpus : 0;
     }
-    return fits(&small->fleet, power_w) ? worth : INFINITY;
+    return fits(&small->fleet, power_w) ? weight_sum : INFINITY;
 }
 
 TEST(pausing_the_named_jobs_is_enough_and_each_of_them_is_needed)
@@ -209,7 +209,7 @@ TEST(pausing_the_named_jobs_is_enough_and_each_of_them_is_needed)
 }
 
 /* Cuts alone would try every subset of these, and the hulls would leave one job half way up. */
-TEST(many_alike_jobs_that_need_a_head_of_power_take_turns)
+TEST(of_many_alike_jobs_with_convex_curves_only_some_get_power)
 {
     enum { ALIKE = 60 };
     SCRATCH(arena);
@@ -240,5 +240,5 @@ TEST(a_site_without_jobs_draws_nothing)
 
 RUN_TESTS(T(small_fleets_get_the_best_split_and_no_power_that_does_nothing),
           T(pausing_the_named_jobs_is_enough_and_each_of_them_is_needed),
-          T(many_alike_jobs_that_need_a_head_of_power_take_turns),
+          T(of_many_alike_jobs_with_convex_curves_only_some_get_power),
           T(a_site_without_jobs_draws_nothing))

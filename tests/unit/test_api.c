@@ -191,7 +191,7 @@ TEST(steering_without_a_size_or_a_handle_says_so)
     ws_steering_close(steering);
 }
 
-TEST(a_job_without_a_size_tells_its_run)
+TEST(a_job_without_a_size_tells_its_session)
 {
     int listener = listen_as(ENV_SESSION);
     struct channel channel;
@@ -233,5 +233,5 @@ TEST(a_batch_is_written_only_where_both_sides_know_it)
 
 RUN_TESTS(T(outside_run_the_api_does_nothing), T(a_forked_worker_keeps_none_of_the_jobs_sockets),
           T(steering_reads_only_the_fields_that_both_sides_know),
-          T(steering_without_a_size_or_a_handle_says_so), T(a_job_without_a_size_tells_its_run),
+          T(steering_without_a_size_or_a_handle_says_so), T(a_job_without_a_size_tells_its_session),
           T(a_batch_is_written_only_where_both_sides_know_it))

@@ -24,15 +24,15 @@ int clock_gettime(clockid_t clock, struct timespec *now) /* NOLINT(readability-i
 TEST(a_wait_does_not_grow_when_the_wall_clock_is_set_back)
 {
     struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    int deaf = socket(AF_INET, SOCK_STREAM, 0);
+    int unlistening = socket(AF_INET, SOCK_STREAM, 0);
     socklen_t size = sizeof address;
     struct delivery delivery;
     struct broker broker;
     struct error error;
     char url[32];
 
-    require(deaf >= 0 && bind(deaf, (struct sockaddr *)&address, size) == 0 &&
-            getsockname(deaf, (struct sockaddr *)&address, &size) == 0);
+    require(unlistening >= 0 && bind(unlistening, (struct sockaddr *)&address, size) == 0 &&
+            getsockname(unlistening, (struct sockaddr *)&address, &size) == 0);
     text_format(url, sizeof url, "127.0.0.1:%d", ntohs(address.sin_port));
     assert_ok(broker_open(&broker, &(struct broker_options){url, .site = "s"}, &error), &error);
     natsSubscription *grants = broker_listen(&broker, "grant", "n", &error);
@@ -45,7 +45,7 @@ TEST(a_wait_does_not_grow_when_the_wall_clock_is_set_back)
     assert_between(clock_now_s() - began_s, 0.02, 30);
     natsSubscription_Destroy(grants);
     broker_close(&broker);
-    close(deaf);
+    close(unlistening);
 }
 
 TEST(one_url_with_tls_asks_for_it_of_all)

@@ -1,4 +1,4 @@
-/* One GPU in a site: nothing lifts its limit above its permit, and no report understates it. */
+/* One GPU in a site: nothing lifts its limit above its grant, and no report understates it. */
 #include "support/machine.h"
 
 #include <math.h>
@@ -10,10 +10,9 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "daemon/cap.h"
 #include "daemon/client/requests.h"
-#include "daemon/fallback.h"
 #include "daemon/recovery.h"
-#include "daemon/status.h"
 #include "daemon/worker.h"
 #include "site/live/site_messages.h"
 
@@ -55,8 +54,7 @@ static void open_gpu_state(void)
     struct error error;
 
     die();
-    assert_ok(gpu_state_open(&gpu_state, &daemon_context, 0, clock_now_s(), &error), &error);
-    gpu_state_share(&gpu_state, 1);
+    assert_ok(gpu_state_open(&gpu_state, &daemon_context, 0, 1, clock_now_s(), &error), &error);
     worker_open(&worker, &gpu_state);
 }
 
@@ -514,7 +512,7 @@ static struct node_gpu report_between(struct gpu_view *view, double reported_s, 
     return report.gpus[0];
 }
 
-TEST(pressing_is_kept_until_it_is_reported_and_stale_power_is_unknown)
+TEST(being_at_the_limit_is_kept_until_it_is_reported_and_stale_power_is_unknown)
 {
     struct gpu_view view = {.cap.settled = true};
 
@@ -546,4 +544,4 @@ RUN_TESTS(T(a_grant_expires_to_the_lesser_of_itself_and_the_safe_share),
           T(a_gpu_that_fails_is_stuck_at_the_highest_that_it_may_have),
           T(through_any_faults_a_node_stays_within_the_ceiling_that_it_reported),
           T(a_job_is_named_by_slurm_or_its_run_or_its_pod_or_its_user),
-          T(pressing_is_kept_until_it_is_reported_and_stale_power_is_unknown))
+          T(being_at_the_limit_is_kept_until_it_is_reported_and_stale_power_is_unknown))

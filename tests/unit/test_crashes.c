@@ -23,25 +23,25 @@ enum { OPERATORS_CLOCK = 10 }; /* which GPU 1 is locked at */
 
 #define PATIENCE_S 300
 
-enum juncture { SENDING, DRAFTED, JOURNALLED, SETTING, SET, CLEARING, CLEARED, POINTS };
+enum kill_point { SENDING, DRAFTED, JOURNALLED, SETTING, SET, CLEARING, CLEARED, POINTS };
 
 /* What the processes share. */
-static struct stage {
+static struct shared {
     atomic_int countdown;
     _Atomic(pid_t) victim;
-    _Atomic(enum juncture) fatal_point;
+    _Atomic(enum kill_point) fatal_point;
     struct server server;
-} *stage;
+} *shared;
 
 static struct sim_world *world;
 static struct daemon_context daemon_context;
 static struct path socket_path;
 
-static void pass(enum juncture point)
+static void pass(enum kill_point point)
 {
-    if (stage && --stage->countdown == 0) {
-        stage->fatal_point = point;
-        kill(stage->victim, SIGKILL);
+    if (shared && --shared->countdown == 0) {
+        shared->fatal_point = point;
+        kill(shared->victim, SIGKILL);
     }
 }
 
@@ -120,8 +120,8 @@ static void set_stage(void)
     world->gpus[1].locked = true;
     world->gpus[1].clock = OPERATORS_CLOCK;
 
-    stage = mmap(NULL, sizeof *stage, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    require(stage != MAP_FAILED);
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(shared != MAP_FAILED);
 }
 
 static pid_t fork_child(void)
@@ -146,14 +146,14 @@ static bool reap(pid_t pid)
 
 static void arm(pid_t victim, int countdown)
 {
-    stage->victim = victim;
-    stage->countdown = countdown;
+    shared->victim = victim;
+    shared->countdown = countdown;
 }
 
 /* Returns it once it is about to serve, or 0 if the countdown has killed it first. */
 static pid_t start_daemon(int countdown)
 {
-    struct server *server = &stage->server;
+    struct server *server = &shared->server;
     struct error error;
     int ready[2];
     char byte;
@@ -214,14 +214,14 @@ static _Noreturn void be_client(struct random random)
             .daemon = channel_open(&channels[gpu], descriptor, DAEMON_MESSAGE_LIMIT)};
         lease_client_request_lease(&lease_clients[gpu], world->gpus[gpu].uuid, 0);
         if (descriptor < 0 || !settle(&lease_clients[gpu], &channels[gpu]))
-            _exit(stage->countdown > 0); /* which is a failure unless the daemon has died */
+            _exit(shared->countdown > 0); /* which is a failure unless the daemon has died */
     }
     for (int i = 0; i < GPUS * REQUESTS; i++) {
         int gpu = random_below(&random, GPUS);
 
         change_a_setting(&lease_clients[gpu], &random);
         if (!settle(&lease_clients[gpu], &channels[gpu]))
-            _exit(stage->countdown > 0);
+            _exit(shared->countdown > 0);
     }
     _exit(EXIT_SUCCESS);
 }
@@ -237,15 +237,15 @@ static void await_quiet(pid_t daemon)
         poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, 1000 * PATIENCE_S);
     if (descriptor >= 0)
         close(descriptor);
-    while (listener_count_connections(&stage->server.listener) &&
-           (stage->victim != daemon || stage->countdown > 0)) {
+    while (listener_count_connections(&shared->server.listener) &&
+           (shared->victim != daemon || shared->countdown > 0)) {
         require(clock_now_s() < until_s);
         clock_sleep(1e-4);
     }
 }
 
 /* Returns whether the victim was killed before the client's work had been done and undone. */
-static bool play_round(pid_t daemon, bool kills_daemon, struct random *random)
+static bool run_round(pid_t daemon, bool kills_daemon, struct random *random)
 {
     int countdown = 1 + random_below(random, POINTS_IN_A_ROUND);
     pid_t client = fork_child();
@@ -257,9 +257,9 @@ static bool play_round(pid_t daemon, bool kills_daemon, struct random *random)
     /* Until it is reaped, no other process can be given its number. */
     require(waitid(P_PID, (id_t)client, &(siginfo_t){0}, WEXITED | WNOWAIT) == 0);
     await_quiet(daemon);
-    bool struck = atomic_exchange(&stage->countdown, 0) <= 0;
+    bool expired = atomic_exchange(&shared->countdown, 0) <= 0;
     bool client_died = reap(client);
-    return kills_daemon ? struck && reap(daemon) : client_died;
+    return kills_daemon ? expired && reap(daemon) : client_died;
 }
 
 static bool is_as_found(const double *limits_w)
@@ -293,11 +293,11 @@ TEST(wherever_a_client_or_its_daemon_is_killed_the_gpus_end_as_they_began)
             world->gpus[i].limit_w = limits_w[i] =
                 world->most_limit_w - 12.5 * random_below(&random, 8);
 
-        bool killed = play_round(daemon, kills_daemon, &random);
+        bool killed = run_round(daemon, kills_daemon, &random);
         kills += killed;
         client_kills += killed && !kills_daemon;
         if (killed && kills_daemon) {
-            daemon_kills[stage->fatal_point]++;
+            daemon_kills[shared->fatal_point]++;
             left_changed += !is_as_found(limits_w);
             while (!(daemon = start_daemon(random_below(&random, POINTS_IN_A_RECOVERY))))
                 recovery_kills++;

@@ -15,7 +15,6 @@
 #include "daemon/fallback.h"
 #include "daemon/lease.h"
 #include "rank/messages.h"
-#include "site/live/leader_record_json.h"
 #include "site/live/site_messages.h"
 
 #define UUID "GPU-0a1b2c3d-0000-1111-2222-333344445555"
@@ -35,7 +34,7 @@ static json_t *load(const char *name)
 }
 
 /* Puts a sample where a daemon of its boot would have left it, as of some version. */
-static struct path plant(const char *name, int version)
+static struct path install_sample(const char *name, int version)
 {
     struct path runtime = scratch_path("runtime"), path;
     json_t *sample = load(name);
@@ -68,7 +67,7 @@ TEST(a_journal_entry_says_what_to_undo)
     const struct changes *changes = &entry.changes;
     bool busy;
 
-    plant("daemon/gpu.lease", 1);
+    install_sample("daemon/gpu.lease", 1);
     assert_ok(journal_lock(&daemon_context.journal, UUID, 0, &entry, &busy, &error), &error);
     journal_unlock(&entry);
     assert_true(entry.recorded && !entry.damaged && changes->found_limit_mw == 380000);
@@ -77,7 +76,7 @@ TEST(a_journal_entry_says_what_to_undo)
     assert_int_equal(changes->resting[CORE_CLOCK].top_mhz, 1275);
     assert_int_equal(changes->resting[MEMORY_CLOCK].top_mhz, 0);
 
-    struct path newer = plant("daemon/gpu.lease", 2);
+    struct path newer = install_sample("daemon/gpu.lease", 2);
     assert_false(journal_lock(&daemon_context.journal, UUID, 0, &entry, &busy, &error));
     assert_refused_and_kept(newer);
 }
@@ -86,14 +85,14 @@ TEST(a_fallback_outlasts_its_boot_and_the_limit_that_was_found_does_not)
 {
     struct fallback fallback;
 
-    plant("daemon/gpu.fallback", 1);
+    install_sample("daemon/gpu.fallback", 1);
     assert_int_equal(fallback_load(&daemon_context, UUID, &fallback, &error), FOUND_RECORD);
     assert_true(fallback.limit_w == 250 && fallback.found_mw == 380000);
     TEXT_COPY(daemon_context.journal.boot_id, "another");
     assert_int_equal(fallback_load(&daemon_context, UUID, &fallback, &error), FOUND_RECORD);
     assert_true(fallback.limit_w == 250 && fallback.found_mw == 0);
 
-    struct path newer = plant("daemon/gpu.fallback", 2);
+    struct path newer = install_sample("daemon/gpu.fallback", 2);
     assert_false(fallback_store(&daemon_context, UUID, fallback, &error));
     assert_refused_and_kept(newer);
 }
@@ -103,13 +102,13 @@ TEST(a_stored_bill_has_the_counter_to_go_on_from)
     struct stored_bill stored;
     const struct bill *bill = &stored.bill;
 
-    plant("daemon/gpu.job", 1);
+    install_sample("daemon/gpu.job", 1);
     assert_int_equal(bill_load(&daemon_context.journal, UUID, &stored, &error), FOUND_RECORD);
     assert_true(bill->owner.slurm_id == 4711 && bill->owner.user == 1000 && bill->whole);
     assert_true(bill->used_j == 81250.5 && bill->saved_j == -12.25);
     assert_true(stored.counter_j == 9000123.5 && stored.counted_s == 5321.75);
 
-    struct path newer = plant("daemon/gpu.job", 2);
+    struct path newer = install_sample("daemon/gpu.job", 2);
     assert_int_equal(bill_load(&daemon_context.journal, UUID, &stored, &error), NOT_READ);
     assert_refused_and_kept(newer);
 }
@@ -319,7 +318,7 @@ static void check_recording(void)
     assert_whole(message_shape(&answer));
 }
 
-TEST(what_ranks_and_their_leader_say_is_read_whole)
+TEST(what_ranks_and_the_main_session_say_is_read_whole)
 {
     struct envelope envelope;
     struct cap_status cap_status;
@@ -366,4 +365,5 @@ RUN_TESTS(T(a_journal_entry_says_what_to_undo),
           T(a_leader_record_has_every_nodes_bounds),
           T(a_jobs_requests_and_the_daemons_answers_are_read_whole),
           T(a_newer_job_is_told_to_have_the_daemon_updated),
-          T(what_ranks_and_their_leader_say_is_read_whole), T(reports_and_grants_are_read_whole))
+          T(what_ranks_and_the_main_session_say_is_read_whole),
+          T(reports_and_grants_are_read_whole))

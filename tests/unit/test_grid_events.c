@@ -338,7 +338,7 @@ TEST(overlaps_are_settled_as_by_brute_force)
     }
 }
 
-TEST(the_most_claims_are_settled_when_all_nest_and_one_more_is_refused)
+TEST(the_most_limits_are_resolved_when_all_nest_and_one_more_is_refused)
 {
     SCRATCH(arena);
     struct grid_limits limits = {.arena = &arena};
@@ -360,4 +360,4 @@ RUN_TESTS(T(tables_give_events_or_steps), T(a_time_without_a_zone_is_local_and_w
           T(endless_repeats_are_followed_from_now_and_then_held_at_their_lowest),
           T(what_is_wrong_is_refused_with_its_place_and_value), T(durations_follow_the_calendar),
           T(overlaps_are_settled_as_by_brute_force),
-          T(the_most_claims_are_settled_when_all_nest_and_one_more_is_refused))
+          T(the_most_limits_are_resolved_when_all_nest_and_one_more_is_refused))

@@ -197,7 +197,7 @@ TEST(the_curve_runs_from_the_baselines_time_to_the_least_energy)
     }
 }
 
-/* The least energy on a menu's hull within `time_s`, from every pair of its points. */
+/* The least energy on a curve's hull within `time_s`, from every pair of its points. */
 static double hull_energy_j(const struct curve *curve, double time_s)
 {
     double least_j = INFINITY;

@@ -1,5 +1,4 @@
-/* Jobs in a site, in virtual time. The scenario plays the daemon, and the simulator is the judge.
- */
+/* Jobs in a site, in virtual time. The scenario stands in for the daemon. */
 #include <math.h>
 #include <string.h>
 
@@ -194,11 +193,11 @@ TEST(a_job_that_never_gets_a_steady_limit_does_not_keep_probing)
     assert_int_equal(runs.tuned.claims.point_count, 0);
 }
 
-enum { KERNEL_PROFILER_STEP = 67, RELIEF_STEP = 120 };
+enum { KERNEL_PROFILER_STEP = 67, RAISE_STEP = 120 };
 
 static struct power_cap cut_in_kernel_profiler(long step, double now_s)
 {
-    bool cut = step >= KERNEL_PROFILER_STEP && step < RELIEF_STEP;
+    bool cut = step >= KERNEL_PROFILER_STEP && step < RAISE_STEP;
 
     (void)now_s;
     return (struct power_cap){cut ? 180 : 0, cut ? TOP_W : 0, false};
@@ -211,12 +210,12 @@ TEST(a_limit_puts_off_the_timing_of_kernels)
     scenario.setup.switch_s = 0.001;
     scenario.hides_passes = true;
     scenario.slowdown = 0.02;
-    scenario.steps = RELIEF_STEP;
+    scenario.steps = RAISE_STEP;
     job_run(&scenario, &runs.tuned);
     assert_contains(runs.tuned.said, "timing the job's kernels");
     assert_int_equal(history->regions.launches, 0);
 
-    scenario.steps = RELIEF_STEP + 90;
+    scenario.steps = RAISE_STEP + 90;
     job_run(&scenario, &runs.tuned);
     assert_true(history->regions.played > 0);
     assert_learnt_once();
@@ -248,7 +247,7 @@ static double longest_step_s(const struct scenario *scenario)
     return longest_s;
 }
 
-/* The job must have sat out all of the minute but the time that it needed to stop. */
+/* The job must have paused for all of the minute but the time that it needed to stop. */
 static void check_pause(const struct scenario *scenario, double stopping_s)
 {
     double asked_s = PAUSE_UNTIL_S - PAUSE_FROM_S;

@@ -31,18 +31,18 @@ static void check_gradient(struct network *network, const struct network *gradie
                            const struct experience *steps)
 {
     static struct actor_critic unused;
-    const double nudge = 1e-6;
+    const double delta = 1e-6;
     double size = 0;
 
     for (int i = 0; i < network_size(network); i++) {
         double weight = network->weights[i], losses[2];
         for (int side = 0; side < 2; side++) {
-            network->weights[i] = weight + (side ? nudge : -nudge);
-            losses[side] = ppo_loss(&ppo.actor_critic, steps, STEPS, &unused);
+            network->weights[i] = weight + (side ? delta : -delta);
+            losses[side] = ppo_loss(&ppo.networks, steps, STEPS, &unused);
         }
         network->weights[i] = weight;
         set_case("weight %d of a network with %d outputs", i, network->outputs);
-        assert_near(gradient->weights[i], (losses[1] - losses[0]) / (2 * nudge), 1e-8);
+        assert_near(gradient->weights[i], (losses[1] - losses[0]) / (2 * delta), 1e-8);
         size += fabs(gradient->weights[i]);
     }
     assert_between(size, 1, INFINITY);
@@ -53,12 +53,12 @@ TEST(every_gradient_matches_a_numerical_one)
     struct random random = random_stream(1, 0);
     struct experience steps[STEPS];
 
-    network_start(&ppo.actor_critic.actor, ACTIONS, 0.5, &random);
-    network_start(&ppo.actor_critic.critic, 1, 1, &random);
+    network_start(&ppo.networks.actor, ACTIONS, 0.5, &random);
+    network_start(&ppo.networks.critic, 1, 1, &random);
     draw_steps(&random, steps);
-    ppo_loss(&ppo.actor_critic, steps, STEPS, &ppo.gradient);
-    check_gradient(&ppo.actor_critic.actor, &ppo.gradient.actor, steps);
-    check_gradient(&ppo.actor_critic.critic, &ppo.gradient.critic, steps);
+    ppo_loss(&ppo.networks, steps, STEPS, &ppo.gradient);
+    check_gradient(&ppo.networks.actor, &ppo.gradient.actor, steps);
+    check_gradient(&ppo.networks.critic, &ppo.gradient.critic, steps);
 }
 
 TEST(advantages_are_the_discounted_sums_of_surprises_within_an_episode)

@@ -1,4 +1,4 @@
-/* Region schedules: on the wire, in playback, and as a rank plays them. */
+/* Region schedules: on the wire, in the pass model, and as a rank follows them. */
 #include "policy/kernels/pass_model.h"
 #include "rank/messages.h"
 #include "rank/region_executor.h"
@@ -63,7 +63,7 @@ static int mhz_at(double now_s)
     return clocks.core_mhz;
 }
 
-TEST(cues_follow_the_mark_and_other_streams_do_not_count)
+TEST(requests_follow_the_mark_and_other_streams_do_not_count)
 {
     begin_pass();
     launch_range(0, 600);
@@ -89,7 +89,7 @@ TEST(a_pass_that_waits_for_its_data_starts_with_its_first_launch)
     assert_int_equal(mhz_at(1.21), LOW_MHZ);
 }
 
-TEST(a_strange_launch_ends_the_region_schedule_long_before_the_pass_ends)
+TEST(an_unexpected_launch_ends_the_schedule_long_before_the_pass_ends)
 {
     begin_pass();
     launch_range(0, 600);
@@ -116,7 +116,7 @@ TEST(so_does_a_stalled_host_a_pass_of_another_length_and_a_log_that_has_gone_rou
     }
 }
 
-TEST(a_region_schedule_that_has_lost_its_slot_is_not_played)
+TEST(a_region_schedule_that_has_lost_its_slot_is_not_followed)
 {
     begin_pass();
     launch_range(0, LAUNCHES);
@@ -133,18 +133,18 @@ TEST(region_schedules_and_timings_cross_the_wire_whole)
     SCRATCH(arena);
     struct timed_launch launches[] = {
         {"gemm", UINT32_MAX, 0.002}, {"add", 0, 0}, {"gemm", UINT32_MAX, 0.003}};
-    struct region_schedule heard = {0};
+    struct region_schedule received = {0};
     struct timing timing;
 
     write_region_schedule();
     json_t *message = message_region_schedule(&region_schedule);
-    assert_true(read_region_schedule(message, &heard));
-    assert_memory_equal(&heard.signature, &region_schedule.signature,
+    assert_true(read_region_schedule(message, &received));
+    assert_memory_equal(&received.signature, &region_schedule.signature,
                         sizeof region_schedule.signature);
-    assert_int_equal(heard.requests->clocks.memory_mhz, 5001);
+    assert_int_equal(received.requests->clocks.memory_mhz, 5001);
     assert_false(read_timing(message, &arena, &timing));
     json_array_remove(json_object_get(json_object_get(message, "score"), "checks"), 0);
-    assert_false(read_region_schedule(message, &heard));
+    assert_false(read_region_schedule(message, &received));
     json_decref(message);
 
     message = message_timing(&(struct timing){3, {2, BACKWARD, 0}, COUNT_OF(launches), launches});
@@ -160,8 +160,8 @@ TEST(region_schedules_and_timings_cross_the_wire_whole)
 }
 
 /* One kernel of a second, which takes two at the lower core clock and three at the lower memory. */
-static struct cost play_one_kernel(struct switch_times switch_times, int setting, double from_s,
-                                   double to_s)
+static struct cost simulate_one_kernel(struct switch_times switch_times, int setting, double from_s,
+                                       double to_s)
 {
     struct clock_pair clocks[] = {{2, 2}, {1, 2}, {2, 1}, {1, 1}};
     struct cost costs[] = {{1, 100}, {2, 60}, {3, 90}, {3, 50}};
@@ -172,12 +172,12 @@ static struct cost play_one_kernel(struct switch_times switch_times, int setting
     return pass_model_simulate(&sequence, switch_times, requests, COUNT_OF(requests));
 }
 
-TEST(playback_runs_at_the_old_clock_until_a_change_acts)
+TEST(the_model_runs_at_the_old_clock_until_a_change_acts)
 {
-    struct cost instant = play_one_kernel((struct switch_times){0, 0}, 1, 0.2, 0.6);
-    struct cost lagging = play_one_kernel((struct switch_times){0.05, 0}, 1, 0.2, 0.6);
-    struct cost queued = play_one_kernel((struct switch_times){0.1, 0}, 1, 0.2, 0.201);
-    struct cost both = play_one_kernel((struct switch_times){0, 0.05}, 3, 0.2, 0.5);
+    struct cost instant = simulate_one_kernel((struct switch_times){0, 0}, 1, 0.2, 0.6);
+    struct cost lagging = simulate_one_kernel((struct switch_times){0.05, 0}, 1, 0.2, 0.6);
+    struct cost queued = simulate_one_kernel((struct switch_times){0.1, 0}, 1, 0.2, 0.201);
+    struct cost both = simulate_one_kernel((struct switch_times){0, 0.05}, 3, 0.2, 0.5);
 
     assert_near(instant.time_s, 1.2, 1e-9);
     assert_near(instant.energy_j, 0.8 * 100 + 0.2 * 60, 1e-9);
@@ -188,10 +188,10 @@ TEST(playback_runs_at_the_old_clock_until_a_change_acts)
     assert_near(both.time_s, 1 + 0.055 / 2 + 0.3 * 2 / 3, 0.001);
 }
 
-RUN_TESTS(T(cues_follow_the_mark_and_other_streams_do_not_count),
+RUN_TESTS(T(requests_follow_the_mark_and_other_streams_do_not_count),
           T(a_pass_that_waits_for_its_data_starts_with_its_first_launch),
-          T(a_strange_launch_ends_the_region_schedule_long_before_the_pass_ends),
+          T(an_unexpected_launch_ends_the_schedule_long_before_the_pass_ends),
           T(so_does_a_stalled_host_a_pass_of_another_length_and_a_log_that_has_gone_round),
-          T(a_region_schedule_that_has_lost_its_slot_is_not_played),
+          T(a_region_schedule_that_has_lost_its_slot_is_not_followed),
           T(region_schedules_and_timings_cross_the_wire_whole),
-          T(playback_runs_at_the_old_clock_until_a_change_acts))
+          T(the_model_runs_at_the_old_clock_until_a_change_acts))

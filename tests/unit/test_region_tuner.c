@@ -4,7 +4,7 @@
 #include "sim/models.h"
 #include "support/virtual_kernels.h"
 
-enum { SETTLED = 170, STEPS = 270, FIRST_STRAY = 200, STRAY_EVERY = 5, LAYER_LAUNCHES = 10 };
+enum { SETTLED = 170, STEPS = 270, FIRST_CHANGED = 200, CHANGED_EVERY = 5, LAYER_LAUNCHES = 10 };
 
 static struct comparison runs, coarse;
 static const struct region_history *const regions = &runs.tuned.history.regions;
@@ -90,13 +90,13 @@ TEST(the_coarser_plan_stays_where_changes_are_too_slow)
     assert_int_equal(regions->played, 0);
 }
 
-static bool strays(int step)
+static bool is_changed(int step)
 {
-    return step >= FIRST_STRAY && step % STRAY_EVERY == 0;
+    return step >= FIRST_CHANGED && step % CHANGED_EVERY == 0;
 }
 
 /* In Adam's place, and for as long, comes what Adam's low clock would slow by half. */
-static void launch_straying(int step, struct op op)
+static void launch_changed(int step, struct op op)
 {
     const struct gpu_model *gpu = &gpu_models[GDDR];
     int count;
@@ -105,25 +105,25 @@ static void launch_straying(int step, struct op op)
     for (int i = 0; i < count; i++) {
         struct ws_sim_kernel heavy = {"heavy",
                                       kernels[i].bytes / gpu->bytes_per_s * gpu->flops_per_s, 0};
-        bool replaced = op.pass == OPTIMIZER && strays(step);
+        bool replaced = op.pass == OPTIMIZER && is_changed(step);
 
         assert_int_equal(ws_sim_launch_kernel(NULL, replaced ? &heavy : &kernels[i]), 0);
     }
 }
 
-TEST(a_step_that_departs_runs_at_the_safe_clock_and_the_next_is_played_again)
+TEST(a_step_with_other_kernels_runs_at_the_safe_clock_and_the_next_has_regions_again)
 {
     struct scenario scenario = hidden_loop(1);
 
-    scenario.launch_kernels = launch_straying;
+    scenario.launch_kernels = launch_changed;
     compare_safely(&scenario, SETTLED);
-    assert_in_range(regions->departed, 12, (STEPS - FIRST_STRAY) / STRAY_EVERY);
+    assert_in_range(regions->departed, 12, (STEPS - FIRST_CHANGED) / CHANGED_EVERY);
     assert_in_range(regions->played, 100, STEPS);
     /*
      * The plan's lowest clock slows arithmetic by 4%, and the region schedule would slow the step
      * by 10%.
      */
-    for (int step = FIRST_STRAY; step < STEPS; step += STRAY_EVERY)
+    for (int step = FIRST_CHANGED; step < STEPS; step += CHANGED_EVERY)
         assert_between(true_slowdown(&runs, step, step + 1), -0.01, 0.05);
 }
 
@@ -184,7 +184,7 @@ TEST(a_job_whose_kernels_cannot_be_seen_keeps_its_plan)
 static void launch_more_later(int step, struct op op)
 {
     launch_transformer(step, op);
-    if (step >= FIRST_STRAY && op.pass == FORWARD)
+    if (step >= FIRST_CHANGED && op.pass == FORWARD)
         launch_transformer(step, op);
 }
 
@@ -202,7 +202,7 @@ TEST(new_work_is_timed_again)
 static void launch_renamed_later(int step, struct op op)
 {
     launch_transformer(step, op);
-    if (step >= FIRST_STRAY && op.pass == FORWARD)
+    if (step >= FIRST_CHANGED && op.pass == FORWARD)
         assert_int_equal(ws_sim_launch_kernel(NULL, &(struct ws_sim_kernel){"new", 0, 1e3}), 0);
 }
 
@@ -222,7 +222,7 @@ RUN_TESTS(T(regions_beat_one_clock_by_about_what_was_predicted),
           T(a_pipeline_spends_its_slack_on_regions_and_on_the_memory_clock),
           T(the_switch_time_is_when_kernels_change_speed_and_not_when_the_call_returns),
           T(the_coarser_plan_stays_where_changes_are_too_slow),
-          T(a_step_that_departs_runs_at_the_safe_clock_and_the_next_is_played_again),
+          T(a_step_with_other_kernels_runs_at_the_safe_clock_and_the_next_has_regions_again),
           T(a_graph_is_one_launch), T(the_job_is_tuned_as_ever_if_another_profiler_holds_cupti),
           T(the_memory_clock_is_changed_only_on_request_and_may_be_refused),
           T(a_job_whose_kernels_cannot_be_seen_keeps_its_plan), T(new_work_is_timed_again),

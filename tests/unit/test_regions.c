@@ -176,7 +176,7 @@ TEST(a_product_follows_the_core_and_a_copy_the_memory)
     assert_int_equal(seen, 2);
 }
 
-/* Plays the recipes out, with each pass going from the top clocks and back. */
+/* Runs the operations' plans, with each pass going from the top clocks and back. */
 static struct cost replay(const struct sequence *sequence, const struct nested_plan *nested_plan,
                           struct arena *arena)
 {
@@ -202,7 +202,7 @@ static struct cost replay(const struct sequence *sequence, const struct nested_p
     return (struct cost){time_s, above_idle_j + graph->ranks * sequence->idle_w * time_s};
 }
 
-TEST(a_stacked_plan_is_what_it_predicts_and_gives_way_to_a_better_coarse_one)
+TEST(a_nested_plan_is_what_it_predicts_and_gives_way_to_a_better_coarse_one)
 {
     SCRATCH(arena);
     struct transformer step;
@@ -217,10 +217,10 @@ TEST(a_stacked_plan_is_what_it_predicts_and_gives_way_to_a_better_coarse_one)
               &error);
     assert_true(nested_plan.uses_regions);
 
-    struct cost played = replay(&step.sequence, &nested_plan, &arena);
-    assert_near(played.energy_j / nested_plan_cost(&nested_plan).energy_j, 1, 1e-9);
-    assert_between(played.time_s / nested_plan.baseline.time_s, 1, 1.006 + 1e-9);
-    assert_between(played.energy_j / nested_plan.by_pass.energy_j, 0.8, 0.99);
+    struct cost replayed = replay(&step.sequence, &nested_plan, &arena);
+    assert_near(replayed.energy_j / nested_plan_cost(&nested_plan).energy_j, 1, 1e-9);
+    assert_between(replayed.time_s / nested_plan.baseline.time_s, 1, 1.006 + 1e-9);
+    assert_between(replayed.energy_j / nested_plan.by_pass.energy_j, 0.8, 0.99);
 
     step.sequence.switch_s = 0.03;
     assert_ok(plan_nested(&step.sequence, step.passes, &graph, 0.006, &arena, &nested_plan, &error),
@@ -234,4 +234,4 @@ RUN_TESTS(T(short_sequences_get_the_best_plan_and_the_relaxation_is_a_bound),
           T(a_long_sequence_with_few_regions_does_as_well_as_one_short_enough_to_search_whole),
           T(finer_plans_save_more_and_slower_changes_less),
           T(a_product_follows_the_core_and_a_copy_the_memory),
-          T(a_stacked_plan_is_what_it_predicts_and_gives_way_to_a_better_coarse_one))
+          T(a_nested_plan_is_what_it_predicts_and_gives_way_to_a_better_coarse_one))

@@ -1,4 +1,7 @@
-/* Relays in virtual time: the test is their all-gather, and the leader's end of the multiplexer. */
+/*
+ * Relays in virtual time: the test is their all-gather, and the main session's end of the
+ * multiplexer.
+ */
 #include "support/support.h"
 
 #include <stdlib.h>
@@ -18,7 +21,7 @@ struct cluster {
     struct relay relays[RANKS];
     struct route routes[RANKS];
     struct link links[RANKS];
-    struct channel muxs[RANKS], far_end;
+    struct channel muxes[RANKS], far_end;
     struct link session;
     struct mux mux;
 
@@ -30,7 +33,7 @@ struct cluster {
     struct error trouble;
 };
 
-static struct cluster *open_cluster(const uint64_t runs[static RANKS])
+static struct cluster *open_cluster(const uint64_t session_ids[static RANKS])
 {
     struct cluster *cluster = calloc(1, sizeof *cluster);
     int ends[2];
@@ -38,7 +41,8 @@ static struct cluster *open_cluster(const uint64_t runs[static RANKS])
     require(cluster && socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     cluster->session = channel_open(&cluster->far_end, ends[1], SESSION_MESSAGE_LIMIT);
     for (int i = 0; i < RANKS; i++) {
-        struct relay_options options = {i, RANKS, runs[i], &cluster->routes[i], &cluster->muxs[i]};
+        struct relay_options options = {i, RANKS, session_ids[i], &cluster->routes[i],
+                                        &cluster->muxes[i]};
 
         channel_open(options.mux, i == 0 ? ends[0] : -1, SESSION_MESSAGE_LIMIT);
         cluster->links[i] = route_open(options.route, i, (struct link){0}, NULL);
@@ -159,7 +163,7 @@ static enum arrival next_arrival(const struct link *link)
     return arrival;
 }
 
-TEST(ranks_under_one_run_gather_only_twice)
+TEST(ranks_under_one_session_gather_only_twice)
 {
     struct cluster *cluster = open_cluster((const uint64_t[]){7, 7, 7, 7});
 
@@ -170,7 +174,7 @@ TEST(ranks_under_one_run_gather_only_twice)
     close_cluster(cluster);
 }
 
-TEST(long_reports_from_before_the_handshake_arrive_in_order_and_only_from_other_runs)
+TEST(long_reports_from_before_the_handshake_arrive_in_order_and_only_from_other_sessions)
 {
     struct cluster *cluster = open_two_nodes();
 
@@ -227,7 +231,7 @@ TEST(when_a_rank_leaves_the_others_last_reports_still_arrive)
     close_cluster(cluster);
 }
 
-TEST(when_the_leader_dies_ranks_on_other_nodes_learn_of_it)
+TEST(when_the_main_session_dies_ranks_on_other_nodes_learn_of_it)
 {
     struct cluster *cluster = open_two_nodes();
 
@@ -254,7 +258,7 @@ TEST(a_packet_that_makes_no_sense_ends_all_relays_together)
     static const struct {
         void (*garble)(struct packet_header *header);
         const char *trouble;
-    } cases[] = {{raise_version, "rank 3 has another version"}, {overstate_length, "garbles"}};
+    } cases[] = {{raise_version, "rank 3 has another version"}, {overstate_length, "corrupts"}};
 
     for (int i = 0; i < COUNT_OF(cases); i++) {
         struct cluster *cluster = open_two_nodes();
@@ -277,8 +281,8 @@ static int never_return(void *calls, const void *packet, void *packets, size_t s
 
 static ws_job *open_stuck_job(size_t config_size, atomic_int *calls)
 {
-    static int runs;
-    char name[] = {(char)('a' + runs++), '\0'};
+    static int session_ids;
+    char name[] = {(char)('a' + session_ids++), '\0'};
     struct path path = scratch_path(name);
     struct error error;
     int listener = socket_listen(path.text, &error);
@@ -311,10 +315,10 @@ TEST(a_config_is_not_read_past_its_size)
     assert_int_equal(calls, 0);
 }
 
-RUN_TESTS(T(ranks_under_one_run_gather_only_twice),
-          T(long_reports_from_before_the_handshake_arrive_in_order_and_only_from_other_runs),
+RUN_TESTS(T(ranks_under_one_session_gather_only_twice),
+          T(long_reports_from_before_the_handshake_arrive_in_order_and_only_from_other_sessions),
           T(each_rank_gets_its_own_orders_and_a_plan_travels_once),
           T(when_a_rank_leaves_the_others_last_reports_still_arrive),
-          T(when_the_leader_dies_ranks_on_other_nodes_learn_of_it),
+          T(when_the_main_session_dies_ranks_on_other_nodes_learn_of_it),
           T(a_packet_that_makes_no_sense_ends_all_relays_together),
           T(a_gather_that_never_returns_holds_up_no_call), T(a_config_is_not_read_past_its_size))

@@ -7,7 +7,6 @@
 #include "report/render.h"
 #include "report/site_report.h"
 #include "site/files/fleet_files.h"
-#include "site/live/leader_record_json.h"
 #include "site/live/site_messages.h"
 #include "site/live/status.h"
 #include "support/virtual_site.h"
@@ -188,7 +187,7 @@ TEST(a_cut_that_cannot_reach_a_silent_node_is_reported_as_a_shortfall)
     virtual_site_free(site);
 }
 
-TEST(below_what_limits_can_reach_the_least_weighty_of_the_willing_pause)
+TEST(below_what_limits_can_reach_the_pausable_jobs_of_least_weight_pause)
 {
     struct virtual_site *site = small_site(4, (double[]){450, 450, 450, 450});
     const struct compliance *event = site->coordinators->log.events;
@@ -328,7 +327,7 @@ TEST(an_observer_changes_nothing_and_says_what_would_have_been_capped)
     virtual_site_free(site);
 }
 
-TEST(the_target_keeps_to_its_ramp_even_for_an_event_that_is_sprung_or_cancelled)
+TEST(the_target_keeps_to_its_ramp_even_for_an_event_that_is_sudden_or_cancelled)
 {
     struct curtailment event = {100, 200, 400};
     struct curtailments events = {1, &event, false}, none = {0};
@@ -508,13 +507,13 @@ RUN_TESTS(T(unused_power_moves_to_a_job_that_can_use_it_and_back),
           T(a_new_leader_counts_a_dead_node_at_what_the_last_one_granted_it),
           T(an_absent_node_keeps_its_safe_share_and_a_standby_renews_grants_in_time),
           T(a_cut_that_cannot_reach_a_silent_node_is_reported_as_a_shortfall),
-          T(below_what_limits_can_reach_the_least_weighty_of_the_willing_pause),
+          T(below_what_limits_can_reach_the_pausable_jobs_of_least_weight_pause),
           T(a_pause_ends_with_its_event_even_for_a_stuck_gpu_and_under_a_new_leader),
           T(a_node_that_missed_a_cut_is_not_raised_to_its_old_grant),
           T(a_restart_ramps_up_from_where_the_site_is),
           T(two_daemons_of_one_name_count_twice_until_one_stops),
           T(a_retired_node_frees_what_it_held),
           T(an_observer_changes_nothing_and_says_what_would_have_been_capped),
-          T(the_target_keeps_to_its_ramp_even_for_an_event_that_is_sprung_or_cancelled),
+          T(the_target_keeps_to_its_ramp_even_for_an_event_that_is_sudden_or_cancelled),
           T(measured_jobs_follow_a_cut_of_a_quarter_for_three_hours),
           T(reports_grants_and_the_leader_record_cross_the_wire_whole))

@@ -148,7 +148,7 @@ TEST(a_smaller_site_is_not_taken_to_be_as_smooth_and_control_costs_what_it_sheds
     assert_near(sizing.scenarios[CONTROLLED].capacity_w, 2000 - 0.02 * 5600, 1e-6);
 }
 
-TEST(savings_are_withheld_below_the_risk_that_the_traces_can_speak_for)
+TEST(savings_are_withheld_below_the_risk_that_the_traces_support)
 {
     SCRATCH(arena);
     struct warnings warnings = {0};
@@ -175,5 +175,5 @@ TEST(slow_swings_are_less_evidence_than_quick_ones)
 
 RUN_TESTS(T(small_mixes_get_the_best_stagger), T(the_capacity_for_a_risk_follows_the_binomial_law),
           T(a_smaller_site_is_not_taken_to_be_as_smooth_and_control_costs_what_it_sheds),
-          T(savings_are_withheld_below_the_risk_that_the_traces_can_speak_for),
+          T(savings_are_withheld_below_the_risk_that_the_traces_support),
           T(slow_swings_are_less_evidence_than_quick_ones))

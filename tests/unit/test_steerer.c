@@ -9,54 +9,54 @@
 enum { SETTINGS = 6, READINGS = 20, TURN_S = 10, SEEDS = 10 };
 
 /* Readings are normal around a setting's power. */
-struct plant {
+struct job {
     double power_w[SETTINGS], rate[SETTINGS];
     double noise_w;
 };
 
 static const struct choices choices = {SETTINGS, {1, 2, 4, 8, 16, 32}};
-static const struct plant usual = {
+static const struct job usual = {
     {400, 440, 480, 520, 560, 600}, {100, 190, 340, 560, 800, 1000}, 15};
 
 static struct steerer steerer;
-static struct random dice;
+static struct random generator;
 
 static void start(struct terms terms, const struct policy *policy, uint64_t seed)
 {
     struct error error;
 
     set_case("seed %d", (int)seed);
-    dice = random_stream(seed, 0);
+    generator = random_stream(seed, 0);
     assert_ok(steerer_open(&steerer, &choices, terms, policy, &error), &error);
 }
 
-struct tour {
+struct totals {
     double rate, over, mean_w;
     double shares[SETTINGS];
 };
 
-static struct tour run(const struct plant *plant, int turns, double budget_w)
+static struct totals run(const struct job *job, int turns, double budget_w)
 {
     double over_before = steerer.allowance.over, power_w[READINGS];
-    struct tour tour = {0};
+    struct totals totals = {0};
     struct error error;
 
     for (int t = 0; t < turns; t++) {
         int at = steerer.setting;
-        struct turn turn = {choices.values[at], TURN_S, TURN_S * plant->rate[at], power_w,
+        struct turn turn = {choices.values[at], TURN_S, TURN_S * job->rate[at], power_w,
                             READINGS,           false};
 
         for (int i = 0; i < READINGS; i++)
-            power_w[i] = plant->power_w[at] + plant->noise_w * random_normal(&dice);
-        tour.rate += plant->rate[at] / turns;
-        tour.mean_w += turn_mean_w(&turn) / turns;
-        tour.shares[at]++;
+            power_w[i] = job->power_w[at] + job->noise_w * random_normal(&generator);
+        totals.rate += job->rate[at] / turns;
+        totals.mean_w += turn_mean_w(&turn) / turns;
+        totals.shares[at]++;
         assert_ok(steerer_report(&steerer, &turn, budget_w, &error), &error);
     }
     for (int i = 0; i < SETTINGS; i++)
-        tour.shares[i] /= turns;
-    tour.over = (steerer.allowance.over - over_before) / (turns * READINGS);
-    return tour;
+        totals.shares[i] /= turns;
+    totals.over = (steerer.allowance.over - over_before) / (turns * READINGS);
+    return totals;
 }
 
 /* Tries every pair. */
@@ -73,13 +73,13 @@ static double best_rate(const struct setting_estimate *estimates, int count, dou
     return best;
 }
 
-static double oracle_rate(const struct plant *plant, double budget_w)
+static double oracle_rate(const struct job *job, double budget_w)
 {
     struct setting_estimate truth[SETTINGS];
 
     for (int i = 0; i < SETTINGS; i++)
         truth[i] = (struct setting_estimate){
-            plant->rate[i], erfc((budget_w - plant->power_w[i]) / plant->noise_w / M_SQRT2) / 2, 0};
+            job->rate[i], erfc((budget_w - job->power_w[i]) / job->noise_w / M_SQRT2) / 2, 0};
     return best_rate(truth, SETTINGS, 0.01);
 }
 
@@ -109,10 +109,10 @@ TEST(at_any_budget_it_keeps_the_allowance_and_nears_the_oracle)
         struct tally share = {0};
         for (int seed = 0; seed < SEEDS; seed++) {
             start((struct terms){budget_w, 0.01, 0}, NULL, seed);
-            struct tour tour = run(&usual, 600, NAN);
+            struct totals totals = run(&usual, 600, NAN);
             set_case("%d W, seed %d", budget_w, seed);
-            assert_between(tour.over, 0, 0.0105);
-            tally_add(&share, tour.rate / oracle_rate(&usual, budget_w));
+            assert_between(totals.over, 0, 0.0105);
+            tally_add(&share, totals.rate / oracle_rate(&usual, budget_w));
         }
         assert_between(share.mean, 0.94, 1.01);
     }
@@ -120,31 +120,31 @@ TEST(at_any_budget_it_keeps_the_allowance_and_nears_the_oracle)
 
 TEST(more_is_not_taken_to_be_faster)
 {
-    struct plant thrashing = usual;
+    struct job thrashing = usual;
 
     thrashing.rate[4] = 500;
     thrashing.rate[5] = 300;
     start((struct terms){900, 0.01, 0}, NULL, 1);
     assert_between(run(&thrashing, 300, NAN).shares[3], 0.95, 1);
 
-    /* The faults mend, unseen. */
+    /* The faults end, without the steerer being told. */
     run(&usual, 2500, NAN);
     assert_between(run(&usual, 100, NAN).shares[5], 0.95, 1);
 }
 
-static struct plant scaled(double factor)
+static struct job scaled(double factor)
 {
-    struct plant plant = usual;
+    struct job job = usual;
 
     for (int i = 0; i < SETTINGS; i++)
-        plant.power_w[i] *= factor;
-    return plant;
+        job.power_w[i] *= factor;
+    return job;
 }
 
 TEST(it_follows_power_that_jumps_or_creeps_either_way)
 {
     for (int seed = 0; seed < SEEDS; seed++) {
-        struct plant hot = scaled(1.08), cool = scaled(0.92);
+        struct job hot = scaled(1.08), cool = scaled(0.92);
 
         start((struct terms){560, 0.01, 0}, NULL, seed);
         run(&usual, 300, NAN);
@@ -154,7 +154,7 @@ TEST(it_follows_power_that_jumps_or_creeps_either_way)
         run(&cool, 30, NAN);
         assert_between(run(&cool, 300, NAN).shares[4], 0.9, 1);
         for (int step = 0; step < 160; step++) {
-            struct plant warming = scaled(0.92 + step / 1000.0);
+            struct job warming = scaled(0.92 + step / 1000.0);
             run(&warming, 5, NAN);
         }
         assert_between(run(&hot, 100, NAN).shares[2], 0.7, 1);
@@ -176,7 +176,7 @@ TEST(it_says_when_nothing_fits_and_stays_low_until_something_does)
 
 TEST(it_notices_a_lever_that_dies_and_one_that_recovers)
 {
-    struct plant dead = usual;
+    struct job dead = usual;
 
     for (int i = 0; i < SETTINGS; i++)
         dead.power_w[i] = 600;
@@ -199,9 +199,9 @@ TEST(windows_agree_with_a_plain_rolling_mean)
     static const int spans[] = {1, 2, 7, 500, 6000};
     static struct allowance allowance;
 
-    dice = random_stream(1, 0);
+    generator = random_stream(1, 0);
     for (int i = 0; i < COUNT_OF(power_w); i++)
-        power_w[i] = 1000 * random_uniform(&dice);
+        power_w[i] = 1000 * random_uniform(&generator);
     for (int s = 0; s < COUNT_OF(spans); s++) {
         double sum_w = 0;
         allowance_open(&allowance, (struct terms){.window_s = 0.1 * spans[s]});
@@ -225,10 +225,10 @@ TEST(a_longer_window_buys_tokens)
 
     for (int w = 0; w < COUNT_OF(windows_s); w++) {
         start((struct terms){540, 0.01, windows_s[w]}, NULL, 1);
-        struct tour tour = run(&usual, 2000, NAN);
-        assert_between(tour.over, 0, 0.01);
-        assert_between(tour.rate, 1.1 * rate, INFINITY);
-        rate = tour.rate;
+        struct totals totals = run(&usual, 2000, NAN);
+        assert_between(totals.over, 0, 0.01);
+        assert_between(totals.rate, 1.1 * rate, INFINITY);
+        rate = totals.rate;
     }
 }
 

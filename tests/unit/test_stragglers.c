@@ -145,7 +145,10 @@ TEST(nor_when_replicas_wait_for_each_other_inside_their_passes)
     assert_near((double)history->straggling.steps, 100, RESPONSE_STEPS);
 }
 
-/* Each recovery costs the steps that were ordered before it was seen, and pacing rests for that. */
+/*
+ * Each recovery costs the steps that were ordered before it was seen, and pacing stops to make that
+ * up.
+ */
 TEST(a_straggler_that_comes_and_goes_costs_little_time)
 {
     for (int i = 0; i < 8; i++) {

@@ -57,7 +57,7 @@ TEST(a_report_larger_than_the_socket_arrives_whole_without_blocking)
     close_pair(&pair);
 }
 
-TEST(a_last_word_is_heard_after_its_sender_has_gone)
+TEST(a_last_message_arrives_after_its_sender_has_gone)
 {
     struct pair pair;
     json_t *message = NULL;
@@ -91,5 +91,5 @@ TEST(junk_or_an_endless_line_ends_the_link)
 }
 
 RUN_TESTS(T(a_report_larger_than_the_socket_arrives_whole_without_blocking),
-          T(a_last_word_is_heard_after_its_sender_has_gone),
+          T(a_last_message_arrives_after_its_sender_has_gone),
           T(junk_or_an_endless_line_ends_the_link))

@@ -6,16 +6,16 @@
 #include "base/text.h"
 
 /* A daemon's first lease can wait behind the driver starting up. */
-#define LEASE_PATIENCE_S 30
-#define CLOCK_PATIENCE_S 5
-#define RESTART_PATIENCE_S 120
+#define LEASE_TIMEOUT_S 30
+#define CLOCK_TIMEOUT_S 5
+#define RESTART_TIMEOUT_S 120
 #define REDIAL_S 0.25
 #define CLAIM_PERIOD_S 0.2
 enum { BEATS_IN_A_SILENCE = 5 };
 
 #define RESTORE_HINT " (if a clock stays locked, run sudo wattshedd --restore)"
 
-static void tell(struct lease_client *client, json_t *message, double now_s)
+static void send_message(struct lease_client *client, json_t *message, double now_s)
 {
     link_send(&client->daemon, message);
     client->spoke_s = now_s;
@@ -23,7 +23,8 @@ static void tell(struct lease_client *client, json_t *message, double now_s)
 
 static void ask(struct lease_client *client, json_t *request, double now_s)
 {
-    tell(client, request, now_s);
+    client->request = message_type(request);
+    send_message(client, request, now_s);
     client->waiting = true;
     client->asked_s = now_s;
 }
@@ -37,11 +38,11 @@ void lease_client_request_lease(struct lease_client *client, const char *uuid, d
 /* The nearest clock that the lease allows and that is no slower. Without a lease, `mhz` itself. */
 static int allowed_mhz(const struct lease_client *client, int mhz)
 {
-    struct setting_range setting_range = client->setting_range;
+    struct setting_range range = client->setting_range;
 
-    if (!mhz || !setting_range.top_mhz)
+    if (!mhz || !range.top_mhz)
         return mhz;
-    return mhz > setting_range.top_mhz ? 0 : max_int(mhz, setting_range.low_mhz);
+    return mhz > range.top_mhz ? 0 : max_int(mhz, range.low_mhz);
 }
 
 bool lease_client_trim_clocks(const struct lease_client *client, struct gpu_facts *gpu)
@@ -94,14 +95,14 @@ static bool await_restart(struct lease_client *client, bool may_return, double n
     }
     client->away = true;
     lose_lease(client);
-    client->waiting = client->waits_for_limit = client->waits_for_memory = false;
+    client->waiting = false;
     client->asked_mhz = client->asked_memory_mhz = client->asked_w = 0;
     return true;
 }
 
 static bool try_to_reconnect(struct lease_client *client, double now_s, struct error *error)
 {
-    if (wait_timer_waited_s(&client->wait_timer, client->left_s) > RESTART_PATIENCE_S)
+    if (wait_timer_waited_s(&client->wait_timer, client->left_s) > RESTART_TIMEOUT_S)
         return fail(error, "%s", client->absence.text);
     if (now_s - client->dialled_s < REDIAL_S)
         return true;
@@ -112,95 +113,95 @@ static bool try_to_reconnect(struct lease_client *client, double now_s, struct e
 }
 
 /* A GPU that takes no power limit still has its clock, and keeps the limit that it has. */
-static void take_limit_reply(struct lease_client *client, json_t *reply)
+static void take_limit_reply(struct lease_client *client, const json_t *reply)
 {
-    if (message_type(reply) != MESSAGE_DONE) {
+    if (message_type(reply) == MESSAGE_DONE) {
+        client->has_limited = true;
+    } else {
         error_set(&client->limit_trouble, false, "%s", read_trouble(reply));
         client->setting_range.least_limit_w = client->setting_range.found_limit_w = 0;
-    } else {
-        client->has_limited = true;
     }
-    json_decref(reply);
-    client->waiting = client->waits_for_limit = false;
 }
 
 /* A GPU that cannot lock its memory clock, as Hopper cannot, still has its core clock. */
-static bool take_memory_reply(struct lease_client *client, json_t *reply, double now_s,
+static bool take_memory_reply(struct lease_client *client, const json_t *reply, double now_s,
                               struct error *error)
 {
-    bool done = message_type(reply) == MESSAGE_DONE;
-    bool stuck = !done && !client->asked_memory_mhz && client->memory_switch_s > 0;
-    double weight = client->memory_switch_s > 0 ? 1.0 / 8 : 1;
+    bool has_changed = client->memory_switch_s > 0;
 
-    if (done)
-        client->memory_switch_s += weight * (now_s - client->asked_s - client->memory_switch_s);
-    if (!done)
-        error_set(&client->memory_trouble, false, "%s", read_trouble(reply));
-    if (stuck)
-        error_set(error, false, "%s", read_trouble(reply));
-    json_decref(reply);
-    client->memory_refused |= !done;
-    client->waiting = client->waits_for_memory = false;
-    return !stuck;
+    if (message_type(reply) == MESSAGE_DONE) {
+        client->memory_switch_s +=
+            (now_s - client->asked_s - client->memory_switch_s) / (has_changed ? 8 : 1);
+        return true;
+    }
+    error_set(&client->memory_trouble, false, "%s", read_trouble(reply));
+    client->memory_refused = true;
+    return client->asked_memory_mhz || !has_changed || fail(error, "%s", read_trouble(reply));
 }
 
-static bool take_reply(struct lease_client *client, double now_s, struct error *error)
+static bool take_reply(struct lease_client *client, const json_t *reply, double now_s,
+                       struct error *error)
 {
-    const char *hint = client->leased ? RESTORE_HINT : "";
-    double patience_s = client->leased ? CLOCK_PATIENCE_S : LEASE_PATIENCE_S;
+    enum message_type request = client->waiting ? client->request : MESSAGE_CLOCK;
     bool may_return;
-    json_t *reply;
 
-    switch (link_receive(&client->daemon, &reply)) {
-    case LINK_ENDED:
-        error_set(error, false, "wattshedd has stopped%s", hint);
-        return await_restart(client, client->terms.restarts, now_s, error);
-    case NOTHING_YET:
-        return !(client->waiting || client->claiming) ||
-               wait_timer_waited_s(&client->wait_timer, client->asked_s) < patience_s ||
-               fail(error, "wattshedd is not answering%s", hint);
-    case ARRIVED:
-        break;
-    }
     if (read_lease_ended(reply, &may_return)) {
         error_set(error, false, "%s", read_trouble(reply));
-        json_decref(reply);
         return await_restart(client, may_return, now_s, error);
     }
     if (client->claiming) {
         client->power_cap = read_power_cap(reply);
         client->claiming = false;
-        json_decref(reply);
         return true;
     }
-    if (client->waits_for_limit) {
+    client->waiting = client->away = false;
+    if (request == MESSAGE_MEMORY)
+        return take_memory_reply(client, reply, now_s, error);
+    if (request == MESSAGE_LIMIT) {
         take_limit_reply(client, reply);
         return true;
     }
-    if (client->waits_for_memory)
-        return take_memory_reply(client, reply, now_s, error);
     if (!client->leased) {
         client->setting_range = read_setting_range(reply);
         client->terms = read_lease_terms(reply);
     }
-
-    bool done = message_type(reply) == MESSAGE_DONE ||
-                fail(error, "%s%s", read_trouble(reply), client->asked_mhz ? "" : hint);
-    json_decref(reply);
-    if (done && client->leased) {
+    if (message_type(reply) != MESSAGE_DONE)
+        return fail(error, "%s%s", read_trouble(reply),
+                    client->leased && !client->asked_mhz ? RESTORE_HINT : "");
+    if (client->leased) {
         tally_add(&client->switch_s, now_s - client->asked_s);
         client->usual_switch_s += (now_s - client->asked_s - client->usual_switch_s) / 8;
     }
-    client->leased = done;
-    client->waiting = client->away = false;
-    return done;
+    client->leased = true;
+    return true;
+}
+
+static bool receive(struct lease_client *client, double now_s, struct error *error)
+{
+    const char *hint = client->leased ? RESTORE_HINT : "";
+    double timeout_s = client->leased ? CLOCK_TIMEOUT_S : LEASE_TIMEOUT_S;
+    json_t *reply;
+    enum arrival arrival = link_receive(&client->daemon, &reply);
+
+    if (arrival == LINK_ENDED) {
+        error_set(error, false, "wattshedd has stopped%s", hint);
+        return await_restart(client, client->terms.restarts, now_s, error);
+    }
+    if (arrival == NOTHING_YET)
+        return !(client->waiting || client->claiming) ||
+               wait_timer_waited_s(&client->wait_timer, client->asked_s) < timeout_s ||
+               fail(error, "wattshedd is not answering%s", hint);
+    bool ok = take_reply(client, reply, now_s, error);
+
+    json_decref(reply);
+    return ok;
 }
 
 static void send_claims(struct lease_client *client, double now_s)
 {
     if (!client->terms.in_site || !*client->run || client->claiming || now_s < client->claims_due_s)
         return;
-    tell(client, message_claims(client->run, &client->claims), now_s);
+    send_message(client, message_claims(client->run, &client->claims), now_s);
     client->claiming = true;
     client->asked_s = now_s;
     client->claims_due_s = now_s + CLAIM_PERIOD_S;
@@ -214,17 +215,15 @@ static void send_wanted(struct lease_client *client, double now_s)
         client->wanted_memory_mhz = 0;
     if (client->setting_range.found_limit_w && client->wanted_w != client->asked_w) {
         client->asked_w = client->wanted_w;
-        client->waits_for_limit = true;
         ask(client, message_limit(client->asked_w), now_s);
     } else if (client->wanted_mhz != client->asked_mhz) {
         client->asked_mhz = client->wanted_mhz;
         ask(client, message_clock(allowed_mhz(client, client->asked_mhz)), now_s);
     } else if (client->wanted_memory_mhz != client->asked_memory_mhz) {
         client->asked_memory_mhz = client->wanted_memory_mhz;
-        client->waits_for_memory = true;
         ask(client, message_memory(client->asked_memory_mhz), now_s);
     } else if (silence_s > 0 && now_s - client->spoke_s > silence_s / BEATS_IN_A_SILENCE) {
-        tell(client, message_of_type(MESSAGE_BEAT), now_s);
+        send_message(client, message_of_type(MESSAGE_BEAT), now_s);
     }
 }
 
@@ -235,7 +234,7 @@ bool lease_client_poll(struct lease_client *client, double now_s, struct error *
     wait_timer_tick(&client->wait_timer, now_s);
 
     bool is_cut_off = client->away && !client->waiting;
-    if (!(is_cut_off ? try_to_reconnect(client, now_s, error) : take_reply(client, now_s, error))) {
+    if (!(is_cut_off ? try_to_reconnect(client, now_s, error) : receive(client, now_s, error))) {
         lease_client_release(client);
         return false;
     }

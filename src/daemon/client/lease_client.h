@@ -2,16 +2,14 @@
  * A client's end of its lease. One request is under way at a time, and asks for the newest wanted
  * setting. It keeps the lease alive, and takes a new one if the daemon restarts.
  *
- * In a site it also sends the job's claims (see claims.h), and keeps the power cap that answers
- * them. A request need not wait for that answer, which comes before its own.
+ * Under a power cap it also sends the job's claims , and keeps the power cap that answers them. A
+ * request need not wait for that answer, which comes before its own.
  */
 #pragma once
 
 #include "base/clock.h"
-#include "base/error.h"
 #include "base/link.h"
 #include "base/stats.h"
-#include "daemon/client/claims.h"
 #include "daemon/client/requests.h"
 #include "gpu/device.h"
 
@@ -29,7 +27,8 @@ struct lease_client {
     bool has_limited;    /* so a limit that is refused may be stuck low */
     bool memory_refused; /* after which that clock is only ever unlocked */
     struct error memory_trouble;
-    bool waiting, waits_for_limit, waits_for_memory;
+    bool waiting;
+    enum message_type request; /* that it is waiting on */
     double asked_s, spoke_s;
     struct wait_timer wait_timer;
     struct tally switch_s;  /* from request to reply */

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/environment.h"
 
-#define PATIENCE_S 15
+#define TIMEOUT_S 15
 #define NOTICE_PERIOD_S 5
 enum { POLL_MS = 100 };
 
@@ -32,14 +32,14 @@ json_t *daemon_query_finish(struct daemon_query *query, struct error *error)
     enum arrival arrival;
 
     while ((arrival = link_receive(&query->link, &reply)) == NOTHING_YET &&
-           clock_now_s() < query->asked_s + PATIENCE_S)
+           clock_now_s() < query->asked_s + TIMEOUT_S)
         poll(&(struct pollfd){channel->descriptor, channel_events(channel), 0}, 1, POLL_MS);
     link_close(&query->link);
 
     json_t *result = json_incref(read_result(reply));
     if (arrival != ARRIVED)
         error_set(error, false, "wattshedd %s",
-                  arrival == LINK_ENDED ? "has hung up" : "is not answering");
+                  arrival == LINK_ENDED ? "has closed the connection" : "is not answering");
     else if (!result)
         error_set(error, false, "%s", read_trouble(reply));
     json_decref(reply);

@@ -18,7 +18,7 @@ json_t *daemon_query_finish(struct daemon_query *query, struct error *error);
 
 json_t *daemon_query_status(struct error *error);
 
-/* What a run has told the daemon of its job's saving. A zeroed one has told nothing. */
+/* What a session has told the daemon of its job's saving. A zeroed one has told nothing. */
 struct saving_notice {
     double told_j, told_s;
 };

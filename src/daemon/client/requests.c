@@ -1,11 +1,10 @@
 #include "daemon/client/requests.h"
 
 #include <stdint.h>
+#include <string.h>
 
 #include "base/message_fields.h"
-#include "base/util.h"
 
-enum { LIMIT_MAX_W = 100000 };
 #define SAVING_MAX_J 1e13
 
 json_t *message_lease(const char *uuid)
@@ -18,21 +17,20 @@ const char *read_gpu(const json_t *message)
     return json_string_value(json_object_get(message, "gpu"));
 }
 
-json_t *message_leased(struct setting_range setting_range, struct lease_terms terms)
+json_t *message_leased(struct setting_range range, struct lease_terms terms)
 {
     return message_make(MESSAGE_DONE,
-                        json_pack("{si si si si sf sb sb}", "least_limit_w",
-                                  setting_range.least_limit_w, "most_limit_w",
-                                  setting_range.found_limit_w, "low_mhz", setting_range.low_mhz,
-                                  "top_mhz", setting_range.top_mhz, "silence_s", terms.silence_s,
+                        json_pack("{si si si si sf sb sb}", "least_limit_w", range.least_limit_w,
+                                  "most_limit_w", range.found_limit_w, "low_mhz", range.low_mhz,
+                                  "top_mhz", range.top_mhz, "silence_s", terms.silence_s,
                                   "restarts", terms.restarts, "in_site", terms.in_site));
 }
 
 struct setting_range read_setting_range(const json_t *message)
 {
     return (struct setting_range){
-        .least_limit_w = max_int(count_at(message, "least_limit_w", LIMIT_MAX_W), 0),
-        .found_limit_w = max_int(count_at(message, "most_limit_w", LIMIT_MAX_W), 0),
+        .least_limit_w = max_int(count_at(message, "least_limit_w", GPU_MAX_W), 0),
+        .found_limit_w = max_int(count_at(message, "most_limit_w", GPU_MAX_W), 0),
         .low_mhz = max_int(count_at(message, "low_mhz", CLOCK_MAX_MHZ), 0),
         .top_mhz = max_int(count_at(message, "top_mhz", CLOCK_MAX_MHZ), 0),
     };
@@ -52,7 +50,7 @@ json_t *message_limit(int limit_w)
 
 int read_limit(const json_t *message)
 {
-    return count_at(message, "limit_w", LIMIT_MAX_W);
+    return count_at(message, "limit_w", GPU_MAX_W);
 }
 
 json_t *message_clock(int core_mhz)
@@ -137,4 +135,63 @@ json_t *message_result(json_t *result)
 json_t *read_result(const json_t *message)
 {
     return message_type(message) == MESSAGE_DONE ? json_object_get(message, "result") : NULL;
+}
+
+json_t *json_of_claims(const struct job_claims *claims)
+{
+    json_t *curve = json_array();
+
+    for (int i = 0; i < claims->point_count; i++)
+        json_array_append_new(
+            curve, json_pack("[ff]", claims->points[i].power_w, claims->points[i].throughput));
+    return json_pack("{sb sb so}", "pausable", claims->pausable, "paused", claims->paused, "curve",
+                     curve);
+}
+
+/* Keeps no curve unless all of it is sound. */
+void read_claims(const json_t *fields, struct job_claims *claims)
+{
+    const json_t *curve = json_object_get(fields, "curve");
+    size_t count = json_array_size(curve);
+    bool sound = count <= JOB_POINTS_MAX;
+
+    *claims = (struct job_claims){.pausable = json_is_true(json_object_get(fields, "pausable")),
+                                  .paused = json_is_true(json_object_get(fields, "paused"))};
+    for (size_t i = 0; sound && i < count; i++) {
+        const json_t *row = json_array_get(curve, i);
+        struct power_point *point = &claims->points[i];
+
+        *point = (struct power_point){number_in(json_array_get(row, 0), 1, GPU_MAX_W),
+                                      number_in(json_array_get(row, 1), 1e-12, 1e15)};
+        sound = point->throughput > 0 && point->power_w > (i ? point[-1].power_w : 0);
+    }
+    claims->point_count = sound ? (int)count : 0;
+}
+
+json_t *message_claims(const char *run, const struct job_claims *claims)
+{
+    return message_make(MESSAGE_CLAIMS,
+                        json_pack("{ss so}", "run", run, "claims", json_of_claims(claims)));
+}
+
+const char *read_claims_request(const json_t *message, struct job_claims *claims)
+{
+    const char *run = json_string_value(json_object_get(message, "run"));
+
+    read_claims(json_object_get(message, "claims"), claims);
+    return run && *run && strlen(run) < RUN_NAME_SIZE && !run[strspn(run, NAME_LETTERS)] ? run
+                                                                                         : NULL;
+}
+
+json_t *message_power_cap(struct power_cap power_cap)
+{
+    return message_make(MESSAGE_DONE, json_pack("{si si sb}", "limit_w", power_cap.limit_w, "top_w",
+                                                power_cap.top_w, "pause", power_cap.pause));
+}
+
+struct power_cap read_power_cap(const json_t *message)
+{
+    return (struct power_cap){max_int(count_at(message, "limit_w", GPU_MAX_W), 0),
+                              max_int(count_at(message, "top_w", GPU_MAX_W), 0),
+                              json_is_true(json_object_get(message, "pause"))};
 }

@@ -4,19 +4,18 @@
  *   lease {gpu}            and then, on the same connection:
  *     clock {core_mhz}, memory {memory_mhz}, limit {limit_w}
  *     beat                 to show that the client is alive
- *     claims               in a site: see claims.h
+ *     claims {run, claims} under a power cap, as in a site; the answer holds that cap
  *   status
  *   reset {gpu}            ends its lease, and may begin or end a Slurm job there
  *   saving {gpu, added_j}  what the caller's job has saved since it last said
  *
- * Each but a beat is answered, in order, with done or trouble. When the daemon ends a lease of its
- * own accord it sends a trouble that answers nothing, and hangs up.
+ * Each but a beat is answered, in order, with done or trouble. When the daemon ends a lease by
+ * itself, it sends a trouble that answers nothing, and closes the connection.
  */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/message.h"
+#include "plan/power_curve.h"
 #include "policy/gpu_settings.h"
 
 enum { DAEMON_MESSAGE_LIMIT = 4096, STATUS_MESSAGE_LIMIT = 1 << 20 };
@@ -27,11 +26,11 @@ const char *read_gpu(const json_t *message); /* of a lease, a reset or a saving 
 struct lease_terms {
     double silence_s; /* without a request or a beat, after which it ends */
     bool restarts;    /* if the daemon stops, another may take its place */
-    bool in_site;     /* so it takes the claims of claims.h */
+    bool in_site;     /* so it takes claims */
 };
 
 /* The reply to a lease request. What it does not say is read as 0. */
-json_t *message_leased(struct setting_range setting_range, struct lease_terms terms);
+json_t *message_leased(struct setting_range range, struct lease_terms terms);
 struct setting_range read_setting_range(const json_t *message);
 struct lease_terms read_lease_terms(const json_t *message);
 
@@ -65,3 +64,33 @@ double read_saving(const json_t *message); /* NAN if malformed */
 /* The reply to a status or a reset request. It takes over `result`, which a reader borrows. */
 json_t *message_result(json_t *result);
 json_t *read_result(const json_t *message);
+
+enum { JOB_POINTS_MAX = 10, GPU_MAX_W = 100000 };
+
+#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
+
+/* A job's claims are what it tells the site about itself. A zeroed one says nothing. */
+struct job_claims {
+    bool pausable, paused;
+    int point_count; /* of throughput, in any unit, against the limit of each of its GPUs */
+    struct power_point points[JOB_POINTS_MAX];
+};
+
+enum { RUN_NAME_SIZE = 24 };
+
+/* What the job is told in return about one GPU. The limits are 0 if the GPU is not capped. */
+struct power_cap {
+    int limit_w, top_w;
+    bool pause;
+};
+
+/* An object, for other messages to hold. */
+json_t *json_of_claims(const struct job_claims *claims);
+void read_claims(const json_t *fields, struct job_claims *claims);
+
+/* `run` tells the job from its user's others, and is the same on all its nodes. */
+json_t *message_claims(const char *run, const struct job_claims *claims);
+const char *read_claims_request(const json_t *message, struct job_claims *claims); /* or NULL */
+
+json_t *message_power_cap(struct power_cap power_cap);
+struct power_cap read_power_cap(const json_t *message);

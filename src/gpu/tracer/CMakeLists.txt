@@ -17,8 +17,7 @@ if(NOT cuda_version GREATER_EQUAL 13000)
 endif()
 include_directories(SYSTEM ${CUPTI_INCLUDE_DIR} ${CUDA_INCLUDE_DIR})
 
-shared_library(tracer wattshed-tracer "tracer.c;launches.c;cupti_library.c" src/gpu/tracer/exports.map
-               ws_base ${CMAKE_DL_LIBS})
+shared_library(tracer wattshed-tracer tracer.c src/gpu/tracer/exports.map ws_base ${CMAKE_DL_LIBS})
 # Under libcupti's own name, this would hide the copy that PyTorch links.
 shared_library(sim_cupti cupti-stand-in ${PROJECT_SOURCE_DIR}/src/sim/cupti/cupti.c
                src/sim/cupti/exports.map ws_sim sim_cuda)

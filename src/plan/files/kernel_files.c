@@ -64,17 +64,6 @@ static bool list_clocks(const struct table *table, struct clock_pair *list, int 
     return true;
 }
 
-static bool list_kernels(const struct table *table, struct names *names, int *kernels,
-                         struct error *error)
-{
-    for (int row = 0; row < table->rows; row++) {
-        kernels[row] = names_add(names, table_text(table, row, KERNEL));
-        if (kernels[row] < 0)
-            return fail_memory(error);
-    }
-    return true;
-}
-
 bool kernel_table_read(const char *path, struct arena *arena, struct kernel_catalogue *catalogue,
                        struct error *error)
 {
@@ -93,8 +82,11 @@ bool kernel_table_read(const char *path, struct arena *arena, struct kernel_cata
     int *kernels = NEW(&scratch, int, table.rows);
     if (!kernels)
         return fail_memory(error);
-    if (!list_kernels(&table, names, kernels, error))
-        return false;
+    for (int row = 0; row < table.rows; row++) {
+        kernels[row] = names_add(names, table_text(&table, row, KERNEL));
+        if (kernels[row] < 0)
+            return fail_memory(error);
+    }
     if ((double)names->count * settings > TABLE_CELLS_MAX)
         return refuse(error, "%s: %d kernels at %d pairs of clocks are too many", path,
                       names->count, settings);

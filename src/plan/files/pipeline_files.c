@@ -65,11 +65,8 @@ static bool size_curves(const struct table *table, struct arena *arena, struct p
         if (++curve_of_row(table, row, profile)->count > CLOCKS_PER_CURVE_MAX)
             return table_refuse(table, row, error, "one pass has over %d rows (write one a clock)",
                                 CLOCKS_PER_CURVE_MAX);
-    for (int stage = 0; stage < stages; stage++)
-        for (int pass = 0; pass < PASS_COUNT; pass++) {
-            struct curve *curve = &profile->curves[stage][pass];
-            *curve = (struct curve){.points = NEW(arena, struct point, curve->count)};
-        }
+    FOR_CURVES(profile, curve)
+        *curve = (struct curve){.points = NEW(arena, struct point, curve->count)};
     return !arena->failed || fail_memory(error);
 }
 
@@ -101,9 +98,8 @@ bool profile_read(const char *path, struct arena *arena, struct profile *profile
     for (int row = 0; row < table.rows; row++)
         if (!add_point(&table, row, curve_of_row(&table, row, profile), error))
             return false;
-    for (int stage = 0; stage < profile->stages; stage++)
-        for (int pass = 0; pass < PASS_COUNT; pass++)
-            curve_sort_by_clock(&profile->curves[stage][pass]);
+    FOR_CURVES(profile, curve)
+        curve_sort_by_clock(curve);
     return read_constant(&table, IDLE_POWER, &profile->idle_w, error) &&
            read_constant(&table, TRANSFER, &profile->transfer_s, error) &&
            read_constant(&table, OVERHEAD, &profile->overhead_s, error);
@@ -152,21 +148,6 @@ static int by_position(const void *a, const void *b)
     return p->order != q->order ? COMPARE(p->order, q->order) : COMPARE(p->row, q->row);
 }
 
-static bool sort_positions(const struct table *table, struct position *positions,
-                           struct error *error)
-{
-    for (int row = 0; row < table->rows; row++) {
-        if (isnan(table_value(table, row, OP_RANK) + table_value(table, row, OP_ORDER)))
-            return table_refuse(
-                table, row, error,
-                "pipeline_rank or pipeline_order is missing (fill both in every row)");
-        positions[row] =
-            (struct position){table_int(table, row, OP_RANK), table_int(table, row, OP_ORDER), row};
-    }
-    qsort(positions, (size_t)table->rows, sizeof *positions, by_position);
-    return true;
-}
-
 /* A table of several runs lists each position several times. */
 static bool build_listed_graph(const struct table *table, struct arena *arena, struct graph *graph,
                                struct error *error)
@@ -178,8 +159,15 @@ static bool build_listed_graph(const struct table *table, struct arena *arena, s
 
     if (scratch.failed)
         return fail_memory(error);
-    if (!sort_positions(table, positions, error))
-        return false;
+    for (int row = 0; row < table->rows; row++) {
+        if (isnan(table_value(table, row, OP_RANK) + table_value(table, row, OP_ORDER)))
+            return table_refuse(
+                table, row, error,
+                "pipeline_rank or pipeline_order is missing (fill both in every row)");
+        positions[row] =
+            (struct position){table_int(table, row, OP_RANK), table_int(table, row, OP_ORDER), row};
+    }
+    qsort(positions, (size_t)table->rows, sizeof *positions, by_position);
     for (const struct position *position = positions; position < positions + table->rows;
          position++) {
         bool new_rank = position == positions || position->rank != position[-1].rank;

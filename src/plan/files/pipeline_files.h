@@ -3,7 +3,6 @@
 
 #include "plan/calibrate.h"
 #include "plan/files/schedule_file.h"
-#include "plan/profile.h"
 #include "plan/timeline.h"
 
 bool profile_read(const char *path, struct arena *arena, struct profile *profile,

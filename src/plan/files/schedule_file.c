@@ -30,10 +30,9 @@ static const struct {
 };
 
 /* The actions that compute nothing. */
-static const char *const other_actions[] = {
-    "SEND_F",      "SEND_B",  "RECV_F",  "RECV_B",      "WAIT_SEND_F",
-    "WAIT_SEND_B", "UNSHARD", "RESHARD", "REDUCE_GRAD", "WAIT_REDUCE_GRAD",
-};
+#define OTHER_ACTIONS                                                                   \
+    " SEND_F SEND_B RECV_F RECV_B WAIT_SEND_F WAIT_SEND_B UNSHARD RESHARD REDUCE_GRAD " \
+    "WAIT_REDUCE_GRAD "
 
 struct reader {
     struct op *ops;
@@ -46,15 +45,6 @@ struct reader {
 static int take_number(char **at)
 {
     return isdigit((unsigned char)**at) ? (int)lesser((double)strtol(*at, at, 10), OPS_MAX) : -1;
-}
-
-static bool is_other_action(const char *action, size_t length)
-{
-    for (int i = 0; i < COUNT_OF(other_actions); i++)
-        if (strlen(other_actions[i]) == length &&
-            strncasecmp(action, other_actions[i], length) == 0)
-            return true;
-    return false;
 }
 
 static bool add_op(struct reader *reader, struct op op, struct error *error)
@@ -83,8 +73,10 @@ static bool read_cell(struct reader *reader, char *cell, struct error *error)
     int microbatch = take_number(&end);
     const char *letter = length == 1 ? strchr(PASS_LETTERS, toupper((unsigned char)*action)) : NULL;
     enum pass pass = letter ? (enum pass)(letter - PASS_LETTERS) : PASS_COUNT;
+    char name[32];
 
-    if (stage >= 0 && !*end && is_other_action(action, length))
+    text_format(name, sizeof name, "%.*s", (int)length, action);
+    if (stage >= 0 && !*end && text_is_among(name, OTHER_ACTIONS, false))
         return true;
     if (stage >= 0 && !*end && pass < OPTIMIZER && microbatch >= 0)
         return add_op(reader, (struct op){stage, pass, microbatch}, error);

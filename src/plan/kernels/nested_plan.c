@@ -3,7 +3,7 @@
  * getting there. One that is left at the top then costs nothing, and the rest pay from their slack.
  *
  * The pipeline planner names a curve's points by their clocks. Here they are only numbered, falling
- * as clocks would; with no switch time of its own to plan for, it uses them only as names.
+ * as clocks would. That is enough, since it is given no switch time to plan for.
  */
 #include "plan/kernels/nested_plan.h"
 
@@ -152,7 +152,7 @@ static struct op_plan plan_at_clock(const struct builder *builder, int pass, int
 
 bool plan_nested(const struct sequence *sequence, struct pass_marks passes,
                  const struct graph *graph, double slowdown, struct arena *arena,
-                 struct nested_plan *nested_plan, struct error *error)
+                 struct nested_plan *plan, struct error *error)
 {
     struct builder builder = {.sequence = sequence,
                               .passes = passes,
@@ -164,25 +164,25 @@ bool plan_nested(const struct sequence *sequence, struct pass_marks passes,
     struct pipeline fine = {graph, &builder.by_region, 0, false};
     struct plan by_pass, by_region;
 
-    *nested_plan =
+    *plan =
         (struct nested_plan){.graph = graph, .op_plans = NEW(arena, struct op_plan, graph->count)};
     if (arena->failed)
         return fail_memory(error);
-    if (!make_profiles(&builder, error) || !plan_baseline(&coarse, &nested_plan->baseline, error))
+    if (!make_profiles(&builder, error) || !plan_baseline(&coarse, &plan->baseline, error))
         return false;
 
-    struct goal goal = {.deadline_s = nested_plan->baseline.time_s * (1 + slowdown)};
+    struct goal goal = {.deadline_s = plan->baseline.time_s * (1 + slowdown)};
     if (!plan_pipeline(&coarse, goal, arena, &by_pass, error) ||
         !plan_pipeline(&fine, goal, arena, &by_region, error))
         return false;
-    nested_plan->by_pass = by_pass.cost;
-    nested_plan->by_region = by_region.cost;
-    nested_plan->uses_regions = by_region.cost.energy_j < by_pass.cost.energy_j;
+    plan->by_pass = by_pass.cost;
+    plan->by_region = by_region.cost;
+    plan->uses_regions = by_region.cost.energy_j < by_pass.cost.energy_j;
     for (int op = 0; op < graph->count; op++) {
         int pass = find_pass(passes, graph->ops[op]);
-        nested_plan->op_plans[op] =
-            nested_plan->uses_regions ? builder.op_plans[pass][POINTS_MAX - by_region.core_mhz[op]]
-                                      : plan_at_clock(&builder, pass, by_pass.core_mhz[op]);
+        plan->op_plans[op] = plan->uses_regions
+                                 ? builder.op_plans[pass][POINTS_MAX - by_region.core_mhz[op]]
+                                 : plan_at_clock(&builder, pass, by_pass.core_mhz[op]);
     }
     return !arena->failed || fail_memory(error);
 }

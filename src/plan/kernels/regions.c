@@ -3,8 +3,8 @@
  * changes and one kernel of its bound, which is all that a long sequence of many regions needs.
  *
  * Where changes are costly or launches few, that gap matters, and whole regions have to move. A
- * short sequence is then searched as it is, and a long one in blocks that keep the regions found so
- * far.
+ * short sequence is then searched launch by launch, and a long one in blocks that keep the regions
+ * found so far. If a short one's search thins no front, its plan is optimal and is its own bound.
  */
 #include "plan/kernels/regions.h"
 

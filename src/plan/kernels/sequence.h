@@ -1,8 +1,6 @@
 /* What kernels cost at each setting of the clocks, and the order in which a step launches them. */
 #pragma once
 
-#include "base/arena.h"
-#include "base/error.h"
 #include "plan/timeline.h"
 
 enum { CLOCK_PAIRS_MAX = 1024, LAUNCHES_MAX = 1 << 24, TOP_SETTING = 0 };

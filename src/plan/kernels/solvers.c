@@ -1,8 +1,8 @@
 /*
  * In the Lagrangian relaxation time has a price, so the cheapest plan is a shortest path. The
  * change from the last launch to the first is free here, which keeps the bound valid and the search
- * to one skip launches and settings. The price comes from cutting planes: the next to try is the
- * one at which the plans on either side of the deadline cost the same.
+ * to one pass over launches and settings. The price comes from cutting planes: the next to try is
+ * the one at which the plans on either side of the deadline cost the same.
  */
 #include "plan/kernels/solvers.h"
 

@@ -1,7 +1,8 @@
 /*
- * Where clocks and limits can be changed, the governor holds the budget at whatever concurrency
- * the job has. The steerer then only sees which concurrency makes most tokens under it, so waves
- * are used just where they keep more than throttling does, and a lever that fails costs nothing.
+ * Where clocks and limits can be changed, the governor holds the budget at whatever concurrency the
+ * job has. The steerer then only sees which concurrency makes most tokens under it, so waves are
+ * used only where they keep more throughput than throttling does, and a lever that fails costs
+ * nothing.
  *
  * To measure what the budget costs, the job runs without limits for a short baseline trial. The
  * first trial borrows from the allowance, and later ones wait until enough of it is left.
@@ -13,7 +14,7 @@
 
 enum { UPDATE_PROOF_READINGS = 5 };
 
-#define UNREAD_PATIENCE_S 5
+#define UNREAD_TIMEOUT_S 5
 #define JOINING_S 1
 #define LEAST_TURN_S 0.5 /* shorter batches are taken several at a time */
 
@@ -169,7 +170,7 @@ static void judge_reading(struct budget_policy *policy, struct job_sample sample
 static void miss_reading(struct budget_policy *policy, double seconds)
 {
     policy->unread_s += seconds;
-    if (policy->unread_s > UNREAD_PATIENCE_S)
+    if (policy->unread_s > UNREAD_TIMEOUT_S)
         live_job_warn(policy->job, "the budget is not always checked",
                       "a GPU's power readings are missing or stale");
     if (policy->governor.gpus)

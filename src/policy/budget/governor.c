@@ -22,10 +22,10 @@
 #define CAUTIOUS_AIM 0.9 /* beyond the even share, until the allowance could cover a mistake */
 
 #define SETTLE_S 0.25
-#define LEAST_PATIENCE_S 2
-#define PATIENT_WINDOWS 2
-#define MOST_PATIENCE_S 300
-#define PATIENCE_KEPT 0.8 /* after a raise that has held */
+#define LEAST_WAIT_S 2
+#define LEAST_WAIT_WINDOWS 2
+#define MOST_WAIT_S 300
+#define WAIT_KEPT 0.8 /* after a raise that has held */
 #define LARGE_EXCESS 1.1
 #define MOST_RAISE 1.15
 #define PROFILE_STEPS 60
@@ -62,15 +62,15 @@ static void note_change(struct governor *governor, bool raised)
     restart_observation(governor);
 }
 
-static double find_least_patience_s(struct terms terms)
+static double find_least_wait_s(struct terms terms)
 {
-    return greater(LEAST_PATIENCE_S, PATIENT_WINDOWS * terms.window_s);
+    return greater(LEAST_WAIT_S, LEAST_WAIT_WINDOWS * terms.window_s);
 }
 
 static void take_budget(struct governor *governor, struct terms terms)
 {
     governor->budget_w = terms.budget_w;
-    governor->patience_s = find_least_patience_s(terms);
+    governor->raise_wait_s = find_least_wait_s(terms);
     governor->exhausted = false;
     set_limit(governor, find_even_share_w(governor));
     if (governor->gpu_settings.limit_w > governor->range.least_limit_w)
@@ -95,8 +95,8 @@ static bool must_be_careful(const struct allowance *allowance)
 }
 
 /*
- * A large excess means that more GPUs have set to work, so the limit heads for the even share. Idle
- * power does not fall with the clock, so the clock falls further than power must.
+ * A large excess means that more GPUs have started working, so the limit heads for the even share.
+ * Idle power does not fall with the clock, so the clock falls further than power must.
  */
 static void cut(struct governor *governor, double power_w, bool careful)
 {
@@ -114,8 +114,8 @@ static void cut(struct governor *governor, double power_w, bool careful)
     else
         governor->exhausted = true;
     if (governor->raised)
-        governor->patience_s =
-            greater(lesser(2 * governor->patience_s, MOST_PATIENCE_S), governor->patience_s);
+        governor->raise_wait_s =
+            greater(lesser(2 * governor->raise_wait_s, MOST_WAIT_S), governor->raise_wait_s);
     note_change(governor, false);
 }
 
@@ -144,8 +144,8 @@ static void try_raise(struct governor *governor, const struct allowance *allowan
     else if (governor->throttled && factor > 1 && before.limit_w < most_w)
         set_limit(governor, lesser(factor * before.limit_w, most_w));
     if (governor->raised)
-        governor->patience_s =
-            greater(PATIENCE_KEPT * governor->patience_s, find_least_patience_s(allowance->terms));
+        governor->raise_wait_s =
+            greater(WAIT_KEPT * governor->raise_wait_s, find_least_wait_s(allowance->terms));
     if (governor->gpu_settings.core_mhz != before.core_mhz ||
         governor->gpu_settings.limit_w != before.limit_w)
         note_change(governor, true);
@@ -185,7 +185,7 @@ void governor_hear(struct governor *governor, const struct allowance *allowance,
         governor->peak_ratio = governor->peak_w / limit_w;
     if (known_w > CUT_ABOVE * terms.budget_w)
         cut(governor, known_w, must_be_careful(allowance));
-    else if (governor->quiet_s >=
-             greater(governor->patience_s, governor->saving ? PROFILE_STEPS * governor->step_s : 0))
+    else if (governor->quiet_s >= greater(governor->raise_wait_s,
+                                          governor->saving ? PROFILE_STEPS * governor->step_s : 0))
         try_raise(governor, allowance, seconds);
 }

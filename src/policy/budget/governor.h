@@ -18,7 +18,7 @@ struct governor {
     double peak_w;     /* in that time */
     bool throttled;    /* the GPU settings have held the job back in it */
     double peak_ratio; /* to the limit, of the latest peak while no rank was saving */
-    double patience_s;
+    double raise_wait_s;
 
     /* The caller sets these two. */
     bool saving;   /* a rank has lowered its own clock in that time */

@@ -61,7 +61,7 @@ struct decision {
 /* One iteration, or the sum of several. */
 struct work_done {
     double iterations, seconds, tokens;
-    double energy_j, energy_s; /* a step is reported late, so energy has a span of its own */
+    double energy_j, energy_s; /* steps are reported late, so energy has its own time span */
 };
 
 enum iteration_kind { NO_MARKS, STEP_MARKS, TOKEN_MARKS, BATCH_MARKS };

@@ -73,7 +73,7 @@ static double add_critic_gradient(const struct network *critic, const struct exp
     return VALUE_WEIGHT * square(miss);
 }
 
-double ppo_loss(const struct actor_critic *actor_critic, const struct experience *steps, int count,
+double ppo_loss(const struct actor_critic *networks, const struct experience *steps, int count,
                 struct actor_critic *gradient)
 {
     struct tally advantages = {0};
@@ -85,9 +85,9 @@ double ppo_loss(const struct actor_critic *actor_critic, const struct experience
     for (int i = 0; i < count; i++) {
         double advantage =
             (steps[i].advantage - advantages.mean) / (tally_deviation(&advantages) + 1e-8);
-        loss += add_actor_gradient(&actor_critic->actor, &steps[i], advantage, weight,
-                                   &gradient->actor) +
-                add_critic_gradient(&actor_critic->critic, &steps[i], weight, &gradient->critic);
+        loss +=
+            add_actor_gradient(&networks->actor, &steps[i], advantage, weight, &gradient->actor) +
+            add_critic_gradient(&networks->critic, &steps[i], weight, &gradient->critic);
     }
     return weight * loss;
 }
@@ -106,17 +106,16 @@ void ppo_start(struct ppo *ppo, struct environment environment, uint64_t seed)
     memset(ppo, 0, sizeof *ppo);
     ppo->environment = environment;
     ppo->random = random_stream(seed, 0);
-    network_start(&ppo->actor_critic.actor, environment.actions, ACTOR_GAIN, &ppo->random);
-    network_start(&ppo->actor_critic.critic, 1, 1, &ppo->random);
+    network_start(&ppo->networks.actor, environment.actions, ACTOR_GAIN, &ppo->random);
+    network_start(&ppo->networks.critic, 1, 1, &ppo->random);
     environment.reset(environment.self, ppo->inputs);
 }
 
-static double find_value(const struct actor_critic *actor_critic,
-                         const double inputs[static INPUTS])
+static double find_value(const struct actor_critic *networks, const double inputs[static INPUTS])
 {
     struct activations found;
 
-    network_run(&actor_critic->critic, inputs, &found);
+    network_run(&networks->critic, inputs, &found);
     return found.outputs[0];
 }
 
@@ -126,9 +125,9 @@ static void take_step(struct ppo *ppo, struct experience *step)
     double draw = random_uniform(&ppo->random);
     struct activations found;
 
-    *step = (struct experience){.value = find_value(&ppo->actor_critic, ppo->inputs)};
+    *step = (struct experience){.value = find_value(&ppo->networks, ppo->inputs)};
     memcpy(step->inputs, ppo->inputs, sizeof step->inputs);
-    network_run(&ppo->actor_critic.actor, ppo->inputs, &found);
+    network_run(&ppo->networks.actor, ppo->inputs, &found);
     log_softmax(found.outputs, environment.actions);
     for (; step->action < environment.actions - 1; step->action++) {
         draw -= exp(found.outputs[step->action]);
@@ -168,17 +167,17 @@ static void descend(struct network *network, const struct network *gradient, dou
 
 static void learn_from(struct ppo *ppo, const struct experience *minibatch)
 {
-    struct actor_critic *actor_critic = &ppo->actor_critic, *gradient = &ppo->gradient;
+    struct actor_critic *networks = &ppo->networks, *gradient = &ppo->gradient;
 
-    ppo_loss(actor_critic, minibatch, MINIBATCH, gradient);
+    ppo_loss(networks, minibatch, MINIBATCH, gradient);
 
-    double norm = sqrt(sum_squares(gradient->actor.weights, network_size(&actor_critic->actor)) +
-                       sum_squares(gradient->critic.weights, network_size(&actor_critic->critic)));
+    double norm = sqrt(sum_squares(gradient->actor.weights, network_size(&networks->actor)) +
+                       sum_squares(gradient->critic.weights, network_size(&networks->critic)));
     double scale = GRADIENT_MAX / greater(norm, GRADIENT_MAX);
     ppo->updates++;
-    descend(&actor_critic->actor, &gradient->actor, scale, &ppo->mean.actor,
-            &ppo->mean_square.actor, ppo->updates);
-    descend(&actor_critic->critic, &gradient->critic, scale, &ppo->mean.critic,
+    descend(&networks->actor, &gradient->actor, scale, &ppo->mean.actor, &ppo->mean_square.actor,
+            ppo->updates);
+    descend(&networks->critic, &gradient->critic, scale, &ppo->mean.critic,
             &ppo->mean_square.critic, ppo->updates);
 }
 
@@ -190,7 +189,7 @@ double ppo_iterate(struct ppo *ppo)
         take_step(ppo, &ppo->rollout[i]);
         reward += ppo->rollout[i].reward;
     }
-    ppo_estimate_advantages(ppo->rollout, ROLLOUT, find_value(&ppo->actor_critic, ppo->inputs));
+    ppo_estimate_advantages(ppo->rollout, ROLLOUT, find_value(&ppo->networks, ppo->inputs));
     for (int epoch = 0; epoch < EPOCHS; epoch++) {
         SHUFFLE(&ppo->random, ppo->rollout, ROLLOUT);
         for (int i = 0; i < ROLLOUT; i += MINIBATCH)

@@ -1,4 +1,8 @@
-/* Proximal policy optimisation (Schulman et al., 2017), for a choice among a few actions. */
+/*
+ * Proximal policy optimisation (Schulman et al., 2017), for a choice among a few actions. The loss
+ * is clipped, advantages are generalised estimates, and Adam takes ten epochs of minibatches over
+ * each rollout.
+ */
 #pragma once
 
 #include "policy/budget/trained_policy.h"
@@ -24,7 +28,7 @@ struct experience {
 void ppo_estimate_advantages(struct experience *steps, int count, double next_value);
 
 /* Gives the clipped loss of a minibatch, and writes its gradient. */
-double ppo_loss(const struct actor_critic *actor_critic, const struct experience *steps, int count,
+double ppo_loss(const struct actor_critic *networks, const struct experience *steps, int count,
                 struct actor_critic *gradient);
 
 struct environment {
@@ -41,7 +45,7 @@ enum { ROLLOUT = 2048 };
 struct ppo {
     struct environment environment;
     struct random random;
-    struct actor_critic actor_critic, gradient;
+    struct actor_critic networks, gradient;
     struct actor_critic mean, mean_square; /* Adam's, of the gradient */
     long updates;
     double inputs[INPUTS];

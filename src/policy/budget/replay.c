@@ -1,7 +1,7 @@
 /*
- * Choosing a setting plays one of the turns recorded at it. Each episode scales each setting's
- * power within the error of its mean, and moves the budget about, so that a policy learns neither
- * the recording's luck nor one budget by heart.
+ * Choosing a setting replays one of the turns recorded at it. Each episode scales each setting's
+ * power within the error of its mean, and moves the budget about, so that a policy overfits neither
+ * the recording's noise nor one budget. An episode has 256 turns.
  *
  * The reward is the turn's rate less a price on its violations. That price is the Lagrange
  * multiplier of the allowance on the recording, raised in debt and lowered by savings.
@@ -165,7 +165,7 @@ struct environment replay_environment(struct replay *replay)
 }
 
 bool replay_train(struct replay *replay, long steps, uint64_t seed, struct policy *policy,
-                  struct training_stats *training_stats, struct error *error)
+                  struct training_stats *stats, struct error *error)
 {
     SCRATCH(arena);
     struct ppo *ppo = NEW(&arena, struct ppo, 1);
@@ -173,12 +173,11 @@ bool replay_train(struct replay *replay, long steps, uint64_t seed, struct polic
     if (!ppo)
         return fail_memory(error);
     ppo_start(ppo, replay_environment(replay), seed);
-    for (*training_stats = (struct training_stats){0}; training_stats->steps < steps;
-         training_stats->steps += ROLLOUT) {
-        training_stats->last_reward = ppo_iterate(ppo);
-        if (training_stats->steps == 0)
-            training_stats->first_reward = training_stats->last_reward;
+    for (*stats = (struct training_stats){0}; stats->steps < steps; stats->steps += ROLLOUT) {
+        stats->last_reward = ppo_iterate(ppo);
+        if (stats->steps == 0)
+            stats->first_reward = stats->last_reward;
     }
-    *policy = (struct policy){replay->choices, replay->terms, ppo->actor_critic.actor};
+    *policy = (struct policy){replay->choices, replay->terms, ppo->networks.actor};
     return true;
 }

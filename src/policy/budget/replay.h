@@ -3,7 +3,6 @@
 
 #include "base/arena.h"
 #include "policy/budget/ppo.h"
-#include "policy/budget/trained_policy.h"
 
 enum { BUDGET_LEVELS = 9 };
 
@@ -25,7 +24,7 @@ struct replay {
     struct random random;
     struct allowance allowance;
     int level, turns;
-    double *power_w; /* of the turn being played */
+    double *power_w; /* of the turn being replayed */
 };
 
 /* The turns must outlive the replay. Refuses those that do not cover two settings. */
@@ -42,4 +41,4 @@ struct training_stats {
 
 /* Trains for `steps` turns, rounded up to whole rollouts. */
 bool replay_train(struct replay *replay, long steps, uint64_t seed, struct policy *policy,
-                  struct training_stats *training_stats, struct error *error);
+                  struct training_stats *stats, struct error *error);

@@ -185,16 +185,16 @@ static struct setting_estimate estimate_untried(struct setting_stats *stats, int
                               : find_growth(stats, low, high);
     double factor = pow(growth, setting - like);
     struct arm *arm = &stats->arms[like];
-    struct setting_estimate setting_estimate = {.risk = arm_risk(arm, budget_w / factor).seen,
-                                                .power_w = factor * arm->mean_w.mean};
+    struct setting_estimate estimate = {.risk = arm_risk(arm, budget_w / factor).seen,
+                                        .power_w = factor * arm->mean_w.mean};
 
     if (high >= 0)
-        setting_estimate.rate = arm_rate(&stats->arms[high]) * OPTIMISTIC_GAIN *
-                                pow(OPTIMISTIC_SPEEDUP, setting + 1 - high);
+        estimate.rate = arm_rate(&stats->arms[high]) * OPTIMISTIC_GAIN *
+                        pow(OPTIMISTIC_SPEEDUP, setting + 1 - high);
     else
-        setting_estimate.rate =
+        estimate.rate =
             setting - low > REACH ? NAN : arm_rate(arm) * pow(OPTIMISTIC_SPEEDUP, setting - low);
-    return setting_estimate;
+    return estimate;
 }
 
 void setting_stats_estimate(struct setting_stats *stats, double budget_w,

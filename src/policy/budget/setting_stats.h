@@ -1,4 +1,8 @@
-/* What has been learned of a lever's settings, kept up to date as the job drifts. */
+/*
+ * What has been learned of a lever's settings, kept up to date as the job drifts. Each keeps its
+ * latest readings, so its risk under a new budget is known without trying it. When power shifts at
+ * one setting the others are scaled, and if that proves wrong all start afresh.
+ */
 #pragma once
 
 #include "base/stats.h"

@@ -2,7 +2,9 @@
  * The default policy is an optimistic bandit under a constraint. Before each turn it works out the
  * share of readings that it can afford to have over budget, and shares its time between the two
  * settings that make the most tokens at that share. Settings are estimated optimistically, so they
- * get tried, and what that costs comes out of the share for later turns.
+ * get tried, and what that costs comes out of the share for later turns. Lower and long-unused
+ * settings are tried too, since more is not always faster. Allowance that has been saved, less a
+ * reserve, is spread over 30% of the run so far.
  */
 #include "policy/budget/steerer.h"
 
@@ -10,24 +12,20 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "policy/budget/setting_stats.h"
 #include "policy/levers.h"
 
-enum { PROOF_TURNS = 2, PATIENT_TURNS = 4 };
-
-/* A setting fits if its risk under this budget may well be within this. */
-struct tolerance {
-    double budget_w, risk;
-};
+enum { PROOF_TURNS = 2, CONFIRMING_TURNS = 4 };
 
 static bool arm_is_proven(const struct arm *arm)
 {
     return !arm->inherited && arm->mean_w.count >= PROOF_TURNS;
 }
 
-static bool arm_may_fit(struct arm *arm, struct tolerance tolerance)
+/* A setting may fit if its risk could well be within the tolerated share of violations. */
+static bool arm_may_fit(struct arm *arm, struct terms tolerance)
 {
-    return arm_is_tried(arm) && arm_risk(arm, tolerance.budget_w).lower_bound <= tolerance.risk;
+    return arm_is_tried(arm) &&
+           arm_risk(arm, tolerance.budget_w).lower_bound <= tolerance.violations;
 }
 
 const char *steering_state_name(enum steering_state state)
@@ -38,7 +36,7 @@ const char *steering_state_name(enum steering_state state)
     return names[state];
 }
 
-static bool may_any_fit(struct setting_stats *stats, struct tolerance tolerance)
+static bool may_any_fit(struct setting_stats *stats, struct terms tolerance)
 {
     for (int i = 0; i < stats->count; i++)
         if (arm_may_fit(&stats->arms[i], tolerance))
@@ -47,10 +45,10 @@ static bool may_any_fit(struct setting_stats *stats, struct tolerance tolerance)
 }
 
 static int find_overloaded(struct arm *arms, const struct choices *choices, int latest,
-                           struct tolerance tolerance)
+                           struct terms tolerance)
 {
     if (arms[latest].throttled && arms[max_int(latest - 1, 0)].throttled &&
-        arms[latest].mean_w.count >= PATIENT_TURNS &&
+        arms[latest].mean_w.count >= CONFIRMING_TURNS &&
         2 * choices->values[latest] <= choices->values[choices->count - 1])
         return latest;
     return choices->count > 1 && arm_is_tried(arms) && !arm_may_fit(arms, tolerance) ? 0 : -1;
@@ -64,7 +62,7 @@ static bool draw_the_same(const struct arm *low, const struct arm *high)
 
 /* `latest` is the setting of the latest turn. */
 static void diagnose(struct setting_stats *stats, const struct choices *choices, int latest,
-                     struct tolerance tolerance, struct diagnosis *diagnosis)
+                     struct terms tolerance, struct diagnosis *diagnosis)
 {
     struct arm *arms = stats->arms;
     int low = find_overloaded(arms, choices, latest, tolerance), last = choices->count - 1;
@@ -168,12 +166,12 @@ static int choose_by_blend(struct steerer *steerer, const struct setting_estimat
     return steerer->risky ? blend.risky : blend.safe;
 }
 
-static struct tolerance find_tolerance(const struct steerer *steerer)
+static struct terms find_tolerance(const struct steerer *steerer)
 {
     struct terms terms = steerer->allowance.terms;
 
-    return (struct tolerance){terms.budget_w,
-                              greater(terms.violations, steerer->governed ? GOVERNED_RISK : 0)};
+    terms.violations = greater(terms.violations, steerer->governed ? GOVERNED_RISK : 0);
+    return terms;
 }
 
 static int find_fastest(const struct setting_estimate *estimates, int count)
@@ -207,7 +205,7 @@ static int choose_without_fit(struct steerer *steerer, const struct setting_esti
     bool may_match = !arm_is_tried(highest) || highest->inherited ||
                      highest->mean_w.mean < (1 + 2 * LEAST_AUTHORITY) * lowest->mean_w.mean;
 
-    if (lowest->inherited || lowest->mean_w.count < PATIENT_TURNS ||
+    if (lowest->inherited || lowest->mean_w.count < CONFIRMING_TURNS ||
         stats->turns - lowest->latest_turn >= RETRY_TURNS)
         return 0;
     if (may_match && !arm_is_proven(highest))
@@ -218,15 +216,15 @@ static int choose_without_fit(struct steerer *steerer, const struct setting_esti
 
 /* A setting is estimated optimistically only while the allowance could pay for being wrong. */
 static void limit_optimism(struct steerer *steerer, int setting, double room_w,
-                           struct setting_estimate *setting_estimate)
+                           struct setting_estimate *estimate)
 {
     struct arm *arm = &steerer->setting_stats.arms[setting];
 
     if (steerer->governed && (!arm_is_tried(arm) || arm_may_fit(arm, find_tolerance(steerer))))
-        setting_estimate->risk = 0;
+        estimate->risk = 0;
     else if (arm_is_tried(arm) && arm_risk(arm, room_w).seen * steerer->turn_readings >
                                       allowance_left(&steerer->allowance))
-        setting_estimate->risk = arm_risk(arm, room_w).seen;
+        estimate->risk = arm_risk(arm, room_w).seen;
 }
 
 /* One unlucky turn must not rule out the setting below one that is overspending. */
@@ -234,7 +232,7 @@ static void keep_lower_setting_open(const struct steerer *steerer, int now,
                                     struct setting_estimate *estimates)
 {
     if (now > 0 && allowance_left(&steerer->allowance) < 0 &&
-        steerer->setting_stats.arms[now - 1].mean_w.count < PATIENT_TURNS)
+        steerer->setting_stats.arms[now - 1].mean_w.count < CONFIRMING_TURNS)
         estimates[now - 1].risk = lesser(estimates[now - 1].risk, estimates[now].risk / 2);
 }
 

@@ -1,7 +1,6 @@
 /* Chooses a job's setting for each turn, to make the most tokens within a power budget. */
 #pragma once
 
-#include "policy/budget/allowance.h"
 #include "policy/budget/setting_stats.h"
 #include "policy/budget/trained_policy.h"
 

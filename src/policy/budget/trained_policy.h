@@ -1,4 +1,8 @@
-/* A trained policy: a network that scores each setting from what the last turn showed. */
+/*
+ * A trained policy: a network that scores each setting from what the last turn showed. Its inputs
+ * are that turn's setting, its mean power, peak and share over budget, the allowance that is left,
+ * and the budget.
+ */
 #pragma once
 
 #include "base/random.h"

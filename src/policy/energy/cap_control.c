@@ -2,10 +2,11 @@
  * Each level is the plan for the profile without the points that draw more than some limit. Its
  * fastest passes are left unlocked, so the real limit sets the speed and only slack is planned
  * away. The level is for a little more power than there is, so passes with slack are early and not
- * late.
+ * late. Levels are 3% apart, and are planned when first needed.
  *
  * A profile that was learnt under a binding limit says nothing of a higher one. There the job runs
- * unplanned, and is learnt again as soon as probes are allowed.
+ * unplanned, and is learnt again as soon as probes are allowed. Learning under a limit starts again
+ * if that moves by 2%.
  */
 #include "policy/energy/cap_control.h"
 
@@ -17,7 +18,7 @@ enum { MISPREDICTED_MAX = 3, STEPS_WITH_MORE_MAX = 12 };
 #define LEVEL_RATIO 1.03 /* between the limits of two levels */
 #define HEADROOM 1.02    /* for the error in a profile's powers */
 #define STEADY 1.02      /* limits within this ratio count as one */
-#define AIM 0.5          /* of the plan's: the rest is for the time until a rank hears of a raise */
+#define AIM 0.5          /* of the plan's: the rest covers the delay in reporting a raise */
 #define UNEXPECTED 0.06  /* a rank's working time, off what its level predicts */
 
 /* Like all power here, it is for one of the profile's ranks. */
@@ -178,7 +179,7 @@ static struct directive choose_level(struct cap_control *control)
     control->level = level;
     if (control->mispredicted < MISPREDICTED_MAX && !plan->directive.id &&
         !plan_level(control, range.top_w / pow(LEVEL_RATIO, level), plan, &error)) {
-        warn(control->model->job.warnings, "no plan fits the site's limit: %s", error.text);
+        warn(control->model->job.warnings, "no plan fits the power cap: %s", error.text);
         control->mispredicted = MISPREDICTED_MAX;
     }
     return control->mispredicted < MISPREDICTED_MAX ? plan->directive : baseline;

@@ -1,4 +1,4 @@
-/* Plans a job's clocks for the power that it has, while a site's limit holds it back. */
+/* Plans a job's clocks for the power that it has, while a power cap holds it back. */
 #pragma once
 
 #include "policy/job_model.h"

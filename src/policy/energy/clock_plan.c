@@ -1,7 +1,5 @@
 #include "policy/energy/clock_plan.h"
 
-#include "plan/planner.h"
-
 double arrival_of(const struct graph *graph, const double *finish_s)
 {
     double arrival_s = 0;
@@ -63,10 +61,9 @@ bool plan_cautiously(const struct pipeline *pipeline, struct caution caution, do
     cautious.profile = &profile;
     if (!profile_stretch(pipeline->profile, caution.stretch, &scratch, &profile, error))
         return false;
-    for (int stage = 0; stage < profile.stages; stage++)
-        for (int pass = 0; pass < PASS_COUNT; pass++)
-            if (profile.curves[stage][pass].count)
-                add_doubt(&profile.curves[stage][pass], caution.doubt);
+    FOR_CURVES(&profile, curve)
+        if (curve->count)
+            add_doubt(curve, caution.doubt);
     return plan_baseline(&cautious, &baseline, error) &&
            plan_pipeline(&cautious,
                          (struct goal){baseline.time_s * (1 + slowdown), held, caution.jitter},
@@ -82,11 +79,8 @@ struct power_range profile_power_range(const struct profile *profile)
 {
     struct power_range range = {0};
 
-    for (int stage = 0; stage < profile->stages; stage++)
-        for (int pass = 0; pass < PASS_COUNT; pass++) {
-            const struct curve *curve = &profile->curves[stage][pass];
-            if (curve->count == 0)
-                continue;
+    FOR_CURVES(profile, curve)
+        if (curve->count) {
             range.lowest_w = greater(range.lowest_w, power_of(curve->points[curve->count - 1]));
             range.top_w = greater(range.top_w, power_of(curve->points[0]));
         }
@@ -98,12 +92,9 @@ bool profile_under_limit(const struct profile *profile, double limit_w, struct a
 {
     if (!profile_copy(profile, arena, capped, error))
         return false;
-    for (int stage = 0; stage < capped->stages; stage++)
-        for (int pass = 0; pass < PASS_COUNT; pass++) {
-            struct curve *curve = &capped->curves[stage][pass];
-            for (; curve->count > 1 && power_of(curve->points[0]) > limit_w; curve->count--)
-                curve->points++;
-        }
+    FOR_CURVES(capped, curve)
+        for (; curve->count > 1 && power_of(curve->points[0]) > limit_w; curve->count--)
+            curve->points++;
     return true;
 }
 

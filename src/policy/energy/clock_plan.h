@@ -6,7 +6,6 @@
 
 #include "base/stats.h"
 #include "plan/planner.h"
-#include "plan/timeline.h"
 
 /* The clocks for one step of one replica. */
 struct directive {

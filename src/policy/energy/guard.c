@@ -5,9 +5,6 @@
 #include "policy/energy/guard.h"
 
 #include <math.h>
-#include <stddef.h>
-
-#include "base/util.h"
 
 enum { LEAST_REMEMBERED = 8, MOST_OWED = 300 };
 

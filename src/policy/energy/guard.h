@@ -8,10 +8,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
-
-#include "base/stats.h"
-#include "policy/energy/clock_plan.h"
 #include "policy/energy/learning.h"
 
 /* Start with `{.allowed = ...}`. */
@@ -74,7 +70,9 @@ bool safety_margin_relax(struct safety_margin *margin);
 
 /*
  * The debt is lost time that the guard cannot see: in the steps after a straggler recovers, and in
- * an unusually long pass whose slack the plan has used.
+ * an unusually long pass whose slack the plan has used. While it is over one step (or 1 s), only a
+ * lasting straggler is followed. At half as much again, the job runs at baseline until the debt has
+ * shrunk.
  */
 
 struct debt {

@@ -63,22 +63,6 @@ bool learning_choose_safe(const struct learning *learning, double slowdown, int 
     return lowered;
 }
 
-/* Spaces the probes below the clock that each rank's baseline ran at, and forgets earlier ones. */
-static void learning_choose_probes(struct learning *learning)
-{
-    const struct graph *graph = learning->graph;
-
-    for (int i = 0; i < PROBES; i++) {
-        step_stats_clear(&learning->probes[i]);
-        for (int rank = 0; rank < graph->ranks; rank++) {
-            int mhz = nearest_offered(learning->offered,
-                                      learning_baseline_mhz(learning, rank) * probe_shares[i]);
-            for (int op = graph->first[rank]; op < graph->first[rank + 1]; op++)
-                learning->probe_mhz[i][op] = mhz;
-        }
-    }
-}
-
 /* A GPU may run below a clock that was locked with success, so the observed clock is used. */
 static int probed_mhz(const struct learning *learning, int probe, int rank,
                       struct warnings *warnings)
@@ -217,11 +201,22 @@ long probing_steps_for(const struct step_stats *baseline)
         greater((double)step_stats_steps_in(baseline, LEAST), lesser(for_noise, NOISY_STEPS)));
 }
 
+/* The probes are spaced below the clock that each rank's baseline ran at. */
 struct probing probing_start(struct learning *learning, int *last_order)
 {
+    const struct graph *graph = learning->graph;
     struct probing probing = {*last_order + 1, probing_steps_for(&learning->baseline), 0, 0};
 
-    learning_choose_probes(learning);
+    for (int i = 0; i < PROBES; i++) {
+        step_stats_clear(&learning->probes[i]);
+        for (int rank = 0; rank < graph->ranks; rank++) {
+            int mhz = nearest_offered(learning->offered,
+                                      learning_baseline_mhz(learning, rank) * probe_shares[i]);
+
+            for (int op = graph->first[rank]; op < graph->first[rank + 1]; op++)
+                learning->probe_mhz[i][op] = mhz;
+        }
+    }
     *last_order += PROBES;
     return probing;
 }

@@ -42,9 +42,7 @@ bool learning_confirms(const struct learning *learning, const struct profile *pr
 /* Scales each of a profile's curves so that its top clock takes what the baseline steps took. */
 void learning_align(const struct learning *learning, struct profile *profile);
 
-/* In a round of probes, each runs for a few steps in turn, under an order of its own. */
-
-/* A zeroed round has never been started, and owns no order. */
+/* In a round, each probe runs for a few steps under its own order. A zeroed round has none. */
 struct probing {
     int first_order;
     long steps;     /* of each probe */

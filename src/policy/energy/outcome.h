@@ -1,8 +1,6 @@
 /* The results of controlling a job's energy, from which its reports are made. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/stats.h"
 #include "plan/planner.h"
 
@@ -58,9 +56,9 @@ struct straggling {
     double as_found_j; /* predicted */
 };
 
-/* How a site's power limits affected the job. These steps are not in the ledger. */
+/* How power caps affected the job. These steps are not in the ledger. */
 struct cap_history {
-    struct step_tally steps; /* that its limit held back */
+    struct step_tally steps; /* that a cap held back */
     int least_w;             /* the lowest limit on any GPU; 0 if none was lowered */
     int pauses;
     double paused_s;
@@ -73,7 +71,7 @@ struct region_history {
     double switch_s;                /* until kernels showed a change; NAN or 0 if they did not */
     double saving, coarse_saving;   /* predicted, with regions and without */
     int changes;                    /* within passes, in a step of one replica */
-    long played, departed;          /* passes */
+    long played, departed; /* passes with a schedule, and those whose kernels did not match */
 };
 
 /* What has been done to the job so far. Each part has one writer. */

@@ -3,9 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/util.h"
-#include "policy/energy/clock_plan.h"
-
 enum { SHARE_STEPS = 5, NOISE_STEPS = 15 };
 
 #define DEVIATIONS 4 /* the median change between two steps is about one deviation of either */
@@ -42,14 +39,14 @@ static void record_arrivals(struct merger *merger, const struct step *steps, con
     double last_s = 0;
 
     for (int i = 0; i < merger->replicas; i++) {
-        struct replica_past *replica_past = &merger->pasts[i];
+        struct replica_past *past = &merger->pasts[i];
         graph_run(merger->graph, steps[i].op_s, 0, merger->scratch);
         double arrival_s = greater(arrival_of(merger->graph, merger->scratch), 1e-9);
 
-        if (replica_past->arrival_s > 0 && replica_past->order == steps[i].order)
-            window_add(&changes, fabs(arrival_s / replica_past->arrival_s - 1));
-        replica_past->order = steps[i].order;
-        replica_past->arrival_s = arrival_s;
+        if (past->arrival_s > 0 && past->order == steps[i].order)
+            window_add(&changes, fabs(arrival_s / past->arrival_s - 1));
+        past->order = steps[i].order;
+        past->arrival_s = arrival_s;
         last_s = slowed[i] ? last_s : greater(last_s, arrival_s);
     }
     if (changes.added)
@@ -162,22 +159,20 @@ struct arrival_time replica_time_step(struct replica_timer *timer,
     return timing;
 }
 
-/*
- * One that keeps up on the GPUs as found, and is late again under the plan, is left to the guard.
- */
+/* One that keeps up on the GPUs as found, but is late under the plan, is left to the guard. */
 void replica_judge(struct replica *replica, double bar, const struct step *step)
 {
     bool late = replica->least.added >= EVIDENCE_STEPS &&
                 window_least(&replica->least, EVIDENCE_STEPS) > bar;
 
-    replica->found = step->order == ORDER_BASELINE ? replica->found + 1 : 0;
+    replica->baseline_steps = step->order == ORDER_BASELINE ? replica->baseline_steps + 1 : 0;
     if (!late && replica_is_late(replica)) {
         struct replica fresh = {.cleared = replica->verdict == SUSPECTED ? step->index : 0};
         window_add(&fresh.loads, window_least(&replica->loads, 1));
         *replica = fresh;
-    } else if (late && replica->found) {
+    } else if (late && replica->baseline_steps) {
         /* The first such step begins at our clock. */
-        replica->verdict = replica->found > 1 ? STRAGGLES : SUSPECTED;
+        replica->verdict = replica->baseline_steps > 1 ? STRAGGLES : SUSPECTED;
     } else if (late && replica->cleared && step->index - replica->cleared < RELAPSE_STEPS) {
         replica->cleared = step->index;
     } else if (late && !replica_is_late(replica)) {

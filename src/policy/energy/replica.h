@@ -4,9 +4,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
-
-#include "base/stats.h"
 #include "policy/energy/clock_plan.h"
 #include "policy/energy/step.h"
 
@@ -70,9 +67,9 @@ struct replica {
     struct window loads, least;
     struct window unslowed; /* its arrival under the tuner's plan; 0 if it was slowed */
     enum { KEEPS_UP, SUSPECTED, STRAGGLES } verdict;
-    long found;   /* its latest steps in a row on the GPUs as found */
-    long cleared; /* the last step in which it was suspected without cause, or 0 */
-    int level;    /* of slowing; 0 for the model's plan */
+    long baseline_steps; /* in a row, up to its latest */
+    long cleared;        /* the last step in which it was suspected without cause, or 0 */
+    int level;           /* of slowing; 0 for the model's plan */
 };
 
 static inline bool replica_is_late(const struct replica *replica)

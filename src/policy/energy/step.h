@@ -29,12 +29,11 @@ double step_busy_s(const struct graph *graph, const struct step *step, int rank)
 /* What all replicas used in one step; NAN if any of that is unknown. */
 double replicas_energy_j(const struct step *steps, int replicas);
 
-/* These are the statistics of several steps that ran under the same clocks. */
-
 struct rank_tally {
     struct tally time_s, energy_j, core_mhz, busy_s;
 };
 
+/* The statistics of several steps that ran under the same clocks. */
 struct step_stats {
     const struct graph *graph;
     struct tally *op_s;
@@ -75,15 +74,11 @@ double step_stats_variation(const struct step_stats *stats);
 /* How far a rank's working time can stray by chance, relative to it; at least `least`. */
 double step_stats_tolerance(const struct step_stats *stats, int rank, double least);
 
-/*
- * Whether some rank worked for less time in `stats` than in `other`, beyond the noise of `usual`.
- */
+/* Whether some rank's work was quicker in `stats` than in `other`, beyond `usual`'s noise. */
 bool step_stats_is_quicker(const struct step_stats *stats, const struct step_stats *other,
                            const struct step_stats *usual, double least);
 
-/* Outliers are the steps that say nothing about clocks: warm-up, checkpoints and evaluation. */
-
-/* A zeroed outlier filter has seen nothing. */
+/* Drops steps that say nothing about clocks: warm-up, checkpoints, evaluation. Start zeroed. */
 struct outlier_filter {
     long seen;
     struct window unexplained_s;

@@ -217,13 +217,13 @@ static bool pace_replicas(struct straggler_control *control, const struct step *
     struct pace_sample sample = {steps->index, .tolerance = merger_tolerance(&control->merger)};
     struct debt *debt = &control->balance->debt;
     double step_s = control->timer.top.cost.time_s;
-    bool straggles = false, all_found = true;
+    bool straggles = false, all_at_baseline = true;
 
     for (int i = 0; i < control->count; i++) {
         if (!find_plan(control, steps[i].order))
             return true;
         sample.any_slowed |= control->slowed[i];
-        all_found &= steps[i].order == ORDER_BASELINE;
+        all_at_baseline &= steps[i].order == ORDER_BASELINE;
     }
     double lost = time_replicas(control, steps);
     find_stragglers(control, steps);
@@ -235,7 +235,7 @@ static bool pace_replicas(struct straggler_control *control, const struct step *
         straggles |= control->replicas[i].verdict == STRAGGLES;
     if (straggles)
         record_straggling(control, steps);
-    debt_add_step(debt, lost, straggles || (all_found && debt->no_slowing),
+    debt_add_step(debt, lost, straggles || (all_at_baseline && debt->no_slowing),
                   control->model->job.slowdown, step_s);
     if (debt->no_pacing)
         warn(control->model->job.warnings, "slow steps come and go, and each costs time under a "

@@ -5,7 +5,8 @@
  *       +----------------------+              a stored profile fits
  *
  * Whatever looks wrong under a plan, the first response is a check: a few steps at baseline. That
- * is always safe, and it tells a job that has become slower from a plan that makes it so.
+ * is always safe, and it tells a job that has become slower from a plan that makes it so. Two
+ * baseline steps also follow the probes, to show that the work has not become quicker meanwhile.
  *
  * Steps that vary too much for any of this run at a SAFE_CLOCK until they settle. That is a single
  * clock, chosen so that even compute-bound work stays within the allowed slowdown.
@@ -21,7 +22,7 @@ enum {
     NOISY_BASELINE_STEPS = 24,
     RESTARTS_MAX = 3,
     CLOSING_STEPS = 2,     /* at baseline, after the probes */
-    SPOT_CHECK_EVERY = 97, /* primes, so as not to fall in with a job's own rhythm */
+    SPOT_CHECK_EVERY = 97, /* primes, so as not to coincide with a job's own periods */
     SPOT_CHECK_OFTEN = 23,
     UNEXPECTED_STEPS_MAX = 2,
     DISTURBANCE_STEPS = 12,
@@ -36,7 +37,7 @@ enum {
 #define UNSETTLED 0.05      /* a change in working time during the first baseline */
 #define UNEXPECTED 0.03     /* a rank's working time, off what was expected */
 #define CHANGED 0.02        /* the same, between one baseline and the next */
-#define FAR_TOO_SLOW 0.02   /* beyond what is allowed: more than caution can mend */
+#define FAR_TOO_SLOW 0.02   /* beyond what is allowed: too much for a wider margin to fix */
 
 bool tuner_open(struct tuner *tuner, const struct job_setup *job, struct tuning *tuning,
                 struct history *history, struct error *error)
@@ -110,7 +111,10 @@ static void drop_plan(struct tuner *tuner)
     tuner->tuning->dither = (struct dither){0};
 }
 
-/* NAN before any change. The calls' time is used, unless kernels show a much longer one. */
+/*
+ * NAN before any change. It is the calls' time, unless kernels show that changes act much later, in
+ * which case all later plans use theirs.
+ */
 static double find_switch_s(const struct tuner *tuner)
 {
     double mean_s = tally_mean(&tuner->switch_s);
@@ -362,13 +366,6 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
     return true;
 }
 
-static bool relax_margin(struct tuner *tuner, struct error *error)
-{
-    tuner->tuning->probing_pause /= 2;
-    guard_watch_new_plan(&tuner->guard); /* steps so old no longer compare with the baseline */
-    return !safety_margin_relax(&tuner->tuning->margin) || tuner_replan(tuner, error);
-}
-
 static bool watch(struct tuner *tuner, const struct step *step, struct error *error)
 {
     bool planned = is_planned(tuner, step);
@@ -392,7 +389,11 @@ static bool watch(struct tuner *tuner, const struct step *step, struct error *er
         return true;
     if (tuner->switch_assumed && tuner->switch_s.count >= SWITCH_STEPS)
         return tuner_replan(tuner, error);
-    return tuner->guard.slowdowns.count % STEADY_STEPS || relax_margin(tuner, error);
+    if (tuner->guard.slowdowns.count % STEADY_STEPS)
+        return true;
+    tuner->tuning->probing_pause /= 2;
+    guard_watch_new_plan(&tuner->guard); /* steps so old no longer compare with the baseline */
+    return !safety_margin_relax(&tuner->tuning->margin) || tuner_replan(tuner, error);
 }
 
 const char *tuner_name_order(const struct tuner *tuner, int order)
@@ -519,7 +520,7 @@ void tuner_skip(struct tuner *tuner, long step)
     tuner->history->ledger.doubtful = (struct account){0};
 }
 
-/* Steps can slow a moment before the cap is reported, so the guard's recent steps go too. */
+/* Steps can slow just before the cap is reported, so the guard also drops its recent steps. */
 void tuner_skip_capped(struct tuner *tuner, long step)
 {
     if (tuning_has_plan(tuner->tuning) &&
@@ -552,7 +553,7 @@ struct directive tuner_direct(struct tuner *tuner, long step, bool may_dither)
     if (tuner->plan_ordered++ / spot_check % every == every - 1)
         return baseline;
 
-    /* Those steps are not slowed at all, which leaves the others their share. */
+    /* Those steps are not slowed at all, so the others may use their part of the slowdown. */
     double unused =
         guard_unused(&tuner->guard) + tuner->guard.slowdowns.mean / (every - 1) - margin;
     return (may_dither && dither_is_due(&tuning->dither, unused) ? tuning->dither.clock_plan

@@ -26,6 +26,5 @@ bool budget_read(const char *path, double *budget_w, struct error *error)
         terms_check((struct terms){.budget_w = *budget_w}, error))
         return true;
     text_make_printable(error->text);
-    error_prefix(error, "%s", path);
-    return false;
+    return fail_at(error, "%s", path);
 }

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "base/arena.h"
-#include "policy/budget/turn.h"
 #include "policy/levers.h"
 
 /* What a line leaves out is NAN, or for the lever LEVERS. */

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { OPENING_STEPS = 2 }; /* which the host may have launched before it hears of timing */
+enum { OPENING_STEPS = 2 }; /* which the host may have launched before it is told to time them */
 
 #define LOWEST_MEMORY 0.45 /* of the top clock; those below are for idling */
 #define RISE_AT 0.1        /* of the pass */
@@ -83,7 +83,7 @@ static long count_steps(int probe, long metered_steps)
 }
 
 static bool prepare_probe(struct kernel_profiler *profiler, int number,
-                          struct kernel_profiler_options options, struct error *error)
+                          const struct job_model *model, struct error *error)
 {
     const struct graph *graph = profiler->graph;
     struct kernel_probe *probe = &profiler->probes[number];
@@ -97,29 +97,33 @@ static bool prepare_probe(struct kernel_profiler *profiler, int number,
         int mhz = point_of(curve, number).core_mhz;
         core_mhz[op] = mhz == curve->points->core_mhz ? 0 : mhz;
     }
-    probe->directive = (struct directive){++*options.last_id, core_mhz, NULL};
-    probe->memory_mhz = of_memory ? choose_memory(options.memory, number - MEMORY_PROBE) : 0;
-    probe->steps = of_memory && !probe->memory_mhz ? 0 : count_steps(number, options.metered_steps);
+    probe->directive = (struct directive){++*profiler->last_id, core_mhz, NULL};
+    probe->memory_mhz = of_memory ? choose_memory(model->job.memory, number - MEMORY_PROBE) : 0;
+    probe->steps =
+        of_memory && !probe->memory_mhz ? 0 : count_steps(number, model->tuning.probe_steps);
     return true;
 }
 
-bool kernel_profiler_open(struct kernel_profiler *profiler, const struct graph *graph,
-                          const struct profile *profile, struct kernel_profiler_options options,
+bool kernel_profiler_open(struct kernel_profiler *profiler, const struct job_model *model,
                           struct error *error)
 {
+    const struct graph *graph = model->job.graph;
+
     *profiler = (struct kernel_profiler){
         .graph = graph,
-        .profile = profile,
-        .top_memory_mhz = options.memory.count ? options.memory.mhz[0] : 0,
+        .profile = &model->tuning.profile,
+        .top_memory_mhz = model->job.memory.count ? model->job.memory.mhz[0] : 0,
+        .last_id = model->job.last_id,
+        .activity_switch_s = NAN,
     };
     profiler->passes = NEW(&profiler->arena, struct timed_pass, graph->stages * PASS_COUNT);
     if (!profiler->passes)
         return fail_memory(error);
     choose_passes(profiler);
     for (int rank = 0; rank < graph->ranks; rank++)
-        write_rise(profiler, rank, ++*options.last_id);
+        write_rise(profiler, rank, ++*profiler->last_id);
     for (int probe = 0; probe < KERNEL_PROBES; probe++)
-        if (!prepare_probe(profiler, probe, options, error))
+        if (!prepare_probe(profiler, probe, model, error))
             return false;
     return true;
 }
@@ -275,13 +279,11 @@ static double error_of(const struct launch_times *launches, int count, double ac
 {
     double error = 0, start_s = 0;
 
-    for (const struct launch_times *launch_times = launches; launch_times < launches + count;
-         launch_times++) {
-        double slow = clamp((acts_s - start_s) / launch_times->slow_s, 0, 1);
+    for (const struct launch_times *launch = launches; launch < launches + count; launch++) {
+        double slow = clamp((acts_s - start_s) / launch->slow_s, 0, 1);
 
-        error += square(slow * launch_times->slow_s + (1 - slow) * launch_times->fast_s -
-                        launch_times->seen_s);
-        start_s += launch_times->seen_s;
+        error += square(slow * launch->slow_s + (1 - slow) * launch->fast_s - launch->seen_s);
+        start_s += launch->seen_s;
     }
     return error;
 }

@@ -4,9 +4,7 @@
 #pragma once
 
 #include "base/names.h"
-#include "plan/calibrate.h"
-#include "policy/energy/clock_plan.h"
-#include "policy/energy/step.h"
+#include "policy/job_model.h"
 #include "policy/kernels/region_schedule.h"
 
 enum { CORE_PROBES = 4, MEMORY_PROBES = 2, SAMPLES = 3 };
@@ -38,7 +36,7 @@ struct timed_pass {
     int samples[TIMED_PROBES];
     double (*sample_s)[TIMED_PROBES][SAMPLES]; /* of each launch */
     struct region_schedule *rise;      /* for the switch probe, in each rank's longest pass */
-    struct region_schedule *selective; /* for that probe, if the pass has such kernels */
+    struct region_schedule *selective; /* for the activity probe, if the pass has such kernels */
 };
 
 struct kernel_profiler {
@@ -47,22 +45,18 @@ struct kernel_profiler {
     struct arena arena;
     struct names names;
     int top_memory_mhz;
+    int *last_id; /* of orders and region schedules */
     struct kernel_probe probes[KERNEL_PROBES];
     struct timed_pass *passes; /* PASS_COUNT for each stage */
+
+    double activity_switch_s; /* that the activity probe assumes; NAN until it is prepared */
 
     int probe;
     long ordered, last_step; /* that probe's steps so far, and the last step that was ordered */
 };
 
-struct kernel_profiler_options {
-    struct clocks memory; /* those that may be tried, from the top one */
-    long metered_steps;   /* that the energy counter needs */
-    int *last_id;         /* of orders and region schedules */
-};
-
 /* Close it even if this fails. The profile's clocks must not change meanwhile. */
-bool kernel_profiler_open(struct kernel_profiler *profiler, const struct graph *graph,
-                          const struct profile *profile, struct kernel_profiler_options options,
+bool kernel_profiler_open(struct kernel_profiler *profiler, const struct job_model *model,
                           struct error *error);
 void kernel_profiler_close(struct kernel_profiler *profiler);
 

@@ -50,25 +50,19 @@ static bool sort_into_kinds(const struct timed_pass *pass, struct pass_model *mo
 }
 
 /* Timing slows a pass a little, so `scale` brings its launches back to the profile's time. */
-static bool average_kinds(const struct timed_pass *pass, double scale, struct pass_model *model,
-                          struct error *error)
+static void average_kinds(const struct timed_pass *pass, double scale, struct pass_model *model)
 {
-    SCRATCH(scratch);
-    int *launches = NEW(&scratch, int, model->kind_count);
-
-    if (!launches)
-        return fail_memory(error);
     for (int i = 0; i < pass->count; i++) {
         struct kernel_kind *kind = &model->kinds[model->launches[i]];
-        int seen = ++launches[model->launches[i]];
 
         kind->name = pass->launches[i].name;
+        kind->launches++;
         for (int probe = 0; probe < TIMED_PROBES; probe++)
             if (pass->samples[probe])
                 kind->probe_s[probe] +=
-                    (scale * timed_pass_time_s(pass, probe, i) - kind->probe_s[probe]) / seen;
+                    (scale * timed_pass_time_s(pass, probe, i) - kind->probe_s[probe]) /
+                    kind->launches;
     }
-    return true;
 }
 
 /* A lower clock that seems quicker is noise, which a planner would exploit. */
@@ -134,8 +128,9 @@ bool pass_model_infer(const struct kernel_profiler *profiler, const struct timed
     };
     if (arena->failed)
         return fail_memory(error);
-    if (!sort_into_kinds(pass, model, error) || !average_kinds(pass, scale, model, error))
+    if (!sort_into_kinds(pass, model, error))
         return false;
+    average_kinds(pass, scale, model);
     for (int probe = TOP_PROBE; probe < CORE_PROBES; probe++)
         model->core_mhz[probe] = timed_pass_core_mhz(profiler, pass, probe);
     for (int i = 0; i < model->kind_count; i++)
@@ -273,14 +268,14 @@ static struct cost simulate_once(const struct sequence *sequence, struct clock_s
 struct cost pass_model_simulate(const struct sequence *sequence, struct switch_times switch_times,
                                 const struct setting_request *requests, int count)
 {
-    int home = requests[count - 1].setting, cores = count_core_settings(sequence->table);
+    int base = requests[count - 1].setting, cores = count_core_settings(sequence->table);
     struct cost mean = {0};
 
     for (const struct variation *variation = variations;
          variation < variations + COUNT_OF(variations); variation++) {
         struct switch_times varied = {variation->delay * switch_times.core_s,
                                       variation->delay * switch_times.memory_s};
-        struct clock_state state = {varied, cores, home, home, home, INFINITY};
+        struct clock_state state = {varied, cores, base, base, base, INFINITY};
 
         simulate_once(sequence, &state, variation->scale, requests, count);
         struct cost cost = simulate_once(sequence, &state, variation->scale, requests, count);

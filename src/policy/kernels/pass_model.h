@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "plan/kernels/sequence.h"
 #include "policy/kernels/kernel_profiler.h"
 
 /* Launches of one name and grid that take about as long. */
 struct kernel_kind {
     const char *name;
+    int launches;
     double probe_s[TIMED_PROBES];
     double sensitivity; /* to the core clock, from 0 to 1 */
 };

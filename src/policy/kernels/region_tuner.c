@@ -4,7 +4,7 @@
 
 #include "policy/energy/forecast.h"
 
-enum { INTERRUPTIONS_MAX = 3, DEPARTURES_MAX = 30, SETS_DROPPED_MAX = 3 };
+enum { INTERRUPTIONS_MAX = 3, MISMATCHES_MAX = 30, SETS_DROPPED_MAX = 3 };
 
 #define LEAST_GAIN 0.001 /* of the baseline's energy */
 
@@ -43,7 +43,7 @@ void region_tuner_set_capped(struct region_tuner *regions, bool capped)
         return;
     regions->state->stage = REGIONS_WAITING;
     if (++regions->interruptions == INTERRUPTIONS_MAX)
-        give_up(regions, "the site's power limit kept cutting their timing short");
+        give_up(regions, "a power cap kept interrupting their timing");
 }
 
 bool region_tuner_gave(const struct region_tuner *regions, int order)
@@ -63,8 +63,8 @@ bool region_tuner_observe(struct region_tuner *regions, const struct step *steps
     regions->history->played += stats.played;
     regions->history->departed += stats.departed;
     if (stats.played)
-        regions->departures =
-            max_int(regions->departures + (2 * stats.departed > stats.played ? 1 : -1), 0);
+        regions->mismatches =
+            max_int(regions->mismatches + (2 * stats.departed > stats.played ? 1 : -1), 0);
     return false;
 }
 
@@ -76,39 +76,19 @@ bool region_tuner_take_timing(struct region_tuner *regions, const struct timing 
 
 static bool start_timing(struct region_tuner *regions, struct error *error)
 {
-    const struct job_setup *job = &regions->model->job;
-    const struct tuning *tuning = &regions->model->tuning;
-    struct kernel_profiler_options options = {job->memory, tuning->probe_steps, job->last_id};
-
     regions->state->stage = REGIONS_TIMING;
-    regions->profiles_learnt = tuning->profiles_learnt;
+    regions->profiles_learnt = regions->model->tuning.profiles_learnt;
     regions->set = (struct schedule_set){0};
-    regions->has_activity_probe = false;
-    regions->departures = 0;
+    regions->mismatches = 0;
     kernel_profiler_close(&regions->profiler);
-    return kernel_profiler_open(&regions->profiler, job->graph, &tuning->profile, options, error);
+    return kernel_profiler_open(&regions->profiler, regions->model, error);
 }
 
-static bool is_activity_probe_due(const struct region_tuner *regions, long step)
+static bool is_activity_probe_due(const struct kernel_profiler *profiler, long step)
 {
-    const struct kernel_profiler *profiler = &regions->profiler;
 
-    return !regions->has_activity_probe && profiler->probe == REST_PROBE && profiler->ordered &&
-           step >= profiler->probes[REST_PROBE].first_step;
-}
-
-static bool prepare_activity_probe(struct region_tuner *regions, struct error *error)
-{
-    const struct job_model *model = regions->model;
-    double switch_s =
-        fmax(kernel_profiler_switch_s(&regions->profiler), model->tuning.pipeline.switch_s);
-    struct schedule_set set;
-
-    regions->has_activity_probe = true;
-    regions->activity_switch_times = (struct switch_times){switch_s, switch_s};
-    return schedule_set_open(&set, &regions->profiler, false, error) &&
-           activity_probe_prepare(&regions->profiler, &set, regions->activity_switch_times,
-                                  model->job.last_id, error);
+    return isnan(profiler->activity_switch_s) && profiler->probe == REST_PROBE &&
+           profiler->ordered && step >= profiler->probes[REST_PROBE].first_step;
 }
 
 static bool finish_timing(struct region_tuner *regions, struct error *error)
@@ -119,7 +99,7 @@ static bool finish_timing(struct region_tuner *regions, struct error *error)
     bool with_memory = regions->memory_switch_s > 0;
 
     if (!schedule_set_open(set, &regions->profiler, with_memory, error) ||
-        !activity_probe_apply(&regions->profiler, set, regions->activity_switch_times, error))
+        !activity_probe_apply(set, error))
         return false;
     if (regions->profiler.probes[MEMORY_PROBE].steps && !with_memory)
         warn(job->warnings, "the memory clock could not be locked, so only the core's changes");
@@ -136,16 +116,18 @@ static bool finish_timing(struct region_tuner *regions, struct error *error)
     return true;
 }
 
-bool region_tuner_advance(struct region_tuner *regions, long step, enum region_news *news,
+bool region_tuner_advance(struct region_tuner *regions, long step, enum region_change *change,
                           struct error *error)
 {
     const struct tuning *tuning = &regions->model->tuning;
+    struct kernel_profiler *profiler = &regions->profiler;
     struct region_state *state = regions->state;
 
-    *news = NO_REGION_NEWS;
-    if (state->stage == REGIONS_TIMING && is_activity_probe_due(regions, step))
-        return prepare_activity_probe(regions, error);
-    if (state->stage == REGIONS_TIMING && kernel_profiler_is_over(&regions->profiler, step))
+    *change = NO_REGION_CHANGE;
+    if (state->stage == REGIONS_TIMING && is_activity_probe_due(profiler, step))
+        return activity_probe_prepare(
+            profiler, fmax(kernel_profiler_switch_s(profiler), tuning->pipeline.switch_s), error);
+    if (state->stage == REGIONS_TIMING && kernel_profiler_is_over(profiler, step))
         state->stage = REGIONS_TIMED;
     if (state->stage == REGIONS_OFF || state->stage == REGIONS_TIMING || tuning->phase != PLANNED)
         return true;
@@ -154,12 +136,12 @@ bool region_tuner_advance(struct region_tuner *regions, long step, enum region_n
     if (state->stage == REGIONS_WAITING)
         return regions->capped || start_timing(regions, error);
     if (state->stage == REGIONS_TIMED) {
-        *news = KERNELS_TIMED;
+        *change = KERNELS_TIMED;
         return finish_timing(regions, error);
     }
     /* The job may have other kernels that take so nearly as long that its steps look the same. */
-    if (regions->departures >= DEPARTURES_MAX) {
-        *news = KERNELS_CHANGED;
+    if (regions->mismatches >= MISMATCHES_MAX) {
+        *change = KERNELS_CHANGED;
         state->stage = REGIONS_WAITING;
         if (++regions->sets_dropped == SETS_DROPPED_MAX)
             give_up(regions, "the job's kernels keep changing");
@@ -186,8 +168,7 @@ bool region_tuner_build(struct region_tuner *regions, struct error *error)
     struct switch_times switch_times = {core_s, greater(regions->memory_switch_s, core_s)};
     struct profile priced;
 
-    if (!schedule_set_build(&regions->set, &regions->profiler, switch_times, model->job.last_id,
-                            error))
+    if (!schedule_set_build(&regions->set, switch_times, error))
         return false;
     regions->state->stage = REGIONS_IN_USE;
     if (!region_tuner_price(regions, &scratch, &priced, error))

@@ -10,7 +10,6 @@
  */
 #pragma once
 
-#include "policy/job_model.h"
 #include "policy/kernels/schedule_set.h"
 
 struct region_tuner {
@@ -22,10 +21,8 @@ struct region_tuner {
     struct kernel_profiler profiler;
     struct schedule_set set;
     double memory_switch_s;
-    bool has_activity_probe;
-    struct switch_times activity_switch_times;
 
-    int departures; /* steps in which most passes departed from their schedules, less the others */
+    int mismatches; /* steps in which most passes did not match their schedules, less the others */
     int sets_dropped;
     bool capped;
     int interruptions; /* of the timing, by a cap */
@@ -38,7 +35,7 @@ void region_tuner_close(struct region_tuner *regions);
 /* Turns regions off. Returns whether the profile is priced with them, and needs pricing again. */
 bool region_tuner_stop(struct region_tuner *regions);
 
-/* Says whether a site's limit holds the job back. No kernels are timed while it does. */
+/* Says whether a power cap holds the job back. No kernels are timed while it does. */
 void region_tuner_set_capped(struct region_tuner *regions, bool capped);
 
 /* Takes a step of each replica. Returns whether it was one of those in which kernels are timed. */
@@ -48,10 +45,10 @@ bool region_tuner_take_timing(struct region_tuner *regions, const struct timing 
                               struct error *error);
 
 /* After either of the last two, the profile needs pricing again. */
-enum region_news { NO_REGION_NEWS, KERNELS_TIMED, KERNELS_CHANGED };
+enum region_change { NO_REGION_CHANGE, KERNELS_TIMED, KERNELS_CHANGED };
 
 /* Call after each step, once the model is up to date. */
-bool region_tuner_advance(struct region_tuner *regions, long step, enum region_news *news,
+bool region_tuner_advance(struct region_tuner *regions, long step, enum region_change *change,
                           struct error *error);
 
 /* Builds the schedules of kernels that are TIMED. Regions are then IN_USE or OFF. */

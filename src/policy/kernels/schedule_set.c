@@ -28,11 +28,14 @@ struct schedule_builder {
     struct switch_times switch_times;
 };
 
-/* The sequence's table must have every core clock at each memory clock. */
-static bool schedule_builder_prepare(const struct sequence *sequence,
+static bool schedule_builder_prepare(const struct pass_model *model,
                                      struct switch_times switch_times, struct arena *arena,
                                      struct schedule_builder *builder, struct error *error)
 {
+    struct sequence launches, *sequence = &launches;
+
+    if (!pass_model_tabulate(model, arena, sequence, error))
+        return false;
     double least_s = greater(SHORTEST_BLOCK * switch_times.core_s,
                              sequence_cost_at(sequence, TOP_SETTING).time_s / EVEN_BLOCKS);
     int *ends = NEW(arena, int, BLOCKS_MAX), blocks = 0;
@@ -85,12 +88,12 @@ static void cross_boundary(const struct schedule_builder *builder, struct attemp
         add_request(attempt, at_s - FALL_LEAD * fall_s, to);
 }
 
-static void simulate_attempt(const struct schedule_builder *builder, const int *settings, int home,
+static void simulate_attempt(const struct schedule_builder *builder, const int *settings, int base,
                              struct attempt *attempt)
 {
     const struct sequence *blocks = &builder->blocks;
     double at_s = 0;
-    int setting = home;
+    int setting = base;
 
     attempt->count = 0;
     for (int block = 0; block < blocks->count; block++) {
@@ -98,25 +101,25 @@ static void simulate_attempt(const struct schedule_builder *builder, const int *
         setting = attempt->settings[block] = settings[block];
         at_s += launch_costs(blocks, block)[setting].time_s;
     }
-    cross_boundary(builder, attempt, setting, home, at_s);
+    cross_boundary(builder, attempt, setting, base, at_s);
     attempt->cost = attempt->count ? pass_model_simulate(blocks, builder->switch_times,
                                                          attempt->requests, attempt->count)
-                                   : sequence_cost_at(blocks, home);
+                                   : sequence_cost_at(blocks, base);
 }
 
 static bool try_stall(const struct schedule_builder *builder, const struct sequence *stalling,
-                      int home, struct attempt *best, struct error *error)
+                      int base, struct attempt *best, struct error *error)
 {
     SCRATCH(scratch);
     double top_s = sequence_cost_at(stalling, TOP_SETTING).time_s;
-    double allowed_s = sequence_cost_at(stalling, home).time_s, deadline_s = allowed_s;
+    double allowed_s = sequence_cost_at(stalling, base).time_s, deadline_s = allowed_s;
     struct region_plan plan;
     struct attempt attempt;
 
     for (int try = 0; try < TRIES; try++) {
         if (!plan_regions_quickly(stalling, greater(deadline_s, top_s), &scratch, &plan, error))
             return false;
-        simulate_attempt(builder, plan.settings, home, &attempt);
+        simulate_attempt(builder, plan.settings, base, &attempt);
         if (attempt.cost.time_s <= allowed_s && attempt.cost.energy_j < best->cost.energy_j)
             *best = attempt;
         deadline_s = plan.cost.time_s + allowed_s - attempt.cost.time_s;
@@ -134,17 +137,17 @@ static void write_schedule(const struct schedule_builder *builder, const struct 
     schedule->request_count = attempt->count - 1;
     schedule->release_s = attempt->requests[schedule->request_count].at_s;
     for (int i = 0, ended = 0; i < schedule->request_count; i++) {
-        struct setting_request setting_request = attempt->requests[i];
-        struct clock_pair pair = clocks[setting_request.setting];
+        struct setting_request request = attempt->requests[i];
+        struct clock_pair pair = clocks[request.setting];
 
         for (; ended < blocks->count; ended++) {
             double block_s = launch_costs(blocks, ended)[attempt->settings[ended]].time_s;
-            if (ended_s + block_s > setting_request.at_s)
+            if (ended_s + block_s > request.at_s)
                 break;
             ended_s += block_s;
         }
         schedule->requests[i] = (struct clock_request){
-            .at_s = setting_request.at_s,
+            .at_s = request.at_s,
             .clocks = {pair.core_mhz == top.core_mhz ? 0 : pair.core_mhz,
                        pair.memory_mhz == top.memory_mhz ? 0 : pair.memory_mhz},
             .after = ended ? builder->ends[ended - 1] : 0,
@@ -152,51 +155,16 @@ static void write_schedule(const struct schedule_builder *builder, const struct 
     }
 }
 
-static bool is_insensitive(const struct sequence *blocks, int block, int lowest)
-{
-    const struct clock_pair *clocks = blocks->table->clocks;
-    const struct cost *costs = launch_costs(blocks, block);
-
-    return costs[lowest].time_s / costs[TOP_SETTING].time_s - 1 <
-           INSENSITIVE * ((double)clocks[TOP_SETTING].core_mhz / clocks[lowest].core_mhz - 1);
-}
-
 /*
- * Builds a schedule that runs insensitive blocks at the lowest core clock, and the rest at the top.
- * Returns its cost less that of the top clock, which is 0 if there are no such blocks.
- */
-static struct cost schedule_builder_selective(const struct schedule_builder *builder,
-                                              struct region_schedule *schedule)
-{
-    const struct sequence *blocks = &builder->blocks;
-    struct cost top = sequence_cost_at(blocks, TOP_SETTING);
-    int lowest = count_core_settings(blocks->table) - 1, settings[BLOCKS_MAX] = {0};
-    struct attempt attempt;
-
-    for (int first = 0, end = 0; first < blocks->count; first = ++end) {
-        double region_s = 0;
-
-        for (; end < blocks->count && is_insensitive(blocks, end, lowest); end++)
-            region_s += launch_costs(blocks, end)[TOP_SETTING].time_s;
-        for (; first < end && region_s >= SHORTEST_REGION * builder->switch_times.core_s; first++)
-            settings[first] = lowest;
-    }
-    simulate_attempt(builder, settings, TOP_SETTING, &attempt);
-    if (attempt.count)
-        write_schedule(builder, &attempt, schedule);
-    return (struct cost){attempt.cost.time_s - top.time_s, attempt.cost.energy_j - top.energy_j};
-}
-
-/*
- * Builds a schedule that takes no longer than the core clock of setting `home` would, and gives how
+ * Builds a schedule that takes no longer than the core clock of setting `base` would, and gives how
  * much less energy it needs. Where no schedule is worth having, that is 0.
  */
-static bool schedule_builder_build(const struct schedule_builder *builder, int home,
+static bool schedule_builder_build(const struct schedule_builder *builder, int base,
                                    struct region_schedule *schedule, double *gain_j,
                                    struct error *error)
 {
     struct sequence stalling = builder->blocks;
-    struct cost plain = sequence_cost_at(&stalling, home);
+    struct cost plain = sequence_cost_at(&stalling, base);
     struct attempt best = {.cost.energy_j = (1 - LEAST_GAIN) * plain.energy_j};
     int cores = count_core_settings(stalling.table);
 
@@ -209,7 +177,7 @@ static bool schedule_builder_build(const struct schedule_builder *builder, int h
             stalling.settings = with_memory ? builder->blocks.settings : cores;
             stalling.switch_s = stalls[i] * (with_memory ? builder->switch_times.memory_s
                                                          : builder->switch_times.core_s);
-            if (!try_stall(builder, &stalling, home, &best, error))
+            if (!try_stall(builder, &stalling, base, &best, error))
                 return false;
         }
     if (best.count) {
@@ -225,7 +193,7 @@ bool schedule_set_open(struct schedule_set *set, struct kernel_profiler *profile
     struct arena *arena = &profiler->arena;
     int count = profiler->graph->stages * PASS_COUNT;
 
-    *set = (struct schedule_set){.passes = NEW(arena, struct pass_schedules, count)};
+    *set = (struct schedule_set){profiler, .passes = NEW(arena, struct pass_schedules, count)};
     if (!set->passes)
         return fail_memory(error);
     for (int i = 0; i < count; i++) {
@@ -241,9 +209,9 @@ bool schedule_set_open(struct schedule_set *set, struct kernel_profiler *profile
 }
 
 /* A rank's working energy in a step at one clock, for each second of its kernels' work. */
-static double find_working_w(const struct schedule_set *set, const struct kernel_profiler *profiler,
-                             int rank, int core_mhz)
+static double find_working_w(const struct schedule_set *set, int rank, int core_mhz)
 {
+    const struct kernel_profiler *profiler = set->profiler;
     double working_j = 0, active_s = 0;
 
     for (int i = 0; i < set->count; i++) {
@@ -263,8 +231,7 @@ static double find_working_w(const struct schedule_set *set, const struct kernel
  * Shares out each rank's energy among its passes and their kernels, at some activity. Calibration
  * gives all of a rank's passes one power, which overrates a lower clock for Adam.
  */
-static void apportion_energy(struct schedule_set *set, const struct kernel_profiler *profiler,
-                             double least_activity)
+static void apportion_energy(struct schedule_set *set, double least_activity)
 {
     for (int i = 0; i < set->count; i++)
         pass_model_set_activity(&set->passes[i].model, least_activity);
@@ -273,47 +240,43 @@ static void apportion_energy(struct schedule_set *set, const struct kernel_profi
 
         for (int at = 0; at < model->curve.count; at++) {
             struct point *point = &model->curve.points[at];
-            int rank = profiler->graph->rank[profiler->passes[i].op];
+            int rank = set->profiler->graph->rank[set->profiler->passes[i].op];
 
-            point->energy_j =
-                model->idle_w * point->time_s +
-                model->active_s * find_working_w(set, profiler, rank, point->core_mhz);
+            point->energy_j = model->idle_w * point->time_s +
+                              model->active_s * find_working_w(set, rank, point->core_mhz);
         }
     }
 }
 
 /* The top clock has no slack, and so no region schedule. */
-static bool build_pass_schedules(struct pass_schedules *schedules, const struct timed_pass *pass,
-                                 struct switch_times switch_times, int *last_id,
-                                 struct arena *arena, struct error *error)
+static bool build_pass_schedules(struct schedule_set *set, int pass,
+                                 struct switch_times switch_times, struct error *error)
 {
     SCRATCH(scratch);
-    struct sequence sequence;
+    struct pass_schedules *schedules = &set->passes[pass];
+    struct arena *arena = &set->profiler->arena;
     struct schedule_builder builder;
     struct region_schedule schedule = {0};
 
-    if (!pass_model_tabulate(&schedules->model, &scratch, &sequence, error) ||
-        !schedule_builder_prepare(&sequence, switch_times, &scratch, &builder, error))
+    if (!schedule_builder_prepare(&schedules->model, switch_times, &scratch, &builder, error))
         return false;
-    timed_pass_signature(pass, &schedule.signature);
-    for (int home = TOP_SETTING + 1; home < schedules->model.curve.count; home++) {
-        struct schedule_entry *schedule_entry = &schedules->entries[home];
+    timed_pass_signature(&set->profiler->passes[pass], &schedule.signature);
+    for (int base = TOP_SETTING + 1; base < schedules->model.curve.count; base++) {
+        struct schedule_entry *entry = &schedules->entries[base];
 
-        if (!schedule_builder_build(&builder, home, &schedule, &schedule_entry->gain_j, error))
+        if (!schedule_builder_build(&builder, base, &schedule, &entry->gain_j, error))
             return false;
-        schedule.id = ++*last_id;
-        schedule_entry->schedule = schedule_entry->gain_j > 0 ? CLONE(arena, &schedule, 1) : NULL;
+        schedule.id = ++*set->profiler->last_id;
+        entry->schedule = entry->gain_j > 0 ? CLONE(arena, &schedule, 1) : NULL;
     }
     return !arena->failed || fail_memory(error);
 }
 
-bool schedule_set_build(struct schedule_set *set, struct kernel_profiler *profiler,
-                        struct switch_times switch_times, int *last_id, struct error *error)
+bool schedule_set_build(struct schedule_set *set, struct switch_times switch_times,
+                        struct error *error)
 {
     for (int i = 0; i < set->count; i++)
-        if (set->passes[i].model.count &&
-            !build_pass_schedules(&set->passes[i], &profiler->passes[i], switch_times, last_id,
-                                  &profiler->arena, error))
+        if (set->passes[i].model.count && !build_pass_schedules(set, i, switch_times, error))
             return false;
     return true;
 }
@@ -347,35 +310,68 @@ const struct region_schedule *schedule_set_find(const struct schedule_set *set, 
 
 #define LEAST_ACTIVITY 0.05
 
-static bool build_selective(const struct pass_model *model, struct switch_times switch_times,
+static bool is_insensitive(const struct sequence *blocks, int block, int lowest)
+{
+    const struct clock_pair *clocks = blocks->table->clocks;
+    const struct cost *costs = launch_costs(blocks, block);
+
+    return costs[lowest].time_s / costs[TOP_SETTING].time_s - 1 <
+           INSENSITIVE * ((double)clocks[TOP_SETTING].core_mhz / clocks[lowest].core_mhz - 1);
+}
+
+/*
+ * Builds a schedule that runs a pass's insensitive blocks at the lowest core clock, and the rest at
+ * the top. `excess` is its cost less that of the top clock, which is 0 if there are no such blocks.
+ */
+static bool build_selective(const struct schedule_set *set, int pass,
                             struct region_schedule *schedule, struct cost *excess,
                             struct error *error)
 {
     SCRATCH(scratch);
-    struct sequence sequence;
+    double switch_s = set->profiler->activity_switch_s;
     struct schedule_builder builder;
+    struct attempt attempt;
 
-    if (!pass_model_tabulate(model, &scratch, &sequence, error) ||
-        !schedule_builder_prepare(&sequence, switch_times, &scratch, &builder, error))
+    if (!schedule_builder_prepare(&set->passes[pass].model,
+                                  (struct switch_times){switch_s, switch_s}, &scratch, &builder,
+                                  error))
         return false;
-    *excess = schedule_builder_selective(&builder, schedule);
+    const struct sequence *blocks = &builder.blocks;
+    struct cost top = sequence_cost_at(blocks, TOP_SETTING);
+    int lowest = count_core_settings(blocks->table) - 1, settings[BLOCKS_MAX] = {0};
+
+    for (int first = 0, end = 0; first < blocks->count; first = ++end) {
+        double region_s = 0;
+
+        for (; end < blocks->count && is_insensitive(blocks, end, lowest); end++)
+            region_s += launch_costs(blocks, end)[TOP_SETTING].time_s;
+        for (; first < end && region_s >= SHORTEST_REGION * switch_s; first++)
+            settings[first] = lowest;
+    }
+    simulate_attempt(&builder, settings, TOP_SETTING, &attempt);
+    if (attempt.count)
+        write_schedule(&builder, &attempt, schedule);
+    *excess = (struct cost){attempt.cost.time_s - top.time_s, attempt.cost.energy_j - top.energy_j};
     return true;
 }
 
-bool activity_probe_prepare(struct kernel_profiler *profiler, struct schedule_set *set,
-                            struct switch_times switch_times, int *last_id, struct error *error)
+bool activity_probe_prepare(struct kernel_profiler *profiler, double switch_s, struct error *error)
 {
-    apportion_energy(set, profiler, USUAL_ACTIVITY);
-    for (int i = 0; i < set->count; i++) {
+    struct schedule_set set;
+
+    profiler->activity_switch_s = switch_s;
+    if (!schedule_set_open(&set, profiler, false, error))
+        return false;
+    apportion_energy(&set, USUAL_ACTIVITY);
+    for (int i = 0; i < set.count; i++) {
         struct region_schedule schedule = {0};
         struct cost unused;
 
-        if (set->passes[i].model.count &&
-            !build_selective(&set->passes[i].model, switch_times, &schedule, &unused, error))
+        if (set.passes[i].model.count && !build_selective(&set, i, &schedule, &unused, error))
             return false;
         if (schedule.request_count == 0)
             continue;
-        schedule.id = ++*last_id;
+        schedule.id = ++*profiler->last_id;
         timed_pass_signature(&profiler->passes[i], &schedule.signature);
         profiler->passes[i].selective = CLONE(&profiler->arena, &schedule, 1);
     }
@@ -383,30 +379,28 @@ bool activity_probe_prepare(struct kernel_profiler *profiler, struct schedule_se
 }
 
 /* What the activity probe should add to a step's energy above idle power, at some activity. */
-static bool predict(const struct kernel_profiler *profiler, struct schedule_set *set,
-                    struct switch_times switch_times, double activity, double *excess_j,
+static bool predict(struct schedule_set *set, double activity, double *excess_j,
                     struct error *error)
 {
-    apportion_energy(set, profiler, activity);
+    apportion_energy(set, activity);
     *excess_j = 0;
     for (int i = 0; i < set->count; i++) {
         const struct pass_model *model = &set->passes[i].model;
+        const struct timed_pass *pass = &set->profiler->passes[i];
         struct cost excess = {0};
         struct region_schedule unused;
 
-        if (model->count && profiler->passes[i].selective &&
-            !build_selective(model, switch_times, &unused, &excess, error))
+        if (model->count && pass->selective && !build_selective(set, i, &unused, &excess, error))
             return false;
-        *excess_j +=
-            profiler->passes[i].repeats * (excess.energy_j - model->idle_w * excess.time_s);
+        *excess_j += pass->repeats * (excess.energy_j - model->idle_w * excess.time_s);
     }
     return true;
 }
 
 /* The prediction is nearly linear in the activity, so one Bayesian update is enough. */
-bool activity_probe_apply(struct kernel_profiler *profiler, struct schedule_set *set,
-                          struct switch_times switch_times, struct error *error)
+bool activity_probe_apply(struct schedule_set *set, struct error *error)
 {
+    const struct kernel_profiler *profiler = set->profiler;
     double measured_j = 0, step_j = 0, usual_j, lower_j;
 
     for (int rank = 0; rank < profiler->graph->ranks; rank++) {
@@ -416,14 +410,14 @@ bool activity_probe_apply(struct kernel_profiler *profiler, struct schedule_set 
         measured_j += excess.energy_j - profiler->profile->idle_w * excess.time_s;
         step_j += profiler->probes[REST_PROBE].stats.ranks[rank].energy_j.mean;
     }
-    if (!predict(profiler, set, switch_times, USUAL_ACTIVITY, &usual_j, error) ||
-        !predict(profiler, set, switch_times, USUAL_ACTIVITY - ACTIVITY_DEVIATION, &lower_j, error))
+    if (!predict(set, USUAL_ACTIVITY, &usual_j, error) ||
+        !predict(set, USUAL_ACTIVITY - ACTIVITY_DEVIATION, &lower_j, error))
         return false;
 
     double doubt_j = usual_j - lower_j;
     double deviations =
         doubt_j * (measured_j - usual_j) / (square(doubt_j) + square(ENERGY_DEVIATION * step_j));
     double activity = USUAL_ACTIVITY + (isnan(deviations) ? 0 : deviations * ACTIVITY_DEVIATION);
-    apportion_energy(set, profiler, clamp(activity, LEAST_ACTIVITY, 1));
+    apportion_energy(set, clamp(activity, LEAST_ACTIVITY, 1));
     return true;
 }

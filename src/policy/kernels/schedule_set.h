@@ -17,6 +17,7 @@ struct pass_schedules {
 
 /* A zeroed set is empty. */
 struct schedule_set {
+    struct kernel_profiler *profiler;
     int count;
     struct pass_schedules *passes; /* by pass_number */
 };
@@ -25,8 +26,8 @@ struct schedule_set {
 bool schedule_set_open(struct schedule_set *set, struct kernel_profiler *profiler, bool with_memory,
                        struct error *error);
 
-bool schedule_set_build(struct schedule_set *set, struct kernel_profiler *profiler,
-                        struct switch_times switch_times, int *last_id, struct error *error);
+bool schedule_set_build(struct schedule_set *set, struct switch_times switch_times,
+                        struct error *error);
 
 /* Writes the set's energies into a profile. */
 void schedule_set_price(const struct schedule_set *set, struct profile *profile,
@@ -43,10 +44,7 @@ const struct region_schedule *schedule_set_find(const struct schedule_set *set, 
  */
 
 /* Gives the timed passes their region schedules for that probe. */
-bool activity_probe_prepare(struct kernel_profiler *profiler, struct schedule_set *set,
-                            struct switch_times switch_times, int *last_id, struct error *error);
+bool activity_probe_prepare(struct kernel_profiler *profiler, double switch_s, struct error *error);
 
-/* Apportions energy by what that probe measured. `switch_times` must be those that it was prepared
- * with. */
-bool activity_probe_apply(struct kernel_profiler *profiler, struct schedule_set *set,
-                          struct switch_times switch_times, struct error *error);
+/* Apportions energy by what that probe measured. */
+bool activity_probe_apply(struct schedule_set *set, struct error *error);

@@ -11,6 +11,13 @@ struct allocation {
     double bound;      /* an upper bound on the weighted mean */
 };
 
+static inline void allocation_set(const struct fleet *fleet, int job, double power_w,
+                                  struct allocation *allocation)
+{
+    fleet_add_load(fleet, job, power_w - allocation->power_w[job], allocation->loads_w);
+    allocation->power_w[job] = power_w;
+}
+
 /*
  * The work is bounded, so this can run every second, and the result is deterministic. It refuses a
  * fleet whose jobs' lowest powers do not fit; shortfall_find says what to pause then.

@@ -7,11 +7,58 @@
  * With many similar jobs, each split only makes another one fractional, so splitting alone finds
  * good shares slowly. Each node therefore also rounds the fractional job down and up, restricts
  * every job to the concave range that it is then on, and fills again, which is exact.
+ *
+ * One search of the whole site would have to try every rack's choices with every other's. So after
+ * a first rough split each limit is searched alone, from the inside out, with the power that it has
+ * or can still get. The site's own search comes last, and finds the optimum for a small fleet.
  */
 #include "site/allocation/branching.h"
 
 #include <math.h>
 #include <stdlib.h>
+
+/* The vertices from `low` to `high`, both included. */
+struct range {
+    int low, high;
+};
+
+struct vertex {
+    double power_w, value;
+    struct range concave; /* the longest concave range that holds this vertex and the next */
+};
+
+/* A straight line from one vertex to a later one. */
+struct segment {
+    double slope;
+    int job;
+    struct range range;
+};
+
+struct segments {
+    struct segment *items; /* the steepest first */
+    int count;
+};
+
+/*
+ * A job's value curve runs from its floor to its best point, and is flat wherever its throughput
+ * curve dips. A value is weighted throughput, as a share of the whole fleet's best.
+ */
+struct value_curves {
+    struct vertex *vertices; /* of all jobs, one job after another */
+    int vertex_count;
+    struct range *whole; /* by job */
+
+    /* By limit, for the jobs that it holds. */
+    struct job_set *members;
+    struct segments *hulls; /* along their upper hulls */
+    struct segments *steps; /* from each vertex to the next */
+};
+
+/* A job's power: at a vertex of its value curve, or between that vertex and the next. */
+struct position {
+    int vertex;
+    double power_w;
+};
 
 static struct segment segment_between(const struct vertex *vertices, int job, int low, int high)
 {
@@ -111,7 +158,8 @@ static bool distribute(const struct fleet *fleet, struct segments *lists, struct
     return true;
 }
 
-bool value_curves_build(const struct fleet *fleet, struct arena *arena, struct value_curves *curves)
+static bool value_curves_build(const struct fleet *fleet, struct arena *arena,
+                               struct value_curves *curves)
 {
     size_t most_vertices = 0;
     double weight = 0;
@@ -147,6 +195,8 @@ bool value_curves_build(const struct fleet *fleet, struct arena *arena, struct v
     return distribute(fleet, curves->hulls, arena) && distribute(fleet, curves->steps, arena);
 }
 
+/* The search effort at each level of nesting. In a large fleet one job matters less. */
+enum { VISITS = 1 << 22, LARGE_FLEET_VISITS = 1 << 20, LARGE_FLEET_JOBS = 2000 };
 enum { FEWEST_NODES = 64, MOST_DOUBLINGS = 10, ROOT = 0 };
 
 #define TOLERANCE 1e-7 /* of the value */
@@ -161,11 +211,11 @@ struct node {
 struct branching {
     const struct fleet *fleet;
     const struct value_curves *curves;
-    struct range *ranges;               /* by job */
-    struct position *relaxed, *rounded; /* by job */
-    double *loads_w;                    /* by limit */
+    struct range *ranges;                      /* by job */
+    struct position *relaxed, *rounded, *best; /* by job */
+    double *loads_w;                           /* by limit */
     struct segments narrowed, merged;
-    int max_nodes; /* the most nodes */
+    int max_nodes;
     struct node *nodes;
     int *queue; /* a heap of nodes, with the highest bound on top */
 
@@ -175,7 +225,6 @@ struct branching {
     struct job_set members;
     int node_count, queued;
     long visits_left;
-    struct position *best;
     double best_value;
 };
 
@@ -194,27 +243,6 @@ static int count_max_nodes(const struct fleet *fleet, const struct value_curves 
         for (int i = curves->whole[job].low + 1; i < curves->whole[job].high; i++)
             joins += curves->vertices[i].concave.low == i;
     return FEWEST_NODES << min_int(joins, MOST_DOUBLINGS);
-}
-
-struct branching *branching_create(const struct fleet *fleet, const struct value_curves *curves,
-                                   struct arena *arena)
-{
-    int max_nodes = count_max_nodes(fleet, curves);
-    struct branching search = {
-        .fleet = fleet,
-        .curves = curves,
-        .ranges = NEW(arena, struct range, fleet->job_count),
-        .relaxed = NEW(arena, struct position, fleet->job_count),
-        .rounded = NEW(arena, struct position, fleet->job_count),
-        .loads_w = NEW(arena, double, fleet->limit_count),
-        .narrowed.items = NEW(arena, struct segment, curves->vertex_count),
-        .merged.items = NEW(arena, struct segment, curves->vertex_count),
-        .max_nodes = max_nodes,
-        .nodes = NEW(arena, struct node, max_nodes),
-        .queue = NEW(arena, int, max_nodes),
-    };
-
-    return arena->failed ? NULL : CLONE(arena, &search, 1);
 }
 
 static double value_at(const struct vertex *vertices, struct position position)
@@ -437,19 +465,27 @@ static void explore(struct branching *search, int node)
     solve_concave(search, search->relaxed);
 }
 
-double branching_improve(struct branching *search, int limit, double power_w, long visits,
-                         struct position *positions)
+/*
+ * Improves the shares of a limit's jobs, within the power that it has or can still get. It stops
+ * after about `visits` visits to jobs and segments, and returns an upper bound on the jobs' value.
+ */
+static double improve(struct branching *search, int limit, long visits,
+                      struct allocation *allocation)
 {
+    const struct fleet *fleet = search->fleet;
+    struct job_set members = search->curves->members[limit];
+    double spare_w = INFINITY;
+
+    for (int i = limit; i != NO_LIMIT; i = fleet->limits[i].parent)
+        spare_w = lesser(spare_w, fleet->limits[i].power_w - allocation->loads_w[i]);
     search->limit = limit;
-    search->power_w = power_w;
-    search->members = search->curves->members[limit];
+    search->power_w = allocation->loads_w[limit] + spare_w;
+    search->members = members;
     search->node_count = search->queued = 0;
-    search->best = positions;
     search->best_value = 0;
-    for (int m = 0; m < search->members.count; m++)
-        search->best_value +=
-            value_at(search->curves->vertices, positions[search->members.jobs[m]]);
-    solve_concave(search, positions);
+    for (int m = 0; m < members.count; m++)
+        search->best_value += value_at(search->curves->vertices, search->best[members.jobs[m]]);
+    solve_concave(search, search->best);
 
     search->visits_left = visits;
     enqueue(search, (struct node){.bound = INFINITY});
@@ -457,5 +493,46 @@ double branching_improve(struct branching *search, int limit, double power_w, lo
         explore(search, dequeue(search));
     while (may_gain(search, bound_at(search, 0)) && search->visits_left > 0 &&
            search->node_count + 2 <= search->max_nodes);
+    for (const int *job = members.jobs; job < members.jobs + members.count; job++)
+        allocation_set(fleet, *job, search->best[*job].power_w, allocation);
     return greater(search->best_value, bound_at(search, 0));
+}
+
+bool branching_improve(const struct fleet *fleet, struct allocation *allocation,
+                       struct error *error)
+{
+    SCRATCH(scratch);
+    int visits = fleet->job_count < LARGE_FLEET_JOBS ? VISITS : LARGE_FLEET_VISITS;
+    struct value_curves curves;
+
+    if (!value_curves_build(fleet, &scratch, &curves))
+        return fail_memory(error);
+    int max_nodes = count_max_nodes(fleet, &curves);
+    struct branching search = {
+        .fleet = fleet,
+        .curves = &curves,
+        .ranges = NEW(&scratch, struct range, fleet->job_count),
+        .relaxed = NEW(&scratch, struct position, fleet->job_count),
+        .rounded = NEW(&scratch, struct position, fleet->job_count),
+        .best = NEW(&scratch, struct position, fleet->job_count),
+        .loads_w = NEW(&scratch, double, fleet->limit_count),
+        .narrowed.items = NEW(&scratch, struct segment, curves.vertex_count),
+        .merged.items = NEW(&scratch, struct segment, curves.vertex_count),
+        .max_nodes = max_nodes,
+        .nodes = NEW(&scratch, struct node, max_nodes),
+        .queue = NEW(&scratch, int, max_nodes),
+    };
+
+    if (scratch.failed)
+        return fail_memory(error);
+    for (int job = 0; job < fleet->job_count; job++)
+        search.best[job] = (struct position){curves.whole[job].low, allocation->power_w[job]};
+    improve(&search, SITE, 0, allocation);
+    for (int limit = fleet->limit_count - 1; limit > SITE; limit--) {
+        double share = curves.steps[limit].count / (curves.steps[SITE].count + 1.0);
+
+        improve(&search, limit, lround(share * visits), allocation);
+    }
+    allocation->bound = improve(&search, SITE, visits, allocation);
+    return true;
 }

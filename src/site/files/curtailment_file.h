@@ -1,8 +1,6 @@
 /* What the grid asks for: a table, or OpenADR 3 events. */
 #pragma once
 
-#include "base/arena.h"
-#include "base/error.h"
 #include "site/curtailment.h"
 
 /* `now_s` is the time that "now" and offsets such as "+30s" refer to. */

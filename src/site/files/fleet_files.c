@@ -2,9 +2,9 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/file.h"
-#include "base/text.h"
 #include "site/files/run_curve.h"
 #include "site/files/site_file.h"
 #include "tables/table.h"

@@ -1,8 +1,6 @@
 /* Times and durations in grid events. Unlike a log's, each time must be unambiguous by itself. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/error.h"
 
 struct grid_clock {

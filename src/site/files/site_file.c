@@ -14,6 +14,16 @@ static const struct column limit_columns[] = {
     {.name = "within", .aliases = " parent row ", .text = true, .optional = true},
 };
 
+static bool add_once(struct names *names, const char *name, struct error *error)
+{
+    int count = names->count, at = names_add(names, name);
+
+    if (at < 0)
+        return fail_memory(error);
+    return at == count ||
+           refuse(error, "\"%.60s\" is listed twice (keep one row)", names->items[at]);
+}
+
 static bool find_limit(const struct limit_list *list, const char *name, int *limit,
                        struct error *error)
 {
@@ -41,15 +51,12 @@ bool limits_read(const char *path, double budget_w, struct arena *arena, struct 
     list->items[SITE] = (struct fleet_limit){"the site", budget_w, NO_LIMIT};
 
     for (int row = 0; row < table.rows; row++) {
-        int limit = names_add(&list->names, table_text(&table, row, NAME));
-        if (limit < 0)
-            return fail_memory(error);
-        const char *name = list->names.items[limit];
-        if (limit <= row)
-            return table_refuse(&table, row, error, "\"%.60s\" is listed twice (keep one row)",
-                                name);
-        list->items[limit] = (struct fleet_limit){CLONE(arena, name, strlen(name) + 1),
-                                                  table_value(&table, row, POWER), SITE};
+        if (!add_once(&list->names, table_text(&table, row, NAME), error))
+            return table_prefix_error(&table, row, error);
+        const char *name = list->names.items[row + 1];
+
+        list->items[row + 1] = (struct fleet_limit){CLONE(arena, name, strlen(name) + 1),
+                                                    table_value(&table, row, POWER), SITE};
     }
     for (int row = 0; row < table.rows; row++)
         if (!find_limit(list, table_text(&table, row, WITHIN), &list->items[row + 1].parent, error))
@@ -100,7 +107,7 @@ bool limits_sort(struct limit_list *list, struct arena *arena, struct error *err
             if (depth_of(list, i) != depth)
                 continue;
             if (depth == NESTING_MAX)
-                return refuse(error, "%s: \"%.60s\" is within a circle of limits, or over %d deep",
+                return refuse(error, "%s: \"%.60s\" is in a cycle of limits, or over %d deep",
                               list->path, limit.name, NESTING_MAX - 1);
             limit.parent = list->sorted_index[limit.parent];
             list->sorted_index[i] = sorted;
@@ -124,16 +131,6 @@ static const struct column node_columns[] = {
 enum { JOB, WEIGHT, FLOOR };
 
 static const struct column term_columns[] = {COLUMNS_OF_TERMS};
-
-static bool add_once(struct names *names, const char *name, struct error *error)
-{
-    int count = names->count, at = names_add(names, name);
-
-    if (at < 0)
-        return fail_memory(error);
-    return at == count ||
-           refuse(error, "\"%.60s\" is listed twice (keep one row)", names->items[at]);
-}
 
 static bool take_node(const struct table *table, int row, struct limit_list *limits,
                       struct site *site, struct error *error)

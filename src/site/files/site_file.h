@@ -1,8 +1,6 @@
 /* The operator's tables: racks and rows, nodes, and jobs' weights and floors. */
 #pragma once
 
-#include "base/names.h"
-#include "site/allocation/fleet.h"
 #include "site/site.h"
 
 /* The site, and then a table of `name,power,within`, in which a parent may come last. */

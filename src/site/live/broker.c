@@ -108,14 +108,6 @@ static bool succeeded(natsStatus status, const char *what, struct error *error)
     return status == NATS_OK || refuse(error, "%s: %s", what, natsStatus_GetText(status));
 }
 
-static bool read_servers(const char *list, struct urls *urls, struct error *error)
-{
-    struct error fault;
-
-    return urls_read(list, urls, &fault) ||
-           refuse(error, "the list of NATS servers %s", fault.text);
-}
-
 /* libnats writes a user and a password into JSON as they are. */
 static bool set_credentials(natsOptions *nats, const char *path, struct error *error)
 {
@@ -197,6 +189,7 @@ static natsStatus connect_with_retry(struct broker *broker, natsOptions *nats)
 bool broker_open(struct broker *broker, const struct broker_options *options, struct error *error)
 {
     natsOptions *nats = NULL;
+    struct error fault;
     struct urls urls;
 
     *broker = (struct broker){0};
@@ -204,8 +197,8 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
         return refuse(error, "\"%.60s\" cannot name a site (use letters, digits, - and _)",
                       options->site);
     text_format(broker->prefix, sizeof broker->prefix, "wattshed.%s.", options->site);
-    if (!read_servers(options->servers, &urls, error))
-        return false;
+    if (!urls_read(options->servers, &urls, &fault))
+        return refuse(error, "the list of NATS servers %s", fault.text);
     if (natsOptions_Create(&nats) != NATS_OK)
         return fail_memory(error);
 
@@ -260,7 +253,7 @@ bool broker_check_permitted(const struct broker *broker, struct error *error)
     const char *unused; /* which another thread may be writing */
 
     return natsConnection_GetLastError(broker->connection, &unused) != NATS_NOT_PERMITTED ||
-           fail(error, "NATS has refused us a subject (its log says which; permit that, and "
+           fail(error, "NATS has denied access to a subject (its log says which; permit that, and "
                        "restart)");
 }
 
@@ -355,14 +348,15 @@ bool broker_receive(const struct broker *broker, natsSubscription *subscription,
     return true;
 }
 
-static json_t *ask(struct broker *broker, const char *topic, json_t *request, double timeout_s)
+static json_t *ask_status(struct broker *broker, double timeout_s)
 {
+    json_t *request = message_of_type(MESSAGE_STATUS);
     char *text = json_dumps(request, JSON_COMPACT);
     natsMsg *reply = NULL;
 
     if (text)
         natsConnection_RequestString(&reply, broker->connection,
-                                     subject_of(broker, topic, NULL).text, text,
+                                     subject_of(broker, TOPIC_STATUS, NULL).text, text,
                                      llround(1e3 * timeout_s));
     json_t *answer = reply ? parse(reply) : NULL;
 
@@ -381,7 +375,7 @@ json_t *broker_ask_status(struct broker *broker, double timeout_s, struct error 
             return NULL;
         clock_sleep(POLL_S);
     }
-    json_t *answer = ask(broker, TOPIC_STATUS, message_of_type(MESSAGE_STATUS), timeout_s);
+    json_t *answer = ask_status(broker, timeout_s);
     json_t *result = json_incref(read_result(answer));
 
     if (answer && !result)

@@ -9,8 +9,6 @@
 #include "base/json.h"
 #include "base/phrase.h"
 #include "base/text.h"
-#include "daemon/client/requests.h"
-#include "site/live/leader_record_json.h"
 #include "site/live/site_messages.h"
 #include "site/live/status.h"
 
@@ -43,7 +41,7 @@ static bool succeeded(struct site_server *server, natsStatus status, struct erro
                                              : natsStatus_GetText(status));
 }
 
-/* Only a cluster takes replicas, and nothing but trying tells one from a single server. */
+/* Only a cluster accepts replicas, and trying is the only way to tell it from one server. */
 static natsStatus make_bucket(struct site_server *server, const char *name)
 {
     kvConfig config;
@@ -186,39 +184,33 @@ void site_server_close(struct site_server *server)
 }
 
 /* Logs a warning once, and keeps it for status requests. */
-static void warn_once(struct site_server *server, const struct error *fault)
+static void warn_once(struct site_server *server, const char *text)
 {
     struct warnings *warnings = &server->warnings;
     int said = warnings->count;
 
-    warn(warnings, "%s", fault->text);
+    warn(warnings, "%s", text);
     if (warnings->count > said)
         server->options.say(warnings->text[said]);
-}
-
-static void warn_of_node(struct site_server *server, const char *node, const char *fault)
-{
-    struct error whole;
-
-    error_set(&whole, false, "%.70s %s", node, fault);
-    warn_once(server, &whole);
 }
 
 /* A report's node is the one in its subject, which the broker's permissions can vouch for. */
 static void receive_report(struct site_server *server, struct delivery *delivery)
 {
     int node = names_find(&server->options.site->names, delivery->node);
+    const char *fault = NULL;
     struct node_report report;
 
     if (node < 0 || node_is_retired(&server->options.site->nodes[node]))
-        warn_of_node(server, delivery->node,
-                     "has no share in the table of nodes, so it is neither counted nor granted");
+        fault = "has no share in the table of nodes, so it is neither counted nor granted";
     else if (message_is_newer(delivery->message))
-        warn_of_node(server, delivery->node, "has a newer wattshedd (update this coordinator)");
+        fault = "has a newer wattshedd (update this coordinator)";
     else if (!read_report(delivery->message, &report))
-        warn_of_node(server, delivery->node, "sends malformed reports");
+        fault = "sends malformed reports";
     else
         coordinator_receive(&server->coordinator, node, &report, clock_now_s());
+    if (fault)
+        warn_once(server, phrase_format("%.70s %s", delivery->node, fault).text);
     json_decref(delivery->message);
 }
 
@@ -279,7 +271,7 @@ static void log_changes(struct site_server *server)
     struct error line = server->election.trouble, refusal;
 
     if (!broker_check_permitted(&server->broker, &refusal))
-        warn_once(server, &refusal);
+        warn_once(server, refusal.text);
     broker_check(&server->broker, &line);
     if (strcmp(line.text, server->trouble.text) != 0)
         server->options.say(*line.text ? line.text : "NATS is answering");

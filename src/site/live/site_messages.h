@@ -7,8 +7,7 @@
  */
 #pragma once
 
-#include "base/message.h"
-#include "site/grant.h"
+#include "site/election.h"
 
 #define TOPIC_REPORT "report"
 #define TOPIC_GRANT "grant"
@@ -19,3 +18,18 @@ bool read_report(const json_t *message, struct node_report *report);
 
 json_t *message_grant(const struct grant *grant);
 bool read_grant(const json_t *message, struct grant *grant);
+
+/*
+ * The leader record, as coordinators store it for each other:
+ *
+ *   {"version": 1, "origin": 0, "holder": 81, "holds_s": 5, "lifetime_s": 10,
+ *    "nodes": {"a": [400]}}
+ */
+json_t *json_of_leader_record(const struct leader_record *record, const struct names *nodes);
+
+/*
+ * A revision of 0 means that there is no record. The bounds are read only if `nodes` is set. A
+ * damaged record is refused, since nodes may still hold the power that it listed.
+ */
+bool read_leader_record(const json_t *json, long revision, const struct names *nodes,
+                        struct leader_record *record, struct error *error);

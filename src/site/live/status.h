@@ -1,8 +1,6 @@
 /* A live site's state, as JSON. */
 #pragma once
 
-#include <jansson.h>
-
 #include "site/compliance_log.h"
 
 /* Lists are cut short, so that it fits one message. Returns NULL if memory runs out. */

@@ -5,7 +5,6 @@
 
 #include "analysis/total.h"
 #include "analysis/usage.h"
-#include "base/util.h"
 
 enum { LANES = 8 };
 

@@ -1,4 +1,9 @@
-/* A site composed from traces of its jobs. Time is in ticks, a whole number to the second. */
+/*
+ * A site composed from traces of its jobs. Time is in ticks, a whole number to the second. Logs
+ * with readings on whole seconds are composed exactly. Others are averaged over ticks of about a
+ * twentieth of the shortest window or of their interval, down to 10 ms, and lose any part of a tick
+ * at their ends.
+ */
 #pragma once
 
 #include "analysis/recording.h"

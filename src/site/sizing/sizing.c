@@ -2,7 +2,6 @@
 
 #include "base/random.h"
 #include "base/stats.h"
-#include "site/sizing/mix.h"
 #include "site/sizing/stagger.h"
 
 enum { HORIZON_TICKS_MAX = 1 << 25, STARTS_LEAST = 20, LEVELS = 1 << 16, HALVINGS = 40 };
@@ -78,32 +77,22 @@ static void measure_traces(struct workspace *space)
         sizing->scenarios[SYNCHRONOUS].peaks_w[w] = shares[w] * sizing->nameplate_w;
 }
 
-static void compose(struct workspace *space, const int *delays_s)
-{
-    mix_compose(&space->sizing->mix, delays_s, space->horizon, space->power_w, space->levels_w);
-}
-
-static long find_peak(struct workspace *space, int window, double *peaks_w)
-{
-    long count =
-        series_roll(space->power_w, space->horizon, space->windows[window], space->levels_w);
-
-    peaks_w[window] = series_max(space->levels_w, count);
-    return count;
-}
-
 /* Leaves the levels over the first window in `levels_w`, and returns how many there are. */
 static long find_peaks(struct workspace *space, double *peaks_w)
 {
-    for (int w = 1; w < space->sizing->terms.window_count; w++)
-        find_peak(space, w, peaks_w);
-    return find_peak(space, 0, peaks_w);
+    long count = 0;
+
+    for (int w = space->sizing->terms.window_count - 1; w >= 0; w--) {
+        count = series_roll(space->power_w, space->horizon, space->windows[w], space->levels_w);
+        peaks_w[w] = series_max(space->levels_w, count);
+    }
+    return count;
 }
 
 static void arrange(struct workspace *space, enum arrangement arrangement, const int *delays_s,
                     struct band *band)
 {
-    compose(space, delays_s);
+    mix_compose(&space->sizing->mix, delays_s, space->horizon, space->power_w, space->levels_w);
     long count = find_peaks(space, space->sizing->scenarios[arrangement].peaks_w);
 
     band->count = count < BAND_COLUMNS ? (int)count : BAND_COLUMNS;
@@ -142,7 +131,7 @@ static long start_at_random(struct workspace *space, int start, double *peaks_w)
         for (int copy = 0; copy < trace->copies; copy++)
             *delay_s++ = random_below(&random, job_trace_phases(trace));
     }
-    compose(space, space->delays_s);
+    mix_compose(&sizing->mix, space->delays_s, space->horizon, space->power_w, space->levels_w);
     long count = find_peaks(space, peaks_w);
     for (long i = 0; i < count; i++)
         space->counts[(int)clamp(space->levels_w[i] * scale, 0, LEVELS - 1)]++;
@@ -202,7 +191,7 @@ static void control(struct workspace *space)
     find_peaks(space, sizing->scenarios[CONTROLLED].peaks_w);
 }
 
-/* More jobs smooth each other at least as well as these do. Fewer may not do so at all. */
+/* Fewer jobs smooth each other less, so a budget below the capacity goes by their own peaks. */
 static double gpus_within(const struct sizing *sizing, double capacity_w)
 {
     double budget_w = sizing->terms.budget_w;

@@ -1,8 +1,6 @@
 /* How much power a mix of jobs needs, from the worst case to the best, and what that is worth. */
 #pragma once
 
-#include <stdint.h>
-
 #include "analysis/tariff.h"
 #include "site/sizing/mix.h"
 

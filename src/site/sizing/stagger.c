@@ -13,7 +13,6 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "site/sizing/mix.h"
 
 enum { SMOOTH_SWEEPS = 12, PEAK_SWEEPS = 4, ROUNDS_MAX = 1000, TRIES_LEAST = 8 };
 

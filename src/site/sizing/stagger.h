@@ -1,8 +1,6 @@
 /* Chooses when each job starts, for the lowest peak of the site's mean power over a window. */
 #pragma once
 
-#include <stdint.h>
-
 #include "site/sizing/mix.h"
 
 struct stagger_goal {
