@@ -88,8 +88,7 @@ set_target_properties(sim_nvml sim_cuda PROPERTIES SUFFIX .so.1 LIBRARY_OUTPUT_D
 
 add_executable(wattshed src/cli/main.c)
 target_link_libraries(wattshed ws_cli)
-add_executable(wattshedd src/cli/wattshedd.c src/cli/command.c src/cli/program.c src/cli/help.c
-               src/cli/manual.c src/cli/completion.c)
+add_executable(wattshedd src/cli/wattshedd.c src/cli/command.c src/cli/help.c src/cli/completion.c)
 target_link_libraries(wattshedd ws_daemon)
 
 add_subdirectory(src/gpu/tracer)

@@ -232,10 +232,10 @@ static struct ramp total_ramp(const struct total *total, double over_s)
     return ramp;
 }
 
-/* The power that is not exceeded for each of these shares of the time, within 0.01% of the peak. */
-static void total_percentiles(const struct total *total, double peak_w, const double *shares,
-                              int count, double *power_w)
+/* The power that is not exceeded for each share of the time, within 0.01% of the peak. */
+static void total_percentiles(const struct total *total, double peak_w, double *power_w)
 {
+    static const double shares[] = {[P5] = 0.05, [MEDIAN] = 0.5, [P95] = 0.95, [P99] = 0.99};
     const struct span *end = total->spans + total->span_count;
     double scale = LEVELS / fmax(peak_w, 1e-9);
     double bins[LEVELS + 1] = {0}, sum_w[LEVELS + 1] = {0}, all = 0;
@@ -246,7 +246,7 @@ static void total_percentiles(const struct total *total, double peak_w, const do
             bins[level]++;
             sum_w[level] += span->power_w[bin];
         }
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < PERCENTILES; i++) {
         int level = 0;
         for (double below = bins[0]; level < LEVELS && below < greater(shares[i] * all, 1);)
             below += bins[++level];
@@ -254,7 +254,6 @@ static void total_percentiles(const struct total *total, double peak_w, const do
     }
 }
 
-static const double shares[PERCENTILES] = {[P5] = 0.05, [MEDIAN] = 0.5, [P95] = 0.95, [P99] = 0.99};
 static const double ramp_times_s[RAMPS_MAX] = {1, 10, 60};
 
 #define FASTEST_SWING_HZ 3 /* the fastest oscillation of training that matters to utilities */
@@ -301,7 +300,7 @@ static void warn_of_limits(const struct power_stats *stats, bool averaged,
     double resolution_s = stats->resolution_s;
 
     if (stats->max_reading_w > MOST_GPU_W)
-        warn(warnings, "no one GPU draws %.0f W (if that is no sum, set --power-unit)",
+        warn(warnings, "no single GPU draws %.0f W (if that is not a sum, set --power-unit)",
              stats->max_reading_w);
     if (total->partial_s > MOST_PARTIAL * total->covered_s)
         warn(warnings,
@@ -351,7 +350,7 @@ bool power_stats_make(const struct recording *recording, const struct power_stat
     stats->resolution_s = greater(stats->usages.interval_s, stats->usages.refresh_s);
     sum_gpus(stats);
     stats->peak_w = total_rolling_mean(total, 0, NAN).peak_w;
-    total_percentiles(total, stats->peak_w, shares, PERCENTILES, stats->percentiles_w);
+    total_percentiles(total, stats->peak_w, stats->percentiles_w);
     for (int i = 0; i < options->window_count; i++)
         stats->windows[i] = total_rolling_mean(total, options->windows_s[i], options->budget_w);
     find_ramps(stats);

@@ -4,6 +4,7 @@
 #include "analysis/tariff.h"
 #include "analysis/total.h"
 #include "analysis/usage.h"
+#include "base/phrase.h"
 
 enum { OSCILLATIONS_MAX = 3 };
 
@@ -77,5 +78,5 @@ static inline bool power_stats_resolve(const struct power_stats *stats, double w
 
 static inline const char *power_stats_basis(const struct power_stats *stats)
 {
-    return stats->simulated ? "simulated" : "measured";
+    return basis_name(stats->simulated);
 }

@@ -1,8 +1,9 @@
 /*
  * Each GPU's readings fall into segments, between gaps and steps back. Segments that overlap are
- * laid side by side on one line of bins with the gaps removed, so a month of silence costs nothing.
+ * laid side by side on one line of bins with the gaps removed, so a long gap takes no memory.
  * A reading is added as the two steps that begin and end it, and a running sum then turns those
- * into power.
+ * into power. Bins are at most a tenth of the interval between readings, or up to half of it in a
+ * very long log.
  */
 #include "analysis/total.h"
 
@@ -23,8 +24,9 @@ struct segment {
 };
 
 struct segments {
-    long count, capacity;
+    int count, capacity;
     struct segment *items;
+    struct arena *arena;
 };
 
 /* What one GPU has covered in its present epoch. */
@@ -50,13 +52,10 @@ static bool add_segment(struct segments *list, struct segment segment, struct co
     cover->start_s = lesser(cover->start_s, segment.start_s);
     cover->end_s = greater(cover->end_s, segment.end_s);
 
-    if (list->count == list->capacity) {
-        list->capacity = 2 * list->capacity + 16;
-        struct segment *items = reallocarray(list->items, (size_t)list->capacity, sizeof *items);
-        if (!items)
-            return false;
-        list->items = items;
-    }
+    list->items =
+        arena_grow(list->arena, list->items, list->count, &list->capacity, sizeof segment);
+    if (!list->items)
+        return false;
     list->items[list->count++] = segment;
     return true;
 }
@@ -100,7 +99,6 @@ static int by_reading(const void *a, const void *b)
 static double lay_out(struct segments *list, double bin_s, long *bins)
 {
     double covered_s = 0, end_s = 0, origin_s = 0, zero_s = 0;
-
     long origin_bin = *bins = 0;
 
     for (struct segment *segment = list->items; segment < list->items + list->count; segment++) {
@@ -165,10 +163,10 @@ static bool cut_spans(const struct segments *list, int all_gpus, double interval
                       const double *power_w, struct arena *arena, struct total *total)
 {
     SCRATCH(scratch);
-    struct edge *edges = NEW(&scratch, struct edge, 2 * list->count);
+    struct edge *edges = NEW(&scratch, struct edge, 2L * list->count);
     int gpus = 0;
 
-    total->spans = NEW(arena, struct span, 2 * list->count);
+    total->spans = NEW(arena, struct span, 2L * list->count);
     if (!edges || !total->spans)
         return false;
     for (long i = 0; i < list->count; i++) {
@@ -183,7 +181,7 @@ static bool cut_spans(const struct segments *list, int all_gpus, double interval
     }
     qsort(edges, 2 * (size_t)list->count, sizeof *edges, by_bin);
 
-    for (const struct edge *edge = edges; edge + 1 < edges + 2 * list->count; edge++) {
+    for (const struct edge *edge = edges; edge + 1 < edges + 2L * list->count; edge++) {
         long first = (long)ceil(edge->bin - 1e-3), bins = (long)floor(edge[1].bin + 1e-3) - first;
         double length_s = (double)bins * total->bin_s;
 
@@ -196,51 +194,42 @@ static bool cut_spans(const struct segments *list, int all_gpus, double interval
     return true;
 }
 
-/* Chooses the bins' length unless `total` has one. */
-static bool build(const struct recording *recording, double interval_s, double shortest_s,
-                  struct segments *list, struct arena *arena, struct total *total)
+bool total_build(const struct recording *recording, double interval_s, double shortest_s,
+                 double bin_s, struct arena *arena, struct total *total, struct error *error)
 {
+    SCRATCH(scratch);
+    struct segments list = {.arena = &scratch};
     double most_bins = BINS_FREE;
     struct walk walk = {0};
     long bins;
 
+    *total = (struct total){.bin_s = bin_s};
     for (int gpu = 0; gpu < recording->gpus.count; gpu++) {
         most_bins = greater(most_bins, 2 * (double)recording->tracks[gpu].count);
-        if (!find_segments(&recording->tracks[gpu], gpu, list))
-            return false;
+        if (!find_segments(&recording->tracks[gpu], gpu, &list))
+            return fail_memory(error);
     }
-    if (list->count == 0)
+    if (list.count == 0)
         return true;
-    qsort(list->items, (size_t)list->count, sizeof *list->items, by_start);
-    total->covered_s = lay_out(list, LEAST_GAP_S, &bins);
+    qsort(list.items, (size_t)list.count, sizeof *list.items, by_start);
+    total->covered_s = lay_out(&list, LEAST_GAP_S, &bins);
     double wanted_s =
         clamp(shortest_s, interval_s / BINS_IN_INTERVAL, interval_s) / BINS_IN_INTERVAL;
     if (total->bin_s == 0)
         total->bin_s = clamp(wanted_s, total->covered_s / most_bins, total->covered_s / BINS_LEAST);
-    lay_out(list, total->bin_s, &bins);
+    lay_out(&list, total->bin_s, &bins);
 
     double *power_w = NEW(arena, double, bins + 2);
     if (!power_w)
-        return false;
-    qsort(list->items, (size_t)list->count, sizeof *list->items, by_reading);
-    for (const struct segment *segment = list->items; segment < list->items + list->count;
-         segment++) {
+        return fail_memory(error);
+    qsort(list.items, (size_t)list.count, sizeof *list.items, by_reading);
+    for (const struct segment *segment = list.items; segment < list.items + list.count; segment++) {
         if (walk.track != &recording->tracks[segment->gpu])
             walk = (struct walk){.track = &recording->tracks[segment->gpu]};
         add_power(segment, &walk, total->bin_s, power_w);
     }
     for (long bin = 1; bin < bins; bin++)
         power_w[bin] += power_w[bin - 1];
-    return cut_spans(list, recording->gpus.count, interval_s, power_w, arena, total);
-}
-
-bool total_build(const struct recording *recording, double interval_s, double shortest_s,
-                 double bin_s, struct arena *arena, struct total *total, struct error *error)
-{
-    struct segments list = {0};
-
-    *total = (struct total){.bin_s = bin_s};
-    bool ok = build(recording, interval_s, shortest_s, &list, arena, total);
-    free(list.items);
-    return ok || fail_memory(error);
+    return cut_spans(&list, recording->gpus.count, interval_s, power_w, arena, total) ||
+           fail_memory(error);
 }

@@ -3,14 +3,12 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 
-/* These three fail only if memory runs out. */
 static bool buffer_make_room(struct buffer *buffer, size_t more)
 {
     if (buffer->size + more <= buffer->capacity)

@@ -15,6 +15,7 @@ struct buffer {
     size_t size, capacity;
 };
 
+/* These two fail only if memory runs out. */
 bool buffer_add(struct buffer *buffer, const char *bytes, size_t size);
 bool buffer_add_message(struct buffer *buffer, const json_t *message);
 

@@ -6,7 +6,17 @@
 #include "base/file.h"
 #include "base/text.h"
 
-#define ENV_SIMULATION "WATTSHED_SIMULATION" /* the file of the simulated GPUs */
+#define ENV_SIMULATION "WATTSHED_SIMULATION"   /* the file of the simulated GPUs */
+#define ENV_SESSION "WATTSHED_SESSION"         /* the socket of the session that launched a job */
+#define ENV_STEER "WATTSHED_STEER"             /* set if that session may cut batches into waves */
+#define ENV_NO_CONTROL "WATTSHED_NO_CONTROL"   /* why that session cannot change clocks */
+#define ENV_SOCKET "WATTSHED_SOCKET"           /* the daemon's socket */
+#define ENV_RUNTIME_DIR "WATTSHED_RUNTIME_DIR" /* sockets and journal */
+#define ENV_CACHE_DIR "WATTSHED_CACHE_DIR"     /* stored profiles */
+#define ENV_LIBRARY "WATTSHED_LIBRARY"         /* the library of that session's version */
+
+#define MACHINE_FOLDER "/run/wattshed"
+#define DAEMON_SOCKET_NAME "wattshedd.sock"
 
 /* A variable's value, or NULL if it is unset or empty. */
 static inline const char *environment(const char *name)
@@ -15,17 +25,6 @@ static inline const char *environment(const char *name)
 
     return value && *value ? value : NULL;
 }
-
-#define ENV_SESSION "WATTSHED_SESSION"         /* the socket of the session that launched a job */
-#define ENV_STEER "WATTSHED_STEER"             /* set if that session may cut batches into waves */
-#define ENV_NO_CONTROL "WATTSHED_NO_CONTROL"   /* why it cannot have clocks changed, if it would */
-#define ENV_SOCKET "WATTSHED_SOCKET"           /* the daemon's socket */
-#define ENV_RUNTIME_DIR "WATTSHED_RUNTIME_DIR" /* sockets and journal */
-#define ENV_CACHE_DIR "WATTSHED_CACHE_DIR"     /* stored profiles */
-#define ENV_LIBRARY "WATTSHED_LIBRARY"         /* the library that goes with that `run` */
-
-#define MACHINE_FOLDER "/run/wattshed"
-#define DAEMON_SOCKET_NAME "wattshedd.sock"
 
 static inline const char *runtime_folder(void)
 {

@@ -34,8 +34,8 @@ struct warnings {
 };
 
 /*
- * Adds a warning, unless the list holds the same one already or is full. It is hidden, or a program
- * would hand it to the shared libraries that call the C library's warn().
+ * Adds a warning, unless the list holds the same one already or is full. The symbol is hidden, so
+ * that shared libraries which call the C library's warn() do not get this one.
  */
 __attribute__((visibility("hidden"))) void warn(struct warnings *warnings, const char *format, ...)
     PRINTF_LIKE(2, 3);

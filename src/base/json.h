@@ -10,6 +10,10 @@
 
 enum { RESULT_VERSION = 1 };
 
+/* Like json_pack for an object's members, after the version and basis that open every result. */
+#define json_result(basis, format, ...) \
+    json_pack("{si ss " format "}", "version", RESULT_VERSION, "basis", basis, __VA_ARGS__)
+
 json_t *number_or_null(double value); /* null unless it is finite */
 json_t *count_or_null(long count);    /* null for 0 */
 

@@ -1,6 +1,7 @@
 /*
  * Every message between Wattshed's processes is an object with a version and a type, and readers
- * skip keys that they do not know. requests.h has the daemon's, and messages.h the job's.
+ * skip keys that they do not know. The daemon's are in daemon/client/requests.h, a job's in
+ * rank/messages.h, and a site's in site/live/site_messages.h.
  *
  * So keys, types and items at the end of a row may be added freely. The version rises only if an
  * old reader would go wrong, and the text of a `trouble` message must stay readable in every
@@ -49,7 +50,7 @@ enum message_type message_type(const json_t *message);
 bool message_is_newer(const json_t *message);
 
 /* Writers return NULL if memory runs out. Readers return false, NULL or -1 if malformed. */
-json_t *message_of_type(enum message_type type); /* done, stop, moved, lead, beat or status */
+json_t *message_of_type(enum message_type type); /* for a type that has no other keys */
 
 json_t *message_trouble(const char *text);
 const char *read_trouble(const json_t *message); /* never NULL */

@@ -1,6 +1,8 @@
 /* Figures in words, for terminals and pages alike. Each is "unknown" for NAN. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/stats.h"
 #include "base/util.h"
 
@@ -42,7 +44,13 @@ struct phrase phrase_of_kernel(const char *name);
 /* The bytes in the first `width` characters of UTF-8 text. */
 int fitting_length(const char *text, int width);
 
-/* The ending of an English noun, for so many of it. */
+/* The label of figures that were read from GPUs. */
+static inline const char *basis_name(bool simulated)
+{
+    return simulated ? "simulated" : "measured";
+}
+
+/* The ending of an English noun for this count. */
 static inline const char *plural(double count)
 {
     return count == 1 ? "" : "s";

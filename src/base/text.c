@@ -2,7 +2,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 bool text_format(char *text, size_t size, const char *format, ...)
 {

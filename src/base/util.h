@@ -35,5 +35,15 @@ static inline double square(double value)
     return value * value;
 }
 
+/* In a list that runs from high to low, the index of the first value up to `most`, or the last. */
+static inline int index_at_most(const int *values, int count, double most)
+{
+    int at = 0;
+
+    while (at + 1 < count && values[at] > most)
+        at++;
+    return at;
+}
+
 /* The result of a qsort comparison, for any two numbers. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -16,7 +16,7 @@ static const struct option options[] = {
     {0},
 };
 
-static bool fit_and_report(const struct settings *settings, char **operands, struct error *error)
+static bool execute(const struct settings *settings, char **operands, struct error *error)
 {
     SCRATCH(arena);
     struct warnings warnings = {0};
@@ -36,19 +36,11 @@ static bool fit_and_report(const struct settings *settings, char **operands, str
         return false;
 
     if (clocks.count == 1)
-        warn(&warnings, "every run is at %d MHz, so the profile offers no other clock",
-             clocks.mhz[0]);
+        warn(&warnings, "every run is at %d MHz, so the profile has no other clock", clocks.mhz[0]);
 
     DOCUMENT(document, NULL, &warnings);
     describe_fit(&document, &trials, &profile, &fit);
     return EMIT_RESULT(&document, settings->json, json_of_fit(&trials, &profile, &fit), error);
-}
-
-static int run(const void *settings, char **operands)
-{
-    struct error error;
-
-    return fit_and_report(settings, operands, &error) ? EXIT_DONE : complain(&error);
 }
 
 const struct command calibrate_command = {
@@ -62,5 +54,5 @@ const struct command calibrate_command = {
     .options = options,
     .operand_count = 2,
     .settings_size = sizeof(struct settings),
-    .run = run,
+    .execute = execute,
 };

@@ -29,7 +29,10 @@ struct option {
     char letter;
 };
 
-/* The start of an option's entry. Each command calls its settings `struct settings`. */
+/* Each command's file defines this, with a field for each option. */
+struct settings;
+
+/* The start of an option's entry. */
 #define OPTION(name_, value_, kind_, field, help_)                        \
     .name = (name_), .value = (value_), .kind = (kind_), .help = (help_), \
     .offset = offsetof(struct settings, field)
@@ -42,10 +45,11 @@ struct command {
     const char *example;
     const struct option *options; /* ended by one without a name */
     int operand_count;            /* or one of the values below */
-    const char *choices;          /* as an option's, if the operands are no files */
+    const char *choices;          /* as an option's, if the operands are not files */
     size_t settings_size;
 
-    /* `operands` ends with NULL. Returns the exit status. */
+    /* It has one of these: `run` if it chooses its own exit status. `operands` ends with NULL. */
+    bool (*execute)(const struct settings *settings, char **operands, struct error *error);
     int (*run)(const void *settings, char **operands);
 };
 
@@ -59,12 +63,29 @@ static inline bool command_wraps(const struct command *command)
 /* The option that an argument such as "-o" or "--html=a.html" names, or NULL. */
 const struct option *command_find_option(const struct command *command, const char *argument);
 
-/*
- * Fills in zeroed settings, and leaves the operands at the start of `arguments`. A wrapped command
- * keeps its own options. If it meets --help, it only sets `*help`.
- */
-bool command_parse(const struct command *command, char **arguments, void *settings, bool *help,
-                   struct error *error);
+struct variable {
+    const char *name, *meaning;
+};
+
+/* A program is a table of commands. */
+struct program {
+    const char *name;
+    int section;                   /* of the manual */
+    const char *summary, *details; /* as a command's, if it has several */
+    const char *see_also;          /* a page of another section */
+    const struct command *const *commands;
+    int command_count;
+    const struct variable *variables; /* ended by one without a name */
+};
+
+/* The command that `*arguments` start with, which are moved past its name; or NULL. */
+const struct command *program_find_command(const struct program *program, char ***arguments);
+
+/* Whether a command's name is this word and another. */
+bool command_is_in_group(const struct command *command, const char *word);
+
+/* `arguments` follow the program's name. Returns the exit status. */
+int program_main(const struct program *program, char **arguments);
 
 /* One of the items of a list that has commas between them. */
 struct item {

@@ -1,9 +1,7 @@
 #include "cli/commands.h"
 
-#include <math.h>
 #include <sys/stat.h>
 
-#include "base/json.h"
 #include "base/text.h"
 #include "plan/files/pipeline_files.h"
 #include "policy/files/policy_file.h"
@@ -102,7 +100,7 @@ bool parse_gpus(const char *list, struct visible_gpus *gpus, struct error *error
         if (gpus->count == VISIBLE_GPUS_MAX || !(is_number || text_starts_with(gpu.text, "GPU-")) ||
             !TEXT_COPY(gpus->names[gpus->count], gpu.text))
             return refuse(error,
-                          "--gpus \"%s\" is no GPU (write 2,3 or UUIDs, as nvidia-smi -L does)",
+                          "--gpus \"%s\" is not a GPU (write 2,3 or UUIDs, as nvidia-smi -L does)",
                           gpu.text);
         gpus->count++;
     }
@@ -111,8 +109,8 @@ bool parse_gpus(const char *list, struct visible_gpus *gpus, struct error *error
 
 bool parse_windows(const char *text, struct power_stats_options *options, struct error *error)
 {
-    if (text && !parse_list("windows", text, SECONDS, options->windows_s, STATS_WINDOWS_MAX,
-                            &options->window_count, error))
+    if (!parse_list("windows", text, SECONDS, options->windows_s, STATS_WINDOWS_MAX,
+                    &options->window_count, error))
         return false;
     for (int i = 0; i < options->window_count; i++)
         if (options->windows_s[i] == 0)

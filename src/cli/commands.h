@@ -28,13 +28,15 @@ extern const struct command run_command, measure_command, simulate_command, plan
 #define OPTION_SWITCH_TIME(fallback_) \
     {OPTION("switch-time", "S", QUANTITY, switch_s, "how long a clock change takes to act"), \
      .dimension = SECONDS, .fallback = (fallback_)}
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument names a member. */
 #define OPTIONS_TARIFF_IN(tariff_) \
     {OPTION("price", "P", QUANTITY, tariff_.price, "of a kWh, to add the cost"), .dimension = PRICE}, \
     {OPTION("carbon", "G", QUANTITY, tariff_.carbon_g, "grams of CO2 a kWh, to add the emissions"), \
      .dimension = CARBON}
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define OPTIONS_TARIFF OPTIONS_TARIFF_IN(tariff)
 #define OPTION_OBSERVED_BUDGET \
-    {OPTION("budget", "W", QUANTITY, budget_w, "for all the GPUs together, to see how often it breaks"), \
+    {OPTION("budget", "W", QUANTITY, budget_w, "for all the GPUs together, to see how often it is exceeded"), \
      .dimension = WATTS}
 #define OPTION_WINDOWS(field) \
     {OPTION("windows", "S,...", TEXT, field, "over which the summary gives peaks (default 0.5,30,300)")}
@@ -50,8 +52,8 @@ extern const struct command run_command, measure_command, simulate_command, plan
      .fallback = "nats://127.0.0.1:4222"}, \
     {OPTION("site", "NAME", TEXT, broker.site, "tells sites on one broker apart"), .fallback = DEFAULT_SITE}, \
     {OPTION("credentials", "FILE", TEXT, broker.credentials, "a .creds file, or a line of USER:PASSWORD")}, \
-    {OPTION("tls-ca", "FILE", TEXT, broker.ca, "the authority that vouches for the servers")}, \
-    {OPTION("tls-certificate", "FILE", TEXT, broker.certificate, "our own, if the servers ask for one")}, \
+    {OPTION("tls-ca", "FILE", TEXT, broker.ca, "the certificate authority of the servers")}, \
+    {OPTION("tls-certificate", "FILE", TEXT, broker.certificate, "this client's, if the servers ask for one")}, \
     {OPTION("tls-key", "FILE", TEXT, broker.key, "its key")}
 
 /* For settings with a `struct terms terms`. */

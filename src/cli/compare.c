@@ -1,6 +1,4 @@
-#include "analysis/compare/result_files.h"
 #include "analysis/runs/run_files.h"
-#include "base/file.h"
 #include "cli/commands.h"
 #include "report/comparison_report.h"
 
@@ -39,8 +37,7 @@ static bool check_html_not_input(const char *html, const char *input, struct err
     return check_not_same(html, input, error);
 }
 
-static bool compare_and_report(const struct settings *settings, char **operands,
-                               struct error *error)
+static bool execute(const struct settings *settings, char **operands, struct error *error)
 {
     SCRATCH(arena);
     struct warnings warnings = {0};
@@ -60,13 +57,6 @@ static bool compare_and_report(const struct settings *settings, char **operands,
     return EMIT_RESULT(&document, settings->json, json_of_comparison(&comparison), error);
 }
 
-static int run(const void *settings, char **operands)
-{
-    struct error error;
-
-    return compare_and_report(settings, operands, &error) ? EXIT_DONE : complain(&error);
-}
-
 const struct command compare_command = {
     .name = "compare",
     .operands = "RUN...",
@@ -78,5 +68,5 @@ const struct command compare_command = {
     .options = options,
     .operand_count = ONE_OR_MORE,
     .settings_size = sizeof(struct settings),
-    .run = run,
+    .execute = execute,
 };

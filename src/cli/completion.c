@@ -1,16 +1,23 @@
-#include "cli/completion.h"
-
-#include <stdio.h>
+/*
+ * Completion for shells. Their scripts know no command or option: they ask the program, so one
+ * script serves whichever version is on the PATH. It prints each way to finish the last word, with
+ * a tab and its meaning; or else one of these lines:
+ *
+ *     :files
+ *     :folders
+ *     :command N     another program's command line starts after N of the words
+ */
+#include "cli/help.h"
 
 #include "base/text.h"
 
-static void offer(const char *typed, const char *word, const char *meaning)
+static void suggest(const char *typed, const char *word, const char *meaning)
 {
     if (text_starts_with(word, typed))
         printf("%s\t%s\n", word, meaning);
 }
 
-static void offer_commands(const struct program *program, const char *group, const char *typed)
+static void suggest_commands(const struct program *program, const char *group, const char *typed)
 {
     struct item word, last = {""};
 
@@ -22,23 +29,23 @@ static void offer_commands(const struct program *program, const char *group, con
 
         text_format(word.text, sizeof word.text, "%.*s", length, name);
         if ((!group || is_member) && strcmp(word.text, last.text) != 0)
-            offer(typed, word.text, name[length] ? "" : command->summary);
+            suggest(typed, word.text, name[length] ? "" : command->summary);
     }
 }
 
-static void offer_options(const struct command *command, const char *typed)
+static void suggest_options(const struct command *command, const char *typed)
 {
     for (const struct option *option = command->options; option->name; option++) {
         struct item word;
         text_format(word.text, sizeof word.text, "--%s", option->name);
         if (option->help)
-            offer(typed, word.text, option->help);
+            suggest(typed, word.text, option->help);
     }
-    offer(typed, "--help", "describe this command");
+    suggest(typed, "--help", "describe this command");
 }
 
 /* What is typed up to an equals sign or a comma stays, and the rest is completed. */
-static void offer_choices(const char *choices, const char *typed)
+static void suggest_choices(const char *choices, const char *typed)
 {
     int kept = (int)strlen(typed);
     struct item choice, word;
@@ -47,11 +54,11 @@ static void offer_choices(const char *choices, const char *typed)
         kept--;
     while (list_next(&choices, &choice))
         if (text_format(word.text, sizeof word.text, "%.*s%s", kept, typed, choice.text))
-            offer(typed, word.text, "");
+            suggest(typed, word.text, "");
 }
 
-/* An option that takes names or a file has the names offered for as long as one fits. */
-static void offer_value(const struct option *option, const char *typed)
+/* An option that takes names or a file has the names suggested for as long as one fits. */
+static void suggest_value(const struct option *option, const char *typed)
 {
     const char *value = *typed == '-' && strchr(typed, '=') ? strchr(typed, '=') + 1 : typed;
     bool names_fit = false;
@@ -64,7 +71,7 @@ static void offer_value(const struct option *option, const char *typed)
     else if (strstr(option->value, "FOLDER"))
         puts(":folders");
     else
-        offer_choices(option->choices, typed);
+        suggest_choices(option->choices, typed);
 }
 
 static bool is_option(const char *word)
@@ -86,14 +93,14 @@ static bool ends_options(const struct command *command, const char *word)
     return strcmp(word, "--") == 0 || (command_wraps(command) && !is_option(word));
 }
 
-static void offer_operand(const struct command *command, const char *typed)
+static void suggest_operand(const struct command *command, const char *typed)
 {
     if (command->choices)
-        offer_choices(command->choices, typed);
+        suggest_choices(command->choices, typed);
     else if (command->operand_count != 0)
         puts(":files");
     else
-        offer_options(command, typed);
+        suggest_options(command, typed);
 }
 
 void complete(const struct program *program, char **words)
@@ -106,7 +113,7 @@ void complete(const struct program *program, char **words)
     const struct command *command = program_find_command(program, &next);
     if (!command || next > last) {
         if (last - words < 2)
-            offer_commands(program, last > words ? *words : NULL, *last);
+            suggest_commands(program, last > words ? *words : NULL, *last);
         return;
     }
 
@@ -114,13 +121,111 @@ void complete(const struct program *program, char **words)
         next += find_valued(command, *next, false) ? 2 : 1;
 
     if (next > last)
-        offer_value(find_valued(command, last[-1], false), *last);
+        suggest_value(find_valued(command, last[-1], false), *last);
     else if (next == last && find_valued(command, *last, true))
-        offer_value(find_valued(command, *last, true), *last);
+        suggest_value(find_valued(command, *last, true), *last);
     else if (next == last && **last == '-')
-        offer_options(command, *last);
+        suggest_options(command, *last);
     else if (command_wraps(command))
         printf(":command %td\n", next - words + (strcmp(*next, "--") == 0));
     else
-        offer_operand(command, *last);
+        suggest_operand(command, *last);
 }
+
+/* bash cuts words at = and :, so the line is split again, and its last piece is completed. */
+static const char bash[] =
+    "_wattshed() {\n"
+    "    local line=${COMP_LINE:0:COMP_POINT} words answer\n"
+    "    read -ra words <<<\"$line\"\n"
+    "    [[ $line == *[[:space:]] ]] && words+=('')\n"
+    "    mapfile -t answer < <(\"${1/#\\~/$HOME}\" --complete \"${words[@]:1}\" 2>/dev/null)\n"
+    "    COMPREPLY=()\n"
+    "    case ${answer[0]-} in\n"
+    "    :files) compopt -o default ;;\n"
+    "    :folders) compopt -o dirnames ;;\n"
+    "    :command*)\n"
+    "        local first=${words[${answer[0]#* } + 1]} at=$((${answer[0]#* } + 1))\n"
+    "        while ((at < COMP_CWORD)) && [[ ${COMP_WORDS[at]} != \"$first\" ]]; do ((at++)); "
+    "done\n"
+    "        if declare -F _command_offset >/dev/null; then\n"
+    "            _command_offset \"$at\"\n"
+    "        elif ((at == COMP_CWORD)); then\n"
+    "            mapfile -t COMPREPLY < <(compgen -c -- \"$2\")\n"
+    "        else\n"
+    "            compopt -o default\n"
+    "        fi ;;\n"
+    "    ?*)\n"
+    "        COMPREPLY=(\"${answer[@]%%$'\\t'*}\")\n"
+    "        COMPREPLY=(\"${COMPREPLY[@]#*=}\") ;;\n"
+    "    esac\n"
+    "}\n"
+    "complete -F _wattshed wattshed wattshedd\n";
+
+static const char zsh[] =
+    "#compdef wattshed wattshedd\n"
+    "_wattshed() {\n"
+    "    local -a answer=(${(f)\"$(${(Q)~words[1]} --complete \"${(@Q)words[2,CURRENT]}\" "
+    "2>/dev/null)\"})\n"
+    "    case $answer[1] in\n"
+    "    :files) compset -P '--*='; _files ;;\n"
+    "    :folders) compset -P '--*='; _files -/ ;;\n"
+    "    :command*)\n"
+    "        local skipped=$((${answer[1]#* } + 1))\n"
+    "        shift $skipped words\n"
+    "        ((CURRENT -= skipped))\n"
+    "        _normal ;;\n"
+    "    *)\n"
+    "        answer=(${${answer%$'\\t'}/$'\\t'/:})\n"
+    "        _describe wattshed answer ;;\n"
+    "    esac\n"
+    "}\n"
+    "if [[ $zsh_eval_context[-1] == loadautofunc ]]; then\n"
+    "    _wattshed \"$@\"\n"
+    "else\n"
+    "    compdef _wattshed wattshed wattshedd\n"
+    "fi\n";
+
+static const char fish[] =
+    "function __wattshed\n"
+    "    set -l words (commandline -opc)\n"
+    "    set -l typed (commandline -ct)\n"
+    "    set -l answer (command $words[1] --complete $words[2..] \"$typed\" 2>/dev/null)\n"
+    "    switch \"$answer[1]\"\n"
+    "        case :files\n"
+    "            complete -C \"__wattshed_files $typed\"\n"
+    "        case :folders\n"
+    "            complete -C \"__wattshed_files $typed\" | string match -e -r '/$'\n"
+    "        case ':command *'\n"
+    "            set -l first (math (string split ' ' $answer[1])[2] + 2)\n"
+    "            complete -C (string join ' ' -- (string escape -- $words[$first..]) \"$typed\")\n"
+    "        case '*'\n"
+    "            string join \\n -- $answer\n"
+    "    end\n"
+    "end\n"
+    "complete -c wattshed -f -a '(__wattshed)'\n"
+    "complete -c wattshedd -f -a '(__wattshed)'\n";
+
+static bool execute(const struct settings *settings __attribute__((unused)), char **operands,
+                    struct error *error)
+{
+    static const struct {
+        const char *shell, *script;
+    } scripts[] = {{"bash", bash}, {"zsh", zsh}, {"fish", fish}};
+
+    for (int i = 0; i < COUNT_OF(scripts); i++)
+        if (strcmp(operands[0], scripts[i].shell) == 0)
+            return fputs(scripts[i].script, stdout) >= 0 || fail(error, "cannot print the script");
+    return refuse(error, "there is no script for \"%.60s\" (write bash, zsh or fish)", operands[0]);
+}
+
+const struct command completion_command = {
+    .name = "completion",
+    .operands = "SHELL",
+    .summary = "Print the completion script for bash, zsh or fish",
+    .details = "The packages install these scripts. In a virtual environment, load one yourself.",
+    .example = "source <(wattshed completion bash)",
+    .options = (const struct option[]){{0}},
+    .operand_count = 1,
+    .choices = "bash,zsh,fish",
+    .execute = execute,
+};

@@ -1,7 +1,7 @@
-#include <math.h>
+#include <string.h>
 
 #include "cli/commands.h"
-#include "sim/evaluation/evaluation_report.h"
+#include "sim/evaluation/evaluation.h"
 
 #define MOST_DURATION_S (7 * 86400)
 enum { SEEDS_MAX = 1000, EXPERIMENTS_MAX = 3 };
@@ -71,12 +71,12 @@ static void override(double *value, double given)
 static bool adjust(const struct settings *settings, struct experiment *experiment,
                    struct error *error)
 {
-    struct power_stats_options power_stats = {0};
+    struct power_stats_options given = {0};
 
-    if (!parse_windows(settings->windows, &power_stats, error))
+    if (!parse_windows(settings->windows, &given, error))
         return false;
-    for (int w = 0; w < power_stats.window_count; w++)
-        experiment->windows_s[experiment->window_count++] = power_stats.windows_s[w];
+    experiment->window_count = given.window_count;
+    memcpy(experiment->windows_s, given.windows_s, sizeof given.windows_s);
     override(&experiment->terms.budget_w, settings->terms.budget_w);
     override(&experiment->terms.violations, settings->terms.violations);
     override(&experiment->duration_s, settings->duration_s);
@@ -88,7 +88,8 @@ static bool adjust(const struct settings *settings, struct experiment *experimen
     return settings->seeds <= SEEDS_MAX || refuse(error, "--seeds must be at most %d", SEEDS_MAX);
 }
 
-static bool evaluate(const struct settings *settings, struct error *error)
+static bool execute(const struct settings *settings, char **operands __attribute__((unused)),
+                    struct error *error)
 {
     SCRATCH(arena);
     struct evaluation *evaluations = NEW(&arena, struct evaluation, EXPERIMENTS_MAX);
@@ -117,13 +118,6 @@ static bool evaluate(const struct settings *settings, struct error *error)
     return EMIT_RESULT(&document, settings->json, json_of_evaluations(evaluations, count), error);
 }
 
-static int run(const void *settings, char **operands __attribute__((unused)))
-{
-    struct error error;
-
-    return evaluate(settings, &error) ? EXIT_DONE : complain(&error);
-}
-
 const struct command control_evaluate_command = {
     .name = "control evaluate",
     .operands = "",
@@ -133,5 +127,5 @@ const struct command control_evaluate_command = {
     .example = "wattshed control evaluate --job sharded --lever concurrency --seeds 3",
     .options = options,
     .settings_size = sizeof(struct settings),
-    .run = run,
+    .execute = execute,
 };

@@ -1,4 +1,3 @@
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -46,19 +45,16 @@ static bool open_steerer(const struct settings *settings, struct arena *arena,
 static bool reply(const struct steerer *steerer, const char *trouble)
 {
     double setting = steerer_setting(steerer);
-    json_t *line = json_pack(
-        "{so ss* ss* ss*}", //
-        "setting",
-        setting == floor(setting) ? json_integer(llround(setting)) : json_real(setting), //
-        "state",
-        steerer->diagnosis.state == STEERING ? NULL
-                                             : steering_state_name(steerer->diagnosis.state), //
-        "notice", steerer->diagnosis.state == STEERING ? NULL : steerer->diagnosis.notice,    //
-        "error", trouble);
-    bool written = json_dumpf(line, stdout, JSON_REAL_PRECISION(15)) == 0;
+    enum steering_state state = steerer->diagnosis.state;
+    json_t *number =
+        setting == floor(setting) ? json_integer(llround(setting)) : json_real(setting);
+    json_auto_t *line = json_pack("{so ss* ss* ss*}", "setting", number,                          //
+                                  "state", state == STEERING ? NULL : steering_state_name(state), //
+                                  "notice", state == STEERING ? NULL : steerer->diagnosis.notice, //
+                                  "error", trouble);
 
-    json_decref(line);
-    return written && putchar('\n') != EOF && fflush(stdout) == 0;
+    return json_dumpf(line, stdout, JSON_REAL_PRECISION(15)) == 0 && putchar('\n') != EOF &&
+           fflush(stdout) == 0;
 }
 
 static bool take_report(struct steerer *steerer, const char *text, size_t size, struct error *error)

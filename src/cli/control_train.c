@@ -1,5 +1,4 @@
 #include "analysis/runs/run_files.h"
-#include "base/json.h"
 #include "cli/commands.h"
 #include "policy/budget/replay.h"
 #include "policy/files/policy_file.h"
@@ -56,43 +55,41 @@ static void warn_of_turns(const struct replay *replay, struct turn_list turns,
 }
 
 static json_t *json_of_training(const struct choices *choices, int turns,
-                                struct training_stats training_stats)
+                                struct training_stats stats)
 {
     json_t *values = json_array();
 
     for (int i = 0; i < choices->count; i++)
         values = json_append(values, json_real(choices->values[i]));
-    return json_pack("{si ss so si sI sf sf}", "version", RESULT_VERSION, "basis", "predicted",
-                     "settings", values, "turns", turns, "steps", (json_int_t)training_stats.steps,
-                     "first_reward", training_stats.first_reward, "last_reward",
-                     training_stats.last_reward);
+    return json_result("predicted", "so si sI sf sf", "settings", values, "turns", turns, "steps",
+                       (json_int_t)stats.steps, "first_reward", stats.first_reward, "last_reward",
+                       stats.last_reward);
 }
 
 static bool report(const struct settings *settings, const struct choices *choices, int turns,
-                   struct training_stats training_stats, const struct warnings *warnings,
+                   struct training_stats stats, const struct warnings *warnings,
                    struct error *error)
 {
     DOCUMENT(document, NULL, warnings);
 
     document_answer(&document, "Trained for %ld steps on a model of %d turns at %d settings.",
-                    training_stats.steps, turns, choices->count);
+                    stats.steps, turns, choices->count);
     document_paragraph(&document,
                        "A turn's predicted reward went from %.3f to %.3f, where 1 is the fastest "
                        "setting with no violation.",
-                       training_stats.first_reward, training_stats.last_reward);
+                       stats.first_reward, stats.last_reward);
     document_paragraph(&document, "The policy is in %s", settings->output);
-    return EMIT_RESULT(&document, settings->json, json_of_training(choices, turns, training_stats),
-                       error);
+    return EMIT_RESULT(&document, settings->json, json_of_training(choices, turns, stats), error);
 }
 
-static bool train(const struct settings *settings, const char *path, struct error *error)
+static bool execute(const struct settings *settings, char **operands, struct error *error)
 {
     SCRATCH(arena);
     struct replay *replay = NEW(&arena, struct replay, 1);
     struct policy *policy = NEW(&arena, struct policy, 1);
     uint64_t seed = (uint64_t)settings->seed;
     struct warnings warnings = {0};
-    struct training_stats training_stats;
+    struct training_stats stats;
     struct turn_list turns;
     enum lever_kind lever;
 
@@ -100,24 +97,15 @@ static bool train(const struct settings *settings, const char *path, struct erro
         return fail_memory(error);
     if (!check_terms(settings->terms, error) ||
         !parse_lever("lever", settings->lever, &lever, error) ||
-        !check_output(settings->output, path, error) ||
-        !turns_read(path, lever, &arena, &turns, &warnings, error))
+        !check_output(settings->output, *operands, error) ||
+        !turns_read(*operands, lever, &arena, &turns, &warnings, error))
         return false;
-    if (!replay_fit(replay, turns.items, turns.count, settings->terms, seed, &arena, error)) {
-        error_prefix(error, "%s", path);
-        return false;
-    }
+    if (!replay_fit(replay, turns.items, turns.count, settings->terms, seed, &arena, error))
+        return fail_at(error, "%s", *operands);
     warn_of_turns(replay, turns, &warnings);
-    return replay_train(replay, settings->steps, seed, policy, &training_stats, error) &&
+    return replay_train(replay, settings->steps, seed, policy, &stats, error) &&
            policy_write(settings->output, policy, error) &&
-           report(settings, &policy->choices, turns.count, training_stats, &warnings, error);
-}
-
-static int run(const void *settings, char **operands)
-{
-    struct error error;
-
-    return train(settings, operands[0], &error) ? EXIT_DONE : complain(&error);
+           report(settings, &policy->choices, turns.count, stats, &warnings, error);
 }
 
 const struct command control_train_command = {
@@ -130,5 +118,5 @@ const struct command control_train_command = {
     .options = options,
     .operand_count = 1,
     .settings_size = sizeof(struct settings),
-    .run = run,
+    .execute = execute,
 };

@@ -2,12 +2,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/environment.h"
-#include "base/json.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "doctor/checkup_report.h"
-#include "doctor/exercise_report.h"
+#include "doctor/exercise.h"
+#include "doctor/machine_check.h"
 #include "session/child.h"
 #include "session/install.h"
 #include "session/private_daemon.h"
@@ -30,7 +28,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void check_installation(struct machine_check *machine_check)
+static void check_installation(struct machine_check *check)
 {
     static const char *const parts[] = {"wattshedd", LIBRARY_FILE, PYTHON_PACKAGE "/_boot"};
     struct error fault;
@@ -38,27 +36,24 @@ static void check_installation(struct machine_check *machine_check)
 
     for (int i = 0; i < COUNT_OF(parts); i++)
         if (!installed_path(parts[i], &path, &fault))
-            machine_check_add(machine_check, GRADE_NO_SAVING, "Wattshed", "install it again", "%s",
+            machine_check_add(check, GRADE_NO_SAVING, "Wattshed", "install it again", "%s",
                               fault.text);
 }
 
-static int run_checkup(const struct settings *settings)
+static int run_check(const struct settings *settings)
 {
     SCRATCH(arena);
     DOCUMENT(document, settings->html, &(struct warnings){0});
-    struct machine_check *machine_check = NEW(&arena, struct machine_check, 1);
+    struct machine_check *check = NEW(&arena, struct machine_check, 1);
     struct error error = {.text = "out of memory"};
 
-    if (!machine_check || !machine_check_gpus(machine_check, &error))
+    if (!check || !machine_check_run(check, &error))
         return complain(&error);
-    machine_check->simulated = environment(ENV_SIMULATION);
-    if (machine_check->gpus)
-        machine_check_privilege(machine_check);
-    check_installation(machine_check);
-    describe_checkup(&document, machine_check);
-    if (!EMIT_RESULT(&document, settings->json, json_of_checkup(machine_check), &error))
+    check_installation(check);
+    describe_machine_check(&document, check);
+    if (!EMIT_RESULT(&document, settings->json, json_of_machine_check(check), &error))
         return complain(&error);
-    return machine_check_can_measure(machine_check) ? EXIT_DONE : EXIT_FAILED;
+    return check->readable_gpus > 0 ? EXIT_DONE : EXIT_FAILED;
 }
 
 /* What --exercise holds while it runs. */
@@ -93,8 +88,7 @@ static bool prepare_exercise(const struct settings *settings, struct exercise_ru
     name_report(&state->output, settings->output);
     if (settings->html && strcmp(settings->html, state->output.text) == 0)
         return refuse(error, "the report and the page need a file each");
-    state->exercise.simulated = environment(ENV_SIMULATION);
-    return (!settings->gpus || parse_gpus(settings->gpus, &state->named, error)) &&
+    return parse_gpus(settings->gpus, &state->named, error) &&
            become_sudo_user(&state->was_root, error) &&
            file_check_writable(state->output.text, error) &&
            (!settings->html || file_check_writable(settings->html, error)) &&
@@ -108,11 +102,10 @@ static void announce(const struct exercise *exercise, int chosen)
             "put them back. It takes them one at a time, for about %d s in all.\n\n",
             chosen * GPU_TEST_S);
     for (int i = 0; i < exercise->count; i++) {
-        const struct gpu_test *gpu_test = &exercise->gpu_tests[i];
+        const struct gpu_test *gpu = &exercise->tests[i];
 
-        fprintf(stderr, "  %s%s%s\n", phrase_of_gpu(&gpu_test->capabilities).text,
-                *gpu_test->skip_reason.text ? " will be left alone: " : "",
-                gpu_test->skip_reason.text);
+        fprintf(stderr, "  %s%s%s\n", phrase_of_gpu(&gpu->capabilities).text,
+                *gpu->skip_reason.text ? " will be left alone: " : "", gpu->skip_reason.text);
     }
     fputs("\nA clock that was locked by hand (nvidia-smi -lgc or -lmc) cannot be read back, and\n"
           "will be left unlocked.\n\n",
@@ -153,14 +146,14 @@ static bool test_gpus(const struct settings *settings, struct exercise_run *stat
         return false;
     block_signals();
     for (int i = 0; i < exercise->count; i++) {
-        struct gpu_test *gpu_test = &exercise->gpu_tests[i];
+        struct gpu_test *gpu = &exercise->tests[i];
 
-        if (!*gpu_test->skip_reason.text && is_signal_pending())
-            error_set(&gpu_test->skip_reason, false, "the exercise was interrupted");
-        if (*gpu_test->skip_reason.text)
+        if (!*gpu->skip_reason.text && is_signal_pending())
+            error_set(&gpu->skip_reason, false, "the exercise was interrupted");
+        if (*gpu->skip_reason.text)
             continue;
-        say("exercising %s", phrase_of_gpu(&gpu_test->capabilities).text);
-        gpu_test_run(gpu_test, &host);
+        say("exercising %s", phrase_of_gpu(&gpu->capabilities).text);
+        gpu_test_run(gpu, &host);
     }
     if (!private_daemon_stop(&state->daemon, error))
         warn(&state->warnings, "%s", error->text);
@@ -206,21 +199,18 @@ static int run_exercise(const struct settings *settings)
     if (!report_exercise(settings, state, &error))
         return complain(&error);
 
-    struct exercise_summary exercise_summary = exercise_sum_up(&state->exercise);
-    return chosen && exercise_summary.finished == chosen && !exercise_summary.unrestored
-               ? EXIT_DONE
-               : EXIT_FAILED;
+    struct exercise_summary summary = exercise_sum_up(&state->exercise);
+    return chosen && summary.finished == chosen && !summary.unrestored ? EXIT_DONE : EXIT_FAILED;
 }
 
-static int run(const void *untyped, char **operands)
+static int run(const void *untyped, char **operands __attribute__((unused)))
 {
     const struct settings *settings = untyped;
 
-    (void)operands;
     if (settings->exercise)
         return run_exercise(settings);
     if (!settings->yes && !settings->gpus && !settings->sudo && !settings->output)
-        return run_checkup(settings);
+        return run_check(settings);
     say("--yes, --gpus, --sudo and --output go with --exercise");
     return EXIT_BAD_INPUT;
 }

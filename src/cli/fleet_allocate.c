@@ -1,6 +1,4 @@
-#include <math.h>
 
-#include "base/file.h"
 #include "cli/commands.h"
 #include "report/allocation_report.h"
 #include "site/files/fleet_files.h"

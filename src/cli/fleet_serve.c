@@ -1,9 +1,7 @@
-#include <math.h>
 #include <signal.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "cli/commands.h"
 #include "report/site_report.h"
 #include "site/files/curtailment_file.h"
@@ -79,7 +77,7 @@ struct site_files {
     struct job_terms terms;
 };
 
-/* A new mode is a change too. So is going missing, once, so that reading says why. */
+/* A new mode counts as a change. So does a deletion, once, so that reading reports it. */
 static bool has_changed(struct watched_file *file)
 {
     struct stat now = {.st_size = -1}, seen = file->seen;
@@ -101,7 +99,7 @@ static void swap_memory(struct watched_file *file, struct arena *fresh)
     *fresh = old;
 }
 
-/* "Now" is when the file was written, on which a standby and a restart agree. */
+/* "Now" in the file is when it was written, so a standby or a restart reads the same times. */
 static bool read_events(struct site_files *files, struct error *error)
 {
     SCRATCH(fresh);
@@ -158,13 +156,6 @@ static void refresh(struct site_files *files, struct watched_file *file,
     print_warnings(&file->warnings);
 }
 
-static void close_files(struct site_files *files)
-{
-    names_free(&files->terms.names);
-    arena_free(&files->events.arena);
-    arena_free(&files->jobs.arena);
-}
-
 /* Threads that libnats starts later inherit this. */
 static sigset_t block_stop_signals(void)
 {
@@ -177,26 +168,25 @@ static sigset_t block_stop_signals(void)
     return stops;
 }
 
-/* It takes over `site`. The terminal comes first, so that a page that fails loses nothing. */
+/* The terminal comes first, so that a page that fails loses nothing. */
 static int report(const struct settings *settings, json_t *site, const struct warnings *warnings)
 {
     DOCUMENT(document, settings->html, warnings);
     struct error error = {.text = "out of memory"};
 
     describe_site(&document, site);
-
-    bool ok = site &&
-              print_result(&document, settings->json, settings->json ? json_incref(site) : NULL,
-                           &error) &&
-              document_write_page(&document, &error);
-    json_decref(site);
-    return ok ? EXIT_DONE : complain(&error);
+    if (!site ||
+        !print_result(&document, settings->json, settings->json ? json_incref(site) : NULL,
+                      &error) ||
+        !document_write_page(&document, &error))
+        return complain(&error);
+    return EXIT_DONE;
 }
 
 static int serve(const struct settings *settings, const struct site *site, struct site_files *files,
                  const struct warnings *warnings)
 {
-    static struct site_server site_server;
+    static struct site_server server;
     const struct site_server_options wanted = {
         .broker = settings->broker,
         .site = site,
@@ -211,26 +201,25 @@ static int serve(const struct settings *settings, const struct site *site, struc
     double until_s = clock_now_s() + fmin(settings->duration_s, INFINITY);
     sigset_t stops = block_stop_signals();
     struct error error;
-    bool ok = site_server_open(&site_server, &wanted, &error);
+    bool ok = site_server_open(&server, &wanted, &error);
 
     while (ok && clock_now_s() < until_s && sigtimedwait(&stops, NULL, &(struct timespec){0}) < 0) {
         refresh(files, &files->events, read_events);
         refresh(files, &files->jobs, read_jobs);
-        site_server.of_files = *warnings;
-        warnings_add(&site_server.of_files, &files->events.warnings);
-        warnings_add(&site_server.of_files, &files->jobs.warnings);
-        ok = site_server_round(&site_server, &error);
+        server.of_files = *warnings;
+        warnings_add(&server.of_files, &files->events.warnings);
+        warnings_add(&server.of_files, &files->jobs.warnings);
+        ok = site_server_round(&server, &error);
     }
-    bool served = ok && site_server.compliance_log.sample_count;
-    json_t *state = served || (ok && settings->json) ? site_server_status(&site_server) : NULL;
+    bool served = ok && server.compliance_log.sample_count;
+    json_auto_t *state = served || (ok && settings->json) ? site_server_status(&server) : NULL;
+    struct warnings last = site_server_warnings(&server);
 
-    struct warnings last = site_server_warnings(&site_server);
-
-    site_server_close(&site_server);
-    if (ok && !served)
-        say("this coordinator never led");
+    site_server_close(&server);
     if (!ok)
         return complain(&error);
+    if (!served)
+        say("this coordinator never led");
     return served || settings->json ? report(settings, state, &last) : EXIT_DONE;
 }
 
@@ -254,7 +243,9 @@ static int run(const void *untyped, char **operands)
     ok = ok && open_files(&files, &error);
 
     int status = ok ? serve(settings, &site, &files, &warnings) : complain(&error);
-    close_files(&files);
+    names_free(&files.terms.names);
+    arena_free(&files.events.arena);
+    arena_free(&files.jobs.arena);
     names_free(&site.names);
     return status;
 }

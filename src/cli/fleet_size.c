@@ -3,29 +3,32 @@
 #include "site/files/mix_file.h"
 
 struct settings {
-    double window_s, horizon_s, max_delay_s, risk, slowdown, budget_w, capital, interval_s, seed;
-    struct tariff tariff;
+    struct sizing_terms terms; /* without the seed, and with only the first window */
+    double interval_s, seed;
     const char *windows, *html;
     bool json;
 };
 
 static const struct option options[] = {
-    {OPTION("window", "S", QUANTITY, window_s, "over which the supply judges power"),
+    {OPTION("window", "S", QUANTITY, terms.windows_s[0], "over which the supply judges power"),
      .dimension = SECONDS, .fallback = "1s"},
     {OPTION("windows", "S,...", TEXT, windows, "others to report (default 1,30,300)")},
-    {OPTION("horizon", "S", QUANTITY, horizon_s, "how long to compose"), .dimension = SECONDS,
+    {OPTION("horizon", "S", QUANTITY, terms.horizon_s, "how long to compose"), .dimension = SECONDS,
      .fallback = "24h"},
-    {OPTION("max-delay", "S", QUANTITY, max_delay_s, "by which staggering may hold a job back"),
+    {OPTION("max-delay", "S", QUANTITY, terms.max_delay_s,
+            "by which staggering may hold a job back"),
      .dimension = SECONDS, .fallback = "5min"},
-    {OPTION("risk", "P%", QUANTITY, risk, "that any one window is above the capacity; 10% at most"),
+    {OPTION("risk", "P%", QUANTITY, terms.risk,
+            "that any one window is above the capacity; 10% at most"),
      .dimension = SHARE, .fallback = "0.1%"},
-    {OPTION("slowdown", "P%", QUANTITY, slowdown, "the share of the work that control may cost"),
+    {OPTION("slowdown", "P%", QUANTITY, terms.slowdown,
+            "the share of the work that control may cost"),
      .dimension = SHARE, .fallback = "0.5%"},
-    {OPTION("budget", "W", QUANTITY, budget_w, "the supply for GPUs, to see how many fit"),
+    {OPTION("budget", "W", QUANTITY, terms.budget_w, "the supply for GPUs, to see how many fit"),
      .dimension = WATTS},
-    {OPTION("capital", "P", QUANTITY, capital, "what a MW costs to build"), .dimension = NUMBER,
-     .fallback = "4000000"},
-    OPTIONS_TARIFF,
+    {OPTION("capital", "P", QUANTITY, terms.capital_per_mw, "what a MW costs to build"),
+     .dimension = NUMBER, .fallback = "4000000"},
+    OPTIONS_TARIFF_IN(terms.tariff),
     {OPTION("interval", "S", QUANTITY, interval_s, "between readings, without timestamps"),
      .dimension = SECONDS},
     {OPTION("seed", "N", QUANTITY, seed, "of the random starts and the search"), .dimension = WHOLE,
@@ -41,24 +44,15 @@ static bool read_terms(const struct settings *settings, struct sizing_terms *ter
     double others_s[SIZING_WINDOWS_MAX - 1];
     int count;
 
-    *terms = (struct sizing_terms){
-        .windows_s = {settings->window_s},
-        .window_count = 1,
-        .horizon_s = settings->horizon_s,
-        .max_delay_s = settings->max_delay_s,
-        .risk = settings->risk,
-        .slowdown = settings->slowdown,
-        .budget_w = settings->budget_w,
-        .capital_per_mw = settings->capital,
-        .tariff = settings->tariff,
-        .seed = (uint64_t)settings->seed,
-    };
+    *terms = settings->terms;
+    terms->window_count = 1;
+    terms->seed = (uint64_t)settings->seed;
     if (!parse_list("windows", settings->windows ? settings->windows : "1,30,300", SECONDS,
                     others_s, COUNT_OF(others_s), &count, error))
         return false;
     for (int i = 0; i < count; i++)
-        if (others_s[i] != settings->window_s &&
-            (settings->windows || others_s[i] <= settings->horizon_s))
+        if (others_s[i] != terms->windows_s[0] &&
+            (settings->windows || others_s[i] <= terms->horizon_s))
             terms->windows_s[terms->window_count++] = others_s[i];
     return (settings->interval_s != 0 || refuse(error, "--interval must be above zero")) &&
            sizing_terms_check(terms, error);
@@ -76,7 +70,7 @@ static bool check_page(const char *html, const char *path, const struct mix *mix
     return check_not_same(html, path, error) && file_check_writable(html, error);
 }
 
-static bool size_and_report(const struct settings *settings, const char *path, struct error *error)
+static bool execute(const struct settings *settings, char **operands, struct error *error)
 {
     SCRATCH(arena);
     struct warnings warnings = {0};
@@ -84,22 +78,15 @@ static bool size_and_report(const struct settings *settings, const char *path, s
     struct sizing sizing;
     struct mix mix;
 
-    if (!read_terms(settings, &terms, error) || !mix_read(path, &arena, &mix, error) ||
-        (settings->html && !check_page(settings->html, path, &mix, error)) ||
-        !mix_read_traces(path, settings->interval_s, &terms, &arena, &mix, &warnings, error) ||
+    if (!read_terms(settings, &terms, error) || !mix_read(*operands, &arena, &mix, error) ||
+        (settings->html && !check_page(settings->html, *operands, &mix, error)) ||
+        !mix_read_traces(*operands, settings->interval_s, &terms, &arena, &mix, &warnings, error) ||
         !sizing_make(&mix, &terms, &arena, &sizing, &warnings, error))
         return false;
 
     DOCUMENT(document, settings->html, &warnings);
     describe_sizing(&document, &sizing);
     return EMIT_RESULT(&document, settings->json, json_of_sizing(&sizing), error);
-}
-
-static int run(const void *settings, char **operands)
-{
-    struct error error;
-
-    return size_and_report(settings, operands[0], &error) ? EXIT_DONE : complain(&error);
 }
 
 const struct command fleet_size_command = {
@@ -113,5 +100,5 @@ const struct command fleet_size_command = {
     .options = options,
     .operand_count = 1,
     .settings_size = sizeof(struct settings),
-    .run = run,
+    .execute = execute,
 };

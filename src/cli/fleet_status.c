@@ -1,5 +1,3 @@
-#include "base/file.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "report/site_report.h"
 #include "site/live/broker.h"
@@ -21,33 +19,26 @@ static void take_warnings(const json_t *site, struct warnings *warnings)
     for (size_t i = 0; i < json_array_size(list); i++)
         if (json_is_string(json_array_get(list, i)))
             warn(warnings, "%s", json_string_value(json_array_get(list, i)));
-    for (int i = 0; i < warnings->count; i++)
-        text_make_printable(warnings->text[i]);
 }
 
-static int run(const void *untyped, char **operands)
+static bool execute(const struct settings *settings, char **operands __attribute__((unused)),
+                    struct error *error)
 {
-    const struct settings *settings = untyped;
     struct warnings warnings = {0};
     DOCUMENT(document, settings->html, &warnings);
     struct broker broker;
-    struct error error;
 
-    (void)operands;
-    if ((settings->html && !file_check_writable(settings->html, &error)) ||
-        !broker_open(&broker, &settings->broker, &error))
-        return complain(&error);
+    if ((settings->html && !file_check_writable(settings->html, error)) ||
+        !broker_open(&broker, &settings->broker, error))
+        return false;
 
-    json_t *site = broker_ask_status(&broker, TIMEOUT_S, &error);
+    json_auto_t *site = broker_ask_status(&broker, TIMEOUT_S, error);
     broker_close(&broker);
     if (!site)
-        return complain(&error);
+        return false;
     take_warnings(site, &warnings);
     describe_site(&document, site);
-
-    bool ok = EMIT_RESULT(&document, settings->json, json_incref(site), &error);
-    json_decref(site);
-    return ok ? EXIT_DONE : complain(&error);
+    return EMIT_RESULT(&document, settings->json, json_incref(site), error);
 }
 
 const struct command fleet_status_command = {
@@ -59,5 +50,5 @@ const struct command fleet_status_command = {
     .example = "wattshed fleet status --nats nats://broker:4222",
     .options = options,
     .settings_size = sizeof(struct settings),
-    .run = run,
+    .execute = execute,
 };

@@ -1,24 +1,17 @@
-/* What --help prints, and the phrases that the manual shares with it. */
+/* What a program's tables tell its users: --help, manual pages and completion in shells. */
 #pragma once
 
 #include <stdio.h>
 
-#include "cli/program.h"
-
-struct help_text {
-    char text[256];
-};
-
-/* "wattshed plan kernels" */
-struct help_text help_title(const struct program *program, const struct command *command);
-
-/* "-o, --output FILE" */
-struct help_text help_form(const struct option *option);
-
-/* The option's help, with its default. */
-struct help_text help_meaning(const struct option *option);
+#include "cli/command.h"
 
 void help_print_command(FILE *out, const struct program *program, const struct command *command);
 
 /* Lists the commands whose first word is `group`, or all if that is NULL. */
 void help_print_program(FILE *out, const struct program *program, const char *group);
+
+/* Writes a page for the program and one for each command, under `root` as under /usr/share/man. */
+bool manual_write(const struct program *program, const char *root, struct error *error);
+
+/* `words` follow the program's name, and the last is the one to complete, which may be empty. */
+void complete(const struct program *program, char **words);

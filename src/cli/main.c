@@ -1,6 +1,5 @@
 #include "base/environment.h"
 #include "cli/commands.h"
-#include "cli/program.h"
 #include "gpu/launch_log.h"
 
 static const struct command *const commands[] = {

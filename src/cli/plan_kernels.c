@@ -1,6 +1,4 @@
-#include <math.h>
 
-#include "base/file.h"
 #include "cli/commands.h"
 #include "plan/files/kernel_files.h"
 #include "report/kernel_report.h"
@@ -67,12 +65,12 @@ static void set_terms(const struct settings *settings, struct sequence *sequence
     }
 }
 
-static bool plan_stack(const struct settings *settings, struct arena *arena,
-                       struct kernel_result *result, struct error *error)
+static bool plan_as_pipeline(const struct settings *settings, struct arena *arena,
+                             struct kernel_result *result, struct error *error)
 {
-    struct pass_marks passes = result->kernel_plans.passes;
+    struct pass_marks passes = result->plans.passes;
     struct graph *graph = NEW(arena, struct graph, 1);
-    struct nested_plan *nested_plan = NEW(arena, struct nested_plan, 1);
+    struct nested_plan *nested = NEW(arena, struct nested_plan, 1);
     int stages = 0;
 
     if (arena->failed)
@@ -83,15 +81,13 @@ static bool plan_stack(const struct settings *settings, struct arena *arena,
                       settings->sequence);
     for (int i = 0; i < passes.count; i++)
         stages = max_int(stages, passes.ops[i].stage + 1);
-    result->nested_plan = nested_plan;
+    result->nested = nested;
     if (!schedule_load(settings->schedule, stages, settings->microbatches, arena, graph, error) ||
         !check_microbatches_agree(settings->schedule, settings->microbatches, graph, error))
         return false;
-    if (plan_nested(&result->kernel_plans.sequence, passes, graph, settings->slowdown, arena,
-                    nested_plan, error))
-        return true;
-    error_prefix(error, "%s", settings->sequence);
-    return false;
+    return plan_nested(&result->plans.sequence, passes, graph, settings->slowdown, arena, nested,
+                       error) ||
+           fail_at(error, "%s", settings->sequence);
 }
 
 static bool plan_and_report(const struct settings *settings, const char *path,
@@ -108,12 +104,11 @@ static bool plan_and_report(const struct settings *settings, const char *path,
         !sequence_read(settings->sequence, catalogue, &arena, &sequence, &passes, &warnings, error))
         return false;
     set_terms(settings, &sequence, &warnings);
-    if (!plan_granularities(&sequence, passes, settings->slowdown, &arena, &result.kernel_plans,
-                            error) ||
+    if (!plan_granularities(&sequence, passes, settings->slowdown, &arena, &result.plans, error) ||
         !kernel_result_rank(&result, &arena, error) ||
-        (wants_pipeline(settings) && !plan_stack(settings, &arena, &result, error)))
+        (wants_pipeline(settings) && !plan_as_pipeline(settings, &arena, &result, error)))
         return false;
-    if (settings->html && !plan_switch_times(&result.kernel_plans, error))
+    if (settings->html && !plan_switch_times(&result.plans, error))
         return false;
 
     DOCUMENT(document, settings->html, &warnings);
@@ -121,14 +116,13 @@ static bool plan_and_report(const struct settings *settings, const char *path,
     return EMIT_RESULT(&document, settings->json, json_of_kernels(&result), error);
 }
 
-static int run(const void *settings, char **operands)
+static bool execute(const struct settings *settings, char **operands, struct error *error)
 {
     struct kernel_catalogue catalogue = {0};
-    struct error error;
-    bool done = plan_and_report(settings, operands[0], &catalogue, &error);
+    bool done = plan_and_report(settings, operands[0], &catalogue, error);
 
     names_free(&catalogue.names);
-    return done ? EXIT_DONE : complain(&error);
+    return done;
 }
 
 const struct command plan_kernels_command = {
@@ -142,5 +136,5 @@ const struct command plan_kernels_command = {
     .options = options,
     .operand_count = 1,
     .settings_size = sizeof(struct settings),
-    .run = run,
+    .execute = execute,
 };

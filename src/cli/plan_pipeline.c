@@ -1,7 +1,5 @@
-#include <math.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "cli/commands.h"
 #include "plan/files/pipeline_files.h"
 #include "plan/schedule.h"
@@ -103,21 +101,10 @@ static bool load_job(const struct settings *settings, const char *path, struct a
     if (graph->stages != profile->stages)
         return refuse(error, "%s has %d stages, but the profile has %d", settings->schedule.name,
                       graph->stages, profile->stages);
-    if (!profile_adapt(profile, graph, arena, warnings, error)) {
-        error_prefix(error, "%s", path);
-        return false;
-    }
+    if (!profile_adapt(profile, graph, arena, warnings, error))
+        return fail_at(error, "%s", path);
     profile_multiply(profile, settings->gpus_per_rank);
     return true;
-}
-
-static struct goal choose_goal(const struct settings *settings, struct cost baseline)
-{
-    double slowdown = isnan(settings->slowdown) ? DEFAULT_SLOWDOWN : settings->slowdown;
-
-    if (!isnan(settings->step_s))
-        return (struct goal){.deadline_s = settings->step_s, .held = true};
-    return (struct goal){.deadline_s = baseline.time_s * (1 + slowdown)};
 }
 
 static bool find_plan(const struct settings *settings, struct arena *arena,
@@ -125,16 +112,20 @@ static bool find_plan(const struct settings *settings, struct arena *arena,
 {
     const struct pipeline *pipeline = result->pipeline;
     struct plan *plan = &result->plan;
+    double slowdown = isnan(settings->slowdown) ? DEFAULT_SLOWDOWN : settings->slowdown;
+    struct goal goal = {.deadline_s = settings->step_s, .held = !isnan(settings->step_s)};
 
     result->budget =
-        (struct budget){.power_w = settings->budget_w,
-                        .window_s = isnan(settings->window_s) ? 0 : settings->window_s};
+        (struct budget){.power_w = settings->budget_w, .window_s = fmax(settings->window_s, 0)};
     if (!isnan(settings->budget_w))
         return plan_budget(pipeline, result->budget, arena, plan, error) &&
                plan_power(pipeline, plan->core_mhz, result->budget.window_s, &result->power_w,
                           error);
-    return plan_baseline(pipeline, &plan->baseline, error) &&
-           plan_pipeline(pipeline, choose_goal(settings, plan->baseline), arena, plan, error);
+    if (!plan_baseline(pipeline, &plan->baseline, error))
+        return false;
+    if (!goal.held)
+        goal.deadline_s = plan->baseline.time_s * (1 + slowdown);
+    return plan_pipeline(pipeline, goal, arena, plan, error);
 }
 
 static bool write_tables(const struct settings *settings, const struct plan_result *result,
@@ -148,7 +139,7 @@ static bool write_tables(const struct settings *settings, const struct plan_resu
             frontier_write(settings->frontier, &result->frontier, plan->baseline, error));
 }
 
-static bool plan_and_report(const struct settings *settings, char **operands, struct error *error)
+static bool execute(const struct settings *settings, char **operands, struct error *error)
 {
     SCRATCH(arena);
     struct warnings warnings = {0};
@@ -175,13 +166,6 @@ static bool plan_and_report(const struct settings *settings, char **operands, st
            EMIT_RESULT(&document, settings->json, json_of_plan(&result), error);
 }
 
-static int run(const void *settings, char **operands)
-{
-    struct error error;
-
-    return plan_and_report(settings, operands, &error) ? EXIT_DONE : complain(&error);
-}
-
 const struct command plan_pipeline_command = {
     .name = "plan pipeline",
     .operands = "PROFILE",
@@ -193,5 +177,5 @@ const struct command plan_pipeline_command = {
     .options = options,
     .operand_count = 1,
     .settings_size = sizeof(struct settings),
-    .run = run,
+    .execute = execute,
 };

@@ -14,8 +14,7 @@ static const struct option options[] = {
     OPTION_SWITCH_TIME("0"), OPTION_JSON,          {0},
 };
 
-static bool predict_and_report(const struct settings *settings, char **operands,
-                               struct error *error)
+static bool execute(const struct settings *settings, char **operands, struct error *error)
 {
     SCRATCH(arena);
     struct warnings warnings = {0};
@@ -39,13 +38,6 @@ static bool predict_and_report(const struct settings *settings, char **operands,
     return EMIT_RESULT(&document, settings->json, json_of_prediction(cost), error);
 }
 
-static int run(const void *settings, char **operands)
-{
-    struct error error;
-
-    return predict_and_report(settings, operands, &error) ? EXIT_DONE : complain(&error);
-}
-
 const struct command predict_command = {
     .name = "predict",
     .operands = "PROFILE PLAN",
@@ -56,5 +48,5 @@ const struct command predict_command = {
     .options = options,
     .operand_count = 2,
     .settings_size = sizeof(struct settings),
-    .run = run,
+    .execute = execute,
 };

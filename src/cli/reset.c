@@ -1,10 +1,8 @@
-#include <math.h>
 
-#include "base/json.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "daemon/client/query.h"
-#include "gpu/visible_gpus.h"
+#include "report/result_fields.h"
 
 struct settings {
     const char *gpus, *next_job, *user, *ended_job;
@@ -21,11 +19,11 @@ static const struct option options[] = {
 };
 
 /* What the GPUs' answers add up to. */
-struct outcome_of_reset {
+struct reset_totals {
     json_t *gpus;
     int failures, ended_leases;
     double used_j, saved_j; /* of the job that has ended; each NAN until it is known */
-    bool whole;
+    bool complete;
     struct warnings warnings;
 };
 
@@ -36,7 +34,7 @@ static bool parse_id(const char *option, const char *text, long least, long *id,
 
     *id = text ? strtol(text, &rest, 10) : 0;
     return !text || (is_digit(*text) && !*rest && *id >= least && *id < UINT32_MAX) ||
-           refuse(error, "--%s \"%.40s\" is no id (write a whole number, such as 1042)", option,
+           refuse(error, "--%s \"%.40s\" is not an id (write a whole number, such as 1042)", option,
                   text);
 }
 
@@ -51,11 +49,8 @@ static bool parse_jobs(const struct settings *settings, struct reset *reset, str
 
 static bool is_named(const json_t *gpu, const char *name)
 {
-    const char *uuid = json_string_value(json_object_get(gpu, "uuid"));
-    char index[24];
-
-    text_format(index, sizeof index, "%lld", json_integer_value(json_object_get(gpu, "index")));
-    return strcmp(name, index) == 0 || (uuid && strcasecmp(name, uuid) == 0);
+    return strcmp(name, phrase_format("%.0f", count_at(gpu, "index")).text) == 0 ||
+           (*name && strcasecmp(name, text_at(gpu, "uuid")) == 0);
 }
 
 /* The whole list is checked before any GPU is touched. */
@@ -72,7 +67,7 @@ static bool choose_gpus(const char *list, const json_t *gpus, bool *chosen, stru
             i++;
         if (i == count)
             return refuse(error,
-                          "--gpus \"%s\" is none of wattshedd's GPUs (write 0 to %d, or a UUID)",
+                          "--gpus \"%s\" is not one of wattshedd's GPUs (write 0 to %d, or a UUID)",
                           name.text, count - 1);
         chosen[i] = true;
     }
@@ -86,7 +81,7 @@ static void add_figure(double *total, const json_t *figure)
 }
 
 /* Takes over `result`. Without one, `error` says why. */
-static void add_answer(struct outcome_of_reset *outcome, int index, json_t *result,
+static void add_answer(struct reset_totals *totals, int index, json_t *result,
                        const struct error *error)
 {
     const char *trouble =
@@ -94,18 +89,18 @@ static void add_answer(struct outcome_of_reset *outcome, int index, json_t *resu
     const json_t *job = json_object_get(result, "job");
 
     if (trouble)
-        warn(&outcome->warnings, "GPU %d is not reset: %s", index, trouble);
-    outcome->failures += trouble != NULL;
-    outcome->ended_leases += json_is_true(json_object_get(result, "ended_lease"));
-    outcome->whole &= json_is_true(json_object_get(job, "complete"));
-    add_figure(&outcome->used_j, json_object_get(job, "energy_j"));
-    add_figure(&outcome->saved_j, json_object_get(job, "saved_j"));
-    json_array_append_new(outcome->gpus, json_integer(index));
+        warn(&totals->warnings, "GPU %d is not reset: %s", index, trouble);
+    totals->failures += trouble != NULL;
+    totals->ended_leases += is_true_at(result, "ended_lease");
+    totals->complete &= is_true_at(job, "complete");
+    add_figure(&totals->used_j, json_object_get(job, "energy_j"));
+    add_figure(&totals->saved_j, json_object_get(job, "saved_j"));
+    json_array_append_new(totals->gpus, json_integer(index));
     json_decref(result);
 }
 
 /* All are asked before any is waited for, so that one that hangs holds up no other. */
-static void reset_gpus(const bool *chosen, struct reset reset, struct outcome_of_reset *outcome)
+static void reset_gpus(const bool *chosen, struct reset reset, struct reset_totals *totals)
 {
     static struct daemon_query queries[VISIBLE_GPUS_MAX];
     struct error error;
@@ -115,78 +110,63 @@ static void reset_gpus(const bool *chosen, struct reset reset, struct outcome_of
     for (int i = 0; i < VISIBLE_GPUS_MAX; i++) {
         text_format(name, sizeof name, "%d", i);
         if (chosen[i] && !daemon_query_start(&queries[i], message_reset(&reset), &error))
-            add_answer(outcome, i, NULL, &error);
+            add_answer(totals, i, NULL, &error);
     }
     for (int i = 0; i < VISIBLE_GPUS_MAX; i++)
         if (queries[i].link.self)
-            add_answer(outcome, i, daemon_query_finish(&queries[i], &error), &error);
+            add_answer(totals, i, daemon_query_finish(&queries[i], &error), &error);
 }
 
-static void print_text(const struct outcome_of_reset *outcome, long job, const char *basis)
+static void print_text(const struct reset_totals *totals, long job, const char *basis)
 {
-    int done = (int)json_array_size(outcome->gpus) - outcome->failures;
+    int done = (int)json_array_size(totals->gpus) - totals->failures;
 
-    printf("Reset %d GPU%s, and ended %d lease%s.\n", done, done == 1 ? "" : "s",
-           outcome->ended_leases, outcome->ended_leases == 1 ? "" : "s");
-    if (job && isnan(outcome->used_j))
+    printf("Reset %d GPU%s, and ended %d lease%s.\n", done, plural(done), totals->ended_leases,
+           plural(totals->ended_leases));
+    if (job && isnan(totals->used_j))
         printf("The energy of job %ld is not known.\n", job);
     else if (job)
-        printf("Job %ld used %s%.0f J (%s).\n", job, outcome->whole ? "" : "at least ",
-               outcome->used_j, basis);
-    if (job && !isnan(outcome->saved_j))
-        printf("It reports that it saved %.0f J on all its nodes.\n", outcome->saved_j);
+        printf("Job %ld used %s%.0f J (%s).\n", job, totals->complete ? "" : "at least ",
+               totals->used_j, basis);
+    if (job && !isnan(totals->saved_j))
+        printf("It reports that it saved %.0f J on all its nodes.\n", totals->saved_j);
 }
 
-static json_t *json_of_reset(const struct outcome_of_reset *outcome, long job, const char *basis)
+static json_t *json_of_reset(const struct reset_totals *totals, long job, const char *basis)
 {
-    json_t *bill = job ? json_pack("{sI so so sb}",                             //
-                                   "slurm_job_id", (json_int_t)job,             //
-                                   "energy_j", number_or_null(outcome->used_j), //
-                                   "saved_j", number_or_null(outcome->saved_j), //
-                                   "complete", outcome->whole)
-                       : NULL;
+    json_t *job_energy = job ? json_pack("{sI so so sb}",                            //
+                                         "slurm_job_id", (json_int_t)job,            //
+                                         "energy_j", number_or_null(totals->used_j), //
+                                         "saved_j", number_or_null(totals->saved_j), //
+                                         "complete", totals->complete)
+                             : NULL;
 
-    return json_pack("{si ss sO si so?}", "version", RESULT_VERSION, "basis", basis, "gpu_indices",
-                     outcome->gpus, "ended_leases", outcome->ended_leases, "job", bill);
+    return json_result(basis, "sO si so?", "gpu_indices", totals->gpus, "ended_leases",
+                       totals->ended_leases, "job", job_energy);
 }
 
-static int reset_and_report(const struct settings *settings, struct reset reset,
-                            const json_t *status)
+static int run(const void *untyped, char **operands __attribute__((unused)))
 {
-    struct outcome_of_reset outcome = {.used_j = NAN, .saved_j = NAN, .whole = true};
-    const char *given_basis = json_string_value(json_object_get(status, "basis"));
-    const char *basis = given_basis ? given_basis : "unknown";
+    const struct settings *settings = untyped;
     bool chosen[VISIBLE_GPUS_MAX] = {0};
-    struct error error;
-
-    if (!choose_gpus(settings->gpus, json_object_get(status, "by_gpu"), chosen, &error))
-        return complain(&error);
-    outcome.gpus = json_array();
-    reset_gpus(chosen, reset, &outcome);
-    print_warnings(&outcome.warnings);
-
-    int exit_status = outcome.failures ? EXIT_FAILED : EXIT_DONE;
-    if (!settings->json)
-        print_text(&outcome, reset.ended_job, basis);
-    else if (!print_json(json_of_reset(&outcome, reset.ended_job, basis), &outcome.warnings,
-                         &error))
-        exit_status = complain(&error);
-    json_decref(outcome.gpus);
-    return exit_status;
-}
-
-static int run(const void *settings, char **operands)
-{
     struct reset reset = {0};
     struct error error;
-    json_t *status = parse_jobs(settings, &reset, &error) ? daemon_query_status(&error) : NULL;
+    json_auto_t *status = parse_jobs(settings, &reset, &error) ? daemon_query_status(&error) : NULL;
 
-    (void)operands;
-    if (!status)
+    if (!status || !choose_gpus(settings->gpus, json_object_get(status, "by_gpu"), chosen, &error))
         return complain(&error);
-    int exit_status = reset_and_report(settings, reset, status);
-    json_decref(status);
-    return exit_status;
+
+    const char *basis = *text_at(status, "basis") ? text_at(status, "basis") : "unknown";
+    json_auto_t *indices = json_array();
+    struct reset_totals totals = {indices, .used_j = NAN, .saved_j = NAN, .complete = true};
+
+    reset_gpus(chosen, reset, &totals);
+    print_warnings(&totals.warnings);
+    if (!settings->json)
+        print_text(&totals, reset.ended_job, basis);
+    else if (!print_json(json_of_reset(&totals, reset.ended_job, basis), &totals.warnings, &error))
+        return complain(&error);
+    return totals.failures ? EXIT_FAILED : EXIT_DONE;
 }
 
 const struct command reset_command = {

@@ -1,8 +1,6 @@
-#include <math.h>
 #include <poll.h>
 
 #include "base/environment.h"
-#include "base/json.h"
 #include "cli/commands.h"
 #include "gpu/launch_log.h"
 #include "session/child.h"
@@ -14,7 +12,8 @@ enum { DEFAULT_GPUS = 4 };
 
 struct settings {
     const char *model, *profile, *cache, *totals;
-    double gpus, idle_w, limit_w, switch_s, settling_s, counter_period_s, seed;
+    struct sim_setup setup; /* its limit and its times */
+    double gpus, idle_w, switch_s, seed;
     struct text_list faults;
     bool no_daemon;
 };
@@ -28,13 +27,13 @@ static const struct option options[] = {
     {OPTION("profile", "FILE", TEXT, profile,
             "make GPU i behave like stage i of a measured profile")},
     OPTION_IDLE_POWER,
-    {OPTION("power-limit", "W", QUANTITY, limit_w, "as an operator would have set it"),
+    {OPTION("power-limit", "W", QUANTITY, setup.limit_w, "as an operator would have set it"),
      .dimension = WATTS},
     OPTION_SWITCH_TIME("5ms"),
-    {OPTION("settling-time", "S", QUANTITY, settling_s,
+    {OPTION("settling-time", "S", QUANTITY, setup.settling_s,
             "by which a change acts later than its call returns"),
      .dimension = SECONDS, .fallback = "0"},
-    {OPTION("counter-period", "S", QUANTITY, counter_period_s,
+    {OPTION("counter-period", "S", QUANTITY, setup.counter_period_s,
             "between steps of the energy counter"),
      .dimension = SECONDS, .fallback = "100ms"},
     {OPTION("seed", "N", QUANTITY, seed, "for noise and drift"), .dimension = WHOLE,
@@ -53,21 +52,17 @@ static struct sim_world *build_world(const struct settings *settings, const char
     SCRATCH(scratch);
     struct warnings warnings = {0};
     struct profile profile = {.stages = DEFAULT_GPUS};
+    struct sim_setup setup = settings->setup;
 
     if (settings->profile &&
         !load_profile(settings->profile, settings->idle_w, &scratch, &profile, &warnings, error))
         return NULL;
     print_warnings(&warnings);
-    struct sim_setup setup = {
-        .model = settings->model ? settings->model : "a100",
-        .gpus = isnan(settings->gpus) ? profile.stages : (int)settings->gpus,
-        .profile = settings->profile ? &profile : NULL,
-        .limit_w = settings->limit_w,
-        .switch_s = settings->switch_s,
-        .settling_s = settings->settling_s,
-        .counter_period_s = settings->counter_period_s,
-        .seed = (uint64_t)settings->seed,
-    };
+    setup.model = settings->model ? settings->model : "a100";
+    setup.gpus = isnan(settings->gpus) ? profile.stages : (int)settings->gpus;
+    setup.profile = settings->profile ? &profile : NULL;
+    setup.switch_s = settings->switch_s;
+    setup.seed = (uint64_t)settings->seed;
     struct sim_world *world = sim_build(path, &setup, error);
     for (int i = 0; world && i < settings->faults.count; i++)
         if (!sim_add_fault(world, settings->faults.items[i], error))
@@ -75,7 +70,7 @@ static struct sim_world *build_world(const struct settings *settings, const char
     return world;
 }
 
-/* Everything that would name the real machine's daemon, journal or cache names the folder's. */
+/* Points the environment at the folder's daemon, journal and cache, and not the machine's. */
 static bool enter_machine(const struct settings *settings, const char *folder, const char *world,
                           struct error *error)
 {

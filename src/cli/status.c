@@ -1,4 +1,3 @@
-#include "base/json.h"
 #include "cli/commands.h"
 #include "daemon/client/query.h"
 #include "report/site_report.h"
@@ -12,22 +11,17 @@ static const struct option options[] = {
     {0},
 };
 
-static int run(const void *untyped, char **operands)
+static bool execute(const struct settings *settings, char **operands __attribute__((unused)),
+                    struct error *error)
 {
-    const struct settings *settings = untyped;
     DOCUMENT(document, NULL, &(struct warnings){0});
-    struct error error;
-    json_t *status = daemon_query_status(&error);
+    json_auto_t *status = daemon_query_status(error);
 
-    (void)operands;
     if (!status)
-        return complain(&error);
+        return false;
     json_object_set_new(status, "version", json_integer(RESULT_VERSION));
     describe_node(&document, status);
-
-    bool ok = EMIT_RESULT(&document, settings->json, json_incref(status), &error);
-    json_decref(status);
-    return ok ? EXIT_DONE : complain(&error);
+    return EMIT_RESULT(&document, settings->json, json_incref(status), error);
 }
 
 const struct command status_command = {
@@ -38,5 +32,5 @@ const struct command status_command = {
     .example = "wattshed status --json",
     .options = options,
     .settings_size = sizeof(struct settings),
-    .run = run,
+    .execute = execute,
 };

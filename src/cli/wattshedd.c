@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <pwd.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -15,7 +14,7 @@
 #include "base/clock.h"
 #include "base/environment.h"
 #include "base/text.h"
-#include "cli/program.h"
+#include "cli/command.h"
 #include "daemon/fallback.h"
 #include "daemon/metrics.h"
 #include "daemon/recovery.h"
@@ -58,17 +57,17 @@ static bool find_user(const char *name, uid_t *user, struct error *error)
 static bool configure(const char *path, const char *folder, struct config *config,
                       struct error *error)
 {
-    bool is_machines = strcmp(folder, MACHINE_FOLDER) == 0;
+    bool is_system_daemon = strcmp(folder, MACHINE_FOLDER) == 0;
 
     config_set_defaults(config);
-    if (!is_machines)
+    if (!is_system_daemon)
         config->listen = (struct address){0};
-    if (!path && is_machines && (access(MACHINE_CONFIG, F_OK) == 0 || errno != ENOENT))
+    if (!path && is_system_daemon && (access(MACHINE_CONFIG, F_OK) == 0 || errno != ENOENT))
         path = MACHINE_CONFIG;
     return !path || config_read(path, config, error);
 }
 
-/* One manifest serves many nodes, so this is accepted outside a site too. */
+/* One deployment file serves many nodes, so --node is accepted outside a site too. */
 static bool rename_node(const char *name, struct site_config *site, struct error *error)
 {
     if (!name || !*site->servers)
@@ -122,7 +121,7 @@ static bool listen_at(const char *path, struct server *server, struct error *err
 /* Tells systemd, if it is listening, that the GPUs have been restored and can be leased. */
 static void announce_readiness(void)
 {
-    static const char news[] = "READY=1";
+    static const char message[] = "READY=1";
     const char *name = environment("NOTIFY_SOCKET");
     struct sockaddr_un address = {.sun_family = AF_UNIX};
 
@@ -133,7 +132,7 @@ static void announce_readiness(void)
     int descriptor = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (descriptor < 0)
         return;
-    sendto(descriptor, news, strlen(news), MSG_DONTWAIT, (const struct sockaddr *)&address,
+    sendto(descriptor, message, strlen(message), MSG_DONTWAIT, (const struct sockaddr *)&address,
            (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name)));
     close(descriptor);
 }
@@ -242,7 +241,7 @@ static int serve_one_job(struct server *server, const char *folder)
     return restore_and_exit(&server->context);
 }
 
-static int run(const void *untyped, char **operands)
+static int run(const void *untyped, char **operands __attribute__((unused)))
 {
     /* A thread that hangs in the driver uses this until the process ends. */
     static struct server server;
@@ -251,7 +250,6 @@ static int run(const void *untyped, char **operands)
     const char *folder = settings->folder ? settings->folder : runtime_folder();
     struct error error;
 
-    (void)operands;
     umask(022);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -260,7 +258,7 @@ static int run(const void *untyped, char **operands)
     context->is_private = settings->private;
     context->simulated = environment(ENV_SIMULATION);
 
-    /* An entry holds all that undoing it takes, so a mistake in the settings never stops that. */
+    /* The journal holds all that restoring needs, so bad settings must not prevent it. */
     if (!configure(settings->config, folder, &context->config, &error) ||
         !rename_node(settings->node, &context->config.site, &error)) {
         int status = complain(&error);

@@ -12,15 +12,14 @@
 
 #include "base/channel.h"
 #include "base/clock.h"
-#include "base/text.h"
 #include "daemon/client/lease_client.h"
 #include "doctor/load_runner.h"
 
 #define POLL_S 0.005
 #define REPLY_POLL_S 0.0002
 #define SETTLE_S 0.3 /* for the queue to drain, and the latest readings to be new */
-#define EFFECT_PATIENCE_S 2
-#define RESTORE_PATIENCE_S 6
+#define EFFECT_TIMEOUT_S 2
+#define RESTORE_TIMEOUT_S 6
 
 #define PHASE_PERIODS 5 /* of the counter, for which the load is on or off */
 #define LEAST_PHASE_S 0.5
@@ -37,9 +36,7 @@
 
 #define CLOCK_TOLERANCE 0.03
 #define POWER_TOLERANCE 0.1
-#define WARMING                                                                      \
-    0.12 /* by which a GPU's own speed may drift, and well short of any lock of ours \
-          */
+#define SPEED_DRIFT 0.12 /* as a GPU warms; far less than any lock of ours would change it */
 
 static const struct method {
     enum load_kind load;
@@ -57,7 +54,7 @@ struct tester {
     struct load_runner runner;
     const struct load_log *log;
     struct channel channel;
-    struct lease_client lease_client;
+    struct lease_client lease;
     struct error refusal; /* the daemon's or the driver's, under this lease */
     bool changed;         /* something has been asked for since the GPU was last seen as found */
     bool in_site;         /* where the power limit follows grants, and need not be as found */
@@ -87,29 +84,29 @@ static bool reaches(const struct load_log *log, double time_s)
            log->samples[log->sample_count - 1].at_s >= time_s;
 }
 
-static bool poll_lease_client(struct tester *tester)
+static bool poll_lease(struct tester *tester)
 {
-    struct lease_client *lease_client = &tester->lease_client;
+    struct lease_client *lease = &tester->lease;
 
-    if (!lease_client_poll(lease_client, clock_now_s(), &tester->refusal))
+    if (!lease_client_poll(lease, clock_now_s(), &tester->refusal))
         return false;
 
-    const struct error *trouble = lease_client->away             ? &lease_client->absence
-                                  : lease_client->memory_refused ? &lease_client->memory_trouble
-                                                                 : &lease_client->limit_trouble;
+    const struct error *trouble = lease->away             ? &lease->absence
+                                  : lease->memory_refused ? &lease->memory_trouble
+                                                          : &lease->limit_trouble;
     return !*trouble->text || fail(&tester->refusal, "%s", trouble->text);
 }
 
-/* Lets a moment pass. Fails with the GPU test's trouble, or else with a refusal. */
+/* Waits for one poll. On failure it has set the test's `trouble`, or else the `refusal`. */
 static bool tick(struct tester *tester)
 {
     struct error *trouble = &tester->gpu_test->trouble;
 
-    clock_sleep(tester->lease_client.waiting ? REPLY_POLL_S : POLL_S);
+    clock_sleep(tester->lease.waiting ? REPLY_POLL_S : POLL_S);
     if (tester->host->is_interrupted(tester->host->self))
         return fail(trouble, "it was interrupted");
     return (!tester->runner.shared || load_runner_check(&tester->runner, trouble)) &&
-           poll_lease_client(tester);
+           poll_lease(tester);
 }
 
 static bool pass_time(struct tester *tester, double seconds)
@@ -122,7 +119,7 @@ static bool pass_time(struct tester *tester, double seconds)
 
 static bool await_answer(struct tester *tester)
 {
-    while (tester->lease_client.waiting)
+    while (tester->lease.waiting)
         if (!tick(tester))
             return false;
     return true;
@@ -130,12 +127,12 @@ static bool await_answer(struct tester *tester)
 
 static bool ask_for_lease(struct tester *tester)
 {
-    tester->lease_client =
+    tester->lease =
         (struct lease_client){.daemon = channel_dial(&tester->channel, tester->host->socket,
                                                      DAEMON_MESSAGE_LIMIT, &tester->refusal)};
-    if (!tester->lease_client.daemon.self)
+    if (!tester->lease.daemon.self)
         return fail(&tester->refusal, "wattshedd has stopped"); /* a report names no path */
-    lease_client_request_lease(&tester->lease_client, tester->gpu_test->capabilities.facts.uuid,
+    lease_client_request_lease(&tester->lease, tester->gpu_test->capabilities.facts.uuid,
                                clock_now_s());
     return true;
 }
@@ -145,7 +142,7 @@ static bool hold_lease(struct tester *tester)
 {
     struct error *trouble = &tester->gpu_test->trouble;
 
-    if (tester->lease_client.leased || (ask_for_lease(tester) && await_answer(tester)))
+    if (tester->lease.leased || (ask_for_lease(tester) && await_answer(tester)))
         return true;
     if (!*trouble->text)
         *trouble = tester->refusal;
@@ -154,9 +151,9 @@ static bool hold_lease(struct tester *tester)
 
 static void drop_lease(struct tester *tester)
 {
-    tester->in_site |= tester->lease_client.terms.in_site;
-    lease_client_release(&tester->lease_client);
-    tester->lease_client = (struct lease_client){0};
+    tester->in_site |= tester->lease.terms.in_site;
+    lease_client_release(&tester->lease);
+    tester->lease = (struct lease_client){0};
 }
 
 static bool start_load(struct tester *tester)
@@ -228,20 +225,10 @@ static bool settle(struct tester *tester, enum load_kind kind, struct operating_
         *point = read_point(tester->log, kind);
         if (reaches(tester->log, settled_s) && !isnan(point->kernel_s))
             return true;
-        if (reaches(tester->log, settled_s + EFFECT_PATIENCE_S))
+        if (reaches(tester->log, settled_s + EFFECT_TIMEOUT_S))
             return fail(&tester->gpu_test->trouble, "the load cannot be kept running without gaps");
     }
     return false;
-}
-
-/* The highest listed clock that is no higher than `most_mhz`, or else the lowest. */
-static int clock_at_most(const int *mhz, int count, double most_mhz)
-{
-    int at = 0;
-
-    while (at + 1 < count && mhz[at] > most_mhz)
-        at++;
-    return mhz[at];
 }
 
 static bool choose_settings(const struct tester *tester, enum control control,
@@ -249,16 +236,16 @@ static bool choose_settings(const struct tester *tester, enum control control,
 {
     const struct gpu_facts *facts = &tester->gpu_test->capabilities.facts;
     const struct operating_point *found = &tester->gpu_test->found;
-    struct setting_range setting_range = tester->lease_client.setting_range;
-    double core_mhz = fmin(found->core_mhz, setting_range.top_mhz);
+    struct setting_range range = tester->lease.setting_range;
+    double core_mhz = fmin(found->core_mhz, range.top_mhz);
     int *asked = test->asked;
 
     if (control == CONTROL_CORE) {
-        for (int direction = DOWN; direction <= UP; direction++)
-            asked[direction] =
-                max_int(clock_at_most(facts->core_mhz, facts->clock_count,
-                                      (direction == UP ? HIGH_CORE : LOW_CORE) * core_mhz),
-                        setting_range.low_mhz);
+        for (int direction = DOWN; direction <= UP; direction++) {
+            double most_mhz = (direction == UP ? HIGH_CORE : LOW_CORE) * core_mhz;
+            int clock = index_at_most(facts->core_mhz, facts->clock_count, most_mhz);
+            asked[direction] = max_int(facts->core_mhz[clock], range.low_mhz);
+        }
         return asked[DOWN] < VISIBLE * asked[UP] ||
                fail(&test->reason, "it runs too near the lowest clock that is allowed");
     }
@@ -266,12 +253,12 @@ static bool choose_settings(const struct tester *tester, enum control control,
         if (facts->memory_count < 2)
             return fail(&test->reason, "the GPU has no choice of memory clocks");
         asked[UP] = facts->memory_mhz[0];
-        asked[DOWN] = clock_at_most(facts->memory_mhz, facts->memory_count, LOW_MEMORY * asked[UP]);
+        asked[DOWN] = facts->memory_mhz[index_at_most(facts->memory_mhz, facts->memory_count,
+                                                      LOW_MEMORY * asked[UP])];
         return true;
     }
-    asked[UP] = setting_range.found_limit_w;
-    asked[DOWN] =
-        max_int((int)(LOW_LIMIT * fmin(found->power_w, asked[UP])), setting_range.least_limit_w);
+    asked[UP] = range.found_limit_w;
+    asked[DOWN] = max_int((int)(LOW_LIMIT * fmin(found->power_w, asked[UP])), range.least_limit_w);
     return asked[DOWN] < asked[UP] || fail(&test->reason, "no lower limit can be set");
 }
 
@@ -283,18 +270,18 @@ struct effect {
 
 static bool change(struct tester *tester, enum control control, int setting, struct effect *effect)
 {
-    struct lease_client *lease_client = &tester->lease_client;
+    struct lease_client *lease = &tester->lease;
     const struct load_log *log = tester->log;
     double before_s = load_log_kernel_s(log, methods[control].load);
     int first = log->kernel_count;
     struct speed_change speed;
 
-    *(control == CONTROL_CORE     ? &lease_client->wanted_mhz
-      : control == CONTROL_MEMORY ? &lease_client->wanted_memory_mhz
-                                  : &lease_client->wanted_w) = setting;
+    *(control == CONTROL_CORE     ? &lease->wanted_mhz
+      : control == CONTROL_MEMORY ? &lease->wanted_memory_mhz
+                                  : &lease->wanted_w) = setting;
     tester->changed = true;
     double asked_s = clock_now_s();
-    if (!poll_lease_client(tester) || !await_answer(tester))
+    if (!poll_lease(tester) || !await_answer(tester))
         return false;
     *effect = (struct effect){.call_s = clock_now_s() - asked_s, .delay_s = NAN};
     do {
@@ -303,7 +290,7 @@ static bool change(struct tester *tester, enum control control, int setting, str
         speed = load_log_find_change(log, first, methods[control].load, before_s);
         if (speed.held_s >= methods[control].hold_s)
             effect->delay_s = greater(speed.at_s - asked_s, 0);
-    } while (isnan(effect->delay_s) && !reaches(log, asked_s + effect->call_s + EFFECT_PATIENCE_S));
+    } while (isnan(effect->delay_s) && !reaches(log, asked_s + effect->call_s + EFFECT_TIMEOUT_S));
     effect->acted = !isnan(speed.at_s);
     return true;
 }
@@ -328,8 +315,7 @@ static enum verdict judge_no_effect(const struct tester *tester, enum control co
                : VERDICT_IGNORED;
 }
 
-/* The first change waits for the daemon's journal, and starts from another setting: it is untimed.
- */
+/* The first change is not timed, as it waits for the journal and starts from another setting. */
 static bool alternate(struct tester *tester, enum control control, struct control_test *test)
 {
     const struct method *method = &methods[control];
@@ -382,13 +368,13 @@ static bool differs(double now, double found, double tolerance)
     return fabs(now / found - 1) > tolerance;
 }
 
-/* A GPU at its power limit finds its own speed, and is under no lock that matters. */
+/* At its power limit a GPU's speed varies by itself, and no lock is what holds it back. */
 static bool has_changed_speed(const struct operating_point *now,
                               const struct operating_point *found)
 {
     const struct operating_point *slower = now->kernel_s > found->kernel_s ? now : found;
 
-    return differs(now->kernel_s, found->kernel_s, WARMING) &&
+    return differs(now->kernel_s, found->kernel_s, SPEED_DRIFT) &&
            !(slower->reasons & THROTTLE_POWER_CAP);
 }
 
@@ -423,16 +409,15 @@ static enum restoration compare(const struct operating_point *now,
 /* A daemon grants a lease only when it has undone all that the one before did. */
 static void ask_daemon(struct tester *tester, struct error *doubt)
 {
-    double until_s = clock_now_s() + RESTORE_PATIENCE_S;
+    double until_s = clock_now_s() + RESTORE_TIMEOUT_S;
 
     if (ask_for_lease(tester)) {
         error_set(&tester->refusal, false, "wattshedd is not answering");
-        while (poll_lease_client(tester) && tester->lease_client.waiting && clock_now_s() < until_s)
+        while (poll_lease(tester) && tester->lease.waiting && clock_now_s() < until_s)
             clock_sleep(POLL_S);
     }
     error_set(doubt, false, "no load was left to check it with; %s",
-              tester->lease_client.leased ? "wattshedd has undone its changes"
-                                          : tester->refusal.text);
+              tester->lease.leased ? "wattshedd has undone its changes" : tester->refusal.text);
     drop_lease(tester);
 }
 
@@ -458,7 +443,7 @@ static void restore(struct tester *tester)
         struct operating_point now = read_point(tester->log, LOAD_ARITHMETIC);
         gpu_test->restoration = compare(&now, &gpu_test->found, tester->in_site, &gpu_test->doubt);
         tester->changed = gpu_test->restoration != RESTORED;
-        if (reaches(tester->log, settled_s + RESTORE_PATIENCE_S))
+        if (reaches(tester->log, settled_s + RESTORE_TIMEOUT_S))
             return;
     }
 }

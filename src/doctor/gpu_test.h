@@ -1,4 +1,4 @@
-/* Tests one GPU: times its sensors, tries each control, and checks it after. */
+/* Tests one GPU: times its sensors, tries each control, and checks that it is restored. */
 #pragma once
 
 #include "base/stats.h"

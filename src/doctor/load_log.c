@@ -15,8 +15,7 @@ enum {
     UPDATES_MIN = 3,
     UPDATES_MAX = 2048,
     PERIODS_MAX = 3,
-    LATE_INTERVALS =
-        4, /* a sample that comes so many usual intervals after the one before is late */
+    LATE_INTERVALS = 4, /* a sample is late after this many usual intervals */
 };
 
 /*
@@ -69,9 +68,8 @@ double load_log_level(const struct load_log *log, unsigned sensor)
 }
 
 /*
- * The kernels are split in two where the fewest are on the wrong side, so a stray one moves
- * nothing. The last before the cut ran partly at each speed, and its time tells how much at the new
- * one.
+ * The kernels are split where the fewest are on the wrong side, so an outlier has no effect. The
+ * last before the cut ran partly at each speed, and its time tells how long at the new one.
  */
 struct speed_change load_log_find_change(const struct load_log *log, int first, enum load_kind kind,
                                          double before_s)
@@ -101,7 +99,7 @@ struct sample_range {
     const struct gpu_sample *first, *end;
 };
 
-/* Each of these has one before it. */
+/* The first sample is left out, so each of these has one before it. */
 static struct sample_range samples_in(const struct load_log *log, struct time_range range)
 {
     struct sample_range in = {log->samples + 1, log->samples + max_int(log->sample_count, 1)};
@@ -118,7 +116,7 @@ static bool is_update(const struct gpu_sample *sample, unsigned sensor)
     return fabs(value_of(sample, sensor) - value_of(sample - 1, sensor)) > 0;
 }
 
-/* It came at some time since the sample before. */
+/* An update is taken to lie midway between the sample that shows it and the one before. */
 static double updated_s(const struct gpu_sample *sample)
 {
     return (sample[-1].at_s + sample->at_s) / 2;

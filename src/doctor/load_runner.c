@@ -14,7 +14,7 @@
 #define FAST_PERIOD_S 0.002
 #define USUAL_PERIOD_S 0.02 /* more often, readings would hold up the calls that are timed */
 #define PROCESS_CHECK_S 1
-#define START_PATIENCE_S 60
+#define START_TIMEOUT_S 60
 #define STALL_S 4
 
 struct reader {
@@ -64,13 +64,13 @@ static void *read_sensors(void *argument)
     struct load_log *log = &reader->shared->log;
     struct error error = {.text = "it has taken too long"};
 
-    for (double looked_s = clock_now_s(); log->sample_count < LOGGED_SAMPLES_MAX;) {
+    for (double checked_s = clock_now_s(); log->sample_count < LOGGED_SAMPLES_MAX;) {
         bool samples_fast = reader->shared->samples_fast;
 
         log->samples[log->sample_count] = take_sample(&reader->device, samples_fast);
         log->sample_count++;
-        if (!samples_fast && clock_now_s() - looked_s > PROCESS_CHECK_S) {
-            looked_s = clock_now_s();
+        if (!samples_fast && clock_now_s() - checked_s > PROCESS_CHECK_S) {
+            checked_s = clock_now_s();
             if (!check_alone(&reader->device, 1, &error))
                 break;
         }
@@ -146,8 +146,8 @@ bool load_runner_check(struct load_runner *runner, struct error *error)
     if (ended)
         return fail(error, "the process that ran the load has died");
     if (!load_runner_is_ready(runner))
-        return now_s - runner->started_s < START_PATIENCE_S ||
-               fail(error, "the load did not start in %d s", START_PATIENCE_S);
+        return now_s - runner->started_s < START_TIMEOUT_S ||
+               fail(error, "the load did not start in %d s", START_TIMEOUT_S);
     if (now_s - shared->fed_s > STALL_S)
         return fail(error, "the load has hung for %d s", STALL_S);
     return now_s - shared->log.samples[shared->log.sample_count - 1].at_s < STALL_S ||

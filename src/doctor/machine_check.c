@@ -1,9 +1,7 @@
 #include "doctor/machine_check.h"
 
 #include <linux/capability.h>
-#include <math.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -31,20 +29,7 @@ void machine_check_add(struct machine_check *check, enum grade grade, const char
     text_make_printable(finding->text);
 }
 
-bool machine_check_can_measure(const struct machine_check *check)
-{
-    return check->readable_gpus > 0;
-}
-
-bool machine_check_can_save(const struct machine_check *check)
-{
-    for (int i = 0; i < check->count; i++)
-        if (check->findings[i].grade >= GRADE_NO_SAVING)
-            return false;
-    return machine_check_can_measure(check);
-}
-
-#define DRIVER_PATIENCE_S 10
+#define DRIVER_TIMEOUT_S 10
 
 static const char driver_remedy[] =
     "see whether nvidia-smi works, and look for Xid errors in dmesg";
@@ -82,19 +67,16 @@ static void check_clocks(struct machine_check *check, const char *subject,
     if (gpu->reasons & THROTTLE_HEAT_OR_SUPPLY)
         machine_check_add(check, GRADE_NOTE, subject, "check its cooling and its power supply",
                           "heat or a lack of power is holding its clock down");
-    if (gpu->floor_w != 0) {
-        char floor[32] = "a floor";
-        if (gpu->floor_w > 0)
-            text_format(floor, sizeof floor, "%.0f W", gpu->floor_w);
+    if (gpu->floor_w != 0)
         machine_check_add(
             check, GRADE_NOTE, subject,
             "ask an administrator whether the site needs it (nvidia-smi power-smoothing)",
-            "power smoothing holds it above %s, which can cancel savings", floor);
-    }
+            "power smoothing holds it above %s, which can cancel savings",
+            gpu->floor_w > 0 ? phrase_format("%.0f W", gpu->floor_w).text : "a floor");
 }
 
-static void describe(struct machine_check *check, const char *subject,
-                     const struct capabilities *gpu)
+static void add_model(struct machine_check *check, const char *subject,
+                      const struct capabilities *gpu)
 {
     const struct gpu_facts *facts = &gpu->facts;
     char text[MESSAGE_SIZE];
@@ -120,7 +102,7 @@ static void check_gpu(struct machine_check *check, const struct capabilities *gp
         machine_check_add(check, GRADE_NO_MEASURING, subject, driver_remedy, "%s", gpu->fault.text);
         return;
     }
-    describe(check, subject, gpu);
+    add_model(check, subject, gpu);
     check->readable_gpus += check_sensors(check, subject, gpu);
     check_clocks(check, subject, gpu);
     if (*first->facts.name && strcmp(gpu->facts.name, first->facts.name) != 0)
@@ -129,25 +111,25 @@ static void check_gpu(struct machine_check *check, const struct capabilities *gp
             "it is not the model of GPU 0, and a job that uses both is only measured");
 }
 
-bool machine_check_gpus(struct machine_check *check, struct error *error)
+static bool check_gpus(struct machine_check *check, struct error *error)
 {
-    static const char share[] =
+    static const char no_driver_remedy[] =
         "in a container, add --gpus all (Docker) or --nv (Apptainer); under "
         "Slurm, ask for GPUs; otherwise install or load NVIDIA's driver";
-    struct visible_gpus visible_gpus;
+    struct visible_gpus visible;
     struct error fault;
     struct event_timer timer = {0};
 
-    if (!visible_gpus_take(DRIVER_PATIENCE_S, &visible_gpus, &fault)) {
+    if (!visible_gpus_take(DRIVER_TIMEOUT_S, &visible, &fault)) {
         machine_check_add(check, GRADE_NO_MEASURING, "Driver",
                           strstr(fault.text, "answering")      ? driver_remedy
                           : strstr(fault.text, "reboot")       ? NULL
                           : strstr(fault.text, "CUDA_VISIBLE") ? "correct or unset that variable"
-                                                               : share,
+                                                               : no_driver_remedy,
                           "%s", fault.text);
         return true;
     }
-    if (!capabilities_take(&visible_gpus, DRIVER_PATIENCE_S, check->capabilities, error))
+    if (!capabilities_take(&visible, DRIVER_TIMEOUT_S, check->capabilities, error))
         return false;
     if (!event_timer_open(&timer, &fault))
         machine_check_add(check, GRADE_NO_SAVING, "Driver",
@@ -157,7 +139,7 @@ bool machine_check_gpus(struct machine_check *check, struct error *error)
         machine_check_add(check, GRADE_OK, "Driver", NULL, "version %s",
                           check->capabilities->driver);
 
-    for (int i = 0; i < visible_gpus.count; i++)
+    for (int i = 0; i < visible.count; i++)
         if (!capabilities_is_repeat(check->capabilities, i)) {
             check->capabilities[check->gpus] = check->capabilities[i];
             check_gpu(check, &check->capabilities[check->gpus++]);
@@ -165,17 +147,17 @@ bool machine_check_gpus(struct machine_check *check, struct error *error)
     return true;
 }
 
-#define DAEMON_PATIENCE_S 3
+#define DAEMON_TIMEOUT_S 3
 
 static const char privilege[] = "Privilege";
 
-/* A daemon answers each request that it does not know, but says only once why it will not serve. */
+/* A daemon answers both of two unknown requests, unless it refuses this user and hangs up. */
 static void ask_daemon(struct machine_check *check, int descriptor, const char *path)
 {
     struct channel channel;
     struct link link = channel_open(&channel, descriptor, DAEMON_MESSAGE_LIMIT);
     struct error refusal = {.text = "wattshedd has hung up"};
-    double until_s = clock_now_s() + DAEMON_PATIENCE_S;
+    double until_s = clock_now_s() + DAEMON_TIMEOUT_S;
     enum arrival arrival = NOTHING_YET;
     int answers = 0;
 
@@ -220,7 +202,7 @@ static bool is_administrator(void)
 }
 
 /* Whether `run` could have clocks changed. The cases follow its own search for a daemon. */
-void machine_check_privilege(struct machine_check *check)
+static void check_privilege(struct machine_check *check)
 {
     struct error unused;
     struct path path;
@@ -246,4 +228,88 @@ void machine_check_privilege(struct machine_check *check)
             check, GRADE_NO_SAVING, privilege,
             "add that capability to the container, or mount the socket of the host's wattshedd",
             "you are root, but without the host's CAP_SYS_ADMIN");
+}
+
+bool machine_check_run(struct machine_check *check, struct error *error)
+{
+    if (!check_gpus(check, error))
+        return false;
+    if (check->gpus)
+        check_privilege(check);
+    return true;
+}
+
+/* A GPU that cannot be read leaves the others to be measured, but stops a job from saving. */
+static bool can_save(const struct machine_check *check)
+{
+    for (int i = 0; i < check->count; i++)
+        if (check->findings[i].grade >= GRADE_NO_SAVING)
+            return false;
+    return check->readable_gpus > 0;
+}
+
+static const char *const grades[] = {
+    [GRADE_OK] = "ok",
+    [GRADE_NOTE] = "note",
+    [GRADE_NO_SAVING] = "no saving",
+    [GRADE_NO_MEASURING] = "no measuring",
+};
+
+void describe_machine_check(struct document *document, const struct machine_check *check)
+{
+    document->title = "What this machine allows";
+    if (check->readable_gpus > 0)
+        document_answer(document, "Wattshed can measure %d %sGPU%s here, %s.", check->readable_gpus,
+                        environment(ENV_SIMULATION) ? "simulated " : "",
+                        plural(check->readable_gpus),
+                        can_save(check) ? "and nothing was found to stop it saving energy"
+                                        : "but cannot save energy as things are");
+    else
+        document_answer(
+            document, "Wattshed can measure no GPU here. It can still analyze, plan and simulate.");
+    for (int i = 0; i < check->count; i++) {
+        const struct finding *finding = &check->findings[i];
+
+        document_row(document)->highlighted = finding->grade >= GRADE_NO_SAVING;
+        document_name(document, "Result", grades[finding->grade]);
+        document_name(document, "Part", finding->subject);
+        document_words(document, "Finding", "%s", finding->text);
+        if (finding->remedy)
+            document_detail(document, "To fix: %s", finding->remedy);
+    }
+    document_caption(document,
+                     "No GPU was changed, so whether its driver accepts a clock is untried: "
+                     "wattshed doctor --exercise tries it.");
+}
+
+static json_t *json_of_gpu(const struct capabilities *gpu)
+{
+    bool read = !*gpu->fault.text;
+
+    return json_pack("{ss? ss? so so so}",                                 //
+                     "uuid", read ? gpu->facts.uuid : NULL,                //
+                     "model", read ? gpu->facts.name : NULL,               //
+                     "limit_w", count_or_null(gpu->facts.limit_w),         //
+                     "power_w", number_or_null(read ? gpu->power_w : NAN), //
+                     "counter_period_s", number_or_null(read ? gpu->period_s : NAN));
+}
+
+json_t *json_of_machine_check(const struct machine_check *check)
+{
+    json_t *gpus = json_array(), *findings = json_array();
+
+    for (int i = 0; gpus && i < check->gpus; i++)
+        gpus = json_append(gpus, json_of_gpu(&check->capabilities[i]));
+    for (int i = 0; findings && i < check->count; i++) {
+        const struct finding *finding = &check->findings[i];
+        findings =
+            json_append(findings, json_pack("{ss ss ss ss?}", "grade", grades[finding->grade],
+                                            "subject", finding->subject, "text", finding->text,
+                                            "remedy", finding->remedy));
+    }
+    return json_result(basis_name(environment(ENV_SIMULATION)), "sb sb so so", //
+                       "can_measure", check->readable_gpus > 0,                //
+                       "can_save", can_save(check),                            //
+                       "by_gpu", gpus,                                         //
+                       "findings", findings);
 }

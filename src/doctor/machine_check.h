@@ -1,8 +1,8 @@
 /* What a machine allows, and how to fix what it does not. */
 #pragma once
 
-#include "base/error.h"
 #include "gpu/capabilities.h"
+#include "report/document.h"
 
 /* What a finding rules out. */
 enum grade { GRADE_OK, GRADE_NOTE, GRADE_NO_SAVING, GRADE_NO_MEASURING };
@@ -17,20 +17,17 @@ struct finding {
 enum { FINDINGS_MAX = 8 * VISIBLE_GPUS_MAX };
 
 struct machine_check {
-    bool simulated;
-    int gpus, readable_gpus;
+    int gpus, readable_gpus; /* Wattshed can measure here if any is readable */
     struct capabilities capabilities[VISIBLE_GPUS_MAX];
     int count;
     struct finding findings[FINDINGS_MAX];
 };
 
 /* `check` must be zeroed. No GPU is changed, and no lease is taken. */
-bool machine_check_gpus(struct machine_check *check, struct error *error);
-void machine_check_privilege(struct machine_check *check);
+bool machine_check_run(struct machine_check *check, struct error *error);
 
 void machine_check_add(struct machine_check *check, enum grade grade, const char *subject,
                        const char *remedy, const char *format, ...) PRINTF_LIKE(5, 6);
 
-/* A GPU that cannot be read leaves the others to be measured, but stops a job from saving. */
-bool machine_check_can_measure(const struct machine_check *check);
-bool machine_check_can_save(const struct machine_check *check);
+void describe_machine_check(struct document *document, const struct machine_check *check);
+json_t *json_of_machine_check(const struct machine_check *check);

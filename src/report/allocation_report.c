@@ -1,10 +1,8 @@
 #include "report/allocation_report.h"
 
-#include "base/json.h"
-
 enum { PAGE_ROWS = 200, CURVE_POINTS_MAX = 200 };
 
-#define PROVEN 1e-6 /* a result this near its bound is the best */
+#define BOUND_TOLERANCE 1e-6 /* a result this near its bound is optimal */
 
 static const char *allocation_basis(const struct allocation_result *result)
 {
@@ -35,13 +33,9 @@ static void add_answer(struct document *document, const struct allocation_result
                         100 * result->chosen.weighted, 100 * result->equal.weighted);
     if (result->simulated)
         document_append(document, " Some curves are from simulated GPUs.");
-}
-
-static void add_bound(struct document *document, const struct allocation_result *result)
-{
-    if (result->chosen.bound - result->chosen.weighted > PROVEN)
+    if (result->chosen.bound - result->chosen.weighted > BOUND_TOLERANCE)
         document_paragraph(document, "No split can keep over %.3f%%%s.", 100 * result->chosen.bound,
-                           fleet_is_weighted(&result->fleet) ? " by weight" : "");
+                           fleet_is_weighted(fleet) ? " by weight" : "");
     else
         document_paragraph(document, "No other split keeps more.");
     document_append(document, " Nothing has been applied to any GPU.");
@@ -164,7 +158,6 @@ void describe_allocation(struct document *document, const struct allocation_resu
 {
     document->title = "A site's budget, job by job";
     add_answer(document, result);
-    add_bound(document, result);
     add_figures(document, result);
     add_curves(document, result);
     add_jobs(document, result);
@@ -238,18 +231,16 @@ json_t *json_of_allocation(const struct allocation_result *result)
     const struct fleet *fleet = &result->fleet;
     const struct allocation *chosen = &result->chosen, *equal = &result->equal;
 
-    return json_pack("{si ss sf sf sf sf sf s{sf sf} so so}",         //
-                     "version", RESULT_VERSION,                       //
-                     "basis", allocation_basis(result),               //
-                     "budget_w", fleet->limits[SITE].power_w,         //
-                     "power_w", chosen->loads_w[SITE],                //
-                     "throughput", chosen->throughput,                //
-                     "weighted_throughput", chosen->weighted,         //
-                     "upper_bound", chosen->bound,                    //
-                     "equal_limits", "throughput", equal->throughput, //
-                     "weighted_throughput", equal->weighted,          //
-                     "jobs", json_of_jobs(fleet, chosen->power_w),    //
-                     "limits", json_of_limits(fleet, chosen->loads_w));
+    return json_result(allocation_basis(result), "sf sf sf sf sf s{sf sf} so so", //
+                       "budget_w", fleet->limits[SITE].power_w,                   //
+                       "power_w", chosen->loads_w[SITE],                          //
+                       "throughput", chosen->throughput,                          //
+                       "weighted_throughput", chosen->weighted,                   //
+                       "upper_bound", chosen->bound,                              //
+                       "equal_limits", "throughput", equal->throughput,           //
+                       "weighted_throughput", equal->weighted,                    //
+                       "jobs", json_of_jobs(fleet, chosen->power_w),              //
+                       "limits", json_of_limits(fleet, chosen->loads_w));
 }
 
 json_t *json_of_shortfall(const struct fleet *fleet, const struct shortfall *shortfall)
@@ -259,12 +250,10 @@ json_t *json_of_shortfall(const struct fleet *fleet, const struct shortfall *sho
     for (int i = 0; shortfall->curable && i < fleet->job_count; i++)
         if (shortfall->paused[i])
             pause = json_append(pause, json_string(fleet->jobs[i].name));
-    return json_pack("{si ss sf sf sf so so}",                //
-                     "version", RESULT_VERSION,               //
-                     "basis", "predicted",                    //
-                     "budget_w", fleet->limits[SITE].power_w, //
-                     "power_w", shortfall->needs_w[SITE],     //
-                     "shortfall_w", shortfall->short_w,       //
-                     "to_pause", pause,                       //
-                     "limits", json_of_limits(fleet, shortfall->needs_w));
+    return json_result("predicted", "sf sf sf so so",           //
+                       "budget_w", fleet->limits[SITE].power_w, //
+                       "power_w", shortfall->needs_w[SITE],     //
+                       "shortfall_w", shortfall->short_w,       //
+                       "to_pause", pause,                       //
+                       "limits", json_of_limits(fleet, shortfall->needs_w));
 }

@@ -1,8 +1,6 @@
 /* The report of a budget's split between jobs, or of its refusal. */
 #pragma once
 
-#include <jansson.h>
-
 #include "report/document.h"
 #include "site/allocation/allocation.h"
 #include "site/allocation/fleet.h"

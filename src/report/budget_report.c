@@ -1,6 +1,5 @@
 #include "report/budget_report.h"
 
-#include "base/json.h"
 #include "report/result_fields.h"
 
 static struct phrase percent_at(const json_t *budget, const char *key)
@@ -31,7 +30,7 @@ static void append_violations(struct document *document, const json_t *budget, c
         document_append(document, ", and no whole window was read.");
         return;
     }
-    document_append(document, ". Over %s, power broke it %s of the time (%s; %s allowed)",
+    document_append(document, ". Over %s, power exceeded it %s of the time (%s; %s allowed)",
                     window_s > 0 ? phrase_of_time(window_s).text : "single readings",
                     phrase_of_percent(over).text, basis, percent_at(budget, "violations").text);
     if (over_uncontrolled > 0)
@@ -46,8 +45,8 @@ static void append_violations(struct document *document, const json_t *budget, c
 
 static void add_levers(struct document *document, const json_t *budget)
 {
-    double concurrency = count_at(budget, "concurrency"),
-           batch_size = count_at(budget, "batch_size");
+    double concurrency = count_at(budget, "concurrency");
+    double batch_size = count_at(budget, "batch_size");
 
     if (isnan(number_at(budget, "throttled_share")))
         document_paragraph(document, "Clocks and power limits could not be changed.");
@@ -57,30 +56,30 @@ static void add_levers(struct document *document, const json_t *budget)
     if (concurrency == 0)
         return;
     if (batch_size == 0)
-        document_append(document, " Batches ended in waves of %.0f.", concurrency);
+        document_append(document, " By the end, batches ran in waves of %.0f.", concurrency);
     else if (concurrency < batch_size)
-        document_append(document, " Batches of %.0f ended in waves of %.0f.", batch_size,
+        document_append(document, " By the end, batches of %.0f ran in waves of %.0f.", batch_size,
                         concurrency);
     else
-        document_append(document, " Batches of %.0f ended whole.", batch_size);
+        document_append(document, " By the end, batches of %.0f ran whole.", batch_size);
 }
 
-static struct work_rates yield_at(const json_t *budget, const char *key)
+static struct work_rates rates_at(const json_t *budget, const char *key)
 {
-    const json_t *work_rates = json_object_get(budget, key);
+    const json_t *rates = json_object_get(budget, key);
 
     return (struct work_rates){
-        .seconds = number_at(work_rates, "time_s"),
-        .per_s = number_at(work_rates, "work_per_s"),
-        .per_j = number_at(work_rates, "work_per_j"),
-        .power_w = number_at(work_rates, "power_w"),
+        .seconds = number_at(rates, "time_s"),
+        .per_s = number_at(rates, "work_per_s"),
+        .per_j = number_at(rates, "work_per_j"),
+        .power_w = number_at(rates, "power_w"),
     };
 }
 
 static void add_cost(struct document *document, const json_t *budget)
 {
-    struct work_rates run = yield_at(budget, "run"),
-                      uncontrolled = yield_at(budget, "uncontrolled");
+    struct work_rates run = rates_at(budget, "run");
+    struct work_rates uncontrolled = rates_at(budget, "uncontrolled");
 
     if (isnan(run.per_s)) {
         document_paragraph(document,
@@ -113,12 +112,11 @@ void describe_budget(struct document *document, const json_t *summary)
     add_cost(document, budget);
 }
 
-static json_t *json_of_yield(struct work_rates work_rates)
+static json_t *json_of_rates(struct work_rates rates)
 {
-    return json_pack("{sf so so so}", "time_s", work_rates.seconds, "work_per_s",
-                     number_or_null(work_rates.per_s), "work_per_j",
-                     number_or_null(work_rates.per_j), "power_w",
-                     number_or_null(work_rates.power_w));
+    return json_pack("{sf so so so}", "time_s", rates.seconds, "work_per_s",
+                     number_or_null(rates.per_s), "work_per_j", number_or_null(rates.per_j),
+                     "power_w", number_or_null(rates.power_w));
 }
 
 json_t *json_of_budget_result(const struct budget_result *result)
@@ -141,6 +139,6 @@ json_t *json_of_budget_result(const struct budget_result *result)
                      "never_held", result->never_held,                                           //
                      "update_breaks_budget", result->update_breaks,                              //
                      "work_unit", result->unit,                                                  //
-                     "run", json_of_yield(result->run),                                          //
-                     "uncontrolled", json_of_yield(result->uncontrolled));
+                     "run", json_of_rates(result->run),                                          //
+                     "uncontrolled", json_of_rates(result->uncontrolled));
 }

@@ -1,8 +1,6 @@
 /* The report of how a job was held to its budget. */
 #pragma once
 
-#include <jansson.h>
-
 #include "policy/budget/budget_result.h"
 #include "report/document.h"
 

@@ -1,12 +1,9 @@
 #include "report/comparison_report.h"
 
-#include <math.h>
-
-#include "base/json.h"
 #include "base/text.h"
 
 enum { TERMINAL_ROWS = 20, PAGE_MODELS = 30, PAGE_CONTRASTS = 40, PAGE_RUNS = 200 };
-enum { LABEL_MAX = 36, STRETCHES_MAX = 4, DOTS_MAX = 400, LINE_POINTS_MAX = 100 };
+enum { LABEL_MAX = 36, TRENDS_MAX = 4, DOTS_MAX = 400, LINE_POINTS_MAX = 100 };
 
 static const struct factor {
     enum trait_name trait;
@@ -23,8 +20,8 @@ static const struct wording {
     const char *unit, *efficiency, *better; /* the last is a direction on the chart */
     const char *throughput_column, *efficiency_column, *throughput_axis, *efficiency_axis,
         *energy_axis, *change_axis;
-    const char *lot; /* the amount of work that costs are given for */
-    double lot_size;
+    const char *amount; /* the amount of work that costs are given for */
+    double amount_size;
 } wordings[WORK_UNITS] = {
     [BY_TOKEN] = {"token", "tokens/J", "Up", "Tokens/s", "Tokens/J", "Throughput (tokens/s)",
                   "Efficiency (tokens/J)", "Energy (J/token)", "Change in energy per token (%)",
@@ -140,19 +137,19 @@ static void add_figures(struct document *document, const struct run_result *run,
 {
     const char *basis = run_trait_label(run, BASIS);
     const struct wording *words = wording_of(run);
-    struct phrase lot = phrase_format("per %s %ss", words->lot, words->unit);
-    double energy_j = words->lot_size * run_unit_j(run);
+    struct phrase amount = phrase_format("per %s %ss", words->amount, words->unit);
+    double energy_j = words->amount_size * run_unit_j(run);
 
-    document_figure(document, phrase_format("Energy %s", lot.text).text,
+    document_figure(document, phrase_format("Energy %s", amount.text).text,
                     phrase_of(energy_j / 3600, "Wh"), basis);
     if (run->unit == BY_TOKEN)
         document_figure(document, "Tokens/s per megawatt", phrase_of(1e6 / run_unit_j(run), ""),
                         basis);
     if (!isnan(tariff.price))
-        document_figure(document, phrase_format("Cost %s", lot.text).text,
+        document_figure(document, phrase_format("Cost %s", amount.text).text,
                         phrase_of_number(tariff_cost(tariff, energy_j)), basis);
     if (!isnan(tariff.carbon_g))
-        document_figure(document, phrase_format("CO2 %s", lot.text).text,
+        document_figure(document, phrase_format("CO2 %s", amount.text).text,
                         phrase_of(tariff_carbon_g(tariff, energy_j), "g"), basis);
 }
 
@@ -274,7 +271,7 @@ static void add_run(struct document *document, const struct comparison *comparis
     const struct run_result *run = assessment->run;
     const struct wording *words = wording_of(run);
     struct tariff tariff = comparison->tariff;
-    double lot_j = words->lot_size * run_unit_j(run);
+    double amount_j = words->amount_size * run_unit_j(run);
     unsigned known = comparison->known_traits;
     struct block *row = document_row(document);
 
@@ -295,11 +292,11 @@ static void add_run(struct document *document, const struct comparison *comparis
     if (run->unit == BY_TOKEN)
         document_value(document, "Tokens/s per MW", phrase_of_number(1e6 / run_unit_j(run)));
     if (!isnan(tariff.price))
-        document_value(document, phrase_format("Cost per %s", words->lot).text,
-                       phrase_of_number(tariff_cost(tariff, lot_j)));
+        document_value(document, phrase_format("Cost per %s", words->amount).text,
+                       phrase_of_number(tariff_cost(tariff, amount_j)));
     if (!isnan(tariff.carbon_g))
-        document_value(document, phrase_format("g CO2 per %s", words->lot).text,
-                       phrase_of_number(tariff_carbon_g(tariff, lot_j)));
+        document_value(document, phrase_format("g CO2 per %s", words->amount).text,
+                       phrase_of_number(tariff_carbon_g(tariff, amount_j)));
     if (comparison->quality)
         document_value(document, "Quality loss", phrase_of_percent(assessment->quality_loss));
     if (comparison->simulated)
@@ -336,9 +333,9 @@ static void add_runs(struct document *document, const struct comparison *compari
     }
 }
 
-/* How the pairs of one factor came out on the whole. */
-static void add_tally(struct document *document, const struct pairing *pairing,
-                      const struct factor *factor)
+/* How many of one factor's pairs use less energy, and how many more. */
+static void add_pair_counts(struct document *document, const struct pairing *pairing,
+                            const struct factor *factor)
 {
     const struct pair *first = NULL;
     int count = 0, costlier = 0, cheaper = 0;
@@ -380,7 +377,7 @@ static struct sentence contrast_name(const struct contrast *contrast)
 }
 
 /* Successive pairs whose energy moves the same way. */
-static void add_stretch(struct sentence *finding, const struct pair *first, const struct pair *last)
+static void add_trend(struct sentence *finding, const struct pair *first, const struct pair *last)
 {
     const char *to_batch = run_trait_label(last->to, BATCH);
     double low = INFINITY, high = -INFINITY, compound = 1;
@@ -408,12 +405,12 @@ static struct sentence finding_of(const struct contrast *contrast)
     const struct pair *first = contrast->pairs, *end = first + contrast->count;
     struct sentence finding = {""};
 
-    for (int stretches = 0; first < end && stretches < STRETCHES_MAX; stretches++) {
+    for (int trends = 0; first < end && trends < TRENDS_MAX; trends++) {
         const struct pair *last = first;
         while (last + 1 < end &&
                COMPARE(last[1].energy_change, 0) == COMPARE(first->energy_change, 0))
             last++;
-        add_stretch(&finding, first, last);
+        add_trend(&finding, first, last);
         first = last + 1;
         TEXT_APPEND(finding.text, "%s", first < end ? "; " : "");
     }
@@ -478,7 +475,7 @@ static void add_factor(struct document *document, const struct pairing *pairing,
         if (pairing->contrasts[i].factor == factor->trait && all++ == 0)
             contrasts = &pairing->contrasts[i];
     document_heading(document, "%s", factor->heading);
-    add_tally(document, pairing, factor);
+    add_pair_counts(document, pairing, factor);
     if (!contrasts)
         return;
     add_contrast_chart(document, contrasts, min_int(all, PAGE_CONTRASTS), colours);
@@ -526,22 +523,21 @@ static json_t *json_of_run(const struct assessment *assessment, struct tariff ta
     struct work_rate steps = run->performance.rates[BY_STEP];
     double energy_j = 1e6 * tokens.power_w / tokens.per_s;
 
-    return json_pack("{ss ss ss so so so so so so sf so so so so so so so so so sb sb}", //
-                     "name", run->name,                                                  //
-                     "source", run->source,                                              //
-                     "basis", run_trait_label(run, BASIS),                               //
-                     "model", label_or_null(run, MODEL),                                 //
-                     "architecture", label_or_null(run, ARCHITECTURE),                   //
-                     "precision", label_or_null(run, PRECISION),                         //
-                     "gpu_model", label_or_null(run, GPU),                               //
-                     "gpus", count_or_null((long)run->traits[GPUS].number),              //
-                     "batch", count_or_null((long)run->traits[BATCH].number),            //
-                     "power_w", run_power_w(run),                                        //
-                     "tokens_per_s", number_or_null(tokens.per_s),                       //
-                     "tokens_per_j", number_or_null(tokens.per_s / tokens.power_w),      //
-                     "step_energy_j", number_or_null(steps.power_w / steps.per_s),       //
-                     "step_time_s", number_or_null(1 / steps.per_s),                     //
-
+    return json_pack("{ss ss ss so so so so so so sf so so so so so so so so so sb sb}",       //
+                     "name", run->name,                                                        //
+                     "source", run->source,                                                    //
+                     "basis", run_trait_label(run, BASIS),                                     //
+                     "model", label_or_null(run, MODEL),                                       //
+                     "architecture", label_or_null(run, ARCHITECTURE),                         //
+                     "precision", label_or_null(run, PRECISION),                               //
+                     "gpu_model", label_or_null(run, GPU),                                     //
+                     "gpus", count_or_null((long)run->traits[GPUS].number),                    //
+                     "batch", count_or_null((long)run->traits[BATCH].number),                  //
+                     "power_w", run_power_w(run),                                              //
+                     "tokens_per_s", number_or_null(tokens.per_s),                             //
+                     "tokens_per_j", number_or_null(tokens.per_s / tokens.power_w),            //
+                     "step_energy_j", number_or_null(steps.power_w / steps.per_s),             //
+                     "step_time_s", number_or_null(1 / steps.per_s),                           //
                      "cost_per_million_tokens", number_or_null(tariff_cost(tariff, energy_j)), //
                      "carbon_g_per_million_tokens",
                      number_or_null(tariff_carbon_g(tariff, energy_j)),        //
@@ -581,13 +577,11 @@ json_t *json_of_comparison(const struct comparison *comparison)
         bests = json_append(bests, index_of(comparison, comparison->model_bests[i]->run));
     for (int i = 0; pairs && i < comparison->pairing.pair_count; i++)
         pairs = json_append(pairs, json_of_pair(comparison, &comparison->pairing.pairs[i]));
-    return json_pack("{si ss ss so so ss? so so}",                                            //
-                     "version", RESULT_VERSION,                                               //
-                     "basis", comparison->simulated ? "simulated" : "measured",               //
-                     "work_unit", comparison->without_tokens ? "steps" : "tokens",            //
-                     "recommended", chosen ? index_of(comparison, chosen->run) : json_null(), //
-                     "cheapest_by_model", bests,                                              //
-                     "quality", comparison->quality,                                          //
-                     "runs", runs,                                                            //
-                     "pairs", pairs);
+    return json_result(basis_name(comparison->simulated), "ss so so ss? so so",                 //
+                       "work_unit", comparison->without_tokens ? "steps" : "tokens",            //
+                       "recommended", chosen ? index_of(comparison, chosen->run) : json_null(), //
+                       "cheapest_by_model", bests,                                              //
+                       "quality", comparison->quality,                                          //
+                       "runs", runs,                                                            //
+                       "pairs", pairs);
 }

@@ -1,8 +1,6 @@
 /* The report of a comparison of runs. Its page has a bounded size, however many runs there are. */
 #pragma once
 
-#include <jansson.h>
-
 #include "analysis/compare/comparison.h"
 #include "report/document.h"
 

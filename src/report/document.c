@@ -1,7 +1,6 @@
 #include "report/document.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 
 #include "base/text.h"
 
@@ -10,6 +9,11 @@ enum { NAME_WIDTH = 120, CODE_WORDS_MAX = 64, CODE_WORD_WIDTH = 300 };
 void document_free(struct document *document)
 {
     arena_free(&document->arena);
+}
+
+static const char *copy_text(struct arena *arena, const char *text)
+{
+    return text ? CLONE(arena, text, strlen(text) + 1) : NULL;
 }
 
 static struct block *add_to(struct document *document, struct block *parent, enum block_kind kind)
@@ -55,9 +59,7 @@ static struct block *parent_for(struct document *document, enum block_kind kind)
     }
 }
 
-static void extend(struct document *document, struct block *block, const char *format,
-                   va_list arguments) PRINTF_LIKE(3, 0);
-
+PRINTF_LIKE(3, 0)
 static void extend(struct document *document, struct block *block, const char *format,
                    va_list arguments)
 {
@@ -82,7 +84,7 @@ struct block *document_add(struct document *document, enum block_kind kind, cons
     struct block *block = add_to(document, parent_for(document, kind), kind);
     va_list arguments;
 
-    block->name = CLONE(&document->arena, name, strlen(name) + 1);
+    block->name = copy_text(&document->arena, name);
     va_start(arguments, format);
     extend(document, block, format, arguments);
     va_end(arguments);
@@ -100,20 +102,12 @@ void document_append(struct document *document, const char *format, ...)
     va_end(arguments);
 }
 
-struct block *document_list(struct document *document, int total)
+struct block *document_group(struct document *document, enum block_kind kind, int total)
 {
-    struct block *list = add_to(document, &document->body, BLOCK_LIST);
+    struct block *group = add_to(document, &document->body, kind);
 
-    list->total = total;
-    return list;
-}
-
-struct block *document_table(struct document *document, int total)
-{
-    struct block *table = add_to(document, &document->body, BLOCK_TABLE);
-
-    table->total = total;
-    return table;
+    group->total = total;
+    return group;
 }
 
 struct block *document_row(struct document *document)
@@ -154,13 +148,79 @@ void document_code(struct document *document, char *const *words)
 
 struct chart *document_add_chart(struct document *document, struct chart chart)
 {
+    const char **texts[] = {&chart.label,   &chart.x.title,      &chart.x.limit_name,
+                            &chart.y.title, &chart.y.limit_name, &chart.coldest,
+                            &chart.hottest};
+
     if (!document->page_path)
         return NULL;
+    chart.arena = &document->arena;
+    for (int i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = copy_text(chart.arena, *texts[i]);
 
-    struct block *block = add_to(document, &document->body, BLOCK_CHART);
-    struct chart *added = chart_create(&document->arena, chart);
-    block->chart = added;
+    struct chart *added = CLONE(chart.arena, &chart, 1);
+    add_to(document, &document->body, BLOCK_CHART)->chart = added;
     return added;
+}
+
+static void add_point(struct arena *arena, struct chart_series *series, struct chart_point point)
+{
+    struct chart_point *points =
+        arena_grow(arena, series->points, series->count, &series->capacity, sizeof *points);
+
+    if (!points)
+        return;
+    point.tip = copy_text(arena, point.tip);
+    point.note = copy_text(arena, point.note);
+    points[series->count++] = point;
+    series->points = points;
+}
+
+void chart_add_row(struct chart *chart, const char *name)
+{
+    if (chart)
+        add_point(chart->arena, &chart->rows, (struct chart_point){.note = name});
+}
+
+void chart_add_series(struct chart *chart, enum series_style style, enum colour colour,
+                      const char *name)
+{
+    struct chart_series *series = chart ? NEW(chart->arena, struct chart_series, 1) : NULL;
+
+    if (!series)
+        return;
+    *series = (struct chart_series){style, colour, .name = copy_text(chart->arena, name)};
+    *(chart->last ? &chart->last->next : &chart->first) = series;
+    chart->last = series;
+}
+
+void chart_add_point(struct chart *chart, struct chart_point point)
+{
+    if (chart && !chart->last)
+        chart_add_series(chart, chart->rows.count ? SERIES_BARS : SERIES_LINE, COLOUR_BLUE, NULL);
+    if (chart && chart->last)
+        add_point(chart->arena, chart->last, point);
+}
+
+void chart_add_bar(struct chart *chart, const char *name, double value)
+{
+    struct phrase tip = phrase_format("%.*s: %.4g", fitting_length(name, NAME_WIDTH), name, value);
+
+    chart_add_row(chart, name);
+    if (chart)
+        chart_add_point(chart, (struct chart_point){.y = chart->rows.count - 1,
+                                                    .high = fmax(value, 0),
+                                                    .tip = tip.text});
+}
+
+struct time_unit time_unit_for(double span_s)
+{
+    if (span_s < 2)
+        return (struct time_unit){1e-3, "Time (ms)"};
+    if (span_s < 600)
+        return (struct time_unit){1, "Time (s)"};
+    return span_s < 18000 ? (struct time_unit){60, "Time (min)"}
+                          : (struct time_unit){3600, "Time (h)"};
 }
 
 static bool is_shown(const struct block *block, enum medium medium)

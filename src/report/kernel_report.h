@@ -1,8 +1,6 @@
 /* The report of a plan for kernels. */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/names.h"
 #include "plan/kernels/nested_plan.h"
 #include "report/document.h"
@@ -15,8 +13,8 @@ struct kernel_share {
 
 struct kernel_result {
     const struct names *names;
-    struct kernel_plans kernel_plans;
-    const struct nested_plan *nested_plan; /* NULL unless it is a pipeline's */
+    struct kernel_plans plans;
+    const struct nested_plan *nested; /* NULL unless it is a pipeline's */
 
     struct kernel_share *shares; /* longest first */
     int share_count;

@@ -1,9 +1,6 @@
 #include "report/plan_report.h"
 
 #include <limits.h>
-#include <math.h>
-
-#include "base/json.h"
 
 enum { FRONTIER_ROWS = 6, CHARTED_POINTS = 14 };
 
@@ -237,16 +234,11 @@ json_t *json_of_cost(struct cost cost)
     return json_pack("{sf sf}", "time_s", cost.time_s, "energy_j", cost.energy_j);
 }
 
-static json_t *json_of_ops(const struct graph *graph, const int *core_mhz)
+json_t *json_of_op(const struct graph *graph, int op, const char *key, json_t *value)
 {
-    json_t *ops = json_array();
-
-    for (int i = 0; ops && i < graph->count; i++)
-        ops = json_append(ops, json_pack("{si si ss si si}", "rank", graph->rank[i], "stage",
-                                         graph->ops[i].stage, "instruction",
-                                         pass_names[graph->ops[i].pass], "microbatch",
-                                         graph->ops[i].microbatch, "core_mhz", core_mhz[i]));
-    return ops;
+    return json_pack("{si si ss si so}", "rank", graph->rank[op], "stage", graph->ops[op].stage,
+                     "instruction", pass_names[graph->ops[op].pass], "microbatch",
+                     graph->ops[op].microbatch, key, value);
 }
 
 static json_t *json_of_frontier(const struct curve *frontier)
@@ -266,7 +258,7 @@ static json_t *json_of_budget(const struct plan_result *result)
     if (isnan(budget->power_w))
         return json_null();
     return json_pack("{sf so sf}", "budget_w", budget->power_w, "window_s",
-                     budget->window_s > 0 ? json_real(budget->window_s) : json_null(), "power_w",
+                     number_or_null(budget->window_s > 0 ? budget->window_s : NAN), "power_w",
                      result->power_w);
 }
 
@@ -274,39 +266,38 @@ json_t *json_of_plan(const struct plan_result *result)
 {
     const struct pipeline *pipeline = result->pipeline;
     const struct plan *plan = &result->plan;
+    json_t *ops = json_array();
 
-    return json_pack("{si ss so so sf sf sf so so so}",               //
-                     "version", RESULT_VERSION,                       //
-                     "basis", "predicted",                            //
-                     "baseline", json_of_cost(plan->baseline),        //
-                     "plan", json_of_cost(plan->cost),                //
-                     "lower_bound_j", plan->lower_bound_j,            //
-                     "idle_power_w", pipeline->profile->idle_w,       //
-                     "switch_time_s", pipeline->switch_s,             //
-                     "budget", json_of_budget(result),                //
-                     "frontier", json_of_frontier(&result->frontier), //
-                     "ops", json_of_ops(pipeline->graph, plan->core_mhz));
+    for (int i = 0; ops && i < pipeline->graph->count; i++)
+        ops = json_append(
+            ops, json_of_op(pipeline->graph, i, "core_mhz", json_integer(plan->core_mhz[i])));
+    return json_result("predicted", "so so sf sf sf so so so",          //
+                       "baseline", json_of_cost(plan->baseline),        //
+                       "plan", json_of_cost(plan->cost),                //
+                       "lower_bound_j", plan->lower_bound_j,            //
+                       "idle_power_w", pipeline->profile->idle_w,       //
+                       "switch_time_s", pipeline->switch_s,             //
+                       "budget", json_of_budget(result),                //
+                       "frontier", json_of_frontier(&result->frontier), //
+                       "ops", ops);
 }
 
 json_t *json_of_prediction(struct cost cost)
 {
-    return json_pack("{si ss sf sf}", "version", RESULT_VERSION, "basis", "predicted", "time_s",
-                     cost.time_s, "energy_j", cost.energy_j);
+    return json_result("predicted", "sf sf", "time_s", cost.time_s, "energy_j", cost.energy_j);
 }
 
 json_t *json_of_fit(const struct trials *trials, const struct profile *profile,
                     const struct fit *fit)
 {
-    return json_pack("{si ss si si si sf sf sf sf sf sf}",        //
-                     "version", RESULT_VERSION,                   //
-                     "basis", "predicted",                        //
-                     "run_count", trials->count,                  //
-                     "stages", trials->graph->stages,             //
-                     "microbatches", trials->graph->microbatches, //
-                     "idle_power_w", profile->idle_w,             //
-                     "transfer_s", profile->transfer_s,           //
-                     "overhead_s", profile->overhead_s,           //
-                     "explained_share", fit->explained,           //
-                     "time_error", fit->time_error,               //
-                     "energy_error", fit->energy_error);
+    return json_result("predicted", "si si si sf sf sf sf sf sf",   //
+                       "run_count", trials->count,                  //
+                       "stages", trials->graph->stages,             //
+                       "microbatches", trials->graph->microbatches, //
+                       "idle_power_w", profile->idle_w,             //
+                       "transfer_s", profile->transfer_s,           //
+                       "overhead_s", profile->overhead_s,           //
+                       "explained_share", fit->explained,           //
+                       "time_error", fit->time_error,               //
+                       "energy_error", fit->energy_error);
 }

@@ -1,8 +1,6 @@
 /* The reports of `plan pipeline`, `predict` and `calibrate`. */
 #pragma once
 
-#include <jansson.h>
-
 #include "plan/budget.h"
 #include "plan/calibrate.h"
 #include "report/document.h"
@@ -34,3 +32,6 @@ json_t *json_of_fit(const struct trials *trials, const struct profile *profile,
                     const struct fit *fit);
 
 json_t *json_of_cost(struct cost cost);
+
+/* An operation of the graph, with one more member, whose value it takes over. */
+json_t *json_of_op(const struct graph *graph, int op, const char *key, json_t *value);

@@ -1,18 +1,15 @@
 #include "report/power_report.h"
 
-#include <math.h>
 #include <stdlib.h>
-
-#include "base/json.h"
 
 enum { COLUMNS = 872, WINDOW_POINTS = 24, LISTED_MAX = 32 };
 
-static void append_verdict(struct document *document, const struct power_stats *power_stats)
+static void append_verdict(struct document *document, const struct power_stats *stats)
 {
     const struct rolling *worst = NULL, *kept = NULL;
 
-    for (int i = 0; i < power_stats->options.window_count; i++) {
-        const struct rolling *window = &power_stats->windows[i];
+    for (int i = 0; i < stats->options.window_count; i++) {
+        const struct rolling *window = &stats->windows[i];
         if (window->over_budget > 0 && (!worst || window->over_budget > worst->over_budget))
             worst = window;
         if (window->over_budget == 0 && (!kept || window->window_s < kept->window_s))
@@ -21,7 +18,7 @@ static void append_verdict(struct document *document, const struct power_stats *
     if (!worst && !kept)
         return;
     document_append(document, " The budget of %s was ",
-                    phrase_of(power_stats->options.budget_w, "W").text);
+                    phrase_of(stats->options.budget_w, "W").text);
     if (worst)
         document_append(document, "exceeded in %s of %s windows",
                         phrase_of_percent(worst->over_budget).text,
@@ -32,55 +29,51 @@ static void append_verdict(struct document *document, const struct power_stats *
     document_append(document, ".");
 }
 
-void describe_power_summary(struct document *document, const struct power_stats *power_stats)
+void describe_power_summary(struct document *document, const struct power_stats *stats)
 {
-    const char *basis = power_stats_basis(power_stats);
-    struct tariff tariff = power_stats->options.tariff;
-    struct phrase carbon = phrase_of_number(tariff_carbon_g(tariff, power_stats->energy_j) / 1e3);
-    int gpus = power_stats->usages.gpu_count;
+    const char *basis = power_stats_basis(stats);
+    struct tariff tariff = stats->options.tariff;
+    struct phrase carbon = phrase_of_number(tariff_carbon_g(tariff, stats->energy_j) / 1e3);
+    int gpus = stats->usages.gpu_count;
 
     document_answer(document, "%d GPU%s used %s in %s, at a mean of %s and a peak of %s.", gpus,
-                    plural(gpus), phrase_of_energy(power_stats->energy_j).text,
-                    phrase_of_time(power_stats->total.covered_s).text,
-                    phrase_of(power_stats->mean_w, "W").text,
-                    phrase_of(power_stats->peak_w, "W").text);
-    append_verdict(document, power_stats);
-    document_figure(document, "Energy", phrase_of(power_stats->energy_j / 3600, "Wh"), basis);
-    document_figure(document, "Mean power", phrase_of(power_stats->mean_w, "W"), basis);
-    document_figure(document, "Peak power", phrase_of(power_stats->peak_w, "W"), basis);
+                    plural(gpus), phrase_of_energy(stats->energy_j).text,
+                    phrase_of_time(stats->total.covered_s).text, phrase_of(stats->mean_w, "W").text,
+                    phrase_of(stats->peak_w, "W").text);
+    append_verdict(document, stats);
+    document_figure(document, "Energy", phrase_of(stats->energy_j / 3600, "Wh"), basis);
+    document_figure(document, "Mean power", phrase_of(stats->mean_w, "W"), basis);
+    document_figure(document, "Peak power", phrase_of(stats->peak_w, "W"), basis);
     if (!isnan(tariff.price))
-        document_figure(document, "Cost",
-                        phrase_of_number(tariff_cost(tariff, power_stats->energy_j)),
+        document_figure(document, "Cost", phrase_of_number(tariff_cost(tariff, stats->energy_j)),
                         "at the price given");
     if (!isnan(tariff.carbon_g))
         document_figure(document, "Emissions of CO\u2082", phrase_format("%s kg", carbon.text),
                         "at the intensity given");
 }
 
-void describe_power_facts(struct document *document, const struct power_stats *power_stats)
+void describe_power_facts(struct document *document, const struct power_stats *stats)
 {
-    const double *levels_w = power_stats->percentiles_w;
-    struct tariff tariff = power_stats->options.tariff;
+    const double *levels_w = stats->percentiles_w;
+    struct tariff tariff = stats->options.tariff;
 
-    document_fact(
-        document, "basis", "%s; readings every %s; energy %s", power_stats_basis(power_stats),
-        phrase_of_time(power_stats->usages.interval_s).text,
-        power_stats->usages.counted ? "from the GPUs' counters" : "integrated from power");
+    document_fact(document, "basis", "%s; readings every %s; energy %s", power_stats_basis(stats),
+                  phrase_of_time(stats->usages.interval_s).text,
+                  stats->usages.counted ? "from the GPUs' counters" : "integrated from power");
     document_fact(document, "power", "5%% under %s, median %s, 95%% under %s, 99%% under %s",
                   phrase_of(levels_w[P5], "W").text, phrase_of(levels_w[MEDIAN], "W").text,
                   phrase_of(levels_w[P95], "W").text, phrase_of(levels_w[P99], "W").text);
     if (!isnan(tariff.price))
         document_fact(document, "cost", "%s, at %g a kWh",
-                      phrase_of_number(tariff_cost(tariff, power_stats->energy_j)).text,
-                      tariff.price);
+                      phrase_of_number(tariff_cost(tariff, stats->energy_j)).text, tariff.price);
     if (!isnan(tariff.carbon_g))
         document_fact(document, "emissions", "%s kg of CO2, at %g g a kWh",
-                      phrase_of_number(tariff_carbon_g(tariff, power_stats->energy_j) / 1e3).text,
+                      phrase_of_number(tariff_carbon_g(tariff, stats->energy_j) / 1e3).text,
                       tariff.carbon_g);
-    if (!isnan(power_stats->imbalance))
+    if (!isnan(stats->imbalance))
         document_fact(document, "imbalance",
                       "%s, from the GPU that drew least to the one that drew most",
-                      phrase_of_percent(power_stats->imbalance).text);
+                      phrase_of_percent(stats->imbalance).text);
 }
 
 /* A column of pixels in a chart. It keeps its lowest and highest bin, so no peak is lost. */
@@ -107,21 +100,20 @@ static void fill_columns(const struct total *total, double column_s,
         }
 }
 
-/* With the budget ruled across it, if there is one. */
-static struct chart *add_power_chart(struct document *document,
-                                     const struct power_stats *power_stats, struct chart chart)
+/* With a line at the budget, if there is one. */
+static struct chart *add_power_chart(struct document *document, const struct power_stats *stats,
+                                     const char *label, struct axis x, const char *y_title)
 {
-    double budget_w = power_stats->options.budget_w;
+    double budget_w = stats->options.budget_w;
     struct phrase name = phrase_format("Budget: %s", phrase_of(budget_w, "W").text);
 
-    chart.y.limit_name = isnan(budget_w) ? NULL : name.text;
-    chart.y.limit = budget_w;
-    return document_add_chart(document, chart);
+    return document_chart(document, .label = label, .x = x, .y.title = y_title,
+                          .y.limit_name = isnan(budget_w) ? NULL : name.text, .y.limit = budget_w);
 }
 
-static void add_timeline(struct document *document, const struct power_stats *power_stats)
+static void add_timeline(struct document *document, const struct power_stats *stats)
 {
-    const struct total *total = &power_stats->total;
+    const struct total *total = &stats->total;
     const struct span *last = &total->spans[total->span_count - 1];
     double end_s = last->at_s + (double)last->bins * total->bin_s;
     struct time_unit unit = time_unit_for(end_s);
@@ -131,15 +123,13 @@ static void add_timeline(struct document *document, const struct power_stats *po
     document_caption(document,
                      "All GPUs together, read every %s. The line is the "
                      "mean, and the band reaches the lowest and highest moment.",
-                     phrase_of_time(power_stats->usages.interval_s).text);
-    if (power_stats->start_s > 0)
+                     phrase_of_time(stats->usages.interval_s).text);
+    if (stats->start_s > 0)
         document_append(document, " It starts at %s, in UTC or the log's own zone.",
-                        phrase_of_date(power_stats->start_s).text);
+                        phrase_of_date(stats->start_s).text);
 
-    struct chart *chart = add_power_chart(document, power_stats,
-                                          (struct chart){.label = "Total power over time",
-                                                         .x.title = unit.title,
-                                                         .y.title = "Power (W)"});
+    struct chart *chart = add_power_chart(document, stats, "Total power over time",
+                                          (struct axis){.title = unit.title}, "Power (W)");
     if (!chart)
         return;
     fill_columns(total, end_s / COLUMNS, columns);
@@ -154,56 +144,52 @@ static void add_timeline(struct document *document, const struct power_stats *po
                         });
 }
 
-static void add_peak_curve(struct document *document, const struct power_stats *power_stats)
+static void add_peak_curve(struct document *document, const struct power_stats *stats)
 {
-    double growth = pow(power_stats->total.covered_s / 2 / power_stats->resolution_s,
-                        1.0 / (WINDOW_POINTS - 1));
+    double growth =
+        pow(stats->total.covered_s / 2 / stats->resolution_s, 1.0 / (WINDOW_POINTS - 1));
 
     if (!(growth > 1.05))
         return;
 
-    struct chart *chart =
-        add_power_chart(document, power_stats,
-                        (struct chart){.label = "Peak power against the length of the window",
-                                       .x = {.title = "Window (s)", .scale = AXIS_LOGARITHMIC},
-                                       .y.title = "Peak power (W)"});
+    struct chart *chart = add_power_chart(
+        document, stats, "Peak power against the length of the window",
+        (struct axis){.title = "Window (s)", .scale = AXIS_LOGARITHMIC}, "Peak power (W)");
     for (int i = 0; chart && i < WINDOW_POINTS; i++) {
-        double window_s = power_stats->resolution_s * pow(growth, i);
+        double window_s = stats->resolution_s * pow(growth, i);
 
-        chart_add_xy(chart, window_s,
-                     total_rolling_mean(&power_stats->total, window_s, NAN).peak_w);
+        chart_add_xy(chart, window_s, total_rolling_mean(&stats->total, window_s, NAN).peak_w);
     }
 }
 
-static bool judges_budget(const struct power_stats *power_stats)
+static bool judges_budget(const struct power_stats *stats)
 {
-    for (int i = 0; i < power_stats->options.window_count; i++)
-        if (!isnan(power_stats->windows[i].over_budget))
+    for (int i = 0; i < stats->options.window_count; i++)
+        if (!isnan(stats->windows[i].over_budget))
             return true;
     return false;
 }
 
-static void add_windows(struct document *document, const struct power_stats *power_stats)
+static void add_windows(struct document *document, const struct power_stats *stats)
 {
     document_section(document, "Peaks");
     document_caption(
         document,
         "A limit is judged over some window of time, and the longer that is, the lower the peak.");
-    for (int i = 0; i < power_stats->options.window_count; i++) {
-        const struct rolling *window = &power_stats->windows[i];
+    for (int i = 0; i < stats->options.window_count; i++) {
+        const struct rolling *window = &stats->windows[i];
         bool fits = !isnan(window->peak_w);
 
         document_row(document);
         document_words(document, "Window", "%s%s", phrase_of_time(window->window_s).text,
-                       power_stats_resolve(power_stats, window->window_s) ? ""
-                                                                          : " (below resolution)");
+                       power_stats_resolve(stats, window->window_s) ? "" : " (below resolution)");
         document_cell(document, "Peak", "%s",
                       fits ? phrase_of(window->peak_w, "W").text : "longer than the log");
-        if (judges_budget(power_stats))
+        if (judges_budget(stats))
             document_cell(document, "Over budget", "%s",
                           fits ? phrase_of_percent(window->over_budget).text : "");
     }
-    add_peak_curve(document, power_stats);
+    add_peak_curve(document, stats);
 }
 
 static void add_change(struct document *document, const char *column, double change_w,
@@ -214,11 +200,10 @@ static void add_change(struct document *document, const char *column, double cha
     document_value(document, "At", phrase_of_time(at_s))->only = PAGE;
 }
 
-static void add_ramps(struct document *document, const struct power_stats *power_stats)
+static void add_ramps(struct document *document, const struct power_stats *stats)
 {
     document_section(document, "Ramps");
-    for (const struct ramp *ramp = power_stats->ramps;
-         ramp < power_stats->ramps + power_stats->ramp_count; ramp++) {
+    for (const struct ramp *ramp = stats->ramps; ramp < stats->ramps + stats->ramp_count; ramp++) {
         document_row(document);
         document_words(document, "Steepest ramp", "over %s", phrase_of_time(ramp->over_s).text);
         add_change(document, "Up", ramp->rise_w, ramp->over_s, ramp->rise_at_s);
@@ -268,10 +253,10 @@ static void add_usage(struct document *document, const char *column, const struc
         document_value(document, "At the power limit", phrase_of_percent(usage->limited));
 }
 
-static void add_phases(struct document *document, const struct power_stats *power_stats)
+static void add_phases(struct document *document, const struct power_stats *stats)
 {
-    const struct usage *phases = power_stats->usages.phases;
-    int all = power_stats->usages.phase_count, count = min_int(all, LISTED_MAX);
+    const struct usage *phases = stats->usages.phases;
+    int all = stats->usages.phase_count, count = min_int(all, LISTED_MAX);
 
     document_section(document, "Energy by phase");
     if (count < all)
@@ -282,7 +267,7 @@ static void add_phases(struct document *document, const struct power_stats *powe
     document_table(document, all);
     for (int i = 0; i < count; i++) {
         chart_add_bar(chart, name_of(&phases[i]), phases[i].energy_j / 1e3);
-        add_usage(document, "Phase", &phases[i], power_stats->energy_j, !isnan(phases->limited));
+        add_usage(document, "Phase", &phases[i], stats->energy_j, !isnan(phases->limited));
     }
 }
 
@@ -298,14 +283,14 @@ static int by_mean_power(const void *a, const void *b)
 }
 
 /* Of many GPUs, those at both extremes are shown. */
-static void add_gpus(struct document *document, const struct power_stats *power_stats)
+static void add_gpus(struct document *document, const struct power_stats *stats)
 {
-    int all = power_stats->usages.gpu_count, count = min_int(all, LISTED_MAX);
+    int all = stats->usages.gpu_count, count = min_int(all, LISTED_MAX);
     const struct usage *gpus[RECORDING_GPUS_MAX];
     struct chart *chart = NULL;
 
     for (int i = 0; i < all; i++)
-        gpus[i] = &power_stats->usages.gpus[i];
+        gpus[i] = &stats->usages.gpus[i];
     if (all > count)
         qsort(gpus, (size_t)all, sizeof(struct usage *), by_mean_power);
     document_section(document, "%s", all > 1 ? "Balance between GPUs" : "The GPU");
@@ -319,63 +304,59 @@ static void add_gpus(struct document *document, const struct power_stats *power_
         const struct usage *gpu = gpus[i < count / 2 ? i : all - count + i];
 
         chart_add_bar(chart, name_of(gpu), mean_w_of(gpu));
-        add_usage(document, "GPU", gpu, power_stats->energy_j,
-                  !isnan(power_stats->usages.gpus->limited));
+        add_usage(document, "GPU", gpu, stats->energy_j, !isnan(stats->usages.gpus->limited));
     }
 }
 
-void describe_power_details(struct document *document, const struct power_stats *power_stats)
+void describe_power_details(struct document *document, const struct power_stats *stats)
 {
-    if (power_stats->total.span_count)
-        add_timeline(document, power_stats);
-    add_windows(document, power_stats);
-    if (power_stats->ramp_count)
-        add_ramps(document, power_stats);
-    if (power_stats->spectrum.count)
-        add_spectrum(document, &power_stats->spectrum);
-    if (power_stats->usages.phase_count > 0)
-        add_phases(document, power_stats);
-    if (power_stats->usages.gpu_count > 1 || !isnan(power_stats->usages.gpus->limited))
-        add_gpus(document, power_stats);
+    if (stats->total.span_count)
+        add_timeline(document, stats);
+    add_windows(document, stats);
+    if (stats->ramp_count)
+        add_ramps(document, stats);
+    if (stats->spectrum.count)
+        add_spectrum(document, &stats->spectrum);
+    if (stats->usages.phase_count > 0)
+        add_phases(document, stats);
+    if (stats->usages.gpu_count > 1 || !isnan(stats->usages.gpus->limited))
+        add_gpus(document, stats);
 }
 
-static json_t *json_of_windows(const struct power_stats *power_stats)
+static json_t *json_of_windows(const struct power_stats *stats)
 {
     json_t *list = json_array();
 
-    for (int i = 0; list && i < power_stats->options.window_count; i++) {
-        const struct rolling *window = &power_stats->windows[i];
-        list = json_append(list, json_pack("{sf so so sb}",                                    //
-                                           "window_s", window->window_s,                       //
-                                           "peak_w", number_or_null(window->peak_w),           //
-                                           "over_budget", number_or_null(window->over_budget), //
-                                           "resolved",
-                                           power_stats_resolve(power_stats, window->window_s)));
+    for (int i = 0; list && i < stats->options.window_count; i++) {
+        const struct rolling *window = &stats->windows[i];
+        list =
+            json_append(list, json_pack("{sf so so sb}",                                    //
+                                        "window_s", window->window_s,                       //
+                                        "peak_w", number_or_null(window->peak_w),           //
+                                        "over_budget", number_or_null(window->over_budget), //
+                                        "resolved", power_stats_resolve(stats, window->window_s)));
     }
     return list;
 }
 
-static json_t *json_of_ramps(const struct power_stats *power_stats)
+static json_t *json_of_ramps(const struct ramp *ramps, int count)
 {
     json_t *list = json_array();
 
-    for (const struct ramp *ramp = power_stats->ramps;
-         list && ramp < power_stats->ramps + power_stats->ramp_count; ramp++)
+    for (const struct ramp *ramp = ramps; list && ramp < ramps + count; ramp++)
         list = json_append(list, json_pack("{sf sf sf sf sf}", "over_s", ramp->over_s,           //
                                            "rise_w", ramp->rise_w, "rise_at_s", ramp->rise_at_s, //
                                            "fall_w", ramp->fall_w, "fall_at_s", ramp->fall_at_s));
     return list;
 }
 
-static json_t *json_of_oscillations(const struct spectrum *spectrum)
+static json_t *json_of_oscillations(const struct oscillation *found, int count)
 {
     json_t *list = json_array();
 
-    for (int i = 0; list && i < spectrum->oscillation_count; i++)
-        list =
-            json_append(list, json_pack("{sf sf}",                                              //
-                                        "frequency_hz", spectrum->oscillations[i].frequency_hz, //
-                                        "amplitude_w", spectrum->oscillations[i].amplitude_w));
+    for (int i = 0; list && i < count; i++)
+        list = json_append(list, json_pack("{sf sf}", "frequency_hz", found[i].frequency_hz,
+                                           "amplitude_w", found[i].amplitude_w));
     return list;
 }
 
@@ -402,31 +383,32 @@ static json_t *json_of_percentiles(const double power_w[static PERCENTILES])
                      number_or_null(power_w[P99]));
 }
 
-json_t *json_of_power_stats(const struct power_stats *power_stats)
+json_t *json_of_power_stats(const struct power_stats *stats)
 {
-    const struct usages *usages = &power_stats->usages;
-    struct tariff tariff = power_stats->options.tariff;
+    const struct usages *usages = &stats->usages;
+    const struct spectrum *spectrum = &stats->spectrum;
+    struct tariff tariff = stats->options.tariff;
 
-    return json_pack("{si ss si so sf sf sf ss so so sf so sf so so so so so so so so}",         //
-                     "version", RESULT_VERSION,                                                  //
-                     "basis", power_stats_basis(power_stats),                                    //
-                     "gpus", usages->gpu_count,                                                  //
-                     "start_s", number_or_null(power_stats->start_s),                            //
-                     "duration_s", power_stats->total.covered_s,                                 //
-                     "interval_s", usages->interval_s,                                           //
-                     "energy_j", power_stats->energy_j,                                          //
-                     "energy_source", usages->counted ? "counter" : "integrated",                //
-                     "cost", number_or_null(tariff_cost(tariff, power_stats->energy_j)),         //
-                     "carbon_g", number_or_null(tariff_carbon_g(tariff, power_stats->energy_j)), //
-                     "mean_w", power_stats->mean_w,                                              //
-                     "peak_w", number_or_null(power_stats->peak_w),                              //
-                     "max_reading_w", power_stats->max_reading_w,                                //
-                     "percentiles_w", json_of_percentiles(power_stats->percentiles_w),           //
-                     "imbalance", number_or_null(power_stats->imbalance),                        //
-                     "budget_w", number_or_null(power_stats->options.budget_w),                  //
-                     "windows", json_of_windows(power_stats),                                    //
-                     "ramps", json_of_ramps(power_stats),                                        //
-                     "oscillations", json_of_oscillations(&power_stats->spectrum),               //
-                     "phases", json_of_usages(usages->phases, usages->phase_count),              //
-                     "by_gpu", json_of_usages(usages->gpus, usages->gpu_count));
+    return json_result(power_stats_basis(stats),
+                       "si so sf sf sf ss so so sf so sf so so so so so so so so",           //
+                       "gpus", usages->gpu_count,                                            //
+                       "start_s", number_or_null(stats->start_s),                            //
+                       "duration_s", stats->total.covered_s,                                 //
+                       "interval_s", usages->interval_s,                                     //
+                       "energy_j", stats->energy_j,                                          //
+                       "energy_source", usages->counted ? "counter" : "integrated",          //
+                       "cost", number_or_null(tariff_cost(tariff, stats->energy_j)),         //
+                       "carbon_g", number_or_null(tariff_carbon_g(tariff, stats->energy_j)), //
+                       "mean_w", stats->mean_w,                                              //
+                       "peak_w", number_or_null(stats->peak_w),                              //
+                       "max_reading_w", stats->max_reading_w,                                //
+                       "percentiles_w", json_of_percentiles(stats->percentiles_w),           //
+                       "imbalance", number_or_null(stats->imbalance),                        //
+                       "budget_w", number_or_null(stats->options.budget_w),                  //
+                       "windows", json_of_windows(stats),                                    //
+                       "ramps", json_of_ramps(stats->ramps, stats->ramp_count),              //
+                       "oscillations",
+                       json_of_oscillations(spectrum->oscillations, spectrum->oscillation_count), //
+                       "phases", json_of_usages(usages->phases, usages->phase_count),             //
+                       "by_gpu", json_of_usages(usages->gpus, usages->gpu_count));
 }

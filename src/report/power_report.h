@@ -1,18 +1,16 @@
 /* The report of a power log. A job's own figures can go between its parts. */
 #pragma once
 
-#include <jansson.h>
-
 #include "analysis/power_stats.h"
 #include "report/document.h"
 
 /* What the GPUs used and whether they kept to the budget, ending with the headline figures. */
-void describe_power_summary(struct document *document, const struct power_stats *power_stats);
+void describe_power_summary(struct document *document, const struct power_stats *stats);
 
 /* How it was measured, in a list of facts. */
-void describe_power_facts(struct document *document, const struct power_stats *power_stats);
+void describe_power_facts(struct document *document, const struct power_stats *stats);
 
 /* Peaks, ramps, oscillations, phases and GPUs. */
-void describe_power_details(struct document *document, const struct power_stats *power_stats);
+void describe_power_details(struct document *document, const struct power_stats *stats);
 
-json_t *json_of_power_stats(const struct power_stats *power_stats);
+json_t *json_of_power_stats(const struct power_stats *stats);

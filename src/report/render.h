@@ -1,8 +1,6 @@
 /* The two ways to show a document. Each fails if the document ran out of memory. */
 #pragma once
 
-#include <stdio.h>
-
 #include "report/document.h"
 
 /* As text, without its title and warnings. Control characters come out as '?'. */
@@ -10,3 +8,9 @@ bool document_print(FILE *out, const struct document *document, struct error *er
 
 /* As one HTML file that has no scripts and loads nothing, if the document has a `page_path`. */
 bool document_write_page(const struct document *document, struct error *error);
+
+/* For the HTML renderer: prints the legend, and then the chart as inline SVG. */
+void svg_print_chart(FILE *out, const struct chart *chart);
+
+/* Prints up to `width` characters as plain text, in an element or attribute of SVG or HTML. */
+void print_escaped(FILE *out, const char *text, int width);

@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "report/svg.h"
 
 enum { TIP_WIDTH = 1000, UNWRAPPED_WIDTH = 40, WIDE_TABLE_COLUMNS = 7 };
 

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "base/stats.h"
 
 /* The number under `key`, or 0. */
 static inline double count_at(const json_t *object, const char *key)

@@ -1,6 +1,5 @@
 #include "report/saving_report.h"
 
-#include "base/json.h"
 #include "base/text.h"
 #include "report/plan_report.h"
 #include "report/result_fields.h"
@@ -140,13 +139,12 @@ static void add_site_limits(struct document *document, const char *name, const j
 }
 
 /* What a larger --slowdown would do. In a terminal each is a sentence, and on a page a row. */
-static void add_offer(struct document *document, const json_t *alternative, double gpu_w,
-                      enum medium medium)
+static void add_alternative(struct document *document, const json_t *alternative, double gpu_w,
+                            enum medium medium)
 {
-    double allowed = 100 * number_at(alternative, "allowed_slowdown"),
-           saving = number_at(alternative, "saving");
-    double saved_kwh = saving * gpu_w * GPU_HOURS / 1e3,
-           added_hours = number_at(alternative, "slowdown") * GPU_HOURS;
+    double allowed = 100 * number_at(alternative, "allowed_slowdown");
+    double saving = number_at(alternative, "saving"), saved_kwh = saving * gpu_w * GPU_HOURS / 1e3;
+    double added_hours = number_at(alternative, "slowdown") * GPU_HOURS;
 
     if (medium == TERMINAL) {
         document_detail(document,
@@ -175,18 +173,18 @@ static void add_predictions(struct document *document, const json_t *summary)
     document_list(document, 0)->only = TERMINAL;
     document_item(document, "%s", caption.text);
     for (size_t i = 0; i < json_array_size(alternatives); i++)
-        add_offer(document, json_array_get(alternatives, i), gpu_w, TERMINAL);
+        add_alternative(document, json_array_get(alternatives, i), gpu_w, TERMINAL);
     document_section(document, "With more time");
     document_caption(document, "%s", caption.text);
     document_table(document, 0)->only = PAGE;
     for (size_t i = 0; i < json_array_size(alternatives); i++)
-        add_offer(document, json_array_get(alternatives, i), gpu_w, PAGE);
+        add_alternative(document, json_array_get(alternatives, i), gpu_w, PAGE);
 }
 
 void describe_saving(struct document *document, const json_t *summary)
 {
-    const json_t *site = json_object_get(summary, "site"),
-                 *kernels = json_object_get(summary, "kernel_tuning");
+    const json_t *site = json_object_get(summary, "site");
+    const json_t *kernels = json_object_get(summary, "kernel_tuning");
     const char *gpu = text_at(summary, "gpu_model");
     double lost_s = number_at(json_object_get(summary, "tuning"), "predicted_lost_s");
 
@@ -227,8 +225,7 @@ void describe_saving(struct document *document, const json_t *summary)
 static json_t *json_of_steps(const struct step_tally *steps)
 {
     return json_pack("{sI so so}", "steps", (json_int_t)steps->time_s.count, "time_s",
-                     json_of_estimate(estimate_mean(&steps->time_s)), "energy_j",
-                     json_of_estimate(estimate_mean(&steps->energy_j)));
+                     json_of_tally(&steps->time_s), "energy_j", json_of_tally(&steps->energy_j));
 }
 
 static json_t *json_of_history(const struct history *history)
@@ -248,14 +245,14 @@ static json_t *json_of_straggling(const struct straggling *straggling)
                      straggling->used_j, "predicted_baseline_j", straggling->as_found_j);
 }
 
-static json_t *json_of_rationing(const struct cap_history *cap_history)
+static json_t *json_of_cap_history(const struct cap_history *caps)
 {
-    return json_pack("{so so si sf}", "rationed", json_of_steps(&cap_history->steps),
-                     "least_limit_w", count_or_null(cap_history->least_w), "pauses",
-                     cap_history->pauses, "paused_s", cap_history->paused_s);
+    return json_pack("{so so si sf}", "rationed", json_of_steps(&caps->steps), "least_limit_w",
+                     count_or_null(caps->least_w), "pauses", caps->pauses, "paused_s",
+                     caps->paused_s);
 }
 
-static json_t *json_of_offers(const struct alternative alternatives[static ALTERNATIVES])
+static json_t *json_of_alternatives(const struct alternative alternatives[static ALTERNATIVES])
 {
     json_t *list = json_array();
 
@@ -287,11 +284,9 @@ static json_t *json_of_regions(const struct region_history *regions)
 
 struct sentence sentence_of_regions(const struct region_history *regions)
 {
-    json_t *kernels = json_of_regions(regions);
-    struct sentence sentence = sentence_of_kernel_tuning(kernels);
+    json_auto_t *kernels = json_of_regions(regions);
 
-    json_decref(kernels);
-    return sentence;
+    return sentence_of_kernel_tuning(kernels);
 }
 
 json_t *json_of_outcome(const struct outcome *outcome)
@@ -304,24 +299,23 @@ json_t *json_of_outcome(const struct outcome *outcome)
     if (outcome->plan)
         predicted = json_pack("{so so so}", "baseline", json_of_cost(outcome->plan->baseline),
                               "plan", json_of_cost(outcome->plan->cost), "offers",
-                              json_of_offers(outcome->alternatives));
-    return json_pack("{si ss ss si ss sI sf so so so so so so so so so* so ss?}",     //
-                     "version", RESULT_VERSION,                                       //
-                     "basis", outcome_basis(outcome),                                 //
-                     "gpu_model", outcome->gpu_name,                                  //
-                     "gpus", outcome->gpus,                                           //
-                     "energy_source", outcome->integrated ? "integrated" : "counter", //
-                     "steps", (json_int_t)outcome->steps,                             //
-                     "allowed_slowdown", outcome->allowed_slowdown,                   //
-                     "baseline", json_of_steps(&account.baseline),                    //
-                     "tuned", json_of_steps(&account.tuned),                          //
-                     "saving", json_of_estimate(account_saving(&account)),            //
-                     "slowdown", json_of_estimate(account_slowdown(&account)),        //
-                     "saved_j", number_or_null(ledger_saved_j(ledger)),               //
-                     "tuning", json_of_history(&outcome->history),                    //
-                     "straggling", json_of_straggling(&outcome->history.straggling),  //
-                     "site", json_of_rationing(&outcome->history.cap_history),        //
-                     "kernel_tuning", regions,                                        //
-                     "predicted", predicted,                                          //
-                     "obstacle", outcome->stop_reason);
+                              json_of_alternatives(outcome->alternatives));
+    return json_result(outcome_basis(outcome),
+                       "ss si ss sI sf so so so so so so so so so* so ss?",             //
+                       "gpu_model", outcome->gpu_name,                                  //
+                       "gpus", outcome->gpus,                                           //
+                       "energy_source", outcome->integrated ? "integrated" : "counter", //
+                       "steps", (json_int_t)outcome->steps,                             //
+                       "allowed_slowdown", outcome->allowed_slowdown,                   //
+                       "baseline", json_of_steps(&account.baseline),                    //
+                       "tuned", json_of_steps(&account.tuned),                          //
+                       "saving", json_of_estimate(account_saving(&account)),            //
+                       "slowdown", json_of_estimate(account_slowdown(&account)),        //
+                       "saved_j", number_or_null(ledger_saved_j(ledger)),               //
+                       "tuning", json_of_history(&outcome->history),                    //
+                       "straggling", json_of_straggling(&outcome->history.straggling),  //
+                       "site", json_of_cap_history(&outcome->history.cap_history),      //
+                       "kernel_tuning", regions,                                        //
+                       "predicted", predicted,                                          //
+                       "obstacle", outcome->stop_reason);
 }

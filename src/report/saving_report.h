@@ -1,8 +1,6 @@
 /* The report of what `wattshed run` saved. */
 #pragma once
 
-#include <jansson.h>
-
 #include "policy/energy/outcome.h"
 #include "report/document.h"
 

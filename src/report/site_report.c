@@ -251,8 +251,8 @@ static void add_lease(struct document *document, const json_t *lease)
 
 static void add_gpu(struct document *document, const json_t *gpu, bool capped)
 {
-    const json_t *readings = json_object_get(gpu, "readings"),
-                 *grant = json_object_get(gpu, "grant");
+    const json_t *readings = json_object_get(gpu, "readings");
+    const json_t *grant = json_object_get(gpu, "grant");
 
     document_row(document);
     document_value(document, "GPU", whole_at(gpu, "index", ""));

@@ -1,8 +1,6 @@
 /* The reports of `fleet status` and of `status`, from JSON that another process has sent. */
 #pragma once
 
-#include <jansson.h>
-
 #include "report/document.h"
 
 /* A live site, as its coordinator sees it. */

@@ -1,7 +1,5 @@
 #include "report/sizing_report.h"
 
-#include "base/json.h"
-
 #define DAY_S 86400.0
 #define YEAR_S (365.25 * DAY_S)
 
@@ -106,25 +104,12 @@ static void add_capacity(struct document *document, const struct sizing *sizing)
         phrase_of(sizing_random_peak_w(sizing, 0), "W").text,
         phrase_of(sizing_random_peak_w(sizing, 1), "W").text,
         with_share(sizing, sizing->coincident_w).text);
-}
 
-static void add_capacity_chart(struct document *document, const struct sizing *sizing)
-{
     struct chart *chart =
         document_chart(document, .label = "Capacity needed", .x.title = "Capacity (kW)");
-
     chart_add_bar(chart, "Rating", sizing->nameplate_w / 1e3);
     for (enum arrangement each = 0; each < ARRANGEMENTS; each++)
         chart_add_bar(chart, arrangement_names[each], sizing->scenarios[each].capacity_w / 1e3);
-}
-
-static void add_withheld_savings(struct document *document, const struct sizing *sizing)
-{
-    document_paragraph(document, "Savings are withheld, since the traces are too short for ");
-    if (sizing->least_risk > RISK_MAX)
-        document_append(document, "any risk worth taking.");
-    else
-        document_append(document, "any risk below %.2g%%.", 100 * sizing->least_risk);
 }
 
 static void add_savings(struct document *document, const struct sizing *sizing)
@@ -205,18 +190,6 @@ static void add_pilot_checks(struct document *document)
         document_item(document, "%s", pilot_checks[i]);
 }
 
-static void add_staggering(struct document *document, const struct sizing *sizing)
-{
-    document_paragraph(
-        document,
-        "Delays of up to %s bring the peak to %s, for as long as each job keeps to its "
-        "trace. Control that then clips every moment at %s is predicted to cost %.2f%% of the "
-        "work.",
-        phrase_of_time(floor(sizing->terms.max_delay_s)).text,
-        with_share(sizing, sizing->scenarios[STAGGERED].capacity_w).text,
-        with_share(sizing, sizing->control_limit_w).text, 100 * sizing->control_loss);
-}
-
 static void add_timeline(struct document *document, const struct sizing *sizing, const char *name,
                          const struct band *band)
 {
@@ -242,7 +215,7 @@ static void add_traces(struct document *document, const struct sizing *sizing)
     for (int i = 0; i < min_int(mix->trace_count, PAGE_TRACES);
          delays_s += mix->traces[i++].copies) {
         const struct job_trace *trace = &mix->traces[i];
-        const struct trace_stats *trace_stats = &sizing->trace_stats[i];
+        const struct trace_stats *stats = &sizing->trace_stats[i];
 
         document_row(document)->only = i < TERMINAL_TRACES ? EVERYWHERE : PAGE;
         document_name(document, "Trace", trace->name);
@@ -251,10 +224,9 @@ static void add_traces(struct document *document, const struct sizing *sizing)
         document_value(document, "Length", phrase_of_time((double)trace->ticks / mix->rate))->only =
             PAGE;
         document_cell(document, "Peak, of rating", "%.1f%%",
-                      100 * trace_stats->peak_w / (trace->gpus * trace->gpu_rating_w))
+                      100 * stats->peak_w / (trace->gpus * trace->gpu_rating_w))
             ->only = PAGE;
-        document_value(document, "Least risk",
-                       phrase_of_percent(lesser(trace_stats->least_risk, 1)))
+        document_value(document, "Least risk", phrase_of_percent(lesser(stats->least_risk, 1)))
             ->only = PAGE;
         document_words(document, "Delays (s; --json has them all)", "%s", "");
         for (int copy = 0; copy < min_int(trace->copies, DELAYS_SHOWN); copy++)
@@ -270,7 +242,7 @@ void describe_sizing(struct document *document, const struct sizing *sizing)
     add_worst_cases(document, sizing);
     document_paragraph(document,
                        "All of this is predicted by composing %s traces, and is for GPUs alone.",
-                       sizing->mix.simulated ? "simulated" : "measured");
+                       basis_name(sizing->mix.simulated));
     document_notice(
         document,
         "This is composed from traces of single jobs, %s, and no site was "
@@ -283,17 +255,27 @@ void describe_sizing(struct document *document, const struct sizing *sizing)
 
     document_section(document, "Capacity, and what it saves");
     add_capacity(document, sizing);
-    add_capacity_chart(document, sizing);
     if (sizing_is_supported(sizing))
         add_savings(document, sizing);
     else
-        add_withheld_savings(document, sizing);
+        document_paragraph(document,
+                           "Savings are withheld, since the traces are too short for any risk %s.",
+                           sizing->least_risk > RISK_MAX
+                               ? "worth taking"
+                               : phrase_format("below %.2g%%", 100 * sizing->least_risk).text);
     add_energy(document, sizing);
     add_random_starts(document, sizing);
     add_pilot_checks(document);
 
     document_heading(document, "Staggering");
-    add_staggering(document, sizing);
+    document_paragraph(
+        document,
+        "Delays of up to %s bring the peak to %s, for as long as each job keeps to its "
+        "trace. Control that then clips every moment at %s is predicted to cost %.2f%% of the "
+        "work.",
+        phrase_of_time(floor(sizing->terms.max_delay_s)).text,
+        with_share(sizing, sizing->scenarios[STAGGERED].capacity_w).text,
+        with_share(sizing, sizing->control_limit_w).text, 100 * sizing->control_loss);
     document_caption(document,
                      "The line is the mean, and the band reaches the lowest and highest window.");
     add_timeline(document, sizing, arrangement_names[ALIGNED], &sizing->aligned);
@@ -356,7 +338,7 @@ static json_t *json_of_traces(const struct sizing *sizing)
 
     for (int i = 0; traces && i < sizing->mix.trace_count; i++) {
         const struct job_trace *trace = &sizing->mix.traces[i];
-        const struct trace_stats *trace_stats = &sizing->trace_stats[i];
+        const struct trace_stats *stats = &sizing->trace_stats[i];
 
         traces =
             json_append(traces, json_pack("{ss si si sf sf sf sf}",                              //
@@ -364,9 +346,9 @@ static json_t *json_of_traces(const struct sizing *sizing)
                                           "copies", trace->copies,                               //
                                           "gpus", trace->gpus,                                   //
                                           "duration_s", (double)trace->ticks / sizing->mix.rate, //
-                                          "mean_w", trace_stats->mean_w,                         //
-                                          "peak_w", trace_stats->peak_w,                         //
-                                          "least_risk", lesser(trace_stats->least_risk, 1)));
+                                          "mean_w", stats->mean_w,                               //
+                                          "peak_w", stats->peak_w,                               //
+                                          "least_risk", lesser(stats->least_risk, 1)));
     }
     return traces;
 }
@@ -378,29 +360,27 @@ json_t *json_of_sizing(const struct sizing *sizing)
     json_t *control =
         json_pack("{sf sf}", "limit_w", sizing->control_limit_w, "slowdown", sizing->control_loss);
 
-    return json_pack("{si ss so sf sf sf sf sf sf sb so so sf so so so so so sf sf so so so}", //
-                     "version", RESULT_VERSION,                                                //
-                     "basis", sizing_basis(sizing),                                            //
-                     "gpus", whole_or_null(sizing->gpus),                                      //
-                     "nameplate_w", sizing->nameplate_w,                                       //
-                     "window_s", terms->windows_s[0],                                          //
-                     "horizon_s", terms->horizon_s,                                            //
-                     "tick_s", 1.0 / sizing->mix.rate,                                         //
-                     "risk", terms->risk,                                                      //
-                     "least_risk", lesser(sizing->least_risk, 1),                              //
-                     "savings_withheld", !sizing_is_supported(sizing),                         //
-                     "budget_w", number_or_null(terms->budget_w),                              //
-                     "gpus_at_nameplate", whole_or_null(sizing_gpus_at_nameplate(sizing)),     //
-                     "coincident_w", sizing->coincident_w,                                     //
-                     "synchronous", json_of_scenario(sizing, SYNCHRONOUS, busiest),            //
-                     "aligned", json_of_scenario(sizing, ALIGNED, json_object()),              //
-                     "random", json_of_scenario(sizing, AT_RANDOM, json_of_starts(sizing)),    //
-                     "staggered", json_of_scenario(sizing, STAGGERED, json_of_delays(sizing)), //
-                     "controlled", json_of_scenario(sizing, CONTROLLED, control),              //
-                     "mean_w", sizing->mean_w,                                                 //
-                     "energy_j", sizing->energy_j,                                             //
-                     "cost", number_or_null(tariff_cost(terms->tariff, sizing->energy_j)),     //
-                     "carbon_g",
-                     number_or_null(tariff_carbon_g(terms->tariff, sizing->energy_j)), //
-                     "traces", json_of_traces(sizing));
+    return json_result(
+        sizing_basis(sizing), "so sf sf sf sf sf sf sb so so sf so so so so so sf sf so so so", //
+        "gpus", whole_or_null(sizing->gpus),                                                    //
+        "nameplate_w", sizing->nameplate_w,                                                     //
+        "window_s", terms->windows_s[0],                                                        //
+        "horizon_s", terms->horizon_s,                                                          //
+        "tick_s", 1.0 / sizing->mix.rate,                                                       //
+        "risk", terms->risk,                                                                    //
+        "least_risk", lesser(sizing->least_risk, 1),                                            //
+        "savings_withheld", !sizing_is_supported(sizing),                                       //
+        "budget_w", number_or_null(terms->budget_w),                                            //
+        "gpus_at_nameplate", whole_or_null(sizing_gpus_at_nameplate(sizing)),                   //
+        "coincident_w", sizing->coincident_w,                                                   //
+        "synchronous", json_of_scenario(sizing, SYNCHRONOUS, busiest),                          //
+        "aligned", json_of_scenario(sizing, ALIGNED, json_object()),                            //
+        "random", json_of_scenario(sizing, AT_RANDOM, json_of_starts(sizing)),                  //
+        "staggered", json_of_scenario(sizing, STAGGERED, json_of_delays(sizing)),               //
+        "controlled", json_of_scenario(sizing, CONTROLLED, control),                            //
+        "mean_w", sizing->mean_w,                                                               //
+        "energy_j", sizing->energy_j,                                                           //
+        "cost", number_or_null(tariff_cost(terms->tariff, sizing->energy_j)),                   //
+        "carbon_g", number_or_null(tariff_carbon_g(terms->tariff, sizing->energy_j)),           //
+        "traces", json_of_traces(sizing));
 }

@@ -1,8 +1,6 @@
 /* The report of the power that a site needs. */
 #pragma once
 
-#include <jansson.h>
-
 #include "report/document.h"
 #include "site/sizing/sizing.h"
 

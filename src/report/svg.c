@@ -1,8 +1,6 @@
-#include "report/svg.h"
+/* The part of the HTML renderer that draws charts. They take their colours from its style sheet. */
+#include "report/render.h"
 
-#include <math.h>
-
-#include "base/phrase.h"
 #include "base/text.h"
 
 /* In pixels. */
@@ -63,7 +61,7 @@ static void include(struct scale *scale, double value)
 }
 
 /* Adds what the axis asks for to the range, and a share of room at each end, so it is not empty. */
-static void settle(struct scale *scale, const struct axis *axis, double share)
+static void finish_scale(struct scale *scale, const struct axis *axis, double share)
 {
     include(scale, axis->limit_name ? axis->limit : NAN);
     include(scale, axis->reaches > 0 ? axis->reaches : NAN);
@@ -103,8 +101,8 @@ static struct frame fit_frame(const struct chart *chart)
         frame.x.from = greater(frame.x.from, 8 + ROW_LETTER_WIDTH * letters);
         frame.y.from = TOP + ROW_HEIGHT * (row + 1);
     }
-    settle(&frame.x, &chart->x, 0.02);
-    settle(&frame.y, &chart->y, 0.08);
+    finish_scale(&frame.x, &chart->x, 0.02);
+    finish_scale(&frame.y, &chart->y, 0.08);
     return frame;
 }
 

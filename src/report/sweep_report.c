@@ -1,38 +1,35 @@
 #include "report/sweep_report.h"
 
-#include "base/json.h"
 #include "base/text.h"
 #include "report/result_fields.h"
 
 static const char *const verdicts[] = {
     [NOT_SWEPT] = "", [UNCLEAR] = "unclear", [NO_AUTHORITY] = "no", [AUTHORITY] = "yes"};
 
-static const char *basis_of(struct swept_job job)
+/* A lever from a later version has no entry in the table, and is shown without a unit. */
+static struct lever table_entry(const json_t *lever)
 {
-    return job.simulated ? "simulated" : "measured";
-}
+    enum lever_kind kind;
 
-static bool is_lever(const json_t *lever, enum lever_kind kind)
-{
-    return text_at_is(lever, "lever", lever_name(kind));
+    return lever_find(text_at(lever, "lever"), &kind) ? lever_table[kind]
+                                                      : (struct lever){.unit = ""};
 }
 
 static struct phrase phrase_of_setting(const json_t *lever, size_t index)
 {
     double value = number_at(json_array_get(json_object_get(lever, "settings"), index), "setting");
+    struct lever entry = table_entry(lever);
 
-    if (is_lever(lever, LEVER_PAUSE))
-        return phrase_format("%g%%", 100 * value);
-    if (is_lever(lever, LEVER_CLOCK))
-        return phrase_format("%g MHz", value);
-    return phrase_format("%g%s", value, is_lever(lever, LEVER_POWER_LIMIT) ? " W" : "");
+    return entry.adds_idle_time
+               ? phrase_format("%g%%", 100 * value)
+               : phrase_format("%g%s%s", value, *entry.unit ? " " : "", entry.unit);
 }
 
 /* From the end that should draw most power to the other. */
 static struct phrase phrase_of_range(const json_t *lever)
 {
     size_t last = json_array_size(json_object_get(lever, "settings")) - 1;
-    size_t from = is_lever(lever, LEVER_PAUSE) ? 0 : last;
+    size_t from = table_entry(lever).adds_idle_time ? 0 : last;
 
     return phrase_format("%s to %s", phrase_of_setting(lever, from).text,
                          phrase_of_setting(lever, last - from).text);
@@ -61,7 +58,7 @@ void describe_swept_lever(struct document *document, const json_t *lever)
 static const json_t *find_lever(const json_t *levers, enum lever_kind kind)
 {
     for (size_t i = 0; i < json_array_size(levers); i++)
-        if (is_lever(json_array_get(levers, i), kind))
+        if (text_at_is(json_array_get(levers, i), "lever", lever_name(kind)))
             return json_array_get(levers, i);
     return NULL;
 }
@@ -181,7 +178,7 @@ json_t *json_of_sweep(struct swept_job job)
     for (enum lever_kind kind = 0; kind < LEVERS; kind++)
         if (job.sweep->levers[kind].choices.count)
             levers = json_append(levers, json_of_swept_lever(kind, &job.sweep->levers[kind]));
-    return json_pack("{si ss ss si sf so}", "version", RESULT_VERSION, "basis", basis_of(job),
-                     "work_unit", job.unit, "rounds", max_int(job.sweep->round - 1, 0), "window_s",
-                     job.sweep->window_s, "levers", levers);
+    return json_result(basis_name(job.simulated), "ss si sf so", "work_unit", job.unit, "rounds",
+                       max_int(job.sweep->round - 1, 0), "window_s", job.sweep->window_s, "levers",
+                       levers);
 }

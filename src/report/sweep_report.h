@@ -1,8 +1,6 @@
 /* The report of a sweep of levers. */
 #pragma once
 
-#include <jansson.h>
-
 #include "policy/budget/lever_sweep.h"
 #include "report/document.h"
 

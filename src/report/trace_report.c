@@ -1,9 +1,7 @@
 #include "report/trace_report.h"
 
 #include <ctype.h>
-#include <math.h>
 
-#include "base/json.h"
 #include "base/text.h"
 
 enum { TERMINAL_RANKS = 16, PAGE_RANKS = 64, TERMINAL_KERNELS = 12, PAGE_KERNELS = 25 };
@@ -20,13 +18,13 @@ static const struct {
     [IDLE] = {"idle", "idle", "Idle", COLOUR_PALE},
 };
 
-/* A summary knows nothing of copies and idle time. */
+/* A summary has no figures for copies or idle time. */
 static int known_classes(const struct breakdown *breakdown)
 {
     return breakdown->summary ? COPYING : TIME_CLASSES;
 }
 
-/* Nor does it know which communication is exposed. */
+/* A summary does not say which communication is exposed. */
 static const char *class_name(const struct breakdown *breakdown, int class)
 {
     return breakdown->summary && class == COMMUNICATION ? "communication" : classes[class].name;
@@ -35,11 +33,6 @@ static const char *class_name(const struct breakdown *breakdown, int class)
 static bool has_energy(const struct breakdown *breakdown)
 {
     return breakdown->alignment.method != NO_POWER_LOG;
-}
-
-static const char *energy_basis(const struct breakdown *breakdown)
-{
-    return breakdown->alignment.simulated ? "simulated" : "measured";
 }
 
 /* As a share of the time of all ranks together. */
@@ -96,7 +89,7 @@ static void append_energy(struct document *document, const struct trace_result *
     if (metered.limit_known_s > 0)
         document_append(document, ", power-limited for %s of the time",
                         phrase_of_percent(metered.limited_s / metered.limit_known_s).text);
-    document_append(document, " (%s).", energy_basis(result->breakdown));
+    document_append(document, " (%s).", basis_name(result->breakdown->alignment.simulated));
     if (!isnan(result->tariff.price))
         document_append(document, " It cost %s.",
                         phrase_of_number(tariff_cost(result->tariff, metered.energy_j)).text);
@@ -255,7 +248,7 @@ static void add_alignment(struct document *document, const struct breakdown *bre
     const struct alignment *alignment = &breakdown->alignment;
 
     document_paragraph(document, "The traces are laid over the power log ");
-    if (alignment->method == AS_TOLD)
+    if (alignment->method == BY_OPTION)
         document_append(document, "as --first-kernel says");
     else if (alignment->method == BY_STARTS)
         document_append(document, "by assuming that both began together");
@@ -277,7 +270,7 @@ static void add_alignment(struct document *document, const struct breakdown *bre
 
 static void add_energy(struct document *document, const struct breakdown *breakdown)
 {
-    document_section(document, "Power and energy, %s", energy_basis(breakdown));
+    document_section(document, "Power and energy, %s", basis_name(breakdown->alignment.simulated));
     add_alignment(document, breakdown);
 
     struct chart *chart = document_chart(document, .label = "Power over time",
@@ -408,15 +401,6 @@ static json_t *json_of_rank(const struct breakdown *breakdown, const struct rank
                      "power_limited_s", number_or_null(metered_limited_s(rank->metered)));
 }
 
-static json_t *json_of_ranks(const struct breakdown *breakdown)
-{
-    json_t *ranks = json_array();
-
-    for (int i = 0; ranks && i < breakdown->rank_count; i++)
-        ranks = json_append(ranks, json_of_rank(breakdown, &breakdown->ranks[i]));
-    return ranks;
-}
-
 static json_t *json_of_kernel(const struct breakdown *breakdown,
                               const struct kernel_account *kernel)
 {
@@ -432,18 +416,9 @@ static json_t *json_of_kernel(const struct breakdown *breakdown,
                      number_or_null(has_energy(breakdown) ? kernel->own.energy_j : NAN));
 }
 
-static json_t *json_of_kernels(const struct breakdown *breakdown)
-{
-    json_t *kernels = json_array();
-
-    for (int i = 0; kernels && i < breakdown->kernel_count; i++)
-        kernels = json_append(kernels, json_of_kernel(breakdown, &breakdown->by_kernel[i]));
-    return kernels;
-}
-
 static json_t *json_of_power(const struct trace_result *result)
 {
-    static const char *const methods[] = {[AS_TOLD] = "option",
+    static const char *const methods[] = {[BY_OPTION] = "option",
                                           [BY_DATES] = "dates",
                                           [BY_GUESSED_ZONE] = "guessed_zone",
                                           [BY_STARTS] = "starts"};
@@ -453,7 +428,7 @@ static json_t *json_of_power(const struct trace_result *result)
     if (!has_energy(breakdown))
         return json_null();
     return json_pack("{ss ss sf sf sf so so so}",                                           //
-                     "basis", energy_basis(breakdown),                                      //
+                     "basis", basis_name(breakdown->alignment.simulated),                   //
                      "aligned_by", methods[breakdown->alignment.method],                    //
                      "first_kernel_s", breakdown->alignment.first_kernel_s,                 //
                      "covered_s", metered.covered_s,                                        //
@@ -467,18 +442,21 @@ json_t *json_of_traces(const struct trace_result *result)
 {
     const struct breakdown *breakdown = result->breakdown;
     const struct rank_account *straggler = breakdown->straggler;
+    json_t *ranks = json_array(), *kernels = json_array();
 
-    return json_pack("{si ss sI sf so so ss so ss? so so so}",                                //
-                     "version", RESULT_VERSION,                                               //
-                     "basis", "measured",                                                     //
-                     "kernels", (json_int_t)breakdown->kernels,                               //
-                     "busy_s", breakdown->busy_s,                                             //
-                     "span_s", number_or_null(breakdown->summary ? NAN : breakdown->span_s),  //
-                     "split", json_of_split(breakdown, breakdown->spent, breakdown->metered), //
-                     "class_from", isnan(breakdown->low_mhz) ? "name" : "clocks",             //
-                     "core_mhz", number_or_null(breakdown->high_mhz),                         //
-                     "straggler", straggler ? straggler->name : NULL,                         //
-                     "power", json_of_power(result),                                          //
-                     "by_rank", json_of_ranks(breakdown),                                     //
-                     "by_kernel", json_of_kernels(breakdown));
+    for (int i = 0; ranks && i < breakdown->rank_count; i++)
+        ranks = json_append(ranks, json_of_rank(breakdown, &breakdown->ranks[i]));
+    for (int i = 0; kernels && i < breakdown->kernel_count; i++)
+        kernels = json_append(kernels, json_of_kernel(breakdown, &breakdown->by_kernel[i]));
+    return json_result("measured", "sI sf so so ss so ss? so so so",                            //
+                       "kernels", (json_int_t)breakdown->kernels,                               //
+                       "busy_s", breakdown->busy_s,                                             //
+                       "span_s", number_or_null(breakdown->summary ? NAN : breakdown->span_s),  //
+                       "split", json_of_split(breakdown, breakdown->spent, breakdown->metered), //
+                       "class_from", isnan(breakdown->low_mhz) ? "name" : "clocks",             //
+                       "core_mhz", number_or_null(breakdown->high_mhz),                         //
+                       "straggler", straggler ? straggler->name : NULL,                         //
+                       "power", json_of_power(result),                                          //
+                       "by_rank", ranks,                                                        //
+                       "by_kernel", kernels);
 }

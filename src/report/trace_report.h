@@ -1,8 +1,6 @@
 /* The report of where the time goes in profiler traces. */
 #pragma once
 
-#include <jansson.h>
-
 #include "analysis/tariff.h"
 #include "analysis/traces/breakdown.h"
 #include "report/document.h"

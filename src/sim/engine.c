@@ -94,10 +94,10 @@ static void start_work(const struct sim_world *world, struct sim_gpu *gpu,
 {
     gpu->working = true;
     gpu->left_s = item->seconds;
-    gpu->pace = 1 + PASS_NOISE * normal(world, PASS, gpu - world->gpus, gpu->passes++) +
-                STEP_NOISE * normal(world, STEP, 0, gpu->steps) +
-                SPEED_DRIFT * drift(world, SPEED, gpu);
-    gpu->heat = 1 + POWER_DRIFT * drift(world, POWER, gpu);
+    gpu->time_factor = 1 + PASS_NOISE * normal(world, PASS, gpu - world->gpus, gpu->passes++) +
+                       STEP_NOISE * normal(world, STEP, 0, gpu->steps) +
+                       SPEED_DRIFT * drift(world, SPEED, gpu);
+    gpu->power_factor = 1 + POWER_DRIFT * drift(world, POWER, gpu);
     gpu->steps += item->work == WS_SIM_OPTIMIZER;
 }
 
@@ -151,8 +151,8 @@ static void run_kernel(const struct sim_world *world, struct sim_gpu *gpu,
         gpu_model_run(&gpu_models[world->model], item->flops, item->bytes,
                       world->core_mhz[gpu->running_clock], world->memory_mhz[gpu->memory_clock]);
 
-    gpu->slowdown = gpu->pace * run.time_s / item->seconds;
-    gpu->power_w = gpu->heat * run.power_w;
+    gpu->slowdown = gpu->time_factor * run.time_s / item->seconds;
+    gpu->power_w = gpu->power_factor * run.power_w;
 }
 
 /* Work that is given in seconds takes no longer at a lower memory clock. */
@@ -161,9 +161,10 @@ static void run_work(struct sim_gpu *gpu, const struct sim_item *item, double me
     const struct sim_response *response = &gpu->responses[item->work];
     double full_w = response->power_w[gpu->running_clock];
 
-    gpu->slowdown = gpu->pace * response->slowdown[gpu->running_clock];
-    gpu->power_w = memory_w + gpu->heat * (full_w - item->unfilled *
-                                                        (full_w - gpu->idle_w[gpu->running_clock]));
+    gpu->slowdown = gpu->time_factor * response->slowdown[gpu->running_clock];
+    gpu->power_w =
+        memory_w +
+        gpu->power_factor * (full_w - item->unfilled * (full_w - gpu->idle_w[gpu->running_clock]));
 }
 
 /* Finds the highest clock that the limit allows, and the speed and power there. */

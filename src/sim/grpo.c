@@ -20,11 +20,11 @@
 #define MEDIAN_LENGTH 250
 #define PROMPT_SPREAD 0.3 /* of the logarithm of length: between prompts, and within a group */
 #define GROUP_SPREAD 0.3
-#define SWELL_KEPT 0.78 /* from one reading to the next, for a memory of 2 s */
+#define DRIFT_KEPT 0.78 /* from one reading to the next, for a memory of 2 s */
 #define SENSOR_NOISE 0.01
 
 /*
- * The times, the swell and the sharded job's budget are fitted to the uncontrolled and static
+ * The times, the drift and the sharded job's budget are fitted to the uncontrolled and static
  * figures of Curcio (arXiv 2608.11226), which tests/unit/test_grpo.c holds them to.
  */
 const struct grpo_job grpo_one_gpu = {
@@ -39,7 +39,7 @@ const struct grpo_job grpo_one_gpu = {
     .token_s = 0.0004,
     .launch_s = 0.273,
     .score_s = 0.05,
-    .swell = 0.04,
+    .drift = 0.04,
 };
 
 const struct grpo_job grpo_sharded = {
@@ -54,7 +54,7 @@ const struct grpo_job grpo_sharded = {
     .token_s = 0.0003,
     .launch_s = 0.033,
     .score_s = 0.005,
-    .swell = 0.055,
+    .drift = 0.055,
 };
 
 void grpo_start(struct grpo_run *run, const struct grpo_job *job, uint64_t seed)
@@ -63,9 +63,9 @@ void grpo_start(struct grpo_run *run, const struct grpo_job *job, uint64_t seed)
         .job = job, .seed = seed, .noise = random_stream(seed, 0), .limit_w = GRPO_MOST_LIMIT_W};
 }
 
-static void add_stretch(struct grpo_run *run, struct grpo_stretch stretch)
+static void add_segment(struct grpo_run *run, struct grpo_segment segment)
 {
-    run->stretches[run->stretch_count++] = stretch;
+    run->segments[run->segment_count++] = segment;
 }
 
 /* A completion that has ended leaves the batch. */
@@ -73,7 +73,7 @@ static void add_wave(struct grpo_run *run, double *lengths, int count)
 {
     sort_ascending(lengths, count);
     for (int ended = 0; ended < count; ended++)
-        add_stretch(run, (struct grpo_stretch){
+        add_segment(run, (struct grpo_segment){
                              .passes = lengths[ended] - (ended ? lengths[ended - 1] : 0),
                              .memory_s = run->job->weights_s,
                              .core_s = (count - ended) * run->job->sequence_s,
@@ -101,7 +101,7 @@ void grpo_begin_step(struct grpo_run *run, struct grpo_settings settings)
     double lengths[GRPO_SEQUENCES_MAX] = {0};
 
     run->steps++;
-    run->stretch_count = run->at = 0;
+    run->segment_count = run->at = 0;
     run->step_tokens = 0;
     run->began_s = run->now_s;
     run->pause = settings.pause;
@@ -114,9 +114,9 @@ void grpo_begin_step(struct grpo_run *run, struct grpo_settings settings)
         int from = wave * count / waves;
         add_wave(run, lengths + from, (wave + 1) * count / waves - from);
     }
-    add_stretch(run, (struct grpo_stretch){.passes = count, .host_s = job->score_s});
-    add_stretch(
-        run, (struct grpo_stretch){
+    add_segment(run, (struct grpo_segment){.passes = count, .host_s = job->score_s});
+    add_segment(
+        run, (struct grpo_segment){
                  .passes = (double)count / microbatch,
                  .memory_s = job->weights_s,
                  .core_s = microbatch * (PROMPT_TOKENS + run->step_tokens / count) * job->token_s,
@@ -124,52 +124,53 @@ void grpo_begin_step(struct grpo_run *run, struct grpo_settings settings)
              });
 }
 
-struct pace {
+struct pass_cost {
     double pass_s;
     double power_w; /* of all the GPUs */
 };
 
-static struct pace pace_at(const struct grpo_run *run, const struct grpo_stretch *stretch, int mhz)
+static struct pass_cost cost_at(const struct grpo_run *run, const struct grpo_segment *segment,
+                                int mhz)
 {
     struct gpu_draw draw = gpu_model_draw(&gpu_models[A100], mhz);
-    double core_s = stretch->core_s * GRPO_TOP_MHZ / mhz;
-    double pass_s = sqrt(square(stretch->memory_s) + square(core_s)) + stretch->host_s;
-    double working_w = (MEMORY_W * stretch->memory_s + draw.switching_w * core_s) / pass_s;
+    double core_s = segment->core_s * GRPO_TOP_MHZ / mhz;
+    double pass_s = sqrt(square(segment->memory_s) + square(core_s)) + segment->host_s;
+    double working_w = (MEMORY_W * segment->memory_s + draw.switching_w * core_s) / pass_s;
 
-    return (struct pace){pass_s, run->job->gpus * draw.idle_w + (1 + run->swell) * working_w};
+    return (struct pass_cost){pass_s, run->job->gpus * draw.idle_w + (1 + run->drift) * working_w};
 }
 
-/* Turns last milliseconds, so a power limit meets each GPU's mean. */
-static struct pace find_pace(struct grpo_run *run, const struct grpo_stretch *stretch)
+/* The GPUs alternate within milliseconds, so a power limit acts on each one's mean. */
+static struct pass_cost cost_within_limit(struct grpo_run *run, const struct grpo_segment *segment)
 {
     int mhz = run->core_mhz ? run->core_mhz : GRPO_TOP_MHZ;
-    struct pace pace = pace_at(run, stretch, mhz);
+    struct pass_cost cost = cost_at(run, segment, mhz);
 
-    while (pace.power_w > run->job->gpus * run->limit_w && mhz - CLOCK_STEP_MHZ >= GRPO_LOW_MHZ) {
+    while (cost.power_w > run->job->gpus * run->limit_w && mhz - CLOCK_STEP_MHZ >= GRPO_LOW_MHZ) {
         mhz -= CLOCK_STEP_MHZ;
-        pace = pace_at(run, stretch, mhz);
+        cost = cost_at(run, segment, mhz);
         run->capped = true;
     }
-    return pace;
+    return cost;
 }
 
-/* Works until the stretch or the reading ends. */
+/* Works until the segment or the reading ends. */
 static void work(struct grpo_run *run)
 {
-    struct grpo_stretch *stretch = &run->stretches[run->at];
-    struct pace pace = find_pace(run, stretch);
-    double left_s = stretch->passes * pace.pass_s;
+    struct grpo_segment *segment = &run->segments[run->at];
+    struct pass_cost cost = cost_within_limit(run, segment);
+    double left_s = segment->passes * cost.pass_s;
     double seconds = lesser(left_s, GRPO_READING_S - run->reading_s);
 
-    stretch->passes -= seconds / pace.pass_s;
+    segment->passes -= seconds / cost.pass_s;
     run->at += seconds == left_s;
     run->now_s += seconds;
     run->reading_s += seconds;
-    run->energy_j += seconds * pace.power_w;
-    run->reading_j += seconds * pace.power_w;
-    if (run->at == run->stretch_count && run->pause > 0) {
-        add_stretch(
-            run, (struct grpo_stretch){.passes = run->pause, .host_s = run->now_s - run->began_s});
+    run->energy_j += seconds * cost.power_w;
+    run->reading_j += seconds * cost.power_w;
+    if (run->at == run->segment_count && run->pause > 0) {
+        add_segment(
+            run, (struct grpo_segment){.passes = run->pause, .host_s = run->now_s - run->began_s});
         run->pause = 0;
     }
 }
@@ -177,13 +178,13 @@ static void work(struct grpo_run *run)
 bool grpo_read(struct grpo_run *run, double *power_w)
 {
     while (run->reading_s < GRPO_READING_S - 1e-9) {
-        if (run->at == run->stretch_count)
+        if (run->at == run->segment_count)
             return false;
         work(run);
     }
     *power_w = run->reading_j / GRPO_READING_S * (1 + SENSOR_NOISE * random_normal(&run->noise));
     run->reading_s = run->reading_j = 0;
-    run->swell = SWELL_KEPT * run->swell +
-                 run->job->swell * sqrt(1 - square(SWELL_KEPT)) * random_normal(&run->noise);
+    run->drift = DRIFT_KEPT * run->drift +
+                 run->job->drift * sqrt(1 - square(DRIFT_KEPT)) * random_normal(&run->noise);
     return true;
 }

@@ -35,13 +35,13 @@ struct grpo_job {
     double token_s;    /* likewise, for each token in a training pass */
     double launch_s;   /* of the host, for each training pass */
     double score_s;    /* of the host, for each completion */
-    double swell;      /* the deviation of working power, over seconds */
+    double drift;      /* the deviation of working power, over seconds */
 };
 
 extern const struct grpo_job grpo_one_gpu, grpo_sharded;
 
 /* Passes that are all alike. */
-struct grpo_stretch {
+struct grpo_segment {
     double passes;
     double memory_s, core_s, host_s; /* of one */
 };
@@ -57,10 +57,10 @@ struct grpo_run {
     long steps;
     double now_s, energy_j;
     double step_tokens, began_s, pause;
-    struct grpo_stretch stretches[GRPO_SEQUENCES_MAX + 3];
-    int stretch_count, at;
+    struct grpo_segment segments[GRPO_SEQUENCES_MAX + 3];
+    int segment_count, at;
 
-    double swell, reading_s, reading_j; /* of the reading under way */
+    double drift, reading_s, reading_j; /* of the reading under way */
 };
 
 void grpo_start(struct grpo_run *run, const struct grpo_job *job, uint64_t seed);

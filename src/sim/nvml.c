@@ -1,7 +1,6 @@
 /* The stand-in for libnvidia-ml.so.1. */
 #include <math.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "sim/engine.h"
@@ -69,16 +68,6 @@ static nvmlReturn_t give_clocks(unsigned *count, unsigned *out, const int *mhz, 
     for (int i = 0; fits && i < listed; i++)
         out[i] = (unsigned)mhz[i];
     return fits ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
-}
-
-/* The index of the highest clock that is no higher than `most_mhz`, or else of the lowest. */
-static int clock_at_most(const int *mhz, int count, unsigned most_mhz)
-{
-    int clock = 0;
-
-    while (clock + 1 < count && (unsigned)mhz[clock] > most_mhz)
-        clock++;
-    return clock;
 }
 
 const char *nvmlErrorString(nvmlReturn_t code)
@@ -248,33 +237,32 @@ nvmlReturn_t nvmlDeviceGetSupportedGraphicsClocks(nvmlDevice_t device, unsigned 
                                                   unsigned *count, unsigned *mhz)
 {
     ENTER_DEVICE(count);
-    if (memory_mhz !=
-        (unsigned)
-            world->memory_mhz[clock_at_most(world->memory_mhz, world->memory_count, memory_mhz)])
+    int clock = index_at_most(world->memory_mhz, world->memory_count, memory_mhz);
+
+    if (memory_mhz != (unsigned)world->memory_mhz[clock])
         return NVML_ERROR_NOT_FOUND;
     return give_clocks(count, mhz, world->core_mhz, world->clock_count);
 }
 
-static unsigned long long reasons_of(const struct sim_gpu *gpu)
+static nvmlReturn_t give_reasons(unsigned long long *bits, const struct sim_gpu *gpu)
 {
-    if (!gpu->working)
-        return nvmlClocksEventReasonGpuIdle;
-    return gpu->running_clock > gpu->clock ? nvmlClocksEventReasonSwPowerCap : 0;
+    *bits = !gpu->working                     ? nvmlClocksEventReasonGpuIdle
+            : gpu->running_clock > gpu->clock ? nvmlClocksEventReasonSwPowerCap
+                                              : 0;
+    return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *bits)
 {
     ENTER_DEVICE(bits);
-    *bits = reasons_of(gpu);
-    return NVML_SUCCESS;
+    return give_reasons(bits, gpu);
 }
 
 nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device,
                                                        unsigned long long *bits)
 {
     ENTER_DEVICE(bits);
-    *bits = reasons_of(gpu);
-    return NVML_SUCCESS;
+    return give_reasons(bits, gpu);
 }
 
 nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long *energy_mj)
@@ -398,7 +386,7 @@ nvmlReturn_t nvmlDeviceSetGpuLockedClocks(nvmlDevice_t device, unsigned least_mh
                                           unsigned most_mhz)
 {
     ENTER_DEVICE(least_mhz <= most_mhz);
-    int clock = clock_at_most(world->core_mhz, world->clock_count, most_mhz);
+    int clock = index_at_most(world->core_mhz, world->clock_count, most_mhz);
 
     gpu->lock_asked_s = world->now_s;
     call_wait(&call, sim_change_clock(world, gpu, clock, true) - world->now_s);
@@ -416,7 +404,7 @@ nvmlReturn_t nvmlDeviceSetMemoryLockedClocks(nvmlDevice_t device, unsigned least
                                              unsigned most_mhz)
 {
     ENTER_DEVICE(least_mhz <= most_mhz);
-    int clock = clock_at_most(world->memory_mhz, world->memory_count, most_mhz);
+    int clock = index_at_most(world->memory_mhz, world->memory_count, most_mhz);
 
     if (world->memory_count == 1)
         return NVML_ERROR_NOT_SUPPORTED;

@@ -1,11 +1,10 @@
 #include "sim/setup.h"
 
 #include <fnmatch.h>
-#include <math.h>
-#include <string.h>
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/quantity.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -186,7 +185,7 @@ static const char *const flaws[] = {SIM_COUNTER_RESET, SIM_COUNTER_JUMP, SIM_COU
                                     SIM_STUCK_SENSOR,  SIM_SLOW_LOCK,    SIM_IGNORED_LOCK,
                                     SIM_NO_ACCESS,     SIM_MIG,          SIM_SMOOTHING};
 
-static bool names_something(const char *pattern)
+static bool is_known_fault(const char *pattern)
 {
 #define X(name, ...) #name,
     /* clang-format off */
@@ -239,7 +238,7 @@ static bool read_fault(char *text, int gpus, struct sim_fault *fault, struct err
 {
     *fault = (struct sim_fault){.code = NVML_ERROR_UNKNOWN, .gpu = -1};
     TEXT_COPY(fault->pattern, strsep(&text, ","));
-    if (!names_something(fault->pattern))
+    if (!is_known_fault(fault->pattern))
         return refuse_name(error);
     while (text)
         if (!read_option(strsep(&text, ","), gpus, fault, error))
@@ -254,15 +253,11 @@ bool sim_add_fault(struct sim_world *world, const char *text, struct error *erro
     if (world->fault_count == SIM_FAULTS_MAX)
         return refuse(error, "there are over %d faults", SIM_FAULTS_MAX);
     TEXT_COPY(copy, text);
-    if (!read_fault(copy, world->gpu_count, &world->faults[world->fault_count], error)) {
-        error_prefix(error, "fault \"%s\"", text);
-        return false;
-    }
+    if (!read_fault(copy, world->gpu_count, &world->faults[world->fault_count], error))
+        return fail_at(error, "fault \"%s\"", text);
     world->fault_count++;
     return true;
 }
-
-enum { TOTALS_VERSION = 1 };
 
 json_t *sim_totals(struct sim_world *world)
 {
@@ -283,6 +278,5 @@ json_t *sim_totals(struct sim_world *world)
                                         "synchronisations", (json_int_t)gpu->synchronisations));
     }
     sim_unlock(world);
-    return json_pack("{si ss sf so s[]}", "version", TOTALS_VERSION, "basis", "simulated",
-                     "duration_s", time_s, "by_gpu", gpus, "warnings");
+    return json_result("simulated", "sf so s[]", "duration_s", time_s, "by_gpu", gpus, "warnings");
 }

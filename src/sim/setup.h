@@ -11,7 +11,7 @@
 struct sim_setup {
     const char *model; /* "a100", "h100" or "gddr" */
     int gpus;
-    const struct profile *profile; /* if set, GPU i behaves like stage i, counting round */
+    const struct profile *profile; /* if set, GPU i behaves like stage i, cyclically */
     double limit_w;                /* NAN for the model's own */
     double switch_s;               /* the median */
     double settling_s;             /* from the end of that call until the change acts */
@@ -25,6 +25,5 @@ struct sim_world *sim_build(const char *path, const struct sim_setup *setup, str
 /* Adds a fault written as NAME[,code=N|hang][,after=S][,gpu=N]. */
 bool sim_add_fault(struct sim_world *world, const char *text, struct error *error);
 
-/* The truth about a world's GPUs, against which Wattshed's own figures are judged. */
-/* Locks the world itself. Returns NULL without memory. */
+/* Exact totals to check Wattshed's figures against, or NULL without memory. It locks the world. */
 json_t *sim_totals(struct sim_world *world);

@@ -113,7 +113,7 @@ bool transformer_launch(int stages, int sequences, struct arena *arena,
     if (arena->failed)
         return fail_memory(error);
     if (stages < 1 || LAYERS % stages)
-        return refuse(error, "%d layers cannot be dealt to %d stages", LAYERS, stages);
+        return refuse(error, "%d layers cannot be divided among %d stages", LAYERS, stages);
 
     for (int stage = 0; stage < stages; stage++)
         forward(step, stage, stages, sequences * CONTEXT);

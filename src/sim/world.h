@@ -1,6 +1,6 @@
 /*
  * A machine with simulated GPUs. It holds no pointers, so that processes can share it through a
- * file, and nothing runs it: whoever looks at it first brings it up to the present.
+ * file, and no thread runs it: whoever locks it first advances it to the present.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "sim/workload.h"
 
-/* The processes that are using a simulated GPU. As with a driver, one leaves by ending. */
+/* The processes that are using a simulated GPU. As with a driver, each is listed until it ends. */
 enum { SIM_PROCESSES_MAX = 32 };
 
 struct sim_process {
@@ -92,7 +92,7 @@ struct sim_gpu {
     /* The one stream, and the work at its head. */
     uint64_t enqueued, retired;
     bool working;
-    double left_s, pace, heat, slowdown;
+    double left_s, time_factor, power_factor, slowdown;
     int running_clock; /* below `clock` while the power limit throttles it */
     double power_w;
     double at_s, next_s; /* how far it has been simulated, and when something next happens */
@@ -107,7 +107,7 @@ struct sim_gpu {
 
     struct sim_processes processes;
 
-    /* The truth. */
+    /* Exact totals, which no sensor gives. */
     double energy_j, busy_s;
     long passes, steps, setter_calls, synchronisations;
     double lock_asked_s; /* when the latest call to lock its core clock came */

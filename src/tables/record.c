@@ -1,7 +1,5 @@
 #include "tables/record.h"
 
-#include <string.h>
-
 #include "base/text.h"
 
 /* Where blanks delimit, a unit in brackets still belongs to what stands before it. */

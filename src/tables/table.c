@@ -7,7 +7,6 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "tables/source.h"

@@ -99,8 +99,8 @@ class Leases(Node):
         for words, status, reason in (
             (("--gpus", "0"), 1, "only root can end another user's lease"),
             (("--gpus", "1", "--for-job", "7", "--user", "0"), 1, "only root can say which job"),
-            (("--gpus", "1,9"), 2, '"9" is none of'),
-            (("--after-job", "x"), 2, '"x" is no id'),
+            (("--gpus", "1,9"), 2, '"9" is not one of'),
+            (("--after-job", "x"), 2, '"x" is not an id'),
         ):
             self.assertIn(reason, self.wattshed("reset", *words, who=BOB, status=status).stderr)
         self.assertEqual(self.metric("gpu_leased"), 2)

@@ -155,7 +155,7 @@ class Budget(Case):
             ("--budget 1 --interval 1ms", "--interval must be"),
             ("--budget 0", "above 0 W"),
             ("--budget 1 --steer group-size", "change what is learned"),
-            ("--budget 1 --gpus 1,,2", "is no GPU"),
+            ("--budget 1 --gpus 1,,2", "is not a GPU"),
             ("--budget 1 --policy p.json", "needs --steer"),
             ("--budget 1 --budget-file b", "not both"),
             ("--budget-file missing", "missing"),

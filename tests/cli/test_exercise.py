@@ -43,7 +43,7 @@ class Refusals(Exercising):
         cases = [
             (EXERCISE, {"input": "y\n"}, 2, "add --yes"),
             ((WATTSHED, "doctor", "--yes"), {}, 2, "go with --exercise"),
-            ((*EXERCISE, "--yes", "--gpus=x"), {}, 2, "is no GPU"),
+            ((*EXERCISE, "--yes", "--gpus=x"), {}, 2, "is not a GPU"),
             ((*EXERCISE, "--yes", "--gpus=2"), {}, 2, "--gpus 2 cannot be opened"),
             ((*EXERCISE, "--yes", "-o", "nowhere/report.json"), {}, 2, "cannot write"),
             ((*EXERCISE, "--gpus=1,1"), {"stdin": self.terminal("\n")}, 1, "nothing was changed"),

@@ -1,5 +1,6 @@
 """Help, manual pages and completion, which all come from the commands' tables."""
 
+import json
 import os
 import pty
 import re
@@ -105,6 +106,14 @@ class Completion(Case):
         ):
             with self.subTest(words):
                 self.assertEqual(self.offers(*words), offers)
+
+    def test_the_levers_that_are_named_are_those_that_a_sweep_tries(self):
+        sweep = WATTSHED, "control", "sweep", "--job=sharded", "--rounds=2"
+        tried = json.loads(self.call(*sweep, "--json").stdout)["levers"]
+        *others, last = names = [lever["lever"] for lever in tried]
+        self.assertEqual(self.offers("control", "sweep", "--levers", ""), names)
+        refusal = self.call(*sweep, "--levers=frob", status=2).stderr
+        self.assertIn(f"(there are {', '.join(others)} and {last})", refusal)
 
     def test_an_unknown_shell_is_refused(self):
         self.assertIn(

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "analysis/compare/comparison.h"
-#include "analysis/compare/result_files.h"
 #include "base/file.h"
 #include "fuzz/fuzz.h"
 

@@ -1,7 +1,6 @@
 /* Whatever table of runs is read must compare, and report in every form. */
 #include <math.h>
 
-#include "analysis/compare/result_files.h"
 #include "fuzz/report.h"
 #include "report/comparison_report.h"
 

@@ -204,22 +204,24 @@ TEST(the_straggler_is_found_through_its_groups)
     assert_string_equal(find_straggler(2, 0.05), "none");
 }
 
-TEST(a_gauge_leaves_out_gaps_and_repeated_time)
+TEST(an_integrator_leaves_out_gaps_and_repeated_time)
 {
     static const double times_s[] = {0, 1, 2, 3, 4, 100, 101, 102, 100.5, 101.5, 102.5, 103};
-    struct track track = {0};
+    struct recording recording = {0};
+    int gpu;
 
+    assert_ok(recording_gpu(&recording, "0", &gpu, &error), &error);
     for (int i = 0; i < COUNT_OF(times_s); i++) {
         struct power_reading reading = {times_s[i], 100, NAN,
                                         .limit = i ? NOT_LIMITED : POWER_LIMITED};
-        assert_ok(track_add(&track, reading, &error), &error);
+        assert_ok(track_add(recording.tracks, reading, &error), &error);
     }
-    struct integrator integrator = integrator_open(&track, 0.25);
+    struct integrator integrator = integrator_open(recording.tracks, 0.25);
     struct metered metered = integrator_read(&integrator, 0, 200);
     assert_near(metered.covered_s, 6.75, 1e-9);
     assert_near(metered.energy_j, 675, 1e-9);
     assert_near(metered.limited_s, 0.75, 1e-9);
-    track_free(&track);
+    recording_free(&recording);
 }
 
 TEST(kernel_names_are_shortened)
@@ -233,4 +235,4 @@ TEST(kernel_names_are_shortened)
 
 RUN_TESTS(T(the_sweep_agrees_with_counting_every_tick), T(names_suggest_a_class),
           T(two_clocks_overrule_the_name), T(the_straggler_is_found_through_its_groups),
-          T(a_gauge_leaves_out_gaps_and_repeated_time), T(kernel_names_are_shortened))
+          T(an_integrator_leaves_out_gaps_and_repeated_time), T(kernel_names_are_shortened))

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "analysis/compare/comparison.h"
-#include "analysis/compare/result_files.h"
 #include "base/random.h"
 #include "base/text.h"
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/phrase.h"
 #include "base/text.h"
 
 #define SEPARATORS " -_/,:()[]"
@@ -144,7 +145,7 @@ static struct trait parse_architecture(const char *text, struct arena *arena)
     return (struct trait){0, key, text};
 }
 
-/* Only the maker's name is dropped: an H100 PCIe is no H100 SXM. */
+/* Only the maker's name is dropped: an H100 PCIe differs from an H100 SXM. */
 static struct trait parse_gpu(const char *text, struct arena *arena)
 {
     static const char *const makers[] = {"NVIDIA", "GeForce", "Tesla", "AMD", "Instinct"};
@@ -211,7 +212,7 @@ bool run_results_add(struct run_results *list, const struct description *run, st
     list->items[list->count++] = (struct run_result){
         .name = *name ? name : source,
         .source = source,
-        .traits[BASIS] = {run->simulated, "", run->simulated ? "simulated" : "measured"},
+        .traits[BASIS] = {run->simulated, "", basis_name(run->simulated)},
         .traits[MODEL] = parse_model(name, precision, arena),
         .traits[ARCHITECTURE] = parse_architecture(architecture, arena),
         .traits[PRECISION] = precision,

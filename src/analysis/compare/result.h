@@ -57,6 +57,10 @@ struct description {
 bool run_results_add(struct run_results *list, const struct description *run, struct arena *arena,
                      struct error *error);
 
+/* Adds the runs at `path` to the list: the rows of a table, or a run folder. */
+bool run_results_read(const char *path, struct arena *arena, struct run_results *runs,
+                      struct warnings *warnings, struct error *error);
+
 /* Sets of traits are bit masks. */
 #define TRAIT(name) (1U << (name))
 #define ALL_TRAITS (TRAIT(TRAITS) - 1)

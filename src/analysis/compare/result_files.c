@@ -2,9 +2,7 @@
  * A folder is described by its events and power readings. Version 0.1 of `run` recorded only its
  * steps, so those come next. A summary serves where it is all that was kept.
  */
-#include "analysis/compare/result_files.h"
-
-#include <math.h>
+#include "analysis/compare/result.h"
 
 #include "analysis/runs/run_files.h"
 #include "base/file.h"
@@ -184,7 +182,8 @@ static bool read_folder(const char *folder, struct arena *arena, struct run_resu
                         struct warnings *warnings, struct error *error)
 {
     bool started = folder_has(folder, RUN_FILE), finished = folder_has(folder, SUMMARY_FILE);
-    json_t *about = NULL, *summary = NULL;
+    json_auto_t *about = NULL;
+    json_auto_t *summary = NULL;
 
     if (!started && !finished)
         return refuse(error,
@@ -193,13 +192,9 @@ static bool read_folder(const char *folder, struct arena *arena, struct run_resu
                       folder);
     if (!finished)
         warn(warnings, "%s did not finish, and counts as far as it got", folder);
-
-    bool ok = (!started || run_load(folder, RUN_FILE, RUN_VERSION, &about, error)) &&
-              (!finished || run_load(folder, SUMMARY_FILE, SUMMARY_VERSION, &summary, error)) &&
-              add_folder(folder, about, summary, arena, runs, error);
-    json_decref(about);
-    json_decref(summary);
-    return ok;
+    return (!started || run_load(folder, RUN_FILE, RUN_VERSION, &about, error)) &&
+           (!finished || run_load(folder, SUMMARY_FILE, SUMMARY_VERSION, &summary, error)) &&
+           add_folder(folder, about, summary, arena, runs, error);
 }
 
 enum { RUNS_MAX = 1000000 };

@@ -1,9 +1,5 @@
 #include "analysis/logs/log_file.h"
 
-#include "analysis/logs/log_json.h"
-#include "analysis/logs/log_table.h"
-#include "analysis/logs/merging.h"
-
 enum { EXAMINED_GPUS = 8 };
 
 #define SLOWEST_INTERVAL_S 60

@@ -1,11 +1,9 @@
-#include "analysis/logs/log_json.h"
+/* Power logs in JSON: a Prometheus range query, or the system metrics of Weights & Biases. */
+#include "analysis/logs/log_file.h"
 
-#include <jansson.h>
-#include <math.h>
 #include <stdlib.h>
 
 #include "analysis/logs/log_heading.h"
-#include "analysis/logs/merging.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "tables/source.h"

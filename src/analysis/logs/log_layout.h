@@ -1,8 +1,8 @@
 /* Works out from a power log's first lines where its times, GPUs and readings stand. */
 #pragma once
 
+#include "analysis/logs/log_file.h"
 #include "analysis/logs/log_heading.h"
-#include "analysis/logs/log_options.h"
 #include "tables/record.h"
 
 enum { SERIES_NAME_SIZE = 128 };

@@ -1,13 +1,15 @@
-#include "analysis/logs/log_table.h"
+/* Power logs that are tables: those of nvidia-smi, dmon, Grafana and anyone's own script. */
+#include "analysis/logs/log_file.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 #include "analysis/logs/gpu_splitter.h"
-#include "analysis/logs/log_fast_path.h"
+#include "analysis/logs/log_layout.h"
 #include "analysis/logs/log_sample.h"
 #include "base/arena.h"
 #include "base/text.h"
+#include "tables/timestamp.h"
 
 enum { POWER_LIMIT_BITS = 0x4 | 0x80, KEY_SIZE = 256, TOLERATED_LINES = 100 };
 
@@ -37,6 +39,25 @@ struct reader {
     int last_count;
     char last_ending;
 };
+
+/* Reads "123.45", and returns what follows it; or NULL for any other form. */
+static inline const char *fast_number(const char *text, char decimal_mark, double *value)
+{
+    const char *start = text;
+    unsigned long long digits = 0, scale = 1;
+
+    for (; is_digit(*text); text++)
+        digits = 10 * digits + (unsigned)(*text - '0');
+    if (text == start)
+        return NULL;
+    if (*text && *text == decimal_mark)
+        for (text++; is_digit(*text); text++, scale *= 10)
+            digits = 10 * digits + (unsigned)(*text - '0');
+    if (text - start > 18)
+        return NULL;
+    *value = (double)(long long)digits / (double)(long long)scale;
+    return text;
+}
 
 static const char *cell_at(const struct reader *reader, int column)
 {
@@ -329,6 +350,92 @@ static bool is_other_header(const struct reader *reader, const char *line)
            strcmp(line, header) != 0 && *header != *delimiter;
 }
 
+/*
+ * The fast path for a long log's usual rows: a timestamp in the same second as the last, a GPU, and
+ * a plain number of watts. It changes no text, so any other row is left to the general reader.
+ */
+struct fast_reading {
+    double time_s, power_w;
+};
+
+static bool fast_path_suits(const struct layout *layout)
+{
+    for (int role = ROLE_DATE; role < ROLE_POWER; role++)
+        if (role != ROLE_GPU && layout->column[role] >= 0)
+            return false;
+    return layout->column[ROLE_TIME] >= 0 && layout->series_count == 1 &&
+           layout->decimal_mark == '.' && layout->delimiter != ' ' &&
+           unit_scale(layout->series->unit) == 1;
+}
+
+static const char *fast_time(const struct calendar *calendar, const char *text, const char *end,
+                             double *time_s)
+{
+    size_t length = calendar->second_length;
+    long long digits = 0, scale = 1;
+
+    if (length == 0 || (size_t)(end - text) <= length ||
+        memcmp(text, calendar->second, length) != 0 || text[length] != '.')
+        return NULL;
+    for (text += length + 1; is_digit(*text) && scale < 1000000000; text++, scale *= 10)
+        digits = 10 * digits + (*text - '0');
+    *time_s = calendar->second_s + (double)digits / (double)scale;
+    return scale > 1 ? text : NULL;
+}
+
+static const char *fast_name(const char *name, const char *text)
+{
+    for (; *name; name++, text++)
+        if (*name != *text)
+            return NULL;
+    return text;
+}
+
+static const char *fast_watts(const char *text, double *power_w)
+{
+    text = fast_number(text, '.', power_w);
+    return text && text[0] == ' ' && text[1] == 'W' ? text + 2 : text;
+}
+
+static const char *skip_cell(const char *text, char delimiter)
+{
+    while (*text != delimiter && *text >= ' ' && *text != '"')
+        text++;
+    return text;
+}
+
+/*
+ * Reads the line at `text` if it is a usual one, of the GPU that is named (or of any, if the log
+ * has no such column). Returns where the next line starts, or NULL. The text goes on until `end`.
+ */
+static const char *fast_row(const struct layout *layout, const struct calendar *calendar,
+                            const char *gpu, const char *text, const char *end,
+                            struct fast_reading *row)
+{
+    const char delimiter = layout->delimiter;
+
+    if (*text == '#')
+        return NULL;
+    for (int column = 0; column < layout->width; column++) {
+        if (column > 0 && *text++ != delimiter)
+            return NULL;
+        text += *text == ' ';
+        if (column == layout->column[ROLE_TIME])
+            text = fast_time(calendar, text, end, &row->time_s);
+        else if (column == layout->column[ROLE_GPU])
+            text = fast_name(gpu, text);
+        else if (column == layout->series->column)
+            text = fast_watts(text, &row->power_w);
+        else
+            text = skip_cell(text, delimiter);
+        if (!text)
+            return NULL;
+    }
+    if (*text == delimiter)
+        text = memchr(text, '\n', (size_t)(end - text));
+    return text && *text == '\n' ? text + 1 : NULL;
+}
+
 /* The last piece of a file takes the general path, whose rows show if the last one is cut short. */
 static bool read_fast_rows(struct reader *reader, struct error *error)
 {
@@ -338,10 +445,10 @@ static bool read_fast_rows(struct reader *reader, struct error *error)
 
     while (reader->rows > 0 && !stream->ended) {
         int gpu = likely_gpu(reader);
-        struct fast_reading row;
+        struct fast_reading row = {0};
         const char *next =
-            fast_row(&reader->layout, &reader->calendar,
-                     indexed ? recording->gpus.items[gpu] : NULL, stream->at, stream->end, &row);
+            fast_row(&reader->layout, &reader->calendar, indexed ? recording->gpus.items[gpu] : "",
+                     stream->at, stream->end, &row);
         if (!next || row.power_w >= SENTINEL_W)
             break;
 

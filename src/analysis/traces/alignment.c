@@ -1,9 +1,8 @@
-#include "analysis/traces/alignment.h"
+/* Aligns traces with a power log: matches their times and their GPUs. */
+#include "analysis/traces/breakdown.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-#include "analysis/traces/breakdown.h"
 
 #define HOUR_S 3600.0
 #define DAY_S (24 * HOUR_S)
@@ -69,8 +68,8 @@ static bool align_times(struct breakdown *breakdown, const struct power_source *
     }
 
     if (!isnan(power->first_kernel_s)) {
-        *alignment = (struct alignment){AS_TOLD, .shift_s = log.from_s + power->first_kernel_s -
-                                                            traced.from_s};
+        *alignment = (struct alignment){BY_OPTION, .shift_s = log.from_s + power->first_kernel_s -
+                                                              traced.from_s};
     } else if (dated && !(recording->local && isnan(power->zone_s))) {
         *alignment = (struct alignment){BY_DATES, .shift_s = recording->local ? power->zone_s : 0};
     } else if (dated) {

@@ -8,7 +8,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
 
@@ -199,8 +198,7 @@ static bool can_compare(const struct breakdown *breakdown, struct warnings *warn
 }
 
 /* Sets each rank's `waited_s` and `caused_s`, and the straggler if there is one. */
-static bool waiting_find(struct breakdown *breakdown, struct warnings *warnings,
-                         struct error *error)
+static bool find_waits(struct breakdown *breakdown, struct warnings *warnings, struct error *error)
 {
     SCRATCH(scratch);
     struct rank_account *ranks = breakdown->ranks, *worst = ranks;
@@ -386,10 +384,11 @@ static bool class_by_clocks(const struct work *work, struct warnings *warnings, 
         struct kernel_account *kernel = &breakdown->by_kernel[i];
         if (kernel->class == COMMUNICATION || slowed[i].calls == 0 || kernel->total.time_s == 0)
             continue;
-        struct timing high = {breakdown->high_mhz, kernel->total.time_s / kernel->total.calls};
-        struct timing low = {breakdown->low_mhz, slowed[i].time_s / slowed[i].calls};
-        kernel->sensitivity = clock_sensitivity(high, low);
-        kernel->class = class_from_sensitivity(kernel->sensitivity);
+        double high_s = kernel->total.time_s / kernel->total.calls;
+        double low_s = slowed[i].time_s / slowed[i].calls;
+        /* The share of its time that goes as 1/clock. Noise can take it past 0 or 1. */
+        kernel->sensitivity = (low_s / high_s - 1) / (breakdown->high_mhz / breakdown->low_mhz - 1);
+        kernel->class = kernel->sensitivity >= 0.5 ? COMPUTE : MEMORY;
         shared_s += kernel->total.time_s;
         scaling_s += kernel->total.time_s * kernel->sensitivity;
     }
@@ -480,7 +479,7 @@ bool breakdown_make(const struct trace *traces, int count, const struct power_so
               list_kernels(&work, error) &&
               (isnan(breakdown->low_mhz) || class_by_clocks(&work, warnings, error)) &&
               (!power || alignment_find(breakdown, power, warnings, error)) &&
-              account_for_all(&work, error) && waiting_find(breakdown, warnings, error) &&
+              account_for_all(&work, error) && find_waits(breakdown, warnings, error) &&
               (!power || alignment_check(breakdown, warnings, error));
     names_free(&work.kernels);
     if (ok && breakdown->summary)

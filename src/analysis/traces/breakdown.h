@@ -2,9 +2,24 @@
 #pragma once
 
 #include "analysis/recording.h"
-#include "analysis/traces/alignment.h"
 #include "analysis/traces/trace.h"
 #include "base/arena.h"
+
+/* A zone is the seconds by which its clocks are ahead of UTC. */
+struct power_source {
+    const struct recording *recording;
+    double zone_s;         /* of a log in local time; NAN unless the user says */
+    double local_zone_s;   /* this machine's, when the traces were taken */
+    double first_kernel_s; /* after the log's first reading; NAN unless the user says */
+};
+
+/* How the traces' times were matched with the power log's. */
+struct alignment {
+    enum { NO_POWER_LOG, BY_OPTION, BY_DATES, BY_GUESSED_ZONE, BY_STARTS } method;
+    double shift_s;        /* from the traces' clock to the log's */
+    double first_kernel_s; /* after the log's first reading */
+    bool simulated;
+};
 
 struct consumption {
     double time_s, energy_j;
@@ -71,3 +86,11 @@ bool breakdown_make(const struct trace *traces, int count, const struct power_so
                     struct error *error);
 
 struct consumption consumption_total(const struct consumption spent[static TIME_CLASSES]);
+
+/* A part of breakdown_make, which sets the alignment, and each rank's track. */
+bool alignment_find(struct breakdown *breakdown, const struct power_source *power,
+                    struct warnings *warnings, struct error *error);
+
+/* Once energy has been added up: refuses a log that covers nothing, and warns of a sparse one. */
+bool alignment_check(const struct breakdown *breakdown, struct warnings *warnings,
+                     struct error *error);

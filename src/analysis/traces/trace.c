@@ -53,9 +53,9 @@ bool trace_add_total(struct trace *trace, const char *kernel, struct kernel_tota
 static bool make_room(struct trace *trace, struct error *error)
 {
     long capacity = 2 * trace->capacity + 1024;
-
     struct activity *activities =
         reallocarray(trace->activities, (size_t)capacity, sizeof *activities);
+
     if (!activities)
         return fail_memory(error);
     trace->activities = activities;
@@ -178,14 +178,4 @@ enum time_class class_from_name(const char *kernel)
             if (holds(kernel, *word))
                 return rule->class;
     return MEMORY;
-}
-
-double clock_sensitivity(struct timing high, struct timing low)
-{
-    return (low.time_s / high.time_s - 1) / (high.core_mhz / low.core_mhz - 1);
-}
-
-enum time_class class_from_sensitivity(double sensitivity)
-{
-    return sensitivity >= 0.5 ? COMPUTE : MEMORY;
 }

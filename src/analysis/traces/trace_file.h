@@ -10,11 +10,3 @@ bool trace_recognise(const struct stream *stream);
 /* Gives a finished trace with at least one kernel. Free it even if this fails. */
 bool trace_read(struct stream *stream, struct trace *trace, struct warnings *warnings,
                 struct error *error);
-
-/* The reader of each format, for those two to choose from. */
-bool nsys_table_recognise(const struct stream *stream);
-bool nsys_table_read(struct stream *stream, struct trace *trace, struct warnings *warnings,
-                     struct error *error);
-bool torch_trace_recognise(const struct stream *stream);
-bool torch_trace_read(struct stream *stream, struct trace *trace, struct warnings *warnings,
-                      struct error *error);

@@ -25,39 +25,37 @@ struct batch_shape simulated_job_shape(const struct grpo_job *job)
     };
 }
 
-void simulated_job_start(struct simulated_job *simulated_job, const struct grpo_job *job,
-                         uint64_t seed)
+void simulated_job_start(struct simulated_job *sim, const struct grpo_job *job, uint64_t seed)
 {
-    grpo_start(&simulated_job->run, job, seed);
-    simulated_job->governor.gpus = 0;
+    grpo_start(&sim->run, job, seed);
+    sim->governor.gpus = 0;
 }
 
-void simulated_job_govern(struct simulated_job *simulated_job, struct terms terms)
+void simulated_job_govern(struct simulated_job *sim, struct terms terms)
 {
-    governor_open(&simulated_job->governor, simulated_job->run.job->gpus, setting_range, terms);
-    allowance_open(&simulated_job->allowance, terms);
+    governor_open(&sim->governor, sim->run.job->gpus, setting_range, terms);
+    allowance_open(&sim->allowance, terms);
 }
 
-static void pull(struct grpo_run *run, struct gpu_settings gpu_settings)
+static void apply_settings(struct grpo_run *run, struct gpu_settings gpu)
 {
-    run->core_mhz = gpu_settings.core_mhz;
-    run->limit_w = gpu_settings.limit_w ? gpu_settings.limit_w : GRPO_MOST_LIMIT_W;
+    run->core_mhz = gpu.core_mhz;
+    run->limit_w = gpu.limit_w ? gpu.limit_w : GRPO_MOST_LIMIT_W;
 }
 
-struct turn simulated_job_step(struct simulated_job *simulated_job, enum lever_kind lever,
-                               double setting)
+struct turn simulated_job_step(struct simulated_job *sim, enum lever_kind lever, double setting)
 {
-    struct grpo_run *run = &simulated_job->run;
-    struct governor *governor = &simulated_job->governor;
+    struct grpo_run *run = &sim->run;
+    struct governor *governor = &sim->governor;
     struct grpo_settings settings = run->job->own;
-    struct turn turn = {.setting = setting, .power_w = simulated_job->power_w};
-    struct gpu_settings gpu_settings = {0};
+    struct turn turn = {.setting = setting, .power_w = sim->power_w};
+    struct gpu_settings gpu = {0};
     int *const whole[LEVERS] = {
         [LEVER_CONCURRENCY] = &settings.concurrency,
         [LEVER_GROUP_SIZE] = &settings.group_size,
         [LEVER_COMPLETION_LENGTH] = &settings.completion_length,
-        [LEVER_CLOCK] = &gpu_settings.core_mhz,
-        [LEVER_POWER_LIMIT] = &gpu_settings.limit_w,
+        [LEVER_CLOCK] = &gpu.core_mhz,
+        [LEVER_POWER_LIMIT] = &gpu.limit_w,
     };
 
     if (whole[lever])
@@ -65,17 +63,16 @@ struct turn simulated_job_step(struct simulated_job *simulated_job, enum lever_k
     else
         settings.pause = setting;
     grpo_begin_step(run, settings);
-    pull(run, governor->gpus ? governor->gpu_settings : gpu_settings);
+    apply_settings(run, governor->gpus ? governor->gpu_settings : gpu);
     for (double power_w; grpo_read(run, &power_w); run->capped = false) {
         if (turn.readings < STEP_READINGS_MAX)
-            simulated_job->power_w[turn.readings++] = power_w;
+            sim->power_w[turn.readings++] = power_w;
         if (!governor->gpus)
             continue;
         turn.throttled |= run->capped || run->core_mhz;
-        governor_hear(governor, &simulated_job->allowance, GRPO_READING_S,
-                      allowance_judge(&simulated_job->allowance, GRPO_READING_S, power_w),
-                      run->capped);
-        pull(run, governor->gpu_settings);
+        governor_hear(governor, &sim->allowance, GRPO_READING_S,
+                      allowance_judge(&sim->allowance, GRPO_READING_S, power_w), run->capped);
+        apply_settings(run, governor->gpu_settings);
     }
     turn.seconds = run->now_s - run->began_s;
     turn.tokens = run->step_tokens;
@@ -85,14 +82,14 @@ struct turn simulated_job_step(struct simulated_job *simulated_job, enum lever_k
 void simulated_job_sweep(const struct grpo_job *job, const struct sweep_request *request,
                          struct turn_sink sink, struct lever_sweep *sweep)
 {
-    struct simulated_job simulated_job;
+    struct simulated_job sim;
     enum lever_kind lever;
     double setting;
 
-    simulated_job_start(&simulated_job, job, request->seed);
+    simulated_job_start(&sim, job, request->seed);
     lever_sweep_open(sweep, request, simulated_job_shape(job), setting_range);
     while (lever_sweep_next(sweep, &lever, &setting)) {
-        struct turn turn = simulated_job_step(&simulated_job, lever, setting);
+        struct turn turn = simulated_job_step(&sim, lever, setting);
         lever_sweep_report(sweep, &turn);
         if (sink.take)
             sink.take(sink.self, lever, &turn);

@@ -1,7 +1,6 @@
 /* The simulated GRPO job, a step at a time, as the steering code sees a job. */
 #pragma once
 
-#include "base/arena.h"
 #include "policy/budget/governor.h"
 #include "policy/budget/lever_sweep.h"
 #include "sim/grpo.h"
@@ -10,7 +9,7 @@ enum { STEP_READINGS_MAX = 4096 };
 
 struct simulated_job {
     struct grpo_run run;
-    struct governor governor; /* in charge while it has GPUs */
+    struct governor governor; /* sets the clock and the limit, unless it has no GPUs */
     struct allowance allowance;
     double power_w[STEP_READINGS_MAX];
 };
@@ -18,15 +17,13 @@ struct simulated_job {
 const struct grpo_job *simulated_job_find_job(const char *name, struct error *error);
 struct batch_shape simulated_job_shape(const struct grpo_job *job);
 
-void simulated_job_start(struct simulated_job *simulated_job, const struct grpo_job *job,
-                         uint64_t seed);
-void simulated_job_govern(struct simulated_job *simulated_job, struct terms terms);
+void simulated_job_start(struct simulated_job *sim, const struct grpo_job *job, uint64_t seed);
+void simulated_job_govern(struct simulated_job *sim, struct terms terms);
 
-/* Runs a step with one lever moved. The turn lasts until the next. */
-struct turn simulated_job_step(struct simulated_job *simulated_job, enum lever_kind lever,
-                               double setting);
+/* Runs a step with one lever moved. The turn's readings are valid until the next step. */
+struct turn simulated_job_step(struct simulated_job *sim, enum lever_kind lever, double setting);
 
-/* Hears of each turn of a sweep. */
+/* Receives each turn of a sweep. */
 struct turn_sink {
     void *self;
     void (*take)(void *self, enum lever_kind lever, const struct turn *turn);

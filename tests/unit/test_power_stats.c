@@ -40,7 +40,7 @@ static void add(int gpu, double time_s, double power_w)
     add_counted(gpu, time_s, power_w, NAN);
 }
 
-static void make_survey(double window_s, double budget_w)
+static void make_stats(double window_s, double budget_w)
 {
     struct power_stats_options options = {budget_w, 1, {window_s}, {NAN, NAN}};
     struct error error;
@@ -88,7 +88,7 @@ TEST(windows_agree_with_adding_up_every_millisecond)
             peak_w = at >= window - 1 ? greater(peak_w, sum / window) : 0;
             over += at >= window - 1 && sum / window > budget_w;
         }
-        make_survey(window / 1e3, budget_w);
+        make_stats(window / 1e3, budget_w);
         assert_near(power_stats.energy_j, energy_j, 1e-5 * energy_j);
         assert_near(power_stats.windows[0].peak_w, peak_w, 0.003 * peak_w);
         assert_near(power_stats.windows[0].over_budget, over / (MILLISECONDS - window + 1.0),
@@ -111,19 +111,19 @@ TEST(a_limit_that_short_windows_break_may_hold_over_long_ones)
         record_level(20 * cycle, 5, 700);
         record_level(20 * cycle + 5, 15, 300);
     }
-    make_survey(0.5, 1000);
+    make_stats(0.5, 1000);
     assert_near(power_stats.windows[0].over_budget, 0.25, 0.002);
     assert_near(power_stats.percentiles_w[MEDIAN], 600, 0.1);
     assert_near(power_stats.percentiles_w[P95], 1400, 0.1);
     assert_near(power_stats.ramps[0].rise_w, 800, 1e-3);
     assert_near(power_stats.ramps[0].fall_w, 800, 1e-3);
     assert_near(power_stats.spectrum.oscillations[0].frequency_hz, 0.05, 0.001);
-    make_survey(300, 1000);
+    make_stats(300, 1000);
     assert_near(power_stats.windows[0].peak_w, 800, 0.1);
     assert_near(power_stats.windows[0].over_budget, 0, 0);
-    make_survey(0.5, 1400);
+    make_stats(0.5, 1400);
     assert_near(power_stats.windows[0].over_budget, 0, 0);
-    make_survey(1000, 1000);
+    make_stats(1000, 1000);
     assert_true(isnan(power_stats.windows[0].peak_w));
 }
 
@@ -136,7 +136,7 @@ TEST(gaps_and_restarts_add_no_energy_no_ramp_and_no_peak)
         clear();
         record_level(0, 10.1, 300);
         record_level(second_starts_s[i], 10.1, 400);
-        make_survey(0.5, NAN);
+        make_stats(0.5, NAN);
         assert_near(power_stats.energy_j, 2 * (3000 + 4000), 0.1);
         assert_near(power_stats.peak_w, 800, 1e-3);
         assert_between(power_stats.ramps[0].fall_w, 0, 1e-3);
@@ -150,7 +150,7 @@ TEST(a_slow_log_has_no_gaps_and_says_what_it_cannot_see)
     clear();
     for (int i = 0; i <= 100; i++)
         add(0, 15 * i + (i > 50 ? 100 : 0), 200 + i % 7);
-    make_survey(0.5, NAN);
+    make_stats(0.5, NAN);
     assert_near(power_stats.total.covered_s, 1600, 1e-3);
     assert_false(power_stats_resolve(&power_stats, 0.5));
     assert_contains(said, "too slow for a window of 0.5 s");
@@ -163,7 +163,7 @@ TEST(a_gpu_that_stops_reporting_is_no_ramp)
     record_level(0, 10, 300);
     for (int i = 100; i <= 200; i++)
         add(0, i / 10.0, 300);
-    make_survey(1, NAN);
+    make_stats(1, NAN);
     assert_between(power_stats.ramps[0].fall_w, 0, 1e-3);
     assert_contains(said, "some GPUs have no readings for 50% of the time");
 }
@@ -183,7 +183,7 @@ TEST(oscillations_are_found_in_noise_and_noise_alone_has_none)
                 500 + drift_w + amplitude_w * sin(2 * M_PI * hz * i / 10) +
                     30 * random_normal(&random));
         }
-        make_survey(0.5, NAN);
+        make_stats(0.5, NAN);
         assert_int_equal(power_stats.spectrum.oscillation_count, seed % 2);
         if (seed % 2) {
             assert_near(power_stats.spectrum.oscillations[0].frequency_hz, hz, 0.01);
@@ -197,10 +197,10 @@ TEST(a_stuck_sensor_is_told_from_an_idle_gpu)
     clear();
     record_level(0, 5, 400);
     record_level(5, 900, 61);
-    make_survey(1, NAN);
+    make_stats(1, NAN);
     assert_null(strstr(said, "stuck"));
     record_level(905, 90, 312.45);
-    make_survey(1, NAN);
+    make_stats(1, NAN);
     assert_contains(said, "2 sensors seem stuck");
 }
 
@@ -209,7 +209,7 @@ TEST(a_counter_gives_the_energy_and_is_checked_against_power)
     clear();
     for (int i = 0; i <= 300; i++)
         add_counted(0, i / 10.0, 300 + i % 2, i == 0 || i == 150 ? NAN : 36);
-    make_survey(1, NAN);
+    make_stats(1, NAN);
     assert_near(power_stats.energy_j, 299 * 36 + 30.1, 0.01);
     assert_contains(said, "disagree");
 }
@@ -219,7 +219,7 @@ TEST(a_counters_first_step_lifts_no_mean_above_the_peak)
     clear();
     for (int i = 0; i <= 12; i++)
         add_counted(0, i / 100.0, 80, i == 0 ? NAN : i % 10 == 1 ? 8 : 0);
-    make_survey(1, NAN);
+    make_stats(1, NAN);
     assert_near(power_stats.mean_w, 80, 1e-3);
     assert_near(power_stats.energy_j, 80 * 0.12, 1e-3);
 }
@@ -235,7 +235,7 @@ TEST(a_week_of_readings_keeps_its_times_and_its_one_peak)
                                         NAN, 0, 0};
         require(track_add(recording.tracks, reading, &(struct error){0}));
     }
-    make_survey(0.5, NAN);
+    make_stats(0.5, NAN);
     assert_near(power_stats.total.covered_s, READINGS / 10.0, 1e-5);
     assert_near(power_stats.peak_w, 700, 0.01);
 }
