@@ -36,7 +36,7 @@ static void add_run(const struct job_kind *kind, const struct scenario *scenario
     tally_add(&figures->saving, 100 * true_saving(&runs, first, kind->steps));
     tally_add(&figures->slowdown, 100 * true_slowdown(&runs, first, kind->steps));
     tally_add(&figures->predicted, 100 * regions->saving);
-    figures->in_use += regions->played > 0;
+    figures->in_use += regions->scheduled > 0;
 }
 
 static void print_row(const struct job_kind *kind, double switch_s)

@@ -1,6 +1,9 @@
 /*
  * Each GPU's power readings, in the order of their log, at eight bytes a reading. A reading holds
  * until that GPU's next one.
+ *
+ * A log is kept in memory because gaps depend on the median interval, and because exports are
+ * sorted by GPU or newest first as often as by time.
  */
 #pragma once
 

@@ -90,7 +90,7 @@ static int restore_and_exit(struct daemon_context *context)
         return complain(&error);
     if (caps && !apply_fallbacks(context, &error))
         status = complain(&error);
-    if (found && !restore_orphans(context, HANDOVER_PATIENCE_S, &restored, &error))
+    if (found && !restore_orphans(context, HANDOVER_TIMEOUT_S, &restored, &error))
         status = complain(&error);
     return status;
 }

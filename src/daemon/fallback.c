@@ -144,7 +144,7 @@ bool apply_fallbacks(const struct daemon_context *context, struct error *error)
 {
     int count;
     bool busy;
-    int lock = lock_caps(context, HANDOVER_PATIENCE_S, &busy, error);
+    int lock = lock_caps(context, HANDOVER_TIMEOUT_S, &busy, error);
 
     if (lock < 0)
         return busy;

@@ -83,7 +83,7 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
     if (!lease->clocks[CORE_CLOCK].top_mhz)
         return fail(error, "%s has no clock within the operator's range", facts.name);
 
-    if (!journal_lock(&context->journal, facts.uuid, HANDOVER_PATIENCE_S, &lease->entry, &busy,
+    if (!journal_lock(&context->journal, facts.uuid, HANDOVER_TIMEOUT_S, &lease->entry, &busy,
                       error))
         return false;
     if (!undo_inherited(context, &lease->device, &lease->entry, error)) {

@@ -4,7 +4,7 @@
 #include "daemon/context.h"
 
 /* How long to wait for a GPU's previous owner, which may be restoring it or still exiting. */
-#define HANDOVER_PATIENCE_S 0.5
+#define HANDOVER_TIMEOUT_S 0.5
 
 /* Clears the entry, unless something fails. One failure does not stop the rest. */
 bool undo_changes(const struct device *device, const struct changes *changes,

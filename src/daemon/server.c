@@ -45,7 +45,7 @@ bool server_open(struct server *server, struct error *error)
         return false;
 
     /* A GPU that cannot be restored must not keep the others from being served. */
-    if (!restore_orphans(context, HANDOVER_PATIENCE_S, &restored, error))
+    if (!restore_orphans(context, HANDOVER_TIMEOUT_S, &restored, error))
         daemon_log(context, "%s", error->text);
 
     if (!device_count(&context->driver, &count, error))

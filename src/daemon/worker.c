@@ -322,7 +322,7 @@ static json_t *serve_reset(struct worker *worker, const struct client *client)
         error_set(&error, false, "user %u has reset the GPU", client->user);
         end_lease(worker, ENDED_BY_RESET, error.text);
     }
-    enum orphan orphan = restore_leftovers(worker, HANDOVER_PATIENCE_S, &error);
+    enum orphan orphan = restore_leftovers(worker, HANDOVER_TIMEOUT_S, &error);
     look_for_damage(worker);
     bool clean = orphan != ORPHAN_OWNED &&
                  check_restored(worker->context, &worker->status, &error) &&
@@ -351,7 +351,7 @@ static void serve(struct worker *worker, struct client *client)
 static bool must_wait(const struct worker *worker, const struct client *client, double now_s)
 {
     return worker->lease.held && message_type(client->request) == MESSAGE_LEASE &&
-           now_s - client->since_s < HANDOVER_PATIENCE_S;
+           now_s - client->since_s < HANDOVER_TIMEOUT_S;
 }
 
 static struct client *dequeue(struct worker *worker, double now_s, bool *closing)

@@ -16,11 +16,11 @@ static bool has_more_ranks(const char *in_all, const char *here)
     return number_in(here) > 0 && number_in(in_all) > number_in(here);
 }
 
-void annotations_open(struct annotations *notes, struct link recorder)
+void annotations_open(struct annotations *notes, struct link session)
 {
     struct error unused;
 
-    notes->recorder = recorder;
+    notes->session = session;
     notes->token_j = NAN;
     notes->has_timer = event_timer_open(&notes->timer, &unused);
     notes->spread = has_more_ranks("WORLD_SIZE", "LOCAL_WORLD_SIZE") ||
@@ -126,7 +126,7 @@ static void send_ready(struct annotations *notes, bool all)
     }
     bool changed = strcmp(sum.phase, notes->sent_phase) != 0;
     if (changed || sum.tokens > 0)
-        link_send(&notes->recorder, message_note(&sum));
+        link_send(&notes->session, message_note(&sum));
     if (changed)
         TEXT_COPY(notes->sent_phase, sum.phase);
 }
@@ -138,7 +138,7 @@ void annotations_poll(struct annotations *notes)
     json_t *message;
 
     send_ready(notes, false);
-    while ((arrival = link_receive(&notes->recorder, &message)) == ARRIVED) {
+    while ((arrival = link_receive(&notes->session, &message)) == ARRIVED) {
         if (message_type(message) == MESSAGE_RATE)
             notes->token_j = read_rate(message);
         else if (message_type(message) == MESSAGE_SHAPE && read_shape(message, &answer))
@@ -146,7 +146,7 @@ void annotations_poll(struct annotations *notes)
         json_decref(message);
     }
     if (arrival == LINK_ENDED) {
-        link_close(&notes->recorder);
+        link_close(&notes->session);
         notes->token_j = NAN;
     }
 }

@@ -24,7 +24,7 @@ struct waiting_note {
 };
 
 struct annotations {
-    struct link recorder;
+    struct link session;
     bool spread;
     double token_j;
     long batches;               /* that have been announced */
@@ -43,7 +43,7 @@ struct annotations {
 };
 
 /* `notes` must be zeroed. It takes over the link. */
-void annotations_open(struct annotations *notes, struct link recorder);
+void annotations_open(struct annotations *notes, struct link session);
 
 /* Fails if too many phases are open. Both act for the calling thread. */
 bool annotations_begin(struct annotations *notes, void *stream, const char *name);

@@ -55,10 +55,10 @@ static void reset_after_fork(void)
 static void flush_at_exit(void)
 {
     lock();
-    if (client && client->notes.recorder.self) {
+    if (client && client->notes.session.self) {
         annotations_flush(&client->notes);
         channel_drain(&client->channel, FLUSH_TIMEOUT_S);
-        link_close(&client->notes.recorder);
+        link_close(&client->notes.session);
     }
     unlock();
 }
@@ -81,7 +81,7 @@ static void *follow(void *argument)
         annotations_follow(&own->notes);
         lock();
         annotations_poll(&own->notes);
-        connected = own->notes.recorder.self;
+        connected = own->notes.session.self;
         unlock();
     }
     return NULL;
@@ -101,7 +101,7 @@ static struct notes_client *open_client(const char *socket_path)
     if (thread_start(&thread, follow, own, "wattshed-notes"))
         pthread_detach(thread);
     else
-        link_close(&own->notes.recorder);
+        link_close(&own->notes.session);
     return own;
 }
 
@@ -115,7 +115,7 @@ static struct annotations *lock_notes(void)
     if (!tried && environment(ENV_SESSION))
         client = open_client(environment(ENV_SESSION));
     tried = true;
-    if (client && client->notes.recorder.self)
+    if (client && client->notes.session.self)
         return &client->notes;
     unlock();
     return NULL;
@@ -172,7 +172,7 @@ void ws_label(const char *key, const char *value)
     TEXT_COPY(texts[1], value);
     text_make_printable(texts[0]);
     text_make_printable(texts[1]);
-    link_send(&notes->recorder, message_label(texts[0], texts[1]));
+    link_send(&notes->session, message_label(texts[0], texts[1]));
     unlock_notes();
 }
 
@@ -231,7 +231,7 @@ static void ask_for_batch(ws_batch *batch)
         .served = batch->served,
     };
     annotations_flush(notes); /* so that the last batch is given its tokens */
-    link_send(&notes->recorder, message_batch(&call));
+    link_send(&notes->session, message_batch(&call));
     unlock_notes();
     if (!await_answer(call.number, &answer))
         return;

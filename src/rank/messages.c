@@ -137,10 +137,10 @@ static bool read_ops(const json_t *message, struct op_list *list)
 
 static json_t *write_region_stats(struct region_stats region_stats)
 {
-    if (!region_stats.played && region_stats.memory_switch_s == 0)
+    if (!region_stats.scheduled && region_stats.memory_switch_s == 0)
         return NULL;
-    return json_pack("{si si sf}", "played", region_stats.played, "departed", region_stats.departed,
-                     "memory_switch_s", region_stats.memory_switch_s);
+    return json_pack("{si si sf}", "played", region_stats.scheduled, "departed",
+                     region_stats.mismatched, "memory_switch_s", region_stats.memory_switch_s);
 }
 
 static struct region_stats read_region_stats(const json_t *fields)

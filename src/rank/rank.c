@@ -178,9 +178,9 @@ static void end_step(struct rank *rank, double now_s)
     report->switch_s = tally_mean(&rank->lease_client.switch_s);
     rank->lease_client.switch_s = (struct tally){0};
     report->region_stats = (struct region_stats){
-        rank->executor.played, rank->executor.departed,
+        rank->executor.scheduled, rank->executor.mismatched,
         rank->lease_client.memory_refused ? 0 : rank->lease_client.memory_switch_s};
-    rank->executor.played = rank->executor.departed = 0;
+    rank->executor.scheduled = rank->executor.mismatched = 0;
     /* A step during which the lease ended ran under no one order. */
     if (report->order != ORDER_BASELINE && !rank->lease_client.leased)
         report->ops.count = 0;

@@ -27,7 +27,7 @@ void region_executor_begin(struct region_executor *executor, int id, struct laun
     const struct region_schedule *schedule = executor->schedules[id % REGION_SCHEDULE_SLOTS];
 
     executor->schedule = schedule && schedule->id == id ? schedule : NULL;
-    executor->played += executor->schedule != NULL;
+    executor->scheduled += executor->schedule != NULL;
     executor->unseen = launches;
     executor->seen = executor->changes_made = 0;
     executor->fingerprint = 0;
@@ -36,7 +36,7 @@ void region_executor_begin(struct region_executor *executor, int id, struct laun
 
 static void abandon(struct region_executor *executor)
 {
-    executor->departed++;
+    executor->mismatched++;
     executor->schedule = NULL;
 }
 

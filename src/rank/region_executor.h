@@ -12,7 +12,7 @@
 /* A zeroed region executor knows no region schedules. */
 struct region_executor {
     struct region_schedule *schedules[REGION_SCHEDULE_SLOTS]; /* by id, modulo the size */
-    int played, departed;
+    int scheduled, mismatched;
 
     const struct region_schedule *schedule; /* being followed, or NULL */
     struct launch_range unseen;

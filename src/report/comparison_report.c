@@ -129,6 +129,10 @@ static void add_changes(struct document *document, const struct run_results *run
                            run->source, phrase_of_percent(fabs(energy)).text,
                            energy > 0 ? "more" : "less", wording_of(run)->unit, first->source,
                            phrase_of_percent(fabs(speed)).text, speed < 0 ? "slower" : "faster");
+        if (run->performance.includes_probes || first->performance.includes_probes)
+            document_append(
+                document,
+                " That includes any steps spent on profiling, which --slowdown does not cover.");
     }
 }
 

@@ -277,8 +277,8 @@ static json_t *json_of_regions(const struct region_history *regions)
                      "predicted_saving_by_pass",
                      number_or_null(predicted ? regions->coarse_saving : NAN), //
                      "changes", regions->changes,                              //
-                     "passes", (json_int_t)regions->played,                    //
-                     "departures", (json_int_t)regions->departed,              //
+                     "passes", (json_int_t)regions->scheduled,                 //
+                     "departures", (json_int_t)regions->mismatched,            //
                      "obstacle", *regions->stop_reason ? regions->stop_reason : NULL);
 }
 

@@ -369,8 +369,8 @@ static void explain_no_saving(struct energy_control *control)
     if (control->table->size == 0)
         error_set(&error, false, "no training steps were seen (the job must use " STEP_SOURCES ")");
     else if (check_all_ranks_joined(control->table, &error))
-        error_set(&error, false, "the job ended after %ld steps, before it was learnt",
-                  control->steps);
+        error_set(&error, false, "the job ended after %ld step%s, before it was learnt",
+                  control->steps, plural((double)control->steps));
     energy_control_stop(control, error.text);
 }
 
@@ -384,6 +384,7 @@ static void drop_claims(struct outcome *outcome)
     history->straggling = (struct straggling){0};
     history->cap_history = (struct cap_history){0};
     history->regions.saving = history->lost_s = 0;
+    TEXT_COPY(history->regions.stop_reason, "a dry run changes no clock");
     outcome->pipeline = NULL;
     outcome->plan = NULL;
 }

@@ -24,10 +24,6 @@
 #define REPLY_POLL_S 0.0002
 #define PROXY_IDLE_S 0.1
 
-/* A C job may be linked with the library of version 0.1, which finds its session by these. */
-#define ENV_SESSION_0_1 "WATTSHED_LEADER"
-#define ENV_RECORDER_0_1 "WATTSHED_RECORDER"
-
 struct live_session {
     const struct launch_options *options;
     struct session session;
@@ -274,7 +270,7 @@ static bool start_proxy(struct live_session *launch, struct error *error)
         thread_start(&launch->proxy_thread, serve_leases, launch, "wattshed-proxy"))
         return true;
     launch->proxy_stop = -1;
-    return fail(error, "there is no thread to spare");
+    return fail(error, "a thread cannot be started");
 }
 
 static void stop_proxy(struct live_session *launch)
@@ -302,8 +298,6 @@ static bool hook_job(struct live_session *launch, struct error *error)
            rank_server_open(&launch->server, error) &&
            prepend_to_variable("PYTHONPATH", boot.text, error) &&
            export(ENV_LIBRARY, library.text, error) && export(ENV_SESSION, socket, error) &&
-           export(ENV_SESSION_0_1, socket, error) &&
-           export(ENV_RECORDER_0_1, options->energy ? "" : socket, error) &&
            (!session_steers(options) || export(ENV_STEER, "1", error));
 }
 

@@ -286,8 +286,8 @@ struct region_stats rank_table_read_region_stats(const struct rank_table *table)
     for (int i = 0; i < table->size; i++) {
         const struct region_stats *region_stats = &table->ranks[i].reports[0].region_stats;
 
-        sum.played += region_stats->played;
-        sum.departed += region_stats->departed;
+        sum.scheduled += region_stats->scheduled;
+        sum.mismatched += region_stats->mismatched;
         sum.memory_switch_s = greater(sum.memory_switch_s, region_stats->memory_switch_s);
         all_changed &= region_stats->memory_switch_s > 0;
     }

@@ -362,7 +362,7 @@ void recorder_forecast(struct recorder *recorder, double saving)
         record(recorder, (struct event){EVENT_FORECAST, .number = saving});
 }
 
-void recorder_tend(struct recorder *recorder, double now_s)
+void recorder_check(struct recorder *recorder, double now_s)
 {
     recorder->now_s = now_s;
     wait_timer_tick(&recorder->wait_timer, now_s);

@@ -81,7 +81,7 @@ struct job_totals recorder_read_totals(const struct recorder *recorder);
 struct job_power recorder_read_power(struct recorder *recorder, double now_s);
 
 /* Checks on the GPUs and flushes the files. Call every RECORDER_PERIOD_S. */
-void recorder_tend(struct recorder *recorder, double now_s);
+void recorder_check(struct recorder *recorder, double now_s);
 
 /* Records that a GPU's sensor is stuck in the driver. */
 void recorder_note_stuck(struct recorder *recorder, int gpu, double now_s);

@@ -325,7 +325,7 @@ double session_poll(struct session *session, double now_s)
     if (now_s >= session->notice_s)
         mention_no_steps(session);
     if (now_s >= session->check_s) {
-        recorder_tend(&session->recorder, now_s);
+        recorder_check(&session->recorder, now_s);
         session->check_s = now_s + RECORDER_PERIOD_S;
     }
     if (now_s >= session->result_s && session_controls(options)) {
@@ -341,7 +341,7 @@ bool session_finish(struct session *session, double now_s)
 {
     const struct session_options *options = &session->options;
 
-    recorder_tend(&session->recorder, now_s);
+    recorder_check(&session->recorder, now_s);
     if (!session->role.has_ranks && reports_on_job(session))
         become_main(session);
     if (options->energy && reports_on_job(session))
@@ -355,7 +355,7 @@ bool session_finish(struct session *session, double now_s)
     /* A rank meets the same faults as a sensor, so its report counts only if no sensor had one. */
     if (*session->rank_trouble.text && session->recorder.troubles.count == 0)
         recorder_warn(&session->recorder, "steps may be missing", session->rank_trouble.text);
-    recorder_tend(&session->recorder, now_s);
+    recorder_check(&session->recorder, now_s);
     return session->role.main || !session_only_saves(options);
 }
 

@@ -2,6 +2,9 @@
  * A coordinator's view of one node. Each GPU has a bound: the highest that its limit is, or may
  * become under any grant that has been sent. A bound rises before such a grant is sent, and falls
  * only when the node reports that it has accepted a lower grant and applied it.
+ *
+ * A killed daemon cannot fall to its safe share, so a new leader that only waited for grants to
+ * expire would count its node too low.
  */
 #pragma once
 

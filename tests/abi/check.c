@@ -61,7 +61,7 @@ SAME_FIELD(struct nvml_utilisation, nvmlUtilization_t, memory);
 SAME_FIELD(struct nvml_process, nvmlProcessInfo_v2_t, pid);
 
 /* The tracer reads whatever version of a kernel's record CUPTI writes as an earlier one. */
-#include "gpu/tracer/cupti_library.h"
+#include "gpu/tracer/cupti_abi.h"
 SAME_FIELD(kernel_record, CUpti_ActivityKernel13, start);
 SAME_FIELD(kernel_record, CUpti_ActivityKernel13, end);
 SAME_FIELD(kernel_record, CUpti_ActivityKernel13, correlationId);

@@ -79,6 +79,8 @@ class Accounting(SessionCase):
         run.kill()
         run.wait()
         self.assertGreater(self.analyze("run")["energy_j"], 0)
+        done = self.call(WATTSHED, "compare", "run", SAMPLES / "measure", status=2)
+        self.assertIn("steps", done.stderr)  # which it lacks, though it is a run's folder
         self.assertEqual(self.analyze("run", SAMPLES / "run")["gpus"], 4 + 2)
 
     def test_the_jobs_gpus_are_told_from_those_that_were_recorded(self):
@@ -93,12 +95,6 @@ class Accounting(SessionCase):
             self.assertIn(
                 line, self.call(*SIMULATE, *RUN, *options, "--", "sh", "-c", script).stderr
             )
-
-    def test_the_library_of_the_first_release_is_told_of_the_session(self):
-        show = ("--", "sh", "-c", "echo $WATTSHED_SESSION,$WATTSHED_LEADER,$WATTSHED_RECORDER")
-        for command, only_records in (("run", False), ("measure", True)):
-            session, *old = self.call(*SIMULATE, WATTSHED, command, *show).stdout.strip().split(",")
-            self.assertEqual(old, [session, session if only_records else ""])
 
     def test_a_command_that_cannot_start_leaves_the_folder_for_the_next_try(self):
         self.call(*SIMULATE, *RUN, "--", "no-such-job", status=127)

@@ -111,7 +111,7 @@ static void tell(struct budget_job *job, json_t *message)
     struct link session = port_link(&job->job_end);
 
     link_send(&session, message);
-    assert_true(virtual_hear(job->virtual, &job->link));
+    assert_true(virtual_receive(job->virtual, &job->link));
     serve(job);
 }
 
@@ -120,7 +120,7 @@ void budget_job_restart(struct budget_job *job)
     struct link session = port_link(&job->job_end);
 
     link_close(&session);
-    assert_false(virtual_hear(job->virtual, &job->link));
+    assert_false(virtual_receive(job->virtual, &job->link));
     ports_free(&job->job_end, &job->session_end);
     ports_join(&job->job_end, &job->session_end);
 }

@@ -285,7 +285,7 @@ static double poll_wattshed(struct job *job, bool metering)
         if (is_proxied(job))
             lease_group_receive(&job->virtual->session.leases, &process->proxy_link, now_s);
         if (leading)
-            virtual_hear(job->virtual, &process->control_link);
+            virtual_receive(job->virtual, &process->control_link);
     }
     if (is_proxied(job))
         lease_group_poll(&job->virtual->session.leases, now_s);

@@ -65,7 +65,7 @@ void virtual_poll(struct virtual_session *run)
     session_poll(&run->session, now_s);
 }
 
-bool virtual_hear(struct virtual_session *run, struct link *link)
+bool virtual_receive(struct virtual_session *run, struct link *link)
 {
     return session_receive(&run->session, link, false, run->world->now_s);
 }

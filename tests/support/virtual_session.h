@@ -31,7 +31,7 @@ struct virtual_session *virtual_measure(struct sim_world *world, double interval
 void virtual_poll(struct virtual_session *run);
 
 /* Returns false once the link has ended. */
-bool virtual_hear(struct virtual_session *run, struct link *link);
+bool virtual_receive(struct virtual_session *run, struct link *link);
 
 /* Lets time pass. With `busy`, every GPU works for half of each 0.46 s. */
 void virtual_run_until(struct virtual_session *run, double time_s, bool busy);

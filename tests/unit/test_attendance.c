@@ -39,7 +39,7 @@ struct job {
 static void tell(struct job *job, int rank, json_t *message)
 {
     job->waiting[rank] = message;
-    virtual_hear(job->run, &job->links[rank]);
+    virtual_receive(job->run, &job->links[rank]);
     virtual_poll(job->run);
 }
 

@@ -49,7 +49,7 @@ static void run_for(struct virtual_session *run, double seconds)
         for (struct process *each = processes; each < processes + process_count; each++) {
             annotations_follow(&each->book);
             annotations_poll(&each->book);
-            virtual_hear(run, &each->line);
+            virtual_receive(run, &each->line);
         }
         virtual_run_until(run, run->world->now_s + 0.005, false);
     }
@@ -174,7 +174,7 @@ TEST(one_nodes_energy_is_divided_only_by_tokens_that_are_known_to_be_its_own)
     unsetenv("WORLD_SIZE");
 
     run = start_job(2);
-    link_send(&processes[0].book.recorder, message_hello(&(struct hello){.rank = 0, .ranks = 4}));
+    link_send(&processes[0].book.session, message_hello(&(struct hello){.rank = 0, .ranks = 4}));
     recorder_label(&run->session.recorder, NULL, "tokens",
                    "local"); /* but the second GPU is another rank's */
     assert_true(isnan(count_steps(run)->summary.job.whole.count));
@@ -207,9 +207,9 @@ TEST(the_command_lines_label_wins_and_otherwise_the_latest)
     struct virtual_session *run = start_job(1);
 
     recorder_label(&run->session.recorder, NULL, "name", "mine");
-    link_send(&processes[0].book.recorder, message_label("name", "gpt2"));
-    link_send(&processes[0].book.recorder, message_label("loss", "3"));
-    link_send(&processes[0].book.recorder, message_label("loss", "2.5"));
+    link_send(&processes[0].book.session, message_label("name", "gpt2"));
+    link_send(&processes[0].book.session, message_label("loss", "3"));
+    link_send(&processes[0].book.session, message_label("loss", "2.5"));
     run_for(run, 1);
     finish_job(run);
     assert_string_equal(job_label(run->summary.job.event_totals, "name"), "mine");

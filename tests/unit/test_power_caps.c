@@ -217,7 +217,7 @@ TEST(a_limit_puts_off_the_timing_of_kernels)
 
     scenario.steps = RAISE_STEP + 90;
     job_run(&scenario, &runs.tuned);
-    assert_true(history->regions.played > 0);
+    assert_true(history->regions.scheduled > 0);
     assert_learnt_once();
 }
 

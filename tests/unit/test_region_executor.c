@@ -75,8 +75,8 @@ TEST(requests_follow_the_mark_and_other_streams_do_not_count)
     assert_int_equal(mhz_at(0.5), LOW_MHZ);
     assert_int_equal(mhz_at(0.9), PLAN_MHZ);
     region_executor_end(&region_executor, &launch_log, launch_log.launched, 1);
-    assert_int_equal(region_executor.played, 1);
-    assert_int_equal(region_executor.departed, 0);
+    assert_int_equal(region_executor.scheduled, 1);
+    assert_int_equal(region_executor.mismatched, 0);
 }
 
 TEST(a_pass_that_waits_for_its_data_starts_with_its_first_launch)
@@ -98,7 +98,7 @@ TEST(an_unexpected_launch_ends_the_schedule_long_before_the_pass_ends)
     launch(&stream, 99);
     launch_range(601, 605);
     assert_int_equal(mhz_at(0.56), PLAN_MHZ);
-    assert_int_equal(region_executor.departed, 1);
+    assert_int_equal(region_executor.mismatched, 1);
 }
 
 TEST(so_does_a_stalled_host_a_pass_of_another_length_and_a_log_that_has_gone_round)
@@ -112,7 +112,7 @@ TEST(so_does_a_stalled_host_a_pass_of_another_length_and_a_log_that_has_gone_rou
         mhz_at(0);
         assert_int_equal(mhz_at(0.6), launches[i] == LAUNCHES - 1 ? LOW_MHZ : PLAN_MHZ);
         region_executor_end(&region_executor, &launch_log, launch_log.launched, 1);
-        assert_int_equal(region_executor.departed, 1);
+        assert_int_equal(region_executor.mismatched, 1);
     }
 }
 

@@ -34,8 +34,8 @@ static void check_gain(struct scenario scenario, int settled, double least_gain)
     compare_safely(&scenario, settled);
     double saving = true_saving(&runs, settled, scenario.steps);
     assert_near(regions->saving, saving, 0.01);
-    assert_true(regions->played > 0 && regions->changes > 0);
-    assert_int_equal(regions->departed, 0);
+    assert_true(regions->scheduled > 0 && regions->changes > 0);
+    assert_int_equal(regions->mismatched, 0);
 
     scenario.by_region = false;
     coarse.plain = runs.plain;
@@ -80,14 +80,14 @@ TEST(the_coarser_plan_stays_where_changes_are_too_slow)
     scenario.setup.switch_s = 0.08;
     compare_safely(&scenario, SETTLED);
     assert_contains(runs.tuned.said, "no regions, as they would not beat one clock");
-    assert_int_equal(regions->played, 0);
+    assert_int_equal(regions->scheduled, 0);
     assert_between(true_saving(&runs, SETTLED, STEPS), 0.005, 1);
 
     scenario.setup.switch_s = 0.001;
     scenario.setup.settling_s = 0.3;
     job_run(&scenario, &runs.tuned);
     assert_contains(regions->stop_reason, "no clock change was seen");
-    assert_int_equal(regions->played, 0);
+    assert_int_equal(regions->scheduled, 0);
 }
 
 static bool is_changed(int step)
@@ -117,8 +117,8 @@ TEST(a_step_with_other_kernels_runs_at_the_safe_clock_and_the_next_has_regions_a
 
     scenario.launch_kernels = launch_changed;
     compare_safely(&scenario, SETTLED);
-    assert_in_range(regions->departed, 12, (STEPS - FIRST_CHANGED) / CHANGED_EVERY);
-    assert_in_range(regions->played, 100, STEPS);
+    assert_in_range(regions->mismatched, 12, (STEPS - FIRST_CHANGED) / CHANGED_EVERY);
+    assert_in_range(regions->scheduled, 100, STEPS);
     /*
      * The plan's lowest clock slows arithmetic by 4%, and the region schedule would slow the step
      * by 10%.
@@ -166,7 +166,7 @@ TEST(the_memory_clock_is_changed_only_on_request_and_may_be_refused)
         compare_safely(&scenario, SETTLED);
         assert_int_equal(strstr(runs.tuned.said, "memory clock could not be locked") != NULL,
                          asked);
-        assert_true(regions->played > 0);
+        assert_true(regions->scheduled > 0);
     }
 }
 
@@ -215,7 +215,7 @@ TEST(so_are_other_kernels_that_take_as_long)
     compare_safely(&scenario, 330);
     assert_int_equal(runs.tuned.history.recalibrations, 0);
     assert_int_equal(regions->launches, 658);
-    assert_in_range(regions->departed, 30, 40);
+    assert_in_range(regions->mismatched, 30, 40);
 }
 
 RUN_TESTS(T(regions_beat_one_clock_by_about_what_was_predicted),

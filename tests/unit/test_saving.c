@@ -201,8 +201,8 @@ TEST(the_kernels_example_saves_what_was_predicted)
 
         assert_between(saving, 0.015, 1);
         assert_near(history->regions.saving, saving, 0.02);
-        assert_in_range(history->regions.played, JUDGED_STEPS + 1, scenario.steps);
-        assert_int_equal(history->regions.departed, 0);
+        assert_in_range(history->regions.scheduled, JUDGED_STEPS + 1, scenario.steps);
+        assert_int_equal(history->regions.mismatched, 0);
         tally_add(&errors, history->regions.saving - saving);
     }
     assert_near(errors.mean, 0, 0.01);

@@ -395,10 +395,10 @@ static void run_hours(struct virtual_session *run, int hours)
         text_format(phase, sizeof phase, "at %.0f", run->world->now_s);
         link_send(&out, message_note(&(struct note){"", phase, 100, false}));
         link_send(&out, message_label("loss", phase));
-        virtual_hear(run, &in);
+        virtual_receive(run, &in);
         virtual_run_until(run, run->world->now_s + 60, false);
         link_close(&out);
-        assert_false(virtual_hear(run, &in));
+        assert_false(virtual_receive(run, &in));
         ports_free(&process, &line);
     }
 }

@@ -152,7 +152,7 @@ TEST(kernel_regions_work_beneath_a_budget)
     scenario.memory_clock = true;
     scenario.budget_w = 4000;
     assert_held(job_run(&scenario, &runs.tuned)->summary.json, &scenario, 1);
-    assert_true(runs.tuned.history.regions.played > 0);
+    assert_true(runs.tuned.history.regions.scheduled > 0);
 }
 
 static int count_lines(const char *folder, const char *name, const char *part)

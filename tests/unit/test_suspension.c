@@ -99,7 +99,7 @@ TEST(a_recorder_that_wakes_before_its_sensors_gives_them_their_time)
     virtual_run_until(run, 5, false);
     for (int round = 0; round < 14; round++) {
         assert_int_equal(recorder->warnings.count, round > 11);
-        recorder_tend(recorder, STOPPED_S + round * RECORDER_PERIOD_S);
+        recorder_check(recorder, STOPPED_S + round * RECORDER_PERIOD_S);
     }
     assert_contains(recorder->warnings.text[0], "driver is not answering");
     session_free(&run->session);

@@ -28,6 +28,7 @@ struct performance {
     struct work_rate rates[WORK_UNITS]; /* at least one is known */
     double loss, score;                 /* NAN if unknown */
     bool includes_startup;              /* in its rate of tokens */
+    bool includes_probes;               /* `run` may have tried clocks in some steps */
     bool partial;                       /* its job also had GPUs that were not recorded */
     int job_gpus;                       /* with those; 0 if unknown */
 };

@@ -175,6 +175,7 @@ static bool add_folder(const char *folder, const json_t *about, const json_t *su
         ok = describe_by_summary(summary, &run, error) || fail_at(error, "%s", folder);
     else
         ok = refuse(error, "%s: has no records and no " SUMMARY_FILE, folder);
+    run.performance.includes_probes = folder_has(folder, "profile-1.csv");
     return ok && run_results_add(runs, &run, arena, error);
 }
 
@@ -289,6 +290,9 @@ static bool read_table(const char *path, struct arena *arena, struct run_results
 bool run_results_read(const char *path, struct arena *arena, struct run_results *runs,
                       struct warnings *warnings, struct error *error)
 {
-    return folder_has(path, ".") ? read_folder(path, arena, runs, warnings, error)
-                                 : read_table(path, arena, runs, error);
+    struct path folder;
+
+    return folder_has(path, ".")
+               ? read_folder(run_locate(path, &folder), arena, runs, warnings, error)
+               : read_table(path, arena, runs, error);
 }

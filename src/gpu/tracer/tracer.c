@@ -12,7 +12,7 @@
 #include "base/names.h"
 #include "base/text.h"
 #include "gpu/launch_log.h"
-#include "gpu/tracer/cupti_library.h"
+#include "gpu/tracer/cupti_abi.h"
 
 /* The library exports these two. */
 int InitializeInjection(void);

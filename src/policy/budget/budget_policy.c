@@ -6,6 +6,9 @@
  *
  * To measure what the budget costs, the job runs without limits for a short baseline trial. The
  * first trial borrows from the allowance, and later ones wait until enough of it is left.
+ *
+ * Clocks are left to the governor because it acts in a tenth of a second, where a turn of the
+ * steerer may last minutes.
  */
 #include "policy/budget/budget_policy.h"
 
@@ -163,8 +166,8 @@ static void judge_reading(struct budget_policy *policy, struct job_sample sample
     policy->governor.step_s = all.seconds / greater(all.iterations, 1);
     policy->governor.saving |= policy->job->leases.saving;
     if (policy->governor.gpus)
-        governor_hear(&policy->governor, allowance, is_usable ? sample.seconds : 0, level_w,
-                      sample.power.capped);
+        governor_observe(&policy->governor, allowance, is_usable ? sample.seconds : 0, level_w,
+                         sample.power.capped);
 }
 
 static void miss_reading(struct budget_policy *policy, double seconds)
@@ -174,7 +177,7 @@ static void miss_reading(struct budget_policy *policy, double seconds)
         live_job_warn(policy->job, "the budget is not always checked",
                       "a GPU's power readings are missing or stale");
     if (policy->governor.gpus)
-        governor_hear(&policy->governor, &policy->allowance, 0, NAN, false);
+        governor_observe(&policy->governor, &policy->allowance, 0, NAN, false);
 }
 
 void budget_policy_tick(struct budget_policy *policy, struct job_power power)

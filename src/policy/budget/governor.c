@@ -152,8 +152,8 @@ static void try_raise(struct governor *governor, const struct allowance *allowan
     restart_observation(governor);
 }
 
-void governor_hear(struct governor *governor, const struct allowance *allowance, double seconds,
-                   double level_w, bool capped)
+void governor_observe(struct governor *governor, const struct allowance *allowance, double seconds,
+                      double level_w, bool capped)
 {
     struct terms terms = allowance->terms;
 

@@ -32,5 +32,5 @@ void governor_open(struct governor *governor, int gpus, struct setting_range ran
  * Call once `allowance` has judged a reading, with the level that it gave; or with a level of NAN
  * and `seconds` of 0 if a reading is missing. `capped` says that a GPU was at its power limit.
  */
-void governor_hear(struct governor *governor, const struct allowance *allowance, double seconds,
-                   double level_w, bool capped);
+void governor_observe(struct governor *governor, const struct allowance *allowance, double seconds,
+                      double level_w, bool capped);

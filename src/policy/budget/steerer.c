@@ -5,6 +5,9 @@
  * get tried, and what that costs comes out of the share for later turns. Lower and long-unused
  * settings are tried too, since more is not always faster. Allowance that has been saved, less a
  * reserve, is spread over 30% of the run so far.
+ *
+ * A setting is seen as its rate against its risk of exceeding the budget, since violations are what
+ * is limited.
  */
 #include "policy/budget/steerer.h"
 

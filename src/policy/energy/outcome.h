@@ -71,7 +71,7 @@ struct region_history {
     double switch_s;                /* until kernels showed a change; NAN or 0 if they did not */
     double saving, coarse_saving;   /* predicted, with regions and without */
     int changes;                    /* within passes, in a step of one replica */
-    long played, departed; /* passes with a schedule, and those whose kernels did not match */
+    long scheduled, mismatched; /* passes with a schedule, and those whose kernels did not match */
 };
 
 /* What has been done to the job so far. Each part has one writer. */

@@ -1,6 +1,9 @@
 /*
  * Paces a job's data-parallel replicas, which synchronise at the end of each step. One that would
  * arrive early is slowed to arrive with the last, whether it has less work or another is slow.
+ *
+ * The tuner sees only the busiest replicas that have not been slowed, so a straggler never enters
+ * its baseline.
  */
 #pragma once
 

@@ -64,6 +64,6 @@ static inline int signature_check_at(const struct signature *signature, int coun
 
 /* What became of the region schedules in a step. */
 struct region_stats {
-    int played, departed;   /* passes with one, and those whose kernels did not match it */
-    double memory_switch_s; /* how long that call takes; 0 if it is refused or was never made */
+    int scheduled, mismatched; /* passes with one, and those whose kernels did not match it */
+    double memory_switch_s;    /* how long that call takes; 0 if it is refused or was never made */
 };

@@ -60,11 +60,11 @@ bool region_tuner_observe(struct region_tuner *regions, const struct step *steps
             kernel_profiler_take_step(&regions->profiler, steps);
             return true;
         }
-    regions->history->played += stats.played;
-    regions->history->departed += stats.departed;
-    if (stats.played)
+    regions->history->scheduled += stats.scheduled;
+    regions->history->mismatched += stats.mismatched;
+    if (stats.scheduled)
         regions->mismatches =
-            max_int(regions->mismatches + (2 * stats.departed > stats.played ? 1 : -1), 0);
+            max_int(regions->mismatches + (2 * stats.mismatched > stats.scheduled ? 1 : -1), 0);
     return false;
 }
 
@@ -104,8 +104,8 @@ static bool finish_timing(struct region_tuner *regions, struct error *error)
     if (regions->profiler.probes[MEMORY_PROBE].steps && !with_memory)
         warn(job->warnings, "the memory clock could not be locked, so only the core's changes");
     *history = (struct region_history){.switch_s = kernel_profiler_switch_s(&regions->profiler),
-                                       .played = history->played,
-                                       .departed = history->departed};
+                                       .scheduled = history->scheduled,
+                                       .mismatched = history->mismatched};
     for (int i = 0; i < set->count; i++)
         history->launches += set->passes[i].model.count;
     regions->state->times_measured += history->launches > 0;

@@ -4,7 +4,7 @@
  */
 #include <stdlib.h>
 
-#include "gpu/tracer/cupti_library.h"
+#include "gpu/tracer/cupti_abi.h"
 #include "sim/engine.h"
 
 enum { BUFFERS_MAX = 4096, BYTES_PER_BLOCK = 4096 };

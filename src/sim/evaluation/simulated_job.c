@@ -70,8 +70,8 @@ struct turn simulated_job_step(struct simulated_job *sim, enum lever_kind lever,
         if (!governor->gpus)
             continue;
         turn.throttled |= run->capped || run->core_mhz;
-        governor_hear(governor, &sim->allowance, GRPO_READING_S,
-                      allowance_judge(&sim->allowance, GRPO_READING_S, power_w), run->capped);
+        governor_observe(governor, &sim->allowance, GRPO_READING_S,
+                         allowance_judge(&sim->allowance, GRPO_READING_S, power_w), run->capped);
         apply_settings(run, governor->gpu_settings);
     }
     turn.seconds = run->now_s - run->began_s;
