@@ -243,8 +243,8 @@ void job_trace_levels(const struct job_trace *trace, long window, long from, lon
                       double *levels_w)
 {
     const double *power_w = trace->power_w;
-    long period = trace->ticks, first = wrap(from, period), end = first, laps = window / period;
-    double sum_w = laps ? series_mean(power_w, period) * (double)(laps * period) : 0;
+    long period = trace->ticks, first = wrap(from, period), end = first, periods = window / period;
+    double sum_w = periods ? series_mean(power_w, period) * (double)(periods * period) : 0;
     double scale = 1 / (double)window;
 
     for (long left = window % period; left > 0; left--, end = end + 1 < period ? end + 1 : 0)
