@@ -60,7 +60,7 @@ struct turn simulated_job_step(struct simulated_job *sim, enum lever_kind lever,
 
     if (whole[lever])
         *whole[lever] = (int)setting;
-    else
+    else if (lever == LEVER_PAUSE)
         settings.pause = setting;
     grpo_begin_step(run, settings);
     apply_settings(run, governor->gpus ? governor->gpu_settings : gpu);
