@@ -231,32 +231,32 @@ static void start_relay(ws_job *job, const ws_job_config *config)
         relay_close(&job->relay, NULL);
 }
 
-ws_job *ws_job_open(const ws_job_config *given)
+ws_job *ws_job_open(const ws_job_config *config)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    ws_job_config own, *config = &own;
-    bool sized = sized_read(&own, sizeof own, given);
+    ws_job_config own;
+    bool sized = sized_read(&own, sizeof own, config);
     struct error trouble = {0};
-    bool numbered = config->rank >= 0 && config->rank < config->ranks;
-    bool gathers = config->all_gather && numbered && config->ranks > 1;
+    bool numbered = own.rank >= 0 && own.rank < own.ranks;
+    bool gathers = own.all_gather && numbered && own.ranks > 1;
 
     ws_job *job = gathers || environment(ENV_SESSION) ? calloc(1, sizeof *job) : NULL;
     if (!job)
         return NULL;
-    job->all_gather = gathers ? config->all_gather : NULL;
-    job->all_gather_context = config->all_gather_context;
+    job->all_gather = gathers ? own.all_gather : NULL;
+    job->all_gather_context = own.all_gather_context;
     job->closed_s = INFINITY;
     pthread_once(&once, handle_forks);
 
-    bool connected = connect_job(job, config, &trouble);
+    bool connected = connect_job(job, &own, &trouble);
     if (!sized)
         error_set(&trouble, false, "the job's config must have size = sizeof(ws_job_config)");
     else if (!numbered)
         error_set(&trouble, false, "the job's rank must be from 0 to one less than its ranks");
     if (connected)
-        start_rank(job, config, trouble.text);
+        start_rank(job, &own, trouble.text);
     if (gathers)
-        start_relay(job, config);
+        start_relay(job, &own);
     if (job->thread_count)
         return job;
     ws_job_close(job);

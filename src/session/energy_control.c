@@ -384,7 +384,8 @@ static void drop_claims(struct outcome *outcome)
     history->straggling = (struct straggling){0};
     history->cap_history = (struct cap_history){0};
     history->regions.saving = history->lost_s = 0;
-    TEXT_COPY(history->regions.stop_reason, "a dry run changes no clock");
+    if (history->regions.launches)
+        TEXT_COPY(history->regions.stop_reason, "a dry run changes no clock");
     outcome->pipeline = NULL;
     outcome->plan = NULL;
 }

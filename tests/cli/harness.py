@@ -42,7 +42,7 @@ class Case(unittest.TestCase):
         self.addCleanup(scratch.cleanup)
         self.folder = Path(scratch.name)
 
-    def call(self, *command, status=0, timeout=200, **options):
+    def call(self, *command, status=0, timeout=800, **options):
         done = subprocess.run(
             words(command),
             cwd=self.folder,

@@ -144,7 +144,7 @@ class Allocate(FleetCase):
             bad = self.write("bad.csv", "job,weight,floor,rack,row", *terms)
             options = ("--budget=9kW", "--jobs", bad, "--limits", LIMITS)
             self.assertIn(reason, self.refusal(CURVES, *options))
-        for limits, reason in (("a,1,b", "b,1,a"), "a circle"), (("a,1,", "a,2,"), "listed twice"):
+        for limits, reason in (("a,1,b", "b,1,a"), "a cycle"), (("a,1,", "a,2,"), "listed twice"):
             bad = self.write("bad.csv", "name,power,within", *limits)
             self.assertIn(reason, self.refusal(CURVES, "--budget=9kW", "--limits", bad))
         self.assertIn("--budget is missing", self.refusal(CURVES))

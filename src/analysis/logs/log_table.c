@@ -149,7 +149,7 @@ static void read_limit(const struct reader *reader, struct power_reading *readin
 /* An empty cell is a break in the count. */
 static double read_counter(struct reader *reader, int gpu)
 {
-    double before_j = reader->counter_j[gpu] - 1, total_j;
+    double before_j = reader->counter_j[gpu] - 1, total_j = 0;
     const char *rest = fast_number(cell_of(reader, ROLE_COUNTER), '.', &total_j);
 
     reader->counter_j[gpu] = rest && !*rest ? total_j + 1 : 0;
