@@ -126,7 +126,7 @@ static bool read_header(const struct record *record, const struct column *column
 
     *found = 0;
     header->width = record->count;
-    for (int i = min_int(count, COUNT_OF(header->position)) - 1; i >= 0; i--) {
+    for (int i = count; i-- > 0;) {
         complete &= locate(record, &columns[i], &header->position[i], &header->unit[i], error);
         *found += header->position[i] >= 0;
     }

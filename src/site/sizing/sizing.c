@@ -82,8 +82,7 @@ static long find_peaks(struct workspace *space, double *peaks_w)
 {
     long count = 0;
 
-    for (int w = min_int(space->sizing->terms.window_count, COUNT_OF(space->windows)) - 1; w >= 0;
-         w--) {
+    for (int w = space->sizing->terms.window_count; w-- > 0;) {
         count = series_roll(space->power_w, space->horizon, space->windows[w], space->levels_w);
         peaks_w[w] = series_max(space->levels_w, count);
     }
