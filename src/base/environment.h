@@ -26,6 +26,12 @@ static inline const char *environment(const char *name)
     return value && *value ? value : NULL;
 }
 
+/* A variable's value as a whole number, or 0 if it is unset. */
+static inline long environment_number(const char *name)
+{
+    return environment(name) ? strtol(environment(name), NULL, 10) : 0;
+}
+
 static inline const char *runtime_folder(void)
 {
     const char *folder = environment(ENV_RUNTIME_DIR);

@@ -1,6 +1,7 @@
 /* What all of a daemon's threads share. None of it changes once they have started. */
 #pragma once
 
+#include "base/phrase.h"
 #include "daemon/config.h"
 #include "daemon/journal.h"
 
@@ -44,5 +45,5 @@ static inline bool daemon_keeps_caps(const struct daemon_context *context)
 /* The label on each figure that comes from the GPUs. */
 static inline const char *daemon_basis(const struct daemon_context *context)
 {
-    return context->simulated ? "simulated" : "measured";
+    return basis_name(context->simulated);
 }

@@ -6,14 +6,9 @@
 #include "base/text.h"
 #include "rank/messages.h"
 
-static long number_in(const char *variable)
-{
-    return environment(variable) ? strtol(environment(variable), NULL, 10) : 0;
-}
-
 static bool has_more_ranks(const char *in_all, const char *here)
 {
-    return number_in(here) > 0 && number_in(in_all) > number_in(here);
+    return environment_number(here) > 0 && environment_number(in_all) > environment_number(here);
 }
 
 void annotations_open(struct annotations *notes, struct link session)
@@ -26,7 +21,7 @@ void annotations_open(struct annotations *notes, struct link session)
     notes->spread = has_more_ranks("WORLD_SIZE", "LOCAL_WORLD_SIZE") ||
                     has_more_ranks("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE") ||
                     has_more_ranks("PMI_SIZE", "MPI_LOCALNRANKS") ||
-                    number_in("SLURM_STEP_NUM_NODES") > 1;
+                    environment_number("SLURM_STEP_NUM_NODES") > 1;
 }
 
 /* Only the first context that is met is followed. */

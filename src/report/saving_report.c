@@ -300,7 +300,7 @@ json_t *json_of_outcome(const struct outcome *outcome)
         predicted = json_pack("{so so so}", "baseline", json_of_cost(outcome->plan->baseline),
                               "plan", json_of_cost(outcome->plan->cost), "offers",
                               json_of_alternatives(outcome->alternatives));
-    return json_result(outcome_basis(outcome),
+    return json_result(basis_name(outcome->simulated),
                        "ss si ss sI sf so so so so so so so so so* so ss?",             //
                        "gpu_model", outcome->gpu_name,                                  //
                        "gpus", outcome->gpus,                                           //

@@ -81,10 +81,9 @@ static void add_measurement(struct document *document, const struct summary *sum
     struct power_stats stats = summary->power_stats;
 
     /* The budget's own section has judged it already. */
-    for (int i = 0;
-         stats.options.budget_w == held_budget_w(summary->json) && i < stats.options.window_count;
-         i++)
-        stats.windows[i].over_budget = NAN;
+    if (stats.options.budget_w == held_budget_w(summary->json))
+        for (int i = 0; i < stats.options.window_count; i++)
+            stats.windows[i].over_budget = NAN;
     describe_power_summary(document, &stats);
     if (job->event_totals)
         add_figures(document, job, power_stats_basis(&stats));

@@ -21,16 +21,12 @@ static const struct numbering on_node[] = {
     {"SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"},
 };
 
-static long number_in(const char *variable)
-{
-    return environment(variable) ? strtol(environment(variable), NULL, 10) : 0;
-}
-
 static struct task find_task(const struct numbering *numberings, int count)
 {
     for (int i = 0; i < count; i++)
-        if (environment(numberings[i].number) && number_in(numberings[i].count) > 1)
-            return (struct task){number_in(numberings[i].number), number_in(numberings[i].count)};
+        if (environment(numberings[i].number) && environment_number(numberings[i].count) > 1)
+            return (struct task){environment_number(numberings[i].number),
+                                 environment_number(numberings[i].count)};
     return (struct task){0, 1};
 }
 
@@ -42,9 +38,9 @@ struct task launcher_task(void)
 bool launcher_is_first(void)
 {
     for (int i = 0; i < COUNT_OF(in_job); i++)
-        if (number_in(in_job[i].number) > 0)
+        if (environment_number(in_job[i].number) > 0)
             return false;
-    return number_in("PMIX_RANK") <= 0 && number_in("NODE_RANK") <= 0;
+    return environment_number("PMIX_RANK") <= 0 && environment_number("NODE_RANK") <= 0;
 }
 
 /* Of "--nnodes 2", "--nnodes=2" or "--nnodes 1:2", if the words start so; else 0. */

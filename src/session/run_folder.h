@@ -5,6 +5,7 @@
 
 #include "analysis/power_stats.h"
 #include "base/environment.h"
+#include "base/phrase.h"
 #include "gpu/sensors.h"
 #include "session/rank_table.h"
 
@@ -40,7 +41,7 @@ struct power_row {
 
 static inline const char *run_basis(void)
 {
-    return environment(ENV_SIMULATION) ? "simulated" : "measured";
+    return basis_name(environment(ENV_SIMULATION));
 }
 
 /* Chooses `path`, which must be empty or new; or with NULL, a new folder under ./wattshed-runs. */

@@ -114,9 +114,3 @@ struct outcome {
     const struct plan *plan;
     struct alternative alternatives[ALTERNATIVES];
 };
-
-/* The label on each figure that comes from the GPUs. */
-static inline const char *outcome_basis(const struct outcome *outcome)
-{
-    return outcome->simulated ? "simulated" : "measured";
-}

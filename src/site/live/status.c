@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/phrase.h"
 #include "site/live/status.h"
 
 enum { JOBS_LISTED = 500, NODES_LISTED = 200, LIMITS_LISTED = 200 };
@@ -171,7 +172,7 @@ json_t *json_of_site(const char *name, const struct coordinator *coordinator,
 
     return json_pack("{si ss ss ss sI sf sf sf sf sf sf sf sb sf so so so si so si si so so}", //
                      "version", RESULT_VERSION,                                                //
-                     "basis", is_simulated(coordinator) ? "simulated" : "measured",            //
+                     "basis", basis_name(is_simulated(coordinator)),                           //
                      "site", name,                                                             //
                      "role", roles[coordinator->role],                                         //
                      "revision", (json_int_t)coordinator->revision,                            //
