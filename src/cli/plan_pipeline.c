@@ -150,7 +150,8 @@ static bool execute(const struct settings *settings, char **operands, struct err
         !load_job(settings, operands[0], &arena, &profile, &graph, &warnings, error))
         return false;
 
-    struct pipeline pipeline = {&graph, &profile, settings->switch_s, graph_is_loop(&graph)};
+    struct pipeline pipeline = {&graph, &profile, settings->switch_s,
+                                .cyclic = graph_is_loop(&graph)};
     struct plan_result result = {.pipeline = &pipeline};
     int points = settings->points ? settings->points : DEFAULT_POINTS;
 

@@ -30,7 +30,8 @@ static bool execute(const struct settings *settings, char **operands, struct err
         return false;
 
     profile_multiply(&profile, settings->gpus_per_rank);
-    struct pipeline pipeline = {&graph, &profile, settings->switch_s, graph_is_loop(&graph)};
+    struct pipeline pipeline = {&graph, &profile, settings->switch_s,
+                                .cyclic = graph_is_loop(&graph)};
     struct cost cost = timeline_run(&timeline, &pipeline, core_mhz, NULL);
 
     DOCUMENT(document, NULL, &warnings);

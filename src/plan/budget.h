@@ -8,9 +8,9 @@ bool plan_power(const struct pipeline *pipeline, const int *core_mhz, double win
                 double *power_w, struct error *error);
 
 struct budget {
-    double power_w;         /* for all ranks together, as `plan_power` gives it */
-    double window_s;        /* 0 for the step's mean */
-    struct op_noise jitter; /* as in `struct goal` */
+    double power_w;       /* for all ranks together, as `plan_power` gives it */
+    double window_s;      /* 0 for the step's mean */
+    struct jitter jitter; /* as in `struct goal` */
 };
 
 /*

@@ -137,7 +137,8 @@ static int start(const struct chain *chain, struct state *states)
 
         states[i] = (struct state){{0, mhz}, mhz, old_mhz, .start_s = link->ready_s};
         if (mhz != old_mhz) {
-            states[i].acts_s = acts_after_s(chain, old_mhz, mhz);
+            states[i].acts_s = first_request_s(chain->pipeline, chain->rank, link->ready_s) +
+                               acts_after_s(chain, old_mhz, mhz);
             states[i].cost_j = chain->penalty_j;
         }
     }
@@ -222,12 +223,18 @@ static double total_cost(const struct chain *chain, const struct state *state)
 {
     const struct chain_link *first = chain->links, *last = first + chain->count - 1;
     struct entry entry = enter(chain, last, state);
-    int next_mhz = chain->pipeline->cyclic ? state->first_mhz : state->back.core_mhz;
+    int next_mhz = chain->pipeline->cyclic        ? state->first_mhz
+                   : ends_at_top(chain->pipeline) ? last->curve->points[0].core_mhz
+                                                  : state->back.core_mhz;
     struct state after;
 
     if (!leave(chain, &entry, net_point(chain, last, next_mhz), &after))
         return INFINITY;
     double end_s = after.start_s, cost_j = after.cost_j;
+
+    if (ends_at_top(chain->pipeline))
+        end_s += greater(after.acts_s - greater(chain->end_s, end_s), 0) *
+                 greater(1 - (double)after.old_mhz / next_mhz, 0);
 
     /* A change may reach into the next step, but not beyond its first operation. */
     if (chain->pipeline->cyclic) {

@@ -20,10 +20,11 @@ struct chain {
     const struct pipeline *pipeline;
     double rise_s, fall_s; /* the assumed time of a change to a higher or a lower clock */
     double penalty_j;      /* the least that a change must save */
+    double end_s;          /* when the last operation of any rank is due */
     double end_price_w;    /* of each second until the last operation ends */
 
     struct chain_link *links;
-    int count;
+    int rank, count;
 
     int bins;
     struct state *states[2];

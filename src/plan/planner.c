@@ -37,21 +37,28 @@ enum { NOISE_DRAWS = 16 };
 #define TIME_TOLERANCE 5e-10
 
 /* Log-normal, with a mean of one. */
-static double draw_factor(double deviation, struct random *random)
+static double factor_at(double deviation, double normal)
 {
     double variance = log1p(square(deviation));
 
-    return exp(sqrt(variance) * random_normal(random) - variance / 2);
+    return exp(sqrt(variance) * normal - variance / 2);
 }
 
-static struct op_noise *draw_noise(int ops, struct op_noise jitter, struct arena *arena)
+/* Ranks' factors do not average out in so few draws, so each second draw mirrors the one before. */
+static struct op_noise *draw_noise(const struct graph *graph, struct jitter jitter,
+                                   struct arena *arena)
 {
-    struct op_noise *noise = NEW(arena, struct op_noise, ops * NOISE_DRAWS);
+    struct op_noise *noise = NEW(arena, struct op_noise, graph->count * NOISE_DRAWS);
     struct random random = {0};
 
-    for (int i = 0; noise && i < ops * NOISE_DRAWS; i++) {
-        noise[i].op = draw_factor(jitter.op, &random);
-        noise[i].change = draw_factor(jitter.change, &random);
+    for (int i = 0; noise && i < graph->count * NOISE_DRAWS; i++) {
+        int draw = i / graph->count;
+        struct random of_rank =
+            random_stream((uint64_t)draw / 2, (uint64_t)graph->rank[i % graph->count]);
+
+        noise[i].op = factor_at(jitter.op, random_normal(&random)) *
+                      factor_at(jitter.rank, (draw % 2 ? -1 : 1) * random_normal(&of_rank));
+        noise[i].change = factor_at(jitter.change, random_normal(&random));
     }
     return noise;
 }
@@ -95,8 +102,8 @@ static bool evaluator_create(const struct pipeline *pipeline, struct goal goal, 
         .top_mhz = top_clocks(pipeline, arena),
         .candidate = NEW(arena, int, graph->count),
     };
-    if (goal.jitter.op > 0 || goal.jitter.change > 0)
-        evaluator->noise = draw_noise(graph->count, goal.jitter, arena);
+    if (goal.jitter.op + goal.jitter.change + goal.jitter.rank > 0)
+        evaluator->noise = draw_noise(graph, goal.jitter, arena);
     if (!timeline_create(graph, arena, &evaluator->timeline, error))
         return false;
 
@@ -218,6 +225,48 @@ static void drop_changes(struct evaluator *evaluator, long most_work)
                  try_merging(evaluator, first, last, first - 1)) ||
                 (!graph_is_last(graph, last) && try_merging(evaluator, first, last, last + 1));
         }
+    }
+}
+
+#define NOTCH 0.97 /* of a clock, to which it is lowered in one try */
+
+/* Tries the best plan with the highest clocks from `first` up to `end` a little lower. */
+static bool try_lowering(struct evaluator *evaluator, int first, int end)
+{
+    const struct graph *graph = evaluator->pipeline->graph;
+    int *core_mhz = evaluator->candidate, highest_mhz = 0;
+
+    memcpy(core_mhz, evaluator->best->core_mhz, (size_t)graph->count * sizeof *core_mhz);
+    for (int op = first; op < end; op++)
+        highest_mhz = max_int(highest_mhz, core_mhz[op]);
+    for (int op = first; op < end; op++) {
+        const struct curve *curve = profile_curve(evaluator->pipeline->profile, graph->ops[op]);
+        int at = 0;
+
+        while (at + 1 < curve->count && curve->points[at].core_mhz > NOTCH * highest_mhz)
+            at++;
+        core_mhz[op] = min_int(core_mhz[op], curve->points[at].core_mhz);
+    }
+    return accept_if_better(evaluator);
+}
+
+/*
+ * Where changes outlast operations, one margin for the whole step leaves most ranks with slack. So
+ * runs of operations are lowered in turn, from whole ranks to pairs, until that saves no more.
+ */
+static void use_up_slack(struct evaluator *evaluator, long most_work)
+{
+    const struct graph *graph = evaluator->pipeline->graph;
+    long work_limit = evaluator->work + most_work;
+
+    for (bool lowered = true; lowered;) {
+        lowered = false;
+        for (int length = graph_longest_rank(graph); length > 1; length = length * 2 / 3)
+            for (int first = 0; first < graph->count && evaluator->work < work_limit;
+                 first += max_int(length / 4, 1))
+                lowered |=
+                    try_lowering(evaluator, first,
+                                 min_int(first + length, graph->first[graph->rank[first] + 1]));
     }
 }
 
@@ -358,6 +407,8 @@ static bool search(struct planner *planner, struct error *error)
         if (planner->fitting && !search_margin(planner, error))
             return false;
         drop_changes(&planner->evaluator, planner->effort.pruning_work);
+        if (pipeline->graph->ranks > 1 && pipeline_settling_s(pipeline) > 0)
+            use_up_slack(&planner->evaluator, planner->effort.pruning_work);
     } else if (pipeline->graph->count <= planner->effort.exact_ops) {
         try_exact_plan(planner);
     }

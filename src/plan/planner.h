@@ -3,10 +3,16 @@
 
 #include "plan/timeline.h"
 
+/* The relative deviations to expect from step to step. */
+struct jitter {
+    double op, change; /* of each operation's time, and of each clock change's */
+    double rank;       /* of all a rank's operations together */
+};
+
 struct goal {
     double deadline_s;
     bool held; /* the step lasts until the deadline whatever the plan, as behind a straggler */
-    struct op_noise jitter; /* the relative deviations to expect, from step to step */
+    struct jitter jitter;
 };
 
 struct plan {

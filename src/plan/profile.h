@@ -13,6 +13,7 @@ struct profile {
     double idle_w;                      /* of a rank that waits; NAN if unknown */
     double transfer_s;                  /* of each result that travels between ranks */
     double overhead_s;                  /* once a step, at idle power: mostly the optimizer */
+    double settling_s; /* from the end of a clock call until the change acts; NAN if unknown */
 };
 
 static inline struct curve *profile_curve(const struct profile *profile, struct op op)

@@ -129,6 +129,7 @@ static bool fit_rank(struct fitting *fitting, int rank)
     bool changed = false;
 
     op_windows_open(windows, rank, PIN_LATE);
+    chain->rank = rank;
     chain->count = graph->first[rank + 1] - first;
     for (int i = 0, op = first; i < chain->count; i++, op++)
         chain->links[i] = (struct chain_link){
@@ -140,6 +141,7 @@ static bool fit_rank(struct fitting *fitting, int rank)
             .core_mhz = fitting->core_mhz[op],
             .op_s = windows->op_s[op],
         };
+    chain->end_s = windows->limit_s;
     set_due_times(chain, windows->due_s + first, false);
 
     double present_j = chain_solve(chain, INFINITY);

@@ -2,13 +2,20 @@
 
 #include <math.h>
 
-enum { DRIFTING_STEPS = 24 };
+enum { DRIFTING_STEPS = 24, CHANGES_MAX = 64 };
 
-/* A rank's clock. */
+/* A rank's clock. The driver takes one call at a time, but several changes may be settling. */
 struct clock_state {
     int in_force_mhz, asked_mhz, wanted_mhz;
-    double acts_s; /* when the clock asked for takes effect, or INFINITY */
-    double wanted_takes_s;
+    double wanted_factor; /* on the time of that change */
+    double returns_s;     /* when the call under way returns, or INFINITY */
+    double next_s;        /* when it does or a change acts, whichever is sooner */
+
+    unsigned asked, acted; /* the changes so far, of which the latest are kept */
+    struct change {
+        int mhz;
+        double acts_s;
+    } changes[CHANGES_MAX];
 };
 
 bool timeline_create(const struct graph *graph, struct arena *arena, struct timeline *timeline,
@@ -21,40 +28,67 @@ bool timeline_create(const struct graph *graph, struct arena *arena, struct time
     return !arena->failed || fail_memory(error);
 }
 
-/* The operation whose clock a rank wants after `op`, or -1. */
-static int successor(const struct pipeline *pipeline, int op)
+/* The clock that a rank wants after `op`, or 0 if that is of no concern. */
+static int next_mhz(const struct pipeline *pipeline, const int *core_mhz, int op)
 {
     const struct graph *graph = pipeline->graph;
 
     if (!graph_is_last(graph, op))
-        return op + 1;
-    return pipeline->cyclic ? graph->first[graph->rank[op]] : -1;
+        return core_mhz[op + 1];
+    if (ends_at_top(pipeline))
+        return profile_top(pipeline->profile, graph->ops[op]).core_mhz;
+    return pipeline->cyclic ? core_mhz[graph->first[graph->rank[op]]] : 0;
 }
 
 double handover_s(const struct pipeline *pipeline, const int *core_mhz, int op)
 {
     const struct graph *graph = pipeline->graph;
-    int next = successor(pipeline, op);
+    int mhz = next_mhz(pipeline, core_mhz, op);
 
-    if (pipeline->switch_s == 0 || next < 0 || core_mhz[next] == core_mhz[op])
+    if (pipeline->switch_s == 0 || !mhz || mhz == core_mhz[op])
         return INFINITY;
     double op_s =
         curve_at_clock(profile_curve(pipeline->profile, graph->ops[op]), core_mhz[op]).time_s;
-    return handover_within_s(pipeline, op_s, core_mhz[next] > core_mhz[op]);
+    return handover_within_s(pipeline, op_s, mhz > core_mhz[op]);
 }
 
-static void ask_for_wanted(struct clock_state *clock, double now_s)
+static struct change *change_at(struct clock_state *clock, unsigned index)
 {
-    clock->asked_mhz = clock->wanted_mhz;
-    clock->acts_s =
-        clock->asked_mhz == clock->in_force_mhz ? INFINITY : now_s + clock->wanted_takes_s;
+    return &clock->changes[index % CHANGES_MAX];
 }
 
-static void advance_until(struct clock_state *clock, double now_s)
+static void find_next_event(struct clock_state *clock)
 {
-    while (clock->acts_s <= now_s) {
-        clock->in_force_mhz = clock->asked_mhz;
-        ask_for_wanted(clock, clock->acts_s);
+    clock->next_s = clock->returns_s;
+    if (clock->acted != clock->asked)
+        clock->next_s = lesser(clock->next_s, change_at(clock, clock->acted)->acts_s);
+}
+
+static void ask_for_wanted(const struct pipeline *pipeline, struct clock_state *clock, double now_s)
+{
+    if (isinf(clock->returns_s) && clock->wanted_mhz != clock->asked_mhz &&
+        clock->asked - clock->acted < CHANGES_MAX) {
+        clock->asked_mhz = clock->wanted_mhz;
+        clock->returns_s =
+            now_s + clock->wanted_factor * (pipeline->switch_s - pipeline_settling_s(pipeline));
+        *change_at(clock, clock->asked++) =
+            (struct change){clock->asked_mhz, now_s + clock->wanted_factor * pipeline->switch_s};
+    }
+    find_next_event(clock);
+}
+
+/* Changes act in the order in which they were asked for. */
+static void advance_until(const struct pipeline *pipeline, struct clock_state *clock,
+                          double until_s)
+{
+    while (clock->next_s <= until_s) {
+        double now_s = clock->next_s;
+
+        while (clock->acted != clock->asked && change_at(clock, clock->acted)->acts_s <= now_s)
+            clock->in_force_mhz = change_at(clock, clock->acted++)->mhz;
+        if (clock->returns_s <= now_s)
+            clock->returns_s = INFINITY;
+        ask_for_wanted(pipeline, clock, now_s);
     }
 }
 
@@ -65,15 +99,15 @@ struct run {
     const struct op_noise *noise;
 };
 
-static void want_clock_of(const struct run *run, int op, double now_s)
+/* Asks for a clock on the rank of `op`, with that operation's noise. */
+static void want_clock(const struct run *run, int op, int mhz, double now_s)
 {
     struct clock_state *clock = &run->timeline->clocks[run->pipeline->graph->rank[op]];
 
-    advance_until(clock, now_s);
-    clock->wanted_mhz = run->core_mhz[op];
-    clock->wanted_takes_s = run->pipeline->switch_s * (run->noise ? run->noise[op].change : 1);
-    if (isinf(clock->acts_s))
-        ask_for_wanted(clock, now_s);
+    advance_until(run->pipeline, clock, now_s);
+    clock->wanted_mhz = mhz;
+    clock->wanted_factor = run->noise ? run->noise[op].change : 1;
+    ask_for_wanted(run->pipeline, clock, now_s);
 }
 
 /* Runs one operation through each clock that is in force while it lasts. Returns its energy. */
@@ -85,17 +119,17 @@ static double run_op(const struct run *run, int op)
     double now_s = run->timeline->start_s[op], left = run->noise ? run->noise[op].op : 1,
            energy_j = 0;
     double ask_s = now_s + handover_s(run->pipeline, run->core_mhz, op);
-    int next = successor(run->pipeline, op);
+    int mhz = next_mhz(run->pipeline, run->core_mhz, op);
 
     for (bool ends = false; !ends;) {
         if (ask_s <= now_s) {
-            want_clock_of(run, next, now_s);
+            want_clock(run, op, mhz, now_s);
             ask_s = INFINITY;
         }
-        advance_until(clock, now_s);
+        advance_until(run->pipeline, clock, now_s);
 
         struct point point = curve_at_clock(curve, clock->in_force_mhz);
-        double until_s = lesser(clock->acts_s, ask_s);
+        double until_s = lesser(clock->next_s, ask_s);
         ends = now_s + left * point.time_s <= until_s;
         double done = ends ? left : (until_s - now_s) / point.time_s;
         now_s = ends ? now_s + left * point.time_s : until_s;
@@ -104,9 +138,30 @@ static double run_op(const struct run *run, int op)
     }
     run->timeline->finish_s[op] = now_s;
     run->timeline->energy_j[op] = energy_j;
-    if (next >= 0)
-        want_clock_of(run, next, now_s);
+    if (mhz)
+        want_clock(run, op, mhz, now_s);
     return energy_j;
+}
+
+/* The most time that work after `end_s` can lose, before every rank is back at its top clock. */
+static double lost_after_s(const struct run *run, double end_s)
+{
+    double most_s = 0;
+
+    for (int rank = 0; ends_at_top(run->pipeline) && rank < run->pipeline->graph->ranks; rank++) {
+        struct clock_state *clock = &run->timeline->clocks[rank];
+        double lost_s = 0;
+
+        advance_until(run->pipeline, clock, end_s);
+        for (double now_s = end_s; isfinite(clock->next_s);
+             advance_until(run->pipeline, clock, now_s)) {
+            lost_s +=
+                (clock->next_s - now_s) * (1 - (double)clock->in_force_mhz / clock->wanted_mhz);
+            now_s = clock->next_s;
+        }
+        most_s = greater(most_s, lost_s);
+    }
+    return most_s;
 }
 
 static struct cost run_step(const struct run *run)
@@ -119,11 +174,14 @@ static struct cost run_step(const struct run *run)
     for (int i = 0; i < graph->count; i++) {
         int op = graph->order[i];
         timeline->start_s[op] = graph_ready_s(graph, op, profile->transfer_s, timeline->finish_s);
+        if (!run->pipeline->cyclic && graph_previous(graph, op) < 0)
+            want_clock(run, graph->first[graph->rank[op] + 1] - 1, run->core_mhz[op],
+                       first_request_s(run->pipeline, graph->rank[op], timeline->start_s[op]));
         energy_j += run_op(run, op);
         busy_s += timeline->finish_s[op] - timeline->start_s[op];
         end_s = greater(end_s, timeline->finish_s[op]);
     }
-    end_s += profile->overhead_s;
+    end_s += profile->overhead_s + lost_after_s(run, end_s);
     return (struct cost){end_s, energy_j + profile->idle_w * (graph->ranks * end_s - busy_s)};
 }
 
@@ -135,9 +193,12 @@ static bool carry_clocks(const struct run *run, double step_s)
     for (int rank = 0; rank < run->pipeline->graph->ranks; rank++) {
         struct clock_state *clock = &run->timeline->clocks[rank];
 
-        advance_until(clock, step_s);
-        clock->acts_s -= step_s;
-        changing |= isfinite(clock->acts_s);
+        advance_until(run->pipeline, clock, step_s);
+        clock->returns_s -= step_s;
+        for (unsigned i = clock->acted; i != clock->asked; i++)
+            change_at(clock, i)->acts_s -= step_s;
+        find_next_event(clock);
+        changing |= isfinite(clock->next_s);
     }
     return changing;
 }
@@ -173,8 +234,11 @@ struct cost timeline_run(struct timeline *timeline, const struct pipeline *pipel
         int first = graph->first[rank];
         int mhz = pipeline->cyclic ? core_mhz[first]
                                    : profile_top(pipeline->profile, graph->ops[first]).core_mhz;
-        timeline->clocks[rank] = (struct clock_state){mhz, mhz, mhz, INFINITY, 0};
-        want_clock_of(&run, first, 0);
+        struct clock_state *clock = &timeline->clocks[rank];
+
+        clock->in_force_mhz = clock->asked_mhz = clock->wanted_mhz = mhz;
+        clock->returns_s = clock->next_s = INFINITY;
+        clock->acted = clock->asked;
     }
     struct cost cost = run_step(&run);
     return pipeline->cyclic && carry_clocks(&run, cost.time_s) ? run_later_steps(&run) : cost;

@@ -18,6 +18,7 @@ struct job_setup {
     double slowdown;
     double switch_s; /* NAN to go by the measured changes */
     bool by_region;  /* clocks may change within passes */
+    bool dry_run;    /* no clock will change */
     bool new_ranks;  /* so steps count from 0 again */
 
     struct warnings *warnings; /* any policy may add one */

@@ -135,6 +135,21 @@ static bool read_ops(const json_t *message, struct op_list *list)
     return true;
 }
 
+static json_t *write_starts(const struct op_list *list)
+{
+    json_t *starts = json_array();
+
+    for (int i = 0; i < list->count && list->items[i].start_s < LONGEST_SWITCH_S; i++)
+        json_array_append_new(starts, json_real(list->items[i].start_s));
+    return starts;
+}
+
+static void read_starts(const json_t *starts, struct op_list *list)
+{
+    for (int i = 0; i < list->count; i++)
+        list->items[i].start_s = number_in(json_array_get(starts, (size_t)i), 0, TIME_MAX_S);
+}
+
 static json_t *write_region_stats(struct region_stats region_stats)
 {
     if (!region_stats.scheduled && region_stats.memory_switch_s == 0)
@@ -158,13 +173,14 @@ json_t *message_step(const struct step_report *report)
 {
     return message_make(
         MESSAGE_STEP,
-        json_pack("{sI si sf sI sf so* so? so? so? sI so* so}", "step", (json_int_t)report->step,
-                  "order", report->order, "time_s", report->time_s, "ended_ns",
-                  (json_int_t)llround(1e9 * report->ended_s), "span_s", report->span_s, "paused_s",
-                  report->paused_s > 0 ? json_real(report->paused_s) : NULL, "energy_j",
+        json_pack("{sI si sf sI sf so* so? so? so? si sI so* so so}", "step",
+                  (json_int_t)report->step, "order", report->order, "time_s", report->time_s,
+                  "ended_ns", (json_int_t)llround(1e9 * report->ended_s), "span_s", report->span_s,
+                  "paused_s", report->paused_s > 0 ? json_real(report->paused_s) : NULL, "energy_j",
                   json_real(report->energy_j), "core_mhz", json_real(report->core_mhz), "switch_s",
-                  json_real(report->switch_s), "reasons", (json_int_t)report->reasons, "recital",
-                  write_region_stats(report->region_stats), "ops", write_ops(&report->ops)));
+                  json_real(report->switch_s), "locked_mhz", report->locked_mhz, "reasons",
+                  (json_int_t)report->reasons, "recital", write_region_stats(report->region_stats),
+                  "ops", write_ops(&report->ops), "starts_s", write_starts(&report->ops)));
 }
 
 bool read_step(const json_t *message, struct step_report *report)
@@ -179,20 +195,24 @@ bool read_step(const json_t *message, struct step_report *report)
         .energy_j = amount_at(message, "energy_j"),
         .core_mhz = amount_at(message, "core_mhz"),
         .switch_s = amount_at(message, "switch_s"),
+        .locked_mhz = max_int(count_at(message, "locked_mhz", CLOCK_MAX_MHZ), 0),
         .reasons = (unsigned)max_int(count_at(message, "reasons", INT32_MAX), 0),
         .region_stats = read_region_stats(json_object_get(message, "recital")),
     };
-    return report->step >= 0 && report->order >= 0 && report->time_s >= 0 && report->span_s >= 0 &&
-           read_ops(message, &report->ops);
+    bool ok = report->step >= 0 && report->order >= 0 && report->time_s >= 0 &&
+              report->span_s >= 0 && read_ops(message, &report->ops);
+
+    read_starts(json_object_get(message, "starts_s"), &report->ops);
+    return ok;
 }
 
 json_t *message_order(const struct order *order)
 {
-    return message_make(MESSAGE_ORDER,
-                        json_pack("{sI si sf si si si so}", "step", (json_int_t)order->step, "id",
-                                  order->id, "lasts_s", order->lasts_s, "memory_mhz",
-                                  order->memory_mhz, "limit_w", order->limit_w, "tracing",
-                                  order->tracing, "ops", write_ops(&order->ops)));
+    return message_make(
+        MESSAGE_ORDER, json_pack("{sI si sf sf si si si so}", "step", (json_int_t)order->step, "id",
+                                 order->id, "lasts_s", order->lasts_s, "switch_s", order->switch_s,
+                                 "memory_mhz", order->memory_mhz, "limit_w", order->limit_w,
+                                 "tracing", order->tracing, "ops", write_ops(&order->ops)));
 }
 
 bool read_order(const json_t *message, struct order *order)
@@ -201,6 +221,7 @@ bool read_order(const json_t *message, struct order *order)
         .step = count_in(json_object_get(message, "step"), INT64_MAX / 2),
         .id = count_at(message, "id", INT32_MAX),
         .lasts_s = fmax(amount_at(message, "lasts_s"), 0),
+        .switch_s = fmax(amount_at(message, "switch_s"), 0),
         .memory_mhz = max_int(count_at(message, "memory_mhz", CLOCK_MAX_MHZ), 0),
         .limit_w = max_int(count_at(message, "limit_w", INT32_MAX), 0),
         .tracing = (enum tracing)max_int(count_at(message, "tracing", TRACE_TIMES), TRACE_NOTHING),

@@ -41,6 +41,7 @@ bool read_hello(const json_t *message, struct hello *hello);
 struct op_entry {
     struct op op;
     double time_s;
+    double start_s; /* only in reports: into the step, or NAN beyond LONGEST_SWITCH_S */
 
     /* Only in orders. */
     int core_mhz;        /* 0 leaves the GPU unlocked */
@@ -67,7 +68,8 @@ struct step_report {
     double paused_s; /* of its time, in which the host waited before the next step */
     double energy_j; /* this and the next two may be NAN */
     double core_mhz; /* the mean, observed during operations */
-    double switch_s; /* the mean time of a clock change */
+    double switch_s; /* the mean time of a clock call */
+    int locked_mhz;  /* the highest lock that can have been in force; 0 if it may have had none */
     unsigned reasons;
     struct region_stats region_stats;
     struct op_list ops; /* empty if any mark was lost */
@@ -81,7 +83,8 @@ struct order {
     long step;
     int id;
     struct op_list ops; /* empty for the baseline */
-    double lasts_s;     /* how long a loop's step may keep its clock; 0 unlocks between steps */
+    double lasts_s;     /* how long a step may keep its clock; 0 unlocks between steps */
+    double switch_s;    /* that the handovers allow for */
     int memory_mhz;     /* for the whole step; 0 leaves it unlocked */
     int limit_w; /* the GPU's power cap, if the clocks are too slow for a higher one; else 0 */
     enum tracing tracing;

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
@@ -159,6 +160,16 @@ static void send_what_is_metered(struct rank *rank, double now_s)
     }
 }
 
+/* The highest clock that can have been in force in the step that ends; 0 if that is unlocked. */
+static int take_ceiling(struct clock_ceiling *ceiling, double now_s)
+{
+    int mhz = max_int(ceiling->earlier_mhz, ceiling->mhz);
+
+    if (now_s - ceiling->since_s > LONGEST_SWITCH_S)
+        *ceiling = (struct clock_ceiling){now_s, 0, ceiling->mhz};
+    return mhz == INT_MAX ? 0 : mhz;
+}
+
 static void end_step(struct rank *rank, double now_s)
 {
     struct step_report *report = &rank->report;
@@ -177,6 +188,7 @@ static void end_step(struct rank *rank, double now_s)
     report->core_mhz = meter_take_clock(&rank->meter, &report->reasons);
     report->switch_s = tally_mean(&rank->lease_client.switch_s);
     rank->lease_client.switch_s = (struct tally){0};
+    report->locked_mhz = take_ceiling(&rank->ceiling, now_s);
     report->region_stats = (struct region_stats){
         rank->executor.scheduled, rank->executor.mismatched,
         rank->lease_client.memory_refused ? 0 : rank->lease_client.memory_switch_s};
@@ -228,8 +240,9 @@ static void end_pass(struct rank *rank)
 
     rank->whole =
         rank->whole && rank->in_pass &&
-        op_list_add(&report->ops,
-                    (struct op_entry){.op = rank->op, .time_s = report->time_s - rank->begin_s});
+        op_list_add(&report->ops, (struct op_entry){.op = rank->op,
+                                                    .time_s = report->time_s - rank->begin_s,
+                                                    .start_s = rank->begin_s});
     rank->in_pass = false;
     report->span_s = report->time_s - rank->first_begin_s;
 }
@@ -250,8 +263,7 @@ static bool is_handing_over(const struct rank *rank, int pass, double now_s)
     int mhz = mhz_of(order, pass), next_mhz = mhz_of(order, pass + 1);
     bool falls = next_mhz && (!mhz || next_mhz < mhz);
 
-    return past_s >= 0 &&
-           !(falls && past_s > 2 * rank->lease_client.usual_switch_s + OVERRUN * handover_s);
+    return past_s >= 0 && !(falls && past_s > 2 * order->switch_s + OVERRUN * handover_s);
 }
 
 /* Orders are given steps ahead, and one for less power than there is now would waste it. */
@@ -394,6 +406,10 @@ static void poll_lease_client(struct rank *rank, double now_s)
     if (client->leased && !had_lease && lease_client_trim_clocks(client, &rank->hello.gpu))
         link_send(&rank->session, message_hello(&rank->hello));
     rank->whole &= !client->away;
+
+    bool locked = client->leased && client->asked_mhz &&
+                  !(client->waiting && now_s - client->asked_s > LONGEST_SWITCH_S / 2);
+    rank->ceiling.mhz = max_int(rank->ceiling.mhz, locked ? client->asked_mhz : INT_MAX);
 }
 
 double rank_poll(struct rank *rank, double now_s)

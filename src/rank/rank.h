@@ -33,6 +33,13 @@ struct ended_step {
     bool missed; /* it may have ended long before that */
 };
 
+/* The highest clocks asked for, in periods of whole steps that outlast any change. INT_MAX is none.
+ */
+struct clock_ceiling {
+    double since_s;
+    int mhz, earlier_mhz; /* in the period since then, and in the one before */
+};
+
 struct rank {
     struct hello hello;
     struct event_timer timer;
@@ -50,6 +57,7 @@ struct rank {
     struct wait_timer wait_timer;
     double opened_s;
     double active_s; /* when the stream was last seen to pass a mark */
+    struct clock_ceiling ceiling;
     bool hello_sent, troubled, timing;
 
     struct order orders[RANK_BACKLOG]; /* the first is in force, and the rest are to come */

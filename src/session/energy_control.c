@@ -17,7 +17,12 @@ enum { MISSING_STEPS = 4 };
 
 enum { USUAL_STEPS = 5 };
 
-/* An order for a loop's step expires after so many usual steps, and so long on top. */
+/* Locks do nothing if a GPU runs so many times above them, in so many steps. */
+#define ABOVE_LOCK 1.03
+enum { IGNORED_LOCKS_MAX = 2 };
+
+/* An order that keeps its clock between steps expires after so many usual steps, and so long on
+ * top. */
 #define EXPIRY_STEPS 2
 #define EXPIRY_S 0.1
 
@@ -140,6 +145,7 @@ static bool adopt_graph(struct energy_control *control, struct error *error)
         .switch_s = options->switch_s,
         .by_region = options->by_region && !*control->no_regions_reason,
         .new_ranks = control->new_ranks,
+        .dry_run = control->dry_run,
         .warnings = &control->warnings,
     };
 
@@ -156,8 +162,9 @@ static bool adopt_graph(struct energy_control *control, struct error *error)
     job.memory = (struct clocks){
         options->memory_clock ? gpu->memory_count : min_int(gpu->memory_count, 1), gpu->memory_mhz};
     control->replicas = NEW(arena, struct step, job.replicas);
-    control->op_s = NEW(arena, double, (size_t)job.replicas *job.graph->count);
-    control->ranks = NEW(arena, struct rank_step, job.replicas * job.graph->ranks);
+    control->parts = NEW(arena, struct step_parts, job.replicas);
+    for (int i = 0; control->parts && i < job.replicas; i++)
+        control->parts[i] = step_parts_create(job.graph, arena);
     if (arena->failed)
         return fail_memory(error);
     control->has_graph = arbiter_start(&control->arbiter, job, &control->history, error);
@@ -174,13 +181,10 @@ static void name_step(struct rank_table *table, const char *kind)
 
 static bool observe_step(struct energy_control *control, struct error *error)
 {
-    const struct graph *graph = &control->graph;
-
-    for (long i = 0; i < control->table->replicas; i++)
+    for (int i = 0; i < control->table->replicas; i++)
         control->replicas[i] =
-            rank_table_read_step(control->table, graph, (int)i, control->op_s + i * graph->count,
-                                 control->ranks + i * graph->ranks);
-    window_add(&control->step_s, control->ranks[0].time_s);
+            rank_table_read_step(control->table, &control->graph, i, control->parts[i]);
+    window_add(&control->step_s, control->replicas->ranks->time_s);
 
     struct finished_step step = {control->replicas, rank_table_step_throttled(control->table),
                                  rank_table_read_region_stats(control->table)};
@@ -216,6 +220,26 @@ static bool match_step(struct energy_control *control, bool *follows, struct err
     return *follows || (shape == SHAPE_LOOP && !control->arena.failed);
 }
 
+/* A GPU may run below its lock, but never above it. */
+static bool check_locks(struct rank_table *table, struct error *error)
+{
+    for (struct job_rank *rank = table->ranks; rank < table->ranks + table->size; rank++) {
+        const struct step_report *report = &rank->reports[0];
+
+        if (!report->locked_mhz || isnan(report->core_mhz))
+            continue;
+        rank->ignored_locks =
+            report->core_mhz > ABOVE_LOCK * report->locked_mhz ? rank->ignored_locks + 1 : 0;
+        if (rank->ignored_locks >= IGNORED_LOCKS_MAX)
+            return fail(
+                error,
+                "the driver accepts a clock lock and ignores it, as in some virtual machines: "
+                "%s ran at %.0f MHz under a lock at %d MHz",
+                rank->hello.gpu.uuid, report->core_mhz, report->locked_mhz);
+    }
+    return true;
+}
+
 static void take_step(struct energy_control *control)
 {
     struct rank_table *table = control->table;
@@ -234,7 +258,7 @@ static void take_step(struct energy_control *control)
         ok = observe_step(control, &error);
     else if (control->has_graph)
         ok = arbiter_observe_other(&control->arbiter, table->ranks[0].reports[0].step, &error);
-    if (!ok)
+    if (!ok || !(control->dry_run || check_locks(table, &error)))
         energy_control_stop(control, error.text);
     records_add_step(control);
 }
@@ -306,6 +330,7 @@ static void send_order(const struct energy_control *control, struct job_rank *ra
     bool listed = true;
 
     order.id = clocks.id;
+    order.lasts_s = graph_is_loop(&control->graph) || clocks.held ? order.lasts_s : 0;
     order.memory_mhz = directive.memory_mhz;
     order.limit_w = directive.capped ? rank->cap_status.power_cap.limit_w : 0;
     order.tracing = !directive.traced ? TRACE_NOTHING
@@ -332,8 +357,8 @@ static void send_orders(struct energy_control *control, long reported)
 {
     double step_s = fmax(usual_step_s(control), round_trip_s(control) / LEAD_STEPS_MAX);
     long last = reported + 2 + (long)(round_trip_s(control) / step_s);
-    struct order order = {
-        .lasts_s = graph_is_loop(&control->graph) ? EXPIRY_STEPS * step_s + EXPIRY_S : 0};
+    struct order order = {.lasts_s = EXPIRY_STEPS * step_s + EXPIRY_S,
+                          .switch_s = control->arbiter.model.tuning.pipeline.switch_s};
 
     if (control->next_order < reported + 2)
         control->next_order = reported + 2;

@@ -74,9 +74,8 @@ struct energy_control {
     bool has_graph;
     struct graph graph;
     struct gpu_facts gpu;
-    struct step *replicas; /* the latest step of each, with room for its parts in the next two */
-    double *op_s;
-    struct rank_step *ranks;
+    struct step *replicas; /* the latest step of each, which points into its parts */
+    struct step_parts *parts;
     struct window step_s;
     int mismatches; /* grows while steps do not follow the graph */
     bool new_ranks;

@@ -24,8 +24,7 @@ static bool build_graph(struct forecaster *forecaster, struct rank_table *table)
     forecaster->gpu = table->ranks[0].hello.gpu;
     if (!rank_table_build_graph(table, arena, graph, &unused))
         return false;
-    forecaster->op_s = NEW(arena, double, graph->count);
-    forecaster->ranks = NEW(arena, struct rank_step, graph->ranks);
+    forecaster->parts = step_parts_create(graph, arena);
     return learning_create(graph,
                            (struct clocks){forecaster->gpu.clock_count, forecaster->gpu.core_mhz},
                            arena, &forecaster->learning, &unused);
@@ -38,8 +37,8 @@ static void take_step(struct forecaster *forecaster, struct rank_table *table)
     if (!forecaster->has_graph || !rank_table_step_follows(table, &forecaster->graph))
         forecaster->has_graph = build_graph(forecaster, table);
     for (int replica = 0; forecaster->has_graph && replica < table->replicas; replica++) {
-        struct step step = rank_table_read_step(table, &forecaster->graph, replica,
-                                                forecaster->op_s, forecaster->ranks);
+        struct step step =
+            rank_table_read_step(table, &forecaster->graph, replica, forecaster->parts);
         step_stats_add(&forecaster->learning.baseline, &step);
     }
 }
@@ -76,8 +75,9 @@ bool forecaster_finish(struct forecaster *forecaster, const struct rank_table *t
                        double *saving, struct error *error)
 {
     *saving = NAN;
-    bool ok = !forecaster->has_graph || (check_forecastable(forecaster, table, error) &&
-                                         forecast_saving(&forecaster->learning, saving, error));
+    bool ok = !forecaster->has_graph ||
+              (check_forecastable(forecaster, table, error) &&
+               forecast_saving(&forecaster->learning, forecaster->gpu.name, saving, error));
 
     arena_free(&forecaster->arena);
     *forecaster = (struct forecaster){.done = true};

@@ -14,8 +14,7 @@ struct forecaster {
     struct graph graph;
     struct gpu_facts gpu;
     struct learning learning;
-    double *op_s;
-    struct rank_step *ranks;
+    struct step_parts parts;
 };
 
 /* Call when a new set of ranks starts. */

@@ -234,7 +234,7 @@ bool rank_table_shares_gpu(const struct rank_table *table, const struct job_rank
 
 /* Averages the times of the ranks that have one role in a replica, and adds up their energy. */
 static struct rank_step read_role(const struct rank_table *table, const struct graph *graph,
-                                  int replica, int role, double *op_s, double *span_s)
+                                  int replica, int role, struct step_parts parts, double *span_s)
 {
     struct tally time_s = {0}, core_mhz = {0}, spans_s = {0};
     int first = graph->first[role], count = graph->first[role + 1] - first;
@@ -248,24 +248,30 @@ static struct rank_step read_role(const struct rank_table *table, const struct g
         tally_add(&spans_s, graph_is_loop(graph) ? report->time_s : report->span_s);
         tally_add(&core_mhz, report->core_mhz);
         energy_j += rank_table_shares_gpu(table, rank) ? 0 : report->energy_j;
-        for (int i = 0; i < count; i++)
-            op_s[first + i] +=
-                (report->ops.items[i].time_s - op_s[first + i]) / (double)time_s.count;
+        for (int i = 0, op = first; i < count; i++, op++) {
+            const struct op_entry *entry = &report->ops.items[i];
+
+            parts.op_s[op] += (entry->time_s - parts.op_s[op]) / (double)time_s.count;
+            parts.start_s[op] = entry->start_s;
+        }
     }
     *span_s = spans_s.mean;
     return (struct rank_step){time_s.mean, energy_j, tally_mean(&core_mhz)};
 }
 
 struct step rank_table_read_step(const struct rank_table *table, const struct graph *graph,
-                                 int replica, double *op_s, struct rank_step *ranks)
+                                 int replica, struct step_parts parts)
 {
-    struct step step = {.index = table->ranks[0].reports[0].step, .op_s = op_s, .ranks = ranks};
+    struct step step = {.index = table->ranks[0].reports[0].step,
+                        .op_s = parts.op_s,
+                        .start_s = parts.start_s,
+                        .ranks = parts.ranks};
     struct tally switch_s = {0};
     int seen = 0;
 
     for (int role = graph->ranks - 1; role >= 0; role--) {
-        ranks[role] = read_role(table, graph, replica, role, op_s, &step.span_s);
-        step.energy_j += ranks[role].energy_j;
+        parts.ranks[role] = read_role(table, graph, replica, role, parts, &step.span_s);
+        step.energy_j += parts.ranks[role].energy_j;
     }
     for (const struct job_rank *rank = table->ranks; rank < table->ranks + table->size; rank++) {
         const struct step_report *report = &rank->reports[0];

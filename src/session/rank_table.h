@@ -24,6 +24,7 @@ struct job_rank {
     int region_schedules[REGION_SCHEDULE_SLOTS]; /* the ids of those that it has been sent */
     struct tally ahead_s;                        /* its steps since the last that all reported */
     struct cap_status cap_status;
+    int ignored_locks; /* steps in a row in which its GPU ran above its lock */
     bool has_site_order;
 };
 
@@ -68,7 +69,7 @@ bool rank_table_step_follows(const struct rank_table *table, const struct graph 
 
 /* One replica's step, in `op_s` and `ranks`. */
 struct step rank_table_read_step(const struct rank_table *table, const struct graph *graph,
-                                 int replica, double *op_s, struct rank_step *ranks);
+                                 int replica, struct step_parts parts);
 
 /* All ranks' region statistics in this step, with the slowest memory clock change. */
 struct region_stats rank_table_read_region_stats(const struct rank_table *table);

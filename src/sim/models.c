@@ -3,6 +3,8 @@
  * linear above. The A100's figures follow the shape of Perseus's measurements (Chung et al., SOSP
  * 2024); the H100's are an assumption built on its rated clock and power, and so are the third's,
  * on those of a large graphics card with GDDR6X memory. All that concerns kernels is assumed.
+ * The H100's settling time is second-hand: DynamoLLM (Stojkovic et al., HPCA 2025) reports that a
+ * change takes 50 to 80 ms.
  *
  * A kernel's arithmetic keeps the cores busy for a time, and its traffic the memory. It takes a
  * smooth maximum of the two, and each draws power for its share of that. Traffic passes through
@@ -21,11 +23,11 @@
 
 /* clang-format off */
 const struct gpu_model gpu_models[GPU_MODELS] = {
-    [A100] = {"a100", "Simulated A100", 1410, 210, 1050, 0.82, 80, 390, 100, 400, false,
+    [A100] = {"a100", "Simulated A100", 1410, 210, 1050, 0.82, 80, 390, 100, 400, false, 0,
               {1593}, 0, 220e12, 1350e9},
-    [H100] = {"h100", "Simulated H100", 1980, 345, 1260, 0.74, 115, 860, 200, 700, true,
+    [H100] = {"h100", "Simulated H100", 1980, 345, 1260, 0.74, 115, 860, 200, 700, true, 0.06,
               {2619}, 0, 700e12, 2900e9},
-    [GDDR] = {"gddr", "Simulated GDDR card", 1905, 705, 1305, 0.75, 70, 290, 150, 400, true,
+    [GDDR] = {"gddr", "Simulated GDDR card", 1905, 705, 1305, 0.75, 70, 290, 150, 400, true, 0,
               {9501, 7001, 5001}, 30, 60e12, 800e9},
 };
 /* clang-format on */

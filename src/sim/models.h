@@ -13,6 +13,7 @@ struct gpu_model {
     double working_w; /* of a pass at the top clock, were there no limit */
     double least_limit_w, limit_w;
     bool averages_power;
+    double settling_s; /* from the end of a clock call until the change acts */
 
     int memory_mhz[MEMORY_STEPS];    /* highest first, and 0 for those that it lacks */
     double memory_idle_w;            /* besides `idle_w`, at the top memory clock */

@@ -142,6 +142,7 @@ static bool configure(struct sim_world *world, const struct sim_setup *setup, st
     world->least_limit_w = model->least_limit_w;
     world->most_limit_w = model->limit_w;
     world->averages_power = model->averages_power;
+    world->settling_s = isnan(setup->settling_s) ? model->settling_s : setup->settling_s;
     if (!setup->profile)
         apply_model(world, model);
     else if (!apply_profile(world, setup->profile, error))
@@ -176,7 +177,6 @@ struct sim_world *sim_build(const char *path, const struct sim_setup *setup, str
     world->virtual_time = setup->virtual_time;
     world->started_s = setup->virtual_time ? 0 : clock_now_s();
     world->switch_s = setup->switch_s;
-    world->settling_s = setup->settling_s;
     world->tick_period_s = setup->counter_period_s;
     return configure(world, setup, error) ? world : NULL;
 }

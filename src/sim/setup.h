@@ -14,7 +14,7 @@ struct sim_setup {
     const struct profile *profile; /* if set, GPU i behaves like stage i, cyclically */
     double limit_w;                /* NAN for the model's own */
     double switch_s;               /* the median */
-    double settling_s;             /* from the end of that call until the change acts */
+    double settling_s;             /* from that call's end until it acts; NAN for the model's own */
     double counter_period_s;
     uint64_t seed;
     bool virtual_time;

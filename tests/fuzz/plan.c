@@ -24,7 +24,7 @@ void fuzz_file(const char *path)
         return;
     fuzz_require(timeline_create(&graph, &arena, &timeline, &error));
 
-    struct pipeline pipeline = {&graph, &profile, 0.01, graph_is_loop(&graph)};
+    struct pipeline pipeline = {&graph, &profile, 0.01, .cyclic = graph_is_loop(&graph)};
     struct cost cost = timeline_run(&timeline, &pipeline, core_mhz, NULL);
     fuzz_require(isnormal(cost.time_s) && isnormal(cost.energy_j));
 }

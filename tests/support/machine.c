@@ -16,6 +16,7 @@ struct sim_setup machine_setup(int gpus, uint64_t seed)
         .gpus = gpus,
         .limit_w = NAN,
         .switch_s = 0.005,
+        .settling_s = NAN,
         .counter_period_s = 0.1,
         .seed = seed,
         .virtual_time = true,

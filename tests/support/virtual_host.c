@@ -1,5 +1,8 @@
 #include "support/virtual_host.h"
 
+#include <math.h>
+
+#include "base/random.h"
 #include "support/toy_job.h"
 
 enum { REDUCE_TAG = -1, SHARE_TAG = -2 };
@@ -57,6 +60,16 @@ static void reduce(const struct host *host)
         assert_int_equal(ws_sim_send(NULL, peer, SHARE_TAG), 0);
 }
 
+/* It is drawn by position, so a job has the same noise with Wattshed and without. */
+static double pass_factor(const struct host *host)
+{
+    uint64_t position =
+        (uint64_t)host->gpu << 48 | (uint64_t)host->steps << 24 | (uint64_t)host->next_op;
+    struct random random = random_stream(~host->world->seed, position);
+
+    return exp(host->scenario->pass_noise * random_normal(&random));
+}
+
 static void launch_pass(const struct host *host, struct op op)
 {
     const struct work *work = &host->work;
@@ -76,7 +89,8 @@ static void launch_pass(const struct host *host, struct op op)
         host->scenario->launch_kernels((int)host->steps - 1, op);
     else
         launch(forward ? WS_SIM_FORWARD : WS_SIM_BACKWARD,
-               work->load[host->gpu] * (forward ? work->forward_s : work->backward_s)[op.stage]);
+               pass_factor(host) * work->load[host->gpu] *
+                   (forward ? work->forward_s : work->backward_s)[op.stage]);
     if (forward && host->scenario->waits_in_forward)
         reduce(host);
     mark(host, MARK_END, op);

@@ -317,6 +317,22 @@ static void read_alternatives(const json_t *summary, struct alternative *alterna
                                  number_at(offer, "slowdown")};
 }
 
+static void find_probes(const struct virtual_session *session, struct job_result *result)
+{
+    struct path path;
+    struct error error;
+    char line[MESSAGE_SIZE];
+
+    assert_ok(path_join(&path, session->folder.text, "steps.csv", &error), &error);
+    FILE *file = fopen(path.text, "r");
+    if (!file)
+        return;
+    while (fgets(line, sizeof line, file))
+        if (strstr(line, ",probe,"))
+            result->probed[strtoul(line, NULL, 10) % JOB_STEPS_MAX] = true;
+    fclose(file);
+}
+
 static void stop_wattshed(struct job *job)
 {
     struct job_result *result = job->result;
@@ -332,7 +348,9 @@ static void stop_wattshed(struct job *job)
     result->steps = outcome.steps;
     result->claims = job->processes[0].daemon_link.claims;
     result->integrated = outcome.integrated;
+    result->switch_s = outcome.pipeline ? outcome.pipeline->switch_s : NAN;
     virtual_summarise(job->virtual);
+    find_probes(job->virtual, result);
     read_alternatives(job->virtual->summary.json, result->alternatives);
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
         rank_close(&job->processes[gpu].rank);

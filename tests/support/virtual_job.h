@@ -23,6 +23,7 @@ struct scenario {
     int microbatches, steps;
     double forward_s;   /* of each stage but the last, which is heavier; 0 to follow the profile */
     double optimizer_s; /* of a loop, which is a job of one stage */
+    double pass_noise;  /* the relative deviation of each pass's work */
     bool hides_passes;  /* marks only its steps */
     bool waits_in_forward; /* replicas wait for each other inside each forward pass too */
     double slowdown;
@@ -49,6 +50,8 @@ struct scenario {
 
 struct job_result {
     struct cost truth[JOB_STEPS_MAX]; /* the simulator's totals, as stage 0 finishes each step */
+    bool probed[JOB_STEPS_MAX];
+    double switch_s; /* that the last plan allowed for */
     struct history history;
     struct alternative alternatives[ALTERNATIVES];
     long steps;

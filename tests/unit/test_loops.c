@@ -26,7 +26,7 @@ static double reported_saving(void)
     return account_saving(&account).value;
 }
 
-static void assert_matches_fixed_clocks(struct scenario scenario)
+static void assert_matches_fixed_clocks(struct scenario scenario, double gap)
 {
     static const double allowances[] = {0.005, 0.02, 0.05, 0.1};
 
@@ -36,7 +36,7 @@ static void assert_matches_fixed_clocks(struct scenario scenario)
         set_case("%g%% allowed, seed %d", 100 * scenario.slowdown, (int)scenario.setup.seed);
 
         double saving = run_within_slowdown(&scenario);
-        assert_between(saving, best_fixed_saving(scenario) - 0.01, 1);
+        assert_between(saving, best_fixed_saving(scenario) - gap, 1);
         assert_near(reported_saving(), saving, 0.01);
     }
 }
@@ -45,18 +45,28 @@ TEST(a_balanced_job_ends_within_a_point_of_the_best_fixed_clock)
 {
     struct scenario scenario = scenario_loop(100);
 
-    assert_matches_fixed_clocks(scenario);
+    assert_matches_fixed_clocks(scenario, 0.01);
     scenario.setup.model = "h100";
-    assert_matches_fixed_clocks(scenario);
+    scenario.setup.settling_s = 0;
+    assert_matches_fixed_clocks(scenario, 0.01);
 }
 
-TEST(so_does_one_on_the_measured_a100)
+/* The optimizer is then too short for a clock of its own, and all that is left is one clock. */
+TEST(with_clocks_that_act_late_it_ends_within_a_point_and_a_half)
+{
+    struct scenario scenario = scenario_loop(100);
+
+    scenario.setup.model = "h100";
+    assert_matches_fixed_clocks(scenario, 0.015);
+}
+
+TEST(a_job_on_the_measured_a100_ends_within_a_point)
 {
     SCRATCH(arena);
     struct profile profile;
 
     read_gpt3_profile(&arena, &profile);
-    assert_matches_fixed_clocks(scenario_measured_loop(&profile, 200));
+    assert_matches_fixed_clocks(scenario_measured_loop(&profile, 200), 0.01);
 }
 
 TEST(hidden_passes_get_one_clock_and_the_user_is_told)
@@ -64,7 +74,7 @@ TEST(hidden_passes_get_one_clock_and_the_user_is_told)
     struct scenario scenario = scenario_loop(300);
 
     scenario.hides_passes = true;
-    assert_matches_fixed_clocks(scenario);
+    assert_matches_fixed_clocks(scenario, 0.01);
     assert_contains(runs.tuned.said, "passes are hidden, so each step runs at one clock");
 }
 
@@ -205,7 +215,9 @@ TEST(steps_of_varying_length_save_and_keep_to_the_slowdown)
 }
 
 RUN_TESTS(T(a_balanced_job_ends_within_a_point_of_the_best_fixed_clock),
-          T(so_does_one_on_the_measured_a100), T(hidden_passes_get_one_clock_and_the_user_is_told),
+          T(with_clocks_that_act_late_it_ends_within_a_point_and_a_half),
+          T(a_job_on_the_measured_a100_ends_within_a_point),
+          T(hidden_passes_get_one_clock_and_the_user_is_told),
           T(a_long_optimizer_gets_a_clock_of_its_own),
           T(one_too_short_for_a_clock_change_costs_nothing),
           T(the_alternatives_are_near_what_those_slowdowns_then_save),

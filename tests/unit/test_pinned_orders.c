@@ -55,7 +55,7 @@ static void assert_job(struct scenario scenario, const char *pinned)
 
 TEST(a_pipeline)
 {
-    assert_job(scenario_default(1), "476 851bf55ec3f2e201");
+    assert_job(scenario_default(1), "476 69e52a4a6da872cc");
 }
 
 TEST(a_pipeline_with_slow_clock_changes)
@@ -65,7 +65,7 @@ TEST(a_pipeline_with_slow_clock_changes)
     scenario.setup.switch_s = 0.03;
     scenario.slowdown = 0.05;
     scenario.steps = 80;
-    assert_job(scenario, "316 09c998f0ed1ec560");
+    assert_job(scenario, "316 9d4d917623be5297");
 }
 
 static void unbalance_and_checkpoint(int step, struct work *work)
@@ -80,7 +80,7 @@ TEST(a_loop_with_light_replicas_and_checkpoints)
 
     scenario.slowdown = 0.02;
     scenario.shape_work = unbalance_and_checkpoint;
-    assert_job(scenario, "1596 a747fa45c613baad");
+    assert_job(scenario, "1596 0290d378a55ee01b");
 }
 
 static void change_schedule(int step, struct work *work)
@@ -93,7 +93,7 @@ TEST(a_pipeline_whose_schedule_changes)
     struct scenario scenario = scenario_default(4);
 
     scenario.shape_work = change_schedule;
-    assert_job(scenario, "476 c6ff1832286b6ca0");
+    assert_job(scenario, "476 17120c3819310dd8");
 }
 
 static void straggle(int step, struct work *work)
@@ -109,7 +109,7 @@ TEST(two_pipelines_with_a_straggler)
     scenario.stages = 4;
     scenario.steps = 100;
     scenario.shape_work = straggle;
-    assert_job(scenario, "792 827f8c725bd0d446");
+    assert_job(scenario, "792 5e04c22d5fe4e18a");
 }
 
 static struct power_cap cut_then_pause(long step, double now_s)
@@ -124,7 +124,7 @@ TEST(a_pipeline_in_a_site)
     scenario.power_cap = cut_then_pause;
     scenario.pausable = true;
     scenario.steps = 90;
-    assert_job(scenario, "488 918b8903d3d56203");
+    assert_job(scenario, "488 a12a37ac06414606");
 }
 
 TEST(a_pipeline_with_kernel_regions)
@@ -134,7 +134,7 @@ TEST(a_pipeline_with_kernel_regions)
     scenario.setup.switch_s = 0.001;
     scenario.memory_clock = true;
     scenario.steps = 100;
-    assert_job(scenario, "432 e2d1df3d0b70ed46");
+    assert_job(scenario, "434 60d1fe110038e12b");
 }
 
 static struct budget_job *job;

@@ -126,10 +126,13 @@ TEST(power_caps_that_keep_changing_are_no_new_workload)
     struct scenario scenario = in_site(scenario_default(1), change_at_each_third_step);
 
     scenario.steps = 200;
-    job_compare(&scenario, &runs);
-    assert_between(true_slowdown(&runs, CUT_STEP, scenario.steps), 0, scenario.slowdown);
-    assert_between(true_saving(&runs, CUT_STEP, scenario.steps), 0.05, 1);
-    assert_learnt_once();
+    for (; scenario.setup.seed <= 5; scenario.setup.seed++) {
+        set_case("seed %d", (int)scenario.setup.seed);
+        job_compare(&scenario, &runs);
+        assert_between(true_slowdown(&runs, CUT_STEP, scenario.steps), 0, scenario.slowdown);
+        assert_between(true_saving(&runs, CUT_STEP, scenario.steps), 0.05, 1);
+        assert_learnt_once();
+    }
 
     scenario = in_site(scenario_loop(2), keep_changing);
     scenario.steps = 600;

@@ -78,8 +78,25 @@ TEST(loops_do_too)
 
         scenario.slowdown = i % 2 ? 0.05 : 0.005;
         scenario.setup.model = i / 2 ? "h100" : "a100";
+        scenario.setup.settling_s = 0;
         run_with_straggler(&scenario, i, 1, 100, 200);
         assert_follows(&scenario, 0.16);
+    }
+}
+
+TEST(clocks_that_act_late_take_a_few_steps_more)
+{
+    for (int i = 0; i < 2; i++) {
+        struct scenario scenario = scenario_loop((uint64_t)i + 5);
+
+        scenario.slowdown = i ? 0.05 : 0.005;
+        scenario.setup.model = "h100";
+        run_with_straggler(&scenario, i, 1, 100, 200);
+        assert_between(true_saving(&runs, slow.first + 2 * RESPONSE_STEPS, slow.end), 0.15, 1);
+        assert_near(true_slowdown(&runs, slow.first + 2 * RESPONSE_STEPS, slow.end), 0, 0.001);
+        assert_between(true_slowdown(&runs, history->first_planned_step, scenario.steps), 0,
+                       scenario.slowdown);
+        assert_int_equal(history->recalibrations, 0);
     }
 }
 
@@ -202,6 +219,7 @@ TEST(one_that_never_recovers_becomes_the_baseline)
 }
 
 RUN_TESTS(T(pipelines_follow_a_straggler_within_five_steps_and_return_as_quickly), T(loops_do_too),
+          T(clocks_that_act_late_take_a_few_steps_more),
           T(sixteen_gpt3_pipelines_save_26_percent_behind_one_that_is_20_percent_slow),
           T(one_slow_gpu_makes_its_pipeline_a_straggler),
           T(a_replica_that_is_slow_from_the_start_sets_the_pace),

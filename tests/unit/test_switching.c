@@ -138,8 +138,9 @@ TEST(ragged_profiles_and_any_switch_time_give_plans_that_can_run)
         job.pipeline.cyclic = graph_is_loop(&job.graph);
         job.pipeline.switch_s = 1e-6 * pow(1e7, random_uniform(&random));
         struct cost baseline = toy_baseline(&job);
-        struct goal goal = {baseline.time_s * (1 + 0.01 * (seed % 7) * (seed % 7)), seed % 2,
-                            .jitter = {0.005 * (seed % 4 > 1), 0.45 * (seed % 4 > 1)}};
+        struct goal goal = {
+            baseline.time_s * (1 + 0.01 * (seed % 7) * (seed % 7)), seed % 2,
+            .jitter = {.op = 0.005 * (seed % 4 > 1), .change = 0.45 * (seed % 4 > 1)}};
         struct plan plan = toy_plan(&job, goal, &arena);
 
         assert_clocks_in_range(&job, &plan);

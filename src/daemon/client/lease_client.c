@@ -168,10 +168,8 @@ static bool take_reply(struct lease_client *client, const json_t *reply, double 
     if (message_type(reply) != MESSAGE_DONE)
         return fail(error, "%s%s", read_trouble(reply),
                     client->leased && !client->asked_mhz ? RESTORE_HINT : "");
-    if (client->leased) {
+    if (client->leased)
         tally_add(&client->switch_s, now_s - client->asked_s);
-        client->usual_switch_s += (now_s - client->asked_s - client->usual_switch_s) / 8;
-    }
     client->leased = true;
     return true;
 }

@@ -32,8 +32,7 @@ struct lease_client {
     double asked_s, spoke_s;
     struct wait_timer wait_timer;
     struct tally switch_s;  /* from request to reply */
-    double usual_switch_s;  /* the same, smoothed over all steps */
-    double memory_switch_s; /* and of the memory clock; 0 until it has changed */
+    double memory_switch_s; /* the same for the memory clock, smoothed; 0 until it has changed */
 
     char run[RUN_NAME_SIZE]; /* nothing is claimed without one */
     struct job_claims claims;

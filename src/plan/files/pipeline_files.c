@@ -4,12 +4,24 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "plan/files/op_columns.h"
 #include "plan/schedule.h"
 
 enum { PROFILE_VERSION = 1, CLOCKS_PER_CURVE_MAX = 4096 };
 
-enum { STAGE, INSTRUCTION, FREQUENCY, TIME, ENERGY, IDLE_POWER, TRANSFER, OVERHEAD, VERSION };
+enum {
+    STAGE,
+    INSTRUCTION,
+    FREQUENCY,
+    TIME,
+    ENERGY,
+    IDLE_POWER,
+    TRANSFER,
+    OVERHEAD,
+    SETTLING,
+    VERSION
+};
 
 static const struct column profile_columns[] = {
     COLUMN_STAGE,
@@ -20,6 +32,7 @@ static const struct column profile_columns[] = {
     {.name = "idle_power", .dimension = WATTS, .optional = true},
     {.name = "transfer", .dimension = SECONDS, .optional = true},
     {.name = "overhead", .dimension = SECONDS, .optional = true},
+    {.name = "settling", .dimension = SECONDS, .optional = true},
     COLUMN_VERSION,
 };
 
@@ -102,24 +115,29 @@ bool profile_read(const char *path, struct arena *arena, struct profile *profile
         curve_sort_by_clock(curve);
     return read_constant(&table, IDLE_POWER, &profile->idle_w, error) &&
            read_constant(&table, TRANSFER, &profile->transfer_s, error) &&
-           read_constant(&table, OVERHEAD, &profile->overhead_s, error);
+           read_constant(&table, OVERHEAD, &profile->overhead_s, error) &&
+           read_constant(&table, SETTLING, &profile->settling_s, error);
 }
 
 bool profile_write(const char *path, const struct profile *profile, struct error *error)
 {
     struct outfile outfile;
+    char settling[32] = "";
 
     if (!outfile_open(&outfile, path, error))
         return false;
-    fputs("stage,instruction,frequency,time,energy,idle_power,transfer,overhead,version\n",
-          outfile.file);
+    if (!isnan(profile->settling_s))
+        text_format(settling, sizeof settling, ",%.6g", profile->settling_s);
+    fprintf(outfile.file,
+            "stage,instruction,frequency,time,energy,idle_power,transfer,overhead,version%s\n",
+            *settling ? ",settling" : "");
     for (int stage = 0; stage < profile->stages; stage++)
         for (int pass = 0; pass < PASS_COUNT; pass++) {
             const struct curve *curve = &profile->curves[stage][pass];
             for (const struct point *p = curve->points; p < curve->points + curve->count; p++)
-                fprintf(outfile.file, "%d,%s,%d,%.9g,%.9g,%.6g,%.6g,%.6g,%d\n", stage,
+                fprintf(outfile.file, "%d,%s,%d,%.9g,%.9g,%.6g,%.6g,%.6g,%d%s\n", stage,
                         pass_names[pass], p->core_mhz, p->time_s, p->energy_j, profile->idle_w,
-                        profile->transfer_s, profile->overhead_s, PROFILE_VERSION);
+                        profile->transfer_s, profile->overhead_s, PROFILE_VERSION, settling);
         }
     return outfile_commit(&outfile, error);
 }

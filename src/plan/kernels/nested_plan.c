@@ -160,8 +160,8 @@ bool plan_nested(const struct sequence *sequence, struct pass_marks passes,
                               .arena = arena,
                               .op_plans =
                                   arena_alloc(arena, passes.count, sizeof *builder.op_plans)};
-    struct pipeline coarse = {graph, &builder.by_pass, sequence->switch_s, false};
-    struct pipeline fine = {graph, &builder.by_region, 0, false};
+    struct pipeline coarse = {graph, &builder.by_pass, sequence->switch_s, .cyclic = false};
+    struct pipeline fine = {graph, &builder.by_region, 0, .cyclic = false};
     struct plan by_pass, by_region;
 
     *plan =

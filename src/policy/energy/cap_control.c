@@ -4,6 +4,9 @@
  * away. The level is for a little more power than there is, so passes with slack are early and not
  * late. Levels are 3% apart, and are planned when first needed.
  *
+ * Ranks hear of a raised limit a little late, and lose time at their level's clocks until then. If
+ * raises come so often that the allowed slowdown cannot pay for them, the limit acts alone.
+ *
  * A profile that was learnt under a binding limit says nothing of a higher one. There the job runs
  * unplanned, and is learnt again as soon as probes are allowed. Learning under a limit starts again
  * if that moves by 2%.
@@ -15,11 +18,12 @@
 
 enum { MISPREDICTED_MAX = 3, STEPS_WITH_MORE_MAX = 12 };
 
-#define LEVEL_RATIO 1.03 /* between the limits of two levels */
-#define HEADROOM 1.02    /* for the error in a profile's powers */
-#define STEADY 1.02      /* limits within this ratio count as one */
-#define AIM 0.5          /* of the plan's: the rest covers the delay in reporting a raise */
-#define UNEXPECTED 0.06  /* a rank's working time, off what its level predicts */
+#define LEVEL_RATIO 1.03  /* between the limits of two levels */
+#define HEADROOM 1.02     /* for the error in a profile's powers */
+#define STEADY 1.02       /* limits within this ratio count as one */
+#define AIM 0.5           /* of the plan's: the rest covers the delay in reporting a raise */
+#define RAISE_DELAY_S 0.1 /* the mean time until a rank hears of a raise */
+#define UNEXPECTED 0.06   /* a rank's working time, off what its level predicts */
 
 /* Like all power here, it is for one of the profile's ranks. */
 static double limit_of(const struct job_model *model)
@@ -37,7 +41,7 @@ static void begin_learning(struct cap_control *control)
 void cap_control_open(struct cap_control *control, const struct job_model *model,
                       bool *learnt_under_cap)
 {
-    *control = (struct cap_control){.model = model, .claim_until = -1};
+    *control = (struct cap_control){.model = model, .claim_until = -1, .ordered_w = INFINITY};
     control->learnt_under_cap = learnt_under_cap;
     begin_learning(control);
 }
@@ -63,8 +67,18 @@ static bool is_out_of_range(const struct cap_control *control)
            limit_of(model) < profile_power_range(&model->tuning.profile).top_w;
 }
 
+/* Passes do not stand still meanwhile, but each stage that is late delays the next. */
+static double raise_cost_s(const struct cap_control *control)
+{
+    return RAISE_DELAY_S + control->model->tuning.pipeline.switch_s / 2;
+}
+
 void cap_control_follow_cap(struct cap_control *control)
 {
+    if (limit_of(control->model) > STEADY * control->ordered_w) {
+        control->debt_s += raise_cost_s(control);
+        control->ordered_w = INFINITY;
+    }
     if (tuning_has_plan(&control->model->tuning)) {
         control->left_range |= is_out_of_range(control);
     } else {
@@ -168,7 +182,8 @@ static struct directive choose_level(struct cap_control *control)
     double limit_w = limit_of(control->model);
     struct error error;
 
-    if (has_more_power(control) || limit_w < range.lowest_w)
+    if (has_more_power(control) || limit_w < range.lowest_w ||
+        control->debt_s > raise_cost_s(control))
         return baseline;
     int level =
         (int)clamp(log(range.top_w / (HEADROOM * limit_w)) / log(LEVEL_RATIO), 0, CAP_LEVELS - 1);
@@ -185,6 +200,15 @@ static struct directive choose_level(struct cap_control *control)
     return control->mispredicted < MISPREDICTED_MAX ? plan->directive : baseline;
 }
 
+/* A coming step repays what it leaves of the allowed slowdown. */
+static void repay(struct cap_control *control, double share_of_aim)
+{
+    const struct tuning *tuning = &control->model->tuning;
+    double unused = tuning->margin.allowed - share_of_aim * tuning->margin.aim;
+
+    control->debt_s = greater(control->debt_s - unused * tuning->plan.baseline.time_s, 0);
+}
+
 bool cap_control_direct(struct cap_control *control, long step, struct directive *directive)
 {
     if (!tuning_has_plan(&control->model->tuning))
@@ -199,5 +223,9 @@ bool cap_control_direct(struct cap_control *control, long step, struct directive
         *directive = choose_level(control);
     else
         control->mispredicted = 0;
+
+    bool leveled = capped && directive->id != ORDER_BASELINE;
+    control->ordered_w = leveled ? limit_of(control->model) : INFINITY;
+    repay(control, leveled ? AIM : capped ? 0 : 1);
     return capped;
 }

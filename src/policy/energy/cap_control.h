@@ -19,6 +19,8 @@ struct cap_control {
     int plans_made;
     struct clock_plan levels[CAP_LEVELS];
     int level, mispredicted; /* the latest that was ordered, and its unexpected steps in a row */
+    double ordered_w; /* the limit for which the latest step was given a level, or INFINITY */
+    double debt_s;    /* lost to levels that outlasted their limits, and not yet made up */
 };
 
 void cap_control_open(struct cap_control *control, const struct job_model *model,

@@ -34,8 +34,11 @@ bool clock_plan_make(const struct pipeline *pipeline, const int *core_mhz, struc
         op_s[op] = greater(timeline.finish_s[op] - timeline.start_s[op], 1e-9);
         busy_s[graph->rank[op]] += op_s[op];
     }
-    *clock_plan = (struct clock_plan){
-        {0, locked_mhz, handovers_s}, cost, arrival_of(graph, timeline.finish_s), op_s, busy_s};
+    *clock_plan = (struct clock_plan){{.core_mhz = locked_mhz, .handover_s = handovers_s},
+                                      cost,
+                                      arrival_of(graph, timeline.finish_s),
+                                      op_s,
+                                      busy_s};
     return true;
 }
 

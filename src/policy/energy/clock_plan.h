@@ -12,6 +12,7 @@ struct directive {
     int id;
     const int *core_mhz;      /* of each operation, with 0 for unlocked; NULL for the baseline */
     const double *handover_s; /* see timeline.h; NULL to ask for each clock as a pass ends */
+    bool held;                /* even a pipeline keeps its clock between steps */
 };
 
 struct clock_plan {
@@ -33,7 +34,7 @@ double arrival_of(const struct graph *graph, const double *finish_s);
 struct caution {
     double stretch; /* lower clocks are taken to add so much more time, as a share of theirs */
     double doubt;   /* and so much more as a share of the operation, up to the most they could */
-    struct op_noise jitter;
+    struct jitter jitter;
 };
 
 /* Plans for a step that is longer than the baseline's by the share `slowdown`. */

@@ -8,7 +8,9 @@
 #include "policy/energy/forecast.h"
 
 #include <math.h>
+#include <string.h>
 
+#include "policy/energy/switch_timer.h"
 #include "policy/job_model.h"
 
 /*
@@ -88,20 +90,35 @@ static bool assume_profile(const struct learning *learning, struct arena *arena,
     return true;
 }
 
-bool forecast_saving(const struct learning *learning, double *saving, struct error *error)
+/* Changes are reported to take 50 to 80 ms on Hopper GPUs (Stojkovic et al., HPCA 2025). */
+static double assume_settling_s(const char *gpu_name)
+{
+    static const char *const hoppers[] = {"H100", "H20", "H800"};
+
+    for (int i = 0; i < COUNT_OF(hoppers); i++)
+        if (strstr(gpu_name, hoppers[i]))
+            return 0.06;
+    return 0;
+}
+
+bool forecast_saving(const struct learning *learning, const char *gpu_name, double *saving,
+                     struct error *error)
 {
     SCRATCH(scratch);
     struct profile profile;
-    struct pipeline pipeline = {learning->graph, &profile, ASSUMED_SWITCH_S, false};
     struct safety_margin margin =
         safety_margin_for(learning, step_stats_steps(&learning->baseline), FORECAST_SLOWDOWN);
     struct clock_plan clock_plan;
     struct plan plan;
 
-    margin.caution.jitter =
-        (struct op_noise){step_stats_jitter(&learning->baseline), SWITCH_JITTER};
-    if (!assume_profile(learning, &scratch, &profile, error) ||
-        !plan_cautiously(&pipeline, margin.caution, margin.aim, false, &scratch, &plan, error) ||
+    if (!assume_profile(learning, &scratch, &profile, error))
+        return false;
+    profile.settling_s = assume_settling_s(gpu_name);
+
+    struct pipeline pipeline = {learning->graph, &profile, ASSUMED_CALL_S + profile.settling_s,
+                                .cyclic = false};
+    margin.caution.jitter = learning_jitter(learning, &pipeline);
+    if (!plan_cautiously(&pipeline, margin.caution, margin.aim, false, &scratch, &plan, error) ||
         !clock_plan_make(&pipeline, plan.core_mhz, &scratch, &clock_plan, error))
         return false;
     *saving = fmax(1 - clock_plan.cost.energy_j / plan.baseline.energy_j, 0);

@@ -12,7 +12,8 @@
 struct job_model;
 
 /* Takes `learning` with only its baseline filled. `saving` is a share of the steps' energy. */
-bool forecast_saving(const struct learning *learning, double *saving, struct error *error);
+bool forecast_saving(const struct learning *learning, const char *gpu_name, double *saving,
+                     struct error *error);
 
 /* Predicts a slowdown from `profile`, which may differ from the model's. The job needs a plan. */
 struct alternative forecast_slowdown(const struct job_model *model, const struct profile *profile,

@@ -147,8 +147,8 @@ static double first_aim(const struct safety_margin *margin)
 }
 
 /*
- * A pipeline's plan uses slack, so noise in its profile does little harm. A loop's plan uses the
- * allowed slowdown itself, on clocks that a few noisy probes may have made look too fast.
+ * A few noisy probes may have made low clocks look too fast. The guard could not tell, since the
+ * same noise hides the slowdown, so the plan allows for it.
  */
 struct safety_margin safety_margin_for(const struct learning *learning, long probe_steps,
                                        double allowed)
@@ -160,8 +160,7 @@ struct safety_margin safety_margin_for(const struct learning *learning, long pro
 
     margin.throttling = learning_is_throttled(learning) ? THROTTLED_MARGIN : 0;
     margin.aim = first_aim(&margin);
-    if (graph_is_loop(learning->graph))
-        margin.caution.doubt = greater(DOUBTED_ERRORS * error - (allowed - guard_aim(allowed)), 0);
+    margin.caution.doubt = greater(DOUBTED_ERRORS * error - (allowed - guard_aim(allowed)), 0);
     return margin;
 }
 

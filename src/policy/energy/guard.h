@@ -49,9 +49,6 @@ struct verdict guard_verdict(const struct guard *guard);
 
 /* The safety margin is how far below the allowed slowdown a plan aims, and with what caution. */
 
-#define ASSUMED_SWITCH_S 0.01
-#define SWITCH_JITTER 0.45 /* of 18,950 calls on a V100, one in twenty took twice the median */
-
 struct safety_margin {
     double allowed, aim;
     double throttling; /* taken off the aim, since a throttled baseline may jump */

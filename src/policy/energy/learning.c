@@ -5,9 +5,6 @@
 
 enum { LEAST_PROBES = 3 };
 
-/* Of the observed clock. The last is about where a slower pass stops saving anything. */
-static const double probe_shares[PROBES] = {0.94, 0.87, 0.80, 0.72, 0.62};
-
 #define CLOCK_TOLERANCE 0.03
 #define TIME_TOLERANCE 0.03
 
@@ -23,8 +20,9 @@ bool learning_create(const struct graph *graph, struct clocks offered, struct ar
     return step_stats_create(graph, arena, &learning->baseline, error);
 }
 
-static int nearest_offered(struct clocks offered, double mhz)
+int learning_nearest_mhz(const struct learning *learning, double mhz)
 {
+    struct clocks offered = learning->offered;
     int nearest = offered.mhz[0];
 
     for (int i = 1; i < offered.count; i++)
@@ -35,7 +33,7 @@ static int nearest_offered(struct clocks offered, double mhz)
 
 int learning_baseline_mhz(const struct learning *learning, int rank)
 {
-    return nearest_offered(learning->offered, tally_mean(&learning->baseline.ranks[rank].core_mhz));
+    return learning_nearest_mhz(learning, tally_mean(&learning->baseline.ranks[rank].core_mhz));
 }
 
 bool learning_is_throttled(const struct learning *learning)
@@ -75,7 +73,7 @@ static int probed_mhz(const struct learning *learning, int probe, int rank,
     if (warnings->count == 0)
         warn(warnings, "rank %d was locked at %d MHz but ran at %.0f MHz", rank, asked_mhz,
              observed_mhz);
-    return nearest_offered(learning->offered, observed_mhz);
+    return learning_nearest_mhz(learning, observed_mhz);
 }
 
 static bool has_energy(const struct step_stats *stats)
@@ -84,6 +82,21 @@ static bool has_energy(const struct step_stats *stats)
         if (!(tally_mean(&stats->ranks[rank].energy_j) > 0))
             return false;
     return true;
+}
+
+/* Operations that vary independently move their rank's sum a little, and the rest is the rank's. */
+struct jitter learning_jitter(const struct learning *learning, const struct pipeline *pipeline)
+{
+    double total = square(step_stats_jitter(&learning->baseline));
+    double of_sum = square(step_stats_variation(&learning->baseline));
+    double ops = graph_longest_rank(learning->graph);
+    double of_rank = ops > 1 ? clamp((ops * of_sum - total) / (ops - 1), 0, total) : 0;
+
+    return (struct jitter){
+        .op = sqrt(total - of_rank),
+        .change = pipeline->switch_s > 0 ? switch_deviation_s(pipeline) / pipeline->switch_s : 0,
+        .rank = sqrt(of_rank),
+    };
 }
 
 bool learning_has_enough(const struct learning *learning)
@@ -131,7 +144,18 @@ bool learning_calibrate(const struct learning *learning, struct arena *arena,
     }
     if (slow_locks.count)
         warn(warnings, "%s", slow_locks.text[0]);
-    return calibrate(&trials, learning->offered, arena, profile, &fit, warnings, error);
+    if (!calibrate(&trials, learning->offered, arena, profile, &fit, warnings, error))
+        return false;
+    if (graph_is_loop(graph))
+        return true;
+
+    /* Probes slow the work between a pipeline's steps too, which its plans do not. */
+    double *finish_s = NEW(&scratch, double, graph->count);
+    if (!finish_s)
+        return fail_memory(error);
+    profile->overhead_s =
+        greater(items->step_s[0] - graph_run(graph, items->op_s, profile->transfer_s, finish_s), 0);
+    return true;
 }
 
 /* The baseline's mean time for operations like this one, over the profile's. */
@@ -153,7 +177,7 @@ bool learning_confirms(const struct learning *learning, const struct profile *pr
     const struct graph *graph = learning->graph;
     struct error unused;
 
-    if (isnan(profile->idle_w) || !profile_covers(profile, graph, &unused))
+    if (isnan(profile->idle_w + profile->settling_s) || !profile_covers(profile, graph, &unused))
         return false;
     for (int rank = 0; rank < graph->ranks; rank++) {
         int mhz = learning_baseline_mhz(learning, rank);
@@ -185,53 +209,4 @@ void learning_align(const struct learning *learning, struct profile *profile)
                 curve->points[i].energy_j *= ratio;
             }
         }
-}
-
-enum { NOISY_STEPS = 12 };
-
-#define PRECISION 0.005
-
-static const struct step_stats_length LEAST = {3, 1.5};
-
-long probing_steps_for(const struct step_stats *baseline)
-{
-    double for_noise = square(step_stats_variation(baseline) / PRECISION);
-
-    return lround(
-        greater((double)step_stats_steps_in(baseline, LEAST), lesser(for_noise, NOISY_STEPS)));
-}
-
-/* The probes are spaced below the clock that each rank's baseline ran at. */
-struct probing probing_start(struct learning *learning, int *last_order)
-{
-    const struct graph *graph = learning->graph;
-    struct probing probing = {*last_order + 1, probing_steps_for(&learning->baseline), 0, 0};
-
-    for (int i = 0; i < PROBES; i++) {
-        step_stats_clear(&learning->probes[i]);
-        for (int rank = 0; rank < graph->ranks; rank++) {
-            int mhz = nearest_offered(learning->offered,
-                                      learning_baseline_mhz(learning, rank) * probe_shares[i]);
-
-            for (int op = graph->first[rank]; op < graph->first[rank + 1]; op++)
-                learning->probe_mhz[i][op] = mhz;
-        }
-    }
-    *last_order += PROBES;
-    return probing;
-}
-
-int probing_find(const struct probing *probing, int order)
-{
-    int probe = order - probing->first_order;
-
-    return probing->first_order && probe >= 0 && probe < PROBES ? probe : -1;
-}
-
-struct directive probing_direct(struct probing *probing, const struct learning *learning, long step)
-{
-    int probe = (int)(probing->ordered++ / probing->steps);
-
-    probing->last_step = step;
-    return (struct directive){probing->first_order + probe, learning->probe_mhz[probe], NULL};
 }

@@ -18,6 +18,9 @@ struct learning {
 bool learning_create(const struct graph *graph, struct clocks offered, struct arena *arena,
                      struct learning *learning, struct error *error);
 
+/* The offered clock that is nearest to `mhz`. */
+int learning_nearest_mhz(const struct learning *learning, double mhz);
+
 /* A GPU as found may be throttled well below its top clock. Without readings, it is not. */
 int learning_baseline_mhz(const struct learning *learning, int rank);
 
@@ -30,6 +33,9 @@ bool learning_choose_safe(const struct learning *learning, double slowdown, int 
 /* Whether any rank's baseline runs below the top clock, held back by power or heat. */
 bool learning_is_throttled(const struct learning *learning);
 
+/* The noise that a plan for this pipeline should expect. */
+struct jitter learning_jitter(const struct learning *learning, const struct pipeline *pipeline);
+
 /* Whether enough of the probes' steps ran undisturbed to calibrate from. */
 bool learning_has_enough(const struct learning *learning);
 
@@ -41,29 +47,3 @@ bool learning_confirms(const struct learning *learning, const struct profile *pr
 
 /* Scales each of a profile's curves so that its top clock takes what the baseline steps took. */
 void learning_align(const struct learning *learning, struct profile *profile);
-
-/* In a round, each probe runs for a few steps under its own order. A zeroed round has none. */
-struct probing {
-    int first_order;
-    long steps;     /* of each probe */
-    long ordered;   /* steps, over all probes */
-    long last_step; /* that was ordered */
-};
-
-/* How many steps a probe needs, which is more in a short or noisy step. */
-long probing_steps_for(const struct step_stats *baseline);
-
-/* Chooses the probes' clocks, and takes the next order ids. */
-struct probing probing_start(struct learning *learning, int *last_order);
-
-/* The probe that an order is of, or -1. */
-int probing_find(const struct probing *probing, int order);
-
-static inline bool probing_is_ordered(const struct probing *probing)
-{
-    return probing->ordered == PROBES * probing->steps;
-}
-
-/* The clocks for a coming step, until all are ordered. */
-struct directive probing_direct(struct probing *probing, const struct learning *learning,
-                                long step);

@@ -1,7 +1,6 @@
 #include "policy/energy/replica.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { SHARE_STEPS = 5, NOISE_STEPS = 15 };
 
@@ -22,8 +21,7 @@ bool merger_create(const struct graph *graph, int replicas, struct arena *arena,
         .replicas = replicas,
         .pasts = NEW(arena, struct replica_past, replicas),
         .scratch = NEW(arena, double, max_int(graph->count, replicas)),
-        .op_s = NEW(arena, double, graph->count),
-        .ranks = NEW(arena, struct rank_step, graph->ranks),
+        .merged = step_parts_create(graph, arena),
     };
     return !arena->failed || fail_memory(error);
 }
@@ -63,11 +61,15 @@ static double usual_share(const struct merger *merger, int replica, const bool *
 
 static void average_in(struct merger *merger, const struct step *step, double weight)
 {
-    for (int op = 0; op < merger->graph->count; op++)
-        merger->op_s[op] += weight * (step->op_s[op] - merger->op_s[op]);
+    struct step_parts merged = merger->merged;
+
+    for (int op = 0; op < merger->graph->count; op++) {
+        merged.op_s[op] += weight * (step->op_s[op] - merged.op_s[op]);
+        merged.start_s[op] += weight * (step->start_s[op] - merged.start_s[op]);
+    }
     for (int rank = 0; rank < merger->graph->ranks; rank++) {
         const struct rank_step *from = &step->ranks[rank];
-        struct rank_step *into = &merger->ranks[rank];
+        struct rank_step *into = &merged.ranks[rank];
 
         into->time_s += weight * (from->time_s - into->time_s);
         into->energy_j += weight * (merger->replicas * from->energy_j - into->energy_j);
@@ -80,7 +82,11 @@ static void average_in(struct merger *merger, const struct step *step, double we
 
 struct step merger_merge(struct merger *merger, const struct step *steps, const bool *slowed)
 {
-    struct step step = {.index = steps->index, .op_s = merger->op_s, .ranks = merger->ranks};
+    struct step_parts merged = merger->merged;
+    struct step step = {.index = steps->index,
+                        .op_s = merged.op_s,
+                        .start_s = merged.start_s,
+                        .ranks = merged.ranks};
     struct tally switch_s = {0};
     double best = 0;
     int unslowed = 0, busiest = 0;
@@ -98,9 +104,10 @@ struct step merger_merge(struct merger *merger, const struct step *steps, const 
     if (unslowed == 0)
         return (struct step){.index = step.index, .order = ORDER_MIXED};
 
-    memset(merger->op_s, 0, (size_t)merger->graph->count * sizeof *merger->op_s);
+    for (int op = 0; op < merger->graph->count; op++)
+        merged.op_s[op] = merged.start_s[op] = 0;
     for (int rank = 0; rank < merger->graph->ranks; rank++)
-        merger->ranks[rank] = (struct rank_step){.core_mhz = NAN};
+        merged.ranks[rank] = (struct rank_step){.core_mhz = NAN};
     double least = best * (1 - lesser(merger_tolerance(merger), 1));
     for (int i = 0; i < merger->replicas; i++)
         if (usual_share(merger, i, slowed) >= least)

@@ -18,8 +18,7 @@ struct merger {
     struct replica_past *pasts;
     struct window changes; /* of a typical replica's arrival, from one step to the next */
     double *scratch;
-    double *op_s;
-    struct rank_step *ranks;
+    struct step_parts merged;
 };
 
 bool merger_create(const struct graph *graph, int replicas, struct arena *arena,

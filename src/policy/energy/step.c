@@ -3,6 +3,12 @@
 #include <math.h>
 #include <string.h>
 
+struct step_parts step_parts_create(const struct graph *graph, struct arena *arena)
+{
+    return (struct step_parts){NEW(arena, double, graph->count), NEW(arena, double, graph->count),
+                               NEW(arena, struct rank_step, graph->ranks)};
+}
+
 double step_busy_s(const struct graph *graph, const struct step *step, int rank)
 {
     double busy_s = 0;
@@ -49,6 +55,7 @@ void step_stats_add(struct step_stats *stats, const struct step *step)
         tally_add(&tally->energy_j, step->ranks[rank].energy_j);
         tally_add(&tally->core_mhz, step->ranks[rank].core_mhz);
         tally_add(&tally->busy_s, step_busy_s(stats->graph, step, rank));
+        tally_add(&tally->lead_s, fmin(step->start_s[stats->graph->first[rank]], LONGEST_SWITCH_S));
     }
     tally_add(&stats->span_s, step->span_s);
 }

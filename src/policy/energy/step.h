@@ -13,16 +13,29 @@ struct rank_step {
 /* Each set of clocks that ranks are ordered to run has an id. These two are special. */
 enum { ORDER_BASELINE = 0, ORDER_MIXED = -1 };
 
+/* A change that takes longer than this to act counts as one that does not act. */
+#define LONGEST_SWITCH_S 0.6
+
 /* One step of a replica, or of the whole job. */
 struct step {
     long index;
-    int order;          /* that all ranks ran under, or ORDER_MIXED */
-    const double *op_s; /* NULL if the step did not follow the graph */
+    int order;             /* that all ranks ran under, or ORDER_MIXED */
+    const double *op_s;    /* NULL if the step did not follow the graph */
+    const double *start_s; /* into its rank's step; NAN beyond LONGEST_SWITCH_S */
     const struct rank_step *ranks;
     double span_s;   /* the time on rank 0 that clocks can affect: all of a loop's step */
     double energy_j; /* NAN if unknown */
-    double switch_s; /* the mean time of its clock changes, or NAN */
+    double switch_s; /* the mean time of its clock calls, or NAN */
 };
+
+/* Room for what a step points to. */
+struct step_parts {
+    double *op_s, *start_s;
+    struct rank_step *ranks;
+};
+
+/* The arena says whether this failed. */
+struct step_parts step_parts_create(const struct graph *graph, struct arena *arena);
 
 double step_busy_s(const struct graph *graph, const struct step *step, int rank);
 
@@ -31,6 +44,7 @@ double replicas_energy_j(const struct step *steps, int replicas);
 
 struct rank_tally {
     struct tally time_s, energy_j, core_mhz, busy_s;
+    struct tally lead_s; /* from its step's start to its first operation, up to LONGEST_SWITCH_S */
 };
 
 /* The statistics of several steps that ran under the same clocks. */

@@ -70,7 +70,10 @@ static const struct clock_plan *find_plan(const struct straggler_control *contro
     return plan ? plan : find_level(control, order);
 }
 
-/* The optimizer runs after the replicas have synchronised, so it has no time to spare. */
+/*
+ * The optimizer runs after the replicas have synchronised, so it has no time to spare. But one that
+ * is over before a change could act keeps the level's clock, and the level's time allows for that.
+ */
 static bool plan_level(struct straggler_control *control, int level, struct error *error)
 {
     SCRATCH(scratch);
@@ -84,7 +87,7 @@ static bool plan_level(struct straggler_control *control, int level, struct erro
                          error))
         return false;
     for (int op = 0; op < job->graph->count; op++)
-        if (job->graph->ops[op].pass == OPTIMIZER)
+        if (job->graph->ops[op].pass == OPTIMIZER && top->op_s[op] > tuning->pipeline.switch_s)
             plan.core_mhz[op] = tuning->plan.core_mhz[op];
     if (!clock_plan_make(&tuning->pipeline, plan.core_mhz, &control->arena, &control->levels[level],
                          error))

@@ -31,13 +31,14 @@ enum {
     STEADY_STEPS = 300,
 };
 
-#define MOST_VARIATION 0.04 /* of working time, from step to step */
-#define CONTRADICTED 1.6    /* times a call: more than three samples would show by chance */
-#define SKEWED 2            /* times the median call: a mean that a stalled call has distorted */
-#define UNSETTLED 0.05      /* a change in working time during the first baseline */
-#define UNEXPECTED 0.03     /* a rank's working time, off what was expected */
-#define CHANGED 0.02        /* the same, between one baseline and the next */
-#define FAR_TOO_SLOW 0.02   /* beyond what is allowed: too much for a wider margin to fix */
+#define MOST_VARIATION 0.04  /* of working time, from step to step */
+#define LEAST_LEFTOVER 0.025 /* the least by which an earlier order's clocks are taken to differ \
+                              */
+#define NEGLIGIBLE 0.0005    /* of a step's time */
+#define UNSETTLED 0.05       /* a change in working time during the first baseline */
+#define UNEXPECTED 0.03      /* a rank's working time, off what was expected */
+#define CHANGED 0.02         /* the same, between one baseline and the next */
+#define FAR_TOO_SLOW 0.02    /* beyond what is allowed: too much for a wider margin to fix */
 
 bool tuner_open(struct tuner *tuner, const struct job_setup *job, struct tuning *tuning,
                 struct history *history, struct error *error)
@@ -63,6 +64,7 @@ void tuner_close(struct tuner *tuner)
     ledger_close(&tuner->history->ledger);
     *tuning =
         (struct tuning){.probe_after = tuning->probe_after, .probing_pause = tuning->probing_pause};
+    switch_timer_clear(&tuner->switch_timer);
     arena_free(&tuner->arena);
     arena_free(&tuner->profile_arena);
     arena_free(&tuner->plan_arena);
@@ -84,7 +86,34 @@ void tuner_set_energies(struct tuner *tuner, const struct profile *priced)
 
 void tuner_set_seen_switch_s(struct tuner *tuner, double switch_s)
 {
-    tuner->seen_switch_s = fmax(switch_s, 0);
+    if (switch_s > 0)
+        tuner->tuning->profile.settling_s =
+            switch_timer_settling_in(&tuner->switch_timer, switch_s);
+}
+
+/* As measured, whatever the user has said. */
+static double measured_switch_s(const struct tuner *tuner)
+{
+    return switch_timer_call_s(&tuner->switch_timer) + tuner->tuning->profile.settling_s;
+}
+
+/* The user's figure stands, unless changes have been seen to act later. */
+static double planned_switch_s(const struct tuner *tuner)
+{
+    double told_s = tuner->job->switch_s;
+
+    return isnan(told_s) || tuner->tuning->profile.settling_s > told_s ? measured_switch_s(tuner)
+                                                                       : told_s;
+}
+
+/* How long after a change of order the steps still hold enough of the old clocks to mislead. */
+static double leftover_s(const struct tuner *tuner)
+{
+    double switch_s = measured_switch_s(tuner);
+    double step_s = step_stats_step_s(&tuner->tuning->learning.baseline);
+
+    return switch_s * greater(tuner->job->slowdown, LEAST_LEFTOVER) > NEGLIGIBLE * step_s ? switch_s
+                                                                                          : 0;
 }
 
 static bool is_planned(const struct tuner *tuner, const struct step *step)
@@ -107,42 +136,33 @@ static void drop_plan(struct tuner *tuner)
 {
     arena_free(&tuner->plan_arena);
     tuner->tuning->plan.core_mhz = NULL;
+    tuner->tuning->pipeline.lead_s = NULL;
     tuner->tuning->clock_plan = (struct clock_plan){0};
     tuner->tuning->dither = (struct dither){0};
-}
-
-/*
- * NAN before any change. It is the calls' time, unless kernels show that changes act much later, in
- * which case all later plans use theirs.
- */
-static double find_switch_s(const struct tuner *tuner)
-{
-    double mean_s = tally_mean(&tuner->switch_s);
-    double median_s = window_median(&tuner->recent_switch_s, WINDOW_SIZE);
-    double call_s = mean_s > SKEWED * median_s ? median_s : mean_s;
-
-    if (!isnan(tuner->job->switch_s))
-        return tuner->job->switch_s;
-    return tuner->seen_switch_s > CONTRADICTED * call_s ? tuner->seen_switch_s : call_s;
 }
 
 bool tuner_replan(struct tuner *tuner, struct error *error)
 {
     struct tuning *tuning = tuner->tuning;
-    double switch_s = find_switch_s(tuner);
     struct safety_margin *margin = &tuning->margin;
     struct arena *arena = &tuner->plan_arena;
 
     drop_plan(tuner);
-    tuner->switch_assumed = isnan(switch_s);
+    double *lead_s = NEW(arena, double, tuner->job->graph->ranks);
+    if (!lead_s)
+        return fail_memory(error);
+    for (int rank = 0; rank < tuner->job->graph->ranks; rank++)
+        lead_s[rank] = tuning->learning.baseline.ranks[rank].lead_s.mean;
+
+    tuner->call_assumed = isnan(tuner->job->switch_s) && !tuner->switch_timer.calls_s.count;
     tuning->pipeline = (struct pipeline){
         .graph = tuner->job->graph,
         .profile = &tuning->profile,
-        .switch_s = tuner->switch_assumed ? ASSUMED_SWITCH_S : switch_s,
+        .switch_s = planned_switch_s(tuner),
         .cyclic = graph_is_loop(tuner->job->graph),
+        .lead_s = lead_s,
     };
-    margin->caution.jitter =
-        (struct op_noise){step_stats_jitter(&tuning->learning.baseline), SWITCH_JITTER};
+    margin->caution.jitter = learning_jitter(&tuning->learning, &tuning->pipeline);
     if (!plan_cautiously(&tuning->pipeline, margin->caution, margin->aim, false, arena,
                          &tuning->plan, error) ||
         !clock_plan_make(&tuning->pipeline, tuning->plan.core_mhz, arena, &tuning->clock_plan,
@@ -180,6 +200,7 @@ static void start_probing(struct tuner *tuner, long index)
 
     tuner->stored = NULL;
     tuning->phase = PROBING;
+    switch_timer_clear(&tuner->switch_timer);
     tuner->probing = probing_start(&tuning->learning, tuner->job->last_id);
     tuning->probe_steps = tuner->probing.steps;
     step_stats_clear(&tuner->check);
@@ -236,7 +257,8 @@ static bool use_safe_clock(struct tuner *tuner, struct error *error)
     warn(tuner->job->warnings,
          "the steps vary too much to plan for, so until they settle they run at "
          "one clock that cannot slow them by more than is allowed");
-    tuning->clock_plan.directive = (struct directive){++*tuner->job->last_id, core_mhz, NULL};
+    tuning->clock_plan.directive =
+        (struct directive){.id = ++*tuner->job->last_id, .core_mhz = core_mhz};
     tuning->phase = SAFE_CLOCK;
     step_stats_clear(&tuner->check);
     return true;
@@ -301,6 +323,26 @@ void tuner_relearn(struct tuner *tuner)
     learn_again(tuner);
 }
 
+/* The early steps show the settling time. Those that began after it then count after all. */
+static double measure_settling_s(struct tuner *tuner)
+{
+    struct tuning *tuning = tuner->tuning;
+    struct switch_timer *timer = &tuner->switch_timer;
+    double jitter = step_stats_jitter(&tuning->learning.baseline);
+
+    tuning->profile.settling_s = switch_timer_fit_settling_s(timer, jitter);
+    for (const struct early_step *early = timer->early; early; early = early->next) {
+        if (!early->regular || early->age_s < leftover_s(tuner))
+            continue;
+        if (early->step.order == ORDER_BASELINE)
+            guard_see_baseline(&tuner->guard, early->step.span_s);
+        else
+            step_stats_add(early->after, &early->step);
+    }
+    switch_timer_clear(timer);
+    return tuning->profile.settling_s;
+}
+
 static bool finish_probing(struct tuner *tuner, struct error *error)
 {
     struct tuning *tuning = tuner->tuning;
@@ -311,18 +353,31 @@ static bool finish_probing(struct tuner *tuner, struct error *error)
         tuner_relearn(tuner);
         return true;
     }
+    double settling_s = measure_settling_s(tuner);
     if (!learning_has_enough(&tuning->learning)) {
         learn_again(tuner);
         return true;
     }
+    if (!tuner->job->dry_run &&
+        !probing_check_locks(&tuning->learning, measured_switch_s(tuner), error))
+        return false;
     drop_plan(tuner);
     arena_free(&tuner->profile_arena);
     if (!learning_calibrate(&tuning->learning, &tuner->profile_arena, &tuning->profile,
                             tuner->job->warnings, error))
         return false;
+    tuning->profile.settling_s = settling_s;
     tuning->probed = true;
     tuning->profiles_learnt++;
     return make_first_plan(tuner, error);
+}
+
+/* A stored profile is doubted sooner, since the GPUs or their driver may have changed. */
+static bool is_profile_wrong(const struct tuner *tuner, double excess)
+{
+    if (!tuner->tuning->probed)
+        return tuner->plan_mispredicted || excess > FAR_TOO_SLOW / 4;
+    return tuner->plan_mispredicted && (tuner->plan_ignored || excess > FAR_TOO_SLOW);
 }
 
 static bool finish_check(struct tuner *tuner, long index, struct error *error)
@@ -350,8 +405,8 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
     struct verdict verdict = guard_verdict(&tuner->guard);
     tuner->history->backoffs += verdict.too_slow;
     tuner->baseline_until = index + verdict.steps_owed - step_stats_steps(&fresh);
-    bool wrong = !tuning->probed || verdict.slowdown > tuner->job->slowdown + FAR_TOO_SLOW;
-    if (tuner->plan_mispredicted && wrong && index >= tuning->probe_after) {
+    if (is_profile_wrong(tuner, verdict.slowdown - tuner->job->slowdown) &&
+        index >= tuning->probe_after) {
         learn_again(tuner);
         return true;
     }
@@ -364,6 +419,18 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
     for (int rank = 0; tuner->plan_mispredicted && rank < tuner->job->graph->ranks; rank++)
         tuning->clock_plan.busy_s[rank] = NAN;
     return true;
+}
+
+/* Whether a rank that the plan should have slowed ran at the clock of its baseline. */
+static bool ran_as_found(const struct tuner *tuner, const struct step *step)
+{
+    const struct rank_tally *found = tuner->tuning->learning.baseline.ranks;
+
+    for (int rank = 0; rank < tuner->job->graph->ranks; rank++)
+        if (tuner->tuning->clock_plan.busy_s[rank] > (1 + UNEXPECTED) * found[rank].busy_s.mean &&
+            step->ranks[rank].core_mhz > (1 - UNEXPECTED / 3) * found[rank].core_mhz.mean)
+            return true;
+    return false;
 }
 
 static bool watch(struct tuner *tuner, const struct step *step, struct error *error)
@@ -382,12 +449,13 @@ static bool watch(struct tuner *tuner, const struct step *step, struct error *er
     if (alarm || tuner->unexpected_steps >= UNEXPECTED_STEPS_MAX) {
         tuner->tuning->phase = CHECKING;
         tuner->plan_mispredicted = planned && tuner->unexpected_steps;
+        tuner->plan_ignored = planned && ran_as_found(tuner, step);
         step_stats_clear(&tuner->check);
         return true;
     }
     if (!planned || tuner->unexpected_steps || tuner->guard.excess > 0)
         return true;
-    if (tuner->switch_assumed && tuner->switch_s.count >= SWITCH_STEPS)
+    if (tuner->call_assumed && tuner->switch_timer.calls_s.count >= SWITCH_STEPS)
         return tuner_replan(tuner, error);
     if (tuner->guard.slowdowns.count % STEADY_STEPS)
         return true;
@@ -412,7 +480,7 @@ static enum step_kind kind_of(const struct tuner *tuner, const struct step *step
     return is_planned(tuner, step) ? PLANNED_STEP : OTHER_STEP;
 }
 
-static void record_in_ledger(struct tuner *tuner, const struct step *step)
+static void record_in_ledger(struct tuner *tuner, const struct step *step, enum step_kind kind)
 {
     struct history *history = tuner->history;
     bool doubtful = tuner->tuning->phase == CHECKING ||
@@ -421,8 +489,7 @@ static void record_in_ledger(struct tuner *tuner, const struct step *step)
     /* After trouble, a GPU whose clock was ever changed cannot be trusted to be as found. */
     if (tuner->tuning->phase == STOPPED && *tuner->job->last_id)
         return;
-    ledger_add(&history->ledger, kind_of(tuner, step), doubtful, step->ranks[0].time_s,
-               step->energy_j);
+    ledger_add(&history->ledger, kind, doubtful, step->ranks[0].time_s, step->energy_j);
     if (is_planned(tuner, step) && !history->first_planned_step)
         history->first_planned_step = step->index;
 }
@@ -436,7 +503,18 @@ static bool take_probe(struct tuner *tuner, const struct step *step, struct erro
         step_stats_add(&tuner->tuning->learning.probes[probe], step);
     else if (step->order == ORDER_BASELINE)
         step_stats_add(closing ? &tuner->check : &tuner->tuning->learning.baseline, step);
-    return step_stats_steps(&tuner->check) < CLOSING_STEPS || finish_probing(tuner, error);
+    return !step_stats_steps(&tuner->check) ||
+           step->index < tuner->probing.last_step + CLOSING_STEPS || finish_probing(tuner, error);
+}
+
+/* A loop keeps its clock between steps, so the first steps to or from the baseline are mixed. */
+static bool is_mixed(const struct tuner *tuner, const struct step *step)
+{
+    const struct switch_timer *timer = &tuner->switch_timer;
+
+    return graph_is_loop(tuner->job->graph) && timer->order != timer->earlier_order &&
+           (step->order == ORDER_BASELINE || timer->earlier_order == ORDER_BASELINE) &&
+           timer->age_s < leftover_s(tuner);
 }
 
 static bool learn_from(struct tuner *tuner, const struct step *step, struct error *error)
@@ -444,9 +522,6 @@ static bool learn_from(struct tuner *tuner, const struct step *step, struct erro
     struct tuning *tuning = tuner->tuning;
     bool baseline = step->order == ORDER_BASELINE, planned = is_planned(tuner, step);
 
-    tally_add(&tuner->switch_s, step->switch_s);
-    if (!isnan(step->switch_s))
-        window_add(&tuner->recent_switch_s, step->switch_s);
     if (baseline && tuning->phase != PLANNED)
         guard_see_baseline(&tuner->guard, step->span_s);
 
@@ -492,14 +567,24 @@ static double opening_share(const struct tuner *tuner, const struct step *step)
 
 bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *error)
 {
-    bool ok = true;
+    bool ok = true, regular = outlier_filter_passes(&tuner->outlier_filter, tuner->job->graph, step,
+                                                    opening_share(tuner, step), tuner->scratch_s);
 
-    if (outlier_filter_passes(&tuner->outlier_filter, tuner->job->graph, step,
-                              opening_share(tuner, step), tuner->scratch_s)) {
+    switch_timer_add(&tuner->switch_timer, step);
+    if (tuner->tuning->phase == PROBING &&
+        probing_is_early(&tuner->probing, &tuner->switch_timer, step)) {
+        ok = probing_keep_early(&tuner->probing, &tuner->tuning->learning, &tuner->switch_timer,
+                                (struct early_step){.step = *step, .regular = regular}, error);
+        if (regular)
+            record_in_ledger(tuner, step, PROBE_STEP);
+    } else if (!regular) {
+        tuner->history->ledger.current.interrupted +=
+            tuning_find_plan(tuner->tuning, step->order) != NULL;
+    } else if (is_mixed(tuner, step)) {
+        record_in_ledger(tuner, step, is_planned(tuner, step) ? PLANNED_STEP : OTHER_STEP);
+    } else {
         ok = learn_from(tuner, step, error);
-        record_in_ledger(tuner, step);
-    } else if (tuning_find_plan(tuner->tuning, step->order)) {
-        tuner->history->ledger.current.interrupted++;
+        record_in_ledger(tuner, step, kind_of(tuner, step));
     }
     if (!ok) {
         drop_plan(tuner);
@@ -548,6 +633,9 @@ struct directive tuner_direct(struct tuner *tuner, long step, bool may_dither)
 
     /* GPUs drift as they warm, so the baseline is measured again from time to time. */
     long spot_check = step_stats_steps_in(&tuning->learning.baseline, SPOT_CHECK);
+    if (graph_is_loop(tuner->job->graph))
+        spot_check += step_stats_steps_in(&tuning->learning.baseline,
+                                          (struct step_stats_length){0, leftover_s(tuner)});
     double margin = tuning->margin.throttling;
     int every = margin > 0 || tuning->phase == SAFE_CLOCK ? SPOT_CHECK_OFTEN : SPOT_CHECK_EVERY;
     if (tuner->plan_ordered++ / spot_check % every == every - 1)

@@ -1,6 +1,7 @@
 /* Learns a running job and plans its clocks: it measures, probes, calibrates, plans and checks. */
 #pragma once
 
+#include "policy/energy/probing.h"
 #include "policy/job_model.h"
 
 struct tuner {
@@ -16,16 +17,14 @@ struct tuner {
     int restarts;
     struct probing probing;
 
-    struct tally switch_s; /* of the calls */
-    struct window recent_switch_s;
-    double seen_switch_s; /* until kernels showed the change; 0 if that is unknown */
-    bool switch_assumed;
+    struct switch_timer switch_timer;
+    bool call_assumed; /* by the plan, which was made before any call was timed */
 
     long plan_ordered; /* steps, since the baseline was last measured in full */
     struct guard guard;
     struct step_stats check;
-    int unexpected_steps; /* in a row */
-    bool plan_mispredicted;
+    int unexpected_steps;                 /* in a row */
+    bool plan_mispredicted, plan_ignored; /* in the step that started a check */
 };
 
 /* Close it even if this fails. */

@@ -97,7 +97,7 @@ static bool prepare_probe(struct kernel_profiler *profiler, int number,
         int mhz = point_of(curve, number).core_mhz;
         core_mhz[op] = mhz == curve->points->core_mhz ? 0 : mhz;
     }
-    probe->directive = (struct directive){++*profiler->last_id, core_mhz, NULL};
+    probe->directive = (struct directive){.id = ++*profiler->last_id, .core_mhz = core_mhz};
     probe->memory_mhz = of_memory ? choose_memory(model->job.memory, number - MEMORY_PROBE) : 0;
     probe->steps =
         of_memory && !probe->memory_mhz ? 0 : count_steps(number, model->tuning.probe_steps);

@@ -50,7 +50,7 @@ static bool predict_curve(const char *folder, struct arena *arena, struct run_cu
                    &core_mhz, warnings, error))
         return false;
 
-    struct pipeline pipeline = {&graph, &profile, 0, graph_is_loop(&graph)};
+    struct pipeline pipeline = {&graph, &profile, 0, .cyclic = graph_is_loop(&graph)};
     if (!power_curve_of_pipeline(&pipeline, arena, &run->curve, error))
         return false;
     for (int i = 0; i < run->curve.count; i++)

@@ -1,0 +1,157 @@
+/*
+ * Whatever the job, the GPUs, their delay and the noise, `run` keeps to the allowed slowdown. It is
+ * judged by the simulator's own totals, over all steps but the probes.
+ *
+ * DRAWS=N in the environment makes N draws, and FIRST_DRAW=N starts from that seed.
+ */
+#include "support/virtual_job.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/random.h"
+
+enum { DRAWS = 24, STEPS = 500, GPUS_MAX = 8 };
+
+#define TOLERANCE 0.002
+
+/* What the drawn job does besides what its scenario says. */
+static struct {
+    uint64_t seed;
+    double step_noise; /* of each GPU's work, from step to step */
+    double stage_load[GPUS_MAX], gpu_load[GPUS_MAX];
+} drawn;
+
+static void shape_work(int step, struct work *work)
+{
+    struct random random = random_stream(drawn.seed, (uint64_t)step + 1);
+
+    for (int i = 0; i < GPUS_MAX; i++) {
+        work->forward_s[i] *= drawn.stage_load[i];
+        work->backward_s[i] *= drawn.stage_load[i];
+        work->load[i] = drawn.gpu_load[i] * exp(drawn.step_noise * random_normal(&random));
+    }
+}
+
+static double between(struct random *random, double least, double most)
+{
+    return least + (most - least) * random_uniform(random);
+}
+
+static double log_between(struct random *random, double least, double most)
+{
+    return exp(between(random, log(least), log(most)));
+}
+
+static void draw_loop(struct random *random, struct scenario *scenario)
+{
+    bool uneven = random_below(random, 3) == 0;
+
+    scenario->stages = 1;
+    scenario->setup.gpus = 1 << random_below(random, 3);
+    scenario->microbatches = 1 + random_below(random, 4);
+    scenario->forward_s = log_between(random, 0.03, 0.4) / scenario->microbatches;
+    scenario->optimizer_s = log_between(random, 0.002, 0.06);
+    scenario->hides_passes = random_below(random, 5) == 0;
+    scenario->waits_in_forward = random_below(random, 5) == 0;
+    for (int gpu = 1; uneven && gpu < GPUS_MAX; gpu++)
+        drawn.gpu_load[gpu] = between(random, 0.7, 1);
+}
+
+static void draw_pipeline(struct random *random, struct scenario *scenario)
+{
+    scenario->stages = 2 + random_below(random, 3);
+    scenario->setup.gpus = scenario->stages * (random_below(random, 5) == 0 ? 2 : 1);
+    scenario->microbatches = 2 + random_below(random, 9);
+    scenario->forward_s = log_between(random, 0.06, 0.6) / (scenario->microbatches + 2);
+    for (int stage = 0; stage < scenario->stages; stage++)
+        drawn.stage_load[stage] = between(random, 0.8, 1.1);
+}
+
+static struct scenario draw_scenario(uint64_t seed)
+{
+    static const char *const models[] = {"a100", "h100", "gddr"};
+    static const double slowdowns[] = {0.005, 0.005, 0.005, 0.02, 0.05, 0.1};
+    struct random random = random_stream(seed, 0);
+    struct scenario scenario = scenario_default(seed);
+
+    drawn.seed = seed;
+    for (int i = 0; i < GPUS_MAX; i++)
+        drawn.stage_load[i] = drawn.gpu_load[i] = 1;
+    (random_below(&random, 2) ? draw_loop : draw_pipeline)(&random, &scenario);
+    scenario.setup.model = models[random_below(&random, COUNT_OF(models))];
+    scenario.setup.switch_s = log_between(&random, 0.001, 0.02);
+    scenario.setup.settling_s = random_below(&random, 5) ? between(&random, 0, 0.2) : 0;
+    scenario.slowdown = slowdowns[random_below(&random, COUNT_OF(slowdowns))];
+    scenario.pass_noise = random_below(&random, 2) ? log_between(&random, 0.003, 0.05) : 0;
+    drawn.step_noise = random_below(&random, 2) ? log_between(&random, 0.002, 0.06) : 0;
+    scenario.shape_work = shape_work;
+    scenario.steps = STEPS;
+    return scenario;
+}
+
+static void name_case(const struct scenario *scenario)
+{
+    set_case("FIRST_DRAW=%d: %d %s, %d stages x %d of %.0f ms%s%s%s, changes of %.0f + %.0f ms, "
+             "noise %.1f%% a pass and %.1f%% a step, %g%% allowed",
+             (int)drawn.seed, scenario->setup.gpus, scenario->setup.model, scenario->stages,
+             scenario->microbatches, 1e3 * scenario->forward_s,
+             scenario->hides_passes ? ", hidden" : "",
+             scenario->waits_in_forward ? ", waiting inside" : "",
+             drawn.gpu_load[1] < 1 ? ", uneven" : "", 1e3 * scenario->setup.switch_s,
+             1e3 * scenario->setup.settling_s, 100 * scenario->pass_noise, 100 * drawn.step_noise,
+             100 * scenario->slowdown);
+}
+
+/*
+ * The simulator's steps end as stage 0 finishes its passes, and a probe's clock lasts a little
+ * longer than its step. So the steps up to a delay after a probe are left out with it.
+ */
+static double slowdown_without_probes(const struct scenario *scenario,
+                                      const struct comparison *runs)
+{
+    double tuned_s = 0, plain_s = 0, probed_until_s = 0;
+
+    for (int step = 1; step < scenario->steps; step++) {
+        const struct cost *tuned = &runs->tuned.truth[step], *plain = &runs->plain.truth[step];
+
+        if (runs->tuned.probed[step])
+            probed_until_s = tuned->time_s + scenario->setup.settling_s + scenario->setup.switch_s;
+        if (step < runs->tuned.history.first_planned_step || tuned[-1].time_s < probed_until_s)
+            continue;
+        tuned_s += tuned->time_s - tuned[-1].time_s;
+        plain_s += plain->time_s - plain[-1].time_s;
+    }
+    return tuned_s / plain_s - 1;
+}
+
+static int number_from(const char *variable, int fallback)
+{
+    return getenv(variable) ? (int)strtol(getenv(variable), NULL, 10) : fallback;
+}
+
+TEST(no_job_exceeds_its_allowed_slowdown)
+{
+    static struct comparison runs;
+    int first = number_from("FIRST_DRAW", 1), draws = number_from("DRAWS", DRAWS);
+    struct tally savings = {0};
+    double worst = -INFINITY;
+
+    for (int seed = first; seed < first + draws; seed++) {
+        struct scenario scenario = draw_scenario((uint64_t)seed);
+
+        name_case(&scenario);
+        job_compare(&scenario, &runs);
+        double excess = slowdown_without_probes(&scenario, &runs) - scenario.slowdown;
+
+        assert_between(excess, -INFINITY, TOLERANCE);
+        assert_int_equal(runs.tuned.obstacles, !runs.tuned.history.first_planned_step);
+        assert_int_equal(runs.tuned.locked_gpus, 0);
+        worst = greater(worst, excess);
+        tally_add(&savings, true_saving(&runs, 1, scenario.steps));
+    }
+    print_message("simulated: %d draws, at worst %+.2f points over; %.2f%% saved on average\n",
+                  draws, 100 * worst, 100 * savings.mean);
+}
+
+RUN_TESTS(T(no_job_exceeds_its_allowed_slowdown))
