@@ -1,7 +1,7 @@
 #include <signal.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "report/site_report.h"
 #include "site/files/curtailment_file.h"
@@ -13,7 +13,7 @@ struct settings {
     struct broker_options broker;
     const char *jobs, *events, *html;
     double ramp_w, lifetime_s, window_s, duration_s;
-    bool observe, json;
+    bool observe, replace_terms, json;
 };
 
 static const struct option options[] = {
@@ -28,6 +28,8 @@ static const struct option options[] = {
             "a grid's schedule or OpenADR 3 JSON, which may change")},
     {OPTION("ramp", "W", QUANTITY, ramp_w, "the most by which the target moves in a minute"),
      .dimension = WATTS},
+    {OPTION("replace-terms", NULL, FLAG, replace_terms,
+            "store these terms for the site, even where they are looser")},
     {OPTION("observe", NULL, FLAG, observe, "change nothing, and say what would have been capped")},
     {OPTION("grant-lifetime", "S", QUANTITY, lifetime_s,
             "after which a node falls to its safe share; 1 to 600 s"),
@@ -37,6 +39,8 @@ static const struct option options[] = {
     {OPTION("duration", "S", QUANTITY, duration_s, "stop after so long, and not only at a signal"),
      .dimension = SECONDS},
     OPTIONS_BROKER,
+    {OPTION("allow-anonymous", NULL, FLAG, broker.allows_anonymous,
+            "accept servers beyond loopback that ask for no credentials")},
     OPTION_HTML,
     OPTION_JSON,
     {0},
@@ -55,6 +59,8 @@ static bool check_settings(const struct settings *settings, char **operands, str
         return refuse(error, "--window is too short (write 0.1s or more)");
     if (settings->ramp_w == 0)
         return refuse(error, "--ramp 0 would never move (leave it out for no limit)");
+    if (settings->observe && settings->replace_terms)
+        return refuse(error, "--observe changes nothing, so it does not go with --replace-terms");
     return !html ||
            (check_not_input(html, operands, error) && check_not_same(html, settings->jobs, error) &&
             check_not_same(html, settings->events, error) &&
@@ -62,98 +68,84 @@ static bool check_settings(const struct settings *settings, char **operands, str
             file_check_writable(html, error));
 }
 
-/* A file that the operator may change while the coordinator runs. */
-struct watched_file {
-    const char *path; /* may be NULL */
-    struct stat seen;
-    struct arena arena;       /* holds what was last read from it */
-    struct warnings warnings; /* about the file as it now is */
+enum { FILE_MAX_MIB = 8 };
+
+struct site_files;
+
+/* A file that the operator may change while the coordinator runs. Its path may be NULL. */
+struct site_file {
+    struct watched_file watched;
+    bool (*take)(struct site_files *, const struct file_reading *, struct warnings *,
+                 struct error *);
+    enum file_stage least_stage; /* at which a change is taken */
+    struct warnings warnings;    /* about the file as it now is */
 };
 
 struct site_files {
-    struct watched_file events, jobs;
-    bool knows_other_load;
-    struct curtailments curtailments;
+    struct site_file of_events, of_jobs;
+    struct grid_events events;
     struct job_terms terms;
+    struct arena terms_arena;
 };
 
-/* A new mode counts as a change. So does a deletion, once, so that reading reports it. */
-static bool has_changed(struct watched_file *file)
+static bool take_events(struct site_files *files, const struct file_reading *reading,
+                        struct warnings *warnings, struct error *error)
 {
-    struct stat now = {.st_size = -1}, seen = file->seen;
-
-    if (!file->path)
-        return false;
-    stat(file->path, &now);
-    file->seen = now;
-    return now.st_ino != seen.st_ino || now.st_size != seen.st_size ||
-           now.st_ctim.tv_sec != seen.st_ctim.tv_sec || now.st_ctim.tv_nsec != seen.st_ctim.tv_nsec;
+    return grid_events_take(&files->events, reading, clock_epoch_s(), warnings, error);
 }
 
-/* Leaves the file's old memory in `fresh`, to be freed. */
-static void swap_memory(struct watched_file *file, struct arena *fresh)
+static bool take_jobs(struct site_files *files, const struct file_reading *reading,
+                      struct warnings *warnings __attribute__((unused)), struct error *error)
 {
-    struct arena old = file->arena;
-
-    file->arena = *fresh;
-    *fresh = old;
-}
-
-/* "Now" in the file is when it was written, so a standby or a restart reads the same times. */
-static bool read_events(struct site_files *files, struct error *error)
-{
-    SCRATCH(fresh);
-    struct watched_file *file = &files->events;
-    double written_s = (double)file->seen.st_mtim.tv_sec + (double)file->seen.st_mtim.tv_nsec / 1e9;
-    struct curtailments curtailments;
-
-    if (!curtailments_read(file->path, written_s, &fresh, &curtailments, &file->warnings, error))
-        return false;
-    if (curtailments.of_whole_site && !files->knows_other_load)
-        return refuse(error,
-                      "%s limits the whole site, so say what it draws besides its nodes (write "
-                      "--other-load 200kW, or 0)",
-                      file->path);
-    files->curtailments = curtailments;
-    swap_memory(file, &fresh);
-    return true;
-}
-
-static bool read_jobs(struct site_files *files, struct error *error)
-{
-    SCRATCH(fresh);
+    struct arena fresh = {0};
     struct job_terms terms;
-    bool ok = job_terms_read(files->jobs.path, &fresh, &terms, error);
+    bool ok = job_terms_parse(files->of_jobs.watched.path, reading->text, &fresh, &terms, error);
 
     names_free(ok ? &files->terms.names : &terms.names);
+    arena_free(ok ? &files->terms_arena : &fresh);
     if (ok) {
         files->terms = terms;
-        swap_memory(&files->jobs, &fresh);
+        files->terms_arena = fresh;
     }
     return ok;
 }
 
-static bool open_files(struct site_files *files, struct error *error)
+/* A failed download leaves an empty file, which must not keep the site without a coordinator. */
+static bool open_file(struct site_files *files, struct site_file *file, struct error *error)
 {
-    bool ok = (!has_changed(&files->events) || read_events(files, error)) &&
-              (!has_changed(&files->jobs) || read_jobs(files, error));
+    SCRATCH(scratch);
+    struct file_reading reading;
 
-    print_warnings(&files->events.warnings);
-    return ok;
+    if (!file->watched.path)
+        return true;
+    bool ok = watched_file_await(&file->watched, &scratch, &reading, error) &&
+              file->take(files, &reading, &file->warnings, error);
+    if (file->watched.blank)
+        warn(&file->warnings, "%s, so it is ignored until it is written", error->text);
+    print_warnings(&file->warnings);
+    return ok || file->watched.blank;
 }
 
 /* If the file cannot be read again, what it last said still holds. */
-static void refresh(struct site_files *files, struct watched_file *file,
-                    bool (*read)(struct site_files *, struct error *))
+static void refresh(struct site_files *files, struct site_file *file)
 {
+    SCRATCH(scratch);
+    struct warnings warnings = {0};
+    struct file_reading reading;
     struct error error;
 
-    if (!has_changed(file))
+    if (!file->watched.path)
         return;
-    file->warnings.count = 0;
-    if (!read(files, &error))
-        warn(&file->warnings, "%s; what it said before still holds", error.text);
-    print_warnings(&file->warnings);
+    bool ok = watched_file_poll(&file->watched, clock_now_s(), &scratch, &reading, &error);
+    if (ok && reading.stage < file->least_stage)
+        return;
+    if (!ok || !file->take(files, &reading, &warnings, &error))
+        warn(&warnings, "%s; what it said before still holds", error.text);
+    if (reading.stage == FILE_GROWING)
+        return;
+    if (memcmp(&warnings, &file->warnings, sizeof warnings) != 0)
+        print_warnings(&warnings);
+    file->warnings = warnings;
 }
 
 /* Threads that libnats starts later inherit this. */
@@ -191,11 +183,12 @@ static int serve(const struct settings *settings, const struct site *site, struc
         .broker = settings->broker,
         .site = site,
         .terms = &files->terms,
-        .curtailments = &files->curtailments,
+        .events = &files->events,
         .lifetime_s = settings->lifetime_s,
         .ramp_w_per_s = isnan(settings->ramp_w) ? INFINITY : settings->ramp_w / 60,
         .window_s = settings->window_s,
         .observes = settings->observe,
+        .replaces_terms = settings->replace_terms,
         .say = say_line,
     };
     double until_s = clock_now_s() + fmin(settings->duration_s, INFINITY);
@@ -204,11 +197,11 @@ static int serve(const struct settings *settings, const struct site *site, struc
     bool ok = site_server_open(&server, &wanted, &error);
 
     while (ok && clock_now_s() < until_s && sigtimedwait(&stops, NULL, &(struct timespec){0}) < 0) {
-        refresh(files, &files->events, read_events);
-        refresh(files, &files->jobs, read_jobs);
+        refresh(files, &files->of_events);
+        refresh(files, &files->of_jobs);
         server.of_files = *warnings;
-        warnings_add(&server.of_files, &files->events.warnings);
-        warnings_add(&server.of_files, &files->jobs.warnings);
+        warnings_add(&server.of_files, &files->of_events.warnings);
+        warnings_add(&server.of_files, &files->of_jobs.warnings);
         ok = site_server_round(&server, &error);
     }
     bool served = ok && server.compliance_log.sample_count;
@@ -228,9 +221,14 @@ static int run(const void *untyped, char **operands)
     SCRATCH(arena);
     const struct settings *settings = untyped;
     struct site_sources sources = settings->sources;
-    struct site_files files = {.events.path = settings->events,
-                               .jobs.path = settings->jobs,
-                               .knows_other_load = !isnan(sources.other_w)};
+    struct site_files files = {
+        .of_events = {{settings->events, FILE_MAX_MIB, .is_whole = curtailments_are_whole},
+                      take_events,
+                      .least_stage = FILE_GROWING},
+        .of_jobs = {{settings->jobs, .most_mib = FILE_MAX_MIB},
+                    take_jobs,
+                    .least_stage = FILE_SETTLED},
+    };
     struct warnings warnings = {0};
     struct site site = {0};
     struct error error;
@@ -240,12 +238,15 @@ static int run(const void *untyped, char **operands)
     bool ok = check_settings(settings, operands, &error) &&
               site_read(&sources, &arena, &site, &warnings, &error);
     print_warnings(&warnings);
-    ok = ok && open_files(&files, &error);
+    ok = ok &&
+         grid_events_open(&files.events, settings->events, !isnan(settings->sources.other_w),
+                          &error) &&
+         open_file(&files, &files.of_events, &error) && open_file(&files, &files.of_jobs, &error);
 
     int status = ok ? serve(settings, &site, &files, &warnings) : complain(&error);
     names_free(&files.terms.names);
-    arena_free(&files.events.arena);
-    arena_free(&files.jobs.arena);
+    arena_free(&files.terms_arena);
+    grid_events_close(&files.events);
     names_free(&site.names);
     return status;
 }
@@ -256,7 +257,9 @@ const struct command fleet_serve_command = {
     .summary = "Hold a live site to its budget, and follow the grid's events",
     .details = "NODES has node,safe_share,other_load, and may have rack and row. Each node's "
                "wattshedd reports over NATS, and is granted power limits that expire and never add "
-               "up to more than the budget. A second coordinator with the same options stands by.",
+               "up to more than the budget. A second coordinator stands by. The site stores its "
+               "budget, limits, loads, ramp and events, and no coordinator loosens those terms "
+               "without --replace-terms.",
     .example = "wattshed fleet serve nodes.csv --budget 2MW --observe --duration 24h",
     .options = options,
     .operand_count = 1,

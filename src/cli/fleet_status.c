@@ -26,10 +26,12 @@ static bool execute(const struct settings *settings, char **operands __attribute
 {
     struct warnings warnings = {0};
     DOCUMENT(document, settings->html, &warnings);
+    struct broker_options reading = settings->broker;
     struct broker broker;
 
+    reading.allows_anonymous = true; /* since asking changes nothing */
     if ((settings->html && !file_check_writable(settings->html, error)) ||
-        !broker_open(&broker, &settings->broker, error))
+        !broker_open(&broker, &reading, error))
         return false;
 
     json_auto_t *site = broker_ask_status(&broker, TIMEOUT_S, error);

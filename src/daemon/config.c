@@ -21,7 +21,7 @@
 /* That of inih as it is usually built, with the newline and the NUL. */
 enum { LINE_SIZE = 200 };
 
-enum value_kind { INTEGER, DURATION, GROUP, ADDRESS, URLS, SITE_NAME, NODE_NAME, PATH };
+enum value_kind { INTEGER, DURATION, YES_OR_NO, GROUP, ADDRESS, URLS, SITE_NAME, NODE_NAME, PATH };
 
 struct key {
     const char *section, *name;
@@ -50,6 +50,7 @@ static const struct key keys[] = {
     {SETTING("site", "tls_ca", site.ca), .kind = PATH},
     {SETTING("site", "tls_certificate", site.certificate), .kind = PATH},
     {SETTING("site", "tls_key", site.key), .kind = PATH},
+    {SETTING("site", "allow_anonymous", site.allows_anonymous), .kind = YES_OR_NO},
     {SETTING("site", "state", site.state), .kind = PATH},
     {CLOCK("min_core_clock", clocks[CORE_CLOCK].min_mhz)},
     {CLOCK("max_core_clock", clocks[CORE_CLOCK].max_mhz)},
@@ -80,6 +81,13 @@ static bool read_group(const char *value, struct group_choice *group, struct err
     return entry || (is_digit(*value) && !*rest && number < (gid_t)-1) ||
            refuse(error, "\"%s\" is not a group on this machine (add it, or write a number)",
                   value);
+}
+
+static bool read_yes_or_no(const char *value, int *answer, struct error *error)
+{
+    *answer = text_is_among(value, " yes true on ", false);
+    return *answer || text_is_among(value, " no false off ", false) ||
+           refuse(error, "\"%s\" is neither yes nor no", value);
 }
 
 static bool read_address(const char *value, struct address *address, struct error *error)
@@ -137,6 +145,8 @@ static bool read_value(const struct key *key, const char *value, void *field, st
 {
     double number;
 
+    if (key->kind == YES_OR_NO)
+        return read_yes_or_no(value, field, error);
     if (key->kind == GROUP)
         return read_group(value, field, error);
     if (key->kind == ADDRESS)
@@ -405,6 +415,8 @@ static void write_section(FILE *out, const char *heading, const char *section, c
             fprintf(out, "%s = %d%s\n", key->name, *(const int *)field, units[key->dimension]);
         else if (key->kind == DURATION)
             fprintf(out, "%s = %g s\n", key->name, *(const double *)field);
+        else if (key->kind == YES_OR_NO && *(const int *)field)
+            fprintf(out, "%s = yes\n", key->name);
         else if (key->kind == GROUP && group->given)
             fprintf(out, "%s = %u\n", key->name, group->id);
         else if (key->kind == ADDRESS)
@@ -432,4 +444,22 @@ const struct ranges *config_ranges(const struct config *config, const char *uuid
     int gpu = find_gpu(config, uuid);
 
     return gpu < 0 ? &config->ranges : &config->gpus[gpu].ranges;
+}
+
+static const char *unless_empty(const char *text)
+{
+    return *text ? text : NULL;
+}
+
+struct broker_options config_broker_options(const struct site_config *site)
+{
+    return (struct broker_options){
+        .servers = site->servers,
+        .site = site->name,
+        .credentials = unless_empty(site->credentials),
+        .ca = unless_empty(site->ca),
+        .certificate = unless_empty(site->certificate),
+        .key = unless_empty(site->key),
+        .allows_anonymous = site->allows_anonymous,
+    };
 }

@@ -42,7 +42,11 @@ struct site_config {
     char credentials[CONFIG_TEXT_SIZE];
     char ca[CONFIG_TEXT_SIZE], certificate[CONFIG_TEXT_SIZE], key[CONFIG_TEXT_SIZE];
     char state[CONFIG_TEXT_SIZE];
+    int allows_anonymous;
 };
+
+/* They point into `site`. */
+struct broker_options config_broker_options(const struct site_config *site);
 
 struct config {
     struct group_choice {

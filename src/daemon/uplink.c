@@ -30,9 +30,9 @@ struct uplink {
     atomic_bool stopping;
 
     struct broker broker;
-    natsSubscription *grants; /* NULL while the broker is not open */
+    struct inbox *grants; /* NULL while the broker is not open */
     double opened_s, overdue_s;
-    bool troubled;
+    struct error trouble;   /* as last logged */
     bool refused, outdated; /* each has been logged */
 
     struct held_grants held;
@@ -41,51 +41,30 @@ struct uplink {
     struct urgent_state reported[NODE_GPUS_MAX];
 };
 
-static const char *unless_empty(const char *text)
+static bool open_broker(struct uplink *uplink, struct error *error)
 {
-    return *text ? text : NULL;
-}
+    struct broker_options options = config_broker_options(uplink->site);
 
-static void disconnect(struct uplink *uplink)
-{
-    natsSubscription_Destroy(uplink->grants);
-    uplink->grants = NULL;
-    broker_close(&uplink->broker);
-}
-
-static bool dial(struct uplink *uplink, struct error *error)
-{
-    const struct site_config *site = uplink->site;
-    const struct broker_options options = {
-        .servers = site->servers,
-        .site = site->name,
-        .credentials = unless_empty(site->credentials),
-        .ca = unless_empty(site->ca),
-        .certificate = unless_empty(site->certificate),
-        .key = unless_empty(site->key),
-    };
-
-    disconnect(uplink);
     if (broker_open(&uplink->broker, &options, error))
-        uplink->grants = broker_listen(&uplink->broker, TOPIC_GRANT, site->node, error);
+        uplink->grants = broker_listen(&uplink->broker, TOPIC_GRANT, uplink->site->node);
     uplink->opened_s = clock_now_s();
     return uplink->grants;
 }
 
 static void note_trouble(struct uplink *uplink, const struct error *trouble)
 {
-    if (!uplink->troubled)
+    if (strcmp(trouble->text, uplink->trouble.text) != 0)
         daemon_log(uplink->listener->context, "cut off from site %s: %s", uplink->site->name,
                    trouble->text);
-    uplink->troubled = true;
+    uplink->trouble = *trouble;
 }
 
+/* A broker that is refused does not stop the daemon, which must still hold the safe share. */
 static void keep_connected(struct uplink *uplink, double now_s)
 {
-    bool is_dead = !uplink->grants || broker_has_given_up(&uplink->broker);
     struct error error;
 
-    if (is_dead && now_s - uplink->opened_s >= REOPEN_S && !dial(uplink, &error))
+    if (!uplink->grants && now_s - uplink->opened_s >= REOPEN_S && !open_broker(uplink, &error))
         note_trouble(uplink, &error);
 
     bool connected = uplink->grants && broker_check(&uplink->broker, &error);
@@ -95,7 +74,7 @@ static void keep_connected(struct uplink *uplink, double now_s)
         daemon_log(uplink->listener->context, "connected to site %s as %s", uplink->site->name,
                    uplink->site->node);
         uplink->must_report = true;
-        uplink->troubled = false;
+        *uplink->trouble.text = '\0';
         uplink->overdue_s = 0;
     }
     uplink->listener->connected = connected;
@@ -104,6 +83,8 @@ static void keep_connected(struct uplink *uplink, double now_s)
     if (refused && !uplink->refused)
         daemon_log(uplink->listener->context, "%s", error.text);
     uplink->refused = refused;
+    if (uplink->grants)
+        broker_maintain(&uplink->broker);
 }
 
 static bool is_renewal(const struct held_grants *old, const struct held_grants *new, double now_s)
@@ -203,7 +184,7 @@ static void *run_uplink(void *argument)
                                                                                : CHECK_PERIOD_S);
     }
     report_if_due(uplink, true);
-    disconnect(uplink);
+    broker_close(&uplink->broker);
     return NULL;
 }
 

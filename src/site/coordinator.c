@@ -15,11 +15,7 @@ bool coordinator_open(struct coordinator *coordinator, struct error *error)
     coordinator->limits_w = NEW(arena, double, site->limit_count);
     coordinator->loads_w = NEW(arena, double, site->limit_count);
     coordinator->shared_s = NAN;
-    if (arena->failed)
-        return fail_memory(error);
-    for (int i = 0; i < site->limit_count; i++)
-        coordinator->limits_w[i] = site->limits[i].power_w;
-    return true;
+    return !arena->failed || fail_memory(error);
 }
 
 void coordinator_close(struct coordinator *coordinator)
@@ -196,7 +192,8 @@ bool coordinator_plan(struct coordinator *coordinator, double target_w, double n
                   !(now_s - coordinator->shared_s < report_period_s(coordinator->lifetime_s));
     bool may_raise = now_s >= coordinator->raises_from_s;
 
-    coordinator->limits_w[SITE] = target_w;
+    for (int i = 0; i < coordinator->site->limit_count; i++)
+        coordinator->limits_w[i] = i == SITE ? target_w : coordinator->site->limits[i].power_w;
     bool shared = !is_due || coordinator->role == STANDING_BY || share(coordinator, now_s, error);
     bool fit = load_bounds(coordinator);
     if (!shared || coordinator->role != LEADING || (fit && !may_raise))

@@ -77,6 +77,8 @@ static int by_precedence(const void *a, const void *b)
 {
     const struct grid_limit *x = a, *y = b;
 
+    if (x->is_default != y->is_default)
+        return COMPARE(x->is_default, y->is_default);
     return x->priority != y->priority ? COMPARE(x->priority, y->priority)
                                       : COMPARE(x->limit_w, y->limit_w);
 }
@@ -155,5 +157,41 @@ bool grid_limits_resolve(struct grid_limits *limits, struct arena *arena,
         if (slots[at].winner)
             append(curtailments,
                    (struct curtailment){edges_s[at], edges_s[at + 1], slots[at].winner->limit_w});
+    return true;
+}
+
+/* The limit from `at_s` until it next changes, or INFINITY. `next` is where the search resumes. */
+static struct curtailment stretch_from(const struct curtailments *all, int *next, double at_s)
+{
+    while (*next < all->count && all->items[*next].end_s <= at_s)
+        ++*next;
+    if (*next == all->count)
+        return (struct curtailment){at_s, INFINITY, INFINITY};
+
+    struct curtailment item = all->items[*next];
+    return item.start_s <= at_s ? item : (struct curtailment){at_s, item.start_s, INFINITY};
+}
+
+bool curtailments_lower(const struct curtailments *first, const struct curtailments *second,
+                        struct arena *arena, struct lower_limits *lower, struct error *error)
+{
+    int in_first = 0, in_second = 0;
+    double at_s = -INFINITY;
+
+    *lower = (struct lower_limits){0};
+    lower->limits.items = NEW(arena, struct curtailment, 2 * (first->count + second->count));
+    if (arena->failed)
+        return fail_memory(error);
+    while (at_s < INFINITY) {
+        struct curtailment a = stretch_from(first, &in_first, at_s);
+        struct curtailment b = stretch_from(second, &in_second, at_s);
+        struct curtailment both = {at_s, lesser(a.end_s, b.end_s), lesser(a.limit_w, b.limit_w)};
+
+        if (isfinite(both.limit_w))
+            append(&lower->limits, both);
+        if (a.limit_w != b.limit_w)
+            *(a.limit_w < b.limit_w ? &lower->first_until_s : &lower->second_until_s) = both.end_s;
+        at_s = both.end_s;
+    }
     return true;
 }

@@ -19,6 +19,15 @@ struct curtailments {
 /* The one in force, or NULL. */
 const struct curtailment *curtailment_at(const struct curtailments *curtailments, double at_s);
 
+struct lower_limits {
+    struct curtailments limits;
+    double first_until_s, second_until_s; /* when each is last the lower of the two; or 0 */
+};
+
+/* Finds the lower of two sets of limits at each moment. */
+bool curtailments_lower(const struct curtailments *first, const struct curtailments *second,
+                        struct arena *arena, struct lower_limits *lower, struct error *error);
+
 /* Initialise the budget and the ramp rate, which may be INFINITY. */
 struct target_ramp {
     double budget_w, ramp_w_per_s;
@@ -38,6 +47,7 @@ struct grid_limit {
     double start_s, end_s; /* the end may be INFINITY */
     double limit_w;
     double priority; /* the lowest wins, and then the lowest limit */
+    bool is_default; /* it holds only where no other kind does */
 };
 
 /* The limits that grid events ask for, which may overlap. Initialise only the arena. */

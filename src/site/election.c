@@ -110,7 +110,7 @@ static void send_grants(struct election *election)
             election->io.send(election->io.self, node, &grant);
 }
 
-bool election_round(struct election *election, double target_w, struct error *error)
+bool election_round(struct election *election, struct error *error)
 {
     struct coordinator *coordinator = election->coordinator;
     bool is_due = now_of(election) - election->tried_s >= RENEWAL * holds_s_of(election);
@@ -119,6 +119,8 @@ bool election_round(struct election *election, double target_w, struct error *er
         election->tried_s = now_of(election);
     if (is_due && coordinator->role == STANDING_BY)
         try_to_lead(election);
+
+    double target_w = election->io.target_w(election->io.self);
     if (!coordinator_plan(coordinator, target_w, now_of(election), error))
         return false;
     if (coordinator->role == LEADING &&
@@ -127,6 +129,12 @@ bool election_round(struct election *election, double target_w, struct error *er
     if (election_holds(election))
         send_grants(election);
     return true;
+}
+
+void election_renew_soon(struct election *election)
+{
+    if (election->coordinator->role == LEADING && !election->in_doubt)
+        election->tried_s = -INFINITY;
 }
 
 void election_end(struct election *election)

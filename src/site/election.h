@@ -19,12 +19,15 @@ struct leader_record {
     struct node_bounds *bounds; /* by node */
 };
 
-/* Access to the clock, the store and the nodes. Tests supply their own. */
+/* Access to the clock, the target, the store and the nodes. Tests supply their own. */
 struct election_io {
     void *self;
     double (*now_s)(void *self);
 
-    /* Fills `record->bounds` only if `with_bounds` is set. */
+    /* Called once in each round, after any takeover, which may have changed the site's terms. */
+    double (*target_w)(void *self);
+
+    /* Fills `record->bounds` only if `with_bounds` is set, as it is just before a takeover. */
     bool (*read)(void *self, struct leader_record *record, bool with_bounds, struct error *error);
 
     /* Succeeds only if the store still has `record->revision`, and then updates that field. */
@@ -48,7 +51,10 @@ struct election {
 bool election_open(struct election *election, struct error *error);
 
 /* Call several times a second. An error from the store only sets `trouble`. */
-bool election_round(struct election *election, double target_w, struct error *error);
+bool election_round(struct election *election, struct error *error);
+
+/* Makes a leader write in its next round, unless the store is in trouble. */
+void election_renew_soon(struct election *election);
 
 /* Whether it leads, and no other can. */
 bool election_holds(const struct election *election);

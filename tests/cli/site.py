@@ -21,16 +21,35 @@ def certify(case, name, *options):
 
 
 class Broker:
-    def __init__(self, case, settings="", jetstream=True):
-        self.case, self.port = case, case.reserve_port()
-        store = "jetstream { store_dir: store }" if jetstream else ""
-        (case.folder / "nats.conf").write_text(f"{store}\n{settings}")
-        self.start()
+    def __init__(self, case, settings="", jetstream=True, name="", started=True):
+        self.case, self.port, self.name = case, case.reserve_port(), name
+        store = f"jetstream {{ store_dir: store{name} }}" if jetstream else ""
+        (case.folder / f"nats{name}.conf").write_text(f"{store}\n{settings}")
         self.url = f"nats://127.0.0.1:{self.port}"
+        if started:
+            self.start()
+
+    @classmethod
+    def cluster(cls, case, *settings, jetstream=True):
+        """A server for each of the settings, of which only the first is started."""
+        addresses = [f"127.0.0.1:{case.reserve_port()}" for _ in settings]
+        routes = ", ".join(f'"nats://{address}"' for address in addresses)
+        return [
+            cls(
+                case,
+                f'server_name: s{i}\ncluster {{ name: c, listen: "{addresses[i]}", '
+                f"routes: [{routes}] }}\n{own}",
+                jetstream,
+                name=i,
+                started=i == 0,
+            )
+            for i, own in enumerate(settings)
+        ]
 
     def start(self):
-        options = ("-c", "nats.conf", "-a", "127.0.0.1", "-p", self.port, "--ports_file_dir", ".")
-        self.process = self.case.start(NATS_SERVER, *options, "-l", "nats.log")
+        files = ("-c", f"nats{self.name}.conf", "-l", f"nats{self.name}.log")
+        options = ("-a", "127.0.0.1", "-p", self.port, "--ports_file_dir", ".")
+        self.process = self.case.start(NATS_SERVER, *files, *options)
         ports = self.case.folder / f"nats-server_{self.process.pid}.ports"
         self.case.wait_until("NATS listens", lambda: ports.exists() and ports.stat().st_size)
 
@@ -71,6 +90,13 @@ class Peer:
     def publish(self, subject, message, reply_to=""):
         text = json.dumps(message)
         self.socket.sendall(f"PUB {subject} {reply_to} {len(text)}\r\n{text}\r\n".encode())
+
+    def ask(self, subject, message):
+        """For a peer that subscribes to "answers". It is empty if none comes soon, so ask again."""
+        self.publish(subject, message, "answers")
+        with suppress(queue.Empty):
+            return self.heard.get(timeout=0.5)[1]
+        return {}
 
 
 class Proxy:
@@ -120,6 +146,10 @@ class Site(Case):
 
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()
+
+    def await_log(self, name, words):
+        path = self.folder / f"{name}.log"
+        self.wait_until(f"{name} says {words}", lambda: path.exists() and words in self.log(name))
 
     def build(self, nodes, url):
         self.url, self.daemons, self.options = url, {}, ()

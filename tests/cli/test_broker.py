@@ -1,7 +1,7 @@
 """What the commands and the daemon say when NATS refuses them, or their peers are newer."""
 
-from .harness import WATTSHED
-from .site import LIFETIME, Broker, Peer, Site, certify
+from .harness import WATTSHED, WATTSHEDD
+from .site import LIFETIME, SAFE_W, Broker, Peer, Site, certify
 
 
 class Refusals(Site):
@@ -11,10 +11,6 @@ class Refusals(Site):
     def assert_fails(self, inquiry, reason):
         self.assertIn(reason, inquiry.communicate()[1])
         self.assertEqual(inquiry.returncode, 1)
-
-    def await_log(self, name, words):
-        path = self.folder / f"{name}.log"
-        self.wait_until(f"{name} says {words}", lambda: path.exists() and words in self.log(name))
 
     def test_tls_is_had_from_the_server_that_was_named_or_not_at_all(self):
         certify(self, "ca")
@@ -67,3 +63,60 @@ class Refusals(Site):
         self.await_log("observer", "n0 has a newer wattshedd (update this coordinator)")
         asker.publish("wattshed.default.status", {"version": 2, "type": "status"}, "answers")
         self.assertIn("(update it)", asker.hear()["text"])
+
+
+PASSWORD = "authorization { user: site, password: secret }\n"
+OPEN = "admits clients without credentials"
+
+
+def beyond_loopback(broker, secret=""):
+    """Linux takes 0.0.0.0 to the test's own server on 127.0.0.1, but it is no loopback address."""
+    return broker.url.replace("127.0.0.1", f"{secret}0.0.0.0")
+
+
+class Anonymous(Site):
+    def assert_refused(self, name, reason):
+        self.assertEqual(self.serve(name, 700).wait(), 2)
+        self.assertIn(reason, self.log(name))
+        self.assertNotIn("secret", self.log(name))
+
+    def test_an_open_broker_is_used_only_on_the_operators_word(self):
+        broker = Broker(self)
+        self.build(1, beyond_loopback(broker))
+        self.assert_refused("bare", "beyond loopback and has no credentials")
+        self.configure(0)
+        check = self.call(WATTSHEDD, "--config", "n0.ini", "--check", status=2)
+        self.assertIn("allow_anonymous = yes", check.stderr)
+
+        self.url = beyond_loopback(broker, "site:secret@")
+        self.assert_refused("unasked", OPEN)
+        self.configure(0)
+        self.watch()
+        self.start_daemon(0)
+        self.await_log("n0", OPEN)
+        self.wait_until("it holds its safe share", lambda: self.limits_w(0) == SAFE_W)
+        self.assertNotRegex(self.log("n0"), "connected|secret")
+
+        self.daemons[0].terminate()
+        self.daemons[0].wait()
+        self.configure(0, more=f"safe_share = {SAFE_W}\nallow_anonymous = yes")
+        self.start_daemon(0)
+        self.serve("meant", 700, "--allow-anonymous", "--grant-lifetime", "1s")
+        self.wait_until("it is granted the budget", lambda: self.total_w() == 700)
+
+    def test_a_server_that_is_learnt_from_the_cluster_is_used_and_checked(self):
+        named, guarded, unguarded = Broker.cluster(self, PASSWORD, PASSWORD, "", jetstream=False)
+        for broker in (guarded, unguarded):
+            with (self.folder / f"nats{broker.name}.conf").open("a") as settings:
+                settings.write(f'client_advertise: "0.0.0.0:{broker.port}"\n')
+        guarded.start()
+        self.build(1, beyond_loopback(named, "site:secret@"))
+        self.await_log("nats0", "Route connection created")
+        self.serve("observer", 700, "--observe")
+        self.await_log("nats1", "authentication error")
+
+        named.kill()
+        self.url = guarded.url.replace("//", "//site:secret@")
+        self.wait_until("it answers through the other server", self.status)
+        unguarded.start()
+        self.await_log("observer", f"0.0.0.0:{unguarded.port} {OPEN}")

@@ -1,10 +1,10 @@
-/* What comes over a site's broker: reports, grants, the leader record, and a coordinator's status.
- */
+/* What comes over a site's broker: reports, grants, the leader record, terms and a status. */
 #include "fuzz/report.h"
 #include "report/site_report.h"
 #include "site/coordinator.h"
 #include "site/grant.h"
 #include "site/live/site_messages.h"
+#include "site/live/site_terms.h"
 
 enum { BUDGET_W = 900 };
 
@@ -36,6 +36,20 @@ static void coordinate(const struct site *site, struct node_report *report)
     coordinator_close(&coordinator);
 }
 
+static void inherit(const struct site *site, const json_t *stored)
+{
+    struct grid_events events;
+    struct site_terms terms = {site, 50, .events = &events};
+    struct error error;
+
+    fuzz_require(grid_events_open(&events, NULL, true, &error));
+    site_terms_open(&terms);
+    site_terms_inherit(&terms, stored, 0, &error);
+    fuzz_require(terms.site.limits[SITE].power_w <= BUDGET_W);
+    site_terms_close(&terms);
+    grid_events_close(&events);
+}
+
 void fuzz_file(const char *path)
 {
     json_t *message = json_load_file(path, 0, NULL);
@@ -55,6 +69,7 @@ void fuzz_file(const char *path)
             &(struct held_grants){.incarnation = grant.incarnation, .count = grant.gpu_count},
             &grant, grant.sent_s);
     read_leader_record(message, 1, &site.names, &leader_record, &error);
+    inherit(&site, message);
     describe_site(&document, message);
     fuzz_render(&document);
     names_free(&site.names);

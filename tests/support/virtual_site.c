@@ -373,6 +373,13 @@ static double own_time_s(void *self)
     return clock_reads(coordinator->site, coordinator->clock);
 }
 
+static double step_target_w(void *self)
+{
+    struct virtual_coordinator *it = self;
+
+    return target_ramp_step(&it->ramp, &it->site->curtailments, VIRTUAL_EPOCH_S + it->site->now_s);
+}
+
 /* Only one may grant at a time, and for its first lifetime no limit above those that it found. */
 static void send_grant(void *self, int node, const struct grant *grant)
 {
@@ -404,7 +411,7 @@ void coordinator_start(struct virtual_site *site, int which)
         .coordinator = {&site->site, &site->terms, site->lifetime_s, site->ramp_w_per_s,
                         .role = site->observes ? OBSERVING : STANDING_BY},
         .election = {&it->coordinator,
-                     {it, own_time_s, store_read, store_write, send_grant},
+                     {it, own_time_s, step_target_w, store_read, store_write, send_grant},
                      .self = 1 + random_below(&site->random, INT32_MAX - 1)},
         .ramp = {site->limits[SITE].power_w, .ramp_w_per_s = site->ramp_w_per_s},
         .log = {site->limits[SITE].power_w, .window_s = 1},
@@ -433,12 +440,11 @@ static void run_coordinator(struct virtual_site *site, struct virtual_coordinato
     coordinator_hold_ramp(&it->coordinator, &it->ramp, own_time_s(it));
 
     double at_s = VIRTUAL_EPOCH_S + site->now_s;
-    double target_w = target_ramp_step(&it->ramp, &site->curtailments, at_s);
     struct error error;
 
     if (it->coordinator.role != LEADING)
         it->term_began_s = site->now_s;
-    assert_ok(election_round(&it->election, target_w, &error), &error);
+    assert_ok(election_round(&it->election, &error), &error);
     site->takeovers += it->coordinator.revision > it->term;
     it->term = it->coordinator.revision;
     if (it->coordinator.role != STANDING_BY)

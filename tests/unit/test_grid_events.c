@@ -9,6 +9,7 @@
 #include "site/curtailment.h"
 #include "site/files/curtailment_file.h"
 #include "site/files/grid_time.h"
+#include "tables/source.h"
 
 #define NOW_S 1782900000.0 /* 2026-07-01T10:00:00Z */
 #define HOUR_S 3600.0
@@ -35,14 +36,16 @@ struct reading {
 static struct reading read_text(const char *text, struct arena *arena)
 {
     struct reading reading = {0};
+    json_auto_t *origins = json_object();
+    struct grid_clock clock = {NOW_S, NOW_S, .origins = origins};
     char *quoted = CLONE(arena, text, strlen(text) + 1);
 
     require(quoted);
     for (char *at = quoted; (at = strchr(at, '\''));)
         *at = '"';
     set_case("%.200s", quoted);
-    reading.ok = curtailments_read(scratch_text("events", quoted).text, NOW_S, arena,
-                                   &reading.curtailments, &reading.warnings, &reading.error);
+    reading.ok = curtailments_parse("events", quoted, &clock, arena, &reading.curtailments,
+                                    &reading.warnings, &reading.error);
     return reading;
 }
 
@@ -90,7 +93,6 @@ TEST(tables_give_events_or_steps)
          "ended, the last at 2026-07-01T09:00:00Z"},
         {"start,end,limit\n", "", NULL},
         {"\n# none today\n", "", NULL},
-        {"", "", "is empty"},
     };
 
     check_examples(examples, COUNT_OF(examples), false);
@@ -110,11 +112,12 @@ TEST(a_measured_event_reads_as_steps)
 {
     SCRATCH(arena);
     struct path path = shared_data("fleet/phoenix-event.csv");
-    struct curtailments steps;
-    struct warnings warnings = {0};
     struct error error;
+    char *text;
 
-    assert_ok(curtailments_read(path.text, NOW_S, &arena, &steps, &warnings, &error), &error);
+    assert_ok(source_read(path.text, &arena, &text, &error), &error);
+
+    struct curtailments steps = read_text(text, &arena).curtailments;
     assert_int_equal(steps.count, 400);
     assert_near(steps.items[0].start_s, 1746394800, 0);
     assert_near(steps.items[0].limit_w, 94173, 0.5);
@@ -183,6 +186,29 @@ TEST(openadr_events_are_ranked_cancelled_and_warned_of)
     check_examples(examples, COUNT_OF(examples), true);
 }
 
+#define MADE(time) "'createdDateTime':'" time "',"
+#define STEPS_FROM(start) KW "," PERIOD(start, "PT4H") "," ONE("9,3")
+#define SUBSCRIPTION(type)                                                            \
+    "{'priority':0,'payloadDescriptors':[{'payloadType':'" type                       \
+    "','units':'MW'}]," AT_NOON("P9999Y") ",'intervals':[{'payloads':[{'type':'" type \
+                                          "','values':[0.005]}]}]}"
+
+TEST(openadr_events_start_when_they_were_made_and_fall_back_on_a_subscription)
+{
+    static const struct example examples[] = {
+        {"{" MADE("2026-07-01T07:00:00Z") STEPS_FROM("0001-01-01") "}", "-3--1:9 -1-1:3", NULL},
+        {"{" MADE("2026-07-01T09:00:00Z") STEPS_FROM("0000-00-00") "}", "-1-1:9 1-3:3", NULL},
+        {"{" MADE("14:13:26") STEPS_FROM("0000-00-00T00:00:00.000Z") "}", "0-2:9 2-4:3", NULL},
+        {"{" MADE("2026-07-01T11:00:00Z") STEPS_FROM("0001-01-01") "}", "0-2:9 2-4:3", NULL},
+        {"{" NOON_HOUR ",'intervals':[{" PRICE "}]}", "", "ignored: PRICE"},
+        {"[" SUBSCRIPTION("IMPORT_CAPACITY_SUBSCRIPTION") ",{" STEPS_FROM("2026-07-01T13:00Z") "}]",
+         "2-3:5 3-5:9 5-7:3 7-inf:5", NULL},
+        {SUBSCRIPTION("CAPACITY_SUBSCRIPTION"), "2-inf:5", NULL},
+    };
+
+    check_examples(examples, COUNT_OF(examples), true);
+}
+
 TEST(endless_repeats_are_followed_from_now_and_then_held_at_their_lowest)
 {
     SCRATCH(arena);
@@ -223,9 +249,9 @@ TEST(what_is_wrong_is_refused_with_its_place_and_value)
         {"timestamp,limit\n+1h,9kW\nnow,8kW\n", "events:3: timestamp \"now\" is not after"},
         {"[\n{" KW, "events:2: "},
         {"// today\n{" ONE("9") "}", "events:1: '[' or '{' expected"},
-        {"[{},7]", "event 2: the event 7 is not an object"},
-        {"{}", "no event has"},
-        {"{" NOON_HOUR ",'intervals':[{" PRICE "}]}", "payload, only PRICE"},
+        {"[{'intervals':[]},7]", "event 2: the event 7 is not an object"},
+        {"{}", "is no OpenADR event"},
+        {"{'status':401,'title':'Unauthorized'}", "is no OpenADR event"},
         {"{'intervals':{}}", "intervals {} is not an array"},
         {"{'intervals':[{'payloads':[{'values':[9]}]}]}", "interval 1: a payload has no type"},
         {"{" UNITS("'KVA'") "," NOON_HOUR "," ONE("9") "}", "units \"KVA\" cannot be converted"},
@@ -338,6 +364,46 @@ TEST(overlaps_are_settled_as_by_brute_force)
     }
 }
 
+static struct curtailments random_limits(struct random *random, struct arena *arena)
+{
+    struct grid_limits limits = {.arena = arena};
+    struct curtailments resolved;
+    struct error error;
+
+    for (int count = random_below(random, 8); count > 0; count--)
+        assert_ok(grid_limits_add(&limits, random_limit(random), &error), &error);
+    assert_ok(grid_limits_resolve(&limits, arena, &resolved, &error), &error);
+    return resolved;
+}
+
+static double limit_at(const struct curtailments *limits, double at_s)
+{
+    const struct curtailment *item = curtailment_at(limits, at_s);
+
+    return item ? item->limit_w : 99;
+}
+
+TEST(the_lower_of_two_sets_is_found_at_every_moment)
+{
+    for (int seed = 0; seed < 500; seed++) {
+        SCRATCH(arena);
+        struct random random = random_stream(seed, 0);
+        struct curtailments a = random_limits(&random, &arena), b = random_limits(&random, &arena);
+        struct lower_limits lower;
+        struct error error;
+        double until_s = 0;
+
+        set_case("seed %d", seed);
+        assert_ok(curtailments_lower(&a, &b, &arena, &lower, &error), &error);
+        for (int at_s = -1; at_s < 75; at_s++) {
+            assert_near(limit_at(&lower.limits, at_s),
+                        lesser(limit_at(&a, at_s), limit_at(&b, at_s)), 0);
+            until_s = limit_at(&a, at_s) < limit_at(&b, at_s) ? at_s + 1 : until_s;
+        }
+        assert_near(lesser(lower.first_until_s, 75), until_s, 0);
+    }
+}
+
 TEST(the_most_limits_are_resolved_when_all_nest_and_one_more_is_refused)
 {
     SCRATCH(arena);
@@ -357,7 +423,9 @@ TEST(the_most_limits_are_resolved_when_all_nest_and_one_more_is_refused)
 RUN_TESTS(T(tables_give_events_or_steps), T(a_time_without_a_zone_is_local_and_warned_of),
           T(a_measured_event_reads_as_steps), T(openadr_intervals_are_placed_in_time),
           T(openadr_events_are_ranked_cancelled_and_warned_of),
+          T(openadr_events_start_when_they_were_made_and_fall_back_on_a_subscription),
           T(endless_repeats_are_followed_from_now_and_then_held_at_their_lowest),
           T(what_is_wrong_is_refused_with_its_place_and_value), T(durations_follow_the_calendar),
           T(overlaps_are_settled_as_by_brute_force),
+          T(the_lower_of_two_sets_is_found_at_every_moment),
           T(the_most_limits_are_resolved_when_all_nest_and_one_more_is_refused))

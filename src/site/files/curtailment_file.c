@@ -4,10 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "site/files/grid_time.h"
 #include "site/files/openadr.h"
 #include "tables/record.h"
-#include "tables/source.h"
 #include "tables/table.h"
 
 enum { START, END, DURATION, LIMIT, TIMESTAMP, GRID_COLUMNS };
@@ -36,6 +34,17 @@ static bool read_time(struct reader *reader, int row, int column, double *time_s
            table_refuse(&reader->table, row, error, "%s %s", columns[column].name, fault.text);
 }
 
+/* Adds what a row says to a hash. The layout of the file does not count. */
+static uint64_t hash_row(uint64_t hash, const struct table *table, int row)
+{
+    char text[MESSAGE_SIZE];
+
+    text_format(text, sizeof text, "%s,%s,%.17g,%.17g;", table_text(table, row, START),
+                table_text(table, row, END), fmax(table_value(table, row, DURATION), 0),
+                fmax(table_value(table, row, LIMIT), -1));
+    return text_hash(hash, text, strlen(text));
+}
+
 static bool add_limit(struct reader *reader, int row, struct grid_limit limit, struct error *error)
 {
     return grid_limits_add(reader->limits, limit, error) ||
@@ -49,6 +58,7 @@ static bool read_event(struct reader *reader, int row, struct error *error)
     double duration_s = table_value(table, row, DURATION);
     struct grid_limit limit = {.end_s = INFINITY, .limit_w = table_value(table, row, LIMIT)};
 
+    reader->clock->event = hash_row(TEXT_HASH_START, table, row);
     if (!read_time(reader, row, START, &limit.start_s, error) ||
         (*end && !read_time(reader, row, END, &limit.end_s, error)))
         return false;
@@ -68,12 +78,15 @@ static bool read_event(struct reader *reader, int row, struct error *error)
     return add_limit(reader, row, limit, error);
 }
 
+/* A step keeps its origin only while the rows above it stay too, so that all remain in order. */
 static bool read_steps(struct reader *reader, struct warnings *warnings, struct error *error)
 {
     const struct table *table = &reader->table;
     struct grid_limit step = {.start_s = -INFINITY, .limit_w = NAN};
 
+    reader->clock->event = TEXT_HASH_START;
     for (int row = 0; row < table->rows; row++) {
+        reader->clock->event = hash_row(reader->clock->event, table, row);
         if (!read_time(reader, row, TIMESTAMP, &step.end_s, error))
             return false;
         if (step.end_s <= step.start_s)
@@ -119,8 +132,6 @@ static bool parse_table(const char *path, char *text, struct grid_clock *clock,
                   path);
 }
 
-enum { FILE_MAX_MIB = 8 };
-
 static const char *skip_space(const char *text)
 {
     return text + strspn(text, " \t\n");
@@ -141,37 +152,41 @@ static bool is_json(const char *text)
            strstr(text, "\"payloads\":");
 }
 
-bool curtailments_read(const char *path, double now_s, struct arena *arena,
-                       struct curtailments *curtailments, struct warnings *warnings,
-                       struct error *error)
+bool curtailments_are_whole(const char *text)
+{
+    json_auto_t *json = json_loads(text, 0, NULL);
+
+    return json;
+}
+
+bool curtailments_parse(const char *path, char *text, struct grid_clock *clock, struct arena *arena,
+                        struct curtailments *curtailments, struct warnings *warnings,
+                        struct error *error)
 {
     SCRATCH(scratch);
     struct grid_limits limits = {.arena = &scratch};
-    struct grid_clock clock = {.now_s = now_s};
-    char *text;
 
-    if (!source_read_small(path, FILE_MAX_MIB, &scratch, &text, error))
-        return false;
-    if (!*text)
-        warn(warnings,
-             "%s: is empty, so no event holds (to change events without a gap, write "
-             "another file and rename it)",
-             path);
+    clock->text = text_hash(TEXT_HASH_START, text, strlen(text));
 
     bool openadr = is_json(text);
-    bool ok = openadr ? openadr_parse(path, text, &clock, &limits, warnings, error)
-                      : is_blank(text) || parse_table(path, text, &clock, &limits, warnings, error);
+    bool ok = openadr ? openadr_parse(path, text, clock, &limits, warnings, error)
+                      : is_blank(text) || parse_table(path, text, clock, &limits, warnings, error);
     if (!ok || !grid_limits_resolve(&limits, arena, curtailments, error))
         return false;
     curtailments->of_whole_site = openadr && curtailments->count > 0;
 
-    if (clock.took_local)
+    if (clock->took_local)
         warn(warnings,
              "%s: times without a zone are taken as this machine's local time (add Z, or "
              "an offset such as -07:00)",
              path);
-    if (curtailments->count > 0 && curtailments->items[curtailments->count - 1].end_s <= now_s)
-        warn(warnings, "%s: all of its events have already ended, the last at %s", path,
-             grid_date_text(curtailments->items[curtailments->count - 1].end_s).text);
+
+    double end_s = curtailments->count ? curtailments->items[curtailments->count - 1].end_s : NAN;
+    if (end_s <= clock->now_s)
+        warn(warnings, "%s: all of its events have already ended, the last at %s%s", path,
+             grid_date_text(end_s).text,
+             json_object_size(clock->origins)
+                 ? " (\"now\" is when an event was first written, so give a date to repeat it)"
+                 : "");
     return true;
 }

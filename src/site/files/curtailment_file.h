@@ -2,8 +2,12 @@
 #pragma once
 
 #include "site/curtailment.h"
+#include "site/files/grid_time.h"
 
-/* `now_s` is the time that "now" and offsets such as "+30s" refer to. */
-bool curtailments_read(const char *path, double now_s, struct arena *arena,
-                       struct curtailments *curtailments, struct warnings *warnings,
-                       struct error *error);
+/* Whether a text is JSON that has ended. A table cannot show that. */
+bool curtailments_are_whole(const char *text);
+
+/* Modifies the text. `path` is for messages. */
+bool curtailments_parse(const char *path, char *text, struct grid_clock *clock, struct arena *arena,
+                        struct curtailments *curtailments, struct warnings *warnings,
+                        struct error *error);

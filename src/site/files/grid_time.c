@@ -1,6 +1,7 @@
 #include "site/files/grid_time.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -11,6 +12,24 @@
 #include "tables/timestamp.h"
 
 #define DATE_FORM "2026-07-01T14:00:00Z or 2026-07-01T07:00-07:00"
+
+enum { ORIGINS_MAX = 2000 }; /* after so many, a file's other events share one */
+
+double grid_origin_s(struct grid_clock *clock)
+{
+    char key[24];
+
+    text_format(key, sizeof key, "%016" PRIx64, clock->event);
+    if (!json_object_get(clock->origins, key) && json_object_size(clock->origins) >= ORIGINS_MAX)
+        text_format(key, sizeof key, "%016" PRIx64, clock->text);
+
+    const json_t *known = json_object_get(clock->known, key);
+    double origin_s =
+        json_is_number(known) ? json_number_value(known) : lesser(clock->written_s, clock->now_s);
+
+    json_object_set_new(clock->origins, key, json_real(origin_s));
+    return origin_s;
+}
 
 /* The moment at which local clocks show what clocks in UTC show at `time_s`. */
 static double as_local(double time_s)
@@ -64,7 +83,7 @@ static bool read_count(const char *text, double *time_s)
     return *time_s >= EARLIEST_DATE_S && *time_s < LATEST_DATE_S;
 }
 
-static bool read_offset(const char *text, double now_s, double *time_s)
+static bool read_offset(const char *text, struct grid_clock *clock, double *time_s)
 {
     struct error unused;
     double offset_s = 0;
@@ -75,13 +94,13 @@ static bool read_offset(const char *text, double now_s, double *time_s)
         return false;
     if (*text && (*text != '+' || !quantity_parse(text + 1, SECONDS, &offset_s, &unused)))
         return false;
-    *time_s = now_s + offset_s;
+    *time_s = grid_origin_s(clock) + offset_s;
     return true;
 }
 
 bool grid_time_read(const char *text, struct grid_clock *clock, double *time_s, struct error *error)
 {
-    if (read_count(text, time_s) || read_offset(text, clock->now_s, time_s))
+    if (read_count(text, time_s) || read_offset(text, clock, time_s))
         return true;
 
     const char *fault = convert_date(text, clock, time_s);

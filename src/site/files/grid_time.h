@@ -1,12 +1,26 @@
 /* Times and durations in grid events. Unlike a log's, each time must be unambiguous by itself. */
 #pragma once
 
+#include <jansson.h>
+#include <stdint.h>
+
 #include "base/error.h"
 
+/*
+ * An event's origin is what "now" and "+30s" count from. It is the time of the first file that held
+ * the event, so rewriting or copying the file does not start it again. Origins are kept in JSON
+ * objects, under a hash of each event's content.
+ */
 struct grid_clock {
-    double now_s;
-    bool took_local; /* a time had no zone */
+    double now_s, written_s;
+    const json_t *known; /* the origins from earlier files; may be NULL */
+    json_t *origins;     /* gains those of this file's events */
+
+    uint64_t event, text; /* hashes of the event that is being read, and of the whole file */
+    bool took_local;      /* a time had no zone */
 };
+
+double grid_origin_s(struct grid_clock *clock);
 
 /* Each error's text starts with the quoted value. */
 
@@ -14,7 +28,7 @@ struct grid_clock {
 bool grid_date_read(const char *text, struct grid_clock *clock, double *time_s,
                     struct error *error);
 
-/* A date and time, a count since 1970, "now", or an offset from now such as "+30s". */
+/* A date and time, a count since 1970, "now", or an offset such as "+30s". */
 bool grid_time_read(const char *text, struct grid_clock *clock, double *time_s,
                     struct error *error);
 

@@ -1,6 +1,7 @@
 /*
  * An event's intervals are laid out once, as its cycle. Its own duration, if it has one, then cuts
- * the cycle short or repeats it. The rules are those of the OpenADR 3.1 User Guide, 7.1 to 7.9.
+ * the cycle short or repeats it. The rules are those of the OpenADR 3.1 User Guide, 7.1 to 7.9
+ * and 8.10.
  */
 #include "site/files/openadr.h"
 
@@ -10,13 +11,27 @@
 #include "base/json.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "tables/timestamp.h"
 
 #define OPENADR_LIMIT "IMPORT_CAPACITY_LIMIT"
 #define LIMIT_MAX_W 1e15
 
+/* A subscription is the limit wherever no other is scheduled. */
+enum payload_kind { SCHEDULED, SUBSCRIBED, IGNORED };
+
+/* The User Guide's own example of a subscription leaves out IMPORT. */
+static enum payload_kind kind_of(const char *type)
+{
+    if (strcmp(type, OPENADR_LIMIT) == 0)
+        return SCHEDULED;
+    return text_is_among(type, " IMPORT_CAPACITY_SUBSCRIPTION CAPACITY_SUBSCRIPTION ", true)
+               ? SUBSCRIBED
+               : IGNORED;
+}
+
 /* An intervalPeriod. */
 struct period {
-    double start_s;           /* NAN if absent, and -INFINITY for the year 0001 */
+    double start_s;           /* NAN if absent, and -INFINITY for "now" */
     struct duration duration; /* its seconds are NAN if it is absent */
     bool randomized;
 };
@@ -77,7 +92,7 @@ static bool read_start(const json_t *object, struct grid_clock *clock, double *s
     struct error fault;
 
     *start_s = value ? -INFINITY : NAN;
-    if (!value || text_starts_with(text, "0001-"))
+    if (!value || text_starts_with(text, "0001-") || text_starts_with(text, "0000-"))
         return true;
     if (!json_is_string(value))
         return refuse_value("start", value, "is not a string (write \"2026-07-01T14:00:00Z\")",
@@ -109,7 +124,8 @@ static bool read_priority(const json_t *event, double *priority, struct error *e
 }
 
 /* What one of the event's limits is in watts, or NAN if it does not say. */
-static bool read_unit(const json_t *event, double *unit_w, struct error *error)
+static bool read_unit(const json_t *event, enum payload_kind kind, double *unit_w,
+                      struct error *error)
 {
     const json_t *descriptors;
 
@@ -121,7 +137,7 @@ static bool read_unit(const json_t *event, double *unit_w, struct error *error)
         const json_t *units = non_null(descriptor, "units");
         const struct unit *unit = unit_find(WATTS, text_at(descriptor, "units"));
 
-        if (!units || strcmp(text_at(descriptor, "payloadType"), OPENADR_LIMIT) != 0)
+        if (!units || kind_of(text_at(descriptor, "payloadType")) != kind)
             continue;
         if (!unit)
             return refuse_value("payloadDescriptors: units", units,
@@ -129,7 +145,7 @@ static bool read_unit(const json_t *event, double *unit_w, struct error *error)
                                 error);
         if (!isnan(*unit_w) && *unit_w != unit_scale(unit))
             return refuse_value("payloadDescriptors: units", units,
-                                "are the second for " OPENADR_LIMIT " (keep one)", error);
+                                "are the second for their payloadType (keep one)", error);
         *unit_w = unit_scale(unit);
     }
     return true;
@@ -152,12 +168,13 @@ struct reader {
     struct grid_clock *clock;
     struct grid_limits *limits;
     struct warnings *warnings;
-    bool understood;   /* an event has had a limit, or been cancelled */
     char ignored[200]; /* the skipped types of payload, separated by blanks */
 };
 
+/* An event's payloads of one kind. */
 struct event {
-    const json_t *intervals;
+    const json_t *object, *intervals;
+    enum payload_kind kind;
     struct period period; /* the intervals' defaults */
     struct duration duration;
     double priority, unit_w;
@@ -174,13 +191,8 @@ static bool is_zero(struct duration duration)
     return duration.months == 0 && duration.seconds == 0;
 }
 
-static bool is_limit(const json_t *payload)
-{
-    return strcmp(text_at(payload, "type"), OPENADR_LIMIT) == 0;
-}
-
 /* Checks an interval's shape, and notes what its payloads are. */
-static bool check_interval(struct reader *reader, const json_t *interval, bool *has_limit,
+static bool check_interval(struct reader *reader, const json_t *interval, bool has[IGNORED],
                            struct error *error)
 {
     const json_t *payloads;
@@ -191,13 +203,14 @@ static bool check_interval(struct reader *reader, const json_t *interval, bool *
     for (size_t i = 0; i < json_array_size(payloads); i++) {
         const json_t *payload = json_array_get(payloads, i);
         const char *type = text_at(payload, "type");
+        enum payload_kind kind = kind_of(type);
 
         if (!check_object(payload, "the payload", error))
             return false;
         if (!*type)
             return refuse(error, "a payload has no type (write \"type\": \"" OPENADR_LIMIT "\")");
-        if (is_limit(payload))
-            *has_limit = true;
+        if (kind < IGNORED)
+            has[kind] = true;
         else if (!text_is_among(type, reader->ignored, true) &&
                  strlen(reader->ignored) + strlen(type) + 1 < sizeof reader->ignored)
             TEXT_APPEND(reader->ignored, "%s ", type);
@@ -209,7 +222,8 @@ static bool check_interval(struct reader *reader, const json_t *interval, bool *
 static bool read_limits(struct event *event, const json_t *payload, double start_s, double end_s,
                         struct error *error)
 {
-    struct grid_limit limit = {.end_s = start_s, .priority = event->priority};
+    struct grid_limit limit = {
+        .end_s = start_s, .priority = event->priority, .is_default = event->kind == SUBSCRIBED};
     const json_t *values;
 
     if (!read_array(payload, "values", &values, error))
@@ -217,7 +231,7 @@ static bool read_limits(struct event *event, const json_t *payload, double start
 
     size_t count = json_array_size(values);
     if (count == 0)
-        return refuse(error, OPENADR_LIMIT " has no values (write \"values\": [93])");
+        return refuse(error, "%s has no values (write \"values\": [93])", text_at(payload, "type"));
     if (count > 1 && isinf(end_s))
         return refuse(error, "%zu values cannot divide an endless interval (write one)", count);
     for (size_t i = 1; i <= count; i++) {
@@ -230,14 +244,38 @@ static bool read_limits(struct event *event, const json_t *payload, double start
     return true;
 }
 
+static int add_to_hash(const char *bytes, size_t size, void *hash)
+{
+    *(uint64_t *)hash = text_hash(*(uint64_t *)hash, bytes, size);
+    return 0;
+}
+
+/* "Now" is when the event was made. Some servers give only a time of day for that, or nothing. */
+static double find_made_s(const json_t *event, struct grid_clock *clock)
+{
+    static const char *const identity[] = {"id", "intervalPeriod", "intervals", "duration"};
+    struct error unused;
+    double made_s;
+
+    if (grid_date_read(text_at(event, "createdDateTime"), clock, &made_s, &unused) &&
+        made_s >= EARLIEST_DATE_S && made_s <= clock->now_s)
+        return made_s;
+    clock->event = TEXT_HASH_START;
+    for (int i = 0; i < COUNT_OF(identity); i++)
+        if (non_null(event, identity[i]))
+            json_dump_callback(non_null(event, identity[i]), add_to_hash, &clock->event,
+                               JSON_ENCODE_ANY | JSON_SORT_KEYS);
+    return grid_origin_s(clock);
+}
+
 /* Fills in what an interval's own period leaves to its event, or to the interval before. */
-static bool complete_period(const struct event *event, double now_s, struct period *period,
-                            struct error *error)
+static bool complete_period(const struct event *event, struct grid_clock *clock,
+                            struct period *period, struct error *error)
 {
     if (!isfinite(period->start_s) && !isnan(event->next_s))
         period->start_s = event->next_s;
     if (period->start_s == -INFINITY)
-        period->start_s = now_s;
+        period->start_s = find_made_s(event->object, clock);
     if (isnan(period->duration.seconds))
         period->duration = event->period.duration;
     if (isnan(period->duration.seconds) && json_array_size(event->intervals) == 1)
@@ -258,7 +296,7 @@ static bool read_interval(struct reader *reader, struct event *event, const json
     struct period period;
 
     if (!read_period(interval, reader->clock, &period, error) ||
-        !complete_period(event, reader->clock->now_s, &period, error))
+        !complete_period(event, reader->clock, &period, error))
         return false;
     if (period.randomized || event->period.randomized)
         warn_of(reader, "randomizeStart is ignored, so limits start at the times given");
@@ -271,7 +309,7 @@ static bool read_interval(struct reader *reader, struct event *event, const json
         event->end_s = greater(event->end_s, event->next_s);
     }
     for (size_t i = 0; i < json_array_size(payloads); i++)
-        if (is_limit(json_array_get(payloads, i)) &&
+        if (kind_of(text_at(json_array_get(payloads, i), "type")) == event->kind &&
             !read_limits(event, json_array_get(payloads, i), period.start_s, event->next_s, error))
             return false;
     return true;
@@ -304,7 +342,7 @@ static bool is_steady(const struct event *event)
 static bool add_remainder(struct reader *reader, const struct event *event, double start_s,
                           double end_s, struct error *error)
 {
-    struct grid_limit rest = {start_s, end_s, INFINITY, event->priority};
+    struct grid_limit rest = {start_s, end_s, INFINITY, event->priority, event->kind == SUBSCRIBED};
 
     if (start_s >= end_s)
         return true;
@@ -327,11 +365,12 @@ static bool add_event(struct reader *reader, const struct event *event, struct e
                                                   : duration_end_s(event->duration, event->start_s);
     if (end_s <= event->end_s)
         return add_cycle(reader, event, 0, end_s, error);
-    if (is_steady(event))
-        return grid_limits_add(reader->limits,
-                               (struct grid_limit){event->start_s, end_s,
-                                                   event->cycle.items[0].limit_w, event->priority},
-                               error);
+    if (is_steady(event)) {
+        struct grid_limit limit = event->cycle.items[0];
+
+        limit.end_s = end_s;
+        return grid_limits_add(reader->limits, limit, error);
+    }
 
     double cycle_s = event->end_s - event->start_s;
     double past = floor((lesser(reader->clock->now_s, end_s) - event->start_s) / cycle_s);
@@ -346,11 +385,12 @@ static bool add_event(struct reader *reader, const struct event *event, struct e
     return add_remainder(reader, event, event->start_s + shift_s, end_s, error);
 }
 
-static bool follow_event(struct reader *reader, const json_t *object, struct event *event,
-                         struct error *error)
+static bool follow_event(struct reader *reader, struct event *event, struct error *error)
 {
+    const json_t *object = event->object;
+
     if (!read_priority(object, &event->priority, error) ||
-        !read_unit(object, &event->unit_w, error))
+        !read_unit(object, event->kind, &event->unit_w, error))
         return false;
     if (isnan(event->unit_w)) {
         warn_of(reader, "limits without units are taken as KW (give them in payloadDescriptors)");
@@ -366,27 +406,42 @@ static bool follow_event(struct reader *reader, const json_t *object, struct eve
     return add_event(reader, event, error);
 }
 
+/* A server's error is a JSON object too, and must not pass for an event that limits nothing. */
+static bool is_event(const json_t *object)
+{
+    return non_null(object, "intervals") || non_null(object, "intervalPeriod") ||
+           non_null(object, "duration") || non_null(object, "programID");
+}
+
 static bool read_event(struct reader *reader, const json_t *object, struct error *error)
 {
     SCRATCH(scratch);
-    struct event event = {.cycle.arena = &scratch, .start_s = INFINITY, .end_s = -INFINITY};
-    bool has_limit = false;
+    struct event event = {object, .cycle.arena = &scratch, .start_s = INFINITY, .end_s = -INFINITY};
+    bool has[IGNORED] = {false};
 
     if (!check_object(object, "the event", error) ||
         !read_array(object, "intervals", &event.intervals, error) ||
         !read_period(object, reader->clock, &event.period, error) ||
         !read_duration(object, &event.duration, error))
         return false;
+    if (!is_event(object))
+        return refuse(error, "it has no intervals, and is no OpenADR event (write [] for none)");
     for (size_t i = 0; i < json_array_size(event.intervals); i++)
-        if (!check_interval(reader, json_array_get(event.intervals, i), &has_limit, error))
+        if (!check_interval(reader, json_array_get(event.intervals, i), has, error))
             return fail_at(error, "interval %zu", i + 1);
 
-    bool cancelled = is_zero(event.duration) ||
-                     (is_zero(event.period.duration) && json_array_size(event.intervals) == 0);
-    reader->understood |= has_limit || cancelled;
-    if (cancelled)
+    if (is_zero(event.duration) ||
+        (is_zero(event.period.duration) && json_array_size(event.intervals) == 0)) {
         warn_of(reader, "an event whose duration is zero is taken as cancelled");
-    return cancelled || !has_limit || follow_event(reader, object, &event, error);
+        return true;
+    }
+    for (event.kind = SCHEDULED; event.kind < IGNORED; event.kind++) {
+        struct event of_kind = event;
+
+        if (has[event.kind] && !follow_event(reader, &of_kind, error))
+            return false;
+    }
+    return true;
 }
 
 static bool read_events(struct reader *reader, const json_t *root, struct error *error)
@@ -398,11 +453,6 @@ static bool read_events(struct reader *reader, const json_t *root, struct error 
             return fail_at(error, "%s: event %zu", reader->path, i + 1);
 
     const char *ignored = text_trim(reader->ignored);
-    if (count > 0 && !reader->understood)
-        return refuse(error,
-                      "%s: no event has intervals with an " OPENADR_LIMIT " payload%s%s (only that "
-                      "type can be followed; write [] for no events)",
-                      reader->path, *ignored ? ", only " : "", ignored);
     if (*ignored)
         warn(reader->warnings, "%s: these types of payload are ignored: %s", reader->path, ignored);
     return true;

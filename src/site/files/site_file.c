@@ -207,17 +207,17 @@ bool check_job_terms(double weight, double floor, struct error *error)
            refuse(error, "weight %g is too small (write %g or more)", weight, LEAST_WEIGHT);
 }
 
-bool job_terms_read(const char *path, struct arena *arena, struct job_terms *terms,
-                    struct error *error)
+bool job_terms_parse(const char *path, char *text, struct arena *arena, struct job_terms *terms,
+                     struct error *error)
 {
     SCRATCH(scratch);
     struct table table;
 
     *terms = (struct job_terms){0};
-    if (!table_read(path, term_columns, COUNT_OF(term_columns), &scratch, &table, error))
+    if (!table_parse(path, text, term_columns, COUNT_OF(term_columns), &scratch, &table, error))
         return false;
     terms->items = NEW(arena, struct job_term, table.rows);
-    if (!terms->items)
+    if (arena->failed)
         return fail_memory(error);
     for (int row = 0; row < table.rows; row++) {
         double weight = table_value(&table, row, WEIGHT), floor = table_value(&table, row, FLOOR);

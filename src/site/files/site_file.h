@@ -42,6 +42,6 @@ bool site_read(const struct site_sources *sources, struct arena *arena, struct s
 /* Refuses a weight or a floor that is out of range. Either may be NAN. */
 bool check_job_terms(double weight, double floor, struct error *error);
 
-/* A table of job,weight,floor. Free `terms->names` even if this fails. */
-bool job_terms_read(const char *path, struct arena *arena, struct job_terms *terms,
-                    struct error *error);
+/* A table of job,weight,floor. Modifies the text. Free `terms->names` even if this fails. */
+bool job_terms_parse(const char *path, char *text, struct arena *arena, struct job_terms *terms,
+                     struct error *error);

@@ -1,9 +1,11 @@
+/*
+ * Connections are made here, and not by libnats in the background, so that each server is checked
+ * before anything from it is believed, and so that no attempt can hang.
+ */
 #include "site/live/broker.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -11,221 +13,161 @@
 #include "site/grant.h"
 #include "site/live/site_messages.h"
 
-#define HOST_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+#define POLL_S 0.01
+#define RETRY_S 0.5
+#define REVIEW_S 1    /* between looks at the servers that the cluster names */
+#define RECHECK_S 10  /* between checks of servers that have not answered one */
+#define GLANCE_S 0.25 /* for a check of any server but the one in use, which holds up messages */
 
-/* [SCHEME://][SECRET@]HOST[:PORT] */
-struct url {
-    const char *scheme; /* with its ://, or empty */
-    bool has_secret;
-    const char *address;
-};
+#define REMEDY                                                                                   \
+    "anyone who can reach it could set every GPU's limit (require and give credentials; or, if " \
+    "that is meant, write --allow-anonymous, or for wattshedd allow_anonymous = yes)"
 
-static struct url split_url(char *text)
+enum { FLUSH_MS = 300 };
+
+/* An address is not quoted, since a comma in a password could have made part of that into one. */
+static bool check_urls(const struct broker_options *options, struct urls *urls, struct error *error)
 {
-    static const char *const schemes[] = {"nats://", "tls://"};
-    struct url url = {.scheme = "", .address = text_trim(text)};
+    struct error fault;
 
-    for (int i = 0; i < COUNT_OF(schemes); i++)
-        if (strncasecmp(url.address, schemes[i], strlen(schemes[i])) == 0)
-            url.scheme = schemes[i];
-    url.address += strlen(url.scheme);
+    if (!urls_read(options->servers, urls, &fault))
+        return refuse(error, "the list of NATS servers %s", fault.text);
+    if (options->allows_anonymous || options->credentials || options->certificate)
+        return true;
+    for (int i = 0; i < urls->count; i++) {
+        struct url url = url_split(urls->items[i]);
 
-    const char *at = strrchr(url.address, '@');
-    url.has_secret = at;
-    url.address = at ? at + 1 : url.address;
-    return url;
-}
-
-static bool is_address(const char *text)
-{
-    size_t length = strspn(text, HOST_LETTERS);
-    char *rest;
-
-    if (*text == '[') {
-        length = 1 + strspn(text + 1, "0123456789abcdefABCDEF:.");
-        if (text[length++] != ']')
-            return false;
-    }
-    if (length == 0 || text[length] != ':')
-        return length > 0 && !text[length];
-
-    unsigned long port = strtoul(text + length + 1, &rest, 10);
-    return is_digit(text[length + 1]) && !*rest && port > 0 && port <= UINT16_MAX;
-}
-
-/*
- * A bad URL is not quoted, since there is no telling which part of it is the password. Some
- * versions of libnats decode a % in that, and none escapes it for the JSON that it is sent in.
- */
-bool urls_read(const char *list, struct urls *urls, struct error *error)
-{
-    *urls = (struct urls){0};
-    if (!TEXT_COPY(urls->text, list))
-        return refuse(error, "is too long");
-    for (char *rest = urls->text; rest;) {
-        if (urls->count == URLS_MAX)
-            return refuse(error, "has over %d servers (name a few)", URLS_MAX);
-        char *item = text_trim(strsep(&rest, ","));
-        struct url url = split_url(item);
-
-        urls->items[urls->count++] = item;
-        urls->ask_for_tls |= strcmp(url.scheme, "tls://") == 0;
-        if (!is_address(url.address) || strpbrk(item, "%\"\\"))
-            return refuse(error,
-                          "has a bad URL, number %d (write nats://HOST:4222, with commas between "
-                          "servers, and put a password in the credentials file)",
-                          urls->count);
+        if (!url.has_secret && !address_is_loopback(url.address))
+            return refuse(
+                error,
+                "NATS server number %d is beyond loopback and has no credentials, so " REMEDY,
+                i + 1);
     }
     return true;
 }
 
-struct shown_urls urls_without_secrets(const char *list)
+bool broker_check_options(const struct broker_options *options, struct error *error)
 {
-    char copy[MESSAGE_SIZE], *rest = copy;
-    struct shown_urls shown = {""};
-
-    TEXT_COPY(copy, list);
-    while (rest) {
-        struct url url = split_url(strsep(&rest, ","));
-
-        TEXT_APPEND(shown.text, "%s%s%s%s", url.scheme, url.has_secret ? "***@" : "", url.address,
-                    rest ? ", " : "");
-    }
-    return shown;
-}
-
-#define POLL_S 0.01
-
-enum {
-    RETRY_MS = 250,
-    TIMEOUT_MS = 2000,
-    FLUSH_MS = 300,
-    PINGS_MAX = 2,
-};
-
-static bool succeeded(natsStatus status, const char *what, struct error *error)
-{
-    return status == NATS_OK || refuse(error, "%s: %s", what, natsStatus_GetText(status));
-}
-
-/* libnats writes a user and a password into JSON as they are. */
-static bool set_credentials(natsOptions *nats, const char *path, struct error *error)
-{
-    FILE *file = fopen(path, "re");
-    char line[1024] = "";
-
-    if (!file)
-        return refuse(error, "cannot read %s: %s", path, strerror(errno));
-    if (fscanf(file, "%1023[^\r\n]", line) != 1)
-        *line = '\0';
-    fclose(file);
-
-    char *user = text_trim(line), *password = strchr(user, ':');
-    if (text_starts_with(user, "---"))
-        return succeeded(natsOptions_SetUserCredentialsFromFiles(nats, path, NULL), path, error);
-    if (!password)
-        return refuse(error, "%s holds no credentials (give a .creds file, or write USER:PASSWORD)",
-                      path);
-    if (strpbrk(user, "\"\\\t"))
-        return refuse(
-            error, "%s holds a \", \\ or tab, which libnats cannot send (choose another password)",
-            path);
-    *password++ = '\0';
-    return succeeded(natsOptions_SetUserInfo(nats, user, password), path, error);
-}
-
-/* libnats ignores tls://, and would send the password to any server in the clear. */
-static bool set_tls(natsOptions *nats, const struct broker_options *options,
-                    const struct urls *urls, struct error *error)
-{
-    if (!options->certificate != !options->key)
-        return refuse(error, "a certificate and its key go together");
-    if (!options->ca && !options->certificate && !urls->ask_for_tls)
-        return true;
-    return succeeded(natsOptions_SetSecure(nats, true), "TLS", error) &&
-           (!options->ca || succeeded(natsOptions_LoadCATrustedCertificates(nats, options->ca),
-                                      options->ca, error)) &&
-           (!options->certificate ||
-            succeeded(natsOptions_LoadCertificatesChain(nats, options->certificate, options->key),
-                      options->certificate, error));
-}
-
-/* With this callback set, libnats does not wait for the first connection. */
-static void note_connection(natsConnection *connection, void *unused)
-{
-    (void)connection, (void)unused;
-}
-
-/* With this one set, libnats prints no errors. Both may be called after the broker is closed. */
-static void note_error(natsConnection *connection, natsSubscription *subscription,
-                       natsStatus status, void *unused)
-{
-    (void)connection, (void)subscription, (void)status, (void)unused;
-}
-
-static bool set_retries(natsOptions *nats, struct error *error)
-{
-    return !(natsOptions_SetErrorHandler(nats, note_error, NULL) ||
-             natsOptions_SetMaxReconnect(nats, -1) ||
-             natsOptions_SetReconnectWait(nats, RETRY_MS) ||
-             natsOptions_SetTimeout(nats, TIMEOUT_MS) ||
-             natsOptions_SetWriteDeadline(nats, TIMEOUT_MS) ||
-             natsOptions_SetPingInterval(nats, TIMEOUT_MS) ||
-             natsOptions_SetMaxPingsOut(nats, PINGS_MAX) ||
-             natsOptions_SetFailRequestsOnDisconnect(nats, true)) ||
-           fail(error, "libnats refuses its options");
-}
-
-/* Attempts in the background do not say why they fail, so the first is made in the foreground. */
-static natsStatus connect_with_retry(struct broker *broker, natsOptions *nats)
-{
-    broker->first_status = natsConnection_Connect(&broker->connection, nats);
-    if (broker->first_status == NATS_OK)
-        return NATS_OK;
-    natsOptions_SetRetryOnFailedConnect(nats, true, note_connection, NULL);
-    return natsConnection_Connect(&broker->connection, nats);
-}
-
-bool broker_open(struct broker *broker, const struct broker_options *options, struct error *error)
-{
-    natsOptions *nats = NULL;
-    struct error fault;
-    struct urls urls;
-
-    *broker = (struct broker){0};
-    if (!is_site_name(options->site))
-        return refuse(error, "\"%.60s\" cannot name a site (use letters, digits, - and _)",
-                      options->site);
-    text_format(broker->prefix, sizeof broker->prefix, "wattshed.%s.", options->site);
-    if (!urls_read(options->servers, &urls, &fault))
-        return refuse(error, "the list of NATS servers %s", fault.text);
-    if (natsOptions_Create(&nats) != NATS_OK)
-        return fail_memory(error);
-
-    bool ok = succeeded(natsOptions_SetServers(nats, urls.items, urls.count), "NATS", error) &&
-              set_retries(nats, error) &&
-              (!options->credentials || set_credentials(nats, options->credentials, error)) &&
-              set_tls(nats, options, &urls, error);
-    natsStatus status = ok ? connect_with_retry(broker, nats) : NATS_OK;
-    natsOptions_Destroy(nats);
-    return ok && (status == NATS_NOT_YET_CONNECTED || succeeded(status, "NATS", error));
+    return check_urls(options, &(struct urls){0}, error);
 }
 
 static bool is_connected(const struct broker *broker)
 {
-    return natsConnection_Status(broker->connection) == NATS_CONN_STATUS_CONNECTED;
+    return broker->connection &&
+           natsConnection_Status(broker->connection) == NATS_CONN_STATUS_CONNECTED;
 }
 
-/*
- * The library itself is left open until the process ends. Up to version 3.10, closing it frees
- * memory that OpenSSL may free again at exit.
- */
-void broker_close(struct broker *broker)
+static void disconnect(struct broker *broker)
 {
-    if (broker->connection && is_connected(broker))
-        natsConnection_FlushTimeout(broker->connection, FLUSH_MS);
+    for (int i = 0; i < broker->inbox_count; i++) {
+        natsSubscription_Destroy(broker->inboxes[i].subscription);
+        broker->inboxes[i].subscription = NULL;
+    }
     natsConnection_Destroy(broker->connection);
     broker->connection = NULL;
+}
+
+/* Adds a server unless it is known, or there is no room. */
+static void list_server(struct broker *broker, const char *address, int url, bool learnt)
+{
+    struct known_server *server = broker->servers, *end = server + broker->server_count;
+
+    while (server < end && strcmp(server->address, address) != 0)
+        server++;
+    if (server == broker->servers + SERVERS_MAX || !address_is_valid(address))
+        return;
+    if (server == end) {
+        *server = (struct known_server){.url = url, .learnt = learnt};
+        TEXT_COPY(server->address, address);
+        broker->server_count++;
+    }
+    server->listed = true;
+}
+
+/* Learnt servers that have left the cluster are forgotten, so each is checked when it returns. */
+static void learn_servers(struct broker *broker)
+{
+    char **urls = NULL;
+    int count = 0, kept = 0;
+
+    if (natsConnection_GetDiscoveredServers(broker->connection, &urls, &count) != NATS_OK)
+        return;
+    for (int i = 0; i < count; i++) {
+        list_server(broker, url_split(urls[i]).address, broker->servers[broker->current].url, true);
+        free(urls[i]);
+    }
+    free((void *)urls);
+    for (int i = 0; i < broker->server_count; i++) {
+        struct known_server server = broker->servers[i];
+
+        if (server.learnt && !server.listed && i != broker->current)
+            continue;
+        broker->current = i == broker->current ? kept : broker->current;
+        server.listed = false;
+        broker->servers[kept++] = server;
+    }
+    broker->server_count = kept;
+}
+
+static bool check_server(struct broker *broker, struct known_server *server, struct error *error)
+{
+    bool in_use = server == &broker->servers[broker->current];
+
+    server->checked_s = clock_now_s();
+    server->safe = address_is_loopback(server->address);
+    if (server->safe)
+        return true;
+
+    enum admission admission =
+        dial_anonymously(server->address, in_use ? DIAL_TIMEOUT_S : GLANCE_S);
+    server->safe = admission == DEMANDS_CREDENTIALS;
+    if (admission != ADMITS_ANYONE)
+        return server->safe || !in_use || fail(error, "no server answers");
+    server->checked_s = 0;
+    return refuse(error, "the NATS server at %.80s admits clients without credentials, so " REMEDY,
+                  server->address);
+}
+
+/* One server that admits anyone opens the whole cluster, so all are checked. */
+static bool review_servers(struct broker *broker, struct error *error)
+{
+    struct known_server *overdue = NULL;
+
+    learn_servers(broker);
+    for (int i = 0; i < broker->server_count && !broker->options.allows_anonymous; i++) {
+        struct known_server *server = &broker->servers[i];
+
+        if (server->checked_s == 0 && !check_server(broker, server, error))
+            return false;
+        if (!server->safe && (!overdue || server->checked_s < overdue->checked_s))
+            overdue = server;
+    }
+    if (!overdue || clock_now_s() - greater(broker->rechecked_s, overdue->checked_s) < RECHECK_S)
+        return true;
+    broker->rechecked_s = clock_now_s();
+    return check_server(broker, overdue, error);
+}
+
+static bool subscribe(struct broker *broker, struct inbox *inbox)
+{
+    return natsConnection_SubscribeSync(&inbox->subscription, broker->connection,
+                                        inbox->subject.text) == NATS_OK;
+}
+
+/* A learnt server takes the password, and any host name for TLS, of the URL that led to it. */
+static bool dial_current(struct broker *broker, natsStatus *status, struct error *error)
+{
+    const struct known_server *server = &broker->servers[broker->current];
+    const char *given = broker->urls.items[server->url], *address = url_split(given).address;
+    struct host_name host = address_host(address);
+    bool is_name = *address != '[' && host.text[strspn(host.text, "0123456789.")];
+    char url[URLS_TEXT_SIZE + ADDRESS_SIZE];
+
+    text_format(url, sizeof url, "%.*s%s", (int)(address - given), given, server->address);
+    return dial(&broker->options,
+                (struct destination){url, server->learnt && is_name ? host.text : NULL,
+                                     broker->urls.ask_for_tls},
+                &broker->connection, status, error);
 }
 
 static const char *explain(natsStatus status)
@@ -236,35 +178,96 @@ static const char *explain(natsStatus status)
         return "TLS failed (check the authority, the server's name and our certificate)";
     if (status == NATS_SECURE_CONNECTION_WANTED)
         return "the server does not offer TLS";
-    return status == NATS_OK || status == NATS_NO_SERVER ? "no server answers"
-                                                         : natsStatus_GetText(status);
+    return status == NATS_NO_SERVER ? "no server answers" : natsStatus_GetText(status);
 }
 
-bool broker_check(struct broker *broker, struct error *error)
+/* Tries each server once, starting after the last one that was used. */
+static bool connect_to_any(struct broker *broker, struct error *error)
 {
-    if (!is_connected(broker))
-        return fail(error, "there is no connection to NATS: %s", explain(broker->first_status));
-    broker->first_status = NATS_OK;
+    natsStatus status = NATS_NO_SERVER, telling = NATS_NO_SERVER;
+
+    for (int tried = 0; tried < broker->server_count && status != NATS_OK; tried++) {
+        broker->current = (broker->current + 1) % broker->server_count;
+        if (!dial_current(broker, &status, error))
+            return false;
+        telling = status == NATS_NO_SERVER ? telling : status;
+    }
+    if (status != NATS_OK)
+        return fail(error, "%s", explain(telling));
+    broker->servers[broker->current].checked_s = 0;
+    if (!review_servers(broker, error))
+        return false;
+    for (int i = 0; i < broker->inbox_count; i++)
+        if (!subscribe(broker, &broker->inboxes[i]))
+            return fail(error, "cannot subscribe");
     return true;
+}
+
+bool broker_maintain(struct broker *broker)
+{
+    bool was_connected = is_connected(broker);
+
+    if (!was_connected && broker->connection) {
+        disconnect(broker);
+        broker->due_s = 0;
+    }
+    if (clock_now_s() < broker->due_s)
+        return false;
+
+    bool ok = (was_connected ? review_servers : connect_to_any)(broker, &broker->trouble);
+    if (ok)
+        error_set(&broker->trouble, false, "%s", explain(NATS_NO_SERVER));
+    else
+        disconnect(broker);
+    broker->due_s = clock_now_s() + (ok ? REVIEW_S : RETRY_S);
+    return ok && !was_connected;
+}
+
+bool broker_open(struct broker *broker, const struct broker_options *options, struct error *error)
+{
+    *broker = (struct broker){.options = *options};
+    if (!is_site_name(options->site))
+        return refuse(error, "\"%.60s\" cannot name a site (use letters, digits, - and _)",
+                      options->site);
+    text_format(broker->prefix, sizeof broker->prefix, "wattshed.%s.", options->site);
+    if (!check_urls(options, &broker->urls, error))
+        return false;
+    for (int i = 0; i < broker->urls.count; i++)
+        list_server(broker, url_split(broker->urls.items[i]).address, i, false);
+
+    /* Any first server will do, so long as a site's nodes do not all choose the same. */
+    broker->current = (int)fmod(1e6 * clock_now_s(), broker->server_count);
+    broker_maintain(broker);
+    *error = broker->trouble;
+    return !error->bad_input;
+}
+
+/*
+ * The library itself is left open until the process ends. Up to version 3.10, closing it frees
+ * memory that OpenSSL may free again at exit.
+ */
+void broker_close(struct broker *broker)
+{
+    if (is_connected(broker))
+        natsConnection_FlushTimeout(broker->connection, FLUSH_MS);
+    disconnect(broker);
+}
+
+bool broker_check(const struct broker *broker, struct error *error)
+{
+    return is_connected(broker) ||
+           fail(error, "there is no connection to NATS: %s", broker->trouble.text);
 }
 
 bool broker_check_permitted(const struct broker *broker, struct error *error)
 {
     const char *unused; /* which another thread may be writing */
 
-    return natsConnection_GetLastError(broker->connection, &unused) != NATS_NOT_PERMITTED ||
+    return !broker->connection ||
+           natsConnection_GetLastError(broker->connection, &unused) != NATS_NOT_PERMITTED ||
            fail(error, "NATS has denied access to a subject (its log says which; permit that, and "
                        "restart)");
 }
-
-bool broker_has_given_up(const struct broker *broker)
-{
-    return natsConnection_IsClosed(broker->connection);
-}
-
-struct subject {
-    char text[SUBJECT_SIZE];
-};
 
 static struct subject subject_of(const struct broker *broker, const char *topic, const char *node)
 {
@@ -275,16 +278,14 @@ static struct subject subject_of(const struct broker *broker, const char *topic,
     return subject;
 }
 
-natsSubscription *broker_listen(struct broker *broker, const char *topic, const char *node,
-                                struct error *error)
+struct inbox *broker_listen(struct broker *broker, const char *topic, const char *node)
 {
-    natsSubscription *subscription = NULL;
-    natsStatus status = natsConnection_SubscribeSync(&subscription, broker->connection,
-                                                     subject_of(broker, topic, node).text);
+    struct inbox *inbox = &broker->inboxes[broker->inbox_count++];
 
-    if (status != NATS_OK)
-        error_set(error, false, "cannot subscribe to NATS: %s", natsStatus_GetText(status));
-    return subscription;
+    inbox->subject = subject_of(broker, topic, node);
+    if (broker->connection && !subscribe(broker, inbox))
+        disconnect(broker);
+    return inbox;
 }
 
 /* Messages are not queued for a connection: they would be stale, and would delay fresh ones. */
@@ -322,7 +323,7 @@ static natsMsg *await_message(natsSubscription *subscription, double timeout_s)
     double until_s = clock_now_s() + timeout_s;
     natsMsg *message = NULL;
 
-    while (natsSubscription_NextMsg(&message, subscription, 0) != NATS_OK) {
+    while (!subscription || natsSubscription_NextMsg(&message, subscription, 0) != NATS_OK) {
         double left_s = until_s - clock_now_s();
 
         if (left_s <= 0)
@@ -332,10 +333,10 @@ static natsMsg *await_message(natsSubscription *subscription, double timeout_s)
     return message;
 }
 
-bool broker_receive(const struct broker *broker, natsSubscription *subscription, double timeout_s,
+bool broker_receive(const struct broker *broker, const struct inbox *inbox, double timeout_s,
                     struct delivery *delivery)
 {
-    natsMsg *message = await_message(subscription, timeout_s);
+    natsMsg *message = await_message(inbox->subscription, timeout_s);
 
     if (!message)
         return false;
@@ -374,6 +375,7 @@ json_t *broker_ask_status(struct broker *broker, double timeout_s, struct error 
         if (clock_now_s() >= until_s)
             return NULL;
         clock_sleep(POLL_S);
+        broker_maintain(broker);
     }
     json_t *answer = ask_status(broker, timeout_s);
     json_t *result = json_incref(read_result(answer));

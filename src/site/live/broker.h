@@ -1,67 +1,68 @@
-/* A connection to a site's NATS servers, which connects and reconnects in the background. */
+/*
+ * A connection to any one of a site's NATS servers. Whoever can publish there can set every GPU's
+ * limit, so there is none while a server beyond loopback admits clients without credentials.
+ */
 #pragma once
 
 #include <jansson.h>
-#include <nats/nats.h>
 
-#include "base/error.h"
+#include "site/live/dialing.h"
+#include "site/live/urls.h"
 
-enum { URLS_MAX = 16, URLS_TEXT_SIZE = 4096 };
+enum { SUBJECT_SIZE = 192, SERVERS_MAX = 64, INBOXES_MAX = 2 };
 
-/* A comma-separated list of NATS servers. Do not copy it: the items point into the text. */
-struct urls {
-    int count;
-    const char *items[URLS_MAX];
-    bool ask_for_tls; /* some begin with tls:// */
-    char text[URLS_TEXT_SIZE];
+/* A subscription, which is made again on each connection. */
+struct inbox {
+    struct subject {
+        char text[SUBJECT_SIZE];
+    } subject;
+    natsSubscription *subscription;
 };
 
-/* The caller puts the list's name before an error's text. */
-bool urls_read(const char *list, struct urls *urls, struct error *error);
-
-struct shown_urls {
-    char text[MESSAGE_SIZE];
+struct known_server {
+    char address[ADDRESS_SIZE];
+    int url;          /* that named it, or through which it was learnt */
+    bool learnt;      /* from the cluster */
+    bool listed;      /* by the cluster, in the review that is under way */
+    bool safe;        /* it is on loopback, or demands credentials */
+    double checked_s; /* 0 if a check is due */
 };
 
-/* The list must have passed urls_read. */
-struct shown_urls urls_without_secrets(const char *list);
-
-#define DEFAULT_SITE "default"
-
-/* All fields but the first two may be NULL. */
-struct broker_options {
-    const char *servers; /* URLs, with commas between them */
-    const char *site;
-    const char *credentials; /* a NATS .creds file, or one with a line of USER:PASSWORD */
-    const char *ca, *certificate, *key; /* any of which asks for TLS, as tls:// does */
-};
-
-enum { SUBJECT_SIZE = 192 };
-
+/* It must not move while it is open. */
 struct broker {
-    natsConnection *connection;
+    struct broker_options options;
+    struct urls urls;
     char prefix[SUBJECT_SIZE / 2];
-    natsStatus first_status; /* the result of the first attempt, until there is a connection */
+    struct known_server servers[SERVERS_MAX];
+    int server_count, current;
+    struct inbox inboxes[INBOXES_MAX];
+    int inbox_count;
+
+    natsConnection *connection; /* may be NULL */
+    struct error trouble;       /* the reason, whenever there is no connection */
+    double due_s, rechecked_s;
 };
 
-/* Fails for wrong options or files, but not for an unreachable server. */
+/* The checks of `broker_open` that need neither a file nor a connection. */
+bool broker_check_options(const struct broker_options *options, struct error *error);
+
+/* Fails for wrong options or files, or an unsafe server, but not for an unreachable one. */
 bool broker_open(struct broker *broker, const struct broker_options *options, struct error *error);
 
-/* Waits briefly for published messages to be sent. Destroy its subscriptions first. */
+/* Waits briefly for published messages to be sent. */
 void broker_close(struct broker *broker);
 
+/* Call often. Returns whether it has made a new connection; trying to can take seconds. */
+bool broker_maintain(struct broker *broker);
+
 /* Fails, with the reason, while there is no connection. */
-bool broker_check(struct broker *broker, struct error *error);
+bool broker_check(const struct broker *broker, struct error *error);
 
 /* Fails if the server has refused a subject. The connection still works for the others. */
 bool broker_check_permitted(const struct broker *broker, struct error *error);
 
-/* libnats gives up for good on a server that keeps refusing it. Then close it and open it again. */
-bool broker_has_given_up(const struct broker *broker);
-
-/* A topic is one of site_messages.h. `node` may be NULL, or ">" for all. */
-natsSubscription *broker_listen(struct broker *broker, const char *topic, const char *node,
-                                struct error *error);
+/* A topic is one of site_messages.h. `node` may be NULL, or ">" for all. Up to INBOXES_MAX. */
+struct inbox *broker_listen(struct broker *broker, const char *topic, const char *node);
 
 /* Takes ownership of `message`, which may be NULL. Without a connection it is dropped. */
 void broker_publish(struct broker *broker, const char *topic, const char *node, json_t *message);
@@ -72,7 +73,7 @@ struct delivery {
 };
 
 /* Returns whether a message arrived within the timeout, which may be 0. */
-bool broker_receive(const struct broker *broker, natsSubscription *subscription, double timeout_s,
+bool broker_receive(const struct broker *broker, const struct inbox *inbox, double timeout_s,
                     struct delivery *delivery);
 
 void broker_reply(struct broker *broker, const struct delivery *request, json_t *message);

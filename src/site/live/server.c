@@ -13,112 +13,91 @@
 #include "site/live/status.h"
 
 #define ROUND_S 0.1
-#define RECONNECT_S 2
 #define STORE_TIMEOUT 0.1   /* of a grant's lifetime */
-#define KEY "mandate"       /* of the leader record, in its JetStream bucket */
 #define REVISIONS_PER_S 100 /* far more than any leader writes */
 
-enum { MOST_REPLICAS = 3, REQUESTS_PER_ROUND = 4, BACKLOG_MAX = 1 << 17 };
+#define RECORD_KEY "mandate"
+#define TERMS_KEY "terms"
 
-static void close_bucket(struct site_server *server)
+enum { REQUESTS_PER_ROUND = 4, BACKLOG_MAX = 1 << 17 };
+
+/* A target that was found without the stored terms is no place to ramp from. */
+static void follow_terms(struct site_server *server)
 {
-    kvStore_Destroy(server->bucket);
-    jsCtx_Destroy(server->stream);
-    server->bucket = NULL;
-    server->stream = NULL;
+    const struct site_terms *terms = &server->terms;
+    struct target_ramp *ramp = &server->ramp;
+
+    ramp->budget_w = server->compliance_log.budget_w = terms->site.limits[SITE].power_w;
+    ramp->ramp_w_per_s = server->coordinator.ramp_w_per_s = terms->ramp_w_per_s;
+    ramp->target_w = lesser(ramp->target_w, ramp->budget_w);
+    if (!server->inherited)
+        ramp->at_s = 0;
 }
 
-/* The bucket may have been removed, so it is looked up again after any failure. */
-static bool succeeded(struct site_server *server, natsStatus status, struct error *error)
+/* A standby follows the stored terms all along, so that it says early if its own differ. */
+static bool load_terms(struct site_server *server, bool takes_over, struct error *error)
 {
-    if (status == NATS_OK)
-        return true;
-    close_bucket(server);
-    return fail(error, "cannot reach the leader record in JetStream: %s",
-                status == NATS_NO_RESPONDERS ? "it is not enabled, or has no leader"
-                : status == NATS_MAX_PAYLOAD ? "it is too large (raise the max_payload of NATS)"
-                : status == NATS_ERR         ? "it was refused"
-                                             : natsStatus_GetText(status));
-}
+    json_auto_t *json = NULL;
+    long revision;
 
-/* Only a cluster accepts replicas, and trying is the only way to tell it from one server. */
-static natsStatus make_bucket(struct site_server *server, const char *name)
-{
-    kvConfig config;
-
-    kvConfig_Init(&config);
-    config.Bucket = name;
-    config.Replicas = MOST_REPLICAS;
-    natsStatus status = js_CreateKeyValue(&server->bucket, server->stream, &config);
-    config.Replicas = 1;
-    return status == NATS_ERR ? js_CreateKeyValue(&server->bucket, server->stream, &config)
-                              : status;
-}
-
-static bool open_bucket(struct site_server *server, struct error *error)
-{
-    char name[SUBJECT_SIZE];
-    jsOptions options;
-
-    if (!broker_check(&server->broker, error))
+    if (!store_get(&server->store, TERMS_KEY, &json, &revision, error))
         return false;
-    if (server->bucket)
-        return true;
-    text_format(name, sizeof name, "wattshed-%s", server->options.broker.site);
-    jsOptions_Init(&options);
-    options.Wait = llround(1e3 * (STORE_TIMEOUT * server->options.lifetime_s));
-
-    natsStatus status =
-        natsConnection_JetStream(&server->stream, server->broker.connection, &options);
-    if (status == NATS_OK)
-        status = js_KeyValue(&server->bucket, server->stream, name);
-    return succeeded(server, status == NATS_NOT_FOUND ? make_bucket(server, name) : status, error);
+    if (server->coordinator.role != LEADING &&
+        (takes_over || !server->inherited || revision != server->terms_revision)) {
+        if (!site_terms_inherit(&server->terms, revision && !json ? json_null() : json,
+                                clock_epoch_s(), error))
+            return false;
+        follow_terms(server);
+        server->inherited = true;
+    }
+    server->terms_revision = revision;
+    server->unwritten |= takes_over;
+    return true;
 }
 
-/* A replica may answer with an old revision. That is safe, since no write succeeds from one. */
 static bool load_record(void *self, struct leader_record *record, bool with_bounds,
                         struct error *error)
 {
     struct site_server *server = self;
-    kvEntry *entry = NULL;
+    json_auto_t *json = NULL;
+    long revision;
 
-    if (!open_bucket(server, error))
+    if (!load_terms(server, with_bounds, error) ||
+        !store_get(&server->store, RECORD_KEY, &json, &revision, error) ||
+        !read_leader_record(json, revision, with_bounds ? &server->options.site->names : NULL,
+                            record, error))
         return false;
-    natsStatus status = kvStore_Get(&entry, server->bucket, KEY);
-    if (status != NATS_NOT_FOUND && !succeeded(server, status, error))
-        return false;
-
-    json_t *json =
-        entry ? json_loadb(kvEntry_Value(entry), (size_t)kvEntry_ValueLen(entry), 0, NULL) : NULL;
-    bool ok = read_leader_record(json, entry ? (long)kvEntry_Revision(entry) : 0,
-                                 with_bounds ? &server->options.site->names : NULL, record, error);
-    if (!entry)
+    if (revision == 0)
         record->origin = llround(REVISIONS_PER_S * clock_epoch_s());
-    json_decref(json);
-    kvEntry_Destroy(entry);
-    return ok;
+    return true;
 }
 
+/*
+ * The terms are written after the record, so only by a leader. Nobody leads until that succeeds,
+ * which proves that the terms it inherited were the latest.
+ */
 static bool store_record(void *self, struct leader_record *record, struct error *error)
 {
     struct site_server *server = self;
-    uint64_t revision = 0;
+    struct site_terms *terms = &server->terms;
 
-    if (!open_bucket(server, error))
+    if (!store_put(&server->store, RECORD_KEY,
+                   json_of_leader_record(record, &server->options.site->names), &record->revision,
+                   error))
         return false;
-    json_t *json = json_of_leader_record(record, &server->options.site->names);
-    char *text = json_dumps(json, JSON_COMPACT);
-    json_decref(json);
-    if (!text)
-        return fail_memory(error);
+    if ((server->unwritten || terms->events->changed) &&
+        !store_put(&server->store, TERMS_KEY, json_of_site_terms(terms, clock_epoch_s()),
+                   &server->terms_revision, error))
+        return false;
+    server->unwritten = terms->events->changed = terms->replaces = false;
+    return true;
+}
 
-    natsStatus status =
-        record->revision
-            ? kvStore_UpdateString(&revision, server->bucket, KEY, text, (uint64_t)record->revision)
-            : kvStore_CreateString(&revision, server->bucket, KEY, text);
-    free(text);
-    record->revision = (long)revision;
-    return succeeded(server, status, error);
+static double step_target_w(void *self)
+{
+    struct site_server *server = self;
+
+    return target_ramp_step(&server->ramp, &server->terms.events->in_force, clock_epoch_s());
 }
 
 static double own_time_s(void *self)
@@ -135,24 +114,6 @@ static void send_grant(void *self, int node, const struct grant *grant)
                    message_grant(grant));
 }
 
-static bool connect_broker(struct site_server *server, struct error *error)
-{
-    if (!broker_open(&server->broker, &server->options.broker, error))
-        return false;
-    server->reports = broker_listen(&server->broker, TOPIC_REPORT, ">", error);
-    server->requests = broker_listen(&server->broker, TOPIC_STATUS, NULL, error);
-    return server->reports && server->requests;
-}
-
-static void disconnect_broker(struct site_server *server)
-{
-    close_bucket(server);
-    natsSubscription_Destroy(server->reports);
-    natsSubscription_Destroy(server->requests);
-    server->reports = server->requests = NULL;
-    broker_close(&server->broker);
-}
-
 bool site_server_open(struct site_server *server, const struct site_server_options *options,
                       struct error *error)
 {
@@ -162,25 +123,36 @@ bool site_server_open(struct site_server *server, const struct site_server_optio
         return fail(error, "cannot get a random identifier for this coordinator");
     *server = (struct site_server){
         .options = *options,
-        .coordinator = {options->site, options->terms, options->lifetime_s, options->ramp_w_per_s,
+        .store = {&server->broker, .timeout_s = STORE_TIMEOUT * options->lifetime_s},
+        .terms = {options->site, options->ramp_w_per_s, options->events,
+                  .replaces = options->replaces_terms},
+        .coordinator = {&server->terms.site, options->terms, options->lifetime_s,
                         .role = options->observes ? OBSERVING : STANDING_BY},
         .election = {&server->coordinator,
-                     {server, own_time_s, load_record, store_record, send_grant},
+                     {server, own_time_s, step_target_w, load_record, store_record, send_grant},
                      .self = 1 + (long)name},
-        .ramp = {options->site->limits[SITE].power_w, .ramp_w_per_s = options->ramp_w_per_s},
-        .compliance_log = {options->site->limits[SITE].power_w, .window_s = options->window_s},
+        .compliance_log.window_s = options->window_s,
     };
     server->role = server->coordinator.role;
-    return coordinator_open(&server->coordinator, error) &&
-           election_open(&server->election, error) && connect_broker(server, error);
+    site_terms_open(&server->terms);
+    follow_terms(server);
+    if (!coordinator_open(&server->coordinator, error) ||
+        !election_open(&server->election, error) ||
+        !broker_open(&server->broker, &server->options.broker, error))
+        return false;
+    server->reports = broker_listen(&server->broker, TOPIC_REPORT, ">");
+    server->requests = broker_listen(&server->broker, TOPIC_STATUS, NULL);
+    return true;
 }
 
 void site_server_close(struct site_server *server)
 {
-    if (server->election.record.bounds && server->broker.connection)
+    if (server->broker.connection)
         election_end(&server->election);
-    disconnect_broker(server);
+    store_close(&server->store);
+    broker_close(&server->broker);
     coordinator_close(&server->coordinator);
+    site_terms_close(&server->terms);
 }
 
 /* Logs a warning once, and keeps it for status requests. */
@@ -201,7 +173,7 @@ static void receive_report(struct site_server *server, struct delivery *delivery
     const char *fault = NULL;
     struct node_report report;
 
-    if (node < 0 || node_is_retired(&server->options.site->nodes[node]))
+    if (node < 0 || node_is_retired(&server->terms.site.nodes[node]))
         fault = "has no share in the table of nodes, so it is neither counted nor granted";
     else if (message_is_newer(delivery->message))
         fault = "has a newer wattshedd (update this coordinator)";
@@ -237,6 +209,7 @@ struct warnings site_server_warnings(const struct site_server *server)
 {
     struct warnings all = server->of_files;
 
+    warnings_add(&all, &server->of_terms);
     warnings_add(&all, &server->warnings);
     return all;
 }
@@ -262,6 +235,17 @@ static void answer_requests(struct site_server *server)
             broker_reply(&server->broker, &request, answer(server, request.message));
         json_decref(request.message);
     }
+}
+
+static void log_terms(struct site_server *server)
+{
+    struct warnings current = {0}, *said = &server->of_terms;
+
+    site_terms_warn(&server->terms, clock_epoch_s(), &current);
+    for (int i = 0; i < current.count; i++)
+        if (i >= said->count || strcmp(current.text[i], said->text[i]) != 0)
+            server->options.say(current.text[i]);
+    *said = current;
 }
 
 static void log_changes(struct site_server *server)
@@ -290,28 +274,39 @@ static void log_changes(struct site_server *server)
     server->was_short = shortfall_w > 0;
 }
 
+/* A server that was down when the bucket was made may return at any time. */
+static void seek_replicas(struct site_server *server)
+{
+    if (!election_holds(&server->election) ||
+        clock_now_s() - server->replicated_s < server->options.lifetime_s)
+        return;
+    server->replicated_s = clock_now_s();
+
+    int replicas = store_replicate(&server->store);
+    if (replicas)
+        server->options.say(phrase_format("the leader record now has %d replicas", replicas).text);
+}
+
 bool site_server_round(struct site_server *server, struct error *error)
 {
-    const struct curtailments *curtailments = server->options.curtailments;
+    const struct grid_events *events = server->terms.events;
 
-    if (broker_has_given_up(&server->broker)) {
-        disconnect_broker(server);
-        clock_sleep(RECONNECT_S);
-        if (!connect_broker(server, error))
-            return false;
-    }
+    if (broker_maintain(&server->broker))
+        store_close(&server->store);
     receive_reports(server);
 
     coordinator_hold_ramp(&server->coordinator, &server->ramp, clock_now_s());
-
-    double at_s = clock_epoch_s();
-    double target_w = target_ramp_step(&server->ramp, curtailments, at_s);
-    if (!election_round(&server->election, target_w, error))
+    if (events->changed)
+        election_renew_soon(&server->election);
+    if (!election_round(&server->election, error))
         return false;
     if (server->coordinator.role != STANDING_BY)
         compliance_log_add(&server->compliance_log,
-                           site_sample_of(&server->coordinator, clock_now_s(), at_s), curtailments);
+                           site_sample_of(&server->coordinator, clock_now_s(), server->ramp.at_s),
+                           &events->in_force);
+    log_terms(server);
     log_changes(server);
     answer_requests(server);
+    seek_replicas(server);
     return true;
 }

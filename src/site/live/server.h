@@ -3,24 +3,29 @@
 
 #include "site/compliance_log.h"
 #include "site/election.h"
-#include "site/live/broker.h"
+#include "site/live/site_terms.h"
+#include "site/live/store.h"
 
 struct site_server_options {
     struct broker_options broker;
     const struct site *site;
     const struct job_terms *terms; /* these two may change between rounds */
-    const struct curtailments *curtailments;
+    struct grid_events *events;
     double lifetime_s, ramp_w_per_s, window_s;
-    bool observes;
+    bool observes, replaces_terms;
     void (*say)(const char *text);
 };
 
 struct site_server {
     struct site_server_options options;
     struct broker broker;
-    natsSubscription *reports, *requests;
-    jsCtx *stream;
-    kvStore *bucket; /* holds the leader record; NULL until it has been looked up */
+    struct inbox *reports, *requests;
+    struct store store;
+    double replicated_s; /* when more replicas were last sought */
+    struct site_terms terms;
+    long terms_revision; /* in the store, as last read or written */
+    bool inherited,
+        unwritten; /* it has read stored terms; it is taking over, and must write its own */
     struct coordinator coordinator;
     struct election election;
     struct target_ramp ramp;
@@ -31,6 +36,7 @@ struct site_server {
     /* The state that was last logged. */
     enum coordinator_role role;
     struct error trouble;
+    struct warnings of_terms;
     bool was_short;
 };
 

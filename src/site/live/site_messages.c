@@ -134,7 +134,8 @@ bool read_grant(const json_t *message, struct grant *grant)
            grant->lifetime_s > 0;
 }
 
-enum { RECORD_VERSION = 1 };
+/* Version 1 has the same fields, but its coordinators know nothing of the site's stored terms. */
+enum { RECORD_VERSION = 2 };
 
 static json_t *write_bounds(const struct node_bounds *node)
 {
@@ -182,10 +183,11 @@ static bool check_listed(json_t *bounds, const struct names *nodes, struct error
 
     json_object_foreach(bounds, name, unused)
         if (names_find(nodes, name) < 0)
-            return fail(error,
-                        "this coordinator cannot lead: %s holds power, and is not in its table "
-                        "(add it, with a safe share of 0 if it has gone for good)",
-                        is_node_name(name) ? name : "a node");
+            return fail(
+                error,
+                "this coordinator cannot lead: %s holds power, and is not in its table "
+                "(add it; if it has gone for good, with a safe share of 0 and --replace-terms)",
+                is_node_name(name) ? name : "a node");
     return true;
 }
 
@@ -203,7 +205,7 @@ bool read_leader_record(const json_t *json, long revision, const struct names *n
         .bounds = record->bounds,
     };
     bool sound =
-        revision == 0 || (version == RECORD_VERSION && found.origin >= 0 && found.holder > 0 &&
+        revision == 0 || (version >= 1 && found.origin >= 0 && found.holder > 0 &&
                           found.holds_s >= 0 && found.lifetime_s >= 0 && json_is_object(bounds));
 
     if (version > RECORD_VERSION)

@@ -22,7 +22,7 @@ bool read_grant(const json_t *message, struct grant *grant);
 /*
  * The leader record, as coordinators store it for each other:
  *
- *   {"version": 1, "origin": 0, "holder": 81, "holds_s": 5, "lifetime_s": 10,
+ *   {"version": 2, "origin": 0, "holder": 81, "holds_s": 5, "lifetime_s": 10,
  *    "nodes": {"a": [400]}}
  */
 json_t *json_of_leader_record(const struct leader_record *record, const struct names *nodes);

@@ -1,0 +1,265 @@
+/* What one coordinator inherits from another, through the site's stored terms. */
+#include "support/support.h"
+
+#include <math.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "site/files/site_file.h"
+#include "site/live/site_terms.h"
+
+#define NOW_S 1782900000.0
+#define HOUR_S 3600.0
+
+#define NODES "node,safe_share,other_load,rack,row\n"
+#define USUAL_NODES NODES "a,500,200,r1,east\nb,500,200,,east\n"
+#define USUAL_LIMITS "name,power\neast,2000\nr1,1200\n"
+#define NO_EVENTS "start,end,limit\n"
+#define CUT NO_EVENTS "now,+2h,2500\n"
+
+/* How a coordinator is started. What is left out is as in the stored sample. */
+struct start {
+    const char *nodes, *limits, *events_path;
+    double budget_w, other_w, ramp_w_per_s;
+    bool replaces;
+};
+
+struct party {
+    struct arena arena;
+    struct site own;
+    struct grid_events events;
+    struct site_terms terms;
+    struct error error;
+};
+
+static void start(struct party *it, struct start how)
+{
+    struct path nodes = scratch_text("nodes", how.nodes ? how.nodes : USUAL_NODES);
+    struct path limits = scratch_text("limits", how.limits ? how.limits : USUAL_LIMITS);
+    struct site_sources sources = {nodes.text, limits.text, how.budget_w > 0 ? how.budget_w : 3000,
+                                   how.other_w > 0 ? how.other_w : 100};
+
+    *it = (struct party){.terms = {&it->own, how.ramp_w_per_s > 0 ? how.ramp_w_per_s : 10,
+                                   &it->events, .replaces = how.replaces}};
+    assert_ok(site_read(&sources, &it->arena, &it->own, &(struct warnings){0}, &it->error) &&
+                  grid_events_open(&it->events, how.events_path, true, &it->error),
+              &it->error);
+    site_terms_open(&it->terms);
+}
+
+static void stop(struct party *it)
+{
+    site_terms_close(&it->terms);
+    grid_events_close(&it->events);
+    names_free(&it->own.names);
+    arena_free(&it->arena);
+}
+
+static void read_file(struct party *it, const char *text, double hours)
+{
+    double at_s = NOW_S + hours * HOUR_S;
+    struct file_reading reading = {FILE_SETTLED, (char *)text, at_s};
+
+    assert_ok(grid_events_take(&it->events, &reading, at_s, &(struct warnings){0}, &it->error),
+              &it->error);
+}
+
+static bool inherit(struct party *heir, const struct party *leader)
+{
+    json_auto_t *stored = json_of_site_terms(&leader->terms, NOW_S);
+
+    return site_terms_inherit(&heir->terms, stored, NOW_S, &heir->error);
+}
+
+static double limit_at(const struct party *it, double hours)
+{
+    const struct curtailment *limit = curtailment_at(&it->events.in_force, NOW_S + hours * HOUR_S);
+
+    return limit ? limit->limit_w : 0;
+}
+
+static const struct start looser = {NODES "a,0,0,r1,east\nb,400,100,,east\n",
+                                    "name,power\nr1,5000\neast,6000\n", .budget_w = 9000, 1,
+                                    INFINITY};
+
+TEST(a_looser_coordinator_keeps_every_stored_term_and_says_so)
+{
+    json_auto_t *sample = json_load_file(SAMPLES "/site/terms.json", 0, NULL);
+    struct warnings warnings = {0};
+    struct party heir;
+
+    start(&heir, looser);
+    require(sample);
+    assert_ok(site_terms_inherit(&heir.terms, sample, NOW_S, &heir.error), &heir.error);
+
+    json_auto_t *written = json_of_site_terms(&heir.terms, NOW_S);
+    assert_true(json_equal(written, sample));
+    assert_near(heir.terms.site.limits[SITE].power_w, 3000, 0);
+    assert_near(limit_at(&heir, 1000), 2700, 0);
+    site_terms_warn(&heir.terms, NOW_S, &warnings);
+    assert_int_equal(warnings.count, 7);
+    assert_contains(warnings.text[1], "keep the budget at 3 kW, and not 9 kW");
+
+    json_object_set_new(sample, "version", json_integer(2));
+    assert_false(site_terms_inherit(&heir.terms, sample, NOW_S, &heir.error));
+    assert_contains(heir.error.text, "a newer coordinator's");
+    assert_false(site_terms_inherit(&heir.terms, json_null(), NOW_S, &heir.error));
+    assert_contains(heir.error.text, "damaged");
+    stop(&heir);
+}
+
+TEST(a_smaller_budget_is_followed_and_then_binds_the_next_leader)
+{
+    struct party first, second;
+
+    start(&first, (struct start){0});
+    start(&second, (struct start){.budget_w = 2000});
+    assert_true(inherit(&second, &first) && inherit(&first, &second));
+    assert_near(second.terms.site.limits[SITE].power_w, 2000, 0);
+    assert_near(first.terms.site.limits[SITE].power_w, 2000, 0);
+    stop(&first);
+    stop(&second);
+}
+
+TEST(tables_that_cannot_keep_the_stored_terms_do_not_lead)
+{
+    static const char *const cases[][2] = {
+        {NODES "a,500,200,r1,east\n", "they count b"},
+        {NODES "a,500,200,,east\nb,500,200,,east\n", "they put a within \"r1\""},
+        {USUAL_NODES "c,1600,0,,\n", "add up to 3100 W"},
+    };
+    struct party leader, heir;
+
+    start(&leader, (struct start){0});
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        start(&heir, (struct start){cases[i][0], .budget_w = 9000});
+        assert_false(inherit(&heir, &leader));
+        assert_contains(heir.error.text, cases[i][1]);
+        assert_contains(heir.error.text, "--replace-terms");
+        stop(&heir);
+    }
+    stop(&leader);
+}
+
+TEST(a_request_replaces_only_the_terms_that_were_stored_when_it_was_made)
+{
+    struct party leader, heir;
+    struct start asking = looser;
+
+    asking.replaces = true;
+    start(&leader, (struct start){.events_path = "first"});
+    start(&heir, asking);
+    read_file(&leader, CUT, 0);
+    assert_true(inherit(&heir, &leader) && inherit(&heir, &leader));
+    assert_near(heir.terms.site.limits[SITE].power_w, 9000, 0);
+    assert_true(node_is_retired(heir.terms.site.nodes) && limit_at(&heir, 1) == 0);
+
+    read_file(&leader, NO_EVENTS "now,,2400\n", 0);
+    assert_true(inherit(&heir, &leader));
+    assert_near(heir.terms.site.limits[SITE].power_w, 3000, 0);
+    assert_near(limit_at(&heir, 1), 2400, 0);
+    stop(&leader);
+    stop(&heir);
+}
+
+TEST(a_stale_file_adds_limits_and_lifts_none_until_it_is_edited)
+{
+    static const char stale[] = NO_EVENTS "+1h,+3h,2600\n";
+    struct party leader, heir;
+
+    start(&leader, (struct start){.events_path = "first"});
+    start(&heir, (struct start){.events_path = "second"});
+    read_file(&leader, CUT, 0);
+    read_file(&heir, stale, 0);
+    assert_true(inherit(&heir, &leader));
+    read_file(&heir, stale, 0.5);
+    assert_true(limit_at(&heir, 1.5) == 2500 && limit_at(&heir, 2.5) == 2600);
+    assert_near(heir.events.inherited_until_s, NOW_S + 2 * HOUR_S, 0);
+    assert_true(inherit(&leader, &heir));
+    assert_near(limit_at(&leader, 2.5), 2600, 0);
+
+    read_file(&heir, NO_EVENTS, 1);
+    assert_int_equal(heir.events.in_force.count, 0);
+    stop(&leader);
+    stop(&heir);
+}
+
+TEST(a_restart_follows_what_was_written_to_the_same_file_meanwhile)
+{
+    struct party before, after;
+
+    start(&before, (struct start){.events_path = "first"});
+    start(&after, (struct start){.events_path = "first"});
+    read_file(&before, CUT, 0);
+    assert_true(inherit(&after, &before));
+    assert_near(limit_at(&after, 1), 2500, 0);
+    read_file(&after, NO_EVENTS, 1);
+    assert_true(inherit(&after, &before));
+    assert_near(limit_at(&after, 1), 0, 0);
+    stop(&before);
+    stop(&after);
+}
+
+#define EVENT                                                                                   \
+    "{\"intervalPeriod\": {\"start\": \"0001-01-01\", \"duration\": \"PT2H\"}, \"intervals\": " \
+    "[{\"payloads\": [{\"type\": \"IMPORT_CAPACITY_LIMIT\", \"values\": [2.5]}]}]}"
+
+TEST(now_stays_put_through_rewrites_other_edits_and_takeovers)
+{
+    static const char *const texts[][2] = {
+        {CUT, "start; end; limit\n+9h; +10h; 1kW\nnow; +2h; 2.5kW\n"},
+        {"timestamp,limit\nnow,2500\n+2h,\n", "timestamp,limit\nnow,2500\n+2h,\n+9h,1000\n"},
+        {EVENT, "[{\"programID\": \"prices\"}, " EVENT "]"},
+    };
+    struct party leader, heir;
+
+    for (int i = 0; i < COUNT_OF(texts); i++) {
+        set_case("%s", texts[i][0]);
+        start(&leader, (struct start){.events_path = "first"});
+        start(&heir, (struct start){.events_path = "second"});
+        read_file(&leader, texts[i][0], 0);
+        read_file(&leader, texts[i][0], 1);
+        read_file(&leader, texts[i][1], 1);
+        assert_true(limit_at(&leader, 0) == 2500 && limit_at(&leader, 2) == 0);
+        read_file(&heir, texts[i][0], 1.5);
+        assert_true(inherit(&heir, &leader));
+        assert_true(limit_at(&heir, 1.9) == 2500 && limit_at(&heir, 2) == 0);
+
+        read_file(&leader, "[]", 3);
+        read_file(&leader, texts[i][0], 4);
+        assert_near(limit_at(&leader, 5), 2500, 0);
+        stop(&leader);
+        stop(&heir);
+    }
+}
+
+TEST(a_long_schedule_is_stored_small_and_never_higher)
+{
+    enum { ROWS = 9000 };
+    static char text[ROWS * 20] = "timestamp,limit\n";
+    struct party leader, heir;
+    char *end = text + strlen(text);
+
+    for (int row = 0; row < ROWS; row++, end += strlen(end))
+        text_format(end, 20, "+%dh,%d\n", row, 2000 + row % 7);
+    start(&leader, (struct start){.events_path = "first"});
+    start(&heir, (struct start){0});
+    read_file(&leader, text, 0);
+    assert_true(inherit(&heir, &leader));
+    for (int row = 0; row < ROWS; row += 5)
+        assert_near(limit_at(&heir, row), row < 3999 ? 2000 + row % 7 : 2000, 0);
+
+    json_auto_t *stored = json_of_site_terms(&leader.terms, NOW_S);
+    assert_in_range(json_dumpb(stored, NULL, 0, JSON_COMPACT), 1, 300000);
+    stop(&leader);
+    stop(&heir);
+}
+
+RUN_TESTS(T(a_looser_coordinator_keeps_every_stored_term_and_says_so),
+          T(a_smaller_budget_is_followed_and_then_binds_the_next_leader),
+          T(tables_that_cannot_keep_the_stored_terms_do_not_lead),
+          T(a_request_replaces_only_the_terms_that_were_stored_when_it_was_made),
+          T(a_stale_file_adds_limits_and_lifts_none_until_it_is_edited),
+          T(a_restart_follows_what_was_written_to_the_same_file_meanwhile),
+          T(now_stays_put_through_rewrites_other_edits_and_takeovers),
+          T(a_long_schedule_is_stored_small_and_never_higher))
