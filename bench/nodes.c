@@ -90,7 +90,7 @@ static void hear(struct crowd *crowd, const struct delivery *delivery, double no
     json_decref(delivery->message);
 }
 
-static void run(struct crowd *crowd, natsSubscription *grants, double seconds)
+static void run(struct crowd *crowd, struct inbox *grants, double seconds)
 {
     double began_s = clock_now_s();
     struct delivery delivery = {0};
@@ -117,13 +117,13 @@ int main(int argc, char **argv)
     SCRATCH(arena);
     struct crowd crowd = {.count = argc == 4 ? (int)strtol(argv[2], NULL, 10) : 0};
     struct error error = {.text = "usage: bench-nodes URL NODES SECONDS"};
-    natsSubscription *grants = NULL;
+    struct inbox *grants = NULL;
 
     crowd.nodes = crowd.count > 0 ? NEW(&arena, struct node, crowd.count) : NULL;
     if (crowd.nodes &&
         broker_open(&crowd.broker,
                     &(struct broker_options){.servers = argv[1], .site = DEFAULT_SITE}, &error))
-        grants = broker_listen(&crowd.broker, TOPIC_GRANT, ">", &error);
+        grants = broker_listen(&crowd.broker, TOPIC_GRANT, ">");
     if (!grants)
         return fprintf(stderr, "%s\n", error.text), EXIT_FAILURE;
 
@@ -133,7 +133,6 @@ int main(int argc, char **argv)
             node->held_grants.items[gpu] = (struct held_grant){SAFE_W, SAFE_W, 0, false};
     }
     run(&crowd, grants, strtod(argv[3], NULL));
-    natsSubscription_Destroy(grants);
     broker_close(&crowd.broker);
     return EXIT_SUCCESS;
 }

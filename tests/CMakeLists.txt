@@ -36,6 +36,7 @@ foreach(source IN LISTS sources)
 endforeach()
 
 target_compile_definitions(test_daemon_samples PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/compatibility")
+target_compile_definitions(test_site_terms PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/compatibility")
 target_compile_definitions(test_document PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/compatibility")
 
 add_executable(bench-saving ../bench/saving.c)

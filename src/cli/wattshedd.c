@@ -20,6 +20,7 @@
 #include "daemon/recovery.h"
 #include "daemon/server.h"
 #include "daemon/uplink.h"
+#include "site/live/broker.h"
 
 enum { WATCH_MS = 50 };
 
@@ -266,8 +267,11 @@ static int run(const void *untyped, char **operands __attribute__((unused)))
             return status;
     }
     if (settings->check) {
+        struct broker_options broker = config_broker_options(&context->config.site);
+
         config_write(stdout, &context->config);
-        return EXIT_DONE;
+        return !*broker.servers || broker_check_options(&broker, &error) ? EXIT_DONE
+                                                                         : complain(&error);
     }
     if (settings->private)
         context->config.group.given = false;

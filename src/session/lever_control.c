@@ -1,6 +1,5 @@
 #include "session/lever_control.h"
 
-#include "policy/files/budget_file.h"
 #include "policy/files/turn_file.h"
 
 #define REREAD_S 0.25
@@ -10,6 +9,7 @@ void lever_control_open(struct lever_control *control)
     const struct lever_options *options = control->options;
 
     live_job_open(&control->job);
+    control->budget_file = budget_watch(options->budget_file);
     if (options->sweep)
         sweep_policy_open(&control->sweep, &control->job, options->sweep, options->turn_s);
     else
@@ -53,18 +53,15 @@ void lever_control_poll(struct lever_control *control, double now_s)
     apply_decision(control, now_s);
 }
 
-/* One failure needs no warning, since the file may have been caught while it was being written. */
-static void reread_budget(struct lever_control *control)
+static void reread_budget(struct lever_control *control, double now_s)
 {
+    double budget_w = control->budget.options.terms.budget_w;
     struct error error;
-    double budget_w;
 
-    if (budget_read(control->options->budget_file, &budget_w, &error)) {
-        control->failed_reads = 0;
+    if (budget_reread(&control->budget_file, now_s, &budget_w, &error))
         budget_policy_set_budget(&control->budget, budget_w);
-    } else if (++control->failed_reads == 2) {
+    else
         recorder_warn(control->recorder, "the budget stays as it was", error.text);
-    }
 }
 
 void lever_control_tick(struct lever_control *control, double now_s)
@@ -72,7 +69,7 @@ void lever_control_tick(struct lever_control *control, double now_s)
     struct job_power power = recorder_read_power(control->recorder, now_s);
 
     if (control->options->budget_file && now_s >= control->reread_s) {
-        reread_budget(control);
+        reread_budget(control, now_s);
         control->reread_s = now_s + REREAD_S;
     }
     if (control->options->sweep)

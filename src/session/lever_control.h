@@ -6,6 +6,7 @@
 
 #include "policy/budget/budget_policy.h"
 #include "policy/budget/sweep_policy.h"
+#include "policy/files/budget_file.h"
 #include "session/lease_group.h"
 #include "session/recorder.h"
 
@@ -29,7 +30,7 @@ struct lever_control {
         struct sweep_policy sweep;
     };
     double reread_s;
-    int failed_reads;
+    struct watched_file budget_file;
 };
 
 void lever_control_open(struct lever_control *control);

@@ -170,9 +170,10 @@ TEST(a_leader_record_has_every_nodes_bounds)
     assert_true(leader_record.holds_s == 5 && leader_record.lifetime_s == 10);
     assert_true(bounds[0].count == 2 && bounds[0].bound_w[1] == 400 && bounds[2].count == 0);
     json_t *written = json_of_leader_record(&leader_record, &nodes);
-    assert_true(holds_all(written, sample));
+    json_auto_t *latest = load("site/mandate-2.json");
+    assert_true(holds_all(written, latest));
 
-    json_object_set_new(sample, "version", json_integer(2));
+    json_object_set_new(sample, "version", json_integer(3));
     assert_false(read_leader_record(sample, 7, &nodes, &leader_record, &error));
     assert_contains(error.text, "a newer coordinator's");
     assert_true(leader_record.revision == 6 && bounds[0].bound_w[1] == 400);
