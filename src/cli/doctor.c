@@ -107,9 +107,7 @@ static void announce(const struct exercise *exercise, int chosen)
         fprintf(stderr, "  %s%s%s\n", phrase_of_gpu(&gpu->capabilities).text,
                 *gpu->skip_reason.text ? " will be left alone: " : "", gpu->skip_reason.text);
     }
-    fputs("\nA clock that was locked by hand (nvidia-smi -lgc or -lmc) cannot be read back, and\n"
-          "will be left unlocked.\n\n",
-          stderr);
+    fputc('\n', stderr);
 }
 
 static bool confirm(struct error *error)

@@ -1,8 +1,16 @@
+#include <unistd.h>
 
+#include "base/clock.h"
+#include "base/environment.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "daemon/client/query.h"
+#include "daemon/client/stale_leases.h"
 #include "report/result_fields.h"
+#include "session/private_daemon.h"
+
+#define OPENING_S 10
+#define OPENING_POLL_S 0.02
 
 struct settings {
     const char *gpus, *next_job, *user, *ended_job;
@@ -10,7 +18,8 @@ struct settings {
 };
 
 static const struct option options[] = {
-    {OPTION("gpus", "N,...", TEXT, gpus, "only these, by nvidia-smi's numbers or UUIDs")},
+    {OPTION("gpus", "N,...", TEXT, gpus,
+            "only these, by nvidia-smi's numbers, UUIDs or device files")},
     {OPTION("for-job", "ID", TEXT, next_job, "from now on, charge their energy to this Slurm job")},
     {OPTION("user", "UID", TEXT, user, "whose job that is")},
     {OPTION("after-job", "ID", TEXT, ended_job, "this Slurm job has ended: give its energy")},
@@ -49,6 +58,10 @@ static bool parse_jobs(const struct settings *settings, struct reset *reset, str
 
 static bool is_named(const json_t *gpu, const char *name)
 {
+    const char *file = strrchr(name, '/');
+
+    if (file)
+        return strcmp(file, phrase_format("/nvidia%.0f", number_at(gpu, "minor")).text) == 0;
     return strcmp(name, phrase_format("%.0f", count_at(gpu, "index")).text) == 0 ||
            (*name && strcasecmp(name, text_at(gpu, "uuid")) == 0);
 }
@@ -145,20 +158,53 @@ static json_t *json_of_reset(const struct reset_totals *totals, long job, const 
                        totals->ended_leases, "job", job_energy);
 }
 
-static int run(const void *untyped, char **operands __attribute__((unused)))
+/* A daemon says which GPU is which only once it has opened them, or has failed to. */
+static json_t *await_status(struct error *error)
 {
-    const struct settings *settings = untyped;
+    for (double until_s = clock_now_s() + OPENING_S;; clock_sleep(OPENING_POLL_S)) {
+        json_t *status = daemon_query_status(error), *gpu;
+        bool opening = false;
+        size_t at;
+
+        json_array_foreach(json_object_get(status, "by_gpu"), at, gpu)
+            opening |= strcmp(text_at(gpu, "trouble"), GPU_OPENING) == 0;
+        if (!opening || clock_now_s() > until_s)
+            return status;
+        json_decref(status);
+    }
+}
+
+/* With no daemon running, root starts a private one, which restores what a dead one left. */
+static json_t *reach_daemon(struct private_daemon *daemon, int *stale_leases, struct error *error)
+{
+    json_t *status = await_status(error);
+    struct path socket;
+
+    if (status || geteuid() != 0 || !daemon_socket_path(&socket, error) || is_served(socket.text))
+        return status;
+    *stale_leases = count_stale_leases(error);
+    if (!private_daemon_start(daemon, AS_WE_ARE, error))
+        return NULL;
+    setenv(ENV_SOCKET, daemon->socket.text, 1);
+    return await_status(error);
+}
+
+static int reset_through(struct private_daemon *daemon, const struct settings *settings)
+{
     bool chosen[VISIBLE_GPUS_MAX] = {0};
     struct reset reset = {0};
     struct error error;
-    json_auto_t *status = parse_jobs(settings, &reset, &error) ? daemon_query_status(&error) : NULL;
+    int stale_leases = 0;
+    json_auto_t *status =
+        parse_jobs(settings, &reset, &error) ? reach_daemon(daemon, &stale_leases, &error) : NULL;
 
     if (!status || !choose_gpus(settings->gpus, json_object_get(status, "by_gpu"), chosen, &error))
         return complain(&error);
 
     const char *basis = *text_at(status, "basis") ? text_at(status, "basis") : "unknown";
     json_auto_t *indices = json_array();
-    struct reset_totals totals = {indices, .used_j = NAN, .saved_j = NAN, .complete = true};
+    struct reset_totals totals = {indices, .ended_leases = stale_leases, .used_j = NAN,
+                                  .saved_j = NAN, .complete = true};
 
     reset_gpus(chosen, reset, &totals);
     print_warnings(&totals.warnings);
@@ -169,11 +215,21 @@ static int run(const void *untyped, char **operands __attribute__((unused)))
     return totals.failures ? EXIT_FAILED : EXIT_DONE;
 }
 
+static int run(const void *settings, char **operands __attribute__((unused)))
+{
+    struct private_daemon daemon = {0};
+    struct error error;
+    int status = reset_through(&daemon, settings);
+
+    return private_daemon_stop(&daemon, &error) ? status : complain(&error);
+}
+
 const struct command reset_command = {
     .name = "reset",
     .operands = "",
     .summary = "End leases, and put their GPUs back as they were",
-    .details = "Users can end only their own leases. The options for Slurm jobs are root's, for a "
+    .details = "Users can end only their own leases. For root it needs no running daemon, and "
+               "restores what a dead one left. The options for Slurm jobs are root's, for a "
                "prolog and an epilog. It exits with 1 if a GPU may still be changed.",
     .example = "wattshed reset --gpus 0,1",
     .options = options,

@@ -200,6 +200,14 @@ static bool supervise(pid_t child, int *status)
     return WIFEXITED(*status);
 }
 
+/* A process group's leader cannot start a session, so it first joins its parent's group. */
+static void leave_job(void)
+{
+    if (setsid() < 0 && setpgid(0, getpgid(getppid())) == 0)
+        setsid();
+    leave_cgroups(CGROUP_MOUNT);
+}
+
 /*
  * Serves one job for `wattshed run`: prints a socket's path, and stops when its input ends.
  *
@@ -217,7 +225,7 @@ static int serve_one_job(struct server *server, const char *folder)
     if (!path_join(&socket_path, folder, name, &fault) ||
         !listen_at(socket_path.text, server, &fault))
         return complain(&fault);
-    setsid(); /* out of reach of what is sent to the job's process group */
+    leave_job(); /* so that what kills the job does not kill its daemon */
     printf("%s\n", socket_path.text);
     fflush(stdout);
 

@@ -97,7 +97,7 @@ static bool parse_bill(json_t *record, struct stored_bill *stored)
         return false;
     stored->counter_j = number_at(record, "counter_j");
     stored->bill = (struct bill){
-        .owner = {(uid_t)user, (long)id},
+        .owner = {(uid_t)user, .slurm_id = (long)id},
         .used_j = number_at(bill, "energy_j"),
         .saved_j = number_at(bill, "saved_j"),
         .whole = whole && !isnan(stored->counter_j),

@@ -23,7 +23,7 @@ static int find_ceiling_w(const struct cap *cap)
     int in_force_w = max_int(whole_watts(cap->limit_mw), whole_watts(cap->unsure_mw));
     int to_come_w = max_int(max_int(cap->allowed_w, cap->stored.limit_w), cap->least_w);
 
-    return max_int(*cap->unread.text ? cap->most_w : in_force_w, to_come_w);
+    return max_int(*cap->unread.text || *cap->unkept.text ? cap->most_w : in_force_w, to_come_w);
 }
 
 /*
@@ -33,9 +33,10 @@ static int find_ceiling_w(const struct cap *cap)
 static void exchange(struct cap *cap)
 {
     struct gpu_state *gpu = cap->gpu;
-    const struct error *trouble = *cap->unread.text  ? &cap->unread
-                                  : *cap->unset.text ? &cap->unset
-                                                     : &cap->unstored;
+    const struct error *trouble = *cap->unread.text   ? &cap->unread
+                                  : *cap->unset.text  ? &cap->unset
+                                  : *cap->unkept.text ? &cap->unkept
+                                                      : &cap->unstored;
 
     pthread_mutex_lock(&gpu->mutex);
     double now_s = clock_now_s();
@@ -151,8 +152,22 @@ static void check_stored(struct cap *cap)
     cap->must_store = true;
 }
 
+/* The mode stays on when the daemon stops, since the fallback must outlast it. */
+static void keep_driver_loaded(struct cap *cap)
+{
+    struct error error;
+    bool kept = device_is_persistent(cap->device) ||
+                device_set_persistence(cap->device, true, &error) == CHANGE_MADE;
+
+    if (!kept)
+        error_prefix(&error, "its limit needs persistence mode (run nvidia-smi -pm 1)");
+    gpu_state_set_error(cap->gpu, &cap->unkept, kept ? NULL : &error);
+}
+
 static void check(struct cap *cap, double raise_stored_s)
 {
+    keep_driver_loaded(cap);
+
     int least_w = read_gpu_limit(cap);
 
     if (!cap->top_w && least_w)

@@ -31,10 +31,10 @@ struct cap {
     bool must_store;        /* the file may hold something else */
     double stored_s;
 
-    struct error unread, unset, unstored; /* each is empty, or says why */
+    struct error unread, unset, unkept, unstored; /* each is empty, or says why */
 };
 
-/* Reads the limit and the stored fallback, and corrects them. */
+/* Reads the persistence mode, the limit and the stored fallback, and corrects them. */
 void cap_check(struct cap *cap);
 
 /* Acts on a grant that has changed or expired. Otherwise it costs no call to the driver. */

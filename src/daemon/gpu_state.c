@@ -44,9 +44,10 @@ bool gpu_state_open(struct gpu_state *gpu, const struct daemon_context *context,
         .context = context,
         .wake_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .safe_w = safe_w,
+        .bills_jobs = !context->is_private,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .view = {.index = index,
-                 .work.posted_s = now_s,
+                 .work = {.posted_s = now_s, .minor = -1},
                  .held_grant = {.granted_w = safe_w, .safe_w = safe_w}},
     };
     thread_init_condition(&gpu->changed);
@@ -184,7 +185,7 @@ bool view_check(const struct daemon_context *context, const struct gpu_view *vie
     if (view_is_stalled(view, now_s))
         return fail(error, "the driver has not answered for %.0f s", now_s - work->posted_s);
     if (!*work->uuid)
-        return fail(error, "%s", *work->unopened.text ? work->unopened.text : "it is being opened");
+        return fail(error, "%s", *work->unopened.text ? work->unopened.text : GPU_OPENING);
     if (!check_restored(context, work, error))
         return false;
     if (context->is_private)
@@ -227,8 +228,8 @@ static bool name_job(const struct gpu_view *view, const char *node, char name[st
         text_format(name, JOB_NAME_SIZE, "slurm:%ld", view->billing.bills[0].owner.slurm_id);
     else if (!is_seen)
         text_format(name, JOB_NAME_SIZE, "%.*s:unknown", NODE_ROOM, node);
-    else if (owner.slurm_id)
-        text_format(name, JOB_NAME_SIZE, "slurm:%ld", owner.slurm_id);
+    else if (*owner_job(owner).text)
+        text_format(name, JOB_NAME_SIZE, "slurm:%s", owner_job(owner).text);
     else if (*lease->run)
         text_format(name, JOB_NAME_SIZE, "run:%u:%s", lease->owner.user, lease->run);
     else if (*processes->pod.uid)

@@ -40,6 +40,7 @@ struct lease_status {
 struct worker_status {
     double posted_s;
     char uuid[GPU_TEXT_SIZE]; /* empty until the GPU has been opened */
+    int minor;                /* of its device file; known with the UUID, or else -1 */
     struct error unopened;    /* each of these is empty, or says why */
     struct error unrestored;
     bool damaged; /* an entry has been set aside */
@@ -101,6 +102,9 @@ struct gpu_state {
     bool closing;
     bool busy;           /* the worker has a client or a cap, and so may have to change the GPU */
     bool granted;        /* the held grant came from the site, and not from the disk */
+    bool bills_jobs;     /* a private daemon does so only once root has named a Slurm job */
+    bool watches_clocks; /* the lease does, so the monitor reads `clocks` often */
+    struct clock_reading clocks;
     bool reading_wanted; /* before the monitor's next is due */
     bool bill_changed;   /* since the monitor stored it */
 };

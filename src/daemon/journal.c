@@ -81,18 +81,15 @@ static const char *const clock_names[CLOCK_KINDS] = {"core_clock", "memory_clock
 
 bool journal_open(const char *runtime_folder, struct journal *journal, struct error *error)
 {
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-
     /* Without the id every entry counts as this boot's, which at worst unlocks a free clock. */
     *journal = (struct journal){0};
-    if (file) {
-        if (fscanf(file, "%36[0-9a-f-]", journal->boot_id) != 1)
-            *journal->boot_id = '\0';
-        fclose(file);
-    }
-    return trusted_folder(runtime_folder, 0755, error) &&
-           path_join(&journal->folder, runtime_folder, "journal", error) &&
-           trusted_folder(journal->folder.text, 0700, error);
+    read_boot_id(journal->boot_id);
+    if (!trusted_folder(runtime_folder, 0755, error) ||
+        !path_join(&journal->folder, runtime_folder, JOURNAL_FOLDER, error) ||
+        !trusted_folder(journal->folder.text, 0755, error))
+        return false;
+    chmod(journal->folder.text, 0755); /* any user may look for stale leases */
+    return true;
 }
 
 bool journal_path(const struct journal *journal, const char *uuid, const char *suffix,
@@ -189,7 +186,8 @@ static enum lookup read_entry(const struct journal_entry *entry, struct changes 
     const json_t *names = json_object_get(record, "changes");
     bool sound = json_array_size(names) > 0;
 
-    *changes = (struct changes){0};
+    *changes = (struct changes){.enabled_persistence =
+                                    json_is_true(json_object_get(record, "enabled_persistence"))};
     for (size_t i = 0; sound && i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
         sound = name && read_change(record, name, changes);
@@ -217,6 +215,8 @@ static bool write_entry(const struct journal_entry *entry, const struct changes 
         failed |=
             json_array_append_new(names, json_string("power_limit")) |
             json_object_set_new(record, "found_limit_mw", json_integer(changes->found_limit_mw));
+    if (changes->enabled_persistence)
+        failed |= json_object_set_new(record, "enabled_persistence", json_true());
     json_decref(names);
     if (!failed)
         return journal_write(entry->journal, entry->path.text, record, error);
@@ -242,6 +242,10 @@ bool journal_lock(const struct journal *journal, const char *uuid, double timeou
     enum lookup lookup = read_entry(entry, &entry->changes, error);
     entry->recorded = lookup != FOUND_NOTHING && lookup != NOT_READ;
     entry->damaged = lookup == FOUND_DAMAGE;
+    unsigned noted_mw[2];
+    if (lookup == FOUND_RECORD &&
+        pread(entry->lock, noted_mw, sizeof noted_mw, 0) == sizeof noted_mw)
+        memcpy(entry->changes.our_limits_mw, noted_mw, sizeof noted_mw);
     if (lookup == FOUND_STALE)
         journal_clear(entry);
     if (lookup == NOT_READ)
@@ -256,7 +260,8 @@ static bool are_equal(const struct changes *a, const struct changes *b)
             a->resting[kind].floor_mhz != b->resting[kind].floor_mhz ||
             a->resting[kind].top_mhz != b->resting[kind].top_mhz)
             return false;
-    return a->found_limit_mw == b->found_limit_mw;
+    return a->found_limit_mw == b->found_limit_mw &&
+           a->enabled_persistence == b->enabled_persistence;
 }
 
 bool journal_record(struct journal_entry *entry, const struct changes *changes, struct error *error)
@@ -270,6 +275,7 @@ bool journal_record(struct journal_entry *entry, const struct changes *changes, 
         }
     if (changes->found_limit_mw)
         all.found_limit_mw = changes->found_limit_mw;
+    all.enabled_persistence |= changes->enabled_persistence;
     if (are_equal(&all, &entry->changes))
         return true;
     if (!write_entry(entry, &all, error))
@@ -277,6 +283,19 @@ bool journal_record(struct journal_entry *entry, const struct changes *changes, 
     entry->recorded = true;
     entry->changes = all;
     return true;
+}
+
+static bool forget_limits(const struct journal_entry *entry)
+{
+    return ftruncate(entry->lock, 0) == 0;
+}
+
+void journal_note_limits(const struct journal_entry *entry, unsigned from_mw, unsigned to_mw)
+{
+    const unsigned limits_mw[] = {from_mw, to_mw};
+
+    if (pwrite(entry->lock, limits_mw, sizeof limits_mw, 0) != sizeof limits_mw)
+        forget_limits(entry);
 }
 
 bool journal_repair(struct journal_entry *entry, struct error *error)
@@ -298,6 +317,7 @@ void journal_clear(struct journal_entry *entry)
         rename(entry->path.text, aside.text);
     if (entry->recorded)
         unlink(entry->path.text);
+    forget_limits(entry);
     entry->recorded = entry->damaged = false;
     entry->changes = (struct changes){0};
 }

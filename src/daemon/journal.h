@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/names.h"
+#include "daemon/client/stale_leases.h"
 #include "gpu/device.h"
 
 /* Makes a folder if need be, and refuses one that anyone else could write to. */
@@ -30,7 +31,7 @@ void remove_drafts(const char *path);
 
 struct journal {
     struct path folder;
-    char boot_id[40]; /* settings do not survive a reboot, so nor do entries */
+    char boot_id[BOOT_ID_SIZE];
 };
 
 /* Both its folder and the one above must be trusted ones. */
@@ -57,7 +58,9 @@ enum lookup journal_read(const struct journal *journal, const char *path, json_t
 struct changes {
     bool locked[CLOCK_KINDS];
     struct clock_lock resting[CLOCK_KINDS];
-    unsigned found_limit_mw; /* 0 if the limit has not been touched */
+    unsigned found_limit_mw;   /* 0 if the limit has not been touched */
+    unsigned our_limits_mw[2]; /* one of which is in force unless the operator has set another */
+    bool enabled_persistence;
 };
 
 /* A GPU's entry and its lock. Only the process that holds the lock may change the GPU. */
@@ -78,6 +81,12 @@ bool journal_lock(const struct journal *journal, const char *uuid, double timeou
 bool journal_record(struct journal_entry *entry, const struct changes *changes,
                     struct error *error);
 
+/*
+ * Call around a change of limit, with those that it may leave in force. They are kept in the lock
+ * file, so that a full disk refuses no cut. If they cannot be kept, they are read as zeros.
+ */
+void journal_note_limits(const struct journal_entry *entry, unsigned from_mw, unsigned to_mw);
+
 /* Writes the entry again if something has damaged or removed it. */
 bool journal_repair(struct journal_entry *entry, struct error *error);
 
@@ -85,7 +94,6 @@ bool journal_repair(struct journal_entry *entry, struct error *error);
 void journal_clear(struct journal_entry *entry);
 void journal_unlock(struct journal_entry *entry);
 
-#define ENTRY_SUFFIX ".lease"
 #define SET_ASIDE ".damaged"
 #define DAMAGED_SUFFIX ENTRY_SUFFIX SET_ASIDE
 

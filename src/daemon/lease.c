@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "daemon/cap.h"
 #include "daemon/recovery.h"
@@ -32,6 +33,7 @@ static bool find_limit(struct lease *lease, struct error *error)
         return fail(error, "the node is in a site, so only the system's wattshedd sets its limits");
     if (!device_read_limits(&lease->device, &limits, error))
         return false;
+    lease->read_limit_mw = limits.set_mw;
     if (limits.set_mw != lease->set_limit_mw && !lease->limit_unsure) {
         lease->found_limit_mw = limits.set_mw;
         lease->set_limit_mw = 0;
@@ -42,10 +44,20 @@ static bool find_limit(struct lease *lease, struct error *error)
     return true;
 }
 
-/* The listed clocks that are within the range. Both ends are 0 if there is none. */
-static struct leased_clock offer_clock(const int *mhz, int count, const struct clock_range *range)
+/* The listed clocks that are within the operator's range. Both ends are 0 if there is none. */
+static struct leased_clock offer_clock(const struct lease *lease, const struct gpu_facts *facts,
+                                       enum clock_kind kind)
 {
-    struct leased_clock clock = {.resting = range->resting};
+    const struct clock_range *range = &lease->ranges->clocks[kind];
+    const int *mhz = kind == CORE_CLOCK ? facts->core_mhz : facts->memory_mhz;
+    int count = kind == CORE_CLOCK ? facts->clock_count : facts->memory_count;
+    int named_mhz =
+        range->resting.top_mhz ? mhz[index_at_most(mhz, count, range->resting.top_mhz)] : 0;
+    struct leased_clock clock = {
+        .resting = range->resting,
+        .detector = {kind, .unlocked_mhz = at_most(device_unlocked_mhz(&lease->device, facts, kind),
+                                                   named_mhz)},
+    };
 
     for (int i = 0; i < count; i++)
         if (mhz[i] >= range->min_mhz &&
@@ -76,12 +88,13 @@ static bool take(struct lease *lease, const char *uuid, struct error *error)
         return fail(error, "%s does not list its clocks, so none can be chosen", facts.name);
 
     lease->ranges = config_ranges(&context->config, facts.uuid);
-    lease->clocks[CORE_CLOCK] =
-        offer_clock(facts.core_mhz, facts.clock_count, &lease->ranges->clocks[CORE_CLOCK]);
-    lease->clocks[MEMORY_CLOCK] =
-        offer_clock(facts.memory_mhz, facts.memory_count, &lease->ranges->clocks[MEMORY_CLOCK]);
+    for (int kind = 0; kind < CLOCK_KINDS; kind++)
+        lease->clocks[kind] = offer_clock(lease, &facts, kind);
     if (!lease->clocks[CORE_CLOCK].top_mhz)
         return fail(error, "%s has no clock within the operator's range", facts.name);
+
+    struct clock_reading reading = device_read_clocks(&lease->device, clock_now_s());
+    lease_take_reading(lease, &reading);
 
     if (!journal_lock(&context->journal, facts.uuid, HANDOVER_TIMEOUT_S, &lease->entry, &busy,
                       error))
@@ -111,11 +124,6 @@ static bool set_clock(struct lease *lease, enum clock_kind kind, int mhz, struct
     struct leased_clock *clock = &lease->clocks[kind];
     struct changes changes = {0};
 
-    if (!lease->held)
-        return fail(error, "a clock change needs a lease");
-    if (mhz && (mhz < clock->low_mhz || mhz > clock->top_mhz))
-        return fail(error, "a %sclock must be 0, or from %d to %d MHz",
-                    kind == MEMORY_CLOCK ? "memory " : "", clock->low_mhz, clock->top_mhz);
     if (!mhz && !clock->changed)
         return true;
     changes.locked[kind] = true;
@@ -125,12 +133,88 @@ static bool set_clock(struct lease *lease, enum clock_kind kind, int mhz, struct
 
     struct clock_lock lock = mhz ? (struct clock_lock){mhz, mhz} : clock->resting;
     enum change change = device_lock(&lease->device, kind, lock, error);
+    clock->called = true;
     if (change == CHANGE_MADE) {
         clock->set_mhz = mhz;
         clock->changed = mhz;
     }
     clock->changed |= change == CHANGE_UNSURE;
     return change == CHANGE_MADE;
+}
+
+static json_t *explain_lock(const struct lease *lease, enum clock_kind kind)
+{
+    const char *name = kind == CORE_CLOCK ? "core" : "memory";
+    int mhz = lease->clocks[kind].detector.highest_mhz;
+    struct error reason;
+
+    error_set(&reason, false,
+              "somebody has locked the %s clock of %s, which runs at %d MHz under load without "
+              "being throttled (unlock it with nvidia-smi %s, or write locked_%s_clock = %d under "
+              "[gpu] in wattshedd.ini)",
+              name, lease->device.uuid, mhz, kind == CORE_CLOCK ? "-rgc" : "-rmc", name, mhz);
+    return message_locked_by_hand(reason.text);
+}
+
+static enum lock_verdict judge_lock(const struct leased_clock *clock)
+{
+    return clock->called ? LOCK_ABSENT : lock_detector_verdict(&clock->detector);
+}
+
+static json_t *answer_clock(struct lease *lease, enum clock_kind kind, int mhz)
+{
+    struct leased_clock *clock = &lease->clocks[kind];
+    enum lock_verdict verdict = judge_lock(clock);
+    struct error error;
+
+    if (!lease->held)
+        return message_trouble("a clock change needs a lease");
+    if (mhz && (mhz < clock->low_mhz || mhz > clock->top_mhz)) {
+        error_set(&error, false, "a %sclock must be 0, or from %d to %d MHz",
+                  kind == MEMORY_CLOCK ? "memory " : "", clock->low_mhz, clock->top_mhz);
+        return message_trouble(error.text);
+    }
+    clock->deferred_mhz = verdict == LOCK_UNDECIDED ? mhz : 0;
+    if (mhz && verdict == LOCK_FOUND)
+        return explain_lock(lease, kind);
+    return clock->deferred_mhz || set_clock(lease, kind, mhz, &error)
+               ? message_of_type(MESSAGE_DONE)
+               : message_trouble(error.text);
+}
+
+bool lease_watches_clocks(const struct lease *lease)
+{
+    for (int kind = 0; lease->held && kind < CLOCK_KINDS; kind++)
+        if (!lease->clocks[kind].called && !lock_detector_is_done(&lease->clocks[kind].detector))
+            return true;
+    return false;
+}
+
+/* If a deferred clock is refused, so will the client's next request be, with the reason. */
+void lease_take_reading(struct lease *lease, const struct clock_reading *reading)
+{
+    for (int kind = 0; kind < CLOCK_KINDS; kind++) {
+        struct leased_clock *clock = &lease->clocks[kind];
+
+        lock_detector_add(&clock->detector, reading);
+        if (clock->deferred_mhz)
+            json_decref(answer_clock(lease, kind, clock->deferred_mhz));
+    }
+}
+
+/* Without persistence mode, the limit would be lost whenever the job left the GPU for a moment. */
+static bool prepare_limit(struct lease *lease, struct error *error)
+{
+    struct changes changes = {.found_limit_mw = lease->found_limit_mw};
+    struct error unused; /* the limit is still of use, and lease_check() renews it */
+
+    changes.enabled_persistence =
+        !lease->entry.changes.found_limit_mw && !device_is_persistent(&lease->device);
+    if (!record(lease, &changes, error))
+        return false;
+    if (changes.enabled_persistence)
+        device_set_persistence(&lease->device, true, &unused);
+    return true;
 }
 
 /* A request for more than the operator allows gets what the operator allows. */
@@ -145,17 +229,20 @@ static bool set_limit(struct lease *lease, int limit_w, struct error *error)
     if (lease->cap)
         return cap_want(lease->cap, limit_w, error);
 
+    lease->wanted_limit_w = limit_w;
     unsigned limit_mw = 1000U * min_int(limit_w, lease->most_limit_w);
     bool lowers = limit_w && limit_mw < lease->found_limit_mw;
     if (!lowers && !lease->set_limit_mw && !lease->limit_unsure &&
         !lease->entry.changes.found_limit_mw)
         return true;
-    if (!record(lease, &(struct changes){.found_limit_mw = lease->found_limit_mw}, error))
+    if (!prepare_limit(lease, error))
         return false;
 
-    enum change change =
-        device_set_limit(&lease->device, lowers ? limit_mw : lease->found_limit_mw, error);
+    unsigned to_mw = lowers ? limit_mw : lease->found_limit_mw;
+    journal_note_limits(&lease->entry, lease->read_limit_mw, to_mw);
+    enum change change = device_set_limit(&lease->device, to_mw, error);
     if (change == CHANGE_MADE) {
+        journal_note_limits(&lease->entry, to_mw, to_mw);
         lease->set_limit_mw = lowers ? limit_mw : 0;
         lease->limit_unsure = false;
     }
@@ -192,11 +279,9 @@ json_t *lease_answer(struct lease *lease, const json_t *request)
         done = set_limit(lease, read_limit(request), &error);
         break;
     case MESSAGE_CLOCK:
-        done = set_clock(lease, CORE_CLOCK, read_clock(request), &error);
-        break;
+        return answer_clock(lease, CORE_CLOCK, read_clock(request));
     case MESSAGE_MEMORY:
-        done = set_clock(lease, MEMORY_CLOCK, read_memory(request), &error);
-        break;
+        return answer_clock(lease, MEMORY_CLOCK, read_memory(request));
     case MESSAGE_CLAIMS:
         return take_claims(lease, request);
     case MESSAGE_STATUS:
@@ -215,9 +300,15 @@ json_t *lease_answer(struct lease *lease, const json_t *request)
 
 bool lease_check(struct lease *lease, struct error *error)
 {
-    if (lease->entry.changes.found_limit_mw && find_limit(lease, error) &&
+    bool is_read =
+        (lease->wanted_limit_w || lease->entry.changes.found_limit_mw) && find_limit(lease, error);
+
+    if (is_read && lease->entry.changes.found_limit_mw &&
         !record(lease, &(struct changes){.found_limit_mw = lease->found_limit_mw}, error))
         return false;
+    if (is_read && lease->wanted_limit_w && !lease->set_limit_mw &&
+        1000U * lease->wanted_limit_w < lease->found_limit_mw)
+        set_limit(lease, lease->wanted_limit_w, error);
 
     bool repaired = journal_repair(&lease->entry, error);
     lease->journal_failures += !repaired;
@@ -226,7 +317,7 @@ bool lease_check(struct lease *lease, struct error *error)
 
 bool lease_end(struct lease *lease, struct error *error)
 {
-    struct changes changes = {0};
+    struct changes changes = {.enabled_persistence = lease->entry.changes.enabled_persistence};
 
     if (!lease->held)
         return true;

@@ -216,14 +216,15 @@ static json_t *json_of_gpu(const struct daemon_context *context, const struct gp
 
     for (int i = 0; i < view->billing.count; i++)
         json_array_append_new(jobs, json_of_bill(&view->billing.bills[i]));
-    return json_pack("{si ss? ss? ss? so? so? so? so}",                 //
-                     "index", view->index,                              //
-                     "uuid", *view->work.uuid ? view->work.uuid : NULL, //
-                     "model", *view->model ? view->model : NULL,        //
-                     "trouble", healthy ? NULL : trouble.text,          //
-                     "readings", readings,                              //
-                     "lease", json_of_lease(view, now_s),               //
-                     "grant", grant,                                    //
+    return json_pack("{si so? ss? ss? ss? so? so? so? so}",                                 //
+                     "index", view->index,                                                  //
+                     "minor", view->work.minor < 0 ? NULL : json_integer(view->work.minor), //
+                     "uuid", *view->work.uuid ? view->work.uuid : NULL,                     //
+                     "model", *view->model ? view->model : NULL,                            //
+                     "trouble", healthy ? NULL : trouble.text,                              //
+                     "readings", readings,                                                  //
+                     "lease", json_of_lease(view, now_s),                                   //
+                     "grant", grant,                                                        //
                      "jobs", jobs);
 }
 

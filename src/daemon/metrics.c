@@ -59,12 +59,11 @@ static void put(const struct family_output *output, const char *family, double v
 static void put_owned(const struct family_output *output, const char *family, double value,
                       struct owner owner, const char *source)
 {
-    char user[16], job[24] = "";
+    struct phrase job = owner_job(owner);
+    char user[16];
 
     text_format(user, sizeof user, "%u", owner.user);
-    if (owner.slurm_id)
-        text_format(job, sizeof job, "%ld", owner.slurm_id);
-    put(output, family, value, LABELS("user", user, "slurm_job_id", job, "source", source));
+    put(output, family, value, LABELS("user", user, "slurm_job_id", job.text, "source", source));
 }
 
 static void put_readings(const struct family_output *output)

@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "base/thread.h"
 
+#define CLOCK_PERIOD_S 0.025 /* short enough to catch a throttled job in its lighter passes */
+
 static void store_bill(const struct gpu_state *gpu, const struct device *device,
                        const struct gpu_view *view)
 {
@@ -42,8 +44,6 @@ static bool open_gpu(struct gpu_state *gpu, struct device *device)
 
     if (!device_open_index(&context->driver, (unsigned)gpu->view.index, device, &unused))
         return false;
-    if (!context->is_private)
-        resume_bill(gpu, device);
     if (device_read_model(device, model, &unused)) {
         text_make_printable(model);
         pthread_mutex_lock(&gpu->mutex);
@@ -95,28 +95,48 @@ static void read_sensors(struct gpu_state *gpu, const struct device *device)
         store_bill(gpu, device, &copy);
 }
 
+/* Waits until a full reading is due or wanted, with the mutex held. `device` may be NULL. */
+static void watch_clocks_until(struct gpu_state *gpu, const struct device *device, double due_s)
+{
+    while (!gpu->closing && !gpu->reading_wanted && clock_now_s() < due_s) {
+        bool watches = device && gpu->watches_clocks;
+
+        thread_wait(&gpu->changed, &gpu->mutex,
+                    watches ? lesser(due_s, clock_now_s() + CLOCK_PERIOD_S) : due_s);
+        if (!watches)
+            continue;
+        pthread_mutex_unlock(&gpu->mutex);
+        struct clock_reading reading = device_read_clocks(device, clock_now_s());
+        pthread_mutex_lock(&gpu->mutex);
+        gpu->clocks = reading;
+        gpu_state_wake(gpu);
+    }
+}
+
 void *monitor_run(void *state)
 {
     struct gpu_state *gpu = state;
     struct device device = {0};
-    bool is_private = gpu->context->is_private, opened = false;
+    bool opened = false, resumed = false;
 
     pthread_mutex_lock(&gpu->mutex);
     while (!gpu->closing || (opened && gpu->bill_changed)) {
         double due_s = clock_now_s() + gpu->context->config.interval_s;
-        bool wanted = !is_private || gpu->view.work.lease.held;
+        bool bills = gpu->bills_jobs, wanted = bills || gpu->view.work.lease.held;
 
         gpu->reading_wanted = false;
         pthread_mutex_unlock(&gpu->mutex);
         opened = opened || (wanted && open_gpu(gpu, &device));
+        if (bills && opened && !resumed)
+            resume_bill(gpu, &device);
+        resumed = bills && opened;
         if (wanted && opened)
             update_processes(gpu, &device);
-        if (!is_private && opened)
+        if (bills && opened)
             read_sensors(gpu, &device);
 
         pthread_mutex_lock(&gpu->mutex);
-        while (!gpu->closing && !gpu->reading_wanted && clock_now_s() < due_s)
-            thread_wait(&gpu->changed, &gpu->mutex, due_s);
+        watch_clocks_until(gpu, opened ? &device : NULL, due_s);
     }
     pthread_mutex_unlock(&gpu->mutex);
     return NULL;

@@ -1,6 +1,6 @@
 /*
- * Only `status` and `cgroup` are read. A process writes its own environment, and reading that waits
- * for its memory map, which a hung GPU can hold for ever.
+ * Of a job's process, only `status` and `cgroup` are read. It writes its own environment, and
+ * reading that waits for its memory map, which a hung GPU can hold for ever.
  */
 #include "daemon/processes.h"
 
@@ -38,12 +38,19 @@ static bool process_find_user(pid_t pid, uid_t *user)
     return real;
 }
 
-long process_slurm_id(pid_t pid)
+static struct owner owner_in_cgroups(uid_t user, const char *cgroups)
+{
+    struct slurm_job job = slurm_job_in_cgroups(cgroups, CGROUP_MOUNT);
+
+    return (struct owner){user, job.id, job.sluid};
+}
+
+struct owner process_owner(pid_t pid, uid_t user)
 {
     char cgroups[PAGE_BYTES];
 
     read_proc(pid, "cgroup", cgroups);
-    return slurm_id_in_cgroups(cgroups);
+    return owner_in_cgroups(user, cgroups);
 }
 
 enum { TRIES_MAX = 3 };
@@ -53,7 +60,7 @@ static void add_process(struct gpu_processes *processes, pid_t pid, uid_t user)
     char cgroups[PAGE_BYTES];
 
     read_proc(pid, "cgroup", cgroups);
-    struct owner owner = {user, slurm_id_in_cgroups(cgroups)};
+    struct owner owner = owner_in_cgroups(user, cgroups);
 
     if (processes->count++ == 0) {
         processes->first = owner;

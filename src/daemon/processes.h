@@ -1,24 +1,34 @@
 /* Whose processes are running on a GPU, as the driver and the kernel tell it. */
 #pragma once
 
+#include <string.h>
 #include <sys/types.h>
 
+#include "base/phrase.h"
 #include "daemon/cgroups.h"
 #include "gpu/device.h"
 
 /* What energy is charged to. Outside Slurm, all of a user's processes count as one job. */
 struct owner {
     uid_t user;
-    long slurm_id; /* or 0 */
+    long slurm_id;      /* or 0 */
+    struct sluid sluid; /* only for a job whose id cannot be found */
 };
 
 static inline bool owner_equal(struct owner a, struct owner b)
 {
-    return a.user == b.user && a.slurm_id == b.slurm_id;
+    return a.user == b.user && a.slurm_id == b.slurm_id && strcmp(a.sluid.text, b.sluid.text) == 0;
 }
 
-/* The Slurm job whose control group holds the process, or 0. */
-long process_slurm_id(pid_t pid);
+/* What Slurm calls the job. It is empty outside Slurm. */
+static inline struct phrase owner_job(struct owner owner)
+{
+    return owner.slurm_id ? phrase_format("%ld", owner.slurm_id)
+                          : phrase_format("%s", owner.sluid.text);
+}
+
+/* With the Slurm job whose control group holds the process, if there is one. */
+struct owner process_owner(pid_t pid, uid_t user);
 
 struct gpu_processes {
     double seen_s; /* when the search began */

@@ -6,13 +6,23 @@
 
 enum { DRIVER_TIMEOUT_S = 4 };
 
-/* A lease only ever lowers a limit, so a higher one is the operator's. */
-static bool undo_limit(const struct device *device, unsigned found_mw, struct error *error)
+/* A lease only ever lowers a limit, so a higher one is the operator's. So is one it never set. */
+static bool is_operators_limit(const struct changes *changes, unsigned limit_mw)
+{
+    const unsigned *ours_mw = changes->our_limits_mw;
+
+    return limit_mw >= changes->found_limit_mw ||
+           (ours_mw[0] && limit_mw != ours_mw[0] && limit_mw != ours_mw[1]);
+}
+
+static bool undo_limit(const struct device *device, const struct changes *changes,
+                       struct error *error)
 {
     struct power_limits limits;
 
-    return (device_read_limits(device, &limits, error) && limits.set_mw >= found_mw) ||
-           device_set_limit(device, found_mw, error) == CHANGE_MADE;
+    return (device_read_limits(device, &limits, error) &&
+            is_operators_limit(changes, limits.set_mw)) ||
+           device_set_limit(device, changes->found_limit_mw, error) == CHANGE_MADE;
 }
 
 /* An entry is written before the change is tried, so it can list a clock that cannot be locked. */
@@ -31,12 +41,15 @@ bool undo_changes(const struct device *device, const struct changes *changes,
     struct error fault;
     bool undone = true;
 
-    if (changes->found_limit_mw && !undo_limit(device, changes->found_limit_mw, &fault))
+    if (changes->found_limit_mw && !undo_limit(device, changes, &fault))
         undone =
             fail(error, "%s may still have a lowered power limit: %s", device->uuid, fault.text);
     for (int kind = 0; kind < CLOCK_KINDS; kind++)
         if (changes->locked[kind] && !undo_lock(device, kind, changes->resting[kind], &fault))
             undone = fail(error, "%s may still %s: %s", device->uuid, leftovers[kind], fault.text);
+    /* A GPU that stays in persistence mode is none the slower, so this is not tried again. */
+    if (changes->enabled_persistence)
+        device_set_persistence(device, false, &fault);
     if (undone)
         journal_clear(entry);
     return undone;
@@ -55,8 +68,10 @@ bool undo_inherited(const struct daemon_context *context, const struct device *d
         changes.resting[kind] = ranges->clocks[kind].resting;
     }
     /* Such an entry is from before the node had a safe share, which that limit may exceed. */
-    if (daemon_is_capped(context))
+    if (daemon_is_capped(context)) {
         changes.found_limit_mw = 0;
+        changes.enabled_persistence = false;
+    }
     if (!undo_changes(device, &changes, entry, error))
         return false;
     if (damaged)

@@ -87,6 +87,7 @@ void worker_open(struct worker *worker, struct gpu_state *gpu)
                               .context = gpu->context,
                               .lease.daemon_context = gpu->context,
                               .cap = {.gpu = gpu, .device = &worker->lease.device},
+                              .status.minor = -1,
                               .checked_s = -INFINITY};
     if (daemon_keeps_caps(worker->context))
         worker->lease.cap = &worker->cap;
@@ -108,6 +109,11 @@ static void publish(struct worker *worker)
         status->lease.mhz[kind] = lease->clocks[kind].set_mhz;
     pthread_mutex_lock(&gpu->mutex);
     gpu->view.work = *status;
+    if (lease_watches_clocks(lease) && !gpu->watches_clocks) {
+        gpu->reading_wanted = true;
+        pthread_cond_broadcast(&gpu->changed);
+    }
+    gpu->watches_clocks = lease_watches_clocks(lease);
     gpu->busy = lease->held || (lease->cap && !worker->finished);
     pthread_mutex_unlock(&gpu->mutex);
 }
@@ -156,11 +162,20 @@ static bool check_processes(const struct worker *worker, double now_s, struct er
                        fail(error, "the driver has stopped saying who is using the GPU"));
 }
 
+static void pass_on_clocks(struct worker *worker)
+{
+    pthread_mutex_lock(&worker->gpu->mutex);
+    struct clock_reading reading = worker->gpu->clocks;
+    pthread_mutex_unlock(&worker->gpu->mutex);
+    lease_take_reading(&worker->lease, &reading);
+}
+
 static void serve_connection(struct worker *worker, double now_s)
 {
     double silence_s = worker->context->config.silence_s;
     struct error error;
 
+    pass_on_clocks(worker);
     if (!answer_requests(&worker->connection, &worker->lease, now_s, worker->status.requests))
         end_lease(worker, ENDED_BY_CLIENT, "");
     else if (now_s - worker->connection.active_s > silence_s)
@@ -181,6 +196,7 @@ static bool check_open(struct worker *worker, struct error *error)
                                     device, error);
     gpu_state_set_error(worker->gpu, &status->unopened, opened ? NULL : error);
     TEXT_COPY(status->uuid, opened ? device->uuid : "");
+    status->minor = opened ? device_minor_number(device) : -1;
     publish(worker);
     return opened;
 }
@@ -247,7 +263,7 @@ static json_t *serve_lease(struct worker *worker, struct client *client)
 
         worker->connection = (struct lease_connection){client, .active_s = now_s, .has_more = true};
         worker->status.lease =
-            (struct lease_status){.owner = {client->user, process_slurm_id(client->pid)},
+            (struct lease_status){.owner = process_owner(client->pid, client->user),
                                   .pid = client->pid,
                                   .since_s = now_s};
         gpu_state_set_error(worker->gpu, &worker->status.unrestored, NULL);
@@ -274,6 +290,10 @@ static json_t *change_jobs(struct worker *worker, const struct reset *reset)
 {
     struct gpu_state *gpu = worker->gpu;
     struct billing *billing = &gpu->view.billing;
+
+    pthread_mutex_lock(&gpu->mutex);
+    gpu->bills_jobs = true;
+    pthread_mutex_unlock(&gpu->mutex);
     bool fresh = refresh(worker);
 
     pthread_mutex_lock(&gpu->mutex);
@@ -282,7 +302,8 @@ static json_t *change_jobs(struct worker *worker, const struct reset *reset)
         ended->whole &= fresh;
     json_t *bill = ended ? json_of_bill(ended) : NULL;
     if (reset->next_job) {
-        billing_begin_job(billing, (struct owner){(uid_t)reset->next_user, reset->next_job},
+        billing_begin_job(billing,
+                          (struct owner){(uid_t)reset->next_user, .slurm_id = reset->next_job},
                           clock_now_s());
         billing->bills[0].whole = fresh;
     }
@@ -297,13 +318,9 @@ static bool check_reset(const struct worker *worker, const struct client *client
 {
     if (!read_reset(client->request, reset))
         return fail(error, "a job and its user must be whole numbers");
-
-    bool of_jobs = reset->ended_job || reset->next_job;
-    if (of_jobs && worker->context->is_private)
-        return fail(error, "a private wattshedd does not track jobs' energy");
     if (is_operator(client->user))
         return true;
-    if (of_jobs)
+    if (reset->ended_job || reset->next_job)
         return fail(error, "only root can say which job has a GPU");
     return !worker->lease.held || worker->status.lease.owner.user == client->user ||
            fail(error, "only root can end another user's lease");

@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "daemon/client/lease_client.h"
 #include "doctor/load_runner.h"
+#include "gpu/lock_detector.h"
 
 #define POLL_S 0.005
 #define REPLY_POLL_S 0.0002
@@ -352,10 +353,12 @@ static void test_control(struct tester *tester, enum control control)
     enum load_kind kind = methods[control].load;
     struct operating_point unused;
 
-    bool answered =
-        hold_lease(tester) && (!choose_settings(tester, control, test) ||
-                               ((kind == LOAD_ARITHMETIC || settle(tester, kind, &unused)) &&
-                                alternate(tester, control, test)));
+    /* The memory clock has a new lease, whose daemon needs a moment to see whether it is locked. */
+    bool answered = hold_lease(tester) &&
+                    (!choose_settings(tester, control, test) ||
+                     ((kind == LOAD_ARITHMETIC ||
+                       (pass_time(tester, CLOCK_SETTLING_S) && settle(tester, kind, &unused))) &&
+                      alternate(tester, control, test)));
     if (answered)
         return;
     bool cut_short = *tester->gpu_test->trouble.text;

@@ -10,8 +10,10 @@
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "daemon/client/requests.h"
+#include "daemon/client/query.h"
+#include "daemon/client/stale_leases.h"
 #include "gpu/event_timer.h"
+#include "report/result_fields.h"
 
 void machine_check_add(struct machine_check *check, enum grade grade, const char *subject,
                        const char *remedy, const char *format, ...)
@@ -151,6 +153,20 @@ static bool check_gpus(struct machine_check *check, struct error *error)
 
 static const char privilege[] = "Privilege";
 
+/* The daemon's other troubles with a GPU are ones that check_gpu() finds too. */
+static void check_restored(struct machine_check *check)
+{
+    struct error unused;
+    json_auto_t *status = daemon_query_status(&unused);
+    json_t *gpu;
+    size_t at;
+
+    json_array_foreach(json_object_get(status, "by_gpu"), at, gpu)
+        if (strstr(text_at(gpu, "trouble"), " may still "))
+            machine_check_add(check, GRADE_NO_SAVING, "Lease", driver_remedy, "%s",
+                              text_at(gpu, "trouble"));
+}
+
 /* A daemon answers both of two unknown requests, unless it refuses this user and hangs up. */
 static void ask_daemon(struct machine_check *check, int descriptor, const char *path)
 {
@@ -177,13 +193,15 @@ static void ask_daemon(struct machine_check *check, int descriptor, const char *
     }
     link_close(&link);
 
-    if (answers == 2)
+    if (answers == 2) {
         machine_check_add(check, GRADE_OK, privilege, NULL, "wattshedd serves you at %s", path);
-    else if (arrival == LINK_ENDED)
+        check_restored(check);
+    } else if (arrival == LINK_ENDED) {
         machine_check_add(check, GRADE_NO_SAVING, privilege, NULL, "%s", refusal.text);
-    else
+    } else {
         machine_check_add(check, GRADE_NO_SAVING, privilege, "ask an administrator to restart it",
                           "wattshedd does not answer at %s", path);
+    }
 }
 
 /* The driver asks for the capability on the host, which root in a user namespace never has. */
@@ -232,8 +250,12 @@ static void check_privilege(struct machine_check *check)
 
 bool machine_check_run(struct machine_check *check, struct error *error)
 {
+    struct error stale;
+
     if (!check_gpus(check, error))
         return false;
+    if (count_stale_leases(&stale))
+        machine_check_add(check, GRADE_NO_SAVING, "Lease", NULL, "%s", stale.text);
     if (check->gpus)
         check_privilege(check);
     return true;

@@ -141,6 +141,15 @@ bool device_describe(const struct device *device, struct gpu_facts *facts, struc
            device_read_model(device, facts->name, error) && list_clocks(device, facts, error);
 }
 
+int device_minor_number(const struct device *device)
+{
+    unsigned minor = 0;
+
+    return NVML_TRY(device->nvml, nvmlDeviceGetMinorNumber, device->handle, &minor) == NVML_SUCCESS
+               ? (int)minor
+               : -1;
+}
+
 bool device_check_controllable(const struct device *device, struct error *error)
 {
     const struct driver *nvml = device->nvml;
@@ -220,4 +229,19 @@ enum change device_set_limit(const struct device *device, unsigned limit_mw, str
 {
     return CHANGE(device, "power limits", error, nvmlDeviceSetPowerManagementLimit, device->handle,
                   limit_mw);
+}
+
+bool device_is_persistent(const struct device *device)
+{
+    nvmlEnableState_t mode = NVML_FEATURE_DISABLED;
+
+    return NVML_TRY(device->nvml, nvmlDeviceGetPersistenceMode, device->handle, &mode) ==
+               NVML_SUCCESS &&
+           mode == NVML_FEATURE_ENABLED;
+}
+
+enum change device_set_persistence(const struct device *device, bool on, struct error *error)
+{
+    return CHANGE(device, "persistence mode", error, nvmlDeviceSetPersistenceMode, device->handle,
+                  on ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED);
 }

@@ -40,6 +40,9 @@ bool device_read_model(const struct device *device, char model[static GPU_TEXT_S
                        struct error *error);
 bool device_describe(const struct device *device, struct gpu_facts *facts, struct error *error);
 
+/* The N of its file /dev/nvidiaN, which need not be its index; or -1. */
+int device_minor_number(const struct device *device);
+
 /* Fails, with the reason, if this GPU's clocks are not ours to change and change back. */
 bool device_check_controllable(const struct device *device, struct error *error);
 
@@ -81,3 +84,10 @@ struct power_limits {
 bool device_read_limits(const struct device *device, struct power_limits *limits,
                         struct error *error);
 enum change device_set_limit(const struct device *device, unsigned limit_mw, struct error *error);
+
+/*
+ * Without persistence mode the driver unloads when the GPU is not in use, and forgets its limit and
+ * its locks. A mode that cannot be read counts as off.
+ */
+bool device_is_persistent(const struct device *device);
+enum change device_set_persistence(const struct device *device, bool on, struct error *error);

@@ -19,6 +19,9 @@
     X(NVML_ERROR_LIB_RM_VERSION_MISMATCH, 18) \
     X(NVML_ERROR_DEPRECATED, 26) \
     X(NVML_ERROR_UNKNOWN, 999) \
+    X(NVML_FEATURE_DISABLED, 0) \
+    X(NVML_FEATURE_ENABLED, 1) \
+    X(NVML_CLOCK_GRAPHICS, 0) \
     X(NVML_CLOCK_SM, 1) \
     X(NVML_CLOCK_MEM, 2) \
     X(NVML_DEVICE_MIG_ENABLE, 1) \
@@ -35,6 +38,7 @@
     X(NVML_VALUE_TYPE_SIGNED_INT, 5) \
     X(NVML_VALUE_TYPE_UNSIGNED_SHORT, 6) \
     X(nvmlClocksEventReasonGpuIdle, 0x1) \
+    X(nvmlClocksEventReasonApplicationsClocksSetting, 0x2) \
     X(nvmlClocksEventReasonSwPowerCap, 0x4) \
     X(nvmlClocksThrottleReasonHwSlowdown, 0x8) \
     X(nvmlClocksEventReasonSwThermalSlowdown, 0x20) \
@@ -56,13 +60,16 @@
     X(nvmlDeviceGetDeviceHandleFromMigDeviceHandle, nvmlDevice_t, nvmlDevice_t *) \
     X(nvmlDeviceGetMigMode, nvmlDevice_t, unsigned *, unsigned *) \
     X(nvmlDeviceGetIndex, nvmlDevice_t, unsigned *) \
+    X(nvmlDeviceGetMinorNumber, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetUUID, nvmlDevice_t, char *, unsigned) \
     X(nvmlDeviceGetName, nvmlDevice_t, char *, unsigned) \
+    X(nvmlDeviceGetPersistenceMode, nvmlDevice_t, nvmlEnableState_t *) \
     X(nvmlDeviceGetEnforcedPowerLimit, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetPowerManagementLimit, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetPowerManagementLimitConstraints, nvmlDevice_t, unsigned *, unsigned *) \
     X(nvmlDeviceGetSupportedMemoryClocks, nvmlDevice_t, unsigned *, unsigned *) \
     X(nvmlDeviceGetSupportedGraphicsClocks, nvmlDevice_t, unsigned, unsigned *, unsigned *) \
+    X(nvmlDeviceGetMaxCustomerBoostClock, nvmlDevice_t, nvmlClockType_t, unsigned *) \
     X(nvmlDeviceGetClockInfo, nvmlDevice_t, nvmlClockType_t, unsigned *) \
     X(nvmlDeviceGetCurrentClocksEventReasons, nvmlDevice_t, unsigned long long *) \
     X(nvmlDeviceGetCurrentClocksThrottleReasons, nvmlDevice_t, unsigned long long *) \
@@ -72,6 +79,7 @@
     X(nvmlDeviceGetFieldValues, nvmlDevice_t, int, nvmlFieldValue_t *) \
     X(nvmlDeviceGetComputeRunningProcesses_v2, nvmlDevice_t, unsigned *, nvmlProcessInfo_v2_t *) \
     X(nvmlDeviceGetGraphicsRunningProcesses_v2, nvmlDevice_t, unsigned *, nvmlProcessInfo_v2_t *) \
+    X(nvmlDeviceSetPersistenceMode, nvmlDevice_t, nvmlEnableState_t) \
     X(nvmlDeviceSetPowerManagementLimit, nvmlDevice_t, unsigned) \
     X(nvmlDeviceSetGpuLockedClocks, nvmlDevice_t, unsigned, unsigned) \
     X(nvmlDeviceResetGpuLockedClocks, nvmlDevice_t) \
@@ -106,7 +114,7 @@ struct nvml_process {
 
 #ifndef VENDOR_HEADERS
 typedef struct nvmlDevice_st *nvmlDevice_t;
-typedef unsigned nvmlReturn_t, nvmlClockType_t;
+typedef unsigned nvmlReturn_t, nvmlClockType_t, nvmlEnableState_t;
 typedef struct nvml_field nvmlFieldValue_t;
 typedef struct nvml_utilisation nvmlUtilization_t;
 typedef struct nvml_process nvmlProcessInfo_v2_t;

@@ -10,10 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/channel.h"
 #include "base/clock.h"
 #include "base/environment.h"
 #include "base/text.h"
+#include "daemon/client/stale_leases.h"
 #include "session/child.h"
 #include "session/install.h"
 
@@ -200,14 +200,6 @@ bool private_daemon_stop(struct private_daemon *daemon, struct error *error)
         return true;
     close(daemon->input);
     return clean_up(daemon, await_end(daemon->pid, PATIENCE_S), error);
-}
-
-static bool is_served(const char *socket_path)
-{
-    struct error unused;
-    int descriptor = socket_connect(socket_path, &unused);
-
-    return descriptor >= 0 && close(descriptor) == 0;
 }
 
 bool find_daemon(struct private_daemon *daemon, bool was_root, bool sudo, struct path *socket,

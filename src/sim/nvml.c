@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "sim/engine.h"
+#include "sim/models.h"
 #include "sim/stand_in.h"
 
 enum { ARCHITECTURE_AMPERE = 7, ARCHITECTURE_HOPPER = 9, CUDA_13 = 13000 };
@@ -42,6 +43,7 @@ static atomic_int users;
     return NVML_ERROR_INVALID_ARGUMENT
 
 #define SMOOTHING_FLOOR 0.6 /* of the power limit; only reported */
+#define LOW_BOOST 0.85      /* of the top listed clock */
 #define NO_INSTANCE 0xffffffffU
 
 static nvmlReturn_t give_text(char *text, unsigned size, const char *value)
@@ -183,6 +185,15 @@ nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index)
     return give(index, gpu - world->gpus);
 }
 
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned *minor)
+{
+    ENTER_DEVICE(minor);
+    long index = gpu - world->gpus;
+
+    return give(minor,
+                sim_fault(world, SIM_REVERSED_MINORS, gpu) ? world->gpu_count - 1 - index : index);
+}
+
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size)
 {
     ENTER_DEVICE(uuid);
@@ -214,10 +225,29 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
     return give(&rates->gpu, lround(100 * gpu->utilisation));
 }
 
+/* How many clocks the GPU lists above the highest that it can run at. */
+static int count_unreached(const struct sim_world *world, const struct sim_gpu *gpu)
+{
+    int count = (int)((1 / LOW_BOOST - 1) * world->core_mhz[0] / CLOCK_STEP_MHZ);
+
+    return sim_fault(world, SIM_LOW_BOOST, gpu) ? min_int(count, SIM_CLOCKS_MAX) : 0;
+}
+
 nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *mhz)
 {
     ENTER_DEVICE(mhz);
-    return give(mhz, type == NVML_CLOCK_MEM ? world->memory_mhz[0] : world->core_mhz[0]);
+    return give(mhz, type == NVML_CLOCK_MEM
+                         ? world->memory_mhz[0]
+                         : world->core_mhz[0] + count_unreached(world, gpu) * CLOCK_STEP_MHZ);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxCustomerBoostClock(nvmlDevice_t device, nvmlClockType_t type,
+                                                unsigned *mhz)
+{
+    ENTER_DEVICE(mhz);
+    return type != NVML_CLOCK_GRAPHICS || count_unreached(world, gpu)
+               ? NVML_ERROR_NOT_SUPPORTED
+               : give(mhz, world->core_mhz[0]);
 }
 
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *mhz)
@@ -238,10 +268,14 @@ nvmlReturn_t nvmlDeviceGetSupportedGraphicsClocks(nvmlDevice_t device, unsigned 
 {
     ENTER_DEVICE(count);
     int clock = index_at_most(world->memory_mhz, world->memory_count, memory_mhz);
+    int unreached = count_unreached(world, gpu), listed[2 * SIM_CLOCKS_MAX];
 
     if (memory_mhz != (unsigned)world->memory_mhz[clock])
         return NVML_ERROR_NOT_FOUND;
-    return give_clocks(count, mhz, world->core_mhz, world->clock_count);
+    for (int i = 0; i < unreached + world->clock_count; i++)
+        listed[i] = i < unreached ? world->core_mhz[0] + (unreached - i) * CLOCK_STEP_MHZ
+                                  : world->core_mhz[i - unreached];
+    return give_clocks(count, mhz, listed, unreached + world->clock_count);
 }
 
 static nvmlReturn_t give_reasons(unsigned long long *bits, const struct sim_gpu *gpu)
@@ -372,10 +406,25 @@ nvmlReturn_t nvmlDeviceGetPowerManagementLimitConstraints(nvmlDevice_t device, u
     return give_milliwatts(most_mw, world->most_limit_w);
 }
 
+nvmlReturn_t nvmlDeviceGetPersistenceMode(nvmlDevice_t device, nvmlEnableState_t *mode)
+{
+    ENTER_DEVICE(mode);
+    return give(mode, sim_is_persistent(world, gpu) ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED);
+}
+
+nvmlReturn_t nvmlDeviceSetPersistenceMode(nvmlDevice_t device, nvmlEnableState_t mode)
+{
+    ENTER_DEVICE(mode <= NVML_FEATURE_ENABLED);
+    gpu->persistence = mode == NVML_FEATURE_ENABLED ? SIM_PERSISTENT : SIM_NOT_PERSISTENT;
+    gpu->setter_calls++;
+    return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceSetPowerManagementLimit(nvmlDevice_t device, unsigned limit_mw)
 {
     ENTER_DEVICE(limit_mw >= 1e3 * world->least_limit_w && limit_mw <= 1e3 * world->most_limit_w);
     gpu->limit_w = limit_mw / 1e3;
+    gpu->used = true;
     gpu->setter_calls++;
     sim_refresh(world, gpu);
     return NVML_SUCCESS;

@@ -31,6 +31,7 @@ CUDA_CONSTANTS(X)
 #define SAME_SIZE(ours, theirs) _Static_assert(sizeof(ours) == sizeof(theirs), #theirs)
 SAME_SIZE(unsigned, nvmlReturn_t);
 SAME_SIZE(unsigned, nvmlClockType_t);
+SAME_SIZE(unsigned, nvmlEnableState_t);
 SAME_SIZE(unsigned, CUresult);
 SAME_SIZE(unsigned, CUstreamCaptureMode);
 SAME_SIZE(unsigned, CUstreamCaptureStatus);

@@ -8,6 +8,7 @@ import signal
 import socket
 import time
 import unittest
+from pathlib import Path
 
 from .harness import BUILD, EXAMPLE, TOP_MHZ, WATTSHED, WATTSHEDD, Case, Machine, children_of
 
@@ -109,26 +110,101 @@ class Killing(Case):
 
     def test_run_and_its_job_together(self):
         machine, run = self.start_with_private_daemon()
+        self.assertNotIn(run.pid, map(os.getsid, children_of(run.pid, "wattshedd")))
         os.killpg(run.pid, signal.SIGKILL)
         self.assert_restored(machine)
         self.wait_until("the daemon has gone", lambda: not list(machine.runtime.glob("*.sock")), 10)
 
 
-class Serving(Case):
+class StaleLeases(Case):
+    def hold_lease(self, machine, *wrapper):
+        """Returns a private daemon that has locked a GPU's clock."""
+        daemon = self.start(*wrapper, WATTSHEDD, "--private", env=machine.env)
+        client = socket.socket(socket.AF_UNIX)
+        self.addCleanup(client.close)
+        client.connect(daemon.stdout.readline().strip())
+        self.uuid = next(iter(machine.gpus()))
+        for request in ({"type": "lease", "gpu": self.uuid}, {"type": "clock", "core_mhz": 900}):
+            client.sendall(json.dumps({"version": 1, **request}).encode() + b"\n")
+            self.assertEqual(json.loads(client.recv(1000))["type"], "done")
+        self.assertEqual(machine.clocks()[0], 900)
+        return daemon
+
+    def kill(self, daemon):
+        os.killpg(daemon.pid, signal.SIGKILL)
+        daemon.communicate()
+
     def test_a_running_daemon_restores_what_another_left_behind(self):
         machine = Machine(self, "--no-daemon")
         machine.start_daemon()
-        other = self.start(WATTSHEDD, "--private", env=machine.env)
-        with socket.socket(socket.AF_UNIX) as client:
-            client.connect(other.stdout.readline().strip())
-            uuid = next(iter(machine.gpus()))
-            for request in ({"type": "lease", "gpu": uuid}, {"type": "clock", "core_mhz": 900}):
-                client.sendall(json.dumps({"version": 1, **request}).encode() + b"\n")
-                self.assertEqual(json.loads(client.recv(1000))["type"], "done")
-            self.assertEqual(machine.clocks()[0], 900)
-            os.killpg(other.pid, signal.SIGKILL)
-            self.wait_until("the clock is unlocked", lambda: not machine.is_locked(), 10)
+        self.kill(self.hold_lease(machine))
+        self.wait_until("the clock is unlocked", lambda: not machine.is_locked(), 10)
 
+    def test_doctor_reports_one_that_a_running_daemon_cannot_restore(self):
+        fault = "--fault=nvmlDeviceResetGpuLockedClocks"
+        machine = Machine(self, "--gpus=1", "--no-daemon", fault)
+        self.kill(self.hold_lease(machine))
+        running = self.start(WATTSHEDD, env=machine.env)
+        self.assertTrue(any("serving" in line for line in running.stderr))
+        self.assertIn("may still be locked", self.call(WATTSHED, "doctor", env=machine.env).stdout)
+
+    @unittest.skipUnless(is_root, "needs root, and a second user")
+    def test_anyone_is_told_of_one_and_root_restores_it(self):
+        machine = Machine(self, "--gpus=1", "--no-daemon")
+        self.folder.chmod(0o777)
+        machine.runtime.chmod(0o755)
+        (machine.runtime / "gpus").chmod(0o666)
+        shutil.copy(WATTSHED, self.folder)
+        shutil.copytree(BUILD / "sim", self.folder / "sim")
+        env = {**machine.env, "LD_LIBRARY_PATH": str(self.folder / "sim")}
+
+        def says(*words, status=0):
+            done = self.call("./wattshed", *words, env=env, status=status, user=61001, group=61001)
+            return done.stdout + done.stderr
+
+        daemon = self.hold_lease(machine)
+        self.assertNotIn("died", says("status", status=1))
+        self.kill(daemon)
+        report = f"{self.uuid} may still be locked or limited, as {machine.runtime}/journal shows"
+        for said in (says("doctor"), says("measure", "true"), says("status", status=1)):
+            self.assertIn(report, said)
+        self.assertIn(report, says("reset", status=1))
+        self.assertEqual(machine.clocks(), [900])
+
+        self.assertIn("ended 1 lease", self.call(WATTSHED, "reset", env=machine.env).stdout)
+        self.assertEqual((machine.clocks(), machine.journal()), ([TOP_MHZ], []))
+
+        self.kill(self.hold_lease(machine))
+        self.assertNotIn("died", self.call(WATTSHED, "run", "true", env=machine.env).stderr)
+        self.assertEqual((machine.clocks(), machine.journal()), ([TOP_MHZ], []))
+
+    def make_cgroup(self):
+        """One of version 2, within the test's own."""
+        own = Path("/proc/self/cgroup").read_text().partition("0::/")[2].strip()
+        mounts = (Path("/sys/fs/cgroup"), Path("/sys/fs/cgroup/unified"))
+        mount = next((path for path in mounts if os.access(path / "cgroup.procs", os.W_OK)), None)
+        if not mount or (mount / "cgroup.type").exists():
+            self.skipTest("needs the right to move a process to the root control group")
+        group = mount / own / f"wattshed-test-{os.getpid()}"
+        group.mkdir()
+        self.addCleanup(group.rmdir)
+        return group / "cgroup.procs"
+
+    def test_a_private_daemon_outlives_its_jobs_control_group(self):
+        procs = self.make_cgroup()
+        machine = Machine(self, "--gpus=1", "--no-daemon")
+        join = ("sh", "-c", 'echo $$ >"$0" && exec "$@"', procs)
+        run = self.start(*join, WATTSHED, "run", EXAMPLE, 200, env=machine.env)
+        self.await_progress(run, "it has a daemon", lambda: list(machine.runtime.glob("*/*.lock")))
+        daemons, members = children_of(run.pid, "wattshedd"), procs.read_text().split()
+        for pid in members:
+            os.kill(int(pid), signal.SIGKILL)
+        self.wait_until("the group is empty", lambda: not procs.read_text())
+        self.assertEqual(len(set(daemons) - set(map(int, members))), 2)
+        self.wait_until("it stops by itself", lambda: not list(machine.runtime.glob("*.sock")))
+
+
+class Serving(Case):
     def test_a_bad_client_disturbs_no_other(self):
         machine = Machine(self, "--no-daemon")
         machine.start_daemon()

@@ -301,6 +301,47 @@ TEST(every_way_of_stopping_comes_back_to_the_fallback)
     assert_limit(SAFE_W);
 }
 
+TEST(a_limit_outlasts_its_daemon_on_an_idle_gpu_that_was_not_in_persistence_mode)
+{
+    void (*const ways[])(void) = {stop, die, restore};
+
+    for (int i = 0; i < COUNT_OF(ways); i++) {
+        set_case("way %d", i);
+        build_node();
+        machine_add_fault(world, "no-persistence");
+        restart();
+        grant(150);
+        if (ways[i] == restore)
+            world->gpus[0].persistence = SIM_NOT_PERSISTENT;
+        ways[i]();
+        machine_run_until(world, 10);
+        assert_limit(150);
+    }
+}
+
+TEST(a_gpu_that_cannot_be_kept_in_persistence_mode_counts_at_its_highest_limit)
+{
+    struct error error;
+
+    build_node();
+    machine_add_fault(world, "no-persistence");
+    machine_add_fault(world, "nvmlDeviceSetPersistenceMode,code=3");
+    restart();
+    assert_limit(SAFE_W);
+    assert_true(reported().stuck);
+    assert_int_equal(reported().ceiling_w, TOP_W);
+    assert_false(view_check(&daemon_context, &gpu_state.view, report.sent_s, &error));
+    assert_contains(error.text, "nvidia-smi -pm 1");
+    machine_run_until(world, 10);
+    assert_limit(TOP_W);
+
+    world->gpus[0].persistence = SIM_PERSISTENT;
+    check_cap();
+    assert_limit(SAFE_W);
+    assert_false(reported().stuck);
+    assert_int_equal(reported().ceiling_w, SAFE_W);
+}
+
 TEST(a_higher_fallback_is_stored_late_or_at_a_clean_stop)
 {
     start();
@@ -485,7 +526,7 @@ TEST(a_job_is_named_by_slurm_or_its_run_or_its_pod_or_its_user)
     assert_string_equal(job_of(&view, "n1"), "run:7:r");
     view.processes.first.slurm_id = 41;
     assert_string_equal(job_of(&view, "n1"), "slurm:41");
-    billing_begin_job(&view.billing, (struct owner){7, 42}, 0);
+    billing_begin_job(&view.billing, (struct owner){7, .slurm_id = 42}, 0);
     assert_string_equal(job_of(&view, "n1"), "slurm:42");
 
     view.work.lease.claims =
@@ -536,6 +577,8 @@ RUN_TESTS(T(a_grant_expires_to_the_lesser_of_itself_and_the_safe_share),
           T(a_share_below_the_least_limit_is_unhealthy_and_not_promised),
           T(an_orphans_entry_lifts_nothing), T(a_private_daemon_sets_no_limit_on_a_capped_node),
           T(every_way_of_stopping_comes_back_to_the_fallback),
+          T(a_limit_outlasts_its_daemon_on_an_idle_gpu_that_was_not_in_persistence_mode),
+          T(a_gpu_that_cannot_be_kept_in_persistence_mode_counts_at_its_highest_limit),
           T(a_higher_fallback_is_stored_late_or_at_a_clean_stop),
           T(a_file_that_cannot_be_trusted_gives_the_least_limit),
           T(a_newer_daemons_file_is_left_alone_and_nothing_is_promised_until_it_is_removed),

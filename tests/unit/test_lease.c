@@ -127,6 +127,50 @@ TEST(a_limit_that_the_operator_sets_during_a_lease_stands)
     assert_near(world->gpus[0].limit_w, 150, 0);
 }
 
+TEST(a_limit_that_the_operator_sets_after_a_daemon_has_died_stands)
+{
+    for (int operators_w = 150; operators_w < 400; operators_w += 150) {
+        struct lease lease = start();
+
+        limit_gpu(&lease, 300, 300);
+        limit_gpu(&lease, 200, 200);
+        die(&lease);
+        world->gpus[0].limit_w = operators_w;
+        assert_int_equal(restore(), 1);
+        assert_near(world->gpus[0].limit_w, operators_w, 0);
+    }
+}
+
+TEST(a_limit_that_is_lifted_during_a_lease_is_put_back)
+{
+    struct lease lease = start();
+    struct error error;
+
+    limit_gpu(&lease, 200, 200);
+    world->gpus[0].limit_w = 350;
+    assert_ok(lease_check(&lease, &error), &error);
+    assert_near(world->gpus[0].limit_w, 200, 0);
+    end(&lease);
+    assert_near(world->gpus[0].limit_w, 350, 0);
+}
+
+TEST(a_limit_lasts_while_the_gpu_is_unused_and_persistence_mode_ends_as_it_was)
+{
+    for (int dies = 0; dies < 2; dies++) {
+        struct lease lease = start();
+
+        machine_add_fault(world, "no-persistence");
+        world->gpus[0].limit_w = 300;
+        limit_gpu(&lease, 200, 200);
+        machine_run_until(world, 10);
+        assert_near(world->gpus[0].limit_w, 200, 0);
+        (dies ? die : end)(&lease);
+        assert_int_equal(restore(), dies);
+        assert_near(world->gpus[0].limit_w, 300, 0);
+        assert_false(sim_is_persistent(world, world->gpus));
+    }
+}
+
 TEST(a_dead_daemons_changes_are_undone_and_no_others)
 {
     struct lease lease = start();
@@ -312,6 +356,9 @@ RUN_TESTS(T(a_memory_clock_is_unlocked_when_its_lease_ends_or_its_daemon_dies),
           T(a_lease_ends_with_the_gpu_as_the_operator_left_it),
           T(a_power_limit_can_only_be_lowered_and_the_operators_comes_back),
           T(a_limit_that_the_operator_sets_during_a_lease_stands),
+          T(a_limit_that_the_operator_sets_after_a_daemon_has_died_stands),
+          T(a_limit_that_is_lifted_during_a_lease_is_put_back),
+          T(a_limit_lasts_while_the_gpu_is_unused_and_persistence_mode_ends_as_it_was),
           T(a_dead_daemons_changes_are_undone_and_no_others),
           T(a_limit_that_cannot_be_restored_stays_in_the_journal_and_the_clock_is_still_unlocked),
           T(a_lease_that_changes_nothing_makes_no_setter_call),

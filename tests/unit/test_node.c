@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "daemon/billing.h"
@@ -96,13 +98,98 @@ TEST(a_mistake_is_named_with_its_line_and_changes_nothing)
     assert_contains(error.text, "only user");
 }
 
+static struct owner find_owner(const char *cgroups)
+{
+    struct slurm_job job = slurm_job_in_cgroups(cgroups, scratch_path("mount").text);
+
+    return (struct owner){1000, job.id, job.sluid};
+}
+
 TEST(a_slurm_job_is_known_by_a_control_group_that_slurm_made)
 {
-    assert_int_equal(slurm_id_in_cgroups("3:cpu:/\n2:freezer:/slurm/uid_9/job_42/step_0\n"), 42);
-    assert_int_equal(slurm_id_in_cgroups("0::/system.slice/slurmstepd.scope/job_7\n"), 7);
-    assert_int_equal(slurm_id_in_cgroups("1:cpu:/slurmd.service\n0::/job_42\n"), 0);
-    assert_int_equal(slurm_id_in_cgroups("0::/slurm/job_42x\n"), 0);
-    assert_int_equal(slurm_id_in_cgroups("0::/user.slice/user@9.service/slurm/job_42\n"), 0);
+    assert_int_equal(find_owner("3:cpu:/\n2:freezer:/slurm/uid_9/job_42/step_0\n").slurm_id, 42);
+    assert_int_equal(find_owner("0::/system.slice/slurmstepd.scope/job_7\n").slurm_id, 7);
+    assert_int_equal(find_owner("1:cpu:/slurmd.service\n0::/job_42\n").slurm_id, 0);
+    assert_int_equal(find_owner("0::/slurm/job_42x\n").slurm_id, 0);
+    assert_int_equal(find_owner("0::/user.slice/user@9.service/slurm/job_42\n").slurm_id, 0);
+}
+
+static struct path make_cgroup(const char *name)
+{
+    struct path folder = scratch_path(name), procs;
+    struct error error;
+
+    assert_ok(folder_make(folder.text, 0755, &error) &&
+                  path_join(&procs, name, "cgroup.procs", &error),
+              &error);
+    return scratch_text(procs.text, "");
+}
+
+/* Returns once it has its title. It ends when `*input` is closed. */
+static pid_t start_slurmstepd(const char *title, int *input)
+{
+    int in[2], out[2];
+    char echo;
+
+    require(pipe(in) == 0 && pipe(out) == 0);
+    pid_t pid = fork();
+    if (pid == 0) {
+        dup2(in[0], STDIN_FILENO);
+        dup2(out[1], STDOUT_FILENO);
+        close(in[1]);
+        execlp("sh", title, "-c", "echo; read line", NULL);
+        _exit(1);
+    }
+    close(in[0]);
+    close(out[1]);
+    require(read(out[0], &echo, 1) == 1);
+    close(out[0]);
+    *input = in[1];
+    return pid;
+}
+
+#define SCOPE "/system.slice/slurmstepd.scope/"
+
+TEST(a_job_in_a_group_named_by_sluid_has_its_slurmstepds_id_or_else_is_known_by_the_sluid)
+{
+    int input;
+    pid_t stepd = start_slurmstepd("slurmstepd: [4711.batch]", &input);
+    FILE *procs = fopen(make_cgroup("mount" SCOPE "sEKNKTV3WPV500/step_batch/slurm").text, "we");
+
+    require(procs);
+    fprintf(procs, "%d\n%d\n", (int)getpid(), (int)stepd);
+    fclose(procs);
+    struct owner found = find_owner("0::" SCOPE "sEKNKTV3WPV500/step_batch/user/task_0\n");
+    close(input);
+    waitpid(stepd, NULL, 0);
+    assert_true(owner_equal(found, find_owner("0::" SCOPE "job_4711/step_0/user/task_0\n")));
+    assert_string_equal(owner_job(found).text, "4711");
+
+    struct owner one = find_owner("0::/system.slice/n1_slurmstepd.scope/s5K1KKYAYG5D00/step_0\n");
+    struct owner other = find_owner("0::" SCOPE "s5K1KKYAYG5D01\n");
+    assert_string_equal(owner_job(one).text, "s5K1KKYAYG5D00");
+    assert_false(owner_equal(one, other) || owner_equal(other, find_owner("0::/\n")));
+    assert_string_equal(owner_job(find_owner("0::" SCOPE "system\n")).text, "");
+    assert_string_equal(owner_job(find_owner("0::/user@9.service" SCOPE "s5K1KKYAYG5D00\n")).text,
+                        "");
+}
+
+TEST(a_daemon_leaves_the_groups_that_track_a_job_and_not_those_that_limit_it)
+{
+    static const char *const groups[] = {"v2",      "v1/unified", "v1/freezer", "v1/systemd",
+                                         "v1/pids", "v1/memory",  "v1/devices"};
+    struct path procs[COUNT_OF(groups)];
+
+    for (int i = 0; i < COUNT_OF(groups); i++)
+        procs[i] = make_cgroup(groups[i]);
+    leave_cgroups(scratch_path("v2").text);
+    leave_cgroups(scratch_path("v1").text);
+    for (int i = 0; i < COUNT_OF(groups); i++) {
+        json_auto_t *pid = json_load_file(procs[i].text, JSON_DECODE_ANY, NULL);
+
+        set_case("%s", groups[i]);
+        assert_int_equal(json_integer_value(pid), i < 5 ? getpid() : 0);
+    }
 }
 
 TEST(a_site_has_defaults_and_its_passwords_are_never_shown)
@@ -153,7 +240,7 @@ TEST(a_counter_that_resets_or_jumps_leaves_a_gap_in_the_bill_and_no_spike)
     struct energy_counter counter;
 
     energy_counter_init(&counter, 1, 0);
-    billing_begin_job(&billing, (struct owner){1000, 42}, 0);
+    billing_begin_job(&billing, (struct owner){1000, .slurm_id = 42}, 0);
     for (int second = 0; second < COUNT_OF(counter_j); second++) {
         struct gpu_sample sample = {second, .counter_j = counter_j[second]};
 
@@ -169,15 +256,15 @@ TEST(bills_are_few_and_expire_and_a_missed_epilog_charges_nobody_for_the_next_jo
     const struct energy_update ten_j = {COUNTER_ROSE, .added_j = 10};
     struct billing billing = {0};
 
-    billing_begin_job(&billing, (struct owner){1000, 1}, 0);
-    billing_charge(&billing, &(struct owner){1000, 0}, ten_j, 1);
-    billing_charge(&billing, &(struct owner){1001, 2}, ten_j, 2);
+    billing_begin_job(&billing, (struct owner){1000, .slurm_id = 1}, 0);
+    billing_charge(&billing, &(struct owner){1000, .slurm_id = 0}, ten_j, 1);
+    billing_charge(&billing, &(struct owner){1001, .slurm_id = 2}, ten_j, 2);
     assert_near(billing_end_job(&billing, 1)->used_j, 10, 0);
     assert_false(billing_end_job(&billing, 1)->whole);
     assert_near(billing_end_job(&billing, 2)->used_j, 10, 0);
 
     for (long job = 3; job < 100; job++)
-        billing_charge(&billing, &(struct owner){1000, job}, ten_j, 3);
+        billing_charge(&billing, &(struct owner){1000, .slurm_id = job}, ten_j, 3);
     assert_int_equal(billing.count, BILLS_MAX);
     billing_charge(&billing, NULL, ten_j, 4 + BILL_KEPT_S);
     assert_int_equal(billing.count, 0);
@@ -199,6 +286,8 @@ RUN_TESTS(T(by_default_no_group_is_served_and_metrics_stay_on_loopback),
           T(a_comment_may_be_long_and_begins_only_at_a_word),
           T(a_mistake_is_named_with_its_line_and_changes_nothing),
           T(a_slurm_job_is_known_by_a_control_group_that_slurm_made),
+          T(a_job_in_a_group_named_by_sluid_has_its_slurmstepds_id_or_else_is_known_by_the_sluid),
+          T(a_daemon_leaves_the_groups_that_track_a_job_and_not_those_that_limit_it),
           T(a_site_has_defaults_and_its_passwords_are_never_shown),
           T(a_pod_is_known_by_its_control_group_under_either_driver),
           T(a_counter_that_resets_or_jumps_leaves_a_gap_in_the_bill_and_no_spike),

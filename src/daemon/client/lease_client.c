@@ -161,6 +161,10 @@ static bool take_reply(struct lease_client *client, const json_t *reply, double 
         take_limit_reply(client, reply);
         return true;
     }
+    if (client->needs_no_clock && read_locked_by_hand(reply)) {
+        error_set(&client->clock_trouble, false, "%s", read_trouble(reply));
+        return true;
+    }
     if (!client->leased) {
         client->setting_range = read_setting_range(reply);
         client->terms = read_lease_terms(reply);
@@ -209,6 +213,8 @@ static void send_wanted(struct lease_client *client, double now_s)
 {
     double silence_s = client->terms.silence_s;
 
+    if (*client->clock_trouble.text)
+        client->wanted_mhz = 0;
     if (client->memory_refused)
         client->wanted_memory_mhz = 0;
     if (client->setting_range.found_limit_w && client->wanted_w != client->asked_w) {

@@ -16,6 +16,7 @@
 /* Start with `{.daemon = ...}`. Without a connection it does nothing. */
 struct lease_client {
     struct link daemon;
+    bool needs_no_clock; /* so it keeps the lease if somebody has locked the core clock */
     char uuid[GPU_TEXT_SIZE];
     bool leased;
     struct lease_terms terms;
@@ -24,8 +25,9 @@ struct lease_client {
     int wanted_w, asked_w;              /* of the power limit; 0 is as found */
     struct setting_range setting_range; /* whose limits become 0 once one is refused */
     struct error limit_trouble;
-    bool has_limited;    /* so a limit that is refused may be stuck low */
-    bool memory_refused; /* after which that clock is only ever unlocked */
+    bool has_limited;           /* so a limit that is refused may be stuck low */
+    struct error clock_trouble; /* empty unless the core clock is locked by hand */
+    bool memory_refused;        /* after which that clock is only ever unlocked */
     struct error memory_trouble;
     bool waiting;
     enum message_type request; /* that it is waiting on */

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/environment.h"
+#include "daemon/client/stale_leases.h"
 
 #define TIMEOUT_S 15
 #define NOTICE_PERIOD_S 5
@@ -20,9 +21,11 @@ bool daemon_query_start(struct daemon_query *query, json_t *request, struct erro
     if (daemon_socket_path(&socket, error))
         query->link = channel_dial(&query->channel, socket.text, STATUS_MESSAGE_LIMIT, error);
     link_send(&query->link, request);
-    if (!query->link.self)
-        error_prefix(error, "no wattshedd is running");
-    return query->link.self;
+    if (query->link.self)
+        return true;
+    count_stale_leases(error); /* which matter more than why the socket is not served */
+    error_prefix(error, "no wattshedd is running");
+    return false;
 }
 
 json_t *daemon_query_finish(struct daemon_query *query, struct error *error)

@@ -73,6 +73,19 @@ int read_memory(const json_t *message)
     return count_at(message, "memory_mhz", CLOCK_MAX_MHZ);
 }
 
+json_t *message_locked_by_hand(const char *text)
+{
+    json_t *message = message_trouble(text);
+
+    json_object_set_new(message, "locked_by_hand", json_true());
+    return message;
+}
+
+bool read_locked_by_hand(const json_t *message)
+{
+    return json_is_true(json_object_get(message, "locked_by_hand"));
+}
+
 json_t *message_superseded(void)
 {
     return message_make(MESSAGE_DONE, json_pack("{sb}", "superseded", true));

@@ -43,6 +43,10 @@ int read_clock(const json_t *message);
 json_t *message_memory(int memory_mhz); /* 0 unlocks */
 int read_memory(const json_t *message);
 
+/* The refusal of a clock that somebody has locked. The rest of the lease is still of use. */
+json_t *message_locked_by_hand(const char *text);
+bool read_locked_by_hand(const json_t *message);
+
 /* The reply to a request that a newer one has replaced. */
 json_t *message_superseded(void);
 
@@ -60,6 +64,9 @@ bool read_reset(const json_t *message, struct reset *reset);
 
 json_t *message_saving(const char *uuid, double added_j);
 double read_saving(const json_t *message); /* NAN if malformed */
+
+/* A GPU's trouble in a status, until the daemon knows which GPU it is. */
+#define GPU_OPENING "it is being opened"
 
 /* The reply to a status or a reset request. It takes over `result`, which a reader borrows. */
 json_t *message_result(json_t *result);
