@@ -44,7 +44,9 @@ spec:
         prometheus.io/port: "9747"
     spec:
       nodeSelector:
-        nvidia.com/gpu.present: "true"
+        # The GPU Operator changes this label to evict the pod, which would keep it from unloading
+        # the driver or changing MIG. Before its version 26.7, use gpu.deploy.device-plugin.
+        nvidia.com/gpu.deploy.client: "true"
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists}
       runtimeClassName: nvidia
@@ -67,6 +69,13 @@ spec:
           readinessProbe:
             exec: {command: [wattshed, status]}
             timeoutSeconds: 5
+          # A restart helps a daemon that hangs, or that has lost every GPU.
+          livenessProbe:
+            exec:
+              command: [sh, -c, 'wattshed status --json | grep -q "trouble.: *null"']
+            initialDelaySeconds: 60
+            timeoutSeconds: 20
+            failureThreshold: 6
           resources:
             requests: {cpu: 100m, memory: 128Mi}
           securityContext:

@@ -2,16 +2,25 @@
 # Slurm's Epilog: restores a job's GPUs, and adds a line of JSON with its energy to a log.
 # It fails, so that Slurm drains the node, only if a GPU cannot be put back as it was.
 set -u
-PATH=${WATTSHED_BIN:-/usr/local/sbin:/usr/local/bin}:/usr/sbin:/usr/bin:/bin
+export PATH="${WATTSHED_BIN:-/usr/local/sbin:/usr/local/bin}:/usr/sbin:/usr/bin:/bin"
 log=${WATTSHED_JOB_LOG:-/var/log/wattshed-jobs.jsonl}
 
 [ -n "${SLURM_JOB_GPUS-}" ] || exit 0
-wattshed status >/dev/null || exec wattshedd --restore
 
-report=$(wattshed reset --gpus "$SLURM_JOB_GPUS" --after-job "$SLURM_JOB_ID" --json)
+# Slurm's numbers are places in its own list of device files, and need not be nvidia-smi's.
+[ -n "${SLURMD_NODENAME-}" ] && files=$(timeout 20 slurmd -G -N "$SLURMD_NODENAME" 2>&1 |
+    sed -n 's/.*Gres Name=gpu .* File=\([^ ]*\).*/\1/p' | paste -sd,)
+[ -n "${files-}" ] && gpus=$(scontrol show hostnames "$files" |
+    awk -v job=",$SLURM_JOB_GPUS," 'index(job, "," (NR - 1) ",")' | paste -sd,)
+
+# While the daemon is down, restoring alone decides the node's fate, and reset keeps the bill.
+restored=
+wattshed status >/dev/null 2>&1 || { wattshedd --restore; restored=$?; }
+
+report=$(wattshed reset --gpus "${gpus:-$SLURM_JOB_GPUS}" --after-job "$SLURM_JOB_ID" --json)
 status=$?
 if [ -n "$report" ]; then
     fields=$(printf %s "${report#\{}" | tr -s '\n ' ' ')
     printf '{"end_s": %d, "user": %d,%s\n' "$(date +%s)" "$SLURM_JOB_UID" "$fields" >>"$log"
 fi
-[ $status != 1 ]
+[ "${restored:-$status}" != 1 ]

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "daemon/client/query.h"
+#include "daemon/client/stale_leases.h"
 #include "session/child.h"
 #include "session/install.h"
 #include "session/launcher.h"
@@ -351,6 +352,8 @@ static bool prepare(struct live_session *launch)
         say_about(launch, "measuring nothing: ", error.text);
         return false;
     }
+    if (count_stale_leases(&error))
+        recorder_warn(&session->recorder, NULL, error.text);
     start_new_sensors(launch);
     await_first_readings(&session->recorder);
     if (session_holds_leases(&session->options))

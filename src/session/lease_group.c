@@ -9,7 +9,7 @@ void lease_group_add(struct lease_group *group, struct link daemon, const char *
 {
     struct lease_client *client = &group->clients[group->count++];
 
-    *client = (struct lease_client){.daemon = daemon};
+    *client = (struct lease_client){.daemon = daemon, .needs_no_clock = true};
     lease_client_claim(client, group->name, &(struct job_claims){0});
     lease_client_request_lease(client, uuid, now_s);
 }
@@ -145,6 +145,9 @@ struct lease_state lease_group_set(struct lease_group *group, struct gpu_setting
         state.away |= client->away;
         if (*client->limit_trouble.text)
             warn(warnings, "a power limit cannot be changed: %s", client->limit_trouble.text);
+        state.locked_by_hand |= *client->clock_trouble.text != '\0';
+        if (*client->clock_trouble.text)
+            warn(warnings, "a clock is left alone: %s", client->clock_trouble.text);
         if (client->away)
             warn(warnings, LEFT_ALONE " until there is a new lease: %s", client->absence.text);
     }
@@ -263,6 +266,9 @@ static void answer_rank(struct lease_group *group, int gpu)
 
     if (gpu >= group->count || !client->leased) {
         link_send(rank->link, explain_no_lease(group, gpu));
+        forget_rank(group, gpu);
+    } else if (rank->unanswered && *client->clock_trouble.text) {
+        link_send(rank->link, message_lease_ended(client->clock_trouble.text, false));
         forget_rank(group, gpu);
     } else if (rank->unanswered && !client->waiting) {
         link_send(rank->link, rank->for_memory && client->memory_refused

@@ -71,9 +71,34 @@ static struct sim_item *head_of(struct sim_gpu *gpu)
     return gpu->retired < gpu->enqueued ? &gpu->queue[gpu->retired % SIM_QUEUE_SLOTS] : NULL;
 }
 
+bool sim_is_persistent(const struct sim_world *world, const struct sim_gpu *gpu)
+{
+    return gpu->persistence == SIM_AS_BOOTED ? !sim_fault(world, SIM_NO_PERSISTENCE, gpu)
+                                             : gpu->persistence == SIM_PERSISTENT;
+}
+
+/* nvml.h does not promise that a client of NVML alone keeps the driver loaded, so here none does.
+ */
+static void unload_if_unused(const struct sim_world *world, struct sim_gpu *gpu)
+{
+    pid_t pids[SIM_PROCESSES_MAX];
+
+    if (sim_is_persistent(world, gpu))
+        return;
+    bool in_use = gpu->working || sim_processes_list(&gpu->processes, false, pids) > 0;
+    if (gpu->used && !in_use) {
+        gpu->limit_w = world->most_limit_w;
+        gpu->locked = gpu->memory_locked = false;
+        gpu->clock = gpu->memory_clock = gpu->changes_waiting = 0;
+        gpu->counter_zero_j = gpu->energy_j;
+    }
+    gpu->used = in_use;
+}
+
 static void tick_sensors(const struct sim_world *world, struct sim_gpu *gpu)
 {
     gpu->tick_s += world->tick_period_s;
+    unload_if_unused(world, gpu);
     if (fault_at(world, SIM_STUCK_SENSOR, gpu, gpu->at_s))
         return;
     if (gpu->counter_zero_j < 0 && fault_at(world, SIM_COUNTER_RESET, gpu, gpu->at_s))

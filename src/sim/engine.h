@@ -16,6 +16,8 @@ bool sim_enqueue(struct sim_world *world, struct sim_gpu *gpu, struct sim_item i
 double sim_change_clock(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked);
 double sim_change_memory(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked);
 
+bool sim_is_persistent(const struct sim_world *world, const struct sim_gpu *gpu);
+
 /* The code of the fault that `name` has now, or 0. `gpu` may be NULL. */
 int sim_fault(const struct sim_world *world, const char *name, const struct sim_gpu *gpu);
 
@@ -29,3 +31,6 @@ int sim_fault(const struct sim_world *world, const char *name, const struct sim_
 #define SIM_NO_ACCESS "no-access"
 #define SIM_MIG "mig"
 #define SIM_SMOOTHING "power-smoothing"
+#define SIM_LOW_BOOST "low-boost"
+#define SIM_NO_PERSISTENCE "no-persistence"
+#define SIM_REVERSED_MINORS "reversed-minors"

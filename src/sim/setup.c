@@ -181,9 +181,10 @@ struct sim_world *sim_build(const char *path, const struct sim_setup *setup, str
     return configure(world, setup, error) ? world : NULL;
 }
 
-static const char *const flaws[] = {SIM_COUNTER_RESET, SIM_COUNTER_JUMP, SIM_COUNTER_FAST,
-                                    SIM_STUCK_SENSOR,  SIM_SLOW_LOCK,    SIM_IGNORED_LOCK,
-                                    SIM_NO_ACCESS,     SIM_MIG,          SIM_SMOOTHING};
+static const char *const flaws[] = {
+    SIM_COUNTER_RESET, SIM_COUNTER_JUMP, SIM_COUNTER_FAST,   SIM_STUCK_SENSOR,
+    SIM_SLOW_LOCK,     SIM_IGNORED_LOCK, SIM_NO_ACCESS,      SIM_MIG,
+    SIM_SMOOTHING,     SIM_LOW_BOOST,    SIM_NO_PERSISTENCE, SIM_REVERSED_MINORS};
 
 static bool is_known_fault(const char *pattern)
 {

@@ -88,6 +88,8 @@ struct sim_gpu {
     double limit_w;
     struct sim_change changes[SIM_CHANGES_MAX];
     int changes_waiting;
+    enum { SIM_AS_BOOTED, SIM_PERSISTENT, SIM_NOT_PERSISTENT } persistence;
+    bool used; /* or given a limit, since the driver last unloaded */
 
     /* The one stream, and the work at its head. */
     uint64_t enqueued, retired;

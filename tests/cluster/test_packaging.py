@@ -46,6 +46,20 @@ class Files(Node):
         self.call(BUILD / program, *words, env=self.env)
         self.assertEqual(self.settings(0), (0, 400))
 
+    def test_the_pod_can_be_evicted_and_is_restarted_only_once_it_serves_no_gpu(self):
+        manifest = (PACKAGING / "kubernetes/daemonset.yaml").read_text()
+        self.assertRegex(manifest, r'nodeSelector:(\s+#.*)*\s+nvidia.com/gpu.deploy.client: "true"')
+        probe = re.search(r"livenessProbe:\s+exec:\s+command: \[sh, -c, '(.*)'\]", manifest)[1]
+        env = {**self.env, "PATH": f"{BUILD}:{self.env['PATH']}"}
+        self.call("sh", "-c", probe, env=env, status=1)
+        self.start_daemon()
+        self.meddle("fault", "nvmlDevice*,code=15,gpu=0")
+        self.wait_until("one is lost", lambda: self.metric("gpu_healthy") == 3)
+        self.call("sh", "-c", probe, env=env)
+        self.meddle("fault", "nvmlDevice*,code=999")
+        self.wait_until("all are lost", lambda: self.metric("gpu_healthy") == 0)
+        self.call("sh", "-c", probe, env=env, status=1)
+
     @needs_root
     def test_the_units_capabilities_are_enough_to_tell_users_apart(self):
         kept = re.search(r"^CapabilityBoundingSet=CAP_(\w+)$", UNIT.read_text(), re.M)[1].lower()
@@ -102,31 +116,41 @@ class Slurm(Node):
 
     def test_each_job_gets_clean_gpus_and_a_bill_and_a_node_that_is_not_clean_drains(self):
         def true_j():
-            return sum(gpu["energy_j"] for gpu in self.gpus()[:2])
+            return sum(gpu["energy_j"] for gpu in self.gpus()[2:])
 
+        self.meddle("fault", "reversed-minors")  # so Slurm's first two GPUs are 3 and 2
         self.start_daemon()
         self.start_cluster()
-        stray, _ = self.lease(0), self.lease(2)
+        stray, _ = self.lease(3), self.lease(0)
         submitted = true_j()
         self.start_job()
         started = true_j()
         self.assertIn("has reset the GPU", stray.hear())
-        self.lease(1)
+        self.lease(2)
         self.assertEqual(self.metric("lease_info", slurm_job_id=1), 1)
         self.wait_until("it has used 200 J", lambda: true_j() > started + 200)
 
         record = self.finish_job()
-        self.assertEqual([gpu["locked_mhz"] for gpu in self.gpus()], [0, 0, 900, 0])
+        self.assertEqual([gpu["locked_mhz"] for gpu in self.gpus()], [900, 0, 0, 0])
         self.assertEqual(
-            (record["user"], record["gpu_indices"], record["basis"]), (0, [0, 1], "simulated")
+            (record["user"], record["gpu_indices"], record["basis"]), (0, [2, 3], "simulated")
         )
         self.assertEqual((record["job"]["slurm_job_id"], record["job"]["complete"]), (1, True))
         self.assertGreater(record["job"]["energy_j"], 200 - 20)
         self.assertLess(record["job"]["energy_j"], true_j() - submitted + 20)
 
         self.start_job()
-        self.lease(0)
-        self.meddle("fault", "nvmlDeviceResetGpuLockedClocks,gpu=0")
+        started = true_j()
+        self.kill_daemon()
+        self.wait_until("it has used 100 J", lambda: true_j() > started + 100)
+        job = self.finish_job()["job"]
+        self.assertEqual((job["slurm_job_id"], job["complete"]), (2, True))
+        self.assertGreater(job["energy_j"], 100 - 20)
+
+        self.start_daemon()
+        self.start_job()
+        self.lease(3)
+        self.meddle("fault", "nvmlDeviceResetGpuLockedClocks,gpu=3")
         self.assertIn("may still be locked", self.finish_job()["warnings"][0])
         self.wait_until("it drains", lambda: "drain" in self.type("sinfo -h -n node0 -o %T"))
         self.meddle("mend")

@@ -76,6 +76,11 @@ TEST(a_journal_entry_says_what_to_undo)
     assert_int_equal(changes->resting[CORE_CLOCK].top_mhz, 1275);
     assert_int_equal(changes->resting[MEMORY_CLOCK].top_mhz, 0);
 
+    install_sample("daemon/persistent.lease", 1);
+    assert_ok(journal_lock(&daemon_context.journal, UUID, 0, &entry, &busy, &error), &error);
+    journal_unlock(&entry);
+    assert_true(changes->enabled_persistence && changes->found_limit_mw == 380000);
+
     struct path newer = install_sample("daemon/gpu.lease", 2);
     assert_false(journal_lock(&daemon_context.journal, UUID, 0, &entry, &busy, &error));
     assert_refused_and_kept(newer);

@@ -119,7 +119,7 @@ static void run_users(const char *fault, double stopped_s, struct finding verdic
         assert_ok(device_sample(&meter.device, SAMPLE_ALL, world->now_s, &sample, &error), &error);
         billing_charge(&billing, NULL, readings_add(&readings, &sample), world->now_s);
         if (poll == 0)
-            billing_begin_job(&billing, (struct owner){1000, 1}, 0);
+            billing_begin_job(&billing, (struct owner){1000, .slurm_id = 1}, 0);
         note_stuck(&verdicts[RANK], strstr(meter.error.text, "stuck"), world->now_s);
         note_stuck(&verdicts[SESSION], strstr(sensor_status(sensor).trouble.text, "stuck"),
                    world->now_s);

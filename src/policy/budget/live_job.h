@@ -40,6 +40,7 @@ struct lease_state {
     bool stuck;                 /* some GPU has a limit of ours that can no longer be changed */
     bool away;                  /* some GPU is between two leases, with unknown settings */
     bool saving;                /* some rank has asked for a lower clock, to save energy */
+    bool locked_by_hand;        /* some GPU's core clock is, and so does not follow the settings */
 };
 
 struct decision {

@@ -33,6 +33,8 @@ static bool is_in_force(const struct sweep_policy *policy)
 {
     const struct lever *lever = &lever_table[policy->lever];
 
+    if (policy->lever == LEVER_CLOCK && policy->job->leases.locked_by_hand)
+        return false;
     return !lever->needs_lease ||
            lever->list((struct batch_shape){0}, policy->job->leases.range).count;
 }
