@@ -5,12 +5,27 @@
 #include <poll.h>
 #include <spawn.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/secrets.h"
+#include "base/thread.h"
+
+/* How long a signal is held, for a scheduler that signals processes one by one to reach them all.
+ */
+#define HOLD_S 0.25
+
+/* timeout(1) signals its child and then the group, at once. The job is to get that as one. */
+#define REPEAT_S 0.05
+
 enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127, KILLED = 128 };
-enum { STOP_POLL_MS = 20 };
+enum { STOP_POLL_MS = 20, HELD_MAX = 64 };
+
+/* Goes with a signal that is passed on, so that a Wattshed within knows it was for that alone. */
+enum { PASSED_ON = 0x77617474 };
 
 pid_t spawn(char **command, const int streams[3], enum process_group group, struct error *error)
 {
@@ -34,7 +49,7 @@ pid_t spawn(char **command, const int streams[3], enum process_group group, stru
     posix_spawnattr_destroy(&attributes);
     if (code == 0)
         return pid;
-    error_set(error, false, "cannot run %s: %s", command[0], strerror(code));
+    error_set(error, false, "cannot run %s: %s", secrets_hide(command[0]).text, strerror(code));
     errno = code;
     return -1;
 }
@@ -94,6 +109,16 @@ bool is_signal_pending(void)
     return false;
 }
 
+void block_write_signals(void)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGPIPE);
+    sigaddset(&signals, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
 sigset_t block_signals(void)
 {
     sigset_t signals;
@@ -105,42 +130,126 @@ sigset_t block_signals(void)
     return signals;
 }
 
-bool child_start(struct child *child, char **command, struct error *error)
+/* The signals that have come and are not yet passed on or dropped, oldest first. */
+struct held_signals {
+    int count;
+    struct signal_arrival items[HELD_MAX];
+    struct signal_arrival dropped; /* the latest that had reached the job by itself */
+};
+
+static bool is_repeat(struct signal_arrival first, struct signal_arrival second)
 {
-    sigset_t signals = block_signals();
-
-    signal(SIGCHLD, SIG_DFL); /* if it came to us ignored, the child's status would be lost */
-
-    *child =
-        (struct child){.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), .status = 1};
-    if (child->signals < 0)
-        return fail(error, "cannot watch signals: %s", strerror(errno));
-    child->pid = spawn(command, (const int[]){-1, -1, -1}, OUR_GROUP, error);
-    if (child->pid < 0)
-        child->status = errno == ENOENT ? NOT_FOUND : CANNOT_EXECUTE;
-    return child->pid > 0;
+    return first.number == second.number && first.sender == second.sender &&
+           second.at_s - first.at_s < REPEAT_S;
 }
 
-/* A terminal signals its whole foreground group, so the child has had those already. */
-static bool is_from_keyboard(const struct signalfd_siginfo *signal)
+static void pass_on(const struct child *child, int number)
 {
-    return signal->ssi_code == SI_KERNEL && signal->ssi_signo != SIGHUP;
+    sigqueue(child->pid, number, (union sigval){.sival_int = PASSED_ON});
 }
 
-bool child_check(struct child *child)
+static void take_signals(struct child *child, struct held_signals *held)
 {
     struct signalfd_siginfo signal;
-    int status;
 
     while (read(child->signals, &signal, sizeof signal) == sizeof signal) {
-        if (!is_meant_for_job((int)signal.ssi_signo))
+        struct signal_arrival arrival = {(int)signal.ssi_signo, (pid_t)signal.ssi_pid,
+                                         clock_now_s()};
+
+        if (!is_meant_for_job(arrival.number))
             continue;
         child->signalled = true;
-        if (!is_from_keyboard(&signal))
-            kill(child->pid, (int)signal.ssi_signo);
+        if (signal.ssi_code == SI_QUEUE && signal.ssi_int == PASSED_ON)
+            pass_on(child, arrival.number);
+        else if (held->count < HELD_MAX)
+            held->items[held->count++] = arrival;
     }
-    if (waitpid(child->pid, &status, WNOHANG) != child->pid)
-        return true;
+}
+
+/* A job may have left our process group, and then what is sent to that misses it. */
+static bool has_reached_job(const struct child *child, struct signal_arrival arrival)
+{
+    bool to_group = witness_has_seen(&child->in_group, arrival);
+    bool to_all = witness_has_seen(&child->apart, arrival);
+
+    return to_all || (to_group && getpgid(child->pid) == getpgrp());
+}
+
+/* Returns the milliseconds until the next is due, or -1 if none is held. */
+static int release_signals(const struct child *child, struct held_signals *held)
+{
+    while (held->count > 0) {
+        struct signal_arrival oldest = held->items[0];
+        double left_s = oldest.at_s + HOLD_S - clock_now_s();
+
+        if (left_s > 0)
+            return 1 + (int)(1e3 * left_s);
+        if (has_reached_job(child, oldest))
+            held->dropped = oldest;
+        else if (!is_repeat(held->dropped, oldest))
+            pass_on(child, oldest.number);
+        memmove(held->items, held->items + 1, (size_t)--held->count * sizeof *held->items);
+    }
+    return -1;
+}
+
+static void *watch_child(void *argument)
+{
+    struct child *child = argument;
+    struct held_signals held = {0};
+    int status = 0;
+
+    while (waitpid(child->pid, &status, WNOHANG) == 0) {
+        poll(&(struct pollfd){child->signals, POLLIN, 0}, 1, release_signals(child, &held));
+        take_signals(child, &held);
+    }
     child->status = WIFEXITED(status) ? WEXITSTATUS(status) : KILLED + WTERMSIG(status);
+    eventfd_write(child->ended, 1);
+    return NULL;
+}
+
+static void release_child(struct child *child)
+{
+    witness_stop(&child->in_group);
+    witness_stop(&child->apart);
+    close(child->signals);
+    close(child->ended);
+}
+
+static bool start_watched(struct child *child, char **command, struct error *error)
+{
+    if (child->signals < 0 || child->ended < 0)
+        return fail(error, "cannot watch signals: %s", strerror(errno));
+    child->pid = spawn(command, (const int[]){-1, -1, -1}, OUR_GROUP, error);
+    if (child->pid < 0) {
+        child->status = errno == ENOENT ? NOT_FOUND : CANNOT_EXECUTE;
+        return false;
+    }
+    child->has_thread = thread_start(&child->thread, watch_child, child, "wattshed-job");
+    if (!child->has_thread)
+        watch_child(child); /* the job matters more than whatever else the caller would do */
+    return true;
+}
+
+/* Signals are blocked last, since one that a witness saw before the job began would be lost. */
+bool child_start(struct child *child, char **command, struct error *error)
+{
+    signal(SIGCHLD, SIG_DFL); /* if it came to us ignored, the child's status would be lost */
+    *child = (struct child){.status = 1, .ended = eventfd(0, EFD_CLOEXEC)};
+    child->in_group = witness_start(command, OUR_GROUP);
+    child->apart = witness_start(command, OWN_GROUP);
+
+    sigset_t signals = block_signals();
+    child->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (start_watched(child, command, error))
+        return true;
+    release_child(child);
     return false;
+}
+
+void child_wait(struct child *child)
+{
+    if (child->has_thread)
+        pthread_join(child->thread, NULL);
+    release_child(child);
 }

@@ -1,31 +1,40 @@
-/* A wrapped command: it gets our streams and our signals, and we return its status. */
+/* A wrapped command: it gets our streams, each of our signals once, and we return its status. */
 #pragma once
 
+#include <pthread.h>
 #include <signal.h>
-#include <sys/types.h>
+#include <stdatomic.h>
 
 #include "base/error.h"
+#include "session/witness.h"
 
 struct child {
     pid_t pid;
-    int signals;    /* becomes readable when `child_check` has something to do */
-    int status;     /* as a shell gives it, once the child has ended */
-    bool signalled; /* a signal that is meant for the job has come, by way of us or not */
+    int ended;             /* becomes readable when it has */
+    int status;            /* as a shell gives it, after `child_wait` */
+    atomic_bool signalled; /* a signal that is meant for the job has come, by way of us or not */
+
+    int signals;
+    struct witness in_group, apart;
+    pthread_t thread; /* which passes on signals, however busy the caller is */
+    bool has_thread;
 };
 
 /* If the command cannot be started, `status` says why as a shell would. */
 bool child_start(struct child *child, char **command, struct error *error);
 
-/* Passes on any signals. Returns whether the child is still running. */
-bool child_check(struct child *child);
+/* Waits for a child that has started to end. */
+void child_wait(struct child *child);
+
+/* Makes a write to a closed pipe, or past a limit on a file's size, fail and not end the process.
+ */
+void block_write_signals(void);
 
 /* Blocks the signals that are meant for the job, and returns them. */
 sigset_t block_signals(void);
 
 /* Whether one of those has come, for a caller that does not read them. */
 bool is_signal_pending(void);
-
-enum process_group { OUR_GROUP, OWN_GROUP };
 
 /* Starts a program with default signal handling. Each of `streams` that is not -1 replaces ours. */
 pid_t spawn(char **command, const int streams[3], enum process_group group, struct error *error);
