@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/environment.h"
+#include "base/json.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -59,19 +60,16 @@ static bool reserve_outputs(struct live_session *launch, const char **html, stru
 {
     const char *output = launch->options->output;
     struct task task = launcher_task();
-    struct path own;
+    struct run_folder *folder = &launch->session.folder;
+    bool is_task = !session_only_saves(&launch->session.options) && task.count > 1;
 
-    *html = launch->options->html;
-    if (!session_only_saves(&launch->session.options) && task.count > 1) {
-        text_format(own.text, sizeof own.text, "%s/task-%ld", output ? output : "", task.number);
-        output = output ? own.text : NULL;
-        *html = task.number == 0 ? *html : NULL;
-    }
+    *html = is_task && task.number != 0 ? NULL : launch->options->html;
     /* The page may be meant for the run folder, so that comes first. */
-    if (run_folder_reserve(&launch->session.folder, output, error) &&
+    if ((is_task && output ? run_folder_reserve_for_task(folder, output, task, error)
+                           : run_folder_reserve(folder, output, error)) &&
         (!*html || file_check_writable(*html, error)))
         return true;
-    run_folder_discard(&launch->session.folder);
+    run_folder_discard(folder);
     return false;
 }
 
@@ -331,6 +329,21 @@ static void offer_clocks(struct live_session *launch)
         energy_control_stop_regions(&session->energy, error.text);
 }
 
+/* A job that is killed gets no summary, so an attempt says at its start where it is. */
+static void describe_folder(const struct live_session *launch)
+{
+    const struct session *session = &launch->session;
+    json_t *uuids = json_array();
+
+    for (int gpu = 0; gpu < session->recorder.gpu_count; gpu++)
+        uuids =
+            json_append(uuids, json_string(sensor_status(session->recorder.gpus[gpu].sensor).uuid));
+    run_folder_list_gpus(&session->folder, uuids);
+    if (session->folder.attempt && *session->folder.at.text && session->role.first)
+        say_about(launch, "the run folder holds files already, so this run's files are in ",
+                  session->folder.path.text);
+}
+
 /* Returns whether there is a session. */
 static bool prepare(struct live_session *launch)
 {
@@ -356,6 +369,7 @@ static bool prepare(struct live_session *launch)
         recorder_warn(&session->recorder, NULL, error.text);
     start_new_sensors(launch);
     await_first_readings(&session->recorder);
+    describe_folder(launch);
     if (session_holds_leases(&session->options))
         hold_leases(launch);
 
@@ -427,7 +441,7 @@ static double serve_session(struct live_session *launch, const struct child *job
 static bool supervise_job(struct live_session *launch, int *status)
 {
     bool sidecar = launch->options->sidecar;
-    struct child job = {.signals = STDIN_FILENO};
+    struct child job = {.ended = STDIN_FILENO};
     double due_s = launch->has_session ? 0 : INFINITY;
     struct error error;
     bool started = sidecar ? start_sidecar(&error)
@@ -438,12 +452,12 @@ static bool supervise_job(struct live_session *launch, int *status)
     if (launch->has_session)
         session_start(&launch->session, clock_now_s());
     for (bool running = started; running;) {
-        bool signalled = rank_server_wait(&launch->server, job.signals, due_s - clock_now_s());
-
-        running = sidecar ? !signalled : child_check(&job);
+        running = !rank_server_wait(&launch->server, job.ended, due_s - clock_now_s());
         if (launch->has_session)
             due_s = serve_session(launch, &job);
     }
+    if (started && !sidecar)
+        child_wait(&job);
     *status = job.status;
     return started;
 }
@@ -483,6 +497,7 @@ bool launch_job(const struct session_options *session, const struct launch_optio
     static struct live_session launch;
     struct random random = random_stream((uint64_t)(1e9 * clock_epoch_s()), (uint64_t)getpid());
 
+    block_write_signals();
     launch.options = options;
     launch.server.listener = launch.proxy.listener = launch.proxy_stop = -1;
     launch.session.options = *session;

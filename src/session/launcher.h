@@ -6,12 +6,16 @@
 /* One of several tasks that a launcher has started, each under a Wattshed of its own. */
 struct task {
     long number, count; /* 0 and 1 without a launcher */
+    char launch[20];    /* the same for all the tasks that it started at one time */
 };
 
 struct task launcher_task(void);
 
 /* Whether no launcher says that this is a task other than the first, however many there are. */
 bool launcher_is_first(void);
+
+/* How often the scheduler says that it has requeued the job. */
+long launcher_count_restarts(void);
 
 /* How many runs the job has, as far as a launcher above or below this one says. */
 long launcher_count_runs(char **command);

@@ -3,16 +3,22 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "analysis/runs/run_attempts.h"
 #include "analysis/runs/run_files.h"
 #include "base/json.h"
+#include "base/secrets.h"
 #include "base/text.h"
 
 #define DEFAULT_PARENT "wattshed-runs"
 #define NOWHERE "/dev/null"
+#define SILENCE_S 300 /* without a row of power, after which a task has surely ended */
 
 static const struct {
     const char *name, *heading;
@@ -26,17 +32,116 @@ static const struct {
     [REQUEST_LOG] = {REQUESTS_FILE, "timestamp,gpu,setting,value\n"},
 };
 
-/* The subfolders of the job's other sessions do not count. */
-static bool check_empty(const char *path, struct error *error)
+/* "starting-HOST-", which a session's process number follows. */
+static struct phrase unclaimed_prefix(void)
 {
-    DIR *folder = opendir(path);
-    int entries = 0;
+    char host[HOST_NAME_MAX + 1] = "";
 
-    for (const struct dirent *entry; folder && entries <= 2 && (entry = readdir(folder));)
-        entries += !text_starts_with(entry->d_name, UNCLAIMED_PREFIX);
-    if (folder)
-        closedir(folder);
-    return entries <= 2 || refuse(error, "%s already holds files (name a new folder)", path);
+    gethostname(host, HOST_NAME_MAX);
+    return phrase_format(UNCLAIMED_PREFIX "%s-", host);
+}
+
+/* Whether an entry is the subfolder of a session that may be running, as any on another host may.
+ */
+static bool is_starting(const struct run_folder *folder, const char *name)
+{
+    struct phrase ours = unclaimed_prefix();
+    char *rest;
+
+    if (!text_starts_with(name, ours.text))
+        return text_starts_with(name, UNCLAIMED_PREFIX);
+
+    pid_t pid = (pid_t)strtol(name + strlen(ours.text), &rest, 10);
+    if (pid == getpid()) /* a container gives out the same numbers each time */
+        return *folder->at.text;
+    return *rest || kill(pid, 0) == 0 || errno != ESRCH;
+}
+
+enum peer { UNKNOWN_LAUNCH, SAME_LAUNCH, EARLIER_LAUNCH };
+
+static enum peer judge_task(const struct run_folder *folder, const char *attempt, const char *name)
+{
+    json_auto_t *run = NULL;
+    struct path task, log;
+    struct error unused;
+    struct stat status;
+
+    if (!path_join(&task, attempt, name, &unused) ||
+        !run_load(task.text, RUN_FILE, RUN_VERSION, &run, &unused))
+        return UNKNOWN_LAUNCH;
+
+    bool silent = path_join(&log, task.text, POWER_FILE, &unused) && stat(log.text, &status) == 0 &&
+                  difftime(time(NULL), status.st_mtime) > SILENCE_S;
+    return silent || strcmp(text_at(run, "launch"), folder->task.launch) != 0 ? EARLIER_LAUNCH
+                                                                              : SAME_LAUNCH;
+}
+
+/* An attempt is open to a session if it is empty, or if the job's other sessions have begun it. */
+static bool is_open(const struct run_folder *folder, const char *attempt)
+{
+    DIR *listing = opendir(attempt);
+    enum peer peer = UNKNOWN_LAUNCH;
+    bool empty = listing || errno != ENOTDIR, has_tasks = false;
+
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        const char *name = entry->d_name;
+
+        if (folder->task.count && text_starts_with(name, TASK_PREFIX)) {
+            has_tasks = true;
+            peer = peer == UNKNOWN_LAUNCH ? judge_task(folder, attempt, name) : peer;
+        } else if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0) {
+            empty &= is_starting(folder, name);
+        }
+    }
+    if (listing)
+        closedir(listing);
+    return has_tasks ? peer != EARLIER_LAUNCH : empty;
+}
+
+/* The root counts as the first attempt if it has a record, other than our own subfolder. */
+static int next_attempt(const struct run_folder *folder)
+{
+    const char *root = folder->root.text;
+    bool has_record = *folder->at.text ? folder_has(root, POWER_FILE) : run_has_record(root);
+
+    return folder->attempt == 0 && has_record ? 2 : folder->attempt + 1;
+}
+
+/* Makes the folder of the first attempt that is open, from the present one on. */
+static bool find_attempt(struct run_folder *folder, struct error *error)
+{
+    folder->attempt = max_int(folder->attempt, run_last_attempt(folder->root.text));
+    while (run_attempt_path(folder->root.text, folder->attempt, &folder->path, error)) {
+        if (is_open(folder, folder->path.text))
+            return folder_make(folder->path.text, 0777, error);
+        if (!folder_has(folder->root.text, "."))
+            return refuse(error, "%s is not a folder (name one for the run)", folder->root.text);
+        folder->attempt = next_attempt(folder);
+    }
+    return false;
+}
+
+/*
+ * Finds an attempt in which nobody else has `name`, and takes it by creating that. So of two runs
+ * that race for one attempt, the loser has the next.
+ */
+static bool take_attempt(struct run_folder *folder, const char *name, mode_t type,
+                         struct error *error)
+{
+    struct path taken;
+
+    while (find_attempt(folder, error) && path_join(&taken, folder->path.text, name, error)) {
+        int made = type == S_IFDIR
+                       ? mkdir(taken.text, 0777)
+                       : open(taken.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+
+        if (made >= 0)
+            return type == S_IFDIR || close(made) == 0;
+        if (errno != EEXIST)
+            return fail(error, "cannot write in %s: %s", folder->path.text, strerror(errno));
+        folder->attempt = next_attempt(folder);
+    }
+    return false;
 }
 
 static bool check_writable(const char *path, struct error *error)
@@ -48,43 +153,59 @@ static bool check_writable(const char *path, struct error *error)
             fail(error, "cannot write in %s: %s", path, strerror(errno)));
 }
 
-static json_t *describe(const struct folder_contents *contents, const struct tm *start)
+static json_t *describe(const struct run_folder *folder, const struct folder_contents *contents)
 {
+    SCRATCH(scratch);
     json_t *words = json_array();
     char started[32];
 
-    for (char *const *command = contents->command; *command; command++) {
-        char word[PATH_MAX];
-        TEXT_COPY(word, *command);
-        text_make_printable(word);
-        json_array_append_new(words, json_string(word));
+    for (char **word = secrets_hide_in_command(contents->command, &scratch); word && *word;
+         word++) {
+        text_make_printable(*word);
+        json_array_append_new(words, json_string(*word));
     }
-    strftime(started, sizeof started, "%FT%T%z", start);
-    return json_pack("{si ss ss ss so so sb}", "version", RUN_VERSION, "wattshed", WATTSHED_VERSION,
-                     "basis", run_basis(), "started", started, "command", words, "options",
-                     json_of_stats_options(contents->stats), "dry_run",
-                     contents->logs[REQUEST_LOG]);
+    strftime(started, sizeof started, "%FT%T%z", &folder->started);
+    return json_pack("{si ss ss ss so so sb ss*}", "version", RUN_VERSION, "wattshed",
+                     WATTSHED_VERSION, "basis", run_basis(), "started", started, "command", words,
+                     "options", json_of_stats_options(contents->stats), "dry_run",
+                     contents->logs[REQUEST_LOG], "launch",
+                     folder->task.count ? folder->task.launch : NULL);
+}
+
+static void name_root(struct run_folder *folder, const char *path)
+{
+    char stamp[32];
+
+    *folder = (struct run_folder){.named = path, .made = path && access(path, F_OK) != 0};
+    localtime_r(&(time_t){time(NULL)}, &folder->started);
+    strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", &folder->started);
+    if (path)
+        TEXT_COPY(folder->root.text, path);
+    else
+        text_format(folder->root.text, PATH_MAX, DEFAULT_PARENT "/%s-%d", stamp, (int)getpid());
+    folder->path = folder->root;
 }
 
 bool run_folder_reserve(struct run_folder *folder, const char *path, struct error *error)
 {
-    char stamp[32];
-
-    *folder = (struct run_folder){.named = path};
-    localtime_r(&(time_t){time(NULL)}, &folder->started);
-    if (!path) {
-        strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", &folder->started);
-        text_format(folder->path.text, sizeof folder->path.text, DEFAULT_PARENT "/%s-%d", stamp,
-                    (int)getpid());
-        return true;
-    }
-    TEXT_COPY(folder->path.text, path);
-    folder->made = access(path, F_OK) != 0;
-    return check_empty(path, error) && folder_make(path, 0777, error) &&
-           check_writable(path, error);
+    name_root(folder, path);
+    return !path || (find_attempt(folder, error) && check_writable(folder->path.text, error));
 }
 
-/* Of two runs that race for one folder, the one that creates the first log has it. */
+bool run_folder_reserve_for_task(struct run_folder *folder, const char *path, struct task task,
+                                 struct error *error)
+{
+    struct phrase name = phrase_format(TASK_PREFIX "%ld", task.number);
+
+    name_root(folder, path);
+    folder->task = task;
+    if (!take_attempt(folder, name.text, S_IFDIR, error))
+        return false;
+
+    struct path attempt = folder->path;
+    return path_join(&folder->path, attempt.text, name.text, error);
+}
+
 static bool open_logs(struct run_folder *folder, const bool *wanted, struct error *error)
 {
     struct path path = {NOWHERE};
@@ -94,7 +215,7 @@ static bool open_logs(struct run_folder *folder, const bool *wanted, struct erro
             continue;
         if (*folder->at.text && !path_join(&path, folder->at.text, logs[log].name, error))
             return false;
-        folder->files[log] = fopen(path.text, *folder->at.text ? "wxe" : "we");
+        folder->files[log] = fopen(path.text, "we");
         if (!folder->files[log])
             return fail(error, "cannot write %s: %s", path.text, strerror(errno));
         fputs(logs[log].heading, folder->files[log]);
@@ -106,17 +227,32 @@ static bool open_logs(struct run_folder *folder, const bool *wanted, struct erro
 bool run_folder_open(struct run_folder *folder, const struct folder_contents *contents,
                      struct error *error)
 {
-    struct path at = folder->path, file;
-    char name[HOST_NAME_MAX + 32] = UNCLAIMED_PREFIX;
+    bool shared = contents->shared && folder->named;
+    struct phrase name = phrase_format("%s%d", unclaimed_prefix().text, (int)getpid());
+    struct path at, file;
 
-    gethostname(name + strlen(name), HOST_NAME_MAX);
-    TEXT_APPEND(name, "-%d", (int)getpid());
-    if ((contents->shared && folder->named && !path_join(&at, folder->path.text, name, error)) ||
-        !check_empty(at.text, error) || !folder_make(at.text, 0777, error))
+    if (!shared && !folder->task.count && !take_attempt(folder, POWER_FILE, S_IFREG, error))
+        return false;
+    at = folder->path;
+    if ((shared && !path_join(&at, folder->path.text, name.text, error)) ||
+        !folder_make(at.text, 0777, error))
         return false;
     folder->at = at;
     return open_logs(folder, contents->logs, error) && path_join(&file, at.text, RUN_FILE, error) &&
-           json_write(file.text, describe(contents, &folder->started), error);
+           json_write(file.text, describe(folder, contents), error);
+}
+
+void run_folder_list_gpus(const struct run_folder *folder, json_t *uuids)
+{
+    json_auto_t *run = NULL;
+    struct error unused; /* only profiler traces need the list, and they say if it is missing */
+    struct path file;
+
+    if (*folder->at.text && run_load(folder->at.text, RUN_FILE, RUN_VERSION, &run, &unused) &&
+        json_object_set(run, "gpus", uuids) == 0 &&
+        path_join(&file, folder->at.text, RUN_FILE, &unused))
+        json_write(file.text, json_incref(run), &unused);
+    json_decref(uuids);
 }
 
 bool run_folder_open_nowhere(struct run_folder *folder, const struct folder_contents *contents)
@@ -150,18 +286,33 @@ static bool is_in_subfolder(const struct run_folder *folder)
     return *folder->at.text && strcmp(folder->at.text, folder->path.text) != 0;
 }
 
+/* Each rmdir fails if another run has put something there. */
+static void remove_empty_folders(const struct run_folder *folder)
+{
+    struct error unused;
+    struct path attempt;
+
+    if (folder->task.count || !folder->named)
+        rmdir(folder->path.text);
+    if (folder->attempt && run_attempt_path(folder->root.text, folder->attempt, &attempt, &unused))
+        rmdir(attempt.text);
+    if (folder->made || (!folder->named && *folder->at.text))
+        rmdir(folder->named ? folder->root.text : DEFAULT_PARENT);
+}
+
+/* By now the job may have put files of its own in the attempt's folder, or another run taken it. */
 bool run_folder_claim(struct run_folder *folder, struct error *error)
 {
     if (!is_in_subfolder(folder))
         return true;
-    if (!check_empty(folder->path.text, error) || !move_files(folder, folder->path.text, error))
+    if (!take_attempt(folder, POWER_FILE, S_IFREG, error) ||
+        !move_files(folder, folder->path.text, error))
         return false;
     rmdir(folder->at.text);
     folder->at = folder->path;
     return true;
 }
 
-/* Each rmdir fails if another run has put something there. */
 void run_folder_discard(struct run_folder *folder)
 {
     bool has_files = *folder->at.text && folder->files[POWER_LOG];
@@ -170,11 +321,9 @@ void run_folder_discard(struct run_folder *folder)
     for (int log = 0; log < RUN_LOGS; log++)
         if (folder->files[log])
             folder->files[log] = freopen(NOWHERE, "we", folder->files[log]);
-    if (has_files && move_files(folder, NULL, &unused) &&
-        (is_in_subfolder(folder) || !folder->named))
+    if (has_files && move_files(folder, NULL, &unused) && is_in_subfolder(folder))
         rmdir(folder->at.text);
-    if (folder->made || (!folder->named && *folder->at.text))
-        rmdir(folder->named ? folder->path.text : DEFAULT_PARENT);
+    remove_empty_folders(folder);
     *folder->at.text = '\0';
 }
 

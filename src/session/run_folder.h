@@ -7,6 +7,7 @@
 #include "base/environment.h"
 #include "base/phrase.h"
 #include "gpu/sensors.h"
+#include "session/launcher.h"
 #include "session/rank_table.h"
 
 /* The files that grow while the job runs. */
@@ -20,10 +21,13 @@ struct folder_contents {
 };
 
 struct run_folder {
-    struct path path; /* that was asked for */
+    struct path root; /* that was asked for */
+    int attempt;      /* within that; 0 for the root itself */
+    struct task task; /* if it has a folder of its own within the attempt's; else zeroed */
+    struct path path; /* the folder of that attempt or task */
     struct path at;   /* where the files are; empty for nowhere */
     struct tm started;
-    bool named, made;                   /* by the user, and by us */
+    bool named, made;                   /* the root: by the user, and by us */
     FILE *files[RUN_LOGS];              /* NULL for those that are not wanted */
     bool failed;                        /* so no more steps, profiles or plans are added */
     int profiles, plans, kernel_tables; /* the numbers of the latest files */
@@ -44,8 +48,15 @@ static inline const char *run_basis(void)
     return basis_name(environment(ENV_SIMULATION));
 }
 
-/* Chooses `path`, which must be empty or new; or with NULL, a new folder under ./wattshed-runs. */
+/*
+ * Chooses `path` if it is empty or new, and else a subfolder for the next attempt. With NULL it
+ * chooses a new folder under ./wattshed-runs.
+ */
 bool run_folder_reserve(struct run_folder *folder, const char *path, struct error *error);
+
+/* The same for one of several tasks that each keep a record. They all choose the same attempt. */
+bool run_folder_reserve_for_task(struct run_folder *folder, const char *path, struct task task,
+                                 struct error *error);
 
 /*
  * Writes the run's description and opens its logs. In a shared folder they start in a subfolder,
@@ -55,6 +66,9 @@ bool run_folder_reserve(struct run_folder *folder, const char *path, struct erro
 bool run_folder_open(struct run_folder *folder, const struct folder_contents *contents,
                      struct error *error);
 bool run_folder_claim(struct run_folder *folder, struct error *error);
+
+/* Adds the UUIDs of the recorded GPUs to the description, in the job's order. It takes `uuids`. */
+void run_folder_list_gpus(const struct run_folder *folder, json_t *uuids);
 
 /* After a folder has failed to open, gives logs that keep nothing. */
 bool run_folder_open_nowhere(struct run_folder *folder, const struct folder_contents *contents);
