@@ -282,6 +282,8 @@ static void add_energy(struct document *document, const struct breakdown *breakd
         chart_add_xy(chart, slice_time(breakdown, i),
                      metered_energy_j(metered) / metered.covered_s);
     }
+    if (breakdown->alignment.total_only)
+        return;
     chart = document_chart(document, .label = "Energy by class", .x.title = "Energy (J)");
     for (int i = 0; i < TIME_CLASSES; i++) {
         chart_add_series(chart, SERIES_BARS, classes[i].colour, NULL);

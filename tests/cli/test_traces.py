@@ -188,6 +188,50 @@ class Traces(Case):
         self.assert_warns(result, "paired in order")
         self.assertIn("cannot tell which", self.refusal(*RANKS, self.write_log(0, gpus=(0,))))
 
+    def pair(self, ranks, watts, *options, status=0):
+        """Each rank is its number, its device and how many it sees. Each trace lasts 1 s."""
+        start_us = FIRST_KERNEL.timestamp() * 1e6
+        for rank, device, visible in ranks:
+            kernel = {"ph": "X", "cat": "kernel", "name": "gemm", "ts": start_us, "dur": 1e6}
+            trace = {
+                "deviceProperties": [{"id": each} for each in range(visible)],
+                "distributedInfo": {"rank": rank},
+                "traceEvents": [kernel | {"args": {"device": device}}],
+            }
+            (self.folder / f"{rank}.json").write_text(json.dumps(trace))
+        times_s = [start_us / 1e6 + tenth / 10 for tenth in range(-5, 15)]
+        rows = [f"{at},{gpu},{power},\n" for at in times_s for gpu, power in watts.items()]
+        (self.folder / "power.csv").write_text("".join(["time_s,gpu,power_w,energy_j\n", *rows]))
+        log = "." if (self.folder / "run.json").exists() else "power.csv"
+        arguments = (*(f"{rank[0]}.json" for rank in ranks), log, *options)
+        if status:
+            return self.refusal(*arguments)
+        result = self.analyze(*arguments)
+        energies = [rank["energy_j"] for rank in result["by_rank"]] + [result["power"]["energy_j"]]
+        return [energy and round(energy) for energy in energies]
+
+    def test_a_job_that_saw_only_some_gpus_gets_the_busy_ones(self):
+        ranks, busy = [(0, 0, 2), (1, 1, 2)], {0: 250, 1: 260, 2: 300, 3: 400}
+        self.assertEqual(self.pair(ranks, busy | {0: 60, 1: 70}), [300, 400, 700])
+        self.assertEqual(self.pair([(0, 3, 4), (1, 1, 4)], busy), [400, 260, 660])
+        self.assertIn("cannot tell which", self.pair(ranks, busy, status=2))
+        self.assertEqual(self.pair(ranks, busy, "--log-gpus", "3,2"), [400, 300, 700])
+        self.assertIn("not in the power log", self.pair(ranks, busy, "--log-gpus=3,9", status=2))
+        self.assertIn("one for each", self.pair(ranks, busy, "--log-gpus=3", status=2))
+
+    def test_numbers_that_the_log_contradicts_are_refused(self):
+        self.assertIn("idles at 20 W", self.pair([(0, 0, 2)], {0: 20, 1: 300}, status=2))
+        two_nodes = [(0, 0, 2), (3, 1, 2)]
+        self.assertIn("cannot tell which", self.pair(two_nodes, {0: 300, 1: 400}, status=2))
+
+    def test_without_an_order_only_the_total_is_known(self):
+        ranks, by_uuid = [(0, 0, 2), (1, 1, 2)], {"GPU-b": 400, "GPU-a": 300}
+        self.assertEqual(self.pair([(0, 0, 1), (1, 0, 1)], {0: 300, 1: 400}), [None, None, 700])
+        self.assertEqual(self.pair(ranks, by_uuid, "--html", "page.html"), [None, None, 700])
+        run = {"version": 1, "basis": "measured", "gpus": ["GPU-a", "GPU-b"]}
+        (self.folder / "run.json").write_text(json.dumps(run))
+        self.assertEqual(self.pair(ranks, by_uuid), [300, 400, 700])
+
     def test_the_page_is_small_and_keeps_names_as_text(self):
         name = "<script>x='y'</script>"
         kernels = [(f"{name}{i}" + "&" * 2000, 10) for i in range(30)]

@@ -36,7 +36,7 @@ static void report_with_power(const struct trace *trace)
             !track_add(&recording.tracks[gpu], (struct power_reading){i, 300, .counted_j = NAN},
                        &error))
             abort();
-    report(trace, &(struct power_source){&recording, NAN, 0, NAN});
+    report(trace, &(struct power_source){&recording, NAN, 0, .first_kernel_s = NAN});
     recording_free(&recording);
 }
 

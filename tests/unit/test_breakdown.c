@@ -92,7 +92,7 @@ static void compare_with_twin(struct random *random)
     }
 
     struct breakdown found =
-        explain(&trace, 1, &(struct power_source){&recording, NAN, 0, 0}, &arena);
+        explain(&trace, 1, &(struct power_source){.recording = &recording, .zone_s = NAN}, &arena);
     for (int i = 0; i < TIME_CLASSES; i++) {
         assert_near(found.spent[i].time_s, spent[i].time_s, 1e-6);
         assert_near(found.spent[i].energy_j, spent[i].energy_j, 1e-6);

@@ -468,6 +468,19 @@ static bool account_for_all(const struct work *work, struct error *error)
     return true;
 }
 
+/* Ranks may have been given each other's readings, which leaves only the sum right. */
+static void keep_total_only(struct breakdown *breakdown)
+{
+    for (int i = 0; i < TIME_CLASSES; i++)
+        breakdown->spent[i].energy_j = NAN;
+    for (int i = 0; i < breakdown->kernel_count; i++)
+        breakdown->by_kernel[i].own.energy_j = NAN;
+    for (int i = 0; i < breakdown->rank_count; i++) {
+        breakdown->ranks[i].track_name = NULL;
+        breakdown->ranks[i].metered = (struct metered){0};
+    }
+}
+
 bool breakdown_make(const struct trace *traces, int count, const struct power_source *power,
                     struct arena *arena, struct breakdown *breakdown, struct warnings *warnings,
                     struct error *error)
@@ -482,6 +495,8 @@ bool breakdown_make(const struct trace *traces, int count, const struct power_so
               account_for_all(&work, error) && find_waits(breakdown, warnings, error) &&
               (!power || alignment_check(breakdown, warnings, error));
     names_free(&work.kernels);
+    if (ok && breakdown->alignment.total_only)
+        keep_total_only(breakdown);
     if (ok && breakdown->summary)
         warn(warnings,
              "a summary has no timeline, so idle time is unknown and kernels that overlap "

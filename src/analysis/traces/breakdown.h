@@ -11,6 +11,10 @@ struct power_source {
     double zone_s;         /* of a log in local time; NAN unless the user says */
     double local_zone_s;   /* this machine's, when the traces were taken */
     double first_kernel_s; /* after the log's first reading; NAN unless the user says */
+
+    struct names job_order; /* the log's GPUs as the job saw them, if a run folder lists them */
+    const int *chosen;      /* by the user: one of the log's GPUs for each rank */
+    int chosen_count;
 };
 
 /* How the traces' times were matched with the power log's. */
@@ -19,6 +23,7 @@ struct alignment {
     double shift_s;        /* from the traces' clock to the log's */
     double first_kernel_s; /* after the log's first reading */
     bool simulated;
+    bool total_only; /* the traces' GPUs are known as a set, but not which rank had which */
 };
 
 struct consumption {

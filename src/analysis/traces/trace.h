@@ -28,6 +28,7 @@ struct kernel_total {
 struct trace {
     const char *path;
     int rank, world_size; /* -1 and 0 where the file does not say */
+    int visible_gpus;     /* how many the process could see; 0 where the file does not say */
     double origin_s;      /* by the file's own clock */
     bool dated;           /* that clock counts from 1970, in UTC */
     double core_mhz;      /* no profiler records it, so it is NAN unless the user says */

@@ -348,6 +348,20 @@ static bool read_job_member(struct torch_reader *reader, struct error *error)
     return true;
 }
 
+static bool read_device(struct torch_reader *reader, struct error *error)
+{
+    struct json_text text;
+
+    if (!json_cursor_take(&reader->cursor, &text, error))
+        return false;
+
+    json_auto_t *device = text.text ? parse(text) : NULL;
+    double id = number_at(device, "id");
+    if (id >= 0 && id < TRACE_GPUS_MAX)
+        reader->trace->visible_gpus = max_int(reader->trace->visible_gpus, (int)id + 1);
+    return true;
+}
+
 static bool read_member(struct torch_reader *reader, struct error *error)
 {
     struct json_text key;
@@ -359,6 +373,8 @@ static bool read_member(struct torch_reader *reader, struct error *error)
         return read_each(reader, '[', read_event, error);
     if (is_key(key, "distributedInfo"))
         return read_each(reader, '{', read_job_member, error);
+    if (is_key(key, "deviceProperties"))
+        return read_each(reader, '[', read_device, error);
     if (!is_key(key, "baseTimeNanoseconds"))
         return json_cursor_take(&reader->cursor, &key, error);
     if (!take_number(reader, &base_ns, error))
