@@ -17,6 +17,80 @@ bool path_join(struct path *path, const char *folder, const char *name, struct e
            fail(error, "the path of %s is too long", name);
 }
 
+/* Moves `done`, which has no links, on by one name. Returns false where that is a link. */
+static bool enter(struct path *done, const char *name, struct path *target)
+{
+    size_t length = strlen(done->text);
+
+    if (strcmp(name, "..") == 0 && length > 0)
+        *strrchr(done->text, '/') = '\0';
+    if (!*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        return true;
+    TEXT_APPEND(done->text, "/%s", name);
+
+    ssize_t size = readlink(done->text, target->text, sizeof target->text - 1);
+    if (size < 0)
+        return true;
+    target->text[size] = '\0';
+    done->text[*target->text == '/' ? 0 : length] = '\0';
+    return false;
+}
+
+/* realpath fails for a file that is still to be written, and for a link to one. */
+struct path path_resolve(const char *path)
+{
+    enum { LINKS_MAX = 40 };
+    struct path done = {""}, left, target;
+    int links = 0;
+
+    if (*path != '/' && (!getcwd(done.text, sizeof done.text) || !done.text[1]))
+        *done.text = '\0';
+    TEXT_COPY(left.text, path);
+    for (char *rest = left.text; rest && links < LINKS_MAX;) {
+        if (enter(&done, strsep(&rest, "/"), &target))
+            continue;
+        TEXT_APPEND(target.text, "/%s", rest ? rest : "");
+        left = target;
+        rest = left.text;
+        links++;
+    }
+    return done;
+}
+
+bool path_is_same(const char *first, const char *second)
+{
+    struct stat a, b;
+
+    if (stat(first, &a) == 0 && stat(second, &b) == 0)
+        return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+    return strcmp(path_resolve(first).text, path_resolve(second).text) == 0;
+}
+
+/* The descriptor that a path names, as it does for a shell; or -1. */
+static int named_descriptor(const char *path)
+{
+    static const char *const standard[] = {"/dev/stdin", "/dev/stdout", "/dev/stderr"};
+
+    for (int i = 0; i < COUNT_OF(standard); i++)
+        if (strcmp(path, standard[i]) == 0)
+            return i;
+    if (!text_starts_with(path, "/dev/fd/") && !text_starts_with(path, "/proc/self/fd/"))
+        return -1;
+
+    const char *digits = strstr(path, "/fd/") + strlen("/fd/");
+    char *end;
+    long number = strtol(digits, &end, 10);
+    return end > digits && !*end && number <= INT_MAX ? (int)number : -1;
+}
+
+bool file_is_stream(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && !S_ISDIR(status.st_mode) &&
+           (!S_ISREG(status.st_mode) || named_descriptor(path) >= 0);
+}
+
 bool folder_has(const char *folder, const char *name)
 {
     struct error unused;
@@ -69,14 +143,12 @@ void folder_remove(const char *folder)
 
 bool file_check_writable(const char *path, struct error *error)
 {
-    struct path copy;
-    struct stat status;
-    bool exists = stat(path, &status) == 0;
+    struct path resolved = path_resolve(path);
 
-    TEXT_COPY(copy.text, path);
-    if (exists && S_ISDIR(status.st_mode))
+    if (folder_has(path, "."))
         return refuse(error, "cannot write %s: it is a folder", path);
-    return access(exists && !S_ISREG(status.st_mode) ? path : dirname(copy.text), W_OK) == 0 ||
+    return named_descriptor(path) >= 0 ||
+           access(file_is_stream(path) ? path : dirname(resolved.text), W_OK) == 0 ||
            refuse(error, "cannot write %s: %s", path, strerror(errno));
 }
 
@@ -101,7 +173,9 @@ bool outfile_open(struct outfile *outfile, const char *path, struct error *error
     /* Resolving the path replaces the target of a link rather than the link. */
     if (!exists || !realpath(path, outfile->path.text))
         TEXT_COPY(outfile->path.text, path);
-    if (exists && !S_ISREG(status.st_mode))
+    if (named_descriptor(path) >= 0)
+        descriptor = fcntl(named_descriptor(path), F_DUPFD_CLOEXEC, 0);
+    else if (exists && !S_ISREG(status.st_mode))
         descriptor = open(path, O_WRONLY | O_CLOEXEC);
     else
         descriptor = open_temporary(outfile, exists ? &status : NULL);

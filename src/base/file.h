@@ -13,6 +13,15 @@ struct path {
 
 bool path_join(struct path *path, const char *folder, const char *name, struct error *error);
 
+/* The path without links, "." or "..", as far as it exists; the rest is as it would be made. */
+struct path path_resolve(const char *path);
+
+/* Whether two paths lead to one file, which need not exist yet. */
+bool path_is_same(const char *first, const char *second);
+
+/* Whether writing to a path replaces nothing: a device, a pipe, /dev/stdout or /dev/fd/N. */
+bool file_is_stream(const char *path);
+
 bool folder_has(const char *folder, const char *name);
 
 /* Makes a folder and any missing parents. */
@@ -29,7 +38,7 @@ bool file_check_writable(const char *path, struct error *error);
 struct outfile {
     FILE *file;
     struct path path;
-    struct path temporary; /* empty for a device or pipe, which is written directly */
+    struct path temporary; /* empty for a stream, which is written directly */
 };
 
 bool outfile_open(struct outfile *outfile, const char *path, struct error *error);

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "analysis/logs/log_file.h"
+#include "analysis/runs/run_attempts.h"
 #include "analysis/runs/run_files.h"
 #include "analysis/traces/trace_file.h"
 #include "base/json.h"
@@ -21,7 +22,7 @@ struct settings {
     struct log_options log;
     struct text_list power_columns;
     const char *time_unit, *power_unit;
-    const char *clocks, *log_zone;
+    const char *clocks, *log_zone, *log_gpus;
     double first_kernel_s;
     const char *html;
     bool json;
@@ -48,6 +49,8 @@ static const struct option options[] = {
             "each trace's core clock, to class kernels by how they scale")},
     {OPTION("log-zone", "ZONE", TEXT, log_zone,
             "of a power log beside traces, such as +02:00 or UTC")},
+    {OPTION("log-gpus", "NAME,...", TEXT, log_gpus,
+            "that log's GPU for each traced rank, in order")},
     {OPTION("first-kernel", "S", QUANTITY, first_kernel_s,
             "how long after that log's first reading it ran"),
      .dimension = SECONDS},
@@ -61,6 +64,8 @@ struct inputs {
     struct summary summary; /* with the readings of all the power logs */
     struct trace *traces;
     int trace_count;
+    int run_count;
+    struct names run_gpus; /* in the order in which the first run's job saw them */
     struct warnings warnings;
 };
 
@@ -97,6 +102,24 @@ static bool is_one_run(char **paths)
     return !paths[1] && folder_has(*paths, ".");
 }
 
+static bool read_run(const char *folder, struct inputs *inputs, struct error *error)
+{
+    json_auto_t *run = NULL;
+
+    if (!run_read_power(folder, &inputs->summary.recording, &inputs->warnings, error) ||
+        !run_load(folder, RUN_FILE, RUN_VERSION, &run, error))
+        return false;
+
+    const json_t *gpus = inputs->run_count++ ? NULL : json_object_get(run, "gpus");
+    for (size_t i = 0; i < json_array_size(gpus); i++) {
+        const char *uuid = json_string_value(json_array_get(gpus, i));
+
+        if (uuid && names_add(&inputs->run_gpus, uuid) < 0)
+            return fail_memory(error);
+    }
+    return true;
+}
+
 static bool read_input(const char *path, const struct log_options *log, struct inputs *inputs,
                        struct error *error)
 {
@@ -104,8 +127,7 @@ static bool read_input(const char *path, const struct log_options *log, struct i
     struct path folder;
 
     if (folder_has(path, "."))
-        return run_read_power(run_locate(path, &folder), &inputs->summary.recording,
-                              &inputs->warnings, error);
+        return read_run(run_locate(path, &folder), inputs, error);
 
     bool ok = stream_open(&stream, path, error) &&
               (trace_recognise(&stream)
@@ -171,6 +193,24 @@ static bool parse_zone(const char *text, double *zone_s, struct error *error)
            refuse(error, "--log-zone \"%.60s\" is not a zone (write UTC, +02:00 or -7)", text);
 }
 
+static bool parse_log_gpus(const char *list, struct arena *arena, struct power_source *power,
+                           struct error *error)
+{
+    const struct names *gpus = &power->recording->gpus;
+    int *chosen = NEW(arena, int, strlen(list) + 1);
+
+    if (!chosen)
+        return fail_memory(error);
+    power->chosen = chosen;
+    for (struct item name; list_next(&list, &name); power->chosen_count++) {
+        chosen[power->chosen_count] = names_find(gpus, name.text);
+        if (chosen[power->chosen_count] < 0)
+            return refuse(error, "--log-gpus \"%s\" is not in the power log (its first is \"%s\")",
+                          name.text, gpus->items[0]);
+    }
+    return true;
+}
+
 static double local_zone_s(const struct trace *trace)
 {
     time_t when = trace->dated ? (time_t)lesser(trace->origin_s, 1e11) : 0;
@@ -185,17 +225,19 @@ static bool report_traces(const struct settings *settings, char **paths, struct 
 {
     SCRATCH(arena);
     struct power_source power = {&inputs->summary.recording, NAN, local_zone_s(inputs->traces),
-                                 settings->first_kernel_s};
+                                 settings->first_kernel_s, .job_order = inputs->run_gpus};
     bool has_log = inputs->summary.recording.gpus.count;
     struct breakdown breakdown;
     struct trace_result result = {&breakdown, settings->tariff, paths};
 
     if (!isnan(settings->budget_w))
         return refuse(error, "--budget is for a power log alone (leave out the traces)");
-    if (!has_log && (settings->log_zone || !isnan(settings->first_kernel_s)))
-        return refuse(error, "--log-zone and --first-kernel need a power log beside the traces");
+    if (!has_log && (settings->log_zone || settings->log_gpus || !isnan(settings->first_kernel_s)))
+        return refuse(
+            error, "--log-gpus, --log-zone and --first-kernel need a power log beside the traces");
     if ((settings->clocks && !assign_clocks(settings->clocks, inputs, error)) ||
         (settings->log_zone && !parse_zone(settings->log_zone, &power.zone_s, error)) ||
+        (settings->log_gpus && !parse_log_gpus(settings->log_gpus, &arena, &power, error)) ||
         !breakdown_make(inputs->traces, inputs->trace_count, has_log ? &power : NULL, &arena,
                         &breakdown, &inputs->warnings, error))
         return false;
@@ -213,32 +255,37 @@ static bool analyze(const struct settings *settings, char **paths, struct inputs
     struct log_options log;
 
     if (!parse_windows(settings->windows, &wanted, error) ||
-        !read_log_options(settings, &log, error) || !check_not_input(settings->html, paths, error))
+        !read_log_options(settings, &log, error))
         return false;
     for (char **path = paths; *path && !is_one_run(paths); path++) {
         for (char **earlier = paths; earlier < path; earlier++)
-            if (!check_not_same(*path, *earlier, error) || strcmp(*path, *earlier) == 0)
+            if (path_is_same(*path, *earlier))
                 return refuse(error, "%s is given twice", *path);
         if (!read_input(*path, &log, inputs, error))
             return false;
     }
     if (inputs->trace_count)
         return report_traces(settings, paths, inputs, error);
-    if (settings->clocks || settings->log_zone || !isnan(settings->first_kernel_s))
-        return refuse(error, "--clocks, --log-zone and --first-kernel need a profiler trace");
+    if (settings->clocks || settings->log_gpus || settings->log_zone ||
+        !isnan(settings->first_kernel_s))
+        return refuse(error,
+                      "--clocks, --log-gpus, --log-zone and --first-kernel need a profiler trace");
     return report_power(settings, wanted, paths, inputs, error);
 }
 
 static int run(const void *settings, char **operands)
 {
+    SCRATCH(arena);
     struct inputs inputs = {0};
     struct error error;
-    bool ok = analyze(settings, operands, &inputs, &error);
+    char **paths = run_find_records(operands, &arena, &inputs.warnings);
+    bool ok = paths ? analyze(settings, paths, &inputs, &error) : fail_memory(&error);
 
     summary_free(&inputs.summary);
     for (int i = 0; i < inputs.trace_count; i++)
         trace_free(&inputs.traces[i]);
     free(inputs.traces);
+    names_free(&inputs.run_gpus);
     return ok ? EXIT_DONE : complain(&error);
 }
 

@@ -9,8 +9,8 @@ struct settings {
 };
 
 static const struct option options[] = {
-    {OPTION("output", "FILE", TEXT, output, "where to write the profile (required)"),
-     .letter = 'o'},
+    {OPTION("output", "FILE", TEXT, output, "where to write the profile (required)"), .letter = 'o',
+     .writes = &profile_form},
     OPTIONS_SCHEDULE,
     OPTION_JSON,
     {0},
@@ -27,9 +27,7 @@ static bool execute(const struct settings *settings, char **operands, struct err
 
     if (!settings->output)
         return refuse(error, "say where to write the profile (write -o profile.csv)");
-    if (!check_not_input(settings->output, operands, error) ||
-        !check_not_same(settings->output, settings->schedule.name, error) ||
-        !trials_read(operands[0], operands[1], settings->schedule, &arena, &trials, error) ||
+    if (!trials_read(operands[0], operands[1], settings->schedule, &arena, &trials, error) ||
         !trials_guess_clocks(&trials, &arena, &clocks, error) ||
         !calibrate(&trials, clocks, &arena, &profile, &fit, &warnings, error) ||
         !profile_write(settings->output, &profile, error))

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/arena.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "cli/help.h"
 
@@ -97,7 +98,7 @@ static bool take_option(const struct command *command, char ***next, void *setti
     const struct option *option = command_find_option(command, argument);
 
     if (!option)
-        return refuse(error, "there is no option %s (see --help)", argument);
+        return refuse(error, "there is no option %s (see --help)", secrets_hide(argument).text);
     if (value)
         value++;
     else if (option->kind != FLAG && **next && !text_starts_with(**next, "--"))
@@ -194,6 +195,8 @@ static int run_command(const struct program *program, const struct command *comm
 
     if (!help && (!settings || !command_parse(command, arguments, settings, &help, &error)))
         return complain(&error);
+    if (!help && program->check && !program->check(command, settings, arguments, &error))
+        return complain(&error);
     if (help)
         help_print_command(stdout, program, command);
     else if (command->run)
@@ -215,7 +218,8 @@ static int list_commands(const struct program *program, char **arguments, bool h
     const char *unknown = arguments[group != NULL];
     help = unknown ? is_help(unknown) : help;
     if (unknown && !help)
-        say("there is no command \"%s%s%.60s\"", group ? group : "", group ? " " : "", unknown);
+        say("there is no command \"%s%s%.60s\"", group ? group : "", group ? " " : "",
+            secrets_hide(unknown).text);
     help_print_program(help ? stdout : stderr, program, group);
     return help ? EXIT_DONE : EXIT_BAD_INPUT;
 }

@@ -26,6 +26,7 @@ struct option {
     enum dimension dimension;
     const char *fallback; /* as a user would write it; else a quantity is NAN and a count 0 */
     const char *choices;  /* for completion, with commas between them */
+    const struct output_form *writes; /* for an output; any other FILE counts as an input */
     char letter;
 };
 
@@ -76,6 +77,10 @@ struct program {
     const struct command *const *commands;
     int command_count;
     const struct variable *variables; /* ended by one without a name */
+
+    /* If it is set, every command line must pass this before its command runs. */
+    bool (*check)(const struct command *command, const void *settings, char **operands,
+                  struct error *error);
 };
 
 /* The command that `*arguments` start with, which are moved past its name; or NULL. */

@@ -1,7 +1,5 @@
 #include "cli/commands.h"
 
-#include <sys/stat.h>
-
 #include "base/text.h"
 #include "plan/files/pipeline_files.h"
 #include "policy/files/policy_file.h"
@@ -56,25 +54,6 @@ bool load_policy(const char *path, struct arena *arena, const struct policy **po
 
     *policy = read;
     return !path || (read ? policy_read(path, read, error) : fail_memory(error));
-}
-
-bool check_not_same(const char *output, const char *input, struct error *error)
-{
-    struct stat out, in;
-
-    if (!output || !input || stat(output, &out) < 0 || !S_ISREG(out.st_mode) ||
-        stat(input, &in) < 0)
-        return true;
-    return in.st_dev != out.st_dev || in.st_ino != out.st_ino ||
-           refuse(error, "%s is an input (write the result to another file)", output);
-}
-
-bool check_not_input(const char *output, char **inputs, struct error *error)
-{
-    for (; *inputs; inputs++)
-        if (!check_not_same(output, *inputs, error))
-            return false;
-    return true;
 }
 
 bool parse_list(const char *option, const char *text, enum dimension dimension, double *values,

@@ -6,6 +6,7 @@
 #include "analysis/power_stats.h"
 #include "base/file.h"
 #include "cli/command.h"
+#include "cli/outputs.h"
 #include "gpu/visible_gpus.h"
 #include "plan/files/schedule_file.h"
 #include "plan/profile.h"
@@ -21,7 +22,7 @@ extern const struct command run_command, measure_command, simulate_command, plan
 
 /* clang-format off */
 #define OPTION_JSON {OPTION("json", NULL, FLAG, json, "print one JSON object")}
-#define OPTION_HTML {OPTION("html", "FILE", TEXT, html, "write a page with charts")}
+#define OPTION_HTML {OPTION("html", "FILE", TEXT, html, "write a page with charts"), .writes = &page_form}
 #define OPTION_IDLE_POWER \
     {OPTION("idle-power", "W", QUANTITY, idle_w, "what a waiting GPU draws, in place of the profile's"), \
      .dimension = WATTS}
@@ -90,10 +91,6 @@ bool parse_lever(const char *option, const char *name, enum lever_kind *lever, s
 /* With a `path` of NULL, the policy is NULL too. */
 bool load_policy(const char *path, struct arena *arena, const struct policy **policy,
                  struct error *error);
-
-/* These refuse to write `output` over an input. Either path may be NULL. */
-bool check_not_same(const char *output, const char *input, struct error *error);
-bool check_not_input(const char *output, char **inputs, struct error *error);
 
 /* Reads an option's quantities, which have commas between them. */
 bool parse_list(const char *option, const char *text, enum dimension dimension, double *values,

@@ -1,10 +1,13 @@
 #include "cli/job.h"
 
 #include <math.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "analysis/runs/run_attempts.h"
 #include "analysis/runs/run_files.h"
 #include "base/json.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "report/summary.h"
 #include "session/private_daemon.h"
@@ -20,12 +23,13 @@ static bool parse_label(const char *text, struct label *label, struct error *err
     double batch;
 
     if (length == 0 || !text[length] || !text[length + 1])
-        return refuse(error, "--label \"%.60s\" is not KEY=VALUE (write precision=bf16)", text);
+        return refuse(error, "--label \"%.60s\" is not KEY=VALUE (write precision=bf16)",
+                      secrets_hide(text).text);
     if (!text_format(label->key, sizeof label->key, "%.*s", length, text) ||
         !TEXT_COPY(label->value, text + length + 1))
         return refuse(error,
                       "--label \"%.60s\" is too long (a key may have %d bytes, and a value %d)",
-                      text, LABEL_KEY_SIZE - 1, MESSAGE_SIZE - 1);
+                      secrets_hide(text).text, LABEL_KEY_SIZE - 1, MESSAGE_SIZE - 1);
     if (strcmp(label->key, "batch") == 0 && !quantity_parse(label->value, WHOLE, &batch, &fault))
         return refuse(error, "--label batch %s", fault.text);
     if ((strcmp(label->key, "loss") == 0 || strcmp(label->key, "score") == 0) &&
@@ -85,6 +89,11 @@ static bool write_summary(const char *folder, const struct summary *summary,
 {
     struct path path;
 
+    if (folder_has(folder, SUMMARY_FILE))
+        return fail(error,
+                    "%s/" SUMMARY_FILE
+                    " is the job's own, so it stays (wattshed analyze gives the summary)",
+                    folder);
     if (!path_join(&path, folder, SUMMARY_FILE, error) ||
         !json_write(path.text, json_with_warnings(json_copy(summary->json), warnings), error))
         return false;
@@ -105,6 +114,25 @@ static void add_warnings(struct document *document, const struct session *sessio
             say("warning: %s", warnings->text[i]);
 }
 
+const char *choose_page(const char *asked, const struct run_folder *folder, struct path *page)
+{
+    long attempt = folder->attempt > 1 ? folder->attempt : launcher_count_restarts() + 1;
+    struct error unused;
+    struct stat status;
+
+    if (!asked || file_is_stream(asked) || stat(asked, &status) < 0 || status.st_size == 0 ||
+        (attempt <= 1 && output_check_replaceable(asked, &page_form, &unused)))
+        return asked;
+
+    const char *name = basename(asked), *dot = strrchr(name, '.');
+    int stem = (int)(dot && dot > name ? (size_t)(dot - asked) : strlen(asked));
+    while (text_format(page->text, sizeof page->text, "%.*s." ATTEMPT_PREFIX "%ld%s", stem, asked,
+                       attempt, asked + stem) &&
+           access(page->text, F_OK) == 0)
+        attempt++;
+    return page->text;
+}
+
 static void report(const struct launch_result *job, bool as_json)
 {
     const struct session *session = job->session;
@@ -112,7 +140,9 @@ static void report(const struct launch_result *job, bool as_json)
     struct warnings warnings = session->recorder.warnings;
     struct summary summary = {0};
     struct error error;
-    DOCUMENT(document, job->html, &warnings);
+    struct path page;
+    DOCUMENT(document, choose_page(job->html, &session->folder, &page), &warnings);
+    char **command = secrets_hide_in_command(session->options.command, &document.arena);
 
     if (!summary_of_folder(&summary, folder, session->options.stats, session->result, &warnings,
                            &error)) {
@@ -125,7 +155,8 @@ static void report(const struct launch_result *job, bool as_json)
         summary.pipeline = outcome.pipeline;
         summary.plan = outcome.plan;
     }
-    document_code(&document, session->options.command);
+    if (command)
+        document_code(&document, command);
     if (!describe_summary(&document, &summary, &error))
         complain(&error);
     add_warnings(&document, session);
@@ -136,7 +167,7 @@ static void report(const struct launch_result *job, bool as_json)
     if (!document_write_page(&document, &error))
         complain(&error);
     else if (job->html)
-        say("the report is in %s", job->html);
+        say("the report is in %s", document.page_path);
     summary_free(&summary);
 }
 
@@ -153,8 +184,7 @@ int run_job(const struct job_settings *settings, struct session_options *session
     session->say = say_line;
     if (!parse_recording(settings, session, &error) ||
         !parse_gpus(settings->gpus, &launch.more_gpus, &error) ||
-        !become_user(session, &launch.was_root, &error) ||
-        !check_not_input(settings->html, session->command, &error))
+        !become_user(session, &launch.was_root, &error))
         return complain(&error);
     choose_windows(&session->stats, window_s);
     if (!launch_job(session, &launch, &job, &error))

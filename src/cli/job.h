@@ -26,11 +26,17 @@ struct job_settings {
     {OPTION("gpus", "N,...", TEXT, job.gpus, "more GPUs that work for the job, such as a vLLM server's")}, \
     {OPTION("sudo", NULL, FLAG, job.sudo, "with no daemon running, start one for this job through sudo")}
 #define OPTIONS_OUTPUT \
-    {OPTION("output", "FOLDER", TEXT, job.output, "the run folder, new or empty (default: one in ./wattshed-runs)"), \
-     .letter = 'o'}, \
-    {OPTION("html", "FILE", TEXT, job.html, "write a page with charts")}, \
+    {OPTION("output", "FOLDER", TEXT, job.output, "the run folder; a later attempt gets a subfolder (default: one in ./wattshed-runs)"), \
+     .letter = 'o', .writes = &run_folder_form}, \
+    {OPTION("html", "FILE", TEXT, job.html, "write a page with charts"), .writes = &page_form}, \
     {OPTION("json", NULL, FLAG, job.json, "leave the summary to the run folder's summary.json")}
 /* clang-format on */
+
+/*
+ * Where the page that was asked for goes; NULL for none. It is page.attempt-2.html if page.html is
+ * an earlier attempt's, or if the job has put something else there.
+ */
+const char *choose_page(const char *asked, const struct run_folder *folder, struct path *page);
 
 /*
  * Runs the job, reports on it, and returns the exit status. The caller sets what the session is to

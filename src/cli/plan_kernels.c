@@ -34,17 +34,12 @@ static bool wants_pipeline(const struct settings *settings)
     return settings->microbatches || settings->schedule.name || settings->schedule.stages_per_rank;
 }
 
-static bool check_settings(const struct settings *settings, const char *table, struct error *error)
+static bool check_settings(const struct settings *settings, struct error *error)
 {
     if (!settings->sequence)
         return refuse(error, "--sequence is missing (name a file with a step's kernels)");
-    if (wants_pipeline(settings) &&
-        !check_microbatches_given(settings->schedule, settings->microbatches, error))
-        return false;
-    return !settings->html || (check_not_same(settings->html, table, error) &&
-                               check_not_same(settings->html, settings->sequence, error) &&
-                               check_not_same(settings->html, settings->schedule.name, error) &&
-                               file_check_writable(settings->html, error));
+    return !wants_pipeline(settings) ||
+           check_microbatches_given(settings->schedule, settings->microbatches, error);
 }
 
 static void set_terms(const struct settings *settings, struct sequence *sequence,
@@ -99,8 +94,7 @@ static bool plan_and_report(const struct settings *settings, const char *path,
     struct sequence sequence = {0};
     struct pass_marks passes;
 
-    if (!check_settings(settings, path, error) ||
-        !kernel_table_read(path, &arena, catalogue, error) ||
+    if (!check_settings(settings, error) || !kernel_table_read(path, &arena, catalogue, error) ||
         !sequence_read(settings->sequence, catalogue, &arena, &sequence, &passes, &warnings, error))
         return false;
     set_terms(settings, &sequence, &warnings);

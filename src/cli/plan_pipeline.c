@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "cli/commands.h"
 #include "plan/files/pipeline_files.h"
 #include "plan/schedule.h"
@@ -31,8 +29,10 @@ static const struct option options[] = {
      .dimension = SECONDS},
     OPTION_IDLE_POWER,
     OPTION_SWITCH_TIME("0"),
-    {OPTION("output", "FILE", TEXT, output, "write the plan as a table"), .letter = 'o'},
-    {OPTION("frontier", "FILE", TEXT, frontier, "write the whole curve of time against energy")},
+    {OPTION("output", "FILE", TEXT, output, "write the plan as a table"), .letter = 'o',
+     .writes = &plan_form},
+    {OPTION("frontier", "FILE", TEXT, frontier, "write the whole curve of time against energy"),
+     .writes = &frontier_form},
     {OPTION("points", "N", COUNT, points, "on that curve (default 100)")},
     OPTION_HTML,
     OPTION_JSON,
@@ -55,28 +55,6 @@ static bool check_settings(const struct settings *settings, struct error *error)
     if (settings->points == 1 || settings->points > POINTS_MAX)
         return refuse(error, "--points %d is out of range (write 2 to %d)", settings->points,
                       POINTS_MAX);
-    return true;
-}
-
-static bool check_outputs(const struct settings *settings, char **operands, struct error *error)
-{
-    const char *outputs[] = {settings->output, settings->frontier, settings->html};
-
-    for (int i = 0; i < COUNT_OF(outputs); i++) {
-        if (!outputs[i])
-            continue;
-        if (!file_check_writable(outputs[i], error)) {
-            error->bad_input = false; /* as when the write itself fails */
-            return false;
-        }
-        if (!check_not_input(outputs[i], operands, error) ||
-            !check_not_same(outputs[i], settings->schedule.name, error))
-            return false;
-        for (int j = 0; j < i; j++)
-            if (outputs[j] && strcmp(outputs[i], outputs[j]) == 0)
-                return refuse(error, "%s is named for two results (give each its own file)",
-                              outputs[i]);
-    }
     return true;
 }
 
@@ -146,7 +124,7 @@ static bool execute(const struct settings *settings, char **operands, struct err
     struct profile profile;
     struct graph graph;
 
-    if (!check_settings(settings, error) || !check_outputs(settings, operands, error) ||
+    if (!check_settings(settings, error) ||
         !load_job(settings, operands[0], &arena, &profile, &graph, &warnings, error))
         return false;
 

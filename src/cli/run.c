@@ -109,9 +109,7 @@ static bool read_budget(const struct settings *settings, char **command, struct 
     return (!settings->budget_file ||
             budget_read(settings->budget_file, &terms->budget_w, error)) &&
            terms_check(*terms, error) &&
-           load_policy(settings->policy, arena, &budget->policy, error) &&
-           check_not_same(settings->job.html, settings->budget_file, error) &&
-           check_not_same(settings->job.html, settings->policy, error);
+           load_policy(settings->policy, arena, &budget->policy, error);
 }
 
 static int run(const void *given, char **operands)

@@ -1,5 +1,3 @@
-#include <poll.h>
-
 #include "base/environment.h"
 #include "cli/commands.h"
 #include "gpu/launch_log.h"
@@ -42,7 +40,8 @@ static const struct option options[] = {
             "NAME[,code=N|hang][,after=S][,gpu=N]; may be repeated")},
     {OPTION("no-daemon", NULL, FLAG, no_daemon, "start no wattshedd for the simulated machine")},
     {OPTION("cache", "FOLDER", TEXT, cache, "keep profiles here, for later simulations")},
-    {OPTION("totals", "FILE", TEXT, totals, "write what each GPU truly used, as JSON")},
+    {OPTION("totals", "FILE", TEXT, totals, "write what each GPU truly used, as JSON"),
+     .writes = &totals_form},
     {0},
 };
 
@@ -99,14 +98,15 @@ static int run_on_machine(const struct settings *settings, struct sim_world *wor
             return complain(&error);
         setenv(ENV_SOCKET, daemon.socket.text, 1);
     }
-    if (!child_start(&child, command, &error))
+    if (child_start(&child, command, &error))
+        child_wait(&child);
+    else
         complain(&error);
-    while (child.pid > 0 && child_check(&child))
-        poll(&(struct pollfd){child.signals, POLLIN, 0}, 1, -1);
 
     if (!private_daemon_stop(&daemon, &error))
         complain(&error);
-    if (settings->totals && !json_write(settings->totals, sim_totals(world), &error))
+    if (settings->totals && !(output_check_replaceable(settings->totals, &totals_form, &error) &&
+                              json_write(settings->totals, sim_totals(world), &error)))
         complain(&error);
     return child.status;
 }

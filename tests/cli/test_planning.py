@@ -238,10 +238,11 @@ class Planning(Case):
                 self.assertEqual(done.stdout, "")
 
     def test_a_failure_leaves_the_old_output_as_it_was(self):
-        (self.folder / "plan.csv").write_text("precious")
+        self.call(*PLAN, "--slowdown", "9%", "-o", "plan.csv")
+        earlier = (self.folder / "plan.csv").read_text()
         self.call(*PLAN, "--step-time", "1ms", "-o", "plan.csv", status=2)
-        self.call(*PLAN, "-o", "plan.csv", "--frontier", "nowhere/curve.csv", status=1)
-        self.assertEqual((self.folder / "plan.csv").read_text(), "precious")
+        self.call(*PLAN, "-o", "plan.csv", "--frontier", "nowhere/curve.csv", status=2)
+        self.assertEqual((self.folder / "plan.csv").read_text(), earlier)
         self.assertIn("No space", self.call(*PLAN, "-o", "/dev/full", status=1).stderr)
         self.assertEqual(os.listdir(self.folder), ["plan.csv"])
 
