@@ -1,4 +1,4 @@
-#include "analysis/runs/run_files.h"
+#include "analysis/runs/run_attempts.h"
 #include "cli/commands.h"
 #include "report/comparison_report.h"
 
@@ -25,28 +25,18 @@ static const struct option options[] = {
     {0},
 };
 
-static bool check_html_not_input(const char *html, const char *input, struct error *error)
-{
-    static const char *const files[] = {RUN_FILE, STEPS_FILE, POWER_FILE, EVENTS_FILE,
-                                        SUMMARY_FILE};
-    struct path path;
-
-    for (int i = 0; i < COUNT_OF(files); i++)
-        if (!path_join(&path, input, files[i], error) || !check_not_same(html, path.text, error))
-            return false;
-    return check_not_same(html, input, error);
-}
-
 static bool execute(const struct settings *settings, char **operands, struct error *error)
 {
     SCRATCH(arena);
     struct warnings warnings = {0};
     struct run_results runs = {0};
     struct comparison comparison;
+    char **paths = run_find_records(operands, &arena, &warnings);
 
-    for (char **path = operands; *path; path++)
-        if (!run_results_read(*path, &arena, &runs, &warnings, error) ||
-            !check_html_not_input(settings->html, *path, error))
+    if (!paths)
+        return fail_memory(error);
+    for (char **path = paths; *path; path++)
+        if (!run_results_read(*path, &arena, &runs, &warnings, error))
             return false;
     if (!comparison_make(&runs, settings->constraints, settings->tariff, &arena, &comparison,
                          &warnings, error))

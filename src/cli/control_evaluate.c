@@ -98,9 +98,7 @@ static bool execute(const struct settings *settings, char **operands __attribute
     const struct policy *policy;
     int count = choose_experiments(settings, experiments, error);
 
-    if (count == 0 || !load_policy(settings->policy, &arena, &policy, error) ||
-        !check_not_same(settings->html, settings->policy, error) ||
-        (settings->html && !file_check_writable(settings->html, error)))
+    if (count == 0 || !load_policy(settings->policy, &arena, &policy, error))
         return false;
     if (!evaluations)
         return fail_memory(error);

@@ -95,16 +95,20 @@ static bool sweep_simulated(const struct settings *settings, const struct sweep_
 {
     const struct grpo_job *job = simulated_job_find_job(settings->simulated, error);
     struct warnings warnings = {0};
-    struct run_folder folder;
+    struct run_folder folder = {0};
     struct lever_sweep sweep;
     struct swept_job swept = {&sweep, "tokens", true};
 
     if (!job ||
         (settings->job.output && !run_folder_reserve(&folder, settings->job.output, error)) ||
-        !sweep_and_record(job, request, settings->job.output, &sweep, error))
+        !sweep_and_record(job, request, settings->job.output ? folder.path.text : NULL, &sweep,
+                          error))
         return false;
+    if (folder.attempt)
+        say("the run's files are in %s", folder.path.text);
 
-    DOCUMENT(document, settings->job.html, &warnings);
+    struct path page;
+    DOCUMENT(document, choose_page(settings->job.html, &folder, &page), &warnings);
     json_t *result = json_of_sweep(swept);
 
     document.title = "What moves a job's power";

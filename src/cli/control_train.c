@@ -1,4 +1,3 @@
-#include "analysis/runs/run_files.h"
 #include "cli/commands.h"
 #include "policy/budget/replay.h"
 #include "policy/files/policy_file.h"
@@ -15,7 +14,8 @@ struct settings {
 };
 
 static const struct option options[] = {
-    {OPTION("output", "FILE", TEXT, output, "where to write the policy"), .letter = 'o'},
+    {OPTION("output", "FILE", TEXT, output, "where to write the policy"), .letter = 'o',
+     .writes = &policy_form},
     {OPTION("lever", "NAME", TEXT, lever, "whose turns to learn from"), .fallback = "concurrency",
      .choices = LEVER_CHOICES},
     OPTION_BUDGET("the policy learns budgets within 8% of this"),
@@ -27,14 +27,9 @@ static const struct option options[] = {
     {0},
 };
 
-static bool check_output(const char *output, const char *input, struct error *error)
+static bool check_output(const char *output, struct error *error)
 {
-    struct path turns;
-
-    if (!output)
-        return refuse(error, "--output is missing (write -o policy.json)");
-    return check_not_same(output, input, error) && path_join(&turns, input, TURNS_FILE, error) &&
-           check_not_same(output, turns.text, error) && file_check_writable(output, error);
+    return output || refuse(error, "--output is missing (write -o policy.json)");
 }
 
 static void warn_of_turns(const struct replay *replay, struct turn_list turns,
@@ -97,7 +92,7 @@ static bool execute(const struct settings *settings, char **operands, struct err
         return fail_memory(error);
     if (!check_terms(settings->terms, error) ||
         !parse_lever("lever", settings->lever, &lever, error) ||
-        !check_output(settings->output, *operands, error) ||
+        !check_output(settings->output, error) ||
         !turns_read(*operands, lever, &arena, &turns, &warnings, error))
         return false;
     if (!replay_fit(replay, turns.items, turns.count, settings->terms, seed, &arena, error))

@@ -22,8 +22,9 @@ static const struct option options[] = {
     {OPTION("sudo", NULL, FLAG, sudo, "with --exercise and no daemon, start one through sudo")},
     {OPTION("output", "FILE", TEXT, output,
             "with --exercise, the report (default: a new one here)"),
-     .letter = 'o'},
-    {OPTION("html", "FILE", TEXT, html, "write a page to pass on to an administrator")},
+     .letter = 'o', .writes = &exercise_form},
+    {OPTION("html", "FILE", TEXT, html, "write a page to pass on to an administrator"),
+     .writes = &page_form},
     OPTION_JSON,
     {0},
 };
@@ -86,8 +87,6 @@ static bool prepare_exercise(const struct settings *settings, struct exercise_ru
         return refuse(error, "--exercise changes GPUs, and there is no terminal to ask at "
                              "(add --yes)");
     name_report(&state->output, settings->output);
-    if (settings->html && strcmp(settings->html, state->output.text) == 0)
-        return refuse(error, "the report and the page need a file each");
     return parse_gpus(settings->gpus, &state->named, error) &&
            become_sudo_user(&state->was_root, error) &&
            file_check_writable(state->output.text, error) &&

@@ -26,17 +26,13 @@ static const struct option options[] = {
     {0},
 };
 
-static bool check_settings(const struct settings *settings, char **operands, struct error *error)
+static bool check_settings(const struct settings *settings, struct error *error)
 {
-    const char *html = settings->html;
-
     if (isnan(settings->sources.budget_w))
         return refuse(error, "--budget is missing (write --budget 90kW)");
     if (settings->sources.floor > 1)
         return refuse(error, "--floor is more than a job's best (write 0%% to 100%%)");
-    return check_not_input(html, operands, error) &&
-           check_not_same(html, settings->sources.terms, error) &&
-           check_not_same(html, settings->sources.limits, error);
+    return true;
 }
 
 static int refuse_budget(const struct settings *settings, const struct fleet *fleet,
@@ -80,7 +76,7 @@ static int run(const void *given, char **operands)
     struct error error;
 
     sources.curves = (const char *const *)operands;
-    if (!check_settings(settings, operands, &error) ||
+    if (!check_settings(settings, &error) ||
         !fleet_read(&sources, &arena, &result.fleet, &result.simulated, &warnings, &error) ||
         !shortfall_find(&result.fleet, fmax(settings->idle_w, 0), &arena, &shortfall, &error))
         return complain(&error);

@@ -46,10 +46,8 @@ static const struct option options[] = {
     {0},
 };
 
-static bool check_settings(const struct settings *settings, char **operands, struct error *error)
+static bool check_settings(const struct settings *settings, struct error *error)
 {
-    const char *html = settings->html;
-
     if (isnan(settings->sources.budget_w))
         return refuse(error, "--budget is missing (write --budget 90kW)");
     if (settings->lifetime_s < LIFETIME_MIN_S || settings->lifetime_s > LIFETIME_MAX_S)
@@ -61,11 +59,7 @@ static bool check_settings(const struct settings *settings, char **operands, str
         return refuse(error, "--ramp 0 would never move (leave it out for no limit)");
     if (settings->observe && settings->replace_terms)
         return refuse(error, "--observe changes nothing, so it does not go with --replace-terms");
-    return !html ||
-           (check_not_input(html, operands, error) && check_not_same(html, settings->jobs, error) &&
-            check_not_same(html, settings->events, error) &&
-            check_not_same(html, settings->sources.limits, error) &&
-            file_check_writable(html, error));
+    return true;
 }
 
 enum { FILE_MAX_MIB = 8 };
@@ -235,8 +229,8 @@ static int run(const void *untyped, char **operands)
 
     sources.nodes = operands[0];
     sources.other_w = fmax(sources.other_w, 0);
-    bool ok = check_settings(settings, operands, &error) &&
-              site_read(&sources, &arena, &site, &warnings, &error);
+    bool ok =
+        check_settings(settings, &error) && site_read(&sources, &arena, &site, &warnings, &error);
     print_warnings(&warnings);
     ok = ok &&
          grid_events_open(&files.events, settings->events, !isnan(settings->sources.other_w),

@@ -58,18 +58,6 @@ static bool read_terms(const struct settings *settings, struct sizing_terms *ter
            sizing_terms_check(terms, error);
 }
 
-static bool check_page(const char *html, const char *path, const struct mix *mix,
-                       struct error *error)
-{
-    struct path trace;
-
-    for (int i = 0; i < mix->trace_count; i++)
-        if (!mix_locate(path, &mix->traces[i], &trace, error) ||
-            !check_not_same(html, trace.text, error))
-            return false;
-    return check_not_same(html, path, error) && file_check_writable(html, error);
-}
-
 static bool execute(const struct settings *settings, char **operands, struct error *error)
 {
     SCRATCH(arena);
@@ -79,7 +67,6 @@ static bool execute(const struct settings *settings, char **operands, struct err
     struct mix mix;
 
     if (!read_terms(settings, &terms, error) || !mix_read(*operands, &arena, &mix, error) ||
-        (settings->html && !check_page(settings->html, *operands, &mix, error)) ||
         !mix_read_traces(*operands, settings->interval_s, &terms, &arena, &mix, &warnings, error) ||
         !sizing_make(&mix, &terms, &arena, &sizing, &warnings, error))
         return false;

@@ -30,8 +30,7 @@ static bool execute(const struct settings *settings, char **operands __attribute
     struct broker broker;
 
     reading.allows_anonymous = true; /* since asking changes nothing */
-    if ((settings->html && !file_check_writable(settings->html, error)) ||
-        !broker_open(&broker, &reading, error))
+    if (!broker_open(&broker, &reading, error))
         return false;
 
     json_auto_t *site = broker_ask_status(&broker, TIMEOUT_S, error);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "analysis/runs/run_files.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/thread.h"
 
@@ -108,8 +109,8 @@ void recorder_label(struct recorder *recorder, const struct link *link, const ch
 
     if (link && !sender)
         return;
-    TEXT_COPY(texts[0], key);
-    TEXT_COPY(texts[1], value);
+    TEXT_COPY(texts[0], secrets_hide(key).text);
+    TEXT_COPY(texts[1], secrets_hide_in_value(key, value).text);
     text_make_printable(texts[0]);
     text_make_printable(texts[1]);
     record(recorder,

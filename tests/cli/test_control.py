@@ -170,7 +170,8 @@ class Simulated(Case):
 
     def test_training_refuses_what_it_cannot_learn_from_and_overwrites_nothing(self):
         turn = '{"setting": %s, "seconds": 1, "tokens": 5, "power_w": [500]}\n'
-        (self.folder / "policy.json").write_text("kept")
+        kept = '{\n  "format": "wattshed-policy"'
+        (self.folder / "policy.json").write_text(kept)
         for text, output, reason in (
             (turn % 1, "policy.json", "two settings or more"),
             (turn % 1 + turn % "null", "policy.json", "turns.jsonl:2: setting is missing"),
@@ -180,7 +181,7 @@ class Simulated(Case):
             (self.folder / "turns.jsonl").write_text(text)
             train = (WATTSHED, "control", "train", ".", "--budget=600", "-o", output)
             self.assertIn(reason, self.call(*train, status=2).stderr)
-        self.assertEqual((self.folder / "policy.json").read_text(), "kept")
+        self.assertEqual((self.folder / "policy.json").read_text(), kept)
 
         (self.folder / "turns.jsonl").write_text(turn % 1 + turn % 2 + turn[:20])
         result = self.control("train", ".", "--budget=600", "--steps=1", "-o", "policy.json")

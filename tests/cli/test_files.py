@@ -57,6 +57,10 @@ class Attempts(FileCase):
         self.assertEqual([run["source"] for run in compared["runs"]], ["run/attempt-5"])
         self.assertIn("several attempts", str(compared["warnings"]))
 
+    def test_a_released_folder_of_attempts_still_opens(self):
+        paths = (f"{SAMPLES}/attempts/.", SAMPLES / "attempts")
+        self.assertEqual([self.result("analyze", path)["job"]["steps"] for path in paths], [2, 3])
+
     def test_a_run_that_was_killed_before_any_rank_counts_as_one(self):
         run = self.start(WATTSHED, "run", "-o", "run", "sh", "-c", "echo; cat", env=self.env)
         run.stdout.readline()

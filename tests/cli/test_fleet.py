@@ -222,7 +222,7 @@ class Size(FleetCase):
             ("a.csv,1,700", ("--window=1ms",), "a multiple of 10 ms"),
             ("a.csv,1,700", ("--risk=0",), "above zero"),
             ("a.csv,1,700", ("--horizon=1e12",), "shorten the horizon"),
-            ("a.csv,1,700", ("--html=site/a.csv",), "is an input"),
+            ("a.csv,1,700", ("--html=site/a.csv",), "is not a page"),
         ):
             self.assertIn(reason, self.refusal(self.jobs(row), *options))
         reply = self.reply(self.jobs("a.csv,1,70"), "--horizon=10")

@@ -179,7 +179,7 @@ class Measure(Case):
             (("--label", "batch=big"), '"big" is not a number'),
             (("--label", "loss=low"), '"low" is not a number'),
             (("--windows", "0"), "above zero"),
-            (("-o", "full"), "already holds files"),
+            (("-o", "full/kept"), "is not a folder"),
         ):
             with self.subTest(cause):
                 done = self.call(*MEASURE, *options, "--", "echo", "ran", status=2)

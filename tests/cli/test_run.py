@@ -133,7 +133,7 @@ class Wrapping(Case):
     def test_outputs_that_cannot_be_written_are_refused_before_the_job_runs(self):
         self.call(*RUN, "--", "true", env=self.env)
         for options, message in (
-            (("-o", "run"), "already holds"),
+            (("-o", "run/run.json"), "is not a folder"),
             (("--html", "no/r.html"), "cannot write"),
         ):
             done = self.call(WATTSHED, "run", *options, "--", "echo", "ran", status=2, env=self.env)

@@ -66,7 +66,7 @@ IN_LIBRARY = """
 # Public for tests, benchmarks or examples alone. Each is a way into its module, and not a part.
 ENTRY_POINTS = """
     worker_open worker_turn replay_environment sim_open transformer_launch
-    ppo_loss ppo_estimate_advantages session_free
+    ppo_loss ppo_estimate_advantages session_free mix_locate
 """
 
 # The policies that decide a job's clocks. Only the arbiter knows them.

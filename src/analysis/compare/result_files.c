@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/quantity.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "tables/table.h"
 
@@ -137,6 +138,8 @@ static bool describe_by_summary(const json_t *summary, struct description *run, 
         .score = number_at(job, "score"),
     };
 
+    json_t *name = json_object_get(labels, "name"); /* an older folder may have a secret in it */
+    json_string_set(name, secrets_hide(text_at(labels, "name")).text);
     run->name = text_at(labels, "name");
     run->architecture = text_at(labels, "architecture");
     run->precision = text_at(labels, "precision");

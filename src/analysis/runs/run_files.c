@@ -5,6 +5,7 @@
 
 #include "analysis/logs/log_file.h"
 #include "base/json.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "tables/source.h"
 #include "tables/stream.h"
@@ -342,6 +343,10 @@ static bool take_event(const json_t *line, struct event_totals *totals, struct w
         !take_text(line, form->key, key) || !take_text(line, form->text, text))
         return false;
     event.source = (int)source;
+    if (event.kind == EVENT_LABEL) { /* older folders hold their secrets */
+        TEXT_COPY(text, secrets_hide_in_value(key, text).text);
+        TEXT_COPY(key, secrets_hide(key).text);
+    }
     event_totals_add(totals, &event);
     if (event.kind == EVENT_WARNING)
         warn(warnings, "%s", text);

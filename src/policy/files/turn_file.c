@@ -3,6 +3,7 @@
 #include <jansson.h>
 #include <math.h>
 
+#include "analysis/runs/run_attempts.h"
 #include "analysis/runs/run_files.h"
 #include "base/file.h"
 #include "base/json.h"
@@ -110,10 +111,11 @@ static bool take_recorded(char *text, enum lever_kind lever, struct arena *arena
 bool turns_read(const char *path, enum lever_kind lever, struct arena *arena,
                 struct turn_list *turns, struct warnings *warnings, struct error *error)
 {
-    struct path within;
+    struct path latest, within;
     char *rest;
 
     if (folder_has(path, ".")) {
+        path = run_find_latest(path, &latest, warnings);
         if (!folder_has(path, TURNS_FILE))
             return refuse(error, "%s has no " TURNS_FILE " (record it with control sweep)", path);
         if (!run_check_version(path, error) || !path_join(&within, path, TURNS_FILE, error))

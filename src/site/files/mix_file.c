@@ -1,6 +1,7 @@
 #include "site/files/mix_file.h"
 
 #include "analysis/logs/log_file.h"
+#include "analysis/runs/run_attempts.h"
 #include "analysis/runs/run_files.h"
 #include "base/text.h"
 #include "tables/table.h"
@@ -49,8 +50,10 @@ static bool read_log(const char *path, double interval_s, struct recording *reco
                      struct warnings *warnings, struct error *error)
 {
     const struct log_options options = {.interval_s = interval_s};
+    struct path latest;
 
-    return folder_has(path, ".") ? run_read_power(path, recording, warnings, error)
+    return folder_has(path, ".") ? run_read_power(run_find_latest(path, &latest, warnings),
+                                                  recording, warnings, error)
                                  : log_read_file(path, &options, recording, warnings, error);
 }
 

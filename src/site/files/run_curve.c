@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/runs/run_attempts.h"
 #include "analysis/runs/run_files.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -156,11 +157,13 @@ bool run_curve_read(const char *folder, struct arena *arena, struct run_curve *r
     char *name = CLONE(arena, folder, length + 1);
     struct recording recording = {0};
     struct warnings ignored = {0};
+    struct path latest;
 
     if (!name)
         return fail_memory(error);
     while (length > 1 && name[length - 1] == '/')
         name[--length] = '\0';
+    folder = run_find_latest(folder, &latest, warnings);
 
     /* A profile is of the whole job, whose GPUs the steps count wherever they were. */
     bool profiled = is_profiled(folder);
