@@ -44,21 +44,22 @@ static double factor_at(double deviation, double normal)
     return exp(sqrt(variance) * normal - variance / 2);
 }
 
-/* Ranks' factors do not average out in so few draws, so each second draw mirrors the one before. */
+/* Noise does not average out in so few draws, so each second draw mirrors the one before. */
 static struct op_noise *draw_noise(const struct graph *graph, struct jitter jitter,
                                    struct arena *arena)
 {
-    struct op_noise *noise = NEW(arena, struct op_noise, graph->count * NOISE_DRAWS);
-    struct random random = {0};
+    struct op_noise *noise = NEW(arena, struct op_noise, graph->count * NOISE_DRAWS), *next = noise;
 
-    for (int i = 0; noise && i < graph->count * NOISE_DRAWS; i++) {
-        int draw = i / graph->count;
-        struct random of_rank =
-            random_stream((uint64_t)draw / 2, (uint64_t)graph->rank[i % graph->count]);
+    for (int draw = 0; noise && draw < NOISE_DRAWS; draw++) {
+        struct random random = random_stream(0, (uint64_t)draw / 2);
+        double sign = draw % 2 ? -1 : 1, of_rank = 1;
 
-        noise[i].op = factor_at(jitter.op, random_normal(&random)) *
-                      factor_at(jitter.rank, (draw % 2 ? -1 : 1) * random_normal(&of_rank));
-        noise[i].change = factor_at(jitter.change, random_normal(&random));
+        for (int op = 0; op < graph->count; op++, next++) {
+            if (graph_previous(graph, op) < 0)
+                of_rank = factor_at(jitter.rank, sign * random_normal(&random));
+            next->op = of_rank * factor_at(jitter.op, sign * random_normal(&random));
+            next->change = factor_at(jitter.change, sign * random_normal(&random));
+        }
     }
     return noise;
 }

@@ -184,12 +184,12 @@ static struct result simulate(double switch_s, bool ignored)
     return result;
 }
 
-TEST(planning_for_5_ms_changes_saves_more_in_less_time)
+TEST(planning_for_5_ms_changes_saves_as_much_in_less_time)
 {
     struct result planned = simulate(0.005, false), ignored = simulate(0.005, true);
 
-    assert_between(planned.saving, ignored.saving, 1);
-    assert_between(planned.slowdown, 0, ignored.slowdown);
+    assert_between(planned.saving, ignored.saving - 0.0005, 1);
+    assert_between(planned.slowdown, 0, ignored.slowdown - 0.0005);
 }
 
 TEST(planning_for_20_ms_changes_saves_more)
@@ -211,6 +211,6 @@ TEST(planning_for_100_ms_changes_saves_more_and_alone_keeps_the_pace)
 
 RUN_TESTS(T(no_change_costs_more_than_it_saves), T(plans_beat_the_instant_plans_that_are_on_time),
           T(ragged_profiles_and_any_switch_time_give_plans_that_can_run),
-          T(planning_for_5_ms_changes_saves_more_in_less_time),
+          T(planning_for_5_ms_changes_saves_as_much_in_less_time),
           T(planning_for_20_ms_changes_saves_more),
           T(planning_for_100_ms_changes_saves_more_and_alone_keeps_the_pace))

@@ -14,6 +14,7 @@ enum { LEAST_REMEMBERED = 8, MOST_OWED = 300 };
 #define ALARM 4.0
 #define MOST_PER_STEP 2.5
 #define LEAST_DETECTED 0.75
+#define DOUBTED_ERRORS 3 /* the standard errors by which a measured speed may be too good */
 
 /* The slowdown to plan for. It leaves room below what is allowed for drift and model error. */
 static double guard_aim(double allowed)
@@ -106,7 +107,7 @@ double guard_unused(const struct guard *guard)
     if (steps < LEAST_REMEMBERED)
         return 0;
     double error = baseline.noise * sqrt(1 / baseline.steps + 1 / steps);
-    return 0.99 * guard->allowed - guard->slowdowns.mean - DRIFT - 2 * error;
+    return 0.99 * guard->allowed - guard->slowdowns.mean - DRIFT - DOUBTED_ERRORS * error;
 }
 
 static double steps_owed(const struct guard *guard, double slowdown, long steps)
@@ -136,7 +137,6 @@ struct verdict guard_verdict(const struct guard *guard)
 /* A throttled GPU's baseline moves by whole clock steps as it warms and cools. */
 #define THROTTLED_MARGIN 0.003
 #define TYPICAL_SLACK 0.05
-#define DOUBTED_ERRORS 2
 #define STRETCH_MAX 100
 
 static double first_aim(const struct safety_margin *margin)

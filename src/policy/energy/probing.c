@@ -84,6 +84,23 @@ bool probing_keep_early(const struct probing *probing, struct learning *learning
     return switch_timer_keep(timer, learning->graph, early, error);
 }
 
+void probing_take_early(struct learning *learning, struct switch_timer *timer, struct guard *guard)
+{
+    switch_timer_fit(timer, step_stats_jitter(&learning->baseline));
+
+    double leftover_s =
+        switch_timer_leftover_s(timer, step_stats_step_s(&learning->baseline), guard->allowed);
+    for (const struct early_step *early = timer->early; early; early = early->next) {
+        if (!early->regular || early->age_s < leftover_s)
+            continue;
+        if (early->step.order == ORDER_BASELINE)
+            guard_see_baseline(guard, early->step.span_s);
+        else
+            step_stats_add(early->after, &early->step);
+    }
+    switch_timer_clear(timer);
+}
+
 /* Whether the lowest probe changed any rank's time or energy at all. */
 static bool saw_effect(const struct learning *learning)
 {

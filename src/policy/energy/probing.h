@@ -1,7 +1,7 @@
 /* A round of probes, each of which holds the GPUs at one clock for a few steps. */
 #pragma once
 
-#include "policy/energy/learning.h"
+#include "policy/energy/guard.h"
 #include "policy/energy/switch_timer.h"
 
 /* Each probe has its own order. A zeroed round has none. */
@@ -38,6 +38,9 @@ bool probing_is_early(const struct probing *probing, const struct switch_timer *
                       const struct step *step);
 bool probing_keep_early(const struct probing *probing, struct learning *learning,
                         struct switch_timer *timer, struct early_step early, struct error *error);
+
+/* Fits the settling time. The early steps that began after it then count after all. */
+void probing_take_early(struct learning *learning, struct switch_timer *timer, struct guard *guard);
 
 /* Fails, with the reason for the user, if the round shows that locks are of no use. */
 bool probing_check_locks(const struct learning *learning, double switch_s, struct error *error);

@@ -18,9 +18,11 @@ enum { CANDIDATES = 128, DEGREES_OF_FREEDOM = 5 };
 
 #define SHORTEST_SETTLING_S 0.001
 #define LEAST_JITTER 0.004
-#define POLL_S 0.0005    /* by which a rank may be late in asking */
-#define CONTRADICTED 1.6 /* times a call: more than a few changes would show by chance */
-#define SKEWED 2         /* times the median call: a mean that a stalled call has distorted */
+#define POLL_S 0.0005        /* by which a rank may be late in asking */
+#define CONTRADICTED 1.6     /* times a call: more than a few changes would show by chance */
+#define LEAST_LEFTOVER 0.025 /* the least by which an old order's clocks are taken to differ */
+#define NEGLIGIBLE 0.0005    /* of a step's time */
+#define SKEWED 2             /* times the median call: a mean that a stalled call has distorted */
 
 void switch_timer_add(struct switch_timer *timer, const struct step *step)
 {
@@ -42,7 +44,7 @@ void switch_timer_add(struct switch_timer *timer, const struct step *step)
     timer->time_s = step->ranks[0].time_s;
 }
 
-double switch_timer_call_s(const struct switch_timer *timer)
+static double usual_call_s(const struct switch_timer *timer)
 {
     double mean_s = tally_mean(&timer->calls_s);
     double median_s = window_median(&timer->recent_calls_s, WINDOW_SIZE);
@@ -50,11 +52,34 @@ double switch_timer_call_s(const struct switch_timer *timer)
     return isnan(mean_s) ? ASSUMED_CALL_S : mean_s > SKEWED * median_s ? median_s : mean_s;
 }
 
-double switch_timer_settling_in(const struct switch_timer *timer, double switch_s)
+double switch_timer_measured_s(const struct switch_timer *timer)
 {
-    double call_s = switch_timer_call_s(timer);
+    return usual_call_s(timer) + timer->settling_s;
+}
 
-    return switch_s > CONTRADICTED * call_s ? switch_s - call_s : 0;
+double switch_timer_planned_s(const struct switch_timer *timer, double told_s)
+{
+    return isnan(told_s) || timer->settling_s > told_s ? switch_timer_measured_s(timer) : told_s;
+}
+
+void switch_timer_set(struct switch_timer *timer, double switch_s)
+{
+    double call_s = usual_call_s(timer);
+
+    timer->settling_s = switch_s > CONTRADICTED * call_s ? switch_s - call_s : 0;
+}
+
+double switch_timer_leftover_s(const struct switch_timer *timer, double step_s, double slowdown)
+{
+    double switch_s = switch_timer_measured_s(timer);
+
+    return switch_s * greater(slowdown, LEAST_LEFTOVER) > NEGLIGIBLE * step_s ? switch_s : 0;
+}
+
+bool switch_timer_is_mixed(const struct switch_timer *timer, double leftover_s)
+{
+    return (timer->order == ORDER_BASELINE) != (timer->earlier_order == ORDER_BASELINE) &&
+           timer->age_s < leftover_s;
 }
 
 bool switch_timer_keep(struct switch_timer *timer, const struct graph *graph,
@@ -116,11 +141,11 @@ static void weigh_by_pass(const struct early_step *early, int op, double call_s,
     }
 }
 
-double switch_timer_fit_settling_s(const struct switch_timer *timer, double jitter)
+void switch_timer_fit(struct switch_timer *timer, double jitter)
 {
     /* Beforehand, no settling time is as likely as all the others together. */
     double log_weights[CANDIDATES] = {log(CANDIDATES - 1)};
-    double call_s = switch_timer_call_s(timer), most = -INFINITY, total = 0, total_s = 0;
+    double call_s = usual_call_s(timer), most = -INFINITY, total = 0, total_s = 0;
 
     for (const struct early_step *early = timer->early; early; early = early->next)
         for (int op = 0; early->before && op < early->after->graph->count; op++)
@@ -131,5 +156,5 @@ double switch_timer_fit_settling_s(const struct switch_timer *timer, double jitt
         total += exp(log_weights[i] - most);
         total_s += exp(log_weights[i] - most) * candidate_s(i);
     }
-    return switch_timer_settling_in(timer, call_s + total_s / total);
+    switch_timer_set(timer, call_s + total_s / total);
 }

@@ -24,6 +24,7 @@ struct early_step {
 struct switch_timer {
     struct tally calls_s;
     struct window recent_calls_s;
+    double settling_s;
 
     /* These describe the latest step that ran under one order. */
     long index;
@@ -38,16 +39,24 @@ struct switch_timer {
 /* Takes every step in turn. */
 void switch_timer_add(struct switch_timer *timer, const struct step *step);
 
-/* The usual time of the driver's call. */
-double switch_timer_call_s(const struct switch_timer *timer);
+double switch_timer_measured_s(const struct switch_timer *timer);
 
-/* The settling time in a switch time that was seen; 0 if the calls can explain that. */
-double switch_timer_settling_in(const struct switch_timer *timer, double switch_s);
+/* The time to plan for. The user's, unless that is NAN or changes have been seen to act later. */
+double switch_timer_planned_s(const struct switch_timer *timer, double told_s);
+
+/* Takes a switch time that was seen. Its settling time is 0 if the calls can explain it. */
+void switch_timer_set(struct switch_timer *timer, double switch_s);
+
+/* How long after a change of order the steps hold enough of the old clocks to mislead; may be 0. */
+double switch_timer_leftover_s(const struct switch_timer *timer, double step_s, double slowdown);
+
+/* Whether a job that keeps its clock between steps went to or from the baseline so recently. */
+bool switch_timer_is_mixed(const struct switch_timer *timer, double leftover_s);
 
 /* Keeps a copy of the latest step, until `switch_timer_clear`. */
 bool switch_timer_keep(struct switch_timer *timer, const struct graph *graph,
                        struct early_step early, struct error *error);
 void switch_timer_clear(struct switch_timer *timer);
 
-/* The settling time that the kept steps show. `jitter` is the relative deviation of a pass. */
-double switch_timer_fit_settling_s(const struct switch_timer *timer, double jitter);
+/* Sets the settling time that the kept steps show. `jitter` is the relative deviation of a pass. */
+void switch_timer_fit(struct switch_timer *timer, double jitter);

@@ -31,14 +31,11 @@ enum {
     STEADY_STEPS = 300,
 };
 
-#define MOST_VARIATION 0.04  /* of working time, from step to step */
-#define LEAST_LEFTOVER 0.025 /* the least by which an earlier order's clocks are taken to differ \
-                              */
-#define NEGLIGIBLE 0.0005    /* of a step's time */
-#define UNSETTLED 0.05       /* a change in working time during the first baseline */
-#define UNEXPECTED 0.03      /* a rank's working time, off what was expected */
-#define CHANGED 0.02         /* the same, between one baseline and the next */
-#define FAR_TOO_SLOW 0.02    /* beyond what is allowed: too much for a wider margin to fix */
+#define MOST_VARIATION 0.04 /* of working time, from step to step */
+#define UNSETTLED 0.05      /* a change in working time during the first baseline */
+#define UNEXPECTED 0.03     /* a rank's working time, off what was expected */
+#define CHANGED 0.02        /* the same, between one baseline and the next */
+#define FAR_TOO_SLOW 0.02   /* beyond what is allowed: too much for a wider margin to fix */
 
 bool tuner_open(struct tuner *tuner, const struct job_setup *job, struct tuning *tuning,
                 struct history *history, struct error *error)
@@ -87,33 +84,14 @@ void tuner_set_energies(struct tuner *tuner, const struct profile *priced)
 void tuner_set_seen_switch_s(struct tuner *tuner, double switch_s)
 {
     if (switch_s > 0)
-        tuner->tuning->profile.settling_s =
-            switch_timer_settling_in(&tuner->switch_timer, switch_s);
+        switch_timer_set(&tuner->switch_timer, switch_s);
 }
 
-/* As measured, whatever the user has said. */
-static double measured_switch_s(const struct tuner *tuner)
-{
-    return switch_timer_call_s(&tuner->switch_timer) + tuner->tuning->profile.settling_s;
-}
-
-/* The user's figure stands, unless changes have been seen to act later. */
-static double planned_switch_s(const struct tuner *tuner)
-{
-    double told_s = tuner->job->switch_s;
-
-    return isnan(told_s) || tuner->tuning->profile.settling_s > told_s ? measured_switch_s(tuner)
-                                                                       : told_s;
-}
-
-/* How long after a change of order the steps still hold enough of the old clocks to mislead. */
 static double leftover_s(const struct tuner *tuner)
 {
-    double switch_s = measured_switch_s(tuner);
-    double step_s = step_stats_step_s(&tuner->tuning->learning.baseline);
-
-    return switch_s * greater(tuner->job->slowdown, LEAST_LEFTOVER) > NEGLIGIBLE * step_s ? switch_s
-                                                                                          : 0;
+    return switch_timer_leftover_s(&tuner->switch_timer,
+                                   step_stats_step_s(&tuner->tuning->learning.baseline),
+                                   tuner->job->slowdown);
 }
 
 static bool is_planned(const struct tuner *tuner, const struct step *step)
@@ -154,11 +132,12 @@ bool tuner_replan(struct tuner *tuner, struct error *error)
     for (int rank = 0; rank < tuner->job->graph->ranks; rank++)
         lead_s[rank] = tuning->learning.baseline.ranks[rank].lead_s.mean;
 
+    tuning->profile.settling_s = tuner->switch_timer.settling_s;
     tuner->call_assumed = isnan(tuner->job->switch_s) && !tuner->switch_timer.calls_s.count;
     tuning->pipeline = (struct pipeline){
         .graph = tuner->job->graph,
         .profile = &tuning->profile,
-        .switch_s = planned_switch_s(tuner),
+        .switch_s = switch_timer_planned_s(&tuner->switch_timer, tuner->job->switch_s),
         .cyclic = graph_is_loop(tuner->job->graph),
         .lead_s = lead_s,
     };
@@ -233,6 +212,7 @@ static bool adopt_stored(struct tuner *tuner, struct error *error)
         if (!profile_copy(stored, &tuner->profile_arena, &tuning->profile, error))
             return false;
         tuner->history->reused_profile = true;
+        tuner->switch_timer.settling_s = stored->settling_s;
     }
     learning_align(&tuning->learning, &tuning->profile);
     return make_first_plan(tuner, error);
@@ -323,26 +303,6 @@ void tuner_relearn(struct tuner *tuner)
     learn_again(tuner);
 }
 
-/* The early steps show the settling time. Those that began after it then count after all. */
-static double measure_settling_s(struct tuner *tuner)
-{
-    struct tuning *tuning = tuner->tuning;
-    struct switch_timer *timer = &tuner->switch_timer;
-    double jitter = step_stats_jitter(&tuning->learning.baseline);
-
-    tuning->profile.settling_s = switch_timer_fit_settling_s(timer, jitter);
-    for (const struct early_step *early = timer->early; early; early = early->next) {
-        if (!early->regular || early->age_s < leftover_s(tuner))
-            continue;
-        if (early->step.order == ORDER_BASELINE)
-            guard_see_baseline(&tuner->guard, early->step.span_s);
-        else
-            step_stats_add(early->after, &early->step);
-    }
-    switch_timer_clear(timer);
-    return tuning->profile.settling_s;
-}
-
 static bool finish_probing(struct tuner *tuner, struct error *error)
 {
     struct tuning *tuning = tuner->tuning;
@@ -353,20 +313,20 @@ static bool finish_probing(struct tuner *tuner, struct error *error)
         tuner_relearn(tuner);
         return true;
     }
-    double settling_s = measure_settling_s(tuner);
+    probing_take_early(&tuning->learning, &tuner->switch_timer, &tuner->guard);
     if (!learning_has_enough(&tuning->learning)) {
         learn_again(tuner);
         return true;
     }
     if (!tuner->job->dry_run &&
-        !probing_check_locks(&tuning->learning, measured_switch_s(tuner), error))
+        !probing_check_locks(&tuning->learning, switch_timer_measured_s(&tuner->switch_timer),
+                             error))
         return false;
     drop_plan(tuner);
     arena_free(&tuner->profile_arena);
     if (!learning_calibrate(&tuning->learning, &tuner->profile_arena, &tuning->profile,
                             tuner->job->warnings, error))
         return false;
-    tuning->profile.settling_s = settling_s;
     tuning->probed = true;
     tuning->profiles_learnt++;
     return make_first_plan(tuner, error);
@@ -507,16 +467,6 @@ static bool take_probe(struct tuner *tuner, const struct step *step, struct erro
            step->index < tuner->probing.last_step + CLOSING_STEPS || finish_probing(tuner, error);
 }
 
-/* A loop keeps its clock between steps, so the first steps to or from the baseline are mixed. */
-static bool is_mixed(const struct tuner *tuner, const struct step *step)
-{
-    const struct switch_timer *timer = &tuner->switch_timer;
-
-    return graph_is_loop(tuner->job->graph) && timer->order != timer->earlier_order &&
-           (step->order == ORDER_BASELINE || timer->earlier_order == ORDER_BASELINE) &&
-           timer->age_s < leftover_s(tuner);
-}
-
 static bool learn_from(struct tuner *tuner, const struct step *step, struct error *error)
 {
     struct tuning *tuning = tuner->tuning;
@@ -580,7 +530,8 @@ bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *e
     } else if (!regular) {
         tuner->history->ledger.current.interrupted +=
             tuning_find_plan(tuner->tuning, step->order) != NULL;
-    } else if (is_mixed(tuner, step)) {
+    } else if (graph_is_loop(tuner->job->graph) &&
+               switch_timer_is_mixed(&tuner->switch_timer, leftover_s(tuner))) {
         record_in_ledger(tuner, step, is_planned(tuner, step) ? PLANNED_STEP : OTHER_STEP);
     } else {
         ok = learn_from(tuner, step, error);
