@@ -95,29 +95,46 @@ static bool name_file(const struct run_folder *folder, const char *stem, int num
     return path_join(path, folder->at.text, name, error);
 }
 
-static bool write_kernels(struct run_folder *folder, const struct schedule_set *schedules,
+static bool write_kernels(const struct run_folder *folder, const struct schedule_set *schedules,
                           struct error *error)
 {
     struct path path;
 
-    folder->kernel_tables++;
-    return name_file(folder, "kernels", folder->kernel_tables, "csv", &path, error) &&
+    return name_file(folder, "kernels", folder->kernel_tables + 1, "csv", &path, error) &&
            schedule_set_write_table(path.text, schedules, error) &&
-           name_file(folder, "sequence", folder->kernel_tables, "txt", &path, error) &&
+           name_file(folder, "sequence", folder->kernel_tables + 1, "txt", &path, error) &&
            schedule_set_write_sequence(path.text, schedules, error);
 }
 
-static bool write_plan(struct energy_control *control, bool with_profile, struct error *error)
+/* Writes the latest of each file that the folder lacks. One that fails is tried at each step. */
+static bool write_lacking(struct energy_control *control, struct error *error)
 {
-    const struct tuning *tuning = &control->arbiter.model.tuning;
+    const struct job_model *model = &control->arbiter.model;
+    const int *core_mhz = model->tuning.plan.core_mhz;
     struct run_folder *folder = control->folder;
     struct path path;
 
-    if (with_profile && !(name_file(folder, "profile", ++folder->profiles, "csv", &path, error) &&
-                          profile_write(path.text, &tuning->profile, error)))
-        return false;
-    return name_file(folder, "plan", ++folder->plans, "csv", &path, error) &&
-           plan_write(path.text, &control->graph, tuning->plan.core_mhz, error);
+    if (folder->lacks_kernels && model->regions.times_measured) {
+        if (!write_kernels(folder, model->regions.schedules, error))
+            return false;
+        folder->kernel_tables++;
+        folder->lacks_kernels = false;
+    }
+    if (folder->lacks_profile && core_mhz) {
+        if (!name_file(folder, "profile", folder->profiles + 1, "csv", &path, error) ||
+            !profile_write(path.text, &model->tuning.profile, error))
+            return false;
+        folder->profiles++;
+        folder->lacks_profile = false;
+    }
+    if (folder->lacks_plan && core_mhz) {
+        if (!name_file(folder, "plan", folder->plans + 1, "csv", &path, error) ||
+            !plan_write(path.text, &control->graph, core_mhz, error))
+            return false;
+        folder->plans++;
+        folder->lacks_plan = false;
+    }
+    return true;
 }
 
 void records_add_step(struct energy_control *control)
@@ -134,12 +151,12 @@ void records_add_step(struct energy_control *control)
 
     if (control->dry_run)
         learnt = new_profile = new_plan = new_kernels = false;
-    if (!folder->failed && (!run_folder_add_step(folder, control->table, &error) ||
-                            (new_kernels && !write_kernels(folder, regions->schedules, &error)) ||
-                            (new_plan && !write_plan(control, new_profile, &error)))) {
+    run_folder_add_step(folder, control->table);
+    folder->lacks_kernels |= new_kernels;
+    folder->lacks_profile |= new_profile;
+    folder->lacks_plan |= new_plan;
+    if (!folder->failed && !write_lacking(control, &error))
         warn(&control->warnings, "%s", error.text);
-        folder->failed = true;
-    }
     if (learnt)
         store_profile(control);
     if (new_profile)

@@ -6,6 +6,7 @@
 
 #include "analysis/logs/gpu_splitter.h"
 #include "analysis/logs/log_layout.h"
+#include "analysis/logs/log_own.h"
 #include "analysis/logs/log_sample.h"
 #include "base/arena.h"
 #include "base/text.h"
@@ -25,11 +26,11 @@ struct reader {
     struct record record;
     struct calendar calendar;
     struct gpu_splitter splitter;
+    struct own_log *own; /* NULL for another tool's log */
 
     double series_scale[CELLS_MAX];
     int last_gpu;
     long *rows_of_gpu; /* the rows so far, to time a log without timestamps */
-    double *counter_j; /* each GPU's latest; 0 before its first */
     char *header;      /* its line as written, or NULL */
     char *copy;        /* room for a line */
     long rows, bad_lines;
@@ -146,17 +147,6 @@ static void read_limit(const struct reader *reader, struct power_reading *readin
     reading->limit = limited ? POWER_LIMITED : NOT_LIMITED;
 }
 
-/* An empty cell is a break in the count. */
-static double read_counter(struct reader *reader, int gpu)
-{
-    double before_j = reader->counter_j[gpu] - 1, total_j = 0;
-    const char *rest = fast_number(cell_of(reader, ROLE_COUNTER), '.', &total_j);
-
-    reader->counter_j[gpu] = rest && !*rest ? total_j + 1 : 0;
-    return reader->counter_j[gpu] > 0 && before_j >= 0 && total_j >= before_j ? total_j - before_j
-                                                                              : NAN;
-}
-
 /* GPUs usually come in turn. */
 static int likely_gpu(const struct reader *reader)
 {
@@ -204,8 +194,10 @@ static bool add_reading(struct reader *reader, int series, struct power_reading 
     if (!timed)
         reading.time_s =
             (double)reader->rows_of_gpu[gpu]++ * (interval_s > 0 ? interval_s : ASSUMED_INTERVAL_S);
-    if (layout->column[ROLE_COUNTER] >= 0 && !isnan(reading.power_w))
-        reading.counted_j = read_counter(reader, gpu);
+    if (reader->own && !own_log_read(&reader->own->gpus[gpu], &reader->recording->tracks[gpu],
+                                     cell_of(reader, ROLE_COUNTER),
+                                     cell_at(reader, reader->own->utilisation_column), &reading))
+        return true;
     return isnan(reading.power_w) || track_add(&reader->recording->tracks[gpu], reading, error);
 }
 
@@ -238,6 +230,9 @@ static bool parse_row(struct reader *reader, struct power_reading *reading, doub
         return refuse(fault, "a quote never closes, or there are over %d columns", CELLS_MAX);
     if (layout->column[ROLE_TIME] >= 0 && !read_time(reader, &reading->time_s, fault))
         return false;
+    if (reader->own &&
+        own_log_row_is_damaged(reader->own, cell_of(reader, ROLE_GPU), reading->time_s))
+        return refuse(fault, "the row was cut short, as by a full disk");
     if (layout->column[ROLE_GPU] >= reader->record.count ||
         (layout->delimiter == ' ' && layout->series[0].column >= reader->record.count))
         return refuse(fault, "the row is too short");
@@ -307,7 +302,7 @@ static bool take_row(struct reader *reader, struct error *error)
         return skip_row(reader, &fault, error);
 
     const char *phase = cell_of(reader, ROLE_PHASE);
-    phase += layout->column[ROLE_COUNTER] >= 0 && *phase == '\''; /* our guard for spreadsheets */
+    phase += reader->own && *phase == '\''; /* our guard for spreadsheets */
     bool ok = !*phase || recording_phase(reader->recording, phase, &reading.phase, &fault);
     for (int series = 0; ok && series < layout->series_count; series++) {
         reading.power_w = powers_w[series];
@@ -333,6 +328,13 @@ static bool adopt_layout(struct reader *reader, const char *head, struct error *
              "(set --interval, or --time-column)",
              ASSUMED_INTERVAL_S);
     return true;
+}
+
+static void take_header(struct reader *reader, char *line)
+{
+    reader->header = memcpy(reader->copy, line, strlen(line) + 1);
+    if (reader->own && layout_split(&reader->layout, line, true, &reader->record))
+        own_log_take_header(reader->own, &reader->record);
 }
 
 static bool is_header(const struct reader *reader, const char *line)
@@ -474,14 +476,19 @@ static bool read_rows(struct reader *reader, struct error *error)
     while ((!fast || read_fast_rows(reader, error)) && stream_line(stream, &line, error)) {
         if (!line)
             return true;
+        if (reader->own) {
+            own_log_take_line(reader->own, line, reader->layout.delimiter);
+            reader->recording->cut_short = stream->cut;
+        }
         if (stream->line <= reader->layout.header_line) {
             if (stream->line == reader->layout.header_line)
-                reader->header = memcpy(reader->copy, line, strlen(line) + 1);
+                take_header(reader, line);
         } else if (is_other_header(reader, line)) {
             return stream_refuse(stream, error,
                                  "the columns change here (split the file, and give both parts)");
         } else if (!is_header(reader, line) &&
-                   layout_split(&reader->layout, line, stream->ended, &reader->record) &&
+                   layout_split(&reader->layout, line, stream->ended || reader->own,
+                                &reader->record) &&
                    !take_row(reader, error)) {
             return false;
         }
@@ -523,7 +530,7 @@ bool log_table_read(struct stream *stream, const struct log_options *options,
     reader->recording = recording;
     reader->warnings = warnings;
     reader->rows_of_gpu = NEW(&scratch, long, RECORDING_GPUS_MAX);
-    reader->counter_j = NEW(&scratch, double, RECORDING_GPUS_MAX);
+    reader->own = options->counter_column ? NEW(&scratch, struct own_log, 1) : NULL;
     reader->copy = NEW(&scratch, char, STREAM_LINE_MAX + 1);
     reader->splitter.held = NEW(&scratch, struct power_reading, SPLITTER_ROWS);
     if (scratch.failed)
