@@ -277,7 +277,7 @@ static void sum_gpus(struct power_stats *stats)
         count += gpu->time_s > 0;
     }
     stats->imbalance = count > 1 && sum_w > 0 ? (most_w - least_w) * count / sum_w : NAN;
-    stats->mean_w = stats->energy_j / stats->total.covered_s;
+    stats->mean_w = stats->energy_j / stats->total.metered_s;
 }
 
 static void find_ramps(struct power_stats *stats)
@@ -303,9 +303,10 @@ static void warn_of_limits(const struct power_stats *stats, bool averaged,
         warn(warnings, "no single GPU draws %.0f W (if that is not a sum, set --power-unit)",
              stats->max_reading_w);
     if (total->partial_s > MOST_PARTIAL * total->covered_s)
-        warn(warnings,
-             "some GPUs have no readings for %.0f%% of the time, so the total is then too low",
-             100 * total->partial_s / total->covered_s);
+        warn(
+            warnings,
+            "some GPUs have no readings for %.0f%% of the time, so the total power is then too low",
+            100 * total->partial_s / total->covered_s);
     for (int i = 0; i < stats->options.window_count; i++) {
         double window_s = stats->options.windows_s[i];
         if (!power_stats_resolve(stats, window_s))
@@ -333,8 +334,10 @@ bool power_stats_make(const struct recording *recording, const struct power_stat
     const struct total *total = &stats->total;
     double shortest_s = INFINITY;
 
-    *stats = (struct power_stats){
-        .options = *options, .simulated = recording->simulated, .start_s = NAN};
+    *stats = (struct power_stats){.options = *options,
+                                  .simulated = recording->simulated,
+                                  .partial = recording->partial,
+                                  .start_s = NAN};
     for (int i = 0; i < options->window_count; i++)
         shortest_s = lesser(shortest_s, options->windows_s[i]);
     for (int gpu = 0; recording->dated && gpu < recording->gpus.count; gpu++)

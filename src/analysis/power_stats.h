@@ -50,6 +50,7 @@ struct power_stats_options {
 struct power_stats {
     struct power_stats_options options;
     bool simulated;
+    bool partial;   /* these are the figures of only a part of a run */
     double start_s; /* since 1970; NAN if the log has no dates */
     struct usages usages;
     struct total total;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/arena.h"
+#include "base/counter_check.h"
 #include "base/stats.h"
 #include "base/text.h"
 
@@ -77,7 +78,8 @@ static inline void end_interval(struct track *track, struct sample *last, double
 
 bool track_add(struct track *track, struct power_reading reading, struct error *error)
 {
-    unsigned tag = (unsigned)reading.phase << LIMIT_BITS | reading.limit;
+    unsigned tag = (unsigned)reading.phase << LIMIT_BITS | reading.limit |
+                   (reading.intermittent ? INTERMITTENT_TAG : 0);
     size_t at = (size_t)track->count;
 
     if (at >= READINGS_MAX)
@@ -168,7 +170,7 @@ void metered_add(struct metered *sum, struct metered more)
     sum->limited_s += more.limited_s;
 }
 
-/* Skips gaps, and after a step back in time skips all that has been covered already. */
+/* Skips uncounted gaps, and after a step back in time skips all that has been covered already. */
 static bool take_reading(struct integrator *integrator)
 {
     struct walk *walk = &integrator->walk;
@@ -177,8 +179,8 @@ static bool take_reading(struct integrator *integrator)
         double from_s = walk->reading.time_s - integrator->origin_s,
                until_s = from_s + walk->holds_s;
 
-        if (walk->holds_s > 0 && walk->holds_s <= integrator->gap_s &&
-            until_s > integrator->until_s) {
+        if (walk->holds_s > 0 && until_s > integrator->until_s &&
+            (walk->holds_s <= integrator->gap_s || !isnan(walk->reading.counted_j))) {
             integrator->from_s = greater(from_s, integrator->until_s);
             integrator->until_s = until_s;
             return true;
@@ -209,7 +211,9 @@ struct metered integrator_read(struct integrator *integrator, double from_s, dou
 
     do {
         double time_s = lesser(until_s, integrator->until_s) - greater(from_s, integrator->from_s);
-        if (time_s > 0)
+        bool is_whole = from_s <= integrator->from_s && integrator->until_s <= until_s;
+
+        if (time_s > 0 && (is_whole || integrator->walk.holds_s <= integrator->gap_s))
             metered_add(&sum, part_of_reading(&integrator->walk, time_s));
     } while (integrator->until_s < until_s && take_reading(integrator));
     return sum;
@@ -362,6 +366,9 @@ bool recording_merge(struct recording *whole, struct recording *part, const char
     whole->dated &= part->dated;
     whole->local |= part->local;
     whole->averaged |= part->averaged;
+    whole->partial |= part->partial;
+    if (counter_ratio_is_worse(part->counter_ratio, whole->counter_ratio))
+        whole->counter_ratio = part->counter_ratio;
     for (int i = 0, gpu; i < part->gpus.count; i++) {
         if (!find_gpu(whole, part->gpus.items[i], &part->tracks[i], label, &gpu, error) ||
             !append(whole, &whole->tracks[gpu], part, &part->tracks[i], error))

@@ -27,6 +27,7 @@ struct power_reading {
     double counted_j; /* by the GPU's counter, since its reading before; NAN without one */
     int phase;        /* in the recording's list; 0 for none */
     enum { LIMIT_UNKNOWN, NOT_LIMITED, POWER_LIMITED } limit;
+    bool intermittent; /* the GPU has lately both worked and waited, if the log says */
 };
 
 /* Each interval absorbs the rounding of the one before, so their sum never drifts. */
@@ -35,7 +36,8 @@ struct sample {
     float power_w;
 };
 
-enum { LIMIT_BITS = 2 };
+/* A tag has the limit in its low bits, then the phase, and then one bit more. */
+enum { LIMIT_BITS = 2, INTERMITTENT_TAG = 1 << 15 };
 
 struct track {
     long count;
@@ -43,9 +45,10 @@ struct track {
     long steps_back;
     long clashes; /* readings at the time of the one before, and unlike it */
     double first_s, last_s, earliest_s, latest_s;
+    double unread_s; /* for which a run's log has rows without a reading */
     double summed_s; /* the last time, as the stored intervals add up to it */
     struct sample *samples;
-    uint16_t *tags;   /* NULL until a reading has a phase or a limit */
+    uint16_t *tags;   /* NULL until a reading needs one */
     float *counted_j; /* NULL until one has that */
 };
 
@@ -58,6 +61,12 @@ struct recording {
     bool local;           /* in the log's unnamed zone, rather than in UTC */
     bool averaged;        /* readings may be means over a second */
     bool simulated;
+
+    /* These are known only of a run's own log. */
+    bool cut_short; /* it could not be written to its end */
+    bool partial;   /* some of the run's energy was not read */
+    double
+        counter_ratio; /* of a counter that the recorder found to disagree with the power; or 0 */
 };
 
 /* These find a GPU or a phase by name, and add it if it is new. */
@@ -73,7 +82,8 @@ bool track_add_power(struct track *track, double time_s, double power_w, struct 
 /* The median of a few thousand positive intervals between readings, or NAN. */
 double track_interval_s(const struct track *track);
 
-/* An interval counts unless it steps back in time, or is longer than this. */
+/* A longer interval is a gap. Its power is unknown, and so is its energy unless that was counted.
+ */
 double track_gap_s(const struct track *track);
 
 /* Puts the readings in order of time. */
@@ -112,8 +122,9 @@ static inline bool walk_next(struct walk *walk)
         .time_s = at ? walk->reading.time_s + walk->holds_s : track->first_s,
         .power_w = track->samples[at].power_w,
         .counted_j = track->counted_j && at + 1 < track->count ? track->counted_j[at + 1] : NAN,
-        .phase = (int)(tag >> LIMIT_BITS),
+        .phase = (int)((tag & ~INTERMITTENT_TAG) >> LIMIT_BITS),
         .limit = tag & ((1 << LIMIT_BITS) - 1),
+        .intermittent = tag & INTERMITTENT_TAG,
     };
     walk->holds_s = track->samples[at].holds_s;
     walk->taken++;
@@ -135,7 +146,10 @@ struct integrator {
     double from_s, until_s; /* for which the walk's reading holds, after the origin */
 };
 
-/* Integrates a track over successive intervals, timed from `origin_s`. The track may be NULL. */
+/*
+ * Integrates a track over successive intervals, timed from `origin_s`. The track may be NULL. A gap
+ * whose energy was counted is covered only by an interval that holds all of it.
+ */
 struct integrator integrator_open(const struct track *track, double origin_s);
 struct metered integrator_read(struct integrator *integrator, double from_s, double until_s);
 

@@ -60,14 +60,17 @@ static bool add_segment(struct segments *list, struct segment segment, struct co
     return true;
 }
 
-static bool find_segments(const struct track *track, int gpu, struct segments *list)
+static bool find_segments(const struct track *track, int gpu, bool joins_counted,
+                          struct segments *list)
 {
     struct segment segment = {.gpu = gpu, .start_s = track->first_s};
     struct cover cover = {0, INFINITY, -INFINITY};
     double gap_s = track_gap_s(track);
 
     for (struct walk walk = {.track = track}; walk_next(&walk);) {
-        if (walk.holds_s >= 0 && walk.holds_s <= gap_s && walk.taken < track->count)
+        bool joins = walk.holds_s <= gap_s || (joins_counted && !isnan(walk.reading.counted_j));
+
+        if (walk.holds_s >= 0 && joins && walk.taken < track->count)
             continue;
         segment.end = walk.taken - 1;
         segment.end_s = walk.reading.time_s;
@@ -119,6 +122,26 @@ static double lay_out(struct segments *list, double bin_s, long *bins)
         *bins = origin_bin + (long)((end_s - origin_s) / bin_s) + 2;
     }
     return covered_s;
+}
+
+static bool find_metered_s(const struct recording *recording, struct total *total)
+{
+    SCRATCH(scratch);
+    struct segments list = {.arena = &scratch};
+    bool counted = false;
+    long bins;
+
+    total->metered_s = total->covered_s;
+    for (int gpu = 0; gpu < recording->gpus.count; gpu++)
+        counted |= recording->tracks[gpu].counted_j != NULL;
+    for (int gpu = 0; counted && gpu < recording->gpus.count; gpu++)
+        if (!find_segments(&recording->tracks[gpu], gpu, true, &list))
+            return false;
+    if (list.count) {
+        qsort(list.items, (size_t)list.count, sizeof *list.items, by_start);
+        total->metered_s = lay_out(&list, LEAST_GAP_S, &bins);
+    }
+    return true;
 }
 
 static void add_step(double *steps_w, double bin, double change_w)
@@ -206,7 +229,7 @@ bool total_build(const struct recording *recording, double interval_s, double sh
     *total = (struct total){.bin_s = bin_s};
     for (int gpu = 0; gpu < recording->gpus.count; gpu++) {
         most_bins = greater(most_bins, 2 * (double)recording->tracks[gpu].count);
-        if (!find_segments(&recording->tracks[gpu], gpu, &list))
+        if (!find_segments(&recording->tracks[gpu], gpu, false, &list))
             return fail_memory(error);
     }
     if (list.count == 0)
@@ -220,7 +243,7 @@ bool total_build(const struct recording *recording, double interval_s, double sh
     lay_out(&list, total->bin_s, &bins);
 
     double *power_w = NEW(arena, double, bins + 2);
-    if (!power_w)
+    if (!power_w || !find_metered_s(recording, total))
         return fail_memory(error);
     qsort(list.items, (size_t)list.count, sizeof *list.items, by_reading);
     for (const struct segment *segment = list.items; segment < list.items + list.count; segment++) {

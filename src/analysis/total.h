@@ -17,6 +17,7 @@ struct total {
     long span_count;
     struct span *spans;
     double covered_s; /* when any GPU reports */
+    double metered_s; /* that, and the gaps whose energy was counted */
     double partial_s; /* in spans that lack some GPUs */
 };
 

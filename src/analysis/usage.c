@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/counter_check.h"
 #include "base/stats.h"
 
 enum { STUCK_READINGS = 30 };
@@ -10,8 +11,6 @@ enum { STUCK_READINGS = 30 };
 #define STUCK_S 60.0
 #define STUCK_WHOLE_S 600   /* a reading in whole watts can stay the same for longer */
 #define SENSOR_PERIOD_S 0.1 /* no sensor is slower, so a longer plateau is real */
-#define DISAGREEMENT 0.05
-#define COMPARABLE_S 10
 
 /* A run of equal readings. */
 struct plateau {
@@ -20,11 +19,12 @@ struct plateau {
 };
 
 struct checks {
-    long gaps, steps_back;
-    double gap_s;
+    long gaps, counted_gaps, steps_back;
+    double gap_s, counted_gap_s; /* the longest of each */
     int stuck_gpus, stuck_gpu;
     struct plateau stuck;
-    double counted_j, integrated_j, counted_s; /* where both are known */
+    double counter_ratio;
+    int counter_gpu;
     struct window plateaus_s;
     struct window counts_s; /* between the steps of a counter */
     double uncounted_s;
@@ -54,13 +54,8 @@ static void add_usage(struct usage *usage, const struct walk *walk, double energ
 
 static double energy_of(const struct walk *walk, struct checks *checks)
 {
-    double integrated_j = walk->reading.power_w * walk->holds_s;
-
     if (isnan(walk->reading.counted_j))
-        return integrated_j;
-    checks->counted_j += walk->reading.counted_j;
-    checks->integrated_j += integrated_j;
-    checks->counted_s += walk->holds_s;
+        return walk->reading.power_w * walk->holds_s;
     checks->uncounted_s += walk->holds_s;
     if (walk->reading.counted_j > 0) {
         window_add(&checks->counts_s, checks->uncounted_s);
@@ -69,15 +64,56 @@ static double energy_of(const struct walk *walk, struct checks *checks)
     return walk->reading.counted_j;
 }
 
-/*
- * A counter's first step holds energy from before the first reading. Where that would lift a GPU's
- * mean above its peak, the excess is left out.
- */
-static void trim_first_step(struct usages *usages, struct usage *gpu, struct power_reading first)
+/* Takes a gap or a step back in time, and returns whether the counter gives its energy. */
+static bool note_break(const struct walk *walk, struct checks *checks)
+{
+    if (walk->holds_s < 0) {
+        checks->steps_back++;
+        return false;
+    }
+    if (isnan(walk->reading.counted_j)) {
+        checks->gaps++;
+        checks->gap_s = greater(checks->gap_s, walk->holds_s);
+        return false;
+    }
+    checks->counted_gaps++;
+    checks->counted_gap_s = greater(checks->counted_gap_s, walk->holds_s);
+    return true;
+}
+
+static void check_counter(const struct track *track, int gpu, struct checks *checks)
+{
+    struct counter_check check = {0};
+    double rise_j = NAN;
+
+    for (struct walk walk = {.track = track}; walk_next(&walk); rise_j = walk.reading.counted_j)
+        counter_check_add(&check, (struct counter_sample){walk.reading.time_s, walk.reading.power_w,
+                                                          rise_j, walk.reading.intermittent});
+    if (counter_ratio_is_worse(counter_check_ratio(&check), checks->counter_ratio)) {
+        checks->counter_ratio = counter_check_ratio(&check);
+        checks->counter_gpu = gpu;
+    }
+}
+
+/* The most that a counter's first step can hold from before the first reading. */
+static double find_earlier_j(const struct track *track, const struct checks *checks)
+{
+    double step_s = window_median(&checks->counts_s, WINDOW_SIZE);
+
+    if (!track->counted_j)
+        return 0;
+    return track->samples->power_w * (step_s > 1.5 * track_interval_s(track)
+                                          ? greater(step_s, SENSOR_PERIOD_S)
+                                          : SENSOR_PERIOD_S);
+}
+
+/* Where that earlier energy alone can have lifted a GPU's mean above its peak, it is left out. */
+static void trim_first_step(struct usages *usages, struct usage *gpu, struct power_reading first,
+                            double earlier_j)
 {
     double excess_j = gpu->energy_j - gpu->max_w * gpu->time_s;
 
-    if (excess_j <= 0 || excess_j > first.counted_j)
+    if (excess_j <= 0 || excess_j > lesser(first.counted_j, earlier_j))
         return;
     gpu->energy_j -= excess_j;
     if (usages->phase_count)
@@ -106,23 +142,23 @@ static bool walk_track(const struct track *track, int gpu, struct usages *usages
             stuck = is_stuck(plateau, least_w, false) ? plateau : stuck;
             plateau = (struct plateau){.power_w = power_w};
         }
-        if (walk.holds_s < 0 || walk.holds_s > gap_s) {
-            *(walk.holds_s < 0 ? &checks->steps_back : &checks->gaps) += 1;
-            checks->gap_s = greater(checks->gap_s, walk.holds_s);
+
+        double energy_j = walk.reading.counted_j;
+        if (walk.holds_s >= 0 && walk.holds_s <= gap_s) {
+            plateau.readings++;
+            plateau.length_s += walk.holds_s;
+            energy_j = energy_of(&walk, checks);
+        } else if (!note_break(&walk, checks)) {
             continue;
         }
-        plateau.readings++;
-        plateau.length_s += walk.holds_s;
-
+        usages->counted |= !isnan(walk.reading.counted_j);
         if (first_step.counted_j == 0 && walk.reading.counted_j > 0)
             first_step = walk.reading;
-
-        double energy_j = energy_of(&walk, checks);
         add_usage(usage, &walk, energy_j);
         if (usages->phase_count)
             add_usage(&usages->phases[walk.reading.phase], &walk, energy_j);
     }
-    trim_first_step(usages, usage, first_step);
+    trim_first_step(usages, usage, first_step, find_earlier_j(track, checks));
     stuck = is_stuck(plateau, least_w, least_w == usage->max_w) ? plateau : stuck;
     if (stuck.readings && checks->stuck_gpus++ == 0) {
         checks->stuck = stuck;
@@ -137,6 +173,12 @@ static void warn_of(const struct checks *checks, const struct usages *usages,
     if (checks->gaps)
         warn(warnings, "%ld interval%s a gap (the longest is %.0f s), and left out of the energy",
              checks->gaps, checks->gaps == 1 ? " is" : "s are", checks->gap_s);
+    if (checks->counted_gaps)
+        warn(warnings,
+             "%ld interval%s a gap in the power (the longest is %.0f s), but the counter gives "
+             "the energy",
+             checks->counted_gaps, checks->counted_gaps == 1 ? " is" : "s are",
+             checks->counted_gap_s);
     if (checks->steps_back)
         warn(warnings, "%ld interval%s back in time, and %s left out; the rows after %s count",
              checks->steps_back, checks->steps_back == 1 ? " steps" : "s step",
@@ -145,13 +187,10 @@ static void warn_of(const struct checks *checks, const struct usages *usages,
         warn(warnings, "%d sensor%s stuck: GPU \"%.60s\" reads exactly %g W for %.0f s",
              checks->stuck_gpus, checks->stuck_gpus == 1 ? " seems" : "s seem",
              usages->gpus[checks->stuck_gpu].name, checks->stuck.power_w, checks->stuck.length_s);
-    if (checks->counted_s > COMPARABLE_S * usages->gpu_count &&
-        fabs(checks->counted_j - checks->integrated_j) > DISAGREEMENT * checks->counted_j)
-        warn(
-            warnings,
-            "the energy counters (%.0f J) and the power readings (%.0f J) disagree; energy is from "
-            "the counters",
-            checks->counted_j, checks->integrated_j);
+    if (checks->counter_ratio > 0)
+        warn(warnings, "%s",
+             counter_ratio_describe(usages->gpus[checks->counter_gpu].name, checks->counter_ratio)
+                 .text);
 }
 
 static int by_energy(const void *a, const void *b)
@@ -194,12 +233,15 @@ bool usages_find(const struct recording *recording, struct arena *arena, struct 
         struct usage *usage = &usages->gpus[gpu];
         bool known = walk_track(&recording->tracks[gpu], gpu, usages, &checks);
 
+        if (recording->tracks[gpu].counted_j && recording->counter_ratio == 0)
+            check_counter(&recording->tracks[gpu], gpu, &checks);
         usage->name = recording->gpus.items[gpu];
         usage->limited = known ? usage->limited / usage->time_s : NAN;
         usages->interval_s = fmax(usages->interval_s, track_interval_s(&recording->tracks[gpu]));
         limits_known &= known;
     }
-    usages->counted = checks.counted_s > 0;
+    usages->counter_ratio =
+        recording->counter_ratio > 0 ? recording->counter_ratio : checks.counter_ratio;
     if (checks.plateaus_s.added >= WINDOW_SIZE)
         usages->refresh_s = lesser(window_median(&checks.plateaus_s, WINDOW_SIZE), SENSOR_PERIOD_S);
     usages->refresh_s = fmax(usages->refresh_s, window_median(&checks.counts_s, WINDOW_SIZE));

@@ -17,6 +17,7 @@ struct usages {
     struct usage *gpus;
     struct usage *phases; /* most energy first; the name "" is for time in none */
     bool counted;         /* some energy is from the GPUs' counters */
+    double counter_ratio; /* of the counter that disagrees most with its readings; or 0 */
     double interval_s;    /* between readings: the median, on the GPU where that is longest */
     double refresh_s;     /* between changes of a reading, if that is a sensor's period; or 0 */
 };

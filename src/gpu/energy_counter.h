@@ -37,6 +37,14 @@ struct energy_update {
     double integrated_j; /* since the previous sample, going by the power alone; or NAN */
 };
 
+/* By how much the GPU's counter has risen since the previous sample, or NAN if that is unknown. */
+static inline double energy_update_rise_j(struct energy_update update)
+{
+    return update.state == COUNTER_ROSE        ? update.added_j
+           : update.state == COUNTER_UNCHANGED ? 0
+                                               : NAN;
+}
+
 struct energy_counter {
     double total_j; /* two totals can be subtracted only if they have the same `gaps` */
     long gaps;

@@ -4,6 +4,9 @@
 #include "analysis/power_stats.h"
 #include "report/document.h"
 
+/* "measured" or "simulated", and whether the energy is partial or in doubt. */
+struct phrase phrase_of_basis(const struct power_stats *stats);
+
 /* What the GPUs used and whether they kept to the budget, ending with the headline figures. */
 void describe_power_summary(struct document *document, const struct power_stats *stats);
 

@@ -43,8 +43,11 @@ static void add_job(struct document *document, const struct job_figures *job, co
     if (*event_totals->gpu)
         document_fact(document, "GPU", "%s%s", event_totals->gpu,
                       job_is_partial(event_totals) ? "; this node's part of a larger job" : "");
+    if (job->gpus < event_totals->gpus && event_totals->used_gpus)
+        document_fact(document, "used", "%d of the %d GPUs, and steps and tokens count only those",
+                      event_totals->used_gpus, event_totals->gpus);
     if (job->steps.count > 0)
-        document_fact(document, "steps", "%.0f, at %s and %s each", job->steps.count,
+        document_fact(document, "steps", "%ld, at %s and %s each", event_totals->step_count,
                       phrase_of(each_j(job->steps), "J").text,
                       phrase_of_time(job->steps.time_s / job->steps.count).text);
     if (job->whole.count > 0)
@@ -86,10 +89,10 @@ static void add_measurement(struct document *document, const struct summary *sum
             stats.windows[i].over_budget = NAN;
     describe_power_summary(document, &stats);
     if (job->event_totals)
-        add_figures(document, job, power_stats_basis(&stats));
+        add_figures(document, job, phrase_of_basis(&stats).text);
     describe_power_facts(document, &stats);
     if (job->event_totals)
-        add_job(document, job, power_stats_basis(&stats));
+        add_job(document, job, phrase_of_basis(&stats).text);
     describe_power_details(document, &stats);
 }
 
@@ -149,11 +152,12 @@ static json_t *json_of_job(const struct job_figures *job)
 {
     const struct event_totals *event_totals = job->event_totals;
 
-    return json_pack("{so? sb sb so so so so so so so so so so}",                             //
+    return json_pack("{so? sb sb si so so so so so so so so so so}",                          //
                      "gpu_model", *event_totals->gpu ? json_string(event_totals->gpu) : NULL, //
                      "complete", job->complete,                                               //
                      "other_nodes", job_is_partial(event_totals),                             //
-                     "steps", count_or_null((long)event_totals->steps.count),                 //
+                     "gpus", event_totals->used_gpus ? event_totals->used_gpus : job->gpus,   //
+                     "steps", count_or_null(event_totals->step_count),                        //
                      "step_time_s", number_or_null(job->steps.time_s / job->steps.count),     //
                      "step_energy_j", number_or_null(each_j(job->steps)),                     //
                      "tokens", number_or_null(job->whole.count),                              //
@@ -211,20 +215,24 @@ static bool read_power(struct summary *summary, const char *folder,
 }
 
 /* `gpus` becomes the job's. Energy counts as integrated if either the steps' or the total is. */
-static void add_result(json_t *json, json_t *result)
+static void add_result(json_t *json, json_t *result, struct tariff tariff)
 {
     static const char *const keys[] = {
-        "gpu_model", "steps",    "allowed_slowdown", "baseline",   "tuned",   "saving",
-        "slowdown",  "saved_j",  "tuning",           "straggling", "site",    "kernel_tuning",
-        "predicted", "obstacle", "budget",           "sweep",      "dry_run", "gpus"};
+        "gpu_model",     "steps",     "allowed_slowdown", "baseline", "tuned",      "saving",
+        "slowdown",      "saved_j",   "saved_margin_j",   "tuning",   "straggling", "site",
+        "kernel_tuning", "predicted", "obstacle",         "budget",   "sweep",      "dry_run",
+        "gpus"};
 
     json_object_set_new(json, "recorded_gpus", json_integer((long)count_at(json, "gpus")));
     for (int i = 0; i < COUNT_OF(keys); i++)
-        json_object_set(json, keys[i], json_object_get(result, keys[i]));
+        json_object_set_new(json, keys[i], json_deep_copy(json_object_get(result, keys[i])));
     if (!json_object_get(json, "job") || !text_at_is(json, "energy_source", "integrated"))
         json_object_set(json, "energy_source", json_object_get(result, "energy_source"));
     if (run_is_simulated(result))
         json_object_set(json, "basis", json_object_get(result, "basis"));
+    if (number_at(json, "counter_ratio") > 0)
+        saving_withdraw_margins(json);
+    saving_add_worth(json, tariff);
 }
 
 /* Without its readings a run still has its result. A live one has said why it saw no steps. */
@@ -257,7 +265,7 @@ bool summary_of_folder(struct summary *summary, const char *folder,
     bool ok = read_power(summary, folder, options, warnings, error) ||
               leave_power_out(summary, result, live_result, warnings, error);
     if (ok && result)
-        add_result(summary->json, result);
+        add_result(summary->json, result, options.tariff);
     json_decref(result);
     return ok;
 }

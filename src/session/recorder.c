@@ -1,6 +1,5 @@
 #include "session/recorder.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -12,6 +11,7 @@
 #define DRIVER_PATIENCE_S 5
 #define LEAST_LIVE_SPAN_S 1
 #define LIVE_SPAN_S 10
+#define STALL_S (4 * RECORDER_PERIOD_S)
 #define FRESH_S 1.5
 #define OTHER_PHASES "(other)"
 
@@ -19,7 +19,7 @@ static void record_at(struct recorder *recorder, double at_s, struct event event
 {
     event.time_s = at_s + recorder->sensors.epoch_s;
     if (event_totals_add(&recorder->event_totals, &event))
-        event_write(recorder->events, &event);
+        event_write(recorder->folder->files[EVENT_LOG], &event);
     if (recorder->on_event && event.kind != EVENT_WARNING)
         recorder->on_event(recorder->context, &event);
 }
@@ -66,11 +66,21 @@ static int find_gpu(const struct recorder *recorder, const char *uuid)
     return -1;
 }
 
+/* Takes a GPU that a process works on, or -1. */
+static void name_gpu(struct recorder *recorder, int named)
+{
+    if (named < 0)
+        return;
+    for (int gpu = 0; gpu < recorder->gpu_count && !recorder->has_named_gpu; gpu++)
+        recorder->gpus[gpu].free = sensor_status(recorder->gpus[gpu].sensor).was_idle;
+    recorder->has_named_gpu = recorder->gpus[named].named = true;
+}
+
 void recorder_open(struct recorder *recorder, const struct visible_gpus *gpus, double now_s)
 {
     pthread_mutex_init(&recorder->sensors.mutex, NULL);
     thread_init_condition(&recorder->sensors.stopped);
-    recorder->now_s = recorder->sensors.opened_s = now_s;
+    recorder->now_s = recorder->checked_s = recorder->sensors.opened_s = now_s;
     recorder->stepping_rank = -1;
     for (int i = 0; i < gpus->count; i++)
         add_gpu(recorder, gpus->names[i]);
@@ -164,7 +174,7 @@ static bool is_overdue(const struct recorder *recorder, double waited_s)
     return waited_s > recorder->sensors.poll_s + DRIVER_PATIENCE_S;
 }
 
-struct job_totals recorder_read_totals(const struct recorder *recorder)
+static struct job_totals read_totals(const struct recorder *recorder, bool only_used)
 {
     const struct event_totals *events = &recorder->event_totals;
     struct job_totals now = {.now_s = recorder->now_s,
@@ -172,7 +182,7 @@ struct job_totals recorder_read_totals(const struct recorder *recorder)
 
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++) {
         struct sensor_status status = sensor_status(recorder->gpus[gpu].sensor);
-        if (status.state == SENSOR_SPARE)
+        if (status.state == SENSOR_SPARE || (only_used && !recorder->gpus[gpu].used))
             continue;
         now.used_j += status.used_j + fmax(status.power_w, 0) * (now.now_s - status.read_s);
         now.gaps += status.gaps;
@@ -180,6 +190,38 @@ struct job_totals recorder_read_totals(const struct recorder *recorder)
             now.used_j = NAN;
     }
     return now;
+}
+
+struct job_totals recorder_read_totals(const struct recorder *recorder)
+{
+    return read_totals(recorder, false);
+}
+
+/* Totals of different GPUs cannot be subtracted, so each that is added counts as a gap. */
+static struct job_totals read_job_totals(const struct recorder *recorder)
+{
+    int used = recorder->event_totals.used_gpus;
+    struct job_totals totals = read_totals(recorder, used > 0);
+
+    totals.gaps += used;
+    return totals;
+}
+
+/* One process may work on several GPUs and name one, so any that wakes may be the job's too. */
+static void find_used_gpus(struct recorder *recorder)
+{
+    for (struct recorded_gpu *gpu = recorder->gpus; gpu < recorder->gpus + recorder->gpu_count;
+         gpu++) {
+        if (gpu->used || !(gpu->named || gpu->free))
+            continue;
+
+        struct sensor_status status = sensor_status(gpu->sensor);
+        gpu->used =
+            (status.state != SENSOR_STARTING || gpu->announced) && (gpu->named || status.woke);
+        if (gpu->used)
+            record(recorder, (struct event){EVENT_USE, .text = *status.uuid ? status.uuid
+                                                                            : gpu->sensor->name});
+    }
 }
 
 struct job_power recorder_read_power(struct recorder *recorder, double now_s)
@@ -205,7 +247,7 @@ static void count_tokens(struct sender *sender, struct job_totals totals, double
 {
     struct token_count now = {sender->latest.tokens + tokens, totals};
 
-    if (sender->latest.tokens == 0)
+    if (sender->latest.tokens == 0 || totals.gaps != sender->latest.totals.gaps)
         sender->older = sender->newer = now;
     if (totals.now_s - sender->newer.totals.now_s >= LIVE_SPAN_S) {
         sender->older = sender->newer;
@@ -242,8 +284,13 @@ static double find_token_j(const struct recorder *recorder, const struct sender 
 /* The live joules per token go to the process that counted, and to any that never does. */
 static void take_tokens(struct recorder *recorder, struct sender *sender, double tokens)
 {
+    if (recorder->now_s - recorder->checked_s > STALL_S) {
+        record(recorder, (struct event){.kind = EVENT_STALL});
+        recorder->checked_s = recorder->now_s;
+    }
     record(recorder, (struct event){EVENT_TOKENS, .source = sender->process, .number = tokens});
-    count_tokens(sender, recorder_read_totals(recorder), tokens);
+    find_used_gpus(recorder);
+    count_tokens(sender, read_job_totals(recorder), tokens);
 
     double token_j = find_token_j(recorder, sender);
     for (int i = 0; i < recorder->sender_count; i++) {
@@ -262,6 +309,7 @@ void recorder_note(struct recorder *recorder, const struct link *link, const str
         return;
     if (sender->gpu < 0)
         sender->gpu = find_gpu(recorder, note->gpu);
+    name_gpu(recorder, sender->gpu);
     if (phase != sender->phase) {
         sender->phase = phase;
         sender->phase_mark = ++recorder->phase_marks;
@@ -294,6 +342,7 @@ void recorder_rank(struct recorder *recorder, const struct link *link, const str
     record(recorder, (struct event){EVENT_RANK, .source = hello->rank, .number = hello->ranks});
     if (*hello->gpu.uuid && find_gpu(recorder, hello->gpu.uuid) < 0)
         add_gpu(recorder, hello->gpu.uuid);
+    name_gpu(recorder, find_gpu(recorder, hello->gpu.uuid));
 }
 
 void recorder_step(struct recorder *recorder, const struct link *link,
@@ -363,14 +412,51 @@ void recorder_forecast(struct recorder *recorder, double saving)
         record(recorder, (struct event){EVENT_FORECAST, .number = saving});
 }
 
+/* The status of the GPU whose counter is furthest from its power readings. */
+static struct sensor_status find_worst_counter(const struct recorder *recorder)
+{
+    struct sensor_status worst = {0};
+
+    for (int gpu = 0; gpu < recorder->gpu_count; gpu++) {
+        struct sensor_status status = sensor_status(recorder->gpus[gpu].sensor);
+        if (counter_ratio_is_worse(status.counter_ratio, worst.counter_ratio))
+            worst = status;
+    }
+    return worst;
+}
+
+bool recorder_doubts_counter(const struct recorder *recorder)
+{
+    return find_worst_counter(recorder).counter_ratio > 0;
+}
+
+/* The verdict waits for all the readings, since a warning cannot be taken back. */
+static void check_counters(struct recorder *recorder)
+{
+    struct sensor_status worst = find_worst_counter(recorder);
+
+    if (!worst.finished || recorder->event_totals.counter_ratio > 0)
+        return;
+    record(recorder,
+           (struct event){EVENT_COUNTER, .number = worst.counter_ratio, .text = worst.uuid});
+    recorder_warn(recorder, NULL, counter_ratio_describe(worst.uuid, worst.counter_ratio).text);
+}
+
 void recorder_check(struct recorder *recorder, double now_s)
 {
-    recorder->now_s = now_s;
+    struct error error;
+
+    recorder->now_s = recorder->checked_s = now_s;
     wait_timer_tick(&recorder->wait_timer, now_s);
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++)
         check_gpu(recorder, &recorder->gpus[gpu], false);
-    if (fflush(recorder->sensors.file) != 0 || fflush(recorder->events) != 0)
-        recorder_warn(recorder, "the run folder cannot be written", strerror(errno));
+    find_used_gpus(recorder);
+    check_counters(recorder);
+    if (run_folder_flush(recorder->folder, &error) || recorder->said_full)
+        return;
+    recorder->said_full = true;
+    recorder_warn(recorder, "the run folder cannot be written, so records wait in memory for room",
+                  error.text);
 }
 
 void recorder_free(struct recorder *recorder)

@@ -16,6 +16,9 @@
 struct recorded_gpu {
     struct sensor *sensor;
     bool announced, troubled;
+    bool named; /* by one of the job's processes */
+    bool free;  /* it had been idle when the first GPU was named */
+    bool used;  /* by the job, as far as is known */
 };
 
 /* At one count of tokens: the process's tokens so far, and the job's totals. */
@@ -38,7 +41,7 @@ struct sender {
 /* Zero it, and set the first group of fields before opening it. */
 struct recorder {
     struct sensor_group sensors;
-    FILE *events;
+    struct run_folder *folder;
     void (*say)(const char *text);
     bool quiet; /* a GPU's troubles are only recorded, since its rank will report them */
     void (*on_event)(void *context, const struct event *event); /* but not a warning; or NULL */
@@ -46,9 +49,10 @@ struct recorder {
 
     struct recorded_gpu gpus[VISIBLE_GPUS_MAX];
     int gpu_count;
+    bool has_named_gpu, said_full;
     struct sender senders[CONNECTIONS_MAX];
     int sender_count, processes;
-    double now_s;
+    double now_s, checked_s;
     struct wait_timer wait_timer;
 
     struct event_totals event_totals;
@@ -79,6 +83,9 @@ void recorder_warn(struct recorder *recorder, const char *subject, const char *t
 /* All the GPUs together: the energy that they have used, and their latest readings. */
 struct job_totals recorder_read_totals(const struct recorder *recorder);
 struct job_power recorder_read_power(struct recorder *recorder, double now_s);
+
+/* Whether any GPU's energy counter disagrees with its power readings so far. */
+bool recorder_doubts_counter(const struct recorder *recorder);
 
 /* Checks on the GPUs and flushes the files. Call every RECORDER_PERIOD_S. */
 void recorder_check(struct recorder *recorder, double now_s);

@@ -208,6 +208,19 @@ static void update_status(struct sensor *sensor, const struct gpu_sample *sample
     own->power_w = sample->power_w;
     own->fresh_s = greater(sensor->counter.changed_s, sensor->power_changed_s);
     own->capped = isnan(sample->reasons) || sample_reasons(sample) & THROTTLE_POWER_CAP;
+    own->was_idle |= !(sample->utilisation > 0);
+    own->woke |= own->was_idle && sample->utilisation != 0;
+}
+
+/* Thinned rows take their power from the counter, so the file alone could not show this. */
+static void check_counter(struct sensor *sensor, const struct gpu_sample *sample,
+                          struct energy_update update)
+{
+    counter_check_add(&sensor->counter_check,
+                      (struct counter_sample){sample->at_s, sample->power_w,
+                                              energy_update_rise_j(update),
+                                              is_intermittent(sample->utilisation)});
+    sensor->own.counter_ratio = counter_check_ratio(&sensor->counter_check);
 }
 
 void sensor_poll(struct sensor *sensor, double now_s)
@@ -222,6 +235,7 @@ void sensor_poll(struct sensor *sensor, double now_s)
     bool has_count = !isnan(row->sample.counter_j) && update.state != COUNTER_JUMPED;
 
     update_status(sensor, &row->sample);
+    check_counter(sensor, &row->sample, update);
     row->energy_j = has_count ? sensor->counter.total_j : NAN;
     row->age_s = now_s - sensor->own.fresh_s;
     if (update.state == COUNTER_JUMPED)
@@ -254,4 +268,6 @@ void sensor_finish(struct sensor *sensor)
         keep_row(sensor, &sensor->released);
         write_row(sensor, &sensor->kept);
     }
+    sensor->own.finished = true;
+    publish_status(sensor);
 }

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/counter_check.h"
 #include "base/names.h"
 #include "base/stats.h"
 #include "gpu/energy_counter.h"
@@ -47,6 +48,10 @@ struct sensor_status {
     bool capped;    /* at its power limit, or the driver does not say */
     double used_j;  /* only to be subtracted from a figure with the same `gaps` */
     long gaps;
+    bool was_idle;        /* at some poll, or the driver does not say */
+    bool woke;            /* it has worked since then, or the driver does not say */
+    double counter_ratio; /* as `counter_check_ratio` gives it */
+    bool finished;
     struct error trouble; /* the first; empty until there is one */
 };
 
@@ -59,6 +64,7 @@ struct sensor {
     struct device device;
     struct sensor_status own;
     struct energy_counter counter;
+    struct counter_check counter_check;
     double opened_s, power_changed_s;
     bool counting; /* the latest poll had a count */
 

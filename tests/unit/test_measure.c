@@ -180,6 +180,48 @@ TEST(one_nodes_energy_is_divided_only_by_tokens_that_are_known_to_be_its_own)
     assert_true(isnan(count_steps(run)->summary.job.whole.count));
 }
 
+/* The job names GPU 0 and also works on GPU 1. A neighbour has GPU 2, and the rest are idle. */
+TEST(tokens_count_only_the_gpus_that_the_job_uses)
+{
+    struct sim_world *world = machine_start(machine_setup(8, 1));
+    struct process *process = memset(processes, 0, sizeof *processes);
+
+    ws_sim_launch(machine_use_gpu(2), WS_SIM_BACKWARD, 60);
+    machine_run_until(world, 0.55);
+    ports_join(&process->port, &process->recorder_port);
+    process->line = port_link(&process->recorder_port);
+    annotations_open(&process->book, port_link(&process->port));
+    process_count = 1;
+
+    struct virtual_session *run = virtual_measure(world, 0.1);
+    ws_sim_launch(machine_use_gpu(1), WS_SIM_BACKWARD, 60);
+
+    const struct job_figures *job = &count_steps(run)->summary.job;
+    assert_int_equal(run->summary.power_stats.usages.gpu_count, 8);
+    assert_int_equal(job->gpus, 2);
+    assert_near(job->steady.energy_j / job->steady.count, 2 * 0.390, 0.012);
+    assert_near(process->book.token_j, 2 * 0.390, 0.016);
+}
+
+TEST(counts_that_waited_for_a_stopped_recorder_do_not_stretch_the_steady_part)
+{
+    struct virtual_session *run = start_job(1);
+    struct annotations *book = book_on(0);
+
+    for (int step = 0; step < 12; step++) {
+        ws_sim_launch(NULL, WS_SIM_BACKWARD, 1);
+        annotations_count(book, NULL, 1000);
+    }
+    run_for(run, 6.5);
+    machine_run_until(run->world, 60);
+    run_for(run, 1);
+    finish_job(run);
+
+    const struct job_figures *job = &run->summary.job;
+    assert_near(job->whole.count, 12000, 0);
+    assert_near(job->steady.energy_j / job->steady.count, 0.390, 0.008);
+}
+
 TEST(tokens_have_no_energy_once_a_gpu_is_lost)
 {
     struct virtual_session *run = start_job(2);
@@ -311,6 +353,8 @@ RUN_TESTS(T(phases_nest_and_follow_the_stream_while_the_host_is_far_ahead),
           T(a_phase_name_stays_text_in_a_spreadsheet_and_is_read_back_as_it_was),
           T(eight_ranks_tokens_add_up_and_the_steady_part_leaves_out_start_up),
           T(one_nodes_energy_is_divided_only_by_tokens_that_are_known_to_be_its_own),
+          T(tokens_count_only_the_gpus_that_the_job_uses),
+          T(counts_that_waited_for_a_stopped_recorder_do_not_stretch_the_steady_part),
           T(tokens_have_no_energy_once_a_gpu_is_lost),
           T(no_count_is_lost_to_a_full_ring_or_a_failing_stream),
           T(the_command_lines_label_wins_and_otherwise_the_latest),

@@ -224,6 +224,24 @@ TEST(a_counters_first_step_lifts_no_mean_above_the_peak)
     assert_near(power_stats.energy_j, 80 * 0.12, 1e-3);
 }
 
+TEST(energy_that_the_readings_of_a_short_run_missed_is_kept)
+{
+    clear();
+    for (int i = 0; i <= 10; i++)
+        add_counted(0, i / 10.0, i ? 350 : 80, i ? 38 : NAN);
+    make_stats(1, NAN);
+    assert_near(power_stats.energy_j, 380, 1e-3);
+}
+
+TEST(a_counter_that_runs_slow_is_found_too)
+{
+    clear();
+    for (int i = 0; i <= 30; i++)
+        add_counted(0, i / 10.0, 300 + i % 2, i ? 24 : NAN);
+    make_stats(1, NAN);
+    assert_contains(said, "the counter gives 20% less");
+}
+
 TEST(a_week_of_readings_keeps_its_times_and_its_one_peak)
 {
     enum { READINGS = 6048000 };
@@ -231,8 +249,8 @@ TEST(a_week_of_readings_keeps_its_times_and_its_one_peak)
     clear();
     add(0, 0, 100);
     for (int i = 1; i <= READINGS; i++) {
-        struct power_reading reading = {START_S + i / 10.0, i == READINGS - 7 ? 700 : 100 + i % 2,
-                                        NAN, 0, 0};
+        struct power_reading reading = {
+            START_S + i / 10.0, i == READINGS - 7 ? 700 : 100 + i % 2, NAN, 0, 0, false};
         require(track_add(recording.tracks, reading, &(struct error){0}));
     }
     make_stats(0.5, NAN);
@@ -279,5 +297,7 @@ RUN_TESTS(T(windows_agree_with_adding_up_every_millisecond),
           T(a_stuck_sensor_is_told_from_an_idle_gpu),
           T(a_counter_gives_the_energy_and_is_checked_against_power),
           T(a_counters_first_step_lifts_no_mean_above_the_peak),
+          T(energy_that_the_readings_of_a_short_run_missed_is_kept),
+          T(a_counter_that_runs_slow_is_found_too),
           T(a_week_of_readings_keeps_its_times_and_its_one_peak),
           T(rows_without_an_index_are_split_by_their_bursts))

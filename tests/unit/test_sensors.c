@@ -198,9 +198,54 @@ TEST(a_window_below_the_counters_period_is_flagged)
     assert_false(power_stats_resolve(&run->summary.power_stats, 1));
 }
 
-TEST(a_counter_that_disagrees_with_the_power_is_a_warning)
+static double counter_ratio_of(const struct virtual_session *run)
 {
-    assert_int_equal(count_warnings(&record_with(1, "counter-fast")->warnings, "disagree"), 1);
+    double ratio = run->summary.power_stats.usages.counter_ratio;
+
+    assert_int_equal(count_warnings(&run->warnings, "disagree"), ratio > 0);
+    return ratio;
+}
+
+TEST(a_counter_that_runs_fast_is_found_on_one_gpu_of_many_in_short_runs_and_in_thinned_rows)
+{
+    assert_near(counter_ratio_of(record_with(8, "counter-fast,gpu=5")), 1.2, 0.02);
+    assert_near(counter_ratio_of(record_with(1, "counter-fast,after=10s")), 1.13, 0.03);
+
+    struct virtual_session *run = virtual_measure(machine_with(1, "counter-fast"), 10);
+    virtual_run_until(run, 600, true);
+    assert_true(virtual_finish(run));
+    assert_near(counter_ratio_of(run), 1.2, 0.08);
+
+    run = virtual_measure(machine_with(1, "counter-fast"), 0.1);
+    virtual_run_until(run, 1.5, false);
+    assert_true(virtual_finish(run));
+    assert_near(counter_ratio_of(run), 1.2, 0.01);
+}
+
+/* Instant readings can fall in step with the work, and means over a second lag behind it. */
+TEST(a_sound_counter_is_not_blamed_for_what_the_power_readings_miss)
+{
+    static const double periods_s[] = {0.05, 0.1, 0.101, 0.2, 0.3, 0.5, 1, 2, 7};
+
+    for (int i = 0; i < 12 * COUNT_OF(periods_s); i++) {
+        struct sim_setup setup = machine_setup(1, 1);
+        double period_s = periods_s[i / 12], share = (1 + i % 3) * 0.3, run_s = i % 4 < 2 ? 3 : 20;
+
+        setup.model = i % 2 ? "h100" : "a100";
+        struct sim_world *world = machine_start(setup);
+        if (i % 2)
+            machine_add_fault(world, "nvmlDeviceGetFieldValues,code=3");
+        set_case("%s, busy for %g of each %g s, for %g s", setup.model, share, period_s, run_s);
+
+        struct virtual_session *run = virtual_measure(world, 0.1);
+        for (int burst = 0; burst * period_s < run_s; burst++) {
+            virtual_run_until(run, 0.27 + burst * period_s, false);
+            ws_sim_launch(machine_use_gpu(0), WS_SIM_FORWARD, share * period_s);
+        }
+        virtual_run_until(run, run_s + 0.3, false);
+        assert_true(virtual_finish(run));
+        assert_near(counter_ratio_of(run), 0, 0);
+    }
 }
 
 /* Either the GPU list says why nothing is measured, or the record has at most one warning. */
@@ -252,6 +297,52 @@ TEST(the_others_carry_on_when_one_gpu_is_lost)
     assert_contains(run->session.recorder.warnings.text[0], run->world->gpus[1].uuid);
     assert_false(run->summary.job.complete);
     assert_true(isnan(run->summary.job.whole.energy_j));
+}
+
+static void assert_partial(const struct virtual_session *run, double share)
+{
+    assert_near(share_of_truth(run, 0), share, 0.02);
+    assert_true(run->summary.power_stats.partial && !run->summary.job.complete);
+    assert_int_equal(count_warnings(&run->warnings, "are partial"), 1);
+}
+
+TEST(the_total_is_partial_if_all_gpus_fail_stick_or_hang)
+{
+    assert_partial(record_with(2, "nvmlDevice*,code=999,after=10s"), 1 / 3.0);
+    assert_partial(record_with(2, "stuck-sensor,after=10s"), 1 / 3.0);
+
+    struct virtual_session *run = virtual_measure(machine_with(2, NULL), 0.1);
+    virtual_run_until(run, 10, true);
+    run->opened[0] = run->opened[1] = false; /* so they are polled no more */
+    assert_partial(record(run), 1 / 3.0);
+}
+
+TEST(or_if_they_start_late_or_fail_for_a_while)
+{
+    for (int from_s = 0; from_s <= 10; from_s += 10) {
+        struct virtual_session *run = virtual_measure(machine_with(2, NULL), 0.1);
+
+        virtual_run_until(run, from_s, true);
+        machine_add_fault(run->world, "nvmlDevice*,code=999");
+        virtual_run_until(run, from_s + 10, true);
+        run->world->fault_count = 0;
+        assert_partial(record(run), 1);
+    }
+}
+
+TEST(the_counter_gives_the_energy_of_a_time_in_which_the_recorder_was_stopped)
+{
+    struct virtual_session *run = virtual_measure(machine_with(1, NULL), 0.1);
+
+    virtual_run_until(run, 5, true);
+    ws_sim_launch(machine_use_gpu(0), WS_SIM_BACKWARD, 15);
+    machine_run_until(run->world, 25);
+    virtual_poll(run);
+    record(run);
+    assert_near(share_of_truth(run, 0), 1, 0.006);
+    assert_near(run->summary.power_stats.mean_w * RUN_S / run->world->gpus->energy_j, 1, 0.01);
+    assert_true(run->summary.job.complete);
+    assert_int_equal(count_warnings(&run->warnings, "a gap in the power"), 1);
 }
 
 TEST(a_gpu_that_never_opens_makes_the_total_unknown)
@@ -430,9 +521,13 @@ RUN_TESTS(T(healthy_gpus_are_counted_to_within_a_counter_step_and_never_set),
           T(without_power_readings_the_counter_gives_the_power),
           T(a_counter_that_resets_or_jumps_leaves_a_recorded_gap_and_no_spike),
           T(a_window_below_the_counters_period_is_flagged),
-          T(a_counter_that_disagrees_with_the_power_is_a_warning),
+          T(a_counter_that_runs_fast_is_found_on_one_gpu_of_many_in_short_runs_and_in_thinned_rows),
+          T(a_sound_counter_is_not_blamed_for_what_the_power_readings_miss),
           T(any_call_may_fail_with_any_code_for_one_warning_at_most),
           T(the_others_carry_on_when_one_gpu_is_lost),
+          T(the_total_is_partial_if_all_gpus_fail_stick_or_hang),
+          T(or_if_they_start_late_or_fail_for_a_while),
+          T(the_counter_gives_the_energy_of_a_time_in_which_the_recorder_was_stopped),
           T(a_gpu_that_never_opens_makes_the_total_unknown),
           T(a_lock_that_runs_slower_is_recorded_at_the_clock_that_it_gives),
           T(readings_that_stop_carry_their_age_and_count_as_unknown),

@@ -6,6 +6,8 @@
 #include "analysis/recording.h"
 #include "base/text.h"
 
+#define CATCHING_UP_S 0.25
+
 /* Returns whether the source is new. */
 static bool source_set_add(struct source_set *set, int source)
 {
@@ -27,28 +29,107 @@ static void add_gpu(struct event_totals *totals, const char *model)
         TEXT_APPEND(totals->gpu, "%s%s", *totals->gpu ? " + " : "", model);
 }
 
-static void add_step(struct count_span *steps, const struct event *event)
+static bool uses_gpu(const struct event_totals *totals, const char *uuid)
 {
-    if (steps->count == 0)
-        steps->from_s = event->time_s - event->number;
-    steps->count++;
-    steps->to_s = event->time_s;
+    for (int i = 0; i < totals->used_gpus; i++)
+        if (strcmp(totals->used[i], uuid) == 0)
+            return true;
+    return false;
+}
+
+static bool add_use(struct event_totals *totals, const char *uuid)
+{
+    if (uses_gpu(totals, uuid) || totals->used_gpus == USED_GPUS_MAX)
+        return false;
+    TEXT_COPY(totals->used[totals->used_gpus], uuid);
+    totals->used_gpus++;
+    return true;
+}
+
+/* Ranks count at almost one moment, so a batch ends only at a pause between counts. */
+static void extend_span(struct count_span *span, double count, double time_s)
+{
+    double length_s = span->to_s - span->from_s;
+    double cut_s = span->cut_count ? span->cuts[span->cut_count - 1].at_s : span->from_s;
+
+    if (span->events && span->to_s - cut_s > span->batch_s &&
+        time_s - span->to_s > length_s / (double)span->events / 2)
+        span->cuts[span->cut_count++] = (struct count_cut){span->count, span->to_s};
+    if (span->cut_count == BATCHES_MAX) {
+        span->cut_count /= 2;
+        span->batch_s = length_s / BATCHES_MAX * 1.5;
+        for (int i = 0; i < span->cut_count; i++)
+            span->cuts[i] = span->cuts[2 * i + 1];
+    }
+    span->events++;
+    span->count += count;
+    span->to_s = time_s;
+}
+
+static bool is_after_readings(const struct event_totals *totals, const struct event *event)
+{
+    return totals->read_until_s > 0 && event->time_s > totals->read_until_s;
+}
+
+static void add_step(struct event_totals *totals, const struct event *event)
+{
+    totals->step_count++;
+    if (is_after_readings(totals, event))
+        return;
+    if (totals->steps.count == 0)
+        totals->steps.from_s = event->time_s - event->number;
+    extend_span(&totals->steps, 1, event->time_s);
 }
 
 /*
  * A count is for work that came before it. So the steady part leaves out the first count of every
- * process, up to the moment that one of them counts again.
+ * process, up to the moment that one of them counts again. It neither starts nor ends with a late
+ * count, since the time of that one's work is unknown.
  */
 static void add_tokens(struct event_totals *totals, const struct event *event)
 {
     struct count_span *steady = &totals->steady;
 
+    totals->tokens += event->number;
+    if (is_after_readings(totals, event))
+        return;
+    if (totals->stall_s > 0 && event->time_s < totals->stall_s + CATCHING_UP_S) {
+        totals->late_tokens += totals->first_counts.count ? event->number : 0;
+        return;
+    }
     if (totals->first_counts.count == 0)
         steady->from_s = event->time_s;
-    totals->tokens += event->number;
-    steady->to_s = event->time_s;
-    if (steady->count > 0 || !source_set_add(&totals->first_counts, event->source))
-        steady->count += event->number;
+    if (steady->count > 0 || !source_set_add(&totals->first_counts, event->source)) {
+        extend_span(steady, totals->late_tokens + event->number, event->time_s);
+        totals->late_tokens = 0;
+    }
+}
+
+static const struct count_span *longer_span(const struct count_span *a, const struct count_span *b)
+{
+    return a->count > b->count ? a : b;
+}
+
+/* The work within a gap is unknown, so no span may reach across one. */
+static void add_gap(struct event_totals *totals)
+{
+    totals->longest_steps = *longer_span(&totals->steps, &totals->longest_steps);
+    totals->longest_steady = *longer_span(&totals->steady, &totals->longest_steady);
+    totals->steps = totals->steady = (struct count_span){0};
+    totals->first_counts.count = 0;
+    totals->late_tokens = 0;
+    totals->has_gap = true;
+}
+
+/* The command line's labels come before the GPUs are opened. */
+static void add_time(struct event_totals *totals, const struct event *event)
+{
+    double start_s = event->time_s - (event->kind == EVENT_STEP ? event->number : 0);
+
+    if (event->kind == EVENT_GAP || (event->kind == EVENT_LABEL && event->source == 0))
+        return;
+    totals->first_s = totals->last_s > 0 ? lesser(totals->first_s, start_s) : start_s;
+    totals->last_s = greater(totals->last_s, event->time_s);
 }
 
 static int find_label(const struct event_totals *totals, const char *key)
@@ -79,6 +160,7 @@ static bool add_label(struct event_totals *totals, const struct event *event)
 
 bool event_totals_add(struct event_totals *totals, const struct event *event)
 {
+    add_time(totals, event);
     switch (event->kind) {
     case EVENT_GPU:
         add_gpu(totals, event->text);
@@ -91,7 +173,7 @@ bool event_totals_add(struct event_totals *totals, const struct event *event)
         totals->spread = true;
         return true;
     case EVENT_STEP:
-        add_step(&totals->steps, event);
+        add_step(totals, event);
         return true;
     case EVENT_TOKENS:
         add_tokens(totals, event);
@@ -101,6 +183,18 @@ bool event_totals_add(struct event_totals *totals, const struct event *event)
     case EVENT_FORECAST:
         totals->has_forecast = true;
         totals->saving = event->number;
+        return true;
+    case EVENT_USE:
+        return add_use(totals, event->text);
+    case EVENT_COUNTER:
+        totals->counter_ratio = event->number;
+        TEXT_COPY(totals->counter_gpu, event->text);
+        return true;
+    case EVENT_STALL:
+        totals->stall_s = event->time_s;
+        return true;
+    case EVENT_GAP:
+        add_gap(totals);
         return true;
     default:
         return true;
@@ -126,6 +220,8 @@ bool job_owns_tokens(const struct event_totals *totals)
 
 enum { RESOLVED_READINGS = 10 };
 
+#define UNREAD_S 0.3 /* a log's last rows are empty until the counter's next step */
+
 static double track_energy_j(const struct track *track, double from_s, double to_s)
 {
     struct integrator integrator = integrator_open(track, 0);
@@ -138,35 +234,111 @@ static double track_energy_j(const struct track *track, double from_s, double to
                : NAN;
 }
 
-/* NAN unless all the job's GPUs have readings for that time. */
-static double energy_between_j(const struct event_totals *totals, const struct recording *recording,
-                               double from_s, double to_s)
+bool job_is_covered(const struct event_totals *totals, const struct recording *recording)
 {
-    double energy_j = recording->gpus.count < totals->gpus ? NAN : 0;
+    const struct track *end = recording->tracks + recording->gpus.count;
+    double from_s = totals->last_s > 0 ? totals->first_s : INFINITY, to_s = totals->last_s;
+
+    for (const struct track *track = recording->tracks; track < end; track++) {
+        from_s = lesser(from_s, track->earliest_s);
+        to_s = greater(to_s, track->latest_s);
+    }
+    for (const struct track *track = recording->tracks; track < end; track++) {
+        struct integrator integrator = integrator_open(track, 0);
+        double covered_s = integrator_read(&integrator, from_s - 1, to_s + 1).covered_s;
+        double rows_s = 2 * track_interval_s(track);
+
+        if (!(to_s - from_s - covered_s <= MISSING_S + rows_s) ||
+            track->unread_s > clamp(covered_s / 10, UNREAD_S, MISSING_S) + rows_s)
+            return false;
+    }
+    return recording->gpus.count >= totals->gpus;
+}
+
+static bool counts_gpu(const struct event_totals *totals, const char *uuid)
+{
+    return totals->used_gpus == 0 || uses_gpu(totals, uuid);
+}
+
+static int count_read_gpus(const struct event_totals *totals, const struct recording *recording)
+{
+    int count = 0;
 
     for (int gpu = 0; gpu < recording->gpus.count; gpu++)
-        energy_j += track_energy_j(&recording->tracks[gpu], from_s, to_s);
-    return energy_j;
+        count += counts_gpu(totals, recording->gpus.items[gpu]);
+    return count;
 }
 
-static struct work_span measure_span(const struct event_totals *totals,
-                                     const struct recording *recording, struct count_span span)
+/* The batches of a span, each as a span of its own. One that lacks readings has no energy. */
+static int cut_batches(const struct event_totals *totals, const struct recording *recording,
+                       const struct count_span *span, struct work_span batches[static BATCHES_MAX])
 {
-    if (!(span.count > 0 && span.to_s > span.from_s))
-        return (struct work_span){NAN, NAN, NAN};
-    return (struct work_span){span.count, span.to_s - span.from_s,
-                              energy_between_j(totals, recording, span.from_s, span.to_s)};
-}
+    struct count_cut cuts[BATCHES_MAX + 1] = {{0, span->from_s}};
+    int count = span->cut_count + 1;
 
-static bool is_complete(const struct event_totals *totals, const struct recording *recording)
-{
-    double from_s = INFINITY, to_s = -INFINITY;
-
+    memcpy(cuts + 1, span->cuts, (size_t)span->cut_count * sizeof *cuts);
+    cuts[count] = (struct count_cut){span->count, span->to_s};
+    for (int i = 0; i < count; i++)
+        batches[i] = (struct work_span){.count = cuts[i + 1].count - cuts[i].count,
+                                        .time_s = cuts[i + 1].at_s - cuts[i].at_s};
     for (int gpu = 0; gpu < recording->gpus.count; gpu++) {
-        from_s = lesser(from_s, recording->tracks[gpu].earliest_s);
-        to_s = greater(to_s, recording->tracks[gpu].latest_s);
+        struct integrator integrator = integrator_open(&recording->tracks[gpu], 0);
+
+        for (int i = 0; i < count && counts_gpu(totals, recording->gpus.items[gpu]); i++) {
+            struct metered metered = integrator_read(&integrator, cuts[i].at_s, cuts[i + 1].at_s);
+            bool covered = metered.covered_s > (1 - MISSING_SHARE) * batches[i].time_s;
+
+            batches[i].energy_j += covered ? metered.energy_j : NAN;
+        }
     }
-    return !isnan(energy_between_j(totals, recording, from_s, to_s));
+    return count;
+}
+
+/* By the method of batch means. A run cannot show how its GPUs differ from another run's. */
+static void find_margins(const struct event_totals *totals, const struct recording *recording,
+                         const struct count_span *span, struct work_span *work)
+{
+    struct work_span batches[BATCHES_MAX];
+    struct tally time_errors = {0}, energy_errors = {0};
+    int count = cut_batches(totals, recording, span, batches);
+
+    for (const struct work_span *batch = batches; batch < batches + count; batch++) {
+        double share = batch->count / work->count;
+
+        tally_add(&time_errors, count * (batch->time_s / work->time_s - share));
+        tally_add(&energy_errors, count * (batch->energy_j / work->energy_j - share));
+    }
+    work->time_margin = fmax(hypot(tally_margin(&time_errors), SPEED_DRIFT / M_SQRT2), 0);
+    work->energy_margin = fmax(hypot(tally_margin(&energy_errors), POWER_DRIFT / M_SQRT2), 0);
+}
+
+/* Its energy is NAN unless all the job's GPUs have readings for that time. */
+static struct work_span measure_span(const struct event_totals *totals,
+                                     const struct recording *recording,
+                                     const struct count_span *span)
+{
+    struct work_span work = {.count = span->count, .time_s = span->to_s - span->from_s};
+
+    if (!(work.count > 0 && work.time_s > 0))
+        return (struct work_span){.count = NAN, .time_s = NAN, .energy_j = NAN};
+    if (count_read_gpus(totals, recording) < job_count_gpus(totals))
+        work.energy_j = NAN;
+    for (int gpu = 0; gpu < recording->gpus.count; gpu++)
+        if (counts_gpu(totals, recording->gpus.items[gpu]))
+            work.energy_j += track_energy_j(&recording->tracks[gpu], span->from_s, span->to_s);
+    find_margins(totals, recording, span, &work);
+    return work;
+}
+
+/* NAN unless both the tokens and the energy are known for the whole run. */
+static double find_whole_j(const struct event_totals *totals, const struct power_stats *stats)
+{
+    const struct usages *usages = &stats->usages;
+    double energy_j = stats->partial || totals->has_gap ? NAN : 0;
+
+    for (const struct usage *gpu = usages->gpus; gpu < usages->gpus + usages->gpu_count; gpu++)
+        energy_j += counts_gpu(totals, gpu->name) ? gpu->energy_j : 0;
+    return energy_j;
 }
 
 double label_number(const char *value)
@@ -188,11 +360,15 @@ static void warn_of(const struct job_figures *job, const struct power_stats *sta
              "the job has ranks whose GPUs were not recorded here, so its tokens are left "
              "out (if each node counts only its own GPUs' tokens, add "
              "--label tokens=local)");
+    if (totals->has_gap)
+        warn(warnings,
+             "some of the job's events are lost, so its counts of steps and tokens are too "
+             "low, and the figures for each are from the longest stretch that is whole");
     if (job_has_spare_gpus(totals))
         warn(warnings,
              "%d GPUs are counted for %d rank%s (if the others are not the job's, leave them out "
              "of CUDA_VISIBLE_DEVICES)",
-             totals->gpus, ranks, ranks == 1 ? "" : "s");
+             job_count_gpus(totals), ranks, ranks == 1 ? "" : "s");
     if (fmin(job->steps.time_s, job->steady.time_s) < RESOLVED_READINGS * stats->resolution_s)
         warn(warnings,
              "the steps or tokens span only %.2g s, which is near the readings' "
@@ -205,15 +381,19 @@ struct job_figures job_figures_find(const struct event_totals *totals,
                                     const struct power_stats *stats, struct warnings *warnings)
 {
     bool has_tokens = totals->tokens > 0 && job_owns_tokens(totals);
-    bool complete = is_complete(totals, recording);
+    const struct count_span none = {0};
     struct job_figures job = {
         .event_totals = totals,
-        .complete = complete,
-        .steps = measure_span(totals, recording, totals->steps),
-        .whole = {has_tokens ? totals->tokens : NAN, stats->total.covered_s,
-                  complete ? stats->energy_j : NAN},
-        .steady =
-            measure_span(totals, recording, has_tokens ? totals->steady : (struct count_span){0}),
+        .complete = !stats->partial,
+        .gpus = count_read_gpus(totals, recording),
+        .steps =
+            measure_span(totals, recording, longer_span(&totals->steps, &totals->longest_steps)),
+        .whole = {.count = has_tokens ? totals->tokens : NAN,
+                  .time_s = totals->has_gap || stats->partial ? NAN : stats->total.metered_s,
+                  .energy_j = find_whole_j(totals, stats)},
+        .steady = measure_span(totals, recording,
+                               has_tokens ? longer_span(&totals->steady, &totals->longest_steady)
+                                          : &none),
         .loss = label_number(job_label(totals, "loss")),
         .score = label_number(job_label(totals, "score")),
     };

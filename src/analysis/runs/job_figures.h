@@ -5,6 +5,11 @@
 #include "base/error.h"
 
 enum { LABELS_MAX = 32, LABEL_KEY_SIZE = 64, SOURCES_MAX = 1024 };
+enum { USED_GPUS_MAX = 128, UUID_SIZE = 96, BATCHES_MAX = 16 };
+
+/* How far apart a GPU's power and speed are assumed to drift within minutes, 19 times in 20. */
+#define POWER_DRIFT 0.015
+#define SPEED_DRIFT 0.003
 
 enum event_kind {
     EVENT_GPU,         /* one that is to be recorded; `text` is its model, if known */
@@ -15,6 +20,10 @@ enum event_kind {
     EVENT_LABEL,       /* `key` is `text`, from process `source`; 0 is the command line */
     EVENT_FORECAST,    /* `run` would save the share `number` */
     EVENT_WARNING,     /* `text` */
+    EVENT_USE,         /* the job works on the GPU whose UUID is `text` */
+    EVENT_COUNTER,     /* that GPU's counter gives `number` times the energy of its readings */
+    EVENT_GAP,         /* some events are lost */
+    EVENT_STALL,       /* the recorder was held up, so the counts that follow at once are late */
     EVENT_KINDS
 };
 
@@ -40,6 +49,14 @@ struct source_set {
 /* A count of steps or tokens, whose work lies between two times. */
 struct count_span {
     double count, from_s, to_s;
+    long events;
+
+    /* It is cut into batches of like length, whose spread gives the margins of its means. */
+    double batch_s;
+    int cut_count;
+    struct count_cut {
+        double count, at_s;
+    } cuts[BATCHES_MAX];
 };
 
 /* The sum of a job's events. It starts zeroed. */
@@ -49,11 +66,21 @@ struct event_totals {
     int ranks;
     struct source_set local_ranks;
     bool spread;
+    int used_gpus; /* 0 unless the job has named one */
+    char used[USED_GPUS_MAX][UUID_SIZE];
+    double first_s, last_s; /* of the events that show the job running; 0 without any */
 
-    struct count_span steps;
+    long step_count;
     double tokens;
     struct source_set first_counts;
-    struct count_span steady;
+    struct count_span steps, steady;                 /* since the latest gap */
+    struct count_span longest_steps, longest_steady; /* of those that a gap has ended */
+    bool has_gap;
+    double stall_s, late_tokens; /* the latest, and what it kept from the steady part so far */
+    double read_until_s; /* if the readings were cut short, later work is in no span; or 0 */
+
+    double counter_ratio; /* 0 unless a counter disagrees with its readings */
+    char counter_gpu[UUID_SIZE];
 
     int label_count;
     struct label labels[LABELS_MAX];
@@ -73,23 +100,34 @@ static inline bool job_is_partial(const struct event_totals *totals)
     return totals->spread || totals->local_ranks.count < totals->ranks;
 }
 
-/* Whether some of the recorded GPUs have no rank here, and so may be working for others. */
+/* How many GPUs count towards the energy of a step or a token. */
+static inline int job_count_gpus(const struct event_totals *totals)
+{
+    return totals->used_gpus ? totals->used_gpus : totals->gpus;
+}
+
+/* Whether some of those have no rank here, and so may be working for others. */
 static inline bool job_has_spare_gpus(const struct event_totals *totals)
 {
-    return totals->local_ranks.count > 0 && totals->local_ranks.count < totals->gpus;
+    return totals->local_ranks.count > 0 && totals->local_ranks.count < job_count_gpus(totals);
 }
 
 /* Whether the tokens are known to be the work of the recorded GPUs alone. */
 bool job_owns_tokens(const struct event_totals *totals);
 
-/* A count of steps or tokens, and what all the GPUs used meanwhile. Any field may be NAN. */
+/* Whether the energy of every GPU is known for as long as the job is known to have run. */
+bool job_is_covered(const struct event_totals *totals, const struct recording *recording);
+
+/* A count of steps or tokens, and what the job's GPUs used meanwhile. Any field may be NAN. */
 struct work_span {
     double count, time_s, energy_j;
+    double time_margin, energy_margin; /* of one step or token, as shares; 0 if there are none */
 };
 
 struct job_figures {
     const struct event_totals *event_totals; /* NULL for a log that is not of a job */
-    bool complete;                           /* every GPU has readings throughout */
+    bool complete;                           /* every GPU's energy is known throughout */
+    int gpus;                                /* that the spans count */
     struct work_span steps;
     struct work_span whole;  /* all tokens, over the whole run */
     struct work_span steady; /* from the first count to the last */

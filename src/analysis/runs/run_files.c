@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/logs/log_file.h"
+#include "base/counter_check.h"
 #include "base/json.h"
 #include "base/secrets.h"
 #include "base/text.h"
@@ -157,11 +158,12 @@ json_t *run_read_result(const char *folder, struct warnings *warnings)
     json_t *result = NULL;
     struct error error;
     struct path path;
-    bool ok = true;
+    bool ok = true, cut_short = folder_has(folder, RESULTS_FILE CUT_SHORT_SUFFIX);
 
-    if (folder_has(folder, RESULTS_FILE)) {
+    if (folder_has(folder, RESULTS_FILE) && !(cut_short && folder_has(folder, SUMMARY_FILE))) {
         ok = path_join(&path, folder, RESULTS_FILE, &error) &&
-             read_last_result(path.text, &result, &error);
+             read_last_result(path.text, &result, &error) &&
+             (!cut_short || fail(&error, "%s could not be written to its end", path.text));
     } else if (folder_has(folder, SUMMARY_FILE)) {
         ok = run_load(folder, SUMMARY_FILE, RESULT_VERSION, &result, &error);
         if (!ok || !has_result(result)) {
@@ -190,8 +192,13 @@ bool run_read_step_table(const struct path *path, struct arena *arena, struct ta
 {
     char *text;
 
-    return source_read(path->text, arena, &text, error) &&
-           table_parse(path->text, text, step_columns, COUNT_OF(step_columns), arena, steps, error);
+    if (!source_read(path->text, arena, &text, error))
+        return false;
+
+    char *last_end = strrchr(text, '\n');
+    if (last_end)
+        last_end[1] = '\0'; /* since a row without its end was cut short */
+    return table_parse(path->text, text, step_columns, COUNT_OF(step_columns), arena, steps, error);
 }
 
 /* A step is a reading of its mean power, and a second one ends it in case no other follows. */
@@ -238,38 +245,6 @@ static bool read_steps_file(const struct path *path, struct recording *recording
     return ok;
 }
 
-static bool read_readings(const char *folder, bool sampled, struct recording *recording,
-                          struct warnings *warnings, struct error *error)
-{
-    const struct log_options options = {.counter_column = "energy_j"};
-    struct path path;
-    json_t *run;
-
-    if (!folder_has(folder, RUN_FILE))
-        return refuse(error, "%s: is a folder, but has no " RUN_FILE ", so it is not a run",
-                      folder);
-
-    bool ok = run_load(folder, RUN_FILE, RUN_VERSION, &run, error) &&
-              path_join(&path, folder, sampled ? POWER_FILE : STEPS_FILE, error) &&
-              (sampled ? log_read_file(path.text, &options, recording, warnings, error)
-                       : read_steps_file(&path, recording, warnings, error));
-    recording->simulated |= run_is_simulated(run);
-    json_decref(run);
-    return ok;
-}
-
-bool run_read_power(const char *folder, struct recording *recording, struct warnings *warnings,
-                    struct error *error)
-{
-    return read_readings(folder, folder_has(folder, POWER_FILE), recording, warnings, error);
-}
-
-bool run_read_steps(const char *folder, struct recording *recording, struct warnings *warnings,
-                    struct error *error)
-{
-    return read_readings(folder, false, recording, warnings, error);
-}
-
 #define EVENT_NUMBER_MAX 1e15
 
 /* Each kind's name, and the key of each field that it has. */
@@ -284,6 +259,10 @@ static const struct form {
     [EVENT_LABEL] = {"label", .source = "process", .key = "key", .text = "value"},
     [EVENT_FORECAST] = {"forecast", .number = "saving"},
     [EVENT_WARNING] = {"warning", .text = "text"},
+    [EVENT_USE] = {"use", .text = "gpu"},
+    [EVENT_COUNTER] = {"counter", .number = "ratio", .text = "gpu"},
+    [EVENT_GAP] = {.name = "gap"},
+    [EVENT_STALL] = {.name = "stall"},
 };
 
 void event_write(FILE *file, const struct event *event)
@@ -337,7 +316,8 @@ static bool take_event(const json_t *line, struct event_totals *totals, struct w
         return true;
 
     const struct form *form = &forms[event.kind];
-    if (!take_number(line, "timestamp", EVENT_NUMBER_MAX, &event.time_s) ||
+    if (!take_number(line, event.kind == EVENT_GAP ? NULL : "timestamp", EVENT_NUMBER_MAX,
+                     &event.time_s) ||
         !take_number(line, form->source, INT_MAX, &source) ||
         !take_number(line, form->number, EVENT_NUMBER_MAX, &event.number) ||
         !take_text(line, form->key, key) || !take_text(line, form->text, text))
@@ -353,23 +333,117 @@ static bool take_event(const json_t *line, struct event_totals *totals, struct w
     return true;
 }
 
-static bool read_events(struct stream *stream, struct event_totals *totals,
-                        struct warnings *warnings, struct error *error)
+/* A line that is not JSON was cut by a full disk, and perhaps joined to a much later one. */
+static bool read_event_lines(struct stream *stream, struct event_totals *totals,
+                             struct warnings *warnings, struct error *error)
 {
     char *text;
 
     while (stream_line(stream, &text, error)) {
         if (!text)
             return true;
-        json_t *line = json_loads(text, JSON_DECODE_INT_AS_REAL, NULL);
-        bool ok = !*text || take_event(line, totals, warnings);
-        json_decref(line);
-        if (!ok && !stream->cut)
+        if (!*text)
+            continue;
+
+        json_auto_t *line = json_loads(text, JSON_DECODE_INT_AS_REAL, NULL);
+        if (line && !take_event(line, totals, warnings))
             return stream_refuse(stream, error, "this is not an event (remove the line)");
-        if (!ok)
-            warn(warnings, "%s: the last line is truncated, and is left out", stream->path);
+        if (line)
+            continue;
+        warn(warnings, "%s: a line is truncated, and is left out", stream->path);
+        event_totals_add(totals, &(struct event){.kind = EVENT_GAP});
     }
     return false;
+}
+
+static bool read_events(const char *folder, struct event_totals *totals, struct warnings *warnings,
+                        struct error *error)
+{
+    struct stream stream;
+    struct path path;
+
+    if (!path_join(&path, folder, EVENTS_FILE, error))
+        return false;
+
+    bool ok = stream_open(&stream, path.text, error) &&
+              read_event_lines(&stream, totals, warnings, error);
+    stream_close(&stream);
+    if (folder_has(folder, EVENTS_FILE CUT_SHORT_SUFFIX))
+        event_totals_add(totals, &(struct event){.kind = EVENT_GAP});
+    return ok;
+}
+
+/* Only the events show for how long the job ran, if all its GPUs fell silent. */
+static bool check_readings(const char *folder, struct recording *recording,
+                           struct warnings *warnings, struct error *error)
+{
+    SCRATCH(scratch);
+    struct event_totals *totals = NEW(&scratch, struct event_totals, 1);
+    bool unwritten = folder_has(folder, POWER_FILE CUT_SHORT_SUFFIX);
+    struct warnings ignored = {0};
+
+    if (!totals)
+        return fail_memory(error);
+    if (folder_has(folder, EVENTS_FILE) && !read_events(folder, totals, &ignored, error))
+        return false;
+    recording->cut_short |= unwritten;
+    recording->partial = unwritten || !job_is_covered(totals, recording);
+    recording->counter_ratio = totals->counter_ratio;
+    if (recording->partial)
+        warn(warnings, "%s: %s, so its energy and all that follows from that are partial", folder,
+             unwritten ? "the run's last readings could not be written"
+                       : "some or all GPUs have no readings for a part of the run");
+    if (totals->counter_ratio > 0)
+        warn(warnings, "%s",
+             counter_ratio_describe(totals->counter_gpu, totals->counter_ratio).text);
+    return true;
+}
+
+static bool read_power_file(const char *folder, const struct path *path,
+                            struct recording *recording, struct warnings *warnings,
+                            struct error *error)
+{
+    const struct log_options options = {.counter_column = "energy_j",
+                                        .time_unit = unit_find(SECONDS, "s")};
+    struct recording part __attribute__((cleanup(recording_free))) = {0};
+
+    return log_read_file(path->text, &options, &part, warnings, error) &&
+           check_readings(folder, &part, warnings, error) &&
+           recording_merge(recording, &part, path->text, error);
+}
+
+static bool read_readings(const char *folder, bool sampled, struct recording *recording,
+                          struct warnings *warnings, struct error *error)
+{
+    bool simulated = recording->simulated;
+    struct path path;
+    json_t *run;
+
+    if (!folder_has(folder, RUN_FILE) && folder_has(folder, POWER_FILE CUT_SHORT_SUFFIX))
+        return refuse(error, "%s: there was never room to write the run's records", folder);
+    if (!folder_has(folder, RUN_FILE))
+        return refuse(error, "%s: is a folder, but has no " RUN_FILE ", so it is not a run",
+                      folder);
+
+    bool ok = run_load(folder, RUN_FILE, RUN_VERSION, &run, error) &&
+              path_join(&path, folder, sampled ? POWER_FILE : STEPS_FILE, error) &&
+              (sampled ? read_power_file(folder, &path, recording, warnings, error)
+                       : read_steps_file(&path, recording, warnings, error));
+    recording->simulated = simulated || run_is_simulated(run);
+    json_decref(run);
+    return ok;
+}
+
+bool run_read_power(const char *folder, struct recording *recording, struct warnings *warnings,
+                    struct error *error)
+{
+    return read_readings(folder, folder_has(folder, POWER_FILE), recording, warnings, error);
+}
+
+bool run_read_steps(const char *folder, struct recording *recording, struct warnings *warnings,
+                    struct error *error)
+{
+    return read_readings(folder, false, recording, warnings, error);
 }
 
 bool run_read_job(const char *folder, const struct recording *recording,
@@ -378,18 +452,13 @@ bool run_read_job(const char *folder, const struct recording *recording,
                   struct error *error)
 {
     struct event_totals *totals = NEW(arena, struct event_totals, 1);
-    struct stream stream;
-    struct path path;
 
     if (!totals)
         return fail_memory(error);
-    if (!path_join(&path, folder, EVENTS_FILE, error))
-        return false;
-
-    bool ok =
-        stream_open(&stream, path.text, error) && read_events(&stream, totals, warnings, error);
-    stream_close(&stream);
-    if (!ok || !power_stats_make(recording, options, arena, stats, warnings, error))
+    for (int gpu = 0; recording->cut_short && gpu < recording->gpus.count; gpu++)
+        totals->read_until_s = greater(totals->read_until_s, recording->tracks[gpu].latest_s);
+    if (!read_events(folder, totals, warnings, error) ||
+        !power_stats_make(recording, options, arena, stats, warnings, error))
         return false;
     *job = job_figures_find(totals, recording, stats, warnings);
     return true;

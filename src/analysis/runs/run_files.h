@@ -18,6 +18,12 @@ enum { RUN_VERSION = 1 }; /* of the whole folder */
 #define REQUESTS_FILE "requests.csv"
 #define SUMMARY_FILE "summary.json"
 
+/* Ends the name of an empty file, which stands beside a log whose last lines did not fit. */
+#define CUT_SHORT_SUFFIX ".cut"
+
+/* Stands for events that are lost. */
+#define GAP_EVENT_LINE "{\"type\":\"gap\"}\n"
+
 /* Starts the name of a subfolder that holds a run's files until the job's first rank starts. */
 #define UNCLAIMED_PREFIX "starting-"
 
@@ -43,7 +49,7 @@ bool run_is_simulated(const json_t *object);
 /* Refuses the folder of a later Wattshed. One without RUN_FILE passes. */
 bool run_check_version(const char *folder, struct error *error);
 
-/* Adds its GPUs' readings to `recording`, as `log_read` does. */
+/* Adds its GPUs' readings to `recording`, as `log_read` does, and says if they are partial. */
 bool run_read_power(const char *folder, struct recording *recording, struct warnings *warnings,
                     struct error *error);
 
