@@ -31,7 +31,7 @@ static const struct option options[] = {
 struct reset_totals {
     json_t *gpus;
     int failures, ended_leases;
-    double used_j, saved_j; /* of the job that has ended; each NAN until it is known */
+    double used_j, saved_j, margin_j; /* of the job that has ended; each NAN until it is known */
     bool complete;
     struct warnings warnings;
 };
@@ -108,6 +108,7 @@ static void add_answer(struct reset_totals *totals, int index, json_t *result,
     totals->complete &= is_true_at(job, "complete");
     add_figure(&totals->used_j, json_object_get(job, "energy_j"));
     add_figure(&totals->saved_j, json_object_get(job, "saved_j"));
+    add_figure(&totals->margin_j, json_object_get(job, "saved_margin_j"));
     json_array_append_new(totals->gpus, json_integer(index));
     json_decref(result);
 }
@@ -141,16 +142,21 @@ static void print_text(const struct reset_totals *totals, long job, const char *
     else if (job)
         printf("Job %ld used %s%.0f J (%s).\n", job, totals->complete ? "" : "at least ",
                totals->used_j, basis);
-    if (job && !isnan(totals->saved_j))
-        printf("It reports that it saved %.0f J on all its nodes.\n", totals->saved_j);
+
+    struct estimate saved_j = {totals->saved_j, totals->margin_j};
+    if (job && !isnan(saved_j.value))
+        printf("It reports %s %s J on all its nodes.\n",
+               saved_j.value > saved_j.margin ? "that it saved" : "no clear saving, at",
+               phrase_of_estimate(saved_j, 1, 0).text);
 }
 
 static json_t *json_of_reset(const struct reset_totals *totals, long job, const char *basis)
 {
-    json_t *job_energy = job ? json_pack("{sI so so sb}",                            //
-                                         "slurm_job_id", (json_int_t)job,            //
-                                         "energy_j", number_or_null(totals->used_j), //
-                                         "saved_j", number_or_null(totals->saved_j), //
+    json_t *job_energy = job ? json_pack("{sI so so so sb}",                                 //
+                                         "slurm_job_id", (json_int_t)job,                    //
+                                         "energy_j", number_or_null(totals->used_j),         //
+                                         "saved_j", number_or_null(totals->saved_j),         //
+                                         "saved_margin_j", number_or_null(totals->margin_j), //
                                          "complete", totals->complete)
                              : NULL;
 
@@ -203,8 +209,9 @@ static int reset_through(struct private_daemon *daemon, const struct settings *s
 
     const char *basis = *text_at(status, "basis") ? text_at(status, "basis") : "unknown";
     json_auto_t *indices = json_array();
-    struct reset_totals totals = {indices, .ended_leases = stale_leases, .used_j = NAN,
-                                  .saved_j = NAN, .complete = true};
+    struct reset_totals totals = {indices,         .ended_leases = stale_leases,
+                                  .used_j = NAN,   .saved_j = NAN,
+                                  .margin_j = NAN, .complete = true};
 
     reset_gpus(chosen, reset, &totals);
     print_warnings(&totals.warnings);

@@ -19,9 +19,10 @@ static struct bill *move_to_front(struct billing *billing, struct owner owner)
 
     while (at < billing->count && !owner_equal(billing->bills[at].owner, owner))
         at++;
-    struct bill bill = at < billing->count
-                           ? billing->bills[at]
-                           : (struct bill){.owner = owner, .used_j = NAN, .saved_j = NAN};
+    struct bill bill =
+        at < billing->count
+            ? billing->bills[at]
+            : (struct bill){.owner = owner, .used_j = NAN, .saved_j = NAN, .saved_margin_j = NAN};
     if (at == BILLS_MAX)
         at--;
     billing->count = max_int(billing->count, at + 1);
@@ -50,7 +51,7 @@ void billing_charge(struct billing *billing, const struct owner *user, struct en
 /* A job that Slurm requeues keeps its id, and starts a new bill. */
 void billing_begin_job(struct billing *billing, struct owner owner, double now_s)
 {
-    *move_to_front(billing, owner) = (struct bill){owner, NAN, NAN, true, now_s};
+    *move_to_front(billing, owner) = (struct bill){owner, NAN, NAN, true, now_s, NAN};
     billing->allocated = true;
 }
 
@@ -64,11 +65,12 @@ struct bill *billing_end_job(struct billing *billing, long slurm_id)
     return NULL;
 }
 
-bool billing_credit(struct billing *billing, uid_t user, double added_j)
+bool billing_credit(struct billing *billing, uid_t user, struct estimate added_j)
 {
     for (int i = 0; i < billing->count; i++)
         if (billing->bills[i].owner.user == user) {
-            add_to(&billing->bills[i].saved_j, added_j);
+            add_to(&billing->bills[i].saved_j, added_j.value);
+            add_to(&billing->bills[i].saved_margin_j, added_j.margin);
             return true;
         }
     return false;
@@ -78,9 +80,10 @@ bool billing_credit(struct billing *billing, uid_t user, double added_j)
 json_t *json_of_bill(const struct bill *bill)
 {
 
-    return json_pack("{so? sI so? so? sb}", "slurm_job_id", count_or_null(bill->owner.slurm_id),
+    return json_pack("{so? sI so? so? so* sb}", "slurm_job_id", count_or_null(bill->owner.slurm_id),
                      "user", (json_int_t)bill->owner.user, "energy_j", json_real(bill->used_j),
-                     "saved_j", json_real(bill->saved_j), "complete", bill->whole);
+                     "saved_j", json_real(bill->saved_j), "saved_margin_j",
+                     json_real(bill->saved_margin_j), "complete", bill->whole);
 }
 
 #define BILL_SUFFIX ".job"
@@ -100,6 +103,7 @@ static bool parse_bill(json_t *record, struct stored_bill *stored)
         .owner = {(uid_t)user, .slurm_id = (long)id},
         .used_j = number_at(bill, "energy_j"),
         .saved_j = number_at(bill, "saved_j"),
+        .saved_margin_j = number_at(bill, "saved_margin_j"),
         .whole = whole && !isnan(stored->counter_j),
     };
     return true;

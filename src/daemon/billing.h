@@ -1,6 +1,7 @@
 /* What the latest jobs on one GPU have used and saved. It is told the time. */
 #pragma once
 
+#include "base/stats.h"
 #include "daemon/journal.h"
 #include "daemon/processes.h"
 #include "gpu/energy_counter.h"
@@ -16,6 +17,7 @@ struct bill {
     double saved_j; /* by the job's own report; NAN without one */
     bool whole;     /* it has all the energy since Slurm's prolog */
     double seen_s;
+    double saved_margin_j; /* half the width of the saving's 95% interval; NAN without one */
 };
 
 /* A zeroed one is empty. */
@@ -38,7 +40,7 @@ void billing_begin_job(struct billing *billing, struct owner owner, double now_s
 struct bill *billing_end_job(struct billing *billing, long slurm_id);
 
 /* Adds to the latest bill of a user. Fails if there is none. */
-bool billing_credit(struct billing *billing, uid_t user, double added_j);
+bool billing_credit(struct billing *billing, uid_t user, struct estimate added_j);
 
 json_t *json_of_bill(const struct bill *bill);
 

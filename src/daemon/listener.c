@@ -138,9 +138,9 @@ static struct gpu_state *find_gpu(struct listener *listener, const char *name, b
 
 static json_t *credit_saving(struct gpu_state *gpu, const struct client *client)
 {
-    double added_j = read_saving(client->request);
+    struct estimate added_j = read_saving(client->request);
 
-    if (isnan(added_j))
+    if (isnan(added_j.value))
         return message_trouble("a saving must be a number of joules");
     pthread_mutex_lock(&gpu->mutex);
     bool credited = billing_credit(&gpu->view.billing, client->user, added_j);

@@ -106,6 +106,8 @@ static void put_energy(const struct family_output *output)
     for (const struct bill *bill = billing->bills; bill < billing->bills + billing->count; bill++) {
         put_owned(output, "job_energy_joules_total", bill->used_j, bill->owner, source);
         put_owned(output, "job_saved_joules", bill->saved_j, bill->owner, "job_report");
+        put_owned(output, "job_saved_margin_joules", bill->saved_margin_j, bill->owner,
+                  "job_report");
     }
 }
 
@@ -169,6 +171,7 @@ static const struct family {
     {"journal_failures_total", "Writes to the journal that have failed"},
     {"job_energy_joules_total", "Energy that a job has used on the GPU"},
     {"job_saved_joules", "Energy that a whole job reports as saved against its own baseline"},
+    {"job_saved_margin_joules", "Half the width of the 95% interval of that saving"},
 };
 
 static void put_heading(FILE *out, const char *name, const char *help)

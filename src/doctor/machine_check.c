@@ -7,6 +7,7 @@
 
 #include "base/channel.h"
 #include "base/clock.h"
+#include "base/counter_check.h"
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -45,6 +46,9 @@ static bool check_sensors(struct machine_check *check, const char *subject,
     if (stuck)
         machine_check_add(check, GRADE_NO_MEASURING, subject, driver_remedy,
                           "its energy counter is stuck");
+    else if (gpu->counter_ratio > 0)
+        machine_check_add(check, GRADE_NOTE, subject, driver_remedy, "%s",
+                          counter_ratio_describe("this GPU", gpu->counter_ratio).text);
     else if (!gpu->counts)
         machine_check_add(check, GRADE_NOTE, subject, NULL,
                           "it has no energy counter, so energy is integrated from power");

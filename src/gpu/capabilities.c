@@ -4,11 +4,12 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/counter_check.h"
 #include "base/text.h"
 #include "gpu/energy_counter.h"
 #include "gpu/parallel.h"
 
-enum { COUNTER_STEPS = 4 };
+enum { COUNTER_STEPS = 6 };
 
 #define POLL_S 0.002
 #define TIMING_S 2.5
@@ -16,23 +17,31 @@ enum { COUNTER_STEPS = 4 };
 static bool time_counter(const struct device *device, struct capabilities *capabilities)
 {
     double start_s = clock_now_s(), first_s = NAN, last_s = NAN;
+    struct counter_check check = {0};
     struct energy_counter counter;
     int steps = 0;
 
     energy_counter_init(&counter, POLL_S, start_s);
     for (; steps < COUNTER_STEPS && clock_now_s() < start_s + TIMING_S; clock_sleep(POLL_S)) {
-        struct gpu_sample sample;
+        struct gpu_sample sample, load;
+        struct error unused;
 
         if (!device_sample(device, SAMPLE_ENERGY, clock_now_s(), &sample, &capabilities->fault))
             return false;
         capabilities->counts = !sample.lacks_counter;
         if (!capabilities->counts)
             break;
-        if (energy_counter_add(&counter, &sample).state == COUNTER_ROSE) {
+        struct energy_update update = energy_counter_add(&counter, &sample);
+        device_sample(device, SAMPLE_POWER | SAMPLE_UTILISATION, sample.at_s, &load, &unused);
+        counter_check_add(&check, (struct counter_sample){sample.at_s, load.power_w,
+                                                          energy_update_rise_j(update),
+                                                          is_intermittent(load.utilisation)});
+        if (update.state == COUNTER_ROSE) {
             last_s = clock_now_s();
             first_s = steps++ ? first_s : last_s;
         }
     }
+    capabilities->counter_ratio = counter_check_ratio(&check);
     capabilities->period_s = steps > 1 ? (last_s - first_s) / (steps - 1) : NAN;
     return true;
 }

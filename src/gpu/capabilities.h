@@ -15,10 +15,11 @@ struct capabilities {
     int processes;
     struct error doubt; /* why those could not be counted; empty if they were */
 
-    double power_w;  /* NAN without a sensor */
-    bool instant;    /* power is not a mean over a second */
-    bool counts;     /* it has an energy counter */
-    double period_s; /* between the counter's steps; NAN if it has none, or it made too few */
+    double power_w;       /* NAN without a sensor */
+    bool instant;         /* power is not a mean over a second */
+    bool counts;          /* it has an energy counter */
+    double period_s;      /* between the counter's steps; NAN if it has none, or it made too few */
+    double counter_ratio; /* as `counter_check_ratio` gives it */
     unsigned reasons;
     double floor_w; /* that power smoothing holds it above; 0 if that is off, and NAN if unknown */
 };

@@ -89,6 +89,48 @@ static struct sentence run_name(const struct run_result *run, unsigned traits)
     return name;
 }
 
+/* "25 ± 1.1%", or "25%" without an interval. */
+static struct phrase phrase_of_size(struct estimate change)
+{
+    struct phrase size = phrase_of_percent(fabs(change.value));
+
+    if (isnan(change.margin))
+        return size;
+    return phrase_format("%.1f \u00b1 %.1f%%", 100 * fabs(change.value), 100 * change.margin);
+}
+
+/* "+25.0 ± 1.1%", or "+25.0%". */
+static struct phrase phrase_of_change(struct estimate change)
+{
+    if (isnan(change.margin))
+        return phrase_format("%+.1f%%", 100 * change.value);
+    return phrase_format("%+.1f \u00b1 %.1f%%", 100 * change.value, 100 * change.margin);
+}
+
+static struct sentence name_in_answer(const struct comparison *comparison,
+                                      const struct run_result *run)
+{
+    struct sentence name = run_name(run, ~TRAIT(BASIS));
+
+    if (comparison->alike)
+        TEXT_COPY(name.text, run->source);
+    return name;
+}
+
+static bool has_winner(const struct comparison *comparison)
+{
+    return comparison->recommended &&
+           (!comparison->rival || change_direction(comparison->lead) > 0);
+}
+
+/* What a run's figures rest on. */
+static struct phrase basis_of(const struct run_result *run)
+{
+    return phrase_format("%s%s%s", run_trait_label(run, BASIS),
+                         run->performance.incomplete ? ", partial" : "",
+                         run->performance.counter_ratio > 0 ? ", counter in doubt" : "");
+}
+
 /* The recommendation, or why there is none. */
 static void add_answer(struct document *document, const struct comparison *comparison)
 {
@@ -104,16 +146,34 @@ static void add_answer(struct document *document, const struct comparison *compa
     if (!isnan(constraints.quality_loss))
         TEXT_APPEND(needs.text, "%sis within %g%% of the best %s", *needs.text ? " and " : "",
                     100 * constraints.quality_loss, comparison->quality);
-    if (chosen)
+    if (has_winner(comparison))
         document_answer(document, "The cheapest run%s%s", *needs.text ? " that " : "", needs.text);
+    else if (chosen)
+        document_answer(document, "No run%s%s is clearly the cheapest. The lowest",
+                        *needs.text ? " that " : "", needs.text);
     else
         document_answer(document, "No run %s. The fastest%s", needs.text,
                         isnan(constraints.quality_loss) ? "" : " that is good enough");
     document_append(document, " is %s: %s %s at %s %ss/s (%s).",
-                    comparison->alike ? run->source : run_name(run, ~TRAIT(BASIS)).text,
-                    phrase_of_number(efficiency_of(run)).text, wording_of(run)->efficiency,
-                    phrase_of_number(run_throughput(run)).text, wording_of(run)->unit,
-                    run_trait_label(run, BASIS));
+                    name_in_answer(comparison, run).text, phrase_of_number(efficiency_of(run)).text,
+                    wording_of(run)->efficiency, phrase_of_number(run_throughput(run)).text,
+                    wording_of(run)->unit, basis_of(run).text);
+    if (comparison->rival && !(comparison->alike && has_winner(comparison)))
+        document_paragraph(document, "Its nearest rival is %s, at %s in energy%s.",
+                           name_in_answer(comparison, comparison->rival).text,
+                           phrase_of_change(comparison->lead).text,
+                           isnan(comparison->lead.margin) ? ", with no interval" : "");
+}
+
+/* "25 ± 1.1% less", or what to say of a change that may be none. */
+static void append_change(struct document *document, struct estimate change, const char *fall,
+                          const char *rise, const char *neither)
+{
+    if (change_direction(change))
+        document_append(document, "%s %s", phrase_of_size(change).text,
+                        change.value > 0 ? rise : fall);
+    else
+        document_append(document, "%s (%s)", neither, phrase_of_change(change).text);
 }
 
 /* How the later runs differ from the first. */
@@ -122,13 +182,15 @@ static void add_changes(struct document *document, const struct run_results *run
     const struct run_result *first = runs->items;
 
     for (const struct run_result *run = first + 1; run < first + runs->count; run++) {
-        double energy = run_unit_j(run) / run_unit_j(first) - 1;
-        double speed = run_throughput(run) / run_throughput(first) - 1;
+        struct difference change = difference_between(first, run);
 
-        document_paragraph(document, "%s uses %s %s energy per %s than %s, and is %s %s.",
-                           run->source, phrase_of_percent(fabs(energy)).text,
-                           energy > 0 ? "more" : "less", wording_of(run)->unit, first->source,
-                           phrase_of_percent(fabs(speed)).text, speed < 0 ? "slower" : "faster");
+        document_paragraph(document, "%s uses ", run->source);
+        append_change(document, change.energy, "less energy", "more energy",
+                      "neither clearly more nor less energy");
+        document_append(document, " per %s than %s, and is ", wording_of(run)->unit, first->source);
+        append_change(document, change.throughput, "slower", "faster",
+                      "neither clearly faster nor slower");
+        document_append(document, ".");
         if (run->performance.includes_probes || first->performance.includes_probes)
             document_append(
                 document,
@@ -136,10 +198,11 @@ static void add_changes(struct document *document, const struct run_results *run
     }
 }
 
-static void add_figures(struct document *document, const struct run_result *run,
-                        struct tariff tariff)
+static void add_figures(struct document *document, const struct run_result *run)
 {
-    const char *basis = run_trait_label(run, BASIS);
+    const struct phrase label = basis_of(run);
+    const char *basis = label.text;
+    struct tariff tariff = run->performance.tariff;
     const struct wording *words = wording_of(run);
     struct phrase amount = phrase_format("per %s %ss", words->amount, words->unit);
     double energy_j = words->amount_size * run_unit_j(run);
@@ -274,7 +337,7 @@ static void add_run(struct document *document, const struct comparison *comparis
 {
     const struct run_result *run = assessment->run;
     const struct wording *words = wording_of(run);
-    struct tariff tariff = comparison->tariff;
+    struct tariff tariff = run->performance.tariff;
     double amount_j = words->amount_size * run_unit_j(run);
     unsigned known = comparison->known_traits;
     struct block *row = document_row(document);
@@ -295,16 +358,16 @@ static void add_run(struct document *document, const struct comparison *comparis
     document_value(document, words->efficiency_column, phrase_of_number(efficiency_of(run)));
     if (run->unit == BY_TOKEN)
         document_value(document, "Tokens/s per MW", phrase_of_number(1e6 / run_unit_j(run)));
-    if (!isnan(tariff.price))
+    if (comparison->has_price)
         document_value(document, phrase_format("Cost per %s", words->amount).text,
                        phrase_of_number(tariff_cost(tariff, amount_j)));
-    if (!isnan(tariff.carbon_g))
+    if (comparison->has_carbon)
         document_value(document, phrase_format("g CO2 per %s", words->amount).text,
                        phrase_of_number(tariff_carbon_g(tariff, amount_j)));
     if (comparison->quality)
         document_value(document, "Quality loss", phrase_of_percent(assessment->quality_loss));
-    if (comparison->simulated)
-        document_cell(document, "Basis", "%s", run_trait_label(run, BASIS));
+    if (comparison->simulated || comparison->has_doubts)
+        document_cell(document, "Basis", "%s", basis_of(run).text);
     if (has_lookalikes(comparison) || (comparison->alike && known & TRAIT(MODEL)))
         document_words(document, "Run", "%s", run->source);
 }
@@ -337,6 +400,11 @@ static void add_runs(struct document *document, const struct comparison *compari
     }
 }
 
+static int direction_of(const struct pair *pair)
+{
+    return change_direction(pair->change.energy);
+}
+
 /* How many of one factor's pairs use less energy, and how many more. */
 static void add_pair_counts(struct document *document, const struct pairing *pairing,
                             const struct factor *factor)
@@ -351,8 +419,8 @@ static void add_pair_counts(struct document *document, const struct pairing *pai
             uniform &= !run_result_order(first->to, at->to, TRAIT(PRECISION));
             simulated |= run_result_is_simulated(at->to);
             count++;
-            costlier += at->energy_change > 0;
-            cheaper += at->energy_change < 0;
+            costlier += direction_of(at) > 0;
+            cheaper += direction_of(at) < 0;
         }
     if (first)
         document_paragraph(document,
@@ -384,24 +452,31 @@ static struct sentence contrast_name(const struct contrast *contrast)
 static void add_trend(struct sentence *finding, const struct pair *first, const struct pair *last)
 {
     const char *to_batch = run_trait_label(last->to, BATCH);
-    double low = INFINITY, high = -INFINITY, compound = 1;
+    static const char *const words[] = {"less energy", "no clear change", "more energy"};
+    struct estimate low = first->change.energy, high = low;
+    double compound = 1, squares = 0;
 
     for (const struct pair *pair = first; pair <= last; pair++) {
-        low = lesser(low, pair->energy_change);
-        high = greater(high, pair->energy_change);
-        compound *= 1 + pair->energy_change;
+        struct estimate change = pair->change.energy;
+
+        low = change.value < low.value ? change : low;
+        high = change.value > high.value ? change : high;
+        compound *= 1 + change.value;
+        squares += square(change.margin / (1 + change.value));
     }
-    TEXT_APPEND(finding->text, "%s energy", high > 0 ? "more" : high < 0 ? "less" : "the same");
+    TEXT_APPEND(finding->text, "%s", words[direction_of(first) + 1]);
     if (first->factor == BATCH)
-        TEXT_APPEND(finding->text, " from batch %s to %s (%+.1f%%)",
-                    run_trait_label(first->from, BATCH), to_batch, 100 * (compound - 1));
+        TEXT_APPEND(
+            finding->text, " from batch %s to %s (%s)", run_trait_label(first->from, BATCH),
+            to_batch,
+            phrase_of_change((struct estimate){compound - 1, compound * sqrt(squares)}).text);
     else if (first == last)
-        TEXT_APPEND(finding->text, "%s%s (%+.1f%%)", *to_batch ? " at batch " : "", to_batch,
-                    100 * high);
+        TEXT_APPEND(finding->text, "%s%s (%s)", *to_batch ? " at batch " : "", to_batch,
+                    phrase_of_change(high).text);
     else
-        TEXT_APPEND(finding->text, " at batch %s to %s (%+.1f%% to %+.1f%%)",
+        TEXT_APPEND(finding->text, " at batch %s to %s (%s to %s)",
                     first->to->traits[BATCH].number > 0 ? run_trait_label(first->to, BATCH) : "?",
-                    to_batch, 100 * low, 100 * high);
+                    to_batch, phrase_of_change(low).text, phrase_of_change(high).text);
 }
 
 static struct sentence finding_of(const struct contrast *contrast)
@@ -411,8 +486,7 @@ static struct sentence finding_of(const struct contrast *contrast)
 
     for (int trends = 0; first < end && trends < TRENDS_MAX; trends++) {
         const struct pair *last = first;
-        while (last + 1 < end &&
-               COMPARE(last[1].energy_change, 0) == COMPARE(first->energy_change, 0))
+        while (last + 1 < end && direction_of(last + 1) == direction_of(first))
             last++;
         add_trend(&finding, first, last);
         first = last + 1;
@@ -437,7 +511,7 @@ static void add_contrast_line(struct chart *chart, const struct contrast *contra
         const struct run_result *run = index < contrast->count ? pair->from : pair->to;
 
         chart_add_xy(chart, run->traits[BATCH].number,
-                     absolute ? run_unit_j(run) : 100 * pair->energy_change);
+                     absolute ? run_unit_j(run) : 100 * pair->change.energy.value);
     }
 }
 
@@ -505,7 +579,12 @@ void describe_comparison(struct document *document, const struct comparison *com
                         "a step is the same work in each run.",
                         comparison->without_tokens->source);
     if (comparison->recommended)
-        add_figures(document, comparison->recommended->run, comparison->tariff);
+        add_figures(document, comparison->recommended->run);
+    if (comparison->runs->count > 1)
+        document_paragraph(document,
+                           "\u00b1 is a 95%% interval. Where there is none, a difference under "
+                           "%g%% does not count (repeat the runs to get one).",
+                           100 * LEAST_CHANGE);
     add_assumptions(document, comparison);
     add_scatter(document, comparison);
     if (comparison->model_count > 1)
@@ -513,79 +592,4 @@ void describe_comparison(struct document *document, const struct comparison *com
     for (int i = 0; !comparison->alike && i < COUNT_OF(factors); i++)
         add_factor(document, &comparison->pairing, &factors[i]);
     add_runs(document, comparison);
-}
-
-static json_t *label_or_null(const struct run_result *run, enum trait_name trait)
-{
-    return *run_trait_label(run, trait) ? json_string(run_trait_label(run, trait)) : json_null();
-}
-
-static json_t *json_of_run(const struct assessment *assessment, struct tariff tariff)
-{
-    const struct run_result *run = assessment->run;
-    struct work_rate tokens = run->performance.rates[BY_TOKEN];
-    struct work_rate steps = run->performance.rates[BY_STEP];
-    double energy_j = 1e6 * tokens.power_w / tokens.per_s;
-
-    return json_pack("{ss ss ss so so so so so so sf so so so so so so so so so sb sb}",       //
-                     "name", run->name,                                                        //
-                     "source", run->source,                                                    //
-                     "basis", run_trait_label(run, BASIS),                                     //
-                     "model", label_or_null(run, MODEL),                                       //
-                     "architecture", label_or_null(run, ARCHITECTURE),                         //
-                     "precision", label_or_null(run, PRECISION),                               //
-                     "gpu_model", label_or_null(run, GPU),                                     //
-                     "gpus", count_or_null((long)run->traits[GPUS].number),                    //
-                     "batch", count_or_null((long)run->traits[BATCH].number),                  //
-                     "power_w", run_power_w(run),                                              //
-                     "tokens_per_s", number_or_null(tokens.per_s),                             //
-                     "tokens_per_j", number_or_null(tokens.per_s / tokens.power_w),            //
-                     "step_energy_j", number_or_null(steps.power_w / steps.per_s),             //
-                     "step_time_s", number_or_null(1 / steps.per_s),                           //
-                     "cost_per_million_tokens", number_or_null(tariff_cost(tariff, energy_j)), //
-                     "carbon_g_per_million_tokens",
-                     number_or_null(tariff_carbon_g(tariff, energy_j)),        //
-                     "loss", number_or_null(run->performance.loss),            //
-                     "score", number_or_null(run->performance.score),          //
-                     "quality_loss", number_or_null(assessment->quality_loss), //
-                     "pareto", assessment->pareto,                             //
-                     "meets_limits", assessment->meets);
-}
-
-static json_t *index_of(const struct comparison *comparison, const struct run_result *run)
-{
-    return json_integer(run - comparison->runs->items);
-}
-
-static json_t *json_of_pair(const struct comparison *comparison, const struct pair *pair)
-{
-    static const char *const keys[TRAITS] = {
-        [PRECISION] = "precision", [ARCHITECTURE] = "architecture", [BATCH] = "batch"};
-
-    return json_pack("{ss so so sf sf}",                       //
-                     "differs_in", keys[pair->factor],         //
-                     "from", index_of(comparison, pair->from), //
-                     "to", index_of(comparison, pair->to),     //
-                     "energy_change", pair->energy_change,     //
-                     "throughput_change", pair->throughput_change);
-}
-
-json_t *json_of_comparison(const struct comparison *comparison)
-{
-    const struct assessment *chosen = comparison->recommended;
-    json_t *runs = json_array(), *bests = json_array(), *pairs = json_array();
-
-    for (int i = 0; runs && i < comparison->runs->count; i++)
-        runs = json_append(runs, json_of_run(&comparison->assessments[i], comparison->tariff));
-    for (int i = 0; bests && i < comparison->model_count; i++)
-        bests = json_append(bests, index_of(comparison, comparison->model_bests[i]->run));
-    for (int i = 0; pairs && i < comparison->pairing.pair_count; i++)
-        pairs = json_append(pairs, json_of_pair(comparison, &comparison->pairing.pairs[i]));
-    return json_result(basis_name(comparison->simulated), "ss so so ss? so so",                 //
-                       "work_unit", comparison->without_tokens ? "steps" : "tokens",            //
-                       "recommended", chosen ? index_of(comparison, chosen->run) : json_null(), //
-                       "cheapest_by_model", bests,                                              //
-                       "quality", comparison->quality,                                          //
-                       "runs", runs,                                                            //
-                       "pairs", pairs);
 }

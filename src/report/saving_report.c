@@ -6,6 +6,10 @@
 
 #define NOTABLE_LOSS_S 0.05
 
+/* No step can check these predictions, so their intervals are assumed, as shares of them. */
+#define BASELINE_ERROR 0.02
+#define LOSS_ERROR 0.5
+
 enum { GPU_HOURS = 1000 }; /* of the job as it was found, for which predictions are given */
 
 /* The decimals that show `value` to so many digits. */
@@ -24,6 +28,30 @@ static struct phrase phrase_with_unit(struct estimate estimate, double scale, co
     if (!isnan(estimate.margin))
         decimals = min_int(decimals_for(scale * estimate.margin, 2), decimals + 1);
     return phrase_format("%s%s", phrase_of_estimate(estimate, scale, decimals).text, unit);
+}
+
+/* A saving or a cost never stands alone without saying so. */
+static struct phrase phrase_of_claim(struct estimate estimate, double scale, const char *unit)
+{
+    struct phrase phrase = phrase_with_unit(estimate, scale, unit);
+
+    if (!isnan(estimate.value) && isnan(estimate.margin))
+        TEXT_APPEND(phrase.text, " (with no interval)");
+    return phrase;
+}
+
+/* Whether it has an interval, and that leaves out zero. */
+static bool estimate_is_clear(struct estimate estimate)
+{
+    return fabs(estimate.value) > estimate.margin;
+}
+
+/* A page is headed only by what the interval supports. */
+static void add_headline(struct document *document, const char *name, struct estimate estimate,
+                         double scale, const char *unit, const char *basis)
+{
+    if (estimate_is_clear(estimate))
+        document_figure(document, name, phrase_with_unit(estimate, scale, unit), basis);
 }
 
 static double steps_at(const json_t *object, const char *key)
@@ -57,25 +85,58 @@ static void append_tuning(struct document *document, const json_t *tuning)
     append_count(document, count_at(tuning, "recalibrations"), "recalibration");
 }
 
-static void add_comparison(struct document *document, const json_t *summary)
+static struct estimate saved_j_of(const json_t *summary)
+{
+    return (struct estimate){number_at(summary, "saved_j"), number_at(summary, "saved_margin_j")};
+}
+
+static void add_headlines(struct document *document, const json_t *summary)
 {
     const char *basis = text_at(summary, "basis");
-    struct estimate saved_j = {number_at(summary, "saved_j"), NAN};
-    struct phrase saving = phrase_with_unit(estimate_at(summary, "saving"), 100, "%");
-    struct phrase slowdown = phrase_with_unit(estimate_at(summary, "slowdown"), 100, "%");
-    struct phrase saved = phrase_with_unit(saved_j, 1e-3, " kJ");
+    struct estimate saving = estimate_at(summary, "saving"), saved_j = saved_j_of(summary);
 
-    document_figure(document, "Energy saved a step", saving, basis);
-    document_figure(document, "Slowdown", slowdown, basis);
-    document_figure(document, "Saved in all, after probing", saved, basis);
+    add_headline(document, saving.value > 0 ? "Energy saved a step" : "Energy added a step", saving,
+                 copysign(100, saving.value), "%", basis);
+    add_headline(document, "Slowdown", estimate_at(summary, "slowdown"), 100, "%", basis);
+    add_headline(document,
+                 saved_j.value > 0 ? "Saved in all, after probing" : "Added in all, with probing",
+                 saved_j, copysign(1e-3, saved_j.value), " kJ", basis);
+}
+
+static void add_total(struct document *document, const json_t *summary)
+{
+    struct estimate saved_j = saved_j_of(summary), cost = estimate_at(summary, "saved_cost");
+    struct estimate carbon_g = estimate_at(summary, "saved_carbon_g");
+    struct phrase saved = phrase_of_claim(saved_j, 1e-3, " kJ");
+
+    if (estimate_is_clear(saved_j) && saved_j.value < 0)
+        document_fact(document, "in all", "%s more used",
+                      phrase_with_unit(saved_j, -1e-3, " kJ").text);
+    else if (estimate_is_clear(saved_j))
+        document_fact(document, "in all", "%s saved", saved.text);
+    else
+        document_fact(document, "in all", "no clear saving, at %s", saved.text);
+    append_tuning(document, json_object_get(summary, "tuning"));
+    if (!isnan(cost.value))
+        document_fact(document, "money", "a saving of %s, at the price given",
+                      phrase_of_claim(cost, 1, "").text);
+    if (!isnan(carbon_g.value))
+        document_fact(document, "carbon", "a saving of %s",
+                      phrase_of_claim(carbon_g, 1, " g of CO2").text);
+}
+
+static void add_comparison(struct document *document, const json_t *summary)
+{
+    add_headlines(document, summary);
     if (steps_at(summary, "baseline") > 0)
         add_steps(document, summary, "baseline");
     add_steps(document, summary, "tuned");
-    document_fact(document, "saving", "%s of the energy", saving.text);
-    document_fact(document, "slowdown", "%s, of %g%% allowed", slowdown.text,
+    document_fact(document, "saving", "%s of the energy",
+                  phrase_of_claim(estimate_at(summary, "saving"), 100, "%").text);
+    document_fact(document, "slowdown", "%s, of %g%% allowed",
+                  phrase_of_claim(estimate_at(summary, "slowdown"), 100, "%").text,
                   100 * number_at(summary, "allowed_slowdown"));
-    document_fact(document, "in all", "%s saved", saved.text);
-    append_tuning(document, json_object_get(summary, "tuning"));
+    add_total(document, summary);
 }
 
 static struct sentence sentence_of_kernel_tuning(const json_t *kernels)
@@ -106,14 +167,16 @@ static void add_straggling(struct document *document, const json_t *straggling)
 {
     double steps = count_at(straggling, "steps"), used_j = number_at(straggling, "energy_j");
     double baseline_j = number_at(straggling, "predicted_baseline_j");
+    struct estimate saved_j = {baseline_j - used_j, number_at(straggling, "predicted_margin_j")};
 
     if (steps == 0)
         return;
     document_fact(document, "besides", "%.0f more step%s waited for a straggler", steps,
                   plural(steps));
     if (baseline_j > 0)
-        document_append(document, ", and saved %.4g kJ (%.1f%%) of their predicted baseline",
-                        (baseline_j - used_j) / 1e3, 100 * (1 - used_j / baseline_j));
+        document_append(document, ", and saved %s, or %s, of their predicted baseline",
+                        phrase_of_claim(saved_j, 1e-3, " kJ").text,
+                        phrase_with_unit(saved_j, 100 / baseline_j, "%").text);
 }
 
 static bool site_held_back(const json_t *site)
@@ -131,8 +194,8 @@ static void add_site_limits(struct document *document, const char *name, const j
         document_append(document,
                         "%.0f more step%s ran under limits down to %.0f W, at %s and %s a step",
                         steps, plural(steps), count_at(site, "least_limit_w"),
-                        phrase_of(estimate_at(limited, "energy_j").value, "J").text,
-                        phrase_of_time(estimate_at(limited, "time_s").value).text);
+                        phrase_with_unit(estimate_at(limited, "energy_j"), 1, " J").text,
+                        phrase_with_unit(estimate_at(limited, "time_s"), 1, " s").text);
     if (pauses > 0)
         document_append(document, "%s%.0f pause%s took %s", steps > 0 ? "; " : "", pauses,
                         plural(pauses), phrase_of_time(number_at(site, "paused_s")).text);
@@ -186,7 +249,9 @@ void describe_saving(struct document *document, const json_t *summary)
     const json_t *site = json_object_get(summary, "site");
     const json_t *kernels = json_object_get(summary, "kernel_tuning");
     const char *gpu = text_at(summary, "gpu_model");
-    double lost_s = number_at(json_object_get(summary, "tuning"), "predicted_lost_s");
+    const json_t *tuning = json_object_get(summary, "tuning");
+    struct estimate lost_s = {number_at(tuning, "predicted_lost_s"),
+                              number_at(tuning, "predicted_lost_margin_s")};
 
     if (!json_object_get(summary, "baseline"))
         return;
@@ -208,10 +273,10 @@ void describe_saving(struct document *document, const json_t *summary)
     add_straggling(document, json_object_get(summary, "straggling"));
     if (site_held_back(site))
         add_site_limits(document, json_object_get(summary, "budget") ? "limits" : "site", site);
-    if (lost_s >= NOTABLE_LOSS_S)
+    if (lost_s.value >= NOTABLE_LOSS_S)
         document_fact(document, "lost",
-                      "%.1f s more (predicted), in steps whose work changed without warning",
-                      lost_s);
+                      "%s more (predicted), in steps whose work changed without warning",
+                      phrase_of_claim(lost_s, 1, " s").text);
     if (steps_at(summary, "tuned") > 0)
         document_caption(
             document,
@@ -222,6 +287,43 @@ void describe_saving(struct document *document, const json_t *summary)
             block->only = PAGE;
 }
 
+static void withdraw_margin(json_t *summary, const char *part, const char *key)
+{
+    json_t *object = json_object_get(summary, part);
+
+    json_object_update_existing_new(key ? json_object_get(object, key) : object,
+                                    json_pack("{sn sn}", "margin", "predicted_margin_j"));
+}
+
+void saving_withdraw_margins(json_t *summary)
+{
+    json_object_update_existing_new(summary, json_pack("{sn}", "saved_margin_j"));
+    withdraw_margin(summary, "saving", NULL);
+    withdraw_margin(summary, "straggling", NULL);
+    withdraw_margin(summary, "baseline", "energy_j");
+    withdraw_margin(summary, "tuned", "energy_j");
+    withdraw_margin(json_object_get(summary, "site"), "rationed", "energy_j");
+}
+
+static json_t *json_of_worth(struct estimate saved_j, double per_kwh)
+{
+    double per_j = per_kwh / JOULES_IN_KWH;
+
+    if (isnan(per_j * saved_j.value))
+        return json_null();
+    return json_of_estimate((struct estimate){per_j * saved_j.value, per_j * saved_j.margin});
+}
+
+void saving_add_worth(json_t *summary, struct tariff tariff)
+{
+    struct estimate saved_j = saved_j_of(summary);
+
+    if (!json_object_get(summary, "baseline"))
+        return;
+    json_object_set_new(summary, "saved_cost", json_of_worth(saved_j, tariff.price));
+    json_object_set_new(summary, "saved_carbon_g", json_of_worth(saved_j, tariff.carbon_g));
+}
+
 static json_t *json_of_steps(const struct step_tally *steps)
 {
     return json_pack("{sI so so}", "steps", (json_int_t)steps->time_s.count, "time_s",
@@ -230,19 +332,21 @@ static json_t *json_of_steps(const struct step_tally *steps)
 
 static json_t *json_of_history(const struct history *history)
 {
-    return json_pack("{so sb si si sf si}",                                            //
+    return json_pack("{so sb si si sf sf si}",                                         //
                      "first_planned_step", count_or_null(history->first_planned_step), //
                      "reused_profile", history->reused_profile,                        //
                      "probes", history->probes,                                        //
                      "backoffs", history->backoffs,                                    //
                      "predicted_lost_s", history->lost_s,                              //
+                     "predicted_lost_margin_s", LOSS_ERROR * history->lost_s,          //
                      "recalibrations", history->recalibrations);
 }
 
 static json_t *json_of_straggling(const struct straggling *straggling)
 {
-    return json_pack("{sI sf sf}", "steps", (json_int_t)straggling->steps, "energy_j",
-                     straggling->used_j, "predicted_baseline_j", straggling->as_found_j);
+    return json_pack("{sI sf sf sf}", "steps", (json_int_t)straggling->steps, "energy_j",
+                     straggling->used_j, "predicted_baseline_j", straggling->as_found_j,
+                     "predicted_margin_j", BASELINE_ERROR * straggling->as_found_j);
 }
 
 static json_t *json_of_cap_history(const struct cap_history *caps)
@@ -289,6 +393,12 @@ struct sentence sentence_of_regions(const struct region_history *regions)
     return sentence_of_kernel_tuning(kernels);
 }
 
+/* In whole millijoules, so that what follows from it is the same once it has been stored. */
+static json_t *json_of_joules(double energy_j)
+{
+    return number_or_null(round(1e3 * energy_j) / 1e3);
+}
+
 json_t *json_of_outcome(const struct outcome *outcome)
 {
     const struct ledger *ledger = &outcome->history.ledger;
@@ -301,7 +411,7 @@ json_t *json_of_outcome(const struct outcome *outcome)
                               "plan", json_of_cost(outcome->plan->cost), "offers",
                               json_of_alternatives(outcome->alternatives));
     return json_result(basis_name(outcome->simulated),
-                       "ss si ss sI sf so so so so so so so so so* so ss?",             //
+                       "ss si ss sI sf so so so so so so so so so so* so ss?",          //
                        "gpu_model", outcome->gpu_name,                                  //
                        "gpus", outcome->gpus,                                           //
                        "energy_source", outcome->integrated ? "integrated" : "counter", //
@@ -311,7 +421,8 @@ json_t *json_of_outcome(const struct outcome *outcome)
                        "tuned", json_of_steps(&account.tuned),                          //
                        "saving", json_of_estimate(account_saving(&account)),            //
                        "slowdown", json_of_estimate(account_slowdown(&account)),        //
-                       "saved_j", number_or_null(ledger_saved_j(ledger)),               //
+                       "saved_j", json_of_joules(ledger_saved_j(ledger)),               //
+                       "saved_margin_j", json_of_joules(ledger_saved_margin_j(ledger)), //
                        "tuning", json_of_history(&outcome->history),                    //
                        "straggling", json_of_straggling(&outcome->history.straggling),  //
                        "site", json_of_cap_history(&outcome->history.cap_history),      //

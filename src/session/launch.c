@@ -330,9 +330,9 @@ static void offer_clocks(struct live_session *launch)
 }
 
 /* A job that is killed gets no summary, so an attempt says at its start where it is. */
-static void describe_folder(const struct live_session *launch)
+static void describe_folder(struct live_session *launch)
 {
-    const struct session *session = &launch->session;
+    struct session *session = &launch->session;
     json_t *uuids = json_array();
 
     for (int gpu = 0; gpu < session->recorder.gpu_count; gpu++)
@@ -411,11 +411,14 @@ static bool receive_message(void *session, struct link *link, bool remote)
 static void send_saving(struct live_session *launch, bool is_last)
 {
     const struct session *session = &launch->session;
+    const struct ledger *ledger = &session->energy.history.ledger;
+    struct estimate saved_j = {ledger_saved_j(ledger), ledger_saved_margin_j(ledger)};
 
+    if (recorder_doubts_counter(&session->recorder))
+        saved_j.margin += fabs(saved_j.value); /* so that it may be nothing */
     if (session->role.main && session->rank_table.size && *launch->daemon_socket.text)
         saving_notice_send(&launch->notice, launch->daemon_socket.text,
-                           session->rank_table.ranks[0].hello.gpu.uuid,
-                           ledger_saved_j(&session->energy.history.ledger), is_last);
+                           session->rank_table.ranks[0].hello.gpu.uuid, saved_j, is_last);
 }
 
 /* Returns when the session is next due. */

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "plan/files/pipeline_files.h"
+#include "policy/energy/switch_timer.h"
 #include "policy/files/kernel_profile_files.h"
 #include "report/saving_report.h"
 #include "session/energy_control.h"
@@ -38,8 +39,11 @@ bool records_find_profile(struct energy_control *control, const struct profile *
         return false;
 
     struct profile *profile = NEW(&control->arena, struct profile, 1);
-    if (profile && profile_read(path->text, &control->arena, profile, &unused))
-        *stored = profile;
+    if (!profile || !profile_read(path->text, &control->arena, profile, &unused))
+        return true;
+    if (isnan(profile->settling_s))
+        profile->settling_s = assume_settling_s(control->table->ranks[0].hello.gpu.name);
+    *stored = profile;
     return true;
 }
 

@@ -17,7 +17,6 @@
 #include "base/text.h"
 
 #define DEFAULT_PARENT "wattshed-runs"
-#define NOWHERE "/dev/null"
 #define SILENCE_S 300 /* without a row of power, after which a task has surely ended */
 
 static const struct {
@@ -208,20 +207,30 @@ bool run_folder_reserve_for_task(struct run_folder *folder, const char *path, st
 
 static bool open_logs(struct run_folder *folder, const bool *wanted, struct error *error)
 {
-    struct path path = {NOWHERE};
-
     for (int log = 0; log < RUN_LOGS; log++) {
         if (!wanted[log] || folder->files[log])
             continue;
-        if (*folder->at.text && !path_join(&path, folder->at.text, logs[log].name, error))
+        if (!spool_open(&folder->spools[log], folder->at.text, logs[log].name,
+                        log == EVENT_LOG ? GAP_EVENT_LINE : "", error))
             return false;
-        folder->files[log] = fopen(path.text, "we");
-        if (!folder->files[log])
-            return fail(error, "cannot write %s: %s", path.text, strerror(errno));
+        folder->files[log] = folder->spools[log].file;
         fputs(logs[log].heading, folder->files[log]);
-        fflush(folder->files[log]);
     }
     return true;
+}
+
+bool run_folder_flush(struct run_folder *folder, struct error *error)
+{
+    struct path file;
+
+    if (folder->lacks_description)
+        folder->lacks_description = !path_join(&file, folder->at.text, RUN_FILE, error) ||
+                                    !json_write(file.text, json_incref(folder->description), error);
+
+    bool written = !folder->lacks_description;
+    for (int log = 0; log < RUN_LOGS; log++)
+        written &= !folder->files[log] || spool_flush(&folder->spools[log], folder->at.text, error);
+    return written;
 }
 
 bool run_folder_open(struct run_folder *folder, const struct folder_contents *contents,
@@ -229,7 +238,7 @@ bool run_folder_open(struct run_folder *folder, const struct folder_contents *co
 {
     bool shared = contents->shared && folder->named;
     struct phrase name = phrase_format("%s%d", unclaimed_prefix().text, (int)getpid());
-    struct path at, file;
+    struct path at;
 
     if (!shared && !folder->task.count && !take_attempt(folder, POWER_FILE, S_IFREG, error))
         return false;
@@ -238,21 +247,20 @@ bool run_folder_open(struct run_folder *folder, const struct folder_contents *co
         !folder_make(at.text, 0777, error))
         return false;
     folder->at = at;
-    return open_logs(folder, contents->logs, error) && path_join(&file, at.text, RUN_FILE, error) &&
-           json_write(file.text, describe(folder, contents), error);
+    if (!open_logs(folder, contents->logs, error))
+        return false;
+    folder->description = describe(folder, contents);
+    folder->lacks_description = true;
+    run_folder_flush(folder, error); /* which the recorder repeats, and warns of */
+    return true;
 }
 
-void run_folder_list_gpus(const struct run_folder *folder, json_t *uuids)
+void run_folder_list_gpus(struct run_folder *folder, json_t *uuids)
 {
-    json_auto_t *run = NULL;
-    struct error unused; /* only profiler traces need the list, and they say if it is missing */
-    struct path file;
+    struct error unused; /* the recorder flushes again, and warns */
 
-    if (*folder->at.text && run_load(folder->at.text, RUN_FILE, RUN_VERSION, &run, &unused) &&
-        json_object_set(run, "gpus", uuids) == 0 &&
-        path_join(&file, folder->at.text, RUN_FILE, &unused))
-        json_write(file.text, json_incref(run), &unused);
-    json_decref(uuids);
+    folder->lacks_description |= json_object_set_new(folder->description, "gpus", uuids) == 0;
+    run_folder_flush(folder, &unused);
 }
 
 bool run_folder_open_nowhere(struct run_folder *folder, const struct folder_contents *contents)
@@ -265,13 +273,15 @@ bool run_folder_open_nowhere(struct run_folder *folder, const struct folder_cont
 }
 
 /* Moves the description and the logs to another folder, or with NULL removes them. */
-static bool move_files(const struct run_folder *folder, const char *target, struct error *error)
+static bool move_files(struct run_folder *folder, const char *target, struct error *error)
 {
     struct path from, to;
 
     for (int log = 0; log <= RUN_LOGS; log++) {
         const char *name = log < RUN_LOGS ? logs[log].name : RUN_FILE;
 
+        if (log < RUN_LOGS)
+            spool_unmark(&folder->spools[log]);
         if (!path_join(&from, folder->at.text, name, error) ||
             (target && !path_join(&to, target, name, error)))
             return false;
@@ -320,7 +330,10 @@ void run_folder_discard(struct run_folder *folder)
 
     for (int log = 0; log < RUN_LOGS; log++)
         if (folder->files[log])
-            folder->files[log] = freopen(NOWHERE, "we", folder->files[log]);
+            spool_discard(&folder->spools[log]);
+    json_decref(folder->description);
+    folder->description = NULL;
+    folder->lacks_description = false;
     if (has_files && move_files(folder, NULL, &unused) && is_in_subfolder(folder))
         rmdir(folder->at.text);
     remove_empty_folders(folder);
@@ -369,21 +382,16 @@ void phase_cell(const char *name, char cell[static PHASE_CELL_SIZE])
     *cell = '\0';
 }
 
-/* A line that a full disk has cut short must not spoil the next, so each starts afresh. */
 void run_folder_add_result(struct run_folder *folder, const json_t *result)
 {
     FILE *file = folder->files[RESULT_LOG];
 
-    if (ferror(file))
-        fputc('\n', file);
-    clearerr(file);
     json_dumpf(result, file, JSON_COMPACT | JSON_REAL_PRECISION(12));
     fputc('\n', file);
     fflush(file);
 }
 
-bool run_folder_add_step(struct run_folder *folder, const struct rank_table *table,
-                         struct error *error)
+void run_folder_add_step(struct run_folder *folder, const struct rank_table *table)
 {
     FILE *file = folder->files[STEP_LOG];
 
@@ -397,6 +405,5 @@ bool run_folder_add_step(struct run_folder *folder, const struct rank_table *tab
         write_cell(file, 0, report->core_mhz);
         fprintf(file, "%u\n", report->reasons);
     }
-    return fflush(file) == 0 ||
-           fail(error, "cannot write %s/" STEPS_FILE ": %s", folder->at.text, strerror(errno));
+    fflush(file);
 }

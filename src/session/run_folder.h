@@ -9,6 +9,7 @@
 #include "gpu/sensors.h"
 #include "session/launcher.h"
 #include "session/rank_table.h"
+#include "session/spool.h"
 
 /* The files that grow while the job runs. */
 enum run_log { POWER_LOG, EVENT_LOG, RESULT_LOG, STEP_LOG, TURN_LOG, REQUEST_LOG, RUN_LOGS };
@@ -27,10 +28,14 @@ struct run_folder {
     struct path path; /* the folder of that attempt or task */
     struct path at;   /* where the files are; empty for nowhere */
     struct tm started;
-    bool named, made;                   /* the root: by the user, and by us */
-    FILE *files[RUN_LOGS];              /* NULL for those that are not wanted */
-    bool failed;                        /* so no more steps, profiles or plans are added */
-    int profiles, plans, kernel_tables; /* the numbers of the latest files */
+    bool named, made;                              /* the root: by the user, and by us */
+    FILE *files[RUN_LOGS];                         /* NULL for those that are not wanted */
+    struct spool spools[RUN_LOGS];                 /* behind those */
+    json_t *description;                           /* for run.json */
+    bool lacks_description;                        /* until there is room for it */
+    bool failed;                                   /* to open, so no profiles or plans are added */
+    bool lacks_profile, lacks_plan, lacks_kernels; /* the latest, until there is room for it */
+    int profiles, plans, kernel_tables;            /* the numbers of the latest files */
 };
 
 enum { PHASE_CELL_SIZE = 272 };
@@ -68,7 +73,7 @@ bool run_folder_open(struct run_folder *folder, const struct folder_contents *co
 bool run_folder_claim(struct run_folder *folder, struct error *error);
 
 /* Adds the UUIDs of the recorded GPUs to the description, in the job's order. It takes `uuids`. */
-void run_folder_list_gpus(const struct run_folder *folder, json_t *uuids);
+void run_folder_list_gpus(struct run_folder *folder, json_t *uuids);
 
 /* After a folder has failed to open, gives logs that keep nothing. */
 bool run_folder_open_nowhere(struct run_folder *folder, const struct folder_contents *contents);
@@ -76,6 +81,9 @@ bool run_folder_open_nowhere(struct run_folder *folder, const struct folder_cont
 /* Removes the description and the logs. Those stay open, for a sensor that is stuck in the driver.
  */
 void run_folder_discard(struct run_folder *folder);
+
+/* Writes all that is waiting, and fails while some of it does not fit. */
+bool run_folder_flush(struct run_folder *folder, struct error *error);
 
 /* Several threads may write to one file. Adding `epoch_s` makes a time count from 1970. */
 void power_row_write(FILE *file, const char *uuid, double epoch_s, const struct power_row *row);
@@ -86,5 +94,4 @@ void phase_cell(const char *name, char cell[static PHASE_CELL_SIZE]);
 void run_folder_add_result(struct run_folder *folder, const json_t *result);
 
 /* Adds a row for each rank's first report. */
-bool run_folder_add_step(struct run_folder *folder, const struct rank_table *table,
-                         struct error *error);
+void run_folder_add_step(struct run_folder *folder, const struct rank_table *table);

@@ -40,7 +40,7 @@ static void open_recorder(struct session *session, const struct visible_gpus *gp
         .interval_s = options->interval_s,
         .reads_ranges = options->dry_run,
     };
-    recorder->events = session->folder.files[EVENT_LOG];
+    recorder->folder = &session->folder;
     recorder->say = options->say;
     recorder->quiet = session_only_saves(options);
     recorder->on_event = options->levers ? lever_control_event : NULL;
@@ -283,7 +283,7 @@ static json_t *json_of_result(const struct session *session, const struct outcom
 
     if (session->options.dry_run) {
         if (has_saving)
-            json_object_set_new(result, "saved_j", json_null());
+            json_object_update_new(result, json_pack("{sn sn}", "saved_j", "saved_margin_j"));
         json_object_set_new(result, "dry_run",
                             json_pack("{sI}", "requests", (json_int_t)session->leases.requests));
     } else if (asked && asked->sweep) {
@@ -368,5 +368,6 @@ void session_free(struct session *session)
     for (int log = 0; log < RUN_LOGS; log++)
         if (session->folder.files[log])
             fclose(session->folder.files[log]);
+    json_decref(session->folder.description);
     json_decref(session->result);
 }

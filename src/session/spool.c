@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -101,16 +100,6 @@ static int close_spool(void *cookie)
     return 0;
 }
 
-/* A limit on the size of files must fail a write, and not end the process. */
-static void block_size_signal(void)
-{
-    sigset_t signals;
-
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGXFSZ);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-}
-
 bool spool_open(struct spool *spool, const char *folder, const char *name, const char *gap_line,
                 struct error *error)
 {
@@ -122,11 +111,10 @@ bool spool_open(struct spool *spool, const char *folder, const char *name, const
     if (*folder) {
         if (!path_join(&path, folder, name, error))
             return false;
-        spool->descriptor = open(path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        spool->descriptor = open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
         if (spool->descriptor < 0)
             return fail(error, "cannot write %s: %s", path.text, strerror(errno));
     }
-    block_size_signal();
     spool->file = fopencookie(spool, "w", functions);
     if (spool->file)
         return true;

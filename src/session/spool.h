@@ -23,7 +23,7 @@ struct spool {
     struct path mark; /* empty for none */
 };
 
-/* Creates the file, which must be new. With an empty `folder` the lines go nowhere. */
+/* The file must be new or empty. With an empty `folder` the lines go nowhere. */
 bool spool_open(struct spool *spool, const char *folder, const char *name, const char *gap_line,
                 struct error *error);
 

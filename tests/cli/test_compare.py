@@ -88,7 +88,8 @@ class Comparing(CompareCase):
             self.run_folder("a"), self.table("llama 8b fp8,,float8,H100,2,16,1500,600")
         )
         pair = {"from": 0, "to": 1, "energy_change": -0.2, "throughput_change": 0.5}
-        self.assertEqual(reply["pairs"], [{"differs_in": "precision", **pair}])
+        margins = {"energy_margin": None, "throughput_margin": None}
+        self.assertEqual(reply["pairs"], [{"differs_in": "precision", **pair, **margins}])
         self.assertEqual(reply["recommended"], 1)
 
     def test_simulated_runs_never_pass_as_measured(self):
@@ -281,9 +282,12 @@ class Folders(CompareCase):
             lines,
             [
                 "The cheapest run is tuned: 300 J/step at 0.8 steps/s (measured).",
-                "tuned uses 25% less energy per step than plain, and is 20% slower.",
+                "tuned uses 25.0 \u00b1 1.1% less energy per step than plain, "
+                "and is 20.0 \u00b1 0.2% slower.",
                 "plain has no token count, so the comparison is by the step. "
                 "It assumes that a step is the same work in each run.",
+                "\u00b1 is a 95% interval. Where there is none, a difference under 2% does not "
+                "count (repeat the runs to get one).",
                 "",
                 "Runs, cheapest first (* marks the Pareto set of steps/s and J/step)",
                 "Run GPUs Steps/s W J/step Cost per 1000",
@@ -307,12 +311,50 @@ class Folders(CompareCase):
         runs = self.recorded("tuned", 1.25, 120, tokens=600), self.recorded("plain", tokens=600)
         done = self.compare(*runs)
         self.assertIn("run is tuned: 2 tokens/J at 480 tokens/s", done.stdout)
-        self.assertIn(
-            "plain uses 33.3% more energy per token than tuned, and is 25% faster.", done.stdout
-        )
+        self.assertIn("plain uses 33.3 \u00b1 2.0% more energy per token than tuned", done.stdout)
         self.assertNotIn("step", done.stdout)
         self.assertEqual(done.stderr, "")
         self.assert_values(self.json(*runs)["runs"][0], tokens_per_j=2, step_energy_j=300)
+
+    def test_a_difference_within_its_interval_names_no_winner(self):
+        runs = self.recorded("a"), self.recorded("b", gpu_w=199)
+        printed = self.compare(*runs).stdout
+        self.assertIn("No run is clearly the cheapest. The lowest is b", printed)
+        self.assertIn("neither clearly more nor less energy (-0.5 \u00b1 1.5%)", printed)
+        self.assert_values(self.json(*runs)["rival"], run=0, beaten=False)
+
+    def test_a_table_has_an_interval_only_from_repeats(self):
+        def rival(bf16_w, fp8_w):
+            rows = [f"m,,bf16,,,,1000,{power}" for power in bf16_w]
+            rows += [f"m,,fp8,,,,1000,{power}" for power in fp8_w]
+            found = self.json(self.table(*rows))["rival"]
+            return found["beaten"], found["energy_change"]["margin"]
+
+        self.assertEqual(rival([500], [498]), (False, None))
+        self.assertEqual(rival([500], [450]), (True, None))
+        self.assertFalse(rival([470, 500, 530], [440, 470, 500])[0])
+        beaten, margin = rival([499, 500, 501], [494, 495, 496])
+        self.assertTrue(beaten)
+        self.assertAlmostEqual(margin, 0.0071, places=4)
+
+    def test_a_folder_is_priced_as_it_was_recorded_unless_told_otherwise(self):
+        name = self.recorded("a", tokens=400)
+        about = {"version": 1, "basis": "measured", "options": {"price": 0.36, "carbon_g": 360}}
+        (self.folder / "a/run.json").write_text(json.dumps(about))
+        (run,) = self.json(name, "--price", 0.72)["runs"]
+        self.assert_values(run, cost_per_million_tokens=0.2, carbon_g_per_million_tokens=100)
+
+    def test_tokens_are_never_divided_by_the_energy_of_a_shorter_time(self):
+        name, power = self.recorded("a", tokens=400), self.folder / "a/power.csv"
+        power.write_text("".join(power.read_text().splitlines(keepends=True)[:120]))
+        self.assertIn("its energy", self.compare(name, status=2).stderr)
+        printed = self.call(WATTSHED, "analyze", name, "--price", 1).stdout
+        self.assertIn("2 GPUs used at least", printed)
+        self.assertIn("a kWh, partial", printed)
+
+        (self.folder / "a/power.csv.cut").touch()
+        (run,) = self.json(name)["runs"]
+        self.assert_values(run, tokens_per_j=1, partial=True)
 
     def test_real_folders_agree_with_their_summaries(self):
         for command in "measure", "run":

@@ -139,6 +139,19 @@ class Measure(Case):
         self.assertEqual(done.stderr.count("not answering"), 1)
         self.assertIn(hung, self.read_json("run/summary.json")["warnings"][0])
 
+    def test_a_limit_on_the_size_of_files_stops_neither_the_job_nor_measure(self):
+        limited = ("sh", "-c", 'ulimit -f 0; exec "$@"', "sh", *MEASURE)
+        done = self.simulate(*limited, "--", "sh", "-c", "exit 7", status=7)
+        self.assertIn("never room", done.stderr)
+
+    def test_a_stored_run_keeps_its_intervals_and_the_gpus_that_it_used(self):
+        sample = ROOT / "tests/compatibility/run-intervals"
+        stored = json.loads((sample / "summary.json").read_text())
+        found = json.loads(self.call(WATTSHED, "analyze", sample, "--json").stdout)
+        for key in "saved_j", "saved_margin_j", "saved_cost", "saving", "job":
+            self.assertEqual(found[key], stored[key])
+        self.assertGreater(found["saved_j"], found["saved_margin_j"])
+
     def test_a_signal_reaches_the_job_and_the_summary_is_still_written(self):
         run = self.start(*MEASURE, "--", "sleep", 600, env=Machine(self, "--gpus", 1).env)
         self.await_progress(run, "power is recorded", lambda: len(self.rows()) > 2)

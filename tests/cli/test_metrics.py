@@ -57,6 +57,9 @@ class Metrics(Node):
         self.assertGreater(job["energy_j"], before_epilog - after_prolog - lag_j)
         self.assertLess(job["energy_j"], true_j() - before_prolog + lag_j)
         self.assertAlmostEqual(job["saved_j"], saved_j, delta=0.01)
+        margin_j = self.read_json("run/summary.json")["saved_margin_j"]
+        self.assertAlmostEqual(job["saved_margin_j"], margin_j, delta=0.01)
+        self.assertAlmostEqual(self.metric("job_saved_margin_joules"), margin_j, delta=0.01)
         self.assertTrue(job["complete"])
 
     def test_readings_that_stop_fail_the_health_check_and_are_left_out(self):

@@ -13,7 +13,7 @@ from layers.tree import MODULES, SRC, closure, module_of, read_files
 
 DECIDING = "plan/* analysis/* policy/* site/*"
 PURE_BASE = "base/arena.* base/error.* base/names.* base/quantity.* base/random.* base/stats.* "
-PURE = f"{DECIDING} {PURE_BASE} base/text.*"
+PURE = f"{DECIDING} {PURE_BASE} base/text.* base/counter_check.*"
 
 # The readers and writers that lie beside the code that decides.
 INPUT_AND_OUTPUT = """

@@ -66,8 +66,9 @@ static void add_random_runs(struct trial *trial, enum work_unit unit, struct ran
     struct error error;
 
     for (int left = 1 + pick(random, 60); left > 0; left--) {
-        struct description run = {"", .architecture = "", .gpu = "",
-                                  .performance = {.rates = {{NAN, NAN}, {NAN, NAN}}, .score = NAN}};
+        struct description run = {
+            "", .architecture = "", .gpu = "",
+            .performance = {.rates = {{NAN, NAN, 0, 0}, {NAN, NAN, 0, 0}}, .score = NAN}};
         run.name = names[pick(random, 2)];
         run.precision = precisions[pick(random, 3)];
         run.gpus = 1 + pick(random, 2);
@@ -179,8 +180,8 @@ TEST(spelling_does_not_prevent_a_pair_but_any_real_difference_does)
                   no_limits);
     assert_pairs(&trial, PRECISION, "0>1");
     assert_pairs(&trial, BATCH, "");
-    assert_near(trial.result.pairing.pairs->energy_change, -0.25, 1e-12);
-    assert_near(trial.result.pairing.pairs->throughput_change, 1, 1e-12);
+    assert_near(trial.result.pairing.pairs->change.energy.value, -0.25, 1e-12);
+    assert_near(trial.result.pairing.pairs->change.throughput.value, 1, 1e-12);
 }
 
 TEST(a_mixture_of_experts_pairs_with_the_dense_model_nearest_in_size)
@@ -205,8 +206,8 @@ TEST(repeats_are_paired_by_their_mean_with_a_warning)
                   "name,batch,tokens_per_s,power_w\nm,8,90,100\nm,16,400,100\nm,8,110,300\n",
                   no_limits);
     assert_pairs(&trial, BATCH, "0>1");
-    assert_near(trial.result.pairing.pairs->energy_change, 0.25 / 2 - 1, 1e-12);
-    assert_near(trial.result.pairing.pairs->throughput_change, 3, 1e-12);
+    assert_near(trial.result.pairing.pairs->change.energy.value, 0.25 / 2 - 1, 1e-12);
+    assert_near(trial.result.pairing.pairs->change.throughput.value, 3, 1e-12);
     assert_contains(trial.warnings.text[0], "repeat");
 }
 

@@ -242,7 +242,7 @@ TEST(a_jobs_requests_and_the_daemons_answers_are_read_whole)
     assert_whole(message_power_cap(read_power_cap(take("ration"))));
     assert_true(read_reset(take("reset"), &reset) && reset.ended_job == 7 && reset.next_job == 8);
     assert_whole(message_reset(&reset));
-    double added_j = read_saving(take("saving"));
+    struct estimate added_j = read_saving(take("saving"));
     assert_whole(message_saving(read_gpu(message), added_j));
     assert_whole(message_trouble(read_trouble(take("trouble"))));
     assert_true(read_lease_ended(take("lease_ended"), &again));

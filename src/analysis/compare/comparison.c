@@ -4,11 +4,16 @@
  * To find pairs, for each factor the configurations are sorted so that those which agree in
  * everything else stand together. Within such a group each has one partner at most, so pairs never
  * outnumber runs by more than the number of factors.
+ *
+ * A configuration's margins come from the spread of its repeats, or from that within its runs,
+ * whichever is wider.
  */
 #include "analysis/compare/comparison.h"
 
 #include <math.h>
 #include <stdlib.h>
+
+#include "base/counter_check.h"
 
 /* A dense model and a mixture of experts are alike if their sizes are within this ratio. */
 #define SIZE_RATIO_MAX 1.5
@@ -16,9 +21,76 @@
 /* All the runs of one configuration. */
 struct setup {
     const struct run_result *run;
-    int runs;
-    double throughput, power_w; /* sums */
+    bool meets; /* any of them meets the constraints */
+    struct tally throughput, power_w, unit_j;
+    struct tally time_margin, energy_margin; /* of the runs that have their own */
+    double doubt; /* the most that a counter disagrees with its readings */
 };
+
+static struct setup setup_of(const struct run_result *run, bool meets)
+{
+    struct work_rate rate = run->performance.rates[run->unit];
+    double ratio = run->performance.counter_ratio;
+    struct setup setup = {.run = run, .meets = meets, .doubt = ratio > 0 ? fabs(ratio - 1) : 0};
+
+    tally_add(&setup.throughput, rate.per_s);
+    tally_add(&setup.power_w, rate.power_w);
+    tally_add(&setup.unit_j, run_unit_j(run));
+    tally_add(&setup.time_margin, rate.time_margin > 0 ? rate.time_margin : NAN);
+    tally_add(&setup.energy_margin, rate.energy_margin > 0 ? rate.energy_margin : NAN);
+    return setup;
+}
+
+static void add_repeat(struct setup *setup, const struct setup *repeat)
+{
+    setup->meets |= repeat->meets;
+    setup->doubt = greater(setup->doubt, repeat->doubt);
+    tally_merge(&setup->throughput, &repeat->throughput);
+    tally_merge(&setup->power_w, &repeat->power_w);
+    tally_merge(&setup->unit_j, &repeat->unit_j);
+    tally_merge(&setup->time_margin, &repeat->time_margin);
+    tally_merge(&setup->energy_margin, &repeat->energy_margin);
+}
+
+/* As a share. Rows that agree to the last digit are copies, and show nothing of the noise. */
+static double margin_of(const struct tally *repeats, const struct tally *own_margins)
+{
+    return fmax(repeats->squares > 0 ? tally_margin(repeats) / repeats->mean : NAN,
+                tally_mean(own_margins) / sqrt((double)repeats->count));
+}
+
+static struct difference compare_setups(const struct setup *from, const struct setup *to)
+{
+    double throughput = to->throughput.mean / from->throughput.mean;
+    double energy = to->power_w.mean / from->power_w.mean / throughput;
+    double doubt = from->doubt + to->doubt;
+    double energy_margin = hypot(margin_of(&from->unit_j, &from->energy_margin),
+                                 margin_of(&to->unit_j, &to->energy_margin));
+
+    return (struct difference){
+        {energy - 1, doubt > 0 ? greater(energy, 1) * (doubt + fmax(energy_margin, LEAST_CHANGE))
+                               : energy * energy_margin},
+        {throughput - 1, throughput * hypot(margin_of(&from->throughput, &from->time_margin),
+                                            margin_of(&to->throughput, &to->time_margin))},
+    };
+}
+
+struct difference difference_between(const struct run_result *from, const struct run_result *to)
+{
+    struct setup first = setup_of(from, true), second = setup_of(to, true);
+
+    return compare_setups(&first, &second);
+}
+
+static double margin_or_least(struct estimate change)
+{
+    return isnan(change.margin) ? LEAST_CHANGE : change.margin;
+}
+
+int change_direction(struct estimate change)
+{
+    return fabs(change.value) > margin_or_least(change) ? COMPARE(change.value, 0) : 0;
+}
 
 struct search {
     struct setup *setups;
@@ -50,13 +122,10 @@ static void merge_repeats(struct search *search)
 
     sort_setups(search, ALL_TRAITS);
     for (const struct setup *next = last + 1; next < search->setups + search->count; next++)
-        if (run_result_order(last->run, next->run, ALL_TRAITS)) {
+        if (run_result_order(last->run, next->run, ALL_TRAITS))
             *++last = *next;
-        } else {
-            last->runs++;
-            last->throughput += next->throughput;
-            last->power_w += next->power_w;
-        }
+        else
+            add_repeat(last, next);
     search->count = (int)(last + 1 - search->setups);
 }
 
@@ -68,12 +137,9 @@ static double number_of(const struct setup *setup, enum trait_name trait)
 static void add_pair(struct search *search, enum trait_name factor, const struct setup *from,
                      const struct setup *to)
 {
-    double energy = (to->power_w / to->throughput) / (from->power_w / from->throughput);
-    double throughput = (to->throughput / to->runs) / (from->throughput / from->runs);
-
     search->pairing->pairs[search->pairing->pair_count++] =
-        (struct pair){factor, from->run, to->run, energy - 1, throughput - 1};
-    if (from->runs > 1 || to->runs > 1)
+        (struct pair){factor, from->run, to->run, compare_setups(from, to)};
+    if (from->unit_j.count > 1 || to->unit_j.count > 1)
         warn(search->warnings, "some runs repeat a configuration, so pairs use their mean (if they "
                                "differ in some other way, give them different names)");
     if (factor != ARCHITECTURE && !*run_trait_label(to->run, MODEL))
@@ -179,9 +245,37 @@ static void pair_by(struct search *search, enum trait_name factor)
     gather_contrasts(search->pairing, first);
 }
 
-static bool find_pairs(const struct run_results *runs, struct arena *arena, struct pairing *pairing,
-                       struct warnings *warnings, struct error *error)
+static bool holds_run(const struct setup *setup, const struct run_result *run, bool merged)
 {
+    return merged ? !run_result_order(setup->run, run, ALL_TRAITS) : setup->run == run;
+}
+
+static void find_rival(const struct search *search, bool merged, struct comparison *comparison)
+{
+    const struct setup *chosen = search->setups, *end = search->setups + search->count;
+    double least = INFINITY;
+
+    if (!comparison->recommended)
+        return;
+    while (chosen + 1 < end && !holds_run(chosen, comparison->recommended->run, merged))
+        chosen++;
+    for (const struct setup *other = search->setups; other < end; other++) {
+        struct estimate lead = compare_setups(chosen, other).energy;
+
+        if (other != chosen && other->meets && lead.value - margin_or_least(lead) < least) {
+            least = lead.value - margin_or_least(lead);
+            comparison->rival = other->run;
+            comparison->lead = lead;
+        }
+    }
+}
+
+/* Runs that nothing tells apart are each other's rivals, and otherwise they are repeats. */
+static bool find_differences(struct comparison *comparison, struct arena *arena,
+                             struct warnings *warnings, struct error *error)
+{
+    const struct run_results *runs = comparison->runs;
+    struct pairing *pairing = &comparison->pairing;
     static const enum trait_name factors[] = {PRECISION, ARCHITECTURE, BATCH};
     SCRATCH(scratch);
     struct search search = {NEW(&scratch, struct setup, runs->count), runs->count, pairing,
@@ -192,11 +286,13 @@ static bool find_pairs(const struct run_results *runs, struct arena *arena, stru
                                 .contrasts = NEW(arena, struct contrast, most)};
     if (scratch.failed || arena->failed)
         return fail_memory(error);
-    for (int i = 0; i < runs->count; i++) {
-        const struct run_result *run = &runs->items[i];
-        search.setups[i] = (struct setup){run, 1, run_throughput(run), run_power_w(run)};
-    }
+    for (int i = 0; i < runs->count; i++)
+        search.setups[i] = setup_of(&runs->items[i], comparison->assessments[i].meets);
+    if (comparison->alike)
+        find_rival(&search, false, comparison);
     merge_repeats(&search);
+    if (!comparison->alike)
+        find_rival(&search, true, comparison);
     for (int i = 0; i < COUNT_OF(factors); i++)
         pair_by(&search, factors[i]);
     return true;
@@ -412,6 +508,12 @@ static void check_coverage(const struct run_results *runs, struct warnings *warn
             partial = run;
         else
             whole = run;
+        if (run->performance.incomplete)
+            warn(warnings, "%s has only partial records, so its figures are for a part of the run",
+                 run->source);
+        if (run->performance.counter_ratio > 0)
+            warn(warnings, "%.200s: %s", run->source,
+                 counter_ratio_describe("a GPU", run->performance.counter_ratio).text);
         if (run->unit == BY_TOKEN && run->performance.includes_startup)
             warn(warnings, "some runs include their start-up, which makes them look less "
                            "efficient (count tokens at every step, so that it can be left out)");
@@ -430,12 +532,28 @@ static void compare_traits(struct comparison *comparison)
 
     comparison->alike = runs->count > 1;
     for (const struct run_result *run = runs->items; run < runs->items + runs->count; run++)
+        comparison->has_doubts |= run->performance.incomplete || run->performance.counter_ratio > 0;
+    for (const struct run_result *run = runs->items; run < runs->items + runs->count; run++)
         for (enum trait_name trait = 0; trait < TRAITS; trait++)
             if (*run_trait_label(run, trait)) {
                 first[trait] = first[trait] ? first[trait] : run;
                 comparison->known_traits |= TRAIT(trait);
                 comparison->alike &= !run_result_order(first[trait], run, TRAIT(trait));
             }
+}
+
+static void set_tariffs(struct run_results *runs, struct comparison *comparison)
+{
+    struct tariff given = comparison->tariff;
+
+    for (struct run_result *run = runs->items; run < runs->items + runs->count; run++) {
+        struct tariff *own = &run->performance.tariff;
+
+        own->price = isnan(given.price) ? own->price : given.price;
+        own->carbon_g = isnan(given.carbon_g) ? own->carbon_g : given.carbon_g;
+        comparison->has_price |= !isnan(own->price);
+        comparison->has_carbon |= !isnan(own->carbon_g);
+    }
 }
 
 bool comparison_make(struct run_results *runs, struct constraints constraints, struct tariff tariff,
@@ -455,6 +573,7 @@ bool comparison_make(struct run_results *runs, struct constraints constraints, s
     if (!choose_unit(runs, comparison, error))
         return false;
 
+    set_tariffs(runs, comparison);
     check_coverage(runs, warnings);
     if (comparison->without_tokens)
         check_steps(runs, warnings);
@@ -469,5 +588,5 @@ bool comparison_make(struct run_results *runs, struct constraints constraints, s
              "the recommendation is among different models, and ignores how good each is "
              "(%sset --max-quality-loss)",
              comparison->quality ? "" : "give the runs a loss or a score, and ");
-    return find_pairs(runs, arena, &comparison->pairing, warnings, error);
+    return find_differences(comparison, arena, warnings, error);
 }

@@ -2,7 +2,21 @@
 #pragma once
 
 #include "analysis/compare/result.h"
-#include "analysis/tariff.h"
+#include "base/stats.h"
+
+/* Without an interval, a smaller difference than this is not taken for one. */
+#define LEAST_CHANGE 0.02
+
+/* From one run to another, as shares of the first. A margin is NAN where none can be had. */
+struct difference {
+    struct estimate energy; /* for each token or step */
+    struct estimate throughput;
+};
+
+struct difference difference_between(const struct run_result *from, const struct run_result *to);
+
+/* 1 for a clear rise, -1 for a clear fall, and otherwise 0. */
+int change_direction(struct estimate change);
 
 /*
  * Two configurations that differ in one trait. Each side is the first run of its configuration, and
@@ -11,8 +25,7 @@
 struct pair {
     enum trait_name factor; /* PRECISION, ARCHITECTURE or BATCH */
     const struct run_result *from, *to;
-    double energy_change; /* for each token or step, as a share of `from`'s */
-    double throughput_change;
+    struct difference change;
 };
 
 /* One comparison at successive batch sizes, such as FP8 against BF16 for a model on some GPUs. */
@@ -45,7 +58,8 @@ struct assessment {
 
 struct comparison {
     const struct run_results *runs;
-    struct tariff tariff;
+    struct tariff tariff;                    /* that was given for all the runs */
+    bool has_price, has_carbon;              /* some run has */
     struct constraints constraints;          /* those that could be applied */
     double least_throughput;                 /* that they allow, in the runs' unit; or NAN */
     const struct run_result *without_tokens; /* the first such run; NULL unless compared by step */
@@ -53,17 +67,20 @@ struct comparison {
     bool alike;          /* there are several runs, and no known trait tells them apart */
     const char *quality; /* "loss" or "score", whichever quality is measured by; or NULL */
     bool simulated;      /* some run is */
+    bool has_doubts;     /* some run is incomplete, or its counter is in doubt */
 
     struct assessment *assessments;       /* in the order of the runs */
     const struct assessment **ranked;     /* all of them, least energy for the same work first */
     const struct assessment *recommended; /* NULL if none meets the constraints */
     const struct assessment *fastest;     /* of the eligible runs that are good enough; or NULL */
+    const struct run_result *rival; /* the other that qualifies and is likeliest to be as cheap */
+    struct estimate lead;           /* how much more energy that takes, if there is one */
     int model_count;
     const struct assessment **model_bests; /* each model's cheapest that qualifies, ranked */
     struct pairing pairing;
 };
 
-/* Sets the unit of the runs, of which there must be at least one. */
+/* Sets the unit and the tariff of the runs, of which there must be at least one. */
 bool comparison_make(struct run_results *runs, struct constraints constraints, struct tariff tariff,
                      struct arena *arena, struct comparison *comparison, struct warnings *warnings,
                      struct error *error);

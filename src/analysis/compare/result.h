@@ -1,6 +1,7 @@
 /* The result of one run, for comparison: what ran, on what, and how it did. */
 #pragma once
 
+#include "analysis/tariff.h"
 #include "base/arena.h"
 #include "base/error.h"
 
@@ -21,6 +22,7 @@ enum work_unit { BY_TOKEN, BY_STEP, WORK_UNITS };
 /* Tokens or steps a second, and the power of all the GPUs meanwhile. Both are NAN if unknown. */
 struct work_rate {
     double per_s, power_w;
+    double time_margin, energy_margin; /* of one token or step, as shares; 0 if there are none */
 };
 
 /* What is known of how a run did. */
@@ -31,6 +33,9 @@ struct performance {
     bool includes_probes;               /* `run` may have tried clocks in some steps */
     bool partial;                       /* its job also had GPUs that were not recorded */
     int job_gpus;                       /* with those; 0 if unknown */
+    bool incomplete;                    /* it lacks readings or events, outside what is compared */
+    double counter_ratio;               /* of a counter that disagrees with the power; or 0 */
+    struct tariff tariff;               /* that it was recorded with, or else is to be priced at */
 };
 
 struct run_result {

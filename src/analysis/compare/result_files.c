@@ -17,15 +17,16 @@ enum { SUMMARY_VERSION = 1 };
 static struct work_rate rate_of(struct work_span span)
 {
     if (!(span.count > 0 && span.time_s > 0 && span.energy_j > 0))
-        return (struct work_rate){NAN, NAN};
-    return (struct work_rate){span.count / span.time_s, span.energy_j / span.time_s};
+        return (struct work_rate){.per_s = NAN, .power_w = NAN};
+    return (struct work_rate){span.count / span.time_s, span.energy_j / span.time_s,
+                              span.time_margin, span.energy_margin};
 }
 
-/* Tokens are taken over the steady part of the job, or failing that over all of it. */
+/* Tokens are taken over the steady part of the job, or if it has none over all of it. */
 static bool take_figures(const struct job_figures *job, struct performance *performance,
                          struct error *error)
 {
-    bool steady = !isnan(rate_of(job->steady).per_s), has_tokens = steady || job->whole.count > 0;
+    bool steady = job->steady.count > 0, has_tokens = steady || job->whole.count > 0;
 
     performance->rates[BY_TOKEN] = rate_of(steady ? job->steady : job->whole);
     performance->rates[BY_STEP] = rate_of(job->steps);
@@ -39,7 +40,7 @@ static bool take_figures(const struct job_figures *job, struct performance *perf
                       performance->partial ? "; on several nodes, tokens need --label tokens=local"
                                            : "");
     return !isnan(performance->rates[has_tokens ? BY_TOKEN : BY_STEP].per_s) ||
-           refuse(error, "its energy or its duration is unknown");
+           refuse(error, "its energy or its duration is unknown (see wattshed analyze)");
 }
 
 static bool read_batch(const char *label, int *batch, struct error *error)
@@ -70,7 +71,9 @@ static bool describe_by_events(const char *folder, struct recording *recording, 
     run->architecture = job_label(totals, "architecture");
     run->precision = job_label(totals, "precision");
     run->gpu = totals->gpu;
-    run->gpus = stats.usages.gpu_count;
+    run->gpus = job.gpus;
+    run->performance.incomplete = !job.complete || totals->has_gap;
+    run->performance.counter_ratio = stats.usages.counter_ratio;
     run->simulated |= stats.simulated;
     run->performance.partial = job_is_partial(totals);
     run->performance.job_gpus = job_is_partial(totals) ? totals->ranks : run->gpus;
@@ -126,14 +129,19 @@ static bool describe_by_summary(const json_t *summary, struct description *run, 
     const json_t *job = json_object_get(summary, "job"), *steady = json_object_get(job, "steady");
     const json_t *labels = json_object_get(job, "labels");
     bool incomplete = json_is_false(json_object_get(job, "complete"));
-    double steps = number_at(job, "steps");
+    double steps = number_at(job, "steps"), gpus = number_at(job, "gpus");
+    double whole_j = gpus < run->gpus ? number_at(job, "tokens") / number_at(job, "tokens_per_j")
+                                      : number_at(summary, "energy_j");
     const struct job_figures figures = {
-        .steps = {steps, steps * number_at(job, "step_time_s"),
-                  steps * number_at(job, "step_energy_j")},
-        .whole = {number_at(job, "tokens"), number_at(summary, "duration_s"),
-                  incomplete ? NAN : number_at(summary, "energy_j")},
-        .steady = {number_at(steady, "tokens"), number_at(steady, "time_s"),
-                   number_at(steady, "energy_j")},
+        .steps = {.count = steps,
+                  .time_s = steps * number_at(job, "step_time_s"),
+                  .energy_j = steps * number_at(job, "step_energy_j")},
+        .whole = {.count = number_at(job, "tokens"),
+                  .time_s = number_at(summary, "duration_s"),
+                  .energy_j = incomplete ? NAN : whole_j},
+        .steady = {.count = number_at(steady, "tokens"),
+                   .time_s = number_at(steady, "time_s"),
+                   .energy_j = number_at(steady, "energy_j")},
         .loss = number_at(job, "loss"),
         .score = number_at(job, "score"),
     };
@@ -144,6 +152,9 @@ static bool describe_by_summary(const json_t *summary, struct description *run, 
     run->architecture = text_at(labels, "architecture");
     run->precision = text_at(labels, "precision");
     run->gpu = text_at(job, "gpu_model");
+    run->gpus = gpus >= 1 && gpus < run->gpus ? (int)gpus : run->gpus;
+    run->performance.incomplete = incomplete;
+    run->performance.counter_ratio = fmax(number_at(summary, "counter_ratio"), 0);
     run->performance.partial = json_is_true(json_object_get(job, "other_nodes"));
     run->performance.job_gpus = run->performance.partial ? 0 : run->gpus;
     return read_batch(text_at(labels, "batch"), &run->batch, error) &&
@@ -168,8 +179,11 @@ static bool add_folder(const char *folder, const json_t *about, const json_t *su
         .gpus = gpus >= 1 && gpus <= INT_MAX ? (int)gpus : 0,
         .simulated = run_is_simulated(about) || run_is_simulated(summary),
     };
+    struct power_stats_options stored = {.budget_w = NAN, .tariff = {NAN, NAN}};
     bool ok;
 
+    run_read_options(folder, &stored);
+    run.performance.tariff = stored.tariff;
     if (about && folder_has(folder, EVENTS_FILE) && folder_has(folder, POWER_FILE))
         ok = describe_by_events(folder, &recording, &scratch, &run, error);
     else if (folder_has(folder, STEPS_FILE) && !json_object_get(summary, "job"))
@@ -278,9 +292,10 @@ static bool read_table(const char *path, struct arena *arena, struct run_results
             .gpus = (int)fmax(table_value(&table, row, RUN_GPUS), 0),
             .batch = (int)fmax(table_value(&table, row, RUN_BATCH), 0),
             .simulated = table_value(&table, row, RUN_BASIS) > 0,
-            .performance.rates[BY_TOKEN] = {table_value(&table, row, RUN_THROUGHPUT),
-                                            table_value(&table, row, RUN_POWER)},
-            .performance.rates[BY_STEP] = {NAN, NAN},
+            .performance.rates[BY_TOKEN] = {.per_s = table_value(&table, row, RUN_THROUGHPUT),
+                                            .power_w = table_value(&table, row, RUN_POWER)},
+            .performance.rates[BY_STEP] = {.per_s = NAN, .power_w = NAN},
+            .performance.tariff = {NAN, NAN},
             .performance.loss = table_value(&table, row, RUN_LOSS),
             .performance.score = table_value(&table, row, RUN_SCORE),
         };

@@ -60,17 +60,19 @@ json_t *daemon_query_status(struct error *error)
 
 /* The answer is not waited for, since nothing of the job depends on it. */
 void saving_notice_send(struct saving_notice *notice, const char *socket, const char *uuid,
-                        double saved_j, bool is_last)
+                        struct estimate saved_j, bool is_last)
 {
     struct channel channel;
     struct error unused;
 
-    if (isnan(saved_j) || (!is_last && clock_now_s() < notice->told_s + NOTICE_PERIOD_S))
+    if (isnan(saved_j.margin) || (!is_last && clock_now_s() < notice->told_s + NOTICE_PERIOD_S))
         return;
     notice->told_s = clock_now_s();
 
     struct link daemon = channel_dial(&channel, socket, DAEMON_MESSAGE_LIMIT, &unused);
-    link_send(&daemon, message_saving(uuid, saved_j - notice->told_j));
+    link_send(&daemon,
+              message_saving(uuid, (struct estimate){saved_j.value - notice->told_j.value,
+                                                     saved_j.margin - notice->told_j.margin}));
     if (daemon.self)
         notice->told_j = saved_j;
     link_close(&daemon);

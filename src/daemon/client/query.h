@@ -20,9 +20,11 @@ json_t *daemon_query_status(struct error *error);
 
 /* What a session has told the daemon of its job's saving. A zeroed one has told nothing. */
 struct saving_notice {
-    double told_j, told_s;
+    struct estimate told_j;
+    double told_s;
 };
 
-/* Tells it the total so far, which may be NAN: every few seconds, and always if it is the last. */
+/* Tells it the total so far, if it has a margin: every few seconds, and always if it is the last.
+ */
 void saving_notice_send(struct saving_notice *notice, const char *socket, const char *uuid,
-                        double saved_j, bool is_last);
+                        struct estimate saved_j, bool is_last);

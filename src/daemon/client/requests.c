@@ -130,14 +130,19 @@ bool read_reset(const json_t *message, struct reset *reset)
     return reset->gpu && reset->ended_job >= 0 && reset->next_job >= 0 && reset->next_user >= 0;
 }
 
-json_t *message_saving(const char *uuid, double added_j)
+json_t *message_saving(const char *uuid, struct estimate added_j)
 {
-    return message_make(MESSAGE_SAVING, json_pack("{ss sf}", "gpu", uuid, "added_j", added_j));
+    return message_make(MESSAGE_SAVING,
+                        json_pack("{ss sf so*}", "gpu", uuid, "added_j", added_j.value,
+                                  "added_margin_j", json_real(added_j.margin)));
 }
 
-double read_saving(const json_t *message)
+struct estimate read_saving(const json_t *message)
 {
-    return number_in(json_object_get(message, "added_j"), -SAVING_MAX_J, SAVING_MAX_J);
+    return (struct estimate){
+        number_in(json_object_get(message, "added_j"), -SAVING_MAX_J, SAVING_MAX_J),
+        number_in(json_object_get(message, "added_margin_j"), -SAVING_MAX_J, SAVING_MAX_J),
+    };
 }
 
 json_t *message_result(json_t *result)

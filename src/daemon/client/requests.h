@@ -7,7 +7,8 @@
  *     claims {run, claims} under a power cap, as in a site; the answer holds that cap
  *   status
  *   reset {gpu}            ends its lease, and may begin or end a Slurm job there
- *   saving {gpu, added_j}  what the caller's job has saved since it last said
+ *   saving {gpu, added_j, added_margin_j}
+ *                          what the caller's job has saved since it last said
  *
  * Each but a beat is answered, in order, with done or trouble. When the daemon ends a lease by
  * itself, it sends a trouble that answers nothing, and closes the connection.
@@ -15,6 +16,7 @@
 #pragma once
 
 #include "base/message.h"
+#include "base/stats.h"
 #include "plan/power_curve.h"
 #include "policy/gpu_settings.h"
 
@@ -62,8 +64,8 @@ struct reset {
 json_t *message_reset(const struct reset *reset);
 bool read_reset(const json_t *message, struct reset *reset);
 
-json_t *message_saving(const char *uuid, double added_j);
-double read_saving(const json_t *message); /* NAN if malformed */
+json_t *message_saving(const char *uuid, struct estimate added_j);
+struct estimate read_saving(const json_t *message); /* each NAN if absent or malformed */
 
 /* A GPU's trouble in a status, until the daemon knows which GPU it is. */
 #define GPU_OPENING "it is being opened"

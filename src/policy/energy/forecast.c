@@ -8,7 +8,6 @@
 #include "policy/energy/forecast.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "policy/energy/switch_timer.h"
 #include "policy/job_model.h"
@@ -90,17 +89,6 @@ static bool assume_profile(const struct learning *learning, struct arena *arena,
     return true;
 }
 
-/* Changes are reported to take 50 to 80 ms on Hopper GPUs (Stojkovic et al., HPCA 2025). */
-static double assume_settling_s(const char *gpu_name)
-{
-    static const char *const hoppers[] = {"H100", "H20", "H800"};
-
-    for (int i = 0; i < COUNT_OF(hoppers); i++)
-        if (strstr(gpu_name, hoppers[i]))
-            return 0.06;
-    return 0;
-}
-
 bool forecast_saving(const struct learning *learning, const char *gpu_name, double *saving,
                      struct error *error)
 {
@@ -127,7 +115,7 @@ bool forecast_saving(const struct learning *learning, const char *gpu_name, doub
 
 enum { ALTERNATIVE_OPS_MAX = 1 << 12 }; /* the job has ended, and its user is waiting */
 
-#define MOST_MARGIN 0.01
+#define MOST_MARGIN 0.02
 
 static const double usual_slowdowns[ALTERNATIVES] = {0.02, 0.05, 0.1};
 

@@ -177,7 +177,7 @@ bool learning_confirms(const struct learning *learning, const struct profile *pr
     const struct graph *graph = learning->graph;
     struct error unused;
 
-    if (isnan(profile->idle_w + profile->settling_s) || !profile_covers(profile, graph, &unused))
+    if (isnan(profile->idle_w) || !profile_covers(profile, graph, &unused))
         return false;
     for (int rank = 0; rank < graph->ranks; rank++) {
         int mhz = learning_baseline_mhz(learning, rank);

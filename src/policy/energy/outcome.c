@@ -1,6 +1,17 @@
+/*
+ * A saving compares the tuned steps with what they would have used, which the few baseline steps
+ * stand for. The error of that baseline is shared by all steps, and so never averages out. It comes
+ * from noise between steps, and from drift: most baseline steps run at the start, and the GPUs then
+ * warm and cool. The planned steps show how large that drift is.
+ */
 #include "policy/energy/outcome.h"
 
 #include <math.h>
+
+enum { BLOCK_STEPS = 8 };
+
+#define BLOCK_S 10
+#define DRIFT_DEVIATIONS 3
 
 void step_tally_add(struct step_tally *tally, double time_s, double energy_j)
 {
@@ -30,6 +41,18 @@ void ledger_settle(struct ledger *ledger)
     ledger->doubtful = (struct account){0};
 }
 
+static void add_to_block(struct account *account, double time_s, double energy_j)
+{
+    struct step_tally *block = &account->block;
+
+    step_tally_add(block, time_s, energy_j);
+    if (block->time_s.count < BLOCK_STEPS ||
+        (double)block->time_s.count * block->time_s.mean < BLOCK_S)
+        return;
+    step_tally_add(&account->blocks, block->time_s.mean, tally_mean(&block->energy_j));
+    *block = (struct step_tally){0};
+}
+
 void ledger_add(struct ledger *ledger, enum step_kind kind, bool doubtful, double time_s,
                 double energy_j)
 {
@@ -40,6 +63,9 @@ void ledger_add(struct ledger *ledger, enum step_kind kind, bool doubtful, doubl
         ledger_settle(ledger);
     if (kind == BASELINE_STEP)
         step_tally_add(&account->baseline, time_s, energy_j);
+    ledger->current.opening += kind == BASELINE_STEP && !was_planned;
+    if (kind == PLANNED_STEP && !doubtful)
+        add_to_block(account, time_s, energy_j);
     if (kind == PLANNED_STEP || was_planned)
         step_tally_add(&account->tuned, time_s, energy_j);
     else if (kind == PROBE_STEP)
@@ -61,9 +87,39 @@ static double account_saved_j(const struct account *account)
     return saved_j;
 }
 
+/* How far the baseline's mean may be from that of the whole run, as a share of it. */
+static double find_drift(const struct account *account, const struct tally *blocks)
+{
+    double steps = (double)account->baseline.time_s.count;
+    double opening = (double)account->opening, later = greater(steps - opening, 0);
+
+    return DRIFT_DEVIATIONS * fmax(tally_deviation(blocks) / blocks->mean, 0) *
+           sqrt(square(opening) + later) / steps;
+}
+
+static double account_margin_j(const struct account *account)
+{
+    const struct tally *baseline = &account->baseline.energy_j;
+    struct step_tally changed = account->probing;
+
+    step_tally_merge(&changed, &account->tuned);
+    if (baseline->count == 0 || changed.energy_j.count == 0)
+        return 0;
+
+    double steps = (double)(changed.time_s.count + account->interrupted);
+    double noise_j = baseline->count > 1
+                         ? tally_margin(baseline)
+                         : tally_margin(&changed.energy_j) * sqrt((double)changed.energy_j.count);
+    if (isnan(noise_j))
+        return fabs(account_saved_j(account)); /* one step against one shows nothing */
+    return steps * hypot(noise_j * sqrt(1 + (double)baseline->count / steps),
+                         baseline->mean * find_drift(account, &account->blocks.energy_j));
+}
+
 void ledger_close(struct ledger *ledger)
 {
     ledger->closed_saved_j += account_saved_j(&ledger->current);
+    ledger->closed_margin_j = hypot(ledger->closed_margin_j, account_margin_j(&ledger->current));
     if (ledger->current.tuned.time_s.count)
         ledger->earlier = ledger->current;
     ledger->current = ledger->doubtful = (struct account){0};
@@ -86,24 +142,34 @@ double ledger_saved_j(const struct ledger *ledger)
     return ledger->closed_saved_j + account_saved_j(&account);
 }
 
-static struct estimate relative_change(const struct tally *before, const struct tally *after)
+double ledger_saved_margin_j(const struct ledger *ledger)
+{
+    struct account account = with_doubtful(ledger);
+
+    return isnan(ledger_saved_j(ledger))
+               ? NAN
+               : hypot(ledger->closed_margin_j, account_margin_j(&account));
+}
+
+static struct estimate relative_change(const struct tally *before, const struct tally *after,
+                                       double drift)
 {
     double ratio = tally_mean(after) / tally_mean(before);
+    double noise = hypot(tally_margin(after), ratio * tally_margin(before)) / tally_mean(before);
 
-    return (struct estimate){
-        .value = ratio - 1,
-        .margin = hypot(tally_margin(after), ratio * tally_margin(before)) / tally_mean(before),
-    };
+    return (struct estimate){ratio - 1, hypot(noise, ratio * drift)};
 }
 
 struct estimate account_saving(const struct account *account)
 {
-    struct estimate change = relative_change(&account->baseline.energy_j, &account->tuned.energy_j);
+    struct estimate change = relative_change(&account->baseline.energy_j, &account->tuned.energy_j,
+                                             find_drift(account, &account->blocks.energy_j));
 
     return (struct estimate){-change.value, change.margin};
 }
 
 struct estimate account_slowdown(const struct account *account)
 {
-    return relative_change(&account->baseline.time_s, &account->tuned.time_s);
+    return relative_change(&account->baseline.time_s, &account->tuned.time_s,
+                           find_drift(account, &account->blocks.time_s));
 }

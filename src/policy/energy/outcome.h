@@ -16,13 +16,17 @@ struct account {
     struct step_tally probing;  /* before the first plan */
     struct step_tally tuned;    /* all that follow the first plan, baseline steps among them */
     long interrupted; /* planned steps that held a checkpoint or the like, and are in no tally */
+
+    long opening;             /* baseline steps that came before the first plan */
+    struct step_tally blocks; /* the mean of each block of planned steps, to show their drift */
+    struct step_tally block;  /* the one that is being filled */
 };
 
 struct ledger {
     struct account current;
     struct account doubtful; /* steps that may turn out to belong to a new workload */
     struct account earlier;  /* the last closed account that had tuned steps */
-    double closed_saved_j;
+    double closed_saved_j, closed_margin_j;
 };
 
 void step_tally_add(struct step_tally *tally, double time_s, double energy_j);
@@ -44,6 +48,9 @@ struct account ledger_headline(const struct ledger *ledger);
 
 /* Over all workloads, with probing paid for. NAN if no energy was measured. */
 double ledger_saved_j(const struct ledger *ledger);
+
+/* Half the width of its 95% interval. */
+double ledger_saved_margin_j(const struct ledger *ledger);
 
 /* These compare an account's tuned steps with its baseline, as shares of the baseline. */
 struct estimate account_saving(const struct account *account);

@@ -11,6 +11,7 @@
 #include "policy/energy/switch_timer.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "plan/timeline.h"
 
@@ -23,6 +24,17 @@ enum { CANDIDATES = 128, DEGREES_OF_FREEDOM = 5 };
 #define LEAST_LEFTOVER 0.025 /* the least by which an old order's clocks are taken to differ */
 #define NEGLIGIBLE 0.0005    /* of a step's time */
 #define SKEWED 2             /* times the median call: a mean that a stalled call has distorted */
+
+/* Changes are reported to take 50 to 80 ms on Hopper GPUs (Stojkovic et al., HPCA 2025). */
+double assume_settling_s(const char *gpu_name)
+{
+    const char *const hoppers[] = {"H100", "H20", "H800"};
+
+    for (int i = 0; i < COUNT_OF(hoppers); i++)
+        if (strstr(gpu_name, hoppers[i]))
+            return 0.06;
+    return 0;
+}
 
 void switch_timer_add(struct switch_timer *timer, const struct step *step)
 {

@@ -8,6 +8,9 @@
 
 #define ASSUMED_CALL_S 0.01 /* until one has been timed */
 
+/* For a GPU whose settling time has not been measured. */
+double assume_settling_s(const char *gpu_name);
+
 /* A step that began so soon after its order came into force that an older clock may be in it. */
 struct early_step {
     struct early_step *next;

@@ -129,12 +129,16 @@ bool turns_read(const char *path, enum lever_kind lever, struct arena *arena,
         return fail_memory(error);
 
     for (int number = 1; rest; number++) {
-        if (take_recorded(strsep(&rest, "\n"), lever, arena, turns, error))
+        char *line = strsep(&rest, "\n");
+        bool joined = *line && strstr(line + 1, "{\"version\":"); /* after a full disk cut it */
+
+        if (take_recorded(line, lever, arena, turns, error))
             continue;
         error_prefix(error, "%s:%d", path, number);
-        if (rest || number == 1)
+        if (!joined && (rest || number == 1))
             return false;
-        warn(warnings, "%s (a last line with no end is left out)", error->text);
+        warn(warnings, "%s (a %s is left out)", error->text,
+             joined ? "line that was cut short" : "last line with no end");
     }
     return turns->count > 0 ||
            refuse(error, "%s has no turns of %s (see --lever)", path, lever_name(lever));

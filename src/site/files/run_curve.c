@@ -113,7 +113,7 @@ static bool read_turns(const char *folder, struct arena *arena, struct run_curve
 }
 
 static bool read_point(const char *folder, const struct recording *recording, struct arena *arena,
-                       struct run_curve *run, struct error *error)
+                       struct run_curve *run, struct warnings *warnings, struct error *error)
 {
     const struct power_stats_options options = {.budget_w = NAN, .tariff = {NAN, NAN}};
     struct warnings ignored = {0};
@@ -132,6 +132,9 @@ static bool read_point(const char *folder, const struct recording *recording, st
                       "%s has no steps or tokens of known energy, so its throughput is "
                       "unknown (see docs/reference/measure.md)",
                       folder);
+    if (!job.complete || stats.usages.counter_ratio > 0)
+        warn(warnings, "%s: its energy is partial or in doubt (see wattshed analyze)", folder);
+    run->gpus = job.gpus;
     *run->curve.points =
         (struct power_point){work.energy_j / work.time_s, work.count / work.time_s};
     if (*job_label(job.event_totals, "name"))
@@ -174,7 +177,7 @@ bool run_curve_read(const char *folder, struct arena *arena, struct run_curve *r
     else if (ok && folder_has(folder, TURNS_FILE))
         ok = read_turns(folder, arena, run, warnings, error);
     else if (ok)
-        ok = read_point(folder, &recording, arena, run, error);
+        ok = read_point(folder, &recording, arena, run, warnings, error);
     recording_free(&recording);
     return ok;
 }
