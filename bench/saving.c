@@ -5,6 +5,9 @@
 
 enum { FIRST_SEED = 2001, SEEDS = 60 };
 
+/* Clocks act as their calls return, or 60 ms later, as is reported of H100s. */
+static const double settlings_s[] = {0, 0.06};
+
 struct spread {
     struct tally tally;
     double least, most;
@@ -23,7 +26,7 @@ static void show(const char *name, const struct spread *spread)
            100 * spread->least, 100 * spread->most);
 }
 
-static void sweep(const char *title, struct scenario scenario, int seeds)
+static void sweep_seeds(const char *title, struct scenario scenario, int seeds)
 {
     static struct comparison runs;
     struct spread saving = {0}, slowdown = {0}, error = {0};
@@ -40,11 +43,19 @@ static void sweep(const char *title, struct scenario scenario, int seeds)
         note(&slowdown, true_slowdown(&runs, first, scenario.steps));
         note(&error, account_saving(&account).value - true_saving(&runs, first, scenario.steps));
     }
-    printf("Simulated, %d seeds of %d steps: %s, planned by step %ld\n", seeds, scenario.steps,
-           title, latest);
+    printf("Simulated, %d seeds of %d steps: %s, settling in %g ms, planned by step %ld\n", seeds,
+           scenario.steps, title, 1e3 * scenario.setup.settling_s, latest);
     show("saving", &saving);
     show("slowdown", &slowdown);
     show("report's error", &error);
+}
+
+static void sweep(const char *title, struct scenario scenario, int seeds)
+{
+    for (int i = 0; i < COUNT_OF(settlings_s); i++) {
+        scenario.setup.settling_s = settlings_s[i];
+        sweep_seeds(title, scenario, seeds);
+    }
 }
 
 TEST(pipelines)
@@ -122,12 +133,17 @@ TEST(straggler)
     int first = ONSET + RESPONSE;
     scenario.shape_work = slow_one_replica;
     scenario.steps = first + 97;
-    job_compare(&scenario, &runs);
-    printf("Simulated, steps %d to %d: 16 replicas of GPT-3 8 x 96, one 20%% slow from step %d\n"
-           "  saving %.2f%%, slowdown %.2f%%; before that step, saving %.2f%%\n",
-           first, scenario.steps - 1, ONSET, 100 * true_saving(&runs, first, scenario.steps),
-           100 * true_slowdown(&runs, first, scenario.steps),
-           100 * true_saving(&runs, runs.tuned.history.first_planned_step, ONSET));
+    for (int i = 0; i < COUNT_OF(settlings_s); i++) {
+        scenario.setup.settling_s = settlings_s[i];
+        job_compare(&scenario, &runs);
+        printf("Simulated, steps %d to %d: 16 replicas of GPT-3 8 x 96, one 20%% slow from step "
+               "%d, settling in %g ms\n"
+               "  saving %.2f%%, slowdown %.2f%%; before that step, saving %.2f%%\n",
+               first, scenario.steps - 1, ONSET, 1e3 * settlings_s[i],
+               100 * true_saving(&runs, first, scenario.steps),
+               100 * true_slowdown(&runs, first, scenario.steps),
+               100 * true_saving(&runs, runs.tuned.history.first_planned_step, ONSET));
+    }
 }
 
 RUN_TESTS(T(pipelines), T(loops), T(straggler))

@@ -4,7 +4,7 @@
 
 bool profile_create(int stages, struct arena *arena, struct profile *profile, struct error *error)
 {
-    *profile = (struct profile){.stages = stages, .idle_w = NAN, .settling_s = NAN};
+    *profile = (struct profile){.stages = stages, .idle_w = NAN, .settling.time_s = NAN};
     profile->curves = arena_alloc(arena, (size_t)stages, sizeof *profile->curves);
     return profile->curves || fail_memory(error);
 }

@@ -7,13 +7,19 @@
 /* Waiting power as a share of working power at the top clock, where nothing says otherwise. */
 #define TYPICAL_IDLE_SHARE 0.2
 
+/* The time from the end of a clock call until the change acts. */
+struct settling {
+    double time_s;  /* NAN if unknown */
+    double error_s; /* the standard error of that */
+};
+
 struct profile {
     int stages;
     struct curve (*curves)[PASS_COUNT]; /* by stage; sorted by clock, and empty if never run */
     double idle_w;                      /* of a rank that waits; NAN if unknown */
     double transfer_s;                  /* of each result that travels between ranks */
     double overhead_s;                  /* once a step, at idle power: mostly the optimizer */
-    double settling_s; /* from the end of a clock call until the change acts; NAN if unknown */
+    struct settling settling;
 };
 
 static inline struct curve *profile_curve(const struct profile *profile, struct op op)

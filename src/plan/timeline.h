@@ -57,17 +57,19 @@ double handover_s(const struct pipeline *pipeline, const int *core_mhz, int op);
 /* The part of the switch time that follows the driver's call. */
 static inline double pipeline_settling_s(const struct pipeline *pipeline)
 {
-    return pipeline->profile->settling_s > 0
-               ? lesser(pipeline->profile->settling_s, pipeline->switch_s)
-               : 0;
+    double settling_s = pipeline->profile->settling.time_s;
+
+    return settling_s > 0 ? lesser(settling_s, pipeline->switch_s) : 0;
 }
 
-/* The standard deviation of a change's time. */
+/* How far a change's time may be from the switch time, as a standard deviation. */
 static inline double switch_deviation_s(const struct pipeline *pipeline)
 {
     double settling_s = pipeline_settling_s(pipeline);
+    double varying_s =
+        SWITCH_JITTER * (pipeline->switch_s - settling_s) + SETTLING_JITTER * settling_s;
 
-    return SWITCH_JITTER * (pipeline->switch_s - settling_s) + SETTLING_JITTER * settling_s;
+    return pipeline->switch_s > 0 ? greater(varying_s, pipeline->profile->settling.error_s) : 0;
 }
 
 /*
@@ -84,7 +86,7 @@ static inline double handover_within_s(const struct pipeline *pipeline, double o
     double margin_s =
         ((rises ? RISE_LEAD : FALL_LEAD) - 1) * switch_deviation_s(pipeline) / SWITCH_JITTER;
 
-    return greater(op_s - pipeline->switch_s - margin_s, 0);
+    return clamp(op_s - pipeline->switch_s - margin_s, 0, op_s);
 }
 
 /*

@@ -41,8 +41,8 @@ bool records_find_profile(struct energy_control *control, const struct profile *
     struct profile *profile = NEW(&control->arena, struct profile, 1);
     if (!profile || !profile_read(path->text, &control->arena, profile, &unused))
         return true;
-    if (isnan(profile->settling_s))
-        profile->settling_s = assume_settling_s(control->table->ranks[0].hello.gpu.name);
+    if (isnan(profile->settling.time_s))
+        profile->settling.time_s = assume_settling_s(control->table->ranks[0].hello.gpu.name);
     *stored = profile;
     return true;
 }

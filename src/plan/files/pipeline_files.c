@@ -20,6 +20,7 @@ enum {
     TRANSFER,
     OVERHEAD,
     SETTLING,
+    SETTLING_ERROR,
     VERSION
 };
 
@@ -33,6 +34,7 @@ static const struct column profile_columns[] = {
     {.name = "transfer", .dimension = SECONDS, .optional = true},
     {.name = "overhead", .dimension = SECONDS, .optional = true},
     {.name = "settling", .dimension = SECONDS, .optional = true},
+    {.name = "settling_error", .dimension = SECONDS, .optional = true},
     COLUMN_VERSION,
 };
 
@@ -116,7 +118,8 @@ bool profile_read(const char *path, struct arena *arena, struct profile *profile
     return read_constant(&table, IDLE_POWER, &profile->idle_w, error) &&
            read_constant(&table, TRANSFER, &profile->transfer_s, error) &&
            read_constant(&table, OVERHEAD, &profile->overhead_s, error) &&
-           read_constant(&table, SETTLING, &profile->settling_s, error);
+           read_constant(&table, SETTLING, &profile->settling.time_s, error) &&
+           read_constant(&table, SETTLING_ERROR, &profile->settling.error_s, error);
 }
 
 bool profile_write(const char *path, const struct profile *profile, struct error *error)
@@ -126,11 +129,12 @@ bool profile_write(const char *path, const struct profile *profile, struct error
 
     if (!outfile_open(&outfile, path, error))
         return false;
-    if (!isnan(profile->settling_s))
-        text_format(settling, sizeof settling, ",%.6g", profile->settling_s);
+    if (!isnan(profile->settling.time_s))
+        text_format(settling, sizeof settling, ",%.6g,%.6g", profile->settling.time_s,
+                    profile->settling.error_s);
     fprintf(outfile.file,
             "stage,instruction,frequency,time,energy,idle_power,transfer,overhead,version%s\n",
-            *settling ? ",settling" : "");
+            *settling ? ",settling,settling_error" : "");
     for (int stage = 0; stage < profile->stages; stage++)
         for (int pass = 0; pass < PASS_COUNT; pass++) {
             const struct curve *curve = &profile->curves[stage][pass];

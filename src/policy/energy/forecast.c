@@ -101,9 +101,9 @@ bool forecast_saving(const struct learning *learning, const char *gpu_name, doub
 
     if (!assume_profile(learning, &scratch, &profile, error))
         return false;
-    profile.settling_s = assume_settling_s(gpu_name);
+    profile.settling.time_s = assume_settling_s(gpu_name);
 
-    struct pipeline pipeline = {learning->graph, &profile, ASSUMED_CALL_S + profile.settling_s,
+    struct pipeline pipeline = {learning->graph, &profile, ASSUMED_CALL_S + profile.settling.time_s,
                                 .cyclic = false};
     margin.caution.jitter = learning_jitter(learning, &pipeline);
     if (!plan_cautiously(&pipeline, margin.caution, margin.aim, false, &scratch, &plan, error) ||

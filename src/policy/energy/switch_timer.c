@@ -5,7 +5,8 @@
  * and the result is the weighted mean.
  *
  * So where passes are too long or too noisy to show the change, or it falls where every rank waits,
- * the result lies amid the times that they leave possible. Student's distribution gives the
+ * the result lies amid the times that they leave possible, and its error says how far those spread.
+ * Student's distribution gives the
  * weights, since a pass that the host held up should decide nothing.
  */
 #include "policy/energy/switch_timer.h"
@@ -66,19 +67,21 @@ static double usual_call_s(const struct switch_timer *timer)
 
 double switch_timer_measured_s(const struct switch_timer *timer)
 {
-    return usual_call_s(timer) + timer->settling_s;
+    return usual_call_s(timer) + timer->settling.time_s;
 }
 
 double switch_timer_planned_s(const struct switch_timer *timer, double told_s)
 {
-    return isnan(told_s) || timer->settling_s > told_s ? switch_timer_measured_s(timer) : told_s;
+    return isnan(told_s) || timer->settling.time_s > told_s ? switch_timer_measured_s(timer)
+                                                            : told_s;
 }
 
 void switch_timer_set(struct switch_timer *timer, double switch_s)
 {
     double call_s = usual_call_s(timer);
 
-    timer->settling_s = switch_s > CONTRADICTED * call_s ? switch_s - call_s : 0;
+    timer->settling =
+        (struct settling){.time_s = switch_s > CONTRADICTED * call_s ? switch_s - call_s : 0};
 }
 
 double switch_timer_leftover_s(const struct switch_timer *timer, double step_s, double slowdown)
@@ -157,7 +160,7 @@ void switch_timer_fit(struct switch_timer *timer, double jitter)
 {
     /* Beforehand, no settling time is as likely as all the others together. */
     double log_weights[CANDIDATES] = {log(CANDIDATES - 1)};
-    double call_s = usual_call_s(timer), most = -INFINITY, total = 0, total_s = 0;
+    double call_s = usual_call_s(timer), most = -INFINITY, total = 0, total_s = 0, squares = 0;
 
     for (const struct early_step *early = timer->early; early; early = early->next)
         for (int op = 0; early->before && op < early->after->graph->count; op++)
@@ -169,4 +172,7 @@ void switch_timer_fit(struct switch_timer *timer, double jitter)
         total_s += exp(log_weights[i] - most) * candidate_s(i);
     }
     switch_timer_set(timer, call_s + total_s / total);
+    for (int i = 0; i < CANDIDATES; i++)
+        squares += exp(log_weights[i] - most) * square(candidate_s(i) - timer->settling.time_s);
+    timer->settling.error_s = sqrt(squares / total);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "plan/profile.h"
 #include "policy/energy/step.h"
 
 #define ASSUMED_CALL_S 0.01 /* until one has been timed */
@@ -27,7 +28,7 @@ struct early_step {
 struct switch_timer {
     struct tally calls_s;
     struct window recent_calls_s;
-    double settling_s;
+    struct settling settling;
 
     /* These describe the latest step that ran under one order. */
     long index;

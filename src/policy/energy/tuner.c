@@ -132,7 +132,7 @@ bool tuner_replan(struct tuner *tuner, struct error *error)
     for (int rank = 0; rank < tuner->job->graph->ranks; rank++)
         lead_s[rank] = tuning->learning.baseline.ranks[rank].lead_s.mean;
 
-    tuning->profile.settling_s = tuner->switch_timer.settling_s;
+    tuning->profile.settling = tuner->switch_timer.settling;
     tuner->call_assumed = isnan(tuner->job->switch_s) && !tuner->switch_timer.calls_s.count;
     tuning->pipeline = (struct pipeline){
         .graph = tuner->job->graph,
@@ -212,7 +212,7 @@ static bool adopt_stored(struct tuner *tuner, struct error *error)
         if (!profile_copy(stored, &tuner->profile_arena, &tuning->profile, error))
             return false;
         tuner->history->reused_profile = true;
-        tuner->switch_timer.settling_s = stored->settling_s;
+        tuner->switch_timer.settling = stored->settling;
     }
     learning_align(&tuning->learning, &tuning->profile);
     return make_first_plan(tuner, error);
