@@ -7,6 +7,7 @@ touches a module, and torch.compile either traces a hook to nothing or is told t
 from __future__ import annotations
 
 import functools
+import os
 import threading
 from typing import Any
 
@@ -16,6 +17,7 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
+from . import _annotations
 from ._compiler import autograd_is_compiled, is_traced, uncompiled
 from ._graphs import Graphs
 from ._loop import Loop
@@ -110,7 +112,15 @@ def as_backward(function: Any) -> Any:
     return wrapper
 
 
+def _label_node_share() -> None:
+    """A budget must be divided among the job's nodes before the first step."""
+    here, in_all = (os.environ.get(name, "") for name in ("LOCAL_WORLD_SIZE", "WORLD_SIZE"))
+    if here.isdecimal() and in_all.isdecimal() and 0 < int(here) < int(in_all):
+        _annotations.label("node_share", int(here) / int(in_all))
+
+
 def install(_: Any) -> None:
+    _label_node_share()
     uncompiled(Watcher.find_spec)  # compiled code may import something after a graph break
     # torch.autograd.backward cannot be wrapped, since torch.compile knows it by its identity.
     engine = as_backward(torch.autograd._engine_run_backward)

@@ -171,7 +171,8 @@ static void report(const struct launch_result *job, bool as_json)
     summary_free(&summary);
 }
 
-/* Only a mistake on the command line stops the job from being run. */
+/* Only a mistake on the command line, or a budget that cannot be held, stops the job from starting.
+ */
 int run_job(const struct job_settings *settings, struct session_options *session, double window_s)
 {
     struct launch_options launch = {.output = settings->output,

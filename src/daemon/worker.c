@@ -170,6 +170,16 @@ static void pass_on_clocks(struct worker *worker)
     lease_take_reading(&worker->lease, &reading);
 }
 
+/* A lease that has lowered the power limit may hold the budget of a job that is still running. */
+static double silent_at_s(const struct worker *worker)
+{
+    const struct lease *lease = &worker->lease;
+
+    if (lease->set_limit_mw || (lease->cap && lease->cap->wanted_w))
+        return INFINITY;
+    return worker->connection.active_s + worker->context->config.silence_s;
+}
+
 static void serve_connection(struct worker *worker, double now_s)
 {
     double silence_s = worker->context->config.silence_s;
@@ -178,7 +188,7 @@ static void serve_connection(struct worker *worker, double now_s)
     pass_on_clocks(worker);
     if (!answer_requests(&worker->connection, &worker->lease, now_s, worker->status.requests))
         end_lease(worker, ENDED_BY_CLIENT, "");
-    else if (now_s - worker->connection.active_s > silence_s)
+    else if (now_s > silent_at_s(worker))
         end_lease(worker, ENDED_BY_SILENCE,
                   phrase_format("the job was stopped or silent for %g s", silence_s).text);
     else if (!check_processes(worker, now_s, &error))
@@ -430,7 +440,7 @@ static double find_next_turn_s(struct worker *worker, double now_s)
     pthread_mutex_unlock(&worker->gpu->mutex);
     if (connection->has_more || connection->quota.free_s > now_s)
         due_s = lesser(due_s, connection->quota.free_s);
-    return lesser(due_s, connection->active_s + worker->context->config.silence_s);
+    return lesser(due_s, silent_at_s(worker));
 }
 
 /* A lease that is over its rate is not read, but its disconnection is noticed at once. */

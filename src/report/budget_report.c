@@ -76,28 +76,63 @@ static struct work_rates rates_at(const json_t *budget, const char *key)
     };
 }
 
+static void append_change(struct document *document, const char *figure, struct estimate change)
+{
+    struct estimate size = {fabs(change.value), change.margin};
+
+    if (isnan(change.margin))
+        document_append(document, "the change in %s is unknown", figure);
+    else if (size.value > size.margin)
+        document_append(document, "%s was %s%% %s", figure, phrase_of_estimate(size, 100, 1).text,
+                        change.value < 0 ? "lower" : "higher");
+    else
+        document_append(document, "%s showed no clear change (%s%%)", figure,
+                        phrase_of_estimate(change, 100, 1).text);
+}
+
+static void append_unknown_cost(struct document *document, const json_t *budget)
+{
+    double known_s = number_at(budget, "cost_known_after_s");
+
+    document_append(document, " What the budget cost is unknown");
+    if (isnan(known_s))
+        document_append(document, ", since the job could not run uncontrolled for long enough.");
+    else
+        document_append(document, ": a run of about %s would save enough allowance to measure it.",
+                        phrase_of_time(known_s).text);
+}
+
 static void add_cost(struct document *document, const json_t *budget)
 {
     struct work_rates run = rates_at(budget, "run");
     struct work_rates uncontrolled = rates_at(budget, "uncontrolled");
+    struct estimate speed = estimate_at(budget, "work_per_s_change");
 
     if (isnan(run.per_s)) {
         document_paragraph(document,
                            "The job marked no steps or tokens, so its cost in speed is unknown.");
         return;
     }
-    document_paragraph(document, "It made %s %s a joule and %s a second",
+    document_paragraph(document, "It made %s %s a joule and %s a second.",
                        phrase_of_number(run.per_j).text, text_at(budget, "work_unit"),
                        phrase_of_number(run.per_s).text);
-    if (is_true_at(budget, "never_held"))
-        document_append(document, ", the same as uncontrolled: nothing held it back.");
-    else if (isnan(uncontrolled.per_j) || isnan(run.per_j))
-        document_append(document, ". It never ran uncontrolled for long enough to compare.");
-    else
-        document_append(
-            document, ": %+.1f%% and %+.1f%% against uncontrolled, which drew %s for %s.",
-            100 * (run.per_j / uncontrolled.per_j - 1), 100 * (run.per_s / uncontrolled.per_s - 1),
-            phrase_of(uncontrolled.power_w, "W").text, phrase_of_time(uncontrolled.seconds).text);
+    if (is_true_at(budget, "never_held")) {
+        document_append(document, " The budget never held it back.");
+        return;
+    }
+    if (!isnan(uncontrolled.power_w))
+        document_append(document, " Uncontrolled, it drew %s for %s.",
+                        phrase_of(uncontrolled.power_w, "W").text,
+                        phrase_of_time(uncontrolled.seconds).text);
+    if (isnan(speed.margin)) {
+        append_unknown_cost(document, budget);
+        return;
+    }
+    document_paragraph(document, "Against uncontrolled, with 95%% intervals, ");
+    append_change(document, "speed", speed);
+    document_append(document, " and ");
+    append_change(document, "work a joule", estimate_at(budget, "work_per_j_change"));
+    document_append(document, ".");
 }
 
 void describe_budget(struct document *document, const json_t *summary)
@@ -121,7 +156,7 @@ static json_t *json_of_rates(struct work_rates rates)
 
 json_t *json_of_budget_result(const struct budget_result *result)
 {
-    return json_pack("{sf sb sf so so sf sf so so so so so so so sb sb ss so so}",               //
+    return json_pack("{sf sb sf so so sf sf so so so so so so so sb sb ss so so so so so}",      //
                      "budget_w", result->terms.budget_w,                                         //
                      "changed", result->budget_changed,                                          //
                      "node_share", result->node_share,                                           //
@@ -140,5 +175,8 @@ json_t *json_of_budget_result(const struct budget_result *result)
                      "update_breaks_budget", result->update_breaks,                              //
                      "work_unit", result->unit,                                                  //
                      "run", json_of_rates(result->run),                                          //
-                     "uncontrolled", json_of_rates(result->uncontrolled));
+                     "uncontrolled", json_of_rates(result->uncontrolled),                        //
+                     "work_per_s_change", json_of_estimate(result->speed_change),                //
+                     "work_per_j_change", json_of_estimate(result->efficiency_change),           //
+                     "cost_known_after_s", number_or_null(result->cost_known_s));
 }

@@ -25,6 +25,9 @@
 #define RESTORE_PATIENCE_S 2
 #define REPLY_POLL_S 0.0002
 #define PROXY_IDLE_S 0.1
+#define SETTINGS_ACT_S 0.25
+
+enum { SETTING_ROUNDS = 3 }; /* for the leases, the limits, and clocks where those are refused */
 
 struct live_session {
     const struct launch_options *options;
@@ -80,6 +83,11 @@ static bool needs_daemon(const struct session_options *options)
     if (options->dry_run)
         return false;
     return sweep ? levers_need_lease(sweep->wanted) : session_controls(options);
+}
+
+static bool has_budget(const struct session_options *options)
+{
+    return options->levers && !options->levers->sweep && !options->dry_run;
 }
 
 static bool list_gpus(const struct live_session *launch, struct visible_gpus *gpus,
@@ -212,6 +220,14 @@ static void await_daemon(struct lease_group *leases, double patience_s)
         clock_sleep(REPLY_POLL_S);
 }
 
+/* Waves need no GPU, and a sidecar's job has started already. */
+static bool needs_control(const struct live_session *launch)
+{
+    const struct session_options *options = &launch->session.options;
+
+    return has_budget(options) && !session_steers(options) && !launch->options->sidecar;
+}
+
 /* A budget is in force before the job starts. */
 static void hold_leases(struct live_session *launch)
 {
@@ -223,18 +239,42 @@ static void hold_leases(struct live_session *launch)
     if (!session->options.levers)
         return;
     session->levers.job.knows_server = can_read_more_gpus(launch);
-    if (*launch->no_control.text)
+    if (*launch->no_control.text && !needs_control(launch))
         recorder_warn(&session->recorder, LEFT_ALONE, launch->no_control.text);
-    await_daemon(&session->leases, INFINITY);
-    lever_control_poll(&session->levers, clock_now_s()); /* takes the leases' ranges */
-    lever_control_poll(&session->levers, clock_now_s()); /* sends the settings that follow */
-    await_daemon(&session->leases, INFINITY);
+    for (int round = 0; round < SETTING_ROUNDS; round++) {
+        await_daemon(&session->leases, INFINITY);
+        lever_control_poll(&session->levers, clock_now_s()); /* takes what the GPUs allow */
+        lever_control_poll(&session->levers, clock_now_s()); /* sends the settings that follow */
+    }
+    if (needs_control(launch) && !*launch->no_control.text)
+        lever_control_check(&session->levers, &launch->no_control);
+    session->leases.patient = has_budget(&session->options);
+    if (session->leases.patient && session->leases.count)
+        clock_sleep(SETTINGS_ACT_S);
+}
+
+/* A private daemon's GPUs are restored when it dies, so a budget needs another. */
+static void replace_daemon(struct live_session *launch)
+{
+    struct recorder *recorder = &launch->session.recorder;
+    bool replaced = false;
+    struct error error;
+
+    lease_group_release(&launch->session.leases);
+    if (private_daemon_restart(&launch->daemon, &error)) {
+        launch->daemon_socket = launch->daemon.socket;
+        replaced = lease_gpus(launch, &error);
+    }
+    if (replaced)
+        recorder_warn(recorder, "wattshedd has stopped", "another now holds the budget");
+    else
+        recorder_warn(recorder, "the budget is no longer held", error.text);
 }
 
 /* Closing a lease restores its GPU, but the next command should find that done already. */
 static void restore_gpus(struct lease_group *leases)
 {
-    leases->settings = (struct gpu_settings){0};
+    leases->settings = leases->fallback = (struct gpu_settings){0};
     memset(leases->ranks, 0, sizeof leases->ranks);
     await_daemon(leases, RESTORE_PATIENCE_S);
     lease_group_release(leases);
@@ -245,7 +285,7 @@ static bool receive_request(void *leases, struct link *link, bool remote)
     return !remote && lease_group_receive(leases, link, clock_now_s());
 }
 
-/* Planning can take seconds, and a rank's next clock cannot wait for that. */
+/* Planning can take seconds and a disk can hang. Neither a clock nor a budget can wait for that. */
 static void *serve_leases(void *argument)
 {
     struct live_session *launch = argument;
@@ -362,7 +402,10 @@ static bool prepare(struct live_session *launch)
     unsetenv(ENV_STEER);
     if (!list_gpus(launch, &gpus, &error) ||
         !session_open(session, &gpus, clock_epoch_s() - clock_now_s(), clock_now_s(), &error)) {
-        say_about(launch, "measuring nothing: ", error.text);
+        if (needs_control(launch))
+            launch->no_control = error;
+        else
+            say_about(launch, "measuring nothing: ", error.text);
         return false;
     }
     if (count_stale_leases(&error))
@@ -372,6 +415,10 @@ static bool prepare(struct live_session *launch)
     describe_folder(launch);
     if (session_holds_leases(&session->options))
         hold_leases(launch);
+    if (needs_control(launch) && *launch->no_control.text)
+        return true;
+    if (has_budget(&session->options) && !session->options.energy)
+        start_proxy(launch, &error);
 
     bool hooked = hook_job(launch, &error);
     if (hooked && session->options.energy)
@@ -425,10 +472,13 @@ static void send_saving(struct live_session *launch, bool is_last)
 static double serve_session(struct live_session *launch, const struct child *job)
 {
     struct session *session = &launch->session;
+    bool had_daemon = launch->daemon.pid;
     struct error error;
 
     if (!private_daemon_check(&launch->daemon, &error))
         recorder_warn(&session->recorder, "wattshedd has died", error.text);
+    if (had_daemon && !launch->daemon.pid && has_budget(&session->options))
+        replace_daemon(launch);
     rank_server_receive(&launch->server, receive_message, session);
     start_new_sensors(launch);
     /* A job that is told to stop, or to save its work, has to be running for that. */
@@ -510,11 +560,13 @@ bool launch_job(const struct session_options *session, const struct launch_optio
         return false;
     launch.has_session = prepare(&launch);
 
-    bool started = supervise_job(&launch, &result->status);
+    bool refused = needs_control(&launch) && *launch.no_control.text;
+    bool started = !refused && supervise_job(&launch, &result->status);
     if (!launch.has_session)
         end_without_session(&launch, started);
     result->session = launch.has_session && end_session(&launch, started) ? &launch.session : NULL;
     if (!result->session) /* so that the same folder will do once the command has been put right */
         run_folder_discard(&launch.session.folder);
-    return true;
+    return !refused || fail(error, "the job was not started, since its budget cannot be held: %s",
+                            launch.no_control.text);
 }

@@ -5,13 +5,18 @@
 
 #include "base/text.h"
 
+#define UNWATCHED_S 1
+
 void lease_group_add(struct lease_group *group, struct link daemon, const char *uuid, double now_s)
 {
+    pthread_mutex_lock(&group->mutex);
     struct lease_client *client = &group->clients[group->count++];
 
     *client = (struct lease_client){.daemon = daemon, .needs_no_clock = true};
+    *group->failure.text = '\0';
     lease_client_claim(client, group->name, &(struct job_claims){0});
     lease_client_request_lease(client, uuid, now_s);
+    pthread_mutex_unlock(&group->mutex);
 }
 
 void lease_group_add_dry(struct lease_group *group, const char *uuid, struct setting_range range)
@@ -53,12 +58,17 @@ static int lower_setting(int a, int b)
 static void choose_settings(const struct lease_group *group, struct lease_client *client)
 {
     struct rank_request rank = group->ranks[client - group->clients];
+    struct gpu_settings settings = group->settings;
     double silence_s = client->terms.silence_s;
 
     if (silence_s > 0 && group->now_s - rank.asked_s > silence_s)
         rank = (struct rank_request){0};
-    client->wanted_w = group->settings.limit_w;
-    client->wanted_mhz = lower_setting(group->settings.core_mhz, rank.core_mhz);
+    if (group->now_s - group->set_s > UNWATCHED_S) {
+        settings.limit_w = lower_setting(settings.limit_w, group->fallback.limit_w);
+        settings.core_mhz = lower_setting(settings.core_mhz, group->fallback.core_mhz);
+    }
+    client->wanted_w = settings.limit_w;
+    client->wanted_mhz = lower_setting(settings.core_mhz, rank.core_mhz);
     client->wanted_memory_mhz = rank.memory_mhz;
 }
 
@@ -83,33 +93,33 @@ static void poll_leases(struct lease_group *group, double now_s)
         struct error error;
 
         choose_settings(group, client);
+        if (group->patient)
+            client->asked_s = client->left_s = now_s;
         if (group->dry_run) {
             write_requests(group, client);
         } else if (!lease_client_poll(client, now_s, &error) || !check_lease(client, &error)) {
             group->failure = error;
-            release_leases(group);
+            lease_client_release(client);
         }
+        if (client->setting_range.found_limit_w)
+            group->found_limits_w[gpu] = client->setting_range.found_limit_w;
     }
 }
 
 /*
- * The clocks that all allow, and the limits of those that take one. A GPU that was found with a
- * lower limit than the others keeps it: the daemon sees to that.
+ * Adds a leased GPU to the clocks that all allow, and the limits of those that take one. A GPU that
+ * was found with a lower limit than the others keeps it: the daemon sees to that.
  */
-static struct setting_range find_range(const struct lease_group *group)
+static void add_range(struct lease_state *state, const struct lease_client *client, int found_w)
 {
-    struct setting_range all = {.top_mhz = group->count ? INT_MAX : 0};
+    struct setting_range *all = &state->range, one = client->setting_range;
 
-    for (int i = 0; i < group->count; i++) {
-        struct setting_range one = group->clients[i].setting_range;
-        if (!group->clients[i].leased)
-            return (struct setting_range){0};
-        all.least_limit_w = max_int(all.least_limit_w, one.least_limit_w);
-        all.found_limit_w = max_int(all.found_limit_w, one.found_limit_w);
-        all.low_mhz = max_int(all.low_mhz, one.low_mhz);
-        all.top_mhz = min_int(all.top_mhz, one.top_mhz);
-    }
-    return all;
+    all->least_limit_w = max_int(all->least_limit_w, one.least_limit_w);
+    all->found_limit_w = max_int(all->found_limit_w, one.found_limit_w);
+    if (!one.found_limit_w)
+        state->unlimited_w = max_int(state->unlimited_w, found_w ? found_w : INT_MAX);
+    all->low_mhz = max_int(all->low_mhz, one.low_mhz);
+    all->top_mhz = lower_setting(all->top_mhz, one.top_mhz);
 }
 
 static double find_grant_w(const struct lease_group *group)
@@ -128,21 +138,26 @@ static double find_grant_w(const struct lease_group *group)
 }
 
 struct lease_state lease_group_set(struct lease_group *group, struct gpu_settings settings,
-                                   double now_s, struct warnings *warnings)
+                                   struct gpu_settings fallback, double now_s,
+                                   struct warnings *warnings)
 {
     pthread_mutex_lock(&group->mutex);
     group->settings = settings;
+    group->fallback = fallback;
+    group->set_s = now_s;
     poll_leases(group, now_s);
-    if (*group->failure.text)
-        warn(warnings, LEFT_ALONE ": %s", group->failure.text);
 
-    struct lease_state state = {group->count, find_range(group), .grant_w = find_grant_w(group)};
+    struct lease_state state = {group->count, .grant_w = find_grant_w(group)};
     for (int i = 0; i < group->count; i++) {
         const struct lease_client *client = &group->clients[i];
 
+        if (client->leased)
+            add_range(&state, client, group->found_limits_w[i]);
+        state.lost |= !client->leased && !client->daemon.self;
+        state.serves_ranks |= group->ranks[i].link != NULL;
         state.stuck |= client->has_limited && *client->limit_trouble.text;
         state.saving |= group->ranks[i].core_mhz > 0;
-        state.away |= client->away;
+        state.away |= !client->leased;
         if (*client->limit_trouble.text)
             warn(warnings, "a power limit cannot be changed: %s", client->limit_trouble.text);
         state.locked_by_hand |= *client->clock_trouble.text != '\0';
@@ -151,6 +166,9 @@ struct lease_state lease_group_set(struct lease_group *group, struct gpu_setting
         if (client->away)
             warn(warnings, LEFT_ALONE " until there is a new lease: %s", client->absence.text);
     }
+    if (state.lost)
+        warn(warnings, "%s: %s", leases_control_gpus(&state) ? "a GPU is left alone" : LEFT_ALONE,
+             group->failure.text);
     pthread_mutex_unlock(&group->mutex);
     return state;
 }
@@ -166,7 +184,7 @@ static int find_rank(const struct lease_group *group, const struct link *link)
 /* Why a GPU has no lease. A rank may ask again if the session is waiting for a new one. */
 static json_t *explain_no_lease(const struct lease_group *group, int gpu)
 {
-    if (gpu < group->count)
+    if (gpu < group->count && group->clients[gpu].daemon.self)
         return message_lease_ended(group->clients[gpu].absence.text, true);
     return message_lease_ended(*group->failure.text ? group->failure.text
                                                     : "the rank's GPU is not one of this run's",
@@ -287,7 +305,8 @@ bool lease_group_poll(struct lease_group *group, double now_s)
     for (int gpu = 0; gpu < VISIBLE_GPUS_MAX; gpu++) {
         if (group->ranks[gpu].link)
             answer_rank(group, gpu);
-        waiting |= gpu < group->count && group->clients[gpu].waiting;
+        waiting |=
+            gpu < group->count && group->clients[gpu].waiting && group->clients[gpu].daemon.self;
     }
     pthread_mutex_unlock(&group->mutex);
     return waiting;

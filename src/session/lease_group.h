@@ -5,7 +5,8 @@
  * The group is also a proxy of the daemon for the job's ranks. A rank asks for clocks as it always
  * does, and gets each or the budget's, whichever is lower. It is told of the budget's power limit
  * as it would be of a site's, so the job is planned beneath that. Since the leases are the
- * session's, no rank can lift the budget, whether by asking or by dying.
+ * session's, no rank can lift the budget, whether by asking or by dying. Nor does a lease that
+ * fails end any other.
  */
 #pragma once
 
@@ -34,26 +35,31 @@ struct lease_group {
     double epoch_s;   /* to add to their times */
 
     struct gpu_settings settings;
-    struct error failure; /* for which all the leases were given up; or empty */
+    struct gpu_settings fallback; /* which takes their place unless they are set again and again */
+    double set_s;
+    bool patient;         /* it waits for a daemon for ever, since to give up would lift a budget */
+    struct error failure; /* for which a lease was last given up; or empty */
     double now_s;
 
     int count;
     struct lease_client clients[VISIBLE_GPUS_MAX];
     struct rank_request ranks[VISIBLE_GPUS_MAX];
-    _Atomic long requests; /* that a dry run has written */
+    int found_limits_w[VISIBLE_GPUS_MAX]; /* which a client forgets if its GPU takes no limit */
+    _Atomic long requests;                /* that a dry run has written */
 };
-
-/* Takes over the link to the daemon, and asks for a lease. */
-void lease_group_add(struct lease_group *group, struct link daemon, const char *uuid, double now_s);
 
 /* Adds a GPU to a dry run, as if it had been leased. */
 void lease_group_add_dry(struct lease_group *group, const char *uuid, struct setting_range range);
 
 /* The proxy may have a thread of its own, so the functions from here on lock the group. */
 
+/* Takes over the link to the daemon, and asks for a lease. */
+void lease_group_add(struct lease_group *group, struct link daemon, const char *uuid, double now_s);
+
 /* Takes the daemon's replies, and sends the settings. It warns of any that cannot be made. */
 struct lease_state lease_group_set(struct lease_group *group, struct gpu_settings settings,
-                                   double now_s, struct warnings *warnings);
+                                   struct gpu_settings fallback, double now_s,
+                                   struct warnings *warnings);
 
 /* Takes a rank's requests. Returns false once its link has ended and can be closed. */
 bool lease_group_receive(struct lease_group *group, struct link *link, double now_s);

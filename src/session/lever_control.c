@@ -18,10 +18,11 @@ void lever_control_open(struct lever_control *control)
 
 static void send_settings(struct lever_control *control, double now_s)
 {
+    struct live_job *job = &control->job;
     struct warnings warnings = {0};
 
-    live_job_set_leases(&control->job, lease_group_set(control->leases, control->job.gpu_settings,
-                                                       now_s, &warnings));
+    live_job_set_leases(
+        job, lease_group_set(control->leases, job->gpu_settings, job->fallback, now_s, &warnings));
     for (int i = 0; i < warnings.count; i++)
         recorder_warn(control->recorder, NULL, warnings.text[i]);
 }
@@ -53,6 +54,15 @@ void lever_control_poll(struct lever_control *control, double now_s)
     apply_decision(control, now_s);
 }
 
+bool lever_control_check(const struct lever_control *control, struct error *error)
+{
+    const struct lease_state *leases = &control->job.leases;
+
+    if (leases->gpus == 0)
+        return fail(error, "the job has no GPU");
+    return !leases->lost || fail(error, "%s", control->leases->failure.text);
+}
+
 static void reread_budget(struct lever_control *control, double now_s)
 {
     double budget_w = control->budget.options.terms.budget_w;
@@ -75,7 +85,7 @@ void lever_control_tick(struct lever_control *control, double now_s)
     if (control->options->sweep)
         sweep_policy_tick(&control->sweep, power);
     else
-        budget_policy_tick(&control->budget, power);
+        budget_policy_tick(&control->budget, power, recorder_read_totals(control->recorder));
     apply_decision(control, now_s);
 }
 

@@ -38,6 +38,9 @@ void lever_control_open(struct lever_control *control);
 /* Takes the daemon's replies and sends the settings. Call it while waiting for the first leases. */
 void lever_control_poll(struct lever_control *control, double now_s);
 
+/* Fails unless every GPU is leased. */
+bool lever_control_check(const struct lever_control *control, struct error *error);
+
 /* Call every LIVE_JOB_PERIOD_S. */
 void lever_control_tick(struct lever_control *control, double now_s);
 

@@ -116,14 +116,14 @@ static bool await_socket(struct private_daemon *daemon, int output, struct error
     return fail(error, "wattshedd did not start (%s)", last.text);
 }
 
-bool private_daemon_start(struct private_daemon *daemon, enum privilege privilege,
+static bool start_serving(struct private_daemon *daemon, enum privilege privilege, bool interactive,
                           struct error *error)
 {
     int input[2] = {-1, -1}, output[2] = {-1, -1};
     pid_t pid = -1;
 
     if (pipe2(input, O_CLOEXEC) == 0 && pipe2(output, O_CLOEXEC) == 0)
-        pid = start_daemon(privilege, "--private", true,
+        pid = start_daemon(privilege, "--private", interactive,
                            (const int[]){input[0], output[1], output[1]}, error);
     else
         error_set(error, false, "cannot make a pipe: %s", strerror(errno));
@@ -140,6 +140,17 @@ bool private_daemon_start(struct private_daemon *daemon, enum privilege privileg
     if (!started)
         close(output[0]);
     return started;
+}
+
+bool private_daemon_start(struct private_daemon *daemon, enum privilege privilege,
+                          struct error *error)
+{
+    return start_serving(daemon, privilege, true, error);
+}
+
+bool private_daemon_restart(struct private_daemon *daemon, struct error *error)
+{
+    return start_serving(daemon, daemon->privilege, false, error);
 }
 
 enum ending { STILL_RUNNING, ENDED_WELL, ENDED_BADLY };

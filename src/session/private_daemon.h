@@ -24,6 +24,9 @@ bool become_sudo_user(bool *became, struct error *error);
 bool private_daemon_start(struct private_daemon *daemon, enum privilege privilege,
                           struct error *error);
 
+/* Starts another in place of one that has ended. sudo may not ask for a password. */
+bool private_daemon_restart(struct private_daemon *daemon, struct error *error);
+
 /* Replays the journal if the daemon has died. Fails if a GPU may still be locked. */
 bool private_daemon_check(struct private_daemon *daemon, struct error *error);
 

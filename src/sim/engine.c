@@ -192,6 +192,11 @@ static void run_work(struct sim_gpu *gpu, const struct sim_item *item, double me
         gpu->power_factor * (full_w - item->unfilled * (full_w - gpu->idle_w[gpu->running_clock]));
 }
 
+static double acting_limit_w(const struct sim_gpu *gpu)
+{
+    return gpu->at_s < gpu->limit_acts_s ? gpu->earlier_limit_w : gpu->limit_w;
+}
+
 /* Finds the highest clock that the limit allows, and the speed and power there. */
 static void choose_power(const struct sim_world *world, struct sim_gpu *gpu)
 {
@@ -205,7 +210,7 @@ static void choose_power(const struct sim_world *world, struct sim_gpu *gpu)
             run_kernel(world, gpu, item);
         else
             run_work(gpu, item, memory_w);
-        if (gpu->power_w <= gpu->limit_w || gpu->running_clock + 1 == world->clock_count)
+        if (gpu->power_w <= acting_limit_w(gpu) || gpu->running_clock + 1 == world->clock_count)
             break;
     }
 }
@@ -238,6 +243,8 @@ static void run_until(struct sim_world *world, struct sim_gpu *gpu, double to_s)
         gpu->next_s = lesser(gpu->next_s, gpu->at_s + gpu->left_s * gpu->slowdown);
     if (gpu->changes_waiting)
         gpu->next_s = lesser(gpu->next_s, gpu->changes[0].acts_s);
+    if (gpu->at_s < gpu->limit_acts_s)
+        gpu->next_s = lesser(gpu->next_s, gpu->limit_acts_s);
 }
 
 void sim_advance(struct sim_world *world)
@@ -290,6 +297,16 @@ double sim_change_clock(struct sim_world *world, struct sim_gpu *gpu, int clock,
         clock = 0;
     gpu->locked = locked;
     return request(world, gpu, (struct sim_change){.clock = clock});
+}
+
+void sim_change_limit(struct sim_world *world, struct sim_gpu *gpu, double limit_w)
+{
+    sim_refresh(world, gpu);
+    gpu->earlier_limit_w = acting_limit_w(gpu);
+    gpu->limit_w = limit_w;
+    gpu->limit_acts_s = world->now_s + world->limit_delay_s;
+    gpu->setter_calls++;
+    sim_refresh(world, gpu);
 }
 
 double sim_change_memory(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked)

@@ -18,6 +18,9 @@ double sim_change_memory(struct sim_world *world, struct sim_gpu *gpu, int clock
 
 bool sim_is_persistent(const struct sim_world *world, const struct sim_gpu *gpu);
 
+/* The limit can be read back at once, and acts after the world's delay. */
+void sim_change_limit(struct sim_world *world, struct sim_gpu *gpu, double limit_w);
+
 /* The code of the fault that `name` has now, or 0. `gpu` may be NULL. */
 int sim_fault(const struct sim_world *world, const char *name, const struct sim_gpu *gpu);
 

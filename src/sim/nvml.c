@@ -423,10 +423,8 @@ nvmlReturn_t nvmlDeviceSetPersistenceMode(nvmlDevice_t device, nvmlEnableState_t
 nvmlReturn_t nvmlDeviceSetPowerManagementLimit(nvmlDevice_t device, unsigned limit_mw)
 {
     ENTER_DEVICE(limit_mw >= 1e3 * world->least_limit_w && limit_mw <= 1e3 * world->most_limit_w);
-    gpu->limit_w = limit_mw / 1e3;
     gpu->used = true;
-    gpu->setter_calls++;
-    sim_refresh(world, gpu);
+    sim_change_limit(world, gpu, limit_mw / 1e3);
     return NVML_SUCCESS;
 }
 

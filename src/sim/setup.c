@@ -177,6 +177,7 @@ struct sim_world *sim_build(const char *path, const struct sim_setup *setup, str
     world->virtual_time = setup->virtual_time;
     world->started_s = setup->virtual_time ? 0 : clock_now_s();
     world->switch_s = setup->switch_s;
+    world->limit_delay_s = setup->limit_delay_s;
     world->tick_period_s = setup->counter_period_s;
     return configure(world, setup, error) ? world : NULL;
 }

@@ -15,6 +15,7 @@ struct sim_setup {
     double limit_w;                /* NAN for the model's own */
     double switch_s;               /* the median */
     double settling_s;             /* from that call's end until it acts; NAN for the model's own */
+    double limit_delay_s;          /* from a power limit's call until that acts */
     double counter_period_s;
     uint64_t seed;
     bool virtual_time;

@@ -86,6 +86,7 @@ struct sim_gpu {
     bool locked, memory_locked;
     int clock, memory_clock;
     double limit_w;
+    double earlier_limit_w, limit_acts_s; /* which is in force until then */
     struct sim_change changes[SIM_CHANGES_MAX];
     int changes_waiting;
     enum { SIM_AS_BOOTED, SIM_PERSISTENT, SIM_NOT_PERSISTENT } persistence;
@@ -141,7 +142,7 @@ struct sim_world {
     int memory_count, memory_mhz[SIM_MEMORY_CLOCKS_MAX];
     double least_limit_w, most_limit_w;
     bool averages_power;
-    double switch_s, settling_s, tick_period_s;
+    double switch_s, settling_s, limit_delay_s, tick_period_s;
 
     int fault_count;
     struct sim_fault faults[SIM_FAULTS_MAX];

@@ -8,9 +8,11 @@ import os
 import signal
 import sys
 from collections import defaultdict
+from contextlib import suppress
 from statistics import mean
 
 from .harness import EXAMPLE, MEDDLE, ROOT, WATTSHED, Case, Machine, children_of, said
+from .node import Node
 
 ENV = {**os.environ, "PYTHONPATH": str(ROOT / "python"), "PYTHONDONTWRITEBYTECODE": "1"}
 
@@ -28,7 +30,7 @@ print(*vars(wattshed.batch_begin(8, group_size=4, completion_length=64)).values(
 
 BUSY = "from wattshed import sim\nfor _ in range(%d): sim.charge('backward', 0.25)"
 
-# Otherwise the limit may rise above a GPU's share while a slow host leaves gaps in the work.
+# Otherwise the limit may rise above a GPU's share, if a slow host takes minutes.
 STRICT = ("--violations", "0%")
 
 
@@ -40,22 +42,64 @@ class Budget(Case):
         self.assertFalse(any(gpu["locked"] for gpu in self.totals["by_gpu"]))
         return done
 
+    def make_sudo(self):
+        sudo = self.folder / "sudo"
+        sudo.write_text('#!/bin/sh\n[ "$1" != -n ] || shift\nexec "$@"\n')
+        sudo.chmod(0o755)
+        return {"PATH": f"{self.folder}:{ENV['PATH']}", "SUDO_UID": ""}
+
     def limits(self):
         return [gpu["limit_w"] for gpu in self.totals["by_gpu"]]
 
-    def test_a_pipeline_is_held_and_compared_and_the_operators_limit_comes_back(self):
+    def test_a_short_pipeline_is_never_let_go_and_the_operators_limit_comes_back(self):
         run = (WATTSHED, "run", "--budget", "0.8kW", "-o", "run", "--", EXAMPLE, 20)
         done = self.simulate(["--power-limit", 350], *run)
         self.assertEqual(self.limits(), [350] * 4)
-        self.assertIn("against uncontrolled", done.stderr)
+        self.assertIn("cost is unknown: a run of about", done.stderr)
         self.assertNotRegex(done.stderr, "was exceeded|Over budget", "one verdict is enough")
         summary = self.read_json("run/summary.json")
         budget = summary["budget"]
         self.assertEqual((summary["warnings"], budget["work_unit"]), ([], "steps"))
         self.assertGreater(budget["throttled_share"], 0)
-        self.assertLess(budget["run"]["power_w"], budget["uncontrolled"]["power_w"])
-        self.assertGreater(budget["uncontrolled"]["power_w"], 900)
-        self.assertGreater(budget["uncontrolled"]["work_per_s"], budget["run"]["work_per_s"])
+        self.assertEqual((budget["over_budget"], budget["uncontrolled"]["time_s"]), (0, 0))
+        self.assertIsNone(budget["work_per_s_change"]["value"])
+
+    def test_a_budget_that_cannot_be_held_is_refused_before_the_job(self):
+        run = (WATTSHED, "run", "--budget", 200, "-o", "run", "--", "touch", "ran")
+        for machine, env, reason in (
+            (["--fault", "mig"], {}, "MIG"),
+            (["--fault", "nvmlInit*,code=9"], {}, "driver"),
+            ([], {"SLURM_GPU_FREQ": "high"}, "--gpu-freq"),
+            ([], {"CUDA_VISIBLE_DEVICES": ""}, "GPU"),
+        ):
+            variables = [f"{name}={value}" for name, value in env.items()]
+            done = self.simulate(["--gpus", 1, *machine], "env", *variables, *run, status=1)
+            self.assertRegex(
+                done.stderr, f"not started, since its budget cannot be held: .*{reason}"
+            )
+            self.assertEqual([path.name for path in self.folder.iterdir()], ["totals.json"])
+
+    def test_a_private_daemon_that_is_killed_is_replaced(self):
+        machine = Machine(self, "--gpus", 1, "--no-daemon")
+        env = {**machine.env, **self.make_sudo()}
+        run = self.start(WATTSHED, "run", "--sudo", "--budget", 200, "--", "cat", env=env)
+
+        def is_limited():
+            return json.loads(self.call(MEDDLE, "show", env=env).stdout)["limit_w"] == 194
+
+        self.wait_until("the job starts", lambda: children_of(run.pid, "cat"))
+        self.assertTrue(is_limited())
+        killed = children_of(run.pid, "wattshedd")
+        for pid in killed:
+            os.kill(pid, signal.SIGKILL)
+
+        def is_replaced():
+            with suppress(OSError):  # as a process ends
+                return len(set(children_of(run.pid, "wattshedd")) - set(killed)) == len(killed)
+
+        self.wait_until("another holds it", lambda: is_replaced() and is_limited())
+        self.assertIn("another now holds the budget", run.communicate("", timeout=60)[1])
+        self.assertFalse(is_limited() or machine.journal())
 
     def test_a_job_that_marks_nothing_is_held_from_its_start_and_keeps_its_status(self):
         job = ("sh", "-c", '"$0" show; "$@"; exit 7', MEDDLE, sys.executable, "-c", BUSY % 8)
@@ -67,10 +111,7 @@ class Budget(Case):
         self.assertEqual(self.limits(), [400])
 
     def test_a_private_daemon_that_starts_is_no_cause_for_a_warning(self):
-        sudo = self.folder / "sudo"
-        sudo.write_text('#!/bin/sh\nexec "$@"\n')
-        sudo.chmod(0o755)
-        env = {**ENV, "PATH": f"{self.folder}:{ENV['PATH']}", "SUDO_UID": ""}
+        env = {**ENV, **self.make_sudo()}
         run = (WATTSHED, "run", "--sudo", "--budget", 200, *STRICT, "-o", "run")
         self.simulate(["--gpus", 1, "--no-daemon"], *run, sys.executable, "-c", BUSY % 2, env=env)
         summary = self.read_json("run/summary.json")
@@ -187,3 +228,18 @@ class Budget(Case):
             lowest, _, highest = (rates[lever["lever"], at["setting"]] for at in lever["settings"])
             drop = mean(1 - low / high for low, high in zip(lowest, highest, strict=True))
             self.assertAlmostEqual(lever["throughput_drop"]["value"], drop, places=3)
+
+
+class StoppedRun(Node):
+    def test_the_daemon_keeps_its_limit_for_the_job_that_goes_on(self):
+        self.configure(silence="0.3s")
+        self.start_daemon()
+        env = {**self.env, "CUDA_VISIBLE_DEVICES": "0"}
+        run = self.start(WATTSHED, "run", "--budget", 200, "--", "cat", env=env)
+        self.wait_until("the job starts", lambda: children_of(run.pid, "cat"))
+        self.addCleanup(os.kill, run.pid, signal.SIGCONT)
+        self.machine.suspend(run.pid)
+
+        self.lease(1)
+        self.wait_until("a later lease is out", lambda: self.settings(1) == (0, 400))
+        self.assertEqual(self.settings(0), (0, 194))

@@ -75,6 +75,12 @@ class Live(Case):
     def test_two_processes_agree_on_each_batchs_waves(self):
         self.follow_budget(2)
 
+    def test_a_worker_gives_its_nodes_share_before_any_step(self):
+        job = ("env", "WORLD_SIZE=8", "LOCAL_WORLD_SIZE=2", sys.executable, "-c", "import torch")
+        run = (WATTSHED, "run", "--budget", "1kW", "-o", "run", "--")
+        self.call(WATTSHED, "simulate", "--gpus", 1, "--", *run, *job, env=ENV)
+        self.assertEqual(self.read_json("run/summary.json")["budget"]["node_share"], 0.25)
+
     def test_the_guides_example_is_held(self):
         job = (sys.executable, ROOT / "examples/grpo.py", "--steps", 5)
         run = (WATTSHED, "run", "--budget", "250W", "--violations", "0%", "-o", "run", "--")

@@ -1,5 +1,6 @@
 #include "support/virtual_budget.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -7,6 +8,43 @@
 #include "site/live/site_messages.h"
 
 #define SLICE_S 0.005
+#define AUDIT_PERIOD_S 0.1
+#define CUT_ACTS_S 0.5
+
+static double true_energy_j(struct sim_world *world)
+{
+    double energy_j = 0;
+
+    sim_lock(world);
+    for (int gpu = 0; gpu < world->gpu_count; gpu++) {
+        sim_refresh(world, &world->gpus[gpu]);
+        energy_j += world->gpus[gpu].energy_j;
+    }
+    sim_unlock(world);
+    return energy_j;
+}
+
+void budget_audit_follow(struct budget_audit *audit, struct sim_world *world)
+{
+    long span = lround(greater(audit->terms.window_s / AUDIT_PERIOD_S, 1));
+
+    if (world->now_s < AUDIT_PERIOD_S * (double)audit->points)
+        return;
+
+    struct energy_point now = {world->now_s, true_energy_j(world)};
+    require(span < AUDIT_POINTS);
+    audit->ring[audit->points++ % AUDIT_POINTS] = now;
+    if (audit->points <= span)
+        return;
+
+    struct energy_point from = audit->ring[(audit->points - 1 - span) % AUDIT_POINTS];
+    double earlier_w = from.at_s < audit->changed_s + CUT_ACTS_S ? audit->earlier_w : 0;
+    audit->judged++;
+    audit->over += (now.used_j - from.used_j) / (now.at_s - from.at_s) >
+                   greater(audit->terms.budget_w, earlier_w);
+    audit->worst_debt =
+        greater(audit->worst_debt, audit->over - audit->terms.violations * audit->judged);
+}
 
 static void serve(struct budget_job *job)
 {
@@ -23,7 +61,7 @@ static void serve(struct budget_job *job)
             json_decref(request);
         }
         if (arrival == LINK_ENDED)
-            assert_ok(lease_end(&job->leases[gpu], &error), &error);
+            assert_ok(lease_end(&job->leases[gpu], &error) || job->world->fault_count, &error);
     }
 }
 
@@ -37,6 +75,7 @@ struct budget_job *budget_job_start(struct sim_world *world, bool privileged,
     memset(&job, 0, sizeof job);
     job.world = world;
     job.options = options;
+    job.audit.terms = options.budget.terms;
     job.virtual = virtual_open(
         world, (struct session_options){.interval_s = LIVE_JOB_PERIOD_S, .levers = &job.options});
     job.control = &job.virtual->session.levers;
@@ -56,6 +95,14 @@ struct budget_job *budget_job_start(struct sim_world *world, bool privileged,
     serve(&job);
     lever_control_poll(job.control, world->now_s);
     return &job;
+}
+
+void budget_job_set_budget(struct budget_job *job, double budget_w)
+{
+    job->audit.earlier_w = job->audit.terms.budget_w;
+    job->audit.changed_s = job->world->now_s;
+    job->audit.terms.budget_w = budget_w;
+    budget_policy_set_budget(&job->control->budget, budget_w);
 }
 
 void budget_job_grant(struct budget_job *job, int limit_w)
@@ -81,7 +128,11 @@ void budget_job_finish(struct budget_job *job, double limit_w)
 static void pass_slice(struct budget_job *job)
 {
     machine_run_until(job->world, job->world->now_s + SLICE_S);
-    virtual_poll(job->virtual);
+    budget_audit_follow(&job->audit, job->world);
+    if (job->session_hangs)
+        lease_group_poll(job->control->leases, job->world->now_s);
+    else
+        virtual_poll(job->virtual);
     serve(job);
 }
 
@@ -147,15 +198,7 @@ struct batch_answer budget_job_begin_batch(struct budget_job *job, struct batch_
 
 double budget_job_energy_j(struct budget_job *job)
 {
-    double energy_j = 0;
-
-    sim_lock(job->world);
-    for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
-        sim_refresh(job->world, &job->world->gpus[gpu]);
-        energy_j += job->world->gpus[gpu].energy_j;
-    }
-    sim_unlock(job->world);
-    return energy_j;
+    return true_energy_j(job->world);
 }
 
 int budget_job_count_warnings(const struct budget_job *job, const char *part)

@@ -5,7 +5,20 @@
 #include "support/port.h"
 #include "support/virtual_session.h"
 
-enum { BUDGET_JOB_GPUS_MAX = 4, ALL_GPUS = -1 };
+enum { BUDGET_JOB_GPUS_MAX = 4, ALL_GPUS = -1, AUDIT_POINTS = 512 };
+
+/* Judges the simulator's true power ten times a second. Start with `{.terms = ...}`. */
+struct budget_audit {
+    struct terms terms;
+    double earlier_w, changed_s; /* the budget before its latest change */
+    double judged, over;
+    double worst_debt; /* the most by which `over` has been beyond what was allowed by then */
+    long points;
+    struct energy_point ring[AUDIT_POINTS];
+};
+
+/* Call at least every few milliseconds. */
+void budget_audit_follow(struct budget_audit *audit, struct sim_world *world);
 
 struct budget_job {
     struct sim_world *world;
@@ -19,12 +32,16 @@ struct budget_job {
     struct port job_end, session_end;
     struct link link;
     long batches;
+    bool session_hangs; /* so that only the thread that serves its leases runs */
+    struct budget_audit audit;
     struct power_cap power_cap; /* of each GPU, once the job has joined a site */
 };
 
 /* There is one job at a time. */
 struct budget_job *budget_job_start(struct sim_world *world, bool privileged,
                                     struct lever_options options);
+
+void budget_job_set_budget(struct budget_job *job, double budget_w);
 
 /* Puts the GPUs in a site that grants each so much. That does not bound the leases' own limits. */
 void budget_job_grant(struct budget_job *job, int limit_w);

@@ -29,6 +29,18 @@ static struct budget_result finish(void)
     return result;
 }
 
+/* At no moment so far has the job been beyond its allowance. */
+static void assert_always_held(void)
+{
+    assert_near(job->audit.worst_debt, 0, 0);
+}
+
+static void assert_covers(struct estimate estimate, double truth, double most_margin)
+{
+    assert_between(estimate.margin, 0, most_margin);
+    assert_near(estimate.value, truth, estimate.margin);
+}
+
 struct stretch_figures {
     double mean_w, steps_per_s;
 };
@@ -71,7 +83,8 @@ TEST(a_busy_job_uses_its_budget_and_learns_what_that_costs)
     assert_true(finish().never_held);
 
     start(4, 1000, true, false);
-    struct stretch_figures held = run_for(900, step_together);
+    struct stretch_figures held = run_for(1800, step_together);
+    assert_always_held();
     struct budget_result result = finish();
 
     assert_between(held.mean_w, 960, 1000);
@@ -81,6 +94,85 @@ TEST(a_busy_job_uses_its_budget_and_learns_what_that_costs)
     assert_near(result.run.per_j / (1000 * held.steps_per_s / held.mean_w), 1, 0.005);
     assert_near(result.uncontrolled.per_s / (1000 * alone.steps_per_s), 1, 0.02);
     assert_near(result.uncontrolled.per_j / (1000 * alone.steps_per_s / alone.mean_w), 1, 0.04);
+
+    double speed = held.steps_per_s / alone.steps_per_s;
+    assert_covers(result.speed_change, speed - 1, 0.01);
+    assert_covers(result.efficiency_change, speed * alone.mean_w / held.mean_w - 1, 0.05);
+}
+
+static void step_slowly(void)
+{
+    budget_job_work(job, ALL_GPUS, 4, 1);
+    budget_job_note(job, "", 1000);
+}
+
+TEST(a_short_job_is_never_let_go_and_learns_how_long_a_run_would_give_its_cost)
+{
+    start(1, 250, true, false);
+    run_for(30, step_slowly);
+
+    struct budget_result early = budget_policy_result(&job->control->budget);
+    assert_near(job->audit.over, 0, 0);
+    assert_true(isnan(early.speed_change.value) && isnan(early.uncontrolled.per_s));
+    while (isnan(budget_policy_result(&job->control->budget).speed_change.margin))
+        run_for(early.cost_known_s / 100, step_slowly);
+    assert_near(job->world->now_s / early.cost_known_s, 1, 0.2);
+    assert_always_held();
+    assert_true(isnan(finish().cost_known_s));
+}
+
+TEST(a_trial_whose_step_goes_on_is_cut_short)
+{
+    start(1, 250, true, false);
+    while (!job->control->budget.baseline.in_trial)
+        step_together();
+    budget_job_work(job, ALL_GPUS, 60, 1);
+    assert_between(job->audit.over, 10, INFINITY);
+    assert_always_held();
+    assert_true(isnan(finish().uncontrolled.per_s));
+}
+
+static void steps_and_a_checkpoint(void)
+{
+    for (int i = 0; i < 100; i++)
+        step_together();
+    budget_job_idle(job, 20);
+}
+
+TEST(checkpoints_that_no_trial_meets_do_not_spoil_the_cost)
+{
+    start(1, 250, false, false);
+    struct stretch_figures alone = run_for(300, steps_and_a_checkpoint);
+    finish();
+
+    start(1, 250, true, false);
+    struct stretch_figures held = run_for(2000, steps_and_a_checkpoint);
+    assert_covers(finish().speed_change, held.steps_per_s / alone.steps_per_s - 1, 0.015);
+}
+
+TEST(a_session_that_hangs_leaves_the_gpus_at_their_shares)
+{
+    start(4, 1000, true, false);
+    while (!job->control->budget.baseline.in_trial)
+        step_together();
+    job->session_hangs = true;
+    budget_job_work(job, ALL_GPUS, 30, 1);
+    assert_near(job->world->gpus[0].limit_w, 242, 0);
+    assert_always_held();
+    finish();
+}
+
+TEST(a_share_that_is_labelled_holds_from_the_first_step)
+{
+    start(2, 1000, true, false);
+    recorder_label(job->control->recorder, NULL, NODE_SHARE_LABEL, "lots");
+    assert_int_equal(budget_job_count_warnings(job, "is ignored"), 1);
+    recorder_label(job->control->recorder, NULL, NODE_SHARE_LABEL, "0.5");
+    job->audit.terms.budget_w = 500;
+    budget_job_idle(job, 0.1);
+    assert_between(run_for(10, step_together).mean_w, 460, 500);
+    assert_always_held();
+    assert_near(finish().node_share, 0.5, 0);
 }
 
 TEST(a_sites_grant_is_the_budget_while_it_is_the_lower)
@@ -117,11 +209,24 @@ TEST(with_no_allowance_the_job_never_runs_uncontrolled)
 TEST(gpus_that_take_turns_get_more_than_an_even_share)
 {
     start(4, 600, true, false);
-    run_for(150, step_in_turn); /* until a mistake has been saved for */
+    run_for(140, step_in_turn); /* until an overshoot has been saved for */
+    assert_near(job->world->gpus[0].limit_w, 145, 0);
+    run_for(40, step_in_turn);
     assert_between(run_for(200, step_in_turn).mean_w, 540, 600);
     assert_between(job->world->gpus[0].limit_w, 300, 400);
-    struct budget_result result = finish();
-    assert_between(result.over - result.over_in_baseline_trial, 0, 0.01);
+    run_for(10, step_together);
+    assert_always_held();
+    assert_between(finish().over, 0, 0.01);
+}
+
+TEST(a_long_window_lets_the_limit_rise_before_anything_is_saved)
+{
+    start_on(machine_start(machine_setup(4, 1)), (struct terms){600, 0.01, 30}, true, false);
+    run_for(400, step_in_turn);
+    assert_between(job->world->gpus[0].limit_w, 220, 400);
+    run_for(60, step_together);
+    assert_near(job->audit.over, 0, 0);
+    finish();
 }
 
 TEST(a_job_with_light_and_heavy_phases_stays_within_the_allowance)
@@ -136,10 +241,11 @@ TEST(clocks_go_where_the_limit_cannot_and_a_budget_beyond_both_is_named)
     struct sim_world *world = machine_start(machine_setup(2, 1));
 
     world->least_limit_w = 250;
-    start_on(world, (struct terms){320, 0, 1}, true, false);
-    run_for(20, step_together);
+    start_on(world, (struct terms){320, 0.01, 1}, true, false);
+    run_for(200, step_together);
     assert_between(run_for(60, step_together).mean_w, 290, 320);
     assert_true(world->gpus[0].locked);
+    assert_always_held();
     assert_int_equal(budget_job_count_warnings(job, ""), 0);
 
     budget_policy_set_budget(&job->control->budget, 100);
@@ -157,10 +263,22 @@ TEST(a_gpu_that_takes_no_limit_is_held_by_its_clock)
     struct sim_world *world = machine_start(machine_setup(2, 1));
 
     machine_add_fault(world, "nvmlDeviceSetPowerManagementLimit,code=3");
-    start_on(world, (struct terms){500, 0, 1}, true, false);
-    run_for(20, step_together);
+    start_on(world, (struct terms){500, 0.01, 1}, true, false);
+    run_for(200, step_together);
     assert_between(run_for(60, step_together).mean_w, 460, 500);
+    assert_always_held();
     assert_int_equal(budget_job_count_warnings(job, "a power limit cannot be changed"), 1);
+    finish();
+}
+
+TEST(one_gpu_that_takes_no_limit_among_others_does_not_break_the_budget)
+{
+    struct sim_world *world = machine_start(machine_setup(2, 1));
+
+    machine_add_fault(world, "nvmlDeviceSetPowerManagementLimit,code=3,gpu=1");
+    start_on(world, (struct terms){500, 0.01, 1}, true, false);
+    run_for(300, step_together);
+    assert_always_held();
     finish();
 }
 
@@ -201,8 +319,11 @@ TEST(a_lost_gpu_frees_no_other_and_the_report_says_what_was_not_read)
     budget_policy_set_budget(&job->control->budget, 300);
     run_for(20, step_together);
     assert_between(world->gpus[0].limit_w, 100, 150);
+    assert_false(world->gpus[0].locked);
     assert_int_equal(budget_job_count_warnings(job, "not always checked"), 1);
+    assert_int_equal(budget_job_count_warnings(job, "a GPU is left alone"), 1);
     world->fault_count = 0;
+    world->gpus[1].limit_w = 400; /* as when it is reset */
     assert_between(finish().unread_share, 0.9, 1);
 }
 
@@ -210,12 +331,11 @@ TEST(after_a_cut_no_baseline_trial_runs_and_earlier_steps_are_the_baseline)
 {
     start(1, 1000, true, false);
     run_for(5, step_together);
-    budget_policy_set_budget(&job->control->budget, 200);
-    budget_job_idle(job, 1);
+    budget_job_set_budget(job, 200);
     assert_between(run_for(60, step_together).mean_w, 180, 200);
 
     struct budget_result result = finish();
-    assert_near(result.over_in_baseline_trial, 0, 0);
+    assert_near(result.over, 0, 0);
     assert_near(result.uncontrolled.power_w, 385, 15);
 }
 
@@ -402,7 +522,7 @@ TEST(the_result_can_be_read_while_the_job_runs)
     assert_near(early.run.seconds, 30, 2);
     assert_near(last.run.seconds, 60, 2);
     assert_near(early.run.per_j / last.run.per_j, 1, 0.05);
-    assert_near(early.uncontrolled.per_s, last.uncontrolled.per_s, 0);
+    assert_near(early.cost_known_s / last.cost_known_s, 1, 0.05);
 }
 
 TEST(a_lever_changes_a_gpu_just_if_it_needs_a_lease_and_restores_it)
@@ -429,6 +549,13 @@ TEST(a_lever_changes_a_gpu_just_if_it_needs_a_lease_and_restores_it)
 RUN_TESTS(T(the_result_can_be_read_while_the_job_runs),
           T(a_lever_changes_a_gpu_just_if_it_needs_a_lease_and_restores_it),
           T(a_busy_job_uses_its_budget_and_learns_what_that_costs),
+          T(a_short_job_is_never_let_go_and_learns_how_long_a_run_would_give_its_cost),
+          T(a_trial_whose_step_goes_on_is_cut_short),
+          T(checkpoints_that_no_trial_meets_do_not_spoil_the_cost),
+          T(a_session_that_hangs_leaves_the_gpus_at_their_shares),
+          T(a_share_that_is_labelled_holds_from_the_first_step),
+          T(a_long_window_lets_the_limit_rise_before_anything_is_saved),
+          T(one_gpu_that_takes_no_limit_among_others_does_not_break_the_budget),
           T(a_sites_grant_is_the_budget_while_it_is_the_lower),
           T(with_no_allowance_the_job_never_runs_uncontrolled),
           T(gpus_that_take_turns_get_more_than_an_even_share),

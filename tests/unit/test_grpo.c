@@ -69,7 +69,7 @@ TEST(concurrency_alone_can_gain_28_percent_on_the_safe_setting_within_the_allowa
 
     for (int i = 0; i < COUNT_OF(all); i++) {
         struct figures found = run_with(&grpo_sharded, i + 1, 4);
-        all[i] = (struct setting_estimate){found.tokens_per_s, found.over, found.mean_w};
+        all[i] = (struct setting_estimate){found.tokens_per_s, found.over, .power_w = found.mean_w};
     }
 
     struct blend best = blend_find(all, COUNT_OF(all), 0.01);

@@ -169,7 +169,7 @@ TEST(a_budget_that_is_cut)
         budget_job_note(job, "", 1000);
     }
     budget_job_finish(job, 400);
-    assert_orders("16 938fb88ef1db0985");
+    assert_orders("28 606859a7d3ab2bbd");
 }
 
 TEST(waves_without_privilege)
@@ -178,7 +178,7 @@ TEST(waves_without_privilege)
     for (int batch = 0; batch < 60; batch++)
         generate_and_update();
     budget_job_finish(job, 400);
-    assert_orders("60 20ac5b1d64c33a9e");
+    assert_orders("60 b64c5d060f25ec34");
 }
 
 TEST(a_sweep)

@@ -79,7 +79,8 @@ static double oracle_rate(const struct job *job, double budget_w)
 
     for (int i = 0; i < SETTINGS; i++)
         truth[i] = (struct setting_estimate){
-            job->rate[i], erfc((budget_w - job->power_w[i]) / job->noise_w / M_SQRT2) / 2, 0};
+            job->rate[i], erfc((budget_w - job->power_w[i]) / job->noise_w / M_SQRT2) / 2,
+            .power_w = 0};
     return best_rate(truth, SETTINGS, 0.01);
 }
 
@@ -92,8 +93,9 @@ TEST(a_blend_is_as_good_as_the_best_pair)
 
         set_case("seed %d", seed);
         for (int i = 0; i < COUNT_OF(estimates); i++)
-            estimates[i] = (struct setting_estimate){random_below(&random, 20) + 1,
-                                                     i ? random_below(&random, 10) / 500.0 : 0, i};
+            estimates[i] =
+                (struct setting_estimate){random_below(&random, 20) + 1,
+                                          i ? random_below(&random, 10) / 500.0 : 0, .power_w = i};
 
         struct blend blend = blend_find(estimates, COUNT_OF(estimates), risk);
         struct setting_estimate safe = estimates[blend.safe], risky = estimates[blend.risky];
@@ -116,6 +118,22 @@ TEST(at_any_budget_it_keeps_the_allowance_and_nears_the_oracle)
         }
         assert_between(share.mean, 0.94, 1.01);
     }
+}
+
+TEST(a_short_run_is_seldom_beyond_its_allowance)
+{
+    int runs = 0, runs_over = 0;
+
+    for (int budget_w = 460; budget_w <= 660; budget_w += 10)
+        for (int seed = 0; seed < SEEDS; seed++) {
+            start((struct terms){budget_w, 0.01, 0}, NULL, seed);
+            for (int turns = 1; turns <= 60; turns++, runs++) {
+                run(&usual, 1, NAN);
+                runs_over += allowance_left(&steerer.allowance) < 0;
+            }
+        }
+    set_case("all runs");
+    assert_between((double)runs_over / runs, 0, 0.02);
 }
 
 TEST(more_is_not_taken_to_be_faster)
@@ -278,7 +296,8 @@ TEST(the_guard_stops_a_reckless_policy_before_the_allowance_is_spent)
 
 RUN_TESTS(T(a_blend_is_as_good_as_the_best_pair),
           T(at_any_budget_it_keeps_the_allowance_and_nears_the_oracle),
-          T(more_is_not_taken_to_be_faster), T(it_follows_power_that_jumps_or_creeps_either_way),
+          T(a_short_run_is_seldom_beyond_its_allowance), T(more_is_not_taken_to_be_faster),
+          T(it_follows_power_that_jumps_or_creeps_either_way),
           T(it_says_when_nothing_fits_and_stays_low_until_something_does),
           T(it_notices_a_lever_that_dies_and_one_that_recovers),
           T(windows_agree_with_a_plain_rolling_mean), T(a_longer_window_buys_tokens),

@@ -5,6 +5,7 @@
 #define ROUNDING 1e-9
 #define MOST_BUDGET_W 1e12
 #define MOST_WINDOW_S 86400
+#define USUAL_READINGS 16
 
 static struct energy_point point_at(const struct power_history *history, long number)
 {
@@ -61,11 +62,30 @@ void allowance_open(struct allowance *allowance, struct terms terms)
     *allowance = (struct allowance){.terms = terms, .history.window_s = terms.window_s};
 }
 
+static double judging_budget_w(const struct allowance *allowance)
+{
+    bool is_recent = allowance->history.now_s < allowance->earlier_until_s;
+
+    return greater(allowance->terms.budget_w, is_recent ? allowance->earlier_w : 0);
+}
+
+void allowance_set_budget(struct allowance *allowance, double budget_w)
+{
+    if (budget_w < allowance->terms.budget_w && allowance->history.now_s > 0) {
+        allowance->earlier_w = judging_budget_w(allowance);
+        allowance->earlier_until_s = allowance->history.now_s + allowance_overshoot_s(allowance);
+    }
+    allowance->terms.budget_w = budget_w;
+}
+
+/* A reading that comes after a long stop says little of the usual time between them. */
 double allowance_judge(struct allowance *allowance, double seconds, double power_w)
 {
     double level_w = power_history_add(&allowance->history, seconds, power_w);
+    double usual_s = allowance->reading_s > 0 ? allowance->reading_s : seconds;
 
+    allowance->reading_s = usual_s + (lesser(seconds, 2 * usual_s) - usual_s) / USUAL_READINGS;
     allowance->judged += !isnan(level_w);
-    allowance->over += level_w > allowance->terms.budget_w * (1 + ROUNDING);
+    allowance->over += level_w > judging_budget_w(allowance) * (1 + ROUNDING);
     return level_w;
 }

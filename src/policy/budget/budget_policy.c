@@ -4,8 +4,8 @@
  * used only where they keep more throughput than throttling does, and a lever that fails costs
  * nothing.
  *
- * To measure what the budget costs, the job runs without limits for a short baseline trial. The
- * first trial borrows from the allowance, and later ones wait until enough of it is left.
+ * To measure what the budget costs, the job runs without limits for short baseline trials. One
+ * starts only when the allowance that has been saved should cover it, and is cut short if not.
  *
  * Clocks are left to the governor because it acts in a tenth of a second, where a turn of the
  * steerer may last minutes.
@@ -13,29 +13,28 @@
 #include "policy/budget/budget_policy.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { UPDATE_PROOF_READINGS = 5 };
 
 #define UNREAD_TIMEOUT_S 5
 #define JOINING_S 1
+#define MISSED_MEMORY_S 1
 #define LEAST_TURN_S 0.5 /* shorter batches are taken several at a time */
 
-#define LEAST_BASELINE_S 1
-#define MOST_BORROWED_S 120
-#define BASELINE_INTERVAL_S 300 /* or as long again as the job has run */
+/* Between baseline trials. */
+#define LEAST_INTERVAL_S 300
+#define INTERVAL_SHARE 0.125 /* of the run so far */
 
 static double own_budget_w(const struct budget_policy *policy)
 {
     return policy->options.terms.budget_w * policy->node_share;
 }
 
-static struct terms node_terms(const struct budget_policy *policy)
+static double node_budget_w(const struct budget_policy *policy)
 {
-    struct terms terms = policy->options.terms;
-
-    terms.budget_w = lesser(own_budget_w(policy), policy->job->leases.grant_w);
-    return terms;
+    return lesser(own_budget_w(policy), policy->job->leases.grant_w);
 }
 
 void budget_policy_open(struct budget_policy *policy, struct live_job *job,
@@ -45,68 +44,104 @@ void budget_policy_open(struct budget_policy *policy, struct live_job *job,
     policy->job = job;
     policy->options = options;
     policy->node_share = options.node_share;
-    policy->peak_w = policy->least_grant_w = NAN;
-    policy->baseline.may_borrow = true;
-    allowance_open(&policy->allowance, node_terms(policy));
+    policy->labelled_share = policy->rank_share = 1;
+    policy->totals.used_j = policy->peak_w = policy->least_grant_w = NAN;
+    options.terms.budget_w = node_budget_w(policy);
+    allowance_open(&policy->allowance, options.terms);
 }
 
-static struct work_done baseline_work(const struct budget_policy *policy)
+static double trial_interval_s(const struct budget_policy *policy)
 {
-    bool is_current = policy->baseline.segment == policy->job->iterations.segment;
-
-    return is_current ? policy->baseline.work : (struct work_done){0};
+    return greater(LEAST_INTERVAL_S, INTERVAL_SHARE * policy->allowance.history.now_s);
 }
 
 /* Ends any baseline trial, and puts off the next. */
 static void end_baseline_trial(struct budget_policy *policy)
 {
     struct budget_baseline *baseline = &policy->baseline;
-    double now_s = policy->job->now_s;
+    struct live_job *job = policy->job;
 
-    if (baseline->in_trial)
-        baseline->trial_ends_s = now_s + policy->allowance.terms.window_s + 2 * LIVE_JOB_PERIOD_S;
-    baseline->in_trial = baseline->may_borrow = false;
-    baseline->next_trial_s = now_s + greater(BASELINE_INTERVAL_S, policy->allowance.history.now_s);
+    if (baseline->in_trial) {
+        baseline->trial_ends_s = job->now_s + allowance_overshoot_s(&policy->allowance);
+        job->trial.spoiled |= policy->governor.gpus > 0; /* it says nothing of a batch under one */
+    }
+    baseline->in_trial = false;
+    baseline->next_trial_s = job->now_s + trial_interval_s(policy);
 }
 
-/* Counts an iteration that nothing held back. `is_whole` says that it was not cut into waves. */
-static void add_to_baseline(struct budget_policy *policy, struct work_done iteration, bool is_whole)
+/* `is_whole` says that the iteration was not cut into waves. */
+static void count_iteration(struct budget_policy *policy, struct work_done iteration, bool is_whole)
 {
     struct budget_baseline *baseline = &policy->baseline;
-    const struct live_job *job = policy->job;
-    bool never_held = !baseline->held && job->iterations.all.iterations > WARM_UP_ITERATIONS;
+    const struct iterations *iterations = &policy->job->iterations;
+    double held_s = is_whole ? policy->throttled_s - baseline->throttled_s : iteration.seconds;
 
+    if (baseline->segment != iterations->segment)
+        baseline->meter = (struct cost_meter){0};
+    baseline->segment = iterations->segment;
+    baseline->throttled_s = policy->throttled_s;
     baseline->held |= !is_whole;
-    if (is_whole && (!policy->governor.gpus || never_held || baseline->in_trial)) {
-        baseline->work = baseline_work(policy);
-        baseline->segment = job->iterations.segment;
-        work_done_add(&baseline->work, iteration);
-    }
-    if (baseline->in_trial && job->trial.work.seconds >= LEAST_BASELINE_S)
+
+    bool is_free = is_whole && !baseline->has_plan &&
+                   (!policy->governor.gpus || !baseline->held || baseline->in_trial);
+    if (iterations->all.iterations > WARM_UP_ITERATIONS &&
+        cost_meter_add(&baseline->meter, iteration, is_free, held_s) && baseline->in_trial)
         end_baseline_trial(policy);
 }
 
-/* Starts a baseline trial if one is due. Call it between iterations, with the latest. */
-static void consider_baseline_trial(struct budget_policy *policy, struct work_done iteration)
+/* A trial waits for the limits to lift and for the next iteration, and then takes a block. */
+static double usual_trial_s(const struct budget_policy *policy)
+{
+    return REACTION_S + LEAST_BLOCK_S + 2 * tally_mean(&policy->baseline.meter.iteration_s);
+}
+
+/* The allowance must cover a trial, the overshoot at its end, and one of the governor's. */
+static double trial_shortfall_s(const struct budget_policy *policy)
+{
+    const struct allowance *allowance = &policy->allowance;
+
+    return usual_trial_s(policy) + 2 * allowance_overshoot_s(allowance) -
+           allowance_left_s(allowance);
+}
+
+/* No trial can lift a site's limit or a rank's clock. */
+static bool has_trials(const struct budget_policy *policy)
+{
+    return policy->baseline.held && !policy->baseline.has_plan && !policy->site_limited &&
+           !policy->job->leases.stuck && policy->allowance.terms.violations > 0;
+}
+
+/* Starts a baseline trial if one is due. Call it between iterations. */
+static void consider_baseline_trial(struct budget_policy *policy)
 {
     struct budget_baseline *baseline = &policy->baseline;
     struct live_job *job = policy->job;
-    struct terms terms = policy->allowance.terms;
-    double cost_s = 2 * iteration.seconds + LEAST_BASELINE_S;
-    bool affordable =
-        allowance_left(&policy->allowance) * LIVE_JOB_PERIOD_S >= cost_s + terms.window_s;
-    bool may_borrow = baseline->may_borrow && terms.violations > 0 &&
-                      baseline_work(policy).seconds < LEAST_BASELINE_S &&
-                      iteration.seconds <= MOST_BORROWED_S;
-    bool is_due = baseline->held && !baseline->in_trial && !policy->site_limited &&
-                  job->iterations.all.iterations >= WARM_UP_ITERATIONS &&
-                  job->now_s >= baseline->next_trial_s;
+    bool is_due = has_trials(policy) && !baseline->in_trial && job->now_s >= baseline->next_trial_s;
 
-    if (!is_due || !(affordable || may_borrow) || !job->fresh || job->leases.stuck)
+    if (!is_due || !job->fresh || !(trial_shortfall_s(policy) <= 0))
         return;
     baseline->in_trial = true;
-    baseline->trial_ends_s = job->now_s + 2 * cost_s;
+    baseline->trial_ends_s = job->now_s + 2 * usual_trial_s(policy);
     live_job_restart_trial(job);
+    if (policy->governor.gpus)
+        job->settled_s = job->now_s + REACTION_S;
+}
+
+/* How long a run would have the trials that its cost needs, if it spent nothing else. */
+static double find_cost_known_s(const struct budget_policy *policy)
+{
+    const struct allowance *allowance = &policy->allowance;
+    int missing = cost_meter_samples_missing(&policy->baseline.meter);
+    double violations = allowance->terms.violations, trial_s = usual_trial_s(policy);
+
+    if (missing == 0 || !has_trials(policy) || isnan(trial_s))
+        return NAN;
+
+    double wait_s = greater(trial_shortfall_s(policy) / violations,
+                            greater(policy->baseline.next_trial_s - policy->job->now_s, 0));
+    double between_s =
+        greater(trial_interval_s(policy), (trial_s + allowance->terms.window_s) / violations);
+    return allowance->history.now_s + wait_s + (missing - 1) * between_s + missing * trial_s;
 }
 
 void budget_policy_set_budget(struct budget_policy *policy, double budget_w)
@@ -115,35 +150,61 @@ void budget_policy_set_budget(struct budget_policy *policy, double budget_w)
         end_baseline_trial(policy); /* the job must not run without limits just after a cut */
     policy->budget_changed |= budget_w != policy->options.terms.budget_w;
     policy->options.terms.budget_w = budget_w;
-    policy->allowance.terms = node_terms(policy);
+    allowance_set_budget(&policy->allowance, node_budget_w(policy));
 }
 
+/* While no GPU is leased the settings stay, so that a new lease gets them at once. */
 void budget_policy_set_gpus(struct budget_policy *policy)
 {
     struct live_job *job = policy->job;
     struct governor *governor = &policy->governor;
-    struct setting_range range = job->leases.range;
+    const struct lease_state *leases = &job->leases;
+    bool is_new = memcmp(&leases->range, &governor->range, sizeof leases->range) != 0 ||
+                  leases->unlimited_w != governor->unlimited_w ||
+                  policy->allowance.terms.budget_w != governor->budget_w;
 
-    if (memcmp(&range, &governor->range, sizeof range) != 0)
-        governor_open(governor, range.top_mhz ? job->leases.gpus : 0, range,
+    if (is_new && leases_control_gpus(leases))
+        governor_open(governor, leases->gpus, leases->range, leases->unlimited_w,
                       policy->allowance.terms);
-    job->gpu_settings = governor->gpus && !policy->baseline.in_trial ? governor->gpu_settings
-                                                                     : (struct gpu_settings){0};
+    job->gpu_settings =
+        policy->baseline.in_trial ? (struct gpu_settings){0} : governor->gpu_settings;
+    job->fallback = governor->safe;
     job->decision.send = true;
 }
 
-/* No trial can lift a site's limit, so none would show the baseline while that is the budget. */
 static void follow_grant(struct budget_policy *policy, double seconds)
 {
-    struct terms terms = policy->allowance.terms = node_terms(policy);
+    double budget_w = node_budget_w(policy);
 
-    policy->site_limited = terms.budget_w < own_budget_w(policy);
+    allowance_set_budget(&policy->allowance, budget_w);
+    policy->site_limited = budget_w < own_budget_w(policy);
     if (!policy->site_limited)
         return;
     if (policy->baseline.in_trial)
         end_baseline_trial(policy);
     policy->site_limited_s += seconds;
-    policy->least_grant_w = fmin(policy->least_grant_w, terms.budget_w);
+    policy->least_grant_w = fmin(policy->least_grant_w, budget_w);
+}
+
+/*
+ * Readings are of single moments, and can keep missing the peaks of steps that are in time with
+ * them. The counters miss nothing but are coarse, so what they add is smoothed. Where the limits
+ * hold the budget, it takes no reading beyond them, in case a counter is at fault.
+ */
+static double correct_reading_w(struct budget_policy *policy, struct job_sample sample,
+                                struct job_totals totals)
+{
+    const struct governor *governor = &policy->governor;
+    double read_w = sample.power.power_w;
+    double missed_w = (totals.used_j - policy->totals.used_j) / sample.seconds - read_w;
+    double most_w = governor->gpus * governor->gpu_settings.limit_w;
+
+    if (isfinite(missed_w) && totals.gaps == policy->totals.gaps && policy->job->fresh)
+        policy->missed_w += (missed_w - policy->missed_w) * sample.seconds / MISSED_MEMORY_S;
+    policy->totals = totals;
+    if (policy->baseline.in_trial || most_w > governor->budget_w)
+        most_w = INFINITY;
+    return greater(read_w, lesser(read_w + policy->missed_w, most_w));
 }
 
 static void judge_reading(struct budget_policy *policy, struct job_sample sample)
@@ -153,7 +214,7 @@ static void judge_reading(struct budget_policy *policy, struct job_sample sample
     struct waves *waves = &policy->waves;
     double over_before = allowance->over;
     double level_w = allowance_judge(allowance, sample.seconds, sample.power.power_w);
-    bool is_usable = policy->job->fresh && !policy->baseline.in_trial;
+    bool is_usable = policy->job->fresh && !policy->job->leases.away && !policy->baseline.in_trial;
 
     policy->throttled_s += sample.throttled ? sample.seconds : 0;
     policy->peak_w = fmax(policy->peak_w, level_w);
@@ -164,6 +225,7 @@ static void judge_reading(struct budget_policy *policy, struct job_sample sample
         allowance_judge(&waves->update, sample.seconds,
                         sample.power.generating ? 0 : sample.power.power_w);
     policy->governor.step_s = all.seconds / greater(all.iterations, 1);
+    policy->governor.has_plan = policy->baseline.has_plan;
     policy->governor.saving |= policy->job->leases.saving;
     if (policy->governor.gpus)
         governor_observe(&policy->governor, allowance, is_usable ? sample.seconds : 0, level_w,
@@ -180,28 +242,63 @@ static void miss_reading(struct budget_policy *policy, double seconds)
         governor_observe(&policy->governor, &policy->allowance, 0, NAN, false);
 }
 
-void budget_policy_tick(struct budget_policy *policy, struct job_power power)
+/* A share was always the node's, however late it is learned, so it judges the very next window. */
+static void take_share(struct budget_policy *policy, double rank_share)
+{
+    policy->node_share =
+        lesser(policy->options.node_share, lesser(policy->labelled_share, rank_share));
+    policy->allowance.terms.budget_w = node_budget_w(policy);
+}
+
+void budget_policy_tick(struct budget_policy *policy, struct job_power power,
+                        struct job_totals totals)
 {
     struct live_job *job = policy->job;
     struct job_sample sample = live_job_read(job, power);
 
     policy->baseline.held |= sample.throttled;
+    policy->baseline.has_plan |= job->leases.serves_ranks;
     follow_grant(policy, sample.seconds);
     if (policy->joined_s > 0 && job->now_s > policy->joined_s + JOINING_S) {
         policy->joined_s = 0;
-        policy->node_share = lesser(policy->rank_share, policy->options.node_share);
-        policy->allowance.terms = node_terms(policy);
+        take_share(policy, policy->rank_share);
     }
-    if (policy->baseline.in_trial && (job->now_s > policy->baseline.trial_ends_s || !job->fresh))
-        end_baseline_trial(policy);
+    sample.power.power_w = correct_reading_w(policy, sample, totals);
     if (isnan(power.power_w))
         miss_reading(policy, sample.seconds);
     else
         judge_reading(policy, sample);
+    if (policy->baseline.in_trial && (job->now_s > policy->baseline.trial_ends_s || !job->fresh ||
+                                      !allowance_covers_overshoot(&policy->allowance)))
+        end_baseline_trial(policy);
+    if (!job->fresh || job->leases.away)
+        governor_fall_back(&policy->governor);
     if (policy->governor.exhausted)
         live_job_warn(job, "the budget cannot be held",
                       "the GPUs draw more than that at their lowest clock and power limit");
     budget_policy_set_gpus(policy);
+}
+
+/* Until all of a node's ranks have had time to join, it is taken to have one for each GPU. */
+static void take_rank(struct budget_policy *policy, double ranks, struct job_totals totals)
+{
+    policy->joined_s = totals.now_s;
+    policy->rank_share = totals.rank_share;
+    take_share(policy, greater(totals.rank_share, policy->job->leases.gpus / ranks));
+}
+
+static void take_share_label(struct budget_policy *policy, const char *text)
+{
+    char *end;
+    double share = strtod(text, &end);
+
+    if (*end || !(share > 0 && share <= 1)) {
+        live_job_warn(policy->job, "the label " NODE_SHARE_LABEL " is ignored",
+                      "it must be above 0 and at most 1 (write 0.25)");
+        return;
+    }
+    policy->labelled_share = lesser(policy->labelled_share, share);
+    take_share(policy, policy->node_share);
 }
 
 void budget_policy_event(struct budget_policy *policy, const struct event *event, double at_s,
@@ -209,13 +306,13 @@ void budget_policy_event(struct budget_policy *policy, const struct event *event
 {
     struct work_done iteration;
 
-    if (event->kind == EVENT_RANK) {
-        policy->joined_s = totals.now_s;
-        policy->rank_share = totals.rank_share;
-    }
+    if (event->kind == EVENT_RANK)
+        take_rank(policy, event->number, totals);
+    if (event->kind == EVENT_LABEL && strcmp(event->key, NODE_SHARE_LABEL) == 0)
+        take_share_label(policy, event->text);
     if (live_job_event(policy->job, event, at_s, totals, &iteration)) {
-        add_to_baseline(policy, iteration, true);
-        consider_baseline_trial(policy, iteration);
+        count_iteration(policy, iteration, true);
+        consider_baseline_trial(policy);
         budget_policy_set_gpus(policy);
     }
 }
@@ -238,7 +335,7 @@ static void start_waves(struct budget_policy *policy, const struct batch_call *c
     }
     waves->steering = true;
     allowance_open(&waves->update, terms);
-    if (job->leases.range.top_mhz)
+    if (leases_control_gpus(&job->leases))
         steerer_set_governed(&waves->steerer, choices.count - 1);
 }
 
@@ -267,12 +364,12 @@ static void steer_waves(struct budget_policy *policy, int size)
     waves->trial_setting = size;
     if (policy->baseline.in_trial || job->trial.work.seconds < LEAST_TURN_S)
         return;
-    steerer->governed = job->leases.range.top_mhz > 0;
+    steerer->governed = leases_control_gpus(&job->leases);
 
     double setting = lesser(size, steerer->choices.values[steerer->choices.count - 1]);
     const struct turn *turn = live_job_finish_turn(job, LEVER_CONCURRENCY, setting);
     if (turn)
-        steerer_report(steerer, turn, waves->update.terms.budget_w, &unused);
+        steerer_report_judged(steerer, turn, &policy->allowance, &unused);
     if (waves->update.over >= UPDATE_PROOF_READINGS && allowance_left(&waves->update) < 0)
         warn_once(policy, &waves->update_breaks,
                   "the update phase alone breaks the budget, and waves change only generation");
@@ -285,15 +382,13 @@ static void end_batch(struct budget_policy *policy, struct work_done iteration, 
 {
     bool is_whole = !policy->waves.steering || concurrency >= policy->waves.own;
 
-    /* What a batch draws without the governor says nothing of it under one. */
-    policy->job->trial.spoiled |= policy->baseline.in_trial && policy->governor.gpus;
-    add_to_baseline(policy, iteration, is_whole);
+    count_iteration(policy, iteration, is_whole);
     if (policy->waves.steering) {
         policy->concurrency = concurrency;
         policy->batch_size = policy->waves.own;
         steer_waves(policy, is_whole ? BATCH_FIGURE_MAX : concurrency);
     }
-    consider_baseline_trial(policy, iteration);
+    consider_baseline_trial(policy);
     budget_policy_set_gpus(policy);
 }
 
@@ -338,7 +433,11 @@ struct budget_result budget_policy_result(const struct budget_policy *policy)
     const struct allowance *allowance = &policy->allowance;
     const struct live_job *job = policy->job;
     double read_s = allowance->history.now_s, all_s = read_s + policy->unread_s;
-    bool ever_governed = policy->governor.gpus || policy->throttled_s > 0;
+    const struct budget_baseline *baseline = &policy->baseline;
+    struct cost_meter meter =
+        baseline->segment == job->iterations.segment ? baseline->meter : (struct cost_meter){0};
+    struct work_done all = job->iterations.all;
+    struct estimate none = {0, 0};
 
     return (struct budget_result){
         .terms = policy->options.terms,
@@ -350,14 +449,16 @@ struct budget_result budget_policy_result(const struct budget_policy *policy)
         .over_in_baseline_trial = allowance->excused / allowance->judged,
         .peak_w = policy->peak_w,
         .unread_share = policy->unread_s / all_s,
-        .throttled_share = ever_governed ? policy->throttled_s / read_s : NAN,
+        .throttled_share = policy->governor.gpus ? policy->throttled_s / read_s : NAN,
         .concurrency = policy->concurrency,
         .batch_size = policy->batch_size,
         .update_breaks = policy->waves.update_breaks,
         .unit = live_job_unit(job),
-        .run = live_job_rates(job, job->iterations.all),
-        .uncontrolled = live_job_rates(job, policy->baseline.held ? baseline_work(policy)
-                                                                  : job->iterations.all),
-        .never_held = !policy->baseline.held,
+        .run = live_job_rates(job, all),
+        .uncontrolled = live_job_rates(job, baseline->held ? meter.free : all),
+        .never_held = !baseline->held,
+        .speed_change = baseline->held ? cost_meter_speed_change(&meter, all) : none,
+        .efficiency_change = baseline->held ? cost_meter_efficiency_change(&meter, all) : none,
+        .cost_known_s = find_cost_known_s(policy),
     };
 }

@@ -4,9 +4,13 @@
  */
 #pragma once
 
+#include "policy/budget/cost_meter.h"
 #include "policy/budget/governor.h"
 #include "policy/budget/live_job.h"
 #include "policy/budget/steerer.h"
+
+/* A label that gives the node's share before any rank has joined. */
+#define NODE_SHARE_LABEL "node_share"
 
 struct budget_options {
     struct terms terms; /* for the whole job */
@@ -17,13 +21,14 @@ struct budget_options {
 
 /* What the job does without limits. */
 struct budget_baseline {
-    bool held;       /* the job has been held back at some time */
-    bool may_borrow; /* for the first trial, from an allowance that has not been earned yet */
+    bool held;     /* the job has been held back at some time */
+    bool has_plan; /* ranks choose clocks of their own, so it never runs uncontrolled */
     bool in_trial;
     double trial_ends_s; /* at the latest; and after a trial, when it has left the window */
     double next_trial_s;
-    struct work_done work;
-    int segment; /* of the iterations in that */
+    struct cost_meter meter;
+    int segment;        /* of the iterations in that */
+    double throttled_s; /* the policy's, as the latest of them ended */
 };
 
 /* The steering of how many sequences are generated at once. */
@@ -42,10 +47,12 @@ struct budget_policy {
     struct live_job *job;
     struct budget_options options; /* with the latest budget */
     bool budget_changed;
-    double node_share, rank_share;
+    double node_share, labelled_share, rank_share;
     double joined_s;   /* when a rank last joined, until the share has been worked out; else 0 */
     bool site_limited; /* a site's grant is lower than the budget */
 
+    struct job_totals totals; /* at the latest reading */
+    double missed_w;          /* by which readings have lately been below the energy counters */
     struct allowance allowance;
     struct governor governor; /* in charge while it has GPUs */
     struct budget_baseline baseline;
@@ -64,7 +71,8 @@ void budget_policy_set_budget(struct budget_policy *policy, double budget_w);
 void budget_policy_set_gpus(struct budget_policy *policy);
 
 /* Call every LIVE_JOB_PERIOD_S. */
-void budget_policy_tick(struct budget_policy *policy, struct job_power power);
+void budget_policy_tick(struct budget_policy *policy, struct job_power power,
+                        struct job_totals totals);
 
 void budget_policy_event(struct budget_policy *policy, const struct event *event, double at_s,
                          struct job_totals totals);

@@ -1,6 +1,7 @@
 /* The results of holding a live job to its budget. Any figure may be NAN. */
 #pragma once
 
+#include "base/stats.h"
 #include "policy/budget/allowance.h"
 
 struct work_rates {
@@ -29,4 +30,7 @@ struct budget_result {
     const char *unit;
     struct work_rates run, uncontrolled;
     bool never_held; /* so the two are the same */
+
+    struct estimate speed_change, efficiency_change; /* of the run, against its work uncontrolled */
+    double cost_known_s; /* how long a run would measure those; NAN if this has, or none would */
 };

@@ -20,8 +20,6 @@ void live_job_set_leases(struct live_job *job, struct lease_state leases)
 {
     job->leases = leases;
     job->trial.spoiled |= leases.away;
-    if (leases.gpus == 0)
-        job->gpu_settings = (struct gpu_settings){0};
 }
 
 void live_job_warn(struct live_job *job, const char *subject, const char *text)
@@ -146,11 +144,11 @@ struct job_sample live_job_read(struct live_job *job, struct job_power power)
     struct job_sample sample = {
         .power = power,
         .seconds = job->read_s > 0 ? power.now_s - job->read_s : LIVE_JOB_PERIOD_S,
-        .throttled = settings.core_mhz || (lowered && power.capped),
+        .throttled = (settings.core_mhz && job->leases.range.top_mhz) || (lowered && power.capped),
     };
 
     job->now_s = job->read_s = power.now_s;
-    job->fresh = !isnan(power.power_w) && power.age_s < FRESH_ENOUGH_S;
+    job->fresh = !isnan(power.power_w) && greater(power.age_s, sample.seconds) < FRESH_ENOUGH_S;
     job->trial.throttled |= sample.throttled;
     add_reading(&job->trial, power.power_w);
     return sample;

@@ -35,10 +35,13 @@ struct job_totals {
 
 struct lease_state {
     int gpus;                   /* 0 if there are no leases */
-    struct setting_range range; /* zeros unless all GPUs are leased */
+    struct setting_range range; /* of the GPUs that are leased; zeros if none is */
+    int unlimited_w;            /* the most that one of them which takes no limit may draw; or 0 */
     double grant_w;             /* the sum of a site's limits if it has lowered any, or INFINITY */
     bool stuck;                 /* some GPU has a limit of ours that can no longer be changed */
-    bool away;                  /* some GPU is between two leases, with unknown settings */
+    bool away;                  /* some GPU has no lease for now, and unknown settings */
+    bool lost;                  /* some GPU has none for good */
+    bool serves_ranks;          /* some rank may ask for clocks, to save energy */
     bool saving;                /* some rank has asked for a lower clock, to save energy */
     bool locked_by_hand;        /* some GPU's core clock is, and so does not follow the settings */
 };
@@ -105,8 +108,14 @@ struct live_job {
     double settled_s; /* iterations that start before this are in no trial */
 
     struct gpu_settings gpu_settings; /* what the GPUs are to be set to */
+    struct gpu_settings fallback;     /* and what instead, if the policy stops being called */
     struct decision decision;         /* until the session takes it */
 };
+
+static inline bool leases_control_gpus(const struct lease_state *leases)
+{
+    return leases->range.top_mhz > 0;
+}
 
 void live_job_open(struct live_job *job);
 void live_job_set_leases(struct live_job *job, struct lease_state leases);

@@ -77,8 +77,8 @@ static double find_price(const struct replay *replay, double budget_w)
             for (int i = 0; i < count; i++)
                 over += levels_w[i] > budget_w;
         }
-        estimates[s] =
-            (struct setting_estimate){setting->rate, over / all, replay->choices.values[s]};
+        estimates[s] = (struct setting_estimate){setting->rate, over / all,
+                                                 .power_w = replay->choices.values[s]};
     }
     return blend_find(estimates, replay->choices.count, replay->terms.violations).price;
 }

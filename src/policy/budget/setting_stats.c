@@ -4,9 +4,34 @@
 
 #define TURN_FADE 0.95 /* what is left of a rate's weight after a turn at its setting */
 #define IDLE_FADE 0.98 /* and after one at another */
-#define OPTIMISM 1     /* two deviations of the root, since violations come in bursts */
+#define OPTIMISM 0.8   /* in the root of a count, whose deviation is a half */
+
+/* Readings are taken to have an exponential tail, which counts as so many readings. */
+#define TAIL_LEVELS 30
+#define LEAST_EXCESS 0.003 /* of the budget */
 
 enum { TURN_LEVELS_MAX = ARM_LEVELS / 4, INHERITED_LEVELS = 128 };
+
+static struct tail find_tail(const struct arm *arm, double from_w)
+{
+    int count = (int)lesser((double)arm->levels, ARM_LEVELS), above = 0;
+    double sum_w = 0;
+
+    for (int i = 0; i < count; i++) {
+        above += arm->levels_w[i] >= from_w;
+        sum_w += greater(arm->levels_w[i] - from_w, 0);
+    }
+    above = max_int(above, 1);
+    return (struct tail){from_w, (double)above / max_int(count, 1), sum_w / above};
+}
+
+/* The tail is about the top fifth of the readings, so a job's quiet phases do not widen it. */
+static void arm_fit_tail(struct arm *arm)
+{
+    struct tail half = find_tail(arm, arm->mean_w.mean);
+
+    arm->tail = find_tail(arm, half.from_w + half.excess_w);
+}
 
 /* `number` counts the turns at all settings. */
 static void arm_learn(struct arm *arm, const struct turn *turn, double window_s, long number)
@@ -26,6 +51,7 @@ static void arm_learn(struct arm *arm, const struct turn *turn, double window_s,
     arm->turns = kept * arm->turns + 1;
     arm->latest_turn = number;
     arm->throttled = turn->throttled;
+    arm_fit_tail(arm);
     arm->judged_w = 0;
 }
 
@@ -51,7 +77,15 @@ static void arm_scale_power(struct arm *arm, double factor)
     arm->mean_w.mean *= factor;
     arm->mean_w.squares *= square(factor);
     arm->inherited = true;
+    arm_fit_tail(arm);
     arm->judged_w = 0;
+}
+
+static double find_tail_risk(struct tail tail, double budget_w)
+{
+    double excesses = (budget_w - tail.from_w) / greater(tail.excess_w, LEAST_EXCESS * budget_w);
+
+    return lesser(tail.share * exp(-excesses), 1);
 }
 
 /* The count is about Poisson, so its root has the same deviation whatever its mean. */
@@ -66,7 +100,9 @@ struct risk arm_risk(struct arm *arm, double budget_w)
     for (int i = 0; i < ARM_LEVELS; i++)
         over += arm->levels_w[i] > bar_w;
     arm->judged_w = budget_w;
-    arm->risk = (struct risk){over / count, square(greater(sqrt(over) - OPTIMISM, 0)) / count};
+    arm->risk = (struct risk){over / count, square(greater(sqrt(over) - OPTIMISM, 0)) / count,
+                              (over + TAIL_LEVELS * find_tail_risk(arm->tail, budget_w)) /
+                                  (count + TAIL_LEVELS)};
     return arm->risk;
 }
 
@@ -86,6 +122,7 @@ enum { STALE_TURNS = 32 };
 #define OPTIMISTIC_SPEEDUP 1.3
 #define OPTIMISTIC_GAIN 1.02 /* of a lower setting, since less can be faster */
 #define ASSUMED_GROWTH 1.08
+#define FIRST_GROWTH 1.03 /* above the only one that has been tried, so that learning can start */
 #define MOST_GROWTH 1.2
 enum { REACH = 2 };
 
@@ -169,9 +206,10 @@ static struct setting_estimate estimate_tried(struct setting_stats *stats, struc
 {
     double uncertainty = sqrt(stats->rate_noise / arm->turns) +
                          expm1(DRIFT_PER_TURN * (double)(stats->turns - arm->latest_turn));
+    struct risk risk = arm_risk(arm, budget_w);
 
-    return (struct setting_estimate){arm_rate(arm) * (1 + uncertainty),
-                                     arm_risk(arm, budget_w).lower_bound, arm->mean_w.mean};
+    return (struct setting_estimate){arm_rate(arm) * (1 + uncertainty), risk.lower_bound,
+                                     arm->mean_w.mean, risk.cautious};
 }
 
 /* An untried setting is estimated from a tried neighbour, with its power scaled. */
@@ -183,10 +221,12 @@ static struct setting_estimate estimate_untried(struct setting_stats *stats, int
     double growth = high < 0  ? find_growth(stats, find_tried(stats, low - 1, -1), low)
                     : low < 0 ? ASSUMED_GROWTH
                               : find_growth(stats, low, high);
-    double factor = pow(growth, setting - like);
+    bool is_first = setting == 1 && high < 0;
+    double factor = is_first ? FIRST_GROWTH : pow(growth, setting - like);
     struct arm *arm = &stats->arms[like];
-    struct setting_estimate estimate = {.risk = arm_risk(arm, budget_w / factor).seen,
-                                        .power_w = factor * arm->mean_w.mean};
+    struct risk risk = arm_risk(arm, budget_w / factor);
+    struct setting_estimate estimate = {
+        .risk = risk.seen, .power_w = factor * arm->mean_w.mean, .cautious_risk = risk.cautious};
 
     if (high >= 0)
         estimate.rate = arm_rate(&stats->arms[high]) * OPTIMISTIC_GAIN *

@@ -16,11 +16,20 @@ enum { ARM_LEVELS = 2048 };
 struct risk {
     double seen;
     double lower_bound; /* a lower confidence bound on that */
+    double cautious;    /* which few readings that all fit cannot bring down to zero */
+};
+
+/* The readings above some power. */
+struct tail {
+    double from_w;
+    double share;    /* of all readings */
+    double excess_w; /* their mean */
 };
 
 struct arm {
     float levels_w[ARM_LEVELS]; /* a ring of the latest means over the window */
     long levels;
+    struct tail tail;
     struct tally mean_w; /* of each turn */
     bool inherited;      /* both come from before a shift in the job's power, and are scaled */
 
@@ -67,6 +76,7 @@ struct setting_estimate {
     double rate; /* NAN for one that is too far from any that has been tried */
     double risk;
     double power_w;
+    double cautious_risk; /* which is not optimistic */
 };
 
 /* Needs one turn at least. */

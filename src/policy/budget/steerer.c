@@ -4,7 +4,8 @@
  * settings that make the most tokens at that share. Settings are estimated optimistically, so they
  * get tried, and what that costs comes out of the share for later turns. Lower and long-unused
  * settings are tried too, since more is not always faster. Allowance that has been saved, less a
- * reserve, is spread over 30% of the run so far.
+ * reserve, is spread over 40% of the run so far. The run may end after any turn, so a setting is
+ * passed over if a turn at it could well cost more than has been saved.
  *
  * A setting is seen as its rate against its risk of exceeding the budget, since violations are what
  * is limited.
@@ -87,13 +88,16 @@ static void diagnose(struct setting_stats *stats, const struct choices *choices,
 }
 
 /* Nobody knows when the run will end, so what is saved is spent over a share of its length. */
-#define SPEND_OVER 0.3
+#define SPEND_OVER 0.4
 #define REPAY_OVER 0.1
 #define LEAST_SPEND_TURNS 30
 #define LEAST_REPAY_TURNS 15
 #define RESERVE 0.9 /* in roots of the violations allowed so far */
-#define RESERVE_SLACK 0.5
-#define KEPT_BACK 0.015 /* of them, for what optimism overspends */
+#define RESERVE_SLACK 0.6
+
+#define OVERSPEND_CHANCE 0.04 /* of a turn, beyond that of the safest setting */
+#define TRAINED_OVERSPEND_CHANCE 0.003
+#define SLOW_SHARE 0.6 /* of the best rate, below which a setting is not worth optimism */
 
 #define GOVERNED_RISK 0.1 /* up to which the governor is left to prevent violations */
 #define WINDOW_GAIN 3     /* how quickly room in a long window is used */
@@ -137,8 +141,7 @@ static double find_affordable_risk(const struct steerer *steerer, double reserve
 {
     const struct allowance *allowance = &steerer->allowance;
     double allowed = allowance->terms.violations, left = allowance_left(allowance);
-    double spare = left - reserve * sqrt(allowed * allowance->judged) -
-                   KEPT_BACK * allowed * allowance->judged;
+    double spare = left - reserve * sqrt(allowed * allowance->judged);
     double horizon =
         spare < 0
             ? greater(REPAY_OVER * allowance->judged, LEAST_REPAY_TURNS * steerer->turn_readings)
@@ -230,6 +233,20 @@ static void limit_optimism(struct steerer *steerer, int setting, double room_w,
         estimate->risk = arm_risk(arm, room_w).seen;
 }
 
+/* To learn that a slow setting is no safer than a fast one that fits would cost many tokens. */
+static void doubt_slow_settings(const struct steerer *steerer, struct setting_estimate *estimates)
+{
+    double best_rate = 0;
+
+    for (int i = 0; i < steerer->choices.count; i++)
+        if (arm_is_tried(&steerer->setting_stats.arms[i]) &&
+            estimates[i].risk <= steerer->allowance.terms.violations)
+            best_rate = greater(best_rate, estimates[i].rate);
+    for (int i = 0; i < steerer->choices.count && !steerer->governed; i++)
+        if (estimates[i].rate < SLOW_SHARE * best_rate)
+            estimates[i].risk = greater(estimates[i].risk, estimates[i].cautious_risk);
+}
+
 /* One unlucky turn must not rule out the setting below one that is overspending. */
 static void keep_lower_setting_open(const struct steerer *steerer, int now,
                                     struct setting_estimate *estimates)
@@ -237,6 +254,47 @@ static void keep_lower_setting_open(const struct steerer *steerer, int now,
     if (now > 0 && allowance_left(&steerer->allowance) < 0 &&
         steerer->setting_stats.arms[now - 1].mean_w.count < CONFIRMING_TURNS)
         estimates[now - 1].risk = lesser(estimates[now - 1].risk, estimates[now].risk / 2);
+}
+
+/* Whether the next turn would leave the run in debt, if its violations are a Poisson count. */
+static double find_overspend_chance(const struct steerer *steerer, double risk)
+{
+    const struct allowance *allowance = &steerer->allowance;
+    double readings = steerer->turn_readings, expected = risk * readings;
+    double left = allowance_left(allowance) + allowance->terms.violations * readings;
+    double log_chance = -expected, within = exp(log_chance);
+
+    if (left >= readings)
+        return 0;
+    for (int count = 1; count <= left; count++) {
+        log_chance += log(expected / count);
+        within += exp(log_chance);
+    }
+    return 1 - within;
+}
+
+/* Gives the wanted setting if the allowance should cover it, and otherwise the fastest that it
+ * should. */
+static int keep_within_savings(const struct steerer *steerer,
+                               const struct setting_estimate *estimates, int wanted)
+{
+    double least_risk = 1, best_rate = 0;
+    int best = wanted;
+
+    for (int i = 0; i < steerer->choices.count; i++)
+        least_risk = lesser(least_risk, estimates[i].cautious_risk);
+
+    double most = OVERSPEND_CHANCE + find_overspend_chance(steerer, least_risk);
+    if (steerer->governed ||
+        find_overspend_chance(steerer, estimates[wanted].cautious_risk) <= most)
+        return wanted;
+    for (int i = 0; i < steerer->choices.count; i++)
+        if (estimates[i].rate > best_rate &&
+            find_overspend_chance(steerer, estimates[i].cautious_risk) <= most) {
+            best = i;
+            best_rate = estimates[i].rate;
+        }
+    return best;
 }
 
 static int choose(struct steerer *steerer, int latest)
@@ -256,19 +314,42 @@ static int choose(struct steerer *steerer, int latest)
         return last;
     for (int i = 0; i <= last; i++)
         limit_optimism(steerer, i, room_w, &estimates[i]);
+    doubt_slow_settings(steerer, estimates);
     keep_lower_setting_open(steerer, latest, estimates);
-    return choose_by_blend(steerer, estimates);
+    return keep_within_savings(steerer, estimates, choose_by_blend(steerer, estimates));
 }
 
 /* A trained policy's choice stands only if what is left of the allowance would cover it. */
 static bool may_risk(struct steerer *steerer, int setting)
 {
     struct arm *arm = &steerer->setting_stats.arms[setting];
-    double risk = arm_is_tried(arm) ? arm_risk(arm, find_room_w(steerer)).seen : 1;
-    double expected = risk * steerer->turn_readings;
+    double risk = arm_is_tried(arm) ? arm_risk(arm, find_room_w(steerer)).cautious : 1;
 
-    return risk == 0 || allowance_left(&steerer->allowance) >=
-                            lesser(expected + 3 * sqrt(expected), steerer->turn_readings);
+    return find_overspend_chance(steerer, risk) <= TRAINED_OVERSPEND_CHANCE;
+}
+
+static bool check_turn(const struct steerer *steerer, const struct turn *turn, struct error *error)
+{
+    if (choices_find(&steerer->choices, turn->setting) < 0)
+        return refuse(error, "%g is not one of the settings", turn->setting);
+    return turn_check(turn, error);
+}
+
+static void learn_and_choose(struct steerer *steerer, const struct turn *turn)
+{
+    int setting = choices_find(&steerer->choices, turn->setting);
+
+    setting_stats_learn(&steerer->setting_stats, setting, turn, steerer->allowance.terms.window_s);
+    steerer->turn_s = turn->seconds;
+    steerer->turn_readings = turn->readings;
+    steerer->setting = choose(steerer, setting);
+    if (!steerer->policy)
+        return;
+
+    int choice = policy_choose(steerer->policy, turn, &steerer->allowance);
+    if (steerer->diagnosis.state == STEERING && may_risk(steerer, choice))
+        steerer->setting = choice;
+    steerer->overridden += steerer->setting != choice;
 }
 
 bool steerer_report(struct steerer *steerer, const struct turn *turn, double budget_w,
@@ -276,28 +357,24 @@ bool steerer_report(struct steerer *steerer, const struct turn *turn, double bud
 {
     struct allowance *allowance = &steerer->allowance;
     struct terms terms = allowance->terms;
-    int setting = choices_find(&steerer->choices, turn->setting);
 
     if (!isnan(budget_w))
         terms.budget_w = budget_w;
-    if (setting < 0)
-        return refuse(error, "%g is not one of the settings", turn->setting);
-    if (!turn_check(turn, error) || !terms_check(terms, error))
+    if (!check_turn(steerer, turn, error) || !terms_check(terms, error))
         return false;
-
     for (int i = 0; i < turn->readings; i++)
         allowance_judge(allowance, turn->seconds / turn->readings, turn->power_w[i]);
     allowance->terms = terms;
-    setting_stats_learn(&steerer->setting_stats, setting, turn, terms.window_s);
-    steerer->turn_s = turn->seconds;
-    steerer->turn_readings = turn->readings;
-    steerer->setting = choose(steerer, setting);
-    if (!steerer->policy)
-        return true;
+    learn_and_choose(steerer, turn);
+    return true;
+}
 
-    int choice = policy_choose(steerer->policy, turn, allowance);
-    if (steerer->diagnosis.state == STEERING && may_risk(steerer, choice))
-        steerer->setting = choice;
-    steerer->overridden += steerer->setting != choice;
+bool steerer_report_judged(struct steerer *steerer, const struct turn *turn,
+                           const struct allowance *allowance, struct error *error)
+{
+    if (!check_turn(steerer, turn, error))
+        return false;
+    steerer->allowance = *allowance;
+    learn_and_choose(steerer, turn);
     return true;
 }

@@ -50,6 +50,10 @@ void steerer_set_governed(struct steerer *steerer, int setting);
 bool steerer_report(struct steerer *steerer, const struct turn *turn, double budget_w,
                     struct error *error);
 
+/* The same, for a job whose readings are all judged by an allowance that others spend too. */
+bool steerer_report_judged(struct steerer *steerer, const struct turn *turn,
+                           const struct allowance *allowance, struct error *error);
+
 static inline double steerer_setting(const struct steerer *steerer)
 {
     return steerer->choices.values[steerer->setting];

@@ -10,6 +10,7 @@ void sweep_policy_tick(struct sweep_policy *policy, struct job_power power)
 {
     live_job_read(policy->job, power);
     policy->job->decision.send = true;
+    policy->job->decision.release = policy->job->leases.lost; /* a lever must move all the GPUs */
 }
 
 static void start_trial(struct sweep_policy *policy)
@@ -22,7 +23,7 @@ static void start_trial(struct sweep_policy *policy)
     policy->trying = lever_sweep_next(&policy->sweep, &policy->lever, &policy->setting);
     if (policy->trying)
         lever_table[policy->lever].apply(&settings, policy->setting);
-    job->gpu_settings = settings.gpu;
+    job->gpu_settings = job->fallback = settings.gpu;
     job->decision.send = true;
     job->decision.release = !policy->trying;
     live_job_restart_trial(job);

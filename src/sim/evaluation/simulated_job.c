@@ -33,7 +33,7 @@ void simulated_job_start(struct simulated_job *sim, const struct grpo_job *job, 
 
 void simulated_job_govern(struct simulated_job *sim, struct terms terms)
 {
-    governor_open(&sim->governor, sim->run.job->gpus, setting_range, terms);
+    governor_open(&sim->governor, sim->run.job->gpus, setting_range, 0, terms);
     allowance_open(&sim->allowance, terms);
 }
 
