@@ -82,10 +82,11 @@ double counter_check_ratio(const struct counter_check *check)
     double ratio = check->counted_j / check->read_j;
     double steady_ratio = (2 + steady->mean) / (2 - steady->mean);
     double noise = tally_margin(excess_j) * (double)excess_j->count / check->read_j;
+    bool sparse = check->spacing_s.mean > SPARSE_S; /* so swings can pass for steady power */
 
     if (steady->count >= STEADY_LEAST &&
         fabs(steady->mean) > ACCURACY + SURE_MARGINS * tally_margin(steady) &&
-        find_excess(check, steady_ratio) > ACCURACY)
+        find_excess(check, steady_ratio) > ACCURACY + (sparse ? SURE_MARGINS * noise : 0))
         return steady_ratio;
     if (check->spacing_s.mean * (double)check->spacing_s.count > LONG_RUN_S &&
         find_excess(check, ratio) > ACCURACY + greater(SURE_MARGINS * noise, ACCURACY))

@@ -177,9 +177,10 @@ static json_t *answer_clock(struct lease *lease, enum clock_kind kind, int mhz)
     clock->deferred_mhz = verdict == LOCK_UNDECIDED ? mhz : 0;
     if (mhz && verdict == LOCK_FOUND)
         return explain_lock(lease, kind);
-    return clock->deferred_mhz || set_clock(lease, kind, mhz, &error)
-               ? message_of_type(MESSAGE_DONE)
-               : message_trouble(error.text);
+    if (clock->deferred_mhz)
+        return message_deferred();
+    return set_clock(lease, kind, mhz, &error) ? message_of_type(MESSAGE_DONE)
+                                               : message_trouble(error.text);
 }
 
 bool lease_watches_clocks(const struct lease *lease)

@@ -56,7 +56,7 @@ void lock_detector_add(struct lock_detector *detector, const struct clock_readin
     if (reading->at_s <= detector->latest_s)
         return;
     detector->latest_s = reading->at_s;
-    if (mhz > detector->highest_mhz || (!detector->loaded && (reading->idle || !explained))) {
+    if (mhz > detector->highest_mhz || (!detector->loaded && !explained)) {
         detector->highest_mhz = mhz;
         detector->unexplained = false;
     }

@@ -407,7 +407,7 @@ static void poll_lease_client(struct rank *rank, double now_s)
         link_send(&rank->session, message_hello(&rank->hello));
     rank->whole &= !client->away;
 
-    bool locked = client->leased && client->asked_mhz &&
+    bool locked = client->leased && client->asked_mhz && !client->deferred &&
                   !(client->waiting && now_s - client->asked_s > LONGEST_SWITCH_S / 2);
     rank->ceiling.mhz = max_int(rank->ceiling.mhz, locked ? client->asked_mhz : INT_MAX);
 }

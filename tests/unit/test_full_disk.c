@@ -6,6 +6,7 @@
 #include "analysis/runs/run_files.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "session/child.h"
 #include "support/port.h"
 #include "support/virtual_job.h"
 #include "tables/source.h"
@@ -16,6 +17,7 @@ static void limit_files(rlim_t bytes)
 {
     struct rlimit limit;
 
+    block_write_signals(); /* as a session does */
     getrlimit(RLIMIT_FSIZE, &limit);
     limit.rlim_cur = bytes < limit.rlim_max ? bytes : limit.rlim_max;
     setrlimit(RLIMIT_FSIZE, &limit);

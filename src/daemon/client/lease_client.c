@@ -9,6 +9,7 @@
 #define LEASE_TIMEOUT_S 30
 #define CLOCK_TIMEOUT_S 5
 #define RESTART_TIMEOUT_S 120
+#define REPEAT_S 0.1 /* of a request that was deferred */
 #define REDIAL_S 0.25
 #define CLAIM_PERIOD_S 0.2
 enum { BEATS_IN_A_SILENCE = 5 };
@@ -172,7 +173,8 @@ static bool take_reply(struct lease_client *client, const json_t *reply, double 
     if (message_type(reply) != MESSAGE_DONE)
         return fail(error, "%s%s", read_trouble(reply),
                     client->leased && !client->asked_mhz ? RESTORE_HINT : "");
-    if (client->leased)
+    client->deferred = read_deferred(reply);
+    if (client->leased && !client->deferred)
         tally_add(&client->switch_s, now_s - client->asked_s);
     client->leased = true;
     return true;
@@ -220,8 +222,10 @@ static void send_wanted(struct lease_client *client, double now_s)
     if (client->setting_range.found_limit_w && client->wanted_w != client->asked_w) {
         client->asked_w = client->wanted_w;
         ask(client, message_limit(client->asked_w), now_s);
-    } else if (client->wanted_mhz != client->asked_mhz) {
+    } else if (client->wanted_mhz != client->asked_mhz ||
+               (client->deferred && now_s - client->spoke_s > REPEAT_S)) {
         client->asked_mhz = client->wanted_mhz;
+        client->deferred = false;
         ask(client, message_clock(allowed_mhz(client, client->asked_mhz)), now_s);
     } else if (client->wanted_memory_mhz != client->asked_memory_mhz) {
         client->asked_memory_mhz = client->wanted_memory_mhz;

@@ -26,6 +26,7 @@ struct lease_client {
     struct setting_range setting_range; /* whose limits become 0 once one is refused */
     struct error limit_trouble;
     bool has_limited;           /* so a limit that is refused may be stuck low */
+    bool deferred;              /* the core clock that was asked for is not set yet */
     struct error clock_trouble; /* empty unless the core clock is locked by hand */
     bool memory_refused;        /* after which that clock is only ever unlocked */
     struct error memory_trouble;

@@ -81,6 +81,16 @@ json_t *message_locked_by_hand(const char *text)
     return message;
 }
 
+json_t *message_deferred(void)
+{
+    return message_make(MESSAGE_DONE, json_pack("{sb}", "deferred", true));
+}
+
+bool read_deferred(const json_t *message)
+{
+    return json_is_true(json_object_get(message, "deferred"));
+}
+
 bool read_locked_by_hand(const json_t *message)
 {
     return json_is_true(json_object_get(message, "locked_by_hand"));

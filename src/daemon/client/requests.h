@@ -49,6 +49,10 @@ int read_memory(const json_t *message);
 json_t *message_locked_by_hand(const char *text);
 bool read_locked_by_hand(const json_t *message);
 
+/* A clock that will be set once the GPU has shown that nobody has locked it. Ask again to know. */
+json_t *message_deferred(void);
+bool read_deferred(const json_t *message);
+
 /* The reply to a request that a newer one has replaced. */
 json_t *message_superseded(void);
 
