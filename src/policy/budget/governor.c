@@ -25,6 +25,7 @@
 #define AIM 0.99
 #define CAREFUL_AIM 0.97 /* at the start, and while little of the allowance is left */
 #define SAVING_AIM 0.95  /* of a cut while ranks save energy, so that it need not be repeated */
+#define SAVING_RAISE_AIM 0.98 /* and of a raise, so that it need not be undone */
 
 /* The most that a GPU is taken to draw at its lowest and top clocks, as shares of its own limit. */
 #define LOW_CLOCK_DRAW 0.35
@@ -38,7 +39,7 @@
 #define WAIT_KEPT 0.8 /* after a raise that has held */
 #define LARGE_EXCESS 1.1
 #define MOST_RAISE 1.15
-#define LEAST_SAVING_RAISE 1.04 /* that is worth a new profile */
+#define LEAST_SAVING_RAISE 1.025 /* that is worth a new profile */
 #define PROFILE_STEPS 60
 
 static double find_even_share_w(const struct governor *governor)
@@ -186,7 +187,9 @@ static void try_raise(struct governor *governor, const struct allowance *allowan
 {
     struct gpu_settings before = governor->gpu_settings;
     bool covered = allowance_covers_overshoot(allowance);
-    double aim = covered && !must_be_careful(allowance) ? AIM : CAREFUL_AIM;
+    double aim = !covered || must_be_careful(allowance) ? CAREFUL_AIM
+                 : governor->saving                     ? SAVING_RAISE_AIM
+                                                        : AIM;
     double factor = lesser(aim * governor->budget_w / governor->peak_w, MOST_RAISE);
     double most_mhz = covered ? INFINITY : (double)clock_of(governor, governor->safe);
     double most_w = covered
