@@ -67,6 +67,8 @@ TEST(pipelines)
     h100.setup.model = "h100";
     h100.steps = 400;
     sweep("4 x 8 on throttled H100s", h100, SEEDS / 3);
+    h100.forward_s = 0.015;
+    sweep("the same with forward passes of 15 ms", h100, SEEDS / 3);
 
     read_gpt3_profile(&arena, &profile);
     struct scenario gpt3 = scenario_gpt3(&profile, 0);
