@@ -112,6 +112,8 @@ static bool open_file(struct site_files *files, struct site_file *file, struct e
 
     if (!file->watched.path)
         return true;
+    watched_file_open(&file->watched);
+
     bool ok = watched_file_await(&file->watched, &scratch, &reading, error) &&
               file->take(files, &reading, &file->warnings, error);
     if (file->watched.blank)
@@ -234,12 +236,14 @@ static int run(const void *untyped, char **operands)
     print_warnings(&warnings);
     ok = ok &&
          grid_events_open(&files.events, settings->events, !isnan(settings->sources.other_w),
-                          &error) &&
+                          sources.budget_w, &error) &&
          open_file(&files, &files.of_events, &error) && open_file(&files, &files.of_jobs, &error);
 
     int status = ok ? serve(settings, &site, &files, &warnings) : complain(&error);
     names_free(&files.terms.names);
     arena_free(&files.terms_arena);
+    watched_file_close(&files.of_events.watched);
+    watched_file_close(&files.of_jobs.watched);
     grid_events_close(&files.events);
     names_free(&site.names);
     return status;

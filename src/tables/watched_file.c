@@ -7,12 +7,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <signal.h>
+#include <sys/inotify.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "tables/record.h"
 #include "tables/source.h"
 
 #define QUIET_S 2     /* until a last line without an end counts, or a fault is reported */
@@ -61,21 +65,59 @@ static struct stat status_of(const char *path)
     return stat(path, &status) == 0 ? status : (struct stat){0};
 }
 
+void watched_file_open(struct watched_file *file)
+{
+    char path[PATH_MAX];
+
+    TEXT_COPY(path, file->path);
+    file->folder_events = max_int(inotify_init1(IN_NONBLOCK | IN_CLOEXEC), 0);
+    if (inotify_add_watch(file->folder_events, dirname(path), IN_CREATE | IN_MOVED_TO) < 0)
+        watched_file_close(file);
+}
+
+void watched_file_close(struct watched_file *file)
+{
+    if (file->folder_events)
+        close(file->folder_events);
+    file->folder_events = 0;
+}
+
+static void read_folder_events(struct watched_file *file)
+{
+    _Alignas(struct inotify_event) char bytes[4096];
+    const char *slash = strrchr(file->path, '/'), *name = slash ? slash + 1 : file->path;
+    ssize_t size;
+
+    while (file->folder_events && (size = read(file->folder_events, bytes, sizeof bytes)) > 0)
+        for (const char *at = bytes; at < bytes + size;) {
+            const struct inotify_event *event = (const void *)at;
+
+            if (event->len && strcmp(event->name, name) == 0)
+                file->made_in_place = event->mask & IN_CREATE;
+            at += sizeof *event + event->len;
+        }
+}
+
 static void note_change(struct watched_file *file, double now_s)
 {
     struct stat status = status_of(file->path);
 
+    read_folder_events(file);
     if (is_unchanged(&status, &file->seen))
         return;
-    file->replaced = file->seen.st_ino && status.st_ino != file->seen.st_ino;
+    file->replaced =
+        !file->made_in_place && file->seen.st_ino && status.st_ino != file->seen.st_ino;
     file->seen = status;
     file->changed_s = now_s;
     file->complained = file->at_rest = false;
 }
 
+/* A script may write a comment first, and then fail to fetch the rest. */
 static bool is_blank(const char *text)
 {
-    return !text[strspn(text, " \t\n")];
+    while (record_is_comment(text += strspn(text, " \t\n")))
+        text += strcspn(text, "\n");
+    return !*text;
 }
 
 static bool read_text(struct watched_file *file, struct arena *arena, char **text,
@@ -140,7 +182,9 @@ static void give_news(struct watched_file *file, char *text, enum file_stage sta
         TEXT_COPY(file->earlier, ends_line(text) ? text : "");
     }
     if (!is_blank(text))
-        *reading = (struct file_reading){stage, text, seconds_of(file->seen.st_mtim)};
+        *reading = (struct file_reading){
+            stage, text, seconds_of(file->seen.st_mtim),
+            .ends_in_number = !file->replaced && strchr("0123456789.", text[strlen(text) - 1])};
 }
 
 /* Whatever the file next holds is news, even if it is what it held before. */
@@ -177,8 +221,7 @@ static bool look(struct watched_file *file, int descriptor, double now_s, struct
         error_set(error, true, "%s is still open for writing (write another file, and rename it)",
                   file->path);
     } else if (cut_short) {
-        error_set(error, true, "%s seems to be cut short (if it is whole, end its last line)",
-                  file->path);
+        error_set(error, true, CUT_SHORT_FORMAT, file->path);
     } else if (readable) {
         return true;
     }

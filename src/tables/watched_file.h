@@ -11,6 +11,8 @@
 #include "base/arena.h"
 #include "base/error.h"
 
+#define CUT_SHORT_FORMAT "%s seems to be cut short (if it is whole, end its last line)"
+
 enum file_stage {
     FILE_NO_NEWS,
     FILE_GROWING, /* a writer may be at work, so an unfinished last line is left out */
@@ -20,8 +22,9 @@ enum file_stage {
 
 struct file_reading {
     enum file_stage stage;
-    char *text;       /* never blank; NULL without news */
-    double written_s; /* since 1970 */
+    char *text;          /* never blank; NULL without news */
+    double written_s;    /* since 1970 */
+    bool ends_in_number; /* it was written in place, and its writer may have had more digits */
 };
 
 /* Initialise the first three fields, and zero the rest. */
@@ -30,9 +33,12 @@ struct watched_file {
     int most_mib;
     bool (*is_whole)(const char *text); /* whether a text shows that it has ended; may be NULL */
 
+    int folder_events;  /* an inotify descriptor, or 0 */
+    bool made_in_place; /* by the latest of those events */
+
     struct stat seen;
     double changed_s;
-    bool replaced; /* the latest change put another file in its place */
+    bool replaced; /* the latest change renamed another file into its place */
     bool at_rest;  /* it need not be read until it changes */
     bool blank, complained;
 
@@ -43,6 +49,13 @@ struct watched_file {
 
     char earlier[4096]; /* the start of an earlier text that ended its last line; or empty */
 };
+
+/*
+ * Starts to tell a file that is renamed into place, and so settles at once, from one that is
+ * deleted and made again. Without this, or where the system refuses, both count as renamed.
+ */
+void watched_file_open(struct watched_file *file);
+void watched_file_close(struct watched_file *file);
 
 /*
  * Gives each new text once at each stage that it reaches, and never waits. Fails once for a file

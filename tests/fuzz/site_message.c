@@ -42,7 +42,7 @@ static void inherit(const struct site *site, const json_t *stored)
     struct site_terms terms = {site, 50, .events = &events};
     struct error error;
 
-    fuzz_require(grid_events_open(&events, NULL, true, &error));
+    fuzz_require(grid_events_open(&events, NULL, true, BUDGET_W, &error));
     site_terms_open(&terms);
     site_terms_inherit(&terms, stored, 0, &error);
     fuzz_require(terms.site.limits[SITE].power_w <= BUDGET_W);

@@ -92,7 +92,6 @@ TEST(tables_give_events_or_steps)
         {"start,end,limit\n2026-07-01T08:00Z,2026-07-01T09:00Z,9kW\n", "-2--1:9",
          "ended, the last at 2026-07-01T09:00:00Z"},
         {"start,end,limit\n", "", NULL},
-        {"\n# none today\n", "", NULL},
     };
 
     check_examples(examples, COUNT_OF(examples), false);

@@ -41,9 +41,10 @@ static void start(struct party *it, struct start how)
 
     *it = (struct party){.terms = {&it->own, how.ramp_w_per_s > 0 ? how.ramp_w_per_s : 10,
                                    &it->events, .replaces = how.replaces}};
-    assert_ok(site_read(&sources, &it->arena, &it->own, &(struct warnings){0}, &it->error) &&
-                  grid_events_open(&it->events, how.events_path, true, &it->error),
-              &it->error);
+    assert_ok(
+        site_read(&sources, &it->arena, &it->own, &(struct warnings){0}, &it->error) &&
+            grid_events_open(&it->events, how.events_path, true, sources.budget_w, &it->error),
+        &it->error);
     site_terms_open(&it->terms);
 }
 
@@ -58,7 +59,7 @@ static void stop(struct party *it)
 static void read_file(struct party *it, const char *text, double hours)
 {
     double at_s = NOW_S + hours * HOUR_S;
-    struct file_reading reading = {FILE_SETTLED, (char *)text, at_s};
+    struct file_reading reading = {FILE_SETTLED, (char *)text, .written_s = at_s};
 
     assert_ok(grid_events_take(&it->events, &reading, at_s, &(struct warnings){0}, &it->error),
               &it->error);

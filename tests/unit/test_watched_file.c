@@ -72,8 +72,15 @@ static void follow_events(struct follower *it, const char *text)
 {
     *it = (struct follower){.path = scratch_text("events", text)};
     it->file = (struct watched_file){it->path.text, 1, .is_whole = curtailments_are_whole};
-    assert_ok(grid_events_open(&it->events, it->path.text, true, &it->error), &it->error);
+    watched_file_open(&it->file);
+    assert_ok(grid_events_open(&it->events, it->path.text, true, 10000, &it->error), &it->error);
     assert_near(limit_after(it, 60), 4500, 0);
+}
+
+static void stop_following(struct follower *it)
+{
+    watched_file_close(&it->file);
+    grid_events_close(&it->events);
 }
 
 TEST(a_writer_that_stalls_at_any_byte_for_any_time_changes_no_limit)
@@ -92,7 +99,7 @@ TEST(a_writer_that_stalls_at_any_byte_for_any_time_changes_no_limit)
         assert_contains(it.error.text, "still open for writing");
         close(descriptor);
         assert_near(limit_after(&it, 60), 4500, 0);
-        grid_events_close(&it.events);
+        stop_following(&it);
     }
 }
 
@@ -109,12 +116,48 @@ TEST(a_writer_that_dies_within_a_line_changes_no_limit)
         assert_near(limit_after(&it, 3600), 4500, 0);
     }
     assert_contains(it.error.text, "seems to be cut short");
-    grid_events_close(&it.events);
+    stop_following(&it);
+}
+
+TEST(a_new_limit_that_stops_within_its_number_is_not_followed)
+{
+    static const char *const pieces[] = {"start,end,limit\nnow,,4", ".", "2"};
+    struct follower it;
+
+    follow_events(&it, TABLE);
+    for (int i = 0; i < COUNT_OF(pieces); i++) {
+        write_in_place(&it, i ? O_APPEND : O_TRUNC, pieces[i]);
+        assert_near(limit_after(&it, 3600), 4500, 0);
+    }
+    assert_contains(it.error.text, "seems to be cut short");
+    write_in_place(&it, O_TRUNC, "start,end,limit\n2026-01-01T00:00Z,,420");
+    assert_near(limit_after(&it, 3600), 4500, 0);
+    write_in_place(&it, O_APPEND, "0");
+    assert_near(limit_after(&it, 3600), 4200, 0);
+    write_in_place(&it, O_APPEND, "\n2026-01-01T00:00Z,,420\n");
+    assert_near(limit_after(&it, 0), 420, 0);
+    stop_following(&it);
+}
+
+TEST(a_file_that_is_made_again_has_to_settle)
+{
+    struct follower it;
+
+    follow_events(&it, TABLE);
+    require(rename(it.path.text, scratch_text("backup", "").text) == 0);
+    write_in_place(&it, O_EXCL, "start,end,limit\n");
+    assert_near(limit_after(&it, 4), 4500, 0);
+    assert_near(limit_after(&it, 1), 0, 0);
+    replace(&it, TABLE);
+    assert_near(limit_after(&it, 0), 4500, 0);
+    replace(&it, "start,end,limit\n");
+    assert_near(limit_after(&it, 0), 0, 0);
+    stop_following(&it);
 }
 
 TEST(a_blank_or_missing_file_lifts_nothing_and_is_reported_once)
 {
-    static const char *const blanks[] = {"", "\n", NULL};
+    static const char *const blanks[] = {"", "\n", "# fetched at noon\n", NULL};
     struct follower it;
 
     follow_events(&it, TABLE);
@@ -129,7 +172,7 @@ TEST(a_blank_or_missing_file_lifts_nothing_and_is_reported_once)
         assert_near(limit_after(&it, 3600), 4500, 0);
         assert_int_equal(it.complaints, i + 1);
     }
-    grid_events_close(&it.events);
+    stop_following(&it);
 }
 
 TEST(a_lower_limit_acts_at_once_and_a_higher_one_when_the_file_has_settled)
@@ -151,7 +194,7 @@ TEST(a_lower_limit_acts_at_once_and_a_higher_one_when_the_file_has_settled)
     assert_near(limit_after(&it, 0), 6000, 0);
     write_in_place(&it, O_TRUNC, "[]");
     assert_near(limit_after(&it, 0), 0, 0);
-    grid_events_close(&it.events);
+    stop_following(&it);
 }
 
 TEST(a_file_that_is_rewritten_every_second_still_settles)
@@ -165,7 +208,7 @@ TEST(a_file_that_is_rewritten_every_second_still_settles)
         write_in_place(&it, O_APPEND, "start,end,limit\n");
         assert_near(limit_after(&it, 0.5), second < 5 ? 4500 : 0, 0);
     }
-    grid_events_close(&it.events);
+    stop_following(&it);
 }
 
 static double budget_after(struct follower *it, double seconds)
@@ -194,6 +237,11 @@ TEST(a_budget_is_never_taken_from_part_of_its_number)
     write_in_place(&it, O_TRUNC, "5000");
     assert_near(budget_after(&it, 4), 280, 0);
     assert_near(budget_after(&it, 1), 5000, 0);
+    write_in_place(&it, O_TRUNC, "450");
+    assert_near(budget_after(&it, 3600), 5000, 0);
+    assert_contains(it.error.text, "seems to be cut short");
+    write_in_place(&it, O_APPEND, "\n");
+    assert_near(budget_after(&it, 0), 450, 0);
 }
 
 TEST(the_first_reading_is_not_taken_from_a_file_that_is_being_written)
@@ -213,6 +261,8 @@ TEST(the_first_reading_is_not_taken_from_a_file_that_is_being_written)
 
 RUN_TESTS(T(a_writer_that_stalls_at_any_byte_for_any_time_changes_no_limit),
           T(a_writer_that_dies_within_a_line_changes_no_limit),
+          T(a_new_limit_that_stops_within_its_number_is_not_followed),
+          T(a_file_that_is_made_again_has_to_settle),
           T(a_blank_or_missing_file_lifts_nothing_and_is_reported_once),
           T(a_lower_limit_acts_at_once_and_a_higher_one_when_the_file_has_settled),
           T(a_file_that_is_rewritten_every_second_still_settles),

@@ -4,6 +4,9 @@
 #include "base/text.h"
 #include "policy/budget/allowance.h"
 
+/* Of the budget in force. A number that has lost a digit is a tenth of what was meant, or less. */
+#define DOUBTFUL_SHARE 0.2
+
 /* Nothing follows a power's unit or the end of its line. */
 static bool is_whole(const char *text)
 {
@@ -48,6 +51,8 @@ bool budget_reread(struct watched_file *file, double now_s, double *budget_w, st
         return true;
     if (!parse(file->path, reading.text, &read_w, error))
         return reading.stage < FILE_SETTLED;
+    if (reading.ends_in_number && read_w < DOUBTFUL_SHARE * *budget_w)
+        return reading.stage < FILE_SETTLED || refuse(error, CUT_SHORT_FORMAT, file->path);
     *budget_w = reading.stage == FILE_SETTLED ? read_w : lesser(read_w, *budget_w);
     return true;
 }

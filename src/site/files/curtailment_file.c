@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "site/files/openadr.h"
-#include "tables/record.h"
 #include "tables/table.h"
 
 enum { START, END, DURATION, LIMIT, TIMESTAMP, GRID_COLUMNS };
@@ -137,13 +136,6 @@ static const char *skip_space(const char *text)
     return text + strspn(text, " \t\n");
 }
 
-static bool is_blank(const char *text)
-{
-    while (record_is_comment(text = skip_space(text)))
-        text += strcspn(text, "\n");
-    return !*text;
-}
-
 /* A table's title may be in brackets too. Events after a stray line are reported as bad JSON. */
 static bool is_json(const char *text)
 {
@@ -170,7 +162,7 @@ bool curtailments_parse(const char *path, char *text, struct grid_clock *clock, 
 
     bool openadr = is_json(text);
     bool ok = openadr ? openadr_parse(path, text, clock, &limits, warnings, error)
-                      : is_blank(text) || parse_table(path, text, clock, &limits, warnings, error);
+                      : parse_table(path, text, clock, &limits, warnings, error);
     if (!ok || !grid_limits_resolve(&limits, arena, curtailments, error))
         return false;
     curtailments->of_whole_site = openadr && curtailments->count > 0;

@@ -17,11 +17,11 @@ static long identify(uint64_t hash, const char *text)
 }
 
 bool grid_events_open(struct grid_events *events, const char *path, bool knows_other_load,
-                      struct error *error)
+                      double budget_w, struct error *error)
 {
     char host[HOST_NAME_MAX + 1] = "", resolved[PATH_MAX];
 
-    *events = (struct grid_events){path, knows_other_load, .origins = json_object()};
+    *events = (struct grid_events){path, knows_other_load, budget_w, .origins = json_object()};
     gethostname(host, sizeof host - 1);
     if (path)
         events->file = events->own_file = identify(text_hash(TEXT_HASH_START, host, sizeof host),
@@ -64,6 +64,16 @@ static bool parse(const struct grid_events *events, const char *text, struct gri
                    events->path));
 }
 
+/* A limit that would be within the budget with one more digit may have lost that digit. */
+static bool check_whole(const struct grid_events *events, const struct file_reading *reading,
+                        const struct curtailments *asked, struct error *error)
+{
+    for (int i = 0; reading->ends_in_number && i < asked->count; i++)
+        if (10 * asked->items[i].limit_w <= events->budget_w)
+            return refuse(error, CUT_SHORT_FORMAT, events->path);
+    return true;
+}
+
 static bool follow(struct grid_events *events, const struct file_reading *reading, double now_s,
                    struct warnings *warnings, struct error *error)
 {
@@ -79,6 +89,7 @@ static bool follow(struct grid_events *events, const struct file_reading *readin
     struct lower_limits lower;
 
     if (!parse(events, reading->text, &clock, &scratch, &asked, warnings, error) ||
+        !check_whole(events, reading, &asked, error) ||
         !curtailments_lower(replaces ? &none : &events->in_force, &asked, &fresh, &lower, error))
         return false;
     put_in_force(events, lower.limits, &fresh);

@@ -14,6 +14,7 @@
 struct grid_events {
     const char *path; /* may be NULL */
     bool knows_other_load;
+    double budget_w;
     long own_file;
 
     struct curtailments in_force;
@@ -29,7 +30,7 @@ struct grid_events {
 
 /* Close them even if this fails. */
 bool grid_events_open(struct grid_events *events, const char *path, bool knows_other_load,
-                      struct error *error);
+                      double budget_w, struct error *error);
 void grid_events_close(struct grid_events *events);
 
 /* Changes nothing if the text is refused. Times are seconds since 1970. */
