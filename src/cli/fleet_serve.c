@@ -78,8 +78,7 @@ struct site_file {
 struct site_files {
     struct site_file of_events, of_jobs;
     struct grid_events events;
-    struct job_terms terms;
-    struct arena terms_arena;
+    struct job_priorities jobs;
 };
 
 static bool take_events(struct site_files *files, const struct file_reading *reading,
@@ -91,17 +90,7 @@ static bool take_events(struct site_files *files, const struct file_reading *rea
 static bool take_jobs(struct site_files *files, const struct file_reading *reading,
                       struct warnings *warnings __attribute__((unused)), struct error *error)
 {
-    struct arena fresh = {0};
-    struct job_terms terms;
-    bool ok = job_terms_parse(files->of_jobs.watched.path, reading->text, &fresh, &terms, error);
-
-    names_free(ok ? &files->terms.names : &terms.names);
-    arena_free(ok ? &files->terms_arena : &fresh);
-    if (ok) {
-        files->terms = terms;
-        files->terms_arena = fresh;
-    }
-    return ok;
+    return job_priorities_take(&files->jobs, reading->text, error);
 }
 
 /* A failed download leaves an empty file, which must not keep the site without a coordinator. */
@@ -178,7 +167,7 @@ static int serve(const struct settings *settings, const struct site *site, struc
     const struct site_server_options wanted = {
         .broker = settings->broker,
         .site = site,
-        .terms = &files->terms,
+        .jobs = &files->jobs,
         .events = &files->events,
         .lifetime_s = settings->lifetime_s,
         .ramp_w_per_s = isnan(settings->ramp_w) ? INFINITY : settings->ramp_w / 60,
@@ -229,6 +218,7 @@ static int run(const void *untyped, char **operands)
     struct site site = {0};
     struct error error;
 
+    job_priorities_open(&files.jobs, settings->jobs);
     sources.nodes = operands[0];
     sources.other_w = fmax(sources.other_w, 0);
     bool ok =
@@ -240,8 +230,7 @@ static int run(const void *untyped, char **operands)
          open_file(&files, &files.of_events, &error) && open_file(&files, &files.of_jobs, &error);
 
     int status = ok ? serve(settings, &site, &files, &warnings) : complain(&error);
-    names_free(&files.terms.names);
-    arena_free(&files.terms_arena);
+    job_priorities_close(&files.jobs);
     watched_file_close(&files.of_events.watched);
     watched_file_close(&files.of_jobs.watched);
     grid_events_close(&files.events);

@@ -10,6 +10,7 @@
 #include <libgen.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/inotify.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -63,6 +64,18 @@ static struct stat status_of(const char *path)
     struct stat status;
 
     return stat(path, &status) == 0 ? status : (struct stat){0};
+}
+
+long watched_file_id(const char *path)
+{
+    char host[HOST_NAME_MAX + 1] = "", resolved[PATH_MAX];
+
+    if (!path)
+        return 0;
+    gethostname(host, sizeof host - 1);
+    path = realpath(path, resolved) ? resolved : path;
+    return (long)(text_hash(text_hash(TEXT_HASH_START, host, sizeof host), path, strlen(path)) >>
+                  1);
 }
 
 void watched_file_open(struct watched_file *file)

@@ -50,6 +50,9 @@ struct watched_file {
     char earlier[4096]; /* the start of an earlier text that ended its last line; or empty */
 };
 
+/* A hash of the host's name and the file's full path, which is 0 for NULL and never negative. */
+long watched_file_id(const char *path);
+
 /*
  * Starts to tell a file that is renamed into place, and so settles at once, from one that is
  * deleted and made again. Without this, or where the system refuses, both count as renamed.

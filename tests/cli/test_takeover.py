@@ -21,9 +21,10 @@ class Terms(Site):
         self.build(1, Broker(self).url)
         self.announce("now,+1h,700\n")
         (self.folder / "stale.csv").write_text("start,end,limit\n")
+        (self.folder / "jobs.csv").write_text("job,weight\nserve,3\n")
         stale = ("--events", "stale.csv")
         for name, budget_w, options, expected in [
-            ("first", 1000, (), (1000, 700)),
+            ("first", 1000, ("--jobs", "jobs.csv"), (1000, 700)),
             ("larger", 2000, stale, (1000, 700)),
             ("smaller", 900, stale, (900, 700)),
             ("again", 1000, (), (900, 700)),
@@ -34,6 +35,7 @@ class Terms(Site):
             coordinator.kill() if name == "first" else coordinator.terminate()
             coordinator.wait()
         self.assertIn("keep the budget at 1 kW, and not 2 kW", self.log("larger"))
+        self.assertIn("weights and floors that this coordinator was not given", self.log("again"))
 
     def test_a_record_of_version_1_is_led_from(self):
         broker = Broker(self)

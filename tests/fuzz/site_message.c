@@ -39,7 +39,8 @@ static void coordinate(const struct site *site, struct node_report *report)
 static void inherit(const struct site *site, const json_t *stored)
 {
     struct grid_events events;
-    struct site_terms terms = {site, 50, .events = &events};
+    struct job_priorities jobs = {0};
+    struct site_terms terms = {site, 50, &events, .jobs = &jobs};
     struct error error;
 
     fuzz_require(grid_events_open(&events, NULL, true, BUDGET_W, &error));
@@ -47,6 +48,7 @@ static void inherit(const struct site *site, const json_t *stored)
     site_terms_inherit(&terms, stored, 0, &error);
     fuzz_require(terms.site.limits[SITE].power_w <= BUDGET_W);
     site_terms_close(&terms);
+    job_priorities_close(&jobs);
     grid_events_close(&events);
 }
 

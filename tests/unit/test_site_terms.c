@@ -19,7 +19,7 @@
 
 /* How a coordinator is started. What is left out is as in the stored sample. */
 struct start {
-    const char *nodes, *limits, *events_path;
+    const char *nodes, *limits, *events_path, *jobs_path;
     double budget_w, other_w, ramp_w_per_s;
     bool replaces;
 };
@@ -28,6 +28,7 @@ struct party {
     struct arena arena;
     struct site own;
     struct grid_events events;
+    struct job_priorities jobs;
     struct site_terms terms;
     struct error error;
 };
@@ -40,17 +41,19 @@ static void start(struct party *it, struct start how)
                                    how.other_w > 0 ? how.other_w : 100};
 
     *it = (struct party){.terms = {&it->own, how.ramp_w_per_s > 0 ? how.ramp_w_per_s : 10,
-                                   &it->events, .replaces = how.replaces}};
+                                   &it->events, &it->jobs, .replaces = how.replaces}};
     assert_ok(
         site_read(&sources, &it->arena, &it->own, &(struct warnings){0}, &it->error) &&
             grid_events_open(&it->events, how.events_path, true, sources.budget_w, &it->error),
         &it->error);
+    job_priorities_open(&it->jobs, how.jobs_path);
     site_terms_open(&it->terms);
 }
 
 static void stop(struct party *it)
 {
     site_terms_close(&it->terms);
+    job_priorities_close(&it->jobs);
     grid_events_close(&it->events);
     names_free(&it->own.names);
     arena_free(&it->arena);
@@ -201,6 +204,74 @@ TEST(a_restart_follows_what_was_written_to_the_same_file_meanwhile)
     stop(&after);
 }
 
+static void read_weight(struct party *it, int weight)
+{
+    char text[64];
+
+    text_format(text, sizeof text, "job,weight,floor\nserve,%d,90%%\n", weight);
+    assert_ok(job_priorities_take(&it->jobs, text, &it->error), &it->error);
+}
+
+/* 0 if the job has no row. */
+static double weight_in_force(const struct party *it)
+{
+    int job = names_find(&it->jobs.in_force.names, "serve");
+
+    return job < 0 ? 0 : it->jobs.in_force.items[job].weight;
+}
+
+TEST(weights_and_floors_change_only_with_their_file_or_on_request)
+{
+    static const struct {
+        struct start how;
+        int weight;
+    } heirs[] = {
+        {{0}, 3},
+        {{.jobs_path = "second"}, 3},
+        {{.jobs_path = "first"}, 5},
+        {{.jobs_path = "second", .replaces = true}, 5},
+        {{.replaces = true}, 0},
+    };
+    struct party leader, heir;
+
+    start(&leader, (struct start){.jobs_path = "first"});
+    read_weight(&leader, 3);
+    for (int i = 0; i < COUNT_OF(heirs); i++) {
+        struct warnings warnings = {0};
+
+        set_case("%d", i);
+        start(&heir, heirs[i].how);
+        if (heir.jobs.path)
+            read_weight(&heir, 5);
+        assert_true(inherit(&heir, &leader));
+        assert_near(weight_in_force(&heir), heirs[i].weight, 0);
+        site_terms_warn(&heir.terms, NOW_S, &warnings);
+        assert_int_equal(warnings.count, heirs[i].weight == 3);
+        if (heir.jobs.path) {
+            read_weight(&heir, 7);
+            assert_near(weight_in_force(&heir), 7, 0);
+        }
+        stop(&heir);
+    }
+    stop(&leader);
+}
+
+TEST(stored_weights_and_floors_are_read_whole)
+{
+    json_auto_t *sample = json_load_file(SAMPLES "/site/terms-jobs.json", 0, NULL);
+    struct party heir;
+
+    start(&heir, (struct start){0});
+    require(sample);
+    assert_ok(site_terms_inherit(&heir.terms, sample, NOW_S, &heir.error), &heir.error);
+    assert_near(weight_in_force(&heir), 3, 0);
+    assert_near(heir.jobs.in_force.items->floor, 0.9, 0);
+
+    json_auto_t *written = json_of_site_terms(&heir.terms, NOW_S);
+    assert_true(json_equal(written, sample));
+    stop(&heir);
+}
+
 #define EVENT                                                                                   \
     "{\"intervalPeriod\": {\"start\": \"0001-01-01\", \"duration\": \"PT2H\"}, \"intervals\": " \
     "[{\"payloads\": [{\"type\": \"IMPORT_CAPACITY_LIMIT\", \"values\": [2.5]}]}]}"
@@ -262,5 +333,7 @@ RUN_TESTS(T(a_looser_coordinator_keeps_every_stored_term_and_says_so),
           T(a_request_replaces_only_the_terms_that_were_stored_when_it_was_made),
           T(a_stale_file_adds_limits_and_lifts_none_until_it_is_edited),
           T(a_restart_follows_what_was_written_to_the_same_file_meanwhile),
+          T(weights_and_floors_change_only_with_their_file_or_on_request),
+          T(stored_weights_and_floors_are_read_whole),
           T(now_stays_put_through_rewrites_other_edits_and_takeovers),
           T(a_long_schedule_is_stored_small_and_never_higher))

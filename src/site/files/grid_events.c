@@ -2,7 +2,6 @@
 
 #include <limits.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/json.h"
 #include "base/message_fields.h"
@@ -11,21 +10,11 @@
 
 enum { STORED_LIMITS_MAX = 4000 }; /* which leaves most of a NATS message for the nodes */
 
-static long identify(uint64_t hash, const char *text)
-{
-    return (long)(text_hash(hash, text, strlen(text)) >> 1);
-}
-
 bool grid_events_open(struct grid_events *events, const char *path, bool knows_other_load,
                       double budget_w, struct error *error)
 {
-    char host[HOST_NAME_MAX + 1] = "", resolved[PATH_MAX];
-
     *events = (struct grid_events){path, knows_other_load, budget_w, .origins = json_object()};
-    gethostname(host, sizeof host - 1);
-    if (path)
-        events->file = events->own_file = identify(text_hash(TEXT_HASH_START, host, sizeof host),
-                                                   realpath(path, resolved) ? resolved : path);
+    events->file = events->own_file = watched_file_id(path);
     return events->origins || fail_memory(error);
 }
 
@@ -81,7 +70,7 @@ static bool follow(struct grid_events *events, const struct file_reading *readin
     SCRATCH(fresh);
     json_auto_t *origins = json_object();
     struct grid_clock clock = {now_s, reading->written_s, events->origins, .origins = origins};
-    long text = identify(TEXT_HASH_START, reading->text);
+    long text = (long)(text_hash(TEXT_HASH_START, reading->text, strlen(reading->text)) >> 1);
     bool is_own = events->file == events->own_file;
     bool is_edited = events->known_text && text != events->known_text;
     bool replaces = reading->stage == FILE_SETTLED && (is_own || is_edited || text == events->text);

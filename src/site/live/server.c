@@ -85,11 +85,11 @@ static bool store_record(void *self, struct leader_record *record, struct error 
                    json_of_leader_record(record, &server->options.site->names), &record->revision,
                    error))
         return false;
-    if ((server->unwritten || terms->events->changed) &&
+    if ((server->unwritten || terms->events->changed || terms->jobs->changed) &&
         !store_put(&server->store, TERMS_KEY, json_of_site_terms(terms, clock_epoch_s()),
                    &server->terms_revision, error))
         return false;
-    server->unwritten = terms->events->changed = terms->replaces = false;
+    server->unwritten = terms->events->changed = terms->jobs->changed = terms->replaces = false;
     return true;
 }
 
@@ -124,9 +124,9 @@ bool site_server_open(struct site_server *server, const struct site_server_optio
     *server = (struct site_server){
         .options = *options,
         .store = {&server->broker, .timeout_s = STORE_TIMEOUT * options->lifetime_s},
-        .terms = {options->site, options->ramp_w_per_s, options->events,
+        .terms = {options->site, options->ramp_w_per_s, options->events, options->jobs,
                   .replaces = options->replaces_terms},
-        .coordinator = {&server->terms.site, options->terms, options->lifetime_s,
+        .coordinator = {&server->terms.site, &options->jobs->in_force, options->lifetime_s,
                         .role = options->observes ? OBSERVING : STANDING_BY},
         .election = {&server->coordinator,
                      {server, own_time_s, step_target_w, load_record, store_record, send_grant},
@@ -296,7 +296,7 @@ bool site_server_round(struct site_server *server, struct error *error)
     receive_reports(server);
 
     coordinator_hold_ramp(&server->coordinator, &server->ramp, clock_now_s());
-    if (events->changed)
+    if (events->changed || server->terms.jobs->changed)
         election_renew_soon(&server->election);
     if (!election_round(&server->election, error))
         return false;

@@ -9,7 +9,7 @@
 struct site_server_options {
     struct broker_options broker;
     const struct site *site;
-    const struct job_terms *terms; /* these two may change between rounds */
+    struct job_priorities *jobs; /* these two may change between rounds */
     struct grid_events *events;
     double lifetime_s, ramp_w_per_s, window_s;
     bool observes, replaces_terms;
@@ -24,8 +24,8 @@ struct site_server {
     double replicated_s; /* when more replicas were last sought */
     struct site_terms terms;
     long terms_revision; /* in the store, as last read or written */
-    bool inherited,
-        unwritten; /* it has read stored terms; it is taking over, and must write its own */
+    bool inherited;      /* it has read the stored terms */
+    bool unwritten;      /* it is taking over, and must write its own */
     struct coordinator coordinator;
     struct election election;
     struct target_ramp ramp;

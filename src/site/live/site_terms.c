@@ -39,9 +39,10 @@ json_t *json_of_site_terms(const struct site_terms *terms, double now_s)
             nodes = NULL;
         }
     }
-    return json_pack("{si sf so so so so}", "version", TERMS_VERSION, "other_w", site->other_w,
+    return json_pack("{si sf so so so so so*}", "version", TERMS_VERSION, "other_w", site->other_w,
                      "ramp_w_per_s", number_or_null(terms->ramp_w_per_s), "limits", limits, "nodes",
-                     nodes, "events", json_of_grid_events(terms->events, now_s));
+                     nodes, "events", json_of_grid_events(terms->events, now_s), "jobs",
+                     json_of_job_priorities(terms->jobs));
 }
 
 /* A copy of the coordinator's own terms, as the stored ones tighten it. */
@@ -154,6 +155,7 @@ static void review_request(struct site_terms *terms, const json_t *stored)
     json_t *seen = stored ? json_deep_copy(stored) : json_object();
 
     json_object_set(seen, "events", json_object_get(json_object_get(stored, "events"), "limits"));
+    json_object_set(seen, "jobs", json_object_get(json_object_get(stored, "jobs"), "rows"));
     if (!terms->first_seen)
         terms->first_seen = json_incref(seen);
     terms->replaces = json_equal(seen, terms->first_seen);
@@ -180,7 +182,9 @@ bool site_terms_inherit(struct site_terms *terms, const json_t *stored, double n
         return fail_memory(error);
     if ((!terms->replaces && !merge(&merger, stored, error)) ||
         !grid_events_inherit(terms->events, json_object_get(stored, "events"), terms->replaces,
-                             now_s, error)) {
+                             now_s, error) ||
+        !job_priorities_inherit(terms->jobs, json_object_get(stored, "jobs"), terms->replaces,
+                                error)) {
         struct error reason = *error;
 
         return fail(error,
@@ -205,5 +209,11 @@ void site_terms_warn(const struct site_terms *terms, double now_s, struct warnin
              events->path ? "are not in this coordinator's file (to lift them, change that file "
                             "while it leads, or restart it with --replace-terms)"
                           : "this coordinator was not given (" REMEDY ")");
+    if (job_priorities_differ(terms->jobs))
+        warn(warnings, "the site's stored terms hold jobs' weights and floors that %s",
+             terms->jobs->path
+                 ? "differ from this coordinator's file (to replace them, change that "
+                   "file while it leads, or restart it with --replace-terms)"
+                 : "this coordinator was not given (" REMEDY ")");
     warnings_add(warnings, &terms->differences);
 }

@@ -1,18 +1,20 @@
 /*
- * What a site is held to: its budget, racks and rows, other loads, safe shares, ramp and grid
- * events. The leader stores these beside the leader record. Each coordinator follows the stricter
- * of the stored term and its own, so that neither a takeover nor a restart raises anything.
+ * What a site is held to: its budget, racks and rows, other loads, safe shares, ramp, grid
+ * events, and jobs' weights and floors. The leader stores these beside the leader record. Each
+ * coordinator follows the stricter of the stored term and its own, so that neither a takeover nor a
+ * restart raises anything.
  */
 #pragma once
 
 #include "site/files/grid_events.h"
-#include "site/site.h"
+#include "site/files/job_priorities.h"
 
-/* Initialise the first four fields, and zero the rest. */
+/* Initialise the first five fields, and zero the rest. */
 struct site_terms {
     const struct site *own;
     double own_ramp_w_per_s; /* may be INFINITY */
     struct grid_events *events;
+    struct job_priorities *jobs;
     bool replaces; /* the operator has asked that its own replace those stored at its start */
 
     struct site site; /* these two are in force */
@@ -27,7 +29,7 @@ void site_terms_close(struct site_terms *terms);
 
 /*
  *   {"version": 1, "other_w": 0, "ramp_w_per_s": null, "limits": [["the site", 900, -1]],
- *    "nodes": {"a": [400, 100, 0]}, "events": {...}}
+ *    "nodes": {"a": [400, 100, 0]}, "events": {...}, "jobs": {...}}
  *
  * A limit has its name, power and parent. A node has its safe share, other load and limit.
  */
