@@ -42,7 +42,8 @@ static int refuse_budget(const struct settings *settings, const struct fleet *fl
     struct error error;
 
     if (isnan(settings->idle_w))
-        warn(warnings, "paused jobs are taken to draw nothing (set --idle-power)");
+        warn(warnings,
+             "a paused job is taken to draw a fifth of its highest power (set --idle-power)");
     print_warnings(warnings);
     describe_shortfall(&document, fleet, shortfall);
     if (!document_print(stderr, &document, &error) ||
@@ -78,7 +79,7 @@ static int run(const void *given, char **operands)
     sources.curves = (const char *const *)operands;
     if (!check_settings(settings, &error) ||
         !fleet_read(&sources, &arena, &result.fleet, &result.simulated, &warnings, &error) ||
-        !shortfall_find(&result.fleet, fmax(settings->idle_w, 0), &arena, &shortfall, &error))
+        !shortfall_find(&result.fleet, settings->idle_w, &arena, &shortfall, &error))
         return complain(&error);
     if (shortfall.short_w > 0)
         return refuse_budget(settings, &result.fleet, &shortfall, &warnings);

@@ -70,7 +70,8 @@ class Allocate(FleetCase):
     def test_an_impossible_budget_names_the_shortfall_and_the_jobs_to_pause(self):
         said = self.refusal(CURVES, "--budget=1.3kW", "--html=page.html")
         self.assertIn("the shortfall is 300 W", said)
-        self.assertIn("pause serve", said)
+        self.assertIn("pause 3 of the 3", said)
+        self.assertIn("even if paused", self.refusal(CURVES, "--budget=1.2kW"))
         self.assertFalse((self.folder / "page.html").exists())
 
         reply = self.reply(CURVES, "--budget=1.3kW", "--idle-power=50", status=2)

@@ -172,8 +172,10 @@ bool shortfall_find(const struct fleet *fleet, double idle_w, struct arena *aren
     for (int i = 0; i < fleet->job_count; i++) {
         const struct fleet_job *job = &fleet->jobs[i];
         double least_w = fleet_job_least_w(job);
+        double top_w = job->curve.points[job->curve.count - 1].power_w;
+        double paused_w = isnan(idle_w) ? TYPICAL_IDLE_SHARE * top_w : idle_w * job->gpus;
 
-        pauser.jobs[i] = (struct pausable){i, least_w - idle_w * job->gpus, fleet_job_weight(job)};
+        pauser.jobs[i] = (struct pausable){i, least_w - paused_w, fleet_job_weight(job)};
         fleet_add_load(fleet, i, least_w, shortfall->needs_w);
         fleet_add_load(fleet, i, least_w, pauser.loads_w);
     }

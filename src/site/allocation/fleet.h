@@ -65,6 +65,9 @@ struct shortfall {
     bool curable; /* pausing them is enough */
 };
 
-/* Pauses the jobs with the least weight for each watt freed. A paused GPU draws `idle_w`. */
+/*
+ * Pauses the jobs with the least weight for each watt freed. A paused GPU draws `idle_w`; or if
+ * that is NAN, the typical share of its job's highest power.
+ */
 bool shortfall_find(const struct fleet *fleet, double idle_w, struct arena *arena,
                     struct shortfall *shortfall, struct error *error);
