@@ -69,10 +69,10 @@ spec:
           readinessProbe:
             exec: {command: [wattshed, status]}
             timeoutSeconds: 5
-          # A restart helps a daemon that hangs, or that has lost every GPU.
+          # A restart helps a daemon that hangs, or whose GPUs all have trouble and no fresh readings.
           livenessProbe:
             exec:
-              command: [sh, -c, 'wattshed status --json | grep -q "trouble.: *null"']
+              command: [sh, -c, 'wattshed status --json | grep -qE "trouble.: *null|age_s.: *[0-2][.]"']
             initialDelaySeconds: 60
             timeoutSeconds: 20
             failureThreshold: 6

@@ -52,13 +52,15 @@ class Files(Node):
         probe = re.search(r"livenessProbe:\s+exec:\s+command: \[sh, -c, '(.*)'\]", manifest)[1]
         env = {**self.env, "PATH": f"{BUILD}:{self.env['PATH']}"}
         self.call("sh", "-c", probe, env=env, status=1)
+        nats = f"nats = 127.0.0.1:{self.reserve_port()}"
+        self.configure(f"[site]\n{nats}\nsafe_share = 40 W\nstate = {self.folder}/state")
         self.start_daemon()
         self.meddle("fault", "nvmlDevice*,code=15,gpu=0")
-        self.wait_until("one is lost", lambda: self.metric("gpu_healthy") == 3)
+        self.wait_until("none fits its share", lambda: self.metric("gpu_healthy") == 0)
         self.call("sh", "-c", probe, env=env)
         self.meddle("fault", "nvmlDevice*,code=999")
-        self.wait_until("all are lost", lambda: self.metric("gpu_healthy") == 0)
-        self.call("sh", "-c", probe, env=env, status=1)
+        self.wait_until("it fails", lambda: self.start("sh", "-c", probe, env=env).wait() == 1)
+        self.kill_daemon()
 
     @needs_root
     def test_the_units_capabilities_are_enough_to_tell_users_apart(self):
