@@ -166,10 +166,10 @@ static void keep_driver_loaded(struct cap *cap)
 
 static void check(struct cap *cap, double raise_stored_s)
 {
-    keep_driver_loaded(cap);
-
     int least_w = read_gpu_limit(cap);
 
+    if (least_w)
+        keep_driver_loaded(cap);
     if (!cap->top_w && least_w)
         resume(cap, least_w);
     exchange(cap);

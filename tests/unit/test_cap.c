@@ -340,6 +340,11 @@ TEST(a_gpu_that_cannot_be_kept_in_persistence_mode_counts_at_its_highest_limit)
     assert_limit(SAFE_W);
     assert_false(reported().stuck);
     assert_int_equal(reported().ceiling_w, SAFE_W);
+
+    machine_add_fault(world, "nvmlDeviceGet*,code=15");
+    check_cap();
+    assert_true(reported().stuck);
+    assert_string_equal(worker.cap.unkept.text, "");
 }
 
 TEST(a_higher_fallback_is_stored_late_or_at_a_clean_stop)
