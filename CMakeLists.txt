@@ -66,7 +66,7 @@ module(session USES ws_rank ws_report)
 module(doctor USES ws_report ws_gpu)
 module(sim USES ws_plan ws_gpu EXCEPT "nvml.c|cuda.c|cupti/|evaluation/")
 module(sim/evaluation USES ws_sim ws_report)
-module(cli USES ws_session ws_doctor ws_sim_evaluation EXCEPT "main.c|wattshedd.c")
+module(cli USES ws_session ws_doctor ws_sim_evaluation EXCEPT "main.c|wattshedd.c|witness.c")
 
 # Optimising under sanitizers is slow, and neither tests nor fuzzers spend their time in these.
 if(WATTSHED_SANITIZE)
@@ -88,6 +88,9 @@ set_target_properties(sim_nvml sim_cuda PROPERTIES SUFFIX .so.1 LIBRARY_OUTPUT_D
 
 add_executable(wattshed src/cli/main.c)
 target_link_libraries(wattshed ws_cli)
+add_executable(signal-witness src/cli/witness.c)
+target_link_libraries(signal-witness ws_session)
+add_dependencies(wattshed signal-witness)
 add_executable(wattshedd src/cli/wattshedd.c src/cli/command.c src/cli/help.c src/cli/completion.c)
 target_link_libraries(wattshedd ws_daemon)
 

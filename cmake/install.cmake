@@ -13,7 +13,7 @@ endif()
 set(staged ${PROJECT_BINARY_DIR}/install)
 file(MAKE_DIRECTORY ${staged})
 
-install(TARGETS wattshed wattshedd DESTINATION ${private})
+install(TARGETS wattshed wattshedd signal-witness DESTINATION ${private})
 install(TARGETS sim_nvml sim_cuda DESTINATION ${private}/sim)
 if(TARGET tracer)
   install(TARGETS tracer DESTINATION ${private})

@@ -1,7 +1,6 @@
 #include "base/environment.h"
 #include "cli/commands.h"
 #include "gpu/launch_log.h"
-#include "session/witness.h"
 
 static const struct command *const commands[] = {
     &run_command,           &measure_command,
@@ -42,7 +41,5 @@ int main(int argc, char **argv)
         .check = outputs_check,
     };
 
-    if (argc > 0 && strcmp(*argv, WITNESS_NAME) == 0)
-        return witness_main();
     return program_main(&program, argv + (argc > 0));
 }

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -14,6 +13,9 @@
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/util.h"
+#include "session/install.h"
+
+#define WITNESS_NAME "signal-witness" /* which `pkill wattshed` misses */
 
 #define MEMORY_S 1  /* by which a witness may get a signal before the process that asks about it */
 #define ECHO_S 0.25 /* within which a parent passes on its own copy */
@@ -37,9 +39,13 @@ static pid_t spawn_witness(char **arguments, int socket, enum process_group grou
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
+    struct path program;
+    struct error unused;
     sigset_t all;
     pid_t pid;
 
+    if (!installed_path(WITNESS_NAME, &program, &unused))
+        return 0;
     sigfillset(&all);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &all);
@@ -49,7 +55,7 @@ static pid_t spawn_witness(char **arguments, int socket, enum process_group grou
     for (int stream = 0; stream < 3; stream++)
         posix_spawn_file_actions_adddup2(&actions, socket, stream);
 
-    int code = posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, arguments, environ);
+    int code = posix_spawn(&pid, program.text, &actions, &attributes, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return code == 0 ? pid : 0;
@@ -135,7 +141,6 @@ int witness_main(void)
     unsigned count = 0;
     sigset_t all;
 
-    prctl(PR_SET_NAME, WITNESS_NAME);
     sigfillset(&all);
 
     int signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);

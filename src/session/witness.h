@@ -8,9 +8,6 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* This program is a witness when it is started under this name, which `pkill wattshed` misses. */
-#define WITNESS_NAME "signal-witness"
-
 enum process_group { OUR_GROUP, OWN_GROUP };
 
 struct signal_arrival {

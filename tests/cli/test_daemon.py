@@ -223,7 +223,7 @@ class Privilege(Case):
     def ordinary_user(self):
         """Options that run a command without privilege, and copies that it can read."""
         self.folder.chmod(0o777)
-        for name in ("wattshed", "wattshedd", "libwattshed.so.1", EXAMPLE.name):
+        for name in ("wattshed", "wattshedd", "signal-witness", "libwattshed.so.1", EXAMPLE.name):
             shutil.copy(BUILD / name, self.folder)
         for name in ("sim", "python"):
             shutil.copytree(BUILD / name, self.folder / name)

@@ -117,6 +117,8 @@ class Sent(SignalCase):
         everyone = tree(pid)
         names = [Path(f"/proc/{each}/comm").read_text() for each in everyone]
         self.assertEqual(names.count("wattshed\n"), 1, "pkill wattshed must find no witness")
+        same = [each for each in everyone if Path(f"/proc/{each}/exe").samefile(WATTSHED)]
+        self.assertEqual(same, [pid], "pidof and killall may go by a process's file")
         os.killpg(pid, signal.SIGSTOP)
         self.wait_until("the job has stopped", lambda: state(self.job) == "T")
         os.killpg(pid, signal.SIGKILL)
