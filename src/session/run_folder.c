@@ -185,10 +185,17 @@ static void name_root(struct run_folder *folder, const char *path)
     folder->path = folder->root;
 }
 
+/* A full disk is no mistake in the folder's name, so it must not keep the job from starting. */
+static bool lacks_room(const struct error *error)
+{
+    return !error->bad_input && (errno == ENOSPC || errno == EDQUOT);
+}
+
 bool run_folder_reserve(struct run_folder *folder, const char *path, struct error *error)
 {
     name_root(folder, path);
-    return !path || (find_attempt(folder, error) && check_writable(folder->path.text, error));
+    return !path || (find_attempt(folder, error) && check_writable(folder->path.text, error)) ||
+           lacks_room(error);
 }
 
 bool run_folder_reserve_for_task(struct run_folder *folder, const char *path, struct task task,
@@ -198,7 +205,7 @@ bool run_folder_reserve_for_task(struct run_folder *folder, const char *path, st
 
     name_root(folder, path);
     folder->task = task;
-    if (!take_attempt(folder, name.text, S_IFDIR, error))
+    if (!take_attempt(folder, name.text, S_IFDIR, error) && !lacks_room(error))
         return false;
 
     struct path attempt = folder->path;

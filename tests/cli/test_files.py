@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 from unittest import mock
 
 from .harness import EXAMPLE, ROOT, WATTSHED, Case, Machine, words
@@ -56,6 +57,17 @@ class Attempts(FileCase):
         compared = self.result("compare", "run")
         self.assertEqual([run["source"] for run in compared["runs"]], ["run/attempt-5"])
         self.assertIn("several attempts", str(compared["warnings"]))
+
+    def test_one_with_no_room_for_its_folder_still_runs(self):
+        if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
+            self.skipTest("needs to mount a small disk")
+        (self.folder / "run").mkdir()
+        fill = 'mount -t tmpfs -o nr_inodes=2 disk run && touch run/checkpoint && exec "$@"'
+        for command in ("measure", "run", "run --budget 900"):
+            line = (WATTSHED, *command.split(), "-o", "run", "--", "echo", "started")
+            done = self.call("unshare", "--mount", "sh", "-c", fill, "sh", *line, env=self.env)
+            self.assertEqual(done.stdout, "started\n")
+            self.assertIn("No space left", done.stderr)
 
     def test_a_released_folder_of_attempts_still_opens(self):
         paths = (f"{SAMPLES}/attempts/.", SAMPLES / "attempts")

@@ -203,6 +203,8 @@ static bool read_folder(const char *folder, struct arena *arena, struct run_resu
     json_auto_t *about = NULL;
     json_auto_t *summary = NULL;
 
+    if (!started && !finished && folder_has(folder, POWER_FILE CUT_SHORT_SUFFIX))
+        return refuse(error, "%s: " NEVER_ROOM, folder);
     if (!started && !finished)
         return refuse(error,
                       "%s: has no " RUN_FILE " and no " SUMMARY_FILE

@@ -420,7 +420,7 @@ static bool read_readings(const char *folder, bool sampled, struct recording *re
     json_t *run;
 
     if (!folder_has(folder, RUN_FILE) && folder_has(folder, POWER_FILE CUT_SHORT_SUFFIX))
-        return refuse(error, "%s: there was never room to write the run's records", folder);
+        return refuse(error, "%s: " NEVER_ROOM, folder);
     if (!folder_has(folder, RUN_FILE))
         return refuse(error, "%s: is a folder, but has no " RUN_FILE ", so it is not a run",
                       folder);

@@ -20,6 +20,7 @@ enum { RUN_VERSION = 1 }; /* of the whole folder */
 
 /* Ends the name of an empty file, which stands beside a log whose last lines did not fit. */
 #define CUT_SHORT_SUFFIX ".cut"
+#define NEVER_ROOM "there was never room to write the run's records"
 
 /* Stands for events that are lost. */
 #define GAP_EVENT_LINE "{\"type\":\"gap\"}\n"
