@@ -25,9 +25,9 @@ enum { RANDOM_LENGTH = 16, SHORTEST_VARIABLE = 8, SHORT_NUMBER = 4, PART_SIZE = 
 
 /* The parts of names. These make a secret wherever they stand, and also end parts: PGPASSWORD. */
 static const char *const secret_endings[] = {
-    "password", "passwords", "passwd",     "passphrase",  "secret",        "secrets",
-    "apikey",   "accesskey", "secretkey",  "privatekey",  "authtoken",     "accesstoken",
-    "apitoken", "cookie",    "credential", "credentials", "authorization", "creds",
+    "password",   "passwords",   "passwd",        "passphrase", "secret",      "secrets",  "apikey",
+    "accesskey",  "secretkey",   "privatekey",    "authtoken",  "accesstoken", "apitoken", "cookie",
+    "credential", "credentials", "authorization", "creds",      "passcode",
 };
 
 /* These make one if they come last, unless they follow a word of machine learning. */
@@ -254,6 +254,18 @@ static const char *find_value_start(struct span name)
     return next > at && !text_starts_with(next, "--") ? next : NULL;
 }
 
+/* An option may take several, as vLLM's --api-key does. */
+static void hide_further_values(const struct scan *scan, struct span value)
+{
+    while (is_one_of(*value.end, WORD_END " ")) {
+        value.start = value.end + 1;
+        value.end = value.start + strspn(value.start, NAME_BYTES);
+        if (*value.start == '-' || !looks_random(value))
+            return;
+        hide(scan, value);
+    }
+}
+
 static void hide_named_value(const struct scan *scan, struct span name)
 {
     enum secrecy secrecy = judge_name(name);
@@ -272,6 +284,8 @@ static void hide_named_value(const struct scan *scan, struct span name)
         hide(scan, (struct span){colon + 1, value.end});
     if (!is_secret(secrecy, value))
         return;
+    if (*name.start == '-')
+        hide_further_values(scan, value);
     if (length_of(value) > 2 && is_one_of(*start, QUOTES) && value.end[-1] == *start)
         value = (struct span){start + 1, value.end - 1};
     hide(scan, value);

@@ -34,6 +34,7 @@ TEST(a_name_marks_its_value)
         {"--env=AWS_SECRET_ACCESS_KEY=a/b+c", "--env=AWS_SECRET_ACCESS_KEY=***"},
         {"--export=ALL,HF_TOKEN=x", "--export=ALL,HF_TOKEN=***"},
         {"--token_read¦a1b2c3d4e5f6a7b8c9", "--token_read¦***"},
+        {"--api-key¦x¦a1b2c3d4e5f6a7b8c9¦train.py", "--api-key¦***¦***¦train.py"},
         {"wandb¦login¦--relogin¦x1", "wandb¦login¦--relogin¦***"},
         {"sshpass¦-p¦x¦ssh¦node", "sshpass¦-p¦***¦ssh¦node"},
         {"curl¦-u¦me:x¦-H¦Authorization: Bearer x¦-s", "curl¦-u¦me:***¦-H¦Authorization: ***¦-s"},
