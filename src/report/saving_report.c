@@ -117,11 +117,13 @@ static void add_total(struct document *document, const json_t *summary)
     else
         document_fact(document, "in all", "no clear saving, at %s", saved.text);
     append_tuning(document, json_object_get(summary, "tuning"));
+
+    const char *claim = saved_j.value > saved_j.margin ? "a saving of" : "no clear saving, at";
     if (!isnan(cost.value))
-        document_fact(document, "money", "a saving of %s, at the price given",
+        document_fact(document, "money", "%s %s, at the price given", claim,
                       phrase_of_claim(cost, 1, "").text);
     if (!isnan(carbon_g.value))
-        document_fact(document, "carbon", "a saving of %s",
+        document_fact(document, "carbon", "%s %s", claim,
                       phrase_of_claim(carbon_g, 1, " g of CO2").text);
 }
 

@@ -151,6 +151,7 @@ TEST(only_an_interval_that_leaves_out_zero_makes_a_headline)
     shown = show_total(300, 400);
     assert_string_equal(shown.headlines, "");
     assert_contains(shown.facts, "in all: no clear saving, at 0.30 ± 0.40 kJ");
+    assert_contains(shown.facts, "money: no clear saving, at");
 
     shown = show_total(9000, NAN);
     assert_string_equal(shown.headlines, "");
