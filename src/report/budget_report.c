@@ -113,9 +113,13 @@ static void add_cost(struct document *document, const json_t *budget)
                            "The job marked no steps or tokens, so its cost in speed is unknown.");
         return;
     }
-    document_paragraph(document, "It made %s %s a joule and %s a second.",
-                       phrase_of_number(run.per_j).text, text_at(budget, "work_unit"),
-                       phrase_of_number(run.per_s).text);
+    if (isnan(run.per_j))
+        document_paragraph(document, "It made %s %s a second, for an unknown energy.",
+                           phrase_of_number(run.per_s).text, text_at(budget, "work_unit"));
+    else
+        document_paragraph(document, "It made %s %s a joule and %s a second.",
+                           phrase_of_number(run.per_j).text, text_at(budget, "work_unit"),
+                           phrase_of_number(run.per_s).text);
     if (is_true_at(budget, "never_held")) {
         document_append(document, " The budget never held it back.");
         return;

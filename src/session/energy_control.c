@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "policy/energy/forecast.h"
+#include "session/sensor.h"
 
 /*
  * A step that leaves the graph is not guarded. Each adds to a count and each other step takes one
@@ -18,7 +19,6 @@ enum { MISSING_STEPS = 4 };
 enum { USUAL_STEPS = 5 };
 
 /* Locks do nothing if a GPU runs so many times above them, in so many steps. */
-#define ABOVE_LOCK 1.03
 enum { IGNORED_LOCKS_MAX = 2 };
 
 /* An order that keeps its clock between steps expires after so many usual steps, and so long on
@@ -220,7 +220,6 @@ static bool match_step(struct energy_control *control, bool *follows, struct err
     return *follows || (shape == SHAPE_LOOP && !control->arena.failed);
 }
 
-/* A GPU may run below its lock, but never above it. */
 static bool check_locks(struct rank_table *table, struct error *error)
 {
     for (struct job_rank *rank = table->ranks; rank < table->ranks + table->size; rank++) {
@@ -231,11 +230,8 @@ static bool check_locks(struct rank_table *table, struct error *error)
         rank->ignored_locks =
             report->core_mhz > ABOVE_LOCK * report->locked_mhz ? rank->ignored_locks + 1 : 0;
         if (rank->ignored_locks >= IGNORED_LOCKS_MAX)
-            return fail(
-                error,
-                "the driver accepts a clock lock and ignores it, as in some virtual machines: "
-                "%s ran at %.0f MHz under a lock at %d MHz",
-                rank->hello.gpu.uuid, report->core_mhz, report->locked_mhz);
+            return fail(error, LOCK_IGNORED, rank->hello.gpu.uuid, report->core_mhz,
+                        report->locked_mhz);
     }
     return true;
 }

@@ -1,8 +1,12 @@
 #include "session/lever_control.h"
 
+#include <math.h>
+
 #include "policy/files/turn_file.h"
 
 #define REREAD_S 0.25
+
+enum { IGNORING_READINGS = 30 }; /* longer than a lock takes to act, or to be refused */
 
 void lever_control_open(struct lever_control *control)
 {
@@ -74,10 +78,42 @@ static void reread_budget(struct lever_control *control, double now_s)
         recorder_warn(control->recorder, "the budget stays as it was", error.text);
 }
 
+/* Returns whether no GPU follows the clock that is set, and warns of one that ignores it. */
+static bool check_locks(struct lever_control *control)
+{
+    const struct lease_state *leases = &control->job.leases;
+    struct recorder *recorder = control->recorder;
+    int lock_mhz = control->job.gpu_settings.core_mhz;
+    bool none_follows = true;
+    struct error error;
+
+    if (!lock_mhz || !leases_control_gpus(leases) || leases->away || control->leases->dry_run)
+        return false;
+    for (int gpu = 0; gpu < recorder->gpu_count; gpu++) {
+        struct sensor_status status = sensor_status(recorder->gpus[gpu].sensor);
+        int *above = &control->above_lock[gpu];
+
+        if (status.state != SENSOR_RUNNING)
+            continue;
+        if (!isnan(status.busy_mhz) && control->job.fresh)
+            *above = status.busy_mhz > ABOVE_LOCK * lock_mhz
+                         ? min_int(*above + 1, IGNORING_READINGS)
+                         : 0;
+        none_follows &= *above == IGNORING_READINGS;
+        if (*above < IGNORING_READINGS || leases->locked_by_hand || control->said_ignored)
+            continue;
+        control->said_ignored = true;
+        error_set(&error, false, LOCK_IGNORED, status.uuid, status.busy_mhz, lock_mhz);
+        recorder_warn(recorder, NULL, error.text);
+    }
+    return none_follows;
+}
+
 void lever_control_tick(struct lever_control *control, double now_s)
 {
     struct job_power power = recorder_read_power(control->recorder, now_s);
 
+    power.above_lock = check_locks(control);
     if (control->options->budget_file && now_s >= control->reread_s) {
         reread_budget(control, now_s);
         control->reread_s = now_s + REREAD_S;

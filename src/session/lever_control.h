@@ -31,6 +31,8 @@ struct lever_control {
     };
     double reread_s;
     struct watched_file budget_file;
+    int above_lock[VISIBLE_GPUS_MAX]; /* each GPU's readings in a row that were */
+    bool said_ignored;
 };
 
 void lever_control_open(struct lever_control *control);

@@ -208,6 +208,7 @@ static void update_status(struct sensor *sensor, const struct gpu_sample *sample
     own->power_w = sample->power_w;
     own->fresh_s = greater(sensor->counter.changed_s, sensor->power_changed_s);
     own->capped = isnan(sample->reasons) || sample_reasons(sample) & THROTTLE_POWER_CAP;
+    own->busy_mhz = sample_reasons(sample) & THROTTLE_IDLE ? NAN : sample->core_mhz;
     own->was_idle |= !(sample->utilisation > 0);
     own->woke |= own->was_idle && sample->utilisation != 0;
 }

@@ -39,14 +39,21 @@ enum sensor_state {
     SENSOR_SPARE,  /* another has the same board */
 };
 
+/* A GPU may run below its lock, but never this far above it. */
+#define ABOVE_LOCK 1.03
+#define LOCK_IGNORED                                                                \
+    "the driver accepts a clock lock and ignores it, as in some virtual machines: " \
+    "%s ran at %.0f MHz under a lock at %d MHz"
+
 struct sensor_status {
     enum sensor_state state;
     char uuid[GPU_TEXT_SIZE], model[GPU_TEXT_SIZE];
     struct setting_range range; /* if the group reads those */
     double read_s, power_w;
-    double fresh_s; /* when its readings last moved */
-    bool capped;    /* at its power limit, or the driver does not say */
-    double used_j;  /* only to be subtracted from a figure with the same `gaps` */
+    double fresh_s;  /* when its readings last moved */
+    bool capped;     /* at its power limit, or the driver does not say */
+    double busy_mhz; /* its core clock; NAN while it is idle, since a lock may wait for work */
+    double used_j;   /* only to be subtracted from a figure with the same `gaps` */
     long gaps;
     bool was_idle;        /* at some poll, or the driver does not say */
     bool woke;            /* it has worked since then, or the driver does not say */

@@ -268,6 +268,7 @@ TEST(a_gpu_that_takes_no_limit_is_held_by_its_clock)
     assert_between(run_for(60, step_together).mean_w, 460, 500);
     assert_always_held();
     assert_int_equal(budget_job_count_warnings(job, "a power limit cannot be changed"), 1);
+    assert_int_equal(budget_job_count_warnings(job, "ignores it"), 0);
     finish();
 }
 
@@ -280,6 +281,18 @@ TEST(one_gpu_that_takes_no_limit_among_others_does_not_break_the_budget)
     run_for(300, step_together);
     assert_always_held();
     finish();
+}
+
+TEST(a_lock_that_does_nothing_is_named_and_holds_nothing_back)
+{
+    struct sim_world *world = machine_start(machine_setup(2, 1));
+
+    machine_add_fault(world, "nvmlDeviceSetPowerManagementLimit,code=3");
+    machine_add_fault(world, "ignored-lock");
+    start_on(world, (struct terms){500, 0.01, 1}, true, false);
+    run_for(60, step_together);
+    assert_int_equal(budget_job_count_warnings(job, "accepts a clock lock and ignores it"), 1);
+    assert_between(finish().throttled_share, 0, 0.1);
 }
 
 TEST(a_cut_takes_hold_at_once_and_the_operators_limit_is_never_exceeded)
@@ -306,7 +319,7 @@ TEST(stale_readings_never_raise_power)
         step_in_turn();
         assert_between(world->gpus[0].limit_w, 100, 150);
     }
-    finish();
+    assert_true(isnan(finish().run.per_j));
 }
 
 TEST(a_lost_gpu_frees_no_other_and_the_report_says_what_was_not_read)
@@ -564,6 +577,7 @@ RUN_TESTS(T(the_result_can_be_read_while_the_job_runs),
           T(a_gpu_that_takes_no_limit_is_held_by_its_clock),
           T(a_cut_takes_hold_at_once_and_the_operators_limit_is_never_exceeded),
           T(stale_readings_never_raise_power),
+          T(a_lock_that_does_nothing_is_named_and_holds_nothing_back),
           T(a_lost_gpu_frees_no_other_and_the_report_says_what_was_not_read),
           T(after_a_cut_no_baseline_trial_runs_and_earlier_steps_are_the_baseline),
           T(a_job_that_restarts_is_not_counted_twice),

@@ -19,6 +19,7 @@
 enum { UPDATE_PROOF_READINGS = 5 };
 
 #define UNREAD_TIMEOUT_S 5
+#define MOST_UNREAD 0.05 /* of a run whose work a joule is given */
 #define JOINING_S 1
 #define MISSED_MEMORY_S 1
 #define LEAST_TURN_S 0.5 /* shorter batches are taken several at a time */
@@ -274,8 +275,9 @@ void budget_policy_tick(struct budget_policy *policy, struct job_power power,
     if (!job->fresh || job->leases.away)
         governor_fall_back(&policy->governor);
     if (policy->governor.exhausted)
-        live_job_warn(job, "the budget cannot be held",
-                      "the GPUs draw more than that at their lowest clock and power limit");
+        live_job_warn(
+            job, "the budget cannot be held",
+            "the GPUs draw more than that, and no clock or power limit can be lowered further");
     budget_policy_set_gpus(policy);
 }
 
@@ -439,6 +441,9 @@ struct budget_result budget_policy_result(const struct budget_policy *policy)
     struct work_done all = job->iterations.all;
     struct estimate none = {0, 0};
 
+    /* A sensor that sticks counts no energy for the seconds until that is noticed. */
+    if (policy->unread_s > MOST_UNREAD * all_s)
+        all.energy_j = NAN;
     return (struct budget_result){
         .terms = policy->options.terms,
         .budget_changed = policy->budget_changed,

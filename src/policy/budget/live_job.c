@@ -141,10 +141,11 @@ struct job_sample live_job_read(struct live_job *job, struct job_power power)
 {
     struct gpu_settings settings = job->gpu_settings;
     bool lowered = settings.limit_w && settings.limit_w < job->leases.range.found_limit_w;
+    bool locked = settings.core_mhz && job->leases.range.top_mhz && !power.above_lock;
     struct job_sample sample = {
         .power = power,
         .seconds = job->read_s > 0 ? power.now_s - job->read_s : LIVE_JOB_PERIOD_S,
-        .throttled = (settings.core_mhz && job->leases.range.top_mhz) || (lowered && power.capped),
+        .throttled = locked || (lowered && power.capped),
     };
 
     job->now_s = job->read_s = power.now_s;

@@ -22,6 +22,7 @@ struct job_power {
     double power_w;  /* NAN if any GPU's reading is missing or stale */
     double age_s;    /* of the oldest */
     bool capped;     /* some GPU is at its power limit */
+    bool above_lock; /* every GPU has long run faster than the clock that is set */
     bool generating; /* some GPU is generating a batch */
 };
 
