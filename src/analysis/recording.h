@@ -61,10 +61,10 @@ struct recording {
     bool local;           /* in the log's unnamed zone, rather than in UTC */
     bool averaged;        /* readings may be means over a second */
     bool simulated;
+    bool partial; /* some of the energy was not read */
 
     /* These are known only of a run's own log. */
     bool cut_short; /* it could not be written to its end */
-    bool partial;   /* some of the run's energy was not read */
     double
         counter_ratio; /* of a counter that the recorder found to disagree with the power; or 0 */
 };

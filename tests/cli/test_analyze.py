@@ -32,6 +32,13 @@ class Analyzing(Case):
     def refusal(self, *arguments):
         return self.call(WATTSHED, "analyze", *arguments, status=2).stderr
 
+    def test_a_log_whose_gpus_all_stop_reporting_is_partial(self):
+        lost = rows(range(10, 60), gpus=2).replace("100.00 W", "[GPU is lost]")
+        text = HEADER + rows(range(10), gpus=2) + lost.replace("101.00 W", "[N/A]")
+        self.assertTrue(self.json(self.log(text))["partial"])
+        self.assertIn("no GPU has a reading in the last 50 s", self.warnings)
+        self.assertFalse(self.json(self.log(text + rows([60], gpus=2)))["partial"])
+
     def test_every_form_of_one_log_is_known_by_its_content(self):
         """Each fixture has two GPUs read four times, a second apart."""
         for path in LOGS.iterdir():

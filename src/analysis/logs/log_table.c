@@ -35,6 +35,7 @@ struct reader {
     char *copy;        /* room for a line */
     long rows, bad_lines;
     struct error first_fault;
+    double last_unread_s; /* the time of the last row that lacks a reading, or 0 */
 
     /* The shape of the previous row, to recognise one that is cut short. */
     int last_count;
@@ -187,6 +188,8 @@ static bool add_reading(struct reader *reader, int series, struct power_reading 
     double interval_s = reader->options->interval_s;
     int gpu;
 
+    if (timed && isnan(reading.power_w))
+        reader->last_unread_s = reading.time_s;
     if (timed && !has_index(layout))
         return gpu_splitter_add(&reader->splitter, reader->recording, reading, error);
     if (!find_gpu(reader, series, &gpu, error))
@@ -496,6 +499,27 @@ static bool read_rows(struct reader *reader, struct error *error)
     return false;
 }
 
+/* Rows that go on after every GPU's last reading leave no gap to show what is missing. */
+static void check_ending(const struct reader *reader)
+{
+    struct recording *recording = reader->recording;
+    double unread_s = INFINITY;
+
+    for (int gpu = 0; gpu < recording->gpus.count; gpu++) {
+        const struct track *track = &recording->tracks[gpu];
+
+        if (track->count == 0)
+            continue;
+        if (!(reader->last_unread_s - track->latest_s > track_gap_s(track)))
+            return;
+        unread_s = lesser(unread_s, reader->last_unread_s - track->latest_s);
+    }
+    recording->partial = isfinite(unread_s);
+    if (recording->partial)
+        warn(reader->warnings, "no GPU has a reading in the last %.0f s, so the energy is partial",
+             unread_s);
+}
+
 static bool finish(struct reader *reader, struct error *error)
 {
     const char *path = reader->stream->path;
@@ -511,6 +535,8 @@ static bool finish(struct reader *reader, struct error *error)
         warn(reader->warnings,
              "there is no GPU index, so the bursts of %d rows are taken as %d GPUs",
              reader->splitter.gpus, reader->splitter.gpus);
+    if (reader->last_unread_s > 0 && !reader->own)
+        check_ending(reader);
     reader->recording->dated = reader->layout.column[ROLE_TIME] >= 0 && !reader->calendar.undated;
     reader->recording->local = reader->calendar.local;
     reader->recording->averaged = reader->layout.averaged;
