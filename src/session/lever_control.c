@@ -14,6 +14,8 @@ void lever_control_open(struct lever_control *control)
 
     live_job_open(&control->job);
     control->budget_file = budget_watch(options->budget_file);
+    if (options->budget_file)
+        watched_file_open(&control->budget_file);
     if (options->sweep)
         sweep_policy_open(&control->sweep, &control->job, options->sweep, options->turn_s);
     else
@@ -157,4 +159,5 @@ void lever_control_finish(struct lever_control *control)
     else
         budget_policy_finish(&control->budget);
     apply_decision(control, control->job.now_s);
+    watched_file_close(&control->budget_file);
 }
