@@ -55,7 +55,8 @@ class Prometheus(Node):
         self.start_daemon()
         self.wattshed("reset", "--gpus", 0, "--for-job", 42, "--user", os.geteuid())
         self.assertEqual(self.lease(0).ask("limit", limit_w=250), "done")
-        self.assertEqual(self.connect().ask("saving", gpu="0", added_j=7), "done")
+        saving = self.connect().ask("saving", gpu="0", added_j=7, added_margin_j=2)
+        self.assertEqual(saving, "done")
         self.start_prometheus()
 
         dashboard = json.loads((PACKAGING / "grafana/wattshed.json").read_text())
@@ -72,6 +73,7 @@ class Prometheus(Node):
             'wattshed_gpu_clock_hertz{gpu="0", clock="core"} == 900e6',
             f'wattshed_lease_info{{uuid="{self.uuids[0]}", slurm_job_id="42"}}',
             'wattshed_job_saved_joules{slurm_job_id="42"} == 7',
+            'wattshed_job_saved_margin_joules{slurm_job_id="42"} == 2',
         ):
             self.assertEqual(len(self.query(expression)), 1, expression)
         self.call("promtool", "check", "metrics", input=fetch(f"{self.url}/metrics")[1])

@@ -127,7 +127,9 @@ static double slowdown_without_probes(const struct scenario *scenario,
 
 static int number_from(const char *variable, int fallback)
 {
-    return getenv(variable) ? (int)strtol(getenv(variable), NULL, 10) : fallback;
+    const char *text = getenv(variable);
+
+    return text ? (int)strtol(text, NULL, 10) : fallback;
 }
 
 TEST(no_job_exceeds_its_allowed_slowdown)
