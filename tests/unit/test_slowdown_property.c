@@ -2,16 +2,16 @@
  * Whatever the job, the GPUs, their delay and the noise, `run` keeps to the allowed slowdown. It is
  * judged by the simulator's own totals, over all steps but the probes.
  *
- * DRAWS=N in the environment makes N draws, and FIRST_DRAW=N starts from that seed.
+ * DRAWS=N in the environment makes N draws, and FIRST_SEED=N starts from that seed.
  */
 #include "support/virtual_job.h"
 
 #include <math.h>
-#include <stdlib.h>
 
+#include "base/environment.h"
 #include "base/random.h"
 
-enum { DRAWS = 24, STEPS = 500, GPUS_MAX = 8 };
+enum { USUAL_DRAWS = 24, STEPS = 500, GPUS_MAX = 8 };
 
 #define TOLERANCE 0.002
 
@@ -92,7 +92,7 @@ static struct scenario draw_scenario(uint64_t seed)
 
 static void name_case(const struct scenario *scenario)
 {
-    set_case("FIRST_DRAW=%d: %d %s, %d stages x %d of %.0f ms%s%s%s, changes of %.0f + %.0f ms, "
+    set_case("FIRST_SEED=%d: %d %s, %d stages x %d of %.0f ms%s%s%s, changes of %.0f + %.0f ms, "
              "noise %.1f%% a pass and %.1f%% a step, %g%% allowed",
              (int)drawn.seed, scenario->setup.gpus, scenario->setup.model, scenario->stages,
              scenario->microbatches, 1e3 * scenario->forward_s,
@@ -125,17 +125,11 @@ static double slowdown_without_probes(const struct scenario *scenario,
     return tuned_s / plain_s - 1;
 }
 
-static int number_from(const char *variable, int fallback)
-{
-    const char *text = getenv(variable);
-
-    return text ? (int)strtol(text, NULL, 10) : fallback;
-}
-
 TEST(no_job_exceeds_its_allowed_slowdown)
 {
     static struct comparison runs;
-    int first = number_from("FIRST_DRAW", 1), draws = number_from("DRAWS", DRAWS);
+    int first = environment("FIRST_SEED") ? (int)environment_number("FIRST_SEED") : 1;
+    int draws = environment("DRAWS") ? (int)environment_number("DRAWS") : USUAL_DRAWS;
     struct tally savings = {0};
     double worst = -INFINITY;
 
