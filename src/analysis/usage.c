@@ -89,8 +89,10 @@ static void check_counter(const struct track *track, int gpu, struct checks *che
     for (struct walk walk = {.track = track}; walk_next(&walk); rise_j = walk.reading.counted_j)
         counter_check_add(&check, (struct counter_sample){walk.reading.time_s, walk.reading.power_w,
                                                           rise_j, walk.reading.intermittent});
-    if (counter_ratio_is_worse(counter_check_ratio(&check), checks->counter_ratio)) {
-        checks->counter_ratio = counter_check_ratio(&check);
+
+    double ratio = counter_check_ratio(&check);
+    if (counter_ratio_is_worse(ratio, checks->counter_ratio)) {
+        checks->counter_ratio = ratio;
         checks->counter_gpu = gpu;
     }
 }

@@ -7,6 +7,11 @@ json_t *number_or_null(double value)
     return isfinite(value) ? json_real(value) : json_null();
 }
 
+json_t *positive_or_null(double value)
+{
+    return number_or_null(value > 0 ? value : NAN);
+}
+
 json_t *count_or_null(long count)
 {
     return count ? json_integer(count) : json_null();

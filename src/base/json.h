@@ -14,8 +14,9 @@ enum { RESULT_VERSION = 1 };
 #define json_result(basis, format, ...) \
     json_pack("{si ss " format "}", "version", RESULT_VERSION, "basis", basis, __VA_ARGS__)
 
-json_t *number_or_null(double value); /* null unless it is finite */
-json_t *count_or_null(long count);    /* null for 0 */
+json_t *number_or_null(double value);   /* null unless it is finite */
+json_t *positive_or_null(double value); /* and above 0 */
+json_t *count_or_null(long count);      /* null for 0 */
 
 json_t *json_of_estimate(struct estimate estimate);
 json_t *json_of_tally(const struct tally *tally); /* the estimate of its mean */

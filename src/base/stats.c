@@ -125,6 +125,11 @@ struct tally window_tally(const struct window *window, int latest)
     return tally;
 }
 
+bool estimate_is_clear(struct estimate estimate)
+{
+    return fabs(estimate.value) > estimate.margin;
+}
+
 struct estimate estimate_mean(const struct tally *tally)
 {
     return (struct estimate){tally_mean(tally), tally_margin(tally)};

@@ -1,6 +1,8 @@
 /* Running statistics. Zeroed structs are empty. */
 #pragma once
 
+#include <stdbool.h>
+
 /* The mean and spread of any number of values. */
 struct tally {
     long count;
@@ -39,5 +41,8 @@ struct tally window_tally(const struct window *window, int latest); /* leaves ou
 struct estimate {
     double value, margin;
 };
+
+/* Whether it has an interval, and that leaves out zero. */
+bool estimate_is_clear(struct estimate estimate);
 
 struct estimate estimate_mean(const struct tally *tally);

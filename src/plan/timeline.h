@@ -9,8 +9,7 @@ struct pipeline {
     double switch_s; /* from asking for a clock until it acts */
     bool cyclic; /* clocks stay locked between steps: a rank's last op hands over to its first */
 
-    /* By how long each rank's step begins before its first operation; NULL if all begin together.
-     */
+    /* From each rank's step's start to its first operation; NULL if all ranks start together. */
     const double *lead_s;
 };
 

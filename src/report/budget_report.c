@@ -82,7 +82,7 @@ static void append_change(struct document *document, const char *figure, struct 
 
     if (isnan(change.margin))
         document_append(document, "the change in %s is unknown", figure);
-    else if (size.value > size.margin)
+    else if (estimate_is_clear(change))
         document_append(document, "%s was %s%% %s", figure, phrase_of_estimate(size, 100, 1).text,
                         change.value < 0 ? "lower" : "higher");
     else

@@ -6,11 +6,6 @@ static json_t *label_or_null(const struct run_result *run, enum trait_name trait
     return *run_trait_label(run, trait) ? json_string(run_trait_label(run, trait)) : json_null();
 }
 
-static json_t *positive_or_null(double value)
-{
-    return number_or_null(value > 0 ? value : NAN);
-}
-
 static json_t *json_of_run(const struct assessment *assessment)
 {
     const struct run_result *run = assessment->run;

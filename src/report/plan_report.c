@@ -258,8 +258,7 @@ static json_t *json_of_budget(const struct plan_result *result)
     if (isnan(budget->power_w))
         return json_null();
     return json_pack("{sf so sf}", "budget_w", budget->power_w, "window_s",
-                     number_or_null(budget->window_s > 0 ? budget->window_s : NAN), "power_w",
-                     result->power_w);
+                     positive_or_null(budget->window_s), "power_w", result->power_w);
 }
 
 json_t *json_of_plan(const struct plan_result *result)

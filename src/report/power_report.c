@@ -429,17 +429,17 @@ json_t *json_of_power_stats(const struct power_stats *stats)
                        "energy_source", usages->counted ? "counter" : "integrated",      //
                        "partial", stats->partial,                                        //
                        "counter_ratio",
-                       number_or_null(usages->counter_ratio > 0 ? usages->counter_ratio : NAN), //
-                       "cost", number_or_null(tariff_cost(tariff, stats->energy_j)),            //
-                       "carbon_g", number_or_null(tariff_carbon_g(tariff, stats->energy_j)),    //
-                       "mean_w", stats->mean_w,                                                 //
-                       "peak_w", number_or_null(stats->peak_w),                                 //
-                       "max_reading_w", stats->max_reading_w,                                   //
-                       "percentiles_w", json_of_percentiles(stats->percentiles_w),              //
-                       "imbalance", number_or_null(stats->imbalance),                           //
-                       "budget_w", number_or_null(stats->options.budget_w),                     //
-                       "windows", json_of_windows(stats),                                       //
-                       "ramps", json_of_ramps(stats->ramps, stats->ramp_count),                 //
+                       positive_or_null(usages->counter_ratio),                              //
+                       "cost", number_or_null(tariff_cost(tariff, stats->energy_j)),         //
+                       "carbon_g", number_or_null(tariff_carbon_g(tariff, stats->energy_j)), //
+                       "mean_w", stats->mean_w,                                              //
+                       "peak_w", number_or_null(stats->peak_w),                              //
+                       "max_reading_w", stats->max_reading_w,                                //
+                       "percentiles_w", json_of_percentiles(stats->percentiles_w),           //
+                       "imbalance", number_or_null(stats->imbalance),                        //
+                       "budget_w", number_or_null(stats->options.budget_w),                  //
+                       "windows", json_of_windows(stats),                                    //
+                       "ramps", json_of_ramps(stats->ramps, stats->ramp_count),              //
                        "oscillations",
                        json_of_oscillations(spectrum->oscillations, spectrum->oscillation_count), //
                        "phases", json_of_usages(usages->phases, usages->phase_count),             //

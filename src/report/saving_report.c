@@ -40,12 +40,6 @@ static struct phrase phrase_of_claim(struct estimate estimate, double scale, con
     return phrase;
 }
 
-/* Whether it has an interval, and that leaves out zero. */
-static bool estimate_is_clear(struct estimate estimate)
-{
-    return fabs(estimate.value) > estimate.margin;
-}
-
 /* A page is headed only by what the interval supports. */
 static void add_headline(struct document *document, const char *name, struct estimate estimate,
                          double scale, const char *unit, const char *basis)
@@ -378,7 +372,7 @@ static json_t *json_of_regions(const struct region_history *regions)
     return json_pack("{si so so so si sI sI ss?}",  //
                      "launches", regions->launches, //
                      "switch_time_s",
-                     number_or_null(regions->switch_s > 0 ? regions->switch_s : NAN),       //
+                     positive_or_null(regions->switch_s),                                   //
                      "predicted_saving", number_or_null(predicted ? regions->saving : NAN), //
                      "predicted_saving_by_pass",
                      number_or_null(predicted ? regions->coarse_saving : NAN), //

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
@@ -11,7 +10,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/secrets.h"
 #include "base/thread.h"
 
 /* How long a signal is held, for a scheduler that signals processes one by one to reach them all.
@@ -26,33 +24,6 @@ enum { STOP_POLL_MS = 20, HELD_MAX = 64 };
 
 /* Goes with a signal that is passed on, so that a Wattshed within knows it was for that alone. */
 enum { PASSED_ON = 0x77617474 };
-
-pid_t spawn(char **command, const int streams[3], enum process_group group, struct error *error)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t none;
-    pid_t pid;
-
-    sigemptyset(&none);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK |
-                                              (group == OWN_GROUP ? POSIX_SPAWN_SETPGROUP : 0));
-    posix_spawn_file_actions_init(&actions);
-    for (int i = 0; i < 3; i++)
-        if (streams[i] >= 0)
-            posix_spawn_file_actions_adddup2(&actions, streams[i], i);
-
-    int code = posix_spawnp(&pid, command[0], &actions, &attributes, command, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    if (code == 0)
-        return pid;
-    error_set(error, false, "cannot run %s: %s", secrets_hide(command[0]).text, strerror(code));
-    errno = code;
-    return -1;
-}
 
 static bool has_stopped(pid_t pid)
 {
@@ -220,7 +191,7 @@ static bool start_watched(struct child *child, char **command, struct error *err
 {
     if (child->signals < 0 || child->ended < 0)
         return fail(error, "cannot watch signals: %s", strerror(errno));
-    child->pid = spawn(command, (const int[]){-1, -1, -1}, OUR_GROUP, error);
+    child->pid = spawn(*command, command, (struct spawn_options){.streams = {-1, -1, -1}}, error);
     if (child->pid < 0) {
         child->status = errno == ENOENT ? NOT_FOUND : CANNOT_EXECUTE;
         return false;

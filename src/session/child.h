@@ -36,9 +36,6 @@ sigset_t block_signals(void);
 /* Whether one of those has come, for a caller that does not read them. */
 bool is_signal_pending(void);
 
-/* Starts a program with default signal handling. Each of `streams` that is not -1 replaces ours. */
-pid_t spawn(char **command, const int streams[3], enum process_group group, struct error *error);
-
 /*
  * Waits for output from a program in a group of its own, and meanwhile lends it the terminal if it
  * needs that, as sudo does for a password. Returns whether it did.

@@ -18,11 +18,10 @@ enum { MISSING_STEPS = 4 };
 
 enum { USUAL_STEPS = 5 };
 
-/* Locks do nothing if a GPU runs so many times above them, in so many steps. */
+/* Locks do nothing if a GPU runs above them in so many steps. */
 enum { IGNORED_LOCKS_MAX = 2 };
 
-/* An order that keeps its clock between steps expires after so many usual steps, and so long on
- * top. */
+/* An order that holds its clock between steps expires after so many usual steps, and so long. */
 #define EXPIRY_STEPS 2
 #define EXPIRY_S 0.1
 

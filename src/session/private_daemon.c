@@ -16,6 +16,7 @@
 #include "daemon/client/stale_leases.h"
 #include "session/child.h"
 #include "session/install.h"
+#include "session/spawn.h"
 
 #define PATIENCE_S 8
 
@@ -68,7 +69,9 @@ static pid_t start_daemon(enum privilege privilege, char *mode, bool interactive
      * In the job's group, sudo would pass Ctrl-C and Ctrl-Z on to the daemon, and after `fg` would
      * keep the keyboard for itself.
      */
-    pid_t pid = spawn(command, streams, privilege == THROUGH_SUDO ? OWN_GROUP : OUR_GROUP, error);
+    struct spawn_options options = {.streams = {streams[0], streams[1], streams[2]},
+                                    .group = privilege == THROUGH_SUDO ? OWN_GROUP : OUR_GROUP};
+    pid_t pid = spawn(*command, command, options, error);
     if (privilege == AS_SAVED_ROOT && setresuid(uid, uid, 0) < 0)
         abort(); /* going on would run the job as root */
     return pid;

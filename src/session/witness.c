@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -34,31 +33,16 @@ struct sighting {
     bool answered, echoed;
 };
 
-/* Signals are blocked from its first instruction, so none is missed while it loads. */
+/* Its signals are blocked, so that none is missed while it loads. Returns 0 on failure. */
 static pid_t spawn_witness(char **arguments, int socket, enum process_group group)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
+    struct spawn_options options = {{socket, socket, socket}, group, .blocks_signals = true};
     struct path program;
     struct error unused;
-    sigset_t all;
-    pid_t pid;
 
     if (!installed_path(WITNESS_NAME, &program, &unused))
         return 0;
-    sigfillset(&all);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK |
-                                              (group == OWN_GROUP ? POSIX_SPAWN_SETPGROUP : 0));
-    posix_spawn_file_actions_init(&actions);
-    for (int stream = 0; stream < 3; stream++)
-        posix_spawn_file_actions_adddup2(&actions, socket, stream);
-
-    int code = posix_spawn(&pid, program.text, &actions, &attributes, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return code == 0 ? pid : 0;
+    return max_int(spawn(program.text, arguments, options, &unused), 0);
 }
 
 struct witness witness_start(char **command, enum process_group group)

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-enum process_group { OUR_GROUP, OWN_GROUP };
+#include "session/spawn.h"
 
 struct signal_arrival {
     int number;

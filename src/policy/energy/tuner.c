@@ -87,8 +87,11 @@ void tuner_set_seen_switch_s(struct tuner *tuner, double switch_s)
         switch_timer_set(&tuner->switch_timer, switch_s);
 }
 
+/* A pipeline's plans unlock between steps, and so leave nothing over. */
 static double leftover_s(const struct tuner *tuner)
 {
+    if (!graph_is_loop(tuner->job->graph))
+        return 0;
     return switch_timer_leftover_s(&tuner->switch_timer,
                                    step_stats_step_s(&tuner->tuning->learning.baseline),
                                    tuner->job->slowdown);
@@ -530,8 +533,7 @@ bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *e
     } else if (!regular) {
         tuner->history->ledger.current.interrupted +=
             tuning_find_plan(tuner->tuning, step->order) != NULL;
-    } else if (graph_is_loop(tuner->job->graph) &&
-               switch_timer_is_mixed(&tuner->switch_timer, leftover_s(tuner))) {
+    } else if (switch_timer_is_mixed(&tuner->switch_timer, leftover_s(tuner))) {
         record_in_ledger(tuner, step, is_planned(tuner, step) ? PLANNED_STEP : OTHER_STEP);
     } else {
         ok = learn_from(tuner, step, error);
@@ -583,10 +585,9 @@ struct directive tuner_direct(struct tuner *tuner, long step, bool may_dither)
         return baseline;
 
     /* GPUs drift as they warm, so the baseline is measured again from time to time. */
-    long spot_check = step_stats_steps_in(&tuning->learning.baseline, SPOT_CHECK);
-    if (graph_is_loop(tuner->job->graph))
-        spot_check += step_stats_steps_in(&tuning->learning.baseline,
-                                          (struct step_stats_length){0, leftover_s(tuner)});
+    const struct step_stats *stats = &tuning->learning.baseline;
+    long spot_check = step_stats_steps_in(stats, SPOT_CHECK) +
+                      step_stats_steps_in(stats, (struct step_stats_length){0, leftover_s(tuner)});
     double margin = tuning->margin.throttling;
     int every = margin > 0 || tuning->phase == SAFE_CLOCK ? SPOT_CHECK_OFTEN : SPOT_CHECK_EVERY;
     if (tuner->plan_ordered++ / spot_check % every == every - 1)
