@@ -10,6 +10,7 @@
 #include "base/environment.h"
 #include "base/random.h"
 #include "sim/models.h"
+#include "support/draw.h"
 #include "support/virtual_job.h"
 
 enum { USUAL_DRAWS = 24, STEPS = 500, JOB_PHASES = 3, PLANNED_EVERY = 8 };
@@ -19,16 +20,6 @@ enum { USUAL_DRAWS = 24, STEPS = 500, JOB_PHASES = 3, PLANNED_EVERY = 8 };
 #define FLOOR_MARGIN 1.04 /* for the drift of a GPU's power */
 
 static struct random generator;
-
-static double draw_between(double low, double high)
-{
-    return low + (high - low) * random_uniform(&generator);
-}
-
-static double draw_scale(double low, double high)
-{
-    return exp(draw_between(log(low), log(high)));
-}
 
 static bool draw_chance(double chance)
 {
@@ -42,8 +33,8 @@ static struct sim_setup draw_machine(int seed)
 
     struct sim_setup setup = machine_setup(1 + random_below(&generator, BUDGET_JOB_GPUS_MAX), seed);
     setup.model = gpu_models[random_below(&generator, GPU_MODELS)].key;
-    setup.settling_s = draw_between(0, 0.2);
-    setup.limit_delay_s = draw_between(0, 0.2);
+    setup.settling_s = draw_between(&generator, 0, 0.2);
+    setup.limit_delay_s = draw_between(&generator, 0, 0.2);
     return setup;
 }
 
@@ -56,7 +47,7 @@ static double draw_budget_w(const struct sim_world *world, int busy)
 
     for (int kind = 0; kind < WS_SIM_WORK_KINDS; kind++)
         work_w = greater(work_w, gpu->responses[kind].power_w[lowest] - gpu->idle_w[lowest]);
-    return draw_between(FLOOR_MARGIN * (world->gpu_count * idle_w + busy * work_w),
+    return draw_between(&generator, FLOOR_MARGIN * (world->gpu_count * idle_w + busy * work_w),
                         1.05 * (busy * world->most_limit_w + (world->gpu_count - busy) * idle_w));
 }
 
@@ -81,21 +72,21 @@ static struct drawn_job draw_job(int seed)
     static const double windows_s[] = {0, 0.5, 1, 1, 1, 1, 5, 30};
     static const double allowed[] = {0, 0.002, 0.01, 0.01, 0.01, 0.01, 0.05, 0.1};
     struct drawn_job job = {.setup = draw_machine(seed)};
-    double step_s = draw_scale(0.005, 10);
+    double step_s = draw_log_between(&generator, 0.005, 10);
     int busy = 1;
 
     job.steps = max_int(STEPS, (int)(LEAST_RUN_S / greater(step_s, 0.02)));
     job.phase_count = 1 + random_below(&generator, JOB_PHASES);
     for (struct job_phase *phase = job.phases; phase < job.phases + job.phase_count; phase++) {
-        phase->steps = (int)draw_scale(1, job.steps);
-        phase->step_s = step_s * draw_scale(0.5, 2);
-        phase->load = draw_chance(0.5) ? 1 : draw_between(0.2, 1);
+        phase->steps = (int)draw_log_between(&generator, 1, job.steps);
+        phase->step_s = step_s * draw_log_between(&generator, 0.5, 2);
+        phase->load = draw_chance(0.5) ? 1 : draw_between(&generator, 0.2, 1);
         phase->takes_turns = draw_chance(0.5);
         busy = phase->takes_turns ? busy : job.setup.gpus;
     }
-    job.noise = draw_chance(0.5) ? 0 : draw_between(0, 0.3);
-    job.loading_s = draw_chance(0.5) ? 0 : draw_between(0, 30);
-    job.checkpoint_s = draw_chance(0.7) ? 0 : draw_between(1, 20);
+    job.noise = draw_chance(0.5) ? 0 : draw_between(&generator, 0, 0.3);
+    job.loading_s = draw_chance(0.5) ? 0 : draw_between(&generator, 0, 30);
+    job.checkpoint_s = draw_chance(0.7) ? 0 : draw_between(&generator, 1, 20);
 
     const struct sim_world *world = machine_start(job.setup);
     job.terms.budget_w = draw_budget_w(world, busy);
@@ -209,14 +200,14 @@ static void check_budget_with_plan(int seed)
     scenario.setup = draw_machine(seed);
     scenario.stages = draw_chance(0.5);
     scenario.microbatches = 2 + random_below(&generator, 5);
-    scenario.forward_s = draw_scale(0.003, 0.04);
-    scenario.slowdown = draw_scale(0.005, 0.1);
+    scenario.forward_s = draw_log_between(&generator, 0.003, 0.04);
+    scenario.slowdown = draw_log_between(&generator, 0.005, 0.1);
     scenario.steps = STEPS;
     scenario.budget_w = draw_budget_w(machine_start(scenario.setup), scenario.setup.gpus);
     scenario.is_suspended = audit_and_wait_for_start;
     scenario.shape_work = load_first_gpu;
-    heavy_from = draw_between(0, 2 * STEPS);
-    heavy_factor = draw_between(1, 2);
+    heavy_from = draw_between(&generator, 0, 2 * STEPS);
+    heavy_factor = draw_between(&generator, 1, 2);
     planned_audit = (struct budget_audit){.terms = {scenario.budget_w, 0.01, 1}};
     job_run(&scenario, &result);
     check_audit(&planned_audit);

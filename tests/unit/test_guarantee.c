@@ -3,15 +3,12 @@
 
 #include "support/virtual_site.h"
 
+#include "support/draw.h"
+
 enum { SCHEDULES = 1000, NODES = 6, GPUS = 2, RACKS = 2, JOBS = 4, FAULTS = 24 };
 
 #define LIFETIME_S 3
 #define OTHER_W 150
-
-static double between(struct virtual_site *site, double least, double most)
-{
-    return least + (most - least) * random_uniform(&site->random);
-}
 
 static int pick(struct virtual_site *site, int count)
 {
@@ -26,13 +23,13 @@ static struct virtual_site *draw_site(uint64_t seed)
 
     site->lifetime_s = LIFETIME_S;
     site->ramp_w_per_s = seed % 4 ? INFINITY : 200;
-    site->limits[SITE].power_w = safe_w * greater(between(site, 0.8, 1.3), 1);
+    site->limits[SITE].power_w = safe_w * greater(draw_between(&site->random, 0.8, 1.3), 1);
     for (int rack = 1; rack <= RACKS; rack++)
-        site->limits[site->site.limit_count++] =
-            (struct fleet_limit){"rack", safe_w / RACKS * between(site, 1, 1.4), SITE};
+        site->limits[site->site.limit_count++] = (struct fleet_limit){
+            "rack", safe_w / RACKS * draw_between(&site->random, 1, 1.4), SITE};
     for (int job = 0; job < JOBS; job++)
-        site->jobs[job] = (struct virtual_job){.claims.pausable = job % 2,
-                                               .demand_w = between(site, LEAST_W, 450)};
+        site->jobs[job] = (struct virtual_job){
+            .claims.pausable = job % 2, .demand_w = draw_between(&site->random, LEAST_W, 450)};
     for (int node = 0; node < NODES; node++) {
         site->listed[node].limit = 1 + node % RACKS;
         for (int gpu = 0; gpu < GPUS; gpu++)
@@ -109,13 +106,14 @@ static void upset(struct virtual_site *site, struct curtailment *event)
     } else if (kind < 12 || site->broker_down) {
         site->broker_down ^= true;
     } else if (kind < 14) {
-        site->fault_rate = pick(site, 2) * between(site, 0, 0.3);
+        site->fault_rate = pick(site, 2) * draw_between(&site->random, 0, 0.3);
     } else if (kind < 16) {
-        *event = (struct curtailment){0, VIRTUAL_EPOCH_S + site->now_s + between(site, 1, 8),
-                                      between(site, 0.5, 1) * site->limits[SITE].power_w};
+        *event = (struct curtailment){
+            0, VIRTUAL_EPOCH_S + site->now_s + draw_between(&site->random, 1, 8),
+            draw_between(&site->random, 0.5, 1) * site->limits[SITE].power_w};
         site->curtailments = (struct curtailments){1, event, false};
     } else {
-        site->jobs[pick(site, JOBS)].demand_w = between(site, IDLE_W, 450);
+        site->jobs[pick(site, JOBS)].demand_w = draw_between(&site->random, IDLE_W, 450);
         site->nodes[pick(site, NODES)].gpus[pick(site, GPUS)].job = pick(site, JOBS + 1) - 1;
     }
 }

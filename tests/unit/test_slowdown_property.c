@@ -10,6 +10,7 @@
 
 #include "base/environment.h"
 #include "base/random.h"
+#include "support/draw.h"
 
 enum { USUAL_DRAWS = 24, STEPS = 500, GPUS_MAX = 8 };
 
@@ -33,16 +34,6 @@ static void shape_work(int step, struct work *work)
     }
 }
 
-static double between(struct random *random, double least, double most)
-{
-    return least + (most - least) * random_uniform(random);
-}
-
-static double log_between(struct random *random, double least, double most)
-{
-    return exp(between(random, log(least), log(most)));
-}
-
 static void draw_loop(struct random *random, struct scenario *scenario)
 {
     bool uneven = random_below(random, 3) == 0;
@@ -50,12 +41,12 @@ static void draw_loop(struct random *random, struct scenario *scenario)
     scenario->stages = 1;
     scenario->setup.gpus = 1 << random_below(random, 3);
     scenario->microbatches = 1 + random_below(random, 4);
-    scenario->forward_s = log_between(random, 0.03, 0.4) / scenario->microbatches;
-    scenario->optimizer_s = log_between(random, 0.002, 0.06);
+    scenario->forward_s = draw_log_between(random, 0.03, 0.4) / scenario->microbatches;
+    scenario->optimizer_s = draw_log_between(random, 0.002, 0.06);
     scenario->hides_passes = random_below(random, 5) == 0;
     scenario->waits_in_forward = random_below(random, 5) == 0;
     for (int gpu = 1; uneven && gpu < GPUS_MAX; gpu++)
-        drawn.gpu_load[gpu] = between(random, 0.7, 1);
+        drawn.gpu_load[gpu] = draw_between(random, 0.7, 1);
 }
 
 static void draw_pipeline(struct random *random, struct scenario *scenario)
@@ -63,9 +54,9 @@ static void draw_pipeline(struct random *random, struct scenario *scenario)
     scenario->stages = 2 + random_below(random, 3);
     scenario->setup.gpus = scenario->stages * (random_below(random, 5) == 0 ? 2 : 1);
     scenario->microbatches = 2 + random_below(random, 9);
-    scenario->forward_s = log_between(random, 0.06, 0.6) / (scenario->microbatches + 2);
+    scenario->forward_s = draw_log_between(random, 0.06, 0.6) / (scenario->microbatches + 2);
     for (int stage = 0; stage < scenario->stages; stage++)
-        drawn.stage_load[stage] = between(random, 0.8, 1.1);
+        drawn.stage_load[stage] = draw_between(random, 0.8, 1.1);
 }
 
 static struct scenario draw_scenario(uint64_t seed)
@@ -80,11 +71,11 @@ static struct scenario draw_scenario(uint64_t seed)
         drawn.stage_load[i] = drawn.gpu_load[i] = 1;
     (random_below(&random, 2) ? draw_loop : draw_pipeline)(&random, &scenario);
     scenario.setup.model = models[random_below(&random, COUNT_OF(models))];
-    scenario.setup.switch_s = log_between(&random, 0.001, 0.02);
-    scenario.setup.settling_s = random_below(&random, 5) ? between(&random, 0, 0.2) : 0;
+    scenario.setup.switch_s = draw_log_between(&random, 0.001, 0.02);
+    scenario.setup.settling_s = random_below(&random, 5) ? draw_between(&random, 0, 0.2) : 0;
     scenario.slowdown = slowdowns[random_below(&random, COUNT_OF(slowdowns))];
-    scenario.pass_noise = random_below(&random, 2) ? log_between(&random, 0.003, 0.05) : 0;
-    drawn.step_noise = random_below(&random, 2) ? log_between(&random, 0.002, 0.06) : 0;
+    scenario.pass_noise = random_below(&random, 2) ? draw_log_between(&random, 0.003, 0.05) : 0;
+    drawn.step_noise = random_below(&random, 2) ? draw_log_between(&random, 0.002, 0.06) : 0;
     scenario.shape_work = shape_work;
     scenario.steps = STEPS;
     return scenario;
