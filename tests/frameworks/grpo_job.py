@@ -23,7 +23,8 @@ from wattshed import sim
 
 WORDS = ["<pad>", "<eos>", *(f"w{number}" for number in range(200))]
 BATCH, GROUP, MAX_STEPS, SETTLED_BATCHES = 16, 4, 60, 2
-WAVE_S = 0.15
+# The uncontrolled rates need a second of whole batches in a row, which the settled ones give.
+WAVE_S, UPDATE_S = 0.15, 0.4
 EVALUATED_PROMPTS = 5
 
 
@@ -58,7 +59,7 @@ class FollowPlan(transformers.TrainerCallback):
         self.plan, self.batches, self.settled = plan, batches, 0
 
     def on_optimizer_step(self, *_, **__):
-        sim.charge("optimizer", 0.05, load=0.3)
+        sim.charge("optimizer", UPDATE_S, load=0.3)
 
     def on_step_end(self, args, state, control, **_):
         if isinstance(self.plan, int):
