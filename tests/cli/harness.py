@@ -190,8 +190,12 @@ def children_of(pid, name):
     """The living descendants of a process that have this name, parents first."""
     found = []
     for task in Path(f"/proc/{pid}/task").glob("*/children"):
-        for child in map(int, task.read_text().split()):
-            if Path(f"/proc/{child}/comm").read_text().strip() == name[:15]:
-                found.append(child)
-            found += children_of(child, name)
+        children = []
+        with suppress(FileNotFoundError, ProcessLookupError):  # the thread has ended
+            children = task.read_text().split()
+        for child in map(int, children):
+            with suppress(FileNotFoundError, ProcessLookupError):  # the child has ended
+                if Path(f"/proc/{child}/comm").read_text().strip() == name[:15]:
+                    found.append(child)
+                found += children_of(child, name)
     return found

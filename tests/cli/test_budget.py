@@ -8,7 +8,6 @@ import os
 import signal
 import sys
 from collections import defaultdict
-from contextlib import suppress
 from statistics import mean
 
 from .harness import EXAMPLE, MEDDLE, ROOT, WATTSHED, Case, Machine, children_of, said
@@ -94,8 +93,7 @@ class Budget(Case):
             os.kill(pid, signal.SIGKILL)
 
         def is_replaced():
-            with suppress(OSError):  # as a process ends
-                return len(set(children_of(run.pid, "wattshedd")) - set(killed)) == len(killed)
+            return len(set(children_of(run.pid, "wattshedd")) - set(killed)) == len(killed)
 
         self.wait_until("another holds it", lambda: is_replaced() and is_limited())
         self.assertIn("another now holds the budget", run.communicate("", timeout=60)[1])
