@@ -79,6 +79,14 @@ void ws_pass_begin(ws_job *job, void *stream, ws_pass kind, int stage, int micro
 void ws_pass_end(ws_job *job, void *stream);
 
 /*
+ * Gives the size of one of this step's microbatches, in a job without a pipeline. Call it after
+ * ws_step, as soon as the host knows the size, which may be long before the microbatch's passes.
+ * `tokens` includes padding, and may be any measure that the work grows with. `sequences` is how
+ * many rows they fill, or 0.
+ */
+void ws_microbatch_size(ws_job *job, int microbatch, double tokens, double sequences);
+
+/*
  * Gives the GPU back. Takes two seconds at most, whatever the driver and the other ranks do. No
  * call of `all_gather` starts afterwards, but one that a missing rank holds up may still be under
  * way.

@@ -296,6 +296,12 @@ void ws_pass_end(ws_job *job, void *stream)
     mark(job, MARK_END, (struct op){0}, stream);
 }
 
+void ws_microbatch_size(ws_job *job, int microbatch, double tokens, double sequences)
+{
+    if (job && !job->forked)
+        rank_announce(&job->rank, microbatch, (struct batch_size){tokens, sequences});
+}
+
 void ws_job_close(ws_job *job)
 {
     if (!job || job->forked)

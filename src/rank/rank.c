@@ -72,6 +72,14 @@ void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *strea
     rank->lost_mark = slot < 0 || !event_timer_record(&rank->timer, stream);
 }
 
+void rank_announce(struct rank *rank, int microbatch, struct batch_size size)
+{
+    long step = rank->site_client.gate.next_step - 1;
+
+    if (rank->marking)
+        size_queue_add(&rank->sizes, (struct announcement){step, microbatch, size});
+}
+
 static void drop_first_order(struct rank *rank)
 {
     op_list_free(&rank->orders[0].ops);

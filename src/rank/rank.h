@@ -10,6 +10,7 @@
 #include "rank/meter.h"
 #include "rank/region_executor.h"
 #include "rank/site_client.h"
+#include "rank/size_queue.h"
 #include "rank/trace_reporter.h"
 
 enum { RANK_BACKLOG = 256 };
@@ -44,6 +45,7 @@ struct rank {
     struct hello hello;
     struct event_timer timer;
     struct mark marks[EVENT_TIMER_SLOTS];
+    struct size_queue sizes;
     struct meter meter;
     struct site_client site_client; /* the polling thread's, but for its gate */
 
@@ -91,6 +93,9 @@ void rank_open(struct rank *rank, const struct rank_options *options, double now
 
 /* Only the training thread calls this, and for a step only once the gate does not hold it. */
 void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *stream);
+
+/* The training thread gives the size of a microbatch in the step that it last marked. */
+void rank_announce(struct rank *rank, int microbatch, struct batch_size size);
 
 /* Returns how long it is until the next poll is due. Poll `rank->meter` too. */
 double rank_poll(struct rank *rank, double now_s);

@@ -493,6 +493,22 @@ unsigned ws_sim_receive(void *stream, int tag)
     return enqueue(&call, gpu, (struct sim_item){.kind = SIM_RECEIVE, .tag = tag});
 }
 
+unsigned ws_sim_collective(void *stream, int gpus, int stride, double seconds)
+{
+    ENTER_STREAM(stream);
+    struct sim_item barrier = {.kind = SIM_BARRIER, .gpus = gpus, .stride = stride};
+    struct sim_item work = {.kind = SIM_WORK, .work = WS_SIM_COLLECTIVE, .seconds = seconds};
+
+    if (gpus <= gpu - world->gpus || gpus > world->gpu_count || stride < 1 || !(seconds >= 0) ||
+        isinf(seconds))
+        return CUDA_ERROR_INVALID_VALUE;
+
+    CUresult code = enqueue(&call, gpu, barrier);
+    if (code == CUDA_SUCCESS && seconds > 0)
+        code = enqueue(&call, gpu, work);
+    return code == CUDA_SUCCESS && seconds > 0 ? enqueue(&call, gpu, barrier) : code;
+}
+
 double ws_sim_profiled_s(void *stream, enum ws_sim_work work)
 {
     const struct sim_gpu *gpu = gpu_of(stream);

@@ -23,6 +23,8 @@
 /* Log-normal, so that the 95th percentile is twice the median, as measured on a V100. */
 #define SWITCH_SPREAD 0.43
 #define SLOW_LOCK_STEPS 6
+/* Of a pass's power above idle. An H100 that spun in NCCL drew 152 W beside idle ones at 133 W. */
+#define SPIN_ACTIVITY 0.025
 #define COUNTER_JUMP_J 1e6
 #define COUNTER_EXCESS 0.2
 
@@ -152,6 +154,23 @@ static double collect(struct sim_gpu *gpu, int tag)
     return INFINITY;
 }
 
+/* Whether all of a barrier's GPUs have come to it. Each that comes wakes the others. */
+static bool pass_barrier(struct sim_world *world, struct sim_gpu *gpu, const struct sim_item *item)
+{
+    bool comes = !gpu->spinning;
+
+    gpu->barriers += comes;
+    gpu->spinning = false;
+    for (long i = (gpu - world->gpus) % item->stride; i < item->gpus; i += item->stride) {
+        struct sim_gpu *peer = &world->gpus[i];
+
+        gpu->spinning |= peer->barriers < gpu->barriers;
+        if (comes && peer != gpu)
+            peer->next_s = lesser(peer->next_s, gpu->at_s);
+    }
+    return !gpu->spinning;
+}
+
 /* Retires the items that take no time. Returns when a message that blocks the stream arrives. */
 static double run_queue(struct sim_world *world, struct sim_gpu *gpu)
 {
@@ -160,6 +179,8 @@ static double run_queue(struct sim_world *world, struct sim_gpu *gpu)
         double arrives_s = item->kind == SIM_RECEIVE ? collect(gpu, item->tag) : 0;
         if (arrives_s > gpu->at_s)
             return arrives_s;
+        if (item->kind == SIM_BARRIER && !pass_barrier(world, gpu, item))
+            break;
         item->began_s = gpu->at_s;
         if (item->kind == SIM_WORK || item->kind == SIM_KERNEL)
             start_work(world, gpu, item);
@@ -205,6 +226,9 @@ static void choose_power(const struct sim_world *world, struct sim_gpu *gpu)
         gpu_model_memory_idle_w(&gpu_models[world->model], world->memory_mhz[gpu->memory_clock]);
 
     gpu->power_w = gpu->idle_w[gpu->clock] + memory_w;
+    if (gpu->spinning)
+        gpu->power_w += SPIN_ACTIVITY * (gpu->responses[WS_SIM_BACKWARD].power_w[gpu->clock] -
+                                         gpu->idle_w[gpu->clock]);
     for (gpu->running_clock = gpu->clock; gpu->working; gpu->running_clock++) {
         if (item->kind == SIM_KERNEL)
             run_kernel(world, gpu, item);

@@ -22,6 +22,7 @@ static const struct {
     [WS_SIM_FORWARD] = {0.82, 0.98},
     [WS_SIM_BACKWARD] = {0.76, 1},
     [WS_SIM_OPTIMIZER] = {0.15, 0.6},
+    [WS_SIM_COLLECTIVE] = {0.5, 0.3},
 };
 
 static double slowdown_of(enum ws_sim_work work, double clock_share)
@@ -61,8 +62,6 @@ static struct point measured_at(const struct curve *curve, int core_mhz)
 static void apply_stage(struct sim_world *world, struct sim_gpu *gpu, const struct curve *curves,
                         double idle_w)
 {
-    struct sim_response *optimizer = &gpu->responses[WS_SIM_OPTIMIZER];
-
     for (int c = 0; c < world->clock_count; c++) {
         for (int work = WS_SIM_FORWARD; work <= WS_SIM_BACKWARD; work++) {
             const struct curve *curve = &curves[work == WS_SIM_FORWARD ? FORWARD : BACKWARD];
@@ -77,10 +76,13 @@ static void apply_stage(struct sim_world *world, struct sim_gpu *gpu, const stru
                 greater(world->most_limit_w, 50 * ceil(response->power_w[c] / 49));
         }
         gpu->idle_w[c] = idle_w;
-        optimizer->slowdown[c] =
-            slowdown_of(WS_SIM_OPTIMIZER, (double)world->core_mhz[c] / world->core_mhz[0]);
-        optimizer->power_w[c] = idle_w + kinds[WS_SIM_OPTIMIZER].activity *
-                                             (gpu->responses[WS_SIM_BACKWARD].power_w[c] - idle_w);
+        for (int work = WS_SIM_OPTIMIZER; work < WS_SIM_WORK_KINDS; work++) {
+            double share = (double)world->core_mhz[c] / world->core_mhz[0];
+            double above_idle_w = gpu->responses[WS_SIM_BACKWARD].power_w[c] - idle_w;
+
+            gpu->responses[work].slowdown[c] = slowdown_of(work, share);
+            gpu->responses[work].power_w[c] = idle_w + kinds[work].activity * above_idle_w;
+        }
     }
 }
 

@@ -5,7 +5,13 @@
  */
 #pragma once
 
-enum ws_sim_work { WS_SIM_FORWARD, WS_SIM_BACKWARD, WS_SIM_OPTIMIZER, WS_SIM_WORK_KINDS };
+enum ws_sim_work {
+    WS_SIM_FORWARD,
+    WS_SIM_BACKWARD,
+    WS_SIM_OPTIMIZER,
+    WS_SIM_COLLECTIVE,
+    WS_SIM_WORK_KINDS
+};
 
 /* Work that takes `seconds` at the top clock. */
 unsigned ws_sim_launch(void *stream, enum ws_sim_work work, double seconds);
@@ -33,3 +39,10 @@ double ws_sim_profiled_s(void *stream, enum ws_sim_work work);
 /* A result travels to the device `peer`, whose stream waits for it by its tag. */
 unsigned ws_sim_send(void *stream, int peer, int tag);
 unsigned ws_sim_receive(void *stream, int tag);
+
+/*
+ * A collective among every `stride`th of the machine's first `gpus` GPUs, of which this is one.
+ * Each spins until all have come. It then takes `seconds` at the top clock, and ends with the
+ * slowest.
+ */
+unsigned ws_sim_collective(void *stream, int gpus, int stride, double seconds);

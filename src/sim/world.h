@@ -53,12 +53,13 @@ struct sim_response {
     double power_w[SIM_CLOCKS_MAX];
 };
 
-enum sim_item_kind { SIM_WORK, SIM_KERNEL, SIM_EVENT, SIM_SEND, SIM_RECEIVE };
+enum sim_item_kind { SIM_WORK, SIM_KERNEL, SIM_EVENT, SIM_SEND, SIM_RECEIVE, SIM_BARRIER };
 
 struct sim_item {
     enum sim_item_kind kind;
     enum ws_sim_work work;
     int peer, tag;
+    int gpus, stride;    /* that a barrier is for, as in ws_sim_collective */
     double seconds;      /* of work at the top clock */
     double unfilled;     /* the share of the GPU that the work leaves idle */
     double flops, bytes; /* of a kernel */
@@ -100,6 +101,8 @@ struct sim_gpu {
     double power_w;
     double at_s, next_s; /* how far it has been simulated, and when something next happens */
     int inbox_count;
+    long barriers; /* that it has come to */
+    bool spinning; /* at the last of them */
 
     /* Sensors, which change only at ticks. */
     double tick_s;

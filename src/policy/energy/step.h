@@ -4,6 +4,12 @@
 #include "base/stats.h"
 #include "plan/graph.h"
 
+/* How much work a microbatch holds. A zeroed one is unknown. */
+struct batch_size {
+    double tokens;    /* padding included */
+    double sequences; /* that they are divided among, or 0 */
+};
+
 struct rank_step {
     double time_s;
     double energy_j; /* NAN if unknown */
