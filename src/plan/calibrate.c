@@ -8,31 +8,9 @@
 
 #include <math.h>
 
+#include "base/least_squares.h"
 #include "base/stats.h"
 #include "plan/timeline.h"
-
-enum { UNKNOWNS_MAX = 64 };
-
-/* Initialise with `{.unknowns = n}`. */
-struct least_squares {
-    int unknowns;
-    double normal[UNKNOWNS_MAX][UNKNOWNS_MAX];
-    double right[UNKNOWNS_MAX];
-};
-
-/* Adds the equation `row` . x = `value`, which is expected to hold within about `deviation`. */
-static void least_squares_add(struct least_squares *problem, const double *row, double value,
-                              double deviation)
-{
-    for (int i = 0; i < problem->unknowns; i++) {
-        if (row[i] == 0)
-            continue;
-        double weighted = row[i] / square(deviation);
-        for (int j = 0; j <= i; j++)
-            problem->normal[i][j] += weighted * row[j];
-        problem->right[i] += weighted * value;
-    }
-}
 
 /* Adds that the line through the points (`at[i]`, x[i]) changes slope by about `deviation`. */
 static void least_squares_smooth(struct least_squares *problem, const double *at, int count,
@@ -46,38 +24,6 @@ static void least_squares_smooth(struct least_squares *problem, const double *at
         row[i] = -row[i - 1] - row[i + 1];
         least_squares_add(problem, row, 0, deviation);
     }
-}
-
-/*
- * Overwrites the problem. Returns false if the equations leave x undetermined. Cholesky's method,
- * in the lower triangle.
- */
-static bool least_squares_solve(struct least_squares *problem, double *x)
-{
-    int n = problem->unknowns;
-
-    if (n < 1 || n > UNKNOWNS_MAX)
-        return false;
-    for (int i = 0; i < n; i++) {
-        for (int j = 0; j <= i; j++) {
-            double sum = problem->normal[i][j];
-            for (int k = 0; k < j; k++)
-                sum -= problem->normal[i][k] * problem->normal[j][k];
-            if (i == j && !(sum > 0))
-                return false;
-            problem->normal[i][j] = i == j ? sqrt(sum) : sum / problem->normal[j][j];
-        }
-        x[i] = problem->right[i];
-        for (int k = 0; k < i; k++)
-            x[i] -= problem->normal[i][k] * x[k];
-        x[i] /= problem->normal[i][i];
-    }
-    for (int i = n - 1; i >= 0; i--) {
-        x[i] /= problem->normal[i][i];
-        for (int k = 0; k < i; k++)
-            x[k] -= problem->normal[i][k] * x[i];
-    }
-    return true;
 }
 
 /* Adds `weight` to `row`, shared between the knots on each side of `x`. Knots are ascending. */

@@ -10,9 +10,13 @@
  *
  * A coming step is directed by the first policy that wants it. A finished step is shown to each in
  * turn until one claims it, since those after that one would mistake it for a new workload.
+ *
+ * Steps whose microbatches vary in size first pass through the balance control, so that all four
+ * see a steady job. Its ranks are then left to lower the tuner's clocks further, step by step.
  */
 #include "policy/arbiter.h"
 
+#include "policy/energy/balance_control.h"
 #include "policy/energy/cap_control.h"
 #include "policy/energy/straggler_control.h"
 #include "policy/energy/tuner.h"
@@ -21,6 +25,7 @@
 #define LEAST_SLOWDOWN 0.0005 /* noise would make every plan exceed a slowdown of exactly 0 */
 
 struct policies {
+    struct balance_control balance;
     struct cap_control cap;
     struct region_tuner *regions; /* NULL unless the job asks for them */
     struct straggler_control stragglers;
@@ -54,7 +59,8 @@ bool arbiter_start(struct arbiter *arbiter, struct job_setup job, struct history
         region_tuner_open(regions, model, &model->regions, &history->regions);
     if (tuner_open(&policies->tuner, &model->job, &model->tuning, history, error) &&
         straggler_control_open(&policies->stragglers, model, &model->balance, &history->straggling,
-                               &arbiter->arena, error))
+                               &arbiter->arena, error) &&
+        balance_control_open(&policies->balance, model, &model->balance, &history->balance, error))
         return true;
     arbiter_end(arbiter);
     return false;
@@ -65,6 +71,7 @@ void arbiter_end(struct arbiter *arbiter)
     struct policies *policies = arbiter->policies;
 
     if (policies) {
+        balance_control_close(&policies->balance);
         cap_control_close(&policies->cap);
         if (policies->regions)
             region_tuner_close(policies->regions);
@@ -178,13 +185,15 @@ static bool observe_replicas(struct policies *policies, const struct step *repli
     return true;
 }
 
-bool arbiter_observe(struct arbiter *arbiter, struct finished_step step, bool *capped,
-                     struct error *error)
+static bool observe_steady(struct arbiter *arbiter, struct finished_step step, bool *capped,
+                           struct error *error)
 {
     struct policies *policies = arbiter->policies;
     struct cost cost = {step.replicas->ranks->time_s,
                         replicas_energy_j(step.replicas, arbiter->model.job.replicas)};
 
+    if (arbiter->model.balance.varies)
+        cost = step.replicas->scaling.used;
     *capped = observe_cap(arbiter, step);
     if (*capped) {
         step_tally_add(&policies->history->cap_history.steps, cost.time_s, cost.energy_j);
@@ -196,6 +205,23 @@ bool arbiter_observe(struct arbiter *arbiter, struct finished_step step, bool *c
     else if (!observe_replicas(policies, step.replicas, error))
         return false;
     return !policies->regions || advance_regions(arbiter, step.replicas->index, error);
+}
+
+bool arbiter_observe(struct arbiter *arbiter, struct finished_step step, bool *capped,
+                     struct error *error)
+{
+    struct policies *policies = arbiter->policies;
+    bool restarts;
+
+    *capped = false;
+    if (!balance_control_observe(&policies->balance, step.replicas, &restarts, error))
+        return false;
+    if (restarts)
+        tuner_forget_baseline(&policies->tuner);
+    while ((step.replicas = balance_control_next(&policies->balance)))
+        if (!observe_steady(arbiter, step, capped, error))
+            return false;
+    return true;
 }
 
 bool arbiter_observe_other(struct arbiter *arbiter, long step, struct error *error)
@@ -239,7 +265,8 @@ void arbiter_decide(struct arbiter *arbiter, long step)
     }
     policies->directive =
         tuner_direct(&policies->tuner, step, !straggler_control_needs_time(&policies->stragglers));
-    if (straggler_control_wants_baseline(&policies->stragglers, step))
+    if (straggler_control_wants_baseline(&policies->stragglers, step) ||
+        balance_control_wants_baseline(&policies->balance))
         policies->directive = (struct directive){.id = ORDER_BASELINE};
 }
 
@@ -254,6 +281,7 @@ struct replica_directive arbiter_direct(const struct arbiter *arbiter, int repli
             policies->capped || probe
                 ? policies->directive
                 : straggler_control_direct(&policies->stragglers, replica, policies->directive),
+        .balance = balance_control_direct(&policies->balance, policies->directive),
         .memory_mhz = probe ? probe->memory_mhz : 0,
         .capped = policies->capped,
         .traced = arbiter->model.regions.stage != REGIONS_OFF,
@@ -265,10 +293,17 @@ struct op_directive arbiter_direct_op(const struct arbiter *arbiter,
                                       const struct replica_directive *directive, int op)
 {
     const struct policies *policies = arbiter->policies;
+    bool varies =
+        arbiter->model.balance.varies && arbiter->model.job.graph->ops[op].pass != OPTIMIZER;
 
+    if (directive->balance)
+        return (struct op_directive){.varies = varies,
+                                     .found_s = policies->balance.sizes.ops[op].found_s,
+                                     .waits = policies->balance.sizes.ops[op].waits};
     if (!policies->regions || policies->capped)
-        return (struct op_directive){0};
+        return (struct op_directive){.varies = varies};
     return (struct op_directive){
-        region_tuner_find_schedule(policies->regions, policies->timing, directive->clocks, op),
-        directive->timed && region_tuner_times(policies->regions, policies->timing, op)};
+        .schedule =
+            region_tuner_find_schedule(policies->regions, policies->timing, directive->clocks, op),
+        .timed = directive->timed && region_tuner_times(policies->regions, policies->timing, op)};
 }

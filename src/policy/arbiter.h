@@ -53,15 +53,21 @@ const char *arbiter_name_order(const struct arbiter *arbiter, int order);
 
 struct replica_directive {
     struct directive clocks;
-    int memory_mhz; /* 0 for unlocked */
-    bool capped;    /* the clocks are for the present power limit */
-    bool traced;    /* kernel launches are to be followed */
-    bool timed;     /* and their times measured */
+    const struct balance_terms *balance; /* NULL unless its rank may lower them by itself */
+    int memory_mhz;                      /* 0 for unlocked */
+    bool capped;                         /* the clocks are for the present power limit */
+    bool traced;                         /* kernel launches are to be followed */
+    bool timed;                          /* and their times measured */
 };
 
 struct op_directive {
     const struct region_schedule *schedule; /* or NULL */
     bool timed;
+    bool varies; /* in length, so that no handover can be timed within it */
+
+    /* Only where ranks are balanced. */
+    double found_s; /* at the reference size */
+    bool waits;     /* for the other ranks */
 };
 
 /* Call the first once for each coming step, in order. The other two give what it decided. */

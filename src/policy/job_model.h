@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "policy/energy/balance_terms.h"
 #include "policy/energy/guard.h"
 #include "policy/energy/outcome.h"
 
@@ -55,11 +56,14 @@ struct tuning {
     long probing_pause; /* how long the next round will put off the one after it */
 };
 
+enum { LOAD_CLASSES = 8 };
+
 /* How the job's data-parallel replicas compare. */
 struct replica_balance {
+    bool varies;        /* from step to step, so that the balance control writes the next two */
     double light_share; /* of the replicas, which have less work than the baseline's busiest */
-    double light_load;  /* their mean share of that work; 1 if there are none */
-    struct debt debt;   /* which carries over to the next graph */
+    double light_loads[LOAD_CLASSES]; /* their share of that work, in equally large classes */
+    struct debt debt;                 /* which carries over to the next graph */
 };
 
 enum region_stage { REGIONS_OFF, REGIONS_WAITING, REGIONS_TIMING, REGIONS_TIMED, REGIONS_IN_USE };
@@ -93,6 +97,13 @@ static inline const struct clock_plan *tuning_find_plan(const struct tuning *tun
     if (order == tuning->clock_plan.directive.id)
         return &tuning->clock_plan;
     return order == tuning->dither.clock_plan.directive.id ? &tuning->dither.clock_plan : NULL;
+}
+
+/* Whether it has replicas that could be slowed within a step, by what that step holds. */
+static inline bool job_can_balance(const struct job_setup *job)
+{
+    return graph_is_loop(job->graph) && job->replicas > 1 && job->graph->ops[0].pass == FORWARD &&
+           job->graph->count <= BALANCED_OPS_MAX && job->graph->microbatches <= MICROBATCHES_MAX;
 }
 
 /* How many GPUs each of the profile's ranks stands for. */

@@ -36,6 +36,7 @@ struct ws_job {
     struct channel session, daemon, mux;
     struct route route;
     struct relay relay;
+    struct arrivals *arrivals;
     ws_all_gather *all_gather; /* NULL without a relay */
     void *all_gather_context;
     bool routed; /* the main session may not be this rank's own */
@@ -193,6 +194,7 @@ static void start_rank(ws_job *job, const ws_job_config *config, const char *tro
                        ? route_open(&job->route, config->rank, session, environment(ENV_NO_CONTROL))
                        : session,
         .daemon = channel_link(&job->daemon),
+        .arrivals = job->arrivals,
     };
 
     rank_open(&job->rank, &options, clock_now_s());
@@ -225,6 +227,7 @@ static void start_relay(ws_job *job, const ws_job_config *config)
         .session_id = job->routed ? identify_session() : 0,
         .route = job->routed ? &job->route : NULL,
         .mux = &job->mux,
+        .arrivals = job->arrivals,
     };
 
     if (!relay_open(&job->relay, &options) || !start_thread(job, gather, "wattshed-relay"))
@@ -253,6 +256,8 @@ ws_job *ws_job_open(const ws_job_config *config)
         error_set(&trouble, false, "the job's config must have size = sizeof(ws_job_config)");
     else if (!numbered)
         error_set(&trouble, false, "the job's rank must be from 0 to one less than its ranks");
+    if (connected && saves_energy() && own.ranks > 1)
+        job->arrivals = arrivals_map(environment(ENV_SESSION));
     if (connected)
         start_rank(job, &own, trouble.text);
     if (gathers)
@@ -316,6 +321,7 @@ void ws_job_close(ws_job *job)
     if (joined) {
         forget(job);
         route_free(&job->route);
+        arrivals_unmap(job->arrivals);
         free(job);
     }
 }

@@ -135,11 +135,13 @@ static bool read_ops(const json_t *message, struct op_list *list)
     return true;
 }
 
+/* A rank that may be a loop's gives them all, for the gaps between its passes. */
 static json_t *write_starts(const struct op_list *list)
 {
     json_t *starts = json_array();
+    double until_s = list->count && list->items->op.stage == 0 ? INFINITY : LONGEST_SWITCH_S;
 
-    for (int i = 0; i < list->count && list->items[i].start_s < LONGEST_SWITCH_S; i++)
+    for (int i = 0; i < list->count && list->items[i].start_s < until_s; i++)
         json_array_append_new(starts, json_real(list->items[i].start_s));
     return starts;
 }
@@ -148,6 +150,41 @@ static void read_starts(const json_t *starts, struct op_list *list)
 {
     for (int i = 0; i < list->count; i++)
         list->items[i].start_s = number_in(json_array_get(starts, (size_t)i), 0, TIME_MAX_S);
+}
+
+/* NULL if there is nothing to say. */
+static json_t *write_loads(const struct op_list *list)
+{
+    json_t *rows = NULL;
+    int count = list->count;
+
+    while (count &&
+           !(list->items[count - 1].load.size.tokens + list->items[count - 1].load.found_s > 0))
+        count--;
+    for (const struct op_entry *entry = list->items; count--; entry++) {
+        const struct op_load *load = &entry->load;
+
+        rows = rows ? rows : json_array();
+        json_array_append_new(rows, json_pack("[ffffb]", load->size.tokens, load->size.sequences,
+                                              load->found_s, load->slowed, entry->waits));
+    }
+    return rows;
+}
+
+static double amount_in(const json_t *row, size_t i)
+{
+    return fmax(number_in(json_array_get(row, i), 0, SIZE_MOST), 0);
+}
+
+static void read_loads(const json_t *message, struct op_list *list)
+{
+    for (int i = 0; i < list->count; i++) {
+        const json_t *row = json_array_get(json_object_get(message, "loads"), (size_t)i);
+
+        list->items[i].load = (struct op_load){
+            {amount_in(row, 0), amount_in(row, 1)}, amount_in(row, 2), amount_in(row, 3)};
+        list->items[i].waits = json_is_true(json_array_get(row, 4));
+    }
 }
 
 static json_t *write_region_stats(struct region_stats region_stats)
@@ -173,14 +210,16 @@ json_t *message_step(const struct step_report *report)
 {
     return message_make(
         MESSAGE_STEP,
-        json_pack("{sI si sf sI sf so* so? so? so? si sI so* so so}", "step",
+        json_pack("{sI si sf sI sf so* so? so? so? si sI so* so so so* so*}", "step",
                   (json_int_t)report->step, "order", report->order, "time_s", report->time_s,
                   "ended_ns", (json_int_t)llround(1e9 * report->ended_s), "span_s", report->span_s,
                   "paused_s", report->paused_s > 0 ? json_real(report->paused_s) : NULL, "energy_j",
                   json_real(report->energy_j), "core_mhz", json_real(report->core_mhz), "switch_s",
                   json_real(report->switch_s), "locked_mhz", report->locked_mhz, "reasons",
                   (json_int_t)report->reasons, "recital", write_region_stats(report->region_stats),
-                  "ops", write_ops(&report->ops), "starts_s", write_starts(&report->ops)));
+                  "ops", write_ops(&report->ops), "starts_s", write_starts(&report->ops), "loads",
+                  write_loads(&report->ops), "lag_s",
+                  report->lag_s > 0 ? json_real(report->lag_s) : NULL));
 }
 
 bool read_step(const json_t *message, struct step_report *report)
@@ -195,6 +234,7 @@ bool read_step(const json_t *message, struct step_report *report)
         .energy_j = amount_at(message, "energy_j"),
         .core_mhz = amount_at(message, "core_mhz"),
         .switch_s = amount_at(message, "switch_s"),
+        .lag_s = fmax(amount_at(message, "lag_s"), 0),
         .locked_mhz = max_int(count_at(message, "locked_mhz", CLOCK_MAX_MHZ), 0),
         .reasons = (unsigned)max_int(count_at(message, "reasons", INT32_MAX), 0),
         .region_stats = read_region_stats(json_object_get(message, "recital")),
@@ -203,16 +243,76 @@ bool read_step(const json_t *message, struct step_report *report)
               report->span_s >= 0 && read_ops(message, &report->ops);
 
     read_starts(json_object_get(message, "starts_s"), &report->ops);
+    read_loads(message, &report->ops);
     return ok;
+}
+
+enum { BALANCE_NUMBERS = 6 + 2 * RESPONSE_KNOTS + SIZE_KINDS * (SIZE_TERMS + 2) };
+
+/* Lists the real numbers of the terms, in the order that a message has them. */
+static void list_numbers(struct balance_terms *terms, double *numbers[static BALANCE_NUMBERS])
+{
+    *numbers++ = &terms->margin;
+    *numbers++ = &terms->switch_s;
+    *numbers++ = &terms->lead_s;
+    *numbers++ = &terms->sizes.origin.tokens;
+    *numbers++ = &terms->sizes.origin.sequences;
+    *numbers++ = &terms->sizes.carry_over;
+    for (int knot = 0; knot < RESPONSE_KNOTS; knot++) {
+        *numbers++ = &terms->response.forward[knot];
+        *numbers++ = &terms->response.backward[knot];
+    }
+    for (int kind = 0; kind < SIZE_KINDS; kind++) {
+        for (int term = 0; term < SIZE_TERMS; term++)
+            *numbers++ = &terms->sizes.kinds[kind].weights[term];
+        *numbers++ = &terms->sizes.kinds[kind].offset;
+        *numbers++ = &terms->sizes.kinds[kind].deviation;
+    }
+}
+
+static json_t *write_balance(struct balance_terms terms)
+{
+    double *numbers[BALANCE_NUMBERS];
+
+    if (!terms.response.top_mhz)
+        return NULL;
+    json_t *list = json_array();
+    list_numbers(&terms, numbers);
+    for (int i = 0; i < BALANCE_NUMBERS; i++)
+        json_array_append_new(list, json_real(*numbers[i]));
+    return json_pack("{si si so}", "top_mhz", terms.response.top_mhz, "low_mhz",
+                     terms.response.low_mhz, "numbers", list);
+}
+
+/* Terms that are not whole, or not for these operations, count as none. */
+static struct balance_terms read_balance(const json_t *fields, const struct op_list *ops)
+{
+    const json_t *list = json_object_get(fields, "numbers");
+    struct balance_terms terms = {.response = {count_at(fields, "top_mhz", CLOCK_MAX_MHZ),
+                                               count_at(fields, "low_mhz", CLOCK_MAX_MHZ)}};
+    bool whole = terms.response.low_mhz > 0 && terms.response.low_mhz < terms.response.top_mhz &&
+                 ops->count > 0 && ops->count <= BALANCED_OPS_MAX;
+    double *numbers[BALANCE_NUMBERS];
+
+    list_numbers(&terms, numbers);
+    for (int i = 0; whole && i < BALANCE_NUMBERS; i++) {
+        *numbers[i] = number_in(json_array_get(list, (size_t)i), -SIZE_MOST, SIZE_MOST);
+        whole = !isnan(*numbers[i]);
+    }
+    for (int i = 0; whole && i < ops->count; i++)
+        whole = ops->items[i].op.microbatch < MICROBATCHES_MAX && ops->items[i].load.found_s > 0;
+    return whole ? terms : (struct balance_terms){0};
 }
 
 json_t *message_order(const struct order *order)
 {
     return message_make(
-        MESSAGE_ORDER, json_pack("{sI si sf sf si si si so}", "step", (json_int_t)order->step, "id",
-                                 order->id, "lasts_s", order->lasts_s, "switch_s", order->switch_s,
-                                 "memory_mhz", order->memory_mhz, "limit_w", order->limit_w,
-                                 "tracing", order->tracing, "ops", write_ops(&order->ops)));
+        MESSAGE_ORDER,
+        json_pack("{sI si sf sf si si si so so* so*}", "step", (json_int_t)order->step, "id",
+                  order->id, "lasts_s", order->lasts_s, "switch_s", order->switch_s, "memory_mhz",
+                  order->memory_mhz, "limit_w", order->limit_w, "tracing", order->tracing, "ops",
+                  write_ops(&order->ops), "loads", write_loads(&order->ops), "balance",
+                  write_balance(order->balance)));
 }
 
 bool read_order(const json_t *message, struct order *order)
@@ -226,7 +326,11 @@ bool read_order(const json_t *message, struct order *order)
         .limit_w = max_int(count_at(message, "limit_w", INT32_MAX), 0),
         .tracing = (enum tracing)max_int(count_at(message, "tracing", TRACE_TIMES), TRACE_NOTHING),
     };
-    return order->step >= 0 && order->id >= 0 && read_ops(message, &order->ops);
+    if (order->step < 0 || order->id < 0 || !read_ops(message, &order->ops))
+        return false;
+    read_loads(message, &order->ops);
+    order->balance = read_balance(json_object_get(message, "balance"), &order->ops);
+    return true;
 }
 
 json_t *message_envelope(const struct envelope *envelope)

@@ -18,7 +18,7 @@
 #include "daemon/client/requests.h"
 #include "gpu/launch_log.h"
 #include "gpu/sensors.h"
-#include "policy/energy/step.h"
+#include "policy/energy/balance_terms.h"
 #include "policy/kernels/region_schedule.h"
 #include "policy/levers.h"
 
@@ -41,12 +41,14 @@ bool read_hello(const json_t *message, struct hello *hello);
 struct op_entry {
     struct op op;
     double time_s;
-    double start_s; /* only in reports: into the step, or NAN beyond LONGEST_SWITCH_S */
+    double start_s;      /* only in reports: into the step; see struct step */
+    struct op_load load; /* an order has only `found_s`, which is for the reference size */
 
     /* Only in orders. */
     int core_mhz;        /* 0 leaves the GPU unlocked */
     int region_schedule; /* the id of one to follow in place of that clock, or 0 */
     bool timed;          /* its kernels' times are wanted */
+    bool waits;          /* for the other ranks, at its end or throughout */
 };
 
 /* A rank's operations in a step. */
@@ -69,6 +71,7 @@ struct step_report {
     double energy_j; /* this and the next two may be NAN */
     double core_mhz; /* the mean, observed during operations */
     double switch_s; /* the mean time of a clock call */
+    double lag_s;    /* see struct step */
     int locked_mhz;  /* the highest lock that can have been in force; 0 if it may have had none */
     unsigned reasons;
     struct region_stats region_stats;
@@ -88,6 +91,7 @@ struct order {
     int memory_mhz;     /* for the whole step; 0 leaves it unlocked */
     int limit_w; /* the GPU's power cap, if the clocks are too slow for a higher one; else 0 */
     enum tracing tracing;
+    struct balance_terms balance;
 };
 
 json_t *message_order(const struct order *order);

@@ -77,6 +77,7 @@ static bool sample_clock(struct meter *meter, double now_s)
 
     if (!meter->working)
         return true;
+    int asked_mhz = meter->asked_mhz;
     bool answered =
         device_sample(&meter->device, SAMPLE_CORE_CLOCK | SAMPLE_REASONS, now_s, &sample, &error);
     if (isnan(sample.core_mhz))
@@ -85,6 +86,8 @@ static bool sample_clock(struct meter *meter, double now_s)
     pthread_mutex_lock(&meter->mutex);
     meter->mhz_sum += sample.core_mhz;
     meter->mhz_samples++;
+    if (asked_mhz && sample.core_mhz > asked_mhz + 1)
+        meter->lag_s = greater(meter->lag_s, now_s - meter->asked_s);
     meter->reasons |= sample_reasons(&sample) & ~(unsigned)THROTTLE_IDLE;
     pthread_mutex_unlock(&meter->mutex);
     return true;
@@ -127,13 +130,13 @@ bool meter_total(struct meter *meter, struct energy_total *total)
     return known || meter->state == METER_FAILED;
 }
 
-double meter_take_clock(struct meter *meter, unsigned *reasons)
+struct clock_summary meter_take_clock(struct meter *meter)
 {
     pthread_mutex_lock(&meter->mutex);
-    double core_mhz = meter->mhz_samples ? meter->mhz_sum / meter->mhz_samples : NAN;
-    *reasons = meter->reasons;
-    meter->mhz_sum = meter->mhz_samples = 0;
+    struct clock_summary summary = {meter->mhz_samples ? meter->mhz_sum / meter->mhz_samples : NAN,
+                                    meter->reasons, meter->lag_s};
+    meter->lag_s = meter->mhz_sum = meter->mhz_samples = 0;
     meter->reasons = 0;
     pthread_mutex_unlock(&meter->mutex);
-    return core_mhz;
+    return summary;
 }

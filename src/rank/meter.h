@@ -23,7 +23,9 @@ enum meter_state { METER_STARTING, METER_RUNNING, METER_FAILED };
 
 struct meter {
     char uuid[GPU_TEXT_SIZE];
-    atomic_bool working; /* the GPU is inside a pass, so its clock is worth sampling */
+    atomic_bool working;    /* the GPU is inside a pass, so its clock is worth sampling */
+    _Atomic double asked_s; /* when its lock was asked for */
+    atomic_int asked_mhz;   /* 0 without one */
 
     /* `facts` and `integrated` are set before the state leaves STARTING, `error` before FAILED. */
     _Atomic enum meter_state state;
@@ -41,6 +43,7 @@ struct meter {
     double mhz_sum;
     int mhz_samples;
     unsigned reasons;
+    double lag_s;
 };
 
 /* `uuid` is NULL for a process that has no GPU. */
@@ -52,5 +55,11 @@ void meter_poll(struct meter *meter, double now_s);
 /* Sets the total at `total->at_s`, or NAN if unknown. Returns false if it is too soon to say. */
 bool meter_total(struct meter *meter, struct energy_total *total);
 
-/* The mean working clock since the last call, or NAN, and every reason seen for holding it down. */
-double meter_take_clock(struct meter *meter, unsigned *reasons);
+/* What the clock did while the GPU worked, since the last call. */
+struct clock_summary {
+    double core_mhz;  /* the mean, or NAN */
+    unsigned reasons; /* every one that was seen for holding it down */
+    double lag_s;     /* the longest that it stayed above a lock that had been asked for */
+};
+
+struct clock_summary meter_take_clock(struct meter *meter);

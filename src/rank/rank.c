@@ -37,6 +37,7 @@ void rank_open(struct rank *rank, const struct rank_options *options, double now
     rank->hello.workload = text_hash(TEXT_HASH_START, workload, strlen(workload));
     rank->session = options->session;
     rank->lease_client.daemon = options->daemon;
+    rank->balancer.arrivals = options->arrivals;
     rank->opened_s = rank->active_s = now_s;
     rank->latest_step_s = INFINITY;
     rank->order_count = 1;
@@ -77,7 +78,7 @@ void rank_announce(struct rank *rank, int microbatch, struct batch_size size)
     long step = rank->site_client.gate.next_step - 1;
 
     if (rank->marking)
-        size_queue_add(&rank->sizes, (struct announcement){step, microbatch, size});
+        size_queue_add(&rank->balancer.queue, (struct announcement){step, microbatch, size});
 }
 
 static void drop_first_order(struct rank *rank)
@@ -181,19 +182,24 @@ static int take_ceiling(struct clock_ceiling *ceiling, double now_s)
 static void end_step(struct rank *rank, double now_s)
 {
     struct step_report *report = &rank->report;
+    struct clock_summary clock = meter_take_clock(&rank->meter);
 
     rank->unmarked = rank->whole && !rank->in_pass && report->ops.count == 0;
     if (rank->unmarked) {
         report->span_s = report->time_s;
-        op_list_add(&report->ops,
-                    (struct op_entry){.op.pass = WHOLE_STEP, .time_s = report->time_s});
+        op_list_add(&report->ops, (struct op_entry){.op.pass = WHOLE_STEP,
+                                                    .time_s = report->time_s,
+                                                    .load.size = balancer_step_size(&rank->balancer,
+                                                                                    report->step)});
     }
     if (!rank->whole || rank->in_pass)
         report->ops.count = 0;
     if (report->step >= 0)
         rank->latest_step_s = report->time_s;
     report->ended_s = now_s;
-    report->core_mhz = meter_take_clock(&rank->meter, &report->reasons);
+    report->core_mhz = clock.core_mhz;
+    report->reasons = clock.reasons;
+    report->lag_s = clock.lag_s;
     report->switch_s = tally_mean(&rank->lease_client.switch_s);
     rank->lease_client.switch_s = (struct tally){0};
     report->locked_mhz = take_ceiling(&rank->ceiling, now_s);
@@ -220,11 +226,36 @@ static void begin_step(struct rank *rank, long step, double now_s)
     rank->step_began_s = now_s;
     rank->whole = true;
     rank->in_pass = false;
+    balancer_take_sizes(&rank->balancer, step);
+    balancer_begin_step(&rank->balancer);
 }
 
 static bool is_one_clock(const struct op_list *plan)
 {
     return plan->count == 1 && plan->items[0].op.pass == WHOLE_STEP;
+}
+
+/* Orders are given steps ahead, and one for less power than there is now would waste it. */
+static bool has_outgrown_order(const struct rank *rank)
+{
+    int ordered_w = rank->orders[0].limit_w, limit_w = rank->lease_client.power_cap.limit_w;
+
+    return ordered_w && (!limit_w || limit_w > RAISE * ordered_w);
+}
+
+static bool keeps_clock(const struct order *order)
+{
+    return order->lasts_s > 0;
+}
+
+static struct progress progress_of(const struct rank *rank)
+{
+    const struct order *order = &rank->orders[0];
+    bool balanced = order->balance.response.top_mhz && rank->balancer.arrivals && rank->on_plan &&
+                    rank->whole && rank->report.ops.count <= order->ops.count;
+
+    return (struct progress){balanced ? order : NULL, &rank->report, &rank->hello.gpu,
+                             rank->step_began_s};
 }
 
 static void begin_pass(struct rank *rank, struct op op)
@@ -240,6 +271,8 @@ static void begin_pass(struct rank *rank, struct op op)
     rank->begin_s = rank->report.time_s;
     if (done == 0)
         rank->first_begin_s = rank->begin_s;
+    if (done == 0 || !keeps_clock(&rank->orders[0]))
+        rank->op_began_s = rank->active_s;
 }
 
 static void end_pass(struct rank *rank)
@@ -252,7 +285,11 @@ static void end_pass(struct rank *rank)
                                                     .time_s = report->time_s - rank->begin_s,
                                                     .start_s = rank->begin_s});
     rank->in_pass = false;
+    rank->op_began_s = rank->active_s;
     report->span_s = report->time_s - rank->first_begin_s;
+    if (rank->whole)
+        report->ops.items[report->ops.count - 1].load =
+            balancer_end_pass(&rank->balancer, progress_of(rank));
 }
 
 /* 0 for unlocked. After the last pass comes a loop's first. */
@@ -260,26 +297,35 @@ static int mhz_of(const struct order *order, int pass)
 {
     if (pass < order->ops.count)
         return order->ops.items[pass].core_mhz;
-    return order->lasts_s > 0 ? order->ops.items[0].core_mhz : 0;
+    return keeps_clock(order) ? order->ops.items[0].core_mhz : 0;
+}
+
+/*
+ * In a loop the gap before a pass counts as part of it. That is timed from the last rank's arrival
+ * where the balancer knows it, since a rank that is early only waits until then.
+ */
+double rank_handover_s(const struct rank *rank)
+{
+    const struct order *order = &rank->orders[0];
+    int pass = rank->report.ops.count;
+
+    if (pass >= order->ops.count || !(rank->in_pass || (pass > 0 && keeps_clock(order))))
+        return INFINITY;
+    return greater(rank->op_began_s, rank->balancer.arrival_s) + order->ops.items[pass].time_s;
 }
 
 /* A pass that goes on well past its time gets its own clock back, if the next one's is lower. */
 static bool is_handing_over(const struct rank *rank, int pass, double now_s)
 {
     const struct order *order = &rank->orders[0];
-    double handover_s = order->ops.items[pass].time_s, past_s = now_s - rank->active_s - handover_s;
+    double past_s = now_s - rank_handover_s(rank);
+
+    if (past_s < 0)
+        return false;
+
     int mhz = mhz_of(order, pass), next_mhz = mhz_of(order, pass + 1);
     bool falls = next_mhz && (!mhz || next_mhz < mhz);
-
-    return past_s >= 0 && !(falls && past_s > 2 * order->switch_s + OVERRUN * handover_s);
-}
-
-/* Orders are given steps ahead, and one for less power than there is now would waste it. */
-static bool has_outgrown_order(const struct rank *rank)
-{
-    int ordered_w = rank->orders[0].limit_w, limit_w = rank->lease_client.power_cap.limit_w;
-
-    return ordered_w && (!limit_w || limit_w > RAISE * ordered_w);
+    return !falls || past_s <= 2 * order->switch_s + OVERRUN * order->ops.items[pass].time_s;
 }
 
 /*
@@ -291,13 +337,12 @@ static struct clock_pair wanted_clocks(const struct rank *rank, double now_s)
 {
     const struct order *order = &rank->orders[0];
     const struct op_list *plan = &order->ops;
-    bool loops = order->lasts_s > 0;
     int next = rank->report.ops.count;
 
     if (!rank->on_plan || !rank->whole || plan->count == 0 || has_outgrown_order(rank) ||
-        (loops && now_s - rank->step_began_s > order->lasts_s))
+        (keeps_clock(order) && now_s - rank->step_began_s > order->lasts_s))
         return (struct clock_pair){0};
-    if (rank->in_pass && next < plan->count && is_handing_over(rank, next, now_s))
+    if (is_handing_over(rank, next, now_s))
         next++;
 
     struct clock_pair clocks = {mhz_of(order, next), order->memory_mhz};
@@ -341,6 +386,7 @@ static unsigned long find_launch_range_end(const struct rank *rank)
 static void pass_mark(struct rank *rank, const struct mark *mark, double now_s)
 {
     rank->active_s = now_s;
+    rank->step_began_s = lesser(rank->step_began_s, now_s - rank->report.time_s);
     rank->whole &= !mark->after_loss;
     close_launch_range(rank, mark, now_s);
     if (mark->kind == MARK_STEP) {
@@ -376,6 +422,7 @@ static void follow_stream(struct rank *rank, double since_s, double now_s)
     enum timer_status status;
     int slot;
 
+    balancer_take_sizes(&rank->balancer, rank->report.step);
     while ((status = event_timer_next(&rank->timer, &slot, &elapsed_s, &error)) == TIMER_PASSED) {
         rank->report.time_s += greater(elapsed_s, 0);
         pass_mark(rank, &rank->marks[slot], now_s);
@@ -386,7 +433,8 @@ static void follow_stream(struct rank *rank, double since_s, double now_s)
 
     struct clock_pair clocks = wanted_clocks(rank, now_s);
     rank->meter.working = rank->in_pass || rank->unmarked;
-    rank->lease_client.wanted_mhz = clocks.core_mhz;
+    rank->lease_client.wanted_mhz =
+        balancer_choose(&rank->balancer, progress_of(rank), clocks.core_mhz, now_s);
     rank->lease_client.wanted_memory_mhz = clocks.memory_mhz;
     if (status == TIMER_FAILED) {
         rank->timing = false;
@@ -417,6 +465,10 @@ static void poll_lease_client(struct rank *rank, double now_s)
 
     bool locked = client->leased && client->asked_mhz && !client->deferred &&
                   !(client->waiting && now_s - client->asked_s > LONGEST_SWITCH_S / 2);
+    if (rank->meter.asked_mhz != client->asked_mhz) {
+        rank->meter.asked_s = now_s;
+        rank->meter.asked_mhz = client->asked_mhz;
+    }
     rank->ceiling.mhz = max_int(rank->ceiling.mhz, locked ? client->asked_mhz : INT_MAX);
 }
 

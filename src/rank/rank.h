@@ -7,10 +7,10 @@
 #pragma once
 
 #include "gpu/event_timer.h"
+#include "rank/balancer.h"
 #include "rank/meter.h"
 #include "rank/region_executor.h"
 #include "rank/site_client.h"
-#include "rank/size_queue.h"
 #include "rank/trace_reporter.h"
 
 enum { RANK_BACKLOG = 256 };
@@ -45,7 +45,7 @@ struct rank {
     struct hello hello;
     struct event_timer timer;
     struct mark marks[EVENT_TIMER_SLOTS];
-    struct size_queue sizes;
+    struct balancer balancer;
     struct meter meter;
     struct site_client site_client; /* the polling thread's, but for its gate */
 
@@ -71,6 +71,7 @@ struct rank {
     struct op op;
     double first_begin_s, begin_s; /* into the step, by the stream's clock */
     double step_began_s, latest_step_s;
+    double op_began_s; /* from which the next handover is timed */
 
     struct region_executor executor;
     struct trace_reporter reporter;
@@ -86,6 +87,7 @@ struct rank_options {
     const char *gpu_uuid; /* NULL without a GPU */
     const char *workload; /* may be NULL */
     struct link session, daemon;
+    struct arrivals *arrivals; /* may be NULL */
 };
 
 /* `rank` must be zeroed. It takes over the links. */
@@ -99,6 +101,9 @@ void rank_announce(struct rank *rank, int microbatch, struct batch_size size);
 
 /* Returns how long it is until the next poll is due. Poll `rank->meter` too. */
 double rank_poll(struct rank *rank, double now_s);
+
+/* When the order asks for the next clock, if it does before the next mark; else INFINITY. */
+double rank_handover_s(const struct rank *rank);
 
 /* Tells the main session why this rank can do no more, once, and gives up the lease. */
 void rank_give_up(struct rank *rank, const char *reason);

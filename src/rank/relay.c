@@ -208,6 +208,9 @@ size_t relay_prepare(struct relay *relay, bool leaving, double now_s)
     size_t length = fill_packet(relay);
     bool more = length == sizeof relay->packet.bytes, last = leaving && !more;
 
+    if (options->arrivals && relay->round >= HANDSHAKE_ROUNDS)
+        arrivals_export(options->arrivals, &relay->sent, relay->packet.bytes + length,
+                        sizeof relay->packet.bytes - length);
     if (options->rank == 0) {
         relay->left = leaving;
         more |= relay->has_backlog;
@@ -296,6 +299,9 @@ static bool forward_packet(struct relay *relay, int sender)
     for (size_t length; (length = buffer_line(partial, taken)); taken += length)
         forward_line(relay, partial->bytes + taken, length);
     buffer_discard(partial, taken);
+    if (relay->options.arrivals)
+        arrivals_import(relay->options.arrivals, packet->bytes + packet->header.length,
+                        sizeof packet->bytes - packet->header.length);
     return true;
 }
 
@@ -338,6 +344,11 @@ enum next_round relay_receive(struct relay *relay, double now_s)
     if (relay->round++ > 0 && flags & PACKET_LEAVING)
         return NO_ROUND;
     return handshake || flags & PACKET_MORE ? ROUND_AT_ONCE : ROUND_AFTER_PERIOD;
+}
+
+bool relay_has_news(const struct relay *relay)
+{
+    return relay->options.arrivals && relay->options.arrivals->changes != relay->sent.changes;
 }
 
 bool relay_is_needed(const struct relay *relay)

@@ -5,6 +5,9 @@
  * Only that packet is read by all, so rank 0 sets the pace and names the last round, and every rank
  * makes the same number of calls.
  *
+ * The rest of a packet holds the cells that have risen in its rank's table of arrivals. Rank 0
+ * merges them into its own, and so its next packet has the latest arrivals of the whole job.
+ *
  * The first two rounds are only headers: each rank names its session, and rank 0 then says whether
  * there is anything to relay. They must stay as they are, so that any two versions can stop
  * cleanly.
@@ -16,6 +19,7 @@
 #include <stdint.h>
 
 #include "base/channel.h"
+#include "rank/arrivals.h"
 
 /*
  * A rank's link to the main session, which may not be its own. Until the relay has found that out,
@@ -67,9 +71,10 @@ struct packet {
 
 struct relay_options {
     int rank, ranks;
-    uint64_t session_id; /* tells this rank's session from all others; 0 without one */
-    struct route *route; /* NULL without a session */
-    struct channel *mux; /* a second connection to it, open only on the first ranks */
+    uint64_t session_id;       /* tells this rank's session from all others; 0 without one */
+    struct route *route;       /* NULL without a session */
+    struct channel *mux;       /* a second connection to it, open only on the first ranks */
+    struct arrivals *arrivals; /* may be NULL */
 };
 
 struct relay {
@@ -79,6 +84,7 @@ struct relay {
     char *packets;          /* every rank's */
     struct buffer *partial; /* lines that are not whole yet: each rank's, or only rank 0's */
     json_t *last_ops;
+    struct arrivals sent;
 
     /* Rank 0's. */
     bool left;        /* its own rank has left */
@@ -95,6 +101,10 @@ size_t relay_prepare(struct relay *relay, bool leaving, double now_s);
 /* Reads `packets`, and says when the next round is due. */
 enum next_round { NO_ROUND, ROUND_AT_ONCE, ROUND_AFTER_PERIOD };
 enum next_round relay_receive(struct relay *relay, double now_s);
+
+/* Whether the table of arrivals has changed since the last round, which makes the next worth
+ * hurrying. */
+bool relay_has_news(const struct relay *relay);
 
 /* Whether rank 0 knows of ranks that can reach the main session no other way. */
 bool relay_is_needed(const struct relay *relay);

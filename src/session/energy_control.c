@@ -162,6 +162,7 @@ static bool adopt_graph(struct energy_control *control, struct error *error)
         options->memory_clock ? gpu->memory_count : min_int(gpu->memory_count, 1), gpu->memory_mhz};
     control->replicas = NEW(arena, struct step, job.replicas);
     control->parts = NEW(arena, struct step_parts, job.replicas);
+    control->gaps_s = graph_is_loop(job.graph) ? NEW(arena, struct window, job.graph->count) : NULL;
     for (int i = 0; control->parts && i < job.replicas; i++)
         control->parts[i] = step_parts_create(job.graph, arena);
     if (arena->failed)
@@ -183,6 +184,9 @@ static bool observe_step(struct energy_control *control, struct error *error)
     for (int i = 0; i < control->table->replicas; i++)
         control->replicas[i] =
             rank_table_read_step(control->table, &control->graph, i, control->parts[i]);
+    if (control->gaps_s)
+        steps_close_gaps(&control->graph, control->parts, control->table->replicas,
+                         control->gaps_s);
     window_add(&control->step_s, control->replicas->ranks->time_s);
 
     struct finished_step step = {control->replicas, rank_table_step_throttled(control->table),
@@ -190,6 +194,8 @@ static bool observe_step(struct energy_control *control, struct error *error)
     bool capped, ok = arbiter_observe(&control->arbiter, step, &capped, error);
     if (capped)
         name_step(control->table, "rationed");
+    if (control->arbiter.model.balance.varies && control->options.by_region)
+        energy_control_stop_regions(control, "the job's batches vary in size");
     return ok;
 }
 
@@ -326,19 +332,22 @@ static void send_order(const struct energy_control *control, struct job_rank *ra
 
     order.id = clocks.id;
     order.lasts_s = graph_is_loop(&control->graph) || clocks.held ? order.lasts_s : 0;
+    order.balance = directive.balance ? *directive.balance : (struct balance_terms){0};
     order.memory_mhz = directive.memory_mhz;
     order.limit_w = directive.capped ? rank->cap_status.power_cap.limit_w : 0;
     order.tracing = !directive.traced ? TRACE_NOTHING
                     : directive.timed ? TRACE_TIMES
                                       : TRACE_LAUNCHES;
     for (int op = first[0]; clocks.core_mhz && listed && op < first[1]; op++) {
-        struct op_directive kernels = arbiter_direct_op(&control->arbiter, &directive, op);
+        struct op_directive of_op = arbiter_direct_op(&control->arbiter, &directive, op);
         struct op_entry entry = {
             .op = control->graph.ops[op],
-            .time_s = clocks.handover_s ? clocks.handover_s[op] : INFINITY,
+            .time_s = clocks.handover_s && !of_op.varies ? clocks.handover_s[op] : INFINITY,
             .core_mhz = clocks.core_mhz[op],
-            .region_schedule = send_schedule(rank, kernels.schedule),
-            .timed = kernels.timed,
+            .region_schedule = send_schedule(rank, of_op.schedule),
+            .timed = of_op.timed,
+            .load.found_s = of_op.found_s,
+            .waits = of_op.waits,
         };
         listed = op_list_add(&order.ops, entry);
     }
@@ -352,7 +361,11 @@ static void send_orders(struct energy_control *control, long reported)
 {
     double step_s = fmax(usual_step_s(control), round_trip_s(control) / LEAD_STEPS_MAX);
     long last = reported + 2 + (long)(round_trip_s(control) / step_s);
-    struct order order = {.lasts_s = EXPIRY_STEPS * step_s + EXPIRY_S,
+    double longest_s = control->arbiter.model.balance.varies
+                           ? fmax(window_most(&control->step_s, WINDOW_SIZE), step_s)
+                           : step_s;
+    struct order order = {.lasts_s =
+                              EXPIRY_STEPS * lesser(longest_s, EXPIRY_STEPS * step_s) + EXPIRY_S,
                           .switch_s = control->arbiter.model.tuning.pipeline.switch_s};
 
     if (control->next_order < reported + 2)

@@ -77,7 +77,8 @@ struct energy_control {
     struct step *replicas; /* the latest step of each, which points into its parts */
     struct step_parts *parts;
     struct window step_s;
-    int mismatches; /* grows while steps do not follow the graph */
+    struct window *gaps_s; /* before each operation of a loop; NULL in a pipeline */
+    int mismatches;        /* grows while steps do not follow the graph */
     bool new_ranks;
     struct recorded recorded;
     long next_order;

@@ -134,6 +134,7 @@ void rank_table_flatten_step(struct rank_table *table)
         struct op_list *list = &table->ranks[i].reports[0].ops;
 
         list->items[0].op = (struct op){0, WHOLE_STEP, 0};
+        list->items[0].load = (struct op_load){0};
         while (list->count > 1)
             list->items[0].time_s += list->items[--list->count].time_s;
     }
@@ -253,6 +254,8 @@ static struct rank_step read_role(const struct rank_table *table, const struct g
 
             parts.op_s[op] += (entry->time_s - parts.op_s[op]) / (double)time_s.count;
             parts.start_s[op] = entry->start_s;
+            if (parts.loads)
+                parts.loads[op] = entry->load;
         }
     }
     *span_s = spans_s.mean;
@@ -265,6 +268,7 @@ struct step rank_table_read_step(const struct rank_table *table, const struct gr
     struct step step = {.index = table->ranks[0].reports[0].step,
                         .op_s = parts.op_s,
                         .start_s = parts.start_s,
+                        .loads = parts.loads,
                         .ranks = parts.ranks};
     struct tally switch_s = {0};
     int seen = 0;
@@ -278,6 +282,7 @@ struct step rank_table_read_step(const struct rank_table *table, const struct gr
         if (rank->replica != replica)
             continue;
         tally_add(&switch_s, report->switch_s);
+        step.lag_s = greater(step.lag_s, report->lag_s);
         step.order = seen++ && step.order != report->order ? ORDER_MIXED : report->order;
     }
     step.switch_s = tally_mean(&switch_s);

@@ -5,7 +5,7 @@
 #include "base/random.h"
 #include "support/toy_job.h"
 
-enum { REDUCE_TAG = -1, SHARE_TAG = -2 };
+enum { REDUCE_TAG = -1, SHARE_TAG = -2, SEQUENCES = 4, USUAL_LENGTH = 1024, LENGTH_SEED = 1 << 30 };
 
 static struct work work_of_step(const struct host *host)
 {
@@ -21,7 +21,7 @@ static struct work work_of_step(const struct host *host)
             forward_s > 0 ? 2 * forward_s : profiled[WS_SIM_BACKWARD].profiled_s;
     }
     for (int gpu = 0; gpu < host->world->gpu_count; gpu++)
-        work.load[gpu] = 1;
+        work.load[gpu] = work.length[gpu] = 1;
     if (scenario->shape_work)
         scenario->shape_work((int)host->steps, &work);
     return work;
@@ -45,10 +45,14 @@ static void launch(enum ws_sim_work kind, double seconds)
 }
 
 /* The replicas of a stage wait for each other. */
-static void reduce(const struct host *host)
+static void reduce(const struct host *host, double seconds)
 {
     int first = host->gpu % host->stages, gpus = host->world->gpu_count;
 
+    if (host->scenario->exposed_s > 0) {
+        assert_int_equal(ws_sim_collective(NULL, gpus, host->stages, seconds), 0);
+        return;
+    }
     if (host->gpu != first) {
         assert_int_equal(ws_sim_send(NULL, first, REDUCE_TAG), 0);
         assert_int_equal(ws_sim_receive(NULL, SHARE_TAG), 0);
@@ -70,6 +74,49 @@ static double pass_factor(const struct host *host)
     return exp(host->scenario->pass_noise * random_normal(&random));
 }
 
+double scenario_length(const struct scenario *scenario, int gpu, long step, int microbatch)
+{
+    uint64_t position = (uint64_t)gpu << 48 | (uint64_t)step << 24 | (uint64_t)microbatch;
+    struct random random = random_stream(scenario->setup.seed + LENGTH_SEED, position);
+
+    return exp(scenario->length_spread * random_normal(&random));
+}
+
+/* Some work is fixed, most is linear in the tokens, and attention's grows with their square. */
+double work_of_length(double length)
+{
+    return 1 + 0.88 * (length - 1) + 0.08 * (square(length) - 1);
+}
+
+static double length_of(const struct host *host, int microbatch)
+{
+    return host->work.length[host->gpu] *
+           scenario_length(host->scenario, host->gpu, host->steps - 1, microbatch);
+}
+
+static void announce(const struct host *host, int microbatch)
+{
+    double tokens = SEQUENCES * round(USUAL_LENGTH * length_of(host, microbatch));
+
+    if (host->rank && !host->work.evaluating)
+        rank_announce(host->rank, microbatch, (struct batch_size){tokens, SEQUENCES});
+}
+
+static void launch_work(const struct host *host, struct op op)
+{
+    const struct work *work = &host->work;
+    int layers = host->scenario->layers;
+    double seconds = pass_factor(host) * work->load[host->gpu] *
+                     (op.pass == FORWARD ? work->forward_s : work->backward_s)[op.stage] *
+                     work_of_length(length_of(host, op.microbatch));
+
+    for (int layer = 0; layer < max_int(layers, 1); layer++) {
+        if (layers)
+            reduce(host, 0);
+        launch(op.pass == FORWARD ? WS_SIM_FORWARD : WS_SIM_BACKWARD, seconds / max_int(layers, 1));
+    }
+}
+
 static void launch_pass(const struct host *host, struct op op)
 {
     const struct work *work = &host->work;
@@ -82,17 +129,17 @@ static void launch_pass(const struct host *host, struct op op)
     if (op.stage - onward >= 0 && op.stage - onward < host->stages)
         assert_int_equal(ws_sim_receive(NULL, tag), 0);
     mark(host, MARK_BEGIN, op);
+    if (forward && host->scenario->sizes == SIZES_BY_MICROBATCH)
+        announce(host, op.microbatch);
     /* A loop's hooks open its first pass as the optimizer ends, so that is where a pause lands. */
     if (is_loop(host) && forward && op.microbatch == 0 && work->pause_s > 0)
         launch(WS_SIM_FORWARD, work->pause_s);
     if (host->scenario->launch_kernels)
         host->scenario->launch_kernels((int)host->steps - 1, op);
     else
-        launch(forward ? WS_SIM_FORWARD : WS_SIM_BACKWARD,
-               pass_factor(host) * work->load[host->gpu] *
-                   (forward ? work->forward_s : work->backward_s)[op.stage]);
+        launch_work(host, op);
     if (forward && host->scenario->waits_in_forward)
-        reduce(host);
+        reduce(host, 0);
     mark(host, MARK_END, op);
     if (op.stage + onward >= 0 && op.stage + onward < host->stages)
         assert_int_equal(ws_sim_send(NULL, host->gpu + onward, tag), 0);
@@ -116,6 +163,8 @@ static void begin_step(struct host *host)
     host->next_op = host->graph.first[stage];
     host->end_op = host->graph.first[stage + 1];
     mark(host, MARK_STEP, (struct op){0});
+    for (int i = 0; host->scenario->sizes == SIZES_BY_STEP && i < host->work.microbatches; i++)
+        announce(host, i);
 }
 
 static void end_step(const struct host *host)
@@ -123,7 +172,7 @@ static void end_step(const struct host *host)
     const struct op optimizer = {0, OPTIMIZER, 0};
     double optimizer_s = host->work.forward_s[host->gpu % host->stages];
 
-    reduce(host);
+    reduce(host, host->scenario->exposed_s);
     if (!is_loop(host)) {
         launch(WS_SIM_OPTIMIZER, optimizer_s + host->work.pause_s);
         return;
@@ -145,7 +194,7 @@ void host_launch(struct host *host)
 {
     const struct sim_gpu *gpu = &host->world->gpus[host->gpu];
 
-    while (gpu->enqueued - gpu->retired < SIM_QUEUE_DEPTH / 2 &&
+    while (gpu->enqueued - gpu->retired < (host->scenario->keeps_pace ? 2 : SIM_QUEUE_DEPTH / 2) &&
            (host->next_op < host->end_op || gpu->retired >= host->step_start) && !is_paused(host)) {
         machine_use_gpu(host->gpu);
         if (host->next_op == host->end_op)

@@ -18,6 +18,10 @@ struct host {
     int next_op, end_op; /* equal between steps */
 };
 
+/* The length of a GPU's microbatch, as a share of the usual one, and the work that this makes. */
+double scenario_length(const struct scenario *scenario, int gpu, long step, int microbatch);
+double work_of_length(double length);
+
 /* Launches all that it can, which is up to two steps ahead of its GPU. */
 void host_launch(struct host *host);
 void host_close(struct host *host);

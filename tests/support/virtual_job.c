@@ -108,7 +108,9 @@ struct job {
     struct energy_options energy;
     struct lever_options levers;
     struct power_cap power_cap;
-    double capped_s;                 /* when that was last set */
+    double capped_s; /* when that was last set */
+    struct arrivals arrivals[JOB_NODES_MAX];
+    double merged_s;
     struct virtual_session *virtual; /* NULL without Wattshed */
     struct process processes[];
 };
@@ -171,6 +173,7 @@ static void start_process(struct job *job, int gpu)
                   .workload = job->scenario->workload,
                   .session = port_link(&process->port),
                   .daemon = connect_daemon(job, gpu),
+                  .arrivals = &job->arrivals[gpu * job->scenario->nodes / job->world->gpu_count],
               },
               0);
 }
@@ -209,7 +212,8 @@ static void start_wattshed(struct job *job, bool saves)
 
 static uint64_t stream_moves(const struct process *process)
 {
-    return process->daemon_link.gpu->enqueued + process->daemon_link.gpu->retired;
+    return process->daemon_link.gpu->enqueued + process->daemon_link.gpu->retired +
+           process->rank.balancer.arrivals->changes;
 }
 
 static bool is_resting(const struct process *process, double now_s)
@@ -267,12 +271,29 @@ static void run_control(struct job *job)
             job->processes[gpu].rests_until_s = job->world->now_s;
 }
 
+/* As the relay would, but at fixed times. */
+static void merge_arrivals(struct job *job)
+{
+    if (job->world->now_s < job->merged_s + job->scenario->merge_period_s)
+        return;
+    job->merged_s = job->world->now_s;
+    for (int from = 0; from < job->scenario->nodes; from++) {
+        char bytes[4096] = {0};
+
+        arrivals_export(&job->arrivals[from], &(struct arrivals){0}, bytes, sizeof bytes);
+        for (int to = 0; to < job->scenario->nodes; to++)
+            arrivals_import(&job->arrivals[to], bytes, sizeof bytes);
+    }
+}
+
 /* Gives each thread of each process a turn, and returns how long until the next is due. */
 static double poll_wattshed(struct job *job, bool metering)
 {
     double now_s = job->world->now_s, pause_s = METER_PERIOD_S;
     bool leading = metering && !is_stopped(job, ENERGY_CONTROL);
 
+    if (metering)
+        merge_arrivals(job);
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
         struct process *process = &job->processes[gpu];
         if (metering)

@@ -6,13 +6,14 @@
 
 #include "support/virtual_session.h"
 
-enum { JOB_GPUS_MAX = SIM_GPUS_MAX, JOB_STEPS_MAX = 2000, ENERGY_CONTROL = -1 };
+enum { JOB_GPUS_MAX = SIM_GPUS_MAX, JOB_NODES_MAX = 4, JOB_STEPS_MAX = 2000, ENERGY_CONTROL = -1 };
 
 /* What the job's hosts launch. A scenario may change it from step to step. */
 struct work {
     int microbatches;
     double forward_s[JOB_GPUS_MAX], backward_s[JOB_GPUS_MAX]; /* by stage */
     double load[JOB_GPUS_MAX];                                /* by GPU: a factor on its passes */
+    double length[JOB_GPUS_MAX];                              /* and one on its sequences */
     double pause_s;  /* more work after the optimizer, like a checkpoint */
     bool evaluating; /* forward passes only, and unmarked */
 };
@@ -26,6 +27,13 @@ struct scenario {
     double pass_noise;  /* the relative deviation of each pass's work */
     bool hides_passes;  /* marks only its steps */
     bool waits_in_forward; /* replicas wait for each other inside each forward pass too */
+    int layers;       /* if set, they wait before each so many parts of every pass, as in FSDP */
+    double exposed_s; /* if set, they wait in collectives, and the last of a step takes so long */
+    double length_spread; /* the deviation of the logarithm of each microbatch's length */
+    enum { NO_SIZES, SIZES_BY_STEP, SIZES_BY_MICROBATCH } sizes; /* when the host gives them */
+    bool keeps_pace; /* the host launches a pass only as the one before ends */
+    int nodes;       /* if set, each has a table of arrivals, and they are merged late */
+    double merge_period_s;
     double slowdown;
     bool ignores_switching; /* plans as if clock changes were instant */
     int fixed_clock;        /* without Wattshed, the GPUs run so many clocks below their top */

@@ -19,10 +19,9 @@ static double next_change_s(const struct rank *rank)
 {
     const struct order *order = &rank->orders[0];
     double change_s = order->lasts_s > 0 ? rank->step_began_s + order->lasts_s : INFINITY;
-    int pass = rank->report.ops.count;
 
-    if (rank->in_pass && pass < order->ops.count)
-        change_s = lesser(change_s, rank->active_s + order->ops.items[pass].time_s);
+    change_s = lesser(change_s, rank_handover_s(rank));
+    change_s = lesser(change_s, balancer_due_s(&rank->balancer, order, rank->wait_timer.polled_s));
     return rank->on_plan ? change_s : INFINITY;
 }
 

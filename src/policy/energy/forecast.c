@@ -30,7 +30,7 @@ static const struct response {
     {0.606, 1.525, 0.497},
 };
 
-static struct response response_at(double clock)
+static struct response typical_response(double clock)
 {
     const struct response *low = responses + 1;
 
@@ -40,6 +40,13 @@ static struct response response_at(double clock)
     double share = (high->clock - clock) / (high->clock - low->clock);
     return (struct response){clock, high->time + share * (low->time - high->time),
                              high->power + share * (low->power - high->power)};
+}
+
+double typical_energy_share(double clock_share)
+{
+    struct response response = typical_response(clock_share);
+
+    return response.time * response.power;
 }
 
 static double working_w(const struct step_stats *baseline, int rank)
@@ -60,7 +67,7 @@ static bool extend(struct curve *curve, double power_w, struct clocks offered, s
         double clock = (double)offered.mhz[i] / top.core_mhz;
         if (clock > 1 || clock < responses[COUNT_OF(responses) - 1].clock)
             continue;
-        struct response response = response_at(clock);
+        struct response response = typical_response(clock);
         double time_s = top.time_s * response.time;
         curve->points[curve->count++] =
             (struct point){time_s, time_s * power_w * response.power, offered.mhz[i]};
@@ -157,21 +164,25 @@ struct alternative forecast_slowdown(const struct job_model *model, const struct
 {
     SCRATCH(scratch);
     struct pipeline pipeline = model->tuning.pipeline;
-    double share = model->balance.light_share, load = model->balance.light_load;
+    const double *loads = model->balance.light_loads, share = model->balance.light_share;
     struct plan busy, slowed = {0};
     struct error unused;
 
     pipeline.profile = profile;
     if (!plan_busiest(&model->tuning, &pipeline, allowed, &scratch, &busy, &unused))
         return (struct alternative){0};
-    struct goal goal = {.deadline_s = busy.cost.time_s / load, .held = true};
-    if (share > 0 && !plan_pipeline(&pipeline, goal, &scratch, &slowed, &unused))
-        return (struct alternative){0};
 
-    double idle_j = pipeline_idle_w(&pipeline) * busy.baseline.time_s;
-    double found_j =
-        busy.baseline.energy_j - share * (1 - load) * (busy.baseline.energy_j - idle_j);
-    double used_j = (1 - share) * busy.cost.energy_j + share * load * slowed.cost.energy_j;
+    double working_j = busy.baseline.energy_j - pipeline_idle_w(&pipeline) * busy.baseline.time_s;
+    double found_j = busy.baseline.energy_j, used_j = (1 - share) * busy.cost.energy_j;
+    for (int i = 0; share > 0 && i < LOAD_CLASSES; i++) {
+        struct goal goal = {.deadline_s = busy.cost.time_s / loads[i], .held = true};
+
+        if ((i == 0 || loads[i] != loads[i - 1]) &&
+            !plan_pipeline(&pipeline, goal, &scratch, &slowed, &unused))
+            return (struct alternative){0};
+        found_j -= share / LOAD_CLASSES * (1 - loads[i]) * working_j;
+        used_j += share / LOAD_CLASSES * loads[i] * slowed.cost.energy_j;
+    }
     return (struct alternative){allowed, 1 - used_j / found_j,
                                 busy.cost.time_s / busy.baseline.time_s - 1};
 }

@@ -22,3 +22,6 @@ struct alternative forecast_slowdown(const struct job_model *model, const struct
 /* Predicts the usual slowdowns, corrected by measurement. A very large job gets none. */
 void forecast_alternatives(const struct job_model *model,
                            struct alternative alternatives[static ALTERNATIVES]);
+
+/* A typical pass's energy at a share of the top clock, over its energy at that clock. */
+double typical_energy_share(double clock_share);

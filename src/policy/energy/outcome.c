@@ -32,6 +32,34 @@ static struct account with_doubtful(const struct ledger *ledger)
     step_tally_merge(&account.baseline, &ledger->doubtful.baseline);
     step_tally_merge(&account.probing, &ledger->doubtful.probing);
     step_tally_merge(&account.tuned, &ledger->doubtful.tuned);
+    step_tally_merge(&account.used, &ledger->doubtful.used);
+    step_tally_merge(&account.weights, &ledger->doubtful.weights);
+    return account;
+}
+
+static void multiply(struct tally *tally, double factor)
+{
+    tally->mean *= factor;
+    tally->squares *= square(factor);
+}
+
+static void resize(struct tally *baseline, struct tally *probing, struct tally *tuned,
+                   const struct tally *used, const struct tally *weights)
+{
+    if (used->count == 0)
+        return;
+    multiply(baseline, weights->mean);
+    multiply(probing, weights->mean);
+    multiply(tuned, used->mean / tuned->mean);
+}
+
+/* The baseline becomes that of steps with the tuned steps' sizes. */
+static struct account at_real_size(struct account account)
+{
+    resize(&account.baseline.time_s, &account.probing.time_s, &account.tuned.time_s,
+           &account.used.time_s, &account.weights.time_s);
+    resize(&account.baseline.energy_j, &account.probing.energy_j, &account.tuned.energy_j,
+           &account.used.energy_j, &account.weights.energy_j);
     return account;
 }
 
@@ -53,9 +81,12 @@ static void add_to_block(struct account *account, double time_s, double energy_j
     *block = (struct step_tally){0};
 }
 
-void ledger_add(struct ledger *ledger, enum step_kind kind, bool doubtful, double time_s,
-                double energy_j)
+void ledger_add(struct ledger *ledger, enum step_kind kind, bool doubtful, const struct step *step)
 {
+    const struct scaling *scaling = &step->scaling;
+    bool scaled = scaling->expected > 0;
+    double time_s = scaled ? scaling->used.time_s / scaling->weight.time_s : step->ranks->time_s;
+    double energy_j = scaled ? scaling->used.energy_j / scaling->expected : step->energy_j;
     struct account *account = doubtful ? &ledger->doubtful : &ledger->current;
     bool was_planned = ledger->current.tuned.time_s.count || ledger->doubtful.tuned.time_s.count;
 
@@ -70,6 +101,11 @@ void ledger_add(struct ledger *ledger, enum step_kind kind, bool doubtful, doubl
         step_tally_add(&account->tuned, time_s, energy_j);
     else if (kind == PROBE_STEP)
         step_tally_add(&account->probing, time_s, energy_j);
+    if (scaled && (kind == PLANNED_STEP || was_planned)) {
+        step_tally_add(&account->used, scaling->used.time_s, scaling->used.energy_j);
+        step_tally_add(&account->weights, scaling->weight.time_s,
+                       isnan(energy_j) ? NAN : scaling->weight.energy_j);
+    }
 }
 
 static double account_saved_j(const struct account *account)
@@ -118,16 +154,18 @@ static double account_margin_j(const struct account *account)
 
 void ledger_close(struct ledger *ledger)
 {
-    ledger->closed_saved_j += account_saved_j(&ledger->current);
-    ledger->closed_margin_j = hypot(ledger->closed_margin_j, account_margin_j(&ledger->current));
-    if (ledger->current.tuned.time_s.count)
-        ledger->earlier = ledger->current;
+    struct account account = at_real_size(ledger->current);
+
+    ledger->closed_saved_j += account_saved_j(&account);
+    ledger->closed_margin_j = hypot(ledger->closed_margin_j, account_margin_j(&account));
+    if (account.tuned.time_s.count)
+        ledger->earlier = account;
     ledger->current = ledger->doubtful = (struct account){0};
 }
 
 struct account ledger_headline(const struct ledger *ledger)
 {
-    struct account account = with_doubtful(ledger);
+    struct account account = at_real_size(with_doubtful(ledger));
 
     return account.tuned.time_s.count || !ledger->earlier.tuned.time_s.count ? account
                                                                              : ledger->earlier;
@@ -135,7 +173,7 @@ struct account ledger_headline(const struct ledger *ledger)
 
 double ledger_saved_j(const struct ledger *ledger)
 {
-    struct account account = with_doubtful(ledger);
+    struct account account = at_real_size(with_doubtful(ledger));
 
     if (ledger_headline(ledger).baseline.energy_j.count == 0)
         return NAN;
@@ -144,7 +182,7 @@ double ledger_saved_j(const struct ledger *ledger)
 
 double ledger_saved_margin_j(const struct ledger *ledger)
 {
-    struct account account = with_doubtful(ledger);
+    struct account account = at_real_size(with_doubtful(ledger));
 
     return isnan(ledger_saved_j(ledger))
                ? NAN

@@ -1,8 +1,8 @@
 /* The results of controlling a job's energy, from which its reports are made. */
 #pragma once
 
-#include "base/stats.h"
 #include "plan/planner.h"
+#include "policy/energy/step.h"
 
 /* The ledger has what a job's steps cost, beside its own baseline steps. It starts zeroed. */
 
@@ -10,7 +10,10 @@ struct step_tally {
     struct tally time_s, energy_j;
 };
 
-/* The steps of one workload. */
+/*
+ * The steps of one workload. Where they vary in size, the tallies hold them scaled to the reference
+ * size, and the last two then give the means their real size.
+ */
 struct account {
     struct step_tally baseline; /* on the GPUs as found, whenever they ran */
     struct step_tally probing;  /* before the first plan */
@@ -20,6 +23,8 @@ struct account {
     long opening;             /* baseline steps that came before the first plan */
     struct step_tally blocks; /* the mean of each block of planned steps, to show their drift */
     struct step_tally block;  /* the one that is being filled */
+
+    struct step_tally used, weights; /* of the tuned steps: see struct scaling */
 };
 
 struct ledger {
@@ -34,8 +39,7 @@ void step_tally_add(struct step_tally *tally, double time_s, double energy_j);
 enum step_kind { BASELINE_STEP, PROBE_STEP, PLANNED_STEP, OTHER_STEP };
 
 /* A step that is not `doubtful` confirms the earlier ones that were. */
-void ledger_add(struct ledger *ledger, enum step_kind kind, bool doubtful, double time_s,
-                double energy_j);
+void ledger_add(struct ledger *ledger, enum step_kind kind, bool doubtful, const struct step *step);
 
 /* The doubtful steps were the current workload's after all. */
 void ledger_settle(struct ledger *ledger);
@@ -61,6 +65,24 @@ struct straggling {
     long steps;
     double used_j;
     double as_found_j; /* predicted */
+};
+
+enum { EXAMPLE_STEPS = 4, EXAMPLE_RANKS = 8 };
+
+/* A step in which ranks were slowed to arrive together. Times as found are predicted. */
+struct example_step {
+    long index;
+    double found_s, time_s;
+    int rank_count;
+    struct example_rank {
+        double found_s, work_s; /* of its forward and backward passes, without waiting */
+        double core_mhz;        /* the mean, or NAN */
+    } ranks[EXAMPLE_RANKS];
+};
+
+struct balance_history {
+    long steps;
+    struct example_step examples[EXAMPLE_STEPS]; /* the latest, in a ring */
 };
 
 /* How power caps affected the job. These steps are not in the ledger. */
@@ -89,6 +111,7 @@ struct history {
     int probes, backoffs, recalibrations;
     bool reused_profile;
 
+    struct balance_history balance; /* the balance control's */
     struct straggling straggling;   /* the straggler control's */
     struct region_history regions;  /* the region tuner's */
     struct cap_history cap_history; /* the arbiter counts its steps, and the session the rest */

@@ -86,7 +86,8 @@ struct step merger_merge(struct merger *merger, const struct step *steps, const 
     struct step step = {.index = steps->index,
                         .op_s = merged.op_s,
                         .start_s = merged.start_s,
-                        .ranks = merged.ranks};
+                        .ranks = merged.ranks,
+                        .scaling = steps->scaling};
     struct tally switch_s = {0};
     double best = 0;
     int unslowed = 0, busiest = 0;

@@ -6,7 +6,41 @@
 struct step_parts step_parts_create(const struct graph *graph, struct arena *arena)
 {
     return (struct step_parts){NEW(arena, double, graph->count), NEW(arena, double, graph->count),
+                               graph_is_loop(graph) ? NEW(arena, struct op_load, graph->count)
+                                                    : NULL,
                                NEW(arena, struct rank_step, graph->ranks)};
+}
+
+struct step step_clone(const struct graph *graph, const struct step *step, struct arena *arena)
+{
+    struct step copy = *step;
+
+    copy.op_s = CLONE(arena, step->op_s, graph->count);
+    copy.start_s = CLONE(arena, step->start_s, graph->count);
+    copy.loads = step->loads ? CLONE(arena, step->loads, graph->count) : NULL;
+    copy.ranks = CLONE(arena, step->ranks, graph->ranks);
+    return copy;
+}
+
+enum { USUAL_GAPS = 9 };
+
+#define LONGEST_GAP 2 /* times the usual one, which is more than the lowest probe makes of it */
+
+void steps_close_gaps(const struct graph *graph, const struct step_parts *parts, int replicas,
+                      struct window *gaps_s)
+{
+    for (int op = 1; op < graph->count; op++) {
+        double gap_s = NAN;
+
+        for (const struct step_parts *each = parts; each < parts + replicas; each++)
+            gap_s = fmin(gap_s, each->start_s[op] - each->start_s[op - 1] - each->op_s[op - 1]);
+        window_add(&gaps_s[op], fmax(gap_s, 0));
+        gap_s = lesser(fmax(gap_s, 0), LONGEST_GAP * window_median(&gaps_s[op], USUAL_GAPS));
+        for (const struct step_parts *each = parts; each < parts + replicas; each++) {
+            each->start_s[op] -= gap_s;
+            each->op_s[op] += gap_s;
+        }
+    }
 }
 
 double step_busy_s(const struct graph *graph, const struct step *step, int rank)

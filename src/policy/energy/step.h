@@ -2,12 +2,29 @@
 #pragma once
 
 #include "base/stats.h"
-#include "plan/graph.h"
+#include "plan/timeline.h"
 
 /* How much work a microbatch holds. A zeroed one is unknown. */
 struct batch_size {
     double tokens;    /* padding included */
     double sequences; /* that they are divided among, or 0 */
+};
+
+#define SIZE_MOST 1e15
+
+/* What one operation of a loop held, and how its rank slowed it. Each may be 0 for unknown. */
+struct op_load {
+    struct batch_size size;
+    double found_s; /* the rank's estimate of its time on the GPU as found */
+    double slowed;  /* the share that the rank added, beyond its order, to arrive with the others */
+};
+
+/* How a step of varying size compares with one of the reference size. It is zero in a steady job.
+ */
+struct scaling {
+    struct cost used;   /* by the whole job, as measured */
+    struct cost weight; /* what it would take as found, as a share of the reference step */
+    double expected;    /* the same for energy, with light replicas slowed as they were */
 };
 
 struct rank_step {
@@ -27,21 +44,34 @@ struct step {
     long index;
     int order;             /* that all ranks ran under, or ORDER_MIXED */
     const double *op_s;    /* NULL if the step did not follow the graph */
-    const double *start_s; /* into its rank's step; NAN beyond LONGEST_SWITCH_S */
+    const double *start_s; /* into its rank's step; in a pipeline, NAN beyond LONGEST_SWITCH_S */
+    const struct op_load *loads; /* NULL in a pipeline */
     const struct rank_step *ranks;
     double span_s;   /* the time on rank 0 that clocks can affect: all of a loop's step */
     double energy_j; /* NAN if unknown */
     double switch_s; /* the mean time of its clock calls, or NAN */
+    double lag_s;    /* the longest that a GPU was seen above a lock since that was asked for */
+    struct scaling scaling;
 };
 
 /* Room for what a step points to. */
 struct step_parts {
     double *op_s, *start_s;
+    struct op_load *loads;
     struct rank_step *ranks;
 };
 
-/* The arena says whether this failed. */
+/* The arena says whether these two failed. */
 struct step_parts step_parts_create(const struct graph *graph, struct arena *arena);
+struct step step_clone(const struct graph *graph, const struct step *step, struct arena *arena);
+
+/*
+ * Work between a loop's passes, such as an exposed all-reduce, runs at the next pass's clock, and
+ * so is made part of that pass. It is the shortest of the replicas' gaps, since the others also
+ * wait. `gaps_s` has a window for each operation, by which an unusual pause is told and left out.
+ */
+void steps_close_gaps(const struct graph *graph, const struct step_parts *parts, int replicas,
+                      struct window *gaps_s);
 
 double step_busy_s(const struct graph *graph, const struct step *step, int rank);
 

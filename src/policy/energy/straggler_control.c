@@ -267,7 +267,8 @@ static void find_light_replicas(const struct straggler_control *control)
             tally_add(&loads, load);
     }
     control->balance->light_share = (double)loads.count / control->count;
-    control->balance->light_load = loads.count ? loads.mean : 1;
+    for (int i = 0; i < LOAD_CLASSES; i++)
+        control->balance->light_loads[i] = loads.count ? loads.mean : 1;
 }
 
 bool straggler_control_observe(struct straggler_control *control, const struct step *steps,
@@ -281,7 +282,8 @@ bool straggler_control_observe(struct straggler_control *control, const struct s
         forget_loads(control);
     else if (!follow_plan(control, error) || !pace_replicas(control, steps, job, error))
         return false;
-    find_light_replicas(control);
+    if (!control->balance->varies)
+        find_light_replicas(control);
     job->waited = control->late || steps->index <= control->claim_until;
     return true;
 }

@@ -103,9 +103,7 @@ bool switch_timer_keep(struct switch_timer *timer, const struct graph *graph,
     early.next = timer->early;
     early.age_s = timer->age_s;
     early.before = timer->start_seen ? early.before : NULL;
-    early.step.op_s = CLONE(&timer->arena, early.step.op_s, graph->count);
-    early.step.start_s = CLONE(&timer->arena, early.step.start_s, graph->count);
-    early.step.ranks = CLONE(&timer->arena, early.step.ranks, graph->ranks);
+    early.step = step_clone(graph, &early.step, &timer->arena);
 
     struct early_step *copy = CLONE(&timer->arena, &early, 1);
     if (timer->arena.failed)

@@ -32,6 +32,7 @@ enum {
 };
 
 #define MOST_VARIATION 0.04 /* of working time, from step to step */
+#define SAFE_SHARE 0.9      /* of the allowed slowdown, where balancing takes the rest */
 #define UNSETTLED 0.05      /* a change in working time during the first baseline */
 #define UNEXPECTED 0.03     /* a rank's working time, off what was expected */
 #define CHANGED 0.02        /* the same, between one baseline and the next */
@@ -230,16 +231,19 @@ static bool use_safe_clock(struct tuner *tuner, struct error *error)
     if (!core_mhz)
         return fail_memory(error);
 
-    if (!learning_choose_safe(&tuning->learning, tuner->job->slowdown, core_mhz)) {
+    if (job_can_balance(tuner->job)) {
+        learning_choose_safe(&tuning->learning, SAFE_SHARE * tuner->job->slowdown, core_mhz);
+    } else if (learning_choose_safe(&tuning->learning, tuner->job->slowdown, core_mhz)) {
+        warn(tuner->job->warnings,
+             "the steps vary too much to plan for, so until they settle they run at "
+             "one clock that cannot slow them by more than is allowed");
+    } else {
         warn(tuner->job->warnings,
              "the steps vary too much to plan for, so they are only measured "
              "until they settle (with --slowdown 2%% or more they would save)");
         step_stats_clear(&tuning->learning.baseline);
         return true;
     }
-    warn(tuner->job->warnings,
-         "the steps vary too much to plan for, so until they settle they run at "
-         "one clock that cannot slow them by more than is allowed");
     tuning->clock_plan.directive =
         (struct directive){.id = ++*tuner->job->last_id, .core_mhz = core_mhz};
     tuning->phase = SAFE_CLOCK;
@@ -295,8 +299,10 @@ static void learn_again(struct tuner *tuner)
 
 void tuner_forget_baseline(struct tuner *tuner)
 {
-    step_stats_clear(&tuner->tuning->learning.baseline);
     ledger_close(&tuner->history->ledger);
+    if (tuner->tuning->phase == SAFE_CLOCK || tuner->tuning->phase == STOPPED)
+        return;
+    step_stats_clear(&tuner->tuning->learning.baseline);
     tuner->tuning->phase = MEASURING;
 }
 
@@ -452,7 +458,7 @@ static void record_in_ledger(struct tuner *tuner, const struct step *step, enum 
     /* After trouble, a GPU whose clock was ever changed cannot be trusted to be as found. */
     if (tuner->tuning->phase == STOPPED && *tuner->job->last_id)
         return;
-    ledger_add(&history->ledger, kind, doubtful, step->ranks[0].time_s, step->energy_j);
+    ledger_add(&history->ledger, kind, doubtful, step);
     if (is_planned(tuner, step) && !history->first_planned_step)
         history->first_planned_step = step->index;
 }

@@ -1,0 +1,433 @@
+/*
+ * A scaled step follows the heaviest replica through each interval, and takes out what its size
+ * added. So time that a slowed replica cost the others stays in, for the guard to see.
+ *
+ * The margin is set by what slowed replicas are measured to cost. It grows by a fixed factor for
+ * each bit of time lost, and shrinks by another in each step. Over a run the two cancel, so the
+ * mean loss is the one aimed for, however the errors are distributed.
+ */
+#include "policy/energy/balance_control.h"
+
+#include <math.h>
+
+#include "policy/energy/forecast.h"
+#include "policy/energy/switch_timer.h"
+
+enum { FIRST_STEPS = 3, RECENT_STEPS = 8, LEAST_LAGS = 4 };
+
+#define ALIKE 0.01 /* sizes that differ by less */
+
+#define FIRST_MARGIN 1.2
+#define LEAST_MARGIN 0.3
+#define MOST_MARGIN 200
+#define MARGIN_GAIN 0.03
+#define LOSS_SHARE 0.2  /* of the allowed slowdown, besides what the plan leaves of its own */
+#define MOST_LOSS 0.005 /* a smaller margin saves less than the plan could with that time */
+
+#define LOWEST_SHARE 0.62   /* of the clock as found, where no profile says how low it pays to go */
+#define NO_GAIN 0.01        /* of a pass's energy */
+#define UNTIMED_LAG_S 0.1   /* until some changes have been seen */
+#define SAMPLE_DELAY_S 0.01 /* half the time between two readings of the clock */
+
+bool balance_control_open(struct balance_control *control, const struct job_model *model,
+                          struct replica_balance *balance, struct balance_history *history,
+                          struct error *error)
+{
+    const struct job_setup *job = &model->job;
+
+    *control = (struct balance_control){
+        .model = model, .balance = balance, .history = history, .terms.margin = FIRST_MARGIN};
+    balance->varies = false;
+    if (!graph_is_loop(job->graph))
+        return true;
+    control->scaled = NEW(&control->arena, struct step, job->replicas);
+    control->parts = step_parts_create(job->graph, &control->arena);
+    return size_model_create(job->graph, job->replicas, &control->arena, &control->sizes, error);
+}
+
+void balance_control_close(struct balance_control *control)
+{
+    arena_free(&control->arena);
+    arena_free(&control->reference_arena);
+}
+
+/* One odd batch, such as an epoch's last, does not make a job that has been steady vary. */
+static bool sizes_vary(struct balance_control *control, const struct step *steps)
+{
+    const struct job_setup *job = &control->model->job;
+    bool differs = false;
+
+    for (int op = 0; op < job->graph->count; op++)
+        for (int i = 0; i < job->replicas; i++) {
+            struct batch_size size = steps[i].loads[op].size;
+            double before = i    ? steps[i - 1].loads[op].size.tokens
+                            : op ? size.tokens
+                                 : control->latest.tokens;
+
+            differs |= size.tokens > 0 && before > 0 && fabs(size.tokens / before - 1) > ALIKE;
+        }
+    control->latest = steps->loads->size;
+    control->differences = (control->differences << 1 | differs) % (1U << RECENT_STEPS);
+    return __builtin_popcount(control->differences) >=
+           (++control->seen <= FIRST_STEPS ? 1 : RECENT_STEPS / 2);
+}
+
+static bool gather(struct balance_control *control, const struct step *steps, struct error *error)
+{
+    const struct job_setup *job = &control->model->job;
+    struct arena *arena = &control->reference_arena;
+
+    for (int i = 0; i < job->replicas; i++)
+        if (steps[i].order != ORDER_BASELINE)
+            return true;
+
+    struct step *copies = NEW(arena, struct step, job->replicas);
+    for (int i = 0; copies && i < job->replicas; i++)
+        copies[i] = step_clone(job->graph, &steps[i], arena);
+    if (arena->failed)
+        return fail_memory(error);
+    control->sizes.reference[control->gathered++] = copies;
+    if (control->gathered == REFERENCE_STEPS) {
+        size_model_start(&control->sizes, control->timed);
+        control->stage = SCALING;
+        control->next = control->sizes.reference;
+        control->end = control->next + REFERENCE_STEPS;
+    }
+    return true;
+}
+
+/* The last operation before the optimizer. */
+static int last_pass(const struct graph *graph)
+{
+    return graph->count - 1 - (graph->count > 1 && graph->ops[graph->count - 1].pass == OPTIMIZER);
+}
+
+/* Without a guard, time must not be lost where `measure_loss` cannot see it. */
+static bool may_balance(const struct balance_control *control)
+{
+    const struct job_model *model = control->model;
+
+    if (control->stage != SCALING || !job_can_balance(&model->job))
+        return false;
+    for (int op = 0; control->timed && op < model->job.graph->count; op++)
+        if (control->sizes.ops[op].waits)
+            return false;
+    return control->timed ? model->tuning.phase == SAFE_CLOCK : tuning_has_plan(&model->tuning);
+}
+
+/*
+ * How much sooner the last interval would have ended had no replica been slowed, as a share of it.
+ * Each replica's wait shows that, unless it lies inside the pass. Then the result is NAN.
+ */
+static double measure_loss(const struct balance_control *control, const struct step *steps)
+{
+    const struct size_model *sizes = &control->sizes;
+    int last = last_pass(sizes->graph), first = last;
+    double least_wait_s = INFINITY, least_unslowed_s = INFINITY, interval_s = 0;
+
+    while (first > 0 && !sizes->ops[first - 1].waits)
+        first--;
+    for (const struct step *step = steps; step < steps + sizes->replicas; step++) {
+        double next_s = last + 1 < sizes->graph->count ? step->start_s[last + 1] : step->span_s;
+        double wait_s = next_s - step->start_s[last] - step->op_s[last], added_s = 0;
+
+        for (int op = first; op <= last; op++)
+            added_s += step->op_s[op] * step->loads[op].slowed / (1 + step->loads[op].slowed);
+        least_wait_s = fmin(least_wait_s, wait_s);
+        least_unslowed_s = fmin(least_unslowed_s, wait_s + added_s);
+    }
+    for (int op = first; op <= last; op++)
+        interval_s += sizes->ops[op].found_s;
+    return sizes->ops[last].waits ? NAN : (least_unslowed_s - least_wait_s) / interval_s;
+}
+
+static double allowed_loss(const struct job_model *model)
+{
+    const struct tuning *tuning = &model->tuning;
+    double loss = LOSS_SHARE * model->job.slowdown;
+
+    if (tuning_has_plan(tuning))
+        loss += greater(
+            tuning->margin.aim - (tuning->plan.cost.time_s / tuning->plan.baseline.time_s - 1), 0);
+    return lesser(loss, MOST_LOSS / (tuning_has_plan(tuning) ? 1 : 2));
+}
+
+static void follow_balanced(struct balance_control *control, const struct step *steps)
+{
+    double loss = measure_loss(control, steps), lag_s = 0;
+    bool slowed = false;
+
+    if (isfinite(loss))
+        control->terms.margin = clamp(
+            control->terms.margin * exp(MARGIN_GAIN * (loss / allowed_loss(control->model) - 1)),
+            LEAST_MARGIN, MOST_MARGIN);
+    for (int i = 0; i < control->sizes.replicas; i++) {
+        slowed |= steps[i].loads[last_pass(control->sizes.graph)].slowed > 0;
+        lag_s = greater(lag_s, steps[i].lag_s);
+    }
+    if (slowed)
+        window_add(&control->lags_s, lag_s);
+}
+
+/* Nothing is known of the job's response, so no more is assumed than that it is compute-bound. */
+static void assume_response(struct balance_control *control)
+{
+    const struct learning *learning = &control->model->tuning.learning;
+    struct clock_response *response = &control->terms.response;
+
+    response->top_mhz = learning_baseline_mhz(learning, 0);
+    response->low_mhz = learning_nearest_mhz(learning, LOWEST_SHARE * response->top_mhz);
+    for (int knot = 0; knot < RESPONSE_KNOTS; knot++) {
+        double share = response_knot_mhz(response, knot) / response->top_mhz;
+
+        response->forward[knot] = response->backward[knot] = 1 / share - 1;
+        control->energies[knot] = typical_energy_share(share);
+    }
+}
+
+/* A slower pass shortens the wait that follows, so it pays while it adds less than idle power. */
+static int lowest_useful_mhz(const struct curve *curve, double idle_w)
+{
+    double least_j = INFINITY;
+    int mhz = 0;
+
+    for (const struct point *point = curve->points; point < curve->points + curve->count; point++) {
+        double energy_j = point->energy_j - idle_w * point->time_s;
+
+        least_j = lesser(least_j, energy_j);
+        if (energy_j <= least_j + NO_GAIN * curve->points->energy_j)
+            mhz = point->core_mhz;
+    }
+    return mhz;
+}
+
+static void read_response(struct balance_control *control)
+{
+    const struct tuning *tuning = &control->model->tuning;
+    const struct graph *graph = control->sizes.graph;
+    const struct curve *forward = &tuning->profile.curves[0][FORWARD];
+    const struct curve *backward = &tuning->profile.curves[0][graph->ops[last_pass(graph)].pass];
+    struct clock_response *response = &control->terms.response;
+    double stretch = 1 + tuning->margin.caution.stretch;
+
+    response->top_mhz = backward->points->core_mhz;
+    response->low_mhz = lowest_useful_mhz(backward, tuning->profile.idle_w);
+    for (int knot = 0; knot < RESPONSE_KNOTS; knot++) {
+        int mhz = (int)lround(response_knot_mhz(response, knot));
+        struct point point = curve_at_clock(backward, mhz);
+
+        response->forward[knot] =
+            stretch * (curve_at_clock(forward, mhz).time_s / forward->points->time_s - 1);
+        response->backward[knot] = stretch * (point.time_s / backward->points->time_s - 1);
+        control->energies[knot] = point.energy_j / backward->points->energy_j;
+    }
+}
+
+/* Readings of the clock show how late a change acts, and correct the probes if it is later still.
+ */
+static void set_terms(struct balance_control *control)
+{
+    const struct job_model *model = control->model;
+    struct balance_terms *terms = &control->terms;
+    double lag_s = fmax(window_median(&control->lags_s, WINDOW_SIZE), 0);
+
+    terms->sizes = control->sizes.curves;
+    if (control->timed) {
+        assume_response(control);
+        terms->switch_s = control->lags_s.added < LEAST_LAGS ? fmax(lag_s, UNTIMED_LAG_S)
+                                                             : lag_s + SAMPLE_DELAY_S;
+        terms->lead_s = SAMPLE_DELAY_S + SETTLING_JITTER * terms->switch_s;
+    } else {
+        read_response(control);
+        terms->switch_s = greater(model->tuning.pipeline.switch_s, lag_s);
+        terms->lead_s = switch_deviation_s(&model->tuning.pipeline);
+    }
+}
+
+bool balance_control_observe(struct balance_control *control, const struct step *steps,
+                             bool *restarts, struct error *error)
+{
+    const struct job_model *model = control->model;
+    bool timed = model->tuning.phase == SAFE_CLOCK && job_can_balance(&model->job);
+
+    control->latest_steps = steps;
+    control->next = control->end = &control->latest_steps;
+    *restarts =
+        timed != control->timed ||
+        (control->stage == STEADY && graph_is_loop(model->job.graph) && sizes_vary(control, steps));
+    if (*restarts) {
+        arena_free(&control->reference_arena);
+        control->stage = GATHERING;
+        control->timed = timed;
+        control->gathered = 0;
+        control->balance->varies = true;
+    }
+    if (control->stage == GATHERING)
+        return gather(control, steps, error);
+    control->end++;
+    if (control->stage == STEADY)
+        return true;
+    if (may_balance(control) && tuning_find_plan(&model->tuning, steps->order))
+        follow_balanced(control, steps);
+    size_model_learn(&control->sizes, steps);
+    return true;
+}
+
+const struct balance_terms *balance_control_direct(const struct balance_control *control,
+                                                   struct directive directive)
+{
+    const struct clock_response *response = &control->terms.response;
+
+    return may_balance(control) && tuning_find_plan(&control->model->tuning, directive.id) &&
+                   response->low_mhz < response->top_mhz
+               ? &control->terms
+               : NULL;
+}
+
+/* A pass's energy, as a share of that as found, at the clock that adds the share `added` to it. */
+static double energy_share(const struct balance_control *control, double added)
+{
+    const double *knots = control->terms.response.backward, *energies = control->energies;
+    int left = 0;
+
+    while (left + 2 < RESPONSE_KNOTS && knots[left + 1] < added)
+        left++;
+    double share = clamp(added - knots[left], 0, knots[left + 1] - knots[left]) /
+                   greater(knots[left + 1] - knots[left], 1e-9);
+    return energies[left] + share * (energies[left + 1] - energies[left]);
+}
+
+/* What the replicas' slowing should have taken off the energy that `size_model_predict` gave. */
+static double predict_saved(const struct balance_control *control, const struct step *steps)
+{
+    const struct size_model *sizes = &control->sizes;
+    double saved = 0;
+
+    for (int i = 0; i < sizes->replicas; i++)
+        for (int op = 0; op < sizes->graph->count; op++) {
+            double slowed = steps[i].loads[op].slowed;
+            if (slowed > 0)
+                saved += size_model_work_s(sizes, i, op) *
+                         (1 - energy_share(control, slowed) + TYPICAL_IDLE_SHARE * slowed);
+        }
+    return saved / sizes->replicas;
+}
+
+/* Keeps how light the replicas of the step just predicted were, in each interval but the optimizer.
+ */
+static void record_loads(struct balance_control *control, const struct step *steps)
+{
+    const struct size_model *sizes = &control->sizes;
+    int last = last_pass(sizes->graph);
+    double loads[WINDOW_SIZE];
+
+    for (int k = 0; k < min_int(sizes->replicas, WINDOW_SIZE / RECENT_STEPS); k++) {
+        int i = (int)((steps->index * WINDOW_SIZE / RECENT_STEPS + k) % sizes->replicas);
+        double own_s = 0, heaviest_s = 0;
+
+        for (int op = 0; op <= last; op++) {
+            own_s += size_model_work_s(sizes, i, op);
+            heaviest_s += size_model_work_s(sizes, sizes->heaviest[op], op);
+        }
+        window_add(&control->loads, own_s / heaviest_s);
+    }
+    int count = (int)lesser((double)control->loads.added, WINDOW_SIZE);
+    for (int i = 0; i < count; i++)
+        loads[i] = control->loads.values[i];
+    sort_ascending(loads, count);
+    for (int i = 0; i < LOAD_CLASSES; i++)
+        control->balance->light_loads[i] = loads[(2 * i + 1) * count / (2 * LOAD_CLASSES)];
+    control->balance->light_share = sizes->replicas > 1;
+}
+
+static void record_example(const struct balance_control *control, const struct step *steps,
+                           double found_s)
+{
+    const struct size_model *sizes = &control->sizes;
+    struct balance_history *history = control->history;
+    struct example_step *example = &history->examples[history->steps++ % EXAMPLE_STEPS];
+
+    *example = (struct example_step){.index = steps->index,
+                                     .found_s = found_s,
+                                     .time_s = steps->ranks->time_s,
+                                     .rank_count = min_int(sizes->replicas, EXAMPLE_RANKS)};
+    for (int i = 0; i < example->rank_count; i++) {
+        struct example_rank *rank = &example->ranks[i];
+
+        for (int op = 0; op <= last_pass(sizes->graph); op++) {
+            double work_s = size_model_work_s(sizes, i, op), op_s = steps[i].op_s[op];
+
+            rank->found_s += work_s;
+            rank->work_s += sizes->ops[op].waits
+                                ? lesser(op_s, work_s * (1 + steps[i].loads[op].slowed))
+                                : op_s;
+        }
+        rank->core_mhz = steps[i].ranks->core_mhz;
+    }
+}
+
+/* The step of a replica that has the reference size, and so waits for no other. */
+static struct step scale_step(const struct balance_control *control, const struct step *steps)
+{
+    const struct size_model *sizes = &control->sizes;
+    struct step_parts parts = control->parts;
+    struct tally time_s = {0}, core_mhz = {0}, switch_s = {0};
+    double removed_s = 0, work_s = 0;
+    struct step scaled = *steps;
+
+    for (int op = 0; op < sizes->graph->count; op++) {
+        const struct step *heaviest = &steps[sizes->heaviest[op]];
+        double speed = heaviest->op_s[op] / size_model_work_s(sizes, sizes->heaviest[op], op);
+
+        parts.op_s[op] = heaviest->op_s[op] / size_scale(&sizes->curves, sizes->graph->ops[op],
+                                                         heaviest->loads[op].size);
+        parts.start_s[op] = heaviest->start_s[op] - removed_s;
+        removed_s += heaviest->op_s[op] - parts.op_s[op];
+        for (int i = 0; i < sizes->replicas; i++)
+            work_s += speed * size_model_work_s(sizes, i, op) / sizes->replicas;
+    }
+    for (const struct step *step = steps; step < steps + sizes->replicas; step++) {
+        tally_add(&time_s, step->ranks->time_s);
+        tally_add(&core_mhz, step->ranks->core_mhz);
+        tally_add(&switch_s, step->switch_s);
+        scaled.order = step->order == scaled.order ? step->order : ORDER_MIXED;
+    }
+    scaled.scaling.used = (struct cost){time_s.mean, replicas_energy_j(steps, sizes->replicas)};
+    scaled.span_s = time_s.mean - removed_s;
+    scaled.energy_j = scaled.scaling.used.energy_j / sizes->replicas * scaled.span_s /
+                      (work_s + TYPICAL_IDLE_SHARE * (time_s.mean - work_s));
+    scaled.switch_s = tally_mean(&switch_s);
+    *parts.ranks = (struct rank_step){scaled.span_s, scaled.energy_j, tally_mean(&core_mhz)};
+    scaled.op_s = parts.op_s;
+    scaled.start_s = parts.start_s;
+    scaled.ranks = parts.ranks;
+    return scaled;
+}
+
+const struct step *balance_control_next(struct balance_control *control)
+{
+    struct size_model *sizes = &control->sizes;
+
+    if (control->next == control->end) {
+        if (may_balance(control))
+            set_terms(control);
+        return NULL;
+    }
+    const struct step *steps = *control->next++;
+    if (control->stage == STEADY)
+        return steps;
+
+    struct cost found = size_model_predict(sizes, steps), reference = sizes->reference_cost;
+    struct step scaled = scale_step(control, steps);
+    double saved = predict_saved(control, steps);
+
+    scaled.scaling.weight =
+        (struct cost){found.time_s / reference.time_s, found.energy_j / reference.energy_j};
+    scaled.scaling.expected = (found.energy_j - saved) / reference.energy_j;
+    record_loads(control, steps);
+    if (saved > 0)
+        record_example(control, steps, found.time_s);
+    for (int i = 0; i < sizes->replicas; i++)
+        control->scaled[i] = scaled;
+    return control->scaled;
+}

@@ -1,0 +1,60 @@
+/*
+ * Serves a loop whose microbatches vary in size. It scales each step to one reference size, so that
+ * the other policies see a steady job whose replicas are all alike. And it sets the terms on which
+ * the ranks slow themselves within each step, to arrive with the heaviest (rank/balancer.h).
+ */
+#pragma once
+
+#include "policy/energy/balance_terms.h"
+#include "policy/energy/size_model.h"
+#include "policy/job_model.h"
+
+struct balance_control {
+    const struct job_model *model;
+    struct replica_balance *balance;
+    struct balance_history *history;
+    struct arena arena, reference_arena;
+
+    enum { STEADY, GATHERING, SCALING } stage;
+    long seen;            /* steps */
+    unsigned differences; /* a bit for each of the latest, set if its sizes were not all alike */
+    struct batch_size latest; /* of the last microbatch that was seen */
+    bool timed; /* the reference steps are gathered for a job that sizes do not explain */
+    int gathered;
+
+    struct size_model sizes;
+    const struct step *const *next, *const *end; /* the steps that have yet to be passed on */
+    const struct step *latest_steps;
+    struct step *scaled;
+    struct step_parts parts;
+
+    struct balance_terms terms;
+    double energies[RESPONSE_KNOTS]; /* of a pass at each knot, as a share of that as found */
+    struct window lags_s, loads;
+};
+
+/* Close it even if this fails. */
+bool balance_control_open(struct balance_control *control, const struct job_model *model,
+                          struct replica_balance *balance, struct balance_history *history,
+                          struct error *error);
+void balance_control_close(struct balance_control *control);
+
+/* Takes a step of each replica. Sets `restarts` if the steps to come will not compare with earlier.
+ */
+bool balance_control_observe(struct balance_control *control, const struct step *steps,
+                             bool *restarts, struct error *error);
+
+/*
+ * Gives the steps for the other policies, a call for each, and then NULL. Those of a steady job are
+ * as they came. The reference steps are held back until all are known.
+ */
+const struct step *balance_control_next(struct balance_control *control);
+
+static inline bool balance_control_wants_baseline(const struct balance_control *control)
+{
+    return control->stage == GATHERING;
+}
+
+/* The terms for a step with these clocks, or NULL if its ranks are all to run alike. */
+const struct balance_terms *balance_control_direct(const struct balance_control *control,
+                                                   struct directive directive);

@@ -1,0 +1,63 @@
+/*
+ * Predicts what each replica of a loop would do in a step on the GPUs as found, from the sizes of
+ * its microbatches.
+ *
+ * Replicas wait for each other before the optimizer, and may also wait inside passes. The
+ * operations from one such wait to the next are an interval, which lasts as long as its heaviest
+ * replica takes.
+ */
+#pragma once
+
+#include "policy/energy/size_curve.h"
+
+/* The first steps on the GPUs as found. The reference size is that of their heaviest replicas. */
+enum { REFERENCE_STEPS = 6 };
+
+struct op_model {
+    double found_s; /* its time at the reference size */
+    bool waits;     /* for the other replicas, so that all end it together */
+
+    struct window times_s; /* at the reference size, in baseline steps */
+    struct window spreads; /* of its end among the replicas, over what their work would give */
+    struct size_sample latest;
+    int latest_order;
+};
+
+struct size_model {
+    const struct graph *graph;
+    int replicas;
+    bool timed; /* sizes say too little, so each forward pass is taken as it was measured */
+
+    struct size_curves curves;
+    struct op_model *ops;
+    struct size_fit *fit;
+    struct window rests_s; /* of baseline steps, outside their operations */
+    long learnt;           /* steps */
+
+    const struct step *reference[REFERENCE_STEPS]; /* each has a step for every replica */
+    struct cost reference_cost;
+
+    /* These describe the step that was last predicted. */
+    double *work_s; /* by replica, and then by operation */
+    int *heaviest;  /* the replica, in each operation's interval */
+};
+
+bool size_model_create(const struct graph *graph, int replicas, struct arena *arena,
+                       struct size_model *model, struct error *error);
+
+/* Forgets all that was learnt, and learns the reference steps, which the caller has set. */
+void size_model_start(struct size_model *model, bool timed);
+
+/* The functions below take a step of each replica. */
+void size_model_learn(struct size_model *model, const struct step *steps);
+
+/* Energy is that of a mean replica, in seconds of work: waiting counts as a share of working. */
+struct cost size_model_predict(struct size_model *model, const struct step *steps);
+
+static inline double size_model_work_s(const struct size_model *model, int replica, int op)
+{
+    return model->work_s[replica * model->graph->count + op];
+}
+
+/* Whether an interval ends with this operation. The optimizer is one of its own. */
+bool size_model_ends_interval(const struct size_model *model, int op);

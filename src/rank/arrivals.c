@@ -1,0 +1,101 @@
+#include "rank/arrivals.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define TICKS_PER_S 1e6
+
+/* The file's blocks are allocated first, since writing to a mapping on a full disk is fatal. */
+struct arrivals *arrivals_map(const char *socket)
+{
+    struct arrivals *arrivals = MAP_FAILED;
+    struct path path;
+
+    text_format(path.text, sizeof path.text, "%s.arrivals", socket);
+    int file = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (file < 0)
+        return NULL;
+    if (posix_fallocate(file, 0, sizeof *arrivals) == 0)
+        arrivals = mmap(NULL, sizeof *arrivals, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    close(file);
+    if (arrivals == MAP_FAILED)
+        return NULL;
+    for (int step = 0; step < ARRIVAL_STEPS; step++)
+        for (int op = 0; op < BALANCED_OPS_MAX; op++)
+            arrivals->cells[step][op] = 0;
+    return arrivals;
+}
+
+void arrivals_unmap(struct arrivals *arrivals)
+{
+    if (arrivals)
+        munmap(arrivals, sizeof *arrivals);
+}
+
+static void raise_cell(struct arrivals *arrivals, int op, uint64_t value)
+{
+    _Atomic uint64_t *cell = &arrivals->cells[(value >> 32) % ARRIVAL_STEPS][op];
+
+    for (uint64_t old = *cell; old < value;)
+        if (atomic_compare_exchange_weak(cell, &old, value)) {
+            arrivals->changes++;
+            return;
+        }
+}
+
+void arrivals_post(struct arrivals *arrivals, long step, int op, double time_s)
+{
+    if (time_s > 0)
+        raise_cell(arrivals, op,
+                   (uint64_t)step << 32 | (uint32_t)lesser(TICKS_PER_S * time_s, UINT32_MAX));
+}
+
+double arrivals_read(const struct arrivals *arrivals, long step, int op)
+{
+    uint64_t value = arrivals->cells[step % ARRIVAL_STEPS][op];
+
+    return value >> 32 == (uint32_t)step ? (uint32_t)value / TICKS_PER_S : 0;
+}
+
+/* A list of these ends with its bytes, or with a value of 0. */
+struct carried_cell {
+    uint64_t value, op;
+};
+
+void arrivals_export(const struct arrivals *arrivals, struct arrivals *sent, char *bytes,
+                     size_t size)
+{
+    unsigned changes = arrivals->changes;
+
+    for (int step = 0; changes != sent->changes && step < ARRIVAL_STEPS; step++)
+        for (int op = 0; op < BALANCED_OPS_MAX; op++) {
+            struct carried_cell cell = {arrivals->cells[step][op], (uint64_t)op};
+
+            if (cell.value == sent->cells[step][op])
+                continue;
+            if (size < sizeof cell)
+                return;
+            memcpy(bytes, &cell, sizeof cell);
+            bytes += sizeof cell;
+            size -= sizeof cell;
+            sent->cells[step][op] = cell.value;
+        }
+    sent->changes = changes;
+}
+
+void arrivals_import(struct arrivals *arrivals, const char *bytes, size_t size)
+{
+    struct carried_cell cell;
+
+    for (size_t at = 0; at + sizeof cell <= size; at += sizeof cell) {
+        memcpy(&cell, bytes + at, sizeof cell);
+        if (!cell.value || cell.op >= BALANCED_OPS_MAX)
+            return;
+        raise_cell(arrivals, (int)cell.op, cell.value);
+    }
+}
