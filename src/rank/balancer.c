@@ -351,7 +351,7 @@ static struct interval_plan plan_interval(struct balancer *balancer, struct prog
         double work_s =
             left.mean_s + DOUBTED_DEVIATIONS * sqrt(left.doubt) -
             work_between(balancer, &terms->response, forward_share, from_s, acts_s, false);
-        double added = (due_s - margin_s - acts_s) / work_s - 1;
+        double added = ((due_s - margin_s - acts_s) / work_s - 1) / (1 + terms->stretch);
         int mhz = work_s > 0 ? lowest_clock(progress, forward_share, added / balancer->speed.gain)
                              : *chosen_mhz;
 

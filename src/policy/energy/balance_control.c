@@ -36,7 +36,7 @@ bool balance_control_open(struct balance_control *control, const struct job_mode
     const struct job_setup *job = &model->job;
 
     *control = (struct balance_control){
-        .model = model, .balance = balance, .history = history, .terms.margin = FIRST_MARGIN};
+        .model = model, .balance = balance, .history = history, .margin = FIRST_MARGIN};
     balance->varies = false;
     if (!graph_is_loop(job->graph))
         return true;
@@ -102,6 +102,14 @@ static int last_pass(const struct graph *graph)
     return graph->count - 1 - (graph->count > 1 && graph->ops[graph->count - 1].pass == OPTIMIZER);
 }
 
+static bool any_waits(const struct size_model *sizes)
+{
+    for (int op = 0; op < sizes->graph->count; op++)
+        if (sizes->ops[op].waits)
+            return true;
+    return false;
+}
+
 /* Without a guard, time must not be lost where `measure_loss` cannot see it. */
 static bool may_balance(const struct balance_control *control)
 {
@@ -109,10 +117,8 @@ static bool may_balance(const struct balance_control *control)
 
     if (control->stage != SCALING || !job_can_balance(&model->job))
         return false;
-    for (int op = 0; control->timed && op < model->job.graph->count; op++)
-        if (control->sizes.ops[op].waits)
-            return false;
-    return control->timed ? model->tuning.phase == SAFE_CLOCK : tuning_has_plan(&model->tuning);
+    return control->timed ? model->tuning.phase == SAFE_CLOCK && !any_waits(&control->sizes)
+                          : tuning_has_plan(&model->tuning);
 }
 
 /*
@@ -157,10 +163,12 @@ static void follow_balanced(struct balance_control *control, const struct step *
     double loss = measure_loss(control, steps), lag_s = 0;
     bool slowed = false;
 
-    if (isfinite(loss))
-        control->terms.margin = clamp(
-            control->terms.margin * exp(MARGIN_GAIN * (loss / allowed_loss(control->model) - 1)),
-            LEAST_MARGIN, MOST_MARGIN);
+    if (isnan(loss))
+        control->margin = LEAST_MARGIN;
+    else
+        control->margin =
+            clamp(control->margin * exp(MARGIN_GAIN * (loss / allowed_loss(control->model) - 1)),
+                  LEAST_MARGIN, MOST_MARGIN);
     for (int i = 0; i < control->sizes.replicas; i++) {
         slowed |= steps[i].loads[last_pass(control->sizes.graph)].slowed > 0;
         lag_s = greater(lag_s, steps[i].lag_s);
@@ -208,7 +216,6 @@ static void read_response(struct balance_control *control)
     const struct curve *forward = &tuning->profile.curves[0][FORWARD];
     const struct curve *backward = &tuning->profile.curves[0][graph->ops[last_pass(graph)].pass];
     struct clock_response *response = &control->terms.response;
-    double stretch = 1 + tuning->margin.caution.stretch;
 
     response->top_mhz = backward->points->core_mhz;
     response->low_mhz = lowest_useful_mhz(backward, tuning->profile.idle_w);
@@ -216,11 +223,25 @@ static void read_response(struct balance_control *control)
         int mhz = (int)lround(response_knot_mhz(response, knot));
         struct point point = curve_at_clock(backward, mhz);
 
-        response->forward[knot] =
-            stretch * (curve_at_clock(forward, mhz).time_s / forward->points->time_s - 1);
-        response->backward[knot] = stretch * (point.time_s / backward->points->time_s - 1);
+        response->forward[knot] = curve_at_clock(forward, mhz).time_s / forward->points->time_s - 1;
+        response->backward[knot] = point.time_s / backward->points->time_s - 1;
         control->energies[knot] = point.energy_j / backward->points->energy_j;
     }
+}
+
+/*
+ * The margin at which normal errors would lose no more than is allowed, for a job whose losses
+ * cannot all be measured. The loss is the mean excess of a normal error over the margin, which is
+ * close to 0.4 exp(-1.25 z - 0.34 z^2), for each of the slowed replicas that could be last.
+ */
+static double least_margin(const struct balance_control *control)
+{
+    const struct size_model *sizes = &control->sizes;
+    double deviation = M_SQRT2 * sizes->curves.kinds[ANY_BACKWARD].deviation;
+    double excess = allowed_loss(control->model) / (deviation * (0.5 + log(sizes->replicas)));
+    double exponent = greater(log(0.4 / excess), 0);
+
+    return any_waits(sizes) ? (sqrt(square(1.25) + 4 * 0.34 * exponent) - 1.25) / (2 * 0.34) : 0;
 }
 
 /* Readings of the clock show how late a change acts, and correct the probes if it is later still.
@@ -232,13 +253,16 @@ static void set_terms(struct balance_control *control)
     double lag_s = fmax(window_median(&control->lags_s, WINDOW_SIZE), 0);
 
     terms->sizes = control->sizes.curves;
+    terms->margin = greater(control->margin, least_margin(control));
     if (control->timed) {
         assume_response(control);
+        terms->stretch = 0;
         terms->switch_s = control->lags_s.added < LEAST_LAGS ? fmax(lag_s, UNTIMED_LAG_S)
                                                              : lag_s + SAMPLE_DELAY_S;
         terms->lead_s = SAMPLE_DELAY_S + SETTLING_JITTER * terms->switch_s;
     } else {
         read_response(control);
+        terms->stretch = any_waits(&control->sizes) ? model->tuning.margin.caution.stretch : 0;
         terms->switch_s = greater(model->tuning.pipeline.switch_s, lag_s);
         terms->lead_s = switch_deviation_s(&model->tuning.pipeline);
     }
@@ -366,6 +390,39 @@ static void record_example(const struct balance_control *control, const struct s
     }
 }
 
+/*
+ * Scales the heaviest replica's operations in one interval, and returns a mean replica's work in
+ * it. An operation that waits has what is left of the interval, since its own time says little.
+ */
+static double scale_interval(const struct balance_control *control, const struct step *steps,
+                             int first, int end, double *removed_s)
+{
+    const struct size_model *sizes = &control->sizes;
+    struct step_parts parts = control->parts;
+    int replica = sizes->heaviest[first];
+    double time_s = 0, reference_s = 0, sized_s = 0, heaviest_s = 0, all_s = 0;
+
+    for (int op = first; op < end; op++) {
+        time_s += steps[replica].op_s[op];
+        reference_s += sizes->ops[op].found_s;
+        sized_s += sizes->ops[op].found_s * size_model_scale(sizes, steps, replica, op);
+        heaviest_s += size_model_work_s(sizes, replica, op);
+        for (int i = 0; i < sizes->replicas; i++)
+            all_s += size_model_work_s(sizes, i, op);
+    }
+    double left_s = time_s * reference_s / sized_s;
+    for (int op = first; op < end; op++) {
+        double op_s = steps[replica].op_s[op];
+
+        parts.op_s[op] = sizes->ops[op].waits ? greater(left_s, 0)
+                                              : op_s / size_model_scale(sizes, steps, replica, op);
+        parts.start_s[op] = steps[replica].start_s[op] - *removed_s;
+        *removed_s += op_s - parts.op_s[op];
+        left_s -= parts.op_s[op];
+    }
+    return time_s * all_s / (sizes->replicas * heaviest_s);
+}
+
 /* The step of a replica that has the reference size, and so waits for no other. */
 static struct step scale_step(const struct balance_control *control, const struct step *steps)
 {
@@ -375,17 +432,11 @@ static struct step scale_step(const struct balance_control *control, const struc
     double removed_s = 0, work_s = 0;
     struct step scaled = *steps;
 
-    for (int op = 0; op < sizes->graph->count; op++) {
-        const struct step *heaviest = &steps[sizes->heaviest[op]];
-        double speed = heaviest->op_s[op] / size_model_work_s(sizes, sizes->heaviest[op], op);
-
-        parts.op_s[op] = heaviest->op_s[op] / size_scale(&sizes->curves, sizes->graph->ops[op],
-                                                         heaviest->loads[op].size);
-        parts.start_s[op] = heaviest->start_s[op] - removed_s;
-        removed_s += heaviest->op_s[op] - parts.op_s[op];
-        for (int i = 0; i < sizes->replicas; i++)
-            work_s += speed * size_model_work_s(sizes, i, op) / sizes->replicas;
-    }
+    for (int first = 0, op = 0; op < sizes->graph->count; op++)
+        if (size_model_ends_interval(sizes, op)) {
+            work_s += scale_interval(control, steps, first, op + 1, &removed_s);
+            first = op + 1;
+        }
     for (const struct step *step = steps; step < steps + sizes->replicas; step++) {
         tally_add(&time_s, step->ranks->time_s);
         tally_add(&core_mhz, step->ranks->core_mhz);

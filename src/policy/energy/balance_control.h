@@ -29,6 +29,7 @@ struct balance_control {
     struct step_parts parts;
 
     struct balance_terms terms;
+    double margin;                   /* that the measured losses call for */
     double energies[RESPONSE_KNOTS]; /* of a pass at each knot, as a share of that as found */
     struct window lags_s, loads;
 };

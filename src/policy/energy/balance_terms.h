@@ -35,6 +35,7 @@ struct balance_terms {
     struct clock_response response;
     struct size_curves sizes;
     double margin;   /* by which a slowed rank aims to be early, in deviations of its arrival */
+    double stretch;  /* and the share of its spare time that it leaves besides */
     double switch_s; /* from asking for a clock until it acts */
     double lead_s;   /* by how much that may be off */
 };

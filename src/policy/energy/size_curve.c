@@ -16,9 +16,11 @@
 enum { CARRY_OVER = SIZE_TERMS, UNKNOWNS, ROUNDS = 4, PRIOR_SAMPLES = 3 };
 
 #define PRIOR_DEVIATION 0.01
-#define MEDIAN_TO_DEVIATION 1.05 /* from the median difference of two samples, to one's deviation \
-                                  */
-#define CAUCHY_WIDTH 2.4         /* in deviations, which keeps 95% of the precision */
+#define MEDIAN_TO_DEVIATION                                                               \
+    1.05                 /* from the median difference of two samples, to one's deviation \
+                          */
+#define CAUCHY_WIDTH 2.4 /* in deviations, which keeps 95% of the precision */
+#define BEND_RATIO 12.0
 #define MOST_LOG_SCALE 5
 
 struct prior {
@@ -27,19 +29,37 @@ struct prior {
 
 /* Time grows nearly as the tokens do. Less is assumed, so that a light rank is taken for heavier.
  */
-static const struct prior backward_prior = {{0.75}, {0.5, 0.3, 0.1, 0.3, 0.5}};
+static const struct prior backward_prior = {{0.75, 0.5, 0, 0.5}, {0.5, 0.7, 0.5, 0.7, 0.3, 0.5}};
 
-/* The second and third terms are a square and a cube near the origin, and straight far from it. */
+struct size_curves size_curves_assume(struct batch_size origin)
+{
+    struct size_curve curve = {{backward_prior.mean[0]}, .deviation = PRIOR_DEVIATION};
+
+    return (struct size_curves){.origin = origin, .kinds = {curve, curve, curve}};
+}
+
+/* The logarithm of `tokens` + `at`, less its tangent where `tokens` is 1. */
+static double bend(double tokens, double at)
+{
+    return log((tokens + at) / (1 + at)) - log(tokens) / (1 + at);
+}
+
+/*
+ * In logarithms, a polynomial in the tokens is a line with a bend for each root. Fixed work bends
+ * it at few tokens, and attention at many. The last term is for how the tokens divide into
+ * sequences.
+ */
 static void find_terms(struct batch_size origin, struct batch_size size,
                        double terms[static SIZE_TERMS])
 {
     bool known = origin.tokens > 0 && size.tokens > 0;
-    double tokens = known ? log(size.tokens / origin.tokens) : 0, root = sqrt(1 + square(tokens));
+    double tokens = known ? size.tokens / origin.tokens : 1;
 
-    terms[0] = tokens;
-    terms[1] = root - 1;
-    terms[2] = tokens - tokens / root;
-    terms[3] = known && origin.sequences > 0 && size.sequences > 0
+    terms[0] = log(tokens);
+    terms[1] = bend(tokens, 1 / BEND_RATIO);
+    terms[2] = bend(tokens, 1);
+    terms[3] = bend(tokens, BEND_RATIO);
+    terms[4] = known && origin.sequences > 0 && size.sequences > 0
                    ? log(size.sequences / origin.sequences)
                    : 0;
 }
@@ -161,7 +181,7 @@ static double fit_curve(const struct size_fit *fit, enum size_kind kind, const s
 void size_fit_solve(const struct size_fit *fit, struct size_curves *curves)
 {
     struct size_curve *backward = &curves->kinds[ANY_BACKWARD];
-    struct prior forward_prior = {.deviation = {0.15, 0.1, 0.05, 0.1, 1}};
+    struct prior forward_prior = {.deviation = {0.15, 0.3, 0.2, 0.3, 0.1, 1}};
 
     fit_curve(fit, ANY_BACKWARD, &backward_prior, NULL, backward);
     for (int k = 0; k < SIZE_TERMS; k++)

@@ -11,7 +11,7 @@ static inline enum size_kind size_kind_of(struct op op)
     return op.pass != FORWARD ? ANY_BACKWARD : op.microbatch ? LATER_FORWARD : FIRST_FORWARD;
 }
 
-enum { SIZE_TERMS = 4 };
+enum { SIZE_TERMS = 5 };
 
 /* The logarithm of a pass's time is linear in the terms of its size. */
 struct size_curve {
@@ -27,6 +27,9 @@ struct size_curves {
     /* The power of a forward pass's time, over what its size explains, that its backward takes. */
     double carry_over;
 };
+
+/* What is expected before any pass has been measured. */
+struct size_curves size_curves_assume(struct batch_size origin);
 
 /* A pass's time over that at the reference size. It is 1 for an optimizer or an unknown size. */
 double size_scale(const struct size_curves *curves, struct op op, struct batch_size size);

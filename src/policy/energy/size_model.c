@@ -10,13 +10,16 @@
 
 enum {
     LEVEL_STEPS = 8,
+    START_ROUNDS = 3,
     SAMPLED_REPLICAS = 16, /* in a step, so that a large job's samples span several */
     EARLY_STEPS = 64,      /* each of which is fitted */
     FIT_EVERY = 8,
 };
 
 #define LEAST_SPREAD 0.02 /* of the replicas' work, for a step to show where they wait */
-#define TOGETHER 0.45     /* of that spread */
+#define LEAST_JUMP 0.03   /* in a replica's load, for it to count as a change */
+#define JUMP_DEVIATIONS 4
+#define TOGETHER 0.45 /* of that spread */
 
 bool size_model_create(const struct graph *graph, int replicas, struct arena *arena,
                        struct size_model *model, struct error *error)
@@ -25,6 +28,9 @@ bool size_model_create(const struct graph *graph, int replicas, struct arena *ar
         .graph = graph,
         .replicas = replicas,
         .ops = NEW(arena, struct op_model, graph->count),
+        .of_replicas = NEW(arena, struct replica_model, replicas),
+        .reference_sizes = NEW(arena, struct batch_size, REFERENCE_STEPS * graph->count),
+        .scratch = NEW(arena, double, 2 * replicas),
         .fit = NEW(arena, struct size_fit, 1),
         .work_s = NEW(arena, double, (size_t)replicas *(size_t)graph->count),
         .heaviest = NEW(arena, int, graph->count),
@@ -45,6 +51,14 @@ static double scale_of(const struct size_model *model, const struct step *step, 
     return size_scale(&model->curves, model->graph->ops[op], step->loads[op].size);
 }
 
+double size_model_scale(const struct size_model *model, const struct step *steps, int replica,
+                        int op)
+{
+    double load = model->graph->ops[op].pass == OPTIMIZER ? 1 : model->of_replicas[replica].load;
+
+    return load * scale_of(model, &steps[replica], op);
+}
+
 /* The forward pass of a backward pass's microbatch, if that shows its work; otherwise -1. */
 static int find_forward(const struct size_model *model, int op)
 {
@@ -63,9 +77,11 @@ static double surprise_of(const struct size_model *model, const struct step *ste
     return found_s / (model->ops[op].found_s * scale_of(model, step, op));
 }
 
-static double predict_op(const struct size_model *model, const struct step *step, int op)
+static double predict_op(const struct size_model *model, const struct step *steps, int replica,
+                         int op)
 {
-    double work_s = model->ops[op].found_s * scale_of(model, step, op);
+    const struct step *step = &steps[replica];
+    double work_s = model->ops[op].found_s * size_model_scale(model, steps, replica, op);
 
     if (!model->timed)
         return work_s;
@@ -88,7 +104,7 @@ static double predict_interval(struct size_model *model, const struct step *step
         double *work_s = &model->work_s[i * model->graph->count], sum_s = 0;
 
         for (int op = first; op < end; op++)
-            sum_s += work_s[op] = predict_op(model, &steps[i], op);
+            sum_s += work_s[op] = predict_op(model, steps, i, op);
         *all_s += sum_s;
         heaviest = sum_s > longest_s ? i : heaviest;
         longest_s = greater(longest_s, sum_s);
@@ -153,13 +169,70 @@ static void find_waits(struct size_model *model, const struct step *steps)
     }
 }
 
-static void add_sample(struct size_model *model, const struct step *step, int op,
+/* A straggler's load jumps, and two steps that agree on that replace all earlier ones. */
+static void add_load(struct replica_model *replica, double load, double deviation)
+{
+    double jump = 1 + greater(LEAST_JUMP, JUMP_DEVIATIONS * deviation), before = replica->latest;
+
+    replica->latest = load;
+    if (before > 0 && (lesser(load, before) > replica->load * jump ||
+                       greater(load, before) < replica->load / jump)) {
+        replica->loads.added = 0;
+        window_add(&replica->loads, before);
+    }
+    window_add(&replica->loads, load);
+    replica->load = window_tally(&replica->loads, WINDOW_SIZE).mean;
+}
+
+/* Loads are compared within a step, so that what slows all replicas is left for the tuner to see.
+ */
+static void add_loads(struct size_model *model, const struct step *steps)
+{
+    double *loads = model->scratch, *sorted = loads + model->replicas;
+
+    for (int i = 0; i < model->replicas; i++) {
+        double found_s = 0, predicted_s = 0;
+
+        for (int op = 0; op < model->graph->count; op++)
+            if (model->graph->ops[op].pass == BACKWARD && !model->ops[op].waits) {
+                found_s += steps[i].op_s[op];
+                predicted_s += model->ops[op].found_s * scale_of(model, &steps[i], op);
+            }
+        if (model->timed || !(found_s > 0))
+            return;
+        sorted[i] = loads[i] = found_s / predicted_s;
+    }
+    sort_ascending(sorted, model->replicas);
+    for (int i = 0; i < model->replicas; i++)
+        add_load(&model->of_replicas[i], loads[i] / sorted[(model->replicas - 1) / 2],
+                 model->curves.kinds[ANY_BACKWARD].deviation);
+}
+
+/* The replica that shows an operation's work. Waiting only adds time, so it is the one that took
+ * least. */
+static int find_unhindered(const struct size_model *model, const struct step *steps, int op)
+{
+    double least_s = INFINITY;
+    int found = model->heaviest[op];
+
+    for (int i = 0; model->ops[op].waits && i < model->replicas; i++) {
+        double time_s = steps[i].op_s[op] / size_model_scale(model, steps, i, op);
+
+        found = time_s < least_s ? i : found;
+        least_s = lesser(least_s, time_s);
+    }
+    return found;
+}
+
+static void add_sample(struct size_model *model, const struct step *steps, int replica, int op,
                        bool heaviest_only)
 {
+    const struct step *step = &steps[replica];
+    double load = model->of_replicas[replica].load;
     struct op_model *of_op = &model->ops[op];
     int forward = find_forward(model, op);
-    struct size_sample sample = {step->loads[op].size, step->op_s[op],
-                                 forward < 0 ? 0 : step->op_s[forward]};
+    struct size_sample sample = {step->loads[op].size, step->op_s[op] / load,
+                                 forward < 0 ? 0 : step->op_s[forward] / load};
 
     if (step->loads[op].slowed > 0 || (forward >= 0 && step->loads[forward].slowed > 0) ||
         !(sample.time_s > 0) || (sample.size.tokens > 0) != (model->curves.origin.tokens > 0))
@@ -180,11 +253,12 @@ static void add_samples(struct size_model *model, const struct step *steps, bool
         if (model->graph->ops[op].pass == OPTIMIZER || (slowed && model->ops[op].waits))
             continue;
         if (slowed || model->ops[op].waits) {
-            add_sample(model, &steps[model->heaviest[op]], op, slowed);
+            add_sample(model, steps, find_unhindered(model, steps, op), op, slowed);
             continue;
         }
         for (int i = 0; i < sampled; i++)
-            add_sample(model, &steps[(steps->index * sampled + i) % model->replicas], op, false);
+            add_sample(model, steps, (int)((steps->index * sampled + i) % model->replicas), op,
+                       false);
     }
 }
 
@@ -193,11 +267,11 @@ static void add_levels(struct size_model *model, const struct step *steps)
     double rest_s = steps->ranks->time_s;
 
     for (int op = 0; op < model->graph->count; op++) {
-        const struct step *step = &steps[model->heaviest[op]];
-        struct op_model *of_op = &model->ops[op];
+        int replica = find_unhindered(model, steps, op);
 
-        window_add(&of_op->times_s, step->op_s[op] / scale_of(model, step, op));
-        rest_s -= step->op_s[op];
+        window_add(&model->ops[op].times_s,
+                   steps[replica].op_s[op] / size_model_scale(model, steps, replica, op));
+        rest_s -= steps[model->heaviest[op]].op_s[op];
     }
     window_add(&model->rests_s, rest_s);
 }
@@ -215,19 +289,31 @@ static void fit_curves(struct size_model *model)
     struct tally scales[SIZE_KINDS] = {{0}};
 
     size_fit_solve(model->fit, &model->curves);
-    for (int i = 0; i < REFERENCE_STEPS; i++) {
-        size_model_predict(model, model->reference[i]);
-        for (int op = 0; op < model->graph->count; op++)
-            if (model->graph->ops[op].pass != OPTIMIZER)
-                tally_add(&scales[size_kind_of(model->graph->ops[op])],
-                          scale_of(model, &model->reference[i][model->heaviest[op]], op));
+    for (int i = 0; i < REFERENCE_STEPS * model->graph->count; i++) {
+        struct op op = model->graph->ops[i % model->graph->count];
+
+        if (op.pass != OPTIMIZER)
+            tally_add(&scales[size_kind_of(op)],
+                      size_scale(&model->curves, op, model->reference_sizes[i]));
     }
     for (int kind = 0; kind < SIZE_KINDS; kind++)
         model->curves.kinds[kind].offset += scales[kind].count ? log(scales[kind].mean) : 0;
 }
 
+static void swap_loads(struct size_model *model)
+{
+    for (struct replica_model *each = model->of_replicas;
+         each < model->of_replicas + model->replicas; each++) {
+        double load = each->load;
+
+        each->load = each->reference_load;
+        each->reference_load = load;
+    }
+}
+
 static void cost_reference(struct size_model *model)
 {
+    swap_loads(model);
     model->reference_cost = (struct cost){0};
     for (int i = 0; i < REFERENCE_STEPS; i++) {
         struct cost cost = size_model_predict(model, model->reference[i]);
@@ -235,6 +321,7 @@ static void cost_reference(struct size_model *model)
         model->reference_cost.time_s += cost.time_s / REFERENCE_STEPS;
         model->reference_cost.energy_j += cost.energy_j / REFERENCE_STEPS;
     }
+    swap_loads(model);
 }
 
 static struct batch_size find_origin(const struct size_model *model)
@@ -251,32 +338,55 @@ static struct batch_size find_origin(const struct size_model *model)
     return (struct batch_size){tokens.mean, sequences.mean};
 }
 
-/* Any one replica's times are near enough to tell which is the heaviest in an interval. */
-void size_model_start(struct size_model *model, bool timed)
+/* Learns the reference steps afresh, from what the last round made of them. */
+static void learn_reference(struct size_model *model)
 {
     const struct step *const *reference = model->reference;
+    int count = model->graph->count;
 
-    model->timed = timed;
-    model->curves = (struct size_curves){.origin = find_origin(model)};
-    model->rests_s.added = model->learnt = 0;
     memset(model->fit, 0, sizeof *model->fit);
-    for (int op = 0; op < model->graph->count; op++)
-        model->ops[op] =
-            (struct op_model){.found_s = greater(reference[REFERENCE_STEPS - 1]->op_s[op], 1e-7)};
-    size_fit_solve(model->fit, &model->curves);
+    model->rests_s.added = 0;
+    for (int op = 0; op < count; op++) {
+        model->ops[op].latest.time_s = 0;
+        model->ops[op].times_s.added = 0;
+    }
+    for (int i = 0; i < model->replicas; i++)
+        model->of_replicas[i] = (struct replica_model){.load = model->of_replicas[i].load};
 
-    for (int i = 0; i < REFERENCE_STEPS; i++)
-        find_waits(model, reference[i]);
     for (int i = 0; i < REFERENCE_STEPS; i++) {
         size_model_predict(model, reference[i]);
         add_samples(model, reference[i], false);
+        for (int op = 0; op < count; op++)
+            model->reference_sizes[i * count + op] =
+                reference[i][model->heaviest[op]].loads[op].size;
     }
     fit_curves(model);
+    for (int i = 0; i < REFERENCE_STEPS; i++)
+        add_loads(model, reference[i]);
     for (int i = 0; i < REFERENCE_STEPS; i++) {
         size_model_predict(model, reference[i]);
         add_levels(model, reference[i]);
     }
     set_levels(model);
+}
+
+/* The curves, the loads and who was heaviest each depend on the others, so it takes a few rounds.
+ */
+void size_model_start(struct size_model *model, bool timed)
+{
+    model->timed = timed;
+    model->curves = size_curves_assume(find_origin(model));
+    model->learnt = 0;
+    for (int op = 0; op < model->graph->count; op++)
+        model->ops[op] = (struct op_model){.found_s = greater(model->reference[0]->op_s[op], 1e-7)};
+    for (int i = 0; i < model->replicas; i++)
+        model->of_replicas[i].load = 1;
+    for (int i = 0; i < REFERENCE_STEPS; i++)
+        find_waits(model, model->reference[i]);
+    for (int round = 0; round < START_ROUNDS; round++)
+        learn_reference(model);
+    for (int i = 0; i < model->replicas; i++)
+        model->of_replicas[i].reference_load = model->of_replicas[i].load;
     cost_reference(model);
 }
 
@@ -285,8 +395,10 @@ void size_model_learn(struct size_model *model, const struct step *steps)
     bool slowed = any_slowed(model, steps), as_found = steps->order == ORDER_BASELINE;
     bool fits = ++model->learnt < EARLY_STEPS || model->learnt % FIT_EVERY == 0;
 
-    if (!slowed)
+    if (!slowed) {
         find_waits(model, steps);
+        add_loads(model, steps);
+    }
     size_model_predict(model, steps);
     add_samples(model, steps, slowed);
     if (as_found) {

@@ -23,6 +23,13 @@ struct op_model {
     int latest_order;
 };
 
+/* How long a replica's passes take, over a typical replica's of the same size. */
+struct replica_model {
+    struct window loads;
+    double latest;
+    double load, reference_load; /* now, and in the reference steps */
+};
+
 struct size_model {
     const struct graph *graph;
     int replicas;
@@ -30,16 +37,19 @@ struct size_model {
 
     struct size_curves curves;
     struct op_model *ops;
+    struct replica_model *of_replicas;
     struct size_fit *fit;
     struct window rests_s; /* of baseline steps, outside their operations */
     long learnt;           /* steps */
 
     const struct step *reference[REFERENCE_STEPS]; /* each has a step for every replica */
+    struct batch_size *reference_sizes; /* of their heaviest, by step and then by operation */
     struct cost reference_cost;
 
     /* These describe the step that was last predicted. */
     double *work_s; /* by replica, and then by operation */
     int *heaviest;  /* the replica, in each operation's interval */
+    double *scratch;
 };
 
 bool size_model_create(const struct graph *graph, int replicas, struct arena *arena,
@@ -58,6 +68,10 @@ static inline double size_model_work_s(const struct size_model *model, int repli
 {
     return model->work_s[replica * model->graph->count + op];
 }
+
+/* The same, over the operation's time at the reference size. It leaves out what was measured. */
+double size_model_scale(const struct size_model *model, const struct step *steps, int replica,
+                        int op);
 
 /* Whether an interval ends with this operation. The optimizer is one of its own. */
 bool size_model_ends_interval(const struct size_model *model, int op);
