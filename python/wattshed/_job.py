@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import atexit
 import ctypes
+import os
+import threading
 from typing import Any, ClassVar, Literal
 
 from . import _library, _provider, _store
@@ -27,6 +29,8 @@ class Job:
     """
 
     _newest: ClassVar[Job | None] = None
+    # The library takes one call at a time, and a thread that prefetches batches gives their sizes.
+    _lock: ClassVar[threading.RLock] = threading.RLock()
 
     def __init__(self, rank: int, ranks: int, *, workload: str = "", device: Any = None) -> None:
         self._handle: int | None = None
@@ -62,7 +66,7 @@ class Job:
         if self._handle is None or self._gpu is None:
             return
         try:
-            with self._gpu as stream:
+            with self._lock, self._gpu as stream:
                 getattr(self._library, function)(self._handle, stream, *arguments)
         except Exception as error:
             self.close()
@@ -82,11 +86,26 @@ class Job:
         """Call once the pass's last kernel has been launched."""
         self._mark("ws_pass_end")
 
+    def microbatch_size(self, microbatch: int, tokens: float, sequences: float = 0) -> None:
+        """Call after `step`, as soon as the size of one of its microbatches is known.
+
+        `tokens` includes padding, and `sequences` is how many they are divided among. Both are
+        plain numbers, since reading one from a tensor on the GPU would wait for the GPU.
+        """
+        with self._lock:
+            if self._handle is not None:
+                self._library.ws_microbatch_size(self._handle, microbatch, tokens, sequences)
+
     def close(self) -> None:
         """Restores the GPU's settings. This also happens when the interpreter exits."""
-        handle, self._handle = self._handle, None
+        with self._lock:
+            handle, self._handle = self._handle, None
         if handle is not None:
             atexit.unregister(self.close)
             if self._gather is not None:
                 self._gather.start_closing()
             self._library.ws_job_close(handle)
+
+
+# A forked process would never see the lock released by a thread that it does not have.
+os.register_at_fork(after_in_child=lambda: setattr(Job, "_lock", threading.RLock()))

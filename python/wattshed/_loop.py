@@ -12,6 +12,7 @@ from weakref import WeakSet
 
 from . import _provider
 from ._marking import StepMarker, shapes
+from ._sizes import Sizes
 
 # The first steps identify the workload, and marks begin after them.
 UNMARKED_STEPS = 2
@@ -61,9 +62,10 @@ class OptimizerOrder:
 
 
 class Loop(StepMarker):
-    def __init__(self) -> None:
+    def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.compiled_optimizer_ran = False  # set by compiled code that holds an optimizer
+        self._sizes = sizes
         self._order = OptimizerOrder()
         self._steps = 0
         self._backwards = 0  # in this step so far
@@ -104,8 +106,10 @@ class Loop(StepMarker):
         self._last_backwards, self._backwards = self._backwards, 0
         self._max_backwards = max(MAX_BACKWARDS, 4 * self._last_backwards)
         self._steps += 1
+        self._sizes.end_step()
         if self._steps >= UNMARKED_STEPS:
             self._begin_step()
+        self._sizes.begin_step(self.job, self._microbatches)
         if self._marks_passes():
             self.begin("forward", 0, 0)
 
@@ -120,8 +124,11 @@ class Loop(StepMarker):
         if not self._has_closure:
             self._optimizer_depth = 0  # an optimizer that raised never said that it was done
         if self._backwards >= self._max_backwards:
+            self._sizes.begin_step(None, 0)
             self._begin_step()
-        elif self._marks_passes():
+            return
+        self._sizes.before_backward(root)
+        if self._marks_passes():
             if self.current != "forward":
                 self.begin("forward", 0, self._backwards)
             self.begin("backward", 0, self._backwards)

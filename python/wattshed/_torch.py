@@ -1,7 +1,8 @@
 """Hooks for PyTorch itself, which serve every job without a pipeline.
 
-They are the global optimizer hooks, and a wrapper around the call into the autograd engine. Nothing
-touches a module, and torch.compile either traces a hook to nothing or is told to skip it.
+They are the global optimizer hooks, and wrappers around the call into the autograd engine and the
+DataLoader's iterator. Nothing touches a module, and torch.compile either traces a hook to nothing
+or is told to skip it.
 """
 
 from __future__ import annotations
@@ -17,13 +18,13 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from . import _annotations
+from . import _annotations, _loaders
 from ._compiler import autograd_is_compiled, is_traced, uncompiled
 from ._graphs import Graphs
 from ._loop import Loop
 from ._watcher import Watcher
 
-_loop = Loop()
+_loop = Loop(_loaders.sizes)
 _graphs = Graphs(_loop)
 
 # Held through the outermost backward pass, since checkpointing runs others within it, on any
@@ -128,3 +129,4 @@ def install(_: Any) -> None:
     torch.autograd._engine_run_backward = torch.autograd.graph._engine_run_backward = engine
     register_optimizer_step_pre_hook(_before_optimizer)
     register_optimizer_step_post_hook(_after_optimizer)
+    _loaders.install_for_torch()

@@ -25,6 +25,7 @@ PYTHON = """\
 Batch(concurrency, group_size, completion_length)
 Job(rank, ranks, *, workload='', device=None)
 Job.close(self)
+Job.microbatch_size(self, microbatch, tokens, sequences=0)
 Job.pass_begin(self, kind, stage, microbatch)
 Job.pass_end(self)
 Job.step(self)
@@ -38,7 +39,9 @@ joules_per_token()
 label(key, value)
 phase(name)
 tokens(count)
-charge(work, seconds, load=1)
+charge(work, seconds, load=1, *, wait=True)
+collective(seconds, gpus=None, stride=1)
+synchronize(ahead=0)
 """
 
 STRUCTS = {

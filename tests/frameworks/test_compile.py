@@ -5,6 +5,7 @@ import unittest
 import torch
 from torch import nn
 from torch._dynamo.utils import counters, guard_failures
+from torch.utils.data import DataLoader
 
 from frameworks.mark_log import record_ranks
 
@@ -19,6 +20,7 @@ class Training:
         self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0.01, momentum=0.5)
         self.microbatches = 1
         self.graphs = []
+        self.batches = iter(DataLoader([torch.ones(4)] * 16, 1))
 
     def compile(self, function, **options):
         def backend(graph, inputs):
@@ -26,6 +28,9 @@ class Training:
             return graph
 
         return torch.compile(function, backend=backend, **options)
+
+    def fetch(self):
+        return next(self.batches)
 
     def step(self, x):
         self.optimizer.zero_grad()
@@ -84,6 +89,16 @@ def whole_step(training):
     training.step = training.compile(training.step, fullgraph=True)
 
 
+def step_that_fetches(training):
+    step = training.step
+    training.step = training.compile(lambda x: step(x + training.fetch()))
+
+
+def step_that_iterates(training):
+    step, loader = training.step, DataLoader([torch.ones(4)], 1)
+    training.step = training.compile(lambda x: step(x + next(iter(loader))))
+
+
 def autograd(training):
     torch._dynamo.config.compiled_autograd = True
     step(training)
@@ -92,8 +107,11 @@ def autograd(training):
 def train(compile_part):
     training = Training()
     compile_part(training)
-    losses = [training.step(torch.ones(4)).item() for _ in range(5)]
+    losses = [training.step(training.fetch()).item() for _ in range(5)]
     counts = {kind: dict(counter) for kind, counter in counters.items() if counter}
+    # The compiler breaks at a loader in any case, but words that differently within a wrapper.
+    breaks = counts.pop("graph_break", {}).items()
+    counts["breaks"] = sorted(("loader" if "DataLoader" in why else why, n) for why, n in breaks)
     recompiles = {code.co_name: len(failures) for code, failures in guard_failures.items()}
     return losses, counts, recompiles, [len(graph) for graph in training.graphs]
 
@@ -127,6 +145,10 @@ class Compile(unittest.TestCase):
 
     def test_a_whole_step(self):
         self.assertEqual(self.steps_of(step), [STEP_WITHOUT_OPTIMIZER] * 3)
+
+    def test_a_step_that_reads_a_loader(self):
+        for compile_part in step_that_fetches, step_that_iterates:
+            self.assertEqual(self.steps_of(compile_part), [STEP_WITHOUT_OPTIMIZER] * 3)
 
     def test_a_whole_step_in_one_graph_is_not_seen(self):
         self.assertEqual(self.steps_of(whole_step), [])

@@ -1,0 +1,254 @@
+"""Matches the batches that loaders hand over with a loop's microbatches, to give their sizes early.
+
+The hooks see only fetches and backward passes. Where a loader has handed over just as many batches
+as the passes have used, counting settles the match. Otherwise it cannot tell a batch that was
+prefetched from one that was skipped. Then each recent batch is a candidate, until only one of them
+goes on agreeing with the shapes in the autograd graphs. A match is checked against the graph again
+whenever the loader gets further ahead, and its sizes are withdrawn if it turns out to be wrong.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ._job import Job
+
+# A batch's tokens, its sequences, and the shape of the tensor that they were read from.
+Size = tuple[int, int, tuple[int, ...]]
+UNKNOWN: Size = (0, 0, ())
+
+MAX_SOURCES = 8
+MAX_BATCHES = 512  # that are remembered of each source
+
+MAX_NODES = 200  # that are read of a graph, from the loss back
+CHECKS = 3  # passes whose graphs are read after something unusual
+CHECK_EVERY = 32  # passes, while the loader is ahead
+
+# A job whose graphs never settle the match has only this many of them read in each period.
+SEARCHES, SEARCH_PERIOD = 32, 512
+
+
+def _leading_dimensions(root: Any) -> Iterator[tuple[int, ...]]:
+    """Yields the first dimension, and the first two, of the tensors that led to a loss."""
+    node = getattr(root, "grad_fn", None)
+    nodes, seen = [node], {node, None}
+    for count, node in enumerate(nodes):
+        if node is None or count == MAX_NODES:
+            return
+        for output in getattr(node, "_input_metadata", ()):
+            if not output.is_nested_tensor:
+                shape = tuple(output.shape)
+                yield shape[:1]
+                yield shape[:2]
+        for earlier, _ in node.next_functions:
+            if earlier not in seen:
+                seen.add(earlier)
+                nodes.append(earlier)
+
+
+class Reader:
+    """Stands for one iterator over a loader, and lives just as long."""
+
+    def __init__(self, loader: Any) -> None:
+        self.loader = weakref.ref(loader)  # which is one object for all the loader's readers
+        self.source: Source | None = None  # from its first batch on
+
+
+class Source:
+    """The batches of one loader in order, through as many epochs as follow on without a gap."""
+
+    def __init__(self, reader: Reader, passes: int) -> None:
+        self.loader = reader.loader
+        self.reader = weakref.ref(reader)
+        self.exhausted = False
+        self.sizes: deque[Size] = deque(maxlen=MAX_BATCHES)
+        self.count = 0
+        self.passes_before = passes  # that the job had run by its first batch
+        self.last_step = 0  # in which it handed one over
+
+
+@dataclass
+class Match:
+    source: Source
+    first: int  # the batch that this step begins with
+    repeats: int  # backward passes for each batch
+
+    def batches_for(self, microbatches: int) -> int:
+        return -(-microbatches // self.repeats)
+
+    def size_of(self, microbatch: int) -> Size | None:
+        """None if its batch has yet to be fetched, or has been forgotten."""
+        age = self.source.count - self.first - microbatch // self.repeats
+        return self.source.sizes[-age] if 0 < age <= len(self.source.sizes) else None
+
+
+class Sizes:
+    """Batches may be added from any thread. The other methods are for the loop's hooks."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._sources: list[Source] = []  # the one that was read last comes last
+        self._steps = self._passes = 0
+
+        self._match: Match | None = None
+        self._most_ahead = 0  # batches that its source has been beyond a step's own
+        self._checks = 0  # still to be made of it
+        self._candidates: list[Match] = []
+        self._confirmed: set[tuple[int, ...]] = set()  # the shapes that they have agreed with
+        self._searches = 0  # in this period
+
+        self._job: Job | None = None  # only while one of its steps is under way
+        self._microbatches = 0  # in a usual step
+        self._backwards = 0  # that this step has begun
+        self._given = 0  # microbatches of this step
+
+    def add(self, reader: Reader, size: Size, may_train: bool) -> None:
+        with self._lock:
+            source = reader.source or self._open(reader, may_train)
+            source.sizes.append(size)
+            source.count += 1
+            source.last_step = self._steps
+            if source not in self._sources[-1:]:
+                others = [each for each in self._sources if each is not source]
+                self._sources = [*others, source][-MAX_SOURCES:]
+            self._give(self._microbatches)
+
+    def _open(self, reader: Reader, may_train: bool) -> Source:
+        """Finds the source that a new iterator continues, or makes one."""
+        match = self._match
+        known = [*self._sources, match.source] if match else self._sources
+        source = next((each for each in reversed(known) if each.loader is reader.loader), None)
+        if may_train and source and (source.exhausted or self._is_used_up(source, reader)):
+            source.reader, source.exhausted = weakref.ref(reader), False
+        else:
+            if may_train and match and match.source is source:
+                self._withdraw()  # the script may be peeking, or may have broken out of an epoch
+            self._check_if_ahead()
+            source = Source(reader, self._passes)
+        reader.source = source
+        return source
+
+    def _is_used_up(self, source: Source, reader: Reader) -> bool:
+        """Whether its iterator was dropped or reset, with every batch so far trained on."""
+        match = self._match
+        if match is None or match.source is not source or source.reader() not in (None, reader):
+            return False
+        return source.count == match.first + match.batches_for(self._backwards)
+
+    def _give(self, microbatches: int) -> None:
+        match, job = self._match, self._job
+        while match and job and self._given < microbatches:
+            size = match.size_of(self._given)
+            if size is None:
+                return
+            if size[0]:
+                job.microbatch_size(self._given, size[0], size[1])
+            self._given += 1
+
+    def _withdraw(self) -> None:
+        if self._job:
+            for microbatch in range(self._given):
+                self._job.microbatch_size(microbatch, 0, 0)
+        self._match, self._given = None, 0
+
+    def _check_if_ahead(self) -> None:
+        """Without batches to spare, a wrong match soon shows in the counts."""
+        if self._most_ahead:
+            self._checks = CHECKS
+
+    def begin_step(self, job: Job | None, microbatches: int) -> None:
+        """`microbatches` is how many to expect, or 0 if the step's passes are not marked."""
+        with self._lock:
+            self._job, self._microbatches = job, microbatches
+            self._give(microbatches)
+
+    def before_backward(self, root: Any) -> None:
+        with self._lock:
+            microbatch = self._backwards
+            self._backwards += 1
+            self._passes += 1
+            if self._passes % SEARCH_PERIOD == 0:
+                self._searches = 0
+            if not self._microbatches:
+                return
+            if self._match and not self._holds(self._match, microbatch, root):
+                self._withdraw()
+            if self._match is None:
+                self._search(microbatch, root)
+            if self._given <= microbatch:
+                self._give(max(self._microbatches, self._backwards))
+
+    def _ahead(self, match: Match) -> int:
+        # A step whose update a gradient scaler skips runs on into the next.
+        steps = -(-self._backwards // self._microbatches)
+        return match.source.count - match.first - match.batches_for(steps * self._microbatches)
+
+    def _holds(self, match: Match, microbatch: int, root: Any) -> bool:
+        size, ahead = match.size_of(microbatch), self._ahead(match)
+        if size is None:
+            return False
+        if ahead > self._most_ahead:
+            self._most_ahead, self._checks = ahead, CHECKS
+        if self._checks:
+            self._checks -= 1
+        elif not self._most_ahead or self._passes % CHECK_EVERY:
+            return True
+        return size is not UNKNOWN and size[2][:2] in _leading_dimensions(root)
+
+    def _search(self, microbatch: int, root: Any) -> None:
+        if self._searches == SEARCHES or not self._sources:
+            self._candidates = []
+            return
+        self._searches += 1
+        shown = set(_leading_dimensions(root)) - {()}
+
+        def shape_of(match: Match) -> tuple[int, ...]:
+            return (match.size_of(microbatch) or UNKNOWN)[2][:2]
+
+        self._candidates = [each for each in self._candidates if shape_of(each) in shown]
+        if not self._candidates:
+            self._confirmed.clear()
+            self._candidates = [
+                Match(source, batch - microbatch // repeats, repeats)
+                for source in self._sources
+                for batch, size in enumerate(source.sizes, source.count - len(source.sizes))
+                if size[2][:2] in shown
+                for repeats in range(1, self._microbatches + 1)
+                if self._microbatches % repeats == 0
+            ]
+        shapes = set(map(shape_of, self._candidates))
+        if len(shapes) == 1:
+            self._confirmed |= shapes
+        # One shape could be the model's own, and equal a batch's by chance. Several candidates that
+        # go on agreeing are of epochs that repeat each other, and the newest is taken.
+        if len(self._confirmed) > min(len(self._candidates), 2):
+            self._match, self._candidates, self._given = self._candidates[-1], [], microbatch
+            self._most_ahead, self._checks = max(self._ahead(self._match), 0), CHECKS
+
+    def end_step(self) -> None:
+        with self._lock:
+            for match in [self._match] if self._match else self._candidates:
+                match.first += match.batches_for(self._backwards)
+            if self._match is None:
+                self._match_by_counting()
+            elif self._backwards != self._microbatches:
+                self._check_if_ahead()
+            self._job, self._backwards, self._given = None, 0, 0
+            self._steps += 1
+
+    def _match_by_counting(self) -> None:
+        read = [source for source in self._sources if source.last_step == self._steps]
+        if len(read) != 1 or not self._backwards:
+            return
+        repeats, rest = divmod(self._passes - read[0].passes_before, read[0].count)
+        if rest or not repeats or self._backwards % repeats:
+            return
+        match = Match(read[0], read[0].count, repeats)
+        if match in self._candidates or not self._candidates:
+            self._match, self._candidates = match, []
+            self._most_ahead = self._checks = 0
