@@ -38,9 +38,9 @@ typedef struct ws_job ws_job;
  * of their ranks, and returns 0. Ranks other than 0 read only the first, so the rest may be left
  * out.
  *
- * A thread of Wattshed's calls it, about ten times a second, so give it a communicator of its own.
- * It may block. All ranks make the same calls, until one of them fails. Ranks that turn out to be
- * under one `run` make only two.
+ * A thread of Wattshed's calls it, ten to twenty times a second, so give it a communicator of its
+ * own. It may block. All ranks make the same calls, until one of them fails. Ranks that turn out to
+ * be under one `run` make only two.
  */
 typedef int ws_all_gather(void *context, const void *part, void *parts, size_t size);
 
@@ -82,7 +82,7 @@ void ws_pass_end(ws_job *job, void *stream);
  * Gives the size of one of this step's microbatches, in a job without a pipeline. Call it after
  * ws_step, as soon as the host knows the size, which may be long before the microbatch's passes.
  * `tokens` includes padding, and may be any measure that the work grows with. `sequences` is how
- * many rows they fill, or 0.
+ * many rows they fill, or 0. A later call replaces the size, and one with 0 tokens withdraws it.
  */
 void ws_microbatch_size(ws_job *job, int microbatch, double tokens, double sequences);
 

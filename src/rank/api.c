@@ -23,6 +23,7 @@
 #define LAST_ROUND_S 1.8
 enum { JOIN_S = 2 };
 
+#define ARRIVALS_POLL_S 0.005
 enum { PAUSE_POLL_NS = 10000000 };
 
 _Static_assert((int)WS_PASS_FORWARD == FORWARD && (int)WS_PASS_BACKWARD == BACKWARD &&
@@ -122,6 +123,14 @@ static void *meter(void *argument)
     return NULL;
 }
 
+static void await_round(struct relay *relay)
+{
+    double due_s = clock_now_s() + RELAY_PERIOD_S;
+
+    while (clock_now_s() < due_s && !relay_hurries(relay, clock_now_s()))
+        clock_sleep(ARRIVALS_POLL_S);
+}
+
 static void *gather(void *argument)
 {
     ws_job *job = argument;
@@ -137,7 +146,7 @@ static void *gather(void *argument)
             break;
         next = relay_receive(relay, clock_now_s());
         if (next == ROUND_AFTER_PERIOD)
-            clock_sleep(RELAY_PERIOD_S);
+            await_round(relay);
     }
     bool lost = next != NO_ROUND && relay_is_needed(relay) && isinf(job->closed_s);
     relay_close(relay, lost ? "the job's nodes have lost their connection to each other" : NULL);

@@ -19,6 +19,7 @@ enum { LEAST_SCALES = 4 };
 
 #define DOUBTED_DEVIATIONS 2
 #define UNKNOWN_DEVIATION 0.5 /* of a size, before any have been seen */
+#define WORTH_POSTING 0.08    /* of a forward pass */
 #define WORTH_A_CHANGE 0.985  /* of the clock that was chosen before */
 
 /* Deviations of the speed estimate: at first, and in how it drifts from one pass to the next. */
@@ -45,7 +46,7 @@ void balancer_take_sizes(struct balancer *balancer, long step)
     for (struct announcement given;
          size_queue_take(&balancer->queue, step + STEPS_AHEAD - 1, &given);) {
         if (given.step < 0 || given.microbatch < 0 || given.microbatch >= MICROBATCHES_MAX ||
-            !(given.size.tokens > 0 && given.size.tokens < SIZE_MOST) ||
+            !(given.size.tokens >= 0 && given.size.tokens < SIZE_MOST) ||
             !(given.size.sequences >= 0 && given.size.sequences < SIZE_MOST))
             continue;
 
@@ -316,6 +317,39 @@ static void post_steps(struct forecast forecast, const struct op_list *done)
             post(&forecast, &(struct op_list){0});
 }
 
+/*
+ * Where only a forward pass shows how heavy its microbatch is, the others would have to wait for
+ * its end. So it is posted from time to time, as if it were just ending. Returns when to do so
+ * next.
+ */
+static double post_running(struct balancer *balancer, struct progress progress,
+                           const struct forecast *forecast, double now_s)
+{
+    const struct op_list *done = &progress.report->ops;
+    const struct op_entry *entry = &progress.order->ops.items[done->count];
+
+    if (done->count == progress.order->ops.count || entry->op.pass != FORWARD || entry->waits ||
+        predict_op(forecast, entry).margin < WORTH_POSTING)
+        return INFINITY;
+
+    double from_s = free_since_s(progress, done->count),
+           predicted_s = predict_op(forecast, entry).value;
+    double done_s =
+        work_between(balancer, &progress.order->balance.response, 1, from_s, now_s, false);
+
+    balancer->surprises[entry->op.microbatch] = done_s / predicted_s;
+    FOR_INTERVALS(interval, &progress.order->ops, done->count)
+    if (interval.next == done->count && interval.next < interval.end) {
+        struct work left = predict(forecast, interval.next + 1, interval.end);
+
+        arrivals_post(balancer->arrivals, forecast->step, interval.end - 1,
+                      done_work_s(done, interval) + done_s + left.mean_s -
+                          DOUBTED_DEVIATIONS * sqrt(left.doubt));
+    }
+    balancer->surprises[entry->op.microbatch] = 0;
+    return now_s + WORTH_POSTING * greater(done_s, predicted_s);
+}
+
 /* The lowest clock that adds no more than the share `most`; 0 if there is none below the top. */
 static int lowest_clock(struct progress progress, double forward_share, double most)
 {
@@ -439,11 +473,14 @@ int balancer_choose(struct balancer *balancer, struct progress progress, int ord
     }
     const struct balance_terms *terms = &progress.order->balance;
 
-    if (balancer->outdated || balancer->seen_changes != balancer->arrivals->changes) {
+    if (balancer->outdated || now_s >= balancer->repost_s ||
+        balancer->seen_changes != balancer->arrivals->changes) {
         struct forecast forecast = forecast_step(balancer, progress);
 
         if (balancer->outdated)
             post_steps(forecast, &progress.report->ops);
+        if (balancer->outdated || now_s >= balancer->repost_s)
+            balancer->repost_s = post_running(balancer, progress, &forecast, now_s);
         balancer->outdated = false;
         balancer->seen_changes = balancer->arrivals->changes;
         plan_step(balancer, progress, &forecast, now_s);
@@ -458,7 +495,7 @@ int balancer_choose(struct balancer *balancer, struct progress progress, int ord
 double balancer_due_s(const struct balancer *balancer, const struct order *order, double now_s)
 {
     const struct balance_terms *terms = &order->balance;
-    double due_s = INFINITY;
+    double due_s = balancer->plan_count ? balancer->repost_s : INFINITY;
 
     for (int i = 0; i < balancer->plan_count; i++) {
         const struct interval_plan *plan = &balancer->plans[i];

@@ -54,6 +54,7 @@ struct balancer {
     struct interval_plan plans[PLANNED_INTERVALS];
     int plan_count;
     double arrival_s; /* when the last rank should end its passes; 0 if unknown */
+    double repost_s;  /* when a forward pass that is still running will have shown more work */
     bool outdated;
     unsigned seen_changes; /* of the table */
 };

@@ -199,6 +199,19 @@ static size_t fill_packet(struct relay *relay)
     return 0;
 }
 
+static bool has_news(struct relay *relay)
+{
+    return relay->options.arrivals && arrivals_differ(relay->options.arrivals, &relay->sent);
+}
+
+bool relay_hurries(struct relay *relay, double now_s)
+{
+    if (now_s < relay->hurried_s + RELAY_PERIOD_S || !has_news(relay))
+        return false;
+    relay->hurried_s = now_s;
+    return true;
+}
+
 size_t relay_prepare(struct relay *relay, bool leaving, double now_s)
 {
     const struct relay_options *options = &relay->options;
@@ -208,12 +221,15 @@ size_t relay_prepare(struct relay *relay, bool leaving, double now_s)
     size_t length = fill_packet(relay);
     bool more = length == sizeof relay->packet.bytes, last = leaving && !more;
 
-    if (options->arrivals && relay->round >= HANDSHAKE_ROUNDS)
+    bool has_arrivals = relay->round >= HANDSHAKE_ROUNDS && has_news(relay);
+
+    if (has_arrivals)
         arrivals_export(options->arrivals, &relay->sent, relay->packet.bytes + length,
                         sizeof relay->packet.bytes - length);
     if (options->rank == 0) {
         relay->left = leaving;
-        more |= relay->has_backlog;
+        relay->collecting = has_arrivals && !relay->collecting;
+        more |= relay->has_backlog || relay->collecting;
         last = relay->round > 0 && (now_s >= relay->ends_s || options->mux->broken);
     }
     relay->packet.header = (struct packet_header){
@@ -300,7 +316,8 @@ static bool forward_packet(struct relay *relay, int sender)
         forward_line(relay, partial->bytes + taken, length);
     buffer_discard(partial, taken);
     if (relay->options.arrivals)
-        arrivals_import(relay->options.arrivals, packet->bytes + packet->header.length,
+        arrivals_import(relay->options.arrivals, sender ? NULL : &relay->sent,
+                        packet->bytes + packet->header.length,
                         sizeof packet->bytes - packet->header.length);
     return true;
 }
@@ -344,11 +361,6 @@ enum next_round relay_receive(struct relay *relay, double now_s)
     if (relay->round++ > 0 && flags & PACKET_LEAVING)
         return NO_ROUND;
     return handshake || flags & PACKET_MORE ? ROUND_AT_ONCE : ROUND_AFTER_PERIOD;
-}
-
-bool relay_has_news(const struct relay *relay)
-{
-    return relay->options.arrivals && relay->options.arrivals->changes != relay->sent.changes;
 }
 
 bool relay_is_needed(const struct relay *relay)

@@ -85,10 +85,12 @@ struct relay {
     struct buffer *partial; /* lines that are not whole yet: each rank's, or only rank 0's */
     json_t *last_ops;
     struct arrivals sent;
+    double hurried_s;
 
     /* Rank 0's. */
     bool left;        /* its own rank has left */
     bool has_backlog; /* another rank has more to send */
+    bool collecting;  /* this round brings the others' arrivals, so the next follows at once */
     double ends_s;
 };
 
@@ -102,9 +104,9 @@ size_t relay_prepare(struct relay *relay, bool leaving, double now_s);
 enum next_round { NO_ROUND, ROUND_AT_ONCE, ROUND_AFTER_PERIOD };
 enum next_round relay_receive(struct relay *relay, double now_s);
 
-/* Whether the table of arrivals has changed since the last round, which makes the next worth
- * hurrying. */
-bool relay_has_news(const struct relay *relay);
+/* Whether new arrivals make the next round due before its period is up. That is once a period at
+ * most. */
+bool relay_hurries(struct relay *relay, double now_s);
 
 /* Whether rank 0 knows of ranks that can reach the main session no other way. */
 bool relay_is_needed(const struct relay *relay);

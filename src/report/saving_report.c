@@ -1,6 +1,7 @@
 #include "report/saving_report.h"
 
 #include "base/text.h"
+#include "report/balance_report.h"
 #include "report/plan_report.h"
 #include "report/result_fields.h"
 
@@ -266,6 +267,10 @@ void describe_saving(struct document *document, const json_t *summary)
         add_steps(document, summary, "baseline");
     if (json_is_object(kernels))
         document_fact(document, "kernels", "%s", sentence_of_kernel_tuning(kernels).text);
+    if (steps_at(summary, "balancing") > 0)
+        document_fact(document, "ranks",
+                      "lighter ones were slowed in %.0f step%s, to arrive with the heaviest",
+                      steps_at(summary, "balancing"), plural(steps_at(summary, "balancing")));
     add_straggling(document, json_object_get(summary, "straggling"));
     if (site_held_back(site))
         add_site_limits(document, json_object_get(summary, "budget") ? "limits" : "site", site);
@@ -407,7 +412,7 @@ json_t *json_of_outcome(const struct outcome *outcome)
                               "plan", json_of_cost(outcome->plan->cost), "offers",
                               json_of_alternatives(outcome->alternatives));
     return json_result(basis_name(outcome->simulated),
-                       "ss si ss sI sf so so so so so so so so so so* so ss?",          //
+                       "ss si ss sI sf so so so so so so so so so so so* so ss?",       //
                        "gpu_model", outcome->gpu_name,                                  //
                        "gpus", outcome->gpus,                                           //
                        "energy_source", outcome->integrated ? "integrated" : "counter", //
@@ -420,6 +425,7 @@ json_t *json_of_outcome(const struct outcome *outcome)
                        "saved_j", json_of_joules(ledger_saved_j(ledger)),               //
                        "saved_margin_j", json_of_joules(ledger_saved_margin_j(ledger)), //
                        "tuning", json_of_history(&outcome->history),                    //
+                       "balancing", json_of_balancing(&outcome->history.balance),       //
                        "straggling", json_of_straggling(&outcome->history.straggling),  //
                        "site", json_of_cap_history(&outcome->history.cap_history),      //
                        "kernel_tuning", regions,                                        //

@@ -3,6 +3,7 @@
 #include "analysis/runs/run_files.h"
 #include "base/json.h"
 #include "policy/energy/forecast.h"
+#include "report/balance_report.h"
 #include "report/budget_report.h"
 #include "report/plan_report.h"
 #include "report/power_report.h"
@@ -114,8 +115,12 @@ bool describe_summary(struct document *document, const struct summary *summary, 
     if (!dry_run)
         describe_saving(document, summary->json);
 
-    bool charted = !summary->plan || describe_plan_charts(document, summary->pipeline,
-                                                          summary->plan, (struct curve){0}, error);
+    const json_t *balancing = json_object_get(summary->json, "balancing");
+    describe_balancing(document, balancing);
+
+    bool charted =
+        !summary->plan || json_is_object(balancing) ||
+        describe_plan_charts(document, summary->pipeline, summary->plan, (struct curve){0}, error);
     if (summary->has_power)
         add_measurement(document, summary);
     return charted;

@@ -414,6 +414,7 @@ static void drop_claims(struct outcome *outcome)
 
     history->ledger =
         (struct ledger){.current.baseline = ledger_headline(&history->ledger).baseline};
+    history->balance.steps = 0;
     history->straggling = (struct straggling){0};
     history->cap_history = (struct cap_history){0};
     history->regions.saving = history->lost_s = 0;

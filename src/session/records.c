@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "plan/files/pipeline_files.h"
+#include "policy/energy/forecast.h"
 #include "policy/energy/switch_timer.h"
 #include "policy/files/kernel_profile_files.h"
 #include "report/saving_report.h"
@@ -62,12 +63,15 @@ static void store_profile(struct energy_control *control)
 
 static void announce_plan(const struct energy_control *control)
 {
-    const struct tuning *tuning = &control->arbiter.model.tuning;
+    const struct job_model *model = &control->arbiter.model;
+    const struct tuning *tuning = &model->tuning;
+    double saving = model->balance.varies && job_can_balance(&model->job)
+                        ? forecast_slowdown(model, &tuning->profile, model->job.slowdown).saving
+                        : 1 - tuning->plan.cost.energy_j / tuning->plan.baseline.energy_j;
     char text[MESSAGE_SIZE];
 
     text_format(text, sizeof text, "planned after %ld steps%s: %.1f%% less energy predicted",
-                control->steps, tuning->probed ? "" : " with a stored profile",
-                100 * (1 - tuning->plan.cost.energy_j / tuning->plan.baseline.energy_j));
+                control->steps, tuning->probed ? "" : " with a stored profile", 100 * saving);
     energy_control_say(control, text);
     if (control->graph.ops[0].pass == WHOLE_STEP)
         energy_control_say(control,

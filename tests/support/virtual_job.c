@@ -282,7 +282,7 @@ static void merge_arrivals(struct job *job)
 
         arrivals_export(&job->arrivals[from], &(struct arrivals){0}, bytes, sizeof bytes);
         for (int to = 0; to < job->scenario->nodes; to++)
-            arrivals_import(&job->arrivals[to], bytes, sizeof bytes);
+            arrivals_import(&job->arrivals[to], NULL, bytes, sizeof bytes);
     }
 }
 

@@ -24,7 +24,7 @@ enum { FIRST_STEPS = 3, RECENT_STEPS = 8, LEAST_LAGS = 4 };
 #define LOSS_SHARE 0.2  /* of the allowed slowdown, besides what the plan leaves of its own */
 #define MOST_LOSS 0.005 /* a smaller margin saves less than the plan could with that time */
 
-#define LOWEST_SHARE 0.62   /* of the clock as found, where no profile says how low it pays to go */
+#define LOWEST_SHARE 0.55   /* of the clock as found, where no profile says how low it pays to go */
 #define NO_GAIN 0.01        /* of a pass's energy */
 #define UNTIMED_LAG_S 0.1   /* until some changes have been seen */
 #define SAMPLE_DELAY_S 0.01 /* half the time between two readings of the clock */
@@ -361,7 +361,7 @@ static void record_loads(struct balance_control *control, const struct step *ste
     sort_ascending(loads, count);
     for (int i = 0; i < LOAD_CLASSES; i++)
         control->balance->light_loads[i] = loads[(2 * i + 1) * count / (2 * LOAD_CLASSES)];
-    control->balance->light_share = sizes->replicas > 1;
+    control->balance->light_share = job_can_balance(&control->model->job);
 }
 
 static void record_example(const struct balance_control *control, const struct step *steps,

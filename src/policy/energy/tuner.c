@@ -233,6 +233,9 @@ static bool use_safe_clock(struct tuner *tuner, struct error *error)
 
     if (job_can_balance(tuner->job)) {
         learning_choose_safe(&tuning->learning, SAFE_SHARE * tuner->job->slowdown, core_mhz);
+        warn(tuner->job->warnings,
+             "the steps vary too much for their sizes to explain, or their sizes cannot be seen, "
+             "so a rank is slowed only once its forward pass has shown it to be light");
     } else if (learning_choose_safe(&tuning->learning, tuner->job->slowdown, core_mhz)) {
         warn(tuner->job->warnings,
              "the steps vary too much to plan for, so until they settle they run at "
