@@ -191,6 +191,7 @@ bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-daemon bench-fleet bench-kerne
 	$(RIVALS)/bin/python -B bench/logs.py $(BUILD)/wattshed
 	$(BUILD)/tests/bench-switching
 	$(BUILD)/tests/bench-saving
+	$(BUILD)/tests/bench-balancing
 
 bench-daemon: tests
 	$(BUILD)/wattshed simulate --gpus 8 --no-daemon -- $(BUILD)/tests/bench-requests $(BUILD)/wattshedd

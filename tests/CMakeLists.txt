@@ -42,6 +42,9 @@ target_compile_definitions(test_document PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE
 add_executable(bench-saving ../bench/saving.c)
 target_link_libraries(bench-saving support)
 
+add_executable(bench-balancing ../bench/balancing.c)
+target_link_libraries(bench-balancing support)
+
 add_executable(bench-switching ../bench/switching.c)
 target_link_libraries(bench-switching support)
 

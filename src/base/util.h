@@ -35,6 +35,15 @@ static inline double square(double value)
     return value * value;
 }
 
+static inline double dot_product(const double *a, const double *b, int count)
+{
+    double sum = 0;
+
+    for (int i = 0; i < count; i++)
+        sum += a[i] * b[i];
+    return sum;
+}
+
 /* In a list that runs from high to low, the index of the first value up to `most`, or the last. */
 static inline int index_at_most(const int *values, int count, double most)
 {

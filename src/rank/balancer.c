@@ -491,20 +491,3 @@ int balancer_choose(struct balancer *balancer, struct progress progress, int ord
     note_clock(balancer, (struct clock_change){now_s + terms->switch_s, mhz, ordered_mhz});
     return mhz;
 }
-
-double balancer_due_s(const struct balancer *balancer, const struct order *order, double now_s)
-{
-    const struct balance_terms *terms = &order->balance;
-    double due_s = balancer->plan_count ? balancer->repost_s : INFINITY;
-
-    for (int i = 0; i < balancer->plan_count; i++) {
-        const struct interval_plan *plan = &balancer->plans[i];
-        const double times_s[] = {plan->earliest_s - terms->switch_s - terms->lead_s,
-                                  plan->latest_s - terms->switch_s + terms->lead_s, plan->latest_s};
-
-        for (int k = 0; k < COUNT_OF(times_s); k++)
-            if (times_s[k] >= now_s)
-                due_s = lesser(due_s, times_s[k]);
-    }
-    return due_s;
-}

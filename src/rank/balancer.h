@@ -81,6 +81,3 @@ void balancer_take_sizes(struct balancer *balancer, long step);
 /* The clock to ask for now, in place of the order's. */
 int balancer_choose(struct balancer *balancer, struct progress progress, int ordered_mhz,
                     double now_s);
-
-/* When that may next change, unless a mark, a size or another rank's post comes first. */
-double balancer_due_s(const struct balancer *balancer, const struct order *order, double now_s);

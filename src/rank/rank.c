@@ -304,7 +304,7 @@ static int mhz_of(const struct order *order, int pass)
  * In a loop the gap before a pass counts as part of it. That is timed from the last rank's arrival
  * where the balancer knows it, since a rank that is early only waits until then.
  */
-double rank_handover_s(const struct rank *rank)
+static double handover_due_s(const struct rank *rank)
 {
     const struct order *order = &rank->orders[0];
     int pass = rank->report.ops.count;
@@ -318,7 +318,7 @@ double rank_handover_s(const struct rank *rank)
 static bool is_handing_over(const struct rank *rank, int pass, double now_s)
 {
     const struct order *order = &rank->orders[0];
-    double past_s = now_s - rank_handover_s(rank);
+    double past_s = now_s - handover_due_s(rank);
 
     if (past_s < 0)
         return false;

@@ -102,9 +102,6 @@ void rank_announce(struct rank *rank, int microbatch, struct batch_size size);
 /* Returns how long it is until the next poll is due. Poll `rank->meter` too. */
 double rank_poll(struct rank *rank, double now_s);
 
-/* When the order asks for the next clock, if it does before the next mark; else INFINITY. */
-double rank_handover_s(const struct rank *rank);
-
 /* Tells the main session why this rank can do no more, once, and gives up the lease. */
 void rank_give_up(struct rank *rank, const char *reason);
 

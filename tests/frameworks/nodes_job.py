@@ -1,6 +1,6 @@
 """A DDP job on simulated GPUs, which prints its losses: nodes_job.py STEPS [auto|accelerate]
 
-It ends early if a file named "stop" appears.
+Batches vary in length, and the last rank's are the shortest. It ends early if a file named "stop" appears.
 """
 
 import os
@@ -15,7 +15,19 @@ from torch import nn
 
 from wattshed import sim
 
-FORWARD_S = 0.03
+TOKEN_S = 0.0001  # of a forward pass
+
+
+def batches(steps):
+    """The last rank is alone on its node, and can learn only from the others that it is light."""
+    is_last = dist.get_rank() + 1 == dist.get_world_size()
+    chance = torch.Generator().manual_seed(dist.get_rank())
+
+    def collate(_):
+        length = int(torch.randint(*((50, 70) if is_last else (120, 180)), (), generator=chance))
+        return torch.randint(8, (4, length), generator=chance)
+
+    return torch.utils.data.DataLoader(range(steps), collate_fn=collate)
 
 
 def is_told_to_stop():
@@ -26,21 +38,21 @@ def is_told_to_stop():
 
 def train(steps, accelerator=None):
     torch.manual_seed(0)
-    model = nn.Linear(8, 8)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    model = nn.Embedding(8, 8)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1)
     if accelerator:
         (model, optimizer), backward = accelerator.prepare(model, optimizer), accelerator.backward
     else:
         model, backward = nn.parallel.DistributedDataParallel(model), torch.Tensor.backward
 
-    data, losses = torch.Generator().manual_seed(dist.get_rank()), []
-    for _ in range(steps):
-        inputs = torch.randn(16, 8, generator=data)
+    losses = []
+    for tokens in batches(steps):
+        forward_s = TOKEN_S * tokens.numel()
         optimizer.zero_grad()
-        sim.charge("forward", FORWARD_S)
-        output = model(inputs)
-        output.register_hook(lambda _: sim.charge("backward", 2 * FORWARD_S))
-        loss = nn.functional.mse_loss(output, inputs.flip(1))
+        sim.charge("forward", forward_s)
+        output = model(tokens)
+        output.register_hook(lambda _, seconds=2 * forward_s: sim.charge("backward", seconds))
+        loss = output.square().mean()
         backward(loss)
         optimizer.step()
         losses.append(loss.item())

@@ -1,12 +1,12 @@
 """Real DDP jobs that span two simulated machines, under each launcher.
 
-What such a job saves is in tests/unit/test_saving.c.
+What such a job saves is in tests/unit/test_balancing.c.
 """
 
 import sys
 from pathlib import Path
 
-from cli.harness import FOR_EVER, Case, said
+from cli.harness import FOR_EVER, TOP_MHZ, Case, said
 
 from . import nodes_job
 from .launching import BIN, ENV, WATTSHED
@@ -60,9 +60,13 @@ class Nodes(Case):
         self.assertNotRegex(stderr, r"\[rank\d+\].*TCPStore")
         return summary
 
-    def test_torchrun_follows_one_plan_on_both_and_the_losses_are_bit_for_bit_the_same(self):
+    def test_torchrun_slows_a_light_node_for_a_heavy_one_and_the_losses_are_bit_for_bit_the_same(
+        self,
+    ):
         def is_planned():
-            return all(self.count_lowered(rank, "plan") >= 30 for rank in range(3))
+            """At 10% slowdown no plan comes near this clock, so only balancing gives it."""
+            clocks = [row["core_mhz"] for row in self.read_steps(2) if row["kind"] == "plan"]
+            return sum(int(mhz or TOP_MHZ) < 0.78 * TOP_MHZ for mhz in clocks) >= 10
 
         jobs = [(*self.torchrun(node, ranks), JOB, FOR_EVER) for node, ranks in enumerate((2, 1))]
         tuned, errors = self.together(
@@ -77,6 +81,7 @@ class Nodes(Case):
         summary = self.assert_one_report(errors[0], len(losses))
         self.assertEqual(said(errors[1]), [])
         self.assertIsNone(summary["obstacle"])
+        self.assertGreaterEqual(summary["balancing"]["steps"], 5)
 
     def test_srun_starts_a_run_on_each(self):
         on_machine = (

@@ -13,7 +13,7 @@ from layers.tree import MODULES, SRC, closure, module_of, read_files
 
 DECIDING = "plan/* analysis/* policy/* site/*"
 PURE_BASE = "base/arena.* base/error.* base/names.* base/quantity.* base/random.* base/stats.* "
-PURE = f"{DECIDING} {PURE_BASE} base/text.* base/counter_check.*"
+PURE = f"{DECIDING} {PURE_BASE} base/text.* base/counter_check.* base/least_squares.*"
 
 # The readers and writers that lie beside the code that decides.
 INPUT_AND_OUTPUT = """
@@ -57,10 +57,10 @@ NVIDIA_SETTER = re.compile(r"\bnvml\w*(?:Set|Reset|Clear)[A-Z]\w*")
 # The simulator is handed a profile, and names its passes as a graph does.
 SIMULATOR_TYPES = "plan/profile.h plan/graph.h"
 
-# Inside a training process: marks, messages, and the steering of the C API.
+# Inside a training process: marks, messages, sizes, and the steering of the C API.
 IN_LIBRARY = """
     rank/* base/* gpu/* tables/* daemon/client/* policy/budget/* policy/levers.c
-    policy/files/policy_file.c
+    policy/files/policy_file.c policy/energy/size_curve.c
 """
 
 # Public for tests, benchmarks or examples alone. Each is a way into its module, and not a part.
@@ -72,7 +72,7 @@ ENTRY_POINTS = """
 # The policies that decide a job's clocks. Only the arbiter knows them.
 POLICIES = """
     policy/energy/tuner.* policy/energy/straggler_control.* policy/energy/cap_control.*
-    policy/kernels/region_tuner.*
+    policy/energy/balance_control.* policy/kernels/region_tuner.*
 """
 ARBITER = "policy/arbiter.c"
 

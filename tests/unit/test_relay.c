@@ -15,7 +15,7 @@
 #include "rank/mux.h"
 #include "rank/relay.h"
 
-enum { RANKS = 4, MANY_OPS = 2000, ROUNDS_MAX = 100 };
+enum { RANKS = 4, NODES = 2, MANY_OPS = 2000, ROUNDS_MAX = 100 };
 
 struct cluster {
     struct relay relays[RANKS];
@@ -24,6 +24,7 @@ struct cluster {
     struct channel muxes[RANKS], far_end;
     struct link session;
     struct mux mux;
+    struct arrivals arrivals[NODES];
 
     void (*garble)(struct packet_header *header); /* the last rank's */
     double now_s;
@@ -41,8 +42,12 @@ static struct cluster *open_cluster(const uint64_t session_ids[static RANKS])
     require(cluster && socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     cluster->session = channel_open(&cluster->far_end, ends[1], SESSION_MESSAGE_LIMIT);
     for (int i = 0; i < RANKS; i++) {
-        struct relay_options options = {i, RANKS, session_ids[i], &cluster->routes[i],
-                                        &cluster->muxes[i]};
+        struct relay_options options = {i,
+                                        RANKS,
+                                        session_ids[i],
+                                        &cluster->routes[i],
+                                        &cluster->muxes[i],
+                                        &cluster->arrivals[i * NODES / RANKS]};
 
         channel_open(options.mux, i == 0 ? ends[0] : -1, SESSION_MESSAGE_LIMIT);
         cluster->links[i] = route_open(options.route, i, (struct link){0}, NULL);
@@ -315,10 +320,59 @@ TEST(a_config_is_not_read_past_its_size)
     assert_int_equal(calls, 0);
 }
 
+TEST(arrivals_hurry_one_round_and_reach_every_node_in_the_next)
+{
+    struct cluster *cluster = open_two_nodes();
+    struct arrivals *first = &cluster->arrivals[0], *second = &cluster->arrivals[1];
+
+    run_for(cluster, 1);
+    assert_false(relay_hurries(&cluster->relays[0], cluster->now_s));
+    arrivals_post(first, 40, 1, 0.5);
+    arrivals_post(second, 40, 1, 0.75);
+    arrivals_post(first, 41, 3, 0.25);
+    for (int i = 0; i < RANKS; i++) {
+        assert_true(relay_hurries(&cluster->relays[i], cluster->now_s));
+        assert_false(relay_hurries(&cluster->relays[i], cluster->now_s));
+    }
+
+    int rounds = cluster->rounds;
+    run_for(cluster, RELAY_PERIOD_S / 2);
+    assert_int_equal(cluster->rounds, rounds + 2);
+    for (int node = 0; node < NODES; node++) {
+        assert_near(arrivals_read(&cluster->arrivals[node], 40, 1), 0.75, 0);
+        assert_near(arrivals_read(&cluster->arrivals[node], 41, 3), 0.25, 0);
+        assert_near(arrivals_read(&cluster->arrivals[node], 40 + ARRIVAL_STEPS, 1), 0, 0);
+    }
+    for (int i = 0; i < RANKS; i++)
+        assert_false(relay_hurries(&cluster->relays[i], cluster->now_s + 1));
+    close_cluster(cluster);
+}
+
+TEST(a_table_is_shared_by_all_who_map_it_and_keeps_the_longest_time_of_the_latest_step)
+{
+    struct path socket = scratch_path("session.sock");
+    struct arrivals *one = arrivals_map(socket.text), *other = arrivals_map(socket.text);
+
+    require(one && other);
+    arrivals_post(one, 9, 0, 2);
+    arrivals_post(other, 9, 0, 1);
+    arrivals_post(other, 9 - ARRIVAL_STEPS, 0, 3);
+    assert_near(arrivals_read(other, 9, 0), 2, 0);
+    arrivals_unmap(one);
+
+    one = arrivals_map(socket.text); /* as a job that has been restarted does */
+    assert_near(arrivals_read(other, 9, 0), 0, 0);
+    arrivals_unmap(one);
+    arrivals_unmap(other);
+    assert_null(arrivals_map("/no/such/folder/session.sock"));
+}
+
 RUN_TESTS(T(ranks_under_one_session_gather_only_twice),
           T(long_reports_from_before_the_handshake_arrive_in_order_and_only_from_other_sessions),
           T(each_rank_gets_its_own_orders_and_a_plan_travels_once),
           T(when_a_rank_leaves_the_others_last_reports_still_arrive),
           T(when_the_main_session_dies_ranks_on_other_nodes_learn_of_it),
           T(a_packet_that_makes_no_sense_ends_all_relays_together),
+          T(arrivals_hurry_one_round_and_reach_every_node_in_the_next),
+          T(a_table_is_shared_by_all_who_map_it_and_keeps_the_longest_time_of_the_latest_step),
           T(a_gather_that_never_returns_holds_up_no_call), T(a_config_is_not_read_past_its_size))

@@ -67,9 +67,10 @@ static bool sizes_vary(struct balance_control *control, const struct step *steps
             differs |= size.tokens > 0 && before > 0 && fabs(size.tokens / before - 1) > ALIKE;
         }
     control->latest = steps->loads->size;
-    control->differences = (control->differences << 1 | differs) % (1U << RECENT_STEPS);
-    return __builtin_popcount(control->differences) >=
-           (++control->seen <= FIRST_STEPS ? 1 : RECENT_STEPS / 2);
+    window_add(&control->differences, differs);
+    return control->differences.added <= FIRST_STEPS
+               ? differs
+               : window_median(&control->differences, RECENT_STEPS) >= 0.5;
 }
 
 static bool gather(struct balance_control *control, const struct step *steps, struct error *error)

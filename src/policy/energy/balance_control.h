@@ -16,9 +16,8 @@ struct balance_control {
     struct arena arena, reference_arena;
 
     enum { STEADY, GATHERING, SCALING } stage;
-    long seen;            /* steps */
-    unsigned differences; /* a bit for each of the latest, set if its sizes were not all alike */
-    struct batch_size latest; /* of the last microbatch that was seen */
+    struct window differences; /* 1 for each step whose sizes were not all alike, else 0 */
+    struct batch_size latest;  /* of the last microbatch that was seen */
     bool timed; /* the reference steps are gathered for a job that sizes do not explain */
     int gathered;
 

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "policy/energy/size_curve.h"
+#include "policy/energy/size_fit.h"
 
 /* The first steps on the GPUs as found. The reference size is that of their heaviest replicas. */
 enum { REFERENCE_STEPS = 6 };
