@@ -7,6 +7,16 @@
 /* Waiting power as a share of working power at the top clock, where nothing says otherwise. */
 #define TYPICAL_IDLE_SHARE 0.2
 
+/*
+ * A pass's power above idle, as a share of a forward or backward pass's. Energy counters are too
+ * coarse to show it. An optimizer is bound by memory and a collective by the links, so this is
+ * assumed.
+ */
+static inline double pass_activity(enum pass pass)
+{
+    return pass == OPTIMIZER ? 0.5 : 1;
+}
+
 /* The time from the end of a clock call until the change acts. */
 struct settling {
     double time_s;  /* NAN if unknown */

@@ -34,7 +34,7 @@ void balancer_begin_step(struct balancer *balancer)
     memset(balancer->surprises, 0, sizeof balancer->surprises);
     memset(balancer->chosen_mhz, 0, sizeof balancer->chosen_mhz);
     balancer->plan_count = 0;
-    balancer->arrival_s = 0;
+    balancer->barrier_s = balancer->arrival_s = 0;
     balancer->outdated = true;
     if (balancer->speed.load == 0)
         balancer->speed =
@@ -249,8 +249,10 @@ struct op_load balancer_end_pass(struct balancer *balancer, struct progress prog
     load.slowed = load.slowed > 1e-6 ? load.slowed : 0;
     if (pass.pass != FORWARD && load.size.tokens > 0)
         window_add(&balancer->log_scales, log(size_scale(&terms->sizes, pass, load.size)));
-    if (entry->waits)
+    if (entry->waits) {
+        balancer->barrier_s = balancer->plan_count ? balancer->plans->earliest_s : 0;
         return load;
+    }
     if (pass.pass == FORWARD)
         balancer->surprises[pass.microbatch] = done_s / predicted_s;
     else
@@ -366,6 +368,14 @@ static int lowest_clock(struct progress progress, double forward_share, double m
     return lowest_mhz;
 }
 
+/* A job that waits even in its last pass does so in each layer, as FSDP does. */
+static bool waits_throughout(const struct op_list *ops)
+{
+    const struct op_entry *last = &ops->items[ops->count - 1];
+
+    return last[last->op.pass == OPTIMIZER && ops->count > 1 ? -1 : 0].waits;
+}
+
 /* The interval began at `start_s`, and what is left of it at `from_s`. Both may be yet to come. */
 static struct interval_plan plan_interval(struct balancer *balancer, struct progress progress,
                                           const struct forecast *forecast, struct interval interval,
@@ -385,7 +395,14 @@ static struct interval_plan plan_interval(struct balancer *balancer, struct prog
         double work_s =
             left.mean_s + DOUBTED_DEVIATIONS * sqrt(left.doubt) -
             work_between(balancer, &terms->response, forward_share, from_s, acts_s, false);
-        double added = ((due_s - margin_s - acts_s) / work_s - 1) / (1 + terms->stretch);
+        double added = (due_s - margin_s - acts_s) / work_s - 1;
+
+        /* A rank that waits in each layer cannot get ahead, so it must keep the heaviest's pace. */
+        if (waits_throughout(&progress.order->ops))
+            added = lesser(added, (due_s - margin_s - start_s) /
+                                          (whole.mean_s + DOUBTED_DEVIATIONS * sqrt(whole.doubt)) -
+                                      1);
+        added /= 1 + terms->stretch;
         int mhz = work_s > 0 ? lowest_clock(progress, forward_share, added / balancer->speed.gain)
                              : *chosen_mhz;
 
@@ -412,10 +429,14 @@ static void plan_step(struct balancer *balancer, struct progress progress,
             continue;
         if (balancer->plan_count == PLANNED_INTERVALS - 1)
             return;
+        double start_s = begun ? free_since_s(progress, interval.first) : latest_s;
+        double from_s = begun ? free_since_s(progress, interval.next) : latest_s;
+
+        /* A pass cannot get past its first layer until the last rank has ended the one before. */
+        if (begun && interval.next == interval.first && waits_throughout(ops))
+            from_s = start_s = greater(start_s, balancer->barrier_s);
         struct interval_plan plan =
-            plan_interval(balancer, progress, forecast, interval,
-                          begun ? free_since_s(progress, interval.first) : latest_s,
-                          begun ? free_since_s(progress, interval.next) : latest_s, now_s);
+            plan_interval(balancer, progress, forecast, interval, start_s, from_s, now_s);
 
         balancer->plans[balancer->plan_count++] = plan;
         latest_s = plan.latest_s;

@@ -223,10 +223,10 @@ static bool read_power(struct summary *summary, const char *folder,
 static void add_result(json_t *json, json_t *result, struct tariff tariff)
 {
     static const char *const keys[] = {
-        "gpu_model",     "steps",     "allowed_slowdown", "baseline", "tuned",      "saving",
-        "slowdown",      "saved_j",   "saved_margin_j",   "tuning",   "straggling", "site",
-        "kernel_tuning", "predicted", "obstacle",         "budget",   "sweep",      "dry_run",
-        "gpus"};
+        "gpu_model",  "steps",    "allowed_slowdown", "baseline",       "tuned",
+        "saving",     "slowdown", "saved_j",          "saved_margin_j", "tuning",
+        "straggling", "site",     "kernel_tuning",    "predicted",      "obstacle",
+        "budget",     "sweep",    "dry_run",          "balancing",      "gpus"};
 
     json_object_set_new(json, "recorded_gpus", json_integer((long)count_at(json, "gpus")));
     for (int i = 0; i < COUNT_OF(keys); i++)

@@ -404,7 +404,7 @@ static double scale_interval(const struct balance_control *control, const struct
     double time_s = 0, reference_s = 0, sized_s = 0, heaviest_s = 0, all_s = 0;
 
     for (int op = first; op < end; op++) {
-        time_s += steps[replica].op_s[op];
+        time_s += size_model_time_s(sizes, replica, op);
         reference_s += sizes->ops[op].found_s;
         sized_s += sizes->ops[op].found_s * size_model_scale(sizes, steps, replica, op);
         heaviest_s += size_model_work_s(sizes, replica, op);
@@ -413,7 +413,7 @@ static double scale_interval(const struct balance_control *control, const struct
     }
     double left_s = time_s * reference_s / sized_s;
     for (int op = first; op < end; op++) {
-        double op_s = steps[replica].op_s[op];
+        double op_s = size_model_time_s(sizes, replica, op);
 
         parts.op_s[op] = sizes->ops[op].waits ? greater(left_s, 0)
                                               : op_s / size_model_scale(sizes, steps, replica, op);

@@ -33,6 +33,7 @@ bool size_model_create(const struct graph *graph, int replicas, struct arena *ar
         .scratch = NEW(arena, double, 2 * replicas),
         .fit = NEW(arena, struct size_fit, 1),
         .work_s = NEW(arena, double, (size_t)replicas *(size_t)graph->count),
+        .time_s = NEW(arena, double, (size_t)replicas *(size_t)graph->count),
         .heaviest = NEW(arena, int, graph->count),
     };
     return !arena->failed || fail_memory(error);
@@ -93,7 +94,8 @@ static double predict_op(const struct size_model *model, const struct step *step
                        : work_s * pow(surprise_of(model, step, forward), model->curves.carry_over);
 }
 
-/* Returns how long the interval of these operations takes, and adds up all replicas' work in it. */
+/* Returns how long the interval of these operations takes, and adds up all replicas' work in it, by
+ * its activity. */
 static double predict_interval(struct size_model *model, const struct step *steps, int first,
                                int end, double *all_s)
 {
@@ -105,7 +107,7 @@ static double predict_interval(struct size_model *model, const struct step *step
 
         for (int op = first; op < end; op++)
             sum_s += work_s[op] = predict_op(model, steps, i, op);
-        *all_s += sum_s;
+        *all_s += sum_s * pass_activity(model->graph->ops[first].pass);
         heaviest = sum_s > longest_s ? i : heaviest;
         longest_s = greater(longest_s, sum_s);
     }
@@ -114,17 +116,46 @@ static double predict_interval(struct size_model *model, const struct step *step
     return longest_s;
 }
 
+/*
+ * A job that waits before each layer ends a pass with one layer's work, and a light replica waits
+ * for the others to do theirs only in the next pass. That wait is moved back to the pass that
+ * caused it.
+ */
+static void align_times(struct size_model *model, const struct step *steps)
+{
+    int count = model->graph->count;
+
+    for (int i = 0; i < model->replicas; i++)
+        memcpy(&model->time_s[i * count], steps[i].op_s, (size_t)count * sizeof *model->time_s);
+    for (int op = 0; op + 1 < count; op++) {
+        double last_s = 0;
+
+        if (!model->ops[op].waits || !model->ops[op + 1].waits)
+            continue;
+        for (int i = 0; i < model->replicas; i++)
+            last_s = fmax(last_s, steps[i].start_s[op] + steps[i].op_s[op]);
+        for (int i = 0; i < model->replicas; i++) {
+            double early_s =
+                fmin(last_s - steps[i].start_s[op] - steps[i].op_s[op], steps[i].op_s[op + 1]);
+
+            model->time_s[i * count + op] += early_s;
+            model->time_s[i * count + op + 1] -= early_s;
+        }
+    }
+}
+
 struct cost size_model_predict(struct size_model *model, const struct step *steps)
 {
     double time_s = window_tally(&model->rests_s, LEVEL_STEPS).mean, all_s = 0;
 
+    align_times(model, steps);
     for (int first = 0, op = 0; op < model->graph->count; op++)
         if (size_model_ends_interval(model, op)) {
             time_s += predict_interval(model, steps, first, op + 1, &all_s);
             first = op + 1;
         }
-    double work_s = all_s / model->replicas;
-    return (struct cost){time_s, work_s + TYPICAL_IDLE_SHARE * (time_s - work_s)};
+    return (struct cost){time_s, TYPICAL_IDLE_SHARE * time_s +
+                                     (1 - TYPICAL_IDLE_SHARE) * all_s / model->replicas};
 }
 
 static bool any_slowed(const struct size_model *model, const struct step *steps)
@@ -216,7 +247,7 @@ static int find_unhindered(const struct size_model *model, const struct step *st
     int found = model->heaviest[op];
 
     for (int i = 0; model->ops[op].waits && i < model->replicas; i++) {
-        double time_s = steps[i].op_s[op] / size_model_scale(model, steps, i, op);
+        double time_s = size_model_time_s(model, i, op) / size_model_scale(model, steps, i, op);
 
         found = time_s < least_s ? i : found;
         least_s = lesser(least_s, time_s);
@@ -231,7 +262,7 @@ static void add_sample(struct size_model *model, const struct step *steps, int r
     double load = model->of_replicas[replica].load;
     struct op_model *of_op = &model->ops[op];
     int forward = find_forward(model, op);
-    struct size_sample sample = {step->loads[op].size, step->op_s[op] / load,
+    struct size_sample sample = {step->loads[op].size, size_model_time_s(model, replica, op) / load,
                                  forward < 0 ? 0 : step->op_s[forward] / load};
 
     if (step->loads[op].slowed > 0 || (forward >= 0 && step->loads[forward].slowed > 0) ||
@@ -269,9 +300,9 @@ static void add_levels(struct size_model *model, const struct step *steps)
     for (int op = 0; op < model->graph->count; op++) {
         int replica = find_unhindered(model, steps, op);
 
-        window_add(&model->ops[op].times_s,
-                   steps[replica].op_s[op] / size_model_scale(model, steps, replica, op));
-        rest_s -= steps[model->heaviest[op]].op_s[op];
+        window_add(&model->ops[op].times_s, size_model_time_s(model, replica, op) /
+                                                size_model_scale(model, steps, replica, op));
+        rest_s -= size_model_time_s(model, model->heaviest[op], op);
     }
     window_add(&model->rests_s, rest_s);
 }

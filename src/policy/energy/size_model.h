@@ -47,8 +47,8 @@ struct size_model {
     struct cost reference_cost;
 
     /* These describe the step that was last predicted. */
-    double *work_s; /* by replica, and then by operation */
-    int *heaviest;  /* the replica, in each operation's interval */
+    double *work_s, *time_s; /* predicted and measured: by replica, and then by operation */
+    int *heaviest;           /* the replica, in each operation's interval */
     double *scratch;
 };
 
@@ -69,7 +69,14 @@ static inline double size_model_work_s(const struct size_model *model, int repli
     return model->work_s[replica * model->graph->count + op];
 }
 
-/* The same, over the operation's time at the reference size. It leaves out what was measured. */
+/* What it was measured to take. Where it waits, that is from and until the last replica's end. */
+static inline double size_model_time_s(const struct size_model *model, int replica, int op)
+{
+    return model->time_s[replica * model->graph->count + op];
+}
+
+/* The predicted work, over the operation's time at the reference size. It leaves out what was
+ * measured. */
 double size_model_scale(const struct size_model *model, const struct step *steps, int replica,
                         int op);
 
