@@ -16,6 +16,30 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+def _is_listening(path: str) -> bool:
+    """On a shared file system, another node's socket exists and refuses connections."""
+    import errno
+    import socket
+
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        return probe.connect_ex(path) in (0, errno.EAGAIN)
+
+
+def _join_driver(message: str) -> None:
+    """Puts a Ray worker under its driver's session if it can reach that. See _ray.py."""
+    import json
+
+    variables = json.loads(message)
+    if not _is_listening(variables["WATTSHED_SESSION"]):
+        return
+    for name, value in variables.items():
+        if name.startswith("WATTSHED_"):
+            os.environ.pop(name, None)
+        if value is not None:
+            os.environ.setdefault(name, value)
+
+
 def _watch_imports() -> None:
     """Loads _watcher.py without its package, under the name that the package will import."""
     location = os.path.join(os.path.dirname(HERE), "_watcher.py")
@@ -39,5 +63,9 @@ def _run_shadowed_sitecustomize() -> None:
         sys.modules.setdefault("sitecustomize", this)
 
 
-_watch_imports()
+if "WATTSHED_DRIVER" in os.environ:
+    _join_driver(os.environ.pop("WATTSHED_DRIVER"))
+# A Ray worker's path may have two of these files: its driver's, and its node's.
+if "wattshed._watcher" not in sys.modules:
+    _watch_imports()
 _run_shadowed_sitecustomize()
