@@ -19,6 +19,10 @@ HOOKS = {
     "megatron.core.pipeline_parallel.schedules": "wattshed._megatron",
     "transformers.trainer": "wattshed._trainer",
     "trl.trainer.grpo_trainer": "wattshed._trl",
+    "deepspeed.runtime.pipe.engine": "wattshed._deepspeed",
+    "lightning.pytorch": "wattshed._lightning",
+    "pytorch_lightning": "wattshed._lightning",
+    "ray._private.utils": "wattshed._ray",
 }
 
 TYPE_CHECKING = False
