@@ -90,12 +90,14 @@ class Worker(Case):
     def session_of_worker(self, **node):
         driver = {"WATTSHED_SESSION": str(self.folder / "socket"), "WATTSHED_NO_CONTROL": None}
         env = {"PYTHONPATH": str(Path(wattshed.__file__).with_name("_boot")), **node}
-        script = "import json, os; print(json.dumps(dict(os.environ)))"
+        script = "import json, os, sys; print(json.dumps([dict(os.environ), list(sys.modules)]))"
         done = self.call(
             sys.executable, "-c", script, env={**env, "WATTSHED_DRIVER": json.dumps(driver)}
         )
         self.assertEqual(done.stderr, "")
-        return {name: value for name, value in json.loads(done.stdout).items() if "WATT" in name}
+        variables, modules = json.loads(done.stdout)
+        self.assertEqual("wattshed._watcher" in modules, "WATTSHED_SESSION" in variables)
+        return {name: value for name, value in variables.items() if "WATTSHED" in name}
 
     def test_it_takes_the_drivers_session_only_if_that_answers_and_else_keeps_its_nodes(self):
         node = {"WATTSHED_SESSION": "/node/socket", "WATTSHED_NO_CONTROL": "no daemon"}

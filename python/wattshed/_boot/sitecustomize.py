@@ -65,7 +65,7 @@ def _run_shadowed_sitecustomize() -> None:
 
 if "WATTSHED_DRIVER" in os.environ:
     _join_driver(os.environ.pop("WATTSHED_DRIVER"))
-# A Ray worker's path may have two of these files: its driver's, and its node's.
-if "wattshed._watcher" not in sys.modules:
+# A Ray worker may have no session, or two of these files on its path: its driver's and its node's.
+if "WATTSHED_SESSION" in os.environ and "wattshed._watcher" not in sys.modules:
     _watch_imports()
 _run_shadowed_sitecustomize()
