@@ -142,15 +142,14 @@ class Loop(StepMarker):
             self._begin_optimizer()
 
     def before_optimizer(self, optimizer: Any, has_closure: bool) -> None:
-        """An optimizer with a closure runs the other passes itself, and begins after them."""
+        """An optimizer whose closure runs the step's last backward pass begins after that."""
         self._optimizer_depth += 1
         if self._optimizer_depth > 1:
             return
         self._has_closure = has_closure
         if self._device is None:
             self._device = _device_of(optimizer)
-        if not has_closure:
-            self._begin_optimizer()
+        self._begin_optimizer()
 
     def after_optimizer(self, optimizer: Any) -> None:
         self._optimizer_depth = max(self._optimizer_depth - 1, 0)

@@ -9,7 +9,7 @@
 
 /* For messages to a job whose steps are not seen. */
 #define STEP_SOURCES \
-    "a PyTorch optimizer, torch.distributed.pipelining, Megatron-LM or Wattshed's API"
+    "a PyTorch optimizer, torch.distributed.pipelining, Megatron-LM, DeepSpeed or Wattshed's API"
 
 /* Once a loop's passes have changed this much, each of its steps is taken as one operation. */
 enum { LOOP_CHANGES_MAX = 60 };

@@ -7,3 +7,6 @@ gc.set_threshold(200_000)
 
 # TRL would report each trainer that a test makes to the Hugging Face Hub.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+# Accelerate imports DeepSpeed wherever that is installed, which would warn on standard output.
+os.environ["DS_ACCELERATOR"] = "cpu"
