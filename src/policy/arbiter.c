@@ -296,10 +296,15 @@ struct op_directive arbiter_direct_op(const struct arbiter *arbiter,
     bool varies =
         arbiter->model.balance.varies && arbiter->model.job.graph->ops[op].pass != OPTIMIZER;
 
-    if (directive->balance)
+    if (directive->balance) {
+        const struct op_model *of_op = &policies->balance.sizes.ops[op];
+
         return (struct op_directive){.varies = varies,
-                                     .found_s = policies->balance.sizes.ops[op].found_s,
-                                     .waits = policies->balance.sizes.ops[op].waits};
+                                     .found_s = of_op->found_s,
+                                     .wait = of_op->waits           ? WAITS_INSIDE
+                                             : of_op->precedes_wait ? WAITS_AFTER
+                                                                    : NO_WAIT};
+    }
     if (!policies->regions || policies->capped)
         return (struct op_directive){.varies = varies};
     return (struct op_directive){

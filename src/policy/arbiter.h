@@ -67,7 +67,7 @@ struct op_directive {
 
     /* Only where ranks are balanced. */
     double found_s; /* at the reference size */
-    bool waits;     /* for the other ranks */
+    enum op_wait wait;
 };
 
 /* Call the first once for each coming step, in order. The other two give what it decided. */

@@ -216,12 +216,22 @@ static void estimate_speed(struct speed_estimate *speed, double ratio, double ad
     speed->latest_load = trust < 1 ? ratio / slowing : speed->load;
 }
 
-/* When the operation before this one ended, or else when the step began. */
-static double free_since_s(struct progress progress, int op)
+/* When an operation could start: as the one before ended or the step began, and no wait lay
+ * between. */
+static double free_since_s(const struct balancer *balancer, struct progress progress, int op)
 {
     const struct op_entry *before = op ? &progress.report->ops.items[op - 1] : NULL;
 
-    return progress.began_s + (before ? before->start_s + before->time_s : 0);
+    return greater(progress.began_s + (before ? before->start_s + before->time_s : 0),
+                   balancer->barrier_s);
+}
+
+/* A job that waits even in its last pass does so in each layer, as FSDP does. */
+static bool waits_throughout(const struct op_list *ops)
+{
+    const struct op_entry *last = &ops->items[ops->count - 1];
+
+    return last[last->op.pass == OPTIMIZER && ops->count > 1 ? -1 : 0].wait == WAITS_INSIDE;
 }
 
 struct op_load balancer_end_pass(struct balancer *balancer, struct progress progress)
@@ -236,7 +246,8 @@ struct op_load balancer_end_pass(struct balancer *balancer, struct progress prog
     const struct balance_terms *terms = &progress.order->balance;
     const struct op_entry *entry = &progress.order->ops.items[op];
     struct forecast forecast = forecast_step(balancer, progress);
-    double from_s = free_since_s(progress, op), to_s = free_since_s(progress, op + 1);
+    double from_s = free_since_s(balancer, progress, op),
+           to_s = free_since_s(balancer, progress, op + 1);
     double forward = pass.pass == FORWARD, predicted_s = predict_op(&forecast, entry).value;
     double done_s = work_between(balancer, &terms->response, forward, from_s, to_s, false);
 
@@ -249,10 +260,13 @@ struct op_load balancer_end_pass(struct balancer *balancer, struct progress prog
     load.slowed = load.slowed > 1e-6 ? load.slowed : 0;
     if (pass.pass != FORWARD && load.size.tokens > 0)
         window_add(&balancer->log_scales, log(size_scale(&terms->sizes, pass, load.size)));
-    if (entry->waits) {
-        balancer->barrier_s = balancer->plan_count ? balancer->plans->earliest_s : 0;
-        return load;
+    if (entry->wait != NO_WAIT) {
+        bool ends_early = entry->wait == WAITS_AFTER || waits_throughout(&progress.order->ops);
+
+        balancer->barrier_s = ends_early && balancer->plan_count ? balancer->plans->earliest_s : 0;
     }
+    if (entry->wait == WAITS_INSIDE)
+        return load;
     if (pass.pass == FORWARD)
         balancer->surprises[pass.microbatch] = done_s / predicted_s;
     else
@@ -273,7 +287,7 @@ static struct interval interval_from(const struct op_list *ops, int first, int d
     int end = first;
 
     while (end < ops->count && ops->items[end].op.pass != OPTIMIZER &&
-           (end == first || !ops->items[end - 1].waits))
+           (end == first || ops->items[end - 1].wait == NO_WAIT))
         end++;
     return (struct interval){first, (int)clamp(done, first, end), end};
 }
@@ -330,11 +344,11 @@ static double post_running(struct balancer *balancer, struct progress progress,
     const struct op_list *done = &progress.report->ops;
     const struct op_entry *entry = &progress.order->ops.items[done->count];
 
-    if (done->count == progress.order->ops.count || entry->op.pass != FORWARD || entry->waits ||
-        predict_op(forecast, entry).margin < WORTH_POSTING)
+    if (done->count == progress.order->ops.count || entry->op.pass != FORWARD ||
+        entry->wait == WAITS_INSIDE || predict_op(forecast, entry).margin < WORTH_POSTING)
         return INFINITY;
 
-    double from_s = free_since_s(progress, done->count),
+    double from_s = free_since_s(balancer, progress, done->count),
            predicted_s = predict_op(forecast, entry).value;
     double done_s =
         work_between(balancer, &progress.order->balance.response, 1, from_s, now_s, false);
@@ -366,14 +380,6 @@ static int lowest_clock(struct progress progress, double forward_share, double m
         lowest_mhz = mhz < response->top_mhz ? mhz : 0;
     }
     return lowest_mhz;
-}
-
-/* A job that waits even in its last pass does so in each layer, as FSDP does. */
-static bool waits_throughout(const struct op_list *ops)
-{
-    const struct op_entry *last = &ops->items[ops->count - 1];
-
-    return last[last->op.pass == OPTIMIZER && ops->count > 1 ? -1 : 0].waits;
 }
 
 /* The interval began at `start_s`, and what is left of it at `from_s`. Both may be yet to come. */
@@ -425,16 +431,13 @@ static void plan_step(struct balancer *balancer, struct progress progress,
     {
         bool begun = interval.first <= done;
 
-        if (done > interval.end || (done == interval.end && ops->items[done - 1].waits))
+        if (done > interval.end || (done == interval.end && ops->items[done - 1].wait != NO_WAIT))
             continue;
         if (balancer->plan_count == PLANNED_INTERVALS - 1)
             return;
-        double start_s = begun ? free_since_s(progress, interval.first) : latest_s;
-        double from_s = begun ? free_since_s(progress, interval.next) : latest_s;
+        double start_s = begun ? free_since_s(balancer, progress, interval.first) : latest_s;
+        double from_s = begun ? free_since_s(balancer, progress, interval.next) : latest_s;
 
-        /* A pass cannot get past its first layer until the last rank has ended the one before. */
-        if (begun && interval.next == interval.first && waits_throughout(ops))
-            from_s = start_s = greater(start_s, balancer->barrier_s);
         struct interval_plan plan =
             plan_interval(balancer, progress, forecast, interval, start_s, from_s, now_s);
 

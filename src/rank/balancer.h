@@ -53,8 +53,7 @@ struct balancer {
     int chosen_mhz[BALANCED_OPS_MAX];   /* for the interval that ends with each operation */
     struct interval_plan plans[PLANNED_INTERVALS];
     int plan_count;
-    double
-        barrier_s; /* the earliest that the last rank can have ended the latest pass that waits */
+    double barrier_s; /* the earliest that the last rank can have come to the latest wait; or 0 */
     double arrival_s; /* when the last rank should end its passes; 0 if unknown */
     double repost_s;  /* when a forward pass that is still running will have shown more work */
     bool outdated;

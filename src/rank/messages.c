@@ -165,8 +165,8 @@ static json_t *write_loads(const struct op_list *list)
         const struct op_load *load = &entry->load;
 
         rows = rows ? rows : json_array();
-        json_array_append_new(rows, json_pack("[ffffb]", load->size.tokens, load->size.sequences,
-                                              load->found_s, load->slowed, entry->waits));
+        json_array_append_new(rows, json_pack("[ffffi]", load->size.tokens, load->size.sequences,
+                                              load->found_s, load->slowed, entry->wait));
     }
     return rows;
 }
@@ -183,7 +183,8 @@ static void read_loads(const json_t *message, struct op_list *list)
 
         list->items[i].load = (struct op_load){
             {amount_in(row, 0), amount_in(row, 1)}, amount_in(row, 2), amount_in(row, 3)};
-        list->items[i].waits = json_is_true(json_array_get(row, 4));
+        list->items[i].wait =
+            (enum op_wait)max_int((int)count_in(json_array_get(row, 4), WAITS_AFTER), NO_WAIT);
     }
 }
 

@@ -48,7 +48,7 @@ struct op_entry {
     int core_mhz;        /* 0 leaves the GPU unlocked */
     int region_schedule; /* the id of one to follow in place of that clock, or 0 */
     bool timed;          /* its kernels' times are wanted */
-    bool waits;          /* for the other ranks, at its end or throughout */
+    enum op_wait wait;
 };
 
 /* A rank's operations in a step. */

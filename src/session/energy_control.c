@@ -347,7 +347,7 @@ static void send_order(const struct energy_control *control, struct job_rank *ra
             .region_schedule = send_schedule(rank, of_op.schedule),
             .timed = of_op.timed,
             .load.found_s = of_op.found_s,
-            .waits = of_op.waits,
+            .wait = of_op.wait,
         };
         listed = op_list_add(&order.ops, entry);
     }

@@ -131,6 +131,8 @@ static void launch_pass(const struct host *host, struct op op)
     mark(host, MARK_BEGIN, op);
     if (forward && host->scenario->sizes == SIZES_BY_MICROBATCH)
         announce(host, op.microbatch);
+    if (forward && host->scenario->waits_first)
+        reduce(host, 0);
     /* A loop's hooks open its first pass as the optimizer ends, so that is where a pause lands. */
     if (is_loop(host) && forward && op.microbatch == 0 && work->pause_s > 0)
         launch(WS_SIM_FORWARD, work->pause_s);

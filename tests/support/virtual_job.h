@@ -27,6 +27,7 @@ struct scenario {
     double pass_noise;  /* the relative deviation of each pass's work */
     bool hides_passes;  /* marks only its steps */
     bool waits_in_forward; /* replicas wait for each other inside each forward pass too */
+    bool waits_first;      /* or as each begins, as for a broadcast */
     int layers;       /* if set, they wait before each so many parts of every pass, as in FSDP */
     double exposed_s; /* if set, they wait in collectives, and the last of a step takes so long */
     double length_spread; /* the deviation of the logarithm of each microbatch's length */

@@ -111,6 +111,9 @@ TEST(ranks_that_wait_in_each_forward_pass_or_in_each_layer_still_save_a_fifth)
     scenario.waits_in_forward = true;
     assert_between(run_within_slowdown(&scenario), 0.2, 1);
     scenario.waits_in_forward = false;
+    scenario.waits_first = true;
+    assert_between(run_within_slowdown(&scenario), 0.2, 1);
+    scenario.waits_first = false;
     scenario.layers = 6;
     assert_between(run_within_slowdown(&scenario), 0.2, 1);
 }

@@ -106,7 +106,7 @@ static int last_pass(const struct graph *graph)
 static bool any_waits(const struct size_model *sizes)
 {
     for (int op = 0; op < sizes->graph->count; op++)
-        if (sizes->ops[op].waits)
+        if (op_model_meets(&sizes->ops[op]))
             return true;
     return false;
 }
@@ -132,7 +132,7 @@ static double measure_loss(const struct balance_control *control, const struct s
     int last = last_pass(sizes->graph), first = last;
     double least_wait_s = INFINITY, least_unslowed_s = INFINITY, interval_s = 0;
 
-    while (first > 0 && !sizes->ops[first - 1].waits)
+    while (first > 0 && !op_model_meets(&sizes->ops[first - 1]))
         first--;
     for (const struct step *step = steps; step < steps + sizes->replicas; step++) {
         double next_s = last + 1 < sizes->graph->count ? step->start_s[last + 1] : step->span_s;
@@ -380,7 +380,7 @@ static void record_example(const struct balance_control *control, const struct s
         struct example_rank *rank = &example->ranks[i];
 
         for (int op = 0; op <= last_pass(sizes->graph); op++) {
-            double work_s = size_model_work_s(sizes, i, op), op_s = steps[i].op_s[op];
+            double work_s = size_model_work_s(sizes, i, op), op_s = size_model_time_s(sizes, i, op);
 
             rank->found_s += work_s;
             rank->work_s += sizes->ops[op].waits

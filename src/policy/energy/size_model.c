@@ -43,8 +43,8 @@ bool size_model_ends_interval(const struct size_model *model, int op)
 {
     const struct graph *graph = model->graph;
 
-    return model->ops[op].waits || op + 1 == graph->count || graph->ops[op].pass == OPTIMIZER ||
-           graph->ops[op + 1].pass == OPTIMIZER;
+    return op_model_meets(&model->ops[op]) || op + 1 == graph->count ||
+           graph->ops[op].pass == OPTIMIZER || graph->ops[op + 1].pass == OPTIMIZER;
 }
 
 static double scale_of(const struct size_model *model, const struct step *step, int op)
@@ -116,10 +116,24 @@ static double predict_interval(struct size_model *model, const struct step *step
     return longest_s;
 }
 
+/* How long before the last replica this one ended an operation, and so may wait in the next. */
+static double early_s(const struct step *step, int op, double last_end_s)
+{
+    return fmin(last_end_s - step->start_s[op] - step->op_s[op], step->op_s[op + 1]);
+}
+
+static double find_last_end_s(const struct size_model *model, const struct step *steps, int op)
+{
+    double last_s = 0;
+
+    for (int i = 0; i < model->replicas; i++)
+        last_s = fmax(last_s, steps[i].start_s[op] + steps[i].op_s[op]);
+    return last_s;
+}
+
 /*
- * A job that waits before each layer ends a pass with one layer's work, and a light replica waits
- * for the others to do theirs only in the next pass. That wait is moved back to the pass that
- * caused it.
+ * Takes a wait at the start of a pass out of its time. A job that waits before each layer has one
+ * too, for the last layer of the pass before, and that is moved back to the pass that caused it.
  */
 static void align_times(struct size_model *model, const struct step *steps)
 {
@@ -128,18 +142,14 @@ static void align_times(struct size_model *model, const struct step *steps)
     for (int i = 0; i < model->replicas; i++)
         memcpy(&model->time_s[i * count], steps[i].op_s, (size_t)count * sizeof *model->time_s);
     for (int op = 0; op + 1 < count; op++) {
-        double last_s = 0;
+        bool in_layers = model->ops[op].waits && model->ops[op + 1].waits;
 
-        if (!model->ops[op].waits || !model->ops[op + 1].waits)
+        if (!in_layers && !model->ops[op].precedes_wait)
             continue;
-        for (int i = 0; i < model->replicas; i++)
-            last_s = fmax(last_s, steps[i].start_s[op] + steps[i].op_s[op]);
+        double last_s = find_last_end_s(model, steps, op);
         for (int i = 0; i < model->replicas; i++) {
-            double early_s =
-                fmin(last_s - steps[i].start_s[op] - steps[i].op_s[op], steps[i].op_s[op + 1]);
-
-            model->time_s[i * count + op] += early_s;
-            model->time_s[i * count + op + 1] -= early_s;
+            model->time_s[i * count + op] += in_layers ? early_s(&steps[i], op, last_s) : 0;
+            model->time_s[i * count + op + 1] -= early_s(&steps[i], op, last_s);
         }
     }
 }
@@ -177,6 +187,61 @@ static double spread_of(const struct size_model *model, const struct step *steps
     return fmax(tally_deviation(&work) / work.mean, 0);
 }
 
+/* Something that an operation's work grows with: its size, or else its microbatch's other pass. */
+static double amount_of(const struct size_model *model, const struct step *step, int op)
+{
+    int other =
+        model->graph->ops[op].pass == FORWARD ? min_int(op + 1, model->graph->count - 1) : op - 1;
+
+    return model->timed ? step->op_s[other] : step->loads[op].size.tokens;
+}
+
+/* An operation's time for each unit of work: over all replicas, and on the one that took least. */
+struct rates {
+    struct tally all;
+    double least;
+};
+
+/* With a `last_end_s`, the time is taken from when the last replica ended the operation before. */
+static struct rates find_rates(const struct size_model *model, const struct step *steps, int op,
+                               double last_end_s)
+{
+    struct rates rates = {.least = INFINITY};
+
+    for (const struct step *step = steps; step < steps + model->replicas; step++) {
+        double time_s = step->op_s[op] - (last_end_s > 0 ? early_s(step, op - 1, last_end_s) : 0);
+
+        tally_add(&rates.all, time_s / amount_of(model, step, op));
+        rates.least = fmin(rates.least, time_s / amount_of(model, step, op));
+    }
+    return rates;
+}
+
+static double relative_deviation(struct tally tally)
+{
+    return tally_deviation(&tally) / tally.mean;
+}
+
+/*
+ * Replicas wait as a pass begins if its time fits its work better when taken from the last one's
+ * start. If they also wait inside it, only the heaviest shows that, and so only several steps do.
+ */
+static void find_wait_before(struct size_model *model, const struct step *steps, int op)
+{
+    struct op_model *of_op = &model->ops[op];
+    struct rates own = find_rates(model, steps, op, 0);
+    struct rates from_last = find_rates(model, steps, op, find_last_end_s(model, steps, op - 1));
+    double misfit = relative_deviation(from_last.all) / relative_deviation(own.all);
+
+    window_add(&of_op->misfits, misfit >= 0 ? misfit : INFINITY);
+    window_add(&of_op->own_rates, own.least);
+    window_add(&of_op->rates_from_last, from_last.least);
+    misfit = of_op->waits ? relative_deviation(window_tally(&of_op->rates_from_last, WINDOW_SIZE)) /
+                                relative_deviation(window_tally(&of_op->own_rates, WINDOW_SIZE))
+                          : window_median(&of_op->misfits, WINDOW_SIZE);
+    of_op[-1].precedes_wait = !of_op[-1].waits && misfit < TOGETHER;
+}
+
 static void find_waits(struct size_model *model, const struct step *steps)
 {
     double widest = 0;
@@ -187,16 +252,19 @@ static void find_waits(struct size_model *model, const struct step *steps)
     for (int op = 0; op < model->graph->count; op++) {
         struct op_model *of_op = &model->ops[op];
         double spread = model->timed ? widest : spread_of(model, steps, op);
-        struct tally ends_s = {0}, times_s = {0};
+        struct tally ends_s = {0}, amounts = {0};
 
         if (spread < LEAST_SPREAD || model->graph->ops[op].pass == OPTIMIZER)
             continue;
         for (int i = 0; i < model->replicas; i++) {
             tally_add(&ends_s, steps[i].start_s[op] + steps[i].op_s[op]);
-            tally_add(&times_s, steps[i].op_s[op]);
+            tally_add(&amounts, amount_of(model, &steps[i], op));
         }
-        window_add(&of_op->spreads, fmax(tally_deviation(&ends_s) / (spread * times_s.mean), 0));
+        double work_s = amounts.mean * find_rates(model, steps, op, 0).least;
+        window_add(&of_op->spreads, fmax(tally_deviation(&ends_s) / (spread * work_s), 0));
         of_op->waits = window_median(&of_op->spreads, WINDOW_SIZE) < TOGETHER;
+        if (op > 0)
+            find_wait_before(model, steps, op);
     }
 }
 
@@ -221,12 +289,13 @@ static void add_loads(struct size_model *model, const struct step *steps)
 {
     double *loads = model->scratch, *sorted = loads + model->replicas;
 
+    align_times(model, steps);
     for (int i = 0; i < model->replicas; i++) {
         double found_s = 0, predicted_s = 0;
 
         for (int op = 0; op < model->graph->count; op++)
             if (model->graph->ops[op].pass == BACKWARD && !model->ops[op].waits) {
-                found_s += steps[i].op_s[op];
+                found_s += size_model_time_s(model, i, op);
                 predicted_s += model->ops[op].found_s * scale_of(model, &steps[i], op);
             }
         if (model->timed || !(found_s > 0))
@@ -263,7 +332,8 @@ static void add_sample(struct size_model *model, const struct step *steps, int r
     struct op_model *of_op = &model->ops[op];
     int forward = find_forward(model, op);
     struct size_sample sample = {step->loads[op].size, size_model_time_s(model, replica, op) / load,
-                                 forward < 0 ? 0 : step->op_s[forward] / load};
+                                 forward < 0 ? 0
+                                             : size_model_time_s(model, replica, forward) / load};
 
     if (step->loads[op].slowed > 0 || (forward >= 0 && step->loads[forward].slowed > 0) ||
         !(sample.time_s > 0) || (sample.size.tokens > 0) != (model->curves.origin.tokens > 0))

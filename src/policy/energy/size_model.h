@@ -14,11 +14,13 @@
 enum { REFERENCE_STEPS = 6 };
 
 struct op_model {
-    double found_s; /* its time at the reference size */
-    bool waits;     /* for the other replicas, so that all end it together */
+    double found_s;     /* its time at the reference size */
+    bool waits;         /* for the other replicas, so that all end it together */
+    bool precedes_wait; /* or else they wait as the next begins, so that all start that together */
 
     struct window times_s; /* at the reference size, in baseline steps */
     struct window spreads; /* of its end among the replicas, over what their work would give */
+    struct window misfits, own_rates, rates_from_last; /* which show a wait as it begins */
     struct size_sample latest;
     int latest_order;
 };
@@ -79,6 +81,11 @@ static inline double size_model_time_s(const struct size_model *model, int repli
  * measured. */
 double size_model_scale(const struct size_model *model, const struct step *steps, int replica,
                         int op);
+
+static inline bool op_model_meets(const struct op_model *op)
+{
+    return op->waits || op->precedes_wait;
+}
 
 /* Whether an interval ends with this operation. The optimizer is one of its own. */
 bool size_model_ends_interval(const struct size_model *model, int op);
