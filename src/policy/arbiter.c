@@ -297,13 +297,14 @@ struct op_directive arbiter_direct_op(const struct arbiter *arbiter,
         arbiter->model.balance.varies && arbiter->model.job.graph->ops[op].pass != OPTIMIZER;
 
     if (directive->balance) {
-        const struct op_model *of_op = &policies->balance.sizes.ops[op];
+        const struct size_model *sizes = &policies->balance.sizes;
+        const struct op_waits *waits = &sizes->waits.ops[op];
 
         return (struct op_directive){.varies = varies,
-                                     .found_s = of_op->found_s,
-                                     .wait = of_op->waits           ? WAITS_INSIDE
-                                             : of_op->precedes_wait ? WAITS_AFTER
-                                                                    : NO_WAIT};
+                                     .found_s = sizes->ops[op].found_s,
+                                     .wait = waits->inside  ? WAITS_INSIDE
+                                             : waits->after ? WAITS_AFTER
+                                                            : NO_WAIT};
     }
     if (!policies->regions || policies->capped)
         return (struct op_directive){.varies = varies};

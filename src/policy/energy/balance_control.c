@@ -13,7 +13,7 @@
 #include "policy/energy/forecast.h"
 #include "policy/energy/switch_timer.h"
 
-enum { FIRST_STEPS = 3, RECENT_STEPS = 8, LEAST_LAGS = 4 };
+enum { FIRST_STEPS = 3, RECENT_STEPS = 8, LEAST_LAGS = 4, LOADS_A_STEP = 4 };
 
 #define ALIKE 0.01 /* sizes that differ by less */
 
@@ -106,7 +106,7 @@ static int last_pass(const struct graph *graph)
 static bool any_waits(const struct size_model *sizes)
 {
     for (int op = 0; op < sizes->graph->count; op++)
-        if (op_model_meets(&sizes->ops[op]))
+        if (waits_at(&sizes->waits, op))
             return true;
     return false;
 }
@@ -132,7 +132,7 @@ static double measure_loss(const struct balance_control *control, const struct s
     int last = last_pass(sizes->graph), first = last;
     double least_wait_s = INFINITY, least_unslowed_s = INFINITY, interval_s = 0;
 
-    while (first > 0 && !op_model_meets(&sizes->ops[first - 1]))
+    while (first > 0 && !waits_at(&sizes->waits, first - 1))
         first--;
     for (const struct step *step = steps; step < steps + sizes->replicas; step++) {
         double next_s = last + 1 < sizes->graph->count ? step->start_s[last + 1] : step->span_s;
@@ -145,7 +145,7 @@ static double measure_loss(const struct balance_control *control, const struct s
     }
     for (int op = first; op <= last; op++)
         interval_s += sizes->ops[op].found_s;
-    return sizes->ops[last].waits ? NAN : (least_unslowed_s - least_wait_s) / interval_s;
+    return sizes->waits.ops[last].inside ? NAN : (least_unslowed_s - least_wait_s) / interval_s;
 }
 
 static double allowed_loss(const struct job_model *model)
@@ -338,23 +338,32 @@ static double predict_saved(const struct balance_control *control, const struct 
     return saved / sizes->replicas;
 }
 
-/* Keeps how light the replicas of the step just predicted were, in each interval but the optimizer.
- */
-static void record_loads(struct balance_control *control, const struct step *steps)
+/* The share of the heaviest's work that a replica has, in the interval that holds an operation. */
+static double load_at(const struct size_model *sizes, int replica, int op)
+{
+    double own_s = 0, heaviest_s = 0;
+
+    while (op > 0 && !size_model_ends_interval(sizes, op - 1))
+        op--;
+    do {
+        own_s += size_model_work_s(sizes, replica, op);
+        heaviest_s += size_model_work_s(sizes, sizes->heaviest[op], op);
+    } while (!size_model_ends_interval(sizes, op++));
+    return own_s / heaviest_s;
+}
+
+/* Keeps a few loads of the step that was just predicted, for forecasts. */
+static void record_loads(struct balance_control *control)
 {
     const struct size_model *sizes = &control->sizes;
-    int last = last_pass(sizes->graph);
     double loads[WINDOW_SIZE];
 
-    for (int k = 0; k < min_int(sizes->replicas, WINDOW_SIZE / RECENT_STEPS); k++) {
-        int i = (int)((steps->index * WINDOW_SIZE / RECENT_STEPS + k) % sizes->replicas);
-        double own_s = 0, heaviest_s = 0;
+    for (int i = 0; i < LOADS_A_STEP; i++) {
+        long turn = control->loads.added;
 
-        for (int op = 0; op <= last; op++) {
-            own_s += size_model_work_s(sizes, i, op);
-            heaviest_s += size_model_work_s(sizes, sizes->heaviest[op], op);
-        }
-        window_add(&control->loads, own_s / heaviest_s);
+        window_add(&control->loads,
+                   load_at(sizes, (int)(turn % sizes->replicas),
+                           (int)(turn / sizes->replicas % (last_pass(sizes->graph) + 1))));
     }
     int count = (int)lesser((double)control->loads.added, WINDOW_SIZE);
     for (int i = 0; i < count; i++)
@@ -383,7 +392,7 @@ static void record_example(const struct balance_control *control, const struct s
             double work_s = size_model_work_s(sizes, i, op), op_s = size_model_time_s(sizes, i, op);
 
             rank->found_s += work_s;
-            rank->work_s += sizes->ops[op].waits
+            rank->work_s += sizes->waits.ops[op].inside
                                 ? lesser(op_s, work_s * (1 + steps[i].loads[op].slowed))
                                 : op_s;
         }
@@ -415,8 +424,9 @@ static double scale_interval(const struct balance_control *control, const struct
     for (int op = first; op < end; op++) {
         double op_s = size_model_time_s(sizes, replica, op);
 
-        parts.op_s[op] = sizes->ops[op].waits ? greater(left_s, 0)
-                                              : op_s / size_model_scale(sizes, steps, replica, op);
+        parts.op_s[op] = sizes->waits.ops[op].inside
+                             ? greater(left_s, 0)
+                             : op_s / size_model_scale(sizes, steps, replica, op);
         parts.start_s[op] = steps[replica].start_s[op] - *removed_s;
         *removed_s += op_s - parts.op_s[op];
         left_s -= parts.op_s[op];
@@ -476,7 +486,7 @@ const struct step *balance_control_next(struct balance_control *control)
     scaled.scaling.weight =
         (struct cost){found.time_s / reference.time_s, found.energy_j / reference.energy_j};
     scaled.scaling.expected = (found.energy_j - saved) / reference.energy_j;
-    record_loads(control, steps);
+    record_loads(control);
     if (saved > 0)
         record_example(control, steps, found.time_s);
     for (int i = 0; i < sizes->replicas; i++)

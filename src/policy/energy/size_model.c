@@ -1,8 +1,3 @@
-/*
- * Waiting is told from work without any mark, so it does not matter which framework waits or how.
- * Replicas with different amounts of work can only end an operation together if they have waited in
- * it. Its time is then the heaviest replica's, and only that one is a sample of the work.
- */
 #include "policy/energy/size_model.h"
 
 #include <math.h>
@@ -16,10 +11,8 @@ enum {
     FIT_EVERY = 8,
 };
 
-#define LEAST_SPREAD 0.02 /* of the replicas' work, for a step to show where they wait */
-#define LEAST_JUMP 0.03   /* in a replica's load, for it to count as a change */
+#define LEAST_JUMP 0.03 /* in a replica's load, for it to count as a change */
 #define JUMP_DEVIATIONS 4
-#define TOGETHER 0.45 /* of that spread */
 
 bool size_model_create(const struct graph *graph, int replicas, struct arena *arena,
                        struct size_model *model, struct error *error)
@@ -27,6 +20,7 @@ bool size_model_create(const struct graph *graph, int replicas, struct arena *ar
     *model = (struct size_model){
         .graph = graph,
         .replicas = replicas,
+        .waits = {graph, replicas, .ops = NEW(arena, struct op_waits, graph->count)},
         .ops = NEW(arena, struct op_model, graph->count),
         .of_replicas = NEW(arena, struct replica_model, replicas),
         .reference_sizes = NEW(arena, struct batch_size, REFERENCE_STEPS * graph->count),
@@ -43,7 +37,7 @@ bool size_model_ends_interval(const struct size_model *model, int op)
 {
     const struct graph *graph = model->graph;
 
-    return op_model_meets(&model->ops[op]) || op + 1 == graph->count ||
+    return waits_at(&model->waits, op) || op + 1 == graph->count ||
            graph->ops[op].pass == OPTIMIZER || graph->ops[op + 1].pass == OPTIMIZER;
 }
 
@@ -67,13 +61,16 @@ static int find_forward(const struct size_model *model, int op)
     int forward = graph_find(model->graph, (struct op){0, FORWARD, backward.microbatch});
     bool follows = backward.pass != FORWARD && backward.pass != OPTIMIZER && forward >= 0;
 
-    return follows && !model->ops[forward].waits ? forward : -1;
+    return follows && !model->waits.ops[forward].inside ? forward : -1;
 }
 
 /* How much longer than its size explains a forward pass would have taken on the GPU as found. */
-static double surprise_of(const struct size_model *model, const struct step *step, int op)
+static double surprise_of(const struct size_model *model, const struct step *steps, int replica,
+                          int op)
 {
-    double found_s = step->loads[op].found_s > 0 ? step->loads[op].found_s : step->op_s[op];
+    const struct step *step = &steps[replica];
+    double found_s = step->loads[op].found_s > 0 ? step->loads[op].found_s
+                                                 : size_model_time_s(model, replica, op);
 
     return found_s / (model->ops[op].found_s * scale_of(model, step, op));
 }
@@ -81,17 +78,17 @@ static double surprise_of(const struct size_model *model, const struct step *ste
 static double predict_op(const struct size_model *model, const struct step *steps, int replica,
                          int op)
 {
-    const struct step *step = &steps[replica];
     double work_s = model->ops[op].found_s * size_model_scale(model, steps, replica, op);
 
-    if (!model->timed)
+    if (!model->waits.timed)
         return work_s;
-    if (model->graph->ops[op].pass == FORWARD && !model->ops[op].waits)
-        return work_s * surprise_of(model, step, op);
+    if (model->graph->ops[op].pass == FORWARD && !model->waits.ops[op].inside)
+        return work_s * surprise_of(model, steps, replica, op);
 
     int forward = find_forward(model, op);
     return forward < 0 ? work_s
-                       : work_s * pow(surprise_of(model, step, forward), model->curves.carry_over);
+                       : work_s * pow(surprise_of(model, steps, replica, forward),
+                                      model->curves.carry_over);
 }
 
 /* Returns how long the interval of these operations takes, and adds up all replicas' work in it, by
@@ -116,49 +113,11 @@ static double predict_interval(struct size_model *model, const struct step *step
     return longest_s;
 }
 
-/* How long before the last replica this one ended an operation, and so may wait in the next. */
-static double early_s(const struct step *step, int op, double last_end_s)
-{
-    return fmin(last_end_s - step->start_s[op] - step->op_s[op], step->op_s[op + 1]);
-}
-
-static double find_last_end_s(const struct size_model *model, const struct step *steps, int op)
-{
-    double last_s = 0;
-
-    for (int i = 0; i < model->replicas; i++)
-        last_s = fmax(last_s, steps[i].start_s[op] + steps[i].op_s[op]);
-    return last_s;
-}
-
-/*
- * Takes a wait at the start of a pass out of its time. A job that waits before each layer has one
- * too, for the last layer of the pass before, and that is moved back to the pass that caused it.
- */
-static void align_times(struct size_model *model, const struct step *steps)
-{
-    int count = model->graph->count;
-
-    for (int i = 0; i < model->replicas; i++)
-        memcpy(&model->time_s[i * count], steps[i].op_s, (size_t)count * sizeof *model->time_s);
-    for (int op = 0; op + 1 < count; op++) {
-        bool in_layers = model->ops[op].waits && model->ops[op + 1].waits;
-
-        if (!in_layers && !model->ops[op].precedes_wait)
-            continue;
-        double last_s = find_last_end_s(model, steps, op);
-        for (int i = 0; i < model->replicas; i++) {
-            model->time_s[i * count + op] += in_layers ? early_s(&steps[i], op, last_s) : 0;
-            model->time_s[i * count + op + 1] -= early_s(&steps[i], op, last_s);
-        }
-    }
-}
-
 struct cost size_model_predict(struct size_model *model, const struct step *steps)
 {
     double time_s = window_tally(&model->rests_s, LEVEL_STEPS).mean, all_s = 0;
 
-    align_times(model, steps);
+    waits_align(&model->waits, steps, model->time_s);
     for (int first = 0, op = 0; op < model->graph->count; op++)
         if (size_model_ends_interval(model, op)) {
             time_s += predict_interval(model, steps, first, op + 1, &all_s);
@@ -175,97 +134,6 @@ static bool any_slowed(const struct size_model *model, const struct step *steps)
             if (steps[i].loads[op].slowed > 0)
                 return true;
     return false;
-}
-
-/* The relative deviation of the replicas' work in an operation: by its sizes, or else its times. */
-static double spread_of(const struct size_model *model, const struct step *steps, int op)
-{
-    struct tally work = {0};
-
-    for (int i = 0; i < model->replicas; i++)
-        tally_add(&work, model->timed ? steps[i].op_s[op] : steps[i].loads[op].size.tokens);
-    return fmax(tally_deviation(&work) / work.mean, 0);
-}
-
-/* Something that an operation's work grows with: its size, or else its microbatch's other pass. */
-static double amount_of(const struct size_model *model, const struct step *step, int op)
-{
-    int other =
-        model->graph->ops[op].pass == FORWARD ? min_int(op + 1, model->graph->count - 1) : op - 1;
-
-    return model->timed ? step->op_s[other] : step->loads[op].size.tokens;
-}
-
-/* An operation's time for each unit of work: over all replicas, and on the one that took least. */
-struct rates {
-    struct tally all;
-    double least;
-};
-
-/* With a `last_end_s`, the time is taken from when the last replica ended the operation before. */
-static struct rates find_rates(const struct size_model *model, const struct step *steps, int op,
-                               double last_end_s)
-{
-    struct rates rates = {.least = INFINITY};
-
-    for (const struct step *step = steps; step < steps + model->replicas; step++) {
-        double time_s = step->op_s[op] - (last_end_s > 0 ? early_s(step, op - 1, last_end_s) : 0);
-
-        tally_add(&rates.all, time_s / amount_of(model, step, op));
-        rates.least = fmin(rates.least, time_s / amount_of(model, step, op));
-    }
-    return rates;
-}
-
-static double relative_deviation(struct tally tally)
-{
-    return tally_deviation(&tally) / tally.mean;
-}
-
-/*
- * Replicas wait as a pass begins if its time fits its work better when taken from the last one's
- * start. If they also wait inside it, only the heaviest shows that, and so only several steps do.
- */
-static void find_wait_before(struct size_model *model, const struct step *steps, int op)
-{
-    struct op_model *of_op = &model->ops[op];
-    struct rates own = find_rates(model, steps, op, 0);
-    struct rates from_last = find_rates(model, steps, op, find_last_end_s(model, steps, op - 1));
-    double misfit = relative_deviation(from_last.all) / relative_deviation(own.all);
-
-    window_add(&of_op->misfits, misfit >= 0 ? misfit : INFINITY);
-    window_add(&of_op->own_rates, own.least);
-    window_add(&of_op->rates_from_last, from_last.least);
-    misfit = of_op->waits ? relative_deviation(window_tally(&of_op->rates_from_last, WINDOW_SIZE)) /
-                                relative_deviation(window_tally(&of_op->own_rates, WINDOW_SIZE))
-                          : window_median(&of_op->misfits, WINDOW_SIZE);
-    of_op[-1].precedes_wait = !of_op[-1].waits && misfit < TOGETHER;
-}
-
-static void find_waits(struct size_model *model, const struct step *steps)
-{
-    double widest = 0;
-
-    for (int op = 0; model->timed && op < model->graph->count; op++)
-        if (model->graph->ops[op].pass != OPTIMIZER)
-            widest = greater(widest, spread_of(model, steps, op));
-    for (int op = 0; op < model->graph->count; op++) {
-        struct op_model *of_op = &model->ops[op];
-        double spread = model->timed ? widest : spread_of(model, steps, op);
-        struct tally ends_s = {0}, amounts = {0};
-
-        if (spread < LEAST_SPREAD || model->graph->ops[op].pass == OPTIMIZER)
-            continue;
-        for (int i = 0; i < model->replicas; i++) {
-            tally_add(&ends_s, steps[i].start_s[op] + steps[i].op_s[op]);
-            tally_add(&amounts, amount_of(model, &steps[i], op));
-        }
-        double work_s = amounts.mean * find_rates(model, steps, op, 0).least;
-        window_add(&of_op->spreads, fmax(tally_deviation(&ends_s) / (spread * work_s), 0));
-        of_op->waits = window_median(&of_op->spreads, WINDOW_SIZE) < TOGETHER;
-        if (op > 0)
-            find_wait_before(model, steps, op);
-    }
 }
 
 /* A straggler's load jumps, and two steps that agree on that replace all earlier ones. */
@@ -289,16 +157,16 @@ static void add_loads(struct size_model *model, const struct step *steps)
 {
     double *loads = model->scratch, *sorted = loads + model->replicas;
 
-    align_times(model, steps);
+    waits_align(&model->waits, steps, model->time_s);
     for (int i = 0; i < model->replicas; i++) {
         double found_s = 0, predicted_s = 0;
 
         for (int op = 0; op < model->graph->count; op++)
-            if (model->graph->ops[op].pass == BACKWARD && !model->ops[op].waits) {
+            if (model->graph->ops[op].pass == BACKWARD && !model->waits.ops[op].inside) {
                 found_s += size_model_time_s(model, i, op);
                 predicted_s += model->ops[op].found_s * scale_of(model, &steps[i], op);
             }
-        if (model->timed || !(found_s > 0))
+        if (model->waits.timed || !(found_s > 0))
             return;
         sorted[i] = loads[i] = found_s / predicted_s;
     }
@@ -315,7 +183,7 @@ static int find_unhindered(const struct size_model *model, const struct step *st
     double least_s = INFINITY;
     int found = model->heaviest[op];
 
-    for (int i = 0; model->ops[op].waits && i < model->replicas; i++) {
+    for (int i = 0; model->waits.ops[op].inside && i < model->replicas; i++) {
         double time_s = size_model_time_s(model, i, op) / size_model_scale(model, steps, i, op);
 
         found = time_s < least_s ? i : found;
@@ -351,9 +219,9 @@ static void add_samples(struct size_model *model, const struct step *steps, bool
     int sampled = slowed ? model->replicas : min_int(model->replicas, SAMPLED_REPLICAS);
 
     for (int op = 0; op < model->graph->count; op++) {
-        if (model->graph->ops[op].pass == OPTIMIZER || (slowed && model->ops[op].waits))
+        if (model->graph->ops[op].pass == OPTIMIZER || (slowed && model->waits.ops[op].inside))
             continue;
-        if (slowed || model->ops[op].waits) {
+        if (slowed || model->waits.ops[op].inside) {
             add_sample(model, steps, find_unhindered(model, steps, op), op, slowed);
             continue;
         }
@@ -475,7 +343,8 @@ static void learn_reference(struct size_model *model)
  */
 void size_model_start(struct size_model *model, bool timed)
 {
-    model->timed = timed;
+    model->waits.timed = timed;
+    memset(model->waits.ops, 0, (size_t)model->graph->count * sizeof *model->waits.ops);
     model->curves = size_curves_assume(find_origin(model));
     model->learnt = 0;
     for (int op = 0; op < model->graph->count; op++)
@@ -483,7 +352,7 @@ void size_model_start(struct size_model *model, bool timed)
     for (int i = 0; i < model->replicas; i++)
         model->of_replicas[i].load = 1;
     for (int i = 0; i < REFERENCE_STEPS; i++)
-        find_waits(model, model->reference[i]);
+        waits_learn(&model->waits, model->reference[i]);
     for (int round = 0; round < START_ROUNDS; round++)
         learn_reference(model);
     for (int i = 0; i < model->replicas; i++)
@@ -497,7 +366,7 @@ void size_model_learn(struct size_model *model, const struct step *steps)
     bool fits = ++model->learnt < EARLY_STEPS || model->learnt % FIT_EVERY == 0;
 
     if (!slowed) {
-        find_waits(model, steps);
+        waits_learn(&model->waits, steps);
         add_loads(model, steps);
     }
     size_model_predict(model, steps);

@@ -9,18 +9,14 @@
 #pragma once
 
 #include "policy/energy/size_fit.h"
+#include "policy/energy/waits.h"
 
 /* The first steps on the GPUs as found. The reference size is that of their heaviest replicas. */
 enum { REFERENCE_STEPS = 6 };
 
 struct op_model {
-    double found_s;     /* its time at the reference size */
-    bool waits;         /* for the other replicas, so that all end it together */
-    bool precedes_wait; /* or else they wait as the next begins, so that all start that together */
-
-    struct window times_s; /* at the reference size, in baseline steps */
-    struct window spreads; /* of its end among the replicas, over what their work would give */
-    struct window misfits, own_rates, rates_from_last; /* which show a wait as it begins */
+    double found_s;        /* its time at the reference size */
+    struct window times_s; /* the same, in each baseline step */
     struct size_sample latest;
     int latest_order;
 };
@@ -35,7 +31,7 @@ struct replica_model {
 struct size_model {
     const struct graph *graph;
     int replicas;
-    bool timed; /* sizes say too little, so each forward pass is taken as it was measured */
+    struct waits waits; /* if it is `timed`, each forward pass is taken as it was measured */
 
     struct size_curves curves;
     struct op_model *ops;
@@ -81,11 +77,6 @@ static inline double size_model_time_s(const struct size_model *model, int repli
  * measured. */
 double size_model_scale(const struct size_model *model, const struct step *steps, int replica,
                         int op);
-
-static inline bool op_model_meets(const struct op_model *op)
-{
-    return op->waits || op->precedes_wait;
-}
 
 /* Whether an interval ends with this operation. The optimizer is one of its own. */
 bool size_model_ends_interval(const struct size_model *model, int op);
