@@ -1,4 +1,4 @@
-"""Times `plan pipeline` beside HiGHS on the same relaxation, and compares their bounds."""
+"""Times `plan pipeline` beside HiGHS on the same relaxation, and as the job grows."""
 
 import csv
 import json
@@ -12,6 +12,7 @@ from commands import IDLE_W, PROFILE, plan, verdict
 from oracle import highs
 
 TARGET_RATIO, TARGET_MB = 5, 200
+TARGET_GROWTH = 20  # in time, for ten times the microbatches
 CPU_S = attrgetter("cpu_s")
 
 
@@ -49,6 +50,18 @@ def compare(binary: str, profile: Path, stages: int, microbatches: int, repeats:
         print(f"{'':23}in {ours.peak_mb:.0f} MB (at most {TARGET_MB})")
 
 
+def scale(binary: str, *options: str) -> None:
+    short_s, long_s = (
+        min(plan(binary, PROFILE, f"--microbatches={count}", *options).cpu_s for _ in range(3))
+        for count in (200, 2000)
+    )
+    growth = long_s / short_s
+    print(
+        f"  {' '.join(options):24}{short_s:5.2f} s and {long_s:5.2f} s, {growth:.1f} times as long "
+        f"(at most {TARGET_GROWTH}: {'met' if growth <= TARGET_GROWTH else 'MISSED'})"
+    )
+
+
 def main(binary: str) -> None:
     if not PROFILE.exists():
         print("skipped: the measured profile is not here")
@@ -57,6 +70,10 @@ def main(binary: str) -> None:
     compare(binary, PROFILE, 8, 96, repeats=5)
     with tempfile.TemporaryDirectory() as folder:
         compare(binary, deepen(16, Path(folder) / "profile.csv"), 16, 512, repeats=2)
+    print("Measured CPU time: 8 stages with 200 and 2,000 microbatches, best of 3")
+    for schedule in ("1f1b", "gpipe", "interleaved"):
+        scale(binary, f"--schedule={schedule}")
+    scale(binary, "--switch-time=5ms")
 
 
 if __name__ == "__main__":

@@ -2,13 +2,15 @@
  * A primal network simplex for piecewise-linear arcs, in exact integers.
  *
  * A spanning tree fixes every node's time. An arc outside the tree that is longer than the time it
- * spans closes a cycle of positive length, and flow is pushed around that cycle. Two things differ
- * from the textbook, because a pipeline's tree is deep and its arcs have many short pieces:
+ * spans closes a cycle of positive length, and flow is pushed around that cycle. Three things
+ * differ from the textbook, because a pipeline's tree is deep and its arcs have many short pieces:
  *
  * - A push passes as many breakpoints as leave the cycle's length positive, rather than one.
- * - Times are refreshed once for a list of the arcs with most gain, rather than once a pivot.
+ * - Times are refreshed once for a list of arcs, the best of each block, rather than once a pivot.
  *   Stale times only suggest an arc; the cycle's true length is summed while walking it. So a
  *   pivot costs its cycle and no more, and the tree needs nothing but parent links.
+ * - One pivot often calls for the next beside it, all along a pipeline. So most lists are drawn
+ *   only from the surroundings of the list before.
  *
  * Ties go to the arc nearest the start of the cycle. That keeps the tree strongly feasible
  * (Cunningham, 1976), so the method cannot stall in a loop.
@@ -16,6 +18,7 @@
 #include "plan/flow.h"
 
 #include <math.h>
+#include <string.h>
 
 /* A node's link to its parent, with all that a walk up the tree needs. */
 struct tree_link {
@@ -36,6 +39,12 @@ struct breakpoint {
     int position; /* along the cycle, from its apex */
 };
 
+/* An arc that could enter the tree. */
+struct candidate {
+    struct edge edge;
+    int64_t gain;
+};
+
 bool flow_create(int nodes, int most_arcs, struct arena *arena, struct flow_network *network,
                  struct error *error)
 {
@@ -48,9 +57,13 @@ bool flow_create(int nodes, int most_arcs, struct arena *arena, struct flow_netw
         .edges = NEW(arena, struct edge, nodes + 1),
         .breakpoints = NEW(arena, struct breakpoint, nodes + 1),
         .paths = {NEW(arena, int, nodes + 1), NEW(arena, int, nodes + 1)},
-        .candidates = NEW(arena, int, most_arcs),
+        .candidates = {NEW(arena, struct candidate, most_arcs),
+                       NEW(arena, struct candidate, most_arcs)},
     };
-    return !arena->failed || fail_memory(error);
+    if (arena->failed)
+        return fail_memory(error);
+    network->descents[0].arc = -1;
+    return true;
 }
 
 bool flow_copy(const struct flow_network *network, struct arena *arena, struct flow_network *copy,
@@ -76,6 +89,26 @@ void flow_enter_by(struct flow_network *network, int arc)
     network->descents[network->arcs[arc].head] = (struct edge){arc, 1};
 }
 
+void flow_set_pieces(struct flow_network *network, int number, struct piece *pieces)
+{
+    struct piece *piece = pieces;
+    struct arc *arc = &network->arcs[number];
+    bool descends = network->descents[arc->head].arc == number;
+    bool ascends = network->descents[arc->tail].arc == number;
+
+    /* A tree arc keeps room for flow away from the root, and any other rests at a piece's start. */
+    while (piece[1].from <= arc->flow - ascends)
+        piece++;
+    if (!descends && !ascends && piece->from < arc->flow) {
+        size_t following = 1;
+        while (piece[following].from < FLOW_UNBOUNDED)
+            following++;
+        memmove(piece + 1, piece, (following + 1) * sizeof *piece);
+        (++piece)->from = arc->flow;
+    }
+    arc->piece = piece;
+}
+
 static struct edge reversed(struct edge edge)
 {
     return (struct edge){edge.arc, -edge.direction};
@@ -91,23 +124,22 @@ static void update_length(struct flow_network *network, int node)
     network->tree[node].length = length_of(network, network->descents[node]);
 }
 
-static void refresh_times(struct flow_network *network)
+/* Sets the time of `node`, and of those above it that lack the newest stamp. */
+static inline int64_t refresh_time(struct flow_network *network, int node)
 {
     struct tree_link *tree = network->tree;
-    int64_t *time = network->time;
-    int *path = network->paths[0];
-    unsigned stamp = tree[0].stamp = ++network->stamp;
+    int *path = network->paths[0], depth = 0;
+    unsigned stamp = network->stamp;
 
-    for (int start = 1; start < network->nodes; start++) {
-        int depth = 0, node = start;
-        for (; tree[node].stamp != stamp; node = tree[node].parent)
-            path[depth++] = node;
-        for (int64_t now = time[node]; depth > 0;) {
-            node = path[--depth];
-            time[node] = now += tree[node].length;
-            tree[node].stamp = stamp;
-        }
+    for (; tree[node].stamp != stamp; node = tree[node].parent)
+        path[depth++] = node;
+    int64_t now = network->time[node];
+    while (depth > 0) {
+        node = path[--depth];
+        network->time[node] = now += tree[node].length;
+        tree[node].stamp = stamp;
     }
+    return now;
 }
 
 /* A push runs down from the apex along path 0, over the entering arc, and up along path 1. */
@@ -293,64 +325,87 @@ static void pivot(struct flow_network *network, struct edge entering)
         reattach(network, to, from, entering, node_at(network, cycle, leaving));
 }
 
-/* By the last refresh, what pushing over an arc gains: positive forwards, negative backwards. */
-static inline int64_t gain_of(const struct flow_network *network, int number)
+enum {
+    LONGEST_BLOCK = 64,    /* in arcs */
+    SMALL_NETWORK = 12288, /* in arcs */
+    NEARBY_SCANS = 2,      /* the cost of the scans between two full ones, in full scans */
+};
+
+/* The candidates of one scan, in the order of their arcs. */
+struct shortlist {
+    struct candidate *candidates;
+    int count;
+};
+
+/* Lists the arc with the greatest gain in each block from `first` up to `end`. */
+static void scan(struct flow_network *network, int first, int end, int block,
+                 struct shortlist *list)
 {
-    const struct arc *arc = &network->arcs[number];
-    int64_t span = network->time[arc->head] - network->time[arc->tail];
+    while (first < end) {
+        struct candidate best = {0};
 
-    if (arc->piece->length > span)
-        return arc->piece->length - span;
-    return arc->piece[-1].length < span ? arc->piece[-1].length - span : 0;
-}
+        for (int stop = min_int(first + block, end); first < stop; first++) {
+            const struct arc *arc = &network->arcs[first];
+            int64_t span = refresh_time(network, arc->head) - refresh_time(network, arc->tail);
 
-enum { BUCKETS = 256 };
-
-/* Four buckets to each doubling, which orders the gains well enough without a sort. */
-static int bucket_of(int64_t gain)
-{
-    uint64_t size = (uint64_t)(gain < 0 ? -gain : gain);
-    int zeros = __builtin_clzll(size);
-
-    return 4 * (63 - zeros) + (int)(size << zeros >> 61 & 3);
-}
-
-/* Lists about `wanted` of the arcs with the greatest gain, in their own order. Returns how many. */
-static int shortlist(struct flow_network *network, int wanted)
-{
-    int in_bucket[BUCKETS] = {0}, count = 0, kept = 0, least = BUCKETS - 1;
-
-    for (int i = 0; i < network->arc_count; i++) {
-        int64_t gain = gain_of(network, i);
-        if (gain) {
-            in_bucket[bucket_of(gain)]++;
-            network->candidates[count++] = i;
+            if (arc->piece->length - span > best.gain)
+                best = (struct candidate){{first, 1}, arc->piece->length - span};
+            else if (span - arc->piece[-1].length > best.gain)
+                best = (struct candidate){{first, -1}, span - arc->piece[-1].length};
         }
+        if (best.gain > 0)
+            list->candidates[list->count++] = best;
     }
-    while (least > 0 && wanted > in_bucket[least])
-        wanted -= in_bucket[least--];
-    /* Of the lowest bucket there is room for only some, which are spread over the network. */
-    for (int i = 0, passed = 0; i < count; i++) {
-        int bucket = bucket_of(gain_of(network, network->candidates[i]));
-        if (bucket > least || (bucket == least && passed++ % (1 + in_bucket[least] / wanted) == 0))
-            network->candidates[kept++] = network->candidates[i];
+}
+
+/* Scans the arcs around those of `last`. Returns how many that is. */
+static int scan_near(struct flow_network *network, struct shortlist last, int block,
+                     struct shortlist *list)
+{
+    int scanned = 0;
+
+    for (int i = 0, end = 0; i < last.count; i++) {
+        int own = last.candidates[i].edge.arc / block * block, first = max_int(own - block, end);
+
+        end = min_int(own + 2 * block, network->arc_count);
+        scan(network, first, end, block, list);
+        scanned += end - first;
     }
-    return kept;
+    return scanned;
+}
+
+/* In a small network, the lesser gains are mostly effects of the greater, and vanish with them. */
+static void pivot_on(struct flow_network *network, struct shortlist list)
+{
+    int64_t mean = 0;
+
+    for (int i = 0; network->arc_count <= SMALL_NETWORK && i < list.count; i++)
+        mean += list.candidates[i].gain / list.count;
+    for (int i = 0; i < list.count; i++)
+        if (list.candidates[i].gain >= mean)
+            pivot(network, list.candidates[i].edge);
 }
 
 void flow_solve(struct flow_network *network)
 {
-    /* This balances the cost of a refresh against that of stale candidates. */
-    int wanted = 1 + (int)sqrt(network->nodes);
+    int block = min_int(1 + (int)sqrt(network->arc_count) / 2, LONGEST_BLOCK), allowance = 0;
+    struct shortlist last = {0};
 
     for (int node = 1; node < network->nodes; node++)
         update_length(network, node);
-    for (int count = 1; count > 0;) {
-        refresh_times(network);
-        count = shortlist(network, wanted);
-        for (int i = 0; i < count; i++) {
-            int arc = network->candidates[i];
-            pivot(network, (struct edge){arc, gain_of(network, arc) > 0 ? 1 : -1});
+    for (int turn = 0;; turn = !turn) {
+        struct shortlist list = {.candidates = network->candidates[turn]};
+
+        network->tree[0].stamp = ++network->stamp;
+        if (allowance > 0)
+            allowance -= scan_near(network, last, block, &list);
+        if (list.count == 0) {
+            scan(network, 0, network->arc_count, block, &list);
+            allowance = NEARBY_SCANS * network->arc_count;
         }
+        if (list.count == 0)
+            return;
+        pivot_on(network, list);
+        last = list;
     }
 }

@@ -39,7 +39,8 @@ struct flow_network {
 
     struct edge *edges;
     struct breakpoint *breakpoints;
-    int *paths[2], *candidates;
+    struct candidate *candidates[2];
+    int *paths[2];
     unsigned stamp;
 };
 
@@ -54,6 +55,9 @@ int flow_add(struct flow_network *network, int tail, int head, const struct piec
 
 /* Starts from a tree that reaches every node from node 0: call this with each node's last arc. */
 void flow_enter_by(struct flow_network *network, int arc);
+
+/* Gives an arc other pieces, and keeps its flow. One may be split, so there must be a spare. */
+void flow_set_pieces(struct flow_network *network, int number, struct piece *pieces);
 
 /*
  * Finds the optimum. No cycle may stay of positive length under unbounded flow. After lengths

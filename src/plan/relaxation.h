@@ -21,9 +21,13 @@ struct relaxation {
 
     struct flow_network network;
     int *op_arcs;
-    struct piece *deadline;
-    int64_t shortest;
+    struct segment *segments, *segments_end;
+    int64_t shortest, longest; /* in the network's units */
+    int64_t least_price;       /* `time_price_w`, as a flow */
     double slowest_j;
+
+    int64_t limit; /* of the last solve, whose result is `least_j` */
+    double least_j;
 };
 
 static inline const struct curve *pareto_of(const struct relaxation *relaxation, int op)

@@ -26,6 +26,16 @@ class Bounds(Case):
         command = (WATTSHED, "plan", "pipeline", "profile.csv", "--json", *options)
         return json.loads(self.call(*command).stdout)
 
+    def compare(self, job, baseline_s, percent, held, transfer_s=0.0):
+        deadline_s = baseline_s * (1 + percent / 100)
+        reply = self.plan(*job, f"--step-time={deadline_s}" if held else f"--slowdown={percent}%")
+        profile = self.folder / "profile.csv"
+        bound_j = highs.solve(
+            profile, reply["ops"], IDLE_W, deadline_s, held=held, transfer_s=transfer_s
+        ).bound_j
+        self.assertAlmostEqual(reply["lower_bound_j"] / bound_j, 1, delta=1e-6)
+        self.assertTrue(1 - 1e-6 < reply["plan"]["energy_j"] / bound_j < 1.015)
+
     def test_bounds_agree_for_every_kind_of_schedule(self):
         profile = self.folder / "profile.csv"
         for name, rows in FILES.items():
@@ -39,11 +49,11 @@ class Bounds(Case):
 
             for percent, held in product((0.01, 0.5, 5, 40), (False, True)):
                 with self.subTest(schedule=name, seed=seed, percent=percent, held=held):
-                    deadline_s = baseline_s * (1 + percent / 100)
-                    goal = f"--step-time={deadline_s}" if held else f"--slowdown={percent}%"
-                    reply = self.plan(*job, goal)
-                    bound_j = highs.solve(
-                        profile, reply["ops"], IDLE_W, deadline_s, held=held, transfer_s=transfer_s
-                    ).bound_j
-                    self.assertAlmostEqual(reply["lower_bound_j"] / bound_j, 1, delta=1e-6)
-                    self.assertTrue(1 - 1e-6 < reply["plan"]["energy_j"] / bound_j < 1.015)
+                    self.compare(job, baseline_s, percent, held, transfer_s)
+
+    def test_bounds_agree_for_steps_that_are_solved_in_segments(self):
+        write_profile(self.folder / "profile.csv", 3)
+        for name, percent, held in (("1f1b", 0.5, False), ("gpipe", 5, True)):
+            with self.subTest(schedule=name):
+                job = ("--schedule", name, "--microbatches", 300)
+                self.compare(job, self.plan(*job)["baseline"]["time_s"], percent, held)

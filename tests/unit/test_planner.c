@@ -212,6 +212,22 @@ static double hull_energy_j(const struct curve *curve, double time_s)
 }
 
 /* The bound comes from flows, so a schedule that costs the same proves both to be optimal. */
+static void assert_attains_bound(struct toy *job, struct relaxation *relaxation, double limit_s)
+{
+    double bound_j = relaxation_solve(relaxation, limit_s);
+    double energy_j = relaxation->time_price_w * relaxation_end_s(relaxation);
+    double *finish_s = job->timeline.finish_s;
+
+    for (int op = 0; op < job->graph.count; op++)
+        finish_s[op] = relaxation_finish_s(relaxation, op);
+    for (int op = 0; op < job->graph.count; op++) {
+        double start_s = graph_ready_s(&job->graph, op, job->profile.transfer_s, finish_s);
+        assert_between(finish_s[op], 0, limit_s + 1e-11);
+        energy_j += hull_energy_j(pareto_of(relaxation, op), finish_s[op] - start_s);
+    }
+    assert_near(energy_j, bound_j, 1e-7 * bound_j);
+}
+
 TEST(the_relaxations_own_schedule_attains_its_bound)
 {
     for (int seed = 0; seed < 60; seed++) {
@@ -230,19 +246,67 @@ TEST(the_relaxations_own_schedule_attains_its_bound)
         for (int again = 0; again < 4; again++) {
             double limit_s =
                 relaxation.shortest_s * (1 + 0.3 * again * square(random_uniform(&random)));
-            double bound_j = relaxation_solve(&relaxation, limit_s), energy_j = 0;
-            double *finish_s = job.timeline.finish_s;
-
-            for (int op = 0; op < job.graph.count; op++)
-                finish_s[op] = relaxation_finish_s(&relaxation, op);
-            for (int op = 0; op < job.graph.count; op++) {
-                double start_s = graph_ready_s(&job.graph, op, job.profile.transfer_s, finish_s);
-                assert_between(finish_s[op], 0, limit_s + 1e-11);
-                energy_j += hull_energy_j(profile_curve(&relaxation.pareto, job.graph.ops[op]),
-                                          finish_s[op] - start_s);
-            }
-            assert_near(energy_j, bound_j, 1e-7 * bound_j);
+            assert_attains_bound(&job, &relaxation, limit_s);
         }
+    }
+}
+
+/* These are long enough to be solved in three segments. */
+static const struct schedule long_schedules[] = {
+    {SCHEDULE_1F1B, 4, 400, 1},
+    {SCHEDULE_GPIPE, 3, 400, 1},
+    {SCHEDULE_INTERLEAVED, 4, 200, 2},
+};
+
+static void make_long(struct toy *job, int seed, double roughness, struct arena *arena)
+{
+    struct random random = random_stream(8, (uint64_t)seed);
+    struct error error;
+
+    assert_ok(
+        schedule_build(long_schedules[seed % COUNT_OF(long_schedules)], arena, &job->graph, &error),
+        &error);
+    toy_draw_profile(job, 12, roughness, &random, arena);
+    job->profile.transfer_s = 0.001 * (seed % 4);
+}
+
+TEST(a_long_relaxation_attains_its_bound_at_any_limit)
+{
+    static const double stretches[] = {1.005, 1, 1.2, 1.05, 3, 1.001};
+
+    for (int seed = 0; seed < 2 * COUNT_OF(long_schedules); seed++) {
+        SCRATCH(arena);
+        struct relaxation relaxation;
+        struct error error;
+        struct toy job;
+
+        make_long(&job, seed, 0.03, &arena);
+        assert_ok(relaxation_create(&job.graph, &job.profile,
+                                    seed % 2 * pipeline_idle_w(&job.pipeline), &arena, &relaxation,
+                                    &error),
+                  &error);
+        for (int i = 0; i < COUNT_OF(stretches); i++) {
+            set_case("seed %d, stretch %g", seed, stretches[i]);
+            assert_attains_bound(&job, &relaxation, stretches[i] * relaxation.shortest_s);
+        }
+    }
+}
+
+TEST(long_plans_are_on_time_and_near_their_bound)
+{
+    for (int seed = 0; seed < 2 * COUNT_OF(long_schedules); seed++) {
+        SCRATCH(arena);
+        struct toy job;
+
+        set_case("seed %d", seed);
+        make_long(&job, seed, 0.003, &arena);
+        job.pipeline.switch_s = seed == 3 ? 0.002 : 0;
+        struct goal goal = {.deadline_s = toy_baseline(&job).time_s * (1 + 0.01 * square(seed % 4)),
+                            .held = seed % 2};
+        struct plan plan = toy_plan(&job, goal, &arena);
+
+        assert_between(toy_run(&job, plan.core_mhz).time_s, 0, goal.deadline_s * (1 + 1e-9));
+        assert_between(plan.cost.energy_j / plan.lower_bound_j, 1 - 1e-7, 1.005);
     }
 }
 
@@ -333,6 +397,8 @@ RUN_TESTS(T(a_balanced_pipeline_takes_its_textbook_time),
           T(a_budget_gets_nearly_the_fastest_plan_that_fits),
           T(the_curve_runs_from_the_baselines_time_to_the_least_energy),
           T(the_relaxations_own_schedule_attains_its_bound),
+          T(a_long_relaxation_attains_its_bound_at_any_limit),
+          T(long_plans_are_on_time_and_near_their_bound),
           T(a_pass_runs_at_the_old_clock_until_a_change_acts),
           T(slow_changes_and_noise_cost_energy_and_never_the_deadline),
           T(an_impossible_deadline_is_refused), T(a_graph_that_cannot_run_is_refused))
