@@ -1,8 +1,9 @@
 /*
  * Three fits, each on the measured operation times. An operation's time is a smoothing spline in
- * 1/clock, which follows a clock more closely the more samples it has. The step time that the graph
- * does not explain is fitted as a delay for each transfer and one fixed overhead. Power is inferred
- * from whole steps, which is all that energy counters resolve.
+ * 1/clock, which follows a clock more closely the more samples it has. Where the noise is known, it
+ * is the stiffest spline that the samples allow, and so a line unless they show a bend. The step
+ * time that the graph does not explain is fitted as a delay for each transfer and one fixed
+ * overhead. Power is inferred from whole steps, which is all that energy counters resolve.
  */
 #include "plan/calibrate.h"
 
@@ -240,7 +241,7 @@ static double power_fit_at(const struct power_fit *fit, int rank, int core_mhz)
            read_between_knots(fit->knot_at, fit->knots, core_mhz / fit->top_mhz, fit->knot_w);
 }
 
-enum { CLOCK_STEP_MHZ = 15, CLOCK_LIMIT_MHZ = 10000, BISECTIONS = 30 };
+enum { CLOCK_STEP_MHZ = 15, CLOCK_LIMIT_MHZ = 10000, BISECTIONS = 30, STIFFENINGS = 9 };
 
 #define LEAST_EXPLAINED 0.8
 #define FAR_BELOW 0.85 /* of a stage's lowest measured clock */
@@ -257,6 +258,7 @@ bool trial_create(const struct graph *graph, struct arena *arena, struct trial *
         .step_s = NEW(arena, double, graph->ranks),
         .energy_j = NEW(arena, double, graph->ranks),
         .span_s = NAN,
+        .steps = 1,
     };
     return !arena->failed || fail_memory(error);
 }
@@ -303,24 +305,69 @@ struct time_fit {
     double knot_at[UNKNOWNS_MAX], knot_s[UNKNOWNS_MAX];
 };
 
-/* The times of one kind of operation at each offered clock, or at the nearest one above. */
-static void gather_times(const struct trials *trials, struct op kind, struct clocks offered,
-                         struct tally *times)
+/*
+ * The times of one kind of operation at each offered clock, or at the nearest one above. Returns
+ * the relative deviation of one sample, in which the noise that a step's samples share counts for
+ * each.
+ */
+static double gather_times(const struct trials *trials, struct op kind, struct clocks offered,
+                           struct tally *times)
 {
+    int ops = 0;
+
     for (int i = 0; i < offered.count; i++)
         times[i] = (struct tally){0};
     for (kind.microbatch = 0; kind.microbatch < trials->graph->microbatches; kind.microbatch++) {
         int op = graph_find(trials->graph, kind);
+
+        ops += op >= 0;
         for (int t = 0; op >= 0 && t < trials->count; t++) {
+            const struct trial *trial = &trials->items[t];
             int at = 0;
-            while (at + 1 < offered.count && offered.mhz[at + 1] >= trials->items[t].core_mhz[op])
+
+            while (at + 1 < offered.count && offered.mhz[at + 1] >= trial->core_mhz[op])
                 at++;
-            tally_add(&times[at], trials->items[t].op_s[op]);
+            tally_merge(&times[at], &(struct tally){trial->steps, .mean = trial->op_s[op]});
         }
     }
+    return sqrt(square(trials->op_noise) + ops * square(trials->rank_noise));
 }
 
-static bool fit_times(const struct tally *times, struct clocks offered, struct time_fit *fit)
+static bool fit_spline(const struct tally *times, struct clocks offered, double bend_s,
+                       struct time_fit *fit)
+{
+    struct least_squares problem = {.unknowns = fit->knots};
+
+    for (int i = 0; i < offered.count; i++) {
+        if (times[i].count == 0)
+            continue;
+        double row[UNKNOWNS_MAX] = {0};
+        spread_over_knots(fit->knot_at, fit->knots, (double)fit->top_mhz / offered.mhz[i], 1, row);
+        least_squares_add(&problem, row, times[i].mean,
+                          TIME_DEVIATION * times[i].mean / sqrt((double)times[i].count));
+    }
+    least_squares_smooth(&problem, fit->knot_at, fit->knots, bend_s);
+    return least_squares_solve(&problem, fit->knot_s);
+}
+
+/* Whether a fit misses the times by no more than their noise, in the mean of the squares. */
+static bool is_within_noise(const struct tally *times, struct clocks offered, double noise,
+                            const struct time_fit *fit)
+{
+    struct tally misses = {0};
+
+    for (int i = 0; i < offered.count; i++) {
+        if (times[i].count == 0)
+            continue;
+        double time_s = read_between_knots(fit->knot_at, fit->knots,
+                                           (double)fit->top_mhz / offered.mhz[i], fit->knot_s);
+        tally_add(&misses, square(time_s / times[i].mean - 1) * (double)times[i].count);
+    }
+    return misses.mean <= square(noise);
+}
+
+static bool fit_times(const struct tally *times, struct clocks offered, double noise,
+                      struct time_fit *fit)
 {
     int top = 0, low = offered.count - 1;
 
@@ -338,17 +385,11 @@ static bool fit_times(const struct tally *times, struct clocks offered, struct t
             fit->knot_at[fit->knots++] = at;
     }
 
-    struct least_squares problem = {.unknowns = fit->knots};
-    for (int i = top; i <= low; i++) {
-        double row[UNKNOWNS_MAX] = {0};
-        if (times[i].count == 0)
-            continue;
-        spread_over_knots(fit->knot_at, fit->knots, (double)fit->top_mhz / offered.mhz[i], 1, row);
-        least_squares_add(&problem, row, times[i].mean,
-                          TIME_DEVIATION * times[i].mean / sqrt((double)times[i].count));
-    }
-    least_squares_smooth(&problem, fit->knot_at, fit->knots, BEND_DEVIATION * times[top].mean);
-    return least_squares_solve(&problem, fit->knot_s);
+    for (int halvings = noise > 0 ? STIFFENINGS : 0; halvings > 0; halvings--)
+        if (fit_spline(times, offered, ldexp(BEND_DEVIATION, -halvings) * times[top].mean, fit) &&
+            is_within_noise(times, offered, noise, fit))
+            return true;
+    return fit_spline(times, offered, BEND_DEVIATION * times[top].mean, fit);
 }
 
 /* Below the measured clocks the last slope goes on; with no slope, work counts as compute-bound. */
@@ -388,8 +429,8 @@ static bool fit_curves(const struct trials *trials, struct clocks offered, struc
         curve->points = NEW(arena, struct point, offered.count);
         if (!curve->points)
             return fail_memory(error);
-        gather_times(trials, graph->ops[op], offered, times);
-        if (!fit_times(times, offered, &fit))
+        double noise = gather_times(trials, graph->ops[op], offered, times);
+        if (!fit_times(times, offered, noise, &fit))
             return refuse(error, "no curve fits the times of stage %d", graph->ops[op].stage);
         if (low_mhz * fit.knot_at[fit.knots - 1] < FAR_BELOW * fit.top_mhz)
             warn(warnings, "stage %d never ran near %d MHz, so its low clocks are extrapolated",

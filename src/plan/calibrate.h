@@ -10,12 +10,16 @@ struct trial {
     double *step_s;   /* of each rank */
     double *energy_j; /* of each rank */
     double span_s;    /* on rank 0, from the first operation's start to the last's end; or NAN */
+    long steps;       /* of which this is the mean */
 };
 
 struct trials {
     const struct graph *graph;
     struct trial *items;
     int count;
+
+    /* Relative, from step to step: of one operation, and of all a rank's together. 0 if unknown. */
+    double op_noise, rank_noise;
 };
 
 /* How well a profile reproduces the trials that it came from. */

@@ -90,6 +90,14 @@ bool profile_copy(const struct profile *profile, struct arena *arena, struct pro
     return !arena->failed || fail_memory(error);
 }
 
+void profile_assign_points(struct profile *profile, const struct profile *copy)
+{
+    for (int stage = 0; stage < copy->stages; stage++)
+        for (int pass = 0; pass < PASS_COUNT; pass++)
+            for (int i = 0; i < copy->curves[stage][pass].count; i++)
+                profile->curves[stage][pass].points[i] = copy->curves[stage][pass].points[i];
+}
+
 bool profile_stretch(const struct profile *profile, double stretch, struct arena *arena,
                      struct profile *copy, struct error *error)
 {

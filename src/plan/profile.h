@@ -57,6 +57,9 @@ double profile_top_power_w(const struct profile *profile);
 bool profile_copy(const struct profile *profile, struct arena *arena, struct profile *copy,
                   struct error *error);
 
+/* Overwrites a profile's points with those of a copy of it. */
+void profile_assign_points(struct profile *profile, const struct profile *copy);
+
 /* Copies a profile, with the time that each lower clock adds made longer by the share `stretch`. */
 bool profile_stretch(const struct profile *profile, double stretch, struct arena *arena,
                      struct profile *copy, struct error *error);

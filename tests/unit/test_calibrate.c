@@ -48,7 +48,7 @@ static void run_trial(const struct graph *graph, int mhz, double overhead_s, str
 static void calibrate_job(double overhead_s, struct arena *arena, struct calibration *result)
 {
     struct trial items[RUNS];
-    struct trials trials = {&result->graph, items, RUNS};
+    struct trials trials = {&result->graph, items, .count = RUNS};
     struct clocks clocks;
     struct error error;
 

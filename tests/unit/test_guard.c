@@ -2,6 +2,7 @@
 #include "support/virtual_job.h"
 
 #include <glob.h>
+#include <string.h>
 
 #include "plan/files/pipeline_files.h"
 
@@ -212,7 +213,8 @@ TEST(a_job_that_keeps_changing_is_probed_less_and_less)
         scenario.shape_work = changes[i];
         job_compare(&scenario, &runs);
         assert_in_range(history->probes, 0, 3 * PROBES);
-        assert_between(true_slowdown(&runs, 400, scenario.steps), -0.001, scenario.slowdown);
+        assert_null(memchr(runs.tuned.probed + 450, true, 450));
+        assert_between(true_slowdown(&runs, 450, scenario.steps), -0.001, scenario.slowdown);
     }
 }
 

@@ -7,9 +7,11 @@
  * Ranks hear of a raised limit a little late, and lose time at their level's clocks until then. If
  * raises come so often that the allowed slowdown cannot pay for them, the limit acts alone.
  *
- * A profile that was learnt under a binding limit says nothing of a higher one. There the job runs
- * unplanned, and is learnt again as soon as probes are allowed. Learning under a limit starts again
- * if that moves by 2%.
+ * A baseline that ran under a binding limit says nothing of a higher one. There the job runs
+ * unplanned, and if that lasts, its baseline is measured again. So is one whose limit moved by 2%
+ * before the plan was made. Probes hold their own clocks, and so they go on, and are kept, whatever
+ * the limit does. They would never end otherwise, since a site takes back the power that they leave
+ * unused.
  */
 #include "policy/energy/cap_control.h"
 
@@ -21,6 +23,7 @@ enum { MISPREDICTED_MAX = 3, STEPS_WITH_MORE_MAX = 12 };
 #define LEVEL_RATIO 1.03  /* between the limits of two levels */
 #define HEADROOM 1.02     /* for the error in a profile's powers */
 #define STEADY 1.02       /* limits within this ratio count as one */
+#define PROBED_RANGE 1.15 /* a limit so much higher calls for new probes */
 #define AIM 0.5           /* of the plan's: the rest covers the delay in reporting a raise */
 #define RAISE_DELAY_S 0.1 /* the mean time until a rank hears of a raise */
 #define UNEXPECTED 0.06   /* a rank's working time, off what its level predicts */
@@ -41,7 +44,8 @@ static void begin_learning(struct cap_control *control)
 void cap_control_open(struct cap_control *control, const struct job_model *model,
                       bool *learnt_under_cap)
 {
-    *control = (struct cap_control){.model = model, .claim_until = -1, .ordered_w = INFINITY};
+    *control = (struct cap_control){
+        .model = model, .claim_until = -1, .ordered_w = INFINITY, .probed_w = INFINITY};
     control->learnt_under_cap = learnt_under_cap;
     begin_learning(control);
 }
@@ -87,8 +91,15 @@ void cap_control_follow_cap(struct cap_control *control)
     }
 }
 
-/* A baseline and its probes must all have run under one limit, if that limit mattered. */
-static enum cap_effect observe_learning(struct cap_control *control, long step, bool limited)
+static enum cap_effect drop_baseline(const struct cap_control *control)
+{
+    return limit_of(control->model) > PROBED_RANGE * control->probed_w ? CAP_OUTGREW_PROFILE
+                                                                       : CAP_SPOILED_BASELINE;
+}
+
+/* All of a baseline must have run under one limit, if that limit mattered. */
+static enum cap_effect observe_learning(struct cap_control *control, const struct step *step,
+                                        bool limited)
 {
     enum phase phase = control->model->tuning.phase;
 
@@ -97,13 +108,18 @@ static enum cap_effect observe_learning(struct cap_control *control, long step, 
         begin_learning(control);
     }
     *control->learnt_under_cap |= limited;
-    if ((phase == MEASURING || phase == PROBING) && *control->learnt_under_cap &&
-        control->most_w > STEADY * control->least_w) {
+
+    bool moved = *control->learnt_under_cap && control->most_w > STEADY * control->least_w;
+    if (phase == PROBING && !moved)
+        control->probed_w = *control->learnt_under_cap ? control->most_w : INFINITY;
+    if (phase == PROBING && step->order != ORDER_BASELINE)
+        return moved && limited ? CAP_LIMITED_STEP : CAP_NO_EFFECT;
+    if ((phase == MEASURING || phase == PROBING) && moved) {
         begin_learning(control);
-        control->claim_until = step + 1;
-        return CAP_SPOILED_BASELINE;
+        control->claim_until = step->index + 1;
+        return drop_baseline(control);
     }
-    return step <= control->claim_until ? CAP_LIMITED_STEP : CAP_NO_EFFECT;
+    return step->index <= control->claim_until ? CAP_LIMITED_STEP : CAP_NO_EFFECT;
 }
 
 static void follow_plan(struct cap_control *control)
@@ -140,7 +156,7 @@ enum cap_effect cap_control_observe(struct cap_control *control, const struct st
     bool limited = throttled && control->model->cap.lowered;
 
     if (!tuning_has_plan(tuning))
-        return observe_learning(control, steps->index, limited);
+        return observe_learning(control, steps, limited);
     follow_plan(control);
     if (!control->left_range && steps->index > control->claim_until &&
         (*control->learnt_under_cap || !limited))
@@ -150,9 +166,10 @@ enum cap_effect cap_control_observe(struct cap_control *control, const struct st
         control->mispredicted < MISPREDICTED_MAX)
         control->mispredicted = is_mispredicted(control, steps) ? control->mispredicted + 1 : 0;
     control->steps_with_more = has_more_power(control) ? control->steps_with_more + 1 : 0;
-    return control->steps_with_more >= STEPS_WITH_MORE_MAX && steps->index >= tuning->probe_after
-               ? CAP_OUTGREW_PROFILE
-               : CAP_LIMITED_STEP;
+    if (control->steps_with_more < STEPS_WITH_MORE_MAX ||
+        (drop_baseline(control) == CAP_OUTGREW_PROFILE && steps->index < tuning->probe_after))
+        return CAP_LIMITED_STEP;
+    return drop_baseline(control);
 }
 
 static bool plan_level(struct cap_control *control, double limit_w, struct clock_plan *level,

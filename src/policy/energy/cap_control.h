@@ -11,7 +11,8 @@ struct cap_control {
     bool left_range; /* of the limits that the profile is valid for, since the last order */
     long claim_until;
 
-    double least_w, most_w; /* the limits while the profile was learnt, or so far */
+    double least_w, most_w; /* the limits since the baseline began, until the plan */
+    double probed_w;        /* the limit that the latest probes were chosen under, or INFINITY */
     int steps_with_more;    /* in a row since then, with a higher limit than the least */
 
     /* Plans for ever lower limits, made when first needed. They last as long as the model's. */
@@ -34,8 +35,8 @@ void cap_control_follow_cap(struct cap_control *control);
 enum cap_effect {
     CAP_NO_EFFECT,
     CAP_LIMITED_STEP,
-    CAP_SPOILED_BASELINE, /* the limit changed while the job was being learnt */
-    CAP_OUTGREW_PROFILE,  /* the job has long had more power than it was learnt with */
+    CAP_SPOILED_BASELINE, /* the limit is no longer the one that the baseline ran under */
+    CAP_OUTGREW_PROFILE,  /* and it is too far above that for the probes to serve */
 };
 
 /* Takes a step of each replica, and whether any GPU was `throttled` for power in it. */

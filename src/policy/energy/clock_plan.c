@@ -43,13 +43,16 @@ bool clock_plan_make(const struct pipeline *pipeline, const int *core_mhz, struc
 }
 
 /* No work slows by more than its clock does, so that is the most that is added. */
-static void add_doubt(struct curve *curve, double doubt)
+static void add_doubt(struct curve *curve, struct caution caution)
 {
     const struct point *top = curve->points;
 
     for (struct point *point = curve->points + 1; point < top + curve->count; point++) {
-        double most_s = greater(point->time_s, top->time_s * top->core_mhz / point->core_mhz);
-        point->time_s = lesser(point->time_s + doubt * top->time_s, most_s);
+        double bound = (double)top->core_mhz / point->core_mhz;
+        double doubt_s = greater(caution.doubt * (bound - 1) - caution.spare, 0) * top->time_s;
+
+        point->time_s =
+            lesser(point->time_s + doubt_s, greater(point->time_s, bound * top->time_s));
     }
 }
 
@@ -66,7 +69,7 @@ bool plan_cautiously(const struct pipeline *pipeline, struct caution caution, do
         return false;
     FOR_CURVES(&profile, curve)
         if (curve->count)
-            add_doubt(curve, caution.doubt);
+            add_doubt(curve, caution);
     return plan_baseline(&cautious, &baseline, error) &&
            plan_pipeline(&cautious,
                          (struct goal){baseline.time_s * (1 + slowdown), held, caution.jitter},
@@ -139,17 +142,19 @@ bool dither_open(struct dither *dither, const struct pipeline *pipeline, const s
     return true;
 }
 
-bool dither_is_due(struct dither *dither, double unused)
+bool dither_is_due(struct dither *dither, double unused, long turn_steps)
 {
     double extra = dither->predicted_extra;
 
     if (!dither->clock_plan.directive.id)
         return false;
-    if (dither->extra.count >= LEAST_MEASURED)
+    if (--dither->left > 0)
+        return dither->due;
+    if (dither->extra.count >= LEAST_MEASURED * turn_steps)
         extra = greater(dither->extra.mean, extra / 2);
     dither->credit += clamp(unused / extra, 0, MOST_SHARE);
-    if (dither->credit < 1)
-        return false;
-    dither->credit--;
-    return true;
+    dither->left = turn_steps;
+    dither->due = dither->credit >= 1;
+    dither->credit -= dither->due;
+    return dither->due;
 }

@@ -33,7 +33,8 @@ double arrival_of(const struct graph *graph, const double *finish_s);
 /* How pessimistic a live plan is about its profile. */
 struct caution {
     double stretch; /* lower clocks are taken to add so much more time, as a share of theirs */
-    double doubt;   /* and so much more as a share of the operation, up to the most they could */
+    double doubt;   /* and this share of what they would add to compute-bound work, */
+    double spare;   /* less this share of the operation, for which the plan's aim leaves room */
     struct jitter jitter;
 };
 
@@ -69,12 +70,17 @@ struct dither {
     struct clock_plan clock_plan;
     double predicted_extra; /* slowdown, over the plan's */
     struct tally extra;     /* the same, measured */
-    double credit;          /* in steps */
+    double credit;          /* in turns */
+    long left;              /* steps of the present turn */
+    bool due;               /* in that turn */
 };
 
 /* Makes the slower plan, with the next order id, if it would save more than `plan`. */
 bool dither_open(struct dither *dither, const struct pipeline *pipeline, const struct plan *plan,
                  double allowed, int *last_order, struct arena *arena, struct error *error);
 
-/* Whether the next step should be a slower one, if the plan leaves `unused` of the slowdown. */
-bool dither_is_due(struct dither *dither, double unused);
+/*
+ * Whether the next step should be a slower one, if the plan leaves `unused` of the slowdown. The
+ * plans take turns of `turn_steps`, since a change of clock can outlast a short step.
+ */
+bool dither_is_due(struct dither *dither, double unused, long turn_steps);

@@ -14,6 +14,8 @@ enum { LEAST_REMEMBERED = 8, MOST_OWED = 300 };
 #define ALARM 4.0
 #define MOST_PER_STEP 2.5
 #define LEAST_DETECTED 0.75
+#define SHARP 0.0025 /* the most standard error in a baseline that needs no more steps */
+#define AGREEING_ERRORS 2
 #define DOUBTED_ERRORS 3 /* the standard errors by which a measured speed may be too good */
 
 /* The slowdown to plan for. It leaves room below what is allowed for drift and model error. */
@@ -22,15 +24,9 @@ static double guard_aim(double allowed)
     return allowed - lesser(0.5 * allowed, DRIFT + 0.06 * allowed);
 }
 
-void guard_rebase(struct guard *guard, long steps, double step_s)
-{
-    guard->step_s = step_s;
-    guard->remembered = (int)clamp((double)steps, 1, WINDOW_SIZE);
-}
-
 void guard_watch_new_plan(struct guard *guard)
 {
-    guard->slowdowns = guard->streak_s = (struct tally){0};
+    guard->slowdowns = guard->streak_s = guard->planned_group = (struct tally){0};
     guard->planned_s.added = 0;
     guard->excess = 0;
 }
@@ -41,13 +37,52 @@ struct reference {
     double steps;
 };
 
+/* A few baseline steps can look quiet by chance, and then the planned ones show the noise. */
 static struct reference measure_baseline(const struct guard *guard)
 {
     struct tally baseline = window_tally(&guard->baseline_s, guard->remembered);
+    struct tally planned = window_tally(&guard->planned_s, WINDOW_SIZE);
+    double pooled_s = sqrt((baseline.squares + planned.squares) /
+                           greater((double)(baseline.count + planned.count - 2), 1));
 
-    return (struct reference){baseline.mean,
-                              fmax(tally_deviation(&baseline) / guard->step_s, LEAST_NOISE),
-                              (double)baseline.count};
+    return (struct reference){
+        baseline.mean,
+        fmax(fmax(tally_deviation(&baseline), pooled_s) / guard->step_s, LEAST_NOISE),
+        (double)baseline.count};
+}
+
+static bool is_sharp(const struct guard *guard, struct reference baseline)
+{
+    return baseline.noise / sqrt(baseline.steps) <= lesser(guard->allowed / 3, SHARP);
+}
+
+bool guard_is_sharp(const struct guard *guard)
+{
+    return is_sharp(guard, measure_baseline(guard));
+}
+
+void guard_start(struct guard *guard, const struct step_stats *baseline)
+{
+    guard->remembered = 0;
+    guard_rebase(guard, baseline);
+}
+
+void guard_rebase(struct guard *guard, const struct step_stats *baseline)
+{
+    int known = guard->remembered;
+    long groups = (step_stats_steps(baseline) - guard->baseline_group.count) /
+                  (guard->group_steps ? guard->group_steps : 1);
+
+    guard->step_s = step_stats_step_s(baseline);
+    guard->remembered = (int)clamp((double)groups, 1, WINDOW_SIZE);
+
+    struct reference fresh = measure_baseline(guard);
+    struct tally all = window_tally(&guard->baseline_s, known);
+    double variance = square(fresh.noise) * (1 / fresh.steps - 1 / (double)all.count);
+
+    if (known > guard->remembered && !is_sharp(guard, fresh) &&
+        square((fresh.span_s - all.mean) / guard->step_s) < square(AGREEING_ERRORS) * variance)
+        guard->remembered = known;
 }
 
 static double slowdown_of(const struct guard *guard, struct reference baseline, double span_s)
@@ -55,13 +90,34 @@ static double slowdown_of(const struct guard *guard, struct reference baseline, 
     return (span_s - baseline.span_s) / guard->step_s;
 }
 
+/* If this step fills its group, makes `span_s` the group's mean and returns how many steps it had.
+ */
+static long fill_group(struct tally *group, double *span_s)
+{
+    long steps = group->count + 1;
+
+    tally_add(group, *span_s);
+    if (group->mean * (double)steps < GROUP_S)
+        return 0;
+    *span_s = group->mean;
+    *group = (struct tally){0};
+    return steps;
+}
+
 bool guard_see_baseline(struct guard *guard, double span_s)
 {
+    long steps = fill_group(&guard->baseline_group, &span_s);
+
+    if (!steps)
+        return false;
+    guard->group_steps = steps;
+
     struct reference baseline = measure_baseline(guard);
     double moved = baseline.steps > 0 ? slowdown_of(guard, baseline, span_s) : 0;
 
     window_add(&guard->baseline_s, span_s);
-    guard->remembered += guard->remembered && guard->remembered < LEAST_REMEMBERED;
+    if (guard->remembered && guard->remembered < WINDOW_SIZE)
+        guard->remembered += guard->remembered < LEAST_REMEMBERED || !is_sharp(guard, baseline);
     /* A slower baseline shows in the planned steps too. A faster one would go unnoticed. */
     return -moved > greater(ALARM * baseline.noise, guard->allowed - guard_aim(guard->allowed));
 }
@@ -77,6 +133,9 @@ static bool exceeds(const struct guard *guard, struct reference baseline, double
 
 bool guard_see_planned(struct guard *guard, double span_s)
 {
+    if (!fill_group(&guard->planned_group, &span_s))
+        return false;
+
     struct reference baseline = measure_baseline(guard);
     double slowdown = slowdown_of(guard, baseline, span_s);
     double level =
@@ -121,15 +180,16 @@ struct verdict guard_verdict(const struct guard *guard)
     struct reference baseline = measure_baseline(guard);
     const struct tally recent[] = {guard->streak_s,
                                    window_tally(&guard->planned_s, 2 * guard->remembered)};
+    const double errors[] = {4.5, 2.5}; /* a streak is singled out for being slow */
 
     for (int i = 0; i < COUNT_OF(recent); i++) {
         double slowdown = slowdown_of(guard, baseline, recent[i].mean);
-        if (!exceeds(guard, baseline, slowdown, recent[i].count, 2.5))
+        if (!exceeds(guard, baseline, slowdown, recent[i].count, errors[i]))
             continue;
         /* What the plan's earlier steps left unused counts against a slow streak. */
         double owed = lesser(steps_owed(guard, slowdown, recent[i].count),
                              steps_owed(guard, guard->slowdowns.mean, guard->slowdowns.count));
-        return (struct verdict){true, slowdown, lround(owed)};
+        return (struct verdict){true, slowdown, lround(owed) * guard->group_steps};
     }
     return (struct verdict){0};
 }
@@ -138,6 +198,8 @@ struct verdict guard_verdict(const struct guard *guard)
 #define THROTTLED_MARGIN 0.003
 #define TYPICAL_SLACK 0.05
 #define STRETCH_MAX 100
+#define PROBED_RANGE \
+    0.5 /* in top clock over clock: about how far the probes lie from the baseline */
 
 static double first_aim(const struct safety_margin *margin)
 {
@@ -148,7 +210,8 @@ static double first_aim(const struct safety_margin *margin)
 
 /*
  * A few noisy probes may have made low clocks look too fast. The guard could not tell, since the
- * same noise hides the slowdown, so the plan allows for it.
+ * same noise hides the slowdown, so the plan allows for it. The error is in the slope of the fitted
+ * times, and so grows with the distance from the top clock.
  */
 struct safety_margin safety_margin_for(const struct learning *learning, long probe_steps,
                                        double allowed)
@@ -160,7 +223,8 @@ struct safety_margin safety_margin_for(const struct learning *learning, long pro
 
     margin.throttling = learning_is_throttled(learning) ? THROTTLED_MARGIN : 0;
     margin.aim = first_aim(&margin);
-    margin.caution.doubt = greater(DOUBTED_ERRORS * error - (allowed - guard_aim(allowed)), 0);
+    margin.caution.doubt = DOUBTED_ERRORS * error / PROBED_RANGE;
+    margin.caution.spare = allowed - guard_aim(allowed);
     return margin;
 }
 

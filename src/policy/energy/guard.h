@@ -5,10 +5,15 @@
  * The guard compares the span of a step's passes, since clocks are left alone outside it, and data
  * loading and logging there would only add noise. (A loop keeps its clock, so its span is its
  * step.) Slowdowns are shares of the whole baseline step.
+ *
+ * Short steps are taken in groups, and the guard counts each group's mean as one step. False alarms
+ * would otherwise come hundreds of times as often, and each costs a check of well over a second.
  */
 #pragma once
 
 #include "policy/energy/learning.h"
+
+#define GROUP_S 0.2
 
 /* Start with `{.allowed = ...}`. */
 struct guard {
@@ -16,6 +21,8 @@ struct guard {
     double step_s;
     struct window baseline_s;
     int remembered;
+    struct tally baseline_group, planned_group; /* that are being filled */
+    long group_steps;                           /* in the latest group of baseline steps */
 
     struct tally slowdowns; /* under the present plan, each against the baseline of its time */
     struct window planned_s;
@@ -23,9 +30,15 @@ struct guard {
     double excess;
 };
 
-/* From now on compares with the latest `steps` baseline steps, which take `step_s` each. */
-void guard_rebase(struct guard *guard, long steps, double step_s);
+/* From now on compares with these, the latest baseline steps that it has seen. */
+void guard_start(struct guard *guard, const struct step_stats *baseline);
+
+/* The same for the same work. Noisy steps join the earlier ones, if they agree with them. */
+void guard_rebase(struct guard *guard, const struct step_stats *baseline);
 void guard_watch_new_plan(struct guard *guard);
+
+/* Whether the baseline's mean is known well enough to guard the slowdown and report a saving by. */
+bool guard_is_sharp(const struct guard *guard);
 
 /* Returns whether this step says that the baseline has moved since the others. */
 bool guard_see_baseline(struct guard *guard, double span_s);

@@ -144,7 +144,8 @@ static void weigh_by_pass(const struct early_step *early, int op, double call_s,
 
     if (!(before_s > 0 && after_s > 0 && start_s < LONGEST_SWITCH_S))
         return;
-    double variance = square(jitter * greater(before_s, after_s)) +
+    double samples = (double)(before_s > after_s ? early->before : early->after)->op_s[op].count;
+    double variance = square(jitter * greater(before_s, after_s)) * (1 + 1 / samples) +
                       square((SWITCH_JITTER * call_s + POLL_S) * (1 - after_s / before_s));
 
     for (int i = 0; i < CANDIDATES; i++) {

@@ -5,8 +5,8 @@
  *       +----------------------+              a stored profile fits
  *
  * Whatever looks wrong under a plan, the first response is a check: a few steps at baseline. That
- * is always safe, and it tells a job that has become slower from a plan that makes it so. Two
- * baseline steps also follow the probes, to show that the work has not become quicker meanwhile.
+ * is always safe, and it tells a job that has become slower from a plan that makes it so. A
+ * baseline step also follows the probes, to show that the work has not become quicker meanwhile.
  *
  * Steps that vary too much for any of this run at a SAFE_CLOCK until they settle. That is a single
  * clock, chosen so that even compute-bound work stays within the allowed slowdown.
@@ -15,27 +15,22 @@
 
 #include <math.h>
 
-static const struct step_stats_length BASELINE = {6, 3}, CONFIRMATION = {4, 1.5},
-                                      SPOT_CHECK = {1, 1.5};
+static const struct step_stats_length SPOT_CHECK = {1, 1.5}, TURN = {1, GROUP_S},
+                                      UNEXPECTED_RUN = {2, GROUP_S};
 
 enum {
-    NOISY_BASELINE_STEPS = 24,
     RESTARTS_MAX = 3,
-    CLOSING_STEPS = 2,     /* at baseline, after the probes */
     SPOT_CHECK_EVERY = 97, /* primes, so as not to coincide with a job's own periods */
     SPOT_CHECK_OFTEN = 23,
-    UNEXPECTED_STEPS_MAX = 2,
+    SHARPEN_EVERY = 3, /* among the first NOISY_BASELINE_STEPS of a plan */
     DISTURBANCE_STEPS = 12,
     SWITCH_STEPS = 3, /* whose changes tell how long one takes */
     FIRST_PROBING_PAUSE = 300,
     STEADY_STEPS = 300,
 };
 
-#define MOST_VARIATION 0.04 /* of working time, from step to step */
-#define UNSETTLED 0.05      /* a change in working time during the first baseline */
-#define UNEXPECTED 0.03     /* a rank's working time, off what was expected */
-#define CHANGED 0.02        /* the same, between one baseline and the next */
-#define FAR_TOO_SLOW 0.02   /* beyond what is allowed: too much for a wider margin to fix */
+#define CHANGED 0.02      /* a rank's working time, between one baseline and the next */
+#define FAR_TOO_SLOW 0.02 /* beyond what is allowed: too much for a wider margin to fix */
 
 bool tuner_open(struct tuner *tuner, const struct job_setup *job, struct tuning *tuning,
                 struct history *history, struct error *error)
@@ -74,11 +69,7 @@ void tuner_stop(struct tuner *tuner)
 
 void tuner_set_energies(struct tuner *tuner, const struct profile *priced)
 {
-    for (int stage = 0; stage < priced->stages; stage++)
-        for (int pass = 0; pass < PASS_COUNT; pass++)
-            for (int i = 0; i < priced->curves[stage][pass].count; i++)
-                tuner->tuning->profile.curves[stage][pass].points[i] =
-                    priced->curves[stage][pass].points[i];
+    profile_assign_points(&tuner->tuning->profile, priced);
 }
 
 void tuner_set_seen_switch_s(struct tuner *tuner, double switch_s)
@@ -100,17 +91,6 @@ static double leftover_s(const struct tuner *tuner)
 static bool is_planned(const struct tuner *tuner, const struct step *step)
 {
     return tuning_find_plan(tuner->tuning, step->order) == &tuner->tuning->clock_plan;
-}
-
-/* A noisy job is measured for longer, until its mean is sharp enough to guard the slowdown by. */
-static bool is_measured(const struct tuner *tuner, const struct step_stats *stats,
-                        struct step_stats_length length)
-{
-    double steps = (double)step_stats_steps(stats);
-    double error = tally_deviation(&stats->span_s) / sqrt(steps) / step_stats_step_s(stats);
-
-    return step_stats_steps(stats) >= step_stats_steps_in(stats, length) &&
-           (error <= tuner->job->slowdown / 3 || steps >= NOISY_BASELINE_STEPS);
 }
 
 static void drop_plan(struct tuner *tuner)
@@ -162,16 +142,14 @@ bool tuner_replan(struct tuner *tuner, struct error *error)
                        tuner->job->last_id, arena, error);
 }
 
-static bool make_first_plan(struct tuner *tuner, struct error *error)
+static bool plan_for_new_profile(struct tuner *tuner, struct error *error)
 {
     struct tuning *tuning = tuner->tuning;
-    const struct step_stats *baseline = &tuning->learning.baseline;
 
-    tuning->probe_steps = probing_steps_for(baseline);
+    tuning->probe_steps = probing_steps_for(&tuning->learning.baseline);
     tuning->margin =
         safety_margin_for(&tuning->learning, tuning->probe_steps, tuner->job->slowdown);
-    tuner->plan_ordered = 0;
-    guard_rebase(&tuner->guard, step_stats_steps(baseline), step_stats_step_s(baseline));
+    tuner->refit_steps = 0;
     return tuner_replan(tuner, error);
 }
 
@@ -181,28 +159,18 @@ static void start_probing(struct tuner *tuner, long index)
     struct tuning *tuning = tuner->tuning;
 
     tuner->stored = NULL;
+    tuner->keeps_probes = false;
     tuning->phase = PROBING;
-    switch_timer_clear(&tuner->switch_timer);
-    tuner->probing = probing_start(&tuning->learning, tuner->job->last_id);
-    tuning->probe_steps = tuner->probing.steps;
-    step_stats_clear(&tuner->check);
+    tuner->probing = probing_start(&tuning->learning, &tuner->switch_timer, tuner->job->slowdown,
+                                   tuner->job->last_id);
     tuning->probe_after = index + tuning->probing_pause;
     tuning->probing_pause = tuning->probing_pause ? 2 * tuning->probing_pause : FIRST_PROBING_PAUSE;
 }
 
-/* Whether any rank worked for longer or shorter than expected under this step's order. */
 static bool is_unexpected(const struct tuner *tuner, const struct step *step, double least)
 {
-    const struct step_stats *baseline = &tuner->tuning->learning.baseline;
-
-    for (int rank = 0; rank < tuner->job->graph->ranks; rank++) {
-        double expected_s = step->order == ORDER_BASELINE ? baseline->ranks[rank].busy_s.mean
-                                                          : tuner->tuning->clock_plan.busy_s[rank];
-        if (fabs(step_busy_s(tuner->job->graph, step, rank) / expected_s - 1) >
-            step_stats_tolerance(baseline, rank, least))
-            return true;
-    }
-    return false;
+    return learning_is_unexpected(&tuner->tuning->learning, &tuner->tuning->clock_plan, step,
+                                  least);
 }
 
 static bool adopt_stored(struct tuner *tuner, struct error *error)
@@ -218,7 +186,37 @@ static bool adopt_stored(struct tuner *tuner, struct error *error)
         tuner->switch_timer.settling = stored->settling;
     }
     learning_align(&tuning->learning, &tuning->profile);
-    return make_first_plan(tuner, error);
+    guard_start(&tuner->guard, &tuning->learning.baseline);
+    tuner->plan_ordered = 0;
+    return plan_for_new_profile(tuner, error);
+}
+
+static bool fit_and_plan(struct tuner *tuner, struct error *error)
+{
+    drop_plan(tuner);
+    arena_free(&tuner->profile_arena);
+    learning_pool_noise(&tuner->tuning->learning);
+    return learning_calibrate(&tuner->tuning->learning, &tuner->profile_arena,
+                              &tuner->tuning->profile, tuner->job->warnings, error) &&
+           plan_for_new_profile(tuner, error);
+}
+
+/* A noisy job's profile is fitted again once its baseline has doubled, unless regions rest on it.
+ */
+static bool plan_from_probes(struct tuner *tuner, struct error *error)
+{
+    struct tuning *tuning = tuner->tuning;
+
+    guard_start(&tuner->guard, &tuning->learning.baseline);
+    tuner->plan_ordered = 0;
+    if (!(tuner->job->dry_run || probing_check_locks(&tuner->probing, error)) ||
+        !fit_and_plan(tuner, error))
+        return false;
+    tuning->probed = tuner->keeps_probes = true;
+    tuning->profiles_learnt++;
+    tuner->refit_steps =
+        tuner->job->by_region ? 0 : 2 * step_stats_steps(&tuning->learning.baseline);
+    return true;
 }
 
 static bool use_safe_clock(struct tuner *tuner, struct error *error)
@@ -262,25 +260,26 @@ static void await_steady_steps(struct tuner *tuner, const struct step *step)
 
 static bool measure(struct tuner *tuner, const struct step *step, struct error *error)
 {
-    struct step_stats *baseline = &tuner->tuning->learning.baseline;
+    struct learning *learning = &tuner->tuning->learning;
+    struct step_stats *baseline = &learning->baseline;
     const struct profile *stored = tuner->stored;
 
     /* Compilation and autotuning can go on for a while. After a few restarts it counts as noise. */
-    if (step_stats_steps(baseline) && tuner->restarts < RESTARTS_MAX &&
-        is_unexpected(tuner, step, UNSETTLED)) {
+    if (tuner->restarts < RESTARTS_MAX && learning_is_unsettled(learning, step)) {
         tuner->restarts++;
         step_stats_clear(baseline);
         ledger_close(&tuner->history->ledger);
     }
     step_stats_add(baseline, step);
-    if (!is_measured(tuner, baseline, stored ? CONFIRMATION : BASELINE) ||
-        step->index < tuner->baseline_until)
+    if (!learning_has_baseline(learning, tuner->restarts) || step->index < tuner->baseline_until)
         return true;
 
-    if (step_stats_variation(baseline) > MOST_VARIATION)
-        return use_safe_clock(tuner, error);
-    if (stored && learning_confirms(&tuner->tuning->learning, stored))
-        return adopt_stored(tuner, error);
+    if (!learning_is_steady(learning))
+        return step_stats_steps(baseline) < NOISY_BASELINE_STEPS || use_safe_clock(tuner, error);
+    if (stored && learning_confirms(learning, stored))
+        return !learning_can_judge_by(baseline, tuner->job->slowdown) || adopt_stored(tuner, error);
+    if (tuner->keeps_probes && learning_has_enough(learning))
+        return plan_from_probes(tuner, error);
     if (step->index >= tuner->tuning->probe_after)
         start_probing(tuner, step->index);
     return true;
@@ -290,11 +289,16 @@ static void learn_again(struct tuner *tuner)
 {
     tuner->tuning->phase = MEASURING;
     tuner->restarts = 0;
+    tuner->keeps_probes = false;
     tuner->history->recalibrations++;
 }
 
 void tuner_forget_baseline(struct tuner *tuner)
 {
+    if (tuner->tuning->phase == PROBING && tuner->probing.probe == PROBES) {
+        probing_finish(&tuner->probing);
+        tuner->keeps_probes = true;
+    }
     step_stats_clear(&tuner->tuning->learning.baseline);
     ledger_close(&tuner->history->ledger);
     tuner->tuning->phase = MEASURING;
@@ -306,33 +310,24 @@ void tuner_relearn(struct tuner *tuner)
     learn_again(tuner);
 }
 
-static bool finish_probing(struct tuner *tuner, struct error *error)
+static bool finish_probing(struct tuner *tuner, const struct step *closing, struct error *error)
 {
-    struct tuning *tuning = tuner->tuning;
-    const struct step_stats *baseline = &tuning->learning.baseline;
+    struct learning *learning = &tuner->tuning->learning;
 
     /* Work that has become quicker during the probes makes low clocks look free. */
-    if (step_stats_is_quicker(&tuner->check, baseline, baseline, CHANGED)) {
+    probing_finish(&tuner->probing);
+    if (learning_is_quicker(learning, closing, CHANGED)) {
         tuner_relearn(tuner);
         return true;
     }
-    probing_take_early(&tuning->learning, &tuner->switch_timer, &tuner->guard);
-    if (!learning_has_enough(&tuning->learning)) {
+    if (!learning_has_enough(learning) || !learning_is_steady(learning)) {
         learn_again(tuner);
+        tuner->restarts = RESTARTS_MAX;
         return true;
     }
-    if (!tuner->job->dry_run &&
-        !probing_check_locks(&tuning->learning, switch_timer_measured_s(&tuner->switch_timer),
-                             error))
-        return false;
-    drop_plan(tuner);
-    arena_free(&tuner->profile_arena);
-    if (!learning_calibrate(&tuning->learning, &tuner->profile_arena, &tuning->profile,
-                            tuner->job->warnings, error))
-        return false;
-    tuning->probed = true;
-    tuning->profiles_learnt++;
-    return make_first_plan(tuner, error);
+    if (!probing_is_early(&tuner->probing, closing))
+        step_stats_add(&learning->baseline, closing);
+    return plan_from_probes(tuner, error);
 }
 
 /* A stored profile is doubted sooner, since the GPUs or their driver may have changed. */
@@ -350,8 +345,7 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
     bool changed = step_stats_is_quicker(&fresh, &old, &old, CHANGED) ||
                    step_stats_is_quicker(&old, &fresh, &old, CHANGED);
 
-    tuner->check = old;
-    tuning->learning.baseline = fresh;
+    learning_renew_baseline(&tuning->learning, &tuner->check);
     if (changed) {
         /* It may be a passing disturbance, so the old profile gets time to fit again. */
         tuner->stored = &tuning->profile;
@@ -362,8 +356,8 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
         return true;
     }
     ledger_settle(&tuner->history->ledger);
-    tuner->plan_ordered = 0;
-    guard_rebase(&tuner->guard, step_stats_steps(&fresh), step_stats_step_s(&fresh));
+    tuner->plan_ordered = tuner->refit_steps = 0;
+    guard_rebase(&tuner->guard, &fresh);
 
     struct verdict verdict = guard_verdict(&tuner->guard);
     tuner->history->backoffs += verdict.too_slow;
@@ -384,43 +378,37 @@ static bool finish_check(struct tuner *tuner, long index, struct error *error)
     return true;
 }
 
-/* Whether a rank that the plan should have slowed ran at the clock of its baseline. */
-static bool ran_as_found(const struct tuner *tuner, const struct step *step)
-{
-    const struct rank_tally *found = tuner->tuning->learning.baseline.ranks;
-
-    for (int rank = 0; rank < tuner->job->graph->ranks; rank++)
-        if (tuner->tuning->clock_plan.busy_s[rank] > (1 + UNEXPECTED) * found[rank].busy_s.mean &&
-            step->ranks[rank].core_mhz > (1 - UNEXPECTED / 3) * found[rank].core_mhz.mean)
-            return true;
-    return false;
-}
-
 static bool watch(struct tuner *tuner, const struct step *step, struct error *error)
 {
+    struct step_stats *baseline = &tuner->tuning->learning.baseline;
     bool planned = is_planned(tuner, step);
 
     for (int rank = 0; planned && rank < tuner->job->graph->ranks; rank++)
         if (isnan(tuner->tuning->clock_plan.busy_s[rank]))
             tuner->tuning->clock_plan.busy_s[rank] = step_busy_s(tuner->job->graph, step, rank);
     tuner->unexpected_steps =
-        is_unexpected(tuner, step, UNEXPECTED) ? tuner->unexpected_steps + 1 : 0;
+        is_unexpected(tuner, step, UNEXPECTED_WORK) ? tuner->unexpected_steps + 1 : 0;
 
     /* A single unexpected step is caused by the job, such as by a long batch. */
     bool alarm = tuner->unexpected_steps != 1 &&
                  (planned ? guard_see_planned : guard_see_baseline)(&tuner->guard, step->span_s);
-    if (alarm || tuner->unexpected_steps >= UNEXPECTED_STEPS_MAX) {
+    if (alarm || tuner->unexpected_steps >= step_stats_steps_in(baseline, UNEXPECTED_RUN)) {
         tuner->tuning->phase = CHECKING;
         tuner->plan_mispredicted = planned && tuner->unexpected_steps;
-        tuner->plan_ignored = planned && ran_as_found(tuner, step);
+        tuner->plan_ignored = planned && learning_ran_as_found(&tuner->tuning->learning,
+                                                               &tuner->tuning->clock_plan, step);
         step_stats_clear(&tuner->check);
         return true;
     }
+    if (!planned && !tuner->unexpected_steps && tuner->plan_ordered < 2L * NOISY_BASELINE_STEPS)
+        step_stats_add(baseline, step);
+    if (step_stats_steps(baseline) == tuner->refit_steps)
+        return fit_and_plan(tuner, error);
     if (!planned || tuner->unexpected_steps || tuner->guard.excess > 0)
         return true;
     if (tuner->call_assumed && tuner->switch_timer.calls_s.count >= SWITCH_STEPS)
         return tuner_replan(tuner, error);
-    if (tuner->guard.slowdowns.count % STEADY_STEPS)
+    if (tuner->guard.slowdowns.count < STEADY_STEPS)
         return true;
     tuner->tuning->probing_pause /= 2;
     guard_watch_new_plan(&tuner->guard); /* steps so old no longer compare with the baseline */
@@ -459,15 +447,20 @@ static void record_in_ledger(struct tuner *tuner, const struct step *step, enum 
 
 static bool take_probe(struct tuner *tuner, const struct step *step, struct error *error)
 {
-    int probe = probing_find(&tuner->probing, step->order);
-    bool closing = probing_is_ordered(&tuner->probing) && step->index > tuner->probing.last_step;
+    if (probing_is_closed_by(&tuner->probing, step))
+        return finish_probing(tuner, step, error);
+    if (!probing_is_early(&tuner->probing, step))
+        probing_add(&tuner->probing, step);
+    return true;
+}
 
-    if (probe >= 0)
-        step_stats_add(&tuner->tuning->learning.probes[probe], step);
-    else if (step->order == ORDER_BASELINE)
-        step_stats_add(closing ? &tuner->check : &tuner->tuning->learning.baseline, step);
-    return !step_stats_steps(&tuner->check) ||
-           step->index < tuner->probing.last_step + CLOSING_STEPS || finish_probing(tuner, error);
+/* If a step that was ordered before the check is as predicted, those before it were stalls. */
+static void see_late_step(struct tuner *tuner, const struct step *step)
+{
+    if (tuner->plan_mispredicted && !is_unexpected(tuner, step, UNEXPECTED_WORK / 2))
+        tuner_skip_capped(tuner, step->index);
+    else if (tuner->plan_mispredicted || !is_unexpected(tuner, step, UNEXPECTED_WORK))
+        guard_see_planned(&tuner->guard, step->span_s);
 }
 
 static bool learn_from(struct tuner *tuner, const struct step *step, struct error *error)
@@ -490,11 +483,11 @@ static bool learn_from(struct tuner *tuner, const struct step *step, struct erro
         return !(baseline || planned) || watch(tuner, step, error);
     case CHECKING:
         if (planned)
-            guard_see_planned(&tuner->guard, step->span_s);
+            see_late_step(tuner, step);
         if (!baseline)
             return true;
         step_stats_add(&tuner->check, step);
-        return !is_measured(tuner, &tuner->check, CONFIRMATION) ||
+        return !learning_can_judge_by(&tuner->check, tuner->job->slowdown) ||
                finish_check(tuner, step->index, error);
     case SAFE_CLOCK:
         if (planned)
@@ -509,27 +502,26 @@ static bool learn_from(struct tuner *tuner, const struct step *step, struct erro
 /* The clock that a step's first operation was ordered to run at, over the baseline's. */
 static double opening_share(const struct tuner *tuner, const struct step *step)
 {
-    int probe = probing_find(&tuner->probing, step->order);
-    const struct clock_plan *clock_plan = tuning_find_plan(tuner->tuning, step->order);
-    int mhz = probe >= 0   ? tuner->tuning->learning.probe_mhz[probe][0]
-              : clock_plan ? clock_plan->directive.core_mhz[0]
-                           : 0;
+    const struct clock_plan *plan = tuning_find_plan(tuner->tuning, step->order);
+    int mhz =
+        plan ? plan->directive.core_mhz[0] : probing_opening_mhz(&tuner->probing, step->order);
 
     return mhz ? (double)mhz / learning_baseline_mhz(&tuner->tuning->learning, 0) : 1;
 }
 
-bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *error)
+bool tuner_observe(struct tuner *tuner, const struct step *reported, struct error *error)
 {
+    const struct step trusted = probing_drop_blurred(&tuner->probing, *reported), *step = &trusted;
     bool ok = true, regular = outlier_filter_passes(&tuner->outlier_filter, tuner->job->graph, step,
                                                     opening_share(tuner, step), tuner->scratch_s);
 
     switch_timer_add(&tuner->switch_timer, step);
-    if (tuner->tuning->phase == PROBING &&
-        probing_is_early(&tuner->probing, &tuner->switch_timer, step)) {
-        ok = probing_keep_early(&tuner->probing, &tuner->tuning->learning, &tuner->switch_timer,
-                                (struct early_step){.step = *step, .regular = regular}, error);
+    regular = regular && !learning_excuses(&tuner->tuning->learning, &tuner->check, step);
+    if (tuner->tuning->phase == PROBING && probing_is_early(&tuner->probing, step)) {
         if (regular)
             record_in_ledger(tuner, step, PROBE_STEP);
+        ok = probing_keep_early(&tuner->probing, step, regular, error) &&
+             (!regular || take_probe(tuner, step, error));
     } else if (!regular) {
         tuner->history->ledger.current.interrupted +=
             tuning_find_plan(tuner->tuning, step->order) != NULL;
@@ -577,9 +569,11 @@ struct directive tuner_direct(struct tuner *tuner, long step, bool may_dither)
     struct tuning *tuning = tuner->tuning;
     static const struct directive baseline = {.id = ORDER_BASELINE};
 
-    if (tuning->phase == PROBING && !probing_is_ordered(&tuner->probing)) {
-        tuner->history->probes += tuner->probing.ordered % tuner->probing.steps == 0;
-        return probing_direct(&tuner->probing, &tuning->learning, step);
+    if (tuning->phase == PROBING) {
+        struct directive directive = probing_direct(&tuner->probing, step);
+
+        tuner->history->probes += tuner->probing.ordered == 1;
+        return directive;
     }
     if ((tuning->phase != PLANNED && tuning->phase != SAFE_CLOCK) || step < tuner->baseline_until)
         return baseline;
@@ -590,13 +584,16 @@ struct directive tuner_direct(struct tuner *tuner, long step, bool may_dither)
                       step_stats_steps_in(stats, (struct step_stats_length){0, leftover_s(tuner)});
     double margin = tuning->margin.throttling;
     int every = margin > 0 || tuning->phase == SAFE_CLOCK ? SPOT_CHECK_OFTEN : SPOT_CHECK_EVERY;
-    if (tuner->plan_ordered++ / spot_check % every == every - 1)
+    long ordered = tuner->plan_ordered++;
+    bool sharpens = ordered < NOISY_BASELINE_STEPS && tuning->phase == PLANNED &&
+                    !guard_is_sharp(&tuner->guard);
+    if ((ordered / spot_check + 1) % (sharpens ? SHARPEN_EVERY : every) == 0)
         return baseline;
 
     /* Those steps are not slowed at all, so the others may use their part of the slowdown. */
     double unused =
         guard_unused(&tuner->guard) + tuner->guard.slowdowns.mean / (every - 1) - margin;
-    return (may_dither && dither_is_due(&tuning->dither, unused) ? tuning->dither.clock_plan
-                                                                 : tuning->clock_plan)
-        .directive;
+    if (may_dither && dither_is_due(&tuning->dither, unused, step_stats_steps_in(stats, TURN)))
+        return tuning->dither.clock_plan.directive;
+    return tuning->clock_plan.directive;
 }

@@ -16,6 +16,8 @@ struct tuner {
     double *scratch_s;
     int restarts;
     struct probing probing;
+    long refit_steps;  /* of the baseline, at which the profile is fitted once more; or 0 */
+    bool keeps_probes; /* the last round is whole, and is of the present work */
 
     struct switch_timer switch_timer;
     bool call_assumed; /* by the plan, which was made before any call was timed */
@@ -33,7 +35,7 @@ bool tuner_open(struct tuner *tuner, const struct job_setup *job, struct tuning 
 void tuner_close(struct tuner *tuner);
 
 /* On failure the tuner stops. */
-bool tuner_observe(struct tuner *tuner, const struct step *step, struct error *error);
+bool tuner_observe(struct tuner *tuner, const struct step *reported, struct error *error);
 
 /* These replace `tuner_observe` for a step that a straggler or a power cap has made useless. */
 void tuner_skip(struct tuner *tuner, long step);
@@ -55,7 +57,8 @@ void tuner_set_seen_switch_s(struct tuner *tuner, double switch_s);
 /* Plans again from the profile and the switch time as they now are. Call it only while PLANNED. */
 bool tuner_replan(struct tuner *tuner, struct error *error);
 
-/* Measures the baseline again, since the steps so far are not like those to come. */
+/* Measures the baseline again, since the GPUs as found have changed speed. Whole probes are kept.
+ */
 void tuner_forget_baseline(struct tuner *tuner);
 
 /* Takes the job for a new workload, and learns it. */
