@@ -137,14 +137,16 @@ enum { ALTERNATIONS = 30 };
 /* One rank in one trial. */
 struct sample {
     int rank;
-    double working_s[POWER_KNOTS], waiting_s, energy_j;
+    double working_s[POWER_KNOTS], waiting_s, energy_j, deviation_j;
 };
 
 static struct sample take_sample(const struct graph *graph, const struct trial *trial, int rank,
                                  const struct power_fit *fit)
 {
-    struct sample sample = {rank, {0}, trial->step_s[rank], trial->energy_j[rank]};
+    struct sample sample = {rank, .waiting_s = trial->step_s[rank],
+                            .energy_j = trial->energy_j[rank]};
 
+    sample.deviation_j = sample.energy_j * hypot(ENERGY_DEVIATION, trial->metering_error);
     for (int op = graph->first[rank]; op < graph->first[rank + 1]; op++) {
         spread_over_knots(fit->knot_at, fit->knots, trial->core_mhz[op] / fit->top_mhz,
                           trial->op_s[op], sample.working_s);
@@ -165,7 +167,7 @@ static bool fit_power_curve(const struct sample *samples, int count, struct powe
         for (int k = 0; k < fit->knots; k++)
             row[k] = fit->scale[sample->rank] * sample->working_s[k];
         row[idle] = sample->waiting_s;
-        least_squares_add(&problem, row, sample->energy_j, ENERGY_DEVIATION * sample->energy_j);
+        least_squares_add(&problem, row, sample->energy_j, sample->deviation_j);
     }
     double typical[UNKNOWNS_MAX] = {0};
     typical[idle] = 1;

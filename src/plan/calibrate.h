@@ -10,7 +10,8 @@ struct trial {
     double *step_s;   /* of each rank */
     double *energy_j; /* of each rank */
     double span_s;    /* on rank 0, from the first operation's start to the last's end; or NAN */
-    long steps;       /* of which this is the mean */
+    double metering_error; /* relative, in the energy of so few steps; 0 if there were many */
+    long steps;            /* of which this is the mean */
 };
 
 struct trials {

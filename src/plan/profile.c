@@ -90,6 +90,20 @@ bool profile_copy(const struct profile *profile, struct arena *arena, struct pro
     return !arena->failed || fail_memory(error);
 }
 
+bool profile_scale_ops(const struct profile *profile, const struct graph *graph,
+                       const double *scales, struct arena *arena, struct profile *copy,
+                       struct error *error)
+{
+    *copy = *profile;
+    copy->by_microbatch = true;
+    copy->stages = graph->microbatches;
+    copy->curves = arena_alloc(arena, (size_t)copy->stages, sizeof *copy->curves);
+    for (int op = 0; copy->curves && op < graph->count; op++)
+        *profile_curve(copy, graph->ops[op]) =
+            combine(profile_curve(profile, graph->ops[op]), NULL, scales[op], arena);
+    return !arena->failed || fail_memory(error);
+}
+
 void profile_assign_points(struct profile *profile, const struct profile *copy)
 {
     for (int stage = 0; stage < copy->stages; stage++)

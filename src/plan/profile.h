@@ -20,11 +20,13 @@ struct profile {
     double transfer_s;                  /* of each result that travels between ranks */
     double overhead_s;                  /* once a step, at idle power: mostly the optimizer */
     struct settling settling;
+    bool by_microbatch; /* it is a loop's, and has a row of curves for each of those, not each stage
+                         */
 };
 
 static inline struct curve *profile_curve(const struct profile *profile, struct op op)
 {
-    return &profile->curves[op.stage][op.pass];
+    return &profile->curves[profile->by_microbatch ? op.microbatch : op.stage][op.pass];
 }
 
 /* Goes through the curves of all stages and passes, including the empty ones. */
@@ -56,6 +58,12 @@ double profile_top_power_w(const struct profile *profile);
 
 bool profile_copy(const struct profile *profile, struct arena *arena, struct profile *copy,
                   struct error *error);
+
+/* Copies a loop's profile, with a curve for each operation: its pass's, times its `scales` entry.
+ */
+bool profile_scale_ops(const struct profile *profile, const struct graph *graph,
+                       const double *scales, struct arena *arena, struct profile *copy,
+                       struct error *error);
 
 /* Overwrites a profile's points with those of a copy of it. */
 void profile_assign_points(struct profile *profile, const struct profile *copy);

@@ -2,6 +2,7 @@
 #include "support/virtual_job.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/random.h"
@@ -113,15 +114,18 @@ TEST(a_noisy_pipeline_is_planned_within_20_steps)
 
 TEST(a_noisy_job_spends_few_steps_on_its_baseline)
 {
-    for (uint64_t seed = 1; seed <= 3; seed++) {
+    struct tally steps = {0};
+
+    for (uint64_t seed = 1; seed <= 6; seed++) {
         struct scenario scenario = with_noise(one_gpu_loop(seed, 0.6), 0.02, 50);
 
         scenario.steps = 500;
         job_run(&scenario, &runs.tuned);
         assert_probed_once();
         assert_int_equal(history->backoffs, 0);
-        assert_in_range(ledger_headline(&history->ledger).baseline.time_s.count, 12, 28);
+        tally_add(&steps, (double)ledger_headline(&history->ledger).baseline.time_s.count);
     }
+    assert_between(steps.mean, 12, 25);
 }
 
 TEST(steps_of_5_ms_are_planned_within_10_s_and_save_as_much_as_long_ones)
@@ -216,9 +220,50 @@ TEST(a_job_is_learnt_although_its_probes_lower_its_grant)
     }
 }
 
+/* A loss in eight chunks: seven short passes of each kind lie between the two long ones. */
+static void launch_chunked_loss(int step, struct op op)
+{
+    bool forward = op.pass == FORWARD, is_long = op.microbatch == (forward ? 0 : 7);
+
+    (void)step;
+    if (op.pass != OPTIMIZER)
+        assert_int_equal(
+            ws_sim_launch(NULL, forward ? WS_SIM_FORWARD : WS_SIM_BACKWARD, is_long ? 0.2 : 0.004),
+            0);
+}
+
+static double predicted_saving(void)
+{
+    const char *said = strstr(runs.tuned.said, "steps: ");
+
+    require(said);
+    return strtod(said + strlen("steps: "), NULL) / 100;
+}
+
+TEST(long_and_short_passes_of_one_kind_save_what_was_predicted)
+{
+    static const double slowdowns[] = {0.005, 0.02, 0.05};
+
+    for (int i = 0; i < 2 * COUNT_OF(slowdowns); i++) {
+        struct scenario scenario = one_gpu_loop(i + 1, 0.5);
+
+        scenario.microbatches = 8;
+        scenario.launch_kernels = launch_chunked_loss;
+        scenario.optimizer_s = 0.02;
+        scenario.setup.settling_s = i % 2 ? 0.055 : 0;
+        scenario.slowdown = slowdowns[i / 2];
+        double saving = run_planned_soon(&scenario);
+
+        assert_near(saving, predicted_saving(), 0.01);
+        assert_between(true_slowdown(&runs, JUDGED_FROM, STEPS), 0.4 * scenario.slowdown, 1);
+        assert_int_equal(history->backoffs, 0);
+    }
+}
+
 RUN_TESTS(T(a_loop_on_a_noisy_host_is_planned_within_20_steps_and_uses_its_slowdown),
           T(a_stall_in_any_step_of_learning_misleads_nothing),
           T(a_noisy_pipeline_is_planned_within_20_steps),
           T(a_noisy_job_spends_few_steps_on_its_baseline),
           T(steps_of_5_ms_are_planned_within_10_s_and_save_as_much_as_long_ones),
-          T(a_job_is_learnt_although_its_probes_lower_its_grant))
+          T(a_job_is_learnt_although_its_probes_lower_its_grant),
+          T(long_and_short_passes_of_one_kind_save_what_was_predicted))

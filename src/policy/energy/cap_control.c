@@ -182,7 +182,7 @@ static bool plan_level(struct cap_control *control, double limit_w, struct clock
     struct plan plan;
 
     capped.profile = &profile;
-    if (!profile_under_limit(&tuning->profile, limit_w, &scratch, &profile, error) ||
+    if (!profile_under_limit(tuning->pipeline.profile, limit_w, &scratch, &profile, error) ||
         !plan_cautiously(&capped, tuning->margin.caution, AIM * tuning->margin.aim, false, &scratch,
                          &plan, error) ||
         !clock_plan_make(&capped, plan.core_mhz, &control->arena, level, error))

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { LEAST_REMEMBERED = 8, MOST_OWED = 300 };
+enum { LEAST_REMEMBERED = 8, SHARPENED_STEPS = 16, MOST_OWED = 300 };
 
 #define LEAST_NOISE 0.001
 #define DRIFT 0.0016 /* of the baseline, between two checks */
@@ -37,28 +37,26 @@ struct reference {
     double steps;
 };
 
-/* A few baseline steps can look quiet by chance, and then the planned ones show the noise. */
+/*
+ * A few baseline steps can look quiet by chance, and then the planned ones show the noise. While
+ * both are few it is taken to be larger, about as Student's distribution would have it.
+ */
 static struct reference measure_baseline(const struct guard *guard)
 {
     struct tally baseline = window_tally(&guard->baseline_s, guard->remembered);
     struct tally planned = window_tally(&guard->planned_s, WINDOW_SIZE);
-    double pooled_s = sqrt((baseline.squares + planned.squares) /
-                           greater((double)(baseline.count + planned.count - 2), 1));
+    double freedom = greater((double)(baseline.count + planned.count - 2), 1);
+    double noise_s =
+        fmax(tally_deviation(&baseline), sqrt((baseline.squares + planned.squares) / freedom));
 
-    return (struct reference){
-        baseline.mean,
-        fmax(fmax(tally_deviation(&baseline), pooled_s) / guard->step_s, LEAST_NOISE),
-        (double)baseline.count};
+    return (struct reference){baseline.mean,
+                              fmax(noise_s * (1 + 2 / freedom) / guard->step_s, LEAST_NOISE),
+                              (double)baseline.count};
 }
 
 static bool is_sharp(const struct guard *guard, struct reference baseline)
 {
     return baseline.noise / sqrt(baseline.steps) <= lesser(guard->allowed / 3, SHARP);
-}
-
-bool guard_is_sharp(const struct guard *guard)
-{
-    return is_sharp(guard, measure_baseline(guard));
 }
 
 void guard_start(struct guard *guard, const struct step_stats *baseline)
@@ -151,6 +149,17 @@ bool guard_see_planned(struct guard *guard, double span_s)
         guard->streak_s = (struct tally){0};
     return guard->excess > ALARM ||
            exceeds(guard, baseline, guard->slowdowns.mean, guard->slowdowns.count, 3);
+}
+
+bool guard_wants_baseline(const struct guard *guard, bool is_new)
+{
+    struct reference baseline = measure_baseline(guard);
+    double recent = slowdown_of(guard, baseline, window_tally(&guard->planned_s, WINDOW_SIZE).mean);
+    double error = baseline.noise / sqrt(baseline.steps);
+
+    return !is_sharp(guard, baseline) &&
+           ((is_new && baseline.steps < SHARPENED_STEPS) ||
+            lesser(guard->slowdowns.mean, recent) > guard->allowed + error);
 }
 
 double guard_extra(const struct guard *guard, double span_s)

@@ -37,8 +37,11 @@ void guard_start(struct guard *guard, const struct step_stats *baseline);
 void guard_rebase(struct guard *guard, const struct step_stats *baseline);
 void guard_watch_new_plan(struct guard *guard);
 
-/* Whether the baseline's mean is known well enough to guard the slowdown and report a saving by. */
-bool guard_is_sharp(const struct guard *guard);
+/*
+ * Whether noise calls for more baseline steps: while the plan `is_new`, and whenever it seems too
+ * slow without that being certain.
+ */
+bool guard_wants_baseline(const struct guard *guard, bool is_new);
 
 /* Returns whether this step says that the baseline has moved since the others. */
 bool guard_see_baseline(struct guard *guard, double span_s);

@@ -9,6 +9,7 @@ enum {
     NOISY_CHECK_STEPS = 8,
     STEPS_BETWEEN_STALLS = 4,
     JUMP_DEVIATIONS = 12,
+    UNEQUAL_ERRORS = 4,
     MOST_METERED = 12,
 };
 
@@ -16,6 +17,8 @@ static const struct step_stats_length BASELINE = {4, 1.5};
 
 #define CLOCK_TOLERANCE 0.03
 #define TIME_TOLERANCE 0.03
+#define SHORTEST_OP_S 1e-7 /* an empty pass can time as zero */
+#define METERING_S 0.02    /* how far the energy counter's updates may be misplaced in time */
 #define LEAST_JUMP 0.05
 #define MOST_JUMP 0.1
 #define SAMPLING_ERROR                                                        \
@@ -351,11 +354,15 @@ static void fill_trial(const struct step_stats *stats, int rank, int core_mhz, s
 {
     for (int op = stats->graph->first[rank]; op < stats->graph->first[rank + 1]; op++) {
         trial->core_mhz[op] = core_mhz;
-        trial->op_s[op] = greater(stats->op_s[op].mean, 1e-7); /* an empty pass can time as zero */
+        trial->op_s[op] = greater(stats->op_s[op].mean, SHORTEST_OP_S);
     }
     trial->step_s[rank] = stats->ranks[rank].time_s.mean;
     trial->energy_j[rank] = stats->ranks[rank].energy_j.mean;
     trial->span_s = stats->span_s.mean;
+    /* A pipeline's idle power shows only in small differences, so there every reading counts. */
+    if (graph_is_loop(stats->graph))
+        trial->metering_error =
+            METERING_S / ((double)stats->ranks[rank].energy_j.count * trial->step_s[rank]);
     trial->steps = step_stats_steps(stats);
 }
 
@@ -402,9 +409,8 @@ bool learning_calibrate(const struct learning *learning, struct arena *arena,
     return true;
 }
 
-/* The baseline's mean time for operations like this one, over the profile's. */
-static double baseline_ratio(const struct learning *learning, const struct profile *profile,
-                             struct op kind)
+/* The baseline's mean time for operations like this one. */
+static double usual_time_s(const struct learning *learning, struct op kind)
 {
     struct tally time_s = {0};
 
@@ -413,7 +419,53 @@ static double baseline_ratio(const struct learning *learning, const struct profi
         if (op >= 0)
             tally_merge(&time_s, &learning->baseline.op_s[op]);
     }
-    return time_s.mean > 0 ? time_s.mean / profile_top(profile, kind).time_s : 1;
+    return time_s.mean;
+}
+
+const struct profile *learning_size_passes(const struct learning *learning,
+                                           const struct profile *profile, struct arena *arena,
+                                           struct error *error)
+{
+    const struct graph *graph = learning->graph;
+    double tolerance =
+        fmax(TIME_TOLERANCE, UNEQUAL_ERRORS * step_stats_jitter(&learning->baseline) /
+                                 sqrt((double)step_stats_steps(&learning->baseline)));
+    double usual_s[PASS_COUNT];
+    bool unequal = false;
+
+    if (!graph_is_loop(graph))
+        return profile;
+    struct profile *sized = NEW(arena, struct profile, 1);
+    double *scales = NEW(arena, double, graph->count);
+    if (arena->failed) {
+        error_set(error, false, "out of memory");
+        return NULL;
+    }
+    for (int pass = 0; pass < PASS_COUNT; pass++)
+        usual_s[pass] = greater(usual_time_s(learning, (struct op){0, pass, 0}), SHORTEST_OP_S);
+    for (int op = 0; op < graph->count; op++) {
+        scales[op] =
+            greater(learning->baseline.op_s[op].mean, SHORTEST_OP_S) / usual_s[graph->ops[op].pass];
+        unequal |= fabs(scales[op] - 1) > tolerance;
+    }
+    if (!unequal)
+        return profile;
+    return profile_scale_ops(profile, graph, scales, arena, sized, error) ? sized : NULL;
+}
+
+bool learning_describe(const struct learning *learning, const struct profile *profile,
+                       struct arena *arena, struct pipeline *pipeline, struct error *error)
+{
+    const struct graph *graph = learning->graph;
+    double *lead_s = NEW(arena, double, graph->ranks);
+
+    if (!lead_s)
+        return fail_memory(error);
+    for (int rank = 0; rank < graph->ranks; rank++)
+        lead_s[rank] = learning->baseline.ranks[rank].lead_s.mean;
+    *pipeline = (struct pipeline){graph, learning_size_passes(learning, profile, arena, error),
+                                  .cyclic = graph_is_loop(graph), .lead_s = lead_s};
+    return pipeline->profile;
 }
 
 bool learning_confirms(const struct learning *learning, const struct profile *profile)
@@ -445,8 +497,8 @@ void learning_align(const struct learning *learning, struct profile *profile)
     for (int stage = 0; stage < profile->stages; stage++)
         for (int pass = 0; pass < PASS_COUNT; pass++) {
             struct curve *curve = &profile->curves[stage][pass];
-            double ratio =
-                curve->count ? baseline_ratio(learning, profile, (struct op){stage, pass, 0}) : 1;
+            double usual_s = curve->count ? usual_time_s(learning, (struct op){stage, pass, 0}) : 0;
+            double ratio = usual_s > 0 ? usual_s / curve->points[0].time_s : 1;
 
             for (int i = 0; i < curve->count; i++) {
                 curve->points[i].time_s *= ratio;

@@ -97,6 +97,19 @@ bool learning_has_enough(const struct learning *learning);
 bool learning_calibrate(const struct learning *learning, struct arena *arena,
                         struct profile *profile, struct warnings *warnings, struct error *error);
 
+/*
+ * A loop's passes of one kind may differ in length, as when its loss is computed in chunks. Then
+ * this returns a copy of the profile in which each has the share that it had in the baseline, and
+ * otherwise the profile itself. Returns NULL on failure.
+ */
+const struct profile *learning_size_passes(const struct learning *learning,
+                                           const struct profile *profile, struct arena *arena,
+                                           struct error *error);
+
+/* Describes the job to the planner, all but its switch time. */
+bool learning_describe(const struct learning *learning, const struct profile *profile,
+                       struct arena *arena, struct pipeline *pipeline, struct error *error);
+
 /* Whether a profile's top clocks and their times are those of the baseline steps. */
 bool learning_confirms(const struct learning *learning, const struct profile *profile);
 

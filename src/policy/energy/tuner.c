@@ -22,7 +22,7 @@ enum {
     RESTARTS_MAX = 3,
     SPOT_CHECK_EVERY = 97, /* primes, so as not to coincide with a job's own periods */
     SPOT_CHECK_OFTEN = 23,
-    SHARPEN_EVERY = 3, /* among the first NOISY_BASELINE_STEPS of a plan */
+    SHARPEN_EVERY = 3, /* while the guard wants a sharper baseline */
     DISTURBANCE_STEPS = 12,
     SWITCH_STEPS = 3, /* whose changes tell how long one takes */
     FIRST_PROBING_PAUSE = 300,
@@ -98,6 +98,7 @@ static void drop_plan(struct tuner *tuner)
     arena_free(&tuner->plan_arena);
     tuner->tuning->plan.core_mhz = NULL;
     tuner->tuning->pipeline.lead_s = NULL;
+    tuner->tuning->pipeline.profile = &tuner->tuning->profile;
     tuner->tuning->clock_plan = (struct clock_plan){0};
     tuner->tuning->dither = (struct dither){0};
 }
@@ -109,21 +110,11 @@ bool tuner_replan(struct tuner *tuner, struct error *error)
     struct arena *arena = &tuner->plan_arena;
 
     drop_plan(tuner);
-    double *lead_s = NEW(arena, double, tuner->job->graph->ranks);
-    if (!lead_s)
-        return fail_memory(error);
-    for (int rank = 0; rank < tuner->job->graph->ranks; rank++)
-        lead_s[rank] = tuning->learning.baseline.ranks[rank].lead_s.mean;
-
     tuning->profile.settling = tuner->switch_timer.settling;
+    if (!learning_describe(&tuning->learning, &tuning->profile, arena, &tuning->pipeline, error))
+        return false;
     tuner->call_assumed = isnan(tuner->job->switch_s) && !tuner->switch_timer.calls_s.count;
-    tuning->pipeline = (struct pipeline){
-        .graph = tuner->job->graph,
-        .profile = &tuning->profile,
-        .switch_s = switch_timer_planned_s(&tuner->switch_timer, tuner->job->switch_s),
-        .cyclic = graph_is_loop(tuner->job->graph),
-        .lead_s = lead_s,
-    };
+    tuning->pipeline.switch_s = switch_timer_planned_s(&tuner->switch_timer, tuner->job->switch_s);
     margin->caution.jitter = learning_jitter(&tuning->learning, &tuning->pipeline);
     if (!plan_cautiously(&tuning->pipeline, margin->caution, margin->aim, false, arena,
                          &tuning->plan, error) ||
@@ -201,8 +192,7 @@ static bool fit_and_plan(struct tuner *tuner, struct error *error)
            plan_for_new_profile(tuner, error);
 }
 
-/* A noisy job's profile is fitted again once its baseline has doubled, unless regions rest on it.
- */
+/* A noisy job is fitted again once its baseline has doubled, unless regions rest on the fit. */
 static bool plan_from_probes(struct tuner *tuner, struct error *error)
 {
     struct tuning *tuning = tuner->tuning;
@@ -266,7 +256,7 @@ static bool measure(struct tuner *tuner, const struct step *step, struct error *
 
     /* Compilation and autotuning can go on for a while. After a few restarts it counts as noise. */
     if (tuner->restarts < RESTARTS_MAX && learning_is_unsettled(learning, step)) {
-        tuner->restarts++;
+        tuner->keeps_probes &= tuner->restarts++ == 0;
         step_stats_clear(baseline);
         ledger_close(&tuner->history->ledger);
     }
@@ -389,7 +379,10 @@ static bool watch(struct tuner *tuner, const struct step *step, struct error *er
     tuner->unexpected_steps =
         is_unexpected(tuner, step, UNEXPECTED_WORK) ? tuner->unexpected_steps + 1 : 0;
 
-    /* A single unexpected step is caused by the job, such as by a long batch. */
+    /* A single unexpected step is the job's doing, such as a long batch. A second counts for both.
+     */
+    if (planned && tuner->unexpected_steps == 2)
+        guard_see_planned(&tuner->guard, step->span_s);
     bool alarm = tuner->unexpected_steps != 1 &&
                  (planned ? guard_see_planned : guard_see_baseline)(&tuner->guard, step->span_s);
     if (alarm || tuner->unexpected_steps >= step_stats_steps_in(baseline, UNEXPECTED_RUN)) {
@@ -585,8 +578,8 @@ struct directive tuner_direct(struct tuner *tuner, long step, bool may_dither)
     double margin = tuning->margin.throttling;
     int every = margin > 0 || tuning->phase == SAFE_CLOCK ? SPOT_CHECK_OFTEN : SPOT_CHECK_EVERY;
     long ordered = tuner->plan_ordered++;
-    bool sharpens = ordered < NOISY_BASELINE_STEPS && tuning->phase == PLANNED &&
-                    !guard_is_sharp(&tuner->guard);
+    bool sharpens = tuning->phase == PLANNED &&
+                    guard_wants_baseline(&tuner->guard, ordered < NOISY_BASELINE_STEPS);
     if ((ordered / spot_check + 1) % (sharpens ? SHARPEN_EVERY : every) == 0)
         return baseline;
 
