@@ -388,7 +388,7 @@ static bool fit_times(const struct tally *times, struct clocks offered, double n
     }
 
     for (int halvings = noise > 0 ? STIFFENINGS : 0; halvings > 0; halvings--)
-        if (fit_spline(times, offered, ldexp(BEND_DEVIATION, -halvings) * times[top].mean, fit) &&
+        if (fit_spline(times, offered, BEND_DEVIATION / (1 << halvings) * times[top].mean, fit) &&
             is_within_noise(times, offered, noise, fit))
             return true;
     return fit_spline(times, offered, BEND_DEVIATION * times[top].mean, fit);

@@ -80,7 +80,7 @@ struct directive probing_direct(struct probing *probing, long step)
         probing->probe++;
         probing->ordered = 0;
     }
-    if (probing->probe == PROBES)
+    if (probing->probe >= PROBES)
         return (struct directive){.id = ORDER_BASELINE};
     probing->ordered++;
     probing->first_step = probing->first_step ? probing->first_step : step;
@@ -152,9 +152,11 @@ void probing_add(struct probing *probing, const struct step *step)
 {
     struct step_stats *stats = stats_of(probing, step->order);
 
+    if (!stats)
+        return;
     if (step->order == ORDER_BASELINE)
         step_stats_add(stats, step);
-    else if (stats)
+    else
         learning_add_probed(probing->learning, stats, step);
     if (probing->timed || step->order != probing->first_order ||
         step_stats_steps(stats) < probing_steps_for(&probing->learning->baseline) / 4)
