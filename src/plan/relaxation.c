@@ -107,7 +107,7 @@ static bool build_network(struct relaxation *relaxation, struct arena *arena, st
     int nodes = start_node(graph->count);
     struct builder builder = {&relaxation->network, NEW(&scratch, int64_t, nodes),
                               NEW(&scratch, int64_t, nodes)};
-    struct piece **known = NEW(&scratch, struct piece *, graph->stages * PASS_COUNT);
+    struct piece **known = NEW(&scratch, struct piece *, relaxation->pareto.stages * PASS_COUNT);
     struct piece *follows = pieces_create(1, arena), *travels = pieces_create(1, arena);
 
     relaxation->op_arcs = NEW(arena, int, graph->count);
@@ -122,7 +122,7 @@ static bool build_network(struct relaxation *relaxation, struct arena *arena, st
     for (int i = 0; i < graph->count; i++) {
         int op = graph->order[i], previous = graph_previous(graph, op);
         const struct curve *curve = pareto_of(relaxation, op);
-        struct piece **pieces = &known[graph->ops[op].stage * PASS_COUNT + graph->ops[op].pass];
+        struct piece **pieces = &known[curve - (struct curve *)relaxation->pareto.curves];
 
         if (!*pieces)
             *pieces = pieces_of_curve(curve, curve->points[0].time_s, arena);

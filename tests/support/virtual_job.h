@@ -6,7 +6,7 @@
 
 #include "support/virtual_session.h"
 
-enum { JOB_GPUS_MAX = SIM_GPUS_MAX, JOB_STEPS_MAX = 2000, ENERGY_CONTROL = -1 };
+enum { JOB_GPUS_MAX = SIM_GPUS_MAX, JOB_STEPS_MAX = 8000, ENERGY_CONTROL = -1 };
 
 /* What the job's hosts launch. A scenario may change it from step to step. */
 struct work {

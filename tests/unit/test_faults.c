@@ -108,7 +108,7 @@ TEST(a_lock_that_runs_slower_is_reported_with_both_clocks_and_guarded)
 
     scenario.steps = 500;
     job_compare(&scenario, &runs);
-    assert_contains(result->said, "rank 0 was locked at 1320 MHz but ran at 123");
+    assert_contains(result->said, "rank 0 was locked at 870 MHz but ran at 78");
     assert_between(true_slowdown(&runs, 300, scenario.steps), -0.001, scenario.slowdown);
 }
 

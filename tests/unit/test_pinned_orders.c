@@ -55,7 +55,7 @@ static void assert_job(struct scenario scenario, const char *pinned)
 
 TEST(a_pipeline)
 {
-    assert_job(scenario_default(1), "476 855ddf82b0f8dd41");
+    assert_job(scenario_default(1), "476 36c909ccd9187367");
 }
 
 TEST(a_pipeline_with_slow_clock_changes)
@@ -65,7 +65,7 @@ TEST(a_pipeline_with_slow_clock_changes)
     scenario.setup.switch_s = 0.03;
     scenario.slowdown = 0.05;
     scenario.steps = 80;
-    assert_job(scenario, "316 0d16b88a0d6e88d1");
+    assert_job(scenario, "316 fdf68bc856e8c79b");
 }
 
 static void unbalance_and_checkpoint(int step, struct work *work)
@@ -80,7 +80,7 @@ TEST(a_loop_with_light_replicas_and_checkpoints)
 
     scenario.slowdown = 0.02;
     scenario.shape_work = unbalance_and_checkpoint;
-    assert_job(scenario, "1596 d5c639b636c24f22");
+    assert_job(scenario, "1596 3b551449a4abeb2e");
 }
 
 static void change_schedule(int step, struct work *work)
@@ -93,7 +93,7 @@ TEST(a_pipeline_whose_schedule_changes)
     struct scenario scenario = scenario_default(4);
 
     scenario.shape_work = change_schedule;
-    assert_job(scenario, "476 bcac0a2577edb941");
+    assert_job(scenario, "476 69114821afb78fa5");
 }
 
 static void straggle(int step, struct work *work)
@@ -109,7 +109,7 @@ TEST(two_pipelines_with_a_straggler)
     scenario.stages = 4;
     scenario.steps = 100;
     scenario.shape_work = straggle;
-    assert_job(scenario, "792 b0dfe45c33d9d4b9");
+    assert_job(scenario, "792 7b2b4c9a3ef80e3f");
 }
 
 static struct power_cap cut_then_pause(long step, double now_s)
@@ -124,7 +124,7 @@ TEST(a_pipeline_in_a_site)
     scenario.power_cap = cut_then_pause;
     scenario.pausable = true;
     scenario.steps = 90;
-    assert_job(scenario, "488 b491635ae286ad47");
+    assert_job(scenario, "488 6baff64cf5d7bec7");
 }
 
 TEST(a_pipeline_with_kernel_regions)
@@ -134,7 +134,7 @@ TEST(a_pipeline_with_kernel_regions)
     scenario.setup.switch_s = 0.001;
     scenario.memory_clock = true;
     scenario.steps = 100;
-    assert_job(scenario, "434 827a609a57243b88");
+    assert_job(scenario, "442 daceddba86b53ef1");
 }
 
 static struct budget_job *job;

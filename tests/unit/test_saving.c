@@ -73,7 +73,7 @@ static void assert_saves(struct scenario scenario, struct expected expected)
         assert_between(true_saving(&runs, 1, scenario.steps), 0.02, 1); /* probes included */
         assert_in_range(history->first_planned_step, 1, expected.planned_by);
         assert_int_equal(history->reused_profile, scenario.cache_folder != NULL);
-        assert_int_equal(history->probes, scenario.cache_folder ? 0 : 5);
+        assert_int_equal(history->probes, scenario.cache_folder ? 0 : PROBES);
         tally_add(&savings, saving);
         tally_add(&errors, error);
     }
@@ -229,7 +229,7 @@ TEST(the_same_job_starts_planned_next_time_and_another_does_not)
         others[i].steps = 30;
         job_run(&others[i], &runs.tuned);
         assert_false(history->reused_profile);
-        assert_int_equal(history->probes, 5);
+        assert_int_equal(history->probes, PROBES);
     }
 }
 

@@ -442,7 +442,7 @@ bool trials_read(const char *ops_path, const char *steps_path, struct schedule_c
         return false;
 
     struct graph *graph = NEW(arena, struct graph, 1);
-    *trials = (struct trials){graph, NEW(arena, struct trial, runs.count), runs.count};
+    *trials = (struct trials){graph, NEW(arena, struct trial, runs.count), .count = runs.count};
     if (arena->failed)
         return fail_memory(error);
     if (!op_table_graph(&ops, schedule, arena, graph, error))

@@ -161,8 +161,9 @@ struct alternative forecast_slowdown(const struct job_model *model, const struct
     struct plan busy, slowed = {0};
     struct error unused;
 
-    pipeline.profile = profile;
-    if (!plan_busiest(&model->tuning, &pipeline, allowed, &scratch, &busy, &unused))
+    pipeline.profile = learning_size_passes(&model->tuning.learning, profile, &scratch, &unused);
+    if (!pipeline.profile ||
+        !plan_busiest(&model->tuning, &pipeline, allowed, &scratch, &busy, &unused))
         return (struct alternative){0};
     struct goal goal = {.deadline_s = busy.cost.time_s / load, .held = true};
     if (share > 0 && !plan_pipeline(&pipeline, goal, &scratch, &slowed, &unused))

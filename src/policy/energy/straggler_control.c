@@ -35,6 +35,7 @@ bool straggler_control_open(struct straggler_control *control, const struct job_
         .balance = balance,
         .straggling = straggling,
         .count = job->replicas,
+        .claim_until = -1,
         .replicas = NEW(arena, struct replica, job->replicas),
         .slowed = NEW(arena, bool, job->replicas),
         .timer.pipeline = &model->tuning.pipeline,

@@ -99,8 +99,9 @@ static bool prepare_probe(struct kernel_profiler *profiler, int number,
     }
     probe->directive = (struct directive){.id = ++*profiler->last_id, .core_mhz = core_mhz};
     probe->memory_mhz = of_memory ? choose_memory(model->job.memory, number - MEMORY_PROBE) : 0;
-    probe->steps =
-        of_memory && !probe->memory_mhz ? 0 : count_steps(number, model->tuning.probe_steps);
+    probe->steps = of_memory && !probe->memory_mhz
+                       ? 0
+                       : count_steps(number, learning_metered_steps(&model->tuning.learning));
     return true;
 }
 
