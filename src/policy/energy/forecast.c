@@ -168,8 +168,9 @@ struct alternative forecast_slowdown(const struct job_model *model, const struct
     struct plan busy, slowed = {0};
     struct error unused;
 
-    pipeline.profile = profile;
-    if (!plan_busiest(&model->tuning, &pipeline, allowed, &scratch, &busy, &unused))
+    pipeline.profile = learning_size_passes(&model->tuning.learning, profile, &scratch, &unused);
+    if (!pipeline.profile ||
+        !plan_busiest(&model->tuning, &pipeline, allowed, &scratch, &busy, &unused))
         return (struct alternative){0};
 
     double working_j = busy.baseline.energy_j - pipeline_idle_w(&pipeline) * busy.baseline.time_s;
