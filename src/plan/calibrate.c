@@ -94,9 +94,11 @@ static struct sample take_sample(const struct graph *graph, const struct trial *
 
     sample.deviation_j = sample.energy_j * hypot(ENERGY_DEVIATION, trial->metering_error);
     for (int op = graph->first[rank]; op < graph->first[rank + 1]; op++) {
-        spread_over_knots(fit->knot_at, fit->knots, trial->core_mhz[op] / fit->top_mhz,
-                          trial->op_s[op], sample.working_s);
-        sample.waiting_s -= trial->op_s[op];
+        double working_s = pass_activity(graph->ops[op].pass) * trial->op_s[op];
+
+        spread_over_knots(fit->knot_at, fit->knots, trial->core_mhz[op] / fit->top_mhz, working_s,
+                          sample.working_s);
+        sample.waiting_s -= working_s;
     }
     sample.waiting_s = greater(sample.waiting_s, 0);
     return sample;
@@ -183,10 +185,12 @@ static bool power_fit(const struct trials *trials, int low_mhz, int top_mhz, str
     return true;
 }
 
-static double power_fit_at(const struct power_fit *fit, int rank, int core_mhz)
+static double power_fit_at(const struct power_fit *fit, int rank, enum pass pass, int core_mhz)
 {
-    return fit->scale[rank] *
-           read_between_knots(fit->knot_at, fit->knots, core_mhz / fit->top_mhz, fit->knot_w);
+    double working_w = fit->scale[rank] * read_between_knots(fit->knot_at, fit->knots,
+                                                             core_mhz / fit->top_mhz, fit->knot_w);
+
+    return working_w - (1 - pass_activity(pass)) * (working_w - fit->idle_w);
 }
 
 enum { CLOCK_STEP_MHZ = 15, CLOCK_LIMIT_MHZ = 10000, BISECTIONS = 30, STIFFENINGS = 9 };
@@ -388,7 +392,8 @@ static bool fit_curves(const struct trials *trials, struct clocks offered, struc
             if (mhz > fit.top_mhz || (mhz < low_mhz && mhz != fit.top_mhz))
                 continue;
             double time_s = time_fit_at(&fit, mhz);
-            double energy_j = time_s * power_fit_at(&power, graph->rank[op], mhz);
+            double energy_j =
+                time_s * power_fit_at(&power, graph->rank[op], graph->ops[op].pass, mhz);
             if (time_s > 0 && energy_j > 0)
                 curve->points[curve->count++] = (struct point){time_s, energy_j, mhz};
         }

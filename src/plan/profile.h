@@ -30,8 +30,7 @@ struct profile {
     double transfer_s;                  /* of each result that travels between ranks */
     double overhead_s;                  /* once a step, at idle power: mostly the optimizer */
     struct settling settling;
-    bool by_microbatch; /* it is a loop's, and has a row of curves for each of those, not each stage
-                         */
+    bool by_microbatch; /* a loop's may have curves for each of those, in place of stages */
 };
 
 static inline struct curve *profile_curve(const struct profile *profile, struct op op)

@@ -217,11 +217,12 @@ bool arbiter_observe(struct arbiter *arbiter, struct finished_step step, bool *c
     if (!balance_control_observe(&policies->balance, step.replicas, &restarts, error))
         return false;
     if (restarts)
-        tuner_forget_baseline(&policies->tuner);
+        tuner_forget_steps(&policies->tuner);
     while ((step.replicas = balance_control_next(&policies->balance)))
         if (!observe_steady(arbiter, step, capped, error))
             return false;
-    return true;
+    return !balance_control_wants_safe_clock(&policies->balance) ||
+           tuner_use_safe_clock(&policies->tuner, error);
 }
 
 bool arbiter_observe_other(struct arbiter *arbiter, long step, struct error *error)

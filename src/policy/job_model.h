@@ -103,7 +103,8 @@ static inline const struct clock_plan *tuning_find_plan(const struct tuning *tun
 static inline bool job_can_balance(const struct job_setup *job)
 {
     return graph_is_loop(job->graph) && job->replicas > 1 && job->graph->ops[0].pass == FORWARD &&
-           job->graph->count <= BALANCED_OPS_MAX && job->graph->microbatches <= MICROBATCHES_MAX;
+           job->graph->count > 1 && job->graph->count <= BALANCED_OPS_MAX &&
+           job->graph->microbatches <= MICROBATCHES_MAX;
 }
 
 /* How many GPUs each of the profile's ranks stands for. */

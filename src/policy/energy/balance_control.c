@@ -13,16 +13,19 @@
 #include "policy/energy/forecast.h"
 #include "policy/energy/switch_timer.h"
 
-enum { FIRST_STEPS = 3, RECENT_STEPS = 8, LEAST_LAGS = 4, LOADS_A_STEP = 4 };
+enum { FIRST_STEPS = 3, ODD_STEPS_MAX = 4, LEAST_LAGS = 4, LOADS_A_STEP = 4 };
 
 #define ALIKE 0.01 /* sizes that differ by less */
+#define JUMP 0.06  /* in a pass's time from one step to the next, which is more than noise */
 
 #define FIRST_MARGIN 1.2
 #define LEAST_MARGIN 0.3
 #define MOST_MARGIN 200
 #define MARGIN_GAIN 0.03
-#define LOSS_SHARE 0.2  /* of the allowed slowdown, besides what the plan leaves of its own */
-#define MOST_LOSS 0.005 /* a smaller margin saves less than the plan could with that time */
+#define UNSEEN_ERROR 1.4 /* times that of the heaviest, which alone shows it in a pass that waits \
+                          */
+#define LOSS_SHARE 0.2   /* of the allowed slowdown, besides what the plan leaves of its own */
+#define MOST_LOSS 0.005  /* a smaller margin saves less than the plan could with that time */
 
 #define LOWEST_SHARE 0.55   /* of the clock as found, where no profile says how low it pays to go */
 #define NO_GAIN 0.01        /* of a pass's energy */
@@ -41,6 +44,7 @@ bool balance_control_open(struct balance_control *control, const struct job_mode
     if (!graph_is_loop(job->graph))
         return true;
     control->scaled = NEW(&control->arena, struct step, job->replicas);
+    control->latest_s = NEW(&control->arena, double, job->replicas);
     control->parts = step_parts_create(job->graph, &control->arena);
     return size_model_create(job->graph, job->replicas, &control->arena, &control->sizes, error);
 }
@@ -51,26 +55,56 @@ void balance_control_close(struct balance_control *control)
     arena_free(&control->reference_arena);
 }
 
-/* One odd batch, such as an epoch's last, does not make a job that has been steady vary. */
-static bool sizes_vary(struct balance_control *control, const struct step *steps)
+/* The last operation before the optimizer. */
+static int last_pass(const struct graph *graph)
+{
+    return graph->count - 1 - (graph->count > 1 && graph->ops[graph->count - 1].pass == OPTIMIZER);
+}
+
+static bool is_near(double value, double other, double share)
+{
+    return !(value > 0 && other > 0 && fabs(value / other - 1) > share);
+}
+
+/* Whether any microbatch's size differs between replicas, or from that in the step before. */
+static bool sizes_differ(const struct balance_control *control, const struct step *steps)
 {
     const struct job_setup *job = &control->model->job;
-    bool differs = false;
+    bool differs = !is_near(steps->loads->size.tokens, control->latest_tokens, ALIKE);
 
     for (int op = 0; op < job->graph->count; op++)
-        for (int i = 0; i < job->replicas; i++) {
-            struct batch_size size = steps[i].loads[op].size;
-            double before = i    ? steps[i - 1].loads[op].size.tokens
-                            : op ? size.tokens
-                                 : control->latest.tokens;
+        for (int i = 1; i < job->replicas; i++)
+            differs |=
+                !is_near(steps[i].loads[op].size.tokens, steps->loads[op].size.tokens, ALIKE);
+    return differs;
+}
 
-            differs |= size.tokens > 0 && before > 0 && fabs(size.tokens / before - 1) > ALIKE;
-        }
-    control->latest = steps->loads->size;
-    window_add(&control->differences, differs);
-    return control->differences.added <= FIRST_STEPS
-               ? differs
-               : window_median(&control->differences, RECENT_STEPS) >= 0.5;
+/* One odd step, such as an epoch's last or a slow first one, does not make a steady job vary. */
+static bool work_varies(struct balance_control *control, const struct step *steps)
+{
+    const struct job_setup *job = &control->model->job;
+    bool differs = sizes_differ(control, steps);
+    int jumps = 0;
+
+    for (int i = 0; job_can_balance(job) && i < job->replicas; i++) {
+        double time_s = steps[i].op_s[last_pass(job->graph)];
+
+        jumps +=
+            steps[i].order == control->latest_order && !is_near(time_s, control->latest_s[i], JUMP);
+        control->latest_s[i] = time_s;
+    }
+    control->latest_tokens = steps->loads->size.tokens;
+    control->latest_order = steps->order;
+    control->odd_steps =
+        max_int(control->odd_steps + (differs || 2 * jumps >= job->replicas ? 1 : -1), 0);
+    return (differs && steps->index < FIRST_STEPS) || control->odd_steps == ODD_STEPS_MAX;
+}
+
+/* Whether forward passes differ from what their sizes explain, in a way that backward ones share.
+ */
+static bool is_unexplained(const struct size_curves *curves)
+{
+    return curves->kinds[FIRST_FORWARD].deviation * curves->carry_over > MOST_VARIATION;
 }
 
 static bool gather(struct balance_control *control, const struct step *steps, struct error *error)
@@ -89,18 +123,15 @@ static bool gather(struct balance_control *control, const struct step *steps, st
         return fail_memory(error);
     control->sizes.reference[control->gathered++] = copies;
     if (control->gathered == REFERENCE_STEPS) {
-        size_model_start(&control->sizes, control->timed);
+        size_model_start(&control->sizes, false);
+        control->timed |= job_can_balance(job) && is_unexplained(&control->sizes.curves);
+        if (control->timed)
+            size_model_start(&control->sizes, true);
         control->stage = SCALING;
         control->next = control->sizes.reference;
         control->end = control->next + REFERENCE_STEPS;
     }
     return true;
-}
-
-/* The last operation before the optimizer. */
-static int last_pass(const struct graph *graph)
-{
-    return graph->count - 1 - (graph->count > 1 && graph->ops[graph->count - 1].pass == OPTIMIZER);
 }
 
 static bool any_waits(const struct size_model *sizes)
@@ -238,7 +269,7 @@ static void read_response(struct balance_control *control)
 static double least_margin(const struct balance_control *control)
 {
     const struct size_model *sizes = &control->sizes;
-    double deviation = M_SQRT2 * sizes->curves.kinds[ANY_BACKWARD].deviation;
+    double deviation = UNSEEN_ERROR * M_SQRT2 * sizes->curves.kinds[ANY_BACKWARD].deviation;
     double excess = allowed_loss(control->model) / (deviation * (0.5 + log(sizes->replicas)));
     double exponent = greater(log(0.4 / excess), 0);
 
@@ -278,8 +309,8 @@ bool balance_control_observe(struct balance_control *control, const struct step 
     control->latest_steps = steps;
     control->next = control->end = &control->latest_steps;
     *restarts =
-        timed != control->timed ||
-        (control->stage == STEADY && graph_is_loop(model->job.graph) && sizes_vary(control, steps));
+        timed != control->timed || (control->stage == STEADY && graph_is_loop(model->job.graph) &&
+                                    work_varies(control, steps));
     if (*restarts) {
         arena_free(&control->reference_arena);
         control->stage = GATHERING;
@@ -448,6 +479,12 @@ static struct step scale_step(const struct balance_control *control, const struc
             work_s += scale_interval(control, steps, first, op + 1, &removed_s);
             first = op + 1;
         }
+    if (control->timed) { /* so that only a pause makes a step's first pass look long */
+        double opening_s = parts.op_s[0] * sizes->ops[1].found_s / parts.op_s[1];
+
+        removed_s += parts.op_s[0] - opening_s;
+        parts.op_s[0] = opening_s;
+    }
     for (const struct step *step = steps; step < steps + sizes->replicas; step++) {
         tally_add(&time_s, step->ranks->time_s);
         tally_add(&core_mhz, step->ranks->core_mhz);

@@ -16,8 +16,9 @@ struct balance_control {
     struct arena arena, reference_arena;
 
     enum { STEADY, GATHERING, SCALING } stage;
-    struct window differences; /* 1 for each step whose sizes were not all alike, else 0 */
-    struct batch_size latest;  /* of the last microbatch that was seen */
+    int odd_steps; /* grows while steps differ, and shrinks while they do not */
+    int latest_order;
+    double latest_tokens, *latest_s; /* the first microbatch's, and each replica's last pass's */
     bool timed; /* the reference steps are gathered for a job that sizes do not explain */
     int gathered;
 
@@ -53,6 +54,13 @@ const struct step *balance_control_next(struct balance_control *control);
 static inline bool balance_control_wants_baseline(const struct balance_control *control)
 {
     return control->stage == GATHERING;
+}
+
+/* Whether it has found that no size explains the steps, so that probing them would be of no use. */
+static inline bool balance_control_wants_safe_clock(const struct balance_control *control)
+{
+    return control->stage == SCALING && control->timed &&
+           control->model->tuning.phase == MEASURING && control->sizes.learnt == 0;
 }
 
 /* The terms for a step with these clocks, or NULL if its ranks are all to run alike. */

@@ -12,6 +12,7 @@ enum {
 };
 
 #define LEAST_JUMP 0.03 /* in a replica's load, for it to count as a change */
+#define LOAD_ERRORS 3   /* by which a load must differ from 1 to be believed */
 #define JUMP_DEVIATIONS 4
 
 bool size_model_create(const struct graph *graph, int replicas, struct arena *arena,
@@ -148,13 +149,17 @@ static void add_load(struct replica_model *replica, double load, double deviatio
         window_add(&replica->loads, before);
     }
     window_add(&replica->loads, load);
-    replica->load = window_tally(&replica->loads, WINDOW_SIZE).mean;
+
+    struct tally loads = window_tally(&replica->loads, WINDOW_SIZE);
+    bool is_clear = fabs(loads.mean - 1) > LOAD_ERRORS * deviation / sqrt((double)loads.count);
+    replica->load = is_clear ? loads.mean : 1;
 }
 
 /* Loads are compared within a step, so that what slows all replicas is left for the tuner to see.
  */
 static void add_loads(struct size_model *model, const struct step *steps)
 {
+    const struct size_curves *curves = &model->curves;
     double *loads = model->scratch, *sorted = loads + model->replicas;
 
     waits_align(&model->waits, steps, model->time_s);
@@ -173,7 +178,8 @@ static void add_loads(struct size_model *model, const struct step *steps)
     sort_ascending(sorted, model->replicas);
     for (int i = 0; i < model->replicas; i++)
         add_load(&model->of_replicas[i], loads[i] / sorted[(model->replicas - 1) / 2],
-                 model->curves.kinds[ANY_BACKWARD].deviation);
+                 hypot(curves->kinds[ANY_BACKWARD].deviation,
+                       curves->carry_over * curves->kinds[FIRST_FORWARD].deviation));
 }
 
 /* The replica that shows an operation's work. Waiting only adds time, so it is the one that took

@@ -210,7 +210,7 @@ static bool plan_from_probes(struct tuner *tuner, struct error *error)
     return true;
 }
 
-static bool use_safe_clock(struct tuner *tuner, struct error *error)
+bool tuner_use_safe_clock(struct tuner *tuner, struct error *error)
 {
     struct tuning *tuning = tuner->tuning;
 
@@ -272,7 +272,8 @@ static bool measure(struct tuner *tuner, const struct step *step, struct error *
         return true;
 
     if (!learning_is_steady(learning))
-        return step_stats_steps(baseline) < NOISY_BASELINE_STEPS || use_safe_clock(tuner, error);
+        return step_stats_steps(baseline) < NOISY_BASELINE_STEPS ||
+               tuner_use_safe_clock(tuner, error);
     if (stored && learning_confirms(learning, stored))
         return !learning_can_judge_by(baseline, tuner->job->slowdown) || adopt_stored(tuner, error);
     if (tuner->keeps_probes && learning_has_enough(learning))
@@ -301,6 +302,12 @@ void tuner_forget_baseline(struct tuner *tuner)
         return;
     step_stats_clear(&tuner->tuning->learning.baseline);
     tuner->tuning->phase = MEASURING;
+}
+
+void tuner_forget_steps(struct tuner *tuner)
+{
+    tuner_forget_baseline(tuner);
+    tuner->keeps_probes = false;
 }
 
 void tuner_relearn(struct tuner *tuner)
@@ -585,7 +592,8 @@ struct directive tuner_direct(struct tuner *tuner, long step, bool may_dither)
     long spot_check = step_stats_steps_in(stats, SPOT_CHECK) +
                       step_stats_steps_in(stats, (struct step_stats_length){0, leftover_s(tuner)});
     double margin = tuning->margin.throttling;
-    int every = margin > 0 || tuning->phase == SAFE_CLOCK ? SPOT_CHECK_OFTEN : SPOT_CHECK_EVERY;
+    bool unscaled = tuning->phase == SAFE_CLOCK && !job_can_balance(tuner->job);
+    int every = margin > 0 || unscaled ? SPOT_CHECK_OFTEN : SPOT_CHECK_EVERY;
     long ordered = tuner->plan_ordered++;
     bool sharpens = tuning->phase == PLANNED &&
                     guard_wants_baseline(&tuner->guard, ordered < NOISY_BASELINE_STEPS);

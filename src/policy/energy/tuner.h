@@ -61,6 +61,12 @@ bool tuner_replan(struct tuner *tuner, struct error *error);
  */
 void tuner_forget_baseline(struct tuner *tuner);
 
+/* The same, for its probes too. */
+void tuner_forget_steps(struct tuner *tuner);
+
+/* Gives up planning until the steps settle. It needs a baseline. */
+bool tuner_use_safe_clock(struct tuner *tuner, struct error *error);
+
 /* Takes the job for a new workload, and learns it. */
 void tuner_relearn(struct tuner *tuner);
 
