@@ -216,6 +216,7 @@ bool arbiter_observe(struct arbiter *arbiter, struct finished_step step, bool *c
     *capped = false;
     if (!balance_control_observe(&policies->balance, step.replicas, &restarts, error))
         return false;
+    policies->tuner.still_varies = balance_control_sees_variation(&policies->balance);
     if (restarts)
         tuner_forget_steps(&policies->tuner);
     while ((step.replicas = balance_control_next(&policies->balance)))

@@ -412,6 +412,8 @@ static struct interval_plan plan_interval(struct balancer *balancer, struct prog
         int mhz = work_s > 0 ? lowest_clock(progress, forward_share, added / balancer->speed.gain)
                              : *chosen_mhz;
 
+        if (interval.next == progress.report->ops.count && balancer->repost_s < INFINITY)
+            mhz = 0; /* the pass under way may yet turn out to be the longest */
         if (!mhz || !*chosen_mhz || mhz > *chosen_mhz || mhz < WORTH_A_CHANGE * *chosen_mhz)
             *chosen_mhz = mhz;
         due_s = greater(due_s, from_s + left.ordered_s);

@@ -22,10 +22,12 @@ enum { FIRST_STEPS = 3, ODD_STEPS_MAX = 4, LEAST_LAGS = 4, LOADS_A_STEP = 4 };
 #define LEAST_MARGIN 0.3
 #define MOST_MARGIN 200
 #define MARGIN_GAIN 0.03
-#define UNSEEN_ERROR 1.4 /* times that of the heaviest, which alone shows it in a pass that waits \
-                          */
-#define LOSS_SHARE 0.2   /* of the allowed slowdown, besides what the plan leaves of its own */
-#define MOST_LOSS 0.005  /* a smaller margin saves less than the plan could with that time */
+#define UNSEEN_ERROR                                                                             \
+    1.4                 /* times that of the heaviest, which alone shows it in a pass that waits \
+                         */
+#define PROBE_ERROR 4   /* in the time that a clock adds, over the error in one pass */
+#define LOSS_SHARE 0.2  /* of the allowed slowdown, besides what the plan leaves of its own */
+#define MOST_LOSS 0.005 /* a smaller margin saves less than the plan could with that time */
 
 #define LOWEST_SHARE 0.55   /* of the clock as found, where no profile says how low it pays to go */
 #define NO_GAIN 0.01        /* of a pass's energy */
@@ -179,15 +181,21 @@ static double measure_loss(const struct balance_control *control, const struct s
     return sizes->waits.ops[last].inside ? NAN : (least_unslowed_s - least_wait_s) / interval_s;
 }
 
+/* A safe clock is taken to cost all that it could. */
 static double allowed_loss(const struct job_model *model)
 {
     const struct tuning *tuning = &model->tuning;
-    double loss = LOSS_SHARE * model->job.slowdown;
+    double allowed = model->job.slowdown, unused;
 
-    if (tuning_has_plan(tuning))
-        loss += greater(
-            tuning->margin.aim - (tuning->plan.cost.time_s / tuning->plan.baseline.time_s - 1), 0);
-    return lesser(loss, MOST_LOSS / (tuning_has_plan(tuning) ? 1 : 2));
+    if (tuning_has_plan(tuning)) {
+        unused = tuning->margin.aim - (tuning->plan.cost.time_s / tuning->plan.baseline.time_s - 1);
+    } else {
+        int mhz = tuning->clock_plan.directive.core_mhz[0];
+
+        unused = (1 - 2 * LOSS_SHARE) * allowed -
+                 (mhz ? (double)learning_baseline_mhz(&tuning->learning, 0) / mhz - 1 : 0);
+    }
+    return lesser(LOSS_SHARE * allowed + greater(unused, 0), MOST_LOSS);
 }
 
 static void follow_balanced(struct balance_control *control, const struct step *steps)
@@ -294,7 +302,10 @@ static void set_terms(struct balance_control *control)
         terms->lead_s = SAMPLE_DELAY_S + SETTLING_JITTER * terms->switch_s;
     } else {
         read_response(control);
-        terms->stretch = any_waits(&control->sizes) ? model->tuning.margin.caution.stretch : 0;
+        terms->stretch = any_waits(&control->sizes)
+                             ? model->tuning.margin.caution.stretch +
+                                   PROBE_ERROR * terms->sizes.kinds[ANY_BACKWARD].deviation
+                             : 0;
         terms->switch_s = greater(model->tuning.pipeline.switch_s, lag_s);
         terms->lead_s = switch_deviation_s(&model->tuning.pipeline);
     }

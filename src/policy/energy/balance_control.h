@@ -63,6 +63,14 @@ static inline bool balance_control_wants_safe_clock(const struct balance_control
            control->model->tuning.phase == MEASURING && control->sizes.learnt == 0;
 }
 
+/* Whether replicas still differ by chance, which the heaviest's steps alone may not show. */
+static inline bool balance_control_sees_variation(const struct balance_control *control)
+{
+    return control->timed &&
+           (control->stage != SCALING ||
+            control->sizes.curves.kinds[FIRST_FORWARD].deviation > MOST_VARIATION / 2);
+}
+
 /* The terms for a step with these clocks, or NULL if its ranks are all to run alike. */
 const struct balance_terms *balance_control_direct(const struct balance_control *control,
                                                    struct directive directive);

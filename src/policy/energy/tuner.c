@@ -31,7 +31,7 @@ enum {
 
 #define CHANGED 0.02      /* a rank's working time, between one baseline and the next */
 #define FAR_TOO_SLOW 0.02 /* beyond what is allowed: too much for a wider margin to fix */
-#define SAFE_SHARE 0.9    /* of the allowed slowdown, where balancing takes the rest */
+#define SAFE_SHARE 0.8    /* of the allowed slowdown, where balancing takes the rest */
 
 bool tuner_open(struct tuner *tuner, const struct job_setup *job, struct tuning *tuning,
                 struct history *history, struct error *error)
@@ -247,7 +247,7 @@ static void await_steady_steps(struct tuner *tuner, const struct step *step)
     step_stats_add(&tuner->check, step);
     if (step_stats_steps(&tuner->check) < NOISY_BASELINE_STEPS)
         return;
-    if (step_stats_variation(&tuner->check) < MOST_VARIATION / 2) {
+    if (!tuner->still_varies && step_stats_variation(&tuner->check) < MOST_VARIATION / 2) {
         tuner->tuning->phase = MEASURING;
         step_stats_clear(&tuner->tuning->learning.baseline);
         ledger_close(&tuner->history->ledger);

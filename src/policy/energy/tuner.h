@@ -15,6 +15,7 @@ struct tuner {
     struct outlier_filter outlier_filter;
     double *scratch_s;
     int restarts;
+    bool still_varies; /* set by the caller, so that a SAFE_CLOCK lasts */
     struct probing probing;
     long refit_steps;  /* of the baseline, at which the profile is fitted once more; or 0 */
     bool keeps_probes; /* the last round is whole, and is of the present work */
