@@ -213,11 +213,18 @@ bench-fleet: tests $(TOOLS)/ready
 
 SIMULATED = $(BUILD)/wattshed simulate --gpus 1 -- $(BUILD)/wattshed run --json -o
 
-bench-marks: tests $(FRAMEWORKS)/ready
-	@rm -rf $(BUILD)/marks-c $(BUILD)/marks-python
+# The last commit before the hooks read batches' sizes.
+MARKS_REFERENCE = d3498d7
+
+$(BUILD)/$(MARKS_REFERENCE)/build/wattshed:
+	@mkdir -p $(BUILD)/$(MARKS_REFERENCE)
+	git archive $(MARKS_REFERENCE) | tar -x -C $(BUILD)/$(MARKS_REFERENCE)
+	$(MAKE) -C $(BUILD)/$(MARKS_REFERENCE) programs BUILD=build
+
+bench-marks: tests $(FRAMEWORKS)/ready $(BUILD)/$(MARKS_REFERENCE)/build/wattshed
+	@rm -rf $(BUILD)/marks-c
 	$(SIMULATED) $(BUILD)/marks-c -- $(BUILD)/tests/bench-marks
-	GLOO_SOCKET_IFNAME=lo PYTHONPATH=python \
-		$(SIMULATED) $(BUILD)/marks-python -- $(FRAMEWORKS)/bin/python -B bench/marks.py
+	$(FRAMEWORKS)/bin/python -B bench/marks.py $(BUILD) $(BUILD)/$(MARKS_REFERENCE)
 
 # uv leaves modules to be compiled at their first import, which must not count against a rival.
 $(RIVALS)/ready: UV_FLAGS = --compile-bytecode

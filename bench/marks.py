@@ -1,117 +1,70 @@
-"""What marking a pass costs the training thread, from Python:
+"""What marking a pass costs the training thread from Python, in this build and in an earlier one:
 
-    wattshed simulate --gpus 1 -- wattshed run -- python bench/marks.py
+    python bench/marks.py BUILD EARLIER_CHECKOUT
 
-Each figure is the median difference between a tiny step with marks and the same step without, run
-in turn. It includes the stand-in driver's calls. A cold step follows a sleep, which leaves little
-in the processor's caches, and a warm one follows straight after that.
+Each build runs marks_job.py with its own hooks, library and simulator. The two take turns of a
+fraction of a second, so that whatever else the host is doing costs both the same.
 """
 
+import json
+import os
 import statistics
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
-from unittest.mock import patch
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
 
-import torch
-import torch.distributed as dist
-from torch.distributed import pipelining
-from torch.optim import optimizer as optimizers
-
-import wattshed
-from wattshed import _torch
-
-ROUNDS = 1501
-REST_S = 0.001  # in each round, so that the worker thread keeps up as it would
-
-Step = Callable[[], Any]
+BENCH = Path(__file__).absolute().parent
+TARGET = 1.25
 
 
-@contextmanager
-def unhooked() -> Iterator[None]:
-    stage, schedules = pipelining.stage._PipelineStageBase, pipelining.schedules
-    with ExitStack() as stack:
-        for owner, name in (
-            (torch.autograd, "_engine_run_backward"),
-            (stage, "forward_one_chunk"),
-            (stage, "backward_one_chunk"),
-            (schedules.PipelineScheduleSingle, "step"),
-            (schedules._PipelineSchedule, "_maybe_compute_loss"),
-        ):
-            stack.enter_context(patch.object(owner, name, getattr(owner, name).__wrapped__))
-        for name in ("_global_optimizer_pre_hooks", "_global_optimizer_post_hooks"):
-            stack.enter_context(patch.object(optimizers, name, {}))
-        yield
+def start(build: Path, checkout: Path, folder: str) -> "subprocess.Popen[str]":
+    wattshed = build / "wattshed"
+    command: list[str | Path] = [wattshed, "simulate", "--gpus", "1", "--"]
+    command += [wattshed, "run", "--json", "-o", folder, "--"]
+    return subprocess.Popen(
+        [*command, sys.executable, "-B", BENCH / "marks_job.py"],
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(checkout / "python")},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
 
 
-def time_of(step: Step) -> float:
-    start = time.perf_counter()
-    step()
-    return time.perf_counter() - start
+def take_turn(job: "subprocess.Popen[str]") -> tuple[str, list[list[float]]] | None:
+    """A case's name, and its cold and warm cost in each round. None after the last turn."""
+    assert job.stdin is not None and job.stdout is not None
+    print(file=job.stdin, flush=True)
+    line = job.stdout.readline()
+    if not line.startswith(("[", "null")):
+        sys.exit("marks_job.py ended early")
+    turn = json.loads(line)
+    return turn and (turn[0], turn[1])
 
 
-def cold_and_warm(step: Step) -> tuple[float, float]:
-    time.sleep(REST_S)
-    return time_of(step), time_of(step)
+def main(build: Path, earlier: Path) -> None:
+    rounds: dict[str, tuple[list[list[float]], ...]] = defaultdict(lambda: ([], []))
+    with tempfile.TemporaryDirectory() as folder:
+        jobs = [
+            start(build, BENCH.parent, f"{folder}/now"),
+            start(earlier / "build", earlier, f"{folder}/earlier"),
+        ]
+        while all(turns := [take_turn(job) for job in jobs]):
+            for side, (name, costs) in enumerate(filter(None, turns)):
+                rounds[name][side].extend(costs)
+        for job in jobs:
+            job.communicate()
 
-
-def compare(name: str, passes: int, marked: Step, plain: Step) -> None:
-    rounds = []
-    for _ in range(ROUNDS):
-        with unhooked():
-            plain_s = cold_and_warm(plain)
-        with unhooked():
-            pass  # so that both steps follow the same work
-        rounds.append([1e6 * (a - b) / passes for a, b in zip(cold_and_warm(marked), plain_s)])
-    cold, warm = map(statistics.median, zip(*rounds))
-    print(f"{name:32} {warm:5.2f} us a pass warm, and {cold:5.2f} cold")
-
-
-def loop(name: str, microbatches: int) -> None:
-    weight = torch.ones((), requires_grad=True)
-    optimizer = torch.optim.SGD([weight], lr=0)
-
-    def step() -> None:
-        for _ in range(microbatches):
-            (weight * 2).backward()
-        optimizer.step()
-
-    compare(name, 2 * microbatches + 1, step, step)
-
-
-def pipeline(microbatches: int) -> None:
-    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
-    stage = pipelining.PipelineStage(torch.nn.Linear(1, 1), 0, 1, torch.device("cpu"))
-    schedule = pipelining.Schedule1F1B(stage, microbatches, loss_fn=torch.nn.functional.mse_loss)
-    batch = torch.ones(microbatches, 1)
-
-    def step() -> None:
-        schedule.step(batch, target=batch)
-
-    compare("pipeline hooks", 2 * microbatches, step, step)
-    dist.destroy_process_group()
-
-
-def api(microbatches: int) -> None:
-    job = wattshed.Job(0, 1)
-
-    def step() -> None:
-        job.step()
-        for microbatch in range(microbatches):
-            job.pass_begin("forward", 0, microbatch)
-            job.pass_end()
-            job.pass_begin("backward", 0, microbatch)
-            job.pass_end()
-
-    compare("Python API", 2 * microbatches, step, lambda: None)
+    print(f"{'us a pass':32}    warm earlier ratio    cold earlier ratio")
+    worst = 0.0
+    for name, sides in rounds.items():
+        cold, warm = zip(*(map(statistics.median, zip(*side)) for side in sides))
+        figures = (f"{now:8.2f}{then:8.2f}{now / then:6.2f}" for now, then in (warm, cold))
+        print(f"{name:32}{''.join(figures)}")
+        worst = max(worst, *(now / then for now, then in (warm, cold)))
+    print(f"The highest ratio is {worst:.2f}, and the target is at most {TARGET}.")
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
-    loop("loop hooks, one rank", 1)
-    _torch._loop.ranks = 2  # with others to wait for, a backward pass takes one more hook
-    loop("loop hooks, several ranks", 1)
-    loop("  with 8 microbatches", 8)
-    pipeline(8)
-    api(8)
+    main(*(Path(each).absolute() for each in sys.argv[1:3]))

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import atexit
 import ctypes
-import os
-import threading
+from operator import index
 from typing import Any, ClassVar, Literal
 
 from . import _library, _provider, _store
 from ._watcher import say
 
 Pass = Literal["forward", "backward", "backward_input", "backward_weight", "optimizer"]
+
+_MARKS = ("ws_step", "ws_pass_begin", "ws_pass_end")
 
 
 def warn_disabled(feature: str, error: Exception) -> None:
@@ -29,11 +30,9 @@ class Job:
     """
 
     _newest: ClassVar[Job | None] = None
-    # The library takes one call at a time, and a thread that prefetches batches gives their sizes.
-    _lock: ClassVar[threading.RLock] = threading.RLock()
 
     def __init__(self, rank: int, ranks: int, *, workload: str = "", device: Any = None) -> None:
-        self._handle: int | None = None
+        self._handle: ctypes.c_void_p | None = None
         self._gpu: _provider.Provider | None = None
         self._gather: _store.StoreGather | None = None
         if Job._newest is not None:
@@ -49,6 +48,7 @@ class Job:
         if library is None:
             return
         self._library = library
+        self._marks = {name: _library.unchecked(library, name) for name in _MARKS}
         self._gpu = _provider.find(device)
         self._gather = _store.find(rank, ranks, self.close)
         config = _library.JobConfig(
@@ -59,15 +59,21 @@ class Job:
             workload=workload.encode(errors="replace"),
             all_gather=self._gather.callback if self._gather else _library.AllGather(),
         )
-        self._handle = library.ws_job_open(config)
+        self._give_size = _library.holding_gil(library, "ws_microbatch_size")
+        handle = library.ws_job_open(config)
+        self._handle = None if handle is None else ctypes.c_void_p(handle)
         atexit.register(self.close)
 
-    def _mark(self, function: str, *arguments: int) -> None:
+    def _mark(self, function: str, *arguments: int, ends_pass: bool = False) -> None:
+        """With `ends_pass`, two marks share the cost of finding the stream."""
         if self._handle is None or self._gpu is None:
             return
         try:
-            with self._lock, self._gpu as stream:
-                getattr(self._library, function)(self._handle, stream, *arguments)
+            with self._gpu as stream:
+                pointer = ctypes.c_void_p(stream)
+                if ends_pass:
+                    self._marks["ws_pass_end"](self._handle, pointer)
+                self._marks[function](self._handle, pointer, *arguments)
         except Exception as error:
             self.close()
             warn_disabled("marking steps", error)
@@ -80,11 +86,17 @@ class Job:
         """Call once the stream has been made to wait for the pass's input."""
         if kind not in _library.PASSES:
             raise ValueError(f"{kind!r} is not a pass (write {', '.join(_library.PASSES)})")
-        self._mark("ws_pass_begin", _library.PASSES[kind], stage, microbatch)
+        self._mark("ws_pass_begin", _library.PASSES[kind], index(stage), index(microbatch))
 
     def pass_end(self) -> None:
         """Call once the pass's last kernel has been launched."""
         self._mark("ws_pass_end")
+
+    def _next_step(self) -> None:
+        self._mark("ws_step", ends_pass=True)
+
+    def _next_pass(self, kind: Pass, stage: int, microbatch: int) -> None:
+        self._mark("ws_pass_begin", _library.PASSES[kind], stage, microbatch, ends_pass=True)
 
     def microbatch_size(self, microbatch: int, tokens: float, sequences: float = 0) -> None:
         """Call after `step`, as soon as the size of one of its microbatches is known.
@@ -92,20 +104,16 @@ class Job:
         `tokens` includes padding, and `sequences` is how many they are divided among. Both are
         plain numbers, since reading one from a tensor on the GPU would wait for the GPU.
         """
-        with self._lock:
-            if self._handle is not None:
-                self._library.ws_microbatch_size(self._handle, microbatch, tokens, sequences)
+        if self._handle is not None:
+            self._give_size(self._handle, microbatch, tokens, sequences)
 
     def close(self) -> None:
         """Restores the GPU's settings. This also happens when the interpreter exits."""
-        with self._lock:
-            handle, self._handle = self._handle, None
+        handle, self._handle = self._handle, None
         if handle is not None:
             atexit.unregister(self.close)
             if self._gather is not None:
                 self._gather.start_closing()
-            self._library.ws_job_close(handle)
-
-
-# A forked process would never see the lock released by a thread that it does not have.
-os.register_at_fork(after_in_child=lambda: setattr(Job, "_lock", threading.RLock()))
+            # A thread that prefetches may be about to give a size. It will pass NULL instead.
+            address, handle.value = handle.value, None
+            self._library.ws_job_close(address)

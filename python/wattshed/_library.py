@@ -7,6 +7,7 @@ import functools
 import os
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_double, c_int, c_size_t, c_void_p
 from pathlib import Path
+from typing import Any
 
 PASSES = {"forward": 0, "backward": 1, "backward_input": 2, "backward_weight": 3, "optimizer": 4}
 
@@ -98,6 +99,18 @@ def load(path: str) -> ctypes.CDLL:
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments
     return library
+
+
+def unchecked(library: ctypes.CDLL, name: str) -> Any:
+    """A function with no result that is quicker to call, but must be given pointers as c_void_p."""
+    function = library[name]
+    function.restype = None
+    return function
+
+
+def holding_gil(library: ctypes.CDLL, name: str) -> Any:
+    """A function that never waits, called so that no other Python thread runs meanwhile."""
+    return ctypes.PYFUNCTYPE(*FUNCTIONS[name])((name, library))
 
 
 def load_from_run() -> ctypes.CDLL | None:

@@ -6,11 +6,12 @@ They run on whichever thread fetches, hold no reference to a batch, and do nothi
 from __future__ import annotations
 
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from torch import Tensor, is_grad_enabled
+from torch import Tensor
 from torch.utils.data import dataloader, get_worker_info
 
 from ._compiler import is_traced, swap_compiler, uncompiled
@@ -59,19 +60,26 @@ def size_of(batch: Any) -> Size:
     inputs = batch.get("input_ids") if is_mapping else batch
     if not isinstance(inputs, Tensor):
         inputs = _inputs_of(batch, MAX_DEPTH)
-    if inputs is None or inputs.is_nested:
+    try:
+        shape = inputs.shape
+        tokens = shape.numel()
+    except (AttributeError, RuntimeError, TypeError):  # there is no tensor, or it is a nested one
         return UNKNOWN
-    shape = inputs.shape
     # A batch without padding has all its sequences in one row, and lists their bounds.
     bounds = batch.get("cu_seq_lens_q") if is_mapping else None
     if bounds is not None:
-        return shape.numel(), len(bounds) - 1, shape
-    return shape.numel(), shape[0] if len(shape) > 1 else 0, shape
+        return tokens, len(bounds) - 1, shape
+    return tokens, shape[0] if len(shape) > 1 else 0, shape
+
+
+@uncompiled
+def _reader_of(loader: Any) -> Reader | None:
+    return Reader(loader) if get_worker_info() is None else None
 
 
 @uncompiled
 def _fetch(reader: Reader | None, advance: Callable[[Any], Any], iterator: Any) -> Any:
-    if reader is None or _thread.fetching or _Hooks.failed or get_worker_info() is not None:
+    if reader is None or _thread.fetching or _Hooks.failed:
         return advance(iterator)
     _thread.fetching = True
     try:
@@ -84,7 +92,7 @@ def _fetch(reader: Reader | None, advance: Callable[[Any], Any], iterator: Any) 
         _thread.fetching = False
     compiler = swap_compiler(None)
     try:
-        sizes.add(reader, size_of(batch), is_grad_enabled())
+        sizes.add(reader, size_of(batch))
     except Exception as error:
         _Hooks.failed = True
         warn_disabled("reading batches' sizes", error)
@@ -98,13 +106,15 @@ def install_for_torch() -> None:
     base: Any = dataloader._BaseDataLoaderIter
     create, advance = base.__init__, base.__next__
     uncompiled(Reader.__init__)
+    # A forked worker has no part in the job, even through an iterator that it inherits.
+    os.register_at_fork(after_in_child=lambda: Sizes.__init__(sizes))
 
     @uncompiled
     @functools.wraps(create)
     def create_and_tag(iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
         create(iterator, loader, *args, **kwargs)
         if not is_traced() and isinstance(loader, dataloader.DataLoader):
-            iterator._wattshed_reader = Reader(loader)
+            iterator._wattshed_reader = _reader_of(loader)
 
     @uncompiled
     @functools.wraps(advance)
@@ -129,7 +139,7 @@ def _as_loader(iterate: Callable[[Any], Iterator[Any]]) -> Any:
         if is_traced():
             yield from batches
             return
-        reader = Reader(loader)
+        reader = _reader_of(loader)
         while True:
             try:
                 yield _fetch(reader, next, batches)

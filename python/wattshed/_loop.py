@@ -77,9 +77,6 @@ class Loop(StepMarker):
         self._has_closure = False
         self._device: Any = None
 
-    def _marks_passes(self) -> bool:
-        return self._microbatches > 0 and self._backwards < self._max_backwards
-
     def _workload(self) -> list[str]:
         return sorted(
             repr((type(each).__name__, shapes([group["params"] for group in each.param_groups])))
@@ -93,7 +90,7 @@ class Loop(StepMarker):
         self.step()
 
     def _begin_optimizer(self) -> None:
-        if self._marks_passes() and self._backwards >= self._microbatches and not self.current:
+        if 0 < self._microbatches <= self._backwards < self._max_backwards and not self.current:
             self.begin("optimizer", 0, 0)
 
     def _end_step(self, *, at_optimizer: bool) -> None:
@@ -110,7 +107,7 @@ class Loop(StepMarker):
         if self._steps >= UNMARKED_STEPS:
             self._begin_step()
         self._sizes.begin_step(self.job, self._microbatches)
-        if self._marks_passes():
+        if self._microbatches:
             self.begin("forward", 0, 0)
 
     def before_backward(self, root: Any) -> None:
@@ -128,17 +125,18 @@ class Loop(StepMarker):
             self._begin_step()
             return
         self._sizes.before_backward(root)
-        if self._marks_passes():
+        if self._microbatches:
             if self.current != "forward":
                 self.begin("forward", 0, self._backwards)
             self.begin("backward", 0, self._backwards)
 
     def after_backward(self) -> None:
-        self.end()
         self._backwards += 1
-        if self._marks_passes() and self._backwards < self._microbatches:
+        if self._backwards < self._microbatches and self._backwards < self._max_backwards:
             self.begin("forward", 0, self._backwards)
-        elif self._optimizer_depth:
+            return
+        self.end()
+        if self._optimizer_depth:
             self._begin_optimizer()
 
     def before_optimizer(self, optimizer: Any, has_closure: bool) -> None:

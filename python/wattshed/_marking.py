@@ -60,9 +60,10 @@ class StepMarker:
     @uncompiled
     def guarded(self, hook: Callable[..., None], *arguments: Any) -> None:
         """Runs a hook and catches its errors, unless the script or another framework is marking."""
-        if self._failed or StepMarker._exclusive not in (None, self):
+        exclusive, newest = StepMarker._exclusive, Job._newest
+        if self._failed or (exclusive is not None and exclusive is not self):
             return
-        if Job._newest is not None and not isinstance(Job._newest, _HookedJob):
+        if newest is not self.job and newest is not None and not isinstance(newest, _HookedJob):
             return
         if StepMarker.capturing:
             StepMarker._exclusive = None  # a replay will not call the framework's hooks
@@ -84,15 +85,19 @@ class StepMarker:
         self.current = None
 
     def step(self) -> None:
-        self.end()
         if self.job is not None:
-            self.job.step()
+            if self.current is None:
+                self.job.step()
+            else:
+                self.job._next_step()
+        self.current = None
 
     def begin(self, kind: Pass, stage: int, microbatch: int) -> None:
         if self.job is not None:
-            if self.current is not None:
-                self.job.pass_end()
-            self.job.pass_begin(kind, stage, microbatch)
+            if self.current is None:
+                self.job.pass_begin(kind, stage, microbatch)
+            else:
+                self.job._next_pass(kind, stage, microbatch)
             self.current = kind
 
     def end(self, *_: Any) -> None:

@@ -16,6 +16,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from torch import is_grad_enabled
+
 from ._job import Job
 
 # A batch's tokens, its sequences, and the shape of the tensor that they were read from.
@@ -100,27 +102,27 @@ class Sizes:
         self._checks = 0  # still to be made of it
         self._candidates: list[Match] = []
         self._confirmed: set[tuple[int, ...]] = set()  # the shapes that they have agreed with
-        self._searches = 0  # in this period
+        self._searches = self._period_ends = 0
 
         self._job: Job | None = None  # only while one of its steps is under way
         self._microbatches = 0  # in a usual step
         self._backwards = 0  # that this step has begun
         self._given = 0  # microbatches of this step
 
-    def add(self, reader: Reader, size: Size, may_train: bool) -> None:
+    def add(self, reader: Reader, size: Size) -> None:
         with self._lock:
-            source = reader.source or self._open(reader, may_train)
+            source = reader.source or self._open(reader)
             source.sizes.append(size)
             source.count += 1
             source.last_step = self._steps
-            if source not in self._sources[-1:]:
+            if not self._sources or source is not self._sources[-1]:
                 others = [each for each in self._sources if each is not source]
                 self._sources = [*others, source][-MAX_SOURCES:]
             self._give(self._microbatches)
 
-    def _open(self, reader: Reader, may_train: bool) -> Source:
+    def _open(self, reader: Reader) -> Source:
         """Finds the source that a new iterator continues, or makes one."""
-        match = self._match
+        match, may_train = self._match, is_grad_enabled()
         known = [*self._sources, match.source] if match else self._sources
         source = next((each for each in reversed(known) if each.loader is reader.loader), None)
         if may_train and source and (source.exhausted or self._is_used_up(source, reader)):
@@ -142,12 +144,13 @@ class Sizes:
 
     def _give(self, microbatches: int) -> None:
         match, job = self._match, self._job
-        while match and job and self._given < microbatches:
-            size = match.size_of(self._given)
-            if size is None:
-                return
-            if size[0]:
-                job.microbatch_size(self._given, size[0], size[1])
+        if match is None or job is None:
+            return
+        sizes, fetched = match.source.sizes, match.source.count - match.first
+        while self._given < microbatches and self._given // match.repeats < fetched <= len(sizes):
+            tokens, sequences, _ = sizes[self._given // match.repeats - fetched]
+            if tokens:
+                job.microbatch_size(self._given, tokens, sequences)
             self._given += 1
 
     def _withdraw(self) -> None:
@@ -165,18 +168,22 @@ class Sizes:
         """`microbatches` is how many to expect, or 0 if the step's passes are not marked."""
         with self._lock:
             self._job, self._microbatches = job, microbatches
-            self._give(microbatches)
+            if self._match and self._match.source.count > self._match.first:
+                self._give(microbatches)
 
     def before_backward(self, root: Any) -> None:
+        microbatch, match = self._backwards, self._match
+        self._backwards += 1
+        self._passes += 1
+        # This is the usual case: the size has been given, and the loader is not ahead.
+        if match is not None and microbatch < self._given and not self._most_ahead:
+            if (match.source.count - match.first) * match.repeats <= self._microbatches:
+                return
         with self._lock:
-            microbatch = self._backwards
-            self._backwards += 1
-            self._passes += 1
-            if self._passes % SEARCH_PERIOD == 0:
-                self._searches = 0
+            match = self._match
             if not self._microbatches:
                 return
-            if self._match and not self._holds(self._match, microbatch, root):
+            if match and not self._holds(match, microbatch, root):
                 self._withdraw()
             if self._match is None:
                 self._search(microbatch, root)
@@ -201,6 +208,8 @@ class Sizes:
         return size is not UNKNOWN and size[2][:2] in _leading_dimensions(root)
 
     def _search(self, microbatch: int, root: Any) -> None:
+        if self._passes > self._period_ends:
+            self._searches, self._period_ends = 0, self._passes + SEARCH_PERIOD
         if self._searches == SEARCHES or not self._sources:
             self._candidates = []
             return
@@ -232,16 +241,19 @@ class Sizes:
 
     def end_step(self) -> None:
         with self._lock:
-            for match in [self._match] if self._match else self._candidates:
-                match.first += match.batches_for(self._backwards)
-            if self._match is None:
+            match = self._match
+            if match is None:
                 self._match_by_counting()
-            elif self._backwards != self._microbatches:
-                self._check_if_ahead()
+            else:
+                match.first += match.batches_for(self._backwards)
+                if self._backwards != self._microbatches:
+                    self._check_if_ahead()
             self._job, self._backwards, self._given = None, 0, 0
             self._steps += 1
 
     def _match_by_counting(self) -> None:
+        for match in self._candidates:
+            match.first += match.batches_for(self._backwards)
         read = [source for source in self._sources if source.last_step == self._steps]
         if len(read) != 1 or not self._backwards:
             return

@@ -75,8 +75,8 @@ def _queue_end_of_pass(gradients: Any) -> None:
 
 
 def _begin_backward(args: Any, handles: list[Any]) -> None:
-    root = args
-    while isinstance(root, (list, tuple)):
+    root = args[0] if args else None
+    while isinstance(root, (tuple, list)):
         root = root[0] if root else None
     _loop.before_backward(root)
     # Compiled autograd would trace the hook into its graph.

@@ -3,19 +3,23 @@
     python -m frameworks.jobs NAME RANKS
 
 trains until a file named "stop" appears, and saves the losses.
-The jobs know nothing of Wattshed, but for `add_gpu_time`, which stands in for real kernels.
+The jobs know nothing of Wattshed, but for the simulated work that stands in for real kernels.
 """
 
 import json
 import os
+import queue
+import random
 import sys
+import threading
 from functools import partial
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.utils.data import DataLoader
 
 from wattshed import sim
 
@@ -42,9 +46,23 @@ def add_gpu_time(module, seconds):
 
 
 class Adam(torch.optim.Adam):
+    waits = True
+
     def step(self, closure=None):
-        sim.charge("optimizer", 0.02)
+        sim.charge("optimizer", 0.02, wait=self.waits)
         return super().step(closure)
+
+
+def lengths(seed, count):
+    """About 16 tokens, give or take a half."""
+    chance = random.Random(seed)
+    return [min(max(round(16 * chance.lognormvariate(0, 0.5)), 4), 48) for _ in range(count)]
+
+
+def note_length(length):
+    """Tells the test which rank had the lighter microbatch."""
+    with open(f"lengths-{dist.get_rank()}", "a") as file:
+        print(length, file=file)
 
 
 def layers(seconds):
@@ -58,13 +76,10 @@ def batches(seed):
         yield x, x.flip(1).tanh()
 
 
-def loop(model, microbatches):
-    optimizer = Adam(model.parameters(), lr=0.03)
-    data = batches(dist.get_rank())
-    while True:
-        for x, target in islice(data, microbatches):
-            loss = nn.functional.mse_loss(model(x), target)
-            loss.backward()
+def loop(model, optimizer, data):
+    for x, target in data:
+        loss = nn.functional.mse_loss(model(x), target)
+        loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1)
         optimizer.step()
         optimizer.zero_grad()
@@ -73,17 +88,63 @@ def loop(model, microbatches):
 
 def ddp():
     """The second rank has 30% less work."""
-    return loop(nn.parallel.DistributedDataParallel(layers((0.1, 0.07)[dist.get_rank()])), 1)
+    model = nn.parallel.DistributedDataParallel(layers((0.1, 0.07)[dist.get_rank()]))
+    return loop(model, Adam(model.parameters(), lr=0.03), batches(dist.get_rank()))
+
+
+class ShardedTime(torch.autograd.Function):
+    """Queues a layer's work between the collectives that gather its weights and share gradients."""
+
+    @staticmethod
+    def forward(context, x):
+        context.seconds = 0.002 * x.shape[1]
+        sim.collective(0.001)
+        sim.charge("forward", context.seconds, wait=False)
+        return x.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        sim.charge("backward", 2 * context.seconds, wait=False)
+        sim.collective(0.001)
+        return gradient
+
+
+def prefetched_sequences(seed):
+    """Batches of varying length, which a thread fetches some way ahead."""
+    generator, ready = torch.Generator().manual_seed(seed), queue.Queue(2)
+
+    def collate(length):
+        x = torch.randn(2, length, WIDTH, generator=generator)
+        return x, x.flip(2).tanh()
+
+    def fetch(batches):
+        for batch in batches:
+            ready.put(batch)
+
+    loader = DataLoader(lengths(seed, 10_000), None, collate_fn=collate)
+    threading.Thread(target=fetch, args=[iter(loader)], daemon=True).start()
+    while True:
+        x, target = ready.get()
+        note_length(x.shape[1])
+        yield x, target
 
 
 def fsdp():
+    """The host runs two steps ahead of the stream."""
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 
-    model, mesh = nn.Sequential(layers(0.025), layers(0.025)), init_device_mesh("cpu", (2,))
-    for module in (*model, model):
-        fully_shard(module, mesh=mesh)
-    return loop(model, 2)
+    model = nn.Sequential(*(nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.Tanh()) for _ in range(3)))
+    mesh = init_device_mesh("cpu", (2,))
+    for layer in model:
+        layer[0].register_forward_hook(lambda _, inputs, output: ShardedTime.apply(output))
+        fully_shard(layer, mesh=mesh)
+    fully_shard(model, mesh=mesh)
+    optimizer = Adam(model.parameters(), lr=0.03)
+    optimizer.waits = False
+    for loss in loop(model, optimizer, prefetched_sequences(dist.get_rank())):
+        sim.synchronize(ahead=2)
+        yield loss
 
 
 def pipeline(schedule_name):
@@ -123,10 +184,10 @@ JOBS = {
 def train(name, stops):
     """Gives the job's losses, up to the step for whose number `stops` is true."""
     torch.manual_seed(0)
-    if name == "trainer":
-        from frameworks import trainer_job
+    if name == "sft":
+        from frameworks import sft_job
 
-        return trainer_job.train(stops)
+        return sft_job.train(stops)
     losses, steps = [], JOBS[name]()
     for step in count(1):
         losses.append(next(steps))
@@ -150,6 +211,7 @@ def run_rank(rank, ranks, name):
         os.environ["LOCAL_RANK"] = str(rank)
         dist.init_process_group("gloo", f"file://{Path.cwd()}/store", rank=rank, world_size=ranks)
     Path(f"losses-{rank}.json").write_text(json.dumps(train(name, is_told_to_stop)))
+    sim.synchronize()
     if ranks > 1:
         dist.barrier()
 
@@ -159,4 +221,6 @@ if __name__ == "__main__":
     import torch._dynamo
 
     name, ranks = sys.argv[1], int(sys.argv[2])
+    if name == "sft":
+        import frameworks.sft_job  # noqa: F401
     torch.multiprocessing.start_processes(run_rank, (ranks, name), ranks, start_method="fork")

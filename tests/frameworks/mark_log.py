@@ -21,7 +21,7 @@ from wattshed._watcher import watch
 LETTERS = {"forward": "F", "backward": "B", "backward_input": "I", "backward_weight": "W"}
 
 # Importing PyTorch takes seconds, and forking a process that has imported it takes none.
-# The last two are what torch.compile would import in each process.
+# torch.compile would import the third and the fourth in each process.
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
     [
@@ -29,6 +29,7 @@ _PROCESSES.set_forkserver_preload(
         "torch._dynamo",
         "torch._dynamo.repro.after_dynamo",
         "torch._inductor.compile_fx",
+        "frameworks.sft_job",
     ]
 )
 
@@ -63,6 +64,8 @@ def _run(function, arguments, hooked, rank, ranks, folder):
     Job.step = lambda job: log("|")
     Job.pass_begin = _pass_begin
     Job.pass_end = lambda job: log("]")
+    Job._next_step = lambda job: (job.pass_end(), job.step())
+    Job._next_pass = lambda job, *arguments: (job.pass_end(), job.pass_begin(*arguments))
     if ranks > 1:
         dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=ranks)
     with redirect_stderr(StringIO()) as stderr:

@@ -9,7 +9,6 @@
     X  a wrong one was left standing
 """
 
-import os
 import queue
 import re
 import threading
@@ -20,11 +19,13 @@ from itertools import chain, islice
 from unittest import mock
 
 import torch
-import torch.distributed as dist
+import trl
+from accelerate import PartialState, data_loader, skip_first_batches
 from torch import nn
 from torch.utils.data import DataLoader, IterableDataset
 
 from frameworks.mark_log import log, record, record_ranks
+from frameworks.sft_job import join_accelerate, make_model, make_trainer, text
 from wattshed import Job, _loaders, _sizes
 
 ROWS = 2
@@ -356,6 +357,10 @@ class Batches(unittest.TestCase):
             ([{"prompt": "a", "input_ids": [1, 2]}], (0, 0)),
             ([labels] * 17, (0, 0)),
             ("text", (0, 0)),
+            (
+                torch.nested.nested_tensor([torch.ones(2), torch.ones(3)], layout=torch.jagged),
+                (0, 0),
+            ),
         ):
             with self.subTest(batch=batch):
                 self.assertEqual(_loaders.size_of(batch)[:2], size)
@@ -363,12 +368,8 @@ class Batches(unittest.TestCase):
 
 def with_accelerate():
     """Only the first rank reads a dispatched loader, and each gets half of every batch."""
-    from accelerate import PartialState, data_loader, skip_first_batches
-
     log_sizes()
-    rank = str(dist.get_rank())
-    os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
-    os.environ.update(MASTER_ADDR="127.0.0.1", OMP_NUM_THREADS="1")
+    join_accelerate()
     device, training = PartialState(cpu=True).device, Training(shows_shapes=False)
     for options in {"dispatch_batches": True, "split_batches": True, "put_on_device": True}, {}:
         data = data_loader.prepare_data_loader(loader(8 if options else 16), device, **options)
@@ -377,54 +378,14 @@ def with_accelerate():
 
 
 def with_trainers():
-    import datasets
-    import transformers
-    import trl
-
-    from frameworks.grpo_job import WORDS, make_tokenizer
-
-    def text(words):
-        return " ".join(WORDS[2 : 2 + words])
-
     def log_inputs(_, args, inputs):
         bounds = inputs.get("cu_seq_lens_q")
         log_model(inputs["input_ids"], bounds is not None and len(bounds) - 1)
 
-    def model():
-        config = transformers.LlamaConfig(
-            vocab_size=len(WORDS),
-            hidden_size=8,
-            intermediate_size=8,
-            num_hidden_layers=1,
-            num_attention_heads=1,
+    def run(*arguments, **settings):
+        trainer = make_trainer(
+            *arguments, max_steps=8, eval_steps=3, save_strategy="no", **settings
         )
-        return transformers.LlamaForCausalLM(config)
-
-    def run(kind, config, rows, more=None, **settings):
-        options = config(
-            "output",
-            use_cpu=True,
-            bf16=False,
-            activation_checkpointing=False,
-            per_device_train_batch_size=2,
-            gradient_accumulation_steps=2,
-            max_steps=8,
-            eval_strategy="steps",
-            eval_steps=3,
-            save_strategy="no",
-            disable_tqdm=True,
-            **settings,
-        )
-        data = datasets.Dataset.from_list(rows)
-        trainer = kind(
-            model(),
-            args=options,
-            train_dataset=data,
-            eval_dataset=data.take(2),
-            processing_class=make_tokenizer(),
-            **more or {},
-        )
-        trainer.remove_callback(transformers.PrinterCallback)
         trainer.model.model.register_forward_pre_hook(log_inputs, with_kwargs=True)
         trainer.train()
 
@@ -434,7 +395,7 @@ def with_trainers():
     run(trl.SFTTrainer, trl.SFTConfig, texts * 2, packing=True, max_length=25)
     run(trl.SFTTrainer, trl.SFTConfig, texts, padding_free=True, max_length=None)
     pairs = [{"prompt": "w1 ", "chosen": each["text"], "rejected": "w0"} for each in texts]
-    run(trl.DPOTrainer, trl.DPOConfig, pairs, {"ref_model": model()})
+    run(trl.DPOTrainer, trl.DPOConfig, pairs, {"ref_model": make_model()})
 
 
 class Frameworks(unittest.TestCase):

@@ -1,0 +1,84 @@
+"""TRL's SFTTrainer on a tiny model and padded batches, which accumulates, evaluates and saves."""
+
+import os
+
+import datasets
+import torch.distributed as dist
+import transformers
+from trl import SFTConfig, SFTTrainer
+
+from frameworks.grpo_job import WORDS, make_tokenizer
+from frameworks.jobs import GpuTime, lengths, note_length
+from frameworks.trainer_job import EVALUATE_EVERY, StopWhen
+
+
+def join_accelerate():
+    """Sets what a launcher would."""
+    rank, ranks = str(dist.get_rank()), str(dist.get_world_size())
+    os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE=ranks, LOCAL_WORLD_SIZE=ranks)
+    os.environ.update(MASTER_ADDR="127.0.0.1", OMP_NUM_THREADS="1")
+
+
+def text(words):
+    return " ".join(WORDS[2 : 2 + words])
+
+
+def make_model():
+    config = transformers.LlamaConfig(
+        vocab_size=len(WORDS),
+        hidden_size=8,
+        intermediate_size=8,
+        num_hidden_layers=1,
+        num_attention_heads=1,
+    )
+    return transformers.LlamaForCausalLM(config)
+
+
+def make_trainer(kind, config, rows, more=None, **settings):
+    options = config(
+        "checkpoints",
+        use_cpu=True,
+        bf16=False,
+        activation_checkpointing=False,
+        per_device_train_batch_size=2,
+        gradient_accumulation_steps=2,
+        eval_strategy="steps",
+        disable_tqdm=True,
+        **settings,
+    )
+    data = datasets.Dataset.from_list(rows)
+    trainer = kind(
+        make_model(),
+        args=options,
+        train_dataset=data,
+        eval_dataset=data.take(4),
+        processing_class=make_tokenizer(),
+        **more or {},
+    )
+    trainer.remove_callback(transformers.PrinterCallback)
+    return trainer
+
+
+def spend_gpu_time(module, inputs, output):
+    if module.training:
+        note_length(output.shape[1])
+    return GpuTime.apply(output, 0.0035 * output.shape[1])
+
+
+def train(stops):
+    join_accelerate()
+    trainer = make_trainer(
+        SFTTrainer,
+        SFTConfig,
+        [{"text": text(words)} for words in lengths(0, 400)],
+        {"callbacks": [StopWhen(stops)]},
+        num_train_epochs=100,
+        learning_rate=0.03,
+        lr_scheduler_type="constant",
+        logging_steps=1,
+        eval_steps=2 * EVALUATE_EVERY,
+        save_steps=2 * EVALUATE_EVERY,
+    )
+    trainer.model.model.norm.register_forward_hook(spend_gpu_time)
+    trainer.train()
+    return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
