@@ -1,23 +1,22 @@
-"""Fine-tunes a pretrained model with TRL's SFTTrainer, to answer questions about units:
+"""Fine-tunes a model with TRL's SFTTrainer, on questions of varying length about units:
 
-    wattshed measure --carbon 400 -o runs/measured -- python examples/sft.py
-    wattshed run --sudo --slowdown 5% --carbon 400 -o runs/tuned -- python examples/sft.py
-    wattshed compare runs/measured runs/tuned
-    wattshed analyze runs/tuned
+    wattshed run --sudo -- torchrun --nproc-per-node 4 examples/sft.py
 
-Without a GPU, put `wattshed simulate --gpus 1 --` before the first two commands and leave out
-`--sudo`. The model then trains on the CPU, and `simulate_gpu_time` tells the simulated GPU how long
-each pass takes. `--only h.5` trains just the last block, which is much quicker on a CPU.
+Without GPUs, leave out `--sudo` and put `wattshed simulate --gpus 4 --` before the command. A
+tiny model then trains on the CPU, and `SimulatedGpu` queues the work that a large one would.
+`--model` names a pretrained one instead, whose time on the CPU can hide the saving.
 
 Nothing else here knows of Wattshed, whose hooks add `joules_per_token` to the Trainer's logs.
 """
 
 import argparse
 import json
+import random
 import tempfile
 from typing import Any
 
 import datasets
+import tokenizers
 import torch
 import transformers
 from trl import SFTConfig, SFTTrainer
@@ -39,15 +38,32 @@ UNITS = {
     "temperature": "kelvin",
 }
 QUESTIONS = ("What is the unit of {}?", "Which unit measures {}?", "Name the unit of {}.")
+REMARKS = ("Be brief.", "Use the SI.", "This is for a physics class.", "I have forgotten it.")
 
-SIMULATED_FORWARD_S = 0.3
+# On the simulated GPU. A backward pass takes twice as long as a forward pass.
+FORWARD_S_PER_TOKEN, ALL_REDUCE_S, OPTIMIZER_S = 0.016, 0.02, 0.02
 
 
-def simulate_gpu_time(module: Any, inputs: Any, output: Any) -> None:
-    """Does nothing outside `wattshed simulate`."""
-    sim.charge("forward", SIMULATED_FORWARD_S)
-    if output[0].requires_grad:
-        output[0].register_hook(lambda _: sim.charge("backward", 2 * SIMULATED_FORWARD_S))
+class SimulatedGpu(transformers.TrainerCallback):
+    """Does nothing outside `wattshed simulate`. Running a step ahead hides the CPU's time."""
+
+    def __init__(self, model: Any, ranks: int) -> None:
+        self.ranks, self.forward_s = ranks, 0.0
+        model.get_input_embeddings().register_forward_pre_hook(self.before_forward)
+        model.base_model.register_forward_hook(self.after_layers)
+
+    def before_forward(self, module: Any, inputs: Any) -> None:
+        self.forward_s = FORWARD_S_PER_TOKEN * inputs[0].numel()
+        sim.charge("forward", self.forward_s, wait=False)
+
+    def after_layers(self, module: Any, inputs: Any, output: Any) -> None:
+        sim.collective(0, self.ranks)  # in which the trainer gathers its metrics
+        output[0].register_hook(lambda _: sim.charge("backward", 2 * self.forward_s, wait=False))
+
+    def on_pre_optimizer_step(self, *_: Any, **__: Any) -> None:
+        sim.collective(ALL_REDUCE_S, self.ranks)
+        sim.charge("optimizer", OPTIMIZER_S, wait=False)
+        sim.synchronize(ahead=1)
 
 
 class PrintLogs(transformers.TrainerCallback):
@@ -59,45 +75,73 @@ class PrintLogs(transformers.TrainerCallback):
 
 
 def make_dataset() -> Any:
-    return datasets.Dataset.from_list(
-        [
-            {"prompt": question.format(quantity), "completion": f" The {unit}."}
-            for quantity, unit in UNITS.items()
-            for question in QUESTIONS
-        ]
+    chance, rows = random.Random(0), []
+    for quantity in chance.choices(list(UNITS), k=500):
+        remarks = chance.sample(REMARKS, chance.choice((0, 0, 1, 1, 2, 4)))
+        prompt = " ".join([*remarks, chance.choice(QUESTIONS).format(quantity)])
+        rows.append({"prompt": prompt, "completion": f" The {UNITS[quantity]}."})
+    return datasets.Dataset.from_list(rows)
+
+
+def make_tiny_model(dataset: Any) -> tuple[Any, Any]:
+    """Returns an untrained model, and a tokenizer that knows the dataset's words."""
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel())
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    words.train_from_iterator(
+        (row["prompt"] + row["completion"] for row in dataset),
+        tokenizers.trainers.WordLevelTrainer(special_tokens=["<end>"]),
     )
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>")
+    config = transformers.GPT2Config(
+        vocab_size=len(tokenizer), n_embd=64, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0
+    )
+    return transformers.GPT2LMHeadModel(config), tokenizer
 
 
 def main() -> None:
+    has_gpu = torch.cuda.is_available()
     parser = argparse.ArgumentParser()
-    parser.add_argument("--model", default="distilbert/distilgpt2")
-    parser.add_argument("--steps", type=int, default=150)
-    parser.add_argument("--batch", type=int, default=2)
+    parser.add_argument("--model", default="distilbert/distilgpt2" if has_gpu else "")
+    parser.add_argument("--steps", type=int, default=120)
+    parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--only", default="", help="train only parameters with this in their name")
     options = parser.parse_args()
 
-    model = transformers.AutoModelForCausalLM.from_pretrained(options.model)
+    datasets.disable_progress_bars()
+    transformers.set_seed(0)
+    dataset, tokenizer = make_dataset(), None
+    if options.model:
+        model = transformers.AutoModelForCausalLM.from_pretrained(options.model)
+    else:
+        model, tokenizer = make_tiny_model(dataset)
     for name, parameter in model.named_parameters():
         parameter.requires_grad = options.only in name
-    model.base_model.register_forward_hook(simulate_gpu_time)
 
     with tempfile.TemporaryDirectory() as checkpoints:
         config = SFTConfig(
             checkpoints,
-            use_cpu=not torch.cuda.is_available(),
-            bf16=torch.cuda.is_available(),
+            use_cpu=not has_gpu,
+            bf16=has_gpu,
             activation_checkpointing=False,
             per_device_train_batch_size=options.batch,
-            learning_rate=1e-4,
+            ddp_find_unused_parameters=False,
+            learning_rate=1e-4 if options.model else 3e-3,
             lr_scheduler_type="constant",
             max_steps=options.steps,
             logging_steps=1,
             save_strategy="no",
             disable_tqdm=True,
         )
-        trainer = SFTTrainer(model, config, train_dataset=make_dataset(), callbacks=[PrintLogs()])
+        trainer = SFTTrainer(
+            model,
+            config,
+            train_dataset=dataset,
+            processing_class=tokenizer,
+            callbacks=[SimulatedGpu(model, config.world_size), PrintLogs()],
+        )
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train()
+        sim.synchronize()
 
 
 if __name__ == "__main__":

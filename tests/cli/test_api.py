@@ -6,12 +6,13 @@ tests/unit/test_api.c pins the header's types, and these tests hold the rest to 
 import ctypes
 import dataclasses
 import inspect
+import os
 import re
 import sys
 import typing
 from pathlib import Path
 
-from .harness import BUILD, ROOT, Case
+from .harness import BUILD, ROOT, WATTSHED, Case
 
 sys.path.insert(0, str(ROOT / "python"))
 
@@ -42,6 +43,26 @@ tokens(count)
 charge(work, seconds, load=1, *, wait=True)
 collective(seconds, gpus=None, stride=1)
 synchronize(ahead=0)
+"""
+
+# The second GPU comes to the collective after 0.3 s. Nobody waits for the hour of work.
+QUEUED = """
+import os, time
+began_s = time.monotonic()
+second = os.fork() == 0
+os.environ["LOCAL_RANK"] = str(int(second))
+from wattshed import sim
+
+sim.charge("forward", 0.3 if second else 0.01, wait=False)
+sim.collective(0.1)
+sim.synchronize(ahead=2)
+sim.charge("backward", 3600, wait=False)
+sim.synchronize(ahead=2)
+sim.synchronize(ahead=2)
+if not second:
+    print(time.monotonic() - began_s)
+    os.wait()
+    sim.collective(0.1, gpus=3)
 """
 
 STRUCTS = {
@@ -107,3 +128,10 @@ class Api(Case):
         self.assertTrue(dataclasses.is_dataclass(wattshed.Batch), "a tuple could not grow")
         modules = Path(wattshed.__file__).parent.glob("[!_]*.py")
         self.assertEqual({module.stem for module in modules}, {"auto", "sim"})
+
+    def test_a_simulated_host_runs_ahead_of_a_stream_that_waits_for_its_peer(self):
+        env = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
+        job = (sys.executable, "-B", "-c", QUEUED)
+        done = self.call(WATTSHED, "simulate", "--gpus", 2, "--", *job, env=env, status=1)
+        self.assertGreater(float(done.stdout), 0.38)
+        self.assertIn("GPU 0 of 2 cannot join a collective of 0.1 seconds among 3", done.stderr)

@@ -17,9 +17,10 @@ from frameworks.launching import ENV, FAILURES, WATTSHED
 CARBON_G_PER_KWH = 400
 MEASURE = ("measure", "--carbon", CARBON_G_PER_KWH)
 RUN = ("run", "--slowdown", "5%", "--carbon", CARBON_G_PER_KWH)
-JOB = (sys.executable, ROOT / "examples/sft.py", "--batch", 1, "--only", "h.5.mlp.c_proj")
+JOB = (sys.executable, ROOT / "examples/sft.py", "--model", "distilbert/distilgpt2")
+JOB += ("--only", "h.5.mlp.c_proj")
 SHORT_STEPS, TUNED_STEPS = 10, 3
-MIN_STEPS = 36  # one epoch, by which the loss has fallen
+MIN_STEPS = 36  # by which the loss has fallen
 
 # Sends the job's output to a file, which the test can read at any time.
 REDIRECT = ("sh", "-c", 'exec "$@" >"$0.jsonl"')
