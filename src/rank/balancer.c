@@ -19,6 +19,7 @@ enum { LEAST_SCALES = 4 };
 
 #define DOUBTED_DEVIATIONS 2
 #define UNKNOWN_DEVIATION 0.5 /* of a size, before any have been seen */
+#define WORTH_POSTING 0.08    /* of a forward pass */
 #define WORTH_A_CHANGE 0.985  /* of the clock that was chosen before */
 
 /* Deviations of the speed estimate: at first, and in how it drifts from one pass to the next. */
@@ -33,7 +34,7 @@ void balancer_begin_step(struct balancer *balancer)
     memset(balancer->surprises, 0, sizeof balancer->surprises);
     memset(balancer->chosen_mhz, 0, sizeof balancer->chosen_mhz);
     balancer->plan_count = 0;
-    balancer->arrival_s = 0;
+    balancer->barrier_s = balancer->arrival_s = 0;
     balancer->outdated = true;
     if (balancer->speed.load == 0)
         balancer->speed =
@@ -45,7 +46,7 @@ void balancer_take_sizes(struct balancer *balancer, long step)
     for (struct announcement given;
          size_queue_take(&balancer->queue, step + STEPS_AHEAD - 1, &given);) {
         if (given.step < 0 || given.microbatch < 0 || given.microbatch >= MICROBATCHES_MAX ||
-            !(given.size.tokens > 0 && given.size.tokens < SIZE_MOST) ||
+            !(given.size.tokens >= 0 && given.size.tokens < SIZE_MOST) ||
             !(given.size.sequences >= 0 && given.size.sequences < SIZE_MOST))
             continue;
 
@@ -248,8 +249,10 @@ struct op_load balancer_end_pass(struct balancer *balancer, struct progress prog
     load.slowed = load.slowed > 1e-6 ? load.slowed : 0;
     if (pass.pass != FORWARD && load.size.tokens > 0)
         window_add(&balancer->log_scales, log(size_scale(&terms->sizes, pass, load.size)));
-    if (entry->waits)
+    if (entry->waits) {
+        balancer->barrier_s = balancer->plan_count ? balancer->plans->earliest_s : 0;
         return load;
+    }
     if (pass.pass == FORWARD)
         balancer->surprises[pass.microbatch] = done_s / predicted_s;
     else
@@ -316,6 +319,39 @@ static void post_steps(struct forecast forecast, const struct op_list *done)
             post(&forecast, &(struct op_list){0});
 }
 
+/*
+ * Where only a forward pass shows how heavy its microbatch is, the others would have to wait for
+ * its end. So it is posted from time to time, as if it were just ending. Returns when to do so
+ * next.
+ */
+static double post_running(struct balancer *balancer, struct progress progress,
+                           const struct forecast *forecast, double now_s)
+{
+    const struct op_list *done = &progress.report->ops;
+    const struct op_entry *entry = &progress.order->ops.items[done->count];
+
+    if (done->count == progress.order->ops.count || entry->op.pass != FORWARD || entry->waits ||
+        predict_op(forecast, entry).margin < WORTH_POSTING)
+        return INFINITY;
+
+    double from_s = free_since_s(progress, done->count),
+           predicted_s = predict_op(forecast, entry).value;
+    double done_s =
+        work_between(balancer, &progress.order->balance.response, 1, from_s, now_s, false);
+
+    balancer->surprises[entry->op.microbatch] = done_s / predicted_s;
+    FOR_INTERVALS(interval, &progress.order->ops, done->count)
+    if (interval.next == done->count && interval.next < interval.end) {
+        struct work left = predict(forecast, interval.next + 1, interval.end);
+
+        arrivals_post(balancer->arrivals, forecast->step, interval.end - 1,
+                      done_work_s(done, interval) + done_s + left.mean_s -
+                          DOUBTED_DEVIATIONS * sqrt(left.doubt));
+    }
+    balancer->surprises[entry->op.microbatch] = 0;
+    return now_s + WORTH_POSTING * greater(done_s, predicted_s);
+}
+
 /* The lowest clock that adds no more than the share `most`; 0 if there is none below the top. */
 static int lowest_clock(struct progress progress, double forward_share, double most)
 {
@@ -330,6 +366,14 @@ static int lowest_clock(struct progress progress, double forward_share, double m
         lowest_mhz = mhz < response->top_mhz ? mhz : 0;
     }
     return lowest_mhz;
+}
+
+/* A job that waits even in its last pass does so in each layer, as FSDP does. */
+static bool waits_throughout(const struct op_list *ops)
+{
+    const struct op_entry *last = &ops->items[ops->count - 1];
+
+    return last[last->op.pass == OPTIMIZER && ops->count > 1 ? -1 : 0].waits;
 }
 
 /* The interval began at `start_s`, and what is left of it at `from_s`. Both may be yet to come. */
@@ -351,7 +395,14 @@ static struct interval_plan plan_interval(struct balancer *balancer, struct prog
         double work_s =
             left.mean_s + DOUBTED_DEVIATIONS * sqrt(left.doubt) -
             work_between(balancer, &terms->response, forward_share, from_s, acts_s, false);
-        double added = ((due_s - margin_s - acts_s) / work_s - 1) / (1 + terms->stretch);
+        double added = (due_s - margin_s - acts_s) / work_s - 1;
+
+        /* A rank that waits in each layer cannot get ahead, so it must keep the heaviest's pace. */
+        if (waits_throughout(&progress.order->ops))
+            added = lesser(added, (due_s - margin_s - start_s) /
+                                          (whole.mean_s + DOUBTED_DEVIATIONS * sqrt(whole.doubt)) -
+                                      1);
+        added /= 1 + terms->stretch;
         int mhz = work_s > 0 ? lowest_clock(progress, forward_share, added / balancer->speed.gain)
                              : *chosen_mhz;
 
@@ -378,10 +429,14 @@ static void plan_step(struct balancer *balancer, struct progress progress,
             continue;
         if (balancer->plan_count == PLANNED_INTERVALS - 1)
             return;
+        double start_s = begun ? free_since_s(progress, interval.first) : latest_s;
+        double from_s = begun ? free_since_s(progress, interval.next) : latest_s;
+
+        /* A pass cannot get past its first layer until the last rank has ended the one before. */
+        if (begun && interval.next == interval.first && waits_throughout(ops))
+            from_s = start_s = greater(start_s, balancer->barrier_s);
         struct interval_plan plan =
-            plan_interval(balancer, progress, forecast, interval,
-                          begun ? free_since_s(progress, interval.first) : latest_s,
-                          begun ? free_since_s(progress, interval.next) : latest_s, now_s);
+            plan_interval(balancer, progress, forecast, interval, start_s, from_s, now_s);
 
         balancer->plans[balancer->plan_count++] = plan;
         latest_s = plan.latest_s;
@@ -439,11 +494,14 @@ int balancer_choose(struct balancer *balancer, struct progress progress, int ord
     }
     const struct balance_terms *terms = &progress.order->balance;
 
-    if (balancer->outdated || balancer->seen_changes != balancer->arrivals->changes) {
+    if (balancer->outdated || now_s >= balancer->repost_s ||
+        balancer->seen_changes != balancer->arrivals->changes) {
         struct forecast forecast = forecast_step(balancer, progress);
 
         if (balancer->outdated)
             post_steps(forecast, &progress.report->ops);
+        if (balancer->outdated || now_s >= balancer->repost_s)
+            balancer->repost_s = post_running(balancer, progress, &forecast, now_s);
         balancer->outdated = false;
         balancer->seen_changes = balancer->arrivals->changes;
         plan_step(balancer, progress, &forecast, now_s);
@@ -453,21 +511,4 @@ int balancer_choose(struct balancer *balancer, struct progress progress, int ord
         mhz = ordered_mhz;
     note_clock(balancer, (struct clock_change){now_s + terms->switch_s, mhz, ordered_mhz});
     return mhz;
-}
-
-double balancer_due_s(const struct balancer *balancer, const struct order *order, double now_s)
-{
-    const struct balance_terms *terms = &order->balance;
-    double due_s = INFINITY;
-
-    for (int i = 0; i < balancer->plan_count; i++) {
-        const struct interval_plan *plan = &balancer->plans[i];
-        const double times_s[] = {plan->earliest_s - terms->switch_s - terms->lead_s,
-                                  plan->latest_s - terms->switch_s + terms->lead_s, plan->latest_s};
-
-        for (int k = 0; k < COUNT_OF(times_s); k++)
-            if (times_s[k] >= now_s)
-                due_s = lesser(due_s, times_s[k]);
-    }
-    return due_s;
 }

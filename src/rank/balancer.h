@@ -53,7 +53,10 @@ struct balancer {
     int chosen_mhz[BALANCED_OPS_MAX];   /* for the interval that ends with each operation */
     struct interval_plan plans[PLANNED_INTERVALS];
     int plan_count;
+    double
+        barrier_s; /* the earliest that the last rank can have ended the latest pass that waits */
     double arrival_s; /* when the last rank should end its passes; 0 if unknown */
+    double repost_s;  /* when a forward pass that is still running will have shown more work */
     bool outdated;
     unsigned seen_changes; /* of the table */
 };
@@ -80,6 +83,3 @@ void balancer_take_sizes(struct balancer *balancer, long step);
 /* The clock to ask for now, in place of the order's. */
 int balancer_choose(struct balancer *balancer, struct progress progress, int ordered_mhz,
                     double now_s);
-
-/* When that may next change, unless a mark, a size or another rank's post comes first. */
-double balancer_due_s(const struct balancer *balancer, const struct order *order, double now_s);

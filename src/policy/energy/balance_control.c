@@ -24,7 +24,7 @@ enum { FIRST_STEPS = 3, RECENT_STEPS = 8, LEAST_LAGS = 4 };
 #define LOSS_SHARE 0.2  /* of the allowed slowdown, besides what the plan leaves of its own */
 #define MOST_LOSS 0.005 /* a smaller margin saves less than the plan could with that time */
 
-#define LOWEST_SHARE 0.62   /* of the clock as found, where no profile says how low it pays to go */
+#define LOWEST_SHARE 0.55   /* of the clock as found, where no profile says how low it pays to go */
 #define NO_GAIN 0.01        /* of a pass's energy */
 #define UNTIMED_LAG_S 0.1   /* until some changes have been seen */
 #define SAMPLE_DELAY_S 0.01 /* half the time between two readings of the clock */
@@ -67,9 +67,10 @@ static bool sizes_vary(struct balance_control *control, const struct step *steps
             differs |= size.tokens > 0 && before > 0 && fabs(size.tokens / before - 1) > ALIKE;
         }
     control->latest = steps->loads->size;
-    control->differences = (control->differences << 1 | differs) % (1U << RECENT_STEPS);
-    return __builtin_popcount(control->differences) >=
-           (++control->seen <= FIRST_STEPS ? 1 : RECENT_STEPS / 2);
+    window_add(&control->differences, differs);
+    return control->differences.added <= FIRST_STEPS
+               ? differs
+               : window_median(&control->differences, RECENT_STEPS) >= 0.5;
 }
 
 static bool gather(struct balance_control *control, const struct step *steps, struct error *error)
@@ -361,7 +362,7 @@ static void record_loads(struct balance_control *control, const struct step *ste
     sort_ascending(loads, count);
     for (int i = 0; i < LOAD_CLASSES; i++)
         control->balance->light_loads[i] = loads[(2 * i + 1) * count / (2 * LOAD_CLASSES)];
-    control->balance->light_share = sizes->replicas > 1;
+    control->balance->light_share = job_can_balance(&control->model->job);
 }
 
 static void record_example(const struct balance_control *control, const struct step *steps,
@@ -403,7 +404,7 @@ static double scale_interval(const struct balance_control *control, const struct
     double time_s = 0, reference_s = 0, sized_s = 0, heaviest_s = 0, all_s = 0;
 
     for (int op = first; op < end; op++) {
-        time_s += steps[replica].op_s[op];
+        time_s += size_model_time_s(sizes, replica, op);
         reference_s += sizes->ops[op].found_s;
         sized_s += sizes->ops[op].found_s * size_model_scale(sizes, steps, replica, op);
         heaviest_s += size_model_work_s(sizes, replica, op);
@@ -412,7 +413,7 @@ static double scale_interval(const struct balance_control *control, const struct
     }
     double left_s = time_s * reference_s / sized_s;
     for (int op = first; op < end; op++) {
-        double op_s = steps[replica].op_s[op];
+        double op_s = size_model_time_s(sizes, replica, op);
 
         parts.op_s[op] = sizes->ops[op].waits ? greater(left_s, 0)
                                               : op_s / size_model_scale(sizes, steps, replica, op);
