@@ -101,7 +101,7 @@ class Job:
     def microbatch_size(self, microbatch: int, tokens: float, sequences: float = 0) -> None:
         """Call after `step`, as soon as the size of one of its microbatches is known.
 
-        `tokens` includes padding, and `sequences` is how many they are divided among. Both are
+        `tokens` includes padding, and `sequences` is how many rows they fill. Both are
         plain numbers, since reading one from a tensor on the GPU would wait for the GPU.
         """
         if self._handle is not None:

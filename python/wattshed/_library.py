@@ -110,7 +110,8 @@ def unchecked(library: ctypes.CDLL, name: str) -> Any:
 
 def holding_gil(library: ctypes.CDLL, name: str) -> Any:
     """A function that never waits, called so that no other Python thread runs meanwhile."""
-    return ctypes.PYFUNCTYPE(*FUNCTIONS[name])((name, library))
+    types: Any = FUNCTIONS[name]
+    return ctypes.PYFUNCTYPE(*types)((name, library))
 
 
 def load_from_run() -> ctypes.CDLL | None:

@@ -56,8 +56,7 @@ def _inputs_of(batch: Any, depth: int) -> Any:
 
 
 def size_of(batch: Any) -> Size:
-    is_mapping = isinstance(batch, (dict, Mapping))
-    inputs = batch.get("input_ids") if is_mapping else batch
+    inputs = batch.get("input_ids") if isinstance(batch, dict) else batch
     if not isinstance(inputs, Tensor):
         inputs = _inputs_of(batch, MAX_DEPTH)
     try:
@@ -65,10 +64,6 @@ def size_of(batch: Any) -> Size:
         tokens = shape.numel()
     except (AttributeError, RuntimeError, TypeError):  # there is no tensor, or it is a nested one
         return UNKNOWN
-    # A batch without padding has all its sequences in one row, and lists their bounds.
-    bounds = batch.get("cu_seq_lens_q") if is_mapping else None
-    if bounds is not None:
-        return tokens, len(bounds) - 1, shape
     return tokens, shape[0] if len(shape) > 1 else 0, shape
 
 

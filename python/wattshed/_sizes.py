@@ -176,9 +176,13 @@ class Sizes:
         self._backwards += 1
         self._passes += 1
         # This is the usual case: the size has been given, and the loader is not ahead.
-        if match is not None and microbatch < self._given and not self._most_ahead:
-            if (match.source.count - match.first) * match.repeats <= self._microbatches:
-                return
+        if (
+            match is not None
+            and microbatch < self._given
+            and not self._most_ahead
+            and (match.source.count - match.first) * match.repeats <= self._microbatches
+        ):
+            return
         with self._lock:
             match = self._match
             if not self._microbatches:

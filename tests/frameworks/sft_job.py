@@ -30,6 +30,9 @@ def make_model():
         intermediate_size=8,
         num_hidden_layers=1,
         num_attention_heads=1,
+        pad_token_id=0,
+        bos_token_id=None,
+        eos_token_id=1,
     )
     return transformers.LlamaForCausalLM(config)
 
@@ -38,6 +41,7 @@ def make_trainer(kind, config, rows, more=None, **settings):
     options = config(
         "checkpoints",
         use_cpu=True,
+        ddp_find_unused_parameters=False,
         bf16=False,
         activation_checkpointing=False,
         per_device_train_batch_size=2,

@@ -35,9 +35,9 @@ def log_sizes():
     Job.microbatch_size = lambda job, microbatch, *size: log("s{}={}/{}".format(microbatch, *size))
 
 
-def log_model(ids, sequences=None):
+def log_model(ids):
     if torch.is_grad_enabled():
-        log(f"m={ids.numel()}/{sequences or len(ids)}")
+        log(f"m={ids.numel()}/{len(ids)}")
 
 
 def verdicts(steps):
@@ -345,7 +345,6 @@ class Loops(unittest.TestCase):
 class Batches(unittest.TestCase):
     def test_the_size_comes_from_the_inputs_shape_without_reading_them(self):
         ids, labels = torch.empty(3, 5, device="meta"), torch.empty(3, device="meta")
-        packed = {"input_ids": ids.view(1, 15), "cu_seq_lens_q": torch.empty(5, device="meta")}
         for batch, size in (
             (ids, (15, 3)),
             (labels, (3, 0)),
@@ -353,7 +352,6 @@ class Batches(unittest.TestCase):
             ([{"text": ["a"], "input": ids}, labels], (15, 3)),
             (OrderedDict(pixel_values=torch.empty(3, 9), input_ids=ids), (15, 3)),
             (UserDict(labels=labels, tokens=ids), (15, 3)),
-            (packed, (15, 4)),
             ([{"prompt": "a", "input_ids": [1, 2]}], (0, 0)),
             ([labels] * 17, (0, 0)),
             ("text", (0, 0)),
@@ -379,8 +377,7 @@ def with_accelerate():
 
 def with_trainers():
     def log_inputs(_, args, inputs):
-        bounds = inputs.get("cu_seq_lens_q")
-        log_model(inputs["input_ids"], bounds is not None and len(bounds) - 1)
+        log_model(inputs["input_ids"])
 
     def run(*arguments, **settings):
         trainer = make_trainer(
@@ -413,5 +410,4 @@ class Frameworks(unittest.TestCase):
         # A new loader takes two steps to match, and an epoch of nine batches ends with a short one.
         steps = "EE EE E EE EE EE"
         self.assertRegex(verdicts(run.steps), rf"\A{steps}( -- -[-L] {steps}){{3}}\Z")
-        for step in run.steps:
-            self.assertNotRegex(step, r"m=.* s\d=", "the Trainer fetches a step's batches first")
+        self.assertRegex(run.steps[0], r"\AF0\[s0=\S+ s1=\S+ m=", "both come before any pass")
