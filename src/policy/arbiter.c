@@ -296,10 +296,16 @@ struct op_directive arbiter_direct_op(const struct arbiter *arbiter,
     bool varies =
         arbiter->model.balance.varies && arbiter->model.job.graph->ops[op].pass != OPTIMIZER;
 
-    if (directive->balance)
+    if (directive->balance) {
+        const struct size_model *sizes = &policies->balance.sizes;
+        const struct op_waits *waits = &sizes->waits.ops[op];
+
         return (struct op_directive){.varies = varies,
-                                     .found_s = policies->balance.sizes.ops[op].found_s,
-                                     .waits = policies->balance.sizes.ops[op].waits};
+                                     .found_s = sizes->ops[op].found_s,
+                                     .wait = waits->inside  ? WAITS_INSIDE
+                                             : waits->after ? WAITS_AFTER
+                                                            : NO_WAIT};
+    }
     if (!policies->regions || policies->capped)
         return (struct op_directive){.varies = varies};
     return (struct op_directive){

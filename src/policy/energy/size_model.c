@@ -1,8 +1,3 @@
-/*
- * Waiting is told from work without any mark, so it does not matter which framework waits or how.
- * Replicas with different amounts of work can only end an operation together if they have waited in
- * it. Its time is then the heaviest replica's, and only that one is a sample of the work.
- */
 #include "policy/energy/size_model.h"
 
 #include <math.h>
@@ -16,10 +11,8 @@ enum {
     FIT_EVERY = 8,
 };
 
-#define LEAST_SPREAD 0.02 /* of the replicas' work, for a step to show where they wait */
-#define LEAST_JUMP 0.03   /* in a replica's load, for it to count as a change */
+#define LEAST_JUMP 0.03 /* in a replica's load, for it to count as a change */
 #define JUMP_DEVIATIONS 4
-#define TOGETHER 0.45 /* of that spread */
 
 bool size_model_create(const struct graph *graph, int replicas, struct arena *arena,
                        struct size_model *model, struct error *error)
@@ -27,6 +20,7 @@ bool size_model_create(const struct graph *graph, int replicas, struct arena *ar
     *model = (struct size_model){
         .graph = graph,
         .replicas = replicas,
+        .waits = {graph, replicas, .ops = NEW(arena, struct op_waits, graph->count)},
         .ops = NEW(arena, struct op_model, graph->count),
         .of_replicas = NEW(arena, struct replica_model, replicas),
         .reference_sizes = NEW(arena, struct batch_size, REFERENCE_STEPS * graph->count),
@@ -43,8 +37,8 @@ bool size_model_ends_interval(const struct size_model *model, int op)
 {
     const struct graph *graph = model->graph;
 
-    return model->ops[op].waits || op + 1 == graph->count || graph->ops[op].pass == OPTIMIZER ||
-           graph->ops[op + 1].pass == OPTIMIZER;
+    return waits_at(&model->waits, op) || op + 1 == graph->count ||
+           graph->ops[op].pass == OPTIMIZER || graph->ops[op + 1].pass == OPTIMIZER;
 }
 
 static double scale_of(const struct size_model *model, const struct step *step, int op)
@@ -67,13 +61,16 @@ static int find_forward(const struct size_model *model, int op)
     int forward = graph_find(model->graph, (struct op){0, FORWARD, backward.microbatch});
     bool follows = backward.pass != FORWARD && backward.pass != OPTIMIZER && forward >= 0;
 
-    return follows && !model->ops[forward].waits ? forward : -1;
+    return follows && !model->waits.ops[forward].inside ? forward : -1;
 }
 
 /* How much longer than its size explains a forward pass would have taken on the GPU as found. */
-static double surprise_of(const struct size_model *model, const struct step *step, int op)
+static double surprise_of(const struct size_model *model, const struct step *steps, int replica,
+                          int op)
 {
-    double found_s = step->loads[op].found_s > 0 ? step->loads[op].found_s : step->op_s[op];
+    const struct step *step = &steps[replica];
+    double found_s = step->loads[op].found_s > 0 ? step->loads[op].found_s
+                                                 : size_model_time_s(model, replica, op);
 
     return found_s / (model->ops[op].found_s * scale_of(model, step, op));
 }
@@ -81,17 +78,17 @@ static double surprise_of(const struct size_model *model, const struct step *ste
 static double predict_op(const struct size_model *model, const struct step *steps, int replica,
                          int op)
 {
-    const struct step *step = &steps[replica];
     double work_s = model->ops[op].found_s * size_model_scale(model, steps, replica, op);
 
-    if (!model->timed)
+    if (!model->waits.timed)
         return work_s;
-    if (model->graph->ops[op].pass == FORWARD && !model->ops[op].waits)
-        return work_s * surprise_of(model, step, op);
+    if (model->graph->ops[op].pass == FORWARD && !model->waits.ops[op].inside)
+        return work_s * surprise_of(model, steps, replica, op);
 
     int forward = find_forward(model, op);
     return forward < 0 ? work_s
-                       : work_s * pow(surprise_of(model, step, forward), model->curves.carry_over);
+                       : work_s * pow(surprise_of(model, steps, replica, forward),
+                                      model->curves.carry_over);
 }
 
 /* Returns how long the interval of these operations takes, and adds up all replicas' work in it, by
@@ -116,39 +113,11 @@ static double predict_interval(struct size_model *model, const struct step *step
     return longest_s;
 }
 
-/*
- * A job that waits before each layer ends a pass with one layer's work, and a light replica waits
- * for the others to do theirs only in the next pass. That wait is moved back to the pass that
- * caused it.
- */
-static void align_times(struct size_model *model, const struct step *steps)
-{
-    int count = model->graph->count;
-
-    for (int i = 0; i < model->replicas; i++)
-        memcpy(&model->time_s[i * count], steps[i].op_s, (size_t)count * sizeof *model->time_s);
-    for (int op = 0; op + 1 < count; op++) {
-        double last_s = 0;
-
-        if (!model->ops[op].waits || !model->ops[op + 1].waits)
-            continue;
-        for (int i = 0; i < model->replicas; i++)
-            last_s = fmax(last_s, steps[i].start_s[op] + steps[i].op_s[op]);
-        for (int i = 0; i < model->replicas; i++) {
-            double early_s =
-                fmin(last_s - steps[i].start_s[op] - steps[i].op_s[op], steps[i].op_s[op + 1]);
-
-            model->time_s[i * count + op] += early_s;
-            model->time_s[i * count + op + 1] -= early_s;
-        }
-    }
-}
-
 struct cost size_model_predict(struct size_model *model, const struct step *steps)
 {
     double time_s = window_tally(&model->rests_s, LEVEL_STEPS).mean, all_s = 0;
 
-    align_times(model, steps);
+    waits_align(&model->waits, steps, model->time_s);
     for (int first = 0, op = 0; op < model->graph->count; op++)
         if (size_model_ends_interval(model, op)) {
             time_s += predict_interval(model, steps, first, op + 1, &all_s);
@@ -165,39 +134,6 @@ static bool any_slowed(const struct size_model *model, const struct step *steps)
             if (steps[i].loads[op].slowed > 0)
                 return true;
     return false;
-}
-
-/* The relative deviation of the replicas' work in an operation: by its sizes, or else its times. */
-static double spread_of(const struct size_model *model, const struct step *steps, int op)
-{
-    struct tally work = {0};
-
-    for (int i = 0; i < model->replicas; i++)
-        tally_add(&work, model->timed ? steps[i].op_s[op] : steps[i].loads[op].size.tokens);
-    return fmax(tally_deviation(&work) / work.mean, 0);
-}
-
-static void find_waits(struct size_model *model, const struct step *steps)
-{
-    double widest = 0;
-
-    for (int op = 0; model->timed && op < model->graph->count; op++)
-        if (model->graph->ops[op].pass != OPTIMIZER)
-            widest = greater(widest, spread_of(model, steps, op));
-    for (int op = 0; op < model->graph->count; op++) {
-        struct op_model *of_op = &model->ops[op];
-        double spread = model->timed ? widest : spread_of(model, steps, op);
-        struct tally ends_s = {0}, times_s = {0};
-
-        if (spread < LEAST_SPREAD || model->graph->ops[op].pass == OPTIMIZER)
-            continue;
-        for (int i = 0; i < model->replicas; i++) {
-            tally_add(&ends_s, steps[i].start_s[op] + steps[i].op_s[op]);
-            tally_add(&times_s, steps[i].op_s[op]);
-        }
-        window_add(&of_op->spreads, fmax(tally_deviation(&ends_s) / (spread * times_s.mean), 0));
-        of_op->waits = window_median(&of_op->spreads, WINDOW_SIZE) < TOGETHER;
-    }
 }
 
 /* A straggler's load jumps, and two steps that agree on that replace all earlier ones. */
@@ -221,15 +157,16 @@ static void add_loads(struct size_model *model, const struct step *steps)
 {
     double *loads = model->scratch, *sorted = loads + model->replicas;
 
+    waits_align(&model->waits, steps, model->time_s);
     for (int i = 0; i < model->replicas; i++) {
         double found_s = 0, predicted_s = 0;
 
         for (int op = 0; op < model->graph->count; op++)
-            if (model->graph->ops[op].pass == BACKWARD && !model->ops[op].waits) {
-                found_s += steps[i].op_s[op];
+            if (model->graph->ops[op].pass == BACKWARD && !model->waits.ops[op].inside) {
+                found_s += size_model_time_s(model, i, op);
                 predicted_s += model->ops[op].found_s * scale_of(model, &steps[i], op);
             }
-        if (model->timed || !(found_s > 0))
+        if (model->waits.timed || !(found_s > 0))
             return;
         sorted[i] = loads[i] = found_s / predicted_s;
     }
@@ -246,7 +183,7 @@ static int find_unhindered(const struct size_model *model, const struct step *st
     double least_s = INFINITY;
     int found = model->heaviest[op];
 
-    for (int i = 0; model->ops[op].waits && i < model->replicas; i++) {
+    for (int i = 0; model->waits.ops[op].inside && i < model->replicas; i++) {
         double time_s = size_model_time_s(model, i, op) / size_model_scale(model, steps, i, op);
 
         found = time_s < least_s ? i : found;
@@ -263,7 +200,8 @@ static void add_sample(struct size_model *model, const struct step *steps, int r
     struct op_model *of_op = &model->ops[op];
     int forward = find_forward(model, op);
     struct size_sample sample = {step->loads[op].size, size_model_time_s(model, replica, op) / load,
-                                 forward < 0 ? 0 : step->op_s[forward] / load};
+                                 forward < 0 ? 0
+                                             : size_model_time_s(model, replica, forward) / load};
 
     if (step->loads[op].slowed > 0 || (forward >= 0 && step->loads[forward].slowed > 0) ||
         !(sample.time_s > 0) || (sample.size.tokens > 0) != (model->curves.origin.tokens > 0))
@@ -281,9 +219,9 @@ static void add_samples(struct size_model *model, const struct step *steps, bool
     int sampled = slowed ? model->replicas : min_int(model->replicas, SAMPLED_REPLICAS);
 
     for (int op = 0; op < model->graph->count; op++) {
-        if (model->graph->ops[op].pass == OPTIMIZER || (slowed && model->ops[op].waits))
+        if (model->graph->ops[op].pass == OPTIMIZER || (slowed && model->waits.ops[op].inside))
             continue;
-        if (slowed || model->ops[op].waits) {
+        if (slowed || model->waits.ops[op].inside) {
             add_sample(model, steps, find_unhindered(model, steps, op), op, slowed);
             continue;
         }
@@ -405,7 +343,8 @@ static void learn_reference(struct size_model *model)
  */
 void size_model_start(struct size_model *model, bool timed)
 {
-    model->timed = timed;
+    model->waits.timed = timed;
+    memset(model->waits.ops, 0, (size_t)model->graph->count * sizeof *model->waits.ops);
     model->curves = size_curves_assume(find_origin(model));
     model->learnt = 0;
     for (int op = 0; op < model->graph->count; op++)
@@ -413,7 +352,7 @@ void size_model_start(struct size_model *model, bool timed)
     for (int i = 0; i < model->replicas; i++)
         model->of_replicas[i].load = 1;
     for (int i = 0; i < REFERENCE_STEPS; i++)
-        find_waits(model, model->reference[i]);
+        waits_learn(&model->waits, model->reference[i]);
     for (int round = 0; round < START_ROUNDS; round++)
         learn_reference(model);
     for (int i = 0; i < model->replicas; i++)
@@ -427,7 +366,7 @@ void size_model_learn(struct size_model *model, const struct step *steps)
     bool fits = ++model->learnt < EARLY_STEPS || model->learnt % FIT_EVERY == 0;
 
     if (!slowed) {
-        find_waits(model, steps);
+        waits_learn(&model->waits, steps);
         add_loads(model, steps);
     }
     size_model_predict(model, steps);

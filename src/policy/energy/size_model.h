@@ -9,16 +9,14 @@
 #pragma once
 
 #include "policy/energy/size_fit.h"
+#include "policy/energy/waits.h"
 
 /* The first steps on the GPUs as found. The reference size is that of their heaviest replicas. */
 enum { REFERENCE_STEPS = 6 };
 
 struct op_model {
-    double found_s; /* its time at the reference size */
-    bool waits;     /* for the other replicas, so that all end it together */
-
-    struct window times_s; /* at the reference size, in baseline steps */
-    struct window spreads; /* of its end among the replicas, over what their work would give */
+    double found_s;        /* its time at the reference size */
+    struct window times_s; /* the same, in each baseline step */
     struct size_sample latest;
     int latest_order;
 };
@@ -33,7 +31,7 @@ struct replica_model {
 struct size_model {
     const struct graph *graph;
     int replicas;
-    bool timed; /* sizes say too little, so each forward pass is taken as it was measured */
+    struct waits waits; /* if it is `timed`, each forward pass is taken as it was measured */
 
     struct size_curves curves;
     struct op_model *ops;
