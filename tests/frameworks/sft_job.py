@@ -8,8 +8,9 @@ import transformers
 from trl import SFTConfig, SFTTrainer
 
 from frameworks.grpo_job import WORDS, make_tokenizer
-from frameworks.jobs import GpuTime, lengths, note_length
+from frameworks.jobs import lengths, note_length
 from frameworks.trainer_job import EVALUATE_EVERY, StopWhen
+from wattshed import sim
 
 
 def join_accelerate():
@@ -63,10 +64,23 @@ def make_trainer(kind, config, rows, more=None, **settings):
     return trainer
 
 
-def spend_gpu_time(module, inputs, output):
+def queue_passes(module, inputs, output):
+    """The trainer's gathering of metrics waits in the stream, as it does with NCCL."""
+    seconds = 0.0025 * output.shape[1]
+    sim.charge("forward", seconds, wait=False)
+    sim.collective(0)
     if module.training:
         note_length(output.shape[1])
-    return GpuTime.apply(output, 0.0035 * output.shape[1])
+        output.register_hook(lambda _: sim.charge("backward", 2 * seconds, wait=False))
+
+
+class QueueUpdate(transformers.TrainerCallback):
+    """The host runs a step ahead, so that its own speed does not decide how long learning takes."""
+
+    def on_pre_optimizer_step(self, *_, **__):
+        sim.collective(0.005)
+        sim.charge("optimizer", 0.02, wait=False)
+        sim.synchronize(ahead=1)
 
 
 def train(stops):
@@ -75,7 +89,7 @@ def train(stops):
         SFTTrainer,
         SFTConfig,
         [{"text": text(words)} for words in lengths(0, 400)],
-        {"callbacks": [StopWhen(stops)]},
+        {"callbacks": [QueueUpdate(), StopWhen(stops)]},
         num_train_epochs=100,
         learning_rate=0.03,
         lr_scheduler_type="constant",
@@ -83,6 +97,6 @@ def train(stops):
         eval_steps=2 * EVALUATE_EVERY,
         save_steps=2 * EVALUATE_EVERY,
     )
-    trainer.model.model.norm.register_forward_hook(spend_gpu_time)
+    trainer.model.model.norm.register_forward_hook(queue_passes)
     trainer.train()
     return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
