@@ -17,6 +17,7 @@ HOOKS = {
     "torch": "wattshed._torch",
     "torch.distributed.pipelining": "wattshed._pipelining",
     "megatron.core.pipeline_parallel.schedules": "wattshed._megatron",
+    "accelerate.data_loader": "wattshed._loaders",
     "transformers.trainer": "wattshed._trainer",
     "trl.trainer.grpo_trainer": "wattshed._trl",
     "deepspeed.runtime.pipe.engine": "wattshed._deepspeed",

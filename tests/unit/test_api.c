@@ -34,6 +34,7 @@ FUNCTION(ws_job_close, void(ws_job *));
 FUNCTION(ws_step, void(ws_job *, void *));
 FUNCTION(ws_pass_begin, void(ws_job *, void *, ws_pass, int, int));
 FUNCTION(ws_pass_end, void(ws_job *, void *));
+FUNCTION(ws_microbatch_size, void(ws_job *, int, double, double));
 FUNCTION(ws_phase_begin, void(void *, const char *));
 FUNCTION(ws_phase_end, void(void *));
 FUNCTION(ws_tokens, void(void *, double));
