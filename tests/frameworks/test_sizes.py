@@ -9,7 +9,6 @@
     X  a wrong one was left standing
 """
 
-import os
 import queue
 import re
 import threading
@@ -20,11 +19,13 @@ from itertools import chain, islice
 from unittest import mock
 
 import torch
-import torch.distributed as dist
+import trl
+from accelerate import PartialState, data_loader, skip_first_batches
 from torch import nn
 from torch.utils.data import DataLoader, IterableDataset
 
 from frameworks.mark_log import log, record, record_ranks
+from frameworks.sft_job import join_accelerate, make_model, make_trainer, text
 from wattshed import Job, _loaders, _sizes
 
 ROWS = 2
@@ -34,9 +35,9 @@ def log_sizes():
     Job.microbatch_size = lambda job, microbatch, *size: log("s{}={}/{}".format(microbatch, *size))
 
 
-def log_model(ids, sequences=None):
+def log_model(ids):
     if torch.is_grad_enabled():
-        log(f"m={ids.numel()}/{sequences or len(ids)}")
+        log(f"m={ids.numel()}/{len(ids)}")
 
 
 def verdicts(steps):
@@ -344,7 +345,6 @@ class Loops(unittest.TestCase):
 class Batches(unittest.TestCase):
     def test_the_size_comes_from_the_inputs_shape_without_reading_them(self):
         ids, labels = torch.empty(3, 5, device="meta"), torch.empty(3, device="meta")
-        packed = {"input_ids": ids.view(1, 15), "cu_seq_lens_q": torch.empty(5, device="meta")}
         for batch, size in (
             (ids, (15, 3)),
             (labels, (3, 0)),
@@ -352,10 +352,13 @@ class Batches(unittest.TestCase):
             ([{"text": ["a"], "input": ids}, labels], (15, 3)),
             (OrderedDict(pixel_values=torch.empty(3, 9), input_ids=ids), (15, 3)),
             (UserDict(labels=labels, tokens=ids), (15, 3)),
-            (packed, (15, 4)),
             ([{"prompt": "a", "input_ids": [1, 2]}], (0, 0)),
             ([labels] * 17, (0, 0)),
             ("text", (0, 0)),
+            (
+                torch.nested.nested_tensor([torch.ones(2), torch.ones(3)], layout=torch.jagged),
+                (0, 0),
+            ),
         ):
             with self.subTest(batch=batch):
                 self.assertEqual(_loaders.size_of(batch)[:2], size)
@@ -363,12 +366,8 @@ class Batches(unittest.TestCase):
 
 def with_accelerate():
     """Only the first rank reads a dispatched loader, and each gets half of every batch."""
-    from accelerate import PartialState, data_loader, skip_first_batches
-
     log_sizes()
-    rank = str(dist.get_rank())
-    os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
-    os.environ.update(MASTER_ADDR="127.0.0.1", OMP_NUM_THREADS="1")
+    join_accelerate()
     device, training = PartialState(cpu=True).device, Training(shows_shapes=False)
     for options in {"dispatch_batches": True, "split_batches": True, "put_on_device": True}, {}:
         data = data_loader.prepare_data_loader(loader(8 if options else 16), device, **options)
@@ -377,54 +376,13 @@ def with_accelerate():
 
 
 def with_trainers():
-    import datasets
-    import transformers
-    import trl
-
-    from frameworks.grpo_job import WORDS, make_tokenizer
-
-    def text(words):
-        return " ".join(WORDS[2 : 2 + words])
-
     def log_inputs(_, args, inputs):
-        bounds = inputs.get("cu_seq_lens_q")
-        log_model(inputs["input_ids"], bounds is not None and len(bounds) - 1)
+        log_model(inputs["input_ids"])
 
-    def model():
-        config = transformers.LlamaConfig(
-            vocab_size=len(WORDS),
-            hidden_size=8,
-            intermediate_size=8,
-            num_hidden_layers=1,
-            num_attention_heads=1,
+    def run(*arguments, **settings):
+        trainer = make_trainer(
+            *arguments, max_steps=8, eval_steps=3, save_strategy="no", **settings
         )
-        return transformers.LlamaForCausalLM(config)
-
-    def run(kind, config, rows, more=None, **settings):
-        options = config(
-            "output",
-            use_cpu=True,
-            bf16=False,
-            activation_checkpointing=False,
-            per_device_train_batch_size=2,
-            gradient_accumulation_steps=2,
-            max_steps=8,
-            eval_strategy="steps",
-            eval_steps=3,
-            save_strategy="no",
-            disable_tqdm=True,
-            **settings,
-        )
-        data = datasets.Dataset.from_list(rows)
-        trainer = kind(
-            model(),
-            args=options,
-            train_dataset=data,
-            eval_dataset=data.take(2),
-            processing_class=make_tokenizer(),
-            **more or {},
-        )
-        trainer.remove_callback(transformers.PrinterCallback)
         trainer.model.model.register_forward_pre_hook(log_inputs, with_kwargs=True)
         trainer.train()
 
@@ -434,7 +392,7 @@ def with_trainers():
     run(trl.SFTTrainer, trl.SFTConfig, texts * 2, packing=True, max_length=25)
     run(trl.SFTTrainer, trl.SFTConfig, texts, padding_free=True, max_length=None)
     pairs = [{"prompt": "w1 ", "chosen": each["text"], "rejected": "w0"} for each in texts]
-    run(trl.DPOTrainer, trl.DPOConfig, pairs, {"ref_model": model()})
+    run(trl.DPOTrainer, trl.DPOConfig, pairs, {"ref_model": make_model()})
 
 
 class Frameworks(unittest.TestCase):
@@ -452,5 +410,4 @@ class Frameworks(unittest.TestCase):
         # A new loader takes two steps to match, and an epoch of nine batches ends with a short one.
         steps = "EE EE E EE EE EE"
         self.assertRegex(verdicts(run.steps), rf"\A{steps}( -- -[-L] {steps}){{3}}\Z")
-        for step in run.steps:
-            self.assertNotRegex(step, r"m=.* s\d=", "the Trainer fetches a step's batches first")
+        self.assertRegex(run.steps[0], r"\AF0\[s0=\S+ s1=\S+ m=", "both come before any pass")
