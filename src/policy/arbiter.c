@@ -16,6 +16,8 @@
  */
 #include "policy/arbiter.h"
 
+#include <math.h>
+
 #include "policy/energy/balance_control.h"
 #include "policy/energy/cap_control.h"
 #include "policy/energy/straggler_control.h"
@@ -291,27 +293,43 @@ struct replica_directive arbiter_direct(const struct arbiter *arbiter, int repli
     };
 }
 
+/*
+ * A pass of varying length can hand over only as it ends. The optimizer's clock is then asked for
+ * late, and is left out if that call could hold up the next.
+ */
+static void adapt_to_sizes(const struct arbiter *arbiter, const struct replica_directive *directive,
+                           int op, struct op_directive *of_op)
+{
+    const struct balance_control *balance = &arbiter->policies->balance;
+    const struct op_waits *waits = &balance->sizes.waits.ops[op];
+
+    if (arbiter->model.job.graph->ops[op].pass != OPTIMIZER)
+        of_op->handover_s = INFINITY;
+    else if (op > 0 && of_op->handover_s > 0 &&
+             of_op->handover_s < LONG_CALL * balance_control_call_s(balance))
+        of_op->core_mhz = directive->clocks.core_mhz[op - 1];
+    if (directive->balance) {
+        of_op->found_s = balance->sizes.ops[op].found_s;
+        of_op->wait = waits->inside ? WAITS_INSIDE : waits->after ? WAITS_AFTER : NO_WAIT;
+    }
+}
+
 struct op_directive arbiter_direct_op(const struct arbiter *arbiter,
                                       const struct replica_directive *directive, int op)
 {
     const struct policies *policies = arbiter->policies;
-    bool varies =
-        arbiter->model.balance.varies && arbiter->model.job.graph->ops[op].pass != OPTIMIZER;
+    struct directive clocks = directive->clocks;
+    struct op_directive of_op = {.core_mhz = clocks.core_mhz[op],
+                                 .handover_s =
+                                     clocks.handover_s ? clocks.handover_s[op] : INFINITY};
 
-    if (directive->balance) {
-        const struct size_model *sizes = &policies->balance.sizes;
-        const struct op_waits *waits = &sizes->waits.ops[op];
-
-        return (struct op_directive){.varies = varies,
-                                     .found_s = sizes->ops[op].found_s,
-                                     .wait = waits->inside  ? WAITS_INSIDE
-                                             : waits->after ? WAITS_AFTER
-                                                            : NO_WAIT};
+    if (arbiter->model.balance.varies) {
+        adapt_to_sizes(arbiter, directive, op, &of_op);
+    } else if (policies->regions && !policies->capped) {
+        of_op.schedule =
+            region_tuner_find_schedule(policies->regions, policies->timing, clocks, op);
+        of_op.timed =
+            directive->timed && region_tuner_times(policies->regions, policies->timing, op);
     }
-    if (!policies->regions || policies->capped)
-        return (struct op_directive){.varies = varies};
-    return (struct op_directive){
-        .schedule =
-            region_tuner_find_schedule(policies->regions, policies->timing, directive->clocks, op),
-        .timed = directive->timed && region_tuner_times(policies->regions, policies->timing, op)};
+    return of_op;
 }

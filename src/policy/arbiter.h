@@ -61,9 +61,10 @@ struct replica_directive {
 };
 
 struct op_directive {
+    int core_mhz;
+    double handover_s;
     const struct region_schedule *schedule; /* or NULL */
     bool timed;
-    bool varies; /* in length, so that no handover can be timed within it */
 
     /* Only where ranks are balanced. */
     double found_s; /* at the reference size */

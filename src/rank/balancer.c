@@ -366,6 +366,18 @@ static double post_running(struct balancer *balancer, struct progress progress,
     return now_s + WORTH_POSTING * greater(done_s, predicted_s);
 }
 
+static const struct clock_change *latest_change(const struct balancer *balancer)
+{
+    return &balancer->changes[(balancer->change_count + CLOCK_CHANGES - 1) % CLOCK_CHANGES];
+}
+
+/* When a change would act that is wanted now. */
+static double next_change_s(const struct balancer *balancer, const struct balance_terms *terms,
+                            double now_s)
+{
+    return greater(now_s, balancer->call_ends_s) + terms->switch_s;
+}
+
 /* The lowest clock that adds no more than the share `most`; 0 if there is none below the top. */
 static int lowest_clock(struct progress progress, double forward_share, double most)
 {
@@ -393,7 +405,7 @@ static struct interval_plan plan_interval(struct balancer *balancer, struct prog
     double posted_s = arrivals_read(balancer->arrivals, forecast->step, interval.end - 1);
     double due_s = start_s + posted_s * whole.ordered_s / whole.mean_s;
     double margin_s = terms->margin * sqrt(whole.noise + left.noise);
-    double acts_s = greater(now_s + terms->switch_s, from_s);
+    double acts_s = greater(next_change_s(balancer, terms, now_s), from_s);
     int *chosen_mhz = &balancer->chosen_mhz[interval.end - 1];
 
     if (left.mean_s > 0) {
@@ -459,10 +471,14 @@ static void plan_step(struct balancer *balancer, struct progress progress,
         slowed && last->op.pass == OPTIMIZER ? last->core_mhz : 0, until_s, until_s};
 }
 
-/* The highest clock of the intervals that may be running when a change that is asked for now acts.
- */
+static int unlocked_highest(int mhz)
+{
+    return mhz ? mhz : INT_MAX;
+}
+
+/* The highest clock that is needed from when a change asked for now acts, until `ahead_s` later. */
 static int planned_mhz(const struct balancer *balancer, const struct balance_terms *terms,
-                       double now_s)
+                       double now_s, double ahead_s)
 {
     double acts_s = now_s + terms->switch_s;
     int highest_mhz = 0;
@@ -473,17 +489,30 @@ static int planned_mhz(const struct balancer *balancer, const struct balance_ter
         const struct interval_plan *plan = &balancer->plans[i];
 
         if (acts_s - terms->lead_s < plan->latest_s)
-            highest_mhz = max_int(highest_mhz, plan->mhz ? plan->mhz : INT_MAX);
-        if (acts_s + terms->lead_s < plan->earliest_s)
+            highest_mhz = max_int(highest_mhz, unlocked_highest(plan->mhz));
+        if (acts_s + terms->lead_s + ahead_s < plan->earliest_s)
             return highest_mhz;
     }
     return INT_MAX;
 }
 
+/* A call holds up the next, so no clock is asked for that must rise again before the call is over.
+ */
+static int choose_mhz(const struct balancer *balancer, const struct balance_terms *terms,
+                      int ordered_mhz, double now_s)
+{
+    int asked_mhz = unlocked_highest(latest_change(balancer)->mhz);
+    int mhz = min_int(planned_mhz(balancer, terms, now_s, 0), unlocked_highest(ordered_mhz));
+    int lasting_mhz = min_int(planned_mhz(balancer, terms, now_s, LONG_CALL * terms->call_s),
+                              unlocked_highest(ordered_mhz));
+
+    mhz = mhz > asked_mhz ? lasting_mhz : min_int(lasting_mhz, asked_mhz);
+    return mhz == INT_MAX ? 0 : mhz;
+}
+
 static void note_clock(struct balancer *balancer, struct clock_change change)
 {
-    const struct clock_change *latest =
-        &balancer->changes[(balancer->change_count + CLOCK_CHANGES - 1) % CLOCK_CHANGES];
+    const struct clock_change *latest = latest_change(balancer);
 
     if (change.mhz != latest->mhz || change.ordered_mhz != latest->ordered_mhz)
         balancer->changes[balancer->change_count++ % CLOCK_CHANGES] = change;
@@ -511,9 +540,11 @@ int balancer_choose(struct balancer *balancer, struct progress progress, int ord
         balancer->seen_changes = balancer->arrivals->changes;
         plan_step(balancer, progress, &forecast, now_s);
     }
-    int mhz = planned_mhz(balancer, terms, now_s);
-    if (mhz == INT_MAX || (ordered_mhz && ordered_mhz < mhz))
-        mhz = ordered_mhz;
-    note_clock(balancer, (struct clock_change){now_s + terms->switch_s, mhz, ordered_mhz});
+    int mhz = choose_mhz(balancer, terms, ordered_mhz, now_s);
+    double acts_s = next_change_s(balancer, terms, now_s);
+
+    if (mhz != latest_change(balancer)->mhz)
+        balancer->call_ends_s = acts_s - terms->switch_s + terms->call_s;
+    note_clock(balancer, (struct clock_change){acts_s, mhz, ordered_mhz});
     return mhz;
 }

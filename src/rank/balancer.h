@@ -47,6 +47,7 @@ struct balancer {
     struct speed_estimate speed;
     struct clock_change changes[CLOCK_CHANGES];
     long change_count;
+    double call_ends_s; /* the one that asked for the latest */
 
     /* These describe the step under way. */
     double surprises[MICROBATCHES_MAX]; /* each forward pass's time over its prediction; else 0 */

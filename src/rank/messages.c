@@ -248,7 +248,7 @@ bool read_step(const json_t *message, struct step_report *report)
     return ok;
 }
 
-enum { BALANCE_NUMBERS = 7 + 2 * RESPONSE_KNOTS + SIZE_KINDS * (SIZE_TERMS + 2) };
+enum { BALANCE_NUMBERS = 8 + 2 * RESPONSE_KNOTS + SIZE_KINDS * (SIZE_TERMS + 2) };
 
 /* Lists the real numbers of the terms, in the order that a message has them. */
 static void list_numbers(struct balance_terms *terms, double *numbers[static BALANCE_NUMBERS])
@@ -256,6 +256,7 @@ static void list_numbers(struct balance_terms *terms, double *numbers[static BAL
     *numbers++ = &terms->margin;
     *numbers++ = &terms->stretch;
     *numbers++ = &terms->switch_s;
+    *numbers++ = &terms->call_s;
     *numbers++ = &terms->lead_s;
     *numbers++ = &terms->sizes.origin.tokens;
     *numbers++ = &terms->sizes.origin.sequences;

@@ -342,8 +342,8 @@ static void send_order(const struct energy_control *control, struct job_rank *ra
         struct op_directive of_op = arbiter_direct_op(&control->arbiter, &directive, op);
         struct op_entry entry = {
             .op = control->graph.ops[op],
-            .time_s = clocks.handover_s && !of_op.varies ? clocks.handover_s[op] : INFINITY,
-            .core_mhz = clocks.core_mhz[op],
+            .time_s = of_op.handover_s,
+            .core_mhz = of_op.core_mhz,
             .region_schedule = send_schedule(rank, of_op.schedule),
             .timed = of_op.timed,
             .load.found_s = of_op.found_s,

@@ -26,6 +26,7 @@ enum { FIRST_STEPS = 3, ODD_STEPS_MAX = 4, LEAST_LAGS = 4, LOADS_A_STEP = 4 };
     1.4                 /* times that of the heaviest, which alone shows it in a pass that waits \
                          */
 #define PROBE_ERROR 4   /* in the time that a clock adds, over the error in one pass */
+#define LONG_TAIL 1.2   /* times its deviation, since a change can take much longer than usual */
 #define LOSS_SHARE 0.2  /* of the allowed slowdown, besides what the plan leaves of its own */
 #define MOST_LOSS 0.005 /* a smaller margin saves less than the plan could with that time */
 
@@ -269,19 +270,47 @@ static void read_response(struct balance_control *control)
     }
 }
 
+double balance_control_call_s(const struct balance_control *control)
+{
+    return control->calls_s.added ? window_tally(&control->calls_s, WINDOW_SIZE).mean
+                                  : ASSUMED_CALL_S;
+}
+
 /*
- * The margin at which normal errors would lose no more than is allowed, for a job whose losses
- * cannot all be measured. The loss is the mean excess of a normal error over the margin, which is
- * close to 0.4 exp(-1.25 z - 0.34 z^2), for each of the slowed replicas that could be last.
+ * By how many deviations to be early, so that a normal error makes one late by `excess` deviations
+ * on average. For z of them, that mean is close to 0.4 exp(-1.25 z - 0.34 z^2).
+ */
+static double deviations_for(double excess)
+{
+    double exponent = greater(log(0.4 / excess), 0);
+
+    return (sqrt(square(1.25) + 4 * 0.34 * exponent) - 1.25) / (2 * 0.34);
+}
+
+/* Where losses cannot all be measured, each slowed replica that could be last is allowed a share.
  */
 static double least_margin(const struct balance_control *control)
 {
     const struct size_model *sizes = &control->sizes;
     double deviation = UNSEEN_ERROR * M_SQRT2 * sizes->curves.kinds[ANY_BACKWARD].deviation;
-    double excess = allowed_loss(control->model) / (deviation * (0.5 + log(sizes->replicas)));
-    double exponent = greater(log(0.4 / excess), 0);
 
-    return any_waits(sizes) ? (sqrt(square(1.25) + 4 * 0.34 * exponent) - 1.25) / (2 * 0.34) : 0;
+    return any_waits(sizes) ? deviations_for(allowed_loss(control->model) /
+                                             (deviation * (0.5 + log(sizes->replicas))))
+                            : 0;
+}
+
+/* At the end of each interval, a rise that comes late or a fall that comes early slows the
+ * heaviest. */
+static double choose_lead_s(const struct balance_control *control, double deviation_s)
+{
+    const struct size_model *sizes = &control->sizes;
+    double allowed_s = allowed_loss(control->model) * sizes->reference_cost.time_s;
+    int intervals = 1;
+
+    for (int op = 0; op < last_pass(sizes->graph); op++)
+        intervals += waits_at(&sizes->waits, op);
+    deviation_s *= LONG_TAIL * (1 + control->terms.stretch);
+    return deviation_s * deviations_for(allowed_s / (2 * intervals * deviation_s));
 }
 
 /* Readings of the clock show how late a change acts, and correct the probes if it is later still.
@@ -293,13 +322,15 @@ static void set_terms(struct balance_control *control)
     double lag_s = fmax(window_median(&control->lags_s, WINDOW_SIZE), 0);
 
     terms->sizes = control->sizes.curves;
+    terms->call_s = balance_control_call_s(control);
     terms->margin = greater(control->margin, least_margin(control));
     if (control->timed) {
         assume_response(control);
         terms->stretch = 0;
         terms->switch_s = control->lags_s.added < LEAST_LAGS ? fmax(lag_s, UNTIMED_LAG_S)
                                                              : lag_s + SAMPLE_DELAY_S;
-        terms->lead_s = SAMPLE_DELAY_S + SETTLING_JITTER * terms->switch_s;
+        terms->lead_s = choose_lead_s(control, SETTLING_JITTER * terms->switch_s +
+                                                   SWITCH_JITTER * terms->call_s);
     } else {
         read_response(control);
         terms->stretch = any_waits(&control->sizes)
@@ -307,7 +338,7 @@ static void set_terms(struct balance_control *control)
                                    PROBE_ERROR * terms->sizes.kinds[ANY_BACKWARD].deviation
                              : 0;
         terms->switch_s = greater(model->tuning.pipeline.switch_s, lag_s);
-        terms->lead_s = switch_deviation_s(&model->tuning.pipeline);
+        terms->lead_s = choose_lead_s(control, switch_deviation_s(&model->tuning.pipeline));
     }
 }
 
@@ -535,6 +566,8 @@ const struct step *balance_control_next(struct balance_control *control)
         (struct cost){found.time_s / reference.time_s, found.energy_j / reference.energy_j};
     scaled.scaling.expected = (found.energy_j - saved) / reference.energy_j;
     record_loads(control);
+    if (!isnan(scaled.switch_s))
+        window_add(&control->calls_s, scaled.switch_s);
     if (saved > 0)
         record_example(control, steps, found.time_s);
     for (int i = 0; i < sizes->replicas; i++)

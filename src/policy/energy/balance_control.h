@@ -31,7 +31,7 @@ struct balance_control {
     struct balance_terms terms;
     double margin;                   /* that the measured losses call for */
     double energies[RESPONSE_KNOTS]; /* of a pass at each knot, as a share of that as found */
-    struct window lags_s, loads;
+    struct window calls_s, lags_s, loads;
 };
 
 /* Close it even if this fails. */
@@ -70,6 +70,9 @@ static inline bool balance_control_sees_variation(const struct balance_control *
            (control->stage != SCALING ||
             control->sizes.curves.kinds[FIRST_FORWARD].deviation > MOST_VARIATION / 2);
 }
+
+/* How long the driver's call usually takes. */
+double balance_control_call_s(const struct balance_control *control);
 
 /* The terms for a step with these clocks, or NULL if its ranks are all to run alike. */
 const struct balance_terms *balance_control_direct(const struct balance_control *control,

@@ -5,6 +5,8 @@
 
 enum { MICROBATCHES_MAX = 128, BALANCED_OPS_MAX = 2 * MICROBATCHES_MAX + 1, RESPONSE_KNOTS = 5 };
 
+#define LONG_CALL 2 /* times the usual one, as one call in twenty is */
+
 /* Where ranks wait for each other: nowhere near an operation, inside it, or as the next begins. */
 enum op_wait { NO_WAIT, WAITS_INSIDE, WAITS_AFTER };
 
@@ -40,5 +42,6 @@ struct balance_terms {
     double margin;   /* by which a slowed rank aims to be early, in deviations of its arrival */
     double stretch;  /* and the share of its spare time that it leaves besides */
     double switch_s; /* from asking for a clock until it acts */
+    double call_s;   /* for how much of that no other can be asked for */
     double lead_s;   /* by how much that may be off */
 };
