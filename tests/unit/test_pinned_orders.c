@@ -80,7 +80,7 @@ TEST(a_loop_with_light_replicas_and_checkpoints)
 
     scenario.slowdown = 0.02;
     scenario.shape_work = unbalance_and_checkpoint;
-    assert_job(scenario, "1596 3b551449a4abeb2e");
+    assert_job(scenario, "1596 42c97556463195ed");
 }
 
 static void change_schedule(int step, struct work *work)

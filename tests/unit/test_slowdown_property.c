@@ -81,6 +81,29 @@ static struct scenario draw_scenario(uint64_t seed)
     return scenario;
 }
 
+/* A loop on batches of varying length, which waits and gives its sizes in any of the known ways. */
+static struct scenario draw_varying(uint64_t seed)
+{
+    struct scenario scenario = draw_scenario(seed);
+    struct random random = random_stream(seed, ~(uint64_t)0);
+
+    for (int i = 0; i < GPUS_MAX; i++)
+        drawn.stage_load[i] = 1;
+    draw_loop(&random, &scenario);
+    for (int i = 0, differ = random_below(&random, 2); i < GPUS_MAX; i++)
+        drawn.gpu_load[i] = draw_between(&random, differ ? 0.97 : 1, 1);
+    scenario.setup.gpus = 2 + random_below(&random, GPUS_MAX - 1);
+    scenario.hides_passes = false;
+    scenario.length_spread = draw_log_between(&random, 0.03, 0.7);
+    scenario.sizes = random_below(&random, 2) ? SIZES_BY_STEP : random_below(&random, 3);
+    scenario.keeps_pace = random_below(&random, 2);
+    scenario.waits_first = random_below(&random, 5) == 0;
+    scenario.layers = random_below(&random, 4) ? 0 : 4;
+    scenario.exposed_s = draw_log_between(&random, 0.001, 0.05);
+    scenario.steps = STEPS / 2;
+    return scenario;
+}
+
 static void name_case(const struct scenario *scenario)
 {
     set_case("FIRST_SEED=%d: %d %s, %d stages x %d of %.0f ms%s%s%s, changes of %.0f + %.0f ms, "
@@ -116,16 +139,16 @@ static double slowdown_without_probes(const struct scenario *scenario,
     return tuned_s / plain_s - 1;
 }
 
-TEST(no_job_exceeds_its_allowed_slowdown)
+static void check_draws(struct scenario (*draw)(uint64_t seed), int usual_draws)
 {
     static struct comparison runs;
     int first = environment("FIRST_SEED") ? (int)environment_number("FIRST_SEED") : 1;
-    int draws = environment("DRAWS") ? (int)environment_number("DRAWS") : USUAL_DRAWS;
+    int draws = environment("DRAWS") ? (int)environment_number("DRAWS") : usual_draws;
     struct tally savings = {0};
     double worst = -INFINITY;
 
     for (int seed = first; seed < first + draws; seed++) {
-        struct scenario scenario = draw_scenario((uint64_t)seed);
+        struct scenario scenario = draw((uint64_t)seed);
 
         name_case(&scenario);
         job_compare(&scenario, &runs);
@@ -141,4 +164,14 @@ TEST(no_job_exceeds_its_allowed_slowdown)
                   draws, 100 * worst, 100 * savings.mean);
 }
 
-RUN_TESTS(T(no_job_exceeds_its_allowed_slowdown))
+TEST(no_job_exceeds_its_allowed_slowdown)
+{
+    check_draws(draw_scenario, USUAL_DRAWS);
+}
+
+TEST(nor_does_one_whose_batches_vary)
+{
+    check_draws(draw_varying, USUAL_DRAWS / 2);
+}
+
+RUN_TESTS(T(no_job_exceeds_its_allowed_slowdown), T(nor_does_one_whose_batches_vary))

@@ -13,7 +13,7 @@
 #include "policy/energy/forecast.h"
 #include "policy/energy/switch_timer.h"
 
-enum { FIRST_STEPS = 3, ODD_STEPS_MAX = 4, LEAST_LAGS = 4, LOADS_A_STEP = 4 };
+enum { FIRST_STEPS = 3, ODD_STEPS_MAX = 4, LEAST_LAGS = 8, LOADS_A_STEP = 4 };
 
 #define ALIKE 0.01 /* sizes that differ by less */
 #define JUMP 0.06  /* in a pass's time from one step to the next, which is more than noise */
@@ -22,13 +22,14 @@ enum { FIRST_STEPS = 3, ODD_STEPS_MAX = 4, LEAST_LAGS = 4, LOADS_A_STEP = 4 };
 #define LEAST_MARGIN 0.3
 #define MOST_MARGIN 200
 #define MARGIN_GAIN 0.03
-#define UNSEEN_ERROR                                                                             \
-    1.4                 /* times that of the heaviest, which alone shows it in a pass that waits \
-                         */
-#define PROBE_ERROR 4   /* in the time that a clock adds, over the error in one pass */
-#define LONG_TAIL 1.2   /* times its deviation, since a change can take much longer than usual */
-#define LOSS_SHARE 0.2  /* of the allowed slowdown, besides what the plan leaves of its own */
-#define MOST_LOSS 0.005 /* a smaller margin saves less than the plan could with that time */
+#define UNSEEN_ERROR                                                                               \
+    1.4                   /* times that of the heaviest, which alone shows it in a pass that waits \
+                           */
+#define PROBE_ERROR 4     /* in the time that a clock adds, over the error in one pass */
+#define LONG_TAIL 1.2     /* times its deviation, since a change can take much longer than usual */
+#define SEEN_SLOWING 0.03 /* of a pass, from which on its clock has clearly changed */
+#define LOSS_SHARE 0.2    /* of the allowed slowdown, besides what the plan leaves of its own */
+#define MOST_LOSS 0.005   /* a smaller margin saves less than the plan could with that time */
 
 #define LOWEST_SHARE 0.55   /* of the clock as found, where no profile says how low it pays to go */
 #define NO_GAIN 0.01        /* of a pass's energy */
@@ -201,8 +202,7 @@ static double allowed_loss(const struct job_model *model)
 
 static void follow_balanced(struct balance_control *control, const struct step *steps)
 {
-    double loss = measure_loss(control, steps), lag_s = 0;
-    bool slowed = false;
+    double loss = measure_loss(control, steps);
 
     if (isnan(loss))
         control->margin = LEAST_MARGIN;
@@ -210,12 +210,9 @@ static void follow_balanced(struct balance_control *control, const struct step *
         control->margin =
             clamp(control->margin * exp(MARGIN_GAIN * (loss / allowed_loss(control->model) - 1)),
                   LEAST_MARGIN, MOST_MARGIN);
-    for (int i = 0; i < control->sizes.replicas; i++) {
-        slowed |= steps[i].loads[last_pass(control->sizes.graph)].slowed > 0;
-        lag_s = greater(lag_s, steps[i].lag_s);
-    }
-    if (slowed)
-        window_add(&control->lags_s, lag_s);
+    for (int i = 0; i < control->sizes.replicas; i++)
+        if (steps[i].loads[last_pass(control->sizes.graph)].slowed > SEEN_SLOWING)
+            window_add(&control->lags_s, steps[i].lag_s);
 }
 
 /* Nothing is known of the job's response, so no more is assumed than that it is compute-bound. */
@@ -313,7 +310,8 @@ static double choose_lead_s(const struct balance_control *control, double deviat
     return deviation_s * deviations_for(allowed_s / (2 * intervals * deviation_s));
 }
 
-/* Readings of the clock show how late a change acts, and correct the probes if it is later still.
+/* Readings of the clock show how late a change acts, and correct the probes if it is much later
+ * still.
  */
 static void set_terms(struct balance_control *control)
 {
@@ -337,7 +335,9 @@ static void set_terms(struct balance_control *control)
                              ? model->tuning.margin.caution.stretch +
                                    PROBE_ERROR * terms->sizes.kinds[ANY_BACKWARD].deviation
                              : 0;
-        terms->switch_s = greater(model->tuning.pipeline.switch_s, lag_s);
+        terms->switch_s = model->tuning.pipeline.switch_s;
+        if (lag_s > LONG_CALL * terms->switch_s)
+            terms->switch_s = lag_s;
         terms->lead_s = choose_lead_s(control, switch_deviation_s(&model->tuning.pipeline));
     }
 }

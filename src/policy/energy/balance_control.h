@@ -59,8 +59,8 @@ static inline bool balance_control_wants_baseline(const struct balance_control *
 /* Whether it has found that no size explains the steps, so that probing them would be of no use. */
 static inline bool balance_control_wants_safe_clock(const struct balance_control *control)
 {
-    return control->stage == SCALING && control->timed &&
-           control->model->tuning.phase == MEASURING && control->sizes.learnt == 0;
+    return control->stage == SCALING && control->timed && control->sizes.learnt == 0 &&
+           control->model->tuning.phase != SAFE_CLOCK && control->model->tuning.phase != STOPPED;
 }
 
 /* Whether replicas still differ by chance, which the heaviest's steps alone may not show. */

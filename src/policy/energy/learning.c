@@ -63,23 +63,6 @@ bool learning_is_throttled(const struct learning *learning)
     return false;
 }
 
-bool learning_choose_safe(const struct learning *learning, double slowdown, int *core_mhz)
-{
-    const struct graph *graph = learning->graph;
-    const struct clocks offered = learning->offered;
-    bool lowered = false;
-
-    for (int op = 0; op < graph->count; op++) {
-        int found_mhz = learning_baseline_mhz(learning, graph->rank[op]), at = offered.count - 1;
-
-        while (offered.mhz[at] * (1 + slowdown) < found_mhz)
-            at--;
-        core_mhz[op] = offered.mhz[at] < found_mhz ? offered.mhz[at] : 0;
-        lowered |= core_mhz[op] > 0;
-    }
-    return lowered;
-}
-
 /* A GPU may run below a clock that was locked with success, so the observed clock is used. */
 static int probed_mhz(const struct learning *learning, int probe, int rank,
                       struct warnings *warnings)

@@ -33,12 +33,6 @@ int learning_nearest_mhz(const struct learning *learning, double mhz);
 /* A GPU as found may be throttled well below its top clock. Without readings, it is not. */
 int learning_baseline_mhz(const struct learning *learning, int rank);
 
-/*
- * Fills `core_mhz` with the lowest clocks that could not slow even compute-bound work by more than
- * `slowdown`. Returns whether any is lower than the baseline's; those that are not are 0.
- */
-bool learning_choose_safe(const struct learning *learning, double slowdown, int *core_mhz);
-
 /* Whether any rank's baseline runs below the top clock, held back by power or heat. */
 bool learning_is_throttled(const struct learning *learning);
 

@@ -84,6 +84,12 @@ static bool plan_level(struct straggler_control *control, int level, struct erro
     double slowdown = (pow(LEVEL_RATIO, level) - 1) * top->arrival_s / top->cost.time_s;
     struct plan plan;
 
+    /* A straggler's optimizer runs as found, so what the plan adds to the others' is made up here.
+     */
+    for (int op = 0; op < job->graph->count; op++)
+        if (job->graph->ops[op].pass == OPTIMIZER)
+            slowdown = greater(
+                slowdown - (tuning->clock_plan.op_s[op] - top->op_s[op]) / top->cost.time_s, 0);
     if (!plan_cautiously(&tuning->pipeline, tuning->margin.caution, slowdown, true, &scratch, &plan,
                          error))
         return false;

@@ -15,6 +15,8 @@
 
 #include <math.h>
 
+#include "policy/energy/safe_clock.h"
+
 static const struct step_stats_length SPOT_CHECK = {1, 1.5}, TURN = {1, GROUP_S},
                                       UNEXPECTED_RUN = {2, GROUP_S};
 
@@ -31,7 +33,6 @@ enum {
 
 #define CHANGED 0.02      /* a rank's working time, between one baseline and the next */
 #define FAR_TOO_SLOW 0.02 /* beyond what is allowed: too much for a wider margin to fix */
-#define SAFE_SHARE 0.8    /* of the allowed slowdown, where balancing takes the rest */
 
 bool tuner_open(struct tuner *tuner, const struct job_setup *job, struct tuning *tuning,
                 struct history *history, struct error *error)
@@ -219,25 +220,14 @@ bool tuner_use_safe_clock(struct tuner *tuner, struct error *error)
     if (!core_mhz)
         return fail_memory(error);
 
-    if (job_can_balance(tuner->job)) {
-        learning_choose_safe(&tuning->learning, SAFE_SHARE * tuner->job->slowdown, core_mhz);
-        warn(tuner->job->warnings,
-             "the steps vary too much for their sizes to explain, or their sizes cannot be seen, "
-             "so a rank is slowed only once its forward pass has shown it to be light");
-    } else if (learning_choose_safe(&tuning->learning, tuner->job->slowdown, core_mhz)) {
-        warn(tuner->job->warnings,
-             "the steps vary too much to plan for, so until they settle they run at "
-             "one clock that cannot slow them by more than is allowed");
-    } else {
-        warn(tuner->job->warnings,
-             "the steps vary too much to plan for, so they are only measured "
-             "until they settle (with --slowdown 2%% or more they would save)");
+    if (!safe_clock_choose(tuner->job, &tuning->learning, core_mhz)) {
         step_stats_clear(&tuning->learning.baseline);
         return true;
     }
     tuning->clock_plan.directive =
         (struct directive){.id = ++*tuner->job->last_id, .core_mhz = core_mhz};
     tuning->phase = SAFE_CLOCK;
+    tuner->plan_ordered = 0;
     step_stats_clear(&tuner->check);
     return true;
 }
@@ -595,8 +585,9 @@ struct directive tuner_direct(struct tuner *tuner, long step, bool may_dither)
     bool unscaled = tuning->phase == SAFE_CLOCK && !job_can_balance(tuner->job);
     int every = margin > 0 || unscaled ? SPOT_CHECK_OFTEN : SPOT_CHECK_EVERY;
     long ordered = tuner->plan_ordered++;
-    bool sharpens = tuning->phase == PLANNED &&
-                    guard_wants_baseline(&tuner->guard, ordered < NOISY_BASELINE_STEPS);
+    bool early = ordered < NOISY_BASELINE_STEPS;
+    bool sharpens =
+        tuning->phase == PLANNED ? guard_wants_baseline(&tuner->guard, early) : early && !unscaled;
     if ((ordered / spot_check + 1) % (sharpens ? SHARPEN_EVERY : every) == 0)
         return baseline;
 
