@@ -267,6 +267,8 @@ struct op_load balancer_end_pass(struct balancer *balancer, struct progress prog
     }
     if (entry->wait == WAITS_INSIDE)
         return load;
+    if (from_s == balancer->barrier_s)
+        return load; /* it began with a wait, whose end is only an estimate */
     if (pass.pass == FORWARD)
         balancer->surprises[pass.microbatch] = done_s / predicted_s;
     else
@@ -518,27 +520,34 @@ static void note_clock(struct balancer *balancer, struct clock_change change)
         balancer->changes[balancer->change_count++ % CLOCK_CHANGES] = change;
 }
 
-int balancer_choose(struct balancer *balancer, struct progress progress, int ordered_mhz,
-                    double now_s)
+void balancer_plan(struct balancer *balancer, struct progress progress, double now_s)
 {
+    bool reposts = balancer->outdated || now_s >= balancer->repost_s;
+
     if (!progress.order) {
         balancer->plan_count = 0;
-        note_clock(balancer, (struct clock_change){now_s, ordered_mhz, ordered_mhz});
-        return ordered_mhz;
+        return;
     }
-    const struct balance_terms *terms = &progress.order->balance;
+    if (!reposts && balancer->seen_changes == balancer->arrivals->changes)
+        return;
 
-    if (balancer->outdated || now_s >= balancer->repost_s ||
-        balancer->seen_changes != balancer->arrivals->changes) {
-        struct forecast forecast = forecast_step(balancer, progress);
+    struct forecast forecast = forecast_step(balancer, progress);
+    if (balancer->outdated)
+        post_steps(forecast, &progress.report->ops);
+    if (reposts)
+        balancer->repost_s = post_running(balancer, progress, &forecast, now_s);
+    balancer->outdated = false;
+    balancer->seen_changes = balancer->arrivals->changes;
+    plan_step(balancer, progress, &forecast, now_s);
+}
 
-        if (balancer->outdated)
-            post_steps(forecast, &progress.report->ops);
-        if (balancer->outdated || now_s >= balancer->repost_s)
-            balancer->repost_s = post_running(balancer, progress, &forecast, now_s);
-        balancer->outdated = false;
-        balancer->seen_changes = balancer->arrivals->changes;
-        plan_step(balancer, progress, &forecast, now_s);
+int balancer_choose(struct balancer *balancer, const struct balance_terms *terms, int ordered_mhz,
+                    double now_s)
+{
+    if (balancer->plan_count == 0) {
+        note_clock(balancer,
+                   (struct clock_change){now_s + terms->switch_s, ordered_mhz, ordered_mhz});
+        return ordered_mhz;
     }
     int mhz = choose_mhz(balancer, terms, ordered_mhz, now_s);
     double acts_s = next_change_s(balancer, terms, now_s);

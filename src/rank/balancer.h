@@ -80,6 +80,7 @@ struct batch_size balancer_step_size(const struct balancer *balancer, long step)
 /* Call it at each poll, before following the stream. */
 void balancer_take_sizes(struct balancer *balancer, long step);
 
-/* The clock to ask for now, in place of the order's. */
-int balancer_choose(struct balancer *balancer, struct progress progress, int ordered_mhz,
+/* And these two after. The second gives the clock to ask for now, in place of the order's. */
+void balancer_plan(struct balancer *balancer, struct progress progress, double now_s);
+int balancer_choose(struct balancer *balancer, const struct balance_terms *terms, int ordered_mhz,
                     double now_s);

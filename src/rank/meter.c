@@ -8,6 +8,10 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "policy/energy/step.h"
+
+#define CLEAR_FALL 0.97
+#define SHORTEST_LAG_S 0.001
 
 void meter_init(struct meter *meter, const char *uuid)
 {
@@ -69,26 +73,47 @@ static bool sample_energy(struct meter *meter, double now_s)
     return true;
 }
 
+/* Times one clear fall at a time, from its request until a reading shows it. Returns 0 until then.
+ */
+static double time_fall(struct meter *meter, double core_mhz, double now_s)
+{
+    int asked_mhz = meter->asked_mhz;
+    double asked_s = meter->asked_s, lag_s = 0;
+
+    if (!meter->falls_to_mhz && asked_s > meter->fall_asked_s && asked_mhz &&
+        asked_mhz < CLEAR_FALL * meter->latest_mhz) {
+        meter->falls_to_mhz = asked_mhz;
+        meter->fall_asked_s = asked_s;
+    }
+    if (core_mhz <= meter->falls_to_mhz)
+        lag_s = greater(now_s - meter->fall_asked_s - METER_PERIOD_S / 2, 0) + SHORTEST_LAG_S;
+    if (lag_s > 0 || now_s - meter->fall_asked_s > LONGEST_SWITCH_S)
+        meter->falls_to_mhz = 0;
+    meter->latest_mhz = core_mhz;
+    return lag_s;
+}
+
 /* The reasons are only recorded, so a driver that does not give them stops nothing. */
 static bool sample_clock(struct meter *meter, double now_s)
 {
+    bool working = meter->working;
     struct gpu_sample sample;
     struct error error;
 
-    if (!meter->working)
+    if (!working && !meter->falls_to_mhz)
         return true;
-    int asked_mhz = meter->asked_mhz;
     bool answered =
         device_sample(&meter->device, SAMPLE_CORE_CLOCK | SAMPLE_REASONS, now_s, &sample, &error);
     if (isnan(sample.core_mhz))
         return fail(&meter->error, "%s",
                     answered ? "the driver does not report the GPU's clock" : error.text);
     pthread_mutex_lock(&meter->mutex);
-    meter->mhz_sum += sample.core_mhz;
-    meter->mhz_samples++;
-    if (asked_mhz && sample.core_mhz > asked_mhz + 1)
-        meter->lag_s = greater(meter->lag_s, now_s - meter->asked_s);
-    meter->reasons |= sample_reasons(&sample) & ~(unsigned)THROTTLE_IDLE;
+    meter->lag_s = greater(meter->lag_s, time_fall(meter, sample.core_mhz, now_s));
+    if (working) {
+        meter->mhz_sum += sample.core_mhz;
+        meter->mhz_samples++;
+        meter->reasons |= sample_reasons(&sample) & ~(unsigned)THROTTLE_IDLE;
+    }
     pthread_mutex_unlock(&meter->mutex);
     return true;
 }

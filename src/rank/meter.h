@@ -36,6 +36,8 @@ struct meter {
     struct driver driver;
     struct device device;
     struct energy_counter counter;
+    double latest_mhz, fall_asked_s;
+    int falls_to_mhz; /* 0 unless a fall is being timed */
 
     pthread_mutex_t mutex; /* guards the rest */
     struct energy_total ticks[METER_TICKS];
@@ -59,7 +61,7 @@ bool meter_total(struct meter *meter, struct energy_total *total);
 struct clock_summary {
     double core_mhz;  /* the mean, or NAN */
     unsigned reasons; /* every one that was seen for holding it down */
-    double lag_s;     /* the longest that it stayed above a lock that had been asked for */
+    double lag_s;     /* the longest that a lower clock was seen to take to act; or 0 */
 };
 
 struct clock_summary meter_take_clock(struct meter *meter);

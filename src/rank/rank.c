@@ -430,11 +430,12 @@ static void follow_stream(struct rank *rank, double since_s, double now_s)
     if (now_s - since_s > greater(LONGEST_POLL_GAP_S, lesser(step_s, rank->latest_step_s)))
         miss_steps(rank, since_s);
     region_executor_follow(&rank->executor, rank->reporter.log, find_launch_range_end(rank), now_s);
+    balancer_plan(&rank->balancer, progress_of(rank), now_s);
 
     struct clock_pair clocks = wanted_clocks(rank, now_s);
     rank->meter.working = rank->in_pass || rank->unmarked;
     rank->lease_client.wanted_mhz =
-        balancer_choose(&rank->balancer, progress_of(rank), clocks.core_mhz, now_s);
+        balancer_choose(&rank->balancer, &rank->orders[0].balance, clocks.core_mhz, now_s);
     rank->lease_client.wanted_memory_mhz = clocks.memory_mhz;
     if (status == TIMER_FAILED) {
         rank->timing = false;

@@ -196,7 +196,7 @@ void host_launch(struct host *host)
 {
     const struct sim_gpu *gpu = &host->world->gpus[host->gpu];
 
-    while (gpu->enqueued - gpu->retired < (host->scenario->keeps_pace ? 2 : SIM_QUEUE_DEPTH / 2) &&
+    while (gpu->enqueued - gpu->retired < (host->scenario->keeps_pace ? 1 : SIM_QUEUE_DEPTH / 2) &&
            (host->next_op < host->end_op || gpu->retired >= host->step_start) && !is_paused(host)) {
         machine_use_gpu(host->gpu);
         if (host->next_op == host->end_op)

@@ -32,7 +32,7 @@ struct scenario {
     double exposed_s; /* if set, they wait in collectives, and the last of a step takes so long */
     double length_spread; /* the deviation of the logarithm of each microbatch's length */
     enum { NO_SIZES, SIZES_BY_STEP, SIZES_BY_MICROBATCH } sizes; /* when the host gives them */
-    bool keeps_pace; /* the host launches a pass only as the one before ends */
+    bool keeps_pace; /* the host launches a pass only once the one before has ended */
     int nodes;       /* if set, each has a table of arrivals, and they are merged late */
     double merge_period_s;
     double slowdown;

@@ -22,14 +22,13 @@ enum { FIRST_STEPS = 3, ODD_STEPS_MAX = 4, LEAST_LAGS = 8, LOADS_A_STEP = 4 };
 #define LEAST_MARGIN 0.3
 #define MOST_MARGIN 200
 #define MARGIN_GAIN 0.03
-#define UNSEEN_ERROR                                                                               \
-    1.4                   /* times that of the heaviest, which alone shows it in a pass that waits \
-                           */
-#define PROBE_ERROR 4     /* in the time that a clock adds, over the error in one pass */
-#define LONG_TAIL 1.2     /* times its deviation, since a change can take much longer than usual */
-#define SEEN_SLOWING 0.03 /* of a pass, from which on its clock has clearly changed */
-#define LOSS_SHARE 0.2    /* of the allowed slowdown, besides what the plan leaves of its own */
-#define MOST_LOSS 0.005   /* a smaller margin saves less than the plan could with that time */
+#define UNSEEN_ERROR                                                                             \
+    1.4                 /* times that of the heaviest, which alone shows it in a pass that waits \
+                         */
+#define PROBE_ERROR 4   /* in the time that a clock adds, over the error in one pass */
+#define LONG_TAIL 1.2   /* times its deviation, since a change can take much longer than usual */
+#define LOSS_SHARE 0.2  /* of the allowed slowdown, besides what the plan leaves of its own */
+#define MOST_LOSS 0.005 /* a smaller margin saves less than the plan could with that time */
 
 #define LOWEST_SHARE 0.55   /* of the clock as found, where no profile says how low it pays to go */
 #define NO_GAIN 0.01        /* of a pass's energy */
@@ -211,7 +210,7 @@ static void follow_balanced(struct balance_control *control, const struct step *
             clamp(control->margin * exp(MARGIN_GAIN * (loss / allowed_loss(control->model) - 1)),
                   LEAST_MARGIN, MOST_MARGIN);
     for (int i = 0; i < control->sizes.replicas; i++)
-        if (steps[i].loads[last_pass(control->sizes.graph)].slowed > SEEN_SLOWING)
+        if (steps[i].lag_s > 0)
             window_add(&control->lags_s, steps[i].lag_s);
 }
 

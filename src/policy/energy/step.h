@@ -50,7 +50,7 @@ struct step {
     double span_s;   /* the time on rank 0 that clocks can affect: all of a loop's step */
     double energy_j; /* NAN if unknown */
     double switch_s; /* the mean time of its clock calls, or NAN */
-    double lag_s;    /* the longest that a GPU was seen above a lock since that was asked for */
+    double lag_s;    /* the longest that a lower clock was seen to take to act; or 0 */
     struct scaling scaling;
 };
 
