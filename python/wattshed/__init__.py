@@ -1,6 +1,6 @@
 """Wattshed cuts the energy of GPU training at the same speed.
 
-Most jobs need nothing from this package: `wattshed run` hooks PyTorch and Megatron-LM by itself.
+Most jobs need nothing from this package: `wattshed run` hooks the common frameworks by itself.
 `Job` is for another framework, or a pipeline with a schedule of its own. `phase`, `tokens` and
 `label` tell `run` and `measure` what the energy was spent on. `batch_begin` lets `run --budget`
 steer a trainer of your own, and `Steering` is for one that reads its own power.

@@ -58,11 +58,15 @@ void balancer_take_sizes(struct balancer *balancer, long step)
     }
 }
 
+static bool has_room(struct op op)
+{
+    return op.microbatch >= 0 && op.microbatch < MICROBATCHES_MAX;
+}
+
 static struct batch_size size_of(const struct balancer *balancer, long step, struct op op)
 {
     const struct step_sizes *sizes = &balancer->sizes[(unsigned long)step % STEPS_AHEAD];
-    bool known = sizes->step == step && op.pass != OPTIMIZER && op.microbatch >= 0 &&
-                 op.microbatch < MICROBATCHES_MAX;
+    bool known = sizes->step == step && op.pass != OPTIMIZER && has_room(op);
 
     return known ? sizes->of[op.microbatch] : (struct batch_size){0};
 }
@@ -130,7 +134,8 @@ static struct estimate predict_op(const struct forecast *forecast, const struct 
     struct estimate scale =
         size.tokens > 0 ? (struct estimate){size_scale(curves, op, size), 0} : forecast->usual;
     double work_s = entry->load.found_s * scale.value;
-    double surprise = forecast->under_way ? forecast->balancer->surprises[op.microbatch] : 0;
+    double surprise =
+        forecast->under_way && has_room(op) ? forecast->balancer->surprises[op.microbatch] : 0;
     double unexplained =
         curves->kinds[size_kind_of((struct op){0, FORWARD, op.microbatch})].deviation;
 

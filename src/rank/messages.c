@@ -291,8 +291,8 @@ static json_t *write_balance(struct balance_terms terms)
 static struct balance_terms read_balance(const json_t *fields, const struct op_list *ops)
 {
     const json_t *list = json_object_get(fields, "numbers");
-    struct balance_terms terms = {.response = {count_at(fields, "top_mhz", CLOCK_MAX_MHZ),
-                                               count_at(fields, "low_mhz", CLOCK_MAX_MHZ)}};
+    struct balance_terms terms = {.response.top_mhz = count_at(fields, "top_mhz", CLOCK_MAX_MHZ),
+                                  .response.low_mhz = count_at(fields, "low_mhz", CLOCK_MAX_MHZ)};
     bool whole = terms.response.low_mhz > 0 && terms.response.low_mhz < terms.response.top_mhz &&
                  ops->count > 0 && ops->count <= BALANCED_OPS_MAX;
     double *numbers[BALANCE_NUMBERS];

@@ -1,6 +1,7 @@
 """A DDP job on simulated GPUs, which prints its losses: nodes_job.py STEPS [auto|accelerate]
 
-Batches vary in length, and the last rank's are the shortest. It ends early if a file named "stop" appears.
+Batches vary in length, and the last rank's are the shortest.
+It ends early if a file named "stop" appears.
 """
 
 import os

@@ -13,7 +13,8 @@
 
 #include "base/least_squares.h"
 
-enum { CARRY_OVER = SIZE_TERMS, UNKNOWNS, ROUNDS = 4, PRIOR_SAMPLES = 3 };
+enum { CARRY_OVER = SIZE_TERMS, UNKNOWNS };
+enum { ROUNDS = 4, PRIOR_SAMPLES = 3 };
 
 #define PRIOR_DEVIATION 0.01
 #define MEDIAN_TO_DEVIATION                                                               \

@@ -101,7 +101,7 @@ static double predict_interval(struct size_model *model, const struct step *step
     int heaviest = 0;
 
     for (int i = 0; i < model->replicas; i++) {
-        double *work_s = &model->work_s[i * model->graph->count], sum_s = 0;
+        double *work_s = &model->work_s[(long)i * model->graph->count], sum_s = 0;
 
         for (int op = first; op < end; op++)
             sum_s += work_s[op] = predict_op(model, steps, i, op);
@@ -369,7 +369,8 @@ void size_model_start(struct size_model *model, bool timed)
 void size_model_learn(struct size_model *model, const struct step *steps)
 {
     bool slowed = any_slowed(model, steps), as_found = steps->order == ORDER_BASELINE;
-    bool fits = ++model->learnt < EARLY_STEPS || model->learnt % FIT_EVERY == 0;
+    long learnt = ++model->learnt;
+    bool fits = learnt < EARLY_STEPS || learnt % FIT_EVERY == 0;
 
     if (!slowed) {
         waits_learn(&model->waits, steps);

@@ -31,7 +31,7 @@ void waits_align(const struct waits *waits, const struct step *steps, double *ti
     int count = waits->graph->count;
 
     for (int i = 0; i < waits->replicas; i++)
-        memcpy(&time_s[i * count], steps[i].op_s, (size_t)count * sizeof *time_s);
+        memcpy(&time_s[(long)i * count], steps[i].op_s, (size_t)count * sizeof *time_s);
     for (int op = 0; op + 1 < count; op++) {
         bool in_layers = waits->ops[op].inside && waits->ops[op + 1].inside;
 
