@@ -1,4 +1,5 @@
-/* What fine-tuning on batches of varying length saves, beside an oracle and the best power limit.
+/*
+ * What fine-tuning on batches of varying length saves, beside an oracle and the best power limit.
  */
 #include "support/varying_job.h"
 

@@ -83,7 +83,7 @@ void ws_pass_end(ws_job *job, void *stream);
  * ws_step, as soon as the host knows the size, which may be long before the microbatch's passes.
  * `tokens` includes padding, and may be any measure that the work grows with. `sequences` is how
  * many rows they fill, or 0. A later call replaces the size, and one with 0 tokens withdraws it.
- * One other thread, such as a prefetcher's, may make these calls while passes are being marked.
+ * Any thread may make these calls while passes are being marked, but only one at a time.
  */
 void ws_microbatch_size(ws_job *job, int microbatch, double tokens, double sequences);
 

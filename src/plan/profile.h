@@ -68,7 +68,8 @@ double profile_top_power_w(const struct profile *profile);
 bool profile_copy(const struct profile *profile, struct arena *arena, struct profile *copy,
                   struct error *error);
 
-/* Copies a loop's profile, with a curve for each operation: its pass's, times its `scales` entry.
+/*
+ * Copies a loop's profile, with a curve for each operation: its pass's, times its `scales` entry.
  */
 bool profile_scale_ops(const struct profile *profile, const struct graph *graph,
                        const double *scales, struct arena *arena, struct profile *copy,

@@ -23,7 +23,8 @@
 
 enum { BEGINNING, END };
 
-/* On the critical path. Shorter segments are quicker to solve, but rounding loses a little in each.
+/*
+ * On the critical path. Shorter segments are quicker to solve, but rounding loses a little in each.
  */
 enum { SEGMENT_OPS = 256 };
 
@@ -140,7 +141,8 @@ static bool add_segments(struct relaxation *relaxation, const struct builder *bu
 
     for (int node = END; node != BEGINNING; node = builder->critical[node])
         arcs++;
-    /* One rank is quick to solve whole. All return arcs together must be shorter than a sentinel.
+    /*
+     * One rank is quick to solve whole. All return arcs together must be shorter than a sentinel.
      */
     int64_t most =
         relaxation->graph->ranks > 1 ? FLOW_UNBOUNDED / 4 / (relaxation->longest + 1) : 1;
@@ -314,7 +316,8 @@ static int64_t guess_price(struct relaxation *relaxation)
 
     for (struct segment *part = first; part < end; part++)
         part->early = part->shortest;
-    /* Building up flow against the limits is slow, so a first solve comes down from a high price.
+    /*
+     * Building up flow against the limits is slow, so a first solve comes down from a high price.
      */
     if (typical->flow == 0)
         solve_stretched(relaxation, uniform_price(relaxation));

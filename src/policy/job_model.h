@@ -78,7 +78,7 @@ struct job_model {
     struct job_setup job;           /* written by the arbiter */
     struct job_cap cap;             /* by the arbiter */
     struct tuning tuning;           /* by the tuner */
-    struct replica_balance balance; /* by the straggler control */
+    struct replica_balance balance; /* by the straggler control, unless it varies */
     bool learnt_under_cap;          /* by the cap control: a power cap slowed the probes */
     struct region_state regions;    /* by the region tuner */
     const struct history *history;  /* which lasts for the whole run, and names its own writers */

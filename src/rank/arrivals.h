@@ -31,12 +31,14 @@ double arrivals_read(const struct arrivals *arrivals, long step, int op); /* 0 i
 /* Whether any cell differs from `sent`. */
 bool arrivals_differ(const struct arrivals *arrivals, struct arrivals *sent);
 
-/* Writes as many of the cells that differ from `sent` as fit in the zeroed `bytes`, and notes them.
+/*
+ * Writes as many of the cells that differ from `sent` as fit in the zeroed `bytes`, and notes them.
  */
 void arrivals_export(const struct arrivals *arrivals, struct arrivals *sent, char *bytes,
                      size_t size);
 
-/* Cells that all other tables get too need not be sent back. If these are not such, `sent` is NULL.
+/*
+ * Cells that all other tables get too need not be sent back. If these are not such, `sent` is NULL.
  */
 void arrivals_import(struct arrivals *arrivals, struct arrivals *sent, const char *bytes,
                      size_t size);

@@ -19,6 +19,7 @@ enum { LEAST_SCALES = 4 };
 
 #define DOUBTED_DEVIATIONS 2
 #define UNKNOWN_DEVIATION 0.5 /* of a size, before any have been seen */
+#define MOST_SURPRISE 4       /* a forward pass that takes longer than that has held a pause */
 #define WORTH_POSTING 0.08    /* of a forward pass */
 #define WORTH_A_CHANGE 0.985  /* of the clock that was chosen before */
 
@@ -124,7 +125,8 @@ static struct forecast forecast_step(const struct balancer *balancer, struct pro
                              usual_scale(balancer, &progress.order->balance.sizes)};
 }
 
-/* An operation's work on a GPU of usual speed, and the relative deviation that is still in doubt.
+/*
+ * An operation's work on a GPU of usual speed, and the relative deviation that is still in doubt.
  */
 static struct estimate predict_op(const struct forecast *forecast, const struct op_entry *entry)
 {
@@ -196,7 +198,8 @@ static double work_between(const struct balancer *balancer, const struct clock_r
     return work_s + greater(to_s - from_s, 0);
 }
 
-/* A Kalman filter. The pass took `ratio` times its predicted work, at clocks said to add `added`.
+/*
+ * A Kalman filter. The pass took `ratio` times its predicted work, at clocks said to add `added`.
  */
 static void estimate_speed(struct speed_estimate *speed, double ratio, double added,
                            double deviation)
@@ -221,8 +224,10 @@ static void estimate_speed(struct speed_estimate *speed, double ratio, double ad
     speed->latest_load = trust < 1 ? ratio / slowing : speed->load;
 }
 
-/* When an operation could start: as the one before ended or the step began, and no wait lay
- * between. */
+/*
+ * When an operation could start: as the one before ended or the step began, and no wait lay
+ * between.
+ */
 static double free_since_s(const struct balancer *balancer, struct progress progress, int op)
 {
     const struct op_entry *before = op ? &progress.report->ops.items[op - 1] : NULL;
@@ -275,7 +280,7 @@ struct op_load balancer_end_pass(struct balancer *balancer, struct progress prog
     if (from_s == balancer->barrier_s)
         return load; /* it began with a wait, whose end is only an estimate */
     if (pass.pass == FORWARD)
-        balancer->surprises[pass.microbatch] = done_s / predicted_s;
+        balancer->surprises[pass.microbatch] = lesser(done_s / predicted_s, MOST_SURPRISE);
     else
         estimate_speed(&balancer->speed, (to_s - from_s) / predicted_s,
                        ((to_s - from_s) / done_s - 1) / balancer->speed.gain,
@@ -340,6 +345,13 @@ static void post_steps(struct forecast forecast, const struct op_list *done)
             post(&forecast, &(struct op_list){0});
 }
 
+/* Until a batch has been fetched, the time that passes is loading or a pause, and not its work. */
+static bool awaits_size(const struct forecast *forecast, struct op op)
+{
+    return forecast->order->balance.sizes.origin.tokens > 0 &&
+           size_of(forecast->balancer, forecast->step, op).tokens == 0;
+}
+
 /*
  * Where only a forward pass shows how heavy its microbatch is, the others would have to wait for
  * its end. So it is posted from time to time, as if it were just ending. Returns when to do so
@@ -351,8 +363,9 @@ static double post_running(struct balancer *balancer, struct progress progress,
     const struct op_list *done = &progress.report->ops;
     const struct op_entry *entry = &progress.order->ops.items[done->count];
 
-    if (done->count == progress.order->ops.count || entry->op.pass != FORWARD ||
-        entry->wait == WAITS_INSIDE || predict_op(forecast, entry).margin < WORTH_POSTING)
+    if (done->count == progress.order->ops.count || awaits_size(forecast, entry->op) ||
+        entry->op.pass != FORWARD || entry->wait == WAITS_INSIDE ||
+        predict_op(forecast, entry).margin < WORTH_POSTING)
         return INFINITY;
 
     double from_s = free_since_s(balancer, progress, done->count),
@@ -360,7 +373,7 @@ static double post_running(struct balancer *balancer, struct progress progress,
     double done_s =
         work_between(balancer, &progress.order->balance.response, 1, from_s, now_s, false);
 
-    balancer->surprises[entry->op.microbatch] = done_s / predicted_s;
+    balancer->surprises[entry->op.microbatch] = lesser(done_s / predicted_s, MOST_SURPRISE);
     FOR_INTERVALS(interval, &progress.order->ops, done->count)
     if (interval.next == done->count && interval.next < interval.end) {
         struct work left = predict(forecast, interval.next + 1, interval.end);
@@ -503,7 +516,8 @@ static int planned_mhz(const struct balancer *balancer, const struct balance_ter
     return INT_MAX;
 }
 
-/* A call holds up the next, so no clock is asked for that must rise again before the call is over.
+/*
+ * A call holds up the next, so no clock is asked for that must rise again before the call is over.
  */
 static int choose_mhz(const struct balancer *balancer, const struct balance_terms *terms,
                       int ordered_mhz, double now_s)

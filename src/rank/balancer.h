@@ -24,7 +24,8 @@ struct clock_change {
     int mhz, ordered_mhz;
 };
 
-/* This GPU's backward passes take `load` times the prediction, and `gain` times what a clock adds.
+/*
+ * This GPU's backward passes take `load` times the prediction, and `gain` times what a clock adds.
  */
 struct speed_estimate {
     double load, gain;

@@ -73,7 +73,8 @@ static bool sample_energy(struct meter *meter, double now_s)
     return true;
 }
 
-/* Times one clear fall at a time, from its request until a reading shows it. Returns 0 until then.
+/*
+ * Times one clear fall at a time, from its request until a reading shows it. Returns 0 until then.
  */
 static double time_fall(struct meter *meter, double core_mhz, double now_s)
 {

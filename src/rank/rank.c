@@ -248,11 +248,24 @@ static bool keeps_clock(const struct order *order)
     return order->lasts_s > 0;
 }
 
+/*
+ * A loop's plan goes round without a break, so there it is a step that lasts too long, such as one
+ * that holds an evaluation, which leaves the plan.
+ */
+static bool follows_plan(const struct rank *rank)
+{
+    const struct order *order = &rank->orders[0];
+    double step_s = rank->wait_timer.polled_s - rank->step_began_s;
+
+    return rank->on_plan && rank->whole && order->ops.count > 0 && !has_outgrown_order(rank) &&
+           !(keeps_clock(order) && step_s > order->lasts_s);
+}
+
 static struct progress progress_of(const struct rank *rank)
 {
     const struct order *order = &rank->orders[0];
-    bool balanced = order->balance.response.top_mhz && rank->balancer.arrivals && rank->on_plan &&
-                    rank->whole && rank->report.ops.count <= order->ops.count;
+    bool balanced = order->balance.response.top_mhz && rank->balancer.arrivals &&
+                    follows_plan(rank) && rank->report.ops.count <= order->ops.count;
 
     return (struct progress){balanced ? order : NULL, &rank->report, &rank->hello.gpu,
                              rank->step_began_s};
@@ -328,19 +341,13 @@ static bool is_handing_over(const struct rank *rank, int pass, double now_s)
     return !falls || past_s <= 2 * order->switch_s + OVERRUN * order->ops.items[pass].time_s;
 }
 
-/*
- * The clocks for the pass that is running or comes next. Outside the plan the GPU is left alone.
- * A loop's plan goes round without a break, so there it is a step that lasts too long, such as one
- * that holds an evaluation, which leaves the plan.
- */
+/* The clocks for the pass that is running or comes next. Outside the plan the GPU is left alone. */
 static struct clock_pair wanted_clocks(const struct rank *rank, double now_s)
 {
     const struct order *order = &rank->orders[0];
-    const struct op_list *plan = &order->ops;
     int next = rank->report.ops.count;
 
-    if (!rank->on_plan || !rank->whole || plan->count == 0 || has_outgrown_order(rank) ||
-        (keeps_clock(order) && now_s - rank->step_began_s > order->lasts_s))
+    if (!follows_plan(rank))
         return (struct clock_pair){0};
     if (is_handing_over(rank, next, now_s))
         next++;

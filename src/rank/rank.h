@@ -34,7 +34,8 @@ struct ended_step {
     bool missed; /* it may have ended long before that */
 };
 
-/* The highest clocks asked for, in periods of whole steps that outlast any change. INT_MAX is none.
+/*
+ * The highest clocks asked for, in periods of whole steps that outlast any change. INT_MAX is none.
  */
 struct clock_ceiling {
     double since_s;
@@ -96,7 +97,7 @@ void rank_open(struct rank *rank, const struct rank_options *options, double now
 /* Only the training thread calls this, and for a step only once the gate does not hold it. */
 void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *stream);
 
-/* The training thread gives the size of a microbatch in the step that it last marked. */
+/* Gives the size of a microbatch in the step that was marked last, from one thread at a time. */
 void rank_announce(struct rank *rank, int microbatch, struct batch_size size);
 
 /* Returns how long it is until the next poll is due. Poll `rank->meter` too. */

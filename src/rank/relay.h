@@ -104,8 +104,10 @@ size_t relay_prepare(struct relay *relay, bool leaving, double now_s);
 enum next_round { NO_ROUND, ROUND_AT_ONCE, ROUND_AFTER_PERIOD };
 enum next_round relay_receive(struct relay *relay, double now_s);
 
-/* Whether new arrivals make the next round due before its period is up. That is once a period at
- * most. */
+/*
+ * Whether new arrivals make the next round due before its period is up. That is once a period at
+ * most.
+ */
 bool relay_hurries(struct relay *relay, double now_s);
 
 /* Whether rank 0 knows of ranks that can reach the main session no other way. */

@@ -79,7 +79,8 @@ bool sim_is_persistent(const struct sim_world *world, const struct sim_gpu *gpu)
                                              : gpu->persistence == SIM_PERSISTENT;
 }
 
-/* nvml.h does not promise that a client of NVML alone keeps the driver loaded, so here none does.
+/*
+ * nvml.h does not promise that a client of NVML alone keeps the driver loaded, so here none does.
  */
 static void unload_if_unused(const struct sim_world *world, struct sim_gpu *gpu)
 {

@@ -1,4 +1,5 @@
-/* Data-parallel fine-tuning on batches of varying length, and what other methods would save on it.
+/*
+ * Data-parallel fine-tuning on batches of varying length, and what other methods would save on it.
  */
 #pragma once
 

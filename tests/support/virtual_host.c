@@ -117,7 +117,7 @@ static void launch_work(const struct host *host, struct op op)
     }
 }
 
-static void launch_pass(const struct host *host, struct op op)
+static void launch_pass(struct host *host, struct op op)
 {
     const struct work *work = &host->work;
     bool forward = op.pass == FORWARD;
@@ -129,13 +129,16 @@ static void launch_pass(const struct host *host, struct op op)
     if (op.stage - onward >= 0 && op.stage - onward < host->stages)
         assert_int_equal(ws_sim_receive(NULL, tag), 0);
     mark(host, MARK_BEGIN, op);
-    if (forward && host->scenario->sizes == SIZES_BY_MICROBATCH)
-        announce(host, op.microbatch);
     if (forward && host->scenario->waits_first)
         reduce(host, 0);
     /* A loop's hooks open its first pass as the optimizer ends, so that is where a pause lands. */
     if (is_loop(host) && forward && op.microbatch == 0 && work->pause_s > 0)
         launch(WS_SIM_FORWARD, work->pause_s);
+    if (forward && host->scenario->sizes == SIZES_BY_MICROBATCH && op.microbatch == 0 &&
+        work->pause_s > 0)
+        host->fetches_at = host->world->gpus[host->gpu].enqueued;
+    else if (forward && host->scenario->sizes == SIZES_BY_MICROBATCH)
+        announce(host, op.microbatch);
     if (host->scenario->launch_kernels)
         host->scenario->launch_kernels((int)host->steps - 1, op);
     else
@@ -196,6 +199,10 @@ void host_launch(struct host *host)
 {
     const struct sim_gpu *gpu = &host->world->gpus[host->gpu];
 
+    if (host->fetches_at && gpu->retired >= host->fetches_at) {
+        announce(host, 0);
+        host->fetches_at = 0;
+    }
     while (gpu->enqueued - gpu->retired < (host->scenario->keeps_pace ? 1 : SIM_QUEUE_DEPTH / 2) &&
            (host->next_op < host->end_op || gpu->retired >= host->step_start) && !is_paused(host)) {
         machine_use_gpu(host->gpu);

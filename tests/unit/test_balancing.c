@@ -1,10 +1,13 @@
-/* Data-parallel jobs on batches of varying length, in virtual time, judged by the simulator's
- * totals. */
+/*
+ * Data-parallel jobs on batches of varying length, in virtual time, judged by the simulator's
+ * totals.
+ */
 #include "support/varying_job.h"
 
 #include <math.h>
 
 #include "base/json.h"
+#include "sim/engine.h"
 
 enum { STEPS = 150, SEEDS = 3 };
 
@@ -193,6 +196,75 @@ TEST(gpus_of_different_speeds_on_a_noisy_host_with_evaluations_keep_to_the_slowd
     assert_int_equal(history->recalibrations, 0);
 }
 
+static void evaluate_for_long(int step, struct work *work)
+{
+    work->pause_s = step % 10 == 5 && step > 30 ? 20 : 0;
+}
+
+/* The Trainer fetches a batch only after its evaluation, which lies in the same forward pass. */
+TEST(a_long_evaluation_is_not_taken_for_a_long_batch)
+{
+    for (int i = 0; i < 2; i++) {
+        struct scenario scenario = varying(1);
+        double lost_s = 0;
+
+        scenario.setup.gpus = 4;
+        scenario.steps = 60;
+        scenario.keeps_pace = true;
+        scenario.sizes = i ? SIZES_BY_MICROBATCH : NO_SIZES;
+        scenario.shape_work = evaluate_for_long;
+        job_compare(&scenario, &runs);
+        for (int step = 35; step < scenario.steps; step += 10)
+            lost_s += runs.tuned.truth[step].time_s - runs.tuned.truth[step - 1].time_s -
+                      (runs.plain.truth[step].time_s - runs.plain.truth[step - 1].time_s);
+        assert_between(lost_s, -0.1, 0.1);
+    }
+}
+
+static struct power_cap lift_cap(long step, double now_s)
+{
+    (void)now_s;
+    return (struct power_cap){.limit_w = step < 40 ? 350 : 700, .top_w = 700};
+}
+
+TEST(a_job_without_sizes_leaves_its_safe_clock_when_a_cap_is_lifted)
+{
+    struct scenario scenario = varying(2);
+
+    scenario.setup.gpus = 4;
+    scenario.sizes = NO_SIZES;
+    scenario.slowdown = 0.05;
+    scenario.power_cap = lift_cap;
+    job_compare(&scenario, &runs);
+    assert_between(true_slowdown(&runs, 50, STEPS), 0, scenario.slowdown);
+    assert_between(true_saving(&runs, 70, STEPS), 0.1, 1);
+}
+
+static void grow_longer(int step, struct work *work)
+{
+    for (int gpu = 0; gpu < JOB_GPUS_MAX; gpu++)
+        work->length[gpu] = step < 10 ? 0.5 : 1;
+}
+
+TEST(a_job_that_cannot_be_controlled_reports_the_mean_of_its_own_steps)
+{
+    for (int i = 0; i < 2; i++) {
+        struct scenario scenario = varying(3);
+
+        scenario.setup.gpus = 2;
+        scenario.sizes = i ? SIZES_BY_STEP : NO_SIZES;
+        scenario.faults[0] = SIM_MIG;
+        scenario.shape_work = i ? grow_longer : NULL;
+        job_run(&scenario, &runs.tuned);
+        struct account account = ledger_headline(&history->ledger);
+        double step_s = runs.tuned.truth[STEPS - 1].time_s / STEPS;
+
+        assert_int_equal(runs.tuned.obstacles, 1);
+        assert_in_range(account.baseline.time_s.count, STEPS / 2, STEPS);
+        assert_near(account.baseline.time_s.mean / step_s, 1, 0.1);
+    }
+}
+
 static void end_epochs_short(int step, struct work *work)
 {
     work->length[0] = step % 20 == 19 ? 0.5 : 1;
@@ -263,6 +335,9 @@ RUN_TESTS(T(eight_h100s_save_a_fifth_with_quick_changes_and_most_of_that_with_sl
           T(sizes_that_do_not_match_the_work_cost_no_time),
           T(a_node_hears_of_the_other_late_or_never_and_holds_up_neither),
           T(gpus_of_different_speeds_on_a_noisy_host_with_evaluations_keep_to_the_slowdown),
+          T(a_long_evaluation_is_not_taken_for_a_long_batch),
+          T(a_job_without_sizes_leaves_its_safe_clock_when_a_cap_is_lifted),
+          T(a_job_that_cannot_be_controlled_reports_the_mean_of_its_own_steps),
           T(one_short_batch_an_epoch_leaves_a_steady_job_steady),
           T(an_exposed_all_reduce_is_planned_for_at_the_clock_that_it_runs_at),
           T(the_summary_shows_each_rank_before_and_after))

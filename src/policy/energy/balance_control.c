@@ -22,18 +22,15 @@ enum { FIRST_STEPS = 3, ODD_STEPS_MAX = 4, LEAST_LAGS = 8, LOADS_A_STEP = 4 };
 #define LEAST_MARGIN 0.3
 #define MOST_MARGIN 200
 #define MARGIN_GAIN 0.03
-#define UNSEEN_ERROR                                                                             \
-    1.4                 /* times that of the heaviest, which alone shows it in a pass that waits \
-                         */
-#define PROBE_ERROR 4   /* in the time that a clock adds, over the error in one pass */
-#define LONG_TAIL 1.2   /* times its deviation, since a change can take much longer than usual */
-#define LOSS_SHARE 0.2  /* of the allowed slowdown, besides what the plan leaves of its own */
-#define MOST_LOSS 0.005 /* a smaller margin saves less than the plan could with that time */
+#define UNSEEN_ERROR 1.4 /* times the heaviest's, which alone shows in a pass that waits */
+#define PROBE_ERROR 4    /* in the time that a clock adds, over the error in one pass */
+#define LONG_TAIL 1.2    /* times its deviation, since a change can take much longer than usual */
+#define LOSS_SHARE 0.2   /* of the allowed slowdown, besides what the plan leaves of its own */
+#define MOST_LOSS 0.005  /* a smaller margin saves less than the plan could with that time */
 
-#define LOWEST_SHARE 0.55   /* of the clock as found, where no profile says how low it pays to go */
-#define NO_GAIN 0.01        /* of a pass's energy */
-#define UNTIMED_LAG_S 0.1   /* until some changes have been seen */
-#define SAMPLE_DELAY_S 0.01 /* half the time between two readings of the clock */
+#define LOWEST_SHARE 0.55 /* of the clock as found, where no profile says how low it pays to go */
+#define NO_GAIN 0.01      /* of a pass's energy */
+#define UNTIMED_LAG_S 0.1 /* until some changes have been seen */
 
 bool balance_control_open(struct balance_control *control, const struct job_model *model,
                           struct replica_balance *balance, struct balance_history *history,
@@ -103,7 +100,8 @@ static bool work_varies(struct balance_control *control, const struct step *step
     return (differs && steps->index < FIRST_STEPS) || control->odd_steps == ODD_STEPS_MAX;
 }
 
-/* Whether forward passes differ from what their sizes explain, in a way that backward ones share.
+/*
+ * Whether forward passes differ from what their sizes explain, in a way that backward ones share.
  */
 static bool is_unexplained(const struct size_curves *curves)
 {
@@ -127,8 +125,8 @@ static bool gather(struct balance_control *control, const struct step *steps, st
     control->sizes.reference[control->gathered++] = copies;
     if (control->gathered == REFERENCE_STEPS) {
         size_model_start(&control->sizes, false);
-        control->timed |= job_can_balance(job) && is_unexplained(&control->sizes.curves);
-        if (control->timed)
+        control->by_forward |= job_can_balance(job) && is_unexplained(&control->sizes.curves);
+        if (control->by_forward)
             size_model_start(&control->sizes, true);
         control->stage = SCALING;
         control->next = control->sizes.reference;
@@ -152,8 +150,8 @@ static bool may_balance(const struct balance_control *control)
 
     if (control->stage != SCALING || !job_can_balance(&model->job))
         return false;
-    return control->timed ? model->tuning.phase == SAFE_CLOCK && !any_waits(&control->sizes)
-                          : tuning_has_plan(&model->tuning);
+    return control->by_forward ? model->tuning.phase == SAFE_CLOCK && !any_waits(&control->sizes)
+                               : tuning_has_plan(&model->tuning);
 }
 
 /*
@@ -283,7 +281,8 @@ static double deviations_for(double excess)
     return (sqrt(square(1.25) + 4 * 0.34 * exponent) - 1.25) / (2 * 0.34);
 }
 
-/* Where losses cannot all be measured, each slowed replica that could be last is allowed a share.
+/*
+ * Where losses cannot all be measured, each slowed replica that could be last is allowed a share.
  */
 static double least_margin(const struct balance_control *control)
 {
@@ -295,8 +294,10 @@ static double least_margin(const struct balance_control *control)
                             : 0;
 }
 
-/* At the end of each interval, a rise that comes late or a fall that comes early slows the
- * heaviest. */
+/*
+ * At the end of each interval, a rise that comes late or a fall that comes early slows the
+ * heaviest.
+ */
 static double choose_lead_s(const struct balance_control *control, double deviation_s)
 {
     const struct size_model *sizes = &control->sizes;
@@ -309,7 +310,8 @@ static double choose_lead_s(const struct balance_control *control, double deviat
     return deviation_s * deviations_for(allowed_s / (2 * intervals * deviation_s));
 }
 
-/* Readings of the clock show how late a change acts, and correct the probes if it is much later
+/*
+ * Readings of the clock show how late a change acts, and correct the probes if it is much later
  * still.
  */
 static void set_terms(struct balance_control *control)
@@ -321,11 +323,10 @@ static void set_terms(struct balance_control *control)
     terms->sizes = control->sizes.curves;
     terms->call_s = balance_control_call_s(control);
     terms->margin = greater(control->margin, least_margin(control));
-    if (control->timed) {
+    if (control->by_forward) {
         assume_response(control);
         terms->stretch = 0;
-        terms->switch_s = control->lags_s.added < LEAST_LAGS ? fmax(lag_s, UNTIMED_LAG_S)
-                                                             : lag_s + SAMPLE_DELAY_S;
+        terms->switch_s = control->lags_s.added < LEAST_LAGS ? fmax(lag_s, UNTIMED_LAG_S) : lag_s;
         terms->lead_s = choose_lead_s(control, SETTLING_JITTER * terms->switch_s +
                                                    SWITCH_JITTER * terms->call_s);
     } else {
@@ -345,17 +346,19 @@ bool balance_control_observe(struct balance_control *control, const struct step 
                              bool *restarts, struct error *error)
 {
     const struct job_model *model = control->model;
-    bool timed = model->tuning.phase == SAFE_CLOCK && job_can_balance(&model->job);
+    bool by_forward = model->tuning.phase == STOPPED
+                          ? control->by_forward
+                          : model->tuning.phase == SAFE_CLOCK && job_can_balance(&model->job);
 
     control->latest_steps = steps;
     control->next = control->end = &control->latest_steps;
-    *restarts =
-        timed != control->timed || (control->stage == STEADY && graph_is_loop(model->job.graph) &&
-                                    work_varies(control, steps));
+    *restarts = by_forward != control->by_forward ||
+                (control->stage == STEADY && graph_is_loop(model->job.graph) &&
+                 work_varies(control, steps));
     if (*restarts) {
         arena_free(&control->reference_arena);
         control->stage = GATHERING;
-        control->timed = timed;
+        control->by_forward = by_forward;
         control->gathered = 0;
         control->balance->varies = true;
     }
@@ -366,7 +369,10 @@ bool balance_control_observe(struct balance_control *control, const struct step 
         return true;
     if (may_balance(control) && tuning_find_plan(&model->tuning, steps->order))
         follow_balanced(control, steps);
-    size_model_learn(&control->sizes, steps);
+
+    bool may_be_capped =
+        model->cap.lowered && tuning_has_plan(&model->tuning) && !model->learnt_under_cap;
+    size_model_learn(&control->sizes, steps, steps->order == ORDER_BASELINE && !may_be_capped);
     return true;
 }
 
@@ -520,7 +526,7 @@ static struct step scale_step(const struct balance_control *control, const struc
             work_s += scale_interval(control, steps, first, op + 1, &removed_s);
             first = op + 1;
         }
-    if (control->timed) { /* so that only a pause makes a step's first pass look long */
+    if (control->by_forward) { /* so that only a pause makes a step's first pass look long */
         double opening_s = parts.op_s[0] * sizes->ops[1].found_s / parts.op_s[1];
 
         removed_s += parts.op_s[0] - opening_s;

@@ -19,7 +19,7 @@ struct balance_control {
     int odd_steps; /* grows while steps differ, and shrinks while they do not */
     int latest_order;
     double latest_tokens, *latest_s; /* the first microbatch's, and each replica's last pass's */
-    bool timed; /* the reference steps are gathered for a job that sizes do not explain */
+    bool by_forward; /* the reference steps are gathered for a job that sizes do not explain */
     int gathered;
 
     struct size_model sizes;
@@ -40,7 +40,8 @@ bool balance_control_open(struct balance_control *control, const struct job_mode
                           struct error *error);
 void balance_control_close(struct balance_control *control);
 
-/* Takes a step of each replica. Sets `restarts` if the steps to come will not compare with earlier.
+/*
+ * Takes a step of each replica. Sets `restarts` if the steps to come will not compare with earlier.
  */
 bool balance_control_observe(struct balance_control *control, const struct step *steps,
                              bool *restarts, struct error *error);
@@ -59,14 +60,14 @@ static inline bool balance_control_wants_baseline(const struct balance_control *
 /* Whether it has found that no size explains the steps, so that probing them would be of no use. */
 static inline bool balance_control_wants_safe_clock(const struct balance_control *control)
 {
-    return control->stage == SCALING && control->timed && control->sizes.learnt == 0 &&
+    return control->stage == SCALING && control->by_forward && control->sizes.learnt == 0 &&
            control->model->tuning.phase != SAFE_CLOCK && control->model->tuning.phase != STOPPED;
 }
 
 /* Whether replicas still differ by chance, which the heaviest's steps alone may not show. */
 static inline bool balance_control_sees_variation(const struct balance_control *control)
 {
-    return control->timed &&
+    return control->by_forward &&
            (control->stage != SCALING ||
             control->sizes.curves.kinds[FIRST_FORWARD].deviation > MOST_VARIATION / 2);
 }

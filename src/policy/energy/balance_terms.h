@@ -10,7 +10,8 @@ enum { MICROBATCHES_MAX = 128, BALANCED_OPS_MAX = 2 * MICROBATCHES_MAX + 1, RESP
 /* Where ranks wait for each other: nowhere near an operation, inside it, or as the next begins. */
 enum op_wait { NO_WAIT, WAITS_INSIDE, WAITS_AFTER };
 
-/* The time that a lower clock adds to a pass, as a share. Its knots are evenly spaced in 1/clock.
+/*
+ * The time that a lower clock adds to a pass, as a share. Its knots are evenly spaced in 1/clock.
  */
 struct clock_response {
     int top_mhz, low_mhz; /* of the GPU as found, and the lowest that is worth using */

@@ -114,7 +114,7 @@ static enum cap_effect observe_learning(struct cap_control *control, const struc
         control->probed_w = *control->learnt_under_cap ? control->most_w : INFINITY;
     if (phase == PROBING && step->order != ORDER_BASELINE)
         return moved && limited ? CAP_LIMITED_STEP : CAP_NO_EFFECT;
-    if ((phase == MEASURING || phase == PROBING) && moved) {
+    if (phase != STOPPED && moved) {
         begin_learning(control);
         control->claim_until = step->index + 1;
         return drop_baseline(control);

@@ -88,7 +88,8 @@ static double slowdown_of(const struct guard *guard, struct reference baseline, 
     return (span_s - baseline.span_s) / guard->step_s;
 }
 
-/* If this step fills its group, makes `span_s` the group's mean and returns how many steps it had.
+/*
+ * If this step fills its group, makes `span_s` the group's mean and returns how many steps it had.
  */
 static long fill_group(struct tally *group, double *span_s)
 {
@@ -207,8 +208,7 @@ struct verdict guard_verdict(const struct guard *guard)
 #define THROTTLED_MARGIN 0.003
 #define TYPICAL_SLACK 0.05
 #define STRETCH_MAX 100
-#define PROBED_RANGE \
-    0.5 /* in top clock over clock: about how far the probes lie from the baseline */
+#define PROBED_RANGE 0.5 /* about how far the probes lie from the baseline, in 1/clock */
 
 static double first_aim(const struct safety_margin *margin)
 {

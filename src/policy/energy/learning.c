@@ -21,9 +21,7 @@ static const struct step_stats_length BASELINE = {4, 1.5};
 #define METERING_S 0.02    /* how far the energy counter's updates may be misplaced in time */
 #define LEAST_JUMP 0.05
 #define MOST_JUMP 0.1
-#define SAMPLING_ERROR                                                        \
-    2.0 /* over the number of steps: how far their variation is off by chance \
-         */
+#define SAMPLING_ERROR 2.0 /* over the steps' number: the error in their variation */
 #define PRECISION 0.005
 
 bool learning_create(const struct graph *graph, struct clocks offered, struct arena *arena,

@@ -39,7 +39,8 @@ bool learning_is_throttled(const struct learning *learning);
 /* Whether there are enough baseline steps to go on. Work that keeps changing needs more. */
 bool learning_has_baseline(const struct learning *learning, int restarts);
 
-/* Whether there are enough of these baseline steps to judge a plan by. Noisy ones need a few more.
+/*
+ * Whether there are enough of these baseline steps to judge a plan by. Noisy ones need a few more.
  */
 bool learning_can_judge_by(const struct step_stats *stats, double slowdown);
 
@@ -67,7 +68,8 @@ bool learning_is_quicker(const struct learning *learning, const struct step *ste
 bool learning_excuses(struct learning *learning, const struct step_stats *recent,
                       const struct step *step);
 
-/* Adds a step to a probe's statistics. Either it or a single earlier one may prove to be a stall.
+/*
+ * Adds a step to a probe's statistics. Either it or a single earlier one may prove to be a stall.
  */
 void learning_add_probed(struct learning *learning, struct step_stats *probe,
                          const struct step *step);
@@ -84,7 +86,8 @@ long learning_metered_steps(const struct learning *learning);
 /* The noise that a plan for this pipeline should expect. */
 struct jitter learning_jitter(const struct learning *learning, const struct pipeline *pipeline);
 
-/* Whether enough of the probes' steps ran undisturbed, and below the baseline, to calibrate from.
+/*
+ * Whether enough of the probes' steps ran undisturbed, and below the baseline, to calibrate from.
  */
 bool learning_has_enough(const struct learning *learning);
 

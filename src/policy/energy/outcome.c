@@ -34,6 +34,7 @@ static struct account with_doubtful(const struct ledger *ledger)
     step_tally_merge(&account.tuned, &ledger->doubtful.tuned);
     step_tally_merge(&account.used, &ledger->doubtful.used);
     step_tally_merge(&account.weights, &ledger->doubtful.weights);
+    step_tally_merge(&account.unscaled, &ledger->doubtful.unscaled);
     return account;
 }
 
@@ -53,9 +54,12 @@ static void resize(struct tally *baseline, struct tally *probing, struct tally *
     multiply(tuned, used->mean / tuned->mean);
 }
 
-/* The baseline becomes that of steps with the tuned steps' sizes. */
+/* The baseline becomes that of steps with the tuned steps' sizes, if there are any. */
 static struct account at_real_size(struct account account)
 {
+    if (account.unscaled.time_s.count && !account.used.time_s.count &&
+        !account.probing.time_s.count)
+        account.baseline = account.unscaled;
     resize(&account.baseline.time_s, &account.probing.time_s, &account.tuned.time_s,
            &account.used.time_s, &account.weights.time_s);
     resize(&account.baseline.energy_j, &account.probing.energy_j, &account.tuned.energy_j,
@@ -101,6 +105,8 @@ void ledger_add(struct ledger *ledger, enum step_kind kind, bool doubtful, const
         step_tally_add(&account->tuned, time_s, energy_j);
     else if (kind == PROBE_STEP)
         step_tally_add(&account->probing, time_s, energy_j);
+    if (scaled && kind == BASELINE_STEP)
+        step_tally_add(&account->unscaled, scaling->used.time_s, scaling->used.energy_j);
     if (scaled && (kind == PLANNED_STEP || was_planned)) {
         step_tally_add(&account->used, scaling->used.time_s, scaling->used.energy_j);
         step_tally_add(&account->weights, scaling->weight.time_s,

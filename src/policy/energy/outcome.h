@@ -12,7 +12,7 @@ struct step_tally {
 
 /*
  * The steps of one workload. Where they vary in size, the tallies hold them scaled to the reference
- * size, and the last two then give the means their real size.
+ * size, and the last three then give the means their real size.
  */
 struct account {
     struct step_tally baseline; /* on the GPUs as found, whenever they ran */
@@ -25,6 +25,7 @@ struct account {
     struct step_tally block;  /* the one that is being filled */
 
     struct step_tally used, weights; /* of the tuned steps: see struct scaling */
+    struct step_tally unscaled;      /* the baseline steps, as they were measured */
 };
 
 struct ledger {

@@ -1,5 +1,7 @@
-/* The clock for steps that vary too much to plan for, which cannot slow them beyond what is
- * allowed. */
+/*
+ * The clock for steps that vary too much to plan for, which cannot slow them beyond what is
+ * allowed.
+ */
 #pragma once
 
 #include "policy/job_model.h"

@@ -17,16 +17,15 @@ enum { CARRY_OVER = SIZE_TERMS, UNKNOWNS };
 enum { ROUNDS = 4, PRIOR_SAMPLES = 3 };
 
 #define PRIOR_DEVIATION 0.01
-#define MEDIAN_TO_DEVIATION                                                               \
-    1.05                 /* from the median difference of two samples, to one's deviation \
-                          */
-#define CAUCHY_WIDTH 2.4 /* in deviations, which keeps 95% of the precision */
+#define MEDIAN_TO_DEVIATION 1.05 /* from the median difference of two samples */
+#define CAUCHY_WIDTH 2.4         /* in deviations, which keeps 95% of the precision */
 
 struct prior {
     double mean[UNKNOWNS], deviation[UNKNOWNS];
 };
 
-/* Time grows nearly as the tokens do. Less is assumed, so that a light rank is taken for heavier.
+/*
+ * Time grows nearly as the tokens do. Less is assumed, so that a light rank is taken for heavier.
  */
 static const struct prior backward_prior = {{0.75, 0.5, 0, 0.5}, {0.5, 0.7, 0.5, 0.7, 0.3, 0.5}};
 
@@ -129,7 +128,8 @@ static double fit_curve(const struct size_fit *fit, enum size_kind kind, const s
     return x[CARRY_OVER];
 }
 
-/* The backward curve is fitted twice, since what it takes from the forward pass needs their curves.
+/*
+ * The backward curve is fitted twice, since what it takes from the forward pass needs their curves.
  */
 void size_fit_solve(const struct size_fit *fit, struct size_curves *curves)
 {

@@ -81,7 +81,7 @@ static double predict_op(const struct size_model *model, const struct step *step
 {
     double work_s = model->ops[op].found_s * size_model_scale(model, steps, replica, op);
 
-    if (!model->waits.timed)
+    if (!model->waits.by_forward)
         return work_s;
     if (model->graph->ops[op].pass == FORWARD && !model->waits.ops[op].inside)
         return work_s * surprise_of(model, steps, replica, op);
@@ -92,8 +92,10 @@ static double predict_op(const struct size_model *model, const struct step *step
                                       model->curves.carry_over);
 }
 
-/* Returns how long the interval of these operations takes, and adds up all replicas' work in it, by
- * its activity. */
+/*
+ * Returns how long the interval of these operations takes, and adds up all replicas' work in it, by
+ * its activity.
+ */
 static double predict_interval(struct size_model *model, const struct step *steps, int first,
                                int end, double *all_s)
 {
@@ -155,7 +157,8 @@ static void add_load(struct replica_model *replica, double load, double deviatio
     replica->load = is_clear ? loads.mean : 1;
 }
 
-/* Loads are compared within a step, so that what slows all replicas is left for the tuner to see.
+/*
+ * Loads are compared within a step, so that what slows all replicas is left for the tuner to see.
  */
 static void add_loads(struct size_model *model, const struct step *steps)
 {
@@ -171,7 +174,7 @@ static void add_loads(struct size_model *model, const struct step *steps)
                 found_s += size_model_time_s(model, i, op);
                 predicted_s += model->ops[op].found_s * scale_of(model, &steps[i], op);
             }
-        if (model->waits.timed || !(found_s > 0))
+        if (model->waits.by_forward || !(found_s > 0))
             return;
         sorted[i] = loads[i] = found_s / predicted_s;
     }
@@ -182,8 +185,10 @@ static void add_loads(struct size_model *model, const struct step *steps)
                        curves->carry_over * curves->kinds[FIRST_FORWARD].deviation));
 }
 
-/* The replica that shows an operation's work. Waiting only adds time, so it is the one that took
- * least. */
+/*
+ * The replica that shows an operation's work. Waiting only adds time, so it is the one that took
+ * least.
+ */
 static int find_unhindered(const struct size_model *model, const struct step *steps, int op)
 {
     double least_s = INFINITY;
@@ -257,7 +262,8 @@ static void set_levels(struct size_model *model)
         of_op->found_s = greater(window_tally(&of_op->times_s, LEVEL_STEPS).mean, 1e-7);
 }
 
-/* However the curves change, the reference steps keep their scale, so old steps compare with new.
+/*
+ * However the curves change, the reference steps keep their scale, so old steps compare with new.
  */
 static void fit_curves(struct size_model *model)
 {
@@ -345,11 +351,12 @@ static void learn_reference(struct size_model *model)
     set_levels(model);
 }
 
-/* The curves, the loads and who was heaviest each depend on the others, so it takes a few rounds.
+/*
+ * The curves, the loads and who was heaviest each depend on the others, so it takes a few rounds.
  */
-void size_model_start(struct size_model *model, bool timed)
+void size_model_start(struct size_model *model, bool by_forward)
 {
-    model->waits.timed = timed;
+    model->waits.by_forward = by_forward;
     memset(model->waits.ops, 0, (size_t)model->graph->count * sizeof *model->waits.ops);
     model->curves = size_curves_assume(find_origin(model));
     model->learnt = 0;
@@ -366,9 +373,9 @@ void size_model_start(struct size_model *model, bool timed)
     cost_reference(model);
 }
 
-void size_model_learn(struct size_model *model, const struct step *steps)
+void size_model_learn(struct size_model *model, const struct step *steps, bool as_found)
 {
-    bool slowed = any_slowed(model, steps), as_found = steps->order == ORDER_BASELINE;
+    bool slowed = any_slowed(model, steps);
     long learnt = ++model->learnt;
     bool fits = learnt < EARLY_STEPS || learnt % FIT_EVERY == 0;
 

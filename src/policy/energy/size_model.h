@@ -31,7 +31,7 @@ struct replica_model {
 struct size_model {
     const struct graph *graph;
     int replicas;
-    struct waits waits; /* if it is `timed`, each forward pass is taken as it was measured */
+    struct waits waits; /* if it is `by_forward`, each forward pass is taken as it was measured */
 
     struct size_curves curves;
     struct op_model *ops;
@@ -54,10 +54,10 @@ bool size_model_create(const struct graph *graph, int replicas, struct arena *ar
                        struct size_model *model, struct error *error);
 
 /* Forgets all that was learnt, and learns the reference steps, which the caller has set. */
-void size_model_start(struct size_model *model, bool timed);
+void size_model_start(struct size_model *model, bool by_forward);
 
 /* The functions below take a step of each replica. */
-void size_model_learn(struct size_model *model, const struct step *steps);
+void size_model_learn(struct size_model *model, const struct step *steps, bool as_found);
 
 /* Energy is that of a mean replica, in seconds of work: waiting counts as a share of working. */
 struct cost size_model_predict(struct size_model *model, const struct step *steps);
@@ -73,8 +73,10 @@ static inline double size_model_time_s(const struct size_model *model, int repli
     return model->time_s[replica * model->graph->count + op];
 }
 
-/* The predicted work, over the operation's time at the reference size. It leaves out what was
- * measured. */
+/*
+ * The predicted work, over the operation's time at the reference size. It leaves out what was
+ * measured.
+ */
 double size_model_scale(const struct size_model *model, const struct step *steps, int replica,
                         int op);
 

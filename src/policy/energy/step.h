@@ -19,7 +19,8 @@ struct op_load {
     double slowed;  /* the share that the rank added, beyond its order, to arrive with the others */
 };
 
-/* How a step of varying size compares with one of the reference size. It is zero in a steady job.
+/*
+ * How a step of varying size compares with one of the reference size. It is zero in a steady job.
  */
 struct scaling {
     struct cost used;   /* by the whole job, as measured */

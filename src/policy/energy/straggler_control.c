@@ -84,7 +84,8 @@ static bool plan_level(struct straggler_control *control, int level, struct erro
     double slowdown = (pow(LEVEL_RATIO, level) - 1) * top->arrival_s / top->cost.time_s;
     struct plan plan;
 
-    /* A straggler's optimizer runs as found, so what the plan adds to the others' is made up here.
+    /*
+     * A straggler's optimizer runs as found, so what the plan adds to the others' is made up here.
      */
     for (int op = 0; op < job->graph->count; op++)
         if (job->graph->ops[op].pass == OPTIMIZER)

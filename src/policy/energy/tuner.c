@@ -288,15 +288,16 @@ void tuner_forget_baseline(struct tuner *tuner)
         tuner->keeps_probes = true;
     }
     ledger_close(&tuner->history->ledger);
-    if (tuner->tuning->phase == SAFE_CLOCK || tuner->tuning->phase == STOPPED)
-        return;
     step_stats_clear(&tuner->tuning->learning.baseline);
     tuner->tuning->phase = MEASURING;
 }
 
 void tuner_forget_steps(struct tuner *tuner)
 {
-    tuner_forget_baseline(tuner);
+    if (tuner->tuning->phase == SAFE_CLOCK || tuner->tuning->phase == STOPPED)
+        ledger_close(&tuner->history->ledger);
+    else
+        tuner_forget_baseline(tuner);
     tuner->keeps_probes = false;
 }
 
@@ -385,7 +386,8 @@ static bool watch(struct tuner *tuner, const struct step *step, struct error *er
     tuner->unexpected_steps =
         is_unexpected(tuner, step, UNEXPECTED_WORK) ? tuner->unexpected_steps + 1 : 0;
 
-    /* A single unexpected step is the job's doing, such as a long batch. A second counts for both.
+    /*
+     * A single unexpected step is the job's doing, such as a long batch. A second counts for both.
      */
     if (planned && tuner->unexpected_steps == 2)
         guard_see_planned(&tuner->guard, step->span_s);

@@ -58,11 +58,15 @@ void tuner_set_seen_switch_s(struct tuner *tuner, double switch_s);
 /* Plans again from the profile and the switch time as they now are. Call it only while PLANNED. */
 bool tuner_replan(struct tuner *tuner, struct error *error);
 
-/* Measures the baseline again, since the GPUs as found have changed speed. Whole probes are kept.
+/*
+ * Measures the baseline again, since the GPUs as found have changed speed. Whole probes are kept.
  */
 void tuner_forget_baseline(struct tuner *tuner);
 
-/* The same, for its probes too. */
+/*
+ * The same for its probes too, since the steps are measured otherwise from now on. A safe clock
+ * stays.
+ */
 void tuner_forget_steps(struct tuner *tuner);
 
 /* Gives up planning until the steps settle. It needs a baseline. */

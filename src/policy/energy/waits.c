@@ -51,7 +51,7 @@ static double spread_of(const struct waits *waits, const struct step *steps, int
     struct tally work = {0};
 
     for (int i = 0; i < waits->replicas; i++)
-        tally_add(&work, waits->timed ? steps[i].op_s[op] : steps[i].loads[op].size.tokens);
+        tally_add(&work, waits->by_forward ? steps[i].op_s[op] : steps[i].loads[op].size.tokens);
     return fmax(tally_deviation(&work) / work.mean, 0);
 }
 
@@ -61,7 +61,7 @@ static double amount_of(const struct waits *waits, const struct step *step, int 
     int other =
         waits->graph->ops[op].pass == FORWARD ? min_int(op + 1, waits->graph->count - 1) : op - 1;
 
-    return waits->timed ? step->op_s[other] : step->loads[op].size.tokens;
+    return waits->by_forward ? step->op_s[other] : step->loads[op].size.tokens;
 }
 
 /* An operation's time for each unit of work: over all replicas, and on the one that took least. */
@@ -112,19 +112,28 @@ static void find_wait_before(struct waits *waits, const struct step *steps, int 
     of_op[-1].after = !of_op[-1].inside && misfit < TOGETHER;
 }
 
+static bool has_amounts(const struct waits *waits, const struct step *steps, int op)
+{
+    for (int i = 0; i < waits->replicas; i++)
+        if (!(amount_of(waits, &steps[i], op) > 0))
+            return false;
+    return true;
+}
+
 void waits_learn(struct waits *waits, const struct step *steps)
 {
     double widest = 0;
 
-    for (int op = 0; waits->timed && op < waits->graph->count; op++)
+    for (int op = 0; waits->by_forward && op < waits->graph->count; op++)
         if (waits->graph->ops[op].pass != OPTIMIZER)
             widest = greater(widest, spread_of(waits, steps, op));
     for (int op = 0; op < waits->graph->count; op++) {
         struct op_waits *of_op = &waits->ops[op];
-        double spread = waits->timed ? widest : spread_of(waits, steps, op);
+        double spread = waits->by_forward ? widest : spread_of(waits, steps, op);
         struct tally ends_s = {0}, amounts = {0};
 
-        if (spread < LEAST_SPREAD || waits->graph->ops[op].pass == OPTIMIZER)
+        if (spread < LEAST_SPREAD || waits->graph->ops[op].pass == OPTIMIZER ||
+            !has_amounts(waits, steps, op))
             continue;
         for (int i = 0; i < waits->replicas; i++) {
             tally_add(&ends_s, steps[i].start_s[op] + steps[i].op_s[op]);
@@ -133,7 +142,7 @@ void waits_learn(struct waits *waits, const struct step *steps)
         double work_s = amounts.mean * find_rates(waits, steps, op, 0).least;
         window_add(&of_op->spreads, fmax(tally_deviation(&ends_s) / (spread * work_s), 0));
         of_op->inside = window_median(&of_op->spreads, WINDOW_SIZE) < TOGETHER;
-        if (op > 0)
+        if (op > 0 && has_amounts(waits, steps, op - 1))
             find_wait_before(waits, steps, op);
     }
 }

@@ -14,7 +14,7 @@ struct op_waits {
 struct waits {
     const struct graph *graph;
     int replicas;
-    bool timed; /* sizes say too little, so only times show how the replicas' work differs */
+    bool by_forward; /* sizes say too little, so only times show how the replicas' work differs */
     struct op_waits *ops; /* which start zeroed */
 };
 
