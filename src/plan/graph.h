@@ -58,6 +58,12 @@ static inline bool graph_is_loop(const struct graph *graph)
     return graph->stages == 1;
 }
 
+/* A loop's last operation before its optimizer. */
+static inline int graph_last_pass(const struct graph *graph)
+{
+    return graph->count - 1 - (graph->count > 1 && graph->ops[graph->count - 1].pass == OPTIMIZER);
+}
+
 /* The most operations that one rank runs. */
 int graph_longest_rank(const struct graph *graph);
 

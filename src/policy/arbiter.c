@@ -306,7 +306,7 @@ static void adapt_to_sizes(const struct arbiter *arbiter, const struct replica_d
     if (arbiter->model.job.graph->ops[op].pass != OPTIMIZER)
         of_op->handover_s = INFINITY;
     else if (op > 0 && of_op->handover_s > 0 &&
-             of_op->handover_s < LONG_CALL * balance_control_call_s(balance))
+             of_op->handover_s < LONG_CALL * balance_planner_call_s(&balance->planner))
         of_op->core_mhz = directive->clocks.core_mhz[op - 1];
     if (directive->balance) {
         of_op->found_s = balance->sizes.ops[op].found_s;

@@ -1,36 +1,15 @@
 /*
  * A scaled step follows the heaviest replica through each interval, and takes out what its size
  * added. So time that a slowed replica cost the others stays in, for the guard to see.
- *
- * The margin is set by what slowed replicas are measured to cost. It grows by a fixed factor for
- * each bit of time lost, and shrinks by another in each step. Over a run the two cancel, so the
- * mean loss is the one aimed for, however the errors are distributed.
  */
 #include "policy/energy/balance_control.h"
 
 #include <math.h>
 
-#include "policy/energy/forecast.h"
-#include "policy/energy/switch_timer.h"
-
-enum { FIRST_STEPS = 3, ODD_STEPS_MAX = 4, LEAST_LAGS = 8, LOADS_A_STEP = 4 };
+enum { FIRST_STEPS = 3, ODD_STEPS_MAX = 4, LOADS_A_STEP = 4 };
 
 #define ALIKE 0.01 /* sizes that differ by less */
 #define JUMP 0.06  /* in a pass's time from one step to the next, which is more than noise */
-
-#define FIRST_MARGIN 1.2
-#define LEAST_MARGIN 0.3
-#define MOST_MARGIN 200
-#define MARGIN_GAIN 0.03
-#define UNSEEN_ERROR 1.4 /* times the heaviest's, which alone shows in a pass that waits */
-#define PROBE_ERROR 4    /* in the time that a clock adds, over the error in one pass */
-#define LONG_TAIL 1.2    /* times its deviation, since a change can take much longer than usual */
-#define LOSS_SHARE 0.2   /* of the allowed slowdown, besides what the plan leaves of its own */
-#define MOST_LOSS 0.005  /* a smaller margin saves less than the plan could with that time */
-
-#define LOWEST_SHARE 0.55 /* of the clock as found, where no profile says how low it pays to go */
-#define NO_GAIN 0.01      /* of a pass's energy */
-#define UNTIMED_LAG_S 0.1 /* until some changes have been seen */
 
 bool balance_control_open(struct balance_control *control, const struct job_model *model,
                           struct replica_balance *balance, struct balance_history *history,
@@ -38,8 +17,8 @@ bool balance_control_open(struct balance_control *control, const struct job_mode
 {
     const struct job_setup *job = &model->job;
 
-    *control = (struct balance_control){
-        .model = model, .balance = balance, .history = history, .margin = FIRST_MARGIN};
+    *control = (struct balance_control){.model = model, .balance = balance, .history = history};
+    control->planner = balance_planner_start(model, &control->sizes);
     balance->varies = false;
     if (!graph_is_loop(job->graph))
         return true;
@@ -53,12 +32,6 @@ void balance_control_close(struct balance_control *control)
 {
     arena_free(&control->arena);
     arena_free(&control->reference_arena);
-}
-
-/* The last operation before the optimizer. */
-static int last_pass(const struct graph *graph)
-{
-    return graph->count - 1 - (graph->count > 1 && graph->ops[graph->count - 1].pass == OPTIMIZER);
 }
 
 static bool is_near(double value, double other, double share)
@@ -87,7 +60,7 @@ static bool work_varies(struct balance_control *control, const struct step *step
     int jumps = 0;
 
     for (int i = 0; job_can_balance(job) && i < job->replicas; i++) {
-        double time_s = steps[i].op_s[last_pass(job->graph)];
+        double time_s = steps[i].op_s[graph_last_pass(job->graph)];
 
         jumps +=
             steps[i].order == control->latest_order && !is_near(time_s, control->latest_s[i], JUMP);
@@ -135,14 +108,6 @@ static bool gather(struct balance_control *control, const struct step *steps, st
     return true;
 }
 
-static bool any_waits(const struct size_model *sizes)
-{
-    for (int op = 0; op < sizes->graph->count; op++)
-        if (waits_at(&sizes->waits, op))
-            return true;
-    return false;
-}
-
 /* Without a guard, time must not be lost where `measure_loss` cannot see it. */
 static bool may_balance(const struct balance_control *control)
 {
@@ -150,196 +115,9 @@ static bool may_balance(const struct balance_control *control)
 
     if (control->stage != SCALING || !job_can_balance(&model->job))
         return false;
-    return control->by_forward ? model->tuning.phase == SAFE_CLOCK && !any_waits(&control->sizes)
-                               : tuning_has_plan(&model->tuning);
-}
-
-/*
- * How much sooner the last interval would have ended had no replica been slowed, as a share of it.
- * Each replica's wait shows that, unless it lies inside the pass. Then the result is NAN.
- */
-static double measure_loss(const struct balance_control *control, const struct step *steps)
-{
-    const struct size_model *sizes = &control->sizes;
-    int last = last_pass(sizes->graph), first = last;
-    double least_wait_s = INFINITY, least_unslowed_s = INFINITY, interval_s = 0;
-
-    while (first > 0 && !waits_at(&sizes->waits, first - 1))
-        first--;
-    for (const struct step *step = steps; step < steps + sizes->replicas; step++) {
-        double next_s = last + 1 < sizes->graph->count ? step->start_s[last + 1] : step->span_s;
-        double wait_s = next_s - step->start_s[last] - step->op_s[last], added_s = 0;
-
-        for (int op = first; op <= last; op++)
-            added_s += step->op_s[op] * step->loads[op].slowed / (1 + step->loads[op].slowed);
-        least_wait_s = fmin(least_wait_s, wait_s);
-        least_unslowed_s = fmin(least_unslowed_s, wait_s + added_s);
-    }
-    for (int op = first; op <= last; op++)
-        interval_s += sizes->ops[op].found_s;
-    return sizes->waits.ops[last].inside ? NAN : (least_unslowed_s - least_wait_s) / interval_s;
-}
-
-/* A safe clock is taken to cost all that it could. */
-static double allowed_loss(const struct job_model *model)
-{
-    const struct tuning *tuning = &model->tuning;
-    double allowed = model->job.slowdown, unused;
-
-    if (tuning_has_plan(tuning)) {
-        unused = tuning->margin.aim - (tuning->plan.cost.time_s / tuning->plan.baseline.time_s - 1);
-    } else {
-        int mhz = tuning->clock_plan.directive.core_mhz[0];
-
-        unused = (1 - 2 * LOSS_SHARE) * allowed -
-                 (mhz ? (double)learning_baseline_mhz(&tuning->learning, 0) / mhz - 1 : 0);
-    }
-    return lesser(LOSS_SHARE * allowed + greater(unused, 0), MOST_LOSS);
-}
-
-static void follow_balanced(struct balance_control *control, const struct step *steps)
-{
-    double loss = measure_loss(control, steps);
-
-    if (isnan(loss))
-        control->margin = LEAST_MARGIN;
-    else
-        control->margin =
-            clamp(control->margin * exp(MARGIN_GAIN * (loss / allowed_loss(control->model) - 1)),
-                  LEAST_MARGIN, MOST_MARGIN);
-    for (int i = 0; i < control->sizes.replicas; i++)
-        if (steps[i].lag_s > 0)
-            window_add(&control->lags_s, steps[i].lag_s);
-}
-
-/* Nothing is known of the job's response, so no more is assumed than that it is compute-bound. */
-static void assume_response(struct balance_control *control)
-{
-    const struct learning *learning = &control->model->tuning.learning;
-    struct clock_response *response = &control->terms.response;
-
-    response->top_mhz = learning_baseline_mhz(learning, 0);
-    response->low_mhz = learning_nearest_mhz(learning, LOWEST_SHARE * response->top_mhz);
-    for (int knot = 0; knot < RESPONSE_KNOTS; knot++) {
-        double share = response_knot_mhz(response, knot) / response->top_mhz;
-
-        response->forward[knot] = response->backward[knot] = 1 / share - 1;
-        control->energies[knot] = typical_energy_share(share);
-    }
-}
-
-/* A slower pass shortens the wait that follows, so it pays while it adds less than idle power. */
-static int lowest_useful_mhz(const struct curve *curve, double idle_w)
-{
-    double least_j = INFINITY;
-    int mhz = 0;
-
-    for (const struct point *point = curve->points; point < curve->points + curve->count; point++) {
-        double energy_j = point->energy_j - idle_w * point->time_s;
-
-        least_j = lesser(least_j, energy_j);
-        if (energy_j <= least_j + NO_GAIN * curve->points->energy_j)
-            mhz = point->core_mhz;
-    }
-    return mhz;
-}
-
-static void read_response(struct balance_control *control)
-{
-    const struct tuning *tuning = &control->model->tuning;
-    const struct graph *graph = control->sizes.graph;
-    const struct curve *forward = &tuning->profile.curves[0][FORWARD];
-    const struct curve *backward = &tuning->profile.curves[0][graph->ops[last_pass(graph)].pass];
-    struct clock_response *response = &control->terms.response;
-
-    response->top_mhz = backward->points->core_mhz;
-    response->low_mhz = lowest_useful_mhz(backward, tuning->profile.idle_w);
-    for (int knot = 0; knot < RESPONSE_KNOTS; knot++) {
-        int mhz = (int)lround(response_knot_mhz(response, knot));
-        struct point point = curve_at_clock(backward, mhz);
-
-        response->forward[knot] = curve_at_clock(forward, mhz).time_s / forward->points->time_s - 1;
-        response->backward[knot] = point.time_s / backward->points->time_s - 1;
-        control->energies[knot] = point.energy_j / backward->points->energy_j;
-    }
-}
-
-double balance_control_call_s(const struct balance_control *control)
-{
-    return control->calls_s.added ? window_tally(&control->calls_s, WINDOW_SIZE).mean
-                                  : ASSUMED_CALL_S;
-}
-
-/*
- * By how many deviations to be early, so that a normal error makes one late by `excess` deviations
- * on average. For z of them, that mean is close to 0.4 exp(-1.25 z - 0.34 z^2).
- */
-static double deviations_for(double excess)
-{
-    double exponent = greater(log(0.4 / excess), 0);
-
-    return (sqrt(square(1.25) + 4 * 0.34 * exponent) - 1.25) / (2 * 0.34);
-}
-
-/*
- * Where losses cannot all be measured, each slowed replica that could be last is allowed a share.
- */
-static double least_margin(const struct balance_control *control)
-{
-    const struct size_model *sizes = &control->sizes;
-    double deviation = UNSEEN_ERROR * M_SQRT2 * sizes->curves.kinds[ANY_BACKWARD].deviation;
-
-    return any_waits(sizes) ? deviations_for(allowed_loss(control->model) /
-                                             (deviation * (0.5 + log(sizes->replicas))))
-                            : 0;
-}
-
-/*
- * At the end of each interval, a rise that comes late or a fall that comes early slows the
- * heaviest.
- */
-static double choose_lead_s(const struct balance_control *control, double deviation_s)
-{
-    const struct size_model *sizes = &control->sizes;
-    double allowed_s = allowed_loss(control->model) * sizes->reference_cost.time_s;
-    int intervals = 1;
-
-    for (int op = 0; op < last_pass(sizes->graph); op++)
-        intervals += waits_at(&sizes->waits, op);
-    deviation_s *= LONG_TAIL * (1 + control->terms.stretch);
-    return deviation_s * deviations_for(allowed_s / (2 * intervals * deviation_s));
-}
-
-/*
- * Readings of the clock show how late a change acts, and correct the probes if it is much later
- * still.
- */
-static void set_terms(struct balance_control *control)
-{
-    const struct job_model *model = control->model;
-    struct balance_terms *terms = &control->terms;
-    double lag_s = fmax(window_median(&control->lags_s, WINDOW_SIZE), 0);
-
-    terms->sizes = control->sizes.curves;
-    terms->call_s = balance_control_call_s(control);
-    terms->margin = greater(control->margin, least_margin(control));
-    if (control->by_forward) {
-        assume_response(control);
-        terms->stretch = 0;
-        terms->switch_s = control->lags_s.added < LEAST_LAGS ? fmax(lag_s, UNTIMED_LAG_S) : lag_s;
-        terms->lead_s = choose_lead_s(control, SETTLING_JITTER * terms->switch_s +
-                                                   SWITCH_JITTER * terms->call_s);
-    } else {
-        read_response(control);
-        terms->stretch = any_waits(&control->sizes)
-                             ? model->tuning.margin.caution.stretch +
-                                   PROBE_ERROR * terms->sizes.kinds[ANY_BACKWARD].deviation
-                             : 0;
-        terms->switch_s = model->tuning.pipeline.switch_s;
-        if (lag_s > LONG_CALL * terms->switch_s)
-            terms->switch_s = lag_s;
-        terms->lead_s = choose_lead_s(control, switch_deviation_s(&model->tuning.pipeline));
-    }
+    return control->by_forward
+               ? model->tuning.phase == SAFE_CLOCK && !waits_anywhere(&control->sizes.waits)
+               : tuning_has_plan(&model->tuning);
 }
 
 bool balance_control_observe(struct balance_control *control, const struct step *steps,
@@ -368,7 +146,7 @@ bool balance_control_observe(struct balance_control *control, const struct step 
     if (control->stage == STEADY)
         return true;
     if (may_balance(control) && tuning_find_plan(&model->tuning, steps->order))
-        follow_balanced(control, steps);
+        balance_planner_observe(&control->planner, steps);
 
     bool may_be_capped =
         model->cap.lowered && tuning_has_plan(&model->tuning) && !model->learnt_under_cap;
@@ -379,25 +157,12 @@ bool balance_control_observe(struct balance_control *control, const struct step 
 const struct balance_terms *balance_control_direct(const struct balance_control *control,
                                                    struct directive directive)
 {
-    const struct clock_response *response = &control->terms.response;
+    const struct clock_response *response = &control->planner.terms.response;
 
     return may_balance(control) && tuning_find_plan(&control->model->tuning, directive.id) &&
                    response->low_mhz < response->top_mhz
-               ? &control->terms
+               ? &control->planner.terms
                : NULL;
-}
-
-/* A pass's energy, as a share of that as found, at the clock that adds the share `added` to it. */
-static double energy_share(const struct balance_control *control, double added)
-{
-    const double *knots = control->terms.response.backward, *energies = control->energies;
-    int left = 0;
-
-    while (left + 2 < RESPONSE_KNOTS && knots[left + 1] < added)
-        left++;
-    double share = clamp(added - knots[left], 0, knots[left + 1] - knots[left]) /
-                   greater(knots[left + 1] - knots[left], 1e-9);
-    return energies[left] + share * (energies[left + 1] - energies[left]);
 }
 
 /* What the replicas' slowing should have taken off the energy that `size_model_predict` gave. */
@@ -411,7 +176,8 @@ static double predict_saved(const struct balance_control *control, const struct 
             double slowed = steps[i].loads[op].slowed;
             if (slowed > 0)
                 saved += size_model_work_s(sizes, i, op) *
-                         (1 - energy_share(control, slowed) + TYPICAL_IDLE_SHARE * slowed);
+                         (1 - balance_planner_energy_share(&control->planner, slowed) +
+                          TYPICAL_IDLE_SHARE * slowed);
         }
     return saved / sizes->replicas;
 }
@@ -441,7 +207,7 @@ static void record_loads(struct balance_control *control)
 
         window_add(&control->loads,
                    load_at(sizes, (int)(turn % sizes->replicas),
-                           (int)(turn / sizes->replicas % (last_pass(sizes->graph) + 1))));
+                           (int)(turn / sizes->replicas % (graph_last_pass(sizes->graph) + 1))));
     }
     int count = (int)lesser((double)control->loads.added, WINDOW_SIZE);
     for (int i = 0; i < count; i++)
@@ -466,7 +232,7 @@ static void record_example(const struct balance_control *control, const struct s
     for (int i = 0; i < example->rank_count; i++) {
         struct example_rank *rank = &example->ranks[i];
 
-        for (int op = 0; op <= last_pass(sizes->graph); op++) {
+        for (int op = 0; op <= graph_last_pass(sizes->graph); op++) {
             double work_s = size_model_work_s(sizes, i, op), op_s = size_model_time_s(sizes, i, op);
 
             rank->found_s += work_s;
@@ -556,7 +322,7 @@ const struct step *balance_control_next(struct balance_control *control)
 
     if (control->next == control->end) {
         if (may_balance(control))
-            set_terms(control);
+            balance_planner_update(&control->planner);
         return NULL;
     }
     const struct step *steps = *control->next++;
@@ -572,7 +338,7 @@ const struct step *balance_control_next(struct balance_control *control)
     scaled.scaling.expected = (found.energy_j - saved) / reference.energy_j;
     record_loads(control);
     if (!isnan(scaled.switch_s))
-        window_add(&control->calls_s, scaled.switch_s);
+        window_add(&control->planner.calls_s, scaled.switch_s);
     if (saved > 0)
         record_example(control, steps, found.time_s);
     for (int i = 0; i < sizes->replicas; i++)

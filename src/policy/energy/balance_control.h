@@ -5,9 +5,7 @@
  */
 #pragma once
 
-#include "policy/energy/balance_terms.h"
-#include "policy/energy/size_model.h"
-#include "policy/job_model.h"
+#include "policy/energy/balance_planner.h"
 
 struct balance_control {
     const struct job_model *model;
@@ -28,10 +26,8 @@ struct balance_control {
     struct step *scaled;
     struct step_parts parts;
 
-    struct balance_terms terms;
-    double margin;                   /* that the measured losses call for */
-    double energies[RESPONSE_KNOTS]; /* of a pass at each knot, as a share of that as found */
-    struct window calls_s, lags_s, loads;
+    struct balance_planner planner;
+    struct window loads;
 };
 
 /* Close it even if this fails. */
@@ -71,9 +67,6 @@ static inline bool balance_control_sees_variation(const struct balance_control *
            (control->stage != SCALING ||
             control->sizes.curves.kinds[FIRST_FORWARD].deviation > MOST_VARIATION / 2);
 }
-
-/* How long the driver's call usually takes. */
-double balance_control_call_s(const struct balance_control *control);
 
 /* The terms for a step with these clocks, or NULL if its ranks are all to run alike. */
 const struct balance_terms *balance_control_direct(const struct balance_control *control,

@@ -24,6 +24,14 @@ static inline bool waits_at(const struct waits *waits, int op)
     return waits->ops[op].inside || waits->ops[op].after;
 }
 
+static inline bool waits_anywhere(const struct waits *waits)
+{
+    for (int op = 0; op < waits->graph->count; op++)
+        if (waits_at(waits, op))
+            return true;
+    return false;
+}
+
 /* Takes a step of each replica, in which none was slowed. */
 void waits_learn(struct waits *waits, const struct step *steps);
 
