@@ -98,7 +98,7 @@ static void announce(const struct host *host, int microbatch)
 {
     double tokens = SEQUENCES * round(USUAL_LENGTH * length_of(host, microbatch));
 
-    if (host->rank && !host->work.evaluating)
+    if (host->rank && !host->work.evaluating && !host->work.withholds_sizes)
         rank_announce(host->rank, microbatch, (struct batch_size){tokens, SEQUENCES});
 }
 

@@ -14,7 +14,8 @@ struct work {
     double forward_s[JOB_GPUS_MAX], backward_s[JOB_GPUS_MAX]; /* by stage */
     double load[JOB_GPUS_MAX];                                /* by GPU: a factor on its passes */
     double length[JOB_GPUS_MAX];                              /* and one on its sequences */
-    double pause_s;  /* more work after the optimizer, like a checkpoint */
+    double pause_s; /* more work after the optimizer, like a checkpoint */
+    bool withholds_sizes;
     bool evaluating; /* forward passes only, and unmarked */
 };
 

@@ -196,6 +196,26 @@ TEST(gpus_of_different_speeds_on_a_noisy_host_with_evaluations_keep_to_the_slowd
     assert_int_equal(history->recalibrations, 0);
 }
 
+static void withhold_sizes(int step, struct work *work)
+{
+    work->withholds_sizes = step < 20 || step % 15 == 0;
+}
+
+TEST(sizes_may_come_late_and_be_missing_now_and_then)
+{
+    struct scenario scenario = varying(4);
+
+    scenario.setup.gpus = 4;
+    scenario.steps = 250;
+    scenario.shape_work = withhold_sizes;
+    job_compare(&scenario, &runs);
+    struct account account = ledger_headline(&history->ledger);
+
+    assert_between(true_slowdown(&runs, 100, scenario.steps), 0, scenario.slowdown);
+    assert_between(true_saving(&runs, 140, scenario.steps), 0.85 * oracle_saving(&scenario), 1);
+    assert_near(account_saving(&account).value, true_saving(&runs, 100, scenario.steps), 0.015);
+}
+
 static void evaluate_for_long(int step, struct work *work)
 {
     work->pause_s = step % 10 == 5 && step > 30 ? 20 : 0;
@@ -335,6 +355,7 @@ RUN_TESTS(T(eight_h100s_save_a_fifth_with_quick_changes_and_most_of_that_with_sl
           T(sizes_that_do_not_match_the_work_cost_no_time),
           T(a_node_hears_of_the_other_late_or_never_and_holds_up_neither),
           T(gpus_of_different_speeds_on_a_noisy_host_with_evaluations_keep_to_the_slowdown),
+          T(sizes_may_come_late_and_be_missing_now_and_then),
           T(a_long_evaluation_is_not_taken_for_a_long_batch),
           T(a_job_without_sizes_leaves_its_safe_clock_when_a_cap_is_lifted),
           T(a_job_that_cannot_be_controlled_reports_the_mean_of_its_own_steps),

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { FIRST_STEPS = 3, ODD_STEPS_MAX = 4, LOADS_A_STEP = 4 };
+enum { FIRST_STEPS = 3, ODD_STEPS_MAX = 4, STRAYS_MAX = 6, LOADS_A_STEP = 4 };
 
 #define ALIKE 0.01 /* sizes that differ by less */
 #define JUMP 0.06  /* in a pass's time from one step to the next, which is more than noise */
@@ -97,10 +97,10 @@ static bool gather(struct balance_control *control, const struct step *steps, st
         return fail_memory(error);
     control->sizes.reference[control->gathered++] = copies;
     if (control->gathered == REFERENCE_STEPS) {
-        size_model_start(&control->sizes, false);
+        size_model_start(&control->sizes, control->sized, false);
         control->by_forward |= job_can_balance(job) && is_unexplained(&control->sizes.curves);
         if (control->by_forward)
-            size_model_start(&control->sizes, true);
+            size_model_start(&control->sizes, control->sized, true);
         control->stage = SCALING;
         control->next = control->sizes.reference;
         control->end = control->next + REFERENCE_STEPS;
@@ -120,6 +120,16 @@ static bool may_balance(const struct balance_control *control)
                : tuning_has_plan(&model->tuning);
 }
 
+static bool has_all_sizes(const struct job_setup *job, const struct step *steps)
+{
+    for (int i = 0; i < job->replicas; i++)
+        for (int op = 0; op <= graph_last_pass(job->graph); op++)
+            if (!(steps[i].loads[op].size.tokens > 0))
+                return false;
+    return true;
+}
+
+/* A step that lacks the sizes which the others have cannot be scaled, and is left out. */
 bool balance_control_observe(struct balance_control *control, const struct step *steps,
                              bool *restarts, struct error *error)
 {
@@ -128,18 +138,24 @@ bool balance_control_observe(struct balance_control *control, const struct step 
                           ? control->by_forward
                           : model->tuning.phase == SAFE_CLOCK && job_can_balance(&model->job);
 
+    bool loops = graph_is_loop(model->job.graph),
+         sized = loops && has_all_sizes(&model->job, steps);
+
     control->latest_steps = steps;
     control->next = control->end = &control->latest_steps;
-    *restarts = by_forward != control->by_forward ||
-                (control->stage == STEADY && graph_is_loop(model->job.graph) &&
-                 work_varies(control, steps));
+    control->strays = control->stage != STEADY && sized != control->sized ? control->strays + 1 : 0;
+    *restarts = by_forward != control->by_forward || control->strays == STRAYS_MAX ||
+                (control->stage == STEADY && loops && work_varies(control, steps));
     if (*restarts) {
         arena_free(&control->reference_arena);
         control->stage = GATHERING;
         control->by_forward = by_forward;
-        control->gathered = 0;
+        control->sized = sized;
+        control->gathered = control->strays = 0;
         control->balance->varies = true;
     }
+    if (control->strays)
+        return true;
     if (control->stage == GATHERING)
         return gather(control, steps, error);
     control->end++;

@@ -18,7 +18,9 @@ struct balance_control {
     int latest_order;
     double latest_tokens, *latest_s; /* the first microbatch's, and each replica's last pass's */
     bool by_forward; /* the reference steps are gathered for a job that sizes do not explain */
+    bool sized;      /* they have all their sizes */
     int gathered;
+    int strays; /* steps in a row that differ from them in that */
 
     struct size_model sizes;
     const struct step *const *next, *const *end; /* the steps that have yet to be passed on */

@@ -215,7 +215,7 @@ static void add_sample(struct size_model *model, const struct step *steps, int r
                                              : size_model_time_s(model, replica, forward) / load};
 
     if (step->loads[op].slowed > 0 || (forward >= 0 && step->loads[forward].slowed > 0) ||
-        !(sample.time_s > 0) || (sample.size.tokens > 0) != (model->curves.origin.tokens > 0))
+        !(sample.time_s > 0))
         return;
     if (of_op->latest.time_s > 0 && of_op->latest_order == step->order)
         size_fit_add(model->fit, model->curves.origin, model->graph->ops[op], heaviest_only,
@@ -313,7 +313,7 @@ static struct batch_size find_origin(const struct size_model *model)
         for (int replica = 0; replica < model->replicas; replica++) {
             struct batch_size size = model->reference[i][replica].loads->size;
 
-            tally_add(&tokens, size.tokens > 0 ? size.tokens : NAN);
+            tally_add(&tokens, size.tokens);
             tally_add(&sequences, size.sequences > 0 ? size.sequences : NAN);
         }
     return (struct batch_size){tokens.mean, sequences.mean};
@@ -354,11 +354,11 @@ static void learn_reference(struct size_model *model)
 /*
  * The curves, the loads and who was heaviest each depend on the others, so it takes a few rounds.
  */
-void size_model_start(struct size_model *model, bool by_forward)
+void size_model_start(struct size_model *model, bool sized, bool by_forward)
 {
     model->waits.by_forward = by_forward;
     memset(model->waits.ops, 0, (size_t)model->graph->count * sizeof *model->waits.ops);
-    model->curves = size_curves_assume(find_origin(model));
+    model->curves = size_curves_assume(sized ? find_origin(model) : (struct batch_size){0});
     model->learnt = 0;
     for (int op = 0; op < model->graph->count; op++)
         model->ops[op] = (struct op_model){.found_s = greater(model->reference[0]->op_s[op], 1e-7)};

@@ -54,7 +54,7 @@ bool size_model_create(const struct graph *graph, int replicas, struct arena *ar
                        struct size_model *model, struct error *error);
 
 /* Forgets all that was learnt, and learns the reference steps, which the caller has set. */
-void size_model_start(struct size_model *model, bool by_forward);
+void size_model_start(struct size_model *model, bool sized, bool by_forward);
 
 /* The functions below take a step of each replica. */
 void size_model_learn(struct size_model *model, const struct step *steps, bool as_found);
