@@ -64,10 +64,18 @@ static bool has_room(struct op op)
     return op.microbatch >= 0 && op.microbatch < MICROBATCHES_MAX;
 }
 
-static struct batch_size size_of(const struct balancer *balancer, long step, struct op op)
+/* NULL until one of the step's sizes has been given. */
+static const struct step_sizes *find_sizes(const struct balancer *balancer, long step)
 {
     const struct step_sizes *sizes = &balancer->sizes[(unsigned long)step % STEPS_AHEAD];
-    bool known = sizes->step == step && op.pass != OPTIMIZER && has_room(op);
+
+    return sizes->step == step ? sizes : NULL;
+}
+
+static struct batch_size size_of(const struct balancer *balancer, long step, struct op op)
+{
+    const struct step_sizes *sizes = find_sizes(balancer, step);
+    bool known = sizes && op.pass != OPTIMIZER && has_room(op);
 
     return known ? sizes->of[op.microbatch] : (struct batch_size){0};
 }
@@ -250,7 +258,7 @@ struct op_load balancer_end_pass(struct balancer *balancer, struct progress prog
     struct op pass = progress.report->ops.items[op].op;
     struct op_load load = {.size = size_of(balancer, progress.report->step, pass)};
 
-    if (!progress.order || pass.pass == OPTIMIZER)
+    if (!progress.order || pass.pass == OPTIMIZER || !has_room(pass))
         return load;
 
     const struct balance_terms *terms = &progress.order->balance;
@@ -301,7 +309,7 @@ static struct interval interval_from(const struct op_list *ops, int first, int d
     while (end < ops->count && ops->items[end].op.pass != OPTIMIZER &&
            (end == first || ops->items[end - 1].wait == NO_WAIT))
         end++;
-    return (struct interval){first, (int)clamp(done, first, end), end};
+    return (struct interval){first, max_int(first, min_int(done, end)), end};
 }
 
 #define FOR_INTERVALS(each, ops, done)                                                   \
@@ -338,11 +346,13 @@ static void post(const struct forecast *forecast, const struct op_list *done)
 /* Steps that the host has run ahead into are posted too, so that they reach other nodes in time. */
 static void post_steps(struct forecast forecast, const struct op_list *done)
 {
+    const struct op_list none = {.items = done->items};
+
     post(&forecast, done);
     forecast.under_way = false;
     for (long end = forecast.step + STEPS_AHEAD; ++forecast.step < end;)
-        if (forecast.balancer->sizes[forecast.step % STEPS_AHEAD].step == forecast.step)
-            post(&forecast, &(struct op_list){0});
+        if (find_sizes(forecast.balancer, forecast.step))
+            post(&forecast, &none);
 }
 
 /* Until a batch has been fetched, the time that passes is loading or a pause, and not its work. */
@@ -364,7 +374,7 @@ static double post_running(struct balancer *balancer, struct progress progress,
     const struct op_entry *entry = &progress.order->ops.items[done->count];
 
     if (done->count == progress.order->ops.count || awaits_size(forecast, entry->op) ||
-        entry->op.pass != FORWARD || entry->wait == WAITS_INSIDE ||
+        entry->op.pass != FORWARD || !has_room(entry->op) || entry->wait == WAITS_INSIDE ||
         predict_op(forecast, entry).margin < WORTH_POSTING)
         return INFINITY;
 

@@ -12,7 +12,8 @@ wattshed)
 python | torchrun | accelerate) exec $JOB ;;
 example-pipeline) exec "$REAL/$name" 6 ;;
 example-kernels) exec "$REAL/$name" 40 ;;
-srun | mpiexec | docker)
+srun | mpiexec | docker | ray)
+    [[ $name == ray && $1 == start ]] && exec $JOB
     while [[ $1 != wattshed ]]; do shift; done
     exec "$@" ;;
 sudo) exec "$@" ;;

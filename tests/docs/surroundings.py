@@ -14,12 +14,19 @@ class ThreeTimes:
         return self.left >= 0
 
 
+class Tensor(list):
+    def numel(self):
+        return sum(map(len, self))
+
+
 GIVEN = {
     "wattshed": wattshed,
     "rank": 0,
     "ranks": 1,
     "stage": 0,
+    "job": wattshed.Job(0, 1),
     "microbatch": 0,
+    "microbatches": [Tensor([[1, 2]])],
     "count": 100,
     "batch": [1, 2],
     "prompts": ["one", "two"],

@@ -30,7 +30,7 @@ from cli.site import Broker
 from .pages import PAGES, blocks_of
 
 HERE = Path(__file__).parent
-STAND_INS = "wattshed python torchrun accelerate srun mpiexec sudo docker nvidia-smi"
+STAND_INS = "wattshed python torchrun accelerate srun mpiexec ray sudo docker nvidia-smi"
 CHECKS = {
     "*.ini": "wattshedd --check --config {}",
     "events.*": "wattshed fleet serve nodes.csv --budget 1MW --other-load 0 --duration 1 "

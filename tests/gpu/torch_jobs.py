@@ -39,19 +39,17 @@ class Marks:
         from wattshed import _library
 
         self._names = {number: name for name, number in _library.PASSES.items()}
-        for function in "ws_step", "ws_pass_begin", "ws_pass_end":
-            self._wrap(_library.load_from_run(), function)
+        find = _library.unchecked
+        _library.unchecked = lambda library, function: self._wrap(find(library, function), function)
 
-    def _wrap(self, library, function):
-        call = getattr(library, function)
-
+    def _wrap(self, call, function):
         def note_and_call(job, stream, *arguments):
-            self.streams.add(stream)
+            self.streams.add(stream.value or 0)
             self.steps += function == "ws_step"
             self.open_pass = self._names[arguments[0]] if arguments else None
             call(job, stream, *arguments)
 
-        setattr(library, function, note_and_call)
+        return note_and_call
 
 
 class SimulatedGraph:

@@ -68,7 +68,7 @@ class Installed(Case):
         header = (ROOT / "include/wattshed/wattshed.h").read_text()
         declared = re.findall(r"^(?!typedef)\w.*?(ws_\w+)\(", header, re.M)
         symbols = self.call("nm", "--dynamic", "--defined-only", "-j", library).stdout.split()
-        exported = {symbol.partition("@")[0] for symbol in symbols} - {"WATTSHED_1"}
+        exported = {name.partition("@")[0] for name in symbols if not name.startswith("WATTSHED_")}
         self.assertEqual(exported, set(declared))
 
     def assert_has_manuals(self, share):

@@ -154,7 +154,7 @@ static bool differs(const struct learning *learning, const struct step_stats *st
     for (int rank = 0; step_stats_steps(stats) && rank < learning->graph->ranks; rank++) {
         double ratio = step_busy_s(learning->graph, step, rank) / stats->ranks[rank].busy_s.mean;
 
-        if (direction * log(ratio) > step_stats_tolerance(&learning->baseline, rank, least))
+        if ((int)direction * log(ratio) > step_stats_tolerance(&learning->baseline, rank, least))
             return true;
     }
     return false;
