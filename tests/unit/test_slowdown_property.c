@@ -139,9 +139,23 @@ static double slowdown_without_probes(const struct scenario *scenario,
     return tuned_s / plain_s - 1;
 }
 
+static struct comparison runs;
+
+/* Returns by how much the job exceeded its allowed slowdown. */
+static double check(const struct scenario *scenario)
+{
+    name_case(scenario);
+    job_compare(scenario, &runs);
+    double excess = slowdown_without_probes(scenario, &runs) - scenario->slowdown;
+
+    assert_between(excess, -INFINITY, TOLERANCE);
+    assert_int_equal(runs.tuned.obstacles, !runs.tuned.history.first_planned_step);
+    assert_int_equal(runs.tuned.locked_gpus, 0);
+    return excess;
+}
+
 static void check_draws(struct scenario (*draw)(uint64_t seed), int usual_draws)
 {
-    static struct comparison runs;
     int first = environment("FIRST_SEED") ? (int)environment_number("FIRST_SEED") : 1;
     int draws = environment("DRAWS") ? (int)environment_number("DRAWS") : usual_draws;
     struct tally savings = {0};
@@ -150,14 +164,7 @@ static void check_draws(struct scenario (*draw)(uint64_t seed), int usual_draws)
     for (int seed = first; seed < first + draws; seed++) {
         struct scenario scenario = draw((uint64_t)seed);
 
-        name_case(&scenario);
-        job_compare(&scenario, &runs);
-        double excess = slowdown_without_probes(&scenario, &runs) - scenario.slowdown;
-
-        assert_between(excess, -INFINITY, TOLERANCE);
-        assert_int_equal(runs.tuned.obstacles, !runs.tuned.history.first_planned_step);
-        assert_int_equal(runs.tuned.locked_gpus, 0);
-        worst = greater(worst, excess);
+        worst = greater(worst, check(&scenario));
         tally_add(&savings, true_saving(&runs, 1, scenario.steps));
     }
     print_message("simulated: %d draws, at worst %+.2f points over; %.2f%% saved on average\n",
@@ -174,4 +181,17 @@ TEST(nor_does_one_whose_batches_vary)
     check_draws(draw_varying, USUAL_DRAWS / 2);
 }
 
-RUN_TESTS(T(no_job_exceeds_its_allowed_slowdown), T(nor_does_one_whose_batches_vary))
+/* In these draws the layers' waits hide the noise, the first steps do, or it takes all the room. */
+TEST(nor_does_one_that_is_noisier_than_it_seems)
+{
+    static const uint64_t seeds[] = {1362, 1368, 1735};
+
+    for (int i = 0; i < COUNT_OF(seeds); i++) {
+        struct scenario scenario = draw_varying(seeds[i]);
+
+        check(&scenario);
+    }
+}
+
+RUN_TESTS(T(no_job_exceeds_its_allowed_slowdown), T(nor_does_one_whose_batches_vary),
+          T(nor_does_one_that_is_noisier_than_it_seems))

@@ -332,6 +332,18 @@ static struct step scale_step(const struct balance_control *control, const struc
     return scaled;
 }
 
+/* A few scaled steps can look quiet by chance, and the model has seen many more passes. */
+static double predict_variation(const struct size_model *sizes)
+{
+    double sum_s = 0, squares = 0;
+
+    for (int op = 0; op < sizes->graph->count; op++) {
+        sum_s += sizes->ops[op].found_s;
+        squares += op <= graph_last_pass(sizes->graph) ? square(sizes->ops[op].found_s) : 0;
+    }
+    return sizes->curves.kinds[ANY_BACKWARD].deviation * sqrt(squares) / sum_s;
+}
+
 const struct step *balance_control_next(struct balance_control *control)
 {
     struct size_model *sizes = &control->sizes;
@@ -352,6 +364,7 @@ const struct step *balance_control_next(struct balance_control *control)
     scaled.scaling.weight =
         (struct cost){found.time_s / reference.time_s, found.energy_j / reference.energy_j};
     scaled.scaling.expected = (found.energy_j - saved) / reference.energy_j;
+    scaled.scaling.variation = predict_variation(sizes);
     record_loads(control);
     if (!isnan(scaled.switch_s))
         window_add(&control->planner.calls_s, scaled.switch_s);

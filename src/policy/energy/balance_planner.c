@@ -19,7 +19,7 @@ enum { LEAST_LAGS = 8 };
 #define UNSEEN_ERROR 1.4 /* times the heaviest's, which alone shows in a pass that waits */
 #define PROBE_ERROR 4    /* in the time that a clock adds, over the error in one pass */
 #define LONG_TAIL 1.2    /* times its deviation, since a change can take much longer than usual */
-#define LOSS_SHARE 0.2   /* of the allowed slowdown, besides what the plan leaves of its own */
+#define LOSS_SHARE 0.2   /* of the allowed slowdown, which a safe clock leaves for balancing */
 #define MOST_LOSS 0.005  /* a smaller margin saves less than the plan could with that time */
 
 #define LOWEST_SHARE 0.55 /* of the clock as found, where no profile says how low it pays to go */
@@ -58,21 +58,26 @@ static double measure_loss(const struct balance_planner *planner, const struct s
     return sizes->waits.ops[last].inside ? NAN : (least_unslowed_s - least_wait_s) / interval_s;
 }
 
-/* A safe clock is taken to cost all that it could. */
+/*
+ * A plan leaves what it does not use of its aim, and half of the room between that and the allowed
+ * slowdown. A safe clock is taken to cost all that it could.
+ */
 static double allowed_loss(const struct job_model *model)
 {
     const struct tuning *tuning = &model->tuning;
-    double allowed = model->job.slowdown, unused;
+    double allowed = model->job.slowdown, share, unused;
 
     if (tuning_has_plan(tuning)) {
+        share = tuning->margin.caution.spare / 2;
         unused = tuning->margin.aim - (tuning->plan.cost.time_s / tuning->plan.baseline.time_s - 1);
     } else {
         int mhz = tuning->clock_plan.directive.core_mhz[0];
 
-        unused = (1 - 2 * LOSS_SHARE) * allowed -
+        share = LOSS_SHARE * allowed;
+        unused = allowed - 2 * share -
                  (mhz ? (double)learning_baseline_mhz(&tuning->learning, 0) / mhz - 1 : 0);
     }
-    return lesser(LOSS_SHARE * allowed + greater(unused, 0), MOST_LOSS);
+    return lesser(share + greater(unused, 0), MOST_LOSS);
 }
 
 void balance_planner_observe(struct balance_planner *planner, const struct step *steps)
@@ -166,7 +171,7 @@ static double deviations_for(double excess)
 static double least_margin(const struct balance_planner *planner)
 {
     const struct size_model *sizes = planner->sizes;
-    double deviation = UNSEEN_ERROR * M_SQRT2 * sizes->curves.kinds[ANY_BACKWARD].deviation;
+    double deviation = UNSEEN_ERROR * M_SQRT2 * planner->terms.sizes.kinds[ANY_BACKWARD].deviation;
 
     return waits_anywhere(&sizes->waits)
                ? deviations_for(allowed_loss(planner->model) /
@@ -201,6 +206,9 @@ void balance_planner_update(struct balance_planner *planner)
     double lag_s = fmax(window_median(&planner->lags_s, WINDOW_SIZE), 0);
 
     terms->sizes = planner->sizes->curves;
+    if (waits_anywhere(&planner->sizes->waits)) /* few passes show it, and every step does */
+        terms->sizes.kinds[ANY_BACKWARD].deviation =
+            fmax(terms->sizes.kinds[ANY_BACKWARD].deviation, model->tuning.learning.variation);
     terms->call_s = balance_planner_call_s(planner);
     terms->margin = greater(planner->margin, least_margin(planner));
     if (planner->sizes->waits.by_forward) {

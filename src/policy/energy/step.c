@@ -77,6 +77,7 @@ void step_stats_clear(struct step_stats *stats)
     memset(stats->op_s, 0, (size_t)stats->graph->count * sizeof *stats->op_s);
     memset(stats->ranks, 0, (size_t)stats->graph->ranks * sizeof *stats->ranks);
     stats->span_s = (struct tally){0};
+    stats->least_variation = 0;
 }
 
 void step_stats_add(struct step_stats *stats, const struct step *step)
@@ -92,6 +93,7 @@ void step_stats_add(struct step_stats *stats, const struct step *step)
         tally_add(&tally->lead_s, fmin(step->start_s[stats->graph->first[rank]], LONGEST_SWITCH_S));
     }
     tally_add(&stats->span_s, step->span_s);
+    stats->least_variation = step->scaling.variation;
 }
 
 long step_stats_steps_in(const struct step_stats *stats, struct step_stats_length length)
@@ -119,7 +121,7 @@ static double rank_variation(const struct step_stats *stats, int rank)
 
 double step_stats_variation(const struct step_stats *stats)
 {
-    double most = 0;
+    double most = stats->least_variation;
 
     for (int rank = 0; rank < stats->graph->ranks; rank++)
         most = fmax(most, rank_variation(stats, rank));

@@ -26,6 +26,7 @@ struct scaling {
     struct cost used;   /* by the whole job, as measured */
     struct cost weight; /* what it would take as found, as a share of the reference step */
     double expected;    /* the same for energy, with light replicas slowed as they were */
+    double variation;   /* that the noise in all replicas' passes gives its working time */
 };
 
 struct rank_step {
@@ -90,6 +91,7 @@ struct step_stats {
     struct tally *op_s;
     struct rank_tally *ranks;
     struct tally span_s;
+    double least_variation; /* that of the latest step's scaling */
 };
 
 bool step_stats_create(const struct graph *graph, struct arena *arena, struct step_stats *stats,
