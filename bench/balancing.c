@@ -66,6 +66,9 @@ static void sweep_kinds(const char *title, const struct scenario usual)
     struct scenario scenario = usual, accumulating = usual;
 
     print_heading(title);
+    scenario.slowdown = 0.05;
+    sweep("5% allowed", scenario);
+    scenario = usual;
     scenario.layers = 8;
     sweep("waits in each layer", scenario);
     scenario = usual;

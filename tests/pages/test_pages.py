@@ -41,6 +41,12 @@ const [[y0, w0], [y1, w1]] = [ticks[0], ticks.at(-1)];
 return w0 + (svg.querySelector('.band').getBBox().y - y0) * (w1 - w0) / (y1 - y0);
 """
 
+RANKS = """
+return [...document.querySelectorAll('svg[aria-label^="Each rank"]')].map(
+    svg => [...svg.querySelectorAll('rect:has(title)')].map(
+        bar => ({width: bar.getBBox().width, colour: getComputedStyle(bar).fill})));
+"""
+
 
 class Pages(Case):
     @classmethod
@@ -110,6 +116,25 @@ class Pages(Case):
         self.check("4 GPUs used", "simulated")
         self.call(*simulate, "doctor", "--html=page.html")
         self.check("can measure 4 simulated GPUs", "wattshedd serves you")
+
+    def test_each_ranks_steps_before_and_after(self):
+        self.call(WATTSHED, "simulate", "--", WATTSHED, "run", "-o", "run", "--", EXAMPLE, "8")
+        results = self.folder / "run/results.jsonl"
+        result = json.loads(results.read_text().splitlines()[-1])
+        ranks = [
+            {"time_s": 1, "predicted_baseline_s": 1, "core_mhz": 1410},
+            {"time_s": 1, "predicted_baseline_s": 0.75, "core_mhz": 1050},
+        ]
+        step = {"step": 7, "time_s": 1.1, "predicted_baseline_s": 1.1, "ranks": ranks}
+        result["balancing"] = {"steps": 1, "examples": [step]}
+        results.write_text(json.dumps(result) + "\n")
+        self.call(WATTSHED, "analyze", "run", "--html=page.html")
+
+        before, after = self.browser.look(self.folder / "page.html", RANKS)
+        self.assertAlmostEqual(before[1]["width"] / before[0]["width"], 0.75, delta=0.01)
+        self.assertEqual(before[1]["colour"], before[0]["colour"])
+        self.assertEqual([bar["width"] for bar in after], [before[0]["width"]] * 2)
+        self.assertNotEqual(after[1]["colour"], after[0]["colour"])
 
     def test_a_sweep_an_evaluation_and_a_job_under_a_budget(self):
         self.call(WATTSHED, "control", "sweep", "--job=sharded", "--html=page.html")
