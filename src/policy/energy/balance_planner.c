@@ -219,10 +219,9 @@ void balance_planner_update(struct balance_planner *planner)
                                                    SWITCH_JITTER * terms->call_s);
     } else {
         read_response(planner);
-        terms->stretch = waits_anywhere(&planner->sizes->waits)
-                             ? model->tuning.margin.caution.stretch +
-                                   PROBE_ERROR * terms->sizes.kinds[ANY_BACKWARD].deviation
-                             : 0;
+        terms->stretch = model->tuning.margin.caution.stretch;
+        if (waits_anywhere(&planner->sizes->waits))
+            terms->stretch += PROBE_ERROR * terms->sizes.kinds[ANY_BACKWARD].deviation;
         terms->switch_s = model->tuning.pipeline.switch_s;
         if (lag_s > LONG_CALL * terms->switch_s)
             terms->switch_s = lag_s;
