@@ -155,16 +155,18 @@ static void read_starts(const json_t *starts, struct op_list *list)
 /* NULL if there is nothing to say. */
 static json_t *write_loads(const struct op_list *list)
 {
-    json_t *rows = NULL;
     int count = list->count;
 
     while (count &&
            !(list->items[count - 1].load.size.tokens + list->items[count - 1].load.found_s > 0))
         count--;
-    for (const struct op_entry *entry = list->items; count--; entry++) {
+    if (count == 0)
+        return NULL;
+
+    json_t *rows = json_array();
+    for (const struct op_entry *entry = list->items; entry < list->items + count; entry++) {
         const struct op_load *load = &entry->load;
 
-        rows = rows ? rows : json_array();
         json_array_append_new(rows, json_pack("[ffffi]", load->size.tokens, load->size.sequences,
                                               load->found_s, load->slowed, entry->wait));
     }
@@ -176,10 +178,10 @@ static double amount_in(const json_t *row, size_t i)
     return fmax(number_in(json_array_get(row, i), 0, SIZE_MOST), 0);
 }
 
-static void read_loads(const json_t *message, struct op_list *list)
+static void read_loads(const json_t *rows, struct op_list *list)
 {
     for (int i = 0; i < list->count; i++) {
-        const json_t *row = json_array_get(json_object_get(message, "loads"), (size_t)i);
+        const json_t *row = json_array_get(rows, (size_t)i);
 
         list->items[i].load = (struct op_load){
             {amount_in(row, 0), amount_in(row, 1)}, amount_in(row, 2), amount_in(row, 3)};
@@ -244,7 +246,7 @@ bool read_step(const json_t *message, struct step_report *report)
               report->span_s >= 0 && read_ops(message, &report->ops);
 
     read_starts(json_object_get(message, "starts_s"), &report->ops);
-    read_loads(message, &report->ops);
+    read_loads(json_object_get(message, "loads"), &report->ops);
     return ok;
 }
 
@@ -331,7 +333,7 @@ bool read_order(const json_t *message, struct order *order)
     };
     if (order->step < 0 || order->id < 0 || !read_ops(message, &order->ops))
         return false;
-    read_loads(message, &order->ops);
+    read_loads(json_object_get(message, "loads"), &order->ops);
     order->balance = read_balance(json_object_get(message, "balance"), &order->ops);
     return true;
 }

@@ -75,19 +75,22 @@ class FollowPlan(transformers.TrainerCallback):
                 Path("budget").write_text(f"{self.plan[0][0]} W\n")
 
 
+def make_config(**settings):
+    return transformers.LlamaConfig(
+        vocab_size=len(WORDS),
+        hidden_size=8,
+        intermediate_size=8,
+        num_hidden_layers=1,
+        num_attention_heads=1,
+        pad_token_id=0,
+        eos_token_id=1,
+        **settings,
+    )
+
+
 def make_trainer(batches, callbacks=(), **settings):
     torch.manual_seed(0)
-    model = EchoModel(
-        transformers.LlamaConfig(
-            vocab_size=len(WORDS),
-            hidden_size=8,
-            intermediate_size=8,
-            num_hidden_layers=1,
-            num_attention_heads=1,
-            pad_token_id=0,
-            eos_token_id=1,
-        )
-    )
+    model = EchoModel(make_config())
     model.waves = []
 
     def reward(prompts, completions, word, **_):

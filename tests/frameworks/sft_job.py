@@ -7,7 +7,7 @@ import torch.distributed as dist
 import transformers
 from trl import SFTConfig, SFTTrainer
 
-from frameworks.grpo_job import WORDS, make_tokenizer
+from frameworks.grpo_job import WORDS, make_config, make_tokenizer
 from frameworks.jobs import lengths, note_length
 from frameworks.trainer_job import EVALUATE_EVERY, StopWhen
 from wattshed import sim
@@ -25,17 +25,7 @@ def text(words):
 
 
 def make_model():
-    config = transformers.LlamaConfig(
-        vocab_size=len(WORDS),
-        hidden_size=8,
-        intermediate_size=8,
-        num_hidden_layers=1,
-        num_attention_heads=1,
-        pad_token_id=0,
-        bos_token_id=None,
-        eos_token_id=1,
-    )
-    return transformers.LlamaForCausalLM(config)
+    return transformers.LlamaForCausalLM(make_config(bos_token_id=None))
 
 
 def make_trainer(kind, config, rows, more=None, **settings):

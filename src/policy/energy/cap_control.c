@@ -166,10 +166,12 @@ enum cap_effect cap_control_observe(struct cap_control *control, const struct st
         control->mispredicted < MISPREDICTED_MAX)
         control->mispredicted = is_mispredicted(control, steps) ? control->mispredicted + 1 : 0;
     control->steps_with_more = has_more_power(control) ? control->steps_with_more + 1 : 0;
-    if (control->steps_with_more < STEPS_WITH_MORE_MAX ||
-        (drop_baseline(control) == CAP_OUTGREW_PROFILE && steps->index < tuning->probe_after))
+    if (control->steps_with_more < STEPS_WITH_MORE_MAX)
         return CAP_LIMITED_STEP;
-    return drop_baseline(control);
+
+    enum cap_effect effect = drop_baseline(control);
+    bool awaits_probes = effect == CAP_OUTGREW_PROFILE && steps->index < tuning->probe_after;
+    return awaits_probes ? CAP_LIMITED_STEP : effect;
 }
 
 static bool plan_level(struct cap_control *control, double limit_w, struct clock_plan *level,
