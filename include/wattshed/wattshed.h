@@ -104,8 +104,29 @@ void ws_job_close(ws_job *job);
 void ws_phase_begin(void *stream, const char *name);
 void ws_phase_end(void *stream);
 
-/* Counts tokens whose work has just been launched. Count each once, in one of the processes. */
+/*
+ * Counts real tokens, without padding, whose work has just been launched. Count each once, in one
+ * of the processes.
+ */
 void ws_tokens(void *stream, double count);
+
+/* Leave at 0 what is unknown. */
+typedef struct ws_counts {
+    size_t size; /* sizeof(ws_counts) */
+    double tokens;
+    double padded_tokens; /* the same with their padding */
+    double samples;
+} ws_counts;
+
+/* Like ws_tokens, for a batch of which more is known. */
+void ws_count(void *stream, const ws_counts *counts);
+
+/*
+ * Call these around the training thread's wait for its next batch. The time for which the stream
+ * then has nothing else to do is reported as waiting for input.
+ */
+void ws_input_begin(void *stream);
+void ws_input_end(void *stream);
 
 /* Describes the run, as `measure --label` does. A key's latest value stands. */
 void ws_label(const char *key, const char *value);

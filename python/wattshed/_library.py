@@ -38,6 +38,15 @@ class Batch(ctypes.Structure):
     )
 
 
+class Counts(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("tokens", c_double),
+        ("padded_tokens", c_double),
+        ("samples", c_double),
+    )
+
+
 class SteeringConfig(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
@@ -72,6 +81,9 @@ FUNCTIONS = {
     "ws_phase_begin": (None, c_void_p, c_char_p),
     "ws_phase_end": (None, c_void_p),
     "ws_tokens": (None, c_void_p, c_double),
+    "ws_count": (None, c_void_p, POINTER(Counts)),
+    "ws_input_begin": (None, c_void_p),
+    "ws_input_end": (None, c_void_p),
     "ws_label": (None, c_char_p, c_char_p),
     "ws_joules_per_token": (c_double,),
     "ws_batch_begin": (None, POINTER(Batch)),

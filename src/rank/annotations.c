@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "rank/messages.h"
 
+#define LEAST_INPUT_S 0.01 /* that is worth a message of its own */
+
 static bool has_more_ranks(const char *in_all, const char *here)
 {
     return environment_number(here) > 0 && environment_number(in_all) > environment_number(here);
@@ -25,28 +27,38 @@ void annotations_open(struct annotations *notes, struct link session)
 }
 
 /* Only the first context that is met is followed. */
-static void record_event(struct annotations *notes, void *stream)
+static bool record_event(struct annotations *notes, void *stream)
 {
     if (!notes->has_timer || !event_timer_suits_thread(&notes->timer))
-        return;
+        return false;
     if (!*notes->uuid)
         event_timer_find_gpu(&notes->timer, notes->uuid);
-    if (event_timer_reserve(&notes->timer, stream) >= 0)
-        event_timer_record(&notes->timer, stream);
+
+    int slot = event_timer_reserve(&notes->timer, stream);
+    if (slot < 0)
+        return false;
+    notes->after_input[slot] = notes->awaits_input;
+    return event_timer_record(&notes->timer, stream);
 }
 
-/* In a full ring the last note takes in the new one, so no count and no last phase is lost. */
-static void write_note(struct annotations *notes, void *stream, double tokens)
+/*
+ * In a full ring the last note takes in the new one, so no count and no last phase is lost. Returns
+ * whether the note has an event of its own.
+ */
+static bool write_note(struct annotations *notes, void *stream, struct work_count work)
 {
+    bool recorded = false;
+
     if (notes->written - notes->sent < NOTES_MAX) {
-        record_event(notes, stream);
+        recorded = record_event(notes, stream);
         notes->ring[notes->written++ % NOTES_MAX] =
             (struct waiting_note){.events = notes->timer.recorded};
     }
 
     struct waiting_note *note = &notes->ring[(notes->written - 1) % NOTES_MAX];
     TEXT_COPY(note->phase, notes->open_count ? notes->open[notes->open_count - 1].name : "");
-    note->tokens += tokens;
+    work_count_add(&note->work, work);
+    return recorded;
 }
 
 /* The calling thread's innermost phase, or -1. */
@@ -71,7 +83,7 @@ bool annotations_begin(struct annotations *notes, void *stream, const char *name
     TEXT_APPEND(phase.name, "%s", name);
     text_make_printable(phase.name);
     notes->open[notes->open_count++] = phase;
-    write_note(notes, stream, 0);
+    write_note(notes, stream, (struct work_count){0});
     return true;
 }
 
@@ -83,12 +95,18 @@ void annotations_end(struct annotations *notes, void *stream)
         return;
     memmove(notes->open + at, notes->open + at + 1,
             (size_t)(--notes->open_count - at) * sizeof *notes->open);
-    write_note(notes, stream, 0);
+    write_note(notes, stream, (struct work_count){0});
 }
 
-void annotations_count(struct annotations *notes, void *stream, double tokens)
+void annotations_count(struct annotations *notes, void *stream, struct work_count work)
 {
-    write_note(notes, stream, tokens);
+    write_note(notes, stream, work);
+}
+
+/* While the host is ahead, the stream passes both events at once, and so no wait is counted. */
+void annotations_await_input(struct annotations *notes, void *stream, bool awaits)
+{
+    notes->awaits_input = write_note(notes, stream, (struct work_count){0}) && awaits;
 }
 
 void annotations_follow(struct annotations *notes)
@@ -98,7 +116,8 @@ void annotations_follow(struct annotations *notes)
     int slot;
 
     while (event_timer_next(&notes->timer, &slot, &elapsed_s, &unused) == TIMER_PASSED)
-        continue;
+        if (notes->after_input[slot])
+            notes->input_s = notes->input_s + elapsed_s;
 }
 
 /* A stream that cannot be timed holds nothing back. */
@@ -110,18 +129,24 @@ static bool is_passed(const struct annotations *notes, const struct waiting_note
 /* All that is ready at one time makes one message. */
 static void send_ready(struct annotations *notes, bool all)
 {
-    struct note sum = {.gpu = notes->uuid, .phase = notes->sent_phase, .spread = notes->spread};
+    double input_s = notes->input_s;
+    struct note sum = {.gpu = notes->uuid,
+                       .phase = notes->sent_phase,
+                       .input_s = input_s - notes->sent_input_s,
+                       .spread = notes->spread};
 
     for (; annotations_is_waiting(notes); notes->sent++) {
         const struct waiting_note *note = &notes->ring[notes->sent % NOTES_MAX];
         if (!all && !is_passed(notes, note))
             break;
         sum.phase = note->phase;
-        sum.tokens += note->tokens;
+        work_count_add(&sum.work, note->work);
     }
     bool changed = strcmp(sum.phase, notes->sent_phase) != 0;
-    if (changed || sum.tokens > 0)
-        link_send(&notes->session, message_note(&sum));
+    if (!changed && work_count_is_empty(sum.work) && sum.input_s < LEAST_INPUT_S)
+        return;
+    link_send(&notes->session, message_note(&sum));
+    notes->sent_input_s = input_s;
     if (changed)
         TEXT_COPY(notes->sent_phase, sum.phase);
 }

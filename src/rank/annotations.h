@@ -1,12 +1,14 @@
 /*
- * One process's phases and token counts. Each waits behind an event in the stream, and goes to the
- * session once the GPU has passed that. Hold one lock around all but `annotations_follow`.
+ * One process's phases, counts and waits for input. Each stands behind an event in the stream, and
+ * goes to the session once the GPU has passed that. Hold one lock around all but
+ * `annotations_follow`.
  */
 #pragma once
 
 #include <pthread.h>
 
 #include "base/link.h"
+#include "base/work_count.h"
 #include "gpu/event_timer.h"
 #include "policy/levers.h"
 
@@ -19,7 +21,7 @@ struct open_phase {
 
 struct waiting_note {
     char phase[PHASE_SIZE];
-    double tokens;
+    struct work_count work;
     unsigned long events; /* that had been recorded, its own included */
 };
 
@@ -33,6 +35,11 @@ struct annotations {
     bool has_timer;
     struct event_timer timer;
     char uuid[BARE_UUID_SIZE];
+
+    bool awaits_input;                   /* since an event that reached the stream */
+    bool after_input[EVENT_TIMER_SLOTS]; /* the time before that slot's event was such a wait */
+    _Atomic double input_s;              /* in all; only the following thread adds to it */
+    double sent_input_s;
 
     struct open_phase open[OPEN_PHASES_MAX]; /* oldest first */
     int open_count;
@@ -49,7 +56,10 @@ void annotations_open(struct annotations *notes, struct link session);
 bool annotations_begin(struct annotations *notes, void *stream, const char *name);
 void annotations_end(struct annotations *notes, void *stream);
 
-void annotations_count(struct annotations *notes, void *stream, double tokens);
+void annotations_count(struct annotations *notes, void *stream, struct work_count work);
+
+/* Marks the start or the end of a wait for input. */
+void annotations_await_input(struct annotations *notes, void *stream, bool awaits);
 
 /* Asks CUDA how far the stream has got, which can stall. Always call it from one thread. */
 void annotations_follow(struct annotations *notes);

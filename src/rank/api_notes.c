@@ -1,4 +1,4 @@
-/* The public API for phases, tokens, labels and batches: a socket, a lock and a thread. */
+/* The public API for phases, counts, labels and batches: a socket, a lock and a thread. */
 #include <wattshed/wattshed.h>
 
 #include <math.h>
@@ -17,7 +17,7 @@
 #define FLUSH_TIMEOUT_S 0.5
 #define ANSWER_TIMEOUT_S 2
 #define ANSWER_POLL_S 0.0005
-#define TOKENS_MAX 1e12
+#define COUNT_MAX 1e12
 
 struct notes_client {
     struct annotations notes;
@@ -151,14 +151,54 @@ void ws_phase_end(void *stream)
     unlock_notes();
 }
 
-void ws_tokens(void *stream, double count)
+static double amount_or_none(double count)
 {
-    struct annotations *notes = count > 0 && count <= TOKENS_MAX ? lock_notes() : NULL;
+    return count > 0 && count <= COUNT_MAX ? count : 0;
+}
+
+static void count_work(void *stream, double tokens, double padded_tokens, double samples)
+{
+    struct work_count work = {
+        {amount_or_none(tokens), amount_or_none(padded_tokens), amount_or_none(samples)}};
+    struct annotations *notes = work_count_is_empty(work) ? NULL : lock_notes();
 
     if (!notes)
         return;
-    annotations_count(notes, stream, count);
+    annotations_count(notes, stream, work);
     unlock_notes();
+}
+
+void ws_tokens(void *stream, double count)
+{
+    count_work(stream, count, 0, 0);
+}
+
+void ws_count(void *stream, const ws_counts *counts)
+{
+    ws_counts own;
+
+    if (sized_read(&own, sizeof own, counts))
+        count_work(stream, own.tokens, own.padded_tokens, own.samples);
+}
+
+static void await_input(void *stream, bool awaits)
+{
+    struct annotations *notes = lock_notes();
+
+    if (!notes)
+        return;
+    annotations_await_input(notes, stream, awaits);
+    unlock_notes();
+}
+
+void ws_input_begin(void *stream)
+{
+    await_input(stream, true);
+}
+
+void ws_input_end(void *stream)
+{
+    await_input(stream, false);
 }
 
 void ws_label(const char *key, const char *value)

@@ -358,9 +358,12 @@ bool read_envelope(const json_t *message, struct envelope *envelope)
 
 json_t *message_note(const struct note *note)
 {
-    return message_make(MESSAGE_NOTE,
-                        json_pack("{ss ss sf sb}", "gpu", note->gpu, "phase", note->phase, "tokens",
-                                  note->tokens, "spread", note->spread));
+    const double *work = note->work.in;
+
+    return message_make(MESSAGE_NOTE, json_pack("{ss ss sf sf sf sf sb}", "gpu", note->gpu, "phase",
+                                                note->phase, "tokens", work[REAL_TOKENS], "padded",
+                                                work[PADDED_TOKENS], "samples", work[DATA_SAMPLES],
+                                                "input_s", note->input_s, "spread", note->spread));
 }
 
 bool read_note(const json_t *message, struct note *note)
@@ -368,10 +371,12 @@ bool read_note(const json_t *message, struct note *note)
     *note = (struct note){
         .gpu = json_string_value(json_object_get(message, "gpu")),
         .phase = json_string_value(json_object_get(message, "phase")),
-        .tokens = amount_at(message, "tokens"),
+        .work = {{amount_at(message, "tokens"), fmax(amount_at(message, "padded"), 0),
+                  fmax(amount_at(message, "samples"), 0)}},
+        .input_s = fmax(amount_at(message, "input_s"), 0),
         .spread = json_is_true(json_object_get(message, "spread")),
     };
-    return note->gpu && note->phase && note->tokens >= 0;
+    return note->gpu && note->phase && note->work.in[REAL_TOKENS] >= 0;
 }
 
 json_t *message_label(const char *key, const char *value)

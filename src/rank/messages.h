@@ -15,6 +15,7 @@
  */
 #pragma once
 
+#include "base/work_count.h"
 #include "daemon/client/requests.h"
 #include "gpu/launch_log.h"
 #include "gpu/sensors.h"
@@ -109,10 +110,11 @@ bool read_envelope(const json_t *message, struct envelope *envelope);
 
 /* What a process has marked, now that its stream has got there. */
 struct note {
-    const char *gpu;   /* its UUID as CUDA gives it, or "" */
-    const char *phase; /* "" for none */
-    double tokens;     /* since its last note */
-    bool spread;       /* its launcher says that the job has ranks on other nodes */
+    const char *gpu;        /* its UUID as CUDA gives it, or "" */
+    const char *phase;      /* "" for none */
+    struct work_count work; /* since its last note */
+    double input_s;         /* for which its stream has waited for input since then */
+    bool spread;            /* its launcher says that the job has ranks on other nodes */
 };
 
 json_t *message_note(const struct note *note);

@@ -25,8 +25,9 @@ static void add_figures(struct document *document, const struct job_figures *job
 {
     if (job->steps.count > 0)
         document_figure(document, "Energy a step", phrase_of(each_j(job->steps), "J"), basis);
-    if (job->whole.count > 0)
-        document_figure(document, "Energy a token", phrase_of(each_j(job_tokens(job)), "J"), basis);
+    if (job->whole[REAL_TOKENS].count > 0)
+        document_figure(document, "Energy a token",
+                        phrase_of(each_j(job_work(job, REAL_TOKENS)), "J"), basis);
     if (job->event_totals->has_forecast)
         document_figure(document, "Could be saved",
                         phrase_format("about %.0f%%", 100 * job->event_totals->saving),
@@ -36,9 +37,9 @@ static void add_figures(struct document *document, const struct job_figures *job
 static void add_job(struct document *document, const struct job_figures *job, const char *basis)
 {
     const struct event_totals *event_totals = job->event_totals;
-    struct work_span tokens = job_tokens(job);
+    struct work_span tokens = job_work(job, REAL_TOKENS);
 
-    if (*event_totals->gpu || job->steps.count > 0 || job->whole.count > 0 ||
+    if (*event_totals->gpu || job->steps.count > 0 || job->whole[REAL_TOKENS].count > 0 ||
         event_totals->label_count)
         document_heading(document, "The job (%s)", basis);
     if (*event_totals->gpu)
@@ -51,12 +52,12 @@ static void add_job(struct document *document, const struct job_figures *job, co
         document_fact(document, "steps", "%ld, at %s and %s each", event_totals->step_count,
                       phrase_of(each_j(job->steps), "J").text,
                       phrase_of_time(job->steps.time_s / job->steps.count).text);
-    if (job->whole.count > 0)
-        document_fact(document, "tokens", "%.0f, at %s each and %s a second, %s", job->whole.count,
-                      phrase_of(each_j(tokens), "J").text,
+    if (job->whole[REAL_TOKENS].count > 0)
+        document_fact(document, "tokens", "%.0f, at %s each and %s a second, %s",
+                      job->whole[REAL_TOKENS].count, phrase_of(each_j(tokens), "J").text,
                       phrase_of_number(tokens.count / tokens.time_s).text,
-                      job->steady.count > 0 ? "from the first count to the last"
-                                            : "start-up included");
+                      job->steady[REAL_TOKENS].count > 0 ? "from the first count to the last"
+                                                         : "start-up included");
     for (const struct label *label = event_totals->labels;
          label < event_totals->labels + event_totals->label_count; label++)
         if (*label->value)
@@ -157,7 +158,7 @@ static json_t *json_of_job(const struct job_figures *job)
 {
     const struct event_totals *event_totals = job->event_totals;
 
-    return json_pack("{so? sb sb si so so so so so so so so so so}",                          //
+    return json_pack("{so? sb sb si so so so so sb so so so so so so so so}",                 //
                      "gpu_model", *event_totals->gpu ? json_string(event_totals->gpu) : NULL, //
                      "complete", job->complete,                                               //
                      "other_nodes", job_is_partial(event_totals),                             //
@@ -165,9 +166,12 @@ static json_t *json_of_job(const struct job_figures *job)
                      "steps", count_or_null(event_totals->step_count),                        //
                      "step_time_s", number_or_null(job->steps.time_s / job->steps.count),     //
                      "step_energy_j", number_or_null(each_j(job->steps)),                     //
-                     "tokens", number_or_null(job->whole.count),                              //
-                     "tokens_per_j", number_or_null(1 / each_j(job_tokens(job))),             //
-                     "steady", json_of_steady(job->steady),                                   //
+                     "tokens", number_or_null(job->whole[REAL_TOKENS].count),                 //
+                     "tokens_include_padding", job->counts_padding,                           //
+                     "padded_tokens", number_or_null(job->whole[PADDED_TOKENS].count),        //
+                     "samples", number_or_null(job->whole[DATA_SAMPLES].count),               //
+                     "tokens_per_j", number_or_null(1 / each_j(job_work(job, REAL_TOKENS))),  //
+                     "steady", json_of_steady(job->steady[REAL_TOKENS]),                      //
                      "loss", number_or_null(job->loss),                                       //
                      "score", number_or_null(job->score),                                     //
                      "labels", json_of_labels(event_totals),                                  //

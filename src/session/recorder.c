@@ -13,6 +13,7 @@
 #define LIVE_SPAN_S 10
 #define STALL_S (4 * RECORDER_PERIOD_S)
 #define FRESH_S 1.5
+#define LEAST_WAIT_S 0.01 /* that is worth an event */
 #define OTHER_PHASES "(other)"
 
 static void record_at(struct recorder *recorder, double at_s, struct event event)
@@ -282,15 +283,17 @@ static double find_token_j(const struct recorder *recorder, const struct sender 
 }
 
 /* The live joules per token go to the process that counted, and to any that never does. */
-static void take_tokens(struct recorder *recorder, struct sender *sender, double tokens)
+static void take_work(struct recorder *recorder, struct sender *sender, struct work_count work)
 {
     if (recorder->now_s - recorder->checked_s > STALL_S) {
         record(recorder, (struct event){.kind = EVENT_STALL});
         recorder->checked_s = recorder->now_s;
     }
-    record(recorder, (struct event){EVENT_TOKENS, .source = sender->process, .number = tokens});
+    record(recorder, (struct event){EVENT_TOKENS, .source = sender->process, .work = work});
     find_used_gpus(recorder);
-    count_tokens(sender, read_job_totals(recorder), tokens);
+    if (!(work.in[REAL_TOKENS] > 0))
+        return;
+    count_tokens(sender, read_job_totals(recorder), work.in[REAL_TOKENS]);
 
     double token_j = find_token_j(recorder, sender);
     for (int i = 0; i < recorder->sender_count; i++) {
@@ -317,8 +320,25 @@ void recorder_note(struct recorder *recorder, const struct link *link, const str
     }
     if (note->spread && !recorder->event_totals.spread)
         record(recorder, (struct event){.kind = EVENT_OTHER_NODES});
-    if (note->tokens > 0)
-        take_tokens(recorder, sender, note->tokens);
+    if (!work_count_is_empty(note->work))
+        take_work(recorder, sender, note->work);
+    recorder_wait(recorder, WAIT_INPUT, note->input_s);
+}
+
+void recorder_wait(struct recorder *recorder, enum wait_cause cause, double gpu_s)
+{
+    recorder->waited_s[cause] += gpu_s;
+}
+
+static void record_waits(struct recorder *recorder)
+{
+    for (int cause = 0; cause < WAIT_CAUSES; cause++) {
+        if (recorder->waited_s[cause] < LEAST_WAIT_S)
+            continue;
+        record(recorder, (struct event){EVENT_WAIT, .number = recorder->waited_s[cause],
+                                        .text = wait_cause_names[cause]});
+        recorder->waited_s[cause] = 0;
+    }
 }
 
 static bool has_ranks(const struct recorder *recorder)
@@ -452,6 +472,7 @@ void recorder_check(struct recorder *recorder, double now_s)
         check_gpu(recorder, &recorder->gpus[gpu], false);
     find_used_gpus(recorder);
     check_counters(recorder);
+    record_waits(recorder);
     if (run_folder_flush(recorder->folder, &error) || recorder->said_full)
         return;
     recorder->said_full = true;

@@ -11,7 +11,6 @@
 #include "session/sensor.h"
 
 #define RECORDER_PERIOD_S 0.5
-#define ROLLOUT_PHASE "rollout"
 
 struct recorded_gpu {
     struct sensor *sensor;
@@ -56,6 +55,7 @@ struct recorder {
     struct wait_timer wait_timer;
 
     struct event_totals event_totals;
+    double waited_s[WAIT_CAUSES]; /* since the last check */
     struct names phases;
     long phase_marks;
     int stepping_rank; /* whose steps are the job's, or -1 */
@@ -73,6 +73,9 @@ void recorder_note(struct recorder *recorder, const struct link *link, const str
 void recorder_label(struct recorder *recorder, const struct link *link, const char *key,
                     const char *value);
 void recorder_leave(struct recorder *recorder, const struct link *link);
+
+/* Adds to the time for which this node's GPUs have waited, summed over them. */
+void recorder_wait(struct recorder *recorder, enum wait_cause cause, double gpu_s);
 
 /* The share that `run` is predicted to save, or NAN. */
 void recorder_forecast(struct recorder *recorder, double saving);

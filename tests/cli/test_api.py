@@ -67,6 +67,7 @@ if not second:
 
 STRUCTS = {
     "ws_job_config": _library.JobConfig,
+    "ws_counts": _library.Counts,
     "ws_batch": _library.Batch,
     "ws_steering_config": _library.SteeringConfig,
     "ws_turn": _library.Turn,

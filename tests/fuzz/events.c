@@ -24,8 +24,8 @@ void fuzz_file(const char *path)
     for (int time_s = 0; time_s < 3; time_s++)
         fuzz_require(track_add_power(&recording.tracks[gpu], time_s, 300, &error));
     if (run_read_job(folder.text, &recording, &options, &arena, &stats, &job, &warnings, &error))
-        fuzz_require(isfinite(job.event_totals->tokens) &&
-                     job.event_totals->steady.count <= job.event_totals->tokens);
+        fuzz_require(isfinite(job.event_totals->work->count) &&
+                     job.event_totals->work->steady.count <= job.event_totals->work->count);
     recording_free(&recording);
     folder_remove(folder.text);
 }

@@ -178,7 +178,7 @@ void budget_job_restart(struct budget_job *job)
 
 void budget_job_note(struct budget_job *job, const char *phase, double tokens)
 {
-    tell(job, message_note(&(struct note){.gpu = "", .phase = phase, .tokens = tokens}));
+    tell(job, message_note(&(struct note){.gpu = "", .phase = phase, .work = {{tokens}}}));
 }
 
 struct batch_answer budget_job_begin_batch(struct budget_job *job, struct batch_shape own,

@@ -38,6 +38,9 @@ FUNCTION(ws_microbatch_size, void(ws_job *, int, double, double));
 FUNCTION(ws_phase_begin, void(void *, const char *));
 FUNCTION(ws_phase_end, void(void *));
 FUNCTION(ws_tokens, void(void *, double));
+FUNCTION(ws_count, void(void *, const ws_counts *));
+FUNCTION(ws_input_begin, void(void *));
+FUNCTION(ws_input_end, void(void *));
 FUNCTION(ws_label, void(const char *, const char *));
 FUNCTION(ws_joules_per_token, double(void));
 FUNCTION(ws_batch_begin, void(ws_batch *));
@@ -65,6 +68,11 @@ FIELD(ws_job_config, 24, const char *, workload);
 FIELD(ws_job_config, 32, ws_all_gather *, all_gather);
 FIELD(ws_job_config, 40, void *, all_gather_context);
 
+FIELD(ws_counts, 0, size_t, size);
+FIELD(ws_counts, 8, double, tokens);
+FIELD(ws_counts, 16, double, padded_tokens);
+FIELD(ws_counts, 24, double, samples);
+
 FIELD(ws_batch, 0, size_t, size);
 FIELD(ws_batch, 8, int, concurrency);
 FIELD(ws_batch, 12, int, granule);
@@ -90,6 +98,7 @@ FIELD(ws_turn, 40, double, budget_w);
 
 /* These move on when a field is added. */
 LAST(ws_job_config, all_gather_context);
+LAST(ws_counts, samples);
 LAST(ws_batch, served);
 LAST(ws_steering_config, policy);
 LAST(ws_turn, budget_w);

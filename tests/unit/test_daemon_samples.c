@@ -313,7 +313,7 @@ static void check_recording(void)
     struct batch_call call;
     struct note note;
 
-    assert_true(read_note(take("note"), &note) && note.tokens == 4096);
+    assert_true(read_note(take("note"), &note) && note.work.in[REAL_TOKENS] == 4096);
     assert_whole(message_note(&note));
     assert_true(read_label(take("label"), &key, &value));
     assert_whole(message_label(key, value));

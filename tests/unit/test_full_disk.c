@@ -49,7 +49,7 @@ static struct virtual_session *measure(rlim_t bytes, double from_s, double until
     for (int count = 1; count <= 4 * RUN_S; count++) {
         limit_files(world->now_s >= from_s && world->now_s < until_s ? bytes : RLIM_INFINITY);
         virtual_run_until(run, count / 4.0, true);
-        link_send(&out, message_note(&(struct note){"", "train", TOKENS_PER_S / 4.0, false}));
+        link_send(&out, message_note(&(struct note){"", "train", .work = {{TOKENS_PER_S / 4.0}}}));
         virtual_receive(run, &in);
     }
     virtual_end(run);

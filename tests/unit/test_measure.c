@@ -141,7 +141,7 @@ static struct virtual_session *count_steps(struct virtual_session *run)
         for (int step = 0; step < 12; step++) {
             struct annotations *book = book_on(gpu);
             ws_sim_launch(NULL, WS_SIM_BACKWARD, 1);
-            annotations_count(book, NULL, 1000);
+            annotations_count(book, NULL, (struct work_count){{1000}});
         }
     run_for(run, 12.3);
     finish_job(run);
@@ -152,10 +152,10 @@ TEST(eight_ranks_tokens_add_up_and_the_steady_part_leaves_out_start_up)
 {
     const struct job_figures *job = &count_steps(start_job(8))->summary.job;
 
-    assert_near(job->whole.count, 8 * 12000, 0);
-    assert_near(job->steady.count, 8 * 11000, 0);
-    assert_near(job->steady.time_s, 11, 0.1);
-    assert_near(job->steady.energy_j / job->steady.count, 0.390, 0.006);
+    assert_near(job->whole[REAL_TOKENS].count, 8 * 12000, 0);
+    assert_near(job->steady[REAL_TOKENS].count, 8 * 11000, 0);
+    assert_near(job->steady[REAL_TOKENS].time_s, 11, 0.1);
+    assert_near(job->steady[REAL_TOKENS].energy_j / job->steady[REAL_TOKENS].count, 0.390, 0.006);
     assert_near(processes[5].book.token_j, 0.390, 0.008);
 }
 
@@ -164,20 +164,21 @@ TEST(one_nodes_energy_is_divided_only_by_tokens_that_are_known_to_be_its_own)
     setenv("WORLD_SIZE", "4", 1);
     setenv("LOCAL_WORLD_SIZE", "2", 1);
     struct virtual_session *run = count_steps(start_job(2));
-    assert_true(isnan(run->summary.job.whole.count) && isnan(run->summary.job.steady.count));
+    assert_true(isnan(run->summary.job.whole[REAL_TOKENS].count) &&
+                isnan(run->summary.job.steady[REAL_TOKENS].count));
     assert_true(isnan(processes[0].book.token_j));
     assert_int_equal(count_warnings(&run->warnings, "were not recorded here"), 1);
 
     run = start_job(2);
     recorder_label(&run->session.recorder, NULL, "tokens", "local");
-    assert_near(count_steps(run)->summary.job.steady.count, 2 * 11000, 0);
+    assert_near(count_steps(run)->summary.job.steady[REAL_TOKENS].count, 2 * 11000, 0);
     unsetenv("WORLD_SIZE");
 
     run = start_job(2);
     link_send(&processes[0].book.session, message_hello(&(struct hello){.rank = 0, .ranks = 4}));
     recorder_label(&run->session.recorder, NULL, "tokens",
                    "local"); /* but the second GPU is another rank's */
-    assert_true(isnan(count_steps(run)->summary.job.whole.count));
+    assert_true(isnan(count_steps(run)->summary.job.whole[REAL_TOKENS].count));
 }
 
 /* The job names GPU 0 and also works on GPU 1. A neighbour has GPU 2, and the rest are idle. */
@@ -199,7 +200,8 @@ TEST(tokens_count_only_the_gpus_that_the_job_uses)
     const struct job_figures *job = &count_steps(run)->summary.job;
     assert_int_equal(run->summary.power_stats.usages.gpu_count, 8);
     assert_int_equal(job->gpus, 2);
-    assert_near(job->steady.energy_j / job->steady.count, 2 * 0.390, 0.012);
+    assert_near(job->steady[REAL_TOKENS].energy_j / job->steady[REAL_TOKENS].count, 2 * 0.390,
+                0.012);
     assert_near(process->book.token_j, 2 * 0.390, 0.016);
 }
 
@@ -210,7 +212,7 @@ TEST(counts_that_waited_for_a_stopped_recorder_do_not_stretch_the_steady_part)
 
     for (int step = 0; step < 12; step++) {
         ws_sim_launch(NULL, WS_SIM_BACKWARD, 1);
-        annotations_count(book, NULL, 1000);
+        annotations_count(book, NULL, (struct work_count){{1000}});
     }
     run_for(run, 6.5);
     machine_run_until(run->world, 60);
@@ -218,8 +220,8 @@ TEST(counts_that_waited_for_a_stopped_recorder_do_not_stretch_the_steady_part)
     finish_job(run);
 
     const struct job_figures *job = &run->summary.job;
-    assert_near(job->whole.count, 12000, 0);
-    assert_near(job->steady.energy_j / job->steady.count, 0.390, 0.008);
+    assert_near(job->whole[REAL_TOKENS].count, 12000, 0);
+    assert_near(job->steady[REAL_TOKENS].energy_j / job->steady[REAL_TOKENS].count, 0.390, 0.008);
 }
 
 TEST(tokens_have_no_energy_once_a_gpu_is_lost)
@@ -227,7 +229,7 @@ TEST(tokens_have_no_energy_once_a_gpu_is_lost)
     struct virtual_session *run = start_job(2);
 
     machine_add_fault(run->world, "nvmlDevice*,code=15,after=10s,gpu=1");
-    assert_true(isnan(count_steps(run)->summary.job.steady.energy_j));
+    assert_true(isnan(count_steps(run)->summary.job.steady[REAL_TOKENS].energy_j));
     assert_true(isnan(processes[0].book.token_j));
 }
 
@@ -238,10 +240,10 @@ TEST(no_count_is_lost_to_a_full_ring_or_a_failing_stream)
     machine_add_fault(run->world, "cuEventRecord,gpu=1");
     for (int gpu = 0; gpu < 2; gpu++)
         for (int i = 0; i < 3 * NOTES_MAX; i++)
-            annotations_count(book_on(gpu), NULL, 1);
+            annotations_count(book_on(gpu), NULL, (struct work_count){{1}});
     run_for(run, 1);
     finish_job(run);
-    assert_near(run->summary.job.whole.count, 6 * NOTES_MAX, 0);
+    assert_near(run->summary.job.whole[REAL_TOKENS].count, 6 * NOTES_MAX, 0);
 }
 
 TEST(the_command_lines_label_wins_and_otherwise_the_latest)
@@ -282,7 +284,7 @@ TEST(events_survive_a_cut_and_a_later_version_but_not_damage)
                                "{\"type\":\"unheard of\"}\n{\"timestamp\":2,\"ty",
                                &error),
               &error);
-    assert_near(run->summary.job.event_totals->tokens, 7, 0);
+    assert_near(run->summary.job.event_totals->work[REAL_TOKENS].count, 7, 0);
     assert_int_equal(count_warnings(&run->warnings, "truncated"), 1);
 
     assert_false(read_with_events(

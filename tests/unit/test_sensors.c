@@ -296,7 +296,7 @@ TEST(the_others_carry_on_when_one_gpu_is_lost)
     assert_int_equal(run->session.recorder.warnings.count, 1);
     assert_contains(run->session.recorder.warnings.text[0], run->world->gpus[1].uuid);
     assert_false(run->summary.job.complete);
-    assert_true(isnan(run->summary.job.whole.energy_j));
+    assert_true(isnan(run->summary.job.whole[REAL_TOKENS].energy_j));
 }
 
 static void assert_partial(const struct virtual_session *run, double share)
@@ -484,7 +484,7 @@ static void run_hours(struct virtual_session *run, int hours)
         ports_join(&process, &line);
         struct link out = port_link(&process), in = port_link(&line);
         text_format(phase, sizeof phase, "at %.0f", run->world->now_s);
-        link_send(&out, message_note(&(struct note){"", phase, 100, false}));
+        link_send(&out, message_note(&(struct note){"", phase, .work = {{100}}}));
         link_send(&out, message_label("loss", phase));
         virtual_receive(run, &in);
         virtual_run_until(run, run->world->now_s + 60, false);
@@ -510,7 +510,7 @@ TEST(memory_threads_and_descriptors_stay_flat_for_days)
     assert_int_equal(count_entries("/proc/self/fd"), descriptors);
     assert_true(virtual_finish(run));
     assert_near(share_of_truth(run, 0), 1, 1e-4);
-    assert_near(run->summary.job.whole.count, 72 * 60 * 100, 0);
+    assert_near(run->summary.job.whole[REAL_TOKENS].count, 72 * 60 * 100, 0);
     assert_int_equal(count_warnings(&run->warnings, "too many phases"), 1);
 }
 

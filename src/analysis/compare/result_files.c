@@ -26,9 +26,10 @@ static struct work_rate rate_of(struct work_span span)
 static bool take_figures(const struct job_figures *job, struct performance *performance,
                          struct error *error)
 {
-    bool steady = job->steady.count > 0, has_tokens = steady || job->whole.count > 0;
+    bool steady = job->steady[REAL_TOKENS].count > 0,
+         has_tokens = steady || job->whole[REAL_TOKENS].count > 0;
 
-    performance->rates[BY_TOKEN] = rate_of(steady ? job->steady : job->whole);
+    performance->rates[BY_TOKEN] = rate_of(job_work(job, REAL_TOKENS));
     performance->rates[BY_STEP] = rate_of(job->steps);
     performance->includes_startup = has_tokens && !steady;
     performance->loss = job->loss;
@@ -136,12 +137,12 @@ static bool describe_by_summary(const json_t *summary, struct description *run, 
         .steps = {.count = steps,
                   .time_s = steps * number_at(job, "step_time_s"),
                   .energy_j = steps * number_at(job, "step_energy_j")},
-        .whole = {.count = number_at(job, "tokens"),
-                  .time_s = number_at(summary, "duration_s"),
-                  .energy_j = incomplete ? NAN : whole_j},
-        .steady = {.count = number_at(steady, "tokens"),
-                   .time_s = number_at(steady, "time_s"),
-                   .energy_j = number_at(steady, "energy_j")},
+        .whole[REAL_TOKENS] = {.count = number_at(job, "tokens"),
+                               .time_s = number_at(summary, "duration_s"),
+                               .energy_j = incomplete ? NAN : whole_j},
+        .steady[REAL_TOKENS] = {.count = number_at(steady, "tokens"),
+                                .time_s = number_at(steady, "time_s"),
+                                .energy_j = number_at(steady, "energy_j")},
         .loss = number_at(job, "loss"),
         .score = number_at(job, "score"),
     };

@@ -8,6 +8,8 @@
 
 #define CATCHING_UP_S 0.25
 
+const char *const wait_cause_names[WAIT_CAUSES] = {"input", "ranks", "pipeline", "pause"};
+
 /* Returns whether the source is new. */
 static bool source_set_add(struct source_set *set, int source)
 {
@@ -86,23 +88,31 @@ static void add_step(struct event_totals *totals, const struct event *event)
  * process, up to the moment that one of them counts again. It neither starts nor ends with a late
  * count, since the time of that one's work is unknown.
  */
-static void add_tokens(struct event_totals *totals, const struct event *event)
+static void add_work(struct event_totals *totals, const struct event *event, enum count_unit unit)
 {
-    struct count_span *steady = &totals->steady;
+    struct work_total *work = &totals->work[unit];
+    double count = event->work.in[unit];
 
-    totals->tokens += event->number;
-    if (is_after_readings(totals, event))
+    work->count += count;
+    if (!(count > 0) || is_after_readings(totals, event))
         return;
     if (totals->stall_s > 0 && event->time_s < totals->stall_s + CATCHING_UP_S) {
-        totals->late_tokens += totals->first_counts.count ? event->number : 0;
+        work->late += work->first_counts.count ? count : 0;
         return;
     }
-    if (totals->first_counts.count == 0)
-        steady->from_s = event->time_s;
-    if (steady->count > 0 || !source_set_add(&totals->first_counts, event->source)) {
-        extend_span(steady, totals->late_tokens + event->number, event->time_s);
-        totals->late_tokens = 0;
+    if (work->first_counts.count == 0)
+        work->steady.from_s = event->time_s;
+    if (work->steady.count > 0 || !source_set_add(&work->first_counts, event->source)) {
+        extend_span(&work->steady, work->late + count, event->time_s);
+        work->late = 0;
     }
+}
+
+static void add_wait(struct event_totals *totals, const struct event *event)
+{
+    for (int cause = 0; cause < WAIT_CAUSES; cause++)
+        if (strcmp(event->text, wait_cause_names[cause]) == 0 && !is_after_readings(totals, event))
+            totals->waited_s[cause] += event->number;
 }
 
 static const struct count_span *longer_span(const struct count_span *a, const struct count_span *b)
@@ -114,10 +124,10 @@ static const struct count_span *longer_span(const struct count_span *a, const st
 static void add_gap(struct event_totals *totals)
 {
     totals->longest_steps = *longer_span(&totals->steps, &totals->longest_steps);
-    totals->longest_steady = *longer_span(&totals->steady, &totals->longest_steady);
-    totals->steps = totals->steady = (struct count_span){0};
-    totals->first_counts.count = 0;
-    totals->late_tokens = 0;
+    totals->steps = (struct count_span){0};
+    for (struct work_total *work = totals->work; work < totals->work + COUNT_UNITS; work++)
+        *work = (struct work_total){work->count,
+                                    .longest = *longer_span(&work->steady, &work->longest)};
     totals->has_gap = true;
 }
 
@@ -132,29 +142,29 @@ static void add_time(struct event_totals *totals, const struct event *event)
     totals->last_s = greater(totals->last_s, event->time_s);
 }
 
-static int find_label(const struct event_totals *totals, const char *key)
+static int find_label(const struct label *labels, int count, const char *key)
 {
     int at = 0;
 
-    while (at < totals->label_count && strcmp(totals->labels[at].key, key) != 0)
+    while (at < count && strcmp(labels[at].key, key) != 0)
         at++;
     return at;
 }
 
-static bool add_label(struct event_totals *totals, const struct event *event)
+static bool add_label(struct label *labels, int *count, const struct event *event)
 {
-    int at = find_label(totals, event->key);
+    int at = find_label(labels, *count, event->key);
 
     if (at == LABELS_MAX || strlen(event->key) >= LABEL_KEY_SIZE)
         return false;
-    struct label *label = &totals->labels[at];
+    struct label *label = &labels[at];
     if (event->source != 0 && (label->fixed || strcmp(label->value, event->text) == 0))
         return false;
     TEXT_COPY(label->key, event->key);
     TEXT_COPY(label->value, event->text);
     text_make_printable(label->value); /* it may have been cut within a character */
     label->fixed = event->source == 0;
-    totals->label_count = max_int(totals->label_count, at + 1);
+    *count = max_int(*count, at + 1);
     return true;
 }
 
@@ -176,10 +186,18 @@ bool event_totals_add(struct event_totals *totals, const struct event *event)
         add_step(totals, event);
         return true;
     case EVENT_TOKENS:
-        add_tokens(totals, event);
+        for (int unit = 0; unit < COUNT_UNITS; unit++)
+            add_work(totals, event, unit);
+        return true;
+    case EVENT_WAIT:
+        add_wait(totals, event);
         return true;
     case EVENT_LABEL:
-        return add_label(totals, event);
+        if (event->source != 0 && strcmp(event->key, "tokens") == 0)
+            totals->hooks_count = *event->text;
+        return text_starts_with(event->key, SETUP_PREFIX)
+                   ? add_label(totals->setup, &totals->setup_count, event)
+                   : add_label(totals->labels, &totals->label_count, event);
     case EVENT_FORECAST:
         totals->has_forecast = true;
         totals->saving = event->number;
@@ -203,9 +221,12 @@ bool event_totals_add(struct event_totals *totals, const struct event *event)
 
 const char *job_label(const struct event_totals *totals, const char *key)
 {
-    int at = find_label(totals, key);
+    bool is_setup = text_starts_with(key, SETUP_PREFIX);
+    const struct label *labels = is_setup ? totals->setup : totals->labels;
+    int count = is_setup ? totals->setup_count : totals->label_count;
+    int at = find_label(labels, count, key);
 
-    return at < totals->label_count ? totals->labels[at].value : "";
+    return at < count ? labels[at].value : "";
 }
 
 bool job_owns_tokens(const struct event_totals *totals)
@@ -349,13 +370,23 @@ double label_number(const char *value)
     return *value && !*rest && isfinite(number) ? number : NAN;
 }
 
+/* The hooks set this label as they count. Those for generation have always counted real tokens. */
+static bool counts_padding(const struct event_totals *totals, const struct recording *recording)
+{
+    for (int i = 0; i < recording->phases.count; i++)
+        if (strstr(recording->phases.items[i], ROLLOUT_PHASE))
+            return false;
+    return totals->hooks_count && totals->work[REAL_TOKENS].count > 0 &&
+           totals->work[PADDED_TOKENS].count == 0;
+}
+
 static void warn_of(const struct job_figures *job, const struct power_stats *stats,
                     struct warnings *warnings)
 {
     const struct event_totals *totals = job->event_totals;
     int ranks = totals->local_ranks.count;
 
-    if (totals->tokens > 0 && !job_owns_tokens(totals))
+    if (totals->work[REAL_TOKENS].count > 0 && !job_owns_tokens(totals))
         warn(warnings,
              "the job has ranks whose GPUs were not recorded here, so its tokens are left "
              "out (if each node counts only its own GPUs' tokens, add "
@@ -369,18 +400,18 @@ static void warn_of(const struct job_figures *job, const struct power_stats *sta
              "%d GPUs are counted for %d rank%s (if the others are not the job's, leave them out "
              "of CUDA_VISIBLE_DEVICES)",
              job_count_gpus(totals), ranks, ranks == 1 ? "" : "s");
-    if (fmin(job->steps.time_s, job->steady.time_s) < RESOLVED_READINGS * stats->resolution_s)
+    if (fmin(job->steps.time_s, job->steady[REAL_TOKENS].time_s) <
+        RESOLVED_READINGS * stats->resolution_s)
         warn(warnings,
              "the steps or tokens span only %.2g s, which is near the readings' "
              "resolution, so the energy of each is rough",
-             fmin(job->steps.time_s, job->steady.time_s));
+             fmin(job->steps.time_s, job->steady[REAL_TOKENS].time_s));
 }
 
 struct job_figures job_figures_find(const struct event_totals *totals,
                                     const struct recording *recording,
                                     const struct power_stats *stats, struct warnings *warnings)
 {
-    bool has_tokens = totals->tokens > 0 && job_owns_tokens(totals);
     const struct count_span none = {0};
     struct job_figures job = {
         .event_totals = totals,
@@ -388,16 +419,23 @@ struct job_figures job_figures_find(const struct event_totals *totals,
         .gpus = count_read_gpus(totals, recording),
         .steps =
             measure_span(totals, recording, longer_span(&totals->steps, &totals->longest_steps)),
-        .whole = {.count = has_tokens ? totals->tokens : NAN,
-                  .time_s = totals->has_gap || stats->partial ? NAN : stats->total.metered_s,
-                  .energy_j = find_whole_j(totals, stats)},
-        .steady = measure_span(totals, recording,
-                               has_tokens ? longer_span(&totals->steady, &totals->longest_steady)
-                                          : &none),
+        .counts_padding = counts_padding(totals, recording),
         .loss = label_number(job_label(totals, "loss")),
         .score = label_number(job_label(totals, "score")),
     };
 
+    for (int unit = 0; unit < COUNT_UNITS; unit++) {
+        const struct work_total *work =
+            &totals->work[job.counts_padding && unit == PADDED_TOKENS ? REAL_TOKENS : unit];
+        bool counted = work->count > 0 && job_owns_tokens(totals);
+
+        job.whole[unit] = (struct work_span){
+            .count = counted ? work->count : NAN,
+            .time_s = totals->has_gap || stats->partial ? NAN : stats->total.metered_s,
+            .energy_j = find_whole_j(totals, stats)};
+        job.steady[unit] = measure_span(
+            totals, recording, counted ? longer_span(&work->steady, &work->longest) : &none);
+    }
     warn_of(&job, stats, warnings);
     return job;
 }

@@ -3,6 +3,7 @@
 
 #include "analysis/power_stats.h"
 #include "base/error.h"
+#include "base/work_count.h"
 
 enum { LABELS_MAX = 32, LABEL_KEY_SIZE = 64, SOURCES_MAX = 1024 };
 enum { USED_GPUS_MAX = 128, UUID_SIZE = 96, BATCHES_MAX = 16 };
@@ -16,7 +17,7 @@ enum event_kind {
     EVENT_RANK,        /* rank `source` of `number` has started on this node */
     EVENT_OTHER_NODES, /* a launcher says that the job has other nodes too */
     EVENT_STEP,        /* one of `number` seconds has ended */
-    EVENT_TOKENS,      /* process `source` has counted `number` */
+    EVENT_TOKENS,      /* process `source` has counted `work` */
     EVENT_LABEL,       /* `key` is `text`, from process `source`; 0 is the command line */
     EVENT_FORECAST,    /* `run` would save the share `number` */
     EVENT_WARNING,     /* `text` */
@@ -24,14 +25,25 @@ enum event_kind {
     EVENT_COUNTER,     /* that GPU's counter gives `number` times the energy of its readings */
     EVENT_GAP,         /* some events are lost */
     EVENT_STALL,       /* the recorder was held up, so the counts that follow at once are late */
+    EVENT_WAIT, /* GPUs have waited for `number` seconds in all, and `text` names the cause */
     EVENT_KINDS
 };
+
+enum wait_cause { WAIT_INPUT, WAIT_RANKS, WAIT_PIPELINE, WAIT_PAUSE, WAIT_CAUSES };
+
+extern const char *const wait_cause_names[WAIT_CAUSES];
+
+/* Starts the key of a label in which the hooks describe how the job is set up. */
+#define SETUP_PREFIX "setup."
+
+#define ROLLOUT_PHASE "rollout"
 
 struct event {
     enum event_kind kind;
     double time_s; /* since 1970 */
     int source;
     double number;
+    struct work_count work;
     const char *key, *text; /* printable; NULL where the kind has none */
 };
 
@@ -59,6 +71,15 @@ struct count_span {
     } cuts[BATCHES_MAX];
 };
 
+/* The work that the job has counted in one unit. */
+struct work_total {
+    double count;
+    struct source_set first_counts;
+    struct count_span steady;  /* since the latest gap */
+    struct count_span longest; /* of those that a gap has ended */
+    double late;               /* what the latest stall has kept from the steady part so far */
+};
+
 /* The sum of a job's events. It starts zeroed. */
 struct event_totals {
     int gpus;
@@ -71,19 +92,19 @@ struct event_totals {
     double first_s, last_s; /* of the events that show the job running; 0 without any */
 
     long step_count;
-    double tokens;
-    struct source_set first_counts;
-    struct count_span steps, steady;                 /* since the latest gap */
-    struct count_span longest_steps, longest_steady; /* of those that a gap has ended */
+    struct count_span steps, longest_steps; /* since the latest gap, and before it */
+    struct work_total work[COUNT_UNITS];
+    bool hooks_count;             /* the tokens are counted by the hooks, and not by the script */
+    double waited_s[WAIT_CAUSES]; /* summed over the GPUs */
     bool has_gap;
-    double stall_s, late_tokens; /* the latest, and what it kept from the steady part so far */
+    double stall_s;      /* the latest */
     double read_until_s; /* if the readings were cut short, later work is in no span; or 0 */
 
     double counter_ratio; /* 0 unless a counter disagrees with its readings */
     char counter_gpu[UUID_SIZE];
 
-    int label_count;
-    struct label labels[LABELS_MAX];
+    int label_count, setup_count;
+    struct label labels[LABELS_MAX], setup[LABELS_MAX]; /* the second have SETUP_PREFIX */
     bool has_forecast;
     double saving;
 };
@@ -129,9 +150,14 @@ struct job_figures {
     bool complete;                           /* every GPU's energy is known throughout */
     int gpus;                                /* that the spans count */
     struct work_span steps;
-    struct work_span whole;  /* all tokens, over the whole run */
-    struct work_span steady; /* from the first count to the last */
-    double loss, score;      /* NAN if unknown */
+    struct work_span whole[COUNT_UNITS];  /* all that was counted, over the whole run */
+    struct work_span steady[COUNT_UNITS]; /* from the first count to the last */
+    /*
+     * The trainers' hooks of earlier releases counted padding as tokens. Such a run's REAL_TOKENS
+     * are then the same as its PADDED_TOKENS, and must not be set against real ones.
+     */
+    bool counts_padding;
+    double loss, score; /* NAN if unknown */
 };
 
 struct job_figures job_figures_find(const struct event_totals *totals,
@@ -141,8 +167,8 @@ struct job_figures job_figures_find(const struct event_totals *totals,
 /* Reads the value of the label `loss` or `score`; NAN unless it is a number. */
 double label_number(const char *value);
 
-/* The tokens to report rates from: those of the steady part, if the job has one. */
-static inline struct work_span job_tokens(const struct job_figures *job)
+/* The work to report rates from: that of the steady part, if the job has one. */
+static inline struct work_span job_work(const struct job_figures *job, enum count_unit unit)
 {
-    return job->steady.count > 0 ? job->steady : job->whole;
+    return job->steady[unit].count > 0 ? job->steady[unit] : job->whole[unit];
 }

@@ -250,12 +250,13 @@ static bool read_steps_file(const struct path *path, struct recording *recording
 /* Each kind's name, and the key of each field that it has. */
 static const struct form {
     const char *name, *source, *number, *key, *text;
+    const char *work[COUNT_UNITS]; /* all but the first are left out where they are 0 */
 } forms[EVENT_KINDS] = {
     [EVENT_GPU] = {"gpu", .text = "model"},
     [EVENT_RANK] = {"rank", .source = "rank", .number = "ranks"},
     [EVENT_OTHER_NODES] = {.name = "other_nodes"},
     [EVENT_STEP] = {"step", .number = "time_s"},
-    [EVENT_TOKENS] = {"tokens", .source = "process", .number = "count"},
+    [EVENT_TOKENS] = {"tokens", .source = "process", .work = {"count", "padded", "samples"}},
     [EVENT_LABEL] = {"label", .source = "process", .key = "key", .text = "value"},
     [EVENT_FORECAST] = {"forecast", .number = "saving"},
     [EVENT_WARNING] = {"warning", .text = "text"},
@@ -263,6 +264,7 @@ static const struct form {
     [EVENT_COUNTER] = {"counter", .number = "ratio", .text = "gpu"},
     [EVENT_GAP] = {.name = "gap"},
     [EVENT_STALL] = {.name = "stall"},
+    [EVENT_WAIT] = {"wait", .number = "time_s", .text = "cause"},
 };
 
 void event_write(FILE *file, const struct event *event)
@@ -274,6 +276,9 @@ void event_write(FILE *file, const struct event *event)
         json_object_set_new(line, form->source, json_integer(event->source));
     if (form->number)
         json_object_set_new(line, form->number, json_real(event->number));
+    for (int unit = 0; unit < COUNT_UNITS; unit++)
+        if (form->work[unit] && (unit == REAL_TOKENS || event->work.in[unit] > 0))
+            json_object_set_new(line, form->work[unit], json_real(event->work.in[unit]));
     if (form->key)
         json_object_set_new(line, form->key, json_string(event->key));
     if (form->text)
@@ -301,6 +306,15 @@ static bool take_text(const json_t *line, const char *key, char text[static MESS
     return value;
 }
 
+static bool take_work(const json_t *line, const struct form *form, struct work_count *work)
+{
+    for (int unit = 0; unit < COUNT_UNITS && form->work[unit]; unit++)
+        if ((unit == REAL_TOKENS || json_object_get(line, form->work[unit])) &&
+            !take_number(line, form->work[unit], EVENT_NUMBER_MAX, &work->in[unit]))
+            return false;
+    return true;
+}
+
 /* An event of a kind that this version does not know is skipped. */
 static bool take_event(const json_t *line, struct event_totals *totals, struct warnings *warnings)
 {
@@ -320,7 +334,8 @@ static bool take_event(const json_t *line, struct event_totals *totals, struct w
                      &event.time_s) ||
         !take_number(line, form->source, INT_MAX, &source) ||
         !take_number(line, form->number, EVENT_NUMBER_MAX, &event.number) ||
-        !take_text(line, form->key, key) || !take_text(line, form->text, text))
+        !take_work(line, form, &event.work) || !take_text(line, form->key, key) ||
+        !take_text(line, form->text, text))
         return false;
     event.source = (int)source;
     if (event.kind == EVENT_LABEL) { /* older folders hold their secrets */

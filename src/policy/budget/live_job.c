@@ -85,12 +85,12 @@ static bool count_tokens(struct iterations *iterations, const struct event *even
     if (has_restarted(iterations, event->source, at_s))
         *iterations = (struct iterations){.segment = iterations->segment};
     iterations->newest = max_int(iterations->newest, event->source);
-    iterations->tokens += event->number;
+    iterations->tokens += event->work.in[REAL_TOKENS];
     if (!iterations->first_counter)
         iterations->first_counter = event->source;
     if (event->source != iterations->first_counter)
         return false;
-    iterations->first_tokens += event->number;
+    iterations->first_tokens += event->work.in[REAL_TOKENS];
     return true;
 }
 
@@ -177,7 +177,7 @@ bool live_job_event(struct live_job *job, const struct event *event, double at_s
     job->now_s = totals.now_s;
     if (event->kind == EVENT_STEP)
         return mark_trial(job, STEP_MARKS, at_s, totals, iteration);
-    return event->kind == EVENT_TOKENS && count_tokens(&job->iterations, event, at_s) &&
+    return event->work.in[REAL_TOKENS] > 0 && count_tokens(&job->iterations, event, at_s) &&
            mark_trial(job, TOKEN_MARKS, at_s, totals, iteration);
 }
 

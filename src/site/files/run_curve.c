@@ -126,7 +126,7 @@ static bool read_point(const char *folder, const struct recording *recording, st
     if (!run_read_job(folder, recording, &options, arena, &stats, &job, &ignored, error))
         return false;
 
-    struct work_span work = job.steady.count > 0 ? job.steady : job.steps;
+    struct work_span work = job.steady[REAL_TOKENS].count > 0 ? job.steady[REAL_TOKENS] : job.steps;
     if (!(work.count > 0 && work.time_s > 0 && work.energy_j > 0))
         return refuse(error,
                       "%s has no steps or tokens of known energy, so its throughput is "
