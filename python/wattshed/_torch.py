@@ -18,7 +18,7 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from . import _annotations, _loaders
+from . import _annotations, _loaders, _phases
 from ._compiler import autograd_is_compiled, is_traced, uncompiled
 from ._graphs import Graphs
 from ._loop import Loop
@@ -56,6 +56,7 @@ def _after_optimizer(optimizer: Any, args: Any, kwargs: Any) -> None:
     elif _loop.capturing:
         _graphs.add_optimizer(optimizer)
     else:
+        _phases.after_optimizer(optimizer)
         _mark_outside_backward(_loop.after_optimizer, optimizer)
 
 
@@ -104,6 +105,7 @@ def as_backward(function: Any) -> Any:
             return function(*args, **kwargs)
         handles: list[Any] = []
         try:
+            _phases.before_backward()
             _loop.guarded(_begin_backward, args, handles)
             return function(*args, **kwargs)
         finally:
@@ -130,3 +132,4 @@ def install(_: Any) -> None:
     register_optimizer_step_pre_hook(_before_optimizer)
     register_optimizer_step_post_hook(_after_optimizer)
     _loaders.install_for_torch()
+    _phases.install_for_torch()

@@ -15,6 +15,8 @@ from contextlib import suppress
 # A framework's module, and the module here whose `install` takes it.
 HOOKS = {
     "torch": "wattshed._torch",
+    "torch.distributed.checkpoint.state_dict_saver": "wattshed._phases",
+    "safetensors.torch": "wattshed._phases",
     "torch.distributed.pipelining": "wattshed._pipelining",
     "megatron.core.pipeline_parallel.schedules": "wattshed._megatron",
     "accelerate.data_loader": "wattshed._loaders",

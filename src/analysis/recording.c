@@ -34,7 +34,7 @@ static bool make_room(struct track *track)
 {
     size_t capacity = 2 * track->capacity + 64;
     struct sample *samples = reallocarray(track->samples, capacity, sizeof *samples);
-    uint16_t *tags = track->tags ? reallocarray(track->tags, capacity, sizeof *tags) : NULL;
+    struct tag *tags = track->tags ? reallocarray(track->tags, capacity, sizeof *tags) : NULL;
     float *counted_j =
         track->counted_j ? reallocarray(track->counted_j, capacity, sizeof *counted_j) : NULL;
     bool grown = samples && !tags == !track->tags && !counted_j == !track->counted_j;
@@ -78,14 +78,14 @@ static inline void end_interval(struct track *track, struct sample *last, double
 
 bool track_add(struct track *track, struct power_reading reading, struct error *error)
 {
-    unsigned tag = (unsigned)reading.phase << LIMIT_BITS | reading.limit |
-                   (reading.intermittent ? INTERMITTENT_TAG : 0);
+    struct tag tag = {(uint16_t)reading.phase, (uint8_t)reading.limit,
+                      reading.has_utilisation ? (uint8_t)(100 * reading.utilisation + 1.5) : 0};
     size_t at = (size_t)track->count;
 
     if (at >= READINGS_MAX)
         return refuse(error, "a GPU has over %d readings", READINGS_MAX);
     if ((at >= track->capacity && !make_room(track)) ||
-        (tag && !track->tags && !start_tagging(track)) ||
+        ((tag.phase || tag.limit || tag.utilisation) && !track->tags && !start_tagging(track)) ||
         (!isnan(reading.counted_j) && !track->counted_j && !start_counting(track)))
         return fail_memory(error);
 
@@ -96,7 +96,7 @@ bool track_add(struct track *track, struct power_reading reading, struct error *
     track->last_s = reading.time_s;
     track->samples[at] = (struct sample){0, (float)reading.power_w};
     if (track->tags)
-        track->tags[at] = (uint16_t)tag;
+        track->tags[at] = tag;
     if (track->counted_j)
         track->counted_j[at] = (float)reading.counted_j;
     track->count++;

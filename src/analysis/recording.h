@@ -27,7 +27,8 @@ struct power_reading {
     double counted_j; /* by the GPU's counter, since its reading before; NAN without one */
     int phase;        /* in the recording's list; 0 for none */
     enum { LIMIT_UNKNOWN, NOT_LIMITED, POWER_LIMITED } limit;
-    bool intermittent; /* the GPU has lately both worked and waited, if the log says */
+    bool has_utilisation;
+    double utilisation; /* the share of the time before it in which a kernel ran */
 };
 
 /* Each interval absorbs the rounding of the one before, so their sum never drifts. */
@@ -36,8 +37,12 @@ struct sample {
     float power_w;
 };
 
-/* A tag has the limit in its low bits, then the phase, and then one bit more. */
-enum { LIMIT_BITS = 2, INTERMITTENT_TAG = 1 << 15 };
+/* A zeroed one says nothing. */
+struct tag {
+    uint16_t phase;
+    uint8_t limit;
+    uint8_t utilisation; /* in percent, plus 1 */
+};
 
 struct track {
     long count;
@@ -48,7 +53,7 @@ struct track {
     double unread_s; /* for which a run's log has rows without a reading */
     double summed_s; /* the last time, as the stored intervals add up to it */
     struct sample *samples;
-    uint16_t *tags;   /* NULL until a reading needs one */
+    struct tag *tags; /* NULL until a reading needs one */
     float *counted_j; /* NULL until one has that */
 };
 
@@ -117,18 +122,26 @@ static inline bool walk_next(struct walk *walk)
 
     if (at == track->count)
         return false;
-    unsigned tag = track->tags ? track->tags[at] : 0;
+    struct tag tag = track->tags ? track->tags[at] : (struct tag){0};
     walk->reading = (struct power_reading){
         .time_s = at ? walk->reading.time_s + walk->holds_s : track->first_s,
         .power_w = track->samples[at].power_w,
         .counted_j = track->counted_j && at + 1 < track->count ? track->counted_j[at + 1] : NAN,
-        .phase = (int)((tag & ~INTERMITTENT_TAG) >> LIMIT_BITS),
-        .limit = tag & ((1 << LIMIT_BITS) - 1),
-        .intermittent = tag & INTERMITTENT_TAG,
+        .phase = tag.phase,
+        .limit = tag.limit,
+        .has_utilisation = tag.utilisation > 0,
+        .utilisation = (tag.utilisation - 1) / 100.0,
     };
     walk->holds_s = track->samples[at].holds_s;
     walk->taken++;
     return true;
+}
+
+/* Of the time for which the walk's reading holds. */
+static inline double walk_energy_j(const struct walk *walk)
+{
+    return isnan(walk->reading.counted_j) ? walk->reading.power_w * walk->holds_s
+                                          : walk->reading.counted_j;
 }
 
 /* The part of an interval that the log covers, and what it shows for that part. */

@@ -54,14 +54,12 @@ static void add_usage(struct usage *usage, const struct walk *walk, double energ
 
 static double energy_of(const struct walk *walk, struct checks *checks)
 {
-    if (isnan(walk->reading.counted_j))
-        return walk->reading.power_w * walk->holds_s;
-    checks->uncounted_s += walk->holds_s;
+    checks->uncounted_s += isnan(walk->reading.counted_j) ? 0 : walk->holds_s;
     if (walk->reading.counted_j > 0) {
         window_add(&checks->counts_s, checks->uncounted_s);
         checks->uncounted_s = 0;
     }
-    return walk->reading.counted_j;
+    return walk_energy_j(walk);
 }
 
 /* Takes a gap or a step back in time, and returns whether the counter gives its energy. */
@@ -87,8 +85,9 @@ static void check_counter(const struct track *track, int gpu, struct checks *che
     double rise_j = NAN;
 
     for (struct walk walk = {.track = track}; walk_next(&walk); rise_j = walk.reading.counted_j)
-        counter_check_add(&check, (struct counter_sample){walk.reading.time_s, walk.reading.power_w,
-                                                          rise_j, walk.reading.intermittent});
+        counter_check_add(&check,
+                          (struct counter_sample){walk.reading.time_s, walk.reading.power_w, rise_j,
+                                                  is_intermittent(walk.reading.utilisation)});
 
     double ratio = counter_check_ratio(&check);
     if (counter_ratio_is_worse(ratio, checks->counter_ratio)) {

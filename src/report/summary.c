@@ -80,32 +80,32 @@ static double held_budget_w(const json_t *result)
     return number_at(budget, "node_share") * number_at(budget, "budget_w");
 }
 
-static void add_measurement(struct document *document, const struct summary *summary)
+static void add_totals(struct document *document, const struct summary *summary,
+                       const struct power_stats *stats)
 {
-    const struct job_figures *job = &summary->job;
-    struct power_stats stats = summary->power_stats;
-
-    /* The budget's own section has judged it already. */
-    if (stats.options.budget_w == held_budget_w(summary->json))
-        for (int i = 0; i < stats.options.window_count; i++)
-            stats.windows[i].over_budget = NAN;
-    describe_power_summary(document, &stats);
-    if (job->event_totals)
-        add_figures(document, job, phrase_of_basis(&stats).text);
-    describe_power_facts(document, &stats);
-    if (job->event_totals)
-        add_job(document, job, phrase_of_basis(&stats).text);
-    describe_power_details(document, &stats);
+    describe_power_summary(document, stats);
+    if (summary->job.event_totals)
+        add_figures(document, &summary->job, phrase_of_basis(stats).text);
 }
 
-bool describe_summary(struct document *document, const struct summary *summary, struct error *error)
+static void add_details(struct document *document, const struct summary *summary,
+                        const struct power_stats *stats)
+{
+    describe_power_facts(document, stats);
+    if (summary->job.event_totals)
+        add_job(document, &summary->job, phrase_of_basis(stats).text);
+    describe_energy_parts(document, &summary->parts);
+    describe_power_details(document, stats);
+}
+
+/* What `run` or a sweep did to the job. */
+static bool add_control(struct document *document, const struct summary *summary,
+                        struct error *error)
 {
     const json_t *dry_run = json_object_get(summary->json, "dry_run");
+    const json_t *balancing = json_object_get(summary->json, "balancing");
     double requests = count_at(dry_run, "requests");
 
-    document->title = json_object_get(summary->json, "baseline") ? "Wattshed run"
-                      : summary->job.event_totals                ? "A job's energy"
-                                                                 : "GPU power";
     if (dry_run)
         document_answer(document,
                         "This was a dry run, so no GPU was changed and nothing was saved. It would "
@@ -115,15 +115,33 @@ bool describe_summary(struct document *document, const struct summary *summary, 
     describe_sweep(document, summary->json);
     if (!dry_run)
         describe_saving(document, summary->json);
-
-    const json_t *balancing = json_object_get(summary->json, "balancing");
     describe_balancing(document, balancing);
+    return !summary->plan || json_is_object(balancing) ||
+           describe_plan_charts(document, summary->pipeline, summary->plan, (struct curve){0},
+                                error);
+}
 
-    bool charted =
-        !summary->plan || json_is_object(balancing) ||
-        describe_plan_charts(document, summary->pipeline, summary->plan, (struct curve){0}, error);
+bool describe_summary(struct document *document, const struct summary *summary, struct error *error)
+{
+    bool controlled = run_has_result(summary->json);
+    struct power_stats stats = summary->power_stats;
+
+    document->title = json_object_get(summary->json, "baseline") ? "Wattshed run"
+                      : summary->job.event_totals                ? "A job's energy"
+                                                                 : "GPU power";
+    /* The budget's own section judges it. */
+    if (stats.options.budget_w == held_budget_w(summary->json))
+        for (int i = 0; i < stats.options.window_count; i++)
+            stats.windows[i].over_budget = NAN;
+    if (summary->has_power && !controlled)
+        add_totals(document, summary, &stats);
+    describe_findings(document, &summary->findings, &summary->parts, phrase_of_basis(&stats).text);
+
+    bool charted = add_control(document, summary, error);
+    if (summary->has_power && controlled)
+        add_totals(document, summary, &stats);
     if (summary->has_power)
-        add_measurement(document, summary);
+        add_details(document, summary, &stats);
     return charted;
 }
 
@@ -259,6 +277,24 @@ static bool leave_power_out(struct summary *summary, const json_t *result, bool 
     return summary->json || fail_memory(error);
 }
 
+static bool add_findings(struct summary *summary, struct error *error)
+{
+    const char *basis = power_stats_basis(&summary->power_stats);
+    json_t *json = summary->json;
+
+    if (summary->has_power && summary->job.event_totals) {
+        if (!energy_parts_find(&summary->job, &summary->recording, &summary->parts, error))
+            return false;
+        find_waste(&summary->findings, &summary->job, &summary->parts,
+                   count_at(json_object_get(json, "tuned"), "steps") > 0);
+        json_object_set_new(json_object_get(json, "job"), "energy_shares",
+                            json_of_energy_parts(&summary->parts));
+    }
+    return json_object_set_new(json, "findings", json_of_findings(&summary->findings, basis)) ==
+               0 ||
+           fail_memory(error);
+}
+
 bool summary_of_folder(struct summary *summary, const char *folder,
                        struct power_stats_options options, json_t *live_result,
                        struct warnings *warnings, struct error *error)
@@ -276,7 +312,7 @@ bool summary_of_folder(struct summary *summary, const char *folder,
     if (ok && result)
         add_result(summary->json, result, options.tariff);
     json_decref(result);
-    return ok;
+    return ok && add_findings(summary, error);
 }
 
 void summary_free(struct summary *summary)

@@ -6,9 +6,8 @@
 
 #include <jansson.h>
 
-#include "analysis/runs/job_figures.h"
 #include "plan/planner.h"
-#include "report/document.h"
+#include "report/findings_report.h"
 
 /* Start with a zeroed one, and free it even after a failure. */
 struct summary {
@@ -19,6 +18,8 @@ struct summary {
     bool has_power;
     struct power_stats power_stats;
     struct job_figures job;
+    struct energy_parts parts;
+    struct findings findings;
 
     /* A caller that has a live job's latest plan may set these, for its charts. */
     const struct pipeline *pipeline;

@@ -365,6 +365,15 @@ void recorder_rank(struct recorder *recorder, const struct link *link, const str
     name_gpu(recorder, find_gpu(recorder, hello->gpu.uuid));
 }
 
+static double find_optimizer_s(const struct step_report *report)
+{
+    double time_s = 0;
+
+    for (int i = 0; i < report->ops.count; i++)
+        time_s += report->ops.items[i].op.pass == OPTIMIZER ? report->ops.items[i].time_s : 0;
+    return time_s;
+}
+
 void recorder_step(struct recorder *recorder, const struct link *link,
                    const struct step_report *report)
 {
@@ -376,7 +385,8 @@ void recorder_step(struct recorder *recorder, const struct link *link,
         recorder->stepping_rank = sender->rank;
     if (recorder->stepping_rank == sender->rank)
         record_at(recorder, fmin(report->ended_s, recorder->now_s),
-                  (struct event){EVENT_STEP, .number = report->time_s});
+                  (struct event){EVENT_STEP, .number = report->time_s,
+                                 .optimizer_s = find_optimizer_s(report)});
 }
 
 void recorder_leave(struct recorder *recorder, const struct link *link)

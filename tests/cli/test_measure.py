@@ -148,8 +148,9 @@ class Measure(Case):
         sample = ROOT / "tests/compatibility/run-intervals"
         stored = json.loads((sample / "summary.json").read_text())
         found = json.loads(self.call(WATTSHED, "analyze", sample, "--json").stdout)
-        for key in "saved_j", "saved_margin_j", "saved_cost", "saving", "job":
+        for key in "saved_j", "saved_margin_j", "saved_cost", "saving":
             self.assertEqual(found[key], stored[key])
+        self.assertEqual({key: found["job"][key] for key in stored["job"]}, stored["job"])
         self.assertGreater(found["saved_j"], found["saved_margin_j"])
 
     def test_a_signal_reaches_the_job_and_the_summary_is_still_written(self):

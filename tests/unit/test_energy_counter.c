@@ -83,7 +83,7 @@ TEST(a_counter_that_goes_and_comes_back_counts_nothing_twice)
 }
 
 /* What one of the counter's users has made of a run, going by what it shows to others. */
-struct finding {
+struct user_view {
     double energy_j;
     bool has_gap;
     double stuck_s; /* when it first said so, or 0 */
@@ -91,14 +91,14 @@ struct finding {
 
 enum { RANK, SESSION, DAEMON, USERS };
 
-static void note_stuck(struct finding *verdict, bool is_stuck, double now_s)
+static void note_stuck(struct user_view *view, bool is_stuck, double now_s)
 {
-    if (is_stuck && verdict->stuck_s == 0)
-        verdict->stuck_s = now_s;
+    if (is_stuck && view->stuck_s == 0)
+        view->stuck_s = now_s;
 }
 
 /* All three read one idle GPU for 20 s, apart from a time for which they are stopped. */
-static void run_users(const char *fault, double stopped_s, struct finding verdicts[static USERS])
+static void run_users(const char *fault, double stopped_s, struct user_view views[static USERS])
 {
     static struct meter meter;
     struct sim_world *world = machine_start(machine_setup(1, 1));
@@ -120,22 +120,22 @@ static void run_users(const char *fault, double stopped_s, struct finding verdic
         billing_charge(&billing, NULL, readings_add(&readings, &sample), world->now_s);
         if (poll == 0)
             billing_begin_job(&billing, (struct owner){1000, .slurm_id = 1}, 0);
-        note_stuck(&verdicts[RANK], strstr(meter.error.text, "stuck"), world->now_s);
-        note_stuck(&verdicts[SESSION], strstr(sensor_status(sensor).trouble.text, "stuck"),
+        note_stuck(&views[RANK], strstr(meter.error.text, "stuck"), world->now_s);
+        note_stuck(&views[SESSION], strstr(sensor_status(sensor).trouble.text, "stuck"),
                    world->now_s);
-        note_stuck(&verdicts[DAEMON], readings_are_stale(&readings, world->now_s), world->now_s);
+        note_stuck(&views[DAEMON], readings_are_stale(&readings, world->now_s), world->now_s);
         machine_run_until(world, world->now_s + METER_PERIOD_S + (poll == 250 ? stopped_s : 0));
     }
 
     const struct energy_total *last = &meter.ticks[(meter.tick_count - 1) % METER_TICKS];
     struct sensor_status status = sensor_status(sensor);
-    verdicts[RANK].energy_j = last->energy_j;
-    verdicts[RANK].has_gap = last->gaps > meter.integrated;
-    verdicts[SESSION].energy_j = status.used_j;
-    verdicts[SESSION].has_gap = strstr(status.trouble.text, "jumped") ||
-                                (status.gaps > 1 && verdicts[SESSION].stuck_s == 0);
-    verdicts[DAEMON].energy_j = billing.bills[0].used_j;
-    verdicts[DAEMON].has_gap = !billing.bills[0].whole;
+    views[RANK].energy_j = last->energy_j;
+    views[RANK].has_gap = last->gaps > meter.integrated;
+    views[SESSION].energy_j = status.used_j;
+    views[SESSION].has_gap =
+        strstr(status.trouble.text, "jumped") || (status.gaps > 1 && views[SESSION].stuck_s == 0);
+    views[DAEMON].energy_j = billing.bills[0].used_j;
+    views[DAEMON].has_gap = !billing.bills[0].whole;
     session_free(&run->session);
 }
 
@@ -159,15 +159,15 @@ TEST(a_rank_a_session_and_the_daemon_agree_on_each_fault)
     };
 
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        struct finding verdicts[USERS] = {0};
+        struct user_view views[USERS] = {0};
 
-        run_users(cases[i].fault, cases[i].stopped_s, verdicts);
+        run_users(cases[i].fault, cases[i].stopped_s, views);
         for (int user = 0; user < USERS; user++) {
             set_case("case %d, user %d", i, user);
-            assert_near(verdicts[user].energy_j, idle_w * cases[i].counted_s, idle_w * step_s);
-            assert_int_equal(verdicts[user].has_gap, cases[i].has_gap);
-            assert_near(verdicts[user].stuck_s, cases[i].stuck_s, step_s);
-            assert_near(verdicts[user].stuck_s, verdicts[RANK].stuck_s, 0);
+            assert_near(views[user].energy_j, idle_w * cases[i].counted_s, idle_w * step_s);
+            assert_int_equal(views[user].has_gap, cases[i].has_gap);
+            assert_near(views[user].stuck_s, cases[i].stuck_s, step_s);
+            assert_near(views[user].stuck_s, views[RANK].stuck_s, 0);
         }
     }
 }

@@ -249,8 +249,8 @@ TEST(a_week_of_readings_keeps_its_times_and_its_one_peak)
     clear();
     add(0, 0, 100);
     for (int i = 1; i <= READINGS; i++) {
-        struct power_reading reading = {
-            START_S + i / 10.0, i == READINGS - 7 ? 700 : 100 + i % 2, NAN, 0, 0, false};
+        struct power_reading reading = {START_S + i / 10.0, i == READINGS - 7 ? 700 : 100 + i % 2,
+                                        .counted_j = NAN};
         require(track_add(recording.tracks, reading, &(struct error){0}));
     }
     make_stats(0.5, NAN);

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/counter_check.h"
-
 #define MOST_W 5000
 #define LATEST_S 1e10
 
@@ -61,7 +59,8 @@ bool own_log_read(struct own_gpu *gpu, struct track *track, const char *counter,
         return true;
     }
     reading->counted_j = rise_j >= 0 ? rise_j : NAN;
-    reading->intermittent = is_intermittent(read_number(utilisation));
+    reading->utilisation = read_number(utilisation);
+    reading->has_utilisation = reading->utilisation >= 0 && reading->utilisation <= 1;
     *gpu = (struct own_gpu){reading->time_s, total_j, !isnan(total_j)};
     return true;
 }

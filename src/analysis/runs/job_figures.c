@@ -78,6 +78,8 @@ static void add_step(struct event_totals *totals, const struct event *event)
     totals->step_count++;
     if (is_after_readings(totals, event))
         return;
+    totals->times_waits = !isnan(event->optimizer_s);
+    totals->optimizer_s += fmax(event->optimizer_s, 0);
     if (totals->steps.count == 0)
         totals->steps.from_s = event->time_s - event->number;
     extend_span(&totals->steps, 1, event->time_s);
@@ -276,7 +278,7 @@ bool job_is_covered(const struct event_totals *totals, const struct recording *r
     return recording->gpus.count >= totals->gpus;
 }
 
-static bool counts_gpu(const struct event_totals *totals, const char *uuid)
+bool job_counts_gpu(const struct event_totals *totals, const char *uuid)
 {
     return totals->used_gpus == 0 || uses_gpu(totals, uuid);
 }
@@ -286,7 +288,7 @@ static int count_read_gpus(const struct event_totals *totals, const struct recor
     int count = 0;
 
     for (int gpu = 0; gpu < recording->gpus.count; gpu++)
-        count += counts_gpu(totals, recording->gpus.items[gpu]);
+        count += job_counts_gpu(totals, recording->gpus.items[gpu]);
     return count;
 }
 
@@ -305,7 +307,7 @@ static int cut_batches(const struct event_totals *totals, const struct recording
     for (int gpu = 0; gpu < recording->gpus.count; gpu++) {
         struct integrator integrator = integrator_open(&recording->tracks[gpu], 0);
 
-        for (int i = 0; i < count && counts_gpu(totals, recording->gpus.items[gpu]); i++) {
+        for (int i = 0; i < count && job_counts_gpu(totals, recording->gpus.items[gpu]); i++) {
             struct metered metered = integrator_read(&integrator, cuts[i].at_s, cuts[i + 1].at_s);
             bool covered = metered.covered_s > (1 - MISSING_SHARE) * batches[i].time_s;
 
@@ -345,7 +347,7 @@ static struct work_span measure_span(const struct event_totals *totals,
     if (count_read_gpus(totals, recording) < job_count_gpus(totals))
         work.energy_j = NAN;
     for (int gpu = 0; gpu < recording->gpus.count; gpu++)
-        if (counts_gpu(totals, recording->gpus.items[gpu]))
+        if (job_counts_gpu(totals, recording->gpus.items[gpu]))
             work.energy_j += track_energy_j(&recording->tracks[gpu], span->from_s, span->to_s);
     find_margins(totals, recording, span, &work);
     return work;
@@ -358,8 +360,17 @@ static double find_whole_j(const struct event_totals *totals, const struct power
     double energy_j = stats->partial || totals->has_gap ? NAN : 0;
 
     for (const struct usage *gpu = usages->gpus; gpu < usages->gpus + usages->gpu_count; gpu++)
-        energy_j += counts_gpu(totals, gpu->name) ? gpu->energy_j : 0;
+        energy_j += job_counts_gpu(totals, gpu->name) ? gpu->energy_j : 0;
     return energy_j;
+}
+
+double job_padding(const struct job_figures *job)
+{
+    const struct work_total *work = job->event_totals->work;
+
+    return work[REAL_TOKENS].count > 0 && work[PADDED_TOKENS].count >= work[REAL_TOKENS].count
+               ? 1 - work[REAL_TOKENS].count / work[PADDED_TOKENS].count
+               : NAN;
 }
 
 double label_number(const char *value)

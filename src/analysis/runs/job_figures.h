@@ -44,6 +44,7 @@ struct event {
     int source;
     double number;
     struct work_count work;
+    double optimizer_s;     /* of a step; NAN in a folder that is too old to time it, or any wait */
     const char *key, *text; /* printable; NULL where the kind has none */
 };
 
@@ -96,7 +97,8 @@ struct event_totals {
     struct work_total work[COUNT_UNITS];
     bool hooks_count;             /* the tokens are counted by the hooks, and not by the script */
     double waited_s[WAIT_CAUSES]; /* summed over the GPUs */
-    bool has_gap;
+    double optimizer_s;           /* on one GPU */
+    bool times_waits, has_gap;
     double stall_s;      /* the latest */
     double read_until_s; /* if the readings were cut short, later work is in no span; or 0 */
 
@@ -126,6 +128,8 @@ static inline int job_count_gpus(const struct event_totals *totals)
 {
     return totals->used_gpus ? totals->used_gpus : totals->gpus;
 }
+
+bool job_counts_gpu(const struct event_totals *totals, const char *uuid);
 
 /* Whether some of those have no rank here, and so may be working for others. */
 static inline bool job_has_spare_gpus(const struct event_totals *totals)
@@ -166,6 +170,9 @@ struct job_figures job_figures_find(const struct event_totals *totals,
 
 /* Reads the value of the label `loss` or `score`; NAN unless it is a number. */
 double label_number(const char *value);
+
+/* The share of the padded tokens that is padding, or NAN. */
+double job_padding(const struct job_figures *job);
 
 /* The work to report rates from: that of the steady part, if the job has one. */
 static inline struct work_span job_work(const struct job_figures *job, enum count_unit unit)

@@ -107,7 +107,7 @@ void run_read_options(const char *folder, struct power_stats_options *options)
     json_decref(run);
 }
 
-static bool has_result(const json_t *object)
+bool run_has_result(const json_t *object)
 {
     return json_object_get(object, "baseline") || json_object_get(object, "budget") ||
            json_object_get(object, "sweep") || json_object_get(object, "dry_run");
@@ -119,7 +119,7 @@ static bool check_result(json_t *result, struct error *error)
     json_error_t fault;
 
     return check_object(result, RESULT_VERSION, error) &&
-           (has_result(result) || refuse(error, "is not a run's result")) &&
+           (run_has_result(result) || refuse(error, "is not a run's result")) &&
            (json_unpack_ex(result, &fault, JSON_VALIDATE_ONLY,
                            "{s?s s?s s?F s?F s?F s?{sF} s?{sF} s?{} s?{} s?{sF sF sF} s?{sF} "
                            "s?{sF} s?{sF} s?{sF sF sF sF} s?{sF s[]} s?{sF}}",                   //
@@ -166,7 +166,7 @@ json_t *run_read_result(const char *folder, struct warnings *warnings)
              (!cut_short || fail(&error, "%s could not be written to its end", path.text));
     } else if (folder_has(folder, SUMMARY_FILE)) {
         ok = run_load(folder, SUMMARY_FILE, RESULT_VERSION, &result, &error);
-        if (!ok || !has_result(result)) {
+        if (!ok || !run_has_result(result)) {
             json_decref(result);
             result = NULL;
         }
@@ -279,6 +279,8 @@ void event_write(FILE *file, const struct event *event)
     for (int unit = 0; unit < COUNT_UNITS; unit++)
         if (form->work[unit] && (unit == REAL_TOKENS || event->work.in[unit] > 0))
             json_object_set_new(line, form->work[unit], json_real(event->work.in[unit]));
+    if (event->kind == EVENT_STEP)
+        json_object_set_new(line, "optimizer_s", json_real(event->optimizer_s));
     if (form->key)
         json_object_set_new(line, form->key, json_string(event->key));
     if (form->text)
@@ -338,6 +340,7 @@ static bool take_event(const json_t *line, struct event_totals *totals, struct w
         !take_text(line, form->text, text))
         return false;
     event.source = (int)source;
+    event.optimizer_s = number_at(line, "optimizer_s");
     if (event.kind == EVENT_LABEL) { /* older folders hold their secrets */
         TEXT_COPY(text, secrets_hide_in_value(key, text).text);
         TEXT_COPY(key, secrets_hide(key).text);

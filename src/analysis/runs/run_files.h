@@ -35,6 +35,9 @@ const char *run_locate(const char *folder, struct path *found);
 json_t *json_of_stats_options(const struct power_stats_options *options);
 void run_read_options(const char *folder, struct power_stats_options *options);
 
+/* Whether a result or a summary has a saving, a budget, a sweep or a dry run. */
+bool run_has_result(const json_t *object);
+
 /* The latest that was stored of a run's saving, budget or sweep, as summary keys; or NULL. */
 json_t *run_read_result(const char *folder, struct warnings *warnings);
 
