@@ -8,8 +8,7 @@
 
 enum { FIRST_STEPS = 3, ODD_STEPS_MAX = 4, STRAYS_MAX = 6, LOADS_A_STEP = 4 };
 
-#define ALIKE 0.01 /* sizes that differ by less */
-#define JUMP 0.06  /* in a pass's time from one step to the next, which is more than noise */
+#define JUMP 0.06 /* in a pass's time from one step to the next, which is more than noise */
 
 bool balance_control_open(struct balance_control *control, const struct job_model *model,
                           struct replica_balance *balance, struct balance_history *history,
@@ -34,36 +33,18 @@ void balance_control_close(struct balance_control *control)
     arena_free(&control->reference_arena);
 }
 
-static bool is_near(double value, double other, double share)
-{
-    return !(value > 0 && other > 0 && fabs(value / other - 1) > share);
-}
-
-/* Whether any microbatch's size differs between replicas, or from that in the step before. */
-static bool sizes_differ(const struct balance_control *control, const struct step *steps)
-{
-    const struct job_setup *job = &control->model->job;
-    bool differs = !is_near(steps->loads->size.tokens, control->latest_tokens, ALIKE);
-
-    for (int op = 0; op < job->graph->count; op++)
-        for (int i = 1; i < job->replicas; i++)
-            differs |=
-                !is_near(steps[i].loads[op].size.tokens, steps->loads[op].size.tokens, ALIKE);
-    return differs;
-}
-
 /* One odd step, such as an epoch's last or a slow first one, does not make a steady job vary. */
 static bool work_varies(struct balance_control *control, const struct step *steps)
 {
     const struct job_setup *job = &control->model->job;
-    bool differs = sizes_differ(control, steps);
+    bool differs = steps_differ_in_size(job->graph, steps, job->replicas, control->latest_tokens);
     int jumps = 0;
 
     for (int i = 0; job_can_balance(job) && i < job->replicas; i++) {
         double time_s = steps[i].op_s[graph_last_pass(job->graph)];
 
-        jumps +=
-            steps[i].order == control->latest_order && !is_near(time_s, control->latest_s[i], JUMP);
+        jumps += steps[i].order == control->latest_order &&
+                 values_differ(time_s, control->latest_s[i], JUMP);
         control->latest_s[i] = time_s;
     }
     control->latest_tokens = steps->loads->size.tokens;
@@ -71,14 +52,6 @@ static bool work_varies(struct balance_control *control, const struct step *step
     control->odd_steps =
         max_int(control->odd_steps + (differs || 2 * jumps >= job->replicas ? 1 : -1), 0);
     return (differs && steps->index < FIRST_STEPS) || control->odd_steps == ODD_STEPS_MAX;
-}
-
-/*
- * Whether forward passes differ from what their sizes explain, in a way that backward ones share.
- */
-static bool is_unexplained(const struct size_curves *curves)
-{
-    return curves->kinds[FIRST_FORWARD].deviation * curves->carry_over > MOST_VARIATION;
 }
 
 static bool gather(struct balance_control *control, const struct step *steps, struct error *error)
@@ -98,7 +71,7 @@ static bool gather(struct balance_control *control, const struct step *steps, st
     control->sizes.reference[control->gathered++] = copies;
     if (control->gathered == REFERENCE_STEPS) {
         size_model_start(&control->sizes, control->sized, false);
-        control->by_forward |= job_can_balance(job) && is_unexplained(&control->sizes.curves);
+        control->by_forward |= job_can_balance(job) && size_model_is_unexplained(&control->sizes);
         if (control->by_forward)
             size_model_start(&control->sizes, control->sized, true);
         control->stage = SCALING;
@@ -120,15 +93,6 @@ static bool may_balance(const struct balance_control *control)
                : tuning_has_plan(&model->tuning);
 }
 
-static bool has_all_sizes(const struct job_setup *job, const struct step *steps)
-{
-    for (int i = 0; i < job->replicas; i++)
-        for (int op = 0; op <= graph_last_pass(job->graph); op++)
-            if (!(steps[i].loads[op].size.tokens > 0))
-                return false;
-    return true;
-}
-
 /* A step that lacks the sizes which the others have cannot be scaled, and is left out. */
 bool balance_control_observe(struct balance_control *control, const struct step *steps,
                              bool *restarts, struct error *error)
@@ -139,7 +103,7 @@ bool balance_control_observe(struct balance_control *control, const struct step 
                           : model->tuning.phase == SAFE_CLOCK && job_can_balance(&model->job);
 
     bool loops = graph_is_loop(model->job.graph),
-         sized = loops && has_all_sizes(&model->job, steps);
+         sized = loops && steps_have_sizes(model->job.graph, steps, model->job.replicas);
 
     control->latest_steps = steps;
     control->next = control->end = &control->latest_steps;

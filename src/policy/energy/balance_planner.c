@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#include "policy/energy/forecast.h"
+#include "policy/energy/assumed_profile.h"
 #include "policy/energy/switch_timer.h"
 
 enum { LEAST_LAGS = 8 };

@@ -1,124 +1,18 @@
 /*
- * For a job that was only recorded, the graph, times and power are measured. How a pass responds to
- * a lower clock cannot be measured without changing one, so a typical response is assumed, and the
- * result is planned as `run` would plan it.
- *
  * For a job that has a plan, its profile is planned again for each other slowdown.
+ *
+ * For a job that was only observed, the graph, the times and the waits are measured. The rest is
+ * assumed, in an unfavourable, a likely and a favourable case. For each, the model is set up as the
+ * tuner would leave it after its probes, and is planned with the same margins.
  */
 #include "policy/energy/forecast.h"
 
 #include <math.h>
 
-#include "policy/energy/switch_timer.h"
-#include "policy/job_model.h"
-
-/*
- * GPT-3's passes on an A100, as Perseus's authors measured them (Chung et al., SOSP 2024), summed
- * over all stages. Each figure is a share of the one at the top clock.
- */
-static const struct response {
-    double clock, time, power;
-} responses[] = {
-    {1, 1, 1},
-    {0.947, 1.018, 0.940},
-    {0.904, 1.054, 0.835},
-    {0.851, 1.112, 0.726},
-    {0.798, 1.177, 0.643},
-    {0.755, 1.238, 0.591},
-    {0.702, 1.329, 0.557},
-    {0.649, 1.427, 0.523},
-    {0.606, 1.525, 0.497},
-};
-
-static struct response typical_response(double clock)
-{
-    const struct response *low = responses + 1;
-
-    while (low + 1 < responses + COUNT_OF(responses) && low->clock > clock)
-        low++;
-    const struct response *high = low - 1;
-    double share = (high->clock - clock) / (high->clock - low->clock);
-    return (struct response){clock, high->time + share * (low->time - high->time),
-                             high->power + share * (low->power - high->power)};
-}
-
-double typical_energy_share(double clock_share)
-{
-    struct response response = typical_response(clock_share);
-
-    return response.time * response.power;
-}
-
-static double working_w(const struct step_stats *baseline, int rank)
-{
-    const struct rank_tally *tally = &baseline->ranks[rank];
-    double waiting_s = greater(tally->time_s.mean - tally->busy_s.mean, 0);
-
-    return tally->energy_j.mean / (tally->busy_s.mean + TYPICAL_IDLE_SHARE * waiting_s);
-}
-
-/* Keeps the top of a curve, and assumes the rest. */
-static bool extend(struct curve *curve, double power_w, struct clocks offered, struct arena *arena)
-{
-    struct point top = curve->points[0];
-
-    *curve = (struct curve){.points = NEW(arena, struct point, offered.count)};
-    for (int i = 0; curve->points && i < offered.count; i++) {
-        double clock = (double)offered.mhz[i] / top.core_mhz;
-        if (clock > 1 || clock < responses[COUNT_OF(responses) - 1].clock)
-            continue;
-        struct response response = typical_response(clock);
-        double time_s = top.time_s * response.time;
-        curve->points[curve->count++] =
-            (struct point){time_s, time_s * power_w * response.power, offered.mhz[i]};
-    }
-    return curve->points;
-}
-
-static bool assume_profile(const struct learning *learning, struct arena *arena,
-                           struct profile *profile, struct error *error)
-{
-    const struct graph *graph = learning->graph;
-    struct warnings ignored = {0};
-
-    for (int rank = 0; rank < graph->ranks; rank++)
-        if (!(working_w(&learning->baseline, rank) > 0))
-            return fail(error, "the energy of its steps is unknown");
-    if (!learning_calibrate(learning, arena, profile, &ignored, error))
-        return false;
-    for (int op = 0; op < graph->count; op++) {
-        struct curve *curve = profile_curve(profile, graph->ops[op]);
-        double power_w = working_w(&learning->baseline, graph->rank[op]);
-        if (graph->ops[op].microbatch == 0 && !extend(curve, power_w, learning->offered, arena))
-            return fail_memory(error);
-    }
-    profile->idle_w = TYPICAL_IDLE_SHARE * profile_top_power_w(profile);
-    return true;
-}
-
-bool forecast_saving(const struct learning *learning, const char *gpu_name, double *saving,
-                     struct error *error)
-{
-    SCRATCH(scratch);
-    struct profile profile;
-    struct safety_margin margin =
-        safety_margin_for(learning, step_stats_steps(&learning->baseline), FORECAST_SLOWDOWN);
-    struct clock_plan clock_plan;
-    struct plan plan;
-
-    if (!assume_profile(learning, &scratch, &profile, error))
-        return false;
-    profile.settling.time_s = assume_settling_s(gpu_name);
-
-    struct pipeline pipeline = {learning->graph, &profile, ASSUMED_CALL_S + profile.settling.time_s,
-                                .cyclic = false};
-    margin.caution.jitter = learning_jitter(learning, &pipeline);
-    if (!plan_cautiously(&pipeline, margin.caution, margin.aim, false, &scratch, &plan, error) ||
-        !clock_plan_make(&pipeline, plan.core_mhz, &scratch, &clock_plan, error))
-        return false;
-    *saving = fmax(1 - clock_plan.cost.energy_j / plan.baseline.energy_j, 0);
-    return true;
-}
+#include "policy/energy/assumed_profile.h"
+#include "policy/energy/balance_planner.h"
+#include "policy/energy/probing.h"
+#include "policy/energy/safe_clock.h"
 
 enum { ALTERNATIVE_OPS_MAX = 1 << 12 }; /* the job has ended, and its user is waiting */
 
@@ -212,4 +106,233 @@ void forecast_alternatives(const struct job_model *model,
         if (alternatives[i].saving < 0 || alternatives[i].slowdown < 0)
             alternatives[i] = (struct alternative){0};
     }
+}
+
+#define LITTLE_SAVING 0.04
+#define OFFERED_SLOWDOWN 0.05
+#define CLOCK_STEP_SAVING 0.01  /* a plan may just find room for one more step, or just miss it */
+#define HALF_A_CLOCK_STEP 0.004 /* of a pass's time */
+
+struct forecast_case {
+    struct assumptions gpu;
+    double unplanned; /* the share of steps that the guard spends at baseline, beyond spot checks */
+    double guessed;   /* the share of work that is slowed before the rest of the step is known */
+    double errors;  /* standard ones, by which later batches leave more time to spare than these */
+    double backoff; /* the chance that `run` widens its margins, in a job that is prone to that */
+};
+
+/*
+ * GPT-3's passes are about four fifths bound by the clock, and lose almost nothing to its first few
+ * steps. A job that is bound by memory can do better than the favourable case.
+ */
+static const struct forecast_case unfavourable = {
+    .gpu = {.core_bound = 0.89,
+            .optimizer_bound = 0.6,
+            .idle_share = LEAST_IDLE_SHARE,
+            .call_s = ASSUMED_CALL_S,
+            .settling_s = SLOWEST_SWITCH_S - ASSUMED_CALL_S},
+    .unplanned = 0.05,
+    .errors = -1,
+    .backoff = 1,
+};
+static const struct forecast_case likely = {
+    .gpu = {.core_bound = 0.79,
+            .optimizer_bound = 0.25,
+            .idle_share = TYPICAL_IDLE_SHARE,
+            .call_s = ASSUMED_CALL_S},
+    .unplanned = 0.01,
+    .guessed = 0.05,
+    .backoff = 0.3,
+};
+static const struct forecast_case favourable = {
+    .gpu = {.core_bound = 0.77,
+            .optimizer_bound = 0.15,
+            .free_share = 0.02,
+            .idle_share = MOST_IDLE_SHARE,
+            .call_s = QUICKEST_SWITCH_S},
+    .guessed = 0.11,
+    .errors = 1,
+};
+
+/* Sets up all but the plan. */
+static bool assume_tuning(const struct observed_job *job, const struct assumptions *assumed,
+                          double allowed, struct arena *arena, struct tuning *tuning,
+                          struct error *error)
+{
+    tuning->phase =
+        job->loop.unexplained || !learning_is_steady(&job->learning) ? SAFE_CLOCK : PLANNED;
+    tuning->learning = job->learning;
+    tuning->probe_steps = probing_steps_for(&job->learning.baseline);
+    tuning->margin = safety_margin_for(&job->learning, tuning->probe_steps, allowed);
+    if (!assume_profile(&job->learning, assumed, arena, &tuning->profile, error) ||
+        !learning_describe(&job->learning, &tuning->profile, arena, &tuning->pipeline, error))
+        return false;
+    tuning->pipeline.switch_s = assumed->call_s + assumed->settling_s;
+    tuning->margin.caution.jitter = learning_jitter(&job->learning, &tuning->pipeline);
+    return true;
+}
+
+static bool plan_heaviest(const struct job_setup *job, struct tuning *tuning, struct arena *arena,
+                          struct error *error)
+{
+    const struct pipeline *pipeline = &tuning->pipeline;
+
+    if (tuning->phase == PLANNED)
+        return plan_busiest(tuning, pipeline, job->slowdown, arena, &tuning->plan, error);
+
+    int *core_mhz = NEW(arena, int, pipeline->graph->count);
+    if (!core_mhz)
+        return fail_memory(error);
+    safe_clock_choose(job, &tuning->learning, core_mhz);
+    for (int op = 0; op < pipeline->graph->count; op++)
+        if (!core_mhz[op])
+            core_mhz[op] = profile_top(pipeline->profile, pipeline->graph->ops[op]).core_mhz;
+    if (!clock_plan_make(pipeline, core_mhz, arena, &tuning->clock_plan, error))
+        return false;
+    tuning->plan.cost = tuning->clock_plan.cost;
+    return plan_baseline(pipeline, &tuning->plan.baseline, error);
+}
+
+/*
+ * What a rank saves in one interval beyond the `planned` shares of time and energy, in seconds of
+ * work. It is slowed from when it knows its spare time and a change has acted, until it must change
+ * again.
+ */
+static double predict_slowing(const struct balance_planner *planner, struct slack slack,
+                              struct cost planned, const struct forecast_case *assumed)
+{
+    const struct balance_terms *terms = &planner->terms;
+    double start_s = slack.opens || slack.unknown_s > 0 ? terms->switch_s : 0;
+    double slowed_s =
+        slack.work_s - (1 - assumed->guessed) * slack.unknown_s - start_s - terms->lead_s / 2;
+    double margin_s =
+        terms->margin * M_SQRT2 * terms->sizes.kinds[ANY_BACKWARD].deviation * slack.work_s;
+    double added = planned.time_s - 1 + (planned.time_s * slack.spare_s - margin_s) / slowed_s;
+
+    added = lesser(added / (1 + terms->stretch) - HALF_A_CLOCK_STEP,
+                   terms->response.backward[RESPONSE_KNOTS - 1]);
+    if (!(slowed_s > 0 && added > planned.time_s - 1))
+        return 0;
+    return slowed_s * (planned.energy_j - balance_planner_energy_share(planner, added) +
+                       assumed->gpu.idle_share * (1 + added - planned.time_s));
+}
+
+/*
+ * Where ranks meet as a later microbatch begins, each can only estimate when that was. Some then
+ * arrive late, and the margin that grows from it can take this share of the saving.
+ */
+static double risked_share(const struct waits *waits)
+{
+    for (int op = 0; op < graph_last_pass(waits->graph); op++)
+        if (waits->ops[op].after && waits->graph->ops[op + 1].pass == FORWARD)
+            return 0.5;
+    return 0;
+}
+
+/* What slowing the light ranks saves, as a share of the energy of all ranks' passes. */
+static double predict_balancing(const struct observed_job *job, const struct job_model *model,
+                                struct cost planned, const struct forecast_case *assumed)
+{
+    struct size_model sizes = job->loop.sizes;
+    struct balance_planner planner = balance_planner_start(model, &sizes);
+    const struct tally *shares = &job->wait_shares;
+    double error = fmax(tally_deviation(shares) / sqrt((double)shares->count) / shares->mean, 0);
+    double saved_s = 0, work_s = 0;
+
+    if (!job_can_balance(&model->job))
+        return 0;
+    sizes.waits.by_forward = false; /* a rank learns its GPU's response even without probes */
+    balance_planner_update(&planner);
+    for (int i = 0; i < SLACKS_KEPT && i < job->slacks_seen; i++) {
+        saved_s += predict_slowing(&planner, job->slacks[i], planned, assumed);
+        work_s += job->slacks[i].work_s;
+    }
+    saved_s *= 1 - assumed->backoff * risked_share(&sizes.waits);
+    return fmax(saved_s / work_s * (1 + assumed->errors * error), 0);
+}
+
+/* For steps that differ, so that the plan serves only whichever rank is heaviest in each. */
+static double predict_varying(const struct observed_job *job, const struct job_model *model,
+                              const struct forecast_case *assumed)
+{
+    const struct plan *plan = &model->tuning.plan;
+    struct cost planned = {plan->cost.time_s / plan->baseline.time_s,
+                           plan->cost.energy_j / plan->baseline.energy_j};
+    double idle = assumed->gpu.idle_share, waiting = idle * job->spare_s;
+    double working = job->work_s + job->rest_s * (idle + pass_activity(OPTIMIZER) * (1 - idle));
+
+    if (!graph_is_loop(job->graph))
+        return 1 - planned.energy_j;
+    return (working * (1 - planned.energy_j) + waiting * (1 - planned.time_s) +
+            job->work_s * predict_balancing(job, model, planned, assumed)) /
+           (working + waiting);
+}
+
+/* A change of clock, as a share of a step: where back-offs begin, and where they take all. */
+#define FIRST_BACKOFF 0.05
+#define FULL_BACKOFF 0.3
+
+/*
+ * A steady loop's lighter ranks change their clock around each optimizer. Where a step lasts only a
+ * few switch times, a late change delays it, and the guard's back-offs take away their saving.
+ */
+static double backoff_share(const struct tuning *tuning)
+{
+    double changing = tuning->pipeline.switch_s / step_stats_step_s(&tuning->learning.baseline);
+
+    return tuning->pipeline.cyclic
+               ? clamp((changing - FIRST_BACKOFF) / (FULL_BACKOFF - FIRST_BACKOFF), 0, 1)
+               : 0;
+}
+
+/* The ranks on other nodes count as one more replica. */
+static bool predict_case(const struct observed_job *job, const struct forecast_case *assumed,
+                         double allowed, double *saving, struct error *error)
+{
+    SCRATCH(scratch);
+    struct warnings ignored = {0};
+    struct job_model model = {.job = {job->graph, job->replicas + job->partial, .slowdown = allowed,
+                                      .warnings = &ignored}};
+    struct tuning *tuning = &model.tuning;
+
+    if (!assume_tuning(job, &assumed->gpu, allowed, &scratch, tuning, error))
+        return false;
+    if (tuning->phase == PLANNED && !job->loop.varies) {
+        observed_job_find_light(job, &model.balance);
+        model.balance.light_share *= 1 - assumed->backoff * backoff_share(tuning);
+        *saving = forecast_slowdown(&model, &tuning->profile, allowed).saving;
+    } else {
+        if (!plan_heaviest(&model.job, tuning, &scratch, error))
+            return false;
+        *saving = predict_varying(job, &model, assumed);
+    }
+    *saving = fmax(*saving, 0) *
+              (1 - 1.0 / tuning_spot_check_every(tuning, &model.job) - assumed->unplanned);
+    return true;
+}
+
+/* The planner's search is not exact, so two cases that are near each other can change places. */
+static bool predict_range(const struct observed_job *job, const char *gpu_name, double allowed,
+                          struct saving_range *range, struct error *error)
+{
+    struct forecast_case on_this_gpu = likely;
+
+    on_this_gpu.gpu.settling_s = assume_settling_s(gpu_name);
+    if (!predict_case(job, &unfavourable, allowed, &range->low, error) ||
+        !predict_case(job, &on_this_gpu, allowed, &range->likely, error) ||
+        !predict_case(job, &favourable, allowed, &range->high, error))
+        return false;
+    *range = (struct saving_range){
+        allowed, clamp(range->low - CLOCK_STEP_SAVING / 2, 0, range->likely), range->likely,
+        greater(range->high, range->likely + CLOCK_STEP_SAVING)};
+    return true;
+}
+
+bool forecast_saving(const struct observed_job *job, const char *gpu_name,
+                     struct saving_forecast *forecast, struct error *error)
+{
+    forecast->offer = (struct saving_range){0};
+    return predict_range(job, gpu_name, FORECAST_SLOWDOWN, &forecast->by_default, error) &&
+           (forecast->by_default.likely >= LITTLE_SAVING ||
+            predict_range(job, gpu_name, OFFERED_SLOWDOWN, &forecast->offer, error));
 }

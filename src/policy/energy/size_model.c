@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "policy/energy/learning.h"
+
 enum {
     LEVEL_STEPS = 8,
     START_ROUNDS = 3,
@@ -371,6 +373,11 @@ void size_model_start(struct size_model *model, bool sized, bool by_forward)
     for (int i = 0; i < model->replicas; i++)
         model->of_replicas[i].reference_load = model->of_replicas[i].load;
     cost_reference(model);
+}
+
+bool size_model_is_unexplained(const struct size_model *model)
+{
+    return model->curves.kinds[FIRST_FORWARD].deviation * model->curves.carry_over > MOST_VARIATION;
 }
 
 void size_model_learn(struct size_model *model, const struct step *steps, bool as_found)

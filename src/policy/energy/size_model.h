@@ -56,6 +56,10 @@ bool size_model_create(const struct graph *graph, int replicas, struct arena *ar
 /* Forgets all that was learnt, and learns the reference steps, which the caller has set. */
 void size_model_start(struct size_model *model, bool sized, bool by_forward);
 
+/* Whether forward passes differ from what their sizes explain, in a way that backward ones share.
+ */
+bool size_model_is_unexplained(const struct size_model *model);
+
 /* The functions below take a step of each replica. */
 void size_model_learn(struct size_model *model, const struct step *steps, bool as_found);
 

@@ -43,6 +43,34 @@ void steps_close_gaps(const struct graph *graph, const struct step_parts *parts,
     }
 }
 
+#define ALIKE 0.01 /* sizes that differ by less */
+
+bool values_differ(double value, double other, double share)
+{
+    return value > 0 && other > 0 && fabs(value / other - 1) > share;
+}
+
+bool steps_have_sizes(const struct graph *graph, const struct step *steps, int replicas)
+{
+    for (int i = 0; i < replicas; i++)
+        for (int op = 0; op <= graph_last_pass(graph); op++)
+            if (!(steps[i].loads[op].size.tokens > 0))
+                return false;
+    return true;
+}
+
+bool steps_differ_in_size(const struct graph *graph, const struct step *steps, int replicas,
+                          double tokens)
+{
+    bool differs = values_differ(steps->loads->size.tokens, tokens, ALIKE);
+
+    for (int op = 0; op < graph->count; op++)
+        for (int i = 1; i < replicas; i++)
+            differs |=
+                values_differ(steps[i].loads[op].size.tokens, steps->loads[op].size.tokens, ALIKE);
+    return differs;
+}
+
 double step_busy_s(const struct graph *graph, const struct step *step, int rank)
 {
     double busy_s = 0;

@@ -75,6 +75,16 @@ struct step step_clone(const struct graph *graph, const struct step *step, struc
 void steps_close_gaps(const struct graph *graph, const struct step_parts *parts, int replicas,
                       struct window *gaps_s);
 
+/* Whether two values are both known, and differ by more than a share. */
+bool values_differ(double value, double other, double share);
+
+/* Whether each pass of each of a loop's replicas has a size. */
+bool steps_have_sizes(const struct graph *graph, const struct step *steps, int replicas);
+
+/* Whether any microbatch's size differs between replicas, or the first one's from `tokens`. */
+bool steps_differ_in_size(const struct graph *graph, const struct step *steps, int replicas,
+                          double tokens);
+
 double step_busy_s(const struct graph *graph, const struct step *step, int rank);
 
 /* What all replicas used in one step; NAN if any of that is unknown. */

@@ -22,8 +22,6 @@ static const struct step_stats_length SPOT_CHECK = {1, 1.5}, TURN = {1, GROUP_S}
 
 enum {
     RESTARTS_MAX = 3,
-    SPOT_CHECK_EVERY = 97, /* primes, so as not to coincide with a job's own periods */
-    SPOT_CHECK_OFTEN = 23,
     SHARPEN_EVERY = 3, /* while the guard wants a sharper baseline */
     DISTURBANCE_STEPS = 12,
     SWITCH_STEPS = 3, /* whose changes tell how long one takes */
@@ -584,12 +582,11 @@ struct directive tuner_direct(struct tuner *tuner, long step, bool may_dither)
     long spot_check = step_stats_steps_in(stats, SPOT_CHECK) +
                       step_stats_steps_in(stats, (struct step_stats_length){0, leftover_s(tuner)});
     double margin = tuning->margin.throttling;
-    bool unscaled = tuning->phase == SAFE_CLOCK && !job_can_balance(tuner->job);
-    int every = margin > 0 || unscaled ? SPOT_CHECK_OFTEN : SPOT_CHECK_EVERY;
+    int every = tuning_spot_check_every(tuning, tuner->job);
     long ordered = tuner->plan_ordered++;
     bool early = ordered < NOISY_BASELINE_STEPS;
-    bool sharpens =
-        tuning->phase == PLANNED ? guard_wants_baseline(&tuner->guard, early) : early && !unscaled;
+    bool sharpens = tuning->phase == PLANNED ? guard_wants_baseline(&tuner->guard, early)
+                                             : early && job_can_balance(tuner->job);
     if ((ordered / spot_check + 1) % (sharpens ? SHARPEN_EVERY : every) == 0)
         return baseline;
 
