@@ -53,6 +53,22 @@ bool rank_table_join(struct rank_table *table, struct link *link, const struct h
     return true;
 }
 
+void rank_table_copy_present(const struct rank_table *table, struct rank_table *copy)
+{
+    copy->ranks = table->present ? calloc((size_t)table->present, sizeof *copy->ranks) : NULL;
+    for (int i = 0; copy->ranks && i < table->size; i++) {
+        const struct job_rank *rank = &table->ranks[i];
+        if (!rank->link)
+            continue;
+
+        struct job_rank *into = &copy->ranks[copy->size++];
+        into->link = rank->link;
+        into->hello = rank->hello;
+        into->remote = rank->remote;
+    }
+    copy->present = copy->size;
+}
+
 /* Its reports stay, since slower ranks have yet to report the same steps. */
 void rank_table_leave(struct rank_table *table, const struct link *link)
 {

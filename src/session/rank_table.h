@@ -16,7 +16,8 @@ enum { LEAD_STEPS_MAX = 128 };
 struct job_rank {
     struct link *link; /* NULL while absent */
     struct hello hello;
-    int role; /* its place in the graph; data-parallel replicas share one */
+    bool remote; /* it is on another node */
+    int role;    /* its place in the graph; data-parallel replicas share one */
     int replica;
     const char *kind; /* of the step that its first report is of, for the record */
     struct step_report reports[REPORTS_MAX];
@@ -41,6 +42,10 @@ bool rank_table_join(struct rank_table *table, struct link *link, const struct h
 void rank_table_leave(struct rank_table *table, const struct link *link); /* or any other link */
 struct job_rank *rank_table_find(const struct rank_table *table, const struct link *link);
 void rank_table_free(struct rank_table *table);
+
+/* Fills an empty table with the ranks that are present, without reports; or none, if memory fails.
+ */
+void rank_table_copy_present(const struct rank_table *table, struct rank_table *copy);
 
 /* Takes over the report's memory. */
 void job_rank_add_report(struct job_rank *rank, struct step_report *report);
