@@ -192,6 +192,7 @@ bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-daemon bench-fleet bench-kerne
 	$(BUILD)/tests/bench-switching
 	$(BUILD)/tests/bench-saving
 	$(BUILD)/tests/bench-balancing
+	$(BUILD)/tests/bench-forecast
 
 bench-daemon: tests
 	$(BUILD)/wattshed simulate --gpus 8 --no-daemon -- $(BUILD)/tests/bench-requests $(BUILD)/wattshedd

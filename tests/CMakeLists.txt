@@ -45,6 +45,9 @@ target_link_libraries(bench-saving support)
 add_executable(bench-balancing ../bench/balancing.c)
 target_link_libraries(bench-balancing support)
 
+add_executable(bench-forecast ../bench/forecast.c)
+target_link_libraries(bench-forecast support)
+
 add_executable(bench-switching ../bench/switching.c)
 target_link_libraries(bench-switching support)
 

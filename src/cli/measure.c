@@ -27,7 +27,7 @@ const struct command measure_command = {
     .operands = "-- COMMAND...",
     .summary = "Record a command's power and energy, and change nothing",
     .details = "It needs no privilege. The summary gives energy by GPU, step, token and phase, and "
-               "for a pipeline predicts what run would save. Whole boards are counted, so on a "
+               "predicts what run would save. Whole boards are counted, so on a "
                "shared machine set CUDA_VISIBLE_DEVICES.",
     .example = "wattshed measure -o runs/bf16 --label precision=bf16 -- python train.py",
     .options = options,

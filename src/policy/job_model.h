@@ -107,6 +107,17 @@ static inline bool job_can_balance(const struct job_setup *job)
            job->graph->microbatches <= MICROBATCHES_MAX;
 }
 
+/* Primes, so as not to coincide with a job's own periods. */
+enum { SPOT_CHECK_EVERY = 97, SPOT_CHECK_OFTEN = 23 };
+
+/* One step in so many is at baseline: more if that may jump, or if the steps cannot be scaled. */
+static inline int tuning_spot_check_every(const struct tuning *tuning, const struct job_setup *job)
+{
+    bool unscaled = tuning->phase == SAFE_CLOCK && !job_can_balance(job);
+
+    return tuning->margin.throttling > 0 || unscaled ? SPOT_CHECK_OFTEN : SPOT_CHECK_EVERY;
+}
+
 /* How many GPUs each of the profile's ranks stands for. */
 static inline double job_gpus_per_rank(const struct job_setup *job)
 {

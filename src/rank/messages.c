@@ -213,7 +213,7 @@ json_t *message_step(const struct step_report *report)
 {
     return message_make(
         MESSAGE_STEP,
-        json_pack("{sI si sf sI sf so* so? so? so? si sI so* so so so* so*}", "step",
+        json_pack("{sI si sf sI sf so* so? so? so? si sI so* so so so* so* so*}", "step",
                   (json_int_t)report->step, "order", report->order, "time_s", report->time_s,
                   "ended_ns", (json_int_t)llround(1e9 * report->ended_s), "span_s", report->span_s,
                   "paused_s", report->paused_s > 0 ? json_real(report->paused_s) : NULL, "energy_j",
@@ -222,7 +222,8 @@ json_t *message_step(const struct step_report *report)
                   (json_int_t)report->reasons, "recital", write_region_stats(report->region_stats),
                   "ops", write_ops(&report->ops), "starts_s", write_starts(&report->ops), "loads",
                   write_loads(&report->ops), "lag_s",
-                  report->lag_s > 0 ? json_real(report->lag_s) : NULL));
+                  report->lag_s > 0 ? json_real(report->lag_s) : NULL, "early_tokens",
+                  report->early_tokens > 0 ? json_real(report->early_tokens) : NULL));
 }
 
 bool read_step(const json_t *message, struct step_report *report)
@@ -238,6 +239,7 @@ bool read_step(const json_t *message, struct step_report *report)
         .core_mhz = amount_at(message, "core_mhz"),
         .switch_s = amount_at(message, "switch_s"),
         .lag_s = fmax(amount_at(message, "lag_s"), 0),
+        .early_tokens = fmax(amount_at(message, "early_tokens"), 0),
         .locked_mhz = max_int(count_at(message, "locked_mhz", CLOCK_MAX_MHZ), 0),
         .reasons = (unsigned)max_int(count_at(message, "reasons", INT32_MAX), 0),
         .region_stats = read_region_stats(json_object_get(message, "recital")),

@@ -66,14 +66,15 @@ struct step_report {
     long step;
     int order;
     double time_s;
-    double ended_s;  /* by clock_now_s */
-    double span_s;   /* from the first operation's start to the last one's end */
-    double paused_s; /* of its time, in which the host waited before the next step */
-    double energy_j; /* this and the next two may be NAN */
-    double core_mhz; /* the mean, observed during operations */
-    double switch_s; /* the mean time of a clock call */
-    double lag_s;    /* see struct step */
-    int locked_mhz;  /* the highest lock that can have been in force; 0 if it may have had none */
+    double ended_s;      /* by clock_now_s */
+    double span_s;       /* from the first operation's start to the last one's end */
+    double paused_s;     /* of its time, in which the host waited before the next step */
+    double energy_j;     /* this and the next two may be NAN */
+    double core_mhz;     /* the mean, observed during operations */
+    double switch_s;     /* the mean time of a clock call */
+    double lag_s;        /* see struct step */
+    double early_tokens; /* of its sizes, that had been given when its first pass ended */
+    int locked_mhz; /* the highest lock that can have been in force; 0 if it may have had none */
     unsigned reasons;
     struct region_stats region_stats;
     struct op_list ops; /* empty if any mark was lost */

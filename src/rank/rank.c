@@ -300,6 +300,8 @@ static void end_pass(struct rank *rank)
     rank->in_pass = false;
     rank->op_began_s = rank->active_s;
     report->span_s = report->time_s - rank->first_begin_s;
+    if (report->ops.count == 1)
+        report->early_tokens = balancer_step_size(&rank->balancer, report->step).tokens;
     if (rank->whole)
         report->ops.items[report->ops.count - 1].load =
             balancer_end_pass(&rank->balancer, progress_of(rank));

@@ -2,19 +2,14 @@
 
 #include "analysis/runs/run_files.h"
 #include "base/json.h"
-#include "policy/energy/forecast.h"
 #include "report/balance_report.h"
 #include "report/budget_report.h"
+#include "report/forecast_report.h"
 #include "report/plan_report.h"
 #include "report/power_report.h"
 #include "report/result_fields.h"
 #include "report/saving_report.h"
 #include "report/sweep_report.h"
-
-#define ASSUMPTION                                                                              \
-    "No clock was changed, so this assumes that a lower one slows the job's passes and cuts "   \
-    "their power as it does GPT-3's on an A100, that a waiting GPU draws a fifth as much as a " \
-    "working one, and that a change takes 10 ms."
 
 static double each_j(struct work_span work_span)
 {
@@ -28,10 +23,7 @@ static void add_figures(struct document *document, const struct job_figures *job
     if (job->whole[REAL_TOKENS].count > 0)
         document_figure(document, "Energy a token",
                         phrase_of(each_j(job_work(job, REAL_TOKENS)), "J"), basis);
-    if (job->event_totals->has_forecast)
-        document_figure(document, "Could be saved",
-                        phrase_format("about %.0f%%", 100 * job->event_totals->saving),
-                        "predicted");
+    describe_forecast_figure(document, job->event_totals);
 }
 
 static void add_job(struct document *document, const struct job_figures *job, const char *basis)
@@ -62,12 +54,7 @@ static void add_job(struct document *document, const struct job_figures *job, co
          label < event_totals->labels + event_totals->label_count; label++)
         if (*label->value)
             document_fact(document, "label", "%s=%s", label->key, label->value);
-    if (event_totals->has_forecast)
-        document_notice(
-            document,
-            "wattshed run is predicted to save about %.0f%% of each step's energy, within a "
-            "slowdown of %g%%. " ASSUMPTION,
-            100 * event_totals->saving, 100 * FORECAST_SLOWDOWN);
+    describe_forecast(document, job);
 }
 
 /* The recorded GPUs' part of a budget that was held and never changed; or NAN. */
@@ -146,14 +133,6 @@ static json_t *json_of_steady(struct work_span steady)
                      number_or_null(steady.energy_j));
 }
 
-static json_t *json_of_forecast(const struct event_totals *event_totals)
-{
-    if (!event_totals->has_forecast)
-        return json_null();
-    return json_pack("{ss sf sf ss}", "basis", "predicted", "saving", event_totals->saving,
-                     "allowed_slowdown", FORECAST_SLOWDOWN, "assumption", ASSUMPTION);
-}
-
 static json_t *json_of_job(const struct job_figures *job)
 {
     const struct event_totals *event_totals = job->event_totals;
@@ -175,7 +154,7 @@ static json_t *json_of_job(const struct job_figures *job)
                      "loss", number_or_null(job->loss),                                       //
                      "score", number_or_null(job->score),                                     //
                      "labels", json_of_labels(event_totals),                                  //
-                     "predicted", json_of_forecast(event_totals));
+                     "predicted", json_of_job_forecast(event_totals));
 }
 
 static bool make_json(struct summary *summary, struct error *error)

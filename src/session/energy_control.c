@@ -6,12 +6,6 @@
 #include "policy/energy/forecast.h"
 #include "session/sensor.h"
 
-/*
- * A step that leaves the graph is not guarded. Each adds to a count and each other step takes one
- * off, so the schedule counts as changed after three in a row, or if over one in four do.
- */
-enum { MISMATCH_WEIGHT = 3, MISMATCHES_MAX = 9 };
-
 /* A rank is missing if it has said nothing while another has trained for so long. */
 enum { MISSING_STEPS = 4 };
 #define MISSING_S 30

@@ -11,6 +11,12 @@
 #define STEP_SOURCES \
     "a PyTorch optimizer, torch.distributed.pipelining, Megatron-LM, DeepSpeed or Wattshed's API"
 
+/*
+ * A step that leaves the graph is not guarded. Each adds to a count and each other step takes one
+ * off, so the schedule counts as changed after three in a row, or if over one in four do.
+ */
+enum { MISMATCH_WEIGHT = 3, MISMATCHES_MAX = 9 };
+
 /* Once a loop's passes have changed this much, each of its steps is taken as one operation. */
 enum { LOOP_CHANGES_MAX = 60 };
 

@@ -426,10 +426,10 @@ void recorder_note_stuck(struct recorder *recorder, int gpu, double now_s)
     check_gpu(recorder, &recorder->gpus[gpu], true);
 }
 
-void recorder_forecast(struct recorder *recorder, double saving)
+void recorder_forecast(struct recorder *recorder, const struct saving_forecast *forecast)
 {
-    if (!isnan(saving))
-        record(recorder, (struct event){EVENT_FORECAST, .number = saving});
+    record(recorder, (struct event){EVENT_FORECAST, .number = forecast->by_default.likely,
+                                    .forecast = forecast});
 }
 
 /* The status of the GPU whose counter is furthest from its power readings. */

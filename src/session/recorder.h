@@ -77,8 +77,8 @@ void recorder_leave(struct recorder *recorder, const struct link *link);
 /* Adds to the time for which this node's GPUs have waited, summed over them. */
 void recorder_wait(struct recorder *recorder, enum wait_cause cause, double gpu_s);
 
-/* The share that `run` is predicted to save, or NAN. */
-void recorder_forecast(struct recorder *recorder, double saving);
+/* Replaces any earlier forecast. */
+void recorder_forecast(struct recorder *recorder, const struct saving_forecast *forecast);
 
 /* Each warning is said once, and stays in the folder. `subject` may be NULL. */
 void recorder_warn(struct recorder *recorder, const char *subject, const char *text);

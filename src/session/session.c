@@ -1,6 +1,8 @@
 #include "session/session.h"
 
 #include <math.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "base/json.h"
 #include "report/budget_report.h"
@@ -85,7 +87,6 @@ bool session_open(struct session *session, const struct visible_gpus *gpus, doub
                                                   .say = options->say,
                                                   .under_budget = levers,
                                                   .dry_run = options->dry_run};
-    session->forecaster.done = session_controls(options); /* it needs the clocks as found */
     for (int i = 0; i < options->label_count; i++)
         recorder_label(&session->recorder, NULL, options->labels[i].key, options->labels[i].value);
     if (!has_folder)
@@ -140,10 +141,12 @@ static void take_hello(struct session *session, struct link *link, const struct 
         become_main(session);
     if (!remote)
         recorder_rank(&session->recorder, link, hello);
-    if (session->rank_table.present == 0)
-        forecaster_restart(&session->forecaster);
 
     bool joined = rank_table_join(&session->rank_table, link, hello, &error);
+    if (joined) {
+        session->rank_table.ranks[hello->rank].remote = remote;
+        session->observer.outdated = true;
+    }
     if (session->options.energy)
         energy_control_add_rank(&session->energy, link, joined ? NULL : error.text);
 }
@@ -153,7 +156,9 @@ static void take_step(struct session *session, struct link *link, struct step_re
     struct job_rank *rank = rank_table_find(&session->rank_table, link);
 
     recorder_step(&session->recorder, link, report);
-    if (rank && (session->options.energy || !session->forecaster.done))
+    if (rank)
+        observer_add_report(&session->observer, &session->rank_table, link, report);
+    if (rank && session->options.energy)
         job_rank_add_report(rank, report);
     else
         op_list_free(&report->ops);
@@ -231,16 +236,39 @@ bool session_receive(struct session *session, struct link *link, bool remote, do
     return false;
 }
 
-static void forecast(struct session *session)
+/* Whoever refuses `run` for want of privilege says what to ask an administrator for. */
+static bool wants_forecast(const struct session *session)
 {
-    struct error error;
-    double saving;
+    const struct energy_control *energy = &session->energy;
 
-    if (forecaster_finish(&session->forecaster, &session->rank_table, &saving, &error))
-        recorder_forecast(&session->recorder, saving);
-    else if (session->recorder.troubles.count == 0)
+    return !session_controls(&session->options) ||
+           (session_only_saves(&session->options) && !energy->history.first_planned_step &&
+            strstr(energy->stop_reason, "administrator"));
+}
+
+/* `run` has said already what is in its way. */
+static void forecast(struct session *session, bool job_ended)
+{
+    struct saving_forecast forecast = {.user = getuid()};
+    struct error error;
+
+    if (!wants_forecast(session) || !observer_forecast_is_due(&session->observer, job_ended))
+        return;
+    if (observer_forecast(&session->observer, &forecast, &error))
+        recorder_forecast(&session->recorder, &forecast);
+    else if (!session->options.energy && session->recorder.troubles.count == 0 &&
+             !session->recorder.event_totals.has_forecast)
         recorder_warn(&session->recorder, "there is no estimate of what this job could save",
                       error.text);
+}
+
+static void report_waits(struct session *session)
+{
+    struct waited *waited = &session->observer.waited;
+
+    recorder_wait(&session->recorder, WAIT_RANKS, waited->ranks_s);
+    recorder_wait(&session->recorder, WAIT_PIPELINE, waited->pipeline_s);
+    *waited = (struct waited){0};
 }
 
 static void take_whole_steps(struct session *session)
@@ -249,8 +277,8 @@ static void take_whole_steps(struct session *session)
 
     if (session->options.energy)
         energy_control_update(energy);
-    else if (forecaster_update(&session->forecaster, &session->rank_table))
-        forecast(session);
+    observer_update(&session->observer, wants_forecast(session));
+    forecast(session, false);
     while (session->energy_warnings < energy->warnings.count)
         recorder_warn(&session->recorder, NULL, energy->warnings.text[session->energy_warnings++]);
 }
@@ -325,6 +353,7 @@ double session_poll(struct session *session, double now_s)
     if (now_s >= session->notice_s)
         mention_no_steps(session);
     if (now_s >= session->check_s) {
+        report_waits(session);
         recorder_check(&session->recorder, now_s);
         session->check_s = now_s + RECORDER_PERIOD_S;
     }
@@ -347,7 +376,8 @@ bool session_finish(struct session *session, double now_s)
     if (options->energy && reports_on_job(session))
         energy_control_unmute(&session->energy);
     take_whole_steps(session);
-    forecast(session);
+    report_waits(session);
+    forecast(session, true);
     if (options->levers)
         lever_control_finish(&session->levers);
     if (session_controls(options))
@@ -363,6 +393,7 @@ void session_free(struct session *session)
 {
     lease_group_release(&session->leases);
     energy_control_free(&session->energy);
+    observer_free(&session->observer);
     rank_table_free(&session->rank_table);
     recorder_free(&session->recorder);
     for (int log = 0; log < RUN_LOGS; log++)

@@ -10,8 +10,8 @@
 #pragma once
 
 #include "session/energy_control.h"
-#include "session/forecaster.h"
 #include "session/lever_control.h"
+#include "session/observer.h"
 
 struct session_options {
     char **command;
@@ -45,7 +45,7 @@ struct session {
     struct recorder recorder;
     struct rank_table rank_table;
     struct lease_group leases;
-    struct forecaster forecaster;
+    struct observer observer;
     struct energy_control energy;
     struct lever_control levers;
 

@@ -9,7 +9,7 @@ from .harness import EXAMPLE, ROOT, WATTSHED, Case
 
 SAMPLES = ROOT / "tests/compatibility"
 CACHED = "cache/4a059a48bd111c6c.csv"
-MEASURED, TUNED = ("measure", "run-budget", "sweep"), ("run", "run-kernels")
+MEASURED, TUNED = ("measure", "measure-forecast", "run-budget", "sweep"), ("run", "run-kernels")
 WITH_RESULTS = ("run-recorded", "run-dry")
 
 PLAN_KERNELS = "plan kernels run-kernels/kernels-1.csv --sequence run-kernels/sequence-1.txt"
@@ -116,6 +116,7 @@ class Stored(Case):
                 summary.pop(key, None)
             if summary["job"]["predicted"]:
                 del summary["job"]["predicted"]["assumption"]
+                summary["job"]["predicted"].pop("request", None)
             budget = f"--budget {summary['budget_w']}" if summary["budget_w"] else ""
             windows = ",".join(str(window["window_s"]) for window in summary["windows"])
             result = self.result(f"analyze {folder} --windows {windows} {budget}")

@@ -305,7 +305,7 @@ static double poll_wattshed(struct job *job, bool metering)
         pause_s = lesser(pause_s, process->pause_s);
         if (is_proxied(job))
             lease_group_receive(&job->virtual->session.leases, &process->proxy_link, now_s);
-        if (leading)
+        if (leading && gpu < job->world->gpu_count - job->scenario->unseen_ranks)
             virtual_receive(job->virtual, &process->control_link);
     }
     if (is_proxied(job))

@@ -36,6 +36,7 @@ struct scenario {
     bool keeps_pace; /* the host launches a pass only once the one before has ended */
     int nodes;       /* if set, each has a table of arrivals, and they are merged late */
     double merge_period_s;
+    int unseen_ranks; /* the last so many are as on another node: `measure` hears nothing of them */
     double slowdown;
     bool ignores_switching; /* plans as if clock changes were instant */
     int fixed_clock;        /* without Wattshed, the GPUs run so many clocks below their top */

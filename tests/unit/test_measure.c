@@ -1,13 +1,11 @@
-/* Phases, tokens, steps and the forecast, from a job's marks to the figures of its folder. */
+/* Phases, tokens and steps, from a job's marks to the figures of its folder. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "analysis/runs/run_files.h"
 #include "base/text.h"
-#include "plan/files/pipeline_files.h"
 #include "rank/annotations.h"
 #include "support/port.h"
-#include "support/virtual_job.h"
 #include "support/virtual_session.h"
 
 enum { PROCESSES_MAX = 8 };
@@ -292,64 +290,6 @@ TEST(events_survive_a_cut_and_a_later_version_but_not_damage)
     assert_contains(error.text, EVENTS_FILE ":1: this is not an event");
 }
 
-static struct comparison runs;
-
-static void check_forecast(const char *name, struct scenario scenario, double tolerance)
-{
-    scenario.steps = 70;
-    job_compare(&scenario, &runs);
-    double saved = true_saving(&runs, 45, 70);
-
-    scenario.steps = 16;
-    const struct virtual_session *run = job_measure(&scenario, &runs.tuned);
-    print_message("%s: %.1f%% predicted, %.1f%% simulated\n", name,
-                  100 * run->summary.job.event_totals->saving, 100 * saved);
-    assert_true(run->summary.job.event_totals->has_forecast);
-    assert_near(run->summary.job.event_totals->saving, saved, tolerance);
-    assert_int_equal(runs.tuned.setter_calls + run->session.recorder.warnings.count, 0);
-
-    double step_j = (runs.plain.truth[15].energy_j - runs.plain.truth[1].energy_j) / 14;
-    assert_in_range(run->summary.job.steps.count, 14, 16);
-    assert_near(run->summary.job.steps.energy_j / run->summary.job.steps.count / step_j, 1, 0.02);
-}
-
-TEST(the_forecast_is_near_what_run_then_saves)
-{
-    struct scenario scenario = scenario_default(1);
-
-    check_forecast("A100", scenario, 0.04);
-    scenario.setup.model = "h100";
-    check_forecast("H100", scenario, 0.04);
-    scenario = scenario_default(1);
-    scenario.microbatches = 24;
-    scenario.forward_s = 0.024;
-    check_forecast("A100, 24 microbatches", scenario, 0.04);
-}
-
-TEST(the_forecast_holds_roughly_for_gpus_that_are_measured_to_behave_otherwise)
-{
-    SCRATCH(arena);
-    struct profile profile;
-    struct error error;
-
-    assert_ok(
-        profile_read(shared_data("pipeline/gpt3-175b-a40.csv").text, &arena, &profile, &error),
-        &error);
-    profile.idle_w = 70.38;
-    check_forecast("GPT-3 on A40s", scenario_gpt3(&profile, 1), 0.04);
-}
-
-TEST(a_loop_has_steps_but_no_forecast)
-{
-    struct scenario scenario = scenario_loop(1);
-
-    scenario.steps = 20;
-    const struct virtual_session *run = job_measure(&scenario, &runs.tuned);
-    assert_in_range(run->summary.job.steps.count, 18, 20);
-    assert_false(run->summary.job.event_totals->has_forecast);
-    assert_int_equal(run->session.recorder.warnings.count, 0);
-}
-
 RUN_TESTS(T(phases_nest_and_follow_the_stream_while_the_host_is_far_ahead),
           T(a_gpu_is_in_its_own_processes_phase_or_else_in_the_latest_of_any),
           T(a_phase_name_stays_text_in_a_spreadsheet_and_is_read_back_as_it_was),
@@ -360,7 +300,4 @@ RUN_TESTS(T(phases_nest_and_follow_the_stream_while_the_host_is_far_ahead),
           T(tokens_have_no_energy_once_a_gpu_is_lost),
           T(no_count_is_lost_to_a_full_ring_or_a_failing_stream),
           T(the_command_lines_label_wins_and_otherwise_the_latest),
-          T(events_survive_a_cut_and_a_later_version_but_not_damage),
-          T(the_forecast_is_near_what_run_then_saves),
-          T(the_forecast_holds_roughly_for_gpus_that_are_measured_to_behave_otherwise),
-          T(a_loop_has_steps_but_no_forecast))
+          T(events_survive_a_cut_and_a_later_version_but_not_damage))

@@ -200,7 +200,7 @@ bool event_totals_add(struct event_totals *totals, const struct event *event)
                    : add_label(totals->labels, &totals->label_count, event);
     case EVENT_FORECAST:
         totals->has_forecast = true;
-        totals->saving = event->number;
+        totals->forecast = *event->forecast;
         return true;
     case EVENT_USE:
         return add_use(totals, event->text);

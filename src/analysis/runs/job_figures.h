@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/power_stats.h"
+#include "analysis/runs/saving_forecast.h"
 #include "base/error.h"
 #include "base/work_count.h"
 
@@ -44,7 +45,8 @@ struct event {
     int source;
     double number;
     struct work_count work;
-    const char *key, *text; /* printable; NULL where the kind has none */
+    const char *key, *text;                 /* printable; NULL where the kind has none */
+    const struct saving_forecast *forecast; /* of EVENT_FORECAST */
 };
 
 struct label {
@@ -106,7 +108,7 @@ struct event_totals {
     int label_count, setup_count;
     struct label labels[LABELS_MAX], setup[LABELS_MAX]; /* the second have SETUP_PREFIX */
     bool has_forecast;
-    double saving;
+    struct saving_forecast forecast;
 };
 
 /* Returns false if the event changes nothing, and so need not be kept. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/logs/log_file.h"
+#include "analysis/runs/forecast_file.h"
 #include "base/counter_check.h"
 #include "base/json.h"
 #include "base/secrets.h"
@@ -283,6 +284,8 @@ void event_write(FILE *file, const struct event *event)
         json_object_set_new(line, form->key, json_string(event->key));
     if (form->text)
         json_object_set_new(line, form->text, json_string(event->text));
+    if (event->forecast)
+        json_object_update_new(line, json_of_forecast(event->forecast));
     if (json_dumpf(line, file, JSON_COMPACT | JSON_REAL_PRECISION(14)) == 0)
         fputc('\n', file);
     json_decref(line);
@@ -319,6 +322,7 @@ static bool take_work(const json_t *line, const struct form *form, struct work_c
 static bool take_event(const json_t *line, struct event_totals *totals, struct warnings *warnings)
 {
     char name[MESSAGE_SIZE], key[MESSAGE_SIZE], text[MESSAGE_SIZE];
+    struct saving_forecast forecast;
     struct event event = {.key = key, .text = text};
     double source;
 
@@ -338,6 +342,10 @@ static bool take_event(const json_t *line, struct event_totals *totals, struct w
         !take_text(line, form->text, text))
         return false;
     event.source = (int)source;
+    if (event.kind == EVENT_FORECAST) {
+        forecast = read_forecast(line);
+        event.forecast = &forecast;
+    }
     if (event.kind == EVENT_LABEL) { /* older folders hold their secrets */
         TEXT_COPY(text, secrets_hide_in_value(key, text).text);
         TEXT_COPY(key, secrets_hide(key).text);
