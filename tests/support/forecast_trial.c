@@ -120,12 +120,21 @@ struct measurement measure_job(struct scenario scenario, int steps, bool tunes)
     const struct virtual_session *run = (tunes ? job_run : job_measure)(&scenario, &result);
     const struct event_totals *totals = run->summary.job.event_totals;
     double gpu_s = watched.gpus * (watched.to_s - watched.from_s);
+    double idle_j = 0, energy_j = 0;
 
     require(totals);
-    return (struct measurement){totals->forecast, run->warnings,
+    for (const struct sim_gpu *gpu = run->world->gpus; gpu < run->world->gpus + watched.gpus;
+         gpu++) {
+        idle_j += (gpu->at_s - gpu->busy_s) * gpu->idle_w[0];
+        energy_j += gpu->energy_j;
+    }
+    return (struct measurement){totals->forecast,
+                                run->warnings,
                                 totals->waited_s[WAIT_RANKS] / gpu_s,
                                 totals->waited_s[WAIT_PIPELINE] / gpu_s,
-                                1 - (watched.busy_s - watched.busy_before_s) / gpu_s};
+                                1 - (watched.busy_s - watched.busy_before_s) / gpu_s,
+                                run->summary.findings,
+                                idle_j / energy_j};
 }
 
 double run_saving(struct scenario scenario, double allowed)

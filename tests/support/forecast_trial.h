@@ -33,6 +33,9 @@ struct measurement {
     /* Shares of the recorded GPUs' time, from the third step on. */
     double for_ranks, in_bubbles;
     double idle; /* by the simulator */
+
+    struct findings findings;
+    double idle_share; /* of the whole run's energy, by the simulator */
 };
 
 /* Runs a job under `measure`, or under `run` if it `tunes`. */

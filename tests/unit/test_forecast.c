@@ -27,6 +27,15 @@ static void check_waits(struct measurement measured)
     assert_near(measured.for_ranks + measured.in_bubbles, measured.idle, WAIT_TOLERANCE);
 }
 
+static void check_finding(const struct measurement *measured, const char *kind)
+{
+    if (measured->idle < 0.1 + WAIT_TOLERANCE)
+        return;
+    assert_int_equal(measured->findings.count, 1);
+    assert_string_equal(measured->findings.items->kind, kind);
+    assert_near(measured->findings.items->share, measured->idle_share, WAIT_TOLERANCE);
+}
+
 /* Successive seeds go through both GPUs, with quick and slow changes. */
 TEST(each_kind_of_job_saves_within_its_range_and_waits_as_measured)
 {
@@ -40,8 +49,10 @@ TEST(each_kind_of_job_saves_within_its_range_and_waits_as_measured)
                          measured.forecast.by_default.likely < 0.04);
         if (measured.forecast.offer.allowed > 0)
             check_range(scenario, measured.forecast.offer, 0.03);
-        if (kind != HIDDEN_PASSES)
+        if (kind != HIDDEN_PASSES) {
             check_waits(measured);
+            check_finding(&measured, kind <= LIGHTER_PIPELINE ? "bubbles" : "imbalance");
+        }
         assert_int_equal(measured.in_bubbles > 0, kind <= LIGHTER_PIPELINE);
     }
 }
