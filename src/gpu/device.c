@@ -141,6 +141,27 @@ bool device_describe(const struct device *device, struct gpu_facts *facts, struc
            device_read_model(device, facts->name, error) && list_clocks(device, facts, error);
 }
 
+/* The driver gives its highest number to an architecture that is too new for it to name. */
+const char *device_architecture(const struct device *device)
+{
+    unsigned number = 0;
+
+    if (NVML_TRY(device->nvml, nvmlDeviceGetArchitecture, device->handle, &number) != NVML_SUCCESS)
+        return NULL;
+    switch (number) {
+    case NVML_DEVICE_ARCH_AMPERE:
+        return "ampere";
+    case NVML_DEVICE_ARCH_ADA:
+        return "ada";
+    case NVML_DEVICE_ARCH_HOPPER:
+        return "hopper";
+    case NVML_DEVICE_ARCH_BLACKWELL:
+        return "blackwell";
+    default:
+        return number < NVML_DEVICE_ARCH_AMPERE ? "older" : "newer";
+    }
+}
+
 int device_minor_number(const struct device *device)
 {
     unsigned minor = 0;

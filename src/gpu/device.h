@@ -40,6 +40,9 @@ bool device_read_model(const struct device *device, char model[static GPU_TEXT_S
                        struct error *error);
 bool device_describe(const struct device *device, struct gpu_facts *facts, struct error *error);
 
+/* "older", "ampere", "ada", "hopper", "blackwell" or "newer"; NULL if the driver does not say. */
+const char *device_architecture(const struct device *device);
+
 /* The N of its file /dev/nvidiaN, which need not be its index; or -1. */
 int device_minor_number(const struct device *device);
 

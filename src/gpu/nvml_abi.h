@@ -17,6 +17,7 @@
     X(NVML_ERROR_FUNCTION_NOT_FOUND, 13) \
     X(NVML_ERROR_GPU_IS_LOST, 15) \
     X(NVML_ERROR_LIB_RM_VERSION_MISMATCH, 18) \
+    X(NVML_ERROR_MEMORY, 20) \
     X(NVML_ERROR_DEPRECATED, 26) \
     X(NVML_ERROR_UNKNOWN, 999) \
     X(NVML_FEATURE_DISABLED, 0) \
@@ -24,12 +25,23 @@
     X(NVML_CLOCK_GRAPHICS, 0) \
     X(NVML_CLOCK_SM, 1) \
     X(NVML_CLOCK_MEM, 2) \
+    X(NVML_DEVICE_ARCH_AMPERE, 7) \
+    X(NVML_DEVICE_ARCH_ADA, 8) \
+    X(NVML_DEVICE_ARCH_HOPPER, 9) \
+    X(NVML_DEVICE_ARCH_BLACKWELL, 10) \
     X(NVML_DEVICE_MIG_ENABLE, 1) \
     X(NVML_DEVICE_UUID_V2_BUFFER_SIZE, 96) \
     X(NVML_FI_DEV_POWER_AVERAGE, 185) \
     X(NVML_FI_DEV_POWER_INSTANT, 186) \
     X(NVML_FI_PWR_SMOOTHING_ENABLED, 251) \
     X(NVML_FI_PWR_SMOOTHING_APPLIED_TMP_FLOOR, 255) \
+    X(NVML_GPM_METRIC_GRAPHICS_UTIL, 1) \
+    X(NVML_GPM_METRIC_ANY_TENSOR_UTIL, 5) \
+    X(NVML_GPM_METRIC_DRAM_BW_UTIL, 10) \
+    X(NVML_GPM_METRIC_FP32_UTIL, 12) \
+    X(NVML_GPM_METRIC_FP16_UTIL, 13) \
+    X(NVML_GPM_METRICS_GET_VERSION, 1) \
+    X(NVML_GPM_SUPPORT_VERSION, 1) \
     X(NVML_VALUE_TYPE_DOUBLE, 0) \
     X(NVML_VALUE_TYPE_UNSIGNED_INT, 1) \
     X(NVML_VALUE_TYPE_UNSIGNED_LONG, 2) \
@@ -63,6 +75,7 @@
     X(nvmlDeviceGetMinorNumber, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetUUID, nvmlDevice_t, char *, unsigned) \
     X(nvmlDeviceGetName, nvmlDevice_t, char *, unsigned) \
+    X(nvmlDeviceGetArchitecture, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetPersistenceMode, nvmlDevice_t, nvmlEnableState_t *) \
     X(nvmlDeviceGetEnforcedPowerLimit, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetPowerManagementLimit, nvmlDevice_t, unsigned *) \
@@ -79,6 +92,11 @@
     X(nvmlDeviceGetFieldValues, nvmlDevice_t, int, nvmlFieldValue_t *) \
     X(nvmlDeviceGetComputeRunningProcesses_v2, nvmlDevice_t, unsigned *, nvmlProcessInfo_v2_t *) \
     X(nvmlDeviceGetGraphicsRunningProcesses_v2, nvmlDevice_t, unsigned *, nvmlProcessInfo_v2_t *) \
+    X(nvmlGpmQueryDeviceSupport, nvmlDevice_t, nvmlGpmSupport_t *) \
+    X(nvmlGpmSampleAlloc, nvmlGpmSample_t *) \
+    X(nvmlGpmSampleFree, nvmlGpmSample_t) \
+    X(nvmlGpmSampleGet, nvmlDevice_t, nvmlGpmSample_t) \
+    X(nvmlGpmMetricsGet, nvmlGpmMetricsGet_t *) \
     X(nvmlDeviceSetPersistenceMode, nvmlDevice_t, nvmlEnableState_t) \
     X(nvmlDeviceSetPowerManagementLimit, nvmlDevice_t, unsigned) \
     X(nvmlDeviceSetGpuLockedClocks, nvmlDevice_t, unsigned, unsigned) \
@@ -112,12 +130,33 @@ struct nvml_process {
     unsigned gpuInstanceId, computeInstanceId;
 };
 
+struct nvml_gpm_support {
+    unsigned version, isSupportedDevice;
+};
+
+struct nvml_gpm_metric {
+    unsigned metricId, nvmlReturn;
+    double value;
+    char *metricInfo[3];
+};
+
+/* NVIDIA's array grows from release to release under one version, so this one has room to spare. */
+struct nvml_gpm_query {
+    unsigned version, numMetrics;
+    struct nvmlGpmSample_st *sample1, *sample2;
+    struct nvml_gpm_metric metrics[1024];
+};
+
 #ifndef VENDOR_HEADERS
 typedef struct nvmlDevice_st *nvmlDevice_t;
 typedef unsigned nvmlReturn_t, nvmlClockType_t, nvmlEnableState_t;
 typedef struct nvml_field nvmlFieldValue_t;
 typedef struct nvml_utilisation nvmlUtilization_t;
 typedef struct nvml_process nvmlProcessInfo_v2_t;
+typedef struct nvmlGpmSample_st *nvmlGpmSample_t;
+typedef struct nvml_gpm_support nvmlGpmSupport_t;
+typedef struct nvml_gpm_metric nvmlGpmMetric_t;
+typedef struct nvml_gpm_query nvmlGpmMetricsGet_t;
 
 #define X(name, value) name = (value),
 enum { NVML_CONSTANTS(X) };

@@ -93,6 +93,7 @@ bool sensor_start(struct sensor *sensor)
         TEXT_COPY(own->uuid, sensor->device.uuid);
         if (!device_read_model(&sensor->device, own->model, &error))
             *own->model = '\0';
+        own->architecture = device_architecture(&sensor->device);
         if (sensor->group->reads_ranges)
             own->range = read_range(&sensor->device);
     } else {
@@ -224,6 +225,16 @@ static void check_counter(struct sensor *sensor, const struct gpu_sample *sample
     sensor->own.counter_ratio = counter_check_ratio(&sensor->counter_check);
 }
 
+/* The meter is opened at the first poll, since it needs the time. */
+static void read_activity(struct sensor *sensor, double now_s)
+{
+    if (!sensor->has_meter)
+        activity_meter_open(&sensor->meter, &sensor->device, now_s);
+    sensor->has_meter = true;
+    activity_meter_poll(&sensor->meter, now_s);
+    sensor->own.activity = sensor->meter.total;
+}
+
 void sensor_poll(struct sensor *sensor, double now_s)
 {
     struct power_row *row = &sensor->held[sensor->held_count++];
@@ -254,6 +265,7 @@ void sensor_poll(struct sensor *sensor, double now_s)
     if (isnan(row->energy_j) || (update.state == COUNTER_ROSE && has_power) ||
         sensor->held_count == HELD_ROWS_MAX)
         release_rows(sensor);
+    read_activity(sensor, now_s);
     publish_status(sensor);
 }
 
@@ -269,6 +281,8 @@ void sensor_finish(struct sensor *sensor)
         keep_row(sensor, &sensor->released);
         write_row(sensor, &sensor->kept);
     }
+    activity_meter_close(&sensor->meter, sensor->own.read_s);
+    sensor->own.activity = sensor->meter.total;
     sensor->own.finished = true;
     publish_status(sensor);
 }

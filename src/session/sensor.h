@@ -10,6 +10,7 @@
 #include "base/counter_check.h"
 #include "base/names.h"
 #include "base/stats.h"
+#include "gpu/activity_meter.h"
 #include "gpu/energy_counter.h"
 #include "policy/gpu_settings.h"
 #include "session/run_folder.h"
@@ -48,6 +49,7 @@ enum sensor_state {
 struct sensor_status {
     enum sensor_state state;
     char uuid[GPU_TEXT_SIZE], model[GPU_TEXT_SIZE];
+    const char *architecture;   /* as `device_architecture` gives it */
     struct setting_range range; /* if the group reads those */
     double read_s, power_w;
     double fresh_s;  /* when its readings last moved */
@@ -55,9 +57,10 @@ struct sensor_status {
     double busy_mhz; /* its core clock; NAN while it is idle, since a lock may wait for work */
     double used_j;   /* only to be subtracted from a figure with the same `gaps` */
     long gaps;
-    bool was_idle;        /* at some poll, or the driver does not say */
-    bool woke;            /* it has worked since then, or the driver does not say */
-    double counter_ratio; /* as `counter_check_ratio` gives it */
+    bool was_idle;                /* at some poll, or the driver does not say */
+    bool woke;                    /* it has worked since then, or the driver does not say */
+    double counter_ratio;         /* as `counter_check_ratio` gives it */
+    struct gpu_activity activity; /* so far; all 0 where it cannot be read */
     bool finished;
     struct error trouble; /* the first; empty until there is one */
 };
@@ -72,6 +75,8 @@ struct sensor {
     struct sensor_status own;
     struct energy_counter counter;
     struct counter_check counter_check;
+    struct activity_meter meter;
+    bool has_meter;
     double opened_s, power_changed_s;
     bool counting; /* the latest poll had a count */
 

@@ -1,13 +1,15 @@
 /* The stand-in for libnvidia-ml.so.1. */
 #include <math.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
+#include "base/gpu_activity.h"
 #include "base/text.h"
 #include "sim/engine.h"
 #include "sim/models.h"
 #include "sim/stand_in.h"
 
-enum { ARCHITECTURE_AMPERE = 7, ARCHITECTURE_HOPPER = 9, CUDA_13 = 13000 };
+enum { CUDA_13 = 13000 };
 
 /* A handle is the address of one of these. The second row stands for a MIG slice of each GPU. */
 struct nvmlDevice_st {
@@ -213,7 +215,8 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned size)
 nvmlReturn_t nvmlDeviceGetArchitecture(nvmlDevice_t device, unsigned *architecture)
 {
     ENTER_DEVICE(architecture);
-    return give(architecture, world->averages_power ? ARCHITECTURE_HOPPER : ARCHITECTURE_AMPERE);
+    return give(architecture,
+                world->model == H100 ? NVML_DEVICE_ARCH_HOPPER : NVML_DEVICE_ARCH_AMPERE);
 }
 
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates)
@@ -337,6 +340,105 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
             field->nvmlReturn = give(&field->value.uiVal, (long)(SMOOTHING_FLOOR * gpu->limit_w));
         else
             field->nvmlReturn = NVML_ERROR_NOT_SUPPORTED;
+    }
+    return NVML_SUCCESS;
+}
+
+/* The stream keeps its past work, so a sample need only say when it was taken. */
+struct nvmlGpmSample_st {
+    const struct sim_gpu *gpu;
+    double at_s;
+};
+
+nvmlReturn_t nvmlGpmQueryDeviceSupport(nvmlDevice_t device, nvmlGpmSupport_t *support)
+{
+    ENTER_DEVICE(support && support->version == NVML_GPM_SUPPORT_VERSION);
+    return give(&support->isSupportedDevice, world->model == H100);
+}
+
+nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t *sample)
+{
+    ENTER_DRIVER();
+    *sample = calloc(1, sizeof **sample);
+    return *sample ? NVML_SUCCESS : NVML_ERROR_MEMORY;
+}
+
+nvmlReturn_t nvmlGpmSampleFree(nvmlGpmSample_t sample)
+{
+    free(sample);
+    return sample ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t device, nvmlGpmSample_t sample)
+{
+    ENTER_DEVICE(sample);
+    *sample = (struct nvmlGpmSample_st){gpu, world->now_s};
+    return world->model == H100 ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+}
+
+/*
+ * What one second of a piece of work holds at the top clock. Work that is given in seconds computes
+ * for the part that grows as the clock falls, and moves memory for the rest.
+ */
+static struct gpu_activity activity_of(const struct sim_world *world, const struct sim_gpu *gpu,
+                                       const struct sim_item *item)
+{
+    const struct gpu_model *model = &gpu_models[world->model];
+    int lowest = world->clock_count - 1;
+
+    if (item->kind == SIM_KERNEL)
+        return (struct gpu_activity){{1, item->flops / model->flops_per_s / item->seconds,
+                                      item->bytes / model->bytes_per_s / item->seconds}};
+
+    double filled = item->work == WS_SIM_COLLECTIVE ? 0 : 1 - item->unfilled;
+    double computing = (gpu->responses[item->work].slowdown[lowest] - 1) /
+                       ((double)world->core_mhz[0] / world->core_mhz[lowest] - 1);
+    return (struct gpu_activity){{1, filled * computing, filled * (1 - computing)}};
+}
+
+static struct gpu_activity activity_between(const struct sim_world *world,
+                                            const struct sim_gpu *gpu, double from_s, double to_s)
+{
+    struct gpu_activity sum = {0};
+
+    for (uint64_t next = gpu->retired + gpu->working;
+         next > 0 && gpu->enqueued - next < SIM_QUEUE_SLOTS; next--) {
+        const struct sim_item *item = &gpu->queue[(next - 1) % SIM_QUEUE_SLOTS];
+        double ended_s = next > gpu->retired ? to_s : lesser(item->ended_s, to_s);
+        double within_s = ended_s - greater(item->began_s, from_s);
+
+        if (item->kind != SIM_WORK && item->kind != SIM_KERNEL)
+            continue;
+        if (ended_s < from_s)
+            break;
+        for (int kind = 0; kind < ACTIVITY_KINDS && within_s > 0; kind++)
+            sum.time_s[kind] += within_s * activity_of(world, gpu, item).time_s[kind];
+    }
+    return sum;
+}
+
+/* All arithmetic counts as the tensor cores'. */
+nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *query)
+{
+    ENTER_DRIVER();
+    const struct nvmlGpmSample_st *from = query->sample1, *to = query->sample2;
+
+    if (query->version != NVML_GPM_METRICS_GET_VERSION || !from || !to || !to->gpu ||
+        from->gpu != to->gpu || !(to->at_s > from->at_s))
+        return NVML_ERROR_INVALID_ARGUMENT;
+
+    struct gpu_activity activity = activity_between(world, to->gpu, from->at_s, to->at_s);
+    for (nvmlGpmMetric_t *metric = query->metrics; metric < query->metrics + query->numMetrics;
+         metric++) {
+        unsigned id = metric->metricId;
+        double time_s = id == NVML_GPM_METRIC_GRAPHICS_UTIL     ? activity.time_s[ACTIVITY_BUSY]
+                        : id == NVML_GPM_METRIC_ANY_TENSOR_UTIL ? activity.time_s[ACTIVITY_COMPUTE]
+                        : id == NVML_GPM_METRIC_DRAM_BW_UTIL    ? activity.time_s[ACTIVITY_MEMORY]
+                        : id == NVML_GPM_METRIC_FP32_UTIL || id == NVML_GPM_METRIC_FP16_UTIL ? 0
+                                                                                             : NAN;
+
+        metric->value = 100 * time_s / (to->at_s - from->at_s);
+        metric->nvmlReturn = isnan(time_s) ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
     }
     return NVML_SUCCESS;
 }

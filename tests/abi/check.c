@@ -42,6 +42,11 @@ SAME_SIZE(struct cuda_uuid, CUuuid);
 SAME_SIZE(struct nvml_field, nvmlFieldValue_t);
 SAME_SIZE(struct nvml_utilisation, nvmlUtilization_t);
 SAME_SIZE(struct nvml_process, nvmlProcessInfo_v2_t);
+SAME_SIZE(struct nvml_gpm_support, nvmlGpmSupport_t);
+SAME_SIZE(struct nvml_gpm_metric, nvmlGpmMetric_t);
+_Static_assert(sizeof(struct nvml_gpm_query) >= sizeof(nvmlGpmMetricsGet_t), "too few metrics");
+_Static_assert(offsetof(struct nvml_gpm_query, metrics) == offsetof(nvmlGpmMetricsGet_t, metrics),
+               "metrics");
 
 #define SAME_FIELD(ours, theirs, field)                                       \
     _Static_assert(offsetof(ours, field) == offsetof(theirs, field), #field); \
@@ -60,6 +65,15 @@ SAME_FIELD(struct nvml_field, nvmlFieldValue_t, value.usVal);
 SAME_FIELD(struct nvml_utilisation, nvmlUtilization_t, gpu);
 SAME_FIELD(struct nvml_utilisation, nvmlUtilization_t, memory);
 SAME_FIELD(struct nvml_process, nvmlProcessInfo_v2_t, pid);
+SAME_FIELD(struct nvml_gpm_support, nvmlGpmSupport_t, version);
+SAME_FIELD(struct nvml_gpm_support, nvmlGpmSupport_t, isSupportedDevice);
+SAME_FIELD(struct nvml_gpm_metric, nvmlGpmMetric_t, metricId);
+SAME_FIELD(struct nvml_gpm_metric, nvmlGpmMetric_t, nvmlReturn);
+SAME_FIELD(struct nvml_gpm_metric, nvmlGpmMetric_t, value);
+SAME_FIELD(struct nvml_gpm_query, nvmlGpmMetricsGet_t, version);
+SAME_FIELD(struct nvml_gpm_query, nvmlGpmMetricsGet_t, numMetrics);
+SAME_FIELD(struct nvml_gpm_query, nvmlGpmMetricsGet_t, sample1);
+SAME_FIELD(struct nvml_gpm_query, nvmlGpmMetricsGet_t, sample2);
 
 /* The tracer reads whatever version of a kernel's record CUPTI writes as an earlier one. */
 #include "gpu/tracer/cupti_abi.h"

@@ -30,7 +30,7 @@ REFERENCES = {
     "compile": "compile",
     "tracer": "eager",
 }
-NAMES = ("doctor", "measure", "api", *REFERENCES)
+NAMES = ("doctor", "measure", "bound", "api", *REFERENCES)
 
 # Wattshed's events and the job's are only microseconds apart, unless another process has a turn on
 # the GPU between them. Steps differ by 20 ms, and a mark that followed the host would be 90 ms out.
@@ -120,7 +120,7 @@ class Checks:
     def __init__(self, machine, gpus, timeout_s):
         self.machine, self.found, self.timeout_s = machine, gpus, timeout_s
         self.gpus = [gpu for gpu in gpus if gpu["model"] == gpus[0]["model"]][:2]
-        self.versions, self.references = {}, {}
+        self.versions, self.references, self.load = {}, {}, None
 
     def _gpus_for(self, name):
         if not self.gpus:
@@ -184,10 +184,14 @@ class Checks:
         )
         return f"{seen['model']} with a limit of {seen['limit_w']} W and {counter} ({BASIS})"
 
+    def _measure_load(self):
+        self.load = self.load or self._run("load", MEASURE)
+        return self.load
+
     def measure(self):
         if not self._gpus_for("load")[0]["has_counter"]:
             raise Skipped("this GPU has no energy counter")
-        folder, [result], summary = self._run("load", MEASURE)
+        folder, [result], summary = self._measure_load()
         rows = [row for row in read_rows(folder, "power.csv") if row["energy_j"]]
         totals_j = [float(row["energy_j"]) for row in rows]
 
@@ -216,6 +220,20 @@ class Checks:
             f"readings of up to {peak_w:.0f} W do not fit {raw_j:.0f} J in about {LOAD_S} s",
         )
         return f"{figures}, at up to {peak_w:.0f} W ({BASIS})"
+
+    def bound(self):
+        """The load multiplies in registers, and stores one number."""
+        if not self._gpus_for("load")[0]["has_gpm"]:
+            raise Skipped("this GPU has no GPM metrics")
+        bound = self._measure_load()[2]["job"]["bound"]
+        require(bound, "the driver has GPM metrics, but the summary has none")
+        figures = (
+            f"{bound['compute']:.0%} computing and {bound['memory']:.0%} moving memory, "
+            f"of {bound['busy_s']:.1f} s busy under a load of about {LOAD_S} s"
+        )
+        require(1 / 3 < bound["busy_s"] / LOAD_S < 3, figures)
+        require(bound["compute"] > max(2 * bound["memory"], 0.1), figures)
+        return f"{figures} ({BASIS})"
 
     def _check_marks(self, folder, results):
         steps, readings = read_rows(folder, "steps.csv"), read_rows(folder, "power.csv")
@@ -309,7 +327,7 @@ class Checks:
         """Gives the checks with these names, and those that they need, in the order to run them."""
         wanted = [name for name in REFERENCES if name in names]
         checks = {name: partial(self.marks, name) for name in REFERENCES}
-        checks.update(doctor=self.doctor, measure=self.measure, api=self.api)
+        checks.update(doctor=self.doctor, measure=self.measure, bound=self.bound, api=self.api)
         checks.update(cost=self.cost, tracer=self.tracer)
         chosen = [(name, checks[name]) for name in NAMES if name in names]
         if wanted:

@@ -16,6 +16,7 @@ SIMULATED = bool(os.environ.get("WATTSHED_SIMULATION"))
 CUDA_STUB_LIBRARY, CUDA_NO_DEVICE, CUDA_NOT_READY = 34, 100, 600
 MULTIPROCESSOR_COUNT = 16
 GRAPHICS_CLOCK, MEMORY_CLOCK = 0, 2
+GPM_SUPPORT_VERSION = 1
 BLOCK_THREADS = 256
 LONGEST_KERNEL_S = 0.1  # so that a GPU can go on driving a display
 
@@ -98,12 +99,18 @@ class Nvml(Library):
     def energy_mj(self, device):
         return self.number("nvmlDeviceGetTotalEnergyConsumption", c_uint64, device)
 
+    def has_gpm(self, device):
+        support = (c_uint * 2)(GPM_SUPPORT_VERSION)
+        query = getattr(self.raw, "nvmlGpmQueryDeviceSupport", None)
+        return bool(query and query(device, support) == 0 and support[1])
+
     def describe(self, gpu_uuid):
         device = self.device(gpu_uuid)
         return {
             "uuid": gpu_uuid,
             "model": self.text("nvmlDeviceGetName", device),
             "has_counter": self.energy_mj(device) is not None,
+            "has_gpm": self.has_gpm(device),
             "limit_mw": self.number("nvmlDeviceGetPowerManagementLimit", c_uint, device),
             "application_mhz": [
                 self.number("nvmlDeviceGetApplicationsClock", c_uint, device, clock)

@@ -45,7 +45,9 @@ class Simulated(Case):
     def test_every_check_passes_and_none_changes_or_waits_for_a_gpu(self):
         print(self.simulate("--gpus 2"))
         passed, skipped, _ = self.checks_by_verdict()
-        self.assertEqual(list(skipped), ["side-stream"] + ["tracer"] * (not self.has_tracer))
+        self.assertEqual(
+            list(skipped), ["bound", "side-stream"] + ["tracer"] * (not self.has_tracer)
+        )
         self.assertIn("on 2 ranks", passed["fsdp"])
         for gpu in json.loads((self.folder / "totals.json").read_text())["by_gpu"]:
             self.assertGreater(gpu["busy_s"], 0)
@@ -60,7 +62,7 @@ class Simulated(Case):
     def test_without_pytorch_the_other_checks_run(self):
         self.simulate("--gpus 1 --model h100", python=(sys.executable, "-S"))
         passed, skipped, _ = self.checks_by_verdict()
-        self.assertEqual(" ".join(passed), "driver wattshed doctor measure api settings")
+        self.assertEqual(" ".join(passed), "driver wattshed doctor measure bound api settings")
         self.assertEqual(" ".join(skipped), PYTORCH_CHECKS)
         self.assertEqual(skipped["eager"], "this Python has no PyTorch")
 
