@@ -77,7 +77,8 @@ def compare(name: str, passes: int, marked: Step, plain: Step) -> None:
 def loop(name: str, microbatches: int) -> None:
     weight = torch.ones((), requires_grad=True)
     optimizer = torch.optim.SGD([weight], lr=0)
-    rows: Any = [{"input_ids": torch.ones(4, length)} for length in range(20, 41)]
+    ids = [torch.ones(4, length, dtype=torch.int64) for length in range(20, 41)]
+    rows: Any = [{"input_ids": each, "attention_mask": each} for each in ids]
     order = itertools.cycle(range(len(rows)))
     batches = iter(DataLoader(rows, None, sampler=order, collate_fn=lambda batch: batch))
 

@@ -13,6 +13,8 @@ from typing import Any, ClassVar
 from . import _library, _provider
 from ._job import warn_disabled
 
+_COUNTS_SIZE = ctypes.sizeof(_library.Counts)
+
 
 class Session:
     """What this process knows about the `run` or `measure` that is recording it."""
@@ -57,18 +59,23 @@ class phase(ContextDecorator):
         _call("ws_phase_end", in_stream=True)
 
 
-def count_tokens(count: float) -> None:
-    _call("ws_tokens", count, in_stream=True)
+def count_tokens(count: float, padded: float, samples: float) -> None:
+    _call("ws_count", _library.Counts(_COUNTS_SIZE, count, padded, samples), in_stream=True)
 
 
-def tokens(count: float) -> None:
-    """Counts tokens whose work has just been launched. Count each once, in one of the processes.
+def tokens(count: float, *, padded: float = 0, samples: float = 0) -> None:
+    """Counts real tokens whose work has just been launched. Count each once, in one process.
 
-    `count` is a plain number. Reading one from a tensor on the GPU would wait for the GPU.
+    `padded` is the same count with its padding, and `samples` that of the sequences or images. Any
+    of the three may be 0. They are plain numbers, since reading a tensor would wait for the GPU.
     """
     if Session.active and not _is_being_compiled():
         Session.script_counts_tokens = True
-        count_tokens(count)
+        try:
+            count_tokens(float(count), float(padded), float(samples))
+        except (TypeError, ValueError, RuntimeError) as error:
+            Session.active = False
+            warn_disabled("recording phases, tokens and labels", error)
 
 
 def label(key: str, value: object) -> None:

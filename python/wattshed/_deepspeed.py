@@ -12,7 +12,7 @@ from collections import Counter
 from types import SimpleNamespace
 from typing import Any
 
-from . import _torch
+from . import _setup, _torch
 from ._compiler import is_traced, uncompiled
 from ._job import Pass
 from ._marking import StepMarker, argument, shapes, wrap_all
@@ -33,6 +33,7 @@ class Pipeline(StepMarker):
         self._passes: Counter[tuple[Pass, int]] = Counter()  # of each kind and stage, in this step
 
     def begin_step(self, args: Any, _: Any) -> None:
+        _setup.name_framework("deepspeed")
         engine = args[0]
         if engine.module.num_stages == 1:
             return
@@ -88,6 +89,7 @@ def _as_optimizer(function: Any) -> Any:
             return function(engine, *args, **kwargs)
         if engine not in updates:
             updates[engine] = Update(engine)
+            _torch._loop.guarded(_setup.name_framework, "deepspeed")
         _torch._before_optimizer(updates[engine], (), {})
         result = function(engine, *args, **kwargs)
         _torch._after_optimizer(updates[engine], (), {})

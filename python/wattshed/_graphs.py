@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from . import _setup
 from ._compiler import uncompiled
 from ._loop import Loop
 from ._marking import StepMarker, wrap_all
@@ -52,6 +53,7 @@ class Graphs:
             StepMarker.capturing = False
             args[0]._wattshed_optimizers, self._captured = self._captured, []
             end(*args, **kwargs)
+            self._loop.guarded(_setup.note_cuda_graph)
 
         wrap_all(self._loop, (graph, "replay", self.before_replay, self.after_replay))
         graph.capture_begin = begin_capture

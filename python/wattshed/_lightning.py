@@ -7,13 +7,12 @@ for PyTorch. They add no callback, since a Trainer saves those and sends them to
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
 from typing import Any
 
-import torch
-
 from . import _annotations
-from ._trainer import PRECISIONS, Labels, TrainerHooks, describe_model
+from ._batches import NO_WORK, scaled, work_of
+from ._setup import PRECISIONS, Facts, name_framework
+from ._trainer import Counted, Labels, TrainerHooks, describe_model
 
 # A module names its own metrics. Lightning adds a suffix to one that is logged at both intervals.
 _TRAINING_LOSS = r"(train(ing)?[_/])?loss(_step|_epoch)?"
@@ -39,6 +38,8 @@ def _describe(loop: Any) -> Labels:
     dtype = next((each.dtype for each in module.parameters() if each.is_floating_point()), None)
     sampler = getattr(trainer.train_dataloader, "batch_sampler", None)
     sequences = getattr(sampler, "batch_size", None) or 0
+    # Under mixed precision, Lightning refuses to clip the gradients of a fused optimizer.
+    Facts.forbids_fusing = trainer.precision.endswith("mixed") and bool(trainer.gradient_clip_val)
     return {
         "name": type(module).__name__,
         "precision": _MIXED_PRECISIONS.get(trainer.precision) or PRECISIONS.get(str(dtype)),
@@ -47,26 +48,23 @@ def _describe(loop: Any) -> Labels:
     }
 
 
-def _tokens_in(batch: Any) -> int:
-    """Counts `input_ids`, or the inputs of (inputs, targets) if they are a matrix of integers.
+class _Batches:
+    """Reads each training batch just before it is moved to the GPU."""
 
-    Several loaders give a list or a dictionary of their batches.
-    """
-    if isinstance(batch, Mapping):
-        if isinstance(batch.get("input_ids"), torch.Tensor):
-            return int(batch["input_ids"].numel())
-        return sum(_tokens_in(part) for part in batch.values() if isinstance(part, Mapping))
-    if isinstance(batch, (list, tuple)) and batch:
-        is_one_batch = isinstance(batch[0], torch.Tensor)
-        return _tokens_in(batch[0]) if is_one_batch else sum(map(_tokens_in, batch))
-    is_matrix = isinstance(batch, torch.Tensor) and batch.dim() == 2
-    return int(batch.numel()) if is_matrix and batch.dtype in (torch.int64, torch.int32) else 0
+    def __init__(self) -> None:
+        self._work = NO_WORK
 
+    def read(self, module: Any, batch: Any) -> None:
+        if module.trainer.training:
+            self._work = work_of(batch)
 
-def _count(loop: Any, args: Any, _: Any) -> float:
-    """The last argument holds those of `training_step`. One that takes an iterator has no batch."""
-    tokens = _tokens_in(args[-1].get("batch"))
-    return tokens * _replicas(loop.trainer) / int(loop.trainer.world_size)
+    def count(self, loop: Any, args: Any, _: Any) -> Counted:
+        """The last argument holds those of `training_step`, which may take an iterator instead."""
+        trainer = loop.trainer
+        name_framework("lightning")
+        if "batch" not in args[-1]:
+            return None
+        return scaled(self._work, _replicas(trainer) / trainer.world_size), trainer.global_step
 
 
 def install(lightning: Any) -> None:
@@ -85,6 +83,15 @@ def install(lightning: Any) -> None:
         hooks.guarded(hooks.before_log, logs)
         return logs
 
+    batches, prepare = _Batches(), lightning.LightningModule._on_before_batch_transfer
+
+    @functools.wraps(prepare)
+    def prepare_and_read(module: Any, *args: Any, **kwargs: Any) -> Any:
+        batch = prepare(module, *args, **kwargs)
+        hooks.guarded(batches.read, module, batch)
+        return batch
+
+    lightning.LightningModule._on_before_batch_transfer = prepare_and_read
     for loop in loops:
-        loop.run = hooks.counting(loop.run, _count)
+        loop.run = hooks.counting(loop.run, batches.count)
     connector.convert_tensors_to_scalars = convert_and_add

@@ -1,4 +1,4 @@
-"""Hooks for PyTorch's and accelerate's data loaders, which read each batch's size from its shape.
+"""Hooks for PyTorch's and accelerate's data loaders, which read each batch's size and work.
 
 They run on whichever thread fetches, hold no reference to a batch, and do nothing in a worker.
 """
@@ -8,25 +8,30 @@ from __future__ import annotations
 import functools
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from torch import Tensor
 from torch.utils.data import dataloader, get_worker_info
+from torch.utils.weak import WeakIdKeyDictionary
 
+from ._annotations import Session
+from ._batches import MAX_DEPTH, MAX_FIELDS, NO_WORK, Work, scaled, total, work_of
 from ._compiler import is_traced, swap_compiler, uncompiled
+from ._counts import counter
 from ._job import warn_disabled
 from ._sizes import UNKNOWN, Reader, Size, Sizes
 
-# A longer list holds samples that have not been collated, and no one of them gives the size.
-MAX_FIELDS = 16
-MAX_DEPTH = 3
-
 sizes = Sizes()
+
+# The work of each batch that accelerate has moved to its device, by the batch's inputs.
+_moved = WeakIdKeyDictionary()
 
 
 class _Thread(threading.local):
     fetching = False  # a loader that another reads from hands nothing to the script
+    relay: _Relay | None = None  # that is fetching
 
 
 class _Hooks:
@@ -67,9 +72,89 @@ def size_of(batch: Any) -> Size:
     return tokens, shape[0] if len(shape) > 1 else 0, shape
 
 
+def work_in(batch: Any) -> Work:
+    """The work of a batch that a loader has handed to a trainer, on any device."""
+    inputs = _inputs_of(batch, MAX_DEPTH)
+    work: Work | None = None if inputs is None else _moved.get(inputs)
+    return work_of(batch) if work is None else work
+
+
+class _Relay:
+    """Reads the batches that one of accelerate's loaders takes in, before it moves them to the GPU.
+
+    A dispatcher takes in all ranks' batches on the first rank, which so counts for its whole node.
+    """
+
+    def __init__(self, loader: Any) -> None:
+        self.base = getattr(loader, "base_dataloader", loader)
+        self._works: deque[Work] = deque()
+        self._parts = 1  # batches taken in for each that is handed over
+        self._share = 1.0
+        self._is_counted_by_first = False
+        if hasattr(loader, "split_batches"):
+            ranks, copies = loader.state.num_processes, getattr(loader, "submesh_tp", None)
+            here = int(os.environ.get("LOCAL_WORLD_SIZE") or ranks)
+            self._parts = 1 if loader.split_batches or copies else ranks
+            self._share = here if copies else here / ranks
+            self._is_counted_by_first = 0 < loader.state.process_index < here
+        self._to_skip = self._parts * loader.skip_batches
+
+    @uncompiled
+    def advance(self, batches: Iterator[Any]) -> Any:
+        outer, _thread.relay = _thread.relay, self
+        try:
+            return next(batches)
+        finally:
+            _thread.relay = outer
+
+    def take_in(self, batch: Any) -> None:
+        if self._to_skip:
+            self._to_skip -= 1
+        else:
+            self._works.append(work_of(batch))
+
+    def hand_over(self, batch: Any) -> Work:
+        parts = [self._works.popleft() for _ in range(min(self._parts, len(self._works)))]
+        if parts:
+            work = scaled(total(parts), self._share)
+        else:
+            work = NO_WORK if self._is_counted_by_first else work_of(batch)
+        inputs = _inputs_of(batch, MAX_DEPTH)
+        if inputs is not None:
+            _moved[inputs] = work
+        return work
+
+
+def _work_or_samples(batch_size: int | None, batch: Any) -> Work:
+    """A batch of any other kind is taken to be full."""
+    if counter.by_trainer or not Session.active:
+        return NO_WORK
+    work = work_of(batch)
+    return work if work[2] else (0, 0, batch_size or 0)
+
+
+def _read(reader: Reader, batch: Any) -> None:
+    sizes.add(reader, size_of(batch), reader.work_of(batch))
+    if counter.held:
+        counter.release()
+
+
 @uncompiled
-def _reader_of(loader: Any) -> Reader | None:
-    return Reader(loader) if get_worker_info() is None else None
+def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
+    compiler = swap_compiler(None)
+    try:
+        return None if _Hooks.failed else function(*arguments)
+    except Exception as error:
+        _Hooks.failed = True
+        warn_disabled("reading batches' sizes", error)
+        return None
+    finally:
+        swap_compiler(compiler)
+
+
+@uncompiled
+def _reader_of(loader: Any, read: Callable[[Any], Work]) -> Reader | None:
+    return Reader(loader, read) if get_worker_info() is None else None
 
 
 @uncompiled
@@ -85,14 +170,7 @@ def _fetch(reader: Reader | None, advance: Callable[[Any], Any], iterator: Any) 
         raise
     finally:
         _thread.fetching = False
-    compiler = swap_compiler(None)
-    try:
-        sizes.add(reader, size_of(batch))
-    except Exception as error:
-        _Hooks.failed = True
-        warn_disabled("reading batches' sizes", error)
-    finally:
-        swap_compiler(compiler)
+    _guarded(_read, reader, batch)
     return batch
 
 
@@ -109,7 +187,8 @@ def install_for_torch() -> None:
     def create_and_tag(iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
         create(iterator, loader, *args, **kwargs)
         if not is_traced() and isinstance(loader, dataloader.DataLoader):
-            iterator._wattshed_reader = _reader_of(loader)
+            read = functools.partial(_work_or_samples, loader.batch_size)
+            iterator._wattshed_reader = _reader_of(loader, read)
 
     @uncompiled
     @functools.wraps(advance)
@@ -120,7 +199,10 @@ def install_for_torch() -> None:
         # With persistent workers, one iterator is reset for each epoch.
         if reader is not None and not iterator._num_yielded:
             reader.source = None
-        return _fetch(reader, advance, iterator)
+        batch, relay = _fetch(reader, advance, iterator), _thread.relay
+        if relay is not None and reader is not None and reader.loader() is relay.base:
+            _guarded(relay.take_in, batch)
+        return batch
 
     base._wattshed_reader = None
     base.__init__, base.__next__ = create_and_tag, advance_and_read
@@ -131,13 +213,14 @@ def _as_loader(iterate: Callable[[Any], Iterator[Any]]) -> Any:
     @functools.wraps(iterate)
     def iterate_and_read(loader: Any) -> Iterator[Any]:
         batches = iterate(loader)
-        if is_traced():
+        relay = None if is_traced() else _guarded(_Relay, loader)
+        if relay is None:
             yield from batches
             return
-        reader = _reader_of(loader)
+        reader = _reader_of(loader, relay.hand_over)
         while True:
             try:
-                yield _fetch(reader, next, batches)
+                yield _fetch(reader, relay.advance, batches)
             except StopIteration:
                 return
 

@@ -10,7 +10,9 @@ from __future__ import annotations
 from typing import Any
 from weakref import WeakSet
 
-from . import _provider
+from . import _provider, _setup
+from ._batches import scaled
+from ._counts import counter, share_of_batch
 from ._marking import StepMarker, shapes
 from ._sizes import Sizes
 
@@ -66,6 +68,7 @@ class Loop(StepMarker):
         super().__init__()
         self.compiled_optimizer_ran = False  # set by compiled code that holds an optimizer
         self._sizes = sizes
+        self._setup = _setup.Setup()
         self._order = OptimizerOrder()
         self._steps = 0
         self._backwards = 0  # in this step so far
@@ -87,7 +90,17 @@ class Loop(StepMarker):
         # A job may fit something small on the CPU first, or in another process.
         if self.job is None and _provider.may_be_gpu(self._device):
             self.open(self._workload(), self._device)
+            self._setup.report()
         self.step()
+
+    def _count(self, backwards: int) -> None:
+        """Counts the batches that the last so many backward passes have trained on."""
+        if counter.by_trainer or (self.job is None and not _provider.may_be_gpu(self._device)):
+            return
+        for source, work in self._sizes.take_trained(backwards):
+            if source.share is None:
+                source.share = share_of_batch(source.loader(), self._order.optimizers)
+            counter.add(work if source.share == 1 else scaled(work, source.share), self._steps)
 
     def _begin_optimizer(self) -> None:
         if 0 < self._microbatches <= self._backwards < self._max_backwards and not self.current:
@@ -104,6 +117,7 @@ class Loop(StepMarker):
         self._max_backwards = max(MAX_BACKWARDS, 4 * self._last_backwards)
         self._steps += 1
         self._sizes.end_step()
+        self._count(self._last_backwards)
         if self._steps >= UNMARKED_STEPS:
             self._begin_step()
         self._sizes.begin_step(self.job, self._microbatches)
@@ -113,6 +127,7 @@ class Loop(StepMarker):
     def before_backward(self, root: Any) -> None:
         if self.job is None:
             self._device = getattr(root, "device", None)
+            self._setup.before_backward(root)
         self._order.before_backward()
         if self.compiled_optimizer_ran and self._backwards:
             self._end_step(at_optimizer=False)
@@ -122,6 +137,7 @@ class Loop(StepMarker):
             self._optimizer_depth = 0  # an optimizer that raised never said that it was done
         if self._backwards >= self._max_backwards:
             self._sizes.begin_step(None, 0)
+            self._count(0)
             self._begin_step()
             return
         self._sizes.before_backward(root)
@@ -142,6 +158,8 @@ class Loop(StepMarker):
     def before_optimizer(self, optimizer: Any, has_closure: bool) -> None:
         """An optimizer whose closure runs the step's last backward pass begins after that."""
         self._optimizer_depth += 1
+        if self.job is None:
+            self._setup.before_optimizer(optimizer)
         if self._optimizer_depth > 1:
             return
         self._has_closure = has_closure

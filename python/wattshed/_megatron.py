@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from . import _setup
 from ._marking import StepMarker, argument, shapes, wrap_all
 from ._torch import as_backward
 
@@ -30,6 +31,7 @@ class Megatron(StepMarker):
         self._outputs: dict[int, tuple[int, int]] = {}  # the same, by the id of its output
 
     def begin_pipeline(self, _: Any, options: dict[str, Any]) -> None:
+        _setup.name_framework("megatron")
         self._stages.clear()
         if options.get("forward_only"):
             return
@@ -44,6 +46,7 @@ class Megatron(StepMarker):
 
     def begin_loop(self, _: Any, options: dict[str, Any]) -> None:
         """MoE overlap interleaves forward and backward passes, so only its steps are marked."""
+        _setup.name_framework("megatron")
         self._stages.clear()
         config = self._schedules.get_model_config(_listed(options["model"])[0])
         overlaps = getattr(config, "overlap_moe_expert_parallel_comm", False)

@@ -5,6 +5,9 @@ as the passes have used, counting settles the match. Otherwise it cannot tell a 
 prefetched from one that was skipped. Then each recent batch is a candidate, until only one of them
 goes on agreeing with the shapes in the autograd graphs. A match is checked against the graph again
 whenever the loader gets further ahead, and its sizes are withdrawn if it turns out to be wrong.
+
+The match also says which batches to count as trained on. Without one, a step is taken to train on
+the oldest batches of the loader that it is in the middle of.
 """
 
 from __future__ import annotations
@@ -12,12 +15,13 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from torch import is_grad_enabled
 
+from ._batches import Work, total
 from ._job import Job
 
 # A batch's tokens, its sequences, and the shape of the tensor that they were read from.
@@ -26,6 +30,7 @@ UNKNOWN: Size = (0, 0, ())
 
 MAX_SOURCES = 8
 MAX_BATCHES = 512  # that are remembered of each source
+MAX_PREFETCHED = 8  # steps; a loader that is further ahead has had its batches skipped
 
 MAX_NODES = 200  # that are read of a graph, from the loss back
 CHECKS = 3  # passes whose graphs are read after something unusual
@@ -56,9 +61,10 @@ def _leading_dimensions(root: Any) -> Iterator[tuple[int, ...]]:
 class Reader:
     """Stands for one iterator over a loader, and lives just as long."""
 
-    def __init__(self, loader: Any) -> None:
+    def __init__(self, loader: Any, work_of: Callable[[Any], Work]) -> None:
         self.loader = weakref.ref(loader)  # which is one object for all the loader's readers
         self.source: Source | None = None  # from its first batch on
+        self.work_of: Callable[[Any], Work] = work_of
 
 
 class Source:
@@ -72,6 +78,23 @@ class Source:
         self.count = 0
         self.passes_before = passes  # that the job had run by its first batch
         self.last_step = 0  # in which it handed one over
+
+        self.uncounted: deque[Work] = deque(maxlen=MAX_BATCHES)
+        self.share: float | None = None  # of each batch, that this rank counts
+        self.may_train = is_grad_enabled()
+        self.trains = False
+        self.count_before = 0  # by the end of the last step without a match
+        self.fetched = self.fetched_before = 0  # in that step, and in the one before
+
+    def is_open(self) -> bool:
+        return self.may_train and not self.exhausted and self.reader() is not None
+
+    def take(self, batches: int, leaving: int) -> Work:
+        """Takes up to so many, just before the newest `leaving`. Any older ones were skipped."""
+        uncounted, self.trains = self.uncounted, True
+        if batches == len(uncounted) == 1 and not leaving:
+            return uncounted.popleft()
+        return total([uncounted.popleft() for _ in range(len(uncounted) - leaving)][-batches:])
 
 
 @dataclass
@@ -109,10 +132,11 @@ class Sizes:
         self._backwards = 0  # that this step has begun
         self._given = 0  # microbatches of this step
 
-    def add(self, reader: Reader, size: Size) -> None:
+    def add(self, reader: Reader, size: Size, work: Work) -> None:
         with self._lock:
             source = reader.source or self._open(reader)
             source.sizes.append(size)
+            source.uncounted.append(work)
             source.count += 1
             source.last_step = self._steps
             if not self._sources or source is not self._sources[-1]:
@@ -254,6 +278,46 @@ class Sizes:
                     self._check_if_ahead()
             self._job, self._backwards, self._given = None, 0, 0
             self._steps += 1
+
+    def take_trained(self, backwards: int) -> list[tuple[Source, Work]]:
+        """Call after a step, with its backward passes, or 0 if those are hidden."""
+        with self._lock:
+            match = self._match
+            if (
+                match
+                and backwards
+                and match.first <= match.source.count
+                and self._is_current(match)
+            ):
+                ahead = match.source.count - match.first
+                return [(match.source, match.source.take(match.batches_for(backwards), ahead))]
+            for each in self._sources:
+                each.fetched_before, each.fetched = each.fetched, each.count - each.count_before
+                each.count_before = each.count
+            return [(each, self._take_oldest(each, backwards)) for each in self._in_training()]
+
+    def _is_current(self, match: Match) -> bool:
+        """A loop that breaks out of an epoch has fetched one more batch, which it never uses."""
+        source = match.source
+        return source.reader() is not None or not any(each.is_open() for each in self._sources)
+
+    def _in_training(self) -> list[Source]:
+        """An evaluation is over by a step's end, and a loader that was peeked at stands still."""
+        waiting = [each for each in self._sources if each.uncounted]
+        opened = [each for each in waiting if each.is_open()]
+        if not opened:
+            return [each for each in waiting if each.trains][-1:]
+        others = [each for each in opened[:-1] if each.fetched and each.fetched_before]
+        return [*others, opened[-1]]
+
+    @staticmethod
+    def _take_oldest(source: Source, backwards: int) -> Work:
+        """A loop may put several batches through one backward pass, in step after step."""
+        batches = max(backwards, min(source.fetched, source.fetched_before), 1)
+        if not source.trains and source.fetched_before == batches:
+            batches *= 2  # it is a second loader, which the step before has trained on too
+        ahead = max(len(source.uncounted) - batches, 0)
+        return source.take(batches, ahead if ahead <= MAX_PREFETCHED * batches else 0)
 
     def _match_by_counting(self) -> None:
         for match in self._candidates:

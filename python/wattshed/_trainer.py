@@ -1,6 +1,6 @@
 """Hooks for the Hugging Face Trainer, which record tokens and labels and log `joules_per_token`.
 
-They read only shapes and plain numbers, so they never wait for the GPU. The Trainer's steps and
+They read no tensor that is on the GPU, so they never wait for it. The Trainer's steps and
 passes are marked by the hooks for PyTorch, as in any other loop. Lightning's hooks share the parts
 that any trainer needs.
 """
@@ -9,17 +9,25 @@ from __future__ import annotations
 
 import functools
 import numbers
+import os
 import re
+import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Optional
 
 from . import _annotations
+from ._batches import Work, scaled
+from ._counts import counter
 from ._job import warn_disabled
+from ._loaders import work_in
+from ._setup import PRECISIONS, Facts, name_framework
 
 Labels = dict[str, object]
 
+# This rank's share of a microbatch's work, and its step. None leaves the count to the loop's hooks.
+Counted = Optional[tuple[Work, int]]
+
 _EXPERT_COUNTS = ("num_experts", "num_local_experts", "n_routed_experts")
-PRECISIONS = {"torch.bfloat16": "bf16", "torch.float16": "fp16", "torch.float32": "fp32"}
 
 
 def describe_model(model: Any) -> Labels:
@@ -47,7 +55,6 @@ class TrainerHooks:
         self._failed = False
         self._trainer_id = 0
         self._evaluated = False
-        self._counting = False
 
     def guarded(self, hook: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -57,35 +64,31 @@ class TrainerHooks:
             warn_disabled("counting the Trainer's tokens", error)
             return None
 
-    def counting(self, step: Any, count: Callable[[Any, Any, Any], float]) -> Any:
+    def counting(self, step: Any, count: Callable[[Any, Any, Any], Counted]) -> Any:
         """Wraps the method that trains on one microbatch.
 
-        `count` takes its `self`, `args` and `kwargs`, and gives this rank's share of the tokens. It
-        runs first, since a step may shrink or empty its batch in place.
+        `count` takes its `self`, `args` and `kwargs`. It runs first, since a step may shrink or
+        empty its batch in place.
         """
 
         @functools.wraps(step)
         def step_and_count(trainer: Any, *args: Any, **kwargs: Any) -> Any:
-            tokens = self.guarded(count, trainer, args, kwargs)
+            counted = self.guarded(count, trainer, args, kwargs)
+            counter.by_trainer = counted is not None
             result = step(trainer, *args, **kwargs)
-            self.guarded(self._after_step, trainer, tokens)
+            self.guarded(self._after_step, trainer, counted)
             return result
 
         return step_and_count
 
-    def _after_step(self, trainer: Any, tokens: float) -> None:
+    def _after_step(self, trainer: Any, counted: Counted) -> None:
         if self._trainer_id != id(trainer):
             self._trainer_id, self._evaluated = id(trainer), False
             for key, value in self._describe(trainer).items():
                 if value:
                     _annotations.label(key, value)
-
-        counting = tokens > 0 and not _annotations.Session.script_counts_tokens
-        if counting != self._counting:
-            self._counting = counting
-            _annotations.label("tokens", "local" if counting else "")
-        if counting:
-            _annotations.count_tokens(tokens)
+        if counted:
+            counter.add(*counted)
 
     def before_log(self, logs: dict[str, Any]) -> None:
         training, evaluation = _find_key(logs, self._training), _find_key(logs, self._evaluation)
@@ -107,22 +110,37 @@ def _precision(trainer: Any) -> str | None:
     return PRECISIONS.get(str(getattr(trainer.model, "dtype", None)))
 
 
+def _last_option() -> str | None:
+    """The name of the script's last option, if it takes the Trainer's from its command line."""
+    parses = "transformers.hf_argparser" in sys.modules or "trl.scripts.utils" in sys.modules
+    options = [word.partition("=")[0] for word in sys.argv[1:] if word.startswith("--")]
+    return options[-1] if parses and options else None
+
+
 def _describe(trainer: Any) -> Labels:
+    options = trainer.args
+    is_trls = any(each.__module__.startswith("trl.") for each in type(trainer).__mro__)
+    name_framework("trl" if is_trls else "trainer")
+    Facts.tf32 = (
+        options.torch_compile and not options.fp16 if options.tf32 is None else options.tf32
+    )
     return {
+        "setup.optim": getattr(options.optim, "value", options.optim),
+        "setup.last_option": _last_option(),
+        "setup.launcher": "ACCELERATE_DYNAMO_USE_FULLGRAPH" in os.environ and "accelerate",
         "precision": _precision(trainer),
         "batch": trainer.get_total_train_batch_size(trainer.args),
         **describe_model(trainer.model),
     }
 
 
-def _count(trainer: Any, args: Any, kwargs: Any) -> float:
+def _count(trainer: Any, args: Any, kwargs: Any) -> Counted:
     """Ranks that split a model, or the attention over a sequence, are given the same batch."""
     inputs = args[1] if len(args) > 1 else kwargs["inputs"]
-    ids = inputs.get("input_ids") if hasattr(inputs, "get") else None
-    tokens: float = 0 if ids is None else ids.numel()
+    ranks = 1
     for name in ("get_tp_size", "get_cp_size"):
-        tokens /= getattr(trainer, name, lambda: 1)()
-    return tokens
+        ranks *= getattr(trainer, name, lambda: 1)()
+    return scaled(work_in(inputs), 1 / ranks), trainer.state.global_step
 
 
 def install(module: Any) -> None:

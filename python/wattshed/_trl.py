@@ -148,11 +148,13 @@ class _Hooks:
         with _replacing(backend, functools.partial(self._in_waves, waves, generate_part)):
             return turn(*call.args, **call.kwargs)
 
-    def count(self, trainer: Any, result: Any) -> None:
+    def count(self, trainer: Any, result: Any, is_first_turn: bool) -> None:
+        """Completions have no padding. A conversation's later turns are not new samples."""
         try:
             if trainer.model.training and not _annotations.Session.script_counts_tokens:
                 _annotations.label("tokens", "local")
-                _annotations.count_tokens(sum(map(len, result[0])))
+                tokens = sum(map(len, result[0]))
+                _annotations.count_tokens(tokens, tokens, len(result[0]) if is_first_turn else 0)
         except Exception as error:
             self.disable(error)
 
@@ -175,12 +177,13 @@ def install(module: Any) -> None:
     @functools.wraps(generate_turn)
     def steer_turn(trainer: Any, *args: Any, **kwargs: Any) -> Any:
         call = signature.bind(trainer, *args, **kwargs)
+        is_first_turn = hooks.batch_is_new
         waves = hooks.choose_waves(trainer, call.arguments)
         if waves == 1:
             result = generate_turn(trainer, *args, **kwargs)
         else:
             result = hooks.generate(waves, generate_turn, call)
-        hooks.count(trainer, result)
+        hooks.count(trainer, result, is_first_turn)
         return result
 
     trainer_class._generate, trainer_class._generate_single_turn = mark_batch, steer_turn

@@ -65,7 +65,13 @@ def train(log=lambda word: None):
             return Optimizer(self.parameters(), lr=0.2)
 
     torch.manual_seed(0)
-    rows = [{"input_ids": (torch.arange(LENGTH) + start) % WORDS} for start in range(200)]
+    rows = [
+        {
+            "input_ids": (torch.arange(LENGTH) + start) % WORDS,
+            "attention_mask": torch.arange(LENGTH) > 0,
+        }
+        for start in range(200)
+    ]
     trainer = make_trainer(
         lightning,
         max_steps=STEPS,

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import torch
 import torch.distributed as dist
 
-from wattshed import Job, sim
+from wattshed import Job, _annotations, sim
 from wattshed._watcher import watch
 
 LETTERS = {"forward": "F", "backward": "B", "backward_input": "I", "backward_weight": "W"}
@@ -97,6 +97,28 @@ def record_ranks(ranks, function, *arguments, hooked=True):
         finally:
             for pool in pools:
                 pool.shutdown()
+
+
+class Notes:
+    """Stands for the session, in a process that `record` has started without hooks."""
+
+    def __init__(self):
+        self.counts, self.labels = [], {}
+        _annotations.Session.active = True
+        _annotations._call = self._take
+        watch()
+
+    def _take(self, function, *arguments, in_stream=False):
+        if function == "ws_label":
+            self.labels[arguments[0].decode()] = arguments[1].decode()
+        elif function == "ws_count":
+            self.counts.append(
+                (arguments[0].tokens, arguments[0].padded_tokens, arguments[0].samples)
+            )
+
+    def take_totals(self):
+        counts, self.counts = self.counts, []
+        return tuple(map(sum, zip(*counts)))
 
 
 def record(function, *arguments, hooked=True):

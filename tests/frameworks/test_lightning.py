@@ -1,31 +1,22 @@
 """Lightning's Trainer on two ranks: its marks, tokens, labels and logs."""
 
 import sys
-import unittest
-from unittest import mock
-
-import torch
 
 from cli.harness import ROOT, Case
 from frameworks import lightning_job
 from frameworks.launching import ENV, FAILURES, WATTSHED
 from frameworks.lightning_job import LENGTH, MICROBATCHES, ROWS, STEPS
-from frameworks.mark_log import log, record_ranks
-from wattshed import _annotations
-from wattshed._lightning import _tokens_in
-from wattshed._watcher import watch
+from frameworks.mark_log import Notes, log, record_ranks
 
 
 def train_plainly_and_then_hooked():
     """One process does both, since importing Lightning takes seconds."""
     losses = lightning_job.train()
-    _annotations.Session.active = True
-    watch()
-    with mock.patch.object(_annotations, "_call", return_value=None) as call:
-        lightning_job.train(log)
-        call.reset_mock()
-        lightning_job.train_both_optimizers(log)
-    return losses, [each.args for each in call.call_args_list]
+    notes = Notes()
+    lightning_job.train(log)
+    notes.take_totals()
+    lightning_job.train_both_optimizers(log)
+    return losses, notes.labels, notes.counts
 
 
 class Lightning(Case):
@@ -44,11 +35,8 @@ class Lightning(Case):
         for run in self.runs:
             self.assertEqual(run.steps[-3:], ["F0[model] B0[] O[update update]"] * 3)
             labels = {"name": "Manual", "precision": "bf16", "batch": "6", "tokens": "local"}
-            self.assertEqual(
-                run.result[1],
-                [("ws_label", key.encode(), value.encode()) for key, value in labels.items()]
-                + [("ws_tokens", ROWS * LENGTH)] * 6,
-            )
+            self.assertEqual({key: run.result[1][key] for key in labels}, labels)
+            self.assertEqual(run.result[2], [(ROWS * LENGTH, ROWS * LENGTH, ROWS)] * 6)
 
     def test_measure_gets_tokens_labels_and_loss_and_the_losses_are_bit_for_bit_the_same(self):
         done = self.call(
@@ -62,7 +50,10 @@ class Lightning(Case):
         self.assertLess(losses[0][-1], losses[0][0] / 2)
 
         job, sequences = self.read_json("run/summary.json")["job"], 2 * MICROBATCHES * ROWS
-        self.assertEqual(job["tokens"], STEPS * sequences * LENGTH)
+        counts = [job[key] / (STEPS * sequences) for key in ("tokens", "padded_tokens", "samples")]
+        self.assertEqual(counts, [LENGTH - 1, LENGTH, 1])
+        self.assertEqual(job["setup"]["framework"], "lightning")
+        self.assertEqual(job["setup"]["unfused_optimizer"], "Adam")
         self.assertEqual(job["steps"], STEPS - 2)
         labels = {key: job["labels"][key] for key in ("name", "precision", "batch")}
         self.assertEqual(labels, {"name": "Successor", "precision": "fp32", "batch": "12"})
@@ -71,25 +62,3 @@ class Lightning(Case):
         # A microbatch works for 0.06 s at about 390 W, and waits for the host.
         live = [float(row["joules_per_token"]) for row in logs if row["joules_per_token"]]
         self.assertGreater(live[-1], 0.8 * 0.06 * 390 / (ROWS * LENGTH))
-
-
-class Batches(unittest.TestCase):
-    def test_tokens_are_counted_from_shapes_alone_and_nothing_else_is_taken_for_them(self):
-        ids = torch.zeros(2, 8, dtype=torch.int64, device="meta")
-        named = {"labels": ids, "input_ids": ids}
-        images, classes = torch.zeros(2, 3, 4, 4), torch.zeros(2, dtype=torch.int64)
-        for batch, tokens in (
-            (named, 16),
-            (ids, 16),
-            ([ids, ids], 16),
-            ({"first": named, "second": named}, 32),
-            ([named, [ids, ids]], 32),
-            ([images, ids], 0),
-            ([classes, classes], 0),
-            ([ids.float(), classes], 0),
-            ({"pixel_values": images, "labels": ids}, 0),
-            (["text"], 0),
-            ([], 0),
-            (None, 0),
-        ):
-            self.assertEqual(_tokens_in(batch), tokens, batch)

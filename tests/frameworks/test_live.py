@@ -102,7 +102,7 @@ class Live(Case):
         self.assertTrue(list(self.folder.glob("checkpoints/checkpoint-*")))
         self.assertNotIn("other", [row["kind"] for row in self.read_steps(0)])
         lengths = " ".join(path.read_text() for path in self.folder.glob("lengths-*")).split()
-        tokens = self.read_json("run/summary.json")["job"]["tokens"]
+        tokens = self.read_json("run/summary.json")["job"]["padded_tokens"]
         self.assertEqual(tokens, 2 * sum(map(int, lengths)))
 
     def test_interleaved_1f1b(self):

@@ -2,14 +2,9 @@
 
 import json
 import sys
-import types
-from unittest import mock
-
-import torch
 
 from cli.harness import ROOT, Case
 from frameworks.launching import ENV, FAILURES, WATTSHED
-from wattshed import _annotations, _trainer
 
 TRAINER = """
 import json, torch, transformers, wattshed
@@ -65,7 +60,9 @@ class Measure(Case):
 
     def test_the_trainer_gives_tokens_labels_and_loss_and_its_logger_gets_joules_per_token(self):
         logged, job = self.measure(TRAINER, "--gpus", 1)
-        self.assertEqual(job["tokens"], 12 * 2 * 2 * 8)
+        counts = [job[key] for key in ("tokens", "padded_tokens", "samples")]
+        self.assertEqual(counts, [12 * 2 * 2 * 8, 12 * 2 * 2 * 8, 12 * 2 * 2])
+        self.assertEqual(job["setup"]["framework"], "trainer")
         self.assertEqual(job["steps"], 10)
         *_, evaluation = (logs["eval_loss"] for logs in logged if "eval_loss" in logs)
         self.assertAlmostEqual(job["loss"], evaluation)
@@ -79,48 +76,6 @@ class Measure(Case):
         live = [logs["joules_per_token"] for logs in logged if "joules_per_token" in logs]
         self.assertGreater(min(*live, 1 / job["tokens_per_j"]), 0.8 * 0.18 * 390 / 16)
         self.assertAlmostEqual(live[-1] * job["tokens_per_j"], 1, delta=0.3)
-
-    def test_a_batch_that_context_parallelism_shrinks_in_place_is_divided_only_once(self):
-        class Trainer:
-            log = None
-
-            def get_cp_size(self):
-                return 4
-
-            def training_step(self, model, inputs):
-                inputs["input_ids"].resize_(2, 2)
-
-        with (
-            mock.patch.object(_annotations.Session, "active", True),
-            mock.patch.object(_annotations, "_call") as call,
-            mock.patch.object(_trainer, "_describe", return_value={}),
-        ):
-            _trainer.install(types.SimpleNamespace(Trainer=Trainer))
-            Trainer().training_step(None, {"input_ids": torch.zeros(2, 8)})
-        self.assertEqual(call.call_args.args, ("ws_tokens", 4))
-
-    def test_the_trainers_hooks_read_no_tensor_and_so_never_wait_for_the_gpu(self):
-        """Reading a tensor on the meta device raises, which would disable the hooks."""
-        loss = torch.zeros((), device="meta")
-
-        class Trainer:
-            def training_step(self, model, inputs):
-                return loss
-
-            def log(self, logs):
-                return logs
-
-        with (
-            mock.patch.object(_annotations.Session, "active", True),
-            mock.patch.object(_annotations, "_call", return_value=2.5) as call,
-            mock.patch.object(_trainer, "_describe", return_value={}),
-        ):
-            _trainer.install(types.SimpleNamespace(Trainer=Trainer))
-            inputs = {"input_ids": torch.zeros(2, 8, device="meta")}
-            self.assertIs(Trainer().training_step(None, inputs), loss)
-            logs = Trainer().log({"loss": loss})
-        call.assert_any_call("ws_tokens", 16, in_stream=True)
-        self.assertEqual(logs.get("joules_per_token"), 2.5)
 
     def test_zeus_agrees_within_one_percent(self):
         (inner_j, outer_j), job = self.measure(ZEUS, "--gpus", 1)
