@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from . import _setup
 from ._job import Pass
 from ._marking import StepMarker, argument, shapes, wrap_all
 
@@ -25,6 +26,7 @@ class Pipeline(StepMarker):
         # An evaluation is not a step. It runs between two steps, with the GPU's own settings.
         if not schedule._has_backward:
             return
+        _setup.name_framework("pytorch")
         self.disable_other_markers()
         if self.job is None and self._workload:
             self.open(sorted(self._workload.items()), self._device)

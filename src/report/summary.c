@@ -9,6 +9,7 @@
 #include "report/power_report.h"
 #include "report/result_fields.h"
 #include "report/saving_report.h"
+#include "report/setup_findings.h"
 #include "report/sweep_report.h"
 
 static double each_j(struct work_span work_span)
@@ -155,7 +156,7 @@ static json_t *json_of_job(const struct job_figures *job)
 {
     const struct event_totals *event_totals = job->event_totals;
 
-    return json_pack("{so? sb sb si so so so so sb so so so so so so so so}",                 //
+    return json_pack("{so? sb sb si so so so so sb so so so so so so so so so so}",           //
                      "gpu_model", *event_totals->gpu ? json_string(event_totals->gpu) : NULL, //
                      "complete", job->complete,                                               //
                      "other_nodes", job_is_partial(event_totals),                             //
@@ -172,6 +173,8 @@ static json_t *json_of_job(const struct job_figures *job)
                      "loss", number_or_null(job->loss),                                       //
                      "score", number_or_null(job->score),                                     //
                      "labels", json_of_labels(event_totals),                                  //
+                     "setup", json_of_setup(job),                                             //
+                     "bound", json_of_bound(job),                                             //
                      "predicted", json_of_job_forecast(event_totals));
 }
 

@@ -13,7 +13,8 @@
 #define LIVE_SPAN_S 10
 #define STALL_S (4 * RECORDER_PERIOD_S)
 #define FRESH_S 1.5
-#define LEAST_WAIT_S 0.01 /* that is worth an event */
+#define LEAST_WAIT_S 0.01  /* that is worth an event */
+#define LEAST_ACTIVITY_S 5 /* likewise */
 #define OTHER_PHASES "(other)"
 
 static void record_at(struct recorder *recorder, double at_s, struct event event)
@@ -219,6 +220,9 @@ static void find_used_gpus(struct recorder *recorder)
         struct sensor_status status = sensor_status(gpu->sensor);
         gpu->used =
             (status.state != SENSOR_STARTING || gpu->announced) && (gpu->named || status.woke);
+        if (gpu->used && gpu->named && status.architecture)
+            record(recorder, (struct event){EVENT_LABEL, .key = SETUP_PREFIX "architecture",
+                                            .text = status.architecture});
         if (gpu->used)
             record(recorder, (struct event){EVENT_USE, .text = *status.uuid ? status.uuid
                                                                             : gpu->sensor->name});
@@ -472,6 +476,21 @@ static void check_counters(struct recorder *recorder)
     recorder_warn(recorder, NULL, counter_ratio_describe(worst.uuid, worst.counter_ratio).text);
 }
 
+static void record_activity(struct recorder *recorder, struct recorded_gpu *gpu)
+{
+    struct sensor_status status = sensor_status(gpu->sensor);
+    double busy_s = status.activity.time_s[ACTIVITY_BUSY] - gpu->activity.time_s[ACTIVITY_BUSY];
+
+    if (busy_s <= (status.finished ? 0 : LEAST_ACTIVITY_S) ||
+        (recorder->has_named_gpu && !gpu->used))
+        return;
+    for (int kind = 0; kind < ACTIVITY_KINDS; kind++)
+        record(recorder,
+               (struct event){EVENT_ACTIVITY, .text = activity_name(kind),
+                              .number = status.activity.time_s[kind] - gpu->activity.time_s[kind]});
+    gpu->activity = status.activity;
+}
+
 void recorder_check(struct recorder *recorder, double now_s)
 {
     struct error error;
@@ -481,6 +500,8 @@ void recorder_check(struct recorder *recorder, double now_s)
     for (int gpu = 0; gpu < recorder->gpu_count; gpu++)
         check_gpu(recorder, &recorder->gpus[gpu], false);
     find_used_gpus(recorder);
+    for (int gpu = 0; gpu < recorder->gpu_count; gpu++)
+        record_activity(recorder, &recorder->gpus[gpu]);
     check_counters(recorder);
     record_waits(recorder);
     if (run_folder_flush(recorder->folder, &error) || recorder->said_full)

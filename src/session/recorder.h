@@ -15,9 +15,10 @@
 struct recorded_gpu {
     struct sensor *sensor;
     bool announced, troubled;
-    bool named; /* by one of the job's processes */
-    bool free;  /* it had been idle when the first GPU was named */
-    bool used;  /* by the job, as far as is known */
+    bool named;                   /* by one of the job's processes */
+    bool free;                    /* it had been idle when the first GPU was named */
+    bool used;                    /* by the job, as far as is known */
+    struct gpu_activity activity; /* that has been recorded */
 };
 
 /* At one count of tokens: the process's tokens so far, and the job's totals. */

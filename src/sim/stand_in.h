@@ -14,7 +14,6 @@
     X(nvmlDeviceGetMaxClockInfo, nvmlDevice_t, nvmlClockType_t, unsigned *) \
     X(nvmlDeviceGetComputeRunningProcesses_v3, nvmlDevice_t, unsigned *, nvmlProcessInfo_v2_t *) \
     X(nvmlDeviceGetGraphicsRunningProcesses_v3, nvmlDevice_t, unsigned *, nvmlProcessInfo_v2_t *) \
-    X(nvmlDeviceGetArchitecture, nvmlDevice_t, unsigned *) \
     X(nvmlDeviceGetPowerManagementDefaultLimit, nvmlDevice_t, unsigned *)
 
 #define SIM_CUDA_FUNCTIONS(X) \

@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #define CATCHING_UP_S 0.25
+#define MOST_UNMASKED 0.01 /* of the padded tokens, for the real ones still to be a fair total */
 
 const char *const wait_cause_names[WAIT_CAUSES] = {"input", "ranks", "pipeline", "pause"};
 
@@ -110,6 +111,35 @@ static void add_work(struct event_totals *totals, const struct event *event, enu
     }
 }
 
+/*
+ * A script may count on one rank for all, while the hooks count on the others. Only a script gives
+ * real tokens without padded ones, and its counts then replace the hooks'.
+ */
+static void add_count(struct event_totals *totals, const struct event *event)
+{
+    const double *in = event->work.in;
+    bool is_scripts = in[REAL_TOKENS] > 0 && in[PADDED_TOKENS] == 0;
+
+    totals->has_hook_counts |= totals->hooks_count && !is_scripts;
+    if (totals->has_hook_counts && totals->has_script_counts && !is_scripts)
+        return;
+    if (totals->has_hook_counts && !totals->has_script_counts && is_scripts) {
+        memset(totals->work, 0, sizeof totals->work);
+        totals->unmasked_tokens = 0;
+    }
+    totals->has_script_counts |= is_scripts;
+    totals->unmasked_tokens += in[REAL_TOKENS] > 0 ? 0 : in[PADDED_TOKENS];
+    for (int unit = 0; unit < COUNT_UNITS; unit++)
+        add_work(totals, event, unit);
+}
+
+static void add_activity(struct event_totals *totals, const struct event *event)
+{
+    for (int kind = 0; kind < ACTIVITY_KINDS; kind++)
+        if (strcmp(event->text, activity_name(kind)) == 0)
+            totals->activity.time_s[kind] += event->number;
+}
+
 static void add_wait(struct event_totals *totals, const struct event *event)
 {
     for (int cause = 0; cause < WAIT_CAUSES; cause++)
@@ -188,8 +218,10 @@ bool event_totals_add(struct event_totals *totals, const struct event *event)
         add_step(totals, event);
         return true;
     case EVENT_TOKENS:
-        for (int unit = 0; unit < COUNT_UNITS; unit++)
-            add_work(totals, event, unit);
+        add_count(totals, event);
+        return true;
+    case EVENT_ACTIVITY:
+        add_activity(totals, event);
         return true;
     case EVENT_WAIT:
         add_wait(totals, event);
@@ -364,11 +396,18 @@ static double find_whole_j(const struct event_totals *totals, const struct power
     return energy_j;
 }
 
+static bool knows_real_tokens(const struct event_totals *totals)
+{
+    return totals->work[REAL_TOKENS].count > 0 &&
+           totals->unmasked_tokens <= MOST_UNMASKED * totals->work[PADDED_TOKENS].count;
+}
+
 double job_padding(const struct job_figures *job)
 {
     const struct work_total *work = job->event_totals->work;
 
-    return work[REAL_TOKENS].count > 0 && work[PADDED_TOKENS].count >= work[REAL_TOKENS].count
+    return knows_real_tokens(job->event_totals) &&
+                   work[PADDED_TOKENS].count >= work[REAL_TOKENS].count
                ? 1 - work[REAL_TOKENS].count / work[PADDED_TOKENS].count
                : NAN;
 }
@@ -387,7 +426,7 @@ static bool counts_padding(const struct event_totals *totals, const struct recor
     for (int i = 0; i < recording->phases.count; i++)
         if (strstr(recording->phases.items[i], ROLLOUT_PHASE))
             return false;
-    return totals->hooks_count && totals->work[REAL_TOKENS].count > 0 &&
+    return totals->hooks_count && !totals->has_hook_counts && totals->work[REAL_TOKENS].count > 0 &&
            totals->work[PADDED_TOKENS].count == 0;
 }
 
@@ -438,7 +477,8 @@ struct job_figures job_figures_find(const struct event_totals *totals,
     for (int unit = 0; unit < COUNT_UNITS; unit++) {
         const struct work_total *work =
             &totals->work[job.counts_padding && unit == PADDED_TOKENS ? REAL_TOKENS : unit];
-        bool counted = work->count > 0 && job_owns_tokens(totals);
+        bool counted = work->count > 0 && job_owns_tokens(totals) &&
+                       (unit != REAL_TOKENS || knows_real_tokens(totals));
 
         job.whole[unit] = (struct work_span){
             .count = counted ? work->count : NAN,

@@ -4,6 +4,7 @@
 #include "analysis/power_stats.h"
 #include "analysis/runs/saving_forecast.h"
 #include "base/error.h"
+#include "base/gpu_activity.h"
 #include "base/work_count.h"
 
 enum { LABELS_MAX = 32, LABEL_KEY_SIZE = 64, SOURCES_MAX = 1024 };
@@ -26,7 +27,8 @@ enum event_kind {
     EVENT_COUNTER,     /* that GPU's counter gives `number` times the energy of its readings */
     EVENT_GAP,         /* some events are lost */
     EVENT_STALL,       /* the recorder was held up, so the counts that follow at once are late */
-    EVENT_WAIT, /* GPUs have waited for `number` seconds in all, and `text` names the cause */
+    EVENT_WAIT,     /* GPUs have waited for `number` seconds in all, and `text` names the cause */
+    EVENT_ACTIVITY, /* a GPU has spent `number` seconds on the activity that `text` names */
     EVENT_KINDS
 };
 
@@ -93,6 +95,10 @@ struct event_totals {
     int used_gpus; /* 0 unless the job has named one */
     char used[USED_GPUS_MAX][UUID_SIZE];
     double first_s, last_s; /* of the events that show the job running; 0 without any */
+
+    struct gpu_activity activity; /* summed over the GPUs */
+    bool has_hook_counts, has_script_counts;
+    double unmasked_tokens; /* padded ones, whose real part is unknown */
 
     long step_count;
     struct count_span steps, longest_steps; /* since the latest gap, and before it */

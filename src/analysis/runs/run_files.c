@@ -266,6 +266,7 @@ static const struct form {
     [EVENT_GAP] = {.name = "gap"},
     [EVENT_STALL] = {.name = "stall"},
     [EVENT_WAIT] = {"wait", .number = "time_s", .text = "cause"},
+    [EVENT_ACTIVITY] = {"activity", .number = "time_s", .text = "kind"},
 };
 
 void event_write(FILE *file, const struct event *event)
