@@ -6,6 +6,7 @@ import ctypes
 import math
 import os
 import sys
+from collections.abc import Callable
 from contextlib import ContextDecorator
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -21,6 +22,7 @@ class Session:
 
     active: ClassVar[bool] = bool(os.environ.get("WATTSHED_SESSION"))
     script_counts_tokens: ClassVar[bool] = False
+    before_phase: ClassVar[Callable[[], None]] = lambda: None
 
 
 def _is_being_compiled() -> bool:
@@ -53,6 +55,7 @@ class phase(ContextDecorator):
 
     def __enter__(self) -> None:
         if Session.active and not _is_being_compiled():
+            Session.before_phase()
             _call("ws_phase_begin", _encode(self._name), in_stream=True)
 
     def __exit__(self, *error: object) -> None:

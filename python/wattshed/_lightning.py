@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from . import _annotations
+from . import _annotations, _phases
 from ._batches import NO_WORK, scaled, work_of
 from ._setup import PRECISIONS, Facts, name_framework
 from ._trainer import Counted, Labels, TrainerHooks, describe_model
@@ -95,3 +95,5 @@ def install(lightning: Any) -> None:
     for loop in loops:
         loop.run = hooks.counting(loop.run, batches.count)
     connector.convert_tensors_to_scalars = convert_and_add
+    _phases.wrap("evaluation", lightning.loops._EvaluationLoop, "run")
+    _phases.wrap("checkpoint", lightning.Trainer, "save_checkpoint")

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.utils.data import dataloader, get_worker_info
 from torch.utils.weak import WeakIdKeyDictionary
 
+from . import _phases
 from ._annotations import Session
 from ._batches import MAX_DEPTH, MAX_FIELDS, NO_WORK, Work, scaled, total, work_of
 from ._compiler import is_traced, swap_compiler, uncompiled
@@ -163,7 +164,7 @@ def _fetch(reader: Reader | None, advance: Callable[[Any], Any], iterator: Any) 
         return advance(iterator)
     _thread.fetching = True
     try:
-        batch = advance(iterator)
+        batch = _phases.fetch(advance, iterator)
     except StopIteration:
         if reader.source is not None:
             reader.source.exhausted = True

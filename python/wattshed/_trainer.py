@@ -15,7 +15,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, Optional
 
-from . import _annotations
+from . import _annotations, _phases
 from ._batches import Work, scaled
 from ._counts import counter
 from ._job import warn_disabled
@@ -84,6 +84,7 @@ class TrainerHooks:
     def _after_step(self, trainer: Any, counted: Counted) -> None:
         if self._trainer_id != id(trainer):
             self._trainer_id, self._evaluated = id(trainer), False
+            _phases.stop_inferring()
             for key, value in self._describe(trainer).items():
                 if value:
                     _annotations.label(key, value)
@@ -155,3 +156,5 @@ def install(module: Any) -> None:
         return log(trainer, logs, *args, **kwargs)
 
     module.Trainer.training_step, module.Trainer.log = step, add_and_log
+    _phases.wrap("evaluation", module.Trainer, "evaluate", "predict")
+    _phases.wrap("checkpoint", module.Trainer, "_save_checkpoint", "save_model")

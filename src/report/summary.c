@@ -259,7 +259,17 @@ static bool leave_power_out(struct summary *summary, const json_t *result, bool 
     return summary->json || fail_memory(error);
 }
 
-static bool add_findings(struct summary *summary, struct error *error)
+static void add_setup_findings(struct summary *summary, const char *folder)
+{
+    struct error unused; /* since reading the power has reported the same */
+    json_t *run;
+
+    run_load(folder, RUN_FILE, RUN_VERSION, &run, &unused);
+    find_setup(&summary->findings, &summary->job, json_object_get(run, "command"));
+    json_decref(run);
+}
+
+static bool add_findings(struct summary *summary, const char *folder, struct error *error)
 {
     const char *basis = power_stats_basis(&summary->power_stats);
     json_t *json = summary->json;
@@ -269,6 +279,7 @@ static bool add_findings(struct summary *summary, struct error *error)
             return false;
         find_waste(&summary->findings, &summary->job, &summary->parts,
                    count_at(json_object_get(json, "tuned"), "steps") > 0);
+        add_setup_findings(summary, folder);
         json_object_set_new(json_object_get(json, "job"), "energy_shares",
                             json_of_energy_parts(&summary->parts));
     }
@@ -294,7 +305,7 @@ bool summary_of_folder(struct summary *summary, const char *folder,
     if (ok && result)
         add_result(summary->json, result, options.tariff);
     json_decref(result);
-    return ok && add_findings(summary, error);
+    return ok && add_findings(summary, folder, error);
 }
 
 void summary_free(struct summary *summary)

@@ -25,7 +25,7 @@ INPUT_AND_OUTPUT = """
 PURE_IMPORTS = """
     malloc calloc realloc reallocarray free strdup strndup qsort qsort_r bsearch
     bcmp memchr memcmp memcpy memmove mempcpy memset
-    basename snprintf vsnprintf strcasecmp strcasestr strchr strcmp strcpy strcspn strlen
+    basename snprintf vsnprintf strcasecmp strcasestr strchr strcmp strcpy strcspn strlen strsep
     strncasecmp strncmp strnlen strpbrk strrchr strspn strstr strtod strtol strverscmp
     tolower __ctype_b_loc __ctype_tolower_loc
     ceil cos exp exp2 expm1 floor fmax fmin fmod hypot llround log log10 log1p log2 lround
