@@ -16,6 +16,9 @@ static const struct option options[] = {
     {OPTION("max-step-time", "S", QUANTITY, constraints.step_time_s,
             "the longest that its step may take, without tokens"),
      .dimension = SECONDS},
+    {OPTION("slowdown", "P%", QUANTITY, constraints.slowdown,
+            "how much slower than the first run it may be"),
+     .dimension = SHARE},
     {OPTION("max-quality-loss", "P%", QUANTITY, constraints.quality_loss,
             "how far its loss or score may fall behind the best"),
      .dimension = SHARE},
@@ -50,10 +53,10 @@ static bool execute(const struct settings *settings, char **operands, struct err
 const struct command compare_command = {
     .name = "compare",
     .operands = "RUN...",
-    .summary = "Compare runs by their energy for a token or a step",
-    .details = "Each RUN is a run folder, or a table with a row for each run. It recommends the "
-               "cheapest within your limits. If any run counted no tokens, all are compared by "
-               "the step.",
+    .summary = "Compare runs by their energy for the same work",
+    .details = "Each RUN is a run folder, the folder of a try, or a table with a row for each run. "
+               "It recommends the cheapest within your limits. If any run counted no tokens, all "
+               "are compared by the sample, or else by the step.",
     .example = "wattshed compare runs.csv --max-quality-loss 1% --price 0.12",
     .options = options,
     .operand_count = ONE_OR_MORE,

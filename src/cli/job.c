@@ -67,8 +67,7 @@ static bool parse_recording(const struct job_settings *settings, struct session_
     return parse_windows(settings->windows, &session->stats, error);
 }
 
-/* Under sudo the job runs as the user who typed that. Root is kept only for starting a daemon. */
-static bool become_user(const struct session_options *session, bool *was_root, struct error *error)
+bool become_user(const struct session_options *session, bool *was_root, struct error *error)
 {
     bool changes_gpus = session_controls(session) && !session->dry_run;
     const char *advice = changes_gpus       ? "--sudo would keep yours"
@@ -171,6 +170,19 @@ static void report(const struct launch_result *job, bool as_json)
     summary_free(&summary);
 }
 
+int launch_and_report(const struct session_options *session, const struct launch_options *launch,
+                      bool as_json)
+{
+    struct launch_result job;
+    struct error error;
+
+    if (!launch_job(session, launch, &job, &error))
+        return complain(&error);
+    if (job.session)
+        report(&job, as_json);
+    return job.status;
+}
+
 /* Only a mistake on the command line, or a budget that cannot be held, stops the job from starting.
  */
 int run_job(const struct job_settings *settings, struct session_options *session, double window_s)
@@ -179,7 +191,6 @@ int run_job(const struct job_settings *settings, struct session_options *session
                                     .html = settings->html,
                                     .sudo = settings->sudo,
                                     .sidecar = settings->sidecar};
-    struct launch_result job;
     struct error error;
 
     session->say = say_line;
@@ -188,9 +199,5 @@ int run_job(const struct job_settings *settings, struct session_options *session
         !become_user(session, &launch.was_root, &error))
         return complain(&error);
     choose_windows(&session->stats, window_s);
-    if (!launch_job(session, &launch, &job, &error))
-        return complain(&error);
-    if (job.session)
-        report(&job, settings->json);
-    return job.status;
+    return launch_and_report(session, &launch, settings->json);
 }

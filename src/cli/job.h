@@ -1,4 +1,5 @@
-/* What `run`, `measure` and `control sweep` share: their common options, and how they end. */
+/* What `run`, `measure`, `try` and `control sweep` share: their common options, and how they end.
+ */
 #pragma once
 
 #include "cli/commands.h"
@@ -37,6 +38,14 @@ struct job_settings {
  * an earlier attempt's, or if the job has put something else there.
  */
 const char *choose_page(const char *asked, const struct run_folder *folder, struct path *page);
+
+/* Under sudo, becomes the user who typed that. Root is kept only for a session that changes GPUs.
+ */
+bool become_user(const struct session_options *session, bool *was_root, struct error *error);
+
+/* Like `run_job`, with options that are complete. `as_json` leaves the summary to its file. */
+int launch_and_report(const struct session_options *session, const struct launch_options *launch,
+                      bool as_json);
 
 /*
  * Runs the job, reports on it, and returns the exit status. The caller sets what the session is to

@@ -19,7 +19,6 @@
 /* timeout(1) signals its child and then the group, at once. The job is to get that as one. */
 #define REPEAT_S 0.05
 
-enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127, KILLED = 128 };
 enum { STOP_POLL_MS = 20, HELD_MAX = 64 };
 
 /* Goes with a signal that is passed on, so that a Wattshed within knows it was for that alone. */
@@ -101,6 +100,23 @@ sigset_t block_signals(void)
     return signals;
 }
 
+int await_signal(double patience_s)
+{
+    sigset_t signals = block_signals();
+    struct timespec patience = clock_timespec(patience_s);
+    int number = sigtimedwait(&signals, NULL, &patience);
+    struct sigaction hangup;
+
+    if (number == SIGHUP && sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_IGN)
+        return 0;
+    return number > 0 && is_meant_for_job(number) ? number : 0;
+}
+
+int shell_status(int wait_status)
+{
+    return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : KILLED + WTERMSIG(wait_status);
+}
+
 /* The signals that have come and are not yet passed on or dropped, oldest first. */
 struct held_signals {
     int count;
@@ -174,7 +190,7 @@ static void *watch_child(void *argument)
         poll(&(struct pollfd){child->signals, POLLIN, 0}, 1, release_signals(child, &held));
         take_signals(child, &held);
     }
-    child->status = WIFEXITED(status) ? WEXITSTATUS(status) : KILLED + WTERMSIG(status);
+    child->status = shell_status(status);
     eventfd_write(child->ended, 1);
     return NULL;
 }

@@ -8,6 +8,9 @@
 #include "base/error.h"
 #include "session/witness.h"
 
+/* Exit statuses, as a shell gives them. A signal's number is added to the last. */
+enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127, KILLED = 128 };
+
 struct child {
     pid_t pid;
     int ended;             /* becomes readable when it has */
@@ -35,6 +38,15 @@ sigset_t block_signals(void);
 
 /* Whether one of those has come, for a caller that does not read them. */
 bool is_signal_pending(void);
+
+/*
+ * With those blocked, waits a while for one, or for a child to end. Returns the signal's number, or
+ * 0 for none. A hangup does not count under nohup.
+ */
+int await_signal(double patience_s);
+
+/* The status that a shell gives for what `waitpid` has reported. */
+int shell_status(int wait_status);
 
 /*
  * Waits for output from a program in a group of its own, and meanwhile lends it the terminal if it

@@ -67,6 +67,10 @@ static bool reserve_outputs(struct live_session *launch, const char **html, stru
     bool is_task = !session_only_saves(&launch->session.options) && task.count > 1;
 
     *html = is_task && task.number != 0 ? NULL : launch->options->html;
+    if (launch->options->owns_output) {
+        run_folder_adopt(folder, output);
+        return true;
+    }
     /* The page may be meant for the run folder, so that comes first. */
     if ((is_task && output ? run_folder_reserve_for_task(folder, output, task, error)
                            : run_folder_reserve(folder, output, error)) &&
@@ -496,9 +500,10 @@ static bool supervise_job(struct live_session *launch, int *status)
     bool sidecar = launch->options->sidecar;
     struct child job = {.ended = STDIN_FILENO};
     double due_s = launch->has_session ? 0 : INFINITY;
+    char **command =
+        launch->options->command ? launch->options->command : launch->session.options.command;
     struct error error;
-    bool started = sidecar ? start_sidecar(&error)
-                           : child_start(&job, launch->session.options.command, &error);
+    bool started = sidecar ? start_sidecar(&error) : child_start(&job, command, &error);
 
     if (!started)
         say_about(launch, "", error.text);

@@ -5,6 +5,8 @@
 
 struct launch_options {
     const char *output, *html;     /* either may be NULL */
+    bool owns_output;              /* that folder has been made for this run alone */
+    char **command;                /* to run, if the session's has had secrets taken out; or NULL */
     struct visible_gpus more_gpus; /* than those that the job can see */
     bool sudo;                     /* a private daemon may be started through it */
     bool was_root;                 /* see become_sudo_user */

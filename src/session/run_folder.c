@@ -111,7 +111,7 @@ static bool find_attempt(struct run_folder *folder, struct error *error)
 {
     folder->attempt = max_int(folder->attempt, run_last_attempt(folder->root.text));
     while (run_attempt_path(folder->root.text, folder->attempt, &folder->path, error)) {
-        if (is_open(folder, folder->path.text))
+        if ((folder->exclusive && folder->attempt == 0) || is_open(folder, folder->path.text))
             return folder_make(folder->path.text, 0777, error);
         if (!folder_has(folder->root.text, "."))
             return refuse(error, "%s is not a folder (name one for the run)", folder->root.text);
@@ -196,6 +196,12 @@ bool run_folder_reserve(struct run_folder *folder, const char *path, struct erro
     name_root(folder, path);
     return !path || (find_attempt(folder, error) && check_writable(folder->path.text, error)) ||
            lacks_room(error);
+}
+
+void run_folder_adopt(struct run_folder *folder, const char *path)
+{
+    name_root(folder, path);
+    folder->exclusive = true;
 }
 
 bool run_folder_reserve_for_task(struct run_folder *folder, const char *path, struct task task,

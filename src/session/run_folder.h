@@ -28,12 +28,13 @@ struct run_folder {
     struct path path; /* the folder of that attempt or task */
     struct path at;   /* where the files are; empty for nowhere */
     struct tm started;
-    bool named, made;                              /* the root: by the user, and by us */
-    FILE *files[RUN_LOGS];                         /* NULL for those that are not wanted */
-    struct spool spools[RUN_LOGS];                 /* behind those */
-    json_t *description;                           /* for run.json */
-    bool lacks_description;                        /* until there is room for it */
-    bool failed;                                   /* to open, so no profiles or plans are added */
+    bool named, made;              /* the root: by the user, and by us */
+    FILE *files[RUN_LOGS];         /* NULL for those that are not wanted */
+    struct spool spools[RUN_LOGS]; /* behind those */
+    json_t *description;           /* for run.json */
+    bool lacks_description;        /* until there is room for it */
+    bool exclusive;                /* the root was made for this run, whatever else it holds */
+    bool failed;                   /* to open, so no profiles or plans are added */
     bool lacks_profile, lacks_plan, lacks_kernels; /* the latest, until there is room for it */
     int profiles, plans, kernel_tables;            /* the numbers of the latest files */
 };
@@ -59,7 +60,10 @@ static inline const char *run_basis(void)
  */
 bool run_folder_reserve(struct run_folder *folder, const char *path, struct error *error);
 
-/* The same for one of several tasks that each keep a record. They all choose the same attempt. */
+/* Chooses a folder that the caller has made for this run alone. */
+void run_folder_adopt(struct run_folder *folder, const char *path);
+
+/* Like `run_folder_reserve`, for one of several tasks. They all choose the same attempt. */
 bool run_folder_reserve_for_task(struct run_folder *folder, const char *path, struct task task,
                                  struct error *error);
 

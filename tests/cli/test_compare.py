@@ -259,6 +259,16 @@ class Folders(CompareCase):
         (folder / "power.csv").write_text("timestamp,gpu,power_w,energy_j\n" + "".join(rows))
         return name
 
+    def hooked(self, name, count, **more):
+        """As the hooks record it. Those that gave no padded count took padding for tokens."""
+        path = self.folder / self.recorded(name, tokens=1) / "events.jsonl"
+        label = {"timestamp": 1.8e9, "type": "label", "process": 1, "key": "tokens"}
+        events = [label | {"value": "local"}, *map(json.loads, path.read_text().splitlines())]
+        for event in events:
+            event |= {"count": count, **more} if event["type"] == "tokens" else {}
+        path.write_text("".join(json.dumps(event) + "\n" for event in events))
+        return name
+
     def released(self, name, *ranks_j, gpus=2):
         """As version 0.1 of run wrote it: steps of 2 s, 1 s and 1 s, and each rank's energies."""
         folder = self.start_folder(name, {"gpus": gpus, "gpu_model": "NVIDIA H100"})
@@ -426,6 +436,44 @@ class Folders(CompareCase):
         printed = self.compare(*runs, "--max-step-time", 0.5).stdout
         self.assertIn("No run takes at most 0.5 s a step. The fastest is a, BF16", printed)
         self.assertIn("less energy per step in 1 of 2 pairs", printed)
+
+    def test_real_tokens_are_never_set_against_padded_ones(self):
+        old, new = self.hooked("old", 1000), self.hooked("new", 500, padded=1000, samples=4)
+        reply = self.json(old, new)
+        self.assertEqual((reply["work_unit"], reply["rival"]["beaten"]), ("padded_tokens", False))
+        self.assert_values(reply["runs"][0], tokens_per_j=2.5, tokens_include_padding=True)
+        self.assert_values(reply["runs"][1], tokens_per_j=1.25, unit_energy_j=0.4)
+        self.assertRegex(
+            self.compare(old, new).stdout,
+            "old counted padding as tokens and new did not, so .* by the padded token.* hides",
+        )
+
+        reply = self.json(old, self.recorded("counted", tokens=500))
+        self.assertEqual((reply["work_unit"], reply["warnings"]), ("steps", []))
+        self.assertEqual(self.json(old, self.hooked("older", 800))["work_unit"], "tokens")
+        self.assertEqual(self.json(new, "counted")["work_unit"], "tokens")
+        refusal = self.compare(old, self.table("a,,,,,,1,1"), status=2).stderr
+        self.assertIn("old counted padding as tokens and runs.csv:2 did not", refusal)
+
+    def test_a_lone_summary_shows_which_tokens_it_counted(self):
+        labels = {"tokens": "local"}
+        old = self.run_folder("old", labels=labels)
+        new = self.run_folder("new", labels=labels, padded_tokens=20000)
+        generating = self.run_folder("grpo", {"phases": [{"name": "rollout"}]}, labels=labels)
+        reply = self.json(old, new)
+        self.assertEqual([run["unit_energy_j"] for run in reply["runs"]], [0.5, 0.25])
+        self.assertEqual([run["tokens_per_j"] for run in reply["runs"]], [2, 2])
+        self.assertEqual(self.json(generating, new)["work_unit"], "tokens")
+
+    def test_runs_without_tokens_are_compared_by_their_samples(self):
+        runs = self.hooked("small", 0, samples=4), self.hooked("large", 0, samples=8)
+        self.assertIn("large: 50 J/sample at 8 samples/s", self.compare(*runs).stdout)
+        self.assertEqual(self.json(*runs, "--max-step-time", 2)["work_unit"], "steps")
+
+    def test_a_slowdown_is_against_the_first_run(self):
+        runs = self.recorded("a"), self.recorded("b", 1.25, 120)
+        for limit, choice in ("24%", 0), ("25%", 1):
+            self.assertEqual(self.json(*runs, "--slowdown", limit)["recommended"], choice)
 
     def test_a_limit_in_the_other_unit_is_refused(self):
         done = self.compare(self.recorded("a"), "--min-throughput", 1, status=2)

@@ -14,7 +14,7 @@ void fuzz_file(const char *path)
 
     if (!run_results_read(path, &arena, &runs, &warnings, &error))
         return;
-    fuzz_require(comparison_make(&runs, (struct constraints){1000, NAN, 0.01},
+    fuzz_require(comparison_make(&runs, (struct constraints){1000, NAN, 0.01, NAN},
                                  (struct tariff){0.1, 400}, &arena, &comparison, &warnings,
                                  &error));
 

@@ -7,7 +7,7 @@
 #include "base/random.h"
 #include "base/text.h"
 
-static const struct constraints no_limits = {NAN, NAN, NAN};
+static const struct constraints no_limits = {NAN, NAN, NAN, NAN};
 
 struct trial {
     struct arena arena;
@@ -66,9 +66,7 @@ static void add_random_runs(struct trial *trial, enum work_unit unit, struct ran
     struct error error;
 
     for (int left = 1 + pick(random, 60); left > 0; left--) {
-        struct description run = {
-            "", .architecture = "", .gpu = "",
-            .performance = {.rates = {{NAN, NAN, 0, 0}, {NAN, NAN, 0, 0}}, .score = NAN}};
+        struct description run = {"", .architecture = "", .gpu = "", .performance.score = NAN};
         run.name = names[pick(random, 2)];
         run.precision = precisions[pick(random, 3)];
         run.gpus = 1 + pick(random, 2);
@@ -98,13 +96,14 @@ TEST(the_pareto_set_and_the_recommendation_agree_with_brute_force)
         TRIAL(trial);
         struct random random = random_stream((uint64_t)seed, 0);
         double least_per_s = 100 * pick(&random, 10);
-        struct constraints constraints = seed % WORK_UNITS == BY_STEP
-                                             ? (struct constraints){NAN, 1 / least_per_s, 0.07}
-                                             : (struct constraints){least_per_s, NAN, 0.07};
+        enum work_unit unit = seed % 2 ? BY_STEP : BY_TOKEN;
+        struct constraints constraints = unit == BY_STEP
+                                             ? (struct constraints){NAN, 1 / least_per_s, 0.07, NAN}
+                                             : (struct constraints){least_per_s, NAN, 0.07, NAN};
         double best_loss = INFINITY, least_j = INFINITY;
 
         set_case("seed %d", seed);
-        add_random_runs(&trial, seed % WORK_UNITS, &random);
+        add_random_runs(&trial, unit, &random);
         compare(&trial, constraints);
         for (int i = 0; i < trial.runs.count; i++)
             best_loss = fmin(best_loss, trial.runs.items[i].performance.loss);
@@ -217,7 +216,7 @@ TEST(a_score_may_be_negative_and_a_run_without_one_does_not_qualify)
 
     compare_table(&trial,
                   "name,tokens_per_s,power_w,score\na,1,9,-2\nb,1,8,-2.2\nc,1,7,-2.3\nd,1,6,\n",
-                  (struct constraints){NAN, NAN, 0.1});
+                  (struct constraints){NAN, NAN, 0.1, NAN});
     require(trial.result.recommended);
     assert_string_equal(trial.result.recommended->run->name, "b");
     assert_near(trial.result.assessments[2].quality_loss, 0.15, 1e-12);

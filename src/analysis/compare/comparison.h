@@ -1,4 +1,4 @@
-/* Which of several runs does a token or a step with the least energy, within the user's limits. */
+/* Which of several runs does the same work with the least energy, within the user's limits. */
 #pragma once
 
 #include "analysis/compare/result.h"
@@ -9,11 +9,19 @@
 
 /* From one run to another, as shares of the first. A margin is NAN where none can be had. */
 struct difference {
-    struct estimate energy; /* for each token or step */
+    struct estimate energy; /* for each unit of work */
     struct estimate throughput;
 };
 
 struct difference difference_between(const struct run_result *from, const struct run_result *to);
+
+/* The change in the time for each unit of work. */
+static inline struct estimate time_change(struct difference change)
+{
+    double ratio = 1 + change.throughput.value;
+
+    return (struct estimate){1 / ratio - 1, change.throughput.margin / square(ratio)};
+}
 
 /* 1 for a clear rise, -1 for a clear fall, and otherwise 0. */
 int change_direction(struct estimate change);
@@ -23,7 +31,7 @@ int change_direction(struct estimate change);
  * stands for the mean of all of them.
  */
 struct pair {
-    enum trait_name factor; /* PRECISION, ARCHITECTURE or BATCH */
+    enum trait_name factor; /* PRECISION, ARCHITECTURE or BATCH; TRAITS for two variants */
     const struct run_result *from, *to;
     struct difference change;
 };
@@ -46,6 +54,19 @@ struct constraints {
     double tokens_per_s;
     double step_time_s;
     double quality_loss;
+    double slowdown; /* against the first run */
+};
+
+/* Why a variant cannot be recommended. */
+enum obstacle {
+    NO_OBSTACLE,
+    TOO_SLOW,
+    SPEED_UNKNOWN,
+    LOSS_TOO_HIGH,
+    LOSS_UNKNOWN,
+    LOSS_DIVERGED,
+    OTHER_WORK,
+    OBSTACLES
 };
 
 struct assessment {
@@ -54,16 +75,23 @@ struct assessment {
     bool eligible;       /* false for a simulated run if there are measured ones */
     bool pareto;         /* no other is as fast and as efficient, and better at one */
     bool meets;          /* it is eligible, and meets the constraints */
+
+    /* Only among variants, where these and the quality loss are against the first. */
+    struct difference change;
+    struct loss_match loss;
+    enum obstacle obstacle;
 };
 
 struct comparison {
     const struct run_results *runs;
-    struct tariff tariff;                    /* that was given for all the runs */
-    bool has_price, has_carbon;              /* some run has */
-    struct constraints constraints;          /* those that could be applied */
-    double least_throughput;                 /* that they allow, in the runs' unit; or NAN */
-    const struct run_result *without_tokens; /* the first such run; NULL unless compared by step */
-    unsigned known_traits;                   /* that some run has */
+    struct tariff tariff;           /* that was given for all the runs */
+    bool has_price, has_carbon;     /* some run has */
+    struct constraints constraints; /* those that could be applied */
+    double least_throughput;        /* that they allow, in the runs' unit; or NAN */
+    enum work_unit unit;
+    const struct run_result *without_tokens; /* the first such run, or NULL; like the next two */
+    const struct run_result *with_padding, *without_padding; /* in their tokens */
+    unsigned known_traits;                                   /* that some run has */
     bool alike;          /* there are several runs, and no known trait tells them apart */
     const char *quality; /* "loss" or "score", whichever quality is measured by; or NULL */
     bool simulated;      /* some run is */
@@ -78,9 +106,18 @@ struct comparison {
     int model_count;
     const struct assessment **model_bests; /* each model's cheapest that qualifies, ranked */
     struct pairing pairing;
+
+    bool of_variants; /* all are trials of one `try`, and perhaps none was measured */
+    const struct run_result *repeat; /* of the first variant; or NULL */
+    struct difference drift;         /* from that variant's first run to its repeat */
 };
 
-/* Sets the unit and the tariff of the runs, of which there must be at least one. */
+/* Sets the unit and the tariff of the runs. There must be at least one run or trial. */
 bool comparison_make(struct run_results *runs, struct constraints constraints, struct tariff tariff,
                      struct arena *arena, struct comparison *comparison, struct warnings *warnings,
                      struct error *error);
+
+/* The last part of that, for variants and for other runs. */
+bool judge_variants(struct comparison *comparison, struct arena *arena, struct error *error);
+bool find_differences(struct comparison *comparison, struct arena *arena, struct warnings *warnings,
+                      struct error *error);

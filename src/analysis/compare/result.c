@@ -10,6 +10,11 @@
 
 #define SEPARATORS " -_/,:()[]"
 
+const char *const work_unit_keys[WORK_UNITS] = {[BY_TOKEN] = "tokens",
+                                                [BY_PADDED_TOKEN] = "padded_tokens",
+                                                [BY_SAMPLE] = "samples",
+                                                [BY_STEP] = "steps"};
+
 /* In order of rank, from 1. Each alias is a key, with a blank on both sides. */
 static const struct {
     const char *label, *aliases;
@@ -189,9 +194,9 @@ bool run_results_add(struct run_results *list, const struct description *run, st
 {
     for (enum work_unit unit = 0; unit < WORK_UNITS; unit++) {
         struct work_rate rate = run->performance.rates[unit];
-        if (!isnan(rate.per_s) && !(is_plausible(rate.per_s) && is_plausible(rate.power_w)))
+        if (rate.per_s != 0 && !(is_plausible(rate.per_s) && is_plausible(rate.power_w)))
             return refuse(error, "%s: %g %s/s at %g W cannot be right", run->source, rate.per_s,
-                          unit == BY_STEP ? "steps" : "tokens", rate.power_w);
+                          work_unit_keys[unit], rate.power_w);
     }
     struct run_result *items =
         arena_grow(arena, list->items, list->count, &list->capacity, sizeof *items);
@@ -222,6 +227,44 @@ bool run_results_add(struct run_results *list, const struct description *run, st
         .performance = run->performance,
     };
     return !arena->failed || fail_memory(error);
+}
+
+/* Like any run's, its margins allow for its half of the drift between two runs. */
+static struct work_rate rate_of_steps(const struct step_series *series, enum work_unit unit)
+{
+    struct step_cost cost = step_series_cost(series, unit);
+
+    if (!(series->units & UNIT(unit)) || !isfinite(cost.time.value))
+        return (struct work_rate){0};
+    return (struct work_rate){1 / cost.time.value, cost.energy.value / cost.time.value,
+                              hypot(cost.time.margin, SPEED_DRIFT / M_SQRT2),
+                              hypot(cost.energy.margin, POWER_DRIFT / M_SQRT2)};
+}
+
+bool run_results_add_trial(struct run_results *list, struct trial_record *trial,
+                           struct description *run, struct arena *arena, struct error *error)
+{
+    struct trial_record **trials = arena_grow(arena, list->trials, list->trial_count,
+                                              &list->trial_capacity, sizeof(struct trial_record *));
+
+    if (!trials)
+        return fail_memory(error);
+    list->trials = trials;
+    trial->index = list->trial_count;
+    trial->run = -1;
+    trials[list->trial_count++] = trial;
+    if (trial->status != TRIAL_MEASURED)
+        return true;
+    if (trial->series.steady < STEADY_STEPS_MIN)
+        return refuse(error, "%s: its steady steps or their readings are missing", run->source);
+    for (enum work_unit unit = 0; unit < WORK_UNITS; unit++)
+        run->performance.rates[unit] = rate_of_steps(&trial->series, unit);
+    run->performance.includes_startup = run->performance.tokens_include_padding = false;
+    if (!run_results_add(list, run, arena, error))
+        return false;
+    trial->run = list->count - 1;
+    list->items[trial->run].trial = trial;
+    return true;
 }
 
 int run_result_order(const struct run_result *a, const struct run_result *b, unsigned traits)

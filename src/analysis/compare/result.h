@@ -1,6 +1,7 @@
 /* The result of one run, for comparison: what ran, on what, and how it did. */
 #pragma once
 
+#include "analysis/compare/trial.h"
 #include "analysis/tariff.h"
 #include "base/arena.h"
 #include "base/error.h"
@@ -17,12 +18,10 @@ struct trait {
 /* The numbers of the two architectures that are known. */
 enum { DENSE = 1, MIXTURE_OF_EXPERTS };
 
-enum work_unit { BY_TOKEN, BY_STEP, WORK_UNITS };
-
-/* Tokens or steps a second, and the power of all the GPUs meanwhile. Both are NAN if unknown. */
+/* Units of work a second, and the power of all the GPUs meanwhile. Both are 0 if unknown. */
 struct work_rate {
     double per_s, power_w;
-    double time_margin, energy_margin; /* of one token or step, as shares; 0 if there are none */
+    double time_margin, energy_margin; /* of one unit, as shares; 0 if there are none */
 };
 
 /* What is known of how a run did. */
@@ -30,6 +29,7 @@ struct performance {
     struct work_rate rates[WORK_UNITS]; /* at least one is known */
     double loss, score;                 /* NAN if unknown */
     bool includes_startup;              /* in its rate of tokens */
+    bool tokens_include_padding;        /* so that they are its padded tokens too */
     bool includes_probes;               /* `run` may have tried clocks in some steps */
     bool partial;                       /* its job also had GPUs that were not recorded */
     int job_gpus;                       /* with those; 0 if unknown */
@@ -44,11 +44,16 @@ struct run_result {
     struct trait traits[TRAITS];
     struct performance performance;
     enum work_unit unit; /* by which it is compared; the same for all the runs of a list */
+    const struct trial_record *trial; /* NULL unless it is one */
 };
 
 struct run_results {
     int count, capacity;
     struct run_result *items;
+
+    int trial_count, trial_capacity;
+    struct trial_record *
+        *trials; /* also those that gave no figures, and so are not among the runs */
 };
 
 /* A run as its owner describes it. Unknown text is "", and an unknown count is 0. */
@@ -63,9 +68,19 @@ struct description {
 bool run_results_add(struct run_results *list, const struct description *run, struct arena *arena,
                      struct error *error);
 
+/*
+ * Adds a trial, which must last as long as the list. If it was measured, `run` describes it, and
+ * its steady steps give the rates.
+ */
+bool run_results_add_trial(struct run_results *list, struct trial_record *trial,
+                           struct description *run, struct arena *arena, struct error *error);
+
 /* Adds the runs at `path` to the list: the rows of a table, or a run folder. */
 bool run_results_read(const char *path, struct arena *arena, struct run_results *runs,
                       struct warnings *warnings, struct error *error);
+
+/* As in JSON, such as "padded_tokens". */
+extern const char *const work_unit_keys[WORK_UNITS];
 
 /* Sets of traits are bit masks. */
 #define TRAIT(name) (1U << (name))
@@ -94,7 +109,7 @@ static inline double run_power_w(const struct run_result *run)
     return run->performance.rates[run->unit].power_w;
 }
 
-/* The energy of one token or step. */
+/* The energy of one unit of work. */
 static inline double run_unit_j(const struct run_result *run)
 {
     return run_power_w(run) / run_throughput(run);

@@ -4,6 +4,7 @@
  */
 #include "analysis/compare/result.h"
 
+#include "analysis/compare/trial_file.h"
 #include "analysis/runs/run_files.h"
 #include "base/file.h"
 #include "base/json.h"
@@ -17,30 +18,35 @@ enum { SUMMARY_VERSION = 1 };
 static struct work_rate rate_of(struct work_span span)
 {
     if (!(span.count > 0 && span.time_s > 0 && span.energy_j > 0))
-        return (struct work_rate){.per_s = NAN, .power_w = NAN};
+        return (struct work_rate){0};
     return (struct work_rate){span.count / span.time_s, span.energy_j / span.time_s,
                               span.time_margin, span.energy_margin};
 }
 
-/* Tokens are taken over the steady part of the job, or if it has none over all of it. */
+/* What was counted is taken over the steady part of the job, or if it has none over all of it. */
 static bool take_figures(const struct job_figures *job, struct performance *performance,
                          struct error *error)
 {
-    bool steady = job->steady[REAL_TOKENS].count > 0,
-         has_tokens = steady || job->whole[REAL_TOKENS].count > 0;
+    unsigned units = job->steps.count > 0 ? UNIT(BY_STEP) : 0;
 
-    performance->rates[BY_TOKEN] = rate_of(job_work(job, REAL_TOKENS));
+    for (int unit = 0; unit < COUNT_UNITS; unit++) {
+        performance->rates[unit] = rate_of(job_work(job, unit));
+        units |= job_work(job, unit).count > 0 ? UNIT(unit) : 0;
+    }
     performance->rates[BY_STEP] = rate_of(job->steps);
-    performance->includes_startup = has_tokens && !steady;
+
+    enum work_unit best = best_unit(units);
+    performance->includes_startup = best < BY_STEP && !(job->steady[best].count > 0);
+    performance->tokens_include_padding = job->counts_padding;
     performance->loss = job->loss;
     performance->score = job->score;
-    if (!has_tokens && !(job->steps.count > 0))
+    if (!units)
         return refuse(error,
                       "no steps were marked and no tokens were counted (report either through the "
                       "C or Python API, as in docs/reference/api.md%s)",
                       performance->partial ? "; on several nodes, tokens need --label tokens=local"
                                            : "");
-    return !isnan(performance->rates[has_tokens ? BY_TOKEN : BY_STEP].per_s) ||
+    return performance->rates[best].per_s > 0 ||
            refuse(error, "its energy or its duration is unknown (see wattshed analyze)");
 }
 
@@ -125,6 +131,30 @@ static bool describe_by_steps(const char *folder, struct arena *arena, struct de
     return take_figures(&job, &run->performance, error) || fail_at(error, "%s", folder);
 }
 
+/* The hooks set this label as they count. Those for generation have always counted real tokens. */
+static bool counts_padding(const json_t *summary)
+{
+    const json_t *job = json_object_get(summary, "job");
+    const json_t *phases = json_object_get(summary, "phases");
+
+    if (json_object_get(job, "padded_tokens"))
+        return json_is_true(json_object_get(job, "tokens_include_padding"));
+    for (size_t i = 0; i < json_array_size(phases); i++)
+        if (strstr(text_at(json_array_get(phases, i), "name"), ROLLOUT_PHASE))
+            return false;
+    return strcmp(text_at(json_object_get(job, "labels"), "tokens"), "local") == 0;
+}
+
+/* A summary has a steady part only for tokens, so other counts are taken to keep pace with those.
+ */
+static void scale_tokens(struct job_figures *job, enum count_unit unit, double count)
+{
+    job->whole[unit] = job->whole[REAL_TOKENS];
+    job->whole[unit].count = count;
+    job->steady[unit] = job->steady[REAL_TOKENS];
+    job->steady[unit].count *= count / job->whole[REAL_TOKENS].count;
+}
+
 static bool describe_by_summary(const json_t *summary, struct description *run, struct error *error)
 {
     const json_t *job = json_object_get(summary, "job"), *steady = json_object_get(job, "steady");
@@ -133,7 +163,7 @@ static bool describe_by_summary(const json_t *summary, struct description *run, 
     double steps = number_at(job, "steps"), gpus = number_at(job, "gpus");
     double whole_j = gpus < run->gpus ? number_at(job, "tokens") / number_at(job, "tokens_per_j")
                                       : number_at(summary, "energy_j");
-    const struct job_figures figures = {
+    struct job_figures figures = {
         .steps = {.count = steps,
                   .time_s = steps * number_at(job, "step_time_s"),
                   .energy_j = steps * number_at(job, "step_energy_j")},
@@ -145,7 +175,14 @@ static bool describe_by_summary(const json_t *summary, struct description *run, 
                                 .energy_j = number_at(steady, "energy_j")},
         .loss = number_at(job, "loss"),
         .score = number_at(job, "score"),
+        .counts_padding = counts_padding(summary),
     };
+
+    if (figures.whole[REAL_TOKENS].count > 0) {
+        scale_tokens(&figures, PADDED_TOKENS,
+                     number_at(job, figures.counts_padding ? "tokens" : "padded_tokens"));
+        scale_tokens(&figures, DATA_SAMPLES, number_at(job, "samples"));
+    }
 
     json_t *name = json_object_get(labels, "name"); /* an older folder may have a secret in it */
     json_string_set(name, secrets_hide(text_at(labels, "name")).text);
@@ -163,9 +200,10 @@ static bool describe_by_summary(const json_t *summary, struct description *run, 
            (run->gpus > 0 || refuse(error, "its " SUMMARY_FILE " lacks a count of GPUs"));
 }
 
-/* `about` is the folder's RUN_FILE. Either that or `summary` may be NULL. */
+/* `about` is the folder's RUN_FILE. Either that or `summary` may be NULL, and so may `trial`. */
 static bool add_folder(const char *folder, const json_t *about, const json_t *summary,
-                       struct arena *arena, struct run_results *runs, struct error *error)
+                       struct trial_record *trial, struct arena *arena, struct run_results *runs,
+                       struct error *error)
 {
     SCRATCH(scratch);
     struct recording recording __attribute__((cleanup(recording_free))) = {0};
@@ -194,11 +232,12 @@ static bool add_folder(const char *folder, const json_t *about, const json_t *su
     else
         ok = refuse(error, "%s: has no records and no " SUMMARY_FILE, folder);
     run.performance.includes_probes = folder_has(folder, "profile-1.csv");
-    return ok && run_results_add(runs, &run, arena, error);
+    return ok && (trial ? run_results_add_trial(runs, trial, &run, arena, error)
+                        : run_results_add(runs, &run, arena, error));
 }
 
-static bool read_folder(const char *folder, struct arena *arena, struct run_results *runs,
-                        struct warnings *warnings, struct error *error)
+static bool read_folder(const char *folder, struct trial_record *trial, struct arena *arena,
+                        struct run_results *runs, struct warnings *warnings, struct error *error)
 {
     bool started = folder_has(folder, RUN_FILE), finished = folder_has(folder, SUMMARY_FILE);
     json_auto_t *about = NULL;
@@ -215,7 +254,22 @@ static bool read_folder(const char *folder, struct arena *arena, struct run_resu
         warn(warnings, "%s did not finish, and counts as far as it got", folder);
     return (!started || run_load(folder, RUN_FILE, RUN_VERSION, &about, error)) &&
            (!finished || run_load(folder, SUMMARY_FILE, SUMMARY_VERSION, &summary, error)) &&
-           add_folder(folder, about, summary, arena, runs, error);
+           add_folder(folder, about, summary, trial, arena, runs, error);
+}
+
+static bool read_trial(const char *folder, struct arena *arena, struct run_results *runs,
+                       struct warnings *warnings, struct error *error)
+{
+    struct trial_record *trial = NEW(arena, struct trial_record, 1);
+
+    if (!trial)
+        return fail_memory(error);
+    if (!trial_read(folder, arena, trial, error))
+        return false;
+    if (trial->status != TRIAL_MEASURED)
+        return run_results_add_trial(runs, trial, NULL, arena, error);
+    return trial_read_steps(folder, trial->last_step, arena, &trial->series, error) &&
+           read_folder(folder, trial, arena, runs, warnings, error);
 }
 
 enum { RUNS_MAX = 1000000 };
@@ -297,7 +351,6 @@ static bool read_table(const char *path, struct arena *arena, struct run_results
             .simulated = table_value(&table, row, RUN_BASIS) > 0,
             .performance.rates[BY_TOKEN] = {.per_s = table_value(&table, row, RUN_THROUGHPUT),
                                             .power_w = table_value(&table, row, RUN_POWER)},
-            .performance.rates[BY_STEP] = {.per_s = NAN, .power_w = NAN},
             .performance.tariff = {NAN, NAN},
             .performance.loss = table_value(&table, row, RUN_LOSS),
             .performance.score = table_value(&table, row, RUN_SCORE),
@@ -313,7 +366,9 @@ bool run_results_read(const char *path, struct arena *arena, struct run_results 
 {
     struct path folder;
 
+    if (folder_has(path, TRIAL_FILE))
+        return read_trial(path, arena, runs, warnings, error);
     return folder_has(path, ".")
-               ? read_folder(run_locate(path, &folder), arena, runs, warnings, error)
+               ? read_folder(run_locate(path, &folder), NULL, arena, runs, warnings, error)
                : read_table(path, arena, runs, error);
 }

@@ -1,0 +1,38 @@
+"""`wattshed try` on the real Trainer."""
+
+import sys
+
+from cli.harness import ROOT, Case
+from frameworks.launching import ENV, FAILURES, WATTSHED
+
+
+class Trainer(Case):
+    def test_the_cheapest_of_six_variants_is_chosen(self):
+        server = (
+            WATTSHED,
+            "measure",
+            "--interval",
+            60,
+            "--",
+            sys.executable,
+            "-m",
+            "frameworks.try_job",
+        )
+        options = "--vary", "precision=fp32,bf16,tf32", "--vary", "batch=1,4", "--margin", "10%"
+        client = sys.executable, "-I", "-S", "-c", "CLIENT", "{precision}", "{batch}", "{trial}"
+        paths = [ENV.get("PYTHONPATH", ""), str(ROOT / "tests")]
+        done = self.call(
+            *(WATTSHED, "simulate", "--gpus", 1, "--no-daemon", "--", *server),
+            *(WATTSHED, "try", "-o", "t", *options, "--", *client),
+            env=ENV | {"PYTHONPATH": ":".join(filter(None, paths))},
+        )
+        for log in self.folder.glob("t/*/output.log"):
+            self.assertNotRegex(log.read_text(), FAILURES)
+        result = self.read_json("t/summary.json")
+        chosen = result["runs"][result["recommended"]]
+        self.assertEqual(chosen["settings"], {"precision": "bf16", "batch": "4"}, done.stdout)
+        self.assertEqual([run["status"] for run in result["runs"]], ["measured"] * 7)
+        self.assertEqual(result["work_unit"], "tokens")
+        self.assertEqual([run["batch"] for run in result["runs"]], [1, 4, 1, 4, 1, 4, 1])
+        for run in result["runs"]:
+            self.assertAlmostEqual(run["quality_loss"], 0, delta=0.05)
