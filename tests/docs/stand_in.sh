@@ -14,7 +14,7 @@ example-pipeline) exec "$REAL/$name" 6 ;;
 example-kernels) exec "$REAL/$name" 40 ;;
 srun | mpiexec | docker | ray)
     [[ $name == ray && $1 == start ]] && exec $JOB
-    while [[ $1 != wattshed ]]; do shift; done
+    while [[ $1 != wattshed && $1 != python ]]; do shift || exit 1; done
     exec "$@" ;;
 sudo) exec "$@" ;;
 nvidia-smi) cat smi.csv ;;

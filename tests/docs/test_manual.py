@@ -8,10 +8,11 @@ from cli.harness import BUILD, ROOT
 
 from .pages import PAGES, prose_of
 
-# Those of Slurm, launchers, NVIDIA's tools and CMake.
-OTHERS_OPTIONS = (
-    "--gpu-freq --nnodes --num_machines --query-gpu --report --format --install --prefix"
-)
+# Those of Slurm, launchers, the Trainer, NVIDIA's tools and CMake.
+OTHERS_OPTIONS = """
+    --gpu-freq --nnodes --num_machines --query-gpu --report --format --install --prefix
+    --logging_steps --push_to_hub --bf16
+"""
 
 
 def links_of(page):
