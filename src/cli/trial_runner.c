@@ -115,7 +115,7 @@ static bool watch(struct runner *runner, int *signal)
     return false;
 }
 
-static void conclude(struct trial_record *trial, const char *log, struct arena *arena)
+static void conclude(struct trial_record *trial, struct log_ending ending, struct arena *arena)
 {
     bool ended = trial->exit_status >= 0;
     struct error unused; /* a folder that cannot be read has no steady steps */
@@ -129,8 +129,6 @@ static void conclude(struct trial_record *trial, const char *log, struct arena *
         trial->status = trial->series.unmetered_s > 1 ? TRIAL_UNMETERED : TRIAL_TOO_SHORT;
     if (trial->status == TRIAL_MEASURED || trial->status == TRIAL_INTERRUPTED)
         return;
-
-    struct log_ending ending = job_log_read_ending(log, arena);
     trial->last_lines = ending.lines;
     if (ending.out_of_memory || trial->exit_status == SLURM_OUT_OF_MEMORY)
         trial->status = TRIAL_OUT_OF_MEMORY;
@@ -171,10 +169,12 @@ bool trial_run(struct trial_record *trial, const struct trial_options *options, 
     if (!started)
         return false;
 
+    /* The log is read before the stop, which fills it with complaints of its own. */
     bool ended = watch(&runner, signal);
+    struct log_ending ending = job_log_read_ending(path.text, arena);
     struct supervised_end end = supervisor_stop(&runner.supervisor);
     trial->exit_status = ended ? end.status : -1;
-    conclude(trial, path.text, arena);
+    conclude(trial, ending, arena);
     say_outcome(trial);
     return trial_write(trial, error) &&
            (!end.survivors || fail(error, "some of the trial's processes could not be killed, and "

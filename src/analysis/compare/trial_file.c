@@ -113,6 +113,9 @@ bool trial_read(const char *folder, struct arena *arena, struct trial_record *tr
         trial->status++;
     if (trial->status == TRIAL_STATUSES)
         return refuse(error, "%s/" TRIAL_FILE ": its status is not one of a trial", folder);
+    if (trial->variant < 0 || trial->variant >= trial->variant_count || trial->last_step < 0)
+        return refuse(error, "%s/" TRIAL_FILE ": its variant or its last step is out of range",
+                      folder);
     trial->simulated = run_is_simulated(stored);
     trial->try_name = copy_text(name, arena);
     trial->command = take_words(json_object_get(stored, "command"), arena);
