@@ -85,17 +85,18 @@ static bool look(struct runner *runner)
             phrase_of_progress(&series).text);
         runner->progress_s = elapsed_s + greater(PROGRESS_S, elapsed_s / 4);
     }
-    if (has_stepped && trial_is_done(&series, trial->variant, &runner->options->rule))
+
+    bool is_late = elapsed_s >= runner->options->timeout_s;
+    if ((has_stepped && trial_is_done(&series, trial->variant, &runner->options->rule)) ||
+        (is_late && series.steady >= STEADY_STEPS_MIN && !is_hung(runner, &series)))
         trial->status = TRIAL_MEASURED;
     else if (series.unmetered_s > UNMETERED_S && series.steady == 0 &&
              series.count > STEADY_STEPS_MIN)
         trial->status = TRIAL_UNMETERED;
-    else if (elapsed_s < runner->options->timeout_s)
-        return false;
-    else if (series.steady >= STEADY_STEPS_MIN && !is_hung(runner, &series))
-        trial->status = TRIAL_MEASURED;
-    else
+    else if (is_late)
         trial->status = TRIAL_TIMED_OUT;
+    else
+        return false;
     return true;
 }
 

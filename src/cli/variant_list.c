@@ -230,7 +230,7 @@ static size_t fill_word(const struct variant_list *list, char *const *word,
         size_t added = value ? strlen(value) : 1;
 
         if (out)
-            memcpy(out + length, value ? value : at, added);
+            text_format(out + length, added + 1, "%.*s", (int)added, value ? value : at);
         length += added;
         at += at == output ? strlen(at) : value ? (size_t)placeholder_length(*word, at) : 1;
     }

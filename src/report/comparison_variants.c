@@ -129,10 +129,6 @@ static void add_doubts(struct document *document, const struct comparison *compa
 
     if (chosen == comparison->assessments)
         return;
-    if (comparison->rival && change_direction(comparison->lead) <= 0)
-        document_paragraph(document, "%s may be as cheap, at %s in energy.",
-                           name_of(comparison->rival).text,
-                           phrase_of_change(comparison->lead).text);
     if (time.value + time.margin > limits.slowdown)
         document_notice(document,
                         "It measured within --slowdown %g%%, but its interval reaches %.1f%% more "
@@ -144,6 +140,10 @@ static void add_doubts(struct document *document, const struct comparison *compa
                         "that).",
                         phrase_of_percent(chosen->quality_loss).text,
                         wording_of(chosen->run)->unit);
+    if (comparison->rival && change_direction(comparison->lead) <= 0)
+        document_paragraph(document, "%s may be as cheap, at %s in energy.",
+                           name_of(comparison->rival).text,
+                           phrase_of_change(comparison->lead).text);
 }
 
 static void append_obstacle(struct document *document, const struct comparison *comparison,
@@ -311,11 +311,13 @@ static void add_trial(struct document *document, const struct comparison *compar
     document_row(document)->highlighted = chosen;
     document_cell(document, "", "%d", trial->index + 1);
     document_name(document, "Variant", trial_name(trial).text);
+    if (*note.text)
+        document_detail(document, "%s", note.text)->only = PAGE;
     document_value(document, "Steps",
                    at ? phrase_format("%d", trial->series.steady) : (struct phrase){""});
     if (comparison->runs->count > 0)
         add_figures(document, comparison, at);
-    document_words(document, "", "%s", note.text);
+    document_words(document, "", "%s", note.text)->only = TERMINAL;
 }
 
 static void add_key(struct document *document, const struct comparison *comparison)

@@ -21,7 +21,7 @@
 #define DYING_S 30           /* after SIGKILL, while the driver frees a process's memory */
 #define POLL_S 0.02
 
-enum { KILL_ROUND_S = 1, DEPTH_MAX = 256 };
+enum { WATCH_POLL_MS = 100, KILL_ROUND_S = 1, DEPTH_MAX = 256 };
 
 /* 0 if it has gone. Its name, which may hold anything, ends at the last bracket. */
 static pid_t parent_of(pid_t pid)
@@ -40,10 +40,11 @@ static pid_t parent_of(pid_t pid)
 
 static bool is_descendant(pid_t pid)
 {
-    for (int depth = 0; pid > 1 && depth < DEPTH_MAX; depth++)
-        if ((pid = parent_of(pid)) == getpid())
-            return true;
-    return false;
+    pid_t ancestor = parent_of(pid), self = getpid();
+
+    for (int depth = 0; ancestor > 1 && ancestor != self && depth < DEPTH_MAX; depth++)
+        ancestor = parent_of(ancestor);
+    return ancestor == self;
 }
 
 /* All are found first, since a parent that dies breaks the line to its children for a moment. */
@@ -55,13 +56,16 @@ static void signal_descendants(int number, pid_t spared)
     int count = 0, capacity = 0;
 
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10), *more;
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
-        if (pid != spared && is_descendant(pid) &&
-            (more = arena_grow(&scratch, found, count, &capacity, sizeof *found))) {
-            found = more;
-            found[count++] = pid;
-        }
+        if (pid == spared || !is_descendant(pid))
+            continue;
+
+        pid_t *more = arena_grow(&scratch, found, count, &capacity, sizeof *found);
+        if (!more)
+            break;
+        found = more;
+        found[count++] = pid;
     }
     if (listing)
         closedir(listing);
@@ -130,7 +134,7 @@ static void supervise(int (*run)(void *context), void *context, int log, int soc
         _exit(run(context));
     }
     family.leader = max_int(leader, 0);
-    while (family.leader && poll(&(struct pollfd){socket, POLLIN, 0}, 1, 5e3 * POLL_S) <= 0)
+    while (family.leader && poll(&(struct pollfd){socket, POLLIN, 0}, 1, WATCH_POLL_MS) <= 0)
         reap(&family);
     stop_family(&family);
 

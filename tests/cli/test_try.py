@@ -95,6 +95,18 @@ class Trials(TryCase):
         self.assertRegex(printed, "(?s)^No variant could be measured.*cannot run ./missing")
         self.assertEqual(self.processes(), [])
 
+    def test_counts_of_tokens_stand_in_for_steps(self):
+        self.try_("--vary", "steps=15", "--", *JOB, "counts", "unmarked", "steps={steps}")
+        (run,) = self.result()["runs"]
+        self.assertEqual((run["status"], run["step_time_s"]), ("measured", None))
+        self.assertGreater(run["tokens_per_j"], 0)
+
+    def test_a_gpu_without_readings_gives_no_figures(self):
+        machine = *SIMULATE[:-1], "--fault", "stuck-sensor", "--"
+        job = "--vary", "steps=45", "--", *JOB, "steps={steps}"
+        self.call(*machine, WATTSHED, "try", "-o", "t", *job, status=1, env=ENV)
+        self.assertEqual(self.statuses(), ["unmetered"])
+
     def test_steps_of_another_size_are_not_set_against_each_other(self):
         self.try_("--vary", "microbatches=8,2", "--", EXAMPLE, 30, "{microbatches}")
         result = self.result()

@@ -33,7 +33,8 @@ if mode == "oom":
 
 job = wattshed.Job(0, 1)
 for step in itertools.islice(itertools.count(1), int(options.get("steps", 10**6))):
-    job.step()
+    if "unmarked" not in options:
+        job.step()
     time.sleep(1 if step == 1 and "compiles" in options else 0)
     sim.charge("forward", 0.1 * batch, float(options.get("load", 1)))
     if "counts" in options:

@@ -129,7 +129,7 @@ struct stretch {
  * The counter moves less often than it is read, and each rise is the energy since the one before.
  * Returns false at the end of the readings.
  */
-static bool take_stretch(struct walk *walk, double gap_s, struct stretch *stretch)
+static bool take_stretch(struct walk *walk, struct stretch *stretch)
 {
     double from_s = INFINITY;
 
@@ -144,7 +144,7 @@ static bool take_stretch(struct walk *walk, double gap_s, struct stretch *stretc
             *stretch = (struct stretch){from_s, to_s, reading.power_w};
         else
             continue;
-        if (to_s > from_s && to_s - from_s <= gap_s)
+        if (to_s > from_s && to_s - from_s <= LEAST_GAP_S)
             return true;
         from_s = INFINITY;
     }
@@ -155,13 +155,12 @@ static void add_energy(const struct track *track, struct step_series *series)
 {
     struct walk walk = {.track = track};
     struct stretch stretch;
-    double gap_s = track_gap_s(track);
-    bool has_more = take_stretch(&walk, gap_s, &stretch);
+    bool has_more = take_stretch(&walk, &stretch);
 
     for (struct timed_step *step = series->steps; step < series->steps + series->count; step++) {
         double from_s = step->end_s - step->time_s, covered_s = 0;
 
-        for (; has_more; has_more = take_stretch(&walk, gap_s, &stretch)) {
+        for (; has_more; has_more = take_stretch(&walk, &stretch)) {
             double shared_s =
                 greater(lesser(stretch.to_s, step->end_s) - greater(stretch.from_s, from_s), 0);
 

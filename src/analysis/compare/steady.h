@@ -10,7 +10,7 @@ enum work_unit {
     BY_PADDED_TOKEN = PADDED_TOKENS,
     BY_SAMPLE = DATA_SAMPLES,
     BY_STEP = COUNT_UNITS,
-    WORK_UNITS
+    WORK_UNITS = BY_STEP + 1
 };
 
 /* Sets of units are bit masks. */
@@ -27,8 +27,8 @@ struct job_history {
     int count, capacity;
 };
 
-/* Keeps the event if it is one of those. */
-void job_history_add(void *history, const struct event *event);
+/* Keeps the event in the history `self`, if it is one of those. */
+void job_history_add(void *self, const struct event *event);
 
 /* One step; or several, if the job counted their work together. */
 struct timed_step {
