@@ -48,7 +48,7 @@ static void add_pair_counts(struct document *document, const struct pairing *pai
 }
 
 /* What a contrast compares. */
-static struct sentence contrast_name(const struct contrast *contrast)
+static struct sentence contrast_name(const struct pair_series *contrast)
 {
     const struct run_result *from = contrast->pairs->from, *to = contrast->pairs->to;
     enum trait_name changed = contrast->factor == PRECISION ? PRECISION : MODEL;
@@ -93,7 +93,7 @@ static void add_trend(struct sentence *finding, const struct pair *first, const 
                     to_batch, phrase_of_change(low).text, phrase_of_change(high).text);
 }
 
-static struct sentence finding_of(const struct contrast *contrast)
+static struct sentence finding_of(const struct pair_series *contrast)
 {
     const struct pair *first = contrast->pairs, *end = first + contrast->count;
     struct sentence finding = {""};
@@ -112,7 +112,7 @@ static struct sentence finding_of(const struct contrast *contrast)
 }
 
 /* A contrast of batch sizes is drawn as energies, so it has a point more than it has pairs. */
-static void add_contrast_line(struct chart *chart, const struct contrast *contrast,
+static void add_contrast_line(struct chart *chart, const struct pair_series *contrast,
                               enum series_style style, enum colour colour)
 {
     bool absolute = contrast->factor == BATCH;
@@ -130,7 +130,7 @@ static void add_contrast_line(struct chart *chart, const struct contrast *contra
 }
 
 /* Draws an even sample of those contrasts that have batch sizes, and gives each its colour. */
-static void add_contrast_chart(struct document *document, const struct contrast *contrasts,
+static void add_contrast_chart(struct document *document, const struct pair_series *contrasts,
                                int count, enum colour *colours)
 {
     const struct wording *words = wording_of(contrasts->pairs->from);
@@ -161,7 +161,7 @@ static void add_contrast_chart(struct document *document, const struct contrast 
 static void add_factor(struct document *document, const struct pairing *pairing,
                        const struct factor *factor)
 {
-    const struct contrast *contrasts = NULL; /* those of one factor stand together */
+    const struct pair_series *contrasts = NULL; /* those of one factor stand together */
     enum colour colours[PAGE_CONTRASTS] = {0};
     int all = 0;
 

@@ -37,7 +37,7 @@ struct pair {
 };
 
 /* One comparison at successive batch sizes, such as FP8 against BF16 for a model on some GPUs. */
-struct contrast {
+struct pair_series {
     enum trait_name factor;
     int count;
     const struct pair *pairs;
@@ -46,7 +46,7 @@ struct contrast {
 struct pairing {
     int pair_count, contrast_count;
     struct pair *pairs;
-    struct contrast *contrasts; /* by precision, then architecture, then batch */
+    struct pair_series *contrasts; /* by precision, then architecture, then batch */
 };
 
 /* Each may be NAN, for no limit. */

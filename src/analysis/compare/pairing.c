@@ -220,7 +220,7 @@ static void gather_contrasts(struct pairing *pairing, int first)
     for (const struct pair *pair = start; pair < end; pair++) {
         if (pair == start || order_contrasts(pair - 1, pair))
             pairing->contrasts[pairing->contrast_count++] =
-                (struct contrast){pair->factor, 0, pair};
+                (struct pair_series){pair->factor, 0, pair};
         pairing->contrasts[pairing->contrast_count - 1].count++;
     }
 }
@@ -281,7 +281,7 @@ bool find_differences(struct comparison *comparison, struct arena *arena, struct
     size_t most = (size_t)runs->count * COUNT_OF(factors);
 
     *pairing = (struct pairing){.pairs = NEW(arena, struct pair, most),
-                                .contrasts = NEW(arena, struct contrast, most)};
+                                .contrasts = NEW(arena, struct pair_series, most)};
     if (scratch.failed || arena->failed)
         return fail_memory(error);
     for (int i = 0; i < runs->count; i++)
