@@ -118,8 +118,8 @@ FRAMEWORK_FILES = $(basename $(notdir $(wildcard tests/frameworks/$(FRAMEWORK_TE
 FRAMEWORK_GROUPS = frameworks-live frameworks-torchrun frameworks-sft frameworks-rest
 frameworks-live: FILES = $(filter test_live,$(FRAMEWORK_FILES))
 frameworks-torchrun: FILES = $(filter test_1f1b test_nodes,$(FRAMEWORK_FILES))
-frameworks-sft: FILES = $(filter test_sft,$(FRAMEWORK_FILES))
-frameworks-rest: FILES = $(filter-out test_live test_1f1b test_nodes test_sft,$(FRAMEWORK_FILES))
+frameworks-sft: FILES = $(filter test_sft test_try,$(FRAMEWORK_FILES))
+frameworks-rest: FILES = $(filter-out test_live test_1f1b test_nodes test_sft test_try,$(FRAMEWORK_FILES))
 
 test-frameworks: $(FRAMEWORKS)/ready
 	@scripts/need.sh build slurm

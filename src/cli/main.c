@@ -3,16 +3,13 @@
 #include "gpu/launch_log.h"
 
 static const struct command *const commands[] = {
-    &run_command,           &measure_command,
-    &doctor_command,        &analyze_command,
-    &compare_command,       &simulate_command,
-    &plan_pipeline_command, &plan_kernels_command,
-    &calibrate_command,     &predict_command,
-    &control_sweep_command, &control_steer_command,
-    &control_train_command, &control_evaluate_command,
-    &fleet_size_command,    &fleet_allocate_command,
-    &fleet_serve_command,   &fleet_status_command,
-    &status_command,        &reset_command,
+    &run_command,           &measure_command,        &try_command,
+    &doctor_command,        &analyze_command,        &compare_command,
+    &simulate_command,      &plan_pipeline_command,  &plan_kernels_command,
+    &calibrate_command,     &predict_command,        &control_sweep_command,
+    &control_steer_command, &control_train_command,  &control_evaluate_command,
+    &fleet_size_command,    &fleet_allocate_command, &fleet_serve_command,
+    &fleet_status_command,  &status_command,         &reset_command,
     &completion_command,
 };
 

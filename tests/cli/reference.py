@@ -6,6 +6,8 @@ from pathlib import Path
 
 PAGE = Path(__file__).resolve().parents[2] / "docs/reference/json.md"
 
+USERS_KEYS = ("labels", "settings")  # whose own keys the user chooses
+
 
 def quoted(text):
     return set(re.findall(r"`(\w+)(?:\[\])?`", text))
@@ -30,7 +32,7 @@ def keys_of(value):
     if isinstance(value, list):
         return set().union(*map(keys_of, value))
     if isinstance(value, dict):
-        return set(value).union(*(keys_of(value[key]) for key in value if key != "labels"))
+        return set(value).union(*(keys_of(value[key]) for key in value if key not in USERS_KEYS))
     return set()
 
 

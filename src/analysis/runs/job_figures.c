@@ -190,7 +190,9 @@ static bool add_label(struct label *labels, int *count, const struct event *even
     if (at == LABELS_MAX || strlen(event->key) >= LABEL_KEY_SIZE)
         return false;
     struct label *label = &labels[at];
-    if (event->source != 0 && (label->fixed || strcmp(label->value, event->text) == 0))
+    /* A loss that repeats is kept, since it tells how far the job had come by then. */
+    bool repeats = strcmp(label->value, event->text) == 0 && strcmp(event->key, "loss") != 0;
+    if (event->source != 0 && (label->fixed || repeats))
         return false;
     TEXT_COPY(label->key, event->key);
     TEXT_COPY(label->value, event->text);
@@ -202,6 +204,8 @@ static bool add_label(struct label *labels, int *count, const struct event *even
 
 bool event_totals_add(struct event_totals *totals, const struct event *event)
 {
+    if (totals->on_event)
+        totals->on_event(totals->context, event);
     add_time(totals, event);
     switch (event->kind) {
     case EVENT_GPU:

@@ -87,6 +87,9 @@ struct work_total {
 
 /* The sum of a job's events. It starts zeroed. */
 struct event_totals {
+    void (*on_event)(void *context, const struct event *event); /* is shown each one; or NULL */
+    void *context;
+
     int gpus;
     char gpu[MESSAGE_SIZE];
     int ranks;

@@ -57,13 +57,14 @@ bool run_has_record(const char *folder)
 
     return folder_has(folder, RUN_FILE) || folder_has(folder, POWER_FILE) ||
            folder_has(folder, TURNS_FILE) || find_highest(folder, TASK_PREFIX, INT_MAX) >= 0 ||
+           folder_has(folder, TRIAL_FILE) || folder_has(folder, TRIAL_PREFIX "1") ||
            run_locate(folder, &unclaimed) != folder;
 }
 
 bool run_keeps_file(const char *name)
 {
     return fnmatch("@(" RUN_FILE "|" STEPS_FILE "|" POWER_FILE "|" EVENTS_FILE "|" TURNS_FILE
-                   "|" RESULTS_FILE "|" REQUESTS_FILE "|" SUMMARY_FILE
+                   "|" RESULTS_FILE "|" REQUESTS_FILE "|" SUMMARY_FILE "|" TRIAL_FILE
                    "|@(profile|plan|kernels)-+([0-9]).csv|sequence-+([0-9]).txt)",
                    name, FNM_EXTMATCH) == 0;
 }
@@ -102,7 +103,8 @@ static void add_record(struct record_list *list, const char *path)
 
 static int is_task(const struct dirent *entry)
 {
-    return number_after(entry->d_name, TASK_PREFIX) >= 0;
+    return number_after(entry->d_name, TASK_PREFIX) >= 0 ||
+           number_after(entry->d_name, TRIAL_PREFIX) >= 0;
 }
 
 static void add_attempt(struct record_list *list, const char *folder)

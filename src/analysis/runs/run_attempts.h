@@ -9,6 +9,7 @@
 
 #define ATTEMPT_PREFIX "attempt-"
 #define TASK_PREFIX "task-"
+#define TRIAL_PREFIX "trial-"
 
 /* Attempt 0 is the folder itself. There is an attempt 1 only where that held somebody's files. */
 bool run_attempt_path(const char *folder, int attempt, struct path *path, struct error *error);
@@ -28,5 +29,5 @@ bool run_keeps_file(const char *name);
  */
 const char *run_find_latest(const char *path, struct path *found, struct warnings *warnings);
 
-/* Does that for each path, and lists an attempt's tasks in its place. NULL if memory runs out. */
+/* Does that for each path, and lists an attempt's tasks or trials in its place; or gives NULL. */
 char **run_find_records(char **paths, struct arena *arena, struct warnings *warnings);

@@ -383,8 +383,8 @@ static bool read_event_lines(struct stream *stream, struct event_totals *totals,
     return false;
 }
 
-static bool read_events(const char *folder, struct event_totals *totals, struct warnings *warnings,
-                        struct error *error)
+bool run_read_events(const char *folder, struct event_totals *totals, struct warnings *warnings,
+                     struct error *error)
 {
     struct stream stream;
     struct path path;
@@ -411,7 +411,7 @@ static bool check_readings(const char *folder, struct recording *recording,
 
     if (!totals)
         return fail_memory(error);
-    if (folder_has(folder, EVENTS_FILE) && !read_events(folder, totals, &ignored, error))
+    if (folder_has(folder, EVENTS_FILE) && !run_read_events(folder, totals, &ignored, error))
         return false;
     recording->cut_short |= unwritten;
     recording->partial = unwritten || !job_is_covered(totals, recording);
@@ -484,7 +484,7 @@ bool run_read_job(const char *folder, const struct recording *recording,
         return fail_memory(error);
     for (int gpu = 0; recording->cut_short && gpu < recording->gpus.count; gpu++)
         totals->read_until_s = greater(totals->read_until_s, recording->tracks[gpu].latest_s);
-    if (!read_events(folder, totals, warnings, error) ||
+    if (!run_read_events(folder, totals, warnings, error) ||
         !power_stats_make(recording, options, arena, stats, warnings, error))
         return false;
     *job = job_figures_find(totals, recording, stats, warnings);

@@ -17,6 +17,7 @@ enum { RUN_VERSION = 1 }; /* of the whole folder */
 #define RESULTS_FILE "results.jsonl"
 #define REQUESTS_FILE "requests.csv"
 #define SUMMARY_FILE "summary.json"
+#define TRIAL_FILE "trial.json"
 
 /* Ends the name of an empty file, which stands beside a log whose last lines did not fit. */
 #define CUT_SHORT_SUFFIX ".cut"
@@ -69,6 +70,8 @@ bool run_read_steps(const char *folder, struct recording *recording, struct warn
 
 /* EVENTS_FILE has a line of JSON for each event. */
 void event_write(FILE *file, const struct event *event);
+bool run_read_events(const char *folder, struct event_totals *totals, struct warnings *warnings,
+                     struct error *error);
 
 /* Reads the events, and gives the readings' statistics and the job's figures, in the arena. */
 bool run_read_job(const char *folder, const struct recording *recording,
