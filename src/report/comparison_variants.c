@@ -1,8 +1,8 @@
 /* The report of a `try`: which variant to use, and a row for each trial. */
 #include "base/text.h"
 #include "report/comparison_parts.h"
+#include "report/shell_word.h"
 
-#define PLAIN_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%"
 #define NOTABLE_QUALITY_LOSS 0.01
 
 enum { VALUE_WIDTH = 40 };
@@ -32,46 +32,11 @@ static struct sentence name_of(const struct run_result *run)
     return trial_name(run->trial);
 }
 
-/* Whether a shell takes the word as it stands. Braces without a comma or dots in them are plain. */
-static bool is_plain(const char *word)
-{
-    const char *at = word + strspn(word, PLAIN_BYTES);
-
-    while (text_starts_with(at, TRIAL_PLACEHOLDER)) {
-        at += strlen(TRIAL_PLACEHOLDER);
-        at += strspn(at, PLAIN_BYTES);
-    }
-    return *word && !*at;
-}
-
-static void append_quoted(struct document *document, const char *word)
-{
-    document_append(document, "'");
-    while (*word) {
-        int length = 0;
-
-        while ((unsigned char)word[length] >= ' ' && word[length] != '\'')
-            length++;
-        if (length)
-            document_append(document, "%.*s", length, word);
-        else if (*word == '\'')
-            document_append(document, "'\\''");
-        else
-            document_append(document, "'$'\\%03o''", (unsigned)*word);
-        word += max_int(length, 1);
-    }
-    document_append(document, "'");
-}
-
 static void append_command(struct document *document, char *const *command)
 {
-    for (char *const *word = command; *word; word++) {
-        document_append(document, "%s", word == command ? "" : " ");
-        if (is_plain(*word))
-            document_append(document, "%s", *word);
-        else
-            append_quoted(document, *word);
-    }
+    for (char *const *word = command; *word; word++)
+        document_append(document, "%s%s", word == command ? "" : " ",
+                        shell_word(*word, &document->arena));
 }
 
 static void add_command(struct document *document, char *const *command)

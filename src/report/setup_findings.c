@@ -7,15 +7,15 @@
 
 #include <math.h>
 
+#include "analysis/compare/trial.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "report/shell_word.h"
 
 #define LEAST_BUSY_S 0.5
 #define LEAST_BOUND_SHARE 0.4 /* below it, neither unit is what the GPU waits for */
 #define LEAST_FP8_SHARE 0.5
 
-#define TRIAL_FOLDER "{trial}"
-#define PLAIN_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%"
 #define FP8_GPUS " ada hopper blackwell newer "
 #define OUTPUT_OPTIONS                                                                       \
     " --output_dir --output-dir --out_dir --out-dir --outdir --save_dir --save-dir --save"   \
@@ -84,24 +84,13 @@ static bool has_word(const json_t *command, const char *name)
     return false;
 }
 
-static void append_quoted(struct sentence *line, const char *word)
-{
-    if (*word && !word[strspn(word, PLAIN_BYTES)]) {
-        TEXT_APPEND(line->text, " %s", word);
-        return;
-    }
-    TEXT_APPEND(line->text, " '");
-    for (; *word; word++)
-        TEXT_APPEND(line->text, *word == '\'' ? "'\\'%c" : "%c", *word);
-    TEXT_APPEND(line->text, "'");
-}
-
 /*
  * Appends the job's words, so that it neither resumes from a real checkpoint nor writes over one.
  * Returns whether it was given the trial's folder.
  */
 static bool append_job(struct sentence *line, const json_t *command)
 {
+    SCRATCH(scratch);
     bool has_folder = false;
 
     for (size_t at = 0; at < json_array_size(command); at++) {
@@ -112,11 +101,11 @@ static bool append_job(struct sentence *line, const json_t *command)
         if (text_is_among(name.text, RESUMING_OPTIONS, true)) {
             at += precedes_value;
         } else if (text_is_among(name.text, OUTPUT_OPTIONS, true) && (joined || precedes_value)) {
-            TEXT_APPEND(line->text, " %s%c" TRIAL_FOLDER, name.text, joined ? '=' : ' ');
+            TEXT_APPEND(line->text, " %s%c" TRIAL_PLACEHOLDER, name.text, joined ? '=' : ' ');
             at += precedes_value;
             has_folder = true;
         } else {
-            append_quoted(line, word);
+            TEXT_APPEND(line->text, " %s", shell_word(word, &scratch));
         }
     }
     return has_folder;
@@ -140,12 +129,12 @@ static void add_trial(struct finding *finding, const struct setup *setup, struct
     TEXT_APPEND(line->text, "%s%s%s", job.text, trial.options ? " " : "",
                 trial.options ? trial.options : "");
     if (!has_folder && setup->takes_options)
-        TEXT_APPEND(line->text, " --output_dir " TRIAL_FOLDER);
+        TEXT_APPEND(line->text, " --output_dir " TRIAL_PLACEHOLDER);
     TEXT_APPEND(finding->advice.text, " To measure it");
     if (trial.switched_by)
         TEXT_APPEND(finding->advice.text, ", do so only if $%s is 1", trial.switched_by);
     if (!has_folder && !setup->takes_options)
-        TEXT_APPEND(finding->advice.text, ", with any checkpoints in " TRIAL_FOLDER);
+        TEXT_APPEND(finding->advice.text, ", with any checkpoints in " TRIAL_PLACEHOLDER);
     TEXT_APPEND(finding->advice.text, ":");
 }
 

@@ -16,6 +16,7 @@ from wattshed import sim
 
 options = dict(word.partition("=")[::2] for word in sys.argv[1:])
 mode, batch = options.get("mode"), int(options.get("batch", 1))
+assert os.path.isdir(os.environ["WATTSHED_TRIAL"]), "the trainers' hooks need this folder"
 
 if "stubborn" in options:
     # One child leaves the session and is orphaned. Both ignore SIGTERM.

@@ -1,12 +1,29 @@
 """`wattshed try` on the real Trainer."""
 
+import os
 import sys
+from pathlib import Path
 
 from cli.harness import ROOT, Case
+from frameworks import wasteful_job
 from frameworks.launching import ENV, FAILURES, WATTSHED
+from frameworks.mark_log import Notes, record
+
+
+def save_in_a_trial(train):
+    os.environ["WATTSHED_TRIAL"] = str(Path("trial").resolve())
+    wasteful_job.stall = lambda *_: None
+    Notes()
+    train()
+    return {path.parts[0] for path in Path().rglob("*") if path.is_file()}
 
 
 class Trainer(Case):
+    def test_a_trial_saves_in_its_own_folder_although_the_script_names_another(self):
+        for train in wasteful_job.trainer, wasteful_job.lightning:
+            with self.subTest(train.__name__):
+                self.assertEqual(record(save_in_a_trial, train, hooked=False).result, {"trial"})
+
     def test_the_cheapest_of_six_variants_is_chosen(self):
         server = (
             WATTSHED,
