@@ -103,13 +103,18 @@ if(NOT WATTSHED_SANITIZE)
   add_computing_test(layers layers ${unittest} layers.test_layers)
 endif()
 
-foreach(suite pipeline hardware logs steering kernels fleet)
-  add_computing_test(accept_${suite} accept
-                     ${Python3_EXECUTABLE} ${shared}/accept/accept ${suite} --binary $<TARGET_FILE:wattshed>)
+function(add_acceptance_test name suite)
+  add_computing_test(accept_${name} accept
+                     ${Python3_EXECUTABLE} ${shared}/accept/accept ${suite} --binary $<TARGET_FILE:wattshed> ${ARGN})
   if(NOT EXISTS ${shared}/accept/accept)
-    set_tests_properties(accept_${suite} PROPERTIES DISABLED ON)
+    set_tests_properties(accept_${name} PROPERTIES DISABLED ON)
   endif()
+endfunction()
+
+foreach(suite pipeline hardware logs steering kernels fleet)
+  add_acceptance_test(${suite} ${suite})
 endforeach()
+add_acceptance_test(steering_70b steering --data ${shared}/data/70b)
 
 # Every build compiles the fuzz targets, and one with libFuzzer makes programs of them.
 file(GLOB sources CONFIGURE_DEPENDS fuzz/*.c)

@@ -5,18 +5,20 @@
 #include <string.h>
 
 #include "policy/budget/steerer.h"
+#include "support/draw.h"
 
 enum { SETTINGS = 6, READINGS = 20, TURN_S = 10, SEEDS = 10 };
 
-/* Readings are normal around a setting's power. */
+/* Readings are normal around a setting's power, but for spikes that break any budget. */
 struct job {
     double power_w[SETTINGS], rate[SETTINGS];
     double noise_w;
+    double spike_shares[SETTINGS];
 };
 
 static const struct choices choices = {SETTINGS, {1, 2, 4, 8, 16, 32}};
 static const struct job usual = {
-    {400, 440, 480, 520, 560, 600}, {100, 190, 340, 560, 800, 1000}, 15};
+    {400, 440, 480, 520, 560, 600}, {100, 190, 340, 560, 800, 1000}, 15, {0}};
 
 static struct steerer steerer;
 static struct random generator;
@@ -46,8 +48,11 @@ static struct totals run(const struct job *job, int turns, double budget_w)
         struct turn turn = {choices.values[at], TURN_S, TURN_S * job->rate[at], power_w,
                             READINGS,           false};
 
-        for (int i = 0; i < READINGS; i++)
+        for (int i = 0; i < READINGS; i++) {
             power_w[i] = job->power_w[at] + job->noise_w * random_normal(&generator);
+            if (job->spike_shares[at] > 0 && random_uniform(&generator) < job->spike_shares[at])
+                power_w[i] = greater(power_w[i], steerer.allowance.terms.budget_w + 1);
+        }
         totals.rate += job->rate[at] / turns;
         totals.mean_w += turn_mean_w(&turn) / turns;
         totals.shares[at]++;
@@ -73,14 +78,20 @@ static double best_rate(const struct setting_estimate *estimates, int count, dou
     return best;
 }
 
+static double true_risk(const struct job *job, int setting, double budget_w)
+{
+    double tail = erfc((budget_w - job->power_w[setting]) / job->noise_w / M_SQRT2) / 2;
+
+    return tail + (1 - tail) * job->spike_shares[setting];
+}
+
 static double oracle_rate(const struct job *job, double budget_w)
 {
     struct setting_estimate truth[SETTINGS];
 
     for (int i = 0; i < SETTINGS; i++)
-        truth[i] = (struct setting_estimate){
-            job->rate[i], erfc((budget_w - job->power_w[i]) / job->noise_w / M_SQRT2) / 2,
-            .power_w = 0};
+        truth[i] =
+            (struct setting_estimate){job->rate[i], true_risk(job, i, budget_w), .power_w = 0};
     return best_rate(truth, SETTINGS, 0.01);
 }
 
@@ -117,6 +128,75 @@ TEST(at_any_budget_it_keeps_the_allowance_and_nears_the_oracle)
             tally_add(&share, totals.rate / oracle_rate(&usual, budget_w));
         }
         assert_between(share.mean, 0.94, 1.01);
+    }
+}
+
+/* Throughput levels off, and may then fall. Spikes use up to 90% of the allowance of 1%. */
+static struct job draw_job(struct random *random)
+{
+    double half_at = draw_log_between(random, 1, 64), fall = draw_between(random, -0.5, 0.5);
+    double spread = draw_log_between(random, 0.1, 1), spikes = draw_between(random, 0.006, 0.009);
+    struct job job = {.noise_w = draw_log_between(random, 5, 25)};
+
+    for (int i = 0; i < SETTINGS; i++) {
+        double load = choices.values[i] / (choices.values[i] + half_at),
+               place = i / (SETTINGS - 1.0);
+
+        job.rate[i] = 1000 * load * (1 - greater(fall, 0) * square(square(place)));
+        job.power_w[i] = 400 * (1 + spread * place);
+        job.spike_shares[i] = spikes * (i ? draw_between(random, 0.7, 1) : 0.3);
+    }
+    return job;
+}
+
+static double best_fixed_rate(const struct job *job, double budget_w)
+{
+    double best = 0;
+
+    for (int i = 0; i < SETTINGS; i++)
+        if (true_risk(job, i, budget_w) <= 0.01)
+            best = greater(best, job->rate[i]);
+    return best;
+}
+
+TEST(it_is_never_much_worse_than_the_best_fixed_setting)
+{
+    enum { JOBS = 40, RUNS = 3, TURNS = 720 };
+    struct tally all_shares = {0}, all_over = {0};
+
+    for (int number = 0; number < JOBS; number++) {
+        struct random random = random_stream(number, 1);
+        struct job job = draw_job(&random);
+        double budget_w = job.power_w[random_below(&random, SETTINGS)] +
+                          job.noise_w * draw_between(&random, 3, 5);
+        struct tally share = {0};
+
+        for (int seed = RUNS * number; seed < RUNS * (number + 1); seed++) {
+            start((struct terms){budget_w, 0.01, 0}, NULL, seed);
+            struct totals totals = run(&job, TURNS, NAN);
+            assert_between(totals.over, 0, 0.0105);
+            tally_add(&all_over, totals.over);
+            tally_add(&share, totals.rate / best_fixed_rate(&job, budget_w));
+        }
+        set_case("job %d", number);
+        assert_between(share.mean, 0.85, INFINITY);
+        tally_add(&all_shares, lesser(share.mean, 1));
+    }
+    set_case("all jobs");
+    assert_between(all_shares.mean, 0.98, 1);
+    assert_between(all_over.mean, 0, 0.01);
+}
+
+TEST(with_no_violations_allowed_it_still_finds_the_fastest_safe_setting)
+{
+    for (int seed = 0; seed < SEEDS; seed++) {
+        struct job steady = usual;
+
+        steady.noise_w = 3;
+        start((struct terms){550, 0, 0}, NULL, seed);
+        struct totals totals = run(&steady, 300, NAN);
+        assert_near(totals.over, 0, 0);
+        assert_between(totals.shares[3], 0.95, 1);
     }
 }
 
@@ -296,6 +376,8 @@ TEST(the_guard_stops_a_reckless_policy_before_the_allowance_is_spent)
 
 RUN_TESTS(T(a_blend_is_as_good_as_the_best_pair),
           T(at_any_budget_it_keeps_the_allowance_and_nears_the_oracle),
+          T(it_is_never_much_worse_than_the_best_fixed_setting),
+          T(with_no_violations_allowed_it_still_finds_the_fastest_safe_setting),
           T(a_short_run_is_seldom_beyond_its_allowance), T(more_is_not_taken_to_be_faster),
           T(it_follows_power_that_jumps_or_creeps_either_way),
           T(it_says_when_nothing_fits_and_stays_low_until_something_does),

@@ -7,7 +7,7 @@
 #define OPTIMISM 0.8   /* in the root of a count, whose deviation is a half */
 
 /* Readings are taken to have an exponential tail, which counts as so many readings. */
-#define TAIL_LEVELS 30
+#define TAIL_LEVELS 60
 #define LEAST_EXCESS 0.003 /* of the budget */
 
 enum { TURN_LEVELS_MAX = ARM_LEVELS / 4, INHERITED_LEVELS = 128 };
@@ -116,6 +116,8 @@ struct risk arm_risk(struct arm *arm, double budget_w)
 enum { STALE_TURNS = 32 };
 
 #define RATE_NOISE_TURNS 16
+#define USUAL_RATE_TURNS 256
+#define CAUTION 0.1           /* the share of the cautious risk that an optimistic one includes */
 #define DRIFT_PER_TURN 0.0004 /* by which an unused setting may have become faster */
 
 /* From one setting to the next, before it has been tried. */
@@ -124,7 +126,8 @@ enum { STALE_TURNS = 32 };
 #define ASSUMED_GROWTH 1.08
 #define FIRST_GROWTH 1.03 /* above the only one that has been tried, so that learning can start */
 #define MOST_GROWTH 1.2
-enum { REACH = 2 };
+#define OPTIMISTIC_GROWTH 0.3 /* as a share of that expected, since power levels off */
+enum { REACH = 2, TREND_STEPS = 3 };
 
 /* How far a turn's power is from the setting's usual, in deviations. */
 static double find_surprise(const struct arm *arm, double ratio)
@@ -180,6 +183,8 @@ void setting_stats_learn(struct setting_stats *stats, int setting, const struct 
         stats->rate_noise += (miss - stats->rate_noise) / RATE_NOISE_TURNS;
     }
     arm_learn(arm, turn, window_s, ++stats->turns);
+    stats->usual_rate += (turn->tokens / turn->seconds - stats->usual_rate) /
+                         lesser((double)stats->turns, USUAL_RATE_TURNS);
 }
 
 /* The nearest tried setting from `from` on in a direction, or -1. */
@@ -191,14 +196,23 @@ static int find_tried(const struct setting_stats *stats, int from, int direction
     return -1;
 }
 
-/* The factor on power for each step from one tried setting to another; either may be -1. */
+/* The factor on power for each step from one tried setting to another, if there are two. */
 static double find_growth(const struct setting_stats *stats, int low, int high)
 {
-    if (low < 0 || high < 0 || stats->arms[low].mean_w.mean <= 0)
+    if (low < 0 || high <= low || stats->arms[low].mean_w.mean <= 0)
         return ASSUMED_GROWTH;
     return clamp(
         pow(stats->arms[high].mean_w.mean / stats->arms[low].mean_w.mean, 1.0 / (high - low)), 1,
         MOST_GROWTH);
+}
+
+/* Growth over one step is mostly noise, and that over all of them misses where power levels off. */
+static double find_growth_above(const struct setting_stats *stats, int highest)
+{
+    int lowest = find_tried(stats, 0, 1);
+    int near = max_int(find_tried(stats, highest - TREND_STEPS, -1), lowest);
+
+    return lesser(find_growth(stats, lowest, highest), find_growth(stats, near, highest));
 }
 
 static struct setting_estimate estimate_tried(struct setting_stats *stats, struct arm *arm,
@@ -218,32 +232,40 @@ static struct setting_estimate estimate_untried(struct setting_stats *stats, int
 {
     int low = find_tried(stats, setting, -1), high = find_tried(stats, setting, 1);
     int like = low >= 0 && (high < 0 || setting - low <= high - setting) ? low : max_int(high, 0);
-    double growth = high < 0  ? find_growth(stats, find_tried(stats, low - 1, -1), low)
-                    : low < 0 ? ASSUMED_GROWTH
-                              : find_growth(stats, low, high);
-    bool is_first = setting == 1 && high < 0;
-    double factor = is_first ? FIRST_GROWTH : pow(growth, setting - like);
     struct arm *arm = &stats->arms[like];
-    struct risk risk = arm_risk(arm, budget_w / factor);
-    struct setting_estimate estimate = {
-        .risk = risk.seen, .power_w = factor * arm->mean_w.mean, .cautious_risk = risk.cautious};
 
-    if (high >= 0)
-        estimate.rate = arm_rate(&stats->arms[high]) * OPTIMISTIC_GAIN *
-                        pow(OPTIMISTIC_SPEEDUP, setting + 1 - high);
-    else
-        estimate.rate =
-            setting - low > REACH ? NAN : arm_rate(arm) * pow(OPTIMISTIC_SPEEDUP, setting - low);
-    return estimate;
+    if (high < 0 && setting - low > REACH)
+        return (struct setting_estimate){NAN, 1, INFINITY, 1};
+
+    double growth = high < 0 ? find_growth_above(stats, low) : find_growth(stats, low, high);
+    double factor = setting == 1 && high < 0 ? FIRST_GROWTH : pow(growth, setting - like);
+    double hoped = lesser(factor, pow(factor, OPTIMISTIC_GROWTH));
+    double rate = high < 0 ? arm_rate(arm) * pow(OPTIMISTIC_SPEEDUP, setting - low)
+                           : arm_rate(&stats->arms[high]) * OPTIMISTIC_GAIN *
+                                 pow(OPTIMISTIC_SPEEDUP, setting + 1 - high);
+    double risk = arm_risk(arm, budget_w / hoped).lower_bound;
+
+    return (struct setting_estimate){rate, risk, factor * arm->mean_w.mean,
+                                     arm_risk(arm, budget_w / factor).cautious};
 }
 
+/* A few unlucky turns must not make a setting look more dangerous than a higher one. */
 void setting_stats_estimate(struct setting_stats *stats, double budget_w,
                             struct setting_estimate *estimates)
 {
-    for (int i = 0; i < stats->count; i++)
-        estimates[i] = arm_is_tried(&stats->arms[i])
-                           ? estimate_tried(stats, &stats->arms[i], budget_w)
-                           : estimate_untried(stats, i, budget_w);
+    double risk_above = 1;
+
+    for (int i = stats->count - 1; i >= 0; i--) {
+        struct arm *arm = &stats->arms[i];
+        struct setting_estimate estimate = arm_is_tried(arm) ? estimate_tried(stats, arm, budget_w)
+                                                             : estimate_untried(stats, i, budget_w);
+
+        estimate.cautious_risk = lesser(estimate.cautious_risk, risk_above);
+        estimate.risk += CAUTION * estimate.cautious_risk;
+        if (arm_is_tried(arm))
+            risk_above = estimate.cautious_risk;
+        estimates[i] = estimate;
+    }
 }
 
 /*

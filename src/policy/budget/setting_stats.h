@@ -64,6 +64,7 @@ struct setting_stats {
     int count;
     struct arm arms[SETTINGS_MAX];
     long turns;
+    double usual_rate; /* of the latest few hundred turns, at whatever settings */
     double rate_noise; /* the mean square of a turn's relative error */
     struct shift_test rise, fall;
 };
@@ -73,7 +74,7 @@ void setting_stats_learn(struct setting_stats *stats, int setting, const struct 
 
 /* An optimistic estimate of a setting. */
 struct setting_estimate {
-    double rate; /* NAN for one that is too far from any that has been tried */
+    double rate; /* NAN for one that may not be chosen */
     double risk;
     double power_w;
     double cautious_risk; /* which is not optimistic */

@@ -1,14 +1,15 @@
 /*
- * The default policy is an optimistic bandit under a constraint. Before each turn it works out the
- * share of readings that it can afford to have over budget, and shares its time between the two
- * settings that make the most tokens at that share. Settings are estimated optimistically, so they
- * get tried, and what that costs comes out of the share for later turns. Lower and long-unused
- * settings are tried too, since more is not always faster. Allowance that has been saved, less a
- * reserve, is spread over 40% of the run so far. The run may end after any turn, so a setting is
- * passed over if a turn at it could well cost more than has been saved.
+ * The default policy is an optimistic bandit under a constraint. A setting's risk is the share of
+ * its readings that exceed the budget. Each turn goes to the setting whose rate is highest after
+ * paying a price for that risk. The price falls as allowance is saved and rises as it is spent, so
+ * savings settle wherever the run breaks even: high if the next faster setting gains little, and
+ * low if the next safer one loses much. Settings are estimated optimistically, so they get tried.
+ * Lower and long-unused settings are tried too, since more is not always faster.
  *
- * A setting is seen as its rate against its risk of exceeding the budget, since violations are what
- * is limited.
+ * The run may end after any turn, so a setting is passed over if a turn at it could well cost more
+ * than has been saved. One that seems to fit the budget is exempt. Its violations come at random
+ * and it repays them by itself, whereas a job that has spikes at every setting would have to run
+ * very slowly to avoid them.
  */
 #include "policy/budget/steerer.h"
 
@@ -87,17 +88,22 @@ static void diagnose(struct setting_stats *stats, const struct choices *choices,
     }
 }
 
-/* Nobody knows when the run will end, so what is saved is spent over a share of its length. */
-#define SPEND_OVER 0.4
-#define REPAY_OVER 0.1
-#define LEAST_SPEND_TURNS 30
-#define LEAST_REPAY_TURNS 15
-#define RESERVE 0.9 /* in roots of the violations allowed so far */
-#define RESERVE_SLACK 0.6
+/* Prices are in units of the job's usual rate, for a risk equal to the allowed share. */
+#define USUAL_PRICE 0.6 /* with nothing to spare */
+#define MOST_PRICE 30
+#define LEAST_PRICED_SHARE 1e-4
 
-#define OVERSPEND_CHANCE 0.04 /* of a turn, beyond that of the safest setting */
+/* In deviations of the count of violations, had the run kept exactly to the allowed share. */
+#define RESERVE 0.3
+#define PRICE_SCALE 0.4 /* the savings that lower the price by a factor of e */
+#define PATIENCE 0.5    /* how far into the reserve a setting keeps the benefit of the doubt */
+
+#define GRACE 2 /* readings, since a debt of so few says nothing about a setting */
+
+#define OVERSPEND_CHANCE 0.02 /* of a turn, beyond that of the safest setting */
 #define TRAINED_OVERSPEND_CHANCE 0.003
-#define SLOW_SHARE 0.6 /* of the best rate, below which a setting is not worth optimism */
+#define MODEST_RISK 8 /* times the allowed share */
+#define HOPELESS_RISK 0.5
 
 #define GOVERNED_RISK 0.1 /* up to which the governor is left to prevent violations */
 #define WINDOW_GAIN 3     /* how quickly room in a long window is used */
@@ -137,39 +143,23 @@ static double find_room_w(const struct steerer *steerer)
     return greater(budget_w + spare_w * (spare_w > 0 ? lesser(turns, WINDOW_GAIN) : turns), 1e-9);
 }
 
-static double find_affordable_risk(const struct steerer *steerer, double reserve)
+/* The allowance that is left beyond the reserve, in deviations. */
+static double find_spare(const struct allowance *allowance)
 {
-    const struct allowance *allowance = &steerer->allowance;
-    double allowed = allowance->terms.violations, left = allowance_left(allowance);
-    double spare = left - reserve * sqrt(allowed * allowance->judged);
-    double horizon =
-        spare < 0
-            ? greater(REPAY_OVER * allowance->judged, LEAST_REPAY_TURNS * steerer->turn_readings)
-            : greater(SPEND_OVER * allowance->judged, LEAST_SPEND_TURNS * steerer->turn_readings);
+    double allowed = allowance->terms.violations * allowance->judged;
 
-    return greater(allowed + spare / horizon, 0);
+    return (allowance_left(allowance) + GRACE - RESERVE * sqrt(allowed)) /
+           sqrt(allowed + square(GRACE));
 }
 
-/*
- * Spare allowance buys few tokens at a riskier setting, and a debt costs many at a safer one. So
- * the reserve may vary a little either way, where that lets the job stay at one setting.
- */
-static int choose_by_blend(struct steerer *steerer, const struct setting_estimate *estimates)
+/* The rate that a whole unit of risk must buy. If it buys less than the job makes, it is saved. */
+static double find_price(const struct steerer *steerer)
 {
-    struct blend blend =
-        blend_find(estimates, steerer->choices.count, find_affordable_risk(steerer, RESERVE));
+    const struct allowance *allowance = &steerer->allowance;
+    double price = lesser(USUAL_PRICE * exp(-find_spare(allowance) / PRICE_SCALE), MOST_PRICE);
 
-    if (estimates[blend.risky].risk <= find_affordable_risk(steerer, RESERVE - RESERVE_SLACK))
-        blend = (struct blend){.safe = blend.risky, .risky = blend.risky};
-    else if (estimates[blend.safe].risk >= find_affordable_risk(steerer, RESERVE + RESERVE_SLACK))
-        blend.risky_share = 0;
-
-    steerer->risky_lead_s += (steerer->risky - steerer->risky_share) * steerer->turn_s;
-    if (blend.risky_share == 0)
-        steerer->risky_lead_s = 0;
-    steerer->risky_share = blend.risky_share;
-    steerer->risky = steerer->risky_lead_s + (0.5 - blend.risky_share) * steerer->turn_s < 0;
-    return steerer->risky ? blend.risky : blend.safe;
+    return steerer->setting_stats.usual_rate *
+           greater(price / greater(allowance->terms.violations, LEAST_PRICED_SHARE), 1);
 }
 
 static struct terms find_tolerance(const struct steerer *steerer)
@@ -220,48 +210,47 @@ static int choose_without_fit(struct steerer *steerer, const struct setting_esti
                                                   : find_closest(steerer);
 }
 
-/* A setting is estimated optimistically only while the allowance could pay for being wrong. */
-static void limit_optimism(struct steerer *steerer, int setting, double room_w,
-                           struct setting_estimate *estimate)
+/* Whether a setting has had readings enough to expect a violation at the allowed share. */
+static bool is_known(const struct steerer *steerer, int setting)
 {
-    struct arm *arm = &steerer->setting_stats.arms[setting];
-
-    if (steerer->governed && (!arm_is_tried(arm) || arm_may_fit(arm, find_tolerance(steerer))))
-        estimate->risk = 0;
-    else if (arm_is_tried(arm) && arm_risk(arm, room_w).seen * steerer->turn_readings >
-                                      allowance_left(&steerer->allowance))
-        estimate->risk = arm_risk(arm, room_w).seen;
+    return (double)steerer->setting_stats.arms[setting].levels *
+               steerer->allowance.terms.violations >=
+           1;
 }
 
-/* To learn that a slow setting is no safer than a fast one that fits would cost many tokens. */
-static void doubt_slow_settings(const struct steerer *steerer, struct setting_estimate *estimates)
+static bool seems_to_fit(struct steerer *steerer, int setting, double room_w)
 {
-    double best_rate = 0;
+    struct terms terms = steerer->allowance.terms;
+
+    terms.budget_w = room_w;
+    return is_known(steerer, setting) && arm_may_fit(&steerer->setting_stats.arms[setting], terms);
+}
+
+/*
+ * To learn that a slower setting is no safer than one that fits would cost many tokens, so those
+ * get no optimism. Once savings run low, the faster one loses the benefit of the doubt.
+ */
+static void doubt_slower_settings(struct steerer *steerer, double room_w,
+                                  struct setting_estimate *estimates)
+{
+    double allowed = steerer->allowance.terms.violations, best_rate = 0;
+    bool is_patient = find_spare(&steerer->allowance) >= -PATIENCE;
 
     for (int i = 0; i < steerer->choices.count; i++)
-        if (arm_is_tried(&steerer->setting_stats.arms[i]) &&
-            estimates[i].risk <= steerer->allowance.terms.violations)
+        if (seems_to_fit(steerer, i, room_w) &&
+            (is_patient || estimates[i].cautious_risk <= allowed))
             best_rate = greater(best_rate, estimates[i].rate);
-    for (int i = 0; i < steerer->choices.count && !steerer->governed; i++)
-        if (estimates[i].rate < SLOW_SHARE * best_rate)
+    for (int i = 0; i < steerer->choices.count; i++)
+        if (estimates[i].rate < best_rate)
             estimates[i].risk = greater(estimates[i].risk, estimates[i].cautious_risk);
 }
 
-/* One unlucky turn must not rule out the setting below one that is overspending. */
-static void keep_lower_setting_open(const struct steerer *steerer, int now,
-                                    struct setting_estimate *estimates)
-{
-    if (now > 0 && allowance_left(&steerer->allowance) < 0 &&
-        steerer->setting_stats.arms[now - 1].mean_w.count < CONFIRMING_TURNS)
-        estimates[now - 1].risk = lesser(estimates[now - 1].risk, estimates[now].risk / 2);
-}
-
-/* Whether the next turn would leave the run in debt, if its violations are a Poisson count. */
-static double find_overspend_chance(const struct steerer *steerer, double risk)
+/* Whether the next turn would overdraw the allowance and `credit`, as a Poisson count. */
+static double find_overspend_chance(const struct steerer *steerer, double risk, double credit)
 {
     const struct allowance *allowance = &steerer->allowance;
     double readings = steerer->turn_readings, expected = risk * readings;
-    double left = allowance_left(allowance) + allowance->terms.violations * readings;
+    double left = allowance_left(allowance) + allowance->terms.violations * readings + credit;
     double log_chance = -expected, within = exp(log_chance);
 
     if (left >= readings)
@@ -273,27 +262,68 @@ static double find_overspend_chance(const struct steerer *steerer, double risk)
     return 1 - within;
 }
 
-/* Gives the wanted setting if the allowance should cover it, and otherwise the fastest that it
- * should. */
-static int keep_within_savings(const struct steerer *steerer,
-                               const struct setting_estimate *estimates, int wanted)
+/*
+ * A job with spikes at every setting saves too slowly to pay for trying the next, so it may borrow
+ * a little to try one of modest risk. The cost of a riskier try is a guess, and must be saved
+ * twice.
+ */
+static double find_credit(const struct steerer *steerer, int setting, double risk)
 {
-    double least_risk = 1, best_rate = 0;
-    int best = wanted;
+    if (is_known(steerer, setting))
+        return 0;
+    if (risk > MODEST_RISK * steerer->allowance.terms.violations)
+        return -risk * steerer->turn_readings;
+    return lesser(steerer->allowance.over / 2, GRACE);
+}
+
+/*
+ * Rules out each setting whose next turn could well cost more than has been saved. If all are far
+ * over the budget, their risks no longer tell them apart, and only the lowest is left.
+ */
+static void keep_within_savings(struct steerer *steerer, double room_w,
+                                struct setting_estimate *estimates)
+{
+    double least_risk = 1;
 
     for (int i = 0; i < steerer->choices.count; i++)
         least_risk = lesser(least_risk, estimates[i].cautious_risk);
 
-    double most = OVERSPEND_CHANCE + find_overspend_chance(steerer, least_risk);
-    if (steerer->governed ||
-        find_overspend_chance(steerer, estimates[wanted].cautious_risk) <= most)
-        return wanted;
+    if (least_risk > HOPELESS_RISK) {
+        for (int i = 1; i < steerer->choices.count; i++)
+            estimates[i].rate = NAN;
+        return;
+    }
+
+    double most = OVERSPEND_CHANCE + find_overspend_chance(steerer, least_risk, 0);
     for (int i = 0; i < steerer->choices.count; i++)
-        if (estimates[i].rate > best_rate &&
-            find_overspend_chance(steerer, estimates[i].cautious_risk) <= most) {
+        if (!isnan(estimates[i].rate) && !seems_to_fit(steerer, i, room_w) &&
+            find_overspend_chance(steerer, estimates[i].cautious_risk,
+                                  find_credit(steerer, i, estimates[i].cautious_risk)) > most)
+            estimates[i].rate = NAN;
+}
+
+/* The governor prevents the violations of any setting that is not far over the budget. */
+static void rely_on_governor(struct steerer *steerer, struct setting_estimate *estimates)
+{
+    struct arm *arms = steerer->setting_stats.arms;
+
+    for (int i = 0; i < steerer->choices.count; i++)
+        if (!arm_is_tried(&arms[i]) || arm_may_fit(&arms[i], find_tolerance(steerer)))
+            estimates[i].risk = 0;
+}
+
+static int choose_by_price(const struct steerer *steerer, const struct setting_estimate *estimates)
+{
+    double price = find_price(steerer), best_worth = -INFINITY;
+    int best = 0;
+
+    for (int i = 0; i < steerer->choices.count; i++) {
+        double worth = estimates[i].rate - price * estimates[i].risk;
+        if (worth > best_worth) {
             best = i;
-            best_rate = estimates[i].rate;
+            best_worth = worth;
         }
+    }
     return best;
 }
 
@@ -312,11 +342,13 @@ static int choose(struct steerer *steerer, int latest)
     if (steerer->governed && diagnosis->overloaded >= 0 &&
         !arm_is_proven(&steerer->setting_stats.arms[last]))
         return last;
-    for (int i = 0; i <= last; i++)
-        limit_optimism(steerer, i, room_w, &estimates[i]);
-    doubt_slow_settings(steerer, estimates);
-    keep_lower_setting_open(steerer, latest, estimates);
-    return keep_within_savings(steerer, estimates, choose_by_blend(steerer, estimates));
+    if (steerer->governed) {
+        rely_on_governor(steerer, estimates);
+    } else {
+        doubt_slower_settings(steerer, room_w, estimates);
+        keep_within_savings(steerer, room_w, estimates);
+    }
+    return choose_by_price(steerer, estimates);
 }
 
 /* A trained policy's choice stands only if what is left of the allowance would cover it. */
@@ -325,7 +357,7 @@ static bool may_risk(struct steerer *steerer, int setting)
     struct arm *arm = &steerer->setting_stats.arms[setting];
     double risk = arm_is_tried(arm) ? arm_risk(arm, find_room_w(steerer)).cautious : 1;
 
-    return find_overspend_chance(steerer, risk) <= TRAINED_OVERSPEND_CHANCE;
+    return find_overspend_chance(steerer, risk, 0) <= TRAINED_OVERSPEND_CHANCE;
 }
 
 static bool check_turn(const struct steerer *steerer, const struct turn *turn, struct error *error)

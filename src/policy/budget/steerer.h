@@ -32,8 +32,6 @@ struct steerer {
     long overridden; /* choices of the trained policy */
 
     double turn_s, turn_readings; /* of the latest */
-    double risky_share, risky_lead_s;
-    bool risky;
 };
 
 /* The first setting is the lowest. A policy must outlive the steerer. */
