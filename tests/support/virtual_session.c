@@ -1,6 +1,7 @@
 #include "support/virtual_session.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/text.h"
 
@@ -10,6 +11,23 @@
 static void keep_quiet(const char *warning)
 {
     (void)warning;
+}
+
+/* Asking forks, which is slow under sanitizers, so the answer for an ordinary machine is kept. */
+static bool list_gpus(const struct sim_world *world, struct visible_gpus *gpus, struct error *error)
+{
+    static struct visible_gpus kept;
+    bool is_ordinary = world->fault_count == 0 && !getenv("CUDA_VISIBLE_DEVICES");
+
+    if (is_ordinary && kept.count > 0 && kept.count == world->gpu_count) {
+        *gpus = kept;
+        return true;
+    }
+    if (!visible_gpus_take(60, gpus, error))
+        return false;
+    if (is_ordinary)
+        kept = *gpus;
+    return true;
 }
 
 struct virtual_session *virtual_open(struct sim_world *world, struct session_options options)
@@ -31,7 +49,7 @@ struct virtual_session *virtual_open(struct sim_world *world, struct session_opt
     run.session.options = options;
     run.session.role.first = true;
     folder_remove(run.folder.text);
-    if (!visible_gpus_take(60, &gpus, &error)) {
+    if (!list_gpus(world, &gpus, &error)) {
         assert_ok(options.energy, &error); /* whose ranks name their GPUs */
         gpus.count = 0;
     }
