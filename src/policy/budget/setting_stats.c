@@ -199,7 +199,7 @@ static int find_tried(const struct setting_stats *stats, int from, int direction
 /* The factor on power for each step from one tried setting to another, if there are two. */
 static double find_growth(const struct setting_stats *stats, int low, int high)
 {
-    if (low < 0 || high <= low || stats->arms[low].mean_w.mean <= 0)
+    if (low < 0 || high < 0 || high == low || stats->arms[low].mean_w.mean <= 0)
         return ASSUMED_GROWTH;
     return clamp(
         pow(stats->arms[high].mean_w.mean / stats->arms[low].mean_w.mean, 1.0 / (high - low)), 1,
