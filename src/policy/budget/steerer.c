@@ -213,9 +213,9 @@ static int choose_without_fit(struct steerer *steerer, const struct setting_esti
 /* Whether a setting has had readings enough to expect a violation at the allowed share. */
 static bool is_known(const struct steerer *steerer, int setting)
 {
-    return (double)steerer->setting_stats.arms[setting].levels *
-               steerer->allowance.terms.violations >=
-           1;
+    double readings = (double)steerer->setting_stats.arms[setting].levels;
+
+    return readings * steerer->allowance.terms.violations >= 1;
 }
 
 static bool seems_to_fit(struct steerer *steerer, int setting, double room_w)
@@ -264,8 +264,7 @@ static double find_overspend_chance(const struct steerer *steerer, double risk, 
 
 /*
  * A job with spikes at every setting saves too slowly to pay for trying the next, so it may borrow
- * a little to try one of modest risk. The cost of a riskier try is a guess, and must be saved
- * twice.
+ * a little to try one of modest risk. A riskier try must be saved for twice over.
  */
 static double find_credit(const struct steerer *steerer, int setting, double risk)
 {
