@@ -4,6 +4,7 @@ BUILD ?= build
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 PYTHON ?= python3
+UNIT_TESTS ?= ON
 FUZZ_SECONDS ?= 60
 PREFIX ?= /usr/local
 PACKAGE ?= .
@@ -32,7 +33,8 @@ programs:
 
 tests:
 	@scripts/need.sh build test nats
-	@$(MAKE) --no-print-directory programs CMAKE_FLAGS="$(CMAKE_FLAGS) -DWATTSHED_TESTS=ON"
+	@$(MAKE) --no-print-directory programs \
+		CMAKE_FLAGS="$(CMAKE_FLAGS) -DWATTSHED_TESTS=ON -DWATTSHED_UNIT_TESTS=$(UNIT_TESTS)"
 
 install: programs
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
@@ -106,7 +108,8 @@ test-pages: tests
 fuzz:
 	@scripts/need.sh build test fuzz
 	@cmake -S . -B build-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DWATTSHED_TESTS=ON \
-		-DWATTSHED_SANITIZE=address,undefined,fuzzer-no-link -DFUZZ_SECONDS=$(FUZZ_SECONDS) >/dev/null
+		-DCMAKE_RULE_MESSAGES=OFF -DWATTSHED_SANITIZE=address,undefined,fuzzer-no-link \
+		-DFUZZ_SECONDS=$(FUZZ_SECONDS) >/dev/null
 	@cmake --build build-fuzz --target fuzzers --parallel $(JOBS) -- --no-print-directory
 	cd build-fuzz && ctest --output-on-failure --parallel $(JOBS) -L fuzz $(CTEST_FLAGS)
 

@@ -35,6 +35,9 @@ foreach(source IN LISTS sources)
   add_computing_test(${name} c $<TARGET_FILE:${name}>)
 endforeach()
 
+# The longest start first, so that none is left running alone at the end.
+set_tests_properties(test_guard test_loops test_saving test_session test_stragglers PROPERTIES COST 100)
+
 target_compile_definitions(test_daemon_samples PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/compatibility")
 target_compile_definitions(test_site_terms PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/compatibility")
 target_compile_definitions(test_document PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/compatibility")
@@ -135,5 +138,16 @@ if(WATTSHED_SANITIZE MATCHES fuzzer)
     add_test(NAME fuzz_${name} COMMAND fuzz-${name} -max_total_time=${FUZZ_SECONDS} -seed=1 -max_len=4096
              -timeout=10 corpus/${name} ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/${name})
     set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz)
+  endforeach()
+endif()
+
+# What is left out stays in compile_commands.json, so it is still linted.
+if(NOT WATTSHED_UNIT_TESTS)
+  get_directory_property(targets BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(libraries ${target} LINK_LIBRARIES)
+    if(target MATCHES "^(support|fuzz_targets)$" OR (target MATCHES "^(test_|bench-)" AND support IN_LIST libraries))
+      set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
+    endif()
   endforeach()
 endif()
