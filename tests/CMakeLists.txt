@@ -35,6 +35,9 @@ foreach(source IN LISTS sources)
   add_computing_test(${name} c $<TARGET_FILE:${name}>)
 endforeach()
 
+# The longest start first, so that none is left running alone at the end.
+set_tests_properties(test_guard test_loops test_saving test_session test_stragglers PROPERTIES COST 100)
+
 target_compile_definitions(test_daemon_samples PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/compatibility")
 target_compile_definitions(test_site_terms PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/compatibility")
 target_compile_definitions(test_document PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/compatibility")
@@ -103,13 +106,18 @@ if(NOT WATTSHED_SANITIZE)
   add_computing_test(layers layers ${unittest} layers.test_layers)
 endif()
 
-foreach(suite pipeline hardware logs steering kernels fleet)
-  add_computing_test(accept_${suite} accept
-                     ${Python3_EXECUTABLE} ${shared}/accept/accept ${suite} --binary $<TARGET_FILE:wattshed>)
+function(add_acceptance_test name suite)
+  add_computing_test(accept_${name} accept
+                     ${Python3_EXECUTABLE} ${shared}/accept/accept ${suite} --binary $<TARGET_FILE:wattshed> ${ARGN})
   if(NOT EXISTS ${shared}/accept/accept)
-    set_tests_properties(accept_${suite} PROPERTIES DISABLED ON)
+    set_tests_properties(accept_${name} PROPERTIES DISABLED ON)
   endif()
+endfunction()
+
+foreach(suite pipeline hardware logs steering kernels fleet)
+  add_acceptance_test(${suite} ${suite})
 endforeach()
+add_acceptance_test(steering_70b steering --data ${shared}/data/70b)
 
 # Every build compiles the fuzz targets, and one with libFuzzer makes programs of them.
 file(GLOB sources CONFIGURE_DEPENDS fuzz/*.c)
@@ -130,5 +138,16 @@ if(WATTSHED_SANITIZE MATCHES fuzzer)
     add_test(NAME fuzz_${name} COMMAND fuzz-${name} -max_total_time=${FUZZ_SECONDS} -seed=1 -max_len=4096
              -timeout=10 corpus/${name} ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/${name})
     set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz)
+  endforeach()
+endif()
+
+# What is left out stays in compile_commands.json, so it is still linted.
+if(NOT WATTSHED_UNIT_TESTS)
+  get_directory_property(targets BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(libraries ${target} LINK_LIBRARIES)
+    if(target MATCHES "^(support|fuzz_targets)$" OR (target MATCHES "^(test_|bench-)" AND support IN_LIST libraries))
+      set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
+    endif()
   endforeach()
 endif()
