@@ -12,7 +12,7 @@ from ._watcher import say
 
 Pass = Literal["forward", "backward", "backward_input", "backward_weight", "optimizer"]
 
-_MARKS = ("ws_step", "ws_pass_begin", "ws_pass_end")
+_MARKS = ("ws_step", "ws_pass_begin", "ws_pass_end", "ws_pause_point")
 
 
 def warn_disabled(feature: str, error: Exception) -> None:
@@ -22,8 +22,8 @@ def warn_disabled(feature: str, error: Exception) -> None:
 class Job:
     """Marks one process's steps and passes in its CUDA stream.
 
-    Outside `wattshed run` and `measure` it does nothing. No method waits for the GPU, and none
-    raises because of an error in the GPU or in Wattshed.
+    Outside `wattshed run` and `measure` it does nothing. No method waits, unless the job is paused,
+    and none raises because of an error in the GPU or in Wattshed.
 
     `workload` is any text that changes with the model and its shapes. `device` is a torch device,
     by default the current one. A process has one job at a time, so a new one closes the last.
@@ -91,6 +91,10 @@ class Job:
     def pass_end(self) -> None:
         """Call once the pass's last kernel has been launched."""
         self._mark("ws_pass_end")
+
+    def pause_point(self) -> None:
+        """Offers a budget one more place to pause, as between the batches of an evaluation."""
+        self._mark("ws_pause_point")
 
     def _next_step(self) -> None:
         self._mark("ws_step", ends_pass=True)

@@ -152,8 +152,8 @@ const struct command run_command = {
         "slowdown, and reports what was saved. It also records all that measure does. With "
         "--budget it holds the job's GPUs to that power, and saves energy beneath it if "
         "--slowdown, --kernels or --pausable is given too. Changing a GPU needs a running "
-        "wattshedd, root or --sudo; without those it only measures or steers, and refuses "
-        "a budget that it cannot hold. Whatever goes wrong later, the job runs on.",
+        "wattshedd, root or --sudo; without those it saves nothing, and holds a budget "
+        "by pausing the job between its passes. Whatever goes wrong later, the job runs on.",
     .example = "wattshed run --sudo -- torchrun --nproc-per-node 4 train.py",
     .options = options,
     .operand_count = WRAPS_COMMAND,

@@ -16,6 +16,7 @@
 #include "daemon/client/requests.h"
 #include "rank/rank.h"
 #include "rank/relay.h"
+#include "rank/shared_file.h"
 #include "rank/sized.h"
 
 /* How long closing waits for a rank's last reports, and for the relay's last round. */
@@ -24,7 +25,7 @@
 enum { JOIN_S = 2 };
 
 #define ARRIVALS_POLL_S 0.005
-enum { PAUSE_POLL_NS = 10000000 };
+#define SIGNAL_DELAY_S 0.5
 
 _Static_assert((int)WS_PASS_FORWARD == FORWARD && (int)WS_PASS_BACKWARD == BACKWARD &&
                    (int)WS_PASS_BACKWARD_INPUT == BACKWARD_INPUT &&
@@ -38,6 +39,7 @@ struct ws_job {
     struct route route;
     struct relay relay;
     struct arrivals *arrivals;
+    struct pause_table *pauses;
     ws_all_gather *all_gather; /* NULL without a relay */
     void *all_gather_context;
     bool routed; /* the main session may not be this rank's own */
@@ -117,9 +119,12 @@ static void *follow(void *argument)
 static void *meter(void *argument)
 {
     ws_job *job = argument;
+    int readings = gate_has_budget(&job->rank.gate) ? CLOSE_READINGS : 1;
 
-    for (; !job->followed; clock_sleep(METER_PERIOD_S))
-        meter_poll(&job->rank.meter, clock_now_s());
+    for (int i = 0; !job->followed; i = (i + 1) % readings) {
+        (i == 0 ? meter_poll : meter_poll_energy)(&job->rank.meter, clock_now_s());
+        clock_sleep(METER_PERIOD_S / readings);
+    }
     return NULL;
 }
 
@@ -204,6 +209,7 @@ static void start_rank(ws_job *job, const ws_job_config *config, const char *tro
                        : session,
         .daemon = channel_link(&job->daemon),
         .arrivals = job->arrivals,
+        .pauses = job->pauses && job->pauses->version == PAUSE_TABLE_VERSION ? job->pauses : NULL,
     };
 
     rank_open(&job->rank, &options, clock_now_s());
@@ -267,8 +273,11 @@ ws_job *ws_job_open(const ws_job_config *config)
         error_set(&trouble, false, "the job's rank must be from 0 to one less than its ranks");
     if (connected && saves_energy() && own.ranks > 1)
         job->arrivals = arrivals_map(environment(ENV_SESSION));
-    if (connected)
+    if (connected) {
+        job->pauses = shared_file_map(environment(ENV_SESSION), PAUSE_TABLE_SUFFIX,
+                                      sizeof *job->pauses, false);
         start_rank(job, &own, trouble.text);
+    }
     if (gathers)
         start_relay(job, &own);
     if (job->thread_count)
@@ -277,27 +286,40 @@ ws_job *ws_job_open(const ws_job_config *config)
     return NULL;
 }
 
-static void mark(ws_job *job, enum mark_kind kind, struct op op, void *stream)
+/* A signal ends a long wait, since a handler such as Python's only runs once this has returned. */
+static void wait_out_pause(struct rank *rank, enum mark_kind kind, struct op op, void *stream)
 {
-    if (job && !job->forked)
-        rank_mark(&job->rank, kind, op, stream);
+    double now_s = clock_now_s(), since_s = now_s, wait_s;
+    bool signalled = false;
+
+    while ((wait_s = rank_wait_s(rank, kind, op, stream, now_s)) > 0 &&
+           !(signalled && now_s - since_s > SIGNAL_DELAY_S)) {
+        struct timespec period = clock_timespec(wait_s);
+
+        signalled |= nanosleep(&period, NULL) != 0;
+        now_s = clock_now_s();
+    }
 }
 
-/* A signal ends the wait, since a handler such as Python's only runs once this has returned. */
-static void wait_out_pause(struct gate *gate)
+/* A site pauses a job only between its steps. */
+static void mark(ws_job *job, enum mark_kind kind, struct op op, void *stream)
 {
-    static const struct timespec period = {.tv_nsec = PAUSE_POLL_NS};
-    bool interrupted = false;
-
-    while (gate_holds(gate, clock_now_s()) && !interrupted)
-        interrupted = nanosleep(&period, NULL) != 0;
+    if (!job || job->forked)
+        return;
+    if (kind == MARK_STEP || (kind != MARK_END && gate_has_budget(&job->rank.gate)))
+        wait_out_pause(&job->rank, kind, op, stream);
+    rank_mark(&job->rank, kind, op, stream);
 }
 
 void ws_step(ws_job *job, void *stream)
 {
-    if (job && !job->forked)
-        wait_out_pause(&job->rank.site_client.gate);
     mark(job, MARK_STEP, (struct op){0}, stream);
+}
+
+void ws_pause_point(ws_job *job, void *stream)
+{
+    if (job && gate_has_budget(&job->rank.gate))
+        mark(job, MARK_PAUSE_POINT, (struct op){0}, stream);
 }
 
 void ws_pass_begin(ws_job *job, void *stream, ws_pass kind, int stage, int microbatch)
@@ -331,6 +353,7 @@ void ws_job_close(ws_job *job)
         forget(job);
         route_free(&job->route);
         arrivals_unmap(job->arrivals);
+        shared_file_unmap(job->pauses, sizeof *job->pauses);
         free(job);
     }
 }

@@ -1,29 +1,16 @@
 #include "rank/arrivals.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "rank/shared_file.h"
 
 #define TICKS_PER_S 1e6
 
-/* The file's blocks are allocated first, since writing to a mapping on a full disk is fatal. */
 struct arrivals *arrivals_map(const char *socket)
 {
-    struct arrivals *arrivals = MAP_FAILED;
-    struct path path;
+    struct arrivals *arrivals = shared_file_map(socket, ".arrivals", sizeof *arrivals, true);
 
-    text_format(path.text, sizeof path.text, "%s.arrivals", socket);
-    int file = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-    if (file < 0)
-        return NULL;
-    if (posix_fallocate(file, 0, sizeof *arrivals) == 0)
-        arrivals = mmap(NULL, sizeof *arrivals, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    close(file);
-    if (arrivals == MAP_FAILED)
+    if (!arrivals)
         return NULL;
     for (int step = 0; step < ARRIVAL_STEPS; step++)
         for (int op = 0; op < BALANCED_OPS_MAX; op++)
@@ -33,8 +20,7 @@ struct arrivals *arrivals_map(const char *socket)
 
 void arrivals_unmap(struct arrivals *arrivals)
 {
-    if (arrivals)
-        munmap(arrivals, sizeof *arrivals);
+    shared_file_unmap(arrivals, sizeof *arrivals);
 }
 
 static bool raise_cell(struct arrivals *arrivals, int op, uint64_t value)

@@ -68,7 +68,7 @@ struct step_report {
     double time_s;
     double ended_s;      /* by clock_now_s */
     double span_s;       /* from the first operation's start to the last one's end */
-    double paused_s;     /* of its time, in which the host waited before the next step */
+    double paused_s;     /* of its time, in which the GPU idled because its host was paused */
     double energy_j;     /* this and the next two may be NAN */
     double core_mhz;     /* the mean, observed during operations */
     double switch_s;     /* the mean time of a clock call */

@@ -45,11 +45,12 @@ static struct energy_total *tick_before_last(struct meter *meter, long back)
     return &meter->ticks[(meter->tick_count - 1 - back) % METER_TICKS];
 }
 
-static void add_tick(struct meter *meter, double at_s)
+static void add_tick(struct meter *meter, double at_s, double within_s)
 {
     pthread_mutex_lock(&meter->mutex);
     meter->ticks[meter->tick_count++ % METER_TICKS] =
         (struct energy_total){at_s, meter->counter.total_j, meter->counter.gaps};
+    meter->tick_within_s = within_s;
     pthread_mutex_unlock(&meter->mutex);
 }
 
@@ -69,7 +70,8 @@ static bool sample_energy(struct meter *meter, double now_s)
         return fail(&meter->error, "the energy counter of %s has been stuck for %d s",
                     meter->device.uuid, SENSOR_STALE_S);
     if (state != COUNTER_UNCHANGED)
-        add_tick(meter, state == COUNTER_ABSENT ? now_s : (previous_s + now_s) / 2);
+        add_tick(meter, state == COUNTER_ABSENT ? now_s : (previous_s + now_s) / 2,
+                 now_s - previous_s);
     return true;
 }
 
@@ -127,6 +129,22 @@ void meter_poll(struct meter *meter, double now_s)
             ? !start(meter, now_s)
             : !sample_energy(meter, now_s) || !sample_clock(meter, now_s))
         meter->state = METER_FAILED;
+}
+
+void meter_poll_energy(struct meter *meter, double now_s)
+{
+    if (meter->state == METER_RUNNING && !sample_energy(meter, now_s))
+        meter->state = METER_FAILED;
+}
+
+struct counter_step meter_latest_step(struct meter *meter)
+{
+    pthread_mutex_lock(&meter->mutex);
+    struct energy_total tick =
+        meter->tick_count ? *tick_before_last(meter, 0) : (struct energy_total){0};
+    struct counter_step step = {tick.at_s, meter->tick_within_s, tick.energy_j, tick.gaps};
+    pthread_mutex_unlock(&meter->mutex);
+    return step;
 }
 
 static void interpolate(struct meter *meter, struct energy_total *total)

@@ -8,10 +8,14 @@
 #include <stdatomic.h>
 
 #include "gpu/energy_counter.h"
+#include "policy/budget/power_model.h"
 
 #define METER_PERIOD_S 0.02
 
 enum { METER_TICKS = 64 };
+
+/* The readings of energy in each period, for a budget that is held by pausing. */
+enum { CLOSE_READINGS = 4 };
 
 /* The energy used up to some time. Totals with different `gaps` cannot be subtracted. */
 struct energy_total {
@@ -42,6 +46,7 @@ struct meter {
     pthread_mutex_t mutex; /* guards the rest */
     struct energy_total ticks[METER_TICKS];
     long tick_count;
+    double tick_within_s; /* how well the latest is timed */
     double mhz_sum;
     int mhz_samples;
     unsigned reasons;
@@ -53,6 +58,12 @@ void meter_init(struct meter *meter, const char *uuid);
 
 /* Call every METER_PERIOD_S. */
 void meter_poll(struct meter *meter, double now_s);
+
+/* Reads only the energy. Calls between the polls time the counter's steps more closely. */
+void meter_poll_energy(struct meter *meter, double now_s);
+
+/* Its time is 0 until there is one. */
+struct counter_step meter_latest_step(struct meter *meter);
 
 /* Sets the total at `total->at_s`, or NAN if unknown. Returns false if it is too soon to say. */
 bool meter_total(struct meter *meter, struct energy_total *total);

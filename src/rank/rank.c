@@ -48,11 +48,22 @@ void rank_open(struct rank *rank, const struct rank_options *options, double now
     rank->marking = rank->timing = options->gpu_uuid && event_timer_open(&rank->timer, &error);
     if (options->gpu_uuid && !rank->marking)
         rank_give_up(rank, error.text);
+    if (options->pauses && rank->marking)
+        gate_join(&rank->gate, options->pauses, options->ranks, now_s);
 }
 
 static unsigned long count_launches(const struct rank *rank)
 {
     return rank->reporter.log ? rank->reporter.log->launched : 0;
+}
+
+static enum activity activity_after(enum mark_kind kind, struct op op)
+{
+    if (kind == MARK_BEGIN)
+        return op.pass == FORWARD ? IN_FORWARD : op.pass == OPTIMIZER ? IN_OPTIMIZER : IN_BACKWARD;
+    return kind == MARK_PAUSE         ? IN_PAUSE
+           : kind == MARK_PAUSE_POINT ? AFTER_PAUSE_POINT
+                                      : BETWEEN_PASSES;
 }
 
 void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *stream)
@@ -61,21 +72,36 @@ void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *strea
         return;
 
     int slot = event_timer_reserve(&rank->timer, stream);
-    double paused_s = kind == MARK_STEP ? gate_pass(&rank->site_client.gate) : 0;
+    bool begins_segment =
+        kind != MARK_END && kind != MARK_PAUSE &&
+        gate_pass(&rank->gate, (struct pause_place){activity_after(kind, op), op}, slot >= 0);
     if (slot >= 0)
         rank->marks[slot] = (struct mark){kind,
                                           op,
-                                          rank->site_client.gate.next_step - 1,
+                                          rank->gate.next_step - 1,
                                           rank->lost_mark,
                                           plain_stream(stream),
-                                          paused_s,
+                                          begins_segment,
                                           count_launches(rank)};
     rank->lost_mark = slot < 0 || !event_timer_record(&rank->timer, stream);
 }
 
+/* A stream that takes no mark is capturing a graph, whose work does not run now, or has failed. */
+double rank_wait_s(struct rank *rank, enum mark_kind kind, struct op op, void *stream, double now_s)
+{
+    double wait_s =
+        gate_wait_s(&rank->gate, (struct pause_place){activity_after(kind, op), op}, now_s);
+
+    if (wait_s > 0 && !rank->gate.waiting) {
+        rank_mark(rank, MARK_PAUSE, (struct op){0}, stream);
+        rank->gate.waiting = rank->marking && !rank->lost_mark;
+    }
+    return rank->gate.waiting ? wait_s : 0;
+}
+
 void rank_announce(struct rank *rank, int microbatch, struct batch_size size)
 {
-    long step = rank->site_client.gate.next_step - 1;
+    long step = rank->gate.next_step - 1;
 
     if (rank->marking)
         size_queue_add(&rank->balancer.queue, (struct announcement){step, microbatch, size});
@@ -104,7 +130,7 @@ static void read_session(struct rank *rank, double now_s)
         if (message_type(message) == MESSAGE_KERNELS)
             add_region_schedule(rank, message);
         else if (message_type(message) == MESSAGE_SITE_ORDER)
-            site_client_receive(&rank->site_client, message, now_s);
+            site_client_receive(&rank->site_client, &rank->gate, message, now_s);
         else if (message_type(message) != MESSAGE_ORDER)
             lease_client_release(&rank->lease_client);
         else if (rank->order_count < RANK_BACKLOG)
@@ -397,9 +423,11 @@ static void pass_mark(struct rank *rank, const struct mark *mark, double now_s)
     rank->active_s = now_s;
     rank->step_began_s = lesser(rank->step_began_s, now_s - rank->report.time_s);
     rank->whole &= !mark->after_loss;
+    rank->in_pause = mark->kind == MARK_PAUSE;
+    if (rank->in_pause || mark->kind == MARK_PAUSE_POINT)
+        return;
     close_launch_range(rank, mark, now_s);
     if (mark->kind == MARK_STEP) {
-        rank->report.paused_s = mark->paused_s;
         end_step(rank, now_s);
         begin_step(rank, mark->step, now_s);
     } else if (mark->kind == MARK_BEGIN) {
@@ -433,8 +461,15 @@ static void follow_stream(struct rank *rank, double since_s, double now_s)
 
     balancer_take_sizes(&rank->balancer, rank->report.step);
     while ((status = event_timer_next(&rank->timer, &slot, &elapsed_s, &error)) == TIMER_PASSED) {
-        rank->report.time_s += greater(elapsed_s, 0);
-        pass_mark(rank, &rank->marks[slot], now_s);
+        const struct mark *mark = &rank->marks[slot];
+
+        elapsed_s = greater(elapsed_s, 0);
+        rank->report.time_s += elapsed_s;
+        rank->report.paused_s += rank->in_pause ? elapsed_s : 0;
+        rank->passed_s = clamp(rank->passed_s + elapsed_s, since_s, now_s);
+        gate_follow(&rank->gate, activity_after(mark->kind, mark->op), mark->begins_segment,
+                    rank->passed_s);
+        pass_mark(rank, mark, now_s);
     }
     if (now_s - since_s > greater(LONGEST_POLL_GAP_S, lesser(step_s, rank->latest_step_s)))
         miss_steps(rank, since_s);
@@ -492,13 +527,15 @@ double rank_poll(struct rank *rank, double now_s)
     if (rank->timing)
         follow_stream(rank, since_s, now_s);
     poll_lease_client(rank, now_s);
-    site_client_poll(&rank->site_client, &rank->lease_client, &rank->session,
+    gate_poll(&rank->gate, &rank->meter, rank->timing && rank->session.self, now_s);
+    site_client_poll(&rank->site_client, &rank->gate, &rank->lease_client, &rank->session,
                      rank->timer.completed == rank->timer.recorded);
     trace_reporter_poll(&rank->reporter, wanted_tracing(rank), &rank->session, now_s);
     send_what_is_metered(rank, now_s);
 
-    bool expecting =
-        rank->timer.completed != rank->timer.recorded || now_s - rank->active_s < QUIET_AFTER_S;
+    bool expecting = rank->timer.completed != rank->timer.recorded ||
+                     (rank->in_pause && gate_has_budget(&rank->gate)) ||
+                     now_s - rank->active_s < QUIET_AFTER_S;
     if (!rank->timing || !rank->session.self || !expecting)
         return QUIET_POLL_S;
     return clamp(region_executor_due_s(&rank->executor, now_s) - now_s, SHORTEST_POLL_S,
@@ -514,7 +551,8 @@ bool rank_is_drained(const struct rank *rank)
 
 void rank_close(struct rank *rank)
 {
-    gate_shut(&rank->site_client.gate, 0, 0);
+    gate_shut(&rank->gate, 0, 0);
+    gate_poll(&rank->gate, &rank->meter, false, rank->active_s);
     lease_client_release(&rank->lease_client);
     link_close(&rank->session);
     event_timer_close(&rank->timer);

@@ -2,7 +2,7 @@
  * Wattshed inside one training process. The training thread only records marks in its stream.
  * `rank_poll` follows the GPU through them: it asks for each pass's clock as the pass before nears
  * its end, and reports each step to the main session. Neither waits for anything, except at the
- * gate of a job that has offered to pause.
+ * gate of a job that is paused.
  */
 #pragma once
 
@@ -15,7 +15,13 @@
 
 enum { RANK_BACKLOG = 256 };
 
-enum mark_kind { MARK_STEP, MARK_BEGIN, MARK_END };
+enum mark_kind {
+    MARK_STEP,
+    MARK_BEGIN,
+    MARK_END,
+    MARK_PAUSE_POINT, /* only a place at which the job may be paused */
+    MARK_PAUSE,       /* the host has begun to wait, so the GPU idles from here to the next */
+};
 
 struct mark {
     enum mark_kind kind;
@@ -23,7 +29,7 @@ struct mark {
     long step;
     bool after_loss; /* the mark before this one never reached the stream */
     const void *stream;
-    double paused_s;        /* the host's wait before it */
+    bool begins_segment;    /* for the gate */
     unsigned long launched; /* the length of the launch log when it was recorded */
 };
 
@@ -48,7 +54,7 @@ struct rank {
     struct mark marks[EVENT_TIMER_SLOTS];
     struct balancer balancer;
     struct meter meter;
-    struct site_client site_client; /* the polling thread's, but for its gate */
+    struct gate gate;
 
     /* The training thread's. */
     bool marking;
@@ -57,9 +63,11 @@ struct rank {
     /* The polling thread's. */
     struct link session;
     struct lease_client lease_client;
+    struct site_client site_client;
     struct wait_timer wait_timer;
     double opened_s;
     double active_s; /* when the stream was last seen to pass a mark */
+    double passed_s; /* and when it had, as nearly as can be told */
     struct clock_ceiling ceiling;
     bool hello_sent, troubled, timing;
 
@@ -67,7 +75,7 @@ struct rank {
     int order_count;
 
     struct step_report report; /* of the step under way */
-    bool whole, on_plan, in_pass;
+    bool whole, on_plan, in_pass, in_pause;
     bool unmarked; /* the step before showed no passes */
     struct op op;
     double first_begin_s, begin_s; /* into the step, by the stream's clock */
@@ -88,13 +96,19 @@ struct rank_options {
     const char *gpu_uuid; /* NULL without a GPU */
     const char *workload; /* may be NULL */
     struct link session, daemon;
-    struct arrivals *arrivals; /* may be NULL */
+    struct arrivals *arrivals;  /* may be NULL */
+    struct pause_table *pauses; /* NULL unless pauses hold a budget */
 };
 
 /* `rank` must be zeroed. It takes over the links. */
 void rank_open(struct rank *rank, const struct rank_options *options, double now_s);
 
-/* Only the training thread calls this, and for a step only once the gate does not hold it. */
+/*
+ * Only the training thread calls these two. The first says how long to wait before asking again,
+ * or gives 0 once the mark may be made. The end of a pass need not ask.
+ */
+double rank_wait_s(struct rank *rank, enum mark_kind kind, struct op op, void *stream,
+                   double now_s);
 void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *stream);
 
 /* Gives the size of a microbatch in the step that was marked last, from one thread at a time. */

@@ -43,12 +43,33 @@ static void append_violations(struct document *document, const json_t *budget, c
                         percent_at(budget, "unread_share").text);
 }
 
+static void add_pauses(struct document *document, const json_t *pauses)
+{
+    double shortest_s = number_at(pauses, "shortest_window_s");
+
+    if (isnan(number_at(pauses, "share"))) {
+        document_paragraph(document, "The GPUs could not be changed, and the job marked nothing "
+                                     "at which it could be paused.");
+        return;
+    }
+    document_paragraph(document, "Pauses idled the GPUs for %s, or %s of the time in training.",
+                       phrase_of_time(number_at(pauses, "time_s")).text,
+                       percent_at(pauses, "share").text);
+    if (!isnan(shortest_s))
+        document_append(document,
+                        " They hold mean power over %s or more, by the energy counters, and not "
+                        "the peaks that readings show.",
+                        phrase_of_time(shortest_s).text);
+}
+
 static void add_levers(struct document *document, const json_t *budget)
 {
     double concurrency = count_at(budget, "concurrency");
     double batch_size = count_at(budget, "batch_size");
 
-    if (isnan(number_at(budget, "throttled_share")))
+    if (json_is_object(json_object_get(budget, "pauses")))
+        add_pauses(document, json_object_get(budget, "pauses"));
+    else if (isnan(number_at(budget, "throttled_share")))
         document_paragraph(document, "Clocks and power limits could not be changed.");
     else
         document_paragraph(document, "Clocks and power limits held the job back %s of the time.",
@@ -124,6 +145,14 @@ static void add_cost(struct document *document, const json_t *budget)
         document_append(document, " The budget never held it back.");
         return;
     }
+    if (number_at(json_object_get(budget, "pauses"), "time_s") > 0) {
+        document_append(document,
+                        " Pauses cost up to %s of its speed and %s of its work a joule. A power "
+                        "limit costs less (add --sudo).",
+                        phrase_of_percent(-speed.value).text,
+                        phrase_of_percent(-estimate_at(budget, "work_per_j_change").value).text);
+        return;
+    }
     if (!isnan(uncontrolled.power_w))
         document_append(document, " Uncontrolled, it drew %s for %s.",
                         phrase_of(uncontrolled.power_w, "W").text,
@@ -158,29 +187,39 @@ static json_t *json_of_rates(struct work_rates rates)
                      "power_w", number_or_null(rates.power_w));
 }
 
+static json_t *json_of_pauses(struct pause_result paused)
+{
+    return json_pack("{sf so sf so}", "time_s", paused.paused_s, "share",
+                     number_or_null(paused.paused_s / paused.marked_s), "energy_j", paused.paused_j,
+                     "shortest_window_s", number_or_null(paused.shortest_window_s));
+}
+
 json_t *json_of_budget_result(const struct budget_result *result)
 {
-    return json_pack("{sf sb sf so so sf sf so so so so so so so sb sb ss so so so so so}",      //
-                     "budget_w", result->terms.budget_w,                                         //
-                     "changed", result->budget_changed,                                          //
-                     "node_share", result->node_share,                                           //
-                     "rationed_share", number_or_null(result->site_limited_share),               //
-                     "least_grant_w", number_or_null(result->least_grant_w),                     //
-                     "window_s", result->terms.window_s,                                         //
-                     "violations", result->terms.violations,                                     //
-                     "over_budget", number_or_null(result->over),                                //
-                     "over_budget_uncontrolled", number_or_null(result->over_in_baseline_trial), //
-                     "unread_share", number_or_null(result->unread_share),                       //
-                     "peak_w", number_or_null(result->peak_w),                                   //
-                     "throttled_share", number_or_null(result->throttled_share),                 //
-                     "concurrency", count_or_null(result->concurrency),                          //
-                     "batch_size", count_or_null(result->batch_size),                            //
-                     "never_held", result->never_held,                                           //
-                     "update_breaks_budget", result->update_breaks,                              //
-                     "work_unit", result->unit,                                                  //
-                     "run", json_of_rates(result->run),                                          //
-                     "uncontrolled", json_of_rates(result->uncontrolled),                        //
-                     "work_per_s_change", json_of_estimate(result->speed_change),                //
-                     "work_per_j_change", json_of_estimate(result->efficiency_change),           //
-                     "cost_known_after_s", number_or_null(result->cost_known_s));
+    return json_pack(
+        "{ss? so sf sb sf so so sf sf so so so so so so so sb sb ss so so so so so}", //
+        "lever", result->lever,                                                       //
+        "pauses", result->pauses ? json_of_pauses(result->paused) : json_null(),      //
+        "budget_w", result->terms.budget_w,                                           //
+        "changed", result->budget_changed,                                            //
+        "node_share", result->node_share,                                             //
+        "rationed_share", number_or_null(result->site_limited_share),                 //
+        "least_grant_w", number_or_null(result->least_grant_w),                       //
+        "window_s", result->terms.window_s,                                           //
+        "violations", result->terms.violations,                                       //
+        "over_budget", number_or_null(result->over),                                  //
+        "over_budget_uncontrolled", number_or_null(result->over_in_baseline_trial),   //
+        "unread_share", number_or_null(result->unread_share),                         //
+        "peak_w", number_or_null(result->peak_w),                                     //
+        "throttled_share", number_or_null(result->throttled_share),                   //
+        "concurrency", count_or_null(result->concurrency),                            //
+        "batch_size", count_or_null(result->batch_size),                              //
+        "never_held", result->never_held,                                             //
+        "update_breaks_budget", result->update_breaks,                                //
+        "work_unit", result->unit,                                                    //
+        "run", json_of_rates(result->run),                                            //
+        "uncontrolled", json_of_rates(result->uncontrolled),                          //
+        "work_per_s_change", json_of_estimate(result->speed_change),                  //
+        "work_per_j_change", json_of_estimate(result->efficiency_change),             //
+        "cost_known_after_s", number_or_null(result->cost_known_s));
 }

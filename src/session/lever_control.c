@@ -2,9 +2,12 @@
 
 #include <math.h>
 
+#include "base/text.h"
 #include "policy/files/turn_file.h"
+#include "rank/shared_file.h"
 
 #define REREAD_S 0.25
+#define MEAN_READINGS 10
 
 enum { IGNORING_READINGS = 30 }; /* longer than a lock takes to act, or to be refused */
 
@@ -45,6 +48,9 @@ static struct batch_answer apply_decision(struct lever_control *control, double 
     /* GPUs that ignore every setting would only give false alarms. */
     for (int i = 0; i < decision.warning_count && !control->leases->dry_run; i++)
         recorder_warn(control->recorder, decision.warnings[i].subject, decision.warnings[i].text);
+    if (*decision.notice)
+        control->recorder->say(decision.notice);
+    recorder_wait(control->recorder, WAIT_PAUSE, decision.paused_gpu_s);
     if (decision.release)
         lease_group_release(control->leases);
     if (decision.send)
@@ -67,6 +73,64 @@ bool lever_control_check(const struct lever_control *control, struct error *erro
     if (leases->gpus == 0)
         return fail(error, "the job has no GPU");
     return !leases->lost || fail(error, "%s", control->leases->failure.text);
+}
+
+/* A GPU that is split with MIG draws power for other jobs too, which no pause reaches. */
+static bool check_sensors(const struct recorder *recorder, struct error *error)
+{
+    for (int gpu = 0; gpu < recorder->gpu_count; gpu++) {
+        struct sensor *sensor = recorder->gpus[gpu].sensor;
+        enum sensor_state state = sensor_status(sensor).state;
+
+        if (state == SENSOR_STARTING || state == SENSOR_FAILED)
+            return fail(error, "GPU %s cannot be read", sensor->name);
+        if (!device_check_controllable(&sensor->device, error))
+            return false;
+    }
+    return recorder->gpu_count > 0 || fail(error, "the job has no GPU");
+}
+
+bool lever_control_use_pauses(struct lever_control *control, const char *socket, const char *reason,
+                              struct error *error)
+{
+    char text[2 * MESSAGE_SIZE];
+
+    if (!check_sensors(control->recorder, error))
+        return false;
+
+    struct pause_table *table = shared_file_map(socket, PAUSE_TABLE_SUFFIX, sizeof *table, true);
+    if (!table)
+        return fail(error, "there is no room for a file beside %s (set TMPDIR)", socket);
+    text_format(text, sizeof text, "holding the budget %s, since %s",
+                control->options->budget.steers
+                    ? "with waves, and by pausing between passes if those are not enough"
+                    : "by pausing the job between its passes",
+                reason);
+    control->recorder->say(text);
+    lease_group_release(control->leases);
+    budget_policy_use_pauses(&control->budget, table);
+    apply_decision(control, control->job.now_s);
+    return true;
+}
+
+/* The job may use these GPUs too, so a reading of one moment would say too little. */
+static double read_other_gpus_w(struct lever_control *control, double now_s)
+{
+    const struct pause_table *table = control->budget.pauses.table;
+    double other_w = 0;
+
+    for (int gpu = 0; table && gpu < control->recorder->gpu_count; gpu++) {
+        struct sensor_status status = sensor_status(control->recorder->gpus[gpu].sensor);
+        double *mean_w = &control->mean_w[gpu];
+
+        if (status.state != SENSOR_RUNNING)
+            continue;
+        if (!isnan(status.power_w))
+            *mean_w += (status.power_w - *mean_w) / (*mean_w > 0 ? MEAN_READINGS : 1);
+        if (!pause_table_find(table, pause_table_key(status.uuid), now_s))
+            other_w += *mean_w;
+    }
+    return other_w;
 }
 
 static void reread_budget(struct lever_control *control, double now_s)
@@ -116,6 +180,7 @@ void lever_control_tick(struct lever_control *control, double now_s)
     struct job_power power = recorder_read_power(control->recorder, now_s);
 
     power.above_lock = check_locks(control);
+    power.other_w = control->options->sweep ? 0 : read_other_gpus_w(control, now_s);
     if (control->options->budget_file && now_s >= control->reread_s) {
         reread_budget(control, now_s);
         control->reread_s = now_s + REREAD_S;

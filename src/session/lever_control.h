@@ -33,6 +33,8 @@ struct lever_control {
     struct watched_file budget_file;
     int above_lock[VISIBLE_GPUS_MAX]; /* each GPU's readings in a row that were */
     bool said_ignored;
+    double
+        mean_w[VISIBLE_GPUS_MAX]; /* of each GPU's latest readings, while the job can be paused */
 };
 
 void lever_control_open(struct lever_control *control);
@@ -42,6 +44,13 @@ void lever_control_poll(struct lever_control *control, double now_s);
 
 /* Fails unless every GPU is leased. */
 bool lever_control_check(const struct lever_control *control, struct error *error);
+
+/*
+ * Holds the budget by pausing, since for some `reason` the GPUs cannot be changed. It gives up any
+ * leases. `socket` is the one at which the ranks will find the session.
+ */
+bool lever_control_use_pauses(struct lever_control *control, const char *socket, const char *reason,
+                              struct error *error);
 
 /* Call every LIVE_JOB_PERIOD_S. */
 void lever_control_tick(struct lever_control *control, double now_s);

@@ -32,10 +32,15 @@ static bool is_loop(const struct host *host)
     return host->stages == 1;
 }
 
+static bool is_marked(const struct host *host, enum mark_kind kind)
+{
+    return host->rank && !host->work.evaluating &&
+           (kind == MARK_STEP || !host->scenario->hides_passes);
+}
+
 static void mark(const struct host *host, enum mark_kind kind, struct op op)
 {
-    if (host->rank && !host->work.evaluating &&
-        (kind == MARK_STEP || !host->scenario->hides_passes))
+    if (is_marked(host, kind))
         rank_mark(host->rank, kind, op, NULL);
 }
 
@@ -47,7 +52,7 @@ static void launch(enum ws_sim_work kind, double seconds)
 /* The replicas of a stage wait for each other. */
 static void reduce(const struct host *host, double seconds)
 {
-    int first = host->gpu % host->stages, gpus = host->world->gpu_count;
+    int first = host->gpu % host->stages, gpus = host->scenario->setup.gpus;
 
     if (host->scenario->exposed_s > 0) {
         assert_int_equal(ws_sim_collective(NULL, gpus, host->stages, seconds), 0);
@@ -172,46 +177,65 @@ static void begin_step(struct host *host)
         announce(host, i);
 }
 
-static void end_step(const struct host *host)
+static bool is_paused(const struct host *host, enum mark_kind kind, struct op op)
+{
+    return host->rank && (kind == MARK_STEP || is_marked(host, kind)) &&
+           rank_wait_s(host->rank, kind, op, NULL, host->world->now_s) > 0;
+}
+
+/* Returns false if it is paused. */
+static bool launch_optimizer(struct host *host)
 {
     const struct op optimizer = {0, OPTIMIZER, 0};
     double optimizer_s = host->work.forward_s[host->gpu % host->stages];
 
-    reduce(host, host->scenario->exposed_s);
+    machine_use_gpu(host->gpu);
+    host->owes_optimizer = is_loop(host) && is_paused(host, MARK_BEGIN, optimizer);
+    if (host->owes_optimizer)
+        return false;
     if (!is_loop(host)) {
         launch(WS_SIM_OPTIMIZER, optimizer_s + host->work.pause_s);
-        return;
+        return true;
     }
     mark(host, MARK_BEGIN, optimizer);
     if (host->scenario->launch_kernels)
         host->scenario->launch_kernels((int)host->steps - 1, optimizer);
     launch(WS_SIM_OPTIMIZER, host->scenario->optimizer_s);
     mark(host, MARK_END, optimizer);
+    return true;
 }
 
-static bool is_paused(const struct host *host)
+/* Likewise. */
+static bool launch_next_pass(struct host *host)
 {
-    return host->rank && host->next_op == host->end_op &&
-           gate_holds(&host->rank->site_client.gate, host->world->now_s);
+    machine_use_gpu(host->gpu);
+    if (host->next_op == host->end_op) {
+        if (is_paused(host, MARK_STEP, (struct op){0}))
+            return false;
+        begin_step(host);
+    }
+    if (is_paused(host, MARK_BEGIN, host->graph.ops[host->next_op]))
+        return false;
+    launch_pass(host, host->graph.ops[host->next_op++]);
+    if (host->next_op < host->end_op)
+        return true;
+    reduce(host, host->scenario->exposed_s);
+    return launch_optimizer(host);
 }
 
 void host_launch(struct host *host)
 {
     const struct sim_gpu *gpu = &host->world->gpus[host->gpu];
+    bool goes_on = !host->owes_optimizer || launch_optimizer(host);
 
     if (host->fetches_at && gpu->retired >= host->fetches_at) {
         announce(host, 0);
         host->fetches_at = 0;
     }
-    while (gpu->enqueued - gpu->retired < (host->scenario->keeps_pace ? 1 : SIM_QUEUE_DEPTH / 2) &&
-           (host->next_op < host->end_op || gpu->retired >= host->step_start) && !is_paused(host)) {
-        machine_use_gpu(host->gpu);
-        if (host->next_op == host->end_op)
-            begin_step(host);
-        launch_pass(host, host->graph.ops[host->next_op++]);
-        if (host->next_op == host->end_op)
-            end_step(host);
-    }
+    while (goes_on &&
+           gpu->enqueued - gpu->retired < (host->scenario->keeps_pace ? 1 : SIM_QUEUE_DEPTH / 2) &&
+           (host->next_op < host->end_op || gpu->retired >= host->step_start))
+        goes_on = launch_next_pass(host);
 }
 
 void host_close(struct host *host)

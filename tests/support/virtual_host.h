@@ -17,6 +17,7 @@ struct host {
     struct arena arena;
     struct graph graph;
     int next_op, end_op; /* equal between steps */
+    bool owes_optimizer; /* it is paused before that */
 };
 
 /* The length of a GPU's microbatch, as a share of the usual one, and the work that this makes. */

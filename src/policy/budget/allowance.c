@@ -14,25 +14,30 @@ static struct energy_point point_at(const struct power_history *history, long nu
     return history->ring[number % POWER_HISTORY_POINTS];
 }
 
-double power_history_mean_w(const struct power_history *history, double span_s)
+double power_history_used_j(const struct power_history *history, double until_s)
 {
-    double from_s = greater(history->now_s - span_s, 0);
     long low = history->points > POWER_HISTORY_POINTS ? history->points - POWER_HISTORY_POINTS : 0;
     long high = history->points;
 
     while (high - low > 1) {
         long middle = (low + high) / 2;
-        *(point_at(history, middle).at_s <= from_s ? &low : &high) = middle;
+        *(point_at(history, middle).at_s <= until_s ? &low : &high) = middle;
     }
 
     struct energy_point before = point_at(history, low), after = point_at(history, high);
-    double share = (from_s - before.at_s) / (after.at_s - before.at_s);
-    double from_j = before.used_j + share * (after.used_j - before.used_j);
-    return (history->used_j - from_j) / (history->now_s - from_s);
+    double share = (until_s - before.at_s) / (after.at_s - before.at_s);
+    return before.used_j + share * (after.used_j - before.used_j);
+}
+
+double power_history_mean_w(const struct power_history *history, double span_s)
+{
+    double from_s = greater(history->now_s - span_s, 0);
+
+    return (history->used_j - power_history_used_j(history, from_s)) / (history->now_s - from_s);
 }
 
 /* Readings too close together for the ring to span the window share a point. */
-static double power_history_add(struct power_history *history, double seconds, double power_w)
+double power_history_add(struct power_history *history, double seconds, double power_w)
 {
     if (history->points == 0 || history->now_s - point_at(history, history->points - 1).at_s >=
                                     2 * history->window_s / POWER_HISTORY_POINTS)

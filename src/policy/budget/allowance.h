@@ -21,6 +21,12 @@ struct power_history {
     } ring[POWER_HISTORY_POINTS];
 };
 
+/* Takes a reading that held for `seconds`. Returns the window's mean, or NAN until it is full. */
+double power_history_add(struct power_history *history, double seconds, double power_w);
+
+/* The energy used until a time within the window, and before `now_s`. */
+double power_history_used_j(const struct power_history *history, double until_s);
+
 /* The mean over the latest `span_s`, which is within the window, or over as much as there is. */
 double power_history_mean_w(const struct power_history *history, double span_s);
 
@@ -46,7 +52,7 @@ void allowance_open(struct allowance *allowance, struct terms terms);
 /* A lower budget judges the windows that begin once the GPUs have had time to follow it. */
 void allowance_set_budget(struct allowance *allowance, double budget_w);
 
-/* Takes a reading that held for `seconds`. Returns the window's mean, or NAN until it is full. */
+/* Adds a reading to the history and judges its window. Returns what `power_history_add` does. */
 double allowance_judge(struct allowance *allowance, double seconds, double power_w);
 
 /* How many readings could break the budget now. It is below zero for a run in debt. */

@@ -4,6 +4,9 @@
  * used only where they keep more throughput than throttling does, and a lever that fails costs
  * nothing.
  *
+ * Where they cannot, pauses hold it. A job that is steered tries waves first, and is paused only
+ * once those have proved not to be enough.
+ *
  * To measure what the budget costs, the job runs without limits for short baseline trials. One
  * starts only when the allowance that has been saved should cover it, and is cut short if not.
  *
@@ -17,6 +20,7 @@
 #include <string.h>
 
 enum { UPDATE_PROOF_READINGS = 5 };
+enum { UNSTEERED_READINGS = 20 }; /* over the budget, after which no batch is waited for */
 
 #define UNREAD_TIMEOUT_S 5
 #define MOST_UNREAD 0.05 /* of a run whose work a joule is given */
@@ -49,6 +53,16 @@ void budget_policy_open(struct budget_policy *policy, struct live_job *job,
     policy->totals.used_j = policy->peak_w = policy->least_grant_w = NAN;
     options.terms.budget_w = node_budget_w(policy);
     allowance_open(&policy->allowance, options.terms);
+}
+
+void budget_policy_use_pauses(struct budget_policy *policy, struct pause_table *table)
+{
+    policy->governor = (struct governor){0};
+    policy->job->decision.send = true; /* to learn that any leases have gone */
+    pause_policy_open(&policy->pauses, table, policy->options.terms.window_s);
+    if (!policy->options.steers)
+        pause_policy_turn_on(&policy->pauses, policy->job);
+    pause_policy_set_terms(&policy->pauses, node_budget_w(policy), (struct job_power){0});
 }
 
 static double trial_interval_s(const struct budget_policy *policy)
@@ -105,11 +119,12 @@ static double trial_shortfall_s(const struct budget_policy *policy)
            allowance_left_s(allowance);
 }
 
-/* No trial can lift a site's limit or a rank's clock. */
+/* No trial can lift a site's limit or a rank's clock, and pauses are timed without one. */
 static bool has_trials(const struct budget_policy *policy)
 {
     return policy->baseline.held && !policy->baseline.has_plan && !policy->site_limited &&
-           !policy->job->leases.stuck && policy->allowance.terms.violations > 0;
+           !policy->pauses.on && !policy->job->leases.stuck &&
+           policy->allowance.terms.violations > 0;
 }
 
 /* Starts a baseline trial if one is due. Call it between iterations. */
@@ -231,6 +246,7 @@ static void judge_reading(struct budget_policy *policy, struct job_sample sample
     if (policy->governor.gpus)
         governor_observe(&policy->governor, allowance, is_usable ? sample.seconds : 0, level_w,
                          sample.power.capped);
+    pause_policy_observe(&policy->pauses, policy->job, allowance, sample, level_w);
 }
 
 static void miss_reading(struct budget_policy *policy, double seconds)
@@ -258,6 +274,9 @@ void budget_policy_tick(struct budget_policy *policy, struct job_power power,
     struct job_sample sample = live_job_read(job, power);
 
     policy->baseline.held |= sample.throttled;
+    if (policy->pauses.table && !policy->waves.steering &&
+        policy->allowance.over >= UNSTEERED_READINGS)
+        pause_policy_turn_on(&policy->pauses, job);
     policy->baseline.has_plan |= job->leases.serves_ranks;
     follow_grant(policy, sample.seconds);
     if (policy->joined_s > 0 && job->now_s > policy->joined_s + JOINING_S) {
@@ -267,8 +286,11 @@ void budget_policy_tick(struct budget_policy *policy, struct job_power power,
     sample.power.power_w = correct_reading_w(policy, sample, totals);
     if (isnan(power.power_w))
         miss_reading(policy, sample.seconds);
-    else
+    else if (!pause_policy_is_measured(&policy->pauses, power.now_s))
         judge_reading(policy, sample);
+    else
+        while (pause_policy_next_sample(&policy->pauses, &sample))
+            judge_reading(policy, sample);
     if (policy->baseline.in_trial && (job->now_s > policy->baseline.trial_ends_s || !job->fresh ||
                                       !allowance_covers_overshoot(&policy->allowance)))
         end_baseline_trial(policy);
@@ -278,6 +300,9 @@ void budget_policy_tick(struct budget_policy *policy, struct job_power power,
         live_job_warn(
             job, "the budget cannot be held",
             "the GPUs draw more than that, and no clock or power limit can be lowered further");
+    pause_policy_set_terms(&policy->pauses, node_budget_w(policy), power);
+    if (policy->node_share < 1)
+        pause_policy_mention_nodes(&policy->pauses, job);
     budget_policy_set_gpus(policy);
 }
 
@@ -345,10 +370,12 @@ static void warn_once(struct budget_policy *policy, bool *warned, const char *tr
 {
     if (!*warned)
         live_job_warn(policy->job, trouble,
-                      policy->waves.steerer.governed
-                          ? "falling back to clocks and power limits"
-                          : "only clocks could hold the budget (add --sudo)");
+                      policy->waves.steerer.governed ? "falling back to clocks and power limits"
+                      : policy->pauses.table ? "the job is now paused between its passes too"
+                                             : "only clocks could hold the budget (add --sudo)");
     *warned = true;
+    if (policy->pauses.table)
+        pause_policy_turn_on(&policy->pauses, policy->job);
 }
 
 /*
@@ -425,9 +452,30 @@ void budget_policy_batch(struct budget_policy *policy, const struct batch_call *
 
 void budget_policy_finish(struct budget_policy *policy)
 {
+    pause_policy_finish(&policy->pauses, policy->job, &policy->allowance);
     if (policy->options.steers)
         live_job_warn(policy->job, "nothing was steered",
                       "the job generated no batch through TRL's GRPOTrainer or ws_batch_begin");
+}
+
+static const char *name_lever(const struct budget_policy *policy)
+{
+    if (policy->governor.gpus)
+        return lever_name(LEVER_POWER_LIMIT);
+    if (policy->pauses.on)
+        return lever_name(LEVER_PAUSE);
+    return policy->waves.steering ? lever_name(LEVER_CONCURRENCY) : NULL;
+}
+
+/* Without its pauses, the job would have done the same work in that much less time and energy. */
+static void add_cost_of_pauses(struct budget_result *result)
+{
+    struct pause_result paused = result->paused;
+
+    result->never_held = false;
+    result->uncontrolled = (struct work_rates){0, NAN, NAN, NAN};
+    result->speed_change = (struct estimate){-paused.paused_s / paused.marked_s, NAN};
+    result->efficiency_change = (struct estimate){-paused.paused_j / paused.marked_j, NAN};
 }
 
 struct budget_result budget_policy_result(const struct budget_policy *policy)
@@ -444,7 +492,11 @@ struct budget_result budget_policy_result(const struct budget_policy *policy)
     /* A sensor that sticks counts no energy for the seconds until that is noticed. */
     if (policy->unread_s > MOST_UNREAD * all_s)
         all.energy_j = NAN;
-    return (struct budget_result){
+
+    struct budget_result result = {
+        .lever = name_lever(policy),
+        .pauses = policy->pauses.on,
+        .paused = policy->pauses.result,
         .terms = policy->options.terms,
         .budget_changed = policy->budget_changed,
         .node_share = policy->node_share,
@@ -466,4 +518,7 @@ struct budget_result budget_policy_result(const struct budget_policy *policy)
         .efficiency_change = baseline->held ? cost_meter_efficiency_change(&meter, all) : none,
         .cost_known_s = find_cost_known_s(policy),
     };
+    if (result.paused.paused_s > 0)
+        add_cost_of_pauses(&result);
+    return result;
 }

@@ -7,6 +7,7 @@
 #include "policy/budget/cost_meter.h"
 #include "policy/budget/governor.h"
 #include "policy/budget/live_job.h"
+#include "policy/budget/pause_policy.h"
 #include "policy/budget/steerer.h"
 
 /* A label that gives the node's share before any rank has joined. */
@@ -55,6 +56,7 @@ struct budget_policy {
     double missed_w;          /* by which readings have lately been below the energy counters */
     struct allowance allowance;
     struct governor governor; /* in charge while it has GPUs */
+    struct pause_policy pauses;
     struct budget_baseline baseline;
     struct waves waves;
 
@@ -66,6 +68,10 @@ struct budget_policy {
 void budget_policy_open(struct budget_policy *policy, struct live_job *job,
                         struct budget_options options);
 void budget_policy_set_budget(struct budget_policy *policy, double budget_w);
+
+/* Holds a job that has no leases by pausing it, through a zeroed table that its ranks will share.
+ */
+void budget_policy_use_pauses(struct budget_policy *policy, struct pause_table *table);
 
 /* Chooses the GPU settings without a new reading, as is needed once leases have been granted. */
 void budget_policy_set_gpus(struct budget_policy *policy);

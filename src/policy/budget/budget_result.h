@@ -10,7 +10,18 @@ struct work_rates {
     double power_w;
 };
 
+/* Each time is that of the mean GPU, and each energy that of all. */
+struct pause_result {
+    double paused_s, paused_j;
+    double marked_s, marked_j; /* from the job's first mark to its latest */
+    double shortest_window_s;  /* that pauses could hold, at the end */
+};
+
 struct budget_result {
+    const char *lever; /* the name of the one that held the budget; NULL if none could */
+    bool pauses;       /* were that */
+    struct pause_result paused;
+
     struct terms terms; /* with the latest budget, for the whole job */
     bool budget_changed;
     double node_share; /* of that, which these GPUs were given */

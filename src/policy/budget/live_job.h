@@ -20,6 +20,7 @@ enum { TRIAL_READINGS = 1 << 14, WARM_UP_ITERATIONS = 2, DECISION_WARNINGS_MAX =
 struct job_power {
     double now_s;
     double power_w;  /* NAN if any GPU's reading is missing or stale */
+    double other_w;  /* lately, of the GPUs that have no rank to pause them */
     double age_s;    /* of the oldest */
     bool capped;     /* some GPU is at its power limit */
     bool above_lock; /* every GPU has long run faster than the clock that is set */
@@ -56,6 +57,9 @@ struct decision {
     enum lever_kind lever;
     struct turn turn;
 
+    double paused_gpu_s; /* since the last decision, summed over the GPUs */
+
+    char notice[MESSAGE_SIZE]; /* for the user, or empty */
     int warning_count;
     struct {
         const char *subject;
