@@ -10,7 +10,7 @@ import sys
 from collections import defaultdict
 from statistics import mean
 
-from .harness import EXAMPLE, MEDDLE, ROOT, WATTSHED, Case, Machine, children_of, said
+from .harness import BUILD, EXAMPLE, MEDDLE, ROOT, WATTSHED, Case, Machine, children_of, said
 from .node import Node
 
 ENV = {**os.environ, "PYTHONPATH": str(ROOT / "python"), "PYTHONDONTWRITEBYTECODE": "1"}
@@ -28,6 +28,10 @@ print(*vars(wattshed.batch_begin(8, group_size=4, completion_length=64)).values(
 """
 
 BUSY = "from wattshed import sim\nfor _ in range(%d): sim.charge('backward', 0.25)"
+
+ORDINARY_USER = ("unshare", "--map-user=1234")
+MPIEXEC = ("mpiexec.hydra", "-localhost", "127.0.0.1", "-n", 2)
+MPI_LOOP = BUILD / "example-mpi"
 
 # Otherwise the limit may rise above a GPU's share, if a slow host takes minutes.
 STRICT = ("--violations", "0%")
@@ -68,7 +72,6 @@ class Budget(Case):
         for machine, env, reason in (
             (["--fault", "mig"], {}, "MIG"),
             (["--fault", "nvmlInit*,code=9"], {}, "driver"),
-            ([], {"SLURM_GPU_FREQ": "high"}, "--gpu-freq"),
             ([], {"CUDA_VISIBLE_DEVICES": ""}, "GPU"),
         ):
             variables = [f"{name}={value}" for name, value in env.items()]
@@ -77,6 +80,37 @@ class Budget(Case):
                 done.stderr, f"not started, since its budget cannot be held: .*{reason}"
             )
             self.assertEqual([path.name for path in self.folder.iterdir()], ["totals.json"])
+
+    def without_privilege(self, gpus, *command):
+        """The user has another number, and so is not root, in a namespace of its own."""
+        return self.simulate(["--gpus", gpus, "--no-daemon"], *ORDINARY_USER, *command)
+
+    def test_an_ordinary_users_job_is_paused_and_follows_its_budget_file(self):
+        (self.folder / "budget").write_text("400 W\n")
+        run = (WATTSHED, "run", "--budget-file", "budget", "-o", "run", "--")
+        done = self.without_privilege(2, *run, *MPIEXEC, MPI_LOOP, 15)
+        self.assertRegex(said(done.stderr)[0], "by pausing .* needs privilege")
+        self.assertRegex(said(done.stderr)[1], "not peaks, and cost more .* shortest window")
+        self.assertRegex(done.stderr, "Pauses idled the GPUs for .*\n.* Pauses cost up to")
+        budget = self.read_json("run/summary.json")["budget"]
+        self.assertEqual((budget["lever"], budget["never_held"]), ("pause", False))
+        self.assertGreater(budget["pauses"]["time_s"], 0)
+        self.assertEqual([gpu["setter_calls"] for gpu in self.totals["by_gpu"]], [0, 0])
+
+    def test_each_of_a_jobs_runs_pauses_its_own_ranks_where_slurm_sets_the_clocks(self):
+        run = ("env", "SLURM_GPU_FREQ=high", WATTSHED, "run", "--budget", 400, "-o", "run", "--")
+        done = self.simulate(["--gpus", 2], *MPIEXEC, *run, MPI_LOOP, 15)
+        self.assertIn("--gpu-freq", done.stderr)
+        for task in range(2):
+            budget = self.read_json(f"run/task-{task}/summary.json")["budget"]
+            self.assertEqual((budget["lever"], budget["node_share"]), ("pause", 0.5))
+
+    def test_a_job_that_cannot_be_paused_runs_and_is_told_so(self):
+        run = (WATTSHED, "run", "--budget", 120, "-o", "run", "--")
+        done = self.without_privilege(1, *run, sys.executable, "-c", BUSY % 6)
+        self.assertIn("the job marked nothing at which it could be paused", done.stderr)
+        [warning] = self.read_json("run/summary.json")["warnings"]
+        self.assertRegex(warning, "the budget is not held: the job has marked no step")
 
     def test_a_private_daemon_that_is_killed_is_replaced(self):
         machine = Machine(self, "--gpus", 1, "--no-daemon")

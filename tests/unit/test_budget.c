@@ -475,6 +475,34 @@ TEST(an_update_phase_that_alone_breaks_the_budget_is_named)
     assert_true(finish().update_breaks);
 }
 
+TEST(without_privilege_a_steered_job_is_paused_only_if_waves_are_not_enough)
+{
+    static struct pause_table tables[2];
+
+    for (int too_heavy = 0; too_heavy <= 1; too_heavy++) {
+        start_grpo(280, false);
+        budget_policy_use_pauses(&job->control->budget, &tables[too_heavy]);
+        grpo.update_load = too_heavy ? 1 : grpo.update_load;
+        run_for(100, generate_and_update);
+        assert_int_equal(isfinite(tables[too_heavy].budget_w), too_heavy);
+        assert_int_equal(budget_job_count_warnings(job, "now paused") > 0, too_heavy);
+        assert_string_equal(finish().lever, too_heavy ? "pause" : "concurrency");
+    }
+}
+
+TEST(a_job_that_marks_nothing_is_told_within_seconds_that_it_cannot_be_paused)
+{
+    static struct pause_table table;
+
+    start(1, 270, false, false);
+    budget_policy_use_pauses(&job->control->budget, &table);
+    budget_job_idle(job, 60);
+    assert_int_equal(job->control->recorder->warnings.count, 0);
+    budget_job_work(job, ALL_GPUS, 3.5, 1);
+    assert_int_equal(budget_job_count_warnings(job, "has marked no step"), 1);
+    assert_true(isnan(finish().paused.shortest_window_s));
+}
+
 TEST(a_servers_batches_are_steered_only_if_its_gpus_are_named)
 {
     start_grpo(280, false);
@@ -586,5 +614,7 @@ RUN_TESTS(T(the_result_can_be_read_while_the_job_runs),
           T(with_both_levers_the_one_that_keeps_more_tokens_is_used),
           T(when_waves_stop_moving_power_it_says_so_and_clocks_take_over),
           T(an_update_phase_that_alone_breaks_the_budget_is_named),
+          T(without_privilege_a_steered_job_is_paused_only_if_waves_are_not_enough),
+          T(a_job_that_marks_nothing_is_told_within_seconds_that_it_cannot_be_paused),
           T(a_servers_batches_are_steered_only_if_its_gpus_are_named),
           T(a_live_sweep_tells_the_levers_that_work_and_then_leaves_the_job_alone))
