@@ -193,6 +193,7 @@ bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-daemon bench-fleet bench-kerne
 	$(BUILD)/tests/bench-saving
 	$(BUILD)/tests/bench-balancing
 	$(BUILD)/tests/bench-forecast
+	$(BUILD)/tests/bench-pausing
 
 bench-daemon: tests
 	$(BUILD)/wattshed simulate --gpus 8 --no-daemon -- $(BUILD)/tests/bench-requests $(BUILD)/wattshedd

@@ -48,6 +48,9 @@ target_link_libraries(bench-balancing support)
 add_executable(bench-forecast ../bench/forecast.c)
 target_link_libraries(bench-forecast support)
 
+add_executable(bench-pausing ../bench/pausing.c)
+target_link_libraries(bench-pausing support)
+
 add_executable(bench-switching ../bench/switching.c)
 target_link_libraries(bench-switching support)
 

@@ -72,11 +72,19 @@ ws_job *ws_job_open(const ws_job_config *config);
 /*
  * `stream` is a cudaStream_t or CUstream. Every rank marks the start of every training step. Mark
  * nothing of an evaluation, and it runs on the GPU as it was found. Under `run --pausable`,
- * ws_step waits while the job's site has it paused.
+ * ws_step waits while the job's site has it paused. Under a budget without privilege, it and
+ * ws_pass_begin wait for as long as the budget needs.
  */
 void ws_step(ws_job *job, void *stream);
 void ws_pass_begin(ws_job *job, void *stream, ws_pass kind, int stage, int microbatch);
 void ws_pass_end(ws_job *job, void *stream);
+
+/*
+ * Offers a budget one more place to pause, within long work that has no passes, such as an
+ * evaluation or generation. Ranks pause there only if all make the same calls. It does nothing
+ * else.
+ */
+void ws_pause_point(ws_job *job, void *stream);
 
 /*
  * Gives the size of one of this step's microbatches, in a job without a pipeline. Call it after

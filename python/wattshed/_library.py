@@ -77,6 +77,7 @@ FUNCTIONS = {
     "ws_step": (None, c_void_p, c_void_p),
     "ws_pass_begin": (None, c_void_p, c_void_p, c_int, c_int, c_int),
     "ws_pass_end": (None, c_void_p, c_void_p),
+    "ws_pause_point": (None, c_void_p, c_void_p),
     "ws_microbatch_size": (None, c_void_p, c_int, c_double, c_double),
     "ws_phase_begin": (None, c_void_p, c_char_p),
     "ws_phase_end": (None, c_void_p),

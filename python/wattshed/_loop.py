@@ -69,6 +69,7 @@ class Loop(StepMarker):
         self.compiled_optimizer_ran = False  # set by compiled code that holds an optimizer
         self._sizes = sizes
         self._setup = _setup.Setup()
+        self._is_starting = True  # no step has been marked
         self._order = OptimizerOrder()
         self._steps = 0
         self._backwards = 0  # in this step so far
@@ -90,6 +91,8 @@ class Loop(StepMarker):
         # A job may fit something small on the CPU first, or in another process.
         if self.job is None and _provider.may_be_gpu(self._device):
             self.open(self._workload(), self._device)
+        if self._is_starting and self.job is not None:
+            self._is_starting = False
             self._setup.report()
         self.step()
 
@@ -125,7 +128,7 @@ class Loop(StepMarker):
             self.begin("forward", 0, 0)
 
     def before_backward(self, root: Any) -> None:
-        if self.job is None:
+        if self._is_starting:
             self._device = getattr(root, "device", None)
             self._setup.before_backward(root)
         self._order.before_backward()
@@ -158,7 +161,7 @@ class Loop(StepMarker):
     def before_optimizer(self, optimizer: Any, has_closure: bool) -> None:
         """An optimizer whose closure runs the step's last backward pass begins after that."""
         self._optimizer_depth += 1
-        if self.job is None:
+        if self._is_starting:
             self._setup.before_optimizer(optimizer)
         if self._optimizer_depth > 1:
             return

@@ -18,13 +18,13 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from . import _annotations, _loaders, _phases
+from . import _annotations, _loaders, _pausing, _phases
 from ._compiler import autograd_is_compiled, is_traced, uncompiled
 from ._graphs import Graphs
 from ._loop import Loop
 from ._watcher import Watcher
 
-_loop = Loop(_loaders.sizes)
+_loop = (_pausing.PausedLoop if _pausing.holds_budget() else Loop)(_loaders.sizes)
 _graphs = Graphs(_loop)
 
 # Held through the outermost backward pass, since checkpointing runs others within it, on any
@@ -133,3 +133,5 @@ def install(_: Any) -> None:
     register_optimizer_step_post_hook(_after_optimizer)
     _loaders.install_for_torch()
     _phases.install_for_torch()
+    if isinstance(_loop, _pausing.PausedLoop):
+        _loop.install()

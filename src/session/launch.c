@@ -41,6 +41,7 @@ struct live_session {
     struct private_daemon daemon;
     struct path daemon_socket; /* empty for none */
     struct error no_control;   /* why GPUs cannot be changed; or empty */
+    struct error refusal;      /* why the job is not started; or empty */
     struct saving_notice notice;
 
     /* Only while the session holds the leases. */
@@ -243,14 +244,15 @@ static void hold_leases(struct live_session *launch)
     if (!session->options.levers)
         return;
     session->levers.job.knows_server = can_read_more_gpus(launch);
-    if (*launch->no_control.text && !needs_control(launch))
+    if (*launch->no_control.text && !has_budget(&session->options))
         recorder_warn(&session->recorder, LEFT_ALONE, launch->no_control.text);
     for (int round = 0; round < SETTING_ROUNDS; round++) {
         await_daemon(&session->leases, INFINITY);
         lever_control_poll(&session->levers, clock_now_s()); /* takes what the GPUs allow */
         lever_control_poll(&session->levers, clock_now_s()); /* sends the settings that follow */
     }
-    if (needs_control(launch) && !*launch->no_control.text)
+    if (has_budget(&session->options) && !*launch->no_control.text &&
+        (needs_control(launch) || !leases_control_gpus(&session->levers.job.leases)))
         lever_control_check(&session->levers, &launch->no_control);
     session->leases.patient = has_budget(&session->options);
     if (session->leases.patient && session->leases.count)
@@ -388,6 +390,20 @@ static void describe_folder(struct live_session *launch)
                   session->folder.path.text);
 }
 
+/* `error` says why the job is not `hooked`, if it is not. */
+static void fall_back_on_pauses(struct live_session *launch, bool hooked, struct error error)
+{
+    struct session *session = &launch->session;
+
+    if (hooked && lever_control_use_pauses(&session->levers, launch->server.socket.text,
+                                           launch->no_control.text, &error))
+        return;
+    if (needs_control(launch))
+        launch->refusal = error;
+    else
+        recorder_warn(&session->recorder, LEFT_ALONE, launch->no_control.text);
+}
+
 /* Returns whether there is a session. */
 static bool prepare(struct live_session *launch)
 {
@@ -407,7 +423,7 @@ static bool prepare(struct live_session *launch)
     if (!list_gpus(launch, &gpus, &error) ||
         !session_open(session, &gpus, clock_epoch_s() - clock_now_s(), clock_now_s(), &error)) {
         if (needs_control(launch))
-            launch->no_control = error;
+            launch->refusal = error;
         else
             say_about(launch, "measuring nothing: ", error.text);
         return false;
@@ -419,12 +435,14 @@ static bool prepare(struct live_session *launch)
     describe_folder(launch);
     if (session_holds_leases(&session->options))
         hold_leases(launch);
-    if (needs_control(launch) && *launch->no_control.text)
-        return true;
     if (has_budget(&session->options) && !session->options.energy)
         start_proxy(launch, &error);
 
     bool hooked = hook_job(launch, &error);
+    if (has_budget(&session->options) && *launch->no_control.text)
+        fall_back_on_pauses(launch, hooked, error);
+    if (*launch->refusal.text)
+        return true;
     if (hooked && session->options.energy)
         offer_clocks(launch);
     else if (session->options.energy)
@@ -565,7 +583,7 @@ bool launch_job(const struct session_options *session, const struct launch_optio
         return false;
     launch.has_session = prepare(&launch);
 
-    bool refused = needs_control(&launch) && *launch.no_control.text;
+    bool refused = *launch.refusal.text;
     bool started = !refused && supervise_job(&launch, &result->status);
     if (!launch.has_session)
         end_without_session(&launch, started);
@@ -573,5 +591,5 @@ bool launch_job(const struct session_options *session, const struct launch_optio
     if (!result->session) /* so that the same folder will do once the command has been put right */
         run_folder_discard(&launch.session.folder);
     return !refused || fail(error, "the job was not started, since its budget cannot be held: %s",
-                            launch.no_control.text);
+                            launch.refusal.text);
 }

@@ -29,6 +29,7 @@ Job.close(self)
 Job.microbatch_size(self, microbatch, tokens, sequences=0)
 Job.pass_begin(self, kind, stage, microbatch)
 Job.pass_end(self)
+Job.pause_point(self)
 Job.step(self)
 Steering(settings, budget_w, *, violations=0.01, window_s=0, policy=None)
 Steering.notice

@@ -35,6 +35,7 @@ FUNCTION(ws_step, void(ws_job *, void *));
 FUNCTION(ws_pass_begin, void(ws_job *, void *, ws_pass, int, int));
 FUNCTION(ws_pass_end, void(ws_job *, void *));
 FUNCTION(ws_microbatch_size, void(ws_job *, int, double, double));
+FUNCTION(ws_pause_point, void(ws_job *, void *));
 FUNCTION(ws_phase_begin, void(void *, const char *));
 FUNCTION(ws_phase_end, void(void *));
 FUNCTION(ws_tokens, void(void *, double));

@@ -143,6 +143,7 @@ TEST(stored_summaries_can_be_shown)
     assert_contains(text, "    --slowdown  5%  saves  4.2% ( 12 kWh) and adds 45 GPU-hours\n");
     assert_contains(describe_stored(SAMPLES "/run-budget/summary.json"),
                     "it drew 624.1 W for 1.05 s. What the budget cost is unknown");
+    assert_contains(describe_stored(SAMPLES "/run-paused/summary.json"), "Pauses idled the GPUs");
     assert_contains(describe_stored(SAMPLES "/sweep/summary.json"),
                     "1410 MHz to 776 MHz    -52.3 \u00b1 0.1");
     assert_string_equal(describe_stored(SAMPLES "/measure/summary.json"), "");
