@@ -10,6 +10,9 @@
 
 enum { MESSAGE_SIZE = 512, WARNINGS_MAX = 16 };
 
+/* Every refusal for want of privilege has these words, by which another process knows it. */
+#define ADMINISTRATOR "an administrator"
+
 struct error {
     char text[MESSAGE_SIZE];
     bool bad_input; /* what the user gave is at fault, rather than the machine */

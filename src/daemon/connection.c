@@ -39,12 +39,12 @@ bool client_open(struct client *client, int descriptor, const struct daemon_cont
         return true;
     if (!group.given)
         return fail(error,
-                    "wattshedd does not serve you (ask an administrator to start it with "
+                    "wattshedd does not serve you (ask " ADMINISTRATOR " to start it with "
                     "--allow-user %u)",
                     peer.uid);
     return peer.gid == group.id || has_group(descriptor, group.id) ||
            fail(error,
-                "wattshedd does not serve you (ask an administrator to add you to group %u, and "
+                "wattshedd does not serve you (ask " ADMINISTRATOR " to add you to group %u, and "
                 "log in again)",
                 group.id);
 }

@@ -207,7 +207,7 @@ static enum change judge_change(const struct driver *nvml, const char *function,
     if (nvml_check(nvml, function, code, error))
         return CHANGE_MADE;
     if (code == NVML_ERROR_NO_PERMISSION)
-        error_set(error, false, "the driver lets only an administrator change %s (%s)", what,
+        error_set(error, false, "the driver lets only " ADMINISTRATOR " change %s (%s)", what,
                   geteuid() == 0 ? "in a container, add CAP_SYS_ADMIN or use the host's wattshedd"
                                  : "run wattshedd as root");
     if (nvml_lacks(code))

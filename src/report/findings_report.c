@@ -5,6 +5,8 @@
 #include "base/text.h"
 
 #define LEAST_SHARE 0.05 /* of the energy, that makes a part a finding */
+#define IMPORTING_S \
+    10 /* of start-up, that any job may need; so short a one needs twice the share */
 #define LEAST_SHOWN_SHARE 0.005
 
 /* An idle GPU draws little, so a wait is a finding also for the share of the time that it takes. */
@@ -133,6 +135,8 @@ static bool is_finding(enum part_kind kind, const struct job_figures *job,
 
     if (!form->kind || (kind == PART_EVALUATION && job->event_totals->step_count == 0))
         return false;
+    if (kind == PART_STARTUP && parts->of[kind].gpu_s < IMPORTING_S * parts->gpus)
+        return part_share(parts, kind) >= 2 * LEAST_SHARE;
     return part_share(parts, kind) >= LEAST_SHARE ||
            (form->least_time_share > 0 && part_time_share(parts, kind) >= form->least_time_share);
 }

@@ -274,7 +274,8 @@ static bool add_findings(struct summary *summary, const char *folder, struct err
     const char *basis = power_stats_basis(&summary->power_stats);
     json_t *json = summary->json;
 
-    if (summary->has_power && summary->job.event_totals) {
+    /* A sweep makes its job wait on purpose. */
+    if (summary->has_power && summary->job.event_totals && !json_object_get(json, "sweep")) {
         if (!energy_parts_find(&summary->job, &summary->recording, &summary->parts, error))
             return false;
         find_waste(&summary->findings, &summary->job, &summary->parts,

@@ -228,7 +228,7 @@ bool find_daemon(struct private_daemon *daemon, bool was_root, bool sudo, struct
         return true;
     if (!was_root && geteuid() != 0 && !sudo)
         return fail(error,
-                    "changing clocks needs privilege (add --sudo, or ask an administrator to "
+                    "changing clocks needs privilege (add --sudo, or ask " ADMINISTRATOR " to "
                     "run wattshedd --allow-user %d)",
                     (int)getuid());
 

@@ -156,6 +156,9 @@ static void take_step(struct session *session, struct link *link, struct step_re
     struct job_rank *rank = rank_table_find(&session->rank_table, link);
 
     recorder_step(&session->recorder, link, report);
+    if (rank && !rank->remote &&
+        !session->levers.budget.pauses.on) /* then the site has paused it */
+        recorder_wait(&session->recorder, WAIT_PAUSE, report->paused_s);
     if (rank)
         observer_add_report(&session->observer, &session->rank_table, link, report);
     if (rank && session->options.energy)
@@ -236,14 +239,13 @@ bool session_receive(struct session *session, struct link *link, bool remote, do
     return false;
 }
 
-/* Whoever refuses `run` for want of privilege says what to ask an administrator for. */
 static bool wants_forecast(const struct session *session)
 {
     const struct energy_control *energy = &session->energy;
 
     return !session_controls(&session->options) ||
            (session_only_saves(&session->options) && !energy->history.first_planned_step &&
-            strstr(energy->stop_reason, "administrator"));
+            strstr(energy->stop_reason, ADMINISTRATOR));
 }
 
 /* `run` has said already what is in its way. */

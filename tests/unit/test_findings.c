@@ -280,6 +280,7 @@ TEST(a_job_with_every_waste_gets_them_largest_first)
 TEST(a_healthy_job_gets_no_findings_even_with_a_slow_loader_that_the_gpu_never_waits_for)
 {
     const struct summary *summary = run_job((struct script){.gpus = 2,
+                                                            .startup_s = 6,
                                                             .host_s = 0.01,
                                                             .input_s = 0.15,
                                                             .runs_ahead = true,
