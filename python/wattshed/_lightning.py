@@ -7,13 +7,12 @@ for PyTorch. They add no callback, since a Trainer saves those and sends them to
 from __future__ import annotations
 
 import functools
-import os
 from typing import Any
 
-from . import _annotations, _phases
+from . import _annotations, _phases, _trials
 from ._batches import NO_WORK, scaled, work_of
 from ._setup import PRECISIONS, Facts, name_framework
-from ._trainer import Counted, Labels, TrainerHooks, describe_model, trial_folder
+from ._trainer import Counted, Labels, TrainerHooks, describe_model
 
 # A module names its own metrics. Lightning adds a suffix to one that is logged at both intervals.
 _TRAINING_LOSS = r"(train(ing)?[_/])?loss(_step|_epoch)?"
@@ -39,8 +38,6 @@ def _describe(loop: Any) -> Labels:
     dtype = next((each.dtype for each in module.parameters() if each.is_floating_point()), None)
     sampler = getattr(trainer.train_dataloader, "batch_sampler", None)
     sequences = getattr(sampler, "batch_size", None) or 0
-    for saver in trainer.checkpoint_callbacks if "WATTSHED_TRIAL" in os.environ else ():
-        saver.dirpath = trial_folder(getattr(saver, "dirpath", None))
     # Under mixed precision, Lightning refuses to clip the gradients of a fused optimizer.
     Facts.forbids_fusing = trainer.precision.endswith("mixed") and bool(trainer.gradient_clip_val)
     return {
@@ -73,6 +70,7 @@ class _Batches:
 def install(lightning: Any) -> None:
     if not _annotations.Session.active:
         return
+    _trials.confine_lightning(lightning)
     hooks = TrainerHooks(_describe, training=_TRAINING_LOSS, evaluation=_VALIDATION_LOSS)
     optimization = lightning.loops.optimization
     loops = optimization.automatic._AutomaticOptimization, optimization.manual._ManualOptimization

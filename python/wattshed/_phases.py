@@ -9,7 +9,6 @@ that is written in the background costs nothing here either.
 from __future__ import annotations
 
 import functools
-import io
 import os
 import threading
 import time
@@ -146,11 +145,15 @@ def _fetch_to_evaluate(advance: Callable[[Any], Any], iterator: Any) -> Any:
         raise
 
 
-def _as_phase(name: str, function: Any, applies: Callable[..., bool] | None = None) -> Any:
+def _as_phase(name: str, function: Any, *, any_thread: bool) -> Any:
     @uncompiled
     @functools.wraps(function)
     def in_phase(*args: Any, **kwargs: Any) -> Any:
-        if is_traced() or name in _state.open or (applies and not applies(*args, **kwargs)):
+        if (
+            is_traced()
+            or name in _state.open
+            or not (any_thread or threading.get_ident() == _state.thread)
+        ):
             return function(*args, **kwargs)
         _state.open.add(name)
         _guarded(_mark, "ws_phase_begin", name.encode())
@@ -166,14 +169,11 @@ def _as_phase(name: str, function: Any, applies: Callable[..., bool] | None = No
 def wrap(name: str, owner: Any, *methods: str) -> None:
     """Makes a phase of each call of a trainer's methods."""
     for method in methods:
-        setattr(owner, method, _as_phase(name, getattr(owner, method)))
+        setattr(owner, method, _as_phase(name, getattr(owner, method), any_thread=True))
 
 
-@uncompiled
-def _saves_checkpoint(*args: Any, **kwargs: Any) -> bool:
-    """Pickling a tensor saves it too, but to memory."""
-    to_memory = any(isinstance(each, io.BytesIO) for each in (*args, *kwargs.values()))
-    return threading.get_ident() == _state.thread and not to_memory
+def _wrap_saving(module: Any, name: str) -> None:
+    setattr(module, name, _as_phase("checkpoint", getattr(module, name), any_thread=False))
 
 
 def install_for_torch() -> None:
@@ -196,10 +196,11 @@ def install_for_torch() -> None:
 
     _annotations.Session.before_phase = stop_inferring
     torch.nn.Module.train = train_and_mark
-    torch.save = torch.serialization.save = _as_phase("checkpoint", torch.save, _saves_checkpoint)
+    # TorchScript knows torch.save by its identity. Pickling a tensor does not come this way.
+    _wrap_saving(torch.serialization, "_save")
     os.register_at_fork(after_in_child=lambda: _State.__init__(_state))
 
 
 def install(module: Any) -> None:
     for name in SAVING_FUNCTIONS[module.__name__] if _annotations.Session.active else ():
-        setattr(module, name, _as_phase("checkpoint", getattr(module, name), _saves_checkpoint))
+        _wrap_saving(module, name)

@@ -13,10 +13,9 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Optional
 
-from . import _annotations, _phases
+from . import _annotations, _phases, _trials
 from ._batches import Work, scaled
 from ._counts import counter
 from ._job import warn_disabled
@@ -42,12 +41,6 @@ def describe_model(model: Any) -> Labels:
         "name": text.name_or_path.rstrip("/").rpartition("/")[2] or text.model_type,
         "architecture": "moe" if has_experts else "dense",
     }
-
-
-def trial_folder(folder: Any) -> Any:
-    """Where a trainer is to save under `wattshed try`, which is never among real checkpoints."""
-    trial = os.environ["WATTSHED_TRIAL"]
-    return folder if folder and Path(folder).resolve().is_relative_to(trial) else trial
 
 
 def _find_key(logs: dict[str, Any], pattern: str) -> str | None:
@@ -126,10 +119,7 @@ def _last_option() -> str | None:
 
 
 def _describe(trainer: Any) -> Labels:
-    """Runs after the first microbatch, so a job has resumed already and has yet to save."""
     options = trainer.args
-    if "WATTSHED_TRIAL" in os.environ:
-        options.output_dir, options.push_to_hub = trial_folder(options.output_dir), False
     is_trls = any(each.__module__.startswith("trl.") for each in type(trainer).__mro__)
     name_framework("trl" if is_trls else "trainer")
     Facts.tf32 = (
@@ -157,6 +147,7 @@ def _count(trainer: Any, args: Any, kwargs: Any) -> Counted:
 def install(module: Any) -> None:
     if not _annotations.Session.active:
         return
+    _trials.confine_trainer(module)
     hooks = TrainerHooks(_describe, training="loss", evaluation="eval_loss")
     step, log = hooks.counting(module.Trainer.training_step, _count), module.Trainer.log
 

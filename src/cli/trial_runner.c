@@ -39,14 +39,12 @@ static int record_variant(void *context)
     };
     const struct launch_options launch = {
         .output = runner->trial->folder, .owns_output = true, .command = options->commands.real};
-    struct path folder, output;
+    struct path output;
     struct error error;
 
-    if (!realpath(runner->trial->folder, folder.text))
-        TEXT_COPY(folder.text, runner->trial->folder);
-    if (!path_join(&output, folder.text, TRIAL_OUTPUT, &error))
+    if (!path_join(&output, runner->trial->folder, TRIAL_OUTPUT, &error))
         return complain(&error);
-    setenv(ENV_TRIAL, output.text, 1);
+    setenv(ENV_TRIAL, path_resolve(output.text).text, 1);
     /* Python would keep its last lines in a buffer, and lose them when it is stopped. */
     setenv("PYTHONUNBUFFERED", "1", 0);
     return launch_and_report(&session, &launch, true);

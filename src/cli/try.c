@@ -128,7 +128,8 @@ static bool try_variant(struct try_state *state, int variant, struct error *erro
         return fail_memory(error);
     if (!make_new_folder(state->folder.path.text, phrase_format(TRIAL_PREFIX "%d", number).text,
                          folder, error) ||
-        !make_new_folder(folder->text, TRIAL_OUTPUT, &output, error))
+        !make_new_folder(folder->text, TRIAL_OUTPUT, &output, error) ||
+        !variant_list_check_folder(&state->variants, path_resolve(output.text).text, error))
         return false;
     *trial = (struct trial_record){.try_name = state->name.text,
                                    .simulated = environment(ENV_SIMULATION),

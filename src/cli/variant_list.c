@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/environment.h"
 #include "base/secrets.h"
 #include "base/text.h"
 
@@ -157,23 +158,6 @@ static bool check_word(const struct variant_list *list, const char *word, struct
                   value, length - 2, value + 1, length - 2, value + 1, value);
 }
 
-/* Whether the first bytes of a word name the option by which a well-known trainer saves. */
-static bool is_output_option(const char *word, size_t length)
-{
-    char name[32];
-    size_t start = length;
-
-    while (start > 0 && word[start - 1] != '.')
-        start--;
-    start += strspn(word + start, "-+");
-    if (start > length ||
-        !text_format(name, sizeof name, "%.*s", (int)(length - start), word + start))
-        return false;
-    for (char *dash = name; (dash = strchr(dash, '-'));)
-        *dash = '_';
-    return text_is_among(name, " output_dir out_dir outdir save_dir default_root_dir ", true);
-}
-
 /* Where a real output folder starts in a word, or NULL if it names none. */
 static const char *find_real_output(char *const *command, char *const *word)
 {
@@ -208,6 +192,17 @@ bool variant_list_parse(const struct text_list *varied, char **command, struct a
         if (output)
             list->output_option = output == *word ? word[-1] : *word;
     }
+    return true;
+}
+
+bool variant_list_check_folder(const struct variant_list *list, const char *folder,
+                               struct error *error)
+{
+    for (char **word = list->command; *word && strpbrk(folder, SHELL_BYTES " \t*?[{#~"); word++)
+        if (holds_placeholder(list, *word, TRIAL_FOLDER) && is_script(list->command, word))
+            return refuse(error,
+                          TRIAL_PLACEHOLDER " is in a shell's script, which would misread the "
+                                            "folder's name (write \"$" ENV_TRIAL "\" there)");
     return true;
 }
 

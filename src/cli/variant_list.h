@@ -37,3 +37,7 @@ struct variant_commands {
  */
 bool variant_list_expand(const struct variant_list *list, const char *folder, struct arena *arena,
                          struct trial_record *trial, struct variant_commands *commands);
+
+/* Refuses a trial's folder that would not stay text in the command. */
+bool variant_list_check_folder(const struct variant_list *list, const char *folder,
+                               struct error *error);

@@ -79,7 +79,7 @@ static const char *const advice[PART_KINDS][FRAMEWORKS] = {
                              "with torch.compile(model, mode=\"reduce-overhead\").",
     [PART_HOST][TRAINER] =
         "Trade gradient_accumulation_steps for a larger per_device_train_batch_size, and set "
-        "logging_nan_inf_filter=False, which waits for the GPU in every step.",
+        "logging_nan_inf_filter=False, since that filter waits for the GPU in every step.",
     [PART_IDLE][PYTORCH] = "To learn when, name the job's parts with wattshed.phase(NAME). Leave "
                            "any GPU that it does not use out of CUDA_VISIBLE_DEVICES.",
 };

@@ -17,10 +17,6 @@
 #define LEAST_FP8_SHARE 0.5
 
 #define FP8_GPUS " ada hopper blackwell newer "
-#define OUTPUT_OPTIONS                                                                       \
-    " --output_dir --output-dir --out_dir --out-dir --outdir --save_dir --save-dir --save"   \
-    " --checkpoint_dir --checkpoint-dir --ckpt_dir --ckpt-dir --default_root_dir output_dir" \
-    " --trainer.default_root_dir "
 #define RESUMING_OPTIONS " --resume_from_checkpoint --resume-from-checkpoint --ckpt_path "
 
 struct setup {
@@ -100,8 +96,10 @@ static bool append_job(struct sentence *line, const json_t *command)
 
         if (text_is_among(name.text, RESUMING_OPTIONS, true)) {
             at += precedes_value;
-        } else if (text_is_among(name.text, OUTPUT_OPTIONS, true) && (joined || precedes_value)) {
-            TEXT_APPEND(line->text, " %s%c" TRIAL_PLACEHOLDER, name.text, joined ? '=' : ' ');
+        } else if (is_output_option(name.text, strlen(name.text)) &&
+                   (joined || (*word == '-' && precedes_value))) {
+            TEXT_APPEND(line->text, " %s%c" TRIAL_PLACEHOLDER, shell_word(name.text, &scratch),
+                        joined ? '=' : ' ');
             at += precedes_value;
             has_folder = true;
         } else {

@@ -181,6 +181,13 @@ class Words(TryCase):
             self.assertEqual(os.listdir(output), [])
         self.assertEqual(self.result()["runs"][0]["command"][3:], list(words[1:]))
 
+    def test_a_folder_that_a_shell_would_split_stays_out_of_its_script(self):
+        job = "sh", "-c", "touch {trial}/ran", "{v}"
+        try_ = WATTSHED, "try", "-o", "my runs", "--vary", "v=1"
+        done = self.call(*SIMULATE, *try_, "--", *job, status=2)
+        self.assertIn('write "$WATTSHED_TRIAL"', done.stderr)
+        self.assertEqual(os.listdir(self.folder), ["my runs"])
+
     def test_secrets_reach_only_the_job(self):
         varied = "--vary", "password=hunter2", "--vary", "v=hunter3", "--vary", "batch=3"
         job = "sh", "-c", 'echo "$@" > got', "sh", "{password}", "--api-key", "{v}", "{batch}"

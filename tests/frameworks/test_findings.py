@@ -1,6 +1,5 @@
 """The findings of real jobs, and what the hooks take for an evaluation or a checkpoint."""
 
-import io
 import pickle
 import sys
 import threading
@@ -126,7 +125,6 @@ def saves_in_other_ways(model, step, log):
     import torch.distributed.checkpoint as checkpoint
 
     pickle.dumps(torch.ones(2))
-    torch.save({}, io.BytesIO())
     background = threading.Thread(target=torch.save, args=({}, "background.pt"))
     background.start()
     background.join()

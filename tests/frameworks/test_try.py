@@ -18,7 +18,20 @@ def save_in_a_trial(train):
     return {path.parts[0] for path in Path().rglob("*") if path.is_file()}
 
 
+def remove_in_a_trial():
+    os.environ["WATTSHED_TRIAL"] = str(Path("trial").resolve())
+    Notes()
+    from lightning.pytorch.strategies import SingleDeviceStrategy
+
+    Path("real.ckpt").touch()
+    SingleDeviceStrategy().remove_checkpoint("real.ckpt")
+    return Path("real.ckpt").exists()
+
+
 class Trainer(Case):
+    def test_a_trial_removes_no_real_checkpoint(self):
+        self.assertTrue(record(remove_in_a_trial, hooked=False).result)
+
     def test_a_trial_saves_in_its_own_folder_although_the_script_names_another(self):
         for train in wasteful_job.trainer, wasteful_job.lightning:
             with self.subTest(train.__name__):

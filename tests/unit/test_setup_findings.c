@@ -189,6 +189,12 @@ TEST(one_ranks_script_outranks_the_hooks_of_the_others)
 
     assert_near(count_after(counts, 4, REAL_TOKENS), 20, 0);
     assert_true(isnan(count_after(counts, 4, PADDED_TOKENS)));
+
+    /* Its count may be that of all nodes, whatever the hooks say of their own. */
+    totals.spread = true;
+    assert_false(job_owns_tokens(&totals));
+    event_totals_add(&totals, &(struct event){EVENT_LABEL, .key = "tokens", .text = "local"});
+    assert_true(job_owns_tokens(&totals));
 }
 
 TEST(real_tokens_are_unknown_if_those_of_many_batches_are)

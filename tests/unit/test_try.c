@@ -323,6 +323,39 @@ TEST(a_stall_that_keeps_coming_back_is_part_of_the_cost)
     }
 }
 
+/* Each of 20 steps has these two counts. */
+static struct step_series count_twice(struct work_count first, struct work_count second,
+                                      struct arena *arena)
+{
+    static struct run run;
+    struct step_series series;
+    struct error error;
+    int gpu;
+
+    run = (struct run){.history.arena = arena,
+                       .totals = {.on_event = job_history_add, .context = &run.history}};
+    require(recording_gpu(&run.recording, "GPU", &gpu, &error));
+    add_event(&run, (struct event){EVENT_LABEL, .source = 1, .key = "tokens", .text = "local"});
+    for (int step = 0; step < 20; step++) {
+        draw_power(&run, BUSY_W, 1);
+        add_event(&run, (struct event){EVENT_TOKENS, .source = 1, .work = first});
+        add_event(&run, (struct event){EVENT_TOKENS, .source = 2, .work = second});
+        add_event(&run, (struct event){EVENT_STEP, .number = 1});
+    }
+    require(step_series_make(&run.history, &run.totals, &run.recording, INT_MAX, arena, &series));
+    recording_free(&run.recording);
+    return series;
+}
+
+TEST(a_trial_counts_its_work_as_its_summary_does)
+{
+    SCRATCH(scratch);
+    const struct work_count hooks = {{5, 8, 1}}, scripts = {{10}}, unmasked = {{0, 8, 1}};
+
+    assert_near(count_twice(hooks, scripts, &scratch).steps[5].work[BY_TOKEN], 10, 0);
+    assert_int_equal(best_unit(count_twice(hooks, unmasked, &scratch).units), BY_SAMPLE);
+}
+
 TEST(losses_are_compared_after_as_many_tokens)
 {
     const struct variant variants[] = {
@@ -360,5 +393,6 @@ RUN_TESTS(T(two_equal_variants_are_seldom_called_different), T(so_are_any_of_six
           T(the_cheapest_of_six_within_the_slowdown_is_chosen),
           T(compiling_and_warming_up_are_left_out),
           T(a_stall_that_keeps_coming_back_is_part_of_the_cost),
+          T(a_trial_counts_its_work_as_its_summary_does),
           T(losses_are_compared_after_as_many_tokens),
           T(a_variant_whose_loss_is_not_finite_is_never_chosen))

@@ -327,7 +327,17 @@ static bool mark_steady_steps(struct step_series *series)
     return true;
 }
 
-bool step_series_make(const struct job_history *history, const struct event_totals *totals,
+static void drop_ignored_counts(struct job_history *history, const struct event_totals *totals)
+{
+    int kept = 0;
+
+    for (int at = 0; at < history->count; at++)
+        if (!job_ignores_count(totals, &history->events[at]))
+            history->events[kept++] = history->events[at];
+    history->count = kept;
+}
+
+bool step_series_make(struct job_history *history, const struct event_totals *totals,
                       const struct recording *recording, int most, struct arena *arena,
                       struct step_series *series)
 {
@@ -339,10 +349,13 @@ bool step_series_make(const struct job_history *history, const struct event_tota
                                    .units = marks_steps ? UNIT(BY_STEP) : 0};
     if (arena->failed || history->arena->failed)
         return false;
+    drop_ignored_counts(history, totals);
     (marks_steps ? take_marked_steps : take_counted_steps)(history, most, series);
     series->marked = series->count;
     if (job_owns_tokens(totals))
         series->units |= find_counted_units(history, series->count);
+    if (!job_knows_real_tokens(totals))
+        series->units &= ~UNIT(BY_TOKEN);
     if (!series->units)
         series->count = 0;
 

@@ -60,7 +60,7 @@ enum { STEADY_STEPS_MIN = 3 };
 enum { RARE_STEP_ONE_IN = 20 };
 
 /* Reads up to `most` of the marked steps. Returns false if memory runs out. */
-bool step_series_make(const struct job_history *history, const struct event_totals *totals,
+bool step_series_make(struct job_history *history, const struct event_totals *totals,
                       const struct recording *recording, int most, struct arena *arena,
                       struct step_series *series);
 

@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+#include "base/text.h"
+
 #define USUAL_MARGIN 0.01
 #define PATIENCE_S 20 /* of steady steps, after which the usual margin grows with their time */
 #define LEAST_STEADY_S 5
@@ -79,4 +81,20 @@ static bool has_enough_losses(const struct step_series *series, int variant,
 bool trial_is_done(const struct step_series *series, int variant, const struct stopping_rule *rule)
 {
     return is_tight(series, rule->margin) && has_enough_losses(series, variant, rule);
+}
+
+bool is_output_option(const char *word, size_t length)
+{
+    char name[32];
+    size_t start = length;
+
+    while (start > 0 && word[start - 1] != '.')
+        start--;
+    start += strspn(word + start, "-+");
+    if (start > length ||
+        !text_format(name, sizeof name, "%.*s", (int)(length - start), word + start))
+        return false;
+    for (char *dash = name; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return text_is_among(name, " output_dir out_dir outdir save_dir default_root_dir ", true);
 }

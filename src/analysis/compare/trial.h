@@ -59,3 +59,6 @@ double trial_margin(const struct step_series *series);
 
 /* Whether a trial of this variant has run for long enough. */
 bool trial_is_done(const struct step_series *series, int variant, const struct stopping_rule *rule);
+
+/* Whether the first bytes of a word name the option by which a well-known trainer saves. */
+bool is_output_option(const char *word, size_t length);

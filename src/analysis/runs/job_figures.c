@@ -111,17 +111,29 @@ static void add_work(struct event_totals *totals, const struct event *event, enu
     }
 }
 
-/*
- * A script may count on one rank for all, while the hooks count on the others. Only a script gives
- * real tokens without padded ones, and its counts then replace the hooks'.
- */
+/* Only a script gives real tokens without padded ones. */
+static bool is_scripts_count(const struct event *event)
+{
+    return event->work.in[REAL_TOKENS] > 0 && event->work.in[PADDED_TOKENS] == 0;
+}
+
+static bool has_both_counts(const struct event_totals *totals)
+{
+    return totals->has_hook_counts && totals->has_script_counts;
+}
+
+bool job_ignores_count(const struct event_totals *totals, const struct event *event)
+{
+    return event->kind == EVENT_TOKENS && has_both_counts(totals) && !is_scripts_count(event);
+}
+
 static void add_count(struct event_totals *totals, const struct event *event)
 {
     const double *in = event->work.in;
-    bool is_scripts = in[REAL_TOKENS] > 0 && in[PADDED_TOKENS] == 0;
+    bool is_scripts = is_scripts_count(event);
 
     totals->has_hook_counts |= totals->hooks_count && !is_scripts;
-    if (totals->has_hook_counts && totals->has_script_counts && !is_scripts)
+    if (job_ignores_count(totals, event))
         return;
     if (totals->has_hook_counts && !totals->has_script_counts && is_scripts) {
         memset(totals->work, 0, sizeof totals->work);
@@ -267,10 +279,14 @@ const char *job_label(const struct event_totals *totals, const char *key)
     return at < count ? labels[at].value : "";
 }
 
+/* What the hooks say of their own counts is not true of a script's that replace them. */
 bool job_owns_tokens(const struct event_totals *totals)
 {
-    return !job_is_partial(totals) ||
-           (strcmp(job_label(totals, "tokens"), "local") == 0 && !job_has_spare_gpus(totals));
+    int at = find_label(totals->labels, totals->label_count, "tokens");
+    bool is_local = strcmp(job_label(totals, "tokens"), "local") == 0 &&
+                    (totals->labels[at].fixed || !has_both_counts(totals));
+
+    return !job_is_partial(totals) || (is_local && !job_has_spare_gpus(totals));
 }
 
 /* Readings may fall short of a span by this much, as a killed run's end before its events. */
@@ -400,7 +416,7 @@ static double find_whole_j(const struct event_totals *totals, const struct power
     return energy_j;
 }
 
-static bool knows_real_tokens(const struct event_totals *totals)
+bool job_knows_real_tokens(const struct event_totals *totals)
 {
     return totals->work[REAL_TOKENS].count > 0 &&
            totals->unmasked_tokens <= MOST_UNMASKED * totals->work[PADDED_TOKENS].count;
@@ -410,7 +426,7 @@ double job_padding(const struct job_figures *job)
 {
     const struct work_total *work = job->event_totals->work;
 
-    return knows_real_tokens(job->event_totals) &&
+    return job_knows_real_tokens(job->event_totals) &&
                    work[PADDED_TOKENS].count >= work[REAL_TOKENS].count
                ? 1 - work[REAL_TOKENS].count / work[PADDED_TOKENS].count
                : NAN;
@@ -430,8 +446,8 @@ static bool counts_padding(const struct event_totals *totals, const struct recor
     for (int i = 0; i < recording->phases.count; i++)
         if (strstr(recording->phases.items[i], ROLLOUT_PHASE))
             return false;
-    return totals->hooks_count && !totals->has_hook_counts && totals->work[REAL_TOKENS].count > 0 &&
-           totals->work[PADDED_TOKENS].count == 0;
+    return totals->hooks_count && !totals->has_hook_counts && !totals->times_waits &&
+           totals->work[REAL_TOKENS].count > 0 && totals->work[PADDED_TOKENS].count == 0;
 }
 
 static void warn_of(const struct job_figures *job, const struct power_stats *stats,
@@ -482,7 +498,7 @@ struct job_figures job_figures_find(const struct event_totals *totals,
         const struct work_total *work =
             &totals->work[job.counts_padding && unit == PADDED_TOKENS ? REAL_TOKENS : unit];
         bool counted = work->count > 0 && job_owns_tokens(totals) &&
-                       (unit != REAL_TOKENS || knows_real_tokens(totals));
+                       (unit != REAL_TOKENS || job_knows_real_tokens(totals));
 
         job.whole[unit] = (struct work_span){
             .count = counted ? work->count : NAN,

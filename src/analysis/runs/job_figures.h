@@ -151,6 +151,12 @@ static inline bool job_has_spare_gpus(const struct event_totals *totals)
 /* Whether the tokens are known to be the work of the recorded GPUs alone. */
 bool job_owns_tokens(const struct event_totals *totals);
 
+/* A script may count on one rank for all, and its counts then replace the other ranks' hooks'. */
+bool job_ignores_count(const struct event_totals *totals, const struct event *event);
+
+/* Whether nearly every count says how many of its tokens are real. */
+bool job_knows_real_tokens(const struct event_totals *totals);
+
 /* Whether the energy of every GPU is known for as long as the job is known to have run. */
 bool job_is_covered(const struct event_totals *totals, const struct recording *recording);
 
