@@ -144,7 +144,7 @@ class Pages(Case):
         self.check("concurrency has authority", "Default with clocks", "Over 5 min")
         run = (WATTSHED, "run", "--budget=900", "--html=page.html", "--")
         self.call(WATTSHED, "simulate", "--", *run, "env", f"NAME={HOSTILE}", EXAMPLE, "8")
-        self.check("The budget was 900 W", HOSTILE)
+        self.check("Where the energy went", "The budget was 900 W", HOSTILE)
 
     def test_a_live_site(self):
         url = Broker(self).url

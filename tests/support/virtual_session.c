@@ -126,6 +126,9 @@ bool virtual_summarise(struct virtual_session *run)
     const struct power_stats_options stored = {.budget_w = NAN, .tariff = {NAN, NAN}};
     struct error error;
 
+    /* The driver frees a killed process's buffers. */
+    for (int gpu = 0; gpu < run->session.recorder.gpu_count; gpu++)
+        activity_meter_close(&run->session.recorder.gpus[gpu].sensor->meter, run->world->now_s);
     session_free(&run->session);
     for (int gpu = 0; gpu < run->world->gpu_count; gpu++)
         assert_int_equal(run->world->gpus[gpu].synchronisations, 0);
