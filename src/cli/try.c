@@ -227,7 +227,7 @@ static int run(const void *settings, char **operands)
         status = complain(&error);
     if (state.signal)
         return KILLED + state.signal;
-    return status == EXIT_DONE && has_figures(&state) ? EXIT_DONE : EXIT_FAILED;
+    return status != EXIT_DONE || has_figures(&state) ? status : EXIT_FAILED;
 }
 
 const struct command try_command = {
