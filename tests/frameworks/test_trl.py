@@ -32,6 +32,7 @@ class Live(Case):
         plan = [(420 * ranks, BATCH), (228 * ranks, 4), (420 * ranks, BATCH)]
         (self.folder / "budget").write_text(str(plan[0][0]))
         options = ("--budget-file", "budget", "--steer", "concurrency", "--window", 0)
+        options += ("--violations", "0%")  # or a slow start-up would save up allowance to spend
         seen = self.train(ranks, plan, *options)
         self.assertLess(seen[0]["steps"], grpo_job.MAX_STEPS, "the waves never settled")
 
