@@ -483,6 +483,9 @@ struct job_figures job_figures_find(const struct event_totals *totals,
                                     const struct power_stats *stats, struct warnings *warnings)
 {
     const struct count_span none = {0};
+    const struct work_span whole = {
+        .time_s = totals->has_gap || stats->partial ? NAN : stats->total.metered_s,
+        .energy_j = find_whole_j(totals, stats)};
     struct job_figures job = {
         .event_totals = totals,
         .complete = !stats->partial,
@@ -500,10 +503,8 @@ struct job_figures job_figures_find(const struct event_totals *totals,
         bool counted = work->count > 0 && job_owns_tokens(totals) &&
                        (unit != REAL_TOKENS || job_knows_real_tokens(totals));
 
-        job.whole[unit] = (struct work_span){
-            .count = counted ? work->count : NAN,
-            .time_s = totals->has_gap || stats->partial ? NAN : stats->total.metered_s,
-            .energy_j = find_whole_j(totals, stats)};
+        job.whole[unit] = whole;
+        job.whole[unit].count = counted ? work->count : NAN;
         job.steady[unit] = measure_span(
             totals, recording, counted ? longer_span(&work->steady, &work->longest) : &none);
     }

@@ -57,19 +57,14 @@ static bool work_varies(struct balance_control *control, const struct step *step
 static bool gather(struct balance_control *control, const struct step *steps, struct error *error)
 {
     const struct job_setup *job = &control->model->job;
-    struct arena *arena = &control->reference_arena;
 
     for (int i = 0; i < job->replicas; i++)
         if (steps[i].order != ORDER_BASELINE)
             return true;
-
-    struct step *copies = NEW(arena, struct step, job->replicas);
-    for (int i = 0; copies && i < job->replicas; i++)
-        copies[i] = step_clone(job->graph, &steps[i], arena);
-    if (arena->failed)
-        return fail_memory(error);
-    control->sizes.reference[control->gathered++] = copies;
-    if (control->gathered == REFERENCE_STEPS) {
+    if (!size_model_keep_reference(&control->sizes, control->gathered, steps,
+                                   &control->reference_arena, error))
+        return false;
+    if (++control->gathered == REFERENCE_STEPS) {
         size_model_start(&control->sizes, control->sized, false);
         control->by_forward |= job_can_balance(job) && size_model_is_unexplained(&control->sizes);
         if (control->by_forward)

@@ -73,15 +73,11 @@ static bool gather(struct loop_work *loop, const struct step *steps, struct aren
                    struct error *error)
 {
     struct size_model *sizes = &loop->sizes;
-    struct step *copies = NEW(arena, struct step, sizes->replicas);
 
-    for (int i = 0; copies && i < sizes->replicas; i++)
-        copies[i] = step_clone(sizes->graph, &steps[i], arena);
-    if (arena->failed)
-        return fail_memory(error);
+    if (!size_model_keep_reference(sizes, loop->gathered, steps, arena, error))
+        return false;
     loop->sized = steps_have_sizes(sizes->graph, steps, sizes->replicas);
-    sizes->reference[loop->gathered++] = copies;
-    if (loop->gathered == REFERENCE_STEPS)
+    if (++loop->gathered == REFERENCE_STEPS)
         learn_reference(loop);
     return true;
 }

@@ -353,6 +353,19 @@ static void learn_reference(struct size_model *model)
     set_levels(model);
 }
 
+bool size_model_keep_reference(struct size_model *model, int index, const struct step *steps,
+                               struct arena *arena, struct error *error)
+{
+    struct step *copies = NEW(arena, struct step, model->replicas);
+
+    for (int i = 0; copies && i < model->replicas; i++)
+        copies[i] = step_clone(model->graph, &steps[i], arena);
+    if (arena->failed)
+        return fail_memory(error);
+    model->reference[index] = copies;
+    return true;
+}
+
 /*
  * The curves, the loads and who was heaviest each depend on the others, so it takes a few rounds.
  */

@@ -53,7 +53,11 @@ struct size_model {
 bool size_model_create(const struct graph *graph, int replicas, struct arena *arena,
                        struct size_model *model, struct error *error);
 
-/* Forgets all that was learnt, and learns the reference steps, which the caller has set. */
+/* Copies a step of each replica into the arena, as one of the reference steps. */
+bool size_model_keep_reference(struct size_model *model, int index, const struct step *steps,
+                               struct arena *arena, struct error *error);
+
+/* Forgets all that was learnt, and learns the reference steps, which must all have been kept. */
 void size_model_start(struct size_model *model, bool sized, bool by_forward);
 
 /* Whether forward passes differ from what their sizes explain, in a way that backward ones share.
