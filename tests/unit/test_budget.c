@@ -475,6 +475,17 @@ TEST(an_update_phase_that_alone_breaks_the_budget_is_named)
     assert_true(finish().update_breaks);
 }
 
+TEST(the_update_is_not_blamed_for_readings_that_lag_behind_generation)
+{
+    reset_grpo();
+    grpo.wave_s = 0.1;
+    grpo.least_load = 1;
+    start_on(machine_start(machine_setup(1, 1)), (struct terms){280, 0, 0}, false, true);
+    run_for(200, generate_and_update);
+    assert_int_equal(budget_job_count_warnings(job, "update phase alone"), 0);
+    assert_false(finish().update_breaks);
+}
+
 TEST(without_privilege_a_steered_job_is_paused_only_if_waves_are_not_enough)
 {
     static struct pause_table tables[2];
@@ -614,6 +625,7 @@ RUN_TESTS(T(the_result_can_be_read_while_the_job_runs),
           T(with_both_levers_the_one_that_keeps_more_tokens_is_used),
           T(when_waves_stop_moving_power_it_says_so_and_clocks_take_over),
           T(an_update_phase_that_alone_breaks_the_budget_is_named),
+          T(the_update_is_not_blamed_for_readings_that_lag_behind_generation),
           T(without_privilege_a_steered_job_is_paused_only_if_waves_are_not_enough),
           T(a_job_that_marks_nothing_is_told_within_seconds_that_it_cannot_be_paused),
           T(a_servers_batches_are_steered_only_if_its_gpus_are_named),

@@ -25,6 +25,7 @@ enum { UNSTEERED_READINGS = 20 }; /* over the budget, after which no batch is wa
 #define UNREAD_TIMEOUT_S 5
 #define MOST_UNREAD 0.05 /* of a run whose work a joule is given */
 #define JOINING_S 1
+#define READING_LAG_S 1 /* older drivers give the mean of a second */
 #define MISSED_MEMORY_S 1
 #define LEAST_TURN_S 0.5 /* shorter batches are taken several at a time */
 
@@ -237,9 +238,11 @@ static void judge_reading(struct budget_policy *policy, struct job_sample sample
     if (sample.power.now_s < policy->baseline.trial_ends_s)
         allowance->excused += allowance->over - over_before;
     waves->update.terms = allowance->terms;
+    if (sample.power.generating)
+        waves->generated_until_s = sample.power.now_s + READING_LAG_S;
     if (waves->steering)
         allowance_judge(&waves->update, sample.seconds,
-                        sample.power.generating ? 0 : sample.power.power_w);
+                        sample.power.now_s < waves->generated_until_s ? 0 : sample.power.power_w);
     policy->governor.step_s = all.seconds / greater(all.iterations, 1);
     policy->governor.has_plan = policy->baseline.has_plan;
     policy->governor.saving |= policy->job->leases.saving;

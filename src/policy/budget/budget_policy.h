@@ -40,7 +40,8 @@ struct waves {
     int trial_setting;
     bool warned[LEVER_DEAD + 1]; /* of each state */
 
-    struct allowance update; /* which counts generation as no power at all */
+    struct allowance update;  /* which counts generation as no power at all */
+    double generated_until_s; /* as far as readings may show it */
     bool update_breaks;
 };
 
