@@ -25,6 +25,8 @@ WORDS = ["<pad>", "<eos>", *(f"w{number}" for number in range(200))]
 BATCH, GROUP, MAX_STEPS, SETTLED_BATCHES = 16, 4, 60, 2
 # The uncontrolled rates need a second of whole batches in a row, which the settled ones give.
 WAVE_S, UPDATE_S = 0.15, 0.4
+# Power leaps above this size, so that what fits a budget is plain however busy the host is.
+LIGHT_WAVE = 4
 EVALUATED_PROMPTS = 5
 
 
@@ -50,7 +52,7 @@ class EchoModel(transformers.LlamaForCausalLM):
             return forced.scatter(1, input_ids[:, -1:], 0)
 
         self.waves.append(len(input_ids))
-        sim.charge("forward", WAVE_S, load=0.25 + 0.75 * len(input_ids) / BATCH)
+        sim.charge("forward", WAVE_S, load=1 if len(input_ids) > LIGHT_WAVE else 0.3)
         return super().generate(input_ids, logits_processor=[repeat], **options)
 
 

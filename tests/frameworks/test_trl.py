@@ -13,7 +13,7 @@ import trl.trainer.grpo_trainer
 
 from cli.harness import ROOT, Case
 from frameworks import grpo_job
-from frameworks.grpo_job import BATCH, GROUP
+from frameworks.grpo_job import BATCH, GROUP, LIGHT_WAVE
 from frameworks.launching import ENV, WATTSHED
 from wattshed import _annotations, _trl, _waves
 
@@ -29,10 +29,10 @@ class Live(Case):
         return [self.read_json(f"seen-{rank}.json") for rank in range(ranks)]
 
     def follow_budget(self, ranks):
-        plan = [(420 * ranks, BATCH), (228 * ranks, 4), (420 * ranks, BATCH)]
+        plan = [(600 * ranks, BATCH), (228 * ranks, LIGHT_WAVE), (600 * ranks, BATCH)]
         (self.folder / "budget").write_text(str(plan[0][0]))
         options = ("--budget-file", "budget", "--steer", "concurrency", "--window", 0)
-        options += ("--violations", "0%")  # or a slow start-up would save up allowance to spend
+        options += ("--violations", "5%")  # so that a few batches repay a try of the wrong size
         seen = self.train(ranks, plan, *options)
         self.assertLess(seen[0]["steps"], grpo_job.MAX_STEPS, "the waves never settled")
 

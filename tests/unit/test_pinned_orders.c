@@ -178,7 +178,7 @@ TEST(waves_without_privilege)
     for (int batch = 0; batch < 60; batch++)
         generate_and_update();
     budget_job_finish(job, 400);
-    assert_orders("60 3281b77d2187ca3e");
+    assert_orders("60 6cd3dd537f3b33a7");
 }
 
 TEST(a_sweep)

@@ -200,6 +200,28 @@ TEST(with_no_violations_allowed_it_still_finds_the_fastest_safe_setting)
     }
 }
 
+/* Each turn generates at its setting's power, with one reading of the rise, and then updates. */
+TEST(steady_phases_just_under_the_budget_are_not_taken_for_a_tail)
+{
+    static const double allowed[] = {0, 0.01};
+
+    for (int seed = 0; seed < 100; seed++) {
+        start((struct terms){660, allowed[seed % 2], 0}, NULL, seed);
+        for (int t = 0; t < 20; t++) {
+            double top_w = usual.power_w[steerer.setting];
+            double power_w[] = {
+                draw_between(&generator, 100, top_w), top_w, top_w, 200, 200, 200, 200, 200};
+            struct turn turn = {steerer_setting(&steerer),   1,
+                                usual.rate[steerer.setting], power_w,
+                                COUNT_OF(power_w),           false};
+            struct error error;
+
+            assert_ok(steerer_report(&steerer, &turn, NAN, &error), &error);
+        }
+        assert_int_equal(steerer.setting, SETTINGS - 1);
+    }
+}
+
 TEST(a_short_run_is_seldom_beyond_its_allowance)
 {
     int runs = 0, runs_over = 0;
@@ -378,6 +400,7 @@ RUN_TESTS(T(a_blend_is_as_good_as_the_best_pair),
           T(at_any_budget_it_keeps_the_allowance_and_nears_the_oracle),
           T(it_is_never_much_worse_than_the_best_fixed_setting),
           T(with_no_violations_allowed_it_still_finds_the_fastest_safe_setting),
+          T(steady_phases_just_under_the_budget_are_not_taken_for_a_tail),
           T(a_short_run_is_seldom_beyond_its_allowance), T(more_is_not_taken_to_be_faster),
           T(it_follows_power_that_jumps_or_creeps_either_way),
           T(it_says_when_nothing_fits_and_stays_low_until_something_does),

@@ -10,6 +10,10 @@
 #define TAIL_LEVELS 60
 #define LEAST_EXCESS 0.003 /* of the budget */
 
+#define BUSY_POWER 1.15 /* times the mean */
+#define BUSY_SHARE 0.1
+enum { BUSY_REFITS = 3 };
+
 enum { TURN_LEVELS_MAX = ARM_LEVELS / 4, INHERITED_LEVELS = 128 };
 
 static struct tail find_tail(const struct arm *arm, double from_w)
@@ -25,12 +29,24 @@ static struct tail find_tail(const struct arm *arm, double from_w)
     return (struct tail){from_w, (double)above / max_int(count, 1), sum_w / above};
 }
 
-/* The tail is about the top fifth of the readings, so a job's quiet phases do not widen it. */
+static struct tail find_upper_tail(const struct arm *arm, struct tail tail)
+{
+    return find_tail(arm, tail.from_w + tail.excess_w);
+}
+
+/*
+ * The tail is about the top fifth of the readings, so a job's quiet phases do not widen it. Many
+ * readings far above the mean are of a busy phase and of the rise to it. Only the highest of those
+ * say how much higher power may go.
+ */
 static void arm_fit_tail(struct arm *arm)
 {
-    struct tail half = find_tail(arm, arm->mean_w.mean);
+    struct tail tail = find_upper_tail(arm, find_tail(arm, arm->mean_w.mean));
 
-    arm->tail = find_tail(arm, half.from_w + half.excess_w);
+    if (tail.from_w > BUSY_POWER * arm->mean_w.mean)
+        for (int i = 0; i < BUSY_REFITS && tail.share >= BUSY_SHARE; i++)
+            tail = find_upper_tail(arm, tail);
+    arm->tail = tail;
 }
 
 /* `number` counts the turns at all settings. */
