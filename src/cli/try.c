@@ -28,7 +28,7 @@ static const struct option options[] = {
             "how much slower than the first a variant may be"),
      .dimension = SHARE, .fallback = "0.5%"},
     {OPTION("max-quality-loss", "P%", QUANTITY, quality_loss,
-            "how much higher its loss may be after as much work"),
+            "how much higher its loss may be after as much work (default 5%, if it logs one)"),
      .dimension = SHARE},
     {OPTION("margin", "P%", QUANTITY, margin,
             "that ends a trial (default 1%, or more for a noisy job)"),

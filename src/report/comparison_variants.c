@@ -105,6 +105,10 @@ static void add_doubts(struct document *document, const struct comparison *compa
                         "that).",
                         phrase_of_percent(chosen->quality_loss).text,
                         wording_of(chosen->run)->unit);
+    if (isnan(chosen->quality_loss))
+        document_notice(
+            document,
+            "Its loss was not checked, since too few were logged (log one at every step).");
     if (comparison->rival && change_direction(comparison->lead) <= 0)
         document_paragraph(document, "%s may be as cheap, at %s in energy.",
                            name_of(comparison->rival).text,
@@ -127,7 +131,7 @@ static void append_obstacle(struct document *document, const struct comparison *
                         phrase_of_change(time).text, 100 * limits.slowdown);
     else if (at->obstacle == LOSS_TOO_HIGH)
         document_append(document, "its loss is %s higher, and --max-quality-loss is %g%%.",
-                        phrase_of_percent(at->quality_loss).text, 100 * limits.quality_loss);
+                        phrase_of_percent(at->quality_loss).text, 100 * variant_loss_limit(limits));
     else if (at->obstacle == LOSS_UNKNOWN)
         document_append(document, "too few losses were logged to check --max-quality-loss (log one "
                                   "at every step).");

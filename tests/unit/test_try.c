@@ -378,6 +378,18 @@ TEST(losses_are_compared_after_as_many_tokens)
     assert_near(try->result.assessments[1].loss.done, 80 * TOKENS, 0);
 }
 
+TEST(a_much_higher_loss_is_chosen_only_if_it_is_allowed)
+{
+    const struct variant variants[] = {{.logs_every = 1},
+                                       {.time = -0.1, .loss = 0.03, .logs_every = 1},
+                                       {.time = -0.3, .loss = 0.1, .logs_every = 1}};
+    struct virtual_try *try = run_try(jobs, variants, COUNT_OF(variants), 1);
+
+    assert_int_equal(chosen_variant(&try->result), 1);
+    assert_int_equal(try->result.assessments[2].obstacle, LOSS_TOO_HIGH);
+    assert_int_equal(chosen_variant(judge(try, 0.005, 0.2)), 2);
+}
+
 TEST(a_variant_whose_loss_is_not_finite_is_never_chosen)
 {
     const struct variant variants[] = {{.logs_every = 1},
@@ -395,4 +407,5 @@ RUN_TESTS(T(two_equal_variants_are_seldom_called_different), T(so_are_any_of_six
           T(a_stall_that_keeps_coming_back_is_part_of_the_cost),
           T(a_trial_counts_its_work_as_its_summary_does),
           T(losses_are_compared_after_as_many_tokens),
+          T(a_much_higher_loss_is_chosen_only_if_it_is_allowed),
           T(a_variant_whose_loss_is_not_finite_is_never_chosen))

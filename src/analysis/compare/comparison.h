@@ -1,6 +1,8 @@
 /* Which of several runs does the same work with the least energy, within the user's limits. */
 #pragma once
 
+#include <math.h>
+
 #include "analysis/compare/result.h"
 #include "base/stats.h"
 
@@ -56,6 +58,12 @@ struct constraints {
     double quality_loss;
     double slowdown; /* against the first run */
 };
+
+/* With no limit given, a variant still may not be known to learn much worse than the first. */
+static inline double variant_loss_limit(struct constraints limits)
+{
+    return isnan(limits.quality_loss) ? 0.05 : limits.quality_loss;
+}
 
 /* Why a variant cannot be recommended. */
 enum obstacle {

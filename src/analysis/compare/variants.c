@@ -174,7 +174,7 @@ static enum obstacle find_obstacle(const struct judge *judge, const struct asses
         return NO_OBSTACLE;
     if (time.value > limits.slowdown)
         return change_direction(time) > 0 ? TOO_SLOW : SPEED_UNKNOWN;
-    if (assessment->quality_loss > limits.quality_loss)
+    if (assessment->quality_loss > variant_loss_limit(limits))
         return LOSS_TOO_HIGH;
     if (!isnan(limits.quality_loss) && isnan(assessment->quality_loss))
         return LOSS_UNKNOWN;
