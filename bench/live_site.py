@@ -53,6 +53,7 @@ class Bench(Site):
         self.assertLess(max(times_s), 1)
 
     def serve_crowd(self, nodes: int) -> bool:
+        self.build(0, Broker(self, name=nodes).url)  # the last one holds a smaller site's terms
         rows = "".join(f"n{i},1600,500\n" for i in range(nodes))
         (self.folder / "nodes.csv").write_text(f"node,safe_share,other_load\n{rows}")
         coordinator = self.serve("leader", nodes * 2500, "--json")
@@ -67,7 +68,6 @@ class Bench(Site):
         return late <= MOST_LATE and not seen["expired"] and seen["behind_s"] < 1
 
     def test_nodes(self) -> None:
-        self.build(0, Broker(self).url)
         print("Nodes of 8 GPUs, each reporting once a second (measured):")
         print("  nodes  not answered in 1 s  expired  of one core")
         served = 0
