@@ -442,7 +442,9 @@ struct outcome energy_control_outcome(const struct energy_control *control)
     else if (control->arbiter.model.learnt_under_cap && !*regions->stop_reason &&
              !regions->launches)
         TEXT_COPY(regions->stop_reason, "a power limit held the job back while it was profiled");
-    for (const struct job_rank *rank = table->ranks; rank < table->ranks + table->size; rank++) {
+    for (int i = 0; i < table->size; i++) {
+        const struct job_rank *rank = &table->ranks[i];
+
         if (!*rank->hello.gpu.uuid || rank_table_shares_gpu(table, rank))
             continue;
         outcome.gpus++;
