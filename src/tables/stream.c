@@ -1,6 +1,7 @@
 #include "tables/stream.h"
 
 #include <errno.h>
+#include <iconv.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <zlib.h>
@@ -16,48 +17,15 @@ enum { CHUNK = STREAM_LINE_MAX, SNIFFED = 1024 };
 
 struct decoder {
     gzFile file; /* zlib passes a file that is not compressed through unchanged */
-    enum { BYTES, UTF16_LITTLE, UTF16_BIG } encoding;
+    bool is_utf16;
+    iconv_t from_utf16;
     double total_bytes;
-    unsigned char previous; /* the last byte of the chunk before */
-    bool after_return;      /* the text so far ends with a '\r' that has become a line end */
+    size_t held;       /* the start of a character, left in `chunk` from the one before */
+    bool after_return; /* the text so far ends with a '\r' that has become a line end */
 
-    unsigned char chunk[CHUNK];
+    char chunk[CHUNK];
     char text[STREAM_LINE_MAX + 2 * CHUNK + 1]; /* no byte becomes more than two */
 };
-
-static char *put_utf8(char *out, uint32_t code)
-{
-    if (code >= 0x800) {
-        *out++ = (char)(0xe0 | code >> 12);
-        *out++ = (char)(0x80 | (code >> 6 & 0x3f));
-    } else if (code >= 0x80) {
-        *out++ = (char)(0xc0 | code >> 6);
-    }
-    *out++ = (char)(code < 0x80 ? code : 0x80 | (code & 0x3f));
-    return out;
-}
-
-/* Characters beyond 16 bits can stand only in titles and notes, so they become U+FFFD. */
-static char *copy_utf16(const unsigned char *in, size_t size, bool big_endian, char *out)
-{
-    for (size_t i = 0; i + 1 < size; i += 2) {
-        uint32_t code = (uint32_t)in[i + !big_endian] << 8 | in[i + big_endian];
-        out = put_utf8(out, code >= 0xd800 && code <= 0xdfff ? 0xfffd : code);
-    }
-    return out;
-}
-
-/* A no-break space or micro sign that continues no UTF-8 character is from a Windows code page. */
-static char *copy_bytes(const unsigned char *in, size_t size, unsigned char previous, char *out)
-{
-    for (size_t i = 0; i < size; previous = in[i++]) {
-        if ((in[i] == 0xa0 || in[i] == 0xb5) && previous < 0x80)
-            out = put_utf8(out, in[i]);
-        else
-            *out++ = (char)in[i];
-    }
-    return out;
-}
 
 /* Also drops byte-order marks, which joined files have in the middle, and DOS's end mark. */
 static void unify_line_ends(struct stream *stream, const char *end)
@@ -82,53 +50,58 @@ static void unify_line_ends(struct stream *stream, const char *end)
 }
 
 /* Over a whole chunk and without an early exit, so that the compiler uses vectors. */
-static bool is_plain(const unsigned char chunk[static CHUNK])
+static bool is_plain(const char chunk[static CHUNK])
 {
     unsigned char odd = 0;
 
     for (int i = 0; i < CHUNK; i++)
-        odd |= (unsigned char)((chunk[i] >= 0x80) | (chunk[i] == '\r') | (chunk[i] == 0x1a) |
+        odd |= (unsigned char)((chunk[i] == '\xbf') | (chunk[i] == '\r') | (chunk[i] == '\x1a') |
                                (chunk[i] == 0));
     return !odd;
 }
 
-static void decode(struct stream *stream, size_t size)
+static bool decode(struct stream *stream, size_t size, struct error *error)
 {
     struct decoder *decoder = stream->decoder;
-    const unsigned char *in = decoder->chunk;
+    char *in = decoder->chunk, *out = stream->end;
+    size_t room = 2 * size;
 
-    if (decoder->encoding != BYTES)
-        unify_line_ends(stream, copy_utf16(in, size, decoder->encoding == UTF16_BIG, stream->end));
-    else if (size < CHUNK || decoder->after_return || !is_plain(in))
-        unify_line_ends(stream, copy_bytes(in, size, decoder->previous, stream->end));
+    if (!decoder->is_utf16)
+        out = mempcpy(out, in, size);
+    else if (iconv(decoder->from_utf16, &in, &size, &out, &room) == (size_t)-1 && errno != EINVAL)
+        return refuse(error, "is not valid UTF-16 (save it as UTF-8)");
     else
-        stream->end = mempcpy(stream->end, in, size);
-    decoder->previous = size ? in[size - 1] : 0;
+        memmove(decoder->chunk, in, decoder->held = size);
+
+    if (decoder->is_utf16 || size < CHUNK || decoder->after_return || !is_plain(in))
+        unify_line_ends(stream, out);
+    else
+        stream->end = out;
     *stream->end = '\0';
+    return true;
 }
 
-static bool sniff(struct decoder *decoder, size_t size, struct error *error)
+/* UTF-16 is known by its byte-order mark, and all other text is taken as UTF-8. */
+static bool begin_decoding(struct stream *stream, size_t size, struct error *error)
 {
-    const unsigned char *in = decoder->chunk;
+    struct decoder *decoder = stream->decoder;
+    const char *in = decoder->chunk;
 
-    if (size >= 4 && memcmp(in, "PK\3\4", 4) == 0)
-        return refuse(error, "is a workbook or zip archive (save the sheet as CSV)");
-    if (size >= 2 && ((in[0] == 0xff && in[1] == 0xfe) || (in[0] && !in[1])))
-        decoder->encoding = UTF16_LITTLE;
-    else if (size >= 2 && ((in[0] == 0xfe && in[1] == 0xff) || (!in[0] && in[1])))
-        decoder->encoding = UTF16_BIG;
-
-    size_t width = decoder->encoding == BYTES ? 1 : 2;
-    for (size_t i = 0; i + width <= size && i < SNIFFED; i += width)
-        if (!in[i] && !in[i + width - 1])
-            return refuse(error, "is not a text file (save it as CSV)");
-    return true;
+    if (memcmp(in, "\xff\xfe", 2) != 0 && memcmp(in, "\xfe\xff", 2) != 0) {
+        stream->binary = memchr(in, '\0', size < SNIFFED ? size : SNIFFED);
+        return true;
+    }
+    decoder->from_utf16 = iconv_open("UTF-8", "UTF-16");
+    decoder->is_utf16 = (intptr_t)decoder->from_utf16 != -1;
+    return decoder->is_utf16 ||
+           refuse(error, "is in UTF-16, which this system cannot convert (save it as UTF-8)");
 }
 
 static bool read_chunk(struct stream *stream, struct error *error)
 {
     struct decoder *decoder = stream->decoder;
-    size_t size = (size_t)max_int(gzread(decoder->file, decoder->chunk, CHUNK), 0);
+    unsigned wanted = (unsigned)(CHUNK - decoder->held);
+    size_t size = (size_t)max_int(gzread(decoder->file, decoder->chunk + decoder->held, wanted), 0);
     int code;
 
     gzerror(decoder->file, &code);
@@ -136,7 +109,7 @@ static bool read_chunk(struct stream *stream, struct error *error)
         return refuse(error, "%s", strerror(errno));
     if (code != Z_OK)
         stream->flaw = "the gzip data is damaged or cut short";
-    if (decoder->total_bytes == 0 && !sniff(decoder, size, error))
+    if (decoder->total_bytes == 0 && !begin_decoding(stream, size, error))
         return false;
 
     decoder->total_bytes += (double)size;
@@ -147,9 +120,8 @@ static bool read_chunk(struct stream *stream, struct error *error)
         return refuse(error,
                       "unpacks to over %d times its size (if that is right, unpack it first)",
                       RATIO_MAX);
-    stream->ended = size < CHUNK;
-    decode(stream, size);
-    return true;
+    stream->ended = size < wanted;
+    return decode(stream, decoder->held + size, error);
 }
 
 bool stream_fill(struct stream *stream, struct error *error)
@@ -173,13 +145,18 @@ bool stream_open(struct stream *stream, const char *path, struct error *error)
     while (!stream->ended && stream->end - stream->at < STREAM_LINE_MAX)
         if (!stream_fill(stream, error))
             return false;
-    return true;
+    if (text_starts_with(stream->at, "PK\3\4"))
+        return refuse(error, "%s: is a workbook or zip archive (save the sheet as CSV)", path);
+    return !stream->binary ||
+           refuse(error, "%s: is not a text file (save it as CSV, in UTF-8)", path);
 }
 
 void stream_close(struct stream *stream)
 {
     if (stream->decoder && stream->decoder->file)
         gzclose(stream->decoder->file);
+    if (stream->decoder && stream->decoder->is_utf16)
+        iconv_close(stream->decoder->from_utf16);
     free(stream->decoder);
     stream->decoder = NULL;
 }

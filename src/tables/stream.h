@@ -15,6 +15,7 @@ struct stream {
     char *at, *end;   /* the buffered text, which its reader may change; a NUL follows it */
     long line;        /* the number of the latest that `stream_line` gave */
     bool ended;       /* the file has no more than what is buffered */
+    bool binary;      /* so it did not open; its start is buffered all the same, without NULs */
     bool cut;         /* the latest line had no line end */
     const char *flaw; /* damage that has been skipped, such as "the gzip data is cut short" */
 

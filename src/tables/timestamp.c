@@ -1,121 +1,95 @@
+/* strptime reads the date and the clock. It knows no fractions of a second, nor names of zones. */
 #include "tables/timestamp.h"
 
 #include <ctype.h>
 #include <math.h>
+#include <stdlib.h>
 #include <strings.h>
+#include <time.h>
 
 #include "base/text.h"
 
-/* Takes up to `most` digits, and returns their value or -1. */
-static int take_digits(const char **text, int most)
-{
-    int value = 0;
+#define DIGITS "0123456789"
 
-    if (!is_digit(**text))
-        return -1;
-    for (; most > 0 && is_digit(**text); most--)
-        value = 10 * value + *(*text)++ - '0';
-    return value;
-}
-
-static bool take_one_of(const char **text, const char *marks)
-{
-    for (; *marks; marks++)
-        if (**text == *marks)
-            return ++*text;
-    return false;
-}
-
-static void skip_blanks(const char **text)
-{
-    while (**text == ',' || text_space_length(*text))
-        *text += max_int(text_space_length(*text), 1);
-}
-
-/* A date without a year is put in 1970, and may be a leap day. */
-static int days_in_month(int year, int month)
-{
-    return month == 2 ? 28 + (year % 4 == 0 || year == 1970) : 30 + (month + month / 8) % 2;
-}
-
-/* With the year starting in March, the leap day comes last and months go in a pattern of five. */
-static double days_since_1970(int year, int month, int day)
-{
-    if (year < 1 || month < 1 || month > 12 || day < 1 || day > days_in_month(year, month))
-        return NAN;
-    year -= month <= 2;
-    int days = 365 * year + year / 4 - year / 100 + year / 400 + (153 * ((month + 9) % 12) + 2) / 5;
-    return days + day - 719469;
-}
-
-/* Takes a word whose first three letters are among `names`, and returns its number from 1, or 0. */
-static int take_name(const char **text, const char *names)
-{
-    for (int i = 0; isalpha((unsigned char)**text) && *names; names += 3, i++)
-        if (strncasecmp(*text, names, 3) == 0) {
-            while (isalpha((unsigned char)**text))
-                ++*text;
-            return i + 1;
-        }
-    return 0;
-}
-
-static int take_month(const char **text)
-{
-    int month = take_name(text, "janfebmaraprmayjunjulaugsepoctnovdec");
-
-    return month ? month : take_digits(text, 2);
-}
-
-static int full_year(int year)
-{
-    return year >= 0 && year < 100 ? 2000 + year : year;
-}
-
-struct date {
-    int year, month, day; /* the year is 0 if it is missing, or yet to come */
-    bool swappable;       /* the month could be the day */
+/* A date that may have either order has a format for each. */
+static const char *const date_formats[][2] = {
+    {"%Y/%m/%d"},
+    {"%Y-%m-%d"},
+    {"%Y_%m_%d"},
+    {"%Y.%m.%d"},
+    {"%Y%m%d"},
+    {"%d/%m/%Y", "%m/%d/%Y"},
+    {"%d-%m-%Y", "%m-%d-%Y"},
+    {"%d/%m/%y", "%m/%d/%y"},
+    {"%d-%m-%y", "%m-%d-%y"},
+    {"%d.%m.%Y"},
+    {"%d.%m.%y"},
+    {"%Y-%b-%d"},
+    {"%d-%b-%Y"},
+    {"%d-%b-%y"},
+    {"%d %b %Y"},
+    {"%b %d, %Y"},
+    {"%b %d %Y"},
 };
 
-/* "Dec 25", "Dec 25, 2026" */
-static bool take_date_from_month(const char **text, struct date *date)
+static const char *const clock_formats[] = {"%H:%M:%S", "%H-%M-%S", "%H_%M_%S", "%H.%M.%S",
+                                            "%H:%M",    "24:%M:%S", "24:%M"};
+
+static const char *skip_blanks(const char *text)
 {
-    date->month = take_month(text);
-    take_one_of(text, ".");
-    skip_blanks(text);
-    date->day = take_digits(text, 2);
-    skip_blanks(text);
-    if (strspn(*text, "0123456789") == 4)
-        date->year = take_digits(text, 4);
-    return true;
+    while (*text == ',' || text_space_length(text))
+        text += max_int(text_space_length(text), 1);
+    return text;
 }
 
-static bool take_date(const char **text, struct date *date)
+/* NAN for a day that does not exist. */
+static double midnight_s(struct tm date)
 {
-    const char *start = *text;
+    int day = date.tm_mday;
+    double time_s = (double)timegm(&date);
 
-    if (!is_digit(*start))
-        return take_date_from_month(text, date);
+    return time_s >= 0 && date.tm_mday == day ? time_s : NAN;
+}
 
-    int first = take_digits(text, 4);
-    if (*text - start == 4) { /* "2026-12-25", "20261225" */
-        take_one_of(text, "-/._");
-        date->year = first;
-        date->month = take_month(text);
-        take_one_of(text, "-/._");
-        date->day = take_digits(text, 2);
-        return true;
+/* Gives the date's midnight in each order, and returns what follows it; or NULL. */
+static const char *take_date(const char *text, double days_s[static 2], bool *needs_order)
+{
+    for (int i = 0; i < COUNT_OF(date_formats); i++) {
+        const char *found = NULL;
+
+        for (enum date_order order = DAY_FIRST; order <= MONTH_FIRST; order++) {
+            struct tm date = {0};
+            const char *format = date_formats[i][order];
+            const char *rest = format ? strptime(text, format, &date) : NULL;
+
+            days_s[order] = rest ? midnight_s(date) : NAN;
+            found = isnan(days_s[order]) ? found : rest;
+        }
+        *needs_order = date_formats[i][MONTH_FIRST];
+        if (found)
+            return found;
     }
-    /* "25.12.2026", "12/25/26", "25 Dec 2026" */
-    if (!take_one_of(text, "-/. "))
-        return false;
-    date->swappable = (*text)[-1] != '.' && is_digit(**text);
-    date->day = first;
-    date->month = take_month(text);
-    if (!take_one_of(text, "-/. "))
-        return false;
-    date->year = full_year(take_digits(text, 4));
-    return date->year > 0;
+    return NULL;
+}
+
+/* The first date that differs from the first of all shows the order: that in which it is nearer. */
+static double choose_day_s(const double days_s[static 2], struct calendar *calendar)
+{
+    const double *first_s = calendar->first_s;
+
+    if (!calendar->needs_order)
+        memcpy(calendar->first_s, days_s, sizeof calendar->first_s);
+
+    double by_day_s = fabs(days_s[DAY_FIRST] - first_s[DAY_FIRST]);
+    double by_month_s = fabs(days_s[MONTH_FIRST] - first_s[MONTH_FIRST]);
+    if (!calendar->knows_order && by_day_s != by_month_s) {
+        calendar->knows_order = true;
+        calendar->order = isnan(by_day_s) || by_month_s < by_day_s ? MONTH_FIRST : DAY_FIRST;
+        if (calendar->needs_order)
+            calendar->shift_s = first_s[calendar->order] - first_s[DAY_FIRST];
+    }
+    calendar->needs_order = true;
+    return days_s[calendar->order] - calendar->shift_s;
 }
 
 static double take_fraction(const char **text)
@@ -134,84 +108,72 @@ static double take_fraction(const char **text)
     return (double)digits / (double)scale;
 }
 
-/* Returns seconds into the day, or NAN. Spreadsheets cut a precise time down to "16:34.3". */
-static double take_clock(const char **text, bool dated, double *cycle_s)
+/* Returns seconds into the day, or NAN. */
+static double take_clock(const char **text, const char *format)
 {
-    const char *start = *text, *marks = dated ? ":-." : ":";
-    int hour = take_digits(text, 2);
-    if (dated && **text == ':') /* in "08:00-07:00", the dash starts a zone */
-        marks = ":.";
-    bool marked = take_one_of(text, marks);
-    int minute = take_digits(text, 2);
+    struct tm clock = {.tm_hour = *format == '%' ? 0 : 24};
+    const char *rest = strptime(*text, format, &clock);
 
-    if (hour < 0 || minute < 0 || minute > 59 || (!marked && !(dated && *text - start == 4)))
+    if (!rest || (*rest == ':' && !strchr(format, 'S')))
         return NAN;
-    if (!dated && **text == '.') {
-        *cycle_s = 3600;
-        return 60 * hour + minute + take_fraction(text);
-    }
-    int second = take_one_of(text, marked ? marks : "") || !marked ? take_digits(text, 2) : 0;
-    double fraction = take_fraction(text);
 
-    const char *after = *text;
-    skip_blanks(&after);
-    char half = (char)(*after | 0x20);
-    if ((half == 'a' || half == 'p') && (after[1] | 0x20) == 'm') {
-        hour = hour % 12 + (half == 'p' ? 12 : 0);
-        *text = after + 2;
+    double fraction_s = take_fraction(&rest);
+    const char *half = skip_blanks(rest);
+    bool afternoon = strncasecmp(half, "PM", 2) == 0;
+    if (afternoon || strncasecmp(half, "AM", 2) == 0) {
+        clock.tm_hour = clock.tm_hour % 12 + 12 * afternoon;
+        rest = half + 2;
     }
-    return hour > 24 || second < 0 || second > 60 ? NAN
-                                                  : 3600 * hour + 60 * minute + second + fraction;
+    *text = rest;
+    return 3600 * clock.tm_hour + 60 * clock.tm_min + clock.tm_sec + fraction_s;
+}
+
+static double take_clock_after_date(const char **text)
+{
+    *text = skip_blanks(*text);
+    *text += **text == 'T' || **text == '_' || **text == '-';
+
+    size_t digits = strspn(*text, DIGITS);
+    double clock_s = digits < 4 ? NAN : take_clock(text, digits == 4 ? "%H%M" : "%H%M%S");
+    for (int i = 0; i < COUNT_OF(clock_formats) && isnan(clock_s); i++)
+        clock_s = take_clock(text, clock_formats[i]);
+    return clock_s;
 }
 
 /* Returns the seconds ahead of UTC. A zone's name says too little, so it counts for none. */
-static double take_zone(const char **text, bool *known)
+static double take_zone(const char **text, struct calendar *calendar)
 {
-    skip_blanks(text);
-    *known = **text == 'Z' || strncmp(*text, "UTC", 3) == 0 || strncmp(*text, "GMT", 3) == 0;
-    for (int letters = 0; letters < 5 && isalpha((unsigned char)**text); letters++)
-        ++*text;
-    if (!take_one_of(text, "+-"))
-        return 0;
+    const char *name = skip_blanks(*text), *at = name;
+    struct tm zone = {0};
 
-    *known = true;
-    int sign = (*text)[-1] == '-' ? -1 : 1, hours = take_digits(text, 2);
-    take_one_of(text, ":");
-    int minutes = max_int(take_digits(text, 2), 0);
-    skip_blanks(text);
-    while (isupper((unsigned char)**text))
+    while (at < name + 5 && isalpha((unsigned char)*at))
+        at++;
+
+    const char *rest = *at == '+' || *at == '-' ? strptime(at, "%z", &zone) : NULL;
+    bool known =
+        rest || *name == 'Z' || text_starts_with(name, "UTC") || text_starts_with(name, "GMT");
+    calendar->local |= !known;
+    calendar->named |= !known && at > name;
+    for (*text = skip_blanks(rest ? rest : at); rest && isupper((unsigned char)**text);)
         ++*text;
-    return hours < 0 ? NAN : sign * (3600.0 * hours + 60 * minutes);
+    return (double)zone.tm_gmtoff;
 }
 
-/* Of "01/02/2026", a log needs only the days since its first date: the fewer, of two readings. */
-static double count_days(struct date date, struct calendar *calendar)
-{
-    double days[2] = {days_since_1970(date.year, date.month, date.day), NAN};
-    const double *first = calendar->first_days;
-
-    if (!date.swappable)
-        return days[0];
-    days[1] = days_since_1970(date.year, date.day, date.month);
-    if (isnan(days[0]) && isnan(days[1]))
-        return NAN;
-    if (!calendar->begun) {
-        memcpy(calendar->first_days, days, sizeof days);
-        calendar->undated |= !isnan(days[0] - days[1]) && days[0] != days[1];
-    }
-    double since[2] = {days[0] - first[0], days[1] - first[1]};
-    return fmin(first[0], first[1]) + since[isnan(since[0]) || fabs(since[1]) < fabs(since[0])];
-}
-
+/* Spreadsheets cut a precise time down to "16:34.3". A plain "16:34" could be in either unit. */
 static bool read_time_of_day(const char *text, struct calendar *calendar, double *time_s)
 {
-    double cycle_s = DAY_S, clock_s = take_clock(&text, false, &cycle_s);
+    bool has_hours = strchr(text, ':') != strrchr(text, ':');
+    double cycle_s = has_hours ? DAY_S : 3600;
 
+    if (!has_hours && !strpbrk(text, ".,"))
+        return false;
+
+    double clock_s = take_clock(&text, has_hours ? "%H:%M:%S" : "%M:%S");
     if (isnan(clock_s) || *text)
         return false;
     if (calendar->begun && calendar->last_s - clock_s > cycle_s / 2)
         calendar->wrapped_s += cycle_s;
-    calendar->begun = calendar->undated = true;
+    calendar->undated = true;
     calendar->last_s = clock_s;
     *time_s = calendar->wrapped_s + clock_s;
     return true;
@@ -220,46 +182,55 @@ static bool read_time_of_day(const char *text, struct calendar *calendar, double
 /* "2 days 03:00:00", as pandas writes it. */
 static bool read_time_span(const char *text, struct calendar *calendar, double *time_s)
 {
-    int days = take_digits(&text, 5);
-    double unused;
+    double days = strtod(text, NULL);
 
+    text += strspn(text, DIGITS);
     text += strspn(text, " days,");
-    *time_s = days * DAY_S + take_clock(&text, false, &unused);
+    *time_s = days * DAY_S + take_clock(&text, "%H:%M:%S");
     calendar->undated = true;
-    return *time_s >= 0 && !*text;
+    return *time_s >= 0 && *time_s < LATEST_DATE_S && !*text;
+}
+
+/* `date` and nvidia-smi put the year last, and syslog leaves it out. 1972 has a leap day. */
+static bool read_year_last(const char *text, struct calendar *calendar, double *time_s)
+{
+    struct tm date = {.tm_year = 72};
+
+    if (!(text = strptime(text, "%b %d", &date)))
+        return false;
+    *time_s = take_clock_after_date(&text);
+    *time_s -= take_zone(&text, calendar);
+    calendar->undated |= !*text;
+    text = *text ? strptime(text, "%Y", &date) : text;
+    *time_s += midnight_s(date);
+    return text && !*text && !isnan(*time_s);
 }
 
 static bool read_whole(const char *text, struct calendar *calendar, double *time_s)
 {
-    struct date date = {0};
-    double unused;
+    size_t digits = strspn(text, DIGITS);
+    struct tm unused = {0};
+    double days_s[2];
+    bool needs_order;
 
-    if (is_digit(text[0]) && (text[1] == ':' || (text[1] && text[2] == ':')))
+    if (digits > 0 && text[digits] == ':')
         return read_time_of_day(text, calendar, time_s);
-    if (strstr(text, " day"))
+    if (digits > 0 && text_starts_with(text + digits, " day"))
         return read_time_span(text, calendar, time_s);
-    if (take_name(&text, "montuewedthufrisatsun"))
-        skip_blanks(&text);
-    if (!take_date(&text, &date) ||
-        (is_digit(*text) != (date.year == 0) && strlen(text) != strlen("hhmmss")))
+    if (digits > 4 && digits != strlen("YYYYMMDD") && digits != strlen("YYYYMMDDhhmmss"))
         return false;
-    skip_blanks(&text);
-    take_one_of(&text, "T_-");
 
-    double clock_s = take_clock(&text, true, &unused);
-    bool has_more = *text, zoned = false;
-    clock_s -= has_more ? take_zone(&text, &zoned) : 0;
-    calendar->local |= !zoned;
-    calendar->named |= has_more && !zoned && date.year > 0;
-    if (date.year == 0) { /* `date` puts it last, and syslog leaves it out */
-        skip_blanks(&text);
-        calendar->undated |= !*text;
-        date.year = *text ? take_digits(&text, 4) : 1970;
-    }
-    if (*text || isnan(clock_s))
+    const char *after_weekday = digits ? NULL : strptime(text, "%a", &unused);
+    text = after_weekday ? skip_blanks(after_weekday) : text;
+
+    const char *rest = take_date(text, days_s, &needs_order);
+    if (!rest)
+        return read_year_last(text, calendar, time_s);
+    *time_s = take_clock_after_date(&rest);
+    *time_s -= take_zone(&rest, calendar);
+    if (*rest || isnan(*time_s))
         return false;
-    *time_s = count_days(date, calendar) * DAY_S + clock_s;
-    calendar->begun |= !isnan(*time_s);
+    *time_s += needs_order ? choose_day_s(days_s, calendar) : days_s[0];
     return !isnan(*time_s);
 }
 
@@ -273,8 +244,12 @@ bool timestamp_read(const char *text, struct calendar *calendar, double *time_s)
         if (!*rest)
             return true;
     }
-    if (!read_whole(text, calendar, time_s))
+
+    struct calendar after = *calendar;
+    if (!read_whole(text, &after, time_s))
         return false;
+    *calendar = after;
+    calendar->begun = true;
 
     const char *colon = strrchr(text, ':'), *rest = colon ? strchr(colon, '.') : NULL;
     length = rest ? (size_t)(rest - text) : 0;
@@ -292,7 +267,7 @@ bool timestamp_is_valid(const char *text)
     struct calendar calendar = {0};
     double unused;
 
-    return timestamp_read(text, &calendar, &unused);
+    return strlen(text) >= strlen("0:00.0") && timestamp_read(text, &calendar, &unused);
 }
 
 double timestamp_of_number(double number, const struct unit *unit)

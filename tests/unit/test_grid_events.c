@@ -236,7 +236,7 @@ TEST(what_is_wrong_is_refused_with_its_place_and_value)
         {"start,end,limit\n1.78E+09,,9kW\n", "start \"1.78E+09\" is not"},
         {"start,end,limit\n2026-06-31T12:00Z,,9kW\n", "is not a date"},
         {"start,end,limit\n07/01/2026 12:00,,9kW\n", "has a missing or ambiguous date"},
-        {"start,end,limit\n14:00,,9kW\n", "has a missing or ambiguous date"},
+        {"start,end,limit\n14:00,,9kW\n", "is not a date and time"},
         {"start,end,limit\n2026-07-01 12:00 CST,,9kW\n", "names its zone"},
         {"start,end,limit\n+2h,+1h,9kW\n", "end \"+1h\" is not after start \"+2h\""},
         {"start,end,limit\nnow,+1h\n", "events:2: limit is missing"},

@@ -6,6 +6,7 @@
 
 #include "base/random.h"
 #include "plan/files/op_columns.h"
+#include "tables/source.h"
 
 static const struct column columns[] = {
     COLUMN_STAGE, COLUMN_INSTRUCTION, COLUMN_FREQUENCY, COLUMN_TIME, COLUMN_VERSION,
@@ -83,6 +84,23 @@ TEST(utf16_reads_like_utf8)
         little[2 + 2 * i] = big[3 + 2 * i] = CLEAN[i];
     assert_reads_as_clean(scratch_file("t.csv", little, sizeof little));
     assert_reads_as_clean(scratch_file("t.csv", big, sizeof big));
+}
+
+TEST(a_character_of_utf16_may_lie_across_two_pieces_of_the_file)
+{
+    SCRATCH(arena);
+    size_t units = STREAM_LINE_MAX / 2 + 1;
+    uint16_t *wide = NEW(&arena, uint16_t, units);
+    struct error error;
+    char *text;
+
+    for (size_t i = 0; i < units; i++)
+        wide[i] = i ? '\n' : 0xfeff;
+    wide[units - 2] = 0xd83d;
+    wide[units - 1] = 0xde80;
+    assert_ok(source_read(scratch_file("t.csv", wide, 2 * units).text, &arena, &text, &error),
+              &error);
+    assert_string_equal(text + units - 3, "\U0001f680");
 }
 
 static void assert_refused(struct path path, const char *message)
@@ -223,6 +241,7 @@ TEST(options_take_units)
 }
 
 RUN_TESTS(T(tables_as_people_save_them_read_like_a_clean_one), T(utf16_reads_like_utf8),
+          T(a_character_of_utf16_may_lie_across_two_pieces_of_the_file),
           T(gzip_is_known_by_content_and_must_be_whole),
           T(what_is_wrong_is_refused_with_file_line_value_and_form),
           T(a_damaged_table_is_read_or_refused_and_never_gives_nonsense), T(options_take_units))

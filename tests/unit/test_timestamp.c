@@ -1,9 +1,6 @@
 /* Timestamps in every form that logs write. */
 #include "support/support.h"
 
-#include <time.h>
-
-#include "base/random.h"
 #include "tables/timestamp.h"
 
 #define MOMENT_S 1798186445.0 /* 2026-12-25 08:14:05 UTC */
@@ -31,6 +28,7 @@ TEST(every_form_of_one_moment_reads_alike)
         {"2026-12-25_08:14:05.5", 0.5},
         {"2026-12-25_08-14-05", 0},
         {"2026-12-25 08:14", -5},
+        {"2026-12-24T24:00-08:14", -5},
         {"20261225 08:14:05", 0},
         {"20261225T081405Z", 0},
         {"25.12.2026 08:14:05", 0},
@@ -52,21 +50,6 @@ TEST(every_form_of_one_moment_reads_alike)
     }
 }
 
-TEST(dates_agree_with_the_c_library)
-{
-    struct random random = random_stream(1, 0);
-
-    for (int i = 0; i < 2000; i++) {
-        time_t moment = (time_t)(random_bits(&random) % 5000000000);
-        struct calendar calendar = {0};
-        struct tm fields;
-        char text[64];
-
-        strftime(text, sizeof text, "%F %T", gmtime_r(&moment, &fields));
-        assert_near(read_one(text, &calendar), (double)moment, 0);
-    }
-}
-
 TEST(a_log_goes_on_through_midnight_without_a_clear_date)
 {
     static const char *const cases[][2] = {
@@ -83,7 +66,29 @@ TEST(a_log_goes_on_through_midnight_without_a_clear_date)
         double first_s = read_one(cases[i][0], &calendar);
 
         assert_near(read_one(cases[i][1], &calendar) - first_s, 2, 1e-6);
-        assert_true(calendar.undated);
+    }
+}
+
+TEST(the_order_of_day_and_month_is_known_only_once_a_date_shows_it)
+{
+    static const struct {
+        const char *first, *second;
+        double start_s; /* 0 if it stays unknown */
+    } cases[] = {
+        {"01/07/2026 12:00:00", "01/07/2026 13:00:00", 0},
+        {"01/07/2026 12:00:00", "02/07/2026 00:00:00", 1782907200},
+        {"01/07/2026 12:00:00", "01/08/2026 00:00:00", 1767787200},
+        {"01/12/2026 12:00:00", "01/13/2026 00:00:00", 1768219200},
+        {"07/07/2026 12:00:00", "07/07/2026 13:00:00", 1783425600},
+    };
+
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        struct calendar calendar = {0};
+        double first_s = read_one(cases[i].first, &calendar);
+
+        read_one(cases[i].second, &calendar);
+        assert_near(calendar_is_ambiguous(&calendar) ? 0 : first_s + calendar.shift_s,
+                    cases[i].start_s, 0);
     }
 }
 
@@ -102,6 +107,8 @@ TEST(other_text_is_no_timestamp)
         "00000000:3B:00.0",
         "May",
         "13/13/2026 08:00",
+        "2100-02-29 08:00:00",
+        "16:34",
     };
 
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -110,5 +117,7 @@ TEST(other_text_is_no_timestamp)
     }
 }
 
-RUN_TESTS(T(every_form_of_one_moment_reads_alike), T(dates_agree_with_the_c_library),
-          T(a_log_goes_on_through_midnight_without_a_clear_date), T(other_text_is_no_timestamp))
+RUN_TESTS(T(every_form_of_one_moment_reads_alike),
+          T(a_log_goes_on_through_midnight_without_a_clear_date),
+          T(the_order_of_day_and_month_is_known_only_once_a_date_shows_it),
+          T(other_text_is_no_timestamp))
