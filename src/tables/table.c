@@ -216,12 +216,13 @@ static void look_further(struct splitter *splitter, const struct column *columns
 bool header_find(struct splitter *splitter, const struct column *columns, int count,
                  struct header *header, struct error *error)
 {
-    struct near_miss miss = {{.text = "there is no header"}, 1, 0};
+    struct near_miss miss = {{.text = "there is no header"}, splitter->line, 0};
 
-    for (; *splitter->at && splitter->line <= SEARCHED_LINES; skip_line(splitter)) {
+    for (int left = SEARCHED_LINES; *splitter->at && left > 0; left--, skip_line(splitter)) {
         splitter->delimiter = try_line(splitter, columns, count, header, &miss);
         if (splitter->delimiter) {
             look_further(splitter, columns, count, header);
+            header->text = splitter->at;
             skip_line(splitter);
             return true;
         }
@@ -299,6 +300,31 @@ static bool is_rule(const struct record *record)
     return true;
 }
 
+/* Whether a header that repeats the wanted columns also repeats all the others that are kept. */
+static bool has_same_headings(const struct table *table, const struct record *record)
+{
+    for (int i = 0; i < table->width; i++)
+        if (record->count != table->width || !names_match(record->cells[i], table->headings[i]))
+            return false;
+    return true;
+}
+
+static const char *cell_of(const struct record *record, int position)
+{
+    return position >= 0 && position < record->count ? record->cells[position] : "";
+}
+
+static void add_row(const struct reader *reader, const struct record *record)
+{
+    struct table *table = reader->table;
+
+    for (int i = 0; i < table->columns; i++)
+        *cell_at(reader, table->rows, i) = cell_of(record, reader->header.position[i]);
+    for (int i = 0; i < table->width; i++)
+        table_row(table, table->rows)[i] = cell_of(record, i);
+    table->rows++;
+}
+
 static bool collect_cells(struct reader *reader, struct error *error)
 {
     struct table *table = reader->table;
@@ -311,8 +337,13 @@ static bool collect_cells(struct reader *reader, struct error *error)
         table->lines[row] = record.line;
         if (record.unclosed_quote)
             return table_refuse(table, row, error, "a quote opens here and never closes");
-        if (is_rule(&record) ||
-            header_is_repeated(header, reader->columns, table->columns, &record) ||
+
+        bool is_header = header_is_repeated(header, reader->columns, table->columns, &record);
+        if (is_header && !has_same_headings(table, &record))
+            return table_refuse(table, row, error,
+                                "this header has other columns than the first (give each table a "
+                                "file of its own)");
+        if (is_header || is_rule(&record) ||
             (row == 0 && header_take_units(header, reader->columns, table->columns, &record)))
             continue;
         if (record.count > header->width || record.too_wide)
@@ -324,12 +355,7 @@ static bool collect_cells(struct reader *reader, struct error *error)
             return table_refuse(table, row, error,
                                 "%d values stand under %d headings (separate them with commas)",
                                 record.count, header->width);
-        for (int i = 0; i < table->columns; i++) {
-            int position = header->position[i];
-            *cell_at(reader, row, i) =
-                position >= 0 && position < record.count ? record.cells[position] : "";
-        }
-        table->rows++;
+        add_row(reader, &record);
     }
     return true;
 }
@@ -425,11 +451,28 @@ static bool has_text(const struct column *columns, int count)
     return false;
 }
 
-bool table_parse(const char *path, char *text, const struct column *columns, int count,
-                 struct arena *arena, struct table *table, struct error *error)
+/* The header's own line is not needed again, so it is split in place. */
+static void keep_all_columns(const struct reader *reader, size_t most_rows, struct arena *arena)
+{
+    struct table *table = reader->table;
+    char *line = reader->header.text + strspn(reader->header.text, "#");
+    struct splitter splitter = {line, .delimiter = reader->splitter.delimiter};
+    struct record record;
+
+    line[strcspn(line, "\n")] = '\0';
+    record_next(&splitter, &record);
+    table->width = record.count;
+    memcpy(table->position, reader->header.position, sizeof table->position);
+    table->headings = CLONE(arena, record.cells, record.count);
+    table->cells = NEW(arena, const char *, most_rows *(size_t)record.count);
+}
+
+static bool parse(const char *path, char *text, int first_line, const struct column *columns,
+                  int count, bool whole, struct arena *arena, struct table *table,
+                  struct error *error)
 {
     SCRATCH(scratch);
-    struct reader reader = {.columns = columns, .splitter.line = 1, .table = table};
+    struct reader reader = {.columns = columns, .splitter.line = first_line, .table = table};
     struct arena *cell_arena = has_text(columns, count) ? arena : &scratch;
     struct error fault;
 
@@ -445,9 +488,23 @@ bool table_parse(const char *path, char *text, const struct column *columns, int
     table->texts = cell_arena == arena ? reader.cells : NULL;
     table->values = NEW(arena, double, most_rows *(size_t)count);
     table->lines = NEW(arena, int, most_rows);
+    if (whole)
+        keep_all_columns(&reader, most_rows, arena);
     if (scratch.failed || arena->failed)
         return fail_memory(error);
     return collect_cells(&reader, error) && convert_cells(&reader, error);
+}
+
+bool table_parse(const char *path, char *text, const struct column *columns, int count,
+                 struct arena *arena, struct table *table, struct error *error)
+{
+    return parse(path, text, 1, columns, count, false, arena, table, error);
+}
+
+bool table_parse_whole(const char *path, char *text, int first_line, const struct column *columns,
+                       int count, struct arena *arena, struct table *table, struct error *error)
+{
+    return parse(path, text, first_line, columns, count, true, arena, table, error);
 }
 
 bool table_read(const char *path, const struct column *columns, int count, struct arena *arena,

@@ -31,6 +31,11 @@ struct table {
     double *values;
     const char **texts; /* laid out like `values`; NULL if no column is text */
     int *lines;
+
+    /* Only from `table_parse_whole`: all the file's columns, whether they were wanted or not. */
+    int width;
+    int position[COLUMNS_MAX]; /* of each wanted column among those, or -1 */
+    const char **headings, **cells;
 };
 
 /* Refuses a table without rows. */
@@ -40,6 +45,16 @@ bool table_read(const char *path, const struct column *columns, int count, struc
 /* For text that is already in memory, and may have no rows. The table's texts point into it. */
 bool table_parse(const char *path, char *text, const struct column *columns, int count,
                  struct arena *arena, struct table *table, struct error *error);
+
+/* The same for text that may start within a file. It also keeps every heading and cell. */
+bool table_parse_whole(const char *path, char *text, int first_line, const struct column *columns,
+                       int count, struct arena *arena, struct table *table, struct error *error);
+
+/* All the cells of a row, from such a table. A missing one is "". */
+static inline const char **table_row(const struct table *table, int row)
+{
+    return table->cells + (size_t)row * (size_t)table->width;
+}
 
 static inline double table_value(const struct table *table, int row, int column)
 {
@@ -72,6 +87,7 @@ bool table_check_version(const struct table *table, int column, int known, struc
 /* The rest is for readers that take a table one row at a time. */
 
 struct header {
+    char *text;                           /* where its line starts */
     int width;                            /* cells up to the last named one */
     int position[COLUMNS_MAX];            /* of each wanted column, or -1 */
     const struct unit *unit[COLUMNS_MAX]; /* that its heading names, or NULL */

@@ -18,7 +18,7 @@ PURE = f"{DECIDING} {PURE_BASE} base/text.* base/counter_check.* base/least_squa
 # The readers and writers that lie beside the code that decides.
 INPUT_AND_OUTPUT = """
     */files/* site/live/* */*_file.[ch] */*_files.[ch] analysis/logs/log_* analysis/runs/run_*
-    analysis/compare/run_*
+    analysis/compare/run_* analysis/codecarbon.*
 """
 
 # All that pure code may take from other libraries. Add only what is itself pure.

@@ -1,0 +1,38 @@
+/* CodeCarbon's emissions.csv, in which a row is a whole run, or one task of a run. */
+#pragma once
+
+#include "base/arena.h"
+#include "tables/stream.h"
+
+/* No GPU draws more. */
+#define GPU_POWER_MAX_W 2500
+
+/* Its text is printable, and "" if unknown. */
+struct tracked_run {
+    const char *source; /* the file and line of its last row */
+    const char *project, *task, *id;
+    const char *gpu_model; /* without the count before it */
+    int gpus;              /* 0 if unknown */
+    double end_s;          /* in the file's own zone; NAN if unknown */
+    double duration_s;
+    double energy_j; /* of its GPUs, without any PUE */
+    int row;         /* among all that were read */
+};
+
+static inline double tracked_run_start_s(const struct tracked_run *run)
+{
+    return run->end_s - run->duration_s;
+}
+
+/* In the order of their rows. A zeroed list is empty. */
+struct tracked_runs {
+    int count, capacity, rows_read;
+    struct tracked_run *items;
+};
+
+/* Whether the buffered start of a stream has the header of any version. */
+bool codecarbon_recognise(const struct stream *stream);
+
+/* Adds a file's runs, of which there is at least one. A run counts once, even across files. */
+bool codecarbon_read(struct stream *stream, struct arena *arena, struct tracked_runs *runs,
+                     struct warnings *warnings, struct error *error);
