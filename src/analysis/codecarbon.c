@@ -53,6 +53,14 @@ static const struct column columns[] = {
     {.name = "wue", .text = true, .optional = true},
 };
 
+/* The rest of those that it writes. */
+#define UNUSED_COLUMNS                                                                       \
+    " experiment_id emissions emissions_rate cpu_power gpu_power cpu_energy water_consumed " \
+    "country_name country_iso_code region cloud_provider cloud_region os python_version "    \
+    "codecarbon_version cpu_count cpu_model longitude latitude ram_total_size on_cloud "     \
+    "ram_used_gb "                                                                           \
+    "cpu_utilization_percent gpu_utilization_percent ram_utilization_percent "
+
 static char *next_line(const char *line)
 {
     char *end = strchrnul(line, '\n');
@@ -135,15 +143,6 @@ static bool read_number(const char *cell, int column, double *value, struct erro
            refuse(error, "%s %s", columns[column].name, fault.text);
 }
 
-static char *printable_copy(const char *text, struct arena *arena)
-{
-    char *copy = CLONE(arena, text, strlen(text) + 1);
-
-    if (copy)
-        text_make_printable(copy);
-    return copy;
-}
-
 static double read_end_s(const char *cell)
 {
     struct calendar calendar = {0};
@@ -224,6 +223,13 @@ static bool read_part(const char *path, char *text, int line, struct arena *aren
         return table_refuse(&table, 0, error,
                             "there is no gpu_energy column (version 1 of CodeCarbon recorded only "
                             "the whole machine's energy; track the runs with version 2 or later)");
+
+    const char **keys = labels_name_other_columns(&table, &scratch);
+    if (!keys)
+        return fail_memory(error);
+    for (int i = 0; i < table.width; i++)
+        if (keys[i] && text_is_among(keys[i], UNUSED_COLUMNS, false))
+            keys[i] = NULL;
     for (int row = 0; row < table.rows; row++) {
         struct tracked_run run;
 
@@ -235,8 +241,11 @@ static bool read_part(const char *path, char *text, int line, struct arena *aren
             warn(warnings, "%s: rows without any GPU energy or duration are left out", path);
             continue;
         }
+        for (int i = 0; i < table.width; i++)
+            if (keys[i])
+                labels_add(&run.labels, keys[i], table_row(&table, row)[i], arena);
         runs->items = arena_grow(arena, runs->items, runs->count, &runs->capacity, sizeof run);
-        if (!runs->items)
+        if (arena->failed)
             return fail_memory(error);
         run.row = runs->rows_read++;
         runs->items[runs->count++] = run;

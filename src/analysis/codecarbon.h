@@ -1,7 +1,7 @@
 /* CodeCarbon's emissions.csv, in which a row is a whole run, or one task of a run. */
 #pragma once
 
-#include "base/arena.h"
+#include "analysis/labels.h"
 #include "tables/stream.h"
 
 /* No GPU draws more. */
@@ -15,8 +15,9 @@ struct tracked_run {
     int gpus;              /* 0 if unknown */
     double end_s;          /* in the file's own zone; NAN if unknown */
     double duration_s;
-    double energy_j; /* of its GPUs, without any PUE */
-    int row;         /* among all that were read */
+    double energy_j;      /* of its GPUs, without any PUE */
+    struct labels labels; /* from the columns that its user has added */
+    int row;              /* among all that were read */
 };
 
 static inline double tracked_run_start_s(const struct tracked_run *run)

@@ -4,6 +4,7 @@
 
 struct settings {
     struct constraints constraints;
+    struct text_list factors, ignored;
     struct tariff tariff;
     const char *html;
     bool json;
@@ -22,6 +23,9 @@ static const struct option options[] = {
     {OPTION("max-quality-loss", "P%", QUANTITY, constraints.quality_loss,
             "how far its loss or score may fall behind the best"),
      .dimension = SHARE},
+    {OPTION("factor", "NAME", TEXTS, factors,
+            "a column or label that is a setting; give one for each")},
+    {OPTION("ignore", "NAME", TEXTS, ignored, "one that is not, and so tells no runs apart")},
     OPTIONS_TARIFF,
     OPTION_JSON,
     OPTION_HTML,
@@ -32,7 +36,8 @@ static bool execute(const struct settings *settings, char **operands, struct err
 {
     SCRATCH(arena);
     struct warnings warnings = {0};
-    struct run_results runs = {0};
+    struct run_results runs = {.factors = {settings->factors.count, settings->factors.items},
+                               .ignored = {settings->ignored.count, settings->ignored.items}};
     struct comparison comparison;
     char **paths = run_find_records(operands, &arena, &warnings);
 
@@ -54,9 +59,10 @@ const struct command compare_command = {
     .name = "compare",
     .operands = "RUN...",
     .summary = "Compare runs by their energy for the same work",
-    .details = "Each RUN is a run folder, the folder of a try, or a table with a row for each run. "
-               "It recommends the cheapest within your limits. If any run counted no tokens, all "
-               "are compared by the sample, or else by the step.",
+    .details = "Each RUN is a run folder, the folder of a try, a table with a row for each run, or "
+               "CodeCarbon's emissions.csv. It recommends the cheapest within your limits, and "
+               "pairs runs that differ in one column or label. If any run counted no tokens, all "
+               "are compared by the sample, or else by the step. CodeCarbon's are compared whole.",
     .example = "wattshed compare runs.csv --max-quality-loss 1% --price 0.12",
     .options = options,
     .operand_count = ONE_OR_MORE,

@@ -2,9 +2,18 @@
 #include "analysis/compare/trial_file.h"
 #include "report/comparison_report.h"
 
-static json_t *label_or_null(const struct run_result *run, enum trait_name trait)
+static json_t *label_or_null(const struct run_result *run, int trait)
 {
     return *run_trait_label(run, trait) ? json_string(run_trait_label(run, trait)) : json_null();
+}
+
+static json_t *json_of_run_settings(const struct run_result *run)
+{
+    json_t *settings = json_object();
+
+    for (int trait = TRAITS; trait < run_trait_count(run); trait++)
+        json_object_set_new(settings, run_trait_name(run, trait), label_or_null(run, trait));
+    return settings;
 }
 
 static json_t *json_of_run(const struct assessment *assessment)
@@ -16,34 +25,37 @@ static json_t *json_of_run(const struct assessment *assessment)
     double energy_j = 1e6 * tokens.power_w / tokens.per_s;
 
     return json_pack(
-        "{ss ss ss so so so so so so so so so so so sb so so so so so so so sb sb sb so so so}", //
-        "name", run->name,                                                                       //
-        "source", run->source,                                                                   //
-        "basis", run_trait_label(run, BASIS),                                                    //
-        "model", label_or_null(run, MODEL),                                                      //
-        "architecture", label_or_null(run, ARCHITECTURE),                                        //
-        "precision", label_or_null(run, PRECISION),                                              //
-        "gpu_model", label_or_null(run, GPU),                                                    //
-        "gpus", count_or_null((long)run->traits[GPUS].number),                                   //
-        "batch", count_or_null((long)run->traits[BATCH].number),                                 //
-        "power_w", positive_or_null(run_power_w(run)),                                           //
-        "unit_energy_j", number_or_null(run_unit_j(run)),                                        //
-        "unit_time_s", number_or_null(1 / run_throughput(run)),                                  //
-        "tokens_per_s", positive_or_null(tokens.per_s),                                          //
-        "tokens_per_j", number_or_null(tokens.per_s / tokens.power_w),                           //
-        "tokens_include_padding", run->performance.tokens_include_padding,                       //
-        "step_energy_j", number_or_null(steps.power_w / steps.per_s),                            //
-        "step_time_s", number_or_null(1 / steps.per_s),                                          //
-        "cost_per_million_tokens", number_or_null(tariff_cost(tariff, energy_j)),                //
-        "carbon_g_per_million_tokens", number_or_null(tariff_carbon_g(tariff, energy_j)),        //
-        "loss", number_or_null(run->performance.loss),                                           //
-        "score", number_or_null(run->performance.score),                                         //
-        "quality_loss", number_or_null(assessment->quality_loss),                                //
-        "pareto", assessment->pareto,                                                            //
-        "meets_limits", assessment->meets,                                                       //
-        "partial", run->performance.incomplete,                                                  //
-        "counter_ratio", positive_or_null(run->performance.counter_ratio),                       //
-        "energy_margin", positive_or_null(run->performance.rates[run->unit].energy_margin),      //
+        "{ss ss ss so so so so so so so so so so so so sb so so so so so so so sb sb "
+        "sb so so so}",                                                                   //
+        "name", run->name,                                                                //
+        "source", run->source,                                                            //
+        "basis", run_trait_label(run, BASIS),                                             //
+        "model", label_or_null(run, MODEL),                                               //
+        "architecture", label_or_null(run, ARCHITECTURE),                                 //
+        "precision", label_or_null(run, PRECISION),                                       //
+        "gpu_model", label_or_null(run, GPU),                                             //
+        "gpus", count_or_null((long)run->traits[GPUS].number),                            //
+        "batch", count_or_null((long)run->traits[BATCH].number),                          //
+        "settings", json_of_run_settings(run),                                            //
+        "power_w", positive_or_null(run_power_w(run)),                                    //
+        "unit_energy_j", number_or_null(run_unit_j(run)),                                 //
+        "unit_time_s", number_or_null(1 / run_throughput(run)),                           //
+        "tokens_per_s", positive_or_null(tokens.per_s),                                   //
+        "tokens_per_j", number_or_null(tokens.per_s / tokens.power_w),                    //
+        "tokens_include_padding", run->performance.tokens_include_padding,                //
+        "step_energy_j", number_or_null(steps.power_w / steps.per_s),                     //
+        "step_time_s", number_or_null(1 / steps.per_s),                                   //
+        "cost_per_million_tokens", number_or_null(tariff_cost(tariff, energy_j)),         //
+        "carbon_g_per_million_tokens", number_or_null(tariff_carbon_g(tariff, energy_j)), //
+        "loss", number_or_null(run->performance.loss),                                    //
+        "score", number_or_null(run->performance.score),                                  //
+        "quality_loss", number_or_null(assessment->quality_loss),                         //
+        "pareto", assessment->pareto,                                                     //
+        "meets_limits", assessment->meets,                                                //
+        "partial", run->performance.incomplete,                                           //
+        "counter_ratio", positive_or_null(run->performance.counter_ratio),                //
+        "energy_margin",
+        positive_or_null(run->performance.rates[run->unit].energy_margin), //
         "throughput_margin", positive_or_null(run->performance.rates[run->unit].time_margin));
 }
 
@@ -67,7 +79,7 @@ static json_t *json_of_trial(const struct comparison *comparison, const struct t
     const struct assessment *assessment =
         trial->run < 0 ? &unmeasured : &comparison->assessments[trial->run];
 
-    for (enum trait_name trait = 0; trait < TRAITS; trait++)
+    for (int trait = 0; trait < TRAITS; trait++)
         none.traits[trait].label = trait == BASIS ? basis_name(trial->simulated) : "";
 
     json_t *run = json_of_run(assessment);
@@ -96,13 +108,11 @@ static json_t *index_of(const struct comparison *comparison, const struct run_re
 
 static json_t *json_of_pair(const struct comparison *comparison, const struct pair *pair)
 {
-    static const char *const keys[TRAITS + 1] = {[PRECISION] = "precision",
-                                                 [ARCHITECTURE] = "architecture",
-                                                 [BATCH] = "batch",
-                                                 [TRAITS] = "settings"};
+    const char *factor =
+        pair->factor == VARIANTS ? "settings" : run_trait_name(pair->to, pair->factor);
 
     return json_pack("{ss so so sf so sf so}",                                    //
-                     "differs_in", keys[pair->factor],                            //
+                     "differs_in", factor,                                        //
                      "from", index_of(comparison, pair->from),                    //
                      "to", index_of(comparison, pair->to),                        //
                      "energy_change", pair->change.energy.value,                  //
@@ -141,6 +151,19 @@ static json_t *json_of_runs(const struct comparison *comparison)
     return list;
 }
 
+static json_t *json_of_columns(const struct comparison *comparison)
+{
+    static const char *const roles[COLUMN_ROLES] = {
+        [CONSTANT] = "constant",     [FACTOR] = "factor",   [OUTCOME] = "outcome",
+        [IDENTIFIER] = "identifier", [DERIVED] = "derived", [IGNORED] = "ignored"};
+    json_t *list = json_array();
+
+    for (int i = 0; list && i < comparison->column_count; i++)
+        list = json_append(list, json_pack("{ss ss}", "name", comparison->columns[i].name, "role",
+                                           roles[comparison->columns[i].role]));
+    return list;
+}
+
 json_t *json_of_comparison(const struct comparison *comparison)
 {
     const struct assessment *chosen = comparison->recommended;
@@ -150,13 +173,14 @@ json_t *json_of_comparison(const struct comparison *comparison)
         bests = json_append(bests, index_of(comparison, comparison->model_bests[i]->run));
     for (int i = 0; pairs && i < comparison->pairing.pair_count; i++)
         pairs = json_append(pairs, json_of_pair(comparison, &comparison->pairing.pairs[i]));
-    return json_result(basis_name(comparison->simulated), "ss so so so so ss? so so",           //
+    return json_result(basis_name(comparison->simulated), "ss so so so so ss? so so so",        //
                        "work_unit", work_unit_keys[comparison->unit],                           //
                        "recommended", chosen ? index_of(comparison, chosen->run) : json_null(), //
                        "rival", json_of_rival(comparison),                                      //
                        "drift", json_of_drift(comparison),                                      //
                        "cheapest_by_model", bests,                                              //
                        "quality", comparison->quality,                                          //
+                       "other_columns", json_of_columns(comparison),                            //
                        "runs", json_of_runs(comparison),                                        //
                        "pairs", pairs);
 }

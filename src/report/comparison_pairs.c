@@ -1,17 +1,17 @@
-/* What the pairs of a comparison show about precision, architecture and batch size. */
+/* What the pairs of a comparison show about each factor. */
 #include "base/text.h"
 #include "report/comparison_parts.h"
 
 enum { PAGE_CONTRASTS = 40, TRENDS_MAX = 4, LINE_POINTS_MAX = 100 };
 
-static const struct factor {
-    enum trait_name trait;
+static const struct {
     const char *heading, *change, *rule;
-} factors[] = {
-    {PRECISION, "Precision", "Changing the precision", "the same model, GPUs and batch"},
-    {ARCHITECTURE, "Architecture", "MoE",
-     "models of like size, and the same precision, GPUs and batch"},
-    {BATCH, "Batch size", "The next larger batch", "the same model, precision and GPUs"},
+} factors[TRAITS] = {
+    [MODEL] = {"Name", "A later name", "the same GPUs"},
+    [PRECISION] = {"Precision", "Changing the precision", "the same model, GPUs and batch"},
+    [ARCHITECTURE] = {"Architecture", "MoE",
+                      "models of like size, and the same precision, GPUs and batch"},
+    [BATCH] = {"Batch size", "The next larger batch", "the same model, precision and GPUs"},
 };
 
 static int direction_of(const struct pair *pair)
@@ -19,44 +19,56 @@ static int direction_of(const struct pair *pair)
     return change_direction(pair->change.energy);
 }
 
+/* What one factor's pairs change. If they are `uniform`, all change it to the same value. */
+static struct sentence change_name(const struct pair *first, bool uniform)
+{
+    int factor = first->factor;
+    struct sentence name = {""};
+
+    if (uniform && factor != ARCHITECTURE && factor != BATCH)
+        return run_name(first->to, TRAIT(factor));
+    if (factor < TRAITS)
+        TEXT_COPY(name.text, factors[factor].change);
+    else
+        TEXT_APPEND(name.text, "Changing %s", shortened(run_trait_name(first->to, factor)).text);
+    return name;
+}
+
 /* How many of one factor's pairs use less energy, and how many more. */
-static void add_pair_counts(struct document *document, const struct pairing *pairing,
-                            const struct factor *factor)
+static void add_pair_counts(struct document *document, const struct pairing *pairing, int factor)
 {
     const struct pair *first = NULL;
     int count = 0, costlier = 0, cheaper = 0;
-    bool uniform = factor->trait == PRECISION, simulated = false;
+    bool uniform = true, simulated = false;
 
     for (const struct pair *at = pairing->pairs; at < pairing->pairs + pairing->pair_count; at++)
-        if (at->factor == factor->trait) {
+        if (at->factor == factor) {
             first = first ? first : at;
-            uniform &= !run_result_order(first->to, at->to, TRAIT(PRECISION));
+            uniform &= !run_result_order(first->to, at->to, TRAIT(factor));
             simulated |= run_result_is_simulated(at->to);
             count++;
             costlier += direction_of(at) > 0;
             cheaper += direction_of(at) < 0;
         }
     if (first)
-        document_paragraph(document,
-                           "%s takes less energy per %s in %d of %d pair%s, and more in %d%s.",
-                           uniform ? label_of(first->to, PRECISION).text : factor->change,
-                           wording_of(first->to)->unit, cheaper, count, plural(count), costlier,
-                           simulated ? " (with simulated runs)" : "");
+        document_paragraph(
+            document, "%s takes less energy per %s in %d of %d pair%s, and more in %d%s.",
+            change_name(first, uniform).text, wording_of(first->to)->unit, cheaper, count,
+            plural(count), costlier, simulated ? " (with simulated runs)" : "");
     else
         document_paragraph(document, "No two runs differ in this alone.");
-    document_append(document, " A pair has %s.", factor->rule);
 }
 
 /* What a contrast compares. */
 static struct sentence contrast_name(const struct pair_series *contrast)
 {
     const struct run_result *from = contrast->pairs->from, *to = contrast->pairs->to;
-    enum trait_name changed = contrast->factor == PRECISION ? PRECISION : MODEL;
+    int changed = contrast->factor == ARCHITECTURE ? MODEL : contrast->factor;
     struct sentence name = {""};
 
     if (contrast->factor == BATCH)
         return run_name(to, ~TRAIT(BATCH));
-    TEXT_APPEND(name.text, "%s against %s", label_of(to, changed).text,
+    TEXT_APPEND(name.text, "%s against %s", run_name(to, TRAIT(changed)).text,
                 label_of(from, changed).text);
     add_part(&name, "", run_name(to, ~(TRAIT(changed) | TRAIT(BATCH))).text);
     return name;
@@ -91,6 +103,9 @@ static void add_trend(struct sentence *finding, const struct pair *first, const 
         TEXT_APPEND(finding->text, " at batch %s to %s (%s to %s)",
                     first->to->traits[BATCH].number > 0 ? run_trait_label(first->to, BATCH) : "?",
                     to_batch, phrase_of_change(low).text, phrase_of_change(high).text);
+    if (first == last && (first->factor >= TRAITS || first->to->unit == BY_RUN))
+        TEXT_APPEND(finding->text, ", with %s in speed",
+                    phrase_of_change(first->change.throughput).text);
 }
 
 static struct sentence finding_of(const struct pair_series *contrast)
@@ -158,18 +173,26 @@ static void add_contrast_chart(struct document *document, const struct pair_seri
     }
 }
 
-static void add_factor(struct document *document, const struct pairing *pairing,
-                       const struct factor *factor)
+static void add_factor(struct document *document, const struct comparison *comparison, int factor)
 {
+    const struct pairing *pairing = &comparison->pairing;
+    const struct run_result *any = comparison->runs->items;
     const struct pair_series *contrasts = NULL; /* those of one factor stand together */
     enum colour colours[PAGE_CONTRASTS] = {0};
     int all = 0;
 
     for (int i = 0; i < pairing->contrast_count; i++)
-        if (pairing->contrasts[i].factor == factor->trait && all++ == 0)
+        if (pairing->contrasts[i].factor == factor && all++ == 0)
             contrasts = &pairing->contrasts[i];
-    document_heading(document, "%s", factor->heading);
+    document_heading(document, "%s",
+                     factor < TRAITS ? factors[factor].heading
+                                     : shortened(run_trait_name(any, factor)).text);
     add_pair_counts(document, pairing, factor);
+    if (factor < TRAITS)
+        document_append(document, " A pair has %s%s.", factors[factor].rule,
+                        any->setting_count ? ", and the same settings" : "");
+    else
+        document_append(document, " A pair is alike in every other factor.");
     if (!contrasts)
         return;
     add_contrast_chart(document, contrasts, min_int(all, PAGE_CONTRASTS), colours);
@@ -183,8 +206,35 @@ static void add_factor(struct document *document, const struct pairing *pairing,
     }
 }
 
-void describe_pairs(struct document *document, const struct pairing *pairing)
+void describe_pairs(struct document *document, const struct comparison *comparison)
 {
-    for (int i = 0; i < COUNT_OF(factors); i++)
-        add_factor(document, pairing, &factors[i]);
+    for (int i = 0; i < run_trait_count(comparison->runs->items); i++)
+        if (comparison->factors & TRAIT(factor_in_order(i)))
+            add_factor(document, comparison, factor_in_order(i));
+}
+
+void describe_columns(struct document *document, const struct comparison *comparison)
+{
+    static const char *const openings[COLUMN_ROLES] = {[FACTOR] = "Also taken as factors",
+                                                       [OUTCOME] = "Left out as outcomes",
+                                                       [IDENTIFIER] = "Left out as identifiers",
+                                                       [DERIVED] = "Left out as restating a factor",
+                                                       [IGNORED] = "Left out by --ignore"};
+    bool any = false;
+
+    for (enum column_role role = FACTOR; role < COLUMN_ROLES; role++) {
+        struct sentence names = {""};
+
+        for (int i = 0; i < comparison->column_count; i++)
+            if (comparison->columns[i].role == role)
+                add_part(&names, "", shortened(comparison->columns[i].name).text);
+        if (!*names.text)
+            continue;
+        if (!any)
+            document_notice(document, "%s", "");
+        document_append(document, "%s: %s. ", openings[role], names.text);
+        any = true;
+    }
+    if (any)
+        document_append(document, "To change that, use --factor or --ignore.");
 }

@@ -5,10 +5,11 @@
 enum { LABEL_MAX = 36 };
 
 static const struct wording wordings[WORK_UNITS] = {
-    [BY_TOKEN] = {"token", "1M", 1e6},
-    [BY_PADDED_TOKEN] = {"padded token", "1M", 1e6},
-    [BY_SAMPLE] = {"sample", "1000", 1e3},
-    [BY_STEP] = {"step", "1000", 1e3},
+    [BY_TOKEN] = {"token", "1M tokens", "1M", 1e6},
+    [BY_PADDED_TOKEN] = {"padded token", "1M padded tokens", "1M", 1e6},
+    [BY_SAMPLE] = {"sample", "1000 samples", "1000", 1e3},
+    [BY_STEP] = {"step", "1000 steps", "1000", 1e3},
+    [BY_RUN] = {"run", "run", "run", 1},
 };
 
 const char *work_unit_name(enum work_unit unit)
@@ -22,16 +23,24 @@ const struct wording *wording_of(const struct run_result *run)
 }
 
 /* Long names tend to differ at their ends, so it is the middle that is left out. */
-struct phrase label_of(const struct run_result *run, enum trait_name trait)
+struct phrase shortened(const char *text)
 {
-    const char *label =
-        trait == MODEL && !*run_trait_label(run, trait) ? run->name : run_trait_label(run, trait);
-    int width = text_width(label);
+    int width = text_width(text);
 
     if (width <= LABEL_MAX)
-        return phrase_format("%s", label);
-    return phrase_format("%.*s\u2026%s", fitting_length(label, LABEL_MAX / 2), label,
-                         label + fitting_length(label, width - LABEL_MAX / 2));
+        return phrase_format("%s", text);
+    return phrase_format("%.*s\u2026%s", fitting_length(text, LABEL_MAX / 2), text,
+                         text + fitting_length(text, width - LABEL_MAX / 2));
+}
+
+struct phrase label_of(const struct run_result *run, int trait)
+{
+    const char *label = run_trait_label(run, trait);
+
+    return shortened(*label            ? label
+                     : trait == MODEL  ? run->name
+                     : trait >= TRAITS ? "not set"
+                                       : "");
 }
 
 struct phrase phrase_of_gpus(const struct run_result *run)
@@ -47,11 +56,11 @@ struct phrase phrase_of_gpus(const struct run_result *run)
 
 void add_part(struct sentence *list, const char *prefix, const char *part)
 {
-    if (*part)
+    if (*part && strlen(list->text) + strlen(prefix) + strlen(part) + 2 < sizeof list->text)
         TEXT_APPEND(list->text, "%s%s%s", *list->text ? ", " : "", prefix, part);
 }
 
-struct sentence run_name(const struct run_result *run, unsigned traits)
+struct sentence run_name(const struct run_result *run, trait_set traits)
 {
     struct sentence name = {""};
 
@@ -63,6 +72,10 @@ struct sentence run_name(const struct run_result *run, unsigned traits)
         add_part(&name, "", phrase_of_gpus(run).text);
     if (traits & TRAIT(BATCH))
         add_part(&name, "batch ", run_trait_label(run, BATCH));
+    for (int trait = TRAITS; trait < run_trait_count(run); trait++)
+        if (traits & TRAIT(trait))
+            add_part(&name, phrase_format("%s ", shortened(run_trait_name(run, trait)).text).text,
+                     label_of(run, trait).text);
     if ((traits & TRAIT(BASIS)) && run_result_is_simulated(run))
         add_part(&name, "", "simulated");
     return name;

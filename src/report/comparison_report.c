@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "report/comparison_parts.h"
 
-enum { PAGE_MODELS = 30, PAGE_RUNS = 200, DOTS_MAX = 400 };
+enum { PAGE_MODELS = 30, PAGE_RUNS = 200, DOTS_MAX = 400, SETTING_COLUMNS_MAX = 8 };
 
 /* Tokens are given for a joule, and larger units by their joules. */
 static bool is_by_token(const struct run_result *run)
@@ -24,9 +24,20 @@ static struct phrase efficiency_unit(const struct run_result *run)
                             : phrase_format("J/%s", wording_of(run)->unit);
 }
 
+/* Whole runs are counted by the hour, and smaller units by the second. */
+static double period_s(const struct run_result *run)
+{
+    return run->unit == BY_RUN ? 3600 : 1;
+}
+
+static double speed_of(const struct run_result *run)
+{
+    return run_throughput(run) * period_s(run);
+}
+
 static struct phrase throughput_unit(const struct run_result *run)
 {
-    return phrase_format("%ss/s", wording_of(run)->unit);
+    return phrase_format("%ss/%s", wording_of(run)->unit, run->unit == BY_RUN ? "h" : "s");
 }
 
 static struct phrase capitalised(struct phrase phrase)
@@ -43,6 +54,16 @@ static struct sentence name_in_answer(const struct comparison *comparison,
     if (comparison->alike)
         TEXT_COPY(name.text, run->source);
     return name;
+}
+
+static struct phrase phrase_of_result(const struct run_result *run)
+{
+    if (run->unit == BY_RUN)
+        return phrase_format("%s in %s", phrase_of(run_unit_j(run), "J").text,
+                             phrase_of_time(1 / run_throughput(run)).text);
+    return phrase_format("%s %s at %s %s", phrase_of_number(efficiency_of(run)).text,
+                         efficiency_unit(run).text, phrase_of_number(speed_of(run)).text,
+                         throughput_unit(run).text);
 }
 
 static bool has_winner(const struct comparison *comparison)
@@ -77,10 +98,8 @@ static void add_answer(struct document *document, const struct comparison *compa
     else
         document_answer(document, "No run %s. The fastest%s", needs.text,
                         isnan(constraints.quality_loss) ? "" : " that is good enough");
-    document_append(document, " is %s: %s %s at %s %ss/s (%s).",
-                    name_in_answer(comparison, run).text, phrase_of_number(efficiency_of(run)).text,
-                    efficiency_unit(run).text, phrase_of_number(run_throughput(run)).text,
-                    wording_of(run)->unit, basis_of(run).text);
+    document_append(document, " is %s: %s (%s).", name_in_answer(comparison, run).text,
+                    phrase_of_result(run).text, basis_of(run).text);
     if (comparison->rival && !(comparison->alike && has_winner(comparison)))
         document_paragraph(document, "Its nearest rival is %s, at %s in energy%s.",
                            name_in_answer(comparison, comparison->rival).text,
@@ -116,7 +135,7 @@ static void add_figures(struct document *document, const struct run_result *run)
     const char *basis = label.text;
     struct tariff tariff = run->performance.tariff;
     const struct wording *words = wording_of(run);
-    struct phrase amount = phrase_format("per %s %ss", words->amount, words->unit);
+    struct phrase amount = phrase_format("per %s", words->amount);
     double energy_j = words->amount_size * run_unit_j(run);
 
     document_figure(document, phrase_format("Energy %s", amount.text).text,
@@ -177,7 +196,7 @@ static void add_dot(struct chart *chart, enum series_style style, enum colour co
     chart_add_series(chart, style, colour, NULL);
     chart_add_point(
         chart, (struct chart_point){
-                   .x = run_throughput(run),
+                   .x = speed_of(run),
                    .y = efficiency_of(run),
                    .tip = run->trial ? trial_name(run->trial).text : run_name(run, ALL_TRAITS).text,
                    .note = style == SERIES_RINGS ? "recommended" : NULL,
@@ -208,14 +227,14 @@ static void add_scatter(struct document *document, const struct comparison *comp
         document, .label = "Efficiency against throughput, for each run",
         .x.title = phrase_format("Throughput (%s)", throughput_unit(any).text).text,
         .x.limit_name = comparison->least_throughput > 0 ? "least throughput" : NULL,
-        .x.limit = comparison->least_throughput,
+        .x.limit = comparison->least_throughput * period_s(any),
         .y.title = phrase_format("%s (%s)", is_by_token(any) ? "Efficiency" : "Energy",
                                  efficiency_unit(any).text)
                        .text);
     chart_add_series(chart, SERIES_LINE, COLOUR_NONE, NULL);
     for (int i = 0, passed = 0; i < count; i++)
         if (ranked[i]->pareto && passed++ % (totals[true] / DOTS_MAX + 1) == 0)
-            chart_add_xy(chart, run_throughput(ranked[i]->run), efficiency_of(ranked[i]->run));
+            chart_add_xy(chart, speed_of(ranked[i]->run), efficiency_of(ranked[i]->run));
     for (int i = 0; i < count; i++) {
         const struct assessment *at = ranked[i];
         enum colour colour = colour_of(chart, &palette, at->run);
@@ -228,9 +247,15 @@ static void add_scatter(struct document *document, const struct comparison *comp
         add_dot(chart, SERIES_RINGS, COLOUR_NONE, comparison->recommended);
 }
 
+/* A table has columns for this many of a run's traits. */
+static int count_shown(const struct run_result *run)
+{
+    return min_int(run_trait_count(run), TRAITS + SETTING_COLUMNS_MAX);
+}
+
 static bool look_alike(const struct run_result *one, const struct run_result *other)
 {
-    for (enum trait_name trait = 0; trait < TRAITS; trait++)
+    for (int trait = 0; trait < count_shown(one); trait++)
         if (strcmp(label_of(one, trait).text, label_of(other, trait).text) != 0)
             return false;
     return true;
@@ -255,13 +280,17 @@ static void add_run(struct document *document, const struct comparison *comparis
     const struct wording *words = wording_of(run);
     struct tariff tariff = run->performance.tariff;
     double amount_j = words->amount_size * run_unit_j(run);
-    unsigned known = comparison->known_traits;
+    trait_set known = comparison->known_traits;
     struct block *row = document_row(document);
 
     row->only = medium;
     row->highlighted = assessment == comparison->recommended;
     document_name(document, "", assessment->pareto ? "*" : "");
-    document_name(document, known & TRAIT(MODEL) ? "Model" : "Run", label_of(run, MODEL).text);
+    document_name(document,
+                  !(known & TRAIT(MODEL)) ? "Run"
+                  : run->unit == BY_RUN   ? "Name"
+                                          : "Model",
+                  label_of(run, MODEL).text);
     if (known & TRAIT(ARCHITECTURE))
         document_name(document, "Kind", label_of(run, ARCHITECTURE).text);
     if (known & TRAIT(PRECISION))
@@ -269,24 +298,31 @@ static void add_run(struct document *document, const struct comparison *comparis
     document_name(document, "GPUs", phrase_of_gpus(run).text);
     if (known & TRAIT(BATCH))
         document_value(document, "Batch", label_of(run, BATCH));
-    document_value(document, capitalised(throughput_unit(run)).text,
-                   phrase_of_number(run_throughput(run)));
+    for (int trait = TRAITS; trait < count_shown(run); trait++)
+        document_name(document, shortened(run_trait_name(run, trait)).text,
+                      label_of(run, trait).text);
+    if (run->unit == BY_RUN)
+        document_value(document, "Time", phrase_of_time(1 / run_throughput(run)));
+    else
+        document_value(document, capitalised(throughput_unit(run)).text,
+                       phrase_of_number(speed_of(run)));
     document_value(document, "W", phrase_of_number(run_power_w(run)));
     document_value(document, capitalised(efficiency_unit(run)).text,
                    phrase_of_number(efficiency_of(run)));
     if (run->unit == BY_TOKEN)
         document_value(document, "Tokens/s per MW", phrase_of_number(1e6 / run_unit_j(run)));
     if (comparison->has_price)
-        document_value(document, phrase_format("Cost per %s", words->amount).text,
+        document_value(document, phrase_format("Cost per %s", words->short_amount).text,
                        phrase_of_number(tariff_cost(tariff, amount_j)));
     if (comparison->has_carbon)
-        document_value(document, phrase_format("g CO2 per %s", words->amount).text,
+        document_value(document, phrase_format("g CO2 per %s", words->short_amount).text,
                        phrase_of_number(tariff_carbon_g(tariff, amount_j)));
     if (comparison->quality)
         document_value(document, "Quality loss", phrase_of_percent(assessment->quality_loss));
     if (comparison->simulated || comparison->has_doubts)
         document_cell(document, "Basis", "%s", basis_of(run).text);
-    if (has_lookalikes(comparison) || (comparison->alike && known & TRAIT(MODEL)))
+    if (has_lookalikes(comparison) || count_shown(run) < run_trait_count(run) ||
+        (comparison->alike && known & TRAIT(MODEL)))
         document_words(document, "Run", "%s", run->source);
 }
 
@@ -305,7 +341,8 @@ static void add_runs(struct document *document, const struct comparison *compari
     const struct run_result *any = comparison->runs->items;
 
     document_heading(document, "Runs, cheapest first (* marks the Pareto set of %s and %s)",
-                     throughput_unit(any).text, efficiency_unit(any).text);
+                     any->unit == BY_RUN ? "time" : throughput_unit(any).text,
+                     efficiency_unit(any).text);
     document_table(document, comparison->runs->count);
     for (int i = 0, printed = 0; i < comparison->runs->count; i++) {
         const struct assessment *assessment = comparison->ranked[i];
@@ -323,7 +360,11 @@ static void add_unit(struct document *document, const struct comparison *compari
 {
     const char *unit = wording_of(comparison->runs->items)->unit;
 
-    if (comparison->of_variants && comparison->without_tokens)
+    if (comparison->unit == BY_RUN)
+        document_notice(document,
+                        "CodeCarbon counts no tokens or steps, so the comparison is of the "
+                        "GPUs' energy in the whole run.");
+    else if (comparison->of_variants && comparison->without_tokens)
         document_notice(document, "Tokens were not counted, so the comparison is by the %s.", unit);
     else if (comparison->without_tokens)
         document_notice(document, "%s has no token count, so the comparison is by the %s.",
@@ -338,7 +379,9 @@ static void add_unit(struct document *document, const struct comparison *compari
         document_notice(document, "These runs counted padding as tokens.");
     else
         return;
-    if (comparison->unit == BY_SAMPLE || comparison->unit == BY_STEP)
+    if (comparison->unit == BY_RUN)
+        document_append(document, " It assumes that every run did the same work.");
+    else if (comparison->unit == BY_SAMPLE || comparison->unit == BY_STEP)
         document_append(document, " It assumes that a %s is the same work in each run.", unit);
     else
         document_append(document, " Padding then passes for useful work, which hides what packing "
@@ -370,6 +413,7 @@ static void describe_runs(struct document *document, const struct comparison *co
     if (comparison->alike && comparison->runs->count <= TERMINAL_ROWS)
         add_changes(document, comparison->runs);
     add_unit(document, comparison);
+    describe_columns(document, comparison);
     if (comparison->recommended)
         add_figures(document, comparison->recommended->run);
     if (comparison->runs->count > 1)
@@ -379,10 +423,10 @@ static void describe_runs(struct document *document, const struct comparison *co
                            100 * LEAST_CHANGE);
     add_assumptions(document, comparison);
     add_scatter(document, comparison);
-    if (comparison->model_count > 1)
+    if (comparison->model_count > 1 && comparison->unit != BY_RUN)
         add_models(document, comparison);
     if (!comparison->alike)
-        describe_pairs(document, &comparison->pairing);
+        describe_pairs(document, comparison);
     add_runs(document, comparison);
 }
 

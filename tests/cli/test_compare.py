@@ -12,6 +12,8 @@ from .harness import ROOT, WATTSHED, Case
 
 EXAMPLE = ROOT / "examples/runs.csv"
 SAMPLES = ROOT / "tests/compatibility"
+SETTINGS = ROOT / "tests/fixtures/runs_table/settings.csv"
+CODECARBON = ROOT / "tests/fixtures/codecarbon"
 QWEN = ROOT.parent / "shared/data/efficiency/qwen3.csv"
 HEADER = "name,architecture,precision,gpu,gpus,batch,tokens_per_s,power_w"
 
@@ -36,6 +38,12 @@ class CompareCase(Case):
 
     def json(self, *arguments):
         return json.loads(self.compare(*arguments, "--json").stdout)
+
+    def pairs(self, *arguments):
+        return [
+            (pair["differs_in"], pair["from"], pair["to"], round(pair["energy_change"], 3))
+            for pair in self.json(*arguments)["pairs"]
+        ]
 
     def table(self, *rows, header=HEADER):
         (self.folder / "runs.csv").write_text("\n".join([header, *rows]) + "\n")
@@ -227,6 +235,96 @@ class Comparing(CompareCase):
         page = Page(self.folder / "page.html").text
         for part in (*findings.values(), "Throughput (tokens/s)", "Energy (J/token)"):
             self.assertIn(part, page)
+
+
+class Factors(CompareCase):
+    def test_fp8_is_set_against_bf16_that_was_compiled_too(self):
+        self.assertEqual(
+            self.pairs(SETTINGS),
+            [("precision", 2, 4, -0.12), ("compile", 0, 2, -0.278), ("seq_len", 4, 6, 0.049)],
+        )
+        reply = self.json(SETTINGS)
+        self.assertEqual(reply["runs"][6]["settings"], {"compile": "True", "seq_len": "4096"})
+        self.assertIn({"name": "seed", "role": "identifier"}, reply["other_columns"])
+        printed = self.compare(SETTINGS, "--html", "page.html").stdout
+        for text in printed, Page(self.folder / "page.html").text:
+            self.assertIn("run is Wren 8B, FP8, batch 16, compile True, seq_len 2048:", text)
+            self.assertIn("factors: compile, seq_len. Left out as outcomes: latency_ms,", text)
+            self.assertIn("compile True against False, Wren 8B, BF16, seq_len 2048", text)
+
+    def test_the_user_has_the_last_word(self):
+        pairs = self.pairs(SETTINGS, "--ignore", "Compile")
+        self.assertEqual([pair[:3] for pair in pairs], [("precision", 0, 4), ("seq_len", 4, 6)])
+        self.assertIn(("precision", 3, 5, -0.121), self.pairs(SETTINGS, "--factor", "seed"))
+        for options, cause in (
+            (["--factor=sede"], "name one of unnamed 1, compile"),
+            (["--factor=seed", "--ignore=seed"], "both name"),
+        ):
+            self.assertIn(cause, self.compare(SETTINGS, *options, status=2).stderr)
+
+    def test_a_factor_that_prevents_pairs_is_named_and_stays_text(self):
+        rows = "m,bf16,<video>,10,300", "m,fp8,\x1b[2J,20,300"
+        table = self.table(*rows, header="name,precision,<script>\x1b,tokens_per_s,power_w")
+        self.assertEqual(self.pairs(table), [])
+        done = self.compare(table, "--html", "page.html")
+        self.assertIn('differ in "<script>?" alone', done.stderr)
+        self.assertNotIn("\x1b", done.stdout)
+        self.assertFalse(Page(self.folder / "page.html").tags & {"script", "video"})
+
+    def test_joined_tables_must_have_the_same_columns(self):
+        table = self.table("1,1,a", "tokens_per_s,power,y", "1,1,b", header="tokens_per_s,power,x")
+        self.assertIn("csv:3: this header has other columns", self.compare(table, status=2).stderr)
+
+    def test_a_lone_summary_gives_its_labels_and_its_setup(self):
+        runs = (
+            self.run_folder("a", labels={"loss": "2.5", "zero": "2"}, setup={"compiled": "no"}),
+            self.run_folder("b", labels={"loss": "2.4", "zero": "3"}, setup={"compiled": "no"}),
+            self.run_folder("c", labels={"zero": "3"}, setup={"compiled": "yes", "fp8_share": "1"}),
+        )
+        self.assertEqual(self.pairs(*runs), [("zero", 0, 1, 0), ("compiled", 1, 2, 0)])
+
+
+class WholeRuns(CompareCase):
+    def test_codecarbons_runs_are_compared_whole(self):
+        path = CODECARBON / "runs.csv"
+        reply = self.json(path)
+        self.assertEqual((reply["work_unit"], reply["recommended"]), ("runs", 1))
+        self.assertEqual(
+            [(run["unit_energy_j"], run["unit_time_s"], run["gpus"]) for run in reply["runs"]],
+            [(2160000, 3600, 2), (1800000, 4500, 2)],
+        )
+        self.assertEqual(self.pairs(path), [("precision", 0, 1, -0.167)])
+        self.assertRegex(self.compare(path).stdout, "(?s)1.8 MJ in 75 min.*did the same work")
+        for limit, choice in ("24%", 0), ("25%", 1):
+            self.assertEqual(self.json(path, "--slowdown", limit)["recommended"], choice)
+
+    def test_rows_of_several_versions_are_read_by_their_own_layout(self):
+        runs = self.json(CODECARBON / "joined.csv")["runs"]
+        self.assertEqual(
+            [(run["power_w"], run["unit_time_s"], run["gpus"], run["gpu_model"]) for run in runs],
+            [
+                (250, 720, 1, "V100"),
+                (300, 720, 1, "V100"),
+                (1000, 360, 4, "L4"),
+                (200, 360, 2, "L4"),
+            ],
+        )
+
+    def test_names_and_added_columns_are_paired_by_their_mean_energy(self):
+        self.assertEqual(self.pairs(CODECARBON / "tasks.csv"), [("name", 0, 1, 13.5)])
+        rows = "p,600,0.04,no,Norway", "p,100,0.02,yes,Chile", "p,50,0.01,no,Peru"
+        table = self.table(*rows, header="project_name,duration,gpu_energy,compile,country_name")
+        self.assertEqual(self.pairs(table), [("compile", 0, 1, -0.2)])
+        self.assertIn("12 times as long", self.compare(table).stderr)
+
+    def test_what_needs_tokens_steps_or_a_loss_is_refused(self):
+        for other, cause in (
+            ("--min-throughput=1", "use --slowdown"),
+            ("--max-step-time=1", "use --slowdown"),
+            ("--max-quality-loss=1%", "no loss or score"),
+            (self.run_folder("a"), "a is measured by its tokens or steps"),
+        ):
+            self.assertIn(cause, self.compare(CODECARBON / "runs.csv", other, status=2).stderr)
 
 
 class Folders(CompareCase):
@@ -436,6 +534,21 @@ class Folders(CompareCase):
         printed = self.compare(*runs, "--max-step-time", 0.5).stdout
         self.assertIn("No run takes at most 0.5 s a step. The fastest is a, BF16", printed)
         self.assertIn("less energy per step in 1 of 2 pairs", printed)
+
+    def test_what_the_hooks_recorded_tells_runs_apart_once(self):
+        def hooked(name, gpu_w, precision, compiled, **labels):
+            setup = {"setup.products": precision, "setup.compiled": compiled, "loss": str(gpu_w)}
+            return self.recorded(name, 1, gpu_w, name="m", precision=precision, **setup, **labels)
+
+        runs = hooked("a", 200, "bf16", "no"), hooked("b", 150, "bf16", "yes")
+        self.assertEqual(
+            self.pairs(*runs, hooked("c", 180, "fp16", "yes")),
+            [("precision", 1, 2, 0.2), ("compiled", 0, 1, -0.25)],
+        )
+        labelled = hooked("d", 150, "bf16", "yes", compile="on")
+        self.assertEqual(self.pairs("a", labelled), [("compile", 0, 1, -0.25)])
+        older = self.recorded("e", 1, 100, name="m", precision="fp8")
+        self.assertEqual(self.pairs("a", older), [("precision", 0, 1, -0.5)])
 
     def test_real_tokens_are_never_set_against_padded_ones(self):
         old, new = self.hooked("old", 1000), self.hooked("new", 500, padded=1000, samples=4)

@@ -14,9 +14,15 @@ void fuzz_file(const char *path)
 
     if (!run_results_read(path, &arena, &runs, &warnings, &error))
         return;
-    fuzz_require(comparison_make(&runs, (struct constraints){1000, NAN, 0.01, NAN},
-                                 (struct tariff){0.1, 400}, &arena, &comparison, &warnings,
-                                 &error));
+
+    bool has_tokens = runs.items->performance.rates[BY_TOKEN].per_s > 0;
+    struct constraints limits = has_tokens ? (struct constraints){1000, NAN, 0.01, NAN}
+                                           : (struct constraints){NAN, NAN, NAN, 0.1};
+    if (!comparison_make(&runs, limits, (struct tariff){0.1, 400}, &arena, &comparison, &warnings,
+                         &error)) {
+        fuzz_require(comparison.column_count > RUN_SETTINGS_MAX);
+        return;
+    }
 
     json_t *result = json_of_comparison(&comparison);
     fuzz_require(result);

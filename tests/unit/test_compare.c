@@ -42,7 +42,7 @@ static void compare_table(struct trial *trial, const char *text, struct constrai
 }
 
 /* The pairs of one factor as "from>to", by row. */
-static void assert_pairs(const struct trial *trial, enum trait_name factor, const char *expected)
+static void assert_pairs(const struct trial *trial, int factor, const char *expected)
 {
     const struct pairing *pairing = &trial->result.pairing;
     char found[200] = "";
@@ -70,6 +70,7 @@ static void add_random_runs(struct trial *trial, enum work_unit unit, struct ran
         run.name = names[pick(random, 2)];
         run.precision = precisions[pick(random, 3)];
         run.gpus = 1 + pick(random, 2);
+        labels_add(&run.labels, "attention", pick(random, 2) ? "flash" : "eager", &trial->arena);
         run.batch = 8 << pick(random, 4);
         run.performance.rates[unit].per_s = 100 * (1 + pick(random, 8));
         run.performance.rates[unit].power_w = 100 * (1 + pick(random, 8));
@@ -131,13 +132,13 @@ TEST(a_pair_differs_in_its_factor_and_in_nothing_else)
         compare(&trial, no_limits);
         for (int i = 0; i < trial.result.pairing.pair_count; i++, pairs++) {
             const struct pair *pair = &trial.result.pairing.pairs[i];
-            for (enum trait_name trait = 0; trait < TRAITS; trait++)
+            for (int trait = 0; trait < run_trait_count(pair->to); trait++)
                 assert_int_equal(trait == pair->factor,
                                  strcmp(run_trait_label(pair->from, trait),
                                         run_trait_label(pair->to, trait)) != 0);
         }
     }
-    assert_true(pairs > 1000);
+    assert_true(pairs > 500);
 }
 
 TEST(precisions_are_known_under_their_usual_spellings)
@@ -210,6 +211,59 @@ TEST(repeats_are_paired_by_their_mean_with_a_warning)
     assert_contains(trial.warnings.text[0], "repeat");
 }
 
+/* Four runs, which repeat two precisions, with one more column. */
+TEST(a_column_is_a_factor_unless_its_name_or_its_values_show_otherwise)
+{
+    static const struct {
+        const char *name, *values[4];
+        enum column_role role;
+    } cases[] = {
+        {"attention", {"flash", "eager", "flash", "eager"}, FACTOR},
+        {"tp", {"1", "2", "1", "1"}, FACTOR},
+        {"chunk", {"128", "256", "512", "1024"}, FACTOR},
+        {"Power limit (W)", {"300", "333", "351", "407"}, FACTOR},
+        {"memory_saver", {"0", "1", "0", "0"}, FACTOR},
+        {"warm_start", {"yes", "", "no", "no"}, FACTOR},
+        {"temperature", {"0.7", "1.0", "0.7", "1.0"}, FACTOR},
+        {"temperature", {"61", "62", "66", "62"}, OUTCOME},
+        {"peakMemory", {"40", "40", "24", "24"}, OUTCOME},
+        {"avg_seq_len", {"510", "500", "520", "500"}, OUTCOME},
+        {"tokens_per_j", {"2.1", "2.2", "2.6", "2.7"}, OUTCOME},
+        {"bleu", {"31.2", "30.9", "30.4", "31.2"}, OUTCOME},
+        {"seed", {"0", "1", "0", "1"}, IDENTIFIER},
+        {"", {"0", "1", "2", "3"}, IDENTIFIER},
+        {"when", {"2026-03-01", "2026-03-02", "2026-03-03", "2026-03-04"}, IDENTIFIER},
+        {"bits", {"16", "16", "8", "8"}, DERIVED},
+        {"compile", {"True", "yes", "1", "1.0"}, CONSTANT},
+    };
+
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        TRIAL(trial);
+        char table[300];
+
+        set_case("case %d", i);
+        text_format(table, sizeof table, "%s,precision,tokens_per_s,power\n", cases[i].name);
+        for (int row = 0; row < 4; row++)
+            TEXT_APPEND(table, "%s,%s,1,1\n", cases[i].values[row], row < 2 ? "bf16" : "fp8");
+        compare_table(&trial, table, no_limits);
+        assert_int_equal(trial.result.columns->role, cases[i].role);
+    }
+}
+
+TEST(numbers_pair_with_the_next_smaller_and_words_with_the_first)
+{
+    TRIAL(trial);
+
+    compare_table(
+        &trial,
+        "seq_len,kernel,tag,tokens_per_s,power_w\n"
+        "2048,sdpa,a,1,1\n512,sdpa,b,1,1\n1024,SDPA,c,1,1\n512,flash,d,1,1\n512,eager,e,1,1\n",
+        no_limits);
+    assert_pairs(&trial, TRAITS, "1>2 2>0");
+    assert_pairs(&trial, TRAITS + 1, "1>3 1>4");
+    assert_int_equal(trial.result.columns[2].role, IDENTIFIER);
+}
+
 TEST(a_score_may_be_negative_and_a_run_without_one_does_not_qualify)
 {
     TRIAL(trial);
@@ -237,5 +291,7 @@ RUN_TESTS(T(the_pareto_set_and_the_recommendation_agree_with_brute_force),
           T(spelling_does_not_prevent_a_pair_but_any_real_difference_does),
           T(a_mixture_of_experts_pairs_with_the_dense_model_nearest_in_size),
           T(repeats_are_paired_by_their_mean_with_a_warning),
+          T(a_column_is_a_factor_unless_its_name_or_its_values_show_otherwise),
+          T(numbers_pair_with_the_next_smaller_and_words_with_the_first),
           T(a_score_may_be_negative_and_a_run_without_one_does_not_qualify),
           T(numbers_in_names_do_not_settle_the_decimal_mark))

@@ -164,7 +164,14 @@ static const struct run_result *first_counting(const struct run_results *runs, b
 static bool refuse_units(const struct comparison *comparison, struct error *error)
 {
     const struct run_result *no_steps = first_without(comparison->runs, BY_STEP);
+    const struct run_result *counted = first_without(comparison->runs, BY_RUN);
 
+    for (int i = 0; i < comparison->runs->count; i++)
+        if (comparison->runs->items[i].performance.rates[BY_RUN].per_s > 0)
+            return refuse(error,
+                          "%s is a whole run from CodeCarbon, and %s is measured by its tokens or "
+                          "steps, so they cannot be compared (give runs of one kind)",
+                          comparison->runs->items[i].source, counted->source);
     if (comparison->without_tokens)
         return refuse(error,
                       "%s has only steps and %s has only tokens, so they cannot be compared (count "
@@ -195,6 +202,9 @@ static bool choose_unit(struct run_results *runs, struct comparison *comparison,
         units = UNIT(BY_STEP);
 
     enum work_unit unit = comparison->unit = best_unit(units);
+    if (unit == BY_RUN && runs->count > 0 && !isnan(fmax(limits.tokens_per_s, limits.step_time_s)))
+        return refuse(error, "CodeCarbon's runs have no tokens or steps for --min-throughput or "
+                             "--max-step-time (use --slowdown)");
     if (!isnan(limits.tokens_per_s) && comparison->without_tokens)
         return refuse(error, "--min-throughput is in tokens, but %s has none (use --max-step-time)",
                       comparison->without_tokens->source);
@@ -212,6 +222,7 @@ static bool choose_unit(struct run_results *runs, struct comparison *comparison,
 
 /* Tokens and steps are counted over slightly different times, so their ratio is rough. */
 #define STEP_TOKENS_TOLERANCE 0.1
+#define DURATION_RATIO_MAX 5
 
 /* Warns if a run's own facts show that its step is not the same work as an earlier run's. */
 static void check_steps(const struct run_results *runs, struct warnings *warnings)
@@ -247,6 +258,22 @@ static void check_steps(const struct run_results *runs, struct warnings *warning
     }
 }
 
+/* A run that failed, or a short test, is cheap because it did less. */
+static void check_durations(const struct run_results *runs, struct warnings *warnings)
+{
+    const struct run_result *shortest = runs->items, *longest = runs->items;
+
+    for (const struct run_result *run = runs->items; run < runs->items + runs->count; run++) {
+        shortest = run_throughput(run) > run_throughput(shortest) ? run : shortest;
+        longest = run_throughput(run) < run_throughput(longest) ? run : longest;
+    }
+    if (run_throughput(shortest) > DURATION_RATIO_MAX * run_throughput(longest))
+        warn(warnings,
+             "%s took %.0f times as long as %s, so they may not have done the same work (remove "
+             "the rows of runs that failed or did something else)",
+             longest->source, run_throughput(shortest) / run_throughput(longest), shortest->source);
+}
+
 /* Warns of figures that cover more time, or fewer GPUs, than the others'. */
 static void check_coverage(const struct run_results *runs, struct warnings *warnings)
 {
@@ -278,17 +305,24 @@ static void compare_traits(struct comparison *comparison)
 {
     const struct run_results *runs = comparison->runs;
     const struct run_result *first[TRAITS] = {0};
+    /* Whole runs are taken to do the same work, so their names are ways of doing it. */
+    trait_set unpaired =
+        TRAIT(BASIS) | TRAIT(GPU) | TRAIT(GPUS) | (comparison->unit == BY_RUN ? 0 : TRAIT(MODEL));
 
-    comparison->alike = runs->count > 1;
+    comparison->alike = runs->count > 1 && runs->items->setting_count == 0;
     for (const struct run_result *run = runs->items; run < runs->items + runs->count; run++)
         comparison->has_doubts |= run->performance.incomplete || run->performance.counter_ratio > 0;
     for (const struct run_result *run = runs->items; run < runs->items + runs->count; run++)
-        for (enum trait_name trait = 0; trait < TRAITS; trait++)
-            if (*run_trait_label(run, trait)) {
+        for (int trait = 0; trait < run_trait_count(run); trait++) {
+            if (run_result_order(runs->items, run, TRAIT(trait)))
+                comparison->varying_traits |= TRAIT(trait);
+            if (trait < TRAITS && *run_trait_label(run, trait)) {
                 first[trait] = first[trait] ? first[trait] : run;
                 comparison->known_traits |= TRAIT(trait);
                 comparison->alike &= !run_result_order(first[trait], run, TRAIT(trait));
             }
+        }
+    comparison->factors = comparison->varying_traits & ~unpaired;
 }
 
 static void set_tariffs(struct run_results *runs, struct comparison *comparison)
@@ -322,6 +356,9 @@ static bool compare_trials(struct comparison *comparison, struct arena *arena, s
     const struct trial_record *first = comparison->runs->trials[0];
     struct constraints *limits = &comparison->constraints;
 
+    if (comparison->runs->factors.count || comparison->runs->ignored.count)
+        return refuse(error, "--factor and --ignore are not for the trials of one try, which are "
+                             "told apart by their variants");
     limits->slowdown = isnan(limits->slowdown) ? first->slowdown : limits->slowdown;
     limits->quality_loss = isnan(limits->quality_loss) ? first->quality_loss : limits->quality_loss;
     comparison->simulated |= first->simulated;
@@ -341,24 +378,32 @@ static void check_trials(const struct run_results *runs, struct warnings *warnin
                            "the trials look more efficient");
 }
 
-static bool compare_runs(struct comparison *comparison, struct arena *arena,
-                         struct warnings *warnings, struct error *error)
+static bool compare_runs(struct run_results *runs, struct comparison *comparison,
+                         struct arena *arena, struct warnings *warnings, struct error *error)
 {
-    const struct run_results *runs = comparison->runs;
+    bool limits_quality = !isnan(comparison->constraints.quality_loss);
 
     if (runs->count == 0)
         return refuse(error, "none of these trials gave any figures");
+    if (!choose_factors(runs, comparison, arena, error))
+        return false;
     comparison->least_throughput =
         fmax(comparison->least_throughput,
              run_throughput(runs->items) / (1 + comparison->constraints.slowdown));
     check_trials(runs, warnings);
     if (comparison->unit == BY_STEP)
         check_steps(runs, warnings);
+    if (comparison->unit == BY_RUN)
+        check_durations(runs, warnings);
     compare_traits(comparison);
     check_quality(comparison, warnings);
+    if (comparison->unit == BY_RUN && limits_quality && !comparison->quality)
+        return refuse(error, "CodeCarbon's runs have no loss or score for --max-quality-loss (add "
+                             "such a column to the file)");
     mark_pareto(comparison);
     recommend(comparison);
-    if (comparison->model_count > 1 && isnan(comparison->constraints.quality_loss))
+    if (comparison->model_count > 1 && comparison->unit != BY_RUN &&
+        isnan(comparison->constraints.quality_loss))
         warn(warnings,
              "the recommendation is among different models, and ignores how good each is "
              "(%sset --max-quality-loss)",
@@ -389,5 +434,5 @@ bool comparison_make(struct run_results *runs, struct constraints constraints, s
     mark_eligible(comparison, warnings);
     qsort(comparison->ranked, (size_t)runs->count, sizeof(struct assessment *), order_by_energy);
     return comparison->of_variants ? compare_trials(comparison, arena, error)
-                                   : compare_runs(comparison, arena, warnings, error);
+                                   : compare_runs(runs, comparison, arena, warnings, error);
 }

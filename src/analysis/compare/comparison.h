@@ -28,19 +28,21 @@ static inline struct estimate time_change(struct difference change)
 /* 1 for a clear rise, -1 for a clear fall, and otherwise 0. */
 int change_direction(struct estimate change);
 
+enum { VARIANTS = -1 };
+
 /*
  * Two configurations that differ in one trait. Each side is the first run of its configuration, and
  * stands for the mean of all of them.
  */
 struct pair {
-    enum trait_name factor; /* PRECISION, ARCHITECTURE or BATCH; TRAITS for two variants */
+    int factor; /* that trait, or VARIANTS */
     const struct run_result *from, *to;
     struct difference change;
 };
 
 /* One comparison at successive batch sizes, such as FP8 against BF16 for a model on some GPUs. */
 struct pair_series {
-    enum trait_name factor;
+    int factor;
     int count;
     const struct pair *pairs;
 };
@@ -48,8 +50,14 @@ struct pair_series {
 struct pairing {
     int pair_count, contrast_count;
     struct pair *pairs;
-    struct pair_series *contrasts; /* by precision, then architecture, then batch */
+    struct pair_series *contrasts; /* those of one factor stand together */
 };
+
+/* Pairs are listed by factor in the order of the traits, except that precision comes first. */
+static inline int factor_in_order(int place)
+{
+    return place == 0 ? PRECISION : place == PRECISION ? BASIS : place;
+}
 
 /* Each may be NAN, for no limit. */
 struct constraints {
@@ -90,6 +98,26 @@ struct assessment {
     enum obstacle obstacle;
 };
 
+/* Whether a column or label is a factor, and if not, why. */
+enum column_role {
+    UNDECIDED,
+    CONSTANT,
+    FACTOR,
+    OUTCOME,
+    IDENTIFIER,
+    DERIVED, /* it restates a trait */
+    IGNORED, /* by the user */
+    COLUMN_ROLES
+};
+
+/* A column or label that has no meaning of its own here. */
+struct other_column {
+    const char *name;
+    enum column_role role;
+    bool chosen;   /* the user gave its role */
+    bool recorded; /* by the hooks, so that a run without it may have any value */
+};
+
 struct comparison {
     const struct run_results *runs;
     struct tariff tariff;           /* that was given for all the runs */
@@ -99,11 +127,15 @@ struct comparison {
     enum work_unit unit;
     const struct run_result *without_tokens; /* the first such run, or NULL; like the next two */
     const struct run_result *with_padding, *without_padding; /* in their tokens */
-    unsigned known_traits;                                   /* that some run has */
-    bool alike;          /* there are several runs, and no known trait tells them apart */
-    const char *quality; /* "loss" or "score", whichever quality is measured by; or NULL */
-    bool simulated;      /* some run is */
-    bool has_doubts;     /* some run is incomplete, or its counter is in doubt */
+    int column_count;
+    struct other_column *columns;
+    trait_set known_traits;   /* that some run has */
+    trait_set varying_traits; /* in which some runs differ */
+    trait_set factors;        /* those of them by which runs are paired */
+    bool alike;               /* there are several runs, and no known trait tells them apart */
+    const char *quality;      /* "loss" or "score", whichever quality is measured by; or NULL */
+    bool simulated;           /* some run is */
+    bool has_doubts;          /* some run is incomplete, or its counter is in doubt */
 
     struct assessment *assessments;       /* in the order of the runs */
     const struct assessment **ranked;     /* all of them, least energy for the same work first */
@@ -120,12 +152,15 @@ struct comparison {
     struct difference drift;         /* from that variant's first run to its repeat */
 };
 
-/* Sets the unit and the tariff of the runs. There must be at least one run or trial. */
+/* Sets the unit, the settings and the tariff of the runs. There must be at least one run or trial.
+ */
 bool comparison_make(struct run_results *runs, struct constraints constraints, struct tariff tariff,
                      struct arena *arena, struct comparison *comparison, struct warnings *warnings,
                      struct error *error);
 
-/* The last part of that, for variants and for other runs. */
+/* The last parts of that: the first for variants, and the others for other runs. */
 bool judge_variants(struct comparison *comparison, struct arena *arena, struct error *error);
+bool choose_factors(struct run_results *runs, struct comparison *comparison, struct arena *arena,
+                    struct error *error);
 bool find_differences(struct comparison *comparison, struct arena *arena, struct warnings *warnings,
                       struct error *error);

@@ -60,7 +60,8 @@ static double margin_of(const struct tally *repeats, const struct tally *own_mar
 static struct difference compare_setups(const struct setup *from, const struct setup *to)
 {
     double throughput = to->throughput.mean / from->throughput.mean;
-    double energy = to->power_w.mean / from->power_w.mean / throughput;
+    double energy = to->run->unit == BY_RUN ? to->unit_j.mean / from->unit_j.mean
+                                            : to->power_w.mean / from->power_w.mean / throughput;
     double doubt = from->doubt + to->doubt;
     double energy_margin = hypot(margin_of(&from->unit_j, &from->energy_margin),
                                  margin_of(&to->unit_j, &to->energy_margin));
@@ -93,25 +94,26 @@ int change_direction(struct estimate change)
 struct search {
     struct setup *setups;
     int count;
+    trait_set varying, leading; /* the second come first in the order */
     struct pairing *pairing;
     struct warnings *warnings;
 };
 
-static int order_setups(const void *left, const void *right, void *leading_traits)
+static int order_setups(const void *left, const void *right, void *context)
 {
     const struct run_result *a = ((const struct setup *)left)->run;
     const struct run_result *b = ((const struct setup *)right)->run;
-    unsigned leading = *(const unsigned *)leading_traits;
-    int order = run_result_order(a, b, leading);
+    const struct search *search = context;
+    int order = run_result_order(a, b, search->varying & search->leading);
 
-    order = order ? order : run_result_order(a, b, ~leading);
+    order = order ? order : run_result_order(a, b, search->varying & ~search->leading);
     return order ? order : COMPARE(a, b);
 }
 
-static void sort_setups(struct search *search, unsigned leading_traits)
+static void sort_setups(struct search *search, trait_set leading)
 {
-    qsort_r(search->setups, (size_t)search->count, sizeof *search->setups, order_setups,
-            &leading_traits);
+    search->leading = leading;
+    qsort_r(search->setups, (size_t)search->count, sizeof *search->setups, order_setups, search);
 }
 
 static void merge_repeats(struct search *search)
@@ -127,30 +129,45 @@ static void merge_repeats(struct search *search)
     search->count = (int)(last + 1 - search->setups);
 }
 
-static double number_of(const struct setup *setup, enum trait_name trait)
+static double number_of(const struct setup *setup, int trait)
 {
-    return setup->run->traits[trait].number;
+    return run_trait(setup->run, trait)->number;
 }
 
-static void add_pair(struct search *search, enum trait_name factor, const struct setup *from,
+static void add_pair(struct search *search, int factor, const struct setup *from,
                      const struct setup *to)
 {
     search->pairing->pairs[search->pairing->pair_count++] =
         (struct pair){factor, from->run, to->run, compare_setups(from, to)};
     if (from->unit_j.count > 1 || to->unit_j.count > 1)
         warn(search->warnings, "some runs repeat a configuration, so pairs use their mean (if they "
-                               "differ in some other way, give them different names)");
+                               "differ in some other way, give them a column or label for it)");
     if (factor != ARCHITECTURE && !*run_trait_label(to->run, MODEL))
         warn(search->warnings, "runs without a name are taken to be of the same model");
 }
 
-/* Each precision against the one of lowest rank, and each batch against the next smaller. */
-static void pair_settings(struct search *search, enum trait_name factor, const struct setup *group,
+/* A batch, or a setting that is a number, is set against the next smaller; any other, the first. */
+static void pair_settings(struct search *search, int factor, const struct setup *group,
                           const struct setup *end)
 {
-    group += number_of(group, factor) == 0;
-    for (const struct setup *to = group + 1; to < end; to++)
-        add_pair(search, factor, factor == BATCH ? to - 1 : group, to);
+    group += factor < TRAITS && number_of(group, factor) == 0;
+    for (const struct setup *to = group + 1; to < end; to++) {
+        bool is_amount = factor != PRECISION && number_of(to, factor) < FIRST_WORD;
+
+        add_pair(search, factor, is_amount ? to - 1 : group, to);
+    }
+}
+
+/* Each against the one that was given first. */
+static void pair_names(struct search *search, const struct setup *group, const struct setup *end)
+{
+    const struct setup *first = group;
+
+    for (const struct setup *at = group; at < end; at++)
+        first = at->run < first->run ? at : first;
+    for (const struct setup *to = group; to < end; to++)
+        if (to != first)
+            add_pair(search, MODEL, first, to);
 }
 
 static const struct setup *find_dense(const struct setup *at, const struct setup *end)
@@ -225,9 +242,10 @@ static void gather_contrasts(struct pairing *pairing, int first)
     }
 }
 
-static void pair_by(struct search *search, enum trait_name factor)
+static void pair_by(struct search *search, int factor)
 {
-    unsigned alike = ~(TRAIT(factor) | (factor == ARCHITECTURE ? TRAIT(MODEL) : 0));
+    trait_set alike =
+        search->varying & ~(TRAIT(factor) | (factor == ARCHITECTURE ? TRAIT(MODEL) : 0));
     const struct setup *end = search->setups + search->count;
     int first = search->pairing->pair_count;
 
@@ -237,10 +255,17 @@ static void pair_by(struct search *search, enum trait_name factor)
             next++;
         if (factor == ARCHITECTURE)
             pair_architectures(search, group, next);
+        else if (factor == MODEL)
+            pair_names(search, group, next);
         else
             pair_settings(search, factor, group, next);
     }
     gather_contrasts(search->pairing, first);
+    if (factor >= TRAITS && search->pairing->pair_count == first)
+        warn(search->warnings,
+             "no two runs differ in \"%.60s\" alone, so it only prevents pairs (if it is no "
+             "setting, leave it out with --ignore)",
+             run_trait_name(search->setups->run, factor));
 }
 
 static bool holds_run(const struct setup *setup, const struct run_result *run, bool merged)
@@ -274,11 +299,10 @@ bool find_differences(struct comparison *comparison, struct arena *arena, struct
 {
     const struct run_results *runs = comparison->runs;
     struct pairing *pairing = &comparison->pairing;
-    static const enum trait_name factors[] = {PRECISION, ARCHITECTURE, BATCH};
     SCRATCH(scratch);
-    struct search search = {NEW(&scratch, struct setup, runs->count), runs->count, pairing,
-                            warnings};
-    size_t most = (size_t)runs->count * COUNT_OF(factors);
+    struct search search = {NEW(&scratch, struct setup, runs->count), runs->count,
+                            comparison->varying_traits, .pairing = pairing, .warnings = warnings};
+    size_t most = (size_t)runs->count * (size_t)__builtin_popcountll(comparison->factors);
 
     *pairing = (struct pairing){.pairs = NEW(arena, struct pair, most),
                                 .contrasts = NEW(arena, struct pair_series, most)};
@@ -291,7 +315,8 @@ bool find_differences(struct comparison *comparison, struct arena *arena, struct
     merge_repeats(&search);
     if (!comparison->alike)
         find_rival(&search, true, comparison);
-    for (int i = 0; i < COUNT_OF(factors); i++)
-        pair_by(&search, factors[i]);
+    for (int i = 0; i < run_trait_count(runs->items); i++)
+        if (comparison->factors & TRAIT(factor_in_order(i)))
+            pair_by(&search, factor_in_order(i));
     return true;
 }

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/phrase.h"
+#include "base/quantity.h"
 #include "base/text.h"
 
 #define SEPARATORS " -_/,:()[]"
@@ -13,7 +14,8 @@
 const char *const work_unit_keys[WORK_UNITS] = {[BY_TOKEN] = "tokens",
                                                 [BY_PADDED_TOKEN] = "padded_tokens",
                                                 [BY_SAMPLE] = "samples",
-                                                [BY_STEP] = "steps"};
+                                                [BY_STEP] = "steps",
+                                                [BY_RUN] = "runs"};
 
 /* In order of rank, from 1. Each alias is a key, with a blank on both sides. */
 static const struct {
@@ -30,8 +32,7 @@ static const struct {
     {"INT4", " int4 "},
 };
 
-/* Lower case without separators, except between digits: "Qwen 3 8B" is not "Qwen 38B". */
-static const char *key_of(const char *text, struct arena *arena)
+const char *trait_key(const char *text, struct arena *arena)
 {
     char *key = NEW(arena, char, strlen(text) + 1), *end = key;
 
@@ -81,7 +82,7 @@ static size_t find_word(const char **at)
 /* If `text` is empty, a word of the run's name may give it. Pairs start from the lowest rank. */
 static struct trait parse_precision(const char *text, const char *name, struct arena *arena)
 {
-    const char *key = key_of(text, arena);
+    const char *key = trait_key(text, arena);
     const char *bare = text_starts_with(key, "torch.") ? key + strlen("torch.") : key;
     size_t length = strlen(bare), suffix = strlen("mixed");
 
@@ -136,12 +137,12 @@ static struct trait parse_model(const char *name, struct trait precision, struct
         else
             end = mempcpy(end, name, (size_t)(word - name));
     }
-    return (struct trait){size, key_of(label, arena), label + strspn(label, " -_/,:")};
+    return (struct trait){size, trait_key(label, arena), label + strspn(label, " -_/,:")};
 }
 
 static struct trait parse_architecture(const char *text, struct arena *arena)
 {
-    const char *key = key_of(text, arena);
+    const char *key = trait_key(text, arena);
 
     if (text_starts_with(key, "dense"))
         return (struct trait){DENSE, "", "dense"};
@@ -160,25 +161,12 @@ static struct trait parse_gpu(const char *text, struct arena *arena)
         if (strncasecmp(text, makers[i], strlen(makers[i])) == 0 && find_word(&rest))
             text = rest;
     }
-    return (struct trait){0, key_of(text, arena), text};
+    return (struct trait){0, trait_key(text, arena), text};
 }
 
 static bool is_plausible(double value)
 {
-    return value >= 1e-6 && value <= 1e15;
-}
-
-/* Every kind of white space becomes a blank. */
-static char *printable_copy(const char *text, struct arena *arena)
-{
-    char *copy = NEW(arena, char, strlen(text) + 1);
-
-    if (!copy)
-        return NULL;
-    for (char *end = copy; *text; text += max_int(text_space_length(text), 1))
-        *end++ = (char)(text_space_length(text) ? ' ' : *text);
-    text_make_printable(copy);
-    return copy;
+    return value >= 1e-9 && value <= 1e15;
 }
 
 static struct trait trait_of_count(int count, struct arena *arena)
@@ -187,6 +175,21 @@ static struct trait trait_of_count(int count, struct arena *arena)
 
     text_format(digits, sizeof digits, "%.0d", count);
     return (struct trait){count, "", printable_copy(digits, arena)};
+}
+
+bool describe_by_labels(struct description *run, struct error *error)
+{
+    const char *batch = labels_take(&run->labels, "batch");
+    struct error fault;
+    double number = 0;
+
+    run->name = labels_take(&run->labels, "name");
+    run->architecture = labels_take(&run->labels, "architecture");
+    run->precision = labels_take(&run->labels, "precision");
+    if (*batch && !quantity_parse(batch, WHOLE, &number, &fault))
+        return refuse(error, "the label batch %s", fault.text);
+    run->batch = (int)number;
+    return true;
 }
 
 bool run_results_add(struct run_results *list, const struct description *run, struct arena *arena,
@@ -224,6 +227,7 @@ bool run_results_add(struct run_results *list, const struct description *run, st
         .traits[GPU] = parse_gpu(gpu, arena),
         .traits[GPUS] = trait_of_count(run->gpus, arena),
         .traits[BATCH] = trait_of_count(run->batch, arena),
+        .labels = run->labels,
         .performance = run->performance,
     };
     return !arena->failed || fail_memory(error);
@@ -267,14 +271,24 @@ bool run_results_add_trial(struct run_results *list, struct trial_record *trial,
     return true;
 }
 
-int run_result_order(const struct run_result *a, const struct run_result *b, unsigned traits)
+int run_result_order(const struct run_result *a, const struct run_result *b, trait_set traits)
 {
     int order = 0;
 
-    for (int i = 0; !order && i < TRAITS; i++)
-        if (traits & TRAIT(i)) {
-            order = COMPARE(a->traits[i].number, b->traits[i].number);
-            order = order ? order : strcmp(a->traits[i].key, b->traits[i].key);
-        }
+    for (traits &= TRAIT(run_trait_count(a)) - 1; traits && !order; traits &= traits - 1) {
+        const struct trait *first = run_trait(a, __builtin_ctzll(traits));
+        const struct trait *second = run_trait(b, __builtin_ctzll(traits));
+
+        order = COMPARE(first->number, second->number);
+        order = order || first->key == second->key ? order : strcmp(first->key, second->key);
+    }
     return order;
+}
+
+const char *run_trait_name(const struct run_result *run, int trait)
+{
+    static const char *const names[TRAITS] = {"basis",     "name", "architecture", "precision",
+                                              "gpu_model", "gpus", "batch"};
+
+    return trait < TRAITS ? names[trait] : run->settings[trait - TRAITS]->name;
 }

@@ -8,10 +8,9 @@
 #include "analysis/runs/run_files.h"
 #include "base/file.h"
 #include "base/json.h"
-#include "base/quantity.h"
+#include "base/phrase.h"
 #include "base/secrets.h"
 #include "base/text.h"
-#include "tables/table.h"
 
 enum { SUMMARY_VERSION = 1 };
 
@@ -50,43 +49,83 @@ static bool take_figures(const struct job_figures *job, struct performance *perf
            refuse(error, "its energy or its duration is unknown (see wattshed analyze)");
 }
 
-static bool read_batch(const char *label, int *batch, struct error *error)
+/* An older folder may have a secret in a label. */
+static void add_labels(struct labels *labels, const char *prefix, json_t *object,
+                       struct arena *arena)
 {
-    struct error fault;
-    double number = 0;
+    const char *key;
+    json_t *value;
 
-    if (*label && !quantity_parse(label, WHOLE, &number, &fault))
-        return refuse(error, "the label batch %s", fault.text);
-    *batch = (int)number;
-    return true;
+    json_object_foreach(object, key, value)
+        labels_add(labels, phrase_format("%s%s", prefix, secrets_hide(key).text).text,
+                   secrets_hide_in_value(key, text_at(object, key)).text, arena);
+}
+
+static bool mentions(const struct labels *labels, const char *part)
+{
+    for (int i = 0; i < labels->count; i++)
+        if (labels->keys[i] && strcasestr(labels->keys[i], part))
+            return true;
+    return false;
+}
+
+/*
+ * Leaves only the labels that say how a job was set up. Of the hooks' facts about that, most are
+ * only for advice, and the others are kept unless a label already speaks of the same thing.
+ */
+static void keep_settings(struct labels *labels, struct arena *arena)
+{
+    static const char *const others[] = {"loss", "score", "tokens", "node_share"};
+    static const struct {
+        const char *key, *mention, *otherwise;
+    } facts[] = {{SETUP_PREFIX "framework", "framework", ""},
+                 {SETUP_PREFIX "compiled", "compil", ""},
+                 {SETUP_PREFIX "products", "tf32", ""},
+                 {SETUP_PREFIX "optim", "optim", ""},
+                 {SETUP_PREFIX "unfused_optimizer", "optim", "no"}};
+    const char *values[COUNT_OF(facts)];
+
+    for (int i = 0; i < COUNT_OF(others); i++)
+        labels_take(labels, others[i]);
+    for (int i = 0; i < COUNT_OF(facts); i++)
+        values[i] = labels_take(labels, facts[i].key);
+    for (int i = 0; i < labels->count; i++)
+        if (labels->keys[i] && text_starts_with(labels->keys[i], SETUP_PREFIX))
+            labels->keys[i] = NULL;
+    for (int i = 0; i < COUNT_OF(facts); i++) {
+        const char *value = *values[i] || !*values[0] ? values[i] : facts[i].otherwise;
+
+        if (*value && !mentions(labels, facts[i].mention))
+            labels_add(labels, facts[i].key, value, arena);
+    }
 }
 
 static bool describe_by_events(const char *folder, struct recording *recording, struct arena *arena,
                                struct description *run, struct error *error)
 {
+    SCRATCH(scratch);
     const struct power_stats_options options = {.budget_w = NAN, .tariff = {NAN, NAN}};
     struct warnings ignored = {0};
     struct power_stats stats;
     struct job_figures job;
 
     if (!run_read_power(folder, recording, &ignored, error) ||
-        !run_read_job(folder, recording, &options, arena, &stats, &job, &ignored, error))
+        !run_read_job(folder, recording, &options, &scratch, &stats, &job, &ignored, error))
         return false;
 
     const struct event_totals *totals = job.event_totals;
-    run->name = job_label(totals, "name");
-    run->architecture = job_label(totals, "architecture");
-    run->precision = job_label(totals, "precision");
-    run->gpu = totals->gpu;
+    for (int i = 0; i < totals->label_count; i++)
+        labels_add(&run->labels, totals->labels[i].key, totals->labels[i].value, arena);
+    for (int i = 0; i < totals->setup_count; i++)
+        labels_add(&run->labels, totals->setup[i].key, totals->setup[i].value, arena);
+    run->gpu = CLONE(arena, totals->gpu, strlen(totals->gpu) + 1);
     run->gpus = job.gpus;
     run->performance.incomplete = !job.complete || totals->has_gap;
     run->performance.counter_ratio = stats.usages.counter_ratio;
     run->simulated |= stats.simulated;
     run->performance.partial = job_is_partial(totals);
     run->performance.job_gpus = job_is_partial(totals) ? totals->ranks : run->gpus;
-    return (read_batch(job_label(totals, "batch"), &run->batch, error) &&
-            take_figures(&job, &run->performance, error)) ||
-           fail_at(error, "%s", folder);
+    return take_figures(&job, &run->performance, error) || fail_at(error, "%s", folder);
 }
 
 /*
@@ -155,10 +194,10 @@ static void scale_tokens(struct job_figures *job, enum count_unit unit, double c
     job->steady[unit].count *= count / job->whole[REAL_TOKENS].count;
 }
 
-static bool describe_by_summary(const json_t *summary, struct description *run, struct error *error)
+static bool describe_by_summary(const json_t *summary, struct arena *arena, struct description *run,
+                                struct error *error)
 {
     const json_t *job = json_object_get(summary, "job"), *steady = json_object_get(job, "steady");
-    const json_t *labels = json_object_get(job, "labels");
     bool incomplete = json_is_false(json_object_get(job, "complete"));
     double steps = number_at(job, "steps"), gpus = number_at(job, "gpus");
     double whole_j = gpus < run->gpus ? number_at(job, "tokens") / number_at(job, "tokens_per_j")
@@ -184,19 +223,15 @@ static bool describe_by_summary(const json_t *summary, struct description *run, 
         scale_tokens(&figures, DATA_SAMPLES, number_at(job, "samples"));
     }
 
-    json_t *name = json_object_get(labels, "name"); /* an older folder may have a secret in it */
-    json_string_set(name, secrets_hide(text_at(labels, "name")).text);
-    run->name = text_at(labels, "name");
-    run->architecture = text_at(labels, "architecture");
-    run->precision = text_at(labels, "precision");
+    add_labels(&run->labels, "", json_object_get(job, "labels"), arena);
+    add_labels(&run->labels, SETUP_PREFIX, json_object_get(job, "setup"), arena);
     run->gpu = text_at(job, "gpu_model");
     run->gpus = gpus >= 1 && gpus < run->gpus ? (int)gpus : run->gpus;
     run->performance.incomplete = incomplete;
     run->performance.counter_ratio = fmax(number_at(summary, "counter_ratio"), 0);
     run->performance.partial = json_is_true(json_object_get(job, "other_nodes"));
     run->performance.job_gpus = run->performance.partial ? 0 : run->gpus;
-    return read_batch(text_at(labels, "batch"), &run->batch, error) &&
-           take_figures(&figures, &run->performance, error) &&
+    return take_figures(&figures, &run->performance, error) &&
            (run->gpus > 0 || refuse(error, "its " SUMMARY_FILE " lacks a count of GPUs"));
 }
 
@@ -211,9 +246,6 @@ static bool add_folder(const char *folder, const json_t *about, const json_t *su
     double gpus = isnan(recorded_gpus) ? number_at(summary, "gpus") : recorded_gpus;
     struct description run = {
         .source = folder,
-        .name = "",
-        .architecture = "",
-        .precision = "",
         .gpu = text_at(summary, "gpu_model"),
         .gpus = gpus >= 1 && gpus <= INT_MAX ? (int)gpus : 0,
         .simulated = run_is_simulated(about) || run_is_simulated(summary),
@@ -224,16 +256,25 @@ static bool add_folder(const char *folder, const json_t *about, const json_t *su
     run_read_options(folder, &stored);
     run.performance.tariff = stored.tariff;
     if (about && folder_has(folder, EVENTS_FILE) && folder_has(folder, POWER_FILE))
-        ok = describe_by_events(folder, &recording, &scratch, &run, error);
+        ok = describe_by_events(folder, &recording, arena, &run, error);
     else if (folder_has(folder, STEPS_FILE) && !json_object_get(summary, "job"))
         ok = describe_by_steps(folder, &scratch, &run, error);
     else if (summary)
-        ok = describe_by_summary(summary, &run, error) || fail_at(error, "%s", folder);
+        ok = describe_by_summary(summary, arena, &run, error) || fail_at(error, "%s", folder);
     else
         ok = refuse(error, "%s: has no records and no " SUMMARY_FILE, folder);
     run.performance.includes_probes = folder_has(folder, "profile-1.csv");
-    return ok && (trial ? run_results_add_trial(runs, trial, &run, arena, error)
-                        : run_results_add(runs, &run, arena, error));
+    if (!ok)
+        return false;
+    if (!describe_by_labels(&run, error))
+        return fail_at(error, "%s", folder);
+    for (int i = 0; trial && i < trial->setting_count; i++)
+        labels_add(&run.labels, trial->settings[i].name, trial->settings[i].value, arena);
+    keep_settings(&run.labels, arena);
+    if (arena->failed)
+        return fail_memory(error);
+    return trial ? run_results_add_trial(runs, trial, &run, arena, error)
+                 : run_results_add(runs, &run, arena, error);
 }
 
 static bool read_folder(const char *folder, struct trial_record *trial, struct arena *arena,
@@ -272,95 +313,6 @@ static bool read_trial(const char *folder, struct arena *arena, struct run_resul
            read_folder(folder, trial, arena, runs, warnings, error);
 }
 
-enum { RUNS_MAX = 1000000 };
-
-static const char *const bases[] = {"measured", "simulated", NULL};
-
-enum {
-    RUN_NAME,
-    RUN_ARCHITECTURE,
-    RUN_PRECISION,
-    RUN_GPU,
-    RUN_GPUS,
-    RUN_BATCH,
-    RUN_THROUGHPUT,
-    RUN_POWER,
-    RUN_LOSS,
-    RUN_SCORE,
-    RUN_BASIS,
-};
-
-static const struct column columns[] = {
-    {.name = "name", .aliases = " model model_name ", .text = true, .optional = true},
-    {.name = "architecture", .aliases = " arch ", .text = true, .optional = true},
-    {.name = "precision", .aliases = " dtype ", .text = true, .optional = true},
-    {.name = "gpu_model", .aliases = " gpu gpu_name gpu_type ", .text = true, .optional = true},
-    {.name = "gpus", .aliases = " num_gpus gpu_count ", .optional = true, .positive = true},
-    {.name = "batch", .aliases = " batch_size ", .optional = true, .positive = true},
-    {.name = "tokens_per_s",
-     .aliases = " tokens_per_sec tokens_per_second tokens/s tokens/sec tok/s throughput(tokens/s) "
-                "throughput(tok/s) throughput ",
-     .dimension = NUMBER,
-     .positive = true},
-    {.name = "power", .aliases = " mean_power avg_power ", .dimension = WATTS, .positive = true},
-    {.name = "loss", .dimension = NUMBER, .optional = true, .any_sign = true},
-    {.name = "score", .dimension = NUMBER, .optional = true, .any_sign = true},
-    {.name = "basis", .words = bases, .optional = true},
-};
-
-/* A table without a basis is measured, but a gap among simulated rows must not pass for that. */
-static bool check_rows(const struct table *table, struct error *error)
-{
-    bool any_basis = false;
-
-    for (int row = 0; row < table->rows; row++)
-        any_basis |= !isnan(table_value(table, row, RUN_BASIS));
-    for (int row = 0; row < table->rows; row++) {
-        const char *name = table_text(table, row, RUN_NAME);
-        if (name_is_total(name))
-            return table_refuse(table, row, error, "\"%.60s\" is not a run (remove the row)", name);
-        if (any_basis && isnan(table_value(table, row, RUN_BASIS)))
-            return table_refuse(table, row, error,
-                                "basis is missing (write measured or simulated)");
-    }
-    return true;
-}
-
-static bool read_table(const char *path, struct arena *arena, struct run_results *runs,
-                       struct error *error)
-{
-    SCRATCH(scratch);
-    struct table table;
-    char source[PATH_MAX + 16];
-
-    if (!table_read(path, columns, COUNT_OF(columns), &scratch, &table, error) ||
-        !check_rows(&table, error))
-        return false;
-    if (table.rows > RUNS_MAX - runs->count)
-        return refuse(error, "%s: there are over %d runs", path, RUNS_MAX);
-    for (int row = 0; row < table.rows; row++) {
-        text_format(source, sizeof source, "%s:%d", path, table.lines[row]);
-        struct description run = {
-            .source = source,
-            .name = table_text(&table, row, RUN_NAME),
-            .architecture = table_text(&table, row, RUN_ARCHITECTURE),
-            .precision = table_text(&table, row, RUN_PRECISION),
-            .gpu = table_text(&table, row, RUN_GPU),
-            .gpus = (int)fmax(table_value(&table, row, RUN_GPUS), 0),
-            .batch = (int)fmax(table_value(&table, row, RUN_BATCH), 0),
-            .simulated = table_value(&table, row, RUN_BASIS) > 0,
-            .performance.rates[BY_TOKEN] = {.per_s = table_value(&table, row, RUN_THROUGHPUT),
-                                            .power_w = table_value(&table, row, RUN_POWER)},
-            .performance.tariff = {NAN, NAN},
-            .performance.loss = table_value(&table, row, RUN_LOSS),
-            .performance.score = table_value(&table, row, RUN_SCORE),
-        };
-        if (!run_results_add(runs, &run, arena, error))
-            return false;
-    }
-    return true;
-}
-
 bool run_results_read(const char *path, struct arena *arena, struct run_results *runs,
                       struct warnings *warnings, struct error *error)
 {
@@ -370,5 +322,5 @@ bool run_results_read(const char *path, struct arena *arena, struct run_results 
         return read_trial(path, arena, runs, warnings, error);
     return folder_has(path, ".")
                ? read_folder(run_locate(path, &folder), NULL, arena, runs, warnings, error)
-               : read_table(path, arena, runs, error);
+               : run_results_read_table(path, arena, runs, warnings, error);
 }

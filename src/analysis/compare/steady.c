@@ -31,7 +31,7 @@ enum { BATCHES = 10, MATCHED_STEPS_MIN = 8, STEPS_FOR_A_COUNT_MAX = 20 };
 
 enum work_unit best_unit(unsigned units)
 {
-    static const enum work_unit order[] = {BY_TOKEN, BY_SAMPLE, BY_PADDED_TOKEN, BY_STEP};
+    static const enum work_unit order[] = {BY_TOKEN, BY_SAMPLE, BY_PADDED_TOKEN, BY_STEP, BY_RUN};
 
     for (int i = 0; i < COUNT_OF(order); i++)
         if (units & UNIT(order[i]))

@@ -10,12 +10,12 @@ enum work_unit {
     BY_PADDED_TOKEN = PADDED_TOKENS,
     BY_SAMPLE = DATA_SAMPLES,
     BY_STEP = COUNT_UNITS,
-    WORK_UNITS = BY_STEP + 1
+    BY_RUN, /* the whole of one that counted nothing */
+    WORK_UNITS
 };
 
 /* Sets of units are bit masks. */
 #define UNIT(unit) (1U << (unit))
-#define ALL_UNITS (UNIT(WORK_UNITS) - 1)
 
 /* The one that says most about the useful work, or WORK_UNITS if the set is empty. */
 enum work_unit best_unit(unsigned units);

@@ -250,7 +250,7 @@ bool judge_variants(struct comparison *comparison, struct arena *arena, struct e
         assess(&judge, at);
         if (i > 0 && first_of(&judge, at->run) == at->run)
             pairing->pairs[pairing->pair_count++] =
-                (struct pair){TRAITS, judge.runs, at->run, at->change};
+                (struct pair){VARIANTS, judge.runs, at->run, at->change};
     }
     recommend(&judge);
     return true;
