@@ -1,5 +1,6 @@
 #include "base/names.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -68,4 +69,28 @@ void names_free(struct names *names)
     free(names->items);
     free(names->slots);
     *names = (struct names){0};
+}
+
+const char *name_skip_joiners(const char *text)
+{
+    while (*text == '_' || *text == '-' || *text == '.' || text_space_length(text))
+        text += max_int(text_space_length(text), 1);
+    return text;
+}
+
+const char *name_skip(const char *text, const char *name, size_t length)
+{
+    for (const char *end = name + length; (name = name_skip_joiners(name)) < end; name++, text++) {
+        text = name_skip_joiners(text);
+        if (tolower((unsigned char)*text) != tolower((unsigned char)*name))
+            return NULL;
+    }
+    return text;
+}
+
+bool names_match(const char *a, const char *b)
+{
+    const char *rest = name_skip(a, b, strlen(b));
+
+    return rest && !*name_skip_joiners(rest);
 }

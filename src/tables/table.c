@@ -5,38 +5,12 @@
  */
 #include "tables/table.h"
 
-#include <ctype.h>
 #include <math.h>
 
 #include "base/text.h"
 #include "tables/source.h"
 
 enum { SEARCHED_LINES = 200, LINE_MAX_BYTES = 1 << 14, HEADING_SIZE = 96 };
-
-static const char *skip_joiners(const char *text)
-{
-    while (*text == '_' || *text == '-' || *text == '.' || text_space_length(text))
-        text += max_int(text_space_length(text), 1);
-    return text;
-}
-
-/* If `text` starts with the first `length` bytes of `name`, returns what follows them. */
-static const char *after_name(const char *text, const char *name, size_t length)
-{
-    for (const char *end = name + length; (name = skip_joiners(name)) < end; name++, text++) {
-        text = skip_joiners(text);
-        if (tolower((unsigned char)*text) != tolower((unsigned char)*name))
-            return NULL;
-    }
-    return text;
-}
-
-bool names_match(const char *a, const char *b)
-{
-    const char *rest = after_name(a, b, strlen(b));
-
-    return rest && !*skip_joiners(rest);
-}
 
 /* Reads "(ms)", "[ms]", "_ms", "/ms" or "in ms". */
 static const struct unit *read_unit(const char *text, enum dimension dimension)
@@ -56,11 +30,11 @@ enum match { NO_MATCH, BAD_UNIT, BY_ALIAS, BY_NAME };
 static enum match match_name(const char *heading, const char *name, size_t length,
                              enum dimension dimension, const struct unit **unit)
 {
-    const char *rest = after_name(heading, name, length);
+    const char *rest = name_skip(heading, name, length);
 
     if (!rest)
         return NO_MATCH;
-    rest = skip_joiners(rest);
+    rest = name_skip_joiners(rest);
     *unit = read_unit(rest, dimension);
     if (!*rest || *unit || strcmp(rest, ":") == 0)
         return BY_NAME;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/names.h"
 #include "base/quantity.h"
 #include "tables/record.h"
 
@@ -104,9 +105,6 @@ bool header_is_repeated(const struct header *header, const struct column *column
 /* If a row holds nothing but units, gives them to the header and returns true. */
 bool header_take_units(struct header *header, const struct column *columns, int count,
                        const struct record *record);
-
-/* Whether two names are equal but for letter case, blanks, hyphens and underscores. */
-bool names_match(const char *a, const char *b);
 
 /* Whether a name is that of a spreadsheet's last row, such as "Total". */
 bool name_is_total(const char *name);

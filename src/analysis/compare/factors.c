@@ -12,7 +12,6 @@
 #include "base/names.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "tables/table.h"
 
 /* Words of a column's name, in the order in which they decide. */
 #define STATISTIC_WORDS " mean avg average median peak std stddev p50 p90 p95 p99 "

@@ -302,7 +302,7 @@ bool find_differences(struct comparison *comparison, struct arena *arena, struct
     SCRATCH(scratch);
     struct search search = {NEW(&scratch, struct setup, runs->count), runs->count,
                             comparison->varying_traits, .pairing = pairing, .warnings = warnings};
-    size_t most = (size_t)runs->count * (size_t)__builtin_popcountll(comparison->factors);
+    size_t most = (size_t)runs->count * (size_t)run_trait_count(runs->items);
 
     *pairing = (struct pairing){.pairs = NEW(arena, struct pair, most),
                                 .contrasts = NEW(arena, struct pair_series, most)};

@@ -10,7 +10,8 @@
 #include "base/error.h"
 
 /* The traits that every run has. Its settings are the further ones, numbered from TRAITS. */
-enum { BASIS, MODEL, ARCHITECTURE, PRECISION, GPU, GPUS, BATCH, TRAITS, RUN_SETTINGS_MAX = 48 };
+enum { BASIS, MODEL, ARCHITECTURE, PRECISION, GPU, GPUS, BATCH, TRAITS };
+enum { RUN_SETTINGS_MAX = 48 };
 
 /* Traits are ordered, and told apart, by number and then by key. An unknown one is 0 and "". */
 struct trait {

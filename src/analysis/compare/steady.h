@@ -10,8 +10,8 @@ enum work_unit {
     BY_PADDED_TOKEN = PADDED_TOKENS,
     BY_SAMPLE = DATA_SAMPLES,
     BY_STEP = COUNT_UNITS,
-    BY_RUN, /* the whole of one that counted nothing */
-    WORK_UNITS
+    BY_RUN = BY_STEP + 1, /* the whole of one that counted nothing */
+    WORK_UNITS = BY_RUN + 1
 };
 
 /* Sets of units are bit masks. */
